@@ -1,0 +1,107 @@
+#include "base/arena.h"
+
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct wf_arena_block {
+    struct wf_arena_block *next;
+    max_align_t data[];
+};
+
+enum { FIRST_BLOCK = 1000, LARGEST_BLOCK = 64 * 1024 };
+
+static void *fail(wf_arena *arena)
+{
+    arena->failed = true;
+    return NULL;
+}
+
+static char *take(wf_arena *arena, size_t size)
+{
+    if (size > SIZE_MAX / 2)
+        return fail(arena);
+    size = (WF_MAX(size, 1) + alignof(void *) - 1) & ~(alignof(void *) - 1);
+    if (size > arena->left) {
+        size_t usual = WF_MIN(WF_MAX(arena->total, (size_t)FIRST_BLOCK), (size_t)LARGEST_BLOCK);
+        size_t capacity = WF_MAX(size, usual);
+        struct wf_arena_block *block = malloc(sizeof *block + capacity);
+        if (!block)
+            return fail(arena);
+        block->next = arena->blocks;
+        arena->blocks = block;
+        arena->total += capacity;
+        if (capacity == size) /* a block of its own: the current one still has room */
+            return (char *)block->data;
+        arena->next = (char *)block->data;
+        arena->left = capacity;
+    }
+    char *memory = arena->next;
+    arena->next += size;
+    arena->left -= size;
+    return memory;
+}
+
+void *wf_alloc(wf_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        return fail(arena);
+    char *memory = take(arena, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+const char *wf_strndup(wf_arena *arena, const char *text, size_t length)
+{
+    char *copy = length ? take(arena, length + 1) : NULL;
+    if (!copy)
+        return "";
+    memcpy(copy, text, length);
+    copy[length] = '\0';
+    return copy;
+}
+
+const char *wf_strdup(wf_arena *arena, const char *text)
+{
+    return text ? wf_strndup(arena, text, strlen(text)) : NULL;
+}
+
+const char *wf_vformat(wf_arena *arena, const char *format, va_list args)
+{
+    char small[256];
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(small, sizeof small, format, args);
+    char *text = length < 0 ? fail(arena) : take(arena, (size_t)length + 1);
+    if (text && (size_t)length < sizeof small)
+        memcpy(text, small, (size_t)length + 1);
+    else if (text)
+        vsnprintf(text, (size_t)length + 1, format, again);
+    va_end(again);
+    return text ? text : "";
+}
+
+const char *wf_format(wf_arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *text = wf_vformat(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+int wf_arena_check(const wf_arena *arena, wf_error *err)
+{
+    return arena->failed ? wf_fail_memory(err) : WF_OK;
+}
+
+void wf_arena_free(wf_arena *arena)
+{
+    for (struct wf_arena_block *block = arena->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    *arena = (wf_arena){0};
+}

@@ -1,0 +1,51 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void append(wf_error *err, const char *text)
+{
+    size_t used = strlen(err->message);
+    size_t length = strnlen(text, sizeof err->message - used - 1);
+    memcpy(err->message + used, text, length);
+    err->message[used + length] = '\0';
+}
+
+void wf_error_set(wf_error *err, int code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message, format, args);
+    va_end(args);
+    err->code = code;
+}
+
+void wf_error_set_errno(wf_error *err, const char *format, ...)
+{
+    int number = errno;
+    char text[sizeof err->message - 128]; /* leaves room for the cause */
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    int code = number == ENOENT || number == ENOTDIR ? WF_ENOTFOUND
+               : number == ENOMEM                    ? WF_ENOMEM
+                                                     : WF_ESYSTEM;
+    char cause[100];
+    wf_error_set(err, code, "cannot %s: %s", text, strerror_r(number, cause, sizeof cause));
+    errno = number;
+}
+
+void wf_error_prefix(wf_error *err, const char *format, ...)
+{
+    wf_error inner = *err;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message / 2, format, args);
+    va_end(args);
+    append(err, ": ");
+    append(err, inner.message);
+}

@@ -1,0 +1,204 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { CHUNK = 64 * 1024 };
+
+void wf_close(int *fd)
+{
+    int saved = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}
+
+int wf_read_all(wf_buf *out, int fd, size_t limit)
+{
+    for (size_t total = 0, room = 4096;; room = WF_MIN(room * 2, (size_t)CHUNK)) {
+        char *end = wf_buf_reserve(out, room);
+        if (!end) {
+            errno = ENOMEM;
+            return -1;
+        }
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, end, room));
+        if (got <= 0)
+            return (int)got;
+        wf_buf_resize(out, out->len + (size_t)got);
+        if ((total += (size_t)got) > limit) {
+            errno = EFBIG;
+            return -1;
+        }
+    }
+}
+
+int wf_write_all(int fd, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t wrote = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, length - done));
+        if (wrote < 0)
+            return -1;
+        done += (size_t)wrote;
+    }
+    return 0;
+}
+
+int wf_memory_file(wf_span content)
+{
+    WF_AUTO_FD int fd = memfd_create("wfrun", MFD_CLOEXEC);
+    if (fd < 0 || wf_write_all(fd, content.ptr, content.len) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -1;
+    return wf_take_fd(&fd);
+}
+
+static int open_on_host(const wf_fs *fs, const char *path, int flags, mode_t mode)
+{
+    (void)fs;
+    return open(path, flags | O_CLOEXEC, mode);
+}
+
+const wf_fs wf_host_fs = {open_on_host};
+
+int wf_fs_open(const wf_fs *fs, const char *path, int flags)
+{
+    return fs->open(fs, path, flags | O_CLOEXEC, 0666);
+}
+
+static int open_made_folder(const wf_fs *fs, const char *path, mode_t mode)
+{
+    int fd = wf_fs_open(fs, path, O_PATH | O_DIRECTORY);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *above = wf_path_parent(&arena, path), *name = wf_path_name(path);
+    WF_AUTO_FD int parent = *above && !wf_streq(above, path) ? open_made_folder(fs, above, mode) : -1;
+    if (parent < 0 || (*name && mkdirat(parent, name, mode) < 0 && errno != EEXIST))
+        return -1;
+    return wf_fs_open(fs, path, O_PATH | O_DIRECTORY);
+}
+
+int wf_fs_open_folder(const wf_fs *fs, const char *path)
+{
+    return open_made_folder(fs, path, 0777);
+}
+
+int wf_fs_stat(const wf_fs *fs, const char *path, bool follow, struct stat *out)
+{
+    WF_AUTO_FD int fd = wf_fs_open(fs, path, O_PATH | (follow ? 0 : O_NOFOLLOW));
+    return fd < 0 ? -1 : fstat(fd, out);
+}
+
+int wf_fs_read(wf_buf *out, const wf_fs *fs, const char *path, size_t limit, wf_error *err)
+{
+    WF_AUTO_FD int fd = wf_fs_open(fs, path, O_RDONLY);
+    if (fd >= 0 && wf_read_all(out, fd, limit) == 0)
+        return WF_OK;
+    if (errno == EFBIG)
+        return wf_fail(err, WF_EINVAL, "%s is larger than the limit of %zu MiB", path, limit >> 20);
+    return wf_fail_errno(err, "read %s", path);
+}
+
+int wf_fs_write(const wf_fs *fs, const char *path, wf_span content, wf_error *err)
+{
+    WF_AUTO_FD int fd = wf_fs_open(fs, path, O_WRONLY | O_CREAT | O_TRUNC);
+    if (fd < 0 || wf_write_all(fd, content.ptr, content.len) < 0 || close(wf_take_fd(&fd)) < 0)
+        return wf_fail_errno(err, "write %s", path);
+    return WF_OK;
+}
+
+int wf_read_file(wf_buf *out, const char *path, size_t limit, wf_error *err)
+{
+    return wf_fs_read(out, &wf_host_fs, path, limit, err);
+}
+
+int wf_write_file(const char *path, wf_span content, wf_error *err)
+{
+    return wf_fs_write(&wf_host_fs, path, content, err);
+}
+
+static int pour(int from, int to)
+{
+    char chunk[CHUNK];
+    ssize_t got;
+    while ((got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk))) > 0)
+        if (wf_write_all(to, chunk, (size_t)got) < 0)
+            return -1;
+    return (int)got;
+}
+
+/* Fills a new file from `source` if that is open, else from `content`, and renames it to `path`. */
+static int put_in_place(const char *path, int source, wf_span content, wf_error *err)
+{
+    char draft[PATH_MAX + 16];
+    snprintf(draft, sizeof draft, "%s.new-XXXXXX", path);
+    WF_AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", path);
+    int filled = source >= 0 ? pour(source, fd) : wf_write_all(fd, content.ptr, content.len);
+    if (filled == 0 && close(wf_take_fd(&fd)) == 0 && rename(draft, path) == 0)
+        return WF_OK;
+    int status = wf_fail_errno(err, "write %s", path);
+    unlink(draft);
+    return status;
+}
+
+int wf_replace_file(const char *path, wf_span content, wf_error *err)
+{
+    return put_in_place(path, -1, content, err);
+}
+
+int wf_copy_file(const char *from, const char *to, wf_error *err)
+{
+    WF_AUTO_FD int source = open(from, O_RDONLY | O_CLOEXEC);
+    return source < 0 ? wf_fail_errno(err, "read %s", from) : put_in_place(to, source, (wf_span){0}, err);
+}
+
+bool wf_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool wf_is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+const char *wf_real_path(wf_arena *arena, const char *path)
+{
+    char real[PATH_MAX];
+    return wf_strdup(arena, realpath(path, real) ? real : path);
+}
+
+int wf_make_folders(const char *path, mode_t mode, wf_error *err)
+{
+    if (mkdir(path, mode) == 0)
+        return WF_OK;
+    WF_AUTO_FD int fd = open_made_folder(&wf_host_fs, path, mode);
+    return fd < 0 ? wf_fail_errno(err, "make the folder %s", path) : WF_OK;
+}
+
+int wf_lock(int *out, const char *path, int operation, wf_error *err)
+{
+    WF_AUTO_FD int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0 && TEMP_FAILURE_RETRY(flock(fd, operation)) == 0) {
+        *out = wf_take_fd(&fd);
+        return WF_OK;
+    }
+    return errno == EWOULDBLOCK ? wf_fail(err, WF_EEXISTS, "%s is in use", path)
+                                : wf_fail_errno(err, "lock %s", path);
+}
+
+bool wf_is_locked(const char *path)
+{
+    WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno != ENOENT && errno != ENOTDIR; /* in doubt, leave it to its owner */
+    return flock(fd, LOCK_SH | LOCK_NB) < 0;
+}

@@ -1,0 +1,111 @@
+/* The parts of file.h that walk folders. */
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <unistd.h>
+
+static void close_dir(DIR **dir)
+{
+    int saved = errno;
+    if (*dir)
+        closedir(*dir);
+    errno = saved;
+}
+
+#define WF_AUTO_DIR __attribute__((cleanup(close_dir)))
+
+static DIR *open_dir(int at, const char *path, int flags)
+{
+    WF_AUTO_FD int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (dir)
+        wf_take_fd(&fd);
+    return dir;
+}
+
+/* NULL at the end, with errno 0 unless reading failed. */
+static const struct dirent *next_entry(DIR *dir)
+{
+    const struct dirent *entry;
+    do {
+        errno = 0;
+        entry = readdir(dir);
+    } while (entry && (wf_streq(entry->d_name, ".") || wf_streq(entry->d_name, "..")));
+    return entry;
+}
+
+int wf_list_folder(wf_value **out, wf_arena *arena, int at, const char *path, wf_error *err)
+{
+    WF_AUTO_DIR DIR *dir = open_dir(at, path, 0);
+    if (!dir)
+        return wf_fail_errno(err, "list %s", path);
+    wf_value *names = wf_array(arena);
+    for (const struct dirent *entry; (entry = next_entry(dir));)
+        wf_push(arena, names, wf_string_copy(arena, wf_span_of(entry->d_name)));
+    if (errno)
+        return wf_fail_errno(err, "list %s", path);
+    wf_sort_strings(names);
+    *out = names;
+    return wf_arena_check(arena, err);
+}
+
+const wf_value *wf_names_in(wf_arena *arena, const char *path)
+{
+    wf_value *names;
+    wf_error ignored;
+    return wf_list_folder(&names, arena, AT_FDCWD, path, &ignored) < 0 ? NULL : names;
+}
+
+static int remove_entry(int at, const char *name, bool is_folder);
+
+/* Goes on past what it cannot remove, and returns the first cause or 0. */
+static int empty_folder(int at, const char *name)
+{
+    WF_AUTO_DIR DIR *dir = open_dir(at, name, O_NOFOLLOW);
+    if (!dir)
+        return errno;
+    int cause = 0;
+    for (const struct dirent *entry; (entry = next_entry(dir));) {
+        int failure = remove_entry(dirfd(dir), entry->d_name, entry->d_type == DT_DIR);
+        cause = cause ? cause : failure;
+    }
+    return cause;
+}
+
+static int remove_entry(int at, const char *name, bool is_folder)
+{
+    if (!is_folder && (unlinkat(at, name, 0) == 0 || errno == ENOENT))
+        return 0;
+    if (!is_folder && errno != EISDIR)
+        return errno;
+    int cause = empty_folder(at, name);
+    if (cause == EACCES && fchmodat(at, name, 0700, 0) == 0)
+        cause = empty_folder(at, name);
+    if (unlinkat(at, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+        return 0;
+    return cause ? cause : errno;
+}
+
+int wf_remove_tree(int at, const char *path, wf_error *err)
+{
+    errno = remove_entry(at, path, false);
+    return errno ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+}
+
+void wf_discard_tree(const char *path)
+{
+    remove_entry(AT_FDCWD, path, false);
+}
+
+uint64_t wf_tree_size(int at, const char *path)
+{
+    struct stat info;
+    if (fstatat(at, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    uint64_t size = (uint64_t)info.st_blocks * 512;
+    WF_AUTO_DIR DIR *dir = S_ISDIR(info.st_mode) ? open_dir(at, path, O_NOFOLLOW) : NULL;
+    for (const struct dirent *entry; dir && (entry = next_entry(dir));)
+        size += wf_tree_size(dirfd(dir), entry->d_name);
+    return size;
+}

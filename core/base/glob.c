@@ -1,0 +1,206 @@
+#include "base/glob.h"
+
+#include "base/digest.h"
+
+#include <errno.h>
+
+struct wf_glob_rule {
+    const char *root;
+    wf_pattern rest;
+    bool exclude;
+    bool folders_only;
+};
+
+static const char *unescape(wf_arena *arena, wf_span text)
+{
+    WF_AUTO_BUF wf_buf plain = {0};
+    for (size_t i = 0; i < text.len; i++) {
+        i += text.ptr[i] == '\\' && i + 1 < text.len;
+        wf_buf_putc(&plain, text.ptr[i]);
+    }
+    return wf_buf_keep(&plain, arena);
+}
+
+static int compile_rule(struct wf_glob_rule *rule, const wf_glob *glob, wf_arena *arena, wf_span line,
+                        wf_error *err)
+{
+    for (; line.len && line.ptr[0] == '!'; rule->exclude = !rule->exclude)
+        line = wf_trim((wf_span){line.ptr + 1, line.len - 1});
+    if (!line.len)
+        return wf_fail(err, WF_EINVAL, "a path pattern has nothing after its '!'");
+    rule->folders_only = line.ptr[line.len - 1] == '/';
+    rule->root = line.ptr[0] == '/' ? "/" : glob->base;
+
+    wf_span rest = line, name;
+    for (wf_span after = rest; wf_split(&after, '/', &name) && !wf_has_wildcard(name); rest = after) {
+        bool home = name.ptr == line.ptr && wf_span_is(name, "~");
+        if (home && !glob->home)
+            return wf_fail(err, WF_EINVAL, "'%.*s' needs HOME, which is not set", (int)line.len, line.ptr);
+        rule->root = wf_path_resolve(arena, rule->root, home ? glob->home : unescape(arena, name));
+    }
+    if (wf_pattern_compile(&rule->rest, arena, rest))
+        return WF_OK;
+    WF_TRY(wf_arena_check(arena, err));
+    return wf_fail(err, WF_EINVAL, "the path pattern '%.*s' has too many parts", (int)line.len, line.ptr);
+}
+
+static bool is_covered(const wf_glob *glob, size_t index)
+{
+    for (size_t i = 0; i < glob->rule_count; i++) {
+        const char *below = wf_path_within(glob->rules[i].root, glob->rules[index].root);
+        if (!glob->rules[i].exclude && below && (*below || i < index))
+            return true;
+    }
+    return false;
+}
+
+int wf_glob_compile(wf_glob *glob, wf_arena *arena, const char *patterns, wf_error *err)
+{
+    size_t lines = 1;
+    for (const char *c = patterns; *c; c++)
+        lines += *c == '\n';
+    glob->rule_count = 0;
+    glob->roots = wf_array(arena);
+    if (!(glob->rules = WF_NEW_ARRAY(arena, struct wf_glob_rule, lines)))
+        return wf_fail_memory(err);
+    for (wf_span rest = wf_span_of(patterns), line; wf_split(&rest, '\n', &line);) {
+        line = wf_trim(line);
+        if (line.len && line.ptr[0] != '#')
+            WF_TRY(compile_rule(&glob->rules[glob->rule_count++], glob, arena, line, err));
+    }
+    for (size_t i = 0; i < glob->rule_count; i++)
+        if (!glob->rules[i].exclude && !is_covered(glob, i))
+            wf_push(arena, glob->roots, wf_string(arena, glob->rules[i].root));
+    return wf_arena_check(arena, err);
+}
+
+typedef struct verdict {
+    bool as_file, as_folder, descend;
+} verdict;
+
+/* The last rule that matches decides. */
+static verdict judge(const wf_glob *glob, const char *path)
+{
+    verdict result = {0};
+    for (size_t i = 0; i < glob->rule_count; i++) {
+        const struct wf_glob_rule *rule = &glob->rules[i];
+        const char *below = wf_path_within(rule->root, path);
+        unsigned match = below                              ? wf_pattern_match(&rule->rest, below)
+                         : wf_path_within(path, rule->root) ? WF_MATCH_BELOW
+                                                            : 0;
+        bool inherited = match & WF_MATCH_ABOVE && (glob->depth == WF_GLOB_DESCENDANTS ||
+                                                    (glob->depth == WF_GLOB_MATCHES && rule->exclude));
+        if (match & WF_MATCH_PATH || inherited)
+            result.as_folder = !rule->exclude;
+        if ((match & WF_MATCH_PATH && !rule->folders_only) || inherited)
+            result.as_file = !rule->exclude;
+        result.descend |= match & WF_MATCH_BELOW && !rule->exclude;
+    }
+    result.descend |= result.as_folder && glob->depth != WF_GLOB_MATCHES;
+    return result;
+}
+
+typedef struct walk {
+    const wf_glob *glob;
+    wf_glob_visitor visit;
+    void *user;
+    size_t root;
+    wf_error *err;
+} walk;
+
+typedef struct level {
+    const struct level *up;
+    struct stat info;
+    bool whole;
+} level;
+
+static bool is_loop(const level *here)
+{
+    for (const level *up = here->up; up; up = up->up)
+        if (up->info.st_dev == here->info.st_dev && up->info.st_ino == here->info.st_ino)
+            return true;
+    return false;
+}
+
+static int walk_path(const walk *w, const char *path, const level *up);
+
+static int walk_folder(const walk *w, const char *path, const level *here)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *names = NULL;
+    {
+        WF_AUTO_FD int fd = wf_fs_open(w->glob->fs, path, O_RDONLY | O_DIRECTORY);
+        if (fd < 0)
+            return wf_fail_errno(w->err, "list %s", path);
+        WF_TRY(wf_list_folder(&names, &arena, fd, ".", w->err));
+    }
+    WF_EACH(name, names)
+        WF_TRY(walk_path(w, wf_path_join(&arena, path, wf_value_text(name->value)), here));
+    return wf_arena_check(&arena, w->err);
+}
+
+static int walk_path(const walk *w, const char *path, const level *up)
+{
+    const wf_glob *glob = w->glob;
+    WF_TRY(wf_stop_fail(glob->stop, w->err));
+    verdict wanted = up && up->whole ? (verdict){true, true, true} : judge(glob, path);
+    if ((!wanted.as_file && !wanted.as_folder && !wanted.descend) ||
+        (glob->skip_hidden && wf_path_name(path)[0] == '.'))
+        return WF_OK;
+
+    /* A link that a pattern passes through by name is followed, whatever the options say. */
+    level here = {.up = up};
+    bool follow = glob->follow_links || (!up && !wanted.as_folder) ||
+                  (!up && glob->follow_roots && wf_fs_stat(glob->fs, path, true, &here.info) == 0);
+    if (wf_fs_stat(glob->fs, path, follow, &here.info) < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? WF_OK
+                                                                     : wf_fail_errno(w->err, "read %s", path);
+    bool folder = S_ISDIR(here.info.st_mode);
+    if (folder && is_loop(&here))
+        return WF_OK;
+    if (folder ? wanted.as_folder : wanted.as_file)
+        WF_TRY(w->visit(&(wf_glob_hit){path, w->root, &here.info}, w->user, w->err));
+    here.whole = wanted.as_folder && glob->depth == WF_GLOB_WHOLE;
+    return folder && wanted.descend ? walk_folder(w, path, &here) : WF_OK;
+}
+
+int wf_glob_walk(const wf_glob *glob, wf_glob_visitor visit, void *user, wf_error *err)
+{
+    for (walk w = {glob, visit, user, 0, err}; w.root < wf_value_count(glob->roots); w.root++)
+        WF_TRY(walk_path(&w, wf_value_text(wf_value_at(glob->roots, w.root)), NULL));
+    return WF_OK;
+}
+
+typedef struct hashing {
+    const wf_glob *glob;
+    wf_hasher all;
+    bool any;
+} hashing;
+
+static int hash_file(const wf_glob_hit *hit, void *user, wf_error *err)
+{
+    hashing *state = user;
+    struct stat target;
+    if (!wf_path_within(state->glob->base, hit->path) ||
+        wf_fs_stat(state->glob->fs, hit->path, true, &target) < 0 || !S_ISREG(target.st_mode))
+        return WF_OK;
+    WF_AUTO_FD int fd = wf_fs_open(state->glob->fs, hit->path, O_RDONLY);
+    wf_digest digest;
+    if (fd < 0 || wf_digest_fd(&digest, fd) < 0)
+        return wf_fail_errno(err, "read %s", hit->path);
+    wf_hasher_add(&state->all, digest.bytes, sizeof digest.bytes);
+    state->any = true;
+    return WF_OK;
+}
+
+int wf_glob_hash(const char **out, wf_arena *arena, wf_glob *glob, const char *patterns, wf_error *err)
+{
+    hashing state = {.glob = glob};
+    wf_hasher_start(&state.all);
+    glob->depth = WF_GLOB_DESCENDANTS;
+    WF_TRY(wf_glob_compile(glob, arena, patterns, err));
+    WF_TRY(wf_glob_walk(glob, hash_file, &state, err));
+    wf_digest digest = wf_hasher_finish(&state.all);
+    *out = state.any ? wf_strdup(arena, digest.hex) : "";
+    return WF_OK;
+}

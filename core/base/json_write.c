@@ -1,0 +1,105 @@
+#include "base/file.h"
+#include "base/json.h"
+
+#include <math.h>
+
+void wf_json_write_string(wf_buf *out, wf_span text, unsigned flags)
+{
+    static const char meanings[] = "\b\f\n\r\t\"\\", letters[] = "bfnrt\"\\";
+    wf_buf_putc(out, '"');
+    size_t written = 0;
+    for (size_t i = 0; i < text.len;) {
+        unsigned char byte = (unsigned char)text.ptr[i];
+        if (byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\') {
+            i++;
+            continue;
+        }
+        uint32_t code = 0xfffd;
+        size_t size = wf_utf8_decode((wf_span){text.ptr + i, text.len - i}, &code);
+        bool line_break = code == 0x85 || code == 0x2028 || code == 0x2029;
+        if (byte >= 0x80 && !line_break && (size || flags & WF_JSON_BYTES)) {
+            i += WF_MAX(size, 1);
+            continue;
+        }
+        wf_buf_add(out, text.ptr + written, i - written);
+        const char *meaning = byte ? strchr(meanings, byte) : NULL;
+        if (meaning)
+            wf_buf_add(out, (char[]){'\\', letters[meaning - meanings]}, 2);
+        else
+            wf_buf_printf(out, "\\u%04x", code);
+        written = i += WF_MAX(size, 1);
+    }
+    wf_buf_add(out, text.ptr + written, text.len - written);
+    wf_buf_putc(out, '"');
+}
+
+static void write_number(wf_buf *out, double number, unsigned flags)
+{
+    char text[WF_NUMBER_SIZE];
+    double again;
+    wf_number_text(text, number, 15);
+    if (flags & WF_JSON_GITHUB)
+        wf_buf_puts(out, text);
+    else if (!isfinite(number))
+        wf_buf_puts(out, "null");
+    else if (wf_parse_decimal(wf_span_of(text), &again) && again == number)
+        wf_buf_puts(out, text);
+    else
+        wf_buf_puts(out, wf_number_text(text, number, 17));
+}
+
+static void new_line(wf_buf *out, unsigned flags, size_t depth)
+{
+    if (!(flags & WF_JSON_INDENT))
+        return;
+    wf_buf_putc(out, '\n');
+    wf_buf_repeat(out, ' ', depth * 2);
+}
+
+static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size_t depth)
+{
+    wf_kind kind = wf_kind_of(value);
+    if (kind == WF_NULL || kind == WF_BOOL) {
+        wf_buf_puts(out, kind == WF_NULL ? "null" : value->boolean ? "true" : "false");
+    } else if (kind == WF_NUMBER) {
+        write_number(out, value->number, flags);
+    } else if (kind != WF_ARRAY && kind != WF_OBJECT) {
+        wf_json_write_string(out, wf_value_span(value), flags);
+    } else {
+        wf_buf_putc(out, kind == WF_ARRAY ? '[' : '{');
+        WF_EACH(entry, value) {
+            if (entry != value->entries)
+                wf_buf_putc(out, ',');
+            new_line(out, flags, depth + 1);
+            if (entry->key) {
+                wf_json_write_string(out, wf_span_of(entry->key), flags);
+                wf_buf_puts(out, flags & WF_JSON_INDENT ? ": " : ":");
+            }
+            write_value(out, entry->value, flags, depth + 1);
+        }
+        if (value->count)
+            new_line(out, flags, depth);
+        wf_buf_putc(out, kind == WF_ARRAY ? ']' : '}');
+    }
+}
+
+void wf_json_write(wf_buf *out, const wf_value *value, unsigned flags)
+{
+    write_value(out, value, flags, 0);
+}
+
+const char *wf_json_text(wf_arena *arena, const wf_value *value, unsigned flags)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_json_write(&text, value, flags);
+    return wf_buf_keep(&text, arena);
+}
+
+int wf_json_save(const char *path, const wf_value *value, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_json_write(&text, value, WF_JSON_INDENT | WF_JSON_BYTES);
+    wf_buf_putc(&text, '\n');
+    WF_TRY(wf_buf_check(&text, err));
+    return wf_replace_file(path, (wf_span){text.ptr, text.len}, err);
+}
