@@ -1,0 +1,182 @@
+#include "expr/functions.h"
+
+#include <math.h>
+
+double wf_parse_number(wf_span text)
+{
+    text = wf_trim(text);
+    double number = 0;
+    if (!text.len || wf_parse_decimal(text, &number))
+        return number;
+    uint64_t digits;
+    if (text.len > 2 && text.ptr[0] == '0' && (text.ptr[1] == 'x' || text.ptr[1] == 'o') &&
+        wf_parse_digits((wf_span){text.ptr + 2, text.len - 2}, text.ptr[1] == 'x' ? 16 : 8, &digits))
+        return digits <= UINT32_MAX ? (double)(int32_t)digits : (double)NAN;
+    if (wf_span_is(text, "Infinity") || wf_span_is(text, "+Infinity"))
+        return HUGE_VAL;
+    return wf_span_is(text, "-Infinity") ? -HUGE_VAL : (double)NAN;
+}
+
+double wf_to_number(const wf_value *value)
+{
+    switch (wf_kind_of(value)) {
+    case WF_NULL:
+        return 0;
+    case WF_BOOL:
+        return value->boolean;
+    case WF_NUMBER:
+        return value->number;
+    case WF_STRING:
+        return wf_parse_number(wf_value_span(value));
+    default:
+        return (double)NAN;
+    }
+}
+
+/* Negative, zero or positive; NaN when the two have no order. */
+static double compare(const wf_value *a, const wf_value *b)
+{
+    if (wf_kind_of(a) == WF_STRING && wf_kind_of(b) == WF_STRING)
+        return wf_compare_folded(wf_value_span(a), wf_value_span(b));
+    if (!wf_is_scalar(a) && a == b)
+        return 0;
+    double left = wf_to_number(a), right = wf_to_number(b);
+    return left == right ? 0 : left - right;
+}
+
+bool wf_loosely_equal(const wf_value *a, const wf_value *b)
+{
+    return compare(a, b) == 0;
+}
+
+static bool holds(wf_op op, double order)
+{
+    switch (op) {
+    case WF_OP_EQ:
+        return order == 0;
+    case WF_OP_NE:
+        return order != 0;
+    case WF_OP_LT:
+        return order < 0;
+    case WF_OP_LE:
+        return order <= 0;
+    case WF_OP_GT:
+        return order > 0;
+    default:
+        return order >= 0;
+    }
+}
+
+static const wf_entry *member(wf_arena *arena, const wf_value *collection, const wf_value *index)
+{
+    if (!wf_is_scalar(index))
+        return NULL;
+    if (wf_kind_of(collection) == WF_OBJECT)
+        return wf_find(collection, wf_to_text(arena, index));
+    double position = wf_to_number(index);
+    return position >= 0 && position < (double)wf_value_count(collection)
+               ? &wf_entries(collection)[(size_t)position]
+               : NULL;
+}
+
+static const wf_value *select_members(wf_arena *arena, const wf_value *from, bool all, const wf_value *index)
+{
+    bool filtered = from && from->filtered;
+    if (!all && !filtered) {
+        const wf_entry *entry = member(arena, from, index);
+        return entry ? entry->value : NULL;
+    }
+    wf_value *selected = wf_array(arena);
+    if (selected)
+        selected->filtered = true;
+    if (!filtered) {
+        wf_extend(arena, selected, from);
+        return selected;
+    }
+    WF_EACH(item, from) {
+        const wf_entry *entry = all ? NULL : member(arena, item->value, index);
+        if (all)
+            wf_extend(arena, selected, item->value);
+        else if (entry)
+            wf_push(arena, selected, entry->value);
+    }
+    return selected;
+}
+
+static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
+                     wf_error *err)
+{
+    wf_value *args = wf_array(arena);
+    for (const wf_expr *operand = expr->first; operand && !expr->function->lazy; operand = operand->next) {
+        WF_TRY(wf_expr_eval(out, arena, operand, scope, err));
+        wf_push(arena, args, *out);
+    }
+    wf_call call = {expr, arena, scope, err, .args = args};
+    if (expr->function->run(&call) < 0) {
+        if (call.blamed)
+            return wf_error_code(err);
+        wf_error_prefix(err, "%s()", expr->function->name);
+        return wf_expr_blame(err, expr->source, expr->offset);
+    }
+    *out = call.result;
+    return WF_OK;
+}
+
+static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
+                     wf_error *err)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    for (const wf_expr *piece = expr->first; piece; piece = piece->next) {
+        WF_TRY(wf_expr_eval(out, arena, piece, scope, err));
+        wf_span span = wf_value_span(wf_stringify(arena, *out));
+        wf_buf_add(&text, span.ptr, span.len);
+    }
+    *out = wf_string_from(arena, &text);
+    return WF_OK;
+}
+
+static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
+                         wf_error *err)
+{
+    const wf_value *left = NULL, *right = NULL;
+    WF_TRY(wf_expr_eval(&left, arena, expr->first, scope, err));
+    if (expr->first->next)
+        WF_TRY(wf_expr_eval(&right, arena, expr->first->next, scope, err));
+    if (expr->op == WF_OP_INDEX || expr->op == WF_OP_STAR)
+        *out = select_members(arena, left, expr->op == WF_OP_STAR, right);
+    else
+        *out =
+            wf_bool(expr->op == WF_OP_NOT ? !wf_value_truthy(left) : holds(expr->op, compare(left, right)));
+    return WF_OK;
+}
+
+int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
+                 wf_error *err)
+{
+    *out = NULL;
+    switch (expr->op) {
+    case WF_OP_LITERAL:
+        *out = expr->value;
+        break;
+    case WF_OP_NAME:
+        *out = wf_value_get(scope->contexts, wf_value_text(expr->value));
+        break;
+    case WF_OP_AND:
+    case WF_OP_OR:
+        for (const wf_expr *operand = expr->first; operand; operand = operand->next) {
+            WF_TRY(wf_expr_eval(out, arena, operand, scope, err));
+            if (wf_value_truthy(*out) == (expr->op == WF_OP_OR))
+                break;
+        }
+        break;
+    case WF_OP_CALL:
+        WF_TRY(eval_call(out, arena, expr, scope, err));
+        break;
+    case WF_OP_JOIN:
+        WF_TRY(eval_join(out, arena, expr, scope, err));
+        break;
+    default:
+        WF_TRY(eval_operator(out, arena, expr, scope, err));
+    }
+    return wf_arena_check(arena, err);
+}

@@ -1,0 +1,249 @@
+#include "expr/functions.h"
+
+#include "base/json.h"
+
+/* Nested calls can double a string at every level. */
+enum { MAX_RESULT = 16 << 20 };
+
+static const wf_value *arg(const wf_call *call, size_t index)
+{
+    return wf_value_at(call->args, index);
+}
+
+static wf_span text_of(const wf_call *call, const wf_value *value)
+{
+    return wf_value_span(wf_stringify(call->arena, value));
+}
+
+static int give(wf_call *call, const wf_value *result)
+{
+    call->result = result;
+    return WF_OK;
+}
+
+static int check_size(const wf_call *call, const wf_buf *text)
+{
+    if (text->len > MAX_RESULT)
+        return wf_fail(call->err, WF_EINVAL, "the result is larger than the limit of 16 MiB");
+    return WF_OK;
+}
+
+static int add_text(const wf_call *call, wf_buf *out, const wf_value *value)
+{
+    wf_span text = text_of(call, value);
+    wf_buf_add(out, text.ptr, text.len);
+    return check_size(call, out);
+}
+
+static int eval_lazily(const wf_value **out, wf_call *call, size_t index)
+{
+    const wf_expr *operand = call->expr->first;
+    while (index--)
+        operand = operand->next;
+    int status = wf_expr_eval(out, call->arena, operand, call->scope, call->err);
+    call->blamed = status < 0;
+    return status;
+}
+
+typedef enum place { ANYWHERE, AT_START, AT_END } place;
+
+static int find_text(wf_call *call, place where)
+{
+    if (!wf_is_scalar(arg(call, 0)) || !wf_is_scalar(arg(call, 1)))
+        return give(call, wf_bool(false));
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_AUTO_BUF wf_buf part = {0};
+    wf_fold(&text, text_of(call, arg(call, 0)));
+    wf_fold(&part, text_of(call, arg(call, 1)));
+    call->arena->failed |= text.failed || part.failed;
+    if (part.len > text.len)
+        return give(call, wf_bool(false));
+    const char *from = wf_buf_text(&text) + (where == AT_END ? text.len - part.len : 0);
+    size_t length = where == ANYWHERE ? text.len : part.len;
+    return give(call, wf_bool(memmem(from, length, wf_buf_text(&part), part.len) != NULL));
+}
+
+static int contains(wf_call *call)
+{
+    if (wf_kind_of(arg(call, 0)) != WF_ARRAY)
+        return find_text(call, ANYWHERE);
+    WF_EACH(item, arg(call, 0)) {
+        if (wf_loosely_equal(item->value, arg(call, 1)))
+            return give(call, wf_bool(true));
+    }
+    return give(call, wf_bool(false));
+}
+
+static int starts_with(wf_call *call)
+{
+    return find_text(call, AT_START);
+}
+
+static int ends_with(wf_call *call)
+{
+    return find_text(call, AT_END);
+}
+
+/* Reads "{N}" or "{N:}" at `at`; gives its length, or 0 if it is malformed. */
+static size_t read_placeholder(const char *at, uint64_t *index)
+{
+    size_t digits = strspn(at + 1, "0123456789"), end = 1 + digits;
+    end += at[end] == ':';
+    bool valid = at[0] == '{' && at[end] == '}' && wf_parse_digits((wf_span){at + 1, digits}, 10, index);
+    return valid && *index < 256 ? end + 1 : 0;
+}
+
+static int format(wf_call *call)
+{
+    const wf_value *pattern = NULL, *values[256] = {0};
+    WF_TRY(eval_lazily(&pattern, call, 0));
+    const char *text = wf_to_text(call->arena, pattern);
+    WF_AUTO_BUF wf_buf out = {0};
+    for (const char *c = text; *c;) {
+        bool brace = *c == '{' || *c == '}';
+        if (!brace || c[1] == *c) {
+            wf_buf_putc(&out, *c);
+            c += 1 + brace;
+            continue;
+        }
+        uint64_t index = 0;
+        size_t length = read_placeholder(c, &index);
+        if (!length)
+            return wf_fail(call->err, WF_EINVAL, "a stray '%c' in '%.200s'; write it twice", *c, text);
+        if (index + 1 >= call->expr->count)
+            return wf_fail(call->err, WF_EINVAL, "no argument for {%u} in '%.200s'", (unsigned)index, text);
+        if (!values[index]) {
+            WF_TRY(eval_lazily(&values[index], call, index + 1));
+            values[index] = wf_stringify(call->arena, values[index]);
+        }
+        WF_TRY(add_text(call, &out, values[index]));
+        c += length;
+    }
+    return give(call, wf_string_from(call->arena, &out));
+}
+
+static int join(wf_call *call)
+{
+    const wf_value *items = arg(call, 0);
+    if (wf_is_scalar(items))
+        return give(call, wf_stringify(call->arena, items));
+    const wf_value *separator =
+        call->expr->count > 1 && wf_is_scalar(arg(call, 1)) ? arg(call, 1) : wf_string(call->arena, ",");
+    WF_AUTO_BUF wf_buf out = {0};
+    for (size_t i = 0; wf_kind_of(items) == WF_ARRAY && i < items->count; i++) {
+        WF_TRY(add_text(call, &out, i ? separator : NULL));
+        WF_TRY(add_text(call, &out, wf_value_at(items, i)));
+    }
+    return give(call, wf_string_from(call->arena, &out));
+}
+
+static int to_json(wf_call *call)
+{
+    WF_AUTO_BUF wf_buf out = {0};
+    wf_json_write(&out, arg(call, 0), WF_JSON_INDENT | WF_JSON_GITHUB | WF_JSON_BYTES);
+    WF_TRY(check_size(call, &out));
+    return give(call, wf_string_from(call->arena, &out));
+}
+
+static int from_json(wf_call *call)
+{
+    wf_span text = text_of(call, arg(call, 0));
+    if (!wf_trim(text).len)
+        return wf_fail(call->err, WF_EINVAL, "its argument is empty");
+    return wf_json_parse(&call->result, call->arena, text, WF_JSON_LENIENT, call->err);
+}
+
+static int choose(wf_call *call)
+{
+    size_t last = call->expr->count - 1;
+    for (size_t i = 0; i < last; i += 2) {
+        const wf_value *predicate = NULL;
+        WF_TRY(eval_lazily(&predicate, call, i));
+        if (wf_kind_of(predicate) != WF_BOOL)
+            return wf_fail(call->err, WF_EINVAL, "argument %zu must be a boolean, but is %s", i + 1,
+                           wf_kind_name(wf_kind_of(predicate)));
+        if (predicate->boolean)
+            return eval_lazily(&call->result, call, i + 1);
+    }
+    return eval_lazily(&call->result, call, last);
+}
+
+static int hash_files(wf_call *call)
+{
+    if (!call->scope->hash_files)
+        return wf_fail(call->err, WF_EINVAL, "there is no workspace here");
+    const char *option = wf_value_text(arg(call, 0));
+    bool follow = wf_equal_folded(option, "--follow-symbolic-links");
+    if (!follow && wf_starts_with(option, "--"))
+        return wf_fail(call->err, WF_EINVAL, "unknown option '%s'", option);
+    WF_AUTO_BUF wf_buf patterns = {0};
+    for (size_t i = follow; i < call->expr->count; i++)
+        wf_buf_printf(&patterns, "%s\n", wf_to_text(call->arena, arg(call, i)));
+    const char *digest;
+    WF_TRY(call->scope->hash_files(&digest, call->scope, call->arena, wf_buf_keep(&patterns, call->arena),
+                                   follow, call->err));
+    return give(call, wf_string(call->arena, digest));
+}
+
+/* How many of the jobs that the arguments name ended with `result`. */
+static size_t count_results(const wf_call *call, const char *result)
+{
+    const wf_value *needs = wf_value_get(call->scope->contexts, "needs");
+    size_t count = 0;
+    WF_EACH(job, call->args)
+        count +=
+            wf_streq(wf_text_at(wf_value_get(needs, wf_to_text(call->arena, job->value)), "result"), result);
+    return count;
+}
+
+static int success(wf_call *call)
+{
+    size_t named = call->expr->count;
+    return give(call, wf_bool(named ? !call->scope->cancelled && count_results(call, "success") == named
+                                    : call->scope->success));
+}
+
+static int failure(wf_call *call)
+{
+    return give(call, wf_bool(call->expr->count ? count_results(call, "failure") > 0 : call->scope->failure));
+}
+
+static int cancelled(wf_call *call)
+{
+    return give(call, wf_bool(call->scope->cancelled));
+}
+
+static int always(wf_call *call)
+{
+    return give(call, wf_bool(true));
+}
+
+static const wf_function functions[] = {
+    {"always", 0, 0, "status", false, always},
+    {"cancelled", 0, 0, "status", false, cancelled},
+    {"case", 3, 255, NULL, true, choose},
+    {"contains", 2, 2, NULL, false, contains},
+    {"endsWith", 2, 2, NULL, false, ends_with},
+    {"failure", 0, 255, "status", false, failure},
+    {"format", 1, 255, NULL, true, format},
+    {"fromJSON", 1, 1, NULL, false, from_json},
+    {"hashFiles", 1, 255, "hashFiles", false, hash_files},
+    {"join", 1, 2, NULL, false, join},
+    {"startsWith", 2, 2, NULL, false, starts_with},
+    {"success", 0, 255, "status", false, success},
+    {"toJSON", 1, 1, NULL, false, to_json},
+};
+
+const wf_function *wf_function_find(const char *name)
+{
+    for (size_t i = 0; i < WF_COUNT(functions); i++)
+        if (wf_equal_folded(functions[i].name, name))
+            return &functions[i];
+    return NULL;
+}
+
+void wf_function_offer_names(wf_nearest *nearest)
+{
+    for (size_t i = 0; i < WF_COUNT(functions); i++)
+        wf_nearest_offer(nearest, functions[i].name);
+}

@@ -1,0 +1,51 @@
+#include "expr/lexer.h"
+
+static bool is_boundary(char c)
+{
+    return !c || wf_is_space(c) || strchr("()[],.!<>=&|", c);
+}
+
+static wf_token read_string(const char *start)
+{
+    for (const char *c = start + 1; *c; c++) {
+        if (*c == '\'' && c[1] == '\'')
+            c++;
+        else if (*c == '\'')
+            return (wf_token){WF_TOKEN_STRING, {start, (size_t)(c + 1 - start)}};
+    }
+    return (wf_token){WF_TOKEN_BAD, wf_span_of(start)};
+}
+
+static wf_token read_word(const char *start, bool number)
+{
+    const char *end = start + 1;
+    while (!is_boundary(*end) || (number && *end == '.'))
+        end++;
+    wf_span text = {start, (size_t)(end - start)};
+    return (wf_token){number ? WF_TOKEN_NUMBER : wf_is_identifier(text) ? WF_TOKEN_WORD : WF_TOKEN_BAD, text};
+}
+
+/* After a value a dot selects a property; anywhere else it starts a number. */
+static bool ends_a_value(wf_token token)
+{
+    return token.kind == WF_TOKEN_SYMBOL ? strchr(")]*", token.text.ptr[0]) != NULL
+                                         : token.kind != WF_TOKEN_END;
+}
+
+wf_token wf_token_after(wf_token previous)
+{
+    static const char *const pairs[] = {"==", "!=", "<=", ">=", "&&", "||"};
+    const char *start = previous.text.ptr + previous.text.len;
+    while (wf_is_space(*start))
+        start++;
+    if (!*start)
+        return (wf_token){WF_TOKEN_END, {start, 0}};
+    if (*start == '\'')
+        return read_string(start);
+    for (size_t i = 0; i < WF_COUNT(pairs); i++)
+        if (wf_starts_with(start, pairs[i]))
+            return (wf_token){WF_TOKEN_SYMBOL, {start, 2}};
+    if (strchr("()[],*!<>", *start) || (*start == '.' && ends_a_value(previous)))
+        return (wf_token){WF_TOKEN_SYMBOL, {start, 1}};
+    return read_word(start, wf_is_digit(*start) || strchr("+-.", *start));
+}

@@ -1,0 +1,39 @@
+/* template.h: text and trees with ${{ }} in them. Expressions are found once, when a file is read, so text
+ * that one produces is never evaluated again. An error while evaluating starts with the file and line. */
+#pragma once
+
+#include "expr/expr.h"
+
+bool wf_has_expression(const wf_value *string);
+/* Gives a WF_TEMPLATE, or a WF_STRING if nothing in the text is left to evaluate. */
+WF_MUST_USE int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
+                                    const wf_vocabulary *vocabulary, wf_error *err);
+/* The same for a condition, which needs no braces. A blank one gives NULL. */
+WF_MUST_USE int wf_condition_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
+                                     const wf_vocabulary *vocabulary, wf_error *err);
+
+/* Replaces every template in a tree. */
+WF_MUST_USE int wf_expand(const wf_value **out, wf_arena *arena, const wf_value *tree, const wf_scope *scope,
+                          wf_error *err);
+/* These leave *out alone if `tree` is NULL, and refuse a result of another type. */
+WF_MUST_USE int wf_expand_text(const char **out, wf_arena *arena, const wf_value *tree, const wf_scope *scope,
+                               wf_error *err);
+WF_MUST_USE int wf_expand_bool(bool *out, wf_arena *arena, const wf_value *tree, const wf_scope *scope,
+                               wf_error *err);
+WF_MUST_USE int wf_expand_number(double *out, wf_arena *arena, const wf_value *tree, const wf_scope *scope,
+                                 wf_error *err);
+/* Expands a mapping of scalars whole, then sets each in `into` as a string. */
+WF_MUST_USE int wf_expand_strings(wf_value *into, wf_arena *arena, const wf_value *tree,
+                                  const wf_scope *scope, wf_error *err);
+
+/* Evaluates a condition with its implicit success(). NULL is success() alone. */
+WF_MUST_USE int wf_condition_eval(bool *out, wf_arena *arena, const wf_value *condition,
+                                  const wf_scope *scope, wf_error *err);
+
+/* Whether any template in the tree names the context. */
+bool wf_tree_reads(const wf_value *tree, const char *context);
+
+/* "file:line:column", as far as they are known. */
+const char *wf_pos_text(wf_arena *arena, wf_pos pos);
+/* Puts the position, if known, before the message, and returns its code. */
+int wf_wrap_pos(wf_error *err, wf_pos pos);
