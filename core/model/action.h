@@ -1,0 +1,25 @@
+/* action.h: an action's manifest. */
+#pragma once
+
+#include "model/workflow.h"
+
+typedef enum wf_action_kind {
+    WF_ACTION_COMPOSITE,
+    WF_ACTION_NODE,
+    WF_ACTION_DOCKER,
+    WF_ACTION_BUILTIN
+} wf_action_kind;
+typedef enum wf_stage { WF_PRE, WF_MAIN, WF_POST } wf_stage;
+
+typedef struct wf_action {
+    wf_action_kind kind;
+    const char *folder;
+    const wf_value *inputs;  /* name -> {default, deprecationMessage} */
+    const wf_value *outputs; /* name -> {value} */
+    wf_steps steps;
+    const wf_value *entry[3];  /* by stage: a script's path, or a built-in action's function */
+    wf_condition condition[3]; /* of pre and post */
+} wf_action;
+
+/* Builds an action from a manifest's document, or from a built-in action's table. NULL after a fault. */
+wf_action *wf_action_build(wf_faults *faults, const wf_value *document, wf_dialect dialect);

@@ -1,0 +1,167 @@
+#include "model/inputs.h"
+
+static wf_kind type_of(const wf_value *definition)
+{
+    const char *type = wf_text_at(definition, "type");
+    if (!*type && wf_is_scalar(wf_value_get(definition, "default")) && wf_value_get(definition, "default"))
+        return wf_value_get(definition, "default")->kind;
+    return wf_streq(type, "boolean") ? WF_BOOL : wf_streq(type, "number") ? WF_NUMBER : WF_STRING;
+}
+
+static int check_choice(wf_arena *arena, const wf_entry *input, const char *text, wf_error *err)
+{
+    const wf_value *options = wf_value_get(input->value, "options");
+    if (!wf_streq(wf_text_at(input->value, "type"), "choice"))
+        return WF_OK;
+    WF_AUTO_BUF wf_buf all = {0};
+    WF_EACH(option, options) {
+        if (wf_streq(wf_value_text(option->value), text))
+            return WF_OK;
+        wf_buf_printf(&all, "%s'%s'", all.len ? ", " : "", wf_value_text(option->value));
+    }
+    return wf_fail(err, WF_EINVAL, "the input '%s' must be one of %s, but is '%s'", input->key,
+                   wf_buf_keep(&all, arena), text);
+}
+
+/* Any scalar will do for a string, and null for anything; otherwise the type must be right. */
+static int coerce(const wf_value **value, wf_arena *arena, const wf_entry *input, wf_error *err)
+{
+    wf_kind wanted = type_of(input->value), found = wf_kind_of(*value);
+    if (wanted == WF_STRING && wf_is_scalar(*value)) {
+        *value = wf_stringify(arena, *value);
+        return found == WF_NULL ? WF_OK : check_choice(arena, input, wf_value_text(*value), err);
+    }
+    if (found == WF_NULL)
+        *value = wanted == WF_BOOL ? wf_bool(false) : wf_number(arena, 0);
+    else if (found != wanted)
+        return wf_fail(err, WF_EINVAL, "the input '%s' must be %s, but is %s ('%.100s')", input->key,
+                       wf_kind_name(wanted), wf_kind_name(found), wf_to_text(arena, *value));
+    return WF_OK;
+}
+
+/* Reads text as the input's type where it can; coerce() refuses the rest. */
+static const wf_value *parse(wf_arena *arena, const wf_entry *input, const wf_value *value)
+{
+    const char *text = wf_value_text(value);
+    wf_kind wanted = wf_kind_of(value) == WF_STRING ? type_of(input->value) : WF_STRING;
+    double number;
+    if (wanted != WF_STRING && !*text)
+        return NULL;
+    if (wanted == WF_BOOL && (wf_equal_folded(text, "true") || wf_equal_folded(text, "false")))
+        return wf_bool(wf_equal_folded(text, "true"));
+    if (wanted == WF_NUMBER && wf_parse_decimal(wf_trim(wf_span_of(text)), &number))
+        return wf_number(arena, number);
+    return value;
+}
+
+static void check_defaults(wf_faults *faults, const wf_value *definitions, bool as_text)
+{
+    WF_EACH(input, definitions) {
+        const wf_value *written = wf_value_get(input->value, "default");
+        const wf_value *value = as_text ? parse(faults->arena, input, written) : written;
+        wf_error err;
+        if (wf_streq(wf_text_at(input->value, "type"), "choice") &&
+            !wf_value_count(wf_value_get(input->value, "options")))
+            wf_fault(faults, wf_key_pos(input), "the choice input '%s' needs 'options'", input->key);
+        else if (value && value->kind != WF_TEMPLATE && coerce(&value, faults->arena, input, &err) < 0)
+            (as_text ? wf_fault_warn : wf_fault)(faults, wf_pos_of(written), "%s", err.message);
+    }
+}
+
+void wf_inputs_check_definitions(wf_faults *faults, const wf_workflow *workflow)
+{
+    const wf_value *dispatch = wf_dig(workflow->triggers, "workflow_dispatch.inputs");
+    const wf_value *call = wf_dig(workflow->triggers, "workflow_call.inputs");
+    check_defaults(faults, workflow->inputs, false);
+    check_defaults(faults, dispatch, true);
+    check_defaults(faults, call, false);
+    if (workflow->inputs && (dispatch || call))
+        wf_fault(faults, workflow->inputs->pos, "'inputs' stands both at the top level and under 'on'");
+}
+
+static void check_names(wf_faults *faults, const wf_job *job, const wf_value *given, const wf_value *declared,
+                        const char *what)
+{
+    WF_EACH(entry, given) {
+        if (!wf_find(declared, entry->key))
+            wf_fault(faults, wf_key_pos(entry), "%s declares no %s '%s'%s", job->called->label, what,
+                     entry->key, wf_key_hint(faults->arena, declared, entry->key));
+    }
+    WF_EACH(entry, declared) {
+        bool defaulted = job->called->dialect == WF_LUA && wf_find(entry->value, "default");
+        if (wf_flag_at(entry->value, "required") && !defaulted && !wf_find(given, entry->key))
+            wf_fault(faults, job->uses->pos, "%s requires the %s '%s'", job->called->label, what, entry->key);
+    }
+}
+
+void wf_inputs_check_call(wf_faults *faults, const wf_job *job)
+{
+    const wf_workflow *called = job->called;
+    if (!wf_workflow_takes(called, "workflow_call")) {
+        wf_fault(faults, job->uses->pos, "%s cannot be called: its 'on' does not list workflow_call",
+                 called->label);
+        return;
+    }
+    const wf_value *definitions = wf_workflow_inputs(called, "workflow_call");
+    check_names(faults, job, job->with, definitions, "input");
+    WF_EACH(entry, job->with) {
+        const wf_entry *input = wf_find(definitions, entry->key);
+        const wf_value *value = entry->value;
+        wf_error err;
+        if (input && value && value->kind != WF_TEMPLATE && coerce(&value, faults->arena, input, &err) < 0)
+            wf_fault(faults, entry->value->pos, "%s", err.message);
+    }
+    /* A Lua workflow that declares no secrets takes any. */
+    const wf_value *secrets = wf_dig(called->triggers, "workflow_call.secrets");
+    if (wf_kind_of(job->secrets) != WF_STRING && (secrets || called->dialect == WF_YAML))
+        check_names(faults, job, job->secrets, secrets, "secret");
+}
+
+int wf_inputs_from_text(const wf_value **out, wf_arena *arena, const wf_workflow *workflow, const char *event,
+                        const wf_value *given, const wf_scope *scope, wf_error *err)
+{
+    const wf_value *definitions = wf_workflow_inputs(workflow, event);
+    WF_EACH(entry, given) {
+        if (!wf_find(definitions, entry->key))
+            return wf_fail(err, WF_EINVAL, "%s has no input '%s'%s%s", workflow->label, entry->key,
+                           workflow->inputs || !workflow->triggers ? "" : wf_format(arena, " on %s", event),
+                           wf_key_hint(arena, definitions, entry->key));
+    }
+    /* GitHub hands a dispatched workflow everything but booleans as strings. */
+    bool typed = workflow->inputs || !wf_streq(event, "workflow_dispatch");
+    wf_value *inputs = wf_object(arena);
+    WF_EACH(input, definitions) {
+        const wf_value *text = wf_value_get(given, input->key);
+        bool choice = wf_streq(wf_text_at(input->value, "type"), "choice"), is_given = text != NULL;
+        if (!text)
+            WF_TRY(wf_expand(&text, arena, wf_value_get(input->value, "default"), scope, err));
+        if (!text && choice && !typed)
+            text = wf_value_at(wf_value_get(input->value, "options"), 0);
+        bool as_text = !typed && !wf_streq(wf_text_at(input->value, "type"), "boolean");
+        if (!text && wf_flag_at(input->value, "required") && (typed || as_text))
+            return wf_fail(err, WF_EINVAL, "%s requires the input '%s': add --input %s=VALUE",
+                           workflow->label, input->key, input->key);
+        const wf_value *value = parse(arena, input, text);
+        if (!as_text || (is_given && wf_get_text(input->value, "type")))
+            WF_TRY(coerce(&value, arena, input, err));
+        wf_set(arena, inputs, input->key, as_text ? wf_stringify(arena, text) : value);
+    }
+    *out = inputs;
+    return wf_arena_check(arena, err);
+}
+
+int wf_inputs_from_call(const wf_value **out, wf_arena *arena, const wf_job *job, const wf_scope *scope,
+                        wf_error *err)
+{
+    wf_value *inputs = wf_object(arena);
+    WF_EACH(input, wf_workflow_inputs(job->called, "workflow_call")) {
+        const wf_value *written = wf_value_get(job->with, input->key), *value;
+        written = written ? written : wf_value_get(input->value, "default");
+        WF_TRY(wf_expand(&value, arena, written, scope, err));
+        if (coerce(&value, arena, input, err) < 0)
+            return wf_wrap_pos(err, wf_pos_of(written));
+        wf_set(arena, inputs, input->key, value);
+    }
+    *out = inputs;
+    return wf_arena_check(arena, err);
+}

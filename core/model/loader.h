@@ -1,0 +1,30 @@
+/* loader.h: loads a workflow, and those that it calls, from files of either kind. */
+#pragma once
+
+#include "model/action.h"
+
+typedef struct wf_loader {
+    wf_faults *faults;
+    const char *root;        /* what ./ means, and what labels are relative to */
+    const wf_value *folders; /* OWNER/REPO@REF -> the folder that stands in for it */
+    bool allow_remote_lua;
+
+    /* Gives a file's bytes. A missing file is WF_ENOTFOUND. */
+    int (*read)(wf_buf *out, void *user, const char *path, wf_error *err);
+    /* Runs a Lua file and gives the document that it returns; NULL after a fault. */
+    const wf_value *(*run_lua)(void *user, wf_faults *faults, const char *path);
+    void *user;
+
+    struct wf_loaded *loaded; /* private */
+} wf_loader;
+
+/* `path` is absolute. Usable only if no error was reported; NULL implies that one was. */
+const wf_workflow *wf_load_workflow(wf_loader *loader, const char *path);
+/* Reads action.yml or action.yaml in `folder`. Sets *missing, without a fault, if there is neither. */
+const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *missing);
+/* Reads a YAML file into a document. Returns NULL after a fault, or after setting *missing. */
+const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing);
+/* The folder that stands in for a remote reference's repository, or NULL. */
+const char *wf_folder_for(wf_arena *arena, const wf_value *folders, const wf_reference *reference);
+/* A path as messages show it: relative to the root if it is inside. */
+const char *wf_label_for(const char *root, const char *path);

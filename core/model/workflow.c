@@ -1,0 +1,218 @@
+#include "model/workflow.h"
+
+#include "model/inputs.h"
+#include "model/matrix.h"
+#include "model/shapes.h"
+
+const wf_job *wf_workflow_job(const wf_workflow *workflow, const char *id)
+{
+    const wf_value *jobs = wf_value_get(workflow->document, "jobs");
+    const wf_entry *entry = wf_find(jobs, id);
+    return entry ? &workflow->jobs[entry - wf_entries(jobs)] : NULL;
+}
+
+bool wf_workflow_takes(const wf_workflow *workflow, const char *event)
+{
+    return !workflow->triggers || wf_find(workflow->triggers, event);
+}
+
+const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *event)
+{
+    return workflow->inputs ? workflow->inputs
+                            : wf_value_get(wf_value_get(workflow->triggers, event), "inputs");
+}
+
+static void add_named_trigger(wf_faults *faults, wf_value *triggers, const wf_value *name)
+{
+    wf_nearest nearest = {.name = name->text};
+    for (const wf_field *event = wf_triggers_schema.fields; event->name; event++) {
+        if (wf_streq(event->name, name->text)) {
+            wf_set(faults->arena, triggers, event->name, NULL);
+            return;
+        }
+        wf_nearest_offer(&nearest, event->name);
+    }
+    wf_fault(faults, name->pos, "unknown event '%s'%s", name->text, wf_nearest_hint(&nearest, faults->arena));
+}
+
+static void check_filters(wf_faults *faults, const wf_value *settings)
+{
+    WF_EACH(entry, settings) {
+        const char *opposite = entry->key ? wf_format(faults->arena, "%s-ignore", entry->key) : "";
+        if (wf_find(settings, opposite))
+            wf_fault_warn(faults, wf_key_pos(wf_find(settings, opposite)),
+                          "GitHub does not allow '%s' together with '%s'", opposite, entry->key);
+    }
+}
+
+static void check_schedule(wf_faults *faults, const wf_value *schedule)
+{
+    WF_EACH(entry, schedule) {
+        const wf_value *cron = wf_value_get(entry->value, "cron");
+        size_t fields = 0;
+        for (wf_span rest = wf_value_span(cron), field; wf_split(&rest, ' ', &field);)
+            fields += field.len > 0;
+        if (cron && fields != 5)
+            wf_fault(faults, cron->pos,
+                     "the schedule '%s' needs five fields: minute, hour, day, month and weekday", cron->text);
+    }
+}
+
+static const wf_value *build_triggers(wf_faults *faults, const wf_value *on)
+{
+    if (!on || on->kind == WF_OBJECT) {
+        WF_EACH(event, on)
+            check_filters(faults, event->value);
+        check_schedule(faults, wf_value_get(on, "schedule"));
+        return on;
+    }
+    wf_value *triggers = wf_object(faults->arena);
+    if (on->kind == WF_STRING)
+        add_named_trigger(faults, triggers, on);
+    WF_EACH(name, on)
+        add_named_trigger(faults, triggers, name->value);
+    return triggers;
+}
+
+static const wf_value *build_outputs(wf_arena *arena, const wf_workflow *workflow)
+{
+    const wf_value *declared = wf_value_get(workflow->document, "outputs");
+    wf_value *outputs = wf_object(arena);
+    WF_EACH(entry, declared ? declared : wf_dig(workflow->triggers, "workflow_call.outputs"))
+        wf_set(arena, outputs, entry->key,
+               wf_kind_of(entry->value) == WF_OBJECT ? wf_value_get(entry->value, "value") : entry->value);
+    return outputs;
+}
+
+static void build_needs(wf_faults *faults, const wf_workflow *workflow, wf_job *job)
+{
+    const wf_value *needs = wf_value_get(job->document, "needs");
+    size_t count = wf_kind_of(needs) == WF_STRING ? 1 : wf_value_count(needs);
+    job->needs = WF_NEW_ARRAY(faults->arena, size_t, count);
+    wf_value *seen = wf_object(faults->arena);
+    for (size_t i = 0; job->needs && i < count; i++) {
+        const wf_value *name = needs->kind == WF_STRING ? needs : wf_value_at(needs, i);
+        const wf_job *needed = wf_workflow_job(workflow, name->text);
+        if (!needed)
+            wf_fault(faults, name->pos, "job '%s' needs '%s', but there is no such job%s", job->id,
+                     name->text,
+                     wf_key_hint(faults->arena, wf_value_get(workflow->document, "jobs"), name->text));
+        else if (!wf_find(seen, name->text))
+            job->needs[job->need_count++] = (size_t)(needed - workflow->jobs);
+        wf_set(faults->arena, seen, name->text, NULL);
+    }
+}
+
+/* Lua puts the strategy's keys on the job itself. */
+static const wf_value *gather_strategy(wf_arena *arena, const wf_value *job)
+{
+    static const char *const keys[] = {"matrix", "shards", "fail-fast", "max-parallel"};
+    wf_value *strategy = wf_object(arena);
+    for (size_t i = 0; i < WF_COUNT(keys); i++)
+        if (wf_value_get(job, keys[i]))
+            wf_set(arena, strategy, keys[i], wf_value_get(job, keys[i]));
+    if (!wf_value_count(strategy))
+        return wf_value_get(job, "strategy");
+    strategy->pos = job->pos;
+    return strategy;
+}
+
+static void build_job(wf_faults *faults, const wf_workflow *workflow, wf_job *job, const wf_entry *entry)
+{
+    const wf_value *document = entry->value;
+    *job = (wf_job){.document = document,
+                    .pos = wf_key_pos(entry),
+                    .id = entry->key,
+                    .condition = wf_condition_of(wf_value_get(document, "if")),
+                    .name = wf_value_get(document, "name"),
+                    .strategy = gather_strategy(faults->arena, document),
+                    .concurrency = wf_value_get(document, "concurrency"),
+                    .runs_on = wf_value_get(document, "runs-on"),
+                    .timeout_minutes = wf_value_get(document, "timeout-minutes"),
+                    .cancel_timeout_minutes = wf_value_get(document, "cancel-timeout-minutes"),
+                    .continue_on_error = wf_value_get(document, "continue-on-error"),
+                    .env = wf_value_get(document, "env"),
+                    .outputs = wf_value_get(document, "outputs"),
+                    .defaults = wf_dig(document, "defaults.run"),
+                    .steps = wf_steps_build(faults, wf_value_get(document, "steps")),
+                    .uses = wf_value_get(document, "uses"),
+                    .with = wf_value_get(document, "with"),
+                    .secrets = wf_value_get(document, "secrets")};
+    wf_check_id(faults, job->pos, "job", job->id);
+    build_needs(faults, workflow, job);
+    wf_strategy_check(faults, job->strategy);
+}
+
+typedef struct visit {
+    size_t next_need;
+    size_t from;
+    enum { UNSEEN, OPEN, DONE } state;
+} visit;
+
+/* `start` is the job whose need closes the cycle. */
+static void report_cycle(wf_faults *faults, const wf_workflow *workflow, const visit *visits, size_t start)
+{
+    WF_AUTO_BUF wf_buf path = {0};
+    size_t at = start;
+    do {
+        wf_buf_printf(&path, "%s -> ", workflow->jobs[at].id);
+        at = workflow->jobs[at].needs[visits[at].next_need - 1];
+    } while (at != start && path.len < 500);
+    const wf_job *job = &workflow->jobs[start];
+    wf_fault(faults, wf_pos_of(wf_value_get(job->document, "needs")), "jobs need each other in a cycle: %s%s",
+             wf_buf_text(&path), at == start ? job->id : "...");
+}
+
+/* Depth first, without recursion: a chain may be as long as the file allows. */
+static void check_cycles(wf_faults *faults, const wf_workflow *workflow)
+{
+    visit *visits = WF_NEW_ARRAY(faults->arena, visit, workflow->job_count);
+    for (size_t root = 0; visits && root < workflow->job_count; root++) {
+        for (size_t at = root; visits[root].state != DONE;) {
+            const wf_job *job = &workflow->jobs[at];
+            visits[at].state = OPEN;
+            if (visits[at].next_need == job->need_count) {
+                visits[at].state = DONE;
+                at = visits[at].from;
+                continue;
+            }
+            size_t need = job->needs[visits[at].next_need++];
+            if (visits[need].state == OPEN) {
+                report_cycle(faults, workflow, visits, at);
+            } else if (visits[need].state == UNSEEN) {
+                visits[need].from = at;
+                at = need;
+            }
+        }
+    }
+}
+
+wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_dialect dialect)
+{
+    const wf_value *checked = wf_schema_check(faults, document, &wf_workflow_schema, dialect);
+    const wf_value *jobs = wf_value_get(checked, "jobs");
+    wf_workflow *workflow = WF_NEW(faults->arena, wf_workflow);
+    wf_job *list = WF_NEW_ARRAY(faults->arena, wf_job, wf_value_count(jobs));
+    if (!checked || !workflow || !list)
+        return NULL;
+    *workflow =
+        (wf_workflow){.document = checked,
+                      .dialect = dialect,
+                      .name = wf_get_text(checked, "name"),
+                      .triggers = build_triggers(faults, wf_value_get(checked, "on")),
+                      .env = wf_value_get(checked, "env"),
+                      .concurrency = wf_value_get(checked, "concurrency"),
+                      .defaults = wf_dig(checked, "defaults.run"),
+                      .inputs = wf_value_get(checked, "inputs"),
+                      .whole_minutes = dialect == WF_YAML || wf_flag_at(checked, "whole-minute-timeouts"),
+                      .jobs = list,
+                      .job_count = wf_value_count(jobs)};
+    workflow->outputs = build_outputs(faults->arena, workflow);
+    wf_inputs_check_definitions(faults, workflow);
+    if (jobs && !jobs->count)
+        wf_fault(faults, jobs->pos, "the workflow needs at least one job");
+    for (size_t i = 0; i < workflow->job_count; i++)
+        build_job(faults, workflow, &list[i], &wf_entries(jobs)[i]);
+    check_cycles(faults, workflow);
+    return workflow;
+}

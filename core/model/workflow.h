@@ -1,0 +1,97 @@
+/* workflow.h: the model that Lua and YAML both load into. It never changes once loaded.
+ *
+ * A wf_value field is a part of the checked document (see schema.h), or NULL where the key was left out. */
+#pragma once
+
+#include "model/schema.h"
+
+enum { WF_MAX_NESTING = 10 };
+
+/* The expression decides first; then a function, if there is one, is asked. */
+typedef struct wf_condition {
+    const wf_value *expression; /* NULL for success() */
+    const wf_value *function;
+} wf_condition;
+
+typedef enum wf_step_kind { WF_STEP_RUN, WF_STEP_USES, WF_STEP_WAIT, WF_STEP_CANCEL } wf_step_kind;
+
+typedef struct wf_step {
+    wf_step_kind kind;
+    const wf_value *document;
+    const char *id; /* generated ones start with "__" */
+    wf_condition condition;
+    const wf_value *name, *env, *timeout_minutes, *continue_on_error;
+    const wf_value *run; /* a script, an argument list or a function */
+    const wf_value *shell, *working_directory, *ok_exit_codes;
+    const char *uses;
+    const wf_value *with;
+    unsigned attempts;
+    double delay_seconds;
+    bool background;
+    const wf_value *targets; /* the ids to wait for or cancel; NULL for all */
+} wf_step;
+
+typedef struct wf_steps {
+    wf_step *items;
+    size_t count;
+} wf_steps;
+
+typedef struct wf_job {
+    const wf_value *document;
+    wf_pos pos;
+    const char *id;
+    size_t *needs; /* indexes into the workflow's jobs */
+    size_t need_count;
+    wf_condition condition;
+    const wf_value *name, *strategy, *concurrency;
+
+    /* A job has either steps, */
+    const wf_value *runs_on, *timeout_minutes, *cancel_timeout_minutes, *continue_on_error, *env, *outputs;
+    const wf_value *defaults; /* what stands under defaults.run */
+    wf_steps steps;
+
+    /* or a workflow to call. */
+    const wf_value *uses, *with, *secrets;
+    const struct wf_workflow *called; /* NULL if it is in a repository that is not at hand */
+} wf_job;
+
+typedef struct wf_workflow {
+    const wf_value *document;
+    wf_dialect dialect;
+    const char *path;  /* absolute */
+    const char *label; /* the path as messages show it */
+    const char *name;
+    const wf_value *triggers; /* event -> its settings; NULL takes any event */
+    const wf_value *env, *concurrency, *defaults;
+    const wf_value *inputs;  /* Lua's, for every event */
+    const wf_value *outputs; /* name -> template */
+    bool whole_minutes;      /* timeouts are cut to whole minutes, as on GitHub */
+    wf_job *jobs;
+    size_t job_count;
+    int height;        /* of the calls below it, itself included */
+    size_t total_jobs; /* with those of the workflows it calls */
+} wf_workflow;
+
+/* Builds the model from a document, reporting what is wrong. Calls are left for the loader to resolve.
+ * NULL if too little of it is usable. */
+wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_dialect dialect);
+/* For a job's or a composite action's checked `steps`. */
+wf_steps wf_steps_build(wf_faults *faults, const wf_value *list);
+wf_condition wf_condition_of(const wf_value *checked);
+/* Reports an id that GitHub would refuse. */
+void wf_check_id(wf_faults *faults, wf_pos pos, const char *what, const char *id);
+
+const wf_job *wf_workflow_job(const wf_workflow *workflow, const char *id);
+bool wf_workflow_takes(const wf_workflow *workflow, const char *event);
+/* The definitions of the inputs that the workflow takes on this event. */
+const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *event);
+
+/* What follows `uses`. */
+typedef struct wf_reference {
+    enum { WF_USES_LOCAL, WF_USES_REMOTE, WF_USES_IMAGE } kind;
+    const char *repository; /* owner/name */
+    const char *path;       /* inside the repository or workspace; "" for its root */
+    const char *ref;
+} wf_reference;
+
+bool wf_reference_parse(wf_reference *out, wf_arena *arena, const char *uses);

@@ -1,0 +1,259 @@
+#include "model/yaml/reader.h"
+
+#include "base/json.h"
+
+#include <math.h>
+#include <yaml.h>
+
+/* What a node weighs once its aliases are expanded. */
+typedef struct extent {
+    size_t nodes;
+    size_t bytes;
+    int height;
+} extent;
+
+enum { MAX_EXPANDED_BYTES = 64 << 20 };
+
+typedef struct reader {
+    yaml_parser_t parser;
+    yaml_event_t event;
+    wf_faults *faults;
+    wf_arena *arena;
+    const char *file;
+    wf_span text;
+    wf_value *anchors; /* name -> [node, nodes, bytes, height] */
+    extent total;      /* its height is the greatest depth reached inside the current node */
+} reader;
+
+static wf_pos pos_at(const reader *r, yaml_mark_t mark)
+{
+    return (wf_pos){r->file, (int)mark.line + 1, (int)mark.column + 1};
+}
+
+static wf_pos pos_at_offset(const reader *r, size_t offset)
+{
+    wf_pos pos = {r->file, 1, 1};
+    for (size_t i = 0; i < offset && i < r->text.len; i++) {
+        pos.line += r->text.ptr[i] == '\n';
+        pos.column = r->text.ptr[i] == '\n' ? 1 : pos.column + ((r->text.ptr[i] & 0xc0) != 0x80);
+    }
+    return pos;
+}
+
+static bool next_event(reader *r)
+{
+    const yaml_parser_t *parser = &r->parser;
+    yaml_event_delete(&r->event);
+    if (yaml_parser_parse(&r->parser, &r->event))
+        return true;
+    if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
+        r->arena->failed = true;
+    else if (parser->error == YAML_READER_ERROR)
+        wf_fault(r->faults, pos_at_offset(r, parser->problem_offset), "%s; save the file as UTF-8 text",
+                 parser->problem);
+    else if (parser->problem_mark.index < r->text.len && r->text.ptr[parser->problem_mark.index] == '\t')
+        wf_fault(r->faults, pos_at(r, parser->problem_mark),
+                 "invalid YAML: a tab where only spaces may stand");
+    else if (parser->context)
+        wf_fault(r->faults, pos_at(r, parser->problem_mark), "invalid YAML: %s (%s, from line %zu)",
+                 parser->problem, parser->context, parser->context_mark.line + 1);
+    else
+        wf_fault(r->faults, pos_at(r, parser->problem_mark), "invalid YAML: %s", parser->problem);
+    return false;
+}
+
+static bool weigh(reader *r, extent added, int depth)
+{
+    r->total.nodes += added.nodes;
+    r->total.bytes += added.bytes;
+    r->total.height = WF_MAX(r->total.height, depth + added.height);
+    const char *limit = r->total.nodes > WF_MAX_NODES ? "1,000,000 nodes, counting what aliases repeat"
+                        : r->total.bytes > MAX_EXPANDED_BYTES ? "64 MiB of text, counting what aliases repeat"
+                        : depth + added.height > WF_MAX_DEPTH ? "100 levels of nesting"
+                                                              : NULL;
+    if (limit)
+        wf_fault(r->faults, pos_at(r, r->event.start_mark), "the file is past the limit of %s", limit);
+    return !limit;
+}
+
+static bool is_one_of(wf_span text, const char *words)
+{
+    return text.len && wf_word_in(text.ptr, words);
+}
+
+static bool read_number(wf_span text, double *out)
+{
+    uint64_t digits;
+    if (is_one_of(text, ".inf .Inf .INF +.inf +.Inf +.INF -.inf -.Inf -.INF"))
+        *out = text.ptr[0] == '-' ? -HUGE_VAL : HUGE_VAL;
+    else if (is_one_of(text, ".nan .NaN .NAN"))
+        *out = (double)NAN;
+    else if ((wf_starts_with(text.ptr, "0x") || wf_starts_with(text.ptr, "0o")) &&
+             wf_parse_digits((wf_span){text.ptr + 2, text.len - 2}, text.ptr[1] == 'x' ? 16 : 8, &digits))
+        *out = (double)digits;
+    else
+        return wf_parse_decimal(text, out);
+    return true;
+}
+
+/* YAML 1.2's core schema: `no`, `on`, dates and 1_000 are strings. */
+static wf_value *resolve_plain(wf_arena *arena, wf_span text)
+{
+    double number;
+    if (!text.len || is_one_of(text, "~ null Null NULL"))
+        return wf_value_new(arena, WF_NULL);
+    if (read_number(text, &number))
+        return wf_number(arena, number);
+    if (!is_one_of(text, "true True TRUE false False FALSE"))
+        return wf_string_copy(arena, text);
+    wf_value *boolean = wf_value_new(arena, WF_BOOL);
+    if (boolean)
+        boolean->boolean = (text.ptr[0] | 0x20) == 't';
+    return boolean;
+}
+
+static wf_value *read_scalar(reader *r)
+{
+    static const char *const tags[] = {[WF_NULL] = YAML_NULL_TAG,
+                                       [WF_BOOL] = YAML_BOOL_TAG,
+                                       [WF_NUMBER] = YAML_INT_TAG " " YAML_FLOAT_TAG,
+                                       [WF_STRING] = ""};
+    wf_span text = {(const char *)r->event.data.scalar.value, r->event.data.scalar.length};
+    const char *tag = (const char *)r->event.data.scalar.tag;
+    if (tag ? wf_word_in(tag, YAML_STR_TAG " !") : r->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return wf_string_copy(r->arena, text);
+    wf_value *value = resolve_plain(r->arena, text);
+    if (tag && !wf_word_in(tag, tags[wf_kind_of(value)]))
+        wf_fault(r->faults, pos_at(r, r->event.start_mark), "the tag '%s' does not fit '%.60s'", tag,
+                 text.ptr);
+    return value;
+}
+
+static const wf_value *read_node(reader *r, int depth);
+
+static void add_member(reader *r, wf_value *mapping, const wf_value *key, const wf_value *value)
+{
+    if (!wf_is_scalar(key)) {
+        wf_fault(r->faults, key->pos,
+                 "a key must be a string, not %s (quote text that starts with '{' or '[')",
+                 wf_kind_name(key->kind));
+        return;
+    }
+    const char *name = wf_to_text(r->arena, key);
+    const wf_entry *known = wf_find(mapping, name);
+    if (known) {
+        wf_fault(r->faults, key->pos, "'%s' is already defined on line %d%s", name, wf_key_pos(known).line,
+                 wf_streq(known->key, name) ? "" : " (case makes no difference)");
+        return;
+    }
+    wf_entry *entry = wf_set(r->arena, mapping, name, value);
+    if (entry)
+        entry->key_node = key;
+}
+
+static wf_value *read_collection(reader *r, bool keyed, int depth)
+{
+    wf_value *collection = wf_value_new(r->arena, keyed ? WF_OBJECT : WF_ARRAY);
+    while (next_event(r)) {
+        if (r->event.type == YAML_MAPPING_END_EVENT || r->event.type == YAML_SEQUENCE_END_EVENT)
+            return collection;
+        const wf_value *first = read_node(r, depth);
+        const wf_value *second = first && keyed && next_event(r) ? read_node(r, depth) : NULL;
+        if (!first || (keyed && !second))
+            break;
+        if (keyed)
+            add_member(r, collection, first, second);
+        else
+            wf_push(r->arena, collection, first);
+    }
+    return NULL;
+}
+
+static const wf_value *read_alias(reader *r, int depth)
+{
+    const char *name = (const char *)r->event.data.alias.anchor;
+    const wf_value *anchor = wf_value_get(r->anchors, name);
+    if (!anchor) {
+        wf_fault(r->faults, pos_at(r, r->event.start_mark), "the alias '*%s' has no anchor before it%s", name,
+                 wf_key_hint(r->arena, r->anchors, name));
+        return NULL;
+    }
+    extent size = {(size_t)wf_number_at(anchor, "nodes"), (size_t)wf_number_at(anchor, "bytes"),
+                   (int)wf_number_at(anchor, "height")};
+    return weigh(r, size, depth) ? wf_value_get(anchor, "node") : NULL;
+}
+
+static void add_anchor(reader *r, const char *name, const wf_value *node, extent size)
+{
+    wf_value *anchor = wf_object(r->arena);
+    wf_set(r->arena, anchor, "node", node);
+    wf_set_number(r->arena, anchor, "nodes", (double)size.nodes);
+    wf_set_number(r->arena, anchor, "bytes", (double)size.bytes);
+    wf_set_number(r->arena, anchor, "height", size.height);
+    wf_set(r->arena, r->anchors, name, anchor);
+}
+
+/* Reads the node that starts at the current event. */
+static const wf_value *read_node(reader *r, int depth)
+{
+    const yaml_event_t *event = &r->event;
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(r, depth);
+    bool scalar = event->type == YAML_SCALAR_EVENT, keyed = event->type == YAML_MAPPING_START_EVENT;
+    const char *anchor = wf_strdup(r->arena, (const char *)(scalar  ? event->data.scalar.anchor
+                                                            : keyed ? event->data.mapping_start.anchor
+                                                                    : event->data.sequence_start.anchor));
+    wf_pos pos = pos_at(r, event->start_mark);
+    extent before = r->total;
+    r->total.height = depth;
+    if (!weigh(r, (extent){1, scalar ? event->data.scalar.length : 0, !scalar}, depth))
+        return NULL;
+    wf_value *node = scalar ? read_scalar(r) : read_collection(r, keyed, depth + 1);
+    if (!node)
+        return NULL;
+    node->pos = pos;
+    if (anchor)
+        add_anchor(
+            r, anchor, node,
+            (extent){r->total.nodes - before.nodes, r->total.bytes - before.bytes, r->total.height - depth});
+    r->total.height = WF_MAX(r->total.height, before.height);
+    return node;
+}
+
+static const wf_value *read_stream(reader *r)
+{
+    const wf_value *root = NULL;
+    while (next_event(r)) {
+        if (r->event.type == YAML_STREAM_END_EVENT) {
+            wf_value *empty = root ? NULL : wf_value_new(r->arena, WF_NULL);
+            if (empty)
+                empty->pos = (wf_pos){r->file, 1, 1};
+            return root ? root : empty;
+        }
+        if (r->event.type != YAML_DOCUMENT_START_EVENT)
+            continue;
+        if (root) {
+            wf_fault(r->faults, pos_at(r, r->event.start_mark),
+                     "a second YAML document starts here; only one is allowed");
+            break;
+        }
+        if (!next_event(r) || !(root = read_node(r, 0)))
+            break;
+    }
+    return NULL;
+}
+
+const wf_value *wf_yaml_read(wf_faults *faults, const char *file, wf_span text)
+{
+    reader r = {.faults = faults, .arena = faults->arena, .file = file, .text = text};
+    r.anchors = wf_map(r.arena);
+    if (!yaml_parser_initialize(&r.parser)) {
+        r.arena->failed = true;
+        return NULL;
+    }
+    yaml_parser_set_input_string(&r.parser, (const unsigned char *)text.ptr, text.len);
+    const wf_value *root = read_stream(&r);
+    yaml_event_delete(&r.event);
+    yaml_parser_delete(&r.parser);
+    return root;
+}
