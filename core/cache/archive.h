@@ -1,0 +1,31 @@
+/* archive.h: tar with zstd, streamed. */
+#pragma once
+
+#include "base/digest.h"
+#include "base/glob.h"
+
+typedef struct wf_packing {
+    const wf_glob *glob;
+    /* Names are relative to this folder. With NULL, each starts with the number of its glob root. */
+    const char *base;
+    bool plain; /* files only, all with mode 644, as in GitHub's artifacts */
+} wf_packing;
+
+typedef struct wf_packed {
+    size_t files; /* folders are not counted */
+    size_t entries;
+    uint64_t size;
+    wf_digest digest;
+} wf_packed;
+
+WF_MUST_USE int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err);
+
+typedef struct wf_unpacking {
+    const wf_fs *fs;
+    const wf_stop *stop;
+    const char *base;      /* the folder to fill, or NULL to use: */
+    const wf_value *roots; /* the paths that the names' numbers stand for */
+} wf_unpacking;
+
+/* Replaces what is in the way. Follows no link below the base or a root, so nothing lands outside them. */
+WF_MUST_USE int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err);

@@ -1,0 +1,39 @@
+/* cache.h: files kept between runs under a key. An entry never changes once saved. */
+#pragma once
+
+#include "cache/parcel.h"
+
+typedef struct wf_cache {
+    const char *folder; /* this repository's entries */
+    const char *repository;
+    const char *job_folder; /* differs from job to job, so it is no part of an entry's identity */
+    const char *commit;
+    const char *changes; /* names the uncommitted changes; NULL if there are none */
+} wf_cache;
+
+typedef struct wf_cache_request {
+    wf_glob glob; /* its settings; not yet compiled */
+    const char *paths;
+    const char *key;
+    const wf_value *restore_keys;
+    bool lookup_only;
+} wf_cache_request;
+
+typedef struct wf_cache_result {
+    const char *key; /* that matched or was saved; NULL if none was */
+    uint64_t size;
+    const char *note; /* something that the user should know, or NULL */
+} wf_cache_result;
+
+/* Tries the key, then it and each restore key as a prefix, newest first. A damaged entry is dropped. */
+WF_MUST_USE int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
+                                 wf_cache_request *request, wf_error *err);
+/* A key that is taken and paths that match nothing are no errors. */
+WF_MUST_USE int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
+                              wf_cache_request *request, wf_error *err);
+
+/* The labels of all entries in a repository's folder. */
+wf_value *wf_cache_list(wf_arena *arena, const char *folder);
+/* Removes the least recently used entries of all repositories under `root` until `limit` bytes are left.
+ * Returns the bytes freed, and adds the number of removed entries to *removed. */
+uint64_t wf_cache_trim(const char *root, uint64_t limit, size_t *removed);

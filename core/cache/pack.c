@@ -1,0 +1,127 @@
+#include "cache/archive.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+typedef struct packer {
+    const wf_packing *packing;
+    struct archive *archive;
+    struct archive_entry *entry;
+    int fd;
+    int write_errno;
+    wf_hasher hasher;
+    wf_packed result;
+} packer;
+
+/* Never reports failure to libarchive, which would then leak its buffers; check() notices instead. */
+static la_ssize_t write_block(struct archive *archive, void *user, const void *bytes, size_t length)
+{
+    (void)archive;
+    packer *p = user;
+    if (!p->write_errno && wf_write_all(p->fd, bytes, length) < 0)
+        p->write_errno = errno;
+    wf_hasher_add(&p->hasher, bytes, length);
+    p->result.size += length;
+    return (la_ssize_t)length;
+}
+
+static int check(const packer *p, la_ssize_t status, wf_error *err)
+{
+    if ((errno = p->write_errno))
+        return wf_fail_errno(err, "write the archive");
+    const char *cause = status < 0 && status != ARCHIVE_WARN ? archive_error_string(p->archive) : "";
+    return cause && !*cause ? WF_OK
+                            : wf_fail(err, WF_ESYSTEM, "cannot write the archive: %s", cause ? cause : "?");
+}
+
+static int add_content(packer *p, const wf_glob_hit *hit, wf_error *err)
+{
+    const wf_glob *glob = p->packing->glob;
+    WF_AUTO_FD int fd = wf_fs_open(glob->fs, hit->path, O_RDONLY | O_NONBLOCK);
+    char chunk[128 * 1024];
+    for (size_t left = (size_t)hit->info->st_size; left;) {
+        ssize_t got = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, chunk, WF_MIN(left, sizeof chunk)));
+        if (got < 0)
+            return wf_fail_errno(err, "read %s", hit->path);
+        if (got == 0)
+            return wf_fail(err, WF_ESYSTEM, "%s shrank while it was being read", hit->path);
+        WF_TRY(check(p, archive_write_data(p->archive, chunk, (size_t)got), err));
+        WF_TRY(wf_stop_fail(glob->stop, err));
+        left -= (size_t)got;
+    }
+    return WF_OK;
+}
+
+static int set_link(packer *p, const char *path, wf_error *err)
+{
+    char target[PATH_MAX + 1] = {0};
+    WF_AUTO_FD int fd = wf_fs_open(p->packing->glob->fs, path, O_PATH | O_NOFOLLOW);
+    if (fd < 0 || readlinkat(fd, "", target, PATH_MAX) < 0)
+        return wf_fail_errno(err, "read the link %s", path);
+    archive_entry_copy_symlink(p->entry, target);
+    return WF_OK;
+}
+
+static int add_entry(const wf_glob_hit *hit, void *user, wf_error *err)
+{
+    packer *p = user;
+    const wf_packing *packing = p->packing;
+    mode_t mode = hit->info->st_mode;
+    if (!S_ISREG(mode) && (packing->plain || (!S_ISDIR(mode) && !S_ISLNK(mode))))
+        return WF_OK;
+    const char *base =
+        packing->base ? packing->base : wf_value_text(wf_value_at(packing->glob->roots, hit->root));
+    const char *below = wf_path_within(base, hit->path);
+    WF_AUTO_BUF wf_buf name = {0};
+    if (packing->base)
+        wf_buf_puts(&name, below);
+    else
+        wf_buf_printf(&name, "%zu%s%s", hit->root, *below ? "/" : "", below);
+    WF_TRY(wf_buf_check(&name, err));
+    if (!name.len)
+        return WF_OK;
+
+    archive_entry_clear(p->entry);
+    archive_entry_copy_pathname(p->entry, name.ptr);
+    archive_entry_set_mode(p->entry, packing->plain ? S_IFREG | 0644 : mode & (S_IFMT | 0777));
+    archive_entry_set_size(p->entry, S_ISREG(mode) ? hit->info->st_size : 0);
+    if (!packing->plain)
+        archive_entry_set_mtime(p->entry, hit->info->st_mtim.tv_sec, hit->info->st_mtim.tv_nsec);
+    if (S_ISLNK(mode))
+        WF_TRY(set_link(p, hit->path, err));
+    WF_TRY(check(p, archive_write_header(p->archive, p->entry), err));
+    p->result.entries++;
+    p->result.files += !S_ISDIR(mode);
+    return S_ISREG(mode) ? add_content(p, hit, err) : WF_OK;
+}
+
+static int write_archive(packer *p, wf_error *err)
+{
+    if (!p->archive || !p->entry)
+        return wf_fail_memory(err);
+    WF_TRY(check(p, archive_write_set_format_pax(p->archive), err));
+    WF_TRY(check(p, archive_write_set_format_option(p->archive, "pax", "hdrcharset", "BINARY"), err));
+    if (archive_write_add_filter_zstd(p->archive) != ARCHIVE_OK)
+        return wf_fail(err, WF_ESYSTEM, "this libarchive was built without zstd");
+    WF_TRY(check(p, archive_write_set_bytes_per_block(p->archive, 0), err));
+    WF_TRY(check(p, archive_write_open2(p->archive, p, NULL, write_block, NULL, NULL), err));
+    WF_TRY(wf_glob_walk(p->packing->glob, add_entry, p, err));
+    return check(p, archive_write_close(p->archive), err);
+}
+
+int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err)
+{
+    packer p = {packing, archive_write_new(), archive_entry_new(), fd};
+    wf_hasher_start(&p.hasher);
+    int status = write_archive(&p, err);
+    p.result.digest = wf_hasher_finish(&p.hasher);
+    *out = p.result;
+    p.write_errno = ECANCELED; /* whatever freeing still flushes is of no use */
+    wf_hasher_start(&p.hasher);
+    archive_entry_free(p.entry);
+    archive_write_free(p.archive);
+    return status;
+}

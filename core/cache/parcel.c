@@ -1,0 +1,165 @@
+#include "cache/parcel.h"
+
+#include "base/json.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ARCHIVE "files.tar.zst"
+#define LABEL "label.json"
+#define DRAFT ".draft-"
+
+static int make_draft(const char **out, wf_arena *arena, const char *path, wf_error *err)
+{
+    const char *folder = wf_path_parent(arena, path);
+    WF_TRY(wf_make_folders(folder, 0700, err));
+    char *draft = (char *)wf_path_join(arena, folder, DRAFT "XXXXXX");
+    WF_TRY(wf_arena_check(arena, err));
+    if (!mkdtemp(draft))
+        return wf_fail_errno(err, "write in %s", folder);
+    *out = draft;
+    return WF_OK;
+}
+
+static int fill(bool *empty, const char *draft, wf_arena *arena, wf_value *label, const wf_packing *packing,
+                wf_error *err)
+{
+    const char *archive = wf_path_join(arena, draft, ARCHIVE);
+    WF_AUTO_FD int fd = open(archive, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", archive);
+    wf_packed packed;
+    WF_TRY(wf_pack(&packed, fd, packing, err));
+    if (close(wf_take_fd(&fd)) < 0)
+        return wf_fail_errno(err, "write %s", archive);
+    *empty = !(packing->base ? packed.files : packed.entries);
+    wf_set_number(arena, label, "size", (double)packed.size);
+    wf_set_number(arena, label, "files", (double)packed.files);
+    wf_set_text(arena, label, "sha256", wf_strdup(arena, packed.digest.hex));
+    wf_set_number(arena, label, "created", (double)wf_wall_time());
+    WF_TRY(wf_arena_check(arena, err));
+    return wf_json_save(wf_path_join(arena, draft, LABEL), label, err);
+}
+
+static int publish(const char *draft, const char *path, bool replace, wf_error *err)
+{
+    if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+        return WF_OK;
+    if (replace)
+        WF_TRY(wf_parcel_remove(path, err));
+    if (rename(draft, path) == 0)
+        return WF_OK;
+    return errno == ENOTEMPTY || errno == EEXIST ? wf_fail(err, WF_EEXISTS, "%s exists", path)
+                                                 : wf_fail_errno(err, "write %s", path);
+}
+
+int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
+                   bool replace, wf_error *err)
+{
+    if (!replace && wf_exists(path))
+        return wf_fail(err, WF_EEXISTS, "%s exists", path);
+    const char *draft;
+    if (make_draft(&draft, arena, path, err) < 0)
+        return err->code = WF_ESYSTEM;
+    WF_AUTO_FD int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (held >= 0)
+        flock(held, LOCK_EX); /* tells wf_parcel_tidy that the draft has a writer */
+    bool empty = false;
+    int status = fill(&empty, draft, arena, label, packing, err);
+    if (status == 0 && !empty)
+        status = publish(draft, path, replace, err);
+    wf_discard_tree(draft);
+    if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
+        return err->code = WF_ESYSTEM;
+    return status == 0 && empty ? wf_fail(err, WF_ENOTFOUND, "no files were found") : status;
+}
+
+int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
+{
+    /* Both files are opened through one descriptor, so that they belong to the same parcel. */
+    WF_AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return wf_fail_errno(err, "open %s", path);
+    WF_AUTO_FD int archive = openat(folder, ARCHIVE, O_RDONLY | O_CLOEXEC);
+    WF_AUTO_FD int label_file = archive < 0 ? -1 : openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_digest digest;
+    if (label_file < 0 || wf_read_all(&text, label_file, SIZE_MAX) < 0 ||
+        wf_digest_fd(&digest, archive) < 0 || lseek(archive, 0, SEEK_SET) < 0)
+        return wf_fail_errno(err, "read %s", path);
+
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *label;
+    WF_TRY(wf_json_parse(&label, &arena, (wf_span){wf_buf_text(&text), text.len}, 0, err));
+    if (!wf_streq(wf_text_at(label, "sha256"), digest.hex))
+        return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
+    futimens(folder, NULL);
+    /* From here on files have been written, so a failure must not pass for a miss. */
+    if (wf_unpack(archive, unpacking, err) < 0)
+        return err->code = err->code == WF_ESTOPPED ? WF_ESTOPPED : WF_ESYSTEM;
+    return WF_OK;
+}
+
+static int by_age(const void *a, const void *b)
+{
+    const wf_value *left = ((const wf_entry *)a)->value, *right = ((const wf_entry *)b)->value;
+    double order = wf_number_at(left, "created") - wf_number_at(right, "created");
+    order = order != 0 ? order : wf_number_at(left, "id") - wf_number_at(right, "id");
+    return (order > 0) - (order < 0);
+}
+
+wf_value *wf_parcel_list(wf_arena *arena, const char *folder)
+{
+    wf_value *parcels = wf_array(arena);
+    const wf_value *names = wf_names_in(arena, folder);
+    WF_EACH(name, names) {
+        const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
+        const wf_value *stored;
+        struct stat info;
+        wf_error ignored;
+        if (wf_path_name(path)[0] == '.' || stat(path, &info) < 0 ||
+            wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0)
+            continue;
+        wf_value *label = wf_object_clone(arena, stored);
+        wf_set_text(arena, label, "path", path);
+        wf_set_number(arena, label, "used",
+                      (double)(info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000));
+        wf_push(arena, parcels, label);
+    }
+    if (wf_value_count(parcels) > 1)
+        qsort(parcels->entries, parcels->count, sizeof *parcels->entries, by_age);
+    return parcels;
+}
+
+int wf_parcel_remove(const char *path, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *draft;
+    if (make_draft(&draft, &arena, path, err) < 0) /* a full disk is when removing matters most */
+        return wf_remove_tree(AT_FDCWD, path, err);
+    int status = rename(path, draft) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+    wf_discard_tree(draft);
+    return status;
+}
+
+void wf_parcel_tidy(const char *folder)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, folder);
+    WF_EACH(name, names) {
+        const char *path = wf_path_join(&arena, folder, wf_value_text(name->value));
+        const wf_value *label;
+        wf_error err;
+        struct stat info;
+        /* A writer needs a moment between making its draft and locking it. */
+        if (stat(path, &info) < 0 || time(NULL) - info.st_mtime < 5 || wf_is_locked(path))
+            continue;
+        if (wf_starts_with(wf_path_name(path), DRAFT) ||
+            wf_json_load(&label, &arena, wf_path_join(&arena, path, LABEL), &err) == WF_EINVAL)
+            wf_discard_tree(path);
+    }
+}

@@ -1,0 +1,17 @@
+/* parcel.h: an archive and its label, in a folder that appears whole or not at all. Cache entries and
+ * artifacts are parcels. Any number of threads and processes may share a folder of them. */
+#pragma once
+
+#include "cache/archive.h"
+
+/* Packs the files and adds size, files, sha256 and created to `label`. WF_EEXISTS if the parcel exists and
+ * `replace` is false; WF_ENOTFOUND, and nothing stored, if there was nothing to pack. */
+WF_MUST_USE int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
+                               bool replace, wf_error *err);
+/* Checks the digest and unpacks. WF_ENOTFOUND if the parcel is gone; WF_EINVAL if it is damaged. */
+WF_MUST_USE int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err);
+/* The labels of the parcels in a folder, oldest first, each with its `path` and when it was last `used`. */
+wf_value *wf_parcel_list(wf_arena *arena, const char *folder);
+WF_MUST_USE int wf_parcel_remove(const char *path, wf_error *err);
+/* Removes what killed writers left in a folder. */
+void wf_parcel_tidy(const char *folder);

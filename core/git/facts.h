@@ -1,0 +1,15 @@
+/* facts.h: what an event's payload needs to know of the user's repository. */
+#pragma once
+
+#include "base/value.h"
+
+/* The top of the work tree that holds `folder`, or NULL. */
+const char *wf_git_find_root(wf_arena *arena, const char *folder);
+
+/* Describes `revision`, or HEAD if that is NULL. Keys that cannot be known are absent:
+ * commit, parent, tree, ref, message, author {name, email}, time, user, origin (without credentials),
+ * server_url, repository, default_branch and base (that branch's commit). */
+WF_MUST_USE int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision,
+                             wf_error *err);
+/* Adds origin, server_url and repository, as far as the URL tells them. */
+void wf_git_describe_remote(wf_value *facts, wf_arena *arena, const char *url);

@@ -1,0 +1,125 @@
+#include "git/library.h"
+
+#include <git2/sys/odb_backend.h>
+#include <pthread.h>
+#include <stdio.h>
+
+int wf_git_try(int status, wf_error *err, const char *format, ...)
+{
+    if (status >= 0)
+        return WF_OK;
+    char what[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(what, sizeof what, format, args);
+    va_end(args);
+    const git_error *cause = git_error_last();
+    return wf_fail(err, WF_ESYSTEM, "cannot %s: %s", what, cause ? cause->message : "libgit2 failed");
+}
+
+static int start_status;
+
+static void start(void)
+{
+    /* None of these changes how objects and refs are read. */
+    static const char *extensions[] = {"worktreeconfig", "partialclone", "preciousobjects",
+                                       "relativeworktrees"};
+    if ((start_status = git_libgit2_init()) >= 0)
+        git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, WF_COUNT(extensions));
+}
+
+int wf_git_start(wf_error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return wf_git_try(start_status, err, "initialise libgit2");
+}
+
+int wf_git_open(git_repository **out, const char *root, wf_error *err)
+{
+    WF_TRY(wf_git_start(err));
+    return wf_git_try(git_repository_open_ext(out, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL), err,
+                      "open the git repository %s", root);
+}
+
+int wf_git_open_objects(git_odb **out, const char *folder, const char *borrowed, wf_error *err)
+{
+    WF_TRY(wf_git_start(err));
+    WF_TRY(wf_git_try(git_odb_open(out, folder), err, "open %s", folder));
+    if (borrowed && wf_is_folder(borrowed))
+        WF_TRY(wf_git_try(git_odb_add_disk_alternate(*out, borrowed), err, "open %s", borrowed));
+    /* Writing an object that exists would otherwise update the time of the user's file. */
+    git_odb_backend *backend;
+    for (size_t i = 0; i < git_odb_num_backends(*out); i++)
+        if (git_odb_get_backend(&backend, *out, i) == 0)
+            backend->freshen = NULL;
+    return WF_OK;
+}
+
+const char *wf_git_hex(wf_arena *arena, const git_oid *id)
+{
+    char text[GIT_OID_HEXSZ + 1];
+    return wf_strdup(arena, git_oid_tostr(text, sizeof text, id));
+}
+
+const char *wf_git_setting(wf_arena *arena, git_repository *repository, const char *name)
+{
+    WF_GIT(git_config, config);
+    git_buf value = {0};
+    if (git_repository_config(&config, repository) < 0 || git_config_get_string_buf(&value, config, name) < 0)
+        return NULL;
+    const char *text = wf_strdup(arena, value.ptr);
+    git_buf_dispose(&value);
+    return text;
+}
+
+bool wf_git_flag(git_repository *repository, const char *name, bool otherwise)
+{
+    WF_GIT(git_config, config);
+    int value;
+    return git_repository_config(&config, repository) < 0 || git_config_get_bool(&value, config, name) < 0
+               ? otherwise
+               : value;
+}
+
+static const char *peel(wf_arena *arena, const git_object *object)
+{
+    WF_GIT(git_object, commit);
+    return git_object_peel(&commit, object, GIT_OBJECT_COMMIT) < 0 ? NULL
+                                                                   : wf_git_hex(arena, git_object_id(commit));
+}
+
+const char *wf_git_peel(wf_arena *arena, git_repository *repository, const char *ref)
+{
+    git_oid id;
+    WF_GIT(git_object, object);
+    if (git_reference_name_to_id(&id, repository, ref) < 0 ||
+        git_object_lookup(&object, repository, &id, GIT_OBJECT_ANY) < 0)
+        return NULL;
+    return peel(arena, object);
+}
+
+int wf_git_resolve(const char **commit, const char **ref, wf_arena *arena, git_repository *repository,
+                   const char *revision, wf_error *err)
+{
+    static const struct {
+        const char *given, *local, *remote;
+    } spellings[] = {
+        {"", "refs/heads/", "refs/heads/"}, {"", "refs/remotes/origin/", "refs/heads/"},
+        {"", "refs/tags/", "refs/tags/"},   {"origin/", "refs/remotes/origin/", "refs/heads/"},
+        {"refs/", "refs/", "refs/"},        {"refs/heads/", "refs/remotes/origin/", "refs/heads/"}};
+    for (size_t i = 0; i < WF_COUNT(spellings) && !wf_streq(revision, "HEAD"); i++) {
+        if (!wf_starts_with(revision, spellings[i].given))
+            continue;
+        const char *name = revision + strlen(spellings[i].given);
+        *commit = wf_git_peel(arena, repository, wf_format(arena, "%s%s", spellings[i].local, name));
+        *ref = wf_format(arena, "%s%s", spellings[i].remote, name);
+        if (*commit)
+            return WF_OK;
+    }
+    WF_GIT(git_object, object);
+    *ref = NULL;
+    if (git_revparse_single(&object, repository, revision) == 0 && (*commit = peel(arena, object)))
+        return WF_OK;
+    return wf_fail(err, WF_ENOTFOUND, "the repository has no branch, tag or commit '%s'", revision);
+}

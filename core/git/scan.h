@@ -1,0 +1,20 @@
+/* scan.h: makes a tree of a working folder as it is now. */
+#pragma once
+
+#include "git/library.h"
+#include "git/snapshot.h"
+
+typedef struct wf_scan {
+    const wf_snapshot_options *options;
+    const char *root;
+    git_repository *repository; /* whose objects go to the store; it has no work tree for a plain folder */
+    bool index_only;            /* only find the submodules */
+
+    /* Results. */
+    git_oid tree;
+    wf_value *submodules; /* the paths of those that are checked out */
+    wf_value *left_out;   /* untracked secret files */
+} wf_scan;
+
+/* In a repository the files are those of `git ls-files --cached --others --exclude-standard`. */
+WF_MUST_USE int wf_scan_folder(wf_scan *scan, wf_arena *arena, wf_error *err);

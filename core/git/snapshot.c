@@ -1,0 +1,191 @@
+#include "git/snapshot.h"
+
+#include "base/digest.h"
+#include "git/facts.h"
+#include "git/scan.h"
+
+#include <errno.h>
+#include <git2/sys/repository.h>
+#include <unistd.h>
+
+/* A store only grows. Naming it after the user's largest pack starts a new one when git repacks everything,
+ * and the old one goes with the last run that needs it. */
+static const char *store_name(wf_arena *arena, const char *root, const char *borrowed)
+{
+    const char *largest = "", *packs = borrowed ? wf_path_join(arena, borrowed, "pack") : NULL;
+    const wf_value *names = packs ? wf_names_in(arena, packs) : NULL;
+    off_t most = 0;
+    WF_EACH(name, names) {
+        struct stat info;
+        const char *pack = wf_value_text(name->value);
+        if (wf_ends_with(pack, ".pack") && stat(wf_path_join(arena, packs, pack), &info) == 0 &&
+            info.st_size > most) {
+            largest = pack;
+            most = info.st_size;
+        }
+    }
+    return wf_digest_name(arena, wf_format(arena, "%s\n%s", borrowed ? borrowed : root, largest));
+}
+
+static int adopt_folder(const char *from, const char *to, bool packs, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, from);
+    WF_TRY(wf_make_folders(to, 0700, err));
+    /* Backwards, so that a pack is there before its index announces it. */
+    for (size_t i = wf_value_count(names); i--;) {
+        const char *name = wf_value_text(wf_value_at(names, i));
+        if (packs ? !wf_ends_with(name, ".pack") && !wf_ends_with(name, ".idx") : wf_hex_digit(name[0]) < 0)
+            continue;
+        const char *source = wf_path_join(&arena, from, name), *target = wf_path_join(&arena, to, name);
+        if (link(source, target) < 0 && errno != EEXIST && errno != ENOENT && !wf_exists(target))
+            WF_TRY(wf_copy_file(source, target, err));
+    }
+    return wf_arena_check(&arena, err);
+}
+
+static int adopt_objects(const char *from, const char *to, int depth, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, from);
+    WF_EACH(entry, names) {
+        const char *name = wf_value_text(entry->value);
+        if (strlen(name) == 2 || wf_streq(name, "pack"))
+            WF_TRY(adopt_folder(wf_path_join(&arena, from, name), wf_path_join(&arena, to, name),
+                                name[0] == 'p', err));
+    }
+    WF_AUTO_BUF wf_buf alternates = {0};
+    wf_error absent;
+    if (depth < 5 &&
+        wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX, &absent) == 0)
+        for (wf_span rest = {alternates.ptr, alternates.len}, line; wf_split(&rest, '\n', &line);)
+            if (line.len && line.ptr[0] != '#')
+                WF_TRY(adopt_objects(wf_path_resolve(&arena, from, wf_strndup(&arena, line.ptr, line.len)),
+                                     to, depth + 1, err));
+    return wf_arena_check(&arena, err);
+}
+
+/* A mark for each snapshot saves going over the user's objects when nothing has changed. */
+static int keep_objects(wf_arena *arena, const wf_value *snapshot, wf_error *err)
+{
+    const char *objects = wf_text_at(snapshot, "objects"), *borrowed = wf_get_text(snapshot, "borrowed");
+    const char *mark = wf_format(arena, "%s/kept/%s-%s", objects, wf_text_at(snapshot, "commit"),
+                                 wf_text_at(snapshot, "tree"));
+    if (!borrowed || wf_exists(mark))
+        return WF_OK;
+    WF_TRY(adopt_objects(borrowed, objects, 0, err));
+    WF_TRY(wf_make_folders(wf_path_parent(arena, mark), 0700, err));
+    return wf_write_file(mark, wf_span_of(""), err);
+}
+
+static int describe(wf_value *snapshot, wf_arena *arena, git_repository *repository,
+                    const wf_snapshot_options *options, wf_error *err)
+{
+    static const char *const kept[] = {"commit", "ref", "origin", "tree"};
+    wf_value *facts;
+    WF_TRY(wf_git_facts(&facts, arena, options->root, options->revision, err));
+    for (size_t i = 0; i < WF_COUNT(kept); i++)
+        wf_set_text(arena, snapshot, kept[i], wf_get_text(facts, kept[i]));
+    const char *common = git_repository_commondir(repository);
+    wf_set_text(arena, snapshot, "borrowed", wf_path_resolve(arena, common, "objects"));
+    WF_AUTO_BUF wf_buf shallow = {0};
+    wf_error absent;
+    if (wf_read_file(&shallow, wf_path_join(arena, common, "shallow"), SIZE_MAX, &absent) == 0)
+        wf_set(arena, snapshot, "shallow", wf_string_from(arena, &shallow));
+    return WF_OK;
+}
+
+static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *scan, wf_error *err)
+{
+    wf_value *submodules = wf_map(arena);
+    WF_EACH(path, scan->submodules) {
+        wf_snapshot_options options = *scan->options;
+        options.root = wf_path_join(arena, scan->root, wf_value_text(path->value));
+        options.revision = options.revision ? "HEAD" : NULL;
+        const wf_value *inner = NULL;
+        WF_TRY(wf_snapshot_take(&inner, arena, &options, err));
+        wf_set(arena, submodules, wf_value_text(path->value), inner);
+        if (wf_flag_at(inner, "dirty"))
+            wf_set(arena, snapshot, "dirty", wf_bool(true));
+    }
+    wf_set(arena, snapshot, "submodules", submodules);
+    return WF_OK;
+}
+
+int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
+{
+    wf_value *snapshot = wf_object(arena);
+    wf_set_text(arena, snapshot, "root", options->root);
+    WF_GIT(git_odb, objects);
+    WF_GIT(git_repository, repository);
+    if (options->is_repository) {
+        WF_TRY(wf_git_open(&repository, options->root, err));
+        WF_TRY(describe(snapshot, arena, repository, options, err));
+    }
+    const char *borrowed = wf_get_text(snapshot, "borrowed");
+    const char *store = wf_path_join(arena, options->folder, store_name(arena, options->root, borrowed));
+    wf_set_text(arena, snapshot, "objects", store);
+    WF_TRY(wf_make_folders(wf_path_join(arena, store, "pack"), 0700, err));
+    utimensat(AT_FDCWD, store, NULL, 0); /* tells gc that a run is about to need it */
+    WF_TRY(wf_git_open_objects(&objects, store, borrowed, err));
+    WF_TRY(wf_git_try(repository ? git_repository_set_odb(repository, objects)
+                                 : git_repository_wrap_odb(&repository, objects),
+                      err, "open %s", store));
+
+    wf_scan scan = {options, options->root, repository, options->revision != NULL};
+    WF_TRY(wf_scan_folder(&scan, arena, err));
+    const char *tree = scan.index_only ? wf_text_at(snapshot, "tree") : wf_git_hex(arena, &scan.tree);
+    wf_set(arena, snapshot, "dirty", wf_bool(!wf_streq(tree, wf_text_at(snapshot, "tree"))));
+    wf_set_text(arena, snapshot, "tree", tree);
+    wf_set(arena, snapshot, "left_out", scan.left_out);
+    WF_TRY(take_submodules(snapshot, arena, &scan, err));
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(keep_objects(arena, snapshot, err));
+    *out = snapshot;
+    return WF_OK;
+}
+
+int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, size_t limit, wf_error *err)
+{
+    WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
+        if (wf_path_within(submodule->key, path))
+            return wf_snapshot_read(out, submodule->value, wf_path_within(submodule->key, path), limit, err);
+    }
+    WF_GIT(git_odb, objects);
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_tree, tree);
+    WF_GIT(git_tree_entry, entry);
+    WF_GIT(git_blob, blob);
+    git_oid id;
+    WF_TRY(wf_git_open_objects(&objects, wf_text_at(snapshot, "objects"), NULL, err));
+    if (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0 ||
+        git_repository_wrap_odb(&repository, objects) < 0 || git_tree_lookup(&tree, repository, &id) < 0)
+        return wf_git_try(-1, err, "read the snapshot");
+    if (git_tree_entry_bypath(&entry, tree, path) < 0 || !S_ISREG(git_tree_entry_filemode(entry)))
+        return wf_fail(err, WF_ENOTFOUND, "the snapshot has no file %s", path);
+    WF_TRY(wf_git_try(git_blob_lookup(&blob, repository, git_tree_entry_id(entry)), err,
+                      "read %s from the snapshot", path));
+    if (git_blob_rawsize(blob) > limit)
+        return wf_fail(err, WF_EINVAL, "%s is larger than the limit of %zu MiB", path, limit >> 20);
+    wf_buf_add(out, git_blob_rawcontent(blob), (size_t)git_blob_rawsize(blob));
+    return wf_buf_check(out, err);
+}
+
+const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot)
+{
+    if (!wf_flag_at(snapshot, "dirty"))
+        return NULL;
+    const char *name = wf_text_at(snapshot, "tree");
+    WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
+        const char *inner = wf_snapshot_changes(arena, submodule->value);
+        name = inner ? wf_digest_name(arena, wf_format(arena, "%s %s", name, inner)) : name;
+    }
+    return name;
+}
+
+void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot)
+{
+    wf_set(arena, names, wf_strdup(arena, wf_path_name(wf_text_at(snapshot, "objects"))), NULL);
+    WF_EACH(submodule, wf_value_get(snapshot, "submodules"))
+        wf_snapshot_stores(arena, names, submodule->value);
+}

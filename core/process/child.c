@@ -1,0 +1,168 @@
+#include "process/child.h"
+
+#include "process/protocol.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* A background process may hold the pipes for ever, so their end is awaited only as long as GitHub does. */
+enum { DRAIN_MS = 5000, STOPPED_DRAIN_MS = 200 };
+
+static const struct {
+    int32_t signal;
+    int wait_ms;
+} escalation[] = {{SIGINT, 7500}, {SIGTERM, 2500}, {SIGKILL, 5000}};
+
+static int open_pipe(int *read_end, int *write_end)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *read_end = ends[0];
+    *write_end = ends[1];
+    return 0;
+}
+
+int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, int input, int output,
+                   wf_error *err)
+{
+    *child = (wf_child){.control = -1, .pipes = {-1, -1}, .next_at = WF_NEVER};
+    snprintf(child->program, sizeof child->program, "%s", command->argv[0]);
+    snprintf(child->cwd, sizeof child->cwd, "%s", command->cwd);
+    WF_AUTO_FD int nothing = input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+    WF_AUTO_FD int out = -1;
+    WF_AUTO_FD int errors = -1;
+    if ((input < 0 && nothing < 0) || (output < 0 && open_pipe(&child->pipes[WF_STDOUT], &out) < 0) ||
+        open_pipe(&child->pipes[WF_STDERR], &errors) < 0)
+        return wf_fail_errno(err, "start %s", child->program);
+    return place->spawn(&child->control, place, command,
+                        (int[]){input < 0 ? nothing : input, output < 0 ? out : output, errors}, err);
+}
+
+void wf_pipe_read(int *pipe, int stream, const wf_sink *sink)
+{
+    char chunk[64 * 1024];
+    ssize_t got = TEMP_FAILURE_RETRY(read(*pipe, chunk, sizeof chunk));
+    if (got > 0)
+        sink->write(sink->user, stream, (wf_span){chunk, (size_t)got});
+    else
+        wf_close(pipe);
+}
+
+static int read_report(wf_child *child, wf_error *err)
+{
+    wf_report report = {0};
+    ssize_t got = TEMP_FAILURE_RETRY(recv(child->control, &report, sizeof report, 0));
+    if (got < 0 && errno == ECONNRESET) /* a signal of ours went unread; the report is still queued */
+        got = recv(child->control, &report, sizeof report, 0);
+    wf_close(&child->control);
+    child->ended = true;
+    child->code = 127;
+    child->next_at = wf_now() + (child->stopped ? STOPPED_DRAIN_MS : DRAIN_MS);
+    errno = report.value;
+    if (got != sizeof report)
+        return wf_fail(err, WF_ESYSTEM, "the process supervisor was killed while %s ran", child->program);
+    if (report.kind == WF_REPORT_NO_FOLDER)
+        return wf_fail_errno(err, "enter the working directory %s", child->cwd);
+    if (report.kind == WF_REPORT_NO_PROGRAM && errno == ENOENT && !strchr(child->program, '/'))
+        return wf_fail(err, WF_ENOTFOUND, "cannot run %s: it is not on the PATH", child->program);
+    if (report.kind == WF_REPORT_NO_PROGRAM)
+        return wf_fail_errno(err, "run %s", child->program);
+    child->signal = WIFSIGNALED(report.value) ? WTERMSIG(report.value) : 0;
+    child->code = child->signal ? 128 + child->signal : WEXITSTATUS(report.value);
+    return WF_OK;
+}
+
+static void escalate(wf_child *child, wf_stop_reason reason)
+{
+    int last = WF_COUNT(escalation) - 1;
+    bool skip_grace = reason == WF_KILLED && child->signals_sent <= last;
+    child->stopped = WF_MAX(child->stopped, reason);
+    if (!child->stopped || (child->signals_sent && !skip_grace && wf_now() < child->next_at))
+        return;
+    if (child->signals_sent > last) { /* even SIGKILL did not end it: leave it to the job's sweep */
+        child->ended = true;
+        child->code = 128 + (child->signal = SIGKILL);
+        return;
+    }
+    int stage = skip_grace ? last : child->signals_sent;
+    send(child->control, &escalation[stage].signal, sizeof(int32_t), MSG_NOSIGNAL);
+    child->signals_sent = stage + 1;
+    child->next_at = wf_now() + escalation[stage].wait_ms;
+}
+
+/* What the command itself wrote is in the pipes by now, and is read however slow the sink was. */
+static void read_remainder(wf_child *child, const wf_sink *sink)
+{
+    for (int stream = 0; stream < 2; stream++)
+        for (int reads = 0; reads < 17 && poll(&(struct pollfd){child->pipes[stream], POLLIN, 0}, 1, 0) > 0;
+             reads++)
+            wf_pipe_read(&child->pipes[stream], stream, sink);
+}
+
+int wf_child_wait(wf_child *child, const wf_stop *stop, const wf_sink *sink, struct pollfd *watch,
+                  wf_error *err)
+{
+    for (;;) {
+        wf_stop_reason reason = wf_stop_check(stop);
+        if (!child->ended)
+            escalate(child, reason);
+        if (child->ended && child->pipes[0] < 0 && child->pipes[1] < 0)
+            return WF_OK;
+        if (child->ended && (wf_now() >= child->next_at || reason > child->stopped)) {
+            read_remainder(child, sink);
+            return WF_OK;
+        }
+        struct pollfd fds[] = {{child->pipes[0], POLLIN, 0},
+                               {child->pipes[1], POLLIN, 0},
+                               {child->control, POLLIN, 0},
+                               watch && !child->stopped ? *watch : (struct pollfd){.fd = -1}};
+        wf_stop_poll(stop, child->stopped, fds, WF_COUNT(fds), child->next_at);
+        for (int stream = 0; stream < 2; stream++)
+            if (fds[stream].revents)
+                wf_pipe_read(&child->pipes[stream], stream, sink);
+        if (fds[2].revents)
+            WF_TRY(read_report(child, err));
+        if (watch && (watch->revents = fds[3].revents))
+            return WF_OK;
+    }
+}
+
+void wf_child_free(wf_child *child)
+{
+    wf_close(&child->control);
+    wf_close(&child->pipes[0]);
+    wf_close(&child->pipes[1]);
+}
+
+static void collect(void *user, int stream, wf_span bytes)
+{
+    wf_buf_add(((wf_buf **)user)[stream], bytes.ptr, bytes.len);
+}
+
+int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_error *err)
+{
+    wf_supervisors supervisors = WF_SUPERVISORS_INIT;
+    wf_place *place;
+    WF_TRY(wf_host_open(&place, &supervisors, err));
+    WF_AUTO_BUF wf_buf errors = {0};
+    wf_child child;
+    int status = wf_child_start(&child, place, command, -1, -1, err);
+    if (status == 0)
+        status = wf_child_wait(&child, stop, &(wf_sink){collect, (wf_buf *[]){out, &errors}}, NULL, err);
+    wf_child_free(&child);
+    wf_error ignored;
+    place->close(place, &ignored);
+    wf_supervisors_free(&supervisors);
+    WF_TRY(status);
+    WF_TRY(wf_stop_fail(stop, err));
+    wf_span cause = wf_trim(wf_span_of(wf_buf_text(&errors)));
+    if (child.code)
+        return wf_fail(err, WF_ESYSTEM, "%s exited with status %d: %.*s", child.program, child.code,
+                       (int)cause.len, cause.ptr);
+    return wf_buf_check(out, err);
+}

@@ -1,0 +1,41 @@
+/* child.h: one running command: its output, its end, and stopping it as GitHub does. One thread at a time. */
+#pragma once
+
+#include "process/place.h"
+
+enum { WF_STDOUT, WF_STDERR };
+
+typedef struct wf_sink {
+    void (*write)(void *user, int stream, wf_span bytes);
+    void *user;
+} wf_sink;
+
+typedef struct wf_child {
+    int control;
+    int pipes[2];                /* by stream; still open after the end if a background process holds them */
+    char program[128], cwd[512]; /* for messages */
+    int signals_sent;
+    int64_t next_at; /* the next signal, or the end of draining */
+
+    bool ended;
+    int code;   /* 128 + N after signal N */
+    int signal; /* that ended it, or 0 */
+    wf_stop_reason stopped;
+} wf_child;
+
+/* `input` and `output` become the command's stdin and stdout; -1 means none, and a pipe to the sink.
+ * Release the child with wf_child_free, also after a failure. */
+WF_MUST_USE int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, int input,
+                               int output, wf_error *err);
+/* Feeds the sink until the command has ended and its output is read, or until `watch` (may be NULL) is ready.
+ * When `stop` holds, the command's group gets SIGINT, SIGTERM 7.5 s later and SIGKILL 2.5 s after that.
+ * Fails only if the command could not be run. */
+WF_MUST_USE int wf_child_wait(wf_child *child, const wf_stop *stop, const wf_sink *sink, struct pollfd *watch,
+                              wf_error *err);
+/* Passes on what one pipe holds now, and closes it at its end. */
+void wf_pipe_read(int *pipe, int stream, const wf_sink *sink);
+/* Kills a command that has not ended. */
+void wf_child_free(wf_child *child);
+
+/* Runs a helper program on this machine and gives its stdout. A status other than 0 is an error. */
+WF_MUST_USE int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_error *err);
