@@ -1,0 +1,243 @@
+/* What a step's `uses` does: composite, node and built-in actions, with their pre and post stages. */
+#include "run/step.h"
+
+#include "model/loader.h"
+#include "model/yaml/reader.h"
+
+typedef struct wf_builtin {
+    struct wf_builtin *next;
+    const char *name;
+    const wf_action *action; /* NULL if the name is none */
+} wf_builtin;
+
+wf_use *wf_use_of(wf_frame *frame, const wf_step *step)
+{
+    wf_use *use = frame->uses;
+    while (use && use->step != step)
+        use = use->next;
+    if (use || !(use = WF_NEW(&frame->lane->arena, wf_use)))
+        return use;
+    *use = (wf_use){frame->uses, .step = step, .frame = frame, .state = wf_map(&frame->lane->arena)};
+    return frame->uses = use;
+}
+
+static int find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err)
+{
+    pthread_mutex_lock(&setup->builtins_lock);
+    wf_builtin *known = setup->builtins;
+    while (known && !wf_streq(known->name, name))
+        known = known->next;
+    wf_faults faults = {&setup->builtins_arena};
+    if (!known && (known = WF_NEW(faults.arena, wf_builtin))) {
+        const wf_value *document = setup->scripting->builtin(setup, &faults, name);
+        *known = (wf_builtin){setup->builtins, wf_strdup(faults.arena, name),
+                              document ? wf_action_build(&faults, document, WF_LUA) : NULL};
+        setup->builtins = faults.errors ? setup->builtins : known;
+    }
+    *out = known ? known->action : NULL;
+    int status = wf_faults_check(&faults, err);
+    pthread_mutex_unlock(&setup->builtins_lock);
+    return status;
+}
+
+static int read_in_job(wf_buf *out, void *job, const char *path, wf_error *err)
+{
+    return wf_fs_read(out, &((wf_job_run *)job)->place->fs, path, WF_MAX_FILE_SIZE, err);
+}
+
+static int load_manifest(const wf_action **out, wf_lane *lane, const char *folder, const char *uses,
+                         bool local, wf_error *err)
+{
+    wf_faults faults = {&lane->arena};
+    wf_loader loader = {&faults, lane->job->workspace, .read = read_in_job, .user = lane->job};
+    bool missing;
+    *out = wf_load_action(&loader, folder, &missing);
+    if (missing && wf_exists(wf_path_join(&lane->arena, folder, "Dockerfile")))
+        return wf_fail(err, WF_EINVAL,
+                       "%s is a Docker action, which wfrun cannot run; stand in for it with --stub '%s'",
+                       uses, uses);
+    if (missing)
+        return wf_fail(err, WF_ENOTFOUND, "the action %s has no action.yml in %s%s", uses, folder,
+                       local ? "; has an earlier step checked out the repository?" : "");
+    return wf_faults_check(&faults, err);
+}
+
+static int unavailable(wf_arena *arena, const wf_reference *reference, const char *uses, wf_error *err)
+{
+    const char *name = wf_strndup(arena, uses, strcspn(uses, "@"));
+    return wf_fail(err, WF_ENOTFOUND,
+                   "the action %s is not available. Supply it with --action %s@%s=DIR, stand in for it with "
+                   "--stub %s, or add to .wfrun.yml:\n  stubs:\n    %s: {outputs: {}}",
+                   uses, reference->repository, reference->ref, name, name);
+}
+
+static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
+{
+    wf_arena *arena = &lane->arena;
+    wf_setup *setup = lane->job->setup;
+    const char *uses = use->step->uses;
+    wf_reference reference;
+    if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
+        return wf_fail(err, WF_EINVAL,
+                       "%s needs a container, which wfrun cannot start; stand in for it with --stub '%s'",
+                       uses, uses);
+    bool local = reference.kind == WF_USES_LOCAL;
+    const char *base = local ? lane->job->workspace : wf_folder_for(arena, setup->folders, &reference);
+    if (base)
+        return load_manifest(&use->action, lane, wf_path_resolve(arena, base, reference.path), uses, local,
+                             err);
+    WF_TRY(find_builtin(&use->action, setup, wf_path_join(arena, reference.repository, reference.path), err));
+    return use->action ? WF_OK : unavailable(arena, &reference, uses, err);
+}
+
+static void warn_of_inputs(wf_step_run *run, const wf_action *action)
+{
+    WF_EACH(given, run->stage == WF_MAIN ? run->inputs : NULL) {
+        const wf_entry *declared = wf_find(action->inputs, given->key);
+        const char *deprecation = declared ? wf_get_text(declared->value, "deprecationMessage") : NULL;
+        if (!declared)
+            wf_step_annotate(run, "warning",
+                             wf_format(&run->arena, "%s has no input '%s'%s", run->step->uses, given->key,
+                                       wf_key_hint(&run->arena, action->inputs, given->key)),
+                             NULL);
+        else if (deprecation)
+            wf_step_annotate(
+                run, "warning",
+                wf_format(&run->arena, "the input '%s' is deprecated: %s", given->key, deprecation), NULL);
+    }
+}
+
+static int gather_inputs(wf_step_run *run, const wf_action *action, wf_error *err)
+{
+    wf_arena *arena = &run->arena;
+    run->inputs = wf_object(arena);
+    WF_TRY(wf_expand_strings(run->inputs, arena, run->step->with, &run->scope, err));
+    warn_of_inputs(run, action);
+    WF_EACH(input, action->inputs) {
+        const char *text = "";
+        if (wf_find(run->inputs, input->key))
+            continue;
+        WF_TRY(wf_expand_text(&text, arena, wf_value_get(input->value, "default"), &run->scope, err));
+        wf_set_text(arena, run->inputs, input->key, text);
+    }
+    return wf_arena_check(arena, err);
+}
+
+static int run_node(wf_step_run *run, const wf_action *action, wf_error *err)
+{
+    wf_arena *arena = &run->arena;
+    run->action_env = wf_map(arena);
+    WF_EACH(input, run->inputs) {
+        WF_AUTO_BUF wf_buf name = {0};
+        wf_buf_puts(&name, "INPUT_");
+        wf_fold(&name, wf_span_of(input->key));
+        for (char *space = name.ptr; space && (space = strchr(space, ' '));)
+            *space = '_';
+        wf_set(arena, run->action_env, wf_buf_keep(&name, arena), input->value);
+    }
+    WF_EACH(entry, run->use->state)
+        wf_set(arena, run->action_env, wf_format(arena, "STATE_%s", entry->key), entry->value);
+    const char *script = wf_path_resolve(arena, action->folder, wf_value_text(action->entry[run->stage]));
+    if (wf_step_run_tool(run, (const char *[]){"node", script, NULL}, err) < 0)
+        return err->code == WF_ENOTFOUND ? wf_wrap(err, "%s is a JavaScript action", run->step->uses)
+                                         : wf_error_code(err);
+    return WF_OK;
+}
+
+/* The frame outlives the step: the post stages of the actions inside it evaluate their inputs again. */
+static int open_frame(wf_use *use, const wf_step_run *run, wf_error *err)
+{
+    wf_arena *arena = &run->lane->arena;
+    if (run->frame->depth >= WF_MAX_NESTING - 1)
+        return wf_fail(err, WF_EINVAL, "actions are nested deeper than the limit of %d", WF_MAX_NESTING);
+    use->inner = (wf_frame){.lane = run->lane,
+                            .steps = wf_object(arena),
+                            .inputs = wf_value_copy(arena, run->inputs),
+                            .env = wf_value_copy(arena, run->own_env),
+                            .action_path = use->action->folder,
+                            .name = wf_strdup(arena, run->name + (run->stage == WF_PRE ? strlen("Pre ") : 0)),
+                            .uses = use->inner.uses,
+                            .limits = run->limits,
+                            .status = WF_SUCCESS,
+                            .follows_cancel = !run->outlives_cancel,
+                            .depth = run->frame->depth + 1};
+    return wf_arena_check(arena, err);
+}
+
+static int run_composite(wf_step_run *run, const wf_action *action, wf_error *err)
+{
+    wf_frame *inner = &run->use->inner;
+    WF_TRY(open_frame(run->use, run, err));
+    for (size_t i = 0; i < action->steps.count && wf_run_step(inner, &action->steps.items[i], WF_MAIN, NULL);
+         i++)
+        continue;
+    inner->limits = &run->job->limit;
+    run->outcome = inner->status;
+    run->relays = inner->status != WF_SUCCESS;
+
+    wf_scope scope = wf_frame_scope(inner, &run->arena);
+    WF_EACH(output, action->outputs) {
+        const char *text = NULL;
+        WF_TRY(wf_expand_text(&text, &run->arena, wf_value_get(output->value, "value"), &scope, err));
+        if (text)
+            wf_step_set_output(run, output->key, wf_span_of(text));
+    }
+    return WF_OK;
+}
+
+int wf_step_perform_action(wf_step_run *run, wf_error *err)
+{
+    wf_use *use = run->use = run->use ? run->use : wf_use_of(run->frame, run->step);
+    if (!use)
+        return wf_fail_memory(err);
+    if (!use->action)
+        WF_TRY(load_action(use, run->lane, err));
+    const wf_action *action = use->action;
+    if (action->kind == WF_ACTION_DOCKER)
+        return wf_fail(err, WF_EINVAL,
+                       "%s is a Docker action, which wfrun cannot run; stand in for it with --stub '%s'",
+                       run->step->uses, run->step->uses);
+    if (action->entry[WF_PRE] && run->stage == WF_MAIN && wf_starts_with(run->step->uses, "./"))
+        wf_step_annotate(run, "warning", "as on GitHub, the pre stage of a local action is not run", NULL);
+    if (action->entry[WF_POST] && run->stage != WF_POST && !use->post_is_due) {
+        use->post_is_due = true;
+        use->next_post = run->lane->posts;
+        run->lane->posts = use;
+    }
+    WF_TRY(gather_inputs(run, action, err));
+    if (action->kind == WF_ACTION_COMPOSITE)
+        return run_composite(run, action, err);
+    return action->kind == WF_ACTION_NODE ? run_node(run, action, err)
+                                          : wf_step_call(run, action->entry[run->stage], err);
+}
+
+static void run_inner_pre_steps(wf_frame *frame, wf_use *use)
+{
+    wf_step_run run;
+    wf_error later; /* the main stage meets the same fault, and reports it */
+    wf_step_begin(&run, frame, use->step, WF_PRE, use);
+    if (!run.error && gather_inputs(&run, use->action, &later) == 0 && open_frame(use, &run, &later) == 0)
+        wf_run_pre_steps(&use->inner, &use->action->steps);
+    use->inner.limits = &run.job->limit;
+    wf_arena_free(&run.arena);
+}
+
+void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
+{
+    wf_job_run *job = frame->lane->job;
+    for (const wf_step *step = steps->items;
+         wf_value_count(job->setup->folders) && step < steps->items + steps->count; step++) {
+        wf_reference reference;
+        wf_error later;
+        if (!step->uses || !wf_reference_parse(&reference, &frame->lane->arena, step->uses) ||
+            !reference.repository || wf_stub_for_step(&job->setup->stubs, job->cell, step))
+            continue;
+        wf_use *use = wf_use_of(frame, step);
+        if (!use || load_action(use, frame->lane, &later) < 0)
+            continue;
+        if (use->action->kind == WF_ACTION_COMPOSITE)
+            run_inner_pre_steps(frame, use);
+        else if (use->action->entry[WF_PRE])
+            wf_run_step(frame, step, WF_PRE, use);
+    }
+}

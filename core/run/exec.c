@@ -1,0 +1,75 @@
+#include "run/exec.h"
+
+static const char **list_variables(wf_arena *arena, const wf_value *env)
+{
+    size_t bytes = 0, count = 0;
+    WF_EACH(entry, env)
+        bytes += strlen(entry->key) + wf_value_length(entry->value) + 2;
+    const char **list = WF_NEW_ARRAY(arena, const char *, wf_value_count(env) + 1);
+    char *text = WF_NEW_ARRAY(arena, char, bytes);
+    if (!list || !text)
+        return NULL;
+    WF_EACH(entry, env) {
+        list[count++] = text;
+        text = stpcpy(stpcpy(stpcpy(text, entry->key), "="), wf_value_text(entry->value)) + 1;
+    }
+    return list;
+}
+
+int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input, int output,
+                  wf_error *err)
+{
+    *exec = (wf_exec){{.control = -1, .pipes = {-1, -1}}, site->stop, {site->output, site->output}, NULL};
+    WF_TRY(wf_stop_fail(site->stop, err));
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_command command = {argv, list_variables(&arena, site->env), site->cwd,
+                          site->search_path ? site->search_path : wf_text_at(site->env, "PATH")};
+    if (!argv || !command.env)
+        return wf_fail_memory(err);
+    return wf_child_start(&exec->child, site->place, &command, input, output, err);
+}
+
+static void take_output(void *user, int stream, wf_span bytes)
+{
+    wf_exec *exec = user;
+    if (stream == WF_STDOUT && exec->capture)
+        wf_buf_add(exec->capture, bytes.ptr, bytes.len);
+    else
+        wf_stream_write(&exec->streams[stream], bytes);
+}
+
+int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err)
+{
+    WF_TRY(wf_child_wait(&exec->child, exec->stop, &(wf_sink){take_output, exec}, watch, err));
+    return exec->capture ? wf_buf_check(exec->capture, err) : WF_OK;
+}
+
+void wf_exec_end(wf_exec *exec)
+{
+    int *pipes = exec->child.pipes;
+    wf_stream_end(&exec->streams[WF_STDOUT]);
+    wf_stream_end(&exec->streams[WF_STDERR]);
+    if (exec->child.ended && (pipes[0] >= 0 || pipes[1] >= 0))
+        wf_log_linger(exec->streams[0].log, exec->streams[0].step, pipes);
+    wf_child_free(&exec->child);
+}
+
+int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, int input, wf_buf *capture,
+                wf_error *err)
+{
+    wf_exec exec;
+    int status = wf_exec_start(&exec, site, argv, input, -1, err);
+    exec.capture = capture;
+    if (status == 0)
+        status = wf_exec_wait(&exec, NULL, err);
+    wf_exec_end(&exec);
+    *result = exec.child;
+    return status;
+}
+
+const char *wf_exit_text(wf_arena *arena, const wf_child *child)
+{
+    const char *name = child->signal ? sigabbrev_np(child->signal) : NULL;
+    return name ? wf_format(arena, "was killed by SIG%s", name)
+                : wf_format(arena, "exited with status %d", child->code);
+}

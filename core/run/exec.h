@@ -1,0 +1,33 @@
+/* exec.h: runs a command with its output going to a log. */
+#pragma once
+
+#include "process/child.h"
+#include "run/log.h"
+
+/* Where, and for whom, a command runs. */
+typedef struct wf_site {
+    wf_place *place;
+    const wf_value *env;
+    const char *cwd;
+    const char *search_path; /* NULL for the PATH in env */
+    const wf_stop *stop;
+    wf_stream output; /* the pattern for its streams */
+} wf_site;
+
+typedef struct wf_exec {
+    wf_child child;
+    const wf_stop *stop;
+    wf_stream streams[2];
+    wf_buf *capture; /* set after the start, to get stdout here instead of in the log */
+} wf_exec;
+
+/* As wf_child_start and wf_child_wait. Always follow with wf_exec_end, after which child's results remain. */
+WF_MUST_USE int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input,
+                              int output, wf_error *err);
+WF_MUST_USE int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err);
+void wf_exec_end(wf_exec *exec);
+/* All three. */
+WF_MUST_USE int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, int input,
+                            wf_buf *capture, wf_error *err);
+/* "exited with status 3" or "was killed by SIGSEGV". */
+const char *wf_exit_text(wf_arena *arena, const wf_child *child);

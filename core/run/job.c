@@ -1,0 +1,242 @@
+#include "run/job.h"
+
+#include "run/step.h"
+
+#include <math.h>
+
+/* GitHub's. */
+enum { DEFAULT_TIMEOUT_MINUTES = 360, DEFAULT_CANCEL_MINUTES = 5 };
+
+static const char *repository_name(const wf_cell *cell)
+{
+    const char *name = wf_path_name(wf_value_text(wf_dig(cell->contexts, "github.repository")));
+    return !*name || wf_word_in(name, ". .. _temp") ? "project" : name;
+}
+
+static int check_abilities(wf_job_run *job, const wf_scope *scope, wf_error *err)
+{
+    static const char *const unhonoured[][2] = {
+        {"environment", "its protection rules, secrets and variables do not apply"},
+        {"permissions", "GITHUB_TOKEN is only what --secret gives"},
+        {"snapshot", "no runner image is made"}};
+    const wf_cell *cell = job->cell;
+    const wf_value *document = cell->job->document, *container = wf_value_get(document, "container");
+    const char *isolation = job->setup->isolation ? job->setup->isolation : cell->isolation;
+    if (wf_streq(isolation, "sandbox"))
+        return wf_fail(
+            err, WF_EINVAL,
+            "the job asks for the sandbox, which this wfrun lacks; --isolation host runs it on this machine");
+
+    /* An empty image is GitHub's way to say "none". */
+    wf_value *images = wf_object(&job->lane.arena);
+    const wf_value *services = wf_value_get(document, "services");
+    if (wf_kind_of(services) == WF_TEMPLATE)
+        WF_TRY(wf_expand(&services, &job->lane.arena, services, scope, err));
+    wf_extend(&job->lane.arena, images, services);
+    wf_set(&job->lane.arena, images, " container", container);
+    WF_EACH(entry, images) {
+        const wf_value *image =
+            wf_kind_of(entry->value) == WF_OBJECT ? wf_value_get(entry->value, "image") : entry->value;
+        WF_TRY(wf_expand(&image, &job->lane.arena, image, scope, err));
+        if (wf_value_truthy(wf_kind_of(image) == WF_OBJECT ? wf_value_get(image, "image") : image))
+            return wf_fail(
+                err, WF_EINVAL,
+                "the job has %s, but this wfrun cannot start containers; stand in for it with --stub job:%s",
+                entry->value == container ? "a 'container'" : "'services'", cell->id);
+    }
+    for (size_t i = 0; i < WF_COUNT(unhonoured); i++)
+        if (wf_find(document, unhonoured[i][0]) || wf_find(cell->workflow->document, unhonoured[i][0]))
+            wf_job_warn(job, "'%s' is not honoured: %s", unhonoured[i][0], unhonoured[i][1]);
+    return WF_OK;
+}
+
+static int read_minutes(double *out, wf_job_run *job, const wf_value *written, const wf_scope *scope,
+                        wf_error *err)
+{
+    double minutes = 0;
+    WF_TRY(wf_expand_number(&minutes, &job->lane.arena, written, scope, err));
+    minutes = job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
+    *out = minutes > 0 ? minutes : *out;
+    return WF_OK;
+}
+
+static int read_env(wf_job_run *job, wf_error *err)
+{
+    const wf_cell *cell = job->cell;
+    wf_arena *arena = &job->lane.arena;
+    wf_scope scope = {job->contexts};
+    wf_value *env = job->lane.env;
+    wf_extend(arena, env, job->setup->given_env);
+    WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));
+    if (wf_find(cell->job->document, "shards")) {
+        wf_set(arena, env, "SHARD_NUMBER", wf_stringify(arena, wf_dig(job->contexts, "matrix.shard")));
+        wf_set(arena, env, "NUM_TEST_SHARDS",
+               wf_stringify(arena, wf_dig(job->contexts, "matrix.num_shards")));
+    }
+    return wf_expand_strings(env, arena, cell->job->env, &scope, err);
+}
+
+static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_value *defaults = wf_object(arena);
+    wf_set_text(arena, defaults, "shell", job->cell->workflow->dialect == WF_LUA ? WF_LUA_SHELL : NULL);
+    WF_TRY(wf_expand_strings(defaults, arena, job->cell->workflow->defaults, scope, err));
+    WF_TRY(wf_expand_strings(defaults, arena, job->cell->job->defaults, scope, err));
+    job->shell = wf_get_text(defaults, "shell");
+    job->working_directory = wf_text_at(defaults, "working-directory");
+    return WF_OK;
+}
+
+static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *err)
+{
+    const wf_cell *cell = job->cell;
+    wf_arena *arena = &job->lane.arena;
+    WF_EACH(secret, cell->secrets == job->setup->input.secrets ? NULL : cell->secrets)
+        WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
+    WF_TRY(wf_host_open(&job->place, &job->setup->supervisors, err));
+    wf_job_describe(job, arena);
+    WF_TRY(read_env(job, err));
+    wf_scope scope = wf_frame_scope(frame, arena);
+    double cancel_minutes = DEFAULT_CANCEL_MINUTES;
+    if (!job->stub)
+        WF_TRY(check_abilities(job, &scope, err));
+    WF_TRY(read_defaults(job, &scope, err));
+    WF_TRY(read_minutes(timeout, job, cell->job->timeout_minutes, &scope, err));
+    WF_TRY(read_minutes(&cancel_minutes, job, cell->job->cancel_timeout_minutes, &scope, err));
+    job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_make_folders(job->workspace, 0777, err));
+    return wf_job_make_commands_folder(job, err);
+}
+
+static void run_steps(wf_job_run *job, wf_frame *frame)
+{
+    const wf_steps *steps = &job->cell->job->steps;
+    wf_run_pre_steps(frame, steps);
+    for (size_t i = 0; i < steps->count; i++)
+        wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
+    wf_background_wait_all(frame);
+    for (wf_use *use; (use = job->lane.posts);) {
+        job->lane.posts = use->next_post;
+        wf_run_step(use->frame, use->step, WF_POST, use);
+    }
+    wf_background_run_deferred(job);
+    wf_run_deferred(frame);
+}
+
+/* A stubbed job is one step, whose outputs are the job's. */
+static const wf_value *run_stub(wf_job_run *job, wf_frame *frame)
+{
+    static const wf_value name = {.kind = WF_STRING, .text = "Stub", .count = 4};
+    static const wf_step step = {.id = "stub", .name = &name, .run = &name, .attempts = 1};
+    wf_job_warn(job, "the job was stubbed by '%s'", job->stub->pattern);
+    wf_run_step(frame, &step, WF_MAIN, NULL);
+    return wf_dig(frame->steps, "stub.outputs");
+}
+
+static const wf_value *evaluate_outputs(wf_job_run *job, wf_frame *frame)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_value *outputs = wf_object(arena);
+    wf_scope scope = wf_frame_scope(frame, arena);
+    wf_error err;
+    if (wf_expand_strings(outputs, arena, job->cell->job->outputs, &scope, &err) < 0) {
+        wf_log_line(&job->log, 0, "error: %s", err.message);
+        wf_job_fail(job, wf_strdup(arena, err.message));
+    }
+    return outputs;
+}
+
+static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const wf_value *outputs)
+{
+    wf_value *safe = wf_object(arena);
+    WF_EACH(output, outputs) {
+        if (wf_holds_secret(job->masker, wf_value_span(output->value)))
+            wf_job_warn(job, "the output '%s' was dropped because it holds a secret", output->key);
+        else
+            wf_set(arena, safe, wf_strdup(arena, output->key), wf_value_copy(arena, output->value));
+    }
+    return safe;
+}
+
+static void fail_on(wf_job_run *job, int status, const wf_error *err)
+{
+    if (status >= 0)
+        return;
+    wf_log_line(&job->log, 0, "error: %s", err->message);
+    wf_job_fail(job, wf_strdup(&job->lane.arena, err->message));
+}
+
+static void tear_down(wf_job_run *job)
+{
+    wf_error err;
+    job->setup->scripting->close(job->lane.script);
+    if (job->place)
+        fail_on(job, job->place->close(job->place, &err), &err);
+    if (wf_log_close(&job->log, &err) < 0 && !job->log_failed)
+        fail_on(job, err.code, &err);
+}
+
+static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_frame frame = {&job->lane, wf_object(arena), wf_value_get(job->cell->contexts, "inputs"),
+                      .limits = &job->limit};
+    const char *log = wf_format(arena, "%s/logs/%d.log", job->setup->record.folder, job->cell->number);
+    double timeout = DEFAULT_TIMEOUT_MINUTES;
+    wf_error err;
+    int status = wf_log_open(&job->log, &job->setup->events, job->masker, job->cell->number, log, &err);
+    if (status == 0)
+        status = prepare(job, &frame, &timeout, &err);
+    fail_on(job, status, &err);
+
+    int64_t deadline = wf_later(wf_now(), ceil(timeout * 60000));
+    wf_alarm_set(cancel, deadline);
+    if (status == 0 && !job->stub)
+        run_steps(job, &frame);
+    if (status == 0)
+        out->outputs = without_secrets(job, &out->arena,
+                                       job->stub ? run_stub(job, &frame) : evaluate_outputs(job, &frame));
+    bool cancelled = status == 0 && wf_alarm_is_due(cancel),
+         timed_out = cancelled && atomic_load(&cancel->at) == deadline;
+    tear_down(job);
+    if (arena->failed || out->arena.failed)
+        wf_job_fail(job, "out of memory");
+
+    char number[WF_NUMBER_SIZE];
+    WF_AUTO_BUF wf_buf masked = {0};
+    wf_span failure = wf_mask(job->masker, &masked, wf_span_of(job->failure ? job->failure : ""));
+    out->result = cancelled ? WF_RESULT_CANCELLED : job->failed ? WF_FAILURE : WF_SUCCESS;
+    out->reason = timed_out     ? wf_format(&out->arena, "it timed out after %s minute%s",
+                                            wf_number_text(number, timeout, 15), timeout == 1 ? "" : "s")
+                  : job->failed ? wf_strndup(&out->arena, failure.ptr, failure.len)
+                                : NULL;
+    if (status == 0 && (job->failed || timed_out))
+        out->kept = wf_strdup(&out->arena, job->workspace);
+    if (!arena->failed && wf_remove_tree(AT_FDCWD, out->kept ? job->commands : job->folder, &err) < 0)
+        wf_job_warn(job, "%s", err.message);
+}
+
+void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_alarm *cancel)
+{
+    *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
+    wf_job_run job = {setup,
+                      cell,
+                      wf_stub_for_job(&setup->stubs, cell),
+                      .masker = wf_masker_new(setup->masker),
+                      .cancel = cancel,
+                      .limit = {NULL, WF_KILLED, cancel, 0}};
+    wf_arena *arena = &job.lane.arena;
+    job.lane.job = &job;
+    job.lane.env = wf_map(arena);
+    job.folder = wf_format(arena, "%s/%d", setup->record.work, cell->number);
+    job.workspace =
+        wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
+    job.commands = wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
+    if (job.masker && !arena->failed)
+        run_job(out, &job, cancel);
+    wf_background_free(&job);
+    wf_masker_free(job.masker);
+    wf_arena_free(arena);
+}

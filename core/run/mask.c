@@ -1,0 +1,249 @@
+#include "run/mask.h"
+
+#include "base/json.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Patterns are found by a hash of their first four bytes; shorter ones by their first byte. */
+enum { PREFIX = 4, BUCKETS = 1 << 10, FILTER_SIZE = 1 << 15 };
+
+typedef struct pattern {
+    const struct pattern *next;
+    wf_span text;
+} pattern;
+
+/* A child copies its parent's table on the first addition, and shares the patterns behind it. */
+typedef struct table {
+    const pattern *buckets[BUCKETS];
+    const pattern *brief[256];
+    bool filter[FILTER_SIZE];
+    bool has_brief;
+    size_t longest;
+} table;
+
+struct wf_masker {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    const table *current;
+    table *own;
+};
+
+wf_masker *wf_masker_new(const wf_masker *parent)
+{
+    wf_masker *masker = malloc(sizeof *masker);
+    if (masker)
+        *masker = (wf_masker){PTHREAD_MUTEX_INITIALIZER, .current = parent ? parent->current : NULL};
+    return masker;
+}
+
+void wf_masker_free(wf_masker *masker)
+{
+    if (masker)
+        wf_arena_free(&masker->arena);
+    free(masker);
+}
+
+static inline size_t hash_at(const char *text)
+{
+    uint32_t word;
+    memcpy(&word, text, sizeof word);
+    return word * 2654435761U >> 17;
+}
+
+static void add_pattern(wf_masker *masker, wf_span text)
+{
+    table *own = masker->own;
+    if (!text.len || memchr(text.ptr, '\n', text.len))
+        return;
+    bool brief = text.len < PREFIX;
+    const pattern **chain =
+        brief ? &own->brief[(unsigned char)text.ptr[0]] : &own->buckets[hash_at(text.ptr) % BUCKETS];
+    for (const pattern *known = *chain; known; known = known->next)
+        if (known->text.len == text.len && memcmp(known->text.ptr, text.ptr, text.len) == 0)
+            return;
+    const char *copy = wf_strndup(&masker->arena, text.ptr, text.len);
+    pattern *added = WF_NEW(&masker->arena, pattern);
+    if (!added || masker->arena.failed)
+        return;
+    *added = (pattern){*chain, {copy, text.len}};
+    *chain = added;
+    own->has_brief |= brief;
+    own->longest = WF_MAX(own->longest, text.len);
+    if (!brief)
+        own->filter[hash_at(text.ptr)] = true;
+}
+
+static void add_encoded(wf_masker *masker, wf_buf *encoded)
+{
+    masker->arena.failed |= encoded->failed;
+    add_pattern(masker, (wf_span){encoded->ptr, encoded->len});
+    wf_buf_resize(encoded, 0);
+}
+
+static void add_base64(wf_masker *masker, wf_buf *out, wf_span text)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t i = 0; i < text.len; i += 3) {
+        size_t count = WF_MIN(text.len - i, 3);
+        uint32_t group = 0;
+        for (size_t j = 0; j < 3; j++)
+            group = group << 8 | (j < count ? (unsigned char)text.ptr[i + j] : 0U);
+        for (size_t j = 0; j < 4; j++)
+            wf_buf_putc(out, (char)(j <= count ? digits[group >> (18 - 6 * j) & 63] : '='));
+    }
+    /* Whatever follows the secret changes the last group, so the groups before it count by themselves. */
+    if (text.len >= 6 && !out->failed)
+        add_pattern(masker, (wf_span){out->ptr, text.len / 3 * 4});
+    add_encoded(masker, out);
+}
+
+static void add_escaped(wf_masker *masker, wf_buf *out, wf_span text, const char *special,
+                        const char *const *escapes)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        const char *found = text.ptr[i] ? strchr(special, text.ptr[i]) : NULL;
+        if (found)
+            wf_buf_puts(out, escapes[found - special]);
+        else
+            wf_buf_putc(out, text.ptr[i]);
+    }
+    add_encoded(masker, out);
+}
+
+static void add_forms(wf_masker *masker, wf_span text)
+{
+    WF_AUTO_BUF wf_buf out = {0};
+    add_pattern(masker, text);
+    if (text.len > 8 && text.ptr[0] == '"' && text.ptr[text.len - 1] == '"')
+        add_pattern(masker, (wf_span){text.ptr + 1, text.len - 2});
+    for (size_t shift = 0; shift < 3 && shift < text.len; shift++)
+        add_base64(masker, &out, (wf_span){text.ptr + shift, text.len - shift});
+    add_escaped(masker, &out, text, "\"", (const char *[]){"\\\""});
+    add_escaped(masker, &out, text, "'", (const char *[]){"''"});
+    add_escaped(masker, &out, text, "'", (const char *[]){"'\\''"}); /* as `set -x` shows it */
+    add_escaped(masker, &out, text, "<>\"'&", (const char *[]){"&lt;", "&gt;", "&quot;", "&apos;", "&amp;"});
+    for (size_t i = 0; i < text.len; i++) {
+        char c = text.ptr[i];
+        if (wf_is_letter(c) || wf_is_digit(c) || (c && strchr("-._~", c)))
+            wf_buf_putc(&out, c);
+        else
+            wf_buf_printf(&out, "%%%02X", (unsigned char)c);
+    }
+    add_encoded(masker, &out);
+    wf_json_write_string(&out, text, WF_JSON_BYTES);
+    wf_buf_resize(&out, out.len - 1);
+    wf_buf_drop(&out, 1);
+    add_encoded(masker, &out);
+}
+
+int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err)
+{
+    if (!wf_trim(secret).len)
+        return WF_OK;
+    pthread_mutex_lock(&masker->lock);
+    if (!masker->own && (masker->own = WF_NEW(&masker->arena, table))) {
+        if (masker->current)
+            *masker->own = *masker->current;
+        masker->current = masker->own;
+    }
+    if (masker->own) {
+        add_forms(masker, secret);
+        for (wf_span rest = secret, line; wf_split(&rest, '\n', &line);)
+            for (wf_span part; wf_split(&line, '\r', &part);)
+                if (wf_trim(part).len < secret.len)
+                    add_forms(masker, wf_trim(part));
+    }
+    int status = wf_arena_check(&masker->arena, err);
+    pthread_mutex_unlock(&masker->lock);
+    return status;
+}
+
+static size_t longest_in(const pattern *chain, const char *text, size_t available, size_t best)
+{
+    for (; chain; chain = chain->next)
+        if (chain->text.len > best && chain->text.len <= available &&
+            memcmp(chain->text.ptr, text, chain->text.len) == 0)
+            best = chain->text.len;
+    return best;
+}
+
+/* Finds the next secret that starts in [*at, limit). Returns its length, or 0. */
+static size_t next_match(const table *patterns, wf_span text, size_t *at, size_t limit)
+{
+    size_t hashed = text.len < PREFIX ? 0 : WF_MIN(limit, text.len - PREFIX + 1);
+    for (size_t i = *at; i < limit; i++) {
+        if (!patterns->has_brief)
+            while (i < hashed && !patterns->filter[hash_at(text.ptr + i)])
+                i++;
+        if (i == limit)
+            break;
+        size_t length =
+            longest_in(patterns->brief[(unsigned char)text.ptr[i]], text.ptr + i, text.len - i, 0);
+        if (i < hashed && patterns->filter[hash_at(text.ptr + i)])
+            length = longest_in(patterns->buckets[hash_at(text.ptr + i) % BUCKETS], text.ptr + i,
+                                text.len - i, length);
+        if (length) {
+            *at = i;
+            return length;
+        }
+    }
+    return 0;
+}
+
+wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t *covered, bool last)
+{
+    wf_span all = *text;
+    pthread_mutex_lock(&masker->lock);
+    const table *patterns = masker->current;
+    size_t limit = last || !patterns ? all.len : all.len - WF_MIN(all.len, patterns->longest);
+    size_t end = *covered; /* of the latest mask */
+    wf_buf_resize(scratch, 0);
+    for (size_t at = 0, length; patterns && (length = next_match(patterns, all, &at, limit)); at++) {
+        if (!end || at > end) {
+            wf_buf_add(scratch, all.ptr + end, at - end);
+            wf_buf_puts(scratch, "***");
+        }
+        end = WF_MAX(end, at + length);
+    }
+    pthread_mutex_unlock(&masker->lock);
+
+    *text = (wf_span){all.ptr + limit, all.len - limit};
+    *covered = end > limit ? end - limit : 0;
+    if (!end)
+        return (wf_span){all.ptr, limit};
+    if (end < limit)
+        wf_buf_add(scratch, all.ptr + end, limit - end);
+    return (wf_span){wf_buf_text(scratch), scratch->len};
+}
+
+wf_span wf_mask(wf_masker *masker, wf_buf *scratch, wf_span text)
+{
+    size_t covered = 0;
+    return wf_mask_piece(masker, scratch, &text, &covered, true);
+}
+
+const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value)
+{
+    wf_kind kind = wf_kind_of(value);
+    if (kind == WF_STRING) {
+        WF_AUTO_BUF wf_buf scratch = {0};
+        return wf_string_copy(arena, wf_mask(masker, &scratch, wf_value_span(value)));
+    }
+    if (kind != WF_ARRAY && kind != WF_OBJECT)
+        return wf_value_copy(arena, value);
+    wf_value *copy = kind == WF_ARRAY ? wf_array(arena) : wf_map(arena);
+    WF_EACH(entry, value) {
+        if (entry->key)
+            wf_set(arena, copy, wf_strdup(arena, entry->key), wf_mask_value(masker, arena, entry->value));
+        else
+            wf_push(arena, copy, wf_mask_value(masker, arena, entry->value));
+    }
+    return copy;
+}
+
+bool wf_holds_secret(wf_masker *masker, wf_span text)
+{
+    WF_AUTO_BUF wf_buf scratch = {0};
+    return wf_mask(masker, &scratch, text).ptr != text.ptr;
+}

@@ -1,0 +1,24 @@
+/* mask.h: hides secrets, in the encodings that GitHub hides too. Any thread may use a masker. */
+#pragma once
+
+#include "base/value.h"
+
+typedef struct wf_masker wf_masker;
+
+/* Starts with all that `parent` (may be NULL) hides; the parent must not change any more. NULL when out of
+ * memory. */
+wf_masker *wf_masker_new(const wf_masker *parent);
+/* Each line of the secret is hidden by itself. */
+WF_MUST_USE int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err);
+void wf_masker_free(wf_masker *masker);
+
+/* Gives `text` with each run of secrets, overlapping or not, as one "***". The result is `text` itself or
+ * lives in `scratch`. */
+wf_span wf_mask(wf_masker *masker, wf_buf *scratch, wf_span text);
+/* The same for a piece of longer text. Unless this is the `last` piece, an end that could start a secret is
+ * held back: *text keeps it, to be passed again with what follows. *covered starts as 0 and carries a mask
+ * from one piece to the next. */
+wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t *covered, bool last);
+/* A deep copy with every string masked. */
+const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value);
+bool wf_holds_secret(wf_masker *masker, wf_span text);

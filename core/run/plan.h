@@ -1,0 +1,9 @@
+/* plan.h: what a run would do, as far as that is known before it starts. */
+#pragma once
+
+#include "run/selection.h"
+
+/* Gives a list of {id, name, needs, if, uses, cells, jobs}; see docs/cli.md. `contexts` holds github, inputs
+ * and vars. Fails on a bad matrix, and on a selection that is sure to be empty. */
+WF_MUST_USE int wf_plan_jobs(const wf_value **out, wf_arena *arena, const wf_workflow *workflow,
+                             const wf_value *contexts, wf_wish wish, wf_filter *filter, wf_error *err);

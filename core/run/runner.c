@@ -1,0 +1,359 @@
+#include "run/runner.h"
+
+#include "cache/cache.h"
+#include "run/job.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+/* Other processes change a concurrency group without telling us. */
+enum { GROUP_POLL_MS = 50, CONDITION_LIMIT_MS = 60000 };
+
+/* A cell on its thread. */
+typedef struct task {
+    struct task *next;
+    struct runner *owner;
+    wf_cell *cell;
+    wf_alarm cancel;
+    pthread_t thread;
+    atomic_bool done;
+    int64_t started;
+    wf_job_outcome outcome;
+} task;
+
+/* A cell's place in a concurrency group. */
+typedef struct membership {
+    struct membership *next;
+    wf_cell *cell;
+    const char *group;
+    wf_ticket ticket;
+    bool announced, admitted, cancelled;
+} membership;
+
+typedef struct runner {
+    wf_setup *setup;
+    wf_arena *arena;
+    wf_schedule *schedule;
+    task *tasks;
+    size_t running, started;
+    membership *groups;
+    int woken; /* by a task that is done */
+    wf_stop_reason heeded;
+    size_t foreign;
+} runner;
+
+static wf_value *cell_event(wf_arena *arena, const char *type, const wf_cell *cell)
+{
+    wf_value *event = wf_event(arena, type);
+    wf_set_number(arena, event, "job", cell->number);
+    wf_set_text(arena, event, "id", cell->id);
+    wf_set_text(arena, event, "name", cell->name);
+    if (wf_value_get(cell->contexts, "matrix"))
+        wf_set(arena, event, "matrix", wf_value_get(cell->contexts, "matrix"));
+    return event;
+}
+
+static void emit(runner *r, const wf_value *event)
+{
+    wf_emit(&r->setup->events, r->setup->masker, event);
+}
+
+static int ask(bool *answer, void *user, const wf_value *function, const wf_scope *scope, wf_error *err)
+{
+    wf_setup *setup = ((runner *)user)->setup;
+    /* The scheduler waits for the answer, so a cancel that comes meanwhile must end the call. */
+    wf_stop cancel = {NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel,
+                      0};
+    wf_stop stop = {&cancel, WF_TIMED_OUT, NULL, wf_now() + CONDITION_LIMIT_MS};
+    wf_script *script = NULL;
+    wf_script_call call = {WF_CALL_CONDITION, function, NULL, scope, &stop};
+    int status = setup->scripting->call(&script, setup, &call, err);
+    setup->scripting->close(script);
+    *answer = call.answer;
+    if (status == WF_ESTOPPED && wf_stop_check(&stop) == WF_TIMED_OUT) {
+        wf_error_set(err, WF_EINVAL, "the job's condition did not answer within a minute");
+        return wf_wrap_pos(err, function->pos);
+    }
+    return status;
+}
+
+static bool is_stubbed(void *user, const wf_cell *cell)
+{
+    return wf_stub_for_job(&((runner *)user)->setup->stubs, cell) != NULL;
+}
+
+static int enter(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err)
+{
+    runner *r = user;
+    membership *member = WF_NEW(r->arena, membership);
+    if (!member)
+        return wf_fail_memory(err);
+    *member = (membership){r->groups, cell, gate->group};
+    WF_TRY(
+        wf_ticket_take(&member->ticket, r->arena, r->setup->store.state, r->setup->cache_folder, gate, err));
+    r->groups = member;
+    eventfd_write(r->woken, 1);
+    return WF_OK;
+}
+
+static void stop(void *user, wf_cell *cell)
+{
+    (void)user;
+    if (cell->user)
+        wf_alarm_ring(&((task *)cell->user)->cancel);
+}
+
+static void ended(void *user, const wf_cell *cell)
+{
+    runner *r = user;
+    for (membership *member = r->groups; member; member = member->next) {
+        if (member->cell == cell) {
+            wf_ticket_return(&member->ticket);
+            eventfd_write(r->woken, 1);
+        }
+    }
+    if (!cell->job)
+        return;
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const task *ran = cell->user;
+    wf_value *event = cell_event(&scratch, "job.end", cell);
+    wf_set_text(&scratch, event, "result", wf_result_name(cell->result));
+    wf_set_text(&scratch, event, "conclusion", wf_result_name(cell->conclusion));
+    wf_set_text(&scratch, event, "reason", cell->reason);
+    wf_set(&scratch, event, "outputs", cell->outputs ? cell->outputs : wf_object(&scratch));
+    if (cell->is_call && (cell->result == WF_SUCCESS || !cell->reason))
+        wf_set(&scratch, event, "call", wf_bool(true));
+    if (ran)
+        wf_set_number(&scratch, event, "duration_ms", (double)(wf_now() - ran->started));
+    wf_set_text(&scratch, event, "workspace", ran ? ran->outcome.kept : NULL);
+    emit(r, event);
+}
+
+static void left_out(void *user, const char *message, bool foreign)
+{
+    runner *r = user;
+    r->foreign += foreign;
+    wf_emit_message(&r->setup->events, r->setup->masker, "warning", "%s", message);
+}
+
+static void *work(void *argument)
+{
+    task *self = argument;
+    int woken = self->owner->woken;
+    wf_run_job(&self->outcome, self->owner->setup, self->cell, &self->cancel);
+    atomic_store(&self->done, true);
+    eventfd_write(woken, 1);
+    return NULL;
+}
+
+/* With the run's own record, these values are all that the job is a function of. */
+static void announce(runner *r, const wf_cell *cell)
+{
+    static const char *const stored[] = {"inputs", "needs", "strategy"};
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = cell_event(&scratch, "job.start", cell);
+    wf_set_text(&scratch, event, "file", cell->workflow->label);
+    for (size_t i = 0; i < WF_COUNT(stored); i++)
+        wf_set(&scratch, event, stored[i], wf_value_get(cell->contexts, stored[i]));
+    emit(r, event);
+}
+
+static void start_task(runner *r, wf_cell *cell)
+{
+    wf_error err = {WF_ENOMEM, "out of memory"};
+    task *self = calloc(1, sizeof *self);
+    announce(r, cell);
+    if (self)
+        *self = (task){r->tasks, r, cell, .started = wf_now()};
+    if (self && wf_alarm_init(&self->cancel, &err) == 0 &&
+        wf_thread_start(&self->thread, work, self, &err) == 0) {
+        cell->user = r->tasks = self;
+        r->running++;
+        r->started++;
+        return;
+    }
+    if (self)
+        wf_alarm_free(&self->cancel);
+    free(self);
+    wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
+}
+
+static void reap_tasks(runner *r)
+{
+    for (task **link = &r->tasks, *self; (self = *link);) {
+        if (!atomic_load(&self->done)) {
+            link = &self->next;
+            continue;
+        }
+        *link = self->next;
+        r->running--;
+        pthread_join(self->thread, NULL);
+        wf_schedule_finish(r->schedule, self->cell, self->outcome.result, self->outcome.outputs,
+                           self->outcome.reason);
+        self->cell->user = NULL;
+        wf_arena_free(&self->outcome.arena);
+        wf_alarm_free(&self->cancel);
+        free(self);
+    }
+}
+
+static void tend_member(runner *r, membership *member)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    if (!member->cancelled && wf_ticket_is_cancelled(&member->ticket)) {
+        member->cancelled = true;
+        wf_schedule_cancel(r->schedule, member->cell,
+                           wf_format(&scratch, "a newer member of the concurrency group '%s' took its place",
+                                     member->group));
+    } else if (!member->admitted && wf_ticket_is_first(&member->ticket)) {
+        member->admitted = true;
+        wf_schedule_admit(r->schedule, member->cell);
+    } else if (!member->admitted && !member->announced) {
+        member->announced = true;
+        wf_emit_message(&r->setup->events, r->setup->masker, "notice",
+                        "%s waits for the concurrency group '%s'", member->cell->name, member->group);
+    }
+}
+
+static void tend_groups(runner *r)
+{
+    for (membership *member = r->groups; member; member = member->next)
+        if (member->ticket.fd >= 0)
+            tend_member(r, member);
+    for (membership **link = &r->groups; *link;) {
+        if ((*link)->ticket.fd < 0)
+            *link = (*link)->next;
+        else
+            link = &(*link)->next;
+    }
+}
+
+static void heed(runner *r, wf_stop_reason reason)
+{
+    if (reason <= r->heeded)
+        return;
+    r->heeded = reason;
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_event(&scratch, "run.cancel");
+    wf_set(&scratch, event, "hurried", wf_bool(reason == WF_KILLED));
+    if (reason == WF_KILLED)
+        wf_schedule_halt(r->schedule, "the run was cancelled and hurried");
+    else
+        wf_schedule_cancel(r->schedule, wf_schedule_root(r->schedule), "the run was cancelled");
+    emit(r, event);
+}
+
+static void run_cells(runner *r)
+{
+    wf_stop hurry = {NULL, WF_KILLED, &r->setup->hurry, 0},
+            cancel = {&hurry, WF_CANCELLED, &r->setup->cancel, 0};
+    while (!wf_schedule_is_done(r->schedule)) {
+        eventfd_t ignored;
+        eventfd_read(r->woken, &ignored);
+        heed(r, wf_stop_check(&cancel));
+        reap_tasks(r);
+        tend_groups(r);
+        for (wf_cell *cell; r->running < r->setup->parallel && (cell = wf_schedule_next(r->schedule));)
+            start_task(r, cell);
+        if (!wf_schedule_is_done(r->schedule))
+            wf_stop_poll(&cancel, r->heeded, &(struct pollfd){r->woken, POLLIN, 0}, 1,
+                         r->groups ? wf_now() + GROUP_POLL_MS : WF_NEVER);
+    }
+}
+
+static bool report_stubs(const runner *r)
+{
+    bool any = false;
+    for (size_t i = 0; i < r->setup->stubs.count; i++) {
+        const wf_stub *stub = &r->setup->stubs.items[i];
+        any |= stub->used;
+        if (stub->from_flag && !stub->used)
+            wf_emit_message(&r->setup->events, r->setup->masker, "warning",
+                            "--stub %s matched nothing that ran", stub->pattern);
+    }
+    return any;
+}
+
+/* Sets `err` to the reason for any verdict that no job explains. */
+static wf_verdict judge(runner *r, wf_error *err)
+{
+    const wf_cell *root = wf_schedule_root(r->schedule);
+    bool stubbed = report_stubs(r);
+    if (wf_events_check(&r->setup->events, err) < 0 || wf_arena_check(r->arena, err) < 0)
+        return WF_FAILED;
+    if (root->result > WF_SUCCESS) {
+        wf_error_set(err, WF_EINVAL, "%s", root->reason ? root->reason : "");
+        return WF_FAILED;
+    }
+    if (wf_filter_check(r->setup->input.filter, err) < 0)
+        return WF_NOTHING_RUN;
+    if (r->foreign && !r->started) {
+        wf_error_set(err, WF_EINVAL, "no job is for this platform");
+        return WF_NOTHING_RUN;
+    }
+    if (!r->setup->strict || !(stubbed || r->foreign))
+        return WF_PASSED;
+    wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
+    return WF_FAILED;
+}
+
+static void add_result(runner *r, wf_value *object, wf_verdict verdict, const wf_error *err, int64_t started)
+{
+    bool cancelled =
+        r->schedule && (r->heeded || wf_schedule_root(r->schedule)->result == WF_RESULT_CANCELLED);
+    wf_set_text(r->arena, object, "result",
+                verdict == WF_PASSED                ? "success"
+                : verdict == WF_FAILED && cancelled ? "cancelled"
+                                                    : "failure");
+    if (verdict != WF_PASSED && *err->message)
+        wf_set(r->arena, object, "reason",
+               wf_mask_value(r->setup->masker, r->arena, wf_string(r->arena, err->message)));
+    wf_set_number(r->arena, object, "duration_ms", (double)(wf_now() - started));
+}
+
+static void tidy_store(wf_setup *setup, wf_arena *arena, uint64_t size)
+{
+    size_t removed = 0;
+    wf_error err;
+    if (atomic_load(&setup->cache_grew))
+        wf_cache_trim(wf_path_join(arena, setup->store.cache, "cache"), setup->bounds.cache_bytes, &removed);
+    if (wf_collect_if_due(&setup->store, &setup->bounds, setup->record.id, size, &err) < 0)
+        wf_emit_message(&setup->events, setup->masker, "warning", "old runs were not collected: %s",
+                        err.message);
+}
+
+wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
+{
+    runner r = {setup, arena, .woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, left_out};
+    int64_t started = wf_now();
+    wf_verdict verdict = WF_FAILED;
+    wf_error err = {0};
+    if (r.woken < 0 || !(r.schedule = wf_schedule_start(arena, &setup->input, &hooks))) {
+        wf_error_set_errno(&err, "start the run");
+    } else {
+        run_cells(&r);
+        verdict = judge(&r, &err);
+    }
+    wf_supervisors_free(&setup->supervisors);
+    wf_close(&r.woken);
+
+    uint64_t size = wf_tree_size(AT_FDCWD, setup->record.folder),
+             kept = wf_tree_size(AT_FDCWD, setup->record.work);
+    tidy_store(setup, arena, size + kept);
+    wf_set_number(arena, description, "size", (double)size);
+    wf_set_number(arena, description, "kept_size", (double)kept);
+    add_result(&r, description, verdict, &err, started);
+    wf_error lost;
+    if (wf_record_save(&setup->record, &setup->store, description, &lost) < 0) {
+        verdict = WF_FAILED;
+        err = lost;
+    }
+    wf_value *event = wf_event(arena, "run.end");
+    wf_set_number(arena, event, "run", (double)setup->record.id);
+    add_result(&r, event, verdict, &err, started);
+    wf_set(arena, event, "outputs", r.schedule ? wf_schedule_root(r.schedule)->outputs : NULL);
+    emit(&r, event);
+    wf_record_end(&setup->record, &setup->store);
+    return verdict;
+}

@@ -1,0 +1,73 @@
+/* schedule.h: decides which job runs when. It does no I/O and keeps no time: it hands out the cells that are
+ * ready and is told how they ended. One thread at a time; its hooks must not call back into it. */
+#pragma once
+
+#include "run/concurrency.h"
+#include "run/selection.h"
+
+/* Of several results, the later one here wins. */
+typedef enum wf_result { WF_SKIPPED, WF_SUCCESS, WF_RESULT_CANCELLED, WF_FAILURE } wf_result;
+
+const char *wf_result_name(wf_result result);
+
+/* A job, one cell of its matrix, or one call of a workflow. The run itself is a call without a job. */
+typedef struct wf_cell {
+    int number; /* from 1, within the run */
+    const wf_workflow *workflow;
+    const wf_job *job;
+    const char *id; /* with its callers: "caller/job" */
+    const char *name;
+    const wf_value *contexts; /* github, inputs, vars, needs, strategy and matrix */
+    const wf_value *secrets;
+    const char *isolation; /* that a job or its callers ask for, or NULL */
+    bool is_call;
+
+    /* Once it has ended. */
+    wf_result result;
+    wf_result conclusion; /* after continue-on-error */
+    const wf_value *outputs;
+    const char *reason; /* why it did not succeed, or NULL */
+
+    void *user;
+} wf_cell;
+
+typedef struct wf_schedule_hooks {
+    void *user;
+    /* Asks a job's function condition. */
+    int (*ask)(bool *answer, void *user, const wf_value *function, const wf_scope *scope, wf_error *err);
+    bool (*is_stubbed)(void *user, const wf_cell *cell);
+    /* The cell waits until wf_schedule_admit or wf_schedule_cancel, and holds the group until it ends. */
+    int (*enter)(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err);
+    /* A running cell must be cancelled; wf_schedule_finish still follows. */
+    void (*stop)(void *user, wf_cell *cell);
+    /* Called once for every cell, whether it ran or not. */
+    void (*ended)(void *user, const wf_cell *cell);
+    /* Something was not run. `foreign` if that is because it needs another system. */
+    void (*left_out)(void *user, const char *message, bool foreign);
+} wf_schedule_hooks;
+
+typedef struct wf_schedule_input {
+    const wf_workflow *workflow;
+    const wf_value *contexts; /* github, inputs and vars */
+    const wf_value *secrets;
+    wf_wish wish;
+    wf_filter *filter;
+} wf_schedule_input;
+
+typedef struct wf_schedule wf_schedule;
+
+/* Everything, the cells too, lives in `arena`. NULL when out of memory. */
+wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
+                               const wf_schedule_hooks *hooks);
+/* A cell that is ready, now counted as running; or NULL. */
+wf_cell *wf_schedule_next(wf_schedule *schedule);
+/* Copies `outputs` and `reason` (may be NULL). */
+void wf_schedule_finish(wf_schedule *schedule, wf_cell *cell, wf_result result, const wf_value *outputs,
+                        const char *reason);
+void wf_schedule_admit(wf_schedule *schedule, wf_cell *cell);
+/* Cancels a cell. Inside a call, jobs whose conditions still hold go on or start later. */
+void wf_schedule_cancel(wf_schedule *schedule, wf_cell *cell, const char *reason);
+/* Cancels everything, whatever its condition. */
+void wf_schedule_halt(wf_schedule *schedule, const char *reason);
+wf_cell *wf_schedule_root(wf_schedule *schedule);
+bool wf_schedule_is_done(const wf_schedule *schedule);

@@ -1,0 +1,42 @@
+/* selection.h: which jobs and cells --job and --matrix leave to run, and what the cells are called. */
+#pragma once
+
+#include "model/matrix.h"
+#include "model/workflow.h"
+
+/* What to run of one workflow. */
+typedef struct wf_wish {
+    const wf_value *jobs; /* ID or CALLER/ID; none means all */
+    bool narrow;          /* --matrix applies: to the jobs that were named, not to those that they need */
+} wf_wish;
+
+typedef struct wf_choice {
+    bool selected;
+    bool narrow;
+    bool has_dependants; /* among the selected jobs */
+    wf_wish inner;       /* for the workflow that it calls */
+} wf_choice;
+
+/* Gives a choice for each of the workflow's jobs. Naming a job that does not exist is an error. */
+WF_MUST_USE int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow, wf_wish wish,
+                               wf_error *err);
+
+typedef struct wf_filter {
+    const wf_value *wanted; /* key -> the values that are asked for */
+    wf_value *found;        /* "KEY=VALUE" as keys, for those that some cell has had */
+} wf_filter;
+
+/* The indexes of the cells to run, as numbers. Keys that the matrix lacks do not narrow it. */
+const wf_value *wf_filter_cells(wf_filter *filter, wf_arena *arena, const wf_strategy *strategy, bool narrow);
+/* Fails if a value that was asked for has matched no cell. */
+WF_MUST_USE int wf_filter_check(const wf_filter *filter, wf_error *err);
+
+/* A cell's name, as GitHub shows it. `scope` has the cell's contexts. */
+WF_MUST_USE int wf_cell_name(const char **out, wf_arena *arena, const wf_job *job, const wf_value *cell,
+                             const wf_scope *scope, wf_error *err);
+/* The contexts of one cell, on top of its job's. */
+wf_value *wf_cell_contexts(wf_arena *arena, const wf_value *job_contexts, const wf_strategy *strategy,
+                           size_t index);
+/* Sets *label to the runner label that asks for Windows or macOS, or to NULL. */
+WF_MUST_USE int wf_foreign_label(const char **label, wf_arena *arena, const wf_job *job,
+                                 const wf_scope *scope, wf_error *err);

@@ -1,0 +1,68 @@
+/* setup.h: what all the jobs of a run share. The values are fixed before the first job starts. */
+#pragma once
+
+#include "model/action.h"
+#include "process/place.h"
+#include "run/events.h"
+#include "run/gc.h"
+#include "run/source.h"
+#include "run/stub.h"
+
+typedef struct wf_setup wf_setup;
+typedef struct wf_step_run wf_step_run;
+/* A script's state, in which a job's functions run. */
+typedef struct wf_script wf_script;
+
+typedef struct wf_script_call {
+    enum { WF_CALL_STEP, WF_CALL_CONDITION, WF_CALL_DEFERRED } kind;
+    const wf_value *function; /* NULL for a deferred one */
+    wf_step_run *step;        /* NULL for a job's condition */
+    const wf_scope *scope;
+    const wf_stop *stop;
+
+    /* Results. */
+    bool answer;
+    int exit_code;
+} wf_script_call;
+
+/* All that the engine knows of Lua. */
+typedef struct wf_scripting {
+    /* Makes *script on first use; gives it up, and sets it to NULL, if the function cannot be stopped. */
+    int (*call)(wf_script **script, wf_setup *setup, wf_script_call *call, wf_error *err);
+    /* Makes the latest deferred function the one to call. False if none is left, or `script` is NULL. */
+    bool (*take_deferred)(wf_script *script);
+    void (*close)(wf_script *script);
+    /* The document of a built-in action; NULL, without a fault, if `name` is none. */
+    const wf_value *(*builtin)(wf_setup *setup, wf_faults *faults, const char *name);
+} wf_scripting;
+
+struct wf_setup {
+    const wf_scripting *scripting;
+    const char *root;
+    wf_store store;
+    wf_bounds bounds;
+    const wf_value *snapshot;
+    wf_schedule_input input;
+    const wf_value *machine_env; /* what steps inherit */
+    const wf_value *given_env;   /* from --env and its files */
+    const wf_value *outside_env; /* both, for code that runs outside a job */
+    const wf_value *folders;     /* for remote actions: OWNER/REPO@REF -> folder */
+    wf_stubs stubs;
+    const char *isolation; /* overrides the jobs' own, or NULL */
+    unsigned parallel;
+    bool strict;
+    wf_record record;
+    const char *cache_folder;
+
+    /* These change, and any thread may use them. */
+    wf_events events;
+    wf_masker *masker; /* only read once jobs run */
+    wf_source source;
+    wf_supervisors supervisors;
+    wf_alarm cancel, hurry;
+    atomic_uint artifacts;
+    atomic_bool cache_grew;
+    pthread_mutex_t builtins_lock;
+    wf_arena builtins_arena;
+    struct wf_builtin *builtins;
+};

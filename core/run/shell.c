@@ -1,0 +1,176 @@
+/* What a step's `run` does: a script, an argument list or a function. */
+#include "run/step.h"
+
+#define POWERSHELL_START "$ErrorActionPreference = 'stop'\n"
+#define POWERSHELL_END "\nif ((Test-Path -LiteralPath variable:\\LASTEXITCODE)) { exit $LASTEXITCODE }\n"
+
+typedef struct shell {
+    const char *name, *arguments, *extension, *before, *after;
+} shell;
+
+static const shell shells[] = {
+    {"bash", "--noprofile --norc -e -o pipefail {0}", ".sh", "", ""},
+    {"sh", "-e {0}", ".sh", "", ""},
+    {"python", "{0}", ".py", "", ""},
+    {"pwsh", "-command \". '{0}'\"", ".ps1", POWERSHELL_START, POWERSHELL_END},
+    {"powershell", "-command \". '{0}'\"", ".ps1", POWERSHELL_START, POWERSHELL_END},
+};
+
+/* Splits as .NET does: at blanks outside double quotes, with backslashes special only before a quote. */
+static void add_arguments(wf_arena *arena, wf_value *argv, const char *text, const char *file)
+{
+    WF_AUTO_BUF wf_buf word = {0};
+    bool quoted = false, started = false;
+    for (const char *c = text;; c++) {
+        size_t slashes = strspn(c, "\\");
+        if (!*c || (wf_is_space(*c) && !quoted)) {
+            if (started)
+                wf_push(arena, argv, wf_string_from(arena, &word));
+            wf_buf_resize(&word, 0);
+            started = false;
+            if (!*c)
+                return;
+            continue;
+        }
+        started = true;
+        if (c[slashes] == '"') {
+            wf_buf_repeat(&word, '\\', slashes / 2);
+            wf_buf_repeat(&word, '"', slashes % 2);
+            quoted ^= slashes % 2 == 0;
+            c += slashes;
+        } else if (wf_starts_with(c, "{0}")) {
+            wf_buf_puts(&word, file);
+            c += 2;
+        } else {
+            wf_buf_putc(&word, *c);
+            c += (*c == '{' || *c == '}') && c[1] == *c;
+        }
+    }
+}
+
+int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const char *spec, wf_span script,
+                   wf_error *err)
+{
+    wf_span rest = wf_trim(wf_span_of(spec && *spec ? spec : "bash -e {0}")), first = {"", 0};
+    wf_split(&rest, ' ', &first);
+    shell chosen = {wf_strndup(arena, first.ptr, first.len), "", "", "", ""};
+    for (size_t i = 0; i < WF_COUNT(shells); i++)
+        chosen = wf_equal_folded(chosen.name, shells[i].name) ? shells[i] : chosen;
+    const char *arguments = rest.len ? wf_strndup(arena, rest.ptr, rest.len) : chosen.arguments;
+    if (!strstr(arguments, "{0}"))
+        return wf_fail(
+            err, WF_EINVAL,
+            "the shell '%s' must be bash, sh, python or pwsh, or a command with {0} for the script's file",
+            spec);
+
+    const char *file = wf_format(arena, "%s/script_%d%s", run->job->commands,
+                                 atomic_fetch_add(&run->job->script_count, 1) + 1, chosen.extension);
+    wf_value *words = wf_array(arena);
+    wf_push(arena, words, wf_string(arena, chosen.name));
+    add_arguments(arena, words, arguments, file);
+    *argv = wf_string_list(arena, words);
+    if (*chosen.before)
+        script = wf_span_of(
+            wf_format(arena, "%s%.*s%s", chosen.before, (int)script.len, script.ptr, chosen.after));
+    WF_TRY(wf_arena_check(arena, err));
+    int status = wf_write_file(file, script, err);
+    if (status == WF_ENOTFOUND && (status = wf_job_make_commands_folder(run->job, err)) == 0)
+        status = wf_write_file(file, script, err);
+    return status;
+}
+
+static bool is_acceptable(const wf_step_run *run, int code)
+{
+    WF_EACH(entry, run->step->ok_exit_codes) {
+        if (wf_value_number(entry->value) == code)
+            return true;
+    }
+    return code == 0;
+}
+
+static int run_command(wf_step_run *run, const wf_site *site, const char *const *argv, wf_error *err)
+{
+    wf_child ended;
+    WF_TRY(wf_arena_check(&run->arena, err));
+    WF_TRY(wf_exec_run(&ended, site, argv, -1, NULL, err));
+    if (ended.stopped)
+        return wf_stop_fail(run->stop, err);
+    run->exit_code = ended.code;
+    if (!is_acceptable(run, ended.code))
+        wf_step_fail(run, "the command %s", wf_exit_text(&run->arena, &ended));
+    return WF_OK;
+}
+
+int wf_step_run_tool(wf_step_run *run, const char *const *argv, wf_error *err)
+{
+    wf_site site = wf_step_site(run, &run->arena);
+    site.search_path =
+        wf_format(&run->arena, "%s:%s", wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
+    return run_command(run, &site, argv, err);
+}
+
+static int run_script(wf_step_run *run, const char *spec, const wf_value *script, wf_error *err)
+{
+    const char **argv = NULL;
+    WF_TRY(wf_step_script(&argv, run, &run->arena, spec, wf_value_span(script), err));
+    int status = wf_step_run_tool(run, argv, err);
+    if (status == WF_ENOTFOUND && wf_streq(argv[0], "python")) { /* many systems have only this name */
+        argv[0] = "python3";
+        status = wf_step_run_tool(run, argv, err);
+    }
+    return status;
+}
+
+int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err)
+{
+    wf_setup *setup = run->job->setup;
+    wf_script_call call = {function ? WF_CALL_STEP : WF_CALL_DEFERRED, function, run, &run->scope, run->stop};
+    WF_TRY(setup->scripting->call(&run->lane->script, setup, &call, err));
+    run->exit_code = call.exit_code;
+    if (!is_acceptable(run, call.exit_code))
+        wf_step_fail(run, "the function exited with status %d", call.exit_code);
+    return WF_OK;
+}
+
+/* The job's defaults do not reach into a composite action. */
+static int enter_directory(wf_step_run *run, wf_error *err)
+{
+    const char *directory = run->frame->action_path ? "" : run->job->working_directory;
+    const char *own = "";
+    WF_TRY(wf_expand_text(&own, &run->arena, run->step->working_directory, &run->scope, err));
+    run->cwd = wf_path_resolve(&run->arena, run->job->workspace, *own ? own : directory);
+    return WF_OK;
+}
+
+int wf_step_perform_run(wf_step_run *run, wf_error *err)
+{
+    const wf_value *written = run->step->run, *value;
+    WF_TRY(enter_directory(run, err));
+    if (wf_kind_of(written) == WF_FUNCTION) {
+        struct stat info;
+        if (wf_fs_stat(&run->job->place->fs, run->cwd, true, &info) < 0)
+            return wf_fail_errno(err, "enter the working directory %s", run->cwd);
+        return wf_step_call(run, written, err);
+    }
+    WF_TRY(wf_expand(&value, &run->arena, written, &run->scope, err));
+    if (wf_kind_of(written) == WF_ARRAY) {
+        wf_site site = wf_step_site(run, &run->arena);
+        if (!wf_value_count(value))
+            return wf_fail(err, WF_EINVAL, "the argument list is empty");
+        return run_command(run, &site, wf_string_list(&run->arena, value), err);
+    }
+    if (!wf_is_scalar(value))
+        return wf_fail(err, WF_EINVAL, "%s: 'run' must be a string, but is %s",
+                       wf_pos_text(&run->arena, written->pos), wf_kind_name(value->kind));
+    const char *spec = run->job->shell;
+    WF_TRY(wf_expand_text(&spec, &run->arena, run->step->shell, &run->scope, err));
+    return run_script(run, spec, wf_stringify(&run->arena, value), err);
+}
+
+int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err)
+{
+    wf_log_line(&run->job->log, run->number, "stubbed by '%s'", stub->pattern);
+    WF_EACH(output, stub->outputs)
+        wf_step_set_output(run, output->key, wf_value_span(output->value));
+    return stub->run ? run_script(run, "bash", stub->run, err) : WF_OK;
+}

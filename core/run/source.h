@@ -1,0 +1,25 @@
+/* source.h: the files that a workflow is loaded from. Each is read once, so that every job that loads the
+ * workflow again sees the same text. Any thread may read. */
+#pragma once
+
+#include "base/value.h"
+
+#include <pthread.h>
+
+typedef struct wf_source {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    const char *root;
+    const wf_value *snapshot; /* NULL reads the working tree */
+    bool committed_only;      /* the snapshot is a commit: a file that it lacks is missing */
+    wf_value *files;          /* path -> text, or null for a missing file */
+    wf_value *outside;        /* those of them that did not come from the snapshot */
+    const char *folder;       /* where these are stored, once there is a run */
+} wf_source;
+
+void wf_source_init(wf_source *source, const char *root, const wf_value *snapshot, bool committed_only);
+/* `path` is absolute. WF_ENOTFOUND if there is no such file. */
+WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
+/* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */
+WF_MUST_USE int wf_source_keep(wf_source *source, const char *folder, wf_error *err);
+void wf_source_free(wf_source *source);
