@@ -1,0 +1,184 @@
+#include "lua/bindings.h"
+
+#include "lua/values.h"
+
+const wf_schema wfl_lines_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_string_schema};
+
+const char *wfl_lines(wf_arena *arena, const wf_value *value)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_buf_puts(&text, wf_value_text(value));
+    WF_EACH(line, value)
+        wf_buf_printf(&text, "%s%s", text.len ? "\n" : "", wf_value_text(line->value));
+    return wf_buf_keep(&text, arena);
+}
+
+typedef struct invocation {
+    const wfl_primitive *primitive;
+    wfl_call call;
+    int status;
+} invocation;
+
+static int read_arguments(lua_State *L, int first, const wfl_primitive *primitive, wfl_call *call)
+{
+    wf_faults faults = {call->arena};
+    wfl_reading reading = {&faults};
+    wf_value *given = wf_map(call->arena);
+    wf_field fields[WFL_MAX_VALUES + 1] = {0};
+    int count = 0;
+    for (; count < WFL_MAX_VALUES && primitive->parameters[count].name; count++) {
+        fields[count] = primitive->parameters[count];
+        if (!lua_isnoneornil(L, first + count))
+            wf_set(call->arena, given, fields[count].name,
+                   wfl_read_value(L, first + count, &reading, (wf_pos){0}));
+        else if (fields[count].flags & WF_REQUIRED)
+            return wf_fail(call->err, WF_EINVAL, "the argument '%s' is missing", fields[count].name);
+    }
+    wf_schema schema = {.kinds = WF_IS_MAPPING, .is_literal = true, .fields = fields};
+    const wf_value *checked = wf_schema_check(&faults, given, &schema, WF_LUA);
+    WF_TRY(wf_arena_check(call->arena, call->err));
+    if (faults.errors)
+        return wf_fail(call->err, WF_EINVAL, "%s", wf_text_at(wf_value_at(faults.list, 0), "message"));
+    for (int i = 0; i < count; i++)
+        call->args[i] = wf_value_get(checked, fields[i].name);
+    return WF_OK;
+}
+
+static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
+{
+    bool method = primitive->flags & WFL_METHOD;
+    if (method && (!lua_istable(L, 2) || luaL_getmetafield(L, 2, "__name") != LUA_TSTRING))
+        return wf_fail(call->err, WF_EINVAL, "call it with a colon, as ctx:%s(...)", primitive->name);
+    lua_settop(L, lua_gettop(L) - method);
+    if (!call->visit->setup)
+        return wf_fail(call->err, WF_EINVAL, "the job has ended");
+    if (!call->step && !(primitive->flags & WFL_ANYWHERE))
+        return wf_fail(call->err, WF_EINVAL, "it can be used only in a step");
+    WF_TRY(read_arguments(L, 2 + method, primitive, call));
+    if (method)
+        wfl_flush(call->visit);
+    WF_TRY(primitive->run(call));
+    return wf_arena_check(call->arena, call->err);
+}
+
+static int protected_part(lua_State *L)
+{
+    invocation *current = lua_touserdata(L, 1);
+    if ((current->status = invoke(L, current->primitive, &current->call)) < 0)
+        return 0;
+    int count = WFL_MAX_VALUES;
+    while (count > 1 && !current->call.results[count - 1])
+        count--;
+    for (int i = 0; i < count; i++)
+        wfl_push_value(L, current->call.results[i]);
+    return count;
+}
+
+static int call_primitive(lua_State *L)
+{
+    const wfl_primitive *primitive = lua_touserdata(L, lua_upvalueindex(1));
+    wf_script *script = wfl_script_of(L);
+    wf_arena arena = {0};
+    wf_error err;
+    invocation current = {primitive, {script, .arena = &arena, .pos = wfl_user_position(L), .err = &err}};
+    lua_pushcfunction(L, protected_part);
+    lua_pushlightuserdata(L, &current);
+    lua_rotate(L, 1, 2);
+
+    wfl_visit *visit = current.call.visit = wfl_borrow(script);
+    if (!visit)
+        return luaL_error(L, "abandoned");
+    current.call.step = visit->faults ? NULL : visit->step;
+    int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+    if (current.status == WF_ESTOPPED && wf_stop_check(visit->stop))
+        atomic_store(&script->interrupted, true);
+    wfl_give_back(script);
+    wf_arena_free(&arena);
+
+    if (status != LUA_OK)
+        return lua_error(L);
+    if (current.status == 0)
+        return lua_gettop(L);
+    wf_pos pos = current.call.pos;
+    if (!pos.file)
+        lua_pushstring(L, err.message);
+    else if (primitive->flags & WFL_METHOD)
+        lua_pushfstring(L, "%s:%d: ctx:%s: %s", pos.file, pos.line, primitive->name, err.message);
+    else
+        lua_pushfstring(L, "%s:%d: %s", pos.file, pos.line, err.message);
+    return lua_error(L);
+}
+
+/* Being a C function, a constructor sees its caller even in a tail call. */
+static int call_located(lua_State *L)
+{
+    wf_pos pos = wfl_user_position(L);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, 1);
+    wfl_mark_position(L, pos);
+    return 1;
+}
+
+static int make_located(lua_State *L)
+{
+    lua_settop(L, 1);
+    lua_pushcclosure(L, call_located, 1);
+    return 1;
+}
+
+/* Compiles a file's bytes, as loadfile would: (bytes, name) -> function, or nil and a message. */
+static int compile(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 1, &length),
+               *name = lua_pushfstring(L, "@%s", luaL_checkstring(L, 2));
+    wf_buf source = {0};
+    wf_error err;
+    wf_buf_add(&source, text, length);
+    int status = wf_decode_text(&source, &err) < 0 || wf_buf_check(&source, &err) < 0 ? -1 : LUA_OK;
+    if (status == LUA_OK) {
+        size_t skipped = wf_starts_with(wf_buf_text(&source), "#") ? strcspn(source.ptr, "\n") : 0;
+        status = luaL_loadbufferx(L, wf_buf_text(&source) + skipped, source.len - skipped, name, "t");
+    }
+    wf_buf_free(&source);
+    if (status == LUA_OK)
+        return 1;
+    if (status < 0)
+        lua_pushfstring(L, "%s:1: %s", name + 1, err.message);
+    lua_pushnil(L);
+    lua_insert(L, -2);
+    return 2;
+}
+
+static int is_stopping(lua_State *L)
+{
+    const wf_script *script = wfl_script_of(L);
+    lua_pushboolean(L, atomic_load(&script->interrupted) || script->exiting);
+    return 1;
+}
+
+int wfl_open_core(lua_State *L)
+{
+    static const wfl_primitive *const lists[] = {wfl_command_primitives,  wfl_step_primitives,
+                                                 wfl_cache_primitives,    wfl_artifact_primitives,
+                                                 wfl_checkout_primitives, wfl_system_primitives};
+    static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},
+                                         {"compile", compile},
+                                         {"is_stopping", is_stopping},
+                                         {"located", make_located},
+                                         {0}};
+    lua_newtable(L);
+    luaL_setfuncs(L, functions, 0);
+    wfl_add_file_functions(L);
+    lua_newtable(L);
+    for (size_t i = 0; i < WF_COUNT(lists); i++) {
+        for (const wfl_primitive *primitive = lists[i]; primitive->name; primitive++) {
+            lua_pushlightuserdata(L, (void *)primitive);
+            lua_pushcclosure(L, call_primitive, 1);
+            lua_setfield(L, primitive->flags & WFL_METHOD ? -2 : -3, primitive->name);
+        }
+    }
+    lua_setfield(L, -2, "methods");
+    return 1;
+}

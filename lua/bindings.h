@@ -1,0 +1,51 @@
+/* bindings.h: the primitives, as Lua sees them.
+ *
+ * A primitive never touches Lua: it gets checked values and gives values back, so no Lua error can jump past
+ * its cleanup. One that fails raises, with the caller's file and line. */
+#pragma once
+
+#include "lua/state.h"
+
+enum { WFL_MAX_VALUES = 3 };
+
+typedef struct wfl_call {
+    wf_script *script;
+    wfl_visit *visit;
+    wf_step_run *step;
+    wf_arena *arena; /* freed when the call returns */
+    wf_pos pos;      /* of the caller */
+    wf_error *err;
+    const wf_value *args[WFL_MAX_VALUES]; /* NULL for nil; a table's known keys are spelt with `-` */
+    const wf_value *results[WFL_MAX_VALUES];
+} wfl_call;
+
+enum {
+    WFL_METHOD = 1,  /* public, on ctx; the others are the stdlib's own */
+    WFL_ANYWHERE = 2 /* needs no step */
+};
+
+typedef struct wfl_primitive {
+    const char *name;
+    int (*run)(wfl_call *call);
+    unsigned flags;
+    wf_field parameters[WFL_MAX_VALUES];
+} wfl_primitive;
+
+/* Each list ends in an empty entry. */
+extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_cache_primitives[],
+    wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[];
+
+/* One string or a list of them. */
+extern const wf_schema wfl_lines_schema;
+const char *wfl_lines(wf_arena *arena, const wf_value *value);
+/* Logs a line of ours for the step. */
+#define wfl_say(call, ...) wf_log_line(&(call)->step->job->log, (call)->step->number, __VA_ARGS__)
+/* What os.execute and a pipe's close return. */
+void wfl_exit_results(const wf_value *results[WFL_MAX_VALUES], wf_arena *arena, const wf_child *child);
+
+/* Opens the module wfrun.private.core. */
+int wfl_open_core(lua_State *L);
+/* Adds the functions that make file handles to the table on top of the stack. */
+void wfl_add_file_functions(lua_State *L);
+/* Raises if the running code is being stopped; otherwise returns its arguments. */
+int wfl_checkpoint(lua_State *L);

@@ -1,0 +1,150 @@
+#include "lua/scripting.h"
+
+#include "lua/values.h"
+#include "model/loader.h"
+
+enum { LOAD_LIMIT_MS = 60000 };
+
+/* module -> place in its document -> function */
+#define FUNCTIONS "wfrun.functions"
+
+static wfl_visit *visit_of(lua_State *L)
+{
+    return wfl_script_of(L)->visit;
+}
+
+static const char *field_text(lua_State *L, int table, const char *key)
+{
+    return lua_getfield(L, table, key) == LUA_TSTRING ? lua_tostring(L, -1) : "";
+}
+
+/* Runs a workflow file (an absolute path) or a built-in action (its name), and registers its functions. */
+static const wf_value *run_module(lua_State *L, wf_faults *faults, const char *module)
+{
+    wfl_visit *visit = visit_of(L);
+    wf_pos pos = {wf_strdup(faults->arena, wf_label_for(visit->setup->root, module)), 1, 0};
+    int top = lua_gettop(L);
+    visit->faults = faults;
+    lua_pushstring(L, module);
+    wfl_call_runtime(L, *module == '/' ? "load_workflow" : "load_action", 1);
+    wfl_flush(visit);
+    visit->faults = NULL;
+
+    const wf_value *document = NULL;
+    int result = top + 2;
+    if (!lua_toboolean(L, top + 1)) {
+        const char *file = field_text(L, result, "file");
+        lua_getfield(L, result, "line");
+        pos = *file ? (wf_pos){wf_strdup(faults->arena, file), (int)lua_tointeger(L, -1), 0} : pos;
+        wf_fault(faults, pos, "%s",
+                 wf_stop_check(visit->stop) ? "loading was stopped here, as it took too long"
+                                            : field_text(L, result, "cause"));
+    } else if (!lua_isnil(L, result)) {
+        luaL_getsubtable(L, LUA_REGISTRYINDEX, FUNCTIONS);
+        luaL_getsubtable(L, -1, module);
+        document = wfl_read_value(
+            L, result, &(wfl_reading){faults, wf_strdup(faults->arena, module), lua_gettop(L)}, pos);
+    }
+    lua_settop(L, top);
+    return document;
+}
+
+typedef struct loading {
+    wf_faults *faults;
+    const char *module;
+    const wf_value *document;
+} loading;
+
+static int load_body(lua_State *L)
+{
+    loading *request = visit_of(L)->user;
+    request->document = run_module(L, request->faults, request->module);
+    return 0;
+}
+
+const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char *path)
+{
+    loading request = {faults, path, NULL};
+    wf_stop limit = {NULL, WF_TIMED_OUT, NULL, wf_now() + LOAD_LIMIT_MS};
+    wfl_visit visit = {setup, .stop = &limit, .user = &request};
+    wf_script *script = NULL;
+    wf_error err;
+    if (wfl_enter(&script, &visit, load_body, &err) < 0)
+        wf_fault(faults, (wf_pos){wf_label_for(setup->root, path), 1, 0}, "loading failed: %s", err.message);
+    wfl_close(script);
+    return request.document;
+}
+
+static const wf_value *builtin(wf_setup *setup, wf_faults *faults, const char *name)
+{
+    return wfl_load_workflow(setup, faults, name);
+}
+
+typedef struct calling {
+    wf_script_call *call;
+    wf_arena scratch;
+} calling;
+
+static bool push_known_function(lua_State *L, const wf_value *function)
+{
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, FUNCTIONS);
+    return lua_getfield(L, -1, function->code) == LUA_TTABLE &&
+           lua_getfield(L, -1, function->text) == LUA_TFUNCTION;
+}
+
+/* The plan made at the start decides what runs: loading again only supplies the functions. */
+static void push_function(lua_State *L, const wf_value *function, wf_arena *scratch)
+{
+    if (push_known_function(L, function))
+        return;
+    wf_faults faults = {scratch};
+    wf_error err;
+    run_module(L, &faults, function->code);
+    if (wf_faults_check(&faults, &err) < 0)
+        luaL_error(L, "the workflow failed when it was loaded again for this job: %s", err.message);
+    if (!push_known_function(L, function))
+        luaL_error(
+            L,
+            "the workflow came out differently when it was loaded again for this job: it no longer has the function %s",
+            function->text);
+}
+
+static int call_body(lua_State *L)
+{
+    wf_script *script = wfl_script_of(L);
+    calling *request = script->visit->user;
+    wf_script_call *call = request->call;
+    if (call->function)
+        push_function(L, call->function, &request->scratch);
+    wfl_call_runtime(L, call->function ? "call" : "call_deferred", call->function != NULL);
+    if (lua_toboolean(L, -2) || script->exiting) {
+        call->answer = !script->exiting && lua_toboolean(L, -1);
+        call->exit_code = script->exit_code;
+        return script->exiting && call->kind == WF_CALL_CONDITION
+                   ? luaL_error(L, "a condition cannot call os.exit")
+                   : 0;
+    }
+    int failure = lua_gettop(L);
+    const char *traceback = field_text(L, failure, "traceback");
+    wfl_flush(script->visit);
+    if (call->step && *traceback)
+        wf_log_line(&call->step->job->log, call->step->number, "%s", traceback);
+    field_text(L, failure, "message");
+    return lua_error(L);
+}
+
+static int call(wf_script **script, wf_setup *setup, wf_script_call *request, wf_error *err)
+{
+    calling state = {.call = request};
+    wfl_visit visit = {setup, request->step, request->scope, request->stop, .quiet = true, .user = &state};
+    int status = wfl_enter(script, &visit, call_body, err);
+    wf_arena_free(&state.scratch);
+    return status;
+}
+
+static bool take_deferred(wf_script *script)
+{
+    return script && script->deferred && script->deferred--;
+}
+
+const wf_scripting wfl_scripting = {call, take_deferred, wfl_close, builtin};

@@ -1,0 +1,9 @@
+/* scripting.h: Lua as the engine uses it. */
+#pragma once
+
+#include "run/setup.h"
+
+extern const wf_scripting wfl_scripting;
+
+/* Runs a workflow file in a fresh state and gives its document; NULL after a fault. */
+const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char *path);

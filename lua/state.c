@@ -1,0 +1,285 @@
+#include "lua/state.h"
+
+#include "lua/bindings.h"
+
+#include <lualib.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+enum { HOOK_INSTRUCTIONS = 1000, GRACE_MS = 7500, HURRIED_GRACE_MS = 200, CLOSE_LIMIT_MS = 10000 };
+
+#define RUNTIME "wfrun.private.runtime"
+
+wf_script *wfl_script_of(lua_State *L)
+{
+    return *(wf_script **)lua_getextraspace(L);
+}
+
+wfl_visit *wfl_borrow(wf_script *script)
+{
+    pthread_mutex_lock(&script->lock);
+    wfl_visit *visit = script->visit;
+    script->borrowed += visit != NULL;
+    pthread_mutex_unlock(&script->lock);
+    return visit;
+}
+
+void wfl_give_back(wf_script *script)
+{
+    pthread_mutex_lock(&script->lock);
+    script->borrowed--;
+    pthread_mutex_unlock(&script->lock);
+}
+
+int wfl_checkpoint(lua_State *L)
+{
+    const wf_script *script = wfl_script_of(L);
+    if (!atomic_load(&script->interrupted) && !script->exiting)
+        return lua_gettop(L);
+    lua_pushliteral(L, "interrupted");
+    return lua_error(L);
+}
+
+/* The stdlib's own code is left to finish: it has no endless loops, and it tidies up after the user's. */
+static void hook(lua_State *L, lua_Debug *where)
+{
+    if (atomic_load_explicit(&wfl_script_of(L)->interrupted, memory_order_relaxed) &&
+        lua_getinfo(L, "S", where) && !wf_starts_with(where->source, "@stdlib/"))
+        wfl_checkpoint(L);
+}
+
+wf_pos wfl_user_position(lua_State *L)
+{
+    lua_Debug frame;
+    for (int level = 0; lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame); level++)
+        if (frame.currentline > 0 && frame.source[0] == '@' && !wf_starts_with(frame.source, "@stdlib/"))
+            return (wf_pos){frame.source + 1, frame.currentline, 0};
+    return (wf_pos){0};
+}
+
+static int load_module(lua_State *L)
+{
+    const wfl_module *module = lua_touserdata(L, lua_upvalueindex(1));
+    if (luaL_loadbufferx(L, (const char *)module->text, module->size, module->file, "t") != LUA_OK)
+        return lua_error(L);
+    lua_call(L, 0, 1);
+    return 1;
+}
+
+static void open_libraries(lua_State *L)
+{
+    lua_pushboolean(L, true); /* LUA_PATH would make a terminal's run differ from cron's */
+    lua_setfield(L, LUA_REGISTRYINDEX, "LUA_NOENV");
+    luaL_openlibs(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    for (const wfl_module *module = wfl_stdlib; module->name; module++) {
+        lua_pushlightuserdata(L, (void *)module);
+        lua_pushcclosure(L, load_module, 1);
+        lua_setfield(L, -2, module->name);
+    }
+    lua_pushcfunction(L, wfl_open_core);
+    lua_setfield(L, -2, "wfrun.private.core");
+    lua_getglobal(L, "require");
+    lua_pushliteral(L, RUNTIME);
+    lua_call(L, 1, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, RUNTIME);
+    lua_settop(L, 0);
+    lua_sethook(L, hook, LUA_MASKCOUNT, HOOK_INSTRUCTIONS);
+}
+
+void wfl_call_runtime(lua_State *L, const char *name, int count)
+{
+    wf_script *script = wfl_script_of(L);
+    lua_getfield(L, LUA_REGISTRYINDEX, RUNTIME);
+    lua_getfield(L, -1, name);
+    lua_remove(L, -2);
+    lua_insert(L, -count - 1);
+    wfl_give_back(script);
+    int status = lua_pcall(L, count, 2, 0);
+    if (!wfl_borrow(script))
+        luaL_error(L, "abandoned");
+    if (status != LUA_OK)
+        lua_error(L);
+}
+
+static int start_body(lua_State *L)
+{
+    if (lua_getfield(L, LUA_REGISTRYINDEX, RUNTIME) == LUA_TNIL)
+        open_libraries(L);
+    lua_settop(L, 0);
+    return wfl_script_of(L)->body(L);
+}
+
+static void free_script(wf_script *script)
+{
+    if (script->lua)
+        lua_close(script->lua);
+    wf_close(&script->done);
+    pthread_mutex_destroy(&script->lock);
+    free(script);
+}
+
+static void *run_body(void *argument)
+{
+    wf_script *script = argument;
+    lua_State *L = script->lua;
+    if (script->closing) {
+        wfl_give_back(script);
+        lua_close(L); /* runs the user's finalisers */
+        script->lua = NULL;
+    } else {
+        lua_pushcfunction(L, start_body);
+        int status = lua_pcall(L, 0, 0, 0);
+        if (status != LUA_OK)
+            wf_error_set(&script->error, status == LUA_ERRMEM ? WF_ENOMEM : WF_EINVAL, "%s",
+                         lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a Lua error");
+        lua_settop(L, 0);
+    }
+    pthread_mutex_lock(&script->lock);
+    bool abandoned = !script->visit;
+    script->borrowed = 1;
+    eventfd_write(script->done, 1);
+    pthread_mutex_unlock(&script->lock);
+    if (abandoned)
+        free_script(script);
+    return NULL;
+}
+
+static int make_script(wf_script **out, wf_error *err)
+{
+    wf_script *script = malloc(sizeof *script);
+    if (!script)
+        return wf_fail_memory(err);
+    *script = (wf_script){luaL_newstate(), PTHREAD_MUTEX_INITIALIZER,
+                          .done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (!script->lua || script->done < 0) {
+        int status = script->lua ? wf_fail_errno(err, "make a Lua state") : wf_fail_memory(err);
+        free_script(script);
+        return status;
+    }
+    *(wf_script **)lua_getextraspace(script->lua) = script;
+    *out = script;
+    return WF_OK;
+}
+
+/* Returns false if the thread had to be abandoned. */
+static bool await(wf_script *script, const wf_stop *stop)
+{
+    eventfd_t ignored;
+    for (int64_t since = WF_NEVER; eventfd_read(script->done, &ignored) < 0;) {
+        wf_stop_reason reason = wf_stop_check(stop);
+        if (reason) {
+            atomic_store(&script->interrupted, true);
+            pthread_mutex_lock(&script->lock);
+            /* A primitive ends by itself; the grace is for the code that it returns to. */
+            since = script->borrowed || since == WF_NEVER ? wf_now() : since;
+            bool give_up = wf_now() - since > (reason == WF_KILLED ? HURRIED_GRACE_MS : GRACE_MS);
+            script->visit = give_up ? NULL : script->visit;
+            pthread_mutex_unlock(&script->lock);
+            if (give_up)
+                return false;
+        }
+        wf_stop_poll(stop, reason, &(struct pollfd){script->done, POLLIN, 0}, 1,
+                     reason ? wf_now() + 50 : WF_NEVER);
+    }
+    return true;
+}
+
+static void end_visit(wfl_visit *visit)
+{
+    wf_error ignored;
+    wfl_flush(visit);
+    if (visit->place)
+        visit->place->close(visit->place, &ignored);
+    if (visit->log.masker && wf_log_close(&visit->log, &ignored) == 0)
+        visit->log.masker = NULL;
+    visit->place = NULL;
+}
+
+int wfl_enter(wf_script **handle, wfl_visit *visit, lua_CFunction body, wf_error *err)
+{
+    if (!*handle)
+        WF_TRY(make_script(handle, err));
+    wf_script *script = *handle;
+    script->visit = visit;
+    script->borrowed = 1;
+    script->body = body;
+    script->exiting = false;
+    script->exit_code = 0;
+    script->error.code = WF_OK;
+    atomic_store(&script->interrupted, false);
+    pthread_t thread;
+    WF_TRY(wf_thread_start(&thread, run_body, script, err));
+    bool ended = await(script, visit->stop);
+    end_visit(visit);
+    if (!ended) {
+        pthread_detach(thread);
+        *handle = NULL;
+        if (visit->step)
+            wf_job_warn(
+                visit->step->job,
+                "the function of '%s' was stuck in a C call and was left behind, with any functions deferred until then",
+                visit->step->name);
+        return wf_stop_fail(visit->stop, err);
+    }
+    pthread_join(thread, NULL);
+    script->visit = NULL;
+    if (script->error.code && atomic_load(&script->interrupted))
+        WF_TRY(wf_stop_fail(visit->stop, err));
+    *err = script->error;
+    return script->error.code;
+}
+
+void wfl_close(wf_script *script)
+{
+    if (!script)
+        return;
+    wfl_visit visit = {.stop = &(wf_stop){NULL, WF_KILLED, NULL, wf_now() + CLOSE_LIMIT_MS}};
+    wf_error ignored;
+    script->closing = true;
+    if (wfl_enter(&script, &visit, NULL, &ignored) == 0 || script)
+        free_script(script);
+}
+
+static wf_stream output_for(wfl_visit *visit)
+{
+    wf_step_run *step = visit->step;
+    if (step && !visit->faults)
+        return (wf_stream){&step->job->log, step->number, wf_step_take_command, step};
+    wf_error never;
+    if (!visit->log.masker && wf_log_open(&visit->log, NULL, visit->setup->masker, 0, NULL, &never) < 0)
+        visit->log.error = never;
+    visit->log.events = visit->faults && visit->quiet ? NULL : &visit->setup->events;
+    return (wf_stream){.log = &visit->log};
+}
+
+int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err)
+{
+    if (!visit->setup)
+        return wf_fail(err, WF_EINVAL, "the job has ended");
+    if (visit->step && !visit->faults) {
+        *out = wf_step_site(visit->step, arena);
+        return wf_arena_check(arena, err);
+    }
+    if (!visit->place)
+        WF_TRY(wf_host_open(&visit->place, &visit->setup->supervisors, err));
+    *out = (wf_site){visit->place, visit->setup->outside_env, visit->setup->root, NULL,
+                     visit->stop,  output_for(visit)};
+    return WF_OK;
+}
+
+void wfl_print(wfl_visit *visit, wf_span text)
+{
+    if (!visit->setup)
+        return;
+    if (!visit->output.log)
+        visit->output = output_for(visit);
+    wf_stream_write(&visit->output, text);
+}
+
+void wfl_flush(wfl_visit *visit)
+{
+    if (visit->output.log)
+        wf_stream_end(&visit->output);
+    visit->output.log = NULL;
+}

@@ -1,0 +1,72 @@
+/* state.h: a Lua state, and the way into it.
+ *
+ * Lua code always runs on a thread of its own, so that a function stuck inside a C call can be left behind.
+ * That thread may touch the caller's memory, the wfl_visit, only between wfl_borrow and wfl_give_back, and it
+ * is never abandoned in between. */
+#pragma once
+
+#include "run/step.h"
+
+#include <lauxlib.h>
+#include <lua.h>
+
+/* One call into a state. */
+typedef struct wfl_visit {
+    wf_setup *setup;       /* NULL while the state is being closed */
+    wf_step_run *step;     /* NULL outside a step */
+    const wf_scope *scope; /* NULL while loading */
+    const wf_stop *stop;
+    wf_faults *faults; /* while a workflow file is being run */
+    bool quiet;        /* drop what is printed outside a step */
+    void *user;
+
+    /* Made as needed. */
+    wf_place *place;
+    wf_log log;
+    wf_stream output;
+} wfl_visit;
+
+struct wf_script {
+    lua_State *lua;
+    pthread_mutex_t lock;
+    wfl_visit *visit; /* NULL once abandoned */
+    int borrowed;
+    atomic_bool interrupted;
+    bool exiting; /* by os.exit, which unwinds as an interruption does */
+    int exit_code;
+    size_t deferred;
+    int done; /* readable when the thread has finished */
+    lua_CFunction body;
+    bool closing;
+    wf_error error;
+};
+
+wf_script *wfl_script_of(lua_State *L);
+/* NULL if the state has been abandoned; there is then nothing to give back. */
+wfl_visit *wfl_borrow(wf_script *script);
+void wfl_give_back(wf_script *script);
+
+/* Runs `body` in *script, which is made if it is NULL, with the visit borrowed. An error that `body` raises
+ * is returned. If the visit's stop holds and the code cannot be interrupted, *script is abandoned. */
+WF_MUST_USE int wfl_enter(wf_script **script, wfl_visit *visit, lua_CFunction body, wf_error *err);
+/* For a body: calls a function of the stdlib's runtime on the top `count` values, and leaves two results. */
+void wfl_call_runtime(lua_State *L, const char *name, int count);
+void wfl_close(wf_script *script);
+
+/* Where the visit's commands run and its relative paths start: the step's, or else the repository's root. */
+WF_MUST_USE int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err);
+/* Sends bytes to the log, as a command's stdout would. */
+void wfl_print(wfl_visit *visit, wf_span text);
+/* Ends a line that was printed in part. */
+void wfl_flush(wfl_visit *visit);
+/* The innermost place on the stack that is in the user's code. The file's name lives in Lua's memory. */
+wf_pos wfl_user_position(lua_State *L);
+
+/* The stdlib, embedded by the build; the list ends in an empty entry. */
+typedef struct wfl_module {
+    const char *name, *file;
+    const unsigned char *text;
+    size_t size;
+} wfl_module;
+
+extern const wfl_module wfl_stdlib[];

@@ -1,0 +1,239 @@
+#include "lua/values.h"
+
+#include "base/json.h"
+
+#include <math.h>
+
+#define POSITIONS "wfrun.positions"
+
+void wfl_mark_position(lua_State *L, wf_pos pos)
+{
+    if (!lua_istable(L, -1) || !pos.file)
+        return;
+    if (!luaL_getsubtable(L, LUA_REGISTRYINDEX, POSITIONS)) {
+        lua_createtable(L, 0, 1);
+        lua_pushliteral(L, "k");
+        lua_setfield(L, -2, "__mode");
+        lua_setmetatable(L, -2);
+    }
+    lua_pushvalue(L, -2);
+    lua_pushfstring(L, "%d:%s", pos.line, pos.file);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+static wf_pos position_of(lua_State *L, int table, wf_arena *arena, wf_pos otherwise)
+{
+    int top = lua_gettop(L);
+    if (lua_getfield(L, LUA_REGISTRYINDEX, POSITIONS) == LUA_TTABLE) {
+        lua_pushvalue(L, table);
+        wf_span file = wf_span_of(lua_rawget(L, -2) == LUA_TSTRING ? lua_tostring(L, -1) : ""), digits;
+        uint64_t line;
+        if (wf_split(&file, ':', &digits) && wf_parse_digits(digits, 10, &line))
+            otherwise = (wf_pos){wf_strdup(arena, file.ptr), (int)line, 0};
+    }
+    lua_settop(L, top);
+    return otherwise;
+}
+
+/* Where a value stands in its document. */
+typedef struct trail {
+    const struct trail *up;
+    const char *key; /* NULL in a list */
+    size_t index;
+    int depth;
+    wf_pos pos;
+} trail;
+
+static const char *path_of(wf_arena *arena, const trail *at)
+{
+    if (!at->up)
+        return "";
+    const char *above = path_of(arena, at->up);
+    return at->key ? wf_format(arena, "%s%s%s", above, *above ? "." : "", at->key)
+                   : wf_format(arena, "%s[%zu]", above, at->index);
+}
+
+static wf_value *refuse(wfl_reading *reading, const trail *at, const char *cause)
+{
+    const char *path = at->depth > 20 ? "a table" : path_of(reading->faults->arena, at);
+    wf_fault(reading->faults, at->pos, "%s %s", *path ? path : "the value", cause);
+    return NULL;
+}
+
+static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, trail at);
+
+static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, const trail *at)
+{
+    wf_arena *arena = reading->faults->arena;
+    if (!reading->module)
+        return refuse(reading, at, "is a function, which cannot be passed here");
+    lua_Debug defined;
+    lua_pushvalue(L, index);
+    lua_getinfo(L, ">S", &defined);
+    wf_pos pos = {wf_strdup(arena, defined.source + (defined.source[0] == '@')),
+                  WF_MAX(defined.linedefined, 0), 0};
+    wf_value *function =
+        wf_string(arena, wf_format(arena, "%s (%s)", path_of(arena, at), wf_pos_text(arena, pos)));
+    if (!function)
+        return NULL;
+    function->kind = WF_FUNCTION;
+    function->code = reading->module;
+    function->pos = pos;
+    lua_pushvalue(L, index);
+    lua_setfield(L, reading->functions, function->text);
+    return function;
+}
+
+static wf_value *read_list(lua_State *L, int table, wfl_reading *reading, const trail *at, size_t count)
+{
+    wf_value *list = wf_array(reading->faults->arena);
+    for (size_t i = 1; i <= count; i++) {
+        trail inner = {at, NULL, i, at->depth + 1, at->pos};
+        if (lua_rawgeti(L, table, (lua_Integer)i) == LUA_TNIL)
+            return refuse(reading, &inner, "is nil, which leaves a hole in the list");
+        wf_push(reading->faults->arena, list, read_at(L, lua_gettop(L), reading, inner));
+        lua_pop(L, 1);
+    }
+    return list;
+}
+
+static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, const trail *at,
+                             const wf_value *keys)
+{
+    wf_arena *arena = reading->faults->arena;
+    wf_value *record = wf_map(arena);
+    WF_EACH(key, keys) {
+        lua_pushlstring(L, wf_value_text(key->value), wf_value_length(key->value));
+        lua_rawget(L, table);
+        trail inner = {at, wf_value_text(key->value), 0, at->depth + 1, at->pos};
+        const wf_value *value = read_at(L, lua_gettop(L), reading, inner);
+        wf_entry *entry = wf_set(arena, record, inner.key, value);
+        if (entry && key->value) {
+            ((wf_value *)key->value)->pos = wf_kind_of(value) == WF_OBJECT ? value->pos : at->pos;
+            entry->key_node = key->value;
+        }
+        lua_pop(L, 1);
+    }
+    return record;
+}
+
+static wf_value *read_string(lua_State *L, int index, wf_arena *arena)
+{
+    wf_span text;
+    text.ptr = lua_tolstring(L, index, &text.len);
+    return wf_string_copy(arena, text);
+}
+
+static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const trail *at)
+{
+    wf_arena *arena = reading->faults->arena;
+    wf_value *keys = wf_array(arena);
+    if (luaL_getmetafield(L, table, "__target") == LUA_TTABLE)
+        table = lua_gettop(L);
+    if (luaL_getmetafield(L, table, "__order") == LUA_TTABLE) {
+        for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++, lua_pop(L, 1))
+            wf_push(arena, keys, read_string(L, -1, arena));
+        return read_record(L, table, reading, at, keys);
+    }
+    size_t items = 0;
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+        if (lua_type(L, -2) == LUA_TSTRING)
+            wf_push(arena, keys, read_string(L, -2, arena));
+        else if (lua_isinteger(L, -2) && lua_tointeger(L, -2) > 0)
+            items++;
+        else
+            return refuse(reading, at, "has a key that is neither a string nor a position in a list");
+    }
+    if (items && wf_value_count(keys))
+        return refuse(
+            reading, at,
+            wf_format(arena, "mixes list items with keys such as '%s'", wf_value_text(wf_value_at(keys, 0))));
+    wf_sort_strings(keys);
+    return wf_value_count(keys) ? read_record(L, table, reading, at, keys)
+                                : read_list(L, table, reading, at, items);
+}
+
+static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const trail *at)
+{
+    wf_arena *arena = reading->faults->arena;
+    wf_value *value;
+    switch (lua_type(L, index)) {
+    case LUA_TNONE:
+    case LUA_TNIL:
+        return wf_value_new(arena, WF_NULL);
+    case LUA_TBOOLEAN:
+        if ((value = wf_value_new(arena, WF_BOOL)))
+            value->boolean = lua_toboolean(L, index);
+        return value;
+    case LUA_TNUMBER:
+        return wf_number(arena, lua_tonumber(L, index));
+    case LUA_TSTRING:
+        return read_string(L, index, arena);
+    case LUA_TTABLE:
+        return read_table(L, index, reading, at);
+    default:
+        return refuse(reading, at,
+                      wf_format(arena, "is a %s, which cannot be used here", luaL_typename(L, index)));
+    }
+}
+
+static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, trail at)
+{
+    if (reading->nodes > WF_MAX_NODES)
+        return NULL;
+    if (++reading->nodes > WF_MAX_NODES)
+        return refuse(reading, &at, "is past the limit of 1,000,000 values");
+    if (at.depth > WF_MAX_DEPTH) {
+        reading->nodes = WF_MAX_NODES + 1;
+        return refuse(reading, &at, "is nested deeper than the limit of 100 levels, or holds itself");
+    }
+    luaL_checkstack(L, 8, NULL);
+    if (lua_isfunction(L, index))
+        return read_function(L, index, reading, &at);
+    int top = lua_gettop(L);
+    if (lua_istable(L, index) && reading->module)
+        at.pos = position_of(L, index, reading->faults->arena, at.pos);
+    wf_value *value = read_plain(L, index, reading, &at);
+    if (value)
+        value->pos = at.pos;
+    lua_settop(L, top);
+    return value;
+}
+
+const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf_pos pos)
+{
+    return read_at(L, lua_absindex(L, index), reading, (trail){.pos = pos});
+}
+
+void wfl_push_value(lua_State *L, const wf_value *value)
+{
+    luaL_checkstack(L, 3, NULL);
+    switch (wf_kind_of(value)) {
+    case WF_NULL:
+        lua_pushnil(L);
+        break;
+    case WF_BOOL:
+        lua_pushboolean(L, value->boolean);
+        break;
+    case WF_NUMBER:
+        if (fabs(value->number) <= 0x1p53 && value->number == floor(value->number))
+            lua_pushinteger(L, (lua_Integer)value->number);
+        else
+            lua_pushnumber(L, value->number);
+        break;
+    case WF_ARRAY:
+    case WF_OBJECT:
+        lua_newtable(L);
+        WF_EACH(entry, value) {
+            wfl_push_value(L, entry->value);
+            if (entry->key)
+                lua_setfield(L, -2, entry->key);
+            else
+                lua_rawseti(L, -2, entry - value->entries + 1);
+        }
+        break;
+    default:
+        lua_pushlstring(L, value->text, value->count);
+    }
+}

@@ -1,0 +1,52 @@
+-- actions/upload-artifact and wf.upload.
+local core = require("wfrun.private.core")
+local inputs = require("wfrun.private.inputs")
+
+---@type table<string, wfrun.InputDefinition>
+local INPUTS = {
+  name = { default = "artifact" },
+  path = { type = "lines", required = true },
+  overwrite = { type = "boolean" },
+  archive = { type = "boolean" },
+  ["if-no-files-found"] = { choices = { "warn", "error", "ignore" } },
+  ["include-hidden-files"] = { type = "boolean" },
+  -- An artifact lasts as long as its run, and is always compressed alike.
+  ["retention-days"] = { type = "number" },
+  ["compression-level"] = { type = "number" },
+}
+
+---With `archive: false` the artifact is one file, and takes its name.
+---@param ctx wfrun.Context
+---@param given table<string, any>
+---@return string
+local function name_of(ctx, given)
+  local files = given.archive == false and ctx:glob(given.path) or {}
+  if #files > 1 then error(("with 'archive: false' the path must match one file, but matches %d"):format(#files), 0) end
+  return files[1] and files[1]:match("[^/]*$") or given.name
+end
+
+---@param plain boolean As on GitHub: no modes, no links, and hidden files only on request.
+---@return table
+local function action(plain)
+  ---@param ctx wfrun.Context
+  local function main(ctx)
+    local given = inputs.read(INPUTS)
+    local artifact = core.upload({
+      name = name_of(ctx, given),
+      path = given.path,
+      overwrite = given.overwrite,
+      if_no_files_found = given.if_no_files_found,
+      include_hidden_files = given.include_hidden_files or (given.include_hidden_files == nil and not plain),
+      plain = plain,
+    })
+    if not artifact then return end
+    local github = ctx.github
+    local run = ("%s/%s/actions/runs/%s"):format(github.server_url, github.repository, github.run_id)
+    ctx:output("artifact-id", artifact.id)
+    ctx:output("artifact-digest", artifact.sha256)
+    ctx:output("artifact-url", run .. "/artifacts/" .. artifact.id)
+  end
+  return { inputs = INPUTS, runs = { using = "lua", main = main } }
+end
+
+return { github = action(true), native = action(false) }

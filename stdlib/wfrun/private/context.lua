@@ -1,0 +1,96 @@
+-- The `ctx` that a function gets. It always speaks of the step that is running.
+local core = require("wfrun.private.core")
+
+local M = {}
+
+local CONTEXTS =
+  { "github", "env", "inputs", "matrix", "needs", "steps", "secrets", "vars", "job", "runner", "strategy" }
+
+---A read-only view. As in expressions, only `env` tells cases apart.
+---@param value any
+---@param path string
+---@return any
+local function view(value, path)
+  if type(value) ~= "table" then return value end
+  for key, inner in next, value do
+    value[key] = view(inner, path .. "." .. key)
+  end
+  return setmetatable({}, {
+    __target = value,
+    __index = function(_, key)
+      if value[key] ~= nil or type(key) ~= "string" or path == "ctx.env" then return value[key] end
+      for name, inner in next, value do
+        if type(name) == "string" and name:lower() == key:lower() then return inner end
+      end
+    end,
+    __newindex = function()
+      error(path .. " is read-only", 2)
+    end,
+    __len = function()
+      return #value
+    end,
+    __pairs = function()
+      return pairs(value)
+    end,
+  })
+end
+
+---@type table<string, any>
+local views = {}
+---@type { run: function, cwd: string, env: table<string, string> }[]
+local deferred = {}
+
+---@type table<string, function>
+local methods = {}
+for name, method in next, core.methods do
+  methods[name] = method
+end
+
+---@param self wfrun.Context
+---@param run fun(ctx: wfrun.Context)
+function methods.defer(self, run)
+  if type(run) ~= "function" then
+    error(type(self) == "function" and "call it with a colon, as ctx:defer(...)" or "ctx:defer takes a function", 2)
+  end
+  local cwd, env = core.defer()
+  deferred[#deferred + 1] = { run = run, cwd = cwd, env = env }
+end
+
+---@type wfrun.Context
+M.ctx = setmetatable({}, {
+  __name = "wfrun.Context",
+  __index = function(_, key)
+    if methods[key] then return methods[key] end
+    local names = {}
+    for _, name in ipairs(CONTEXTS) do
+      if name == key then
+        -- `env` is read anew each time, since ctx:setenv changes it.
+        views[key] = key ~= "env" and views[key] or view(core.context(key) or {}, "ctx." .. key)
+        return views[key]
+      end
+      names[#names + 1] = name
+    end
+    for name in next, methods do
+      names[#names + 1] = name
+    end
+    error(("ctx has no '%s'%s"):format(tostring(key), core.nearest(tostring(key), names)), 2)
+  end,
+  __newindex = function()
+    error("ctx is read-only", 2)
+  end,
+})
+
+---Forgets the last step's contexts.
+function M.begin_step()
+  views = {}
+end
+
+---Takes the latest deferred function, and gives the running step that function's directory and variables.
+---@return function
+function M.take_deferred()
+  local latest = table.remove(deferred)
+  core.resume(latest.cwd, latest.env)
+  return latest.run
+end
+
+return M

@@ -1,0 +1,129 @@
+-- The inputs of the built-in actions. Like any action's, they arrive as text.
+local core = require("wfrun.private.core")
+
+local M = {}
+
+---@class wfrun.InputDefinition
+---@field type? "boolean"|"number"|"lines" Text if absent.
+---@field choices? string[]
+---@field default? string
+---@field required? boolean
+
+local MODULES = {
+  ["actions/checkout"] = { "checkout" },
+  ["actions/cache"] = { "cache", "both" },
+  ["actions/cache/restore"] = { "cache", "restore" },
+  ["actions/cache/save"] = { "cache", "save" },
+  ["actions/upload-artifact"] = { "upload", "github" },
+  ["actions/download-artifact"] = { "download" },
+  ["wfrun/cache"] = { "cache", "native" },
+  ["wfrun/upload"] = { "upload", "native" },
+}
+
+---@param name string As in `uses`, without the ref.
+---@return { inputs: table<string, wfrun.InputDefinition>, runs: table }? action `nil` if it is not built in.
+function M.find_action(name)
+  local entry = MODULES[name:lower()]
+  if not entry then return nil end
+  local module = require("wfrun.private.actions." .. entry[1])
+  return entry[2] and module[entry[2]] or module
+end
+
+---@param text string
+---@param definition wfrun.InputDefinition
+---@return any value
+---@return string? wanted What it should have been, if it is wrong.
+local function parse(text, definition)
+  if definition.type == "boolean" then
+    local lower = text:lower()
+    return lower == "true", lower ~= "true" and lower ~= "false" and "true or false" or nil
+  elseif definition.type == "number" then
+    return tonumber(text), not tonumber(text) and "a number" or nil
+  elseif definition.choices then
+    for _, choice in ipairs(definition.choices) do
+      if choice == text:lower() then return choice end
+    end
+    return nil, "one of " .. table.concat(definition.choices, ", ")
+  end
+  return text
+end
+
+---The running action's inputs, typed and with `_` for `-`. An empty one is `nil`.
+---@param definitions table<string, wfrun.InputDefinition>
+---@return table<string, any> inputs
+---@return table<string, string> state
+function M.read(definitions)
+  local given, state = core.action()
+  local texts, values = {}, {}
+  for name, text in pairs(given) do
+    texts[name:lower()] = text:match("^%s*(.*%S)")
+  end
+  for name, definition in pairs(definitions) do
+    local text = texts[name:lower()] or definition.default
+    if not text and definition.required then error(("the input '%s' is required"):format(name), 0) end
+    if text then
+      local value, wanted = parse(text, definition)
+      if wanted then error(("the input '%s' must be %s, but is '%s'"):format(name, wanted, text), 0) end
+      values[name:gsub("-", "_")] = value
+    end
+  end
+  return values, state
+end
+
+---@param value any
+---@param definition wfrun.InputDefinition
+---@return any text
+---@return string? wanted
+local function to_text(value, definition)
+  if definition.type == "lines" and type(value) == "table" then
+    local joined, text = pcall(table.concat, value, "\n")
+    local is_list = joined and (value[1] ~= nil or next(value) == nil)
+    return text, not is_list and "a string or a list of strings" or nil
+  end
+  if type(value) == "string" and value:find("${{", 1, true) then return value end
+  if type(value) ~= "string" and type(value) ~= "number" and type(value) ~= "boolean" then
+    return nil, "a " .. (definition.type == "lines" and "string or a list" or definition.type or "string")
+  end
+  if type(value) == "boolean" and definition.type ~= "boolean" and not definition.choices then
+    return nil, definition.type == "number" and "a number" or "a string"
+  end
+  return value, select(2, parse(tostring(value), definition))
+end
+
+---Sorts a constructor's keys into a step's own and its action's inputs.
+---@param spec table
+---@param uses string
+---@param verb string Starts the step's name, if it is given none.
+---@return wfrun.Step
+function M.to_step(spec, uses, verb)
+  local definitions = assert(M.find_action(uses:match("[^@]*"))).inputs
+  local names, keys, own = {}, core.step_keys(), { step_name = "name" }
+  for _, key in ipairs(keys) do
+    own[key] = key
+  end
+  keys[#keys + 1] = "step_name"
+  for name, definition in pairs(definitions) do
+    local key = name:gsub("-", "_")
+    names[key], keys[#keys + 1] = name, key
+    if definition.required and spec[key] == nil then
+      core.fault(("wf.%s needs the key '%s'"):format(verb:lower(), key))
+    end
+  end
+
+  local subject = definitions.name and (spec.name or spec.pattern) or spec.key
+  local step = { uses = uses, with = {}, name = type(subject) == "string" and verb .. " " .. subject or verb }
+  for key, value in pairs(spec) do
+    if names[key] then
+      local text, wanted = to_text(value, definitions[names[key]])
+      if wanted then core.fault(("'%s' must be %s"):format(key, wanted)) end
+      step.with[names[key]] = not wanted and tostring(text) or nil
+    elseif own[key] then
+      step[own[key]] = value
+    else
+      core.fault(("unknown key '%s'%s"):format(key, core.nearest(key == "if" and "when" or tostring(key), keys)))
+    end
+  end
+  return step
+end
+
+return M
