@@ -1,0 +1,70 @@
+# `make` builds build/wfrun and installs nothing. docs/development.md describes the other targets.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+PYTHON ?= python3
+JOBS := $(shell nproc)
+
+# Empty until the packages are installed, so these are looked up late.
+LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
+	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
+PACKAGES = $(LUA_PACKAGE) yaml-0.1 libgit2 libarchive libcrypto
+once = $(eval $(1) := $$(shell $(2)))$($(1))
+PACKAGE_CFLAGS = $(call once,PACKAGE_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES) | sed 's/-I/-isystem /g')
+PACKAGE_LIBS = $(call once,PACKAGE_LIBS,$(PKG_CONFIG) --libs $(PACKAGES))
+
+WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wundef -Wwrite-strings -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+LANGUAGE = -std=c17 -D_GNU_SOURCE -I. -Icore -Icore/include
+COMPILE = $(CC) $(LANGUAGE) $(PACKAGE_CFLAGS) $(WARNINGS) -pthread $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT)
+LINK = $(CC) -pthread $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
+
+CLI_SOURCES := $(wildcard core/cli/*.c)
+LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard core/*/*.c core/model/yaml/*.c lua/*.c))
+STDLIB := $(sort $(shell find stdlib/wfrun -name '*.lua'))
+UNIT_SOURCES := $(wildcard tests/unit/*.c)
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(UNIT_SOURCES))
+
+.PHONY: all libraries demo test test-all lint format bench clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/wfrun
+
+libraries:
+	@test -n "$(LUA_PACKAGE)" && $(PKG_CONFIG) --exists $(PACKAGES) || { \
+		echo "Some libraries are missing. 'make demo' or 'tests/tools/packages build' installs them." >&2; exit 1; }
+
+$(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/libwfrun.a
+	@echo "  LD $@"
+	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
+
+$(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libwfrun.a
+	@echo "  LD $@"
+	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lcmocka -lm $(LDLIBS)
+
+$(BUILD)/libwfrun.a: $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/embedded.o
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+$(BUILD)/objects/%.o: %.c | libraries
+	@mkdir -p $(@D)
+	@echo "  CC $<"
+	@$(COMPILE) -MMD -MP -c -o $@ $<
+
+# It runs with an empty environment and shares memory with its children, so it is never instrumented.
+$(BUILD)/supervisor: core/process/supervisor/main.c core/process/protocol.h
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -s -o $@ $<
+
+$(BUILD)/embedded.c: core/embed.sh $(BUILD)/supervisor $(STDLIB)
+	@sh $^ > $@
+
+$(BUILD)/embedded.o: $(BUILD)/embedded.c lua/state.h | libraries
+	@$(COMPILE) -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,33 @@
+/* engine.h: the inside of an engine, for api/ and for the commands that wfrun.h does not cover. */
+#pragma once
+
+#include "run/gc.h"
+
+typedef struct wf_settings {
+    unsigned parallel;
+    size_t log_limit;
+    const char *isolation;
+    wf_value *env, *vars;
+    wf_value *stubs;   /* pattern -> {outputs, run} */
+    wf_value *actions; /* OWNER/REPO@REF -> absolute folder */
+    const wf_value *inherit_env;
+    wf_bounds bounds;
+} wf_settings;
+
+struct wf_engine {
+    wf_arena arena;
+    const char *cwd;
+    const char *root; /* of the repository, or else the current folder */
+    bool is_repository;
+    const wf_value *environment; /* HOME and PATH are always set */
+    const char *login;
+    const char *config_home;
+    const char *program;
+    wf_store store;
+    wf_settings settings;
+};
+
+/* Reads the user's settings, and then the repository's over them. */
+WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);
+/* "500M", "5 GB" or a number of bytes. */
+bool wf_parse_size(const char *text, uint64_t *out);

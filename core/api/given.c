@@ -1,0 +1,204 @@
+#include "api/given.h"
+
+#include "api/value_file.h"
+#include "base/json.h"
+#include "model/loader.h"
+
+#define INHERITED                                                                                            \
+    "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME "     \
+    "XDG_STATE_HOME http_proxy https_proxy all_proxy no_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY "    \
+    "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS CUDA_VISIBLE_DEVICES " \
+    "NVIDIA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ZE_AFFINITY_MASK TPU_VISIBLE_CHIPS"
+/* A git hook has these, and with them a step's git would act on the user's repository. */
+#define NEVER_INHERITED "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_OBJECT_DIRECTORY GIT_PREFIX"
+
+enum { MAX_PAYLOAD = 25 << 20 }; /* GitHub's */
+
+typedef struct gatherer {
+    wf_given *given;
+    wf_arena *arena;
+    const wf_engine *engine;
+    wf_error *err;
+} gatherer;
+
+static void add_flag(gatherer *g, const char *flag, const char *value)
+{
+    wf_push(g->arena, g->given->flags, wf_string(g->arena, flag));
+    if (value)
+        wf_push(g->arena, g->given->flags, wf_string(g->arena, wf_strdup(g->arena, value)));
+}
+
+static int read_file(gatherer *g, wf_value *into, const char *path)
+{
+    const char *label = wf_label_for(g->engine->root, path);
+    wf_value *read = wf_map(g->arena);
+    WF_TRY(wf_read_value_file(read, g->arena, path, label, g->err));
+    size_t count = 0, bare = 0;
+    WF_EACH(entry, read) {
+        if (entry->value)
+            wf_set(g->arena, into, entry->key, entry->value);
+        *(entry->value ? &count : &bare) += 1;
+    }
+    wf_set(g->arena, g->given->secret_files, wf_real_path(g->arena, path), NULL);
+    const char *note =
+        bare ? wf_format(g->arena, "; %zu without '=' ignored, since a file cannot pass on your environment",
+                         bare)
+             : "";
+    wf_push(g->arena, g->given->notices,
+            wf_string(g->arena, wf_format(g->arena, "read %zu value%s from %s%s", count,
+                                          count == 1 ? "" : "s", label, note)));
+    return WF_OK;
+}
+
+static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *pair)
+{
+    size_t length = strcspn(pair, "=");
+    const char *name = wf_strndup(g->arena, pair, length);
+    const wf_value *value = pair[length] ? wf_string_copy(g->arena, wf_span_of(pair + length + 1))
+                                         : wf_value_get(g->engine->environment, name);
+    WF_TRY(wf_arena_check(g->arena, g->err));
+    if (!length)
+        return wf_fail(g->err, WF_EINVAL, "%s needs NAME=VALUE or NAME", flag);
+    if (!value)
+        return wf_fail(g->err, WF_EINVAL,
+                       "%s %s: the environment has no such variable; set it, or give %s=VALUE", flag, name,
+                       name);
+    wf_set(g->arena, into, name, value);
+    add_flag(g, flag, into == g->given->secrets ? name : pair);
+    return WF_OK;
+}
+
+/* As in act, `usual` is read from the repository's root unless files are named. */
+static int read_values(gatherer *g, wf_value *into, const char *flag, const char *const *pairs,
+                       const char *const *files, const char *usual)
+{
+    const char *found = usual ? wf_path_join(g->arena, g->engine->root, usual) : NULL;
+    struct stat info;
+    if (found && !(files && *files) && stat(found, &info) == 0 && S_ISREG(info.st_mode))
+        WF_TRY(read_file(g, into, found));
+    for (; files && *files; files++) {
+        WF_TRY(read_file(g, into, wf_path_resolve(g->arena, g->engine->cwd, *files)));
+        add_flag(g, wf_format(g->arena, "%s-file", flag), *files);
+    }
+    for (; pairs && *pairs; pairs++)
+        WF_TRY(read_pair(g, into, flag, *pairs));
+    return WF_OK;
+}
+
+static void read_machine_env(gatherer *g, bool everything)
+{
+    const wf_engine *engine = g->engine;
+    wf_value *env = g->given->machine_env;
+    WF_EACH(entry, engine->environment) {
+        bool listed = wf_word_in(entry->key, INHERITED) || wf_starts_with(entry->key, "LC_");
+        WF_EACH(name, engine->settings.inherit_env)
+            listed |= wf_streq(wf_value_text(name->value), entry->key);
+        if (listed || (everything && !wf_word_in(entry->key, NEVER_INHERITED) &&
+                       !wf_find(g->given->secrets, entry->key)))
+            wf_set(g->arena, env, entry->key, entry->value);
+    }
+    wf_set_text(g->arena, env, "WFRUN_HOME",
+                *wf_text_at(engine->environment, "WFRUN_HOME") ? engine->store.state : NULL);
+    wf_set_text(g->arena, env, "CI", "true");
+    wf_set_text(g->arena, env, "WFRUN", "true");
+    wf_set_text(g->arena, env, "WFRUN_BIN", engine->program);
+}
+
+static int read_selection(gatherer *g, const wf_options *options)
+{
+    for (const char *const *job = options->jobs; job && *job; job++)
+        wf_push(g->arena, g->given->jobs, wf_string_copy(g->arena, wf_span_of(*job)));
+    for (const char *const *pair = options->matrix; pair && *pair; pair++) {
+        size_t length = strcspn(*pair, "=:");
+        if (!length || !(*pair)[length])
+            return wf_fail(g->err, WF_EINVAL, "--matrix needs KEY=VALUE, not '%s'", *pair);
+        const char *key = wf_strndup(g->arena, *pair, length);
+        wf_value *values = wf_array(g->arena);
+        wf_extend(g->arena, values, wf_value_get(g->given->matrix, key));
+        wf_push(g->arena, values, wf_string_copy(g->arena, wf_span_of(*pair + length + 1)));
+        wf_set(g->arena, g->given->matrix, key, values);
+    }
+    return WF_OK;
+}
+
+static int read_stand_ins(gatherer *g, const wf_options *options)
+{
+    for (const char *const *pair = options->actions; pair && *pair; pair++) {
+        size_t length = strcspn(*pair, "=");
+        const char *name = wf_strndup(g->arena, *pair, length), *slash = strchr(name, '/');
+        if (!(*pair)[length] || !slash || slash[1 + strcspn(slash + 1, "/@")] == '/')
+            return wf_fail(g->err, WF_EINVAL,
+                           "--action needs OWNER/REPO@REF=DIR, where DIR is the repository's root, not '%s'",
+                           *pair);
+        const char *folder = wf_path_resolve(g->arena, g->engine->cwd, *pair + length + 1);
+        if (!wf_is_folder(folder))
+            return wf_fail(g->err, WF_ENOTFOUND, "--action %s: %s is not a folder", name, folder);
+        wf_set_text(g->arena, g->given->folders, name, folder);
+        add_flag(g, "--action", *pair);
+    }
+    for (const char *const *pattern = options->stubs; pattern && *pattern; pattern++) {
+        wf_push(g->arena, g->given->stubs, wf_string_copy(g->arena, wf_span_of(*pattern)));
+        add_flag(g, "--stub", *pattern);
+    }
+    return WF_OK;
+}
+
+static int read_payload(gatherer *g, const char *file)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_TRY(wf_read_file(&text, wf_path_resolve(g->arena, g->engine->cwd, file), MAX_PAYLOAD, g->err));
+    if (wf_decode_text(&text, g->err) < 0 ||
+        wf_json_parse(&g->given->payload, g->arena, (wf_span){wf_buf_text(&text), text.len}, 0, g->err) < 0)
+        return wf_wrap(g->err, "%s", file);
+    if (wf_kind_of(g->given->payload) != WF_OBJECT)
+        return wf_fail(g->err, WF_EINVAL, "%s: the payload must be a JSON object", file);
+    return WF_OK;
+}
+
+static void record_switches(gatherer *g, const wf_options *options)
+{
+    const char *const valued[][2] = {{"--event", options->event},
+                                     {"--payload", options->payload_file},
+                                     {"--ref", options->ref},
+                                     {"--isolation", options->isolation}};
+    for (size_t i = 0; i < WF_COUNT(valued); i++)
+        if (valued[i][1])
+            add_flag(g, valued[i][0], valued[i][1]);
+    for (const char *const *allowed = options->allow; allowed && *allowed; allowed++)
+        add_flag(g, "--allow", *allowed);
+    if (options->inherit_env)
+        add_flag(g, "--inherit-env", NULL);
+    if (options->strict)
+        add_flag(g, "--strict", NULL);
+}
+
+int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const wf_options *options,
+                  wf_error *err)
+{
+    *out = (wf_given){.inputs = wf_object(arena),
+                      .env = wf_object_clone(arena, engine->settings.env),
+                      .vars = wf_object_clone(arena, engine->settings.vars),
+                      .secrets = wf_object(arena),
+                      .machine_env = wf_map(arena),
+                      .folders = wf_object_clone(arena, engine->settings.actions),
+                      .stubs = wf_array(arena),
+                      .jobs = wf_array(arena),
+                      .matrix = wf_object(arena),
+                      .secret_files = wf_map(arena),
+                      .notices = wf_array(arena),
+                      .flags = wf_array(arena)};
+    gatherer g = {out, arena, engine, err};
+    WF_TRY(wf_arena_check(arena, err));
+    record_switches(&g, options);
+    wf_set_text(arena, out->secrets, "GITHUB_TOKEN", "");
+    WF_TRY(read_values(&g, out->secrets, "--secret", options->secrets, options->secret_files, ".secrets"));
+    WF_TRY(read_values(&g, out->inputs, "--input", options->inputs, options->input_files, NULL));
+    WF_TRY(read_values(&g, out->env, "--env", options->env, options->env_files, ".env"));
+    WF_TRY(read_values(&g, out->vars, "--var", options->vars, options->var_files, ".vars"));
+    WF_TRY(read_selection(&g, options));
+    WF_TRY(read_stand_ins(&g, options));
+    if (options->payload_file)
+        WF_TRY(read_payload(&g, options->payload_file));
+    read_machine_env(&g, options->inherit_env);
+    return wf_arena_check(arena, err);
+}

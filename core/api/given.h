@@ -1,0 +1,20 @@
+/* given.h: the values that a run is given, from its options, their files and the settings. */
+#pragma once
+
+#include "api/engine.h"
+
+typedef struct wf_given {
+    wf_value *inputs, *env, *vars, *secrets;
+    wf_value *machine_env;
+    wf_value *folders, *stubs;
+    wf_value *jobs, *matrix;
+    const wf_value *payload;
+    wf_value *secret_files; /* absolute paths, as keys */
+    wf_value *notices;      /* about the files that were read */
+    /* The options again as command-line words, without the selection. Secrets, and what came from the
+     * environment or a file, stand there by name only. */
+    wf_value *flags;
+} wf_given;
+
+WF_MUST_USE int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine,
+                              const wf_options *options, wf_error *err);

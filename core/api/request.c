@@ -1,0 +1,232 @@
+#include "api/request.h"
+
+#include "git/facts.h"
+#include "git/snapshot.h"
+#include "lua/scripting.h"
+#include "model/inputs.h"
+#include "model/lint.h"
+#include "model/shapes.h"
+#include "run/payload.h"
+#include "run/plan.h"
+
+#include <stdlib.h>
+
+static int read_source(wf_buf *out, void *request, const char *path, wf_error *err)
+{
+    return wf_source_read(out, &((wf_request *)request)->setup.source, path, err);
+}
+
+static const wf_value *run_lua(void *request, wf_faults *faults, const char *path)
+{
+    return wfl_load_workflow(&((wf_request *)request)->setup, faults, path);
+}
+
+static int check_options(wf_request *request, const wf_options *options, wf_error *err)
+{
+    if (options->version != WF_OPTIONS_VERSION)
+        return wf_fail(err, WF_EINVAL, "wf_options has the unknown version %u", options->version);
+    if (options->isolation && !wf_word_in(options->isolation, "host sandbox"))
+        return wf_fail(err, WF_EINVAL, "--isolation takes host or sandbox, not '%s'", options->isolation);
+    for (const char *const *allowed = options->allow; allowed && *allowed; allowed++) {
+        if (!wf_streq(*allowed, "lua"))
+            return wf_fail(err, WF_EINVAL, "--allow takes lua, not '%s'", *allowed);
+        request->loader.allow_remote_lua = true;
+    }
+    return WF_OK;
+}
+
+static int fill_setup(wf_request *request, const wf_options *options, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const wf_settings *settings = &request->engine->settings;
+    const wf_given *given = &request->given;
+    wf_setup *setup = &request->setup;
+    wf_value *outside_env = wf_object_clone(arena, given->machine_env);
+    wf_extend(arena, outside_env, given->env);
+    request->filter = (wf_filter){given->matrix, wf_object(arena)};
+    request->loader.folders = setup->folders = given->folders;
+    setup->input = (wf_schedule_input){
+        .secrets = given->secrets, .wish = {given->jobs, true}, .filter = &request->filter};
+    setup->machine_env = given->machine_env;
+    setup->given_env = given->env;
+    setup->outside_env = outside_env;
+    setup->stubs = wf_stubs_make(arena, settings->stubs, given->stubs);
+    setup->isolation = options->isolation ? wf_strdup(arena, options->isolation) : settings->isolation;
+    setup->parallel = options->parallel ? options->parallel : settings->parallel;
+    setup->strict = options->strict;
+    WF_EACH(secret, given->secrets)
+        WF_TRY(wf_masker_add(setup->masker, wf_value_span(secret->value), err));
+    return wf_arena_check(arena, err);
+}
+
+int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options, wf_error *err)
+{
+    static const wf_options defaults = {WF_OPTIONS_VERSION};
+    options = options ? options : &defaults;
+    wf_request *request = *out = malloc(sizeof *request);
+    if (!request)
+        return wf_fail_memory(err);
+    *request = (wf_request){
+        .engine = engine,
+        .setup = {.scripting = &wfl_scripting,
+                  .root = engine->root,
+                  .store = engine->store,
+                  .bounds = engine->settings.bounds,
+                  .record.lock = -1,
+                  .masker = wf_masker_new(NULL),
+                  .supervisors = WF_SUPERVISORS_INIT,
+                  .cancel.fd = -1,
+                  .hurry.fd = -1,
+                  .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
+        .faults = {&request->arena},
+        .loader = {&request->faults, engine->root, .read = read_source, .run_lua = run_lua, .user = request}};
+    wf_setup *setup = &request->setup;
+    wf_source_init(&setup->source, engine->root, NULL, false);
+    WF_TRY(wf_events_init(&setup->events, err));
+    WF_TRY(wf_alarm_init(&setup->cancel, err));
+    WF_TRY(wf_alarm_init(&setup->hurry, err));
+    if (!setup->masker)
+        return wf_fail_memory(err);
+    WF_TRY(check_options(request, options, err));
+    request->on_event = options->on_event;
+    request->user = options->user;
+    request->event = wf_strdup(&request->arena, options->event);
+    request->ref = wf_strdup(&request->arena, options->ref);
+    WF_TRY(wf_given_read(&request->given, &request->arena, engine, options, err));
+    return fill_setup(request, options, err);
+}
+
+int wf_request_snapshot(wf_request *request, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const wf_engine *engine = request->engine;
+    wf_setup *setup = &request->setup;
+    if (request->ref && !engine->is_repository)
+        return wf_fail(err, WF_EINVAL, "--ref needs a git repository, and %s is none", engine->root);
+    if (wf_streq(engine->store.state, engine->root))
+        return wf_fail(err, WF_EINVAL, "WFRUN_HOME must not be the repository's own root");
+    wf_value *excluded = wf_object_clone(arena, request->given.secret_files);
+    wf_set(arena, excluded, engine->store.state, NULL);
+    wf_set(arena, excluded, engine->store.cache, NULL);
+    wf_snapshot_options options = {wf_path_join(arena, engine->store.state, "sources"),
+                                   engine->root,
+                                   engine->is_repository,
+                                   request->ref,
+                                   excluded,
+                                   wf_get_text(engine->environment, "HOME"),
+                                   engine->config_home,
+                                   wf_text_at(engine->environment, "PATH")};
+    WF_TRY(wf_store_open(&engine->store, true, err));
+    WF_TRY(wf_snapshot_take(&setup->snapshot, arena, &options, err));
+    setup->source.snapshot = setup->snapshot;
+    setup->source.committed_only = request->ref != NULL;
+    setup->cache_folder =
+        wf_store_cache(arena, &engine->store, wf_get_text(setup->snapshot, "origin"), engine->root);
+    return wf_arena_check(arena, err);
+}
+
+int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const char *whole = wf_path_resolve(arena, request->engine->cwd, path);
+    whole = wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
+    if (wf_is_folder(whole))
+        return wf_fail(err, WF_EINVAL, "%s is a folder, not a workflow file", path);
+    const wf_workflow *workflow = request->setup.input.workflow = wf_load_workflow(&request->loader, whole);
+    if (workflow && lint)
+        wf_lint(&request->loader, workflow);
+    WF_TRY(wf_arena_check(arena, err));
+    wf_faults_sort(&request->faults);
+    WF_EACH(fault, request->faults.list) {
+        wf_value *event = wf_event(arena, "fault");
+        wf_extend(arena, event, fault->value);
+        wf_emit(&request->setup.events, request->setup.masker, event);
+    }
+    WF_TRY(wf_events_check(&request->setup.events, err));
+    if (request->faults.errors || !workflow)
+        return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
+    return WF_OK;
+}
+
+static int choose_event(const char **out, wf_request *request, bool has_inputs, wf_error *err)
+{
+    const wf_workflow *workflow = request->setup.input.workflow;
+    const char *event = *out = request->event ? request->event
+                               : workflow     ? wf_default_event(workflow, has_inputs)
+                                              : "push";
+    if (!workflow || wf_workflow_takes(workflow, event))
+        return WF_OK;
+    wf_nearest nearest = {.name = event};
+    for (const wf_field *known = wf_triggers_schema.fields; known->name; known++)
+        wf_nearest_offer(&nearest, known->name);
+    if (!wf_streq(nearest.best, event))
+        return wf_fail(err, WF_EINVAL, "unknown event '%s'%s", event,
+                       wf_nearest_hint(&nearest, &request->arena));
+    if (request->event) /* a run that was asked for by name is not refused */
+        wf_emit_message(&request->setup.events, request->setup.masker, "warning",
+                        "GitHub would not run %s on %s, which its 'on' does not list", workflow->label,
+                        event);
+    return WF_OK;
+}
+
+int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const wf_engine *engine = request->engine;
+    const wf_given *given = &request->given;
+    const wf_workflow *workflow = request->setup.input.workflow;
+    wf_value *facts = NULL, *texts = wf_object_clone(arena, wf_value_get(given->payload, "inputs"));
+    wf_extend(arena, texts, given->inputs);
+    wf_trigger trigger = {
+        .workflow = workflow, .given = given->payload, .root = engine->root, .login = engine->login};
+    WF_TRY(choose_event(&trigger.event, request, wf_value_count(texts) > 0, err));
+    if (engine->is_repository)
+        WF_TRY(wf_git_facts(&facts, arena, engine->root, request->ref, err));
+    if (request->setup.snapshot &&
+        !wf_streq(wf_text_at(facts, "commit"), wf_text_at(request->setup.snapshot, "commit")))
+        return wf_fail(err, WF_EINVAL, "HEAD moved while the run was starting; try again");
+    trigger.facts = facts;
+    request->github = wf_github_context(arena, &trigger);
+
+    wf_value *contexts = wf_object(arena);
+    wf_set(arena, contexts, "github", request->github);
+    wf_set(arena, contexts, "vars", given->vars);
+    request->setup.input.contexts = contexts;
+    const wf_value *inputs = texts;
+    if (workflow && !wf_workflow_inputs(workflow, trigger.event))
+        texts = given->inputs; /* those in a payload are then only part of the event */
+    int status = workflow ? wf_inputs_from_text(&inputs, arena, workflow, trigger.event, texts,
+                                                &(wf_scope){contexts}, err)
+                          : WF_OK;
+    if (status < 0) /* a plan can do without the required inputs that were not given */
+        return need_inputs || wf_value_count(texts) ? status : wf_arena_check(arena, err);
+    wf_set(arena, contexts, "inputs", inputs);
+    if (wf_streq(trigger.event, "workflow_dispatch") && wf_value_count(inputs))
+        wf_github_add_inputs(arena, request->github, inputs);
+    return wf_arena_check(arena, err);
+}
+
+int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)
+{
+    const wf_schedule_input *input = &request->setup.input;
+    return wf_plan_jobs(jobs, &request->arena, input->workflow, input->contexts, input->wish, input->filter,
+                        err);
+}
+
+void wf_request_free(wf_request *request)
+{
+    if (!request)
+        return;
+    wf_setup *setup = &request->setup;
+    wf_events_dispatch(&setup->events, request->on_event, request->user);
+    wf_events_free(&setup->events);
+    wf_record_end(&setup->record, &setup->store);
+    wf_supervisors_free(&setup->supervisors);
+    wf_alarm_free(&setup->cancel);
+    wf_alarm_free(&setup->hurry);
+    wf_source_free(&setup->source);
+    wf_masker_free(setup->masker);
+    wf_arena_free(&setup->builtins_arena);
+    wf_arena_free(&request->arena);
+    free(request);
+}

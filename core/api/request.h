@@ -1,0 +1,33 @@
+/* request.h: the steps from options to a run, which check, plan and eval also take part of. */
+#pragma once
+
+#include "api/given.h"
+#include "model/loader.h"
+#include "run/setup.h"
+
+typedef struct wf_request {
+    wf_arena arena;
+    const wf_engine *engine;
+    wf_event_callback on_event;
+    void *user;
+    const char *event, *ref;
+    wf_given given;
+    wf_setup setup;
+    wf_faults faults;
+    wf_loader loader;
+    wf_filter filter;
+    wf_value *github;
+} wf_request;
+
+/* Reads the options. Free the request also after a failure; *out may then be NULL. */
+WF_MUST_USE int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options,
+                               wf_error *err);
+/* From here on, files are read from the snapshot. */
+WF_MUST_USE int wf_request_snapshot(wf_request *request, wf_error *err);
+/* Loads setup.input.workflow and reports its faults; with `lint`, the doubtful parts too. */
+WF_MUST_USE int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *err);
+/* Chooses the event and makes the contexts. */
+WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
+WF_MUST_USE int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err);
+/* Delivers the events that are left. Accepts NULL. */
+void wf_request_free(wf_request *request);

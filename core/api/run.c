@@ -1,0 +1,188 @@
+#include "api/request.h"
+
+#include "run/runner.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+struct wf_run {
+    wf_request *request;
+    wf_value *description;
+    pthread_t thread;
+    enum { PREPARED, STARTED, ENDED } state;
+    atomic_int verdict;
+};
+
+static const char *run_name(wf_request *request)
+{
+    const wf_schedule_input *input = &request->setup.input;
+    const char *name = NULL;
+    wf_error err;
+    if (wf_expand_text(&name, &request->arena, wf_value_get(input->workflow->document, "run-name"),
+                       &(wf_scope){input->contexts}, &err) < 0)
+        wf_emit_message(&request->setup.events, request->setup.masker, "warning", "%s", err.message);
+    return name && *name ? name : NULL;
+}
+
+/* What both the record and the "run.start" event say of a run. */
+static const wf_value *describe(wf_request *request, const char *path)
+{
+    wf_arena *arena = &request->arena;
+    const wf_setup *setup = &request->setup;
+    wf_value *about = wf_object(arena);
+    wf_set_text(arena, about, "workflow", setup->input.workflow->name);
+    wf_set_text(arena, about, "name", run_name(request));
+    wf_set_text(arena, about, "file", setup->input.workflow->label);
+    wf_set(arena, about, "event", wf_value_get(request->github, "event_name"));
+    wf_set(arena, about, "ref", wf_value_get(request->github, "ref"));
+    wf_set(arena, about, "commit", wf_value_get(setup->snapshot, "commit"));
+    wf_set(arena, about, "dirty", wf_value_get(setup->snapshot, "dirty"));
+    wf_set_text(arena, about, "directory", request->engine->cwd);
+    wf_set_text(arena, about, "path", path);
+    wf_set(arena, about, "flags", request->given.flags);
+    wf_set(arena, about, "only_jobs", request->given.jobs);
+    wf_set(arena, about, "only_matrix", request->given.matrix);
+    return wf_mask_value(setup->masker, arena, about);
+}
+
+static int begin_record(wf_run *run, const char *path, wf_error *err)
+{
+    wf_request *request = run->request;
+    wf_arena *arena = &request->arena;
+    wf_setup *setup = &request->setup;
+    wf_record *record = &setup->record;
+    WF_TRY(wf_record_begin(record, arena, &setup->store, setup->root, err));
+    wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
+    wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
+    WF_TRY(wf_source_keep(&setup->source, wf_path_join(arena, record->folder, "files"), err));
+
+    const wf_value *about = describe(request, path);
+    wf_value *stored = run->description = wf_object(arena), *event = wf_event(arena, "run.start");
+    wf_set_number(arena, stored, "format", WF_STORE_FORMAT);
+    wf_set_number(arena, stored, "id", (double)record->id);
+    wf_set_number(arena, stored, "started", (double)wf_wall_time());
+    wf_set_text(arena, stored, "root", setup->root);
+    wf_extend(arena, stored, about);
+    wf_set(arena, stored, "snapshot", setup->snapshot);
+    wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, request->github));
+    wf_set_number(arena, event, "run", (double)record->id);
+    wf_extend(arena, event, about);
+    WF_TRY(wf_arena_check(arena, err));
+
+    const char *journal = wf_path_join(arena, record->folder, "events.jsonl");
+    int fd = open(journal, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", journal);
+    wf_events_store(&setup->events, fd);
+    wf_emit(&setup->events, setup->masker, event);
+    return wf_record_save(record, &setup->store, stored, err);
+}
+
+static int prepare(wf_run *run, const char *path, wf_error *err)
+{
+    wf_request *request = run->request;
+    wf_setup *setup = &request->setup;
+    const wf_value *jobs;
+    if (wf_streq(setup->isolation, "sandbox"))
+        return wf_fail(err, WF_EINVAL,
+                       "this wfrun has no sandbox; --isolation host runs the jobs on this machine");
+    if (!request->ref && !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
+        return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
+    WF_EACH(notice, request->given.notices)
+        wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
+    WF_TRY(wf_request_snapshot(request, err));
+    WF_TRY(wf_request_load(request, path, false, err));
+    WF_TRY(wf_request_trigger(request, true, err));
+    WF_TRY(wf_request_plan(&jobs, request, err));
+    return begin_record(run, wf_strdup(&request->arena, path), err);
+}
+
+/* Messages are the one thing that leaves the library other than as an event. */
+static int masked_failure(const wf_request *request, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf scratch = {0};
+    wf_error plain = *err;
+    wf_span text = request && request->setup.masker
+                       ? wf_mask(request->setup.masker, &scratch, wf_span_of(plain.message))
+                       : wf_span_of(plain.message);
+    return wf_fail(err, plain.code, "%.*s", (int)text.len, text.ptr);
+}
+
+int wf_run_start(wf_run **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
+{
+    wf_run *run = calloc(1, sizeof *run);
+    if (!run)
+        return wf_fail_memory(err);
+    if (wf_request_new(&run->request, engine, options, err) == 0 && prepare(run, path, err) == 0) {
+        *out = run;
+        return WF_OK;
+    }
+    int status = masked_failure(run->request, err);
+    wf_request_free(run->request);
+    free(run);
+    return status;
+}
+
+static void *drive(void *argument)
+{
+    wf_run *run = argument;
+    wf_setup *setup = &run->request->setup;
+    atomic_store(&run->verdict, wf_drive(setup, &run->request->arena, run->description));
+    eventfd_write(setup->events.ready, 1);
+    return NULL;
+}
+
+static void start(wf_run *run)
+{
+    wf_setup *setup = &run->request->setup;
+    wf_error err;
+    setup->events.bounded = true;
+    run->state = STARTED;
+    if (wf_thread_start(&run->thread, drive, run, &err) == 0)
+        return;
+    /* Without threads no job can start either; each says so, and the record is completed. */
+    setup->events.bounded = false;
+    run->state = ENDED;
+    drive(run);
+}
+
+wf_verdict wf_run_dispatch(wf_run *run, int timeout_ms)
+{
+    wf_request *request = run->request;
+    if (run->state == PREPARED)
+        start(run);
+    if (run->state == STARTED && atomic_load(&run->verdict) == WF_RUNNING)
+        poll(&(struct pollfd){request->setup.events.ready, POLLIN, 0}, 1, timeout_ms);
+    wf_events_dispatch(&request->setup.events, request->on_event, request->user);
+    wf_verdict verdict = (wf_verdict)atomic_load(&run->verdict);
+    if (verdict != WF_RUNNING && run->state == STARTED) {
+        pthread_join(run->thread, NULL);
+        run->state = ENDED;
+        wf_events_dispatch(&request->setup.events, request->on_event, request->user);
+    }
+    return verdict;
+}
+
+void wf_run_cancel(wf_run *run)
+{
+    wf_alarm_ring(&run->request->setup.cancel);
+}
+
+void wf_run_hurry(wf_run *run)
+{
+    wf_alarm_ring(&run->request->setup.hurry);
+    wf_run_cancel(run);
+}
+
+void wf_run_free(wf_run *run)
+{
+    if (!run)
+        return;
+    run->request->on_event = NULL;
+    wf_run_hurry(run);
+    while (wf_run_dispatch(run, -1) == WF_RUNNING)
+        continue;
+    wf_request_free(run->request);
+    free(run);
+}

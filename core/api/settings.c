@@ -1,0 +1,122 @@
+#include "api/engine.h"
+
+#include "model/loader.h"
+#include "model/shapes.h"
+#include "model/yaml/reader.h"
+
+#include <math.h>
+#include <sched.h>
+
+#define OPTIONAL_MAPPING(values)                                                                             \
+    WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .rest = (values), .case_sensitive = true)
+
+static const wf_schema stub = {
+    .kinds = WF_IS_NULL | WF_IS_MAPPING,
+    .fields = WF_FIELDS({"outputs", OPTIONAL_MAPPING(&wf_text_schema)}, {"run", &wf_name_schema})};
+
+static const wf_schema schema = {
+    .kinds = WF_IS_NULL | WF_IS_MAPPING,
+    .is_literal = true,
+    .fields = WF_FIELDS(
+        {"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
+        {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
+        {"stubs", OPTIONAL_MAPPING(&stub)}, {"actions", OPTIONAL_MAPPING(&wf_name_schema)},
+        {"isolation", WF_CHOICE("host sandbox")}, {"inherit-env", WF_LIST_OF(&wf_name_schema)},
+        {"keep-days", &wf_number_schema}, {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema})};
+
+/* What a cloned repository must not decide for the person who runs it. */
+#define USER_ONLY "inherit-env keep-days keep-size cache-size"
+
+bool wf_parse_size(const char *text, uint64_t *out)
+{
+    static const char units[] = "KMGT";
+    size_t digits = strspn(text, "0123456789.");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    const char *power = *unit ? strchr(units, *unit & ~0x20) : NULL, *rest = unit + (power != NULL);
+    double number;
+    bool binary = power && *rest == 'i';
+    if (!wf_parse_decimal((wf_span){text, digits}, &number) ||
+        (rest[binary] && !wf_equal_folded(rest + binary, "B")))
+        return false;
+    *out =
+        (uint64_t)WF_MIN(number * pow(binary ? 1024 : 1000, power ? (double)(power - units + 1) : 0), 1e18);
+    return true;
+}
+
+static double count_of(wf_faults *faults, const wf_value *document, const char *key, double least,
+                       double otherwise)
+{
+    const wf_value *value = wf_value_get(document, key);
+    if (value && (!(value->number >= least && value->number <= 1e9) || value->number != floor(value->number)))
+        wf_fault(faults, value->pos, "'%s' must be a whole number from %.0f", key, least);
+    else if (value)
+        return value->number;
+    return otherwise;
+}
+
+static void read_size(wf_faults *faults, const wf_value *document, const char *key, uint64_t *out)
+{
+    const wf_value *value = wf_value_get(document, key);
+    if (value && !wf_parse_size(value->text, out))
+        wf_fault(faults, value->pos, "'%s' must be a size such as 500M or 5G, but is '%s'", key, value->text);
+}
+
+static void apply(wf_settings *settings, wf_faults *faults, const wf_value *document, const char *folder)
+{
+    wf_arena *arena = faults->arena;
+    settings->parallel = (unsigned)count_of(faults, document, "parallel", 1, settings->parallel);
+    settings->log_limit = (size_t)count_of(faults, document, "log-limit", 0, (double)settings->log_limit);
+    settings->bounds.days = count_of(faults, document, "keep-days", 0, settings->bounds.days);
+    read_size(faults, document, "keep-size", &settings->bounds.run_bytes);
+    read_size(faults, document, "cache-size", &settings->bounds.cache_bytes);
+    settings->isolation =
+        wf_get_text(document, "isolation") ? wf_get_text(document, "isolation") : settings->isolation;
+    settings->inherit_env =
+        wf_find(document, "inherit-env") ? wf_value_get(document, "inherit-env") : settings->inherit_env;
+    wf_extend(arena, settings->env, wf_value_get(document, "env"));
+    wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
+    wf_extend(arena, settings->stubs, wf_value_get(document, "stubs"));
+    WF_EACH(entry, wf_value_get(document, "actions"))
+        wf_set_text(arena, settings->actions, entry->key,
+                    wf_path_resolve(arena, folder, wf_value_text(entry->value)));
+}
+
+static int read_plainly(wf_buf *out, void *user, const char *path, wf_error *err)
+{
+    (void)user;
+    return wf_exists(path) ? wf_read_file(out, path, WF_MAX_FILE_SIZE, err) : WF_ENOTFOUND;
+}
+
+static void read_file(wf_engine *engine, wf_faults *faults, const char *path, bool trusted)
+{
+    wf_loader loader = {faults, engine->root, .read = read_plainly};
+    bool missing;
+    const wf_value *document =
+        wf_schema_check(faults, wf_load_yaml(&loader, path, &missing), &schema, WF_YAML);
+    WF_EACH(entry, trusted ? NULL : document) {
+        if (wf_word_in(entry->key, USER_ONLY) ||
+            (wf_streq(entry->key, "isolation") && wf_streq(wf_value_text(entry->value), "host")))
+            wf_fault(faults, wf_key_pos(entry),
+                     "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
+                     wf_streq(entry->key, "isolation") ? ": host" : "", engine->config_home);
+    }
+    apply(&engine->settings, faults, document, wf_path_parent(faults->arena, path));
+}
+
+int wf_settings_read(wf_engine *engine, wf_error *err)
+{
+    wf_arena *arena = &engine->arena;
+    cpu_set_t cpus;
+    int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
+    engine->settings = (wf_settings){.parallel = (unsigned)WF_MAX(count, 2),
+                                     .log_limit = 20000,
+                                     .env = wf_map(arena),
+                                     .vars = wf_object(arena),
+                                     .stubs = wf_object(arena),
+                                     .actions = wf_object(arena),
+                                     .bounds = {30, 10000000000, 10000000000}};
+    wf_faults faults = {arena};
+    read_file(engine, &faults, wf_path_join(arena, engine->config_home, "wfrun/config.yml"), true);
+    read_file(engine, &faults, wf_path_join(arena, engine->root, ".wfrun.yml"), false);
+    return wf_faults_check(&faults, err);
+}

@@ -1,0 +1,71 @@
+/* cli.h: the command line, once it has been read, and the commands. */
+#pragma once
+
+#include "base/value.h"
+
+enum { EXIT_FAILED = 1, EXIT_UNUSABLE = 2, EXIT_SIGNAL = 128 };
+
+typedef struct cli cli;
+
+typedef struct cli_command {
+    const char *name;
+    const char *operands;
+    const char *summary;
+    int (*run)(cli *c); /* returns the exit status */
+    size_t least, most; /* operands */
+} cli_command;
+
+struct cli {
+    wf_arena arena;
+    const cli_command *command;
+    wf_value *operands;
+    wf_value *flags; /* long name -> list of its values, "" for a switch */
+    wf_engine *engine;
+    const char *cwd, *root;
+    bool json;
+};
+
+/* flags.c */
+
+/* Reads words into c->flags and c->operands. */
+WF_MUST_USE int cli_parse(cli *c, const char *const *words, wf_error *err);
+/* Fails on a flag that the command does not take. */
+WF_MUST_USE int cli_check_flags(const cli *c, wf_error *err);
+/* The long name of a flag as written ("-j", "--job"), and whether it takes a value; NULL if it is none. */
+const char *cli_flag_name(wf_span written, bool *takes_value);
+void cli_add_flag(cli *c, const char *name, const char *value, bool first);
+bool cli_has(const cli *c, const char *name);
+/* The last value, or NULL. */
+const char *cli_value(const cli *c, const char *name);
+const char *cli_operand(const cli *c, size_t index);
+WF_MUST_USE int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err);
+WF_MUST_USE int cli_options(wf_options *out, cli *c, wf_error *err);
+void cli_print_flags(const char *command);
+
+/* act.c */
+
+/* Puts the flags of the repository's .actrc, and of the user's, behind those that were typed. */
+WF_MUST_USE int cli_read_actrc(cli *c, wf_error *err);
+/* The workflow that the operands, -W, an event and --job leave. Prints why if there is not exactly one. */
+const char *cli_choose_workflow(cli *c);
+bool cli_is_event(const char *word);
+int cli_list_workflows(cli *c);
+
+/* The commands. */
+
+int cli_run(cli *c);
+int cli_plan(cli *c);
+int cli_check(cli *c);
+int cli_convert(cli *c);
+int cli_eval(cli *c);
+int cli_runs(cli *c);
+int cli_show(cli *c);
+int cli_logs(cli *c);
+int cli_artifacts(cli *c);
+int cli_cache(cli *c);
+int cli_gc(cli *c);
+
+/* An event callback for commands that run no step: faults and messages go to stderr. */
+void cli_print_message(const wf_value *event, void *user);
+/* "file:line:column: severity: message" and a newline. */
+const char *cli_fault_line(wf_arena *arena, const wf_value *fault);

@@ -1,0 +1,213 @@
+/* The flags: one table for reading them, for checking them and for the help text. */
+#include "cli/cli.h"
+
+#include "cli/output.h"
+
+#define VALUES "run plan eval"
+#define ALL "*"
+
+typedef struct flag {
+    const char *name;
+    char letter;
+    const char *value; /* its name in the help text; NULL for a switch */
+    const char *commands;
+    const char *help; /* NULL hides it */
+} flag;
+
+static const flag flags[] = {
+    {"job", 'j', "ID", "run plan logs",
+     "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
+    {"matrix", 0, "KEY=VALUE", "run plan logs", "only the matrix cells with this value"},
+    {"event", 0, "NAME", VALUES, "the event to run on"},
+    {"payload", 'e', "FILE", VALUES, "JSON to lay over the payload that is made from git"},
+    {"input", 0, "NAME[=VALUE]", VALUES, "an input; a name alone takes its value from the environment"},
+    {"env", 0, "NAME[=VALUE]", VALUES, "a variable for every step"},
+    {"var", 0, "NAME[=VALUE]", VALUES, "a value for the vars context"},
+    {"secret", 's', "NAME[=VALUE]", VALUES, "a secret, which is masked and never stored"},
+    {"input-file", 0, "FILE", VALUES, "inputs from a file"},
+    {"env-file", 0, "FILE", VALUES, "variables from a file, instead of .env"},
+    {"var-file", 0, "FILE", VALUES, "vars from a file, instead of .vars"},
+    {"secret-file", 0, "FILE", VALUES, "secrets from a file, instead of .secrets"},
+    {"inherit-env", 0, NULL, "run plan", "pass your whole environment to the steps"},
+    {"ref", 0, "REV", VALUES, "take this commit instead of the working tree"},
+    {"parallel", 0, "N", "run plan", "how many jobs run at once"},
+    {"isolation", 0, "host", "run plan", "where jobs run, whatever they ask for"},
+    {"action", 0, "OWNER/REPO@REF=DIR", "run plan check convert",
+     "take a remote action or workflow from a folder"},
+    {"stub", 0, "PATTERN", "run plan", "stand in for the matching actions, steps and jobs"},
+    {"allow", 0, "lua", "run plan check convert", "let a remote workflow load Lua"},
+    {"strict", 0, NULL, "run plan", "fail if anything was stubbed, or is for another system"},
+    {"offline", 0, NULL, "run plan check convert", "open no connection (wfrun itself opens none)"},
+    {"log-limit", 0, "LINES", "run", "lines of a step to show before only its end follows; 0 for all"},
+    {"quiet", 'q', NULL, "run", "show only the summary"},
+    {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
+    {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
+    {"output", 'o', "PATH", "convert artifacts", "write here"},
+    {"name", 0, "PATTERN", "artifacts", "only the artifacts with a matching name"},
+    {"follow", 'f', NULL, "logs", "go on until the run has ended"},
+    {"limit", 0, "N", "runs", "how many to list (20); 0 for all"},
+    {"all", 0, NULL, "runs cache gc", "every repository's; for gc, remove all that is stored"},
+    {"json", 0, NULL, "run plan check eval runs show logs artifacts cache gc", "print JSON"},
+    {"workflows", 'W', "PATH", "run plan", "the workflow, or a folder of them (as in act)"},
+    {"list", 'l', NULL, "run plan", "list the workflows and their jobs (as in act)"},
+    {"dryrun", 'n', NULL, "run plan", "plan instead of running (as in act)"},
+    {"platform", 'P', "LABEL=IMAGE", "run plan", "accepted as in act; jobs still run on this machine"},
+    {"directory", 'C', "DIR", ALL, "act as if started in DIR"},
+    {"help", 'h', NULL, ALL, "show this text"},
+    {"version", 0, NULL, ALL, NULL},
+};
+
+static const flag *find(wf_span written)
+{
+    if (wf_span_is(written, "--eventpath"))
+        written = wf_span_of("--payload");
+    for (const flag *f = flags; f < flags + WF_COUNT(flags); f++)
+        if (written.len > 2
+                ? written.ptr[1] == '-' && wf_span_is((wf_span){written.ptr + 2, written.len - 2}, f->name)
+                : written.len == 2 && written.ptr[1] == f->letter)
+            return f;
+    return NULL;
+}
+
+const char *cli_flag_name(wf_span written, bool *takes_value)
+{
+    const flag *f = find(written);
+    *takes_value = f && f->value;
+    return f ? f->name : NULL;
+}
+
+void cli_add_flag(cli *c, const char *name, const char *value, bool first)
+{
+    wf_value *values = wf_array(&c->arena);
+    if (first)
+        wf_push(&c->arena, values, wf_string(&c->arena, value));
+    wf_extend(&c->arena, values, wf_value_get(c->flags, name));
+    if (!first)
+        wf_push(&c->arena, values, wf_string(&c->arena, value));
+    wf_set(&c->arena, c->flags, name, values);
+}
+
+static int unknown_flag(cli *c, wf_span written, wf_error *err)
+{
+    wf_nearest nearest = {.name = wf_strndup(&c->arena, written.ptr, written.len)};
+    for (size_t i = 0; i < WF_COUNT(flags); i++)
+        wf_nearest_offer(&nearest, wf_format(&c->arena, "--%s", flags[i].name));
+    return wf_fail(err, WF_EINVAL, "unknown flag %s%s", nearest.name, wf_nearest_hint(&nearest, &c->arena));
+}
+
+int cli_parse(cli *c, const char *const *words, wf_error *err)
+{
+    for (bool only_operands = false; *words; words++) {
+        const char *word = *words;
+        if (!only_operands && wf_streq(word, "--")) {
+            only_operands = true;
+            continue;
+        }
+        if (only_operands || word[0] != '-' || !word[1] || wf_is_digit(word[1])) {
+            wf_push(&c->arena, c->operands, wf_string(&c->arena, word));
+            continue;
+        }
+        wf_span written = {word, word[1] == '-' ? strcspn(word, "=") : 2};
+        const char *attached = word[written.len] ? word + written.len + (word[written.len] == '=') : NULL;
+        const flag *f = find(written);
+        if (!f || (!f->value && attached && word[1] != '-'))
+            return unknown_flag(c, word[1] == '-' ? written : wf_span_of(word), err);
+        if (f->value ? !attached && !words[1] : attached != NULL)
+            return wf_fail(err, WF_EINVAL, "--%s %s%s", f->name,
+                           f->value ? "needs a value: " : "takes no value", f->value ? f->value : "");
+        cli_add_flag(c, f->name, !f->value ? "" : attached ? attached : *++words, false);
+    }
+    return wf_arena_check(&c->arena, err);
+}
+
+static bool applies(const flag *f, const char *command)
+{
+    return wf_streq(f->commands, ALL) || wf_word_in(command, f->commands);
+}
+
+int cli_check_flags(const cli *c, wf_error *err)
+{
+    for (const flag *f = flags; f < flags + WF_COUNT(flags); f++)
+        if (cli_has(c, f->name) && !applies(f, c->command->name))
+            return wf_fail(err, WF_EINVAL, "%s does not take --%s; see `wfrun %s --help`", c->command->name,
+                           f->name, c->command->name);
+    return WF_OK;
+}
+
+void cli_print_flags(const char *command)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    for (const flag *f = flags; f < flags + WF_COUNT(flags); f++) {
+        if (!f->help || !applies(f, command))
+            continue;
+        out_field(OUT_PLAIN,
+                  wf_format(&arena, "  %s --%s %s", f->letter ? wf_format(&arena, "-%c,", f->letter) : "   ",
+                            f->name, f->value ? f->value : ""),
+                  35);
+        out_printf("%s\n", f->help);
+    }
+}
+
+bool cli_has(const cli *c, const char *name)
+{
+    return wf_find(c->flags, name) != NULL;
+}
+
+const char *cli_value(const cli *c, const char *name)
+{
+    const wf_value *values = wf_value_get(c->flags, name);
+    return values ? wf_value_text(wf_value_at(values, wf_value_count(values) - 1)) : NULL;
+}
+
+const char *cli_operand(const cli *c, size_t index)
+{
+    return index < wf_value_count(c->operands) ? wf_value_text(wf_value_at(c->operands, index)) : NULL;
+}
+
+int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err)
+{
+    const char *text = cli_value(c, name);
+    if (text && (!wf_parse_digits(wf_span_of(text), 10, out) || *out < least || *out > 1000000000))
+        return wf_fail(err, WF_EINVAL, "--%s takes a whole number from %u, not '%s'", name, (unsigned)least,
+                       text);
+    return WF_OK;
+}
+
+static const char *const *list(cli *c, const char *name)
+{
+    return wf_string_list(&c->arena, wf_value_get(c->flags, name));
+}
+
+int cli_options(wf_options *out, cli *c, wf_error *err)
+{
+    uint64_t parallel = 0;
+    WF_TRY(cli_count(&parallel, c, "parallel", 1, err));
+    WF_EACH(mapping, wf_value_get(c->flags, "platform")) {
+        const char *text = wf_value_text(mapping->value), *equals = strchr(text, '=');
+        if (!equals || equals == text)
+            return wf_fail(err, WF_EINVAL, "-P needs LABEL=IMAGE, not '%s'", text);
+    }
+    *out = (wf_options){WF_OPTIONS_VERSION,
+                        cli_print_message,
+                        .jobs = list(c, "job"),
+                        .matrix = list(c, "matrix"),
+                        .event = cli_value(c, "event"),
+                        .payload_file = cli_value(c, "payload"),
+                        .ref = cli_value(c, "ref"),
+                        .inputs = list(c, "input"),
+                        .env = list(c, "env"),
+                        .vars = list(c, "var"),
+                        .secrets = list(c, "secret"),
+                        .input_files = list(c, "input-file"),
+                        .env_files = list(c, "env-file"),
+                        .var_files = list(c, "var-file"),
+                        .secret_files = list(c, "secret-file"),
+                        .inherit_env = cli_has(c, "inherit-env"),
+                        .actions = list(c, "action"),
+                        .stubs = list(c, "stub"),
+                        .allow = list(c, "allow"),
+                        .isolation = cli_value(c, "isolation"),
+                        .parallel = (unsigned)parallel,
+                        .strict = cli_has(c, "strict")};
+    return wf_arena_check(&c->arena, err);
+}

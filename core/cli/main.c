@@ -1,0 +1,142 @@
+#include "cli/cli.h"
+
+#include "api/engine.h"
+#include "cli/output.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static const cli_command commands[] = {
+    {"run", "FILE", "run a Lua or GitHub workflow; `wfrun FILE` is short for this", cli_run, 0, 2},
+    {"plan", "FILE", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
+    {"check", "FILE...", "report every fault, and what looks like one", cli_check, 1, SIZE_MAX},
+    {"convert", "FILE.yml", "write the same workflow in Lua", cli_convert, 1, 1},
+    {"eval", "[--] EXPR", "print an expression's value as JSON", cli_eval, 1, 1},
+    {"runs", "", "list the stored runs", cli_runs, 0, 0},
+    {"show", "[RUN]", "show a run's summary; RUN defaults to this repository's latest", cli_show, 0, 1},
+    {"logs", "[RUN]", "print a run's whole logs", cli_logs, 0, 1},
+    {"artifacts", "[RUN]", "list a run's artifacts, or extract them with --output", cli_artifacts, 0, 1},
+    {"cache", "[rm KEY-PATTERN...]", "list or remove this repository's cache entries", cli_cache, 0,
+     SIZE_MAX},
+    {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
+};
+
+static const cli_command *find_command(const char *name)
+{
+    for (size_t i = 0; i < WF_COUNT(commands); i++)
+        if (wf_streq(commands[i].name, name))
+            return &commands[i];
+    return NULL;
+}
+
+static int print_help(wf_arena *arena, const cli_command *command)
+{
+    if (command) {
+        out_printf("Usage: wfrun %s [FLAGS] %s\n\n%c%s.\n\nFlags:\n", command->name, command->operands,
+                   *command->summary & ~0x20, command->summary + 1);
+        cli_print_flags(command->name);
+        return 0;
+    }
+    out_printf(
+        "Usage: wfrun FILE [FLAGS]\n       wfrun COMMAND [FLAGS] ...\n\n"
+        "Runs Lua and GitHub Actions workflows on this machine. With no arguments, lists the repository's.\n\nCommands:\n");
+    for (size_t i = 0; i < WF_COUNT(commands); i++) {
+        out_field(OUT_PLAIN, wf_format(arena, "  %s %s", commands[i].name, commands[i].operands), 30);
+        out_printf("%s\n", commands[i].summary);
+    }
+    out_printf("\nFlags of run (see `wfrun COMMAND --help` for the others):\n");
+    cli_print_flags("run");
+    out_printf("\nExit status: 0 success; 1 a job failed or was cancelled (check: warnings only);\n"
+               "2 nothing could be run as asked; 128+N ended by signal N, after cleanup.\n");
+    return 0;
+}
+
+static void drop_first_operand(cli *c)
+{
+    wf_value *rest = wf_array(&c->arena);
+    for (size_t i = 1; i < wf_value_count(c->operands); i++)
+        wf_push(&c->arena, rest, wf_value_at(c->operands, i));
+    c->operands = rest;
+}
+
+/* A word that is neither a file nor an event was probably meant as a command. */
+static int check_first_word(cli *c, wf_error *err)
+{
+    const char *word = cli_operand(c, 0);
+    if (!word || strpbrk(word, "./") || cli_is_event(word) ||
+        wf_exists(wf_path_resolve(&c->arena, c->cwd, word)))
+        return WF_OK;
+    wf_nearest nearest = {.name = word};
+    for (size_t i = 0; i < WF_COUNT(commands); i++)
+        wf_nearest_offer(&nearest, commands[i].name);
+    return wf_fail(err, WF_EINVAL, "'%s' is no command, event or file%s; see `wfrun --help`", word,
+                   wf_nearest_hint(&nearest, &c->arena));
+}
+
+static int prepare(cli *c, bool named, wf_error *err)
+{
+    WF_TRY(cli_check_flags(c, err));
+    size_t count = wf_value_count(c->operands);
+    if (count < c->command->least || count > c->command->most)
+        return wf_fail(err, WF_EINVAL, "usage: wfrun %s [FLAGS] %s", c->command->name, c->command->operands);
+    wf_engine_options options = {WF_ENGINE_OPTIONS_VERSION, cli_value(c, "directory"), NULL,
+                                 wf_real_path(&c->arena, "/proc/self/exe")};
+    WF_TRY(wf_engine_new(&c->engine, &options, err));
+    c->cwd = c->engine->cwd;
+    c->root = c->engine->root;
+    c->json = cli_has(c, "json");
+    return named ? WF_OK : check_first_word(c, err);
+}
+
+static int dispatch(cli *c, const char *const *words)
+{
+    wf_error err;
+    if (cli_parse(c, words, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    if (wf_streq(cli_operand(c, 0), "help")) {
+        drop_first_operand(c);
+        cli_add_flag(c, "help", "", false);
+    }
+    const cli_command *named = find_command(cli_operand(c, 0));
+    if (cli_has(c, "help"))
+        return print_help(&c->arena, named);
+    if (cli_has(c, "version")) {
+        out_printf("wfrun " WF_VERSION "\n");
+        return 0;
+    }
+    if (named)
+        drop_first_operand(c);
+    c->command = named ? named : find_command("run");
+    if (prepare(c, named != NULL, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    bool bare = !named && !wf_value_count(c->operands) && !cli_has(c, "job") && !cli_has(c, "workflows") &&
+                !cli_has(c, "event") && !cli_has(c, "dryrun");
+    if (bare || cli_has(c, "list"))
+        return cli_list_workflows(c);
+    return cli_has(c, "dryrun") ? cli_plan(c) : c->command->run(c);
+}
+
+int main(int argc, char **argv)
+{
+    /* A file of ours must never become someone's standard output. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) /* NOLINT(android-cloexec-open) */
+            return EXIT_UNUSABLE;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    out_init();
+    cli c = {0};
+    c.operands = wf_array(&c.arena);
+    c.flags = wf_map(&c.arena);
+    int status = dispatch(&c, (const char *const *)argv + (argc > 0));
+    wf_engine_free(c.engine);
+    wf_arena_free(&c.arena);
+
+    out_flush();
+    int failure = out_lost();
+    if (failure == EPIPE && status < EXIT_SIGNAL)
+        return EXIT_SIGNAL + SIGPIPE;
+    return failure && status < EXIT_SIGNAL
+               ? out_fail(WF_MAX(status, EXIT_FAILED), "cannot write the output: %s", strerror(failure))
+               : status;
+}

@@ -1,0 +1,348 @@
+#include "cli/report.h"
+
+#include "base/path.h"
+#include "cli/output.h"
+
+enum { MAX_NAME_WIDTH = 48, MAX_FAILURES = 5, MAX_LISTED = 20 };
+
+void report_init(report *r)
+{
+    *r = (report){0};
+    r->run = wf_object(&r->arena);
+    r->jobs = wf_map(&r->arena);
+    r->notes = wf_array(&r->arena);
+    r->artifacts = wf_map(&r->arena);
+    r->caches = wf_array(&r->arena);
+    r->summaries = wf_array(&r->arena);
+}
+
+void report_free(report *r)
+{
+    wf_arena_free(&r->arena);
+}
+
+const wf_value *report_job(const report *r, const wf_value *event)
+{
+    char number[WF_NUMBER_SIZE];
+    return wf_value_get(r->jobs, wf_number_text(number, wf_number_at(event, "job"), 15));
+}
+
+static wf_value *merge(report *r, wf_value *into, const wf_value *event)
+{
+    WF_EACH(entry, event) {
+        if (!wf_word_in(entry->key, "type time needs inputs strategy"))
+            wf_set(&r->arena, into, wf_strdup(&r->arena, entry->key), wf_value_copy(&r->arena, entry->value));
+    }
+    return into;
+}
+
+void report_add(report *r, const wf_value *event)
+{
+    wf_arena *arena = &r->arena;
+    const char *type = wf_text_at(event, "type");
+    if (wf_word_in(type, "log step.start"))
+        return;
+    wf_value *job = (wf_value *)report_job(r, event);
+    if (wf_word_in(type, "run.start run.end")) {
+        merge(r, r->run, event);
+    } else if (wf_word_in(type, "job.start job.end")) {
+        if (!job) {
+            wf_set(arena, r->jobs, wf_to_text(arena, wf_value_get(event, "job")), job = wf_object(arena));
+            wf_set(arena, job, "steps", wf_array(arena));
+        }
+        merge(r, job, event);
+    } else if (wf_streq(type, "step.end")) {
+        wf_push(arena, (wf_value *)wf_value_get(job, "steps"), merge(r, wf_object(arena), event));
+    } else if (wf_streq(type, "artifact")) {
+        wf_set(arena, r->artifacts, wf_strdup(arena, wf_text_at(event, "name")),
+               merge(r, wf_object(arena), event));
+    } else if (wf_word_in(type, "warning annotation cache.restore summary")) {
+        wf_push(arena,
+                wf_streq(type, "summary")         ? r->summaries
+                : wf_streq(type, "cache.restore") ? r->caches
+                                                  : r->notes,
+                merge(r, wf_object(arena), event));
+    }
+}
+
+static const wf_value *as_list(report *r, const wf_value *collection)
+{
+    wf_value *list = wf_array(&r->arena);
+    wf_extend(&r->arena, list, collection);
+    return list;
+}
+
+const wf_value *report_value(report *r)
+{
+    wf_value *all = wf_object_clone(&r->arena, r->run);
+    wf_set(&r->arena, all, "jobs", as_list(r, r->jobs));
+    wf_set(&r->arena, all, "notes", r->notes);
+    wf_set(&r->arena, all, "artifacts", as_list(r, r->artifacts));
+    wf_set(&r->arena, all, "caches", r->caches);
+    wf_set(&r->arena, all, "summaries", r->summaries);
+    return all;
+}
+
+static bool has_result(const wf_value *subject, const char *key, const char *results)
+{
+    return wf_word_in(wf_text_at(subject, key), results);
+}
+
+/* What a job's line says after its time. */
+static const char *remark(report *r, const wf_value *job)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    const char *reason = wf_text_at(job, "reason");
+    wf_buf_printf(&text, "%.*s", (int)strcspn(reason, "\n"), reason);
+    if (has_result(job, "result", "failure") && has_result(job, "conclusion", "success"))
+        wf_buf_puts(&text, " (continue-on-error)");
+    size_t skipped = 0;
+    WF_EACH(step, has_result(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
+        if (has_result(step->value, "outcome", "skipped") && ++skipped <= 3)
+            wf_buf_printf(&text, "%s%s", skipped > 1 ? ", " : "skipped: ", wf_text_at(step->value, "name"));
+    }
+    if (skipped > 3)
+        wf_buf_printf(&text, " and %zu more", skipped - 3);
+    return wf_buf_keep(&text, &r->arena);
+}
+
+static void print_jobs(report *r)
+{
+    size_t width = 0;
+    WF_EACH(entry, r->jobs)
+        width = WF_MAX(width, wf_flag_at(entry->value, "call")
+                                  ? 0
+                                  : wf_utf8_count(wf_span_of(wf_text_at(entry->value, "name"))));
+    WF_EACH(entry, r->jobs) {
+        const wf_value *job = entry->value;
+        if (wf_flag_at(job, "call"))
+            continue;
+        bool passed = has_result(job, "result", "success"), failed = has_result(job, "result", "failure");
+        const char *word = passed                                    ? "ok"
+                           : failed                                  ? "FAILED"
+                           : wf_find(job, "result")                  ? wf_text_at(job, "result")
+                           : has_result(r->run, "result", "running") ? "running"
+                                                                     : "unfinished";
+        const char *note = remark(r, job),
+                   *time = wf_find(job, "duration_ms")
+                               ? out_duration(&r->arena, wf_number_at(job, "duration_ms"))
+                               : "";
+        out_printf("  ");
+        out_field(passed ? OUT_GREEN : failed ? OUT_RED : OUT_YELLOW, word, 11);
+        out_field(OUT_PLAIN, wf_text_at(job, "name"), WF_MIN(width, (size_t)MAX_NAME_WIDTH));
+        out_printf("  %6s%s", time, *note ? "  " : "");
+        out_field(failed ? OUT_PLAIN : OUT_DIM, note, 0);
+        out_printf("\n");
+    }
+}
+
+static bool is_failed(const wf_value *job)
+{
+    return !wf_flag_at(job, "call") &&
+           (has_result(job, "conclusion", "failure") ||
+            (has_result(job, "result", "cancelled") && wf_find(job, "workspace")));
+}
+
+static void print_quoted(wf_span text)
+{
+    for (wf_span line; wf_split(&text, '\n', &line);) {
+        out_field(OUT_DIM, "  | ", 0);
+        out_text(line);
+        out_printf("\n");
+    }
+}
+
+static void print_failure(report *r, const wf_value *job)
+{
+    bool explained = false;
+    WF_EACH(entry, wf_value_get(job, "steps")) {
+        const wf_value *step = entry->value;
+        if (!wf_find(step, "tail") || !has_result(step, "conclusion", "failure cancelled"))
+            continue;
+        explained = true;
+        out_printf("\n");
+        out_field(OUT_RED, wf_format(&r->arena, "%s: %s", wf_text_at(job, "name"), wf_text_at(step, "name")),
+                  0);
+        out_printf("\n");
+        const char *error = wf_text_at(step, "error");
+        wf_span tail = wf_value_span(wf_value_get(step, "tail"));
+        print_quoted(tail);
+        if (!memmem(tail.ptr, tail.len, error, strlen(error)))
+            print_quoted(wf_span_of(error));
+    }
+    if (!explained && strchr(wf_text_at(job, "reason"), '\n')) {
+        out_printf("\n");
+        print_quoted(wf_span_of(wf_text_at(job, "reason")));
+    }
+    if (explained && wf_get_text(job, "workspace")) {
+        out_field(OUT_DIM, wf_format(&r->arena, "  workspace: %s", wf_text_at(job, "workspace")), 0);
+        out_printf("\n");
+    }
+}
+
+/* Lines that several jobs have in common are printed once: text -> the jobs' names. */
+static void add_line(report *r, wf_value *lines, const wf_value *event, const char *text)
+{
+    wf_value *jobs = (wf_value *)wf_value_get(lines, text);
+    if (!jobs)
+        wf_set(&r->arena, lines, text, jobs = wf_map(&r->arena));
+    if (report_job(r, event))
+        wf_set(&r->arena, jobs, wf_text_at(report_job(r, event), "name"), NULL);
+}
+
+static void print_lines(report *r, const char *heading, const wf_value *lines, size_t most)
+{
+    if (!wf_value_count(lines))
+        return;
+    out_printf("\n");
+    out_field(OUT_YELLOW, heading, 0);
+    for (size_t i = 0; i < WF_MIN(lines->count, most); i++) {
+        const wf_value *jobs = wf_value_at(lines, i);
+        size_t count = wf_value_count(jobs);
+        const char *who = count > 1
+                              ? wf_format(&r->arena, "%s and %zu more: ", wf_value_key(jobs, 0), count - 1)
+                          : count ? wf_format(&r->arena, "%s: ", wf_value_key(jobs, 0))
+                                  : "";
+        out_printf("\n  ");
+        out_field(OUT_PLAIN, wf_format(&r->arena, "%s%s", who, wf_value_key(lines, i)), 0);
+    }
+    if (lines->count > most)
+        out_printf("\n  and %zu more; see `wfrun show --json`", lines->count - most);
+    out_printf("\n");
+}
+
+static void print_notes(report *r)
+{
+    wf_arena *arena = &r->arena;
+    wf_value *warnings = wf_map(arena), *annotations = wf_map(arena), *caches = wf_map(arena),
+             *artifacts = wf_map(arena);
+    WF_EACH(entry, r->notes) {
+        const wf_value *note = entry->value;
+        const char *file = wf_get_text(note, "file"), *line = wf_get_text(note, "line");
+        const char *place = file ? wf_format(arena, "%s%s%s: ", file, line ? ":" : "", line ? line : "") : "";
+        if (wf_find(note, "level"))
+            add_line(r, annotations, note,
+                     wf_format(arena, "%s: %s%.300s", wf_text_at(note, "level"), place,
+                               wf_text_at(note, "message")));
+        else
+            add_line(r, warnings, note, wf_text_at(note, "message"));
+    }
+    WF_EACH(job, r->jobs) {
+        WF_EACH(entry, wf_value_get(job->value, "steps")) {
+            const wf_value *step = entry->value;
+            if (has_result(step, "outcome", "failure") && has_result(step, "conclusion", "success"))
+                add_line(r, warnings, step,
+                         wf_format(arena, "the step '%s' failed, which continue-on-error excuses",
+                                   wf_text_at(step, "name")));
+            else if (wf_find(step, "attempts") && has_result(step, "outcome", "success"))
+                add_line(r, warnings, step,
+                         wf_format(arena, "the step '%s' passed only on attempt %.0f",
+                                   wf_text_at(step, "name"), wf_number_at(step, "attempts")));
+            else if (wf_find(step, "exit_code") && has_result(step, "outcome", "success"))
+                add_line(r, warnings, step,
+                         wf_format(arena, "the step '%s' exited with status %.0f, which it accepts",
+                                   wf_text_at(step, "name"), wf_number_at(step, "exit_code")));
+        }
+    }
+    WF_EACH(entry, r->caches)
+        add_line(r, caches, entry->value, wf_text_at(entry->value, "key"));
+    WF_EACH(entry, r->artifacts)
+        add_line(r, artifacts, NULL,
+                 wf_format(arena, "%s (%s, %s)", entry->key,
+                           out_plural(arena, wf_number_at(entry->value, "files"), "file"),
+                           out_size(arena, wf_number_at(entry->value, "size"))));
+    print_lines(r, "Annotations", annotations, MAX_LISTED);
+    print_lines(r, "Warnings", warnings, SIZE_MAX);
+    print_lines(r, "Restored caches", caches, SIZE_MAX);
+    print_lines(r, "Artifacts", artifacts, MAX_LISTED);
+}
+
+static void add_word(wf_buf *command, const char *word)
+{
+    wf_buf_putc(command, ' ');
+    wf_shell_quote(command, word);
+}
+
+static const char *selection_of(report *r, const wf_value *job)
+{
+    WF_AUTO_BUF wf_buf words = {0};
+    add_word(&words, "--job");
+    add_word(&words, wf_text_at(job, "id"));
+    WF_EACH(entry, wf_value_get(job, "matrix")) {
+        if (!entry->value || !wf_is_scalar(entry->value) || wf_streq(entry->key, "num_shards") ||
+            strpbrk(entry->key, "=:"))
+            continue;
+        add_word(&words, "--matrix");
+        add_word(&words, wf_format(&r->arena, "%s=%s", entry->key, wf_to_text(&r->arena, entry->value)));
+    }
+    return wf_buf_keep(&words, &r->arena);
+}
+
+static void print_next(report *r, const wf_value *job, const char *cwd)
+{
+    const char *selection = selection_of(r, job), *directory = wf_text_at(r->run, "directory");
+    WF_AUTO_BUF wf_buf again = {0};
+    if (!wf_streq(directory, cwd)) {
+        add_word(&again, "-C");
+        add_word(&again, wf_path_relative(&r->arena, cwd, directory));
+    }
+    add_word(&again, wf_text_at(r->run, "path"));
+    WF_EACH(word, wf_value_get(r->run, "flags"))
+        add_word(&again, wf_value_text(word->value));
+    if (wf_find(job, "duration_ms"))
+        out_text(wf_span_of(wf_format(&r->arena, "  whole log:     wfrun logs %.0f%s\n",
+                                      wf_number_at(r->run, "run"), selection)));
+    out_text(
+        wf_span_of(wf_format(&r->arena, "  run it again:  wfrun%s%s\n", wf_buf_text(&again), selection)));
+}
+
+static void print_verdict(report *r)
+{
+    static const char *const kinds[][2] = {
+        {"success", "passed"}, {"failure", "failed"}, {"cancelled", "cancelled"}, {"skipped", "skipped"}};
+    WF_AUTO_BUF wf_buf line = {0};
+    const char *result = wf_text_at(r->run, "result");
+    bool passed = wf_streq(result, "success");
+    wf_buf_printf(&line, "Run %.0f %s", wf_number_at(r->run, "run"),
+                  passed                        ? "passed"
+                  : wf_streq(result, "failure") ? "failed"
+                  : wf_streq(result, "running") ? "is running"
+                                                : wf_format(&r->arena, "was %s", result));
+    if (wf_find(r->run, "duration_ms"))
+        wf_buf_printf(&line, " %s %s", passed ? "in" : "after",
+                      out_duration(&r->arena, wf_number_at(r->run, "duration_ms")));
+    for (size_t kind = 0, listed = 0; kind < WF_COUNT(kinds); kind++) {
+        size_t count = 0;
+        WF_EACH(job, r->jobs)
+            count += !wf_flag_at(job->value, "call") && has_result(job->value, "result", kinds[kind][0]);
+        if (count)
+            wf_buf_printf(&line, "%s%s %s", listed++ ? ", " : ": ",
+                          out_plural(&r->arena, (double)count, "job"), kinds[kind][1]);
+    }
+    if (wf_find(r->run, "reason"))
+        wf_buf_printf(&line, " (%s)", wf_text_at(r->run, "reason"));
+    out_printf("\n");
+    out_field(passed ? OUT_GREEN : wf_streq(result, "failure") ? OUT_RED : OUT_YELLOW, wf_buf_text(&line), 0);
+    out_printf("\n");
+}
+
+void report_print(report *r, const char *cwd)
+{
+    const wf_value *first = NULL;
+    size_t failures = 0;
+    print_jobs(r);
+    WF_EACH(entry, r->jobs) {
+        if (!is_failed(entry->value))
+            continue;
+        first = first ? first : entry->value;
+        if (++failures <= MAX_FAILURES)
+            print_failure(r, entry->value);
+    }
+    if (failures > MAX_FAILURES)
+        out_printf("\n%zu more jobs failed; `wfrun logs --job ID` has their output.\n",
+                   failures - MAX_FAILURES);
+    print_notes(r);
+    print_verdict(r);
+    if (first)
+        print_next(r, first, cwd);
+}

@@ -1,0 +1,109 @@
+/* wfrun run. */
+#include "cli/cli.h"
+
+#include "api/engine.h"
+#include "base/stop.h"
+#include "cli/console.h"
+#include "cli/output.h"
+
+#include <unistd.h>
+
+/* Some tools send one signal to a process and again to its group. */
+enum { SAME_PRESS_MS = 20, TICK_MS = 100 };
+
+static _Atomic(wf_run *) current;
+static volatile sig_atomic_t first_signal, presses;
+static _Atomic int64_t last_press;
+
+static void on_signal(int number)
+{
+    wf_run *run = atomic_load(&current);
+    bool press = number == SIGINT && wf_now() - atomic_exchange(&last_press, wf_now()) > SAME_PRESS_MS;
+    if (!first_signal) {
+        first_signal = number;
+        presses = 1;
+    } else if (press) {
+        presses = presses + 1;
+    }
+    /* Before the first job there is nothing to clean up; after a third press, the supervisors do it. */
+    if (!run || presses > 2)
+        _exit(EXIT_SIGNAL + first_signal);
+    out_impatient = true;
+    (presses > 1 || number == SIGQUIT ? wf_run_hurry : wf_run_cancel)(run);
+}
+
+static void handle_signals(void (*handler)(int))
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    struct sigaction action = {.sa_handler = handler}, before;
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < WF_COUNT(numbers); i++)
+        if (sigaction(numbers[i], NULL, &before) == 0 &&
+            (numbers[i] != SIGHUP || before.sa_handler != SIG_IGN)) /* nohup */
+            sigaction(numbers[i], &action, NULL);
+}
+
+static void print_json(const wf_value *event, void *user)
+{
+    (void)user;
+    out_json(event, 0);
+}
+
+static void mention_platforms(const cli *c)
+{
+    WF_EACH(mapping, wf_value_get(c->flags, "platform")) {
+        if (!wf_ends_with(wf_value_text(mapping->value), "=-self-hosted")) {
+            out_fail(0, "-P has no effect: jobs run on this machine, not in an image");
+            return;
+        }
+    }
+}
+
+static int follow(wf_run *run, console *screen)
+{
+    wf_verdict verdict;
+    do {
+        if (out_is_closed() && !first_signal) {
+            first_signal = SIGPIPE;
+            wf_run_cancel(run);
+        }
+        verdict = wf_run_dispatch(run, TICK_MS);
+        console_refresh(screen);
+    } while (verdict == WF_RUNNING);
+    return first_signal           ? EXIT_SIGNAL + first_signal
+           : verdict == WF_PASSED ? 0
+           : verdict == WF_FAILED ? EXIT_FAILED
+                                  : EXIT_UNUSABLE;
+}
+
+int cli_run(cli *c)
+{
+    wf_error err;
+    wf_options options;
+    uint64_t log_limit = c->engine->settings.log_limit;
+    if (cli_read_actrc(c, &err) < 0 || cli_count(&log_limit, c, "log-limit", 0, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    const char *path = cli_choose_workflow(c);
+    if (!path)
+        return EXIT_UNUSABLE;
+    if (cli_options(&options, c, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    mention_platforms(c);
+
+    console screen;
+    console_init(&screen);
+    screen.log_limit = log_limit;
+    screen.quiet = cli_has(c, "quiet");
+    screen.cwd = wf_real_path(&c->arena, ".");
+    options.on_event = c->json ? print_json : console_event;
+    options.user = &screen;
+    handle_signals(on_signal);
+    wf_run *run = NULL;
+    int status = wf_run_start(&run, c->engine, path, &options, &err);
+    atomic_store(&current, run);
+    status = status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : follow(run, &screen);
+    handle_signals(SIG_IGN);
+    wf_run_free(run);
+    console_free(&screen);
+    return status;
+}

@@ -1,0 +1,149 @@
+/* wfrun runs, show and artifacts. */
+#include "api/engine.h"
+#include "base/json.h"
+#include "cache/parcel.h"
+#include "cli/console.h"
+#include "cli/output.h"
+#include "cli/stored.h"
+
+static void print_runs(cli *c, const wf_value *runs)
+{
+    wf_arena *arena = &c->arena;
+    wf_value *rows = wf_array(arena);
+    bool all = cli_has(c, "all");
+    out_add_row(arena, rows,
+                (const char *[]){"RUN", "RESULT", "STARTED", "TIME", "COMMIT", "EVENT", "WORKFLOW", NULL});
+    WF_EACH(entry, runs) {
+        const wf_value *run = entry->value;
+        const char *file = wf_text_at(run, "file");
+        out_add_row(
+            arena, rows,
+            (const char *[]){
+                wf_to_text(arena, wf_value_get(run, "id")), wf_text_at(run, "result"),
+                out_moment(arena, wf_number_at(run, "started")),
+                wf_find(run, "duration_ms") ? out_duration(arena, wf_number_at(run, "duration_ms")) : "",
+                wf_format(arena, "%.8s%s", wf_text_at(run, "commit"), wf_flag_at(run, "dirty") ? "+" : ""),
+                wf_text_at(run, "event"), all ? wf_path_resolve(arena, wf_text_at(run, "root"), file) : file,
+                NULL});
+    }
+    if (wf_value_count(runs))
+        out_table(rows);
+    else
+        out_printf("No runs are stored%s%s.\n", all ? "" : " for ", all ? "" : c->root);
+}
+
+int cli_runs(cli *c)
+{
+    const wf_store *store = &c->engine->store;
+    uint64_t limit = 20;
+    wf_error err;
+    if (cli_count(&limit, c, "limit", 0, &err) < 0 || wf_store_open(store, false, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    const wf_value *ids = wf_store_run_ids(&c->arena, store);
+    wf_value *runs = wf_array(&c->arena);
+    for (size_t i = 0; i < wf_value_count(ids) && (!limit || wf_value_count(runs) < limit); i++) {
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        const wf_value *run;
+        int status =
+            wf_store_read_run(&run, &scratch, store, (uint64_t)wf_value_number(wf_value_at(ids, i)), &err);
+        if (status < 0 && status != WF_ENOTFOUND)
+            out_fail(0, "%s", err.message);
+        if (status == 0 && (cli_has(c, "all") || wf_streq(wf_text_at(run, "root"), c->root)))
+            wf_push(
+                &c->arena, runs,
+                out_pick(
+                    &c->arena, run,
+                    "id result reason started duration_ms workflow name file event ref commit dirty root"));
+    }
+    if (c->json)
+        out_json(runs, WF_JSON_INDENT);
+    else
+        print_runs(c, runs);
+    return 0;
+}
+
+static int show(cli *c, stored_run *run, wf_error *err)
+{
+    report *r = &run->report;
+    WF_EACH(entry, r->jobs) { /* gc may have taken it since */
+        if (wf_find(entry->value, "workspace") && !wf_exists(wf_text_at(entry->value, "workspace")))
+            wf_set(&r->arena, (wf_value *)entry->value, "workspace", NULL);
+    }
+    if (c->json) {
+        out_json(report_value(r), WF_JSON_INDENT);
+        return wf_arena_check(&r->arena, err);
+    }
+    console_print_heading(r->run);
+    out_printf("Started %s\n\n", out_moment(&c->arena, wf_number_at(r->run, "started")));
+    WF_EACH(entry, r->summaries) {
+        wf_span markdown = wf_trim(wf_span_of(wf_text_at(entry->value, "markdown")));
+        out_field(OUT_BOLD,
+                  wf_format(&c->arena, "Summary from %s", wf_text_at(report_job(r, entry->value), "name")),
+                  0);
+        out_text(wf_span_of(wf_format(&c->arena, "\n%.*s\n\n", (int)markdown.len, markdown.ptr)));
+    }
+    report_print(r, wf_real_path(&c->arena, "."));
+    return WF_OK;
+}
+
+int cli_show(cli *c)
+{
+    return stored_command(c, show);
+}
+
+/* One artifact that was asked for by its very name goes straight into the folder; others get one each. */
+static int extract(cli *c, const wf_value *label, wf_error *err)
+{
+    const char *name = wf_text_at(label, "name"), *folder = cli_value(c, "output");
+    bool alone = wf_value_count(wf_value_get(c->flags, "name")) == 1 && wf_streq(cli_value(c, "name"), name);
+    if (strchr(name, '/') || wf_word_in(name, ". .."))
+        return wf_fail(err, WF_EINVAL, "the artifact '%s' is damaged: that is no valid name", name);
+    const char *target = alone ? folder : wf_path_join(&c->arena, folder, name);
+    if (wf_parcel_unpack(wf_text_at(label, "path"),
+                         &(wf_unpacking){&wf_host_fs, NULL, wf_path_resolve(&c->arena, c->cwd, target)},
+                         err) < 0)
+        return wf_wrap(err, "artifact '%s'", name);
+    if (!c->json)
+        out_text(wf_span_of(wf_format(&c->arena, "extracted %s to %s\n", name, target)));
+    return WF_OK;
+}
+
+static int artifacts(cli *c, stored_run *run, wf_error *err)
+{
+    wf_arena *arena = &c->arena;
+    const wf_value *labels = wf_parcel_list(arena, wf_path_join(arena, run->folder, "artifacts"));
+    wf_value *chosen = wf_array(arena), *rows = wf_array(arena);
+    out_add_row(arena, rows, (const char *[]){"NAME", "FILES", "SIZE", "JOB", NULL});
+    WF_EACH(entry, labels) {
+        const wf_value *label = entry->value;
+        const char *name = wf_text_at(label, "name");
+        bool wanted = !cli_has(c, "name");
+        WF_EACH(pattern, wf_value_get(c->flags, "name"))
+            wanted |= wf_streq(wf_value_text(pattern->value), name) ||
+                      wf_name_matches(wf_value_text(pattern->value), name);
+        if (!wanted)
+            continue;
+        if (cli_has(c, "output"))
+            WF_TRY(extract(c, label, err));
+        wf_push(arena, chosen, out_pick(arena, label, "name id job files size sha256 created"));
+        out_add_row(arena, rows,
+                    (const char *[]){name, wf_to_text(arena, wf_value_get(label, "files")),
+                                     out_size(arena, wf_number_at(label, "size")), wf_text_at(label, "job"),
+                                     NULL});
+    }
+    if (!wf_value_count(chosen) && (cli_has(c, "name") || cli_has(c, "output")))
+        return wf_fail(err, WF_ENOTFOUND, "run %.0f has no %sartifact", (double)run->id,
+                       cli_has(c, "name") ? "matching " : "");
+    if (c->json)
+        out_json(chosen, WF_JSON_INDENT);
+    else if (!wf_value_count(chosen))
+        out_printf("Run %.0f has no artifacts.\n", (double)run->id);
+    else if (!cli_has(c, "output"))
+        out_table(rows);
+    return WF_OK;
+}
+
+int cli_artifacts(cli *c)
+{
+    return stored_command(c, artifacts);
+}

@@ -1,0 +1,29 @@
+#!/bin/sh
+# Writes the C file that carries the supervisor and the stdlib inside the library.
+# Usage: embed.sh SUPERVISOR STDLIB_FILE...
+set -eu
+
+bytes() {
+  printf '%s const unsigned char %s[] = {\n' "$1" "$2"
+  od -An -v -tu1 "$3" | sed 's/[0-9][0-9]*/&,/g'
+  printf '};\n'
+}
+
+printf '#include "lua/state.h"\n'
+bytes '' wf_supervisor_image "$1"
+printf 'const size_t wf_supervisor_size = sizeof wf_supervisor_image;\n'
+shift
+
+count=0
+for file; do
+  count=$((count + 1))
+  bytes static "module_$count" "$file"
+done
+printf 'const wfl_module wfl_stdlib[] = {\n'
+count=0
+for file; do
+  count=$((count + 1))
+  name=$(printf '%s' "$file" | sed 's|^stdlib/||; s|\.lua$||; s|/init$||; s|/|.|g')
+  printf '{"%s", "@%s", module_%d, sizeof module_%d},\n' "$name" "$file" "$count" "$count"
+done
+printf '{0}};\n'
