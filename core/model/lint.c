@@ -69,9 +69,15 @@ static void check_needs(const linter *l, const reading *path)
         check_job_output(l, wf_workflow_job(l->workflow, path->names[1]), path);
 }
 
+static bool is_own_action(const linter *l, const wf_step *step)
+{
+    return step->uses && (wf_starts_with(step->uses, "./") ||
+                          (wf_starts_with(step->uses, "$/") && !l->workflow->foreign_root));
+}
+
 static const wf_value *outputs_of_action(linter *l, const char *uses, wf_pos pos)
 {
-    const char *folder = wf_path_resolve(l->arena, l->loader->root, uses);
+    const char *folder = wf_path_resolve(l->arena, l->loader->root, uses + 2);
     if (wf_find(l->actions, folder))
         return wf_value_get(l->actions, folder);
     wf_faults own = {l->arena};
@@ -119,8 +125,7 @@ static void check_steps(linter *l, const reading *path)
     if (!step) {
         expect(l, earlier, path, 1, "no earlier step has the id");
     } else if (is(path, 2, "outputs") && path->count > 3) {
-        const wf_value *declared =
-            step->uses && wf_starts_with(step->uses, "./") ? outputs_of_action(l, step->uses, l->pos) : NULL;
+        const wf_value *declared = is_own_action(l, step) ? outputs_of_action(l, step->uses, l->pos) : NULL;
         if (declared)
             expect(l, declared, path, 3, wf_format(l->arena, "the action %s declares no output", step->uses));
         else if (wf_kind_of(step->run) != WF_FUNCTION)
@@ -241,7 +246,7 @@ static void check_condition(const linter *l, wf_condition condition)
 static void check_step(linter *l, const wf_step *step, size_t index)
 {
     check_condition(l, step->condition);
-    if (step->uses && wf_starts_with(step->uses, "./"))
+    if (is_own_action(l, step))
         outputs_of_action(l, step->uses, step->document->pos);
     WF_EACH(entry, step->document) {
         l->steps_before = index + wf_streq(entry->key, "continue-on-error");

@@ -159,6 +159,7 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
     loader->loaded = file;
     if (workflow) {
         workflow->path = path;
+        workflow->foreign_root = from->remote ? from->root : NULL;
         workflow->label = wf_label_for(loader->root, path);
         workflow->name = workflow->name && *workflow->name ? workflow->name : workflow->label;
         resolve_calls(loader, workflow, from);

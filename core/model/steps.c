@@ -22,6 +22,10 @@ bool wf_reference_parse(wf_reference *out, wf_arena *arena, const char *uses)
         return true;
     }
     const char *at = strchr(uses, '@');
+    if (wf_starts_with(uses, "$/")) {
+        *out = (wf_reference){WF_USES_SELF, .path = uses + 1 + strspn(uses + 1, "/")};
+        return !at;
+    }
     if (!at || !at[1] || strchr(at + 1, '@'))
         return false;
     wf_span rest = {uses, (size_t)(at - uses)}, owner, name;
@@ -84,12 +88,14 @@ static const char *read_uses(builder *b, wf_step *step, const wf_value *uses)
     step->uses = wf_value_text(uses);
     step->with = wf_value_get(step->document, "with");
     if (wf_reference_parse(&reference, b->arena, step->uses))
-        return reference.kind == WF_USES_LOCAL ? "self"
-               : reference.repository          ? reference.repository
-                                               : reference.path;
+        return reference.kind == WF_USES_SELF    ? "selfRepository"
+               : reference.kind == WF_USES_LOCAL ? "self"
+               : reference.repository            ? reference.repository
+                                                 : reference.path;
     if (uses)
         wf_fault(b->faults, uses->pos,
-                 "'%s' is not of the form owner/repo[/path]@ref, ./path or docker://image", step->uses);
+                 "'%s' is not of the form owner/repo[/path]@ref, ./path, $/path or docker://image",
+                 step->uses);
     return "";
 }
 

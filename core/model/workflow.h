@@ -58,8 +58,9 @@ typedef struct wf_job {
 typedef struct wf_workflow {
     const wf_value *document;
     wf_dialect dialect;
-    const char *path;  /* absolute */
-    const char *label; /* the path as messages show it */
+    const char *path;         /* absolute */
+    const char *foreign_root; /* the folder of its repository, unless that is the run's own */
+    const char *label;        /* the path as messages show it */
     const char *name;
     const wf_value *triggers; /* event -> its settings; NULL takes any event */
     const wf_value *env, *concurrency, *defaults;
@@ -88,7 +89,8 @@ const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *even
 
 /* What follows `uses`. */
 typedef struct wf_reference {
-    enum { WF_USES_LOCAL, WF_USES_REMOTE, WF_USES_IMAGE } kind;
+    /* ./path is in the workspace, and $/path in the repository of the file that says so. */
+    enum { WF_USES_LOCAL, WF_USES_SELF, WF_USES_REMOTE, WF_USES_IMAGE } kind;
     const char *repository; /* owner/name */
     const char *path;       /* inside the repository or workspace; "" for its root */
     const char *ref;

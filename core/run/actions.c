@@ -1,6 +1,7 @@
 /* What a step's `uses` does: composite, node and built-in actions, with their pre and post stages. */
 #include "run/step.h"
 
+#include "git/checkout.h"
 #include "model/loader.h"
 #include "model/yaml/reader.h"
 
@@ -71,6 +72,19 @@ static int unavailable(wf_arena *arena, const wf_reference *reference, const cha
                    uses, reference->repository, reference->ref, name, name);
 }
 
+static int check_out_own_source(wf_lane *lane, wf_error *err)
+{
+    wf_job_run *job = lane->job;
+    const char *folder =
+        wf_format(&lane->arena, "%s/_work/_actions/%d", job->folder, atomic_fetch_add(&job->script_count, 1));
+    wf_checkout request = {
+        .snapshot = job->setup->snapshot, .target = folder, .depth = 1, .stop = &job->limit};
+    wf_checked_out result;
+    WF_TRY(wf_git_checkout(&result, &lane->arena, &request, err));
+    lane->own_source = folder;
+    return WF_OK;
+}
+
 static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
 {
     wf_arena *arena = &lane->arena;
@@ -82,7 +96,12 @@ static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
                        "%s needs a container, which wfrun cannot start; stand in for it with --stub '%s'",
                        uses, uses);
     bool local = reference.kind == WF_USES_LOCAL;
-    const char *base = local ? lane->job->workspace : wf_folder_for(arena, setup->folders, &reference);
+    use->foreign_root =
+        reference.repository ? wf_folder_for(arena, setup->folders, &reference) : use->frame->foreign_root;
+    bool own = reference.kind == WF_USES_SELF && !use->foreign_root;
+    if (own && !lane->own_source)
+        WF_TRY(check_out_own_source(lane, err));
+    const char *base = local ? lane->job->workspace : own ? lane->own_source : use->foreign_root;
     if (base)
         return load_manifest(&use->action, lane, wf_path_resolve(arena, base, reference.path), uses, local,
                              err);
@@ -156,6 +175,7 @@ static int open_frame(wf_use *use, const wf_step_run *run, wf_error *err)
                             .env = wf_value_copy(arena, run->own_env),
                             .action_path = use->action->folder,
                             .name = wf_strdup(arena, run->name + (run->stage == WF_PRE ? strlen("Pre ") : 0)),
+                            .foreign_root = use->foreign_root,
                             .uses = use->inner.uses,
                             .limits = run->limits,
                             .status = WF_SUCCESS,
@@ -225,12 +245,15 @@ static void run_inner_pre_steps(wf_frame *frame, wf_use *use)
 void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
 {
     wf_job_run *job = frame->lane->job;
-    for (const wf_step *step = steps->items;
-         wf_value_count(job->setup->folders) && step < steps->items + steps->count; step++) {
+    for (const wf_step *step = steps->items; step < steps->items + steps->count; step++) {
         wf_reference reference;
         wf_error later;
-        if (!step->uses || !wf_reference_parse(&reference, &frame->lane->arena, step->uses) ||
-            !reference.repository || wf_stub_for_step(&job->setup->stubs, job->cell, step))
+        if (!step->uses || !wf_reference_parse(&reference, &frame->lane->arena, step->uses))
+            continue;
+        bool at_hand =
+            reference.kind == WF_USES_SELF ||
+            (reference.repository && wf_folder_for(&frame->lane->arena, job->setup->folders, &reference));
+        if (!at_hand || wf_stub_for_step(&job->setup->stubs, job->cell, step))
             continue;
         wf_use *use = wf_use_of(frame, step);
         if (!use || load_action(use, frame->lane, &later) < 0)

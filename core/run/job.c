@@ -182,7 +182,7 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
 {
     wf_arena *arena = &job->lane.arena;
     wf_frame frame = {&job->lane, wf_object(arena), wf_value_get(job->cell->contexts, "inputs"),
-                      .limits = &job->limit};
+                      .foreign_root = job->cell->workflow->foreign_root, .limits = &job->limit};
     const char *log = wf_format(arena, "%s/logs/%d.log", job->setup->record.folder, job->cell->number);
     double timeout = DEFAULT_TIMEOUT_MINUTES;
     wf_error err;

@@ -24,6 +24,7 @@ typedef struct wf_lane {
     wf_value *exported;   /* in a background lane: what it has set, to be applied when it is waited for */
     struct wf_use *posts; /* latest first */
     wf_script *script;
+    const char *own_source;         /* a checkout for $/ actions, once one is used */
     int spare_files[WF_FILE_COUNT]; /* the step whose empty command file can serve again, or 0 */
 } wf_lane;
 
@@ -52,10 +53,11 @@ typedef struct wf_frame {
     wf_lane *lane;
     wf_value *steps;
     const wf_value *inputs;
-    const wf_value *env;     /* the calling steps' own, which beats GITHUB_ENV */
-    const char *action_path; /* NULL in the job's frame */
-    const char *name;        /* of the calling step */
-    struct wf_use *uses;     /* the actions that its steps have used */
+    const wf_value *env;      /* the calling steps' own, which beats GITHUB_ENV */
+    const char *action_path;  /* NULL in the job's frame */
+    const char *name;         /* of the calling step */
+    const char *foreign_root; /* what $/ means here; NULL for the run's own repository */
+    struct wf_use *uses;      /* the actions that its steps have used */
     const wf_stop *limits;
     wf_result status;    /* of a composite action so far */
     bool follows_cancel; /* a cancel changes that status */
@@ -67,8 +69,9 @@ typedef struct wf_use {
     struct wf_use *next, *next_post;
     const wf_step *step;
     const wf_action *action;
-    wf_frame *frame; /* of the step */
-    wf_frame inner;  /* of a composite action's steps */
+    const char *foreign_root; /* of the action's repository */
+    wf_frame *frame;          /* of the step */
+    wf_frame inner;           /* of a composite action's steps */
     wf_value *state;
     bool post_is_due;
 } wf_use;
