@@ -7,6 +7,11 @@ static const char *artifacts_folder(const wfl_call *call)
     return wf_path_join(call->arena, call->step->job->setup->record.folder, "artifacts");
 }
 
+static const char *masked(const wfl_call *call, const char *text)
+{
+    return wf_value_text(wf_mask_value(call->step->job->masker, call->arena, wf_string(call->arena, text)));
+}
+
 static int report_no_files(wfl_call *call, const wf_upload *upload)
 {
     const char *policy = wf_text_at(call->args[0], "if-no-files-found");
@@ -29,13 +34,11 @@ static int upload(wfl_call *call)
     wf_job_run *job = call->step->job;
     const wf_value *options = call->args[0], *label;
     const char *name = wf_find(options, "name") ? wf_text_at(options, "name") : "artifact";
-    if (wf_holds_secret(job->masker, wf_span_of(name)))
-        wf_step_annotate(call->step, "warning", "the artifact's name holds a secret, and is stored as it is",
-                         NULL);
     wf_upload request = {wf_step_glob(call->step),
                          name,
+                         masked(call, name),
                          wfl_lines(arena, wf_value_get(options, "path")),
-                         wf_value_text(wf_mask_value(job->masker, arena, wf_string(arena, job->cell->name))),
+                         masked(call, job->cell->name),
                          atomic_fetch_add(&job->setup->artifacts, 1) + 1,
                          wf_flag_at(options, "plain"),
                          wf_flag_at(options, "overwrite")};

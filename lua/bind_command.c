@@ -71,13 +71,6 @@ static int sh(wfl_call *call)
     return WF_OK;
 }
 
-void wfl_exit_results(const wf_value *results[WFL_MAX_VALUES], wf_arena *arena, const wf_child *child)
-{
-    results[0] = child->code ? NULL : wf_bool(true);
-    results[1] = wf_string(arena, child->signal ? "signal" : "exit");
-    results[2] = wf_number(arena, child->signal ? child->signal : child->code);
-}
-
 static int execute(wfl_call *call)
 {
     wf_site site;
@@ -86,7 +79,9 @@ static int execute(wfl_call *call)
     WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
     WF_TRY(wf_exec_run(&ended, &site, (const char *[]){"/bin/sh", "-c", call->args[0]->text, NULL}, -1, NULL,
                        call->err));
-    wfl_exit_results(call->results, call->arena, &ended);
+    call->results[0] = ended.code ? NULL : wf_bool(true);
+    call->results[1] = wf_string(call->arena, ended.signal ? "signal" : "exit");
+    call->results[2] = wf_number(call->arena, ended.signal ? ended.signal : ended.code);
     return wf_stop_fail(site.stop, call->err);
 }
 

@@ -103,8 +103,9 @@ static int shard(wfl_call *call)
 
 static int context(wfl_call *call)
 {
-    call->results[0] =
-        call->visit->scope ? wf_value_get(call->visit->scope->contexts, call->args[0]->text) : NULL;
+    call->results[0] = call->visit->scope && !call->visit->faults
+                           ? wf_value_get(call->visit->scope->contexts, call->args[0]->text)
+                           : NULL;
     return WF_OK;
 }
 

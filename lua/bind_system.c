@@ -31,8 +31,14 @@ static int give_result(wfl_call *call, bool succeeded)
 
 static int open_parent(const char **name, const wfl_call *call, const wf_site *site, const wf_value *path)
 {
-    const char *whole = wf_path_resolve(call->arena, site->cwd, path->text);
-    *name = path->count ? wf_path_name(whole) : "";
+    size_t length = path->count;
+    while (length > 1 && path->text[length - 1] == '/')
+        length--;
+    const char *whole = wf_path_join(call->arena, *path->text == '/' ? "" : site->cwd,
+                                     wf_strndup(call->arena, path->text, length));
+    *name = length ? wf_path_name(whole) : "";
+    if (!wfl_may_write(call->visit, whole))
+        return -1;
     return wf_fs_open(&site->place->fs, wf_path_parent(call->arena, whole), O_PATH | O_DIRECTORY);
 }
 

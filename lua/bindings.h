@@ -40,8 +40,6 @@ extern const wf_schema wfl_lines_schema;
 const char *wfl_lines(wf_arena *arena, const wf_value *value);
 /* Logs a line of ours for the step. */
 #define wfl_say(call, ...) wf_log_line(&(call)->step->job->log, (call)->step->number, __VA_ARGS__)
-/* What os.execute and a pipe's close return. */
-void wfl_exit_results(const wf_value *results[WFL_MAX_VALUES], wf_arena *arena, const wf_child *child);
 
 /* Opens the module wfrun.private.core. */
 int wfl_open_core(lua_State *L);

@@ -26,7 +26,7 @@ static handle *new_handle(lua_State *L, const char *name)
 {
     handle *self = lua_newuserdatauv(L, sizeof *self, 0);
     *self = (handle){.script = wfl_script_of(L), .pipe = -1};
-    snprintf(self->name, sizeof self->name, "%s", name);
+    snprintf(self->name, sizeof self->name, "%.120s%s", name, strlen(name) > 120 ? WF_CUT : "");
     luaL_setmetatable(L, LUA_FILEHANDLE);
     return self;
 }
@@ -79,7 +79,7 @@ static int open_for(wfl_visit *visit, const char *name, int flags)
         snapshot ? wf_path_within(visit->setup->root, wf_path_resolve(&arena, "/", path)) : NULL;
     if (inside && wf_snapshot_read(&text, snapshot, inside, WF_MAX_FILE_SIZE, &err) == 0)
         return wf_memory_file((wf_span){wf_buf_text(&text), text.len});
-    return open_patiently(&site, path, flags);
+    return flags == O_RDONLY || wfl_may_write(visit, path) ? open_patiently(&site, path, flags) : -1;
 }
 
 static ssize_t write_log(void *cookie, const char *bytes, size_t length)
@@ -282,8 +282,10 @@ static int close_handle(lua_State *L)
 static int settle(lua_State *L)
 {
     handle *self = luaL_checkudata(L, 1, LUA_FILEHANDLE);
-    if (self->stream.closef == close_handle)
+    if (self->stream.closef == close_handle && self->pipe < 0)
         check_writes(self, flush_failed(self));
+    else if (self->stream.closef == close_handle && __fwriting(self->stream.f))
+        fflush(self->stream.f);
     return 0;
 }
 

@@ -26,7 +26,8 @@ static const wf_value *run_module(lua_State *L, wf_faults *faults, const char *m
     int top = lua_gettop(L);
     visit->faults = faults;
     lua_pushstring(L, module);
-    wfl_call_runtime(L, *module == '/' ? "load_workflow" : "load_action", 1);
+    lua_pushstring(L, visit->setup->root);
+    wfl_call_runtime(L, *module == '/' ? "load_workflow" : "load_action", 2);
     wfl_flush(visit);
     visit->faults = NULL;
 
@@ -129,7 +130,9 @@ static int call_body(lua_State *L)
     wfl_flush(script->visit);
     if (call->step && *traceback)
         wf_log_line(&call->step->job->log, call->step->number, "%s", traceback);
-    field_text(L, failure, "message");
+    const char *message = field_text(L, failure, "message");
+    if (call->step && strlen(message) >= sizeof script->error.message) /* the error itself will be cut */
+        wf_log_line(&call->step->job->log, call->step->number, "%s", message);
     return lua_error(L);
 }
 

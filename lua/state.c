@@ -2,6 +2,7 @@
 
 #include "lua/bindings.h"
 
+#include <errno.h>
 #include <lualib.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -224,8 +225,8 @@ int wfl_enter(wf_script **handle, wfl_visit *visit, lua_CFunction body, wf_error
     }
     pthread_join(thread, NULL);
     script->visit = NULL;
-    if (script->error.code && atomic_load(&script->interrupted))
-        WF_TRY(wf_stop_fail(visit->stop, err));
+    /* Also if the code has ended by itself: what it read from a stopped command was not whole. */
+    WF_TRY(wf_stop_fail(visit->stop, err));
     *err = script->error;
     return script->error.code;
 }
@@ -266,6 +267,15 @@ int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err)
     *out = (wf_site){visit->place, visit->setup->outside_env, visit->setup->root, NULL,
                      visit->stop,  output_for(visit)};
     return WF_OK;
+}
+
+bool wfl_may_write(const wfl_visit *visit, const char *path)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    bool allowed = (visit->step && !visit->faults) ||
+                   !wf_path_within(visit->setup->root, wf_path_resolve(&arena, "/", path));
+    errno = allowed ? errno : EROFS;
+    return allowed;
 }
 
 void wfl_print(wfl_visit *visit, wf_span text)

@@ -167,6 +167,9 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
             value->boolean = lua_toboolean(L, index);
         return value;
     case LUA_TNUMBER:
+        /* As a number it would be rounded to 15 digits on its way into text. */
+        if (lua_isinteger(L, index) && fabs(lua_tonumber(L, index)) >= 1e15)
+            return wf_string(arena, wf_format(arena, "%lld", (long long)lua_tointeger(L, index)));
         return wf_number(arena, lua_tonumber(L, index));
     case LUA_TSTRING:
         return read_string(L, index, arena);

@@ -8,6 +8,7 @@
 #include "model/shapes.h"
 #include "run/payload.h"
 #include "run/plan.h"
+#include "run/step.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,15 @@ static int read_source(wf_buf *out, void *request, const char *path, wf_error *e
 static const wf_value *run_lua(void *request, wf_faults *faults, const char *path)
 {
     return wfl_load_workflow(&((wf_request *)request)->setup, faults, path);
+}
+
+static const wf_action *builtin(void *user, const char *name)
+{
+    wf_request *request = user;
+    const wf_action *action = NULL;
+    wf_error err;
+    request->arena.failed |= wf_find_builtin(&action, &request->setup, name, &err) < 0;
+    return action;
 }
 
 static int check_options(wf_request *request, const wf_options *options, wf_error *err)
@@ -66,20 +76,20 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     wf_request *request = *out = malloc(sizeof *request);
     if (!request)
         return wf_fail_memory(err);
-    *request = (wf_request){
-        .engine = engine,
-        .setup = {.scripting = &wfl_scripting,
-                  .root = engine->root,
-                  .store = engine->store,
-                  .bounds = engine->settings.bounds,
-                  .record.lock = -1,
-                  .masker = wf_masker_new(NULL),
-                  .supervisors = WF_SUPERVISORS_INIT,
-                  .cancel.fd = -1,
-                  .hurry.fd = -1,
-                  .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
-        .faults = {&request->arena},
-        .loader = {&request->faults, engine->root, .read = read_source, .run_lua = run_lua, .user = request}};
+    *request = (wf_request){.engine = engine,
+                            .setup = {.scripting = &wfl_scripting,
+                                      .root = engine->root,
+                                      .store = engine->store,
+                                      .bounds = engine->settings.bounds,
+                                      .record.lock = -1,
+                                      .masker = wf_masker_new(NULL),
+                                      .supervisors = WF_SUPERVISORS_INIT,
+                                      .cancel.fd = -1,
+                                      .hurry.fd = -1,
+                                      .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
+                            .faults = {&request->arena},
+                            .loader = {&request->faults, engine->root, .read = read_source,
+                                       .run_lua = run_lua, .builtin = builtin, .user = request}};
     wf_setup *setup = &request->setup;
     wf_source_init(&setup->source, engine->root, NULL, false);
     WF_TRY(wf_events_init(&setup->events, err));
@@ -154,15 +164,14 @@ static int choose_event(const char **out, wf_request *request, bool has_inputs, 
     const char *event = *out = request->event ? request->event
                                : workflow     ? wf_default_event(workflow, has_inputs)
                                               : "push";
-    if (!workflow || wf_workflow_takes(workflow, event))
-        return WF_OK;
+    bool listed = !workflow || wf_workflow_takes(workflow, event);
     wf_nearest nearest = {.name = event};
     for (const wf_field *known = wf_triggers_schema.fields; known->name; known++)
         wf_nearest_offer(&nearest, known->name);
-    if (!wf_streq(nearest.best, event))
+    if (!wf_streq(nearest.best, event) && (nearest.best || !listed))
         return wf_fail(err, WF_EINVAL, "unknown event '%s'%s", event,
                        wf_nearest_hint(&nearest, &request->arena));
-    if (request->event) /* a run that was asked for by name is not refused */
+    if (request->event && !listed) /* a run that was asked for by name is not refused */
         wf_emit_message(&request->setup.events, request->setup.masker, "warning",
                         "GitHub would not run %s on %s, which its 'on' does not list", workflow->label,
                         event);

@@ -46,7 +46,22 @@ static const wf_value *describe(wf_request *request, const char *path)
     return wf_mask_value(setup->masker, arena, about);
 }
 
-static int begin_record(wf_run *run, const char *path, wf_error *err)
+/* The names of the jobs that are known beforehand. */
+static void add_names(wf_arena *arena, wf_value *names, const wf_value *jobs, const char *callers)
+{
+    WF_EACH(job, jobs) {
+        const wf_value *cells = wf_value_get(job->value, "cells"), *inner = wf_value_get(job->value, "jobs");
+        WF_EACH(cell, cells) {
+            const char *name = wf_format(arena, "%s%s", callers, wf_text_at(cell->value, "name"));
+            if (!inner)
+                wf_push(arena, names, wf_string(arena, name));
+            else if (wf_value_count(names) < WF_MAX_CELLS)
+                add_names(arena, names, inner, wf_format(arena, "%s / ", name));
+        }
+    }
+}
+
+static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_error *err)
 {
     wf_request *request = run->request;
     wf_arena *arena = &request->arena;
@@ -68,6 +83,9 @@ static int begin_record(wf_run *run, const char *path, wf_error *err)
     wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, request->github));
     wf_set_number(arena, event, "run", (double)record->id);
     wf_extend(arena, event, about);
+    wf_value *planned = wf_array(arena);
+    add_names(arena, planned, plan, "");
+    wf_set(arena, event, "planned", planned);
     WF_TRY(wf_arena_check(arena, err));
 
     const char *journal = wf_path_join(arena, record->folder, "events.jsonl");
@@ -95,7 +113,7 @@ static int prepare(wf_run *run, const char *path, wf_error *err)
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_trigger(request, true, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
-    return begin_record(run, wf_strdup(&request->arena, path), err);
+    return begin_record(run, wf_strdup(&request->arena, path), jobs, err);
 }
 
 /* Messages are the one thing that leaves the library other than as an event. */

@@ -5,12 +5,19 @@
 #include <stdio.h>
 #include <string.h>
 
+static void mark_if_full(char *text, size_t size)
+{
+    if (strlen(text) == size - 1)
+        memcpy(text + size - sizeof WF_CUT, WF_CUT, sizeof WF_CUT);
+}
+
 static void append(wf_error *err, const char *text)
 {
     size_t used = strlen(err->message);
     size_t length = strnlen(text, sizeof err->message - used - 1);
     memcpy(err->message + used, text, length);
     err->message[used + length] = '\0';
+    mark_if_full(err->message, sizeof err->message);
 }
 
 void wf_error_set(wf_error *err, int code, const char *format, ...)
@@ -19,6 +26,7 @@ void wf_error_set(wf_error *err, int code, const char *format, ...)
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
+    mark_if_full(err->message, sizeof err->message);
     err->code = code;
 }
 
@@ -31,6 +39,7 @@ void wf_error_set_errno(wf_error *err, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
 
+    mark_if_full(text, sizeof text);
     int code = number == ENOENT || number == ENOTDIR ? WF_ENOTFOUND
                : number == ENOMEM                    ? WF_ENOMEM
                                                      : WF_ESYSTEM;
@@ -46,6 +55,7 @@ void wf_error_prefix(wf_error *err, const char *format, ...)
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message / 2, format, args);
     va_end(args);
+    mark_if_full(err->message, sizeof err->message / 2);
     append(err, ": ");
     append(err, inner.message);
 }

@@ -9,6 +9,9 @@
 #define WF_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define WF_MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* Ends text that we have cut short. The masker hides the start of a secret that stands before it. */
+#define WF_CUT "\xe2\x80\xa6"
+
 /* Returns from the calling function if `call` fails. */
 #define WF_TRY(call)                                                                                         \
     do {                                                                                                     \

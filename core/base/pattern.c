@@ -73,7 +73,7 @@ static bool match_alternatives(const char *pattern, const char *name, int *budge
     const char *close = strchr(pattern, '}');
     const char *open = close ? memrchr(pattern, '{', (size_t)(close - pattern)) : NULL;
     if (!open || !memchr(open, ',', (size_t)(close - open)))
-        return fnmatch(pattern, name, 0) == 0;
+        return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
     for (const char *from = open + 1; from <= close && --*budget > 0;) {
         size_t length = strcspn(from, ",}");
         WF_AUTO_BUF wf_buf one = {0};

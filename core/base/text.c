@@ -68,6 +68,14 @@ bool wf_word_in(const char *word, const char *list)
     return false;
 }
 
+const char *wf_excerpt(wf_arena *arena, wf_span text, size_t most)
+{
+    size_t length = WF_MIN(text.len, most);
+    while (length && length < text.len && (text.ptr[length] & 0xc0) == 0x80)
+        length--;
+    return wf_format(arena, "%.*s%s", (int)length, text.ptr, length < text.len ? WF_CUT : "");
+}
+
 size_t wf_last_lines(wf_span text, size_t count)
 {
     size_t end = text.len ? text.len - 1 : 0;

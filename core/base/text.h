@@ -50,6 +50,8 @@ wf_span wf_trim(wf_span span);
 bool wf_split(wf_span *rest, char separator, wf_span *piece);
 /* Whether `word` is in the space-separated list. */
 bool wf_word_in(const char *word, const char *list);
+/* At most `most` bytes of the text, and WF_CUT if there was more. */
+const char *wf_excerpt(wf_arena *arena, wf_span text, size_t most);
 /* The offset at which the last `count` lines start. */
 size_t wf_last_lines(wf_span text, size_t count);
 

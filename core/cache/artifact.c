@@ -26,7 +26,7 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
     WF_TRY(wf_glob_compile(&upload->glob, arena, upload->paths, err));
     upload->glob.follow_roots = true;
     wf_value *fresh = wf_object(arena);
-    wf_set_text(arena, fresh, "name", name);
+    wf_set_text(arena, fresh, "name", upload->shown_name);
     wf_set_number(arena, fresh, "id", upload->id);
     wf_set_text(arena, fresh, "job", upload->job);
     wf_packing packing = {&upload->glob, common_folder(arena, &upload->glob), upload->plain};
@@ -45,7 +45,7 @@ int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder
     WF_AUTO_BUF wf_buf names = {0};
     const wf_value *labels = wf_parcel_list(arena, folder);
     WF_EACH(entry, labels) {
-        if (wf_streq(wf_text_at(entry->value, "name"), name)) {
+        if (wf_streq(wf_path_name(wf_text_at(entry->value, "path")), wf_digest_name(arena, name))) {
             *label = entry->value;
             return WF_OK;
         }

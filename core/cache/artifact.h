@@ -6,6 +6,7 @@
 typedef struct wf_upload {
     wf_glob glob; /* its settings; not yet compiled */
     const char *name;
+    const char *shown_name; /* as it is stored and listed: with secrets masked */
     const char *paths;
     const char *job;
     double id;

@@ -9,8 +9,7 @@ static int check_key(const char *key, wf_error *err)
     if (!*key)
         return wf_fail(err, WF_EINVAL, "the cache key is empty");
     if (strlen(key) > MAX_KEY || strchr(key, ','))
-        return wf_fail(err, WF_EINVAL, "the cache key '%.100s' must have no comma and at most 512 characters",
-                       key);
+        return wf_fail(err, WF_EINVAL, "a cache key must have no comma and at most 512 characters: %s", key);
     return WF_OK;
 }
 

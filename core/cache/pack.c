@@ -84,6 +84,11 @@ static int add_entry(const wf_glob_hit *hit, void *user, wf_error *err)
     if (!name.len)
         return WF_OK;
 
+    if (packing->plain && strpbrk(name.ptr, "\":<>|*?\r\n"))
+        return wf_fail(err, WF_EINVAL,
+                       "as on GitHub, a file's name must have none of \" : < > | * ? or a line break: %s",
+                       name.ptr);
+
     archive_entry_clear(p->entry);
     archive_entry_copy_pathname(p->entry, name.ptr);
     archive_entry_set_mode(p->entry, packing->plain ? S_IFREG | 0644 : mode & (S_IFMT | 0777));

@@ -1,10 +1,9 @@
 /* act's habits: .actrc, an event as the first word, and finding the workflow without naming its file. */
 #include "cli/cli.h"
 
-#include "api/engine.h"
+#include "api/request.h"
 #include "base/json.h"
 #include "cli/output.h"
-#include "model/loader.h"
 #include "model/shapes.h"
 
 #define FOR_ANY_ACTRC                                                                                        \
@@ -165,33 +164,48 @@ static const wf_value *candidates(cli *c, bool *named)
     return files;
 }
 
-/* Loading Lua runs it, so a Lua file that was not named is only listed. */
-static wf_value *outline(cli *c, const char *file, bool named)
+static const wf_value *describe(wf_arena *arena, const wf_workflow *workflow)
 {
-    wf_value *plan = NULL;
-    wf_error ignored;
-    wf_options options = {WF_OPTIONS_VERSION};
-    return (named || !wf_ends_with(file, ".lua")) && wf_plan(&plan, c->engine, file, &options, &ignored) == 0
-               ? plan
-               : NULL;
+    wf_value *about = wf_object(arena), *events = wf_array(arena), *jobs = wf_array(arena);
+    WF_EACH(trigger, workflow->triggers)
+        wf_push(arena, events, wf_string(arena, trigger->key));
+    for (size_t i = 0; i < workflow->job_count; i++)
+        wf_push(arena, jobs, wf_string(arena, workflow->jobs[i].id));
+    wf_set_text(arena, about, "name", workflow->name);
+    wf_set(arena, about, "on", workflow->triggers ? events : NULL);
+    wf_set(arena, about, "jobs", jobs);
+    return wf_value_copy(arena, about);
 }
 
-static bool lists(const wf_value *list, const char *key, const char *wanted)
+/* {name, on, jobs}, or NULL. Loading Lua runs it, so a Lua file that was not named is left alone. */
+static const wf_value *outline(cli *c, const char *file, bool named)
+{
+    const char *none[] = {"/dev/null", NULL};
+    wf_options options = {WF_OPTIONS_VERSION, .env_files = none, .var_files = none, .secret_files = none};
+    wf_request *request = NULL;
+    wf_error ignored;
+    bool loaded = (named || !wf_ends_with(file, ".lua")) &&
+                  wf_request_new(&request, c->engine, &options, &ignored) == 0 &&
+                  wf_request_load(request, file, false, &ignored) == 0;
+    const wf_value *about = loaded ? describe(&c->arena, request->setup.input.workflow) : NULL;
+    wf_request_free(request);
+    return about;
+}
+
+static bool lists(const wf_value *list, const char *wanted)
 {
     WF_EACH(entry, list) {
-        const char *text = key ? wf_text_at(entry->value, key) : wf_value_text(entry->value);
-        if (wf_compare_folded(wf_span_of(text), (wf_span){wanted, strcspn(wanted, "/")}) == 0)
+        if (wf_compare_folded(wf_value_span(entry->value), (wf_span){wanted, strcspn(wanted, "/")}) == 0)
             return true;
     }
     return false;
 }
 
-static bool fits(const cli *c, const wf_value *plan)
+static bool fits(const cli *c, const wf_value *about)
 {
     const char *event = cli_value(c, "event"), *job = cli_value(c, "job");
-    const wf_value *events = wf_value_get(plan, "on");
-    return (!event || !events || lists(events, NULL, event)) &&
-           (!job || lists(wf_value_get(plan, "jobs"), "id", job));
+    const wf_value *events = wf_value_get(about, "on");
+    return (!event || !events || lists(events, event)) && (!job || lists(wf_value_get(about, "jobs"), job));
 }
 
 const char *cli_choose_workflow(cli *c)
@@ -207,12 +221,12 @@ const char *cli_choose_workflow(cli *c)
     size_t count = 0;
     WF_EACH(entry, files) {
         const char *file = wf_value_text(entry->value);
-        WF_AUTO_VALUE wf_value *plan = outline(c, file, false);
+        const wf_value *about = outline(c, file, false);
         /* One that cannot be loaded might be the one that was meant. */
-        if (plan ? fits(c, plan) : !wf_ends_with(file, ".lua")) {
+        if (about ? fits(c, about) : !wf_ends_with(file, ".lua")) {
             chosen = file;
             count++;
-            wf_buf_printf(&choices, "\n  %s%s", file, plan ? "" : " (invalid)");
+            wf_buf_printf(&choices, "\n  %s%s", file, about ? "" : " (invalid)");
         }
     }
     if (count > 1)
@@ -222,12 +236,11 @@ const char *cli_choose_workflow(cli *c)
     return count == 1 ? chosen : NULL;
 }
 
-static const char *joined(wf_arena *arena, const wf_value *list, const char *key)
+static const char *joined(wf_arena *arena, const wf_value *list)
 {
     WF_AUTO_BUF wf_buf text = {0};
     WF_EACH(entry, list)
-        wf_buf_printf(&text, "%s%s", text.len ? ", " : "",
-                      key ? wf_text_at(entry->value, key) : wf_value_text(entry->value));
+        wf_buf_printf(&text, "%s%s", text.len ? ", " : "", wf_value_text(entry->value));
     return wf_buf_keep(&text, arena);
 }
 
@@ -236,28 +249,28 @@ int cli_list_workflows(cli *c)
     wf_arena *arena = &c->arena;
     bool named;
     const wf_value *files = candidates(c, &named);
-    wf_value *rows = wf_array(arena), *plans = wf_array(arena);
+    wf_value *rows = wf_array(arena), *found = wf_array(arena);
     out_add_row(arena, rows, (const char *[]){"FILE", "NAME", "EVENTS", "JOBS", NULL});
     WF_EACH(entry, files) {
         const char *file = wf_value_text(entry->value);
-        WF_AUTO_VALUE wf_value *plan = outline(c, file, named);
-        if (plan && !fits(c, plan))
+        const wf_value *about = outline(c, file, named);
+        if (about && !fits(c, about))
             continue;
-        wf_value *listed = wf_object_clone(arena, wf_value_copy(arena, plan));
+        wf_value *listed = wf_object_clone(arena, about);
         wf_set_text(arena, listed, "file", file);
-        wf_push(arena, plans, listed);
+        wf_push(arena, found, listed);
         const char *otherwise =
             wf_ends_with(file, ".lua") && !named ? "(see `wfrun plan`)" : "(invalid: see `wfrun check`)";
         out_add_row(arena, rows,
-                    (const char *[]){
-                        file, wf_text_at(listed, "name"), joined(arena, wf_value_get(listed, "on"), NULL),
-                        plan ? joined(arena, wf_value_get(listed, "jobs"), "id") : otherwise, NULL});
+                    (const char *[]){file, wf_text_at(listed, "name"),
+                                     joined(arena, wf_value_get(listed, "on")),
+                                     about ? joined(arena, wf_value_get(listed, "jobs")) : otherwise, NULL});
     }
     if (c->json)
-        out_json(plans, WF_JSON_INDENT);
-    else if (wf_value_count(plans))
+        out_json(found, WF_JSON_INDENT);
+    else if (wf_value_count(found))
         out_table(rows);
-    if (!wf_value_count(plans))
+    if (!wf_value_count(found))
         return out_fail(EXIT_UNUSABLE,
                         "no workflow was found in .github/workflows or ci; see `wfrun --help`");
     if (!c->json)

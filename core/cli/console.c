@@ -152,6 +152,11 @@ static void end_output(console *c, console_job *job, wf_arena *scratch)
     job->overflowing = false;
 }
 
+static void make_room(console *c, const char *name)
+{
+    c->name_width = WF_MAX(c->name_width, WF_MIN(wf_utf8_count(wf_span_of(name)), (size_t)MAX_NAME_WIDTH));
+}
+
 static void start_job(console *c, const wf_value *event)
 {
     console_job **last = &c->running;
@@ -162,8 +167,7 @@ static void start_job(console *c, const wf_value *event)
         return;
     **last = (console_job){NULL, (int)wf_number_at(event, "job"), wf_text_at(known, "id"),
                            wf_text_at(known, "name"), wf_now()};
-    c->name_width =
-        WF_MAX(c->name_width, WF_MIN(wf_utf8_count(wf_span_of((*last)->name)), (size_t)MAX_NAME_WIDTH));
+    make_room(c, (*last)->name);
 }
 
 static void end_job(console *c, console_job **link, const wf_value *event, wf_arena *scratch)
@@ -221,6 +225,8 @@ static void run_event(console *c, const char *type, const wf_value *event)
 {
     if (wf_streq(type, "run.start")) {
         console_print_heading(event);
+        WF_EACH(name, wf_value_get(event, "planned"))
+            make_room(c, wf_value_text(name->value));
     } else if (wf_streq(type, "job.start")) {
         start_job(c, event);
     } else if (wf_streq(type, "notice")) {

@@ -109,8 +109,8 @@ static int dispatch(cli *c, const char *const *words)
     c->command = named ? named : find_command("run");
     if (prepare(c, named != NULL, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    bool bare = !named && !wf_value_count(c->operands) && !cli_has(c, "job") && !cli_has(c, "workflows") &&
-                !cli_has(c, "event") && !cli_has(c, "dryrun");
+    bool bare = !named && !wf_value_count(c->operands) &&
+                wf_value_count(c->flags) == (size_t)cli_has(c, "directory") + c->json;
     if (bare || cli_has(c, "list"))
         return cli_list_workflows(c);
     return cli_has(c, "dryrun") ? cli_plan(c) : c->command->run(c);

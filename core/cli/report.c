@@ -30,7 +30,7 @@ const wf_value *report_job(const report *r, const wf_value *event)
 static wf_value *merge(report *r, wf_value *into, const wf_value *event)
 {
     WF_EACH(entry, event) {
-        if (!wf_word_in(entry->key, "type time needs inputs strategy"))
+        if (!wf_word_in(entry->key, "type time needs inputs strategy planned"))
             wf_set(&r->arena, into, wf_strdup(&r->arena, entry->key), wf_value_copy(&r->arena, entry->value));
     }
     return into;

@@ -109,9 +109,9 @@ static int format(wf_call *call)
         uint64_t index = 0;
         size_t length = read_placeholder(c, &index);
         if (!length)
-            return wf_fail(call->err, WF_EINVAL, "a stray '%c' in '%.200s'; write it twice", *c, text);
+            return wf_fail(call->err, WF_EINVAL, "a stray '%c' in '%s'; write it twice", *c, text);
         if (index + 1 >= call->expr->count)
-            return wf_fail(call->err, WF_EINVAL, "no argument for {%u} in '%.200s'", (unsigned)index, text);
+            return wf_fail(call->err, WF_EINVAL, "no argument for {%u} in '%s'", (unsigned)index, text);
         if (!values[index]) {
             WF_TRY(eval_lazily(&values[index], call, index + 1));
             values[index] = wf_stringify(call->arena, values[index]);

@@ -1,8 +1,14 @@
 #include "expr/lexer.h"
 
-static bool is_boundary(char c)
+/* The length of the white space at `text`. A no-break space, as copying from a web page leaves, counts. */
+static size_t space_at(const char *text)
 {
-    return !c || wf_is_space(c) || strchr("()[],.!<>=&|", c);
+    return wf_is_space(*text) ? 1 : wf_starts_with(text, "\xc2\xa0") ? 2 : 0;
+}
+
+static bool is_boundary(const char *at)
+{
+    return !*at || space_at(at) || strchr("()[],.!<>=&|", *at);
 }
 
 static wf_token read_string(const char *start)
@@ -19,7 +25,7 @@ static wf_token read_string(const char *start)
 static wf_token read_word(const char *start, bool number)
 {
     const char *end = start + 1;
-    while (!is_boundary(*end) || (number && *end == '.'))
+    while (!is_boundary(end) || (number && *end == '.'))
         end++;
     wf_span text = {start, (size_t)(end - start)};
     return (wf_token){number ? WF_TOKEN_NUMBER : wf_is_identifier(text) ? WF_TOKEN_WORD : WF_TOKEN_BAD, text};
@@ -36,8 +42,8 @@ wf_token wf_token_after(wf_token previous)
 {
     static const char *const pairs[] = {"==", "!=", "<=", ">=", "&&", "||"};
     const char *start = previous.text.ptr + previous.text.len;
-    while (wf_is_space(*start))
-        start++;
+    while (space_at(start))
+        start += space_at(start);
     if (!*start)
         return (wf_token){WF_TOKEN_END, {start, 0}};
     if (*start == '\'')

@@ -23,9 +23,9 @@ int wf_expr_blame(wf_error *err, const char *source, size_t offset)
     char excerpt[SHOWN + 1] = {0};
     for (size_t i = 0; i < SHOWN && from + i < length; i++)
         excerpt[i] = (char)(wf_is_space(source[from + i]) ? ' ' : source[from + i]);
-    return wf_fail(err, cause.code, "%.700s at column %zu of: %s%s%s", cause.message,
-                   wf_utf8_count((wf_span){source, offset}) + 1, from ? "..." : "", excerpt,
-                   from + SHOWN < length ? "..." : "");
+    return wf_fail(err, cause.code, "%s at column %zu of: %s%s%s", cause.message,
+                   wf_utf8_count((wf_span){source, offset}) + 1, from ? WF_CUT : "", excerpt,
+                   from + SHOWN < length ? WF_CUT : "");
 }
 
 static size_t here(const parser *p)

@@ -22,6 +22,14 @@ static wf_span without_trailing_blanks(wf_span line)
     return (wf_span){line.ptr, end};
 }
 
+/* In git these match nothing, while fnmatch would take them literally. */
+static bool is_malformed(const char *text)
+{
+    const char *bracket = strrchr(text, '[');
+    return strstr(text, "//") ||
+           (bracket && (bracket == text || bracket[-1] != '\\') && !strchr(bracket, ']'));
+}
+
 static bool parse_rule(wf_ignore *rule, wf_arena *arena, wf_span line)
 {
     rule->negated = line.ptr[0] == '!';
@@ -32,7 +40,7 @@ static bool parse_rule(wf_ignore *rule, wf_arena *arena, wf_span line)
     const char *text = wf_strndup(arena, line.ptr, line.len);
     if (wf_ends_with(text, "/**")) /* what is inside, but not the folder itself */
         text = wf_format(arena, "%s/*", text);
-    return *text && wf_pattern_compile(&rule->pattern, arena, wf_span_of(text));
+    return *text && !is_malformed(text) && wf_pattern_compile(&rule->pattern, arena, wf_span_of(text));
 }
 
 const wf_ignore *wf_ignore_add(wf_arena *arena, const wf_ignore *older, const char *folder, wf_span text,

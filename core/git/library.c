@@ -14,7 +14,10 @@ int wf_git_try(int status, wf_error *err, const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
     const git_error *cause = git_error_last();
-    return wf_fail(err, WF_ESYSTEM, "cannot %s: %s", what, cause ? cause->message : "libgit2 failed");
+    return wf_fail(err, WF_ESYSTEM, "cannot %s: %s%s", what, cause ? cause->message : "libgit2 failed",
+                   status == GIT_ENOTFOUND && cause && cause->klass == GIT_ERROR_ODB
+                       ? " (a partial clone must fetch it first, as `git checkout` does)"
+                       : "");
 }
 
 static int start_status;
@@ -38,8 +41,11 @@ int wf_git_start(wf_error *err)
 int wf_git_open(git_repository **out, const char *root, wf_error *err)
 {
     WF_TRY(wf_git_start(err));
-    return wf_git_try(git_repository_open_ext(out, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL), err,
-                      "open the git repository %s", root);
+    int status = wf_git_try(git_repository_open_ext(out, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL), err,
+                            "open the git repository %s", root);
+    if (status < 0 && strstr(err->message, "unsupported extension"))
+        return wf_wrap(err, "repositories with SHA-256 or reftable are not supported");
+    return status;
 }
 
 int wf_git_open_objects(git_odb **out, const char *folder, const char *borrowed, wf_error *err)

@@ -4,6 +4,7 @@
 #include "process/child.h"
 
 #include <errno.h>
+#include <git2/sys/repository.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,16 +27,24 @@ typedef struct scanner {
     uint64_t plain_bytes;
 } scanner;
 
+static int run_git(wf_buf *out, scanner *s, const char *const *argv)
+{
+    const wf_snapshot_options *options = s->scan->options;
+    const char *env[] = {wf_format(s->arena, "HOME=%s", options->home ? options->home : "/"),
+                         wf_format(s->arena, "PATH=%s", options->search_path), "GIT_OPTIONAL_LOCKS=0", NULL};
+    return wf_capture(out, &(wf_command){argv, env, s->scan->root, options->search_path}, NULL, s->err);
+}
+
 /* libgit2 cannot read a split or a sparse index, so git lists it: "<tag> <mode> <id> <stage>\t<path>\0". */
 static int list_index_with_git(scanner *s)
 {
-    const wf_snapshot_options *options = s->scan->options;
-    const char *argv[] = {"git", "--no-optional-locks", "ls-files", "-z", "--stage", "-t", NULL};
-    const char *env[] = {wf_format(s->arena, "HOME=%s", options->home ? options->home : "/"), NULL};
     WF_AUTO_BUF wf_buf listing = {0};
-    if (wf_capture(&listing, &(wf_command){argv, env, s->scan->root, options->search_path}, NULL, s->err) < 0)
+    WF_GIT(git_index, empty); /* or looking up attributes would try the real one again */
+    if (run_git(&listing, s, (const char *[]){"git", "ls-files", "-z", "--stage", "-t", NULL}) < 0)
         return wf_wrap(s->err, "libgit2 cannot read the index of %s, and git is needed for it",
                        s->scan->root);
+    if (git_index_new(&empty) < 0 || git_repository_set_index(s->scan->repository, empty) < 0)
+        return wf_git_try(-1, s->err, "make an index");
     WF_TRY(wf_git_try(git_index_new(&s->index), s->err, "make an index"));
     for (wf_span rest = {listing.ptr, listing.len}, line; wf_split(&rest, '\0', &line);) {
         const char *tab = strchr(line.ptr, '\t');
@@ -97,6 +106,17 @@ static bool is_unchanged(const scanner *s, const git_index_entry *entry, const s
            is_same_time(entry->mtime, info->st_mtim) && is_same_time(entry->ctime, info->st_ctim);
 }
 
+/* libgit2 runs no external filter, such as LFS's, and would take a file that was only touched for changed. */
+static bool is_unchanged_behind_filter(scanner *s, const git_index_entry *entry)
+{
+    const char *names[] = {"filter", "working-tree-encoding"}, *values[2] = {0};
+    WF_AUTO_BUF wf_buf id = {0};
+    return git_attr_get_many(values, s->scan->repository, 0, entry->path, 2, names) == 0 &&
+           (GIT_ATTR_HAS_VALUE(values[0]) || GIT_ATTR_HAS_VALUE(values[1])) &&
+           run_git(&id, s, (const char *[]){"git", "hash-object", "--", entry->path, NULL}) == 0 &&
+           wf_starts_with(wf_buf_text(&id), wf_git_hex(s->arena, &entry->id));
+}
+
 static int store_raw(git_oid *id, scanner *s, const char *path, const struct stat *info)
 {
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -123,11 +143,11 @@ static int store_content(git_oid *id, scanner *s, const char *name, const char *
             return wf_fail_errno(s->err, "read %s", path);
         status = git_odb_write(id, s->objects, target, (size_t)length, GIT_OBJECT_BLOB);
     } else {
-        status = s->plain ? git_odb_hashfile(id, path, GIT_OBJECT_BLOB)
-                          : git_repository_hashfile(id, repository, path, GIT_OBJECT_BLOB, name);
+        /* A filter that refuses the file, as core.safecrlf does, must not keep it out of the snapshot. */
+        bool raw = s->plain || git_repository_hashfile(id, repository, path, GIT_OBJECT_BLOB, name) < 0;
+        status = raw ? git_odb_hashfile(id, path, GIT_OBJECT_BLOB) : 0;
         if (status == 0 && !git_odb_exists(s->objects, id))
-            status =
-                s->plain ? store_raw(id, s, path, info) : git_blob_create_from_workdir(id, repository, name);
+            status = raw ? store_raw(id, s, path, info) : git_blob_create_from_workdir(id, repository, name);
     }
     return wf_git_try(status, s->err, "copy %s into the snapshot", path);
 }
@@ -158,7 +178,8 @@ static int scan_file(scanner *s, const char *name, const char *path, const struc
             "plain folder; start wfrun in the project's folder",
             s->scan->root);
     git_oid id = tracked ? tracked->id : (git_oid){0};
-    if (!tracked || !is_unchanged(s, tracked, info))
+    if (!tracked ||
+        (!is_unchanged(s, tracked, info) && (!S_ISREG(mode) || !is_unchanged_behind_filter(s, tracked))))
         WF_TRY(store_content(&id, s, name, path, info));
     record(s, name, mode, &id, tracked);
     return WF_OK;

@@ -34,7 +34,7 @@ static int coerce(const wf_value **value, wf_arena *arena, const wf_entry *input
     if (found == WF_NULL)
         *value = wanted == WF_BOOL ? wf_bool(false) : wf_number(arena, 0);
     else if (found != wanted)
-        return wf_fail(err, WF_EINVAL, "the input '%s' must be %s, but is %s ('%.100s')", input->key,
+        return wf_fail(err, WF_EINVAL, "the input '%s' must be %s, but is %s ('%s')", input->key,
                        wf_kind_name(wanted), wf_kind_name(found), wf_to_text(arena, *value));
     return WF_OK;
 }
@@ -94,7 +94,36 @@ static void check_names(wf_faults *faults, const wf_job *job, const wf_value *gi
     }
 }
 
-void wf_inputs_check_call(wf_faults *faults, const wf_job *job)
+/* 0 for none, 1 for read and 2 for write. */
+static int level_of(const wf_value *permissions, const char *scope)
+{
+    const char *level =
+        wf_kind_of(permissions) == WF_STRING ? permissions->text : wf_text_at(permissions, scope);
+    return wf_starts_with(level, "write") ? 2 : wf_starts_with(level, "read");
+}
+
+static const wf_value *permissions_of(const wf_workflow *workflow, const wf_job *job)
+{
+    return wf_value_get(wf_find(job->document, "permissions") ? job->document : workflow->document,
+                        "permissions");
+}
+
+/* No token is limited here, but GitHub would not start such a workflow. */
+static void check_permissions(wf_faults *faults, const wf_value *granted, const wf_job *job)
+{
+    for (const wf_job *inner = job->called->jobs;
+         granted && inner < job->called->jobs + job->called->job_count; inner++) {
+        WF_EACH(asked, permissions_of(job->called, inner)) {
+            if (level_of(permissions_of(job->called, inner), asked->key) > level_of(granted, asked->key))
+                wf_fault_warn(
+                    faults, job->uses->pos,
+                    "GitHub refuses this call: the job '%s' in %s asks for '%s: %s', which the caller's permissions lack",
+                    inner->id, job->called->label, asked->key, wf_value_text(asked->value));
+        }
+    }
+}
+
+void wf_inputs_check_call(wf_faults *faults, const wf_workflow *workflow, const wf_job *job)
 {
     const wf_workflow *called = job->called;
     if (!wf_workflow_takes(called, "workflow_call")) {
@@ -103,6 +132,7 @@ void wf_inputs_check_call(wf_faults *faults, const wf_job *job)
         return;
     }
     const wf_value *definitions = wf_workflow_inputs(called, "workflow_call");
+    check_permissions(faults, permissions_of(workflow, job), job);
     check_names(faults, job, job->with, definitions, "input");
     WF_EACH(entry, job->with) {
         const wf_entry *input = wf_find(definitions, entry->key);

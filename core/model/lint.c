@@ -12,7 +12,7 @@ typedef struct linter {
     wf_faults *faults;
     wf_arena *arena;
     wf_value *seen;    /* workflows, by path */
-    wf_value *actions; /* local ones: folder -> their outputs, or null if any may be set */
+    wf_value *actions; /* by `uses`: their inputs and, where no others can be set, outputs */
     const wf_workflow *workflow;
     const wf_job *job;
     size_t steps_before; /* how many of the job's steps have run when this is evaluated */
@@ -69,30 +69,40 @@ static void check_needs(const linter *l, const reading *path)
         check_job_output(l, wf_workflow_job(l->workflow, path->names[1]), path);
 }
 
-static bool is_own_action(const linter *l, const wf_step *step)
+static const wf_action *load_action(linter *l, const wf_reference *reference)
 {
-    return step->uses && (wf_starts_with(step->uses, "./") ||
-                          (wf_starts_with(step->uses, "$/") && !l->workflow->foreign_root));
-}
-
-static const wf_value *outputs_of_action(linter *l, const char *uses, wf_pos pos)
-{
-    const char *folder = wf_path_resolve(l->arena, l->loader->root, uses + 2);
-    if (wf_find(l->actions, folder))
-        return wf_value_get(l->actions, folder);
+    if (reference->repository && !wf_folder_for(l->arena, l->loader->folders, reference))
+        return wf_starts_with(reference->repository, "actions/")
+                   ? l->loader->builtin(l->loader->user,
+                                        wf_path_join(l->arena, reference->repository, reference->path))
+                   : NULL;
+    if (reference->kind == WF_USES_IMAGE || reference->repository || l->workflow->foreign_root)
+        return NULL;
     wf_faults own = {l->arena};
     wf_loader loader = *l->loader;
     loader.faults = &own;
     bool missing;
-    const wf_action *action = wf_load_action(&loader, folder, &missing);
+    const wf_action *action =
+        wf_load_action(&loader, wf_path_resolve(l->arena, loader.root, reference->path), &missing);
     WF_EACH(fault, own.list)
-        wf_fault_warn(l->faults, wf_fault_pos(fault->value).file ? wf_fault_pos(fault->value) : pos, "%s",
-                      wf_text_at(fault->value, "message"));
-    /* Only a composite action is held to what it declares. */
-    const wf_value *outputs =
-        action && action->kind == WF_ACTION_COMPOSITE ? wf_object_clone(l->arena, action->outputs) : NULL;
-    wf_set(l->arena, l->actions, folder, outputs);
-    return outputs;
+        wf_fault_warn(l->faults, wf_fault_pos(fault->value), "%s", wf_text_at(fault->value, "message"));
+    return action;
+}
+
+/* NULL if the action is not at hand. */
+static const wf_value *declarations(linter *l, const char *uses)
+{
+    wf_reference reference;
+    if (!uses || wf_find(l->actions, uses) || !wf_reference_parse(&reference, l->arena, uses))
+        return uses ? wf_value_get(l->actions, uses) : NULL;
+    const wf_action *action = load_action(l, &reference);
+    wf_value *declared = action ? wf_object(l->arena) : NULL;
+    if (action)
+        wf_set(l->arena, declared, "inputs", wf_object_clone(l->arena, action->inputs));
+    if (action && (action->kind == WF_ACTION_COMPOSITE || action->kind == WF_ACTION_BUILTIN))
+        wf_set(l->arena, declared, "outputs", wf_object_clone(l->arena, action->outputs));
+    wf_set(l->arena, l->actions, uses, declared);
+    return declared;
 }
 
 /* A script can set anything, so only a slip of a name that it plainly sets is reported. */
@@ -125,7 +135,7 @@ static void check_steps(linter *l, const reading *path)
     if (!step) {
         expect(l, earlier, path, 1, "no earlier step has the id");
     } else if (is(path, 2, "outputs") && path->count > 3) {
-        const wf_value *declared = is_own_action(l, step) ? outputs_of_action(l, step->uses, l->pos) : NULL;
+        const wf_value *declared = wf_value_get(declarations(l, step->uses), "outputs");
         if (declared)
             expect(l, declared, path, 3, wf_format(l->arena, "the action %s declares no output", step->uses));
         else if (wf_kind_of(step->run) != WF_FUNCTION)
@@ -246,8 +256,16 @@ static void check_condition(const linter *l, wf_condition condition)
 static void check_step(linter *l, const wf_step *step, size_t index)
 {
     check_condition(l, step->condition);
-    if (is_own_action(l, step))
-        outputs_of_action(l, step->uses, step->document->pos);
+    const wf_value *inputs = wf_value_get(declarations(l, step->uses), "inputs");
+    WF_EACH(given, inputs ? step->with : NULL) {
+        if (!wf_find(inputs, given->key) && wf_kind_of(given->key_node) != WF_TEMPLATE)
+            wf_fault_warn(l->faults, wf_key_pos(given), "the action %s has no input '%s'%s", step->uses,
+                          given->key, wf_key_hint(l->arena, inputs, given->key));
+    }
+    l->steps_before = index;
+    l->in_script = true;
+    if (step->uses && wf_starts_with(step->uses, "actions/github-script@"))
+        check_tree(l, wf_value_get(step->with, "script"));
     WF_EACH(entry, step->document) {
         l->steps_before = index + wf_streq(entry->key, "continue-on-error");
         l->in_script = wf_streq(entry->key, "run") && wf_kind_of(entry->value) == WF_TEMPLATE;

@@ -89,7 +89,7 @@ static const wf_value *read_document(wf_loader *loader, const char *path, wf_dia
 
 static const wf_workflow *load(wf_loader *loader, const char *path, const origin *from);
 
-static void resolve_call(wf_loader *loader, wf_job *job, origin from)
+static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job *job, origin from)
 {
     wf_arena *arena = loader->faults->arena;
     wf_reference reference;
@@ -110,7 +110,7 @@ static void resolve_call(wf_loader *loader, wf_job *job, origin from)
     from.pos = job->uses->pos;
     job->called = load(loader, wf_path_resolve(arena, from.root, reference.path), &from);
     if (job->called)
-        wf_inputs_check_call(loader->faults, job);
+        wf_inputs_check_call(loader->faults, workflow, job);
 }
 
 static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin *from)
@@ -119,7 +119,7 @@ static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin
     workflow->total_jobs = workflow->job_count;
     for (wf_job *job = workflow->jobs; job < workflow->jobs + workflow->job_count; job++) {
         if (job->uses)
-            resolve_call(loader, job, *from);
+            resolve_call(loader, workflow, job, *from);
         if (!job->called)
             continue;
         workflow->height = WF_MAX(workflow->height, job->called->height + 1);

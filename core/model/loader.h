@@ -13,6 +13,8 @@ typedef struct wf_loader {
     int (*read)(wf_buf *out, void *user, const char *path, wf_error *err);
     /* Runs a Lua file and gives the document that it returns; NULL after a fault. */
     const wf_value *(*run_lua)(void *user, wf_faults *faults, const char *path);
+    /* A built-in action by its name, or NULL. Needed only by wf_lint. */
+    const wf_action *(*builtin)(void *user, const char *name);
     void *user;
 
     struct wf_loaded *loaded; /* private */

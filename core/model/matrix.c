@@ -54,7 +54,7 @@ static void add_label(wf_arena *arena, wf_buf *label, const wf_value *value)
         add_label(arena, label, entry->value);
     const char *text = wf_is_scalar(value) ? wf_to_text(arena, value) : "";
     if (*text && label->len < 100)
-        wf_buf_printf(label, "%s%.100s", label->len ? ", " : "", text);
+        wf_buf_printf(label, "%s%s", label->len ? ", " : "", wf_excerpt(arena, wf_span_of(text), 100));
 }
 
 static int add_cell(expansion *x, const wf_value *matrix, const wf_value *named_by)
@@ -160,7 +160,7 @@ static int read_count(expansion *x, size_t *out, const wf_value *value, const ch
 {
     double number = wf_value_number(value);
     if (!(number >= 1) || number != floor(number))
-        return refuse(x, value, "'%s' must be a whole number from 1, but is %s ('%.60s')", key,
+        return refuse(x, value, "'%s' must be a whole number from 1, but is %s ('%s')", key,
                       wf_kind_name(wf_kind_of(value)), wf_to_text(x->arena, value));
     *out = (size_t)WF_MIN(number, 1e9);
     return WF_OK;
@@ -210,7 +210,8 @@ static int expand(wf_strategy *out, expansion *x, const wf_value *strategy)
         return refuse(x, fail_fast->value, "'fail-fast' must be a boolean, but is %s",
                       wf_kind_name(wf_kind_of(fail_fast->value)));
     *out = (wf_strategy){x->cells, !fail_fast || wf_value_truthy(fail_fast->value), wf_value_count(x->cells)};
-    return parallel ? read_count(x, &out->max_parallel, parallel->value, "max-parallel") : WF_OK;
+    bool unlimited = !parallel || (wf_kind_of(parallel->value) == WF_NUMBER && parallel->value->number == 0);
+    return !unlimited ? read_count(x, &out->max_parallel, parallel->value, "max-parallel") : WF_OK;
 }
 
 int wf_strategy_expand(wf_strategy *out, wf_arena *arena, const wf_value *strategy, const wf_scope *scope,

@@ -89,9 +89,10 @@ static void report_kind(const spot *at, const wf_value *node, unsigned kinds)
                                               : " or ",
                           wf_kind_name(kind));
     const char *found = node->kind == WF_NULL ? "empty"
-                        : wf_is_scalar(node)  ? wf_format(at->arena, "%s ('%.60s')", wf_kind_name(node->kind),
-                                                          wf_to_text(at->arena, node))
-                                              : wf_kind_name(node->kind);
+                        : wf_is_scalar(node)
+                            ? wf_format(at->arena, "%s ('%s')", wf_kind_name(node->kind),
+                                        wf_excerpt(at->arena, wf_span_of(wf_to_text(at->arena, node)), 60))
+                            : wf_kind_name(node->kind);
     wf_fault(at->faults, node->pos, "%s must be %s, but is %s", subject(at),
              wanted.len ? wanted.ptr : "empty", found);
 }
@@ -120,8 +121,9 @@ static void report_unknown(const spot *at, const wf_entry *entry, const wf_schem
     }
     if (wf_streq(entry->key, "<<"))
         hint = " (GitHub has aliases, but no merge keys)";
-    wf_fault(at->faults, wf_key_pos(entry), "unknown key '%s'%s", entry->key,
-             hint ? hint : wf_nearest_hint(&nearest, at->arena));
+    (schema->is_tolerant ? wf_fault_warn : wf_fault)(at->faults, wf_key_pos(entry), "unknown key '%s'%s",
+                                                     entry->key,
+                                                     hint ? hint : wf_nearest_hint(&nearest, at->arena));
 }
 
 static wf_value *like(const spot *at, const wf_value *node, wf_kind kind)
@@ -236,7 +238,8 @@ static const wf_value *check_string(const spot *at, const wf_value *node, const 
         wf_nearest nearest = {.name = node->text};
         for (wf_span rest = wf_span_of(schema->choices), choice; wf_split(&rest, ' ', &choice);)
             wf_nearest_offer(&nearest, wf_strndup(at->arena, choice.ptr, choice.len));
-        wf_fault(at->faults, node->pos, "'%.60s' is not a valid value for %s%s", node->text, subject(at),
+        wf_fault(at->faults, node->pos, "'%s' is not a valid value for %s%s",
+                 wf_excerpt(at->arena, wf_value_span(node), 60), subject(at),
                  nearest.best ? wf_nearest_hint(&nearest, at->arena)
                               : wf_format(at->arena, " (one of: %s)", schema->choices));
     } else {

@@ -22,58 +22,6 @@ const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *even
                             : wf_value_get(wf_value_get(workflow->triggers, event), "inputs");
 }
 
-static void add_named_trigger(wf_faults *faults, wf_value *triggers, const wf_value *name)
-{
-    wf_nearest nearest = {.name = name->text};
-    for (const wf_field *event = wf_triggers_schema.fields; event->name; event++) {
-        if (wf_streq(event->name, name->text)) {
-            wf_set(faults->arena, triggers, event->name, NULL);
-            return;
-        }
-        wf_nearest_offer(&nearest, event->name);
-    }
-    wf_fault(faults, name->pos, "unknown event '%s'%s", name->text, wf_nearest_hint(&nearest, faults->arena));
-}
-
-static void check_filters(wf_faults *faults, const wf_value *settings)
-{
-    WF_EACH(entry, settings) {
-        const char *opposite = entry->key ? wf_format(faults->arena, "%s-ignore", entry->key) : "";
-        if (wf_find(settings, opposite))
-            wf_fault_warn(faults, wf_key_pos(wf_find(settings, opposite)),
-                          "GitHub does not allow '%s' together with '%s'", opposite, entry->key);
-    }
-}
-
-static void check_schedule(wf_faults *faults, const wf_value *schedule)
-{
-    WF_EACH(entry, schedule) {
-        const wf_value *cron = wf_value_get(entry->value, "cron");
-        size_t fields = 0;
-        for (wf_span rest = wf_value_span(cron), field; wf_split(&rest, ' ', &field);)
-            fields += field.len > 0;
-        if (cron && fields != 5)
-            wf_fault(faults, cron->pos,
-                     "the schedule '%s' needs five fields: minute, hour, day, month and weekday", cron->text);
-    }
-}
-
-static const wf_value *build_triggers(wf_faults *faults, const wf_value *on)
-{
-    if (!on || on->kind == WF_OBJECT) {
-        WF_EACH(event, on)
-            check_filters(faults, event->value);
-        check_schedule(faults, wf_value_get(on, "schedule"));
-        return on;
-    }
-    wf_value *triggers = wf_object(faults->arena);
-    if (on->kind == WF_STRING)
-        add_named_trigger(faults, triggers, on);
-    WF_EACH(name, on)
-        add_named_trigger(faults, triggers, name->value);
-    return triggers;
-}
-
 static const wf_value *build_outputs(wf_arena *arena, const wf_workflow *workflow)
 {
     const wf_value *declared = wf_value_get(workflow->document, "outputs");
@@ -199,7 +147,7 @@ wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_d
         (wf_workflow){.document = checked,
                       .dialect = dialect,
                       .name = wf_get_text(checked, "name"),
-                      .triggers = build_triggers(faults, wf_value_get(checked, "on")),
+                      .triggers = wf_triggers_build(faults, wf_value_get(checked, "on")),
                       .env = wf_value_get(checked, "env"),
                       .concurrency = wf_value_get(checked, "concurrency"),
                       .defaults = wf_dig(checked, "defaults.run"),

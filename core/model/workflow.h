@@ -78,6 +78,8 @@ typedef struct wf_workflow {
 wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_dialect dialect);
 /* For a job's or a composite action's checked `steps`. */
 wf_steps wf_steps_build(wf_faults *faults, const wf_value *list);
+/* For a checked `on`: event -> its settings. */
+const wf_value *wf_triggers_build(wf_faults *faults, const wf_value *on);
 wf_condition wf_condition_of(const wf_value *checked);
 /* Reports an id that GitHub would refuse. */
 void wf_check_id(wf_faults *faults, wf_pos pos, const char *what, const char *id);

@@ -31,8 +31,10 @@ int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, 
                    wf_error *err)
 {
     *child = (wf_child){.control = -1, .pipes = {-1, -1}, .next_at = WF_NEVER};
-    snprintf(child->program, sizeof child->program, "%s", command->argv[0]);
-    snprintf(child->cwd, sizeof child->cwd, "%s", command->cwd);
+    snprintf(child->program, sizeof child->program, "%.120s%s", command->argv[0],
+             strlen(command->argv[0]) > 120 ? WF_CUT : "");
+    snprintf(child->cwd, sizeof child->cwd, "%.500s%s", command->cwd,
+             strlen(command->cwd) > 500 ? WF_CUT : "");
     WF_AUTO_FD int nothing = input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
     WF_AUTO_FD int out = -1;
     WF_AUTO_FD int errors = -1;

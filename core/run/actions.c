@@ -22,7 +22,7 @@ wf_use *wf_use_of(wf_frame *frame, const wf_step *step)
     return frame->uses = use;
 }
 
-static int find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err)
+int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err)
 {
     pthread_mutex_lock(&setup->builtins_lock);
     wf_builtin *known = setup->builtins;
@@ -41,6 +41,13 @@ static int find_builtin(const wf_action **out, wf_setup *setup, const char *name
     return status;
 }
 
+static int needs_container(const char *uses, wf_error *err)
+{
+    return wf_fail(err, WF_EINVAL,
+                   "%s needs a container, which wfrun cannot start; stand in for it with --stub '%s'", uses,
+                   uses);
+}
+
 static int read_in_job(wf_buf *out, void *job, const char *path, wf_error *err)
 {
     return wf_fs_read(out, &((wf_job_run *)job)->place->fs, path, WF_MAX_FILE_SIZE, err);
@@ -54,9 +61,7 @@ static int load_manifest(const wf_action **out, wf_lane *lane, const char *folde
     bool missing;
     *out = wf_load_action(&loader, folder, &missing);
     if (missing && wf_exists(wf_path_join(&lane->arena, folder, "Dockerfile")))
-        return wf_fail(err, WF_EINVAL,
-                       "%s is a Docker action, which wfrun cannot run; stand in for it with --stub '%s'",
-                       uses, uses);
+        return needs_container(uses, err);
     if (missing)
         return wf_fail(err, WF_ENOTFOUND, "the action %s has no action.yml in %s%s", uses, folder,
                        local ? "; has an earlier step checked out the repository?" : "");
@@ -92,9 +97,7 @@ static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
     const char *uses = use->step->uses;
     wf_reference reference;
     if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
-        return wf_fail(err, WF_EINVAL,
-                       "%s needs a container, which wfrun cannot start; stand in for it with --stub '%s'",
-                       uses, uses);
+        return needs_container(uses, err);
     bool local = reference.kind == WF_USES_LOCAL;
     use->foreign_root =
         reference.repository ? wf_folder_for(arena, setup->folders, &reference) : use->frame->foreign_root;
@@ -105,7 +108,8 @@ static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
     if (base)
         return load_manifest(&use->action, lane, wf_path_resolve(arena, base, reference.path), uses, local,
                              err);
-    WF_TRY(find_builtin(&use->action, setup, wf_path_join(arena, reference.repository, reference.path), err));
+    WF_TRY(
+        wf_find_builtin(&use->action, setup, wf_path_join(arena, reference.repository, reference.path), err));
     return use->action ? WF_OK : unavailable(arena, &reference, uses, err);
 }
 
@@ -157,7 +161,7 @@ static int run_node(wf_step_run *run, const wf_action *action, wf_error *err)
     WF_EACH(entry, run->use->state)
         wf_set(arena, run->action_env, wf_format(arena, "STATE_%s", entry->key), entry->value);
     const char *script = wf_path_resolve(arena, action->folder, wf_value_text(action->entry[run->stage]));
-    if (wf_step_run_tool(run, (const char *[]){"node", script, NULL}, err) < 0)
+    if (wf_step_run_tool(run, (const char *[]){"node", script, NULL}, true, err) < 0)
         return err->code == WF_ENOTFOUND ? wf_wrap(err, "%s is a JavaScript action", run->step->uses)
                                          : wf_error_code(err);
     return WF_OK;
@@ -173,6 +177,7 @@ static int open_frame(wf_use *use, const wf_step_run *run, wf_error *err)
                             .steps = wf_object(arena),
                             .inputs = wf_value_copy(arena, run->inputs),
                             .env = wf_value_copy(arena, run->own_env),
+                            .caller = use,
                             .action_path = use->action->folder,
                             .name = wf_strdup(arena, run->name + (run->stage == WF_PRE ? strlen("Pre ") : 0)),
                             .foreign_root = use->foreign_root,
@@ -205,25 +210,48 @@ static int run_composite(wf_step_run *run, const wf_action *action, wf_error *er
     return WF_OK;
 }
 
+/* The post stages inside a composite action take that action's place in the job's list. */
+static void promise_post(wf_use *use, wf_lane *lane)
+{
+    for (; use && !use->post_is_due; use = use->frame->caller) {
+        use->post_is_due = true;
+        if (!use->frame->caller) {
+            use->next_post = lane->posts;
+            lane->posts = use;
+        }
+    }
+}
+
+void wf_run_post_steps(wf_use *use)
+{
+    if (!use->post_is_due)
+        return;
+    if (use->action->kind != WF_ACTION_COMPOSITE)
+        wf_run_step(use->frame, use->step, WF_POST, use);
+    for (size_t i = use->action->steps.count; i--;)
+        for (wf_use *inner = use->inner.uses; inner; inner = inner->next)
+            if (inner->step == &use->action->steps.items[i])
+                wf_run_post_steps(inner);
+}
+
 int wf_step_perform_action(wf_step_run *run, wf_error *err)
 {
     wf_use *use = run->use = run->use ? run->use : wf_use_of(run->frame, run->step);
     if (!use)
         return wf_fail_memory(err);
-    if (!use->action)
-        WF_TRY(load_action(use, run->lane, err));
+    int status = use->action ? WF_OK : load_action(use, run->lane, err);
     const wf_action *action = use->action;
-    if (action->kind == WF_ACTION_DOCKER)
-        return wf_fail(err, WF_EINVAL,
-                       "%s is a Docker action, which wfrun cannot run; stand in for it with --stub '%s'",
-                       run->step->uses, run->step->uses);
+    if (status == 0 && action->kind == WF_ACTION_DOCKER)
+        status = needs_container(run->step->uses, err);
+    if (status < 0 && !wf_starts_with(run->step->uses, "./")) { /* continue-on-error must not hide this */
+        wf_job_warn(run->job, "the action %s was not run", run->step->uses);
+        atomic_store(&run->job->setup->action_left_out, true);
+    }
+    WF_TRY(status);
     if (action->entry[WF_PRE] && run->stage == WF_MAIN && wf_starts_with(run->step->uses, "./"))
         wf_step_annotate(run, "warning", "as on GitHub, the pre stage of a local action is not run", NULL);
-    if (action->entry[WF_POST] && run->stage != WF_POST && !use->post_is_due) {
-        use->post_is_due = true;
-        use->next_post = run->lane->posts;
-        run->lane->posts = use;
-    }
+    if (action->entry[WF_POST] && run->stage != WF_POST)
+        promise_post(use, run->lane);
     WF_TRY(gather_inputs(run, action, err));
     if (action->kind == WF_ACTION_COMPOSITE)
         return run_composite(run, action, err);

@@ -27,7 +27,7 @@ static void free_one(wf_background *self)
     self->lane.job->setup->scripting->close(self->lane.script);
     wf_alarm_free(&self->cancel);
     wf_arena_free(&self->run.arena);
-    wf_arena_free(&self->lane.arena);
+    wf_lane_free(&self->lane);
     free(self);
 }
 

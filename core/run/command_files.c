@@ -73,16 +73,14 @@ int wf_parse_command_file(wf_span text, wf_pair_handler on_pair, void *user, wf_
         const char *equals = memchr(line.ptr, '=', line.len), *arrows = memmem(line.ptr, line.len, "<<", 2);
         bool block = arrows && (!equals || arrows < equals);
         const char *sign = block ? arrows : equals, *after = sign ? sign + 1 + block : NULL;
-        /* Messages quote whole lines or nothing: a cut could split a secret, which then would not be masked.
-         */
-        int shown = line.len < 600 ? (int)line.len : 0;
+        int shown = (int)WF_MIN(line.len, sizeof err->message);
         if (!sign || sign == line.ptr || (block && after == line.ptr + line.len))
-            return wf_fail(err, WF_EINVAL, "the line '%.*s' is neither NAME=VALUE nor NAME<<DELIMITER", shown,
+            return wf_fail(err, WF_EINVAL, "this line is neither NAME=VALUE nor NAME<<DELIMITER: %.*s", shown,
                            line.ptr);
         wf_span value = {after, (size_t)(line.ptr + line.len - after)};
         if (block && read_block(&value, &text, value) < 0)
             return wf_fail(err, WF_EINVAL,
-                           "the block '%.*s' is not closed by its delimiter on a line of its own", shown,
+                           "this block is not closed by its delimiter on a line of its own: %.*s", shown,
                            line.ptr);
         WF_AUTO_BUF wf_buf name = {0};
         wf_buf_add(&name, line.ptr, (size_t)(sign - line.ptr));

@@ -68,8 +68,7 @@ static bool parse(command *c, const wf_step_run *run, wf_span line)
 
 static bool is_enabled(const wf_step_run *run, const char *variable)
 {
-    const char *value = wf_text_at(run->env, variable);
-    return wf_equal_folded(value, "true") || wf_streq(value, "1");
+    return wf_equal_folded(wf_text_at(run->env, variable), "true");
 }
 
 static void stop_commands(wf_step_run *run, command *c)

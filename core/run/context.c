@@ -41,6 +41,19 @@ static void export(wf_arena *arena, wf_value *variables, const char *prefix, con
     wf_set(arena, variables, wf_buf_keep(&name, arena), wf_stringify(arena, entry->value));
 }
 
+static const wf_value *job_context(wf_arena *arena, const wf_cell *cell, const wf_value *github)
+{
+    const char *repository = wf_text_at(github, "repository"), *file = cell->workflow->label;
+    wf_value *job = wf_object(arena);
+    wf_set_number(arena, job, "check_run_id", cell->number);
+    wf_set_text(arena, job, "workflow_ref",
+                wf_format(arena, "%s/%s@%s", repository, file, wf_text_at(github, "ref")));
+    wf_set_text(arena, job, "workflow_sha", wf_text_at(github, "sha"));
+    wf_set_text(arena, job, "workflow_repository", repository);
+    wf_set_text(arena, job, "workflow_file_path", file);
+    return job;
+}
+
 void wf_job_describe(wf_job_run *job, wf_arena *arena)
 {
     const wf_cell *cell = job->cell;
@@ -66,6 +79,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set(arena, contexts, "github", github);
     wf_set(arena, contexts, "runner", runner);
     wf_set(arena, contexts, "secrets", cell->secrets);
+    wf_set(arena, contexts, "job", job_context(arena, cell, github));
     job->contexts = contexts;
 }
 
@@ -90,7 +104,7 @@ static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *cont
                           wf_result status)
 {
     wf_job_run *job = frame->lane->job;
-    wf_value *described = wf_object(arena);
+    wf_value *described = wf_object_clone(arena, wf_value_get(job->contexts, "job"));
     wf_set_text(arena, described, "status", wf_result_name(job_status));
     wf_set(arena, contexts, "job", described);
     return (wf_scope){
@@ -125,6 +139,16 @@ static bool has_own_status(const wf_step_run *run)
     return run->frame->action_path && run->stage == WF_MAIN;
 }
 
+void wf_step_name_action(wf_step_run *run, const wf_step *step)
+{
+    wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
+    wf_reference reference = {0};
+    bool remote =
+        step && step->uses && wf_reference_parse(&reference, &run->arena, step->uses) && reference.repository;
+    wf_set_text(&run->arena, github, "action_repository", remote ? reference.repository : "");
+    wf_set_text(&run->arena, github, "action_ref", remote ? reference.ref : "");
+}
+
 int wf_step_describe(wf_step_run *run, wf_error *err)
 {
     wf_arena *arena = &run->arena;
@@ -137,12 +161,11 @@ int wf_step_describe(wf_step_run *run, wf_error *err)
     run->env = (wf_value *)wf_value_get(run->contexts, "env");
 
     wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
-    wf_reference reference = {0};
-    bool remote =
-        run->step->uses && wf_reference_parse(&reference, arena, run->step->uses) && reference.repository;
-    wf_set_text(arena, github, "action", run->step->id);
-    wf_set_text(arena, github, "action_repository", remote ? reference.repository : "");
-    wf_set_text(arena, github, "action_ref", remote ? reference.ref : "");
+    const wf_step *outermost = run->step;
+    for (const wf_use *caller = run->frame->caller; caller; caller = caller->frame->caller)
+        outermost = caller->step;
+    wf_set_text(arena, github, "action", outermost->id);
+    wf_step_name_action(run, run->frame->caller ? run->frame->caller->step : NULL);
     wf_step_name_files(run, github);
 
     run->own_env = wf_map(arena);
@@ -169,9 +192,7 @@ static const char *with_added_paths(const wf_lane *lane, wf_arena *arena, const 
 
 const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
 {
-    const wf_setup *setup = run->job->setup;
-    const char *given = wf_get_text(setup->given_env, "PATH");
-    return with_added_paths(run->lane, arena, given ? given : wf_text_at(setup->machine_env, "PATH"));
+    return with_added_paths(run->lane, arena, wf_text_at(run->job->setup->outside_env, "PATH"));
 }
 
 wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
@@ -199,6 +220,14 @@ wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
         wf_set_text(arena, env, "PATH", with_added_paths(run->lane, arena, wf_text_at(env, "PATH")));
     return (wf_site){job->place, env,       run->cwd,
                      NULL,       run->stop, {&job->log, run->number, wf_step_take_command, run}};
+}
+
+void wf_lane_free(wf_lane *lane)
+{
+    for (size_t i = 0; i < lane->held_scripts.len / sizeof(int); i++)
+        wf_close((int *)lane->held_scripts.ptr + i);
+    wf_buf_free(&lane->held_scripts);
+    wf_arena_free(&lane->arena);
 }
 
 wf_glob wf_step_glob(const wf_step_run *run)

@@ -119,7 +119,7 @@ static void run_steps(wf_job_run *job, wf_frame *frame)
     wf_background_wait_all(frame);
     for (wf_use *use; (use = job->lane.posts);) {
         job->lane.posts = use->next_post;
-        wf_run_step(use->frame, use->step, WF_POST, use);
+        wf_run_post_steps(use);
     }
     wf_background_run_deferred(job);
     wf_run_deferred(frame);
@@ -141,7 +141,9 @@ static const wf_value *evaluate_outputs(wf_job_run *job, wf_frame *frame)
     wf_value *outputs = wf_object(arena);
     wf_scope scope = wf_frame_scope(frame, arena);
     wf_error err;
-    if (wf_expand_strings(outputs, arena, job->cell->job->outputs, &scope, &err) < 0) {
+    const char *url = NULL;
+    if (wf_expand_strings(outputs, arena, job->cell->job->outputs, &scope, &err) < 0 ||
+        wf_expand_text(&url, arena, wf_dig(job->cell->job->document, "environment.url"), &scope, &err) < 0) {
         wf_log_line(&job->log, 0, "error: %s", err.message);
         wf_job_fail(job, wf_strdup(arena, err.message));
     }
@@ -238,5 +240,5 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_al
         run_job(out, &job, cancel);
     wf_background_free(&job);
     wf_masker_free(job.masker);
-    wf_arena_free(arena);
+    wf_lane_free(&job.lane);
 }

@@ -109,6 +109,27 @@ static const char *find(const char *from, const char *end, char byte)
     return found ? found : end;
 }
 
+/* For commands, as on GitHub, a carriage return ends a line too. Returns the first byte not yet passed on. */
+static const char *offer_line(wf_stream *stream, const char *unsent, wf_span line)
+{
+    const char *start = line.ptr, *end = line.ptr + line.len;
+    bool only_commands = true;
+    for (wf_span part; wf_split(&line, '\r', &part);) {
+        wf_span trimmed = wf_trim(part);
+        bool may_be =
+            (trimmed.len > 1 && memcmp(trimmed.ptr, "::", 2) == 0) || memmem(part.ptr, part.len, "##[", 3);
+        if (may_be) {
+            pass_on(stream, (wf_span){unsent, (size_t)(part.ptr - unsent)}, true);
+            unsent = part.ptr;
+        }
+        if (may_be && stream->on_line(stream->user, part, true))
+            unsent = line.ptr;
+        else
+            only_commands = false;
+    }
+    return only_commands && start < end ? end + 1 : unsent;
+}
+
 /* Most output holds no command, so it is searched for a command's first byte, not line by line. */
 static void take_lines(wf_stream *stream, wf_span lines)
 {
@@ -124,11 +145,9 @@ static void take_lines(wf_stream *stream, wf_span lines)
         wf_span line = {start, (size_t)(at - 1 - start)};
         bool leads =
             sign == colon && sign[1] == ':' && !wf_trim((wf_span){start, (size_t)(sign - start)}).len;
-        if (!leads && (hash >= at || !memmem(hash, (size_t)(at - hash), "##[", 3)))
-            continue;
-        pass_on(stream, (wf_span){unsent, (size_t)(start - unsent)}, true);
-        line.len -= line.ptr[line.len - 1] == '\r';
-        unsent = stream->on_line(stream->user, line, true) ? at : start;
+        if (leads || (hash < at && memmem(hash, (size_t)(at - hash), "##[", 3)) ||
+            memchr(start, '\r', line.len - 1))
+            unsent = offer_line(stream, unsent, line);
     }
     pass_on(stream, (wf_span){unsent, (size_t)(end - unsent)}, true);
 }

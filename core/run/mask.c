@@ -161,10 +161,14 @@ int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err)
 
 static size_t longest_in(const pattern *chain, const char *text, size_t available, size_t best)
 {
-    for (; chain; chain = chain->next)
-        if (chain->text.len > best && chain->text.len <= available &&
-            memcmp(chain->text.ptr, text, chain->text.len) == 0)
-            best = chain->text.len;
+    for (; chain; chain = chain->next) {
+        size_t same = 0;
+        while (same < chain->text.len && same < available && chain->text.ptr[same] == text[same])
+            same++;
+        bool cut = same >= PREFIX && available - same >= strlen(WF_CUT) &&
+                   memcmp(text + same, WF_CUT, strlen(WF_CUT)) == 0;
+        best = same == chain->text.len || cut ? WF_MAX(best, same) : best;
+    }
     return best;
 }
 
@@ -197,20 +201,23 @@ wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t 
     pthread_mutex_lock(&masker->lock);
     const table *patterns = masker->current;
     size_t limit = last || !patterns ? all.len : all.len - WF_MIN(all.len, patterns->longest);
-    size_t end = *covered; /* of the latest mask */
+    bool masking = *covered > 0;
+    size_t end =
+        *covered - masking; /* of the latest mask; *covered counts from 1, as one may end just at the cut */
     wf_buf_resize(scratch, 0);
     for (size_t at = 0, length; patterns && (length = next_match(patterns, all, &at, limit)); at++) {
-        if (!end || at > end) {
+        if (!masking || at > end) {
             wf_buf_add(scratch, all.ptr + end, at - end);
             wf_buf_puts(scratch, "***");
         }
+        masking = true;
         end = WF_MAX(end, at + length);
     }
     pthread_mutex_unlock(&masker->lock);
 
     *text = (wf_span){all.ptr + limit, all.len - limit};
-    *covered = end > limit ? end - limit : 0;
-    if (!end)
+    *covered = masking && end >= limit ? end - limit + 1 : 0;
+    if (!masking)
         return (wf_span){all.ptr, limit};
     if (end < limit)
         wf_buf_add(scratch, all.ptr + end, limit - end);

@@ -218,6 +218,7 @@ wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger)
         {"run_id", "0"},
         {"run_number", "0"},
         {"run_attempt", "1"},
+        {"retention_days", "90"},
         {"secret_source", "Actions"},
     };
     wf_value *github = wf_object(arena);

@@ -291,7 +291,7 @@ static wf_verdict judge(runner *r, wf_error *err)
         wf_error_set(err, WF_EINVAL, "no job is for this platform");
         return WF_NOTHING_RUN;
     }
-    if (!r->setup->strict || !(stubbed || r->foreign))
+    if (!r->setup->strict || !(stubbed || r->foreign || atomic_load(&r->setup->action_left_out)))
         return WF_PASSED;
     wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
     return WF_FAILED;

@@ -144,15 +144,17 @@ static int read_gate(wf_schedule *s, cell *c, const wf_value *concurrency, const
                      wf_error *err)
 {
     const wf_value *value;
+    if (!concurrency)
+        return WF_OK;
     WF_TRY(wf_expand(&value, s->arena, concurrency, &(wf_scope){contexts}, err));
     const wf_value *group = wf_kind_of(value) == WF_OBJECT ? wf_value_get(value, "group") : value;
     const wf_entry *cancel = wf_find(value, "cancel-in-progress");
     wf_gate gate = {wf_to_text(s->arena, group), wf_flag_at(value, "cancel-in-progress"),
                     wf_streq(wf_text_at(value, "queue"), "max")};
-    const char *fault = !wf_is_scalar(group) ? "the concurrency group must be a string"
-                        : cancel && wf_kind_of(cancel->value) != WF_BOOL
-                            ? "'cancel-in-progress' must be a boolean"
-                            : NULL;
+    const char *fault =
+        !wf_is_scalar(group) || !*gate.group ? "the concurrency group must be a string that is not empty"
+        : cancel && wf_kind_of(cancel->value) != WF_BOOL ? "'cancel-in-progress' must be a boolean"
+                                                         : NULL;
     for (const cell *holder = c; holder; holder = holder->node ? holder->node->owner->caller : NULL)
         for (size_t i = 0; i < holder->gate_count; i++)
             if (wf_equal_folded(holder->gates[i].group, gate.group))
@@ -164,8 +166,7 @@ static int read_gate(wf_schedule *s, cell *c, const wf_value *concurrency, const
         wf_error_set(err, WF_EINVAL, "%s", fault);
         return wf_wrap_pos(err, wf_pos_of(concurrency));
     }
-    if (*gate.group)
-        c->gates[c->gate_count++] = gate;
+    c->gates[c->gate_count++] = gate;
     return WF_OK;
 }
 

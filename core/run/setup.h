@@ -61,7 +61,7 @@ struct wf_setup {
     wf_supervisors supervisors;
     wf_alarm cancel, hurry;
     atomic_uint artifacts;
-    atomic_bool cache_grew;
+    atomic_bool cache_grew, action_left_out;
     pthread_mutex_t builtins_lock;
     wf_arena builtins_arena;
     struct wf_builtin *builtins;

@@ -1,6 +1,9 @@
 /* What a step's `run` does: a script, an argument list or a function. */
 #include "run/step.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #define POWERSHELL_START "$ErrorActionPreference = 'stop'\n"
 #define POWERSHELL_END "\nif ((Test-Path -LiteralPath variable:\\LASTEXITCODE)) { exit $LASTEXITCODE }\n"
 
@@ -48,6 +51,27 @@ static void add_arguments(wf_arena *arena, wf_value *argv, const char *text, con
     }
 }
 
+static int write_script(const char **file, wf_step_run *run, wf_arena *arena, const char *extension,
+                        wf_span script, wf_error *err)
+{
+    *file = wf_format(arena, "%s/script_%d%s", run->job->commands,
+                      atomic_fetch_add(&run->job->script_count, 1) + 1, extension);
+    WF_TRY(wf_arena_check(arena, err));
+    int status = wf_write_file(*file, script, err);
+    if (status == WF_ENOTFOUND && (status = wf_job_make_commands_folder(run->job, err)) == 0)
+        status = wf_write_file(*file, script, err);
+    /* A full disk is when cleanup matters most. */
+    int fd = status < 0 && (errno == ENOSPC || errno == EDQUOT) &&
+                     wf_buf_reserve(&run->lane->held_scripts, sizeof fd)
+                 ? wf_memory_file(script)
+                 : -1;
+    if (fd < 0)
+        return status;
+    wf_buf_add(&run->lane->held_scripts, &fd, sizeof fd);
+    *file = wf_format(arena, "/proc/%d/fd/%d", getpid(), fd);
+    return WF_OK;
+}
+
 int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const char *spec, wf_span script,
                    wf_error *err)
 {
@@ -63,20 +87,16 @@ int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const 
             "the shell '%s' must be bash, sh, python or pwsh, or a command with {0} for the script's file",
             spec);
 
-    const char *file = wf_format(arena, "%s/script_%d%s", run->job->commands,
-                                 atomic_fetch_add(&run->job->script_count, 1) + 1, chosen.extension);
+    if (*chosen.before)
+        script = wf_span_of(
+            wf_format(arena, "%s%.*s%s", chosen.before, (int)script.len, script.ptr, chosen.after));
+    const char *file;
+    WF_TRY(write_script(&file, run, arena, chosen.extension, script, err));
     wf_value *words = wf_array(arena);
     wf_push(arena, words, wf_string(arena, chosen.name));
     add_arguments(arena, words, arguments, file);
     *argv = wf_string_list(arena, words);
-    if (*chosen.before)
-        script = wf_span_of(
-            wf_format(arena, "%s%.*s%s", chosen.before, (int)script.len, script.ptr, chosen.after));
-    WF_TRY(wf_arena_check(arena, err));
-    int status = wf_write_file(file, script, err);
-    if (status == WF_ENOTFOUND && (status = wf_job_make_commands_folder(run->job, err)) == 0)
-        status = wf_write_file(file, script, err);
-    return status;
+    return wf_arena_check(arena, err);
 }
 
 static bool is_acceptable(const wf_step_run *run, int code)
@@ -101,11 +121,12 @@ static int run_command(wf_step_run *run, const wf_site *site, const char *const 
     return WF_OK;
 }
 
-int wf_step_run_tool(wf_step_run *run, const char *const *argv, wf_error *err)
+int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err)
 {
     wf_site site = wf_step_site(run, &run->arena);
     site.search_path =
-        wf_format(&run->arena, "%s:%s", wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
+        wf_format(&run->arena, "%s:%s:%s", own_first ? wf_text_at(run->job->setup->outside_env, "PATH") : "",
+                  wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
     return run_command(run, &site, argv, err);
 }
 
@@ -113,10 +134,10 @@ static int run_script(wf_step_run *run, const char *spec, const wf_value *script
 {
     const char **argv = NULL;
     WF_TRY(wf_step_script(&argv, run, &run->arena, spec, wf_value_span(script), err));
-    int status = wf_step_run_tool(run, argv, err);
+    int status = wf_step_run_tool(run, argv, false, err);
     if (status == WF_ENOTFOUND && wf_streq(argv[0], "python")) { /* many systems have only this name */
         argv[0] = "python3";
-        status = wf_step_run_tool(run, argv, err);
+        status = wf_step_run_tool(run, argv, false, err);
     }
     return status;
 }

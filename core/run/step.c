@@ -22,13 +22,7 @@ static const char *default_name(wf_step_run *run)
         wf_buf_printf(&text, "%s ", wf_value_text(argument->value));
     wf_span script = wf_trim(text.len ? wf_span_of(text.ptr) : wf_value_span(step->run)), line = {"", 0};
     wf_split(&script, '\n', &line);
-    /* Masked before it is cut, or part of a secret could remain. */
-    WF_AUTO_BUF wf_buf masked = {0};
-    line = wf_mask(run->job->masker, &masked, line);
-    size_t shown = WF_MIN(line.len, 72);
-    while (shown < line.len && shown && (line.ptr[shown] & 0xc0) == 0x80)
-        shown--;
-    return wf_format(&run->arena, "Run %.*s%s", (int)shown, line.ptr, shown < line.len ? "..." : "");
+    return wf_format(&run->arena, "Run %s", wf_excerpt(&run->arena, line, 72));
 }
 
 static void name_step(wf_step_run *run)
@@ -267,12 +261,20 @@ static void excuse(wf_step_run *run)
     wf_step_publish(run, run->frame); /* the expression may read the step's own outputs */
     if (wf_expand_bool(&excused, &run->arena, run->step->continue_on_error, &run->scope, &err) < 0)
         wf_step_fail(run, "%s", err.message);
+    /* A post stage runs after its callers have ended, and they would have excused it too. */
+    for (const wf_use *caller = run->stage == WF_MAIN ? NULL : run->frame->caller; caller && !excused;
+         caller = caller->frame->caller) {
+        wf_scope scope = wf_frame_scope(caller->frame, &run->arena);
+        if (wf_expand_bool(&excused, &run->arena, caller->step->continue_on_error, &scope, &err) < 0)
+            wf_step_fail(run, "%s", err.message);
+    }
     run->conclusion = excused ? WF_SUCCESS : WF_FAILURE;
 }
 
 void wf_step_execute(wf_step_run *run)
 {
     announce(run);
+    wf_step_name_action(run, run->step);
     double minutes = timeout_of(run);
     do
         attempt(run, minutes);
@@ -304,7 +306,7 @@ bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *u
 {
     wf_step_run run;
     wf_step_begin(&run, frame, step, stage, use);
-    bool runs = false, background = step->background && stage == WF_MAIN;
+    bool runs = false, bad_env = run.error != NULL, background = step->background && stage == WF_MAIN;
     wf_error err;
     int status = decide(&runs, &run, &err);
     if (status == 0 && runs && background && (status = wf_background_start(&run, &err)) == 0) {
@@ -324,7 +326,7 @@ bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *u
     }
     conclude(&run, frame);
     wf_arena_free(&run.arena);
-    return status == 0;
+    return status == 0 || status == WF_ESTOPPED || bad_env;
 }
 
 void wf_run_deferred(wf_frame *frame)

@@ -24,7 +24,8 @@ typedef struct wf_lane {
     wf_value *exported;   /* in a background lane: what it has set, to be applied when it is waited for */
     struct wf_use *posts; /* latest first */
     wf_script *script;
-    const char *own_source;         /* a checkout for $/ actions, once one is used */
+    wf_buf held_scripts;    /* descriptors of the scripts that are in memory because the disk is full */
+    const char *own_source; /* a checkout for $/ actions, once one is used */
     int spare_files[WF_FILE_COUNT]; /* the step whose empty command file can serve again, or 0 */
 } wf_lane;
 
@@ -54,6 +55,7 @@ typedef struct wf_frame {
     wf_value *steps;
     const wf_value *inputs;
     const wf_value *env;      /* the calling steps' own, which beats GITHUB_ENV */
+    struct wf_use *caller;    /* NULL in the job's frame */
     const char *action_path;  /* NULL in the job's frame */
     const char *name;         /* of the calling step */
     const char *foreign_root; /* what $/ means here; NULL for the run's own repository */
@@ -137,6 +139,9 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena);
 wf_scope wf_frame_scope(wf_frame *frame, wf_arena *arena);
 /* Makes the step's contexts, and evaluates its env. */
 WF_MUST_USE int wf_step_describe(wf_step_run *run, wf_error *err);
+/* Sets github.action_repository and action_ref. As on GitHub, a step's `env` and `if` still see its caller's.
+ */
+void wf_step_name_action(wf_step_run *run, const wf_step *step);
 /* The step's scope as it would be once the job is cancelled. */
 wf_scope wf_step_scope_if_cancelled(wf_step_run *run);
 /* Where the step's commands run, with their whole environment. */
@@ -147,6 +152,9 @@ const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena);
 wf_glob wf_step_glob(const wf_step_run *run);
 /* The `runner` context. `folder` is the job's, or NULL outside a run. */
 const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const char *folder);
+
+/* Closes what the lane holds, and frees its arena. */
+void wf_lane_free(wf_lane *lane);
 
 /* effects.c: what a step does to its job. Text is copied. */
 
@@ -185,8 +193,8 @@ WF_MUST_USE int wf_parse_command_file(wf_span text, wf_pair_handler on_pair, voi
 /* Writes a script to a file and gives the command that runs it. `shell` is NULL for the default. */
 WF_MUST_USE int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const char *shell,
                                wf_span script, wf_error *err);
-/* Runs one of the runner's programs as the step's work. */
-WF_MUST_USE int wf_step_run_tool(wf_step_run *run, const char *const *argv, wf_error *err);
+/* Runs one of the runner's programs as the step's work. With `own_first`, GITHUB_PATH cannot replace it. */
+WF_MUST_USE int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err);
 WF_MUST_USE int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err);
 /* Does what a step's `run` says. */
 WF_MUST_USE int wf_step_perform_run(wf_step_run *run, wf_error *err);
@@ -199,6 +207,10 @@ WF_MUST_USE int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_e
 WF_MUST_USE int wf_step_perform_action(wf_step_run *run, wf_error *err);
 /* Runs the pre stages of the remote actions that these steps use. */
 void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps);
+/* Runs the post stage of an action that a job's step has used, or those of the actions inside it. */
+void wf_run_post_steps(wf_use *use);
+/* *out is NULL if `name`, as in `uses` but without the ref, is not built in. Any thread. */
+WF_MUST_USE int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err);
 /* The record of a step's use of an action, made on first sight. NULL when out of memory. */
 wf_use *wf_use_of(wf_frame *frame, const wf_step *step);
 

@@ -178,6 +178,7 @@ int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, cons
     WF_TRY(wf_lock(&out->lock, mark, LOCK_EX, err));
     WF_TRY(wf_remove_tree(AT_FDCWD, out->work, err));
     WF_TRY(wf_make_folders(out->work, 0700, err));
+    WF_TRY(wf_make_folders(wf_path_join(arena, store->cache, "tools"), 0700, err));
     return wf_make_folders(wf_path_join(arena, out->folder, "logs"), 0700, err);
 }
 

@@ -21,8 +21,10 @@ typedef struct reader {
     wf_arena *arena;
     const char *file;
     wf_span text;
-    wf_value *anchors; /* name -> [node, nodes, bytes, height] */
-    extent total;      /* its height is the greatest depth reached inside the current node */
+    wf_value *anchors;      /* name -> {node, nodes, bytes, height} */
+    const char *bare_colon; /* where libyaml has stumbled over one, if that may be mended */
+    bool may_mend;
+    extent total; /* its height is the greatest depth reached inside the current node */
 } reader;
 
 static wf_pos pos_at(const reader *r, yaml_mark_t mark)
@@ -40,6 +42,17 @@ static wf_pos pos_at_offset(const reader *r, size_t offset)
     return pos;
 }
 
+static const char *text_at(const reader *r, yaml_mark_t mark)
+{
+    wf_span rest = r->text, line = rest;
+    for (size_t i = 0; i <= mark.line; i++)
+        wf_split(&rest, '\n', &line);
+    size_t at = 0;
+    for (size_t column = 0; at < line.len && (column < mark.column || (line.ptr[at] & 0xc0) == 0x80); at++)
+        column += (line.ptr[at] & 0xc0) != 0x80;
+    return at < line.len ? line.ptr + at : "";
+}
+
 static bool next_event(reader *r)
 {
     const yaml_parser_t *parser = &r->parser;
@@ -51,7 +64,10 @@ static bool next_event(reader *r)
     else if (parser->error == YAML_READER_ERROR)
         wf_fault(r->faults, pos_at_offset(r, parser->problem_offset), "%s; save the file as UTF-8 text",
                  parser->problem);
-    else if (parser->problem_mark.index < r->text.len && r->text.ptr[parser->problem_mark.index] == '\t')
+    else if (r->may_mend && wf_streq(parser->problem, "found unexpected ':'") &&
+             *text_at(r, parser->problem_mark) == ':')
+        r->bare_colon = text_at(r, parser->problem_mark);
+    else if (*text_at(r, parser->problem_mark) == '\t')
         wf_fault(r->faults, pos_at(r, parser->problem_mark),
                  "invalid YAML: a tab where only spaces may stand");
     else if (parser->context)
@@ -243,17 +259,34 @@ static const wf_value *read_stream(reader *r)
     return NULL;
 }
 
-const wf_value *wf_yaml_read(wf_faults *faults, const char *file, wf_span text)
+static const wf_value *read_text(reader *r)
 {
-    reader r = {.faults = faults, .arena = faults->arena, .file = file, .text = text};
-    r.anchors = wf_map(r.arena);
-    if (!yaml_parser_initialize(&r.parser)) {
-        r.arena->failed = true;
+    r->anchors = wf_map(r->arena);
+    if (!yaml_parser_initialize(&r->parser)) {
+        r->arena->failed = true;
         return NULL;
     }
-    yaml_parser_set_input_string(&r.parser, (const unsigned char *)text.ptr, text.len);
-    const wf_value *root = read_stream(&r);
-    yaml_event_delete(&r.event);
-    yaml_parser_delete(&r.parser);
+    yaml_parser_set_input_string(&r->parser, (const unsigned char *)r->text.ptr, r->text.len);
+    const wf_value *root = read_stream(r);
+    yaml_event_delete(&r->event);
+    yaml_parser_delete(&r->parser);
     return root;
+}
+
+/* YAML 1.2 allows `{push:, fork:}`, but libyaml wants a space after each colon. It gets them, one a try. */
+const wf_value *wf_yaml_read(wf_faults *faults, const char *file, wf_span text)
+{
+    for (size_t work = 0;; work += text.len + 1000) {
+        reader r = {.faults = faults,
+                    .arena = faults->arena,
+                    .file = file,
+                    .text = text,
+                    .may_mend = work < WF_MAX_FILE_SIZE / 4};
+        const wf_value *root = read_text(&r);
+        if (!r.bare_colon)
+            return root;
+        int before = (int)(r.bare_colon + 1 - text.ptr);
+        text = wf_span_of(wf_format(faults->arena, "%.*s %.*s", before, text.ptr, (int)text.len - before,
+                                    r.bare_colon + 1));
+    }
 }

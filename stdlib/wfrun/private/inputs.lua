@@ -8,6 +8,7 @@ local M = {}
 ---@field choices? string[]
 ---@field default? string
 ---@field required? boolean
+---@field lenient? boolean When the step runs, any other text means "false", as in the real action.
 
 local MODULES = {
   ["actions/checkout"] = { "checkout" },
@@ -27,6 +28,19 @@ function M.find_action(name)
   if not entry then return nil end
   local module = require("wfrun.private.actions." .. entry[1])
   return entry[2] and module[entry[2]] or module
+end
+
+---@param definitions table<string, wfrun.InputDefinition>
+---@param outputs string[]
+---@param runs table
+---@return table action In the shape of an action.yml.
+function M.action(definitions, outputs, runs)
+  local declared = {}
+  for _, name in ipairs(outputs) do
+    declared[name] = {}
+  end
+  runs.using = "lua"
+  return { inputs = definitions, outputs = declared, runs = runs }
 end
 
 ---@param text string
@@ -63,6 +77,9 @@ function M.read(definitions)
     if not text and definition.required then error(("the input '%s' is required"):format(name), 0) end
     if text then
       local value, wanted = parse(text, definition)
+      if wanted and definition.lenient then
+        value, wanted = parse("false", definition)
+      end
       if wanted then error(("the input '%s' must be %s, but is '%s'"):format(name, wanted, text), 0) end
       values[name:gsub("-", "_")] = value
     end

@@ -74,11 +74,12 @@ local function protect(body)
 end
 
 ---@param path string
+---@param root string
 ---@return boolean
 ---@return any
-function M.load_workflow(path)
+function M.load_workflow(path, root)
   return protect(function()
-    system.search_in(path:match("(.*)/"))
+    system.search_in(path:match("(.*)/"), root)
     local chunk, problem = core.compile(assert(core.read_source(path)))
     local workflow = (chunk or error(problem, 0))()
     if require("wfrun.private.shapes").is_workflow(workflow) then return workflow end

@@ -5,7 +5,8 @@ local M = {}
 
 ---@type table<file*, "file"|"pipe">
 local opened = setmetatable({}, { __mode = "k" })
-local log = core.log
+local log, nothing = core.log, assert(core.open("/dev/null"))
+local input, output = io.input, io.output
 
 ---@param kind "file"|"pipe"
 ---@param file file*?
@@ -33,8 +34,14 @@ local function has_open_pipe()
   return false
 end
 
+local function reset_defaults()
+  output(log)
+  if io.type(nothing) == "file" then input(nothing) end
+end
+
 ---What the end of a Lua program would do: pipes that were dropped are waited for, and files are flushed.
 function M.settle()
+  reset_defaults()
   if has_open_pipe() then collectgarbage() end
   for file in next, opened do
     core.settle(file)
@@ -42,10 +49,8 @@ function M.settle()
 end
 
 local function install_io()
-  local input, output, lines = io.input, io.output, io.lines
-  local nothing = assert(core.open("/dev/null"))
-  input(nothing)
-  output(log)
+  local lines = io.lines
+  reset_defaults()
   for name, replacement in
     next,
     {
@@ -124,6 +129,8 @@ local function search_source(name)
   local tried = {}
   for template in package.path:gmatch("[^;]+") do
     local path = template:gsub("%?", (name:gsub("%.", "/"):gsub("%%", "%%%%")))
+    local own = path:sub(1, 1) ~= "/" and core.context("job") and load_file(path) -- in the step's directory
+    if own then return own, path end
     local text, label = core.read_source(path)
     if text then
       local chunk, problem = core.compile(text, label)
@@ -136,8 +143,9 @@ end
 
 ---Lets `require` look beside the workflow file first, and then in the repository's root.
 ---@param folder string
-function M.search_in(folder)
-  package.path = ("%s/?.lua;%s/?/init.lua;"):format(folder, folder) .. "?.lua;?/init.lua;" .. package.path
+---@param root string
+function M.search_in(folder, root)
+  package.path = ("%s/?.lua;%s/?/init.lua;%s/?.lua;%s/?/init.lua;"):format(folder, folder, root, root) .. package.path
 end
 
 function M.install()

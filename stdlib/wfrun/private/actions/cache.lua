@@ -7,8 +7,8 @@ local INPUTS = {
   path = { type = "lines", required = true },
   key = { required = true },
   ["restore-keys"] = { type = "lines" },
-  ["fail-on-cache-miss"] = { type = "boolean" },
-  ["lookup-only"] = { type = "boolean" },
+  ["fail-on-cache-miss"] = { type = "boolean", lenient = true },
+  ["lookup-only"] = { type = "boolean", lenient = true },
   -- These change nothing on one machine.
   ["upload-chunk-size"] = {},
   ["save-always"] = {},
@@ -58,16 +58,16 @@ local function saver(whole_folders)
   end
 end
 
----@param main function
----@param post? function
+---@param whole_folders boolean
 ---@return table
-local function action(main, post)
-  return { inputs = INPUTS, runs = { using = "lua", main = main, post = post, post_if = "success()" } }
+local function restore_then_save(whole_folders)
+  local runs = { main = restore_and_remember, post = saver(whole_folders), post_if = "success()" }
+  return inputs.action(INPUTS, { "cache-hit" }, runs)
 end
 
 return {
-  both = action(restore_and_remember, saver(true)),
-  native = action(restore_and_remember, saver(false)),
-  restore = action(restore_only),
-  save = action(saver(true)),
+  both = restore_then_save(true),
+  native = restore_then_save(false),
+  restore = inputs.action(INPUTS, { "cache-hit", "cache-primary-key", "cache-matched-key" }, { main = restore_only }),
+  save = inputs.action(INPUTS, {}, { main = saver(true) }),
 }

@@ -7,13 +7,13 @@ local INPUTS = {
   repository = {},
   ref = {},
   path = {},
-  clean = { type = "boolean" },
-  submodules = { choices = { "true", "false", "recursive" } },
-  lfs = { type = "boolean" },
+  clean = { type = "boolean", lenient = true },
+  submodules = { choices = { "true", "false", "recursive" }, lenient = true },
+  lfs = { type = "boolean", lenient = true },
   ["fetch-depth"] = { type = "number" },
-  ["fetch-tags"] = { type = "boolean" },
+  ["fetch-tags"] = { type = "boolean", lenient = true },
   ["sparse-checkout"] = { type = "lines" },
-  ["sparse-checkout-cone-mode"] = { type = "boolean" },
+  ["sparse-checkout-cone-mode"] = { type = "boolean", lenient = true },
   -- These concern only the transfer, and there is none.
   token = {},
   filter = {},
@@ -47,4 +47,4 @@ local function main(ctx)
   ctx:output("ref", ref and (given.ref or ref))
 end
 
-return { inputs = INPUTS, runs = { using = "lua", main = main } }
+return inputs.action(INPUTS, { "commit", "ref" }, { main = main })

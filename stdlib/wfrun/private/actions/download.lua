@@ -30,11 +30,12 @@ end
 ---@param ctx wfrun.Context
 local function main(ctx)
   local given, github = inputs.read(INPUTS), ctx.github
-  if
-    (given.run_id or github.run_id) ~= github.run_id or (given.repository or github.repository) ~= github.repository
-  then
+  local elsewhere = (given.run_id or github.run_id) ~= github.run_id
+    or (given.repository or github.repository) ~= github.repository
+  if given.github_token and elsewhere then
     error("only this run's artifacts can be downloaded; --stub can stand in for the step", 0)
   end
+  if elsewhere then core.warn("'run-id' and 'repository' have no effect without 'github-token'") end
   if given.name and given.artifact_ids then error("'name' and 'artifact-ids' cannot be used together", 0) end
   if given.skip_decompress then core.warn("'skip-decompress' is not honoured: the files are unpacked") end
   -- From version 5 on, a lone artifact gets no folder of its own. A commit id is taken for a recent version.
@@ -50,4 +51,4 @@ local function main(ctx)
   ctx:output("download-path", path)
 end
 
-return { inputs = INPUTS, runs = { using = "lua", main = main } }
+return inputs.action(INPUTS, { "download-path" }, { main = main })

@@ -46,7 +46,7 @@ local function action(plain)
     ctx:output("artifact-digest", artifact.sha256)
     ctx:output("artifact-url", run .. "/artifacts/" .. artifact.id)
   end
-  return { inputs = INPUTS, runs = { using = "lua", main = main } }
+  return inputs.action(INPUTS, { "artifact-id", "artifact-digest", "artifact-url" }, { main = main })
 end
 
 return { github = action(true), native = action(false) }
