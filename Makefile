@@ -5,6 +5,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 PYTHON ?= python3
 JOBS := $(shell nproc)
+export PYTHONDONTWRITEBYTECODE = 1
 
 # Empty until the packages are installed, so these are looked up late.
 LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
@@ -27,7 +28,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*.c)
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(UNIT_SOURCES))
 
-.PHONY: all libraries demo test test-all lint format bench clean
+.PHONY: all libraries demo test test-all coverage lint format bench clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/wfrun
@@ -63,6 +64,48 @@ $(BUILD)/embedded.c: core/embed.sh $(BUILD)/supervisor $(STDLIB)
 
 $(BUILD)/embedded.o: $(BUILD)/embedded.c lua/state.h | libraries
 	@$(COMPILE) -c -o $@ $<
+
+# These install what is missing first, and so build in a make of their own.
+SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
+SANITIZED = CFLAGS='-O1 -g -fno-omit-frame-pointer' all
+
+demo:
+	@tests/tools/packages build demo
+	+@$(SUBMAKE) all
+	@tests/tools/demo $(BUILD)
+
+test:
+	@tests/tools/packages build demo test
+	+@$(SUBMAKE) all $(BUILD)/unit-tests
+	@$(PYTHON) tests/tools/run-tests --build $(BUILD)
+
+# ThreadSanitizer needs the address layout that it was written for, hence setarch.
+test-all:
+	@tests/tools/packages build demo test sanitize
+	+@$(SUBMAKE) all $(BUILD)/unit-tests
+	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --slow
+	+@$(SUBMAKE) BUILD=$(BUILD)/asan INSTRUMENT='-fsanitize=address,undefined -fno-sanitize-recover=all' \
+		$(SANITIZED) $(BUILD)/asan/unit-tests
+	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/asan --label address
+	+@$(SUBMAKE) BUILD=$(BUILD)/tsan INSTRUMENT=-fsanitize=thread $(SANITIZED) $(BUILD)/tsan/unit-tests
+	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/tsan --label thread
+
+coverage:
+	@tests/tools/packages build demo test
+	+@$(SUBMAKE) all
+	@$(BUILD)/wfrun tests/coverage.lua
+
+lint:
+	@tests/tools/packages build test lint
+	@tests/tools/lint $(LANGUAGE) $$($(PKG_CONFIG) --cflags lua5.4 2>/dev/null | sed 's/-I/-isystem /g')
+
+format:
+	@tests/tools/lint --fix
+
+bench:
+	@tests/tools/packages build demo bench
+	+@$(SUBMAKE) all
+	@$(PYTHON) tests/bench/run $(BUILD)/wfrun
 
 clean:
 	rm -rf $(BUILD)

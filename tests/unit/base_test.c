@@ -1,0 +1,114 @@
+#include "unit.h"
+
+#include "base/path.h"
+#include "base/pattern.h"
+#include "shard/shard.h"
+
+static const char *round_trip(wf_arena *arena, const char *text)
+{
+    return wf_json_text(arena, unit_json(arena, text), 0);
+}
+
+TEST(json_keeps_text_and_numbers)
+{
+    assert_string_equal(
+        round_trip(arena, "[\"a\\n\\u00e9\\ud83d\\ude00\\u0000\", 0.1, 0.30000000000000004, -0]"),
+        "[\"a\\n\xc3\xa9\xf0\x9f\x98\x80\\u0000\",0.1,0.30000000000000004,0]");
+    assert_string_equal(wf_json_text(arena, wf_string(arena, "a\xff"), 0), "\"a\\ufffd\"");
+    assert_string_equal(wf_json_text(arena, wf_string(arena, "a\xff"), WF_JSON_BYTES), "\"a\xff\"");
+}
+
+TEST(json_is_lenient_only_on_request)
+{
+    const wf_value *value;
+    assert_string_equal(round_trip(arena, "{a: ['b', 0x10,], /* c */ }"), "{\"a\":[\"b\",16]}");
+    assert_fails(wf_json_parse(&value, arena, wf_span_of("{\n a: 1}"), 0, err), "line 2, column 2");
+    assert_fails(wf_json_parse(&value, arena, wf_span_of("[1,]"), 0, err), "expected a value");
+    assert_fails(wf_json_parse(&value, arena, wf_span_of("1 2"), 0, err), "text after");
+}
+
+TEST(json_depth_is_limited_to_100)
+{
+    char text[202];
+    const wf_value *value;
+    memset(text, '[', 101);
+    memset(text + 101, ']', 101);
+    assert_ok(wf_json_parse(&value, arena, (wf_span){text + 1, 200}, 0, err));
+    assert_fails(wf_json_parse(&value, arena, (wf_span){text, 202}, 0, err), "100 levels");
+}
+
+TEST(large_objects_ignore_case_like_small_ones)
+{
+    wf_value *object = wf_object(arena), *map = wf_map(arena);
+    for (int i = 0; i < 1000; i++) {
+        wf_set_number(arena, object, wf_format(arena, "cl\xc3\xa9-%d", i), i);
+        wf_set_number(arena, map, wf_format(arena, "key%d", i), i);
+        assert_int_equal(wf_number_at(object, wf_format(arena, "CL\xc3\x89-%d", i / 2)), i / 2);
+    }
+    assert_int_equal(wf_number_at(wf_object_clone(arena, map), "key999"), 999);
+    assert_null(wf_find(map, "KEY999"));
+}
+
+TEST(text_is_decoded_from_utf16_and_marks)
+{
+    static const wf_span files[] = {{"\xef\xbb\xbf"
+                                     "a\xc3\xa9",
+                                     6},
+                                    {"\xff\xfe"
+                                     "a\0\xe9\0",
+                                     6},
+                                    {"\xfe\xff\0a\0\xe9", 6},
+                                    {"a\0\xe9\0", 4}};
+    for (size_t i = 0; i < WF_COUNT(files); i++) {
+        WF_AUTO_BUF wf_buf text = {0};
+        wf_buf_add(&text, files[i].ptr, files[i].len);
+        assert_ok(wf_decode_text(&text, err));
+        assert_string_equal(text.ptr, "a\xc3\xa9");
+    }
+}
+
+TEST(paths_resolve_as_text)
+{
+    assert_string_equal(wf_path_resolve(arena, "/a/b", "../c//./d/"), "/a/c/d");
+    assert_string_equal(wf_path_resolve(arena, "/a", "../../.."), "/");
+    assert_null(wf_path_within("/a/b", "/a/bc"));
+    assert_string_equal(wf_path_relative(arena, "/a/b/c", "/a/d"), "../../d");
+}
+
+static unsigned match(wf_arena *arena, const char *text, const char *path)
+{
+    wf_pattern pattern;
+    assert_true(wf_pattern_compile(&pattern, arena, wf_span_of(text)));
+    return wf_pattern_match(&pattern, path);
+}
+
+TEST(patterns_match_across_folders_only_with_two_stars)
+{
+    assert_true(match(arena, "**/*.c", "x.c") & WF_MATCH_PATH);
+    assert_true(match(arena, "a/**/b/**/c", "a/b/x/b/.y/c") & WF_MATCH_PATH);
+    assert_int_equal(match(arena, "*.c", "a/x.c"), 0);
+    assert_int_equal(match(arena, "a/*", "a"), WF_MATCH_BELOW);
+    assert_int_equal(match(arena, "a/*", "a/b/c"), WF_MATCH_ABOVE);
+    assert_true(wf_name_matches("part-{a,b{1,2}}", "part-b2"));
+    assert_false(wf_name_matches("!part-*", "part-a"));
+}
+
+TEST(shards_are_even_and_ignore_the_order_of_items)
+{
+    enum { ITEMS = 103 };
+    wf_value *forward = wf_array(arena), *backward = wf_array(arena);
+    for (int i = 0; i < ITEMS; i++) {
+        wf_push(arena, forward, wf_string(arena, wf_format(arena, "test %d", i)));
+        wf_push(arena, backward, wf_string(arena, wf_format(arena, "test %d", ITEMS - 1 - i)));
+    }
+    size_t first[ITEMS], second[ITEMS], sizes[13] = {0};
+    assert_ok(wf_shard_split(first, forward, 12, err));
+    assert_ok(wf_shard_split(second, backward, 12, err));
+    for (int i = 0; i < ITEMS; i++) {
+        assert_int_equal(first[i], second[ITEMS - 1 - i]);
+        sizes[first[i]]++;
+    }
+    for (int shard = 1; shard <= 12; shard++)
+        assert_in_range(sizes[shard], 8, 9);
+    assert_fails(wf_shard_split(first, unit_json(arena, "['a', 'b', 'a']"), 2, err), "'a' is listed twice");
+}
