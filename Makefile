@@ -80,9 +80,8 @@ test:
 	@$(PYTHON) tests/tools/run-tests --build $(BUILD)
 
 # ThreadSanitizer needs the address layout that it was written for, hence setarch.
-test-all:
-	@tests/tools/packages build demo test sanitize
-	+@$(SUBMAKE) all $(BUILD)/unit-tests
+test-all: test
+	@tests/tools/packages sanitize
 	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --slow
 	+@$(SUBMAKE) BUILD=$(BUILD)/asan INSTRUMENT='-fsanitize=address,undefined -fno-sanitize-recover=all' \
 		$(SANITIZED) $(BUILD)/asan/unit-tests

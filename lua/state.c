@@ -113,6 +113,8 @@ static int start_body(lua_State *L)
 
 static void free_script(wf_script *script)
 {
+    if (!script)
+        return;
     if (script->lua)
         lua_close(script->lua);
     wf_close(&script->done);
@@ -238,8 +240,9 @@ void wfl_close(wf_script *script)
     wfl_visit visit = {.stop = &(wf_stop){NULL, WF_KILLED, NULL, wf_now() + CLOSE_LIMIT_MS}};
     wf_error ignored;
     script->closing = true;
-    if (wfl_enter(&script, &visit, NULL, &ignored) == 0 || script)
-        free_script(script);
+    if (wfl_enter(&script, &visit, NULL, &ignored) < 0 && !script)
+        return; /* abandoned: its thread frees it */
+    free_script(script);
 }
 
 static wf_stream output_for(wfl_visit *visit)

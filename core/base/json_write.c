@@ -38,14 +38,10 @@ static void write_number(wf_buf *out, double number, unsigned flags)
     char text[WF_NUMBER_SIZE];
     double again;
     wf_number_text(text, number, 15);
-    if (flags & WF_JSON_GITHUB)
-        wf_buf_puts(out, text);
-    else if (!isfinite(number))
-        wf_buf_puts(out, "null");
-    else if (wf_parse_decimal(wf_span_of(text), &again) && again == number)
-        wf_buf_puts(out, text);
-    else
-        wf_buf_puts(out, wf_number_text(text, number, 17));
+    bool exact = wf_parse_decimal(wf_span_of(text), &again) && again == number;
+    wf_buf_puts(out, exact || flags & WF_JSON_GITHUB ? text
+                     : isfinite(number)              ? wf_number_text(text, number, 17)
+                                                     : "null");
 }
 
 static void new_line(wf_buf *out, unsigned flags, size_t depth)

@@ -52,9 +52,11 @@ struct wf_value {
 };
 
 /* Loops over an array's or object's entries; over anything else, not at all. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `entry` is the name of a variable. */
 #define WF_EACH(entry, collection)                                                                           \
     for (const wf_entry *entry = wf_entries(collection), *entry##_end = entry + wf_value_count(collection);  \
          entry < entry##_end; entry++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline wf_kind wf_kind_of(const wf_value *value)
 {

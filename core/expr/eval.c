@@ -19,7 +19,9 @@ double wf_parse_number(wf_span text)
 
 double wf_to_number(const wf_value *value)
 {
-    switch (wf_kind_of(value)) {
+    if (!value)
+        return 0;
+    switch (value->kind) {
     case WF_NULL:
         return 0;
     case WF_BOOL:

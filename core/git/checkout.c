@@ -245,7 +245,9 @@ static const char *sparse_patterns(wf_arena *arena, const wf_checkout *request)
 
 static int copy_url(const git_config_entry *entry, void *config)
 {
-    return git_config_set_string(config, entry->name, entry->value);
+    bool is_url =
+        wf_starts_with(entry->name, "submodule.") && wf_ends_with(entry->name, ".url") && entry->value;
+    return is_url ? git_config_set_string(config, entry->name, entry->value) : 0;
 }
 
 static int check_out_submodules(checkout *c, const wf_value *commits)
@@ -255,7 +257,7 @@ static int check_out_submodules(checkout *c, const wf_value *commits)
     WF_GIT(git_config, config);
     if (git_config_open_ondisk(&declared, wf_path_join(c->arena, request->target, ".gitmodules")) < 0 ||
         git_config_open_ondisk(&config, wf_path_join(c->arena, c->git_folder, "config")) < 0 ||
-        git_config_foreach_match(declared, "^submodule\\..*\\.url$", copy_url, config) < 0)
+        git_config_foreach(declared, copy_url, config) < 0)
         return wf_git_try(-1, c->err, "register the submodules");
     WF_EACH(entry, commits) {
         wf_checkout inner = {

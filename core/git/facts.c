@@ -104,14 +104,27 @@ static void describe_base(wf_value *facts, wf_arena *arena, git_repository *repo
     }
 }
 
+typedef struct remote_search {
+    wf_arena *arena;
+    const char *url;
+} remote_search;
+
+static int take_first_url(const git_config_entry *entry, void *user)
+{
+    remote_search *search = user;
+    if (!search->url && wf_starts_with(entry->name, "remote.") && wf_ends_with(entry->name, ".url"))
+        search->url = wf_strdup(search->arena, entry->value);
+    return 0;
+}
+
+/* Not git_remote_list: libgit2 1.5 leaks memory at every match of a regular expression. */
 static const char *remote_url(wf_arena *arena, git_repository *repository)
 {
-    const char *url = wf_git_setting(arena, repository, "remote.origin.url");
-    git_strarray remotes = {0};
-    if (!url && git_remote_list(&remotes, repository) == 0 && remotes.count)
-        url = wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", remotes.strings[0]));
-    git_strarray_dispose(&remotes);
-    return url;
+    remote_search search = {arena, wf_git_setting(arena, repository, "remote.origin.url")};
+    WF_GIT(git_config, config);
+    if (!search.url && git_repository_config(&config, repository) == 0)
+        git_config_foreach(config, take_first_url, &search);
+    return search.url;
 }
 
 int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision, wf_error *err)

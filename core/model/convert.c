@@ -51,11 +51,11 @@ static wf_code *value_code(converter *c, const wf_value *value, const wf_schema 
 {
     is_literal |= schema->is_literal;
     bool free_form = schema == &wf_any_schema;
-    switch (wf_kind_of(value)) {
-    case WF_NULL: /* Lua has no null, and its empty table reads as a list */
+    if (!value || value->kind == WF_NULL) /* Lua has no null, and its empty table reads as a list */
         return wf_code_raw(c->arena, free_form                    ? "\"${{ null }}\""
                                      : schema->kinds & WF_IS_BOOL ? "true"
                                                                   : "{}");
+    switch (value->kind) {
     case WF_BOOL:
         return wf_code_raw(c->arena, wf_to_text(c->arena, value));
     case WF_NUMBER:

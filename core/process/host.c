@@ -141,7 +141,9 @@ static int send_spawn(int socket, wf_buf *request, const int fds[WF_SPAWN_FDS])
         rest = (struct iovec){(char *)rest.iov_base + sent, rest.iov_len - (size_t)sent};
         message.msg_controllen = 0;
     }
-    return 0;
+    char accepted;
+    errno = EPIPE;
+    return TEMP_FAILURE_RETRY(recv(socket, &accepted, 1, 0)) == 1 ? 0 : -1;
 }
 
 static int deliver(host *self, wf_buf *request, const int fds[WF_SPAWN_FDS], wf_error *err)

@@ -11,7 +11,8 @@ enum { WF_REQUEST_SPAWN = 1, WF_REQUEST_SWEEP = 2 };
 enum { WF_SPAWN_FDS = 4 };
 
 /* A spawn is followed by `size` bytes of NUL-terminated strings: the folder, the search path, the arguments
- * and the environment. A sweep is answered by an int32_t: how many processes could not be ended. */
+ * and the environment. It is answered by one byte before the command starts, so that a dying supervisor
+ * cannot swallow it. A sweep is answered by an int32_t: how many processes could not be ended. */
 typedef struct wf_order {
     uint32_t kind;
     uint32_t size;

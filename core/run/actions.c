@@ -284,7 +284,7 @@ void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
         if (!at_hand || wf_stub_for_step(&job->setup->stubs, job->cell, step))
             continue;
         wf_use *use = wf_use_of(frame, step);
-        if (!use || load_action(use, frame->lane, &later) < 0)
+        if (!use || load_action(use, frame->lane, &later) < 0 || !use->action)
             continue;
         if (use->action->kind == WF_ACTION_COMPOSITE)
             run_inner_pre_steps(frame, use);

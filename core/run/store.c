@@ -17,7 +17,7 @@ static const char *xdg_folder(wf_arena *arena, const wf_value *environment, cons
         return wf_path_resolve(arena, given, "wfrun");
     if (*home != '/' || wf_streq(home, "/"))
         return NULL;
-    const char *folder = wf_format(arena, "%s/%s/wfrun", home, usual);
+    const char *folder = wf_path_join(arena, wf_path_join(arena, home, usual), "wfrun");
     return access(home, W_OK) == 0 || wf_exists(folder) ? folder : NULL;
 }
 

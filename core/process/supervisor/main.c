@@ -193,6 +193,7 @@ static bool serve_spawn(const wf_order *request, const int *fds)
             text += strlen(text) + 1;
         }
     }
+    whole = whole && send(REQUESTS, "", 1, MSG_NOSIGNAL) == 1;
     if (whole)
         spawn(strings, request->argument_count, fds);
     free(strings);
