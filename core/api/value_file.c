@@ -125,6 +125,10 @@ int wf_read_value_file(wf_value *into, wf_arena *arena, const char *path, const 
     if (wf_decode_text(&bytes, err) < 0)
         return wf_wrap(err, "%s", label);
     wf_span text = {wf_buf_text(&bytes), bytes.len};
+    /* With no LF at all, lines end in CR. */
+    for (size_t i = memchr(text.ptr, '\n', text.len) ? 0 : text.len; i--;)
+        if (bytes.ptr[i] == '\r')
+            bytes.ptr[i] = '\n';
     return (wf_ends_with(path, ".yml") || wf_ends_with(path, ".yaml") ? read_yaml : wf_parse_value_file)(
         into, arena, label, text, err);
 }

@@ -175,6 +175,10 @@ class Reading(Case):
                 saved = text + end if name == "ci.yml" and " " in end else text.replace("\n", end)
                 (self.repo / name).write_bytes(saved.encode(encoding))
             self.run_it(has=["read .actrc", "from .env", "from .secrets"], trace=["é ü ß ñ hüsh"])
+        (self.repo / ".env").write_bytes("# values\rA=ü\r".encode())
+        self.run_it(trace=["é ü ß ñ hüsh"])
+        (self.repo / "ci.yml").write_text(texts["ci.yml"].replace("on: push", "on:\u00a0push"))
+        self.run_it(status=2, has=["ci.yml:1:4: ", "no-break space"])
         (self.repo / "ci.yml").write_bytes(texts["ci.yml"].encode("latin-1"))
         self.run_it(status=2, has=["ci.yml:7:", "save the file as UTF-8"])
 

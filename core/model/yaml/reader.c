@@ -53,12 +53,26 @@ static const char *text_at(const reader *r, yaml_mark_t mark)
     return at < line.len ? line.ptr + at : "";
 }
 
+/* One that follows a `:` or `-`, or indents a line, on the line of `mark` or the one before. It looks right
+ * and is not. */
+static const char *misplaced_no_break_space(const reader *r, yaml_mark_t mark)
+{
+    wf_span rest = r->text, line;
+    for (size_t i = 0; i <= mark.line && wf_split(&rest, '\n', &line); i++) {
+        const char *found = i + 1 >= mark.line ? memmem(line.ptr, line.len, "\xc2\xa0", 2) : NULL;
+        if (found && (found == line.ptr || strchr(":- ", found[-1])))
+            return found;
+    }
+    return NULL;
+}
+
 static bool next_event(reader *r)
 {
     const yaml_parser_t *parser = &r->parser;
     yaml_event_delete(&r->event);
     if (yaml_parser_parse(&r->parser, &r->event))
         return true;
+    const char *no_break = misplaced_no_break_space(r, parser->problem_mark);
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         r->arena->failed = true;
     else if (parser->error == YAML_READER_ERROR)
@@ -70,6 +84,9 @@ static bool next_event(reader *r)
     else if (*text_at(r, parser->problem_mark) == '\t')
         wf_fault(r->faults, pos_at(r, parser->problem_mark),
                  "invalid YAML: a tab where only spaces may stand");
+    else if (no_break)
+        wf_fault(r->faults, pos_at_offset(r, (size_t)(no_break - r->text.ptr)),
+                 "invalid YAML: a no-break space where a plain one must stand");
     else if (parser->context)
         wf_fault(r->faults, pos_at(r, parser->problem_mark), "invalid YAML: %s (%s, from line %zu)",
                  parser->problem, parser->context, parser->context_mark.line + 1);
