@@ -25,7 +25,6 @@ static const wf_schema pull_request = {
 static const wf_schema dispatch_input = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .is_literal = true,
-    .is_tolerant = true,
     .fields = WF_FIELDS({"description", &wf_string_schema},
                         {"type", WF_CHOICE("string boolean number choice environment")},
                         {"required", &wf_bool_schema}, {"default", WF_SCHEMA(.kinds = WF_IS_SCALAR)},
@@ -85,7 +84,7 @@ static const wf_field events[] = {
     {"watch", OPTIONAL(TYPES("started"))},
     {"workflow_call", &call},
     {"workflow_dispatch",
-     WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .is_tolerant = true,
+     WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING,
                .fields = WF_FIELDS(
                    {"inputs", WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .rest = &dispatch_input)}))},
     {"workflow_run",
