@@ -37,7 +37,7 @@ static int upload(wfl_call *call)
     wf_upload request = {wf_step_glob(call->step),
                          name,
                          masked(call, name),
-                         wfl_lines(arena, wf_value_get(options, "path")),
+                         wf_join_lines(arena, wf_value_get(options, "path")),
                          masked(call, job->cell->name),
                          atomic_fetch_add(&job->setup->artifacts, 1) + 1,
                          wf_flag_at(options, "plain"),

@@ -15,11 +15,11 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
                       job->folder, wf_value_text(wf_dig(job->contexts, "github.sha")),
                       wf_snapshot_changes(arena, setup->snapshot)};
     wf_value *keys = wf_array(arena);
-    for (wf_span rest = wf_span_of(wfl_lines(arena, wf_value_get(options, "restore-keys"))), line;
+    for (wf_span rest = wf_span_of(wf_join_lines(arena, wf_value_get(options, "restore-keys"))), line;
          wf_split(&rest, '\n', &line);)
         if (wf_trim(line).len)
             wf_push(arena, keys, wf_string_copy(arena, wf_trim(line)));
-    wf_cache_request request = {wf_step_glob(call->step), wfl_lines(arena, wf_value_get(options, "path")),
+    wf_cache_request request = {wf_step_glob(call->step), wf_join_lines(arena, wf_value_get(options, "path")),
                                 wf_text_at(options, "key"), keys, wf_flag_at(options, "lookup-only")};
     request.glob.depth = wf_flag_at(options, "whole-folders") ? WF_GLOB_WHOLE : WF_GLOB_DESCENDANTS;
     /* Keys are stored, and secrets never are. The digest keeps keys that differ in a secret apart. */

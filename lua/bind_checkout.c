@@ -34,7 +34,7 @@ static int checkout(wfl_call *call)
     double depth = wf_find(options, "fetch-depth") ? wf_number_at(options, "fetch-depth") : 1;
     if (!(depth >= 0) || depth != floor(depth))
         return wf_fail(call->err, WF_EINVAL, "'fetch_depth' must be a whole number; 0 means all history");
-    const char *sparse = wfl_lines(arena, wf_value_get(options, "sparse-checkout"));
+    const char *sparse = wf_join_lines(arena, wf_value_get(options, "sparse-checkout"));
     wf_checkout request = {.snapshot = job->setup->snapshot,
                            .run_ref = wf_value_text(wf_dig(job->contexts, "github.ref")),
                            .ref = wf_get_text(options, "ref"),

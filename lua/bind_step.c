@@ -2,7 +2,6 @@
 #include "base/json.h"
 #include "lua/bindings.h"
 #include "model/shapes.h"
-#include "shard/shard.h"
 
 /* A table would read "Object" in an expression, which is of use to nobody, so it becomes JSON. */
 static wf_span as_text(wfl_call *call, const wf_value *value)
@@ -67,7 +66,7 @@ static int glob(wfl_call *call)
 {
     wf_glob search = wf_step_glob(call->step);
     listing list = {call->arena, search.base, wf_array(call->arena)};
-    WF_TRY(wf_glob_compile(&search, call->arena, wfl_lines(call->arena, call->args[0]), call->err));
+    WF_TRY(wf_glob_compile(&search, call->arena, wf_join_lines(call->arena, call->args[0]), call->err));
     WF_TRY(wf_glob_walk(&search, add_path, &list, call->err));
     wf_sort_strings(list.paths);
     call->results[0] = list.paths;
@@ -76,29 +75,7 @@ static int glob(wfl_call *call)
 
 static int shard(wfl_call *call)
 {
-    wf_arena *arena = call->arena;
-    const wf_value *items = call->args[0], *matrix = wf_value_get(call->step->contexts, "matrix");
-    bool sharded = wf_find(matrix, "shard") || wf_find(matrix, "num_shards");
-    double own = sharded ? wf_to_number(wf_value_get(matrix, "shard")) : 1;
-    double total = sharded ? wf_to_number(wf_value_get(matrix, "num_shards")) : 1;
-    if (!(own >= 1 && own <= total && total <= 1e6) || own != (double)(size_t)own)
-        return wf_fail(call->err, WF_EINVAL,
-                       "matrix.shard must be a whole number from 1 to matrix.num_shards");
-    wf_value *names = wf_array(arena), *mine = wf_array(arena);
-    WF_EACH(item, items)
-        wf_push(arena, names, wf_stringify(arena, item->value));
-    size_t *shards = WF_NEW_ARRAY(arena, size_t, items->count);
-    WF_TRY(wf_arena_check(arena, call->err));
-    WF_TRY(wf_shard_split(shards, names, (size_t)total, call->err));
-    for (size_t i = 0; i < items->count; i++)
-        if (shards[i] == (size_t)own)
-            wf_push(arena, mine, wf_value_at(items, i));
-    wfl_say(call, "shard %zu of %zu has %zu of the %zu items", (size_t)own, (size_t)total,
-            wf_value_count(mine), items->count);
-    if (!items->count)
-        wf_job_warn(call->step->job, "ctx:shard was given no items at all");
-    call->results[0] = mine;
-    return WF_OK;
+    return wf_step_shard(&call->results[0], call->arena, call->step, call->args[0], call->err);
 }
 
 static int context(wfl_call *call)

@@ -4,15 +4,6 @@
 
 const wf_schema wfl_lines_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_string_schema};
 
-const char *wfl_lines(wf_arena *arena, const wf_value *value)
-{
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_buf_puts(&text, wf_value_text(value));
-    WF_EACH(line, value)
-        wf_buf_printf(&text, "%s%s", text.len ? "\n" : "", wf_value_text(line->value));
-    return wf_buf_keep(&text, arena);
-}
-
 typedef struct invocation {
     const wfl_primitive *primitive;
     wfl_call call;

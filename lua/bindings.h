@@ -37,7 +37,7 @@ extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_
 
 /* One string or a list of them. */
 extern const wf_schema wfl_lines_schema;
-const char *wfl_lines(wf_arena *arena, const wf_value *value);
+
 /* Logs a line of ours for the step. */
 #define wfl_say(call, ...) wf_log_line(&(call)->step->job->log, (call)->step->number, __VA_ARGS__)
 

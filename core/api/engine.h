@@ -10,6 +10,7 @@ typedef struct wf_settings {
     wf_value *env, *vars;
     wf_value *stubs;   /* pattern -> {outputs, run} */
     wf_value *actions; /* OWNER/REPO@REF -> absolute folder */
+    wf_value *junit;   /* job id -> patterns */
     const wf_value *inherit_env;
     wf_bounds bounds;
 } wf_settings;

@@ -17,12 +17,13 @@ static const wf_schema stub = {
 static const wf_schema schema = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .is_literal = true,
-    .fields = WF_FIELDS(
-        {"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
-        {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
-        {"stubs", OPTIONAL_MAPPING(&stub)}, {"actions", OPTIONAL_MAPPING(&wf_name_schema)},
-        {"isolation", WF_CHOICE("host sandbox")}, {"inherit-env", WF_LIST_OF(&wf_name_schema)},
-        {"keep-days", &wf_number_schema}, {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema})};
+    .fields =
+        WF_FIELDS({"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
+                  {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
+                  {"stubs", OPTIONAL_MAPPING(&stub)}, {"actions", OPTIONAL_MAPPING(&wf_name_schema)},
+                  {"junit", OPTIONAL_MAPPING(&wf_names_schema)}, {"isolation", WF_CHOICE("host sandbox")},
+                  {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
+                  {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema})};
 
 /* What a cloned repository must not decide for the person who runs it. */
 #define USER_ONLY "inherit-env keep-days keep-size cache-size"
@@ -75,6 +76,7 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
         wf_find(document, "inherit-env") ? wf_value_get(document, "inherit-env") : settings->inherit_env;
     wf_extend(arena, settings->env, wf_value_get(document, "env"));
     wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
+    wf_extend(arena, settings->junit, wf_value_get(document, "junit"));
     wf_extend(arena, settings->stubs, wf_value_get(document, "stubs"));
     WF_EACH(entry, wf_value_get(document, "actions"))
         wf_set_text(arena, settings->actions, entry->key,
@@ -113,6 +115,7 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
                                      .env = wf_map(arena),
                                      .vars = wf_object(arena),
                                      .stubs = wf_object(arena),
+                                     .junit = wf_object(arena),
                                      .actions = wf_object(arena),
                                      .bounds = {30, 10000000000, 10000000000}};
     wf_faults faults = {arena};

@@ -431,3 +431,12 @@ void wf_value_release(wf_value **value)
 {
     wf_value_free(*value);
 }
+
+const char *wf_join_lines(wf_arena *arena, const wf_value *value)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_buf_puts(&text, wf_value_text(value));
+    WF_EACH(line, value)
+        wf_buf_printf(&text, "%s%s", text.len ? "\n" : "", wf_value_text(line->value));
+    return wf_buf_keep(&text, arena);
+}

@@ -111,6 +111,8 @@ const char *wf_key_hint(wf_arena *arena, const wf_value *object, const char *nam
 /* Any value as a string, by the rules of expressions. */
 const wf_value *wf_stringify(wf_arena *arena, const wf_value *value);
 const char *wf_to_text(wf_arena *arena, const wf_value *value);
+/* A string, or an array's strings with a newline between them. */
+const char *wf_join_lines(wf_arena *arena, const wf_value *value);
 /* An array's strings, ending in NULL. NULL when out of memory. */
 const char **wf_string_list(wf_arena *arena, const wf_value *array);
 

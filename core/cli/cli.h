@@ -64,6 +64,11 @@ int cli_logs(cli *c);
 int cli_artifacts(cli *c);
 int cli_cache(cli *c);
 int cli_gc(cli *c);
+int cli_shard(cli *c);
+int cli_timings(cli *c);
+
+/* The folder of this repository's cache entries, whose name also files its timings. */
+WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);
 
 /* An event callback for commands that run no step: faults and messages go to stderr. */
 void cli_print_message(const wf_value *event, void *user);

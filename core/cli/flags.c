@@ -15,9 +15,9 @@ typedef struct flag {
 } flag;
 
 static const flag flags[] = {
-    {"job", 'j', "ID", "run plan logs",
+    {"job", 'j', "ID", "run plan logs timings",
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
-    {"matrix", 0, "KEY=VALUE", "run plan logs", "only the matrix cells with this value"},
+    {"matrix", 0, "KEY=VALUE", "run plan logs timings", "only the matrix cells with this value"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
     {"payload", 'e', "FILE", VALUES, "JSON to lay over the payload that is made from git"},
     {"input", 0, "NAME[=VALUE]", VALUES, "an input; a name alone takes its value from the environment"},
@@ -44,10 +44,13 @@ static const flag flags[] = {
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
     {"output", 'o', "PATH", "convert artifacts", "write here"},
     {"name", 0, "PATTERN", "artifacts", "only the artifacts with a matching name"},
+    {"index", 0, "I", "shard", "which shard, from 1"},
+    {"total", 0, "N", "shard", "how many shards there are"},
+    {"timings", 0, "FILE", "shard", "a JSON object of seconds by item"},
     {"follow", 'f', NULL, "logs", "go on until the run has ended"},
     {"limit", 0, "N", "runs", "how many to list (20); 0 for all"},
     {"all", 0, NULL, "runs cache gc", "every repository's; for gc, remove all that is stored"},
-    {"json", 0, NULL, "run plan check eval runs show logs artifacts cache gc", "print JSON"},
+    {"json", 0, NULL, "run plan check eval runs show logs artifacts cache gc timings", "print JSON"},
     {"workflows", 'W', "PATH", "run plan", "the workflow, or a folder of them (as in act)"},
     {"list", 'l', NULL, "run plan", "list the workflows and their jobs (as in act)"},
     {"dryrun", 'n', NULL, "run plan", "plan instead of running (as in act)"},

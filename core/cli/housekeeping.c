@@ -6,12 +6,21 @@
 #include "cli/output.h"
 #include "git/facts.h"
 
+int cli_cache_folder(const char **out, cli *c, wf_error *err)
+{
+    wf_value *facts = NULL;
+    if (c->engine->is_repository)
+        WF_TRY(wf_git_facts(&facts, &c->arena, c->root, NULL, err));
+    *out = wf_store_cache(&c->arena, &c->engine->store, wf_get_text(facts, "origin"), c->root);
+    return WF_OK;
+}
+
 static int find_entries(wf_value *entries, cli *c, wf_error *err)
 {
     wf_arena *arena = &c->arena;
     const wf_store *store = &c->engine->store;
     const char *root = wf_path_join(arena, store->cache, "cache");
-    wf_value *facts = NULL;
+
     WF_TRY(wf_store_open(store, false, err));
     if (cli_has(c, "all")) {
         const wf_value *names = wf_names_in(arena, root);
@@ -20,10 +29,9 @@ static int find_entries(wf_value *entries, cli *c, wf_error *err)
                       wf_cache_list(arena, wf_path_join(arena, root, wf_value_text(name->value))));
         return WF_OK;
     }
-    if (c->engine->is_repository)
-        WF_TRY(wf_git_facts(&facts, arena, c->root, NULL, err));
-    wf_extend(arena, entries,
-              wf_cache_list(arena, wf_store_cache(arena, store, wf_get_text(facts, "origin"), c->root)));
+    const char *folder;
+    WF_TRY(cli_cache_folder(&folder, c, err));
+    wf_extend(arena, entries, wf_cache_list(arena, folder));
     return WF_OK;
 }
 

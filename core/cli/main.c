@@ -18,6 +18,8 @@ static const cli_command commands[] = {
     {"artifacts", "[RUN]", "list a run's artifacts, or extract them with --output", cli_artifacts, 0, 1},
     {"cache", "[rm KEY-PATTERN...]", "list or remove this repository's cache entries", cli_cache, 0,
      SIZE_MAX},
+    {"shard", "", "print one shard's part of the lines on standard input", cli_shard, 0, 0},
+    {"timings", "[FILE]", "list the learned timings, or export one job's with --job", cli_timings, 0, 1},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
 };
 

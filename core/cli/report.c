@@ -53,6 +53,10 @@ void report_add(report *r, const wf_value *event)
         merge(r, job, event);
     } else if (wf_streq(type, "step.end")) {
         wf_push(arena, (wf_value *)wf_value_get(job, "steps"), merge(r, wf_object(arena), event));
+    } else if (wf_streq(type, "shard") && job) {
+        if (!wf_find(job, "shards"))
+            wf_set(arena, job, "shards", wf_array(arena));
+        wf_push(arena, (wf_value *)wf_value_get(job, "shards"), merge(r, wf_object(arena), event));
     } else if (wf_streq(type, "artifact")) {
         wf_set(arena, r->artifacts, wf_strdup(arena, wf_text_at(event, "name")),
                merge(r, wf_object(arena), event));
@@ -88,6 +92,24 @@ static bool has_result(const wf_value *subject, const char *key, const char *res
     return wf_word_in(wf_text_at(subject, key), results);
 }
 
+static void add_work(report *r, wf_buf *text, const wf_value *job)
+{
+    double items = 0, planned = 0, tests = 0;
+    WF_EACH(split, wf_value_get(job, "shards")) {
+        items += wf_number_at(split->value, "items");
+        planned += wf_number_at(split->value, "planned_ms");
+    }
+    WF_EACH(step, wf_value_get(job, "steps"))
+        tests += wf_number_at(wf_value_get(step->value, "tests"), "passed");
+    if (wf_find(job, "shards"))
+        wf_buf_printf(text, "%s%s", text->len ? "; " : "",
+                      items ? out_plural(&r->arena, items, "item") : "no items");
+    if (planned)
+        wf_buf_printf(text, ", planned %s", out_duration(&r->arena, planned));
+    if (tests)
+        wf_buf_printf(text, "%s%s passed", text->len ? "; " : "", out_plural(&r->arena, tests, "test"));
+}
+
 /* What a job's line says after its time. */
 static const char *remark(report *r, const wf_value *job)
 {
@@ -96,10 +118,15 @@ static const char *remark(report *r, const wf_value *job)
     wf_buf_printf(&text, "%.*s", (int)strcspn(reason, "\n"), reason);
     if (has_result(job, "result", "failure") && has_result(job, "conclusion", "success"))
         wf_buf_puts(&text, " (continue-on-error)");
+    add_work(r, &text, job);
     size_t skipped = 0;
     WF_EACH(step, has_result(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
         if (has_result(step->value, "outcome", "skipped") && ++skipped <= 3)
-            wf_buf_printf(&text, "%s%s", skipped > 1 ? ", " : "skipped: ", wf_text_at(step->value, "name"));
+            wf_buf_printf(&text, "%s%s",
+                          skipped > 1 ? ", "
+                          : text.len  ? "; skipped: "
+                                      : "skipped: ",
+                          wf_text_at(step->value, "name"));
     }
     if (skipped > 3)
         wf_buf_printf(&text, " and %zu more", skipped - 3);
@@ -209,6 +236,25 @@ static void print_lines(report *r, const char *heading, const wf_value *lines, s
     if (lines->count > most)
         out_printf("\n  and %zu more; see `wfrun show --json`", lines->count - most);
     out_printf("\n");
+}
+
+static void print_tests(report *r)
+{
+    wf_value *failed = wf_map(&r->arena), *flaky = wf_map(&r->arena);
+    WF_EACH(job, r->jobs) {
+        WF_EACH(step, wf_value_get(job->value, "steps")) {
+            WF_EACH(test, wf_dig(step->value, "tests.failures")) {
+                const char *message = wf_text_at(test->value, "message");
+                add_line(r, failed, step->value,
+                         wf_format(&r->arena, "%s%s%s", wf_text_at(test->value, "name"), *message ? ": " : "",
+                                   wf_excerpt(&r->arena, wf_span_of(message), 200)));
+            }
+            WF_EACH(test, wf_dig(step->value, "tests.flaky"))
+                add_line(r, flaky, step->value, wf_value_text(test->value));
+        }
+    }
+    print_lines(r, "Failed tests", failed, MAX_LISTED);
+    print_lines(r, "Flaky tests, which passed only on a retry", flaky, MAX_LISTED);
 }
 
 static void print_notes(report *r)
@@ -341,6 +387,7 @@ void report_print(report *r, const char *cwd)
     if (failures > MAX_FAILURES)
         out_printf("\n%zu more jobs failed; `wfrun logs --job ID` has their output.\n",
                    failures - MAX_FAILURES);
+    print_tests(r);
     print_notes(r);
     print_verdict(r);
     if (first)

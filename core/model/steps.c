@@ -111,6 +111,7 @@ static void read_run(builder *b, wf_step *step)
     step->shell = wf_value_get(step->document, "shell");
     step->working_directory = wf_value_get(step->document, "working-directory");
     step->ok_exit_codes = wf_value_get(step->document, "ok-exit-codes");
+    step->junit = wf_value_get(step->document, "junit");
     wf_kind kind = wf_kind_of(step->run);
     if (kind == WF_ARRAY && !step->run->count)
         wf_fault(b->faults, step->run->pos, "'run' is an empty argument list");

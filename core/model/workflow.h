@@ -22,7 +22,7 @@ typedef struct wf_step {
     wf_condition condition;
     const wf_value *name, *env, *timeout_minutes, *continue_on_error;
     const wf_value *run; /* a script, an argument list or a function */
-    const wf_value *shell, *working_directory, *ok_exit_codes;
+    const wf_value *shell, *working_directory, *ok_exit_codes, *junit;
     const char *uses;
     const wf_value *with;
     unsigned attempts;

@@ -55,7 +55,11 @@ static const wf_schema run_step = {
                              .item = &wf_text_schema, .words = WF_STEP_WORDS),
                    WF_REQUIRED},
                   {"working-directory", WF_TYPED(WF_IS_STRING, WF_STEP_WORDS)}, {"shell", &wf_name_schema},
-                  {"ok-exit-codes", WF_LIST_OF(&wf_number_schema), WF_LUA_ONLY})};
+                  {"ok-exit-codes", WF_LIST_OF(&wf_number_schema), WF_LUA_ONLY},
+                  {"junit",
+                   WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_LIST, .non_empty = true, .item = &wf_name_schema,
+                             .words = WF_STEP_WORDS),
+                   WF_LUA_ONLY})};
 
 static const wf_schema steps = {.kinds = WF_IS_LIST, .item = &wf_step_schema};
 static const wf_schema parallel_step = {
@@ -140,7 +144,8 @@ static const wf_schema steps_job = {
                                                       {"deployment", &wf_bool_schema}))},
         {"outputs", WF_MAPPING_OF(WF_SCHEMA(.kinds = WF_IS_STRING, .any_scalar = true,
                                             .words = WF_RUNNER_WORDS " secrets"))},
-        {"defaults", DEFAULTS(WF_CELL_WORDS " env")}, {"steps", &steps, WF_REQUIRED},
+        {"timings", &wf_name_schema, WF_LUA_ONLY}, {"defaults", DEFAULTS(WF_CELL_WORDS " env")},
+        {"steps", &steps, WF_REQUIRED},
         {"snapshot",
          WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .non_empty = true, .words = WF_CELL_WORDS,
                    .fields = WF_FIELDS({"image-name", &wf_name_schema, WF_REQUIRED},

@@ -117,6 +117,10 @@ static void run_steps(wf_job_run *job, wf_frame *frame)
     for (size_t i = 0; i < steps->count; i++)
         wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
     wf_background_wait_all(frame);
+    if (job->junit && !job->lane.reports && wf_job_status(job) == WF_SUCCESS)
+        wf_job_fail(job, wf_format(&job->lane.arena,
+                                   "no step wrote a test report that matches %s, as the settings require",
+                                   wf_join_lines(&job->lane.arena, job->junit)));
     for (wf_use *use; (use = job->lane.posts);) {
         job->lane.posts = use->next_post;
         wf_run_post_steps(use);
@@ -214,6 +218,8 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
                                             wf_number_text(number, timeout, 15), timeout == 1 ? "" : "s")
                   : job->failed ? wf_strndup(&out->arena, failure.ptr, failure.len)
                                 : NULL;
+    if (out->result == WF_SUCCESS && wf_timings_pass(job->setup, job->cell, job->items.measured, &err) < 0)
+        wf_job_warn(job, "the timings were not stored: %s", err.message);
     if (status == 0 && (job->failed || timed_out))
         out->kept = wf_strdup(&out->arena, job->workspace);
     if (!arena->failed && wf_remove_tree(AT_FDCWD, out->kept ? job->commands : job->folder, &err) < 0)
@@ -228,6 +234,8 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_al
                       wf_stub_for_job(&setup->stubs, cell),
                       .masker = wf_masker_new(setup->masker),
                       .cancel = cancel,
+                      .items.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .junit = wf_value_get(setup->junit, cell->id),
                       .limit = {NULL, WF_KILLED, cancel, 0}};
     wf_arena *arena = &job.lane.arena;
     job.lane.job = &job;
@@ -240,5 +248,6 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_al
         run_job(out, &job, cancel);
     wf_background_free(&job);
     wf_masker_free(job.masker);
+    wf_arena_free(&job.items.arena);
     wf_lane_free(&job.lane);
 }

@@ -7,6 +7,7 @@
 #include "run/gc.h"
 #include "run/source.h"
 #include "run/stub.h"
+#include "run/timings.h"
 
 typedef struct wf_setup wf_setup;
 typedef struct wf_step_run wf_step_run;
@@ -48,6 +49,7 @@ struct wf_setup {
     const wf_value *outside_env; /* both, for code that runs outside a job */
     const wf_value *folders;     /* for remote actions: OWNER/REPO@REF -> folder */
     wf_stubs stubs;
+    const wf_value *junit; /* job id -> patterns */
     const char *isolation; /* overrides the jobs' own, or NULL */
     unsigned parallel;
     bool strict;
@@ -58,6 +60,7 @@ struct wf_setup {
     wf_events events;
     wf_masker *masker; /* only read once jobs run */
     wf_source source;
+    wf_timings timings;
     wf_supervisors supervisors;
     wf_alarm cancel, hurry;
     atomic_uint artifacts;

@@ -163,10 +163,9 @@ static int enter_directory(wf_step_run *run, wf_error *err)
     return WF_OK;
 }
 
-int wf_step_perform_run(wf_step_run *run, wf_error *err)
+static int perform(wf_step_run *run, wf_error *err)
 {
     const wf_value *written = run->step->run, *value;
-    WF_TRY(enter_directory(run, err));
     if (wf_kind_of(written) == WF_FUNCTION) {
         struct stat info;
         if (wf_fs_stat(&run->job->place->fs, run->cwd, true, &info) < 0)
@@ -186,6 +185,19 @@ int wf_step_perform_run(wf_step_run *run, wf_error *err)
     const char *spec = run->job->shell;
     WF_TRY(wf_expand_text(&spec, &run->arena, run->step->shell, &run->scope, err));
     return run_script(run, spec, wf_stringify(&run->arena, value), err);
+}
+
+int wf_step_perform_run(wf_step_run *run, wf_error *err)
+{
+    WF_TRY(enter_directory(run, err));
+    WF_TRY(wf_step_expect_reports(run, err));
+    int status = perform(run, err);
+    if (status == WF_ESTOPPED)
+        return status;
+    if (status < 0)
+        wf_step_fail(run, "%s", err->message); /* the first error is the one that is shown */
+    wf_step_judge_reports(run);
+    return WF_OK;
 }
 
 int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err)

@@ -143,6 +143,8 @@ static void report(wf_step_run *run)
     if (run->attempts > 1)
         wf_set_number(arena, event, "attempts", run->attempts);
     wf_set_text(arena, event, "error", run->error);
+    if (run->reports.summary)
+        wf_set(arena, event, "tests", run->reports.summary);
     if (run->outcome > WF_SUCCESS && !run->relays)
         wf_set(arena, event, "tail", wf_log_tail(&run->job->log, arena, run->log_offset));
     wf_emit(&run->job->setup->events, run->job->masker, event);

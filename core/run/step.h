@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/glob.h"
+#include "junit/junit.h"
 #include "run/exec.h"
 #include "run/setup.h"
 
@@ -23,11 +24,23 @@ typedef struct wf_lane {
     wf_value *paths;      /* from GITHUB_PATH, latest last */
     wf_value *exported;   /* in a background lane: what it has set, to be applied when it is waited for */
     struct wf_use *posts; /* latest first */
+    wf_value *reports;    /* the test reports that its steps have written: path -> {stamp, step} */
     wf_script *script;
     wf_buf held_scripts;    /* descriptors of the scripts that are in memory because the disk is full */
     const char *own_source; /* a checkout for $/ actions, once one is used */
     int spare_files[WF_FILE_COUNT]; /* the step whose empty command file can serve again, or 0 */
 } wf_lane;
+
+/* The items that a job has been dealt. */
+typedef struct wf_job_items {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    wf_value *aliases;  /* what a report may call an item -> the item */
+    wf_value *measured; /* item -> seconds */
+    size_t splits;
+    int split_by; /* the step of the latest split */
+    bool is_idle; /* the other shards got all of that step's items */
+} wf_job_items;
 
 typedef struct wf_job_run {
     wf_setup *setup;
@@ -43,6 +56,8 @@ typedef struct wf_job_run {
     const wf_alarm *cancel;
     wf_stop limit; /* ends even cleanup, some minutes after a cancel */
     wf_lane lane;
+    wf_job_items items;
+    const wf_value *junit; /* the reports that the settings attach to it, or NULL */
     struct wf_background *background;
     atomic_int step_count, script_count;
     atomic_bool failed, echo_commands, log_failed;
@@ -77,6 +92,13 @@ typedef struct wf_use {
     wf_value *state;
     bool post_is_due;
 } wf_use;
+
+typedef struct wf_reports {
+    const char *patterns;
+    const wf_value *before;  /* the matching files as this attempt found them */
+    wf_value *failed;        /* test -> the attempt in which it last failed */
+    const wf_value *summary; /* for the step's event */
+} wf_reports;
 
 struct wf_step_run {
     wf_job_run *job;
@@ -114,6 +136,7 @@ struct wf_step_run {
     const char *stop_token;
     unsigned annotations;
     unsigned attempts;
+    wf_reports reports;
     wf_result outcome, conclusion;
 };
 
@@ -201,6 +224,22 @@ WF_MUST_USE int wf_step_perform_run(wf_step_run *run, wf_error *err);
 WF_MUST_USE int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err);
 /* The default shell of Lua workflows. */
 #define WF_LUA_SHELL "bash"
+
+/* items.c: shards and their timings. Any thread. */
+
+/* This shard's part of an array. */
+WF_MUST_USE int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const wf_value *items,
+                              wf_error *err);
+bool wf_job_is_idle(wf_job_run *job);
+/* The job's item that a test in the file `report` belongs to, or NULL. */
+const char *wf_job_item_of(wf_job_run *job, const wf_test *test, const char *report);
+/* Of several times for one item, the longest counts. */
+void wf_job_measure(wf_job_run *job, const char *item, double seconds);
+
+/* reports.c: call the first before a step's work, and the second after it. */
+
+WF_MUST_USE int wf_step_expect_reports(wf_step_run *run, wf_error *err);
+void wf_step_judge_reports(wf_step_run *run);
 
 /* actions.c */
 

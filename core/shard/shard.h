@@ -1,9 +1,23 @@
-/* shard.h: divides items among shards. */
+/* shard.h: divides items among shards, so that they take about the same time. */
 #pragma once
 
 #include "base/value.h"
 
-/* Sets shards[i] to the shard, from 1, of the i-th of `items`, an array of strings. The split depends on
- * which items there are, not on their order, and the shards' sizes differ by at most one. A repeated item is
- * an error, since its results could not be told apart. */
-WF_MUST_USE int wf_shard_split(size_t *shards, const wf_value *items, size_t total, wf_error *err);
+enum { WF_MAX_SHARDS = 1000000 };
+
+typedef struct wf_shard_plan {
+    size_t *shards;  /* of each item, from 1 */
+    double *seconds; /* planned for each shard, from index 0 */
+    size_t known;    /* items that have a timing; the others count as the median of those */
+    char digest[13]; /* equal for equal splits */
+} wf_shard_plan;
+
+/* `items` is an array of strings, and `timings` (may be NULL) has seconds by item. The split depends on which
+ * items there are, not on their order. A repeated item is an error: its results could not be told apart. */
+WF_MUST_USE int wf_shard_split(wf_shard_plan *out, wf_arena *arena, const wf_value *items,
+                               const wf_value *timings, size_t total, wf_error *err);
+
+/* Fails unless `timings` is an object of seconds. */
+WF_MUST_USE int wf_timings_check(const wf_value *timings, wf_error *err);
+/* Reads a file's bytes, which it may change, as such an object. */
+WF_MUST_USE int wf_timings_parse(const wf_value **out, wf_arena *arena, wf_buf *bytes, wf_error *err);

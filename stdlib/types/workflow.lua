@@ -27,6 +27,7 @@
 ---@field shell? string
 ---@field working_directory? string
 ---@field ok_exit_codes? integer[]
+---@field junit? wfrun.Lines The reports that the step must write.
 ---@field uses? string
 ---@field with? table<string, wfrun.Scalar>
 ---@field wait? wfrun.Lines
@@ -83,6 +84,7 @@
 ---@field when? wfrun.Condition
 ---@field matrix? table|string
 ---@field shards? integer|string
+---@field timings? string A JSON file of seconds by item, instead of the learned ones.
 ---@field fail_fast? boolean|string
 ---@field max_parallel? integer|string
 ---@field concurrency? wfrun.Concurrency

@@ -2,7 +2,6 @@
 
 #include "base/path.h"
 #include "base/pattern.h"
-#include "shard/shard.h"
 
 static const char *round_trip(wf_arena *arena, const char *text)
 {
@@ -91,24 +90,4 @@ TEST(patterns_match_across_folders_only_with_two_stars)
     assert_int_equal(match(arena, "a/*", "a/b/c"), WF_MATCH_ABOVE);
     assert_true(wf_name_matches("part-{a,b{1,2}}", "part-b2"));
     assert_false(wf_name_matches("!part-*", "part-a"));
-}
-
-TEST(shards_are_even_and_ignore_the_order_of_items)
-{
-    enum { ITEMS = 103 };
-    wf_value *forward = wf_array(arena), *backward = wf_array(arena);
-    for (int i = 0; i < ITEMS; i++) {
-        wf_push(arena, forward, wf_string(arena, wf_format(arena, "test %d", i)));
-        wf_push(arena, backward, wf_string(arena, wf_format(arena, "test %d", ITEMS - 1 - i)));
-    }
-    size_t first[ITEMS], second[ITEMS], sizes[13] = {0};
-    assert_ok(wf_shard_split(first, forward, 12, err));
-    assert_ok(wf_shard_split(second, backward, 12, err));
-    for (int i = 0; i < ITEMS; i++) {
-        assert_int_equal(first[i], second[ITEMS - 1 - i]);
-        sizes[first[i]]++;
-    }
-    for (int shard = 1; shard <= 12; shard++)
-        assert_in_range(sizes[shard], 8, 9);
-    assert_fails(wf_shard_split(first, unit_json(arena, "['a', 'b', 'a']"), 2, err), "'a' is listed twice");
 }

@@ -1,0 +1,118 @@
+/* `wfrun shard` and `wfrun timings`. */
+#include "cli/cli.h"
+
+#include "api/engine.h"
+#include "base/json.h"
+#include "cli/output.h"
+#include "run/timings.h"
+#include "shard/shard.h"
+
+#include <unistd.h>
+
+enum { MAX_INPUT = 256 << 20 };
+
+static int read_items(wf_value *items, wf_arena *arena, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    if (wf_read_all(&text, STDIN_FILENO, MAX_INPUT) < 0)
+        return wf_fail_errno(err, "read the items");
+    WF_TRY(wf_decode_text(&text, err));
+    wf_span rest = {wf_buf_text(&text), text.len};
+    if (memchr(rest.ptr, '\0', rest.len))
+        return wf_fail(err, WF_EINVAL, "the input has a NUL byte; give one item to a line");
+    for (wf_span line; wf_split(&rest, '\n', &line);) {
+        line.len -= line.len && line.ptr[line.len - 1] == '\r';
+        if (wf_trim(line).len)
+            wf_push(arena, items, wf_string_copy(arena, line));
+    }
+    return wf_arena_check(arena, err);
+}
+
+static int print_shard(cli *c, wf_error *err)
+{
+    uint64_t index = 0, total = 0;
+    WF_TRY(cli_count(&index, c, "index", 1, err));
+    WF_TRY(cli_count(&total, c, "total", 1, err));
+    if (!index || index > total)
+        return wf_fail(err, WF_EINVAL, "shard needs --total N, and an --index from 1 to N");
+    const char *file = cli_value(c, "timings");
+    const wf_value *timings = NULL;
+    WF_AUTO_BUF wf_buf bytes = {0};
+    if (file)
+        WF_TRY(wf_read_file(&bytes, wf_path_resolve(&c->arena, c->cwd, file), MAX_INPUT, err));
+    if (file && wf_timings_parse(&timings, &c->arena, &bytes, err) < 0)
+        return wf_wrap(err, "%s", file);
+    wf_value *items = wf_array(&c->arena);
+    wf_shard_plan plan;
+    WF_TRY(read_items(items, &c->arena, err));
+    WF_TRY(wf_shard_split(&plan, &c->arena, items, timings, total, err));
+    for (size_t i = 0; i < items->count; i++) {
+        if (plan.shards[i] == index) {
+            out_write(wf_value_span(wf_value_at(items, i)));
+            out_write(wf_span_of("\n"));
+        }
+    }
+    return WF_OK;
+}
+
+int cli_shard(cli *c)
+{
+    wf_error err;
+    return print_shard(c, &err) < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
+}
+
+static bool is_wanted(cli *c, const wf_value *record)
+{
+    bool wanted =
+        (!cli_has(c, "job") || wf_streq(cli_value(c, "job"), wf_text_at(record, "id"))) &&
+        (!cli_operand(c, 0) || wf_streq(wf_path_resolve(&c->arena, c->cwd, cli_operand(c, 0)),
+                                        wf_path_resolve(&c->arena, c->root, wf_text_at(record, "file"))));
+    WF_EACH(pair, wf_value_get(c->flags, "matrix")) {
+        const char *text = wf_value_text(pair->value);
+        size_t length = strcspn(text, "=:");
+        const wf_value *value =
+            wf_value_get(wf_value_get(record, "matrix"), wf_strndup(&c->arena, text, length));
+        wanted &= text[length] && value && wf_streq(wf_to_text(&c->arena, value), text + length + 1);
+    }
+    return wanted;
+}
+
+int cli_timings(cli *c)
+{
+    wf_arena *arena = &c->arena;
+    wf_error err;
+    const char *caches;
+    if (wf_store_open(&c->engine->store, false, &err) < 0 || cli_cache_folder(&caches, c, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    const char *folder = wf_timings_folder(arena, &c->engine->store, caches);
+    const wf_value *names = wf_names_in(arena, folder);
+    wf_value *records = wf_array(arena), *rows = wf_array(arena);
+    out_add_row(arena, rows, (const char *[]){"FILE", "JOB", "MATRIX", "ITEMS", NULL});
+    WF_EACH(name, names) {
+        const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
+        const wf_value *record;
+        if (!wf_ends_with(path, ".json") || wf_json_load(&record, arena, path, &err) < 0 ||
+            !is_wanted(c, record))
+            continue;
+        wf_push(arena, records, record);
+        out_add_row(arena, rows,
+                    (const char *[]){wf_text_at(record, "file"), wf_text_at(record, "id"),
+                                     wf_json_text(arena, wf_value_get(record, "matrix"), 0),
+                                     wf_format(arena, "%zu", wf_value_count(wf_value_get(record, "seconds"))),
+                                     NULL});
+    }
+    size_t count = wf_value_count(records);
+    if (cli_has(c, "job") && count != 1)
+        return out_fail(EXIT_UNUSABLE, "%s; `wfrun timings` lists them",
+                        count ? "several sets of timings match, so add the workflow's file or --matrix"
+                              : "no learned timings match");
+    if (cli_has(c, "job"))
+        out_json(wf_value_get(wf_value_at(records, 0), "seconds"), WF_JSON_INDENT);
+    else if (c->json)
+        out_json(records, WF_JSON_INDENT);
+    else if (count)
+        out_table(rows);
+    else
+        out_printf("No timings have been learned yet.\n");
+    return 0;
+}
