@@ -1,0 +1,24 @@
+/* vendors.h: finding each vendor's accelerators, and confining a process to some of them. Any thread. */
+#pragma once
+
+#include "base/stop.h"
+#include "base/value.h"
+
+#define WF_VENDOR_KINDS "cuda rocm xpu tpu"
+
+typedef struct wf_machine {
+    const char *root;    /* "" for the real machine; tests lay out sys/, proc/ and dev/ in a folder */
+    const wf_value *env; /* the user's environment: PATH and the masks */
+    const wf_stop *stop;
+} wf_machine;
+
+/* *out is an array of objects {id, name}: the devices of `kind` that the machine has and the user's masks
+ * leave; empty for none or for an unknown kind. An id has no commas and suits the vendor's variable. It names
+ * the same device in every process on the host, whatever its masks, so leases can be keyed by it. */
+WF_MUST_USE int wf_devices_discover(const wf_value **out, wf_arena *arena, const char *kind,
+                                    const wf_machine *machine, wf_error *err);
+/* Sets in the map `env` the variables that bind a process to exactly `ids`, an array of strings that were
+ * discovered or declared. Overrides the masks in `user_env` that would count inside the binding or contradict
+ * it. Sets nothing for other kinds. */
+void wf_devices_bind(wf_value *env, wf_arena *arena, const char *kind, const wf_value *ids,
+                     const wf_value *user_env);
