@@ -1,5 +1,6 @@
 /* ctx:sh and os.execute. */
 #include "lua/bindings.h"
+#include "lua/workers.h"
 #include "model/shapes.h"
 
 #include <math.h>
@@ -54,6 +55,7 @@ static int sh(wfl_call *call)
 
     WF_AUTO_BUF wf_buf output = {0};
     wf_child ended;
+    wfl_pause(&site.output);
     int status = wf_exec_run(&ended, &site, argv, input, capture ? &output : NULL, call->err);
     WF_TRY(wf_stop_fail(timeout.outer, call->err));
     if (status == WF_ENOTFOUND && !check && ended.ended) /* as a shell would say it */
@@ -77,6 +79,7 @@ static int execute(wfl_call *call)
     wf_child ended;
     wfl_flush(call->visit);
     WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    wfl_pause(&site.output);
     WF_TRY(wf_exec_run(&ended, &site, (const char *[]){"/bin/sh", "-c", call->args[0]->text, NULL}, -1, NULL,
                        call->err));
     call->results[0] = ended.code ? NULL : wf_bool(true);

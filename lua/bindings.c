@@ -1,6 +1,7 @@
 #include "lua/bindings.h"
 
 #include "lua/values.h"
+#include "lua/workers.h"
 
 const wf_schema wfl_lines_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_string_schema};
 
@@ -48,8 +49,12 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
     WF_TRY(read_arguments(L, 2 + method, primitive, call));
     if (method)
         wfl_flush(call->visit);
-    WF_TRY(primitive->run(call));
-    return wf_arena_check(call->arena, call->err);
+    int status = primitive->run(call);
+    if (!wfl_rejoin(call->script)) {
+        call->visit = NULL;
+        return wf_fail(call->err, WF_EINVAL, "abandoned");
+    }
+    return status < 0 ? status : wf_arena_check(call->arena, call->err);
 }
 
 static int protected_part(lua_State *L)
@@ -83,7 +88,8 @@ static int call_primitive(lua_State *L)
     int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
     if (current.status == WF_ESTOPPED && wf_stop_check(visit->stop))
         atomic_store(&script->interrupted, true);
-    wfl_give_back(script);
+    if (current.call.visit)
+        wfl_give_back(script);
     wf_arena_free(&arena);
 
     if (status != LUA_OK)
@@ -151,14 +157,12 @@ static int is_stopping(lua_State *L)
 
 int wfl_open_core(lua_State *L)
 {
-    static const wfl_primitive *const lists[] = {wfl_command_primitives,  wfl_step_primitives,
-                                                 wfl_cache_primitives,    wfl_artifact_primitives,
-                                                 wfl_checkout_primitives, wfl_system_primitives};
-    static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},
-                                         {"compile", compile},
-                                         {"is_stopping", is_stopping},
-                                         {"located", make_located},
-                                         {0}};
+    static const wfl_primitive *const lists[] = {
+        wfl_command_primitives,  wfl_step_primitives,   wfl_cache_primitives, wfl_artifact_primitives,
+        wfl_checkout_primitives, wfl_system_primitives, wfl_pool_primitives};
+    static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},   {"compile", compile},
+                                         {"is_stopping", is_stopping},     {"located", make_located},
+                                         {"run_workers", wfl_run_workers}, {0}};
     lua_newtable(L);
     luaL_setfuncs(L, functions, 0);
     wfl_add_file_functions(L);

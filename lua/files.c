@@ -144,8 +144,9 @@ static int pump(handle *self, short events)
     if (status == 0) {
         self->exec.stop = site.stop;
         for (wf_stream *stream = self->exec.streams; stream < self->exec.streams + 2; stream++)
-            *stream = (wf_stream){site.output.log, site.output.step, site.output.on_line, site.output.user,
-                                  stream->pending, stream->covered,  stream->state};
+            *stream = (wf_stream){site.output.log,  site.output.step,  site.output.on_line,
+                                  site.output.user, site.output.label, stream->mid_line,
+                                  stream->pending,  stream->covered,   stream->state};
         struct pollfd watch = {self->pipe, events, 0};
         status = wf_exec_wait(&self->exec, events ? &watch : NULL, &err);
         if (status == 0 && events && !watch.revents)

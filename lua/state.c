@@ -1,6 +1,7 @@
 #include "lua/state.h"
 
 #include "lua/bindings.h"
+#include "lua/workers.h"
 
 #include <errno.h>
 #include <lualib.h>
@@ -22,11 +23,14 @@ wfl_visit *wfl_borrow(wf_script *script)
     wfl_visit *visit = script->visit;
     script->borrowed += visit != NULL;
     pthread_mutex_unlock(&script->lock);
+    if (visit)
+        wfl_take_step();
     return visit;
 }
 
 void wfl_give_back(wf_script *script)
 {
+    wfl_leave_step();
     pthread_mutex_lock(&script->lock);
     script->borrowed--;
     pthread_mutex_unlock(&script->lock);
@@ -249,7 +253,7 @@ static wf_stream output_for(wfl_visit *visit)
 {
     wf_step_run *step = visit->step;
     if (step && !visit->faults)
-        return (wf_stream){&step->job->log, step->number, wf_step_take_command, step};
+        return (wf_stream){&step->job->log, step->number, wf_step_take_command, step, wfl_worker_label()};
     wf_error never;
     if (!visit->log.masker && wf_log_open(&visit->log, NULL, visit->setup->masker, 0, NULL, &never) < 0)
         visit->log.error = never;
@@ -263,6 +267,8 @@ int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err)
         return wf_fail(err, WF_EINVAL, "the job has ended");
     if (visit->step && !visit->faults) {
         *out = wf_step_site(visit->step, arena);
+        wf_extend(arena, (wf_value *)out->env, wfl_worker_env());
+        out->output.label = wfl_worker_label();
         return wf_arena_check(arena, err);
     }
     if (!visit->place)

@@ -2,6 +2,7 @@
 
 #include "api/value_file.h"
 #include "base/json.h"
+#include "device/inventory.h"
 #include "model/loader.h"
 
 #define INHERITED                                                                                            \
@@ -90,7 +91,9 @@ static void read_machine_env(gatherer *g, bool everything)
     const wf_engine *engine = g->engine;
     wf_value *env = g->given->machine_env;
     WF_EACH(entry, engine->environment) {
-        bool listed = wf_word_in(entry->key, INHERITED) || wf_starts_with(entry->key, "LC_");
+        bool listed = wf_word_in(entry->key, INHERITED) || wf_starts_with(entry->key, "LC_") ||
+                      wf_starts_with(entry->key, "WFRUN_LEASE") ||
+                      wf_starts_with(entry->key, "WFRUN_DEVICES_");
         WF_EACH(name, engine->settings.inherit_env)
             listed |= wf_streq(wf_value_text(name->value), entry->key);
         if (listed || (everything && !wf_word_in(entry->key, NEVER_INHERITED) &&
@@ -143,6 +146,28 @@ static int read_stand_ins(gatherer *g, const wf_options *options)
     return WF_OK;
 }
 
+int wf_declared_devices(const wf_value **out, wf_arena *arena, const wf_engine *engine,
+                        const char *const *pairs, wf_error *err)
+{
+    wf_value *declared = wf_object_clone(arena, engine->settings.devices), *given = wf_map(arena);
+    for (; pairs && *pairs; pairs++) {
+        size_t length = strcspn(*pairs, "=");
+        if (!(*pairs)[length])
+            return wf_fail(err, WF_EINVAL, "--device needs KIND=ID,ID, not '%s'", *pairs);
+        const char *kind = wf_strndup(arena, *pairs, length);
+        wf_value *entry = wf_object_clone(arena, wf_value_get(declared, kind)), *ids = wf_array(arena);
+        wf_extend(arena, ids, wf_value_get(given, kind));
+        wf_extend(arena, ids, wf_split_device_ids(arena, *pairs + length + 1));
+        if (wf_check_devices(kind, ids, err) < 0)
+            return wf_wrap(err, "--device %s", *pairs);
+        wf_set(arena, given, kind, ids);
+        wf_set(arena, entry, "ids", ids);
+        wf_set(arena, declared, kind, entry);
+    }
+    *out = declared;
+    return wf_arena_check(arena, err);
+}
+
 static int read_payload(gatherer *g, const char *file)
 {
     WF_AUTO_BUF wf_buf text = {0};
@@ -166,6 +191,8 @@ static void record_switches(gatherer *g, const wf_options *options)
             add_flag(g, valued[i][0], valued[i][1]);
     for (const char *const *allowed = options->allow; allowed && *allowed; allowed++)
         add_flag(g, "--allow", *allowed);
+    for (const char *const *pair = options->devices; pair && *pair; pair++)
+        add_flag(g, "--device", *pair);
     if (options->inherit_env)
         add_flag(g, "--inherit-env", NULL);
     if (options->strict)

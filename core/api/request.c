@@ -65,6 +65,8 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
     setup->parallel = options->parallel ? options->parallel : settings->parallel;
     setup->strict = options->strict;
     setup->junit = settings->junit;
+    setup->runners = settings->runners;
+    WF_TRY(wf_declared_devices(&setup->devices.declared, arena, request->engine, options->devices, err));
     WF_EACH(secret, given->secrets)
         WF_TRY(wf_masker_add(setup->masker, wf_value_span(secret->value), err));
     return wf_arena_check(arena, err);
@@ -94,6 +96,7 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     wf_setup *setup = &request->setup;
     wf_source_init(&setup->source, engine->root, NULL, false);
     setup->timings = (wf_timings){PTHREAD_MUTEX_INITIALIZER};
+    setup->devices = (wf_inventory){PTHREAD_MUTEX_INITIALIZER, .env = engine->environment};
     WF_TRY(wf_events_init(&setup->events, err));
     WF_TRY(wf_alarm_init(&setup->cancel, err));
     WF_TRY(wf_alarm_init(&setup->hurry, err));
@@ -237,6 +240,7 @@ void wf_request_free(wf_request *request)
     wf_alarm_free(&setup->hurry);
     wf_source_free(&setup->source);
     wf_arena_free(&setup->timings.arena);
+    wf_arena_free(&setup->devices.arena);
     wf_masker_free(setup->masker);
     wf_arena_free(&setup->builtins_arena);
     wf_arena_free(&request->arena);

@@ -1,5 +1,6 @@
 #include "api/engine.h"
 
+#include "device/inventory.h"
 #include "model/loader.h"
 #include "model/shapes.h"
 #include "model/yaml/reader.h"
@@ -14,6 +15,11 @@ static const wf_schema stub = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .fields = WF_FIELDS({"outputs", OPTIONAL_MAPPING(&wf_text_schema)}, {"run", &wf_name_schema})};
 
+static const wf_schema device_kind = {
+    .kinds = WF_IS_MAPPING,
+    .fields = WF_FIELDS({"ids", WF_LIST_OF(&wf_text_schema)}, {"env", OPTIONAL_MAPPING(&wf_text_schema)})};
+static const wf_schema runner = {.kinds = WF_IS_MAPPING, .fields = WF_DEVICE_FIELDS};
+
 static const wf_schema schema = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .is_literal = true,
@@ -21,7 +27,8 @@ static const wf_schema schema = {
         WF_FIELDS({"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
                   {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
                   {"stubs", OPTIONAL_MAPPING(&stub)}, {"actions", OPTIONAL_MAPPING(&wf_name_schema)},
-                  {"junit", OPTIONAL_MAPPING(&wf_names_schema)}, {"isolation", WF_CHOICE("host sandbox")},
+                  {"junit", OPTIONAL_MAPPING(&wf_names_schema)}, {"devices", OPTIONAL_MAPPING(&device_kind)},
+                  {"runners", OPTIONAL_MAPPING(&runner)}, {"isolation", WF_CHOICE("host sandbox")},
                   {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
                   {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema})};
 
@@ -77,6 +84,13 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
     wf_extend(arena, settings->env, wf_value_get(document, "env"));
     wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
     wf_extend(arena, settings->junit, wf_value_get(document, "junit"));
+    wf_extend(arena, settings->runners, wf_value_get(document, "runners"));
+    WF_EACH(kind, wf_value_get(document, "devices")) {
+        wf_error err;
+        if (wf_check_devices(kind->key, wf_value_get(kind->value, "ids"), &err) < 0)
+            wf_fault(faults, wf_key_pos(kind), "%s", err.message);
+        wf_set(arena, settings->devices, kind->key, kind->value);
+    }
     wf_extend(arena, settings->stubs, wf_value_get(document, "stubs"));
     WF_EACH(entry, wf_value_get(document, "actions"))
         wf_set_text(arena, settings->actions, entry->key,
@@ -116,6 +130,8 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
                                      .vars = wf_object(arena),
                                      .stubs = wf_object(arena),
                                      .junit = wf_object(arena),
+                                     .devices = wf_map(arena),
+                                     .runners = wf_object(arena),
                                      .actions = wf_object(arena),
                                      .bounds = {30, 10000000000, 10000000000}};
     wf_faults faults = {arena};

@@ -64,6 +64,7 @@ int cli_logs(cli *c);
 int cli_artifacts(cli *c);
 int cli_cache(cli *c);
 int cli_gc(cli *c);
+int cli_devices(cli *c);
 int cli_shard(cli *c);
 int cli_timings(cli *c);
 

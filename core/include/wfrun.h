@@ -100,6 +100,7 @@ typedef struct wf_options {
     const char *isolation;      /* NULL or "host" */
     unsigned parallel;          /* 0 for the settings' value */
     bool strict;
+    const char *const *devices; /* KIND=ID,ID */
 } wf_options;
 
 /* Loads a workflow and reports each fault as a "fault" event. Returns WF_EINVAL if any is an error. */

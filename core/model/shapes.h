@@ -22,6 +22,10 @@ extern const wf_schema wf_step_schema;
 #define WF_TYPED(kind, vocabulary) WF_SCHEMA(.kinds = (kind), .words = (vocabulary))
 #define WF_STRINGS(vocabulary)                                                                               \
     WF_SCHEMA(.kinds = WF_IS_MAPPING, .rest = &wf_text_schema, .words = (vocabulary))
+#define WF_DEVICE_COUNT WF_SCHEMA(.kinds = WF_IS_NUMBER | WF_IS_STRING, .choices = "all")
+#define WF_DEVICE_FIELDS                                                                                     \
+    WF_FIELDS({"kind", &wf_name_schema, WF_REQUIRED}, {"count", WF_DEVICE_COUNT},                            \
+              {"missing", WF_CHOICE("fail skip")})
 #define WF_VARIABLES(vocabulary)                                                                             \
     WF_SCHEMA(.kinds = WF_IS_MAPPING, .rest = &wf_text_schema, .case_sensitive = true, .words = (vocabulary))
 #define WF_PROSE WF_SCHEMA(.kinds = WF_IS_STRING, .is_literal = true)

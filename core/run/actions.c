@@ -245,7 +245,7 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
         status = needs_container(run->step->uses, err);
     if (status < 0 && !wf_starts_with(run->step->uses, "./")) { /* continue-on-error must not hide this */
         wf_job_warn(run->job, "the action %s was not run", run->step->uses);
-        atomic_store(&run->job->setup->action_left_out, true);
+        atomic_store(&run->job->setup->left_out, true);
     }
     WF_TRY(status);
     if (action->entry[WF_PRE] && run->stage == WF_MAIN && wf_starts_with(run->step->uses, "./"))

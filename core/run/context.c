@@ -72,6 +72,10 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     }
     WF_EACH(entry, runner)
         export(arena, variables, "RUNNER_", entry);
+    if (job->lease) {
+        wf_stock held = wf_stock_of(job->lease);
+        wf_extend(arena, variables, wf_inventory_bind(arena, &job->setup->devices, &held));
+    }
     job->variables = variables;
 
     wf_set(arena, github, "token", wf_value_get(cell->secrets, "GITHUB_TOKEN"));

@@ -180,6 +180,7 @@ static void tear_down(wf_job_run *job)
     job->setup->scripting->close(job->lane.script);
     if (job->place)
         fail_on(job, job->place->close(job->place, &err), &err);
+    wf_job_release(job, 0);
     if (wf_log_close(&job->log, &err) < 0 && !job->log_failed)
         fail_on(job, err.code, &err);
 }
@@ -226,7 +227,8 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
         wf_job_warn(job, "%s", err.message);
 }
 
-void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_alarm *cancel)
+void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
+                wf_alarm *cancel)
 {
     *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
     wf_job_run job = {setup,
@@ -234,6 +236,8 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_al
                       wf_stub_for_job(&setup->stubs, cell),
                       .masker = wf_masker_new(setup->masker),
                       .cancel = cancel,
+                      .lease = lease,
+                      .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .junit = wf_value_get(setup->junit, cell->id),
                       .limit = {NULL, WF_KILLED, cancel, 0}};

@@ -12,4 +12,5 @@ typedef struct wf_job_outcome {
 } wf_job_outcome;
 
 /* Blocks until the job's cleanup is done and its processes are gone. The job's timeout sets `cancel` too. */
-void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, wf_alarm *cancel);
+void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
+                wf_alarm *cancel);

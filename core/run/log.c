@@ -92,13 +92,29 @@ int wf_log_check(wf_log *log, wf_error *err)
     return status;
 }
 
+static void store_labelled(wf_stream *stream, wf_span text)
+{
+    WF_AUTO_BUF wf_buf lines = {0};
+    for (size_t at = 0, length; at < text.len; at += length) {
+        const char *newline = memchr(text.ptr + at, '\n', text.len - at);
+        length = newline ? (size_t)(newline - text.ptr) - at + 1 : text.len - at;
+        wf_buf_puts(&lines, stream->mid_line ? "" : stream->label);
+        wf_buf_add(&lines, text.ptr + at, length);
+        stream->mid_line = !newline;
+    }
+    store(stream->log, stream->step, (wf_span){wf_buf_text(&lines), lines.len}, &lines);
+}
+
 /* Returns what had to be held back. */
 static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
 {
     WF_AUTO_BUF wf_buf scratch = {0};
     if (text.len) {
         wf_span masked = wf_mask_piece(stream->log->masker, &scratch, &text, &stream->covered, ends_line);
-        store(stream->log, stream->step, masked, stream->pending.failed ? &stream->pending : &scratch);
+        if (stream->label && !stream->pending.failed && !scratch.failed)
+            store_labelled(stream, masked);
+        else
+            store(stream->log, stream->step, masked, stream->pending.failed ? &stream->pending : &scratch);
     }
     return text;
 }

@@ -35,13 +35,15 @@ void wf_log_linger(wf_log *log, int step, int pipes[2]);
  * the line was too long to keep, and only its start is given. */
 typedef bool (*wf_line_handler)(void *user, wf_span line, bool whole);
 
-/* One source of bytes, cut into lines in bounded memory. Set the first four fields and zero the rest. */
+/* One source of bytes, cut into lines in bounded memory. Set the first five fields and zero the rest. */
 typedef struct wf_stream {
     wf_log *log;
     int step;
     wf_line_handler on_line; /* may be NULL */
     void *user;
+    const char *label; /* masked already, to start each line with; may be NULL */
 
+    bool mid_line;
     wf_buf pending;
     size_t covered;
     enum { WF_LINE_START, WF_LINE_PASSING, WF_LINE_DROPPING } state;

@@ -2,6 +2,7 @@
 
 #include "cache/cache.h"
 #include "run/job.h"
+#include "run/waiting.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -14,6 +15,7 @@ typedef struct task {
     struct task *next;
     struct runner *owner;
     wf_cell *cell;
+    wf_lease *lease;
     wf_alarm cancel;
     pthread_t thread;
     atomic_bool done;
@@ -37,6 +39,7 @@ typedef struct runner {
     task *tasks;
     size_t running, started;
     membership *groups;
+    wf_waiting waiting;
     int woken; /* by a task that is done */
     wf_stop_reason heeded;
     size_t foreign;
@@ -98,9 +101,10 @@ static int enter(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err)
 
 static void stop(void *user, wf_cell *cell)
 {
-    (void)user;
     if (cell->user)
         wf_alarm_ring(&((task *)cell->user)->cancel);
+    else
+        wf_waiting_cancel(&((runner *)user)->waiting, cell);
 }
 
 static void ended(void *user, const wf_cell *cell)
@@ -140,31 +144,37 @@ static void *work(void *argument)
 {
     task *self = argument;
     int woken = self->owner->woken;
-    wf_run_job(&self->outcome, self->owner->setup, self->cell, &self->cancel);
+    wf_run_job(&self->outcome, self->owner->setup, self->cell, self->lease, &self->cancel);
     atomic_store(&self->done, true);
     eventfd_write(woken, 1);
     return NULL;
 }
 
 /* With the run's own record, these values are all that the job is a function of. */
-static void announce(runner *r, const wf_cell *cell)
+static void announce(runner *r, const wf_cell *cell, const wf_lease *lease)
 {
     static const char *const stored[] = {"inputs", "needs", "strategy"};
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *event = cell_event(&scratch, "job.start", cell);
     wf_set_text(&scratch, event, "file", cell->workflow->label);
+    if (lease) {
+        wf_value *devices = wf_object(&scratch);
+        wf_set_text(&scratch, devices, "kind", wf_stock_of(lease).kind);
+        wf_set(&scratch, devices, "ids", lease->ids);
+        wf_set(&scratch, event, "devices", devices);
+    }
     for (size_t i = 0; i < WF_COUNT(stored); i++)
         wf_set(&scratch, event, stored[i], wf_value_get(cell->contexts, stored[i]));
     emit(r, event);
 }
 
-static void start_task(runner *r, wf_cell *cell)
+static void start_task(runner *r, wf_cell *cell, wf_lease *lease)
 {
     wf_error err = {WF_ENOMEM, "out of memory"};
     task *self = calloc(1, sizeof *self);
-    announce(r, cell);
+    announce(r, cell, lease);
     if (self)
-        *self = (task){r->tasks, r, cell, .started = wf_now()};
+        *self = (task){r->tasks, r, cell, lease, .started = wf_now()};
     if (self && wf_alarm_init(&self->cancel, &err) == 0 &&
         wf_thread_start(&self->thread, work, self, &err) == 0) {
         cell->user = r->tasks = self;
@@ -175,7 +185,21 @@ static void start_task(runner *r, wf_cell *cell)
     if (self)
         wf_alarm_free(&self->cancel);
     free(self);
+    wf_lease_release(&lease);
     wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
+}
+
+static void start_tasks(runner *r)
+{
+    for (;;) {
+        wf_lease *lease = NULL;
+        bool has_room = r->running < r->setup->parallel;
+        wf_cell *cell = wf_waiting_next(&lease, &r->waiting, has_room);
+        if (!cell && (!has_room || !(cell = wf_schedule_next(r->schedule))))
+            return;
+        if (lease || !wf_waiting_add(&r->waiting, cell))
+            start_task(r, cell, lease);
+    }
 }
 
 static void reap_tasks(runner *r)
@@ -188,6 +212,7 @@ static void reap_tasks(runner *r)
         *link = self->next;
         r->running--;
         pthread_join(self->thread, NULL);
+        wf_lease_release(&self->lease);
         wf_schedule_finish(r->schedule, self->cell, self->outcome.result, self->outcome.outputs,
                            self->outcome.reason);
         self->cell->user = NULL;
@@ -253,11 +278,12 @@ static void run_cells(runner *r)
         heed(r, wf_stop_check(&cancel));
         reap_tasks(r);
         tend_groups(r);
-        for (wf_cell *cell; r->running < r->setup->parallel && (cell = wf_schedule_next(r->schedule));)
-            start_task(r, cell);
+        start_tasks(r);
         if (!wf_schedule_is_done(r->schedule))
             wf_stop_poll(&cancel, r->heeded, &(struct pollfd){r->woken, POLLIN, 0}, 1,
-                         r->groups ? wf_now() + GROUP_POLL_MS : WF_NEVER);
+                         r->waiting.first ? wf_now() + WF_LEASE_POLL_MS
+                         : r->groups      ? wf_now() + GROUP_POLL_MS
+                                          : WF_NEVER);
     }
 }
 
@@ -291,7 +317,7 @@ static wf_verdict judge(runner *r, wf_error *err)
         wf_error_set(err, WF_EINVAL, "no job is for this platform");
         return WF_NOTHING_RUN;
     }
-    if (!r->setup->strict || !(stubbed || r->foreign || atomic_load(&r->setup->action_left_out)))
+    if (!r->setup->strict || !(stubbed || r->foreign || atomic_load(&r->setup->left_out)))
         return WF_PASSED;
     wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
     return WF_FAILED;
@@ -332,6 +358,7 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
     if (r.woken < 0 || !(r.schedule = wf_schedule_start(arena, &setup->input, &hooks))) {
         wf_error_set_errno(&err, "start the run");
     } else {
+        r.waiting = (wf_waiting){setup, arena, r.schedule};
         run_cells(&r);
         verdict = judge(&r, &err);
     }

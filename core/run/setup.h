@@ -3,6 +3,7 @@
 
 #include "model/action.h"
 #include "process/place.h"
+#include "run/devices.h"
 #include "run/events.h"
 #include "run/gc.h"
 #include "run/source.h"
@@ -49,8 +50,9 @@ struct wf_setup {
     const wf_value *outside_env; /* both, for code that runs outside a job */
     const wf_value *folders;     /* for remote actions: OWNER/REPO@REF -> folder */
     wf_stubs stubs;
-    const wf_value *junit; /* job id -> patterns */
-    const char *isolation; /* overrides the jobs' own, or NULL */
+    const wf_value *junit;   /* job id -> patterns */
+    const wf_value *runners; /* label or group -> a request for devices */
+    const char *isolation;   /* overrides the jobs' own, or NULL */
     unsigned parallel;
     bool strict;
     wf_record record;
@@ -61,10 +63,11 @@ struct wf_setup {
     wf_masker *masker; /* only read once jobs run */
     wf_source source;
     wf_timings timings;
+    wf_inventory devices;
     wf_supervisors supervisors;
     wf_alarm cancel, hurry;
     atomic_uint artifacts;
-    atomic_bool cache_grew, action_left_out;
+    atomic_bool cache_grew, left_out;
     pthread_mutex_t builtins_lock;
     wf_arena builtins_arena;
     struct wf_builtin *builtins;

@@ -57,6 +57,8 @@ typedef struct wf_job_run {
     wf_stop limit; /* ends even cleanup, some minutes after a cancel */
     wf_lane lane;
     wf_job_items items;
+    const wf_lease *lease; /* that it started with, or NULL */
+    wf_job_leases leases;
     const wf_value *junit; /* the reports that the settings attach to it, or NULL */
     struct wf_background *background;
     atomic_int step_count, script_count;

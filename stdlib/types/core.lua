@@ -24,6 +24,13 @@
 ---@field fault fun(message: string) Reports a fault at the caller's place in the workflow file.
 ---@field step_keys fun(): string[]
 ---@field nearest fun(name: string, candidates: string[]): string A "did you mean" hint, or "".
+---@field lease fun(request: table, most?: integer): { serial: integer, ids: string[], env: table<string, string>, parts: table[] }
+---@field release fun(serial: integer)
+---@field timings fun(): table<string|false, number>
+---@field parallel fun(): integer
+---@field run_workers fun(count: integer, body: fun(number: integer))
+---@field begin_item fun(name: string|integer, env?: table<string, string>): number The time. Labels this worker's lines.
+---@field end_item fun(began: number, item?: string, failure?: string)
 ---@field cache_save fun(options: table): boolean
 ---@field upload fun(options: table): wfrun.Artifact?
 ---@field download fun(options: table): string[], string

@@ -84,6 +84,7 @@
 ---@field when? wfrun.Condition
 ---@field matrix? table|string
 ---@field shards? integer|string
+---@field devices? { kind: string, count?: integer|string, missing?: "fail"|"skip" }
 ---@field timings? string A JSON file of seconds by item, instead of the learned ones.
 ---@field fail_fast? boolean|string
 ---@field max_parallel? integer|string
@@ -135,6 +136,19 @@
 ---@field size integer
 ---@field sha256 string
 
+---@class wfrun.Lease
+---@field ids string[]
+---@field env table<string, string> Pass it to `ctx:sh`.
+---@field release fun(self: wfrun.Lease)
+
+---@class wfrun.PoolOptions
+---@field workers? integer
+---@field devices? string A kind: each worker is bound to one device.
+---@field max_failures? integer
+
+---@class wfrun.Worker: wfrun.Context
+---@field device? string
+
 ---What a function step or condition is given. A primitive that fails raises.
 ---@class wfrun.Context
 ---@field github table<string, any>
@@ -157,6 +171,8 @@
 ---@field glob fun(self: wfrun.Context, pattern: wfrun.Lines): string[]
 ---@field defer fun(self: wfrun.Context, cleanup: fun(ctx: wfrun.Context))
 ---@field shard fun(self: wfrun.Context, items: (string|number)[]): any[]
+---@field devices fun(self: wfrun.Context, request: { kind: string, count?: integer|"all" }): wfrun.Lease
+---@field each fun(self: wfrun.Context, items: any[], options: wfrun.PoolOptions, body: fun(worker: wfrun.Worker, item: any): any): any[]
 ---@field cache_restore fun(self: wfrun.Context, options: wfrun.CacheOptions): string?
 ---@field cache_save fun(self: wfrun.Context, options: { path: wfrun.Lines, key: string }): boolean
 ---@field checkout fun(self: wfrun.Context, options?: wfrun.CheckoutOptions): string?, string?

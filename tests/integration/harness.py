@@ -32,7 +32,7 @@ class Case(unittest.TestCase):
         identity = {f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER")
                     for key, value in (("NAME", "Test"), ("EMAIL", "test@example.com"))}
         self.env = os.environ | identity | {"WFRUN_HOME": str(self.state), "HOME": str(self.home),
-                                            "TRACE": str(self.trace_file)}
+                                            "TRACE": str(self.trace_file), "WFRUN_LEASES": str(self.scratch / "leases")}
         self.sh("git init -q -b main; git remote add origin https://github.com/example/project.git")
 
     def sh(self, script):

@@ -56,6 +56,20 @@ function methods.defer(self, run)
   deferred[#deferred + 1] = { run = run, cwd = cwd, env = env }
 end
 
+---@param self wfrun.Context
+---@param request { kind: string, count?: integer|"all" }
+---@return wfrun.Lease
+function methods.devices(self, request)
+  if request == nil and not getmetatable(self) then error("call it with a colon, as ctx:devices(...)", 2) end
+  return require("wfrun.private.pool").devices(request)
+end
+
+---@param self wfrun.Context
+---@return any[]
+function methods.each(self, ...)
+  return require("wfrun.private.pool").each(self, ...)
+end
+
 ---@type wfrun.Context
 M.ctx = setmetatable({}, {
   __name = "wfrun.Context",

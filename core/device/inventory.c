@@ -1,0 +1,130 @@
+#include "device/inventory.h"
+
+#include "device/vendors.h"
+
+/* Followed by the kind. The lease's name lets a wfrun that a step starts divide it. */
+#define IDS_VARIABLE "WFRUN_DEVICES_"
+#define LEASE_VARIABLE "WFRUN_LEASE_"
+
+int wf_check_devices(const char *kind, const wf_value *ids, wf_error *err)
+{
+    if (!*kind || kind[strspn(kind, "abcdefghijklmnopqrstuvwxyz0123456789_")])
+        return wf_fail(err, WF_EINVAL, "the device kind '%s' may have only lower-case letters, digits and _",
+                       kind);
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *seen = wf_map(&scratch);
+    WF_EACH(entry, ids) {
+        const char *id = wf_value_text(entry->value);
+        if (!*id || strchr(id, ',') || wf_find(seen, id))
+            return wf_fail(err, WF_EINVAL, "the device id '%s' %s", id,
+                           !*id              ? "is empty"
+                           : strchr(id, ',') ? "has a comma"
+                                             : "is listed twice");
+        wf_set(&scratch, seen, id, NULL);
+    }
+    return WF_OK;
+}
+
+wf_value *wf_split_device_ids(wf_arena *arena, const char *list)
+{
+    wf_value *ids = wf_array(arena);
+    for (wf_span rest = wf_span_of(list), id; wf_split(&rest, ',', &id);)
+        wf_push(arena, ids, wf_string_copy(arena, wf_trim(id)));
+    return ids;
+}
+
+static const char *variable(wf_arena *arena, const char *prefix, const char *kind)
+{
+    WF_AUTO_BUF wf_buf name = {0};
+    wf_buf_puts(&name, prefix);
+    wf_fold(&name, wf_span_of(kind));
+    return wf_buf_keep(&name, arena);
+}
+
+const char *wf_inventory_folder(const wf_inventory *inventory)
+{
+    const char *own = wf_text_at(inventory->env, "WFRUN_LEASES");
+    return *own ? own : "/tmp/wfrun-leases";
+}
+
+static const wf_value *within_mask(wf_inventory *inventory, const char *kind, const wf_value *ids)
+{
+    static const char *const masks[][2] = {{"cuda", "CUDA_VISIBLE_DEVICES"},
+                                           {"rocm", "ROCR_VISIBLE_DEVICES"},
+                                           {"xpu", "ZE_AFFINITY_MASK"},
+                                           {"tpu", "TPU_VISIBLE_CHIPS"}};
+    const char *mask = NULL;
+    for (size_t i = 0; i < WF_COUNT(masks); i++)
+        mask = wf_streq(masks[i][0], kind) ? wf_get_text(inventory->env, masks[i][1]) : mask;
+    if (!mask)
+        return ids;
+    wf_value *kept = wf_array(&inventory->arena), *allowed = wf_split_device_ids(&inventory->arena, mask);
+    WF_EACH(id, ids) {
+        bool listed = false;
+        WF_EACH(other, allowed)
+            listed |= wf_streq(wf_value_text(id->value), wf_value_text(other->value));
+        if (listed)
+            wf_push(&inventory->arena, kept, id->value);
+    }
+    return kept;
+}
+
+static int look(wf_inventory *inventory, const char *kind, const wf_stop *stop, wf_error *err)
+{
+    wf_arena *arena = &inventory->arena;
+    const wf_value *declared = wf_value_get(wf_value_get(inventory->declared, kind), "ids"), *found = NULL,
+                   *ids;
+    const char *within = wf_text_at(inventory->env, variable(arena, LEASE_VARIABLE, kind));
+    if (*within) {
+        ids = wf_split_device_ids(arena, wf_text_at(inventory->env, variable(arena, IDS_VARIABLE, kind)));
+    } else if (declared) {
+        ids = within_mask(inventory, kind, declared);
+    } else {
+        wf_value *list = wf_array(arena);
+        WF_TRY(wf_devices_discover(&found, arena, kind, &(wf_machine){"", inventory->env, stop}, err));
+        WF_EACH(device, found)
+            wf_push(arena, list, wf_value_get(device->value, "id"));
+        ids = list;
+    }
+    inventory->known = inventory->known ? inventory->known : wf_map(arena);
+    wf_set(arena, inventory->known, wf_strdup(arena, kind), ids);
+    return wf_arena_check(arena, err);
+}
+
+int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const char *kind, const wf_stop *stop,
+                       wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    WF_TRY(wf_check_devices(kind, NULL, err));
+    pthread_mutex_lock(&inventory->lock);
+    int status = wf_find(inventory->known, kind) ? WF_OK : look(inventory, kind, stop, err);
+    *out = (wf_stock){kind, wf_text_at(inventory->env, variable(&scratch, LEASE_VARIABLE, kind)),
+                      wf_value_get(inventory->known, kind)};
+    pthread_mutex_unlock(&inventory->lock);
+    return status < 0 ? status : wf_arena_check(&scratch, err);
+}
+
+/* A pattern with {id} is repeated for each id, with commas between. */
+static const char *fill(wf_arena *arena, const char *pattern, const wf_value *ids)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_EACH(id, strstr(pattern, "{id}") ? ids : NULL) {
+        const char *rest = pattern;
+        wf_buf_puts(&text, text.len ? "," : "");
+        for (const char *mark; (mark = strstr(rest, "{id}")); rest = mark + 4)
+            wf_buf_printf(&text, "%.*s%s", (int)(mark - rest), rest, wf_value_text(id->value));
+        wf_buf_puts(&text, rest);
+    }
+    return text.len || text.failed ? wf_buf_keep(&text, arena) : pattern;
+}
+
+wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held)
+{
+    wf_value *env = wf_map(arena);
+    wf_devices_bind(env, arena, held->kind, held->ids, inventory->env);
+    WF_EACH(entry, wf_value_get(wf_value_get(inventory->declared, held->kind), "env"))
+        wf_set_text(arena, env, entry->key, fill(arena, wf_value_text(entry->value), held->ids));
+    wf_set_text(arena, env, variable(arena, IDS_VARIABLE, held->kind), fill(arena, "{id}", held->ids));
+    wf_set_text(arena, env, variable(arena, LEASE_VARIABLE, held->kind), wf_strdup(arena, held->within));
+    return env;
+}

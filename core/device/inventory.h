@@ -1,0 +1,31 @@
+/* inventory.h: which devices this process may lease, and the variables that go with them. Any thread. */
+#pragma once
+
+#include "base/stop.h"
+#include "base/value.h"
+
+typedef struct wf_inventory {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    const wf_value *env;      /* the user's */
+    const wf_value *declared; /* kind -> {ids, env} */
+    wf_value *known;          /* kind -> ids, once looked for */
+} wf_inventory;
+
+/* Some devices of one kind. */
+typedef struct wf_stock {
+    const char *kind;
+    const char *within; /* the lease that they are held by, or "" */
+    const wf_value *ids;
+} wf_stock;
+
+/* Fails unless the kind can be part of a variable's name, and the ids (may be NULL) can stand in a list. */
+WF_MUST_USE int wf_check_devices(const char *kind, const wf_value *ids, wf_error *err);
+wf_value *wf_split_device_ids(wf_arena *arena, const char *list);
+
+const char *wf_inventory_folder(const wf_inventory *inventory);
+/* The lease of the job that started this process, else what is declared, else what is found. */
+WF_MUST_USE int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const char *kind,
+                                   const wf_stop *stop, wf_error *err);
+/* The variables of a process that is to use just these devices. */
+wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held);

@@ -1,0 +1,162 @@
+#include "run/devices.h"
+
+#include "run/step.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct wf_held {
+    struct wf_held *next;
+    size_t serial;
+    wf_lease *lease;
+} held;
+
+wf_stock wf_stock_of(const wf_lease *granted)
+{
+    return (wf_stock){wf_text_at(granted->record, "kind"), granted->name, granted->ids};
+}
+
+static int read_count(wf_demand *demand, const wf_value *request, const char *owner, wf_error *err)
+{
+    const wf_value *written = wf_value_get(request, "count");
+    size_t have = wf_value_count(demand->stock.ids);
+    double count = !written                                  ? 1
+                   : wf_streq(wf_value_text(written), "all") ? (double)WF_MAX(have, 1)
+                                                             : wf_to_number(written);
+    if (!(count >= 1 && count <= 1e6) || count != floor(count))
+        return wf_fail(err, WF_EINVAL, "the 'count' of devices must be a whole number from 1, or \"all\"");
+    demand->count = (size_t)count;
+    if (demand->count <= have)
+        return WF_OK;
+    return wf_fail(err, WF_ENOTFOUND, "it needs %zu %s device%s, but %s has %zu", demand->count,
+                   demand->stock.kind, count == 1 ? "" : "s", owner, have);
+}
+
+static const wf_value *request_for_runner(const wf_value *runners, const wf_value *runs_on)
+{
+    const wf_value *request = wf_kind_of(runs_on) == WF_STRING ? wf_value_get(runners, runs_on->text) : NULL;
+    WF_EACH(part, runs_on)
+        request = request ? request : request_for_runner(runners, part->value);
+    return request;
+}
+
+int wf_demand_of(wf_demand *out, wf_arena *arena, wf_setup *setup, const wf_cell *cell, wf_error *err)
+{
+    const wf_value *request = wf_value_get(cell->job->document, "devices"), *runs_on;
+    wf_scope scope = {cell->contexts};
+    *out = (wf_demand){0};
+    if (request) {
+        WF_TRY(wf_expand(&request, arena, request, &scope, err));
+    } else if (wf_value_count(setup->runners)) {
+        WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &scope, err));
+        request = request_for_runner(setup->runners, runs_on);
+    }
+    if (!request || wf_stub_for_job(&setup->stubs, cell))
+        return WF_OK;
+    wf_stop stop = {NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel, 0};
+    WF_TRY(wf_inventory_stock(&out->stock, &setup->devices, wf_text_at(request, "kind"), &stop, err));
+    out->optional = wf_streq(wf_text_at(request, "missing"), "skip");
+    return read_count(out, request, *out->stock.within ? "the enclosing job" : "this machine", err);
+}
+
+int wf_demand_ask(wf_lease **out, wf_setup *setup, const wf_cell *cell, const wf_demand *demand,
+                  wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const wf_value *holder =
+        wf_string(&scratch, wf_format(&scratch, "%s in run %.0f", cell->name, (double)setup->record.id));
+    wf_lease_request request = {wf_inventory_folder(&setup->devices),
+                                demand->stock.kind,
+                                demand->stock.within,
+                                demand->stock.ids,
+                                demand->count,
+                                wf_value_text(wf_mask_value(setup->masker, &scratch, holder))};
+    return wf_lease_ask(out, &request, err);
+}
+
+static size_t count_held(wf_job_leases *leases, const char *kind)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&leases->lock);
+    for (const held *h = leases->held; h; h = h->next)
+        count += wf_streq(wf_stock_of(h->lease).kind, kind) ? wf_value_count(h->lease->ids) : 0;
+    pthread_mutex_unlock(&leases->lock);
+    return count;
+}
+
+static int await(wf_lease **out, wf_job_run *job, const wf_demand *demand, const wf_stop *stop, wf_error *err)
+{
+    WF_TRY(wf_demand_ask(out, job->setup, job->cell, demand, err));
+    WF_TRY(wf_lease_try(*out, err));
+    while (!(*out)->ids) {
+        WF_TRY(wf_stop_wait(stop, -1, 0, wf_now() + WF_LEASE_POLL_MS, err));
+        WF_TRY(wf_lease_try(*out, err));
+    }
+    return WF_OK;
+}
+
+static wf_value *describe(wf_arena *arena, const wf_inventory *inventory, const wf_lease *lease)
+{
+    wf_stock stock = wf_stock_of(lease);
+    wf_value *result = wf_object(arena), *parts = wf_array(arena);
+    const wf_value *ids = stock.ids = wf_value_copy(arena, stock.ids);
+    wf_set(arena, result, "ids", ids);
+    wf_set(arena, result, "env", wf_inventory_bind(arena, inventory, &stock));
+    WF_EACH(id, ids) {
+        wf_value *one = wf_array(arena);
+        wf_push(arena, one, id->value);
+        stock.ids = one;
+        wf_push(arena, parts, wf_inventory_bind(arena, inventory, &stock));
+    }
+    wf_set(arena, result, "parts", parts);
+    return result;
+}
+
+int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const wf_lease_wish *wish,
+                 wf_error *err)
+{
+    const char *kind = wf_text_at(wish->request, "kind");
+    wf_demand demand = {job->lease ? wf_stock_of(job->lease) : (wf_stock){0}};
+    bool divides = wf_streq(demand.stock.kind, kind);
+    if (!divides)
+        WF_TRY(wf_inventory_stock(&demand.stock, &job->setup->devices, kind, wish->stop, err));
+    WF_TRY(read_count(&demand, wish->request, divides ? "the job" : "this machine", err));
+    size_t taken = wish->others_release ? 0 : count_held(&job->leases, kind),
+           left = wf_value_count(demand.stock.ids) - taken;
+    demand.count = wish->most ? WF_MAX(WF_MIN(wish->most, left), 1) : demand.count;
+    if (demand.count > left)
+        return wf_fail(err, WF_EINVAL,
+                       "the job's earlier leases leave only %zu of the %s devices; release one first", left,
+                       kind);
+
+    wf_lease *lease = NULL;
+    int status = await(&lease, job, &demand, wish->stop, err);
+    held *entry = status == 0 ? malloc(sizeof *entry) : NULL;
+    if (!entry) {
+        wf_lease_release(&lease);
+        return status < 0 ? status : wf_fail_memory(err);
+    }
+    wf_value *result = describe(arena, &job->setup->devices, lease);
+    pthread_mutex_lock(&job->leases.lock);
+    *entry = (held){job->leases.held, ++job->leases.serial, lease};
+    job->leases.held = entry;
+    wf_set_number(arena, result, "serial", (double)entry->serial);
+    pthread_mutex_unlock(&job->leases.lock);
+    *out = result;
+    return WF_OK;
+}
+
+void wf_job_release(wf_job_run *job, size_t serial)
+{
+    pthread_mutex_lock(&job->leases.lock);
+    for (held **link = &job->leases.held, *entry; (entry = *link);) {
+        if (serial && entry->serial != serial) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        wf_lease_release(&entry->lease);
+        free(entry);
+    }
+    pthread_mutex_unlock(&job->leases.lock);
+}

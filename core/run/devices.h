@@ -1,0 +1,46 @@
+/* devices.h: what a job asks of the devices, before it starts and from its functions. */
+#pragma once
+
+#include "device/inventory.h"
+#include "device/lease.h"
+#include "run/schedule.h"
+
+struct wf_setup;
+struct wf_job_run;
+
+/* Other processes release devices without telling us. */
+enum { WF_LEASE_POLL_MS = 20 };
+
+typedef struct wf_demand {
+    wf_stock stock; /* its kind is NULL for a job that needs no device */
+    size_t count;
+    bool optional;
+} wf_demand;
+
+/* Reads the job's `devices`, or what the settings give for its runner. Too few devices is WF_ENOTFOUND. */
+WF_MUST_USE int wf_demand_of(wf_demand *out, wf_arena *arena, struct wf_setup *setup, const wf_cell *cell,
+                             wf_error *err);
+WF_MUST_USE int wf_demand_ask(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
+                              const wf_demand *demand, wf_error *err);
+wf_stock wf_stock_of(const wf_lease *granted);
+
+/* The leases that a job's functions have taken. */
+typedef struct wf_job_leases {
+    pthread_mutex_t lock;
+    struct wf_held *held;
+    size_t serial;
+} wf_job_leases;
+
+typedef struct wf_lease_wish {
+    const wf_value *request; /* {kind, count} */
+    size_t most;             /* that "all" means; 0 for no limit */
+    bool others_release;     /* so the job's earlier leases are worth waiting for */
+    const wf_stop *stop;
+} wf_lease_wish;
+
+/* Waits, and gives {serial, ids, env, parts}, where `parts` has the variables for each single id. Any thread.
+ */
+WF_MUST_USE int wf_job_lease(const wf_value **out, wf_arena *arena, struct wf_job_run *job,
+                             const wf_lease_wish *wish, wf_error *err);
+/* 0 releases all. */
+void wf_job_release(struct wf_job_run *job, size_t serial);

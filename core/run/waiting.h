@@ -1,0 +1,20 @@
+/* waiting.h: the cells that are ready but for their devices. They take no --parallel slot. One thread. */
+#pragma once
+
+#include "run/setup.h"
+
+typedef struct wf_waiting {
+    wf_setup *setup;
+    wf_arena *arena;
+    wf_schedule *schedule;
+    struct wf_waiter *first;
+} wf_waiting;
+
+/* Returns false if the cell needs no device. Otherwise it is queued, or ended if it can never have them. */
+bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell);
+/* Marks a cell to be ended by the next wf_waiting_next. */
+void wf_waiting_cancel(wf_waiting *waiting, const wf_cell *cell);
+/* A cell whose lease has been granted, or NULL. The caller releases *lease. Without `has_room` it only ends
+ * the cancelled cells and leaves the host's queue, where a running job might otherwise wait behind it for
+ * ever. */
+wf_cell *wf_waiting_next(wf_lease **lease, wf_waiting *waiting, bool has_room);

@@ -1,0 +1,108 @@
+"""Device leases, within a run and between processes."""
+
+import random
+
+from harness import Case
+
+# Fails if a device is in use, and leaves its mark for a moment.
+USE = """for id in ${WFRUN_DEVICES_CHIP//,/ }; do mkdir "$TRACE.$id"; done; sleep 0.01
+for id in ${WFRUN_DEVICES_CHIP//,/ }; do rmdir "$TRACE.$id"; done; echo "$WFRUN_DEVICES_CHIP" >> "$TRACE" """
+HOLD = 'echo "$NAME $WFRUN_DEVICES_CHIP" >> "$TRACE"; until [ -e "$TRACE.$NAME" ]; do sleep 0.02; done'
+TWO = ("--device", "chip=a,b")
+
+
+class Devices(Case):
+    def job(self, script, count="1", keys=""):
+        self.steps(f"wf.step({{ run = [[{script}]] }})", f'devices = {{ kind = "chip", count = {count} }}, {keys}')
+
+    def wait_for_queue(self, length):
+        self.wait_until(lambda: len(self.json("devices")["waiting"]) == length, f"{length} requests wait")
+
+    def test_no_device_is_held_twice_among_several_processes(self):
+        self.job(USE, '"${{ matrix.want }}"', 'shards = 3, matrix = { want = "${{ fromJSON(vars.WANT) }}" },')
+        pick = random.Random(5)
+        wants = [pick.sample([1, 2, 3, "all"], 3) for _ in range(4)]
+        runs = [self.start("--parallel", "4", "--var", f"WANT={want}", "--device",
+                           "chip=" + ",".join(pick.sample("abcde", 4))) for want in wants]
+        self.assertEqual([run.wait(120) for run in runs], [0] * 4)
+        self.assertEqual(sorted(line.count(",") + 1 for line in self.trace()),
+                         sorted(4 if count == "all" else count for want in wants for count in want * 3))
+
+    def test_requests_are_served_in_order_and_end_with_a_killed_holder(self):
+        self.job(HOLD, '"${{ vars.WANT }}"')
+        first = self.start(*TWO, "--env", "NAME=first", "--var", "WANT=1")
+        self.wait_for("first a")
+        self.start(*TWO, "--env", "NAME=big", "--var", "WANT=all")
+        self.wait_for_queue(1)
+        leaver = self.start(*TWO, "--env", "NAME=leaver", "--var", "WANT=1")
+        self.wait_for_queue(2)
+        self.start(*TWO, "--env", "NAME=small", "--var", "WANT=1")
+        self.wait_for_queue(3)
+        self.wfrun("devices", *TWO, has=[f"a in run 1 (process {first.pid})", "free", "waits for 2"])
+        self.interrupt(leaver)
+        first.kill()
+        self.wait_for("big a,b")
+        (self.scratch / "trace.big").touch()
+        self.wait_for("small a")
+        self.assertEqual(self.trace(), ["first a", "big a,b", "small a"])
+
+    def test_a_waiting_job_takes_no_slot(self):
+        self.lua(f"""return wf.workflow({{ jobs = {{
+            wf.job("a", {{ shards = 2, env = {{ NAME = "go" }}, devices = {{ kind = "chip", count = "all" }},
+              steps = {{ wf.step({{ run = [[{HOLD}]] }}) }} }}),
+            wf.job("b", {{ steps = {{ wf.step({{ run = 'touch "$TRACE.go"' }}) }} }}) }} }})""")
+        self.run_it(*TWO, "--parallel", "2", trace=["go a,b"] * 2, has=["waits for 2 of the chip devices"])
+
+    def test_a_function_divides_the_jobs_lease(self):
+        self.steps("""wf.step({ run = function(ctx)
+            local one, two = ctx:devices({ kind = "chip" }), ctx:devices({ kind = "chip", count = 1 })
+            note(one.ids[1], two.env.WFRUN_DEVICES_CHIP)
+            note(select(2, pcall(ctx.devices, ctx, { kind = "chip" })):match("leave only 0"))
+            note(select(2, pcall(ctx.devices, ctx, { kind = "chip", count = 3 })):match("the job has 2"))
+            one:release()
+            do local _ <close> = two end
+            note(#ctx:devices({ kind = "chip", count = "all" }).ids)
+            end })""", 'devices = { kind = "chip", count = 2 },')
+        self.run_it("--device", "chip=a,b,c", trace=["a b", "leave only 0", "the job has 2", "2"])
+        self.assertEqual(list((self.scratch / "leases").iterdir()), [])
+
+    def test_a_wfrun_in_a_step_divides_it_too(self):
+        self.job(USE, keys="shards = 4,")
+        (self.repo / "ci.lua").rename(self.scratch / "inner.lua")
+        self.job(f'"$WFRUN_BIN" {self.scratch}/inner.lua --env TRACE --parallel 4', "2")
+        self.run_it("--device", "chip=a,b,c")
+        self.assertEqual(len(self.trace()), 4)
+        self.assertLessEqual(set(self.trace()), {"a", "b"})
+
+    def test_settings_declare_devices_and_map_runners(self):
+        self.write(".wfrun.yml", """
+            devices:
+              board: {ids: [ttyS1, ttyS2], env: {PORT: "/dev/{id}", BAUD: 9600}}
+              cuda: {ids: [0, 1, 2]}
+            runners:
+              lab: {kind: board, count: all}
+              gpu: {kind: cuda}
+            """)
+        self.yaml("""
+            a: {runs-on: {group: lab}, steps: [run: echo $PORT $BAUD >> $TRACE]}
+            b:
+              needs: a
+              runs-on: [self-hosted, GPU]
+              env: {CUDA_VISIBLE_DEVICES: "0,1"}
+              steps: [run: echo $CUDA_VISIBLE_DEVICES >> $TRACE]
+            """)
+        self.env["CUDA_VISIBLE_DEVICES"] = "2"
+        self.run_it(trace=["/dev/ttyS1,/dev/ttyS2 9600", "2"])
+
+    def test_bad_requests(self):
+        self.job("true")
+        for flag, cause in (("chip", "KIND=ID,ID"), ("chip=a,a", "listed twice"), ("Chip!=a", "lower-case")):
+            self.run_it("--device", flag, status=2, has=[cause])
+        self.run_it(status=1, has=["it needs 1 chip device, but this machine has 0"])
+        self.job("true", "0")
+        self.run_it(*TWO, status=1, has=["whole number from 1"])
+        self.job("true", '"many"')
+        self.run_it(*TWO, status=2, has=["ci.lua:1", "'count'"])
+        self.job("true", '3, missing = "skip"')
+        self.run_it(*TWO, has=["a was not run: it needs 3"])
+        self.run_it(*TWO, "--strict", status=1)
