@@ -47,6 +47,15 @@ static int eval(wfl_call *call)
     return wf_expand(&call->results[0], call->arena, compiled, call->visit->scope, call->err);
 }
 
+static int expand(wfl_call *call)
+{
+    wf_faults faults = {call->arena};
+    const wf_value *compiled =
+        wf_schema_check(&faults, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_WORDS), WF_LUA);
+    WF_TRY(wf_faults_check(&faults, call->err));
+    return wf_expand(&call->results[0], call->arena, compiled, call->visit->scope, call->err);
+}
+
 typedef struct listing {
     wf_arena *arena;
     const char *base;
@@ -178,6 +187,7 @@ const wfl_primitive wfl_step_primitives[] = {
      WFL_METHOD,
      {{"items", WF_LIST_OF(WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_NUMBER)), WF_REQUIRED}}},
     {"context", context, WFL_ANYWHERE, {NAME}},
+    {"expand", expand, 0, {{"template", &wf_string_schema, WF_REQUIRED}}},
     {"defer", defer},
     {"resume", resume, 0, {{"cwd", &wf_name_schema, WF_REQUIRED}, {"env", WF_VARIABLES(NULL)}}},
     {"action", action},

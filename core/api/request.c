@@ -64,6 +64,7 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
     setup->isolation = options->isolation ? wf_strdup(arena, options->isolation) : settings->isolation;
     setup->parallel = options->parallel ? options->parallel : settings->parallel;
     setup->strict = options->strict;
+    setup->monitor_seconds = options->monitor_seconds > 0 ? WF_MAX(options->monitor_seconds, 0.01) : 0;
     setup->junit = settings->junit;
     setup->runners = settings->runners;
     WF_TRY(wf_declared_devices(&setup->devices.declared, arena, request->engine, options->devices, err));

@@ -40,6 +40,8 @@ static const flag flags[] = {
     {"strict", 0, NULL, "run plan", "fail if anything was stubbed, or is for another system"},
     {"offline", 0, NULL, "run plan check convert", "open no connection (wfrun itself opens none)"},
     {"log-limit", 0, "LINES", "run", "lines of a step to show before only its end follows; 0 for all"},
+    {"monitor", 0, "SECONDS", "run plan",
+     "sample each job's processors, memory and devices at this interval"},
     {"quiet", 'q', NULL, "run", "show only the summary"},
     {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
@@ -191,6 +193,10 @@ int cli_options(wf_options *out, cli *c, wf_error *err)
         if (!equals || equals == text)
             return wf_fail(err, WF_EINVAL, "-P needs LABEL=IMAGE, not '%s'", text);
     }
+    double interval = 0;
+    const char *monitor = cli_value(c, "monitor");
+    if (monitor && (!wf_parse_decimal(wf_span_of(monitor), &interval) || !(interval > 0)))
+        return wf_fail(err, WF_EINVAL, "--monitor takes a number of seconds above 0, not '%s'", monitor);
     *out = (wf_options){WF_OPTIONS_VERSION,
                         cli_print_message,
                         .jobs = list(c, "job"),
@@ -210,6 +216,7 @@ int cli_options(wf_options *out, cli *c, wf_error *err)
                         .actions = list(c, "action"),
                         .stubs = list(c, "stub"),
                         .devices = list(c, "device"),
+                        .monitor_seconds = interval,
                         .allow = list(c, "allow"),
                         .isolation = cli_value(c, "isolation"),
                         .parallel = (unsigned)parallel,

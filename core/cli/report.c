@@ -53,10 +53,13 @@ void report_add(report *r, const wf_value *event)
         merge(r, job, event);
     } else if (wf_streq(type, "step.end")) {
         wf_push(arena, (wf_value *)wf_value_get(job, "steps"), merge(r, wf_object(arena), event));
-    } else if (wf_streq(type, "shard") && job) {
-        if (!wf_find(job, "shards"))
-            wf_set(arena, job, "shards", wf_array(arena));
-        wf_push(arena, (wf_value *)wf_value_get(job, "shards"), merge(r, wf_object(arena), event));
+    } else if (wf_word_in(type, "shard sample") && job) {
+        const char *key = wf_streq(type, "shard") ? "shards" : "samples";
+        wf_value *entry = merge(r, wf_object(arena), event);
+        wf_set_number(arena, entry, "time", wf_number_at(event, "time"));
+        if (!wf_find(job, key))
+            wf_set(arena, job, key, wf_array(arena));
+        wf_push(arena, (wf_value *)wf_value_get(job, key), entry);
     } else if (wf_streq(type, "artifact")) {
         wf_set(arena, r->artifacts, wf_strdup(arena, wf_text_at(event, "name")),
                merge(r, wf_object(arena), event));
@@ -196,6 +199,9 @@ static void print_failure(report *r, const wf_value *job)
         print_quoted(tail);
         if (!memmem(tail.ptr, tail.len, error, strlen(error)))
             print_quoted(wf_span_of(error));
+        if (wf_number_at(step, "exit_code") > 128 && wf_find(step, "peak_memory"))
+            out_printf("  its largest process reached %s\n",
+                       out_size(&r->arena, wf_number_at(step, "peak_memory")));
     }
     if (!explained && strchr(wf_text_at(job, "reason"), '\n')) {
         out_printf("\n");

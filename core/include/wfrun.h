@@ -101,6 +101,7 @@ typedef struct wf_options {
     unsigned parallel;          /* 0 for the settings' value */
     bool strict;
     const char *const *devices; /* KIND=ID,ID */
+    double monitor_seconds;     /* between samples; 0 for none */
 } wf_options;
 
 /* Loads a workflow and reports each fault as a "fault" event. Returns WF_EINVAL if any is an error. */

@@ -74,6 +74,8 @@ static int read_report(wf_child *child, wf_error *err)
         return wf_fail(err, WF_ENOTFOUND, "cannot run %s: it is not on the PATH", child->program);
     if (report.kind == WF_REPORT_NO_PROGRAM)
         return wf_fail_errno(err, "run %s", child->program);
+    child->cpu_us = report.cpu_us;
+    child->peak_kb = report.peak_kb;
     child->signal = WIFSIGNALED(report.value) ? WTERMSIG(report.value) : 0;
     child->code = child->signal ? 128 + child->signal : WEXITSTATUS(report.value);
     return WF_OK;

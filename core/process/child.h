@@ -21,6 +21,7 @@ typedef struct wf_child {
     int code;   /* 128 + N after signal N */
     int signal; /* that ended it, or 0 */
     wf_stop_reason stopped;
+    int64_t cpu_us, peak_kb;
 } wf_child;
 
 /* `input` and `output` become the command's stdin and stdout; -1 means none, and a pipe to the sink.

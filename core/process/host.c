@@ -153,6 +153,7 @@ static int deliver(host *self, wf_buf *request, const int fds[WF_SPAWN_FDS], wf_
     if (self->supervisor) /* someone killed it; cleanup steps still need one */
         end_supervisor(self->supervisor);
     WF_TRY(take_supervisor(self, err));
+    atomic_store(&self->place.root, self->supervisor->pid);
     if (send_spawn(self->supervisor->socket, request, fds) < 0)
         return wf_fail_errno(err, "reach the process supervisor");
     return WF_OK;

@@ -20,6 +20,7 @@ struct wf_place {
     /* Ends every process that was started here, however it detached, and frees the place. Fails if some
      * could not be ended. */
     int (*close)(wf_place *place, wf_error *err);
+    atomic_int root; /* the process that all its commands descend from; 0 before the first */
 };
 
 /* Idle supervisors, kept so that one can serve job after job. Initialise with WF_SUPERVISORS_INIT. */

@@ -24,5 +24,6 @@ enum { WF_REPORT_EXITED = 1, WF_REPORT_NO_FOLDER, WF_REPORT_NO_PROGRAM };
 
 typedef struct wf_report {
     int32_t kind;
-    int32_t value; /* a wait status, or errno */
+    int32_t value;           /* a wait status, or errno */
+    int64_t cpu_us, peak_kb; /* of the command and the descendants that it waited for */
 } wf_report;

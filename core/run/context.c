@@ -223,7 +223,8 @@ wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
     if (wf_value_count(run->lane->paths))
         wf_set_text(arena, env, "PATH", with_added_paths(run->lane, arena, wf_text_at(env, "PATH")));
     return (wf_site){job->place, env,       run->cwd,
-                     NULL,       run->stop, {&job->log, run->number, wf_step_take_command, run}};
+                     NULL,       run->stop, {&job->log, run->number, wf_step_take_command, run},
+                     &run->usage};
 }
 
 void wf_lane_free(wf_lane *lane)

@@ -64,12 +64,21 @@ int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, 
         status = wf_exec_wait(&exec, NULL, err);
     wf_exec_end(&exec);
     *result = exec.child;
+    if (site->usage) {
+        atomic_fetch_add(&site->usage->cpu_us, result->cpu_us);
+        for (int64_t peak = 0; peak < result->peak_kb &&
+                               !atomic_compare_exchange_weak(&site->usage->peak_kb, &peak, result->peak_kb);)
+            continue;
+    }
     return status;
 }
 
 const char *wf_exit_text(wf_arena *arena, const wf_child *child)
 {
     const char *name = child->signal ? sigabbrev_np(child->signal) : NULL;
+    const char *relayed = child->code > 128 ? sigabbrev_np(child->code - 128) : NULL;
     return name ? wf_format(arena, "was killed by SIG%s", name)
-                : wf_format(arena, "exited with status %d", child->code);
+           : relayed
+               ? wf_format(arena, "exited with status %d, as a shell does after SIG%s", child->code, relayed)
+               : wf_format(arena, "exited with status %d", child->code);
 }

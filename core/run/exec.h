@@ -4,6 +4,11 @@
 #include "process/child.h"
 #include "run/log.h"
 
+/* What some commands have used: their time added up, and the memory of the largest process. */
+typedef struct wf_usage {
+    _Atomic int64_t cpu_us, peak_kb;
+} wf_usage;
+
 /* Where, and for whom, a command runs. */
 typedef struct wf_site {
     wf_place *place;
@@ -12,6 +17,7 @@ typedef struct wf_site {
     const char *search_path; /* NULL for the PATH in env */
     const wf_stop *stop;
     wf_stream output; /* the pattern for its streams */
+    wf_usage *usage;  /* that wf_exec_run adds to; may be NULL */
 } wf_site;
 
 typedef struct wf_exec {

@@ -107,7 +107,8 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
     job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
-    return wf_job_make_commands_folder(job, err);
+    WF_TRY(wf_job_make_commands_folder(job, err));
+    return wf_monitor_start(&job->monitor, job, err);
 }
 
 static void run_steps(wf_job_run *job, wf_frame *frame)
@@ -178,6 +179,7 @@ static void tear_down(wf_job_run *job)
 {
     wf_error err;
     job->setup->scripting->close(job->lane.script);
+    wf_monitor_end(&job->monitor);
     if (job->place)
         fail_on(job, job->place->close(job->place, &err), &err);
     wf_job_release(job, 0);

@@ -55,6 +55,7 @@ struct wf_setup {
     const char *isolation;   /* overrides the jobs' own, or NULL */
     unsigned parallel;
     bool strict;
+    double monitor_seconds; /* 0 for no samples */
     wf_record record;
     const char *cache_folder;
 

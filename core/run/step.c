@@ -138,6 +138,10 @@ static void report(wf_step_run *run)
     wf_set_text(arena, event, "outcome", wf_result_name(run->outcome));
     wf_set_text(arena, event, "conclusion", wf_result_name(run->conclusion));
     wf_set_number(arena, event, "duration_ms", run->started ? (double)(wf_now() - run->started) : 0);
+    if (run->usage.peak_kb) {
+        wf_set_number(arena, event, "cpu_ms", round((double)run->usage.cpu_us / 1000));
+        wf_set_number(arena, event, "peak_memory", (double)run->usage.peak_kb * 1024);
+    }
     if (run->exit_code > 0)
         wf_set_number(arena, event, "exit_code", run->exit_code);
     if (run->attempts > 1)

@@ -4,6 +4,7 @@
 #include "base/glob.h"
 #include "junit/junit.h"
 #include "run/exec.h"
+#include "run/monitor.h"
 #include "run/setup.h"
 
 typedef enum wf_command_file {
@@ -59,6 +60,7 @@ typedef struct wf_job_run {
     wf_job_items items;
     const wf_lease *lease; /* that it started with, or NULL */
     wf_job_leases leases;
+    wf_monitor monitor;
     const wf_value *junit; /* the reports that the settings attach to it, or NULL */
     struct wf_background *background;
     atomic_int step_count, script_count;
@@ -139,6 +141,7 @@ struct wf_step_run {
     unsigned annotations;
     unsigned attempts;
     wf_reports reports;
+    wf_usage usage;
     wf_result outcome, conclusion;
 };
 

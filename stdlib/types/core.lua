@@ -25,6 +25,7 @@
 ---@field step_keys fun(): string[]
 ---@field nearest fun(name: string, candidates: string[]): string A "did you mean" hint, or "".
 ---@field lease fun(request: table, most?: integer): { serial: integer, ids: string[], env: table<string, string>, parts: table[] }
+---@field expand fun(template: string): any
 ---@field release fun(serial: integer)
 ---@field timings fun(): table<string|false, number>
 ---@field parallel fun(): integer

@@ -35,6 +35,10 @@
 ---@field cancel? string
 ---@field parallel? wfrun.Step[]
 
+---@class wfrun.RecipeKeys: wfrun.StepKeys
+---@field name? string
+---@field working_directory? string
+
 ---@class wfrun.CheckoutOptions
 ---@field repository? string
 ---@field ref? string

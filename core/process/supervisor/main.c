@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -52,9 +53,12 @@ static bool reap(void)
         if (i < command_count && commands[i].signalled)
             kill(-info.si_pid, SIGKILL);
         int status = 0;
-        waitpid(info.si_pid, &status, 0);
+        struct rusage used = {0};
+        wait4(info.si_pid, &status, 0, &used);
+        int64_t cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
+                         used.ru_stime.tv_usec;
         if (i < command_count) {
-            report(commands[i].socket, (wf_report){WF_REPORT_EXITED, status});
+            report(commands[i].socket, (wf_report){WF_REPORT_EXITED, status, cpu_us, used.ru_maxrss});
             commands[i] = commands[--command_count];
         }
     }

@@ -1,0 +1,94 @@
+"""The recipes, against the real tools."""
+
+from harness import Case
+
+NOTE = """
+import os, time, pytest
+def note(text):
+    with open(os.environ["TRACE"], "a") as file:
+        print(text, file=file)
+"""
+
+
+class Recipes(Case):
+    def use(self, module, steps, job=""):
+        self.steps(f"wf.checkout(), {steps}".replace(f"{module}.", f'require("wfrun.{module}").'), job)
+
+    def test_pytest_gives_each_chip_one_worker_and_then_runs_on_all(self):
+        self.write("test_chips.py", NOTE + """
+@pytest.mark.parametrize("n", range(24))
+def test_single(n):
+    chip = os.environ["TPU_VISIBLE_CHIPS"]
+    os.mkdir(os.environ["TRACE"] + chip)
+    time.sleep(0.02)
+    os.rmdir(os.environ["TRACE"] + chip)
+    note(f"{chip} {os.getpid()}")
+@pytest.mark.multi
+def test_multi():
+    note(os.environ["TPU_VISIBLE_CHIPS"])
+""")
+        self.use("pytest", """pytest.step({ devices = "tpu", multi_device = "multi", serial = "${{ vars.S == 'y' }}" })""",
+                 'devices = { kind = "tpu", count = "all" },')
+        self.run_it("--device", "tpu=0,1,2,3", has=["25 tests passed"])
+        workers = [line.split() for line in sorted(set(self.trace()[:-1]))]
+        self.assertEqual(([chip for chip, _ in workers], len({pid for _, pid in workers})), (list("0123"), 4))
+        self.assertEqual(self.trace()[-1], "0,1,2,3")
+        self.run_it("--device", "tpu=0,1,2,3", "--var", "S=y", has=["25 tests passed"])
+        self.assertEqual({line.split()[0] for line in self.trace()}, {"0,1,2,3"})
+
+    def test_pytest_is_sharded_by_file_and_learns_their_times(self):
+        for name in "ab":
+            self.write(f"t/test_{name}.py", NOTE + f"class TestIt:\n    def test_it(self): note('{name}')\n")
+        self.use("pytest", "pytest.step()", "shards = 3,")
+        self.run_it("--parallel", "1", trace=["a", "b"], has=["no items"])
+        self.assertEqual(sorted(self.json("timings", "--job", "a")), ["t/test_a.py", "t/test_b.py"])
+
+    def test_pytest_tries_the_last_failure_first(self):
+        self.write("test_it.py", NOTE + "".join(
+            f"def test_{n}(): note({n}); assert os.environ.get('BAD') != '{n}'\n" for n in (1, 2, 3)))
+        self.use("pytest", "pytest.step({ maxfail = 1 })")
+        self.run_it("--env", "BAD=2", status=1, trace=["1", "2"], has=["test_it.test_2: AssertionError"])
+        self.run_it(trace=["2", "1", "3"])
+        self.run_it(trace=["1", "2", "3"])
+
+    def test_pytest_without_tests_fails(self):
+        self.use("pytest", "pytest.step()")
+        self.run_it(status=1, has=["no file matches"])
+        self.write("test_it.py", "")
+        self.run_it(status=1, has=["no test report"])
+        self.use("pytest", 'pytest.step({ maxfails = 1, workers = "two" })')
+        self.run_it(status=2, has=["ci.lua:1", "did you mean 'maxfail'", "'workers' must be a number"])
+
+    def test_ctest(self):
+        self.write("CMakeLists.txt", """
+            cmake_minimum_required(VERSION 3.21)
+            project(it NONE)
+            enable_testing()
+            foreach(name other "unit a+b" unit.c unit.d)
+              add_test(NAME ${name} COMMAND sh -c "echo '${name}' >> $TRACE; test '${name}' != \\"$BAD\\"")
+            endforeach()
+            """)
+        self.use("ctest", 'wf.step({ run = "cmake -B build" }), ctest.step({ filter = { "-R", "^unit" } })', "shards = 4,")
+        self.run_it("--parallel", "1", "--env", "BAD=unit.d", status=1, has=["Failed tests\n  a (3/4): unit.d"])
+        self.run_it("--parallel", "1", trace=["unit a+b", "unit.c", "unit.d"], has=["no items"])
+        self.assertEqual(sorted(self.json("timings", "--job", "a")), ["unit a+b", "unit.c", "unit.d"])
+
+    def test_ccache_hits_across_workspaces_and_from_the_remote_tier(self):
+        self.write("it.c", "int main(void) { return 0; }\n")
+        self.use("ccache", f"""ccache.step({{ dir = "{self.scratch}/${{{{ vars.L }}}}", remote = "file:{self.scratch}/far" }}),
+            wf.step({{ run = 'gcc -g -c "$PWD/it.c"; gcc it.o; ./a.out' }})""")
+        self.run_it("--var", "L=one", has=["a: notice: ccache: 0 of 1 hits (0%)\n"])
+        self.run_it("--var", "L=one", has=["ccache: 1 of 1 hits (100%)\n"])
+        self.run_it("--var", "L=two", has=["ccache: 1 of 1 hits (100%), with the remote tier"])
+
+    def test_coverage_merges_shards_and_needs_them_all(self):
+        self.write("it.c", "int main(int count, char **words) {\nif (*words[1] == '1')\nreturn 0;\nreturn count - 2;\n}\n")
+        self.lua("""local coverage = require("wfrun.coverage")
+            return wf.workflow({ jobs = {
+              wf.job("test", { shards = 2, steps = { wf.checkout(),
+                wf.step({ run = "gcc $FLAG it.c; ./a.out $SHARD_NUMBER" }),
+                coverage.collect({ when = "matrix.shard != vars.SKIP" }) } }),
+              wf.job("all", { needs = "test", steps = { coverage.report({ threshold = 100 }) } }) } })""")
+        self.run_it("--env", "FLAG=--coverage", has=["| All | 4 | 100.0% |"])
+        self.run_it("--env", "FLAG=--coverage", "--var", "SKIP=2", status=1, has=["cell 2 of 2 are missing"])
+        self.run_it(status=1, has=["counted no lines"])
