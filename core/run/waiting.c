@@ -47,8 +47,8 @@ void wf_waiting_cancel(wf_waiting *waiting, const wf_cell *cell)
 static int try_for(wf_waiting *waiting, waiter *w, wf_error *err)
 {
     wf_setup *setup = waiting->setup;
-    if (!w->lease)
-        WF_TRY(wf_demand_ask(&w->lease, setup, w->cell, &w->demand, err));
+    if (!w->lease && (wf_demand_ask(&w->lease, setup, w->cell, &w->demand, err) < 0 || !w->lease))
+        return wf_error_code(err);
     WF_TRY(wf_lease_try(w->lease, err));
     if (!w->lease->ids && !w->announced)
         wf_emit_message(&setup->events, setup->masker, "notice", "%s waits for %zu of the %s devices",

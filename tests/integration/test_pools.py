@@ -34,7 +34,7 @@ class Pools(Case):
             for i = 1, 60 do items[i] = i end
             ctx:each(items, { devices = "tpu" }, function(worker, item)
               assert(os.getenv("TPU_VISIBLE_CHIPS") == worker.device)
-              worker:sh([[mkdir $TRACE.$TPU_VISIBLE_CHIPS; echo "::set-output name=o$RANDOM::x"; rmdir $TRACE.$TPU_VISIBLE_CHIPS]])
+              worker:sh([[mkdir $TRACE.$TPU_VISIBLE_CHIPS; echo "::set-output name=o$$::x"; rmdir $TRACE.$TPU_VISIBLE_CHIPS]])
               worker:output("o" .. item, item)
               note(item)
             end)
