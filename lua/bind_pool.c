@@ -5,8 +5,8 @@
 
 static int lease(wfl_call *call)
 {
-    wf_lease_wish wish = {call->args[0], (size_t)wf_value_number(call->args[1]), wfl_is_worker(),
-                          call->visit->stop};
+    wf_lease_wish wish = {call->args[0], (size_t)wf_value_number(call->args[1]), wfl_worker_label(),
+                          call->step->number, call->visit->stop};
     wfl_flush(call->visit);
     wfl_pause(NULL);
     return wf_job_lease(&call->results[0], call->arena, call->step->job, &wish, call->err);
@@ -14,7 +14,7 @@ static int lease(wfl_call *call)
 
 static int release(wfl_call *call)
 {
-    wf_job_release(call->step->job, (size_t)wf_value_number(call->args[0]));
+    wf_job_release(call->step->job, (size_t)wf_value_number(call->args[0]), 0);
     return WF_OK;
 }
 

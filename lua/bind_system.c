@@ -1,5 +1,6 @@
 /* The parts of `os` and `require` that must see the step's directory and environment, not the process's. */
 #include "lua/bindings.h"
+#include "lua/workers.h"
 #include "model/loader.h"
 
 #include <errno.h>
@@ -74,6 +75,9 @@ static int temporary_name(wfl_call *call)
 
 static int exit_step(wfl_call *call)
 {
+    if (wfl_is_worker())
+        return wf_fail(call->err, WF_EINVAL,
+                       "os.exit cannot be used in a pool, whose other items it would lose");
     const wf_value *code = call->args[0];
     double number = wf_value_number(code);
     if (!call->step)

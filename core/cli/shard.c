@@ -28,6 +28,15 @@ static int read_items(wf_value *items, wf_arena *arena, wf_error *err)
     return wf_arena_check(arena, err);
 }
 
+static int tell_job(cli *c, bool idle, wf_error *err)
+{
+    const char *temp = wf_text_at(c->engine->environment, "RUNNER_TEMP");
+    const char *mark = wf_path_join(&c->arena, temp, WF_IDLE_MARK);
+    if (!*temp || !wf_find(c->engine->environment, "WFRUN"))
+        return WF_OK;
+    return idle ? wf_write_file(mark, wf_span_of(""), err) : wf_remove_tree(AT_FDCWD, mark, err);
+}
+
 static int print_shard(cli *c, wf_error *err)
 {
     uint64_t index = 0, total = 0;
@@ -46,13 +55,15 @@ static int print_shard(cli *c, wf_error *err)
     wf_shard_plan plan;
     WF_TRY(read_items(items, &c->arena, err));
     WF_TRY(wf_shard_split(&plan, &c->arena, items, timings, total, err));
+    bool idle = items->count > 0;
     for (size_t i = 0; i < items->count; i++) {
         if (plan.shards[i] == index) {
+            idle = false;
             out_write(wf_value_span(wf_value_at(items, i)));
             out_write(wf_span_of("\n"));
         }
     }
-    return WF_OK;
+    return tell_job(c, idle, err);
 }
 
 int cli_shard(cli *c)

@@ -78,7 +78,7 @@ int wf_lease_ask(wf_lease **out, const wf_lease_request *request, wf_error *err)
     wf_lease *lease = *out = malloc(sizeof *lease);
     if (!lease)
         return wf_fail_memory(err);
-    *lease = (wf_lease){.folder = -1, .fd = -1};
+    *lease = (wf_lease){.folder = -1, .fd = -1, .passes_queue = request->passes_queue};
     wf_arena *arena = &lease->arena;
     wf_value *record = lease->record = wf_object(arena), *others;
     wf_set_text(arena, record, "kind", wf_strdup(arena, request->kind));
@@ -115,7 +115,7 @@ int wf_lease_try(wf_lease *lease, wf_error *err)
         return wf_fail(err, WF_EINVAL, "the request for devices was removed from the folder of leases");
     WF_EACH(other, requests) {
         const wf_value *claimed = wf_value_get(other->value, "ids");
-        if (!claimed && strcmp(other->key, lease->name) < 0)
+        if (!claimed && !lease->passes_queue && strcmp(other->key, lease->name) < 0)
             claimed = wf_value_get(other->value, "candidates");
         bool competes = wf_streq(wf_text_at(other->value, "kind"), wf_text_at(lease->record, "kind")) &&
                         wf_streq(wf_text_at(other->value, "within"), wf_text_at(lease->record, "within"));

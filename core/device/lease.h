@@ -12,12 +12,14 @@ typedef struct wf_lease_request {
     const char *within; /* the name of the lease that this one divides, or "" */
     const wf_value *candidates;
     size_t count;
+    bool passes_queue;  /* for one that holds devices already, which the queue may be waiting for */
     const char *holder; /* for people to read */
 } wf_lease_request;
 
 typedef struct wf_lease {
     wf_arena arena;
     int folder, fd;
+    bool passes_queue;
     const char *name; /* unique on the host */
     wf_value *record;
     const wf_value *ids; /* NULL until granted */

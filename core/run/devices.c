@@ -9,6 +9,8 @@ typedef struct wf_held {
     struct wf_held *next;
     size_t serial;
     wf_lease *lease;
+    const void *item;
+    int step;
 } held;
 
 wf_stock wf_stock_of(const wf_lease *granted)
@@ -70,26 +72,38 @@ int wf_demand_ask(wf_lease **out, wf_setup *setup, const wf_cell *cell, const wf
                                 demand->stock.within,
                                 demand->stock.ids,
                                 demand->count,
+                                demand->passes_queue,
                                 wf_value_text(wf_mask_value(setup->masker, &scratch, holder))};
     return wf_lease_ask(out, &request, err);
 }
 
-static size_t count_held(wf_job_leases *leases, const char *kind)
+static size_t count_held(wf_job_leases *leases, const char *kind, const void *item)
 {
     size_t count = 0;
     pthread_mutex_lock(&leases->lock);
     for (const held *h = leases->held; h; h = h->next)
-        count += wf_streq(wf_stock_of(h->lease).kind, kind) ? wf_value_count(h->lease->ids) : 0;
+        count +=
+            h->item == item && wf_streq(wf_stock_of(h->lease).kind, kind) ? wf_value_count(h->lease->ids) : 0;
     pthread_mutex_unlock(&leases->lock);
     return count;
 }
 
-static int await(wf_lease **out, wf_job_run *job, const wf_demand *demand, const wf_stop *stop, wf_error *err)
+/* One that holds some devices never waits for more: two such would wait for each other. */
+static int await(wf_lease **out, wf_job_run *job, const wf_demand *demand, const wf_lease_wish *wish,
+                 wf_error *err)
 {
     WF_TRY(wf_demand_ask(out, job->setup, job->cell, demand, err));
     WF_TRY(wf_lease_try(*out, err));
+    if (!(*out)->ids && count_held(&job->leases, demand->stock.kind, wish->item))
+        return wf_fail(
+            err, WF_EINVAL,
+            "the other %s devices are in use, and a holder cannot wait for more; ask for all at once",
+            demand->stock.kind);
+    if (!(*out)->ids)
+        wf_log_line(&job->log, wish->step, "waiting for %zu of the %s devices", demand->count,
+                    demand->stock.kind);
     while (!(*out)->ids) {
-        WF_TRY(wf_stop_wait(stop, -1, 0, wf_now() + WF_LEASE_POLL_MS, err));
+        WF_TRY(wf_stop_wait(wish->stop, -1, 0, wf_now() + WF_LEASE_POLL_MS, err));
         WF_TRY(wf_lease_try(*out, err));
     }
     return WF_OK;
@@ -121,8 +135,10 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
     if (!divides)
         WF_TRY(wf_inventory_stock(&demand.stock, &job->setup->devices, kind, wish->stop, err));
     WF_TRY(read_count(&demand, wish->request, divides ? "the job" : "this machine", err));
-    size_t taken = wish->others_release ? 0 : count_held(&job->leases, kind),
-           left = wf_value_count(demand.stock.ids) - taken;
+    size_t taken =
+        count_held(&job->leases, kind, NULL) + (wish->item ? count_held(&job->leases, kind, wish->item) : 0);
+    size_t left = wf_value_count(demand.stock.ids) - taken;
+    demand.passes_queue = taken > 0;
     demand.count = wish->most ? WF_MAX(WF_MIN(wish->most, left), 1) : demand.count;
     if (demand.count > left)
         return wf_fail(err, WF_EINVAL,
@@ -130,7 +146,7 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
                        kind);
 
     wf_lease *lease = NULL;
-    int status = await(&lease, job, &demand, wish->stop, err);
+    int status = await(&lease, job, &demand, wish, err);
     held *entry = status == 0 ? malloc(sizeof *entry) : NULL;
     if (!entry) {
         wf_lease_release(&lease);
@@ -138,7 +154,7 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
     }
     wf_value *result = describe(arena, &job->setup->devices, lease);
     pthread_mutex_lock(&job->leases.lock);
-    *entry = (held){job->leases.held, ++job->leases.serial, lease};
+    *entry = (held){job->leases.held, ++job->leases.serial, lease, wish->item, wish->step};
     job->leases.held = entry;
     wf_set_number(arena, result, "serial", (double)entry->serial);
     pthread_mutex_unlock(&job->leases.lock);
@@ -146,11 +162,11 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
     return WF_OK;
 }
 
-void wf_job_release(wf_job_run *job, size_t serial)
+void wf_job_release(wf_job_run *job, size_t serial, int step)
 {
     pthread_mutex_lock(&job->leases.lock);
     for (held **link = &job->leases.held, *entry; (entry = *link);) {
-        if (serial && entry->serial != serial) {
+        if ((serial && entry->serial != serial) || (step && entry->step != step)) {
             link = &entry->next;
             continue;
         }

@@ -14,7 +14,7 @@ enum { WF_LEASE_POLL_MS = 20 };
 typedef struct wf_demand {
     wf_stock stock; /* its kind is NULL for a job that needs no device */
     size_t count;
-    bool optional;
+    bool optional, passes_queue;
 } wf_demand;
 
 /* Reads the job's `devices`, or what the settings give for its runner. Too few devices is WF_ENOTFOUND. */
@@ -34,7 +34,8 @@ typedef struct wf_job_leases {
 typedef struct wf_lease_wish {
     const wf_value *request; /* {kind, count} */
     size_t most;             /* that "all" means; 0 for no limit */
-    bool others_release;     /* so the job's earlier leases are worth waiting for */
+    const void *item;        /* tells a pool's items apart; NULL outside a pool */
+    int step;
     const wf_stop *stop;
 } wf_lease_wish;
 
@@ -42,5 +43,5 @@ typedef struct wf_lease_wish {
  */
 WF_MUST_USE int wf_job_lease(const wf_value **out, wf_arena *arena, struct wf_job_run *job,
                              const wf_lease_wish *wish, wf_error *err);
-/* 0 releases all. */
-void wf_job_release(struct wf_job_run *job, size_t serial);
+/* Releases the leases with this serial, taken by this step. 0 stands for any. */
+void wf_job_release(struct wf_job_run *job, size_t serial, int step);

@@ -78,13 +78,14 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
     wf_job_items *own = &job->items;
     pthread_mutex_lock(&own->lock);
     adopt(own, mine);
-    bool agree = wf_timings_agree(job->setup, job->cell, own->splits++, plan.digest) || !sharded;
+
     own->is_idle = (own->is_idle || own->split_by != run->number) && items->count && !wf_value_count(mine);
     own->split_by = run->number;
     pthread_mutex_unlock(&own->lock);
-    if (!agree)
-        wf_job_warn(job,
-                    "the shards gave ctx:shard different items, so some may have run twice or not at all");
+    const char *split = wf_format(arena, "%s %u", run->step->id, run->splits++);
+    if (sharded && !wf_timings_agree(job->setup, job->cell, split, plan.digest))
+        return wf_fail(err, WF_EINVAL,
+                       "the shards were given different items, so some would run twice or not at all");
     if (!items->count)
         wf_job_warn(job, "ctx:shard was given no items at all");
     *out = mine;
@@ -96,7 +97,11 @@ bool wf_job_is_idle(wf_job_run *job)
     pthread_mutex_lock(&job->items.lock);
     bool idle = job->items.is_idle;
     pthread_mutex_unlock(&job->items.lock);
-    return idle;
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    struct stat info;
+    const char *mark =
+        wf_path_join(&scratch, wf_value_text(wf_dig(job->contexts, "runner.temp")), WF_IDLE_MARK);
+    return idle || wf_fs_stat(&job->place->fs, mark, false, &info) == 0;
 }
 
 const char *wf_job_item_of(wf_job_run *job, const wf_test *test, const char *report)

@@ -182,7 +182,7 @@ static void tear_down(wf_job_run *job)
     wf_monitor_end(&job->monitor);
     if (job->place)
         fail_on(job, job->place->close(job->place, &err), &err);
-    wf_job_release(job, 0);
+    wf_job_release(job, 0, 0);
     if (wf_log_close(&job->log, &err) < 0 && !job->log_failed)
         fail_on(job, err.code, &err);
 }

@@ -205,6 +205,7 @@ static void attempt(wf_step_run *run, double minutes)
 {
     wf_error err;
     run->attempts++;
+    run->splits = 0;
     run->outcome = WF_SUCCESS;
     arm_stops(run, minutes);
     int status = run->step->kind > WF_STEP_USES ? WF_OK : wf_stop_fail(run->stop, &err);
@@ -231,6 +232,7 @@ static bool prepare_retry(wf_step_run *run)
         return false;
     wf_log_line(&run->job->log, run->number, "attempt %u of %u failed; trying again", run->attempts,
                 step->attempts);
+    wf_job_release(run->job, 0, run->number);
     arm_stops(run, 0);
     wf_error err;
     if (wf_stop_wait(run->stop, -1, 0, wf_later(wf_now(), step->delay_seconds * 1000), &err) < 0) {

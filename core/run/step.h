@@ -38,7 +38,7 @@ typedef struct wf_job_items {
     wf_arena arena;
     wf_value *aliases;  /* what a report may call an item -> the item */
     wf_value *measured; /* item -> seconds */
-    size_t splits;
+
     int split_by; /* the step of the latest split */
     bool is_idle; /* the other shards got all of that step's items */
 } wf_job_items;
@@ -140,6 +140,7 @@ struct wf_step_run {
     const char *stop_token;
     unsigned annotations;
     unsigned attempts;
+    unsigned splits; /* by ctx:shard in this attempt */
     wf_reports reports;
     wf_usage usage;
     wf_result outcome, conclusion;

@@ -45,8 +45,8 @@ static timing_set *set_of(wf_setup *setup, const wf_cell *cell)
         set = set->next;
     if (set || scratch.failed || !(set = WF_NEW(arena, timing_set)))
         return set;
-    *set = (timing_set){setup->timings.sets,       wf_strdup(arena, name),     label_of(arena, setup, cell),
-                        .measured = wf_map(arena), .digests = wf_array(arena), .passed = wf_map(arena)};
+    *set = (timing_set){setup->timings.sets,       wf_strdup(arena, name),   label_of(arena, setup, cell),
+                        .measured = wf_map(arena), .digests = wf_map(arena), .passed = wf_map(arena)};
     return setup->timings.sets = set;
 }
 
@@ -108,14 +108,14 @@ int wf_timings_get(const wf_value **out, wf_setup *setup, const wf_cell *cell, w
     return status;
 }
 
-bool wf_timings_agree(wf_setup *setup, const wf_cell *cell, size_t call, const char *digest)
+bool wf_timings_agree(wf_setup *setup, const wf_cell *cell, const char *split, const char *digest)
 {
     wf_arena *arena = &setup->timings.arena;
     pthread_mutex_lock(&setup->timings.lock);
     const timing_set *set = set_of(setup, cell);
-    if (set && wf_value_count(set->digests) == call)
-        wf_push(arena, set->digests, wf_string_copy(arena, wf_span_of(digest)));
-    bool agree = !set || wf_streq(wf_value_text(wf_value_at(set->digests, call)), digest);
+    if (set && !wf_find(set->digests, split))
+        wf_set_text(arena, set->digests, wf_strdup(arena, split), wf_strdup(arena, digest));
+    bool agree = !set || wf_streq(wf_text_at(set->digests, split), digest);
     pthread_mutex_unlock(&setup->timings.lock);
     return agree;
 }

@@ -20,8 +20,8 @@ const char *wf_timings_folder(wf_arena *arena, const wf_store *store, const char
 /* The seconds by item that hold for this cell throughout the run. */
 WF_MUST_USE int wf_timings_get(const wf_value **out, struct wf_setup *setup, const wf_cell *cell,
                                wf_error *err);
-/* Whether the other shards' splits number `call` have had this digest too. */
-bool wf_timings_agree(struct wf_setup *setup, const wf_cell *cell, size_t call, const char *digest);
+/* Whether the other shards' splits of this name have had this digest too. */
+bool wf_timings_agree(struct wf_setup *setup, const wf_cell *cell, const char *split, const char *digest);
 /* Notes that a shard has passed. After the job's last one, what they measured (may be NULL) is stored. */
 WF_MUST_USE int wf_timings_pass(struct wf_setup *setup, const wf_cell *cell, const wf_value *measured,
                                 wf_error *err);

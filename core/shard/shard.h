@@ -5,6 +5,9 @@
 
 enum { WF_MAX_SHARDS = 1000000 };
 
+/* The file in RUNNER_TEMP by which `wfrun shard` tells its job that the other shards got all the items. */
+#define WF_IDLE_MARK ".wfrun-idle-shard"
+
 typedef struct wf_shard_plan {
     size_t *shards;  /* of each item, from 1 */
     double *seconds; /* planned for each shard, from index 0 */

@@ -13,10 +13,10 @@ local M = {}
 ---@param options table<string, any>
 local function collect(ctx, options)
   local cell, cells = (ctx.strategy["job-index"] or 0) + 1, ctx.strategy["job-total"] or 1
-  local name = ("counts.%s.%d-of-%d"):format(ctx.github.job, cell, cells)
+  local name = ("counts.%s.%s.%d-of-%d"):format(ctx.github.job, ctx.github.action, cell, cells)
   local file = ("%s/%s.json"):format(ctx.runner.temp, name)
   ctx:sh(recipe.words({ "gcovr", "--json", file }, options.args))
-  ctx:upload({ name = name, path = file, if_no_files_found = "error", overwrite = true })
+  ctx:upload({ name = name, path = file, if_no_files_found = "error" })
 end
 
 ---A shard that is left out would only lower the figure, or drop whole files from it.
@@ -31,7 +31,7 @@ local function check_whole(names)
     local job, cells = name:match("^counts%.(.*)%.%d+%-of%-(%d+)$")
     for cell = 1, tonumber(cells) or 0 do
       if not present[("counts.%s.%d-of-%s"):format(job, cell, cells)] then
-        error(("the counts of %s's cell %d of %s are missing"):format(job, cell, cells), 0)
+        error(("the counts of %s's cell %d of %s are missing"):format(job:match("[^.]*"), cell, cells), 0)
       end
     end
   end

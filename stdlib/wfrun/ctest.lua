@@ -9,15 +9,37 @@ local M = {}
 ---@field args? wfrun.Lines
 ---@field workers? integer|string
 
+local SELECTS = { "^%-[RELI]", "^%-%-tests%-", "^%-%-exclude%-", "^%-%-label%-", "^%-%-rerun%-failed" }
+
+---@param ctx wfrun.Context
+---@param dir string
+---@param words any[]
+---@return string[] names
+---@return table<string, string> numbers
+local function list(ctx, dir, words)
+  local names, numbers = {}, {}
+  local listing = ctx:sh(recipe.words({ "ctest", "-N" }, words), { cwd = dir, capture = true })
+  for number, name in listing.stdout:gmatch("\n +Test +#(%d+): ([^\n]*)") do
+    names[#names + 1] = name:gsub(" %(Disabled%)$", "")
+    numbers[names[#names]] = numbers[names[#names]] and numbers[names[#names]] .. "," .. number or number
+  end
+  return names, numbers
+end
+
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 local function run(ctx, options)
-  local dir, names, numbers = options.dir or "build", {}, {}
-  local listing = ctx:sh(recipe.words({ "ctest", "-N" }, options.args, options.filter), { cwd = dir, capture = true })
-  for number, name in listing.stdout:gmatch("\n +Test +#(%d+): ([^\n]*)") do
-    names[#names + 1] = name:gsub(" %(Disabled%)$", "")
-    numbers[names[#names]] = number
+  for _, word in ipairs(options.args or {}) do
+    for _, pattern in ipairs(SELECTS) do
+      if tostring(word):find(pattern) then
+        error(("ctest: %s selects tests, so it belongs in 'filter'"):format(word), 0)
+      end
+    end
   end
+  local dir = options.dir or "build"
+  -- A filter may change how CTest numbers the tests, so the numbers come from a listing without it.
+  local names, numbers = list(ctx, dir, options.args or {})
+  names = options.filter and list(ctx, dir, recipe.words(options.args, options.filter)) or names
   if #names == 0 then error("ctest: there are no tests in " .. dir, 0) end
   local chosen = { "0,0,0" }
   for _, name in ipairs(ctx:shard(names)) do
@@ -25,7 +47,7 @@ local function run(ctx, options)
   end
   if #chosen == 1 then return end
 
-  -- By number, since a pattern of many names is too long for CTest. A filter would change how it counts.
+  -- By number, since a pattern of many names is too long for CTest.
   local selection = os.tmpname()
   recipe.write(selection, table.concat(chosen, ",") .. "\n")
   local report = ("%s/%s.1.xml"):format(ctx:sh({ "pwd", "-P" }, { capture = true }).stdout:sub(1, -2), options.report)

@@ -1,5 +1,6 @@
 -- Runs this shard's part of a pytest suite.
 local core = require("wfrun.private.core")
+local language = require("wfrun.private.language")
 local recipe = require("wfrun.private.recipe")
 
 local M = {}
@@ -15,93 +16,144 @@ local M = {}
 ---@field serial? boolean|string
 ---@field maxfail? integer|string
 
+---One run of pytest.
+---@class wfrun.PytestPass
+---@field words? any[]
+---@field markers? string
+---@field workers? string xdist's specifications, a line each, or "none".
+---@field env? table<string, string>
+
+---@alias wfrun.PytestRunner fun(pass: wfrun.PytestPass, words: any[]): integer
+
 local NO_TESTS = 5
 
 ---xdist starts a crashed worker again from its specification, so the new one has the same device.
 ---@param parts table<string, string>[]
----@return string[]
-local function worker_for_each(parts)
-  local words = { "--dist", "load" }
-  for _, env in ipairs(parts) do
-    local spec = "popen"
-    for name, value in pairs(env) do
-      if (value .. "/"):find("//", 1, true) then
+---@param most? integer
+---@return string
+local function worker_for_each(parts, most)
+  local specs = {}
+  for index = 1, math.min(most or #parts, #parts) do
+    specs[index] = "popen"
+    for name, value in pairs(parts[index]) do
+      if (value .. "/"):find("//", 1, true) or value:find("\n") then
         error(("xdist cannot pass %s=%s to a worker"):format(name, value), 0)
       end
-      spec = ("%s//env:%s=%s"):format(spec, name, value)
+      specs[index] = ("%s//env:%s=%s"):format(specs[index], name, value)
     end
-    words = recipe.words(words, { "--tx", spec })
   end
-  return words
+  return table.concat(specs, "\n")
 end
 
----The runs of pytest, each as its own arguments and its markers.
 ---@param options table<string, any>
 ---@param lease table?
----@return { words: any[], markers: string? }[]
+---@return wfrun.PytestPass[]
 local function passes_for(options, lease)
-  local function narrowed(markers)
-    return options.markers and ("(%s) and (%s)"):format(options.markers, markers) or markers
+  local env, multi = lease and lease.env, options.multi_device
+  if options.serial then return { { workers = "none", env = env } } end
+  if not lease then return { { words = options.workers and { "-n", options.workers } } } end
+  -- The option makes pytest complain if xdist is missing.
+  local spread = { words = { "--tx", "popen" }, workers = worker_for_each(lease.parts, options.workers), env = env }
+  spread.markers = multi and ("not (%s)"):format(multi)
+  return { spread, multi and { workers = "none", markers = multi, env = env } }
+end
+
+---@param ctx wfrun.Context
+---@param options table<string, any>
+---@param folder string For the plugin, the cache and the listing.
+---@return wfrun.PytestRunner
+local function make_runner(ctx, options, folder)
+  ctx:sh({ "mkdir", "-p", folder .. "/plugin" })
+  recipe.write(folder .. "/plugin/wfrun_pytest.py", require("wfrun.private.pytest_plugin"))
+  local own, path = { "-p", "wfrun_pytest", "-o", "cache_dir=" .. folder .. "/cache" }, os.getenv("PYTHONPATH") or ""
+  return function(pass, words)
+    local env = {
+      PYTHONPATH = (path ~= "" and path .. ":" or "") .. folder .. "/plugin",
+      WFRUN_PYTEST_LISTING = folder .. "/listing",
+      WFRUN_PYTEST_WORKERS = pass.workers or "",
+      WFRUN_PYTEST_MARKERS = options.markers and pass.markers and ("(%s) and (%s)"):format(
+        options.markers,
+        pass.markers
+      ) or options.markers or pass.markers or "",
+    }
+    for name, value in pairs(pass.env or {}) do
+      env[name] = value
+    end
+    local command = recipe.words(options.command or { "pytest" }, own, options.args, pass.words, words)
+    return ctx:sh(command, { env = env, check = false }).code
   end
-  if options.serial or not (lease or options.workers) then return { { words = {}, markers = options.markers } } end
-  if not lease then return { { words = { "-n", options.workers }, markers = options.markers } } end
-  local spread =
-    worker_for_each(table.move(lease.parts, 1, math.min(options.workers or #lease.parts, #lease.parts), 1, {}))
-  if not options.multi_device then return { { words = spread, markers = options.markers } } end
-  return {
-    { words = spread, markers = narrowed(("not (%s)"):format(options.multi_device)) },
-    { words = {}, markers = narrowed(options.multi_device) },
-  }
+end
+
+---@param files string[]
+---@return string[]
+local function as_arguments(files)
+  for index, file in ipairs(files) do
+    files[index] = file:gsub("^[-@]", "./%0")
+  end
+  return files
+end
+
+---The files to name to pytest, of which none means its own choice; nil if this shard has nothing to run.
+---@param ctx wfrun.Context
+---@param patterns string[]?
+---@param pytest wfrun.PytestRunner
+---@param folder string
+---@return string[]?
+local function choose_files(ctx, patterns, pytest, folder)
+  local named = patterns and as_arguments(ctx:glob(patterns)) or {}
+  for _, pattern in ipairs(patterns or {}) do
+    if #named == 0 or not pattern:find("^!") and #ctx:glob(pattern) == 0 then
+      error("pytest: no file matches " .. pattern, 0)
+    end
+  end
+  if not ctx.matrix.num_shards then return named end
+  local code = pytest({ workers = "none", words = { "--collect-only", "-qq" } }, named)
+  if code ~= 0 then error(code == NO_TESTS and "pytest found no tests" or "pytest could not collect the tests", 0) end
+  local all = {}
+  for file in assert(recipe.read(folder .. "/listing")):gmatch("[^\0]+") do
+    all[#all + 1] = file
+  end
+  local files = ctx:shard(all)
+  return #files > 0 and as_arguments(files) or nil
 end
 
 ---Returns pytest's first status that is a failure.
----@param ctx wfrun.Context
+---@param pytest wfrun.PytestRunner
 ---@param options table<string, any>
----@param command any[]
+---@param files string[]
 ---@param lease table?
 ---@return integer?
-local function run_passes(ctx, options, command, lease)
-  local failure
+local function run_passes(pytest, options, files, lease)
+  local failure, any_ran
   for number, pass in ipairs(passes_for(options, lease)) do
     local report = ("%s.%d.xml"):format(options.report, number)
-    local words = recipe.words(command, pass.words, pass.markers and { "-m", pass.markers }, { "--junitxml", report })
-    local code = ctx:sh(words, { env = lease and lease.env, check = false }).code
+    local words = { "--failed-first", "--junitxml", report }
+    local code = pytest(pass, recipe.words(words, options.maxfail and { "--maxfail", options.maxfail }, files))
     if code == NO_TESTS then
-      os.remove(report) -- the step still fails if no pass leaves one
-    elseif code ~= 0 then
-      failure = failure or code
+      os.remove(report)
+    else
+      failure, any_ran = failure or code ~= 0 and code or nil, true
     end
     if failure and options.maxfail then break end
   end
+  if not any_ran then error("pytest found no tests", 0) end
   return failure
 end
 
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 local function run(ctx, options)
-  local patterns = options.files or { "**/test_*.py", "**/*_test.py", "!**/.*/**", "!**/site-packages/**" }
-  local all = ctx:glob(patterns)
-  if #all == 0 then error("pytest: no file matches " .. table.concat(patterns, ", "), 0) end
-  local files = ctx:shard(all)
-  if #files == 0 then return end
-  for index, file in ipairs(files) do
-    files[index] = file:gsub("^[-@]", "./%0")
-  end
+  local folder = ("%s/pytest-%s"):format(ctx.runner.temp, ctx.github.action)
+  local pytest, cache = make_runner(ctx, options, folder), folder .. "/cache"
+  local files = choose_files(ctx, options.files, pytest, folder)
+  if not files then return end
 
-  local cache = ("%s/pytest-%s"):format(ctx.runner.temp, ctx.github.action)
   local prefix = ("pytest-%s-%s-%s-"):format(ctx.github.job, ctx.github.action, ctx.strategy["job-index"] or 0)
   local key = prefix .. ctx.github.run_id
   ctx:cache_restore({ path = cache, key = key, restore_keys = prefix })
   local had_failures = (recipe.read(cache .. "/v/cache/lastfailed") or "{}") ~= "{}"
-  local command = recipe.words(
-    options.command or { "pytest" },
-    { "-o", "cache_dir=" .. cache, "--failed-first" },
-    options.maxfail and { "--maxfail", options.maxfail },
-    options.args,
-    files
-  )
   local lease = options.devices and core.lease({ kind = options.devices, count = "all" })
-  local ran, failure = pcall(run_passes, ctx, options, command, lease)
+  local ran, failure = language.xpcall(run_passes, tostring, pytest, options, files, lease)
   if lease then core.release(lease.serial) end
   if not ran then error(failure, 0) end
   if (failure or had_failures) and #ctx:glob(cache) > 0 then ctx:cache_save({ path = cache, key = key }) end

@@ -66,6 +66,30 @@ class Devices(Case):
         self.run_it("--device", "chip=a,b,c", trace=["a b", "leave only 0", "the job has 2", "2"])
         self.assertEqual(list((self.scratch / "leases").iterdir()), [])
 
+    def test_a_holder_never_waits_for_more(self):
+        self.function("""local function take(from) return from:devices({ kind = "chip" }).ids[1] end
+            note(take(ctx))
+            ctx:sh('until [ -e "$TRACE.go" ]; do sleep 0.02; done')
+            note(take(ctx))
+            note(select(2, pcall(take, ctx)):match("cannot wait for more"))
+            note(select(2, pcall(ctx.each, ctx, { 1 }, {}, function(worker)
+              worker:devices({ kind = "chip", count = 2 }) end)):match("leave only 1"))""")
+        greedy = self.start("--device", "chip=a,b,c")
+        self.wait_for("a")
+        self.job(HOLD, '"all"')
+        self.start("--device", "chip=c", "--env", "NAME=other")
+        self.wait_for("other c")
+        self.start(*TWO, "--env", "NAME=big")
+        self.wait_for_queue(1)
+        (self.scratch / "trace.go").touch()
+        self.assertEqual(greedy.wait(60), 0)
+        self.wait_for("big a,b")
+        self.assertEqual(self.trace(), ["a", "other c", "b", "cannot wait for more", "leave only 1", "big a,b"])
+
+    def test_a_retry_starts_without_the_failed_attempts_leases(self):
+        self.function('note(ctx:devices({ kind = "chip" }).ids[1]) error("again")', "retry = { attempts = 2 },")
+        self.run_it("--device", "chip=a", status=1, trace=["a", "a"])
+
     def test_a_wfrun_in_a_step_divides_it_too(self):
         self.job(USE, keys="shards = 4,")
         (self.repo / "ci.lua").rename(self.scratch / "inner.lua")

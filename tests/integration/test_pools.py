@@ -63,6 +63,8 @@ class Pools(Case):
         for arguments, cause in (("{ 1 }, { worker = 2 }, print", "did you mean 'workers'"), ("{ 1 }, print", "it takes"),
                                  ("{ 1 }, { workers = 0 }, print", "whole number"), ("{ a = 1 }, {}, print", "a list"),
                                  ('{ 1 }, { devices = "chip" }, print', "this machine has 0"),
+                                 ("{ 1 }, {}, function() os.exit(0) end", "os.exit cannot"),
+                                 ("{ 1, 1 }, {}, error", "listed more than once"),
                                  ("{ 1 }, {}, function(w) w:each({ 1 }, {}, print) end", "cannot start a pool")):
             self.function(f"ctx:each({arguments})")
             self.run_it(status=1, has=["ci.lua:1: ", cause])

@@ -27,6 +27,8 @@ def test_single(n):
 def test_multi():
     note(os.environ["TPU_VISIBLE_CHIPS"])
 """)
+        self.write("pytest.ini", "[pytest]\naddopts = -n 2 -m 'not slow'\n")
+        self.write("test_slow.py", "import pytest\n@pytest.mark.slow\ndef test_slow(): assert False\n")
         self.use("pytest", """pytest.step({ devices = "tpu", multi_device = "multi", serial = "${{ vars.S == 'y' }}" })""",
                  'devices = { kind = "tpu", count = "all" },')
         self.run_it("--device", "tpu=0,1,2,3", has=["25 tests passed"])
@@ -39,9 +41,12 @@ def test_multi():
     def test_pytest_is_sharded_by_file_and_learns_their_times(self):
         for name in "ab":
             self.write(f"t/test_{name}.py", NOTE + f"class TestIt:\n    def test_it(self): note('{name}')\n")
-        self.use("pytest", "pytest.step()", "shards = 3,")
-        self.run_it("--parallel", "1", trace=["a", "b"], has=["no items"])
-        self.assertEqual(sorted(self.json("timings", "--job", "a")), ["t/test_a.py", "t/test_b.py"])
+        self.write("pytest.ini", "[pytest]\npython_files = test_a.py test_c.py check_*.py\n")
+        self.sh("mv t/test_b.py t/check_b.py")
+        self.write("t/test_c.py", "import pytest\n@pytest.mark.slow\ndef test_slow(): assert False\n")
+        self.use("pytest", 'pytest.step({ markers = "not slow" })', "shards = 3,")
+        self.run_it("--parallel", "1", trace=["b", "a"], has=["no items"])
+        self.assertEqual(sorted(self.json("timings", "--job", "a")), ["t/check_b.py", "t/test_a.py"])
 
     def test_pytest_tries_the_last_failure_first(self):
         self.write("test_it.py", NOTE + "".join(
@@ -53,9 +58,10 @@ def test_multi():
 
     def test_pytest_without_tests_fails(self):
         self.use("pytest", "pytest.step()")
-        self.run_it(status=1, has=["no file matches"])
         self.write("test_it.py", "")
-        self.run_it(status=1, has=["no test report"])
+        self.run_it(status=1, has=["found no tests"])
+        self.use("pytest", 'pytest.step({ files = { "test_it.py", "typo.py" } })')
+        self.run_it(status=1, has=["no file matches typo.py"])
         self.use("pytest", 'pytest.step({ maxfails = 1, workers = "two" })')
         self.run_it(status=2, has=["ci.lua:1", "did you mean 'maxfail'", "'workers' must be a number"])
 
@@ -68,10 +74,13 @@ def test_multi():
               add_test(NAME ${name} COMMAND sh -c "echo '${name}' >> $TRACE; test '${name}' != \\"$BAD\\"")
             endforeach()
             """)
-        self.use("ctest", 'wf.step({ run = "cmake -B build" }), ctest.step({ filter = { "-R", "^unit" } })', "shards = 4,")
+        self.use("ctest", 'wf.step({ run = "cmake -B build" }), ctest.step({ filter = { "-E", "other" } })', "shards = 4,")
         self.run_it("--parallel", "1", "--env", "BAD=unit.d", status=1, has=["Failed tests\n  a (3/4): unit.d"])
         self.run_it("--parallel", "1", trace=["unit a+b", "unit.c", "unit.d"], has=["no items"])
         self.assertEqual(sorted(self.json("timings", "--job", "a")), ["unit a+b", "unit.c", "unit.d"])
+
+        self.use("ctest", 'ctest.step({ args = { "-L", "unit" } })')
+        self.run_it(status=1, has=["belongs in 'filter'"])
 
     def test_ccache_hits_across_workspaces_and_from_the_remote_tier(self):
         self.write("it.c", "int main(void) { return 0; }\n")

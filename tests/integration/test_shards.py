@@ -58,10 +58,14 @@ class Shards(Case):
         self.split(trace=["a", "b", "c", "d", ""], has=["no items"])
         self.steps('wf.step({ junit = "r.xml", run = function(ctx) ctx:shard({}) end })', "shards = 2,")
         self.split(status=1, has=["no test report"])
+        self.steps("""wf.step({ junit = "r.xml", run = 'echo a | "$WFRUN_BIN" shard --index $SHARD_NUMBER --total 2' })""",
+                   "shards = 2,")
+        self.split("--matrix", "shard=2")
+        self.split("--matrix", "shard=1", status=1, has=["no test report"])
 
-    def test_shards_that_disagree_are_reported(self):
+    def test_shards_that_disagree_fail(self):
         self.steps('wf.step({ run = function(ctx) ctx:shard({ "a", ctx.matrix.shard }) end })', "shards = 2,")
-        self.split(has=["different items"])
+        self.split(status=1, has=["different items"])
 
     def test_the_command(self):
         def shard(text, *args):

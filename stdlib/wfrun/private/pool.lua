@@ -52,8 +52,13 @@ end
 ---@param items any[]
 ---@return integer[]
 local function longest_first(items)
-  local timings, order, seconds = core.timings(), {}, {}
+  local timings, order, seconds, seen = core.timings(), {}, {}, {}
   for index = 1, #items do
+    local name = name_of(items[index])
+    if name then
+      seen[name] = (seen[name] or 0) + 1
+      if seen[name] == 2 then core.warn(("ctx:each: the item '%s' is listed more than once"):format(name)) end
+    end
     order[index], seconds[index] = index, timings[name_of(items[index]) or false] or -1
   end
   table.sort(order, function(a, b)
