@@ -181,7 +181,8 @@ static bool await(wf_script *script, const wf_stop *stop)
             /* A primitive ends by itself; the grace is for the code that it returns to. */
             since = script->borrowed || since == WF_NEVER ? wf_now() : since;
             bool give_up = wf_now() - since > (reason == WF_KILLED ? HURRIED_GRACE_MS : GRACE_MS);
-            script->visit = give_up ? NULL : script->visit;
+            if (give_up) /* otherwise a borrower may be reading it */
+                script->visit = NULL;
             pthread_mutex_unlock(&script->lock);
             if (give_up)
                 return false;
