@@ -8,12 +8,6 @@
 #include "device/lease.h"
 #include "device/vendors.h"
 
-static bool competes(const wf_value *request, const wf_stock *stock)
-{
-    return wf_streq(wf_text_at(request, "kind"), stock->kind) &&
-           wf_streq(wf_text_at(request, "within"), stock->within);
-}
-
 static void add_kind(wf_arena *arena, wf_value *devices, wf_value *waiting, const wf_stock *stock,
                      const wf_value *requests)
 {
@@ -21,7 +15,7 @@ static void add_kind(wf_arena *arena, wf_value *devices, wf_value *waiting, cons
     WF_EACH(id, stock->ids)
         wf_set(arena, holders, wf_value_text(id->value), NULL);
     WF_EACH(request, requests) {
-        if (!competes(request->value, stock))
+        if (!wf_lease_competes(request->value, stock->kind, stock->within))
             continue;
         if (!wf_find(request->value, "ids"))
             wf_push(arena, waiting, out_pick(arena, request->value, "kind count holder pid"));

@@ -260,7 +260,7 @@ static size_t tile_count(wf_arena *arena, const char *card)
     return count;
 }
 
-static bool mask_lists(const char *mask, const char *entry)
+bool wf_device_mask_lists(const char *mask, const char *entry)
 {
     for (wf_span rest = wf_span_of(mask), piece; wf_split(&rest, ',', &piece);) {
         if (wf_span_is(wf_trim(piece), entry))
@@ -296,8 +296,8 @@ static const wf_value *find_xpu(wf_arena *arena, const wf_machine *machine)
         const char *name = wf_format(arena, "Intel GPU %s", attribute(arena, card, "device"));
         size_t first = first_tile(arena, by_default, card), tiles = tile_count(arena, card);
         for (size_t tile = 0; tile < tiles; tile++, flat++) {
-            if (!*mask || mask_lists(mask, wf_format(arena, "%zu", composite ? index : flat)) ||
-                (composite && mask_lists(mask, wf_format(arena, "%zu.%zu", index, tile))))
+            if (!*mask || wf_device_mask_lists(mask, wf_format(arena, "%zu", composite ? index : flat)) ||
+                (composite && wf_device_mask_lists(mask, wf_format(arena, "%zu.%zu", index, tile))))
                 add_device(arena, devices, wf_format(arena, "%zu", first + tile), name);
         }
     }

@@ -58,12 +58,9 @@ static const wf_value *within_mask(wf_inventory *inventory, const char *kind, co
         mask = wf_streq(masks[i][0], kind) ? wf_get_text(inventory->env, masks[i][1]) : mask;
     if (!mask)
         return ids;
-    wf_value *kept = wf_array(&inventory->arena), *allowed = wf_split_device_ids(&inventory->arena, mask);
+    wf_value *kept = wf_array(&inventory->arena);
     WF_EACH(id, ids) {
-        bool listed = false;
-        WF_EACH(other, allowed)
-            listed |= wf_streq(wf_value_text(id->value), wf_value_text(other->value));
-        if (listed)
+        if (wf_device_mask_lists(mask, wf_value_text(id->value)))
             wf_push(&inventory->arena, kept, id->value);
     }
     return kept;

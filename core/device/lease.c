@@ -104,6 +104,11 @@ int wf_lease_ask(wf_lease **out, const wf_lease_request *request, wf_error *err)
     return write_record(lease, err);
 }
 
+bool wf_lease_competes(const wf_value *request, const char *kind, const char *within)
+{
+    return wf_streq(wf_text_at(request, "kind"), kind) && wf_streq(wf_text_at(request, "within"), within);
+}
+
 int wf_lease_try(wf_lease *lease, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
@@ -117,8 +122,8 @@ int wf_lease_try(wf_lease *lease, wf_error *err)
         const wf_value *claimed = wf_value_get(other->value, "ids");
         if (!claimed && !lease->passes_queue && strcmp(other->key, lease->name) < 0)
             claimed = wf_value_get(other->value, "candidates");
-        bool competes = wf_streq(wf_text_at(other->value, "kind"), wf_text_at(lease->record, "kind")) &&
-                        wf_streq(wf_text_at(other->value, "within"), wf_text_at(lease->record, "within"));
+        bool competes = wf_lease_competes(other->value, wf_text_at(lease->record, "kind"),
+                                          wf_text_at(lease->record, "within"));
         WF_EACH(id, competes ? claimed : NULL)
             wf_set(&scratch, taken, wf_value_text(id->value), NULL);
     }

@@ -33,3 +33,5 @@ WF_MUST_USE int wf_lease_try(wf_lease *lease, wf_error *err);
 void wf_lease_release(wf_lease **lease);
 /* The requests in order: {kind, within, candidates, count, ids, holder, pid}. */
 WF_MUST_USE int wf_lease_list(const wf_value **out, wf_arena *arena, const char *folder, wf_error *err);
+/* Whether a listed request draws on the same devices as one of this kind, within this lease. */
+bool wf_lease_competes(const wf_value *request, const char *kind, const char *within);

@@ -22,3 +22,6 @@ WF_MUST_USE int wf_devices_discover(const wf_value **out, wf_arena *arena, const
  * it. Sets nothing for other kinds. */
 void wf_devices_bind(wf_value *env, wf_arena *arena, const char *kind, const wf_value *ids,
                      const wf_value *user_env);
+
+/* Whether `entry` is one of the comma-separated entries of `mask`. */
+bool wf_device_mask_lists(const char *mask, const char *entry);

@@ -121,9 +121,8 @@ static void report_unknown(const spot *at, const wf_entry *entry, const wf_schem
     }
     if (wf_streq(entry->key, "<<"))
         hint = " (GitHub has aliases, but no merge keys)";
-    (schema->is_tolerant ? wf_fault_warn : wf_fault)(at->faults, wf_key_pos(entry), "unknown key '%s'%s",
-                                                     entry->key,
-                                                     hint ? hint : wf_nearest_hint(&nearest, at->arena));
+    wf_fault(at->faults, wf_key_pos(entry), "unknown key '%s'%s", entry->key,
+             hint ? hint : wf_nearest_hint(&nearest, at->arena));
 }
 
 static wf_value *like(const spot *at, const wf_value *node, wf_kind kind)

@@ -27,7 +27,6 @@ typedef struct wf_schema {
     bool is_binary;  /* a string that may hold NUL bytes */
     bool is_condition;
     bool is_literal;               /* ${{ }} is plain text here and below */
-    bool is_tolerant;              /* an unknown key is only a warning, as GitHub ignores it */
     bool case_sensitive;           /* of a mapping's keys */
     const struct wf_field *fields; /* a mapping's known keys, ending in an empty one */
     const struct wf_schema *rest;  /* the values of its other keys, if it may have any */

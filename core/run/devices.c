@@ -55,7 +55,7 @@ int wf_demand_of(wf_demand *out, wf_arena *arena, wf_setup *setup, const wf_cell
     }
     if (!request || wf_stub_for_job(&setup->stubs, cell))
         return WF_OK;
-    wf_stop stop = {NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel, 0};
+    wf_stop stop = wf_next_cancel(setup);
     WF_TRY(wf_inventory_stock(&out->stock, &setup->devices, wf_text_at(request, "kind"), &stop, err));
     out->optional = wf_streq(wf_text_at(request, "missing"), "skip");
     return read_count(out, request, *out->stock.within ? "the enclosing job" : "this machine", err);

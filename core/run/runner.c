@@ -64,9 +64,7 @@ static void emit(runner *r, const wf_value *event)
 static int ask(bool *answer, void *user, const wf_value *function, const wf_scope *scope, wf_error *err)
 {
     wf_setup *setup = ((runner *)user)->setup;
-    /* The scheduler waits for the answer, so a cancel that comes meanwhile must end the call. */
-    wf_stop cancel = {NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel,
-                      0};
+    wf_stop cancel = wf_next_cancel(setup);
     wf_stop stop = {&cancel, WF_TIMED_OUT, NULL, wf_now() + CONDITION_LIMIT_MS};
     wf_script *script = NULL;
     wf_script_call call = {WF_CALL_CONDITION, function, NULL, scope, &stop};

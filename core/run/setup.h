@@ -73,3 +73,9 @@ struct wf_setup {
     wf_arena builtins_arena;
     struct wf_builtin *builtins;
 };
+
+/* For work that the scheduler waits for: the next cancel must end it. */
+static inline wf_stop wf_next_cancel(const wf_setup *setup)
+{
+    return (wf_stop){NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel, 0};
+}
