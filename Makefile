@@ -10,7 +10,7 @@ export PYTHONDONTWRITEBYTECODE = 1
 # Empty until the packages are installed, so these are looked up late.
 LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
 	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
-PACKAGES = $(LUA_PACKAGE) yaml-0.1 libgit2 libarchive libcrypto expat
+PACKAGES = $(LUA_PACKAGE) yaml-0.1 libgit2 libarchive libcrypto expat libcurl
 once = $(eval $(1) := $$(shell $(2)))$($(1))
 PACKAGE_CFLAGS = $(call once,PACKAGE_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES) | sed 's/-I/-isystem /g')
 PACKAGE_LIBS = $(call once,PACKAGE_LIBS,$(PKG_CONFIG) --libs $(PACKAGES))
@@ -81,7 +81,8 @@ test:
 
 # ThreadSanitizer needs the address layout that it was written for, hence setarch.
 test-all: test
-	@tests/tools/packages sanitize
+	@tests/tools/packages sanitize servers
+	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --servers
 	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --slow
 	+@$(SUBMAKE) BUILD=$(BUILD)/asan INSTRUMENT='-fsanitize=address,undefined -fno-sanitize-recover=all' \
 		$(SANITIZED) $(BUILD)/asan/unit-tests

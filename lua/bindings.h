@@ -33,7 +33,8 @@ typedef struct wfl_primitive {
 
 /* Each list ends in an empty entry. */
 extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_cache_primitives[],
-    wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[], wfl_pool_primitives[];
+    wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[], wfl_pool_primitives[],
+    wfl_net_primitives[];
 
 /* One string or a list of them. */
 extern const wf_schema wfl_lines_schema;

@@ -14,6 +14,9 @@ typedef struct wf_settings {
     wf_value *devices; /* kind -> {ids, env} */
     wf_value *runners; /* label or group -> {kind, count, missing} */
     const wf_value *inherit_env;
+    const wf_value *cache_tiers;
+    const char *github_server, *engine;
+    wf_value *platforms;
     wf_bounds bounds;
 } wf_settings;
 

@@ -146,6 +146,26 @@ static int read_stand_ins(gatherer *g, const wf_options *options)
     return WF_OK;
 }
 
+static int read_places(gatherer *g, const wf_options *options)
+{
+    for (const char *const *pair = options->platforms; pair && *pair; pair++) {
+        size_t length = strcspn(*pair, "=");
+        if (!length || !(*pair)[length])
+            return wf_fail(g->err, WF_EINVAL, "-P needs LABEL=IMAGE, not '%s'", *pair);
+        wf_set_text(g->arena, g->given->platforms, wf_strndup(g->arena, *pair, length),
+                    wf_strdup(g->arena, *pair + length + 1));
+        add_flag(g, "--platform", *pair);
+    }
+    for (const char *const *path = options->mounts; path && *path; path++) {
+        const char *folder = wf_path_resolve(g->arena, g->engine->cwd, *path);
+        if (!wf_exists(folder))
+            return wf_fail(g->err, WF_ENOTFOUND, "--mount %s: there is no such folder", *path);
+        wf_push(g->arena, g->given->mounts, wf_string(g->arena, folder));
+        add_flag(g, "--mount", *path);
+    }
+    return WF_OK;
+}
+
 int wf_declared_devices(const wf_value **out, wf_arena *arena, const wf_engine *engine,
                         const char *const *pairs, wf_error *err)
 {
@@ -185,7 +205,8 @@ static void record_switches(gatherer *g, const wf_options *options)
     const char *const valued[][2] = {{"--event", options->event},
                                      {"--payload", options->payload_file},
                                      {"--ref", options->ref},
-                                     {"--isolation", options->isolation}};
+                                     {"--isolation", options->isolation},
+                                     {"--engine", options->engine}};
     for (size_t i = 0; i < WF_COUNT(valued); i++)
         if (valued[i][1])
             add_flag(g, valued[i][0], valued[i][1]);
@@ -197,6 +218,10 @@ static void record_switches(gatherer *g, const wf_options *options)
         add_flag(g, "--inherit-env", NULL);
     if (options->strict)
         add_flag(g, "--strict", NULL);
+    if (options->offline)
+        add_flag(g, "--offline", NULL);
+    if (options->no_publish)
+        add_flag(g, "--no-publish", NULL);
 }
 
 int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const wf_options *options,
@@ -209,6 +234,8 @@ int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const
                       .machine_env = wf_map(arena),
                       .folders = wf_object_clone(arena, engine->settings.actions),
                       .stubs = wf_array(arena),
+                      .platforms = wf_object_clone(arena, engine->settings.platforms),
+                      .mounts = wf_array(arena),
                       .jobs = wf_array(arena),
                       .matrix = wf_object(arena),
                       .secret_files = wf_map(arena),
@@ -224,6 +251,7 @@ int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const
     WF_TRY(read_values(&g, out->vars, "--var", options->vars, options->var_files, ".vars"));
     WF_TRY(read_selection(&g, options));
     WF_TRY(read_stand_ins(&g, options));
+    WF_TRY(read_places(&g, options));
     if (options->payload_file)
         WF_TRY(read_payload(&g, options->payload_file));
     read_machine_env(&g, options->inherit_env);

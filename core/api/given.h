@@ -7,6 +7,7 @@ typedef struct wf_given {
     wf_value *inputs, *env, *vars, *secrets;
     wf_value *machine_env;
     wf_value *folders, *stubs;
+    wf_value *platforms, *mounts;
     wf_value *jobs, *matrix;
     const wf_value *payload;
     wf_value *secret_files; /* absolute paths, as keys */

@@ -38,10 +38,15 @@ static int check_options(wf_request *request, const wf_options *options, wf_erro
     if (options->isolation && !wf_word_in(options->isolation, "host sandbox"))
         return wf_fail(err, WF_EINVAL, "--isolation takes host or sandbox, not '%s'", options->isolation);
     for (const char *const *allowed = options->allow; allowed && *allowed; allowed++) {
-        if (!wf_streq(*allowed, "lua"))
-            return wf_fail(err, WF_EINVAL, "--allow takes lua, not '%s'", *allowed);
-        request->loader.allow_remote_lua = true;
+        if (!wf_word_in(*allowed, "lua docker"))
+            return wf_fail(err, WF_EINVAL, "--allow takes docker or lua, not '%s'", *allowed);
+        *(wf_streq(*allowed, "lua") ? &request->loader.allow_remote_lua : &request->setup.allow_docker) =
+            true;
     }
+    if (options->engine && !wf_word_in(options->engine, "builtin docker podman"))
+        return wf_fail(err, WF_EINVAL, "--engine takes builtin, docker or podman, not '%s'", options->engine);
+    if (options->publish && options->no_publish)
+        return wf_fail(err, WF_EINVAL, "--publish contradicts --no-publish");
     return WF_OK;
 }
 
@@ -63,6 +68,14 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
     setup->stubs = wf_stubs_make(arena, settings->stubs, given->stubs);
     setup->isolation = options->isolation ? wf_strdup(arena, options->isolation) : settings->isolation;
     setup->parallel = options->parallel ? options->parallel : settings->parallel;
+    setup->engine = options->engine ? wf_strdup(arena, options->engine) : settings->engine;
+    setup->platforms = given->platforms;
+    setup->mounts = given->mounts;
+    setup->net = (wf_net){request->engine->environment, options->offline};
+    setup->github_server = settings->github_server;
+    setup->cache_tiers = settings->cache_tiers;
+    setup->publish = options->publish;
+    setup->no_publish = options->no_publish;
     setup->strict = options->strict;
     setup->monitor_seconds = options->monitor_seconds > 0 ? WF_MAX(options->monitor_seconds, 0.01) : 0;
     setup->junit = settings->junit;

@@ -1,5 +1,6 @@
 #include "api/engine.h"
 
+#include "api/tier_settings.h"
 #include "device/inventory.h"
 #include "model/loader.h"
 #include "model/shapes.h"
@@ -23,17 +24,19 @@ static const wf_schema runner = {.kinds = WF_IS_MAPPING, .fields = WF_DEVICE_FIE
 static const wf_schema schema = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .is_literal = true,
-    .fields =
-        WF_FIELDS({"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
-                  {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
-                  {"stubs", OPTIONAL_MAPPING(&stub)}, {"actions", OPTIONAL_MAPPING(&wf_name_schema)},
-                  {"junit", OPTIONAL_MAPPING(&wf_names_schema)}, {"devices", OPTIONAL_MAPPING(&device_kind)},
-                  {"runners", OPTIONAL_MAPPING(&runner)}, {"isolation", WF_CHOICE("host sandbox")},
-                  {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
-                  {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema})};
+    .fields = WF_FIELDS(
+        {"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
+        {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
+        {"stubs", OPTIONAL_MAPPING(&stub)}, {"actions", OPTIONAL_MAPPING(&wf_name_schema)},
+        {"junit", OPTIONAL_MAPPING(&wf_names_schema)}, {"devices", OPTIONAL_MAPPING(&device_kind)},
+        {"runners", OPTIONAL_MAPPING(&runner)}, {"isolation", WF_CHOICE("host sandbox")},
+        {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
+        {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema},
+        {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema},
+        {"engine", WF_CHOICE("builtin docker podman")}, {"platforms", OPTIONAL_MAPPING(&wf_name_schema)})};
 
 /* What a cloned repository must not decide for the person who runs it. */
-#define USER_ONLY "inherit-env keep-days keep-size cache-size"
+#define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine"
 
 bool wf_parse_size(const char *text, uint64_t *out)
 {
@@ -69,6 +72,12 @@ static void read_size(wf_faults *faults, const wf_value *document, const char *k
         wf_fault(faults, value->pos, "'%s' must be a size such as 500M or 5G, but is '%s'", key, value->text);
 }
 
+static void read_text(const wf_value *document, const char *key, const char **out)
+{
+    if (wf_get_text(document, key))
+        *out = wf_get_text(document, key);
+}
+
 static void apply(wf_settings *settings, wf_faults *faults, const wf_value *document, const char *folder)
 {
     wf_arena *arena = faults->arena;
@@ -77,10 +86,14 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
     settings->bounds.days = count_of(faults, document, "keep-days", 0, settings->bounds.days);
     read_size(faults, document, "keep-size", &settings->bounds.run_bytes);
     read_size(faults, document, "cache-size", &settings->bounds.cache_bytes);
-    settings->isolation =
-        wf_get_text(document, "isolation") ? wf_get_text(document, "isolation") : settings->isolation;
-    settings->inherit_env =
-        wf_find(document, "inherit-env") ? wf_value_get(document, "inherit-env") : settings->inherit_env;
+    read_text(document, "isolation", &settings->isolation);
+    read_text(document, "engine", &settings->engine);
+    read_text(document, "github-server", &settings->github_server);
+    if (wf_find(document, "inherit-env"))
+        settings->inherit_env = wf_value_get(document, "inherit-env");
+    if (wf_find(document, "cache-tiers"))
+        settings->cache_tiers = wf_cache_tiers_read(faults, wf_value_get(document, "cache-tiers"), folder);
+    wf_extend(arena, settings->platforms, wf_value_get(document, "platforms"));
     wf_extend(arena, settings->env, wf_value_get(document, "env"));
     wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
     wf_extend(arena, settings->junit, wf_value_get(document, "junit"));
@@ -133,9 +146,13 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
                                      .devices = wf_map(arena),
                                      .runners = wf_object(arena),
                                      .actions = wf_object(arena),
+                                     .platforms = wf_object(arena),
+                                     .github_server = "https://github.com",
                                      .bounds = {30, 10000000000, 10000000000}};
     wf_faults faults = {arena};
     read_file(engine, &faults, wf_path_join(arena, engine->config_home, "wfrun/config.yml"), true);
     read_file(engine, &faults, wf_path_join(arena, engine->root, ".wfrun.yml"), false);
+    if (*wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER"))
+        engine->settings.github_server = wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER");
     return wf_faults_check(&faults, err);
 }

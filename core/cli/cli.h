@@ -67,6 +67,8 @@ int cli_gc(cli *c);
 int cli_devices(cli *c);
 int cli_shard(cli *c);
 int cli_timings(cli *c);
+int cli_images(cli *c);
+int cli_fetch(cli *c);
 
 /* The folder of this repository's cache entries, whose name also files its timings. */
 WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);

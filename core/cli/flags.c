@@ -3,7 +3,7 @@
 
 #include "cli/output.h"
 
-#define VALUES "run plan eval"
+#define VALUES "run plan eval fetch"
 #define ALL "*"
 
 typedef struct flag {
@@ -15,9 +15,9 @@ typedef struct flag {
 } flag;
 
 static const flag flags[] = {
-    {"job", 'j', "ID", "run plan logs timings",
+    {"job", 'j', "ID", "run plan fetch logs timings",
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
-    {"matrix", 0, "KEY=VALUE", "run plan logs timings", "only the matrix cells with this value"},
+    {"matrix", 0, "KEY=VALUE", "run plan fetch logs timings", "only the matrix cells with this value"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
     {"payload", 'e', "FILE", VALUES, "JSON to lay over the payload that is made from git"},
     {"input", 0, "NAME[=VALUE]", VALUES, "an input; a name alone takes its value from the environment"},
@@ -32,13 +32,20 @@ static const flag flags[] = {
     {"ref", 0, "REV", VALUES, "take this commit instead of the working tree"},
     {"parallel", 0, "N", "run plan", "how many jobs run at once"},
     {"device", 0, "KIND=ID,ID", "run plan devices", "the devices of a kind that jobs may lease"},
-    {"isolation", 0, "host", "run plan", "where jobs run, whatever they ask for"},
-    {"action", 0, "OWNER/REPO@REF=DIR", "run plan check convert",
+    {"isolation", 0, "host|sandbox", "run plan", "where jobs without an image run, whatever they ask for"},
+    {"mount", 0, "DIR", "run plan", "let sandboxed and container jobs write to this folder"},
+    {"platform", 'P', "LABEL=IMAGE", "run plan fetch", "run the jobs with this runner label in an image"},
+    {"engine", 0, "builtin|docker|podman", "run plan fetch", "what runs containers"},
+    {"action", 0, "OWNER/REPO@REF=DIR", "run plan check convert fetch",
      "take a remote action or workflow from a folder"},
-    {"stub", 0, "PATTERN", "run plan", "stand in for the matching actions, steps and jobs"},
-    {"allow", 0, "lua", "run plan check convert", "let a remote workflow load Lua"},
+    {"stub", 0, "PATTERN", "run plan fetch", "stand in for the matching actions, steps and jobs"},
+    {"allow", 0, "docker|lua", "run plan check convert fetch",
+     "let steps reach Docker, or a remote workflow load Lua"},
     {"strict", 0, NULL, "run plan", "fail if anything was stubbed, or is for another system"},
-    {"offline", 0, NULL, "run plan check convert", "open no connection (wfrun itself opens none)"},
+    {"offline", 0, NULL, "run plan check convert",
+     "open no connection, and give isolated jobs only loopback"},
+    {"no-publish", 0, NULL, "run plan", "keep uploads to other places local"},
+    {"publish", 0, NULL, "run plan", "send them, even with uncommitted changes"},
     {"log-limit", 0, "LINES", "run", "lines of a step to show before only its end follows; 0 for all"},
     {"monitor", 0, "SECONDS", "run plan",
      "sample each job's processors, memory and devices at this interval"},
@@ -46,18 +53,20 @@ static const flag flags[] = {
     {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
     {"output", 'o', "PATH", "convert artifacts", "write here"},
-    {"name", 0, "PATTERN", "artifacts", "only the artifacts with a matching name"},
+    {"name", 0, "NAME", "artifacts images",
+     "only the artifacts that match it; the name of an imported image"},
     {"index", 0, "I", "shard", "which shard, from 1"},
     {"total", 0, "N", "shard", "how many shards there are"},
     {"timings", 0, "FILE", "shard", "a JSON object of seconds by item"},
     {"follow", 'f', NULL, "logs", "go on until the run has ended"},
     {"limit", 0, "N", "runs", "how many to list (20); 0 for all"},
     {"all", 0, NULL, "runs cache gc", "every repository's; for gc, remove all that is stored"},
-    {"json", 0, NULL, "run plan check eval runs show logs artifacts cache gc timings devices", "print JSON"},
+    {"json", 0, NULL,
+     "run plan check eval runs show logs artifacts cache gc timings devices images fetch doctor",
+     "print JSON"},
     {"workflows", 'W', "PATH", "run plan", "the workflow, or a folder of them (as in act)"},
     {"list", 'l', NULL, "run plan", "list the workflows and their jobs (as in act)"},
     {"dryrun", 'n', NULL, "run plan", "plan instead of running (as in act)"},
-    {"platform", 'P', "LABEL=IMAGE", "run plan", "accepted as in act; jobs still run on this machine"},
     {"directory", 'C', "DIR", ALL, "act as if started in DIR"},
     {"help", 'h', NULL, ALL, "show this text"},
     {"version", 0, NULL, ALL, NULL},
@@ -188,11 +197,6 @@ int cli_options(wf_options *out, cli *c, wf_error *err)
 {
     uint64_t parallel = 0;
     WF_TRY(cli_count(&parallel, c, "parallel", 1, err));
-    WF_EACH(mapping, wf_value_get(c->flags, "platform")) {
-        const char *text = wf_value_text(mapping->value), *equals = strchr(text, '=');
-        if (!equals || equals == text)
-            return wf_fail(err, WF_EINVAL, "-P needs LABEL=IMAGE, not '%s'", text);
-    }
     double interval = 0;
     const char *monitor = cli_value(c, "monitor");
     if (monitor && (!wf_parse_decimal(wf_span_of(monitor), &interval) || !(interval > 0)))
@@ -219,6 +223,12 @@ int cli_options(wf_options *out, cli *c, wf_error *err)
                         .monitor_seconds = interval,
                         .allow = list(c, "allow"),
                         .isolation = cli_value(c, "isolation"),
+                        .engine = cli_value(c, "engine"),
+                        .platforms = list(c, "platform"),
+                        .mounts = list(c, "mount"),
+                        .offline = cli_has(c, "offline"),
+                        .publish = cli_has(c, "publish"),
+                        .no_publish = cli_has(c, "no-publish"),
                         .parallel = (unsigned)parallel,
                         .strict = cli_has(c, "strict")};
     return wf_arena_check(&c->arena, err);

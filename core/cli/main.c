@@ -21,6 +21,9 @@ static const cli_command commands[] = {
     {"shard", "", "print one shard's part of the lines on standard input", cli_shard, 0, 0},
     {"timings", "[FILE]", "list the learned timings, or export one job's with --job", cli_timings, 0, 1},
     {"devices", "", "list the devices, and who holds or waits for them", cli_devices, 0, 0},
+    {"images", "[pull|import|rm ...]", "list, pull, import or remove container images", cli_images, 0,
+     SIZE_MAX},
+    {"fetch", "FILE", "get what a workflow needs to run with --offline", cli_fetch, 0, 2},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
 };
 

@@ -49,16 +49,6 @@ static void print_json(const wf_value *event, void *user)
     out_json(event, 0);
 }
 
-static void mention_platforms(const cli *c)
-{
-    WF_EACH(mapping, wf_value_get(c->flags, "platform")) {
-        if (!wf_ends_with(wf_value_text(mapping->value), "=-self-hosted")) {
-            out_fail(0, "-P has no effect: jobs run on this machine, not in an image");
-            return;
-        }
-    }
-}
-
 static int follow(wf_run *run, console *screen)
 {
     wf_verdict verdict;
@@ -88,7 +78,6 @@ int cli_run(cli *c)
         return EXIT_UNUSABLE;
     if (cli_options(&options, c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    mention_platforms(c);
 
     console screen;
     console_init(&screen);

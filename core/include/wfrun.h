@@ -96,12 +96,18 @@ typedef struct wf_options {
 
     const char *const *actions; /* OWNER/REPO@REF=DIR */
     const char *const *stubs;   /* patterns */
-    const char *const *allow;   /* "lua" */
-    const char *isolation;      /* NULL or "host" */
+    const char *const *allow;   /* "lua", "docker" */
+    const char *isolation;      /* NULL, "host" or "sandbox" */
     unsigned parallel;          /* 0 for the settings' value */
     bool strict;
     const char *const *devices; /* KIND=ID,ID */
     double monitor_seconds;     /* between samples; 0 for none */
+
+    const char *engine;           /* NULL, "builtin", "docker" or "podman" */
+    const char *const *platforms; /* LABEL=IMAGE */
+    const char *const *mounts;    /* folders */
+    bool offline;
+    bool publish, no_publish;
 } wf_options;
 
 /* Loads a workflow and reports each fault as a "fault" event. Returns WF_EINVAL if any is an error. */

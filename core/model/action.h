@@ -19,6 +19,7 @@ typedef struct wf_action {
     wf_steps steps;
     const wf_value *entry[3];  /* by stage: a script's path, or a built-in action's function */
     wf_condition condition[3]; /* of pre and post */
+    bool takes_any_input;
 } wf_action;
 
 /* Builds an action from a manifest's document, or from a built-in action's table. NULL after a fault. */

@@ -41,13 +41,6 @@ int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf
     return status;
 }
 
-static int needs_container(const char *uses, wf_error *err)
-{
-    return wf_fail(err, WF_EINVAL,
-                   "%s needs a container, which wfrun cannot start; stand in for it with --stub '%s'", uses,
-                   uses);
-}
-
 static int read_in_job(wf_buf *out, void *job, const char *path, wf_error *err)
 {
     return wf_fs_read(out, &((wf_job_run *)job)->place->fs, path, WF_MAX_FILE_SIZE, err);
@@ -60,8 +53,8 @@ static int load_manifest(const wf_action **out, wf_lane *lane, const char *folde
     wf_loader loader = {&faults, lane->job->workspace, .read = read_in_job, .user = lane->job};
     bool missing;
     *out = wf_load_action(&loader, folder, &missing);
-    if (missing && wf_exists(wf_path_join(&lane->arena, folder, "Dockerfile")))
-        return needs_container(uses, err);
+    if (missing && (*out = wf_bare_docker_action(lane, folder)))
+        return WF_OK;
     if (missing)
         return wf_fail(err, WF_ENOTFOUND, "the action %s has no action.yml in %s%s", uses, folder,
                        local ? "; has an earlier step checked out the repository?" : "");
@@ -97,7 +90,7 @@ static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
     const char *uses = use->step->uses;
     wf_reference reference;
     if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
-        return needs_container(uses, err);
+        return (use->action = wf_image_action(arena, uses)) ? WF_OK : wf_fail_memory(err);
     bool local = reference.kind == WF_USES_LOCAL;
     use->foreign_root =
         reference.repository ? wf_folder_for(arena, setup->folders, &reference) : use->frame->foreign_root;
@@ -118,6 +111,9 @@ static void warn_of_inputs(wf_step_run *run, const wf_action *action)
     WF_EACH(given, run->stage == WF_MAIN ? run->inputs : NULL) {
         const wf_entry *declared = wf_find(action->inputs, given->key);
         const char *deprecation = declared ? wf_get_text(declared->value, "deprecationMessage") : NULL;
+        if (action->takes_any_input ||
+            (action->kind == WF_ACTION_DOCKER && wf_word_in(given->key, "args entrypoint")))
+            continue;
         if (!declared)
             wf_step_annotate(run, "warning",
                              wf_format(&run->arena, "%s has no input '%s'%s", run->step->uses, given->key,
@@ -146,7 +142,7 @@ static int gather_inputs(wf_step_run *run, const wf_action *action, wf_error *er
     return wf_arena_check(arena, err);
 }
 
-static int run_node(wf_step_run *run, const wf_action *action, wf_error *err)
+static void export_inputs(wf_step_run *run)
 {
     wf_arena *arena = &run->arena;
     run->action_env = wf_map(arena);
@@ -160,11 +156,6 @@ static int run_node(wf_step_run *run, const wf_action *action, wf_error *err)
     }
     WF_EACH(entry, run->use->state)
         wf_set(arena, run->action_env, wf_format(arena, "STATE_%s", entry->key), entry->value);
-    const char *script = wf_path_resolve(arena, action->folder, wf_value_text(action->entry[run->stage]));
-    if (wf_step_run_tool(run, (const char *[]){"node", script, NULL}, true, err) < 0)
-        return err->code == WF_ENOTFOUND ? wf_wrap(err, "%s is a JavaScript action", run->step->uses)
-                                         : wf_error_code(err);
-    return WF_OK;
 }
 
 /* The frame outlives the step: the post stages of the actions inside it evaluate their inputs again. */
@@ -241,8 +232,6 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
         return wf_fail_memory(err);
     int status = use->action ? WF_OK : load_action(use, run->lane, err);
     const wf_action *action = use->action;
-    if (status == 0 && action->kind == WF_ACTION_DOCKER)
-        status = needs_container(run->step->uses, err);
     if (status < 0 && !wf_starts_with(run->step->uses, "./")) { /* continue-on-error must not hide this */
         wf_job_warn(run->job, "the action %s was not run", run->step->uses);
         atomic_store(&run->job->setup->left_out, true);
@@ -255,8 +244,10 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
     WF_TRY(gather_inputs(run, action, err));
     if (action->kind == WF_ACTION_COMPOSITE)
         return run_composite(run, action, err);
-    return action->kind == WF_ACTION_NODE ? run_node(run, action, err)
-                                          : wf_step_call(run, action->entry[run->stage], err);
+    if (action->kind == WF_ACTION_BUILTIN)
+        return wf_step_call(run, action->entry[run->stage], err);
+    export_inputs(run);
+    return (action->kind == WF_ACTION_NODE ? wf_step_run_node : wf_step_run_container)(run, action, err);
 }
 
 static void run_inner_pre_steps(wf_frame *frame, wf_use *use)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/action.h"
+#include "net/http.h"
 #include "process/place.h"
 #include "run/devices.h"
 #include "run/events.h"
@@ -50,9 +51,17 @@ struct wf_setup {
     const wf_value *outside_env; /* both, for code that runs outside a job */
     const wf_value *folders;     /* for remote actions: OWNER/REPO@REF -> folder */
     wf_stubs stubs;
-    const wf_value *junit;   /* job id -> patterns */
-    const wf_value *runners; /* label or group -> a request for devices */
-    const char *isolation;   /* overrides the jobs' own, or NULL */
+    const wf_value *junit;     /* job id -> patterns */
+    const wf_value *runners;   /* label or group -> a request for devices */
+    const char *isolation;     /* overrides the jobs' own, or NULL */
+    const char *engine;        /* NULL chooses one for each job */
+    const wf_value *platforms; /* runner label -> image, or "" for this machine */
+    const wf_value *mounts;    /* absolute folders that jobs may write to */
+    bool allow_docker;
+    wf_net net;
+    const char *github_server;   /* where OWNER/REPO is */
+    const wf_value *cache_tiers; /* as the settings list them */
+    bool publish, no_publish;    /* as the options say */
     unsigned parallel;
     bool strict;
     double monitor_seconds; /* 0 for no samples */

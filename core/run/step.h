@@ -259,6 +259,15 @@ WF_MUST_USE int wf_find_builtin(const wf_action **out, wf_setup *setup, const ch
 /* The record of a step's use of an action, made on first sight. NULL when out of memory. */
 wf_use *wf_use_of(wf_frame *frame, const wf_step *step);
 
+/* node.c and container_action.c: the actions that are programs. Their variables are in run->action_env. */
+
+WF_MUST_USE int wf_step_run_node(wf_step_run *run, const wf_action *action, wf_error *err);
+WF_MUST_USE int wf_step_run_container(wf_step_run *run, const wf_action *action, wf_error *err);
+/* The action that `docker://IMAGE` stands for. */
+const wf_action *wf_image_action(wf_arena *arena, const char *uses);
+/* That of a folder with a Dockerfile and no manifest; NULL if it has none. */
+const wf_action *wf_bare_docker_action(wf_lane *lane, const char *folder);
+
 /* background.c */
 
 /* Takes over a step whose condition has held. */

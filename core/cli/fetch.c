@@ -1,0 +1,8 @@
+/* wfrun fetch. */
+#include "cli/cli.h"
+#include "cli/output.h"
+
+int cli_fetch(cli *c)
+{
+    return out_fail(EXIT_UNUSABLE, "%s is not available", c->command->name);
+}

@@ -1,0 +1,34 @@
+/* images.h: the image store. Any thread, and any number of processes at once. */
+#pragma once
+
+#include "net/http.h"
+
+typedef struct wf_images {
+    const char *folder;
+    const wf_net *net;
+    wf_voice voice;
+    const wf_stop *stop;
+} wf_images;
+
+typedef struct wf_image {
+    const char *id;         /* "sha256:..." of its configuration */
+    const wf_value *config; /* the configuration's "config": Env, User, WorkingDir, Entrypoint, Cmd, ... */
+    /* Folders, lowest first. Each holds `root`, the files as a lower layer of an overlay with userxattr, all
+     * owned by this user; and `owners`, with "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
+    const wf_value *layers;
+    int hold; /* while this is open, the layers are not removed; the caller closes it */
+} wf_image;
+
+typedef struct wf_image_wish {
+    const char *reference;
+    const char *platform;            /* "linux/arm64"; NULL for this machine's */
+    const char *username, *password; /* NULL for those of Docker's configuration */
+    enum { WF_PULL_MISSING, WF_PULL_NEVER, WF_PULL_ALWAYS } pull;
+} wf_image_wish;
+
+/* WF_ENOTFOUND if there is no such image. */
+WF_MUST_USE int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images,
+                             const wf_image_wish *wish, wf_error *err);
+/* Takes a `docker save` or OCI archive. `name` (may be NULL) replaces its own names. *out lists the names. */
+WF_MUST_USE int wf_image_import(const wf_value **out, wf_arena *arena, const wf_images *images,
+                                const char *archive, const char *name, wf_error *err);
