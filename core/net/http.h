@@ -15,3 +15,80 @@ typedef struct wf_voice {
     void (*say)(void *user, bool warning, const char *line);
     void *user;
 } wf_voice;
+
+WF_PRINTF(3, 4) void wf_say(const wf_voice *voice, bool warning, const char *format, ...);
+
+/* No usable answer came: the run is offline, or the server is unknown, down, stalled, cut the transfer or is
+ * overloaded. A stored copy may stand in. Every other code means that the request was refused or is wrong. */
+enum { WF_EUNREACHABLE = -32 };
+
+/* What a request sends. It is read again for each attempt. */
+typedef struct wf_http_body {
+    uint64_t size;
+    /* Fills all of `out` with the bytes from `at` on. */
+    int (*read)(const struct wf_http_body *body, uint64_t at, char *out, size_t count, wf_error *err);
+    const void *user;
+    int fd;
+    uint64_t start;
+} wf_http_body;
+
+wf_http_body wf_http_body_text(wf_span text);
+wf_http_body wf_http_body_file(int fd, uint64_t start, uint64_t size);
+
+/* Takes the body of a 2xx response, each byte once and in order, however many attempts that needs. */
+typedef struct wf_http_sink {
+    int (*write)(void *user, wf_span bytes, wf_error *err);
+    /* Forgets all that was written. Without it, a transfer that cannot be resumed fails. */
+    int (*restart)(void *user, wf_error *err);
+    void *user;
+    bool verified; /* the caller checks a digest, so a transfer may resume without an ETag or a date */
+    uint64_t held; /* of a verified sink: the bytes that it has from an earlier transfer */
+} wf_http_sink;
+
+/* Keeps connections open from one request to the next. Start with it zeroed. One thread at a time. */
+typedef struct wf_http_pool {
+    void *multi;
+} wf_http_pool;
+
+void wf_http_pool_free(wf_http_pool *pool);
+
+/* Only `net` and `url` are needed. */
+typedef struct wf_http_request {
+    const wf_net *net;
+    const wf_stop *stop;
+    wf_http_pool *pool;
+    const char *method; /* GET */
+    const char *url;
+
+    /* These, and a user and password in the URL, are dropped at a redirect to another scheme, host or port.
+     */
+    const wf_value *headers; /* an object of strings */
+    const char *user;        /* basic authentication, or the key with aws_region */
+    const char *password;
+    const char *aws_region; /* sign for S3, and follow no redirect */
+
+    wf_http_body body;
+    const wf_http_sink *sink; /* without one, the body is given back */
+    size_t limit;             /* of a body that is given back: 16 MiB */
+
+    int retries;          /* after a failed transfer, 408, 429, 500, 502, 503 or 504 */
+    int64_t connect_time; /* 15 s */
+    int64_t stall_time;   /* the longest silence: 60 s */
+    wf_voice voice;       /* hears of retries, and of progress under a `label` */
+    const char *label;
+} wf_http_request;
+
+typedef struct wf_http_response {
+    int status;
+    const wf_value *headers; /* names in lower case; repeated ones are joined by ", " */
+    wf_span body;            /* ends in a NUL. With a sink: the start of an error's body */
+    const char *url;         /* that answered, without a user and password */
+} wf_http_response;
+
+/* Any status is a result: look at it, or call wf_http_check. The response lives in the arena. Errors name the
+ * URL as wf_url_shown does. */
+WF_MUST_USE int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *request,
+                             wf_error *err);
+/* Fails unless the status is 2xx: WF_ENOTFOUND for 404 and 410, WF_EUNREACHABLE for those that are retried,
+ * WF_EINVAL for the rest. */
+WF_MUST_USE int wf_http_check(const wf_http_response *response, wf_error *err);

@@ -1,0 +1,83 @@
+#include "net/url.h"
+
+#include <curl/curl.h>
+#include <strings.h>
+
+bool wf_is_http_url(const char *text)
+{
+    return strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0;
+}
+
+static const char *part_of(wf_arena *arena, CURLU *url, CURLUPart part, unsigned flags)
+{
+    char *text = NULL;
+    if (curl_url_get(url, part, &text, flags) != CURLUE_OK)
+        return NULL;
+    const char *kept = wf_strdup(arena, text);
+    curl_free(text);
+    return kept;
+}
+
+static CURLUcode read_url(wf_url *out, wf_arena *arena, CURLU *url, const char *base, const char *text)
+{
+    CURLUcode code = base ? curl_url_set(url, CURLUPART_URL, base, 0) : CURLUE_OK;
+    if (code == CURLUE_OK)
+        code = curl_url_set(url, CURLUPART_URL, wf_url_escape(arena, text, "!#$%&'()*+,/:;=?@[]"), 0);
+    if (code != CURLUE_OK)
+        return code;
+    out->user = part_of(arena, url, CURLUPART_USER, CURLU_URLDECODE);
+    out->password = part_of(arena, url, CURLUPART_PASSWORD, CURLU_URLDECODE);
+    curl_url_set(url, CURLUPART_USER, NULL, 0);
+    curl_url_set(url, CURLUPART_PASSWORD, NULL, 0);
+    out->text = part_of(arena, url, CURLUPART_URL, 0);
+    if (!out->text || !wf_is_http_url(out->text))
+        return CURLUE_UNSUPPORTED_SCHEME;
+    out->origin = wf_format(arena, "%s://%s:%s", part_of(arena, url, CURLUPART_SCHEME, 0),
+                            part_of(arena, url, CURLUPART_HOST, 0),
+                            part_of(arena, url, CURLUPART_PORT, CURLU_DEFAULT_PORT));
+    return CURLUE_OK;
+}
+
+int wf_url_parse(wf_url *out, wf_arena *arena, const char *base, const char *text, wf_error *err)
+{
+    CURLUcode code = CURLUE_UNSUPPORTED_SCHEME;
+    if (base || wf_is_http_url(text)) {
+        CURLU *url = curl_url();
+        if (!url)
+            return wf_fail_memory(err);
+        code = read_url(out, arena, url, base, text);
+        curl_url_cleanup(url);
+    }
+    if (code == CURLUE_UNSUPPORTED_SCHEME)
+        return wf_fail(err, WF_EINVAL, "'%s' is not an http:// or https:// URL", wf_url_shown(arena, text));
+    if (code != CURLUE_OK)
+        return wf_fail(err, WF_EINVAL, "'%s' is not a valid URL: %s", wf_url_shown(arena, text),
+                       curl_url_strerror(code));
+    return wf_arena_check(arena, err);
+}
+
+const char *wf_url_shown(wf_arena *arena, const char *text)
+{
+    const char *slashes = strstr(text, "://");
+    const char *start = slashes ? slashes + 3 : text, *host = start;
+    size_t length = strcspn(start, "/?#");
+    const char *at = memrchr(start, '@', length), *colon = memrchr(start, ':', length);
+    /* What stands where a port should, and is none, is a password with an unescaped `/`, `?` or `#` in it. */
+    if (!at && colon && *start != '[' && colon + 1 + strspn(colon + 1, "0123456789") < start + length)
+        at = strrchr(start, '@');
+    if (at)
+        host = at + 1;
+    return wf_format(arena, "%.*s%.*s", (int)(start - text), text, (int)strcspn(host, "?#"), host);
+}
+
+const char *wf_url_escape(wf_arena *arena, const char *text, const char *keep)
+{
+    WF_AUTO_BUF wf_buf out = {0};
+    for (; *text; text++) {
+        if (wf_is_letter(*text) || wf_is_digit(*text) || strchr("-._~", *text) || strchr(keep, *text))
+            wf_buf_putc(&out, *text);
+        else
+            wf_buf_printf(&out, "%%%02X", (unsigned char)*text);
+    }
+    return wf_buf_keep(&out, arena);
+}
