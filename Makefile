@@ -54,10 +54,12 @@ $(BUILD)/objects/%.o: %.c | libraries
 	@echo "  CC $<"
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
-# It runs with an empty environment and shares memory with its children, so it is never instrumented.
-$(BUILD)/supervisor: core/process/supervisor/main.c core/process/protocol.h
+# It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static
+# where the C library allows, because Docker and podman start it inside any image.
+SUPERVISOR = $(CC) $(LANGUAGE) $(WARNINGS) -O2 -s -o $@ $(filter %.c,$^)
+$(BUILD)/supervisor: $(wildcard core/process/supervisor/*) core/process/protocol.h
 	@mkdir -p $(@D)
-	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -s -o $@ $<
+	@$(SUPERVISOR) -static 2>/dev/null || $(SUPERVISOR)
 
 $(BUILD)/embedded.c: core/embed.sh $(BUILD)/supervisor $(STDLIB)
 	@sh $^ > $@

@@ -4,20 +4,23 @@
 set -eu
 
 bytes() {
-  printf '%s const unsigned char %s[] = {\n' "$1" "$2"
-  od -An -v -tu1 "$3" | sed 's/[0-9][0-9]*/&,/g'
+  printf 'static const unsigned char %s[] = {\n' "$1"
+  od -An -v -tu1 "$2" | sed 's/[0-9][0-9]*/&,/g'
   printf '};\n'
 }
 
 printf '#include "lua/state.h"\n'
-bytes '' wf_supervisor_image "$1"
-printf 'const size_t wf_supervisor_size = sizeof wf_supervisor_image;\n'
+cat <<END
+__asm__(".pushsection .rodata\\n.globl wf_supervisor_image\\n.hidden wf_supervisor_image\\n"
+        "wf_supervisor_image: .incbin \\"$1\\"\\n.popsection");
+const size_t wf_supervisor_size = $(wc -c <"$1");
+END
 shift
 
 count=0
 for file; do
   count=$((count + 1))
-  bytes static "module_$count" "$file"
+  bytes "module_$count" "$file"
 done
 printf 'const wfl_module wfl_stdlib[] = {\n'
 count=0

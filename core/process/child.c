@@ -143,27 +143,35 @@ void wf_child_free(wf_child *child)
     wf_close(&child->pipes[1]);
 }
 
-static void collect(void *user, int stream, wf_span bytes)
-{
-    wf_buf_add(((wf_buf **)user)[stream], bytes.ptr, bytes.len);
-}
-
-int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_error *err)
+int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err)
 {
     wf_supervisors supervisors = WF_SUPERVISORS_INIT;
     wf_place *place;
     WF_TRY(wf_host_open(&place, &supervisors, err));
+    int status = wf_child_start(ended, place, helper->command, -1, -1, err);
+    if (status == 0)
+        status = wf_child_wait(ended, helper->stop, &helper->sink, NULL, err);
+    wf_child_free(ended);
+    wf_error ignored;
+    if (helper->leaves_daemons && !ended->stopped)
+        wf_host_leave(place);
+    else
+        place->close(place, &ignored);
+    wf_supervisors_free(&supervisors);
+    return status < 0 ? status : wf_stop_fail(helper->stop, err);
+}
+
+void wf_collect_output(void *buffers, int stream, wf_span bytes)
+{
+    wf_buf_add(((wf_buf **)buffers)[stream], bytes.ptr, bytes.len);
+}
+
+int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_error *err)
+{
     WF_AUTO_BUF wf_buf errors = {0};
     wf_child child;
-    int status = wf_child_start(&child, place, command, -1, -1, err);
-    if (status == 0)
-        status = wf_child_wait(&child, stop, &(wf_sink){collect, (wf_buf *[]){out, &errors}}, NULL, err);
-    wf_child_free(&child);
-    wf_error ignored;
-    place->close(place, &ignored);
-    wf_supervisors_free(&supervisors);
-    WF_TRY(status);
-    WF_TRY(wf_stop_fail(stop, err));
+    WF_TRY(wf_run_helper(&child, &(wf_helper){command, stop, {wf_collect_output, (wf_buf *[]){out, &errors}}},
+                         err));
     wf_span cause = wf_trim(wf_span_of(wf_buf_text(&errors)));
     if (child.code)
         return wf_fail(err, WF_ESYSTEM, "%s exited with status %d: %.*s", child.program, child.code,

@@ -38,5 +38,17 @@ void wf_pipe_read(int *pipe, int stream, const wf_sink *sink);
 /* Kills a command that has not ended. */
 void wf_child_free(wf_child *child);
 
-/* Runs a helper program on this machine and gives its stdout. A status other than 0 is an error. */
+/* A sink's function that appends to one of two `wf_buf *`, by stream. */
+void wf_collect_output(void *buffers, int stream, wf_span bytes);
+
+/* A program that wfrun itself needs, run on this machine. */
+typedef struct wf_helper {
+    const wf_command *command;
+    const wf_stop *stop;
+    wf_sink sink;
+    bool leaves_daemons; /* which are not ours to end */
+} wf_helper;
+
+WF_MUST_USE int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err);
+/* Runs such a program and gives its stdout. A status other than 0 is an error. */
 WF_MUST_USE int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_error *err);

@@ -20,17 +20,26 @@ struct wf_place {
     /* Ends every process that was started here, however it detached, and frees the place. Fails if some
      * could not be ended. */
     int (*close)(wf_place *place, wf_error *err);
+    /* Keeps a copy of `fd` open until the place's processes are gone, even if wfrun is killed. Any thread. */
+    void (*hold)(wf_place *place, int fd);
+    /* Where commands run as another user: lets wfrun itself write to the job's files again. May be NULL. */
+    void (*reclaim)(wf_place *place);
     atomic_int root; /* the process that all its commands descend from; 0 before the first */
 };
 
 /* Idle supervisors, kept so that one can serve job after job. Initialise with WF_SUPERVISORS_INIT. */
 typedef struct wf_supervisors {
     pthread_mutex_t lock;
-    struct wf_supervisor *idle;
+    wf_buf idle; /* of wf_supervisor */
 } wf_supervisors;
 
 #define WF_SUPERVISORS_INIT ((wf_supervisors){.lock = PTHREAD_MUTEX_INITIALIZER})
 void wf_supervisors_free(wf_supervisors *supervisors);
 
+/* NAME=VALUE for each entry of a map, ending in NULL. NULL when out of memory. */
+const char **wf_variable_list(wf_arena *arena, const wf_value *env);
+
 /* This machine, as it is. The supervisor is taken at the first command. */
 WF_MUST_USE int wf_host_open(wf_place **out, wf_supervisors *supervisors, wf_error *err);
+/* Closes such a place, but leaves alone the daemons that its commands have started. */
+void wf_host_leave(wf_place *place);

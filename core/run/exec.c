@@ -1,28 +1,12 @@
 #include "run/exec.h"
 
-static const char **list_variables(wf_arena *arena, const wf_value *env)
-{
-    size_t bytes = 0, count = 0;
-    WF_EACH(entry, env)
-        bytes += strlen(entry->key) + wf_value_length(entry->value) + 2;
-    const char **list = WF_NEW_ARRAY(arena, const char *, wf_value_count(env) + 1);
-    char *text = WF_NEW_ARRAY(arena, char, bytes);
-    if (!list || !text)
-        return NULL;
-    WF_EACH(entry, env) {
-        list[count++] = text;
-        text = stpcpy(stpcpy(stpcpy(text, entry->key), "="), wf_value_text(entry->value)) + 1;
-    }
-    return list;
-}
-
 int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input, int output,
                   wf_error *err)
 {
     *exec = (wf_exec){{.control = -1, .pipes = {-1, -1}}, site->stop, {site->output, site->output}, NULL};
     WF_TRY(wf_stop_fail(site->stop, err));
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_command command = {argv, list_variables(&arena, site->env), site->cwd,
+    wf_command command = {argv, wf_variable_list(&arena, site->env), site->cwd,
                           site->search_path ? site->search_path : wf_text_at(site->env, "PATH")};
     if (!argv || !command.env)
         return wf_fail_memory(err);

@@ -1,0 +1,39 @@
+/* supervisor.h: the library's side of protocol.h. One thread at a time for each supervisor. */
+#pragma once
+
+#include "process/place.h"
+#include "process/protocol.h"
+
+typedef struct wf_supervisor {
+    int socket;
+    pid_t child;  /* the process that we started and must reap; 0 if an engine started it */
+    pid_t server; /* the one that answers, which differs inside a process namespace */
+} wf_supervisor;
+
+#define WF_NO_SUPERVISOR ((wf_supervisor){.socket = -1})
+#define WF_AUTO_SUPERVISOR __attribute__((cleanup(wf_supervisor_end)))
+
+/* Its executable. Given the path of a socket as its argument, it connects there for its requests. */
+wf_span wf_supervisor_program(void);
+
+WF_MUST_USE int wf_supervisor_start(wf_supervisor *out, wf_error *err);
+/* Ends it with all its commands. Accepts WF_NO_SUPERVISOR, and leaves that. */
+void wf_supervisor_end(wf_supervisor *supervisor);
+bool wf_supervisor_is_gone(const wf_supervisor *supervisor);
+
+/* As a place's `spawn`. */
+WF_MUST_USE int wf_supervisor_spawn(int *control, wf_supervisor *supervisor, const wf_command *command,
+                                    const int fds[3], wf_error *err);
+/* Ends its commands and their descendants. */
+WF_MUST_USE int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err);
+
+/* Adds to a list of chores. The strings may be NULL. */
+void wf_chore_add(wf_buf *chores, wf_chore chore, const char *a, const char *b);
+/* Does the chores up to the first that fails. `passed` may be -1. `out` takes the descriptor that they pass
+ * back, and is NULL if they pass none. */
+WF_MUST_USE int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *chores, int passed,
+                                 wf_error *err);
+WF_MUST_USE int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_chore chore, const char *a,
+                                     int passed, wf_error *err);
+/* For a chore that fails only if the supervisor is gone, which its next command reports. */
+void wf_supervisor_tell(wf_supervisor *supervisor, wf_verb verb, int passed);

@@ -1,0 +1,208 @@
+/* Commands that run as another user than the library's, and the files that pass between the two. */
+#include "process/supervisor/parts.h"
+
+#include <ftw.h>
+#include <grp.h>
+#include <time.h>
+
+enum { MAX_GROUPS = 64, MAX_SHARED = 128, OPEN_FOLDERS = 64 };
+
+static struct {
+    bool is_set;
+    uid_t user;               /* until then root, or the only user there is */
+    gid_t groups[MAX_GROUPS]; /* the primary one first */
+    size_t group_count;
+} identity;
+
+static struct {
+    char *path;
+    wf_sharing how;
+} shared[MAX_SHARED];
+static size_t shared_count;
+static struct stat home; /* the library's user, as it appears here */
+static time_t began;
+static bool is_lent;
+
+/* For nftw, whose callbacks take no argument of ours. */
+static wf_sharing current;
+static FILE *listing;
+static size_t prefix;
+
+typedef int (*visitor)(const char *path, const struct stat *info, int kind, struct FTW *where);
+
+int do_become(const char *ids)
+{
+    char *rest;
+    identity.user = (uid_t)strtoul(ids, &rest, 10);
+    for (identity.group_count = 0; *rest == ' ' && identity.group_count < MAX_GROUPS;)
+        identity.groups[identity.group_count++] = (gid_t)strtoul(rest, &rest, 10);
+    identity.is_set = true;
+    return 0;
+}
+
+int take_identity(void)
+{
+    if (!identity.is_set)
+        return 0;
+    /* Or it could not open /dev/stdout. */
+    for (int fd = 0; fd < 3; fd++) {
+        struct stat info;
+        if (fstat(fd, &info) == 0 && !S_ISCHR(info.st_mode) && fchown(fd, identity.user, (gid_t)-1) < 0)
+            fchmod(fd, 0666);
+    }
+    return setgroups(identity.group_count, identity.groups) < 0 || setgid(identity.groups[0]) < 0
+               ? -1
+               : setuid(identity.user);
+}
+
+int do_share(const char *path, wf_sharing how, int owned)
+{
+    errno = E2BIG;
+    if (shared_count == MAX_SHARED || fstat(owned, &home) < 0 || !(shared[shared_count].path = strdup(path)))
+        return -1;
+    shared[shared_count++].how = how;
+    began = time(NULL) - 1;
+    return 0;
+}
+
+static bool is_stranger(void)
+{
+    return identity.user != home.st_uid;
+}
+
+static int walk(const char *path, visitor visit)
+{
+    return nftw(path, visit, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT | FTW_CHDIR);
+}
+
+static void walk_shared(wf_sharing how, visitor visit)
+{
+    current = how;
+    for (size_t i = 0; i < shared_count; i++)
+        if (shared[i].how == how)
+            walk(shared[i].path, visit);
+}
+
+/* A change of owner clears the set-id bits, so the mode is set again. */
+static int give(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted)
+{
+    if (fchownat(at, name, user, group, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    return !S_ISLNK(had) && (wanted != had || wanted & 06000) ? fchmodat(at, name, wanted & 07777, 0) : 0;
+}
+
+/* The library's user keeps its way in through the group. */
+static int lend(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    mode_t wanted = info->st_mode | (current == WF_SHARE_BOTH ? 060 : 0) | (S_ISDIR(info->st_mode) ? 050 : 0);
+    if (kind != FTW_NS && info->st_uid == home.st_uid)
+        give(AT_FDCWD, path + where->base, identity.user, (gid_t)-1, info->st_mode, wanted);
+    return 0;
+}
+
+static int take_back(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    if (kind != FTW_NS && info->st_uid == identity.user)
+        give(AT_FDCWD, path + where->base, home.st_uid, home.st_gid, info->st_mode, info->st_mode);
+    return 0;
+}
+
+void lend_files(void)
+{
+    if (!shared_count || !is_stranger())
+        return;
+    walk_shared(WF_SHARE_BOTH, lend);
+    if (!is_lent)
+        walk_shared(WF_SHARE_LENT, lend);
+    is_lent = true;
+}
+
+int do_reclaim(void)
+{
+    if (is_lent && !watch_commands(NULL)) {
+        walk_shared(WF_SHARE_LENT, take_back);
+        is_lent = false;
+    }
+    return 0;
+}
+
+static bool was_made_here(const char *name)
+{
+    struct statx info;
+    return statx(AT_FDCWD, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) == 0 &&
+           info.stx_mask & STATX_BTIME && info.stx_btime.tv_sec >= began;
+}
+
+static int hand_over(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    if (kind == FTW_NS || info->st_uid == home.st_uid || info->st_ctime < began)
+        return 0;
+    if (current == WF_SHARE_VISIT)
+        return was_made_here(path + where->base) ? take_back(path, info, kind, where) : 0;
+    give(AT_FDCWD, path + where->base, home.st_uid, home.st_gid, info->st_mode, info->st_mode);
+    return 0;
+}
+
+void hand_files_over(void)
+{
+    walk_shared(WF_SHARE_LENT, hand_over);
+    if (is_stranger())
+        walk_shared(WF_SHARE_VISIT, hand_over);
+    while (shared_count)
+        free(shared[--shared_count].path);
+}
+
+/* An owner that is not mapped stays root, as it does where there are no subordinate ids at all. */
+static int own_one(int folder, const char *record)
+{
+    char *rest;
+    uid_t user = (uid_t)strtoul(record, &rest, 10);
+    gid_t group = (gid_t)strtoul(rest, &rest, 10);
+    mode_t mode = (mode_t)strtoul(rest, &rest, 8);
+    const char *path = *rest && rest[1] ? rest + 1 : ".";
+    struct stat info;
+    if (fstatat(folder, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
+    mode_t wanted = (info.st_mode & S_IFMT) | (mode & 07777);
+    return give(folder, path, user, group, info.st_mode, wanted) < 0 && errno != EINVAL ? -1 : 0;
+}
+
+int do_own(const char *folder, const char *list)
+{
+    FILE *records = fopen(list, "re");
+    AUTO_FD int at = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int status =
+        records && at >= 0 && fchdir(at) == 0 && chroot(".") == 0 ? 0 : -1; /* so that no link leads out */
+    char *record = NULL;
+    for (size_t size = 0; status == 0 && getdelim(&record, &size, '\0', records) > 0;)
+        status = own_one(at, record);
+    int cause = errno;
+    free(record);
+    if (records)
+        fclose(records);
+    errno = cause;
+    return status;
+}
+
+static int disown(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    if (kind == FTW_NS || (!info->st_uid && !info->st_gid))
+        return 0;
+    if (listing)
+        fprintf(listing, "%u %u %o %s%c", info->st_uid, info->st_gid, info->st_mode & 07777,
+                path + prefix + (path[prefix] == '/'), '\0');
+    give(AT_FDCWD, path + where->base, 0, 0, info->st_mode, info->st_mode & ~06000U);
+    return 0;
+}
+
+int do_disown(const char *folder, const char *list)
+{
+    if (*list && !(listing = fopen(list, "we")))
+        return -1;
+    prefix = strlen(folder);
+    int status = walk(folder, disown);
+    if (listing && fclose(listing) != 0)
+        status = -1;
+    listing = NULL;
+    return status;
+}
