@@ -77,6 +77,7 @@ struct wf_setup {
     wf_supervisors supervisors;
     wf_alarm cancel, hurry;
     atomic_uint artifacts;
+    atomic_uint tier_faults; /* see wf_tiers */
     atomic_bool cache_grew, left_out;
     pthread_mutex_t builtins_lock;
     wf_arena builtins_arena;
