@@ -14,6 +14,7 @@ void report_init(report *r)
     r->artifacts = wf_map(&r->arena);
     r->caches = wf_array(&r->arena);
     r->summaries = wf_array(&r->arena);
+    r->remotes = wf_array(&r->arena);
 }
 
 void report_free(report *r)
@@ -63,6 +64,8 @@ void report_add(report *r, const wf_value *event)
     } else if (wf_streq(type, "artifact")) {
         wf_set(arena, r->artifacts, wf_strdup(arena, wf_text_at(event, "name")),
                merge(r, wf_object(arena), event));
+    } else if (wf_streq(type, "remote")) {
+        wf_push(arena, r->remotes, merge(r, wf_object(arena), event));
     } else if (wf_word_in(type, "warning annotation cache.restore summary")) {
         wf_push(arena,
                 wf_streq(type, "summary")         ? r->summaries
@@ -87,6 +90,7 @@ const wf_value *report_value(report *r)
     wf_set(&r->arena, all, "artifacts", as_list(r, r->artifacts));
     wf_set(&r->arena, all, "caches", r->caches);
     wf_set(&r->arena, all, "summaries", r->summaries);
+    wf_set(&r->arena, all, "remotes", r->remotes);
     return all;
 }
 

@@ -8,7 +8,7 @@ typedef struct report {
     wf_value *run;   /* run.start, with run.end laid over it */
     wf_value *jobs;  /* number -> its events merged, with `steps` */
     wf_value *notes; /* warnings and annotations */
-    wf_value *artifacts, *caches, *summaries;
+    wf_value *artifacts, *caches, *summaries, *remotes;
 } report;
 
 void report_init(report *r);

@@ -72,6 +72,7 @@ struct wf_setup {
     wf_events events;
     wf_masker *masker; /* only read once jobs run */
     wf_source source;
+    struct wf_remotes *remotes;
     wf_timings timings;
     wf_inventory devices;
     wf_supervisors supervisors;
