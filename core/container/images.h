@@ -23,7 +23,8 @@ typedef struct wf_image_wish {
     const char *reference;
     const char *platform;            /* "linux/arm64"; NULL for this machine's */
     const char *username, *password; /* NULL for those of Docker's configuration */
-    enum { WF_PULL_MISSING, WF_PULL_NEVER, WF_PULL_ALWAYS } pull;
+    /* The last two ask the registry even for a stored image; the first of them can do without an answer. */
+    enum { WF_PULL_MISSING, WF_PULL_NEVER, WF_PULL_ALWAYS, WF_PULL_OR_FAIL } pull;
 } wf_image_wish;
 
 /* WF_ENOTFOUND if there is no such image. */
@@ -32,3 +33,21 @@ WF_MUST_USE int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *im
 /* Takes a `docker save` or OCI archive. `name` (may be NULL) replaces its own names. *out lists the names. */
 WF_MUST_USE int wf_image_import(const wf_value **out, wf_arena *arena, const wf_images *images,
                                 const char *archive, const char *name, wf_error *err);
+/* Every stored name, in order: {name, id, platform, size, stored}, and `digest` where a manifest is known. */
+WF_MUST_USE int wf_image_list(const wf_value **out, wf_arena *arena, const wf_images *images, wf_error *err);
+/* Takes a name, or an id or the start of one. *out lists the names that went. An image that is in use loses
+ * its name now, and its layers at the first collection after that use. */
+WF_MUST_USE int wf_image_remove(const wf_value **out, wf_arena *arena, const wf_images *images,
+                                const char *which, wf_error *err);
+
+typedef struct wf_image_sweep {
+    bool all; /* remove every name first */
+
+    /* Results, which are added to. */
+    size_t images;
+    uint64_t freed;
+} wf_image_sweep;
+
+/* Removes what killed processes left, and the images and layers that have no name and are not in use. It
+ * needs only images->folder, and makes no store where there is none. */
+WF_MUST_USE int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *err);

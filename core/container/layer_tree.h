@@ -1,0 +1,67 @@
+/* layer_tree.h: the names that a stack of layers shows, kept in memory while the next layer is unpacked.
+ *
+ * Paths are resolved here and never by the kernel, so no link can lead a write out of its layer. The layers
+ * on disk would not do for that: parts of them may be closed to this user. One thread at a time. */
+#pragma once
+
+#include "base/file.h"
+
+/* The letters are those of a layer's `entries` file. */
+typedef enum wf_node_kind {
+    WF_NODE_NONE = 0,
+    WF_NODE_FOLDER = 'd',
+    WF_NODE_OPAQUE = 'o', /* a folder that hides what lower layers have in it */
+    WF_NODE_FILE = 'f',   /* or a pipe */
+    WF_NODE_LINK = 'l',
+    WF_NODE_WHITEOUT = 'w'
+} wf_node_kind;
+
+typedef struct wf_node_facts {
+    wf_node_kind kind;
+    uint32_t uid, gid, mode;
+    struct timespec time;
+    const char *link;
+} wf_node_facts;
+
+typedef struct wf_node {
+    struct wf_node *parent, *children, *sibling, *same_hash;
+    const char *name;
+    size_t layer; /* the highest that has it, from 1; 0 for none */
+    wf_node_facts is;
+} wf_node;
+
+/* Zero it to begin with, and free its arena at the end. */
+typedef struct wf_layer_tree {
+    wf_arena arena;
+    wf_node root;
+    wf_node **buckets;
+    wf_value *folders; /* of the layers so far */
+    size_t top;        /* the number of the newest */
+} wf_layer_tree;
+
+static inline bool wf_node_is_folder(const wf_node *node)
+{
+    return node->is.kind == WF_NODE_FOLDER || node->is.kind == WF_NODE_OPAQUE;
+}
+
+static inline bool wf_node_exists(const wf_node *node)
+{
+    return node->is.kind != WF_NODE_NONE && node->is.kind != WF_NODE_WHITEOUT;
+}
+
+/* Starts an empty layer on top, which is or will be stored in `folder`. */
+WF_MUST_USE int wf_layer_tree_push(wf_layer_tree *tree, const char *folder, wf_error *err);
+/* Puts a stored layer on top. */
+WF_MUST_USE int wf_layer_tree_load(wf_layer_tree *tree, const char *folder, wf_error *err);
+/* Writes the top layer's `entries` and `owners` into `folder`. */
+WF_MUST_USE int wf_layer_tree_save(const wf_layer_tree *tree, const char *folder, wf_error *err);
+
+/* The node of a path, which need not exist. Links are followed as inside the image, but for the last name.
+ * It is an error if the path has `..`, or if a link on the way does not lead to a folder of the image. */
+WF_MUST_USE int wf_layer_tree_find(wf_node **out, wf_layer_tree *tree, const char *path, wf_error *err);
+/* NULL when out of memory. */
+wf_node *wf_node_child(wf_layer_tree *tree, wf_node *folder, wf_span name);
+/* Makes the node and all below it not exist. */
+void wf_node_forget(wf_node *node);
+/* Relative to the root, and with no link in it. */
+const char *wf_node_path(wf_arena *arena, const wf_node *node);
