@@ -4,6 +4,7 @@
 #include "cache/cache.h"
 #include "cli/cli.h"
 #include "cli/output.h"
+#include "container/images.h"
 #include "git/facts.h"
 
 int cli_cache_folder(const char **out, cli *c, wf_error *err)
@@ -93,16 +94,24 @@ int cli_gc(cli *c)
     if (wf_store_open(&c->engine->store, false, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     int status = wf_collect(&c->engine->store, &collection, &err);
+    wf_image_sweep sweep = {cli_has(c, "all")};
+    if (status == WF_OK)
+        status = wf_images_collect(&(wf_images){wf_path_join(arena, c->engine->store.cache, "images")},
+                                   &sweep, &err);
+    collection.freed += sweep.freed;
     wf_value *result = wf_object(arena);
     wf_set_number(arena, result, "runs", (double)collection.runs);
     wf_set_number(arena, result, "job_folders", (double)collection.folders);
     wf_set_number(arena, result, "cache_entries", (double)collection.cache_entries);
+    wf_set_number(arena, result, "images", (double)sweep.images);
     wf_set_number(arena, result, "bytes", (double)collection.freed);
     if (c->json)
         out_json(result, WF_JSON_INDENT);
     else
-        out_printf("Removed %s, %s and %s: %s.\n", out_plural(arena, (double)collection.runs, "run"),
+        out_printf("Removed %s, %s%s and %s: %s.\n", out_plural(arena, (double)collection.runs, "run"),
                    out_plural(arena, (double)collection.folders, "job folder"),
+                   sweep.images ? wf_format(arena, ", %s", out_plural(arena, (double)sweep.images, "image"))
+                                : "",
                    out_plural(arena, (double)collection.cache_entries, "cache"),
                    out_size(arena, (double)collection.freed));
     return status < 0 ? out_fail(EXIT_FAILED, "%s", err.message) : 0;
