@@ -145,10 +145,13 @@ void wf_child_free(wf_child *child)
 
 int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err)
 {
+    WF_AUTO_FD int input = helper->input ? wf_memory_file(wf_span_of(helper->input)) : -1;
+    if (helper->input && input < 0)
+        return wf_fail_errno(err, "run %s", helper->command->argv[0]);
     wf_supervisors supervisors = WF_SUPERVISORS_INIT;
     wf_place *place;
     WF_TRY(wf_host_open(&place, &supervisors, err));
-    int status = wf_child_start(ended, place, helper->command, -1, -1, err);
+    int status = wf_child_start(ended, place, helper->command, input, -1, err);
     if (status == 0)
         status = wf_child_wait(ended, helper->stop, &helper->sink, NULL, err);
     wf_child_free(ended);

@@ -47,6 +47,7 @@ typedef struct wf_helper {
     const wf_stop *stop;
     wf_sink sink;
     bool leaves_daemons; /* which are not ours to end */
+    const char *input;   /* NULL for none */
 } wf_helper;
 
 WF_MUST_USE int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err);
