@@ -1,7 +1,8 @@
 /* ctx:cache_restore and ctx:cache_save. */
 #include "cache/cache.h"
 #include "git/snapshot.h"
-#include "lua/bindings.h"
+#include "lua/transfers.h"
+#include "lua/workers.h"
 
 typedef int (*operation)(wf_cache_result *, wf_arena *, const wf_cache *, wf_cache_request *, wf_error *);
 
@@ -9,11 +10,16 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
 {
     wf_arena *arena = call->arena;
     const wf_job_run *job = call->step->job;
-    const wf_setup *setup = job->setup;
+    wf_setup *setup = job->setup;
     const wf_value *options = call->args[0];
-    wf_cache cache = {setup->cache_folder, wf_value_text(wf_dig(job->contexts, "github.repository")),
-                      job->folder, wf_value_text(wf_dig(job->contexts, "github.sha")),
-                      wf_snapshot_changes(arena, setup->snapshot)};
+    wf_cache cache = {setup->cache_folder,
+                      wf_value_text(wf_dig(job->contexts, "github.repository")),
+                      job->folder,
+                      wf_value_text(wf_dig(job->contexts, "github.sha")),
+                      wf_snapshot_changes(arena, setup->snapshot),
+                      wf_value_text(wf_dig(job->contexts, "github.server_url"))};
+    cache.tiers = (wf_tiers){setup->cache_tiers, &setup->tier_faults,    &setup->net,
+                             wfl_voice(call),    wfl_locks_folder(call), .may_write = !cache.changes};
     wf_value *keys = wf_array(arena);
     for (wf_span rest = wf_span_of(wf_join_lines(arena, wf_value_get(options, "restore-keys"))), line;
          wf_split(&rest, '\n', &line);)
@@ -29,11 +35,12 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
         request.key =
             wf_format(arena, "%.*s-%.16s", (int)hidden.len, hidden.ptr, wf_digest_name(arena, request.key));
     }
+    wfl_pause(NULL);
     WF_TRY(operate(result, arena, &cache, &request, call->err));
     if (wf_streq(result->key, request.key))
         result->key = wf_text_at(options, "key");
-    if (result->note)
-        wf_step_annotate(call->step, "warning", result->note, NULL);
+    if (result->grew)
+        atomic_store(&setup->cache_grew, true);
     return WF_OK;
 }
 
@@ -65,11 +72,13 @@ static int save(wfl_call *call)
     call->results[0] = wf_bool(result.key != NULL);
     if (result.key) {
         wfl_say(call, "saved the cache '%s' (%s)", result.key, wf_size_text(size, result.size));
-        atomic_store(&call->step->job->setup->cache_grew, true);
-    } else if (!result.note) {
+    } else if (result.existed) {
         wfl_say(call, "the cache '%s' exists already, and entries never change",
                 wf_text_at(call->args[0], "key"));
     }
+    const wf_setup *setup = call->step->job->setup;
+    if (result.key && wf_value_count(setup->cache_tiers) && wf_snapshot_changes(call->arena, setup->snapshot))
+        wfl_say(call, "it is not shared with the other tiers, since there are uncommitted changes");
     return WF_OK;
 }
 

@@ -1,5 +1,9 @@
 #include "cache/artifact.h"
 
+#include "cache/shelf.h"
+
+enum { LONGEST_PUBLISHED_NAME = 200 };
+
 static const char *common_folder(wf_arena *arena, const wf_glob *glob)
 {
     const char *base = wf_value_text(wf_value_at(glob->roots, 0));
@@ -13,25 +17,75 @@ static const char *common_folder(wf_arena *arena, const wf_glob *glob)
     return base;
 }
 
-int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder, wf_upload *upload,
-                       wf_error *err)
+int wf_artifact_check_name(const char *name, bool published, wf_error *err)
 {
-    const char *name = upload->name;
     if (!*name || strpbrk(name, "\":<>|*?\r\n\\/") || wf_word_in(name, ". .."))
         return wf_fail(
             err, WF_EINVAL,
             "the artifact name '%s' is not valid: it must be a plain name, without \" : < > | * ? \\ / "
             "or a line break",
             name);
+    if (published && (strlen(name) > LONGEST_PUBLISHED_NAME || wf_starts_with(name, ".wfrun-") ||
+                      wf_ends_with(name, WF_LABEL_SUFFIX)))
+        return wf_fail(
+            err, WF_EINVAL,
+            "the artifact name '%s' is not valid in another place: it must have at most %d bytes, and "
+            "neither start with .wfrun- nor end with " WF_LABEL_SUFFIX,
+            name, LONGEST_PUBLISHED_NAME);
+    return WF_OK;
+}
+
+typedef struct census {
+    wf_arena *arena;
+    const char *first;
+    size_t count;
+} census;
+
+static int count_file(const wf_glob_hit *hit, void *user, wf_error *err)
+{
+    (void)err;
+    census *files = user;
+    if (!S_ISDIR(hit->info->st_mode) && !files->count++)
+        files->first = wf_strdup(files->arena, hit->path);
+    return WF_OK;
+}
+
+int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error *err)
+{
     WF_TRY(wf_glob_compile(&upload->glob, arena, upload->paths, err));
     upload->glob.follow_roots = true;
+    upload->glob.follow_links |= upload->single;
+    census files = {arena};
+    if (upload->single)
+        WF_TRY(wf_glob_walk(&upload->glob, count_file, &files, err));
+    if (files.count > 1)
+        return wf_fail(err, WF_EINVAL, "with 'archive: false' the path must match one file, but matches %zu",
+                       files.count);
+    upload->file = files.first;
+    upload->name = files.first ? wf_path_name(files.first) : upload->name;
+    return wf_artifact_check_name(upload->name, upload->to != NULL, err);
+}
+
+const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to)
+{
+    return wf_path_join(arena, folder,
+                        wf_digest_name(arena, to ? wf_format(arena, "%s\n%s", name, to) : name));
+}
+
+int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder, wf_upload *upload,
+                       wf_error *err)
+{
+    const char *name = upload->name;
     wf_value *fresh = wf_object(arena);
     wf_set_text(arena, fresh, "name", upload->shown_name);
     wf_set_number(arena, fresh, "id", upload->id);
     wf_set_text(arena, fresh, "job", upload->job);
-    wf_packing packing = {&upload->glob, common_folder(arena, &upload->glob), upload->plain};
-    int status = wf_parcel_save(wf_path_join(arena, folder, wf_digest_name(arena, name)), arena, fresh,
-                                &packing, upload->overwrite, err);
+    wf_set_text(arena, fresh, "to", upload->shown_to);
+    const char *base =
+        upload->file ? wf_path_parent(arena, upload->file) : common_folder(arena, &upload->glob);
+    wf_packing packing = {&upload->glob, base, upload->plain};
+    int status = wf_parcel_save(wf_artifact_path(arena, folder, name, upload->to), arena, fresh, &packing,
+                                upload->overwrite, err);
     if (status == WF_EEXISTS)
         return wf_fail(err, status,
                        "this run already has an artifact named '%s'; use another name or 'overwrite'", name);
@@ -44,13 +98,18 @@ int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder
 {
     WF_AUTO_BUF wf_buf names = {0};
     const wf_value *labels = wf_parcel_list(arena, folder);
+    *label = NULL;
     WF_EACH(entry, labels) {
+        if (wf_find(entry->value, "to") && wf_streq(wf_text_at(entry->value, "name"), name))
+            *label = entry->value;
         if (wf_streq(wf_path_name(wf_text_at(entry->value, "path")), wf_digest_name(arena, name))) {
             *label = entry->value;
             return WF_OK;
         }
         wf_buf_printf(&names, "%s%s", names.len ? ", " : "", wf_text_at(entry->value, "name"));
     }
+    if (*label)
+        return WF_OK;
     return wf_fail(err, WF_ENOTFOUND, "the run has no artifact named '%s' (it has %s)", name,
                    names.len ? names.ptr : "none");
 }

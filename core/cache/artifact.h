@@ -12,12 +12,23 @@ typedef struct wf_upload {
     double id;
     bool plain; /* see wf_packing */
     bool overwrite;
+    bool single;          /* the paths must match one file, whose name the artifact takes */
+    const char *to;       /* the depot that it is meant for, or NULL. Each has names of its own */
+    const char *shown_to; /* with secrets masked */
+    const char *file;     /* set by wf_artifact_prepare: that one file, or NULL */
 } wf_upload;
 
-/* Names are relative to the deepest folder that holds all the patterns' roots. *label is NULL if no file
- * matched, and then nothing is stored. */
+/* A `published` name must also keep clear of a depot's own objects. */
+WF_MUST_USE int wf_artifact_check_name(const char *name, bool published, wf_error *err);
+/* Compiles the paths, and settles the name. */
+WF_MUST_USE int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error *err);
+/* Where the parcel of an artifact is. `to` may be NULL. */
+const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to);
+/* Takes a prepared upload. Names are relative to the deepest folder that holds all the patterns' roots.
+ * *label is NULL if no file matched, and then nothing is stored. */
 WF_MUST_USE int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder,
                                    wf_upload *upload, wf_error *err);
-/* The label of the artifact with this name; the error lists the names that there are. */
+/* The label of the artifact with this name, or else of the latest so named that is meant for a depot. The
+ * error lists the names that there are. */
 WF_MUST_USE int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder,
                                  const char *name, wf_error *err);

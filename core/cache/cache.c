@@ -48,10 +48,9 @@ static const char *changes_for(const wf_cache *cache, const char *key)
     return cache->changes && names_commit(cache, key) ? cache->changes : "";
 }
 
-static const char *entry_path(wf_arena *arena, const wf_cache *cache, const char *folder, const char *key)
+static const char *entry_path(wf_arena *arena, const char *folder, const char *key, const char *changes)
 {
-    return wf_path_join(arena, folder,
-                        wf_digest_name(arena, wf_format(arena, "%s\n%s", key, changes_for(cache, key))));
+    return wf_path_join(arena, folder, wf_digest_name(arena, wf_format(arena, "%s\n%s", key, changes)));
 }
 
 static bool is_same_source(const wf_cache *cache, const wf_value *label)
@@ -73,58 +72,137 @@ static const wf_value *find_by(const wf_cache *cache, const wf_value *labels, co
     return newest;
 }
 
-static const wf_value *find(wf_arena *arena, const wf_cache *cache, const char *folder,
-                            const wf_cache_request *request)
+/* One request, in the local folder for its paths and in the tiers. */
+typedef struct visit {
+    wf_arena *arena;
+    const wf_cache *cache;
+    wf_cache_request *request;
+    const char *folder;
+    wf_tier_visit tiers;
+} visit;
+
+/* This very key in the first tier that has it, or else the newest entry of all with it as a prefix. */
+static int find_anywhere(const wf_value **out, visit *v, const wf_value *labels, const char *key,
+                         wf_error *err)
 {
-    const wf_value *labels = wf_parcel_list(arena, folder), *label = find_by(cache, labels, request->key);
-    for (size_t i = 0; !label && i < wf_value_count(request->restore_keys); i++)
-        label = find_by(cache, labels, wf_value_text(wf_value_at(request->restore_keys, i)));
-    return label;
+    const wf_value *local = find_by(v->cache, labels, key), *shared = NULL;
+    *out = local;
+    /* Tiers hold only what committed source made, which a key with the commit's id does not mean now. */
+    if (wf_streq(wf_text_at(local, "key"), key) || *changes_for(v->cache, key))
+        return WF_OK;
+    WF_TRY(wf_tiers_find(&shared, &v->tiers, key, err));
+    bool exact = shared != NULL;
+    if (!exact)
+        WF_TRY(wf_tiers_find_newest(&shared, &v->tiers, key, err));
+    if (shared && (exact || !local || wf_number_at(shared, "created") > wf_number_at(local, "created")))
+        *out = shared;
+    return WF_OK;
+}
+
+static int find(const wf_value **out, visit *v, wf_error *err)
+{
+    const wf_value *labels = wf_parcel_list(v->arena, v->folder), *keys = v->request->restore_keys;
+    WF_TRY(find_anywhere(out, v, labels, v->request->key, err));
+    for (size_t i = 0; !*out && i < wf_value_count(keys); i++)
+        WF_TRY(find_anywhere(out, v, labels, wf_value_text(wf_value_at(keys, i)), err));
+    return WF_OK;
+}
+
+/* WF_ENOTFOUND, after a warning, if the entry is of no use. */
+static int unpack(wf_cache_result *out, visit *v, const wf_value *label, wf_error *err)
+{
+    const wf_glob *glob = &v->request->glob;
+    const char *key = wf_text_at(label, "key"), *path = wf_get_text(label, "path");
+    if (!path) {
+        path = entry_path(v->arena, v->folder, key, "");
+        WF_TRY(wf_tiers_bring(&v->tiers, label, path, err));
+        out->grew = true;
+    }
+    int status = wf_parcel_unpack(path, &(wf_unpacking){glob->fs, glob->stop, .roots = glob->roots}, err);
+    if (status != WF_EINVAL && status != WF_ENOTFOUND)
+        return status;
+    wf_say(&v->cache->tiers.voice, true, "the cache entry '%s' was dropped: %s", key, err->message);
+    if (wf_parcel_remove(path, err) < 0)
+        return err->code = WF_ESYSTEM;
+    return WF_ENOTFOUND;
+}
+
+static int restore(wf_cache_result *out, visit *v, wf_error *err)
+{
+    for (;;) {
+        const wf_value *label;
+        WF_TRY(find(&label, v, err));
+        int status = !label || v->request->lookup_only ? WF_OK : unpack(out, v, label, err);
+        const char *key = wf_get_text(label, "key");
+        if (status == WF_OK) {
+            /* The caller compares keys to tell an exact hit, which this must not pass for. */
+            out->key =
+                !key || is_same_source(v->cache, label) ? key : wf_format(v->arena, "%s+other-source", key);
+            out->size = (uint64_t)wf_number_at(label, "size");
+            return WF_OK;
+        }
+        if (status != WF_ENOTFOUND)
+            return wf_wrap(err, "cache '%s'", key);
+        WF_TRY(wf_arena_check(v->arena, err));
+    }
+}
+
+/* Whether uncommitted changes made the entry that is there. Such a one is never shared, so it gives way. */
+static bool is_unclean(wf_arena *arena, const char *path)
+{
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label;
+    wf_error ignored;
+    return wf_parcel_open(&archive, &label, arena, path, &ignored) == WF_OK && !wf_flag_at(label, "clean");
+}
+
+static int save(wf_cache_result *out, visit *v, wf_error *err)
+{
+    const wf_cache *cache = v->cache;
+    const char *key = v->request->key, *path = entry_path(v->arena, v->folder, key, changes_for(cache, key));
+    wf_value *label = wf_object(v->arena);
+    wf_set_text(v->arena, label, "key", key);
+    wf_set_text(v->arena, label, "changes", changes_for(cache, key));
+    wf_set(v->arena, label, "clean", wf_bool(!cache->changes));
+    wf_set_text(v->arena, label, "repository", cache->repository);
+    bool replace = wf_tiers_are_writable(&v->tiers) && is_unclean(v->arena, path);
+    int status =
+        wf_parcel_save(path, v->arena, label, &(wf_packing){.glob = &v->request->glob}, replace, err);
+    if (status == WF_ENOTFOUND || status == WF_ESYSTEM) {
+        wf_say(&cache->tiers.voice, true, "the cache '%s' was not saved: %s", key,
+               status == WF_ENOTFOUND ? "its paths match nothing" : err->message);
+        return WF_OK;
+    }
+    if (status < 0 && status != WF_EEXISTS)
+        return wf_wrap(err, "cache '%s'", key);
+    out->existed = status == WF_EEXISTS;
+    if (!out->existed)
+        *out = (wf_cache_result){key, (uint64_t)wf_number_at(label, "size"), .grew = true};
+    return wf_tiers_share(&v->tiers, v->tiers.count, path, err);
+}
+
+static int pay_visit(wf_cache_result *out, visit v, int (*act)(wf_cache_result *, visit *, wf_error *),
+                     wf_error *err)
+{
+    WF_TRY(prepare(&v.folder, v.arena, v.cache, v.request, err));
+    *out = (wf_cache_result){0};
+    wf_tiers_open(&v.tiers, v.arena, &v.cache->tiers, v.request->glob.stop,
+                  wf_format(v.arena, "%s/%s", v.cache->server, v.cache->repository), wf_path_name(v.folder));
+    int status = act(out, &v, err);
+    wf_tiers_close(&v.tiers);
+    return status < 0 ? status : wf_arena_check(v.arena, err);
 }
 
 int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                      wf_error *err)
 {
-    const char *folder;
-    WF_TRY(prepare(&folder, arena, cache, request, err));
-    *out = (wf_cache_result){0};
-    wf_unpacking unpacking = {request->glob.fs, request->glob.stop, .roots = request->glob.roots};
-    for (const wf_value *label; (label = find(arena, cache, folder, request));) {
-        const char *key = wf_text_at(label, "key"), *path = wf_text_at(label, "path");
-        int status = request->lookup_only ? WF_OK : wf_parcel_unpack(path, &unpacking, err);
-        if (status == 0) {
-            /* The caller compares keys to tell an exact hit, which this must not pass for. */
-            out->key = is_same_source(cache, label) ? key : wf_format(arena, "%s+other-source", key);
-            out->size = (uint64_t)wf_number_at(label, "size");
-            break;
-        }
-        if (status != WF_EINVAL && status != WF_ENOTFOUND)
-            return wf_wrap(err, "cache '%s'", key);
-        out->note = wf_format(arena, "the cache entry '%s' was dropped: %s", key, err->message);
-        WF_TRY(wf_parcel_remove(path, err));
-    }
-    return wf_arena_check(arena, err);
+    return pay_visit(out, (visit){arena, cache, request}, restore, err);
 }
 
 int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                   wf_error *err)
 {
-    const char *folder, *key = request->key;
-    WF_TRY(prepare(&folder, arena, cache, request, err));
-    *out = (wf_cache_result){0};
-    wf_value *label = wf_object(arena);
-    wf_set_text(arena, label, "key", key);
-    wf_set_text(arena, label, "changes", changes_for(cache, key));
-    wf_set_text(arena, label, "repository", cache->repository);
-    int status = wf_parcel_save(entry_path(arena, cache, folder, key), arena, label,
-                                &(wf_packing){.glob = &request->glob}, false, err);
-    if (status == WF_ENOTFOUND)
-        out->note = wf_format(arena, "the cache '%s' was not saved: its paths match nothing", key);
-    else if (status == 0)
-        *out = (wf_cache_result){key, (uint64_t)wf_number_at(label, "size"), NULL};
-    else if (status != WF_EEXISTS)
-        return wf_wrap(err, "cache '%s'", key);
-    return WF_OK;
+    return pay_visit(out, (visit){arena, cache, request}, save, err);
 }
 
 wf_value *wf_cache_list(wf_arena *arena, const char *folder)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/parcel.h"
+#include "cache/tiers.h"
 
 typedef struct wf_cache {
     const char *folder; /* this repository's entries */
@@ -9,6 +10,8 @@ typedef struct wf_cache {
     const char *job_folder; /* differs from job to job, so it is no part of an entry's identity */
     const char *commit;
     const char *changes; /* names the uncommitted changes; NULL if there are none */
+    const char *server;  /* the repository's */
+    wf_tiers tiers;      /* its voice also hears the local cache's warnings */
 } wf_cache;
 
 typedef struct wf_cache_request {
@@ -22,13 +25,15 @@ typedef struct wf_cache_request {
 typedef struct wf_cache_result {
     const char *key; /* that matched or was saved; NULL if none was */
     uint64_t size;
-    const char *note; /* something that the user should know, or NULL */
+    bool existed; /* so nothing was saved */
+    bool grew;    /* the local cache did */
 } wf_cache_result;
 
-/* Tries the key, then it and each restore key as a prefix, newest first. A damaged entry is dropped. */
+/* Tries the key, then it and each restore key as a prefix, newest first, in every tier. A damaged entry is
+ * dropped. */
 WF_MUST_USE int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
                                  wf_cache_request *request, wf_error *err);
-/* A key that is taken and paths that match nothing are no errors. */
+/* A key that is taken, paths that match nothing and a full disk are no errors. */
 WF_MUST_USE int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
                               wf_cache_request *request, wf_error *err);
 

@@ -75,6 +75,8 @@ static int add_entry(const wf_glob_hit *hit, void *user, wf_error *err)
     const char *base =
         packing->base ? packing->base : wf_value_text(wf_value_at(packing->glob->roots, hit->root));
     const char *below = wf_path_within(base, hit->path);
+    if (!below) /* a folder on the way to the base */
+        return WF_OK;
     WF_AUTO_BUF wf_buf name = {0};
     if (packing->base)
         wf_buf_puts(&name, below);

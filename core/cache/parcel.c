@@ -1,6 +1,7 @@
 #include "cache/parcel.h"
 
 #include "base/json.h"
+#include "net/intake.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,6 +13,8 @@
 #define ARCHIVE "files.tar.zst"
 #define LABEL "label.json"
 #define DRAFT ".draft-"
+
+enum { NOTHING_TO_PACK = -64 };
 
 static int make_draft(const char **out, wf_arena *arena, const char *path, wf_error *err)
 {
@@ -25,22 +28,16 @@ static int make_draft(const char **out, wf_arena *arena, const char *path, wf_er
     return WF_OK;
 }
 
-static int fill(bool *empty, const char *draft, wf_arena *arena, wf_value *label, const wf_packing *packing,
-                wf_error *err)
+static int fill(const char *draft, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
+                const void *user, wf_error *err)
 {
     const char *archive = wf_path_join(arena, draft, ARCHIVE);
-    WF_AUTO_FD int fd = open(archive, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    WF_AUTO_FD int fd = open(archive, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", archive);
-    wf_packed packed;
-    WF_TRY(wf_pack(&packed, fd, packing, err));
+    WF_TRY(filler(fd, arena, label, user, err));
     if (close(wf_take_fd(&fd)) < 0)
         return wf_fail_errno(err, "write %s", archive);
-    *empty = !(packing->base ? packed.files : packed.entries);
-    wf_set_number(arena, label, "size", (double)packed.size);
-    wf_set_number(arena, label, "files", (double)packed.files);
-    wf_set_text(arena, label, "sha256", wf_strdup(arena, packed.digest.hex));
-    wf_set_number(arena, label, "created", (double)wf_wall_time());
     WF_TRY(wf_arena_check(arena, err));
     return wf_json_save(wf_path_join(arena, draft, LABEL), label, err);
 }
@@ -57,8 +54,8 @@ static int publish(const char *draft, const char *path, bool replace, wf_error *
                                                  : wf_fail_errno(err, "write %s", path);
 }
 
-int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
-                   bool replace, wf_error *err)
+int wf_parcel_make(const char *path, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
+                   const void *user, bool replace, wf_error *err)
 {
     if (!replace && wf_exists(path))
         return wf_fail(err, WF_EEXISTS, "%s exists", path);
@@ -68,36 +65,63 @@ int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_
     WF_AUTO_FD int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (held >= 0)
         flock(held, LOCK_EX); /* tells wf_parcel_tidy that the draft has a writer */
-    bool empty = false;
-    int status = fill(&empty, draft, arena, label, packing, err);
-    if (status == 0 && !empty)
+    int status = fill(draft, arena, label, filler, user, err);
+    if (status == 0)
         status = publish(draft, path, replace, err);
     wf_discard_tree(draft);
-    if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
-        return err->code = WF_ESYSTEM;
-    return status == 0 && empty ? wf_fail(err, WF_ENOTFOUND, "no files were found") : status;
+    return status;
 }
 
-int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
+static int pack(int fd, wf_arena *arena, wf_value *label, const void *user, wf_error *err)
+{
+    const wf_packing *packing = user;
+    wf_packed packed;
+    WF_TRY(wf_pack(&packed, fd, packing, err));
+    if (!(packing->base ? packed.files : packed.entries))
+        return wf_fail(err, NOTHING_TO_PACK, "no files were found");
+    wf_set_number(arena, label, "size", (double)packed.size);
+    wf_set_number(arena, label, "files", (double)packed.files);
+    wf_set_text(arena, label, "sha256", wf_strdup(arena, packed.digest.hex));
+    wf_set_number(arena, label, "created", (double)wf_wall_time());
+    return WF_OK;
+}
+
+int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
+                   bool replace, wf_error *err)
+{
+    int status = wf_parcel_make(path, arena, label, pack, packing, replace, err);
+    if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
+        return err->code = WF_ESYSTEM;
+    return status == NOTHING_TO_PACK ? err->code = WF_ENOTFOUND : status;
+}
+
+int wf_parcel_open(int *archive, const wf_value **label, wf_arena *arena, const char *path, wf_error *err)
 {
     /* Both files are opened through one descriptor, so that they belong to the same parcel. */
     WF_AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return wf_fail_errno(err, "open %s", path);
-    WF_AUTO_FD int archive = openat(folder, ARCHIVE, O_RDONLY | O_CLOEXEC);
-    WF_AUTO_FD int label_file = archive < 0 ? -1 : openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
+    WF_AUTO_FD int fd = openat(folder, ARCHIVE, O_RDONLY | O_CLOEXEC);
+    WF_AUTO_FD int label_file = fd < 0 ? -1 : openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
     WF_AUTO_BUF wf_buf text = {0};
-    wf_digest digest;
-    if (label_file < 0 || wf_read_all(&text, label_file, SIZE_MAX) < 0 ||
-        wf_digest_fd(&digest, archive) < 0 || lseek(archive, 0, SEEK_SET) < 0)
+    if (label_file < 0 || wf_read_all(&text, label_file, SIZE_MAX) < 0)
         return wf_fail_errno(err, "read %s", path);
-
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *label;
-    WF_TRY(wf_json_parse(&label, &arena, (wf_span){wf_buf_text(&text), text.len}, 0, err));
-    if (!wf_streq(wf_text_at(label, "sha256"), digest.hex))
-        return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
+    WF_TRY(wf_json_parse(label, arena, wf_span_of(wf_buf_keep(&text, arena)), 0, err));
     futimens(folder, NULL);
+    *archive = wf_take_fd(&fd);
+    return WF_OK;
+}
+
+int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label;
+    WF_TRY(wf_parcel_open(&archive, &label, &arena, path, err));
+    int status = wf_check_file(archive, wf_text_at(label, "sha256"), unpacking->stop, err);
+    if (status == WF_EDAMAGED)
+        return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
+    WF_TRY(status);
     /* From here on files have been written, so a failure must not pass for a miss. */
     if (wf_unpack(archive, unpacking, err) < 0)
         return err->code = err->code == WF_ESTOPPED ? WF_ESTOPPED : WF_ESYSTEM;

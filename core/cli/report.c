@@ -62,7 +62,8 @@ void report_add(report *r, const wf_value *event)
             wf_set(arena, job, key, wf_array(arena));
         wf_push(arena, (wf_value *)wf_value_get(job, key), entry);
     } else if (wf_streq(type, "artifact")) {
-        wf_set(arena, r->artifacts, wf_strdup(arena, wf_text_at(event, "name")),
+        wf_set(arena, r->artifacts,
+               wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to")),
                merge(r, wf_object(arena), event));
     } else if (wf_streq(type, "remote")) {
         wf_push(arena, r->remotes, merge(r, wf_object(arena), event));
@@ -267,6 +268,16 @@ static void print_tests(report *r)
     print_lines(r, "Flaky tests, which passed only on a retry", flaky, MAX_LISTED);
 }
 
+static const char *describe_artifact(wf_arena *arena, const wf_value *artifact)
+{
+    const char *fate = wf_flag_at(artifact, "published") ? ", published to "
+                       : wf_find(artifact, "to")         ? ", kept local instead of going to "
+                                                         : "";
+    return wf_format(arena, "%s (%s, %s)%s%s", wf_text_at(artifact, "name"),
+                     out_plural(arena, wf_number_at(artifact, "files"), "file"),
+                     out_size(arena, wf_number_at(artifact, "size")), fate, wf_text_at(artifact, "to"));
+}
+
 static void print_notes(report *r)
 {
     wf_arena *arena = &r->arena;
@@ -303,10 +314,7 @@ static void print_notes(report *r)
     WF_EACH(entry, r->caches)
         add_line(r, caches, entry->value, wf_text_at(entry->value, "key"));
     WF_EACH(entry, r->artifacts)
-        add_line(r, artifacts, NULL,
-                 wf_format(arena, "%s (%s, %s)", entry->key,
-                           out_plural(arena, wf_number_at(entry->value, "files"), "file"),
-                           out_size(arena, wf_number_at(entry->value, "size"))));
+        add_line(r, artifacts, NULL, describe_artifact(arena, entry->value));
     print_lines(r, "Annotations", annotations, MAX_LISTED);
     print_lines(r, "Warnings", warnings, SIZE_MAX);
     print_lines(r, "Restored caches", caches, SIZE_MAX);

@@ -335,3 +335,8 @@ int wf_http_check(const wf_http_response *response, wf_error *err)
     return wf_fail(err, code, "%s: HTTP %d%s", wf_url_shown(&arena, response->url), status,
                    meaning_of(status));
 }
+
+bool wf_http_is_refusal(int status)
+{
+    return status >= 300 && (status < 502 || status > 504);
+}

@@ -92,3 +92,5 @@ WF_MUST_USE int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_ht
 /* Fails unless the status is 2xx: WF_ENOTFOUND for 404 and 410, WF_EUNREACHABLE for those that are retried,
  * WF_EINVAL for the rest. */
 WF_MUST_USE int wf_http_check(const wf_http_response *response, wf_error *err);
+/* Whether a status is an error that the server itself gave, and not a gateway's news that it is away. */
+bool wf_http_is_refusal(int status);

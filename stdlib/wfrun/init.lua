@@ -63,18 +63,20 @@ function M.cache(spec)
   return inputs.to_step(copy(spec, "cache"), "wfrun/cache@v1", "Cache")
 end
 
----Uploads an artifact with its modes, symbolic links and hidden files.
+---Uploads an artifact with its modes, symbolic links and hidden files. With `to`, it is also published there.
 ---@param spec wfrun.UploadSpec
 ---@return wfrun.Step
 function M.upload(spec)
   return inputs.to_step(copy(spec, "upload"), "wfrun/upload@v1", "Upload")
 end
 
----Downloads one artifact by name, or several by pattern.
+---Downloads one artifact by name, or several by pattern: this run's, or those published at `from`.
 ---@param spec? wfrun.DownloadSpec
 ---@return wfrun.Step
 function M.download(spec)
-  return inputs.to_step(copy(spec or {}, "download"), "actions/download-artifact@v4", "Download")
+  local keys = copy(spec or {}, "download")
+  local elsewhere = keys.from ~= nil or keys.token ~= nil
+  return inputs.to_step(keys, elsewhere and "wfrun/download@v1" or "actions/download-artifact@v4", "Download")
 end
 
 ---@param status string

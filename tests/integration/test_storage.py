@@ -145,7 +145,7 @@ class FullDisk(Case):
         self.steps("""wf.step({ run = "head -c 3000000 /dev/urandom > big" }),
             wf.step({ run = function(ctx) ctx:cache_save({ key = "k", path = "big" }) end })""")
         output = self.on_small_disk("cache", '"$WFRUN" ci.lua -q || echo "status $?"; find ../state/cache -type f')
-        self.assertRegex(output, "(?s)No space left.*status 1\n$")
+        self.assertRegex(output, "(?s)was not saved: .*No space left.*1 job passed\n$")
         self.steps('wf.step({ run = "head -c 3000000 /dev/urandom > big" }), wf.upload({ path = "big" })')
         self.sh("rm -r ../state")
         output = self.on_small_disk("runs", '"$WFRUN" ci.lua -q || echo "status $?"; ls -A ../state/runs/1/artifacts')

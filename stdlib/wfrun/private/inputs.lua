@@ -16,8 +16,9 @@ local MODULES = {
   ["actions/cache/restore"] = { "cache", "restore" },
   ["actions/cache/save"] = { "cache", "save" },
   ["actions/upload-artifact"] = { "upload", "github" },
-  ["actions/download-artifact"] = { "download" },
+  ["actions/download-artifact"] = { "download", "github" },
   ["wfrun/cache"] = { "cache", "native" },
+  ["wfrun/download"] = { "download", "native" },
   ["wfrun/upload"] = { "upload", "native" },
 }
 
@@ -41,6 +42,16 @@ function M.action(definitions, outputs, runs)
   end
   runs.using = "lua"
   return { inputs = definitions, outputs = declared, runs = runs }
+end
+
+---@param definitions table<string, wfrun.InputDefinition>
+---@param more table<string, wfrun.InputDefinition> Gets the others too, and is returned.
+---@return table<string, wfrun.InputDefinition>
+function M.joined(definitions, more)
+  for name, definition in pairs(definitions) do
+    more[name] = definition
+  end
+  return more
 end
 
 ---@param text string

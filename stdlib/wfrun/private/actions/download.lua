@@ -1,4 +1,4 @@
--- actions/download-artifact.
+-- actions/download-artifact and wf.download.
 local core = require("wfrun.private.core")
 local inputs = require("wfrun.private.inputs")
 
@@ -16,6 +16,10 @@ local INPUTS = {
   ["digest-mismatch"] = {},
 }
 
+-- Only wf.download has these.
+---@type table<string, wfrun.InputDefinition>
+local NATIVE = inputs.joined(INPUTS, { from = { required = true }, token = {} })
+
 ---@param text string? Numbers with commas between.
 ---@return integer[]?
 local function parse_ids(text)
@@ -28,8 +32,9 @@ local function parse_ids(text)
 end
 
 ---@param ctx wfrun.Context
-local function main(ctx)
-  local given, github = inputs.read(INPUTS), ctx.github
+---@param given table<string, any>
+local function download(ctx, given)
+  local github = ctx.github
   local elsewhere = (given.run_id or github.run_id) ~= github.run_id
     or (given.repository or github.repository) ~= github.repository
   if given.github_token and elsewhere then
@@ -44,11 +49,23 @@ local function main(ctx)
     name = given.name,
     pattern = given.pattern,
     path = given.path,
+    from = given.from,
+    token = given.token,
     artifact_ids = parse_ids(given.artifact_ids),
     merge_multiple = given.merge_multiple,
-    lone_in_place = version >= 5,
+    lone_in_place = version >= 5 and not given.from,
   })
   ctx:output("download-path", path)
 end
 
-return inputs.action(INPUTS, { "download-path" }, { main = main })
+---@param definitions table<string, wfrun.InputDefinition>
+---@return table
+local function action(definitions)
+  ---@param ctx wfrun.Context
+  local function main(ctx)
+    download(ctx, inputs.read(definitions))
+  end
+  return inputs.action(definitions, { "download-path" }, { main = main })
+end
+
+return { github = action(INPUTS), native = action(NATIVE) }

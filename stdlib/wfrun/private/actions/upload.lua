@@ -15,24 +15,22 @@ local INPUTS = {
   ["compression-level"] = { type = "number" },
 }
 
----With `archive: false` the artifact is one file, and takes its name.
----@param ctx wfrun.Context
----@param given table<string, any>
----@return string
-local function name_of(ctx, given)
-  local files = given.archive == false and ctx:glob(given.path) or {}
-  if #files > 1 then error(("with 'archive: false' the path must match one file, but matches %d"):format(#files), 0) end
-  return files[1] and files[1]:match("[^/]*$") or given.name
-end
+-- Only wf.upload has these.
+---@type table<string, wfrun.InputDefinition>
+local NATIVE = inputs.joined(INPUTS, { to = {}, token = {} })
 
 ---@param plain boolean As on GitHub: no modes, no links, and hidden files only on request.
 ---@return table
 local function action(plain)
+  local definitions = plain and INPUTS or NATIVE
   ---@param ctx wfrun.Context
   local function main(ctx)
-    local given = inputs.read(INPUTS)
+    local given = inputs.read(definitions)
     local artifact = core.upload({
-      name = name_of(ctx, given),
+      name = given.name,
+      archive = given.archive,
+      to = given.to,
+      token = given.token,
       path = given.path,
       overwrite = given.overwrite,
       if_no_files_found = given.if_no_files_found,
@@ -46,7 +44,7 @@ local function action(plain)
     ctx:output("artifact-digest", artifact.sha256)
     ctx:output("artifact-url", run .. "/artifacts/" .. artifact.id)
   end
-  return inputs.action(INPUTS, { "artifact-id", "artifact-digest", "artifact-url" }, { main = main })
+  return inputs.action(definitions, { "artifact-id", "artifact-digest", "artifact-url" }, { main = main })
 end
 
 return { github = action(true), native = action(false) }

@@ -1,0 +1,24 @@
+/* published.h: artifacts in a depot, where they outlive their run. What is taken from there passes through
+ * the store of downloads, whose copy stands in when the server is away. */
+#pragma once
+
+#include "cache/archive.h"
+#include "cache/shelf.h"
+#include "net/downloads.h"
+
+typedef struct wf_outlet {
+    wf_depot depot;
+    wf_downloads store;
+} wf_outlet;
+
+/* Sends a parcel's archive, in place of any earlier artifact with this name. */
+WF_MUST_USE int wf_publish_parcel(wf_outlet *outlet, const char *name, const char *parcel, wf_error *err);
+/* The same for one file as it is, which other tools can then read. The path is in the depot's `fs`. */
+WF_MUST_USE int wf_publish_file(wf_outlet *outlet, const char *name, const char *path, wf_error *err);
+
+/* The artifacts' names, oldest first. */
+WF_MUST_USE int wf_published_names(const wf_value **out, wf_outlet *outlet, wf_error *err);
+/* Writes nothing below `into->base` until all has arrived and been checked. A name that is no artifact's may
+ * be that of a file, or in a bucket that of a folder. */
+WF_MUST_USE int wf_published_take(wf_outlet *outlet, const char *name, const wf_unpacking *into,
+                                  wf_error *err);

@@ -1,0 +1,43 @@
+/* downloads.h: downloaded files by their digest, and notes on what each address last gave. Any number of
+ * threads and processes may share the folder. */
+#pragma once
+
+#include "net/intake.h"
+
+typedef struct wf_downloads {
+    const char *folder;
+    const wf_stop *stop;
+    wf_voice voice;
+} wf_downloads;
+
+/* Where the store is, under the state's cache folder. */
+const char *wf_downloads_folder(wf_arena *arena, const char *cache);
+
+/* Opens a stored file after checking it. WF_ENOTFOUND if there is none; a damaged one is dropped, with a
+ * warning. */
+WF_MUST_USE int wf_downloads_open(int *out, const wf_downloads *store, const char *sha256, wf_error *err);
+
+/* Sends a file's bytes to the sink, from sink->held on. */
+typedef int (*wf_download_source)(void *user, const wf_http_sink *sink, wf_error *err);
+
+typedef struct wf_download {
+    int fd; /* the caller's to close */
+    wf_digest digest;
+} wf_download;
+
+/* Stores what the source gives. With a `sha256` (may be NULL), a stored file is used instead, an interrupted
+ * transfer is continued, and other content is WF_EDAMAGED. */
+WF_MUST_USE int wf_downloads_get(wf_download *out, const wf_downloads *store, const char *sha256,
+                                 wf_download_source source, void *user, wf_error *err);
+
+/* Notes are objects. Only a digest of the `address` is stored, and saving one adds the time as `fetched`. */
+void wf_downloads_note(const wf_downloads *store, const char *address, const wf_value *note);
+/* NULL if there is none. */
+const wf_value *wf_downloads_recall(wf_arena *arena, const wf_downloads *store, const char *address);
+/* Says that the copy that a note describes stands in, and how old it is. `cause` is why. */
+void wf_downloads_confess(const wf_downloads *store, const wf_net *net, const char *what,
+                          const wf_value *note, const wf_error *cause);
+
+/* Removes the least recently used files under the state's cache folder until `limit` bytes are left. Returns
+ * the bytes freed. */
+uint64_t wf_downloads_trim(const char *cache, uint64_t limit);

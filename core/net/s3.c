@@ -1,0 +1,154 @@
+#include "net/s3.h"
+
+#include "net/url.h"
+
+#include <expat.h>
+
+typedef struct reader {
+    wf_arena *arena;
+    wf_s3_call *call;
+    wf_buf text;
+    int depth;
+    const char *key, *modified;
+} reader;
+
+static void on_start(void *user, const char *name, const char **attributes)
+{
+    (void)attributes;
+    reader *r = user;
+    if (!r->depth++)
+        wf_set_text(r->arena, r->call->fields, "", wf_strdup(r->arena, name));
+    wf_buf_free(&r->text);
+}
+
+static void on_text(void *user, const char *text, int length)
+{
+    wf_buf_add(&((reader *)user)->text, text, (size_t)length);
+}
+
+static void on_end(void *user, const char *name)
+{
+    reader *r = user;
+    if (r->depth == 3 && wf_streq(name, "Key"))
+        r->key = wf_buf_keep(&r->text, r->arena);
+    else if (r->depth == 3 && wf_streq(name, "LastModified"))
+        r->modified = wf_buf_keep(&r->text, r->arena);
+    else if (r->depth == 2 && wf_streq(name, "Contents") && r->key)
+        wf_set_text(r->arena, r->call->objects, r->key, r->modified ? r->modified : "");
+    else if (r->depth == 2)
+        wf_set_text(r->arena, r->call->fields, wf_strdup(r->arena, name), wf_buf_keep(&r->text, r->arena));
+    r->depth--;
+}
+
+/* A body that is not whole XML leaves no fields. */
+static void read_answer(wf_arena *arena, wf_s3_call *call)
+{
+    call->fields = wf_map(arena);
+    call->objects = wf_map(arena);
+    wf_span body = wf_trim(call->response.body); /* a slow answer starts with spaces */
+    XML_Parser parser = body.len ? XML_ParserCreate(NULL) : NULL;
+    if (!parser)
+        return;
+    reader r = {arena, call};
+    XML_SetUserData(parser, &r);
+    XML_SetElementHandler(parser, on_start, on_end);
+    XML_SetCharacterDataHandler(parser, on_text);
+    if (XML_Parse(parser, body.ptr, (int)body.len, true) != XML_STATUS_OK)
+        call->fields = NULL;
+    XML_ParserFree(parser);
+    wf_buf_free(&r.text);
+}
+
+static wf_span bucket_of(const wf_depot *depot)
+{
+    const char *bucket = depot->base + strlen("s3://");
+    return (wf_span){bucket, strcspn(bucket, "/")};
+}
+
+const char *wf_s3_prefix(const wf_depot *depot)
+{
+    wf_span bucket = bucket_of(depot);
+    const char *prefix = bucket.ptr + bucket.len + strspn(bucket.ptr + bucket.len, "/");
+    return *prefix ? wf_format(depot->arena, "%s/", prefix) : "";
+}
+
+/* Amazon's certificate does not cover a bucket with a dot in its name, so that goes in the path too. */
+static const char *bucket_url(const wf_depot *depot)
+{
+    wf_arena *arena = depot->arena;
+    const wf_aws *aws = &depot->aws;
+    const char *bucket = wf_strndup(arena, bucket_of(depot).ptr, bucket_of(depot).len);
+    if (aws->endpoint)
+        return wf_format(arena, "%s%s%s", aws->endpoint, wf_ends_with(aws->endpoint, "/") ? "" : "/", bucket);
+    const char *host = wf_format(arena, "s3.%s.amazonaws.com%s", aws->region,
+                                 wf_starts_with(aws->region, "cn-") ? ".cn" : "");
+    return strchr(bucket, '.') ? wf_format(arena, "https://%s/%s", host, bucket)
+                               : wf_format(arena, "https://%s.%s", bucket, host);
+}
+
+static int send_once(wf_depot *depot, wf_s3_call *call, wf_error *err)
+{
+    wf_arena *arena = depot->arena;
+    const char *key = call->name ? wf_format(arena, "/%s%s", wf_s3_prefix(depot), call->name) : "";
+    const char *bucket = bucket_url(depot);
+    bool has_path = *key || strchr(strstr(bucket, "://") + 3, '/');
+    wf_value *headers = wf_object(arena);
+    wf_set_text(arena, headers, "x-amz-content-sha256", "UNSIGNED-PAYLOAD");
+    wf_set_text(arena, headers, "x-amz-security-token", depot->aws.token);
+    wf_set_text(arena, headers, "If-None-Match", call->only_new ? "*" : NULL);
+
+    wf_http_request request = call->request;
+    request.url = wf_format(arena, "%s%s%s%s", bucket, has_path ? wf_url_escape(arena, key, "/") : "/",
+                            call->query ? "?" : "", call->query ? call->query : "");
+    request.headers = headers;
+    request.user = depot->aws.key;
+    request.password = depot->aws.secret;
+    request.aws_region = depot->aws.region;
+    WF_TRY(wf_http_send(&call->response, arena, &request, err));
+    read_answer(arena, call);
+    return wf_arena_check(arena, err);
+}
+
+/* Changes what a failed request's answer objects to, if that is the region or the condition. */
+static bool adapt(wf_depot *depot, wf_s3_call *call)
+{
+    const char *region = wf_get_text(call->response.headers, "x-amz-bucket-region");
+    region = region ? region : wf_text_at(call->fields, "Region");
+    if (call->response.status >= 300 && wf_aws_is_region(region) && !wf_streq(region, depot->aws.region))
+        depot->aws.region = region;
+    else if (call->response.status == 501 && call->only_new)
+        call->only_new = false;
+    else
+        return false;
+    return true;
+}
+
+static int judge(const wf_depot *depot, const wf_s3_call *call, wf_error *err)
+{
+    int status = wf_depot_check(&call->response, err);
+    const char *code = wf_text_at(call->fields, "Code");
+    if (!wf_streq(wf_text_at(call->fields, ""), "Error")) /* which can come under status 200 */
+        return status;
+    if (status == WF_OK || wf_streq(code, "NoSuchBucket"))
+        status = WF_EINVAL;
+    else if (wf_streq(code, "ConditionalRequestConflict"))
+        status = WF_EEXISTS;
+    return wf_fail(err, status, "%s/%s: HTTP %d, %.100s: %.300s", depot->shown, call->name ? call->name : "",
+                   call->response.status, code, wf_text_at(call->fields, "Message"));
+}
+
+int wf_s3_send(wf_depot *depot, wf_s3_call *call, wf_error *err)
+{
+    if (depot->net->offline)
+        return wf_fail(err, WF_EUNREACHABLE, "%s: no connection is opened under --offline", depot->shown);
+    if (!depot->aws.key) {
+        wf_aws aws;
+        if (wf_aws_read(&aws, depot->arena, depot->net->env, depot->profile, err) < 0)
+            return wf_wrap(err, "%s", depot->shown);
+        depot->aws = aws;
+    }
+    WF_TRY(send_once(depot, call, err));
+    for (int changes = 0; changes < 2 && adapt(depot, call); changes++)
+        WF_TRY(send_once(depot, call, err));
+    return judge(depot, call, err);
+}

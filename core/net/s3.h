@@ -1,0 +1,27 @@
+/* s3.h: signed requests to a bucket. Private to the S3 depot. */
+#pragma once
+
+#include "net/depot.h"
+
+typedef struct wf_s3_call {
+    wf_http_request request; /* from wf_depot_request, without a URL */
+    const char *name;        /* below the depot's prefix; NULL for the bucket itself */
+    const char *query;       /* escaped, sorted and with every `=`, since libcurl signs it as it stands */
+    bool only_new;
+
+    /* Results. */
+    wf_http_response response;
+    wf_value *fields;  /* of an XML answer: its root's name as "", and the texts of the root's children */
+    wf_value *objects; /* of a listing: key -> LastModified */
+} wf_s3_call;
+
+/* Fails unless the server has done what was asked. */
+WF_MUST_USE int wf_s3_send(wf_depot *depot, wf_s3_call *call, wf_error *err);
+/* "" or "a/b/". */
+const char *wf_s3_prefix(const wf_depot *depot);
+
+enum { WF_S3_PART_SIZE = 16 << 20 };
+
+/* A multipart upload, which is aborted if it fails. */
+WF_MUST_USE int wf_s3_put_in_parts(wf_depot *depot, const char *name, wf_http_body body, const char *label,
+                                   wf_error *err);
