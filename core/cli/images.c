@@ -37,13 +37,11 @@ static void catch_signals(void)
 
 static void print_line(void *user, bool warning, const char *line)
 {
-    out_flush();
     out_error_text(wf_format(user, "%s%s\n", warning ? "wfrun: warning: " : "", line));
 }
 
 static int report(const wf_error *err)
 {
-    out_flush();
     return out_fail(EXIT_FAILED, "%s", err->message);
 }
 
@@ -94,8 +92,7 @@ static int pull(wf_value *touched, cli *c, const wf_images *images, const char *
     wf_set(&c->arena, touched, reference.name, NULL);
     if (!c->json)
         out_printf("Pulled %s (%.*s)\n", reference.name, SHORT_ID, wf_digest_hex(image.id));
-    /* The image that had this name was held until now. */
-    return wf_images_collect(images, &(wf_image_sweep){0}, err);
+    return WF_OK;
 }
 
 static int import(wf_value *touched, cli *c, const wf_images *images, const char *operand, wf_error *err)

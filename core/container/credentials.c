@@ -69,43 +69,29 @@ static int read_entry(wf_credentials *out, wf_arena *arena, const wf_entry *entr
     return WF_OK;
 }
 
-/* What it writes to stderr is dropped. */
-static void keep_output(void *user, int stream, wf_span bytes)
-{
-    wf_buf *output = user;
-    if (stream == WF_STDOUT && output->len < 1 << 20)
-        wf_buf_add(output, bytes.ptr, bytes.len);
-}
-
 static int run_helper(int *code, wf_buf *output, const search *s, const char *program, wf_error *err)
 {
     const wf_value *env = s->images->net->env;
     wf_value *pairs = wf_array(s->arena);
-    WF_EACH(variable, env)
-        wf_push(
-            s->arena, pairs,
-            wf_string(s->arena, wf_format(s->arena, "%s=%s", variable->key, wf_value_text(variable->value))));
+    WF_EACH(variable, env) {
+        const char *pair = wf_format(s->arena, "%s=%s", variable->key, wf_value_text(variable->value));
+        wf_push(s->arena, pairs, wf_string(s->arena, pair));
+    }
     wf_command command = {(const char *[]){program, "get", NULL}, wf_string_list(s->arena, pairs), "/",
                           wf_text_at(env, "PATH")};
-    const char *registry = s->reference->registry;
-    WF_AUTO_FD int input = wf_memory_file(wf_span_of(wf_streq(registry, WF_DOCKER_HUB) ? HUB_KEY : registry));
-    if (input < 0)
-        return wf_fail_errno(err, "run %s", program);
     WF_TRY(wf_arena_check(s->arena, err));
 
-    wf_stop deadline = {s->images->stop, WF_TIMED_OUT, .time = wf_now() + HELPER_MS};
-    wf_supervisors supervisors = WF_SUPERVISORS_INIT;
-    wf_place *place;
-    WF_TRY(wf_host_open(&place, &supervisors, err));
+    WF_AUTO_BUF wf_buf errors = {0};
+    const char *registry = s->reference->registry;
+    wf_helper helper = {&command,
+                        &(wf_stop){s->images->stop, WF_TIMED_OUT, .time = wf_now() + HELPER_MS},
+                        {wf_collect_output, (wf_buf *[]){output, &errors}},
+                        .leaves_daemons = true,
+                        .input = wf_streq(registry, WF_DOCKER_HUB) ? HUB_KEY : registry};
     wf_child child;
-    int status = wf_child_start(&child, place, &command, input, -1, err);
-    if (status == WF_OK)
-        status = wf_child_wait(&child, &deadline, &(wf_sink){keep_output, output}, NULL, err);
+    WF_TRY(wf_run_helper(&child, &helper, err));
     *code = child.code;
-    wf_child_free(&child);
-    place->close(place, &(wf_error){0});
-    wf_supervisors_free(&supervisors);
-    return status;
+    return WF_OK;
 }
 
 static int ask_helper(wf_credentials *out, const search *s, const char *helper, wf_error *err)

@@ -280,7 +280,7 @@ int wf_image_import(const wf_value **out, wf_arena *arena, const wf_images *imag
     im.last = &im.images;
     wf_value *names = wf_array(arena);
     int status = import(names, &im, images, fd, given.name, err);
-    wf_plan_finish(&im.shelf);
+    wf_shelf_finish(&im.shelf);
     *out = names;
     return status < 0 ? wf_wrap(err, "cannot import %s", archive) : WF_OK;
 }

@@ -101,13 +101,3 @@ int wf_plan_name(const wf_image_plan *plan, const wf_shelf *shelf, const char *n
     wf_set_number(arena, record, "stored", (double)wf_wall_time());
     return wf_shelf_save_name(shelf, record, wanted, err);
 }
-
-void wf_plan_finish(wf_shelf *shelf)
-{
-    bool wrote = shelf->scratch;
-    wf_shelf_close(shelf);
-    wf_error err;
-    if (wrote && !wf_stop_check(shelf->images->stop) &&
-        wf_images_collect(shelf->images, &(wf_image_sweep){0}, &err) < 0 && err.code != WF_ESTOPPED)
-        wf_say(&shelf->images->voice, true, "%s", err.message);
-}

@@ -47,5 +47,3 @@ WF_MUST_USE int wf_plan_install(const wf_image_plan *plan, wf_shelf *shelf, wf_i
 /* Gives an installed image a name, under which those who ask for the platform `wanted` find it. */
 WF_MUST_USE int wf_plan_name(const wf_image_plan *plan, const wf_shelf *shelf, const char *name,
                              const char *wanted, wf_error *err);
-/* Ends a visit that installed images or failed to, and clears away what that has left without a name. */
-void wf_plan_finish(wf_shelf *shelf);

@@ -11,6 +11,6 @@ typedef struct wf_pull {
     const char *stored_id; /* of the copy that the store has already, or NULL */
 } wf_pull;
 
-/* Opens the zeroed `shelf`, which then holds the image. Follow with wf_plan_finish, also after a failure. */
+/* Opens the zeroed `shelf`, which then holds the image. Follow with wf_shelf_finish, also after a failure. */
 WF_MUST_USE int wf_pull_image(const char **id, wf_shelf *shelf, wf_arena *arena, const wf_pull *pull,
                               wf_error *err);

@@ -56,3 +56,8 @@ WF_MUST_USE int wf_shelf_read_config(const wf_value **config, const wf_value **l
                                      const char *id, wf_error *err);
 /* The names for a configuration's layers. Each depends on those below it, as what is unpacked does. */
 WF_MUST_USE int wf_layer_names(const wf_value **out, wf_arena *arena, const wf_value *config, wf_error *err);
+
+/* Collects unless the work is being stopped, and only warns if that fails. */
+void wf_images_tidy(const wf_images *images);
+/* Closes a visit, and tidies if it has written anything: a failure leaves layers that have no name. */
+void wf_shelf_finish(wf_shelf *shelf);

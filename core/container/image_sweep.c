@@ -102,6 +102,22 @@ int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *
     return sweep_scratch(&shelf, sweep, err);
 }
 
+void wf_images_tidy(const wf_images *images)
+{
+    wf_error err;
+    if (!wf_stop_check(images->stop) && wf_images_collect(images, &(wf_image_sweep){0}, &err) < 0 &&
+        err.code != WF_ESTOPPED)
+        wf_say(&images->voice, true, "%s", err.message);
+}
+
+void wf_shelf_finish(wf_shelf *shelf)
+{
+    bool wrote = shelf->scratch;
+    wf_shelf_close(shelf);
+    if (wrote)
+        wf_images_tidy(shelf->images);
+}
+
 /* The records with that name, or else those of the one image whose id starts so. */
 static int select_records(wf_value *out, wf_arena *arena, const wf_value *records, const char *which,
                           wf_error *err)

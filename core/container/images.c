@@ -67,7 +67,7 @@ static int take_pulled(wf_image *out, wf_arena *arena, const wf_pull *pull, wf_e
         status = wf_shelf_open(&reader, arena, pull->images, WF_SHELF_READ, err);
     if (status == WF_OK)
         status = take(out, &reader, id, err);
-    wf_plan_finish(&writer);
+    wf_shelf_finish(&writer);
     return status < 0 ? wf_wrap(err, "cannot pull %s", pull->reference.name) : WF_OK;
 }
 
@@ -91,6 +91,8 @@ static int refresh(wf_image *out, wf_arena *arena, wf_pull *pull, const wf_value
         return WF_OK;
     }
     wf_close(&out->hold);
+    if (status == WF_OK && !wf_streq(fresh.id, out->id))
+        wf_images_tidy(pull->images);
     *out = fresh;
     return status;
 }

@@ -11,12 +11,25 @@
 
 static wf_http_request request_for(wf_registry *r, const char *url, wf_http_request request)
 {
-    request.net = r->images->net;
+    request.net = &r->net;
     request.stop = r->images->stop;
     request.voice = r->images->voice;
     request.pool = &r->pool;
     request.url = url;
     return request;
+}
+
+/* A proxy's loopback is not ours, and it would read the credentials. */
+static void bypass_proxies(wf_registry *r)
+{
+    const char *others =
+        wf_text_at(r->net.env, *wf_text_at(r->net.env, "no_proxy") ? "no_proxy" : "NO_PROXY");
+    if (wf_streq(others, "*"))
+        return;
+    wf_value *env = wf_object_clone(r->arena, r->net.env);
+    wf_set_text(r->arena, env, "no_proxy",
+                wf_format(r->arena, "localhost,127.0.0.1,127.0.0.0/8,::1,%s", others));
+    r->net.env = env;
 }
 
 /* The answer's status, or an error's code. */
@@ -36,7 +49,9 @@ static const char *find_base(wf_registry *r)
 {
     const char *host = r->reference->registry;
     bool secure = true;
+    r->net = *r->images->net;
     if (wf_registry_is_loopback(wf_span_of(host))) {
+        bypass_proxies(r);
         int plain = probe(r, "http");
         secure = plain == 400 || (plain < 0 && probe(r, "https") != WF_EUNREACHABLE);
     }

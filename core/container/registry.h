@@ -12,6 +12,7 @@ typedef struct wf_registry {
     wf_credentials credentials; /* without an origin, they are looked up when the registry asks */
 
     wf_http_pool pool;
+    wf_net net;
     const char *base;
     const char *token;
     bool basic, searched;
