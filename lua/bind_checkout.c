@@ -1,6 +1,6 @@
-/* ctx:checkout. */
-#include "git/checkout.h"
+/* ctx:checkout, and what the built-in setup actions need. */
 #include "lua/bindings.h"
+#include "run/remote.h"
 
 #include <math.h>
 
@@ -15,48 +15,71 @@ static int find_target(const char **out, wfl_call *call, const char *path)
     if (!wf_path_within(workspace, target) ||
         (!wf_path_within(workspace, real) && !(wf_streq(real, existing) && wf_path_within(real, workspace))))
         return wf_fail(call->err, WF_EINVAL, "the path '%s' is outside the workspace", path);
-    *out = target;
+    *out = wf_format(call->arena, "%s%s", real, target + strlen(existing));
     return WF_OK;
 }
 
 static int checkout(wfl_call *call)
 {
     wf_arena *arena = call->arena;
-    const wf_job_run *job = call->step->job;
-    const wf_value *options = call->args[0], *submodules = wf_value_get(options, "submodules");
-    const char *repository = wf_get_text(options, "repository"),
-               *own = wf_value_text(wf_dig(job->contexts, "github.repository"));
-    if (repository && !wf_equal_folded(repository, own))
-        return wf_fail(
-            call->err, WF_EINVAL,
-            "only this repository (%s) can be checked out, not %s; --stub can stand in for the step", own,
-            repository);
-    double depth = wf_find(options, "fetch-depth") ? wf_number_at(options, "fetch-depth") : 1;
+    wf_job_run *job = call->step->job;
+    const wf_value *options = call->args[0];
+    double depth = wf_number_at(options, "fetch-depth");
     if (!(depth >= 0) || depth != floor(depth))
         return wf_fail(call->err, WF_EINVAL, "'fetch_depth' must be a whole number; 0 means all history");
-    const char *sparse = wf_join_lines(arena, wf_value_get(options, "sparse-checkout"));
-    wf_checkout request = {.snapshot = job->setup->snapshot,
-                           .run_ref = wf_value_text(wf_dig(job->contexts, "github.ref")),
-                           .ref = wf_get_text(options, "ref"),
-                           .depth = (unsigned)WF_MIN(depth, 1e9),
-                           .tags = wf_flag_at(options, "fetch-tags"),
-                           .keep_untracked = wf_find(options, "clean") && !wf_flag_at(options, "clean"),
-                           .submodules = wf_kind_of(submodules) == WF_STRING ? WF_ALL_SUBMODULES
-                                         : wf_value_truthy(submodules)       ? WF_DIRECT_SUBMODULES
-                                                                             : WF_NO_SUBMODULES,
-                           .sparse = *sparse ? sparse : NULL,
-                           .cone = !wf_find(options, "sparse-checkout-cone-mode") ||
-                                   wf_flag_at(options, "sparse-checkout-cone-mode"),
-                           .stop = call->step->stop};
-    WF_TRY(find_target(&request.target, call, wf_text_at(options, "path")));
+    const char *path = NULL;
+    WF_AUTO_FD int target = -1;
+    wf_checkout_order order = {options, wf_value_get(job->contexts, "github"), &job->place->fs, job->masker};
+    WF_TRY(find_target(&path, call, wf_text_at(options, "path")));
+    WF_TRY(wf_job_open_folder(&target, &order.scratch, arena, job, path, call->err));
+    order.target = target;
+    wf_errand_log log = {job, call->step->number};
+    wf_errand errand = wf_job_errand(&log, arena, call->step->stop, call->err);
     wf_checked_out result;
-    WF_TRY(wf_git_checkout(&result, arena, &request, call->err));
+    int status = wf_remote_checkout(&result, &errand, &order);
+    if (status == WF_EUNREACHABLE && job->setup->net.offline)
+        return wf_wrap(call->err, "--offline needs `wfrun fetch`, or a run with a network, first");
+    WF_TRY(status);
     wfl_say(call, "checked out %zu file%s%s%.12s%s", result.files, result.files == 1 ? "" : "s",
             result.commit ? " of " : "", result.commit ? result.commit : "",
             result.with_changes && result.commit ? ", with uncommitted changes" : "");
     call->results[0] = wf_string(arena, result.commit);
     call->results[1] = wf_string(arena, result.ref);
     return WF_OK;
+}
+
+static int is_offline(wfl_call *call)
+{
+    call->results[0] = wf_bool(call->visit->setup->net.offline);
+    return WF_OK;
+}
+
+static int use_real_action(wfl_call *call)
+{
+    if (call->step->use)
+        call->step->use->action = NULL;
+    return WF_OK;
+}
+
+static int add_path(wfl_call *call)
+{
+    wf_lane_add_path(call->step->lane, wf_value_span(call->args[0]));
+    return WF_OK;
+}
+
+/* (argv) -> stdout, or nothing if it fails. Outside a job it runs on this machine, and so without the
+ * variables that a repository can set. */
+static int ask(wfl_call *call)
+{
+    WF_AUTO_BUF wf_buf output = {0};
+    wf_site site;
+    wf_child ended;
+    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    if (!call->step)
+        site.env = call->visit->setup->machine_env;
+    WF_TRY(wf_exec_run(&ended, &site, wf_string_list(call->arena, call->args[0]), -1, &output, call->err));
+    call->results[0] = ended.code ? NULL : wf_string_from(call->arena, &output);
+    return wf_stop_fail(site.stop, call->err);
 }
 
 const wfl_primitive wfl_checkout_primitives[] = {
@@ -68,6 +91,15 @@ const wfl_primitive wfl_checkout_primitives[] = {
                  {"submodules", WF_SCHEMA(.kinds = WF_IS_BOOL | WF_IS_STRING, .choices = "recursive")},
                  {"fetch-depth", &wf_number_schema}, {"fetch-tags", &wf_bool_schema},
                  {"clean", &wf_bool_schema}, {"sparse-checkout", &wfl_lines_schema},
-                 {"sparse-checkout-cone-mode", &wf_bool_schema})}}},
+                 {"sparse-checkout-cone-mode", &wf_bool_schema}, {"lfs", &wf_bool_schema},
+                 {"merge", WF_SCHEMA(.kinds = WF_IS_BOOL | WF_IS_STRING)},
+                 {"merge-repository", &wf_name_schema}, {"token", &wf_string_schema},
+                 {"ssh-key", &wf_string_schema}, {"ssh-user", &wf_string_schema},
+                 {"ssh-known-hosts", &wf_string_schema}, {"ssh-strict", &wf_bool_schema},
+                 {"github-server-url", &wf_string_schema})}}},
+    {"is_offline", is_offline, WFL_ANYWHERE},
+    {"use_real_action", use_real_action},
+    {"add_path", add_path, 0, {{"folder", &wf_name_schema, WF_REQUIRED}}},
+    {"ask", ask, WFL_ANYWHERE, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
     {0},
 };

@@ -18,6 +18,7 @@ static int plan(wf_value **out, wf_request *request, const char *path, wf_error 
 {
     wf_arena *arena = &request->arena;
     const wf_value *jobs;
+    wf_request_connect(request);
     if (request->ref)
         WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, path, false, err));

@@ -31,6 +31,58 @@ static const wf_action *builtin(void *user, const char *name)
     return action;
 }
 
+static void say(void *user, bool warning, const char *line)
+{
+    wf_request *request = user;
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_event(&scratch, warning ? "warning" : "notice");
+    wf_set_text(&scratch, event, "message", line);
+    if (warning)
+        wf_emit(&request->setup.events, request->setup.masker, event);
+    else if (request->on_event)
+        request->on_event(wf_mask_value(request->setup.masker, &scratch, event), request->user);
+}
+
+wf_errand wf_request_errand(wf_request *request, wf_error *err)
+{
+    return (wf_errand){&request->setup, &request->arena, {say, request}, NULL, err};
+}
+
+void wf_request_connect(wf_request *request)
+{
+    request->remotes.mirrors.net.offline = request->setup.net.offline;
+}
+
+/* --job may name a job inside a call, which cannot be checked before that call is loaded. */
+static bool is_selected(wf_request *request, const wf_remote_call *call)
+{
+    wf_arena *arena = &request->arena;
+    wf_value *outermost = wf_array(arena);
+    WF_EACH(entry, request->given.jobs) {
+        const char *id = wf_value_text(entry->value);
+        wf_push(arena, outermost, wf_string_copy(arena, (wf_span){id, strcspn(id, "/")}));
+    }
+    wf_choice *choices;
+    wf_error later;
+    return strchr(call->id, '/') ||
+           wf_choose_jobs(&choices, arena, call->workflow, (wf_wish){outermost}, &later) < 0 ||
+           choices[call->job - call->workflow->jobs].selected;
+}
+
+/* A failure is reported once the plan shows that the job is to run. */
+static const char *find_remote(void *user, const wf_reference *reference, const wf_remote_call *call)
+{
+    wf_request *request = user;
+    wf_stubs stubs = wf_remote_spare_stubs(&request->arena, &request->setup);
+    if (call && (!is_selected(request, call) ||
+                 wf_stub_for_job(&stubs, &(wf_cell){.job = call->job, .id = call->id})))
+        return NULL;
+    wf_error later;
+    wf_errand errand = wf_request_errand(request, &later);
+    const char *root;
+    return wf_remote_mount(&root, &errand, reference) < 0 ? NULL : root;
+}
+
 static int check_options(wf_request *request, const wf_options *options, wf_error *err)
 {
     if (options->version != WF_OPTIONS_VERSION)
@@ -93,24 +145,27 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     wf_request *request = *out = malloc(sizeof *request);
     if (!request)
         return wf_fail_memory(err);
-    *request = (wf_request){.engine = engine,
-                            .setup = {.scripting = &wfl_scripting,
-                                      .root = engine->root,
-                                      .store = engine->store,
-                                      .bounds = engine->settings.bounds,
-                                      .record.lock = -1,
-                                      .masker = wf_masker_new(NULL),
-                                      .supervisors = WF_SUPERVISORS_INIT,
-                                      .cancel.fd = -1,
-                                      .hurry.fd = -1,
-                                      .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
-                            .faults = {&request->arena},
-                            .loader = {&request->faults, engine->root, .read = read_source,
-                                       .run_lua = run_lua, .builtin = builtin, .user = request}};
+    *request =
+        (wf_request){.engine = engine,
+                     .setup = {.scripting = &wfl_scripting,
+                               .root = engine->root,
+                               .store = engine->store,
+                               .bounds = engine->settings.bounds,
+                               .record.lock = -1,
+                               .masker = wf_masker_new(NULL),
+                               .supervisors = WF_SUPERVISORS_INIT,
+                               .cancel.fd = -1,
+                               .hurry.fd = -1,
+                               .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
+                     .faults = {&request->arena},
+                     .loader = {&request->faults, engine->root, .read = read_source, .run_lua = run_lua,
+                                .builtin = builtin, .user = request, .find_remote = find_remote}};
     wf_setup *setup = &request->setup;
     wf_source_init(&setup->source, engine->root, NULL, false);
     setup->timings = (wf_timings){PTHREAD_MUTEX_INITIALIZER};
     setup->devices = (wf_inventory){PTHREAD_MUTEX_INITIALIZER, .env = engine->environment};
+    setup->net.env = engine->environment;
+    wf_remotes_init(setup->remotes = &request->remotes, &request->arena, setup, engine->is_repository);
     WF_TRY(wf_events_init(&setup->events, err));
     WF_TRY(wf_alarm_init(&setup->cancel, err));
     WF_TRY(wf_alarm_init(&setup->hurry, err));
@@ -123,6 +178,20 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     request->ref = wf_strdup(&request->arena, options->ref);
     WF_TRY(wf_given_read(&request->given, &request->arena, engine, options, err));
     return fill_setup(request, options, err);
+}
+
+static int fetch_ref(wf_request *request, wf_error *err)
+{
+    wf_errand errand = wf_request_errand(request, err);
+    const wf_value *found = NULL;
+    if (!request->ref || !wf_remote_tracks(&request->arena, &request->setup, request->ref))
+        return WF_OK;
+    if (wf_remote_own(&found, &errand, request->ref, (wf_git_wish){.extent = WF_GIT_HISTORY}) < 0) {
+        err->code = err->code == WF_EUNREACHABLE ? WF_ENOTFOUND : err->code;
+        return wf_wrap(err, "--ref %s", request->ref);
+    }
+    request->fetched = wf_find(found, "mirror") ? found : NULL;
+    return WF_OK;
 }
 
 int wf_request_snapshot(wf_request *request, wf_error *err)
@@ -146,6 +215,8 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
                                    engine->config_home,
                                    wf_text_at(engine->environment, "PATH")};
     WF_TRY(wf_store_open(&engine->store, true, err));
+    WF_TRY(fetch_ref(request, err));
+    options.fetched = request->fetched;
     WF_TRY(wf_snapshot_take(&setup->snapshot, arena, &options, err));
     setup->source.snapshot = setup->snapshot;
     setup->source.committed_only = request->ref != NULL;
@@ -209,7 +280,7 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
         .workflow = workflow, .given = given->payload, .root = engine->root, .login = engine->login};
     WF_TRY(choose_event(&trigger.event, request, wf_value_count(texts) > 0, err));
     if (engine->is_repository)
-        WF_TRY(wf_git_facts(&facts, arena, engine->root, request->ref, err));
+        WF_TRY(wf_git_facts_as(&facts, arena, engine->root, request->ref, request->fetched, err));
     if (request->setup.snapshot &&
         !wf_streq(wf_text_at(facts, "commit"), wf_text_at(request->setup.snapshot, "commit")))
         return wf_fail(err, WF_EINVAL, "HEAD moved while the run was starting; try again");
@@ -252,6 +323,7 @@ void wf_request_free(wf_request *request)
     wf_supervisors_free(&setup->supervisors);
     wf_alarm_free(&setup->cancel);
     wf_alarm_free(&setup->hurry);
+    wf_remotes_free(&request->remotes);
     wf_source_free(&setup->source);
     wf_arena_free(&setup->timings.arena);
     wf_arena_free(&setup->devices.arena);

@@ -3,7 +3,7 @@
 
 #include "api/given.h"
 #include "model/loader.h"
-#include "run/setup.h"
+#include "run/remote.h"
 
 typedef struct wf_request {
     wf_arena arena;
@@ -17,11 +17,17 @@ typedef struct wf_request {
     wf_loader loader;
     wf_filter filter;
     wf_value *github;
+    wf_remotes remotes;
+    const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
 } wf_request;
 
 /* Reads the options. Free the request also after a failure; *out may then be NULL. */
 WF_MUST_USE int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options,
                                wf_error *err);
+/* Lets the request use the network, unless it is offline. Until then it reads only what the mirrors hold. */
+void wf_request_connect(wf_request *request);
+/* For work before the jobs. Its progress goes to the host at once, and its warnings into the run. */
+wf_errand wf_request_errand(wf_request *request, wf_error *err);
 /* From here on, files are read from the snapshot. */
 WF_MUST_USE int wf_request_snapshot(wf_request *request, wf_error *err);
 /* Loads setup.input.workflow and reports its faults; with `lint`, the doubtful parts too. */

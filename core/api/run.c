@@ -109,6 +109,7 @@ static int prepare(wf_run *run, const char *path, wf_error *err)
         return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
     WF_EACH(notice, request->given.notices)
         wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
+    wf_request_connect(request);
     WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_trigger(request, true, err));

@@ -1,4 +1,8 @@
-/* checkout.h: writes a snapshot, or another commit of its repository, into a folder with a private .git. */
+/* checkout.h: writes a snapshot, another commit of its repository, or a commit in a mirror into a folder with
+ * a private .git.
+ *
+ * A job may be changing that folder meanwhile. So the .git is put together elsewhere and then moved in, and
+ * nothing in the folder is reached through a link. */
 #pragma once
 
 #include "base/stop.h"
@@ -6,17 +10,36 @@
 
 typedef enum wf_submodules { WF_NO_SUBMODULES, WF_DIRECT_SUBMODULES, WF_ALL_SUBMODULES } wf_submodules;
 
+/* As a depth: the commit's whole history, without other refs. */
+#define WF_WHOLE_HISTORY 0x7fffffffU
+
+/* Gets what a snapshot does not hold. `parent` is the snapshot that needs it. */
+typedef struct wf_checkout_supplier {
+    int (*submodule)(const wf_value **out, void *user, const wf_value *parent, const char *url,
+                     const char *commit, wf_error *err);
+    /* Gives a git folder that holds these objects of Git LFS. */
+    int (*large_files)(const char **out, void *user, const wf_value *parent, const wf_value *objects,
+                       const char *endpoint, wf_error *err);
+    void *user;
+} wf_checkout_supplier;
+
 typedef struct wf_checkout {
     const wf_value *snapshot;
     const char *run_ref; /* github.ref */
-    const char *target;
-    const char *ref; /* NULL, the run's ref and its commit all give the snapshot */
-    unsigned depth;  /* 0 for all history, branches and tags */
+    int target;          /* a folder; -1 only has the supplier get what a checkout would need */
+    const char *scratch; /* a free name, on the target's file system and out of the job's reach */
+    const char *ref;     /* NULL, the run's ref and its commit all give the snapshot */
+    unsigned depth;      /* 0 for all history, branches and tags */
     bool tags;
+    bool files_only;     /* no .git */
     bool keep_untracked; /* where the target holds a checkout already */
     wf_submodules submodules;
     const char *sparse; /* a folder or pattern to a line; NULL for everything */
     bool cone;
+    bool lfs;
+    const wf_value *base;                 /* to merge: {commit, objects, shallow, name}; or NULL */
+    bool as_pull_request;                 /* see merge.h */
+    const wf_checkout_supplier *supplier; /* needed for `submodules` and `lfs` */
     const wf_stop *stop;
 } wf_checkout;
 
@@ -27,6 +50,9 @@ typedef struct wf_checked_out {
     bool with_changes;
 } wf_checked_out;
 
+/* Finds what `request->ref` means, and reads nothing else. WF_ENOTFOUND if the user's repository lacks it. */
+WF_MUST_USE int wf_git_choose_commit(wf_checked_out *out, wf_arena *arena, const wf_checkout *request,
+                                     wf_error *err);
 /* Empties the target first. Uncommitted changes appear as staged. */
 WF_MUST_USE int wf_git_checkout(wf_checked_out *out, wf_arena *arena, const wf_checkout *request,
                                 wf_error *err);

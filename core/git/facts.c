@@ -80,6 +80,8 @@ static void describe_commit(wf_value *facts, wf_arena *arena, git_repository *re
     wf_set_text(arena, facts, "tree", wf_git_hex(arena, git_commit_tree_id(commit)));
     if (git_commit_parentcount(commit))
         wf_set_text(arena, facts, "parent", wf_git_hex(arena, git_commit_parent_id(commit, 0)));
+    if (git_commit_parentcount(commit) > 1)
+        wf_set_text(arena, facts, "second_parent", wf_git_hex(arena, git_commit_parent_id(commit, 1)));
     wf_set(arena, facts, "message", wf_string_copy(arena, wf_trim(wf_span_of(git_commit_message(commit)))));
     wf_set_number(arena, facts, "time", (double)git_commit_time(commit));
     wf_value *author = wf_object(arena);
@@ -127,12 +129,41 @@ static const char *remote_url(wf_arena *arena, git_repository *repository)
     return search.url;
 }
 
-int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision, wf_error *err)
+const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *name)
 {
     WF_GIT(git_repository, repository);
+    wf_error ignored;
+    if (wf_git_open(&repository, root, &ignored) < 0)
+        return NULL;
+    const char *url = name ? wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", name))
+                           : remote_url(arena, repository);
+    return url && !strchr(url, ':') ? wf_path_resolve(arena, root, url) : url;
+}
+
+const char *wf_git_own_ref(wf_arena *arena, const char *root, const char *ref, const char *since)
+{
+    WF_GIT(git_repository, repository);
+    wf_error ignored;
+    git_oid newer, older;
+    const char *commit =
+        wf_git_open(&repository, root, &ignored) < 0 ? NULL : wf_git_peel(arena, repository, ref);
+    if (commit && since &&
+        (git_oid_fromstr(&newer, commit) < 0 || git_oid_fromstr(&older, since) < 0 ||
+         git_graph_descendant_of(repository, &newer, &older) != 1))
+        return NULL;
+    return commit;
+}
+
+int wf_git_facts_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
+                    const wf_value *fetched, wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_repository, mirror);
     WF_TRY(wf_git_open(&repository, root, err));
-    const char *commit = NULL, *ref = NULL;
-    if (revision)
+    const char *commit = wf_get_text(fetched, "commit"), *ref = wf_get_text(fetched, "ref");
+    if (fetched)
+        WF_TRY(wf_git_open_store(&mirror, wf_text_at(fetched, "objects"), NULL, err));
+    else if (revision)
         WF_TRY(wf_git_resolve(&commit, &ref, arena, repository, revision, err));
     const char *head = wf_git_peel(arena, repository, "HEAD");
     if (!head && git_repository_head_unborn(repository) != 1)
@@ -144,7 +175,7 @@ int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *
     wf_value *facts = wf_object(arena);
     wf_set_text(arena, facts, "ref", ref ? ref : ref_at(arena, repository, commit));
     if (commit)
-        describe_commit(facts, arena, repository, commit);
+        describe_commit(facts, arena, mirror ? mirror : repository, commit);
     describe_base(facts, arena, repository);
     wf_set_text(arena, facts, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository);
@@ -152,4 +183,9 @@ int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *
         wf_git_describe_remote(facts, arena, url);
     *out = facts;
     return wf_arena_check(arena, err);
+}
+
+int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision, wf_error *err)
+{
+    return wf_git_facts_as(out, arena, root, revision, NULL, err);
 }

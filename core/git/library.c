@@ -1,6 +1,7 @@
 #include "git/library.h"
 
 #include <git2/sys/odb_backend.h>
+#include <git2/sys/repository.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -62,21 +63,68 @@ int wf_git_open_objects(git_odb **out, const char *folder, const char *borrowed,
     return WF_OK;
 }
 
+int wf_git_open_store(git_repository **out, const char *folder, const char *borrowed, wf_error *err)
+{
+    WF_GIT(git_odb, objects);
+    WF_TRY(wf_git_open_objects(&objects, folder, borrowed, err));
+    return wf_git_try(git_repository_wrap_odb(out, objects), err, "open %s", folder);
+}
+
+int wf_git_describe_commit(wf_value *into, wf_arena *arena, const char *objects, const char *id,
+                           wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_object, object);
+    WF_GIT(git_object, commit);
+    WF_GIT(git_object, tree);
+    git_oid start;
+    WF_TRY(wf_git_open_store(&repository, objects, NULL, err));
+    WF_TRY(wf_git_try(git_oid_fromstrp(&start, id), err, "read %s", id));
+    int status = git_object_lookup_prefix(&object, repository, &start, strlen(id), GIT_OBJECT_ANY);
+    if (status == GIT_ENOTFOUND)
+        return wf_fail(err, WF_ENOTFOUND, "the object %s is missing", id);
+    if (status < 0 || git_object_peel(&commit, object, GIT_OBJECT_COMMIT) < 0 ||
+        git_object_peel(&tree, commit, GIT_OBJECT_TREE) < 0)
+        return wf_git_try(-1, err, "read the commit %s", id);
+    wf_set_text(arena, into, "commit", wf_git_hex(arena, git_object_id(commit)));
+    wf_set_text(arena, into, "tree", wf_git_hex(arena, git_object_id(tree)));
+    return WF_OK;
+}
+
+int wf_git_make_commit(git_oid *out, git_repository *repository, const git_oid *tree_id,
+                       const git_commit **parents, const char *message, wf_error *err)
+{
+    WF_GIT(git_signature, author);
+    WF_GIT(git_tree, tree);
+    git_time_t time = parents ? WF_MAX(git_commit_time(parents[0]), git_commit_time(parents[1])) + 1 : 0;
+    if (git_signature_new(&author, "wfrun", "wfrun@localhost", time, 0) < 0 ||
+        git_tree_lookup(&tree, repository, tree_id) < 0 ||
+        git_commit_create(out, repository, NULL, author, author, NULL, message, tree, parents ? 2 : 0,
+                          parents) < 0)
+        return wf_git_try(-1, err, "make a commit");
+    return WF_OK;
+}
+
 const char *wf_git_hex(wf_arena *arena, const git_oid *id)
 {
     char text[GIT_OID_HEXSZ + 1];
     return wf_strdup(arena, git_oid_tostr(text, sizeof text, id));
 }
 
-const char *wf_git_setting(wf_arena *arena, git_repository *repository, const char *name)
+const char *wf_git_config_text(wf_arena *arena, git_config *config, const char *name)
 {
-    WF_GIT(git_config, config);
     git_buf value = {0};
-    if (git_repository_config(&config, repository) < 0 || git_config_get_string_buf(&value, config, name) < 0)
+    if (!config || git_config_get_string_buf(&value, config, name) < 0)
         return NULL;
     const char *text = wf_strdup(arena, value.ptr);
     git_buf_dispose(&value);
     return text;
+}
+
+const char *wf_git_setting(wf_arena *arena, git_repository *repository, const char *name)
+{
+    WF_GIT(git_config, config);
+    return git_repository_config(&config, repository) < 0 ? NULL : wf_git_config_text(arena, config, name);
 }
 
 bool wf_git_flag(git_repository *repository, const char *name, bool otherwise)
@@ -95,14 +143,22 @@ static const char *peel(wf_arena *arena, const git_object *object)
                                                                    : wf_git_hex(arena, git_object_id(commit));
 }
 
+const char *wf_git_peel_id(wf_arena *arena, git_repository *repository, const char *id)
+{
+    git_oid parsed;
+    WF_GIT(git_object, object);
+    if (git_oid_fromstr(&parsed, id) < 0 ||
+        git_object_lookup(&object, repository, &parsed, GIT_OBJECT_ANY) < 0)
+        return NULL;
+    return peel(arena, object);
+}
+
 const char *wf_git_peel(wf_arena *arena, git_repository *repository, const char *ref)
 {
     git_oid id;
-    WF_GIT(git_object, object);
-    if (git_reference_name_to_id(&id, repository, ref) < 0 ||
-        git_object_lookup(&object, repository, &id, GIT_OBJECT_ANY) < 0)
-        return NULL;
-    return peel(arena, object);
+    return git_reference_name_to_id(&id, repository, ref) < 0
+               ? NULL
+               : wf_git_peel_id(arena, repository, wf_git_hex(arena, &id));
 }
 
 int wf_git_resolve(const char **commit, const char **ref, wf_arena *arena, git_repository *repository,

@@ -66,7 +66,7 @@ static int adopt_objects(const char *from, const char *to, int depth, wf_error *
 }
 
 /* A mark for each snapshot saves going over the user's objects when nothing has changed. */
-static int keep_objects(wf_arena *arena, const wf_value *snapshot, wf_error *err)
+static int keep_objects(wf_arena *arena, const wf_value *snapshot, const wf_value *fetched, wf_error *err)
 {
     const char *objects = wf_text_at(snapshot, "objects"), *borrowed = wf_get_text(snapshot, "borrowed");
     const char *mark = wf_format(arena, "%s/kept/%s-%s", objects, wf_text_at(snapshot, "commit"),
@@ -74,6 +74,8 @@ static int keep_objects(wf_arena *arena, const wf_value *snapshot, wf_error *err
     if (!borrowed || wf_exists(mark))
         return WF_OK;
     WF_TRY(adopt_objects(borrowed, objects, 0, err));
+    if (fetched)
+        WF_TRY(adopt_objects(wf_text_at(fetched, "objects"), objects, 0, err));
     WF_TRY(wf_make_folders(wf_path_parent(arena, mark), 0700, err));
     return wf_write_file(mark, wf_span_of(""), err);
 }
@@ -83,14 +85,16 @@ static int describe(wf_value *snapshot, wf_arena *arena, git_repository *reposit
 {
     static const char *const kept[] = {"commit", "ref", "origin", "tree"};
     wf_value *facts;
-    WF_TRY(wf_git_facts(&facts, arena, options->root, options->revision, err));
+    WF_TRY(wf_git_facts_as(&facts, arena, options->root, options->revision, options->fetched, err));
     for (size_t i = 0; i < WF_COUNT(kept); i++)
         wf_set_text(arena, snapshot, kept[i], wf_get_text(facts, kept[i]));
     const char *common = git_repository_commondir(repository);
     wf_set_text(arena, snapshot, "borrowed", wf_path_resolve(arena, common, "objects"));
     WF_AUTO_BUF wf_buf shallow = {0};
     wf_error absent;
-    if (wf_read_file(&shallow, wf_path_join(arena, common, "shallow"), SIZE_MAX, &absent) == 0)
+    if (options->fetched)
+        wf_set_text(arena, snapshot, "shallow", wf_get_text(options->fetched, "shallow"));
+    else if (wf_read_file(&shallow, wf_path_join(arena, common, "shallow"), SIZE_MAX, &absent) == 0)
         wf_set(arena, snapshot, "shallow", wf_string_from(arena, &shallow));
     return WF_OK;
 }
@@ -102,6 +106,7 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
         wf_snapshot_options options = *scan->options;
         options.root = wf_path_join(arena, scan->root, wf_value_text(path->value));
         options.revision = options.revision ? "HEAD" : NULL;
+        options.fetched = NULL;
         const wf_value *inner = NULL;
         WF_TRY(wf_snapshot_take(&inner, arena, &options, err));
         wf_set(arena, submodules, wf_value_text(path->value), inner);
@@ -140,7 +145,7 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
     wf_set(arena, snapshot, "left_out", scan.left_out);
     WF_TRY(take_submodules(snapshot, arena, &scan, err));
     WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(keep_objects(arena, snapshot, err));
+    WF_TRY(keep_objects(arena, snapshot, options->fetched, err));
     *out = snapshot;
     return WF_OK;
 }
@@ -151,15 +156,13 @@ int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, si
         if (wf_path_within(submodule->key, path))
             return wf_snapshot_read(out, submodule->value, wf_path_within(submodule->key, path), limit, err);
     }
-    WF_GIT(git_odb, objects);
     WF_GIT(git_repository, repository);
     WF_GIT(git_tree, tree);
     WF_GIT(git_tree_entry, entry);
     WF_GIT(git_blob, blob);
     git_oid id;
-    WF_TRY(wf_git_open_objects(&objects, wf_text_at(snapshot, "objects"), NULL, err));
-    if (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0 ||
-        git_repository_wrap_odb(&repository, objects) < 0 || git_tree_lookup(&tree, repository, &id) < 0)
+    WF_TRY(wf_git_open_store(&repository, wf_text_at(snapshot, "objects"), NULL, err));
+    if (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0 || git_tree_lookup(&tree, repository, &id) < 0)
         return wf_git_try(-1, err, "read the snapshot");
     if (git_tree_entry_bypath(&entry, tree, path) < 0 || !S_ISREG(git_tree_entry_filemode(entry)))
         return wf_fail(err, WF_ENOTFOUND, "the snapshot has no file %s", path);

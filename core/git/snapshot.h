@@ -18,6 +18,7 @@ typedef struct wf_snapshot_options {
     const char *revision;     /* take this commit instead of the working tree */
     const wf_value *excluded; /* absolute paths, as keys, that never enter */
     const char *home, *config_home, *search_path;
+    const wf_value *fetched; /* the revision in a mirror (mirror.h), or NULL if it is the repository's own */
 } wf_snapshot_options;
 
 /* Writes nothing to the user's repository. */

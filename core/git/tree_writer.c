@@ -1,64 +1,66 @@
 #include "git/tree_writer.h"
 
+#include "git/beneath.h"
+#include "git/lfs.h"
+
 #include <errno.h>
 #include <unistd.h>
 
 typedef struct writing {
     wf_tree_writer *options;
+    wf_arena *arena;
     git_odb *objects;
-    int root;
-    bool filtered; /* some .gitattributes may ask for line ends or $Id$ */
-    wf_buf folder; /* the last one made */
+    bool filtered;   /* some .gitattributes may ask for line ends, $Id$ or Git LFS */
+    wf_buf folder;   /* of the last file */
+    int at;          /* that folder */
+    wf_value *large; /* the objects in Git LFS, each with its `entry` in the index */
     wf_error *err;
 } writing;
 
-/* Whatever else stands there is removed, so that no link leads a later file out of the target. */
-static int make_folder(writing *w, const char *path)
+static int enter_folder(writing *w, wf_span folder)
 {
-    struct stat info;
-    if (mkdirat(w->root, path, 0777) == 0 ||
-        (errno == EEXIST && fstatat(w->root, path, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-         (S_ISDIR(info.st_mode) || (unlinkat(w->root, path, 0) == 0 && mkdirat(w->root, path, 0777) == 0))))
+    if (w->at >= 0 && wf_span_is(folder, wf_buf_text(&w->folder)))
         return WF_OK;
-    return wf_fail_errno(w->err, "make the folder %s", path);
+    wf_close(&w->at);
+    wf_buf_drop(&w->folder, w->folder.len);
+    wf_buf_add(&w->folder, folder.ptr, folder.len);
+    if ((w->at = wf_open_beneath(w->options->target, folder, WF_BENEATH_MAKE)) < 0)
+        return wf_fail_errno(w->err, "make the folder %s", wf_buf_text(&w->folder));
+    return wf_buf_check(&w->folder, w->err);
 }
 
-static int make_parents(writing *w, const char *path)
+/* Leaves *fd open if the entry is a plain file. */
+static int create(int *fd, const writing *w, const git_index_entry *entry, wf_span content)
 {
-    size_t known = 0;
-    for (size_t i = 0; i < w->folder.len && w->folder.ptr[i] == path[i]; i++)
-        known = path[i] == '/' ? i + 1 : known;
-    wf_buf_resize(&w->folder, known);
-    for (const char *slash; (slash = strchr(path + w->folder.len, '/'));) {
-        wf_buf_add(&w->folder, path + w->folder.len, (size_t)(slash - path) - w->folder.len);
-        WF_TRY(wf_buf_check(&w->folder, w->err));
-        WF_TRY(make_folder(w, w->folder.ptr));
-        wf_buf_putc(&w->folder, '/');
-    }
-    return WF_OK;
-}
-
-static int create(const writing *w, const git_index_entry *entry, wf_span content)
-{
+    const char *name = wf_path_name(entry->path);
     if (S_ISLNK(entry->mode)) {
         WF_AUTO_BUF wf_buf target = {0};
         wf_buf_add(&target, content.ptr, content.len);
-        return symlinkat(wf_buf_text(&target), w->root, entry->path);
+        return symlinkat(wf_buf_text(&target), w->at, name);
     }
-    WF_AUTO_FD int fd = openat(w->root, entry->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                               entry->mode & S_IXUSR ? 0777 : 0666);
-    return fd < 0 || wf_write_all(fd, content.ptr, content.len) < 0 ? -1 : close(wf_take_fd(&fd));
+    *fd = openat(w->at, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, entry->mode & S_IXUSR ? 0777 : 0666);
+    return *fd < 0 ? -1 : wf_write_all(*fd, content.ptr, content.len);
 }
 
-static int write_content(const writing *w, git_index_entry *entry, wf_span content)
+/* The content is that of `large`, if it is given. */
+static int write_content(writing *w, git_index_entry *entry, wf_span content, const wf_value *large)
 {
-    int status = create(w, entry, content);
+    const char *name = wf_path_name(entry->path);
+    WF_AUTO_FD int fd = -1;
+    WF_TRY(enter_folder(w, wf_folder_part(entry->path)));
+    int status = create(&fd, w, entry, content);
     if (status < 0 && errno == EEXIST) {
-        WF_TRY(wf_remove_tree(w->root, entry->path, w->err));
-        status = create(w, entry, content);
+        WF_TRY(wf_remove_tree(w->at, name, w->err));
+        status = create(&fd, w, entry, content);
+    }
+    if (status == 0 && large &&
+        wf_lfs_copy(fd, wf_text_at(large, "file"), large, w->options->stop, w->err) < 0) {
+        unlinkat(w->at, name, 0);
+        return wf_wrap(w->err, "%s", entry->path);
     }
     struct stat info;
-    if (status < 0 || fstatat(w->root, entry->path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+    if (status < 0 || (fd >= 0 && close(wf_take_fd(&fd)) < 0) ||
+        fstatat(w->at, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return wf_fail_errno(w->err, "write %s", entry->path);
     entry->ctime = (git_index_time){(int32_t)info.st_ctim.tv_sec, (uint32_t)info.st_ctim.tv_nsec};
     entry->mtime = (git_index_time){(int32_t)info.st_mtim.tv_sec, (uint32_t)info.st_mtim.tv_nsec};
@@ -70,7 +72,7 @@ static int write_content(const writing *w, git_index_entry *entry, wf_span conte
     return WF_OK;
 }
 
-static int write_filtered(const writing *w, git_index_entry *entry)
+static int write_filtered(writing *w, git_index_entry *entry)
 {
     WF_GIT(git_blob, blob);
     git_blob_filter_options options = GIT_BLOB_FILTER_OPTIONS_INIT;
@@ -79,25 +81,57 @@ static int write_filtered(const writing *w, git_index_entry *entry)
     if (git_blob_lookup(&blob, w->options->repository, &entry->id) < 0 ||
         git_blob_filter(&content, blob, entry->path, &options) < 0)
         return wf_git_try(-1, w->err, "read %s", entry->path);
-    int status = write_content(w, entry, (wf_span){content.ptr, content.size});
+    int status = write_content(w, entry, (wf_span){content.ptr, content.size}, NULL);
     git_buf_dispose(&content);
     return status;
 }
 
-static int write_entry(writing *w, wf_arena *arena, git_index_entry *entry)
+/* Notes a file whose content is in Git LFS. These are written last, once all have been fetched together. */
+static bool defer_large(writing *w, const git_index_entry *entry, size_t place)
 {
-    WF_TRY(make_parents(w, entry->path));
+    const char *filter = NULL;
+    WF_GIT(git_odb_object, blob);
+    if (!w->options->find_large || !w->filtered || !S_ISREG(entry->mode) ||
+        git_attr_get(&filter, w->options->repository, GIT_ATTR_CHECK_INDEX_ONLY, entry->path, "filter") < 0 ||
+        git_attr_value(filter) != GIT_ATTR_VALUE_STRING || !wf_streq(filter, "lfs") ||
+        git_odb_read(&blob, w->objects, &entry->id) < 0)
+        return false;
+    wf_value *object =
+        wf_lfs_parse_pointer(w->arena, (wf_span){git_odb_object_data(blob), git_odb_object_size(blob)});
+    if (object) {
+        wf_set_number(w->arena, object, "entry", (double)place);
+        wf_push(w->arena, w->large, object);
+    }
+    return object;
+}
+
+static int write_entry(writing *w, git_index_entry *entry, size_t place)
+{
+    bool pretend = w->options->target < 0;
     if (entry->mode == GIT_FILEMODE_COMMIT) {
-        wf_set_text(arena, w->options->submodules, wf_strdup(arena, entry->path),
-                    wf_git_hex(arena, &entry->id));
-        return make_folder(w, entry->path);
+        wf_set_text(w->arena, w->options->submodules, wf_strdup(w->arena, entry->path),
+                    wf_git_hex(w->arena, &entry->id));
+        return pretend ? WF_OK : enter_folder(w, wf_span_of(entry->path));
     }
     w->options->files++;
+    if (defer_large(w, entry, place) || pretend)
+        return WF_OK;
     if (w->filtered && S_ISREG(entry->mode))
         return write_filtered(w, entry);
     WF_GIT(git_odb_object, object);
     WF_TRY(wf_git_try(git_odb_read(&object, w->objects, &entry->id), w->err, "read %s", entry->path));
-    return write_content(w, entry, (wf_span){git_odb_object_data(object), git_odb_object_size(object)});
+    return write_content(w, entry, (wf_span){git_odb_object_data(object), git_odb_object_size(object)}, NULL);
+}
+
+static int write_large(writing *w, git_index *index)
+{
+    WF_TRY(w->options->find_large(w->options->user, w->large, w->err));
+    WF_EACH(object, w->options->target < 0 ? NULL : w->large) {
+        git_index_entry entry = *git_index_get_byindex(index, (size_t)wf_number_at(object->value, "entry"));
+        WF_TRY(write_content(w, &entry, wf_span_of(""), object->value));
+        WF_TRY(wf_git_try(git_index_add(index, &entry), w->err, "write the index"));
+    }
+    return WF_OK;
 }
 
 /* The deepest rule that speaks of the path or a folder above it decides. */
@@ -110,7 +144,7 @@ static bool is_wanted(const wf_ignore *sparse, const char *path)
     return wf_ignore_matches(sparse, path, false, wanted);
 }
 
-static int write_entries(writing *w, wf_arena *arena, git_index *index)
+static int write_entries(writing *w, git_index *index)
 {
     const wf_tree_writer *options = w->options;
     size_t count = git_index_entrycount(index);
@@ -125,9 +159,11 @@ static int write_entries(writing *w, wf_arena *arena, git_index *index)
         if (options->sparse && !is_wanted(options->sparse, entry.path))
             entry.flags_extended |= GIT_INDEX_ENTRY_SKIP_WORKTREE;
         else
-            WF_TRY(write_entry(w, arena, &entry));
+            WF_TRY(write_entry(w, &entry, i));
         WF_TRY(wf_git_try(git_index_add(index, &entry), w->err, "write the index"));
     }
+    if (wf_value_count(w->large))
+        WF_TRY(write_large(w, index));
     return options->index_path ? wf_git_try(git_index_write(index), w->err, "write the index") : WF_OK;
 }
 
@@ -140,12 +176,10 @@ int wf_write_tree(wf_tree_writer *writer, wf_arena *arena, const git_oid *tree_i
         git_tree_lookup(&tree, writer->repository, tree_id) < 0 ||
         git_index_open(&index, writer->index_path) < 0 || git_index_read_tree(index, tree) < 0)
         return wf_git_try(-1, err, "read the tree to check out");
-    WF_AUTO_FD int root = open(writer->target, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0)
-        return wf_fail_errno(err, "open %s", writer->target);
     writer->submodules = wf_map(arena);
-    writing w = {writer, objects, root, .err = err};
-    int status = write_entries(&w, arena, index);
+    writing w = {writer, arena, objects, .at = -1, .large = wf_array(arena), .err = err};
+    int status = write_entries(&w, index);
+    wf_close(&w.at);
     wf_buf_free(&w.folder);
     return status;
 }

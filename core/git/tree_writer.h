@@ -1,4 +1,5 @@
-/* tree_writer.h: writes a git tree's files. libgit2's own checkout is slower and cannot be cancelled. */
+/* tree_writer.h: writes a git tree's files. libgit2's own checkout is slower, cannot be cancelled, and can be
+ * led out of its folder by a process that changes it meanwhile. */
 #pragma once
 
 #include "base/stop.h"
@@ -7,10 +8,13 @@
 
 typedef struct wf_tree_writer {
     git_repository *repository;
-    const char *target;
+    int target;              /* a folder; -1 writes no file */
     const char *index_path;  /* NULL to write no index */
     const wf_ignore *sparse; /* the paths to write; NULL for all */
     const wf_stop *stop;
+    /* Adds `file`, where its content is, to each object of a list (lfs.h). NULL leaves the pointers. */
+    int (*find_large)(void *user, const wf_value *objects, wf_error *err);
+    void *user;
 
     /* Results. */
     size_t files;

@@ -71,19 +71,24 @@ static void check_needs(const linter *l, const reading *path)
 
 static const wf_action *load_action(linter *l, const wf_reference *reference)
 {
-    if (reference->repository && !wf_folder_for(l->arena, l->loader->folders, reference))
-        return wf_starts_with(reference->repository, "actions/")
-                   ? l->loader->builtin(l->loader->user,
-                                        wf_path_join(l->arena, reference->repository, reference->path))
-                   : NULL;
-    if (reference->kind == WF_USES_IMAGE || reference->repository || l->workflow->foreign_root)
+    const char *root = l->loader->root;
+    if (reference->repository && !wf_folder_for(l->arena, l->loader->folders, reference)) {
+        const wf_action *builtin =
+            wf_starts_with(reference->repository, "actions/")
+                ? l->loader->builtin(l->loader->user,
+                                     wf_path_join(l->arena, reference->repository, reference->path))
+                : NULL;
+        if (builtin || !(root = l->loader->find_remote(l->loader->user, reference, NULL)))
+            return builtin;
+    } else if (reference->kind == WF_USES_IMAGE || reference->repository || l->workflow->foreign_root) {
         return NULL;
+    }
     wf_faults own = {l->arena};
     wf_loader loader = *l->loader;
     loader.faults = &own;
     bool missing;
     const wf_action *action =
-        wf_load_action(&loader, wf_path_resolve(l->arena, loader.root, reference->path), &missing);
+        wf_load_action(&loader, wf_path_resolve(l->arena, root, reference->path), &missing);
     WF_EACH(fault, own.list)
         wf_fault_warn(l->faults, wf_fault_pos(fault->value), "%s", wf_text_at(fault->value, "message"));
     return action;
@@ -97,7 +102,7 @@ static const wf_value *declarations(linter *l, const char *uses)
         return uses ? wf_value_get(l->actions, uses) : NULL;
     const wf_action *action = load_action(l, &reference);
     wf_value *declared = action ? wf_object(l->arena) : NULL;
-    if (action)
+    if (action && !action->takes_any_input)
         wf_set(l->arena, declared, "inputs", wf_object_clone(l->arena, action->inputs));
     if (action && (action->kind == WF_ACTION_COMPOSITE || action->kind == WF_ACTION_BUILTIN))
         wf_set(l->arena, declared, "outputs", wf_object_clone(l->arena, action->outputs));

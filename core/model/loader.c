@@ -19,11 +19,13 @@ typedef struct origin {
     bool remote;
     int depth;
     wf_pos pos;
+    const char *callers; /* their ids, each with a slash after it */
 } origin;
 
 const char *wf_label_for(const char *root, const char *path)
 {
-    const char *inside = wf_path_within(root, path);
+    const char *remote = wf_path_within(WF_REMOTE_ROOT, path),
+               *inside = remote ? remote : wf_path_within(root, path);
     return inside && *inside ? inside : path;
 }
 
@@ -101,14 +103,23 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
                  job->uses->text);
         return;
     }
+    wf_remote_call call = {workflow, job, wf_format(arena, "%s%s", from.callers, job->id)};
     if (reference.kind == WF_USES_REMOTE) {
         from.remote = true;
-        if (!(from.root = wf_folder_for(arena, loader->folders, &reference)))
+        from.root = wf_folder_for(arena, loader->folders, &reference);
+        if (!from.root &&
+            (!loader->find_remote || !(from.root = loader->find_remote(loader->user, &reference, &call))))
             return;
     }
+    const char *path = wf_path_resolve(arena, from.root, reference.path);
+    if (wf_path_within(WF_REMOTE_ROOT, from.root) && !wf_path_within(from.root, path)) {
+        wf_fault(loader->faults, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
+        return;
+    }
+    from.callers = wf_format(arena, "%s/", call.id);
     from.depth++;
     from.pos = job->uses->pos;
-    job->called = load(loader, wf_path_resolve(arena, from.root, reference.path), &from);
+    job->called = load(loader, path, &from);
     if (job->called)
         wf_inputs_check_call(loader->faults, workflow, job);
 }
@@ -170,5 +181,5 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
 
 const wf_workflow *wf_load_workflow(wf_loader *loader, const char *path)
 {
-    return load(loader, path, &(origin){.root = loader->root});
+    return load(loader, path, &(origin){.root = loader->root, .callers = ""});
 }

@@ -3,6 +3,16 @@
 
 #include "model/action.h"
 
+/* A repository that is read from a mirror seems to be in the folder OWNER/REPO@REF under this one. */
+#define WF_REMOTE_ROOT "/:remote"
+
+/* A job that calls a workflow in another repository. */
+typedef struct wf_remote_call {
+    const wf_workflow *workflow;
+    const wf_job *job;
+    const char *id; /* with its callers */
+} wf_remote_call;
+
 typedef struct wf_loader {
     wf_faults *faults;
     const char *root;        /* what ./ means, and what labels are relative to */
@@ -16,6 +26,9 @@ typedef struct wf_loader {
     /* A built-in action by its name, or NULL. Needed only by wf_lint. */
     const wf_action *(*builtin)(void *user, const char *name);
     void *user;
+    /* Makes another repository readable and gives its root, or NULL. `call` is NULL for an action. May be
+     * NULL. */
+    const char *(*find_remote)(void *user, const wf_reference *reference, const wf_remote_call *call);
 
     struct wf_loaded *loaded; /* private */
 } wf_loader;
@@ -28,5 +41,5 @@ const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *mis
 const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing);
 /* The folder that stands in for a remote reference's repository, or NULL. */
 const char *wf_folder_for(wf_arena *arena, const wf_value *folders, const wf_reference *reference);
-/* A path as messages show it: relative to the root if it is inside. */
+/* A path as messages show it: relative to the root if it is inside, or OWNER/REPO@REF/PATH. */
 const char *wf_label_for(const char *root, const char *path);

@@ -1,9 +1,9 @@
 /* What a step's `uses` does: composite, node and built-in actions, with their pre and post stages. */
 #include "run/step.h"
 
-#include "git/checkout.h"
 #include "model/loader.h"
 #include "model/yaml/reader.h"
+#include "run/remote.h"
 
 typedef struct wf_builtin {
     struct wf_builtin *next;
@@ -61,49 +61,62 @@ static int load_manifest(const wf_action **out, wf_lane *lane, const char *folde
     return wf_faults_check(&faults, err);
 }
 
-static int unavailable(wf_arena *arena, const wf_reference *reference, const char *uses, wf_error *err)
+static int unavailable(wf_lane *lane, const wf_reference *reference, const char *uses, wf_error *err)
 {
-    const char *name = wf_strndup(arena, uses, strcspn(uses, "@"));
+    const char *name = wf_strndup(&lane->arena, uses, strcspn(uses, "@"));
+    const char *cause = wf_excerpt(&lane->arena, wf_span_of(err->message), sizeof err->message / 2);
     return wf_fail(err, WF_ENOTFOUND,
-                   "the action %s is not available. Supply it with --action %s@%s=DIR, stand in for it with "
+                   "the action %s is not available: %s\n%s it with --action %s@%s=DIR, stand in for it with "
                    "--stub %s, or add to .wfrun.yml:\n  stubs:\n    %s: {outputs: {}}",
-                   uses, reference->repository, reference->ref, name, name);
+                   uses, cause,
+                   lane->job->setup->net.offline ? "Get it with `wfrun fetch`, supply" : "Supply",
+                   reference->repository, reference->ref, name, name);
 }
 
-static int check_out_own_source(wf_lane *lane, wf_error *err)
+/* Who waits for an action's files. */
+typedef struct asking {
+    wf_lane *lane;
+    int step;
+    const wf_stop *stop;
+} asking;
+
+static int load_remote(wf_use *use, const asking *by, const wf_reference *reference, wf_error *err)
 {
-    wf_job_run *job = lane->job;
-    const char *folder =
-        wf_format(&lane->arena, "%s/_work/_actions/%d", job->folder, atomic_fetch_add(&job->script_count, 1));
-    wf_checkout request = {
-        .snapshot = job->setup->snapshot, .target = folder, .depth = 1, .stop = &job->limit};
-    wf_checked_out result;
-    WF_TRY(wf_git_checkout(&result, &lane->arena, &request, err));
-    lane->own_source = folder;
-    return WF_OK;
+    wf_lane *lane = by->lane;
+    int status = wf_job_copy_repository(&use->foreign_root, lane, reference, by->step, by->stop, err);
+    if (status < 0)
+        return status == WF_ESTOPPED ? status : unavailable(lane, reference, use->step->uses, err);
+    return load_manifest(&use->action, lane,
+                         wf_path_resolve(&lane->arena, use->foreign_root, reference->path), use->step->uses,
+                         false, err);
 }
 
-static int load_action(wf_use *use, wf_lane *lane, wf_error *err)
+static int load_action(wf_use *use, const asking *by, wf_error *err)
 {
+    wf_lane *lane = by->lane;
     wf_arena *arena = &lane->arena;
     wf_setup *setup = lane->job->setup;
     const char *uses = use->step->uses;
-    wf_reference reference;
+    wf_reference reference, of_workflow;
     if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
         return (use->action = wf_image_action(arena, uses)) ? WF_OK : wf_fail_memory(err);
     bool local = reference.kind == WF_USES_LOCAL;
     use->foreign_root =
         reference.repository ? wf_folder_for(arena, setup->folders, &reference) : use->frame->foreign_root;
+    if (reference.kind == WF_USES_SELF && wf_remote_of_root(&of_workflow, arena, use->foreign_root)) {
+        of_workflow.path = reference.path;
+        return load_remote(use, by, &of_workflow, err);
+    }
     bool own = reference.kind == WF_USES_SELF && !use->foreign_root;
     if (own && !lane->own_source)
-        WF_TRY(check_out_own_source(lane, err));
+        WF_TRY(wf_job_copy_repository(&lane->own_source, lane, NULL, by->step, &lane->job->limit, err));
     const char *base = local ? lane->job->workspace : own ? lane->own_source : use->foreign_root;
     if (base)
         return load_manifest(&use->action, lane, wf_path_resolve(arena, base, reference.path), uses, local,
                              err);
     WF_TRY(
         wf_find_builtin(&use->action, setup, wf_path_join(arena, reference.repository, reference.path), err));
-    return use->action ? WF_OK : unavailable(arena, &reference, uses, err);
+    return use->action ? WF_OK : load_remote(use, by, &reference, err);
 }
 
 static void warn_of_inputs(wf_step_run *run, const wf_action *action)
@@ -225,18 +238,39 @@ void wf_run_post_steps(wf_use *use)
                 wf_run_post_steps(inner);
 }
 
+/* continue-on-error must not hide this. */
+static int not_run(wf_step_run *run, int status)
+{
+    if (status != WF_ESTOPPED && !wf_starts_with(run->step->uses, "./")) {
+        wf_job_warn(run->job, "the action %s was not run", run->step->uses);
+        atomic_store(&run->job->setup->left_out, true);
+    }
+    return status;
+}
+
+/* A built-in action that cannot do what is asked clears use->action, and the real one takes its place. */
+static int run_builtin(wf_step_run *run, const wf_action *action, wf_error *err)
+{
+    wf_use *use = run->use;
+    wf_reference reference;
+    int status = wf_step_call(run, action->entry[run->stage], err);
+    if (use->action || status < 0 || !wf_reference_parse(&reference, &run->lane->arena, use->step->uses))
+        return status;
+    if ((status = load_remote(use, &(asking){run->lane, run->number, run->stop}, &reference, err)) < 0)
+        return not_run(run, status);
+    run->exit_code = -1;
+    return wf_step_perform_action(run, err);
+}
+
 int wf_step_perform_action(wf_step_run *run, wf_error *err)
 {
     wf_use *use = run->use = run->use ? run->use : wf_use_of(run->frame, run->step);
     if (!use)
         return wf_fail_memory(err);
-    int status = use->action ? WF_OK : load_action(use, run->lane, err);
+    int status = use->action ? WF_OK : load_action(use, &(asking){run->lane, run->number, run->stop}, err);
+    if (status < 0)
+        return not_run(run, status);
     const wf_action *action = use->action;
-    if (status < 0 && !wf_starts_with(run->step->uses, "./")) { /* continue-on-error must not hide this */
-        wf_job_warn(run->job, "the action %s was not run", run->step->uses);
-        atomic_store(&run->job->setup->left_out, true);
-    }
-    WF_TRY(status);
     if (action->entry[WF_PRE] && run->stage == WF_MAIN && wf_starts_with(run->step->uses, "./"))
         wf_step_annotate(run, "warning", "as on GitHub, the pre stage of a local action is not run", NULL);
     if (action->entry[WF_POST] && run->stage != WF_POST)
@@ -245,7 +279,7 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
     if (action->kind == WF_ACTION_COMPOSITE)
         return run_composite(run, action, err);
     if (action->kind == WF_ACTION_BUILTIN)
-        return wf_step_call(run, action->entry[run->stage], err);
+        return run_builtin(run, action, err);
     export_inputs(run);
     return (action->kind == WF_ACTION_NODE ? wf_step_run_node : wf_step_run_container)(run, action, err);
 }
@@ -264,18 +298,17 @@ static void run_inner_pre_steps(wf_frame *frame, wf_use *use)
 void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
 {
     wf_job_run *job = frame->lane->job;
+    wf_stop cancel = {&job->limit, WF_CANCELLED, job->cancel, 0};
     for (const wf_step *step = steps->items; step < steps->items + steps->count; step++) {
         wf_reference reference;
         wf_error later;
         if (!step->uses || !wf_reference_parse(&reference, &frame->lane->arena, step->uses))
             continue;
-        bool at_hand =
-            reference.kind == WF_USES_SELF ||
-            (reference.repository && wf_folder_for(&frame->lane->arena, job->setup->folders, &reference));
-        if (!at_hand || wf_stub_for_step(&job->setup->stubs, job->cell, step))
+        if ((reference.kind != WF_USES_SELF && !reference.repository) ||
+            wf_stub_for_step(&job->setup->stubs, job->cell, step))
             continue;
         wf_use *use = wf_use_of(frame, step);
-        if (!use || load_action(use, frame->lane, &later) < 0 || !use->action)
+        if (!use || load_action(use, &(asking){frame->lane, 0, &cancel}, &later) < 0 || !use->action)
             continue;
         if (use->action->kind == WF_ACTION_COMPOSITE)
             run_inner_pre_steps(frame, use);

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 
+#include <stdlib.h>
 #include <time.h>
 
 #define NO_COMMIT "0000000000000000000000000000000000000000"
@@ -111,11 +112,17 @@ static void describe_pull_request(wf_arena *arena, wf_value *payload, const wf_t
                                   const char *ref)
 {
     const char *head = fact(trigger, "commit", NO_COMMIT), *base = fact(trigger, "base", head);
+    base = wf_streq(base, head) ? fact(trigger, "parent", head) : base;
     const char *message = fact(trigger, "message", "");
     size_t title = strcspn(message, "\n");
     const wf_value *number = wf_dig(trigger->given, "pull_request.number");
     number = number ? number : wf_value_get(trigger->given, "number");
-    number = number ? number : wf_number(arena, 1);
+    bool fetched = wf_starts_with(ref, "refs/pull/");
+    number = number ? number : wf_number(arena, fetched ? (double)strtol(short_ref(ref), NULL, 10) : 1);
+    if (fetched && wf_ends_with(ref, "/merge")) {
+        base = fact(trigger, "parent", base);
+        head = fact(trigger, "second_parent", head);
+    }
     wf_value *pull = wf_object(arena);
     put(arena, pull, "number", number);
     put_text(arena, pull, "state", "open");
@@ -129,7 +136,7 @@ static void describe_pull_request(wf_arena *arena, wf_value *payload, const wf_t
     put_text(arena, pull, "head.sha", head);
     put(arena, pull, "head.repo", wf_value_get(payload, "repository"));
     put_text(arena, pull, "base.ref", fact(trigger, "default_branch", "main"));
-    put_text(arena, pull, "base.sha", wf_streq(base, head) ? fact(trigger, "parent", head) : base);
+    put_text(arena, pull, "base.sha", base);
     put(arena, pull, "base.repo", wf_value_get(payload, "repository"));
     put_text(arena, payload, "action", "opened");
     put(arena, payload, "number", number);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "git/snapshot.h"
+#include "model/loader.h"
 #include "model/yaml/reader.h"
 
 void wf_source_init(wf_source *source, const char *root, const wf_value *snapshot, bool committed_only)
@@ -10,6 +11,30 @@ void wf_source_init(wf_source *source, const char *root, const wf_value *snapsho
                           .committed_only = committed_only};
     source->files = wf_map(&source->arena);
     source->outside = wf_map(&source->arena);
+    source->mounts = wf_map(&source->arena);
+}
+
+int wf_source_mount(wf_source *source, const char *root, const wf_value *commit, wf_error *err)
+{
+    pthread_mutex_lock(&source->lock);
+    if (!wf_find(source->mounts, root))
+        wf_set(&source->arena, source->mounts, wf_strdup(&source->arena, root),
+               wf_value_copy(&source->arena, commit));
+    int status = wf_arena_check(&source->arena, err);
+    pthread_mutex_unlock(&source->lock);
+    return status;
+}
+
+/* A ref may hold slashes, so the longest root is the right one. */
+static int read_mounted(wf_buf *out, const wf_source *source, const char *path, wf_error *err)
+{
+    const wf_entry *best = NULL;
+    WF_EACH(mount, source->mounts) {
+        if (wf_path_within(mount->key, path) && (!best || strlen(mount->key) > strlen(best->key)))
+            best = mount;
+    }
+    return best ? wf_snapshot_read(out, best->value, wf_path_within(best->key, path), WF_MAX_FILE_SIZE, err)
+                : WF_ENOTFOUND;
 }
 
 static int store_file(wf_source *source, const char *path, const wf_value *text, wf_error *err)
@@ -31,7 +56,8 @@ static int fetch(wf_source *source, const char *path, wf_error *err)
         status = wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
     bool from_disk = status == WF_ENOTFOUND && !(inside && source->committed_only);
     if (from_disk)
-        status = wf_read_file(&bytes, path, WF_MAX_FILE_SIZE, err);
+        status = wf_path_within(WF_REMOTE_ROOT, path) ? read_mounted(&bytes, source, path, err)
+                                                      : wf_read_file(&bytes, path, WF_MAX_FILE_SIZE, err);
     if (status < 0 && status != WF_ENOTFOUND)
         return status;
 

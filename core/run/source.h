@@ -14,10 +14,12 @@ typedef struct wf_source {
     bool committed_only;      /* the snapshot is a commit: a file that it lacks is missing */
     wf_value *files;          /* path -> text, or null for a missing file */
     wf_value *outside;        /* those of them that did not come from the snapshot */
+    wf_value *mounts;         /* a folder under WF_REMOTE_ROOT -> its commit in a mirror */
     const char *folder;       /* where these are stored, once there is a run */
 } wf_source;
 
 void wf_source_init(wf_source *source, const char *root, const wf_value *snapshot, bool committed_only);
+WF_MUST_USE int wf_source_mount(wf_source *source, const char *root, const wf_value *commit, wf_error *err);
 /* `path` is absolute. WF_ENOTFOUND if there is no such file. */
 WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
 /* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */

@@ -103,7 +103,7 @@ class Source(Case):
             self.say("cat outer/file outer/inner/file 2>/dev/null || :", f"submodules = {option}")
             self.run_it(trace=wanted)
         self.sh("git submodule -q deinit -f outer")
-        self.run_it(status=1, has=["git submodule update --init"])
+        self.run_it(status=1, has=["git submodule update --init", "cannot name the folder"])
 
     def test_depth_tags_sparseness_and_line_ends(self):
         self.write(".gitattributes", "*.bat text eol=crlf\n")

@@ -1,5 +1,4 @@
 -- actions/checkout.
-local core = require("wfrun.private.core")
 local inputs = require("wfrun.private.inputs")
 
 ---@type table<string, wfrun.InputDefinition>
@@ -14,35 +13,37 @@ local INPUTS = {
   ["fetch-tags"] = { type = "boolean", lenient = true },
   ["sparse-checkout"] = { type = "lines" },
   ["sparse-checkout-cone-mode"] = { type = "boolean", lenient = true },
-  -- These concern only the transfer, and there is none.
+  merge = { or_boolean = true },
+  ["merge-repository"] = {},
   token = {},
-  filter = {},
   ["ssh-key"] = {},
   ["ssh-known-hosts"] = {},
-  ["ssh-strict"] = {},
+  ["ssh-strict"] = { type = "boolean", lenient = true },
   ["ssh-user"] = {},
-  ["persist-credentials"] = {},
+  ["github-server-url"] = {},
+  -- These make no difference to a checkout that borrows its objects and holds no credentials.
+  filter = {},
+  ["persist-credentials"] = { or_boolean = true },
   ["show-progress"] = {},
   ["set-safe-directory"] = {},
-  ["github-server-url"] = {},
   ["allow-unsafe-pr-checkout"] = {},
 }
 
 ---@param ctx wfrun.Context
 local function main(ctx)
   local given = inputs.read(INPUTS)
-  if given.lfs then core.warn("'lfs' is not honoured: files in Git LFS are checked out as pointers") end
-  local commit, ref = ctx:checkout({
-    repository = given.repository,
-    ref = given.ref,
-    path = given.path,
-    clean = given.clean,
-    submodules = given.submodules == "recursive" and "recursive" or given.submodules == "true",
-    fetch_depth = given.fetch_depth and math.max(math.floor(given.fetch_depth), 0),
-    fetch_tags = given.fetch_tags,
-    sparse_checkout = given.sparse_checkout,
-    sparse_checkout_cone_mode = given.sparse_checkout_cone_mode,
-  })
+  given.submodules = given.submodules == "recursive" and "recursive" or given.submodules == "true"
+  given.fetch_depth = given.fetch_depth and math.max(math.floor(given.fetch_depth), 0)
+  for _, key in ipairs({
+    "filter",
+    "persist_credentials",
+    "show_progress",
+    "set_safe_directory",
+    "allow_unsafe_pr_checkout",
+  }) do
+    given[key] = nil
+  end
+  local commit, ref = ctx:checkout(given)
   ctx:output("commit", commit)
   ctx:output("ref", ref and (given.ref or ref))
 end

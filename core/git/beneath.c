@@ -1,0 +1,37 @@
+#include "git/beneath.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+static int step_into(int at, const char *name, wf_beneath mode)
+{
+    enum { FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
+    int fd = openat(at, name, FLAGS);
+    if (fd >= 0 || mode == WF_BENEATH_FIND || (errno != ENOENT && unlinkat(at, name, 0) < 0))
+        return fd;
+    return mkdirat(at, name, 0777) < 0 && errno != EEXIST ? -1 : openat(at, name, FLAGS);
+}
+
+int wf_open_beneath(int root, wf_span path, wf_beneath mode)
+{
+    int fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
+    for (wf_span piece; fd >= 0 && wf_split(&path, '/', &piece);) {
+        if (!piece.len)
+            continue;
+        WF_AUTO_FD int above = fd;
+        char name[NAME_MAX + 1] = "";
+        if (piece.len > NAME_MAX || wf_span_is(piece, "..")) {
+            errno = piece.len > NAME_MAX ? ENAMETOOLONG : EXDEV;
+            return -1;
+        }
+        fd = step_into(above, memcpy(name, piece.ptr, piece.len), mode);
+    }
+    return fd;
+}
+
+wf_span wf_folder_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return (wf_span){path, slash ? (size_t)(slash - path) : 0};
+}

@@ -1,0 +1,148 @@
+#include "git/lfs.h"
+
+#include "base/digest.h"
+#include "git/mirror_store.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define POINTER_START "version https://git-lfs.github.com/spec/v1\noid sha256:"
+
+enum { OID_SIZE = WF_DIGEST_SIZE * 2, MAX_POINTER = 1024 };
+
+wf_value *wf_lfs_parse_pointer(wf_arena *arena, wf_span content)
+{
+    size_t start = strlen(POINTER_START);
+    if (content.len >= MAX_POINTER || content.len < start || memcmp(content.ptr, POINTER_START, start) != 0)
+        return NULL;
+    const char *oid = wf_strndup(arena, content.ptr + start, content.len - start);
+    uint64_t size;
+    if (strspn(oid, "0123456789abcdef") != OID_SIZE || !wf_starts_with(oid + OID_SIZE, "\nsize ") ||
+        !wf_parse_digits(wf_trim(wf_span_of(oid + OID_SIZE + strlen("\nsize "))), 10, &size))
+        return NULL;
+    wf_value *object = wf_object(arena);
+    wf_set_text(arena, object, "oid", wf_strndup(arena, oid, OID_SIZE));
+    wf_set_number(arena, object, "size", (double)size);
+    return object;
+}
+
+const char *wf_lfs_path(wf_arena *arena, const char *git_folder, const wf_value *object)
+{
+    const char *oid = wf_text_at(object, "oid");
+    return wf_format(arena, "%s/lfs/objects/%.2s/%.2s/%s", git_folder, oid, oid + strnlen(oid, 2), oid);
+}
+
+int wf_lfs_copy(int to, const char *from, const wf_value *object, const wf_stop *stop, wf_error *err)
+{
+    WF_AUTO_FD int source = open(from, O_RDONLY | O_CLOEXEC);
+    char chunk[64 * 1024];
+    wf_hasher hasher;
+    wf_hasher_start(&hasher);
+    for (ssize_t got; (got = source < 0 ? -1 : TEMP_FAILURE_RETRY(read(source, chunk, sizeof chunk)));) {
+        if (got < 0 || (to >= 0 && wf_write_all(to, chunk, (size_t)got) < 0))
+            return wf_fail_errno(err, "copy %s", from);
+        wf_hasher_add(&hasher, chunk, (size_t)got);
+        WF_TRY(wf_stop_fail(stop, err));
+    }
+    if (!wf_streq(wf_hasher_finish(&hasher).hex, wf_text_at(object, "oid")))
+        return wf_fail(err, WF_EINVAL, "the Git LFS object %s is damaged", from);
+    return WF_OK;
+}
+
+static int add_pointer(git_treebuilder *builder, git_repository *repository, const wf_value *object)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *oid = wf_text_at(object, "oid");
+    const char *text = wf_format(&arena, POINTER_START "%s\nsize %.0f\n", oid, wf_number_at(object, "size"));
+    git_oid id;
+    int status = git_blob_create_from_buffer(&id, repository, text, strlen(text));
+    return status < 0 ? status : git_treebuilder_insert(NULL, builder, oid, &id, GIT_FILEMODE_BLOB);
+}
+
+/* git-lfs fetches what a commit points to. One that we make up asks for just these objects, whether or not
+ * the server knows the commit that they belong to. */
+static int make_order(const char **out, wf_arena *arena, const char *folder, const wf_value *objects,
+                      wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_treebuilder, builder);
+    WF_TRY(wf_git_open_store(&repository, wf_path_join(arena, folder, "objects"), NULL, err));
+    int status = git_treebuilder_new(&builder, repository, NULL);
+    WF_EACH(object, objects)
+        status = status < 0 ? status : add_pointer(builder, repository, object->value);
+    git_oid tree, commit;
+    WF_TRY(
+        wf_git_try(status < 0 ? status : git_treebuilder_write(&tree, builder), err, "write to %s", folder));
+    WF_TRY(wf_git_make_commit(&commit, repository, &tree, NULL, "Objects to fetch\n", err));
+    *out = wf_git_hex(arena, &commit);
+    return WF_OK;
+}
+
+static int download(wf_arena *arena, wf_git_call *call, const wf_git_wish *wish, const wf_value *objects,
+                    const char *endpoint, wf_error *err)
+{
+    const char *order;
+    WF_TRY(wf_mirror_prepare(call->folder, err));
+    WF_TRY(make_order(&order, arena, call->folder, objects, err));
+    const char *const fixed[] = {"remote.origin.url",
+                                 wish->address.url,
+                                 "lfs.fetchinclude",
+                                 "",
+                                 "lfs.fetchexclude",
+                                 "",
+                                 "lfs.storage",
+                                 wf_path_join(arena, call->folder, "lfs"),
+                                 "lfs.transfer.maxretries",
+                                 "2",
+                                 endpoint ? "remote.origin.lfsurl" : NULL,
+                                 endpoint,
+                                 NULL};
+    wf_value *settings = wf_array(arena);
+    wf_extend(arena, settings, call->settings);
+    for (const char *const *word = fixed; *word; word++)
+        wf_push(arena, settings, wf_string(arena, *word));
+    call->settings = settings;
+    size_t count = wf_value_count(objects);
+    wf_say(&wish->voice, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");
+    int status = wf_git_run(NULL, call, (const char *[]){"lfs", "fetch", "origin", order, NULL}, err);
+    if (status == WF_ESYSTEM && strstr(err->message, "is not a git command"))
+        return wf_fail(err, WF_ESYSTEM, "'lfs' needs the git-lfs program, which is not on the PATH");
+    return status;
+}
+
+/* A damaged object counts as missing, and is removed. */
+static const wf_value *missing_from(wf_arena *arena, const char *folder, const wf_value *objects,
+                                    const wf_git_wish *wish, bool verify)
+{
+    wf_value *missing = wf_array(arena);
+    WF_EACH(object, objects) {
+        const char *path = wf_lfs_path(arena, folder, object->value);
+        wf_error damage;
+        if (verify && wf_lfs_copy(-1, path, object->value, wish->stop, &damage) == WF_EINVAL &&
+            unlink(path) == 0)
+            wf_say(&wish->voice, true, "%s, and was removed", damage.message);
+        if (!wf_exists(path))
+            wf_push(arena, missing, object->value);
+    }
+    return missing;
+}
+
+int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_git_wish *wish,
+               const wf_value *objects, const char *endpoint, wf_error *err)
+{
+    wf_git_call call = wf_mirror_call(arena, mirrors, wish);
+    WF_AUTO_FD int lock = -1;
+    *out = call.folder;
+    wf_mirrors_hold(mirrors, call.folder);
+    const wf_value *missing = missing_from(arena, call.folder, objects, wish, true);
+    if (wf_value_count(missing) && !mirrors->net.offline) {
+        WF_TRY(wf_mirror_lock(&lock, call.folder, &wish->voice, wish->stop, err));
+        if (download(arena, &call, wish, missing, endpoint, err) < 0)
+            return wf_wrap(err, "Git LFS of %s", wish->address.url);
+        missing = missing_from(arena, call.folder, missing, wish, false);
+    }
+    if (wf_value_count(missing))
+        return wf_fail(err, WF_EUNREACHABLE, "%s: no copy of %zu of its files in Git LFS is stored",
+                       wish->address.url, wf_value_count(missing));
+    return wf_arena_check(arena, err);
+}

@@ -1,0 +1,59 @@
+/* mirror.h: other repositories, through mirrors that all runs share. Any thread, and any number of processes.
+ *
+ * A commit in a mirror is described as a snapshot is (snapshot.h), with `objects`, `commit`, `tree`, `ref`,
+ * `origin` and `shallow`, and also:
+ *   mirror      the mirror's folder
+ *   refs        the remote's refs that came with it: name -> object
+ *   checked     when the server last confirmed the ref, if it was not asked now
+ *   cause       why it could not be asked, unless that is --offline */
+#pragma once
+
+#include "git/address.h"
+#include "git/program.h"
+
+/* One run's view: it asks each server for its refs once, so that a ref means one commit throughout. */
+typedef struct wf_mirrors {
+    const char *store;
+    const char *root; /* the user's repository, or NULL */
+    wf_net net;
+
+    /* Private. */
+    pthread_mutex_t lock;
+    wf_arena arena;
+    wf_value *listings, *holds, *silent;
+} wf_mirrors;
+
+void wf_mirrors_init(wf_mirrors *mirrors, const char *store, const char *root, wf_net net);
+void wf_mirrors_free(wf_mirrors *mirrors);
+/* Keeps a mirror from being collected until then. */
+void wf_mirrors_hold(wf_mirrors *mirrors, const char *folder);
+
+typedef enum wf_git_extent {
+    WF_GIT_TIP,       /* the commit's files */
+    WF_GIT_HISTORY,   /* and its ancestors */
+    WF_GIT_EVERYTHING /* and all branches and tags */
+} wf_git_extent;
+
+typedef struct wf_git_wish {
+    wf_git_address address;
+    wf_git_login login;
+    const char *ref; /* a branch, tag, full ref or commit; NULL for the default branch */
+    wf_git_extent extent;
+    bool tags_first; /* if a branch and a tag have the name */
+    bool is_own;     /* a remote of the user's repository, whose settings and objects then help */
+    wf_voice voice;
+    const wf_stop *stop;
+} wf_git_wish;
+
+/* Brings the mirror up to date, or else answers from what it holds. WF_EUNREACHABLE if neither is possible,
+ * and WF_ENOTFOUND if the server refuses or has no such ref. */
+WF_MUST_USE int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors *mirrors,
+                              const wf_git_wish *wish, wf_error *err);
+/* For when reading a mirror has failed. If it is damaged, sets it aside with a warning and returns true. */
+bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_voice *voice,
+                                  const wf_stop *stop);
+/* How to run git for this wish in its mirror. */
+wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_git_wish *wish);
+/* Whether `name` could be a ref or a commit's id. */
+bool wf_git_is_ref_name(const char *name);
+bool wf_git_is_id(const char *name);

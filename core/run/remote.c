@@ -1,0 +1,281 @@
+#include "run/remote.h"
+
+#include "git/facts.h"
+#include "git/library.h"
+#include "git/snapshot.h"
+#include "model/loader.h"
+
+#define PUBLIC_SERVER "https://github.com"
+
+void wf_remotes_init(wf_remotes *remotes, wf_arena *arena, const wf_setup *setup, bool is_repository)
+{
+    *remotes = (wf_remotes){.lock = PTHREAD_MUTEX_INITIALIZER};
+    wf_mirrors_init(&remotes->mirrors, wf_path_join(arena, setup->store.cache, "git"),
+                    is_repository ? setup->root : NULL, (wf_net){setup->net.env, true});
+    remotes->announced = wf_map(&remotes->arena);
+    remotes->failures = wf_map(&remotes->arena);
+}
+
+void wf_remotes_free(wf_remotes *remotes)
+{
+    wf_mirrors_free(&remotes->mirrors);
+    wf_arena_free(&remotes->arena);
+}
+
+wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_setup *setup)
+{
+    wf_stubs spare = {WF_NEW_ARRAY(arena, wf_stub, setup->stubs.count), 0};
+    for (; spare.items && spare.count < setup->stubs.count; spare.count++)
+        spare.items[spare.count].pattern = setup->stubs.items[spare.count].pattern;
+    return spare;
+}
+
+static const char *own_url(wf_arena *arena, const wf_setup *setup, const char *remote)
+{
+    const char *root = setup->remotes->mirrors.root;
+    return root ? wf_git_remote_url(arena, root, remote) : NULL;
+}
+
+const char *wf_remote_home(wf_arena *arena, const wf_setup *setup)
+{
+    const char *origin = wf_streq(setup->github_server, PUBLIC_SERVER) ? own_url(arena, setup, NULL) : NULL;
+    wf_value *facts = wf_object(arena);
+    if (origin)
+        wf_git_describe_remote(facts, arena, origin);
+    return wf_find(facts, "server_url") ? wf_text_at(facts, "server_url") : setup->github_server;
+}
+
+void wf_remote_complete(wf_errand *errand, wf_git_wish *wish)
+{
+    const wf_git_address *address = &wish->address;
+    const char *token = wf_text_at(errand->setup->input.secrets, "GITHUB_TOKEN");
+    wf_git_login *login = &wish->login;
+    wf_git_address home;
+    wf_error ignored;
+    wish->voice = errand->voice;
+    wish->stop = errand->stop;
+    if (!address->server || (login->password && wf_streq(login->server, address->server)))
+        return;
+    login->server = address->server;
+    login->is_optional = !address->password;
+    login->user = address->user ? address->user : "x-access-token";
+    login->password = address->password ? address->password : address->user ? "" : NULL;
+    if (address->user && !address->password) /* a token alone, or else a name for the user's helper */
+        login->name_only = true;
+    else if (!address->user && *token &&
+             wf_git_address_parse(&home, errand->arena, wf_remote_home(errand->arena, errand->setup),
+                                  &ignored) == 0 &&
+             wf_streq(home.server, address->server))
+        login->password = token;
+}
+
+static const char *age_text(wf_arena *arena, double checked)
+{
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = {{"day", 86400}, {"hour", 3600}, {"minute", 60}, {"second", 1}};
+    int64_t seconds = WF_MAX((wf_wall_time() - (int64_t)checked) / 1000, 0);
+    size_t i = 0;
+    while (i + 1 < WF_COUNT(units) && seconds < 2 * units[i].seconds)
+        i++;
+    return wf_format(arena, "%d %s%s", (int)(seconds / units[i].seconds), units[i].name,
+                     seconds == 1 ? "" : "s");
+}
+
+static bool is_news(wf_remotes *remotes, const char *key)
+{
+    pthread_mutex_lock(&remotes->lock);
+    bool news = !wf_find(remotes->announced, key);
+    if (news)
+        wf_set(&remotes->arena, remotes->announced, wf_strdup(&remotes->arena, key), NULL);
+    pthread_mutex_unlock(&remotes->lock);
+    return news;
+}
+
+static void announce(const wf_errand *errand, const char *name, const wf_value *found)
+{
+    static const char *const keys[] = {"ref", "commit", "checked"};
+    wf_arena *arena = errand->arena;
+    const char *url = wf_text_at(found, "origin");
+    if (!is_news(errand->setup->remotes,
+                 wf_format(arena, "%s %s %s", url, name, wf_text_at(found, "commit"))))
+        return;
+    wf_value *event = wf_event(arena, "remote");
+    wf_set_text(arena, event, "url", url);
+    wf_set_text(arena, event, "name", name);
+    for (size_t i = 0; i < WF_COUNT(keys); i++)
+        if (wf_value_get(found, keys[i]))
+            wf_set(arena, event, keys[i], wf_value_get(found, keys[i]));
+    wf_emit(&errand->setup->events, errand->setup->masker, event);
+    if (wf_value_get(found, "cause"))
+        wf_say(&errand->voice, true,
+               "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)", url, name,
+               age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause"));
+}
+
+static int get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+{
+    wf_remote_complete(errand, wish);
+    WF_TRY(wf_mirror_get(out, errand->arena, &errand->setup->remotes->mirrors, wish, errand->err));
+    errand->used = errand->used ? errand->used : wf_map(errand->arena);
+    wf_set(errand->arena, errand->used, wf_text_at(*out, "mirror"), NULL);
+    return WF_OK;
+}
+
+int wf_remote_get(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+{
+    WF_TRY(get_quietly(out, errand, wish));
+    announce(errand, wish->ref ? wish->ref : "HEAD", *out);
+    return WF_OK;
+}
+
+bool wf_remote_recover(wf_errand *errand, int status)
+{
+    bool recovered = false;
+    WF_EACH(folder,
+            status == WF_ESYSTEM && !strstr(errand->err->message, "No space left") ? errand->used : NULL)
+        recovered |= wf_mirror_discard_if_damaged(&errand->setup->remotes->mirrors, folder->key,
+                                                  &errand->voice, errand->stop);
+    return recovered;
+}
+
+static int get_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    wf_arena *arena = errand->arena;
+    wf_git_wish wish = {.ref = reference->ref, .tags_first = true};
+    if (!wf_git_is_short_name(reference->repository))
+        return wf_fail(errand->err, WF_EINVAL, "'%s' is not of the form OWNER/REPO", reference->repository);
+    WF_TRY(wf_git_address_parse(&wish.address, arena,
+                                wf_path_join(arena, errand->setup->github_server, reference->repository),
+                                errand->err));
+    return wf_remote_get(out, errand, &wish);
+}
+
+int wf_remote_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    wf_remotes *remotes = errand->setup->remotes;
+    const char *key = wf_format(errand->arena, "%s@%s", reference->repository, reference->ref);
+    if (strstr(wf_format(errand->arena, "/%s/", reference->path), "/../"))
+        return wf_fail(errand->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
+    pthread_mutex_lock(&remotes->lock);
+    const wf_value *failure = wf_value_get(remotes->failures, key);
+    pthread_mutex_unlock(&remotes->lock);
+    if (failure)
+        return wf_fail(errand->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));
+    int status = get_repository(out, errand, reference);
+    if (status == 0 || status == WF_ESTOPPED)
+        return status;
+    pthread_mutex_lock(&remotes->lock);
+    wf_value *noted = wf_object(&remotes->arena);
+    wf_set_number(&remotes->arena, noted, "code", status);
+    wf_set_text(&remotes->arena, noted, "message", wf_strdup(&remotes->arena, errand->err->message));
+    wf_set(&remotes->arena, remotes->failures, wf_strdup(&remotes->arena, key), noted);
+    pthread_mutex_unlock(&remotes->lock);
+    return status;
+}
+
+/* Reading the file now shows a damaged mirror while that can still be mended. */
+static int get_readable(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_TRY(wf_remote_repository(out, errand, reference));
+    int status = wf_snapshot_read(&text, *out, reference->path, SIZE_MAX, errand->err);
+    return status == WF_ENOTFOUND ? WF_OK : status;
+}
+
+int wf_remote_mount(const char **out, wf_errand *errand, const wf_reference *reference)
+{
+    const wf_value *found = NULL;
+    int status = get_readable(&found, errand, reference);
+    WF_TRY(wf_remote_recover(errand, status) ? get_readable(&found, errand, reference) : status);
+    *out = wf_format(errand->arena, WF_REMOTE_ROOT "/%s@%s", reference->repository, reference->ref);
+    return wf_source_mount(&errand->setup->source, *out, found, errand->err);
+}
+
+bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root)
+{
+    const char *name = root ? wf_path_within(WF_REMOTE_ROOT, root) : NULL;
+    return name && wf_reference_parse(out, arena, name);
+}
+
+static int unpack(const char **commit, wf_errand *errand, const wf_reference *reference, wf_checkout request)
+{
+    wf_checked_out result;
+    WF_TRY(wf_remote_repository(&request.snapshot, errand, reference));
+    *commit = wf_text_at(request.snapshot, "commit");
+    return wf_git_checkout(&result, errand->arena, &request, errand->err);
+}
+
+int wf_remote_unpack(const char **commit, wf_errand *errand, const wf_reference *reference, int target,
+                     const char *scratch)
+{
+    wf_checkout request = {.target = target, .scratch = scratch, .files_only = true, .stop = errand->stop};
+    int status = unpack(commit, errand, reference, request);
+    return wf_remote_recover(errand, status) ? unpack(commit, errand, reference, request) : status;
+}
+
+/* The remote that REMOTE/BRANCH names, or NULL. *branch is what is left of the revision. */
+static const char *split_remote(const char **branch, wf_arena *arena, const wf_setup *setup,
+                                const char *revision)
+{
+    const char *name = revision + (wf_starts_with(revision, "refs/remotes/") ? strlen("refs/remotes/") : 0);
+    const char *slash = strchr(name, '/'),
+               *remote = slash ? wf_strndup(arena, name, (size_t)(slash - name)) : NULL;
+    bool known = remote && own_url(arena, setup, remote);
+    *branch = known ? slash + 1 : revision;
+    return known ? remote : NULL;
+}
+
+bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision)
+{
+    const char *branch;
+    return wf_git_is_ref_name(revision) &&
+           (split_remote(&branch, arena, setup, revision) ||
+            (wf_starts_with(revision, "refs/pull/") && own_url(arena, setup, NULL)));
+}
+
+static int local_commit(const wf_value **out, const wf_errand *errand, const char *revision, wf_error *err)
+{
+    const char *root = errand->setup->remotes->mirrors.root;
+    wf_value *facts = NULL, *found = wf_object(errand->arena);
+    if (!root)
+        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", errand->setup->root);
+    WF_TRY(wf_git_facts(&facts, errand->arena, root, revision, err));
+    wf_set_text(errand->arena, found, "commit", wf_get_text(facts, "commit"));
+    *out = found;
+    return WF_OK;
+}
+
+int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision, wf_git_wish wish)
+{
+    wf_arena *arena = errand->arena;
+    const wf_setup *setup = errand->setup;
+    const char *branch, *remote = split_remote(&branch, arena, setup, revision),
+                        *url = own_url(arena, setup, remote);
+    wf_error absent;
+    if (!url || !wf_git_is_ref_name(revision))
+        return local_commit(out, errand, revision, errand->err);
+    if (wf_git_is_id(revision) && local_commit(out, errand, revision, &absent) == 0)
+        return WF_OK;
+    wish.ref = wf_streq(branch, "HEAD")          ? NULL
+               : wf_starts_with(branch, "pull/") ? wf_format(arena, "refs/%s", branch)
+                                                 : branch;
+    wish.is_own = true;
+    int status = wf_git_address_parse(&wish.address, arena, url, errand->err);
+    wish.login.server = wish.address.server;
+    status = status < 0 ? status : get_quietly(out, errand, &wish);
+    const char *tracking = wf_format(arena, "refs/remotes/%s/%s", remote ? remote : "origin", branch);
+    if (status == 0 && (!wf_value_get(*out, "checked") ||
+                        !wf_git_own_ref(arena, setup->root, tracking, wf_text_at(*out, "commit")))) {
+        announce(errand, wish.ref ? wish.ref : "HEAD", *out);
+        return WF_OK;
+    }
+    const char *cause = status == 0 ? wf_text_at(*out, "cause") : wf_strdup(arena, errand->err->message);
+    if (status == WF_ESTOPPED || local_commit(out, errand, status == 0 ? tracking : revision, &absent) < 0)
+        return status < 0 ? status : wf_fail(errand->err, absent.code, "%s", absent.message);
+    if (!setup->net.offline && is_news(setup->remotes, revision))
+        wf_say(&errand->voice, true, "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
+               revision, wf_text_at(*out, "commit"), cause);
+    return WF_OK;
+}
