@@ -78,7 +78,8 @@ static void read_text(const wf_value *document, const char *key, const char **ou
         *out = wf_get_text(document, key);
 }
 
-static void apply(wf_settings *settings, wf_faults *faults, const wf_value *document, const char *folder)
+static void apply(wf_settings *settings, wf_faults *faults, const wf_value *document, const char *folder,
+                  const char *home)
 {
     wf_arena *arena = faults->arena;
     settings->parallel = (unsigned)count_of(faults, document, "parallel", 1, settings->parallel);
@@ -92,7 +93,8 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
     if (wf_find(document, "inherit-env"))
         settings->inherit_env = wf_value_get(document, "inherit-env");
     if (wf_find(document, "cache-tiers"))
-        settings->cache_tiers = wf_cache_tiers_read(faults, wf_value_get(document, "cache-tiers"), folder);
+        settings->cache_tiers =
+            wf_cache_tiers_read(faults, wf_value_get(document, "cache-tiers"), folder, home);
     wf_extend(arena, settings->platforms, wf_value_get(document, "platforms"));
     wf_extend(arena, settings->env, wf_value_get(document, "env"));
     wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
@@ -129,7 +131,8 @@ static void read_file(wf_engine *engine, wf_faults *faults, const char *path, bo
                      "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
                      wf_streq(entry->key, "isolation") ? ": host" : "", engine->config_home);
     }
-    apply(&engine->settings, faults, document, wf_path_parent(faults->arena, path));
+    apply(&engine->settings, faults, document, wf_path_parent(faults->arena, path),
+          wf_text_at(engine->environment, "HOME"));
 }
 
 int wf_settings_read(wf_engine *engine, wf_error *err)

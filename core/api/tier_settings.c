@@ -23,7 +23,8 @@ static void check_keys(wf_faults *faults, const wf_value *tier, const char *addr
         wf_fault(faults, wf_key_pos(wf_find(tier, "profile")), "'profile' is only for an s3:// tier");
 }
 
-const wf_value *wf_cache_tiers_read(wf_faults *faults, const wf_value *list, const char *folder)
+const wf_value *wf_cache_tiers_read(wf_faults *faults, const wf_value *list, const char *folder,
+                                    const char *home)
 {
     wf_arena *arena = faults->arena;
     wf_value *tiers = wf_array(arena);
@@ -36,7 +37,7 @@ const wf_value *wf_cache_tiers_read(wf_faults *faults, const wf_value *list, con
         wf_error err;
         if (!url)
             continue;
-        if (wf_depot_locate(&address, arena, wf_value_text(url), folder, NULL, &err) < 0) {
+        if (wf_depot_locate(&address, arena, wf_value_text(url), folder, home, &err) < 0) {
             wf_fault(faults, url->pos, "%s", err.message);
             continue;
         }

@@ -1,6 +1,7 @@
 #include "run/runner.h"
 
 #include "cache/cache.h"
+#include "net/downloads.h"
 #include "run/job.h"
 #include "run/waiting.h"
 
@@ -339,8 +340,10 @@ static void tidy_store(wf_setup *setup, wf_arena *arena, uint64_t size)
 {
     size_t removed = 0;
     wf_error err;
-    if (atomic_load(&setup->cache_grew))
+    if (atomic_load(&setup->cache_grew)) {
         wf_cache_trim(wf_path_join(arena, setup->store.cache, "cache"), setup->bounds.cache_bytes, &removed);
+        wf_downloads_trim(setup->store.cache, setup->bounds.cache_bytes);
+    }
     if (wf_collect_if_due(&setup->store, &setup->bounds, setup->record.id, size, &err) < 0)
         wf_emit_message(&setup->events, setup->masker, "warning", "old runs were not collected: %s",
                         err.message);
