@@ -142,7 +142,7 @@ static int find_docker_images(importer *im, wf_error *err)
     const wf_value *manifest;
     WF_TRY(parse_member(&manifest, im, "manifest.json", err));
     WF_EACH(entry, manifest) {
-        wf_span config;
+        wf_span config = {0};
         wf_image_plan plan = {0};
         if (!wf_get_text(entry->value, "Config"))
             return wf_fail(err, WF_EINVAL, "its manifest.json names no 'Config' for an image");
@@ -241,6 +241,7 @@ static int store_images(wf_value *out, importer *im, const char *given, wf_error
     for (struct found *image = im->images; image; image = image->next) {
         WF_TRY(settle_names(im, image, given, err));
         WF_TRY(wf_plan_install(&image->plan, &im->shelf, &im->source, err));
+        wf_plan_warn_if_foreign(&image->plan, im->shelf.images, wf_value_key(image->names, 0), im->platform);
     }
     for (const struct found *image = im->images; image; image = image->next)
         WF_EACH(name, image->names) {

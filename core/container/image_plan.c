@@ -19,6 +19,19 @@ static int suitability(const char *offered, const char *wanted)
     return wf_streq(offered, wanted) ? 3 : wf_platform_serves(offered, wanted) ? 2 : !*offered;
 }
 
+bool wf_plan_suits(const wf_image_plan *plan, const char *platform)
+{
+    return suitability(plan->platform, platform) > 0;
+}
+
+void wf_plan_warn_if_foreign(const wf_image_plan *plan, const wf_images *images, const char *name,
+                             const char *platform)
+{
+    if (!wf_plan_suits(plan, platform))
+        wf_say(&images->voice, true, "%s is an image for %s, and this machine is %s", name, plan->platform,
+               platform);
+}
+
 int wf_choose_platform(const wf_value **out, wf_arena *arena, const wf_value *entries, const char *platform,
                        bool any_platform, wf_error *err)
 {

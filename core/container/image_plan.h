@@ -33,6 +33,10 @@ WF_MUST_USE int wf_plan_from_manifest(wf_image_plan *out, wf_arena *arena, wf_im
 /* Sets all but out->digest. */
 WF_MUST_USE int wf_plan_from_config(wf_image_plan *out, wf_arena *arena, wf_span config,
                                     const wf_value *blobs, wf_error *err);
+bool wf_plan_suits(const wf_image_plan *plan, const char *platform);
+/* Such an image may still run, under an emulator. */
+void wf_plan_warn_if_foreign(const wf_image_plan *plan, const wf_images *images, const char *name,
+                             const char *platform);
 /* An index's entry for the platform. */
 WF_MUST_USE int wf_choose_platform(const wf_value **out, wf_arena *arena, const wf_value *entries,
                                    const char *platform, bool any_platform, wf_error *err);

@@ -76,13 +76,10 @@ static int make_plan(wf_image_plan *out, puller *p, wf_error *err)
     if (wf_is_digest(expected) && (pull->reference.pinned || !is_signed))
         WF_TRY(wf_digest_expect("its manifest", expected, wf_digest_of(arena, response.body), err));
     WF_TRY(wf_plan_from_manifest(out, arena, &p->source, response.body, pull->platform, err));
-    if (!*out->platform || wf_platform_serves(out->platform, pull->platform))
-        return WF_OK;
-    if (pull->wish->platform)
+    if (pull->wish->platform && !wf_plan_suits(out, pull->platform))
         return wf_fail(err, WF_ENOTFOUND, "there is no image for %s, only for %s", pull->platform,
                        out->platform);
-    wf_say(&pull->images->voice, true, "%s is an image for %s, and this machine is %s", pull->reference.name,
-           out->platform, pull->platform);
+    wf_plan_warn_if_foreign(out, pull->images, pull->reference.name, pull->platform);
     return WF_OK;
 }
 

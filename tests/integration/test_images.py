@@ -179,8 +179,9 @@ class Archives(ImageCase):
         self.assertEqual((list(self.listed()), len(self.stored("layers"))), ([NAME], 1))
 
     def test_an_index_gives_this_machines_image(self):
-        index = oci.Index([oci.Image([[file("foreign")]], architecture="mips"), self.base])
-        self.images("import", self.archive(oci.layout({"app:1": index})))
+        foreign = oci.Image([[file("foreign")]], architecture="mips")
+        self.images("import", self.archive(oci.layout({"app:1": oci.Index([foreign])})), has=["an image for linux/mips"])
+        self.images("import", self.archive(oci.layout({"app:1": oci.Index([foreign, self.base])})), lacks=["warning"])
         self.assertEqual(self.view(NAME), {"base": "644 "})
 
     def test_a_bad_archive_stores_nothing(self):
