@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/stop.h"
 #include "cache/cache.h"
+#include "git/mirror_store.h"
 #include "git/snapshot.h"
 #include "net/downloads.h"
 
@@ -118,6 +119,8 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     collection->freed += wf_cache_trim(wf_path_join(&s.arena, store->cache, "cache"),
                                        collection->bounds.cache_bytes, &collection->cache_entries);
     collection->freed += wf_downloads_trim(store->cache, collection->bounds.cache_bytes);
+    collection->freed +=
+        wf_mirrors_trim(wf_path_join(&s.arena, store->cache, "git"), collection->bounds.cache_bytes);
     int status = save_tally(&s.arena, store, (double)s.kept, (double)wf_wall_time(), err);
     wf_arena_free(&s.arena);
     if (s.failure.code)

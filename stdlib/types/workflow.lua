@@ -49,6 +49,15 @@
 ---@field clean? boolean
 ---@field sparse_checkout? wfrun.Lines
 ---@field sparse_checkout_cone_mode? boolean
+---@field lfs? boolean
+---@field merge? string|boolean A branch to merge, or `true` for a pull request's merge commit.
+---@field merge_repository? string Where that branch is.
+---@field token? string
+---@field ssh_key? string
+---@field ssh_known_hosts? string
+---@field ssh_strict? boolean
+---@field ssh_user? string
+---@field github_server_url? string
 
 ---@class wfrun.CheckoutSpec: wfrun.CheckoutOptions, wfrun.StepKeys
 ---@field name? string

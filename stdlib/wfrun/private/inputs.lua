@@ -8,6 +8,7 @@ local M = {}
 ---@field choices? string[]
 ---@field default? string
 ---@field required? boolean
+---@field or_boolean? boolean Lua may give a boolean for this text.
 ---@field lenient? boolean When the step runs, any other text means "false", as in the real action.
 
 local MODULES = {
@@ -17,6 +18,10 @@ local MODULES = {
   ["actions/cache/save"] = { "cache", "save" },
   ["actions/upload-artifact"] = { "upload", "github" },
   ["actions/download-artifact"] = { "download", "github" },
+  ["actions/setup-python"] = { "setup_python" },
+  ["actions/setup-node"] = { "setup_node" },
+  ["actions/setup-go"] = { "setup_go" },
+  ["actions/setup-java"] = { "setup_java" },
   ["wfrun/cache"] = { "cache", "native" },
   ["wfrun/download"] = { "download", "native" },
   ["wfrun/upload"] = { "upload", "native" },
@@ -112,7 +117,7 @@ local function to_text(value, definition)
   if type(value) ~= "string" and type(value) ~= "number" and type(value) ~= "boolean" then
     return nil, "a " .. (definition.type == "lines" and "string or a list" or definition.type or "string")
   end
-  if type(value) == "boolean" and definition.type ~= "boolean" and not definition.choices then
+  if type(value) == "boolean" and definition.type ~= "boolean" and not (definition.choices or definition.or_boolean) then
     return nil, definition.type == "number" and "a number" or "a string"
   end
   return value, select(2, parse(tostring(value), definition))
