@@ -1,6 +1,7 @@
 /* check, plan and eval: what can be told without running a step. */
 #include "api/request.h"
 
+#include "api/fetch.h"
 #include "base/json.h"
 #include "run/step.h"
 
@@ -23,6 +24,7 @@ static int plan(wf_value **out, wf_request *request, const char *path, wf_error 
         WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_trigger(request, false, err));
+    WF_TRY(wf_request_check_needs(request, path, true, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
     const wf_workflow *workflow = request->setup.input.workflow;
     wf_value *result = wf_object(arena), *events = wf_array(arena);

@@ -312,6 +312,16 @@ int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)
                         err);
 }
 
+int wf_request_mask_failure(const wf_request *request, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf scratch = {0};
+    wf_error plain = *err;
+    wf_span text = request && request->setup.masker
+                       ? wf_mask(request->setup.masker, &scratch, wf_span_of(plain.message))
+                       : wf_span_of(plain.message);
+    return wf_fail(err, plain.code, "%.*s", (int)text.len, text.ptr);
+}
+
 void wf_request_free(wf_request *request)
 {
     if (!request)

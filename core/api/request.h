@@ -35,5 +35,7 @@ WF_MUST_USE int wf_request_load(wf_request *request, const char *path, bool lint
 /* Chooses the event and makes the contexts. */
 WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
 WF_MUST_USE int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err);
+/* Masks a failure's message, the one thing that leaves the library other than as an event. Accepts NULL. */
+int wf_request_mask_failure(const wf_request *request, wf_error *err);
 /* Delivers the events that are left. Accepts NULL. */
 void wf_request_free(wf_request *request);

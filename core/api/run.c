@@ -1,5 +1,6 @@
 #include "api/request.h"
 
+#include "api/fetch.h"
 #include "run/runner.h"
 
 #include <inttypes.h>
@@ -113,19 +114,9 @@ static int prepare(wf_run *run, const char *path, wf_error *err)
     WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_trigger(request, true, err));
+    WF_TRY(wf_request_check_needs(request, path, false, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
     return begin_record(run, wf_strdup(&request->arena, path), jobs, err);
-}
-
-/* Messages are the one thing that leaves the library other than as an event. */
-static int masked_failure(const wf_request *request, wf_error *err)
-{
-    WF_AUTO_BUF wf_buf scratch = {0};
-    wf_error plain = *err;
-    wf_span text = request && request->setup.masker
-                       ? wf_mask(request->setup.masker, &scratch, wf_span_of(plain.message))
-                       : wf_span_of(plain.message);
-    return wf_fail(err, plain.code, "%.*s", (int)text.len, text.ptr);
 }
 
 int wf_run_start(wf_run **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
@@ -137,7 +128,7 @@ int wf_run_start(wf_run **out, wf_engine *engine, const char *path, const wf_opt
         *out = run;
         return WF_OK;
     }
-    int status = masked_failure(run->request, err);
+    int status = wf_request_mask_failure(run->request, err);
     wf_request_free(run->request);
     free(run);
     return status;

@@ -9,10 +9,10 @@ typedef struct planner {
     wf_error *err;
 } planner;
 
-/* A context that is absent is not known yet. */
-static bool is_known(const wf_value *tree, const wf_value *contexts)
+bool wf_is_known(const wf_value *tree, const wf_value *contexts)
 {
-    static const char *const late[] = {"needs", "inputs", "matrix", "strategy"};
+    static const char *const late[] = {"needs", "inputs", "matrix", "strategy",
+                                       "steps", "job",    "runner", "env"};
     for (size_t i = 0; i < WF_COUNT(late); i++)
         if (!wf_find(contexts, late[i]) && wf_tree_reads(tree, late[i]))
             return false;
@@ -29,7 +29,7 @@ static int plan_call(wf_value *entry, planner *p, const wf_job *job, const wf_va
     wf_set(p->arena, inner, "vars", wf_value_get(contexts, "vars"));
     const wf_value *inputs, *jobs;
     wf_error later; /* the job may never run, so a bad input is its own to report */
-    if (is_known(job->with, contexts) &&
+    if (wf_is_known(job->with, contexts) &&
         wf_inputs_from_call(&inputs, p->arena, job, &(wf_scope){contexts}, &later) == 0)
         wf_set(p->arena, inner, "inputs", inputs);
     WF_TRY(plan_workflow(&jobs, p, job->called, inner, wish,
@@ -46,9 +46,9 @@ static const wf_value *plan_cell(planner *p, const wf_job *job, const wf_value *
     wf_job unnamed = {.id = job->id};
     const char *name, *foreign = NULL;
     wf_error later;
-    if (wf_cell_name(&name, p->arena, is_known(job->name, scope.contexts) ? job : &unnamed, values, &scope,
+    if (wf_cell_name(&name, p->arena, wf_is_known(job->name, scope.contexts) ? job : &unnamed, values, &scope,
                      &later) < 0 ||
-        !is_known(job->runs_on, scope.contexts) ||
+        !wf_is_known(job->runs_on, scope.contexts) ||
         wf_foreign_label(&foreign, p->arena, job, &scope, &later) < 0)
         foreign = NULL;
     wf_value *cell = wf_object(p->arena);
@@ -62,7 +62,7 @@ static int plan_cells(wf_value *entry, planner *p, const wf_job *job, const wf_v
                       bool sure)
 {
     wf_strategy strategy;
-    bool known = is_known(job->strategy, contexts);
+    bool known = wf_is_known(job->strategy, contexts);
     int status = known ? wf_strategy_expand(&strategy, p->arena, job->strategy, &(wf_scope){contexts}, p->err)
                        : WF_EINVAL;
     if (status < 0) { /* a job that may be skipped reports a bad matrix only if it is not */

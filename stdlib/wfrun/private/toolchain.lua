@@ -150,9 +150,11 @@ local function choose(tool, all, wanted, given)
   local fits = tool.range(wanted, given)
   return fits
     and (
-      tool.prefers and newest(all, function(found)
-        return fits(found) and tool.prefers(found, given)
-      end) or newest(all, fits)
+      tool.prefers
+        and newest(all, function(found)
+          return fits(found) and tool.prefers(found, given)
+        end)
+      or newest(all, fits)
     )
 end
 
