@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <time.h>
 #include <unistd.h>
 
 #define RECORD "wfrun.json"
@@ -126,19 +127,20 @@ static bool remove_unused(wf_arena *arena, const char *folder)
 
 uint64_t wf_mirrors_trim(const char *store, uint64_t bytes)
 {
-    enum { STAMP = 20 };
+    enum { STAMP = 20, DAY = 86400 };
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, store);
     wf_value *by_age = wf_array(&arena);
     uint64_t kept = 0, freed = 0;
     WF_EACH(name, names) {
         const char *folder = wf_path_join(&arena, store, wf_value_text(name->value));
+        bool scratch = *wf_path_name(folder) == '.';
         struct stat used = {0};
-        stat(lock_path(&arena, folder, "use"), &used);
-        if (wf_ends_with(folder, ".damaged")) {
+        stat(scratch ? folder : lock_path(&arena, folder, "use"), &used);
+        if (wf_ends_with(folder, ".damaged") || (scratch && time(NULL) - used.st_mtime > DAY)) {
             freed += wf_tree_size(AT_FDCWD, folder);
             wf_discard_tree(folder);
-        } else if (!wf_ends_with(folder, "/locks")) {
+        } else if (!scratch && !wf_ends_with(folder, "/locks")) {
             wf_push(
                 &arena, by_age,
                 wf_string(&arena, wf_format(&arena, "%0*lld%s", STAMP, (long long)used.st_mtime, folder)));

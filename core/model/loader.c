@@ -36,6 +36,11 @@ const char *wf_folder_for(wf_arena *arena, const wf_value *folders, const wf_ref
     return exact ? exact : wf_get_text(folders, reference->repository);
 }
 
+bool wf_leaves_repository(wf_arena *arena, const wf_reference *reference)
+{
+    return *reference->path == '/' || strstr(wf_format(arena, "/%s/", reference->path), "/../");
+}
+
 const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing)
 {
     const char *label = wf_strdup(loader->faults->arena, wf_label_for(loader->root, path));
@@ -103,6 +108,10 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
                  job->uses->text);
         return;
     }
+    if ((from.remote || reference.repository) && wf_leaves_repository(arena, &reference)) {
+        wf_fault(loader->faults, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
+        return;
+    }
     wf_remote_call call = {workflow, job, wf_format(arena, "%s%s", from.callers, job->id)};
     if (reference.kind == WF_USES_REMOTE) {
         from.remote = true;
@@ -111,15 +120,10 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
             (!loader->find_remote || !(from.root = loader->find_remote(loader->user, &reference, &call))))
             return;
     }
-    const char *path = wf_path_resolve(arena, from.root, reference.path);
-    if (wf_path_within(WF_REMOTE_ROOT, from.root) && !wf_path_within(from.root, path)) {
-        wf_fault(loader->faults, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
-        return;
-    }
     from.callers = wf_format(arena, "%s/", call.id);
     from.depth++;
     from.pos = job->uses->pos;
-    job->called = load(loader, path, &from);
+    job->called = load(loader, wf_path_resolve(arena, from.root, reference.path), &from);
     if (job->called)
         wf_inputs_check_call(loader->faults, workflow, job);
 }

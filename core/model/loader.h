@@ -41,5 +41,7 @@ const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *mis
 const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing);
 /* The folder that stands in for a remote reference's repository, or NULL. */
 const char *wf_folder_for(wf_arena *arena, const wf_value *folders, const wf_reference *reference);
+/* Whether its path is absolute or has a `..`. */
+bool wf_leaves_repository(wf_arena *arena, const wf_reference *reference);
 /* A path as messages show it: relative to the root if it is inside, or OWNER/REPO@REF/PATH. */
 const char *wf_label_for(const char *root, const char *path);

@@ -152,27 +152,37 @@ static int get_repository(const wf_value **out, wf_errand *errand, const wf_refe
     return wf_remote_get(out, errand, &wish);
 }
 
-int wf_remote_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+static const char *name_of(wf_arena *arena, const wf_reference *reference)
+{
+    return wf_format(arena, "%s@%s", reference->repository, reference->ref);
+}
+
+static int note_failure(const wf_errand *errand, const wf_reference *reference, int status)
 {
     wf_remotes *remotes = errand->setup->remotes;
-    const char *key = wf_format(errand->arena, "%s@%s", reference->repository, reference->ref);
-    if (strstr(wf_format(errand->arena, "/%s/", reference->path), "/../"))
-        return wf_fail(errand->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
-    pthread_mutex_lock(&remotes->lock);
-    const wf_value *failure = wf_value_get(remotes->failures, key);
-    pthread_mutex_unlock(&remotes->lock);
-    if (failure)
-        return wf_fail(errand->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));
-    int status = get_repository(out, errand, reference);
+    wf_arena *arena = &remotes->arena;
     if (status == 0 || status == WF_ESTOPPED)
         return status;
     pthread_mutex_lock(&remotes->lock);
-    wf_value *noted = wf_object(&remotes->arena);
-    wf_set_number(&remotes->arena, noted, "code", status);
-    wf_set_text(&remotes->arena, noted, "message", wf_strdup(&remotes->arena, errand->err->message));
-    wf_set(&remotes->arena, remotes->failures, wf_strdup(&remotes->arena, key), noted);
+    wf_value *noted = wf_object(arena);
+    wf_set_number(arena, noted, "code", status);
+    wf_set_text(arena, noted, "message", wf_strdup(arena, errand->err->message));
+    wf_set(arena, remotes->failures, name_of(arena, reference), noted);
     pthread_mutex_unlock(&remotes->lock);
     return status;
+}
+
+int wf_remote_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    wf_remotes *remotes = errand->setup->remotes;
+    if (wf_leaves_repository(errand->arena, reference))
+        return wf_fail(errand->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
+    pthread_mutex_lock(&remotes->lock);
+    const wf_value *failure = wf_value_get(remotes->failures, name_of(errand->arena, reference));
+    pthread_mutex_unlock(&remotes->lock);
+    if (failure)
+        return wf_fail(errand->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));
+    return note_failure(errand, reference, get_repository(out, errand, reference));
 }
 
 /* Reading the file now shows a damaged mirror while that can still be mended. */
@@ -188,8 +198,10 @@ int wf_remote_mount(const char **out, wf_errand *errand, const wf_reference *ref
 {
     const wf_value *found = NULL;
     int status = get_readable(&found, errand, reference);
-    WF_TRY(wf_remote_recover(errand, status) ? get_readable(&found, errand, reference) : status);
-    *out = wf_format(errand->arena, WF_REMOTE_ROOT "/%s@%s", reference->repository, reference->ref);
+    if (wf_remote_recover(errand, status))
+        status = get_readable(&found, errand, reference);
+    WF_TRY(note_failure(errand, reference, status));
+    *out = wf_path_join(errand->arena, WF_REMOTE_ROOT, name_of(errand->arena, reference));
     return wf_source_mount(&errand->setup->source, *out, found, errand->err);
 }
 

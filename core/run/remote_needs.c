@@ -132,7 +132,7 @@ static int try_checkout(wf_checked_out *out, wf_surveyor *s, wf_checkout_order *
 {
     wf_errand *errand = s->errand;
     const char *store = errand->setup->remotes->mirrors.store;
-    char *folder = (char *)wf_path_join(errand->arena, store, "scratch-XXXXXX");
+    char *folder = (char *)wf_path_join(errand->arena, store, ".scratch-XXXXXX");
     WF_TRY(wf_arena_check(errand->arena, errand->err));
     WF_TRY(wf_make_folders(store, 0777, errand->err));
     if (!mkdtemp(folder))
