@@ -103,9 +103,6 @@ static int prepare(wf_run *run, const char *path, wf_error *err)
     wf_request *request = run->request;
     wf_setup *setup = &request->setup;
     const wf_value *jobs;
-    if (wf_streq(setup->isolation, "sandbox"))
-        return wf_fail(err, WF_EINVAL,
-                       "this wfrun has no sandbox; --isolation host runs the jobs on this machine");
     if (!request->ref && !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
         return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
     WF_EACH(notice, request->given.notices)
