@@ -1,5 +1,6 @@
 /* ctx:checkout, and what the built-in setup actions need. */
 #include "lua/bindings.h"
+#include "lua/workers.h"
 #include "run/remote.h"
 
 #include <math.h>
@@ -36,6 +37,7 @@ static int checkout(wfl_call *call)
     wf_errand_log log = {job, call->step->number};
     wf_errand errand = wf_job_errand(&log, arena, call->step->stop, call->err);
     wf_checked_out result;
+    wfl_pause(NULL);
     int status = wf_remote_checkout(&result, &errand, &order);
     if (status == WF_EUNREACHABLE && job->setup->net.offline)
         return wf_wrap(call->err, "--offline needs `wfrun fetch`, or a run with a network, first");

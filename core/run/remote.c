@@ -211,6 +211,21 @@ bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root)
     return name && wf_reference_parse(out, arena, name);
 }
 
+void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_setup *setup, const wf_workflow *workflow)
+{
+    wf_reference reference;
+    if (!wf_remote_of_root(&reference, arena, workflow->foreign_root))
+        return;
+    const wf_value *commit = wf_source_mounted(&setup->source, workflow->foreign_root);
+    const char *file = wf_path_within(workflow->foreign_root, workflow->path),
+               *ref = wf_get_text(commit, "ref");
+    wf_set_text(arena, job, "workflow_ref",
+                wf_format(arena, "%s/%s@%s", reference.repository, file, ref ? ref : reference.ref));
+    wf_set_text(arena, job, "workflow_sha", wf_text_at(commit, "commit"));
+    wf_set_text(arena, job, "workflow_repository", reference.repository);
+    wf_set_text(arena, job, "workflow_file_path", file);
+}
+
 static int unpack(const char **commit, wf_errand *errand, const wf_reference *reference, wf_checkout request)
 {
     wf_checked_out result;

@@ -46,6 +46,8 @@ WF_MUST_USE int wf_remote_repository(const wf_value **out, wf_errand *errand, co
 WF_MUST_USE int wf_remote_mount(const char **out, wf_errand *errand, const wf_reference *reference);
 /* The reverse. False if `root` is a real folder. */
 bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root);
+/* Sets the workflow_ keys of a `job` context, if the workflow has come from a mirror. */
+void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_setup *setup, const wf_workflow *workflow);
 /* Writes that repository's files into `target`. */
 WF_MUST_USE int wf_remote_unpack(const char **commit, wf_errand *errand, const wf_reference *reference,
                                  int target, const char *scratch);

@@ -25,6 +25,14 @@ int wf_source_mount(wf_source *source, const char *root, const wf_value *commit,
     return status;
 }
 
+const wf_value *wf_source_mounted(wf_source *source, const char *root)
+{
+    pthread_mutex_lock(&source->lock);
+    const wf_value *commit = wf_value_get(source->mounts, root);
+    pthread_mutex_unlock(&source->lock);
+    return commit;
+}
+
 /* A ref may hold slashes, so the longest root is the right one. */
 static int read_mounted(wf_buf *out, const wf_source *source, const char *path, wf_error *err)
 {

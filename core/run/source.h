@@ -19,7 +19,10 @@ typedef struct wf_source {
 } wf_source;
 
 void wf_source_init(wf_source *source, const char *root, const wf_value *snapshot, bool committed_only);
+/* From here on, the files under `root` are those of a commit in a mirror. */
 WF_MUST_USE int wf_source_mount(wf_source *source, const char *root, const wf_value *commit, wf_error *err);
+/* That commit, or NULL. */
+const wf_value *wf_source_mounted(wf_source *source, const char *root);
 /* `path` is absolute. WF_ENOTFOUND if there is no such file. */
 WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
 /* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */

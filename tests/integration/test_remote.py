@@ -325,3 +325,19 @@ class Faults(RemoteCase):
         self.assertEqual((run.wait(60), self.trace()[-1]), (0, "one"))
         self.wfrun("gc", "--all")
         self.assertEqual([path.name for path in (self.state / "git").iterdir()], ["locks"])
+
+    def test_a_full_disk_is_an_error_and_leaves_a_usable_mirror(self):
+        if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+            self.skipTest("this machine allows no user namespace, which a small file system needs")
+        (self.state / "git").mkdir(parents=True)
+        self.write("../script", f"""mount -t tmpfs -o size=96k none {self.state}/git
+            "$WFRUN" ci.yml --isolation host --env TRACE || echo "status $?"
+            mount -o remount,size=10m {self.state}/git
+            "$WFRUN" ci.yml --isolation host --env TRACE""")
+        self.assertRegex(self.sh("unshare -rm bash -e ../script"), "(?s)No space left.*status 1")
+        self.assertEqual(self.trace(), ["one"])
+
+    def test_a_pools_workers_check_out_side_by_side(self):
+        self.function("""ctx:each({ "a", "b", "c", "d" }, { workers = 4 }, function(worker, path)
+            worker:checkout({ repository = "acme/lib", path = path }) end) ctx:sh('cat ?/file >> "$TRACE"')""")
+        self.run_it(trace=["one"] * 4)
