@@ -77,15 +77,18 @@ int wf_request_check_needs(wf_request *request, const char *path, bool lenient, 
 
 typedef struct installing {
     const wf_options *options;
-    wf_error *err;
+    wf_error *err; /* gets the first cause */
+    bool failed;
 } installing;
 
 static void follow(const wf_value *event, void *user)
 {
-    const installing *run = user;
+    installing *run = user;
     const char *type = wf_text_at(event, "type");
-    if (wf_streq(type, "job.end") && wf_find(event, "reason"))
-        wf_error_set(run->err, WF_ENOTFOUND, "%s", wf_text_at(event, "reason"));
+    const char *cause = wf_get_text(event, wf_streq(type, "job.end") ? "reason" : "error");
+    if (cause && !run->failed)
+        wf_error_set(run->err, WF_ENOTFOUND, "%.*s", (int)strcspn(cause, "\n"), cause);
+    run->failed |= cause != NULL;
     if (run->options->on_event && wf_word_in(type, "log fault"))
         run->options->on_event(event, run->options->user);
 }

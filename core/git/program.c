@@ -110,8 +110,13 @@ static int add_ssh_options(running *r, const wf_git_login *login, wf_error *err)
 
 static void end_line(running *r)
 {
-    static const char *const chatter[] = {
-        "From ", " * ", "hint: ", "remote: Total", "Please make sure you have", "and the repository exists"};
+    static const char *const chatter[] = {"From ",
+                                          " * ",
+                                          "hint: ",
+                                          "remote: Total",
+                                          "Please make sure you have",
+                                          "fatal: Could not read from remote",
+                                          "and the repository exists"};
     const char *line = wf_buf_text(&r->line);
     bool progress = strstr(line, "% (") || strstr(line, "ing objects: "), wanted = !progress && *line;
     for (size_t i = 0; i < WF_COUNT(chatter); i++)

@@ -53,7 +53,7 @@ class Toolchains(RemoteCase):
         self.install("node", "92.0.0-rc.1")
         for wanted in ("90.1", "9", "91", "92", "93", "90.10.1", "nonsense"):
             self.set_up("node", {"node-version": wanted}, "echo ran", before="- run: 'true'\n")
-            self.run_it("--offline", status=1, trace=[], has=[f"no Node.js matches '{wanted}'", "90.10.0 (/", "wfrun fetch"])
+            self.run_it("--offline", status=1, trace=[], has=[f"no Node.js matches '{wanted}'", "90.10.0, 92.0.0-rc.1", "wfrun fetch"])
 
     def test_version_files(self):
         self.install("node", "90.1.0")
@@ -99,7 +99,7 @@ class Toolchains(RemoteCase):
         self.install("node", "90.1.0")
         self.yaml("""a: {runs-on: linux, strategy: {matrix: {v: [90, 98]}, max-parallel: 1}, steps: [
             {uses: actions/setup-node@v6, with: {node-version: '${{ matrix.v }}'}}, {run: node -v >> $TRACE}]}""")
-        self.run_it("--offline", status=2, trace=[], has=["toolchain node 98 is not available", "90.1.0 (/"])
+        self.run_it("--offline", status=2, trace=[], has=["toolchain node 98 is not available", "90.1.0"])
         self.wfrun("fetch", "ci.yml", status=1, has=["Could not be fetched", "node 98"])
         self.publish("actions/setup-node", {"action.yml": REAL_ACTION}, "git tag v6")
         self.wfrun("fetch", "ci.yml", "--env", "TRACE")

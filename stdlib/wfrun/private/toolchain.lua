@@ -192,11 +192,14 @@ end
 ---@param all wfrun.Installed[]
 ---@return string
 local function describe(all)
-  local names = {}
-  for _, found in ipairs(all) do
-    names[#names + 1] = ("%s (%s)"):format(found.text, found.path)
+  local sorted, names = { table.unpack(all) }, {}
+  table.sort(sorted, function(a, b)
+    return versions.is_newer(b.version, a.version)
+  end)
+  for _, found in ipairs(sorted) do
+    if names[#names] ~= found.text then names[#names + 1] = found.text end
   end
-  return #names > 0 and "there is " .. table.concat(names, ", ") or "there is none at all"
+  return #names > 0 and "installed: " .. table.concat(names, ", ") or "none is installed"
 end
 
 ---@param tool wfrun.Toolchain
