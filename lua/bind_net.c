@@ -168,6 +168,12 @@ static int http(wfl_call *call)
     return WF_OK;
 }
 
+static int is_offline(wfl_call *call)
+{
+    call->results[0] = wf_bool(call->step->job->setup->net.offline);
+    return WF_OK;
+}
+
 /* clang-format off */
 #define REQUEST(...) WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .fields = WF_FIELDS( \
     {"url", &wf_name_schema, WF_REQUIRED}, \
@@ -193,5 +199,6 @@ const wfl_primitive wfl_net_primitives[] = {
        REQUEST({"method", &wf_name_schema}, {"body", &bytes_schema}, {"json", &wf_any_schema},
                {"check", &wf_bool_schema}),
        WF_REQUIRED}}},
+    {"is_offline", is_offline},
     {0},
 };

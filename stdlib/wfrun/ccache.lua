@@ -1,4 +1,5 @@
 -- Sends the compilers of a job's later steps through ccache.
+local core = require("wfrun.private.core")
 local recipe = require("wfrun.private.recipe")
 
 local M = {}
@@ -36,6 +37,18 @@ local function hit_rate(log)
   )
 end
 
+---Offline, only the folders among ccache's remote stores are left.
+---@param remote string?
+---@return string?
+local function reachable(remote)
+  if not remote or not core.is_offline() then return remote end
+  local folders = {}
+  for store in remote:gmatch("%S+") do
+    folders[#folders + 1] = store:match("^file:.*")
+  end
+  return table.concat(folders, " ")
+end
+
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 local function run(ctx, options)
@@ -47,7 +60,7 @@ local function run(ctx, options)
     PATH = links .. ":" .. os.getenv("PATH"),
     CCACHE_DIR = options.dir or ctx.runner.tool_cache .. "/ccache",
     CCACHE_MAXSIZE = options.max_size or "5G",
-    CCACHE_REMOTE_STORAGE = options.remote,
+    CCACHE_REMOTE_STORAGE = reachable(options.remote),
     CCACHE_BASEDIR = ctx.github.workspace,
     CCACHE_NOHASHDIR = "true",
     CCACHE_STATSLOG = log,

@@ -2,7 +2,6 @@
 
 import hashlib
 import http.server
-import socket
 import ssl
 import threading
 from collections import namedtuple
@@ -15,12 +14,6 @@ Request = namedtuple("Request", "method path query headers body")
 
 def digest(content):
     return hashlib.sha256(content).hexdigest()
-
-
-def unused_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
