@@ -29,3 +29,5 @@ typedef struct wf_unpacking {
 
 /* Replaces what is in the way. Follows no link below the base or a root, so nothing lands outside them. */
 WF_MUST_USE int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err);
+/* The same, but an archive with another digest is WF_EDAMAGED, and then nothing has been written. */
+WF_MUST_USE int wf_unpack_checked(int fd, const char *sha256, const wf_unpacking *unpacking, wf_error *err);

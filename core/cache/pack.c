@@ -1,40 +1,113 @@
 #include "cache/archive.h"
 
+#include "cache/relay.h"
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
+/* Three threads work in a row: one makes the tar, one compresses it, and one hashes and writes the result. */
+
+typedef struct writer {
+    wf_relay relay;
+    int fd;
+    int write_errno;
+    wf_hasher hasher;
+    uint64_t size;
+} writer;
+
+typedef struct compressor {
+    wf_relay relay;
+    writer writer;
+    bool broken; /* the writer has given up */
+    wf_error error;
+} compressor;
+
 typedef struct packer {
     const wf_packing *packing;
     struct archive *archive;
     struct archive_entry *entry;
-    int fd;
-    int write_errno;
-    wf_hasher hasher;
+    compressor compressor;
+    bool broken; /* the compressor has given up, and knows why */
     wf_packed result;
 } packer;
 
-/* Never reports failure to libarchive, which would then leak its buffers; check() notices instead. */
-static la_ssize_t write_block(struct archive *archive, void *user, const void *bytes, size_t length)
+static int check_archive(struct archive *archive, la_ssize_t status, wf_error *err)
+{
+    const char *cause = status < 0 && status != ARCHIVE_WARN ? archive_error_string(archive) : "";
+    return cause && !*cause ? WF_OK
+                            : wf_fail(err, WF_ESYSTEM, "cannot write the archive: %s", cause ? cause : "?");
+}
+
+static void *run_writer(void *argument)
+{
+    writer *w = argument;
+    for (wf_span bytes; !w->write_errno && (bytes = wf_relay_take(&w->relay)).len;) {
+        w->write_errno = wf_write_all(w->fd, bytes.ptr, bytes.len) < 0 ? errno : 0;
+        wf_hasher_add(&w->hasher, bytes.ptr, bytes.len);
+        w->size += bytes.len;
+    }
+    wf_relay_end(&w->relay);
+    return NULL;
+}
+
+/* Neither of these reports failure to libarchive, which would then leak its buffers. */
+static la_ssize_t write_compressed(struct archive *archive, void *user, const void *bytes, size_t length)
+{
+    (void)archive;
+    compressor *c = user;
+    c->broken = c->broken || !wf_relay_give(&c->writer.relay, (wf_span){bytes, length});
+    return (la_ssize_t)length;
+}
+
+static la_ssize_t write_tar(struct archive *archive, void *user, const void *bytes, size_t length)
 {
     (void)archive;
     packer *p = user;
-    if (!p->write_errno && wf_write_all(p->fd, bytes, length) < 0)
-        p->write_errno = errno;
-    wf_hasher_add(&p->hasher, bytes, length);
-    p->result.size += length;
+    p->broken = p->broken || !wf_relay_give(&p->compressor.relay, (wf_span){bytes, length});
     return (la_ssize_t)length;
+}
+
+static int compress_all(compressor *c, struct archive *zstd, struct archive_entry *stream, wf_error *err)
+{
+    if (!zstd || !stream)
+        return wf_fail_memory(err);
+    WF_TRY(check_archive(zstd, archive_write_set_format_raw(zstd), err));
+    if (archive_write_add_filter_zstd(zstd) != ARCHIVE_OK)
+        return wf_fail(err, WF_ESYSTEM, "this libarchive was built without zstd");
+    WF_TRY(check_archive(zstd, archive_write_set_bytes_per_block(zstd, 0), err));
+    WF_TRY(check_archive(zstd, archive_write_open2(zstd, c, NULL, write_compressed, NULL, NULL), err));
+    archive_entry_set_filetype(stream, AE_IFREG);
+    WF_TRY(check_archive(zstd, archive_write_header(zstd, stream), err));
+    for (wf_span bytes; !c->broken && (bytes = wf_relay_take(&c->relay)).len;)
+        WF_TRY(check_archive(zstd, archive_write_data(zstd, bytes.ptr, bytes.len), err));
+    return check_archive(zstd, archive_write_close(zstd), err);
+}
+
+static void *run_compressor(void *argument)
+{
+    compressor *c = argument;
+    if (wf_relay_start(&c->writer.relay, run_writer, &c->writer, &c->error) == WF_OK) {
+        struct archive *zstd = archive_write_new();
+        struct archive_entry *stream = archive_entry_new();
+        compress_all(c, zstd, stream, &c->error);
+        archive_entry_free(stream);
+        archive_write_free(zstd);
+        wf_relay_flush(&c->writer.relay);
+        wf_relay_finish(&c->writer.relay);
+    }
+    if ((errno = c->writer.write_errno))
+        wf_error_set_errno(&c->error, "write the archive");
+    wf_relay_end(&c->relay);
+    return NULL;
 }
 
 static int check(const packer *p, la_ssize_t status, wf_error *err)
 {
-    if ((errno = p->write_errno))
-        return wf_fail_errno(err, "write the archive");
-    const char *cause = status < 0 && status != ARCHIVE_WARN ? archive_error_string(p->archive) : "";
-    return cause && !*cause ? WF_OK
-                            : wf_fail(err, WF_ESYSTEM, "cannot write the archive: %s", cause ? cause : "?");
+    return p->broken ? wf_fail(err, WF_ESYSTEM, "cannot write the archive")
+                     : check_archive(p->archive, status, err);
 }
 
 static int add_content(packer *p, const wf_glob_hit *hit, wf_error *err)
@@ -111,24 +184,28 @@ static int write_archive(packer *p, wf_error *err)
         return wf_fail_memory(err);
     WF_TRY(check(p, archive_write_set_format_pax(p->archive), err));
     WF_TRY(check(p, archive_write_set_format_option(p->archive, "pax", "hdrcharset", "BINARY"), err));
-    if (archive_write_add_filter_zstd(p->archive) != ARCHIVE_OK)
-        return wf_fail(err, WF_ESYSTEM, "this libarchive was built without zstd");
     WF_TRY(check(p, archive_write_set_bytes_per_block(p->archive, 0), err));
-    WF_TRY(check(p, archive_write_open2(p->archive, p, NULL, write_block, NULL, NULL), err));
+    WF_TRY(check(p, archive_write_open2(p->archive, p, NULL, write_tar, NULL, NULL), err));
     WF_TRY(wf_glob_walk(p->packing->glob, add_entry, p, err));
     return check(p, archive_write_close(p->archive), err);
 }
 
 int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err)
 {
-    packer p = {packing, archive_write_new(), archive_entry_new(), fd};
-    wf_hasher_start(&p.hasher);
+    packer p = {packing, .compressor.writer.fd = fd};
+    compressor *c = &p.compressor;
+    wf_hasher_start(&c->writer.hasher);
+    WF_TRY(wf_relay_start(&c->relay, run_compressor, c, err));
+    p.archive = archive_write_new();
+    p.entry = archive_entry_new();
     int status = write_archive(&p, err);
-    p.result.digest = wf_hasher_finish(&p.hasher);
-    *out = p.result;
-    p.write_errno = ECANCELED; /* whatever freeing still flushes is of no use */
-    wf_hasher_start(&p.hasher);
+    p.broken = true; /* whatever freeing still flushes is of no use */
+    wf_relay_flush(&c->relay);
+    wf_relay_finish(&c->relay);
     archive_entry_free(p.entry);
     archive_write_free(p.archive);
-    return status;
+    if (c->error.code)
+        *err = c->error;
+    *out = (wf_packed){p.result.files, p.result.entries, c->writer.size, wf_hasher_finish(&c->writer.hasher)};
+    return c->error.code ? c->error.code : status;
 }

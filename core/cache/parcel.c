@@ -118,14 +118,11 @@ int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *
     WF_AUTO_FD int archive = -1;
     const wf_value *label;
     WF_TRY(wf_parcel_open(&archive, &label, &arena, path, err));
-    int status = wf_check_file(archive, wf_text_at(label, "sha256"), unpacking->stop, err);
+    int status = wf_unpack_checked(archive, wf_text_at(label, "sha256"), unpacking, err);
     if (status == WF_EDAMAGED)
         return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
-    WF_TRY(status);
-    /* From here on files have been written, so a failure must not pass for a miss. */
-    if (wf_unpack(archive, unpacking, err) < 0)
-        return err->code = err->code == WF_ESTOPPED ? WF_ESTOPPED : WF_ESYSTEM;
-    return WF_OK;
+    /* Files may have been written, so another failure must not pass for a miss. */
+    return status == WF_OK || status == WF_ESTOPPED ? status : (err->code = WF_ESYSTEM);
 }
 
 static int by_age(const void *a, const void *b)

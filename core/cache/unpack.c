@@ -1,6 +1,8 @@
 /* libarchive's own disk writer changes the process's folder and umask, so entries are written here. */
 #include "cache/archive.h"
 
+#include "cache/relay.h"
+
 #include <archive.h>
 #include <archive_entry.h>
 #include <errno.h>
@@ -14,6 +16,13 @@ typedef struct folder {
     struct timespec times[2];
 } folder;
 
+/* The first half of the work, on a thread of its own: from the file to tar's bytes. */
+typedef struct expander {
+    wf_relay relay;
+    int fd;
+    wf_error error; /* may be read once the relay has run dry */
+} expander;
+
 typedef struct unpacker {
     const wf_unpacking *options;
     struct archive *archive;
@@ -21,9 +30,54 @@ typedef struct unpacker {
     folder *folders;
     const char *root; /* the one that root_fd is open on */
     int root_fd;
+    wf_buf parent; /* the folder below that root that parent_fd is open on: neighbours share it */
+    int parent_fd;
     wf_value *leaves; /* roots that the archive made as files or links */
     wf_error *err;
 } unpacker;
+
+static bool expand_all(expander *e, struct archive *zstd)
+{
+    struct archive_entry *stream;
+    archive_read_support_format_raw(zstd);
+    archive_read_support_filter_zstd(zstd);
+    if (archive_read_open_fd(zstd, e->fd, 128 << 10) != ARCHIVE_OK ||
+        archive_read_next_header(zstd, &stream) != ARCHIVE_OK)
+        return false;
+    for (;;) {
+        const void *bytes;
+        size_t length;
+        la_int64_t offset;
+        int status = archive_read_data_block(zstd, &bytes, &length, &offset);
+        if (status != ARCHIVE_OK || !wf_relay_give(&e->relay, (wf_span){bytes, length}))
+            return status >= ARCHIVE_OK;
+    }
+}
+
+static void *run_expander(void *argument)
+{
+    expander *e = argument;
+    struct archive *zstd = archive_read_new();
+    if (!zstd || !expand_all(e, zstd)) {
+        const char *cause = zstd ? archive_error_string(zstd) : "out of memory";
+        wf_error_set(&e->error, WF_EINVAL, "%s", cause ? cause : "it cannot be read");
+    }
+    wf_relay_flush(&e->relay);
+    wf_relay_end(&e->relay);
+    archive_read_free(zstd);
+    return NULL;
+}
+
+static la_ssize_t read_tar(struct archive *archive, void *user, const void **out)
+{
+    expander *e = user;
+    wf_span bytes = wf_relay_take(&e->relay);
+    *out = bytes.ptr;
+    if (bytes.len || !e->error.code)
+        return (la_ssize_t)bytes.len;
+    archive_set_error(archive, EINVAL, "%s", e->error.message);
+    return ARCHIVE_FATAL;
+}
 
 static int damaged(const unpacker *u)
 {
@@ -60,39 +114,55 @@ static int split_name(unpacker *u, const char *name, const char **root, wf_span 
     return *root && !wf_find(u->leaves, *root) ? WF_OK : refuse(u, name);
 }
 
-/* Opens the folder that holds an entry, and gives the entry's name in it. */
-static int locate(int *parent, const char **leaf, wf_arena *scratch, unpacker *u, const char *name,
-                  bool is_folder)
+/* Opens the folder `path` below a root as u->parent_fd, making what is missing. */
+static int descend(unpacker *u, wf_arena *scratch, const char *root, wf_span path, const char *name)
+{
+    if (root == u->root && u->parent_fd >= 0 && wf_span_is(path, wf_buf_text(&u->parent)))
+        return WF_OK;
+    if (root != u->root) {
+        wf_close(&u->root_fd);
+        u->root = root;
+        u->root_fd = wf_fs_open_folder(u->options->fs, root);
+    }
+    wf_close(&u->parent_fd);
+    u->parent_fd = u->root_fd < 0 ? -1 : fcntl(u->root_fd, F_DUPFD_CLOEXEC, 0);
+    for (wf_span rest = path, piece; u->parent_fd >= 0 && wf_split(&rest, '/', &piece);) {
+        const char *step = wf_strndup(scratch, piece.ptr, piece.len);
+        WF_AUTO_FD int above = u->parent_fd;
+        u->parent_fd = enter(above, step, false);
+        if (u->parent_fd < 0 && errno == ENOTDIR)
+            return wf_fail(u->err, WF_EINVAL, "cannot unpack '%s': '%s' is a link or a file, not a folder",
+                           name, step);
+    }
+    if (u->parent_fd < 0)
+        return wf_fail_errno(u->err, "unpack '%s' into %s", name, root);
+    wf_buf_free(&u->parent);
+    wf_buf_add(&u->parent, path.ptr, path.len);
+    return wf_buf_check(&u->parent, u->err);
+}
+
+/* Opens the folder that holds an entry as u->parent_fd, and gives the entry's name in it. */
+static int locate(const char **leaf, wf_arena *scratch, unpacker *u, const char *name, bool is_folder)
 {
     const char *root;
-    wf_span rest, piece;
+    wf_span rest;
     WF_TRY(split_name(u, name, &root, &rest));
     if (!rest.len && !is_folder) {
         if (u->options->base)
             return refuse(u, name);
         wf_set(&u->arena, u->leaves, root, NULL);
         *leaf = wf_path_name(root);
-        *parent = wf_fs_open_folder(u->options->fs, wf_path_parent(scratch, root));
-        return *parent < 0 ? wf_fail_errno(u->err, "make the folder of %s", root) : WF_OK;
+        u->root = NULL;
+        wf_close(&u->parent_fd);
+        u->parent_fd = wf_fs_open_folder(u->options->fs, wf_path_parent(scratch, root));
+        return u->parent_fd < 0 ? wf_fail_errno(u->err, "make the folder of %s", root) : WF_OK;
     }
-    if (root != u->root) {
-        wf_close(&u->root_fd);
-        u->root = root;
-        u->root_fd = wf_fs_open_folder(u->options->fs, root);
-    }
-    *parent = u->root_fd < 0 ? -1 : fcntl(u->root_fd, F_DUPFD_CLOEXEC, 0);
-    *leaf = ".";
-    while (*parent >= 0 && wf_split(&rest, '/', &piece)) {
-        *leaf = wf_strndup(scratch, piece.ptr, piece.len);
-        if (!rest.len)
-            break;
-        WF_AUTO_FD int above = *parent;
-        *parent = enter(above, *leaf, false);
-        if (*parent < 0 && errno == ENOTDIR)
-            return wf_fail(u->err, WF_EINVAL, "cannot unpack '%s': '%s' is a link or a file, not a folder",
-                           name, *leaf);
-    }
-    return *parent < 0 ? wf_fail_errno(u->err, "unpack '%s' into %s", name, root) : WF_OK;
+    rest.len -= rest.len && rest.ptr[rest.len - 1] == '/';
+    size_t above = rest.len;
+    while (above && rest.ptr[above - 1] != '/')
+        above--;
+    *leaf = rest.len ? wf_strndup(scratch, rest.ptr + above, rest.len - above) : ".";
+    return descend(u, scratch, root, (wf_span){rest.ptr, above}, name);
 }
 
 static int write_content(unpacker *u, int fd, const char *name)
@@ -126,12 +196,12 @@ static int write_leaf(unpacker *u, int parent, const char *leaf, const char *lin
     if (!link) {
         WF_AUTO_FD int fd = made;
         int status = write_content(u, fd, details->name);
+        futimens(fd, details->times);
         if (status == 0 && (fchmod(fd, details->mode) < 0 || close(wf_take_fd(&fd)) < 0))
             status = wf_fail_errno(u->err, "unpack '%s'", details->name);
-        if (status < 0) {
+        if (status < 0)
             unlinkat(parent, leaf, 0);
-            return status;
-        }
+        return status;
     }
     utimensat(parent, leaf, details->times, AT_SYMLINK_NOFOLLOW);
     return WF_OK;
@@ -152,12 +222,11 @@ static int write_entry(unpacker *u, struct archive_entry *entry)
                       {{0, UTIME_OMIT}, time.tv_sec ? time : (struct timespec){0, UTIME_OMIT}}};
 
     WF_AUTO_ARENA wf_arena scratch = {0};
-    WF_AUTO_FD int parent = -1;
     const char *leaf = ".";
-    WF_TRY(locate(&parent, &leaf, &scratch, u, name, S_ISDIR(mode)));
+    WF_TRY(locate(&leaf, &scratch, u, name, S_ISDIR(mode)));
     if (!S_ISDIR(mode))
-        return write_leaf(u, parent, leaf, link, &details);
-    WF_AUTO_FD int made = enter(parent, leaf, true);
+        return write_leaf(u, u->parent_fd, leaf, link, &details);
+    WF_AUTO_FD int made = enter(u->parent_fd, leaf, true);
     if (made < 0)
         return wf_fail_errno(u->err, "unpack '%s'", name);
     fchmodat(made, ".", details.mode | 0700, 0);
@@ -171,10 +240,9 @@ static int write_entry(unpacker *u, struct archive_entry *entry)
 static int finish_folder(unpacker *u, const folder *details)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    WF_AUTO_FD int parent = -1;
     const char *leaf = ".";
-    WF_TRY(locate(&parent, &leaf, &scratch, u, details->name, true));
-    WF_AUTO_FD int fd = openat(parent, leaf, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    WF_TRY(locate(&leaf, &scratch, u, details->name, true));
+    WF_AUTO_FD int fd = openat(u->parent_fd, leaf, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd >= 0) {
         futimens(fd, details->times);
         fchmod(fd, details->mode);
@@ -182,13 +250,12 @@ static int finish_folder(unpacker *u, const folder *details)
     return WF_OK;
 }
 
-static int read_archive(unpacker *u, int fd)
+static int read_archive(unpacker *u, expander *source)
 {
     if (!u->archive)
         return wf_fail_memory(u->err);
     archive_read_support_format_tar(u->archive);
-    archive_read_support_filter_zstd(u->archive);
-    if (archive_read_open_fd(u->archive, fd, 128 << 10) != ARCHIVE_OK)
+    if (archive_read_open(u->archive, source, NULL, read_tar, NULL) != ARCHIVE_OK)
         return damaged(u);
     struct archive_entry *entry;
     for (int status; (status = archive_read_next_header(u->archive, &entry)) != ARCHIVE_EOF;) {
@@ -204,11 +271,16 @@ static int read_archive(unpacker *u, int fd)
 
 int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err)
 {
-    unpacker u = {unpacking, archive_read_new(), .root_fd = -1, .err = err};
+    expander source = {.fd = fd};
+    WF_TRY(wf_relay_start(&source.relay, run_expander, &source, err));
+    unpacker u = {unpacking, archive_read_new(), .root_fd = -1, .parent_fd = -1, .err = err};
     u.leaves = wf_map(&u.arena);
-    int status = read_archive(&u, fd);
+    int status = read_archive(&u, &source);
     archive_read_free(u.archive);
+    wf_relay_finish(&source.relay);
     wf_close(&u.root_fd);
+    wf_close(&u.parent_fd);
+    wf_buf_free(&u.parent);
     wf_arena_free(&u.arena);
     return status;
 }

@@ -15,6 +15,14 @@ int wf_whole_file(wf_http_body *out, int fd, wf_error *err)
     return WF_OK;
 }
 
+const char *wf_draft_name(wf_arena *arena)
+{
+    uint64_t tag;
+    if (getrandom(&tag, sizeof tag, 0) < 0)
+        tag = (uint64_t)gettid() << 40 ^ (uint64_t)wf_wall_time() ^ arena->left << 24;
+    return wf_format(arena, ".wfrun-%016" PRIx64 ".part", tag);
+}
+
 static int fill(int *fd, wf_delivery *d, wf_error *err)
 {
     char chunk[128 * 1024];
@@ -47,10 +55,7 @@ static int put_in_place(int folder, const char *draft, const wf_delivery *d, wf_
 int wf_deliver(wf_delivery *delivery, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    uint64_t tag;
-    if (getrandom(&tag, sizeof tag, 0) < 0)
-        return wf_fail_errno(err, "name a temporary file");
-    const char *draft = wf_format(&arena, ".wfrun-%016" PRIx64 ".part", tag);
+    const char *draft = wf_draft_name(&arena);
     WF_AUTO_FD int folder = wf_fs_open_folder(delivery->fs, wf_path_parent(&arena, delivery->path));
     WF_AUTO_FD int fd = folder < 0 ? -1
                                    : openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,

@@ -18,3 +18,5 @@ typedef struct wf_delivery {
 WF_MUST_USE int wf_deliver(wf_delivery *delivery, wf_error *err);
 /* All of an open file, as a body. */
 WF_MUST_USE int wf_whole_file(wf_http_body *out, int fd, wf_error *err);
+/* A hidden name that no other writer, on any machine, will choose. */
+const char *wf_draft_name(wf_arena *arena);

@@ -42,6 +42,16 @@ class Cache(Case):
         self.run_it(has=["was dropped"], trace=[])
         self.run_it(trace=["f"])
 
+    def test_a_large_entry_leaves_no_trace_if_it_is_damaged(self):
+        self.steps("""wf.cache({ key = "k", path = { "d", "f", "absent" } }), wf.step({ run = [[
+            find . -mindepth 1 | sort >> "$TRACE"; mkdir -p d/e; head -c 3M /dev/urandom > d/e/big; touch f]] })""")
+        self.run_it(trace=[])
+        self.run_it(trace=["./d", "./d/e", "./d/e/big", "./f"])
+        with open(next(self.state.glob("cache/*/*/*/files.tar.zst")), "r+b") as archive:
+            archive.seek(2_000_000)
+            archive.write(b"rubbish")
+        self.run_it(has=["was dropped"], trace=[])
+
     def test_entries_are_listed_removed_and_bounded(self):
         self.function("""ctx:sh("head -c 60000 /dev/urandom > f")
                          for _, key in ipairs({ "a-1", "a-2", "../b" }) do
