@@ -199,6 +199,8 @@ static int redirect(transfer *t, wf_http_request *hop, wf_error *err)
     if (!wf_streq(next.origin, t->origin)) {
         hop->headers = NULL;
         hop->user = hop->password = NULL;
+        if (hop->secret_body)
+            hop->body = (wf_http_body){0};
     }
     int status = t->response.status;
     if (status == 303 ? !wf_streq(hop->method, "HEAD") : status < 303 && wf_streq(hop->method, "POST")) {

@@ -68,6 +68,7 @@ typedef struct wf_http_request {
     const char *aws_region; /* sign for S3, and follow no redirect */
 
     wf_http_body body;
+    bool secret_body;         /* it holds credentials, and is dropped as they are */
     const wf_http_sink *sink; /* without one, the body is given back */
     size_t limit;             /* of a body that is given back: 16 MiB */
 
