@@ -49,6 +49,7 @@ static int open_outlet(wf_outlet *outlet, wfl_call *call, const char *option)
                                wf_get_text(call->args[0], "token"),
                                .retries = RETRIES};
     wf_depot_open(&outlet->depot, address, "");
+    wfl_guard_address(call, given, outlet->depot.shown);
     return outlet->depot.net ? WF_OK : wf_fail_memory(call->err);
 }
 

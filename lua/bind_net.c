@@ -27,6 +27,8 @@ static int read_request(wf_http_request *out, wfl_call *call, const wf_value *op
         return wf_fail(call->err, WF_EINVAL, "'retries' must be a whole number from 0 to %d", MOST_RETRIES);
     if (wf_find(options, "stall-seconds") && !(stall >= 0.001 && stall <= 1e6))
         return wf_fail(call->err, WF_EINVAL, "'stall_seconds' must be a number from 0.001 to 1000000");
+    wfl_guard_address(call, wf_text_at(options, "url"),
+                      wf_url_shown(call->arena, wf_text_at(options, "url")));
     wf_value *headers = wf_object(call->arena);
     wf_extend(call->arena, headers, wf_value_get(options, "headers"));
     *out = (wf_http_request){wfl_net(call),
@@ -43,7 +45,7 @@ static int read_digest(const char **out, wfl_call *call, const wf_value *options
 {
     char *digest = (char *)wf_strdup(call->arena, wf_get_text(options, "sha256"));
     for (char *c = digest; c && *c; c++)
-        *c = wf_is_letter(*c) ? (char)(*c | 0x20) : *c;
+        *c = (char)(*c | (wf_is_letter(*c) ? 0x20 : 0));
     if (digest && !wf_is_sha256(digest))
         return wf_fail(call->err, WF_EINVAL, "'sha256' must be 64 hexadecimal digits, but is '%s'", digest);
     *out = digest;

@@ -48,6 +48,14 @@ const wf_net *wfl_net(wfl_call *call)
     return net;
 }
 
+void wfl_guard_address(wfl_call *call, const char *address, const char *shown)
+{
+    wf_masker *masker = call->step->job->masker;
+    WF_AUTO_BUF wf_buf scratch = {0};
+    if (wf_span_is(wf_mask(masker, &scratch, wf_span_of(address)), "***"))
+        wf_step_add_mask(call->step, wf_span_of(shown));
+}
+
 wf_downloads wfl_downloads(wfl_call *call)
 {
     wf_setup *setup = call->step->job->setup;

@@ -159,7 +159,7 @@ wf_value *wf_parcel_list(wf_arena *arena, const char *folder)
 int wf_parcel_remove(const char *path, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *draft;
+    const char *draft = "";
     if (make_draft(&draft, &arena, path, err) < 0) /* a full disk is when removing matters most */
         return wf_remove_tree(AT_FDCWD, path, err);
     int status = rename(path, draft) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;

@@ -3,6 +3,8 @@
 #include "cache/artifact.h"
 #include "net/deliver.h"
 
+enum { RETRIES_WITH_COPY = 1, PATIENCE_WITH_COPY = 5000 };
+
 /* What a name stands for is described by a note: {archive: SHA256}, or {files: {PATH: SHA256}, executable}.
  */
 
@@ -68,6 +70,18 @@ int wf_publish_file(wf_outlet *outlet, const char *name, const char *path, wf_er
     return publish(outlet, name, label, fd, err);
 }
 
+/* With a copy to fall back on, a server that is away is not waited for long. Close what this gives. */
+static wf_depot first_contact(const wf_outlet *outlet, const char *name)
+{
+    wf_depot depot = outlet->depot;
+    depot.pool = (wf_http_pool){0};
+    if (wf_downloads_recall(depot.arena, &outlet->store, address_of(&depot, name))) {
+        depot.retries = RETRIES_WITH_COPY;
+        depot.patience = PATIENCE_WITH_COPY;
+    }
+    return depot;
+}
+
 /* After a failure to reach the depot: the note on what it last gave, or that failure. */
 static int fall_back(const wf_value **note, wf_outlet *outlet, const char *name, wf_error *err)
 {
@@ -89,7 +103,8 @@ int wf_published_names(const wf_value **out, wf_outlet *outlet, wf_error *err)
 {
     wf_arena *arena = outlet->depot.arena;
     const wf_value *stems = NULL, *stored;
-    if (wf_shelf_list(&stems, &outlet->depot, "", err) == WF_OK) {
+    WF_AUTO_DEPOT wf_depot asked = first_contact(outlet, "");
+    if (wf_shelf_list(&stems, &asked, "", err) == WF_OK) {
         wf_value *note = wf_object(arena);
         wf_set(arena, note, "names", stems);
         wf_downloads_note(&outlet->store, address_of(&outlet->depot, ""), note);
@@ -223,7 +238,8 @@ int wf_published_take(wf_outlet *outlet, const char *name, const wf_unpacking *i
 {
     const wf_value *label, *note = NULL;
     WF_AUTO_FD int content = -1;
-    int status = wf_shelf_label(&label, &outlet->depot, name, err);
+    WF_AUTO_DEPOT wf_depot asked = first_contact(outlet, name);
+    int status = wf_shelf_label(&label, &asked, name, err);
     if (status == WF_OK)
         WF_TRY(store_labelled(&note, &content, outlet, name, label, err));
     else if (status == WF_ENOTFOUND)

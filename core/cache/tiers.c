@@ -202,7 +202,7 @@ int wf_tiers_bring(wf_tier_visit *visit, const wf_value *label, const char *path
         wf_say(&visit->tiers->voice, false, "found it in the cache tier %s", tier_name(visit, tier));
     if (status == WF_OK || status == WF_EEXISTS)
         return wf_tiers_share(visit, tier, path, err);
-    if (status == WF_EDAMAGED || status == WF_ESYSTEM)
+    if (status == WF_EDAMAGED)
         refuse(visit, tier, from.stem, err);
     else
         WF_TRY(excuse(visit, tier, NO_READING, status, err));

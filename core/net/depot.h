@@ -26,6 +26,7 @@ typedef struct wf_depot {
     const char *base;  /* the same with them, up to the query */
     const char *query; /* "" or "?..." */
     wf_aws aws;        /* read at the first request */
+    bool only_takes;   /* the HTTP server did not allow the latest read */
     wf_http_pool pool;
 } wf_depot;
 

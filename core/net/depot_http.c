@@ -10,7 +10,14 @@
 
 #define INDEX ".wfrun-index.json"
 
-enum { INDEX_FORMAT = 1, MOST_INDEXED = 5000, INDEX_ROUNDS = 12, SETTLING_TIME = 60, LOCK_CHECK_TIME = 10 };
+enum {
+    INDEX_FORMAT = 1,
+    MOST_INDEXED = 5000,
+    INDEX_ROUNDS = 12,
+    SETTLING_TIME = 60,
+    LOCK_CHECK_TIME = 10,
+    LARGE_BODY = 1 << 20
+};
 
 static wf_http_request request_for(wf_depot *depot, const char *method, const char *name, uint64_t body_size)
 {
@@ -31,6 +38,8 @@ static int get(wf_depot *depot, const char *name, const wf_http_sink *sink, cons
     request.label = label;
     wf_http_response response;
     WF_TRY(wf_http_send(&response, depot->arena, &request, err));
+    int status = response.status;
+    depot->only_takes = status == 401 || status == 403 || status == 405 || status == 501;
     const char *answered = wf_url_shown(depot->arena, response.url);
     if (wf_ends_with(answered, "/"))
         return wf_fail(err, WF_ENOTFOUND, "%s is a folder", answered);
@@ -64,11 +73,16 @@ static int send_object(wf_depot *depot, const char *name, wf_http_body body, uns
     request.label = label;
     if (flags & WF_PUT_ONLY_NEW)
         wf_set_text(depot->arena, (wf_value *)request.headers, "If-None-Match", "*");
+    if (body.size >= LARGE_BODY) /* which should not have to be sent twice */
+        make_folders(depot);
+    /* A missing folder is 409 by the standard, 500 to nginx and 404 to others. */
+    request.final_status = 500;
     wf_http_response response;
     WF_TRY(wf_http_send(&response, depot->arena, &request, err));
-    /* A missing folder is 409 by the standard, 500 to nginx and 404 to others. */
-    if ((response.status == 404 || response.status == 409 || response.status == 500) && make_folders(depot)) {
-        request.retries = 0;
+    bool may_lack_folder = response.status == 404 || response.status == 409 || response.status == 500;
+    if (may_lack_folder && (make_folders(depot) || (response.status == 500 && request.retries))) {
+        request.final_status = 0;
+        request.retries -= request.retries > 0;
         WF_TRY(wf_http_send(&response, depot->arena, &request, err));
     }
     int status = wf_depot_check(&response, err);
@@ -95,7 +109,7 @@ static int read_index(const wf_value **entries, wf_depot *depot, wf_error *err)
 static int add_to_index(wf_depot *depot, const char *name, wf_error *err)
 {
     wf_arena *arena = depot->arena;
-    const wf_value *earlier;
+    const wf_value *earlier = NULL;
     WF_TRY(read_index(&earlier, depot, err));
     wf_value *index = wf_object(arena), *entries = wf_map(arena);
     size_t left = wf_value_count(earlier);
@@ -133,7 +147,7 @@ static int announce(wf_depot *depot, const char *name, wf_error *err)
 {
     for (int round = 1; round <= INDEX_ROUNDS; round++) {
         int64_t took;
-        const wf_value *entries;
+        const wf_value *entries = NULL;
         uint16_t scatter;
         WF_TRY(add_under_lock(&took, depot, name, err));
         if (getrandom(&scatter, sizeof scatter, 0) < 0)
@@ -151,7 +165,11 @@ static int put(wf_depot *depot, const char *name, wf_http_body body, unsigned fl
                wf_error *err)
 {
     WF_TRY(send_object(depot, name, body, flags, label, err));
-    return flags & WF_PUT_LISTED ? announce(depot, name, err) : WF_OK;
+    int status = flags & WF_PUT_LISTED ? announce(depot, name, err) : WF_OK;
+    if (status != WF_EINVAL || !depot->only_takes)
+        return status;
+    wf_say(&depot->voice, false, "no pattern will find it, since the index cannot be read: %s", err->message);
+    return WF_OK;
 }
 
 static int remove_object(wf_depot *depot, const char *name, wf_error *err)

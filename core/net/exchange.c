@@ -53,7 +53,7 @@ static void keep_header(wf_exchange *exchange, wf_span line)
     if (!key)
         return;
     for (size_t i = 0; i < name.len; i++)
-        key[i] = wf_is_letter(name.ptr[i]) ? (char)(name.ptr[i] | 0x20) : name.ptr[i];
+        key[i] = (char)(name.ptr[i] | (wf_is_letter(name.ptr[i]) ? 0x20 : 0));
     line = wf_trim(line);
     const char *value = wf_strndup(exchange->arena, line.len ? line.ptr : "", line.len);
     const char *earlier = wf_get_text(exchange->headers, key);

@@ -8,6 +8,7 @@ enum {
     /* With a copy to fall back on, a server that is away is not waited for long. */
     RETRIES_WITH_COPY = 1,
     CONNECT_TIME_WITH_COPY = 5000,
+    STALL_TIME_WITH_COPY = 15000,
     /* Many servers make an ETag from the size and the second, which can miss a change. For a small file it
      * saves too little to take that risk. */
     LEAST_SIZE_FOR_ETAG = 1 << 20
@@ -36,6 +37,8 @@ static void prepare(fetching *f, const wf_value *note, int copy)
     if (copy < 0 || fstat(copy, &info) < 0)
         return;
     f->request.connect_time = CONNECT_TIME_WITH_COPY;
+    if (!f->request.stall_time)
+        f->request.stall_time = STALL_TIME_WITH_COPY;
     if (info.st_size >= LEAST_SIZE_FOR_ETAG) {
         wf_value *headers = wf_object_clone(f->arena, f->request.headers);
         wf_set_text(f->arena, headers, "If-None-Match", wf_get_text(note, "etag"));

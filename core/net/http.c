@@ -244,6 +244,8 @@ static int persist(transfer *t, const char *shown, wf_error *err)
         int status = attempt(t, err);
         bool passing = status < 0 ? status == WF_EUNREACHABLE && !t->final : is_passing(t->response.status);
         int64_t delay = delay_before_retry(t, retries_made);
+        if (status == WF_OK && t->response.status == t->request.final_status)
+            return status;
         if (!passing || retries_made >= t->request.retries || delay > LONGEST_RETRY_AFTER)
             return status;
         wf_say(&t->request.voice, false, "%s: %s; trying again in %.1f s", shown,

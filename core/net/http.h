@@ -73,6 +73,7 @@ typedef struct wf_http_request {
     size_t limit;             /* of a body that is given back: 16 MiB */
 
     int retries;          /* after a failed transfer, 408, 429, 500, 502, 503 or 504 */
+    int final_status;     /* one of those that the caller would rather see at once, or 0 */
     int64_t connect_time; /* 15 s */
     int64_t stall_time;   /* the longest silence: 60 s */
     wf_voice voice;       /* hears of retries, and of progress under a `label` */

@@ -39,6 +39,17 @@ class Fetch(NetworkCase):
         self.run_it("--parallel", "6")
         self.assertEqual(len(self.server.requests), 1)
 
+    def test_the_least_recently_used_downloads_go_first(self):
+        self.write("../home/.config/wfrun/config.yml", "cache-size: 3M")
+        self.server.files |= {"/second": CONTENT + b"2", "/third": CONTENT + b"3"}
+        self.function(f"""for _, name in ipairs({{ "file", "second", "file", "third" }}) do
+                            ctx:fetch("{self.server.url}/" .. name) ctx:sh("sleep 0.02")
+                          end""")
+        self.run_it()
+        self.assertEqual({path.name for path in self.state.glob("downloads/sha256/*")}, {SUM, digest(CONTENT + b"3")})
+        self.wfrun("gc", "--all")
+        self.assertEqual(list(self.state.glob("downloads/*/*")), [])
+
     def test_a_wrong_digest_leaves_nothing(self):
         self.fetcher(f'sha256 = "{"0" * 64}"')
         self.run_it(status=1, trace=["none"], has=["checksum mismatch", SUM])
@@ -205,6 +216,10 @@ class Http(NetworkCase):
         self.run_it(status=1, trace=["404"], has=["HTTP 500", "try later"])
         self.run_it("--offline", status=1, trace=[], has=["--offline"])
         self.assertEqual(len(self.server.requests), 2)
+
+    def test_a_url_that_is_a_secret_stays_one(self):
+        self.script("ctx:http(ctx.secrets.HOOK)")
+        self.run_it("-s", f"HOOK={self.server.url}/plum-orchard?wait=true", status=1, has=["HTTP 404"], lacks=["plum"])
 
     def test_a_pools_workers_wait_side_by_side(self):
         self.server.fail("GET /slow", "hang")

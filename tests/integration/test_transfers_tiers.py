@@ -15,7 +15,7 @@ class Folder(TierChecks, NetworkCase):
         return sorted(path.name.split("_-")[0] for path in (folder or self.place).rglob("*.wfrun.json"))
 
     def test_a_hit_is_copied_to_the_tiers_before_it_that_can_be_written(self):
-        self.tiers(self.place)
+        self.tiers("~/../shared")
         self.saver("k")
         self.run_it()
         frozen, near, far = (self.scratch / name for name in ("frozen", "near", "far"))

@@ -62,10 +62,16 @@ class Http(UploadChecks, NetworkCase):
         self.server.fail("PUT", 403)
         self.run_it(status=1, has=["'a' was not published", "HTTP 403"], lacks=["plum"])
         self.assertEqual((self.objects(), self.json("artifacts")), ([], []))
-        self.server.fail("PUT", 503)
+        self.server.fail("PUT", 500, 503)
         self.run_it(has=["trying again", "published to"], lacks=["plum"])
         self.assertEqual([path for path in self.stored_files_with("plum-orchard-77") if "/sources/" not in path], [])
         self.run_it("--offline", "--publish", status=1, has=["--offline"])
+
+    def test_a_server_that_only_takes_uploads_will_do(self):
+        self.uploader("touch f", 'path = "f", archive = false')
+        self.server.fail("GET", *[405] * 9)
+        self.run_it(has=["published to"])
+        self.assertEqual(self.objects(), ["f", "f.wfrun.json"])
 
     def test_a_cut_download_resumes_and_is_then_there_without_the_server(self):
         self.uploader("seq 99999 > f", 'name = "a", path = "f"')

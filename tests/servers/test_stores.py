@@ -68,7 +68,7 @@ class NginxUploads(UploadChecks, Nginx):
             ctx:upload({{ path = "list.txt", archive = false, to = "{self.place}" }})
             ctx:fetch({{ url = "{self.place}/list.txt", path = "copy" }})
             ctx:sh("cmp list.txt copy")""")
-        self.run_it("--publish", lacks=[stores.PASSWORD])
+        self.run_it("--publish", lacks=[stores.PASSWORD, "trying again"])
 
 
 class MinioTier(TierChecks, Patient, Minio):

@@ -117,7 +117,11 @@ local function to_text(value, definition)
   if type(value) ~= "string" and type(value) ~= "number" and type(value) ~= "boolean" then
     return nil, "a " .. (definition.type == "lines" and "string or a list" or definition.type or "string")
   end
-  if type(value) == "boolean" and definition.type ~= "boolean" and not (definition.choices or definition.or_boolean) then
+  if
+    type(value) == "boolean"
+    and definition.type ~= "boolean"
+    and not (definition.choices or definition.or_boolean)
+  then
     return nil, definition.type == "number" and "a number" or "a string"
   end
   return value, select(2, parse(tostring(value), definition))
