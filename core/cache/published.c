@@ -70,16 +70,20 @@ int wf_publish_file(wf_outlet *outlet, const char *name, const char *path, wf_er
     return publish(outlet, name, label, fd, err);
 }
 
-/* With a copy to fall back on, a server that is away is not waited for long. Close what this gives. */
-static wf_depot first_contact(const wf_outlet *outlet, const char *name)
+/* Asks for an artifact's label, or with "" for the list of names. With a copy to fall back on, a server that
+ * is away is not waited for long. */
+static int ask_for(const wf_value **out, wf_outlet *outlet, const char *name, wf_error *err)
 {
-    wf_depot depot = outlet->depot;
-    depot.pool = (wf_http_pool){0};
-    if (wf_downloads_recall(depot.arena, &outlet->store, address_of(&depot, name))) {
-        depot.retries = RETRIES_WITH_COPY;
-        depot.patience = PATIENCE_WITH_COPY;
+    wf_depot *depot = &outlet->depot;
+    const wf_depot usual = *depot;
+    if (wf_downloads_recall(depot->arena, &outlet->store, address_of(depot, name))) {
+        depot->retries = RETRIES_WITH_COPY;
+        depot->patience = PATIENCE_WITH_COPY;
     }
-    return depot;
+    int status = *name ? wf_shelf_label(out, depot, name, err) : wf_shelf_list(out, depot, "", err);
+    depot->retries = usual.retries;
+    depot->patience = usual.patience;
+    return status;
 }
 
 /* After a failure to reach the depot: the note on what it last gave, or that failure. */
@@ -103,8 +107,7 @@ int wf_published_names(const wf_value **out, wf_outlet *outlet, wf_error *err)
 {
     wf_arena *arena = outlet->depot.arena;
     const wf_value *stems = NULL, *stored;
-    WF_AUTO_DEPOT wf_depot asked = first_contact(outlet, "");
-    if (wf_shelf_list(&stems, &asked, "", err) == WF_OK) {
+    if (ask_for(&stems, outlet, "", err) == WF_OK) {
         wf_value *note = wf_object(arena);
         wf_set(arena, note, "names", stems);
         wf_downloads_note(&outlet->store, address_of(&outlet->depot, ""), note);
@@ -236,10 +239,9 @@ static int hand_over(wf_outlet *outlet, const wf_value *note, int *content, cons
 
 int wf_published_take(wf_outlet *outlet, const char *name, const wf_unpacking *into, wf_error *err)
 {
-    const wf_value *label, *note = NULL;
+    const wf_value *label = NULL, *note = NULL;
     WF_AUTO_FD int content = -1;
-    WF_AUTO_DEPOT wf_depot asked = first_contact(outlet, name);
-    int status = wf_shelf_label(&label, &asked, name, err);
+    int status = ask_for(&label, outlet, name, err);
     if (status == WF_OK)
         WF_TRY(store_labelled(&note, &content, outlet, name, label, err));
     else if (status == WF_ENOTFOUND)
