@@ -159,6 +159,7 @@ static wf_http_request token_request(wf_registry *r, const wf_value *challenge, 
                                  wf_url_escape(arena, who->identity_token, ""));
     return request_for(r, realm,
                        (wf_http_request){.method = "POST",
+                                         .secret_body = true,
                                          .headers = headers,
                                          .body = wf_http_body_text(wf_span_of(form)),
                                          .retries = retries});

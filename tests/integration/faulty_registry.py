@@ -42,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def give_token(self):
         server = self.server
-        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"] or 0)).decode() or urlsplit(self.path).query)
+        form = parse_qs(self.body or urlsplit(self.path).query)
         assert form["service"] == ["a, b"] and form["scope"] == ["repository:app:pull"], form
         if server.login and self.headers["Authorization"] != basic(server.login) and form.get("refresh_token") != [server.login]:
             return self.answer(401, {"details": "incorrect username or password"})
@@ -51,6 +51,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         server.requests.append((self.path, self.headers))
+        self.body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
         if self.path.startswith("/token"):
             return self.give_token()
         expected = f"Bearer {server.token}" if server.token else server.login and basic(server.login)

@@ -133,6 +133,15 @@ class Pulls(ImageCase):
         self.assert_pulls()
         self.assertEqual([headers["Authorization"] for _, headers in elsewhere.requests], [None] * 4)
 
+    def test_an_identity_token_does_not_follow_a_redirect(self):
+        tokens, elsewhere, bodies = Registry(self), Registry(self), []
+        self.registry.token, self.registry.realm = "token", f"http://{tokens.host}/login"
+        self.configure({"auths": {self.registry.host: {"identitytoken": "secret"}}})
+        tokens.faults["login"] = [lambda request: request.answer(307, Location=f"http://{elsewhere.host}/login")]
+        elsewhere.faults["login"] = [lambda request: (bodies.append(request.body), request.refuse(401, "who?"))]
+        self.assert_refused("401")
+        self.assertEqual(bodies, [""])
+
     def test_a_registry_on_loopback_is_not_reached_through_a_proxy(self):
         proxy = Registry(self)
         self.env |= {"http_proxy": f"http://{proxy.host}", "no_proxy": "", "NO_PROXY": ""}
