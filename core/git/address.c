@@ -46,7 +46,8 @@ int wf_git_address_parse(wf_git_address *out, wf_arena *arena, const char *text,
     if (*text == '/')
         out->folder = wf_path_resolve(arena, "/", text);
     else if (wf_starts_with(text, "file:///"))
-        out->folder = wf_path_resolve(arena, "/", decode(arena, scheme_end + 3, strlen(scheme_end + 3)));
+        out->folder =
+            wf_path_resolve(arena, "/", decode(arena, strchr(text, '/'), strlen(strchr(text, '/'))));
     else if (scheme_end)
         valid = wf_word_in(scheme, "http https ssh git") &&
                 read_authority(out, arena, scheme, (wf_span){scheme_end + 3, strcspn(scheme_end + 3, "/")});

@@ -42,6 +42,7 @@ static void make_env(running *r)
                                            {"GIT_TERMINAL_PROMPT", "0"},
                                            {"SSH_ASKPASS_REQUIRE", "never"},
                                            {"GCM_INTERACTIVE", "never"},
+                                           {"GIT_NO_LAZY_FETCH", "1"},
                                            {"GIT_LFS_FORCE_PROGRESS", "1"}};
     /* Packs, unlike loose objects, report their progress and arrive whole or not at all. */
     static const char *const settings[][2] = {{"fetch.unpackLimit", "1"},

@@ -208,6 +208,9 @@ static int find_base(wf_checkout *request, ordering *o, const char *name)
     if (!wf_find(request->snapshot, "borrowed") && !wf_find(request->snapshot, "mirror"))
         return wf_fail(o->errand->err, WF_EINVAL, "%s is no git repository, so nothing can be merged into it",
                        o->errand->setup->root);
+    if (request->target >= 0)
+        wf_say(&o->errand->voice, false, "merging %s at %.12s", wf_text_at(base, "name"),
+               wf_text_at(base, "commit"));
     request->base = base;
     return WF_OK;
 }

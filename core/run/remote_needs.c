@@ -1,12 +1,13 @@
 #include "run/remote_needs.h"
 
+#include "base/digest.h"
 #include "base/json.h"
 #include "container/images.h"
 #include "net/url.h"
 #include "run/plan.h"
 #include "run/step.h"
 
-#include <stdlib.h>
+#include <unistd.h>
 
 enum { SEARCH_LIMIT_MS = 60000 };
 
@@ -128,19 +129,12 @@ static wf_value *known_inputs(wf_arena *arena, const wf_prospect *at, const wf_s
     return inputs;
 }
 
-static int try_checkout(wf_checked_out *out, wf_surveyor *s, wf_checkout_order *order)
+static const char *scratch_name(const wf_errand *errand)
 {
-    wf_errand *errand = s->errand;
-    const char *store = errand->setup->remotes->mirrors.store;
-    char *folder = (char *)wf_path_join(errand->arena, store, ".scratch-XXXXXX");
-    WF_TRY(wf_arena_check(errand->arena, errand->err));
-    WF_TRY(wf_make_folders(store, 0777, errand->err));
-    if (!mkdtemp(folder))
-        return wf_fail_errno(errand->err, "make a folder in %s", store);
-    order->scratch = folder;
-    int status = wf_remote_checkout(out, errand, order);
-    wf_discard_tree(folder);
-    return status;
+    const char *unique =
+        wf_format(errand->arena, "%d %p %lld", getpid(), (const void *)errand, (long long)wf_wall_time());
+    return wf_format(errand->arena, "%s/.scratch-%s", errand->setup->remotes->mirrors.store,
+                     wf_digest_name(errand->arena, unique));
 }
 
 void wf_need_checkout(wf_surveyor *s, const wf_prospect *at, const wf_step *step)
@@ -170,10 +164,15 @@ void wf_need_checkout(wf_surveyor *s, const wf_prospect *at, const wf_step *step
         wf_find(unknown, "repository") || wf_find(unknown, "github-server-url"))
         return;
     wf_checked_out result = {0};
-    wf_checkout_order order = {
-        inputs, github, at->on_host ? &wf_host_fs : NULL, s->errand->setup->masker, -1, .any_ref = open};
+    wf_checkout_order order = {inputs,
+                               github,
+                               at->on_host ? &wf_host_fs : NULL,
+                               s->errand->setup->masker,
+                               -1,
+                               scratch_name(s->errand),
+                               open};
     s->errand->used = NULL;
-    int status = try_checkout(&result, s, &order);
+    int status = wf_remote_checkout(&result, s->errand, &order);
     if (status == WF_EEXISTS)
         wf_need_unknown(s, "repository", name, pos, "only the job can tell whether it may read that folder");
     else if (status < 0 || s->errand->used) /* the run's own files are no need */

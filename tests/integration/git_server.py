@@ -129,7 +129,8 @@ class RemoteCase(Case):
                            git add -A; git commit -q --allow-empty -m Change; git rev-parse HEAD; ({then}) >&2""").strip()
 
     def publish_action(self, name, word, then="git tag -f v1"):
-        return self.publish(name, {"action.yml": f"runs: {{using: composite, steps: [{{shell: sh, run: echo {word} >> $TRACE}}]}}"}, then)
+        manifest = f"runs: {{using: composite, steps: [{{shell: sh, run: echo {word} >> $TRACE}}]}}"
+        return self.publish(name, {"action.yml": manifest}, then)
 
     def check_out(self, inputs, script):
         self.yaml_steps(f"- {{uses: actions/checkout@v4, with: {{{inputs}}}}}\n- run: {json.dumps('exec >> $TRACE; ' + script)}")

@@ -18,7 +18,8 @@ class Offline(RemoteCase):
         self.publish("acme/far", {"w.yml": CALLED}, "git tag v1")
         self.publish("acme/inner", {"file": "inner\n"})
         self.publish("acme/lib", {"file": "lib\n"},
-                     "git -c protocol.file.allow=always submodule -q add ../inner; git commit -qm Inner; git branch x; git branch y")
+                     "git -c protocol.file.allow=always submodule -q add ../inner; git commit -qm Inner\n"
+                     "git branch x; git branch y")
 
     def fetched(self, *args):
         run = subprocess.run([WFRUN, "fetch", self.workflow(), "--json", *args], cwd=self.repo, env=self.env, capture_output=True)
@@ -69,7 +70,8 @@ class Offline(RemoteCase):
         self.steps("""wf.step({ id = "s", run = function(ctx) ctx:output("ref", "y") end }),
             wf.checkout({ repository = "acme/lib", ref = "${{ steps.s.outputs.ref }}" }),
             wf.step({ run = function(ctx) note(ctx:checkout({ repository = "acme/inner" }) ~= nil) end })""")
-        self.wfrun("fetch", "ci.lua", has=["Cannot be known before running:", "its 'ref' is chosen during the run", "functions of a"])
+        self.wfrun("fetch", "ci.lua",
+                   has=["Cannot be known before running:", "its 'ref' is chosen during the run", "functions of a"])
         self.run_it("--offline", status=1, has=["acme/inner: no copy is stored", "wfrun fetch"], lacks=["acme/lib: no copy"])
         self.run_it(trace=["true"])
         self.run_it("--offline", trace=["true"])

@@ -17,7 +17,8 @@ class Checkout(RemoteCase):
         self.publish("acme/lib", {"file": "two\n"})
         for ref, wanted in (("", "two [main] 1"), ("old", "one [old] 1"), ("v1", "one [] 1 v1"), (first, "one [] 1"),
                             ("refs/pull/7/merge", "pull [] 1"), (first[:9], "one [] 1"), ("refs/heads/main", "two [main] 1")):
-            self.check_out(f"repository: acme/lib, ref: '{ref}', path: lib", """cd lib; git status --porcelain; git fsck --no-dangling 2>&1
+            self.check_out(f"repository: acme/lib, ref: '{ref}', path: lib",
+                           """cd lib; git status --porcelain; git fsck --no-dangling 2>&1
                 echo $(cat file) [$(git branch --show-current)] $(git rev-list --count HEAD) $(git tag)""")
             self.run_it(trace=[wanted])
         self.check_out("repository: acme/lib, ref: mian", ":")
@@ -47,7 +48,8 @@ class Checkout(RemoteCase):
         self.run_it(trace=["one", "origin/a origin/main"])
         self.run_it(trace=["one", "origin/a origin/main"])
         self.assertEqual(server.requests.count("pack"), 1)
-        self.publish("acme/lib", {"file": "two\n"}, "git reset -q $(git commit-tree HEAD: -m New); git branch -D a; git branch a/b")
+        self.publish("acme/lib", {"file": "two\n"},
+                     "git reset -q $(git commit-tree HEAD: -m New); git branch -D a; git branch a/b")
         self.run_it(trace=["two", "origin/a/b origin/main"])
 
     def test_a_ref_means_one_commit_for_the_whole_run_which_records_it(self):
@@ -97,7 +99,8 @@ class Checkout(RemoteCase):
         self.write("../outside/file", "precious")
         self.function(f"""ctx:checkout({{ repository = "acme/lib" }})
             ctx:sh([[rm -r sub; ln -s {self.scratch}/outside sub; echo '* filter=x' > .git/info/attributes
-                     git config filter.x.smudge 'touch {self.scratch}/ran'; git config core.fsmonitor 'touch {self.scratch}/ran']])
+                     git config filter.x.smudge 'touch {self.scratch}/ran';
+                     git config core.fsmonitor 'touch {self.scratch}/ran']])
             ctx:checkout({{ repository = "acme/lib", clean = false }})
             ctx:sh('test ! -L sub; cat sub/file >> "$TRACE"')""")
         self.run_it(trace=["new"])
@@ -132,14 +135,16 @@ class Own(RemoteCase):
 
     def test_merge_takes_the_base_from_the_server_and_keeps_uncommitted_changes(self):
         self.sh("sed -i s/3/edited/ shared")
-        self.check_out("merge: main", "xargs < shared; git branch --show-current; git log -1 --format=%P; git show HEAD:shared | xargs")
+        self.check_out("merge: main",
+                       "xargs < shared; git branch --show-current; git log -1 --format=%P; git show HEAD:shared | xargs")
         listing = "find .git -printf '%p %s %T@\\n' | sort"
         before = self.sh(listing)
         self.run_it(trace=["topic 2 edited 4 base", "topic", f"{self.head} {self.base}", "topic 2 3 4 base"])
         self.assertEqual(self.sh(listing), before)
 
     def test_a_pull_requests_merge_commit_is_the_same_in_every_job(self):
-        self.steps("""wf.checkout({ merge = true }), wf.step({ run = 'git log -1 --format="%H %P" >> "$TRACE"' })""", "shards = 2,")
+        self.steps("""wf.checkout({ merge = true }), wf.step({ run = 'git log -1 --format="%H %P" >> "$TRACE"' })""",
+                   "shards = 2,")
         self.run_it("--event", "pull_request")
         self.assertEqual(self.trace()[0], self.trace()[1])
         self.assertEqual(self.trace()[0].split()[1:], [self.base, self.head])
@@ -198,7 +203,8 @@ class Actions(RemoteCase):
             "sub/action.yml": "runs: {using: node20, pre: pre.js, main: main.js, post: post.js}",
             "sub/pre.js": note % "pre", "sub/post.js": note % "post",
             "sub/main.js": note % "main" + "require('fs').writeFileSync(__filename, 'process.exit(1)')"}, "git tag v1")
-        self.publish("acme/outer", {"action.yml": "runs: {using: composite, steps: [{uses: acme/tool/sub@v1}]}"}, "git branch rel/v2")
+        self.publish("acme/outer", {"action.yml": "runs: {using: composite, steps: [{uses: acme/tool/sub@v1}]}"},
+                     "git branch rel/v2")
         self.yaml_steps("- run: echo first >> $TRACE\n- uses: acme/outer@rel/v2")
         for _ in range(2):
             self.run_it(trace=["pre", "first", "main", "post"], has=[f"acme/tool@v1 is {commit}"])
@@ -316,7 +322,8 @@ class Faults(RemoteCase):
         self.assertEqual((self.trace(), self.server.requests.count("pack")), (["one"] * 8, 1))
 
     def test_gc_spares_a_mirror_that_a_run_uses(self):
-        self.check_out("repository: acme/lib", "echo waiting; until grep -q go $TRACE; do sleep 0.02; done; git cat-file -p HEAD:file")
+        self.check_out("repository: acme/lib",
+                       "echo waiting; until grep -q go $TRACE; do sleep 0.02; done; git cat-file -p HEAD:file")
         run = self.start()
         self.wait_for("waiting")
         self.wfrun("gc", "--all")

@@ -61,7 +61,8 @@ class Toolchains(RemoteCase):
         self.install("python", "3.90.1", cached="Python")
         self.install("java", "90.0.2")
         for tool, name, text in (("node", ".nvmrc", "v90\r\n"), ("node", "package.json", '{"engines": {"node": ">=90"}}'),
-                                 ("node", ".tool-versions", "ruby 3\nnodejs 90.1.0\n"), ("go", "go.mod", "module x\n\ngo 1.90\n"),
+                                 ("node", ".tool-versions", "ruby 3\nnodejs 90.1.0\n"),
+                                 ("go", "go.mod", "module x\n\ngo 1.90\n"),
                                  ("python", "pyproject.toml", '[project]\nrequires-python = ">=3.89, <3.91"\n'),
                                  ("python", ".python-version", "# ours\n3.90\n"), ("java", ".java-version", "temurin-90.0\n")):
             self.write(name, text)

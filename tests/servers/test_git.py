@@ -53,7 +53,8 @@ class Http(RemoteCase):
                      "git update-index --add --cacheinfo 160000,$(git -C ../lib rev-parse HEAD),x; git commit -qm Submodule")
         for inputs in (f"repository: acme/lib, github-server-url: '{other.url}'",
                        "repository: acme/top, submodules: true, token: '${{ github.token }}'",
-                       f"repository: acme/top, merge: main, merge-repository: '{other.url}/acme/lib', token: '${{{{ github.token }}}}'",
+                       f"repository: acme/top, merge: main, merge-repository: '{other.url}/acme/lib', "
+                       "token: '${{ github.token }}'",
                        "repository: acme/lib"):
             self.server.moved_to = other.url if inputs == "repository: acme/lib" else None
             other.logins.clear()
@@ -87,12 +88,18 @@ class LargeFiles(RemoteCase):
         self.run_it("--offline", trace=["one", "two"])
         self.assertEqual((self.downloads(), self.stored_files_with(PASSWORD)), (before, []))
 
+    def test_from_a_folder(self):
+        self.use_hub(f"file://{self.hub}")
+        self.check_out("repository: acme/data, lfs: true", "cat */*.bin")
+        self.run_it(trace=["one", "two"])
+
     def test_a_damaged_object_is_never_served(self):
         self.check_out("repository: acme/data, lfs: true", "cat */*.bin")
         self.run_it(*self.token)
         self.sh(f"for file in {self.mirror('data')}/lfs/objects/*/*/*; do echo bad > $file; done")
         self.run_it(*self.token, trace=["one", "two"], has=["is damaged, and was removed"])
-        self.sh(f"rm -r {self.mirror('data')}/lfs; for file in ../hub/acme/data/.git/lfs/objects/*/*/*; do echo bad > $file; done")
+        self.sh(f"rm -r {self.mirror('data')}/lfs")
+        self.sh("for file in ../hub/acme/data/.git/lfs/objects/*/*/*; do echo bad > $file; done")
         self.run_it(*self.token, status=1, trace=[], has=["Git LFS of"])
 
     def test_the_own_repositorys_files_come_from_it_or_else_from_its_remote(self):
@@ -135,7 +142,8 @@ class Ssh(RemoteCase):
     def test_the_users_key_serves_and_nothing_is_asked(self):
         self.use_hub(self.url)
         self.publish_action("acme/tool", "tool")
-        self.yaml_steps("- uses: acme/tool@v1\n- {uses: actions/checkout@v4, with: {repository: acme/lib}}\n- run: cat file >> $TRACE")
+        self.yaml_steps("- uses: acme/tool@v1\n- {uses: actions/checkout@v4, with: {repository: acme/lib}}\n"
+                        "- run: cat file >> $TRACE")
         self.configure("user", "")
         self.run_it(status=1, has=["Host key verification failed"])
         self.configure("other", self.known)

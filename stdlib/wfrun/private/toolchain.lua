@@ -28,7 +28,7 @@ local M = {}
 ---@field version_in fun(said: string): string?
 ---@field read_file fun(name: string, text: string): string?
 ---@field default_file? string
----@field range fun(wanted: string, given: table<string, string>): (fun(found: wfrun.Installed): boolean)?
+---@field range fun(wanted: string, given: table<string, string>): function? Tells whether an installation fits.
 ---@field moving table<string, fun(found: wfrun.Installed): boolean> Names such as "latest", and what they may mean.
 ---@field activate fun(ctx: wfrun.Context, found: wfrun.Installed, given: table<string, string>)
 ---@field prefers? fun(found: wfrun.Installed, given: table<string, string>): boolean
@@ -174,6 +174,7 @@ end
 ---@param in_job boolean
 ---@return string[]? wanted `nil` if the file that would say cannot be read.
 local function wanted_versions(tool, given, in_job)
+  ---@type string?, string?
   local text, named = given[tool.key .. "-version"], given[tool.key .. "-version-file"]
   local path = named or tool.default_file
   if not text and path then

@@ -6,7 +6,7 @@ local versions = require("wfrun.private.versions")
 ---@param found wfrun.Installed
 ---@return string
 local function home_of(found)
-  return found.root or found.real:match("(.*)/[^/]*/"):gsub("/jre$", "")
+  return found.root or (found.real:match("(.*)/[^/]*/"):gsub("/jre$", ""))
 end
 
 ---@param found wfrun.Installed
@@ -64,7 +64,7 @@ local function activate(ctx, found, given)
   ctx:output("path", home)
   if given["set-default"] == "false" then return end
   ctx:setenv("JAVA_HOME", home)
-  core.add_path(found.root and found.folder or found.real:match("(.*)/"):gsub("/jre/bin$", "/bin") .. "")
+  core.add_path(found.real:find("/bin/java$") and home .. "/bin" or found.folder)
 end
 
 return toolchain.action({
@@ -91,7 +91,8 @@ return toolchain.action({
     error("the input 'java-version' or 'java-version-file' is required", 0)
   end,
   inputs = "distribution java-package jdk-file jdkFile set-default overwrite-settings job-status cache-dependency-path "
-    .. "cache-jdk cache-path cache-read-only verify-signature verify-signature-public-key show-download-progress problem-matcher",
+    .. "cache-jdk cache-path cache-read-only verify-signature verify-signature-public-key show-download-progress "
+    .. "problem-matcher",
   unhonoured = "cache check-latest force-download server-id server-username server-password server-username-env-var "
     .. "server-password-env-var settings-path gpg-private-key gpg-passphrase gpg-passphrase-env-var mvn-toolchain-id "
     .. "mvn-toolchain-vendor mvn-server-credentials mvn-repositories mvn-repositories-include-central "

@@ -12,7 +12,8 @@ mkdir -p "$home/bin"
 for name in python "python$3" "python$3.$4"; do [ -e "$home/bin/$name" ] || ln -s "$python" "$home/bin/$name"; done
 for name in pip "pip$3" "pip$3.$4"; do
   printf '%s\n' '#!/bin/sh' 'python=${0%/*}/python' \
-    '"$python" -c "import pip" 2>/dev/null || "$python" -m ensurepip >/dev/null' 'exec "$python" -m pip "$@"' >"$home/bin/$name"
+    '"$python" -c "import pip" 2>/dev/null || "$python" -m ensurepip >/dev/null' \
+    'exec "$python" -m pip "$@"' >"$home/bin/$name"
   chmod +x "$home/bin/$name"
 done
 ]]
