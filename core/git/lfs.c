@@ -84,23 +84,17 @@ static int download(wf_arena *arena, wf_git_call *call, const wf_git_wish *wish,
     const char *order;
     WF_TRY(wf_mirror_prepare(call->folder, err));
     WF_TRY(make_order(&order, arena, call->folder, objects, err));
-    const char *const fixed[] = {"remote.origin.url",
-                                 wish->address.url,
-                                 "lfs.fetchinclude",
-                                 "",
-                                 "lfs.fetchexclude",
-                                 "",
-                                 "lfs.storage",
-                                 wf_path_join(arena, call->folder, "lfs"),
-                                 "lfs.transfer.maxretries",
-                                 "2",
-                                 endpoint ? "remote.origin.lfsurl" : NULL,
-                                 endpoint,
-                                 NULL};
+    const char *const fixed[][2] = {{"remote.origin.url", wish->address.url},
+                                    {"remote.origin.lfsurl", endpoint},
+                                    {"lfs.fetchinclude", ""},
+                                    {"lfs.fetchexclude", ""},
+                                    {"lfs.storage", "lfs"},
+                                    {"lfs.transfer.maxretries", "2"}};
     wf_value *settings = wf_array(arena);
     wf_extend(arena, settings, call->settings);
-    for (const char *const *word = fixed; *word; word++)
-        wf_push(arena, settings, wf_string(arena, *word));
+    for (size_t i = 0; i < WF_COUNT(fixed); i++)
+        for (int part = 0; part < 2 && fixed[i][1]; part++)
+            wf_push(arena, settings, wf_string(arena, fixed[i][part]));
     call->settings = settings;
     size_t count = wf_value_count(objects);
     wf_say(&wish->voice, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");

@@ -53,7 +53,8 @@ class Toolchains(RemoteCase):
         self.install("node", "92.0.0-rc.1")
         for wanted in ("90.1", "9", "91", "92", "93", "90.10.1", "nonsense"):
             self.set_up("node", {"node-version": wanted}, "echo ran", before="- run: 'true'\n")
-            self.run_it("--offline", status=1, trace=[], has=[f"no Node.js matches '{wanted}'", "90.10.0, 92.0.0-rc.1", "wfrun fetch"])
+            self.run_it("--offline", status=1, trace=[],
+                        has=[f"no Node.js matches '{wanted}'", "90.10.0, 92.0.0-rc.1", "wfrun fetch"])
 
     def test_version_files(self):
         self.install("node", "90.1.0")
