@@ -50,12 +50,6 @@ static int checkout(wfl_call *call)
     return WF_OK;
 }
 
-static int is_offline(wfl_call *call)
-{
-    call->results[0] = wf_bool(call->visit->setup->net.offline);
-    return WF_OK;
-}
-
 static int use_real_action(wfl_call *call)
 {
     if (call->step->use)
@@ -99,7 +93,6 @@ const wfl_primitive wfl_checkout_primitives[] = {
                  {"ssh-key", &wf_string_schema}, {"ssh-user", &wf_string_schema},
                  {"ssh-known-hosts", &wf_string_schema}, {"ssh-strict", &wf_bool_schema},
                  {"github-server-url", &wf_string_schema})}}},
-    {"is_offline", is_offline, WFL_ANYWHERE},
     {"use_real_action", use_real_action},
     {"add_path", add_path, 0, {{"folder", &wf_name_schema, WF_REQUIRED}}},
     {"ask", ask, WFL_ANYWHERE, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
