@@ -172,7 +172,7 @@ static int http(wfl_call *call)
 
 static int is_offline(wfl_call *call)
 {
-    call->results[0] = wf_bool(call->step->job->setup->net.offline);
+    call->results[0] = wf_bool(call->visit->setup->net.offline);
     return WF_OK;
 }
 
@@ -201,6 +201,6 @@ const wfl_primitive wfl_net_primitives[] = {
        REQUEST({"method", &wf_name_schema}, {"body", &bytes_schema}, {"json", &wf_any_schema},
                {"check", &wf_bool_schema}),
        WF_REQUIRED}}},
-    {"is_offline", is_offline},
+    {"is_offline", is_offline, WFL_ANYWHERE},
     {0},
 };

@@ -32,7 +32,6 @@
 ---@field run_workers fun(count: integer, body: fun(number: integer))
 ---@field begin_item fun(name: string|integer, env?: table<string, string>): number The time. Labels this worker's lines.
 ---@field end_item fun(began: number, item?: string, failure?: string)
----@field is_offline fun(): boolean
 ---@field use_real_action fun() Has the real action run in place of the built-in one that calls this.
 ---@field add_path fun(folder: string)
 ---@field ask fun(command: string[]): string? Its output, if it succeeds.
