@@ -83,9 +83,13 @@ static int excuse(const wf_tier_visit *visit, size_t tier, unsigned fault, int s
     fault = status == WF_EUNREACHABLE ? NO_READING : fault;
     unsigned before =
         atomic_fetch_or(visit->tiers->faults, fault << (tier * FAULT_BITS)) >> (tier * FAULT_BITS);
+    /* The address of the object that was asked for would only be in the way. */
+    const char *cause =
+        wf_starts_with(err->message, visit->depots[tier].shown) ? strstr(err->message, ": ") : NULL;
     if (!(before & (fault | NO_READING)))
         wf_say(&visit->tiers->voice, true, "the cache tier %s is %s for the rest of this run: %s",
-               tier_name(visit, tier), fault == NO_READING ? "skipped" : "not written to", err->message);
+               tier_name(visit, tier), fault == NO_READING ? "skipped" : "not written to",
+               cause ? cause + 2 : err->message);
     return WF_OK;
 }
 
