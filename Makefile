@@ -108,6 +108,7 @@ bench:
 	@tests/tools/packages build demo bench
 	+@$(SUBMAKE) all
 	@$(PYTHON) tests/bench/run $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 
 clean:
 	rm -rf $(BUILD)
