@@ -39,6 +39,9 @@ static int open_outlet(wf_outlet *outlet, wfl_call *call, const char *option)
         return WF_OK;
     wf_glob here = wf_step_glob(call->step);
     WF_TRY(wf_depot_locate(&address, call->arena, given, here.base, here.home, call->err));
+    /* What is written to a layer would vanish with the job. */
+    if (*address == '/' && wf_streq(option, "to") && !wfl_may_use(call->visit, address, true))
+        return wf_fail(call->err, WF_EINVAL, "the job cannot write to %s; --mount lets it", address);
     outlet->store = wfl_downloads(call);
     outlet->depot = (wf_depot){call->arena,
                                wfl_net(call),

@@ -20,23 +20,33 @@ static const char *describe(wf_arena *arena, const wf_value *command)
     return brief ? wf_format(arena, "`%.*s`", (int)whole.len, whole.ptr) : "the command";
 }
 
-static int prepare(wf_site *site, const char ***argv, wfl_call *call)
+/* `box` is NULL for the job's own place. */
+static int prepare(wf_site *site, const char ***argv, wfl_call *call, const wf_container *box)
 {
     const wf_value *command = call->args[0], *options = call->args[1];
-    WF_TRY(wfl_site(site, call->visit, call->arena, call->err));
+    if (box) {
+        *site = wfl_for_worker(wf_step_site_in(call->step, call->arena, box), call->arena);
+        wf_extend(call->arena, (wf_value *)site->env, box->wish.env);
+        site->cwd = box->workdir && box->workdir[1] ? box->workdir : site->cwd;
+        wf_place_reclaim(call->step->job->place);
+    } else {
+        WF_TRY(wfl_site(site, call->visit, call->arena, call->err));
+    }
     wf_value *env = wf_object_clone(call->arena, site->env);
     wf_extend(call->arena, env, wf_value_get(options, "env"));
     site->env = env;
     site->cwd = wf_path_resolve(call->arena, site->cwd, wf_text_at(options, "cwd"));
     if (command->kind == WF_STRING) {
-        site->search_path = wf_step_tool_path(call->step, call->arena);
-        return wf_step_script(argv, call->step, call->arena, WF_LUA_SHELL, wf_value_span(command), call->err);
+        site->search_path = box ? wf_text_at(box->env, "PATH") : wf_step_tool_path(call->step, call->arena);
+        return wf_step_script(argv, call->step, call->arena,
+                              box ? box->shell : wf_job_lua_shell(call->step->job), wf_value_span(command),
+                              call->err);
     }
     *argv = wf_string_list(call->arena, command);
     return command->count ? WF_OK : wf_fail(call->err, WF_EINVAL, "the argument list is empty");
 }
 
-static int sh(wfl_call *call)
+int wfl_sh(wfl_call *call, const wf_container *box)
 {
     wf_arena *arena = call->arena;
     const wf_value *options = call->args[1], *text = wf_value_get(options, "stdin");
@@ -45,7 +55,7 @@ static int sh(wfl_call *call)
     double minutes = wf_number_at(options, "timeout-minutes");
     wf_site site;
     const char **argv = NULL;
-    WF_TRY(prepare(&site, &argv, call));
+    WF_TRY(prepare(&site, &argv, call, box));
     WF_AUTO_FD int input = text ? wf_memory_file(wf_value_span(text)) : -1;
     if (text && input < 0)
         return wf_fail_errno(call->err, "pass 'stdin'");
@@ -73,6 +83,11 @@ static int sh(wfl_call *call)
     return WF_OK;
 }
 
+static int sh(wfl_call *call)
+{
+    return wfl_sh(call, NULL);
+}
+
 static int execute(wfl_call *call)
 {
     wf_site site;
@@ -88,15 +103,19 @@ static int execute(wfl_call *call)
     return wf_stop_fail(site.stop, call->err);
 }
 
+const wf_schema wfl_command_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_text_schema};
+const wf_schema wfl_sh_options_schema = {
+    .kinds = WF_IS_MAPPING,
+    .fields = WF_FIELDS({"env", WF_VARIABLES(NULL)}, {"cwd", &wf_string_schema},
+                        {"stdin", WF_SCHEMA(.kinds = WF_IS_STRING, .is_binary = true)},
+                        {"capture", &wf_bool_schema}, {"check", &wf_bool_schema},
+                        {"timeout-minutes", &wf_number_schema})};
+
 const wfl_primitive wfl_command_primitives[] = {
     {"sh",
      sh,
      WFL_METHOD,
-     {{"command", WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_text_schema), WF_REQUIRED},
-      {"options",
-       WF_RECORD({"env", WF_VARIABLES(NULL)}, {"cwd", &wf_string_schema},
-                 {"stdin", WF_SCHEMA(.kinds = WF_IS_STRING, .is_binary = true)}, {"capture", &wf_bool_schema},
-                 {"check", &wf_bool_schema}, {"timeout-minutes", &wf_number_schema})}}},
+     {{"command", &wfl_command_schema, WF_REQUIRED}, {"options", &wfl_sh_options_schema}}},
     {"execute", execute, WFL_ANYWHERE, {{"command", &wf_text_schema, WF_REQUIRED}}},
     {0},
 };

@@ -38,7 +38,7 @@ static int open_parent(const char **name, const wfl_call *call, const wf_site *s
     const char *whole = wf_path_join(call->arena, *path->text == '/' ? "" : site->cwd,
                                      wf_strndup(call->arena, path->text, length));
     *name = length ? wf_path_name(whole) : "";
-    if (!wfl_may_write(call->visit, whole))
+    if (!wfl_may_use(call->visit, whole, true))
         return -1;
     return wf_fs_open(&site->place->fs, wf_path_parent(call->arena, whole), O_PATH | O_DIRECTORY);
 }

@@ -158,8 +158,9 @@ static int is_stopping(lua_State *L)
 int wfl_open_core(lua_State *L)
 {
     static const wfl_primitive *const lists[] = {
-        wfl_command_primitives,  wfl_step_primitives,   wfl_cache_primitives, wfl_artifact_primitives,
-        wfl_checkout_primitives, wfl_system_primitives, wfl_pool_primitives,  wfl_net_primitives};
+        wfl_command_primitives,  wfl_step_primitives,     wfl_cache_primitives,
+        wfl_artifact_primitives, wfl_checkout_primitives, wfl_system_primitives,
+        wfl_pool_primitives,     wfl_net_primitives,      wfl_container_primitives};
     static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},   {"compile", compile},
                                          {"is_stopping", is_stopping},     {"located", make_located},
                                          {"run_workers", wfl_run_workers}, {0}};

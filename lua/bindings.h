@@ -34,10 +34,14 @@ typedef struct wfl_primitive {
 /* Each list ends in an empty entry. */
 extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_cache_primitives[],
     wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[], wfl_pool_primitives[],
-    wfl_net_primitives[];
+    wfl_net_primitives[], wfl_container_primitives[];
 
 /* One string or a list of them. */
 extern const wf_schema wfl_lines_schema;
+
+extern const wf_schema wfl_command_schema, wfl_sh_options_schema;
+/* ctx:sh, in `box` unless that is NULL. */
+int wfl_sh(wfl_call *call, const wf_container *box);
 
 /* Logs a line of ours for the step. */
 #define wfl_say(call, ...) wf_log_line(&(call)->step->job->log, (call)->step->number, __VA_ARGS__)

@@ -79,7 +79,7 @@ static int open_for(wfl_visit *visit, const char *name, int flags)
         snapshot ? wf_path_within(visit->setup->root, wf_path_resolve(&arena, "/", path)) : NULL;
     if (inside && wf_snapshot_read(&text, snapshot, inside, WF_MAX_FILE_SIZE, &err) == 0)
         return wf_memory_file((wf_span){wf_buf_text(&text), text.len});
-    return flags == O_RDONLY || wfl_may_write(visit, path) ? open_patiently(&site, path, flags) : -1;
+    return wfl_may_use(visit, path, flags != O_RDONLY) ? open_patiently(&site, path, flags) : -1;
 }
 
 static ssize_t write_log(void *cookie, const char *bytes, size_t length)

@@ -262,14 +262,20 @@ static wf_stream output_for(wfl_visit *visit)
     return (wf_stream){.log = &visit->log};
 }
 
+wf_site wfl_for_worker(wf_site site, wf_arena *arena)
+{
+    wf_extend(arena, (wf_value *)site.env, wfl_worker_env());
+    site.output.label = wfl_worker_label();
+    site.reclaims = true;
+    return site;
+}
+
 int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err)
 {
     if (!visit->setup)
         return wf_fail(err, WF_EINVAL, "the job has ended");
     if (visit->step && !visit->faults) {
-        *out = wf_step_site(visit->step, arena);
-        wf_extend(arena, (wf_value *)out->env, wfl_worker_env());
-        out->output.label = wfl_worker_label();
+        *out = wfl_for_worker(wf_step_site(visit->step, arena), arena);
         return wf_arena_check(arena, err);
     }
     if (!visit->place)
@@ -279,12 +285,18 @@ int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err)
     return WF_OK;
 }
 
-bool wfl_may_write(const wfl_visit *visit, const char *path)
+bool wfl_may_use(const wfl_visit *visit, const char *path, bool writes)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    bool allowed = (visit->step && !visit->faults) ||
-                   !wf_path_within(visit->setup->root, wf_path_resolve(&arena, "/", path));
-    errno = allowed ? errno : EROFS;
+    const char *whole = wf_path_resolve(&arena, "/", path);
+    const wf_job_places *places = visit->step && !visit->faults ? &visit->step->job->places : NULL;
+    bool allowed = !places
+                       ? !writes || !wf_path_within(visit->setup->root, whole)
+                       : !places->box || wf_word_in(whole, "/dev/null /dev/zero /dev/random /dev/urandom") ||
+                             wf_mounts_cover(&places->in_reach, WF_WRITABLE, whole) ||
+                             wf_mounts_cover(&places->in_reach, WF_DEVICE, whole) ||
+                             (!writes && wf_mounts_cover(&places->in_reach, WF_READ_ONLY, whole));
+    errno = allowed ? errno : places ? EACCES : EROFS;
     return allowed;
 }
 

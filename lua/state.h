@@ -55,8 +55,11 @@ void wfl_close(wf_script *script);
 
 /* Where the visit's commands run and its relative paths start: the step's, or else the repository's root. */
 WF_MUST_USE int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err);
-/* Outside a step, relative paths lead into the user's checkout, which is never written. Sets errno. */
-bool wfl_may_write(const wfl_visit *visit, const char *path);
+/* A step's site as a function uses it, with what a pool's worker adds. */
+wf_site wfl_for_worker(wf_site site, wf_arena *arena);
+/* Outside a step, relative paths lead into the user's checkout, which is never written. In a sandbox or
+ * container, only the job's folder and its mounts may be used. Sets errno. */
+bool wfl_may_use(const wfl_visit *visit, const char *path, bool writes);
 /* Sends bytes to the log, as a command's stdout would. */
 void wfl_print(wfl_visit *visit, wf_span text);
 /* Ends a line that was printed in part. */

@@ -18,7 +18,8 @@ static const wf_schema stub = {
 
 static const wf_schema device_kind = {
     .kinds = WF_IS_MAPPING,
-    .fields = WF_FIELDS({"ids", WF_LIST_OF(&wf_text_schema)}, {"env", OPTIONAL_MAPPING(&wf_text_schema)})};
+    .fields = WF_FIELDS({"ids", WF_LIST_OF(&wf_text_schema)}, {"env", OPTIONAL_MAPPING(&wf_text_schema)},
+                        {"files", WF_LIST_OF(&wf_name_schema)}, {"cdi", &wf_name_schema})};
 static const wf_schema runner = {.kinds = WF_IS_MAPPING, .fields = WF_DEVICE_FIELDS};
 
 static const wf_schema schema = {
@@ -118,6 +119,15 @@ static int read_plainly(wf_buf *out, void *user, const char *path, wf_error *err
     return wf_exists(path) ? wf_read_file(out, path, WF_MAX_FILE_SIZE, err) : WF_ENOTFOUND;
 }
 
+static bool names_files(const wf_value *kind)
+{
+    WF_EACH(id, wf_value_get(kind, "ids")) {
+        if (*wf_value_text(id->value) == '/')
+            return true;
+    }
+    return wf_find(kind, "files") || wf_find(kind, "cdi");
+}
+
 static void read_file(wf_engine *engine, wf_faults *faults, const char *path, bool trusted)
 {
     wf_loader loader = {faults, engine->root, .read = read_plainly};
@@ -130,6 +140,12 @@ static void read_file(wf_engine *engine, wf_faults *faults, const char *path, bo
             wf_fault(faults, wf_key_pos(entry),
                      "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
                      wf_streq(entry->key, "isolation") ? ": host" : "", engine->config_home);
+    }
+    WF_EACH(kind, trusted ? NULL : wf_value_get(document, "devices")) {
+        if (names_files(kind->value))
+            wf_fault(faults, wf_key_pos(kind),
+                     "a repository cannot name device files; put them in %s/wfrun/config.yml",
+                     engine->config_home);
     }
     apply(&engine->settings, faults, document, wf_path_parent(faults->arena, path),
           wf_text_at(engine->environment, "HOME"));

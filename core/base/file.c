@@ -85,6 +85,8 @@ static int open_made_folder(const wf_fs *fs, const char *path, mode_t mode)
 
 int wf_fs_open_folder(const wf_fs *fs, const char *path)
 {
+    if (fs->claim)
+        fs->claim(fs, path);
     return open_made_folder(fs, path, 0777);
 }
 
@@ -174,6 +176,13 @@ const char *wf_real_path(wf_arena *arena, const char *path)
 {
     char real[PATH_MAX];
     return wf_strdup(arena, realpath(path, real) ? real : path);
+}
+
+const char *wf_resolve_links(wf_arena *arena, const char *path)
+{
+    if (wf_exists(path) || strlen(path) < 2)
+        return wf_real_path(arena, path);
+    return wf_path_join(arena, wf_resolve_links(arena, wf_path_parent(arena, path)), wf_path_name(path));
 }
 
 int wf_make_folders(const char *path, mode_t mode, wf_error *err)

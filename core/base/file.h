@@ -33,6 +33,8 @@ bool wf_exists(const char *path);
 bool wf_is_folder(const char *path);
 /* With every link resolved; `path` itself if it does not exist. */
 const char *wf_real_path(wf_arena *arena, const char *path);
+/* The same for an absolute path whose end may not exist yet. */
+const char *wf_resolve_links(wf_arena *arena, const char *path);
 
 /* Makes the folder and those above it. */
 WF_MUST_USE int wf_make_folders(const char *path, mode_t mode, wf_error *err);
@@ -55,6 +57,7 @@ bool wf_is_locked(const char *path);
 /* The files as some job sees them. Paths are absolute. */
 typedef struct wf_fs {
     int (*open)(const struct wf_fs *fs, const char *path, int flags, mode_t mode); /* as open(2) */
+    void (*claim)(const struct wf_fs *fs, const char *folder); /* before writing below it; may be NULL */
 } wf_fs;
 
 extern const wf_fs wf_host_fs;

@@ -68,6 +68,7 @@ int cli_devices(cli *c);
 int cli_shard(cli *c);
 int cli_timings(cli *c);
 int cli_images(cli *c);
+int cli_doctor(cli *c);
 int cli_fetch(cli *c);
 
 /* The folder of this repository's cache entries, whose name also files its timings. */

@@ -24,6 +24,7 @@ static const cli_command commands[] = {
     {"images", "[pull|import|rm ...]", "list, pull, import or remove container images", cli_images, 0,
      SIZE_MAX},
     {"fetch", "FILE", "get what a workflow needs to run with --offline", cli_fetch, 0, 2},
+    {"doctor", "", "say what this machine can do, and how to mend each gap", cli_doctor, 0, 0},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
 };
 

@@ -189,7 +189,9 @@ static const wf_value *find_rocm(wf_arena *arena, const wf_machine *machine)
             uuid && holders == 1 ? wf_format(arena, "GPU-%016" PRIx64, uuid) : next_index(arena, devices);
         const char *name = wf_format(arena, "AMD gfx%" PRIu64 "%" PRIx64 "%" PRIx64, target / 10000,
                                      target / 100 % 100, target % 100);
-        add_device(arena, devices, id, target ? name : "AMD GPU");
+        wf_set_text(
+            arena, add_device(arena, devices, id, target ? name : "AMD GPU"), "node",
+            wf_format(arena, "renderD%" PRIu64, kfd_property(wf_value_text(gpu->value), "drm_render_minor")));
     }
     /* One of these counts among the devices that ROCR_VISIBLE_DEVICES leaves. */
     const char *inner[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", NULL};

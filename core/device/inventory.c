@@ -125,3 +125,17 @@ wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, cons
     wf_set_text(arena, env, variable(arena, LEASE_VARIABLE, held->kind), wf_strdup(arena, held->within));
     return env;
 }
+
+const wf_value *wf_inventory_files(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held)
+{
+    wf_value *files = wf_array(arena);
+    WF_EACH(id, held->ids) {
+        wf_value *one = wf_array(arena);
+        wf_push(arena, one, id->value);
+        if (*wf_value_text(id->value) == '/')
+            wf_push(arena, files, id->value);
+        WF_EACH(pattern, wf_value_get(wf_value_get(inventory->declared, held->kind), "files"))
+            wf_push(arena, files, wf_string(arena, fill(arena, wf_value_text(pattern->value), one)));
+    }
+    return files;
+}

@@ -8,7 +8,7 @@ typedef struct wf_inventory {
     pthread_mutex_t lock;
     wf_arena arena;
     const wf_value *env;      /* the user's */
-    const wf_value *declared; /* kind -> {ids, env} */
+    const wf_value *declared; /* kind -> {ids, env, files, cdi} */
     wf_value *known;          /* kind -> ids, once looked for */
 } wf_inventory;
 
@@ -29,3 +29,5 @@ WF_MUST_USE int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const
                                    const wf_stop *stop, wf_error *err);
 /* The variables of a process that is to use just these devices. */
 wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held);
+/* The files that are declared for them. An id that is an absolute path is one too. */
+const wf_value *wf_inventory_files(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held);

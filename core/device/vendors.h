@@ -23,5 +23,15 @@ WF_MUST_USE int wf_devices_discover(const wf_value **out, wf_arena *arena, const
 void wf_devices_bind(wf_value *env, wf_arena *arena, const char *kind, const wf_value *ids,
                      const wf_value *user_env);
 
+/* Whether the ids are numbers, which a runtime counts among the devices that it can open. */
+bool wf_ids_are_positions(const wf_value *ids);
+/* The device files that a process needs for these ids. For positions, that is those of the whole kind. */
+const wf_value *wf_devices_files(wf_arena *arena, const char *kind, const wf_value *ids,
+                                 const wf_machine *machine);
+/* The libraries and tools that must match the kernel's driver, so that no image can bring its own. */
+const wf_value *wf_devices_driver(wf_arena *arena, const char *kind, const wf_machine *machine);
+/* The vendor's name for the kind in CDI specs, or NULL. */
+const char *wf_devices_cdi_kind(const char *kind);
+
 /* Whether `entry` is one of the comma-separated entries of `mask`. */
 bool wf_device_mask_lists(const char *mask, const char *entry);

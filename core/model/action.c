@@ -33,11 +33,14 @@ static const wf_schema step = {
 
 static const wf_schema runs = {
     .kinds = WF_IS_MAPPING,
-    .fields =
-        WF_FIELDS({"using", &wf_name_schema, WF_REQUIRED}, {"steps", WF_LIST_OF(&step)}, {"pre", &entry},
-                  {"main", &entry}, {"post", &entry}, {"pre-if", HOOK_CONDITION}, {"post-if", HOOK_CONDITION},
-                  {"image", &ignored}, {"entrypoint", &ignored}, {"pre-entrypoint", &ignored},
-                  {"post-entrypoint", &ignored}, {"args", &ignored}, {"env", &ignored})};
+    .fields = WF_FIELDS(
+        {"using", &wf_name_schema, WF_REQUIRED}, {"steps", WF_LIST_OF(&step)}, {"pre", &entry},
+        {"main", &entry}, {"post", &entry}, {"pre-if", HOOK_CONDITION}, {"post-if", HOOK_CONDITION},
+        {"image", &wf_name_schema}, {"entrypoint", &wf_name_schema}, {"pre-entrypoint", &wf_name_schema},
+        {"post-entrypoint", &wf_name_schema},
+        {"args", WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_LIST, .item = &wf_text_schema, .words = "inputs")},
+        {"env", WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .rest = &wf_text_schema,
+                          .case_sensitive = true, .words = "inputs")})};
 
 const wf_schema wf_action_schema = {
     .kinds = WF_IS_MAPPING,
@@ -98,6 +101,10 @@ wf_action *wf_action_build(wf_faults *faults, const wf_value *document, wf_diale
                     .condition = {[WF_PRE] = hook_condition(faults, wf_value_get(how, "pre-if")),
                                   [WF_POST] = hook_condition(faults, wf_value_get(how, "post-if"))}};
     read_kind(faults, action, using, dialect);
+    action->runs = how;
+    for (int stage = WF_PRE; stage <= WF_POST && action->kind == WF_ACTION_DOCKER; stage++)
+        action->entry[stage] =
+            wf_value_get(how, (const char *[]){"pre-entrypoint", "entrypoint", "post-entrypoint"}[stage]);
     const char *needed = action->kind == WF_ACTION_COMPOSITE ? "steps"
                          : action->kind == WF_ACTION_DOCKER  ? "image"
                                                              : "main";

@@ -17,9 +17,10 @@ typedef struct wf_action {
     const wf_value *inputs;  /* name -> {default, deprecationMessage} */
     const wf_value *outputs; /* name -> {value} */
     wf_steps steps;
-    const wf_value *entry[3];  /* by stage: a script's path, or a built-in action's function */
+    const wf_value *entry[3];  /* by stage: a script's path, an entrypoint, or a built-in action's function */
     wf_condition condition[3]; /* of pre and post */
     bool takes_any_input;
+    const wf_value *runs; /* of a container action: its image, args and env */
 } wf_action;
 
 /* Builds an action from a manifest's document, or from a built-in action's table. NULL after a fault. */

@@ -6,6 +6,9 @@
 #include <math.h>
 
 /* Lua allows a function 200 local variables. */
+/* It has no pipefail, unlike Lua's. */
+#define YAML_SHELL "bash -e {0}"
+
 enum { MAX_LOCALS = 150 };
 
 typedef struct converter {
@@ -201,8 +204,20 @@ static void add_strategy(converter *c, wf_code *table, const wf_value *strategy,
     }
 }
 
-static wf_code *job_code(converter *c, const wf_job *job, const char *before)
+static wf_code *defaults_code(converter *c, const char *shell, const wf_value *written)
 {
+    bool known;
+    wf_value *run = wf_object(c->arena), *defaults = wf_object(c->arena);
+    wf_set_text(c->arena, run, "shell", shell);
+    wf_extend(c->arena, run, written);
+    wf_set(c->arena, defaults, "run", run);
+    return value_code(c, defaults, schema_for(&wf_workflow_schema, "defaults", &known), false);
+}
+
+static wf_code *job_code(converter *c, const wf_workflow *workflow, const wf_job *job, const char *before)
+{
+    bool needs_sh =
+        wf_value_truthy(wf_value_get(job->document, "container")) && !wf_find(workflow->defaults, "shell");
     bool known;
     const wf_schema *schema =
         wf_schema_variant(schema_for(&wf_workflow_schema, "jobs", &known)->rest, job->document, WF_YAML);
@@ -210,6 +225,10 @@ static wf_code *job_code(converter *c, const wf_job *job, const char *before)
     WF_EACH(entry, job->document) {
         if (wf_streq(entry->key, "steps") || wf_streq(entry->key, "uses"))
             wf_code_add(table, "isolation", wf_code_string(c->arena, "sandbox"));
+        if (needs_sh && wf_streq(entry->key, "steps")) /* GitHub's default in a container */
+            wf_code_add(table, "defaults", defaults_code(c, "sh", job->defaults));
+        if (needs_sh && wf_streq(entry->key, "defaults"))
+            continue;
         if (wf_streq(entry->key, "strategy"))
             add_strategy(c, table, entry->value, schema_for(schema, "strategy", &known));
         else
@@ -228,17 +247,6 @@ static const char *variable_for(converter *c, wf_value *taken, const char *id)
     return name;
 }
 
-/* YAML's default shell has no pipefail, unlike Lua's. */
-static wf_code *defaults_code(converter *c, const wf_workflow *workflow)
-{
-    bool known;
-    wf_value *run = wf_object(c->arena), *defaults = wf_object(c->arena);
-    wf_set_text(c->arena, run, "shell", "bash -e {0}");
-    wf_extend(c->arena, run, workflow->defaults);
-    wf_set(c->arena, defaults, "run", run);
-    return value_code(c, defaults, schema_for(&wf_workflow_schema, "defaults", &known), false);
-}
-
 int wf_convert(wf_buf *out, const wf_workflow *workflow, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -248,11 +256,11 @@ int wf_convert(wf_buf *out, const wf_workflow *workflow, wf_error *err)
     wf_buf_puts(out, "local wf = require(\"wfrun\")\n\n");
     for (const wf_job *job = workflow->jobs; job < workflow->jobs + workflow->job_count; job++) {
         if (workflow->job_count > MAX_LOCALS) {
-            wf_code_add(jobs, NULL, job_code(&c, job, ""));
+            wf_code_add(jobs, NULL, job_code(&c, workflow, job, ""));
             continue;
         }
         const char *name = variable_for(&c, variables, job->id);
-        wf_code_write(out, &arena, job_code(&c, job, wf_format(&arena, "local %s = ", name)));
+        wf_code_write(out, &arena, job_code(&c, workflow, job, wf_format(&arena, "local %s = ", name)));
         wf_buf_puts(out, "\n\n");
         wf_code_add(jobs, NULL, wf_code_raw(&arena, name));
     }
@@ -265,7 +273,7 @@ int wf_convert(wf_buf *out, const wf_workflow *workflow, wf_error *err)
         else if (!wf_word_in(entry->key, "name defaults jobs"))
             add_entry(&c, root, entry, &wf_workflow_schema, false);
     }
-    wf_code_add(root, "defaults", defaults_code(&c, workflow));
+    wf_code_add(root, "defaults", defaults_code(&c, YAML_SHELL, workflow->defaults));
     wf_code_add(root, "whole_minute_timeouts", c.needs_whole_minutes ? wf_code_raw(&arena, "true") : NULL);
     wf_code_add(root, "jobs", jobs);
     wf_code_write(out, &arena, root);

@@ -10,22 +10,6 @@ typedef struct host {
     wf_supervisor supervisor;
 } host;
 
-const char **wf_variable_list(wf_arena *arena, const wf_value *env)
-{
-    size_t bytes = 0, count = 0;
-    WF_EACH(entry, env)
-        bytes += strlen(entry->key) + wf_value_length(entry->value) + 2;
-    const char **list = WF_NEW_ARRAY(arena, const char *, wf_value_count(env) + 1);
-    char *text = WF_NEW_ARRAY(arena, char, bytes);
-    if (!list || !text)
-        return NULL;
-    WF_EACH(entry, env) {
-        list[count++] = text;
-        text = stpcpy(stpcpy(stpcpy(text, entry->key), "="), wf_value_text(entry->value)) + 1;
-    }
-    return list;
-}
-
 static bool take_idle(wf_supervisor *out, wf_supervisors *pool)
 {
     pthread_mutex_lock(&pool->lock);

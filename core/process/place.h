@@ -36,6 +36,17 @@ typedef struct wf_supervisors {
 #define WF_SUPERVISORS_INIT ((wf_supervisors){.lock = PTHREAD_MUTEX_INITIALIZER})
 void wf_supervisors_free(wf_supervisors *supervisors);
 
+static inline void wf_place_reclaim(wf_place *place)
+{
+    if (place->reclaim)
+        place->reclaim(place);
+}
+
+/* Splits as .NET does: at blanks outside double quotes, with backslashes special only before a quote. Unless
+ * `file` is NULL, the text is a format in which {0} stands for it. */
+void wf_split_arguments(wf_arena *arena, wf_value *argv, const char *text, const char *file);
+/* NULL if it is in none of the path's absolute folders. */
+const char *wf_find_program(wf_arena *arena, const wf_fs *fs, const char *search_path, const char *name);
 /* NAME=VALUE for each entry of a map, ending in NULL. NULL when out of memory. */
 const char **wf_variable_list(wf_arena *arena, const wf_value *env);
 

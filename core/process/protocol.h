@@ -59,6 +59,8 @@ typedef enum wf_verb {
     WF_DO_BECOME, /* a: "UID GID GROUP...", for the commands that follow */
     WF_DO_SHARE, /* a: a folder of the library's user, who owns the passed descriptor; number: a wf_sharing */
     WF_DO_RECLAIM, /* hands lent files back, unless a command is running */
+    WF_DO_BORROW,  /* opens the way to path a of the image for the library until the next command; number:
+                      whether to write there */
     WF_DO_OWN,     /* gives the files in folder a the owners that file b lists. It must be the last chore */
     WF_DO_DISOWN,  /* makes all in folder a ours, listing the owners in file b unless that is "" */
 

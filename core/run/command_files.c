@@ -22,9 +22,22 @@ int wf_job_make_commands_folder(const wf_job_run *job, wf_error *err)
     WF_AUTO_BUF wf_buf payload = {0};
     wf_json_write(&payload, wf_dig(job->contexts, "github.event"), WF_JSON_INDENT);
     WF_TRY(wf_buf_check(&payload, err));
-    WF_TRY(wf_make_folders(job->commands, 0777, err));
-    return wf_write_file(wf_value_text(wf_dig(job->contexts, "github.event_path")),
-                         (wf_span){payload.ptr, payload.len}, err);
+    const wf_fs *fs = job->place ? &job->place->fs : &wf_host_fs;
+    WF_AUTO_FD int folder = wf_fs_open_folder(fs, job->commands);
+    if (folder < 0)
+        return wf_fail_errno(err, "make the folder %s", job->commands);
+    return wf_fs_write(fs, wf_value_text(wf_dig(job->contexts, "github.event_path")),
+                       (wf_span){payload.ptr, payload.len}, err);
+}
+
+int wf_job_write_file(const wf_job_run *job, const char *path, wf_span content, wf_error *err)
+{
+    int status = wf_fs_write(&job->place->fs, path, content, err);
+    if (status != WF_ENOTFOUND)
+        return status;
+    wf_place_reclaim(job->place);
+    WF_TRY(wf_job_make_commands_folder(job, err)); /* a step removed it */
+    return wf_fs_write(&job->place->fs, path, content, err);
 }
 
 static const char *file_path(wf_step_run *run, int kind, int step)
@@ -47,11 +60,7 @@ int wf_step_make_files(wf_step_run *run, wf_error *err)
         run->lane->spare_files[kind] = 0;
         if (spare && rename(file_path(run, kind, spare), run->files[kind]) == 0)
             continue;
-        int status = wf_write_file(run->files[kind], wf_span_of(""), err);
-        if (status == WF_ENOTFOUND &&
-            (status = wf_job_make_commands_folder(run->job, err)) == 0) /* a step removed it */
-            status = wf_write_file(run->files[kind], wf_span_of(""), err);
-        WF_TRY(status);
+        WF_TRY(wf_job_write_file(run->job, run->files[kind], wf_span_of(""), err));
     }
     return WF_OK;
 }
@@ -106,7 +115,7 @@ static void apply_pair(void *user, const char *name, wf_span value)
 static int apply_file(wf_step_run *run, int kind, wf_error *err)
 {
     WF_AUTO_BUF wf_buf bytes = {0};
-    int status = wf_read_file(&bytes, run->files[kind], MAX_FILE, err);
+    int status = wf_fs_read(&bytes, &run->job->place->fs, run->files[kind], MAX_FILE, err);
     if (status < 0 && (status != WF_EINVAL || kind != WF_FILE_SUMMARY))
         return status;
     if (wf_starts_with(wf_buf_text(&bytes), "\xef\xbb\xbf"))

@@ -90,7 +90,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
 static const char *home_of(const wf_job_run *job, const wf_value *env)
 {
     const char *own = wf_get_text(env, "HOME");
-    return own ? own : wf_get_text(job->setup->machine_env, "HOME");
+    return own ? own : wf_get_text(job->places.env, "HOME");
 }
 
 static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
@@ -100,7 +100,8 @@ static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, 
     const wf_job_run *job = scope->user;
     wf_stop hurry = {&job->limit, WF_KILLED, &job->setup->hurry, 5000};
     wf_stop stop = {&hurry, WF_TIMED_OUT, NULL, wf_now() + TIME_LIMIT_MS};
-    wf_glob glob = {&job->place->fs, job->workspace, home_of(job, NULL), &stop, .follow_links = follow_links};
+    wf_glob glob = {job->place ? &job->place->fs : &wf_host_fs, job->workspace, home_of(job, NULL), &stop,
+                    .follow_links = follow_links};
     return wf_glob_hash(out, arena, &glob, patterns, err);
 }
 
@@ -196,10 +197,10 @@ static const char *with_added_paths(const wf_lane *lane, wf_arena *arena, const 
 
 const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
 {
-    return with_added_paths(run->lane, arena, wf_text_at(run->job->setup->outside_env, "PATH"));
+    return with_added_paths(run->lane, arena, run->job->places.tool_path);
 }
 
-wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
+static wf_site site_in(wf_step_run *run, wf_arena *arena, wf_place *place, const wf_value *inherited)
 {
     static const char *const from_github[][2] = {{"GITHUB_ACTION", "action"},
                                                  {"GITHUB_ACTION_PATH", "action_path"},
@@ -211,7 +212,7 @@ wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
                                                  {"GITHUB_STATE", "state"},
                                                  {"GITHUB_STEP_SUMMARY", "step_summary"}};
     wf_job_run *job = run->job;
-    wf_value *env = wf_object_clone(arena, job->setup->machine_env);
+    wf_value *env = wf_object_clone(arena, inherited);
     /* Before a checkout, git must not find a repository that the state folder happens to be in. */
     wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", job->setup->record.work);
     wf_extend(arena, env, run->env);
@@ -220,11 +221,23 @@ wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
     const wf_value *github = wf_value_get(run->contexts, "github");
     for (size_t i = 0; i < WF_COUNT(from_github); i++)
         wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
-    if (wf_value_count(run->lane->paths))
-        wf_set_text(arena, env, "PATH", with_added_paths(run->lane, arena, wf_text_at(env, "PATH")));
-    return (wf_site){job->place, env,       run->cwd,
+    return (wf_site){place,      env,       run->cwd,
                      NULL,       run->stop, {&job->log, run->number, wf_step_take_command, run},
                      &run->usage};
+}
+
+wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
+{
+    wf_site site = site_in(run, arena, run->job->place, run->job->places.env);
+    if (wf_value_count(run->lane->paths))
+        wf_set_text(arena, (wf_value *)site.env, "PATH",
+                    with_added_paths(run->lane, arena, wf_text_at(site.env, "PATH")));
+    return site;
+}
+
+wf_site wf_step_site_in(wf_step_run *run, wf_arena *arena, const wf_container *container)
+{
+    return site_in(run, arena, &container->box->place, container->env);
 }
 
 void wf_lane_free(wf_lane *lane)

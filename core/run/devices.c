@@ -34,11 +34,11 @@ static int read_count(wf_demand *demand, const wf_value *request, const char *ow
                    demand->stock.kind, count == 1 ? "" : "s", owner, have);
 }
 
-static const wf_value *request_for_runner(const wf_value *runners, const wf_value *runs_on)
+const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on)
 {
     const wf_value *request = wf_kind_of(runs_on) == WF_STRING ? wf_value_get(runners, runs_on->text) : NULL;
     WF_EACH(part, runs_on)
-        request = request ? request : request_for_runner(runners, part->value);
+        request = request ? request : wf_for_runner(runners, part->value);
     return request;
 }
 
@@ -51,7 +51,7 @@ int wf_demand_of(wf_demand *out, wf_arena *arena, wf_setup *setup, const wf_cell
         WF_TRY(wf_expand(&request, arena, request, &scope, err));
     } else if (wf_value_count(setup->runners)) {
         WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &scope, err));
-        request = request_for_runner(setup->runners, runs_on);
+        request = wf_for_runner(setup->runners, runs_on);
     }
     if (!request || wf_stub_for_job(&setup->stubs, cell))
         return WF_OK;
@@ -114,6 +114,7 @@ static wf_value *describe(wf_arena *arena, const wf_inventory *inventory, const 
     wf_stock stock = wf_stock_of(lease);
     wf_value *result = wf_object(arena), *parts = wf_array(arena);
     const wf_value *ids = stock.ids = wf_value_copy(arena, stock.ids);
+    wf_set_text(arena, result, "kind", wf_strdup(arena, stock.kind));
     wf_set(arena, result, "ids", ids);
     wf_set(arena, result, "env", wf_inventory_bind(arena, inventory, &stock));
     WF_EACH(id, ids) {
@@ -124,6 +125,26 @@ static wf_value *describe(wf_arena *arena, const wf_inventory *inventory, const 
     }
     wf_set(arena, result, "parts", parts);
     return result;
+}
+
+/* A box has only the files of the devices that its job holds. */
+static int let_in(wf_job_run *job, const wf_lease *lease, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_stock stock = wf_stock_of(lease);
+    wf_mounts mounts = {&arena};
+    if (job->place)
+        job->place->hold(job->place, lease->fd);
+    if (!job->places.box || (job->lease && wf_streq(wf_stock_of(job->lease).kind, stock.kind)))
+        return WF_OK;
+    wf_device_access access = {&mounts, wf_map(&arena), job->places.container ? wf_array(&arena) : NULL};
+    WF_TRY(wf_add_device_access(&access, job->setup, &stock, err));
+    if (wf_value_count(access.libraries)) /* running processes could not be told where they are */
+        return wf_fail(
+            err, WF_EINVAL,
+            "a running container cannot be given the %s driver; ask for the devices in the job's 'devices'",
+            stock.kind);
+    return mounts.count ? wf_box_grant(job->places.box, &mounts, err) : WF_OK;
 }
 
 int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const wf_lease_wish *wish,
@@ -147,6 +168,8 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
 
     wf_lease *lease = NULL;
     int status = await(&lease, job, &demand, wish, err);
+    if (status == 0)
+        status = let_in(job, lease, err);
     held *entry = status == 0 ? malloc(sizeof *entry) : NULL;
     if (!entry) {
         wf_lease_release(&lease);

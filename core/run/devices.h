@@ -17,6 +17,8 @@ typedef struct wf_demand {
     bool optional, passes_queue;
 } wf_demand;
 
+/* The table's entry for the first label or group in `runs_on` that has one. */
+const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on);
 /* Reads the job's `devices`, or what the settings give for its runner. Too few devices is WF_ENOTFOUND. */
 WF_MUST_USE int wf_demand_of(wf_demand *out, wf_arena *arena, struct wf_setup *setup, const wf_cell *cell,
                              wf_error *err);

@@ -3,7 +3,10 @@
 int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input, int output,
                   wf_error *err)
 {
-    *exec = (wf_exec){{.control = -1, .pipes = {-1, -1}}, site->stop, {site->output, site->output}, NULL};
+    *exec = (wf_exec){{.control = -1, .pipes = {-1, -1}},
+                      site->stop,
+                      {site->output, site->output},
+                      site->reclaims ? site->place : NULL};
     WF_TRY(wf_stop_fail(site->stop, err));
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_command command = {argv, wf_variable_list(&arena, site->env), site->cwd,
@@ -36,6 +39,8 @@ void wf_exec_end(wf_exec *exec)
     if (exec->child.ended && (pipes[0] >= 0 || pipes[1] >= 0))
         wf_log_linger(exec->streams[0].log, exec->streams[0].step, pipes);
     wf_child_free(&exec->child);
+    if (exec->lender)
+        wf_place_reclaim(exec->lender);
 }
 
 int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, int input, wf_buf *capture,

@@ -18,13 +18,15 @@ typedef struct wf_site {
     const wf_stop *stop;
     wf_stream output; /* the pattern for its streams */
     wf_usage *usage;  /* that wf_exec_run adds to; may be NULL */
+    bool reclaims;    /* our own work on the job's files follows each command */
 } wf_site;
 
 typedef struct wf_exec {
     wf_child child;
     const wf_stop *stop;
     wf_stream streams[2];
-    wf_buf *capture; /* set after the start, to get stdout here instead of in the log */
+    wf_place *lender; /* to reclaim the job's files from at the end; may be NULL */
+    wf_buf *capture;  /* set after the start, to get stdout here instead of in the log */
 } wf_exec;
 
 /* As wf_child_start and wf_child_wait. Always follow with wf_exec_end, after which child's results remain. */

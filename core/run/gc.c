@@ -6,6 +6,7 @@
 #include "git/mirror_store.h"
 #include "git/snapshot.h"
 #include "net/downloads.h"
+#include "process/owners.h"
 
 #include <stdio.h>
 #include <sys/file.h>
@@ -30,7 +31,7 @@ static bool remove_tree(sweep *s, const char *path)
 {
     wf_error err;
     uint64_t size = wf_tree_size(AT_FDCWD, path);
-    if (wf_remove_tree(AT_FDCWD, path, &err) < 0) {
+    if (wf_remove_owned(path, &err) < 0) {
         s->failure = s->failure.code ? s->failure : err;
         return false;
     }
@@ -61,7 +62,10 @@ static void visit_run(sweep *s, uint64_t id)
         return;
     }
     if (!active && collection->job_folders && wf_exists(work)) {
-        size_t count = wf_value_count(wf_names_in(&arena, work));
+        const wf_value *names = wf_names_in(&arena, work);
+        size_t count = 0;
+        WF_EACH(name, names)
+            count += !wf_ends_with(wf_value_text(name->value), WF_LAYERS_SUFFIX);
         collection->folders += remove_tree(s, work) ? count : 0;
     }
     uint64_t size =

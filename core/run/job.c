@@ -1,5 +1,6 @@
 #include "run/job.h"
 
+#include "process/owners.h"
 #include "run/step.h"
 
 #include <math.h>
@@ -13,41 +14,24 @@ static const char *repository_name(const wf_cell *cell)
     return !*name || wf_word_in(name, ". .. _temp") ? "project" : name;
 }
 
-static int check_abilities(wf_job_run *job, const wf_scope *scope, wf_error *err)
+static void fail_on(wf_job_run *job, int status, const wf_error *err)
 {
-    static const char *const unhonoured[][2] = {
+    if (status >= 0 || status == WF_ESTOPPED)
+        return;
+    wf_log_line(&job->log, 0, "error: %s", err->message);
+    wf_job_fail(job, wf_strdup(&job->lane.arena, err->message));
+}
+
+static void mention_unhonoured(wf_job_run *job)
+{
+    static const char *const keys[][2] = {
         {"environment", "its protection rules, secrets and variables do not apply"},
         {"permissions", "GITHUB_TOKEN is only what --secret gives"},
         {"snapshot", "no runner image is made"}};
-    const wf_cell *cell = job->cell;
-    const wf_value *document = cell->job->document, *container = wf_value_get(document, "container");
-    const char *isolation = job->setup->isolation ? job->setup->isolation : cell->isolation;
-    if (wf_streq(isolation, "sandbox"))
-        return wf_fail(
-            err, WF_EINVAL,
-            "the job asks for the sandbox, which this wfrun lacks; --isolation host runs it on this machine");
-
-    /* An empty image is GitHub's way to say "none". */
-    wf_value *images = wf_object(&job->lane.arena);
-    const wf_value *services = wf_value_get(document, "services");
-    if (wf_kind_of(services) == WF_TEMPLATE)
-        WF_TRY(wf_expand(&services, &job->lane.arena, services, scope, err));
-    wf_extend(&job->lane.arena, images, services);
-    wf_set(&job->lane.arena, images, " container", container);
-    WF_EACH(entry, images) {
-        const wf_value *image =
-            wf_kind_of(entry->value) == WF_OBJECT ? wf_value_get(entry->value, "image") : entry->value;
-        WF_TRY(wf_expand(&image, &job->lane.arena, image, scope, err));
-        if (wf_value_truthy(wf_kind_of(image) == WF_OBJECT ? wf_value_get(image, "image") : image))
-            return wf_fail(
-                err, WF_EINVAL,
-                "the job has %s, but this wfrun cannot start containers; stand in for it with --stub job:%s",
-                entry->value == container ? "a 'container'" : "'services'", cell->id);
-    }
-    for (size_t i = 0; i < WF_COUNT(unhonoured); i++)
-        if (wf_find(document, unhonoured[i][0]) || wf_find(cell->workflow->document, unhonoured[i][0]))
-            wf_job_warn(job, "'%s' is not honoured: %s", unhonoured[i][0], unhonoured[i][1]);
-    return WF_OK;
+    for (size_t i = 0; i < WF_COUNT(keys); i++)
+        if (wf_find(job->cell->job->document, keys[i][0]) ||
+            wf_find(job->cell->workflow->document, keys[i][0]))
+            wf_job_warn(job, "'%s' is not honoured: %s", keys[i][0], keys[i][1]);
 }
 
 static int read_minutes(double *out, wf_job_run *job, const wf_value *written, const wf_scope *scope,
@@ -80,7 +64,6 @@ static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
 {
     wf_arena *arena = &job->lane.arena;
     wf_value *defaults = wf_object(arena);
-    wf_set_text(arena, defaults, "shell", job->cell->workflow->dialect == WF_LUA ? WF_LUA_SHELL : NULL);
     WF_TRY(wf_expand_strings(defaults, arena, job->cell->workflow->defaults, scope, err));
     WF_TRY(wf_expand_strings(defaults, arena, job->cell->job->defaults, scope, err));
     job->shell = wf_get_text(defaults, "shell");
@@ -94,20 +77,32 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
     wf_arena *arena = &job->lane.arena;
     WF_EACH(secret, cell->secrets == job->setup->input.secrets ? NULL : cell->secrets)
         WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
-    WF_TRY(wf_host_open(&job->place, &job->setup->supervisors, err));
     wf_job_describe(job, arena);
     WF_TRY(read_env(job, err));
     wf_scope scope = wf_frame_scope(frame, arena);
     double cancel_minutes = DEFAULT_CANCEL_MINUTES;
     if (!job->stub)
-        WF_TRY(check_abilities(job, &scope, err));
+        mention_unhonoured(job);
     WF_TRY(read_defaults(job, &scope, err));
     WF_TRY(read_minutes(timeout, job, cell->job->timeout_minutes, &scope, err));
     WF_TRY(read_minutes(&cancel_minutes, job, cell->job->cancel_timeout_minutes, &scope, err));
     job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
-    WF_TRY(wf_job_make_commands_folder(job, err));
+    return wf_job_make_commands_folder(job, err);
+}
+
+/* As on GitHub, a service that fails to start fails the job, and its always() steps still run. */
+static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
+{
+    wf_scope scope = wf_frame_scope(frame, &job->lane.arena);
+    wf_stop stop = {&job->limit, WF_CANCELLED, job->cancel, 0};
+    int status = wf_job_open_places(&(wf_asker){job, 0, &stop}, &scope, err);
+    if (!job->place)
+        return status;
+    fail_on(job, status, err);
+    if (!job->shell && job->cell->workflow->dialect == WF_LUA)
+        job->shell = wf_job_lua_shell(job);
     return wf_monitor_start(&job->monitor, job, err);
 }
 
@@ -167,21 +162,12 @@ static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const w
     return safe;
 }
 
-static void fail_on(wf_job_run *job, int status, const wf_error *err)
-{
-    if (status >= 0)
-        return;
-    wf_log_line(&job->log, 0, "error: %s", err->message);
-    wf_job_fail(job, wf_strdup(&job->lane.arena, err->message));
-}
-
 static void tear_down(wf_job_run *job)
 {
     wf_error err;
     job->setup->scripting->close(job->lane.script);
     wf_monitor_end(&job->monitor);
-    if (job->place)
-        fail_on(job, job->place->close(job->place, &err), &err);
+    fail_on(job, wf_job_close_places(job, &err), &err);
     wf_job_release(job, 0, 0);
     if (wf_log_close(&job->log, &err) < 0 && !job->log_failed)
         fail_on(job, err.code, &err);
@@ -198,17 +184,20 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
     int status = wf_log_open(&job->log, &job->setup->events, job->masker, job->cell->number, log, &err);
     if (status == 0)
         status = prepare(job, &frame, &timeout, &err);
-    fail_on(job, status, &err);
-
     int64_t deadline = wf_later(wf_now(), ceil(timeout * 60000));
     wf_alarm_set(cancel, deadline);
+    if (status == 0)
+        status = open_places(job, &frame, &err);
+    fail_on(job, status, &err);
     if (status == 0 && !job->stub)
         run_steps(job, &frame);
     if (status == 0)
         out->outputs = without_secrets(job, &out->arena,
                                        job->stub ? run_stub(job, &frame) : evaluate_outputs(job, &frame));
-    bool cancelled = status == 0 && wf_alarm_is_due(cancel),
+    bool cancelled = (status == 0 || status == WF_ESTOPPED) && wf_alarm_is_due(cancel),
          timed_out = cancelled && atomic_load(&cancel->at) == deadline;
+    if (status < 0 && !cancelled)
+        wf_job_fail(job, "it could not be started");
     tear_down(job);
     if (arena->failed || out->arena.failed)
         wf_job_fail(job, "out of memory");
@@ -225,7 +214,8 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
         wf_job_warn(job, "the timings were not stored: %s", err.message);
     if (status == 0 && (job->failed || timed_out))
         out->kept = wf_strdup(&out->arena, job->workspace);
-    if (!arena->failed && wf_remove_tree(AT_FDCWD, out->kept ? job->commands : job->folder, &err) < 0)
+    if (!arena->failed && (wf_remove_owned(out->kept ? job->commands : job->folder, &err) < 0 ||
+                           wf_job_clear_layers(job, out->kept != NULL, &err) < 0))
         wf_job_warn(job, "%s", err.message);
 }
 
@@ -239,6 +229,7 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const
                       .masker = wf_masker_new(setup->masker),
                       .cancel = cancel,
                       .lease = lease,
+                      .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .junit = wf_value_get(setup->junit, cell->id),
@@ -249,6 +240,7 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const
     job.folder = wf_format(arena, "%s/%d", setup->record.work, cell->number);
     job.workspace =
         wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
+    job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
     job.commands = wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
     if (job.masker && !arena->failed)
         run_job(out, &job, cancel);

@@ -1,8 +1,10 @@
 #include "run/runner.h"
 
 #include "cache/cache.h"
+#include "container/docker.h"
 #include "net/downloads.h"
 #include "run/job.h"
+#include "run/places.h"
 #include "run/waiting.h"
 
 #include <stdlib.h>
@@ -354,6 +356,9 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
     runner r = {setup, arena, .woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, left_out};
     int64_t started = wf_now();
+    wf_stop cancel = wf_next_cancel(setup);
+    wf_yard yard = wf_yard_for(arena, setup, &cancel);
+    wf_docker_clear_up(&yard);
     wf_verdict verdict = WF_FAILED;
     wf_error err = {0};
     if (r.woken < 0 || !(r.schedule = wf_schedule_start(arena, &setup->input, &hooks))) {

@@ -282,7 +282,8 @@ static void release(wf_schedule *s, cell *c)
 static void init_cell(wf_schedule *s, node *n, cell *c, const wf_value *contexts, const char *name)
 {
     const wf_cell *caller = &n->owner->caller->is;
-    const char *own = wf_get_text(n->job->document, "isolation");
+    const char *own =
+        n->owner->workflow->dialect == WF_YAML ? "sandbox" : wf_get_text(n->job->document, "isolation");
     c->node = n;
     c->wish = n->choice.inner;
     c->is = (wf_cell){.number = ++s->cell_total,

@@ -19,7 +19,7 @@ typedef struct wf_cell {
     const char *name;
     const wf_value *contexts; /* github, inputs, vars, needs, strategy and matrix */
     const wf_value *secrets;
-    const char *isolation; /* that a job or its callers ask for, or NULL */
+    const char *isolation; /* that a job or its callers ask for, or NULL; YAML asks for the sandbox */
     bool is_call;
 
     /* Once it has ended. */

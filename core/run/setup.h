@@ -79,7 +79,7 @@ struct wf_setup {
     wf_alarm cancel, hurry;
     atomic_uint artifacts;
     atomic_uint tier_faults; /* see wf_tiers */
-    atomic_bool cache_grew, left_out;
+    atomic_bool cache_grew, left_out, builtin_works;
     pthread_mutex_t builtins_lock;
     wf_arena builtins_arena;
     struct wf_builtin *builtins;

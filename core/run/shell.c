@@ -19,36 +19,25 @@ static const shell shells[] = {
     {"powershell", "-command \". '{0}'\"", ".ps1", POWERSHELL_START, POWERSHELL_END},
 };
 
-/* Splits as .NET does: at blanks outside double quotes, with backslashes special only before a quote. */
-static void add_arguments(wf_arena *arena, wf_value *argv, const char *text, const char *file)
+const char *wf_job_lua_shell(const wf_job_run *job)
 {
-    WF_AUTO_BUF wf_buf word = {0};
-    bool quoted = false, started = false;
-    for (const char *c = text;; c++) {
-        size_t slashes = strspn(c, "\\");
-        if (!*c || (wf_is_space(*c) && !quoted)) {
-            if (started)
-                wf_push(arena, argv, wf_string_from(arena, &word));
-            wf_buf_resize(&word, 0);
-            started = false;
-            if (!*c)
-                return;
-            continue;
-        }
-        started = true;
-        if (c[slashes] == '"') {
-            wf_buf_repeat(&word, '\\', slashes / 2);
-            wf_buf_repeat(&word, '"', slashes % 2);
-            quoted ^= slashes % 2 == 0;
-            c += slashes;
-        } else if (wf_starts_with(c, "{0}")) {
-            wf_buf_puts(&word, file);
-            c += 2;
-        } else {
-            wf_buf_putc(&word, *c);
-            c += (*c == '{' || *c == '}') && c[1] == *c;
-        }
+    return job->places.container ? job->places.container->shell : WF_LUA_SHELL;
+}
+
+/* A full disk is when cleanup matters most. */
+static int write_to_memory(const char **file, wf_step_run *run, wf_arena *arena, wf_span script,
+                           wf_error *err)
+{
+    if (run->job->places.box) {
+        *file = wf_path_join(arena, "/dev/shm", wf_path_name(*file));
+        return wf_fs_write(&run->job->place->fs, *file, script, err);
     }
+    int fd = wf_buf_reserve(&run->lane->held_scripts, sizeof fd) ? wf_memory_file(script) : -1;
+    if (fd < 0)
+        return wf_error_code(err);
+    wf_buf_add(&run->lane->held_scripts, &fd, sizeof fd);
+    *file = wf_format(arena, "/proc/%d/fd/%d", getpid(), fd);
+    return WF_OK;
 }
 
 static int write_script(const char **file, wf_step_run *run, wf_arena *arena, const char *extension,
@@ -57,19 +46,9 @@ static int write_script(const char **file, wf_step_run *run, wf_arena *arena, co
     *file = wf_format(arena, "%s/script_%d%s", run->job->commands,
                       atomic_fetch_add(&run->job->script_count, 1) + 1, extension);
     WF_TRY(wf_arena_check(arena, err));
-    int status = wf_write_file(*file, script, err);
-    if (status == WF_ENOTFOUND && (status = wf_job_make_commands_folder(run->job, err)) == 0)
-        status = wf_write_file(*file, script, err);
-    /* A full disk is when cleanup matters most. */
-    int fd = status < 0 && (errno == ENOSPC || errno == EDQUOT) &&
-                     wf_buf_reserve(&run->lane->held_scripts, sizeof fd)
-                 ? wf_memory_file(script)
-                 : -1;
-    if (fd < 0)
-        return status;
-    wf_buf_add(&run->lane->held_scripts, &fd, sizeof fd);
-    *file = wf_format(arena, "/proc/%d/fd/%d", getpid(), fd);
-    return WF_OK;
+    int status = wf_job_write_file(run->job, *file, script, err);
+    return status < 0 && (errno == ENOSPC || errno == EDQUOT) ? write_to_memory(file, run, arena, script, err)
+                                                              : status;
 }
 
 int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const char *spec, wf_span script,
@@ -94,7 +73,7 @@ int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const 
     WF_TRY(write_script(&file, run, arena, chosen.extension, script, err));
     wf_value *words = wf_array(arena);
     wf_push(arena, words, wf_string(arena, chosen.name));
-    add_arguments(arena, words, arguments, file);
+    wf_split_arguments(arena, words, arguments, file);
     *argv = wf_string_list(arena, words);
     return wf_arena_check(arena, err);
 }
@@ -108,7 +87,7 @@ static bool is_acceptable(const wf_step_run *run, int code)
     return code == 0;
 }
 
-static int run_command(wf_step_run *run, const wf_site *site, const char *const *argv, wf_error *err)
+int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const *argv, wf_error *err)
 {
     wf_child ended;
     WF_TRY(wf_arena_check(&run->arena, err));
@@ -124,15 +103,19 @@ static int run_command(wf_step_run *run, const wf_site *site, const char *const 
 int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err)
 {
     wf_site site = wf_step_site(run, &run->arena);
-    site.search_path =
-        wf_format(&run->arena, "%s:%s:%s", own_first ? wf_text_at(run->job->setup->outside_env, "PATH") : "",
-                  wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
-    return run_command(run, &site, argv, err);
+    site.search_path = wf_format(&run->arena, "%s:%s:%s", own_first ? run->job->places.tool_path : "",
+                                 wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
+    return wf_step_run_command(run, &site, argv, err);
 }
 
 static int run_script(wf_step_run *run, const char *spec, const wf_value *script, wf_error *err)
 {
     const char **argv = NULL;
+    const wf_job_places *places = &run->job->places;
+    /* GitHub's default in a job's container, and on a runner without bash. */
+    if ((!spec || !*spec) && places->container &&
+        (!places->stands_for_runner || !wf_streq(places->container->shell, WF_LUA_SHELL)))
+        spec = "sh";
     WF_TRY(wf_step_script(&argv, run, &run->arena, spec, wf_value_span(script), err));
     int status = wf_step_run_tool(run, argv, false, err);
     if (status == WF_ENOTFOUND && wf_streq(argv[0], "python")) { /* many systems have only this name */
@@ -146,6 +129,7 @@ int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err)
 {
     wf_setup *setup = run->job->setup;
     wf_script_call call = {function ? WF_CALL_STEP : WF_CALL_DEFERRED, function, run, &run->scope, run->stop};
+    wf_place_reclaim(run->job->place);
     WF_TRY(setup->scripting->call(&run->lane->script, setup, &call, err));
     run->exit_code = call.exit_code;
     if (!is_acceptable(run, call.exit_code))
@@ -177,7 +161,7 @@ static int perform(wf_step_run *run, wf_error *err)
         wf_site site = wf_step_site(run, &run->arena);
         if (!wf_value_count(value))
             return wf_fail(err, WF_EINVAL, "the argument list is empty");
-        return run_command(run, &site, wf_string_list(&run->arena, value), err);
+        return wf_step_run_command(run, &site, wf_string_list(&run->arena, value), err);
     }
     if (!wf_is_scalar(value))
         return wf_fail(err, WF_EINVAL, "%s: 'run' must be a string, but is %s",
@@ -205,5 +189,5 @@ int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err)
     wf_log_line(&run->job->log, run->number, "stubbed by '%s'", stub->pattern);
     WF_EACH(output, stub->outputs)
         wf_step_set_output(run, output->key, wf_value_span(output->value));
-    return stub->run ? run_script(run, "bash", stub->run, err) : WF_OK;
+    return stub->run ? run_script(run, wf_job_lua_shell(run->job), stub->run, err) : WF_OK;
 }

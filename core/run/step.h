@@ -5,6 +5,7 @@
 #include "junit/junit.h"
 #include "run/exec.h"
 #include "run/monitor.h"
+#include "run/places.h"
 #include "run/setup.h"
 
 typedef enum wf_command_file {
@@ -29,6 +30,7 @@ typedef struct wf_lane {
     wf_script *script;
     wf_buf held_scripts;    /* descriptors of the scripts that are in memory because the disk is full */
     const char *own_source; /* a checkout for $/ actions, once one is used */
+    const char *node;       /* the command for JavaScript actions in an image, once one is used */
     int spare_files[WF_FILE_COUNT]; /* the step whose empty command file can serve again, or 0 */
 } wf_lane;
 
@@ -48,6 +50,7 @@ typedef struct wf_job_run {
     const wf_cell *cell;
     const wf_stub *stub; /* that stands in for the whole job, or NULL */
     wf_place *place;
+    wf_job_places places;
     wf_masker *masker;
     wf_log log;
     const char *folder, *workspace, *commands;
@@ -175,6 +178,8 @@ void wf_step_name_action(wf_step_run *run, const wf_step *step);
 wf_scope wf_step_scope_if_cancelled(wf_step_run *run);
 /* Where the step's commands run, with their whole environment. */
 wf_site wf_step_site(wf_step_run *run, wf_arena *arena);
+/* The same in a container other than the job's. */
+wf_site wf_step_site_in(wf_step_run *run, wf_arena *arena, const wf_container *container);
 /* Where the runner's own programs, such as shells, are looked for. */
 const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena);
 /* Settings for a search from the step's working directory. */
@@ -209,6 +214,8 @@ void wf_step_add_summary(wf_step_run *run, wf_span markdown);
 bool wf_step_take_command(void *run, wf_span line, bool whole);
 /* Makes the job's folder for scripts and command files, with the event's payload in it. */
 WF_MUST_USE int wf_job_make_commands_folder(const wf_job_run *job, wf_error *err);
+/* Writes a file there as the job sees it, so that no link of the job's leads out of its box. */
+WF_MUST_USE int wf_job_write_file(const wf_job_run *job, const char *path, wf_span content, wf_error *err);
 void wf_step_name_files(wf_step_run *run, wf_value *github);
 WF_MUST_USE int wf_step_make_files(wf_step_run *run, wf_error *err);
 void wf_step_read_files(wf_step_run *run);
@@ -224,12 +231,18 @@ WF_MUST_USE int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *a
                                wf_span script, wf_error *err);
 /* Runs one of the runner's programs as the step's work. With `own_first`, GITHUB_PATH cannot replace it. */
 WF_MUST_USE int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err);
+WF_MUST_USE int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const *argv,
+                                    wf_error *err);
 WF_MUST_USE int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err);
 /* Does what a step's `run` says. */
 WF_MUST_USE int wf_step_perform_run(wf_step_run *run, wf_error *err);
 WF_MUST_USE int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err);
 /* The default shell of Lua workflows. */
 #define WF_LUA_SHELL "bash"
+#define WF_LUA_SHELL_WITHOUT_BASH                                                                            \
+    "sh -e -c \"(set -o pipefail) 2>/dev/null && set -o pipefail; . \\\"$0\\\"\" {0}"
+/* The one of the two that works where the job runs. */
+const char *wf_job_lua_shell(const wf_job_run *job);
 
 /* items.c: shards and their timings. Any thread. */
 

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "cache/parcel.h"
+#include "process/owners.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -33,14 +34,6 @@ static int private_folder(const char **out, wf_arena *arena, wf_error *err)
     return WF_OK;
 }
 
-/* Jobs see their workspace by its real path, also while part of it does not exist yet. */
-static const char *without_links(wf_arena *arena, const char *path)
-{
-    if (wf_exists(path) || strlen(path) < 2)
-        return wf_real_path(arena, path);
-    return wf_path_join(arena, without_links(arena, wf_path_parent(arena, path)), wf_path_name(path));
-}
-
 int wf_store_locate(wf_store *out, wf_arena *arena, const wf_value *environment, const char *cwd,
                     wf_error *err)
 {
@@ -50,7 +43,7 @@ int wf_store_locate(wf_store *out, wf_arena *arena, const wf_value *environment,
     const char *cache = *home ? NULL : xdg_folder(arena, environment, "XDG_CACHE_HOME", ".cache");
     if (!state)
         WF_TRY(private_folder(&state, arena, err));
-    *out = (wf_store){without_links(arena, state), without_links(arena, cache ? cache : state)};
+    *out = (wf_store){wf_resolve_links(arena, state), wf_resolve_links(arena, cache ? cache : state)};
     return wf_arena_check(arena, err);
 }
 
@@ -176,7 +169,7 @@ int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, cons
     WF_TRY(write_count(arena, ids, out->id, err));
     WF_TRY(write_count(arena, numbers, out->number, err));
     WF_TRY(wf_lock(&out->lock, mark, LOCK_EX, err));
-    WF_TRY(wf_remove_tree(AT_FDCWD, out->work, err));
+    WF_TRY(wf_remove_owned(out->work, err));
     WF_TRY(wf_make_folders(out->work, 0700, err));
     WF_TRY(wf_make_folders(wf_path_join(arena, store->cache, "tools"), 0700, err));
     return wf_make_folders(wf_path_join(arena, out->folder, "logs"), 0700, err);

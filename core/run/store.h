@@ -8,6 +8,9 @@ enum { WF_STORE_FORMAT = 1 };
 /* Inside a job's folder: its scripts and command files, which may hold secrets. */
 #define WF_COMMANDS_FOLDER "_work/_temp/_runner_file_commands"
 
+/* After the name of a job's folder: the folder of what its sandbox or containers have changed. */
+#define WF_LAYERS_SUFFIX ".layers"
+
 typedef struct wf_store {
     const char *state;
     const char *cache;

@@ -26,6 +26,9 @@
 ---@field nearest fun(name: string, candidates: string[]): string A "did you mean" hint, or "".
 ---@field lease fun(request: table, most?: integer): { serial: integer, ids: string[], env: table<string, string>, parts: table[] }
 ---@field expand fun(template: string): any
+---@field start_container fun(options: table, lease: wfrun.Lease?): integer
+---@field container_sh fun(command: any, options: any, number: integer): { code: integer, stdout: string }
+---@field stop_container fun(number: integer)
 ---@field release fun(serial: integer)
 ---@field timings fun(): table<string|false, number>
 ---@field parallel fun(): integer

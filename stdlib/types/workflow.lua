@@ -103,6 +103,8 @@
 ---@field max_parallel? integer|string
 ---@field concurrency? wfrun.Concurrency
 ---@field isolation? "host"|"sandbox"
+---@field container? string|table
+---@field services? table<string, string|table>
 ---@field runs_on? string|table
 ---@field timeout_minutes? number|string
 ---@field cancel_timeout_minutes? number|string
@@ -149,7 +151,22 @@
 ---@field size integer
 ---@field sha256 string
 
+---@class wfrun.ContainerOptions
+---@field image string
+---@field mounts? (string|{ source: string, target?: string, read_only?: boolean })[] "SOURCE[:TARGET[:ro]]"
+---@field env? table<string, wfrun.Scalar>
+---@field workdir? string
+---@field user? string|integer
+---@field network? "host"|"none"|"private"
+---@field shm_size? string|integer Bytes, or such as "2g".
+---@field devices? wfrun.Lease|{ kind: string, count?: integer|"all" }|string[] A lease, a request, or device files.
+
+---@class wfrun.Box
+---@field sh fun(self: wfrun.Box, command: string|wfrun.Scalar[], options?: wfrun.ShellOptions): { code: integer, stdout: string }
+---@field close fun(self: wfrun.Box)
+
 ---@class wfrun.Lease
+---@field kind string
 ---@field ids string[]
 ---@field env table<string, string> Pass it to `ctx:sh`.
 ---@field release fun(self: wfrun.Lease)
@@ -176,6 +193,7 @@
 ---@field runner table<string, string>
 ---@field strategy table<string, any>
 ---@field sh fun(self: wfrun.Context, command: string|wfrun.Scalar[], options?: wfrun.ShellOptions): { code: integer, stdout: string }
+---@field container fun(self: wfrun.Context, options: wfrun.ContainerOptions): wfrun.Box
 ---@field output fun(self: wfrun.Context, name: string, value: any)
 ---@field setenv fun(self: wfrun.Context, name: string, value: any)
 ---@field mask fun(self: wfrun.Context, secret: wfrun.Scalar)

@@ -19,6 +19,7 @@ for i = 1, words.n do words[i] = tostring(words[i]) end file:write(table.concat(
 
 class Case(unittest.TestCase):
     maxDiff = None
+    program = WFRUN
 
     def setUp(self):
         scratch = tempfile.TemporaryDirectory(prefix="case-")
@@ -35,9 +36,13 @@ class Case(unittest.TestCase):
                                             "TRACE": str(self.trace_file), "WFRUN_LEASES": str(self.scratch / "leases")}
         self.sh("git init -q -b main; git remote add origin https://github.com/example/project.git")
 
-    def sh(self, script):
-        run = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=self.repo, env=self.env,
-                             capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=120)
+    def as_user(self, *words):
+        """The command line by which the user that the test plays runs these words."""
+        return list(words)
+
+    def sh(self, script, timeout=120):
+        run = subprocess.run(self.as_user("bash", "-eo", "pipefail", "-c", script), cwd=self.repo, env=self.env,
+                             capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=timeout)
         self.assertEqual(run.returncode, 0, run.stdout + run.stderr)
         return run.stdout
 
@@ -66,7 +71,7 @@ class Case(unittest.TestCase):
         self.yaml("a:\n  runs-on: ubuntu-latest\n  steps:\n" + textwrap.indent(textwrap.dedent(steps), "    "))
 
     def wfrun(self, *args, status=0, cwd=None, has=(), lacks=()):
-        run = subprocess.run([WFRUN, *args], cwd=cwd or self.repo, env=self.env, stdin=subprocess.DEVNULL,
+        run = subprocess.run(self.as_user(self.program, *args), cwd=cwd or self.repo, env=self.env, stdin=subprocess.DEVNULL,
                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=120)
         output = run.stdout.decode(errors="replace")
         self.assertEqual(run.returncode, status, output[-3000:])
@@ -79,10 +84,13 @@ class Case(unittest.TestCase):
     def workflow(self):
         return "ci.lua" if (self.repo / "ci.lua").exists() else "ci.yml"
 
+    def run_words(self):
+        return [self.workflow(), "--env", "TRACE", "--mount", str(self.trace_file)]
+
     def run_it(self, *args, trace=None, **checks):
         """Runs the workflow with an empty trace, and compares the trace if one is given."""
         self.trace_file.write_text("")
-        output = self.wfrun(self.workflow(), "--env", "TRACE", *args, **checks)
+        output = self.wfrun(*self.run_words(), *args, **checks)
         if trace is not None:
             self.assertEqual(self.trace(), trace, output[-3000:])
         return output
@@ -91,7 +99,7 @@ class Case(unittest.TestCase):
         return json.loads(self.wfrun(*args, "--json"))
 
     def start(self, *args, stdout=subprocess.DEVNULL):
-        run = subprocess.Popen([WFRUN, self.workflow(), "--env", "TRACE", *args], cwd=self.repo, env=self.env,
+        run = subprocess.Popen(self.as_user(self.program, *self.run_words(), *args), cwd=self.repo, env=self.env,
                                stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.DEVNULL)
         self.addCleanup(lambda: (run.kill(), run.communicate()))
         return run

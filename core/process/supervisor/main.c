@@ -104,6 +104,8 @@ static int do_chore(errand *e, wf_chore chore, const char *a, char *b)
         return do_share(a, (wf_sharing)chore.number, e->passed);
     case WF_DO_RECLAIM:
         return do_reclaim();
+    case WF_DO_BORROW:
+        return do_borrow(a, chore.number);
     case WF_DO_OWN:
         return do_own(a, b);
     case WF_DO_DISOWN:

@@ -76,3 +76,17 @@ void lend_files(void);
 int take_identity(void);
 /* After the last has ended. */
 void hand_files_over(void);
+/* Changes an owner, and the mode from `had` to `wanted`. */
+int give(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted);
+
+typedef struct parties {
+    uid_t user, home; /* the commands', and the library's as it appears here */
+    gid_t group;
+} parties;
+
+parties who(void);
+
+/* loans.c */
+
+int do_borrow(char *path, bool to_write);
+void return_loans(void);

@@ -65,6 +65,11 @@ int do_share(const char *path, wf_sharing how, int owned)
     return 0;
 }
 
+parties who(void)
+{
+    return (parties){identity.user, home.st_uid, identity.groups[0]};
+}
+
 static bool is_stranger(void)
 {
     return identity.user != home.st_uid;
@@ -84,7 +89,7 @@ static void walk_shared(wf_sharing how, visitor visit)
 }
 
 /* A change of owner clears the set-id bits, so the mode is set again. */
-static int give(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted)
+int give(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted)
 {
     if (fchownat(at, name, user, group, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
@@ -109,6 +114,7 @@ static int take_back(const char *path, const struct stat *info, int kind, struct
 
 void lend_files(void)
 {
+    return_loans();
     if (!shared_count || !is_stranger())
         return;
     walk_shared(WF_SHARE_BOTH, lend);
@@ -145,6 +151,7 @@ static int hand_over(const char *path, const struct stat *info, int kind, struct
 
 void hand_files_over(void)
 {
+    return_loans();
     walk_shared(WF_SHARE_LENT, hand_over);
     if (is_stranger())
         walk_shared(WF_SHARE_VISIT, hand_over);

@@ -65,6 +65,14 @@ function methods.devices(self, request)
 end
 
 ---@param self wfrun.Context
+---@param options wfrun.ContainerOptions
+---@return wfrun.Box
+function methods.container(self, options)
+  if options == nil and not getmetatable(self) then error("call it with a colon, as ctx:container(...)", 2) end
+  return require("wfrun.private.container").start(options)
+end
+
+---@param self wfrun.Context
 ---@return any[]
 function methods.each(self, ...)
   return require("wfrun.private.pool").each(self, ...)

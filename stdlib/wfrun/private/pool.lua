@@ -13,7 +13,10 @@ function M.devices(request)
   local function release()
     core.release(granted.serial)
   end
-  return setmetatable({ ids = granted.ids, env = granted.env }, { __index = { release = release }, __close = release })
+  return setmetatable(
+    { kind = granted.kind, ids = granted.ids, env = granted.env },
+    { __index = { release = release }, __close = release }
+  )
 end
 
 ---@param items any

@@ -1,0 +1,275 @@
+#include "container/box.h"
+
+#include "container/builtin.h"
+#include "container/docker.h"
+#include "container/user.h"
+#include "process/child.h"
+#include "process/owners.h"
+
+#include <errno.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+const char *wf_runtime_name(wf_runtime runtime)
+{
+    return (const char *[]){"builtin", "docker", "podman"}[runtime];
+}
+
+static int ask(int *out, wf_box *box, wf_chore chore, const char *a, const char *b, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf chores = {0};
+    wf_chore_add(&chores, chore, a, b);
+    pthread_mutex_lock(&box->lock);
+    int status = wf_supervisor_do(out, &box->supervisor, &chores, -1, err);
+    pthread_mutex_unlock(&box->lock);
+    return status;
+}
+
+static int open_as_we_are(const wf_fs *fs, const char *path, int flags, mode_t mode)
+{
+    bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
+    unsigned usable = flags & O_PATH ? O_PATH | O_DIRECTORY | O_NOFOLLOW : ~0U;
+    struct open_how how = {((unsigned)flags & usable) | O_CLOEXEC, creates ? mode & 07777 : 0,
+                           RESOLVE_IN_ROOT};
+    int fd;
+    for (int tries = 0;
+         (fd = (int)syscall(SYS_openat2, ((const wf_box *)fs)->root, path, &how, sizeof how)) < 0 &&
+         errno == EAGAIN && tries < 1000;
+         tries++)
+        continue; /* a mount or rename anywhere on the machine spoils the lookup */
+    return fd;
+}
+
+static void borrow(const wf_fs *fs, const char *path, bool to_write)
+{
+    wf_error ignored;
+    if (((const wf_box *)fs)->lends)
+        ask(NULL, (wf_box *)fs, (wf_chore){WF_DO_BORROW, 0, to_write}, path, NULL, &ignored);
+}
+
+static void claim(const wf_fs *fs, const char *folder)
+{
+    borrow(fs, folder, true);
+}
+
+static int open_in_box(const wf_fs *fs, const char *path, int flags, mode_t mode)
+{
+    int fd = open_as_we_are(fs, path, flags, mode);
+    if (fd >= 0 || errno != EACCES)
+        return fd;
+    borrow(fs, path, false);
+    return open_as_we_are(fs, path, flags, mode);
+}
+
+static int spawn(int *control, wf_place *place, const wf_command *command, const int fds[3], wf_error *err)
+{
+    wf_box *box = (wf_box *)place;
+    pthread_mutex_lock(&box->lock);
+    int status = box->supervisor.socket < 0
+                     ? wf_fail(err, WF_EINVAL, "the container has been closed")
+                     : wf_supervisor_spawn(control, &box->supervisor, command, fds, err);
+    pthread_mutex_unlock(&box->lock);
+    return status;
+}
+
+int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err)
+{
+    return ask(NULL, box, (wf_chore){WF_DO_WRITE, 0, 0644}, path, text, err);
+}
+
+void wf_box_make_folder(wf_box *box, const char *path)
+{
+    wf_error ignored;
+    ask(NULL, box, (wf_chore){WF_DO_FOLDER, 0, 0755}, path, NULL, &ignored);
+}
+
+static void tell(wf_box *box, wf_verb verb, int fd)
+{
+    pthread_mutex_lock(&box->lock);
+    wf_supervisor_tell(&box->supervisor, verb, fd);
+    pthread_mutex_unlock(&box->lock);
+}
+
+static void hold(wf_place *place, int fd)
+{
+    tell((wf_box *)place, WF_DO_HOLD, fd);
+}
+
+static void reclaim(wf_place *place)
+{
+    if (((wf_box *)place)->lends)
+        tell((wf_box *)place, WF_DO_RECLAIM, -1);
+}
+
+int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
+{
+    if (!box)
+        return (*out = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0
+                   ? wf_fail_errno(err, "make a socket")
+                   : WF_OK;
+    return ask(out, box, (wf_chore){WF_DO_SOCKET, 0, (uint32_t)family}, NULL, NULL, err);
+}
+
+int wf_box_grant(wf_box *box, const wf_mounts *mounts, wf_error *err)
+{
+    if (box->runtime != WF_BUILTIN)
+        return wf_fail(err, WF_EINVAL,
+                       "%s cannot add devices to a running container; ask for them in the job's 'devices'",
+                       wf_runtime_name(box->runtime));
+    pthread_mutex_lock(&box->lock);
+    int status = wf_builtin_grant(box, mounts, err);
+    pthread_mutex_unlock(&box->lock);
+    return status;
+}
+
+int wf_box_stop(wf_box *box, wf_error *err)
+{
+    pthread_mutex_lock(&box->lock);
+    int status = box->supervisor.socket >= 0 ? wf_supervisor_sweep(&box->supervisor, err) : WF_OK;
+    wf_supervisor_end(&box->supervisor);
+    if (box->mark && wf_docker_remove(box, err) < 0)
+        status = err->code;
+    pthread_mutex_unlock(&box->lock);
+    return status;
+}
+
+static int close_box(wf_place *place, wf_error *err)
+{
+    wf_box *box = (wf_box *)place;
+    wf_close(&box->root); /* it would keep the mounts alive */
+    int status = wf_box_stop(box, err);
+    wf_arena_free(&box->arena);
+    free(box);
+    return status;
+}
+
+static void furnish(wf_buf *chores, const wf_box_spec *spec)
+{
+    if (spec->needs_sudo)
+        wf_chore_add(chores, (wf_chore){WF_DO_WRITE, 0, 0755}, WF_BOX_TOOLS "/sudo", wf_sudo_script);
+    if (spec->real_sudo)
+        wf_chore_add(chores, (wf_chore){WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY}, spec->real_sudo,
+                     WF_BOX_TOOLS "/sudo");
+    if (spec->image && spec->hosts)
+        wf_chore_add(chores, (wf_chore){WF_DO_WRITE}, "/etc/hosts", spec->hosts);
+    for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
+        if (mount->kind == WF_LINK)
+            wf_chore_add(chores, (wf_chore){WF_DO_LINK, WF_MAY_FAIL}, mount->target, mount->source);
+    WF_AUTO_ARENA wf_arena arena = {0};
+    if (wf_value_count(spec->libraries))
+        wf_chore_add(chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",
+                     wf_format(&arena, "%s\n", wf_join_lines(&arena, spec->libraries)));
+    wf_chore_add(chores, (wf_chore){WF_DO_SHOW}, NULL, NULL);
+}
+
+/* An image without ldconfig has no cache either, and LD_LIBRARY_PATH serves it. */
+static void cache_libraries(wf_box *box, const wf_stop *stop)
+{
+    wf_command command = {(const char *[]){"ldconfig", NULL}, (const char *[]){NULL}, "/",
+                          "/sbin:/usr/sbin:/usr/bin"};
+    WF_AUTO_BUF wf_buf said = {0};
+    wf_child child;
+    wf_error ignored;
+    if (wf_child_start(&child, &box->place, &command, -1, -1, &ignored) == 0 &&
+        wf_child_wait(&child, stop, &(wf_sink){wf_collect_output, (wf_buf *[]){&said, &said}}, NULL,
+                      &ignored) < 0)
+        child.code = 0;
+    wf_child_free(&child);
+}
+
+static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_FD int ours = wf_memory_file(wf_span_of(""));
+    if (ours < 0)
+        return wf_fail_errno(err, "share the job's folder");
+    if (spec->job_folder) {
+        wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_LENT}, spec->job_folder, NULL);
+        wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
+    }
+    for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
+        if (mount->kind == WF_WRITABLE && geteuid() != 0 &&
+            !(spec->job_folder && wf_path_within(spec->job_folder, mount->source)))
+            wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_VISIT}, mount->target, NULL);
+    box->lends = true;
+    return wf_supervisor_do(NULL, &box->supervisor, &chores, ours, err);
+}
+
+/* Where the user's id does not exist, the only one that does takes that number. */
+static int settle_user(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+{
+    wf_user user = {geteuid(), getegid(), NULL, ""};
+    if (spec->image)
+        WF_TRY(wf_user_find(&user, &box->arena, &box->place.fs, spec->user, spec->groups, err));
+    box->home = user.home;
+    bool is_root = !user.id && !user.group, exists = WF_MAX(user.id, user.group) < box->id_count;
+    bool squashed = spec->image ? !exists : !wf_is_privileged() && !is_root;
+    if (box->runtime == WF_BUILTIN)
+        WF_TRY(wf_builtin_confine(box, squashed ? &user : NULL, err));
+    if (wf_value_count(spec->libraries))
+        cache_libraries(box, yard->images.stop);
+    if (!spec->image || squashed || box->id_count == 1 || (is_root && geteuid() == 0))
+        return WF_OK;
+    const char *ids = wf_format(&box->arena, "%u %u%s", user.id, user.group, user.more_groups);
+    if (!is_root) /* root keeps the user's groups, which open device files */
+        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_chore){WF_DO_BECOME}, ids, -1, err));
+    return share(box, spec, err);
+}
+
+static int start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+{
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return wf_fail_errno(err, "name a container");
+    snprintf(box->name, sizeof box->name, "wfrun-%016llx", (unsigned long long)random);
+    WF_TRY(wf_arena_check(spec->mounts.arena, err));
+    WF_TRY(wf_make_folders(spec->layer, 0700, err));
+    WF_TRY((spec->runtime == WF_BUILTIN ? wf_builtin_start : wf_docker_start)(box, yard, spec, err));
+    WF_AUTO_BUF wf_buf chores = {0};
+    furnish(&chores, spec);
+    WF_TRY(wf_supervisor_do(&box->root, &box->supervisor, &chores, -1, err));
+    atomic_store(&box->place.root, box->supervisor.server);
+    WF_TRY(settle_user(box, yard, spec, err));
+    return wf_arena_check(&box->arena, err);
+}
+
+int wf_box_open(wf_box **out, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+{
+    wf_box *box = malloc(sizeof *box);
+    if (!box)
+        return wf_fail_memory(err);
+    *box = (wf_box){{{open_in_box, claim}, spawn, close_box, hold, reclaim},
+                    spec->runtime,
+                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .supervisor = WF_NO_SUPERVISOR,
+                    .root = -1,
+                    .id_count = UINT32_MAX,
+                    .mark_lock = -1};
+    int status = start(box, yard, spec, err);
+    wf_error ignored;
+    if (status < 0)
+        close_box(&box->place, &ignored);
+    else
+        *out = box;
+    return status;
+}
+
+int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, layer);
+    WF_EACH(name, names) {
+        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
+        if (!wf_is_folder(wf_path_join(&arena, part, "root")))
+            continue;
+        WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
+        if (had_other_users && geteuid() != 0)
+            WF_TRY(wf_layer_disown(part, err));
+    }
+    return wf_arena_check(&arena, err);
+}

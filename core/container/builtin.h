@@ -1,0 +1,18 @@
+/* builtin.h: boxes made from system calls: the sandbox and the built-in engine. */
+#pragma once
+
+#include "container/box.h"
+#include "container/user.h"
+
+/* Leaves the box's supervisor in its new root, with all its powers. */
+WF_MUST_USE int wf_builtin_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err);
+/* Takes those away. With `user`, the box's only id becomes that user's. */
+WF_MUST_USE int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err);
+WF_MUST_USE int wf_builtin_grant(wf_box *box, const wf_mounts *mounts, wf_error *err);
+
+/* Tries namespaces and, with `overlay`, an overlay in them. */
+WF_MUST_USE int wf_builtin_probe(bool overlay, wf_error *err);
+/* What to change on this machine if that fails; NULL if nothing is known to be wrong. */
+const char *wf_builtin_advice(wf_arena *arena);
+
+extern const char wf_sudo_script[];

@@ -1,0 +1,186 @@
+/* A box as a container of Docker's or podman's. Its first process is our supervisor, which calls back on a
+ * socket; when that closes, it ends and the engine removes the container. */
+#include "container/docker.h"
+
+#include "container/docker_command.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define INSIDE "/.wfrun"
+
+enum { START_LIMIT_MS = 120000, REMOVE_LIMIT_MS = 60000, RECHECK_MS = 1000 };
+
+static int listen_in(int *out, const char *folder, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *program = wf_path_join(&arena, folder, "supervisor");
+    WF_TRY(wf_make_folders(folder, 0755, err));
+    WF_TRY(wf_write_file(program, wf_supervisor_program(), err));
+    WF_AUTO_FD int at = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct sockaddr_un address = {AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/socket",
+             at); /* the path may be long */
+    *out = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (at < 0 || *out < 0 || chmod(program, 0755) < 0 ||
+        bind(*out, (struct sockaddr *)&address, sizeof address) < 0 || listen(*out, 1) < 0)
+        return wf_fail_errno(err, "make a socket in %s", folder);
+    return WF_OK;
+}
+
+/* The mark is locked before it has its name, so no one takes it for a killed run's. */
+static int leave_mark(wf_box *box, const wf_yard *yard, wf_error *err)
+{
+    const char *mark =
+        wf_format(&box->arena, "%s/%s.%s", yard->marks, box->name, wf_runtime_name(box->runtime));
+    const char *draft = wf_format(&box->arena, "%s.new", mark);
+    WF_TRY(wf_make_folders(yard->marks, 0700, err));
+    WF_TRY(wf_lock(&box->mark_lock, draft, LOCK_EX, err));
+    if (rename(draft, mark) < 0)
+        return wf_fail_errno(err, "write %s", mark);
+    box->mark = mark;
+    box->engine_env = yard->images.net->env;
+    return WF_OK;
+}
+
+static int add_mount(wf_docker_call *call, const wf_mount *mount, wf_error *err)
+{
+    if (mount->kind == WF_LINK)
+        return WF_OK;
+    if (strchr(mount->source, ':') || strchr(mount->target, ':'))
+        return wf_fail(err, WF_EINVAL, "%s cannot mount a path with a colon: %s",
+                       wf_runtime_name(call->runtime),
+                       strchr(mount->source, ':') ? mount->source : mount->target);
+    if (mount->kind == WF_SCRATCH)
+        wf_docker_add(
+            call, "--tmpfs",
+            wf_format(call->arena, "%s:exec%s%s", mount->target, *mount->source ? "," : "", mount->source),
+            NULL);
+    else
+        wf_docker_add(call, mount->kind == WF_DEVICE ? "--device" : "--volume",
+                      wf_format(call->arena, "%s:%s%s", mount->source, mount->target,
+                                mount->kind == WF_DEVICE || mount->kind == WF_WRITABLE ? "" : ":ro"),
+                      NULL);
+    return WF_OK;
+}
+
+static int describe(wf_docker_call *call, const wf_box *box, const wf_box_spec *spec, const char *folder,
+                    wf_error *err)
+{
+    wf_arena *arena = call->arena;
+    const wf_network *network = spec->network;
+    bool joins = network && *network->first;
+    uint64_t half = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
+    wf_docker_add(call, "run", "--detach", "--rm", "--pull=never", "--name", box->name, "--label",
+                  wf_format(arena, "wfrun.container=%s", box->name), "--user=0:0", "--workdir=/",
+                  "--no-healthcheck", "--security-opt=label=disable",
+                  wf_format(arena, "--shm-size=%" PRIu64, spec->shm_size ? spec->shm_size : half),
+                  "--entrypoint", INSIDE "/supervisor", NULL);
+    if (!network || joins || network->sealed)
+        wf_docker_add(call, "--network",
+                      !network ? "host"
+                      : joins  ? wf_format(arena, "container:%s", network->first)
+                               : "none",
+                      NULL);
+    if (spec->hostname && !joins)
+        wf_docker_add(call, "--hostname", spec->hostname, NULL);
+    WF_TRY(add_mount(call, &(wf_mount){WF_READ_ONLY, folder, INSIDE}, err));
+    for (size_t i = 0; i < spec->mounts.count; i++)
+        WF_TRY(add_mount(call, &spec->mounts.items[i], err));
+    wf_extend(arena, call->words, spec->flags);
+    wf_docker_add(call, spec->image->id, INSIDE "/socket", NULL);
+    return WF_OK;
+}
+
+static bool exists(wf_docker_call call, const char *name)
+{
+    wf_error ignored;
+    wf_docker_add(&call, "container", "inspect", "--format={{.Id}}", name, NULL);
+    return wf_docker_run(NULL, &call, &ignored) == 0;
+}
+
+static int await_call(wf_box *box, int listener, const wf_docker_call *blank, wf_error *err)
+{
+    struct pollfd waiting = {listener, POLLIN, 0};
+    for (int64_t limit = wf_now() + START_LIMIT_MS; poll(&waiting, 1, 0) < 1;) {
+        WF_TRY(wf_stop_wait(blank->stop, listener, POLLIN, wf_now() + RECHECK_MS, err));
+        if (poll(&waiting, 1, 0) < 1 && (wf_now() > limit || !exists(*blank, box->name)))
+            return wf_fail(err, WF_ESYSTEM,
+                           "the container did not call back. %s must run on this machine, and be able "
+                           "to start programs from wfrun's state folder",
+                           wf_runtime_name(box->runtime));
+    }
+    struct ucred peer = {0};
+    if ((box->supervisor.socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) < 0)
+        return wf_fail_errno(err, "take the container's call");
+    getsockopt(box->supervisor.socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    box->supervisor.server = peer.pid;
+    return WF_OK;
+}
+
+int wf_docker_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int listener = -1;
+    const char *folder = wf_path_join(&arena, spec->layer, box->name);
+    /* Interrupted half way, the engine could make the container after we have removed it. */
+    wf_stop limit = {NULL, WF_KILLED, NULL, wf_now() + START_LIMIT_MS};
+    wf_docker_call blank = {&arena, box->runtime, yard->images.net->env, yard->images.stop}, call = blank;
+    call.stop = &limit;
+    WF_TRY(describe(&call, box, spec, folder, err));
+    WF_TRY(listen_in(&listener, folder, err));
+    WF_TRY(leave_mark(box, yard, err));
+    WF_TRY(wf_docker_run(NULL, &call, err));
+    int status = await_call(box, listener, &blank, err);
+    unlink(wf_path_join(&arena, folder, "socket"));
+    return status;
+}
+
+/* The engine may be removing it already, and then refuses. */
+static int remove_container(wf_runtime runtime, const wf_value *env, const char *name, wf_error *err)
+{
+    wf_stop limit = {NULL, WF_KILLED, NULL, wf_now() + REMOVE_LIMIT_MS};
+    for (;;) {
+        WF_AUTO_ARENA wf_arena arena = {0};
+        wf_docker_call blank = {&arena, runtime, env, &limit}, call = blank;
+        wf_docker_add(&call, "rm", "--force", "--volumes", name, NULL);
+        int status = wf_docker_run(NULL, &call, err);
+        if (status == 0 || (status != WF_ESTOPPED && !exists(blank, name) && !wf_stop_check(&limit)))
+            return WF_OK;
+        wf_error ignored;
+        if (wf_stop_wait(&limit, -1, 0, wf_now() + 50, &ignored) < 0)
+            return wf_fail(err, WF_ESYSTEM, "%s did not remove the container %s", wf_runtime_name(runtime),
+                           name);
+    }
+}
+
+int wf_docker_remove(wf_box *box, wf_error *err)
+{
+    int status = remove_container(box->runtime, box->engine_env, box->name, err);
+    if (status == 0)
+        unlink(box->mark);
+    box->mark = NULL;
+    wf_close(&box->mark_lock);
+    return status;
+}
+
+void wf_docker_clear_up(const wf_yard *yard)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, yard->marks);
+    WF_EACH(entry, names) {
+        const char *name = wf_value_text(entry->value), *mark = wf_path_join(&arena, yard->marks, name);
+        wf_runtime runtime = wf_ends_with(name, ".podman") ? WF_PODMAN : WF_DOCKER;
+        const char *version;
+        wf_error ignored;
+        if (!wf_ends_with(name, ".new") && !wf_is_locked(mark) &&
+            wf_docker_version(&version, &arena, runtime, yard, &ignored) == 0 &&
+            remove_container(runtime, yard->images.net->env, wf_strndup(&arena, name, strcspn(name, ".")),
+                             &ignored) == 0)
+            unlink(mark);
+    }
+}

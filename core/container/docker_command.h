@@ -1,0 +1,18 @@
+/* docker_command.h: one call of the docker or podman program. */
+#pragma once
+
+#include "container/box.h"
+
+typedef struct wf_docker_call {
+    wf_arena *arena;
+    wf_runtime runtime;
+    const wf_value *env;
+    const wf_stop *stop;
+    const wf_voice *voice; /* hears its lines as they come; may be NULL */
+    wf_value *words;
+} wf_docker_call;
+
+/* Adds arguments, up to a NULL. */
+__attribute__((sentinel)) void wf_docker_add(wf_docker_call *call, ...);
+/* *out (may be NULL) gets its stdout, trimmed. A status other than 0 is an error, in the engine's words. */
+WF_MUST_USE int wf_docker_run(const char **out, const wf_docker_call *call, wf_error *err);

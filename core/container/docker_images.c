@@ -1,0 +1,167 @@
+/* The parts of docker.h that deal with the engine itself and its images. */
+#include "container/docker.h"
+
+#include "base/json.h"
+#include "container/docker_command.h"
+#include "container/reference.h"
+
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+enum { ANSWER_LIMIT_MS = 60000 };
+
+static wf_docker_call call_in(wf_arena *arena, wf_runtime runtime, const wf_yard *yard)
+{
+    return (wf_docker_call){arena, runtime, yard->images.net->env, yard->images.stop};
+}
+
+bool wf_docker_is_installed(wf_runtime runtime, const wf_value *env)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    return wf_find_program(&arena, &wf_host_fs, wf_text_at(env, "PATH"), wf_runtime_name(runtime)) != NULL;
+}
+
+int wf_docker_version(const char **out, wf_arena *arena, wf_runtime runtime, const wf_yard *yard,
+                      wf_error *err)
+{
+    wf_docker_call call = call_in(arena, runtime, yard);
+    wf_stop limit = {call.stop, WF_TIMED_OUT, NULL, wf_now() + ANSWER_LIMIT_MS};
+    call.stop = &limit;
+    wf_docker_add(&call, "version", "--format",
+                  runtime == WF_DOCKER ? "{{.Server.Version}}" : "{{.Client.Version}}", NULL);
+    return wf_docker_run(out, &call, err);
+}
+
+static int inspect(wf_image *out, wf_docker_call call, const char *reference, wf_error *err)
+{
+    const char *text;
+    const wf_value *found;
+    wf_docker_add(&call, "image", "inspect", "--", reference, NULL);
+    WF_TRY(wf_docker_run(&text, &call, err));
+    if (wf_json_parse(&found, call.arena, wf_span_of(text), 0, err) < 0)
+        return wf_wrap(err, "what %s says of %s", wf_runtime_name(call.runtime), reference);
+    const wf_value *image = wf_value_at(found, 0);
+    wf_value *config = wf_object_clone(call.arena, wf_value_get(image, "Config"));
+    if (wf_value_get(image, "Healthcheck")) /* where podman has it */
+        wf_set(call.arena, config, "Healthcheck", wf_value_get(image, "Healthcheck"));
+    const char *id = wf_text_at(image, "Id");
+    *out = (wf_image){strchr(id, ':') ? id : wf_format(call.arena, "sha256:%s", id), config, NULL, -1};
+    return WF_OK;
+}
+
+/* Both engines take credentials only from a file. It is in memory, and lasts as long as the pull. */
+static int write_login(const char **folder, wf_arena *arena, const wf_image_name *name,
+                       const wf_image_wish *wish, wf_error *err)
+{
+    char *path = (char *)wf_strdup(arena, "/dev/shm/wfrun-XXXXXX");
+    const char *pair = wf_format(arena, "%s:%s", wish->username, wish->password ? wish->password : "");
+    unsigned char *encoded = wf_alloc(arena, strlen(pair) / 3 + 2, 4);
+    WF_TRY(wf_arena_check(arena, err));
+    if (!mkdtemp(path))
+        return wf_fail_errno(err, "make a folder in /dev/shm");
+    *folder = path;
+    EVP_EncodeBlock(encoded, (const unsigned char *)pair, (int)strlen(pair));
+    const char *host =
+        wf_streq(name->registry, WF_DOCKER_HUB) ? "https://index.docker.io/v1/" : name->registry;
+    return wf_write_file(
+        wf_path_join(arena, path, "config.json"),
+        wf_span_of(wf_format(arena, "{\"auths\":{\"%s\":{\"auth\":\"%s\"}}}", host, encoded)), err);
+}
+
+static int pull(wf_docker_call call, const wf_image_name *name, const wf_image_wish *wish, wf_error *err)
+{
+    const char *login = NULL;
+    int status = wish->username ? write_login(&login, call.arena, name, wish, err) : WF_OK;
+    if (login && call.runtime == WF_DOCKER)
+        wf_docker_add(&call, "--config", login, NULL);
+    wf_docker_add(&call, "pull", NULL);
+    if (login && call.runtime == WF_PODMAN)
+        wf_docker_add(&call, "--authfile", wf_path_join(call.arena, login, "config.json"), NULL);
+    if (call.runtime == WF_PODMAN && wf_registry_is_loopback(wf_span_of(name->registry)))
+        wf_docker_add(&call, "--tls-verify=false", NULL);
+    if (wish->platform)
+        wf_docker_add(&call, "--platform", wish->platform, NULL);
+    wf_docker_add(&call, "--", name->name, NULL);
+    if (status == 0)
+        status = wf_docker_run(NULL, &call, err);
+    if (login)
+        wf_discard_tree(login);
+    return status;
+}
+
+int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runtime, const wf_yard *yard,
+                    const wf_image_wish *wish, wf_error *err)
+{
+    wf_docker_call call = call_in(arena, runtime, yard);
+    wf_image_name name;
+    const char *version;
+    WF_TRY(wf_image_name_parse(&name, arena, wish->reference, err));
+    bool may_pull = name.registry && wish->pull != WF_PULL_NEVER && !yard->images.net->offline;
+    if ((wish->pull < WF_PULL_ALWAYS || !may_pull) && inspect(out, call, wish->reference, err) == 0)
+        return WF_OK;
+    WF_TRY(wf_docker_version(&version, arena, runtime, yard, err));
+    if (!may_pull)
+        return wf_fail(err, WF_ENOTFOUND, "%s has no image %s; `%s pull` gets it", wf_runtime_name(runtime),
+                       wish->reference, wf_runtime_name(runtime));
+    wf_docker_call aloud = call;
+    aloud.voice = &yard->images.voice;
+    if (pull(aloud, &name, wish, err) < 0)
+        return wf_wrap(err, "cannot pull %s", wish->reference);
+    return inspect(out, call, name.name, err);
+}
+
+int wf_docker_build(const char **id, wf_arena *arena, wf_runtime runtime, const wf_yard *yard,
+                    const char *dockerfile, const char *scratch, wf_error *err)
+{
+    wf_docker_call call = call_in(arena, runtime, yard);
+    const char *file = wf_path_join(arena, scratch, "image-id");
+    WF_AUTO_BUF wf_buf text = {0};
+    call.voice = &yard->images.voice;
+    wf_docker_add(&call, "build", "--force-rm", "--iidfile", file, "--file", dockerfile, NULL);
+    if (runtime == WF_PODMAN)
+        wf_docker_add(&call, "--layers", "--format=docker", NULL);
+    if (yard->images.net->offline)
+        wf_docker_add(&call, "--network=none", runtime == WF_PODMAN ? "--pull-never" : NULL, NULL);
+    wf_docker_add(&call, wf_path_parent(arena, dockerfile), NULL);
+    WF_TRY(wf_make_folders(scratch, 0700, err));
+    WF_TRY(wf_docker_run(NULL, &call, err));
+    WF_TRY(wf_read_file(&text, file, 1 << 20, err));
+    wf_span said = wf_trim(wf_span_of(wf_buf_text(&text)));
+    *id = wf_strndup(arena, said.ptr, said.len);
+    return wf_is_digest(*id)
+               ? WF_OK
+               : wf_fail(err, WF_ESYSTEM, "%s gave no id for the image", wf_runtime_name(runtime));
+}
+
+int wf_docker_save(wf_runtime runtime, const wf_yard *yard, const char *id, const char *archive,
+                   wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_docker_call call = call_in(&arena, runtime, yard);
+    wf_docker_add(&call, "save", "--output", archive, id, NULL);
+    return wf_docker_run(NULL, &call, err);
+}
+
+static void add_socket(wf_arena *arena, wf_value *sockets, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) == 0 && S_ISSOCK(info.st_mode))
+        wf_push(arena, sockets, wf_string(arena, path));
+}
+
+const wf_value *wf_docker_sockets(wf_arena *arena, const wf_value *env)
+{
+    static const char *const variables[] = {"DOCKER_HOST", "CONTAINER_HOST"};
+    wf_value *sockets = wf_array(arena);
+    for (size_t i = 0; i < WF_COUNT(variables); i++)
+        if (wf_starts_with(wf_text_at(env, variables[i]), "unix://"))
+            add_socket(arena, sockets, wf_text_at(env, variables[i]) + strlen("unix://"));
+    if (*wf_text_at(env, "DOCKER_HOST"))
+        return sockets;
+    const char *runtime = wf_text_at(env, "XDG_RUNTIME_DIR");
+    add_socket(arena, sockets, "/var/run/docker.sock");
+    add_socket(arena, sockets, wf_path_join(arena, runtime, "docker.sock"));
+    add_socket(arena, sockets, wf_path_join(arena, wf_text_at(env, "HOME"), ".docker/desktop/docker.sock"));
+    add_socket(arena, sockets, wf_path_join(arena, runtime, "podman/podman.sock"));
+    return sockets;
+}

@@ -1,0 +1,20 @@
+/* forward.h: carries TCP connections from a port on one box's loopback to a port on another's. A NULL box is
+ * this machine. */
+#pragma once
+
+#include "container/box.h"
+
+/* Zero it. Add the routes, then start it. */
+typedef struct wf_forwarder {
+    wf_buf routes;
+    wf_alarm ending;
+    pthread_t thread;
+    bool started;
+} wf_forwarder;
+
+/* Listens at once. If *port is 0, it is set to a free one. A port that is taken is WF_EEXISTS. */
+WF_MUST_USE int wf_forward(wf_forwarder *forwarder, wf_box *from, uint16_t *port, wf_box *to,
+                           uint16_t to_port, wf_error *err);
+WF_MUST_USE int wf_forwarder_start(wf_forwarder *forwarder, wf_error *err);
+/* Call it before closing the boxes. */
+void wf_forwarder_free(wf_forwarder *forwarder);

@@ -1,0 +1,38 @@
+/* mounts.h: what a sandbox or container gets to see of this machine. */
+#pragma once
+
+#include "base/file.h"
+
+typedef enum wf_mount_kind {
+    WF_WRITABLE,
+    WF_READ_ONLY,
+    WF_LAYERED,  /* writes go to the layer; read-only under Docker and podman */
+    WF_REVEALED, /* in a sandbox: read-only, and only if it would be out of sight */
+    WF_DEVICE,
+    WF_SCRATCH, /* in memory; the source holds tmpfs options */
+    WF_MASK,    /* covers a socket */
+    WF_LINK     /* the source is its content */
+} wf_mount_kind;
+
+typedef struct wf_mount {
+    wf_mount_kind kind;
+    const char *source, *target;
+} wf_mount;
+
+/* Set the arena and zero the rest. A folder comes before what is inside it. */
+typedef struct wf_mounts {
+    wf_arena *arena;
+    wf_mount *items;
+    size_t count, capacity;
+} wf_mounts;
+
+/* A NULL `target` is the source's own path. A later mount on the same target replaces an earlier one. */
+void wf_mounts_add(wf_mounts *mounts, wf_mount_kind kind, const char *source, const char *target);
+/* Whether `target` is, or is inside, the target of a mount of that kind. */
+bool wf_mounts_cover(const wf_mounts *mounts, wf_mount_kind kind, const char *target);
+/* Covers the sockets that this machine's processes listen on in `source`, which is mounted on `target`. A
+ * read-only mount would let them be reached. */
+void wf_mounts_mask_sockets(wf_mounts *mounts, const char *source, const char *target);
+
+/* This machine's mounts, in their order: path -> {type, read_only}. */
+const wf_value *wf_mount_table(wf_arena *arena);

@@ -1,0 +1,139 @@
+#include "container/network.h"
+
+#include "process/child.h"
+#include "process/owners.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+enum { READY_LIMIT_MS = 20000 };
+
+#define PASTA_DNS "169.254.0.53"
+
+/* Neither may lead to this machine's loopback, where the user's own servers are. */
+static const struct helper {
+    const char *name, *nameserver;
+    const char *flags;
+} helpers[] = {
+    {"pasta", PASTA_DNS,
+     "--config-net --quiet --no-map-gw -t none -u none -T none -U none --dns-forward " PASTA_DNS " --runas"},
+    {"slirp4netns", "10.0.2.3", "--configure --mtu=65520 --disable-host-loopback --ready-fd=1"},
+};
+
+static const char *find_helper(wf_arena *arena, const wf_value *env, const struct helper *helper)
+{
+    return wf_find_program(arena, &wf_host_fs, wf_text_at(env, "PATH"), helper->name);
+}
+
+const char *wf_way_out(wf_arena *arena, const wf_value *env)
+{
+    for (size_t i = 0; i < WF_COUNT(helpers) && access("/dev/net/tun", R_OK | W_OK) == 0; i++)
+        if (find_helper(arena, env, &helpers[i]))
+            return helpers[i].name;
+    return NULL;
+}
+
+static const char **helper_arguments(wf_arena *arena, const struct helper *helper, const char *program,
+                                     pid_t pid)
+{
+    wf_value *words = wf_array(arena);
+    const char *users = wf_format(arena, "/proc/%d/ns/user", pid),
+               *space = wf_format(arena, "/proc/%d/ns/net", pid);
+    bool is_pasta = helper == helpers, privileged = wf_is_privileged();
+    const char *rest =
+        !is_pasta    ? wf_format(arena, "%d tap0", pid)
+        : privileged ? "0:0 --netns-only --no-netns-quit --netns /proc/self/fd/0"
+                     : wf_format(arena, "%u:%u --userns %s --netns %s", geteuid(), getegid(), users, space);
+    wf_push(arena, words, wf_string(arena, program));
+    wf_split_arguments(arena, words, wf_format(arena, "%s %s", helper->flags, rest), NULL);
+    return wf_string_list(arena, words);
+}
+
+/* slirp4netns writes a byte once it is ready, and pasta goes to the background. Either stays among the
+ * descendants of a supervisor of its own. */
+static int start_helper(wf_network *network, const char *const *argv, const wf_stop *outer, wf_error *err)
+{
+    wf_stop stop = {outer, WF_TIMED_OUT, NULL, wf_now() + READY_LIMIT_MS};
+    WF_AUTO_BUF wf_buf said = {0};
+    WF_AUTO_ARENA wf_arena arena = {0};
+    /* As its input: root's pasta gives up the right to open it by that name. */
+    WF_AUTO_FD int space =
+        open(wf_format(&arena, "/proc/%d/ns/net", network->holder.child), O_RDONLY | O_CLOEXEC);
+    WF_AUTO_FD int errors = wf_memory_file(wf_span_of(""));
+    int ends[2];
+    if (space < 0 || errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return wf_fail_errno(err, "start %s", argv[0]);
+    WF_AUTO_FD int ready = ends[0];
+    WF_AUTO_FD int theirs = ends[1];
+    wf_command command = {argv, (const char *[]){NULL}, "/", ""};
+    WF_TRY(wf_supervisor_spawn(&network->helper, &network->outside, &command, (int[]){space, theirs, errors},
+                               err));
+    struct pollfd fds[] = {{ready, POLLIN, 0}, {network->helper, POLLIN, 0}};
+    while (!fds[0].revents && !fds[1].revents) {
+        WF_TRY(wf_stop_fail(&stop, err));
+        wf_stop_poll(&stop, WF_GO_ON, fds, WF_COUNT(fds), WF_NEVER);
+    }
+    wf_report report = {0};
+    if (!fds[1].revents || (read(network->helper, &report, sizeof report) > 0 &&
+                            report.kind == WF_REPORT_EXITED && !report.value))
+        return WF_OK;
+    wf_close(&network->helper);
+    wf_span cause = lseek(errors, 0, SEEK_SET) == 0 && wf_read_all(&said, errors, 1 << 16) == 0
+                        ? wf_trim(wf_span_of(wf_buf_text(&said)))
+                        : wf_span_of("");
+    size_t last = wf_last_lines(cause, 1);
+    return wf_fail(err, WF_ESYSTEM, "%s failed: %.*s", wf_path_name(argv[0]), (int)(cause.len - last),
+                   cause.ptr + last);
+}
+
+static int open_way_out(wf_network *network, const wf_images *with, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_error why = {WF_ENOTFOUND, "neither pasta nor slirp4netns is installed"};
+    WF_TRY(wf_supervisor_start(&network->outside, err));
+    for (const struct helper *helper = helpers; helper < helpers + WF_COUNT(helpers); helper++) {
+        const char *program = find_helper(&arena, with->net->env, helper);
+        const char **argv = program ? helper_arguments(&arena, helper, program, network->holder.child) : NULL;
+        if (argv && start_helper(network, argv, with->stop, &why) == 0) {
+            network->nameserver = helper->nameserver;
+            return WF_OK;
+        }
+        WF_TRY(wf_stop_fail(with->stop, err));
+    }
+    wf_say(&with->voice, true, "the job's private network has no way out: %s; see `wfrun doctor`",
+           why.message);
+    return WF_OK;
+}
+
+static int make(wf_network *network, const wf_images *with, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf chores = {0};
+    WF_TRY(wf_supervisor_start(&network->holder, err));
+    WF_TRY(wf_become_root(&network->id_count, &network->holder, true, err));
+    wf_chore_add(&chores, (wf_chore){WF_DO_UNSHARE, 0, CLONE_NEWNET}, NULL, NULL);
+    wf_chore_add(&chores, (wf_chore){WF_DO_LOOPBACK}, NULL, NULL);
+    WF_TRY(wf_supervisor_do(NULL, &network->holder, &chores, -1, err));
+    return network->sealed ? WF_OK : open_way_out(network, with, err);
+}
+
+int wf_network_join(wf_buf *chores, wf_network *network, const wf_images *with, wf_error *err)
+{
+    pthread_mutex_lock(&network->lock);
+    int status = network->holder.child ? WF_OK : make(network, with, err);
+    if (status < 0)
+        wf_network_free(network);
+    pid_t holder = network->holder.child;
+    pthread_mutex_unlock(&network->lock);
+    WF_AUTO_ARENA wf_arena arena = {0};
+    if (!wf_is_privileged())
+        wf_chore_add(chores, (wf_chore){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/user", holder), NULL);
+    wf_chore_add(chores, (wf_chore){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/net", holder), NULL);
+    return status;
+}
+
+void wf_network_free(wf_network *network)
+{
+    wf_supervisor_end(&network->outside);
+    wf_close(&network->helper);
+    wf_supervisor_end(&network->holder);
+}

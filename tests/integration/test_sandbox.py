@@ -1,0 +1,200 @@
+"""The sandbox, and `wfrun doctor`."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import boxes
+
+CONNECT = """
+    - shell: python
+      run: |
+        import os, socket
+        for address in os.environ["ADDRESSES"].split():
+            family, name = (socket.AF_INET, ("127.0.0.1", int(address))) if address.isdigit() else (socket.AF_UNIX, address)
+            reached = socket.socket(family).connect_ex(name.replace("@", "\\0") if family == socket.AF_UNIX else name) == 0
+            print(reached, file=open(os.environ["TRACE"], "a"))
+"""
+
+
+class Sandbox(boxes.BoxCase):
+    def listen(self, address):
+        server = socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
+        self.addCleanup(server.close)
+        server.bind(address)
+        server.listen()
+        return server.getsockname()
+
+    def inside(self, setup):
+        """Runs wfrun in namespaces of the test's own, after `setup`."""
+        flags = ["--mount"] if os.geteuid() == 0 else ["--mount", "--map-root-user"]
+        self.launcher = ["unshare", *flags, "sh", "-ec", setup + '; exec "$@"', "sh", *self.launcher]
+
+    def test_it_is_the_default_for_yaml_and_spares_the_users_files(self):
+        (self.home / "precious").mkdir()
+        (self.home / "precious/file").write_text("mine\n")
+        self.yaml_steps(f"""
+            - run: cat ~/precious/file >> $TRACE; cd; rm -rf * .[^.]*; mkdir precious; ls -A precious >> $TRACE
+            - run: test ! -e ~/precious/file; rm -rf {self.repo}/* || true""")
+        self.run_it(trace=["mine"])
+        self.assertEqual([(self.home / "precious/file").exists(), (self.repo / "ci.yml").exists()], [True, True])
+        self.assert_nothing_left()
+
+    def test_system_folders_are_overlaid_for_root_and_else_read_only(self):
+        name = f"/usr/{self.scratch.name}"
+        self.yaml_steps(f"- run: touch {name} && echo wrote >> $TRACE; id -u >> $TRACE")
+        self.run_it(trace=["wrote"] * (self.uid == 0) + [str(self.uid)])
+        self.assertFalse(os.path.exists(name))
+
+    def test_lua_jobs_stay_on_the_host_unless_yaml_calls_them(self):
+        self.steps('wf.step({ run = "touch $HOME/$MARK" })')
+        self.write("ci.yml", "on: push\njobs: {a: {uses: ./ci.lua}}")
+        self.wfrun("ci.yml", "--env", "MARK=called")
+        self.wfrun("ci.lua", "--env", "MARK=asked", "--isolation", "sandbox")
+        self.wfrun("ci.lua", "--env", "MARK=direct")
+        self.wfrun("ci.yml", "--env", "MARK=host", "--isolation", "host")
+        self.assertEqual(sorted(path.name for path in self.home.iterdir()), ["direct", "host"])
+
+    def test_a_mount_is_writable_and_must_exist(self):
+        (self.home / "a, b:c").mkdir()
+        self.yaml_steps("- run: touch ~/'a, b:c/made' ~/lost")
+        self.run_it("--mount", str(self.home / "a, b:c"))
+        self.assertEqual([path.name for path in self.home.rglob("*")], ["a, b:c", "made"])
+        self.run_it("--mount", "nowhere", status=2, has=["--mount nowhere: there is no such folder"])
+
+    def test_borrowed_objects_are_read_only(self):
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - run: |
+                git log --format=%s >> $TRACE
+                for store in $(cat .git/objects/info/alternates); do touch $store/x || echo refused >> $TRACE; done""")
+        self.commit()
+        self.run_it(trace=["Change", "refused", "refused"])
+
+    def test_a_jobs_link_does_not_lead_wfrun_out(self):
+        (self.home / "file").write_text("mine")
+        self.yaml_steps("""
+            - run: for n in 2 3; do ln -s ~/file "$(dirname $GITHUB_ENV)/script_$n.sh"; done; ln -s ~ out
+            - run: 'true'
+            - {uses: actions/checkout@v4, with: {path: out}}""")
+        self.run_it(status=1, has=["outside the workspace"])
+        self.assertEqual([(path.name, path.read_text()) for path in self.home.iterdir()], [("file", "mine")])
+
+    def test_sockets_are_out_of_reach_but_the_network_is_not(self):
+        outside = boxes.public_folder() / self.scratch.name
+        outside.mkdir()
+        self.env["PATH"] += f":{outside}"
+        addresses = [self.listen(str(self.home / "agent")), self.listen(str(outside / "daemon")), self.listen(("127.0.0.1", 0))[1]]
+        os.chmod(outside / "daemon", 0o777)
+        self.yaml_steps(CONNECT)
+        flag = f"--env=ADDRESSES={' '.join(map(str, addresses))}"
+        self.run_it(flag, "--isolation", "host", trace=["True", "True", "True"])
+        self.run_it(flag, trace=["False", "False", "True"])
+        self.run_it(flag, "--offline", trace=["False", "False", "False"])
+
+    def test_abstract_sockets_are_out_of_reach_where_the_kernel_can_do_that(self):
+        self.listen(f"\0{self.scratch.name}")
+        probe = "import ctypes; print(ctypes.CDLL(None).syscall(444, 0, 0, 1))"  # Landlock's version
+        can = int(subprocess.run([sys.executable, "-c", probe], capture_output=True, check=True).stdout) >= 6
+        self.yaml_steps(CONNECT)
+        self.run_it(f"--env=ADDRESSES=@{self.scratch.name}", trace=[str(not can)])
+
+    def test_allow_docker_opens_only_the_engines_socket(self):
+        self.env["DOCKER_HOST"] = "unix://" + self.listen(str(self.home / "engine"))
+        self.yaml_steps(CONNECT + '    - run: echo "${DOCKER_HOST:+set}" >> $TRACE')
+        flag = f"--env=ADDRESSES={self.home}/engine {self.listen(str(self.home / 'agent'))}"
+        self.run_it(flag, trace=["False", "False", ""])
+        self.run_it(flag, "--allow", "docker", trace=["True", "False", "set"])
+
+    def test_sudo_runs_its_command_and_explains_a_failed_install(self):
+        self.write("bin/apt-get", '#!/bin/sh\ntouch /usr/lib/"$2"')
+        self.sh("chmod +x bin/apt-get")
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - run: sudo -E -u root A=b sh -c 'echo $A $(id -u)' >> $TRACE; sudo -n true; ! sudo false
+            - run: sudo $PWD/bin/apt-get install wfrun-test-package""")
+        output = self.run_it(status=int(self.uid != 0), trace=[f"b {self.uid}"])
+        self.assertEqual(output.count("-P LABEL=IMAGE") > 0, self.uid != 0)
+
+    def test_a_home_with_mounts_inside_is_overlaid_piece_by_piece(self):
+        for folder in ("plain", "deep/mounted"):
+            (self.home / folder).mkdir(parents=True)
+        (self.home / ".gitconfig").write_text("[a]\n\tb = old\n")
+        (self.home / "link").symlink_to("plain")
+        self.inside(f"mount -t tmpfs none {self.home}/deep/mounted; echo inner > {self.home}/deep/mounted/file")
+        self.yaml_steps("""
+            - run: |
+                cd; git config --global a.b new; touch new link/new deep/new deep/mounted/new
+                git config a.b >> $TRACE; cat deep/mounted/file >> $TRACE""")
+        self.run_it(trace=["new", "inner"])
+        self.assertEqual(list(self.home.rglob("new")), [])
+        self.assertIn("old", (self.home / ".gitconfig").read_text())
+
+    def test_a_state_folder_that_cannot_hold_a_layer_is_no_obstacle(self):
+        for name in ("state", "lower", "upper", "work"):
+            (self.scratch / name).mkdir()
+        self.inside(f"cd {self.scratch}; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none state; cd repo")
+        self.yaml_steps("- run: touch ~/mark && echo wrote >> $TRACE")
+        self.run_it(trace=["wrote"], has=["stay in memory"])
+        self.assertEqual(list(self.home.iterdir()), [])
+
+    def test_without_namespaces_a_job_stops_and_doctor_says_why(self):
+        self.yaml_steps("- run: echo ran >> $TRACE")
+        self.assertEqual([check["ok"] for check in self.json("doctor")[:2]], [True, True])
+        self.launcher += ["unshare", "--map-root-user", "sh", "-ec",
+                          'echo 0 > /proc/sys/user/max_user_namespaces; exec setpriv --bounding-set=-sys_admin "$@"', "sh"]
+        self.run_it(status=1, trace=[], has=["cannot have a sandbox", "--isolation host", "user.max_user_namespaces"])
+        self.wfrun("doctor", status=1, has=["gap     namespaces", "sudo sysctl -w user.max_user_namespaces"])
+        self.run_it("--isolation", "host", trace=["ran"])
+
+    def test_a_failed_jobs_layer_is_kept_and_the_user_can_remove_it(self):
+        self.yaml_steps("- run: echo kept > ~/mark; exit 1")
+        self.run_it(status=1)
+        self.assertEqual([path.read_text() for path in self.state.glob("work/*/*.layers/job/*/root/**/mark")], ["kept\n"])
+        self.sh(f"rm -r {self.state}/work/*")
+
+    def test_nothing_outlives_a_killed_wfrun(self):
+        self.yaml_steps("- run: setsid sleep 300 > /dev/null 2>&1 & echo started >> $TRACE; sleep 300")
+        run = self.start()
+        self.wait_for("started")
+        self.assertNotEqual(self.mounts_left(), [])
+        self.send(run, signal.SIGKILL)
+        self.wait_until(lambda: not self.job_processes() and not self.mounts_left(), "the job's processes and mounts are gone")
+
+    def test_io_keeps_to_the_jobs_folder_and_its_mounts(self):
+        (self.home / "file").write_text("mine")
+        self.function("""
+            local home = os.getenv("HOME")
+            note(io.open("../beside", "w") ~= nil, io.open(home .. "/file") == nil, os.remove(home .. "/file") == nil)""")
+        self.run_it("--isolation", "sandbox", trace=["true true true"])
+
+    def test_an_upload_to_a_folder_needs_that_folder_mounted(self):
+        self.function("""
+            ctx:sh("touch file")
+            ctx:upload({ name = "build", path = "file", to = os.getenv("HOME") })""")
+        self.run_it("--isolation", "sandbox", "--publish", status=1, has=["--mount lets it"])
+        self.run_it("--isolation", "sandbox", "--publish", "--mount", str(self.home))
+        self.assertNotEqual(list(self.home.glob("build*")), [])
+
+    def test_device_files_come_with_a_lease(self):
+        self.settings("devices: {log: {ids: [kmsg], files: ['/dev/{id}']}}")
+        self.function("""
+            ctx:sh("test ! -e /dev/kmsg")
+            local lease = ctx:devices({ kind = "log" })
+            ctx:sh("test -c /dev/kmsg")""")
+        self.run_it("--isolation", "sandbox")
+        self.steps('wf.step({ run = "test -c /dev/kmsg" })', 'devices = { kind = "port" }, isolation = "sandbox",')
+        self.run_it("--device", "port=/dev/kmsg")
+        self.run_it("--device", "port=/dev/no-such-port", status=1, has=["/dev/no-such-port does not exist"])
+
+    def test_a_repository_cannot_name_device_files(self):
+        self.yaml_steps("- run: 'true'")
+        for kind in ("{ids: [a], files: [/dev/zero]}", "{ids: [/dev/zero]}", "{ids: [a], cdi: example.com/card}"):
+            self.write(".wfrun.yml", f"devices: {{disk: {kind}}}")
+            self.run_it(status=2, has=["a repository cannot name device files"])
+
+
+class SandboxAsUser(Sandbox):
+    variant = "user"

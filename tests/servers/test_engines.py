@@ -1,0 +1,173 @@
+"""The container suite under every engine, on images from a real registry; and what needs a whole bed."""
+
+import shutil
+
+import bed
+import boxes
+import container_suite
+import harness
+
+
+class Pulling(container_suite.Suite):
+    def missing_image(self):
+        return f"{bed.REGISTRY}/missing:1"
+
+    def test_two_cells_each_reach_their_own_redis_on_the_same_port(self):
+        redis = self.image("redis")
+        services = f"""
+            strategy: {{matrix: {{cell: [a, b]}}}}
+            services:
+              redis: {{image: '{redis}', ports: ["6379:6379"], options: --health-cmd "redis-cli ping" --health-interval 10s}}"""
+        steps = """
+            - run: redis-cli -h redis set owner ${{ matrix.cell }}; echo set >> $TRACE
+            - run: until [ $(grep -c set $TRACE) = 2 ]; do sleep 0.1; done
+            - run: echo "${{ matrix.cell }} $(redis-cli -h redis get owner) $(redis-cli get owner)" >> $TRACE"""
+        for container in ("", f"\n            container: {{image: '{redis}', options: --user root}}"):
+            self.job(services + container, steps)
+            self.run_it("--parallel", "2")
+            self.assertEqual(sorted(self.trace()), ["a a a", "b b b", "set", "set"])
+            self.assert_nothing_left()
+
+
+class Builtin(Pulling):
+    def test_each_network_reaches_what_it_should(self):
+        self.function(f"""
+            for _, network in ipairs({{ "host", "private", "none" }}) do
+              local box <close> = ctx:container({{ image = "{self.image('tiny')}", network = network }})
+              local function reaches(host) return box:sh({{ "wget", "-qO-", host .. ":8000" }}, {{ check = false }}).code == 0 end
+              note(network, reaches("127.0.0.1"), reaches("{bed.OUTSIDE}"))
+            end""")
+        for helper, reached in (("pasta", "true"), ("slirp4netns", "true"), (None, "false")):
+            folder = self.scratch / str(helper)
+            folder.mkdir()
+            if helper:
+                (folder / helper).symlink_to(boxes.program(helper))
+            self.launcher = [*self.launcher, "/usr/bin/env", f"PATH={folder}"]
+            warning = {"lacks" if helper else "has": ["has no way out"]}
+            self.run_it(trace=["host true true", f"private false {reached}", "none false false"], **warning)
+        self.run_it("--offline", trace=[f"{network} false false" for network in ("host", "private", "none")])
+
+    def test_other_users_files_do_not_stop_gc(self):
+        self.job(f"container: {self.image('tiny')}", "- run: stat -c %u /home/app >> $TRACE")
+        self.run_it(trace=["1000"])
+        self.assertEqual(self.json("gc", "--all")["images"], 1)
+        self.assertEqual(list(self.state.glob("images/layers/*")), [])
+
+    def test_a_proxy_on_the_loopback_stays_in_reach(self):
+        self.job(f"container: {self.image('tiny')}", "- run: wget -Y off -qO- 127.0.0.1:8000 >> $TRACE")
+        self.env |= {"http_proxy": "http://127.0.0.1:8000", "no_proxy": "127.0.0.1"}
+        self.run_it(trace=["outside"])
+
+
+class BuiltinAsRoot(Builtin, bed.BedCase):
+    variant = "root"
+
+
+class BuiltinAsUser(Builtin, bed.BedCase):
+    variant = "user"
+
+
+class Other(Pulling):
+    def pulled(self):
+        run = self.bed.run(self.engine, "pull", *["--tls-verify=false"] * (self.engine == "podman"), self.image("tiny"))
+        self.assertEqual(run.returncode, 0, run.stderr)
+        return self.image("tiny")
+
+    def test_a_dockerfile_action_is_built_and_run(self):
+        self.write("action/action.yml", "inputs: {who: {}}\nruns: {using: docker, image: Dockerfile, args: ['${{ inputs.who }}']}")
+        self.write("action/Dockerfile", f"""
+            FROM {self.pulled()}
+            COPY word /word
+            ENTRYPOINT ["sh", "-c", "echo $(cat /word) $0 >> $TRACE"]""")
+        self.write("action/word", "built")
+        self.write("plain/Dockerfile", f'FROM {self.image("tiny")}\nCMD echo bare $INPUT_WHO >> $TRACE')
+        self.yaml_steps("- uses: actions/checkout@v4\n- {uses: ./action, with: {who: it}}\n- {uses: ./plain, with: {who: too}}")
+        self.run_it(trace=["built it", "bare too"], has=[f"(engine: {self.engine})"])
+        self.hide_the_other_engine()
+        self.run_it("--engine", "builtin", trace=["built it", "bare too"], has=["(engine: builtin)"])
+        self.assert_nothing_left()
+
+    def hide_the_other_engine(self):
+        self.env["DOCKER_HOST" if self.engine == "podman" else "CONTAINER_HOST"] = f"unix://{self.scratch}/none"
+
+    def unnamed(self, *args, **checks):
+        self.hide_the_other_engine()
+        self.trace_file.write_text("")
+        self.wfrun(*harness.Case.run_words(self), *args, **checks)
+
+    def test_it_is_chosen_only_when_the_builtin_engine_cannot_serve(self):
+        tiny = self.pulled()
+        self.job(f"container: {tiny}", "- run: 'true'")
+        self.unnamed(has=["(engine: builtin)"])
+        self.job(f"container: {{image: '{tiny}', options: --cap-add MKNOD}}", "- run: 'true'")
+        self.unnamed("--engine", "builtin", "--allow", "docker", status=1, has=["does not understand the option --cap-add"])
+        self.unnamed("--allow", "docker", has=["does not understand the option --cap-add=MKNOD", f"(engine: {self.engine})"])
+        local = f"{bed.REGISTRY}/only-in-{self.engine}:1"
+        self.assertEqual(self.bed.run(self.engine, "tag", tiny, local).returncode, 0)
+        self.job(f"container: {local}", "- run: 'true'")
+        self.unnamed(has=[f"only {self.engine} has the image", f"(engine: {self.engine})"])
+
+    def test_the_next_run_removes_a_container_that_a_killed_one_left(self):
+        self.job(f"container: {self.image('tiny')}", "- run: 'true'")
+        self.run_it()
+        name = f"wfrun-{self.scratch.name.replace('_', '-')}x"
+        self.bed.run(self.engine, "create", "--name", name, "--label=wfrun.container", "-v", f"{self.state}:/state", self.image("tiny"))
+        self.sh(f"touch {self.state}/containers/{name}.{self.engine}")
+        self.assertEqual(len(self.containers()), 1)
+        self.yaml_steps("- run: 'true'")
+        self.run_it()
+        self.assert_nothing_left()
+
+
+class Podman(Other, bed.BedCase):
+    variant = engine = "podman"
+
+
+class Docker(Other, bed.BedCase):
+    variant = engine = "docker"
+
+    def test_steps_drive_a_container_of_their_own(self):
+        name = self.scratch.name + "x"
+        self.write("file", "mounted\n")
+        self.yaml_steps(f"""
+            - uses: actions/checkout@v4
+            - run: |
+                docker run -d -t --name {name} --network none -v ${{{{ github.workspace }}}}:/work -w /work \\
+                  -v ${{{{ github.workspace }}}}/../../..:${{{{ github.workspace }}}}/../../.. {self.image('tiny')} sh
+            - run: docker exec {name} sh -c 'echo "INSIDE=$(cat file)" >> ${{{{ github.env }}}}; mkdir theirs; touch theirs/file; chown -R app theirs'
+            - run: echo "$INSIDE" >> $TRACE; docker exec {name} sh -c "$LAST"
+            - if: always()
+              run: docker rm -f {name}; echo removed >> $TRACE
+            """)
+
+        def exists():
+            return self.bed.run("docker", "container", "inspect", name).returncode == 0
+        self.run_it(status=1, trace=[], has=["Cannot connect to the Docker daemon"])
+        self.run_it("--allow", "docker", "--env", "LAST=exit 3", status=1, trace=["mounted", "removed"])
+        self.assertFalse(exists())
+        self.trace_file.write_text("")
+        run = self.start("--allow", "docker", "--env", "LAST=sleep 300")
+        self.wait_for("mounted")
+        self.assertTrue(exists())
+        self.interrupt(run)
+        self.assertEqual((self.trace(), exists()), (["mounted", "removed"], False))
+        self.wfrun("gc")
+        self.assertEqual(list(self.state.glob("work/*")), [])
+
+
+class Scenarios(bed.BedCase):
+    variant = "user"
+
+    def test_the_scenarios_pass_in_an_ordinary_users_sandbox(self):
+        shutil.copytree(harness.ROOT / "tests/scenarios", self.repo / "cases")
+        shutil.copy(harness.ROOT / "tests/tools/scenarios.py", self.repo)
+        self.write("all.py", """
+            import pathlib, sys, tempfile, concurrent.futures, scenarios
+            def judge(path):
+                with tempfile.TemporaryDirectory() as scratch:
+                    return scenarios.judge(path, sys.argv[1], pathlib.Path(scratch), False, "sandbox")
+            paths = [path for group in ("sandbox", *scenarios.FOR_SANDBOX) for path in pathlib.Path("cases", group).iterdir()]
+            problems = concurrent.futures.ThreadPoolExecutor(4).map(judge, paths)
+            print(len(paths), [(path.name, problem) for path, problem in zip(paths, problems) if problem])""")
+        count, problems = self.sh(f"python3 all.py {self.program}", timeout=600).split(" ", 1)
+        self.assertEqual((int(count) > 100, problems), (True, "[]\n"))
