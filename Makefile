@@ -105,9 +105,10 @@ format:
 	@tests/tools/lint --fix
 
 bench:
-	@tests/tools/packages build demo bench
+	@tests/tools/packages build demo test servers bench
 	+@$(SUBMAKE) all
 	@$(PYTHON) tests/bench/run $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/isolation $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 
 clean:

@@ -73,22 +73,44 @@ uint32_t wf_id_count(void)
     return (uint32_t)WF_MIN(count, UINT32_MAX);
 }
 
-static bool map_many(wf_arena *arena, pid_t pid, const char *tool, unsigned own, const char *table)
+static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t pid, bool users,
+                         wf_error *err)
 {
-    range more = subordinate(table);
-    const char *argv[] = {tool,
+    range more = subordinate(users ? "/etc/subuid" : "/etc/subgid");
+    const char *argv[] = {users ? "newuidmap" : "newgidmap",
                           wf_format(arena, "%d", pid),
                           "0",
-                          wf_format(arena, "%u", own),
+                          wf_format(arena, "%u", users ? geteuid() : getegid()),
                           "1",
                           "1",
                           wf_format(arena, "%" PRIu64, more.first),
                           wf_format(arena, "%" PRIu64, more.count),
                           NULL};
+    return wf_child_start(child, host, &(wf_command){argv, (const char *[]){NULL}, "/", MAP_TOOLS}, -1, -1,
+                          err);
+}
+
+/* Sets whether the users, and the groups, could be mapped. The two tools run side by side. */
+static void map_many(bool mapped[2], wf_arena *arena, pid_t pid)
+{
+    wf_supervisors supervisors = WF_SUPERVISORS_INIT;
+    wf_stop limit = {NULL, WF_KILLED, NULL, wf_now() + TOOL_LIMIT_MS};
     WF_AUTO_BUF wf_buf said = {0};
+    wf_child tools[2];
+    wf_place *host;
     wf_error ignored;
-    return wf_capture(&said, &(wf_command){argv, (const char *[]){NULL}, "/", MAP_TOOLS},
-                      &(wf_stop){NULL, WF_KILLED, NULL, wf_now() + TOOL_LIMIT_MS}, &ignored) == 0;
+    if (wf_host_open(&host, &supervisors, &ignored) < 0)
+        return;
+    for (int i = 0; i < 2; i++)
+        mapped[i] = start_mapping(&tools[i], host, arena, pid, i == 0, &ignored) == 0;
+    for (int i = 0; i < 2; i++) {
+        wf_sink sink = {wf_collect_output, (wf_buf *[]){&said, &said}};
+        mapped[i] =
+            mapped[i] && wf_child_wait(&tools[i], &limit, &sink, NULL, &ignored) == 0 && !tools[i].code;
+        wf_child_free(&tools[i]);
+    }
+    host->close(host, &ignored);
+    wf_supervisors_free(&supervisors);
 }
 
 static int put_map(wf_arena *arena, pid_t pid, const char *name, const char *text, wf_error *err)
@@ -107,13 +129,14 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
         return WF_OK;
     WF_TRY(
         wf_supervisor_do_one(NULL, supervisor, (wf_chore){WF_DO_UNSHARE, 0, CLONE_NEWUSER}, NULL, -1, err));
-    if (*count == 1 || !map_many(&arena, pid, "newuidmap", geteuid(), "/etc/subuid")) {
-        *count = 1;
+    bool mapped[2] = {false, false};
+    if (*count > 1)
+        map_many(mapped, &arena, pid);
+    *count = mapped[0] && mapped[1] ? *count : 1;
+    if (!mapped[0])
         WF_TRY(put_map(&arena, pid, "uid_map", wf_format(&arena, "0 %u 1", geteuid()), err));
-    }
-    if (*count > 1 && map_many(&arena, pid, "newgidmap", getegid(), "/etc/subgid"))
+    if (mapped[1])
         return WF_OK;
-    *count = 1;
     WF_TRY(put_map(&arena, pid, "setgroups", "deny", err));
     return put_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
 }

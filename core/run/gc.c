@@ -120,6 +120,8 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     WF_EACH(id, ids)
         visit_run(&s, (uint64_t)wf_value_number(id->value));
     remove_sources(&s);
+    if (!collection->bounds.cache_bytes && !s.kept) /* no run is left that could be using it */
+        remove_tree(&s, wf_path_join(&s.arena, store->cache, "node"));
     collection->freed += wf_cache_trim(wf_path_join(&s.arena, store->cache, "cache"),
                                        collection->bounds.cache_bytes, &collection->cache_entries);
     collection->freed += wf_downloads_trim(store->cache, collection->bounds.cache_bytes);

@@ -88,14 +88,14 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
     return WF_OK;
 }
 
-/* As on GitHub, a job's container has a network to itself, but not at the price of having no way out. */
+/* A way out of a private network costs several times a built-in container's start, so one is made only for a
+ * reason. */
 static void choose_network(wf_job_run *job)
 {
     wf_job_places *places = &job->places;
     const char *asked = places->container ? places->container->wish.network : NULL;
     bool offline = job->setup->net.offline;
-    bool wants_own = places->container && (asked || places->runtime != WF_BUILTIN ||
-                                           wf_way_out(&job->lane.arena, job->setup->net.env));
+    bool wants_own = places->container && (asked || places->runtime != WF_BUILTIN);
     places->network.sealed = offline || wf_streq(asked, "none");
     places->is_in_network = (places->container || !places->trusted) &&
                             (offline || (!wf_streq(asked, "host") && (places->has_network || wants_own)));

@@ -54,7 +54,7 @@ class Builtin(Pulling):
         self.assertEqual(list(self.state.glob("images/layers/*")), [])
 
     def test_a_proxy_on_the_loopback_stays_in_reach(self):
-        self.job(f"container: {self.image('tiny')}", "- run: wget -Y off -qO- 127.0.0.1:8000 >> $TRACE")
+        self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}", "- run: wget -Y off -qO- 127.0.0.1:8000 >> $TRACE")
         self.env |= {"http_proxy": "http://127.0.0.1:8000", "no_proxy": "127.0.0.1"}
         self.run_it(trace=["outside"])
 
