@@ -1,5 +1,7 @@
 #include "run/step.h"
 
+#include "run/remote.h"
+
 #include <sys/utsname.h>
 
 wf_result wf_job_status(const wf_job_run *job)
@@ -41,7 +43,7 @@ static void export(wf_arena *arena, wf_value *variables, const char *prefix, con
     wf_set(arena, variables, wf_buf_keep(&name, arena), wf_stringify(arena, entry->value));
 }
 
-static const wf_value *job_context(wf_arena *arena, const wf_cell *cell, const wf_value *github)
+static wf_value *job_context(wf_arena *arena, const wf_cell *cell, const wf_value *github)
 {
     const char *repository = wf_text_at(github, "repository"), *file = cell->workflow->label;
     wf_value *job = wf_object(arena);
@@ -83,7 +85,9 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set(arena, contexts, "github", github);
     wf_set(arena, contexts, "runner", runner);
     wf_set(arena, contexts, "secrets", cell->secrets);
-    wf_set(arena, contexts, "job", job_context(arena, cell, github));
+    wf_value *described = job_context(arena, cell, github);
+    wf_remote_name_workflow(described, arena, job->setup, cell->workflow);
+    wf_set(arena, contexts, "job", described);
     job->contexts = contexts;
 }
 

@@ -54,7 +54,6 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
     add_borrowed(mounts, setup->snapshot);
     add_store(mounts, WF_READ_ONLY, setup->store.state, "sources");
     add_store(mounts, WF_READ_ONLY, setup->store.cache, "git");
-    add_store(mounts, WF_READ_ONLY, setup->store.cache, "actions");
     add_store(mounts, WF_WRITABLE, setup->store.cache, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 
 _lock = threading.Lock()
 _shared = []
+_running = {}
 
 
 def need(*programs):
@@ -46,7 +47,14 @@ def start(auth=None, tls=None):
     while not _listens(port):
         assert server.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
         time.sleep(0.02)
+    _running[f"127.0.0.1:{port}"] = server
     return f"127.0.0.1:{port}"
+
+
+def stop(where):
+    """Ends a registry that `start` gave."""
+    _running[where].kill()
+    _running[where].wait()
 
 
 def address():
