@@ -45,9 +45,6 @@ class Jobs(Case):
     def test_what_cannot_be_honoured_is_said(self):
         self.yaml("a: " + job("", "environment: prod, container: '',"), "on: push\npermissions: read-all\n")
         self.run_it(has=["'environment' is not honoured", "'permissions' is not honoured"])
-        for keys in ("container: debian,", "services: {db: {image: redis}},"):
-            self.yaml("a: " + job(echo("ran"), keys))
-            self.run_it(status=1, has=["cannot start containers"], trace=[])
 
     def test_a_matrix_from_an_output_can_be_bad_or_miss_the_selection(self):
         self.yaml(f"""
@@ -221,7 +218,7 @@ class Habits(Case):
 
     def test_the_workflow_is_found_by_event_job_or_flag(self):
         for args in (["pull_request"], ["-j", "two"], ["push", "-W", ".github/workflows/one.yml"], ["-n", "-j", "one"]):
-            self.wfrun(*args, "--env", "TRACE", "-P", "ubuntu-latest=-self-hosted")
+            self.wfrun(*args, "--env", "TRACE", "--mount", str(self.trace_file), "-P", "ubuntu-latest=-self-hosted")
         self.assertEqual(self.trace(), ["pr ", "two ", "one "])
         self.wfrun("push", status=2, has=["2 workflows fit"])
         self.wfrun(has=["one.yml", "pull_request"])
