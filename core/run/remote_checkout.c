@@ -45,24 +45,33 @@ static bool is_on_server(const ordering *o, const char *folder)
            is_within(server.folder, folder);
 }
 
+/* Not by its device, which an overlay changes. No job can choose the other two. */
+static bool sees_file(const wf_fs *fs, const char *path)
+{
+    struct stat ours, theirs;
+    return lstat(path, &ours) == 0 && wf_fs_stat(fs, path, false, &theirs) == 0 &&
+           ours.st_ino == theirs.st_ino && ours.st_ctim.tv_sec == theirs.st_ctim.tv_sec &&
+           ours.st_ctim.tv_nsec == theirs.st_ctim.tv_nsec;
+}
+
 /* git runs on this machine with the user's rights. For an isolated job it may read only a repository that the
  * job can read too, and that the job cannot have written. */
 static int check_folder(const ordering *o, const char *folder)
 {
     const wf_setup *setup = o->errand->setup;
+    wf_arena *arena = o->errand->arena;
     const wf_fs *fs = o->order->fs;
     if (!folder || is_on_server(o, folder) || (fs && fs->open == wf_host_fs.open))
         return WF_OK;
     if (!fs)
         return wf_fail(o->errand->err, WF_EEXISTS, "whether the job may read %s", folder);
-    const char *real = wf_real_path(o->errand->arena, folder);
+    const char *real = wf_real_path(arena, folder);
     bool writable = is_within(setup->store.state, real) || is_within(setup->store.cache, real);
     WF_EACH(mount, setup->mounts)
-        writable |= is_within(wf_real_path(o->errand->arena, wf_value_text(mount->value)), real);
-    struct stat ours, theirs;
-    if (!writable && wf_streq(real, folder) && stat(folder, &ours) == 0 &&
-        wf_fs_stat(fs, folder, true, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-        ours.st_ino == theirs.st_ino)
+        writable |= is_within(wf_real_path(arena, wf_value_text(mount->value)), real);
+    if (!writable && wf_streq(real, folder) &&
+        (sees_file(fs, wf_path_join(arena, folder, "HEAD")) ||
+         sees_file(fs, wf_path_join(arena, folder, ".git/HEAD"))))
         return WF_OK;
     return wf_fail(
         o->errand->err, WF_EINVAL,

@@ -2,7 +2,8 @@
 
 #include "base/digest.h"
 #include "base/json.h"
-#include "container/images.h"
+#include "container/builtin.h"
+#include "container/docker.h"
 #include "net/url.h"
 #include "run/plan.h"
 #include "run/step.h"
@@ -84,16 +85,42 @@ const char *wf_need_repository(wf_surveyor *s, const char *kind, const wf_value 
     return status < 0 ? NULL : root;
 }
 
-static int get_image(wf_surveyor *s, const wf_image_wish *wish)
+/* From the engine that a job would choose. */
+static int get_image(wf_surveyor *s, wf_image_wish wish)
 {
     const wf_errand *errand = s->errand;
-    const wf_setup *setup = errand->setup;
-    wf_images images = {wf_path_join(errand->arena, setup->store.cache, "images"), &setup->net, errand->voice,
-                        errand->stop};
-    wf_image image;
-    WF_TRY(wf_image_get(&image, errand->arena, &images, wish, errand->err));
-    wf_close(&image.hold);
-    return WF_OK;
+    wf_arena *arena = errand->arena;
+    wf_yard yard = wf_yard_for(arena, errand->setup, errand->stop);
+    yard.images.voice = errand->voice;
+    wf_runtime runtime = WF_BUILTIN, other;
+    wf_image image = {.hold = -1};
+    wf_error ignored;
+    bool is_fixed = wf_named_runtime(&runtime, errand->setup);
+    if (!is_fixed && wf_builtin_probe(true, &ignored) < 0 &&
+        wf_find_other_runtime(&other, errand->setup, &yard, &ignored) == 0)
+        runtime = other;
+    int status = runtime == WF_BUILTIN ? wf_image_get(&image, arena, &yard.images, &wish, errand->err)
+                                       : wf_docker_image(&image, arena, runtime, &yard, &wish, errand->err);
+    wish.pull = WF_PULL_NEVER;
+    for (other = WF_DOCKER; status < 0 && !is_fixed && other <= WF_PODMAN; other++)
+        if (wf_docker_is_installed(other, errand->setup->net.env) &&
+            wf_docker_image(&image, arena, other, &yard, &wish, &ignored) == 0)
+            status = WF_OK;
+    if (status == 0)
+        wf_close(&image.hold);
+    return status;
+}
+
+static const char *platform_in(wf_arena *arena, const wf_value *options)
+{
+    wf_value *words = wf_array(arena);
+    wf_split_arguments(arena, words, wf_value_text(options), NULL);
+    for (size_t i = 0; i < wf_value_count(words); i++) {
+        const char *word = wf_value_text(wf_value_at(words, i));
+        if (wf_streq(word, "--platform") || wf_starts_with(word, "--platform="))
+            return strchr(word, '=') ? strchr(word, '=') + 1 : wf_value_text(wf_value_at(words, i + 1));
+    }
+    return NULL;
 }
 
 const wf_value *wf_need_image(wf_surveyor *s, const wf_prospect *at, const wf_value *container)
@@ -111,10 +138,15 @@ const wf_value *wf_need_image(wf_surveyor *s, const wf_prospect *at, const wf_va
     const char *name = wf_value_text(value);
     name += wf_starts_with(name, "docker://") ? strlen("docker://") : 0;
     const wf_value *login = wf_prospect_value(arena, at, wf_value_get(whole, "credentials"));
-    wf_image_wish wish = {name, .username = wf_get_text(login, "username"),
-                          .password = wf_get_text(login, "password")};
-    if (*name && !is_settled(s, "image", name))
-        wf_need_settle(s, "image", name, name, wf_pos_of(written), get_image(s, &wish));
+    wf_image_wish wish = {name,
+                          platform_in(arena, wf_prospect_value(arena, at, wf_value_get(whole, "options")))};
+    if (*wf_text_at(login, "username")) {
+        wish.username = wf_text_at(login, "username");
+        wish.password = wf_text_at(login, "password");
+    }
+    const char *key = wf_format(arena, "%s %s", name, wish.platform ? wish.platform : "");
+    if (*name && !is_settled(s, "image", key))
+        wf_need_settle(s, "image", name, key, wf_pos_of(written), get_image(s, wish));
     return *name ? value : NULL;
 }
 

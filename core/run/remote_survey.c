@@ -89,10 +89,7 @@ static void survey_manifest(wf_surveyor *s, const wf_prospect *at, const wf_step
         survey_composite(s, at, step, action, wf_starts_with(step->uses, "./") ? at->root : root);
         return;
     } else if (action->kind == WF_ACTION_DOCKER) {
-        const wf_value *document = wf_load_yaml(&loader, wf_path_join(arena, folder, "action.yml"), &missing);
-        document =
-            missing ? wf_load_yaml(&loader, wf_path_join(arena, folder, "action.yaml"), &missing) : document;
-        const wf_value *image = wf_dig(document, "runs.image");
+        const wf_value *image = wf_value_get(action->runs, "image");
         if (wf_starts_with(wf_value_text(image), "docker://"))
             wf_need_image(s, at, image);
         else
@@ -166,13 +163,7 @@ static const wf_value *platform_of(wf_surveyor *s, const wf_prospect *at)
     if (!runs_on && wf_value_count(platforms))
         wf_need_unknown(s, "image", wf_format(s->errand->arena, "of %s", at->cell.id), wf_pos_of(written),
                         "the job's label is chosen during the run");
-    const wf_value *labels = wf_kind_of(runs_on) == WF_OBJECT ? wf_value_get(runs_on, "labels") : runs_on;
-    const wf_value *image = wf_value_get(platforms, wf_value_text(labels));
-    WF_EACH(label, labels)
-        image = image ? image : wf_value_get(platforms, wf_value_text(label->value));
-    wf_value *placed = wf_streq(wf_value_text(image), "-self-hosted")
-                           ? NULL
-                           : wf_string(s->errand->arena, wf_value_text(image));
+    wf_value *placed = wf_string(s->errand->arena, wf_image_for_runner(platforms, runs_on));
     if (placed)
         placed->pos = wf_pos_of(written);
     return placed;
@@ -195,7 +186,7 @@ static void survey_cell(wf_surveyor *s, wf_prospect at)
     add_env(arena, &at, job->env);
     at.image = wf_need_image(s, &at, wf_value_get(job->document, "container"));
     at.image = at.image ? at.image : wf_need_image(s, &at, platform_of(s, &at));
-    at.on_host = !at.image && (isolation ? wf_streq(isolation, "host") : at.on_host);
+    at.on_host = !at.image && !wf_streq(isolation, "sandbox");
     const wf_value *services = wf_value_get(job->document, "services");
     if (wf_kind_of(services) == WF_TEMPLATE && !(services = wf_prospect_value(arena, &at, services)))
         wf_need_unknown(s, "image", wf_format(arena, "of the services of %s", at.cell.id), job->pos,
@@ -287,10 +278,10 @@ static void survey_workflow(wf_surveyor *s, const wf_prospect *caller, const wf_
         at.cell.workflow = workflow;
         at.cell.job = job;
         at.cell.id = caller->cell.id ? wf_format(arena, "%s/%s", caller->cell.id, job->id) : job->id;
-        at.cell.isolation =
-            caller->cell.isolation ? caller->cell.isolation : wf_get_text(job->document, "isolation");
+        if (!at.cell.isolation)
+            at.cell.isolation =
+                workflow->dialect == WF_YAML ? "sandbox" : wf_get_text(job->document, "isolation");
         at.root = workflow->foreign_root ? workflow->foreign_root : s->errand->setup->root;
-        at.on_host &= workflow->dialect == WF_LUA;
         if (choices[i].selected && !skipped[i] && !wf_stub_for_job(&s->stubs, &at.cell))
             survey_job(s, at, &choices[i]);
     }
@@ -306,8 +297,7 @@ int wf_survey(const wf_value **out, wf_errand *errand, wf_survey_goal goal)
     wf_set(arena, github, "token", wf_value_get(input->secrets, "GITHUB_TOKEN"));
     wf_set(arena, contexts, "github", github);
     wf_set(arena, contexts, "secrets", input->secrets);
-    survey_workflow(&s, &(wf_prospect){.cell.contexts = contexts, .on_host = true}, input->workflow,
-                    input->wish);
+    survey_workflow(&s, &(wf_prospect){.cell.contexts = contexts}, input->workflow, input->wish);
     if (s.visits >= MAX_VISITS)
         wf_need_unknown(&s, "step", "the remaining steps", (wf_pos){input->workflow->label},
                         "there are too many to look at");

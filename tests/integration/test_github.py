@@ -229,7 +229,7 @@ class Habits(Case):
         self.write("../outside", "X=private")
         self.write(".env", "X\n")
         self.write(".actrc", "--env X\n--env-file ../outside\n--inherit-env\n--container-architecture linux/amd64\n")
-        self.wfrun("-j", "one", "--env", "TRACE",
+        self.wfrun("-j", "one", "--env", "TRACE", "--mount", str(self.trace_file),
                    has=["cannot pass on your environment", "outside itself", "ignoring --inherit-env"])
         self.assertEqual(self.trace(), ["one "])
         for text in ("inherit-env: [X]", "isolation: host"):
@@ -238,10 +238,11 @@ class Habits(Case):
 
     def test_flags_beat_the_repositorys_settings_which_beat_the_users(self):
         self.write("../home/.config/wfrun/config.yml", "env: {X: user}\ninherit-env: [TRACE]")
-        self.wfrun("-j", "one")
+        words = ("-j", "one", "--mount", str(self.trace_file))
+        self.wfrun(*words)
         self.write(".wfrun.yml", "env: {X: repository}")
-        self.wfrun("-j", "one")
+        self.wfrun(*words)
         self.write(".actrc", '# mine\n--env X="two words" -P a=b\n')
-        self.wfrun("-j", "one")
-        self.wfrun("-j", "one", "--env=X=flag")
+        self.wfrun(*words)
+        self.wfrun(*words, "--env=X=flag")
         self.assertEqual(self.trace(), ["one user", "one repository", "one two words", "one flag"])

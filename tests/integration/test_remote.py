@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 
+import boxes
 from git_server import RemoteCase
 from harness import WFRUN
 
@@ -107,6 +108,26 @@ class Checkout(RemoteCase):
         self.assertEqual((self.scratch / "outside/file").read_text(), "precious")
         self.assertFalse((self.scratch / "ran").exists())
 
+    def test_a_sandboxed_job_gets_only_a_folder_that_it_can_read_and_cannot_write(self):
+        self.publish("acme/lib", {"file": "lib\n"})
+        self.sh(f"for to in {self.home}/seen ../hidden ../mounted; do git clone -q {self.hub}/acme/lib $to; done")
+        self.check_out(f"repository: {self.home}/seen", "cat file")
+        self.run_it(trace=["lib"])
+        for folder in ("hidden", "mounted"):
+            self.yaml_steps(f"""
+                - run: mkdir -p {self.scratch}/{folder}/.git; touch -a {self.scratch}/{folder}/.git/HEAD
+                - {{uses: actions/checkout@v4, with: {{repository: 'file://{self.scratch}/{folder}'}}}}""")
+            self.run_it("--mount", "../mounted", status=1, has=["only a folder that it can read but not write"])
+            self.wfrun("fetch", "ci.yml", has=["only the job can tell"])
+            self.assertEqual(list(self.state.glob(f"git/{folder}-*")), [])
+        self.run_it("--isolation", "host")
+
+    def test_an_isolated_job_cannot_write_to_a_mirror(self):
+        self.publish("acme/lib", {"file": "lib\n"})
+        self.check_out("repository: acme/lib", "git cat-file -p HEAD:file; ! touch $(cat .git/objects/info/alternates)/new")
+        self.run_it(trace=["lib"])
+        self.assertFalse((self.mirror("lib") / "objects/new").exists())
+
     def test_servers_that_know_no_depth_or_give_out_only_refs(self):
         server = self.serve()
         first = self.publish("acme/lib", {"file": "one\n"})
@@ -209,6 +230,17 @@ class Actions(RemoteCase):
         for _ in range(2):
             self.run_it(trace=["pre", "first", "main", "post"], has=[f"acme/tool@v1 is {commit}"])
 
+    def test_an_images_own_user_can_use_an_action_and_a_checkout(self):
+        self.wfrun("images", "import", boxes.archive("app"))
+        self.trace_file.chmod(0o666)
+        self.publish_action("acme/tool", "tool")
+        self.yaml_steps("""
+            - run: mkdir mine; touch mine/file
+            - uses: acme/tool@v1
+            - {uses: actions/checkout@v4, with: {repository: acme/tool}}
+            - run: touch action.yml .git/new; ls $(cat .git/objects/info/alternates)/pack/*.pack; ls >> $TRACE""")
+        self.run_it("-P", "ubuntu-latest=app:1", trace=["tool", "action.yml"])
+
     def test_a_moved_tag_is_followed_and_a_commit_needs_no_server(self):
         server = self.serve()
         first = self.publish_action("acme/tool", "one")
@@ -225,11 +257,12 @@ class Actions(RemoteCase):
         self.publish_action("acme/far", "own-action", ":")
         self.publish("acme/far", {
             ".github/workflows/outer.yml": "on: workflow_call\njobs: {inner: {uses: ./.github/workflows/inner.yml}}",
-            ".github/workflows/inner.yml": "on: workflow_call\njobs: {j: {runs-on: linux, steps: [{uses: $/}]}}"}, "git tag v1")
+            ".github/workflows/inner.yml": "on: workflow_call\njobs: {j: {runs-on: linux, steps: [{uses: $/}, "
+                                           "{run: 'echo ${{ job.workflow_ref }} >> $TRACE'}]}}"}, "git tag v1")
         self.yaml("call: {uses: acme/far/.github/workflows/outer.yml@v1}")
         self.wfrun("plan", "ci.yml", has=["fetching"])
         self.assertEqual(self.json("plan", "ci.yml")["jobs"][0]["jobs"][0]["id"], "call/inner")
-        self.run_it("-j", "call/inner/j", trace=["own-action"])
+        self.run_it("-j", "call/inner/j", trace=["own-action", "acme/far/.github/workflows/inner.yml@refs/tags/v1"])
 
     def test_a_called_workflow_that_is_not_to_be_had_stops_the_run_unless_it_is_left_out(self):
         server = self.serve()
@@ -316,7 +349,7 @@ class Faults(RemoteCase):
         self.run_it(status=1, has=["written by a newer wfrun"])
 
     def test_many_processes_share_one_mirror(self):
-        runs = [subprocess.Popen([WFRUN, "ci.yml", "--env", "TRACE"], cwd=self.repo, env=self.env, stdout=subprocess.DEVNULL)
+        runs = [subprocess.Popen([WFRUN, *self.run_words()], cwd=self.repo, env=self.env, stdout=subprocess.DEVNULL)
                 for _ in range(8)]
         self.assertEqual([run.wait(120) for run in runs], [0] * 8)
         self.assertEqual((self.trace(), self.server.requests.count("pack")), (["one"] * 8, 1))

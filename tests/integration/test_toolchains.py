@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import boxes
 from git_server import RemoteCase
 
 SAYS = {"python": "Python {}", "node": "v{}", "go": "go version go{} linux/amd64", "java": 'openjdk version "{}" Temurin'}
@@ -14,7 +15,7 @@ REAL_ACTION = """
       steps:
         - shell: sh
           run: |
-            echo installing >> $TRACE
+            echo installing | tee -a $TRACE
             home=$RUNNER_TOOL_CACHE/node/98.1.0/%s
             mkdir -p $home/bin; printf '#!/bin/sh\\necho v98.1.0' > $home/bin/node; chmod +x $home/bin/node
             touch $home.complete; echo $home/bin >> $GITHUB_PATH""" % ARCH
@@ -104,8 +105,7 @@ class Toolchains(RemoteCase):
         self.run_it("--offline", status=2, trace=[], has=["toolchain node 98 is not available", "90.1.0"])
         self.wfrun("fetch", "ci.yml", status=1, has=["Could not be fetched", "node 98"])
         self.publish("actions/setup-node", {"action.yml": REAL_ACTION}, "git tag v6")
-        self.wfrun("fetch", "ci.yml", "--env", "TRACE")
-        self.assertEqual(self.trace(), ["installing"])
+        self.wfrun("fetch", "ci.yml", "--env", "TRACE", has=["installing", "node 98"])
         self.run_it("--offline", trace=["v90.1.0", "v98.1.0"])
 
     def test_nothing_in_the_tool_cache_runs_outside_a_job(self):
@@ -114,3 +114,11 @@ class Toolchains(RemoteCase):
         self.set_up("node", {"node-version": "90"}, ":")
         self.wfrun("fetch", "ci.yml", has=["node 90"])
         self.assertFalse((self.scratch / "ran").exists())
+
+    def test_in_an_image_only_its_own_versions_count(self):
+        self.wfrun("images", "import", boxes.archive("tiny"))
+        self.install("node", "90.1.0")
+        add = json.dumps("printf '#!/bin/sh\\necho v91.2.0' > /bin/node; chmod +x /bin/node")
+        for wanted, checks in (("91", {"trace": ["v91.2.0"]}), ("90", {"status": 1, "has": ["installed: 91.2.0."]})):
+            self.set_up("node", {"node-version": wanted}, "node", before=f"- run: {add}\n")
+            self.run_it("--offline", "-P", "ubuntu-latest=tiny:1", **checks)
