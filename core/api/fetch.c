@@ -54,8 +54,7 @@ int wf_request_check_needs(wf_request *request, const char *path, bool lenient, 
     wf_errand errand = wf_request_errand(request, err);
     const wf_value *needs;
     size_t missing = 0;
-    WF_TRY(
-        wf_survey(&needs, &errand, offline && request->setup.snapshot ? WF_SURVEY_NEEDED : WF_SURVEY_CALLS));
+    WF_TRY(wf_survey(&needs, &errand, offline && !lenient ? WF_SURVEY_NEEDED : WF_SURVEY_CALLS));
     WF_EACH(need, needs) {
         if (wf_streq(wf_text_at(need->value, "state"), "missing")) {
             report_missing(request, need->value, lenient);

@@ -260,7 +260,7 @@ static bool is_transient(int status, const wf_error *err)
 int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err)
 {
     enum { RETRIES = 2, FIRST_DELAY_MS = 500 };
-    bool with_password = call->login && call->login->password;
+    bool with_password = call->login && call->login->password && call->login->server;
     int status = attempt(out, call, with_password, args, err);
     if (status == WF_ENOTFOUND && with_password && call->login->is_optional)
         status = attempt(out, call, with_password = false, args, err);

@@ -290,7 +290,6 @@ int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision,
                                                  : branch;
     wish.is_own = true;
     int status = wf_git_address_parse(&wish.address, arena, url, errand->err);
-    wish.login.server = wish.address.server;
     status = status < 0 ? status : get_quietly(out, errand, &wish);
     const char *tracking = wf_format(arena, "refs/remotes/%s/%s", remote ? remote : "origin", branch);
     if (status == 0 && (!wf_value_get(*out, "checked") ||

@@ -103,14 +103,11 @@ static const char *url_of(const ordering *o, const char *repository)
     return wf_path_join(arena, server, repository);
 }
 
-static int get_other(const wf_value **out, ordering *o, const char *repository, const char *ref,
+static int get_other(const wf_value **out, const ordering *o, const char *repository, const char *ref,
                      wf_git_extent extent)
 {
     wf_git_wish wish;
     WF_TRY(make_wish(&wish, o, url_of(o, repository)));
-    if (!o->login
-             .server) /* the token is for the repository that is checked out, not for one that is merged */
-        o->login.server = wish.login.server = wish.address.server;
     wish.ref = ref;
     wish.extent = extent;
     return wf_remote_get(out, o->errand, &wish);
@@ -167,7 +164,18 @@ static bool is_own(const ordering *o, const char *repository)
                            (!server || wf_streq(server, wf_text_at(o->order->github, "server_url"))));
 }
 
-static int find_source(wf_checkout *request, ordering *o, bool merges)
+/* The token is for the repository that is checked out, and so not for another server's submodule or base. */
+static const char *server_of_token(const ordering *o)
+{
+    const char *repository = option(o, "repository");
+    wf_git_address address;
+    wf_error later;
+    const char *url =
+        is_own(o, repository) ? wf_text_at(o->order->github, "server_url") : url_of(o, repository);
+    return wf_git_address_parse(&address, o->errand->arena, url, &later) < 0 ? NULL : address.server;
+}
+
+static int find_source(wf_checkout *request, const ordering *o, bool merges)
 {
     const char *repository = option(o, "repository");
     wf_git_extent extent = !request->depth || request->tags || o->order->any_ref ? WF_GIT_EVERYTHING
@@ -175,11 +183,6 @@ static int find_source(wf_checkout *request, ordering *o, bool merges)
                                                                                  : WF_GIT_TIP;
     if (!is_own(o, repository))
         return get_other(&request->snapshot, o, repository, request->ref, extent);
-    wf_git_address origin;
-    wf_error ignored;
-    if (wf_git_address_parse(&origin, o->errand->arena, wf_text_at(request->snapshot, "origin"), &ignored) ==
-        0)
-        o->login.server = origin.server;
     wf_checked_out chosen;
     int status = wf_git_choose_commit(&chosen, o->errand->arena, request, o->errand->err);
     if (status != WF_ENOTFOUND || !wf_find(request->snapshot, "origin"))
@@ -194,7 +197,7 @@ static int find_source(wf_checkout *request, ordering *o, bool merges)
 }
 
 /* `merge: true` takes the pull request's base, or else the default branch. */
-static int find_base(wf_checkout *request, ordering *o, const char *name)
+static int find_base(wf_checkout *request, const ordering *o, const char *name)
 {
     wf_arena *arena = o->errand->arena;
     const wf_value *github = o->order->github, *found = NULL;
@@ -232,6 +235,7 @@ static int check_out(wf_checked_out *out, wf_errand *errand, const wf_checkout_o
                              .ssh_key = option(&o, "ssh-key"),
                              .known_hosts = option(&o, "ssh-known-hosts"),
                              .trusts_any_host = !flag(&o, "ssh-strict", true)};
+    o.login.server = o.login.password ? server_of_token(&o) : NULL;
     const char *merge = says(&o, "merge", "false") ? NULL : option(&o, "merge");
     double depth = option(&o, "fetch-depth") ? wf_parse_number(wf_span_of(option(&o, "fetch-depth")))
                    : merge                   ? WF_WHOLE_HISTORY

@@ -35,6 +35,11 @@ class Http(RemoteCase):
         self.assertNotIn(PASSWORD, log.read_text())
         self.assertFalse((self.home / ".git-credentials").exists())
 
+    def test_a_steps_token_serves_its_submodules_and_its_base(self):
+        self.publish("acme/top", {}, "git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm Submodule")
+        self.check_out("repository: acme/top, submodules: true, merge: main, token: '${{ secrets.KEY }}'", "cat lib/file")
+        self.run_it("-s", f"KEY={PASSWORD}", trace=["private"])
+
     def test_the_users_helper_serves_also_when_the_token_is_refused(self):
         self.sh("git config --global credential.helper store")
         (self.home / ".git-credentials").write_text(self.server.url.replace("://", f"://me:{PASSWORD}@") + "\n")
@@ -51,11 +56,13 @@ class Http(RemoteCase):
         other = self.serve("another", as_hub=False)
         self.publish("acme/top", {".gitmodules": f'[submodule "x"]\npath = x\nurl = {other.url}/acme/lib'},
                      "git update-index --add --cacheinfo 160000,$(git -C ../lib rev-parse HEAD),x; git commit -qm Submodule")
+        self.sh(f"git remote set-url origin {self.server.url}/acme/own; git remote add upstream {other.url}/acme/lib")
+        self.commit()
         for inputs in (f"repository: acme/lib, github-server-url: '{other.url}'",
                        "repository: acme/top, submodules: true, token: '${{ github.token }}'",
                        f"repository: acme/top, merge: main, merge-repository: '{other.url}/acme/lib', "
                        "token: '${{ github.token }}'",
-                       "repository: acme/lib"):
+                       "merge: upstream/main, token: '${{ github.token }}'", "repository: acme/lib"):
             self.server.moved_to = other.url if inputs == "repository: acme/lib" else None
             other.logins.clear()
             self.check_out(inputs, ":")
