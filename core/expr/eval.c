@@ -1,4 +1,5 @@
 #include "expr/functions.h"
+#include "expr/watch.h"
 
 #include <math.h>
 
@@ -149,6 +150,8 @@ static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *e
     else
         *out =
             wf_bool(expr->op == WF_OP_NOT ? !wf_value_truthy(left) : holds(expr->op, compare(left, right)));
+    if (!*out && wf_value_count(left) && wf_kind_of(right) == WF_STRING && wf_expr_is_outputs(expr->first))
+        wf_check_slip(scope, wf_expr_text(arena, expr->first), left, right->text);
     return WF_OK;
 }
 
@@ -180,5 +183,7 @@ int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, con
     default:
         WF_TRY(eval_operator(out, arena, expr, scope, err));
     }
+    if (scope->trace)
+        wf_trace_part(scope->trace, expr, *out);
     return wf_arena_check(arena, err);
 }

@@ -53,6 +53,10 @@ typedef struct wf_scope {
     int (*hash_files)(const char **out, const struct wf_scope *scope, wf_arena *arena, const char *patterns,
                       bool follow_links, wf_error *err);
     void *user;
+    /* See watch.h. Either may be NULL. */
+    void (*on_slip)(const struct wf_scope *scope, const char *message);
+    struct wf_trace *trace;
+    wf_pos at; /* of what is being evaluated, if that is known */
 } wf_scope;
 
 /* An error names the column. */

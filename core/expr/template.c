@@ -138,8 +138,11 @@ int wf_expand(const wf_value **out, wf_arena *arena, const wf_value *tree, const
               wf_error *err)
 {
     *out = tree;
-    if (wf_kind_of(tree) == WF_TEMPLATE)
-        return wf_expr_eval(out, arena, tree->code, scope, err) < 0 ? wf_wrap_pos(err, tree->pos) : WF_OK;
+    if (wf_kind_of(tree) == WF_TEMPLATE) {
+        wf_scope here = *scope;
+        here.at = tree->pos;
+        return wf_expr_eval(out, arena, tree->code, &here, err) < 0 ? wf_wrap_pos(err, tree->pos) : WF_OK;
+    }
     if (!wf_value_count(tree))
         return WF_OK;
 

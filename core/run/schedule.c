@@ -29,7 +29,8 @@ typedef struct node {
     edge *dependants, **last_dependant;
     size_t waiting_for;
     bool all_succeeded, any_failed; /* of all its ancestors */
-    wf_value *contexts;
+    wf_value *contexts, *needed;
+    const wf_value *explanation;
     wf_strategy strategy;
     cell *cells;
     size_t cell_count, released, active, unfinished;
@@ -60,6 +61,8 @@ struct wf_schedule {
     node *due, **last_due; /* nodes with something to decide; a queue, since chains may be long */
     int cell_total;
     const char *halted;
+    wf_privacy privacy;
+    wf_value *slips; /* that have been warned of, as keys */
 };
 
 const char *wf_result_name(wf_result result)
@@ -106,16 +109,33 @@ static void end_cell(wf_schedule *s, cell *c, wf_result result, const char *reas
         cancel_cell(s, &n->cells[i], cause);
 }
 
-static wf_scope scope_of(const node *n)
+static void warn_of_slip(const wf_scope *scope, const char *message)
 {
-    bool cancelled = n->owner->cancelled != NULL;
-    return (wf_scope){n->contexts, n->all_succeeded && !cancelled, n->any_failed, cancelled};
+    wf_schedule *s = scope->user;
+    if (wf_find(s->slips, message))
+        return;
+    wf_set(s->arena, s->slips, wf_strdup(s->arena, message), NULL);
+    s->hooks.left_out(s->hooks.user, message, false);
+}
+
+static wf_scope scope_with(wf_schedule *s, const wf_value *contexts)
+{
+    return (wf_scope){contexts, .user = s, .on_slip = warn_of_slip};
+}
+
+static wf_scope scope_of(wf_schedule *s, const node *n)
+{
+    wf_scope scope = scope_with(s, n->contexts);
+    scope.cancelled = n->owner->cancelled != NULL;
+    scope.success = n->all_succeeded && !scope.cancelled;
+    scope.failure = n->any_failed;
+    return scope;
 }
 
 /* A function is not asked twice: it has agreed already, so only the status check before it can change. */
 static bool outlives_cancel(wf_schedule *s, const node *n)
 {
-    wf_scope scope = scope_of(n);
+    wf_scope scope = scope_of(s, n);
     bool holds = false;
     wf_error ignored;
     return !s->halted &&
@@ -244,7 +264,8 @@ static int prepare_call(wf_schedule *s, cell *c, wf_error *err)
     wf_value *contexts = wf_object_clone(s->arena, c->node->owner->contexts), *passed = wf_object(s->arena);
     wf_value *with_secrets = wf_object_clone(s->arena, c->is.contexts);
     const wf_value *inputs;
-    WF_TRY(wf_inputs_from_call(&inputs, s->arena, job, &(wf_scope){c->is.contexts}, err));
+    wf_scope scope = scope_with(s, c->is.contexts);
+    WF_TRY(wf_inputs_from_call(&inputs, s->arena, job, &scope, err));
     wf_set(s->arena, contexts, "inputs", inputs);
     wf_set(s->arena, with_secrets, "secrets", c->is.secrets);
     wf_set(s->arena, passed, "GITHUB_TOKEN", wf_value_get(c->is.secrets, "GITHUB_TOKEN"));
@@ -258,7 +279,7 @@ static int prepare_call(wf_schedule *s, cell *c, wf_error *err)
 static void release(wf_schedule *s, cell *c)
 {
     const wf_job *job = c->is.job;
-    wf_scope scope = {c->is.contexts};
+    wf_scope scope = scope_with(s, c->is.contexts);
     bool stubbed = s->hooks.is_stubbed(s->hooks.user, &c->is);
     const char *foreign = NULL;
     wf_error err;
@@ -293,12 +314,15 @@ static void init_cell(wf_schedule *s, node *n, cell *c, const wf_value *contexts
                       .name = caller->job ? wf_format(s->arena, "%s / %s", caller->name, name) : name,
                       .contexts = contexts,
                       .secrets = n->owner->secrets,
-                      .isolation = caller->isolation ? caller->isolation : own};
+                      .isolation = caller->isolation ? caller->isolation : own,
+                      .caller = caller->number,
+                      .needed = n->needed,
+                      .explanation = n->explanation};
 }
 
 static int make_cells(wf_schedule *s, node *n, wf_error *err)
 {
-    wf_scope scope = scope_of(n);
+    wf_scope scope = scope_of(s, n);
     WF_TRY(wf_strategy_expand(&n->strategy, s->arena, n->job->strategy, &scope, err));
     const wf_value *kept = wf_filter_cells(s->filter, s->arena, &n->strategy, n->choice.narrow);
     wf_error unmatched;
@@ -361,19 +385,30 @@ static const char *skip_reason(wf_schedule *s, const node *n)
     return "a job before those it needs did not succeed";
 }
 
+static int consult(bool *runs, wf_schedule *s, node *n, wf_error *err)
+{
+    const wf_condition *condition = &n->job->condition;
+    wf_scope scope = scope_of(s, n);
+    scope.trace = wf_explain_begin(s->arena, condition);
+    int status = wf_condition_eval(runs, s->arena, condition->expression, &scope, err);
+    if (status == 0 && *runs && condition->function)
+        status = s->hooks.ask(runs, s->hooks.user, condition->function, &scope, err);
+    n->explanation = wf_explain(s->arena, condition, &scope, status == 0 && *runs, &s->privacy);
+    return status;
+}
+
 /* All that the job needs has ended. One that does not run is reported as a single cell. */
 static void decide(wf_schedule *s, node *n)
 {
-    const wf_condition *condition = &n->job->condition;
     n->outputs = wf_object(s->arena);
     n->contexts = wf_object_clone(s->arena, n->owner->contexts);
     wf_set(s->arena, n->contexts, "needs", results_of(s, n->owner, n->job->needs, n->job->need_count));
-    wf_scope scope = scope_of(n);
+    n->needed = n->job->need_count ? wf_object(s->arena) : NULL;
+    WF_EACH(need, wf_value_get(n->contexts, "needs"))
+        wf_set(s->arena, n->needed, need->key, wf_value_get(need->value, "result"));
     bool runs = false;
     wf_error err;
-    int status = s->halted ? WF_OK : wf_condition_eval(&runs, s->arena, condition->expression, &scope, &err);
-    if (status == 0 && runs && condition->function)
-        status = s->hooks.ask(&runs, s->hooks.user, condition->function, &scope, &err);
+    int status = s->halted ? WF_OK : consult(&runs, s, n, &err);
     if (status == 0 && runs)
         status = make_cells(s, n, &err);
     if (n->cell_count)
@@ -399,9 +434,10 @@ static void close_instance(wf_schedule *s, instance *inner)
     wf_value *contexts = wf_object_clone(s->arena, inner->contexts), *outputs = wf_object(s->arena);
     wf_set(s->arena, contexts, "jobs", results_of(s, inner, NULL, inner->workflow->job_count));
     wf_error err;
+    wf_scope scope = scope_with(s, contexts);
     inner->caller->is.outputs = outputs;
     /* An output that cannot be made is a fault of its own only where the jobs gave all that it reads. */
-    if (wf_expand_strings(outputs, s->arena, inner->workflow->outputs, &(wf_scope){contexts}, &err) < 0 &&
+    if (wf_expand_strings(outputs, s->arena, inner->workflow->outputs, &scope, &err) < 0 &&
         result == WF_SUCCESS && !wf_value_count(inner->caller->wish.jobs)) {
         inner->caller->is.is_call = false;
         end_cell(s, inner->caller, WF_FAILURE, err.message);
@@ -445,7 +481,13 @@ wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
     wf_schedule *s = WF_NEW(arena, wf_schedule);
     if (!s)
         return NULL;
-    *s = (wf_schedule){arena, *hooks, input->filter, .last_ready = &s->ready, .last_due = &s->due};
+    *s = (wf_schedule){arena,
+                       *hooks,
+                       input->filter,
+                       .last_ready = &s->ready,
+                       .last_due = &s->due,
+                       .privacy = input->privacy,
+                       .slips = wf_map(arena)};
     s->root =
         (cell){.is = {.workflow = input->workflow, .id = "", .name = input->workflow->name, .is_call = true},
                .wish = input->wish};

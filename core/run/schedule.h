@@ -3,6 +3,7 @@
 #pragma once
 
 #include "run/concurrency.h"
+#include "run/explain.h"
 #include "run/selection.h"
 
 /* Of several results, the later one here wins. */
@@ -21,6 +22,9 @@ typedef struct wf_cell {
     const wf_value *secrets;
     const char *isolation; /* that a job or its callers ask for, or NULL; YAML asks for the sandbox */
     bool is_call;
+    int caller;                  /* the number of the call that it is part of, or 0 */
+    const wf_value *needed;      /* id -> result, of the jobs that it needs */
+    const wf_value *explanation; /* of its condition (explain.h), or NULL */
 
     /* Once it has ended. */
     wf_result result;
@@ -42,7 +46,7 @@ typedef struct wf_schedule_hooks {
     void (*stop)(void *user, wf_cell *cell);
     /* Called once for every cell, whether it ran or not. */
     void (*ended)(void *user, const wf_cell *cell);
-    /* Something was not run. `foreign` if that is because it needs another system. */
+    /* Something was not run, or looks like a slip. `foreign` if a job needs another system. */
     void (*left_out)(void *user, const char *message, bool foreign);
 } wf_schedule_hooks;
 
@@ -52,6 +56,7 @@ typedef struct wf_schedule_input {
     const wf_value *secrets;
     wf_wish wish;
     wf_filter *filter;
+    wf_privacy privacy;
 } wf_schedule_input;
 
 typedef struct wf_schedule wf_schedule;
