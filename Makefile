@@ -54,6 +54,9 @@ $(BUILD)/objects/%.o: %.c | libraries
 	@echo "  CC $<"
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
+# The assembler reads these, so the compiler does not list them.
+$(BUILD)/objects/core/cli/page.o: $(wildcard core/cli/page/*)
+
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static
 # where the C library allows, because Docker and podman start it inside any image.
 SUPERVISOR = $(CC) $(LANGUAGE) $(WARNINGS) -O2 -s -o $@ $(filter %.c,$^)

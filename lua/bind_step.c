@@ -92,6 +92,21 @@ static int context(wfl_call *call)
     call->results[0] = call->visit->scope && !call->visit->faults
                            ? wf_value_get(call->visit->scope->contexts, call->args[0]->text)
                            : NULL;
+    call->results[1] = wf_bool(call->visit->scope && call->visit->scope->trace);
+    return WF_OK;
+}
+
+/* A function has read ctx.<path>.<key>. */
+static int did_read(wfl_call *call)
+{
+    if (!call->visit->scope)
+        return WF_OK;
+    wf_scope scope = *call->visit->scope;
+    const char *path = call->args[0]->text, *key = call->args[1]->text;
+    scope.at = call->pos;
+    wf_trace_read(scope.trace, wf_format(call->arena, "ctx.%s.%s", path, key), call->args[2]);
+    if (!call->args[2] && wf_ends_with(path, ".outputs"))
+        wf_check_slip(&scope, path, wf_dig(scope.contexts, path), key);
     return WF_OK;
 }
 
@@ -187,6 +202,10 @@ const wfl_primitive wfl_step_primitives[] = {
      WFL_METHOD,
      {{"items", WF_LIST_OF(WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_NUMBER)), WF_REQUIRED}}},
     {"context", context, WFL_ANYWHERE, {NAME}},
+    {"did_read",
+     did_read,
+     WFL_ANYWHERE,
+     {{"path", &wf_name_schema, WF_REQUIRED}, {"key", &wf_text_schema, WF_REQUIRED}, VALUE}},
     {"expand", expand, 0, {{"template", &wf_string_schema, WF_REQUIRED}}},
     {"defer", defer},
     {"resume", resume, 0, {{"cwd", &wf_name_schema, WF_REQUIRED}, {"env", WF_VARIABLES(NULL)}}},

@@ -33,6 +33,9 @@ struct wf_engine {
     wf_settings settings;
 };
 
+/* Says who is about to cancel the run, in words that last: "by SIGINT". A signal handler may call it. */
+void wf_run_blame(wf_run *run, const char *canceller);
+
 /* Reads the user's settings, and then the repository's over them. */
 WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);
 /* "500M", "5 GB" or a number of bytes. */

@@ -29,6 +29,14 @@ static void add_flag(gatherer *g, const char *flag, const char *value)
         wf_push(g->arena, g->given->flags, wf_string(g->arena, wf_strdup(g->arena, value)));
 }
 
+static void note_by_name(gatherer *g, const char *name, const wf_value *value)
+{
+    wf_value *values = wf_array(g->arena);
+    wf_extend(g->arena, values, wf_value_get(g->given->by_name, name));
+    wf_push(g->arena, values, value);
+    wf_set(g->arena, g->given->by_name, name, values);
+}
+
 static int read_file(gatherer *g, wf_value *into, const char *path)
 {
     const char *label = wf_label_for(g->engine->root, path);
@@ -38,6 +46,7 @@ static int read_file(gatherer *g, wf_value *into, const char *path)
     WF_EACH(entry, read) {
         if (entry->value)
             wf_set(g->arena, into, entry->key, entry->value);
+        note_by_name(g, entry->key, entry->value);
         *(entry->value ? &count : &bare) += 1;
     }
     wf_set(g->arena, g->given->secret_files, wf_real_path(g->arena, path), NULL);
@@ -65,6 +74,8 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
                        "%s %s: the environment has no such variable; set it, or give %s=VALUE", flag, name,
                        name);
     wf_set(g->arena, into, name, value);
+    if (!pair[length])
+        note_by_name(g, name, value);
     add_flag(g, flag, into == g->given->secrets ? name : pair);
     return WF_OK;
 }
@@ -239,6 +250,7 @@ int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const
                       .jobs = wf_array(arena),
                       .matrix = wf_object(arena),
                       .secret_files = wf_map(arena),
+                      .by_name = wf_map(arena),
                       .notices = wf_array(arena),
                       .flags = wf_array(arena)};
     gatherer g = {out, arena, engine, err};

@@ -11,6 +11,7 @@ typedef struct wf_given {
     wf_value *jobs, *matrix;
     const wf_value *payload;
     wf_value *secret_files; /* absolute paths, as keys */
+    wf_value *by_name;      /* name -> its values that came from the environment or a file */
     wf_value *notices;      /* about the files that were read */
     /* The options again as command-line words, without the selection. Secrets, and what came from the
      * environment or a file, stand there by name only. */

@@ -112,8 +112,10 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
     wf_extend(arena, outside_env, given->env);
     request->filter = (wf_filter){given->matrix, wf_object(arena)};
     request->loader.folders = setup->folders = given->folders;
-    setup->input = (wf_schedule_input){
-        .secrets = given->secrets, .wish = {given->jobs, true}, .filter = &request->filter};
+    setup->input = (wf_schedule_input){.secrets = given->secrets,
+                                       .wish = {given->jobs, true},
+                                       .filter = &request->filter,
+                                       .privacy = {setup->masker, given->by_name}};
     setup->machine_env = given->machine_env;
     setup->given_env = given->env;
     setup->outside_env = outside_env;

@@ -171,6 +171,11 @@ wf_verdict wf_run_dispatch(wf_run *run, int timeout_ms)
     return verdict;
 }
 
+void wf_run_blame(wf_run *run, const char *canceller)
+{
+    atomic_store(&run->request->setup.canceller, canceller);
+}
+
 void wf_run_cancel(wf_run *run)
 {
     wf_alarm_ring(&run->request->setup.cancel);

@@ -29,6 +29,10 @@ static void on_signal(int number)
     if (!run || presses > 2)
         _exit(EXIT_SIGNAL + first_signal);
     out_impatient = true;
+    wf_run_blame(run, number == SIGINT    ? "by SIGINT"
+                      : number == SIGTERM ? "by SIGTERM"
+                      : number == SIGHUP  ? "by SIGHUP"
+                                          : "by SIGQUIT");
     (presses > 1 || number == SIGQUIT ? wf_run_hurry : wf_run_cancel)(run);
 }
 
@@ -55,6 +59,7 @@ static int follow(wf_run *run, console *screen)
     do {
         if (out_is_closed() && !first_signal) {
             first_signal = SIGPIPE;
+            wf_run_blame(run, "because its output was closed");
             wf_run_cancel(run);
         }
         verdict = wf_run_dispatch(run, TICK_MS);

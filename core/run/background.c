@@ -50,6 +50,7 @@ int wf_background_start(const wf_step_run *run, wf_error *err)
     if (status == 0) {
         wf_step_begin(&self->run, &self->frame, run->step, WF_MAIN, use);
         self->run.outlives_cancel = run->outlives_cancel;
+        self->run.explanation = wf_value_copy(&self->run.arena, run->explanation);
         status = self->run.error ? wf_fail(err, WF_EINVAL, "%s", self->run.error)
                                  : wf_thread_start(&self->thread, execute, &self->run, err);
     }

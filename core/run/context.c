@@ -118,7 +118,7 @@ static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *cont
     wf_set(arena, contexts, "job", described);
     return (wf_scope){
         contexts, status == WF_SUCCESS, status == WF_FAILURE, job_status == WF_RESULT_CANCELLED, hash_files,
-        job};
+        job,      wf_job_slip};
 }
 
 static wf_value *frame_contexts(const wf_frame *frame, wf_arena *arena)

@@ -48,7 +48,7 @@ static int read_env(wf_job_run *job, wf_error *err)
 {
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->lane.arena;
-    wf_scope scope = {job->contexts};
+    wf_scope scope = {job->contexts, .user = job, .on_slip = wf_job_slip};
     wf_value *env = job->lane.env;
     wf_extend(arena, env, job->setup->given_env);
     WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));

@@ -56,6 +56,10 @@ static wf_value *cell_event(wf_arena *arena, const char *type, const wf_cell *ce
     wf_set_text(arena, event, "name", cell->name);
     if (wf_value_get(cell->contexts, "matrix"))
         wf_set(arena, event, "matrix", wf_value_get(cell->contexts, "matrix"));
+    if (cell->caller)
+        wf_set_number(arena, event, "caller", cell->caller);
+    if (cell->needed)
+        wf_set(arena, event, "needed", cell->needed);
     return event;
 }
 
@@ -125,6 +129,8 @@ static void ended(void *user, const wf_cell *cell)
     wf_set_text(&scratch, event, "result", wf_result_name(cell->result));
     wf_set_text(&scratch, event, "conclusion", wf_result_name(cell->conclusion));
     wf_set_text(&scratch, event, "reason", cell->reason);
+    if (cell->explanation)
+        wf_set(&scratch, event, "condition", cell->explanation);
     wf_set(&scratch, event, "outputs", cell->outputs ? cell->outputs : wf_object(&scratch));
     if (cell->is_call && (cell->result == WF_SUCCESS || !cell->reason))
         wf_set(&scratch, event, "call", wf_bool(true));
@@ -262,10 +268,12 @@ static void heed(runner *r, wf_stop_reason reason)
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *event = wf_event(&scratch, "run.cancel");
     wf_set(&scratch, event, "hurried", wf_bool(reason == WF_KILLED));
+    const char *who = atomic_load(&r->setup->canceller),
+               *cause = wf_format(&scratch, "the run was cancelled%s%s", who ? " " : "", who ? who : "");
     if (reason == WF_KILLED)
-        wf_schedule_halt(r->schedule, "the run was cancelled and hurried");
+        wf_schedule_halt(r->schedule, wf_format(&scratch, "%s, and hurried", cause));
     else
-        wf_schedule_cancel(r->schedule, wf_schedule_root(r->schedule), "the run was cancelled");
+        wf_schedule_cancel(r->schedule, wf_schedule_root(r->schedule), cause);
     emit(r, event);
 }
 

@@ -77,6 +77,7 @@ struct wf_setup {
     wf_inventory devices;
     wf_supervisors supervisors;
     wf_alarm cancel, hurry;
+    _Atomic(const char *) canceller; /* "by SIGINT", or NULL if the host did not say */
     atomic_uint artifacts;
     atomic_uint tier_faults; /* see wf_tiers */
     atomic_bool cache_grew, left_out, builtin_works;

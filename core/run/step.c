@@ -100,14 +100,16 @@ static int decide(bool *runs, wf_step_run *run, wf_error *err)
     *runs = run->is_deferred || run->step->kind > WF_STEP_USES;
     if (*runs)
         return WF_OK;
-    WF_TRY(wf_condition_eval(runs, &run->arena, condition->expression, &run->scope, err));
-    if (!*runs || !condition->function)
-        return WF_OK;
-    wf_setup *setup = run->job->setup;
-    wf_script_call call = {WF_CALL_CONDITION, condition->function, run, &run->scope, run->stop};
-    WF_TRY(setup->scripting->call(&run->lane->script, setup, &call, err));
-    *runs = call.answer;
-    return WF_OK;
+    run->scope.trace = wf_explain_begin(&run->arena, condition);
+    int status = wf_condition_eval(runs, &run->arena, condition->expression, &run->scope, err);
+    if (status == 0 && *runs && condition->function) {
+        wf_setup *setup = run->job->setup;
+        wf_script_call call = {WF_CALL_CONDITION, condition->function, run, &run->scope, run->stop};
+        status = setup->scripting->call(&run->lane->script, setup, &call, err);
+        *runs = call.answer;
+    }
+    wf_step_explain(run, condition, status == 0 && *runs);
+    return status;
 }
 
 static wf_value *step_event(wf_step_run *run, const char *type)
@@ -147,6 +149,8 @@ static void report(wf_step_run *run)
     if (run->attempts > 1)
         wf_set_number(arena, event, "attempts", run->attempts);
     wf_set_text(arena, event, "error", run->error);
+    if (run->explanation)
+        wf_set(arena, event, "condition", run->explanation);
     if (run->reports.summary)
         wf_set(arena, event, "tests", run->reports.summary);
     if (run->outcome > WF_SUCCESS && !run->relays)

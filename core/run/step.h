@@ -68,7 +68,8 @@ typedef struct wf_job_run {
     struct wf_background *background;
     atomic_int step_count, script_count;
     atomic_bool failed, echo_commands, log_failed;
-    const char *failure; /* the first one's description */
+    const char *failure;   /* the first one's description */
+    atomic_uint slips[32]; /* hashes of those that were warned of */
 } wf_job_run;
 
 /* A list of steps with a `steps` context of its own: the job's, or a composite action's. */
@@ -121,10 +122,11 @@ struct wf_step_run {
 
     wf_value *contexts;
     wf_scope scope;
-    wf_value *env;        /* the env context */
-    wf_value *own_env;    /* the part of it that this step and its callers set */
-    wf_value *inputs;     /* of its action */
-    wf_value *action_env; /* INPUT_ and STATE_ variables */
+    const wf_value *explanation; /* of its condition, or NULL */
+    wf_value *env;               /* the env context */
+    wf_value *own_env;           /* the part of it that this step and its callers set */
+    wf_value *inputs;            /* of its action */
+    wf_value *action_env;        /* INPUT_ and STATE_ variables */
     const char *cwd;
     const char *files[WF_FILE_COUNT];
 
@@ -207,6 +209,13 @@ void wf_step_save_state(wf_step_run *run, const char *name, wf_span value);
 void wf_lane_add_path(wf_lane *lane, wf_span folder);
 void wf_step_add_mask(wf_step_run *run, wf_span secret);
 void wf_step_add_summary(wf_step_run *run, wf_span markdown);
+
+/* explain_job.c */
+
+/* Records how the condition came out, and takes the trace out of the step's scope. */
+void wf_step_explain(wf_step_run *run, const wf_condition *condition, bool holds);
+/* The on_slip of a scope whose user is a job. Any thread. */
+void wf_job_slip(const wf_scope *scope, const char *message);
 
 /* commands.c and command_files.c: how a step's processes ask for those. */
 

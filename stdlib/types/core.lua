@@ -15,7 +15,8 @@
 ---@field execute fun(command: string): true?, string, integer
 ---@field remove fun(path: string): true?, string?
 ---@field tmpname fun(): string
----@field context fun(name: string): table?
+---@field context fun(name: string): table?, boolean Also whether a condition is asking, whose reads are recorded.
+---@field did_read fun(path: string, key: string, value: any)
 ---@field defer fun(): string, table<string, string>
 ---@field resume fun(cwd: string, env: table<string, string>)
 ---@field action fun(): table<string, string>, table<string, string> The running action's inputs and state.

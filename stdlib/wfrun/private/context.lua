@@ -6,22 +6,36 @@ local M = {}
 local CONTEXTS =
   { "github", "env", "inputs", "matrix", "needs", "steps", "secrets", "vars", "job", "runner", "strategy" }
 
----A read-only view. As in expressions, only `env` tells cases apart.
----@param value any
+---As in expressions, only `env` tells cases apart.
+---@param values table
+---@param key any
 ---@param path string
 ---@return any
-local function view(value, path)
+local function member(values, key, path)
+  if values[key] ~= nil or type(key) ~= "string" or path == "ctx.env" then return values[key] end
+  for name, inner in next, values do
+    if type(name) == "string" and name:lower() == key:lower() then return inner end
+  end
+end
+
+---A read-only view.
+---@param value any
+---@param path string
+---@param recorded boolean Whether `wfrun why` is to show what is read.
+---@return any
+local function view(value, path, recorded)
   if type(value) ~= "table" then return value end
   for key, inner in next, value do
-    value[key] = view(inner, path .. "." .. key)
+    value[key] = view(inner, path .. "." .. key, recorded)
   end
   return setmetatable({}, {
     __target = value,
     __index = function(_, key)
-      if value[key] ~= nil or type(key) ~= "string" or path == "ctx.env" then return value[key] end
-      for name, inner in next, value do
-        if type(name) == "string" and name:lower() == key:lower() then return inner end
+      local found = member(value, key, path)
+      if type(found) ~= "table" and (recorded or found == nil and path:find("%.outputs$")) then
+        core.did_read(path:sub(#"ctx." + 1), tostring(key), found)
       end
+      return found
     end,
     __newindex = function()
       error(path .. " is read-only", 2)
@@ -87,7 +101,10 @@ M.ctx = setmetatable({}, {
     for _, name in ipairs(CONTEXTS) do
       if name == key then
         -- `env` is read anew each time, since ctx:setenv changes it.
-        views[key] = key ~= "env" and views[key] or view(core.context(key) or {}, "ctx." .. key)
+        if key == "env" or not views[key] then
+          local values, recorded = core.context(key)
+          views[key] = view(values or {}, "ctx." .. key, recorded)
+        end
         return views[key]
       end
       names[#names + 1] = name
