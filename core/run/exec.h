@@ -2,6 +2,7 @@
 #pragma once
 
 #include "process/child.h"
+#include "process/oom.h"
 #include "run/log.h"
 
 /* What some commands have used: their time added up, and the memory of the largest process. */
@@ -19,6 +20,8 @@ typedef struct wf_site {
     wf_stream output; /* the pattern for its streams */
     wf_usage *usage;  /* that wf_exec_run adds to; may be NULL */
     bool reclaims;    /* our own work on the job's files follows each command */
+
+    const wf_oom_counter *oom; /* of the place's cgroup; may be NULL */
 } wf_site;
 
 typedef struct wf_exec {

@@ -63,6 +63,7 @@ static void *watch(void *argument)
 
 int wf_monitor_start(wf_monitor *monitor, wf_job_run *job, wf_error *err)
 {
+    monitor->oom = wf_oom_open("", atomic_load(&job->place->root));
     if (!job->setup->monitor_seconds)
         return WF_OK;
     WF_TRY(wf_alarm_init(&monitor->ending, err));
@@ -77,6 +78,7 @@ int wf_monitor_start(wf_monitor *monitor, wf_job_run *job, wf_error *err)
 
 void wf_monitor_end(wf_monitor *monitor)
 {
+    wf_oom_close(&monitor->oom);
     if (!monitor->job)
         return;
     wf_alarm_ring(&monitor->ending);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "base/stop.h"
+#include "process/oom.h"
 
 typedef struct wf_monitor {
     struct wf_job_run *job; /* NULL unless it runs */
     pthread_t thread;
     wf_alarm ending;
+    wf_oom_counter oom;
 } wf_monitor;
 
-/* Does nothing unless the run asks for samples. The job's place must stay open until wf_monitor_end. */
+/* Takes samples only if the run asks for them. The job's place must stay open until wf_monitor_end. */
 WF_MUST_USE int wf_monitor_start(wf_monitor *monitor, struct wf_job_run *job, wf_error *err);
 void wf_monitor_end(wf_monitor *monitor);
