@@ -22,6 +22,7 @@ typedef struct wf_child {
     int signal; /* that ended it, or 0 */
     wf_stop_reason stopped;
     int64_t cpu_us, peak_kb;
+    int64_t oom_kills; /* in its cgroup while it ran; only wf_exec_run counts them, and only after SIGKILL */
 } wf_child;
 
 /* `input` and `output` become the command's stdin and stdout; -1 means none, and a pipe to the sink.

@@ -225,9 +225,13 @@ static wf_site site_in(wf_step_run *run, wf_arena *arena, wf_place *place, const
     const wf_value *github = wf_value_get(run->contexts, "github");
     for (size_t i = 0; i < WF_COUNT(from_github); i++)
         wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
-    return (wf_site){place,      env,       run->cwd,
-                     NULL,       run->stop, {&job->log, run->number, wf_step_take_command, run},
-                     &run->usage};
+    return (wf_site){.place = place,
+                     .env = env,
+                     .cwd = run->cwd,
+                     .stop = run->stop,
+                     .output = {&job->log, run->number, wf_step_take_command, run},
+                     .usage = &run->usage,
+                     .oom = place == job->place ? &job->monitor.oom : NULL};
 }
 
 wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
