@@ -31,7 +31,7 @@ static int adopt_folder(const char *from, const char *to, bool packs, wf_error *
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, from);
-    WF_TRY(wf_make_folders(to, 0700, err));
+    WF_TRY(wf_make_folders(to, 0755, err));
     /* Backwards, so that a pack is there before its index announces it. */
     for (size_t i = wf_value_count(names); i--;) {
         const char *name = wf_value_text(wf_value_at(names, i));
@@ -130,7 +130,9 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
     const char *borrowed = wf_get_text(snapshot, "borrowed");
     const char *store = wf_path_join(arena, options->folder, store_name(arena, options->root, borrowed));
     wf_set_text(arena, snapshot, "objects", store);
-    WF_TRY(wf_make_folders(wf_path_join(arena, store, "pack"), 0700, err));
+    /* The folder keeps others out. A store in it is mounted for the users of images. */
+    WF_TRY(wf_make_folders(options->folder, 0700, err));
+    WF_TRY(wf_make_folders(wf_path_join(arena, store, "pack"), 0755, err));
     utimensat(AT_FDCWD, store, NULL, 0); /* tells gc that a run is about to need it */
     WF_TRY(wf_git_open_objects(&objects, store, borrowed, err));
     WF_TRY(wf_git_try(repository ? git_repository_set_odb(repository, objects)
