@@ -44,11 +44,10 @@ static void bind_xpu(const binding *b)
 {
     set(b, "ZE_AFFINITY_MASK", b->ids);
     replace_inherited(b, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "0");
-    /* Only the composite hierarchy reads "<card>.<tile>", and there a plain number would be a whole card. */
-    if (strchr(b->ids, '.'))
-        set(b, "ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
-    else if (wf_streq(wf_get_text(b->user_env, "ZE_FLAT_DEVICE_HIERARCHY"), "COMPOSITE"))
-        set(b, "ZE_FLAT_DEVICE_HIERARCHY", "FLAT");
+    /* Only the composite hierarchy reads "<card>.<tile>", and there a plain number would be a whole card. The
+     * default depends on the model of the first card. */
+    bool combined = wf_streq(wf_get_text(b->user_env, "ZE_FLAT_DEVICE_HIERARCHY"), "COMBINED");
+    set(b, "ZE_FLAT_DEVICE_HIERARCHY", strchr(b->ids, '.') ? "COMPOSITE" : combined ? "COMBINED" : "FLAT");
     /* SYCL's device numbers count inside the mask. */
     if (strpbrk(wf_text_at(b->user_env, "ONEAPI_DEVICE_SELECTOR"), "0123456789"))
         set(b, "ONEAPI_DEVICE_SELECTOR", "level_zero:*");

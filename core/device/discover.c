@@ -1,11 +1,11 @@
-#include "device/vendors.h"
+#include "device/probe.h"
 
-#include "process/child.h"
+#include "base/file.h"
 
 #include <inttypes.h>
 #include <strings.h>
 
-enum { ATTRIBUTE_LIMIT = 1 << 16, INTEL = 0x8086, GOOGLE = 0x1ae0 };
+enum { INTEL = 0x8086, GOOGLE = 0x1ae0 };
 
 static wf_value *add_device(wf_arena *arena, wf_value *devices, const char *id, const char *name)
 {
@@ -21,20 +21,16 @@ static const char *next_index(wf_arena *arena, const wf_value *devices)
     return wf_format(arena, "%zu", wf_value_count(devices));
 }
 
-static const char *keep_trimmed(wf_arena *arena, wf_span text)
+static bool has_file(wf_arena *arena, const wf_machine *machine, const char *path)
 {
-    text = wf_trim(text);
-    return wf_strndup(arena, text.ptr, text.len);
+    return wf_exists(wf_format(arena, "%s%s", machine->root, path));
 }
 
-/* "" if it cannot be read: in a container, the kernel refuses those of other containers' devices. */
-static const char *attribute(wf_arena *arena, const char *folder, const char *name)
+static void add_file(wf_arena *arena, wf_value *device, const char *path)
 {
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_error ignored;
-    if (wf_read_file(&text, wf_path_join(arena, folder, name), ATTRIBUTE_LIMIT, &ignored) < 0)
-        return "";
-    return keep_trimmed(arena, wf_span_of(wf_buf_text(&text)));
+    if (!wf_find(device, "files"))
+        wf_set(arena, device, "files", wf_array(arena));
+    wf_push(arena, (wf_value *)wf_value_get(device, "files"), wf_string(arena, path));
 }
 
 /* Vendors' runtimes give no number to a GPU whose render node they cannot open. */
@@ -54,6 +50,26 @@ static const char *first_set(const wf_value *env, const char *const *names)
     return text;
 }
 
+const char *wf_devices_mask(const char *kind, const wf_value *env)
+{
+    if (wf_streq(kind, "cuda") || wf_streq(kind, "rocm"))
+        return wf_get_text(env, wf_streq(kind, "cuda") ? "CUDA_VISIBLE_DEVICES" : "ROCR_VISIBLE_DEVICES");
+    /* These two runtimes take an empty mask for none. */
+    const char *mask = wf_streq(kind, "xpu")   ? wf_text_at(env, "ZE_AFFINITY_MASK")
+                       : wf_streq(kind, "tpu") ? wf_text_at(env, "TPU_VISIBLE_CHIPS")
+                                               : "";
+    return *mask && !wf_streq(mask, "default") ? mask : NULL;
+}
+
+bool wf_device_mask_lists(const char *mask, const char *entry)
+{
+    for (wf_span rest = wf_span_of(mask), piece; wf_split(&rest, ',', &piece);) {
+        if (wf_span_is(wf_trim(piece), entry))
+            return true;
+    }
+    return false;
+}
+
 static bool has_id(const wf_value *devices, const char *id)
 {
     WF_EACH(device, devices) {
@@ -63,8 +79,7 @@ static bool has_id(const wf_value *devices, const char *id)
     return false;
 }
 
-/* The device at an index, or the only one whose UUID starts with `entry`; otherwise NULL. */
-static const wf_value *named_by(const wf_value *devices, const char *entry)
+const wf_value *wf_device_named(const wf_value *devices, const char *entry)
 {
     uint64_t index;
     if (wf_parse_digits(wf_span_of(entry), 10, &index))
@@ -82,21 +97,25 @@ static const wf_value *named_by(const wf_value *devices, const char *entry)
     return found;
 }
 
-/* What `mask` (NULL for none) lists before its first invalid or repeated entry. With `mig`, a MIG instance
- * is taken on trust, since the list of GPUs does not show those. */
-static const wf_value *apply_mask(wf_arena *arena, const wf_value *devices, const char *mask, bool mig)
+enum {
+    SKIP_REPEATS = 1, /* which otherwise end the mask */
+    TRUST_MIG = 2     /* the list of GPUs does not show those instances */
+};
+
+/* What `mask` (NULL for none) lists before its first invalid entry. */
+static const wf_value *apply_mask(wf_arena *arena, const wf_value *devices, const char *mask, unsigned rules)
 {
     if (!mask || !wf_value_count(devices))
         return devices;
     wf_value *left = wf_array(arena);
     for (wf_span rest = wf_span_of(mask), piece; wf_split(&rest, ',', &piece);) {
-        const char *entry = keep_trimmed(arena, piece);
-        const wf_value *device = named_by(devices, entry);
+        const char *entry = wf_value_text(wf_string_copy(arena, wf_trim(piece)));
+        const wf_value *device = wf_device_named(devices, entry);
         if (device && !has_id(left, wf_text_at(device, "id")))
             wf_push(arena, left, device);
-        else if (mig && wf_starts_with(entry, "MIG-") && !has_id(left, entry))
+        else if (rules & TRUST_MIG && wf_starts_with(entry, "MIG-") && !has_id(left, entry))
             add_device(arena, left, entry, "NVIDIA MIG instance");
-        else
+        else if (!device || !(rules & SKIP_REPEATS))
             break;
     }
     return left;
@@ -104,44 +123,22 @@ static const wf_value *apply_mask(wf_arena *arena, const wf_value *devices, cons
 
 /* NVIDIA */
 
-static int run_nvidia_smi(wf_buf *out, wf_arena *arena, const wf_machine *machine, wf_error *err)
-{
-    wf_value *variables = wf_array(arena);
-    WF_EACH(variable, machine->env) {
-        const char *text = wf_to_text(arena, variable->value);
-        wf_push(arena, variables, wf_string(arena, wf_format(arena, "%s=%s", variable->key, text)));
-    }
-    const char *argv[] = {"nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader", NULL};
-    wf_command command = {argv, wf_string_list(arena, variables), "/", wf_text_at(machine->env, "PATH")};
-    WF_TRY(wf_arena_check(arena, err));
-    int status = wf_capture(out, &command, machine->stop, err);
-    if (status == WF_OK || status == WF_ENOTFOUND)
-        return WF_OK;
-    /* It explains a broken driver on stdout. */
-    wf_span said = wf_trim(wf_span_of(wf_buf_text(out)));
-    return wf_fail(err, status, "cannot list the NVIDIA GPUs: %s%s%s", wf_strdup(arena, err->message),
-                   said.len && !wf_ends_with(err->message, " ") ? "; " : "", wf_excerpt(arena, said, 300));
-}
-
 /* The ids are UUIDs, because CUDA may number the GPUs otherwise than nvidia-smi does. */
 static int find_cuda(const wf_value **out, wf_arena *arena, const wf_machine *machine, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf listing = {0};
-    const char *mask = wf_get_text(machine->env, "CUDA_VISIBLE_DEVICES");
-    WF_TRY(run_nvidia_smi(&listing, arena, machine, err));
+    const wf_value *rows;
+    if (wf_ask_nvidia_smi(&rows, arena, "uuid,name", machine, err) < 0)
+        return wf_wrap(err, "cannot list the NVIDIA GPUs");
     wf_value *devices = wf_array(arena);
-    for (wf_span rest = wf_span_of(wf_buf_text(&listing)), line; wf_split(&rest, '\n', &line);) {
-        wf_span name = line, index, uuid;
-        uint64_t number;
-        if (!wf_split(&name, ',', &index) || !wf_parse_digits(wf_trim(index), 10, &number))
-            continue; /* warnings come among the rows */
-        const char *id = wf_split(&name, ',', &uuid) ? keep_trimmed(arena, uuid) : "";
-        if (!wf_starts_with(id, "GPU-") || !name.len)
-            return wf_fail(err, WF_ESYSTEM, "nvidia-smi gave no UUID and name for a GPU: '%s'",
-                           wf_excerpt(arena, line, 200));
-        add_device(arena, devices, id, keep_trimmed(arena, name));
+    WF_EACH(row, rows) {
+        const char *id = wf_value_text(wf_value_at(row->value, 1)),
+                   *name = wf_value_text(wf_value_at(row->value, 2));
+        if (!wf_starts_with(id, "GPU-") || !*name)
+            return wf_fail(err, WF_ESYSTEM, "nvidia-smi gave no UUID and name for GPU %s: '%s'",
+                           wf_value_text(wf_value_at(row->value, 0)), wf_excerpt(arena, wf_span_of(id), 200));
+        add_device(arena, devices, id, name);
     }
-    *out = apply_mask(arena, devices, mask, true);
+    *out = apply_mask(arena, devices, wf_devices_mask("cuda", machine->env), TRUST_MIG);
     return WF_OK;
 }
 
@@ -158,17 +155,21 @@ static uint64_t kfd_property(const char *properties, const char *key)
     return 0;
 }
 
+static const char *kfd_render_node(wf_arena *arena, const char *properties)
+{
+    return wf_format(arena, "renderD%" PRIu64, kfd_property(properties, "drm_render_minor"));
+}
+
 /* The `properties` of each GPU node, in the runtime's order. */
 static const wf_value *kfd_gpus(wf_arena *arena, const wf_machine *machine)
 {
     wf_value *gpus = wf_array(arena);
     const char *nodes = wf_format(arena, "%s/sys/class/kfd/kfd/topology/nodes", machine->root);
-    size_t count = wf_value_count(wf_names_in(arena, nodes));
+    size_t count = has_file(arena, machine, "/dev/kfd") ? wf_value_count(wf_names_in(arena, nodes)) : 0;
     for (size_t node = 0; node < count; node++) {
-        const char *properties = attribute(arena, nodes, wf_format(arena, "%zu/properties", node));
-        const char *render =
-            wf_format(arena, "renderD%" PRIu64, kfd_property(properties, "drm_render_minor"));
-        if (kfd_property(properties, "simd_count") && can_render(arena, machine, render))
+        const char *properties = wf_attribute(arena, nodes, wf_format(arena, "%zu/properties", node));
+        if (kfd_property(properties, "simd_count") &&
+            can_render(arena, machine, kfd_render_node(arena, properties)))
             wf_push(arena, gpus, wf_string(arena, properties));
     }
     return gpus;
@@ -189,38 +190,16 @@ static const wf_value *find_rocm(wf_arena *arena, const wf_machine *machine)
             uuid && holders == 1 ? wf_format(arena, "GPU-%016" PRIx64, uuid) : next_index(arena, devices);
         const char *name = wf_format(arena, "AMD gfx%" PRIu64 "%" PRIx64 "%" PRIx64, target / 10000,
                                      target / 100 % 100, target % 100);
-        wf_set_text(
-            arena, add_device(arena, devices, id, target ? name : "AMD GPU"), "node",
-            wf_format(arena, "renderD%" PRIu64, kfd_property(wf_value_text(gpu->value), "drm_render_minor")));
+        const char *node = kfd_render_node(arena, wf_value_text(gpu->value));
+        wf_value *device = add_device(arena, devices, id, target ? name : "AMD GPU");
+        add_file(arena, device, wf_path_join(arena, "/dev/dri", node));
+        wf_set_text(arena, device, "folder",
+                    wf_format(arena, "%s/sys/class/drm/%s/device", machine->root, node));
     }
     /* One of these counts among the devices that ROCR_VISIBLE_DEVICES leaves. */
     const char *inner[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", NULL};
-    const wf_value *left =
-        apply_mask(arena, devices, wf_get_text(machine->env, "ROCR_VISIBLE_DEVICES"), false);
-    return apply_mask(arena, left, first_set(machine->env, inner), false);
-}
-
-/* PCI */
-
-static uint64_t pci_number(wf_arena *arena, const char *folder, const char *name)
-{
-    const char *text = attribute(arena, folder, name);
-    uint64_t number;
-    return wf_starts_with(text, "0x") && wf_parse_digits(wf_span_of(text + 2), 16, &number) ? number : 0;
-}
-
-/* The folders of one vendor's devices, by address. */
-static const wf_value *pci_folders(wf_arena *arena, const wf_machine *machine, uint64_t vendor)
-{
-    wf_value *folders = wf_array(arena);
-    const char *bus = wf_format(arena, "%s/sys/bus/pci/devices", machine->root);
-    const wf_value *addresses = wf_names_in(arena, bus);
-    WF_EACH(address, addresses) {
-        const char *folder = wf_path_join(arena, bus, wf_value_text(address->value));
-        if (pci_number(arena, folder, "vendor") == vendor)
-            wf_push(arena, folders, wf_string(arena, folder));
-    }
-    return folders;
+    const wf_value *left = apply_mask(arena, devices, wf_devices_mask("rocm", machine->env), 0);
+    return apply_mask(arena, left, first_set(machine->env, inner), SKIP_REPEATS);
 }
 
 /* Intel */
@@ -228,19 +207,19 @@ static const wf_value *pci_folders(wf_arena *arena, const wf_machine *machine, u
 /* The name of the card's DRM node that starts with `prefix`, or NULL. */
 static const char *drm_node(wf_arena *arena, const char *card, const char *prefix)
 {
-    const wf_value *names = wf_names_in(arena, wf_path_join(arena, card, "drm"));
-    WF_EACH(name, names) {
-        if (wf_starts_with(wf_value_text(name->value), prefix))
-            return wf_value_text(name->value);
-    }
-    return NULL;
+    return wf_first_named(arena, wf_path_join(arena, card, "drm"), prefix);
+}
+
+static bool is_max_series(wf_arena *arena, const char *card)
+{
+    return wf_pci_number(arena, card, "device") >> 8 == 0x0b;
 }
 
 /* Level Zero puts the integrated GPU last, unless it is asked for PCI order. */
 static const wf_value *intel_cards(wf_arena *arena, const wf_machine *machine, bool pci_order)
 {
     wf_value *cards = wf_array(arena), *last = wf_array(arena);
-    const wf_value *folders = pci_folders(arena, machine, INTEL);
+    const wf_value *folders = wf_pci_folders(arena, machine, INTEL);
     WF_EACH(folder, folders) {
         const char *card = wf_value_text(folder->value), *render = drm_node(arena, card, "renderD");
         if (render && can_render(arena, machine, render))
@@ -250,11 +229,11 @@ static const wf_value *intel_cards(wf_arena *arena, const wf_machine *machine, b
     return cards;
 }
 
-/* The xe driver shows tiles. i915 shows GTs, and a second GT is a tile only in the Max series (0x0b..):
- * elsewhere it is a media engine. */
+/* The xe driver shows tiles. i915 shows GTs, and a second GT is a tile only in the Max series: elsewhere it
+ * is a media engine. */
 static size_t tile_count(wf_arena *arena, const char *card)
 {
-    const char *node = pci_number(arena, card, "device") >> 8 == 0x0b ? drm_node(arena, card, "card") : NULL;
+    const char *node = is_max_series(arena, card) ? drm_node(arena, card, "card") : NULL;
     size_t count = 1;
     while (wf_exists(wf_format(arena, "%s/tile%zu", card, count)) ||
            (node && wf_exists(wf_format(arena, "%s/drm/%s/gt/gt%zu", card, node, count))))
@@ -262,13 +241,23 @@ static size_t tile_count(wf_arena *arena, const char *card)
     return count;
 }
 
-bool wf_device_mask_lists(const char *mask, const char *entry)
+/* Where xe, or else i915, counts the time that a tile has slept. */
+static const char *sleep_attribute(wf_arena *arena, const char *card, size_t tile)
 {
-    for (wf_span rest = wf_span_of(mask), piece; wf_split(&rest, ',', &piece);) {
-        if (wf_span_is(wf_trim(piece), entry))
-            return true;
-    }
-    return false;
+    const char *gt = wf_first_named(arena, wf_format(arena, "%s/tile%zu", card, tile), "gt"),
+               *node = drm_node(arena, card, "card");
+    return gt     ? wf_format(arena, "tile%zu/%s/gtidle/idle_residency_ms", tile, gt)
+           : node ? wf_format(arena, "drm/%s/gt/gt%zu/rc6_residency_ms", node, tile)
+                  : "";
+}
+
+/* Whether a mask counts cards rather than tiles. Only the Max series is flat by default. */
+static bool is_composite(wf_arena *arena, const wf_machine *machine, const wf_value *cards)
+{
+    const char *hierarchy = wf_text_at(machine->env, "ZE_FLAT_DEVICE_HIERARCHY");
+    if (*hierarchy && wf_word_in(hierarchy, "COMPOSITE FLAT COMBINED"))
+        return wf_streq(hierarchy, "COMPOSITE");
+    return wf_value_count(cards) && !is_max_series(arena, wf_value_text(wf_value_at(cards, 0)));
 }
 
 /* The number of a card's first tile in Level Zero's default order. */
@@ -283,24 +272,29 @@ static size_t first_tile(wf_arena *arena, const wf_value *cards, const char *car
     return number;
 }
 
-/* A device is a tile, and its id is its number under Level Zero's defaults. The user's mask is read under the
- * user's own order and hierarchy. It is a set, and an empty one hides nothing. */
+/* A device is a tile, and its id is its number in the flat hierarchy and Level Zero's default order. The
+ * user's mask is read under the user's own order and hierarchy. It is a set, whose invalid entries are
+ * ignored. */
 static const wf_value *find_xpu(wf_arena *arena, const wf_machine *machine)
 {
-    const char *mask = wf_text_at(machine->env, "ZE_AFFINITY_MASK");
-    bool composite = wf_streq(wf_get_text(machine->env, "ZE_FLAT_DEVICE_HIERARCHY"), "COMPOSITE");
+    const char *mask = wf_devices_mask("xpu", machine->env);
     bool pci_order = wf_streq(wf_get_text(machine->env, "ZE_ENABLE_PCI_ID_DEVICE_ORDER"), "1");
     const wf_value *by_default = intel_cards(arena, machine, false);
     const wf_value *cards = pci_order ? intel_cards(arena, machine, true) : by_default;
+    bool composite = is_composite(arena, machine, by_default);
     wf_value *devices = wf_array(arena);
     for (size_t index = 0, flat = 0; index < wf_value_count(cards); index++) {
         const char *card = wf_value_text(wf_value_at(cards, index));
-        const char *name = wf_format(arena, "Intel GPU %s", attribute(arena, card, "device"));
+        const char *name = wf_format(arena, "Intel GPU %s", wf_attribute(arena, card, "device"));
         size_t first = first_tile(arena, by_default, card), tiles = tile_count(arena, card);
         for (size_t tile = 0; tile < tiles; tile++, flat++) {
-            if (!*mask || wf_device_mask_lists(mask, wf_format(arena, "%zu", composite ? index : flat)) ||
-                (composite && wf_device_mask_lists(mask, wf_format(arena, "%zu.%zu", index, tile))))
-                add_device(arena, devices, wf_format(arena, "%zu", first + tile), name);
+            if (mask && !wf_device_mask_lists(mask, wf_format(arena, "%zu", composite ? index : flat)) &&
+                !(composite && wf_device_mask_lists(mask, wf_format(arena, "%zu.%zu", index, tile))))
+                continue;
+            wf_value *device = add_device(arena, devices, wf_format(arena, "%zu", first + tile),
+                                          tiles > 1 ? wf_format(arena, "%s, tile %zu", name, tile) : name);
+            wf_set_text(arena, device, "folder", card);
+            wf_set_text(arena, device, "sleep", sleep_attribute(arena, card, tile));
         }
     }
     return devices;
@@ -317,34 +311,93 @@ static const struct {
     {0x63, "TPU v5e"},   {0x6f, "TPU v6e"}, {0x76, "TPU7x"},
 };
 
+static const char *tpu_model(wf_arena *arena, const char *folder)
+{
+    uint64_t device = wf_pci_number(arena, folder, "device");
+    for (size_t i = 0; i < WF_COUNT(tpu_models); i++) {
+        if (tpu_models[i].device == device)
+            return tpu_models[i].name;
+    }
+    return NULL;
+}
+
+/* A container sees all chips on the bus, but has the files of only its own. Up to v4 those are /dev/accelN,
+ * which are dealt out in order; later ones are opened through their IOMMU group. */
+static const char *tpu_file(wf_arena *arena, const wf_machine *machine, const char *folder, wf_span *accels)
+{
+    const char *group = wf_path_name(wf_real_path(arena, wf_path_join(arena, folder, "iommu_group")));
+    const char *path = wf_path_join(arena, "/dev/vfio", group);
+    if (has_file(arena, machine, path))
+        return path;
+    for (wf_span name; wf_split(accels, '\n', &name);) {
+        if (wf_starts_with(name.ptr, "accel") && wf_is_digit(name.ptr[strlen("accel")]))
+            return wf_format(arena, "/dev/%.*s", (int)name.len, name.ptr);
+    }
+    return NULL;
+}
+
+/* A chip is a PCI slot: TPU7x has a function, and a file, for each of its two cores. */
+static const wf_value *tpu_chips(wf_arena *arena, const wf_machine *machine)
+{
+    wf_value *chips = wf_array(arena), *chip = NULL;
+    const wf_value *folders = wf_pci_folders(arena, machine, GOOGLE);
+    const wf_value *names = wf_names_in(arena, wf_format(arena, "%s/dev", machine->root));
+    wf_span accels = wf_span_of(names ? wf_join_lines(arena, names) : "");
+    WF_EACH(entry, folders) {
+        const char *folder = wf_value_text(entry->value), *model = tpu_model(arena, folder);
+        const char *file = model ? tpu_file(arena, machine, folder, &accels) : NULL;
+        if (!file)
+            continue;
+        if (strncmp(wf_text_at(chip, "folder"), folder, strlen(folder) - 1) != 0) {
+            chip = add_device(arena, chips, next_index(arena, chips), model);
+            wf_set_text(arena, chip, "folder", folder);
+        }
+        add_file(arena, chip, file);
+    }
+    return chips;
+}
+
+/* TPU_VISIBLE_DEVICES counts only without TPU_VISIBLE_CHIPS. It numbers the files, and a chip needs all of
+ * its. */
 static const wf_value *find_tpu(wf_arena *arena, const wf_machine *machine)
 {
-    wf_value *devices = wf_array(arena);
-    const wf_value *folders = pci_folders(arena, machine, GOOGLE);
-    WF_EACH(folder, folders) {
-        uint64_t device = pci_number(arena, wf_value_text(folder->value), "device");
-        for (size_t i = 0; i < WF_COUNT(tpu_models); i++) {
-            if (tpu_models[i].device == device)
-                add_device(arena, devices, next_index(arena, devices), tpu_models[i].name);
-        }
+    const wf_value *chips = tpu_chips(arena, machine);
+    const char *mask = wf_devices_mask("tpu", machine->env),
+               *cores = wf_text_at(machine->env, "TPU_VISIBLE_DEVICES");
+    if (mask || !*cores)
+        return apply_mask(arena, chips, mask, 0);
+    wf_value *left = wf_array(arena);
+    size_t core = 0;
+    WF_EACH(chip, chips) {
+        bool is_whole = true;
+        WF_EACH(file, wf_value_get(chip->value, "files"))
+            is_whole &= wf_device_mask_lists(cores, wf_format(arena, "%zu", core++));
+        if (is_whole)
+            wf_push(arena, left, chip->value);
     }
-    const char *masks[] = {"TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES", NULL};
-    return apply_mask(arena, devices, first_set(machine->env, masks), false);
+    return left;
+}
+
+static const wf_value *find_in_sysfs(wf_arena *arena, const char *kind, const wf_machine *machine)
+{
+    return wf_streq(kind, "rocm")  ? find_rocm(arena, machine)
+           : wf_streq(kind, "xpu") ? find_xpu(arena, machine)
+           : wf_streq(kind, "tpu") ? find_tpu(arena, machine)
+                                   : wf_array(arena);
+}
+
+const wf_value *wf_devices_all(wf_arena *arena, const char *kind, const wf_machine *machine)
+{
+    return find_in_sysfs(arena, kind, &(wf_machine){machine->root});
 }
 
 int wf_devices_discover(const wf_value **out, wf_arena *arena, const char *kind, const wf_machine *machine,
                         wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    const wf_value *devices = wf_array(&scratch);
+    const wf_value *devices = find_in_sysfs(&scratch, kind, machine);
     if (wf_streq(kind, "cuda"))
         WF_TRY(find_cuda(&devices, &scratch, machine, err));
-    else if (wf_streq(kind, "rocm"))
-        devices = find_rocm(&scratch, machine);
-    else if (wf_streq(kind, "xpu"))
-        devices = find_xpu(&scratch, machine);
-    else if (wf_streq(kind, "tpu"))
-        devices = find_tpu(&scratch, machine);
     WF_TRY(wf_arena_check(&scratch, err));
     *out = wf_value_copy(arena, devices);
     return wf_arena_check(arena, err);

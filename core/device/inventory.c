@@ -49,13 +49,7 @@ const char *wf_inventory_folder(const wf_inventory *inventory)
 
 static const wf_value *within_mask(wf_inventory *inventory, const char *kind, const wf_value *ids)
 {
-    static const char *const masks[][2] = {{"cuda", "CUDA_VISIBLE_DEVICES"},
-                                           {"rocm", "ROCR_VISIBLE_DEVICES"},
-                                           {"xpu", "ZE_AFFINITY_MASK"},
-                                           {"tpu", "TPU_VISIBLE_CHIPS"}};
-    const char *mask = NULL;
-    for (size_t i = 0; i < WF_COUNT(masks); i++)
-        mask = wf_streq(masks[i][0], kind) ? wf_get_text(inventory->env, masks[i][1]) : mask;
+    const char *mask = wf_devices_mask(kind, inventory->env);
     if (!mask)
         return ids;
     wf_value *kept = wf_array(&inventory->arena);
@@ -82,6 +76,8 @@ static int look(wf_inventory *inventory, const char *kind, const wf_stop *stop, 
         WF_EACH(device, found)
             wf_push(arena, list, wf_value_get(device->value, "id"));
         ids = list;
+        inventory->found = inventory->found ? inventory->found : wf_map(arena);
+        wf_set(arena, inventory->found, wf_strdup(arena, kind), found);
     }
     inventory->known = inventory->known ? inventory->known : wf_map(arena);
     wf_set(arena, inventory->known, wf_strdup(arena, kind), ids);
@@ -99,6 +95,16 @@ int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const char *kind,
                       wf_value_get(inventory->known, kind)};
     pthread_mutex_unlock(&inventory->lock);
     return status < 0 ? status : wf_arena_check(&scratch, err);
+}
+
+const char *wf_inventory_name(wf_inventory *inventory, const char *kind, const char *id)
+{
+    const char *name = NULL;
+    pthread_mutex_lock(&inventory->lock);
+    WF_EACH(device, wf_value_get(inventory->found, kind))
+        name = wf_streq(wf_text_at(device->value, "id"), id) ? wf_text_at(device->value, "name") : name;
+    pthread_mutex_unlock(&inventory->lock);
+    return name;
 }
 
 /* A pattern with {id} is repeated for each id, with commas between. */

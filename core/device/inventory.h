@@ -10,6 +10,7 @@ typedef struct wf_inventory {
     const wf_value *env;      /* the user's */
     const wf_value *declared; /* kind -> {ids, env, files, cdi} */
     wf_value *known;          /* kind -> ids, once looked for */
+    wf_value *found;          /* kind -> devices, if they were discovered */
 } wf_inventory;
 
 /* Some devices of one kind. */
@@ -27,6 +28,8 @@ const char *wf_inventory_folder(const wf_inventory *inventory);
 /* The lease of the job that started this process, else what is declared, else what is found. */
 WF_MUST_USE int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const char *kind,
                                    const wf_stop *stop, wf_error *err);
+/* The model of a device in a stock, if it was discovered; otherwise NULL. */
+const char *wf_inventory_name(wf_inventory *inventory, const char *kind, const char *id);
 /* The variables of a process that is to use just these devices. */
 wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held);
 /* The files that are declared for them. An id that is an absolute path is one too. */

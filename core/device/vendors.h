@@ -17,6 +17,13 @@ typedef struct wf_machine {
  * the same device in every process on the host, whatever its masks, so leases can be keyed by it. */
 WF_MUST_USE int wf_devices_discover(const wf_value **out, wf_arena *arena, const char *kind,
                                     const wf_machine *machine, wf_error *err);
+/* The same whatever the user's masks, for a kind that needs no tool. A device may also have `files`, its own
+ * under /dev; `folder`, its own under /sys; and `sleep`, the attribute there that counts its idle time. */
+const wf_value *wf_devices_all(wf_arena *arena, const char *kind, const wf_machine *machine);
+/* The device at an index, or the only one whose UUID starts with `entry`; otherwise NULL. */
+const wf_value *wf_device_named(const wf_value *devices, const char *entry);
+/* The user's outermost mask for the kind; NULL if it hides nothing. */
+const char *wf_devices_mask(const char *kind, const wf_value *env);
 /* Sets in the map `env` the variables that bind a process to exactly `ids`, an array of strings that were
  * discovered or declared. Overrides the masks in `user_env` that would count inside the binding or contradict
  * it. Sets nothing for other kinds. */

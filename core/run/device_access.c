@@ -47,17 +47,29 @@ static void add_library(const wf_device_access *access, const char *source, cons
     add_library_folder(access, there);
 }
 
-static void add_cdi_mount(const wf_device_access *access, const wf_value *mount)
+static bool is_library(const char *path)
+{
+    return wf_starts_with(wf_path_name(path), "lib") && strstr(wf_path_name(path), ".so");
+}
+
+/* Sockets and device files come and go. A library that is gone means a new driver, and without one a suite
+ * would find no device and skip its tests. */
+static int add_cdi_mount(const wf_device_access *access, const wf_value *mount, wf_error *err)
 {
     const char *source = wf_text_at(mount, "hostPath"), *target = wf_text_at(mount, "containerPath");
     struct stat info;
-    if (stat(source, &info) < 0 || *target != '/')
-        return;
-    if (S_ISREG(info.st_mode) && wf_starts_with(wf_path_name(source), "lib") &&
-        strstr(wf_path_name(source), ".so"))
+    if (*source != '/' || *target != '/')
+        return WF_OK;
+    if (stat(source, &info) < 0)
+        return is_library(source)
+                   ? wf_fail(err, WF_ENOTFOUND, "the CDI spec %s is out of date: %s does not exist",
+                             mount->pos.file, source)
+                   : WF_OK;
+    if (S_ISREG(info.st_mode) && is_library(source))
         add_library(access, source, target);
     else
         wf_mounts_add(access->mounts, WF_READ_ONLY, source, target);
+    return WF_OK;
 }
 
 /* Hooks are programs for the host, and are not run. NVIDIA's make links, which their arguments spell out. */
@@ -72,7 +84,7 @@ static void add_cdi_links(const wf_device_access *access, const wf_value *hook)
     }
 }
 
-static void add_edits(const wf_device_access *access, const wf_value *owner)
+static int add_edits(const wf_device_access *access, const wf_value *owner, wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
     const wf_value *edits = wf_value_get(owner, "containerEdits");
@@ -89,14 +101,26 @@ static void add_edits(const wf_device_access *access, const wf_value *owner)
     WF_EACH(hook, access->libraries ? wf_value_get(edits, "hooks") : NULL)
         add_cdi_links(access, hook->value);
     WF_EACH(mount, access->libraries ? wf_value_get(edits, "mounts") : NULL)
-        add_cdi_mount(access, mount->value);
+        WF_TRY(add_cdi_mount(access, mount->value, err));
+    return WF_OK;
 }
 
-/* Of several for one kind, the later folder's wins. YAML reads JSON too; a broken spec is passed over. */
-static const wf_value *find_spec(wf_arena *arena, const wf_value *env, const char *kind)
+static void add_cdi_devices(wf_arena *arena, wf_value *devices, const wf_value *spec)
+{
+    WF_EACH(device, wf_value_get(spec, "devices")) {
+        wf_value *found = wf_object(arena);
+        wf_set(arena, found, "spec", spec);
+        wf_set(arena, found, "device", device->value);
+        wf_set(arena, devices, wf_to_text(arena, wf_value_get(device->value, "name")), found);
+    }
+}
+
+/* name -> {spec, device}. A kind's devices may be spread over several specs, and for one name the later
+ * folder wins. YAML reads JSON too; a broken spec is passed over. */
+static const wf_value *find_cdi_devices(wf_arena *arena, const wf_value *env, const char *kind)
 {
     const char *folders = wf_get_text(env, "WFRUN_CDI_PATH");
-    const wf_value *found = NULL;
+    wf_value *devices = wf_map(arena);
     for (wf_span rest = wf_span_of(folders ? folders : "/etc/cdi:/var/run/cdi"), piece;
          kind && wf_split(&rest, ':', &piece);) {
         const char *folder = wf_strndup(arena, piece.ptr, piece.len);
@@ -110,45 +134,47 @@ static const wf_value *find_spec(wf_arena *arena, const wf_value *env, const cha
                 wf_read_file(&text, path, WF_MAX_FILE_SIZE, &ignored) < 0)
                 continue;
             const wf_value *spec = wf_yaml_read(&faults, path, wf_span_of(wf_buf_keep(&text, arena)));
-            found = wf_streq(wf_get_text(spec, "kind"), kind) ? spec : found;
+            if (wf_streq(wf_get_text(spec, "kind"), kind))
+                add_cdi_devices(arena, devices, spec);
         }
     }
-    return found;
+    return devices;
 }
 
-static const wf_value *device_named(wf_arena *arena, const wf_value *spec, const char *name)
+/* The edits of these devices, each after those of its spec. */
+static int add_from_specs(const wf_device_access *access, const wf_value *chosen, wf_error *err)
 {
-    WF_EACH(device, wf_value_get(spec, "devices")) {
-        if (wf_streq(wf_to_text(arena, wf_value_get(device->value, "name")), name))
-            return device->value;
+    const wf_value *last_spec = NULL;
+    WF_EACH(found, chosen) {
+        const wf_value *spec = wf_value_get(found->value, "spec");
+        if (spec != last_spec)
+            WF_TRY(add_edits(access, spec, err));
+        WF_TRY(add_edits(access, wf_value_get(found->value, "device"), err));
+        last_spec = spec;
     }
-    return NULL;
-}
-
-static int add_from_spec(const wf_device_access *access, const wf_value *spec, const wf_stock *held,
-                         bool is_vendors, wf_error *err)
-{
-    wf_arena *arena = access->mounts->arena;
-    bool by_name = !is_vendors || !wf_ids_are_positions(held->ids);
-    WF_EACH(id, held->ids) {
-        if (!device_named(arena, spec, wf_value_text(id->value)) && !is_vendors)
-            return wf_fail(err, WF_ENOTFOUND, "%s has no device '%s'", spec->pos.file,
-                           wf_value_text(id->value));
-        by_name &= device_named(arena, spec, wf_value_text(id->value)) != NULL;
-    }
-    add_edits(access, spec);
-    WF_EACH(entry, by_name ? held->ids : wf_value_get(spec, "devices"))
-        add_edits(access, by_name ? device_named(arena, spec, wf_value_text(entry->value)) : entry->value);
     return WF_OK;
 }
 
-static void add_from_machine(const wf_device_access *access, const wf_stock *held, const wf_machine *machine)
+static int add_declared(const wf_device_access *access, const wf_stock *held, const char *kind,
+                        const wf_value *env, wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
-    const wf_value *files = wf_devices_files(arena, held->kind, held->ids, machine);
-    WF_EACH(file, files)
-        wf_mounts_add(access->mounts, WF_DEVICE, wf_value_text(file->value), NULL);
-    const wf_value *driver = access->libraries ? wf_devices_driver(arena, held->kind, machine) : NULL;
+    const wf_value *devices = find_cdi_devices(arena, env, kind);
+    wf_value *chosen = wf_array(arena);
+    if (!wf_value_count(devices))
+        return wf_fail(err, WF_ENOTFOUND, "there is no CDI spec for %s", kind);
+    WF_EACH(id, held->ids) {
+        const char *name = wf_value_text(id->value);
+        if (!wf_find(devices, name))
+            return wf_fail(err, WF_ENOTFOUND, "the CDI spec for %s has no device '%s'", kind, name);
+        wf_push(arena, chosen, wf_value_get(devices, name));
+    }
+    return add_from_specs(access, chosen, err);
+}
+
+static void add_driver(const wf_device_access *access, const wf_value *driver)
+{
+    wf_arena *arena = access->mounts->arena;
     WF_EACH(file, driver) {
         const char *path = wf_value_text(file->value), *name = wf_path_name(path);
         if (strstr(name, ".so")) {
@@ -159,6 +185,32 @@ static void add_from_machine(const wf_device_access *access, const wf_stock *hel
             append_to_path(access, "PATH", DRIVER_FOLDER "/bin");
         }
     }
+}
+
+/* A vendor's spec may know a device only by a number of its own. It then gives just the driver, which is why
+ * the device files always come from the machine as well. */
+static int add_vendors(const wf_device_access *access, const wf_stock *held, const wf_machine *machine,
+                       wf_error *err)
+{
+    wf_arena *arena = access->mounts->arena;
+    const wf_value *files = wf_devices_files(arena, held->kind, held->ids, machine);
+    WF_EACH(file, files)
+        wf_mounts_add(access->mounts, WF_DEVICE, wf_value_text(file->value), NULL);
+    const wf_value *devices = find_cdi_devices(arena, machine->env, wf_devices_cdi_kind(held->kind));
+    if (!wf_value_count(devices)) {
+        add_driver(access, access->libraries ? wf_devices_driver(arena, held->kind, machine) : NULL);
+        return WF_OK;
+    }
+    if (wf_ids_are_positions(held->ids))
+        return add_from_specs(access, devices, err);
+    wf_value *chosen = wf_array(arena);
+    WF_EACH(id, held->ids) {
+        if (wf_find(devices, wf_value_text(id->value)))
+            wf_push(arena, chosen, wf_value_get(devices, wf_value_text(id->value)));
+    }
+    return wf_value_count(chosen)
+               ? add_from_specs(access, chosen, err)
+               : add_edits(access, wf_value_get(wf_value_at(devices, devices->count - 1), "spec"), err);
 }
 
 int wf_add_device_access(const wf_device_access *access, wf_setup *setup, const wf_stock *held, wf_error *err)
@@ -176,14 +228,8 @@ int wf_add_device_access(const wf_device_access *access, wf_setup *setup, const 
         wf_mounts_add(access->mounts, is_plain ? WF_WRITABLE : WF_DEVICE, wf_value_text(file->value), NULL);
     }
     const char *declared = wf_get_text(wf_value_get(inventory->declared, held->kind), "cdi");
-    const wf_value *spec =
-        find_spec(arena, inventory->env, declared ? declared : wf_devices_cdi_kind(held->kind));
-    if (declared && !spec)
-        return wf_fail(err, WF_ENOTFOUND, "there is no CDI spec for %s", declared);
-    if (spec)
-        WF_TRY(add_from_spec(access, spec, held, !declared, err));
-    else
-        add_from_machine(access, held, &(wf_machine){"", inventory->env});
+    WF_TRY(declared ? add_declared(access, held, declared, inventory->env, err)
+                    : add_vendors(access, held, &(wf_machine){"", inventory->env}, err));
     WF_EACH(folder, access->libraries)
         append_to_path(access, "LD_LIBRARY_PATH", wf_value_text(folder->value));
     return wf_arena_check(arena, err);

@@ -185,6 +185,28 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
     return WF_OK;
 }
 
+static void add_ids(wf_arena *arena, wf_value *kinds, const wf_lease *lease)
+{
+    const char *kind = wf_stock_of(lease).kind;
+    if (!wf_find(kinds, kind))
+        wf_set(arena, kinds, wf_strdup(arena, kind), wf_array(arena));
+    wf_extend(arena, (wf_value *)wf_value_get(kinds, kind), wf_value_copy(arena, lease->ids));
+}
+
+const wf_value *wf_job_devices(wf_arena *arena, wf_job_run *job)
+{
+    wf_value *kinds = wf_map(arena);
+    const char *divided = job->lease ? wf_stock_of(job->lease).kind : NULL;
+    if (job->lease)
+        add_ids(arena, kinds, job->lease);
+    pthread_mutex_lock(&job->leases.lock);
+    for (const held *h = job->leases.held; h; h = h->next)
+        if (!wf_streq(wf_stock_of(h->lease).kind, divided))
+            add_ids(arena, kinds, h->lease);
+    pthread_mutex_unlock(&job->leases.lock);
+    return kinds;
+}
+
 void wf_job_release(wf_job_run *job, size_t serial, int step)
 {
     pthread_mutex_lock(&job->leases.lock);

@@ -45,5 +45,7 @@ typedef struct wf_lease_wish {
  */
 WF_MUST_USE int wf_job_lease(const wf_value **out, wf_arena *arena, struct wf_job_run *job,
                              const wf_lease_wish *wish, wf_error *err);
+/* All that the job holds now: kind -> ids. Any thread. */
+const wf_value *wf_job_devices(wf_arena *arena, struct wf_job_run *job);
 /* Releases the leases with this serial, taken by this step. 0 stands for any. */
 void wf_job_release(struct wf_job_run *job, size_t serial, int step);

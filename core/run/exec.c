@@ -1,5 +1,8 @@
 #include "run/exec.h"
 
+#include <inttypes.h>
+#include <signal.h>
+
 int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input, int output,
                   wf_error *err)
 {
@@ -47,12 +50,15 @@ int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, 
                 wf_error *err)
 {
     wf_exec exec;
+    int64_t earlier_kills = wf_oom_kills(site->oom);
     int status = wf_exec_start(&exec, site, argv, input, -1, err);
     exec.capture = capture;
     if (status == 0)
         status = wf_exec_wait(&exec, NULL, err);
     wf_exec_end(&exec);
     *result = exec.child;
+    if (result->code == 128 + SIGKILL && !result->stopped && earlier_kills >= 0)
+        result->oom_kills = wf_oom_kills(site->oom) - earlier_kills;
     if (site->usage) {
         atomic_fetch_add(&site->usage->cpu_us, result->cpu_us);
         for (int64_t peak = 0; peak < result->peak_kb &&
@@ -62,7 +68,7 @@ int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, 
     return status;
 }
 
-const char *wf_exit_text(wf_arena *arena, const wf_child *child)
+static const char *status_text(wf_arena *arena, const wf_child *child)
 {
     const char *name = child->signal ? sigabbrev_np(child->signal) : NULL;
     const char *relayed = child->code > 128 ? sigabbrev_np(child->code - 128) : NULL;
@@ -70,4 +76,16 @@ const char *wf_exit_text(wf_arena *arena, const wf_child *child)
            : relayed
                ? wf_format(arena, "exited with status %d, as a shell does after SIG%s", child->code, relayed)
                : wf_format(arena, "exited with status %d", child->code);
+}
+
+/* The kernel does not say whom it killed, and other jobs share the cgroup: hence "probably", and the
+ * evidence. */
+const char *wf_exit_text(wf_arena *arena, const wf_child *child)
+{
+    if (child->oom_kills <= 0)
+        return status_text(arena, child);
+    return wf_format(arena,
+                     "%s, probably out of memory: while it ran, the kernel killed %" PRId64
+                     " process%s in its cgroup for lack of memory",
+                     status_text(arena, child), child->oom_kills, child->oom_kills == 1 ? "" : "es");
 }

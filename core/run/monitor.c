@@ -1,33 +1,19 @@
 #include "run/monitor.h"
 
+#include "device/gauge.h"
 #include "process/census.h"
 #include "run/step.h"
 
 #include <math.h>
 
-enum { QUERY_LIMIT_MS = 10000 };
-
-/* A device whose load cannot be read is listed without figures. */
-static const wf_value *sample_device(wf_arena *arena, const wf_job_run *job, const char *id,
-                                     const wf_stop *stop)
+static void add_devices(wf_value *event, wf_arena *arena, wf_job_run *job, wf_gauge *gauge)
 {
-    wf_value *device = wf_object(arena);
-    wf_set_text(arena, device, "id", id);
-    const char *argv[] = {"nvidia-smi", "--query-gpu=utilization.gpu,memory.used",
-                          "--format=csv,noheader,nounits", wf_format(arena, "--id=%s", id), NULL};
-    wf_command command = {argv, (const char *[]){NULL}, "/", wf_text_at(job->setup->machine_env, "PATH")};
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_error err;
-    if (!wf_streq(wf_stock_of(job->lease).kind, "cuda") ||
-        wf_capture(&text, &command, &(wf_stop){stop, WF_KILLED, NULL, wf_now() + QUERY_LIMIT_MS}, &err) < 0)
-        return device;
-    wf_span rest = wf_span_of(wf_buf_text(&text)), busy;
-    double number;
-    if (wf_split(&rest, ',', &busy) && wf_parse_decimal(wf_trim(busy), &number))
-        wf_set_number(arena, device, "busy_percent", number);
-    if (wf_parse_decimal(wf_trim(rest), &number))
-        wf_set_number(arena, device, "memory", number * (1 << 20));
-    return device;
+    const wf_value *kinds = wf_job_devices(arena, job);
+    wf_value *devices = wf_array(arena);
+    WF_EACH(kind, kinds)
+        wf_gauge_read(devices, arena, gauge, kind->key, kind->value, wf_now());
+    if (wf_value_count(devices))
+        wf_set(arena, event, "devices", devices);
 }
 
 static void *watch(void *argument)
@@ -35,6 +21,7 @@ static void *watch(void *argument)
     wf_monitor *monitor = argument;
     wf_job_run *job = monitor->job;
     wf_stop stop = {NULL, WF_KILLED, &monitor->ending, 0};
+    wf_gauge gauge = {{"", job->setup->devices.env, &stop}};
     wf_census last = {0};
     wf_error ended;
     for (int64_t last_at = 0;
@@ -43,21 +30,19 @@ static void *watch(void *argument)
         int root = atomic_load(&job->place->root);
         wf_census used = root ? wf_census_take(root) : (wf_census){0};
         int64_t now = wf_now();
-        wf_value *event = wf_job_event(&scratch, job, "sample"), *devices = wf_array(&scratch);
+        wf_value *event = wf_job_event(&scratch, job, "sample");
         wf_set_number(&scratch, event, "processes", used.processes);
         wf_set_number(&scratch, event, "memory", (double)used.memory);
         /* A supervisor's count includes its earlier jobs, so the first sample is only a baseline. */
         if (last_at && now > last_at && used.cpu_ms >= last.cpu_ms)
             wf_set_number(&scratch, event, "cpu_percent",
                           round(100 * (double)(used.cpu_ms - last.cpu_ms) / (double)(now - last_at)));
-        WF_EACH(id, job->lease ? job->lease->ids : NULL)
-            wf_push(&scratch, devices, sample_device(&scratch, job, wf_value_text(id->value), &stop));
-        if (job->lease)
-            wf_set(&scratch, event, "devices", devices);
+        add_devices(event, &scratch, job, &gauge);
         wf_emit(&job->setup->events, job->masker, event);
         last = used;
         last_at = root ? now : 0;
     }
+    wf_arena_free(&gauge.arena);
     return NULL;
 }
 

@@ -118,6 +118,32 @@ class Devices(Case):
         self.env["CUDA_VISIBLE_DEVICES"] = "2"
         self.run_it(trace=["/dev/ttyS1,/dev/ttyS2 9600", "2"])
 
+    def nvidia_smi(self, script):
+        self.write("../bin/nvidia-smi", f"#!/bin/sh\n{script}\n")
+        (self.scratch / "bin/nvidia-smi").chmod(0o755)
+        self.env["PATH"] = f"{self.scratch}/bin:{self.env['PATH']}"
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
+
+    def test_the_listing_names_what_was_discovered(self):
+        self.nvidia_smi("echo '0, GPU-aa11, NVIDIA L4'")
+        self.assertRegex(self.wfrun("devices", *TWO), r"cuda +GPU-aa11 +NVIDIA L4 +free")
+        listed = [(each["id"], each["name"]) for each in self.json("devices", *TWO)["devices"]]
+        self.assertEqual(listed[:3], [("a", None), ("b", None), ("GPU-aa11", "NVIDIA L4")])
+
+    def test_a_broken_tool_spoils_only_its_own_kind(self):
+        self.nvidia_smi("echo 'Driver/library version mismatch'; exit 18")
+        self.steps(f"wf.step({{ run = [[{HOLD}]] }})", 'devices = { kind = "cuda" }, env = { WFRUN_DEVICES_CHIP = "held" },')
+        self.run_it(status=1, has=["cannot list the NVIDIA GPUs", "version mismatch"])
+        self.start("--device", "cuda=GPU-aa11", "--env", "NAME=gpu")
+        self.wait_for("gpu held")
+        self.assertRegex(self.wfrun("devices", *TWO, has=["version mismatch"]), r"chip +b +free\ncuda +GPU-aa11 +a in run 2")
+        self.assertEqual([error["kind"] for error in self.json("devices")["errors"]], ["cuda"])
+
+    def test_an_empty_mask_means_what_it_does_to_the_vendor(self):
+        self.env |= {"CUDA_VISIBLE_DEVICES": "", "ZE_AFFINITY_MASK": "", "TPU_VISIBLE_CHIPS": "", "ROCR_VISIBLE_DEVICES": ""}
+        listed = self.json("devices", *(f"--device={kind}=0" for kind in ("cuda", "rocm", "xpu", "tpu")))
+        self.assertEqual([device["kind"] for device in listed["devices"]], ["xpu", "tpu"])
+
     def test_bad_requests(self):
         self.job("true")
         for flag, cause in (("chip", "KIND=ID,ID"), ("chip=a,a", "listed twice"), ("Chip!=a", "lower-case")):
