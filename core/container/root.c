@@ -180,7 +180,10 @@ static void add_image(wf_root_plan *plan, const char *root)
             NULL);
     add(plan, WF_DO_OVERLAY, 0, false, root, part_for(plan, "/", true));
     add(plan, WF_DO_ROOT, 0, 0, root, NULL);
+    add(plan, WF_DO_UMASK, 0, 022, NULL, NULL);
     add(plan, WF_DO_FOLDER, 0, 01777, "/tmp", NULL);
+    add(plan, WF_DO_WRITE, 0, 0644, "/.dockerenv", ""); /* how scripts tell that they are in a container */
+    add(plan, WF_DO_LINK, WF_MAY_FAIL, true, "/etc/mtab", "/proc/mounts");
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/resolv.conf", resolver(plan));
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/hostname", wf_format(plan->arena, "%s\n", spec->hostname));
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/hosts",

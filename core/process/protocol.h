@@ -37,6 +37,7 @@ typedef enum wf_verb {
     WF_DO_JOIN,     /* a: a namespace's file */
     WF_DO_SQUASH,   /* a, b: the maps of an inner user namespace, for users and for groups */
     WF_DO_HOSTNAME, /* a */
+    WF_DO_UMASK,    /* number: that of the commands */
     WF_DO_LOOPBACK, /* brings it up */
     WF_DO_CONFINE,  /* gives up the powers that reach beyond the namespaces */
     WF_DO_SOCKET,   /* number: a family. Passes back a stream socket */
@@ -50,7 +51,7 @@ typedef enum wf_verb {
     WF_DO_OVERLAY, /* target a; b: the folder for its changes; number: whether it may use trusted attributes
                     */
     WF_DO_FOLDER,  /* target a; number: its mode */
-    WF_DO_LINK,    /* target a, pointing to b */
+    WF_DO_LINK,    /* target a, pointing to b; number: whether to leave a file that is there */
     WF_DO_WRITE,   /* replaces target a by the text b; number: its mode, or 0 to append */
     WF_DO_COPY,    /* target a; source b */
     WF_DO_PIVOT,   /* enters the new root */

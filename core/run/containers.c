@@ -223,6 +223,19 @@ static void announce(wf_container *c, const wf_asker *asker)
                 wf_runtime_name(c->runtime));
 }
 
+/* An engine sets them for what it starts itself. */
+static void complete_env(wf_container *c)
+{
+    WF_AUTO_BUF wf_buf name = {0};
+    wf_error ignored;
+    if (!wf_find(c->env, "HOME"))
+        wf_set_text(&c->arena, c->env, "HOME", c->box->home);
+    if (!wf_find(c->env, "HOSTNAME") &&
+        wf_fs_read(&name, &c->box->place.fs, "/etc/hostname", 4096, &ignored) == 0)
+        wf_set(&c->arena, c->env, "HOSTNAME",
+               wf_string_copy(&c->arena, wf_trim(wf_span_of(wf_buf_text(&name)))));
+}
+
 int wf_container_start(wf_container *c, const wf_asker *asker, wf_error *err)
 {
     wf_job_places *places = &asker->job->places;
@@ -240,8 +253,7 @@ int wf_container_start(wf_container *c, const wf_asker *asker, wf_error *err)
         snprintf(places->network.first, sizeof places->network.first, "%s", c->box->name);
     if (c->role == WF_FOR_JOB)
         places->in_reach = spec.mounts;
-    if (!wf_find(c->env, "HOME"))
-        wf_set_text(&c->arena, c->env, "HOME", c->box->home);
+    complete_env(c);
     const char *workdir = c->wish.workdir ? c->wish.workdir : wf_text_at(c->image.config, "WorkingDir");
     c->workdir = *workdir ? wf_path_resolve(&c->arena, "/", workdir) : NULL;
     if (c->workdir && c->role != WF_FOR_JOB)

@@ -120,6 +120,9 @@ class BoxCase(harness.Case):
         self.wfrun("images", "import", archive(name))
         return f"{name}:1"
 
+    def use_umask(self, mask):
+        self.launcher = [*self.launcher, "sh", "-c", f'umask {mask}; exec "$@"', "sh"]
+
     def settings(self, text):
         path = self.home / ".config/wfrun/config.yml"
         path.parent.mkdir(parents=True, exist_ok=True)

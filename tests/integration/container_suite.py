@@ -72,6 +72,15 @@ class Suite:
         self.run_it(status=1, trace=["1000:1001", "1001 1002"] if self.has_many_ids else ["0:0"])
         self.sh(f"rm -r {self.state}/work/*")
 
+    def test_a_container_starts_as_under_docker_whatever_the_users_umask(self):
+        self.job(f"container: {self.image('tiny')}", """
+            - run: |
+                umask >> "$TRACE"; test "$(printenv HOSTNAME)" = "$(hostname)"; grep -q ' /proc ' /etc/mtab
+                test -e /.dockerenv || test -e /run/.containerenv
+            """)
+        self.use_umask("077")
+        self.run_it(trace=["0022"])
+
     def test_common_options_are_honoured(self):
         options = ("--shm-size=8m -e A=b --user 1000:1002 --hostname named --add-host other:127.0.0.9 "
                    "--tmpfs /scratch:rw,size=1m --init --cap-add SYS_PTRACE")

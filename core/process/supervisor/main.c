@@ -52,6 +52,7 @@ static bool serve_spawn(const wf_order *request, char *text, const int *fds)
 
 typedef struct errand {
     int passed, result;
+    mode_t mask; /* chores themselves have none */
     wf_answer answer;
 } errand;
 
@@ -66,6 +67,9 @@ static int do_chore(errand *e, wf_chore chore, const char *a, char *b)
         return do_squash(a, b);
     case WF_DO_HOSTNAME:
         return sethostname(a, strlen(a));
+    case WF_DO_UMASK:
+        e->mask = chore.number;
+        return 0;
     case WF_DO_LOOPBACK:
         return do_loopback();
     case WF_DO_CONFINE:
@@ -89,7 +93,7 @@ static int do_chore(errand *e, wf_chore chore, const char *a, char *b)
     case WF_DO_FOLDER:
         return do_folder(a, chore.number);
     case WF_DO_LINK:
-        return do_link(a, b);
+        return do_link(a, b, chore.number);
     case WF_DO_WRITE:
         return do_write(a, b, chore.number);
     case WF_DO_COPY:
@@ -135,8 +139,7 @@ static bool send_answer(errand *e)
 
 static bool serve_chores(char *text, size_t size, int passed)
 {
-    errand e = {passed, -1};
-    mode_t mask = umask(0);
+    errand e = {passed, -1, umask(0)};
     bool failed = false;
     for (char *record = text, *next; record < text + size && !e.answer.error; record = next) {
         wf_chore chore;
@@ -147,7 +150,7 @@ static bool serve_chores(char *text, size_t size, int passed)
         e.answer.error = failed && !(chore.flags & WF_MAY_FAIL) ? errno : 0;
         e.answer.offset = (uint32_t)(record - text);
     }
-    umask(mask);
+    umask(e.mask);
     bool sent = send_answer(&e);
     close_fd(&e.result);
     close_fd(&e.passed);

@@ -194,10 +194,10 @@ static int clear(const char **name, const char *target)
     return parent;
 }
 
-int do_link(const char *target, const char *content)
+int do_link(const char *target, const char *content, bool yields)
 {
     const char *name;
-    AUTO_FD int parent = clear(&name, target);
+    AUTO_FD int parent = yields ? open_parent(&name, target) : clear(&name, target);
     return parent < 0 ? -1 : symlinkat(content, parent, name);
 }
 

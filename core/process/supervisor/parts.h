@@ -58,7 +58,7 @@ int do_mask(const char *target);
 int do_lower(const char *path);
 int do_overlay(const char *target, const char *changes, bool trusted);
 int do_folder(const char *target, mode_t mode);
-int do_link(const char *target, const char *content);
+int do_link(const char *target, const char *content, bool yields);
 int do_write(const char *target, const char *text, mode_t mode);
 int do_copy(const char *target, const char *source);
 int do_pivot(void);
