@@ -57,11 +57,25 @@ static void claim(const wf_fs *fs, const char *folder)
     borrow(fs, folder, true);
 }
 
+static void tell(wf_box *box, wf_verb verb, int fd)
+{
+    pthread_mutex_lock(&box->lock);
+    wf_supervisor_tell(&box->supervisor, verb, fd);
+    pthread_mutex_unlock(&box->lock);
+}
+
+static void reclaim(wf_place *place)
+{
+    if (((wf_box *)place)->lends)
+        tell((wf_box *)place, WF_DO_RECLAIM, -1);
+}
+
 static int open_in_box(const wf_fs *fs, const char *path, int flags, mode_t mode)
 {
     int fd = open_as_we_are(fs, path, flags, mode);
     if (fd >= 0 || errno != EACCES)
         return fd;
+    reclaim((wf_place *)fs);
     borrow(fs, path, false);
     return open_as_we_are(fs, path, flags, mode);
 }
@@ -88,22 +102,9 @@ void wf_box_make_folder(wf_box *box, const char *path)
     ask(NULL, box, (wf_chore){WF_DO_FOLDER, 0, 0755}, path, NULL, &ignored);
 }
 
-static void tell(wf_box *box, wf_verb verb, int fd)
-{
-    pthread_mutex_lock(&box->lock);
-    wf_supervisor_tell(&box->supervisor, verb, fd);
-    pthread_mutex_unlock(&box->lock);
-}
-
 static void hold(wf_place *place, int fd)
 {
     tell((wf_box *)place, WF_DO_HOLD, fd);
-}
-
-static void reclaim(wf_place *place)
-{
-    if (((wf_box *)place)->lends)
-        tell((wf_box *)place, WF_DO_RECLAIM, -1);
 }
 
 int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)

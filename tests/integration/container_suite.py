@@ -81,6 +81,12 @@ class Suite:
         self.use_umask("077")
         self.run_it(trace=["0022"])
 
+    def test_private_files_that_are_lent_to_the_images_user_can_still_be_read(self):
+        self.write("action/action.yml", "runs: {using: composite, steps: [{run: echo acted >> $TRACE, shell: sh}]}")
+        self.job(f"container: {self.image('app')}", "- uses: actions/checkout@v4\n- run: chmod 600 action/*\n- uses: ./action")
+        self.trace_file.chmod(0o666)
+        self.run_it(trace=["acted"])
+
     def test_common_options_are_honoured(self):
         options = ("--shm-size=8m -e A=b --user 1000:1002 --hostname named --add-host other:127.0.0.9 "
                    "--tmpfs /scratch:rw,size=1m --init --cap-add SYS_PTRACE")
