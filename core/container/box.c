@@ -189,14 +189,16 @@ static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
     WF_AUTO_FD int ours = wf_memory_file(wf_span_of(""));
     if (ours < 0)
         return wf_fail_errno(err, "share the job's folder");
-    if (spec->job_folder) {
+    if (spec->commands) {
         wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_LENT}, spec->job_folder, NULL);
         wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
     }
-    for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
-        if (mount->kind == WF_WRITABLE && geteuid() != 0 &&
-            !(spec->job_folder && wf_path_within(spec->job_folder, mount->source)))
-            wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_VISIT}, mount->target, NULL);
+    for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++) {
+        bool is_jobs = spec->job_folder && wf_path_within(spec->job_folder, mount->source);
+        if (mount->kind == WF_WRITABLE && geteuid() != 0 && !(is_jobs && spec->commands))
+            wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_LEFT : WF_SHARE_VISIT},
+                         mount->target, NULL);
+    }
     box->lends = true;
     return wf_supervisor_do(NULL, &box->supervisor, &chores, ours, err);
 }

@@ -30,7 +30,8 @@ typedef struct wf_box_spec {
     /* For containers only. All may be NULL. */
     const char *user, *hostname;
     const wf_value *groups;
-    const char *job_folder, *commands; /* mounted folders, whose files both we and `user` must write */
+    const char *job_folder; /* what the container leaves there becomes ours */
+    const char *commands;   /* if given, both are mounted, and both we and `user` must write their files */
     const wf_value *libraries;         /* folders for the dynamic linker's cache */
     const wf_value *flags;             /* further arguments for Docker or podman */
 } wf_box_spec;

@@ -74,6 +74,7 @@ enum { WF_BIND_READ_ONLY = 1, WF_BIND_DEVICES = 2, WF_BIND_ALONE = 4 /* without 
 typedef enum wf_sharing {
     WF_SHARE_LENT, /* belongs to the commands' user from a command's start until it is reclaimed */
     WF_SHARE_BOTH, /* both may write at any time */
+    WF_SHARE_LEFT, /* all of it is handed over at the end, whichever user made it */
     WF_SHARE_VISIT /* only what the commands made there is handed over, at the end */
 } wf_sharing;
 

@@ -190,10 +190,10 @@ static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, w
                           .user = c->wish.user ? c->wish.user : wf_get_text(c->image.config, "User"),
                           .hostname = c->wish.hostname,
                           .groups = c->wish.groups,
+                          .job_folder = job->folder,
                           .flags = flags};
     gather_env(c, job);
     if (c->role != WF_FOR_SERVICE) {
-        spec->job_folder = job->folder;
         spec->commands = job->commands;
         wf_mount_job(&spec->mounts, job);
     }

@@ -262,6 +262,15 @@ class Suite:
         self.assertEqual(self.stored_files_with("hunter2"), [])
         self.assert_nothing_left()
 
+    def test_what_a_service_leaves_in_the_workspace_is_the_users(self):
+        script = "mkdir -m 700 /data/db; touch /data/db/file; chown -R app /data; touch /ready; sleep 100"
+        self.job(f"""
+            services:
+              db: {{image: '{self.image('tiny')}', command: 'sh -c "{script}"', options: --health-cmd "ls /ready",
+                    volumes: ["${{{{ github.workspace }}}}/data:/data"]}}""", "- run: ls data >> $TRACE; exit 1")
+        self.run_it(status=1, trace=["db"])
+        self.sh(f"rm -r {self.state}/work/*")
+
     def test_two_services_cannot_share_a_port(self):
         tiny = self.image("tiny")
         self.job(f"services:\n  a: {server(tiny, 'a', 80, '-p 81:80')}\n  b: {server(tiny, 'b', 80, '-p 82:80')}", "- run: 'true'")

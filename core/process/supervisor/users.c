@@ -153,6 +153,7 @@ void hand_files_over(void)
 {
     return_loans();
     walk_shared(WF_SHARE_LENT, hand_over);
+    walk_shared(WF_SHARE_LEFT, hand_over);
     if (is_stranger())
         walk_shared(WF_SHARE_VISIT, hand_over);
     while (shared_count)
