@@ -160,7 +160,7 @@ static void furnish(wf_buf *chores, const wf_box_spec *spec)
         wf_chore_add(chores, (wf_chore){WF_DO_WRITE}, "/etc/hosts", spec->hosts);
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
         if (mount->kind == WF_LINK)
-            wf_chore_add(chores, (wf_chore){WF_DO_LINK, WF_MAY_FAIL}, mount->target, mount->source);
+            wf_chore_add(chores, (wf_chore){WF_DO_LINK, WF_MAY_FAIL, !spec->image}, mount->target, mount->source);
     WF_AUTO_ARENA wf_arena arena = {0};
     if (wf_value_count(spec->libraries))
         wf_chore_add(chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",

@@ -58,6 +58,17 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
 }
 
+/* The link that leads to it may be in a folder that the sandbox has fresh. */
+static void add_layered(wf_mounts *mounts, const char *path)
+{
+    if (*path != '/' || !wf_exists(path))
+        return;
+    const char *real = wf_real_path(mounts->arena, path);
+    if (!wf_streq(real, wf_path_resolve(mounts->arena, "/", path)))
+        wf_mounts_add(mounts, WF_LINK, real, path);
+    add_if_there(mounts, WF_LAYERED, real);
+}
+
 void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
 {
     static const char *const written[] = {
@@ -73,7 +84,7 @@ void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
          wf_split(&rest, ':', &entry);)
         add_if_there(mounts, WF_REVEALED, wf_strndup(arena, entry.ptr, entry.len));
     for (size_t i = 0; i < WF_COUNT(written); i++)
-        add_if_there(mounts, WF_LAYERED, wf_real_path(arena, wf_text_at(setup->outside_env, written[i])));
+        add_layered(mounts, wf_text_at(setup->outside_env, written[i]));
     /* Other jobs' folders hold their scripts and layers. */
     wf_mounts_add(mounts, WF_SCRATCH, "mode=755", wf_path_parent(arena, setup->record.work));
 }

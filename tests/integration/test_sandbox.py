@@ -42,6 +42,16 @@ class Sandbox(boxes.BoxCase):
         self.assertEqual([(self.home / "precious/file").exists(), (self.repo / "ci.yml").exists()], [True, True])
         self.assert_nothing_left()
 
+    def test_a_home_behind_a_link_is_overlaid_too(self):
+        (self.home / "file").write_text("mine\n")
+        (self.scratch / "link").symlink_to("home")
+        self.env["HOME"] = str(self.scratch / "link")
+        self.yaml_steps("- run: cat ~/file >> $TRACE; rm ~/file")
+        self.run_it(trace=["mine"])
+        self.assertTrue((self.home / "file").exists())
+        self.run_it("--mount", str(self.scratch), trace=["mine"])
+        self.assertEqual(os.readlink(self.scratch / "link"), "home")
+
     def test_system_folders_are_overlaid_for_root_and_else_read_only(self):
         name = f"/usr/{self.scratch.name}"
         self.yaml_steps(f"- run: touch {name} && echo wrote >> $TRACE; id -u >> $TRACE")
