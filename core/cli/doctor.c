@@ -69,7 +69,7 @@ static void check_ids(const doctor *d)
         note(d, "subuids", "they are listed, but cannot be mapped",
              "run `sudo apt install uidmap`; it also needs namespaces");
     else
-        note(d, "subuids", "there are none, so a container has one user, and chown, su and apt fail in it",
+        note(d, "subuids", "there are none, so a container has one user, and chown and su fail in it",
              wf_format(
                  d->arena,
                  "run `sudo apt install uidmap && sudo usermod --add-subuids 100000-165535 --add-subgids "

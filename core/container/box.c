@@ -203,6 +203,19 @@ static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
     return wf_supervisor_do(NULL, &box->supervisor, &chores, ours, err);
 }
 
+/* The real sudo, and apt's downloads, would change to another user. */
+static int suit_single_user(wf_box *box, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf chores = {0};
+    struct stat info;
+    if (wf_fs_stat(&box->place.fs, "/usr/bin/sudo", false, &info) == 0)
+        wf_chore_add(&chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0755}, "/usr/bin/sudo", wf_sudo_script);
+    if (wf_fs_stat(&box->place.fs, "/etc/apt/apt.conf.d", true, &info) == 0)
+        wf_chore_add(&chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/apt/apt.conf.d/99wfrun",
+                     "APT::Sandbox::User \"root\";\n");
+    return chores.len ? wf_supervisor_do(NULL, &box->supervisor, &chores, -1, err) : wf_buf_check(&chores, err);
+}
+
 /* Where the user's id does not exist, the only one that does takes that number. */
 static int settle_user(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
 {
@@ -212,11 +225,14 @@ static int settle_user(wf_box *box, const wf_yard *yard, const wf_box_spec *spec
     box->home = user.home;
     bool is_root = !user.id && !user.group, exists = WF_MAX(user.id, user.group) < box->id_count;
     bool squashed = spec->image ? !exists : !wf_is_privileged() && !is_root;
+    box->has_one_user = spec->image && (squashed || box->id_count == 1);
+    if (box->has_one_user && spec->commands)
+        WF_TRY(suit_single_user(box, err));
     if (box->runtime == WF_BUILTIN)
         WF_TRY(wf_builtin_confine(box, squashed ? &user : NULL, err));
     if (wf_value_count(spec->libraries))
         cache_libraries(box, yard->images.stop);
-    if (!spec->image || squashed || box->id_count == 1 || (is_root && geteuid() == 0))
+    if (!spec->image || box->has_one_user || (is_root && geteuid() == 0))
         return WF_OK;
     const char *ids = wf_format(&box->arena, "%u %u%s", user.id, user.group, user.more_groups);
     if (!is_root) /* root keeps the user's groups, which open device files */

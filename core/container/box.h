@@ -47,6 +47,7 @@ typedef struct wf_box {
     wf_runtime runtime;
     char name[40];
     const char *home; /* of its user */
+    bool has_one_user; /* a container that lacks subordinate ids */
 
     /* Private. */
     wf_arena arena;

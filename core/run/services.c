@@ -259,6 +259,12 @@ static const char *check(starter *s, wf_container *service, const wf_command *co
                       : NULL;
 }
 
+/* Most servers' images change to a user of their own. */
+static const char *likely_cause(const wf_container *service)
+{
+    return service->box->has_one_user ? ". Without subordinate ids it cannot change users; see `wfrun doctor`" : "";
+}
+
 /* Docker checks first after a whole interval. We ask at once and often, and give up when Docker would. Within
  * that first interval the service must also listen: some run a private server while they set themselves up.
  */
@@ -274,9 +280,9 @@ static int await(starter *s, wf_container *service, int64_t began)
     for (int64_t pause = FIRST_PAUSE_MS, failures = 0;; pause = WF_MIN(pause + pause / 4, LONGEST_PAUSE_MS)) {
         const char *ended = how_it_ended(service), *why = NULL;
         if (ended && (has_check || wf_starts_with(ended, "did not start")))
-            return wf_fail(s->err, WF_EINVAL, "it %s", ended);
+            return wf_fail(s->err, WF_EINVAL, "it %s%s", ended, likely_cause(service));
         if (ended) /* GitHub goes on */
-            wf_job_warn(s->job, "%s %s", service->label, ended);
+            wf_job_warn(s->job, "%s %s%s", service->label, ended, likely_cause(service));
         if (ended || ((wf_now() >= settled || listens(s, service)) &&
                       (!has_check || !(why = check(s, service, &command, health.timeout)))))
             return WF_OK;

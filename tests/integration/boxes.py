@@ -79,6 +79,8 @@ def archive(name):
         "tiny": lambda: ([oci.file("bin/bash", program("bash-static").read_bytes(), 0o755)], {"Cmd": ["sh"]}),
         "bare": lambda: ([], {"Entrypoint": ["sh", "-c", 'echo "entry $0 $*" >> "$TRACE"'], "Cmd": ["own", "words"]}),
         "app": lambda: ([], {"User": "app", "WorkingDir": "/home/app"}),
+        "debianish": lambda: ([*map(oci.folder, ("usr", "usr/bin", "etc/apt", "etc/apt/apt.conf.d")),
+                               oci.file("usr/bin/sudo", "#!/bin/sh\necho its own", 0o755)], {}),
         "redis": lambda: (with_libraries("redis-server") + with_libraries("redis-cli"),
                           {"Cmd": ["redis-server", "--protected-mode", "no", "--save", ""], "User": "app",
                            "ExposedPorts": {"6379/tcp": {}}}),

@@ -87,6 +87,16 @@ class Suite:
         self.trace_file.chmod(0o666)
         self.run_it(trace=["acted"])
 
+    def test_sudo_and_apt_are_spared_a_change_of_user_only_where_there_is_no_other(self):
+        self.job(f"container: {self.image('debianish')}", "- run: /usr/bin/sudo -E id -u >> $TRACE; ls /etc/apt/apt.conf.d >> $TRACE")
+        self.run_it(trace=["its own"] if self.has_many_ids else ["0", "99wfrun"])
+
+    def test_a_service_that_cannot_change_its_user_says_why(self):
+        self.job(f"""
+            services:
+              db: {{image: '{self.image('tiny')}', command: 'su app -c false', options: --health-cmd false}}""", "- run: 'true'")
+        self.run_it(status=1, **{"lacks" if self.has_many_ids else "has": ["Without subordinate ids"]})
+
     def test_common_options_are_honoured(self):
         options = ("--shm-size=8m -e A=b --user 1000:1002 --hostname named --add-host other:127.0.0.9 "
                    "--tmpfs /scratch:rw,size=1m --init --cap-add SYS_PTRACE")
