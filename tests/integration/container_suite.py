@@ -134,6 +134,11 @@ class Suite:
         self.yaml_steps('- run: echo "$(cat /etc/release) ${BASH_VERSION:+bash} $HOME $(sudo -E id -u)" >> "$TRACE"')
         self.run_it("-P", f"ubuntu-latest={self.image('tiny')}", "-P", "other=none", trace=["tiny bash /root 0"])
 
+    def test_the_stand_in_for_sudo_changes_to_the_user_that_it_is_given(self):
+        self.yaml_steps("""- run: for how in "-u app" -uapp "-Hu app" --user=app; do sudo $how sh -c 'id -u' >> "$TRACE"; done""")
+        self.run_it("-P", f"ubuntu-latest={self.image('tiny')}", status=0 if self.has_many_ids else 1,
+                    trace=["1000"] * 4 * self.has_many_ids)
+
     def test_a_missing_image_never_falls_back_to_the_host(self):
         missing = self.missing_image()
         self.job(f"container: {missing}", "- {if: always(), run: echo ran >> $TRACE}")
