@@ -47,6 +47,13 @@ class Builtin(Pulling):
             self.run_it(trace=["host true true", f"private false {reached}", "none false false"], **warning)
         self.run_it("--offline", trace=[f"{network} false false" for network in ("host", "private", "none")])
 
+    def test_a_missing_tunnel_device_is_named(self):
+        self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}", "- run: 'true'")
+        at = len(self.bed.enter)
+        self.launcher = [*self.launcher[:at], "unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /dev/net; exec "$@"', "sh",
+                         *self.launcher[at:]]
+        self.run_it(has=["has no way out: /dev/net/tun cannot be opened"])
+
     def test_other_users_files_do_not_stop_gc(self):
         self.job(f"container: {self.image('tiny')}", "- run: stat -c %u /home/app >> $TRACE")
         self.run_it(trace=["1000"])
