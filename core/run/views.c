@@ -38,6 +38,7 @@ static void add_objects(wf_mounts *mounts, const char *folder, int depth)
 /* A snapshot holds those of its submodules. */
 static void add_borrowed(wf_mounts *mounts, const wf_value *snapshot)
 {
+    add_if_there(mounts, WF_READ_ONLY, wf_get_text(snapshot, "objects"));
     if (*wf_text_at(snapshot, "borrowed"))
         add_objects(mounts, wf_text_at(snapshot, "borrowed"), 0);
     WF_EACH(part, snapshot)
@@ -52,7 +53,6 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
     WF_EACH(folder, setup->mounts)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
     add_borrowed(mounts, setup->snapshot);
-    add_store(mounts, WF_READ_ONLY, setup->store.state, "sources");
     add_store(mounts, WF_READ_ONLY, setup->store.cache, "git");
     add_store(mounts, WF_WRITABLE, setup->store.cache, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
