@@ -170,6 +170,21 @@ static const char *hosts_for(wf_container *c, const wf_job_run *job, const wf_ne
     return lines.len ? wf_buf_keep(&lines, &c->arena) : NULL;
 }
 
+/* The shared tool cache is closed to other users, so such a one gets a cache that is lent with the job's folder. */
+static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = spec->mounts.arena;
+    const char *user = spec->user ? wf_strndup(arena, spec->user, strcspn(spec->user, ":")) : "";
+    if (!*user || wf_word_in(user, "0 root") || (spec->runtime == WF_BUILTIN && wf_id_count() == 1))
+        return WF_OK;
+    const char *folder = wf_path_join(arena, job->folder, "_tool");
+    if (!wf_streq(wf_resolve_links(arena, folder), folder))
+        return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
+    WF_TRY(wf_make_folders(folder, 0755, err));
+    wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, wf_path_join(arena, job->setup->store.cache, "tools"));
+    return WF_OK;
+}
+
 static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, wf_error *err)
 {
     wf_job_run *job = asker->job;
@@ -196,6 +211,7 @@ static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, w
     if (c->role != WF_FOR_SERVICE) {
         spec->commands = job->commands;
         wf_mount_job(&spec->mounts, job);
+        WF_TRY(mount_own_tools(spec, job, err));
     }
     if (c->role == WF_FOR_JOB)
         WF_TRY(wf_mount_node(&spec->mounts, job->setup, err));

@@ -97,6 +97,14 @@ class Suite:
               db: {{image: '{self.image('tiny')}', command: 'su app -c false', options: --health-cmd false}}""", "- run: 'true'")
         self.run_it(status=1, **{"lacks" if self.has_many_ids else "has": ["Without subordinate ids"]})
 
+    def test_the_images_user_can_fill_the_tool_cache(self):
+        self.job(f"container: {self.image('app')}", """
+            - run: mkdir -p "$RUNNER_TOOL_CACHE/tool/1"; echo installed > "$RUNNER_TOOL_CACHE/tool/1/file"
+            - run: cat "$RUNNER_TOOL_CACHE/tool/1/file" >> "$TRACE"; exit 1""")
+        self.trace_file.chmod(0o666)
+        self.run_it(status=1, trace=["installed"])
+        self.sh(f"rm -r {self.state}/work/*")
+
     def test_common_options_are_honoured(self):
         options = ("--shm-size=8m -e A=b --user 1000:1002 --hostname named --add-host other:127.0.0.9 "
                    "--tmpfs /scratch:rw,size=1m --init --cap-add SYS_PTRACE")
