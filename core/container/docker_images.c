@@ -7,6 +7,7 @@
 
 #include <openssl/evp.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { ANSWER_LIMIT_MS = 60000 };
 
@@ -49,10 +50,27 @@ static int inspect(wf_image *out, wf_docker_call call, const char *reference, wf
     return WF_OK;
 }
 
+/* Docker finds its daemon through the same folder as its credentials, so the user's choice of one goes along. */
+static int keep_context(wf_value *config, const wf_docker_call *call, const char *login, wf_error *err)
+{
+    wf_arena *arena = call->arena;
+    const char *own = wf_text_at(call->env, "DOCKER_CONFIG");
+    own = *own ? own : wf_path_join(arena, wf_text_at(call->env, "HOME"), ".docker");
+    const wf_value *settings;
+    wf_error absent;
+    if (wf_json_load(&settings, arena, wf_path_join(arena, own, "config.json"), &absent) == 0)
+        wf_set_text(arena, config, "currentContext", wf_get_text(settings, "currentContext"));
+    const char *contexts = wf_path_join(arena, own, "contexts");
+    return wf_exists(contexts) && symlink(wf_real_path(arena, contexts), wf_path_join(arena, login, "contexts")) < 0
+               ? wf_fail_errno(err, "write in %s", login)
+               : WF_OK;
+}
+
 /* Both engines take credentials only from a file. It is in memory, and lasts as long as the pull. */
-static int write_login(const char **folder, wf_arena *arena, const wf_image_name *name,
+static int write_login(const char **folder, const wf_docker_call *call, const wf_image_name *name,
                        const wf_image_wish *wish, wf_error *err)
 {
+    wf_arena *arena = call->arena;
     char *path = (char *)wf_strdup(arena, "/dev/shm/wfrun-XXXXXX");
     const char *pair = wf_format(arena, "%s:%s", wish->username, wish->password ? wish->password : "");
     unsigned char *encoded = wf_alloc(arena, strlen(pair) / 3 + 2, 4);
@@ -63,15 +81,20 @@ static int write_login(const char **folder, wf_arena *arena, const wf_image_name
     EVP_EncodeBlock(encoded, (const unsigned char *)pair, (int)strlen(pair));
     const char *host =
         wf_streq(name->registry, WF_DOCKER_HUB) ? "https://index.docker.io/v1/" : name->registry;
-    return wf_write_file(
-        wf_path_join(arena, path, "config.json"),
-        wf_span_of(wf_format(arena, "{\"auths\":{\"%s\":{\"auth\":\"%s\"}}}", host, encoded)), err);
+    wf_value *config = wf_object(arena), *hosts = wf_map(arena), *entry = wf_object(arena);
+    wf_set_text(arena, entry, "auth", (const char *)encoded);
+    wf_set(arena, hosts, host, entry);
+    wf_set(arena, config, "auths", hosts);
+    if (call->runtime == WF_DOCKER)
+        WF_TRY(keep_context(config, call, path, err));
+    WF_TRY(wf_arena_check(arena, err));
+    return wf_json_save(wf_path_join(arena, path, "config.json"), config, err);
 }
 
 static int pull(wf_docker_call call, const wf_image_name *name, const wf_image_wish *wish, wf_error *err)
 {
     const char *login = NULL;
-    int status = wish->username ? write_login(&login, call.arena, name, wish, err) : WF_OK;
+    int status = wish->username ? write_login(&login, &call, name, wish, err) : WF_OK;
     if (login && call.runtime == WF_DOCKER)
         wf_docker_add(&call, "--config", login, NULL);
     wf_docker_add(&call, "pull", NULL);

@@ -15,6 +15,7 @@ import boxes
 
 USER = 54322
 REGISTRY = "127.0.0.1:5000"
+LOCKED = "127.0.0.1:5001"  # it takes the user "me" with the password "secret"
 OUTSIDE = "198.51.100.1"  # an address of the bed's own, which a private network reaches only through its way out
 SETUP = f"""
 ip link set lo up; ip addr add {OUTSIDE}/32 dev lo; hostname localhost
@@ -31,6 +32,10 @@ mount --bind hosts /etc/hosts; mount --bind resolv.conf /etc/resolv.conf
 mkdir -m 700 user user/run user/net user/opt site; chown -R {USER}:{USER} user
 echo '{{version: 0.1, storage: {{filesystem: {{rootdirectory: '$PWD'/registry}}}}, http: {{addr: "{REGISTRY}"}}}}' > registry.yml
 docker-registry serve registry.yml &
+echo 'me:$2b$04$WA0bGKhIASbxSLvzsivpHecAWHVBgzY62Eov7iS5kHzODlcu0ySf.' > users
+REGISTRY_HTTP_ADDR={LOCKED} REGISTRY_AUTH_HTPASSWD_REALM=bed REGISTRY_AUTH_HTPASSWD_PATH=$PWD/users \\
+  docker-registry serve registry.yml &
+until busybox wget -qO- {LOCKED}; do sleep 0.05; done
 echo outside > site/index.html; busybox httpd -f -p 8000 -h site &
 until busybox wget -qO- {REGISTRY}/v2/ && busybox wget -qO- 127.0.0.1:8000; do sleep 0.05; done
 touch ready; exec catatonit -P

@@ -12,6 +12,27 @@ class Pulling(container_suite.Suite):
     def missing_image(self):
         return f"{bed.REGISTRY}/missing:1"
 
+    def private_job(self):
+        """Each test has a name of its own for the image, which no engine has stored yet."""
+        image = f"{bed.LOCKED}/private{''.join(filter(str.isalnum, self.scratch.name))}:1"
+        run = self.bed.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--dest-creds=me:secret",
+                           f"oci-archive:{boxes.archive('bare')}", f"docker://{image}")
+        self.assertEqual(run.returncode, 0, run.stderr)
+        self.job(f"""
+            container:
+              image: {image}
+              credentials: {{username: "${{{{ vars.WHO }}}}", password: "${{{{ secrets.WORD }}}}"}}""",
+                 "- run: cat /etc/release >> $TRACE")
+        return image
+
+    def test_a_jobs_credentials_open_a_private_image(self):
+        image = self.private_job()
+        self.run_it(status=1, trace=[], has=[image])
+        self.run_it("--var", "WHO=me", "-s", "WORD=mistaken", status=1, trace=[], has=[image], lacks=["mistaken"])
+        self.run_it("--var", "WHO=me", "-s", "WORD=secret", trace=["tiny"])
+        self.assertEqual(self.stored_files_with("bWU6c2VjcmV0"), [])
+        self.assertEqual(self.sh("grep -rls bWU6c2VjcmV0 ~ || true"), "")
+
     def test_two_cells_each_reach_their_own_redis_on_the_same_port(self):
         redis = self.image("redis")
         services = f"""
@@ -94,6 +115,14 @@ class Other(Pulling):
         self.run_it("--engine", "builtin", trace=["built it", "bare too"], has=["(engine: builtin)"])
         self.assert_nothing_left()
 
+    def test_what_the_engine_saves_can_be_imported(self):
+        saved = self.bed.home / f"{self.scratch.name}.tar"
+        run = self.bed.run(self.engine, "save", "--output", saved, self.pulled())
+        self.assertEqual(run.returncode, 0, run.stderr)
+        self.wfrun("images", "import", saved, has=[self.image("tiny")])
+        self.job(f"container: {self.image('tiny')}", "- run: cat /etc/release >> $TRACE; ls /old >> $TRACE; test ! -e /etc/gone")
+        self.run_it("--engine", "builtin", "--offline", trace=["tiny", "new"])
+
     def hide_the_other_engine(self):
         self.env["DOCKER_HOST" if self.engine == "podman" else "CONTAINER_HOST"] = f"unix://{self.scratch}/none"
 
@@ -132,6 +161,18 @@ class Podman(Other, bed.BedCase):
 
 class Docker(Other, bed.BedCase):
     variant = engine = "docker"
+
+    def test_a_pull_with_credentials_goes_to_the_daemon_of_the_users_context(self):
+        self.private_job()
+        self.write("bin/docker", f"""
+            #!/bin/sh
+            [ "$1" != --config ] || (cd "$2"; grep -o chosen config.json; ls contexts/meta/*) >> {self.trace_file}
+            exec {boxes.program('docker')} "$@"
+            """)
+        self.sh("""chmod +x bin/docker; docker context create chosen --docker "host=$DOCKER_HOST"
+                   echo '{"currentContext": "chosen"}' > ~/.docker/config.json""")
+        self.env["PATH"] = f"{self.repo}/bin:{self.env['PATH']}"
+        self.run_it("--var", "WHO=me", "-s", "WORD=secret", trace=["chosen", "meta.json", "tiny"])
 
     def test_steps_drive_a_container_of_their_own(self):
         name = self.scratch.name + "x"
