@@ -81,6 +81,7 @@ def archive(name):
         "app": lambda: ([], {"User": "app", "WorkingDir": "/home/app"}),
         "debianish": lambda: ([*map(oci.folder, ("usr", "usr/bin", "etc/apt", "etc/apt/apt.conf.d")),
                                oci.file("usr/bin/sudo", "#!/bin/sh\necho its own", 0o755)], {}),
+        "git": lambda: (with_libraries("git"), {"User": "app"}),
         "redis": lambda: (with_libraries("redis-server") + with_libraries("redis-cli"),
                           {"Cmd": ["redis-server", "--protected-mode", "no", "--save", ""], "User": "app",
                            "ExposedPorts": {"6379/tcp": {}}}),

@@ -105,6 +105,16 @@ class Suite:
         self.run_it(status=1, trace=["installed"])
         self.sh(f"rm -r {self.state}/work/*")
 
+    def test_the_images_user_can_use_git_on_uncommitted_changes(self):
+        self.write("file", "committed\n")
+        self.commit()
+        self.write("file", "changed\n")
+        self.job(f"container: {self.image('git')}", "- uses: actions/checkout@v4\n- run: git show HEAD:file :file >> $TRACE 2>&1")
+        self.trace_file.chmod(0o666)
+        self.sh("chmod -R go+rX .git")
+        self.use_umask("022")
+        self.run_it(trace=["committed", "changed"])
+
     def test_common_options_are_honoured(self):
         options = ("--shm-size=8m -e A=b --user 1000:1002 --hostname named --add-host other:127.0.0.9 "
                    "--tmpfs /scratch:rw,size=1m --init --cap-add SYS_PTRACE")
