@@ -160,7 +160,8 @@ static void furnish(wf_buf *chores, const wf_box_spec *spec)
         wf_chore_add(chores, (wf_chore){WF_DO_WRITE}, "/etc/hosts", spec->hosts);
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
         if (mount->kind == WF_LINK)
-            wf_chore_add(chores, (wf_chore){WF_DO_LINK, WF_MAY_FAIL, !spec->image}, mount->target, mount->source);
+            wf_chore_add(chores, (wf_chore){WF_DO_LINK, WF_MAY_FAIL, !spec->image}, mount->target,
+                         mount->source);
     WF_AUTO_ARENA wf_arena arena = {0};
     if (wf_value_count(spec->libraries))
         wf_chore_add(chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",
@@ -193,7 +194,8 @@ static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
         wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_LENT}, spec->job_folder, NULL);
         wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
     }
-    for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++) {
+    for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count;
+         mount++) {
         bool is_jobs = spec->job_folder && wf_path_within(spec->job_folder, mount->source);
         if (mount->kind == WF_WRITABLE && geteuid() != 0 && !(is_jobs && spec->commands))
             wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_LEFT : WF_SHARE_VISIT},
@@ -213,7 +215,8 @@ static int suit_single_user(wf_box *box, wf_error *err)
     if (wf_fs_stat(&box->place.fs, "/etc/apt/apt.conf.d", true, &info) == 0)
         wf_chore_add(&chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/apt/apt.conf.d/99wfrun",
                      "APT::Sandbox::User \"root\";\n");
-    return chores.len ? wf_supervisor_do(NULL, &box->supervisor, &chores, -1, err) : wf_buf_check(&chores, err);
+    return chores.len ? wf_supervisor_do(NULL, &box->supervisor, &chores, -1, err)
+                      : wf_buf_check(&chores, err);
 }
 
 /* Where the user's id does not exist, the only one that does takes that number. */

@@ -30,10 +30,10 @@ typedef struct wf_box_spec {
     /* For containers only. All may be NULL. */
     const char *user, *hostname;
     const wf_value *groups;
-    const char *job_folder; /* what the container leaves there becomes ours */
-    const char *commands;   /* if given, both are mounted, and both we and `user` must write their files */
-    const wf_value *libraries;         /* folders for the dynamic linker's cache */
-    const wf_value *flags;             /* further arguments for Docker or podman */
+    const char *job_folder;    /* what the container leaves there becomes ours */
+    const char *commands;      /* if given, both are mounted, and both we and `user` must write their files */
+    const wf_value *libraries; /* folders for the dynamic linker's cache */
+    const wf_value *flags;     /* further arguments for Docker or podman */
 } wf_box_spec;
 
 /* What boxes need of the machine. The images' voice and stop serve for all the work. */
@@ -46,7 +46,7 @@ typedef struct wf_box {
     wf_place place; /* closing it frees the box */
     wf_runtime runtime;
     char name[40];
-    const char *home; /* of its user */
+    const char *home;  /* of its user */
     bool has_one_user; /* a container that lacks subordinate ids */
 
     /* Private. */

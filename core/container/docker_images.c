@@ -50,7 +50,8 @@ static int inspect(wf_image *out, wf_docker_call call, const char *reference, wf
     return WF_OK;
 }
 
-/* Docker finds its daemon through the same folder as its credentials, so the user's choice of one goes along. */
+/* Docker finds its daemon through the same folder as its credentials, so the user's choice of one goes along.
+ */
 static int keep_context(wf_value *config, const wf_docker_call *call, const char *login, wf_error *err)
 {
     wf_arena *arena = call->arena;
@@ -61,7 +62,8 @@ static int keep_context(wf_value *config, const wf_docker_call *call, const char
     if (wf_json_load(&settings, arena, wf_path_join(arena, own, "config.json"), &absent) == 0)
         wf_set_text(arena, config, "currentContext", wf_get_text(settings, "currentContext"));
     const char *contexts = wf_path_join(arena, own, "contexts");
-    return wf_exists(contexts) && symlink(wf_real_path(arena, contexts), wf_path_join(arena, login, "contexts")) < 0
+    return wf_exists(contexts) &&
+                   symlink(wf_real_path(arena, contexts), wf_path_join(arena, login, "contexts")) < 0
                ? wf_fail_errno(err, "write in %s", login)
                : WF_OK;
 }

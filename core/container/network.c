@@ -95,7 +95,8 @@ static int open_way_out(wf_network *network, const wf_images *with, wf_error *er
         WF_TRY(wf_supervisor_start(&network->outside, err));
     else
         wf_error_set(&why, WF_ESYSTEM, "/dev/net/tun cannot be opened");
-    for (const struct helper *helper = helpers; has_tunnel && helper < helpers + WF_COUNT(helpers); helper++) {
+    for (const struct helper *helper = helpers; has_tunnel && helper < helpers + WF_COUNT(helpers);
+         helper++) {
         const char *program = find_helper(&arena, with->net->env, helper);
         const char **argv = program ? helper_arguments(&arena, helper, program, network->holder.child) : NULL;
         if (argv && start_helper(network, argv, with->stop, &why) == 0) {

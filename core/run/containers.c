@@ -170,7 +170,8 @@ static const char *hosts_for(wf_container *c, const wf_job_run *job, const wf_ne
     return lines.len ? wf_buf_keep(&lines, &c->arena) : NULL;
 }
 
-/* The shared tool cache is closed to other users, so such a one gets a cache that is lent with the job's folder. */
+/* The shared tool cache is closed to other users, so such a one gets a cache that is lent with the job's
+ * folder. */
 static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = spec->mounts.arena;

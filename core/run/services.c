@@ -262,7 +262,8 @@ static const char *check(starter *s, wf_container *service, const wf_command *co
 /* Most servers' images change to a user of their own. */
 static const char *likely_cause(const wf_container *service)
 {
-    return service->box->has_one_user ? ". Without subordinate ids it cannot change users; see `wfrun doctor`" : "";
+    return service->box->has_one_user ? ". Without subordinate ids it cannot change users; see `wfrun doctor`"
+                                      : "";
 }
 
 /* Docker checks first after a whole interval. We ask at once and often, and give up when Docker would. Within
