@@ -75,7 +75,7 @@ class Suite:
     def test_a_container_starts_as_under_docker_whatever_the_users_umask(self):
         self.job(f"container: {self.image('tiny')}", """
             - run: |
-                umask >> "$TRACE"; test "$(printenv HOSTNAME)" = "$(hostname)"; grep -q ' /proc ' /etc/mtab
+                umask >> "$TRACE"; env | grep -qx "HOSTNAME=$(hostname)"; grep -q ' /proc ' /etc/mtab
                 test -e /.dockerenv || test -e /run/.containerenv
             """)
         self.use_umask("077")

@@ -17,7 +17,16 @@ USER = 54322
 REGISTRY = "127.0.0.1:5000"
 LOCKED = "127.0.0.1:5001"  # it takes the user "me" with the password "secret"
 OUTSIDE = "198.51.100.1"  # an address of the bed's own, which a private network reaches only through its way out
+REGISTRIES = f"""
+docker-registry serve registry.yml &
+REGISTRY_HTTP_ADDR={LOCKED} REGISTRY_AUTH_HTPASSWD_REALM=bed REGISTRY_AUTH_HTPASSWD_PATH=$PWD/users \\
+  docker-registry serve registry.yml &
+until busybox wget -qO- {REGISTRY} && busybox wget -qO- {LOCKED}; do sleep 0.05; done
+"""
 SETUP = f"""
+umask 022
+echo '{{version: 0.1, storage: {{filesystem: {{rootdirectory: '$PWD'/registry}}}}, http: {{addr: "{REGISTRY}"}}}}' > registry.yml
+echo 'me:$2b$04$WA0bGKhIASbxSLvzsivpHecAWHVBgzY62Eov7iS5kHzODlcu0ySf.' > users
 ip link set lo up; ip addr add {OUTSIDE}/32 dev lo; hostname localhost
 ip link add outer type veth peer name far; ip addr add 192.0.2.1/24 dev outer; ip link set outer up; ip link set far up
 ip route add default via 192.0.2.2
@@ -30,19 +39,17 @@ echo tester:700000:65536 > /etc/subuid; echo tester:700000:65536 > /etc/subgid
 echo "127.0.0.1 localhost" > hosts; echo "nameserver 192.0.2.2" > resolv.conf
 mount --bind hosts /etc/hosts; mount --bind resolv.conf /etc/resolv.conf
 mkdir -m 700 user user/run user/net user/opt site; chown -R {USER}:{USER} user
-echo '{{version: 0.1, storage: {{filesystem: {{rootdirectory: '$PWD'/registry}}}}, http: {{addr: "{REGISTRY}"}}}}' > registry.yml
-docker-registry serve registry.yml &
-echo 'me:$2b$04$WA0bGKhIASbxSLvzsivpHecAWHVBgzY62Eov7iS5kHzODlcu0ySf.' > users
-REGISTRY_HTTP_ADDR={LOCKED} REGISTRY_AUTH_HTPASSWD_REALM=bed REGISTRY_AUTH_HTPASSWD_PATH=$PWD/users \\
-  docker-registry serve registry.yml &
-until busybox wget -qO- {LOCKED}; do sleep 0.05; done
+. ./registries.sh
 echo outside > site/index.html; busybox httpd -f -p 8000 -h site &
-until busybox wget -qO- {REGISTRY}/v2/ && busybox wget -qO- 127.0.0.1:8000; do sleep 0.05; done
+until busybox wget -qO- 127.0.0.1:8000; do sleep 0.05; done
 touch ready; exec catatonit -P
 """
 PODMAN = """[containers]\nnetns="none"\nlog_driver="k8s-file"\n[network]\nnetwork_config_dir="{0}/net"
 [engine]\nruntime="runc"\ncgroup_manager="cgroupfs"\nevents_logger="none"\nlock_type="file"\n"""
+# Docker's threads enter containers' networks, and can only come back to one that is its user's. There it has
+# registries of its own, which serve the same files.
 DOCKER = """mount -t tmpfs none /run; mount --bind {0}/opt /opt
+ip link set lo up; cd {0}/..; . ./registries.sh
 echo '{{"deprecated-key-path": "{0}/key.json"}}' > {0}/daemon.json
 exec dockerd --rootless --config-file {0}/daemon.json --data-root {0}/docker --exec-root {0}/run/x --pidfile {0}/pid \
   -H unix://{0}/docker.sock -G 0 --bridge=none --iptables=false --ip6tables=false --ip-forward=false --ip-masq=false \
@@ -58,6 +65,8 @@ class Bed:
         self.folder = Path(tempfile.mkdtemp(prefix="bed-"))
         self.folder.chmod(0o755)
         self.home = self.folder / "user"
+        (self.folder / "registries.sh").write_text(REGISTRIES)
+        (self.folder / "registries.sh").chmod(0o644)
         self.first = self.background(["unshare", "-nmupi", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", SETUP], {})
         atexit.register(self.end)
         self.wait(self.first, (self.folder / "ready").exists)
@@ -100,8 +109,9 @@ def start(engine):
     bed = get()
     process = bed.first
     if engine == "docker":
-        process = bed.background([*bed.enter, *bed.become, "rootlesskit", f"--state-dir={bed.home}/rk", "--net=host", "--copy-up=/etc",
-                                  "--propagation=rslave", "sh", "-ec", DOCKER.format(bed.home)], bed.env | {"HOME": str(bed.home)})
+        kit = ["rootlesskit", f"--state-dir={bed.home}/rk", "--net=host", "--copy-up=/etc", "--propagation=rslave"]
+        process = bed.background([*bed.enter, *bed.become, *kit, "unshare", "-n", "sh", "-ec", DOCKER.format(bed.home)],
+                                 bed.env | {"HOME": str(bed.home)})
     bed.wait(process, lambda: bed.run(engine, "info").returncode == 0)
 
 
