@@ -88,7 +88,8 @@ class Suite:
         self.run_it(trace=["acted"])
 
     def test_sudo_and_apt_are_spared_a_change_of_user_only_where_there_is_no_other(self):
-        self.job(f"container: {self.image('debianish')}", "- run: /usr/bin/sudo -E id -u >> $TRACE; ls /etc/apt/apt.conf.d >> $TRACE")
+        self.job(f"container: {self.image('debianish')}",
+                 "- run: /usr/bin/sudo -E id -u >> $TRACE; ls /etc/apt/apt.conf.d >> $TRACE")
         self.run_it(trace=["its own"] if self.has_many_ids else ["0", "99wfrun"])
 
     def test_a_service_that_cannot_change_its_user_says_why(self):
@@ -199,7 +200,8 @@ class Suite:
     def test_functions_in_a_container_job_keep_to_the_jobs_folder(self):
         self.steps("""wf.step({ run = function(ctx)
             ctx:sh("echo made > file; cat /etc/release > $RUNNER_TEMP/release")
-            note(io.open("file"):read("l"), io.open(ctx.runner.temp .. "/release"):read("l"), ctx:glob("/etc/rel*")[1]:match("release"))
+            note(io.open("file"):read("l"), io.open(ctx.runner.temp .. "/release"):read("l"),
+              ctx:glob("/etc/rel*")[1]:match("release"))
             note(io.open("/etc/release"))
             end })""", f'container = "{self.image("tiny")}",')
         self.run_it(trace=["made tiny release", "nil /etc/release: Permission denied 13"])
@@ -306,7 +308,8 @@ class Suite:
 
     def test_two_services_cannot_share_a_port(self):
         tiny = self.image("tiny")
-        self.job(f"services:\n  a: {server(tiny, 'a', 80, '-p 81:80')}\n  b: {server(tiny, 'b', 80, '-p 82:80')}", "- run: 'true'")
+        self.job(f"services:\n  a: {server(tiny, 'a', 80, '-p 81:80')}\n  b: {server(tiny, 'b', 80, '-p 82:80')}",
+                 "- run: 'true'")
         self.run_it(status=1, has=["listens on the port 80 as the service"])
         self.assert_nothing_left()
 

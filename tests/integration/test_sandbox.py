@@ -96,7 +96,8 @@ class Sandbox(boxes.BoxCase):
         outside = boxes.public_folder() / self.scratch.name
         outside.mkdir()
         self.env["PATH"] += f":{outside}"
-        addresses = [self.listen(str(self.home / "agent")), self.listen(str(outside / "daemon")), self.listen(("127.0.0.1", 0))[1]]
+        addresses = [self.listen(str(self.home / "agent")), self.listen(str(outside / "daemon")),
+                     self.listen(("127.0.0.1", 0))[1]]
         os.chmod(outside / "daemon", 0o777)
         self.yaml_steps(CONNECT)
         flag = f"--env=ADDRESSES={' '.join(map(str, addresses))}"
@@ -145,7 +146,8 @@ class Sandbox(boxes.BoxCase):
     def test_a_state_folder_that_cannot_hold_a_layer_is_no_obstacle(self):
         for name in ("state", "lower", "upper", "work"):
             (self.scratch / name).mkdir()
-        self.inside(f"cd {self.scratch}; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none state; cd repo")
+        self.inside(f"cd {self.scratch}; "
+                    "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none state; cd repo")
         self.yaml_steps("- run: touch ~/mark && echo wrote >> $TRACE")
         self.run_it(trace=["wrote"], has=["stay in memory"])
         self.assertEqual(list(self.home.iterdir()), [])

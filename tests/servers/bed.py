@@ -90,13 +90,15 @@ class Bed:
             time.sleep(0.05)
 
     def run(self, *argv):
-        return subprocess.run([*self.enter, *self.become, *map(str, argv)], env=self.env | {"HOME": str(self.home), "OLDPWD": "/"},
+        return subprocess.run([*self.enter, *self.become, *map(str, argv)],
+                              env=self.env | {"HOME": str(self.home), "OLDPWD": "/"},
                               stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
 
     def end(self):
         self.first.kill()
         self.first.wait()
-        subprocess.run(["sh", "-c", 'for try in 1 2 3 4 5; do rm -rf "$0" 2>/dev/null && break; sleep 1; done', self.folder], check=False)
+        subprocess.run(["sh", "-c", 'for try in 1 2 3 4 5; do rm -rf "$0" 2>/dev/null && break; sleep 1; done', self.folder],
+                       check=False)
 
 
 @boxes.once
@@ -148,9 +150,11 @@ class BedCase(boxes.BoxCase):
         """The engine's containers that mount something of this test's."""
         for _ in range(20):  # other tests remove theirs meanwhile
             ids = self.bed.run(self.engine, "ps", "--all", "--quiet", "--filter", "label=wfrun.container").stdout.split()
-            shown = self.bed.run(self.engine, "container", "inspect", "--format", "{{.Name}} {{json .Mounts}}", *ids) if ids else None
-            if not shown or shown.returncode == 0:
-                return [line.split()[0] for line in shown.stdout.splitlines() if str(self.state) in line] if shown else []
+            if not ids:
+                return []
+            shown = self.bed.run(self.engine, "container", "inspect", "--format", "{{.Name}} {{json .Mounts}}", *ids)
+            if shown.returncode == 0:
+                return [line.split()[0] for line in shown.stdout.splitlines() if str(self.state) in line]
         self.fail(shown.stderr)
 
     def assert_nothing_left(self):

@@ -82,7 +82,8 @@ class Builtin(Pulling):
         self.assertEqual(list(self.state.glob("images/layers/*")), [])
 
     def test_a_proxy_on_the_loopback_stays_in_reach(self):
-        self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}", "- run: wget -Y off -qO- 127.0.0.1:8000 >> $TRACE")
+        self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}",
+                 "- run: wget -Y off -qO- 127.0.0.1:8000 >> $TRACE")
         self.env |= {"http_proxy": "http://127.0.0.1:8000", "no_proxy": "127.0.0.1"}
         self.run_it(trace=["outside"])
 
@@ -102,7 +103,8 @@ class Other(Pulling):
         return self.image("tiny")
 
     def test_a_dockerfile_action_is_built_and_run(self):
-        self.write("action/action.yml", "inputs: {who: {}}\nruns: {using: docker, image: Dockerfile, args: ['${{ inputs.who }}']}")
+        self.write("action/action.yml",
+                   "inputs: {who: {}}\nruns: {using: docker, image: Dockerfile, args: ['${{ inputs.who }}']}")
         self.write("action/Dockerfile", f"""
             FROM {self.pulled()}
             COPY word /word
@@ -147,7 +149,8 @@ class Other(Pulling):
         self.job(f"container: {self.image('tiny')}", "- run: 'true'")
         self.run_it()
         name = f"wfrun-{self.scratch.name.replace('_', '-')}x"
-        self.bed.run(self.engine, "create", "--name", name, "--label=wfrun.container", "-v", f"{self.state}:/state", self.image("tiny"))
+        self.bed.run(self.engine, "create", "--name", name, "--label=wfrun.container", "-v", f"{self.state}:/state",
+                     self.image("tiny"))
         self.sh(f"touch {self.state}/containers/{name}.{self.engine}")
         self.assertEqual(len(self.containers()), 1)
         self.yaml_steps("- run: 'true'")
@@ -182,7 +185,9 @@ class Docker(Other, bed.BedCase):
             - run: |
                 docker run -d -t --name {name} --network none -v ${{{{ github.workspace }}}}:/work -w /work \\
                   -v ${{{{ github.workspace }}}}/../../..:${{{{ github.workspace }}}}/../../.. {self.image('tiny')} sh
-            - run: docker exec {name} sh -c 'echo "INSIDE=$(cat file)" >> ${{{{ github.env }}}}; mkdir theirs; touch theirs/file; chown -R app theirs'
+            - run: |
+                docker exec {name} sh -c 'echo "INSIDE=$(cat file)" >> ${{{{ github.env }}}}'
+                docker exec {name} sh -c 'mkdir theirs; touch theirs/file; chown -R app theirs'
             - run: echo "$INSIDE" >> $TRACE; docker exec {name} sh -c "$LAST"
             - if: always()
               run: docker rm -f {name}; echo removed >> $TRACE
