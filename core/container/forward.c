@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { MAX_LINKS = 400, BUFFER = 32 * 1024, CONNECT_LIMIT_MS = 3000 };
@@ -12,6 +13,7 @@ typedef struct route {
     int listener;
     wf_box *to;
     uint16_t port;
+    int writer, file; /* without a port, the listener is a pipe with this other end, and leads to this file */
 } route;
 
 /* One side of a connection, with what has been read from it and not yet passed on. */
@@ -64,6 +66,31 @@ int wf_forward(wf_forwarder *forwarder, wf_box *from, uint16_t *port, wf_box *to
      * them. */
     return add_route(forwarder, from, AF_INET6, port, target, err) == WF_EEXISTS && is_fixed ? WF_EEXISTS
                                                                                              : WF_OK;
+}
+
+int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err)
+{
+    int ends[2];
+    if (!wf_buf_reserve(&forwarder->routes, sizeof(route)))
+        return wf_fail_memory(err);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return wf_fail_errno(err, "make a pipe");
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    wf_buf_add(&forwarder->routes, &(route){ends[0], .writer = ends[1], .file = file}, sizeof(route));
+    *writer = ends[1];
+    return WF_OK;
+}
+
+/* Takes no more than the pipe holds now, so that a busy writer holds nothing up. */
+static void store_output(const route *way)
+{
+    char bytes[BUFFER];
+    int waiting = 0;
+    ioctl(way->listener, FIONREAD, &waiting);
+    for (ssize_t got; waiting > 0 && (got = read(way->listener, bytes, sizeof bytes)) > 0;
+         waiting -= (int)got)
+        if (wf_write_all(way->file, bytes, (size_t)got) < 0)
+            return;
 }
 
 static int dial(const route *way, int family)
@@ -139,7 +166,8 @@ static void *serve(void *argument)
         struct pollfd *sides = watch + 1 + route_count;
         watch[0] = (struct pollfd){forwarder->ending.fd, POLLIN, 0};
         for (size_t i = 0; i < route_count; i++)
-            watch[1 + i] = (struct pollfd){count < MAX_LINKS ? routes[i].listener : -1, POLLIN, 0};
+            watch[1 + i] =
+                (struct pollfd){count < MAX_LINKS || !routes[i].port ? routes[i].listener : -1, POLLIN, 0};
         for (size_t i = 0; i < 2 * count; i++)
             sides[i] = interest(&links[i / 2][i % 2], &links[i / 2][1 - i % 2]);
         poll(watch, 1 + route_count + 2 * count, -1);
@@ -153,7 +181,9 @@ static void *serve(void *argument)
             }
         }
         for (size_t i = 0; i < route_count; i++)
-            if (watch[1 + i].revents && count < MAX_LINKS && (links[count] = take_call(&routes[i])))
+            if (watch[1 + i].revents && !routes[i].port)
+                store_output(&routes[i]);
+            else if (watch[1 + i].revents && count < MAX_LINKS && (links[count] = take_call(&routes[i])))
                 count++;
     }
     while (count)
@@ -180,8 +210,14 @@ void wf_forwarder_free(wf_forwarder *forwarder)
         pthread_join(forwarder->thread, NULL);
         wf_alarm_free(&forwarder->ending);
     }
-    for (size_t i = 0; i < forwarder->routes.len / sizeof(route); i++)
-        wf_close(&((route *)forwarder->routes.ptr)[i].listener);
+    for (size_t i = 0; i < forwarder->routes.len / sizeof(route); i++) {
+        route *way = (route *)forwarder->routes.ptr + i;
+        if (!way->port) {
+            store_output(way);
+            wf_close(&way->writer);
+        }
+        wf_close(&way->listener);
+    }
     wf_buf_free(&forwarder->routes);
     forwarder->started = false;
 }

@@ -1,5 +1,5 @@
 /* forward.h: carries TCP connections from a port on one box's loopback to a port on another's. A NULL box is
- * this machine. */
+ * this machine. Its thread also carries services' output to their files. */
 #pragma once
 
 #include "container/box.h"
@@ -15,6 +15,8 @@ typedef struct wf_forwarder {
 /* Listens at once. If *port is 0, it is set to a free one. A port that is taken is WF_EEXISTS. */
 WF_MUST_USE int wf_forward(wf_forwarder *forwarder, wf_box *from, uint16_t *port, wf_box *to,
                            uint16_t to_port, wf_error *err);
+/* Makes a pipe whose content is added to `file`, which is borrowed. *writer stays the forwarder's. */
+WF_MUST_USE int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err);
 WF_MUST_USE int wf_forwarder_start(wf_forwarder *forwarder, wf_error *err);
 /* Call it before closing the boxes. */
 void wf_forwarder_free(wf_forwarder *forwarder);

@@ -139,7 +139,8 @@ static wf_command command_in(wf_container *service, const wf_value *words)
                         service->workdir ? service->workdir : "/", wf_text_at(service->env, "PATH")};
 }
 
-/* Its output waits in a file without a name, since it has not been masked. */
+/* Its output waits in a file without a name, since it has not been masked. It gets there through a
+ * pipe, as `echo > /dev/stdout` would empty a file. */
 static int launch(starter *s, wf_container *service)
 {
     const wf_value *words = wf_wish_arguments(&service->wish, &service->image);
@@ -152,8 +153,10 @@ static int launch(starter *s, wf_container *service)
     service->output = service->output < 0 ? wf_memory_file(wf_span_of("")) : service->output;
     if (nothing < 0 || service->output < 0)
         return wf_fail_errno(s->err, "start %s", command.argv[0]);
+    int writer;
+    WF_TRY(wf_forward_output(&writer, &s->job->places.forwarder, service->output, s->err));
     return service->box->place.spawn(&service->control, &service->box->place, &command,
-                                     (int[]){nothing, service->output, service->output}, s->err);
+                                     (int[]){nothing, writer, writer}, s->err);
 }
 
 void wf_log_service_output(wf_container *service, wf_job_run *job)

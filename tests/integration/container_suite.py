@@ -306,6 +306,16 @@ class Suite:
         self.run_it(status=1, trace=["db"])
         self.sh(f"rm -r {self.state}/work/*")
 
+    def test_a_services_output_is_whole_however_it_is_written(self):
+        script = "echo first; seq 30000; echo second > /dev/stderr; echo third; touch /ready; sleep 100"
+        self.job(f"""
+            services:
+              db: {{image: '{self.image('tiny')}', command: 'sh -c "{script}"', options: --health-cmd "ls /ready"}}""",
+                 "- run: exit 1")
+        self.run_it(status=1)
+        self.assertEqual([line.split("[db] ")[1] for line in self.wfrun("logs").splitlines() if "[db] " in line],
+                         ["first", *map(str, range(1, 30001)), "second", "third"])
+
     def test_two_services_cannot_share_a_port(self):
         tiny = self.image("tiny")
         self.job(f"services:\n  a: {server(tiny, 'a', 80, '-p 81:80')}\n  b: {server(tiny, 'b', 80, '-p 82:80')}",
