@@ -107,6 +107,12 @@ static void hold(wf_place *place, int fd)
     tell((wf_box *)place, WF_DO_HOLD, fd);
 }
 
+int wf_box_catch_up(wf_box *box, wf_error *err)
+{
+    WF_AUTO_FD int root = -1;
+    return ask(&root, box, (wf_chore){WF_DO_SHOW}, NULL, NULL, err);
+}
+
 int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
 {
     if (!box)

@@ -64,6 +64,8 @@ typedef struct wf_box {
 WF_MUST_USE int wf_box_open(wf_box **out, const wf_yard *yard, const wf_box_spec *spec, wf_error *err);
 /* Any thread may call all that follow. This one ends the box's processes; later commands fail. */
 WF_MUST_USE int wf_box_stop(wf_box *box, wf_error *err);
+/* Returns once the commands that were spawned have started, or have reported that they cannot. */
+WF_MUST_USE int wf_box_catch_up(wf_box *box, wf_error *err);
 /* A non-blocking stream socket in the box's network, or in this machine's for NULL. */
 WF_MUST_USE int wf_box_socket(int *out, wf_box *box, int family, wf_error *err);
 /* Adds device files and read-only mounts to a running box. */

@@ -155,8 +155,9 @@ static int launch(starter *s, wf_container *service)
         return wf_fail_errno(s->err, "start %s", command.argv[0]);
     int writer;
     WF_TRY(wf_forward_output(&writer, &s->job->places.forwarder, service->output, s->err));
-    return service->box->place.spawn(&service->control, &service->box->place, &command,
-                                     (int[]){nothing, writer, writer}, s->err);
+    WF_TRY(service->box->place.spawn(&service->control, &service->box->place, &command,
+                                     (int[]){nothing, writer, writer}, s->err));
+    return wf_box_catch_up(service->box, s->err);
 }
 
 void wf_log_service_output(wf_container *service, wf_job_run *job)

@@ -316,6 +316,18 @@ class Suite:
         self.assertEqual([line.split("[db] ")[1] for line in self.wfrun("logs").splitlines() if "[db] " in line],
                          ["first", *map(str, range(1, 30001)), "second", "third"])
 
+    def test_a_service_whose_command_is_missing_always_fails_the_job(self):
+        path = ":".join(f"/none/{number}" for number in range(5000))  # so that the search takes a while
+        self.job(f"services:\n  db: {{image: '{self.image('tiny')}', command: absent, env: {{PATH: '{path}'}}}}",
+                 "- run: echo ran >> $TRACE")
+        self.run_it(status=1, trace=[], has=["the service 'db': it did not start"])
+
+    def test_a_jobs_timeout_ends_the_wait_for_a_service(self):
+        service = f'image = "{self.image("tiny")}", command = "sleep 300", options = [[--health-cmd "sleep 300"]]'
+        self.steps('wf.step({ run = "echo ran >> $TRACE" })', f"timeout_minutes = 0.03, services = {{ db = {{ {service} }} }},")
+        self.run_it(status=1, trace=[], has=["timed out after 0.03 minutes"])
+        self.assert_nothing_left()
+
     def test_two_services_cannot_share_a_port(self):
         tiny = self.image("tiny")
         self.job(f"services:\n  a: {server(tiny, 'a', 80, '-p 81:80')}\n  b: {server(tiny, 'b', 80, '-p 82:80')}",
