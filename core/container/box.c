@@ -145,6 +145,14 @@ int wf_box_stop(wf_box *box, wf_error *err)
     return status;
 }
 
+bool wf_box_is_running(wf_box *box)
+{
+    pthread_mutex_lock(&box->lock);
+    bool is_running = box->supervisor.socket >= 0;
+    pthread_mutex_unlock(&box->lock);
+    return is_running;
+}
+
 static int close_box(wf_place *place, wf_error *err)
 {
     wf_box *box = (wf_box *)place;
@@ -298,6 +306,22 @@ int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
         WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
         if (had_other_users && geteuid() != 0)
             WF_TRY(wf_layer_disown(part, err));
+    }
+    return wf_arena_check(&arena, err);
+}
+
+int wf_box_reuse_layer(const char *layer, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, layer);
+    WF_EACH(name, names) {
+        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
+        const char *list = wf_path_join(&arena, part, "owners");
+        if (wf_exists(list))
+            WF_TRY(wf_layer_own(part, err));
+        unlink(list);
+        if (wf_is_folder(part)) /* a killed wfrun leaves it, and an overlay would refuse it */
+            WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
     }
     return wf_arena_check(&arena, err);
 }

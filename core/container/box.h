@@ -75,5 +75,9 @@ WF_MUST_USE int wf_box_grant(wf_box *box, const wf_mounts *mounts, wf_error *err
 WF_MUST_USE int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err);
 void wf_box_make_folder(wf_box *box, const char *path);
 
+bool wf_box_is_running(wf_box *box);
+
 /* Readies the layer of a box that has ended to be kept: all of it is then this user's. */
 WF_MUST_USE int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err);
+/* Readies a kept layer, which may be missing, for a new box. */
+WF_MUST_USE int wf_box_reuse_layer(const char *layer, wf_error *err);

@@ -27,14 +27,19 @@ static int open_pipe(int *read_end, int *write_end)
     return 0;
 }
 
+wf_child wf_child_for(const wf_command *command)
+{
+    wf_child child = {.control = -1, .pipes = {-1, -1}, .next_at = WF_NEVER};
+    snprintf(child.program, sizeof child.program, "%.120s%s", command->argv[0],
+             strlen(command->argv[0]) > 120 ? WF_CUT : "");
+    snprintf(child.cwd, sizeof child.cwd, "%.500s%s", command->cwd, strlen(command->cwd) > 500 ? WF_CUT : "");
+    return child;
+}
+
 int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, int input, int output,
                    wf_error *err)
 {
-    *child = (wf_child){.control = -1, .pipes = {-1, -1}, .next_at = WF_NEVER};
-    snprintf(child->program, sizeof child->program, "%.120s%s", command->argv[0],
-             strlen(command->argv[0]) > 120 ? WF_CUT : "");
-    snprintf(child->cwd, sizeof child->cwd, "%.500s%s", command->cwd,
-             strlen(command->cwd) > 500 ? WF_CUT : "");
+    *child = wf_child_for(command);
     WF_AUTO_FD int nothing = input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
     WF_AUTO_FD int out = -1;
     WF_AUTO_FD int errors = -1;

@@ -25,6 +25,8 @@ typedef struct wf_child {
     int64_t oom_kills; /* in its cgroup while it ran; only wf_exec_run counts them, and only after SIGKILL */
 } wf_child;
 
+/* For a command that the caller spawns itself, on `control`, with descriptors of its own. */
+wf_child wf_child_for(const wf_command *command);
 /* `input` and `output` become the command's stdin and stdout; -1 means none, and a pipe to the sink.
  * Release the child with wf_child_free, also after a failure. */
 WF_MUST_USE int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, int input,

@@ -2,6 +2,7 @@
 #include "process/supervisor/parts.h"
 
 #include <dirent.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -142,7 +143,9 @@ static _Noreturn void become(char **strings, size_t argument_count, const int *f
 {
     sigset_t none;
     sigemptyset(&none);
-    setpgid(0, 0);
+    /* Only a shell for a person has a terminal, which is made for it. */
+    if (!isatty(fds[0]) || setsid() < 0 || ioctl(fds[0], TIOCSCTTY, 0) < 0)
+        setpgid(0, 0);
     for (int i = 0; i < 3; i++)
         dup2(fds[i], i);
     bool entered = take_identity() == 0 && chdir(strings[0]) == 0;

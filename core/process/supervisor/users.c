@@ -47,7 +47,8 @@ int take_identity(void)
     /* Or it could not open /dev/stdout. */
     for (int fd = 0; fd < 3; fd++) {
         struct stat info;
-        if (fstat(fd, &info) == 0 && !S_ISCHR(info.st_mode) && fchown(fd, identity.user, (gid_t)-1) < 0)
+        if (fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || !info.st_nlink || isatty(fd)) &&
+            fchown(fd, identity.user, (gid_t)-1) < 0)
             fchmod(fd, 0666);
     }
     return setgroups(identity.group_count, identity.groups) < 0 || setgid(identity.groups[0]) < 0
