@@ -81,10 +81,26 @@ static const wf_value *read_learned(wf_setup *setup, const timing_set *set)
     return wf_map(arena);
 }
 
+/* A rerun splits as its earlier run did, whose copies it has: that way no item falls between a reused shard
+ * and a repeated one. */
+static int read_inherited(timing_set *set, wf_setup *setup, wf_error *err)
+{
+    wf_arena *arena = &setup->timings.arena;
+    const char *path = wf_format(arena, "%s/timings/%s", setup->record.folder, set->name);
+    const wf_value *record = NULL;
+    if (wf_exists(path))
+        WF_TRY(wf_json_load(&record, arena, path, err));
+    set->seconds = record ? wf_value_get(record, "seconds") : wf_map(arena);
+    return WF_OK;
+}
+
 static int read_set(timing_set *set, wf_setup *setup, const wf_cell *cell, wf_error *err)
 {
     wf_arena *arena = &setup->timings.arena;
     const char *pinned = wf_get_text(cell->job->document, "timings"), *foreign = cell->workflow->foreign_root;
+    if (setup->timings.are_inherited &&
+        (!pinned || wf_exists(wf_format(arena, "%s/timings/%s", setup->record.folder, set->name))))
+        return read_inherited(set, setup, err);
     const wf_value *seconds = pinned ? NULL : read_learned(setup, set);
     WF_AUTO_BUF wf_buf bytes = {0};
     if (pinned && (wf_source_read(&bytes, &setup->source,

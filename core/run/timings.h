@@ -13,6 +13,7 @@ typedef struct wf_timings {
     pthread_mutex_t lock;
     wf_arena arena;
     struct wf_timing_set *sets;
+    bool are_inherited; /* from an earlier run */
 } wf_timings;
 
 /* Where a repository's learned timings are: a file of {file, id, matrix, seconds} for each job. */
