@@ -26,6 +26,21 @@ local function list(ctx, dir, words)
   return names, numbers
 end
 
+---CMake writes absolute paths, so a build from another job would name that job's programs.
+---@param ctx wfrun.Context
+---@param dir string
+local function relocate(ctx, dir)
+  local header = recipe.read(dir .. "/CTestTestfile.cmake") or ""
+  local old, new = header:match("\n# Build directory: ([^\n]*/_work/[^/\n]+/[^/\n]+)"), ctx.github.workspace
+  if not old or old == new then return end
+  local pattern, replacement = old:gsub("%p", "%%%0"), new:gsub("%%", "%%%%")
+  local found = ctx:sh({ "find", ".", "-type", "f", "-name", "*.cmake", "-print0" }, { cwd = dir, capture = true })
+  for name in found.stdout:gmatch("[^\0]+") do
+    local text, count = assert(recipe.read(dir .. "/" .. name)):gsub(pattern, replacement)
+    if count > 0 then recipe.write(dir .. "/" .. name, text) end
+  end
+end
+
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 local function run(ctx, options)
@@ -37,6 +52,7 @@ local function run(ctx, options)
     end
   end
   local dir = options.dir or "build"
+  relocate(ctx, dir)
   -- A filter may change how CTest numbers the tests, so the numbers come from a listing without it.
   local names, numbers = list(ctx, dir, options.args or {})
   names = options.filter and list(ctx, dir, recipe.words(options.args, options.filter)) or names

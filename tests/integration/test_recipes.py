@@ -82,6 +82,21 @@ def test_multi():
         self.use("ctest", 'ctest.step({ args = { "-L", "unit" } })')
         self.run_it(status=1, has=["belongs in 'filter'"])
 
+    def test_ctest_runs_a_build_that_another_job_made(self):
+        self.write("it.c", "int main(void) { return 0; }\n")
+        self.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.21)\nproject(it C)\nenable_testing()\nadd_subdirectory(t)")
+        self.write("t/CMakeLists.txt", """
+            add_executable(it ../it.c)
+            add_test(NAME program COMMAND it)
+            add_test(NAME source COMMAND cat ${CMAKE_SOURCE_DIR}/it.c)
+            """)
+        self.lua("""return wf.workflow({ jobs = {
+            wf.job("build", { steps = { wf.checkout(), wf.step({ run = "cmake -B build; cmake --build build" }),
+              wf.upload({ name = "build", path = "build" }) } }),
+            wf.job("test", { needs = "build", shards = 2, steps = { wf.checkout(),
+              wf.download({ name = "build", path = "build" }), require("wfrun.ctest").step() } }) } })""")
+        self.assertEqual(self.run_it("-q").count("1 item; 1 test passed"), 2)
+
     def test_ccache_hits_across_workspaces_and_from_the_remote_tier(self):
         self.write("it.c", "int main(void) { return 0; }\n")
         self.use("ccache", f"""ccache.step({{ dir = "{self.scratch}/${{{{ vars.L }}}}", remote = "file:{self.scratch}/far" }}),
