@@ -142,6 +142,9 @@ static int open_sandbox(const wf_asker *asker, wf_error *err)
     if (job->lease)
         WF_TRY(wf_add_device_access(&(wf_device_access){&spec.mounts, env}, job->setup, &held, err));
     stand_in_for_sudo(&spec, env);
+    /* A wfrun that a step starts cannot write to this one's folders. */
+    wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->folder, "inner-state"));
+    wf_set_text(arena, env, "WFRUN_LEASES", wf_path_join(arena, job->folder, "inner-leases"));
     wf_yard yard = wf_yard_of(arena, asker);
     int status = wf_box_open(&places->box, &yard, &spec, err);
     if (status < 0)
