@@ -113,7 +113,7 @@ static void run_steps(wf_job_run *job, wf_frame *frame)
     for (size_t i = 0; i < steps->count; i++)
         wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
     wf_background_wait_all(frame);
-    if (job->junit && !job->lane.reports && wf_job_status(job) == WF_SUCCESS)
+    if (job->junit && !job->lane.reports && wf_job_status(job) == WF_SUCCESS && !wf_job_is_idle(job))
         wf_job_fail(job, wf_format(&job->lane.arena,
                                    "no step wrote a test report that matches %s, as the settings require",
                                    wf_join_lines(&job->lane.arena, job->junit)));
