@@ -218,6 +218,9 @@ void console_print_heading(const wf_value *run)
                         wf_text_at(run, "event"), *commit ? ", at " : "", commit,
                         *commit && wf_flag_at(run, "dirty") ? " with uncommitted changes" : ""),
               0);
+    if (wf_value_get(run, "rerun_of"))
+        out_printf("; attempt %s, after run %s", wf_to_text(&scratch, wf_value_get(run, "attempt")),
+                   wf_to_text(&scratch, wf_value_get(run, "rerun_of")));
     out_write(wf_span_of("\n"));
 }
 

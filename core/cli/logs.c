@@ -4,46 +4,10 @@
 #include "cli/output.h"
 #include "cli/stored.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
 enum { FOLLOW_MS = 100 };
-
-static bool is_named(const cli *c, const wf_value *job)
-{
-    const char *id = wf_text_at(job, "id");
-    WF_EACH(entry, wf_value_get(c->flags, "job")) {
-        wf_span wanted = wf_value_span(entry->value);
-        bool inside = strlen(id) > wanted.len && id[wanted.len] == '/' &&
-                      wf_compare_folded((wf_span){id, wanted.len}, wanted) == 0;
-        if (inside || wf_equal_folded(id, wanted.ptr) || wf_equal_folded(wf_text_at(job, "name"), wanted.ptr))
-            return true;
-    }
-    return !cli_has(c, "job");
-}
-
-/* Each key must have one of the values that are given for it. */
-static bool has_values(const cli *c, const wf_value *job)
-{
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    wf_value *matched = wf_object(&scratch);
-    WF_EACH(entry, wf_value_get(c->flags, "matrix")) {
-        const char *pair = wf_value_text(entry->value);
-        size_t length = strcspn(pair, "=:");
-        const char *key = wf_strndup(&scratch, pair, length);
-        bool equal = false;
-        WF_EACH(value, wf_value_get(job, "matrix"))
-            equal |= pair[length] && wf_equal_folded(value->key, key) &&
-                     wf_equal_folded(wf_to_text(&scratch, value->value), pair + length + 1);
-        wf_set(&scratch, matched, key, wf_bool(equal || wf_flag_at(matched, key)));
-    }
-    WF_EACH(key, matched) {
-        if (!wf_value_truthy(key->value))
-            return false;
-    }
-    return true;
-}
 
 typedef struct printer {
     cli *c;
@@ -73,12 +37,11 @@ static void print_piece(printer *p, const wf_value *job, wf_span text)
 static int print_news(printer *p, const wf_entry *job, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    const char *path = wf_format(&scratch, "%s/logs/%s.log", p->run->folder, job->key);
-    WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) /* a job that was skipped, or is only starting, has none */
-        return errno == ENOENT && !wf_value_count(wf_value_get(job->value, "steps"))
-                   ? WF_OK
-                   : wf_fail_errno(err, "read %s", path);
+    const char *path;
+    WF_AUTO_FD int fd = -1;
+    WF_TRY(stored_open_log(&fd, &path, &scratch, p->run, job->value, err));
+    if (fd < 0)
+        return WF_OK;
     off_t start = (off_t)wf_number_at(p->offsets, job->key), offset = start;
     char chunk[64 << 10];
     for (ssize_t got; !out_lost() && (got = pread(fd, chunk, sizeof chunk, offset)); offset += got) {
@@ -97,16 +60,14 @@ static int print_news(printer *p, const wf_entry *job, wf_error *err)
     return WF_OK;
 }
 
-static int explain_nothing(cli *c, const report *r, wf_error *err)
+static void explain_silence(cli *c, const wf_value *job)
 {
-    wf_value *ids = wf_object(&c->arena);
-    WF_AUTO_BUF wf_buf all = {0};
-    WF_EACH(job, r->jobs)
-        wf_set(&c->arena, ids, wf_text_at(job->value, "id"), NULL);
-    WF_EACH(id, ids)
-        wf_buf_printf(&all, "%s%s", all.len ? ", " : "", id->key);
-    return wf_fail(err, WF_ENOTFOUND, "no job of run %.0f matches (it has %s)", wf_number_at(r->run, "run"),
-                   all.len ? all.ptr : "none");
+    const char *name = wf_text_at(job, "name");
+    if (wf_value_get(job, "reused_from"))
+        out_fail(0, "%s did not run again; `wfrun logs %s` has its log", name,
+                 wf_to_text(&c->arena, wf_value_get(job, "reused_from")));
+    else if (wf_find(job, "reason"))
+        out_fail(0, "%s did not run: %s", name, wf_text_at(job, "reason"));
 }
 
 static int print_logs(cli *c, stored_run *run, wf_error *err)
@@ -117,10 +78,10 @@ static int print_logs(cli *c, stored_run *run, wf_error *err)
         bool goes_on = cli_has(c, "follow") && wf_streq(wf_text_at(r->run, "result"), "running");
         size_t selected = 0;
         WF_EACH(job, r->jobs)
-            selected += is_named(c, job->value) && has_values(c, job->value);
+            selected += stored_selects(c, job->value);
         p.prefixed = selected > 1 || (goes_on && !cli_has(c, "job")) || p.prefixed;
         WF_EACH(job, r->jobs) {
-            if (is_named(c, job->value) && has_values(c, job->value))
+            if (stored_selects(c, job->value))
                 WF_TRY(print_news(&p, job, err));
         }
         out_flush();
@@ -131,13 +92,12 @@ static int print_logs(cli *c, stored_run *run, wf_error *err)
     }
     bool any = false;
     WF_EACH(job, r->jobs) {
-        bool selected = is_named(c, job->value) && has_values(c, job->value);
+        bool selected = stored_selects(c, job->value);
         any |= selected;
-        if (selected && cli_has(c, "job") && !wf_find(p.offsets, job->key) && wf_find(job->value, "reason"))
-            out_fail(0, "%s did not run: %s", wf_text_at(job->value, "name"),
-                     wf_text_at(job->value, "reason"));
+        if (selected && cli_has(c, "job") && !wf_find(p.offsets, job->key))
+            explain_silence(c, job->value);
     }
-    return any || (!cli_has(c, "job") && !cli_has(c, "matrix")) ? WF_OK : explain_nothing(c, r, err);
+    return any || (!cli_has(c, "job") && !cli_has(c, "matrix")) ? WF_OK : stored_no_job(c, r, err);
 }
 
 int cli_logs(cli *c)

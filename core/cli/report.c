@@ -10,6 +10,7 @@ void report_init(report *r)
     *r = (report){0};
     r->run = wf_object(&r->arena);
     r->jobs = wf_map(&r->arena);
+    r->open_steps = wf_map(&r->arena);
     r->notes = wf_array(&r->arena);
     r->artifacts = wf_map(&r->arena);
     r->caches = wf_array(&r->arena);
@@ -37,30 +38,68 @@ static wf_value *merge(report *r, wf_value *into, const wf_value *event)
     return into;
 }
 
+/* Made on first sight, since a reused job has events without having started. */
+static wf_value *job_for(report *r, const wf_value *event)
+{
+    wf_value *job = (wf_value *)report_job(r, event);
+    if (!job) {
+        wf_set(&r->arena, r->jobs, wf_to_text(&r->arena, wf_value_get(event, "job")),
+               job = wf_object(&r->arena));
+        wf_set(&r->arena, job, "steps", wf_array(&r->arena));
+    }
+    return job;
+}
+
+static void add_job(report *r, wf_value *job, const wf_value *event)
+{
+    bool starts = wf_streq(wf_text_at(event, "type"), "job.start");
+    wf_set_number(&r->arena, merge(r, job, event), starts ? "started" : "ended", wf_number_at(event, "time"));
+    if (!r->inputs && !wf_find(event, "caller"))
+        r->inputs = wf_value_copy(&r->arena, wf_value_get(event, "inputs"));
+}
+
+static void add_step(report *r, const wf_value *job, const wf_value *event)
+{
+    wf_arena *arena = &r->arena;
+    const char *key = wf_format(arena, "%.0f.%.0f", wf_number_at(event, "job"), wf_number_at(event, "step"));
+    wf_value *known = (wf_value *)wf_value_get(r->open_steps, key),
+             *step = merge(r, known ? known : wf_object(arena), event);
+    bool starts = wf_streq(wf_text_at(event, "type"), "step.start");
+    wf_set(arena, r->open_steps, key, starts ? step : NULL);
+    if (starts)
+        wf_set_number(arena, step, "started", wf_number_at(event, "time"));
+    else
+        wf_push(arena, (wf_value *)wf_value_get(job, "steps"), step);
+}
+
+/* Appends the event to one of the job's lists. */
+static void add_detail(report *r, wf_value *job, const char *list, const wf_value *event)
+{
+    wf_value *entry = merge(r, wf_object(&r->arena), event);
+    wf_set_number(&r->arena, entry, "time", wf_number_at(event, "time"));
+    if (!wf_find(job, list))
+        wf_set(&r->arena, job, list, wf_array(&r->arena));
+    wf_push(&r->arena, (wf_value *)wf_value_get(job, list), entry);
+}
+
 void report_add(report *r, const wf_value *event)
 {
     wf_arena *arena = &r->arena;
     const char *type = wf_text_at(event, "type");
-    if (wf_word_in(type, "log step.start"))
+    if (wf_streq(type, "log"))
         return;
-    wf_value *job = (wf_value *)report_job(r, event);
     if (wf_word_in(type, "run.start run.end")) {
         merge(r, r->run, event);
     } else if (wf_word_in(type, "job.start job.end")) {
-        if (!job) {
-            wf_set(arena, r->jobs, wf_to_text(arena, wf_value_get(event, "job")), job = wf_object(arena));
-            wf_set(arena, job, "steps", wf_array(arena));
-        }
-        merge(r, job, event);
-    } else if (wf_streq(type, "step.end")) {
-        wf_push(arena, (wf_value *)wf_value_get(job, "steps"), merge(r, wf_object(arena), event));
-    } else if (wf_word_in(type, "shard sample") && job) {
-        const char *key = wf_streq(type, "shard") ? "shards" : "samples";
-        wf_value *entry = merge(r, wf_object(arena), event);
-        wf_set_number(arena, entry, "time", wf_number_at(event, "time"));
-        if (!wf_find(job, key))
-            wf_set(arena, job, key, wf_array(arena));
-        wf_push(arena, (wf_value *)wf_value_get(job, key), entry);
+        add_job(r, job_for(r, event), event);
+    } else if (wf_word_in(type, "step.start step.end")) {
+        add_step(r, job_for(r, event), event);
+    } else if (wf_word_in(type, "shard sample container")) {
+        add_detail(r, job_for(r, event),
+                   wf_streq(type, "shard")    ? "shards"
+                   : wf_streq(type, "sample") ? "samples"
+                                              : "containers",
+                   event);
     } else if (wf_streq(type, "artifact")) {
         wf_set(arena, r->artifacts,
                wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to")),
@@ -95,9 +134,18 @@ const wf_value *report_value(report *r)
     return all;
 }
 
-static bool has_result(const wf_value *subject, const char *key, const char *results)
+bool report_has(const wf_value *subject, const char *key, const char *results)
 {
     return wf_word_in(wf_text_at(subject, key), results);
+}
+
+const char *report_reuse(wf_arena *arena, const wf_value *subject)
+{
+    return wf_value_get(subject, "reused_from")
+               ? wf_format(arena, "reused from run %s%s",
+                           wf_to_text(arena, wf_value_get(subject, "reused_from")),
+                           wf_flag_at(subject, "older_source") ? ", on older source" : "")
+               : NULL;
 }
 
 static void add_work(report *r, wf_buf *text, const wf_value *job)
@@ -124,12 +172,14 @@ static const char *remark(report *r, const wf_value *job)
     WF_AUTO_BUF wf_buf text = {0};
     const char *reason = wf_text_at(job, "reason");
     wf_buf_printf(&text, "%.*s", (int)strcspn(reason, "\n"), reason);
-    if (has_result(job, "result", "failure") && has_result(job, "conclusion", "success"))
+    if (report_has(job, "result", "failure") && report_has(job, "conclusion", "success"))
         wf_buf_puts(&text, " (continue-on-error)");
+    if (report_reuse(&r->arena, job))
+        wf_buf_printf(&text, "%s%s", text.len ? "; " : "", report_reuse(&r->arena, job));
     add_work(r, &text, job);
     size_t skipped = 0;
-    WF_EACH(step, has_result(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
-        if (has_result(step->value, "outcome", "skipped") && ++skipped <= 3)
+    WF_EACH(step, report_has(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
+        if (report_has(step->value, "outcome", "skipped") && ++skipped <= 3)
             wf_buf_printf(&text, "%s%s",
                           skipped > 1 ? ", "
                           : text.len  ? "; skipped: "
@@ -152,11 +202,11 @@ static void print_jobs(report *r)
         const wf_value *job = entry->value;
         if (wf_flag_at(job, "call"))
             continue;
-        bool passed = has_result(job, "result", "success"), failed = has_result(job, "result", "failure");
+        bool passed = report_has(job, "result", "success"), failed = report_has(job, "result", "failure");
         const char *word = passed                                    ? "ok"
                            : failed                                  ? "FAILED"
                            : wf_find(job, "result")                  ? wf_text_at(job, "result")
-                           : has_result(r->run, "result", "running") ? "running"
+                           : report_has(r->run, "result", "running") ? "running"
                                                                      : "unfinished";
         const char *note = remark(r, job),
                    *time = wf_find(job, "duration_ms")
@@ -174,8 +224,8 @@ static void print_jobs(report *r)
 static bool is_failed(const wf_value *job)
 {
     return !wf_flag_at(job, "call") &&
-           (has_result(job, "conclusion", "failure") ||
-            (has_result(job, "result", "cancelled") && wf_find(job, "workspace")));
+           (report_has(job, "conclusion", "failure") ||
+            (report_has(job, "result", "cancelled") && wf_find(job, "workspace")));
 }
 
 static void print_quoted(wf_span text)
@@ -192,7 +242,7 @@ static void print_failure(report *r, const wf_value *job)
     bool explained = false;
     WF_EACH(entry, wf_value_get(job, "steps")) {
         const wf_value *step = entry->value;
-        if (!wf_find(step, "tail") || !has_result(step, "conclusion", "failure cancelled"))
+        if (!wf_find(step, "tail") || !report_has(step, "conclusion", "failure cancelled"))
             continue;
         explained = true;
         out_printf("\n");
@@ -282,7 +332,7 @@ static void print_notes(report *r)
 {
     wf_arena *arena = &r->arena;
     wf_value *warnings = wf_map(arena), *annotations = wf_map(arena), *caches = wf_map(arena),
-             *artifacts = wf_map(arena);
+             *artifacts = wf_map(arena), *reused = wf_map(arena);
     WF_EACH(entry, r->notes) {
         const wf_value *note = entry->value;
         const char *file = wf_get_text(note, "file"), *line = wf_get_text(note, "line");
@@ -297,15 +347,18 @@ static void print_notes(report *r)
     WF_EACH(job, r->jobs) {
         WF_EACH(entry, wf_value_get(job->value, "steps")) {
             const wf_value *step = entry->value;
-            if (has_result(step, "outcome", "failure") && has_result(step, "conclusion", "success"))
+            if (report_reuse(arena, step) && !report_reuse(arena, job->value))
+                add_line(r, reused, step,
+                         wf_format(arena, "%s (%s)", wf_text_at(step, "name"), report_reuse(arena, step)));
+            if (report_has(step, "outcome", "failure") && report_has(step, "conclusion", "success"))
                 add_line(r, warnings, step,
                          wf_format(arena, "the step '%s' failed, which continue-on-error excuses",
                                    wf_text_at(step, "name")));
-            else if (wf_find(step, "attempts") && has_result(step, "outcome", "success"))
+            else if (wf_find(step, "attempts") && report_has(step, "outcome", "success"))
                 add_line(r, warnings, step,
                          wf_format(arena, "the step '%s' passed only on attempt %.0f",
                                    wf_text_at(step, "name"), wf_number_at(step, "attempts")));
-            else if (wf_find(step, "exit_code") && has_result(step, "outcome", "success"))
+            else if (wf_find(step, "exit_code") && report_has(step, "outcome", "success"))
                 add_line(r, warnings, step,
                          wf_format(arena, "the step '%s' exited with status %.0f, which it accepts",
                                    wf_text_at(step, "name"), wf_number_at(step, "exit_code")));
@@ -317,6 +370,7 @@ static void print_notes(report *r)
         add_line(r, artifacts, NULL, describe_artifact(arena, entry->value));
     print_lines(r, "Annotations", annotations, MAX_LISTED);
     print_lines(r, "Warnings", warnings, SIZE_MAX);
+    print_lines(r, "Steps that did not run again", reused, SIZE_MAX);
     print_lines(r, "Restored caches", caches, SIZE_MAX);
     print_lines(r, "Artifacts", artifacts, MAX_LISTED);
 }
@@ -342,6 +396,13 @@ static const char *selection_of(report *r, const wf_value *job)
     return wf_buf_keep(&words, &r->arena);
 }
 
+static void print_command(report *r, const char *purpose, const char *command, const char *flags)
+{
+    out_printf("  %-15swfrun %s %.0f", purpose, command, wf_number_at(r->run, "run"));
+    out_text(wf_span_of(flags));
+    out_printf("\n");
+}
+
 static void print_next(report *r, const wf_value *job, const char *cwd)
 {
     const char *selection = selection_of(r, job), *directory = wf_text_at(r->run, "directory");
@@ -350,14 +411,15 @@ static void print_next(report *r, const wf_value *job, const char *cwd)
         add_word(&again, "-C");
         add_word(&again, wf_path_relative(&r->arena, cwd, directory));
     }
-    add_word(&again, wf_text_at(r->run, "path"));
-    WF_EACH(word, wf_value_get(r->run, "flags"))
-        add_word(&again, wf_value_text(word->value));
-    if (wf_find(job, "duration_ms"))
-        out_text(wf_span_of(wf_format(&r->arena, "  whole log:     wfrun logs %.0f%s\n",
-                                      wf_number_at(r->run, "run"), selection)));
-    out_text(
-        wf_span_of(wf_format(&r->arena, "  run it again:  wfrun%s%s\n", wf_buf_text(&again), selection)));
+    add_word(&again, "--failed");
+    if (wf_find(job, "started"))
+        print_command(r, "whole log:", "logs", selection);
+    print_command(r, "why:", "why", "");
+    if (wf_get_text(job, "workspace"))
+        print_command(r, "look inside:", "shell", selection);
+    print_command(r, "run it again:", "rerun", wf_buf_text(&again));
+    add_word(&again, "--current");
+    print_command(r, "after a fix:", "rerun", wf_buf_text(&again));
 }
 
 static void print_verdict(report *r)
@@ -378,11 +440,16 @@ static void print_verdict(report *r)
     for (size_t kind = 0, listed = 0; kind < WF_COUNT(kinds); kind++) {
         size_t count = 0;
         WF_EACH(job, r->jobs)
-            count += !wf_flag_at(job->value, "call") && has_result(job->value, "result", kinds[kind][0]);
+            count += !wf_flag_at(job->value, "call") && report_has(job->value, "result", kinds[kind][0]);
         if (count)
             wf_buf_printf(&line, "%s%s %s", listed++ ? ", " : ": ",
                           out_plural(&r->arena, (double)count, "job"), kinds[kind][1]);
     }
+    size_t reused = 0;
+    WF_EACH(job, r->jobs)
+        reused += !wf_flag_at(job->value, "call") && wf_value_get(job->value, "reused_from");
+    if (reused)
+        wf_buf_printf(&line, "; %s reused", out_plural(&r->arena, (double)reused, "result"));
     if (wf_find(r->run, "reason"))
         wf_buf_printf(&line, " (%s)", wf_text_at(r->run, "reason"));
     out_printf("\n");

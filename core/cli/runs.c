@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "cache/parcel.h"
 #include "cli/console.h"
+#include "cli/diff.h"
 #include "cli/output.h"
 #include "cli/stored.h"
 
@@ -53,7 +54,7 @@ int cli_runs(cli *c)
                 &c->arena, runs,
                 out_pick(
                     &c->arena, run,
-                    "id result reason started duration_ms workflow name file event ref commit dirty root"));
+                    "id result reason started duration_ms workflow name file event ref commit dirty root rerun_of attempt"));
     }
     if (c->json)
         out_json(runs, WF_JSON_INDENT);
@@ -88,7 +89,7 @@ static int show(cli *c, stored_run *run, wf_error *err)
 
 int cli_show(cli *c)
 {
-    return stored_command(c, show);
+    return stored_command(c, cli_has(c, "diff") ? diff_show : show);
 }
 
 /* One artifact that was asked for by its very name goes straight into the folder; others get one each. */

@@ -40,10 +40,9 @@ int stored_refresh(stored_run *run, cli *c, wf_error *err)
     return wf_arena_check(&r->arena, err);
 }
 
-static int stored_open(stored_run *run, cli *c, wf_error *err)
+int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
 {
     const wf_store *store = &c->engine->store;
-    const char *named = cli_operand(c, 0);
     const wf_value *record;
     *run = (stored_run){.journal = -1};
     report_init(&run->report);
@@ -53,14 +52,16 @@ static int stored_open(stored_run *run, cli *c, wf_error *err)
     else if (!wf_parse_digits(wf_span_of(named), 10, &run->id))
         return wf_fail(err, WF_EINVAL, "'%s' is not a run's number; `wfrun runs` lists them", named);
     WF_TRY(wf_store_read_run(&record, &c->arena, store, run->id, err));
-    wf_set(&run->report.arena, run->report.run, "started", wf_value_get(record, "started"));
+    run->record = record;
+    wf_extend(&run->report.arena, run->report.run,
+              out_pick(&run->report.arena, record, "started rerun_of attempt"));
     run->folder = wf_store_path(&c->arena, store, "runs", run->id);
     if ((run->journal = open(wf_path_join(&c->arena, run->folder, "events.jsonl"), O_RDONLY | O_CLOEXEC)) < 0)
         return wf_fail_errno(err, "read the events in %s", run->folder);
     return stored_refresh(run, c, err);
 }
 
-static void stored_close(stored_run *run)
+void stored_close(stored_run *run)
 {
     wf_close(&run->journal);
     wf_buf_free(&run->partial);
@@ -71,9 +72,71 @@ int stored_command(cli *c, int (*body)(cli *c, stored_run *run, wf_error *err))
 {
     stored_run run;
     wf_error err;
-    int status = stored_open(&run, c, &err);
+    int status = stored_open(&run, c, cli_operand(c, 0), &err);
     if (status == 0)
         status = body(c, &run, &err);
     stored_close(&run);
     return status < 0 ? out_fail(status == WF_ESYSTEM ? EXIT_FAILED : EXIT_UNUSABLE, "%s", err.message) : 0;
+}
+
+int stored_open_log(int *fd, const char **path, wf_arena *arena, const stored_run *run, const wf_value *job,
+                    wf_error *err)
+{
+    *path = wf_format(arena, "%s/logs/%.0f.log", run->folder, wf_number_at(job, "job"));
+    bool has_none = !wf_value_count(wf_value_get(job, "steps")) || wf_find(job, "reused_from");
+    return (*fd = open(*path, O_RDONLY | O_CLOEXEC)) >= 0 || (errno == ENOENT && has_none)
+               ? WF_OK
+               : wf_fail_errno(err, "read %s", *path);
+}
+
+static bool is_named(const cli *c, const wf_value *job)
+{
+    const char *id = wf_text_at(job, "id");
+    WF_EACH(entry, wf_value_get(c->flags, "job")) {
+        wf_span wanted = wf_value_span(entry->value);
+        bool inside = strlen(id) > wanted.len && id[wanted.len] == '/' &&
+                      wf_compare_folded((wf_span){id, wanted.len}, wanted) == 0;
+        if (inside || wf_equal_folded(id, wanted.ptr) || wf_equal_folded(wf_text_at(job, "name"), wanted.ptr))
+            return true;
+    }
+    return !cli_has(c, "job");
+}
+
+/* Each key must have one of the values that are given for it. */
+static bool has_values(const cli *c, const wf_value *job)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *matched = wf_object(&scratch);
+    WF_EACH(entry, wf_value_get(c->flags, "matrix")) {
+        const char *pair = wf_value_text(entry->value);
+        size_t length = strcspn(pair, "=:");
+        const char *key = wf_strndup(&scratch, pair, length);
+        bool equal = false;
+        WF_EACH(value, wf_value_get(job, "matrix"))
+            equal |= pair[length] && wf_equal_folded(value->key, key) &&
+                     wf_equal_folded(wf_to_text(&scratch, value->value), pair + length + 1);
+        wf_set(&scratch, matched, key, wf_bool(equal || wf_flag_at(matched, key)));
+    }
+    WF_EACH(key, matched) {
+        if (!wf_value_truthy(key->value))
+            return false;
+    }
+    return true;
+}
+
+bool stored_selects(const cli *c, const wf_value *job)
+{
+    return is_named(c, job) && has_values(c, job);
+}
+
+int stored_no_job(cli *c, const report *r, wf_error *err)
+{
+    wf_value *ids = wf_object(&c->arena);
+    WF_AUTO_BUF wf_buf all = {0};
+    WF_EACH(job, r->jobs)
+        wf_set(&c->arena, ids, wf_text_at(job->value, "id"), NULL);
+    WF_EACH(id, ids)
+        wf_buf_printf(&all, "%s%s", all.len ? ", " : "", id->key);
+    return wf_fail(err, WF_ENOTFOUND, "no job of run %.0f matches (it has %s)", wf_number_at(r->run, "run"),
+                   all.len ? all.ptr : "none");
 }
