@@ -2,6 +2,8 @@
 
 #include "api/engine.h"
 #include "cli/output.h"
+#include "cli/page.h"
+#include "cli/why.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -15,6 +17,8 @@ static const cli_command commands[] = {
     {"runs", "", "list the stored runs", cli_runs, 0, 0},
     {"show", "[RUN]", "show a run's summary; RUN defaults to this repository's latest", cli_show, 0, 1},
     {"logs", "[RUN]", "print a run's whole logs", cli_logs, 0, 1},
+    {"why", "[RUN]", "explain each job's and step's result", cli_why, 0, 1},
+    {"report", "[RUN]", "write a run as one HTML page", cli_report, 0, 1},
     {"artifacts", "[RUN]", "list a run's artifacts, or extract them with --output", cli_artifacts, 0, 1},
     {"cache", "[rm KEY-PATTERN...]", "list or remove this repository's cache entries", cli_cache, 0,
      SIZE_MAX},
