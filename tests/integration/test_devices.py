@@ -1,7 +1,9 @@
 """Device leases, within a run and between processes."""
 
 import random
+import signal
 
+import boxes
 from harness import Case
 
 # Fails if a device is in use, and leaves its mark for a moment.
@@ -156,3 +158,36 @@ class Devices(Case):
         self.job("true", '3, missing = "skip"')
         self.run_it(*TWO, has=["a was not run: it needs 3"])
         self.run_it(*TWO, "--strict", status=1)
+
+
+class InSandbox(boxes.BoxCase):
+    def test_a_wfrun_in_a_step_divides_the_jobs_lease(self):
+        self.steps(f"wf.step({{ run = [[{USE}]] }})", 'devices = { kind = "chip" }, shards = 4,')
+        (self.repo / "ci.lua").rename(self.repo / "inner.lua")
+        self.write(".wfrun.yml", "runners: {ubuntu-latest: {kind: chip, count: 2}}")
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - run: TRACE=$RUNNER_TEMP/trace "$WFRUN_BIN" inner.lua --env TRACE --parallel 4
+            - run: cat "$RUNNER_TEMP/trace" >> "$TRACE"
+            """)
+        self.run_it("--device", "chip=a,b,c")
+        self.assertEqual(len(self.trace()), 4)
+        self.assertLessEqual(set(self.trace()), {"a", "b"})
+
+    def test_a_killed_holders_lease_lasts_until_its_processes_are_gone(self):
+        lock = f"flock -n {self.trace_file}"
+        for isolation in ("host", "sandbox"):
+            self.trace_file.write_text("")
+            self.steps(f"""wf.step({{ run = [[setsid {lock} sh -c 'echo held >> "$TRACE"; sleep 300' & wait]] }})""",
+                       'devices = { kind = "chip" },')
+            holder = self.start("--device", "chip=a", "--isolation", isolation)
+            self.wait_for("held")
+            self.steps(f'wf.step({{ run = [[{lock} true]] }})', 'devices = { kind = "chip" },')
+            heir = self.start("--device", "chip=a")
+            self.wait_until(lambda: self.json("devices")["waiting"], "the second run waits")
+            self.send(holder, signal.SIGKILL)
+            self.assertEqual(heir.wait(60), 0)
+
+
+class InSandboxAsUser(InSandbox):
+    variant = "user"

@@ -63,6 +63,12 @@ class Shards(Case):
         self.split("--matrix", "shard=2")
         self.split("--matrix", "shard=1", status=1, has=["no test report"])
 
+    def test_neither_does_a_yaml_job_that_wfrun_shard_left_idle(self):
+        self.write(".wfrun.yml", "junit: {a: r.xml}")
+        self.yaml_steps('- run: echo a | "$WFRUN_BIN" shard --index $PART --total 2')
+        self.run_it("--env", "PART=2")
+        self.run_it("--env", "PART=1", status=1, has=["no step wrote a test report"])
+
     def test_shards_that_disagree_fail(self):
         self.steps('wf.step({ run = function(ctx) ctx:shard({ "a", ctx.matrix.shard }) end })', "shards = 2,")
         self.split(status=1, has=["different items"])
