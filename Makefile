@@ -112,6 +112,7 @@ bench:
 	+@$(SUBMAKE) all
 	@$(PYTHON) tests/bench/run $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/isolation $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 
 clean:

@@ -20,6 +20,20 @@ static int find_target(const char **out, wfl_call *call, const char *path)
     return WF_OK;
 }
 
+static void note_own_source(wf_job_run *job, const wf_value *options, const char *path,
+                            const wf_checked_out *result)
+{
+    const char *repository = wf_text_at(options, "repository");
+    bool is_merged = wf_value_truthy(wf_value_get(options, "merge"));
+    if ((!*repository ||
+         wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository")))) &&
+        (is_merged || !result->commit ||
+         wf_streq(result->commit, wf_text_at(job->setup->snapshot, "commit"))))
+        wf_trail_add_checkout(job, path,
+                              !is_merged && !wf_flag_at(options, "lfs") &&
+                                  !wf_value_truthy(wf_value_get(options, "sparse-checkout")));
+}
+
 static int checkout(wfl_call *call)
 {
     wf_arena *arena = call->arena;
@@ -42,6 +56,7 @@ static int checkout(wfl_call *call)
     if (status == WF_EUNREACHABLE && job->setup->net.offline)
         return wf_wrap(call->err, "--offline needs `wfrun fetch`, or a run with a network, first");
     WF_TRY(status);
+    note_own_source(job, options, path, &result);
     wfl_say(call, "checked out %zu file%s%s%.12s%s", result.files, result.files == 1 ? "" : "s",
             result.commit ? " of " : "", result.commit ? result.commit : "",
             result.with_changes && result.commit ? ", with uncommitted changes" : "");

@@ -114,6 +114,7 @@ static int did_read(wfl_call *call)
 static int defer(wfl_call *call)
 {
     call->script->deferred++;
+    atomic_store(&call->step->job->trail.has_deferred, true);
     call->results[0] = wf_string(call->arena, call->step->cwd);
     call->results[1] = call->step->own_env;
     return WF_OK;

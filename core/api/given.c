@@ -120,21 +120,26 @@ static void read_machine_env(gatherer *g, bool everything)
     wf_set_text(g->arena, env, "WFRUN_BIN", engine->program);
 }
 
+int wf_read_matrix_filter(wf_value *filter, wf_arena *arena, const char *const *pairs, wf_error *err)
+{
+    for (const char *const *pair = pairs; pair && *pair; pair++) {
+        size_t length = strcspn(*pair, "=:");
+        if (!length || !(*pair)[length])
+            return wf_fail(err, WF_EINVAL, "--matrix needs KEY=VALUE, not '%s'", *pair);
+        const char *key = wf_strndup(arena, *pair, length);
+        wf_value *values = wf_array(arena);
+        wf_extend(arena, values, wf_value_get(filter, key));
+        wf_push(arena, values, wf_string_copy(arena, wf_span_of(*pair + length + 1)));
+        wf_set(arena, filter, key, values);
+    }
+    return WF_OK;
+}
+
 static int read_selection(gatherer *g, const wf_options *options)
 {
     for (const char *const *job = options->jobs; job && *job; job++)
         wf_push(g->arena, g->given->jobs, wf_string_copy(g->arena, wf_span_of(*job)));
-    for (const char *const *pair = options->matrix; pair && *pair; pair++) {
-        size_t length = strcspn(*pair, "=:");
-        if (!length || !(*pair)[length])
-            return wf_fail(g->err, WF_EINVAL, "--matrix needs KEY=VALUE, not '%s'", *pair);
-        const char *key = wf_strndup(g->arena, *pair, length);
-        wf_value *values = wf_array(g->arena);
-        wf_extend(g->arena, values, wf_value_get(g->given->matrix, key));
-        wf_push(g->arena, values, wf_string_copy(g->arena, wf_span_of(*pair + length + 1)));
-        wf_set(g->arena, g->given->matrix, key, values);
-    }
-    return WF_OK;
+    return wf_read_matrix_filter(g->given->matrix, g->arena, options->matrix, g->err);
 }
 
 static int read_stand_ins(gatherer *g, const wf_options *options)

@@ -20,6 +20,9 @@ typedef struct wf_given {
 
 WF_MUST_USE int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine,
                               const wf_options *options, wf_error *err);
+/* Adds KEY=VALUE pairs to a map of key -> values. */
+WF_MUST_USE int wf_read_matrix_filter(wf_value *filter, wf_arena *arena, const char *const *pairs,
+                                      wf_error *err);
 /* The settings' devices with those of --device over them: kind -> {ids, env}. */
 WF_MUST_USE int wf_declared_devices(const wf_value **out, wf_arena *arena, const wf_engine *engine,
                                     const char *const *pairs, wf_error *err);

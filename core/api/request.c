@@ -270,17 +270,16 @@ static int choose_event(const char **out, wf_request *request, bool has_inputs, 
     return WF_OK;
 }
 
-int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
+static int make_github(wf_request *request, bool has_inputs, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
-    const wf_given *given = &request->given;
-    const wf_workflow *workflow = request->setup.input.workflow;
-    wf_value *facts = NULL, *texts = wf_object_clone(arena, wf_value_get(given->payload, "inputs"));
-    wf_extend(arena, texts, given->inputs);
-    wf_trigger trigger = {
-        .workflow = workflow, .given = given->payload, .root = engine->root, .login = engine->login};
-    WF_TRY(choose_event(&trigger.event, request, wf_value_count(texts) > 0, err));
+    wf_value *facts = NULL;
+    wf_trigger trigger = {.workflow = request->setup.input.workflow,
+                          .given = request->given.payload,
+                          .root = engine->root,
+                          .login = engine->login};
+    WF_TRY(choose_event(&trigger.event, request, has_inputs, err));
     if (engine->is_repository)
         WF_TRY(wf_git_facts_as(&facts, arena, engine->root, request->ref, request->fetched, err));
     if (request->setup.snapshot &&
@@ -288,21 +287,34 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
         return wf_fail(err, WF_EINVAL, "HEAD moved while the run was starting; try again");
     trigger.facts = facts;
     request->github = wf_github_context(arena, &trigger);
+    return WF_OK;
+}
 
+int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const wf_given *given = &request->given;
+    const wf_workflow *workflow = request->setup.input.workflow;
+    const wf_value *payload = request->github ? wf_value_get(request->github, "event") : given->payload;
+    wf_value *texts = wf_object_clone(arena, wf_value_get(payload, "inputs"));
+    wf_extend(arena, texts, given->inputs);
+    if (!request->github) /* a rerun has its own */
+        WF_TRY(make_github(request, wf_value_count(texts) > 0, err));
+    const char *event = wf_text_at(request->github, "event_name");
     wf_value *contexts = wf_object(arena);
     wf_set(arena, contexts, "github", request->github);
     wf_set(arena, contexts, "vars", given->vars);
     request->setup.input.contexts = contexts;
     const wf_value *inputs = texts;
-    if (workflow && !wf_workflow_inputs(workflow, trigger.event))
+    if (workflow && !wf_workflow_inputs(workflow, event))
         texts = given->inputs; /* those in a payload are then only part of the event */
-    int status = workflow ? wf_inputs_from_text(&inputs, arena, workflow, trigger.event, texts,
-                                                &(wf_scope){contexts}, err)
-                          : WF_OK;
+    int status = workflow
+                     ? wf_inputs_from_text(&inputs, arena, workflow, event, texts, &(wf_scope){contexts}, err)
+                     : WF_OK;
     if (status < 0) /* a plan can do without the required inputs that were not given */
         return need_inputs || wf_value_count(texts) ? status : wf_arena_check(arena, err);
     wf_set(arena, contexts, "inputs", inputs);
-    if (wf_streq(trigger.event, "workflow_dispatch") && wf_value_count(inputs))
+    if (wf_streq(event, "workflow_dispatch") && wf_value_count(inputs))
         wf_github_add_inputs(arena, request->github, inputs);
     return wf_arena_check(arena, err);
 }
@@ -336,6 +348,7 @@ void wf_request_free(wf_request *request)
     wf_alarm_free(&setup->cancel);
     wf_alarm_free(&setup->hurry);
     wf_remotes_free(&request->remotes);
+    wf_again_free(&request->again);
     wf_source_free(&setup->source);
     wf_arena_free(&setup->timings.arena);
     wf_arena_free(&setup->devices.arena);

@@ -18,6 +18,7 @@ typedef struct wf_request {
     wf_filter filter;
     wf_value *github;
     wf_remotes remotes;
+    wf_again again;
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
 } wf_request;
 

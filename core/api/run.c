@@ -1,4 +1,4 @@
-#include "api/request.h"
+#include "api/again.h"
 
 #include "api/fetch.h"
 #include "run/runner.h"
@@ -41,6 +41,10 @@ static const wf_value *describe(wf_request *request, const char *path)
     wf_set(arena, about, "dirty", wf_value_get(setup->snapshot, "dirty"));
     wf_set_text(arena, about, "directory", request->engine->cwd);
     wf_set_text(arena, about, "path", path);
+    if (setup->again) {
+        wf_set_number(arena, about, "rerun_of", (double)setup->again->wish.earlier->id);
+        wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));
+    }
     wf_set(arena, about, "flags", request->given.flags);
     wf_set(arena, about, "only_jobs", request->given.jobs);
     wf_set(arena, about, "only_matrix", request->given.matrix);
@@ -69,8 +73,13 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     wf_setup *setup = &request->setup;
     wf_record *record = &setup->record;
     WF_TRY(wf_record_begin(record, arena, &setup->store, setup->root, err));
-    wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
-    wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
+    if (setup->again) {
+        wf_request_number_attempt(request);
+        WF_TRY(wf_again_inherit(setup->again, setup, err));
+    } else {
+        wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
+        wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
+    }
     WF_TRY(wf_source_keep(&setup->source, wf_path_join(arena, record->folder, "files"), err));
 
     const wf_value *about = describe(request, path);
@@ -98,30 +107,54 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     return wf_record_save(record, &setup->store, stored, err);
 }
 
-static int prepare(wf_run *run, const char *path, wf_error *err)
+static bool is_visit(const wf_setup *setup)
+{
+    return setup->again && setup->again->wish.visited;
+}
+
+static int prepare(wf_run *run, const char *path, const wf_extras *extras, wf_error *err)
 {
     wf_request *request = run->request;
     wf_setup *setup = &request->setup;
     const wf_value *jobs;
-    if (!request->ref && !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
+    bool is_stored = extras->again && !extras->again->current;
+    setup->debugger = extras->debugger;
+    if (extras->again)
+        *(setup->again = &request->again) = (wf_again){*extras->again, &request->arena};
+    if (!is_stored && !request->ref &&
+        !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
         return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
     WF_EACH(notice, request->given.notices)
         wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
     wf_request_connect(request);
-    WF_TRY(wf_request_snapshot(request, err));
+    WF_TRY(is_stored ? wf_request_recall(request, err) : wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, path, false, err));
-    WF_TRY(wf_request_trigger(request, true, err));
+    WF_TRY(wf_request_trigger(request, !is_visit(setup), err));
+    WF_TRY(wf_debugger_check(&setup->debugger, setup->input.workflow, err));
+    if (is_visit(setup)) {
+        setup->record.id = extras->again->earlier->id;
+        setup->record.work = wf_store_path(&request->arena, &setup->store, "work", setup->record.id);
+        return wf_again_prepare(setup->again, setup, err);
+    }
     WF_TRY(wf_request_check_needs(request, path, false, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
+    if (setup->again)
+        WF_TRY(wf_again_prepare(setup->again, setup, err));
     return begin_record(run, wf_strdup(&request->arena, path), jobs, err);
 }
 
 int wf_run_start(wf_run **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
+    return wf_run_start_with(out, engine, path, options, &(wf_extras){0}, err);
+}
+
+int wf_run_start_with(wf_run **out, wf_engine *engine, const char *path, const wf_options *options,
+                      const wf_extras *extras, wf_error *err)
+{
     wf_run *run = calloc(1, sizeof *run);
     if (!run)
         return wf_fail_memory(err);
-    if (wf_request_new(&run->request, engine, options, err) == 0 && prepare(run, path, err) == 0) {
+    if (wf_request_new(&run->request, engine, options, err) == 0 && prepare(run, path, extras, err) == 0) {
         *out = run;
         return WF_OK;
     }
@@ -135,7 +168,9 @@ static void *drive(void *argument)
 {
     wf_run *run = argument;
     wf_setup *setup = &run->request->setup;
-    atomic_store(&run->verdict, wf_drive(setup, &run->request->arena, run->description));
+    wf_arena *arena = &run->request->arena;
+    wf_verdict verdict = is_visit(setup) ? wf_visit(setup, arena) : wf_drive(setup, arena, run->description);
+    atomic_store(&run->verdict, (int)verdict);
     eventfd_write(setup->events.ready, 1);
     return NULL;
 }

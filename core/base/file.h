@@ -46,6 +46,8 @@ const wf_value *wf_names_in(wf_arena *arena, const char *path);
 WF_MUST_USE int wf_remove_tree(int at, const char *path, wf_error *err);
 /* The same for leftovers, where failing costs only space. */
 void wf_discard_tree(const char *path);
+/* Makes `to` a copy of a folder of files that are only ever replaced, as hard links where it can. */
+WF_MUST_USE int wf_link_tree(const char *from, const char *to, wf_error *err);
 /* Bytes on disk. */
 uint64_t wf_tree_size(int at, const char *path);
 

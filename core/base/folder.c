@@ -98,6 +98,20 @@ void wf_discard_tree(const char *path)
     remove_entry(AT_FDCWD, path, false);
 }
 
+int wf_link_tree(const char *from, const char *to, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *names;
+    if (!wf_is_folder(from))
+        return link(from, to) == 0 || errno == EEXIST ? WF_OK : wf_copy_file(from, to, err);
+    WF_TRY(wf_list_folder(&names, &arena, AT_FDCWD, from, err));
+    WF_TRY(wf_make_folders(to, 0700, err));
+    WF_EACH(name, names)
+        WF_TRY(wf_link_tree(wf_path_join(&arena, from, name->value->text),
+                            wf_path_join(&arena, to, name->value->text), err));
+    return wf_arena_check(&arena, err);
+}
+
 uint64_t wf_tree_size(int at, const char *path)
 {
     struct stat info;

@@ -78,6 +78,11 @@ void wf_alarm_set(wf_alarm *alarm, int64_t at)
         continue;
 }
 
+bool wf_alarm_move(wf_alarm *alarm, int64_t from, int64_t to)
+{
+    return from > wf_now() && atomic_compare_exchange_strong(&alarm->at, &from, to);
+}
+
 void wf_alarm_ring(wf_alarm *alarm)
 {
     int saved = errno;

@@ -28,6 +28,8 @@ typedef struct wf_alarm {
 
 WF_MUST_USE int wf_alarm_init(wf_alarm *alarm, wf_error *err);
 void wf_alarm_set(wf_alarm *alarm, int64_t at);
+/* Changes its moment, unless that is no longer `from` or has come. */
+bool wf_alarm_move(wf_alarm *alarm, int64_t from, int64_t to);
 void wf_alarm_ring(wf_alarm *alarm);
 bool wf_alarm_is_due(const wf_alarm *alarm);
 void wf_alarm_free(wf_alarm *alarm);

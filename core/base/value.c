@@ -298,6 +298,21 @@ static int by_text(const void *a, const void *b)
     return strcmp(wf_value_text(((const wf_entry *)a)->value), wf_value_text(((const wf_entry *)b)->value));
 }
 
+const wf_value *wf_ignoring_case(wf_arena *arena, const wf_value *value)
+{
+    wf_kind kind = wf_kind_of(value);
+    if (kind != WF_ARRAY && kind != WF_OBJECT)
+        return value;
+    wf_value *copy = wf_value_new(arena, kind);
+    WF_EACH(entry, value) {
+        if (kind == WF_ARRAY)
+            wf_push(arena, copy, wf_ignoring_case(arena, entry->value));
+        else
+            wf_set(arena, copy, entry->key, wf_ignoring_case(arena, entry->value));
+    }
+    return copy;
+}
+
 void wf_sort_strings(wf_value *array)
 {
     if (wf_value_count(array) > 1)

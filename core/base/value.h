@@ -92,6 +92,8 @@ void wf_extend(wf_arena *arena, wf_value *collection, const wf_value *other);
 wf_value *wf_object_clone(wf_arena *arena, const wf_value *object);
 /* Shares nothing with the original but positions' file names and compiled code. */
 const wf_value *wf_value_copy(wf_arena *arena, const wf_value *value);
+/* A deep copy of stored values whose objects ignore case again, as those of expressions do. */
+const wf_value *wf_ignoring_case(wf_arena *arena, const wf_value *value);
 /* Sorts an array of strings by their bytes. */
 void wf_sort_strings(wf_value *array);
 

@@ -19,7 +19,8 @@ struct cli {
     wf_arena arena;
     const cli_command *command;
     wf_value *operands;
-    wf_value *flags; /* long name -> list of its values, "" for a switch */
+    size_t before_dashes; /* how many operands stand before `--` */
+    wf_value *flags;      /* long name -> list of its values, "" for a switch */
     wf_engine *engine;
     const char *cwd, *root;
     bool json;
@@ -34,6 +35,8 @@ WF_MUST_USE int cli_check_flags(const cli *c, wf_error *err);
 /* The long name of a flag as written ("-j", "--job"), and whether it takes a value; NULL if it is none. */
 const char *cli_flag_name(wf_span written, bool *takes_value);
 void cli_add_flag(cli *c, const char *name, const char *value, bool first);
+/* The same, as its value with this index. */
+void cli_insert_flag(cli *c, const char *name, const char *value, size_t index);
 bool cli_has(const cli *c, const char *name);
 /* The last value, or NULL. */
 const char *cli_value(const cli *c, const char *name);
@@ -54,6 +57,8 @@ int cli_list_workflows(cli *c);
 /* The commands. */
 
 int cli_run(cli *c);
+int cli_rerun(cli *c);
+int cli_shell(cli *c);
 int cli_plan(cli *c);
 int cli_check(cli *c);
 int cli_convert(cli *c);
@@ -70,6 +75,12 @@ int cli_timings(cli *c);
 int cli_images(cli *c);
 int cli_doctor(cli *c);
 int cli_fetch(cli *c);
+
+/* Runs a workflow by the flags, on the console, and gives the exit status. `again` may be NULL. */
+struct wf_again_wish;
+int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again);
+/* `wfrun rerun` of one stored run. It may replace c->engine. */
+int cli_rerun_stored(cli *c, uint64_t id);
 
 /* The folder of this repository's cache entries, whose name also files its timings. */
 WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);

@@ -5,6 +5,10 @@
 
 #define VALUES "run plan eval fetch"
 #define ALL "*"
+/* These take the flags of run and of rerun. */
+#define REPEATING "rerun replay repro"
+#define FOR_SHELL                                                                                            \
+    "job matrix input env var secret env-file var-file secret-file inherit-env device mount allow offline"
 
 typedef struct flag {
     const char *name;
@@ -51,6 +55,13 @@ static const flag flags[] = {
     {"monitor", 0, "SECONDS", "run plan",
      "sample each job's processors, memory and devices at this interval"},
     {"quiet", 'q', NULL, "run", "show only the summary"},
+    {"shell-on-failure", 0, NULL, "run", "at a failure, open a shell there before any cleanup"},
+    {"break", 0, "STEP", "run", "open a shell before the step with this id, name or number"},
+    {"failed", 0, NULL, "rerun", "only what failed, and what depends on it"},
+    {"from-step", 0, "STEP", "rerun", "go on in each failed job's workspace from this step"},
+    {"current", 0, NULL, "rerun", "take the working tree as it is now"},
+    {"repeat", 0, "N", "rerun", "run it N times, and say how often it failed"},
+    {"until-failure", 0, NULL, "rerun", "repeat it until it fails"},
     {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
     {"output", 'o', "PATH", "convert artifacts report", "write here"},
@@ -93,15 +104,19 @@ const char *cli_flag_name(wf_span written, bool *takes_value)
     return f ? f->name : NULL;
 }
 
+void cli_insert_flag(cli *c, const char *name, const char *value, size_t index)
+{
+    const wf_value *old = wf_value_get(c->flags, name);
+    wf_value *values = wf_array(&c->arena);
+    for (size_t i = 0; i <= wf_value_count(old); i++)
+        wf_push(&c->arena, values,
+                i == index ? wf_string(&c->arena, value) : wf_value_at(old, i - (i > index)));
+    wf_set(&c->arena, c->flags, name, values);
+}
+
 void cli_add_flag(cli *c, const char *name, const char *value, bool first)
 {
-    wf_value *values = wf_array(&c->arena);
-    if (first)
-        wf_push(&c->arena, values, wf_string(&c->arena, value));
-    wf_extend(&c->arena, values, wf_value_get(c->flags, name));
-    if (!first)
-        wf_push(&c->arena, values, wf_string(&c->arena, value));
-    wf_set(&c->arena, c->flags, name, values);
+    cli_insert_flag(c, name, value, first ? 0 : wf_value_count(wf_value_get(c->flags, name)));
 }
 
 static int unknown_flag(cli *c, wf_span written, wf_error *err)
@@ -122,6 +137,7 @@ int cli_parse(cli *c, const char *const *words, wf_error *err)
         }
         if (only_operands || word[0] != '-' || !word[1] || wf_is_digit(word[1])) {
             wf_push(&c->arena, c->operands, wf_string(&c->arena, word));
+            c->before_dashes += !only_operands;
             continue;
         }
         wf_span written = {word, word[1] == '-' ? strcspn(word, "=") : 2};
@@ -139,7 +155,10 @@ int cli_parse(cli *c, const char *const *words, wf_error *err)
 
 static bool applies(const flag *f, const char *command)
 {
-    return wf_streq(f->commands, ALL) || wf_word_in(command, f->commands);
+    bool is_runs = wf_word_in("run", f->commands) && !wf_word_in(f->name, "workflows list dryrun");
+    return wf_streq(f->commands, ALL) || wf_word_in(command, f->commands) ||
+           (wf_word_in(command, REPEATING) && (is_runs || wf_word_in("rerun", f->commands))) ||
+           (wf_streq(command, "shell") && wf_word_in(f->name, FOR_SHELL));
 }
 
 int cli_check_flags(const cli *c, wf_error *err)

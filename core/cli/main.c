@@ -10,6 +10,9 @@
 
 static const cli_command commands[] = {
     {"run", "FILE", "run a Lua or GitHub workflow; `wfrun FILE` is short for this", cli_run, 0, 2},
+    {"rerun", "[RUN]", "run a stored run again, or only what failed in it", cli_rerun, 0, 1},
+    {"shell", "[RUN] [-- CMD...]", "open a failed job's workspace, with the failed step's variables",
+     cli_shell, 0, SIZE_MAX},
     {"plan", "FILE", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
     {"check", "FILE...", "report every fault, and what looks like one", cli_check, 1, SIZE_MAX},
     {"convert", "FILE.yml", "write the same workflow in Lua", cli_convert, 1, 1},
@@ -68,6 +71,7 @@ static void drop_first_operand(cli *c)
     for (size_t i = 1; i < wf_value_count(c->operands); i++)
         wf_push(&c->arena, rest, wf_value_at(c->operands, i));
     c->operands = rest;
+    c->before_dashes -= c->before_dashes > 0;
 }
 
 /* A word that is neither a file nor an event was probably meant as a command. */

@@ -1,9 +1,10 @@
 /* wfrun run. */
 #include "cli/cli.h"
 
-#include "api/engine.h"
+#include "api/again.h"
 #include "base/stop.h"
 #include "cli/console.h"
+#include "cli/debugger.h"
 #include "cli/output.h"
 
 #include <unistd.h>
@@ -36,6 +37,12 @@ static void on_signal(int number)
     (presses > 1 || number == SIGQUIT ? wf_run_hurry : wf_run_cancel)(run);
 }
 
+/* Between two runs: it ends the next before that starts. */
+static void note_signal(int number)
+{
+    first_signal = first_signal ? first_signal : number;
+}
+
 static void handle_signals(void (*handler)(int))
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -53,7 +60,7 @@ static void print_json(const wf_value *event, void *user)
     out_json(event, 0);
 }
 
-static int follow(wf_run *run, console *screen)
+static int follow(wf_run *run, console *screen, debugger *person)
 {
     wf_verdict verdict;
     do {
@@ -63,41 +70,61 @@ static int follow(wf_run *run, console *screen)
             wf_run_cancel(run);
         }
         verdict = wf_run_dispatch(run, TICK_MS);
+        if (debugger_is_wanted(person)) {
+            wf_run_dispatch(run, 0); /* what the job printed last */
+            console_hide(screen);
+            debugger_serve(person);
+        }
         console_refresh(screen);
     } while (verdict == WF_RUNNING);
     return first_signal           ? EXIT_SIGNAL + first_signal
+           : person->status >= 0  ? person->status
            : verdict == WF_PASSED ? 0
            : verdict == WF_FAILED ? EXIT_FAILED
                                   : EXIT_UNUSABLE;
 }
 
-int cli_run(cli *c)
+int cli_follow_run(cli *c, const char *path, const wf_again_wish *again)
 {
     wf_error err;
     wf_options options;
+    wf_extras extras = {again};
+    debugger person;
     uint64_t log_limit = c->engine->settings.log_limit;
-    if (cli_read_actrc(c, &err) < 0 || cli_count(&log_limit, c, "log-limit", 0, &err) < 0)
+    if (cli_count(&log_limit, c, "log-limit", 0, &err) < 0 || cli_options(&options, c, &err) < 0 ||
+        debugger_init(&person, &extras.debugger, c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    const char *path = cli_choose_workflow(c);
-    if (!path)
-        return EXIT_UNUSABLE;
-    if (cli_options(&options, c, &err) < 0)
-        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+
+    if (first_signal)
+        return EXIT_SIGNAL + first_signal;
 
     console screen;
     console_init(&screen);
     screen.log_limit = log_limit;
     screen.quiet = cli_has(c, "quiet");
     screen.cwd = wf_real_path(&c->arena, ".");
-    options.on_event = c->json ? print_json : console_event;
     options.user = &screen;
+    if (!again || !again->visited)
+        options.on_event = c->json ? print_json : console_event;
+    else if (cli_operand(c, c->before_dashes))
+        person.command = wf_string_list(&c->arena, c->operands) + c->before_dashes;
     handle_signals(on_signal);
     wf_run *run = NULL;
-    int status = wf_run_start(&run, c->engine, path, &options, &err);
+    int status = wf_run_start_with(&run, c->engine, path, &options, &extras, &err);
     atomic_store(&current, run);
-    status = status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : follow(run, &screen);
-    handle_signals(SIG_IGN);
+    status = status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : follow(run, &screen, &person);
+    handle_signals(note_signal);
+    atomic_store(&current, NULL);
     wf_run_free(run);
     console_free(&screen);
     return status;
+}
+
+int cli_run(cli *c)
+{
+    wf_error err;
+    if (cli_read_actrc(c, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    const char *path = cli_choose_workflow(c);
+    return path ? cli_follow_run(c, path, NULL) : EXIT_UNUSABLE;
 }

@@ -188,6 +188,16 @@ const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot)
     return name;
 }
 
+bool wf_snapshot_is_same(const wf_value *a, const wf_value *b)
+{
+    WF_EACH(submodule, wf_value_get(a, "submodules")) {
+        const wf_value *other = wf_value_get(wf_value_get(b, "submodules"), submodule->key);
+        if (other && !wf_snapshot_is_same(submodule->value, other))
+            return false;
+    }
+    return wf_streq(wf_text_at(a, "tree"), wf_text_at(b, "tree"));
+}
+
 void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot)
 {
     wf_set(arena, names, wf_strdup(arena, wf_path_name(wf_text_at(snapshot, "objects"))), NULL);

@@ -29,5 +29,7 @@ WF_MUST_USE int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const ch
                                  wf_error *err);
 /* A short name for the uncommitted changes, or NULL if there are none. */
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot);
+/* Whether they have the same files. */
+bool wf_snapshot_is_same(const wf_value *a, const wf_value *b);
 /* Adds the names of the object stores that a snapshot needs, as keys. */
 void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot);

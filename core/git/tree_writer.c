@@ -156,6 +156,8 @@ static int write_entries(writing *w, git_index *index)
     for (size_t i = 0; i < count; i++) {
         WF_TRY(wf_stop_fail(options->stop, w->err));
         git_index_entry entry = *git_index_get_byindex(index, i);
+        if (options->only && !wf_find(options->only, entry.path))
+            continue;
         if (options->sparse && !is_wanted(options->sparse, entry.path))
             entry.flags_extended |= GIT_INDEX_ENTRY_SKIP_WORKTREE;
         else

@@ -15,6 +15,7 @@ typedef struct wf_tree_writer {
     /* Adds `file`, where its content is, to each object of a list (lfs.h). NULL leaves the pointers. */
     int (*find_large)(void *user, const wf_value *objects, wf_error *err);
     void *user;
+    const wf_value *only; /* the paths to write, as keys, without a mark on the others; NULL for all */
 
     /* Results. */
     size_t files;

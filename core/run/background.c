@@ -136,6 +136,14 @@ void wf_background_wait_all(wf_frame *frame)
     }
 }
 
+bool wf_background_is_busy(const wf_job_run *job)
+{
+    const wf_background *self = job->background;
+    while (self && self->joined)
+        self = self->next;
+    return self != NULL;
+}
+
 void wf_background_run_deferred(wf_job_run *job)
 {
     for (wf_background *self = job->background; self; self = self->next) {

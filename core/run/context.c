@@ -218,7 +218,7 @@ static wf_site site_in(wf_step_run *run, wf_arena *arena, wf_place *place, const
     wf_job_run *job = run->job;
     wf_value *env = wf_object_clone(arena, inherited);
     /* Before a checkout, git must not find a repository that the state folder happens to be in. */
-    wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", job->setup->record.work);
+    wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", wf_path_parent(arena, job->folder));
     wf_extend(arena, env, run->env);
     wf_extend(arena, env, run->action_env);
     wf_extend(arena, env, job->variables);

@@ -47,13 +47,25 @@ static void remove_run(sweep *s, wf_arena *arena, const char *folder, const char
         s->collection->runs++;
 }
 
+static bool is_in_use(wf_arena *arena, const wf_store *store, uint64_t id)
+{
+    const char *work = wf_store_path(arena, store, "work", id);
+    const wf_value *names = wf_names_in(arena, work);
+    WF_EACH(name, names) {
+        if (wf_ends_with(name->value->text, WF_LAYERS_SUFFIX) &&
+            wf_is_locked(wf_format(arena, "%s/%s/" WF_KEPT_LOCK, work, name->value->text)))
+            return true;
+    }
+    return wf_is_locked(wf_store_path(arena, store, "active", id));
+}
+
 static void visit_run(sweep *s, uint64_t id)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_collection *collection = s->collection;
     const char *folder = wf_store_path(&arena, s->store, "runs", id),
                *work = wf_store_path(&arena, s->store, "work", id);
-    bool active = wf_is_locked(wf_store_path(&arena, s->store, "active", id));
+    bool active = is_in_use(&arena, s->store, id);
     const wf_value *run = NULL;
     wf_error err;
     int status = wf_store_read_run(&run, &arena, s->store, id, &err);

@@ -89,6 +89,7 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
     job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
+    WF_TRY(wf_trail_begin(job, err));
     return wf_job_make_commands_folder(job, err);
 }
 
@@ -109,9 +110,15 @@ static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
 static void run_steps(wf_job_run *job, wf_frame *frame)
 {
     const wf_steps *steps = &job->cell->job->steps;
-    wf_run_pre_steps(frame, steps);
-    for (size_t i = 0; i < steps->count; i++)
+    size_t first = job->trail.resumed ? job->trail.resumed->first_step : 0;
+    job->trail.own_leases = job->leases.held;
+    if (job->trail.resumed)
+        wf_trail_restore(frame);
+    wf_run_pre_steps(frame, &(wf_steps){steps->items + first, steps->count - first});
+    for (size_t i = first; i < steps->count; i++) {
+        wf_trail_mark(frame, &steps->items[i]);
         wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
+    }
     wf_background_wait_all(frame);
     if (job->junit && !job->lane.reports && wf_job_status(job) == WF_SUCCESS && !wf_job_is_idle(job))
         wf_job_fail(job, wf_format(&job->lane.arena,
@@ -173,31 +180,58 @@ static void tear_down(wf_job_run *job)
         fail_on(job, err.code, &err);
 }
 
-static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
+/* Returns whether the job got as far as its steps. */
+static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char *log)
 {
-    wf_arena *arena = &job->lane.arena;
-    wf_frame frame = {&job->lane, wf_object(arena), wf_value_get(job->cell->contexts, "inputs"),
-                      .foreign_root = job->cell->workflow->foreign_root, .limits = &job->limit};
-    const char *log = wf_format(arena, "%s/logs/%d.log", job->setup->record.folder, job->cell->number);
-    double timeout = DEFAULT_TIMEOUT_MINUTES;
     wf_error err;
     int status = wf_log_open(&job->log, &job->setup->events, job->masker, job->cell->number, log, &err);
     if (status == 0)
-        status = prepare(job, &frame, &timeout, &err);
-    int64_t deadline = wf_later(wf_now(), ceil(timeout * 60000));
-    wf_alarm_set(cancel, deadline);
+        status = prepare(job, frame, timeout, &err);
+    job->deadline = log ? wf_later(wf_now(), ceil(*timeout * 60000)) : WF_NEVER;
+    wf_alarm_set(job->cancel, job->deadline);
     if (status == 0)
-        status = open_places(job, &frame, &err);
+        status = open_places(job, frame, &err);
     fail_on(job, status, &err);
-    if (status == 0 && !job->stub)
-        run_steps(job, &frame);
-    if (status == 0)
-        out->outputs = without_secrets(job, &out->arena,
-                                       job->stub ? run_stub(job, &frame) : evaluate_outputs(job, &frame));
-    bool cancelled = (status == 0 || status == WF_ESTOPPED) && wf_alarm_is_due(cancel),
-         timed_out = cancelled && atomic_load(&cancel->at) == deadline;
-    if (status < 0 && !cancelled)
+    if (status < 0 && !wf_alarm_is_due(job->cancel))
         wf_job_fail(job, "it could not be started");
+    return status == 0;
+}
+
+static void clear_up(wf_job_run *job, bool keep)
+{
+    wf_error err;
+    if (!job->lane.arena.failed && (wf_remove_owned(keep ? job->commands : job->folder, &err) < 0 ||
+                                    wf_job_clear_layers(job, keep, &err) < 0))
+        wf_job_warn(job, "%s", err.message);
+}
+
+static void visit_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
+{
+    double timeout = 0;
+    wf_error err;
+    bool is_open = set_up(job, frame, &timeout, NULL);
+    if (is_open)
+        fail_on(job, wf_pause_to_visit(frame, &err), &err);
+    out->result = is_open ? WF_SUCCESS : WF_FAILURE;
+    job->failed = false; /* or the services' output would follow */
+    tear_down(job);
+    clear_up(job, true);
+}
+
+static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
+{
+    wf_arena *arena = &job->lane.arena;
+    double timeout = DEFAULT_TIMEOUT_MINUTES;
+    wf_error err;
+    bool is_open = set_up(job, frame, &timeout,
+                          wf_format(arena, "%s/logs/%d.log", job->setup->record.folder, job->cell->number));
+    if (is_open && !job->stub)
+        run_steps(job, frame);
+    if (is_open)
+        out->outputs = without_secrets(job, &out->arena,
+                                       job->stub ? run_stub(job, frame) : evaluate_outputs(job, frame));
+    bool cancelled = (is_open || !job->failed) && wf_alarm_is_due(job->cancel),
+         timed_out = cancelled && atomic_load(&job->cancel->at) == job->deadline;
     tear_down(job);
     if (arena->failed || out->arena.failed)
         wf_job_fail(job, "out of memory");
@@ -212,15 +246,16 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_alarm *cancel)
                                 : NULL;
     if (out->result == WF_SUCCESS && wf_timings_pass(job->setup, job->cell, job->items.measured, &err) < 0)
         wf_job_warn(job, "the timings were not stored: %s", err.message);
-    if (status == 0 && (job->failed || timed_out))
+    /* A folder that was taken over is given up only by passing in it. */
+    if (job->trail.resumed ? out->result != WF_SUCCESS : is_open && (job->failed || timed_out))
         out->kept = wf_strdup(&out->arena, job->workspace);
-    if (!arena->failed && (wf_remove_owned(out->kept ? job->commands : job->folder, &err) < 0 ||
-                           wf_job_clear_layers(job, out->kept != NULL, &err) < 0))
-        wf_job_warn(job, "%s", err.message);
+    clear_up(job, out->kept != NULL);
+    if (out->kept && wf_trail_save(frame, &err) < 0)
+        wf_job_warn(job, "the job cannot be opened again: %s", err.message);
 }
 
 void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
-                wf_alarm *cancel)
+                const wf_resumed *resumed, wf_alarm *cancel)
 {
     *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
     wf_job_run job = {setup,
@@ -228,6 +263,7 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const
                       wf_stub_for_job(&setup->stubs, cell),
                       .masker = wf_masker_new(setup->masker),
                       .cancel = cancel,
+                      .trail.resumed = resumed,
                       .lease = lease,
                       .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -237,13 +273,16 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const
     wf_arena *arena = &job.lane.arena;
     job.lane.job = &job;
     job.lane.env = wf_map(arena);
-    job.folder = wf_format(arena, "%s/%d", setup->record.work, cell->number);
+    job.folder = resumed ? resumed->folder : wf_format(arena, "%s/%d", setup->record.work, cell->number);
     job.workspace =
         wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
     job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
     job.commands = wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
+    wf_frame frame = {&job.lane, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
+                      .foreign_root = cell->workflow->foreign_root, .limits = &job.limit};
     if (job.masker && !arena->failed)
-        run_job(out, &job, cancel);
+        (setup->again && setup->again->wish.visited ? visit_job : run_job)(out, &job, &frame);
+    wf_buf_free(&job.trail.checkouts);
     wf_background_free(&job);
     wf_masker_free(job.masker);
     wf_arena_free(&job.items.arena);

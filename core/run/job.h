@@ -11,6 +11,7 @@ typedef struct wf_job_outcome {
     const char *kept; /* the workspace, if it was kept */
 } wf_job_outcome;
 
-/* Blocks until the job's cleanup is done and its processes are gone. The job's timeout sets `cancel` too. */
+/* Blocks until the job's cleanup is done and its processes are gone. The job's timeout sets `cancel` too.
+ * `resumed` is a kept job to go on in, or NULL. */
 void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
-                wf_alarm *cancel);
+                const wf_resumed *resumed, wf_alarm *cancel);

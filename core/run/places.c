@@ -163,6 +163,7 @@ static int open_own(const wf_asker *asker, wf_error *err)
     WF_TRY(places->container ? wf_container_start(places->container, asker, err) : open_sandbox(asker, err));
     if (places->container) {
         places->box = places->container->box;
+        places->image_id = wf_strdup(&job->lane.arena, places->container->image.id);
         places->env = places->container->env;
         places->tool_path = wf_text_at(places->env, "PATH");
     }
@@ -182,6 +183,19 @@ static void describe(wf_job_run *job, const wf_value *services)
         wf_set(arena, context, "services", services);
 }
 
+/* A kept layer fits only the image that was under it. */
+static void recall_image(wf_job_places *places, const wf_value *state)
+{
+    for (wf_runtime runtime = WF_BUILTIN; runtime <= WF_PODMAN && places->container; runtime++) {
+        if (wf_streq(wf_get_text(state, "engine"), wf_runtime_name(runtime))) {
+            places->container->wish.image =
+                (wf_image_wish){wf_text_at(state, "image"), .pull = WF_PULL_NEVER};
+            places->has_runtime = true;
+            places->runtime = runtime;
+        }
+    }
+}
+
 int wf_job_open_places(const wf_asker *asker, const wf_scope *scope, wf_error *err)
 {
     wf_job_run *job = asker->job;
@@ -193,6 +207,8 @@ int wf_job_open_places(const wf_asker *asker, const wf_scope *scope, wf_error *e
     places->tool_path = wf_text_at(job->setup->outside_env, "PATH");
     if (!job->stub)
         WF_TRY(read_containers(job, scope, err));
+    if (job->trail.resumed)
+        recall_image(places, job->trail.resumed->state);
     if (places->containers) {
         WF_TRY(wf_containers_prepare(places->containers, true, asker, err));
         places->has_runtime = true;
@@ -225,8 +241,8 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
                 wf_log_service_output(c, job);
         }
     }
-    places->keeps_layer = places->box && places->box->runtime == WF_BUILTIN;
-    places->had_other_users = places->keeps_layer && places->container && places->box->id_count > 1;
+    places->had_other_users =
+        places->container && places->box && places->runtime == WF_BUILTIN && places->box->id_count > 1;
     if (job->place && !places->container && job->place->close(job->place, status < 0 ? &later : err) < 0)
         status = err->code;
     for (wf_container *c; (c = places->containers);) {
@@ -241,8 +257,11 @@ int wf_job_clear_layers(wf_job_run *job, bool keep, wf_error *err)
 {
     wf_arena *arena = &job->lane.arena;
     const wf_job_places *places = &job->places;
-    if (!keep || !places->keeps_layer)
+    if (!keep)
         return wf_remove_owned(places->layers, err);
     WF_TRY(wf_remove_owned(wf_path_join(arena, places->layers, "volumes"), err));
-    return wf_box_keep_layer(wf_path_join(arena, places->layers, "job"), places->had_other_users, err);
+    const char *own = wf_path_join(arena, places->layers, "job");
+    return places->container && places->runtime != WF_BUILTIN
+               ? wf_remove_owned(own, err)
+               : wf_box_keep_layer(own, places->had_other_users, err);
 }

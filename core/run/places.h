@@ -47,7 +47,8 @@ typedef struct wf_job_places {
     const char *tool_path;   /* where the runner's own programs are looked for */
     wf_mounts in_reach;      /* of a box: what `io` and `os` may touch */
     const char *layers;      /* a folder beside the job's own */
-    bool keeps_layer, had_other_users;
+    const char *image_id;    /* of its container */
+    bool had_other_users;
     wf_value *service_names;
 
     wf_network network;

@@ -114,10 +114,35 @@ static void announce(const wf_errand *errand, const char *name, const wf_value *
                age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause"));
 }
 
+void wf_remotes_pin(wf_setup *setup, const wf_value *events)
+{
+    wf_remotes *remotes = setup->remotes;
+    wf_arena *arena = &remotes->arena;
+    remotes->pins = wf_map(arena);
+    WF_EACH(entry, events) {
+        const char *key =
+            wf_format(arena, "%s %s", wf_text_at(entry->value, "url"), wf_text_at(entry->value, "name"));
+        wf_set(arena, remotes->pins, key, entry->value);
+        if (is_news(remotes, wf_format(arena, "%s %s", key, wf_text_at(entry->value, "commit"))))
+            wf_emit(&setup->events, setup->masker, entry->value);
+    }
+}
+
 static int get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
 {
     wf_remote_complete(errand, wish);
-    WF_TRY(wf_mirror_get(out, errand->arena, &errand->setup->remotes->mirrors, wish, errand->err));
+    const wf_value *pin =
+        wf_value_get(errand->setup->remotes->pins,
+                     wf_format(errand->arena, "%s %s", wish->address.url, wish->ref ? wish->ref : "HEAD"));
+    wf_git_wish pinned = *wish;
+    pinned.ref = pin ? wf_text_at(pin, "commit") : wish->ref;
+    WF_TRY(wf_mirror_get(out, errand->arena, &errand->setup->remotes->mirrors, &pinned, errand->err));
+    if (pin) {
+        wf_value *named = wf_object_clone(errand->arena, *out);
+        wf_set(errand->arena, named, "ref", wf_value_get(pin, "ref"));
+        wf_set(errand->arena, named, "checked", NULL);
+        *out = named;
+    }
     errand->used = errand->used ? errand->used : wf_map(errand->arena);
     wf_set(errand->arena, errand->used, wf_text_at(*out, "mirror"), NULL);
     return WF_OK;

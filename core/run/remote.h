@@ -10,11 +10,14 @@ typedef struct wf_remotes {
     pthread_mutex_t lock;
     wf_arena arena;
     wf_value *announced; /* the refs that the run has recorded, as keys */
+    wf_value *pins;      /* "URL NAME" -> the "remote" event of an earlier run; fixed before any job */
     wf_value *failures;  /* OWNER/REPO@REF -> {code, message} */
 } wf_remotes;
 
 /* It starts offline, so that only what sets mirrors.net.offline to false can open a connection. */
 void wf_remotes_init(wf_remotes *remotes, wf_arena *arena, const wf_setup *setup, bool is_repository);
+/* Has these refs mean what they did in an earlier run, and records that again. */
+void wf_remotes_pin(wf_setup *setup, const wf_value *events);
 void wf_remotes_free(wf_remotes *remotes);
 
 /* Who asks for something remote, and with what. */

@@ -19,6 +19,7 @@ typedef struct task {
     struct runner *owner;
     wf_cell *cell;
     wf_lease *lease;
+    const wf_resumed *resumed;
     wf_alarm cancel;
     pthread_t thread;
     atomic_bool done;
@@ -136,6 +137,7 @@ static void ended(void *user, const wf_cell *cell)
         wf_set(&scratch, event, "call", wf_bool(true));
     if (ran)
         wf_set_number(&scratch, event, "duration_ms", (double)(wf_now() - ran->started));
+    wf_again_describe(event, &scratch, r->setup->again, cell);
     wf_set_text(&scratch, event, "workspace", ran ? ran->outcome.kept : NULL);
     emit(r, event);
 }
@@ -151,7 +153,7 @@ static void *work(void *argument)
 {
     task *self = argument;
     int woken = self->owner->woken;
-    wf_run_job(&self->outcome, self->owner->setup, self->cell, self->lease, &self->cancel);
+    wf_run_job(&self->outcome, self->owner->setup, self->cell, self->lease, self->resumed, &self->cancel);
     atomic_store(&self->done, true);
     eventfd_write(woken, 1);
     return NULL;
@@ -181,7 +183,8 @@ static void start_task(runner *r, wf_cell *cell, wf_lease *lease)
     task *self = calloc(1, sizeof *self);
     announce(r, cell, lease);
     if (self)
-        *self = (task){r->tasks, r, cell, lease, .started = wf_now()};
+        *self =
+            (task){r->tasks, r, cell, lease, wf_again_resumed(r->setup->again, cell), .started = wf_now()};
     if (self && wf_alarm_init(&self->cancel, &err) == 0 &&
         wf_thread_start(&self->thread, work, self, &err) == 0) {
         cell->user = r->tasks = self;
@@ -196,6 +199,21 @@ static void start_task(runner *r, wf_cell *cell, wf_lease *lease)
     wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
 }
 
+/* Returns whether the cell has ended without running. */
+static bool reuse(runner *r, wf_cell *cell)
+{
+    const wf_value *outputs = NULL;
+    wf_error err;
+    if (r->setup->again && wf_again_decide(&outputs, r->setup->again, r->setup, cell, &err) < 0)
+        wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
+    else if (outputs)
+        wf_schedule_finish(r->schedule, cell, WF_SUCCESS, outputs, NULL);
+    else
+        return false;
+    r->started++;
+    return true;
+}
+
 static void start_tasks(runner *r)
 {
     for (;;) {
@@ -204,7 +222,7 @@ static void start_tasks(runner *r)
         wf_cell *cell = wf_waiting_next(&lease, &r->waiting, has_room);
         if (!cell && (!has_room || !(cell = wf_schedule_next(r->schedule))))
             return;
-        if (lease || !wf_waiting_add(&r->waiting, cell))
+        if (lease || (!reuse(r, cell) && !wf_waiting_add(&r->waiting, cell)))
             start_task(r, cell, lease);
     }
 }

@@ -4,9 +4,11 @@
 #include "model/action.h"
 #include "net/http.h"
 #include "process/place.h"
+#include "run/again.h"
 #include "run/devices.h"
 #include "run/events.h"
 #include "run/gc.h"
+#include "run/pause.h"
 #include "run/source.h"
 #include "run/stub.h"
 #include "run/timings.h"
@@ -65,6 +67,8 @@ struct wf_setup {
     unsigned parallel;
     bool strict;
     double monitor_seconds; /* 0 for no samples */
+    wf_again *again;        /* NULL unless it repeats a run */
+    wf_debugger debugger;
     wf_record record;
     const char *cache_folder;
 

@@ -111,11 +111,6 @@ int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, 
 static int run_script(wf_step_run *run, const char *spec, const wf_value *script, wf_error *err)
 {
     const char **argv = NULL;
-    const wf_job_places *places = &run->job->places;
-    /* GitHub's default in a job's container, and on a runner without bash. */
-    if ((!spec || !*spec) && places->container &&
-        (!places->stands_for_runner || !wf_streq(places->container->shell, WF_LUA_SHELL)))
-        spec = "sh";
     WF_TRY(wf_step_script(&argv, run, &run->arena, spec, wf_value_span(script), err));
     int status = wf_step_run_tool(run, argv, false, err);
     if (status == WF_ENOTFOUND && wf_streq(argv[0], "python")) { /* many systems have only this name */
@@ -147,28 +142,53 @@ static int enter_directory(wf_step_run *run, wf_error *err)
     return WF_OK;
 }
 
-static int perform(wf_step_run *run, wf_error *err)
+static int read_command(wf_value *command, wf_step_run *run, wf_error *err)
 {
+    const wf_job_places *places = &run->job->places;
     const wf_value *written = run->step->run, *value;
-    if (wf_kind_of(written) == WF_FUNCTION) {
-        struct stat info;
-        if (wf_fs_stat(&run->job->place->fs, run->cwd, true, &info) < 0)
-            return wf_fail_errno(err, "enter the working directory %s", run->cwd);
-        return wf_step_call(run, written, err);
-    }
     WF_TRY(wf_expand(&value, &run->arena, written, &run->scope, err));
     if (wf_kind_of(written) == WF_ARRAY) {
-        wf_site site = wf_step_site(run, &run->arena);
-        if (!wf_value_count(value))
-            return wf_fail(err, WF_EINVAL, "the argument list is empty");
-        return wf_step_run_command(run, &site, wf_string_list(&run->arena, value), err);
+        wf_set(&run->arena, command, "arguments", value);
+        return wf_value_count(value) ? WF_OK : wf_fail(err, WF_EINVAL, "the argument list is empty");
     }
     if (!wf_is_scalar(value))
         return wf_fail(err, WF_EINVAL, "%s: 'run' must be a string, but is %s",
                        wf_pos_text(&run->arena, written->pos), wf_kind_name(value->kind));
     const char *spec = run->job->shell;
     WF_TRY(wf_expand_text(&spec, &run->arena, run->step->shell, &run->scope, err));
-    return run_script(run, spec, wf_stringify(&run->arena, value), err);
+    /* GitHub's default in a job's container, and on a runner without bash. */
+    if ((!spec || !*spec) && places->container &&
+        (!places->stands_for_runner || !wf_streq(places->container->shell, WF_LUA_SHELL)))
+        spec = "sh";
+    wf_set_text(&run->arena, command, "shell", spec);
+    wf_set(&run->arena, command, "script", wf_stringify(&run->arena, value));
+    return wf_arena_check(&run->arena, err);
+}
+
+const wf_value *wf_step_command(wf_step_run *run)
+{
+    wf_value *command = wf_object(&run->arena);
+    wf_error ignored; /* running the step reports it */
+    if (!run->step->run || enter_directory(run, &ignored) < 0 || run->step->run->kind == WF_FUNCTION)
+        return NULL;
+    return read_command(command, run, &ignored) < 0 ? NULL : command;
+}
+
+static int perform(wf_step_run *run, wf_error *err)
+{
+    if (wf_kind_of(run->step->run) == WF_FUNCTION) {
+        struct stat info;
+        if (wf_fs_stat(&run->job->place->fs, run->cwd, true, &info) < 0)
+            return wf_fail_errno(err, "enter the working directory %s", run->cwd);
+        return wf_step_call(run, run->step->run, err);
+    }
+    wf_value *command = wf_object(&run->arena);
+    WF_TRY(read_command(command, run, err));
+    if (wf_find(command, "script"))
+        return run_script(run, wf_get_text(command, "shell"), wf_value_get(command, "script"), err);
+    wf_site site = wf_step_site(run, &run->arena);
+    return wf_step_run_command(run, &site, wf_string_list(&run->arena, wf_value_get(command, "arguments")),
+                               err);
 }
 
 int wf_step_perform_run(wf_step_run *run, wf_error *err)

@@ -62,7 +62,9 @@ static int fetch(wf_source *source, const char *path, wf_error *err)
     const char *real = inside && status == WF_ENOTFOUND ? wf_real_path(arena, path) : path;
     if (inside && !wf_streq(real, path) && (inside = wf_path_within(source->root, real)))
         status = wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
-    bool from_disk = status == WF_ENOTFOUND && !(inside && source->committed_only);
+    if (status == WF_ENOTFOUND && source->stored)
+        status = wf_read_file(&bytes, wf_format(arena, "%s%s", source->stored, path), WF_MAX_FILE_SIZE, err);
+    bool from_disk = status == WF_ENOTFOUND && !(inside && (source->committed_only || source->stored));
     if (from_disk)
         status = wf_path_within(WF_REMOTE_ROOT, path) ? read_mounted(&bytes, source, path, err)
                                                       : wf_read_file(&bytes, path, WF_MAX_FILE_SIZE, err);

@@ -15,6 +15,7 @@ typedef struct wf_source {
     wf_value *files;          /* path -> text, or null for a missing file */
     wf_value *outside;        /* those of them that did not come from the snapshot */
     wf_value *mounts;         /* a folder under WF_REMOTE_ROOT -> its commit in a mirror */
+    const char *stored;       /* where an earlier run has those, which then stand; or NULL */
     const char *folder;       /* where these are stored, once there is a run */
 } wf_source;
 

@@ -228,6 +228,13 @@ static void attempt(wf_step_run *run, double minutes)
         run->outcome = WF_FAILURE;
 }
 
+static void forget_attempt(wf_step_run *run)
+{
+    run->error = run->stop_token = NULL;
+    run->exit_code = -1;
+    run->outputs = wf_object(&run->lane->arena);
+}
+
 /* Returns whether there is to be another attempt. */
 static bool prepare_retry(wf_step_run *run)
 {
@@ -243,9 +250,7 @@ static bool prepare_retry(wf_step_run *run)
         take_failure(run, WF_ESTOPPED, &err, 0);
         return false;
     }
-    run->error = run->stop_token = NULL;
-    run->exit_code = -1;
-    run->outputs = wf_object(&run->lane->arena);
+    forget_attempt(run);
     return true;
 }
 
@@ -287,11 +292,17 @@ void wf_step_execute(wf_step_run *run)
 {
     announce(run);
     wf_step_name_action(run, run->step);
+    wf_pause_before(run);
     double minutes = timeout_of(run);
     do
         attempt(run, minutes);
     while (prepare_retry(run));
-    excuse(run);
+    for (excuse(run); wf_pause_after(run); excuse(run)) {
+        wf_job_warn(run->job, "the step '%s' failed, and was retried by hand", run->name);
+        wf_job_release(run->job, 0, run->number);
+        forget_attempt(run);
+        attempt(run, minutes);
+    }
     /* Nothing excuses output that was lost. */
     wf_error err;
     if (!run->job->log_failed && wf_log_check(&run->job->log, &err) < 0) {
@@ -336,6 +347,7 @@ bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *u
         run.conclusion = run.outcome = run.error ? WF_FAILURE : run.outcome;
         report(&run);
     }
+    wf_trail_note(&run);
     conclude(&run, frame);
     wf_arena_free(&run.arena);
     return status == 0 || status == WF_ESTOPPED || bad_env;

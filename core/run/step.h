@@ -57,7 +57,9 @@ typedef struct wf_job_run {
     const wf_value *contexts;  /* all but those that differ by step */
     const wf_value *variables; /* the GITHUB_ and RUNNER_ ones that do not either */
     const char *shell, *working_directory;
-    const wf_alarm *cancel;
+    wf_alarm *cancel;
+    int64_t deadline; /* at which its timeout sets that */
+    wf_trail trail;
     wf_stop limit; /* ends even cleanup, some minutes after a cancel */
     wf_lane lane;
     wf_job_items items;
@@ -243,6 +245,8 @@ WF_MUST_USE int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool
 WF_MUST_USE int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const *argv,
                                     wf_error *err);
 WF_MUST_USE int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err);
+/* What a step's `run` would start: {shell, script} or {arguments}; NULL for anything else. Sets run->cwd. */
+const wf_value *wf_step_command(wf_step_run *run);
 /* Does what a step's `run` says. */
 WF_MUST_USE int wf_step_perform_run(wf_step_run *run, wf_error *err);
 WF_MUST_USE int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err);
@@ -300,4 +304,5 @@ void wf_step_perform_control(wf_step_run *run);
 void wf_background_wait_all(wf_frame *frame);
 /* Runs the background lanes' deferred functions. */
 void wf_background_run_deferred(wf_job_run *job);
+bool wf_background_is_busy(const wf_job_run *job);
 void wf_background_free(wf_job_run *job);

@@ -10,6 +10,9 @@ enum { WF_STORE_FORMAT = 1 };
 
 /* After the name of a job's folder: the folder of what its sandbox or containers have changed. */
 #define WF_LAYERS_SUFFIX ".layers"
+/* In that folder: a kept job's state, and the lock of whoever uses the job again. */
+#define WF_KEPT_STATE "state.json"
+#define WF_KEPT_LOCK "lock"
 
 typedef struct wf_store {
     const char *state;

@@ -1,0 +1,46 @@
+#include "api/again.h"
+
+#include <inttypes.h>
+
+int wf_request_recall(wf_request *request, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    wf_setup *setup = &request->setup;
+    const wf_earlier *earlier = setup->again->wish.earlier;
+    setup->source.snapshot = setup->snapshot = wf_value_get(earlier->record, "snapshot");
+    setup->source.stored = wf_path_join(arena, earlier->folder, "files");
+    setup->cache_folder =
+        wf_store_cache(arena, &setup->store, wf_get_text(setup->snapshot, "origin"), setup->root);
+    if (!wf_is_folder(wf_text_at(setup->snapshot, "objects")))
+        return wf_fail(err, WF_ENOTFOUND,
+                       "the source of run %" PRIu64 " is gone; --current takes the working tree",
+                       earlier->id);
+    request->github = (wf_value *)wf_ignoring_case(arena, wf_value_get(earlier->record, "github"));
+    wf_remotes_pin(setup, earlier->remotes);
+    return wf_store_open(&setup->store, true, err);
+}
+
+void wf_request_number_attempt(wf_request *request)
+{
+    wf_arena *arena = &request->arena;
+    const wf_earlier *earlier = request->setup.again->wish.earlier;
+    const wf_value *first = wf_value_get(earlier->record, "github"),
+                   *ids = wf_store_run_ids(arena, &request->setup.store);
+    double attempt = wf_to_number(wf_value_get(first, "run_attempt"));
+    WF_EACH(id, ids) { /* the newest attempt has the highest number */
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        const wf_value *record;
+        wf_error ignored;
+        if (id->value->number <= (double)earlier->id)
+            break;
+        if (wf_store_read_run(&record, &scratch, &request->setup.store, (uint64_t)id->value->number,
+                              &ignored) == 0 &&
+            wf_streq(wf_value_text(wf_dig(record, "github.run_id")), wf_text_at(first, "run_id"))) {
+            attempt = WF_MAX(attempt, wf_to_number(wf_dig(record, "github.run_attempt")));
+            break;
+        }
+    }
+    wf_set(arena, request->github, "run_id", wf_value_get(first, "run_id"));
+    wf_set(arena, request->github, "run_number", wf_value_get(first, "run_number"));
+    wf_set_text(arena, request->github, "run_attempt", wf_format(arena, "%.0f", attempt + 1));
+}

@@ -1,0 +1,20 @@
+/* again.h: the runs that wfrun.h does not offer: those that repeat an earlier one, or that stop for a person.
+ */
+#pragma once
+
+#include "api/request.h"
+
+typedef struct wf_extras {
+    const wf_again_wish *again; /* or NULL; it must last as long as the run */
+    wf_debugger debugger;
+} wf_extras;
+
+/* As wf_run_start. */
+WF_MUST_USE int wf_run_start_with(wf_run **out, wf_engine *engine, const char *path,
+                                  const wf_options *options, const wf_extras *extras, wf_error *err);
+
+/* For run.c, in place of wf_request_snapshot: takes the earlier run's source, and the commits that its refs
+ * meant. */
+WF_MUST_USE int wf_request_recall(wf_request *request, wf_error *err);
+/* Gives the run the earlier one's github.run_id and run_number, as GitHub does, and the next attempt. */
+void wf_request_number_attempt(wf_request *request);

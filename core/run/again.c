@@ -1,0 +1,255 @@
+#include "run/again.h"
+
+#include "base/json.h"
+#include "cache/parcel.h"
+#include "git/snapshot.h"
+#include "run/setup.h"
+
+#include <inttypes.h>
+
+/* Numbers depend on the order in which jobs became ready, so a cell is known by this. Stored events are
+ * masked. */
+static const char *key_of(wf_arena *arena, const char *id, const char *name, const wf_value *matrix)
+{
+    return wf_format(arena, "%s\n%s\n%s", id, name, wf_json_text(arena, matrix, 0));
+}
+
+static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *name = wf_value_text(wf_mask_value(setup->masker, &arena, wf_string(&arena, cell->name)));
+    const wf_value *matrix = wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "matrix"));
+    const wf_value *alike = wf_value_get(again->by_key, key_of(&arena, cell->id, name, matrix)),
+                   *found = NULL;
+    if (wf_value_count(alike) == 1)
+        return wf_value_at(alike, 0);
+    /* Calls that share a name differ in their inputs. What is still in doubt runs again. */
+    const char *inputs =
+        wf_json_text(&arena, wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "inputs")), 0);
+    WF_EACH(entry, alike) {
+        if (!wf_streq(wf_json_text(&arena, wf_value_get(entry->value, "inputs"), 0), inputs))
+            continue;
+        if (found)
+            return NULL;
+        found = entry->value;
+    }
+    return found;
+}
+
+static bool passed(const wf_value *stored)
+{
+    return wf_streq(wf_text_at(stored, "result"), "success");
+}
+
+/* Of a cell that --job and --matrix have left to run: whether they name it, rather than something that needs
+ * it. */
+static bool is_named(const wf_again *again, const wf_value *stored)
+{
+    const wf_again_wish *wish = &again->wish;
+    bool has_key = !wf_value_count(wish->matrix);
+    WF_EACH(key, wish->matrix)
+        has_key |= wf_dig(wf_value_get(stored, "matrix"), key->key) != NULL;
+    return wf_value_count(wish->jobs) ? wf_is_among_jobs(wf_text_at(stored, "id"), wish->jobs) : has_key;
+}
+
+/* `prefix` is the ids of the workflow's callers, each with a slash. */
+static bool needs_fresh(const wf_again *again, wf_arena *arena, const wf_workflow *workflow,
+                        const wf_job *job, const char *prefix, bool *seen)
+{
+    for (size_t i = 0; i < job->need_count; i++) {
+        const wf_job *need = &workflow->jobs[job->needs[i]];
+        if (seen[job->needs[i]])
+            continue;
+        seen[job->needs[i]] = true;
+        if (wf_find(again->fresh, wf_format(arena, "%s%s", prefix, need->id)) ||
+            needs_fresh(again, arena, workflow, need, prefix, seen))
+            return true;
+    }
+    return false;
+}
+
+/* Whether something that the cell or one of its callers needs, however indirectly, has run anew. */
+static bool is_outdated(const wf_again *again, const wf_workflow *workflow, const char *id)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    for (wf_span rest = wf_span_of(id), part; workflow && wf_split(&rest, '/', &part);) {
+        const wf_job *job = wf_workflow_job(workflow, wf_strndup(&arena, part.ptr, part.len));
+        bool *seen = WF_NEW_ARRAY(&arena, bool, workflow->job_count);
+        if (!job || !seen ||
+            needs_fresh(again, &arena, workflow, job, wf_strndup(&arena, id, (size_t)(part.ptr - id)), seen))
+            return true;
+        workflow = job->called;
+    }
+    return arena.failed;
+}
+
+static void note_fresh(wf_again *again, const char *id)
+{
+    for (wf_span rest = wf_span_of(id), part; wf_split(&rest, '/', &part);)
+        wf_set(again->arena, again->fresh, wf_strndup(again->arena, id, (size_t)(part.ptr - id) + part.len),
+               NULL);
+}
+
+/* Repeats a cell's events under its new number, and links its artifacts up to the one with the id `last`. */
+static int carry_over(const wf_again *again, wf_setup *setup, const wf_value *stored, const wf_cell *cell,
+                      double last, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *labels = NULL;
+    WF_EACH(entry, wf_value_get(stored, "events")) {
+        bool is_artifact = wf_streq(wf_text_at(entry->value, "type"), "artifact"),
+             is_kept = !is_artifact && last < 0;
+        if (is_artifact && !labels)
+            labels = wf_parcel_list(&arena, wf_path_join(&arena, again->wish.earlier->folder, "artifacts"));
+        double id = wf_number_at(entry->value, "id");
+        WF_EACH(label, is_artifact && (last < 0 || id <= last) ? labels : NULL) {
+            const char *path = wf_text_at(label->value, "path");
+            if (wf_number_at(label->value, "id") != id)
+                continue;
+            is_kept = true;
+            WF_TRY(wf_link_tree(
+                path, wf_format(&arena, "%s/artifacts/%s", setup->record.folder, wf_path_name(path)), err));
+        }
+        wf_value *event = wf_object_clone(&arena, entry->value);
+        wf_set_number(&arena, event, "job", cell->number);
+        wf_set_number(&arena, event, "time", (double)wf_wall_time());
+        if (is_kept)
+            wf_emit(&setup->events, setup->masker, event);
+    }
+    return wf_arena_check(&arena, err);
+}
+
+int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, const wf_cell *cell,
+                    wf_error *err)
+{
+    const wf_value *stored = find_earlier(again, setup, cell);
+    const char *number = wf_format(again->arena, "%d", cell->number);
+    bool is_current = stored && !is_outdated(again, setup->input.workflow, cell->id);
+    if (is_current && passed(stored) && (again->wish.failed_only || !is_named(again, stored))) {
+        WF_TRY(carry_over(again, setup, stored, cell, -1, err));
+        wf_set(again->arena, again->reused, number, stored);
+        *outputs = wf_value_get(stored, "outputs")
+                       ? wf_ignoring_case(again->arena, wf_value_get(stored, "outputs"))
+                       : wf_object(again->arena);
+        return wf_arena_check(again->arena, err);
+    }
+    note_fresh(again, cell->id);
+    for (wf_resumed *kept = again->resumed; kept; kept = kept->next) {
+        if (kept->stored == stored && !is_current)
+            wf_emit_message(&setup->events, setup->masker, "notice",
+                            "%s starts anew, since a job that it needs has", cell->name);
+        if (kept->stored != stored || !is_current)
+            continue;
+        kept->cell = cell;
+        return carry_over(again, setup, stored, cell, wf_number_at(kept->point, "artifacts"), err);
+    }
+    return wf_arena_check(again->arena, err);
+}
+
+const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell)
+{
+    const wf_resumed *kept = again ? again->resumed : NULL;
+    while (kept && kept->cell != cell)
+        kept = kept->next;
+    return kept;
+}
+
+void wf_again_describe(wf_value *event, wf_arena *arena, const wf_again *again, const wf_cell *cell)
+{
+    const wf_value *stored = again ? wf_value_get(again->reused, wf_format(arena, "%d", cell->number)) : NULL;
+    if (!stored)
+        return;
+    wf_set_number(arena, event, "reused_from",
+                  wf_find(stored, "reused_from") ? wf_number_at(stored, "reused_from")
+                                                 : (double)again->wish.earlier->id);
+    if (again->is_newer || wf_flag_at(stored, "older_source"))
+        wf_set(arena, event, "older_source", wf_bool(true));
+}
+
+static int take_over(wf_again *again, wf_setup *setup, const wf_value *stored, wf_error *err)
+{
+    wf_resumed *kept = WF_NEW(again->arena, wf_resumed);
+    if (!kept)
+        return wf_fail_memory(err);
+    *kept = (wf_resumed){again->resumed, stored, .lock = -1};
+    again->resumed = kept;
+    WF_TRY(wf_resumed_open(kept, again->arena, setup, again->wish.earlier, err));
+    return again->wish.visited ? WF_OK
+                               : wf_resumed_choose(kept, again->arena, setup, again->wish.from_step, err);
+}
+
+/* A failed job without such a step starts anew. */
+static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
+{
+    const char *step = again->wish.from_step;
+    wf_nearest nearest = {.name = step};
+    WF_EACH(entry, again->wish.earlier->cells) {
+        const wf_value *stored = entry->value;
+        const wf_workflow *workflow = setup->input.workflow;
+        const wf_job *job = wf_job_by_path(&workflow, wf_text_at(stored, "id"));
+        if (!job || !wf_get_text(stored, "workspace") || !is_named(again, stored) ||
+            !wf_is_in_matrix(again->arena, wf_value_get(stored, "matrix"), again->wish.matrix))
+            continue;
+        for (size_t i = 0; i < job->steps.count; i++)
+            wf_nearest_offer(&nearest, job->steps.items[i].id);
+        if (wf_step_index(&job->steps, step) < job->steps.count && take_over(again, setup, stored, err) < 0)
+            return wf_wrap(err, "%s cannot go on from '%s'", wf_text_at(stored, "name"), step);
+    }
+    if (!again->resumed)
+        return wf_fail(err, WF_ENOTFOUND,
+                       "no job that failed in run %" PRIu64 " has a step '%s'%s; name it by its id, its name "
+                       "or its number in the job",
+                       again->wish.earlier->id, step, wf_nearest_hint(&nearest, again->arena));
+    return WF_OK;
+}
+
+int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
+{
+    wf_arena *arena = again->arena;
+    const wf_earlier *earlier = again->wish.earlier;
+    bool has_failed =
+        !wf_streq(wf_text_at(earlier->record, "result"), "success") && !wf_value_count(again->wish.jobs);
+    again->by_key = wf_map(arena);
+    again->fresh = wf_object(arena);
+    again->reused = wf_map(arena);
+    again->is_newer = !wf_snapshot_is_same(setup->snapshot, wf_value_get(earlier->record, "snapshot"));
+    WF_EACH(entry, earlier->cells) {
+        const wf_value *stored = entry->value;
+        const char *key = key_of(arena, wf_text_at(stored, "id"), wf_text_at(stored, "name"),
+                                 wf_value_get(stored, "matrix"));
+        if (!wf_find(again->by_key, key))
+            wf_set(arena, again->by_key, key, wf_array(arena));
+        wf_push(arena, (wf_value *)wf_value_get(again->by_key, key), stored);
+        has_failed |= is_named(again, stored) && !wf_word_in(wf_text_at(stored, "result"), "success skipped");
+        WF_EACH(event, wf_value_get(stored, "events"))
+            setup->artifacts = WF_MAX(setup->artifacts, (unsigned)wf_number_at(event->value, "id"));
+    }
+    if (again->wish.visited)
+        return take_over(again, setup, again->wish.visited, err);
+    if (again->wish.failed_only && !has_failed)
+        return wf_fail(
+            err, WF_EINVAL,
+            "run %" PRIu64
+            " has no %sfailed job; without --failed and --from-step, rerun repeats what passed too",
+            earlier->id, wf_value_count(again->wish.jobs) ? "such " : "");
+    return again->wish.from_step ? take_over_failed(again, setup, err) : wf_arena_check(arena, err);
+}
+
+int wf_again_inherit(const wf_again *again, wf_setup *setup, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    setup->timings.are_inherited = true;
+    for (const char *const *name = (const char *[]){"timings", again->wish.current ? NULL : "files", NULL};
+         *name; name++) {
+        const char *from = wf_path_join(&arena, again->wish.earlier->folder, *name);
+        if (wf_exists(from))
+            WF_TRY(wf_link_tree(from, wf_path_join(&arena, setup->record.folder, *name), err));
+    }
+    return wf_arena_check(&arena, err);
+}
+
+void wf_again_free(wf_again *again)
+{
+    for (wf_resumed *kept = again->resumed; kept; kept = kept->next)
+        wf_close(&kept->lock);
+}

@@ -1,0 +1,42 @@
+/* again.h: a run that repeats an earlier one: which cells keep their results, and which go on where they
+ * failed. Only the runner's thread uses it, but for what `wish` and `resumed` hold, which never changes. */
+#pragma once
+
+#include "run/earlier.h"
+#include "run/resume.h"
+
+typedef struct wf_again_wish {
+    const wf_earlier *earlier;
+    bool current;                  /* take the source as it is now */
+    bool failed_only;              /* keep the results of all that passed */
+    const wf_value *jobs, *matrix; /* otherwise: of all that passed and is not among these */
+    const char *from_step;         /* NULL starts each job anew */
+    const wf_value *visited; /* a cell of the earlier run to open a shell in, instead of running anything */
+} wf_again_wish;
+
+typedef struct wf_again {
+    wf_again_wish wish;
+    wf_arena *arena;
+    bool is_newer;       /* the source differs from the earlier run's */
+    wf_value *by_key;    /* the earlier cells, in lists */
+    wf_value *fresh;     /* the ids of the jobs that have run anew, as keys */
+    wf_value *reused;    /* by the new number, the earlier cell */
+    wf_resumed *resumed; /* the kept jobs that it has taken over */
+} wf_again;
+
+struct wf_setup;
+
+/* Once the workflow is loaded. Fails if there is nothing to repeat, or a job cannot go on from that step.
+ * Free it also after a failure. */
+WF_MUST_USE int wf_again_prepare(wf_again *again, struct wf_setup *setup, wf_error *err);
+/* Once the run has its folder: takes over the timings and files. */
+WF_MUST_USE int wf_again_inherit(const wf_again *again, struct wf_setup *setup, wf_error *err);
+/* For a cell that is ready. Sets *outputs if it keeps its earlier result; it then has that result's
+ * artifacts. */
+WF_MUST_USE int wf_again_decide(const wf_value **outputs, wf_again *again, struct wf_setup *setup,
+                                const wf_cell *cell, wf_error *err);
+/* The kept job that a cell goes on in, or NULL. */
+const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell);
+/* Adds to a cell's job.end event where its result came from. */
+void wf_again_describe(wf_value *event, wf_arena *arena, const wf_again *again, const wf_cell *cell);
+void wf_again_free(wf_again *again);

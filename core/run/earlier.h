@@ -1,0 +1,22 @@
+/* earlier.h: a stored run, as something to repeat. It never changes once read. */
+#pragma once
+
+#include "run/store.h"
+
+typedef struct wf_earlier {
+    uint64_t id;
+    const char *folder;
+    const wf_value *record; /* its run.json */
+    /* Its job.start and job.end events merged, by job number, each with the `events` that go along when the
+     * job is reused. */
+    const wf_value *cells;
+    const wf_value *remotes; /* its "remote" events */
+} wf_earlier;
+
+/* Refuses a run that is still going on. */
+WF_MUST_USE int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uint64_t id,
+                                wf_error *err);
+/* Whether a cell's id is one of `jobs`, or inside a call that is. An empty list has all. */
+bool wf_is_among_jobs(const char *id, const wf_value *jobs);
+/* Whether a matrix has, for each of the filter's keys, one of its values. */
+bool wf_is_in_matrix(wf_arena *arena, const wf_value *matrix, const wf_value *filter);

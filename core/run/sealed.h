@@ -1,0 +1,11 @@
+/* sealed.h: values that can be stored although they held secrets. */
+#pragma once
+
+#include "run/mask.h"
+
+/* A copy in which each of `secrets` stands by its name. A string that would still show something masked is
+ * dropped. */
+const wf_value *wf_seal(wf_arena *arena, const wf_value *value, const wf_value *secrets, wf_masker *masker);
+/* The reverse. A string that cannot be had again is left out, and *missing gets its key -> the name of the
+ * secret that it lacks, or null if it was dropped. */
+const wf_value *wf_unseal(wf_arena *arena, const wf_value *value, const wf_value *secrets, wf_value *missing);

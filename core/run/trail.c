@@ -1,0 +1,236 @@
+/* Keeps what a job needs to go on from each of its steps, and gives it back. */
+#include "run/step.h"
+
+#include "base/json.h"
+#include "git/beneath.h"
+#include "git/snapshot.h"
+#include "git/update.h"
+#include "run/sealed.h"
+
+static bool has_same(const wf_value *object, const wf_entry *entry)
+{
+    return wf_value_get(object, entry->key) == entry->value;
+}
+
+/* What the run was given and the workflow says is worked out again, and so is never stored. */
+static const wf_value *changes_in(wf_arena *arena, const wf_job_run *job, const wf_value *env)
+{
+    wf_value *changes = wf_map(arena);
+    WF_EACH(entry, env) {
+        if (!has_same(job->trail.first_env, entry) && !has_same(job->places.env, entry) &&
+            !has_same(job->variables, entry))
+            wf_set(arena, changes, wf_strdup(arena, entry->key),
+                   env == job->lane.env ? entry->value : wf_value_copy(arena, entry->value));
+    }
+    return changes;
+}
+
+static const char *obstacle_in(wf_job_run *job)
+{
+    bool has_box = false;
+    pthread_mutex_lock(&job->places.lock);
+    for (const wf_container *c = job->places.containers; c; c = c->next)
+        has_box |= c->role == WF_FOR_FUNCTION && c->box && wf_box_is_running(c->box);
+    pthread_mutex_unlock(&job->places.lock);
+    return job->trail.has_deferred                     ? "a deferred function"
+           : has_box                                   ? "a container"
+           : wf_background_is_busy(job)                ? "a background step"
+           : job->leases.held != job->trail.own_leases ? "a device lease"
+                                                       : NULL;
+}
+
+void wf_trail_mark(wf_frame *frame, const wf_step *step)
+{
+    wf_lane *lane = frame->lane;
+    wf_arena *arena = &lane->arena;
+    wf_job_run *job = lane->job;
+    wf_value *point = wf_object(arena);
+    wf_set_text(arena, point, "id", step->id);
+    wf_set(arena, point, "env", changes_in(arena, job, lane->env));
+    wf_set(arena, point, "paths", lane->paths);
+    wf_set(arena, point, "reports", lane->reports ? wf_object_clone(arena, lane->reports) : NULL);
+    wf_set(arena, point, "failed", wf_bool(wf_job_status(job) != WF_SUCCESS));
+    wf_set_number(arena, point, "artifacts", atomic_load(&job->setup->artifacts));
+    wf_set_text(arena, point, "obstacle", obstacle_in(job));
+    wf_push(arena, job->trail.points, point);
+}
+
+static const wf_value *name_of(const wf_step_run *run)
+{
+    wf_value name = {.kind = WF_STRING, .text = run->name, .count = strlen(run->name)};
+    return wf_mask_value(run->job->masker, &run->lane->arena, &name);
+}
+
+static const wf_value *scene_of(wf_step_run *run)
+{
+    wf_arena *arena = &run->lane->arena;
+    wf_value *scene = wf_object(arena);
+    wf_set_number(arena, scene, "step", (double)wf_value_count(run->job->trail.points) - 1);
+    wf_set(arena, scene, "name", name_of(run));
+    wf_set(arena, scene, "command", wf_value_copy(arena, wf_step_command(run)));
+    wf_set_text(arena, scene, "cwd", wf_strdup(arena, run->cwd));
+    wf_set(arena, scene, "env", changes_in(arena, run->job, wf_step_site(run, &run->arena).env));
+    return scene;
+}
+
+/* A failure inside an action is the scene, unless the step that uses the action is then excused. */
+void wf_trail_note(wf_step_run *run)
+{
+    wf_job_run *job = run->job;
+    wf_trail *trail = &job->trail;
+    wf_arena *arena = &job->lane.arena;
+    bool is_own = !run->frame->caller, is_bad = run->conclusion > WF_SUCCESS;
+    wf_value *point = (wf_value *)wf_value_at(trail->points, wf_value_count(trail->points) - 1);
+    if (run->lane != &job->lane || !point)
+        return;
+    if (is_own && run->stage == WF_MAIN && !run->is_deferred) {
+        wf_set(arena, point, "name", name_of(run));
+        wf_set_text(arena, point, "outcome", wf_result_name(run->outcome));
+        wf_set_text(arena, point, "conclusion", wf_result_name(run->conclusion));
+        wf_set(arena, point, "post", wf_bool(run->use && run->use->post_is_due));
+    }
+    if (trail->scene && run->started && (trail->is_settled || !is_own))
+        wf_push(arena, trail->later, name_of(run));
+    if (is_bad && !trail->scene)
+        trail->scene = scene_of(run);
+    if (is_own && !trail->is_settled && !(trail->is_settled = is_bad)) {
+        trail->scene = NULL;
+        trail->later->count = 0;
+    }
+}
+
+void wf_trail_add_checkout(wf_job_run *job, const char *folder, bool is_plain)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *line = wf_format(&arena, "%d %s\n", !is_plain, wf_path_within(job->folder, folder));
+    pthread_mutex_lock(&job->places.lock);
+    if (!strstr(wf_buf_text(&job->trail.checkouts), line))
+        wf_buf_puts(&job->trail.checkouts, line);
+    pthread_mutex_unlock(&job->places.lock);
+}
+
+static int write_state(wf_job_run *job, const wf_value *state, wf_error *err)
+{
+    WF_TRY(wf_arena_check(&job->lane.arena, err));
+    WF_TRY(wf_make_folders(job->places.layers, 0700, err));
+    return wf_json_save(wf_path_join(&job->lane.arena, job->places.layers, WF_KEPT_STATE), state, err);
+}
+
+int wf_trail_save(wf_frame *frame, wf_error *err)
+{
+    wf_job_run *job = frame->lane->job;
+    wf_arena *arena = &job->lane.arena;
+    const wf_trail *trail = &job->trail;
+    const wf_value *before = trail->resumed ? trail->resumed->state : NULL;
+    wf_value *state = wf_object_clone(arena, before), *found = wf_object(arena);
+    wf_set(arena, found, "points", trail->points);
+    wf_set(arena, found, "steps", frame->steps);
+    wf_set(arena, found, "scene", trail->scene);
+    wf_set(arena, found, "later", trail->later);
+    WF_EACH(part, !before || wf_value_count(trail->points) ? found
+                                                           : NULL) /* else it did not get as far as a step */
+        wf_set(arena, state, part->key, wf_seal(arena, part->value, job->setup->input.secrets, job->masker));
+    wf_set_number(arena, state, "format", WF_STORE_FORMAT);
+    wf_set_number(arena, state, "run", (double)job->setup->record.id);
+    wf_set(arena, state, "snapshot", job->setup->snapshot);
+    wf_set_text(arena, state, "checkouts", wf_buf_keep(&trail->checkouts, arena));
+    wf_set_text(arena, state, "isolation", !job->place ? NULL : job->places.trusted ? "host" : "sandbox");
+    wf_set_text(arena, state, "image", job->places.image_id);
+    wf_set_text(arena, state, "engine", job->places.image_id ? wf_runtime_name(job->places.runtime) : NULL);
+    return write_state(job, state, err);
+}
+
+static int update_checkouts(wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
+    const wf_value *state = job->trail.resumed->state;
+    WF_AUTO_FD int root = open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    size_t changed = 0;
+    for (wf_span rest = wf_span_of(wf_text_at(state, "checkouts")), line;
+         wf_split(&rest, '\n', &line) && line.len > 2;) {
+        wf_span path = {line.ptr + 2, line.len - 2};
+        WF_AUTO_FD int target = root < 0 ? -1 : wf_open_beneath(root, path, WF_BENEATH_FIND);
+        if (target < 0)
+            return wf_fail_errno(err, "apply the changes to %s/%.*s", job->folder, (int)path.len, path.ptr);
+        WF_TRY(wf_git_update(&changed, arena, target, wf_value_get(state, "snapshot"), job->setup->snapshot,
+                             err));
+    }
+    wf_log_line(&job->log, 0, "applied %zu changed file%s to the workspace", changed,
+                changed == 1 ? "" : "s");
+    wf_value *updated = wf_object_clone(arena, state);
+    wf_set(arena, updated, "snapshot", job->setup->snapshot);
+    return write_state(job, updated, err);
+}
+
+int wf_trail_begin(wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_trail *trail = &job->trail;
+    trail->first_env = wf_object_clone(arena, job->lane.env);
+    trail->points = wf_array(arena);
+    trail->later = wf_array(arena);
+    const wf_value *state = trail->resumed ? trail->resumed->state : NULL;
+    if (!state)
+        return WF_OK;
+    wf_buf_puts(&trail->checkouts, wf_text_at(state, "checkouts"));
+    WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
+    WF_AUTO_BUF wf_buf later = {0};
+    WF_EACH(name, wf_value_get(state, "later"))
+        wf_buf_printf(&later, "%s'%s'", later.len ? ", " : "", wf_value_text(name->value));
+    if (later.len)
+        wf_job_warn(job,
+                    "these steps ran after the failure, and may have changed the workspace: %s. "
+                    "`wfrun rerun --failed --shell-on-failure` stops before them",
+                    later.ptr);
+    if (wf_word_in(wf_text_at(state, "engine"), "docker podman"))
+        wf_job_warn(
+            job, "%s keeps only the job's folder: what the steps changed elsewhere in the container is gone",
+            wf_text_at(state, "engine"));
+    trail->is_newer = !wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
+    return trail->is_newer ? update_checkouts(job, err) : WF_OK;
+}
+
+static void report_passed_over(wf_job_run *job, wf_value *point, const wf_step *step)
+{
+    static const char *const keys[] = {"name", "outcome", "conclusion", "reused_from", "older_source"};
+    wf_arena *arena = &job->lane.arena;
+    if (!wf_find(point, "reused_from"))
+        wf_set(arena, point, "reused_from", wf_value_get(job->trail.resumed->state, "run"));
+    if (job->trail.is_newer)
+        wf_set(arena, point, "older_source", wf_bool(true));
+    wf_value *event = wf_job_event(arena, job, "step.end");
+    wf_set_number(arena, event, "step", atomic_fetch_add(&job->step_count, 1) + 1);
+    wf_set_text(arena, event, "id", wf_get_text(step->document, "id"));
+    wf_set_number(arena, event, "duration_ms", 0);
+    for (size_t i = 0; i < WF_COUNT(keys); i++)
+        if (wf_find(point, keys[i]))
+            wf_set(arena, event, keys[i], wf_value_get(point, keys[i]));
+    wf_emit(&job->setup->events, job->masker, event);
+    if (wf_flag_at(point, "post"))
+        wf_job_warn(job, "the step '%s' is passed over, so its post stage does not run either",
+                    wf_text_at(point, "name"));
+}
+
+void wf_trail_restore(wf_frame *frame)
+{
+    wf_lane *lane = frame->lane;
+    wf_arena *arena = &lane->arena;
+    wf_job_run *job = lane->job;
+    const wf_resumed *resumed = job->trail.resumed;
+    const wf_value *state = wf_unseal(arena, resumed->state, job->setup->input.secrets, wf_map(arena));
+    const wf_value *points = wf_value_get(state, "points"), *point = wf_value_at(points, resumed->first_step);
+    wf_extend(arena, lane->env, wf_value_get(point, "env"));
+    lane->paths = wf_array(arena);
+    wf_extend(arena, lane->paths, wf_value_get(point, "paths"));
+    lane->reports =
+        wf_value_get(point, "reports") ? wf_object_clone(arena, wf_value_get(point, "reports")) : NULL;
+    for (size_t i = 0; i < resumed->first_step; i++) {
+        const wf_step *step = &job->cell->job->steps.items[i];
+        const wf_value *result = wf_value_get(wf_value_get(state, "steps"), step->id);
+        wf_value *own = wf_object_clone(arena, wf_value_at(points, i));
+        if (result)
+            wf_set(arena, frame->steps, step->id, wf_ignoring_case(arena, result));
+        report_passed_over(job, own, step);
+        wf_push(arena, job->trail.points, own);
+    }
+}

@@ -1,0 +1,252 @@
+"""wfrun rerun and shell, on a YAML workflow that calls another: on the host, in the sandbox and in a container."""
+
+import json
+import re
+
+import boxes
+
+CALLER = """
+    build:
+      runs-on: ubuntu-latest
+      outputs: {Tag: "${{ steps.it.outputs.tag }}"}
+      steps:
+        - {id: it, run: 'echo build >> $TRACE; echo binary > app; echo tag=built >> $GITHUB_OUTPUT'}
+        - {uses: actions/upload-artifact@v4, with: {name: "app-${{ github.run_id }}", path: app}}
+    apart:
+      runs-on: ubuntu-latest
+      steps: [{run: 'true'}]
+    test:
+      needs: build
+      uses: ./test.yml
+      with: {tag: "${{ needs.build.outputs.tag }}"}
+      secrets: inherit
+    report:
+      if: always()
+      needs: test
+      runs-on: ubuntu-latest
+      steps:
+        - uses: actions/download-artifact@v4
+        - run: echo report ${{ github.run_attempt }} $(cat log-*/log) >> $TRACE
+"""
+CALLED = """
+    on: {workflow_call: {inputs: {tag: {type: string}}}}
+    jobs:
+      shard:
+        runs-on: ubuntu-latest
+        strategy: {matrix: {n: [1, 2]}, fail-fast: false, max-parallel: 1}
+        steps:
+          - uses: actions/checkout@v4
+          - {uses: actions/download-artifact@v4, with: {name: "app-${{ github.run_id }}"}}
+          - id: prepare
+            run: |
+              echo prepare ${{ matrix.n }} >> $TRACE; echo attempt${{ github.run_attempt }} > log; mkdir -p sub tools
+              echo MODE=slow >> $GITHUB_ENV; echo Word=made >> $GITHUB_OUTPUT; echo $PWD/tools >> $GITHUB_PATH
+              printf '#!/bin/sh\\necho tool' > tools/tool; chmod +x tools/tool; echo outside > "${MARK:-mark}"
+          - {uses: actions/upload-artifact@v4, with: {name: "log-${{ matrix.n }}", path: log}}
+          - name: Unit tests
+            working-directory: sub
+            env: {OWN: own}
+            run: |
+              echo test ${{ matrix.n }} $MODE $OWN ${{ steps.prepare.outputs.word }} ${{ inputs.tag }} $(tool) \\
+                $(cat ../app ../source*; cd ..; cat "${MARK:-mark}") >> $TRACE
+              [ ${{ matrix.n }} = 1 ] || [ -n "$FIXED" ] || grep -q fixed ../source*
+"""
+
+
+def shard(number, source="old"):
+    return f"test {number} slow own made built tool binary {source} outside"
+
+
+class Flows(boxes.BoxCase):
+    def place(self):
+        return ["--isolation", "host"]
+
+    def setUp(self):
+        super().setUp()
+        self.yaml(CALLER)
+        self.write("test.yml", CALLED)
+        self.write("source", "old\n")
+        self.commit()
+        self.trace_file.chmod(0o666)
+        self.run_it(*self.place(), status=1,
+                    trace=["build", "prepare 1", shard(1), "prepare 2", shard(2), "report 1 attempt1 attempt1"])
+
+    def again(self, *args, trace, **checks):
+        self.trace_file.write_text("")
+        output = self.wfrun("rerun", *args, **checks)
+        self.assertEqual(self.trace(), trace, output)
+        return output
+
+    def first_run(self):
+        return {path: path.read_bytes() for path in (self.state / "runs/1").rglob("*") if path.is_file()}
+
+    def test_failed_runs_only_that_cell_and_what_follows_on_the_stored_source(self):
+        before = self.first_run()
+        self.sh("echo new > source; echo broken > test.yml; git commit -qam Later; git gc -q --prune=now")
+        self.again("--failed", status=1, trace=["prepare 2", shard(2), "report 2 attempt1 attempt2"])
+        self.again("--failed", "--env", "FIXED=1", trace=["prepare 2", shard(2), "report 3 attempt1 attempt3"])
+        reused = {job["name"]: job.get("reused_from") for job in self.json("show")["jobs"] if not job.get("call")}
+        self.assertEqual(reused, {"build": 1, "apart": 1, "test / shard (1)": 1, "test / shard (2)": None, "report": None})
+        self.assertEqual(self.first_run(), before)
+        self.again("--failed", status=2, trace=[], has=["run 3 has no failed job"])
+
+    def test_from_step_goes_on_in_the_workspace_and_takes_the_changes(self):
+        before = self.first_run()
+        self.again("--from-step", "Unit tests", status=1, trace=[shard(2), "report 2 attempt1 attempt1"])
+        self.again("1", "--from-step", "5", status=2, trace=[], has=["run 2 has taken its workspace over"])
+        self.sh("git rm -q source; echo fixed > source.new")
+        self.again("--from-step", "5", "--current", trace=[shard(2, "fixed"), "report 3 attempt1 attempt1"],
+                   has=["applied 2 changed files"])
+        jobs = {job["name"]: job for job in self.json("show")["jobs"]}
+        self.assertTrue(jobs["build"]["older_source"])
+        self.assertEqual([(step.get("reused_from"), step.get("older_source")) for step in jobs["test / shard (2)"]["steps"]],
+                         [(1, True)] * 4 + [(None, None)])
+        self.assertEqual(self.first_run(), before)
+        self.assertEqual(list(self.state.glob("work/*/*")), [])
+
+    def test_shell_has_the_steps_folder_variables_and_script(self):
+        self.trace_file.write_text("")
+        said = self.sh(f"""echo typed | {self.program} shell -- sh -c 'echo $(cat) $MODE $OWN ${{PWD##*/}} $(tool); touch by-hand'""")
+        self.assertEqual(said, "typed slow own sub tool\n")
+        self.wfrun("shell", "1", "--job", "test/shard", "--matrix", "n=2", "--", "sh", "-c", "test -e by-hand && $WFRUN_STEP", status=1)
+        self.wfrun("shell", "--", "sh", "-c", "exit 7", status=7)
+        self.assertEqual(self.trace(), [shard(2)])
+        self.assertEqual(len(self.json("runs")), 1)
+        self.assertEqual(list(self.state.glob("work/*/*/_work/_temp/_runner_file_commands")), [])
+        self.assert_nothing_left()
+
+
+class Sandboxed(Flows):
+    variant = "user"
+
+    def place(self):
+        return ["--env", "MARK=/tmp/mark"]
+
+
+class InContainer(Flows):
+    variant = "container"
+
+    def place(self):
+        return ["--env", "MARK=/home/app/mark", "-P", f"ubuntu-latest={self.image('app')}"]
+
+
+class Choices(boxes.BoxCase):
+    def failing(self, before, after=""):
+        self.steps(f'{before} wf.step({{ id = "unit", run = "echo unit $KEPT >> $TRACE; test -n \\"$FIXED\\"" }}), {after}')
+
+    def test_a_named_job_runs_again_on_what_it_needs(self):
+        self.yaml(CALLER)
+        self.write("test.yml", CALLED)
+        self.write("source", "fixed\n")
+        self.run_it()
+        self.trace_file.write_text("")
+        self.wfrun("rerun", "--job", "test/shard", "--matrix", "n=1")
+        self.assertEqual(self.trace(), ["prepare 1", shard(1, "fixed")])
+        self.trace_file.write_text("")
+        self.wfrun("rerun", "1", cwd=self.scratch)
+        self.assertEqual([line.split()[0] for line in self.trace()], ["build", "prepare", "test", "prepare", "test", "report"])
+        self.assertEqual(self.trace()[-1], "report 3 attempt3 attempt3")
+
+    def test_a_flaky_job_is_hunted(self):
+        self.steps('wf.step({ run = "echo x >> $TRACE; [ $(($(wc -l < $TRACE) % 3)) != 0 ]" })')
+        self.run_it()
+        self.wfrun("rerun", "--until-failure", status=1, has=["1 of 2 runs failed (50%)"])
+        self.wfrun("rerun", "--repeat", "2", has=["0 of 2 runs failed"])
+        self.wfrun("rerun", "--repeat", "4", "--quiet", status=1, has=["2 of 4 runs failed (50%)"])
+        self.assertEqual(len(self.trace()), 9)
+
+    def test_shards_keep_their_split_although_timings_were_learned_since(self):
+        self.steps("""wf.step({ run = function(ctx)
+            local mine = ctx:shard({ "a", "b", "c", "d" })
+            ctx:each(mine, {}, function(worker, item) worker:sh({ "sleep", item == "a" and "0.5" or "0" }) end)
+            note(ctx.matrix.shard, table.concat(mine))
+            end })""", "shards = 2, max_parallel = 1,")
+        self.run_it()
+        first = self.trace()
+        self.run_it()
+        self.assertNotEqual(self.trace(), first)
+        self.trace_file.write_text("")
+        self.wfrun("rerun", "1")
+        self.assertEqual(self.trace(), first)
+
+    def test_secrets_are_stored_by_reference_and_asked_for_again(self):
+        self.failing('wf.step({ run = "echo KEPT=a-${{ secrets.KEY }}-b >> $GITHUB_ENV" }),')
+        self.run_it("-s", "KEY=hunter2", status=1)
+        self.assertEqual(self.stored_files_with("hunter2"), [])
+        self.wfrun("rerun", "--from-step", "unit", status=2, has=["--secret KEY=VALUE"])
+        self.wfrun("shell", "--", "sh", "-c", "echo [$KEPT]", has=["[]", "'KEPT' is left out: it needs --secret KEY"])
+        self.wfrun("shell", "-s", "KEY=second", "--", "printenv", "KEPT", has=["a-second-b"])
+        self.env["KEY"] = "third"
+        self.wfrun("rerun", "--from-step", "unit", "--env", "FIXED=1")
+        self.assertEqual(self.trace(), ["unit a-hunter2-b", "unit a-third-b"])
+
+    def test_a_variable_from_the_environment_is_read_again(self):
+        self.failing("")
+        self.env["KEPT"] = "first-value"
+        self.run_it("--env", "KEPT", status=1)
+        self.assertEqual(self.stored_files_with("first-value"), [])
+        self.env["KEPT"] = "second"
+        self.wfrun("shell", "--", "printenv", "KEPT", has=["second"])
+
+    def test_a_masked_value_names_the_step_to_repeat(self):
+        self.failing("""wf.step({ run = "true" }), wf.step({ id = "login",
+            run = 'token=$(echo dG9rZW4tMQ== | base64 -d); echo "::add-mask::$token"; echo KEPT=$token >> $GITHUB_ENV' }),
+            wf.step({ run = "true" }),""")
+        self.run_it(status=1)
+        self.assertEqual(self.stored_files_with("token-1"), [])
+        self.wfrun("rerun", "--from-step", "unit", status=2, has=["'KEPT' was masked", "--from-step login"])
+        self.wfrun("rerun", "--from-step", "login", "--env", "FIXED=1")
+
+    def test_from_step_refuses_to_pass_over_what_ended_with_the_job(self):
+        for body, left in (("ctx:defer(print)", "a deferred function"), ('ctx:devices({ kind = "x" })', "a device lease"),
+                           (f'ctx:container({{ image = "{self.image("tiny")}" }})', "a container")):
+            self.failing(f'wf.step({{ id = "open", run = function(ctx) {body} end }}),')
+            self.run_it("--device", "x=1", status=1)
+            self.wfrun("rerun", "--from-step", "unit", status=2, has=[f"left {left}", "--from-step open"])
+        self.failing("""wf.step({ run = function(ctx) ctx:devices({ kind = "x" }):release() end }),""")
+        self.run_it("--device", "x=1", status=1)
+        self.wfrun("rerun", "--from-step", "unit", "--env", "FIXED=1")
+
+    def test_from_step_never_passes_over_the_failure(self):
+        self.failing("", 'wf.step({ id = "later", run = "true" }), wf.step({ name = "Wipe", when = "always()", run = "true" })')
+        self.run_it(status=1)
+        self.wfrun("rerun", "--from-step", "later", status=2, has=["pass over the failure", "--from-step unit"])
+        self.wfrun("rerun", "--from-step", "uni", status=2, has=["no job that failed in run 1 has a step 'uni'", "'unit'"])
+        for command in (["shell", "--", "true"], ["rerun", "--from-step", "unit", "--env", "FIXED=1"]):
+            self.wfrun(*command, has=["ran after the failure", "'Wipe'", "--shell-on-failure"], lacks=["'later'"])
+
+    def test_shell_opens_at_the_failed_step_inside_an_action(self):
+        self.write("action/action.yml", """
+            inputs: {word: {}}
+            runs: {using: composite, steps: [{shell: bash, env: {INNER: "${{ inputs.word }}"}, run: exit 1}]}""")
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - {uses: ./action, with: {word: excused}, continue-on-error: true}
+            - {uses: ./action, with: {word: meant}}""")
+        self.run_it(status=1)
+        self.assertEqual(self.wfrun("shell", "--", "printenv", "INNER"), "meant\n")
+
+    def test_shell_holds_the_jobs_devices_and_its_workspace(self):
+        self.steps('wf.step({ run = "false" })', 'devices = { kind = "x" },')
+        self.run_it("--device", "x=7", status=1)
+        said = self.wfrun("shell", "--", "sh", "-c", 'echo $WFRUN_DEVICES_X; "$WFRUN_BIN" gc --json; "$WFRUN_BIN" shell 1 -- true 2>&1', status=2)
+        self.assertRegex(said, r"^7\n")
+        self.assertEqual(json.loads(re.search(r"\{.*\}", said, re.S)[0])["job_folders"], 0)
+        self.assertIn("in use by another shell or run", said)
+
+    def test_what_is_not_there_is_explained(self):
+        self.wfrun("rerun", status=2, has=["there has been no run"])
+        self.yaml("""
+            good: {runs-on: linux, steps: [{run: 'true'}]}
+            bad: {runs-on: linux, steps: [{run: 'false'}]}
+            never: {needs: bad, runs-on: linux, steps: [{run: 'true'}]}""")
+        self.run_it(status=1)
+        for job, why in (("good", "good passed"), ("never", "never did not run"), ("nobody", "no such job")):
+            self.wfrun("shell", "--job", job, status=2, has=[why])
+        for flag in (["--shell-on-failure"], ["--break", "1"]):
+            self.wfrun("rerun", *flag, status=2, has=["needs a terminal"])
+        self.wfrun("gc")
+        for command in (["shell"], ["rerun", "--from-step", "1"]):
+            self.wfrun(*command, status=2, has=["its workspace is gone", "wfrun rerun 1 --failed"])
+        self.wfrun("gc", "--all")
+        self.wfrun("rerun", "1", status=2, has=["there is no run 1"])
