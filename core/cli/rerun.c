@@ -3,7 +3,6 @@
 
 #include "api/again.h"
 #include "cli/output.h"
-#include "cli/stored.h"
 
 #include <inttypes.h>
 
@@ -179,8 +178,9 @@ int cli_rerun(cli *c)
 {
     uint64_t id;
     wf_error err;
-    return cli_run_id(&id, c, cli_operand(c, 0), &err) < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message)
-                                                           : cli_rerun_stored(c, id);
+    return wf_store_find_run(&id, &c->engine->store, c->root, cli_operand(c, 0), &err) < 0
+               ? out_fail(EXIT_UNUSABLE, "%s", err.message)
+               : cli_rerun_stored(c, id);
 }
 
 static int choose_cell(wf_again_wish *wish, cli *c, wf_error *err)
@@ -228,7 +228,8 @@ int cli_shell(cli *c)
     uint64_t id;
     if (c->before_dashes > 1)
         return out_fail(EXIT_UNUSABLE, "usage: wfrun shell [FLAGS] %s", c->command->operands);
-    if (cli_run_id(&id, c, c->before_dashes ? cli_operand(c, 0) : NULL, &err) < 0 ||
+    if (wf_store_find_run(&id, &c->engine->store, c->root, c->before_dashes ? cli_operand(c, 0) : NULL,
+                          &err) < 0 ||
         read_wish(&wish, &earlier, c, id, &err) < 0 || choose_cell(&wish, c, &err) < 0 ||
         enter_repository(c, &wish, &err) < 0 || recall_flags(c, &wish, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);

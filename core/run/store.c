@@ -243,3 +243,14 @@ int wf_store_latest(uint64_t *out, const wf_store *store, const char *root, wf_e
     *out = count_in(repository_file(&arena, store, root, "latest"));
     return *out ? WF_OK : wf_fail(err, WF_ENOTFOUND, "there has been no run in %s yet", root);
 }
+
+int wf_store_find_run(uint64_t *out, const wf_store *store, const char *root, const char *named,
+                      wf_error *err)
+{
+    WF_TRY(wf_store_open(store, false, err));
+    if (!named || wf_streq(named, "latest"))
+        return wf_store_latest(out, store, root, err);
+    if (!wf_parse_digits(wf_span_of(named), 10, out))
+        return wf_fail(err, WF_EINVAL, "'%s' is not a run's number; `wfrun runs` lists them", named);
+    return WF_OK;
+}

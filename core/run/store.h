@@ -54,5 +54,8 @@ WF_MUST_USE int wf_store_read_run(const wf_value **out, wf_arena *arena, const w
                                   wf_error *err);
 /* The ids of all stored runs, as numbers, newest first. */
 const wf_value *wf_store_run_ids(wf_arena *arena, const wf_store *store);
+/* The run that a user's word means. NULL and "latest" are the repository's latest. */
+WF_MUST_USE int wf_store_find_run(uint64_t *out, const wf_store *store, const char *root, const char *named,
+                                  wf_error *err);
 /* WF_ENOTFOUND if the repository has had no run. */
 WF_MUST_USE int wf_store_latest(uint64_t *out, const wf_store *store, const char *root, wf_error *err);
