@@ -80,7 +80,7 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
                              err));
         job->places.stands_for_runner = job->places.container != NULL;
     }
-    if (job->places.stands_for_runner)
+    if (job->places.container && job->places.stands_for_runner)
         job->places.container->wish.shm_size = 0;
     WF_TRY(wf_expand(&written, arena, wf_value_get(document, "services"), scope, err));
     WF_EACH(service, wf_kind_of(written) == WF_OBJECT ? written : NULL)
