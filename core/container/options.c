@@ -229,12 +229,18 @@ static int read_flag(wf_container_wish *wish, const char *flag, const char *valu
         wish->shm_size = wf_streq(value, "host") ? 0 : wish->shm_size;
     } else if (wf_streq(flag, "--pull") && wf_word_in(value, "always missing never")) {
         wish->image.pull = *value == 'a' ? WF_PULL_ALWAYS : *value == 'n' ? WF_PULL_NEVER : WF_PULL_MISSING;
-    } else if (wf_streq(flag, "--no-healthcheck")) {
-        wish->health.disabled = true;
     } else {
         pass_on(wish, flag, value);
     }
     return WF_OK;
+}
+
+static void read_switch(wf_container_wish *wish, const char *flag, const char *value)
+{
+    if (wf_streq(flag, "--no-healthcheck"))
+        wish->health.disabled = !wf_streq(value, "false");
+    else if (!wf_word_in(flag, IGNORED))
+        pass_on(wish, flag, value);
 }
 
 static int read_words(wf_container_wish *wish, const wf_value *words, wf_error *err)
@@ -246,9 +252,13 @@ static int read_words(wf_container_wish *wish, const wf_value *words, wf_error *
         size_t length = word[1] == '-' ? strcspn(word, "=") : wf_word_in(word, SWITCHES) ? strlen(word) : 2;
         const char *flag = wf_strndup(wish->arena, word, length),
                    *value = word[length] ? word + length + (word[length] == '=') : NULL;
-        if (!value && !wf_word_in(flag, SWITCHES) && i + 1 < words->count)
+        if (wf_word_in(flag, SWITCHES)) {
+            read_switch(wish, flag, value);
+            continue;
+        }
+        if (!value && i + 1 < words->count)
             value = wf_value_text(wf_value_at(words, ++i));
-        if (!value && !wf_word_in(flag, SWITCHES))
+        if (!value)
             return wf_fail(err, WF_EINVAL, "%s is not understood, or needs a value", flag);
         if (read_flag(wish, flag, value, err) < 0)
             return wf_wrap(err, "%s", flag);

@@ -38,9 +38,10 @@ typedef struct choice {
     bool is_fixed;
 } choice;
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `container` is the name of a variable. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `container` is the name of a variable. */
 #define EACH(container, c)                                                                                   \
     for (wf_container *container = (c)->first; container != (c)->end; container = container->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static const char *first_word(const wf_value *flags)
 {

@@ -22,10 +22,11 @@ typedef struct starter {
     wf_error *err;
 } starter;
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `service` is the name of a variable. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `service` is the name of a variable. */
 #define EACH_SERVICE(service, places)                                                                        \
     for (wf_container *service = (places)->containers; service; service = service->next)                     \
         if (service->role == WF_FOR_SERVICE)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 const char *wf_service_hosts(wf_arena *arena, const wf_job_places *places)
 {
