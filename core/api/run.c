@@ -132,7 +132,7 @@ static int prepare(wf_run *run, const char *path, const wf_extras *extras, wf_er
     WF_TRY(wf_request_trigger(request, !is_visit(setup), err));
     WF_TRY(wf_debugger_check(&setup->debugger, setup->input.workflow, err));
     if (is_visit(setup)) {
-        setup->record.id = extras->again->earlier->id;
+        setup->record.id = request->again.wish.earlier->id;
         setup->record.work = wf_store_path(&request->arena, &setup->store, "work", setup->record.id);
         return wf_again_prepare(setup->again, setup, err);
     }

@@ -101,7 +101,7 @@ void wf_discard_tree(const char *path)
 int wf_link_tree(const char *from, const char *to, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_value *names;
+    wf_value *names = NULL;
     if (!wf_is_folder(from))
         return link(from, to) == 0 || errno == EEXIST ? WF_OK : wf_copy_file(from, to, err);
     WF_TRY(wf_list_folder(&names, &arena, AT_FDCWD, from, err));

@@ -75,21 +75,22 @@ static int check_values(const wf_resumed *kept, wf_arena *arena, const wf_setup 
                         wf_error *err)
 {
     const wf_value *points = wf_value_get(kept->state, "points"), *point = wf_value_at(points, index);
+    const wf_value *given = wf_unstorable(arena, &setup->input, false);
     wf_value *missing = wf_map(arena), *still = wf_map(arena), *left = wf_map(arena);
     for (const char *const *part = (const char *[]){"env", "paths", NULL}; *part; part++) {
-        wf_unseal(arena, wf_value_get(kept->point, *part), setup->input.secrets, still);
-        wf_unseal(arena, wf_value_get(wf_value_at(points, index + 1), *part), setup->input.secrets, left);
+        wf_unseal(arena, wf_value_get(kept->point, *part), given, still);
+        wf_unseal(arena, wf_value_get(wf_value_at(points, index + 1), *part), given, left);
     }
-    wf_unseal(arena, wf_value_get(wf_value_get(kept->state, "steps"), wf_text_at(point, "id")),
-              setup->input.secrets, missing);
+    wf_unseal(arena, wf_value_get(wf_value_get(kept->state, "steps"), wf_text_at(point, "id")), given,
+              missing);
     WF_EACH(entry, left) {
         if (wf_find(still, entry->key))
             wf_set(arena, missing, entry->key, entry->value);
     }
     const wf_entry *first = wf_value_count(missing) ? wf_entries(missing) : NULL;
     if (first && first->value)
-        return wf_fail(err, WF_EINVAL, "'%s' needs the secret %s; give it with --secret", first->key,
-                       wf_value_text(first->value));
+        return wf_fail(err, WF_EINVAL, "'%s' needs the value of %s; give it with --secret or --env",
+                       first->key, wf_value_text(first->value));
     if (first)
         return wf_fail(err, WF_EINVAL,
                        "'%s' was masked, so it was not kept. Repeat the step that set it with --from-step %s",

@@ -3,6 +3,20 @@
 /* A sealed string is an object with only this key. It holds false, or text and secrets' names in turns. */
 #define MARK "(sealed)"
 
+enum { SHORTEST_VALUE = 8 };
+
+const wf_value *wf_unstorable(wf_arena *arena, const wf_schedule_input *input, bool for_sealing)
+{
+    wf_value *all = wf_map(arena);
+    WF_EACH(entry, input->privacy.by_name) {
+        const wf_value *value = wf_value_at(entry->value, wf_value_count(entry->value) - 1);
+        if (!for_sealing || wf_value_length(value) >= SHORTEST_VALUE)
+            wf_set(arena, all, entry->key, value);
+    }
+    wf_extend(arena, all, input->secrets);
+    return all;
+}
+
 /* The first secret in the text, and of those the longest. */
 static const wf_entry *next_secret(const char **at, wf_span text, const wf_value *secrets)
 {
@@ -55,7 +69,9 @@ static void add(wf_arena *arena, wf_value *collection, const wf_entry *entry, co
 
 const wf_value *wf_seal(wf_arena *arena, const wf_value *value, const wf_value *secrets, wf_masker *masker)
 {
-    if (wf_kind_of(value) == WF_STRING && wf_holds_secret(masker, wf_value_span(value)))
+    const char *at = NULL;
+    if (wf_kind_of(value) == WF_STRING &&
+        (wf_holds_secret(masker, wf_value_span(value)) || next_secret(&at, wf_value_span(value), secrets)))
         return seal_text(arena, wf_value_span(value), secrets, masker);
     if (!wf_value_count(value))
         return value;

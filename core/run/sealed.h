@@ -2,7 +2,11 @@
 #pragma once
 
 #include "run/mask.h"
+#include "run/schedule.h"
 
+/* What is never stored, by name: the secrets, and the values that were given by name or from a file. For
+ * sealing, short ones of those are left out, as they would be found where they are not meant. */
+const wf_value *wf_unstorable(wf_arena *arena, const wf_schedule_input *input, bool for_sealing);
 /* A copy in which each of `secrets` stands by its name. A string that would still show something masked is
  * dropped. */
 const wf_value *wf_seal(wf_arena *arena, const wf_value *value, const wf_value *secrets, wf_masker *masker);

@@ -292,7 +292,6 @@ void wf_step_execute(wf_step_run *run)
 {
     announce(run);
     wf_step_name_action(run, run->step);
-    wf_pause_before(run);
     double minutes = timeout_of(run);
     do
         attempt(run, minutes);
@@ -332,6 +331,8 @@ bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *u
     bool runs = false, bad_env = run.error != NULL, background = step->background && stage == WF_MAIN;
     wf_error err;
     int status = decide(&runs, &run, &err);
+    if (status == 0 && runs)
+        wf_pause_before(&run);
     if (status == 0 && runs && background && (status = wf_background_start(&run, &err)) == 0) {
         wf_arena_free(&run.arena);
         return true;

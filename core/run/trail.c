@@ -57,8 +57,7 @@ void wf_trail_mark(wf_frame *frame, const wf_step *step)
 
 static const wf_value *name_of(const wf_step_run *run)
 {
-    wf_value name = {.kind = WF_STRING, .text = run->name, .count = strlen(run->name)};
-    return wf_mask_value(run->job->masker, &run->lane->arena, &name);
+    return wf_string_copy(&run->lane->arena, wf_span_of(run->name));
 }
 
 static const wf_value *scene_of(wf_step_run *run)
@@ -116,20 +115,39 @@ static int write_state(wf_job_run *job, const wf_value *state, wf_error *err)
     return wf_json_save(wf_path_join(&job->lane.arena, job->places.layers, WF_KEPT_STATE), state, err);
 }
 
+/* The name is only shown, so masking does for it. */
+static const wf_value *seal_parts(wf_job_run *job, const wf_value *object, const char *keys,
+                                  const wf_value *unstorable)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_value *copy = wf_object_clone(arena, object);
+    WF_EACH(part, object) {
+        if (wf_word_in(part->key, keys))
+            wf_set(arena, copy, part->key, wf_seal(arena, part->value, unstorable, job->masker));
+        else if (wf_streq(part->key, "name"))
+            wf_set(arena, copy, part->key, wf_mask_value(job->masker, arena, part->value));
+    }
+    return copy;
+}
+
 int wf_trail_save(wf_frame *frame, wf_error *err)
 {
     wf_job_run *job = frame->lane->job;
     wf_arena *arena = &job->lane.arena;
     const wf_trail *trail = &job->trail;
     const wf_value *before = trail->resumed ? trail->resumed->state : NULL;
-    wf_value *state = wf_object_clone(arena, before), *found = wf_object(arena);
-    wf_set(arena, found, "points", trail->points);
-    wf_set(arena, found, "steps", frame->steps);
-    wf_set(arena, found, "scene", trail->scene);
-    wf_set(arena, found, "later", trail->later);
-    WF_EACH(part, !before || wf_value_count(trail->points) ? found
-                                                           : NULL) /* else it did not get as far as a step */
-        wf_set(arena, state, part->key, wf_seal(arena, part->value, job->setup->input.secrets, job->masker));
+    const wf_value *unstorable = wf_unstorable(arena, &job->setup->input, true);
+    wf_value *state = wf_object_clone(arena, before), *points = wf_array(arena), *steps = wf_map(arena);
+    WF_EACH(point, trail->points)
+        wf_push(arena, points, seal_parts(job, point->value, "env paths reports", unstorable));
+    WF_EACH(step, frame->steps)
+        wf_set(arena, steps, step->key, seal_parts(job, step->value, "outputs", unstorable));
+    if (!before || wf_value_count(points)) { /* else it did not get as far as a step */
+        wf_set(arena, state, "points", points);
+        wf_set(arena, state, "steps", steps);
+        wf_set(arena, state, "scene", seal_parts(job, trail->scene, "command cwd env", unstorable));
+        wf_set(arena, state, "later", wf_mask_value(job->masker, arena, trail->later));
+    }
     wf_set_number(arena, state, "format", WF_STORE_FORMAT);
     wf_set_number(arena, state, "run", (double)job->setup->record.id);
     wf_set(arena, state, "snapshot", job->setup->snapshot);
@@ -217,7 +235,8 @@ void wf_trail_restore(wf_frame *frame)
     wf_arena *arena = &lane->arena;
     wf_job_run *job = lane->job;
     const wf_resumed *resumed = job->trail.resumed;
-    const wf_value *state = wf_unseal(arena, resumed->state, job->setup->input.secrets, wf_map(arena));
+    const wf_value *state =
+        wf_unseal(arena, resumed->state, wf_unstorable(arena, &job->setup->input, false), wf_map(arena));
     const wf_value *points = wf_value_get(state, "points"), *point = wf_value_at(points, resumed->first_step);
     wf_extend(arena, lane->env, wf_value_get(point, "env"));
     lane->paths = wf_array(arena);

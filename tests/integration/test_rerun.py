@@ -106,9 +106,11 @@ class Flows(boxes.BoxCase):
 
     def test_shell_has_the_steps_folder_variables_and_script(self):
         self.trace_file.write_text("")
-        said = self.sh(f"""echo typed | {self.program} shell -- sh -c 'echo $(cat) $MODE $OWN ${{PWD##*/}} $(tool); touch by-hand'""")
+        script = "echo $(cat) $MODE $OWN ${PWD##*/} $(tool); touch by-hand"
+        said = self.sh(f"echo typed | {self.program} shell -- sh -c '{script}'")
         self.assertEqual(said, "typed slow own sub tool\n")
-        self.wfrun("shell", "1", "--job", "test/shard", "--matrix", "n=2", "--", "sh", "-c", "test -e by-hand && $WFRUN_STEP", status=1)
+        self.wfrun("shell", "1", "--job", "test/shard", "--matrix", "n=2", "--", "sh", "-c", "test -e by-hand && $WFRUN_STEP",
+                   status=1)
         self.wfrun("shell", "--", "sh", "-c", "exit 7", status=7)
         self.assertEqual(self.trace(), [shard(2)])
         self.assertEqual(len(self.json("runs")), 1)
@@ -174,19 +176,19 @@ class Choices(boxes.BoxCase):
         self.run_it("-s", "KEY=hunter2", status=1)
         self.assertEqual(self.stored_files_with("hunter2"), [])
         self.wfrun("rerun", "--from-step", "unit", status=2, has=["--secret KEY=VALUE"])
-        self.wfrun("shell", "--", "sh", "-c", "echo [$KEPT]", has=["[]", "'KEPT' is left out: it needs --secret KEY"])
+        self.wfrun("shell", "--", "sh", "-c", "echo [$KEPT]", has=["[]", "'KEPT' is left out: it needs the value of KEY"])
         self.wfrun("shell", "-s", "KEY=second", "--", "printenv", "KEPT", has=["a-second-b"])
         self.env["KEY"] = "third"
         self.wfrun("rerun", "--from-step", "unit", "--env", "FIXED=1")
         self.assertEqual(self.trace(), ["unit a-hunter2-b", "unit a-third-b"])
 
     def test_a_variable_from_the_environment_is_read_again(self):
-        self.failing("")
+        self.failing('wf.step({ run = "echo COPY=of-$KEPT >> $GITHUB_ENV" }),')
         self.env["KEPT"] = "first-value"
         self.run_it("--env", "KEPT", status=1)
         self.assertEqual(self.stored_files_with("first-value"), [])
         self.env["KEPT"] = "second"
-        self.wfrun("shell", "--", "printenv", "KEPT", has=["second"])
+        self.wfrun("shell", "--", "printenv", "KEPT", "COPY", has=["second\nof-second"])
 
     def test_a_masked_value_names_the_step_to_repeat(self):
         self.failing("""wf.step({ run = "true" }), wf.step({ id = "login",
@@ -229,7 +231,8 @@ class Choices(boxes.BoxCase):
     def test_shell_holds_the_jobs_devices_and_its_workspace(self):
         self.steps('wf.step({ run = "false" })', 'devices = { kind = "x" },')
         self.run_it("--device", "x=7", status=1)
-        said = self.wfrun("shell", "--", "sh", "-c", 'echo $WFRUN_DEVICES_X; "$WFRUN_BIN" gc --json; "$WFRUN_BIN" shell 1 -- true 2>&1', status=2)
+        script = 'echo $WFRUN_DEVICES_X; "$WFRUN_BIN" gc --json; "$WFRUN_BIN" shell 1 -- true 2>&1'
+        said = self.wfrun("shell", "--", "sh", "-c", script, status=2)
         self.assertRegex(said, r"^7\n")
         self.assertEqual(json.loads(re.search(r"\{.*\}", said, re.S)[0])["job_folders"], 0)
         self.assertIn("in use by another shell or run", said)
