@@ -148,6 +148,16 @@ static void blame(wf_arena *arena, wf_value *origins, const char *key, const wf_
     wf_set(arena, origins, key, graver(wf_value_get(origins, key), origin));
 }
 
+/* A condition such as `always() && false` owes nothing to the jobs before it. */
+static bool was_skipped_for_needs(const wf_value *job)
+{
+    const wf_value *condition = wf_value_get(job, "condition");
+    const char *text = wf_text_at(condition, "text");
+    return report_has(job, "result", "skipped") && !wf_flag_at(condition, "holds") &&
+           (lacked_success(condition) || strcasestr(text, "needs") || strcasestr(text, "success") ||
+            strcasestr(text, "failure"));
+}
+
 /* `origins` holds, for each job so far, the job at which the trouble in it or before it began. */
 static void trace_back(report *r, wf_value *origins, wf_value *job)
 {
@@ -156,13 +166,13 @@ static void trace_back(report *r, wf_value *origins, wf_value *job)
     WF_EACH(need, wf_value_get(job, "needed"))
         before = graver(before, wf_value_get(origins, key_of(arena, job, "caller", need->key)));
     bool passed = !report_has(job, "conclusion", "failure cancelled skipped");
-    const wf_value *cause = passed                                 ? NULL
-                            : wf_flag_at(job, "call")              ? inside
-                            : report_has(job, "result", "skipped") ? before
-                                                                   : NULL;
+    const wf_value *cause = passed                       ? NULL
+                            : wf_flag_at(job, "call")    ? inside
+                            : was_skipped_for_needs(job) ? before
+                                                         : NULL;
     if (cause)
         wf_set(arena, job, "cause", out_pick(arena, cause, "job id name result because"));
-    const wf_value *origin = passed ? before : cause ? cause : job;
+    const wf_value *origin = passed ? before : cause ? cause : graver(job, before);
     blame(arena, origins, key_of(arena, job, "caller", wf_text_at(job, "id")), origin);
     blame(arena, origins, key_of(arena, job, "caller", ""), origin);
 }

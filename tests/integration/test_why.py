@@ -134,6 +134,7 @@ class Jobs(WhyCase):
         self.yaml(f"""
             tests: {{uses: ./.github/workflows/inner.yml}}
             tidy: {{{LINUX}, needs: tests, if: always(), steps: [{{run: 'true'}}]}}
+            off: {{{LINUX}, needs: tests, if: always() && false, steps: [{{run: 'true'}}]}}
             pack: {{{LINUX}, needs: tidy, steps: [{{run: 'true'}}]}}
             ship: {{{LINUX}, needs: pack, steps: [{{run: 'true'}}]}}""")
         self.run_it(status=1)

@@ -142,7 +142,7 @@ class Page(Case):
         self.assertLess(page.value("document.querySelectorAll('*').length"), 1000)
 
     def test_the_end_of_a_log_taller_than_a_page_can_be_is_in_reach(self):
-        self.steps('wf.step({ run = "seq 2500000" })')
+        self.steps('wf.step({ name = "Count", run = "seq 2500000" })')
         self.run_it("-q")
         page = self.open()
         self.wait_for_text(".status", "2,500,001 lines")

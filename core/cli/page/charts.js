@@ -72,13 +72,14 @@ function samplePlots() {
   const ofJobs = (key) =>
     sampled.map(({ job, colour }) => ({ name: job.name, colour, points: job.samples.map((sample) => [sample.time, sample[key]]) }));
   const ofDevices = (key) =>
-    sampled.flatMap(({ job, colour }) =>
-      (job.samples[0].devices ?? []).map(({ id }, i) => ({
-        name: `${job.name}: ${id}`,
+    sampled.flatMap(({ job, colour }) => {
+      const readings = job.samples.flatMap(({ time, devices = [] }) => devices.map((device) => ({ ...device, time })));
+      return [...groupBy(readings, ({ kind, id }) => `${job.name}: ${kind} ${id}`)].map(([name, own]) => ({
+        name,
         colour,
-        points: job.samples.map((sample) => [sample.time, sample.devices?.[i]?.[key]]),
-      })),
-    );
+        points: own.map((reading) => [reading.time, reading[key]]),
+      }));
+    });
   const share = (value) => `${Math.round(value)}%`;
   return [
     el(

@@ -58,7 +58,7 @@ function nodeBox(node) {
   const alike = cells.filter((job) => resultOf(job) === result).length;
   const ran = cells.filter((job) => ranHere.has(job));
   const facts = [
-    cells.length > 1 ? `${alike} of ${cells.length} ${WORDS[result] ?? result}` : WORDS[result] ?? result,
+    [cells.length > 1 && alike, alike < cells.length && `of ${cells.length}`, WORDS[result] ?? result].filter(Boolean).join(" "),
     ran.length && duration(most(ran, (job) => endOf(job) - job.started)),
     cells.some((job) => job.reused_from !== undefined) && "reused",
   ];
