@@ -39,11 +39,14 @@ class Console(Case):
         self.steps("""wf.step({ run = [[echo "cell ${{ matrix.os }}" | tee -a "$TRACE"
             test '${{ matrix.os }}' != 'two words']] })""", 'matrix = { os = { "one", "two words" } }, fail_fast = false,')
         output = self.run_it("-q", status=1, has=["| cell two words"], lacks=["cell one", "\033"])
-        logs, why, shell, again, _ = (line.split(": ", 1)[1].replace("wfrun", '"$WFRUN"') for line in output.splitlines()[-5:])
+        logs, why, shell, *reruns = (line.split(": ", 1)[1].replace("wfrun", '"$WFRUN"') for line in output.splitlines()[-5:])
         self.assertIn("cell two words", self.sh(logs))
         self.assertIn("exited with status 1", self.sh(why))
-        self.assertIn("shell 1 --job a --matrix 'os=two words'", shell)
-        self.assertIn("rerun 1 --failed", again)
+        self.assertIn("/_work/project/project\n", self.sh(f"{shell} -- pwd"))
+        for again in reruns:
+            self.trace_file.write_text("")
+            self.sh(f"! {again}")
+            self.assertEqual(self.trace(), ["cell two words"])
 
     def test_past_the_limit_only_a_steps_end_is_shown(self):
         self.steps('wf.step({ run = "seq 1000" }), wf.step({ run = "echo next" })')

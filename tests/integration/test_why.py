@@ -193,6 +193,21 @@ class Jobs(WhyCase):
         self.wait_until(lambda: self.json("why")["result"] == "interrupted", "the run is known to be over")
         self.assertEqual(self.steps_of()["it"]["because"], "wfrun was killed while it ran")
 
+    def test_what_a_rerun_reused_is_named_everywhere(self):
+        self.lua("""
+            return wf.workflow({ jobs = { wf.job("build", { steps = { wf.step({ run = "true" }) } }),
+              wf.job("test", { needs = "build", steps = {
+                wf.checkout(), wf.step({ name = "Set up", run = "true" }), wf.step({ id = "it", run = "cat fix" }) } }) } })""")
+        self.run_it(status=1)
+        self.write("fix", "")
+        reused = "reused from run 1, on older source"
+        self.wfrun("rerun", "--failed", "--current", "--from-step", "it",
+                   has=["attempt 2, after run 1", f"  {reused}\n", f"test: Set up ({reused})", "1 result reused"])
+        self.assertEqual([self.jobs()["build"]["because"], self.steps_of("test")["Set up"]["because"]], [reused] * 2)
+        self.wfrun("show", "1", "--diff", "2", has=[f"success, {reused}"])
+        self.wfrun("logs", "--job", "build", has=["`wfrun logs 1` has its log"])
+        self.wfrun("report", has=[reused])
+
     def test_bad_input_says_what_to_try(self):
         self.wfrun("why", status=2, has=["no run"])
         self.steps("")

@@ -57,10 +57,11 @@ function nodeBox(node) {
   const result = resultOf(worst);
   const alike = cells.filter((job) => resultOf(job) === result).length;
   const ran = cells.filter((job) => ranHere.has(job));
+  const reused = cells.filter((job) => job.reused_from !== undefined).length;
   const facts = [
     [cells.length > 1 && alike, alike < cells.length && `of ${cells.length}`, WORDS[result] ?? result].filter(Boolean).join(" "),
     ran.length && duration(most(ran, (job) => endOf(job) - job.started)),
-    cells.some((job) => job.reused_from !== undefined) && "reused",
+    reused && (reused < cells.length ? `${reused} reused` : "reused"),
   ];
   const name = cells.length > 1 ? node.id : worst.name;
   const style = { left: `${node.x}px`, top: `${node.y}px`, width: `${BOX.width}px`, height: `${BOX.height}px` };

@@ -18,7 +18,7 @@ function figures() {
       const count = counts.get(result)?.length ?? 0;
       return figure(count, `${noun(count, "job")} ${WORDS[result] ?? result}`, result);
     }),
-    figure(reused, `${noun(reused, "result")} reused`),
+    figure(reused, `${noun(reused, "result")} reused${jobs.some((job) => job.older_source) ? " from older source" : ""}`),
     figure(tests("passed"), `${noun(tests("passed"), "test")} passed`, "success"),
     figure(tests("failed"), `${noun(tests("failed"), "test")} failed`, "failure"),
   );
