@@ -1,4 +1,4 @@
-#include "run/remote.h"
+#include "run/remote_parts.h"
 
 #include "git/facts.h"
 #include "git/library.h"
@@ -14,6 +14,7 @@ void wf_remotes_init(wf_remotes *remotes, wf_arena *arena, const wf_setup *setup
                     is_repository ? setup->root : NULL, (wf_net){setup->net.env, true});
     remotes->announced = wf_map(&remotes->arena);
     remotes->failures = wf_map(&remotes->arena);
+    remotes->settled = wf_map(&remotes->arena);
 }
 
 void wf_remotes_free(wf_remotes *remotes)
@@ -30,7 +31,7 @@ wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_setup *setup)
     return spare;
 }
 
-static const char *own_url(wf_arena *arena, const wf_setup *setup, const char *remote)
+const char *wf_remote_own_url(wf_arena *arena, const wf_setup *setup, const char *remote)
 {
     const char *root = setup->remotes->mirrors.root;
     return root ? wf_git_remote_url(arena, root, remote) : NULL;
@@ -38,7 +39,8 @@ static const char *own_url(wf_arena *arena, const wf_setup *setup, const char *r
 
 const char *wf_remote_home(wf_arena *arena, const wf_setup *setup)
 {
-    const char *origin = wf_streq(setup->github_server, PUBLIC_SERVER) ? own_url(arena, setup, NULL) : NULL;
+    const char *origin =
+        wf_streq(setup->github_server, PUBLIC_SERVER) ? wf_remote_own_url(arena, setup, NULL) : NULL;
     wf_value *facts = wf_object(arena);
     if (origin)
         wf_git_describe_remote(facts, arena, origin);
@@ -69,80 +71,15 @@ void wf_remote_complete(wf_errand *errand, wf_git_wish *wish)
         login->password = token;
 }
 
-static const char *age_text(wf_arena *arena, double checked)
-{
-    static const struct {
-        const char *name;
-        int64_t seconds;
-    } units[] = {{"day", 86400}, {"hour", 3600}, {"minute", 60}, {"second", 1}};
-    int64_t seconds = WF_MAX((wf_wall_time() - (int64_t)checked) / 1000, 0);
-    size_t i = 0;
-    while (i + 1 < WF_COUNT(units) && seconds < 2 * units[i].seconds)
-        i++;
-    return wf_format(arena, "%d %s%s", (int)(seconds / units[i].seconds), units[i].name,
-                     seconds == 1 ? "" : "s");
-}
-
-static bool is_news(wf_remotes *remotes, const char *key)
-{
-    pthread_mutex_lock(&remotes->lock);
-    bool news = !wf_find(remotes->announced, key);
-    if (news)
-        wf_set(&remotes->arena, remotes->announced, wf_strdup(&remotes->arena, key), NULL);
-    pthread_mutex_unlock(&remotes->lock);
-    return news;
-}
-
-static void announce(const wf_errand *errand, const char *name, const wf_value *found)
-{
-    static const char *const keys[] = {"ref", "commit", "checked"};
-    wf_arena *arena = errand->arena;
-    const char *url = wf_text_at(found, "origin");
-    if (!is_news(errand->setup->remotes,
-                 wf_format(arena, "%s %s %s", url, name, wf_text_at(found, "commit"))))
-        return;
-    wf_value *event = wf_event(arena, "remote");
-    wf_set_text(arena, event, "url", url);
-    wf_set_text(arena, event, "name", name);
-    for (size_t i = 0; i < WF_COUNT(keys); i++)
-        if (wf_value_get(found, keys[i]))
-            wf_set(arena, event, keys[i], wf_value_get(found, keys[i]));
-    wf_emit(&errand->setup->events, errand->setup->masker, event);
-    if (wf_value_get(found, "cause"))
-        wf_say(&errand->voice, true,
-               "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)", url, name,
-               age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause"));
-}
-
-void wf_remotes_pin(wf_setup *setup, const wf_value *events)
-{
-    wf_remotes *remotes = setup->remotes;
-    wf_arena *arena = &remotes->arena;
-    remotes->pins = wf_map(arena);
-    WF_EACH(entry, events) {
-        const char *key =
-            wf_format(arena, "%s %s", wf_text_at(entry->value, "url"), wf_text_at(entry->value, "name"));
-        wf_set(arena, remotes->pins, key, entry->value);
-        if (is_news(remotes, wf_format(arena, "%s %s", key, wf_text_at(entry->value, "commit"))))
-            wf_emit(&setup->events, setup->masker, entry->value);
-    }
-}
-
-static int get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+int wf_remote_get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
 {
     wf_remote_complete(errand, wish);
-    const wf_value *pin =
-        wf_value_get(errand->setup->remotes->pins,
-                     wf_format(errand->arena, "%s %s", wish->address.url, wish->ref ? wish->ref : "HEAD"));
+    const wf_value *pin = wf_pin_for(errand, wish);
     wf_git_wish pinned = *wish;
-    pinned.ref = pin ? wf_text_at(pin, "commit") : wish->ref;
+    pinned.ref = pin ? wf_pin_object(pin) : wish->ref;
     WF_TRY(wf_mirror_get(out, errand->arena, &errand->setup->remotes->mirrors, &pinned, errand->err));
-    if (pin) {
-        wf_value *named = wf_object_clone(errand->arena, *out);
-        wf_set(errand->arena, named, "ref", wf_value_get(pin, "ref"));
-        wf_set(errand->arena, named, "checked", NULL);
-        *out = named;
-    }
+    if (pin)
+        *out = wf_pin_name(errand->arena, *out, pin);
     errand->used = errand->used ? errand->used : wf_map(errand->arena);
     wf_set(errand->arena, errand->used, wf_text_at(*out, "mirror"), NULL);
     return WF_OK;
@@ -150,8 +87,8 @@ static int get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wis
 
 int wf_remote_get(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
 {
-    WF_TRY(get_quietly(out, errand, wish));
-    announce(errand, wish->ref ? wish->ref : "HEAD", *out);
+    WF_TRY(wf_remote_get_quietly(out, errand, wish));
+    wf_remote_announce(errand, wish->ref, *out);
     return WF_OK;
 }
 
@@ -265,68 +202,4 @@ int wf_remote_unpack(const char **commit, wf_errand *errand, const wf_reference 
     wf_checkout request = {.target = target, .scratch = scratch, .files_only = true, .stop = errand->stop};
     int status = unpack(commit, errand, reference, request);
     return wf_remote_recover(errand, status) ? unpack(commit, errand, reference, request) : status;
-}
-
-/* The remote that REMOTE/BRANCH names, or NULL. *branch is what is left of the revision. */
-static const char *split_remote(const char **branch, wf_arena *arena, const wf_setup *setup,
-                                const char *revision)
-{
-    const char *name = revision + (wf_starts_with(revision, "refs/remotes/") ? strlen("refs/remotes/") : 0);
-    const char *slash = strchr(name, '/'),
-               *remote = slash ? wf_strndup(arena, name, (size_t)(slash - name)) : NULL;
-    bool known = remote && own_url(arena, setup, remote);
-    *branch = known ? slash + 1 : revision;
-    return known ? remote : NULL;
-}
-
-bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision)
-{
-    const char *branch;
-    return wf_git_is_ref_name(revision) &&
-           (split_remote(&branch, arena, setup, revision) ||
-            (wf_starts_with(revision, "refs/pull/") && own_url(arena, setup, NULL)));
-}
-
-static int local_commit(const wf_value **out, const wf_errand *errand, const char *revision, wf_error *err)
-{
-    const char *root = errand->setup->remotes->mirrors.root;
-    wf_value *facts = NULL, *found = wf_object(errand->arena);
-    if (!root)
-        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", errand->setup->root);
-    WF_TRY(wf_git_facts(&facts, errand->arena, root, revision, err));
-    wf_set_text(errand->arena, found, "commit", wf_get_text(facts, "commit"));
-    *out = found;
-    return WF_OK;
-}
-
-int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision, wf_git_wish wish)
-{
-    wf_arena *arena = errand->arena;
-    const wf_setup *setup = errand->setup;
-    const char *branch, *remote = split_remote(&branch, arena, setup, revision),
-                        *url = own_url(arena, setup, remote);
-    wf_error absent;
-    if (!url || !wf_git_is_ref_name(revision))
-        return local_commit(out, errand, revision, errand->err);
-    if (wf_git_is_id(revision) && local_commit(out, errand, revision, &absent) == 0)
-        return WF_OK;
-    wish.ref = wf_streq(branch, "HEAD")          ? NULL
-               : wf_starts_with(branch, "pull/") ? wf_format(arena, "refs/%s", branch)
-                                                 : branch;
-    wish.is_own = true;
-    int status = wf_git_address_parse(&wish.address, arena, url, errand->err);
-    status = status < 0 ? status : get_quietly(out, errand, &wish);
-    const char *tracking = wf_format(arena, "refs/remotes/%s/%s", remote ? remote : "origin", branch);
-    if (status == 0 && (!wf_value_get(*out, "checked") ||
-                        !wf_git_own_ref(arena, setup->root, tracking, wf_text_at(*out, "commit")))) {
-        announce(errand, wish.ref ? wish.ref : "HEAD", *out);
-        return WF_OK;
-    }
-    const char *cause = status == 0 ? wf_text_at(*out, "cause") : wf_strdup(arena, errand->err->message);
-    if (status == WF_ESTOPPED || local_commit(out, errand, status == 0 ? tracking : revision, &absent) < 0)
-        return status < 0 ? status : wf_fail(errand->err, absent.code, "%s", absent.message);
-    if (!setup->net.offline && is_news(setup->remotes, revision))
-        wf_say(&errand->voice, true, "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
-               revision, wf_text_at(*out, "commit"), cause);
-    return WF_OK;
 }

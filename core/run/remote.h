@@ -10,7 +10,8 @@ typedef struct wf_remotes {
     pthread_mutex_t lock;
     wf_arena arena;
     wf_value *announced; /* the refs that the run has recorded, as keys */
-    wf_value *pins;      /* "URL NAME" -> the "remote" event of an earlier run; fixed before any job */
+    wf_value *pins;      /* "KIND URL NAME" -> the "remote" event of an earlier run; fixed before any job */
+    wf_value *settled;   /* a ref of the user's repository -> {commit, ref} */
     wf_value *failures;  /* OWNER/REPO@REF -> {code, message} */
 } wf_remotes;
 
@@ -62,6 +63,9 @@ bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revisi
  * the best there is, the result has only `commit`. */
 WF_MUST_USE int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision,
                               wf_git_wish wish);
+/* Settles and records what a checkout's ref means in the user's repository. WF_ENOTFOUND if it is for
+ * wf_remote_own to get. */
+WF_MUST_USE int wf_remote_choose_own(wf_checkout *request, wf_errand *errand);
 
 /* remote_checkout.c */
 

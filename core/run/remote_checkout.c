@@ -175,6 +175,22 @@ static const char *server_of_token(const ordering *o)
     return wf_git_address_parse(&address, o->errand->arena, url, &later) < 0 ? NULL : address.server;
 }
 
+/* A password in the repository's URL serves as a token does, and so for its submodules too. */
+static void complete_login(ordering *o)
+{
+    const char *repository = option(o, "repository");
+    wf_git_address given;
+    wf_error later;
+    if (o->login.password) {
+        o->login.server = server_of_token(o);
+    } else if (repository && wf_git_address_parse(&given, o->errand->arena, repository, &later) == 0 &&
+               given.password) {
+        o->login.server = given.server;
+        o->login.user = given.user;
+        o->login.password = given.password;
+    }
+}
+
 static int find_source(wf_checkout *request, const ordering *o, bool merges)
 {
     const char *repository = option(o, "repository");
@@ -183,8 +199,7 @@ static int find_source(wf_checkout *request, const ordering *o, bool merges)
                                                                                  : WF_GIT_TIP;
     if (!is_own(o, repository))
         return get_other(&request->snapshot, o, repository, request->ref, extent);
-    wf_checked_out chosen;
-    int status = wf_git_choose_commit(&chosen, o->errand->arena, request, o->errand->err);
+    int status = wf_remote_choose_own(request, o->errand);
     if (status != WF_ENOTFOUND || !wf_find(request->snapshot, "origin"))
         return status;
     const wf_value *fetched = NULL;
@@ -235,7 +250,7 @@ static int check_out(wf_checked_out *out, wf_errand *errand, const wf_checkout_o
                              .ssh_key = option(&o, "ssh-key"),
                              .known_hosts = option(&o, "ssh-known-hosts"),
                              .trusts_any_host = !flag(&o, "ssh-strict", true)};
-    o.login.server = o.login.password ? server_of_token(&o) : NULL;
+    complete_login(&o);
     const char *merge = says(&o, "merge", "false") ? NULL : option(&o, "merge");
     double depth = option(&o, "fetch-depth") ? wf_parse_number(wf_span_of(option(&o, "fetch-depth")))
                    : merge                   ? WF_WHOLE_HISTORY

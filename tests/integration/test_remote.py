@@ -188,6 +188,14 @@ class Own(RemoteCase):
         self.check_out("ref: fresh", "cat shared")
         self.run_it(trace=["new"])
 
+    def test_a_branch_of_the_clone_means_one_commit_for_the_whole_run(self):
+        self.function(f"""note((ctx:checkout({{ ref = "main" }})))
+            ctx:sh("git -C {self.repo} branch -f main topic") note((ctx:checkout({{ ref = "main" }})))""")
+        commit = self.sh("git rev-parse main").strip()
+        self.run_it(trace=[commit] * 2)
+        self.assertEqual([(seen["url"], seen["commit"], seen["own"]) for seen in self.json("show")["remotes"]],
+                         [(".", commit, True)])
+
     def test_ref_fetches_into_the_mirror(self):
         self.yaml_steps("- {uses: actions/checkout@v4, with: {fetch-depth: 0}}\n"
                         "- run: echo $GITHUB_REF $GITHUB_SHA $(git rev-list --count HEAD) >> $TRACE")
