@@ -109,6 +109,20 @@ static int add_ssh_options(running *r, const wf_git_login *login, wf_error *err)
     return WF_OK;
 }
 
+/* git names the user of a URL when it lacks a password, and that name may be a token. */
+static void drop_logins(wf_buf *line)
+{
+    for (char *host = line->len ? line->ptr : NULL; host && (host = strstr(host, "://"));) {
+        host += strlen("://");
+        size_t length = strcspn(host, "/ ");
+        const char *at = memrchr(host, '@', length);
+        bool is_cut = line->len >= MAX_LINE && !host[length];
+        size_t dropped = is_cut ? length : at ? (size_t)(at + 1 - host) : 0;
+        memmove(host, host + dropped, strlen(host + dropped) + 1);
+        line->len -= dropped;
+    }
+}
+
 static void end_line(running *r)
 {
     static const char *const chatter[] = {"From ",
@@ -118,6 +132,7 @@ static void end_line(running *r)
                                           "Please make sure you have",
                                           "fatal: Could not read from remote",
                                           "and the repository exists"};
+    drop_logins(&r->line);
     const char *line = wf_buf_text(&r->line);
     bool progress = strstr(line, "% (") || strstr(line, "ing objects: "), wanted = !progress && *line;
     for (size_t i = 0; i < WF_COUNT(chatter); i++)

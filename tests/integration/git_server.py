@@ -2,6 +2,7 @@
 
 import base64
 import json
+import ssl
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -81,9 +82,13 @@ class Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     """`faults` are used up in order: a status, "stall", or "cut", which waits for a request for a pack."""
 
-    def __init__(self, root, env, password=None):
+    def __init__(self, root, env, password=None, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.root, self.env, self.password, self.url = root, dict(env), password, f"http://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self.socket, self.url = context.wrap_socket(self.socket, server_side=True), self.url.replace("http", "https")
         self.requests, self.logins, self.faults, self.closing = [], set(), [], threading.Event()
         self.moved_to, self.dumb, self.old_protocol, self.down = None, False, False, False
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -114,8 +119,8 @@ class RemoteCase(Case):
     def use_hub(self, url):
         self.env["WFRUN_GITHUB_SERVER"] = url
 
-    def serve(self, password=None, as_hub=True):
-        server = Server(self.hub, self.env, password)
+    def serve(self, password=None, as_hub=True, certificate=None):
+        server = Server(self.hub, self.env, password, certificate)
         self.addCleanup(server.stop)
         if as_hub:
             self.use_hub(server.url)

@@ -1,4 +1,4 @@
-"""git over smart HTTP with a password and over SSH, and Git LFS."""
+"""git over smart HTTP with a password, over TLS and over SSH, and Git LFS."""
 
 import getpass
 import os
@@ -50,6 +50,32 @@ class Http(RemoteCase):
         url = self.server.url.replace("://", "://me:${{ secrets.KEY }}@")
         self.check_out(f"repository: '{url}/acme/lib'", "git remote get-url origin; exit 1")
         self.run_it("-s", f"KEY={PASSWORD}", status=1, trace=[f"{self.server.url}/acme/lib"])
+        self.assertEqual(self.stored_files_with(PASSWORD), [])
+
+    def test_a_password_in_a_url_serves_the_submodules_too(self):
+        self.publish("acme/top", {}, "git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm Submodule")
+        url = self.server.url.replace("://", "://me:${{ secrets.KEY }}@")
+        self.check_out(f"repository: '{url}/acme/top', submodules: true", "cat lib/file")
+        self.run_it("-s", f"KEY={PASSWORD}", trace=["private"])
+
+    def test_a_refused_token_in_the_users_own_urls_is_not_shown(self):
+        url = self.server.url.replace("://", "://old-t0ken@")
+        self.sh(f"git remote set-url origin {url}/acme/lib")
+        self.check_out("ref: absent", ":")
+        self.commit()
+        self.run_it(status=1, has=["needs other credentials"], lacks=["old-t0ken"])
+        self.sh(f"git config --global url.{url}/.insteadOf {self.server.url}/")
+        self.check_out("repository: acme/tool", ":")
+        self.run_it(status=1, has=["needs other credentials"], lacks=["old-t0ken"])
+        self.assertEqual(self.stored_files_with("old-t0ken"), [])
+
+    def test_a_password_in_the_servers_or_the_origins_url_is_used_and_left_nowhere(self):
+        url = self.server.url.replace("://", f"://me:{PASSWORD}@")
+        self.use_hub(url)
+        self.sh(f"git pull -q {url}/acme/lib; git remote set-url origin {url}/acme/lib")
+        self.yaml_steps("- uses: acme/tool@v1\n- {uses: actions/checkout@v4, with: {merge: main}}\n"
+                        "- run: cat file >> $TRACE; env; cat .git/config $GITHUB_EVENT_PATH; exit 1")
+        self.run_it(status=1, trace=["tool", "private"], lacks=[PASSWORD, "stands in"])
         self.assertEqual(self.stored_files_with(PASSWORD), [])
 
     def test_a_token_goes_to_no_other_server(self):
@@ -115,6 +141,24 @@ class LargeFiles(RemoteCase):
         self.check_out("lfs: true", "cat a/one.bin mine.bin")
         self.commit()
         self.run_it(*self.token, trace=["one", "mine"])
+
+
+class Tls(RemoteCase):
+    def test_the_certificate_is_verified_against_the_users_authority(self):
+        self.sh("""cd ..; key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
+            openssl req -x509 $key -subj /CN=authority -keyout ca.key -out ca
+            openssl req -x509 $key -subj /CN=server -CA ca -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 \\
+              -addext basicConstraints=CA:FALSE -keyout key -out cert; cat key cert > both""")
+        server = self.serve(PASSWORD, certificate=self.scratch / "both")
+        self.publish_action("acme/tool", "tool")
+        self.publish("acme/data", {"one.bin": "one\n"},
+                     "git lfs install --local; git lfs track '*.bin'; git add -A; git add --renormalize .; git commit -qm Large")
+        self.yaml_steps("- uses: acme/tool@v1\n- {uses: actions/checkout@v4, with: {repository: acme/data, lfs: true}}\n"
+                        "- run: cat one.bin >> $TRACE")
+        self.run_it("-s", f"GITHUB_TOKEN={PASSWORD}", status=1, trace=[], has=["certificate"])
+        self.assertEqual(server.logins, set())
+        self.sh(f"git config --global http.sslCAInfo {self.scratch}/ca")
+        self.run_it("-s", f"GITHUB_TOKEN={PASSWORD}", trace=["tool", "one"], lacks=["warning"])
 
 
 class Ssh(RemoteCase):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import bed
 import boxes
 import registry
 from git_server import RemoteCase
@@ -75,3 +76,31 @@ class Train(RemoteCase):
             steps = {{ wf.step({{ uses = "$/act" }}), wf.step({{ uses = "docker://{self.registry}/step:1" }}) }} }}) }} }})""")
         self.run_it("--offline", "-P", f"big={self.image}", status=2,
                     has=["4 things are missing", "action:1", "service:1", "step:1", f"--platform big={self.image}"])
+
+
+class Podman(bed.BedCase, RemoteCase):
+    variant = engine = "podman"
+
+    def test_fetch_has_the_engine_pull_and_offline_asks_for_no_more(self):
+        image = f"{bed.REGISTRY}/train{''.join(filter(str.isalnum, self.scratch.name))}:1"
+        pushed = self.bed.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false",
+                              f"oci-archive:{boxes.archive('git')}", f"docker://{image}")
+        self.assertEqual(pushed.returncode, 0, pushed.stderr)
+        self.trace_file.chmod(0o666)
+        self.publish_action("acme/tool", "tool")
+        self.yaml(f"""
+            a:
+              runs-on: linux
+              container: {image}
+              steps:
+                - uses: acme/tool@v1
+                - {{uses: actions/checkout@v4, with: {{repository: acme/tool}}}}
+                - run: git log --format=%s >> $TRACE; ! wget -T 5 -qO- {bed.OUTSIDE}:8000""")
+        flags = ("--engine", "podman")
+        self.run_it("--offline", *flags, status=2, has=[f"the image {image} is not available", "--engine podman"])
+        self.assertNotEqual(self.bed.run("podman", "image", "exists", image).returncode, 0)
+        self.wfrun("fetch", "ci.yml", *flags, has=[image])
+        self.assertEqual(self.bed.run("podman", "image", "exists", image).returncode, 0)
+        self.sh(f"rm -rf {self.hub}")
+        self.run_it("--offline", *flags, trace=["tool", "Change"], has=["engine: podman"])
+        self.assert_nothing_left()
