@@ -251,7 +251,13 @@ static const wf_value *installing_job(wf_arena *arena, const wf_prospect *at, co
     wf_set(arena, setup, "with", with);
     wf_push(arena, steps, setup);
     wf_set_text(arena, job, "runs-on", "wfrun-fetch");
-    wf_set_text(arena, job, "container", at->image ? wf_value_text(at->image) : NULL);
+    if (at->image) {
+        wf_value *container = wf_object(arena);
+        wf_set_text(arena, container, "image", wf_value_text(at->image));
+        wf_set_text(arena, container, "options",
+                    "--user 0"); /* another user's tool cache ends with the job */
+        wf_set(arena, job, "container", container);
+    }
     wf_set(arena, job, "steps", steps);
     return job;
 }
