@@ -140,11 +140,12 @@ static int upload(wfl_call *call)
     wfl_pause(NULL);
     WF_TRY(wf_artifact_prepare(&request, call->arena, call->err));
     request.shown_name = masked(call, request.name);
+    const char *withheld = request.to ? reason_to_withhold(call->step->job->setup) : NULL;
+    request.withheld = withheld != NULL;
     const wf_value *label;
     WF_TRY(wf_artifact_upload(&label, call->arena, artifacts_folder(call), &request, call->err));
     if (!label)
         return report_no_files(call, &request);
-    const char *withheld = request.to ? reason_to_withhold(call->step->job->setup) : NULL;
     if (request.to && !withheld)
         WF_TRY(send_artifact(call, &outlet, &request));
     report_upload(call, label, withheld);
@@ -183,11 +184,19 @@ static int choose(wf_value *chosen, wfl_call *call)
     return WF_OK;
 }
 
-/* The parcel that this run has kept back from the outlet under this name, or NULL. */
+/* The parcel that this run has kept back from the outlet under this name, or NULL. A rerun that
+ * publishes may have taken one over from a run that did not. */
 static const char *withheld_parcel(const wfl_call *call, const wf_outlet *outlet, const char *name)
 {
     const char *path = wf_artifact_path(call->arena, artifacts_folder(call), name, outlet->depot.shown);
-    return reason_to_withhold(call->step->job->setup) && wf_exists(path) ? path : NULL;
+    if (reason_to_withhold(call->step->job->setup))
+        return wf_exists(path) ? path : NULL;
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label = NULL;
+    wf_error absent;
+    return wf_parcel_open(&archive, &label, call->arena, path, &absent) == 0 && wf_flag_at(label, "withheld")
+               ? path
+               : NULL;
 }
 
 /* Adds the matching names, as keys: what has been published there, and what this run would have. */

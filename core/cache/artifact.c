@@ -81,6 +81,8 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
     wf_set_number(arena, fresh, "id", upload->id);
     wf_set_text(arena, fresh, "job", upload->job);
     wf_set_text(arena, fresh, "to", upload->shown_to);
+    if (upload->withheld)
+        wf_set(arena, fresh, "withheld", wf_bool(true));
     const char *base =
         upload->file ? wf_path_parent(arena, upload->file) : common_folder(arena, &upload->glob);
     wf_packing packing = {&upload->glob, base, upload->plain};

@@ -15,6 +15,7 @@ typedef struct wf_upload {
     bool single;          /* the paths must match one file, whose name the artifact takes */
     const char *to;       /* the depot that it is meant for, or NULL. Each has names of its own */
     const char *shown_to; /* with secrets masked */
+    bool withheld;        /* it is not going to be sent there */
     const char *file;     /* set by wf_artifact_prepare: that one file, or NULL */
 } wf_upload;
 

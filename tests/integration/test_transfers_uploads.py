@@ -45,6 +45,20 @@ class Folder(UploadChecks, NetworkCase):
         self.run_it("--publish", trace=["true", "true", "in/f"])
         self.assertEqual(len(self.json("artifacts")), 2)
 
+    def test_a_rerun_that_publishes_still_gets_what_a_reused_job_kept_local(self):
+        self.lua(f"""return wf.workflow({{ jobs = {{
+            wf.job("build", {{ steps = {{ wf.step({{ run = "echo $TEXT > f" }}),
+                wf.upload({{ name = "a", path = "f", to = "{self.place}" }}) }} }}),
+            wf.job("test", {{ needs = "build", steps = {{ wf.download({{ name = "a", from = "{self.place}" }}),
+                wf.step({{ run = 'cat f >> "$TRACE"; false' }}) }} }}) }} }})""")
+        self.commit()
+        self.run_it("--env", "TEXT=ci", status=1, trace=["ci"])
+        self.write("change", "")
+        self.run_it("--env", "TEXT=mine", status=1, trace=["mine"])
+        self.commit()
+        self.wfrun("rerun", "--failed", "--current", status=1, has=["from this run's local copy"])
+        self.assertEqual(self.trace(), ["mine"] * 2)
+
 
 class Http(UploadChecks, NetworkCase):
     variant = "http"
