@@ -103,6 +103,7 @@ static int add_ssh_options(running *r, const wf_git_login *login, wf_error *err)
                   "%s -o StrictHostKeyChecking=%s -o 'UserKnownHostsFile=%s/%d%s' -o UpdateHostKeys=no",
                   own ? own : "ssh", login->trusts_any_host ? "no" : "yes", files, r->hosts,
                   login->trusts_any_host ? "" : " ~/.ssh/known_hosts");
+    wf_buf_puts(&command, " -o ForwardAgent=no"); /* only the workflow may have vouched for this host */
     if (login->ssh_key)
         wf_buf_printf(&command, " -o IdentitiesOnly=yes -i %s/%d", files, r->key);
     wf_set_text(&r->arena, r->env, "GIT_SSH_COMMAND", wf_buf_keep(&command, &r->arena));

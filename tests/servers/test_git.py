@@ -202,6 +202,14 @@ class Ssh(RemoteCase):
         self.configure("user", self.known)
         self.run_it(trace=["tool", "over ssh"])
 
+    def test_a_host_that_only_the_step_vouches_for_gets_no_agent(self):
+        self.write(self.keys / "config", "ForwardAgent yes\n")
+        self.write(self.keys / "ssh", f"ssh -F {self.keys}/config -G \"$@\" > {self.keys}/settings; exit 255")
+        self.env |= {"GIT_SSH_COMMAND": f"sh {self.keys}/ssh", "GIT_SSH_VARIANT": "ssh"}
+        self.check_out(f"repository: '{self.url}/acme/lib', ssh-known-hosts: '{self.known}'", ":")
+        self.run_it(status=1)
+        self.assertIn("forwardagent no", (self.keys / "settings").read_text())
+
     def test_a_key_and_known_hosts_from_the_step(self):
         key = (self.keys / "user").read_text()
         self.env |= {"KEY": key, "GIT_SSH_COMMAND": "ssh -F none"}
