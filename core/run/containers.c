@@ -170,6 +170,28 @@ static const char *hosts_for(wf_container *c, const wf_job_run *job, const wf_ne
     return lines.len ? wf_buf_keep(&lines, &c->arena) : NULL;
 }
 
+/* Offline nothing can be downloaded again, so the shared cache's versions show in `own`, for reading. */
+static int show_shared_tools(wf_mounts *mounts, const char *shared, const char *own, wf_error *err)
+{
+    wf_arena *arena = mounts->arena;
+    const wf_value *tools = wf_names_in(arena, shared);
+    WF_EACH(tool, tools) {
+        const char *folder = wf_path_join(arena, shared, wf_value_text(tool->value)),
+                   *place = wf_path_join(arena, own, wf_value_text(tool->value));
+        const wf_value *versions = wf_names_in(arena, folder);
+        WF_EACH(version, wf_streq(wf_resolve_links(arena, place), place) ? versions : NULL) {
+            const char *path = wf_path_join(arena, folder, wf_value_text(version->value));
+            if (!wf_streq(wf_resolve_links(arena, path), path) ||
+                (!wf_exists(wf_path_join(arena, path, "x64.complete")) &&
+                 !wf_exists(wf_path_join(arena, path, "arm64.complete"))))
+                continue;
+            WF_TRY(wf_make_folders(place, 0755, err));
+            wf_mounts_add(mounts, WF_READ_ONLY, path, NULL);
+        }
+    }
+    return WF_OK;
+}
+
 /* The shared tool cache is closed to other users, so such a one gets a cache that is lent with the job's
  * folder. */
 static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *err)
@@ -182,8 +204,9 @@ static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *e
     if (!wf_streq(wf_resolve_links(arena, folder), folder))
         return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
     WF_TRY(wf_make_folders(folder, 0755, err));
-    wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, wf_path_join(arena, job->setup->store.cache, "tools"));
-    return WF_OK;
+    const char *shared = wf_path_join(arena, job->setup->store.cache, "tools");
+    wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, shared);
+    return job->setup->net.offline ? show_shared_tools(&spec->mounts, shared, folder, err) : WF_OK;
 }
 
 static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, wf_error *err)
