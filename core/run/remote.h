@@ -60,7 +60,7 @@ WF_MUST_USE int wf_remote_unpack(const char **commit, wf_errand *errand, const w
  * date. */
 bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision);
 /* A ref as the remote of the user's repository has it now. If that cannot be asked and the user's own copy is
- * the best there is, the result has only `commit`. */
+ * the best there is, the result has only `commit` and `ref`. */
 WF_MUST_USE int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision,
                               wf_git_wish wish);
 /* Settles and records what a checkout's ref means in the user's repository. WF_ENOTFOUND if it is for

@@ -34,6 +34,7 @@ static int local_commit(const wf_value **out, const wf_errand *errand, const cha
         return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", errand->setup->root);
     WF_TRY(wf_git_facts(&facts, errand->arena, root, revision, err));
     wf_set_text(errand->arena, found, "commit", wf_get_text(facts, "commit"));
+    wf_set_text(errand->arena, found, "ref", wf_get_text(facts, "ref"));
     *out = found;
     return WF_OK;
 }
@@ -45,8 +46,7 @@ static const char *ref_on_server(wf_arena *arena, const char *branch)
                                              : branch;
 }
 
-/* The remote's ref, or the user's own copy of it. Without a `wish`, errand->err says why it cannot be asked.
- */
+/* The remote's ref, or the user's own copy of it. Without a `wish`, errand->err has the cause. */
 static int get_own(const wf_value **out, wf_errand *errand, const char *revision, const char *tracking,
                    wf_git_wish *wish)
 {
@@ -117,7 +117,9 @@ int wf_remote_choose_own(wf_checkout *request, wf_errand *errand)
 {
     wf_arena *arena = errand->arena;
     wf_checked_out chosen = {0};
-    request->settled = request->ref ? wf_pin_find(errand, "own", OWN_REPOSITORY, request->ref) : NULL;
+    if (!request->ref)
+        return WF_OK;
+    request->settled = wf_pin_find(errand, "own", OWN_REPOSITORY, request->ref);
     WF_TRY(wf_git_choose_commit(&chosen, arena, request, errand->err));
     if (chosen.with_changes || request->settled || wf_git_is_id(request->ref))
         return WF_OK;

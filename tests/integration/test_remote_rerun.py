@@ -88,6 +88,15 @@ class Rerun(RemoteCase):
         self.check_out("ref: main", "cat file; git branch --show-current; exit 1")
         self.fail_and_rerun(self.move_own_main, ["old", "main"])
 
+    def test_a_branch_that_is_merged_and_checked_out_in_a_repository_without_a_remote(self):
+        self.branch_off()
+        self.sh("git remote remove origin")
+        self.yaml_steps("""
+            - {uses: actions/checkout@v4, with: {merge: main, path: merged}}
+            - {uses: actions/checkout@v4, with: {ref: main, path: base}}
+            - run: exec >> $TRACE; cat merged/file base/file; git -C base branch --show-current; exit 1""")
+        self.fail_and_rerun(self.move_own_main, ["old", "old", "main"])
+
     def test_a_branch_that_the_user_has_made_since(self):
         self.branch_off()
         self.publish("example/project", {}, "git branch fresh")
