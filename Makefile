@@ -59,10 +59,10 @@ $(BUILD)/objects/core/cli/page.o: $(wildcard core/cli/page/*)
 
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static
 # where the C library allows, because Docker and podman start it inside any image.
-SUPERVISOR = $(CC) $(LANGUAGE) $(WARNINGS) -O2 -s -o $@ $(filter %.c,$^)
+STATIC = $(shell echo 'int main(void) { return 0; }' | $(CC) -static -x c -o /dev/null - 2>/dev/null && echo -static)
 $(BUILD)/supervisor: $(wildcard core/process/supervisor/*) core/process/protocol.h
 	@mkdir -p $(@D)
-	@$(SUPERVISOR) -static 2>/dev/null || $(SUPERVISOR)
+	@$(CC) $(LANGUAGE) $(WARNINGS) -O2 -s $(STATIC) -o $@ $(filter %.c,$^)
 
 $(BUILD)/embedded.c: core/embed.sh $(BUILD)/supervisor $(STDLIB)
 	@sh $^ > $@

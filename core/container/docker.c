@@ -33,17 +33,15 @@ static int listen_in(int *out, const char *folder, wf_error *err)
 }
 
 /* The mark is locked before it has its name, so no one takes it for a killed run's. */
-static int leave_mark(wf_box *box, const wf_yard *yard, wf_error *err)
+int wf_docker_mark(const char **path, int *lock, wf_arena *arena, const wf_yard *yard, const char *name,
+                   wf_error *err)
 {
-    const char *mark =
-        wf_format(&box->arena, "%s/%s.%s", yard->marks, box->name, wf_runtime_name(box->runtime));
-    const char *draft = wf_format(&box->arena, "%s.new", mark);
+    const char *mark = wf_path_join(arena, yard->marks, name), *draft = wf_format(arena, "%s.new", mark);
     WF_TRY(wf_make_folders(yard->marks, 0700, err));
-    WF_TRY(wf_lock(&box->mark_lock, draft, LOCK_EX, err));
+    WF_TRY(wf_lock(lock, draft, LOCK_EX, err));
     if (rename(draft, mark) < 0)
         return wf_fail_errno(err, "write %s", mark);
-    box->mark = mark;
-    box->engine_env = yard->images.net->env;
+    *path = mark;
     return WF_OK;
 }
 
@@ -133,7 +131,9 @@ int wf_docker_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, w
     call.stop = &limit;
     WF_TRY(describe(&call, box, spec, folder, err));
     WF_TRY(listen_in(&listener, folder, err));
-    WF_TRY(leave_mark(box, yard, err));
+    box->engine_env = yard->images.net->env;
+    WF_TRY(wf_docker_mark(&box->mark, &box->mark_lock, &box->arena, yard,
+                          wf_format(&arena, "%s.%s", box->name, wf_runtime_name(box->runtime)), err));
     WF_TRY(wf_docker_run(NULL, &call, err));
     int status = await_call(box, listener, &blank, err);
     unlink(wf_path_join(&arena, folder, "socket"));
@@ -177,10 +177,13 @@ void wf_docker_clear_up(const wf_yard *yard)
         wf_runtime runtime = wf_ends_with(name, ".podman") ? WF_PODMAN : WF_DOCKER;
         const char *version;
         wf_error ignored;
-        if (!wf_ends_with(name, ".new") && !wf_is_locked(mark) &&
-            wf_docker_version(&version, &arena, runtime, yard, &ignored) == 0 &&
-            remove_container(runtime, yard->images.net->env, wf_strndup(&arena, name, strcspn(name, ".")),
-                             &ignored) == 0)
+        const char *stem = wf_strndup(&arena, name, strcspn(name, "."));
+        if (!wf_starts_with(stem, "wfrun-") || wf_ends_with(name, ".new") || wf_is_locked(mark))
+            continue;
+        if (wf_ends_with(name, ".login")
+                ? wf_remove_tree(AT_FDCWD, wf_path_join(&arena, WF_LOGINS, stem), &ignored) == 0
+                : wf_docker_version(&version, &arena, runtime, yard, &ignored) == 0 &&
+                      remove_container(runtime, yard->images.net->env, stem, &ignored) == 0)
             unlink(mark);
     }
 }

@@ -20,7 +20,7 @@ WF_MUST_USE int wf_docker_save(wf_runtime runtime, const wf_yard *yard, const ch
 /* For box.c. */
 WF_MUST_USE int wf_docker_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err);
 WF_MUST_USE int wf_docker_remove(wf_box *box, wf_error *err);
-/* Removes the containers that killed runs have left. */
+/* Removes the containers and credentials that killed runs have left. */
 void wf_docker_clear_up(const wf_yard *yard);
 
 /* The sockets by which this user reaches an engine. */

@@ -69,17 +69,13 @@ static int keep_context(wf_value *config, const wf_docker_call *call, const char
 }
 
 /* Both engines take credentials only from a file. It is in memory, and lasts as long as the pull. */
-static int write_login(const char **folder, const wf_docker_call *call, const wf_image_name *name,
+static int write_login(const char *path, const wf_docker_call *call, const wf_image_name *name,
                        const wf_image_wish *wish, wf_error *err)
 {
     wf_arena *arena = call->arena;
-    char *path = (char *)wf_strdup(arena, "/dev/shm/wfrun-XXXXXX");
     const char *pair = wf_format(arena, "%s:%s", wish->username, wish->password ? wish->password : "");
     unsigned char *encoded = wf_alloc(arena, strlen(pair) / 3 + 2, 4);
     WF_TRY(wf_arena_check(arena, err));
-    if (!mkdtemp(path))
-        return wf_fail_errno(err, "make a folder in /dev/shm");
-    *folder = path;
     EVP_EncodeBlock(encoded, (const unsigned char *)pair, (int)strlen(pair));
     const char *host =
         wf_streq(name->registry, WF_DOCKER_HUB) ? "https://index.docker.io/v1/" : name->registry;
@@ -93,10 +89,19 @@ static int write_login(const char **folder, const wf_docker_call *call, const wf
     return wf_json_save(wf_path_join(arena, path, "config.json"), config, err);
 }
 
-static int pull(wf_docker_call call, const wf_image_name *name, const wf_image_wish *wish, wf_error *err)
+static int pull(wf_docker_call call, const wf_yard *yard, const wf_image_name *name,
+                const wf_image_wish *wish, wf_error *err)
 {
-    const char *login = NULL;
-    int status = wish->username ? write_login(&login, &call, name, wish, err) : WF_OK;
+    char *login = wish->username ? (char *)wf_strdup(call.arena, WF_LOGINS "/wfrun-XXXXXX") : NULL;
+    const char *mark = NULL;
+    WF_AUTO_FD int lock = -1;
+    if (login && (!*login || !mkdtemp(login)))
+        return wf_fail_errno(err, "make a folder in " WF_LOGINS);
+    int status = login ? wf_docker_mark(&mark, &lock, call.arena, yard,
+                                        wf_format(call.arena, "%s.login", wf_path_name(login)), err)
+                       : WF_OK;
+    if (login && status == 0)
+        status = write_login(login, &call, name, wish, err);
     if (login && call.runtime == WF_DOCKER)
         wf_docker_add(&call, "--config", login, NULL);
     wf_docker_add(&call, "pull", NULL);
@@ -111,6 +116,8 @@ static int pull(wf_docker_call call, const wf_image_name *name, const wf_image_w
         status = wf_docker_run(NULL, &call, err);
     if (login)
         wf_discard_tree(login);
+    if (mark)
+        unlink(mark);
     return status;
 }
 
@@ -130,7 +137,7 @@ int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runtime, const wf
                        wish->reference, wf_runtime_name(runtime));
     wf_docker_call aloud = call;
     aloud.voice = &yard->images.voice;
-    if (pull(aloud, &name, wish, err) < 0)
+    if (pull(aloud, yard, &name, wish, err) < 0)
         return wf_wrap(err, "cannot pull %s", wish->reference);
     return inspect(out, call, name.name, err);
 }

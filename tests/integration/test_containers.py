@@ -1,6 +1,8 @@
 """The built-in engine, on imported images. tests/servers runs the same suite under the other engines."""
 
 import json
+import signal
+from pathlib import Path
 
 import boxes
 import container_suite
@@ -52,6 +54,23 @@ class Builtin(container_suite.Suite, boxes.BoxCase):
         self.job(f"container: {self.image('tiny')}", "- run: echo ${BASH_VERSION:-sh} >> $TRACE")
         self.wfrun("convert", "ci.yml", "--output", "ci.lua")
         self.run_it(trace=["sh"])
+
+    def test_the_next_run_removes_the_credentials_of_a_killed_pull(self):
+        self.write("bin/docker", """
+            #!/bin/sh
+            case $1 in version) echo 20 ;; --config) echo "$2" >> "$TRACE"; exec sleep 300 ;; *) exit 1 ;; esac""")
+        self.sh("chmod +x bin/docker")
+        self.env["PATH"] = f"{self.repo}/bin:{self.env['PATH']}"
+        self.job("container: {image: private, credentials: {username: me, password: word}}", "- run: 'true'")
+        run = self.start("--engine", "docker")
+        self.wait_until(self.trace, "the pull has started")
+        login = Path(self.trace()[0])
+        self.send(run, signal.SIGKILL)
+        run.wait()
+        self.assertTrue((login / "config.json").exists())
+        self.yaml_steps("- run: 'true'")
+        self.run_it()
+        self.assertEqual((login.exists(), list(self.state.glob("containers/*"))), (False, []))
 
     def test_single_quotes_are_understood_and_named(self):
         self.job(f"""container: {{image: '{self.image('tiny')}', options: "-e 'A=b c'"}}""", '- run: echo "$A" >> $TRACE')

@@ -56,7 +56,7 @@ typedef struct errand {
     wf_answer answer;
 } errand;
 
-static int do_chore(errand *e, wf_chore chore, const char *a, char *b)
+static int do_chore(errand *e, wf_chore chore, char *a, char *b)
 {
     switch ((wf_verb)chore.verb) {
     case WF_DO_UNSHARE:
