@@ -6,6 +6,16 @@
 
 typedef int (*operation)(wf_cache_result *, wf_arena *, const wf_cache *, wf_cache_request *, wf_error *);
 
+/* NULL if the run may write to the tiers beyond the local one. */
+static const char *why_not_shared(wf_arena *arena, const wf_setup *setup)
+{
+    return wf_snapshot_changes(arena, setup->snapshot) ? "there are uncommitted changes"
+           : wf_starts_with(wf_text_at(setup->snapshot, "ref"), "refs/pull/")
+               ? "the source is a pull request's"
+           : setup->no_publish ? "the run does not publish"
+                               : NULL;
+}
+
 static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
 {
     wf_arena *arena = call->arena;
@@ -18,8 +28,9 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
                       wf_value_text(wf_dig(job->contexts, "github.sha")),
                       wf_snapshot_changes(arena, setup->snapshot),
                       wf_value_text(wf_dig(job->contexts, "github.server_url"))};
-    cache.tiers = (wf_tiers){setup->cache_tiers, &setup->tier_faults,    &setup->net,
-                             wfl_voice(call),    wfl_locks_folder(call), .may_write = !cache.changes};
+    cache.tiers =
+        (wf_tiers){setup->cache_tiers, &setup->tier_faults,    &setup->net,
+                   wfl_voice(call),    wfl_locks_folder(call), .may_write = !why_not_shared(arena, setup)};
     wf_value *keys = wf_array(arena);
     for (wf_span rest = wf_span_of(wf_join_lines(arena, wf_value_get(options, "restore-keys"))), line;
          wf_split(&rest, '\n', &line);)
@@ -77,8 +88,10 @@ static int save(wfl_call *call)
                 wf_text_at(call->args[0], "key"));
     }
     const wf_setup *setup = call->step->job->setup;
-    if (result.key && wf_value_count(setup->cache_tiers) && wf_snapshot_changes(call->arena, setup->snapshot))
-        wfl_say(call, "it is not shared with the other tiers, since there are uncommitted changes");
+    const char *reason =
+        result.key && wf_value_count(setup->cache_tiers) ? why_not_shared(call->arena, setup) : NULL;
+    if (reason)
+        wfl_say(call, "it is not shared with the other tiers, since %s", reason);
     return WF_OK;
 }
 

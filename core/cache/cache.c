@@ -163,7 +163,7 @@ static int save(wf_cache_result *out, visit *v, wf_error *err)
     wf_value *label = wf_object(v->arena);
     wf_set_text(v->arena, label, "key", key);
     wf_set_text(v->arena, label, "changes", changes_for(cache, key));
-    wf_set(v->arena, label, "clean", wf_bool(!cache->changes));
+    wf_set(v->arena, label, "clean", wf_bool(cache->tiers.may_write));
     wf_set_text(v->arena, label, "repository", cache->repository);
     bool replace = wf_tiers_are_writable(&v->tiers) && is_unclean(v->arena, path);
     int status =

@@ -41,6 +41,17 @@ class Folder(TierChecks, NetworkCase):
         self.run_it("--offline", trace=["k", "k"])
         self.assertFalse((self.scratch / "near").exists())
 
+    def test_a_pull_request_and_a_run_that_does_not_publish_leave_the_tiers_alone(self):
+        self.tiers(self.place)
+        self.saver("k")
+        self.commit()
+        self.run_it("--no-publish", has=["since the run does not publish"])
+        self.sh("git clone -q --bare . ../origin; git remote set-url origin $PWD/../origin")
+        self.sh("git push -q origin HEAD:refs/pull/7/head")
+        self.other_machine("second")
+        self.run_it("--ref", "refs/pull/7/head", has=["since the source is a pull request's"])
+        self.assertFalse(self.place.exists())
+
     def test_a_key_with_the_commit_does_not_match_other_source(self):
         self.tiers(self.place)
         self.steps('wf.cache({ key = "k-${{ github.sha }}", path = "f" }), wf.step({ run = [[ls >> "$TRACE"; touch f]] })')
