@@ -16,5 +16,7 @@ WF_MUST_USE int wf_run_start_with(wf_run **out, wf_engine *engine, const char *p
 /* For run.c, in place of wf_request_snapshot: takes the earlier run's source, and the commits that its refs
  * meant. */
 WF_MUST_USE int wf_request_recall(wf_request *request, wf_error *err);
+/* Once the run has its source: keeps an imported one from what is the user's. `imported` may be NULL. */
+WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *err);
 /* Gives the run the earlier one's github.run_id and run_number, as GitHub does, and the next attempt. */
 void wf_request_number_attempt(wf_request *request);

@@ -25,6 +25,7 @@ struct wf_engine {
     const char *cwd;
     const char *root; /* of the repository, or else the current folder */
     bool is_repository;
+    bool is_guarded; /* it runs someone else's code, which gets no value file that was not named */
     const wf_value *environment; /* HOME and PATH are always set */
     const char *login;
     const char *config_home;

@@ -88,7 +88,9 @@ static int read_values(gatherer *g, wf_value *into, const char *flag, const char
 {
     const char *found = usual ? wf_path_join(g->arena, g->engine->root, usual) : NULL;
     struct stat info;
-    if (found && !(files && *files) && stat(found, &info) == 0 && S_ISREG(info.st_mode))
+    if (found && g->engine->is_guarded)
+        wf_set(g->arena, g->given->secret_files, wf_real_path(g->arena, found), NULL);
+    else if (found && !(files && *files) && stat(found, &info) == 0 && S_ISREG(info.st_mode))
         WF_TRY(read_file(g, into, found));
     for (; files && *files; files++) {
         WF_TRY(read_file(g, into, wf_path_resolve(g->arena, g->engine->cwd, *files)));

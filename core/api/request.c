@@ -167,6 +167,7 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     setup->timings = (wf_timings){PTHREAD_MUTEX_INITIALIZER};
     setup->devices = (wf_inventory){PTHREAD_MUTEX_INITIALIZER, .env = engine->environment};
     setup->net.env = engine->environment;
+    setup->tools_parent = engine->store.cache;
     wf_remotes_init(setup->remotes = &request->remotes, &request->arena, setup, engine->is_repository);
     WF_TRY(wf_events_init(&setup->events, err));
     WF_TRY(wf_alarm_init(&setup->cancel, err));

@@ -128,6 +128,8 @@ static int prepare(wf_run *run, const char *path, const wf_extras *extras, wf_er
         wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
     wf_request_connect(request);
     WF_TRY(is_stored ? wf_request_recall(request, err) : wf_request_snapshot(request, err));
+    if (extras->again)
+        WF_TRY(wf_request_guard(request, extras->again->earlier->imported, err));
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_trigger(request, !is_visit(setup), err));
     WF_TRY(wf_debugger_check(&setup->debugger, setup->input.workflow, err));

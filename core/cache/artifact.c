@@ -72,6 +72,15 @@ const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *na
                         wf_digest_name(arena, to ? wf_format(arena, "%s\n%s", name, to) : name));
 }
 
+/* GitHub does not say which job made an artifact, so one from there gives way to a job that makes it anew. */
+static bool is_provisional(wf_arena *arena, const char *path)
+{
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label;
+    wf_error absent;
+    return wf_parcel_open(&archive, &label, arena, path, &absent) == 0 && wf_flag_at(label, "provisional");
+}
+
 int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder, wf_upload *upload,
                        wf_error *err)
 {
@@ -86,8 +95,9 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
     const char *base =
         upload->file ? wf_path_parent(arena, upload->file) : common_folder(arena, &upload->glob);
     wf_packing packing = {&upload->glob, base, upload->plain};
-    int status = wf_parcel_save(wf_artifact_path(arena, folder, name, upload->to), arena, fresh, &packing,
-                                upload->overwrite, err);
+    const char *path = wf_artifact_path(arena, folder, name, upload->to);
+    int status =
+        wf_parcel_save(path, arena, fresh, &packing, upload->overwrite || is_provisional(arena, path), err);
     if (status == WF_EEXISTS)
         return wf_fail(err, status,
                        "this run already has an artifact named '%s'; use another name or 'overwrite'", name);

@@ -110,9 +110,19 @@ static int refuse_missing(const wf_pull *pull, wf_error *err)
         pull->wish->platform ? " --platform " : "", pull->wish->platform ? pull->platform : "");
 }
 
+const char *wf_image_carried_name(wf_arena *arena, const char *reference)
+{
+    return wf_format(arena, "localhost/carried:%s", wf_digest_name(arena, reference));
+}
+
 int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const wf_image_wish *wish,
                  wf_error *err)
 {
+    if (images->carried &&
+        wf_image_get(out, arena, &(wf_images){images->carried, images->net, images->voice, images->stop},
+                     &(wf_image_wish){wf_image_carried_name(arena, wish->reference), .pull = WF_PULL_NEVER},
+                     err) == 0)
+        return WF_OK;
     *out = (wf_image){.hold = -1};
     wf_pull pull = {images, wish};
     WF_TRY(wf_image_name_parse(&pull.reference, arena, wish->reference, err));

@@ -8,6 +8,7 @@ typedef struct wf_images {
     const wf_net *net;
     wf_voice voice;
     const wf_stop *stop;
+    const char *carried; /* a store that is asked first, by wf_image_carried_name; or NULL */
 } wf_images;
 
 typedef struct wf_image {
@@ -27,6 +28,8 @@ typedef struct wf_image_wish {
     enum { WF_PULL_MISSING, WF_PULL_NEVER, WF_PULL_ALWAYS, WF_PULL_OR_FAIL } pull;
 } wf_image_wish;
 
+/* What a bundle's store calls the image that a workflow names so. */
+const char *wf_image_carried_name(wf_arena *arena, const char *reference);
 /* WF_ENOTFOUND if there is no such image. */
 WF_MUST_USE int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images,
                              const wf_image_wish *wish, wf_error *err);

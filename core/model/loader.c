@@ -17,6 +17,7 @@ struct wf_loaded {
 typedef struct origin {
     const char *root;
     bool remote;
+    bool guarded; /* remote, or called by a guarded first file */
     int depth;
     wf_pos pos;
     const char *callers; /* their ids, each with a slash after it */
@@ -77,9 +78,9 @@ static const wf_value *read_document(wf_loader *loader, const char *path, wf_dia
         const wf_value *document = wf_load_yaml(loader, path, &missing);
         if (!missing)
             return document;
-    } else if (from->remote && !loader->allow_remote_lua) {
-        wf_fault(loader->faults, pos,
-                 "loading %s would run Lua from another repository; --allow lua permits that", label);
+    } else if (from->guarded && !loader->allow_remote_lua) {
+        wf_fault(loader->faults, pos, "loading %s would run Lua from %s; --allow lua permits that", label,
+                 from->remote ? "another repository" : "someone else's code");
         return NULL;
     } else {
         WF_AUTO_BUF wf_buf text = {0};
@@ -108,13 +109,13 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
                  job->uses->text);
         return;
     }
-    if ((from.remote || reference.repository) && wf_leaves_repository(arena, &reference)) {
+    if ((from.guarded || reference.repository) && wf_leaves_repository(arena, &reference)) {
         wf_fault(loader->faults, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
         return;
     }
     wf_remote_call call = {workflow, job, wf_format(arena, "%s%s", from.callers, job->id)};
     if (reference.kind == WF_USES_REMOTE) {
-        from.remote = true;
+        from.remote = from.guarded = true;
         from.root = wf_folder_for(arena, loader->folders, &reference);
         if (!from.root &&
             (!loader->find_remote || !(from.root = loader->find_remote(loader->user, &reference, &call))))
@@ -185,5 +186,8 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
 
 const wf_workflow *wf_load_workflow(wf_loader *loader, const char *path)
 {
-    return load(loader, path, &(origin){.root = loader->root, .callers = ""});
+    return load(loader, path,
+                &(origin){.root = loader->root,
+                          .guarded = loader->is_guarded && !wf_ends_with(path, ".lua"),
+                          .callers = ""});
 }

@@ -15,7 +15,8 @@
 
 wf_yard wf_yard_for(wf_arena *arena, const wf_setup *setup, const wf_stop *stop)
 {
-    return (wf_yard){{wf_path_join(arena, setup->store.cache, "images"), &setup->net, .stop = stop},
+    return (wf_yard){{wf_path_join(arena, setup->store.cache, "images"), &setup->net, .stop = stop,
+                      .carried = setup->carried_images},
                      wf_path_join(arena, setup->store.state, "containers")};
 }
 
@@ -204,7 +205,7 @@ static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *e
     if (!wf_streq(wf_resolve_links(arena, folder), folder))
         return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
     WF_TRY(wf_make_folders(folder, 0755, err));
-    const char *shared = wf_path_join(arena, job->setup->store.cache, "tools");
+    const char *shared = wf_path_join(arena, job->setup->tools_parent, "tools");
     wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, shared);
     return job->setup->net.offline ? show_shared_tools(&spec->mounts, shared, folder, err) : WF_OK;
 }

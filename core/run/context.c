@@ -26,7 +26,7 @@ const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const 
                 : wf_ends_with(machine, "86")    ? "X86"
                                                  : wf_strdup(arena, machine));
     wf_set_text(arena, runner, "environment", "self-hosted");
-    wf_set_text(arena, runner, "tool_cache", wf_path_join(arena, setup->store.cache, "tools"));
+    wf_set_text(arena, runner, "tool_cache", wf_path_join(arena, setup->tools_parent, "tools"));
     wf_set_text(arena, runner, "temp", folder ? wf_path_join(arena, folder, "_work/_temp") : NULL);
     const wf_value *debug = wf_value_get(setup->input.secrets, "ACTIONS_STEP_DEBUG");
     if (wf_equal_folded(

@@ -60,6 +60,9 @@ int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uin
         return wf_fail(err, WF_EINVAL,
                        "run %" PRIu64 " is still going on; `wfrun logs %" PRIu64 " --follow` waits for it",
                        id, id);
+    const char *imported = wf_path_join(arena, out->folder, WF_IMPORTED);
+    if (wf_exists(imported))
+        WF_TRY(wf_json_load(&out->imported, arena, imported, err));
     FILE *journal = fopen(wf_path_join(arena, out->folder, "events.jsonl"), "re");
     if (!journal)
         return wf_fail_errno(err, "read the events in %s", out->folder);

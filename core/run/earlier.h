@@ -3,6 +3,9 @@
 
 #include "run/store.h"
 
+/* In the folder of a run that came from a bundle or from GitHub, and of its reruns. See docs/repro.md. */
+#define WF_IMPORTED "imported.json"
+
 typedef struct wf_earlier {
     uint64_t id;
     const char *folder;
@@ -10,7 +13,8 @@ typedef struct wf_earlier {
     /* Its job.start and job.end events merged, by job number, each with the `events` that go along when the
      * job is reused. */
     const wf_value *cells;
-    const wf_value *remotes; /* its "remote" events */
+    const wf_value *remotes;  /* its "remote" events */
+    const wf_value *imported; /* its WF_IMPORTED, or NULL */
 } wf_earlier;
 
 /* Refuses a run that is still going on. */

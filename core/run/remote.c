@@ -71,8 +71,29 @@ void wf_remote_complete(wf_errand *errand, wf_git_wish *wish)
         login->password = token;
 }
 
+/* OWNER/REPO may be on another server here than where the bundle was made. */
+static const wf_value *find_carried(const wf_errand *errand, const wf_git_wish *wish)
+{
+    const wf_value *found = NULL;
+    WF_EACH(entry, errand->setup->remotes->carried) {
+        const char *name = wf_get_text(entry->value, "name"), *origin = wf_get_text(entry->value, "origin");
+        const char *tail = wf_format(errand->arena, "/%s", wf_text_at(entry->value, "repository"));
+        if ((name && !wf_streq(name, wish->ref ? wish->ref : "HEAD")) || (!origin && !wish->tags_first))
+            continue;
+        if (wf_streq(origin, wish->address.url) && (!found || wf_find(found, "origin")))
+            return entry->value;
+        if (!found && wf_ends_with(wish->address.url, tail))
+            found = entry->value;
+    }
+    wf_value *here = found ? wf_object_clone(errand->arena, found) : NULL;
+    wf_set_text(errand->arena, here, "origin", wish->address.url);
+    return here;
+}
+
 int wf_remote_get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
 {
+    if ((*out = find_carried(errand, wish)))
+        return WF_OK;
     wf_remote_complete(errand, wish);
     const wf_value *pin = wf_pin_for(errand, wish);
     wf_git_wish pinned = *wish;

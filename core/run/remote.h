@@ -13,6 +13,9 @@ typedef struct wf_remotes {
     wf_value *pins;      /* "KIND URL NAME" -> the "remote" event of an earlier run; fixed before any job */
     wf_value *settled;   /* a ref of the user's repository -> {commit, ref} */
     wf_value *failures;  /* OWNER/REPO@REF -> {code, message} */
+    /* Commits that came in a bundle: as in a mirror, with the `name` that was asked for. One that has no
+     * `origin` stands for the actions and workflows of its `repository`, at any ref if it has no name. */
+    const wf_value *carried;
 } wf_remotes;
 
 /* It starts offline, so that only what sets mirrors.net.offline to false can open a connection. */

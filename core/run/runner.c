@@ -205,7 +205,8 @@ static bool reuse(runner *r, wf_cell *cell)
     const wf_value *outputs = NULL;
     wf_error err;
     if (r->setup->again && wf_again_decide(&outputs, r->setup->again, r->setup, cell, &err) < 0)
-        wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
+        wf_schedule_finish(r->schedule, cell, err.code == WF_ELEFT_OUT ? WF_SKIPPED : WF_FAILURE, NULL,
+                           err.message);
     else if (outputs)
         wf_schedule_finish(r->schedule, cell, WF_SUCCESS, outputs, NULL);
     else

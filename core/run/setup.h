@@ -71,6 +71,8 @@ struct wf_setup {
     wf_debugger debugger;
     wf_record record;
     const char *cache_folder;
+    const char *tools_parent;   /* the folder that has RUNNER_TOOL_CACHE, as `tools` */
+    const char *carried_images; /* an image store that came in a bundle, or NULL */
 
     /* These change, and any thread may use them. */
     wf_events events;

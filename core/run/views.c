@@ -54,7 +54,7 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
     add_borrowed(mounts, setup->snapshot);
     add_store(mounts, WF_READ_ONLY, setup->store.cache, "git");
-    add_store(mounts, WF_WRITABLE, setup->store.cache, "tools");
+    add_store(mounts, WF_WRITABLE, setup->tools_parent, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
 }
 
