@@ -101,7 +101,8 @@ class Runs(Case):
 
     def test_a_failed_jobs_folder_is_kept_without_its_scripts_until_gc(self):
         self.steps('wf.step({ run = "touch evidence; : ${{ secrets.TOKEN }}; exit 1" })')
-        self.run_it("-s", "TOKEN=plum-orchard-77", status=1, has=["--secret TOKEN"], lacks=["plum"])
+        self.run_it("-s", "TOKEN=plum-orchard-77", status=1, lacks=["plum"])
+        self.wfrun("rerun", "--failed", status=2, has=["--secret TOKEN"], lacks=["plum"])
         self.assertEqual(self.stored_files_with("plum-orchard-77"), [])
         evidence = self.scratch / self.json("show")["jobs"][0]["workspace"] / "evidence"
         self.assertTrue(evidence.exists())
