@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 
 #include "api/again.h"
+#include "cli/bundle.h"
 #include "cli/output.h"
 
 #include <inttypes.h>
@@ -77,7 +78,12 @@ static int recall_flags(cli *c, const wf_again_wish *wish, wf_error *err)
     }
     if (wish->current && !cli_has(c, "event"))
         cli_add_flag(c, "event", wf_text_at(record, "event"), false);
-    if (!cli_has(c, "job")) {
+    if (wish->earlier->imported && !cli_has(c, "publish") && !cli_has(c, "no-publish"))
+        cli_add_flag(c, "no-publish", "", false);
+    /* What repro selected were the failures, and a run of new source is to be whole. */
+    bool is_whole = wish->current && !wish->failed_only &&
+                    wf_streq(wf_get_text(wish->earlier->imported, "from"), "github");
+    if (!cli_has(c, "job") && !is_whole) {
         WF_EACH(job, wf_value_get(record, "only_jobs"))
             cli_add_flag(c, "job", wf_value_text(job->value), false);
     }
@@ -90,12 +96,54 @@ static int recall_flags(cli *c, const wf_again_wish *wish, wf_error *err)
     return wf_arena_check(arena, err);
 }
 
+/* Of the settings in a bundle's source, only those that describe its jobs. */
+static int read_bundled_settings(wf_engine *engine, const char *folder, wf_error *err)
+{
+    const char *root = engine->root;
+    wf_settings own = engine->settings;
+    engine->root = folder;
+    int status = wf_settings_read(engine, err);
+    wf_settings bundled = engine->settings;
+    engine->root = root;
+    engine->settings = own;
+    WF_TRY(status);
+    WF_EACH(variable, bundled.env) {
+        if (!bundle_is_local_variable(wf_span_of(variable->key)))
+            wf_set(&engine->arena, own.env, variable->key, variable->value);
+    }
+    wf_extend(&engine->arena, own.vars, bundled.vars);
+    wf_extend(&engine->arena, own.stubs, bundled.stubs);
+    wf_extend(&engine->arena, own.junit, bundled.junit);
+    wf_extend(&engine->arena, own.runners, bundled.runners);
+    wf_extend(&engine->arena, own.platforms, bundled.platforms);
+    return wf_arena_check(&engine->arena, err);
+}
+
+static int mind_import(cli *c, const wf_again_wish *wish, wf_error *err)
+{
+    const wf_value *imported = wish->earlier->imported, *record = wish->earlier->record;
+    c->engine->is_guarded = imported && !wf_flag_at(imported, "trusted");
+    if (!wf_streq(wf_get_text(imported, "from"), "bundle"))
+        return WF_OK;
+    const char *path =
+        wf_path_resolve(&c->arena, wf_text_at(record, "directory"), wf_text_at(record, "path"));
+    if (wish->current && !wf_path_within(c->root, path))
+        return wf_fail(err, WF_EINVAL,
+                       "the bundle's workflow, %s, is outside the repository, so it has no current form here",
+                       path);
+    bool is_bundled =
+        wf_streq(wf_value_text(wf_dig(record, "snapshot.objects")), wf_text_at(imported, "store"));
+    return is_bundled && !wish->current
+               ? read_bundled_settings(c->engine, wf_value_text(wf_dig(record, "snapshot.root")), err)
+               : WF_OK;
+}
+
 /* The run's repository has the settings and value files, wherever we are now. */
 static int enter_repository(cli *c, const wf_again_wish *wish, wf_error *err)
 {
     const char *root = wf_text_at(wish->earlier->record, "root");
     if (wf_streq(root, c->root))
-        return WF_OK;
+        return mind_import(c, wish, err);
     bool exists = wf_is_folder(root);
     if (!exists && wish->current)
         return wf_fail(err, WF_ENOTFOUND, "%s is gone, so there is no current source", root);
@@ -110,7 +158,16 @@ static int enter_repository(cli *c, const wf_again_wish *wish, wf_error *err)
     c->root = engine->root = root;
     wf_engine_free(c->engine);
     c->engine = engine;
-    return wf_arena_check(&c->arena, err);
+    WF_TRY(wf_arena_check(&c->arena, err));
+    return mind_import(c, wish, err);
+}
+
+int cli_enter_run(wf_earlier *out, cli *c, wf_error *err)
+{
+    uint64_t id;
+    WF_TRY(wf_store_find_run(&id, &c->engine->store, c->root, cli_operand(c, 0), err));
+    WF_TRY(wf_earlier_read(out, &c->arena, &c->engine->store, id, err));
+    return enter_repository(c, &(wf_again_wish){out}, err);
 }
 
 static int read_wish(wf_again_wish *wish, wf_earlier *earlier, cli *c, uint64_t id, wf_error *err)

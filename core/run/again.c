@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "cache/parcel.h"
 #include "git/snapshot.h"
+#include "run/outputs_read.h"
 #include "run/setup.h"
 
 #include <inttypes.h>
@@ -14,10 +15,37 @@ static const char *key_of(wf_arena *arena, const char *id, const char *name, con
     return wf_format(arena, "%s\n%s\n%s", id, name, wf_json_text(arena, matrix, 0));
 }
 
+static bool passed(const wf_value *stored)
+{
+    return wf_streq(wf_text_at(stored, "result"), "success");
+}
+
+static bool is_from_github(const wf_again *again)
+{
+    return wf_flag_at(wf_value_at(again->wish.earlier->cells, 0), "by_name");
+}
+
+/* GitHub gives only names, and cuts long ones. Of several with one name, one that did not pass decides. */
+static const wf_value *find_by_name(const wf_again *again, wf_arena *arena, const char *name)
+{
+    const wf_value *found = NULL;
+    WF_EACH(entry, again->wish.earlier->cells) {
+        const char *theirs = wf_text_at(entry->value, "name");
+        bool is_same =
+            wf_streq(theirs, name) || (wf_ends_with(theirs, "...") &&
+                                       wf_starts_with(name, wf_strndup(arena, theirs, strlen(theirs) - 3)));
+        if (is_same && (!found || passed(found) || (wf_flag_at(found, "left_out") && !passed(entry->value))))
+            found = entry->value;
+    }
+    return found;
+}
+
 static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *name = wf_value_text(wf_mask_value(setup->masker, &arena, wf_string(&arena, cell->name)));
+    if (is_from_github(again))
+        return find_by_name(again, &arena, cell->name);
     const wf_value *matrix = wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "matrix"));
     const wf_value *alike = wf_value_get(again->by_key, key_of(&arena, cell->id, name, matrix)),
                    *found = NULL;
@@ -34,11 +62,6 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
         found = entry->value;
     }
     return found;
-}
-
-static bool passed(const wf_value *stored)
-{
-    return wf_streq(wf_text_at(stored, "result"), "success");
 }
 
 /* Of a cell that --job and --matrix have left to run: whether they name it, rather than something that needs
@@ -124,8 +147,20 @@ int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, 
 {
     const wf_value *stored = find_earlier(again, setup, cell);
     const char *number = wf_format(again->arena, "%d", cell->number);
-    bool is_current = stored && !is_outdated(again, setup->input.workflow, cell->id);
+    bool is_current =
+        stored && (is_from_github(again) || !is_outdated(again, setup->input.workflow, cell->id));
+    if (!stored && is_from_github(again))
+        wf_emit_message(&setup->events, setup->masker, "notice", "GitHub had no job named %s, so it runs",
+                        cell->name);
+    if (wf_flag_at(stored, "left_out") && again->wish.failed_only && !wf_value_count(again->wish.jobs)) {
+        wf_set(again->arena, again->reused, number, stored);
+        return wf_fail(err, WF_ELEFT_OUT, "it is not among the failures on GitHub that were asked for");
+    }
     if (is_current && passed(stored) && (again->wish.failed_only || !is_named(again, stored))) {
+        /* It runs for what it leaves behind, which outdates nothing. */
+        if (wf_flag_at(stored, "must_run") ||
+            (wf_flag_at(stored, "outputs_unknown") && wf_find(again->read, cell->id)))
+            return WF_OK;
         WF_TRY(carry_over(again, setup, stored, cell, -1, err));
         wf_set(again->arena, again->reused, number, stored);
         *outputs = wf_value_get(stored, "outputs")
@@ -157,8 +192,12 @@ const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell)
 void wf_again_describe(wf_value *event, wf_arena *arena, const wf_again *again, const wf_cell *cell)
 {
     const wf_value *stored = again ? wf_value_get(again->reused, wf_format(arena, "%d", cell->number)) : NULL;
-    if (!stored)
+    if (wf_flag_at(stored, "left_out"))
+        wf_set(arena, event, "left_out", wf_bool(true));
+    if (!stored || wf_flag_at(stored, "left_out"))
         return;
+    if (wf_flag_at(stored, "outputs_unknown"))
+        wf_set(arena, event, "outputs_unknown", wf_bool(true));
     wf_set_number(arena, event, "reused_from",
                   wf_find(stored, "reused_from") ? wf_number_at(stored, "reused_from")
                                                  : (double)again->wish.earlier->id);
@@ -203,6 +242,27 @@ static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
     return WF_OK;
 }
 
+static int find_outputs_read(wf_again *again, const wf_setup *setup, wf_error *err)
+{
+    wf_arena *arena = again->arena;
+    wf_value *unknown = wf_object(arena);
+    wf_reading reading = {arena, wf_object(arena), unknown, !is_from_github(again)};
+    WF_EACH(entry, again->wish.earlier->cells) {
+        const wf_value *stored = entry->value, *ids = wf_value_get(stored, "ids");
+        bool runs = !passed(stored) || wf_flag_at(stored, "must_run") ||
+                    (!again->wish.failed_only && is_named(again, stored));
+        for (size_t i = 0; i < WF_MAX(wf_value_count(ids), 1); i++) {
+            const char *id = ids ? wf_value_text(wf_value_at(ids, i)) : wf_text_at(stored, "id");
+            if (runs || wf_flag_at(stored, "outputs_unknown"))
+                wf_set(arena, runs ? reading.running : unknown, id, NULL);
+        }
+    }
+    if (wf_value_count(unknown))
+        WF_TRY(wf_find_outputs_read(&reading, setup->input.workflow, setup->input.wish, err));
+    again->read = reading.read;
+    return WF_OK;
+}
+
 int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
 {
     wf_arena *arena = again->arena;
@@ -226,6 +286,7 @@ int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
     }
     if (again->wish.visited)
         return take_over(again, setup, again->wish.visited, err);
+    WF_TRY(find_outputs_read(again, setup, err));
     if (again->wish.failed_only && !has_failed)
         return wf_fail(
             err, WF_EINVAL,
@@ -235,11 +296,31 @@ int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
     return again->wish.from_step ? take_over_failed(again, setup, err) : wf_arena_check(arena, err);
 }
 
+/* Those from GitHub belong to no job, so they go along whenever results do. */
+static int inherit_provisional(const wf_again *again, wf_arena *arena, wf_setup *setup, wf_error *err)
+{
+    const wf_again_wish *wish = &again->wish;
+    if (!(wish->failed_only || wf_value_count(wish->jobs) || wf_value_count(wish->matrix)))
+        return WF_OK;
+    const wf_value *labels = wf_parcel_list(arena, wf_path_join(arena, wish->earlier->folder, "artifacts"));
+    WF_EACH(label, labels) {
+        const char *path = wf_text_at(label->value, "path");
+        if (!wf_flag_at(label->value, "provisional"))
+            continue;
+        setup->artifacts = WF_MAX(setup->artifacts, (unsigned)wf_number_at(label->value, "id"));
+        WF_TRY(wf_link_tree(
+            path, wf_format(arena, "%s/artifacts/%s", setup->record.folder, wf_path_name(path)), err));
+    }
+    return WF_OK;
+}
+
 int wf_again_inherit(const wf_again *again, wf_setup *setup, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     setup->timings.are_inherited = true;
-    for (const char *const *name = (const char *[]){"timings", again->wish.current ? NULL : "files", NULL};
+    WF_TRY(inherit_provisional(again, &arena, setup, err));
+    for (const char *const *name =
+             (const char *[]){"timings", WF_IMPORTED, again->wish.current ? NULL : "files", NULL};
          *name; name++) {
         const char *from = wf_path_join(&arena, again->wish.earlier->folder, *name);
         if (wf_exists(from))

@@ -17,11 +17,12 @@ typedef struct wf_again_wish {
 typedef struct wf_again {
     wf_again_wish wish;
     wf_arena *arena;
-    bool is_newer;       /* the source differs from the earlier run's */
-    wf_value *by_key;    /* the earlier cells, in lists */
-    wf_value *fresh;     /* the ids of the jobs that have run anew, as keys */
-    wf_value *reused;    /* by the new number, the earlier cell */
-    wf_resumed *resumed; /* the kept jobs that it has taken over */
+    bool is_newer;        /* the source differs from the earlier run's */
+    wf_value *by_key;     /* the earlier cells, in lists */
+    wf_value *fresh;      /* the ids of the jobs that have run anew, as keys */
+    wf_value *reused;     /* by the new number, the earlier cell */
+    const wf_value *read; /* the ids of the jobs whose outputs are read but not known, as keys */
+    wf_resumed *resumed;  /* the kept jobs that it has taken over */
 } wf_again;
 
 /* From wf_again_decide: the cell is to be skipped, for the reason that the error gives. */

@@ -1,0 +1,281 @@
+/* The half of bundle.h that writes. It fills a folder, and packs that. */
+#include "bundle/bundle.h"
+
+#include "base/json.h"
+#include "bundle/adopt.h"
+#include "bundle/file.h"
+#include "cache/parcel.h"
+#include "container/docker.h"
+#include "container/image_export.h"
+#include "git/library.h"
+#include "git/mirror.h"
+#include "git/pack.h"
+
+typedef struct writer {
+    const wf_bundling *is;
+    wf_arena *arena;
+    const char *scratch, *draft;
+    size_t packs;
+    bool history;
+    wf_error *err;
+} writer;
+
+wf_value *wf_bundle_pick(wf_arena *arena, const wf_value *object, const char *keys)
+{
+    wf_value *picked = wf_object(arena);
+    WF_EACH(entry, object) {
+        if (entry->key && wf_word_in(entry->key, keys))
+            wf_set(arena, picked, entry->key, entry->value);
+    }
+    return picked;
+}
+
+static int make_room(const char **path, writer *w, const char *name)
+{
+    *path = wf_path_join(w->arena, w->draft, name);
+    return wf_make_folders(wf_path_parent(w->arena, *path), 0700, w->err);
+}
+
+static int add_snapshot(wf_value **out, writer *w, const wf_value *snapshot)
+{
+    const char *path, *shallow = NULL;
+    WF_TRY(make_room(&path, w, wf_format(w->arena, "git/%zu.pack", w->packs++)));
+    WF_TRY(wf_git_pack_write(&shallow, w->arena, snapshot, w->history, path, w->err));
+    wf_value *described = *out = wf_bundle_pick(w->arena, snapshot, "commit ref origin tree dirty"),
+             *submodules = wf_map(w->arena);
+    wf_set_text(w->arena, described, "shallow", shallow);
+    wf_set(w->arena, described, "is_repository", wf_bool(wf_find(snapshot, "borrowed")));
+    WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
+        wf_value *inner = NULL;
+        WF_TRY(add_snapshot(&inner, w, submodule->value));
+        wf_set(w->arena, submodules, submodule->key, inner);
+    }
+    wf_set(w->arena, described, "submodules", submodules);
+    return WF_OK;
+}
+
+static const char *short_name(wf_arena *arena, const char *url)
+{
+    const char *name = wf_path_name(url), *owner = name > url ? name - 1 : name;
+    while (owner > url && owner[-1] != '/' && owner[-1] != ':')
+        owner--;
+    return wf_strdup(arena, owner);
+}
+
+/* From the bundle that the run itself came in, or else from a mirror. */
+static int find_commit(const wf_value **out, writer *w, const wf_value *event)
+{
+    const char *commit = wf_text_at(event, "commit");
+    WF_EACH(carried, wf_value_get(w->is->run->imported, "repositories")) {
+        if (wf_streq(wf_text_at(*out = carried->value, "commit"), commit))
+            return WF_OK;
+    }
+    wf_git_wish wish = {.ref = commit};
+    wf_mirrors mirrors;
+    WF_TRY(wf_git_address_parse(&wish.address, w->arena, wf_text_at(event, "url"), w->err));
+    wf_mirrors_init(&mirrors, wf_path_join(w->arena, w->is->store->cache, "git"), NULL,
+                    (wf_net){w->is->environment, true});
+    int status = wf_mirror_get(out, w->arena, &mirrors, &wish, w->err);
+    wf_mirrors_free(&mirrors);
+    return status;
+}
+
+static int add_remote(wf_value *repositories, writer *w, const wf_value *event)
+{
+    const wf_value *found = NULL;
+    wf_value *described = NULL;
+    const char *url = wf_text_at(event, "url"), *name = wf_text_at(event, "name");
+    if (find_commit(&found, w, event) < 0 || add_snapshot(&described, w, found) < 0)
+        return wf_wrap(w->err, "%s at %s is no longer stored (`wfrun rerun` gets it again)", url, name);
+    wf_set_text(w->arena, described, "origin", url);
+    wf_set_text(w->arena, described, "repository", short_name(w->arena, url));
+    wf_set_text(w->arena, described, "name", name);
+    wf_set(w->arena, described, "ref", wf_value_get(event, "ref"));
+    wf_push(w->arena, repositories, described);
+    return WF_OK;
+}
+
+static int add_folder(wf_value *repositories, writer *w, const char *name, const char *folder)
+{
+    const wf_value *snapshot = NULL;
+    wf_value *described = NULL;
+    const char *at = strchr(name, '@');
+    if (wf_git_commit_folder(&snapshot, w->arena, folder, w->scratch, w->err) < 0 ||
+        add_snapshot(&described, w, snapshot) < 0)
+        return wf_wrap(w->err, "the folder of %s", name);
+    wf_set_text(w->arena, described, "repository", wf_strndup(w->arena, name, strcspn(name, "@")));
+    wf_set_text(w->arena, described, "name", at ? at + 1 : NULL);
+    wf_push(w->arena, repositories, described);
+    return WF_OK;
+}
+
+/* The first that suits serves, so a folder for one ref comes before a folder for all. */
+static int add_repositories(wf_value *repositories, writer *w)
+{
+    for (int for_all = 0; for_all < 2; for_all++) {
+        WF_EACH(folder, w->is->folders) {
+            if ((strchr(folder->key, '@') == NULL) == for_all)
+                WF_TRY(add_folder(repositories, w, folder->key, wf_value_text(folder->value)));
+        }
+    }
+    WF_EACH(event, w->is->run->remotes) {
+        if (!wf_flag_at(event->value, "own"))
+            WF_TRY(add_remote(repositories, w, event->value));
+    }
+    return WF_OK;
+}
+
+/* The run may have checked out or merged other commits of its own repository. A merge needs history. */
+static int add_source(wf_value **out, writer *w, const wf_value *snapshot)
+{
+    WF_AUTO_BUF wf_buf shallow = {0};
+    WF_EACH(event, w->is->run->remotes) {
+        if (!wf_flag_at(event->value, "own"))
+            continue;
+        wf_value *other = wf_bundle_pick(w->arena, snapshot, "objects shallow");
+        w->history = true;
+        WF_TRY(wf_git_describe_commit(other, w->arena, wf_text_at(snapshot, "objects"),
+                                      wf_text_at(event->value, "commit"), w->err));
+        WF_TRY(add_snapshot(out, w, other));
+        wf_buf_puts(&shallow, wf_text_at(*out, "shallow"));
+    }
+    WF_TRY(add_snapshot(out, w, snapshot));
+    wf_buf_puts(&shallow, wf_text_at(*out, "shallow"));
+    wf_set_text(w->arena, *out, "shallow", wf_buf_keep(&shallow, w->arena));
+    w->history = w->is->history;
+    return WF_OK;
+}
+
+static int save_image(writer *w, const wf_value *event, const char *archive)
+{
+    const char *id = wf_text_at(event, "image_id"), *engine = wf_text_at(event, "engine");
+    wf_net net = {w->is->environment, true};
+    wf_yard yard = {{wf_path_join(w->arena, w->is->store->cache, "images"), &net},
+                    wf_path_join(w->arena, w->is->store->state, "containers")};
+    if (wf_word_in(engine, "docker podman"))
+        return wf_docker_save(wf_streq(engine, "docker") ? WF_DOCKER : WF_PODMAN, &yard, id, archive, w->err);
+    int status = wf_image_export(&yard.images, id, archive, w->scratch, w->err);
+    if (status != WF_ENOTFOUND || !wf_get_text(w->is->run->imported, "store"))
+        return status;
+    yard.images.folder = wf_path_join(w->arena, wf_text_at(w->is->run->imported, "store"), "images");
+    return wf_image_export(&yard.images, id, archive, w->scratch, w->err);
+}
+
+/* `images` gets each name that the run used, and whether the bundle has it. */
+static int add_images(wf_value *images, writer *w)
+{
+    WF_EACH(cell, w->is->run->cells) {
+        WF_EACH(event, wf_value_get(cell->value, "events")) {
+            const char *name = wf_get_text(event->value, "image"), *archive;
+            if (!name || wf_find(images, name))
+                continue;
+            wf_set(w->arena, images, name, wf_bool(w->is->images));
+            if (!w->is->images)
+                continue;
+            wf_say(&w->is->voice, false, "packing the image %s", name);
+            WF_TRY(
+                make_room(&archive, w, wf_format(w->arena, "images/%s.tar", wf_digest_name(w->arena, name))));
+            if (save_image(w, event->value, archive) < 0)
+                return wf_wrap(w->err, "the image %s cannot be packed", name);
+        }
+    }
+    return WF_OK;
+}
+
+static int link_part(writer *w, const char *from, const char *to)
+{
+    const char *path = wf_path_join(w->arena, w->is->run->folder, from);
+    return wf_exists(path) ? wf_link_tree(path, wf_path_join(w->arena, w->draft, to), w->err) : WF_OK;
+}
+
+static int add_artifacts(wf_value *listed, writer *w)
+{
+    const wf_value *labels =
+        wf_parcel_list(w->arena, wf_path_join(w->arena, w->is->run->folder, "artifacts"));
+    WF_EACH(label, labels) {
+        const char *name =
+            wf_path_join(w->arena, "artifacts", wf_path_name(wf_text_at(label->value, "path")));
+        WF_TRY(link_part(w, name, name));
+        wf_push(w->arena, listed, wf_bundle_pick(w->arena, label->value, "name files size"));
+    }
+    return WF_OK;
+}
+
+static const wf_value *scrub_event(const void *user, wf_arena *arena, const wf_value *event)
+{
+    if (wf_streq(wf_text_at(event, "type"), "run.start"))
+        return wf_scrub_event(user, arena, wf_bundle_pick(arena, event, "type time planned"));
+    return wf_scrub_event(user, arena, event);
+}
+
+static int add_record(writer *w)
+{
+    wf_arena *arena = w->arena;
+    const char *folder = w->is->run->folder, *logs = wf_path_join(arena, folder, "logs"), *copy;
+    const wf_value *names = wf_names_in(arena, logs);
+    WF_EACH(name, names) {
+        WF_TRY(make_room(&copy, w, wf_path_join(arena, "logs", wf_value_text(name->value))));
+        WF_TRY(
+            wf_scrub_log(w->is->scrub, wf_path_join(arena, logs, wf_value_text(name->value)), copy, w->err));
+    }
+    WF_TRY(link_part(w, "timings", "timings"));
+    WF_TRY(link_part(w, "files", "files"));
+    return wf_copy_events(wf_path_join(arena, folder, "events.jsonl"),
+                          wf_path_join(arena, w->draft, "events.jsonl"), scrub_event, w->is->scrub, w->err);
+}
+
+static wf_value *describe(writer *w)
+{
+    wf_arena *arena = w->arena;
+    const wf_value *record = w->is->run->record;
+    const char *path = wf_path_resolve(arena, wf_text_at(record, "directory"), wf_text_at(record, "path")),
+               *root = wf_text_at(record, "root");
+    path = wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, path)), wf_path_name(path));
+    wf_value *manifest = wf_object(arena);
+    wf_set_number(arena, manifest, "format", WF_BUNDLE_FORMAT);
+    wf_set_text(arena, manifest, "wfrun", WF_VERSION);
+    wf_extend(arena, manifest, wf_bundle_pick(arena, record, WF_BUNDLE_ABOUT " root result"));
+    wf_set(arena, manifest, "name", wf_scrub_value(w->is->scrub, arena, wf_value_get(record, "name")));
+    wf_set_text(arena, manifest, "path", wf_path_within(root, path) ? wf_path_within(root, path) : path);
+    wf_set(arena, manifest, "github", wf_scrub_github(w->is->scrub, wf_value_get(record, "github")));
+    wf_set(arena, manifest, "flags", w->is->flags);
+    wf_set(arena, manifest, "wanted", w->is->wanted);
+    return manifest;
+}
+
+static int fill(wf_value *manifest, writer *w)
+{
+    wf_arena *arena = w->arena;
+    const wf_value *snapshot = wf_value_get(w->is->run->record, "snapshot");
+    wf_value *described = NULL, *repositories = wf_array(arena), *images = wf_map(arena),
+             *artifacts = wf_array(arena), *untracked = wf_array(arena);
+    WF_TRY(wf_make_folders(w->draft, 0700, w->err));
+    if (add_source(&described, w, snapshot) < 0)
+        return wf_wrap(w->err, "the run's source");
+    WF_TRY(wf_git_list_new_files(untracked, arena, snapshot, "", w->err));
+    WF_TRY(add_repositories(repositories, w));
+    WF_TRY(add_images(images, w));
+    WF_TRY(add_artifacts(artifacts, w));
+    WF_TRY(add_record(w));
+    wf_set(arena, manifest, "snapshot", described);
+    wf_set(arena, manifest, "repositories", repositories);
+    wf_set(arena, manifest, "images", images);
+    wf_set(arena, manifest, "artifacts", artifacts);
+    wf_set(arena, manifest, "untracked", untracked);
+    WF_TRY(wf_arena_check(arena, w->err));
+    return wf_json_save(wf_path_join(arena, w->draft, WF_BUNDLE_MANIFEST), manifest, w->err);
+}
+
+int wf_bundle_write(const wf_value **manifest, wf_arena *arena, const wf_bundling *bundling, const char *path,
+                    wf_error *err)
+{
+    writer w = {bundling, arena, .history = bundling->history, .err = err};
+    WF_TRY(wf_new_source(&w.scratch, arena, bundling->store, "draft", err));
+    w.draft = wf_path_join(arena, w.scratch, "bundle");
+    wf_value *described = describe(&w);
+    int status = fill(described, &w);
+    status = status < 0 ? status : wf_bundle_pack(path, w.draft, err);
+    wf_discard_tree(w.scratch);
+    *manifest = described;
+    return status;
+}

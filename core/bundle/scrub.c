@@ -1,0 +1,132 @@
+#include "bundle/scrub.h"
+
+#include "base/json.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* wfrun's own words and ids, which a value may happen to equal. */
+#define OWN_KEYS                                                                                             \
+    "type result conclusion outcome id file commit sha256 image_id engine role level event needed"
+
+enum { SHORTEST = 4, BLOCK = 1 << 20 };
+
+void wf_scrub_add(wf_scrub *scrub, const char *text)
+{
+    for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
+        line = wf_trim(line);
+        if (line.len >= SHORTEST && !wf_span_is(line, "true") && !wf_span_is(line, "false"))
+            wf_set(scrub->arena, scrub->texts, wf_strndup(scrub->arena, line.ptr, line.len), NULL);
+    }
+}
+
+/* Appends `count` bytes of `text` from `start`, with stars for all that belongs to a hidden text. */
+static void hide(const wf_scrub *scrub, wf_buf *out, wf_span text, size_t start, size_t count)
+{
+    size_t base = out->len, end = start + count;
+    wf_buf_add(out, text.ptr + start, count);
+    WF_EACH(hidden, out->failed ? NULL : scrub->texts) {
+        size_t length = strlen(hidden->key), limit = WF_MIN(end + length - 1, text.len);
+        const char *found;
+        for (size_t at = start - WF_MIN(start, length - 1);
+             at < limit && (found = memmem(text.ptr + at, limit - at, hidden->key, length)); at++) {
+            at = (size_t)(found - text.ptr);
+            size_t first = WF_MAX(at, start);
+            memset(out->ptr + base + (first - start), '*', WF_MIN(at + length, end) - first);
+        }
+    }
+}
+
+static const wf_value *scrub_at(const wf_scrub *scrub, wf_arena *arena, const wf_value *value,
+                                const char *spared)
+{
+    wf_kind kind = wf_kind_of(value);
+    if (kind == WF_STRING) {
+        WF_AUTO_BUF wf_buf text = {0};
+        hide(scrub, &text, wf_value_span(value), 0, value->count);
+        return wf_string_from(arena, &text);
+    }
+    if (kind == WF_NUMBER && !*spared && wf_find(scrub->texts, wf_to_text(arena, value)))
+        return wf_string(arena, "***");
+    if (kind != WF_ARRAY && kind != WF_OBJECT)
+        return value;
+    wf_value *copy = kind == WF_ARRAY ? wf_array(arena) : wf_map(arena);
+    WF_EACH(entry, value) {
+        if (kind == WF_ARRAY)
+            wf_push(arena, copy, scrub_at(scrub, arena, entry->value, ""));
+        else if (wf_word_in(entry->key, spared) || (*spared && wf_kind_of(entry->value) == WF_NUMBER))
+            wf_set(arena, copy, entry->key, entry->value);
+        else
+            wf_set(arena, copy, entry->key, scrub_at(scrub, arena, entry->value, ""));
+    }
+    return copy;
+}
+
+const wf_value *wf_scrub_value(const wf_scrub *scrub, wf_arena *arena, const wf_value *value)
+{
+    return scrub_at(scrub, arena, value, "");
+}
+
+static void drop_inputs(const wf_scrub *scrub, wf_arena *arena, wf_value *holder)
+{
+    wf_value *kept = wf_map(arena);
+    WF_EACH(input, wf_value_get(holder, "inputs")) {
+        if (input->key && !wf_find(scrub->inputs, input->key))
+            wf_set(arena, kept, input->key, wf_scrub_value(scrub, arena, input->value));
+    }
+    if (wf_value_count(wf_value_get(holder, "inputs")))
+        wf_set(arena, holder, "inputs", kept);
+}
+
+const wf_value *wf_scrub_event(const wf_scrub *scrub, wf_arena *arena, const wf_value *event)
+{
+    wf_value *copy = wf_object_clone(arena, scrub_at(scrub, arena, event, OWN_KEYS));
+    drop_inputs(scrub, arena, copy);
+    if (wf_streq(wf_text_at(event, "type"), "job.end") &&
+        !wf_streq(wf_json_text(arena, wf_value_get(event, "outputs"), 0),
+                  wf_json_text(arena, wf_value_get(copy, "outputs"), 0))) {
+        wf_set(arena, copy, "outputs", wf_object(arena));
+        wf_set(arena, copy, "outputs_unknown", wf_bool(true));
+    }
+    return copy;
+}
+
+const wf_value *wf_scrub_github(const wf_scrub *scrub, const wf_value *github)
+{
+    wf_value *copy = wf_object_clone(scrub->arena, github),
+             *payload = wf_object_clone(scrub->arena, wf_value_get(github, "event"));
+    drop_inputs(scrub, scrub->arena, payload);
+    wf_set(scrub->arena, copy, "event", payload);
+    return copy;
+}
+
+static int write_hidden(const wf_scrub *scrub, wf_span text, const char *to, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf block = {0};
+    WF_AUTO_FD int fd = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    for (size_t at = 0; fd >= 0 && at < text.len; at += BLOCK) {
+        wf_buf_drop(&block, block.len);
+        hide(scrub, &block, text, at, WF_MIN(text.len - at, (size_t)BLOCK));
+        WF_TRY(wf_buf_check(&block, err));
+        if (wf_write_all(fd, block.ptr, block.len) < 0)
+            wf_close(&fd);
+    }
+    return fd < 0 || close(wf_take_fd(&fd)) < 0 ? wf_fail_errno(err, "write %s", to) : WF_OK;
+}
+
+int wf_scrub_log(const wf_scrub *scrub, const char *from, const char *to, wf_error *err)
+{
+    WF_AUTO_FD int fd = open(from, O_RDONLY | O_CLOEXEC);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return wf_fail_errno(err, "read %s", from);
+    size_t size = (size_t)info.st_size;
+    if (!size || !wf_value_count(scrub->texts))
+        return wf_link_tree(from, to, err);
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return wf_fail_errno(err, "read %s", from);
+    int status = write_hidden(scrub, (wf_span){bytes, size}, to, err);
+    munmap(bytes, size);
+    return status;
+}

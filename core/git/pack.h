@@ -1,0 +1,21 @@
+/* pack.h: carries the objects of snapshots to another machine. */
+#pragma once
+
+#include "base/value.h"
+
+/* Writes a pack with a snapshot's files and its commit, without its submodules. *shallow lists the commits
+ * whose parents it lacks, as git's file of that name does. */
+WF_MUST_USE int wf_git_pack_write(const char **shallow, wf_arena *arena, const wf_value *snapshot,
+                                  bool history, const char *path, wf_error *err);
+/* Adds a pack to an object folder. The objects' ids are computed from their content. */
+WF_MUST_USE int wf_git_pack_read(const char *objects, const char *path, wf_error *err);
+/* Makes `objects`/root, a repository with those objects and no files, whose HEAD is `commit` (may be NULL)
+ * and whose remote is `origin` (may be NULL). It stands for the user's where a snapshot has none here. */
+WF_MUST_USE int wf_git_stand_in(const char **root, wf_arena *arena, const char *objects, const char *commit,
+                                const char *origin, const char *shallow, wf_error *err);
+/* The snapshot of a plain folder, with a commit of its files. */
+WF_MUST_USE int wf_git_commit_folder(const wf_value **out, wf_arena *arena, const char *folder,
+                                     const char *scratch, wf_error *err);
+/* Adds the paths of the files that a snapshot has and its commit lacks. */
+WF_MUST_USE int wf_git_list_new_files(wf_value *paths, wf_arena *arena, const wf_value *snapshot,
+                                      const char *prefix, wf_error *err);
