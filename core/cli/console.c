@@ -82,10 +82,15 @@ static void hide_status(console *c)
     c->status_lines = 0;
 }
 
-static void say(console *c, const console_job *job, out_style style, const char *text)
+void console_make_way(console *c)
 {
     hide_status(c);
     end_line(&c->open_line);
+}
+
+static void say(console *c, const console_job *job, out_style style, const char *text)
+{
+    console_make_way(c);
     if (job)
         print_prefix(job->number, job->name, c->name_width);
     out_field(style, text, 0);

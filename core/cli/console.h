@@ -22,6 +22,8 @@ void console_init(console *c);
 void console_event(const wf_value *event, void *console);
 /* Call after each batch of events, and ten times a second. */
 void console_refresh(console *c);
+/* Ends an open line and hides the running jobs until the next refresh, so that others can write. */
+void console_make_way(console *c);
 void console_free(console *c);
 
 /* "Run 7: name (file) on push at 0123abcd". */

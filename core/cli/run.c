@@ -60,13 +60,6 @@ static void print_json(const wf_value *event, void *user)
     out_json(event, 0);
 }
 
-/* Output of no length does that. */
-static void hide_running_jobs(console *screen)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    console_event(wf_event(&arena, "log"), screen);
-}
-
 static int follow(wf_run *run, console *screen, debugger *person)
 {
     wf_verdict verdict;
@@ -79,7 +72,7 @@ static int follow(wf_run *run, console *screen, debugger *person)
         verdict = wf_run_dispatch(run, TICK_MS);
         if (debugger_is_wanted(person)) {
             wf_run_dispatch(run, 0); /* what the job printed last */
-            hide_running_jobs(screen);
+            console_make_way(screen);
             debugger_serve(person);
         }
         console_refresh(screen);

@@ -46,11 +46,7 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
     const wf_value *record;
     *run = (stored_run){.journal = -1};
     report_init(&run->report);
-    WF_TRY(wf_store_open(store, false, err));
-    if (!named || wf_streq(named, "latest"))
-        WF_TRY(wf_store_latest(&run->id, store, c->root, err));
-    else if (!wf_parse_digits(wf_span_of(named), 10, &run->id))
-        return wf_fail(err, WF_EINVAL, "'%s' is not a run's number; `wfrun runs` lists them", named);
+    WF_TRY(wf_store_find_run(&run->id, store, c->root, named, err));
     WF_TRY(wf_store_read_run(&record, &c->arena, store, run->id, err));
     run->record = record;
     wf_extend(&run->report.arena, run->report.run,
