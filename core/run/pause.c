@@ -61,7 +61,9 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
     wf_job_run *job = run->job;
     wf_arena *arena = &run->arena;
     const wf_fs *fs = &job->place->fs;
-    wf_stop stop = {NULL, WF_CANCELLED, job->cancel, 0};
+    /* The run's cancel does not reach an always() job, nor any while the runner waits for the console. */
+    wf_stop whole_run = {NULL, WF_CANCELLED, &job->setup->cancel, 0};
+    wf_stop stop = {&whole_run, WF_CANCELLED, job->cancel, 0};
     wf_error err;
     struct stat info;
     if (write_launcher(&pause.command, run, command, &err) < 0)
@@ -86,8 +88,9 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
     if (choice == WF_ABORT) {
         atomic_store(&job->setup->canceller, "at the prompt");
         wf_alarm_ring(&job->setup->cancel);
-        wf_alarm_ring(job->cancel);
     }
+    if (wf_stop_check(&whole_run))
+        wf_alarm_ring(job->cancel);
     return choice;
 }
 
@@ -99,7 +102,8 @@ static wf_choice_made ask_at(wf_step_run *run, int kind)
 
 static bool can_pause(const wf_step_run *run)
 {
-    return run->lane == &run->job->lane && !wf_alarm_is_due(run->job->cancel);
+    return run->lane == &run->job->lane && !wf_alarm_is_due(run->job->cancel) &&
+           !wf_alarm_is_due(&run->job->setup->cancel);
 }
 
 void wf_pause_before(wf_step_run *run)

@@ -6,7 +6,7 @@
 typedef struct wf_pause {
     enum { WF_AT_BREAK, WF_AT_FAILURE, WF_ON_VISIT } kind;
     const char *job, *step; /* masked */
-    wf_site site;           /* its stop holds once the job is cancelled */
+    wf_site site;           /* its stop holds once the job or the run is cancelled */
     const char *shell;      /* an interactive one that the place has */
     const char
         *command; /* a program that does what the step does, also in $WFRUN_STEP; NULL if there is none */

@@ -102,6 +102,15 @@ class Terminal(boxes.BoxCase):
         self.send(self.process, signal.SIGTERM)
         self.ends(143, ["unit", "cleanup"])
 
+    def test_a_signal_ends_the_stop_of_an_always_job_and_no_later_job_stops(self):
+        self.yaml("""
+            a: {if: always(), runs-on: linux, steps: [{run: 'false'}, {if: always(), run: echo cleanup >> $TRACE}]}
+            b: {if: always(), needs: a, runs-on: linux, steps: [{run: 'echo b >> $TRACE; false'}]}""")
+        self.open(*self.run_words(), "--shell-on-failure")
+        self.expect(PROMPT)
+        self.send(self.process, signal.SIGTERM)
+        self.ends(143, ["cleanup", "b"])
+
     def test_break_stops_before_the_step_and_the_jobs_time_stands_still(self):
         self.steps("""wf.step({ name = "Unit tests", env = { OWN = "own" }, run = "test -e fixed; echo unit >> $TRACE" })""",
                    "timeout_minutes = 0.05,")
