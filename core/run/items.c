@@ -83,9 +83,8 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
     own->split_by = run->number;
     pthread_mutex_unlock(&own->lock);
     const char *split = wf_format(arena, "%s %u", run->step->id, run->splits++);
-    if (sharded && !wf_timings_agree(job->setup, job->cell, split, plan.digest))
-        return wf_fail(err, WF_EINVAL,
-                       "the shards were given different items, so some would run twice or not at all");
+    if (sharded)
+        WF_TRY(wf_timings_agree(job->setup, job->cell, split, plan.digest, err));
     if (!items->count)
         wf_job_warn(job, "ctx:shard was given no items at all");
     *out = mine;

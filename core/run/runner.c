@@ -207,6 +207,8 @@ static bool reuse(runner *r, wf_cell *cell)
     if (r->setup->again && wf_again_decide(&outputs, r->setup->again, r->setup, cell, &err) < 0)
         wf_schedule_finish(r->schedule, cell, err.code == WF_ELEFT_OUT ? WF_SKIPPED : WF_FAILURE, NULL,
                            err.message);
+    else if (outputs && wf_timings_reuse(r->setup, cell, &err) < 0)
+        wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
     else if (outputs)
         wf_schedule_finish(r->schedule, cell, WF_SUCCESS, outputs, NULL);
     else

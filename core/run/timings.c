@@ -12,7 +12,10 @@ typedef struct wf_timing_set {
     const char *name; /* of its files */
     wf_value *label;
     const wf_value *seconds; /* NULL until read */
-    wf_value *measured, *digests, *passed;
+    wf_value *measured, *passed;
+    wf_value *digests;       /* of this run's splits, by name */
+    const wf_value *earlier; /* the earlier run's; NULL until read */
+    bool has_reused, has_changed;
 } timing_set;
 
 const char *wf_timings_folder(wf_arena *arena, const wf_store *store, const char *cache_folder)
@@ -33,13 +36,18 @@ static wf_value *label_of(wf_arena *arena, const wf_setup *setup, const wf_cell 
     return label;
 }
 
-/* With the lock held. NULL when out of memory. */
-static timing_set *set_of(wf_setup *setup, const wf_cell *cell)
+/* With the lock held. NULL when out of memory. The calls of one workflow share their timings, but their
+ * inputs may give them different items, so splits are kept in sets of their own. */
+static timing_set *set_of(wf_setup *setup, const wf_cell *cell, bool for_splits)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_arena *arena = &setup->timings.arena;
     const char *label = wf_json_text(&scratch, label_of(&scratch, setup, cell), WF_JSON_BYTES);
-    const char *name = wf_format(&scratch, "%s.json", wf_digest_name(&scratch, label));
+    if (for_splits && cell->caller)
+        label = wf_format(&scratch, "%s%s", label,
+                          wf_json_text(&scratch, wf_value_get(cell->contexts, "inputs"), WF_JSON_BYTES));
+    const char *name =
+        wf_format(&scratch, "%s.%s", wf_digest_name(&scratch, label), for_splits ? "splits" : "json");
     timing_set *set = setup->timings.sets;
     while (set && !wf_streq(set->name, name))
         set = set->next;
@@ -117,23 +125,77 @@ static int read_set(timing_set *set, wf_setup *setup, const wf_cell *cell, wf_er
 int wf_timings_get(const wf_value **out, wf_setup *setup, const wf_cell *cell, wf_error *err)
 {
     pthread_mutex_lock(&setup->timings.lock);
-    timing_set *set = set_of(setup, cell);
+    timing_set *set = set_of(setup, cell, false);
     int status = !set ? wf_fail_memory(err) : set->seconds ? WF_OK : read_set(set, setup, cell, err);
     *out = set ? set->seconds : NULL;
     pthread_mutex_unlock(&setup->timings.lock);
     return status;
 }
 
-bool wf_timings_agree(wf_setup *setup, const wf_cell *cell, const char *split, const char *digest)
+static int refuse_mixing(wf_error *err)
+{
+    return wf_fail(
+        err, WF_EINVAL,
+        "the items have changed since the reused shards ran, so some would run twice or not at all. "
+        "`wfrun rerun --current` runs every shard");
+}
+
+static bool has_digest(const wf_value *digests, const char *digest)
+{
+    WF_EACH(entry, digests) {
+        if (wf_streq(wf_value_text(entry->value), digest))
+            return true;
+    }
+    return false;
+}
+
+/* The file starts as the earlier run's, and stays true of every shard that passes or is reused. */
+static int agree(timing_set *set, wf_setup *setup, const char *split, const char *digest, wf_error *err)
 {
     wf_arena *arena = &setup->timings.arena;
+    if (wf_find(set->digests, split))
+        return wf_streq(wf_text_at(set->digests, split), digest)
+                   ? WF_OK
+                   : wf_fail(err, WF_EINVAL,
+                             "the shards were given different items, so some would run twice or not at all");
+    const char *folder = wf_path_join(arena, setup->record.folder, "timings");
+    const char *path = wf_path_join(arena, folder, set->name);
+    if (!set->earlier && wf_exists(path))
+        WF_TRY(wf_json_load(&set->earlier, arena, path, err));
+    set->earlier = set->earlier ? set->earlier : wf_map(arena);
+    bool is_known = has_digest(set->earlier, digest), differs = !is_known && wf_value_count(set->earlier);
+    if (differs && set->has_reused)
+        return refuse_mixing(err);
+    set->has_changed |= differs;
+    wf_set_text(arena, set->digests, wf_strdup(arena, split), wf_strdup(arena, digest));
+    WF_TRY(wf_arena_check(arena, err));
+    if (is_known && !set->has_changed)
+        return WF_OK;
+    WF_TRY(wf_make_folders(folder, 0700, err));
+    return wf_json_save(path, set->digests, err);
+}
+
+int wf_timings_agree(wf_setup *setup, const wf_cell *cell, const char *split, const char *digest,
+                     wf_error *err)
+{
     pthread_mutex_lock(&setup->timings.lock);
-    const timing_set *set = set_of(setup, cell);
-    if (set && !wf_find(set->digests, split))
-        wf_set_text(arena, set->digests, wf_strdup(arena, split), wf_strdup(arena, digest));
-    bool agree = !set || wf_streq(wf_text_at(set->digests, split), digest);
+    timing_set *set = set_of(setup, cell, true);
+    int status = set ? agree(set, setup, split, digest, err) : wf_fail_memory(err);
     pthread_mutex_unlock(&setup->timings.lock);
-    return agree;
+    return status;
+}
+
+int wf_timings_reuse(wf_setup *setup, const wf_cell *cell, wf_error *err)
+{
+    if (!wf_dig(cell->contexts, "matrix.num_shards"))
+        return WF_OK;
+    pthread_mutex_lock(&setup->timings.lock);
+    timing_set *set = set_of(setup, cell, true);
+    int status = !set ? wf_fail_memory(err) : set->has_changed ? refuse_mixing(err) : WF_OK;
+    if (status == 0)
+        set->has_reused = true;
+    pthread_mutex_unlock(&setup->timings.lock);
+    return status;
 }
 
 static int pass(timing_set *set, wf_setup *setup, const wf_cell *cell, const wf_value *measured,
@@ -155,7 +217,7 @@ int wf_timings_pass(wf_setup *setup, const wf_cell *cell, const wf_value *measur
     if (!measured && !wf_dig(cell->contexts, "matrix.num_shards"))
         return WF_OK;
     pthread_mutex_lock(&setup->timings.lock);
-    timing_set *set = set_of(setup, cell);
+    timing_set *set = set_of(setup, cell, false);
     int status = set ? pass(set, setup, cell, measured, err) : wf_fail_memory(err);
     pthread_mutex_unlock(&setup->timings.lock);
     return status;

@@ -21,8 +21,11 @@ const char *wf_timings_folder(wf_arena *arena, const wf_store *store, const char
 /* The seconds by item that hold for this cell throughout the run. */
 WF_MUST_USE int wf_timings_get(const wf_value **out, struct wf_setup *setup, const wf_cell *cell,
                                wf_error *err);
-/* Whether the other shards' splits of this name have had this digest too. */
-bool wf_timings_agree(struct wf_setup *setup, const wf_cell *cell, const char *split, const char *digest);
+/* Fails unless the other shards' splits of this name, reused ones too, have had this digest. */
+WF_MUST_USE int wf_timings_agree(struct wf_setup *setup, const wf_cell *cell, const char *split,
+                                 const char *digest, wf_error *err);
+/* Notes that a cell keeps its earlier result. Fails if it is a shard, and another has split other items. */
+WF_MUST_USE int wf_timings_reuse(struct wf_setup *setup, const wf_cell *cell, wf_error *err);
 /* Notes that a shard has passed. After the job's last one, what they measured (may be NULL) is stored. */
 WF_MUST_USE int wf_timings_pass(struct wf_setup *setup, const wf_cell *cell, const wf_value *measured,
                                 wf_error *err);

@@ -237,6 +237,34 @@ class Choices(boxes.BoxCase):
         self.assertEqual(json.loads(re.search(r"\{.*\}", said, re.S)[0])["job_folders"], 0)
         self.assertIn("in use by another shell or run", said)
 
+    def test_shards_of_other_items_are_never_mixed_with_reused_ones(self):
+        def shards(items):
+            self.steps(f"""wf.step({{ run = function(ctx)
+                for _, item in ipairs(ctx:shard({{ {items} }})) do note(item) end
+                assert(ctx.env.FIXED or ctx.matrix.shard ~= tonumber(ctx.env.BAD))
+                end }})""", "shards = 2, max_parallel = 1, fail_fast = false,")
+
+        for bad in "12":  # the repeated shard comes before the reused one, or after it
+            shards('"b", "c", "d"')
+            self.run_it("--env", f"BAD={bad}", status=1)
+            first = str(self.json("show")["run"])
+            shards('"b", "c", "d" --[[ mended ]]')
+            self.wfrun("rerun", "--failed", "--current", "--env", "FIXED=1")
+            shards('"a", "b", "c", "d"')
+            self.wfrun("rerun", first, "--failed", "--current", "--env", "FIXED=1", status=1, has=["the items have changed"])
+            self.trace_file.write_text("")
+            self.wfrun("rerun", "--current")
+            self.assertEqual(sorted(self.trace()), list("abcd"))
+
+    def test_calls_of_one_workflow_may_split_different_items(self):
+        self.write("called.lua", """
+            local wf = require("wfrun")
+            return wf.workflow({ on = { workflow_call = { inputs = { suite = { type = "string" } } } }, jobs = {
+              wf.job("a", { shards = 2, steps = {
+                wf.step({ run = function(ctx) ctx:shard({ ctx.inputs.suite }) end }) } }) } })""")
+        self.yaml("call: {strategy: {matrix: {suite: [x, y]}}, uses: ./called.lua, with: {suite: '${{ matrix.suite }}'}}")
+        self.run_it()
+
     def test_what_is_not_there_is_explained(self):
         self.wfrun("rerun", status=2, has=["there has been no run"])
         self.yaml("""
