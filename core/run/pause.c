@@ -144,7 +144,7 @@ int wf_pause_to_visit(wf_frame *frame, wf_error *err)
     wf_arena *arena = &job->lane.arena;
     wf_value *missing = wf_map(arena);
     const wf_value *scene = wf_unseal(arena, wf_value_get(job->trail.resumed->state, "scene"),
-                                      wf_unstorable(arena, &job->setup->input, false), missing);
+                                      wf_unstorable(arena, job->setup, false), missing);
     WF_EACH(entry, missing) {
         if (entry->value)
             wf_job_warn(job, "'%s' is left out: it needs the value of %s, from --secret or --env", entry->key,

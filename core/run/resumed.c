@@ -75,7 +75,7 @@ static int check_values(const wf_resumed *kept, wf_arena *arena, const wf_setup 
                         wf_error *err)
 {
     const wf_value *points = wf_value_get(kept->state, "points"), *point = wf_value_at(points, index);
-    const wf_value *given = wf_unstorable(arena, &setup->input, false);
+    const wf_value *given = wf_unstorable(arena, setup, false);
     wf_value *missing = wf_map(arena), *still = wf_map(arena), *left = wf_map(arena);
     for (const char *const *part = (const char *[]){"env", "paths", NULL}; *part; part++) {
         wf_unseal(arena, wf_value_get(kept->point, *part), given, still);

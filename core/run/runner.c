@@ -5,6 +5,7 @@
 #include "net/downloads.h"
 #include "run/job.h"
 #include "run/places.h"
+#include "run/sealed.h"
 #include "run/waiting.h"
 
 #include <stdlib.h>
@@ -162,7 +163,6 @@ static void *work(void *argument)
 /* With the run's own record, these values are all that the job is a function of. */
 static void announce(runner *r, const wf_cell *cell, const wf_lease *lease)
 {
-    static const char *const stored[] = {"inputs", "needs", "strategy"};
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *event = cell_event(&scratch, "job.start", cell);
     wf_set_text(&scratch, event, "file", cell->workflow->label);
@@ -172,8 +172,10 @@ static void announce(runner *r, const wf_cell *cell, const wf_lease *lease)
         wf_set(&scratch, devices, "ids", lease->ids);
         wf_set(&scratch, event, "devices", devices);
     }
-    for (size_t i = 0; i < WF_COUNT(stored); i++)
-        wf_set(&scratch, event, stored[i], wf_value_get(cell->contexts, stored[i]));
+    wf_set(&scratch, event, "inputs",
+           wf_seal_inputs(&scratch, wf_value_get(cell->contexts, "inputs"), r->setup));
+    wf_set(&scratch, event, "needs", wf_value_get(cell->contexts, "needs"));
+    wf_set(&scratch, event, "strategy", wf_value_get(cell->contexts, "strategy"));
     emit(r, event);
 }
 

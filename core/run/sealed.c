@@ -1,19 +1,35 @@
 #include "run/sealed.h"
 
+#include "run/setup.h"
+
 /* A sealed string is an object with only this key. It holds false, or text and secrets' names in turns. */
 #define MARK "(sealed)"
 
 enum { SHORTEST_VALUE = 8 };
 
-const wf_value *wf_unstorable(wf_arena *arena, const wf_schedule_input *input, bool for_sealing)
+const wf_value *wf_unstorable(wf_arena *arena, const wf_setup *setup, bool for_sealing)
 {
+    const wf_schedule_input *input = &setup->input;
     wf_value *all = wf_map(arena);
-    WF_EACH(entry, input->privacy.by_name) {
-        const wf_value *value = wf_value_at(entry->value, wf_value_count(entry->value) - 1);
-        if (!for_sealing || wf_value_length(value) >= SHORTEST_VALUE)
-            wf_set(arena, all, entry->key, value);
+    if (!for_sealing) {
+        wf_extend(arena, all, wf_value_get(input->contexts, "inputs"));
+        wf_extend(arena, all, wf_value_get(input->contexts, "vars"));
+        wf_extend(arena, all, setup->given_env);
     }
     wf_extend(arena, all, input->secrets);
+    WF_EACH(entry, input->privacy.by_name) {
+        /* A secret, a variable and an input may share a name. The later ones get a number. */
+        const wf_value *secret = wf_value_get(input->secrets, entry->key);
+        size_t taken = secret != NULL;
+        for (size_t i = wf_value_count(entry->value); i--;) {
+            const wf_value *value = wf_value_at(entry->value, i);
+            if (secret && wf_streq(wf_value_text(secret), wf_value_text(value)))
+                continue;
+            const char *name = ++taken > 1 ? wf_format(arena, "%s (%zu)", entry->key, taken) : entry->key;
+            if (!for_sealing || wf_value_length(value) >= SHORTEST_VALUE)
+                wf_set(arena, all, name, value);
+        }
+    }
     return all;
 }
 
@@ -81,6 +97,25 @@ const wf_value *wf_seal(wf_arena *arena, const wf_value *value, const wf_value *
             add(arena, copy, entry, wf_seal(arena, entry->value, secrets, masker));
     }
     return copy;
+}
+
+const wf_value *wf_seal_inputs(wf_arena *arena, const wf_value *inputs, const wf_setup *setup)
+{
+    if (!wf_value_count(inputs) || !wf_value_count(setup->input.privacy.by_name))
+        return inputs;
+    const wf_value *all = wf_unstorable(arena, setup, false), *long_ones = wf_unstorable(arena, setup, true);
+    wf_value *sealed = wf_object(arena);
+    WF_EACH(input, inputs) {
+        wf_value *hidden = wf_object_clone(arena, long_ones);
+        WF_EACH(given, setup->input.privacy.by_name) {
+            const wf_value *value = wf_value_get(all, given->key);
+            if (wf_equal_folded(given->key, input->key) &&
+                wf_streq(wf_value_text(value), wf_value_text(input->value)))
+                wf_set(arena, hidden, given->key, value);
+        }
+        wf_set(arena, sealed, input->key, wf_seal(arena, input->value, hidden, setup->masker));
+    }
+    return sealed;
 }
 
 static const wf_value *unseal_text(wf_arena *arena, const char *key, const wf_value *pieces,

@@ -136,7 +136,7 @@ int wf_trail_save(wf_frame *frame, wf_error *err)
     wf_arena *arena = &job->lane.arena;
     const wf_trail *trail = &job->trail;
     const wf_value *before = trail->resumed ? trail->resumed->state : NULL;
-    const wf_value *unstorable = wf_unstorable(arena, &job->setup->input, true);
+    const wf_value *unstorable = wf_unstorable(arena, job->setup, true);
     wf_value *state = wf_object_clone(arena, before), *points = wf_array(arena), *steps = wf_map(arena);
     WF_EACH(point, trail->points)
         wf_push(arena, points, seal_parts(job, point->value, "env paths reports", unstorable));
@@ -236,7 +236,7 @@ void wf_trail_restore(wf_frame *frame)
     wf_job_run *job = lane->job;
     const wf_resumed *resumed = job->trail.resumed;
     const wf_value *state =
-        wf_unseal(arena, resumed->state, wf_unstorable(arena, &job->setup->input, false), wf_map(arena));
+        wf_unseal(arena, resumed->state, wf_unstorable(arena, job->setup, false), wf_map(arena));
     const wf_value *points = wf_value_get(state, "points"), *point = wf_value_at(points, resumed->first_step);
     wf_extend(arena, lane->env, wf_value_get(point, "env"));
     lane->paths = wf_array(arena);

@@ -2,14 +2,17 @@
 #include "run/runner.h"
 
 #include "run/job.h"
+#include "run/sealed.h"
 
 static int make_cell(wf_cell *cell, wf_arena *arena, const wf_setup *setup, const wf_resumed *kept,
                      wf_error *err)
 {
     static const char *const stored[] = {"inputs", "needs", "strategy", "matrix"};
     wf_value *contexts = wf_object_clone(arena, setup->input.contexts);
+    const wf_value *values =
+        wf_unseal(arena, kept->stored, wf_unstorable(arena, setup, false), wf_map(arena));
     for (size_t i = 0; i < WF_COUNT(stored); i++)
-        wf_set(arena, contexts, stored[i], wf_ignoring_case(arena, wf_value_get(kept->stored, stored[i])));
+        wf_set(arena, contexts, stored[i], wf_ignoring_case(arena, wf_value_get(values, stored[i])));
     *cell = (wf_cell){(int)wf_number_at(kept->stored, "job"),
                       setup->input.workflow,
                       .id = wf_text_at(kept->stored, "id"),

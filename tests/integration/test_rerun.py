@@ -189,6 +189,23 @@ class Choices(boxes.BoxCase):
         self.assertEqual(self.stored_files_with("first-value"), [])
         self.env["KEPT"] = "second"
         self.wfrun("shell", "--", "printenv", "KEPT", "COPY", has=["second\nof-second"])
+        del self.env["KEPT"]
+        self.wfrun("rerun", "--from-step", "unit", "--env", "KEPT=outright", "--env", "FIXED=1")
+
+    def test_values_from_files_stay_out_of_the_inputs_of_a_call_and_of_a_kept_job(self):
+        self.write("called.yml", """
+            on: {workflow_call: {inputs: {url: {type: string}, pin: {type: string}}}}
+            jobs:
+              a:
+                runs-on: linux
+                env: {BOTH: "${{ inputs.url }} ${{ inputs.pin }}"}
+                steps: [{run: 'echo COPY=$HOST >> $GITHUB_ENV'}, {run: 'false'}]""")
+        self.yaml("call: {uses: ./called.yml, with: {url: 'to-${{ vars.HOST }}', pin: '${{ vars.PIN }}'}}")
+        self.write(".vars", "HOST=private-one\nPIN=q7q7\n")
+        self.write(".env", "HOST=private-two\n")
+        self.run_it(status=1)
+        self.assertEqual(self.stored_files_with("private-") + self.stored_files_with("q7q7"), [])
+        self.wfrun("shell", "--", "printenv", "BOTH", "COPY", has=["to-private-one q7q7\nprivate-two"])
 
     def test_a_masked_value_names_the_step_to_repeat(self):
         self.failing("""wf.step({ run = "true" }), wf.step({ id = "login",
