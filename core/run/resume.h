@@ -49,11 +49,13 @@ typedef struct wf_trail {
     wf_buf checkouts; /* lines of "0 FOLDER" or, for one that cannot be updated, "1 FOLDER"; under the places'
                          lock */
     const void *own_leases; /* those that the job had before any step */
-    atomic_bool has_deferred;
+    atomic_bool has_deferred, has_masked;
     bool is_settled; /* the scene is that of the job's failure */
     bool is_newer;   /* than the source that the kept folder had */
 } wf_trail;
 
+/* Of the step as it is written, but for the bodies of functions. */
+const char *wf_step_digest(wf_arena *arena, const wf_step *step);
 /* Before the job's places are opened: readies a folder that is taken over. */
 WF_MUST_USE int wf_trail_begin(struct wf_job_run *job, wf_error *err);
 /* Gives the job what the steps before `resumed->first_step` left, and reports those as reused. */

@@ -99,15 +99,19 @@ static int check_values(const wf_resumed *kept, wf_arena *arena, const wf_setup 
 }
 
 static int check_passed_over(const wf_resumed *kept, wf_arena *arena, const wf_setup *setup,
-                             const wf_steps *steps, wf_error *err)
+                             const wf_steps *steps, bool is_newer, wf_error *err)
 {
     const wf_value *points = wf_value_get(kept->state, "points");
     for (size_t i = 0; i < kept->first_step; i++) {
         const wf_value *point = wf_value_at(points, i), *next = wf_value_at(points, i + 1);
         const char *left = wf_get_text(next, "obstacle"), *instead = call_for(arena, point, i);
-        if (!wf_streq(wf_text_at(point, "id"), steps->items[i].id))
+        if (!wf_streq(wf_text_at(point, "id"), steps->items[i].id) ||
+            (is_newer && !wf_streq(wf_text_at(point, "digest"), wf_step_digest(arena, &steps->items[i]))))
             return wf_fail(err, WF_EINVAL, "the steps before it have changed. Try --from-step %zu", i + 1);
-        if (wf_flag_at(next, "failed"))
+        /* A post stage or a background step fails the job only later. */
+        const wf_value *result = wf_value_get(wf_value_get(kept->state, "steps"), steps->items[i].id);
+        if (wf_flag_at(next, "failed") || wf_flag_at(point, "post_failed") ||
+            wf_streq(wf_text_at(result, "conclusion"), "failure"))
             return wf_fail(err, WF_EINVAL, "that would pass over the failure. Try --from-step %s", instead);
         if (left && wf_get_text(kept->point, "obstacle"))
             return wf_fail(err, WF_EINVAL,
@@ -131,5 +135,5 @@ int wf_resumed_choose(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, 
         return wf_fail(err, WF_EINVAL,
                        "its checkout is merged, sparse or uses LFS, so changes cannot be applied to it. "
                        "Leave out --from-step or --current");
-    return check_passed_over(kept, arena, setup, steps, err);
+    return check_passed_over(kept, arena, setup, steps, is_newer, err);
 }

@@ -1,6 +1,7 @@
 /* Keeps what a job needs to go on from each of its steps, and gives it back. */
 #include "run/step.h"
 
+#include "base/digest.h"
 #include "base/json.h"
 #include "git/beneath.h"
 #include "git/snapshot.h"
@@ -39,6 +40,24 @@ static const char *obstacle_in(wf_job_run *job)
                                                        : NULL;
 }
 
+static void write_out(wf_buf *text, wf_arena *arena, const wf_value *value)
+{
+    wf_buf_printf(text, "%s(", wf_to_text(arena, value));
+    WF_EACH(entry, value) {
+        wf_buf_printf(text, "%s:", entry->key ? entry->key : "");
+        write_out(text, arena, entry->value);
+    }
+    wf_buf_putc(text, ')');
+}
+
+const char *wf_step_digest(wf_arena *arena, const wf_step *step)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    write_out(&text, arena, step->document);
+    arena->failed |= text.failed;
+    return wf_digest_name(arena, wf_buf_text(&text));
+}
+
 void wf_trail_mark(wf_frame *frame, const wf_step *step)
 {
     wf_lane *lane = frame->lane;
@@ -46,6 +65,8 @@ void wf_trail_mark(wf_frame *frame, const wf_step *step)
     wf_job_run *job = lane->job;
     wf_value *point = wf_object(arena);
     wf_set_text(arena, point, "id", step->id);
+    wf_set_text(arena, point, "name", step->name ? wf_value_text(step->name) : step->id);
+    wf_set(arena, point, "masked", wf_bool(job->trail.has_masked));
     wf_set(arena, point, "env", changes_in(arena, job, lane->env));
     wf_set(arena, point, "paths", lane->paths);
     wf_set(arena, point, "reports", lane->reports ? wf_object_clone(arena, lane->reports) : NULL);
@@ -72,6 +93,18 @@ static const wf_value *scene_of(wf_step_run *run)
     return scene;
 }
 
+/* A post stage fails long after its step, whose point must show that. */
+static void blame_owner(const wf_step_run *run)
+{
+    const wf_step *step = run->step;
+    for (const wf_use *caller = run->frame->caller; caller; caller = caller->frame->caller)
+        step = caller->step;
+    WF_EACH(point, run->job->trail.points) {
+        if (wf_streq(wf_text_at(point->value, "id"), step->id))
+            wf_set(&run->lane->arena, (wf_value *)point->value, "post_failed", wf_bool(true));
+    }
+}
+
 /* A failure inside an action is the scene, unless the step that uses the action is then excused. */
 void wf_trail_note(wf_step_run *run)
 {
@@ -88,6 +121,8 @@ void wf_trail_note(wf_step_run *run)
         wf_set_text(arena, point, "conclusion", wf_result_name(run->conclusion));
         wf_set(arena, point, "post", wf_bool(run->use && run->use->post_is_due));
     }
+    if (is_bad && run->stage == WF_POST)
+        blame_owner(run);
     if (trail->scene && run->started && (trail->is_settled || !is_own))
         wf_push(arena, trail->later, name_of(run));
     if (is_bad && !trail->scene)
@@ -138,10 +173,14 @@ int wf_trail_save(wf_frame *frame, wf_error *err)
     const wf_value *before = trail->resumed ? trail->resumed->state : NULL;
     const wf_value *unstorable = wf_unstorable(arena, job->setup, true);
     wf_value *state = wf_object_clone(arena, before), *points = wf_array(arena), *steps = wf_map(arena);
-    WF_EACH(point, trail->points)
-        wf_push(arena, points, seal_parts(job, point->value, "env paths reports", unstorable));
+    for (size_t i = 0; i < wf_value_count(trail->points); i++) {
+        wf_value *point = (wf_value *)wf_value_at(trail->points, i);
+        wf_set_text(arena, point, "digest", wf_step_digest(arena, &job->cell->job->steps.items[i]));
+        wf_push(arena, points, seal_parts(job, point, "env paths reports", unstorable));
+    }
     WF_EACH(step, frame->steps)
         wf_set(arena, steps, step->key, seal_parts(job, step->value, "outputs", unstorable));
+    wf_set(arena, state, "updated", wf_bool(trail->is_newer && !wf_value_count(points)));
     if (!before || wf_value_count(points)) { /* else it did not get as far as a step */
         wf_set(arena, state, "points", points);
         wf_set(arena, state, "steps", steps);
@@ -177,6 +216,7 @@ static int update_checkouts(wf_job_run *job, wf_error *err)
                 changed == 1 ? "" : "s");
     wf_value *updated = wf_object_clone(arena, state);
     wf_set(arena, updated, "snapshot", job->setup->snapshot);
+    wf_set(arena, updated, "updated", wf_bool(true));
     return write_state(job, updated, err);
 }
 
@@ -204,8 +244,9 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
         wf_job_warn(
             job, "%s keeps only the job's folder: what the steps changed elsewhere in the container is gone",
             wf_text_at(state, "engine"));
-    trail->is_newer = !wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
-    return trail->is_newer ? update_checkouts(job, err) : WF_OK;
+    bool is_same = wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
+    trail->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
+    return is_same ? WF_OK : update_checkouts(job, err);
 }
 
 static void report_passed_over(wf_job_run *job, wf_value *point, const wf_step *step)
@@ -224,6 +265,9 @@ static void report_passed_over(wf_job_run *job, wf_value *point, const wf_step *
         if (wf_find(point, keys[i]))
             wf_set(arena, event, keys[i], wf_value_get(point, keys[i]));
     wf_emit(&job->setup->events, job->masker, event);
+    if (!wf_streq(wf_text_at(point, "outcome"), "skipped") &&
+        wf_stub_for_step(&job->setup->stubs, job->cell, step))
+        wf_job_warn(job, "the step '%s' was stubbed", wf_text_at(point, "name"));
     if (wf_flag_at(point, "post"))
         wf_job_warn(job, "the step '%s' is passed over, so its post stage does not run either",
                     wf_text_at(point, "name"));
@@ -249,7 +293,15 @@ void wf_trail_restore(wf_frame *frame)
         wf_value *own = wf_object_clone(arena, wf_value_at(points, i));
         if (result)
             wf_set(arena, frame->steps, step->id, wf_ignoring_case(arena, result));
+        if (!wf_find(own, "outcome")) { /* a background step */
+            wf_set_text(arena, own, "outcome", result ? wf_text_at(result, "outcome") : "success");
+            wf_set_text(arena, own, "conclusion", result ? wf_text_at(result, "conclusion") : "success");
+        }
         report_passed_over(job, own, step);
+        if (wf_flag_at(wf_value_at(points, i + 1), "masked") &&
+            !atomic_exchange(&job->trail.has_masked, true))
+            wf_job_warn(job, "what the step '%s' masked is not masked now; --from-step %zu repeats it",
+                        wf_text_at(own, "name"), i + 1);
         wf_push(arena, job->trail.points, own);
     }
 }

@@ -282,6 +282,35 @@ class Choices(boxes.BoxCase):
         self.yaml("call: {strategy: {matrix: {suite: [x, y]}}, uses: ./called.lua, with: {suite: '${{ matrix.suite }}'}}")
         self.run_it()
 
+    def test_from_step_never_passes_over_a_failure_that_showed_later(self):
+        self.write("action/action.yml", "runs: {using: node20, main: main.js, post: post.js}")
+        self.write("action/main.js", "")
+        self.write("action/post.js", "process.exit(1)")
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - {id: early, uses: ./action}
+            - {id: last, run: 'true'}""")
+        self.run_it(status=1)
+        self.wfrun("rerun", "--from-step", "last", status=2, has=["pass over the failure", "--from-step early"])
+        self.yaml_steps("""
+            - {id: early, background: true, run: 'false'}
+            - {wait: early, continue-on-error: true}
+            - {id: last, run: 'true'}""")
+        self.run_it(status=1)
+        self.wfrun("rerun", "--from-step", "last", status=2, has=["pass over the failure", "--from-step early"])
+
+    def test_from_step_notices_that_an_earlier_step_was_edited(self):
+        def steps(first, last):
+            self.steps(f"""wf.step({{ run = "{first}", env = {{ A = "1", B = "2", C = "3", D = "4" }} }}),
+                           wf.step({{ id = "unit", run = "{last}" }})""")
+
+        steps("true", "false")
+        self.run_it(status=1)
+        steps("false", "true")
+        self.wfrun("rerun", "--from-step", "unit", "--current", status=2, has=["have changed. Try --from-step 1"])
+        steps("true", "true")
+        self.wfrun("rerun", "--from-step", "unit", "--current")
+
     def test_what_is_not_there_is_explained(self):
         self.wfrun("rerun", status=2, has=["there has been no run"])
         self.yaml("""
