@@ -48,6 +48,7 @@ typedef struct runner {
     int woken; /* by a task that is done */
     wf_stop_reason heeded;
     size_t foreign;
+    bool reused_stub;
 } runner;
 
 static wf_value *cell_event(wf_arena *arena, const char *type, const wf_cell *cell)
@@ -201,6 +202,18 @@ static void start_task(runner *r, wf_cell *cell, wf_lease *lease)
     wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
 }
 
+/* --strict holds against a reused job what was stubbed or not run in it. Its warnings say so. */
+static void note_gaps(runner *r, const wf_cell *cell)
+{
+    const wf_value *stored = wf_value_get(r->setup->again->reused, wf_format(r->arena, "%d", cell->number));
+    WF_EACH(event, wf_value_get(stored, "events")) {
+        const char *message = wf_text_at(event->value, "message");
+        r->reused_stub |= wf_ends_with(message, " was stubbed");
+        if (wf_ends_with(message, " was not run"))
+            atomic_store(&r->setup->left_out, true);
+    }
+}
+
 /* Returns whether the cell has ended without running. */
 static bool reuse(runner *r, wf_cell *cell)
 {
@@ -215,6 +228,7 @@ static bool reuse(runner *r, wf_cell *cell)
         wf_schedule_finish(r->schedule, cell, WF_SUCCESS, outputs, NULL);
     else
         return false;
+    note_gaps(r, cell);
     r->started++;
     return true;
 }
@@ -336,7 +350,7 @@ static bool report_stubs(const runner *r)
 static wf_verdict judge(runner *r, wf_error *err)
 {
     const wf_cell *root = wf_schedule_root(r->schedule);
-    bool stubbed = report_stubs(r);
+    bool stubbed = report_stubs(r) || r->reused_stub;
     if (wf_events_check(&r->setup->events, err) < 0 || wf_arena_check(r->arena, err) < 0)
         return WF_FAILED;
     if (root->result > WF_SUCCESS) {

@@ -311,6 +311,14 @@ class Choices(boxes.BoxCase):
         steps("true", "true")
         self.wfrun("rerun", "--from-step", "unit", "--current")
 
+    def test_strict_still_counts_a_stub_whose_result_is_reused(self):
+        self.yaml_steps("""
+            - uses: acme/deploy@v1
+            - {id: unit, run: 'test -n "$FIXED"'}""")
+        self.run_it("--strict", "--stub", "acme/deploy", status=1)
+        for flags in (["--from-step", "unit", "--env", "FIXED=1"], ["--failed"]):
+            self.wfrun("rerun", *flags, status=1, has=["--strict: something was stubbed"])
+
     def test_what_is_not_there_is_explained(self):
         self.wfrun("rerun", status=2, has=["there has been no run"])
         self.yaml("""
