@@ -10,6 +10,7 @@
 #include "git/library.h"
 #include "git/mirror.h"
 #include "git/pack.h"
+#include "model/loader.h"
 
 typedef struct writer {
     const wf_bundling *is;
@@ -201,6 +202,17 @@ static int add_artifacts(wf_value *listed, writer *w)
     return WF_OK;
 }
 
+/* Those that the workflow read from outside the snapshot, by their absolute paths. */
+static void list_outside_files(wf_value *paths, writer *w, const char *path)
+{
+    const char *stored = wf_format(w->arena, "%s/files%s", w->is->run->folder, path);
+    const wf_value *names = wf_streq(path, WF_REMOTE_ROOT) ? NULL : wf_names_in(w->arena, stored);
+    if (*path && !wf_is_folder(stored))
+        wf_push(w->arena, paths, wf_string(w->arena, path));
+    WF_EACH(name, names)
+        list_outside_files(paths, w, wf_format(w->arena, "%s/%s", path, wf_value_text(name->value)));
+}
+
 static const wf_value *scrub_event(const void *user, wf_arena *arena, const wf_value *event)
 {
     if (wf_streq(wf_text_at(event, "type"), "run.start"))
@@ -253,6 +265,7 @@ static int fill(wf_value *manifest, writer *w)
     if (add_source(&described, w, snapshot) < 0)
         return wf_wrap(w->err, "the run's source");
     WF_TRY(wf_git_list_new_files(untracked, arena, snapshot, "", w->err));
+    list_outside_files(untracked, w, "");
     WF_TRY(add_repositories(repositories, w));
     WF_TRY(add_images(images, w));
     WF_TRY(add_artifacts(artifacts, w));

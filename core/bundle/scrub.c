@@ -80,7 +80,12 @@ static void drop_inputs(const wf_scrub *scrub, wf_arena *arena, wf_value *holder
 
 const wf_value *wf_scrub_event(const wf_scrub *scrub, wf_arena *arena, const wf_value *event)
 {
+    if (wf_streq(wf_text_at(event, "type"), "remote")) /* the bundle has to name what it carries */
+        return event;
     wf_value *copy = wf_object_clone(arena, scrub_at(scrub, arena, event, OWN_KEYS));
+    const char *id = wf_text_at(event, "id");
+    if (*id && wf_starts_with(wf_text_at(event, "name"), id)) /* a rerun finds a job by its name */
+        wf_set_text(arena, copy, "name", wf_format(arena, "%s%s", id, wf_text_at(copy, "name") + strlen(id)));
     drop_inputs(scrub, arena, copy);
     if (wf_streq(wf_text_at(event, "type"), "job.end") &&
         !wf_streq(wf_json_text(arena, wf_value_get(event, "outputs"), 0),

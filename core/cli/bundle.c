@@ -160,7 +160,7 @@ static int find_withheld(withheld *w, wf_error *err)
         WF_TRY(withhold_files(w, files[i][0], files[i][1], err));
     WF_EACH(cell, w->run->cells) {
         WF_EACH(input, wf_find(cell->value, "caller") ? NULL : wf_value_get(cell->value, "inputs")) {
-            if (wf_find(w->scrub.inputs, input->key))
+            if (input->key && wf_find(w->scrub.inputs, input->key))
                 wf_scrub_add(&w->scrub, wf_to_text(&w->c->arena, input->value));
         }
     }
@@ -212,7 +212,7 @@ static void print_contents(const withheld *w, const wf_value *manifest)
     print_list(arena, "Left out", absent);
 }
 
-static void say(void *user, bool warning, const char *line)
+void cli_say(void *user, bool warning, const char *line)
 {
     (void)user;
     (void)warning;
@@ -242,7 +242,7 @@ static int write_bundle(cli *c, const char *output, wf_error *err)
                             c->engine->environment,
                             cli_has(c, "images"),
                             cli_has(c, "history"),
-                            {say}};
+                            {cli_say}};
     const wf_value *manifest = NULL;
     struct stat info = {0};
     WF_TRY(wf_bundle_write(&manifest, arena, &bundling, path, err));

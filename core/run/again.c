@@ -242,27 +242,6 @@ static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
     return WF_OK;
 }
 
-static int find_outputs_read(wf_again *again, const wf_setup *setup, wf_error *err)
-{
-    wf_arena *arena = again->arena;
-    wf_value *unknown = wf_object(arena);
-    wf_reading reading = {arena, wf_object(arena), unknown, !is_from_github(again)};
-    WF_EACH(entry, again->wish.earlier->cells) {
-        const wf_value *stored = entry->value, *ids = wf_value_get(stored, "ids");
-        bool runs = !passed(stored) || wf_flag_at(stored, "must_run") ||
-                    (!again->wish.failed_only && is_named(again, stored));
-        for (size_t i = 0; i < WF_MAX(wf_value_count(ids), 1); i++) {
-            const char *id = ids ? wf_value_text(wf_value_at(ids, i)) : wf_text_at(stored, "id");
-            if (runs || wf_flag_at(stored, "outputs_unknown"))
-                wf_set(arena, runs ? reading.running : unknown, id, NULL);
-        }
-    }
-    if (wf_value_count(unknown))
-        WF_TRY(wf_find_outputs_read(&reading, setup->input.workflow, setup->input.wish, err));
-    again->read = reading.read;
-    return WF_OK;
-}
-
 int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
 {
     wf_arena *arena = again->arena;
@@ -286,7 +265,10 @@ int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
     }
     if (again->wish.visited)
         return take_over(again, setup, again->wish.visited, err);
-    WF_TRY(find_outputs_read(again, setup, err));
+    wf_reading reading;
+    WF_TRY(wf_find_outputs_read(&reading, arena, earlier->cells, &again->wish, setup->input.workflow,
+                                setup->input.wish, err));
+    again->read = reading.read;
     if (again->wish.failed_only && !has_failed)
         return wf_fail(
             err, WF_EINVAL,

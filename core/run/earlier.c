@@ -22,10 +22,12 @@ static void take_event(wf_arena *arena, wf_value *cells, wf_value *remotes, cons
         wf_set(arena, cells, number, cell = wf_object(arena));
         wf_set(arena, cell, "events", wf_array(arena));
     }
+    wf_value *events = (wf_value *)wf_value_get(cell, "events");
     if (is_own)
         wf_extend(arena, cell, event);
     else
-        wf_push(arena, (wf_value *)wf_value_get(cell, "events"), event);
+        wf_push(arena, events, event);
+    wf_set(arena, cell, "events", events); /* a bundle's event may have any key */
 }
 
 /* A killed run's last line may be cut. */

@@ -91,12 +91,31 @@ static int visit(wf_reading *r, const wf_workflow *workflow, wf_wish wish, const
     return WF_OK;
 }
 
-int wf_find_outputs_read(wf_reading *reading, const wf_workflow *workflow, wf_wish wish, wf_error *err)
+static void note_cell(wf_reading *r, const wf_value *cell, const wf_again_wish *again)
 {
-    reading->read = wf_object(reading->arena);
-    reading->selected = wf_object(reading->arena);
+    const wf_value *ids = wf_value_get(cell, "ids");
+    bool runs = !wf_streq(wf_text_at(cell, "result"), "success") || wf_flag_at(cell, "must_run") ||
+                (!again->failed_only && wf_is_among_jobs(wf_text_at(cell, "id"), again->jobs));
+    r->spreads = !wf_flag_at(cell, "by_name");
+    for (size_t i = 0; i < WF_MAX(wf_value_count(ids), 1); i++) {
+        const char *id = ids ? wf_value_text(wf_value_at(ids, i)) : wf_text_at(cell, "id");
+        if (runs)
+            wf_set(r->arena, r->running, id, NULL);
+        if (wf_flag_at(cell, "outputs_unknown"))
+            wf_set(r->arena, r->unknown, id, NULL);
+    }
+}
+
+int wf_find_outputs_read(wf_reading *out, wf_arena *arena, const wf_value *cells, const wf_again_wish *again,
+                         const wf_workflow *workflow, wf_wish wish, wf_error *err)
+{
+    *out = (wf_reading){wf_object(arena), wf_object(arena), arena, wf_object(arena), wf_object(arena)};
+    WF_EACH(cell, cells)
+        note_cell(out, cell->value, again);
     for (size_t before = SIZE_MAX, now;
-         (now = wf_value_count(reading->read) + wf_value_count(reading->running)) != before; before = now)
-        WF_TRY(visit(reading, workflow, wish, "", false, err));
-    return wf_arena_check(reading->arena, err);
+         wf_value_count(out->unknown) &&
+         (now = wf_value_count(out->read) + wf_value_count(out->running)) != before;
+         before = now)
+        WF_TRY(visit(out, workflow, wish, "", false, err));
+    return wf_arena_check(arena, err);
 }
