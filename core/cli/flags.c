@@ -81,7 +81,7 @@ static const flag flags[] = {
     {"limit", 0, "N", "runs", "how many to list (20); 0 for all"},
     {"all", 0, NULL, "runs cache gc", "every repository's; for gc, remove all that is stored"},
     {"json", 0, NULL,
-     "run plan check eval runs show logs why artifacts cache gc timings devices images fetch doctor",
+     "run plan check eval runs show logs why artifacts cache gc timings devices images fetch doctor bundle",
      "print JSON"},
     {"workflows", 'W', "PATH", "run plan", "the workflow, or a folder of them (as in act)"},
     {"list", 'l', NULL, "run plan", "list the workflows and their jobs (as in act)"},

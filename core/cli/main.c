@@ -13,6 +13,8 @@ static const cli_command commands[] = {
     {"rerun", "[RUN]", "run a stored run again, or only what failed in it", cli_rerun, 0, 1},
     {"shell", "[RUN] [-- CMD...]", "open a failed job's workspace, with the failed step's variables",
      cli_shell, 0, SIZE_MAX},
+    {"bundle", "[RUN]", "pack a run into one file, with --output", cli_bundle, 0, 1},
+    {"replay", "BUNDLE", "run a bundle's run again, with no repository or network", cli_replay, 1, 1},
     {"plan", "FILE", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
     {"check", "FILE...", "report every fault, and what looks like one", cli_check, 1, SIZE_MAX},
     {"convert", "FILE.yml", "write the same workflow in Lua", cli_convert, 1, 1},

@@ -1,0 +1,238 @@
+"""wfrun bundle and replay."""
+
+import hashlib
+import io
+import json
+import shutil
+import subprocess
+import tarfile
+
+import boxes
+from git_server import RemoteCase
+
+FLOW = """
+    build:
+      runs-on: ubuntu-latest
+      outputs: {tag: "${{ steps.it.outputs.tag }}"}
+      steps:
+        - {id: it, run: 'echo build >> $TRACE; echo binary > app; echo tag=${TAG:-built} >> $GITHUB_OUTPUT'}
+        - {uses: actions/upload-artifact@v4, with: {name: app, path: app}}
+    docs:
+      needs: build
+      runs-on: ubuntu-latest
+      steps: [{run: 'echo docs >> $TRACE'}]
+    test:
+      needs: [build, docs]
+      runs-on: ubuntu-latest
+      steps:
+        - uses: actions/checkout@v4
+        - {uses: actions/download-artifact@v4, with: {name: app}}
+        - id: unit
+          run: echo test $(cat app source) ${{ needs.build.outputs.tag }} | tee -a $TRACE; grep -q fixed source
+"""
+
+
+class Bundles(RemoteCase):
+    def setUp(self):
+        super().setUp()
+        self.file, self.elsewhere = self.scratch / "run.wfrun", self.scratch / "elsewhere"
+        self.elsewhere.mkdir()
+
+    def bundle(self, *args, **checks):
+        return self.wfrun("bundle", "--output", self.file, *args, **checks)
+
+    def move_away(self):
+        """Leaves nothing but the bundle."""
+        for folder in (self.repo, self.hub):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.repo = self.elsewhere
+        self.state = self.scratch / "other-state"
+        self.env["WFRUN_HOME"] = str(self.state)
+        self.use_hub(f"file://{self.scratch}/no-hub")
+
+    def replay(self, *args, trace=None, **checks):
+        self.trace_file.write_text("")
+        output = self.wfrun("replay", self.file, "--env", "TRACE", "--mount", self.trace_file, *args, **checks)
+        if trace is not None:
+            self.assertEqual(self.trace(), trace, output)
+
+    def entries(self):
+        plain = subprocess.run([boxes.program("zstd"), "-dc", self.file], capture_output=True, check=True).stdout
+        with tarfile.open(fileobj=io.BytesIO(plain)) as archive:
+            return {member.name: archive.extractfile(member).read() for member in archive}
+
+    def rewrite(self, entries, manifest=None, seal=True, extra=None):
+        entries = dict(entries)
+        entries["bundle.json"] = json.dumps(json.loads(entries["bundle.json"]) | (manifest or {})).encode()
+        if seal:
+            del entries["digests.json"]
+            entries["digests.json"] = json.dumps({k: hashlib.sha256(v).hexdigest() for k, v in entries.items()}).encode()
+        with tarfile.open(self.file, "w") as archive:
+            for name, content in entries.items():
+                info = tarfile.TarInfo(name)
+                info.size = len(content)
+                archive.addfile(info, io.BytesIO(content))
+            if extra:
+                archive.addfile(extra)
+
+    def fail_once(self, *args):
+        self.yaml(FLOW)
+        self.write("source", "old\n")
+        self.commit()
+        self.run_it(*args, status=1)
+
+    def test_the_failed_job_replays_alone_and_can_be_visited(self):
+        self.fail_once()
+        self.bundle(has=["artifact app", "--env TRACE", "--mount: whoever"])
+        self.move_away()
+        self.replay("--failed", status=1, trace=["test binary old built"])
+        self.wfrun("logs", "1", has=["test binary old built"])
+        self.wfrun("why", has=["build: reused from run 1"])
+        self.wfrun("shell", "--", "sh", "-c", "cat app; git log --format=%s; git status -s", has=["binary\nChange\n?? app"])
+        self.wfrun("shell", "1", status=2, has=["only a failed job's workspace is kept"])
+        self.assertIn("--no-publish", self.json("show")["flags"])
+        self.replay("--publish", status=1, trace=["build", "docs", "test binary old built"])
+        self.assertNotIn("--no-publish", self.json("show")["flags"])
+        self.bundle()
+        self.replay("--failed", status=1, trace=["test binary old built"])
+
+    def test_a_fix_in_a_clone_goes_on_from_the_failed_step(self):
+        self.fail_once()
+        self.bundle()
+        self.replay("--failed", status=1)
+        self.write("source", "fixed\n")
+        self.wfrun("rerun", "--from-step", "unit", "--current")
+        self.assertEqual(self.trace(), ["test binary old built", "test binary fixed built"])
+
+    def test_other_repositories_folders_settings_and_outside_files_go_along(self):
+        self.publish_action("acme/tool", "tool")
+        self.publish("acme/data", {"file": "data"})
+        self.publish("acme/flows", {"f.yml": "on: workflow_call\njobs: {x: {runs-on: linux, steps: [{uses: acme/tool@v1}]}}"}, "git tag v2")
+        self.write("../mine/action.yml", "runs: {using: composite, steps: [{shell: sh, run: echo mine $SET >> $TRACE}]}")
+        self.write(".wfrun.yml", "env: {SET: set}")
+        self.write("../outside.yml", """
+            on: push
+            jobs:
+              a: {uses: acme/flows/f.yml@v2}
+              b:
+                needs: a
+                runs-on: linux
+                steps:
+                  - uses: acme/mine@v3
+                  - uses: actions/checkout@v4
+                  - {uses: actions/checkout@v4, with: {repository: acme/data, path: data}}
+                  - run: echo $(cat data/file new; git -C data log --format=%s) >> $TRACE""")
+        self.commit()
+        self.write("new", "new")
+        expected = ["tool", "mine set", "datanewChange"]
+        self.wfrun("../outside.yml", *self.run_words()[1:], "--action", "acme/mine=../mine")
+        self.assertEqual(self.trace(), expected)
+        self.bundle(has=["untracked file new", "for acme/mine"])
+        self.sh("rm -r ../mine ../outside.yml")
+        self.move_away()
+        self.replay("--offline", trace=expected)
+        self.assertFalse((self.state / "git").exists() and list((self.state / "git").iterdir()))
+
+    def test_history_goes_along_only_on_request(self):
+        self.write("former", "former content")
+        self.commit()
+        self.sh("git rm -q former")
+        self.check_out("fetch-depth: 0", "git rev-list --count HEAD; git cat-file --batch-all-objects --batch | grep -ac 'forme[r] content' || :")
+        self.commit()
+        self.run_it()
+        self.bundle()
+        self.replay(trace=["1", "0"])
+        self.bundle("1", "--history")
+        self.replay(trace=["2", "1"])
+
+    def test_images_go_along_on_request_and_name_nothing_for_other_runs(self):
+        self.wfrun("images", "import", boxes.archive("app"))
+        self.trace_file.chmod(0o666)
+        self.yaml_steps("- run: echo $(id -un; ls /old; ls /etc/gone; stat -c %u /home/app) $FROM_IMAGE >> $TRACE")
+        self.run_it("-P", "ubuntu-latest=app:1", trace=["app new 1000 yes"])
+        self.bundle(has=["image app:1: --images"])
+        self.bundle("--images")
+        self.move_away()
+        self.replay("--offline", trace=["app new 1000 yes"])
+        self.assertEqual(self.json("images"), [])
+
+    def test_no_secret_and_no_value_from_a_file_is_in_it(self):
+        self.write(".env", "TAG=from-env-file\n")
+        self.write(".secrets", "KEY=from-secrets-file\n")
+        self.write("../inputs", "word=from-input-file\n")
+        self.env["NAMED"] = "from-environment"
+        self.yaml(FLOW.replace("echo docs >>", "echo $NAMED ${{ secrets.KEY }} ${{ inputs.word }}; echo docs >>"),
+                  "on: {workflow_dispatch: {inputs: {word: {}}}}\n")
+        self.write("source", "old\n")
+        self.run_it("--input-file", "../inputs", "--env", "NAMED", "-s", "TOKEN=typed-secret", status=1)
+        self.bundle(has=["--secret TOKEN", "--secret KEY", "--env TAG", "--input word", "--env NAMED"])
+        for name, content in self.entries().items():
+            self.assertNotRegex(content, rb"from-\w+-file|from-environment|typed-secret", name)
+        self.move_away()
+        self.replay("--failed", status=2, has=["--secret TOKEN", "--env NAMED"])
+        self.assertEqual(self.json("runs"), [])
+        self.replay("--failed", "-s", "TOKEN=", "--env", "NAMED=", "--env", "TAG=given", status=1,
+                    has=["--input word"], trace=["build", "test binary old given"])
+
+    def test_it_grants_nothing_and_gets_nothing_of_the_users(self):
+        self.yaml_steps(f"- run: echo \"[$OWN$LOCAL${{{{ secrets.KEY }}}}]\" >> $TRACE; touch {self.home}/mark $RUNNER_TOOL_CACHE/mark")
+        self.run_it()
+        self.bundle()
+        entries = self.entries()
+        snapshot = json.loads(entries["bundle.json"])["snapshot"] | dict.fromkeys(("objects", "borrowed", "root"), str(self.home))
+        self.rewrite(entries, {"snapshot": snapshot, "flags": [
+            "--isolation", "host", "--mount", str(self.home), "--env", "OWN", "--inherit-env", "--allow", "lua", "--engine", "docker",
+            "--env-file", ".env", "--action", f"a/b={self.home}", "--device", "gpu=0", "--env", "HOME=/etc", "--strict"]})
+        self.move_away()
+        self.env["OWN"] = "own"
+        self.write(".env", "LOCAL=local")
+        self.write(".secrets", "KEY=key")
+        self.replay(trace=["[]"])
+        self.assertEqual(self.json("show", "1")["flags"], ["--strict"])
+        self.assertNotIn(str(self.home), (self.state / "runs/1/run.json").read_text())
+        self.assertFalse((self.home / "mark").exists() or (self.state / "tools/mark").exists())
+
+    def test_its_caches_are_its_own(self):
+        self.yaml_steps("- {uses: actions/cache@v4, with: {path: file, key: key}}\n- run: ls >> $TRACE; touch file")
+        self.run_it()
+        self.bundle()
+        self.wfrun("cache", "rm", "key")
+        self.replay(trace=[])
+        self.run_it(trace=[])
+
+    def test_its_yaml_reaches_lua_only_when_allowed(self):
+        self.function('note("lua")')
+        self.sh("mv ci.lua called.lua")
+        self.yaml("a: {uses: ./called.lua}")
+        self.run_it()
+        self.bundle()
+        self.move_away()
+        self.replay(status=2, has=["--allow lua"], trace=[])
+        self.wfrun("rerun", status=2, has=["--allow lua"])
+        self.replay("--allow", "lua", trace=["lua"])
+
+    def test_a_bad_bundle_stores_nothing(self):
+        self.fail_once()
+        self.bundle()
+        whole, entries = self.file.read_bytes(), self.entries()
+        self.move_away()
+        link = tarfile.TarInfo("logs/link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(self.home)
+        for spoil, message in [
+            (lambda: self.file.write_bytes(whole[:len(whole) // 2]), "cut"),
+            (lambda: self.file.write_bytes(whole[:-1]), "cut"),
+            (lambda: self.file.write_text("words"), "no bundle"),
+            (lambda: self.file.write_text(""), "no bundle"),
+            (lambda: self.rewrite(entries, {"format": 2}), "newer wfrun"),
+            (lambda: self.rewrite(entries, seal=False), "does not match its digest"),
+            (lambda: self.rewrite(entries | {"../../../../escaped": b""}), "points outside"),
+            (lambda: self.rewrite(entries | {f"{self.scratch}/escaped": b""}), "points outside"),
+            (lambda: self.rewrite(entries, extra=link), "no plain file"),
+            (lambda: self.rewrite(entries, {"path": str(self.trace_file)}), "lacks its workflow"),
+            (lambda: self.rewrite(entries | {"git/0.pack": entries["git/0.pack"][:-30]}), "git objects"),
+            (lambda: self.rewrite(entries | {"events.jsonl": b"{\n"}), "events are damaged"),
+            (self.file.unlink, "No such file"),
+        ]:
+            spoil()
+            self.replay(status=2, has=[message])
+            self.assertEqual([*self.state.glob("sources/*"), *self.state.glob("runs/*"), *self.scratch.glob("escaped")], [])
