@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #define VALUED "input env var secret"
+#define SWITCHES "strict offline" /* that may go along */
 #define LOCAL_VARIABLES                                                                                        \
     "PATH HOME TMPDIR XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME SSL_CERT_FILE SSL_CERT_DIR " \
     "CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS"
@@ -32,7 +33,7 @@ static bool next_flag(const char **flag, const char **value, const wf_value *wor
     if (*at >= wf_value_count(words))
         return false;
     *flag = cli_flag_name(wf_span_of(wf_value_text(wf_value_at(words, (*at)++))), &takes_value);
-    *value = takes_value ? wf_value_text(wf_value_at(words, (*at)++)) : NULL;
+    *value = takes_value ? wf_value_text(wf_value_at(words, (*at)++)) : "";
     return true;
 }
 
@@ -41,7 +42,7 @@ static bool is_portable(const char *flag, const char *value)
     if (wf_word_in(flag, "input env var"))
         return strchr(value, '=') && !strstr(value, "***") &&
                !(wf_streq(flag, "env") && bundle_is_local_variable((wf_span){value, strcspn(value, "=")}));
-    return wf_word_in(flag, "stub platform strict offline event") ||
+    return wf_word_in(flag, "stub platform event " SWITCHES) ||
            (wf_streq(flag, "isolation") && wf_streq(value, "sandbox"));
 }
 
@@ -53,7 +54,7 @@ const wf_value *bundle_portable_flags(wf_arena *arena, const wf_value *words)
         if (!flag || !is_portable(flag, value))
             continue;
         wf_push(arena, kept, wf_string(arena, wf_format(arena, "--%s", flag)));
-        if (value)
+        if (!wf_word_in(flag, SWITCHES))
             wf_push(arena, kept, wf_string(arena, value));
     }
     return kept;
@@ -117,8 +118,7 @@ static int withhold_file(withheld *w, const char *flag, const char *path, wf_err
 static void withhold_flag(withheld *w, const char *flag, const char *value)
 {
     wf_arena *arena = &w->c->arena;
-    const char *name = wf_strndup(arena, value ? value : "", value ? strcspn(value, "=") : 0),
-               *given = value ? strchr(value, '=') : NULL;
+    const char *name = wf_strndup(arena, value, strcspn(value, "=")), *given = strchr(value, '=');
     if (wf_word_in(flag, VALUED) && is_portable(flag, value))
         wf_set(arena, w->typed, wf_format(arena, "%s %s", flag, name), NULL);
     else if (wf_word_in(flag, VALUED))

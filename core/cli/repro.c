@@ -114,8 +114,10 @@ static void show_plan(const repro *r)
                        *fork ? fork : "that has since been deleted"));
     if (r->c->engine->is_guarded)
         tell(r, "guarded",
-             wf_format(arena, "%sit gets none of your .secrets, .env, .vars and caches",
-                       r->is_fork ? "" : "you are not in a clone of that repository, so "));
+             wf_format(
+                 arena,
+                 "%sit is not given your .secrets, .env, .vars or caches; but a sandbox can read your files",
+                 r->is_fork ? "" : "you are not in a clone of that repository, so "));
     out_flush();
 }
 

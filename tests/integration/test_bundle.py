@@ -107,7 +107,8 @@ class Bundles(RemoteCase):
     def test_other_repositories_folders_settings_and_outside_files_go_along(self):
         self.publish_action("acme/tool", "tool")
         self.publish("acme/data", {"file": "data"})
-        self.publish("acme/flows", {"f.yml": "on: workflow_call\njobs: {x: {runs-on: linux, steps: [{uses: acme/tool@v1}]}}"}, "git tag v2")
+        self.publish("acme/flows", {"f.yml": "on: workflow_call\njobs: {x: {runs-on: linux, steps: [{uses: acme/tool@v1}]}}"},
+                     "git tag v2")
         self.write("../mine/action.yml", "runs: {using: composite, steps: [{shell: sh, run: echo mine $SET >> $TRACE}]}")
         self.write(".wfrun.yml", "env: {SET: set}")
         self.write("../outside.yml", """
@@ -127,17 +128,32 @@ class Bundles(RemoteCase):
         expected = ["tool", "mine set", "datanewChange"]
         self.wfrun("../outside.yml", *self.run_words()[1:], "--action", "acme/mine=../mine")
         self.assertEqual(self.trace(), expected)
-        self.bundle(has=["untracked file new", "for acme/mine"])
+        self.bundle(has=["untracked file new", f"untracked file {self.scratch}/outside.yml", "for acme/mine"])
         self.sh("rm -r ../mine ../outside.yml")
         self.move_away()
         self.replay("--offline", trace=expected)
         self.assertFalse((self.state / "git").exists() and list((self.state / "git").iterdir()))
 
+    def test_submodules_and_a_merged_branch_go_along(self):
+        self.publish("acme/lib", {"file": "inner "})
+        self.commit()
+        self.sh(f"""git remote remove origin; git checkout -qb other; echo other > other; git add other; git commit -qm Other
+                    git checkout -q main; git -c protocol.file.allow=always submodule -q add {self.hub}/acme/lib""")
+        self.steps("""wf.checkout({ submodules = true, merge = "other" }),
+                      wf.step({ run = 'cat lib/file lib/new other >> "$TRACE"' })""")
+        self.commit()
+        self.write("lib/new", "new ")
+        self.run_it(trace=["inner new other"])
+        self.bundle(has=["untracked file lib/new"])
+        self.move_away()
+        self.replay(trace=["inner new other"], has=["Lua, which is trusted code"])
+
     def test_history_goes_along_only_on_request(self):
         self.write("former", "former content")
         self.commit()
         self.sh("git rm -q former")
-        self.check_out("fetch-depth: 0", "git rev-list --count HEAD; git cat-file --batch-all-objects --batch | grep -ac 'forme[r] content' || :")
+        self.check_out("fetch-depth: 0", "git rev-list --count HEAD; "
+                       "git cat-file --batch-all-objects --batch | grep -ac 'forme[r] content' || :")
         self.commit()
         self.run_it()
         self.bundle()
@@ -157,7 +173,7 @@ class Bundles(RemoteCase):
         self.assertEqual(self.json("images"), [])
 
     def test_no_secret_and_no_value_from_a_file_is_in_it(self):
-        self.write(".env", "TAG=from-env-file\n")
+        self.write(".env", "TAG=from-env-file\nNAME=docs\n")
         self.write(".secrets", "KEY=from-secrets-file\n")
         self.write("../inputs", "word=from-input-file\n")
         self.env["NAMED"] = "from-environment"
@@ -175,14 +191,16 @@ class Bundles(RemoteCase):
                     has=["--input word"], trace=["build", "test binary old given"])
 
     def test_it_grants_nothing_and_gets_nothing_of_the_users(self):
-        self.yaml_steps(f"- run: echo \"[$OWN$LOCAL${{{{ secrets.KEY }}}}]\" >> $TRACE; touch {self.home}/mark $RUNNER_TOOL_CACHE/mark")
+        self.yaml_steps(f"- run: echo \"[$OWN$LOCAL${{{{ secrets.KEY }}}}]\" >> $TRACE; "
+                        f"touch {self.home}/mark $RUNNER_TOOL_CACHE/mark")
         self.run_it()
         self.bundle()
         entries = self.entries()
         snapshot = json.loads(entries["bundle.json"])["snapshot"] | dict.fromkeys(("objects", "borrowed", "root"), str(self.home))
         self.rewrite(entries, {"snapshot": snapshot, "flags": [
-            "--isolation", "host", "--mount", str(self.home), "--env", "OWN", "--inherit-env", "--allow", "lua", "--engine", "docker",
-            "--env-file", ".env", "--action", f"a/b={self.home}", "--device", "gpu=0", "--env", "HOME=/etc", "--strict"]})
+            "--isolation", "host", "--mount", str(self.home), "--env", "OWN", "--inherit-env", "--allow", "lua",
+            "--engine", "docker", "--env-file", ".env", "--action", f"a/b={self.home}",
+            "--device", "gpu=0", "--env", "HOME=/etc", "--strict"]})
         self.move_away()
         self.env["OWN"] = "own"
         self.write(".env", "LOCAL=local")
