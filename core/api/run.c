@@ -2,6 +2,7 @@
 
 #include "api/fetch.h"
 #include "run/runner.h"
+#include "run/sealed.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -66,6 +67,25 @@ static void add_names(wf_arena *arena, wf_value *names, const wf_value *jobs, co
     }
 }
 
+/* Without the inputs that came from the environment or a file, which a rerun reads again. */
+static const wf_value *storable_github(wf_request *request)
+{
+    wf_arena *arena = &request->arena;
+    const wf_value *inputs = wf_dig(request->github, "event.inputs");
+    if (!wf_value_count(inputs))
+        return request->github;
+    const wf_value *sealed = wf_seal_inputs(arena, inputs, &request->setup);
+    wf_value *github = wf_object_clone(arena, request->github), *kept = wf_object(arena),
+             *event = wf_object_clone(arena, wf_value_get(github, "event"));
+    WF_EACH(input, sealed) {
+        if (wf_kind_of(input->value) == wf_kind_of(wf_value_get(inputs, input->key)))
+            wf_set(arena, kept, input->key, input->value);
+    }
+    wf_set(arena, event, "inputs", kept);
+    wf_set(arena, github, "event", event);
+    return github;
+}
+
 static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_error *err)
 {
     wf_request *request = run->request;
@@ -90,7 +110,7 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     wf_set_text(arena, stored, "root", setup->root);
     wf_extend(arena, stored, about);
     wf_set(arena, stored, "snapshot", setup->snapshot);
-    wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, request->github));
+    wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, storable_github(request)));
     wf_set_number(arena, event, "run", (double)record->id);
     wf_extend(arena, event, about);
     wf_value *planned = wf_array(arena);

@@ -335,3 +335,18 @@ class Choices(boxes.BoxCase):
             self.wfrun(*command, status=2, has=["its workspace is gone", "wfrun rerun 1 --failed"])
         self.wfrun("gc", "--all")
         self.wfrun("rerun", "1", status=2, has=["there is no run 1"])
+
+    def test_an_input_from_the_environment_is_not_stored(self):
+        self.yaml("a: {runs-on: linux, steps: [{env: {IT: '${{ github.event.inputs.WHO }}'}, run: 'echo $IT >> $TRACE'}]}",
+                  "on: {workflow_dispatch: {inputs: {WHO: {required: true}}}}\n")
+        self.env["WHO"] = "private-one"
+        self.run_it("--input", "WHO")
+        self.assertEqual(self.stored_files_with("private-"), [])
+        self.env["WHO"] = "private-two"
+        self.wfrun("rerun")
+        self.assertEqual(self.trace(), ["private-one", "private-two"])
+
+    def test_from_step_says_that_a_mask_is_gone(self):
+        self.failing('wf.step({ name = "Login", run = "echo ::add-mask::$RANDOM$RANDOM" }),')
+        self.run_it(status=1)
+        self.wfrun("rerun", "--from-step", "unit", "--env", "FIXED=1", has=["what the step 'Login' masked is not masked now"])
