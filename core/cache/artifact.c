@@ -81,6 +81,40 @@ static bool is_provisional(wf_arena *arena, const char *path)
     return wf_parcel_open(&archive, &label, arena, path, &absent) == 0 && wf_flag_at(label, "provisional");
 }
 
+const char *wf_replaced_artifacts(wf_arena *arena, const char *folder)
+{
+    return wf_path_join(arena, wf_path_parent(arena, folder), "replaced");
+}
+
+static const char *replaced_path(wf_arena *arena, const char *path, double id)
+{
+    return wf_format(arena, "%s/%s.%.0f", wf_replaced_artifacts(arena, wf_path_parent(arena, path)),
+                     wf_path_name(path), id);
+}
+
+/* 0 if there is none. */
+static double id_at(wf_arena *arena, const char *path)
+{
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label;
+    wf_error absent;
+    return wf_parcel_open(&archive, &label, arena, path, &absent) == 0 ? wf_number_at(label, "id") : 0;
+}
+
+int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err)
+{
+    const char *from = wf_text_at(label, "path"), *name = wf_path_name(from);
+    const char *path = wf_format(arena, "%s/%.*s", folder, (int)strcspn(name, "."), name);
+    double own = wf_number_at(label, "id"), present = id_at(arena, path);
+    if (present > own)
+        return wf_link_tree(from, replaced_path(arena, path, own), err);
+    if (present && present < own) {
+        WF_TRY(wf_link_tree(path, replaced_path(arena, path, present), err));
+        WF_TRY(wf_parcel_remove(path, err));
+    }
+    return wf_link_tree(from, path, err);
+}
+
 int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder, wf_upload *upload,
                        wf_error *err)
 {
@@ -96,6 +130,10 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
         upload->file ? wf_path_parent(arena, upload->file) : common_folder(arena, &upload->glob);
     wf_packing packing = {&upload->glob, base, upload->plain};
     const char *path = wf_artifact_path(arena, folder, name, upload->to);
+    double replaced = upload->overwrite ? id_at(arena, path) : 0;
+    wf_error lost; /* another job may be replacing it too */
+    if (replaced && wf_link_tree(path, replaced_path(arena, path, replaced), &lost) < 0)
+        wf_discard_tree(replaced_path(arena, path, replaced));
     int status =
         wf_parcel_save(path, arena, fresh, &packing, upload->overwrite || is_provisional(arena, path), err);
     if (status == WF_EEXISTS)

@@ -23,6 +23,12 @@ typedef struct wf_upload {
 WF_MUST_USE int wf_artifact_check_name(const char *name, bool published, wf_error *err);
 /* Compiles the paths, and settles the name. */
 WF_MUST_USE int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error *err);
+/* Beside `folder`: the parcels that were overwritten, which a rerun needs if it repeats the job that did so.
+ */
+const char *wf_replaced_artifacts(wf_arena *arena, const char *folder);
+/* Links another run's parcel, as wf_parcel_list gives it, into `folder`. Of two with one name the later
+ * counts. */
+WF_MUST_USE int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err);
 /* Where the parcel of an artifact is. `to` may be NULL. */
 const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to);
 /* Takes a prepared upload. Names are relative to the deepest folder that holds all the patterns' roots.

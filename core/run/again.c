@@ -1,9 +1,11 @@
 #include "run/again.h"
 
 #include "base/json.h"
+#include "cache/artifact.h"
 #include "cache/parcel.h"
 #include "git/snapshot.h"
 #include "run/outputs_read.h"
+#include "run/sealed.h"
 #include "run/setup.h"
 
 #include <inttypes.h>
@@ -53,7 +55,10 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
         return wf_value_at(alike, 0);
     /* Calls that share a name differ in their inputs. What is still in doubt runs again. */
     const char *inputs =
-        wf_json_text(&arena, wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "inputs")), 0);
+        wf_json_text(&arena,
+                     wf_mask_value(setup->masker, &arena,
+                                   wf_seal_inputs(&arena, wf_value_get(cell->contexts, "inputs"), setup)),
+                     0);
     WF_EACH(entry, alike) {
         if (!wf_streq(wf_json_text(&arena, wf_value_get(entry->value, "inputs"), 0), inputs))
             continue;
@@ -118,20 +123,22 @@ static int carry_over(const wf_again *again, wf_setup *setup, const wf_value *st
                       double last, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *labels = NULL;
+    const char *from = wf_path_join(&arena, again->wish.earlier->folder, "artifacts");
+    wf_value *labels = NULL;
     WF_EACH(entry, wf_value_get(stored, "events")) {
         bool is_artifact = wf_streq(wf_text_at(entry->value, "type"), "artifact"),
              is_kept = !is_artifact && last < 0;
-        if (is_artifact && !labels)
-            labels = wf_parcel_list(&arena, wf_path_join(&arena, again->wish.earlier->folder, "artifacts"));
+        if (is_artifact && !labels) {
+            labels = wf_parcel_list(&arena, from);
+            wf_extend(&arena, labels, wf_parcel_list(&arena, wf_replaced_artifacts(&arena, from)));
+        }
         double id = wf_number_at(entry->value, "id");
         WF_EACH(label, is_artifact && (last < 0 || id <= last) ? labels : NULL) {
-            const char *path = wf_text_at(label->value, "path");
             if (wf_number_at(label->value, "id") != id)
                 continue;
             is_kept = true;
-            WF_TRY(wf_link_tree(
-                path, wf_format(&arena, "%s/artifacts/%s", setup->record.folder, wf_path_name(path)), err));
+            WF_TRY(wf_artifact_adopt(&arena, wf_path_join(&arena, setup->record.folder, "artifacts"),
+                                     label->value, err));
         }
         wf_value *event = wf_object_clone(&arena, entry->value);
         wf_set_number(&arena, event, "job", cell->number);

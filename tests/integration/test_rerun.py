@@ -149,6 +149,26 @@ class Choices(boxes.BoxCase):
         self.assertEqual([line.split()[0] for line in self.trace()], ["build", "prepare", "test", "prepare", "test", "report"])
         self.assertEqual(self.trace()[-1], "report 3 attempt3 attempt3")
 
+    def test_a_repeated_job_finds_the_artifact_that_it_overwrote(self):
+        self.write("add.yml", """
+            on: {workflow_call: {inputs: {word: {type: string}}}}
+            jobs:
+              add:
+                runs-on: linux
+                steps:
+                  - {uses: actions/download-artifact@v4, with: {merge-multiple: true}}
+                  - run: echo ${{ inputs.word }} >> f; echo $(cat f) >> $TRACE
+                  - {uses: actions/upload-artifact@v4, with: {name: x, path: f, overwrite: true}}
+                  - run: test ${{ inputs.word }} != c""")
+        self.yaml("""
+            a: {uses: ./add.yml, with: {word: a}}
+            b: {needs: a, uses: ./add.yml, with: {word: b}}
+            c: {needs: b, uses: ./add.yml, with: {word: c}}""")
+        self.run_it(status=1)
+        self.wfrun("rerun", "--failed", status=1)
+        self.wfrun("rerun", "--job", "b")
+        self.assertEqual(self.trace(), ["a", "a b", "a b c", "a b c", "a b"])
+
     def test_a_flaky_job_is_hunted(self):
         self.steps('wf.step({ run = "echo x >> $TRACE; [ $(($(wc -l < $TRACE) % 3)) != 0 ]" })')
         self.run_it()
