@@ -1,5 +1,6 @@
 #include "run/again.h"
 
+#include "base/file.h"
 #include "base/json.h"
 #include "cache/artifact.h"
 #include "cache/parcel.h"
@@ -146,6 +147,9 @@ static int carry_over(const wf_again *again, wf_setup *setup, const wf_value *st
         if (is_kept)
             wf_emit(&setup->events, setup->masker, event);
     }
+    if (!wf_is_folder(again->wish.earlier->folder))
+        return wf_fail(err, WF_ENOTFOUND, "run %" PRIu64 " was collected, so the artifacts of %s are gone",
+                       (uint64_t)again->wish.earlier->id, cell->name);
     return wf_arena_check(&arena, err);
 }
 

@@ -177,6 +177,14 @@ class Choices(boxes.BoxCase):
         self.wfrun("rerun", "--repeat", "4", "--quiet", status=1, has=["2 of 4 runs failed (50%)"])
         self.assertEqual(len(self.trace()), 9)
 
+    def test_a_run_that_is_collected_between_turns_is_not_passed_off_as_reused(self):
+        self.yaml("""
+            a: {runs-on: linux, steps: [{run: touch f}, {uses: actions/upload-artifact@v4, with: {path: f}}]}
+            b: {runs-on: linux, needs: a, steps: [{run: 'rm -r "${GONE?}" || true'}]}""")
+        self.run_it("--isolation", "host", status=1)
+        self.wfrun("rerun", "--failed", "--repeat", "2", "--env", f"GONE={self.state / 'runs' / '1'}", status=1,
+                   has=["run 1 was collected"])
+
     def test_shards_keep_their_split_although_timings_were_learned_since(self):
         self.steps("""wf.step({ run = function(ctx)
             local mine = ctx:shard({ "a", "b", "c", "d" })
