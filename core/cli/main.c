@@ -13,6 +13,7 @@ static const cli_command commands[] = {
     {"rerun", "[RUN]", "run a stored run again, or only what failed in it", cli_rerun, 0, 1},
     {"shell", "[RUN] [-- CMD...]", "open a failed job's workspace, with the failed step's variables",
      cli_shell, 0, SIZE_MAX},
+    {"repro", "URL", "run what failed in a run on GitHub", cli_repro, 1, 1},
     {"bundle", "[RUN]", "pack a run into one file, with --output", cli_bundle, 0, 1},
     {"replay", "BUNDLE", "run a bundle's run again, with no repository or network", cli_replay, 1, 1},
     {"plan", "FILE", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
