@@ -150,7 +150,7 @@ static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *e
     else
         *out =
             wf_bool(expr->op == WF_OP_NOT ? !wf_value_truthy(left) : holds(expr->op, compare(left, right)));
-    if (!*out && wf_value_count(left) && wf_kind_of(right) == WF_STRING && wf_expr_is_outputs(expr->first))
+    if (!*out && wf_value_count(left) && right && right->kind == WF_STRING && wf_expr_is_outputs(expr->first))
         wf_check_slip(scope, wf_expr_text(arena, expr->first), left, right->text);
     return WF_OK;
 }

@@ -25,7 +25,7 @@
 ---@field fault fun(message: string) Reports a fault at the caller's place in the workflow file.
 ---@field step_keys fun(): string[]
 ---@field nearest fun(name: string, candidates: string[]): string A "did you mean" hint, or "".
----@field lease fun(request: table, most?: integer): { serial: integer, ids: string[], env: table<string, string>, parts: table[] }
+---@field lease fun(request: table, most?: integer): { serial: integer, kind: string, ids: string[], env: table<string, string>, parts: table[] }
 ---@field expand fun(template: string): any
 ---@field start_container fun(options: table, lease: wfrun.Lease?): integer
 ---@field container_sh fun(command: any, options: any, number: integer): { code: integer, stdout: string }
