@@ -115,13 +115,21 @@ const char *wf_image_carried_name(wf_arena *arena, const char *reference)
     return wf_format(arena, "localhost/carried:%s", wf_digest_name(arena, reference));
 }
 
+/* A kept job asks for its image by the id that it has here. */
+static bool take_carried(wf_image *out, wf_arena *arena, const wf_images *images, const char *reference)
+{
+    wf_images carried = {images->carried, images->net, images->voice, images->stop};
+    wf_image_wish by_name = {wf_image_carried_name(arena, reference), .pull = WF_PULL_NEVER},
+                  by_id = {reference, .pull = WF_PULL_NEVER};
+    wf_error absent;
+    return wf_image_get(out, arena, &carried, &by_name, &absent) == 0 ||
+           (wf_is_digest(reference) && wf_image_get(out, arena, &carried, &by_id, &absent) == 0);
+}
+
 int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const wf_image_wish *wish,
                  wf_error *err)
 {
-    if (images->carried &&
-        wf_image_get(out, arena, &(wf_images){images->carried, images->net, images->voice, images->stop},
-                     &(wf_image_wish){wf_image_carried_name(arena, wish->reference), .pull = WF_PULL_NEVER},
-                     err) == 0)
+    if (images->carried && take_carried(out, arena, images, wish->reference))
         return WF_OK;
     *out = (wf_image){.hold = -1};
     wf_pull pull = {images, wish};

@@ -164,12 +164,15 @@ class Bundles(RemoteCase):
     def test_images_go_along_on_request_and_name_nothing_for_other_runs(self):
         self.wfrun("images", "import", boxes.archive("app"))
         self.trace_file.chmod(0o666)
-        self.yaml_steps("- run: echo $(id -un; ls /old; ls /etc/gone; stat -c %u /home/app) $FROM_IMAGE >> $TRACE")
-        self.run_it("-P", "ubuntu-latest=app:1", trace=["app new 1000 yes"])
+        self.yaml_steps("- run: echo $(id -un; ls /old; ls /etc/gone; stat -c %u /home/app) $FROM_IMAGE >> $TRACE; exit 1")
+        self.run_it("-P", "ubuntu-latest=app:1", status=1, trace=["app new 1000 yes"])
         self.bundle(has=["image app:1: --images"])
         self.bundle("--images")
         self.move_away()
-        self.replay("--offline", trace=["app new 1000 yes"])
+        self.replay("--offline", status=1, trace=["app new 1000 yes"])
+        self.wfrun("shell", "--", "cat", "/etc/release", has=["tiny"])
+        self.bundle("--images")
+        self.replay("--offline", status=1, trace=["app new 1000 yes"])
         self.assertEqual(self.json("images"), [])
 
     def test_no_secret_and_no_value_from_a_file_is_in_it(self):
