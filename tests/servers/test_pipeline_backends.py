@@ -20,7 +20,7 @@ class BackendSuites(Pipeline, Case):
 
     def test_every_backend_passes_with_many_workers(self):
         self.wfrun("check", self.file)
-        self.run_it(has=["gw7"])
+        self.assertRegex(self.run_it(), "gw7 |8 workers")
         self.assertEqual(self.results(), CPU_PASSED | {NPU: "success"})
         for backend in (*CPU, "npu"):
             self.assertEqual([test["outcome"] for test in self.report(backend)], ["passed"] * 6)

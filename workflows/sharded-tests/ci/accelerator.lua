@@ -1,0 +1,27 @@
+local wf = require("wfrun")
+
+local SHARDS = 12
+
+local cells = {}
+for shard = 1, SHARDS do
+  cells[shard] = ('{ "shard": %d, "num_shards": %d }'):format(shard, SHARDS)
+end
+
+local xpu = wf.job("xpu", {
+  uses = "./ci/test.lua",
+  with = {
+    test_matrix = ('{ "include": [%s] }'):format(table.concat(cells, ", ")),
+    serial = "${{ inputs.serial }}",
+    timeout_minutes = "${{ inputs.timeout_minutes }}",
+  },
+  secrets = "inherit",
+})
+
+return wf.workflow({
+  name = "accelerator",
+  inputs = {
+    serial = { type = "boolean", default = true, description = "Run each shard's tests in one process" },
+    timeout_minutes = { type = "number", default = 60, description = "For each shard" },
+  },
+  jobs = { xpu },
+})
