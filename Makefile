@@ -56,6 +56,7 @@ $(BUILD)/objects/%.o: %.c | libraries
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/objects/core/cli/page.o: $(wildcard core/cli/page/*)
+$(BUILD)/objects/core/cli/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
 
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static
 # where the C library allows, because Docker and podman start it inside any image.

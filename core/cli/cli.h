@@ -78,6 +78,7 @@ int cli_timings(cli *c);
 int cli_images(cli *c);
 int cli_doctor(cli *c);
 int cli_fetch(cli *c);
+int cli_init(cli *c);
 
 /* Runs a workflow by the flags, on the console, and gives the exit status. `again` may be NULL. */
 struct wf_again_wish;

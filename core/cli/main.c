@@ -35,6 +35,7 @@ static const cli_command commands[] = {
      SIZE_MAX},
     {"fetch", "FILE", "get what a workflow needs to run with --offline", cli_fetch, 0, 2},
     {"doctor", "", "say what this machine can do, and how to mend each gap", cli_doctor, 0, 0},
+    {"init", "", "write a first workflow for a make, CMake or pytest project", cli_init, 0, 0},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
 };
 

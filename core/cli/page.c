@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "cli/embed.h"
 #include "cli/output.h"
 #include "cli/stored.h"
 #include "cli/why.h"
@@ -13,11 +14,7 @@
 #include <unistd.h>
 
 /* clang-format off */
-#define PART(file) ".incbin \"core/cli/page/" file "\"\n"
-#define EMBED(name, parts)                                                                                   \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n" parts                  \
-            ".byte 0\n.popsection");                                                                         \
-    extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
+#define PART(file) EMBED_FILE("core/cli/page/" file)
 
 EMBED(page_html, PART("page.html"));
 EMBED(page_style, PART("page.css"));
