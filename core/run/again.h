@@ -39,6 +39,8 @@ WF_MUST_USE int wf_again_inherit(const wf_again *again, struct wf_setup *setup, 
  * artifacts. */
 WF_MUST_USE int wf_again_decide(const wf_value **outputs, wf_again *again, struct wf_setup *setup,
                                 const wf_cell *cell, wf_error *err);
+/* Whether GitHub, which cuts long names, could show a cell of this name as `theirs`. */
+bool wf_is_github_name(const char *theirs, const char *name);
 /* The kept job that a cell goes on in, or NULL. */
 const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell);
 /* Adds to a cell's job.end event where its result came from. */

@@ -14,6 +14,7 @@ typedef struct wf_earlier {
      * job is reused. */
     const wf_value *cells;
     const wf_value *remotes;  /* its "remote" events */
+    const wf_value *notices;  /* its "notice" events */
     const wf_value *imported; /* its WF_IMPORTED, or NULL */
 } wf_earlier;
 
