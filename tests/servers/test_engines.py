@@ -125,6 +125,13 @@ class Other(Pulling):
         self.job(f"container: {self.image('tiny')}", "- run: cat /etc/release >> $TRACE; ls /old >> $TRACE; test ! -e /etc/gone")
         self.run_it("--engine", "builtin", "--offline", trace=["tiny", "new"])
 
+    def test_a_bundle_takes_the_engines_image_along(self):
+        self.job(f"container: {self.image('tiny')}", "- run: cat /etc/release >> $TRACE; exit 1")
+        self.run_it(status=1, trace=["tiny"])
+        self.wfrun("bundle", "--images", "--output", "run.wfrun")
+        self.wfrun("replay", "run.wfrun", "--offline", *harness.Case.run_words(self)[1:], status=1, has=["(engine: builtin)"])
+        self.assertEqual(self.trace(), ["tiny", "tiny"])
+
     def hide_the_other_engine(self):
         self.env["DOCKER_HOST" if self.engine == "podman" else "CONTAINER_HOST"] = f"unix://{self.scratch}/none"
 
