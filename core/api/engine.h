@@ -15,6 +15,7 @@ typedef struct wf_settings {
     wf_value *runners; /* label or group -> {kind, count, missing} */
     const wf_value *inherit_env;
     const wf_value *cache_tiers;
+    const wf_value *notify; /* {webhook, command} */
     const char *github_server, *engine;
     wf_value *platforms;
     wf_bounds bounds;

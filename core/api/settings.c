@@ -22,6 +22,9 @@ static const wf_schema device_kind = {
                         {"files", WF_LIST_OF(&wf_name_schema)}, {"cdi", &wf_name_schema})};
 static const wf_schema runner = {.kinds = WF_IS_MAPPING, .fields = WF_DEVICE_FIELDS};
 
+static const wf_schema notify = {
+    .kinds = WF_IS_MAPPING, .fields = WF_FIELDS({"webhook", &wf_name_schema}, {"command", &wf_name_schema})};
+
 static const wf_schema schema = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .is_literal = true,
@@ -33,11 +36,11 @@ static const wf_schema schema = {
         {"runners", OPTIONAL_MAPPING(&runner)}, {"isolation", WF_CHOICE("host sandbox")},
         {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
         {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema},
-        {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema},
+        {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema}, {"notify", &notify},
         {"engine", WF_CHOICE("builtin docker podman")}, {"platforms", OPTIONAL_MAPPING(&wf_name_schema)})};
 
 /* What a cloned repository must not decide for the person who runs it. */
-#define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine"
+#define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify"
 
 bool wf_parse_size(const char *text, uint64_t *out)
 {
@@ -93,6 +96,8 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
     read_text(document, "github-server", &settings->github_server);
     if (wf_find(document, "inherit-env"))
         settings->inherit_env = wf_value_get(document, "inherit-env");
+    if (wf_find(document, "notify"))
+        settings->notify = wf_value_get(document, "notify");
     if (wf_find(document, "cache-tiers"))
         settings->cache_tiers =
             wf_cache_tiers_read(faults, wf_value_get(document, "cache-tiers"), folder, home);

@@ -42,6 +42,8 @@ bool cli_has(const cli *c, const char *name);
 const char *cli_value(const cli *c, const char *name);
 const char *cli_operand(const cli *c, size_t index);
 WF_MUST_USE int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err);
+/* --timeout in milliseconds; 0 without it. */
+WF_MUST_USE int cli_timeout(double *out, const cli *c, wf_error *err);
 WF_MUST_USE int cli_options(wf_options *out, cli *c, wf_error *err);
 void cli_print_flags(const char *command);
 
@@ -62,6 +64,7 @@ int cli_shell(cli *c);
 int cli_repro(cli *c);
 int cli_bundle(cli *c);
 int cli_replay(cli *c);
+int cli_cron(cli *c);
 int cli_plan(cli *c);
 int cli_check(cli *c);
 int cli_convert(cli *c);
@@ -83,6 +86,16 @@ int cli_init(cli *c);
 /* Runs a workflow by the flags, on the console, and gives the exit status. `again` may be NULL. */
 struct wf_again_wish;
 int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again);
+/* Hears a run's events as well as the console, or alone. */
+typedef struct cli_listener {
+    wf_event_callback hear;
+    void *user;
+    bool is_alone;
+    wf_error refusal; /* why the run did not start, which is then not printed */
+} cli_listener;
+int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *again, cli_listener *listener);
+/* An unwatched run must not take a copy of whatever folder it was started in. */
+WF_MUST_USE int cli_need_repository(const cli *c, wf_error *err);
 /* `wfrun rerun` of one stored run. It may replace c->engine. */
 int cli_rerun_stored(cli *c, uint64_t id);
 

@@ -55,6 +55,11 @@ static const flag flags[] = {
     {"monitor", 0, "SECONDS", "run plan",
      "sample each job's processors, memory and devices at this interval"},
     {"quiet", 'q', NULL, "run", "show only the summary"},
+    {"timeout", 0, "TIME", "run", "cancel the run after this long: 90m, 2h, 30s, or minutes"},
+    {"cron", 0, NULL, "run", "run as a night: silent when green, a digest when red, never twice at once"},
+    {"if-changed", 0, NULL, "run", "skip a commit that passed last time"},
+    {"schedule", 0, "'M H D M W'", "cron", "when to run, instead of the workflow's own schedule"},
+    {"systemd", 0, NULL, "cron", "give a systemd service and timer instead"},
     {"shell-on-failure", 0, NULL, "run", "at a failure, open a shell there before any cleanup"},
     {"break", 0, "STEP", "run", "open a shell before the step with this id, name or number"},
     {"failed", 0, NULL, "rerun", "only what failed, and what depends on it"},
@@ -70,7 +75,7 @@ static const flag flags[] = {
     {"history", 0, NULL, "bundle", "also pack the commits' ancestors"},
     {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
-    {"output", 'o', "PATH", "convert artifacts report bundle", "write here"},
+    {"output", 'o', "PATH", "convert artifacts report bundle cron", "write here"},
     {"name", 0, "NAME", "artifacts images",
      "only the artifacts that match it; the name of an imported image"},
     {"index", 0, "I", "shard", "which shard, from 1"},
@@ -163,7 +168,10 @@ static bool applies(const flag *f, const char *command)
 {
     bool is_runs = wf_word_in("run", f->commands) && !wf_word_in(f->name, "workflows list dryrun");
     return wf_streq(f->commands, ALL) || wf_word_in(command, f->commands) ||
-           (wf_word_in(command, REPEATING) && (is_runs || wf_word_in("rerun", f->commands))) ||
+           (wf_word_in(command, REPEATING) &&
+            ((is_runs && !wf_word_in(f->name, "cron if-changed")) || wf_word_in("rerun", f->commands))) ||
+           (wf_streq(command, "cron") && is_runs &&
+            !wf_word_in(f->name, "json quiet shell-on-failure break")) ||
            (wf_streq(command, "shell") && wf_word_in(f->name, FOR_SHELL));
 }
 
@@ -212,6 +220,18 @@ int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_
     if (text && (!wf_parse_digits(wf_span_of(text), 10, out) || *out < least || *out > 1000000000))
         return wf_fail(err, WF_EINVAL, "--%s takes a whole number from %u, not '%s'", name, (unsigned)least,
                        text);
+    return WF_OK;
+}
+
+int cli_timeout(double *out, const cli *c, wf_error *err)
+{
+    const char *text = cli_value(c, "timeout"), *unit = text ? text + strspn(text, "0123456789.") : "";
+    *out = 0;
+    if (text && (!wf_parse_decimal((wf_span){text, (size_t)(unit - text)}, out) || !(*out > 0) ||
+                 (*unit && !wf_word_in(unit, "s m h"))))
+        return wf_fail(err, WF_EINVAL, "--timeout takes a time above 0 such as 30s, 90m or 2h, not '%s'",
+                       text);
+    *out *= *unit == 's' ? 1e3 : *unit == 'h' ? 3600e3 : 60e3;
     return WF_OK;
 }
 

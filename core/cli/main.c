@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "cli/page.h"
 #include "cli/why.h"
+#include "git/facts.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ static const cli_command commands[] = {
     {"repro", "URL", "run what failed in a run on GitHub", cli_repro, 1, 1},
     {"bundle", "[RUN]", "pack a run into one file, with --output", cli_bundle, 0, 1},
     {"replay", "BUNDLE", "run a bundle's run again, with no repository or network", cli_replay, 1, 1},
+    {"cron", "FILE", "print a crontab line or a systemd timer that runs a workflow", cli_cron, 1, 1},
     {"plan", "FILE", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
     {"check", "FILE...", "report every fault, and what looks like one", cli_check, 1, SIZE_MAX},
     {"convert", "FILE.yml", "write the same workflow in Lua", cli_convert, 1, 1},
@@ -92,12 +94,29 @@ static int check_first_word(cli *c, wf_error *err)
                    wf_nearest_hint(&nearest, &c->arena));
 }
 
+/* Cron starts in any folder, so a night belongs to the repository that holds its workflow. */
+static void follow_workflow(cli *c)
+{
+    wf_arena *arena = &c->arena;
+    const char *cwd = wf_real_path(arena, "."), *file = cli_operand(c, 0);
+    if (!file || cli_has(c, "directory") || wf_value_count(c->operands) > 1 || (*file != '/' && *cwd != '/'))
+        return;
+    file = wf_path_resolve(arena, *cwd == '/' ? cwd : "/", file);
+    const char *root = wf_git_find_root(arena, wf_resolve_links(arena, wf_path_parent(arena, file)));
+    if (!root || wf_streq(root, wf_git_find_root(arena, cwd)))
+        return;
+    cli_add_flag(c, "directory", root, false);
+    wf_push(arena, c->operands = wf_array(arena), wf_string(arena, file));
+}
+
 static int prepare(cli *c, bool named, wf_error *err)
 {
     WF_TRY(cli_check_flags(c, err));
     size_t count = wf_value_count(c->operands);
     if (count < c->command->least || count > c->command->most)
         return wf_fail(err, WF_EINVAL, "usage: wfrun %s [FLAGS] %s", c->command->name, c->command->operands);
+    if (cli_has(c, "cron") || c->command->run == cli_cron)
+        follow_workflow(c);
     wf_engine_options options = {WF_ENGINE_OPTIONS_VERSION, cli_value(c, "directory"), NULL,
                                  wf_real_path(&c->arena, "/proc/self/exe")};
     WF_TRY(wf_engine_new(&c->engine, &options, err));

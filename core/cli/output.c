@@ -19,6 +19,7 @@ static char pending[FLUSH_AT];
 static size_t used;
 static bool terminal, colour;
 static int failure;
+static wf_buf *captured;
 
 void out_init(void)
 {
@@ -75,8 +76,20 @@ bool out_is_closed(void)
     return failure == EPIPE;
 }
 
+void out_capture(wf_buf *text)
+{
+    out_init();
+    captured = text;
+    terminal |= text != NULL;
+    colour &= text == NULL;
+}
+
 void out_write(wf_span bytes)
 {
+    if (captured) {
+        wf_buf_add(captured, bytes.ptr, bytes.len);
+        return;
+    }
     while (bytes.len) {
         size_t count = WF_MIN(bytes.len, sizeof pending - used);
         memcpy(pending + used, bytes.ptr, count);

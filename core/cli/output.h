@@ -24,6 +24,8 @@ void out_init(void);
 bool out_is_terminal(void);
 void out_terminal_size(size_t *columns, size_t *rows);
 
+/* Sends what is printed to `text` instead, without any escapes, until it is called with NULL. */
+void out_capture(wf_buf *text);
 void out_write(wf_span bytes);
 WF_PRINTF(1, 2) void out_printf(const char *format, ...);
 /* Text that users or their programs chose: on a terminal, only its colours get through. */

@@ -191,16 +191,17 @@ static const char *remark(report *r, const wf_value *job)
     return wf_buf_keep(&text, &r->arena);
 }
 
-static void print_jobs(report *r)
+static void print_jobs(report *r, bool only_trouble)
 {
-    size_t width = 0;
+    size_t width = 0, troubled = 0;
     WF_EACH(entry, r->jobs)
         width = WF_MAX(width, wf_flag_at(entry->value, "call")
                                   ? 0
                                   : wf_utf8_count(wf_span_of(wf_text_at(entry->value, "name"))));
     WF_EACH(entry, r->jobs) {
         const wf_value *job = entry->value;
-        if (wf_flag_at(job, "call"))
+        if (wf_flag_at(job, "call") ||
+            (only_trouble && (report_has(job, "conclusion", "success skipped") || ++troubled > MAX_LISTED)))
             continue;
         bool passed = report_has(job, "result", "success"), failed = report_has(job, "result", "failure");
         const char *word = passed                                    ? "ok"
@@ -219,6 +220,8 @@ static void print_jobs(report *r)
         out_field(failed ? OUT_PLAIN : OUT_DIM, note, 0);
         out_printf("\n");
     }
+    if (troubled > MAX_LISTED)
+        out_printf("  and %zu more\n", troubled - MAX_LISTED);
 }
 
 static bool is_failed(const wf_value *job)
@@ -409,7 +412,7 @@ static void print_next(report *r, const wf_value *job, const char *cwd)
     WF_AUTO_BUF wf_buf again = {0};
     if (!wf_streq(directory, cwd)) {
         add_word(&again, "-C");
-        add_word(&again, wf_path_relative(&r->arena, cwd, directory));
+        add_word(&again, cwd ? wf_path_relative(&r->arena, cwd, directory) : directory);
     }
     add_word(&again, "--failed");
     if (wf_find(job, "started"))
@@ -457,11 +460,11 @@ static void print_verdict(report *r)
     out_printf("\n");
 }
 
-void report_print(report *r, const char *cwd)
+/* Gives the first job that failed, or NULL. */
+static const wf_value *print_failures(report *r)
 {
     const wf_value *first = NULL;
     size_t failures = 0;
-    print_jobs(r);
     WF_EACH(entry, r->jobs) {
         if (!is_failed(entry->value))
             continue;
@@ -473,8 +476,26 @@ void report_print(report *r, const char *cwd)
         out_printf("\n%zu more jobs failed; `wfrun logs --job ID` has their output.\n",
                    failures - MAX_FAILURES);
     print_tests(r);
+    return first;
+}
+
+void report_print(report *r, const char *cwd)
+{
+    print_jobs(r, false);
+    const wf_value *first = print_failures(r);
     print_notes(r);
     print_verdict(r);
     if (first)
         print_next(r, first, cwd);
+}
+
+void report_print_digest(report *r)
+{
+    print_jobs(r, true);
+    const wf_value *first = print_failures(r);
+    print_verdict(r);
+    if (first)
+        print_next(r, first, NULL);
+    else if (!report_has(r->run, "result", "success"))
+        print_command(r, "why:", "why", "");
 }

@@ -24,4 +24,6 @@ const char *report_reuse(wf_arena *arena, const wf_value *subject);
 const wf_value *report_value(report *r);
 /* Each job's result and time, what failed, what was not run, and what to type next. `cwd` is the reader's. */
 void report_print(report *r, const char *cwd);
+/* The same in short, of only what went wrong, for a reader in any folder. */
+void report_print_digest(report *r);
 void report_free(report *r);

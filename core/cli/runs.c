@@ -4,6 +4,7 @@
 #include "cache/parcel.h"
 #include "cli/console.h"
 #include "cli/diff.h"
+#include "cli/night.h"
 #include "cli/output.h"
 #include "cli/stored.h"
 
@@ -31,6 +32,7 @@ static void print_runs(cli *c, const wf_value *runs)
         out_table(rows);
     else
         out_printf("No runs are stored%s%s.\n", all ? "" : " for ", all ? "" : c->root);
+    night_print_unsteady(c, runs);
 }
 
 int cli_runs(cli *c)

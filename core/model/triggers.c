@@ -1,5 +1,6 @@
 /* Checks what stands under `on`, beyond its shape. */
 #include "model/shapes.h"
+#include "model/timetable.h"
 #include "model/workflow.h"
 
 static void add_named_trigger(wf_faults *faults, wf_value *triggers, const wf_value *name)
@@ -25,52 +26,15 @@ static void check_filters(wf_faults *faults, const wf_value *settings)
     }
 }
 
-typedef struct cron_field {
-    const char *name;
-    uint64_t least, most;
-    const char *words;
-} cron_field;
-
-static const cron_field cron_fields[] = {{"minute", 0, 59, ""},
-                                         {"hour", 0, 23, ""},
-                                         {"day", 1, 31, ""},
-                                         {"month", 1, 12, "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"},
-                                         {"weekday", 0, 7, "SUN MON TUE WED THU FRI SAT"}};
-
-static bool is_cron_value(wf_span text, const cron_field *field)
-{
-    uint64_t number;
-    for (wf_span words = wf_span_of(field->words), word; wf_split(&words, ' ', &word);)
-        if (wf_compare_folded(word, text) == 0)
-            return true;
-    return wf_parse_digits(text, 10, &number) && number >= field->least && number <= field->most;
-}
-
-/* A list of `*`, values and ranges, each with an optional step. */
-static bool is_cron_field(wf_span text, const cron_field *field)
-{
-    for (wf_span step, range = {"", 0}, first = {"", 0}; wf_split(&text, ',', &step);) {
-        uint64_t size;
-        if (!wf_split(&step, '/', &range) || (step.len && (!wf_parse_digits(step, 10, &size) || !size)))
-            return false;
-        if (!wf_span_is(range, "*") && (!wf_split(&range, '-', &first) || !is_cron_value(first, field) ||
-                                        (range.len && !is_cron_value(range, field))))
-            return false;
-    }
-    return true;
-}
-
 static void check_cron(wf_faults *faults, const wf_value *cron)
 {
-    size_t count = 0;
-    for (wf_span rest = wf_trim(wf_value_span(cron)), text; wf_split(&rest, ' ', &text);
-         count += text.len > 0)
-        if (count < WF_COUNT(cron_fields) && !is_cron_field(text, &cron_fields[count]))
-            wf_fault_warn(faults, cron->pos, "GitHub refuses '%.*s' as a schedule's %s", (int)text.len,
-                          text.ptr, cron_fields[count].name);
-    if (cron && count != WF_COUNT(cron_fields))
-        wf_fault(faults, cron->pos,
-                 "the schedule '%s' needs five fields: minute, hour, day, month and weekday", cron->text);
+    wf_timetable table;
+    wf_error err;
+    int status = cron ? wf_timetable_parse(&table, faults->arena, wf_value_text(cron), &err) : WF_OK;
+    if (status == WF_ENOTFOUND)
+        wf_fault_warn(faults, cron->pos, "GitHub refuses %s", err.message);
+    else if (status < 0)
+        wf_fault(faults, cron->pos, "%s", err.message);
 }
 
 const wf_value *wf_triggers_build(wf_faults *faults, const wf_value *on)

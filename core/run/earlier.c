@@ -62,6 +62,9 @@ int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uin
         return wf_fail(err, WF_EINVAL,
                        "run %" PRIu64 " is still going on; `wfrun logs %" PRIu64 " --follow` waits for it",
                        id, id);
+    if (wf_streq(wf_text_at(out->record, "result"), "skipped"))
+        return wf_fail(err, WF_EINVAL, "run %" PRIu64 " was skipped (%s); `wfrun runs` lists the others", id,
+                       wf_text_at(out->record, "reason"));
     const char *imported = wf_path_join(arena, out->folder, WF_IMPORTED);
     if (wf_exists(imported))
         WF_TRY(wf_json_load(&out->imported, arena, imported, err));

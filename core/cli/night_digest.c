@@ -1,0 +1,109 @@
+/* What a night's digest says beyond the run's own summary. */
+#include "cli/night.h"
+
+#include "api/engine.h"
+#include "cli/output.h"
+#include "git/history.h"
+
+/* Mail carries lines of 998 bytes. */
+enum { MAX_COMMITS = 20, LONGEST_LINE = 900 };
+
+/* The job that a warning says was not run, or not run whole; else NULL. */
+static const char *job_with_gap(const report *r, const wf_value *note)
+{
+    const char *message = wf_text_at(note, "message");
+    if (wf_find(note, "level"))
+        return NULL;
+    if (report_job(r, note))
+        return strstr(message, " was stubbed") || wf_ends_with(message, " was not run")
+                   ? wf_text_at(report_job(r, note), "name")
+                   : NULL;
+    WF_EACH(job, r->jobs) {
+        const char *name = wf_text_at(job->value, "name");
+        if (wf_starts_with(message, name) && wf_starts_with(message + strlen(name), " was not run"))
+            return name;
+    }
+    return NULL;
+}
+
+const wf_value *night_whole_jobs(wf_arena *arena, const report *r)
+{
+    wf_value *lacking = wf_map(arena), *whole = wf_map(arena);
+    WF_EACH(note, r->notes) {
+        if (job_with_gap(r, note->value))
+            wf_set(arena, lacking, job_with_gap(r, note->value), NULL);
+    }
+    WF_EACH(job, r->jobs) {
+        const char *name = wf_text_at(job->value, "name");
+        if (report_has(job->value, "conclusion", "success") && !wf_find(lacking, name))
+            wf_set(arena, whole, name, wf_bool(true));
+    }
+    return whole;
+}
+
+const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *whole)
+{
+    wf_value *gaps = wf_array(arena);
+    WF_EACH(note, r->notes) {
+        const char *name = job_with_gap(r, note->value), *message = wf_text_at(note->value, "message");
+        if (name && wf_find(whole, name))
+            wf_push(arena, gaps,
+                    wf_string(arena, report_job(r, note->value) ? wf_format(arena, "%s: %s", name, message)
+                                                                : message));
+    }
+    return gaps;
+}
+
+void night_print_commits(cli *c, const report *r, const wf_value *green)
+{
+    const char *older = wf_text_at(green, "commit"), *newer = wf_text_at(r->run, "commit");
+    const wf_value *record, *commits = NULL;
+    wf_error err;
+    if (!green) {
+        out_printf("\nNo earlier night was green.\n");
+        return;
+    }
+    out_printf("\n%s since the last green night (run %.0f, at %.8s)\n",
+               wf_streq(older, newer) ? "No commits" : "Commits", wf_number_at(green, "run"), older);
+    if (wf_flag_at(r->run, "dirty"))
+        out_printf("  (uncommitted changes)\n");
+    if (wf_streq(older, newer))
+        return;
+    if (wf_store_read_run(&record, &c->arena, &c->engine->store, (uint64_t)wf_number_at(r->run, "run"),
+                          &err) < 0 ||
+        wf_git_commits_between(&commits, &c->arena, wf_value_text(wf_dig(record, "snapshot.objects")), older,
+                               newer, MAX_COMMITS + 1, &err) < 0)
+        out_printf("  not known: %s\n", err.message);
+    for (size_t i = 0; i < WF_MIN(wf_value_count(commits), (size_t)MAX_COMMITS); i++) {
+        const wf_value *commit = wf_value_at(commits, i);
+        out_field(OUT_PLAIN,
+                  wf_format(&c->arena, "  %.8s %s (%s)", wf_text_at(commit, "commit"),
+                            wf_excerpt(&c->arena, wf_span_of(wf_text_at(commit, "subject")), 200),
+                            wf_text_at(commit, "author")),
+                  0);
+        out_printf("\n");
+    }
+    if (wf_value_count(commits) > MAX_COMMITS)
+        out_printf("  and more: git log %.12s..%.12s\n", older, newer);
+}
+
+const char *night_plain_text(wf_arena *arena, const char *text)
+{
+    WF_AUTO_BUF wf_buf plain = {0};
+    size_t line_start = 0;
+    for (wf_span rest = wf_span_of(text); rest.len;) {
+        uint32_t code = 0;
+        size_t length = wf_utf8_decode(rest, &code);
+        code = length ? code : 0xFFFD;
+        if (code != '\n' && plain.len - line_start >= LONGEST_LINE) {
+            line_start = plain.len;
+            wf_buf_puts(&plain, "\n  ");
+        }
+        if (code == '\n' || code == '\t' || (code >= ' ' && (code < 0x7F || code > 0x9F)))
+            wf_utf8_encode(&plain, code);
+        line_start = code == '\n' ? plain.len : line_start;
+        length = WF_MAX(length, 1U);
+        rest = (wf_span){rest.ptr + length, rest.len - length};
+    }
+    return wf_buf_keep(&plain, arena);
+}
