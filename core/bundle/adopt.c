@@ -69,7 +69,7 @@ static const wf_value *localise(const void *start, wf_arena *arena, const wf_val
 
 static int fill(const wf_record *record, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
 {
-    static const char *const parts[] = {"logs", "artifacts", "timings", "files"};
+    static const char *const parts[] = {"logs", "artifacts", "replaced", "timings", "files"};
     for (size_t i = 0; i < WF_COUNT(parts); i++) {
         const char *from = wf_path_join(arena, adoption->draft, parts[i]);
         if (wf_is_folder(from) && rename(from, wf_path_join(arena, record->folder, parts[i])) < 0)

@@ -14,8 +14,8 @@ typedef struct wf_adoption {
     const wf_value *snapshot, *github;
     const wf_value *imported;
     const char *result;
-    /* A folder on the store's file system, with events.jsonl and any of logs, artifacts, timings and files.
-     * Nothing in it is believed about this machine. */
+    /* A folder on the store's file system, with events.jsonl and any of logs, artifacts, replaced, timings
+     * and files. Nothing in it is believed about this machine. */
     const char *draft;
 } wf_adoption;
 

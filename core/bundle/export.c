@@ -189,13 +189,11 @@ static int link_part(writer *w, const char *from, const char *to)
     return wf_exists(path) ? wf_link_tree(path, wf_path_join(w->arena, w->draft, to), w->err) : WF_OK;
 }
 
-static int add_artifacts(wf_value *listed, writer *w)
+static int add_artifacts(wf_value *listed, writer *w, const char *part)
 {
-    const wf_value *labels =
-        wf_parcel_list(w->arena, wf_path_join(w->arena, w->is->run->folder, "artifacts"));
+    const wf_value *labels = wf_parcel_list(w->arena, wf_path_join(w->arena, w->is->run->folder, part));
     WF_EACH(label, labels) {
-        const char *name =
-            wf_path_join(w->arena, "artifacts", wf_path_name(wf_text_at(label->value, "path")));
+        const char *name = wf_path_join(w->arena, part, wf_path_name(wf_text_at(label->value, "path")));
         WF_TRY(link_part(w, name, name));
         wf_push(w->arena, listed, wf_bundle_pick(w->arena, label->value, "name files size"));
     }
@@ -268,7 +266,8 @@ static int fill(wf_value *manifest, writer *w)
     list_outside_files(untracked, w, "");
     WF_TRY(add_repositories(repositories, w));
     WF_TRY(add_images(images, w));
-    WF_TRY(add_artifacts(artifacts, w));
+    WF_TRY(add_artifacts(artifacts, w, "artifacts"));
+    WF_TRY(add_artifacts(artifacts, w, "replaced")); /* the job that overwrote one may need it again */
     WF_TRY(add_record(w));
     wf_set(arena, manifest, "snapshot", described);
     wf_set(arena, manifest, "repositories", repositories);

@@ -146,7 +146,8 @@ static int take_images(reader *r)
 /* Downloads make folders of these names. */
 static int check_artifacts(reader *r)
 {
-    const wf_value *labels = wf_parcel_list(r->arena, wf_path_join(r->arena, r->is->draft, "artifacts"));
+    wf_value *labels = wf_parcel_list(r->arena, wf_path_join(r->arena, r->is->draft, "artifacts"));
+    wf_extend(r->arena, labels, wf_parcel_list(r->arena, wf_path_join(r->arena, r->is->draft, "replaced")));
     WF_EACH(label, labels) {
         const char *name = wf_text_at(label->value, "name");
         if (strchr(name, '/') || !wf_stays_inside(name))

@@ -11,12 +11,21 @@
 
 enum { SHORTEST = 4, BLOCK = 1 << 20 };
 
+/* Also as toJSON shows it. */
+static void add_forms(wf_scrub *scrub, wf_span line)
+{
+    const char *quoted = wf_json_text(scrub->arena, wf_string_copy(scrub->arena, line), WF_JSON_BYTES);
+    wf_set(scrub->arena, scrub->texts, wf_strndup(scrub->arena, line.ptr, line.len), NULL);
+    if (strlen(quoted) > line.len + 2)
+        wf_set(scrub->arena, scrub->texts, wf_strndup(scrub->arena, quoted + 1, strlen(quoted) - 2), NULL);
+}
+
 void wf_scrub_add(wf_scrub *scrub, const char *text)
 {
     for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
         line = wf_trim(line);
         if (line.len >= SHORTEST && !wf_span_is(line, "true") && !wf_span_is(line, "false"))
-            wf_set(scrub->arena, scrub->texts, wf_strndup(scrub->arena, line.ptr, line.len), NULL);
+            add_forms(scrub, line);
     }
 }
 

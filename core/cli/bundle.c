@@ -5,6 +5,8 @@
 #include "api/value_file.h"
 #include "bundle/bundle.h"
 #include "cli/output.h"
+#include "git/snapshot.h"
+#include "model/yaml/reader.h"
 
 #include <inttypes.h>
 
@@ -76,6 +78,7 @@ typedef struct withheld {
     wf_scrub scrub;
     wf_value *wanted, *folders;
     wf_value *dropped; /* the flags that grant or name something here, as keys */
+    wf_value *tracked; /* the value files that the run's snapshot has, as keys */
     wf_value *typed;   /* "FLAG NAME" of the values that stand in the flags, as keys */
 } withheld;
 
@@ -97,10 +100,36 @@ static void withhold(withheld *w, const char *flag, const char *name, const char
     wf_push(arena, w->wanted, entry);
 }
 
+static bool has_changed(const withheld *w, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
+        return false;
+    int64_t written = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
+    return (double)written > wf_number_at(w->run->record, "started") && written <= (int64_t)wf_wall_time();
+}
+
+static void note_if_tracked(withheld *w, const char *path)
+{
+    const char *inside = wf_path_within(wf_text_at(w->run->record, "root"), path);
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error absent;
+    if (inside && wf_snapshot_read(&text, wf_value_get(w->run->record, "snapshot"), inside, WF_MAX_FILE_SIZE,
+                                   &absent) == 0)
+        wf_set(&w->c->arena, w->tracked, inside, NULL);
+}
+
 /* A file's values are known only from the file, so without it they could not be taken out. */
 static int withhold_file(withheld *w, const char *flag, const char *path, wf_error *err)
 {
     wf_value *values = wf_map(&w->c->arena);
+    note_if_tracked(w, path);
+    if (!wf_streq(flag, "secret") && has_changed(w, path))
+        return wf_fail(
+            err, WF_EINVAL,
+            "%s has changed since the run, so the values that it had cannot be kept out of a bundle; "
+            "use `wfrun rerun`, and bundle that run",
+            path);
     if (wf_streq(flag, "secret") && !wf_exists(path)) {
         out_fail(0, "the run read secrets from %s, which is gone, so the bundle cannot name them", path);
         return WF_OK;
@@ -115,6 +144,18 @@ static int withhold_file(withheld *w, const char *flag, const char *path, wf_err
     return WF_OK;
 }
 
+static void withhold_by_name(withheld *w, const char *flag, const char *name, bool was_typed)
+{
+    const char *value = was_typed ? NULL : wf_get_text(w->c->engine->environment, name);
+    if (!was_typed && !value && !wf_streq(flag, "secret"))
+        out_fail(
+            0,
+            "the run took --%s %s from the environment. It is not set now, so its value stays in logs and outputs; "
+            "set it and bundle again",
+            flag, name);
+    withhold(w, flag, name, value, wf_streq(flag, "env") && bundle_is_local_variable(wf_span_of(name)));
+}
+
 static void withhold_flag(withheld *w, const char *flag, const char *value)
 {
     wf_arena *arena = &w->c->arena;
@@ -122,13 +163,25 @@ static void withhold_flag(withheld *w, const char *flag, const char *value)
     if (wf_word_in(flag, VALUED) && is_portable(flag, value))
         wf_set(arena, w->typed, wf_format(arena, "%s %s", flag, name), NULL);
     else if (wf_word_in(flag, VALUED))
-        withhold(w, flag, name, given ? NULL : wf_get_text(w->c->engine->environment, name),
-                 wf_streq(flag, "env") && bundle_is_local_variable(wf_span_of(name)));
+        withhold_by_name(w, flag, name, given != NULL);
     else if (wf_streq(flag, "action") && given)
         wf_set_text(arena, w->folders, name,
                     wf_path_resolve(arena, wf_text_at(w->run->record, "directory"), given + 1));
     else if (wf_word_in(flag, "mount allow isolation inherit-env device engine") && !is_portable(flag, value))
         wf_set(arena, w->dropped, wf_format(arena, "--%s", flag), NULL);
+}
+
+/* A file that no flag names is known by the run's notice, "read 2 values from .env". */
+static bool was_read(const withheld *w, const char *usual)
+{
+    const char *end = wf_format(&w->c->arena, " from %s", usual);
+    WF_EACH(notice, w->c->engine->is_guarded ? NULL : w->run->notices) {
+        const char *message = wf_text_at(notice->value, "message");
+        if (wf_starts_with(message, "read ") &&
+            wf_ends_with(wf_strndup(&w->c->arena, message, strcspn(message, ";")), end))
+            return true;
+    }
+    return false;
 }
 
 static int withhold_files(withheld *w, const char *kind, const char *usual, wf_error *err)
@@ -144,7 +197,11 @@ static int withhold_files(withheld *w, const char *kind, const char *usual, wf_e
     }
     const char *path =
         usual && !w->c->engine->is_guarded ? wf_path_join(arena, wf_text_at(record, "root"), usual) : "";
-    return wf_exists(path) && !wf_is_folder(path) ? withhold_file(w, kind, path, err) : WF_OK;
+    bool is_there = wf_exists(path) && !wf_is_folder(path);
+    /* A secret may mask the notice. */
+    return usual && (was_read(w, usual) || (is_there && !has_changed(w, path)))
+               ? withhold_file(w, kind, path, err)
+               : WF_OK;
 }
 
 /* The stored context has the inputs' values as they were then. */
@@ -199,6 +256,8 @@ static void print_contents(const withheld *w, const wf_value *manifest)
                  wf_format(arena, "folder %s, for %s", wf_value_text(folder->value), folder->key));
     WF_EACH(path, wf_value_get(manifest, "untracked"))
         add_line(arena, open, wf_format(arena, "untracked file %s", wf_value_text(path->value)));
+    WF_EACH(file, w->tracked)
+        add_line(arena, open, wf_format(arena, "value file %s, which the run's source has", file->key));
     if (wf_value_count(w->wanted))
         add_line(arena, wanted, bundle_wanted_text(arena, w->wanted));
     WF_EACH(flag, w->dropped)
@@ -231,6 +290,7 @@ static int write_bundle(cli *c, const char *output, wf_error *err)
                   wf_array(arena),
                   wf_object_clone(arena, c->engine->settings.actions),
                   wf_map(arena),
+                  wf_map(arena),
                   wf_map(arena)};
     WF_TRY(find_withheld(&w, err));
     wf_bundling bundling = {&c->engine->store,
@@ -248,6 +308,8 @@ static int write_bundle(cli *c, const char *output, wf_error *err)
     WF_TRY(wf_bundle_write(&manifest, arena, &bundling, path, err));
     stat(path, &info);
     if (c->json) {
+        WF_EACH(file, w.tracked)
+            out_fail(0, "the run's source has the value file %s, which is not scrubbed", file->key);
         out_json(out_pick(arena, manifest, "format workflow commit result wanted artifacts untracked images"),
                  0);
         return WF_OK;

@@ -7,12 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void take_event(wf_arena *arena, wf_value *cells, wf_value *remotes, const wf_value *event)
+static void take_event(wf_arena *arena, wf_value *cells, wf_value *remotes, wf_value *notices,
+                       const wf_value *event)
 {
     const char *type = wf_text_at(event, "type");
     bool is_own = wf_word_in(type, "job.start job.end");
     if (wf_streq(type, "remote"))
         wf_push(arena, remotes, wf_value_copy(arena, event));
+    if (wf_streq(type, "notice"))
+        wf_push(arena, notices, wf_value_copy(arena, event));
     if (!wf_find(event, "job") || (!is_own && !wf_word_in(type, "artifact warning container")))
         return;
     event = wf_value_copy(arena, event);
@@ -33,7 +36,7 @@ static void take_event(wf_arena *arena, wf_value *cells, wf_value *remotes, cons
 /* A killed run's last line may be cut. */
 static int read_events(wf_earlier *run, wf_arena *arena, FILE *journal, wf_error *err)
 {
-    wf_value *cells = wf_map(arena), *remotes = wf_array(arena);
+    wf_value *cells = wf_map(arena), *remotes = wf_array(arena), *notices = wf_array(arena);
     char *line = NULL;
     size_t size = 0;
     int status = WF_OK;
@@ -43,11 +46,12 @@ static int read_events(wf_earlier *run, wf_arena *arena, FILE *journal, wf_error
         const wf_value *event;
         if ((status = wf_json_parse(&event, &scratch, (wf_span){line, (size_t)length}, WF_JSON_EXACT_KEYS,
                                     err)) == 0)
-            take_event(arena, cells, remotes, event);
+            take_event(arena, cells, remotes, notices, event);
     }
     free(line);
     run->cells = cells;
     run->remotes = remotes;
+    run->notices = notices;
     if (status < 0)
         return wf_wrap(err, "%s/events.jsonl is damaged", run->folder);
     return ferror(journal) ? wf_fail_errno(err, "read the events in %s", run->folder)

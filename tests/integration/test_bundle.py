@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import shutil
 import subprocess
 import tarfile
@@ -192,6 +193,49 @@ class Bundles(RemoteCase):
         self.assertEqual(self.json("runs"), [])
         self.replay("--failed", "-s", "TOKEN=", "--env", "NAMED=", "--env", "TAG=given", status=1,
                     has=["--input word"], trace=["build", "test binary old given"])
+
+    def test_a_value_is_scrubbed_as_json_too(self):
+        self.write(".vars", """KEY='{"word": "hidden"}'\n""")
+        self.yaml_steps("- {run: echo $ALL, env: {ALL: '${{ toJSON(vars) }}'}}")
+        self.run_it(has=["hidden"])
+        self.bundle()
+        self.assertEqual([name for name, content in self.entries().items() if b"hidden" in content], [])
+
+    def test_values_that_cannot_be_scrubbed_are_never_passed_over(self):
+        self.write(".env", "TAG=from-env-file\n")
+        self.env["NAMED"] = "from-environment"
+        self.fail_once("--env", "NAMED")
+        self.write(".vars", "LATER=not read\n")
+        later = (self.json("show")["started"] + 2) / 1000
+        os.utime(self.repo / ".vars", (later, later))
+        self.bundle(has=["value file .env"], lacks=["LATER", "not set now"])
+        del self.env["NAMED"]
+        self.bundle(has=["--env NAMED from the environment. It is not set now"])
+        self.file.unlink()
+        self.write(".env", "TAG=other\n")
+        os.utime(self.repo / ".env", (later, later))
+        self.bundle(status=2, has=[".env has changed since the run", "wfrun rerun"])
+        self.sh("rm .env")
+        self.bundle(status=2, has=[".env", "without that file"])
+        self.assertFalse(self.file.exists())
+
+    def test_an_artifact_that_the_failed_job_overwrote_goes_along(self):
+        self.yaml(FLOW.replace("        - id: unit", """        - run: echo more >> app
+        - {uses: actions/upload-artifact@v4, with: {name: app, path: app, overwrite: true}}
+        - id: unit"""))
+        self.write("source", "old\n")
+        self.run_it(status=1)
+        self.bundle()
+        self.move_away()
+        self.replay("--failed", status=1, trace=["test binary more old built"])
+
+    def test_outputs_that_are_no_object_count_as_none(self):
+        self.fail_once()
+        self.bundle()
+        entries = self.entries()
+        events = [json.dumps(json.loads(line) | {"outputs": [1]}) + "\n" for line in entries["events.jsonl"].splitlines()]
+        self.rewrite(entries | {"events.jsonl": "".join(events).encode()})
+        self.replay("--failed", status=1, trace=["test binary old"])
 
     def test_it_grants_nothing_and_gets_nothing_of_the_users(self):
         self.yaml_steps(f"- run: echo \"[$OWN$LOCAL${{{{ secrets.KEY }}}}]\" >> $TRACE; "
