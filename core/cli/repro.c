@@ -7,6 +7,7 @@
 #include "cli/bundle.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
+#include "run/again.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -50,6 +51,13 @@ static int read_run(repro *r)
     return WF_OK;
 }
 
+/* 0 for what is no id. */
+static uint64_t id_at(const wf_value *object, const char *key)
+{
+    double number = wf_number_at(object, key);
+    return number >= 1 && number < 0x1p63 ? (uint64_t)number : 0;
+}
+
 static int ask_github(repro *r)
 {
     wf_arena *arena = r->arena;
@@ -58,8 +66,8 @@ static int ask_github(repro *r)
     WF_TRY(wf_github_locate(github, cli_operand(r->c, 0), r->err));
     if (github->job) {
         WF_TRY(wf_github_get(&job, github, wf_format(arena, "actions/jobs/%" PRIu64, github->job), r->err));
-        github->run = (uint64_t)wf_number_at(job, "run_id");
-        github->attempt = (uint64_t)wf_number_at(job, "run_attempt");
+        github->run = id_at(job, "run_id");
+        github->attempt = id_at(job, "run_attempt");
     }
     const char *run = wf_format(arena, "actions/runs/%" PRIu64, github->run);
     WF_TRY(wf_github_get(
@@ -71,7 +79,7 @@ static int ask_github(repro *r)
                               ? wf_format(arena, "%s/attempts/%" PRIu64 "/jobs", run, github->attempt)
                               : wf_format(arena, "%s/jobs", run),
                           "jobs", r->err));
-    github->attempt = (uint64_t)WF_MAX(wf_number_at(r->run, "run_attempt"), 1);
+    github->attempt = WF_MAX(id_at(r->run, "run_attempt"), 1);
     return wf_github_list(&r->artifacts, github, wf_format(arena, "%s/artifacts", run), "artifacts", r->err);
 }
 
@@ -211,24 +219,38 @@ static int import(uint64_t *id, repro *r)
     return store(id, r);
 }
 
+/* A cell of its job whose name GitHub did not have may be the one that failed there. */
+static bool may_be(const repro *r, const wf_value *failed, const wf_value *cell)
+{
+    const char *name = wf_text_at(cell, "name");
+    if (!wf_is_among_jobs(wf_text_at(cell, "id"), wf_value_get(failed, "ids")))
+        return false;
+    if (wf_is_github_name(wf_text_at(failed, "name"), name))
+        return true;
+    WF_EACH(theirs, r->cells) {
+        if (wf_is_github_name(wf_text_at(theirs->value, "name"), name))
+            return false;
+    }
+    return true;
+}
+
 /* A guess can make a condition false, and a job can be for another system. Neither is a pass. */
 static int check_reproduced(const repro *r)
 {
     cli *c = r->c;
     wf_earlier run;
     uint64_t id;
-    if (cli_has(c, "matrix") || wf_store_latest(&id, &c->engine->store, c->root, r->err) < 0 ||
+    if (wf_store_latest(&id, &c->engine->store, c->root, r->err) < 0 ||
         wf_earlier_read(&run, r->arena, &c->engine->store, id, r->err) < 0)
         return 0;
     size_t missed = 0;
     WF_EACH(failed, r->failed) {
         bool has_run = false;
         WF_EACH(cell, run.cells)
-            has_run |= wf_find(cell->value, "file") &&
-                       wf_is_among_jobs(wf_text_at(cell->value, "id"), wf_value_get(failed->value, "ids"));
+            has_run = has_run || (wf_find(cell->value, "file") && may_be(r, failed->value, cell->value));
         if (!has_run)
-            out_fail(0, "%s failed on GitHub, but did not run here; `wfrun why` says why",
-                     wf_text_at(failed->value, "name"));
+            out_fail(0, "%s failed on GitHub, but did not run here; %s", wf_text_at(failed->value, "name"),
+                     cli_has(c, "matrix") ? "see whether --matrix leaves it out" : "`wfrun why` says why");
         missed += !has_run;
     }
     return missed == wf_value_count(r->failed) ? EXIT_UNUSABLE : 0;

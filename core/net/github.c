@@ -79,12 +79,23 @@ static const char *url_of(const wf_github *github, const char *path)
     return wf_format(github->arena, "%s/repos/%s/%s", github->api, github->repository, path);
 }
 
+/* The API may give a repository with a token that clones it, and these objects go into the event's payload.
+ */
+static void drop_clone_tokens(wf_arena *arena, const wf_value *value)
+{
+    if (wf_find(value, "temp_clone_token"))
+        wf_set(arena, (wf_value *)value, "temp_clone_token", NULL);
+    WF_EACH(entry, value)
+        drop_clone_tokens(arena, entry->value);
+}
+
 static int get_json(const wf_value **out, wf_http_response *response, wf_github *github, const char *url,
                     wf_error *err)
 {
     WF_TRY(ask(response, github, (wf_http_request){.url = url}, err));
     if (wf_json_parse(out, github->arena, response->body, 0, err) < 0)
         return wf_wrap(err, "%s did not answer as GitHub's API does", wf_url_shown(github->arena, url));
+    drop_clone_tokens(github->arena, *out);
     return WF_OK;
 }
 

@@ -28,16 +28,26 @@ static bool is_from_github(const wf_again *again)
     return wf_flag_at(wf_value_at(again->wish.earlier->cells, 0), "by_name");
 }
 
-/* GitHub gives only names, and cuts long ones. Of several with one name, one that did not pass decides. */
-static const wf_value *find_by_name(const wf_again *again, wf_arena *arena, const char *name)
+/* A caller's name is cut by itself, and the name of the job inside follows. */
+bool wf_is_github_name(const char *theirs, const char *name)
+{
+    for (const char *cut; !wf_streq(theirs, name); theirs = cut + strlen("...")) {
+        if (!(cut = strstr(theirs, "... / ")) && wf_ends_with(theirs, "..."))
+            return strncmp(theirs, name, strlen(theirs) - strlen("...")) == 0;
+        if (!cut || strncmp(theirs, name, (size_t)(cut - theirs)) != 0 ||
+            !(name = strstr(name + (cut - theirs), " / ")))
+            return false;
+    }
+    return true;
+}
+
+/* GitHub gives only names. Of several with one name, one that did not pass decides. */
+static const wf_value *find_by_name(const wf_again *again, const char *name)
 {
     const wf_value *found = NULL;
     WF_EACH(entry, again->wish.earlier->cells) {
-        const char *theirs = wf_text_at(entry->value, "name");
-        bool is_same =
-            wf_streq(theirs, name) || (wf_ends_with(theirs, "...") &&
-                                       wf_starts_with(name, wf_strndup(arena, theirs, strlen(theirs) - 3)));
-        if (is_same && (!found || passed(found) || (wf_flag_at(found, "left_out") && !passed(entry->value))))
+        if (wf_is_github_name(wf_text_at(entry->value, "name"), name) &&
+            (!found || passed(found) || (wf_flag_at(found, "left_out") && !passed(entry->value))))
             found = entry->value;
     }
     return found;
@@ -48,7 +58,7 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *name = wf_value_text(wf_mask_value(setup->masker, &arena, wf_string(&arena, cell->name)));
     if (is_from_github(again))
-        return find_by_name(again, &arena, cell->name);
+        return find_by_name(again, cell->name);
     const wf_value *matrix = wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "matrix"));
     const wf_value *alike = wf_value_get(again->by_key, key_of(&arena, cell->id, name, matrix)),
                    *found = NULL;
@@ -174,7 +184,7 @@ int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, 
             return WF_OK;
         WF_TRY(carry_over(again, setup, stored, cell, -1, err));
         wf_set(again->arena, again->reused, number, stored);
-        *outputs = wf_value_get(stored, "outputs")
+        *outputs = wf_kind_of(wf_value_get(stored, "outputs")) == WF_OBJECT
                        ? wf_ignoring_case(again->arena, wf_value_get(stored, "outputs"))
                        : wf_object(again->arena);
         return wf_arena_check(again->arena, err);

@@ -147,6 +147,38 @@ class Repro(RemoteCase):
         self.api.add_attempt({"lint": "failure"})
         self.repro(status=2, has=["lint failed on GitHub, but did not run here"])
 
+    def test_another_cell_does_not_stand_for_the_failed_one(self):
+        self.repro("--matrix", "n=1", status=2, has=["test / shard (2, a) failed on GitHub, but did not run here"])
+        self.api.run["head_sha"] = self.publish("acme/app", {".github/workflows/ci.yml": """
+            on: push
+            jobs:
+              a:
+                runs-on: ${{ matrix.os }}
+                strategy: {matrix: {os: [linux, windows]}}
+                steps: [{run: 'echo ${{ matrix.os }} >> $TRACE'}]"""})
+        self.api.add_attempt({"a (linux)": "success", "a (windows)": "failure"})
+        self.repro("--with-job", "a", status=2, trace=["linux"], has=["a (windows) failed on GitHub, but did not run here"])
+
+    def test_names_that_are_cut_or_odd(self):
+        long = "x" * 100
+        self.api.run["head_sha"] = self.publish("acme/app", {".github/workflows/ci.yml": f"""
+            on: push
+            jobs:
+              a:
+                name: '[é*] %s \\ / ?'
+                strategy: {{matrix: {{n: [1{long}, 2{long}]}}}}
+                uses: ./.github/workflows/test.yml
+                with: {{n: '${{{{ matrix.n }}}}'}}""", ".github/workflows/test.yml": """
+            on: {workflow_call: {inputs: {n: {type: string}}}}
+            jobs: {b: {runs-on: linux, steps: [{run: 'echo ${{ inputs.n }} >> $TRACE'}]}}"""})
+        self.api.add_attempt({"[é*] %s \\ / ? (1xxx... / b": "success", "[é*] %s \\ / ? (2xxx... / b": "failure"})
+        self.repro(status=0, trace=[f"2{long}"])
+
+    def test_a_clone_token_in_an_answer_is_not_kept(self):
+        self.api.run["repository"]["temp_clone_token"] = "clone-token"
+        self.repro()
+        self.assertEqual(self.stored_files_with("clone-token"), [])
+
     def test_a_called_workflow_is_taken_at_the_commit_that_it_had(self):
         called = "on: workflow_call\njobs: {x: {runs-on: linux, steps: [{run: echo %s >> $TRACE}]}}"
         then = self.publish("acme/flows", {"f.yml": called % "then"})
