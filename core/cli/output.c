@@ -202,8 +202,14 @@ void out_table(const wf_value *rows)
 void out_error_text(const char *text)
 {
     out_flush();
-    if (wf_write_all(STDERR_FILENO, text, strlen(text)) < 0)
-        return; /* there is nowhere left to say so */
+    /* An error may quote names from a bundle or a server, which must not command the terminal. */
+    for (wf_span rest = wf_span_of(text); rest.len;) {
+        size_t plain = strcspn(rest.ptr, "\033\a\b"), length = plain + (plain < rest.len);
+        if (wf_write_all(STDERR_FILENO, rest.ptr, plain) < 0 ||
+            wf_write_all(STDERR_FILENO, "?", length - plain) < 0)
+            return; /* there is nowhere left to say so */
+        rest = (wf_span){rest.ptr + length, rest.len - length};
+    }
 }
 
 int out_fail(int status, const char *format, ...)

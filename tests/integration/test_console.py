@@ -71,6 +71,9 @@ class Console(Case):
         self.steps("")
         self.run_it("-s", "A=success", "-s", "B=job.end", has=["1 job passed"])
 
+    def test_an_error_passes_on_no_escape(self):
+        self.wfrun("\033]0;title\a.yml", status=2, has=["?]0;title?.yml: no such file"])
+
     def test_bad_usage_is_status_2_with_a_hint(self):
         self.steps("")
         for args, hint in ((["--jbo", "a"], "--job"), (["rnus"], "'runs'"), (["runs", "--job", "a"], "does not take"),
