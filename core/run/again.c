@@ -202,6 +202,11 @@ int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, 
     return wf_arena_check(again->arena, err);
 }
 
+bool wf_again_had_failed(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+{
+    return again && wf_streq(wf_text_at(find_earlier(again, setup, cell), "result"), "failure");
+}
+
 const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell)
 {
     const wf_resumed *kept = again ? again->resumed : NULL;

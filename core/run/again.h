@@ -41,6 +41,8 @@ WF_MUST_USE int wf_again_decide(const wf_value **outputs, wf_again *again, struc
                                 const wf_cell *cell, wf_error *err);
 /* Whether GitHub, which cuts long names, could show a cell of this name as `theirs`. */
 bool wf_is_github_name(const char *theirs, const char *name);
+/* Whether the cell failed in the earlier run. `again` may be NULL. */
+bool wf_again_had_failed(const wf_again *again, const struct wf_setup *setup, const wf_cell *cell);
 /* The kept job that a cell goes on in, or NULL. */
 const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell);
 /* Adds to a cell's job.end event where its result came from. */

@@ -359,6 +359,11 @@ static wf_verdict judge(runner *r, wf_error *err)
     }
     if (wf_filter_check(r->setup->input.filter, err) < 0)
         return WF_NOTHING_RUN;
+    if (r->waiting.unrepeated) {
+        wf_error_set(err, WF_EINVAL, "%s failed before and lacks its devices now; --device declares some",
+                     r->waiting.unrepeated);
+        return WF_NOTHING_RUN;
+    }
     if (r->foreign && !r->started) {
         wf_error_set(err, WF_EINVAL, "no job is for this platform");
         return WF_NOTHING_RUN;

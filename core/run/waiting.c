@@ -26,6 +26,8 @@ bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell)
     }
     bool skipped = status == WF_ENOTFOUND && demand.optional;
     if (skipped) {
+        if (wf_again_had_failed(setup->again, setup, cell))
+            waiting->unrepeated = cell->name;
         atomic_store(&setup->left_out, true);
         wf_emit_message(&setup->events, setup->masker, "warning", "%s was not run: %s", cell->name,
                         err.message);

@@ -8,6 +8,7 @@ typedef struct wf_waiting {
     wf_arena *arena;
     wf_schedule *schedule;
     struct wf_waiter *first;
+    const char *unrepeated; /* a cell that failed in the earlier run, and now lacks its devices */
 } wf_waiting;
 
 /* Returns false if the cell needs no device. Otherwise it is queued, or ended if it can never have them. */

@@ -177,6 +177,17 @@ class Choices(boxes.BoxCase):
         self.wfrun("rerun", "--repeat", "4", "--quiet", status=1, has=["2 of 4 runs failed (50%)"])
         self.assertEqual(len(self.trace()), 9)
 
+    def test_a_failed_job_that_now_lacks_its_devices_does_not_pass(self):
+        self.steps('wf.step({ run = "false" })', 'devices = { kind = "card", missing = "skip" },')
+        settings = self.home / ".config/wfrun/config.yml"
+        settings.parent.mkdir(parents=True)
+        settings.write_text("devices: {card: {ids: [0]}}")
+        self.env.pop("XDG_CONFIG_HOME", None)
+        self.run_it(status=1)
+        settings.unlink()
+        self.wfrun("rerun", "--failed", status=2, has=["a failed before and lacks its devices now"])
+        self.wfrun("rerun", "1", "--failed", "--device", "card=0", status=1)
+
     def test_a_run_that_is_collected_between_turns_is_not_passed_off_as_reused(self):
         self.yaml("""
             a: {runs-on: linux, steps: [{run: touch f}, {uses: actions/upload-artifact@v4, with: {path: f}}]}
