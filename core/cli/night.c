@@ -21,7 +21,8 @@ typedef struct night {
     bool is_cron;
     const char *path, *file; /* as given, and from the root */
     const char *ledger_path;
-    wf_value *ledger; /* {format, troubled, green: {run, commit, dirty, flags, jobs}} */
+    wf_value *ledger;  /* {format, troubled, unfinished, green: {run, commit, dirty, flags, jobs}} */
+    const char *terms; /* from before the run */
     int lock;
     report report;
     const char *stale;  /* why --ref is not what the server has */
@@ -39,6 +40,17 @@ static const char *digest_of_flags(cli *c, const char *prefix, const char *names
     }
     wf_sort_strings(lines);
     return wf_digest_name(&c->arena, wf_format(&c->arena, "%s\n%s", prefix, wf_join_lines(&c->arena, lines)));
+}
+
+/* What a commit has passed with. The workflow counts because git may be ignoring it. */
+static const char *digest_of_terms(const night *n)
+{
+    cli *c = n->c;
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error ignored;
+    bool is_read = !cli_has(c, "ref") &&
+                   wf_read_file(&text, wf_path_resolve(&c->arena, c->cwd, n->path), SIZE_MAX, &ignored) == 0;
+    return digest_of_flags(c, is_read ? wf_buf_text(&text) : "", IMMATERIAL, false);
 }
 
 /* A damaged ledger only makes this the first night. */
@@ -70,6 +82,7 @@ static int begin(night *n, wf_error *err)
         if (futimens(n->lock, NULL) < 0)
             return wf_fail_errno(err, "write %s.lock", n->ledger_path);
     }
+    n->terms = digest_of_terms(n);
     return read_ledger(n, err);
 }
 
@@ -133,8 +146,7 @@ static bool has_passed(night *n)
     cli *c = n->c;
     const wf_value *green = wf_value_get(n->ledger, "green");
     if (!green || wf_flag_at(green, "dirty") || wf_flag_at(n->ledger, "troubled") ||
-        wf_starts_with(n->file, "../") ||
-        !wf_streq(wf_text_at(green, "flags"), digest_of_flags(c, "", IMMATERIAL, false)))
+        wf_starts_with(n->file, "../") || !wf_streq(wf_text_at(green, "flags"), n->terms))
         return false;
     wf_options options;
     wf_error err;
@@ -152,8 +164,8 @@ static bool has_passed(night *n)
     return same && !n->stale;
 }
 
-/* `status` is a word of docs/nightly.md. Only a recovery is not printed. */
-static void announce(night *n, const char *status, const char *what, const char *body)
+/* `status` is a word of docs/nightly.md. */
+static void announce(night *n, const char *status, const char *what, const char *body, bool printed)
 {
     cli *c = n->c;
     wf_arena *arena = &c->arena;
@@ -171,7 +183,7 @@ static void announce(night *n, const char *status, const char *what, const char 
     wf_set_text(arena, news, "root", c->root);
     wf_set_text(arena, news, "file", n->file);
     wf_extend(arena, news, out_pick(arena, n->report.run, "run commit"));
-    if (!wf_streq(status, "recovery"))
+    if (printed)
         out_write(wf_span_of(text));
     out_flush();
     night_notify(c, news);
@@ -180,6 +192,7 @@ static void announce(night *n, const char *status, const char *what, const char 
 static int note_trouble(night *n, bool troubled, wf_error *err)
 {
     wf_set(&n->c->arena, n->ledger, "troubled", wf_bool(troubled));
+    wf_set_number(&n->c->arena, n->ledger, "unfinished", 0);
     WF_TRY(wf_arena_check(&n->c->arena, err));
     return wf_json_save(n->ledger_path, n->ledger, err);
 }
@@ -193,7 +206,8 @@ static int give_up(night *n, const char *cause)
     if (!n->is_cron)
         return out_fail(EXIT_UNUSABLE, "%s", cause);
     wf_push(arena, n->problems, wf_string(arena, cause));
-    announce(n, "failure", "could not be run", wf_format(arena, "%s\n", wf_join_lines(arena, n->problems)));
+    announce(n, "failure", "could not be run", wf_format(arena, "%s\n", wf_join_lines(arena, n->problems)),
+             true);
     return EXIT_UNUSABLE;
 }
 
@@ -213,7 +227,8 @@ static int stand_back(night *n)
         n, "blocked", "has been blocked for more than a day",
         wf_format(arena,
                   "Tonight was skipped, because %s.\n`wfrun runs` shows it, and --timeout bounds a night.\n",
-                  reason));
+                  reason),
+        true);
     return EXIT_FAILED;
 }
 
@@ -224,7 +239,8 @@ static const char *digest(night *n, const wf_value *gaps, bool passed)
     WF_AUTO_BUF wf_buf text = {0};
     out_capture(&text);
     if (n->stale)
-        out_printf("The newest commit may not have been tested: %s\n\n", n->stale);
+        out_printf("The newest commit may not have been tested: %s\n%s", n->stale,
+                   passed && !wf_value_count(gaps) ? "" : "\n");
     if (wf_value_count(gaps))
         out_printf("Less was run than on the last green night (run %.0f)\n", wf_number_at(green, "run"));
     WF_EACH(gap, gaps) {
@@ -232,7 +248,7 @@ static const char *digest(night *n, const wf_value *gaps, bool passed)
         out_printf("\n");
     }
     if (wf_value_count(gaps))
-        out_printf("If that is as it should be, remove %s.\n\n", n->ledger_path);
+        out_printf("If that is as it should be, remove %s.\n%s", n->ledger_path, passed ? "" : "\n");
     report_print_digest(&n->report);
     if (!passed)
         night_print_commits(c, &n->report, green);
@@ -253,16 +269,40 @@ static int conclude(night *n, int status)
                  status     ? "failed"
                  : is_green ? "passes again"
                             : "passed, but not in full",
-                 digest(n, gaps, status == 0));
+                 digest(n, gaps, status == 0), !is_green);
     if (is_green) {
         wf_value *green = wf_object_clone(arena, out_pick(arena, n->report.run, "run commit dirty"));
-        wf_set_text(arena, green, "flags", digest_of_flags(n->c, "", IMMATERIAL, false));
-        wf_set(arena, green, "jobs", night_whole_jobs(arena, &n->report));
+        wf_set_text(arena, green, "flags", n->terms);
+        wf_set(arena, green, "jobs", night_passed_jobs(arena, &n->report));
         wf_set(arena, n->ledger, "green", green);
     }
     wf_error err;
     return note_trouble(n, !is_green, &err) < 0 ? out_fail(WF_MAX(status, EXIT_FAILED), "%s", err.message)
                                                 : status;
+}
+
+/* A night that is killed cannot speak, so the next one does. A single one is not worth a mail, since tonight
+ * may be green; but nights that are all killed must not be silent for ever. */
+static void tell_of_unfinished(night *n)
+{
+    double count = wf_number_at(n->ledger, "unfinished");
+    if (count <= 0)
+        return;
+    wf_set(&n->c->arena, n->ledger, "troubled", wf_bool(true));
+    announce(
+        n, "failure", "was killed",
+        wf_format(&n->c->arena,
+                  "The last %s ended without a result, as when memory runs out or the machine goes down.\n"
+                  "`wfrun runs` shows what is left. Tonight's run starts now.\n",
+                  count > 1 ? out_plural(&n->c->arena, count, "night") : "night"),
+        count > 1);
+}
+
+static int note_start(night *n, wf_error *err)
+{
+    wf_set_number(&n->c->arena, n->ledger, "unfinished", wf_number_at(n->ledger, "unfinished") + 1);
+    WF_TRY(wf_arena_check(&n->c->arena, err));
+    return wf_json_save(n->ledger_path, n->ledger, err);
 }
 
 static int spend(night *n)
@@ -273,12 +313,16 @@ static int spend(night *n)
         return stand_back(n);
     if (status < 0)
         return give_up(n, err.message);
+    if (n->is_cron)
+        tell_of_unfinished(n);
     if (cli_has(n->c, "if-changed") && has_passed(n)) {
         const wf_value *green = wf_value_get(n->ledger, "green");
         const char *reason =
             wf_format(&n->c->arena, "the commit passed in run %.0f", wf_number_at(green, "run"));
         return skip(n, wf_text_at(green, "commit"), reason, &err) < 0 ? give_up(n, err.message) : 0;
     }
+    if (n->is_cron && note_start(n, &err) < 0)
+        return give_up(n, err.message);
     n->stale = NULL;
     cli_listener listener = {hear, n, .is_alone = n->is_cron};
     status = cli_follow_run_with(n->c, n->path, NULL, &listener);

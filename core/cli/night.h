@@ -9,10 +9,12 @@ int night_run(cli *c, const char *path);
 
 /* night_digest.c */
 
-/* The names of the jobs that passed with nothing stubbed or left out, as keys. */
-const wf_value *night_whole_jobs(wf_arena *arena, const report *r);
-/* The warnings that say what a job among `whole` lacked tonight. */
-const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *whole);
+/* Whether anything was stubbed or left out. */
+bool night_has_gaps(const report *r);
+/* The jobs that passed, each with how much of it was stubbed or left out. */
+const wf_value *night_passed_jobs(wf_arena *arena, const report *r);
+/* The warnings that say what a job lacked tonight, if that is more than in `passed`. */
+const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *passed);
 /* Prints the commits between the run of the last `green` night, which may be NULL, and this one. */
 void night_print_commits(cli *c, const report *r, const wf_value *green);
 /* Valid UTF-8 without control characters, in lines that mail can carry. */
@@ -22,6 +24,6 @@ const char *night_plain_text(wf_arena *arena, const char *text);
  * JSON. A failure is printed. */
 void night_notify(cli *c, const wf_value *news);
 
-/* night_tests.c: prints the tests that come and go in the scheduled ones among `runs`, which are newest
- * first. */
+/* night_tests.c: of the scheduled ones among `runs`, which are newest first, prints those that passed in
+ * part, and the tests that come and go. */
 void night_print_unsteady(cli *c, const wf_value *runs);

@@ -2,51 +2,86 @@
 #include "cli/night.h"
 
 #include "api/engine.h"
+#include "base/digest.h"
+#include "base/json.h"
 #include "cli/output.h"
 #include "git/history.h"
 
 /* Mail carries lines of 998 bytes. */
-enum { MAX_COMMITS = 20, LONGEST_LINE = 900 };
+enum { MAX_COMMITS = 20, LONGEST_LINE = 900, ALL_GAPS = 1000000 };
 
 /* The job that a warning says was not run, or not run whole; else NULL. */
-static const char *job_with_gap(const report *r, const wf_value *note)
+static const wf_value *job_with_gap(const report *r, const wf_value *note)
 {
     const char *message = wf_text_at(note, "message");
     if (wf_find(note, "level"))
         return NULL;
     if (report_job(r, note))
-        return strstr(message, " was stubbed") || wf_ends_with(message, " was not run")
-                   ? wf_text_at(report_job(r, note), "name")
-                   : NULL;
+        return strstr(message, " was stubbed") || wf_ends_with(message, " was not run") ? report_job(r, note)
+                                                                                        : NULL;
     WF_EACH(job, r->jobs) {
         const char *name = wf_text_at(job->value, "name");
-        if (wf_starts_with(message, name) && wf_starts_with(message + strlen(name), " was not run"))
-            return name;
+        if (report_has(job->value, "result", "skipped") && wf_starts_with(message, name) &&
+            wf_starts_with(message + strlen(name), " was not run"))
+            return job->value;
     }
     return NULL;
 }
 
-const wf_value *night_whole_jobs(wf_arena *arena, const report *r)
+/* A job is known by its name and by this, since either may hold a date or a commit. */
+static const char *cell_key(wf_arena *arena, const wf_value *job)
 {
-    wf_value *lacking = wf_map(arena), *whole = wf_map(arena);
-    WF_EACH(note, r->notes) {
-        if (job_with_gap(r, note->value))
-            wf_set(arena, lacking, job_with_gap(r, note->value), NULL);
-    }
-    WF_EACH(job, r->jobs) {
-        const char *name = wf_text_at(job->value, "name");
-        if (report_has(job->value, "conclusion", "success") && !wf_find(lacking, name))
-            wf_set(arena, whole, name, wf_bool(true));
-    }
-    return whole;
+    return wf_format(arena, "%s\n%s", wf_text_at(job, "id"),
+                     wf_digest_name(arena, wf_json_text(arena, wf_value_get(job, "matrix"), 0)));
 }
 
-const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *whole)
+/* How many of the job's steps were stubbed or left out; ALL_GAPS if the job itself was. */
+static double count_gaps(const report *r, const wf_value *job)
+{
+    double count = 0;
+    WF_EACH(note, r->notes) {
+        if (job_with_gap(r, note->value) != job)
+            continue;
+        if (!report_job(r, note->value) ||
+            wf_starts_with(wf_text_at(note->value, "message"), "the job was stubbed"))
+            return ALL_GAPS;
+        count++;
+    }
+    return count;
+}
+
+bool night_has_gaps(const report *r)
+{
+    WF_EACH(note, r->notes) {
+        if (job_with_gap(r, note->value))
+            return true;
+    }
+    return false;
+}
+
+const wf_value *night_passed_jobs(wf_arena *arena, const report *r)
+{
+    wf_value *passed = wf_map(arena);
+    WF_EACH(job, r->jobs) {
+        if (!report_has(job->value, "conclusion", "success"))
+            continue;
+        const wf_value *gaps = wf_number(arena, count_gaps(r, job->value));
+        wf_set(arena, passed, wf_text_at(job->value, "name"), gaps);
+        wf_set(arena, passed, cell_key(arena, job->value), gaps);
+    }
+    return passed;
+}
+
+const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *passed)
 {
     wf_value *gaps = wf_array(arena);
     WF_EACH(note, r->notes) {
-        const char *name = job_with_gap(r, note->value), *message = wf_text_at(note->value, "message");
-        if (name && wf_find(whole, name))
+        const wf_value *job = job_with_gap(r, note->value);
+        if (!job)
+            continue;
+        const char *name = wf_text_at(job, "name"), *message = wf_text_at(note->value, "message"),
+                   *key = wf_find(passed, name) ? name : cell_key(arena, job);
+        if (wf_find(passed, key) && count_gaps(r, job) > wf_number_at(passed, key))
             wf_push(arena, gaps,
                     wf_string(arena, report_job(r, note->value) ? wf_format(arena, "%s: %s", name, message)
                                                                 : message));
@@ -71,9 +106,11 @@ void night_print_commits(cli *c, const report *r, const wf_value *green)
         return;
     if (wf_store_read_run(&record, &c->arena, &c->engine->store, (uint64_t)wf_number_at(r->run, "run"),
                           &err) < 0 ||
-        wf_git_commits_between(&commits, &c->arena, wf_value_text(wf_dig(record, "snapshot.objects")), older,
-                               newer, MAX_COMMITS + 1, &err) < 0)
+        wf_git_commits_between(&commits, &c->arena, wf_value_get(record, "snapshot"), older, newer,
+                               MAX_COMMITS + 1, &err) < 0)
         out_printf("  not known: %s\n", err.message);
+    else if (!wf_value_count(commits))
+        out_printf("  none: the branch was moved back, to %.8s\n", newer);
     for (size_t i = 0; i < WF_MIN(wf_value_count(commits), (size_t)MAX_COMMITS); i++) {
         const wf_value *commit = wf_value_at(commits, i);
         out_field(OUT_PLAIN,

@@ -26,7 +26,7 @@ static void add_tests(wf_arena *arena, wf_value *ran, wf_value *marks, const wf_
     }
 }
 
-/* {ran, marks}; both empty for a run that cannot be read. */
+/* {ran, marks}, both empty for a run that cannot be read; `partial` is its id if it passed with gaps. */
 static const wf_value *read_night(cli *c, const wf_value *listed)
 {
     wf_arena *arena = &c->arena;
@@ -40,6 +40,8 @@ static const wf_value *read_night(cli *c, const wf_value *listed)
                 add_tests(arena, ran, marks, job->value, wf_value_get(step->value, "tests"));
         }
     }
+    if (is_open && report_has(listed, "result", "success") && night_has_gaps(&run.report))
+        wf_set(arena, night, "partial", wf_value_get(listed, "id"));
     stored_close(&run);
     wf_set(arena, night, "ran", ran);
     wf_set(arena, night, "marks", marks);
@@ -61,6 +63,19 @@ static const char *pattern_of(wf_arena *arena, const wf_value *nights, const wf_
         wf_buf_puts(&pattern, mark ? mark : "-");
     }
     return turns >= 2 ? wf_buf_keep(&pattern, arena) : NULL;
+}
+
+static void print_partial(wf_arena *arena, const char *file, const wf_value *nights)
+{
+    WF_AUTO_BUF wf_buf ids = {0};
+    WF_EACH(night, nights) {
+        if (wf_find(night->value, "partial"))
+            wf_buf_printf(&ids, "%s%.0f", ids.len ? ", " : "", wf_number_at(night->value, "partial"));
+    }
+    if (ids.len)
+        out_text(
+            wf_span_of(wf_format(arena, "\nNights of %s that passed with something stubbed or not run: %s\n",
+                                 file, wf_buf_text(&ids))));
 }
 
 static void print_workflow(wf_arena *arena, const char *file, const wf_value *nights)
@@ -100,6 +115,8 @@ void night_print_unsteady(cli *c, const wf_value *runs)
             wf_set(arena, workflows, file, wf_array(arena));
         wf_push(arena, (wf_value *)wf_value_get(workflows, file), read_night(c, run));
     }
-    WF_EACH(workflow, workflows)
+    WF_EACH(workflow, workflows) {
+        print_partial(arena, workflow->key, workflow->value);
         print_workflow(arena, workflow->key, workflow->value);
+    }
 }

@@ -73,6 +73,68 @@ class Nights(NightCase):
         self.night("--device", "card=0", "--stub", "card", has=["card: the job was stubbed"])
         self.night("--device", "card=0", "--stub", "actions/checkout", status=1, has=["unit: the step"])
         self.assertEqual(self.night("--device", "card=0"), "")
+        self.wfrun("runs", has=["stubbed or not run: 1, 3, 4, 5\n"])
+
+    def test_a_job_with_a_lasting_stub_and_a_changing_name_is_missed_too(self):
+        self.settings({"runners": {"gpu": {"kind": "card", "missing": "skip"}}})
+        self.yaml("""
+            card:
+              name: card at ${{ github.sha }}
+              runs-on: gpu
+              steps: [{id: upload, run: 'false'}, {id: train, run: 'true'}]""")
+        flags = ["--stub", "card/upload"]
+        for _ in range(2):
+            self.change("true")
+            self.assertEqual(self.night(*flags, "--device", "card=0"), "")
+        self.change("true")
+        self.night(*flags, has=["passed, but not in full", "was not run"], lacks=["\n\n\n"])
+        self.night(*flags, "--device", "card=0", "--stub", "card/train", has=["was stubbed"])
+
+    def test_nights_that_are_killed_are_told_of_by_the_next(self):
+        mail = self.scratch / "mail"
+        self.settings({"notify": {"command": f'echo "$WFRUN_SUBJECT" >> {mail}'}})
+
+        def kill_one():
+            self.change("echo asleep >> $TRACE; sleep 100")
+            self.trace_file.write_text("")
+            night = self.start("--cron")
+            self.wait_for("asleep")
+            night.kill()
+            night.wait()
+            self.change("true")
+
+        kill_one()
+        self.assertEqual(self.night(), "")
+        self.assertEqual(mail.read_text(), "repo: ci.yml was killed\nrepo: ci.yml passes again\n")
+        kill_one()
+        kill_one()
+        self.night(has=["The last 2 nights ended without a result"])
+        self.assertEqual(self.night(), "")
+
+    def test_commits_are_listed_in_a_shallow_clone(self):
+        self.change("true", "Edge")
+        self.sh("git rev-parse HEAD > .git/shallow; git reflog expire --expire=now --all; git gc -q --prune=now")
+        self.night()
+        self.change("true", "Harmless")
+        self.change("false", "Break")
+        self.night(status=1, has=["Break (Test)", "Harmless (Test)"], lacks=["not known", "Edge"])
+
+    def test_a_rewritten_branch_is_explained(self):
+        self.change("false", "Break")
+        self.change("true", "Mend")
+        self.night()
+        self.sh("git reset -q --hard HEAD~")
+        self.night(status=1, has=["the branch was moved back"])
+        self.sh("git reflog expire --expire=now --all; git update-ref -d ORIG_HEAD; git gc -q --prune=now")
+        self.night(status=1, has=["not known: the repository no longer has"])
+
+    def test_if_changed_sees_a_workflow_that_git_ignores(self):
+        self.sh("git rm -q --cached ci.yml; echo ci.yml > .gitignore")
+        self.change("true")
+        self.night("--if-changed")
+        self.night("--if-changed", trace=[])
+        self.yaml(FLOW.replace("sh test.sh", "false"))
+        self.night("--if-changed", status=1)
 
     def test_an_overlap_is_skipped_and_reported_after_a_day(self):
         self.change("sleep 100")
@@ -177,7 +239,7 @@ class Notifications(NightCase):
         self.change("false")
         self.night(status=1)
         self.change("true")
-        self.night(has=["webhook failed", "403", "status 7: no mail today"])
+        self.night(has=["webhook failed", "403", "status 7: no mail today"], lacks=["/hook"])
 
     def test_a_repository_cannot_set_one(self):
         self.write(".wfrun.yml", "notify: {command: 'true'}")
