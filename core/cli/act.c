@@ -94,7 +94,8 @@ static int read_actrc(cli *c, wf_value *found, const char *path, bool trusted, w
     return WF_OK;
 }
 
-int cli_read_actrc(cli *c, wf_error *err)
+/* Puts the flags of the repository's .actrc, and of the user's, behind those that were typed. */
+static int read_all_actrc(cli *c, wf_error *err)
 {
     wf_arena *arena = &c->arena;
     const char *home = wf_text_at(c->engine->environment, "HOME");
@@ -210,6 +211,9 @@ static bool fits(const cli *c, const wf_value *about)
 
 const char *cli_choose_workflow(cli *c)
 {
+    wf_error err;
+    if (read_all_actrc(c, &err) < 0)
+        return out_fail(0, "%s", err.message), NULL;
     bool named;
     const wf_value *files = candidates(c, &named);
     if (named && wf_value_count(files) > 1)

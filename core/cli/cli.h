@@ -49,9 +49,8 @@ void cli_print_flags(const char *command);
 
 /* act.c */
 
-/* Puts the flags of the repository's .actrc, and of the user's, behind those that were typed. */
-WF_MUST_USE int cli_read_actrc(cli *c, wf_error *err);
-/* The workflow that the operands, -W, an event and --job leave. Prints why if there is not exactly one. */
+/* Adds the flags of .actrc, and gives the workflow that the operands, -W, an event and --job leave. Prints
+ * why if there is not exactly one. */
 const char *cli_choose_workflow(cli *c);
 bool cli_is_event(const char *word);
 int cli_list_workflows(cli *c);

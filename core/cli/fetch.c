@@ -50,8 +50,6 @@ int cli_fetch(cli *c)
     WF_AUTO_VALUE wf_value *needs = NULL;
     wf_options options;
     wf_error err;
-    if (cli_read_actrc(c, &err) < 0)
-        return out_fail(EXIT_UNUSABLE, "%s", err.message);
     const char *path = cli_choose_workflow(c);
     if (!path)
         return EXIT_UNUSABLE;

@@ -103,8 +103,6 @@ int cli_plan(cli *c)
     wf_error err;
     if (!wf_word_in(format, "tree json mermaid"))
         return out_fail(EXIT_UNUSABLE, "--format takes tree, json or mermaid, not '%s'", format);
-    if (cli_read_actrc(c, &err) < 0)
-        return out_fail(EXIT_UNUSABLE, "%s", err.message);
     const char *path = cli_choose_workflow(c);
     if (!path)
         return EXIT_UNUSABLE;

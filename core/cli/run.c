@@ -169,9 +169,6 @@ int cli_need_repository(const cli *c, wf_error *err)
 
 int cli_run(cli *c)
 {
-    wf_error err;
-    if (cli_read_actrc(c, &err) < 0)
-        return out_fail(EXIT_UNUSABLE, "%s", err.message);
     const char *path = cli_choose_workflow(c);
     if (!path)
         return EXIT_UNUSABLE;
