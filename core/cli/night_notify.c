@@ -29,16 +29,12 @@ static int post(cli *c, const char *url, const wf_value *news, wf_error *err)
 static int run_command(cli *c, const char *script, const wf_value *news, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    wf_value *variables = wf_object_clone(arena, c->engine->environment), *pairs = wf_array(arena);
+    wf_value *variables = wf_object_clone(arena, c->engine->environment);
     wf_set(arena, variables, "WFRUN_STATUS", wf_value_get(news, "status"));
     wf_set(arena, variables, "WFRUN_SUBJECT", wf_value_get(news, "subject"));
     wf_set(arena, variables, "WFRUN_RUN", wf_value_get(news, "run"));
-    WF_EACH(variable, variables)
-        wf_push(
-            arena, pairs,
-            wf_string(arena, wf_format(arena, "%s=%s", variable->key, wf_to_text(arena, variable->value))));
-    wf_command command = {(const char *[]){"/bin/sh", "-c", script, NULL}, wf_string_list(arena, pairs), "/",
-                          wf_text_at(variables, "PATH")};
+    wf_command command = {(const char *[]){"/bin/sh", "-c", script, NULL}, wf_env_list(arena, variables, ""),
+                          "/", wf_text_at(variables, "PATH")};
     WF_TRY(wf_arena_check(arena, err));
 
     WF_AUTO_BUF wf_buf said = {0};

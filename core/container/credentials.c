@@ -72,12 +72,7 @@ static int read_entry(wf_credentials *out, wf_arena *arena, const wf_entry *entr
 static int run_helper(int *code, wf_buf *output, const search *s, const char *program, wf_error *err)
 {
     const wf_value *env = s->images->net->env;
-    wf_value *pairs = wf_array(s->arena);
-    WF_EACH(variable, env) {
-        const char *pair = wf_format(s->arena, "%s=%s", variable->key, wf_value_text(variable->value));
-        wf_push(s->arena, pairs, wf_string(s->arena, pair));
-    }
-    wf_command command = {(const char *[]){program, "get", NULL}, wf_string_list(s->arena, pairs), "/",
+    wf_command command = {(const char *[]){program, "get", NULL}, wf_env_list(s->arena, env, ""), "/",
                           wf_text_at(env, "PATH")};
     WF_TRY(wf_arena_check(s->arena, err));
 

@@ -52,15 +52,9 @@ static bool read_path(wf_github *github, wf_span path)
 static const char *ask_gh(const wf_github *github)
 {
     wf_arena *arena = github->arena;
-    wf_value *env = wf_array(arena);
-    WF_EACH(entry, github->net.env) {
-        if (!wf_word_in(entry->key, TOKENS))
-            wf_push(arena, env,
-                    wf_string(arena, wf_format(arena, "%s=%s", entry->key, wf_value_text(entry->value))));
-    }
     wf_command command = {
         (const char *[]){"gh", "auth", "token", "--hostname", strstr(github->server, "://") + 3, NULL},
-        wf_string_list(arena, env), "/", wf_text_at(github->net.env, "PATH")};
+        wf_env_list(arena, github->net.env, TOKENS), "/", wf_text_at(github->net.env, "PATH")};
     WF_AUTO_BUF wf_buf answer = {0};
     wf_error none;
     if (!command.env ||

@@ -186,3 +186,15 @@ int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_e
                        (int)cause.len, cause.ptr);
     return wf_buf_check(out, err);
 }
+
+const char **wf_env_list(wf_arena *arena, const wf_value *variables, const char *except)
+{
+    wf_value *pairs = wf_array(arena);
+    WF_EACH(variable, variables) {
+        if (!wf_word_in(variable->key, except))
+            wf_push(arena, pairs,
+                    wf_string(arena,
+                              wf_format(arena, "%s=%s", variable->key, wf_to_text(arena, variable->value))));
+    }
+    return wf_string_list(arena, pairs);
+}

@@ -44,6 +44,9 @@ void wf_child_free(wf_child *child);
 /* A sink's function that appends to one of two `wf_buf *`, by stream. */
 void wf_collect_output(void *buffers, int stream, wf_span bytes);
 
+/* An object's entries as a command's `env`, but for the space-separated names in `except`. */
+const char **wf_env_list(wf_arena *arena, const wf_value *variables, const char *except);
+
 /* A program that wfrun itself needs, run on this machine. */
 typedef struct wf_helper {
     const wf_command *command;
