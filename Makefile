@@ -18,15 +18,19 @@ PACKAGE_LIBS = $(call once,PACKAGE_LIBS,$(PKG_CONFIG) --libs $(PACKAGES))
 WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wundef -Wwrite-strings -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 LANGUAGE = -std=c17 -D_GNU_SOURCE -I. -Icore -Icore/include
-COMPILE = $(CC) $(LANGUAGE) $(PACKAGE_CFLAGS) $(WARNINGS) -pthread $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT)
+# One set of objects serves the program and both libraries. Only what wfrun.h marks WF_API is visible.
+COMPILE = $(CC) $(LANGUAGE) $(PACKAGE_CFLAGS) $(WARNINGS) -pthread $(CPPFLAGS) $(CFLAGS) $(INSTRUMENT) \
+	-fPIC -fvisibility=hidden
 LINK = $(CC) -pthread $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
 
 CLI_SOURCES := $(wildcard core/cli/*.c)
 LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard core/*/*.c core/model/yaml/*.c lua/*.c))
 STDLIB := $(sort $(shell find stdlib/wfrun -name '*.lua'))
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
-objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
-OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(UNIT_SOURCES))
+HOST_SOURCES := $(wildcard tests/embed/*.c)
+HOSTS := $(patsubst tests/%.c,$(BUILD)/%,$(HOST_SOURCES))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(UNIT_SOURCES) $(HOST_SOURCES))
 
 .PHONY: all libraries demo test test-all coverage lint format bench clean
 .DELETE_ON_ERROR:
@@ -37,26 +41,32 @@ libraries:
 	@test -n "$(LUA_PACKAGE)" && $(PKG_CONFIG) --exists $(PACKAGES) || { \
 		echo "Some libraries are missing. 'make demo' or 'tests/tools/packages build' installs them." >&2; exit 1; }
 
-$(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/libwfrun.a
+$(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/private.a
 	@echo "  LD $@"
 	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
 
-$(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/libwfrun.a
+$(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/private.a | $(HOSTS)
 	@echo "  LD $@"
 	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lcmocka -lm $(LDLIBS)
 
-$(BUILD)/libwfrun.a: $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/embedded.o
+$(HOSTS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/private.a
+	@mkdir -p $(@D)
+	@echo "  LD $@"
+	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
+
+# With every private name, for the program and the tests.
+$(BUILD)/private.a: $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/obj/embedded.o
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-$(BUILD)/objects/%.o: %.c | libraries
+$(BUILD)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	@echo "  CC $<"
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
 # The assembler reads these, so the compiler does not list them.
-$(BUILD)/objects/core/cli/page.o: $(wildcard core/cli/page/*)
-$(BUILD)/objects/core/cli/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
+$(BUILD)/obj/core/cli/page.o: $(wildcard core/cli/page/*)
+$(BUILD)/obj/core/cli/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
 
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static
 # where the C library allows, because Docker and podman start it inside any image.
@@ -68,7 +78,8 @@ $(BUILD)/supervisor: $(wildcard core/process/supervisor/*) core/process/protocol
 $(BUILD)/embedded.c: core/embed.sh $(BUILD)/supervisor $(STDLIB)
 	@sh $^ > $@
 
-$(BUILD)/embedded.o: $(BUILD)/embedded.c lua/state.h | libraries
+$(BUILD)/obj/embedded.o: $(BUILD)/embedded.c lua/state.h | libraries
+	@mkdir -p $(@D)
 	@$(COMPILE) -c -o $@ $<
 
 # These install what is missing first, and so build in a make of their own.
