@@ -32,7 +32,7 @@ HOSTS := $(patsubst tests/%.c,$(BUILD)/%,$(HOST_SOURCES))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(UNIT_SOURCES) $(HOST_SOURCES))
 
-.PHONY: all libraries demo test test-all coverage lint format bench clean
+.PHONY: all libraries demo test test-all soak coverage lint format bench clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/wfrun
@@ -100,12 +100,18 @@ test:
 test-all: test
 	@tests/tools/packages sanitize servers
 	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --servers
+	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --faults
 	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --slow
 	+@$(SUBMAKE) BUILD=$(BUILD)/asan INSTRUMENT='-fsanitize=address,undefined -fno-sanitize-recover=all' \
 		$(SANITIZED) $(BUILD)/asan/unit-tests
 	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/asan --label address
 	+@$(SUBMAKE) BUILD=$(BUILD)/tsan INSTRUMENT=-fsanitize=thread $(SANITIZED) $(BUILD)/tsan/unit-tests
 	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/tsan --label thread
+
+soak:
+	@tests/tools/packages build demo test
+	+@$(SUBMAKE) all
+	@SOAK=1 $(PYTHON) tests/tools/run-tests --build $(BUILD) --faults
 
 coverage:
 	@tests/tools/packages build demo test
