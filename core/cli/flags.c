@@ -1,5 +1,5 @@
 /* The flags: one table for reading them, for checking them and for the help text. */
-#include "cli/cli.h"
+#include "cli/flags.h"
 
 #include "cli/output.h"
 
@@ -10,15 +10,7 @@
 #define FOR_SHELL                                                                                            \
     "job matrix input env var secret env-file var-file secret-file inherit-env device mount allow offline"
 
-typedef struct flag {
-    const char *name;
-    char letter;
-    const char *value; /* its name in the help text; NULL for a switch */
-    const char *commands;
-    const char *help; /* NULL hides it */
-} flag;
-
-static const flag flags[] = {
+static const cli_flag flags[] = {
     {"job", 'j', "ID", "run plan fetch logs why timings",
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
     {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings", "only the matrix cells with this value"},
@@ -96,11 +88,16 @@ static const flag flags[] = {
     {"version", 0, NULL, ALL, NULL},
 };
 
-static const flag *find(wf_span written)
+const cli_flag *cli_flag_at(size_t index)
+{
+    return index < WF_COUNT(flags) ? &flags[index] : NULL;
+}
+
+const cli_flag *cli_find_flag(wf_span written)
 {
     if (wf_span_is(written, "--eventpath"))
         written = wf_span_of("--payload");
-    for (const flag *f = flags; f < flags + WF_COUNT(flags); f++)
+    for (const cli_flag *f = flags; f < flags + WF_COUNT(flags); f++)
         if (written.len > 2
                 ? written.ptr[1] == '-' && wf_span_is((wf_span){written.ptr + 2, written.len - 2}, f->name)
                 : written.len == 2 && written.ptr[1] == f->letter)
@@ -110,7 +107,7 @@ static const flag *find(wf_span written)
 
 const char *cli_flag_name(wf_span written, bool *takes_value)
 {
-    const flag *f = find(written);
+    const cli_flag *f = cli_find_flag(written);
     *takes_value = f && f->value;
     return f ? f->name : NULL;
 }
@@ -153,7 +150,7 @@ int cli_parse(cli *c, const char *const *words, wf_error *err)
         }
         wf_span written = {word, word[1] == '-' ? strcspn(word, "=") : 2};
         const char *attached = word[written.len] ? word + written.len + (word[written.len] == '=') : NULL;
-        const flag *f = find(written);
+        const cli_flag *f = cli_find_flag(written);
         if (!f || (!f->value && attached && word[1] != '-'))
             return unknown_flag(c, word[1] == '-' ? written : wf_span_of(word), err);
         if (f->value ? !attached && !words[1] : attached != NULL)
@@ -164,7 +161,7 @@ int cli_parse(cli *c, const char *const *words, wf_error *err)
     return wf_arena_check(&c->arena, err);
 }
 
-static bool applies(const flag *f, const char *command)
+bool cli_flag_applies(const cli_flag *f, const char *command)
 {
     bool is_runs = wf_word_in("run", f->commands) && !wf_word_in(f->name, "workflows list dryrun");
     return wf_streq(f->commands, ALL) || wf_word_in(command, f->commands) ||
@@ -177,8 +174,8 @@ static bool applies(const flag *f, const char *command)
 
 int cli_check_flags(const cli *c, wf_error *err)
 {
-    for (const flag *f = flags; f < flags + WF_COUNT(flags); f++)
-        if (cli_has(c, f->name) && !applies(f, c->command->name))
+    for (const cli_flag *f = flags; f < flags + WF_COUNT(flags); f++)
+        if (cli_has(c, f->name) && !cli_flag_applies(f, c->command->name))
             return wf_fail(err, WF_EINVAL, "%s does not take --%s; see `wfrun %s --help`", c->command->name,
                            f->name, c->command->name);
     return WF_OK;
@@ -187,14 +184,14 @@ int cli_check_flags(const cli *c, wf_error *err)
 void cli_print_flags(const char *command)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    for (const flag *f = flags; f < flags + WF_COUNT(flags); f++) {
-        if (!f->help || !applies(f, command))
+    for (const cli_flag *f = flags; f < flags + WF_COUNT(flags); f++) {
+        if (!f->help || !cli_flag_applies(f, command))
             continue;
         out_field(OUT_PLAIN,
                   wf_format(&arena, "  %s --%s %s", f->letter ? wf_format(&arena, "-%c,", f->letter) : "   ",
                             f->name, f->value ? f->value : ""),
-                  35);
-        out_printf("%s\n", f->help);
+                  34);
+        out_printf(" %s\n", f->help);
     }
 }
 
