@@ -94,7 +94,7 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
     return choice;
 }
 
-static wf_choice_made ask_at(wf_step_run *run, int kind)
+static wf_choice_made ask_at(wf_step_run *run, unsigned kind)
 {
     const wf_value *command = wf_step_command(run);
     return ask(run, (wf_pause){kind, .site = wf_step_site(run, &run->arena)}, command);
