@@ -6,6 +6,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* AddressSanitizer sees only whole blocks, unless it is told what has been handed out and there are gaps. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+enum { GAP = 8 };
+#define forbid __asan_poison_memory_region
+#define permit __asan_unpoison_memory_region
+#else
+enum { GAP = 0 };
+#define forbid(memory, size) ((void)0)
+#define permit(memory, size) ((void)0)
+#endif
+
 struct wf_arena_block {
     struct wf_arena_block *next;
     max_align_t data[];
@@ -19,11 +31,11 @@ static void *fail(wf_arena *arena)
     return NULL;
 }
 
-static char *take(wf_arena *arena, size_t size)
+static char *take(wf_arena *arena, size_t wanted)
 {
-    if (size > SIZE_MAX / 2)
+    if (wanted > SIZE_MAX / 2)
         return fail(arena);
-    size = (WF_MAX(size, 1) + alignof(void *) - 1) & ~(alignof(void *) - 1);
+    size_t size = (WF_MAX(wanted, 1) + GAP + alignof(void *) - 1) & ~(alignof(void *) - 1);
     if (size > arena->left) {
         size_t usual = WF_MIN(WF_MAX(arena->total, (size_t)FIRST_BLOCK), (size_t)LARGEST_BLOCK);
         size_t capacity = WF_MAX(size, usual);
@@ -33,6 +45,7 @@ static char *take(wf_arena *arena, size_t size)
         block->next = arena->blocks;
         arena->blocks = block;
         arena->total += capacity;
+        forbid((char *)block->data + wanted, capacity - wanted);
         if (capacity == size) /* a block of its own: the current one still has room */
             return (char *)block->data;
         arena->next = (char *)block->data;
@@ -41,6 +54,7 @@ static char *take(wf_arena *arena, size_t size)
     char *memory = arena->next;
     arena->next += size;
     arena->left -= size;
+    permit(memory, wanted);
     return memory;
 }
 

@@ -108,7 +108,7 @@ int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label
     double own = wf_number_at(label, "id"), present = id_at(arena, path);
     if (present > own)
         return wf_link_tree(from, replaced_path(arena, path, own), err);
-    if (present && present < own) {
+    if (present > 0 && present < own) {
         WF_TRY(wf_link_tree(path, replaced_path(arena, path, present), err));
         WF_TRY(wf_parcel_remove(path, err));
     }
@@ -132,7 +132,7 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
     const char *path = wf_artifact_path(arena, folder, name, upload->to);
     double replaced = upload->overwrite ? id_at(arena, path) : 0;
     wf_error lost; /* another job may be replacing it too */
-    if (replaced && wf_link_tree(path, replaced_path(arena, path, replaced), &lost) < 0)
+    if (replaced > 0 && wf_link_tree(path, replaced_path(arena, path, replaced), &lost) < 0)
         wf_discard_tree(replaced_path(arena, path, replaced));
     int status =
         wf_parcel_save(path, arena, fresh, &packing, upload->overwrite || is_provisional(arena, path), err);

@@ -49,7 +49,7 @@ static void *watch(void *argument)
 int wf_monitor_start(wf_monitor *monitor, wf_job_run *job, wf_error *err)
 {
     monitor->oom = wf_oom_open("", atomic_load(&job->place->root));
-    if (!job->setup->monitor_seconds)
+    if (job->setup->monitor_seconds <= 0)
         return WF_OK;
     WF_TRY(wf_alarm_init(&monitor->ending, err));
     monitor->job = job;

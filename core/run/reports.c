@@ -69,7 +69,7 @@ static void count_test(void *user, const wf_test *test)
                            ? wf_format(&scratch, "%s.%s", test->class_name, test->name)
                            : test->name;
     double failed_in = wf_number_at(run->reports.failed, name);
-    wf_test_result result = test->result == WF_TEST_PASSED && failed_in && failed_in < run->attempts
+    wf_test_result result = test->result == WF_TEST_PASSED && failed_in > 0 && failed_in < run->attempts
                                 ? WF_TEST_FLAKY
                                 : test->result;
     t->in_file++;

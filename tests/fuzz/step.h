@@ -1,0 +1,19 @@
+/* step.h: a step without a process, for the targets that feed it commands. */
+#pragma once
+
+#include "run/step.h"
+#include "tests/fuzz/fuzz.h"
+
+typedef struct fuzz_step {
+    wf_setup setup;
+    wf_cell cell;
+    wf_place place;
+    wf_job_run job;
+    wf_use use;
+    wf_step_run run;
+} fuzz_step;
+
+/* With `permissive`, debug logging and the insecure commands are on. */
+fuzz_step *fuzz_step_begin(wf_arena *arena, bool permissive);
+/* Frees it, and gives all that it did: {outputs, env, state, paths, error, log, events}. */
+const wf_value *fuzz_step_end(wf_arena *arena, fuzz_step *step);
