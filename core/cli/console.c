@@ -1,5 +1,6 @@
 #include "cli/console.h"
 
+#include "base/search.h"
 #include "base/stop.h"
 #include "cli/cli.h"
 #include "cli/output.h"
@@ -97,14 +98,6 @@ static void say(console *c, const console_job *job, out_style style, const char 
     out_write(wf_span_of("\n"));
 }
 
-static size_t count_lines(wf_span text)
-{
-    size_t count = 0;
-    for (const char *at = text.ptr, *end = at + text.len; (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        count++;
-    return count;
-}
-
 static void show_output(console *c, console_job *job, wf_span text, wf_arena *scratch)
 {
     wf_span shown = {text.ptr, job->overflowing ? 0 : text.len};
@@ -131,7 +124,7 @@ static void show_output(console *c, console_job *job, wf_span text, wf_arena *sc
                       wf_number_at(c->report.run, "run"), job->id));
     job->overflowing = true;
     size_t start = wf_last_lines(hidden, TAIL_LINES + 1);
-    job->hidden_lines += count_lines(hidden);
+    job->hidden_lines += wf_count_lines(hidden);
     if (start)
         wf_buf_resize(&job->tail, 0);
     wf_buf_add(&job->tail, hidden.ptr + start, hidden.len - start);
@@ -144,10 +137,10 @@ static void end_output(console *c, console_job *job, wf_arena *scratch)
     wf_span tail = {wf_buf_text(&job->tail), job->tail.len};
     size_t start = wf_last_lines(tail, TAIL_LINES);
     tail = (wf_span){tail.ptr + start, tail.len - start};
-    if (job->hidden_lines > count_lines(tail))
+    if (job->hidden_lines > wf_count_lines(tail))
         say(c, job, OUT_YELLOW,
             wf_format(scratch, "... %s not shown",
-                      out_plural(scratch, (double)(job->hidden_lines - count_lines(tail)), "line")));
+                      out_plural(scratch, (double)(job->hidden_lines - wf_count_lines(tail)), "line")));
     if (tail.len) {
         hide_status(c);
         console_print_lines(job->number, job->name, c->name_width, tail, &c->open_line);

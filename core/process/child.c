@@ -5,12 +5,15 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* A background process may hold the pipes for ever, so their end is awaited only as long as GitHub does. */
 enum { DRAIN_MS = 5000, STOPPED_DRAIN_MS = 200 };
+
+enum { CHUNK = 64 << 10, WIDE_PIPE = 512 << 10 };
 
 static const struct {
     int32_t signal;
@@ -50,14 +53,30 @@ int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, 
                         (int[]){input < 0 ? nothing : input, output < 0 ? out : output, errors}, err);
 }
 
+/* Returns how many bytes it passed on. */
+static size_t read_chunk(int *pipe, int stream, const wf_sink *sink)
+{
+    char chunk[CHUNK];
+    ssize_t got = TEMP_FAILURE_RETRY(read(*pipe, chunk, sizeof chunk));
+    if (got <= 0) {
+        wf_close(pipe);
+        return 0;
+    }
+    sink->write(sink->user, stream, (wf_span){chunk, (size_t)got});
+    return (size_t)got;
+}
+
+/* A pipe that was found full is widened, so that the command goes on while we work. All that waits in it is
+ * read, or the other stream could overtake an `::add-mask::` in this one. */
 void wf_pipe_read(int *pipe, int stream, const wf_sink *sink)
 {
-    char chunk[64 * 1024];
-    ssize_t got = TEMP_FAILURE_RETRY(read(*pipe, chunk, sizeof chunk));
-    if (got > 0)
-        sink->write(sink->user, stream, (wf_span){chunk, (size_t)got});
-    else
-        wf_close(pipe);
+    int waiting = 0;
+    if (read_chunk(pipe, stream, sink) < CHUNK || ioctl(*pipe, FIONREAD, &waiting) < 0)
+        return;
+    if (fcntl(*pipe, F_GETPIPE_SZ) < WIDE_PIPE)
+        fcntl(*pipe, F_SETPIPE_SZ, WIDE_PIPE);
+    while (waiting > 0 && *pipe >= 0)
+        waiting -= (int)read_chunk(pipe, stream, sink);
 }
 
 static int read_report(wf_child *child, wf_error *err)

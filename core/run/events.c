@@ -60,9 +60,8 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
     if (line)
         append(events, line);
     bool whole = event && !wf_owned_arena(event)->failed && !(line && line->failed);
+    bool is_first = !events->queue.len;
     if (whole && wf_buf_reserve(&events->queue, sizeof(wf_value *))) {
-        if (!events->queue.len)
-            eventfd_write(events->ready, 1);
         wf_buf_add(&events->queue, &event, sizeof(wf_value *));
         events->bytes += wf_owned_arena(event)->total;
     } else {
@@ -70,6 +69,8 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
         wf_value_free(event);
     }
     pthread_mutex_unlock(&events->lock);
+    if (is_first) /* only now, or the dispatcher would wake up to a lock that is held */
+        eventfd_write(events->ready, 1);
 }
 
 void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)

@@ -1,5 +1,6 @@
 #include "run/log.h"
 
+#include "base/search.h"
 #include "process/child.h"
 
 #include <stdlib.h>
@@ -146,21 +147,20 @@ static const char *offer_line(wf_stream *stream, const char *unsent, wf_span lin
     return only_commands && start < end ? end + 1 : unsent;
 }
 
-/* Most output holds no command, so it is searched for a command's first byte, not line by line. */
+/* Most output holds no command, so it is searched for a command's first two bytes, not line by line. */
 static void take_lines(wf_stream *stream, wf_span lines)
 {
     const char *unsent = lines.ptr, *end = lines.ptr + lines.len, *colon = NULL, *hash = NULL;
     for (const char *at = lines.ptr; stream->on_line && at < end;) {
-        colon = colon && colon >= at ? colon : find(at, end, ':');
-        hash = hash && hash >= at ? hash : find(at, end, '#');
+        colon = colon && colon >= at ? colon : wf_find_pair(at, end, "::");
+        hash = hash && hash >= at ? hash : wf_find_pair(at, end, "##");
         const char *sign = WF_MIN(colon, hash);
         if (sign == end)
             break;
         const char *before = memrchr(at, '\n', (size_t)(sign - at)), *start = before ? before + 1 : at;
         at = find(sign, end, '\n') + 1;
         wf_span line = {start, (size_t)(at - 1 - start)};
-        bool leads =
-            sign == colon && sign[1] == ':' && !wf_trim((wf_span){start, (size_t)(sign - start)}).len;
+        bool leads = sign == colon && !wf_trim((wf_span){start, (size_t)(sign - start)}).len;
         if (leads || (hash < at && memmem(hash, (size_t)(at - hash), "##[", 3)) ||
             memchr(start, '\r', line.len - 1))
             unsent = offer_line(stream, unsent, line);

@@ -1,24 +1,33 @@
 #include "run/mask.h"
 
 #include "base/json.h"
+#include "base/search.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
 /* Patterns are found by a hash of their first four bytes; shorter ones by their first byte. */
-enum { PREFIX = 4, BUCKETS = 1 << 10, FILTER_SIZE = 1 << 15 };
+enum { PREFIX = 4, BUCKETS = 1 << 10, FILTER_BITS = 15, FILTER_SIZE = 1 << FILTER_BITS, MAX_STRIDE = 12 };
 
 typedef struct pattern {
     const struct pattern *next;
     wf_span text;
 } pattern;
 
+/* Passes over text without a secret by looking at one piece of `width` bytes in every `stride`. Wherever a
+ * pattern stands, one such piece starts within its first `stride` bytes and lies wholly inside it. */
+typedef struct sieve {
+    size_t width, stride;
+    uint64_t piece_mask;      /* keeps `width` bytes of a word */
+    bool pieces[FILTER_SIZE]; /* by hash */
+} sieve;
+
 /* A child copies its parent's table on the first addition, and shares the patterns behind it. */
 typedef struct table {
     const pattern *buckets[BUCKETS];
     const pattern *brief[256];
     bool filter[FILTER_SIZE];
-    bool has_brief;
+    sieve sieve;
     size_t longest;
 } table;
 
@@ -48,7 +57,47 @@ static inline size_t hash_at(const char *text)
 {
     uint32_t word;
     memcpy(&word, text, sizeof word);
-    return word * 2654435761U >> 17;
+    return word * 2654435761U >> (32 - FILTER_BITS);
+}
+
+static inline size_t hash_piece(uint64_t piece)
+{
+    return (size_t)(piece * 0x9e3779b97f4a7c15U >> (64 - FILTER_BITS));
+}
+
+static void add_pieces(sieve *s, wf_span text)
+{
+    for (size_t at = 0; at < s->stride; at++) {
+        uint64_t piece = 0;
+        memcpy(&piece, text.ptr + at, s->width);
+        s->pieces[hash_piece(piece)] = true;
+    }
+}
+
+/* Wide pieces are seldom met by chance, and a long stride needs few: they share the shortest pattern's
+ * length. */
+static void fit_sieve(table *patterns, size_t shortest)
+{
+    sieve *s = &patterns->sieve;
+    memset(s, 0, sizeof *s);
+    s->width = WF_MIN(WF_MIN(shortest, sizeof s->piece_mask), WF_MAX(shortest / 2 + 1, (size_t)PREFIX));
+    s->stride = WF_MIN(shortest - s->width + 1, (size_t)MAX_STRIDE);
+    memset(&s->piece_mask, 0xff, s->width);
+    for (size_t i = 0; i < BUCKETS + WF_COUNT(patterns->brief); i++)
+        for (const pattern *p = i < BUCKETS ? patterns->buckets[i] : patterns->brief[i - BUCKETS]; p;
+             p = p->next)
+            add_pieces(s, p->text);
+}
+
+/* Returns a place from `at` on, before which no whole pattern starts. */
+static size_t sift(const sieve *s, wf_span text, size_t at)
+{
+    for (uint64_t word; at + s->stride - 1 + sizeof word <= text.len; at += s->stride) {
+        memcpy(&word, text.ptr + at + s->stride - 1, sizeof word);
+        if (s->pieces[hash_piece(word & s->piece_mask)])
+            break;
+    }
+    return at;
 }
 
 static void add_pattern(wf_masker *masker, wf_span text)
@@ -68,10 +117,13 @@ static void add_pattern(wf_masker *masker, wf_span text)
         return;
     *added = (pattern){*chain, {copy, text.len}};
     *chain = added;
-    own->has_brief |= brief;
     own->longest = WF_MAX(own->longest, text.len);
     if (!brief)
         own->filter[hash_at(text.ptr)] = true;
+    if (!own->sieve.stride || text.len < own->sieve.stride - 1 + own->sieve.width)
+        fit_sieve(own, text.len);
+    else
+        add_pieces(&own->sieve, text);
 }
 
 static void add_encoded(wf_masker *masker, wf_buf *encoded)
@@ -172,24 +224,36 @@ static size_t longest_in(const pattern *chain, const char *text, size_t availabl
     return best;
 }
 
-/* Finds the next secret that starts in [*at, limit). Returns its length, or 0. */
-static size_t next_match(const table *patterns, wf_span text, size_t *at, size_t limit)
+/* The length of the longest secret that starts `text`, or 0. */
+static size_t match_at(const table *patterns, const char *text, size_t available)
 {
-    size_t hashed = text.len < PREFIX ? 0 : WF_MIN(limit, text.len - PREFIX + 1);
-    for (size_t i = *at; i < limit; i++) {
-        if (!patterns->has_brief)
-            while (i < hashed && !patterns->filter[hash_at(text.ptr + i)])
-                i++;
-        if (i == limit)
-            break;
-        size_t length =
-            longest_in(patterns->brief[(unsigned char)text.ptr[i]], text.ptr + i, text.len - i, 0);
-        if (i < hashed && patterns->filter[hash_at(text.ptr + i)])
-            length = longest_in(patterns->buckets[hash_at(text.ptr + i) % BUCKETS], text.ptr + i,
-                                text.len - i, length);
-        if (length) {
-            *at = i;
-            return length;
+    const pattern *brief = patterns->brief[(unsigned char)text[0]];
+    size_t length = brief ? longest_in(brief, text, available, 0) : 0;
+    return available >= PREFIX && patterns->filter[hash_at(text)]
+               ? longest_in(patterns->buckets[hash_at(text) % BUCKETS], text, available, length)
+               : length;
+}
+
+static size_t next_cut(wf_span text, size_t from)
+{
+    return from < text.len ? (size_t)(wf_find_pair(text.ptr + from, text.ptr + text.len, WF_CUT) - text.ptr)
+                           : text.len;
+}
+
+/* Finds the next secret that starts in [*at, limit). Returns its length, or 0. The sieve would miss one that
+ * was cut short, so it keeps its distance from the next *cut. */
+static size_t next_match(const table *patterns, wf_span text, size_t *at, size_t limit, size_t *cut)
+{
+    for (size_t i = *at; i < limit;) {
+        *cut = *cut < i ? next_cut(text, i) : *cut;
+        size_t clear = *cut == text.len ? text.len : *cut - WF_MIN(*cut, patterns->longest);
+        i = sift(&patterns->sieve, (wf_span){text.ptr, clear}, i);
+        for (size_t end = WF_MIN(i + patterns->sieve.stride, limit); i < end; i++) {
+            size_t length = match_at(patterns, text.ptr + i, text.len - i);
+            if (length) {
+                *at = i;
+                return length;
+            }
         }
     }
     return 0;
@@ -199,13 +263,14 @@ wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t 
 {
     wf_span all = *text;
     pthread_mutex_lock(&masker->lock);
-    const table *patterns = masker->current;
+    const table *patterns = masker->current && masker->current->longest ? masker->current : NULL;
+    size_t cut = patterns ? next_cut(all, 0) : 0;
     size_t limit = last || !patterns ? all.len : all.len - WF_MIN(all.len, patterns->longest);
     bool masking = *covered > 0;
     size_t end =
         *covered - masking; /* of the latest mask; *covered counts from 1, as one may end just at the cut */
     wf_buf_resize(scratch, 0);
-    for (size_t at = 0, length; patterns && (length = next_match(patterns, all, &at, limit)); at++) {
+    for (size_t at = 0, length; patterns && (length = next_match(patterns, all, &at, limit, &cut)); at++) {
         if (!masking || at > end) {
             wf_buf_add(scratch, all.ptr + end, at - end);
             wf_buf_puts(scratch, "***");
