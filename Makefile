@@ -107,11 +107,13 @@ test-all: test
 	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/asan --label address
 	+@$(SUBMAKE) BUILD=$(BUILD)/tsan INSTRUMENT=-fsanitize=thread $(SANITIZED) $(BUILD)/tsan/unit-tests
 	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/tsan --label thread
+	+@$(MAKE) --no-print-directory fuzz-quick
 
 soak:
 	@tests/tools/packages build demo test
 	+@$(SUBMAKE) all
 	@SOAK=1 $(PYTHON) tests/tools/run-tests --build $(BUILD) --faults
+	+@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=600
 
 coverage:
 	@tests/tools/packages build demo test
@@ -136,4 +138,5 @@ bench:
 clean:
 	rm -rf $(BUILD)
 
+include tests/fuzz/rules.mk
 -include $(OBJECTS:.o=.d)
