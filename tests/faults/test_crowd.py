@@ -1,0 +1,66 @@
+"""Sixteen runs at once in one state folder, while it is collected and read."""
+
+import json
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import stored
+from pipeline import SOAK, WHOLE_TRACE, PipelineCase
+
+CROWD = 16
+
+
+class Crowd(PipelineCase):
+    def command(self, *words, **env):
+        run = subprocess.run(self.as_user(self.program, *words), cwd=self.repo, env=self.env | env, timeout=900,
+                             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self.assertEqual(run.returncode, 0, f"{words[0]}: {run.stdout[-1500:]}")
+        return run.stdout
+
+    def one_run(self, number):
+        trace = self.scratch / f"trace-{number}"
+        trace.touch()
+        words = self.run_words(group=number)[1:]
+        words[words.index("--isolation") + 1] = ("host", "sandbox")[number // 2 % 2]
+        output = self.command(("ci.yml", "ci.lua")[number % 2], *words, "--mount", trace, "--json", TRACE=str(trace))
+        events = [json.loads(line) for line in output.splitlines()]
+        self.assertEqual(sorted(trace.read_text().splitlines()), WHOLE_TRACE)
+        self.assertEqual([event["message"] for event in events if event["type"] in ("warning", "annotation")], [])
+        return events
+
+    def repeat(self, done, *commands, **env):
+        while not done.is_set():
+            for words in commands:
+                self.command(*words, **env)
+                self.tally[words[0]] += 1
+
+    def crowd(self, **collector_env):
+        """Returns each run's events."""
+        done = threading.Event()
+        with ThreadPoolExecutor(2) as beside, ThreadPoolExecutor(CROWD) as crowd:
+            others = [beside.submit(self.repeat, done, ["gc"], **collector_env),
+                      beside.submit(self.repeat, done, ["runs"], ["cache"], ["devices"], ["images"])]
+            try:
+                runs = list(crowd.map(self.one_run, range(CROWD * (10 if SOAK else 1))))
+            finally:
+                done.set()
+            for other in others:
+                other.result()
+        if SOAK:
+            print(f"{self._testMethodName.removeprefix('test_')}: {len(runs)} runs beside {self.tally['gc']} collections", flush=True)
+        self.assertEqual(sorted(events[-1]["run"] for events in runs), list(range(1, len(runs) + 1)))
+        self.assertEqual((self.job_processes(), self.mounts_left()), ([], []))
+        self.assertEqual(stored.holders(self.scratch / "leases") + stored.holders(self.state), [])
+        self.assertEqual(stored.broken_entries(self.state), [])
+        return runs
+
+    def test_every_run_is_stored_whole(self):
+        for events in self.crowd():
+            self.assert_stored_whole(events[-1]["run"])
+        self.assertEqual([entry["key"] for entry in self.json("cache")], ["deps"])
+        self.assert_recovers()
+
+    def test_a_collector_that_keeps_nothing_spares_what_is_in_use(self):
+        self.crowd(XDG_CONFIG_HOME=str(self.scratch / "no-room"))
+        self.assert_recovers()
