@@ -55,7 +55,15 @@ static const char *masked(wf_step_run *run, const char *text)
     return wf_value_text(wf_mask_value(run->job->masker, &run->arena, wf_string(&run->arena, text)));
 }
 
-/* The job's time stands still meanwhile. */
+/* The limits are those of the composite steps around it, which wait on this same thread. */
+static void extend_timeouts(const wf_stop *limits, double delay)
+{
+    for (; limits; limits = limits->outer)
+        if (limits->reason == WF_TIMED_OUT)
+            ((wf_stop *)limits)->time = wf_later(limits->time, delay);
+}
+
+/* The time of the job, and of the steps around this one, stands still meanwhile. */
 static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *command)
 {
     wf_job_run *job = run->job;
@@ -83,7 +91,9 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
     if (!wf_alarm_move(job->cancel, job->deadline, WF_NEVER))
         return WF_CARRY_ON; /* it has been cancelled */
     wf_choice_made choice = job->setup->debugger.pause(job->setup->debugger.user, &pause);
-    job->deadline = wf_later(job->deadline, (double)(wf_now() - began));
+    double paused = (double)(wf_now() - began);
+    extend_timeouts(run->frame->limits, paused);
+    job->deadline = wf_later(job->deadline, paused);
     wf_alarm_set(job->cancel, job->deadline);
     if (choice == WF_ABORT) {
         atomic_store(&job->setup->canceller, "at the prompt");

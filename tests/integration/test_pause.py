@@ -122,6 +122,17 @@ class Terminal(boxes.BoxCase):
         self.expect("[c]ontinue", "c\n")
         self.ends(0, ["own", "unit"])
 
+    def test_a_composite_steps_time_stands_still_at_a_failure_inside_it(self):
+        self.write("act/action.yml", """
+            runs:
+              using: composite
+              steps: [{shell: sh, run: test -e fixed}, {shell: sh, run: echo next >> $TRACE}]""")
+        self.steps('wf.checkout(), wf.step({ uses = "./act", timeout_minutes = 0.08 })')
+        self.open(*self.run_words(), "--shell-on-failure")
+        self.expect(PROMPT, "sleep 5; touch fixed; exit\n")
+        self.expect("[r]etry", "r\n")
+        self.ends(0, ["next"])
+
     def test_an_unknown_break_is_an_error(self):
         self.yaml_steps(STEPS)
         self.open(*self.run_words(), "--break", "nothing")
