@@ -187,14 +187,29 @@ static bool is_redirect(const transfer *t)
            wf_find(t->response.headers, "location") && !t->request.aws_region;
 }
 
+static const char *show(wf_arena *arena, const wf_http_request *request, const char *url)
+{
+    return (request->secret_path ? wf_url_server : wf_url_shown)(arena, url);
+}
+
+/* The parser's own message would quote a secret path. */
+static int parse(wf_url *out, wf_arena *arena, const wf_http_request *request, const char *base,
+                 const char *text, wf_error *err)
+{
+    int status = wf_url_parse(out, arena, base, text, err);
+    if (status != WF_EINVAL || !request->secret_path)
+        return status;
+    return wf_fail(err, WF_EINVAL, "the address is not a valid http:// or https:// URL");
+}
+
 static int redirect(transfer *t, wf_http_request *hop, wf_error *err)
 {
     wf_url next;
-    if (wf_url_parse(&next, t->arena, hop->url, wf_text_at(t->response.headers, "location"), err) < 0)
+    if (parse(&next, t->arena, hop, hop->url, wf_text_at(t->response.headers, "location"), err) < 0)
         return wf_wrap(err, "cannot follow a redirect");
     if (wf_starts_with(hop->url, "https:") && !wf_starts_with(next.text, "https:"))
         return wf_fail(err, WF_EINVAL, "refusing a redirect from https to %s",
-                       wf_url_shown(t->arena, next.text));
+                       show(t->arena, hop, next.text));
     hop->url = next.text;
     if (!wf_streq(next.origin, t->origin)) {
         hop->headers = NULL;
@@ -283,7 +298,7 @@ static int check_request(const wf_http_request *request, wf_arena *arena, wf_err
 int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *request, wf_error *err)
 {
     wf_url url;
-    WF_TRY(wf_url_parse(&url, arena, NULL, request->url, err));
+    WF_TRY(parse(&url, arena, request, NULL, request->url, err));
     wf_http_pool pool = {0};
     transfer t = {*request, arena, url.origin, .progress = {request->voice, request->label},
                   .held = request->sink ? request->sink->held : 0};
@@ -295,7 +310,7 @@ int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *
         t.request.password = url.password;
     }
 
-    const char *shown = wf_url_shown(arena, url.text);
+    const char *shown = show(arena, request, url.text);
     int status = check_request(&t.request, arena, err);
     if (status == WF_OK)
         status = persist(&t, shown, err);
@@ -304,6 +319,8 @@ int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *
     wf_http_pool_free(&pool);
     if (status < 0)
         return wf_wrap(err, "%s", shown);
+    if (request->secret_path)
+        t.response.url = wf_url_server(arena, t.response.url);
     WF_TRY(wf_arena_check(arena, err));
     *out = t.response;
     return WF_OK;

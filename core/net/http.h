@@ -68,6 +68,7 @@ typedef struct wf_http_request {
     const char *aws_region; /* sign for S3, and follow no redirect */
 
     wf_http_body body;
+    bool secret_path;         /* as a webhook's is: messages name only the server */
     bool secret_body;         /* it holds credentials, and is dropped as they are */
     const wf_http_sink *sink; /* without one, the body is given back */
     size_t limit;             /* of a body that is given back: 16 MiB */
@@ -84,7 +85,7 @@ typedef struct wf_http_response {
     int status;
     const wf_value *headers; /* names in lower case; repeated ones are joined by ", " */
     wf_span body;            /* ends in a NUL. With a sink: the start of an error's body */
-    const char *url;         /* that answered, without a user and password */
+    const char *url;         /* that answered, without a user and password, or a secret path */
 } wf_http_response;
 
 /* Any status is a result: look at it, or call wf_http_check. The response lives in the arena. Errors name the

@@ -70,6 +70,13 @@ const char *wf_url_shown(wf_arena *arena, const char *text)
     return wf_format(arena, "%.*s%.*s", (int)(start - text), text, (int)strcspn(host, "?#"), host);
 }
 
+const char *wf_url_server(wf_arena *arena, const char *text)
+{
+    const char *shown = wf_url_shown(arena, text), *slashes = strstr(shown, "://");
+    const char *host = slashes ? slashes + 3 : shown;
+    return wf_strndup(arena, shown, (size_t)(host - shown) + strcspn(host, "/"));
+}
+
 const char *wf_url_escape(wf_arena *arena, const char *text, const char *keep)
 {
     WF_AUTO_BUF wf_buf out = {0};

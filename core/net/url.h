@@ -15,5 +15,7 @@ bool wf_is_http_url(const char *text);
 WF_MUST_USE int wf_url_parse(wf_url *out, wf_arena *arena, const char *base, const char *text, wf_error *err);
 /* For messages and stored files: without user, password, query and fragment, which may all be credentials. */
 const char *wf_url_shown(wf_arena *arena, const char *text);
+/* The same without the path. */
+const char *wf_url_server(wf_arena *arena, const char *text);
 /* Percent-encodes all but letters, digits, `-._~` and the characters in `keep`. */
 const char *wf_url_escape(wf_arena *arena, const char *text, const char *keep);
