@@ -19,6 +19,11 @@ void wf_close(int *fd)
     errno = saved;
 }
 
+bool wf_is_shortage(int number)
+{
+    return number == EMFILE || number == ENFILE || number == ENOMEM || number == ENOSPC || number == EDQUOT;
+}
+
 int wf_read_all(wf_buf *out, int fd, size_t limit)
 {
     for (size_t total = 0, room = 4096;; room = WF_MIN(room * 2, (size_t)CHUNK)) {

@@ -18,6 +18,9 @@ static inline int wf_take_fd(int *fd)
     return taken;
 }
 
+/* Whether an errno says that descriptors, memory or space ran out, and so nothing about the file. */
+bool wf_is_shortage(int number);
+
 /* These two set errno and return -1 on failure; the read appends, and gives EFBIG past `limit` bytes. */
 WF_MUST_USE int wf_read_all(wf_buf *out, int fd, size_t limit);
 WF_MUST_USE int wf_write_all(int fd, const void *bytes, size_t length);

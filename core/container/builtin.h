@@ -14,5 +14,7 @@ WF_MUST_USE int wf_builtin_grant(wf_box *box, const wf_mounts *mounts, wf_error 
 WF_MUST_USE int wf_builtin_probe(bool overlay, wf_error *err);
 /* What to change on this machine if that fails; NULL if nothing is known to be wrong. */
 const char *wf_builtin_advice(wf_arena *arena);
+/* The same for a box that did not start; NULL if something had merely run out. */
+const char *wf_builtin_advice_on(wf_arena *arena, const wf_error *failure);
 
 extern const char wf_sudo_script[];

@@ -8,7 +8,8 @@ static int step_into(int at, const char *name, wf_beneath mode)
 {
     enum { FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
     int fd = openat(at, name, FLAGS);
-    if (fd >= 0 || mode == WF_BENEATH_FIND || (errno != ENOENT && unlinkat(at, name, 0) < 0))
+    if (fd >= 0 || mode == WF_BENEATH_FIND ||
+        (errno != ENOENT && (errno != ENOTDIR || unlinkat(at, name, 0) < 0)))
         return fd;
     return mkdirat(at, name, 0777) < 0 && errno != EEXIST ? -1 : openat(at, name, FLAGS);
 }

@@ -286,7 +286,7 @@ int wf_container_start(wf_container *c, const wf_asker *asker, wf_error *err)
         return wf_wrap(err, "%s", c->label);
     if (wf_box_open(&c->box, &yard, &spec, err) < 0) {
         const char *advice =
-            c->runtime == WF_BUILTIN && err->code == WF_ESYSTEM ? wf_builtin_advice(&c->arena) : NULL;
+            c->runtime == WF_BUILTIN && err->code == WF_ESYSTEM ? wf_builtin_advice_on(&c->arena, err) : NULL;
         return wf_fail(err, err->code, "cannot start %s: %s%s%s", c->label,
                        wf_strdup(&c->arena, err->message), advice ? "; " : "", advice ? advice : "");
     }

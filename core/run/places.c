@@ -115,7 +115,7 @@ static void stand_in_for_sudo(wf_box_spec *spec, wf_value *env)
 
 static int explain_sandbox(wf_arena *arena, wf_error *err)
 {
-    const char *advice = wf_builtin_advice(arena);
+    const char *advice = wf_builtin_advice_on(arena, err);
     return wf_fail(err, WF_ESYSTEM,
                    "the job cannot have a sandbox: %s%s%s. `wfrun doctor` checks this machine; "
                    "--isolation host runs the job on it unprotected",
@@ -207,8 +207,10 @@ int wf_job_open_places(const wf_asker *asker, const wf_scope *scope, wf_error *e
     places->tool_path = wf_text_at(job->setup->outside_env, "PATH");
     if (!job->stub)
         WF_TRY(read_containers(job, scope, err));
-    if (job->trail.resumed)
+    if (job->trail.resumed) {
+        WF_TRY(wf_store_reopen(&job->setup->store, job->folder, err));
         recall_image(places, job->trail.resumed->state);
+    }
     if (places->containers) {
         WF_TRY(wf_containers_prepare(places->containers, true, asker, err));
         places->has_runtime = true;

@@ -101,17 +101,39 @@ static const char *repository_file(wf_arena *arena, const wf_store *store, const
     return wf_format(arena, "%s/repositories/%s.%s", store->state, wf_digest_name(arena, root), name);
 }
 
+/* Scripts may hold secrets. Returns whether none is left in the jobs' folders below `work`. */
+static bool remove_scripts(wf_arena *arena, const char *work)
+{
+    wf_value *jobs;
+    wf_error err;
+    if (wf_list_folder(&jobs, arena, AT_FDCWD, work, &err) < 0)
+        return err.code == WF_ENOTFOUND;
+    bool are_gone = true;
+    WF_EACH(job, jobs) {
+        const char *folder = wf_path_join(arena, work, wf_value_text(job->value)),
+                   *scripts = wf_path_join(arena, folder, WF_COMMANDS_FOLDER),
+                   *above = wf_path_parent(arena, scripts);
+        if (wf_is_locked(wf_format(arena, "%s" WF_LAYERS_SUFFIX "/" WF_KEPT_LOCK, folder)))
+            are_gone = false; /* a shell or a rerun is at work there */
+        else if (wf_exists(scripts) &&
+                 wf_streq(wf_real_path(arena, above), above)) /* not through a job's link */
+            are_gone &= wf_remove_owned(scripts, &err) == 0;
+    }
+    return are_gone && !arena->failed;
+}
+
 static void recover_run(wf_arena *arena, const wf_store *store, uint64_t id)
 {
     const char *work = wf_store_path(arena, store, "work", id),
                *folder = wf_store_path(arena, store, "runs", id);
-    const wf_value *jobs = wf_names_in(arena, work);
-    WF_EACH(job, jobs)
-        wf_discard_tree(wf_format(arena, "%s/%s/" WF_COMMANDS_FOLDER, work, wf_value_text(job->value)));
+    bool is_clean = remove_scripts(arena, work);
     wf_parcel_tidy(wf_path_join(arena, folder, "artifacts"));
-    if (!wf_exists(wf_path_join(arena, folder, "run.json")) && !arena->failed)
+    if (!wf_exists(wf_path_join(arena, folder, "run.json")) && !arena->failed) {
         wf_discard_tree(folder);
-    unlink(wf_store_path(arena, store, "active", id));
+        rmdir(work);
+    }
+    if (is_clean)
+        unlink(wf_store_path(arena, store, "active", id));
 }
 
 /* The caller holds the store's lock, so no run is between making its mark and locking it. */
@@ -139,6 +161,15 @@ void wf_store_recover(const wf_store *store)
     wf_error ignored;
     if (lock_store(&guard, &arena, store, &ignored) == 0)
         recover_runs(store);
+}
+
+int wf_store_reopen(const wf_store *store, const char *job_folder, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int guard = -1;
+    WF_TRY(lock_store(&guard, &arena, store, err));
+    const char *run = wf_path_name(wf_path_parent(&arena, job_folder));
+    return wf_write_file(wf_format(&arena, "%s/active/%s", store->state, run), wf_span_of(""), err);
 }
 
 /* A counter that is missing or damaged starts again from 0. */
@@ -190,8 +221,9 @@ void wf_record_end(wf_record *record, const wf_store *store)
     if (record->lock < 0)
         return;
     WF_AUTO_ARENA wf_arena arena = {0};
-    rmdir(record->work);
-    if (wf_exists(wf_path_join(&arena, record->folder, "run.json"))) /* else recovery removes the rest */
+    bool is_clean = rmdir(record->work) == 0 || remove_scripts(&arena, record->work);
+    /* Otherwise the mark stays, and the next run removes the rest. */
+    if (is_clean && wf_exists(wf_path_join(&arena, record->folder, "run.json")))
         unlink(wf_store_path(&arena, store, "active", record->id));
     wf_close(&record->lock);
 }

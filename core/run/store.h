@@ -48,6 +48,8 @@ WF_MUST_USE int wf_record_save(const wf_record *record, const wf_store *store, c
 void wf_record_end(wf_record *record, const wf_store *store);
 /* Clears up after runs that were killed. */
 void wf_store_recover(const wf_store *store);
+/* Has the same done for a kept job's folder that the caller has locked, once that lock is gone. */
+WF_MUST_USE int wf_store_reopen(const wf_store *store, const char *job_folder, wf_error *err);
 
 /* A stored run's run.json. Its `result` is "running" or "interrupted" if it has not ended. */
 WF_MUST_USE int wf_store_read_run(const wf_value **out, wf_arena *arena, const wf_store *store, uint64_t id,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import boxes
 
@@ -264,6 +265,22 @@ class Choices(boxes.BoxCase):
         self.failing("""wf.step({ run = function(ctx) ctx:devices({ kind = "x" }):release() end }),""")
         self.run_it("--device", "x=1", status=1)
         self.wfrun("rerun", "--from-step", "unit", "--env", "FIXED=1")
+
+    def test_the_next_run_removes_the_scripts_of_a_killed_rerun(self):
+        self.steps("""wf.step({ id = "unit", run = [[: ${{ secrets.TOKEN }}
+            [ "$GITHUB_RUN_ATTEMPT" = 2 ] && echo again >> "$TRACE" && sleep 300]] })""")
+        self.run_it("-s", "TOKEN=plum-orchard-77", status=1)
+        rerun = subprocess.Popen([self.program, "rerun", "--from-step", "unit", "-s", "TOKEN=plum-orchard-77"],
+                                 cwd=self.repo, env=self.env, stdout=subprocess.DEVNULL)
+        self.addCleanup(lambda: (rerun.kill(), rerun.wait()))
+        self.wait_for("again")
+        self.steps("")
+        self.run_it()
+        self.assertEqual(len(self.stored_files_with("plum-orchard-77")), 1)
+        rerun.kill()
+        rerun.wait()
+        self.run_it()
+        self.assertEqual(self.stored_files_with("plum-orchard-77"), [])
 
     def test_from_step_never_passes_over_the_failure(self):
         self.failing("", 'wf.step({ id = "later", run = "true" }), wf.step({ name = "Wipe", when = "always()", run = "true" })')

@@ -4,6 +4,7 @@
 #include <linux/mount.h>
 #include <linux/openat2.h>
 #include <sys/sendfile.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 /* <sys/mount.h> clashes with <linux/mount.h> in some C libraries, so these are system calls. */
@@ -172,7 +173,11 @@ static int mount_overlay(const char *target, const char *changes, bool trusted)
 
 int do_overlay(const char *target, const char *changes, bool trusted)
 {
-    int status = mount_overlay(target, changes, trusted);
+    int status = mount_overlay(target, changes, trusted), cause = errno;
+    struct statvfs disk;
+    /* An overlay that cannot make its own files gives some other reason. */
+    if (status < 0)
+        errno = statvfs(changes, &disk) == 0 && disk.f_files && !disk.f_favail ? ENOSPC : cause;
     while (queue_end)
         close_fd(&queue[--queue_end]);
     return status;
