@@ -12,7 +12,7 @@ static const char *label_name(const wf_depot *depot, const char *stem)
     return wf_format(depot->arena, "%s" WF_LABEL_SUFFIX, stem);
 }
 
-int wf_shelf_label(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err)
+static int read_label(const wf_value **out, bool *is_newer, wf_depot *depot, const char *stem, wf_error *err)
 {
     const char *name = label_name(depot, stem);
     const wf_value *label = NULL;
@@ -20,13 +20,19 @@ int wf_shelf_label(const wf_value **out, wf_depot *depot, const char *stem, wf_e
     WF_TRY(wf_depot_read(&text, depot, name, err));
     if (wf_json_parse(&label, depot->arena, text, 0, err) == WF_ENOMEM)
         return WF_ENOMEM;
-    if (wf_number_at(label, "format") > FORMAT)
+    if ((*is_newer = wf_number_at(label, "format") > FORMAT))
         return wf_fail(err, WF_EINVAL, "%s/%s was written by a newer wfrun", depot->shown, name);
     double size = wf_number_at(label, "size");
     if (!wf_is_sha256(wf_text_at(label, "sha256")) || !(size >= 0 && size < 1e18))
         return wf_fail(err, WF_EDAMAGED, "%s/%s is damaged", depot->shown, name);
     *out = label;
     return WF_OK;
+}
+
+int wf_shelf_label(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err)
+{
+    bool is_newer;
+    return read_label(out, &is_newer, depot, stem, err);
 }
 
 const char *wf_shelf_content(wf_arena *arena, const char *stem, const wf_value *label)
@@ -60,25 +66,27 @@ int wf_shelf_list(const wf_value **out, wf_depot *depot, const char *prefix, wf_
     return wf_arena_check(arena, err);
 }
 
-/* NULL if there is none or it cannot be had, as from a server that only takes uploads. */
-static const wf_value *present_label(wf_depot *depot, const char *stem)
+/* *out is NULL if there is none or it cannot be had, as from a server that only takes uploads. It fails only
+ * on a newer release's label, which must stay. */
+static int peek(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err)
 {
-    const wf_value *label = NULL;
-    wf_error ignored;
+    bool is_newer = false;
     int retries = depot->retries;
     depot->retries = 0;
-    int status = wf_shelf_label(&label, depot, stem, &ignored);
+    *out = NULL;
+    int status = read_label(out, &is_newer, depot, stem, err);
     depot->retries = retries;
-    return status < 0 ? NULL : label;
+    return is_newer ? status : WF_OK;
 }
 
 /* Removes the content of a label that has lost its place, unless the present one names it too. */
 static void remove_content(wf_depot *depot, const char *stem, const wf_value *loser)
 {
-    const wf_value *winner = loser ? present_label(depot, stem) : NULL;
+    const wf_value *winner = NULL;
     const char *content = wf_shelf_content(depot->arena, stem, loser);
     wf_error ignored;
-    if (winner && !wf_streq(content, wf_shelf_content(depot->arena, stem, winner)))
+    if (loser && peek(&winner, depot, stem, &ignored) == WF_OK && winner &&
+        !wf_streq(content, wf_shelf_content(depot->arena, stem, winner)))
         depot->kind->remove(depot, content, &ignored);
 }
 
@@ -96,11 +104,14 @@ static int put_label(wf_depot *depot, const wf_shelving *entry, wf_error *err)
 int wf_shelf_put(wf_depot *depot, const wf_shelving *entry, wf_error *err)
 {
     wf_http_body body;
+    const wf_value *earlier;
+    if (entry->replace)
+        WF_TRY(peek(&earlier, depot, entry->stem, err));
     WF_TRY(wf_whole_file(&body, entry->fd, err));
     WF_TRY(depot->kind->put(depot, wf_shelf_content(depot->arena, entry->stem, entry->label), body, 0,
                             entry->progress, err));
     /* Not every server heeds WF_PUT_ONLY_NEW, and the content may have taken long. */
-    const wf_value *earlier = present_label(depot, entry->stem);
+    WF_TRY(peek(&earlier, depot, entry->stem, err));
     int status = earlier && !entry->replace ? wf_fail(err, WF_EEXISTS, "%s exists", entry->stem)
                                             : put_label(depot, entry, err);
     if (status == WF_OK || status == WF_EEXISTS)

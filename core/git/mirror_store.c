@@ -115,9 +115,11 @@ static bool remove_unused(wf_arena *arena, const char *folder)
 {
     WF_AUTO_FD int use = -1;
     WF_AUTO_FD int update = -1;
+    const wf_value *record;
     wf_error busy;
     if (wf_lock(&use, lock_path(arena, folder, "use"), LOCK_EX | LOCK_NB, &busy) < 0 ||
         wf_lock(&update, lock_path(arena, folder, "update"), LOCK_EX | LOCK_NB, &busy) < 0 ||
+        wf_mirror_read_record(&record, arena, folder, &busy) < 0 || /* a newer release's */
         wf_mirror_set_aside(folder, &busy) < 0)
         return false;
     wf_close(&use);

@@ -129,6 +129,19 @@ static const char *note_path(wf_arena *arena, const wf_downloads *store, const c
     return wf_format(arena, "%s/notes/%s.json", store->folder, wf_digest_name(arena, address));
 }
 
+/* NULL if it is missing or damaged. */
+static const wf_value *read_note(wf_arena *arena, const char *path)
+{
+    const wf_value *note;
+    wf_error ignored;
+    return wf_json_load(&note, arena, path, &ignored) < 0 ? NULL : note;
+}
+
+static bool is_newer_note(wf_arena *arena, const char *path)
+{
+    return wf_ends_with(path, ".json") && wf_number_at(read_note(arena, path), "format") > FORMAT;
+}
+
 void wf_downloads_note(const wf_downloads *store, const char *address, const wf_value *note)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -137,6 +150,8 @@ void wf_downloads_note(const wf_downloads *store, const char *address, const wf_
     wf_set_number(&arena, dated, "fetched", (double)wf_wall_time());
     const char *path = note_path(&arena, store, address);
     wf_error err;
+    if (is_newer_note(&arena, path))
+        return;
     if (wf_make_folders(wf_path_parent(&arena, path), 0700, &err) < 0 ||
         wf_json_save(path, dated, &err) < 0) {
         unlink(path);
@@ -147,9 +162,10 @@ void wf_downloads_note(const wf_downloads *store, const char *address, const wf_
 const wf_value *wf_downloads_recall(wf_arena *arena, const wf_downloads *store, const char *address)
 {
     const char *path = note_path(arena, store, address);
-    const wf_value *note;
-    wf_error ignored;
-    if (wf_json_load(&note, arena, path, &ignored) < 0 || wf_number_at(note, "format") != FORMAT)
+    const wf_value *note = read_note(arena, path);
+    if (wf_number_at(note, "format") > FORMAT)
+        wf_say(&store->voice, true, "%s was written by a newer wfrun, so it is not used", path);
+    if (wf_number_at(note, "format") != FORMAT)
         return NULL;
     utimensat(AT_FDCWD, path, NULL, 0);
     return note;
@@ -213,7 +229,8 @@ uint64_t wf_downloads_trim(const char *cache, uint64_t limit)
     /* A file that does not fit goes alone: it does not push out the smaller ones behind it. */
     uint64_t kept = 0, freed = 0;
     for (size_t i = 0; i < count; i++) {
-        if (kept + files[i].size > limit && !wf_is_locked(files[i].path) && unlink(files[i].path) == 0)
+        if (kept + files[i].size > limit && !wf_is_locked(files[i].path) &&
+            !is_newer_note(&arena, files[i].path) && unlink(files[i].path) == 0)
             freed += files[i].size;
         else
             kept += files[i].size;

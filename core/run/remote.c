@@ -94,6 +94,7 @@ int wf_remote_get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *
 {
     if ((*out = find_carried(errand, wish)))
         return WF_OK;
+    WF_TRY(wf_store_open(&errand->setup->store, false, errand->err)); /* a plan has not looked yet */
     wf_remote_complete(errand, wish);
     const wf_value *pin = wf_pin_for(errand, wish);
     wf_git_wish pinned = *wish;
