@@ -23,6 +23,7 @@ typedef struct scanner {
     wf_buf changes;   /* of git_index_entry */
     struct timespec index_time;
     bool plain, trust_modes, ignore_case;
+    int unread_rules; /* the status of reading ignore files */
     size_t plain_files;
     uint64_t plain_bytes;
 } scanner;
@@ -203,8 +204,12 @@ static const wf_ignore *read_rules(scanner *s, wf_arena *arena, const wf_ignore 
 {
     WF_AUTO_BUF wf_buf text = {0};
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags);
-    if (fd < 0 || wf_read_all(&text, fd, SIZE_MAX) < 0)
+    if (fd < 0 || wf_read_all(&text, fd, SIZE_MAX) < 0) {
+        /* Like git, go on without a file that is not for us. Other rules may guard secrets. */
+        if (wf_is_shortage(errno) || errno == EIO)
+            s->unread_rules = wf_fail_errno(s->err, "read %s", path);
         return older;
+    }
     return wf_ignore_add(arena, older, folder, (wf_span){wf_buf_text(&text), text.len}, s->ignore_case);
 }
 
@@ -263,6 +268,7 @@ static int scan_level(scanner *s, const char *folder, const wf_ignore *rules, bo
     if (!s->plain && !ignored)
         rules =
             read_rules(s, &scratch, rules, folder, wf_path_join(&scratch, path, ".gitignore"), O_NOFOLLOW);
+    WF_TRY(s->unread_rules);
     WF_EACH(name, names) {
         if (!wf_equal_folded(wf_value_text(name->value), ".git"))
             WF_TRY(scan_name(s, &scratch, wf_format(&scratch, "%s%s", folder, wf_value_text(name->value)),
