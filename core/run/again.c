@@ -202,6 +202,14 @@ int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, 
     return wf_arena_check(again->arena, err);
 }
 
+bool wf_again_left_all_out(const wf_again *again)
+{
+    bool any = false;
+    WF_EACH(stored, again && !wf_value_count(again->fresh) ? again->reused : NULL)
+        any |= wf_flag_at(stored->value, "left_out");
+    return any;
+}
+
 bool wf_again_had_failed(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
 {
     return again && wf_streq(wf_text_at(find_earlier(again, setup, cell), "result"), "failure");

@@ -48,3 +48,5 @@ const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell);
 /* Adds to a cell's job.end event where its result came from. */
 void wf_again_describe(wf_value *event, wf_arena *arena, const wf_again *again, const wf_cell *cell);
 void wf_again_free(wf_again *again);
+/* At the run's end: whether it has repeated no job, but passed some over. Accepts NULL. */
+bool wf_again_left_all_out(const wf_again *again);

@@ -364,6 +364,10 @@ static wf_verdict judge(runner *r, wf_error *err)
                      r->waiting.unrepeated);
         return WF_NOTHING_RUN;
     }
+    if (wf_again_left_all_out(r->setup->again)) {
+        wf_error_set(err, WF_EINVAL, "every job that had not passed is left out; name one with --job");
+        return WF_NOTHING_RUN;
+    }
     if (r->foreign && !r->started) {
         wf_error_set(err, WF_EINVAL, "no job is for this platform");
         return WF_NOTHING_RUN;
