@@ -207,6 +207,16 @@ const wf_value *wf_job_devices(wf_arena *arena, wf_job_run *job)
     return kinds;
 }
 
+void wf_job_pin_leases(wf_job_run *job, wf_place *place)
+{
+    if (job->lease)
+        place->hold(place, job->lease->fd);
+    pthread_mutex_lock(&job->leases.lock);
+    for (const held *h = job->leases.held; h; h = h->next)
+        place->hold(place, h->lease->fd);
+    pthread_mutex_unlock(&job->leases.lock);
+}
+
 void wf_job_release(wf_job_run *job, size_t serial, int step)
 {
     pthread_mutex_lock(&job->leases.lock);

@@ -5,6 +5,7 @@
 #include "device/lease.h"
 #include "run/schedule.h"
 
+struct wf_place;
 struct wf_setup;
 struct wf_job_run;
 
@@ -45,6 +46,8 @@ typedef struct wf_lease_wish {
  */
 WF_MUST_USE int wf_job_lease(const wf_value **out, wf_arena *arena, struct wf_job_run *job,
                              const wf_lease_wish *wish, wf_error *err);
+/* Makes all that the job holds now last until the place's processes are gone, even if wfrun is killed. */
+void wf_job_pin_leases(struct wf_job_run *job, struct wf_place *place);
 /* All that the job holds now: kind -> ids. Any thread. */
 const wf_value *wf_job_devices(wf_arena *arena, struct wf_job_run *job);
 /* Releases the leases with this serial, taken by this step. 0 stands for any. */
