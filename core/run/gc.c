@@ -47,13 +47,23 @@ static void remove_run(sweep *s, wf_arena *arena, const char *folder, const char
         s->collection->runs++;
 }
 
+/* A newer release may have taken the workspace over, which is then not ours to remove. */
+static bool is_kept_by_newer(wf_arena *arena, const char *layers)
+{
+    const wf_value *state;
+    wf_error ignored;
+    return wf_json_load(&state, arena, wf_path_join(arena, layers, WF_KEPT_STATE), &ignored) == 0 &&
+           wf_number_at(state, "format") > WF_STORE_FORMAT;
+}
+
 static bool is_in_use(wf_arena *arena, const wf_store *store, uint64_t id)
 {
     const char *work = wf_store_path(arena, store, "work", id);
     const wf_value *names = wf_names_in(arena, work);
     WF_EACH(name, names) {
-        if (wf_ends_with(name->value->text, WF_LAYERS_SUFFIX) &&
-            wf_is_locked(wf_format(arena, "%s/%s/" WF_KEPT_LOCK, work, name->value->text)))
+        const char *layers = wf_path_join(arena, work, name->value->text);
+        if (wf_ends_with(layers, WF_LAYERS_SUFFIX) &&
+            (wf_is_locked(wf_path_join(arena, layers, WF_KEPT_LOCK)) || is_kept_by_newer(arena, layers)))
             return true;
     }
     return wf_is_locked(wf_store_path(arena, store, "active", id));

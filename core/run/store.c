@@ -143,8 +143,11 @@ static void recover_runs(const wf_store *store)
     const wf_value *names = wf_names_in(&arena, wf_path_join(&arena, store->state, "active"));
     WF_EACH(name, names) {
         uint64_t id;
+        const wf_value *run;
+        wf_error newer;
         if (wf_parse_digits(wf_value_span(name->value), 10, &id) &&
-            !wf_is_locked(wf_store_path(&arena, store, "active", id)))
+            !wf_is_locked(wf_store_path(&arena, store, "active", id)) &&
+            wf_store_read_run(&run, &arena, store, id, &newer) != WF_EEXISTS)
             recover_run(&arena, store, id);
     }
 }
