@@ -290,6 +290,7 @@ int wf_container_start(wf_container *c, const wf_asker *asker, wf_error *err)
         return wf_fail(err, err->code, "cannot start %s: %s%s%s", c->label,
                        wf_strdup(&c->arena, err->message), advice ? "; " : "", advice ? advice : "");
     }
+    wf_job_pin_leases(asker->job, &c->box->place);
     if (c->role <= WF_FOR_SERVICE && c->runtime != WF_BUILTIN && spec.network && !*places->network.first)
         snprintf(places->network.first, sizeof places->network.first, "%s", c->box->name);
     if (c->role == WF_FOR_JOB)

@@ -218,8 +218,8 @@ int wf_job_open_places(const wf_asker *asker, const wf_scope *scope, wf_error *e
     }
     choose_network(job);
     WF_TRY(open_own(asker, err));
-    if (job->lease)
-        job->place->hold(job->place, job->lease->fd);
+    if (!places->container)
+        wf_job_pin_leases(job, job->place);
     const wf_value *services = NULL;
     int status = wf_start_services(&services, asker, err);
     describe(job, services);

@@ -1,7 +1,9 @@
 """Device leases, within a run and between processes."""
 
 import random
+import os
 import signal
+from pathlib import Path
 
 import boxes
 from harness import Case
@@ -187,6 +189,29 @@ class InSandbox(boxes.BoxCase):
             self.wait_until(lambda: self.json("devices")["waiting"], "the second run waits")
             self.send(holder, signal.SIGKILL)
             self.assertEqual(heir.wait(60), 0)
+
+    def test_a_killed_holders_lease_lasts_until_its_containers_are_gone(self):
+        image = self.image("tiny")
+        for keys, devices in (('devices = { kind = "chip" },', "nil"), ("", 'ctx:devices({ kind = "chip" })')):
+            self.trace_file.write_text("")
+            self.steps(f"""wf.step({{ run = function(ctx)
+                ctx:container({{ image = "{image}", devices = {devices} }}):sh('echo held >> "$TRACE"; exec sleep 300')
+                end }})""", keys)
+            holder = self.start("--device", "chip=a", "--isolation", "host")
+            self.wait_for("held")
+            sleeper, = self.job_processes()
+            supervisor = os.pidfd_open(int(Path(f"/proc/{sleeper}/stat").read_text().split()[3]))
+            self.addCleanup(os.close, supervisor)
+            signal.pidfd_send_signal(supervisor, signal.SIGSTOP)  # as if it were slow to end the container
+            try:
+                self.send(holder, signal.SIGKILL)
+                holder.wait()
+                for _ in range(10):
+                    self.wfrun("devices", "--device", "chip=a", lacks=["free"])
+            finally:
+                signal.pidfd_send_signal(supervisor, signal.SIGCONT)
+            self.wait_until(lambda: "free" in self.wfrun("devices", "--device", "chip=a"), "the device is free")
+            self.assertEqual(self.job_processes(), [])
 
 
 class InSandboxAsUser(InSandbox):
