@@ -237,6 +237,15 @@ class Bundles(RemoteCase):
         self.rewrite(entries | {"events.jsonl": "".join(events).encode()})
         self.replay("--failed", status=1, trace=["test binary old"])
 
+    def test_a_replay_that_leaves_out_every_failure_is_no_success(self):
+        self.fail_once()
+        self.bundle()
+        entries = self.entries()
+        for results in (["success", "failure"], ["failure"]):
+            events = [event | {"left_out": event.get("result") in results} for event in map(json.loads, entries["events.jsonl"].splitlines())]
+            self.rewrite(entries | {"events.jsonl": "".join(json.dumps(event) + "\n" for event in events).encode()})
+            self.replay("--failed", status=2, trace=[], has=["is left out; name one with --job"])
+
     def test_it_grants_nothing_and_gets_nothing_of_the_users(self):
         self.yaml_steps(f"- run: echo \"[$OWN$LOCAL${{{{ secrets.KEY }}}}]\" >> $TRACE; "
                         f"touch {self.home}/mark $RUNNER_TOOL_CACHE/mark")
