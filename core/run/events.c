@@ -73,22 +73,39 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
         eventfd_write(events->ready, 1);
 }
 
-void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)
+/* An owned copy, which is also written to `line`. NULL when out of memory. */
+static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *event)
 {
     /* Readers depend on these words, which come from us and never from a secret. */
     static const char fixed[] = "type result conclusion outcome level severity";
     wf_value *copy = event ? wf_owned_new() : NULL;
-    WF_AUTO_BUF wf_buf line = {0};
     if (copy) {
         wf_arena *arena = wf_owned_arena(copy);
         WF_EACH(entry, event)
             wf_set(arena, copy, wf_strdup(arena, entry->key),
                    wf_word_in(entry->key, fixed) ? wf_value_copy(arena, entry->value)
                                                  : wf_mask_value(masker, arena, entry->value));
-        wf_json_write(&line, copy, WF_JSON_BYTES);
-        wf_buf_putc(&line, '\n');
+        wf_json_write(line, copy, WF_JSON_BYTES);
+        wf_buf_putc(line, '\n');
     }
-    enqueue(events, copy, &line);
+    return copy;
+}
+
+void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)
+{
+    WF_AUTO_BUF wf_buf line = {0};
+    enqueue(events, mask_event(&line, masker, event), &line);
+}
+
+int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf line = {0};
+    wf_value_free(mask_event(&line, masker, last));
+    pthread_mutex_lock(&events->lock);
+    append(events, &line);
+    wf_close(&events->journal);
+    pthread_mutex_unlock(&events->lock);
+    return line.len && !line.failed ? wf_events_check(events, err) : wf_fail_memory(err);
 }
 
 void wf_emit_output(wf_events *events, int job, int step, wf_span text)
