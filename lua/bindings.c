@@ -1,7 +1,9 @@
 #include "lua/bindings.h"
 
+#include "lua/scripting.h"
 #include "lua/values.h"
 #include "lua/workers.h"
+#include "run/extension.h"
 
 const wf_schema wfl_lines_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_string_schema};
 
@@ -46,11 +48,13 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
         return wf_fail(call->err, WF_EINVAL, "the job has ended");
     if (!call->step && !(primitive->flags & WFL_ANYWHERE))
         return wf_fail(call->err, WF_EINVAL, "it can be used only in a step");
+    if (primitive->run == wfl_call_host && lua_gettop(L) > 3)
+        return wf_fail(call->err, WF_EINVAL, "it takes one argument; put several in a table");
     WF_TRY(read_arguments(L, 2 + method, primitive, call));
     if (method)
         wfl_flush(call->visit);
     int status = primitive->run(call);
-    if (!wfl_rejoin(call->script)) {
+    if (!call->visit || !wfl_rejoin(call->script)) {
         call->visit = NULL;
         return wf_fail(call->err, WF_EINVAL, "abandoned");
     }
@@ -76,7 +80,9 @@ static int call_primitive(lua_State *L)
     wf_script *script = wfl_script_of(L);
     wf_arena arena = {0};
     wf_error err;
-    invocation current = {primitive, {script, .arena = &arena, .pos = wfl_user_position(L), .err = &err}};
+    invocation current = {
+        primitive,
+        {script, .arena = &arena, .pos = wfl_user_position(L), .err = &err, .name = primitive->name}};
     lua_pushcfunction(L, protected_part);
     lua_pushlightuserdata(L, &current);
     lua_rotate(L, 1, 2);
@@ -155,12 +161,47 @@ static int is_stopping(lua_State *L)
     return 1;
 }
 
+static const wfl_primitive *const lists[] = {
+    wfl_command_primitives,  wfl_step_primitives,     wfl_cache_primitives,
+    wfl_artifact_primitives, wfl_checkout_primitives, wfl_system_primitives,
+    wfl_pool_primitives,     wfl_net_primitives,      wfl_container_primitives};
+
+int wfl_check_primitive_name(const char *name, wf_error *err)
+{
+    static const char letters[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    static const char keywords[] =
+        "and break do else elseif end false for function goto if in local nil not or "
+        "repeat return then true until while";
+    if (!*name || name[strspn(name, letters)] || (*name >= '0' && *name <= '9') || wf_word_in(name, keywords))
+        return wf_fail(err, WF_EINVAL, "a primitive's name must be a Lua name, not '%s'", name);
+    /* These are what the stdlib adds to ctx. */
+    bool taken = wf_word_in(name, WF_RUNNER_WORDS " secrets defer devices container each device");
+    for (size_t i = 0; i < WF_COUNT(lists); i++)
+        for (const wfl_primitive *primitive = lists[i]; primitive->name; primitive++)
+            taken |= primitive->flags & WFL_METHOD && wf_streq(primitive->name, name);
+    return taken ? wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name) : WF_OK;
+}
+
+/* Each lives in the state, which may outlast the engine if it is abandoned. */
+static void add_host_primitives(lua_State *L, const wf_extension *extension)
+{
+    for (; extension; extension = extension->next) {
+        if (extension->is_action)
+            continue;
+        size_t size = strlen(extension->name) + 1;
+        wfl_primitive *primitive = lua_newuserdatauv(L, sizeof *primitive + size, 0);
+        *primitive = (wfl_primitive){memcpy(primitive + 1, extension->name, size),
+                                     wfl_call_host,
+                                     WFL_METHOD,
+                                     {{"argument", &wf_any_schema}}};
+        lua_pushcclosure(L, call_primitive, 1);
+        lua_setfield(L, -2, primitive->name);
+    }
+}
+
 int wfl_open_core(lua_State *L)
 {
-    static const wfl_primitive *const lists[] = {
-        wfl_command_primitives,  wfl_step_primitives,     wfl_cache_primitives,
-        wfl_artifact_primitives, wfl_checkout_primitives, wfl_system_primitives,
-        wfl_pool_primitives,     wfl_net_primitives,      wfl_container_primitives};
+    const wf_setup *setup = lua_touserdata(L, 1);
     static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},   {"compile", compile},
                                          {"is_stopping", is_stopping},     {"located", make_located},
                                          {"run_workers", wfl_run_workers}, {0}};
@@ -175,6 +216,7 @@ int wfl_open_core(lua_State *L)
             lua_setfield(L, primitive->flags & WFL_METHOD ? -2 : -3, primitive->name);
         }
     }
+    add_host_primitives(L, setup->extensions);
     lua_setfield(L, -2, "methods");
     return 1;
 }

@@ -15,6 +15,7 @@ typedef struct wfl_call {
     wf_arena *arena; /* freed when the call returns */
     wf_pos pos;      /* of the caller */
     wf_error *err;
+    const char *name;                     /* of the primitive */
     const wf_value *args[WFL_MAX_VALUES]; /* NULL for nil; a table's known keys are spelt with `-` */
     const wf_value *results[WFL_MAX_VALUES];
 } wfl_call;
@@ -43,10 +44,13 @@ extern const wf_schema wfl_command_schema, wfl_sh_options_schema;
 /* ctx:sh, in `box` unless that is NULL. */
 int wfl_sh(wfl_call *call, const wf_container *box);
 
+/* What each of the host's primitives runs. */
+int wfl_call_host(wfl_call *call);
+
 /* Logs a line of ours for the step. */
 #define wfl_say(call, ...) wf_log_line(&(call)->step->job->log, (call)->step->number, __VA_ARGS__)
 
-/* Opens the module wfrun.private.core. */
+/* (setup): makes the module wfrun.private.core. */
 int wfl_open_core(lua_State *L);
 /* Adds the functions that make file handles to the table on top of the stack. */
 void wfl_add_file_functions(lua_State *L);

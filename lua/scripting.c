@@ -63,10 +63,10 @@ static int load_body(lua_State *L)
     return 0;
 }
 
-const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char *path)
+const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char *path, const wf_stop *stop)
 {
     loading request = {faults, path, NULL};
-    wf_stop limit = {NULL, WF_TIMED_OUT, NULL, wf_now() + LOAD_LIMIT_MS};
+    wf_stop limit = {stop, WF_TIMED_OUT, NULL, wf_now() + LOAD_LIMIT_MS};
     wfl_visit visit = {setup, .stop = &limit, .user = &request};
     wf_script *script = NULL;
     wf_error err;
@@ -78,7 +78,7 @@ const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char
 
 static const wf_value *builtin(wf_setup *setup, wf_faults *faults, const char *name)
 {
-    return wfl_load_workflow(setup, faults, name);
+    return wfl_load_workflow(setup, faults, name, NULL);
 }
 
 typedef struct calling {

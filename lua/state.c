@@ -82,7 +82,10 @@ static void open_libraries(lua_State *L)
         lua_pushcclosure(L, load_module, 1);
         lua_setfield(L, -2, module->name);
     }
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_pushcfunction(L, wfl_open_core);
+    lua_pushlightuserdata(L, wfl_script_of(L)->visit->setup);
+    lua_call(L, 1, 1);
     lua_setfield(L, -2, "wfrun.private.core");
     lua_getglobal(L, "require");
     lua_pushliteral(L, RUNTIME);

@@ -9,12 +9,11 @@ typedef struct wf_extras {
     wf_debugger debugger;
 } wf_extras;
 
-/* As wf_run_start. */
-WF_MUST_USE int wf_run_start_with(wf_run **out, wf_engine *engine, const char *path,
-                                  const wf_options *options, const wf_extras *extras, wf_error *err);
+/* Between wf_run_new and wf_run_start. */
+void wf_run_set_extras(wf_run *run, const wf_extras *extras);
 
-/* For run.c, in place of wf_request_snapshot: takes the earlier run's source, and the commits that its refs
- * meant. */
+/* For prepare.c, in place of wf_request_snapshot: takes the earlier run's source, and the commits that its
+ * refs meant. */
 WF_MUST_USE int wf_request_recall(wf_request *request, wf_error *err);
 /* Once the run has its source: keeps an imported one from what is the user's. `imported` may be NULL. */
 WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *err);

@@ -1,11 +1,18 @@
 #include "api/engine.h"
 
+#include "base/guest.h"
 #include "git/facts.h"
+#include "run/extension.h"
 
 #include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+const char *wf_version(void)
+{
+    return WF_VERSION;
+}
 
 static void read_environment(wf_engine *engine, const char *const *list)
 {
@@ -35,6 +42,18 @@ static void read_environment(wf_engine *engine, const char *const *list)
     engine->environment = environment;
 }
 
+static const wf_value *describe(wf_engine *engine)
+{
+    wf_arena *arena = &engine->arena;
+    wf_value *info = wf_object(arena);
+    wf_set_text(arena, info, "directory", engine->cwd);
+    wf_set_text(arena, info, "root", engine->root);
+    wf_set(arena, info, "is_repository", wf_bool(engine->is_repository));
+    wf_set_text(arena, info, "state", engine->store.state);
+    wf_set_number(arena, info, "log_limit", (double)engine->settings.log_limit);
+    return info;
+}
+
 static int fill(wf_engine *engine, const wf_engine_options *options, wf_error *err)
 {
     wf_arena *arena = &engine->arena;
@@ -51,19 +70,23 @@ static int fill(wf_engine *engine, const wf_engine_options *options, wf_error *e
     read_environment(engine, options->environment ? options->environment : (const char *const *)environ);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_store_locate(&engine->store, arena, engine->environment, engine->cwd, err));
-    return wf_settings_read(engine, err);
+    WF_TRY(wf_settings_read(engine, err));
+    engine->info = describe(engine);
+    return wf_arena_check(arena, err);
 }
 
 int wf_engine_new(wf_engine **out, const wf_engine_options *options, wf_error *err)
 {
     static const wf_engine_options defaults = {WF_ENGINE_OPTIONS_VERSION};
+    WF_ENTER(err);
+    WF_NEED(err, out);
     options = options ? options : &defaults;
     if (options->version != WF_ENGINE_OPTIONS_VERSION)
         return wf_fail(err, WF_EINVAL, "wf_engine_options has the unknown version %u", options->version);
     wf_engine *engine = calloc(1, sizeof *engine);
     if (!engine)
         return wf_fail_memory(err);
-    int status = fill(engine, options, err);
+    int status = fill(wf_engine_keep(engine), options, err);
     if (status < 0)
         wf_engine_free(engine);
     else
@@ -71,9 +94,25 @@ int wf_engine_new(wf_engine **out, const wf_engine_options *options, wf_error *e
     return status;
 }
 
+const wf_value *wf_engine_info(const wf_engine *engine)
+{
+    return engine ? engine->info : NULL;
+}
+
+wf_engine *wf_engine_keep(wf_engine *engine)
+{
+    atomic_fetch_add(&engine->users, 1);
+    return engine;
+}
+
 void wf_engine_free(wf_engine *engine)
 {
-    if (engine)
-        wf_arena_free(&engine->arena);
+    if (!engine || atomic_fetch_sub(&engine->users, 1) > 1)
+        return;
+    for (wf_extension *extension = atomic_load(&engine->extensions), *next; extension; extension = next) {
+        next = extension->next;
+        free(extension);
+    }
+    wf_arena_free(&engine->arena);
     free(engine);
 }

@@ -3,6 +3,8 @@
 
 #include "run/gc.h"
 
+#include <stdatomic.h>
+
 typedef struct wf_settings {
     unsigned parallel;
     size_t log_limit;
@@ -33,10 +35,13 @@ struct wf_engine {
     const char *program;
     wf_store store;
     wf_settings settings;
+    const wf_value *info;
+    atomic_uint users;
+    _Atomic(struct wf_extension *) extensions;
 };
 
-/* Says who is about to cancel the run, in words that last: "by SIGINT". A signal handler may call it. */
-void wf_run_blame(wf_run *run, const char *canceller);
+/* Adds a user, who ends with wf_engine_free. */
+wf_engine *wf_engine_keep(wf_engine *engine);
 
 /* Reads the user's settings, and then the repository's over them. */
 WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);

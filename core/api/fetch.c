@@ -80,7 +80,7 @@ typedef struct installing {
     bool failed;
 } installing;
 
-static void follow(const wf_value *event, void *user)
+static int follow(const wf_value *event, void *user)
 {
     installing *run = user;
     const char *type = wf_text_at(event, "type");
@@ -88,18 +88,20 @@ static void follow(const wf_value *event, void *user)
     if (cause && !run->failed)
         wf_error_set(run->err, WF_ENOTFOUND, "%.*s", (int)strcspn(cause, "\n"), cause);
     run->failed |= cause != NULL;
-    if (run->options->on_event && wf_word_in(type, "log fault"))
-        run->options->on_event(event, run->options->user);
+    return run->options->on_event && wf_word_in(type, "log fault")
+               ? run->options->on_event(event, run->options->user)
+               : 0;
 }
 
 static int run_file(wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
     wf_run *run;
-    wf_verdict verdict;
-    WF_TRY(wf_run_start(&run, engine, path, options, err));
+    wf_verdict verdict = WF_RUNNING;
+    WF_TRY(wf_run_new(&run, engine, path, options, err));
     wf_error_set(err, WF_ENOTFOUND, "its action failed");
-    while ((verdict = wf_run_dispatch(run, -1)) == WF_RUNNING)
-        continue;
+    int status = wf_run_start(run, err);
+    while (status == 0 && verdict == WF_RUNNING)
+        status = wf_run_dispatch(&verdict, run, -1, err);
     wf_run_free(run);
     return verdict == WF_PASSED ? WF_OK : wf_error_code(err);
 }
@@ -114,16 +116,14 @@ static int install(wf_request *request, wf_engine *engine, const wf_value *need,
     wf_set_text(arena, workflow, "name", wf_format(arena, "fetch %s", wf_text_at(need, "name")));
     wf_set_text(arena, workflow, "on", "push");
     wf_set(arena, workflow, "jobs", jobs);
-    WF_AUTO_FD int fd = wf_memory_file(wf_span_of(wf_json_text(arena, workflow, 0)));
-    if (fd < 0)
-        return wf_fail_errno(err, "write a workflow");
     wf_options options = *given;
+    options.text = wf_json_text(arena, workflow, 0);
     options.jobs = options.matrix = options.inputs = options.input_files = options.stubs = NULL;
     options.event = options.payload_file = NULL;
     options.isolation = wf_flag_at(need, "on_host") ? "host" : options.isolation;
     options.on_event = follow;
     options.user = &(installing){given, err};
-    return run_file(engine, wf_format(arena, "/proc/self/fd/%d", fd), &options, err);
+    return run_file(engine, "toolchain.yml", &options, err);
 }
 
 static const wf_value *outcome_of(wf_request *request, wf_engine *engine, const wf_value *need,
@@ -171,7 +171,7 @@ int wf_fetch(wf_value **out, wf_engine *engine, const char *path, const wf_optio
     int status = wf_request_new(&request, engine, options, err);
     if (status == 0)
         status = fetch(out, request, engine, path, options, err);
-    status = status < 0 ? wf_request_mask_failure(request, err) : status;
+    status = wf_request_finish(request, status, err);
     wf_request_free(request);
     return status;
 }

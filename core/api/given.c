@@ -1,6 +1,7 @@
 #include "api/given.h"
 
 #include "api/value_file.h"
+#include "base/guest.h"
 #include "base/json.h"
 #include "device/inventory.h"
 #include "model/loader.h"
@@ -62,6 +63,23 @@ static int read_file(gatherer *g, wf_value *into, const char *path)
     return WF_OK;
 }
 
+int wf_given_ask_secret(const wf_value **out, wf_given *given, wf_arena *arena, const char *name,
+                        wf_error *err)
+{
+    const char *text = NULL;
+    wf_error said = {0};
+    wf_absence absence = wf_guest_step_out();
+    int status = given->keeper.callback(&text, name, given->keeper.user, &said);
+    wf_guest_step_in(absence);
+    if (wf_guest_judge(status, &said, "the host's callback failed", err) < 0)
+        return wf_wrap(err, "the secret %s", name);
+    if (text) {
+        wf_set(arena, given->secrets, name, *out = wf_string_copy(arena, wf_span_of(text)));
+        add_flag(&(gatherer){given, arena}, "--secret", name);
+    }
+    return wf_arena_check(arena, err);
+}
+
 static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *pair)
 {
     size_t length = strcspn(pair, "=");
@@ -71,6 +89,11 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
     WF_TRY(wf_arena_check(g->arena, g->err));
     if (!length)
         return wf_fail(g->err, WF_EINVAL, "%s needs NAME=VALUE or NAME", flag);
+    const wf_value *kept = NULL;
+    if (!pair[length] && into == g->given->secrets && g->given->keeper.callback)
+        WF_TRY(wf_given_ask_secret(&kept, g->given, g->arena, name, g->err));
+    if (kept)
+        return WF_OK;
     if (!value)
         return wf_fail(g->err, WF_EINVAL,
                        "%s %s: the environment has no such variable; set it, or give %s=VALUE", flag, name,
@@ -261,11 +284,13 @@ int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const
                       .secret_files = wf_map(arena),
                       .by_name = wf_map(arena),
                       .notices = wf_array(arena),
-                      .flags = wf_array(arena)};
+                      .flags = wf_array(arena),
+                      .keeper = {options->on_secret, options->user},
+                      .no_token = wf_string(arena, "")};
     gatherer g = {out, arena, engine, err};
     WF_TRY(wf_arena_check(arena, err));
     record_switches(&g, options);
-    wf_set_text(arena, out->secrets, "GITHUB_TOKEN", "");
+    wf_set(arena, out->secrets, "GITHUB_TOKEN", out->no_token);
     WF_TRY(read_values(&g, out->secrets, "--secret", options->secrets, options->secret_files, ".secrets"));
     WF_TRY(read_values(&g, out->inputs, "--input", options->inputs, options->input_files, NULL));
     WF_TRY(read_values(&g, out->env, "--env", options->env, options->env_files, ".env"));

@@ -16,10 +16,19 @@ typedef struct wf_given {
     /* The options again as command-line words, without the selection. Secrets, and what came from the
      * environment or a file, stand there by name only. */
     wf_value *flags;
+
+    struct {
+        wf_secret_cb callback; /* or NULL */
+        void *user;
+    } keeper;
+    const wf_value *no_token; /* the empty GITHUB_TOKEN that stands there unless one is given */
 } wf_given;
 
 WF_MUST_USE int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine,
                               const wf_options *options, wf_error *err);
+/* Adds a secret if the host's callback has it, and then sets *out. */
+WF_MUST_USE int wf_given_ask_secret(const wf_value **out, wf_given *given, wf_arena *arena, const char *name,
+                                    wf_error *err);
 /* Adds KEY=VALUE pairs to a map of key -> values. */
 WF_MUST_USE int wf_read_matrix_filter(wf_value *filter, wf_arena *arena, const char *const *pairs,
                                       wf_error *err);

@@ -2,20 +2,38 @@
 #include "api/request.h"
 
 #include "api/fetch.h"
+#include "base/guest.h"
 #include "base/json.h"
 #include "run/step.h"
 
 int wf_check(wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
+    WF_ENTER(err);
+    WF_NEED(err, engine);
+    WF_NEED(err, path);
     wf_request *request;
     int status = wf_request_new(&request, engine, options, err);
     if (status == 0)
         status = wf_request_load(request, path, true, err);
+    status = wf_request_finish(request, status, err);
     wf_request_free(request);
     return status;
 }
 
-static int plan(wf_value **out, wf_request *request, const char *path, wf_error *err)
+/* Frees the request, and gives the value that was made in it. */
+static int hand_over(wf_value **out, wf_request *request, const wf_value *value, int status, wf_error *err)
+{
+    if (status == 0) {
+        value = wf_mask_value(request->setup.masker, &request->arena, value);
+        status = wf_arena_check(&request->arena, err);
+    }
+    if ((status = wf_request_finish(request, status, err)) == 0)
+        status = wf_owned_copy(out, value, err);
+    wf_request_free(request);
+    return status;
+}
+
+static int plan(const wf_value **out, wf_request *request, const char *path, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_value *jobs;
@@ -35,19 +53,22 @@ static int plan(wf_value **out, wf_request *request, const char *path, wf_error 
     wf_set(arena, result, "on", workflow->triggers ? events : NULL);
     wf_set(arena, result, "event", wf_value_get(request->github, "event_name"));
     wf_set(arena, result, "jobs", jobs);
-    const wf_value *masked = wf_mask_value(request->setup.masker, arena, result);
-    WF_TRY(wf_arena_check(arena, err));
-    return wf_owned_copy(out, masked, err);
+    *out = result;
+    return WF_OK;
 }
 
 int wf_plan(wf_value **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
+    WF_ENTER(err);
+    WF_NEED(err, out);
+    WF_NEED(err, engine);
+    WF_NEED(err, path);
     wf_request *request;
+    const wf_value *result = NULL;
     int status = wf_request_new(&request, engine, options, err);
     if (status == 0)
-        status = plan(out, request, path, err);
-    wf_request_free(request);
-    return status;
+        status = plan(&result, request, path, err);
+    return hand_over(out, request, result, status, err);
 }
 
 static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
@@ -59,27 +80,24 @@ static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, 
     return wf_glob_hash(out, arena, &glob, patterns, err);
 }
 
-static int evaluate(wf_value **out, wf_arena *arena, wf_engine *engine, const char *expression,
-                    const wf_value *contexts, wf_masker *masker, wf_error *err)
+static int evaluate(const wf_value **out, wf_arena *arena, wf_engine *engine, const char *expression,
+                    const wf_vocabulary *vocabulary, wf_error *err)
 {
-    wf_vocabulary vocabulary = {masker ? WF_STEP_WORDS " status" : "hashFiles status", contexts};
-    const wf_value *text = wf_string(arena, expression), *compiled, *value;
+    const wf_value *text = wf_string(arena, expression), *compiled;
     const wf_expr *expr;
-    wf_scope scope = {contexts, .success = true, .hash_files = hash_files, .user = engine};
+    wf_scope scope = {vocabulary->values, .success = true, .hash_files = hash_files, .user = engine};
     WF_TRY(wf_arena_check(arena, err));
     if (wf_starts_with(wf_trim(wf_span_of(expression)).ptr, "${{")) {
-        WF_TRY(wf_template_compile(&compiled, arena, text, &vocabulary, err));
-        WF_TRY(wf_expand(&value, arena, compiled, &scope, err));
+        WF_TRY(wf_template_compile(&compiled, arena, text, vocabulary, err));
+        WF_TRY(wf_expand(out, arena, compiled, &scope, err));
     } else {
-        WF_TRY(wf_expr_parse(&expr, arena, wf_span_of(expression), &vocabulary, err));
-        WF_TRY(wf_expr_eval(&value, arena, expr, &scope, err));
+        WF_TRY(wf_expr_parse(&expr, arena, wf_span_of(expression), vocabulary, err));
+        WF_TRY(wf_expr_eval(out, arena, expr, &scope, err));
     }
-    value = masker ? wf_mask_value(masker, arena, value) : value;
-    WF_TRY(wf_arena_check(arena, err));
-    return wf_owned_copy(out, value, err);
+    return wf_arena_check(arena, err);
 }
 
-static int eval_in_run(wf_value **out, wf_request *request, wf_engine *engine, const char *expression,
+static int eval_in_run(const wf_value **out, wf_request *request, wf_engine *engine, const char *expression,
                        wf_error *err)
 {
     wf_arena *arena = &request->arena;
@@ -88,25 +106,36 @@ static int eval_in_run(wf_value **out, wf_request *request, wf_engine *engine, c
     wf_set(arena, contexts, "env", request->given.env);
     wf_set(arena, contexts, "secrets", request->given.secrets);
     wf_set(arena, contexts, "runner", wf_runner_context(arena, &request->setup, NULL));
-    return evaluate(out, arena, engine, expression, contexts, request->setup.masker, err);
+    return evaluate(out, arena, engine, expression, &(wf_vocabulary){WF_STEP_WORDS " status", contexts}, err);
+}
+
+static int eval_in_json(wf_value **out, wf_engine *engine, const char *expression, const char *json,
+                        wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *contexts, *value;
+    if (wf_json_parse(&contexts, &arena, wf_span_of(json), 0, err) < 0)
+        return wf_wrap(err, "the context");
+    if (wf_kind_of(contexts) != WF_OBJECT)
+        return wf_fail(err, WF_EINVAL, "the context must be a JSON object");
+    WF_TRY(evaluate(&value, &arena, engine, expression, &(wf_vocabulary){"hashFiles status", contexts}, err));
+    return wf_owned_copy(out, value, err);
 }
 
 int wf_eval(wf_value **out, wf_engine *engine, const char *expression, const char *context_json,
             const wf_options *options, wf_error *err)
 {
-    if (context_json) {
-        WF_AUTO_ARENA wf_arena arena = {0};
-        const wf_value *contexts;
-        if (wf_json_parse(&contexts, &arena, wf_span_of(context_json), 0, err) < 0)
-            return wf_wrap(err, "the context");
-        if (wf_kind_of(contexts) != WF_OBJECT)
-            return wf_fail(err, WF_EINVAL, "the context must be a JSON object");
-        return evaluate(out, &arena, engine, expression, contexts, NULL, err);
-    }
+    WF_ENTER(err);
+    WF_NEED(err, out);
+    WF_NEED(err, engine);
+    WF_NEED(err, expression);
+    WF_TRY(wf_check_options_version(options, err));
+    if (context_json)
+        return eval_in_json(out, engine, expression, context_json, err);
     wf_request *request;
+    const wf_value *value = NULL;
     int status = wf_request_new(&request, engine, options, err);
     if (status == 0)
-        status = eval_in_run(out, request, engine, expression, err);
-    wf_request_free(request);
-    return status;
+        status = eval_in_run(&value, request, engine, expression, err);
+    return hand_over(out, request, value, status, err);
 }

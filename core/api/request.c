@@ -17,9 +17,10 @@ static int read_source(wf_buf *out, void *request, const char *path, wf_error *e
     return wf_source_read(out, &((wf_request *)request)->setup.source, path, err);
 }
 
-static const wf_value *run_lua(void *request, wf_faults *faults, const char *path)
+static const wf_value *run_lua(void *user, wf_faults *faults, const char *path)
 {
-    return wfl_load_workflow(&((wf_request *)request)->setup, faults, path);
+    wf_request *request = user;
+    return wfl_load_workflow(&request->setup, faults, path, &request->cancel);
 }
 
 static const wf_action *builtin(void *user, const char *name)
@@ -39,13 +40,13 @@ static void say(void *user, bool warning, const char *line)
     wf_set_text(&scratch, event, "message", line);
     if (warning)
         wf_emit(&request->setup.events, request->setup.masker, event);
-    else if (request->on_event)
-        request->on_event(wf_mask_value(request->setup.masker, &scratch, event), request->user);
+    else
+        wf_listener_tell(wf_mask_value(request->setup.masker, &scratch, event), &request->listener);
 }
 
 wf_errand wf_request_errand(wf_request *request, wf_error *err)
 {
-    return (wf_errand){&request->setup, &request->arena, {say, request}, NULL, err};
+    return (wf_errand){&request->setup, &request->arena, {say, request}, &request->cancel, err};
 }
 
 void wf_request_connect(wf_request *request)
@@ -83,10 +84,16 @@ static const char *find_remote(void *user, const wf_reference *reference, const 
     return wf_remote_mount(&root, &errand, reference) < 0 ? NULL : root;
 }
 
+int wf_check_options_version(const wf_options *options, wf_error *err)
+{
+    return options && options->version != WF_OPTIONS_VERSION
+               ? wf_fail(err, WF_EINVAL, "wf_options has the unknown version %u", options->version)
+               : WF_OK;
+}
+
 static int check_options(wf_request *request, const wf_options *options, wf_error *err)
 {
-    if (options->version != WF_OPTIONS_VERSION)
-        return wf_fail(err, WF_EINVAL, "wf_options has the unknown version %u", options->version);
+    WF_TRY(wf_check_options_version(options, err));
     if (options->isolation && !wf_word_in(options->isolation, "host sandbox"))
         return wf_fail(err, WF_EINVAL, "--isolation takes host or sandbox, not '%s'", options->isolation);
     for (const char *const *allowed = options->allow; allowed && *allowed; allowed++) {
@@ -97,6 +104,8 @@ static int check_options(wf_request *request, const wf_options *options, wf_erro
     }
     if (options->engine && !wf_word_in(options->engine, "builtin docker podman"))
         return wf_fail(err, WF_EINVAL, "--engine takes builtin, docker or podman, not '%s'", options->engine);
+    if (options->executor && !wf_word_in(options->executor, "local slurm"))
+        return wf_fail(err, WF_EINVAL, "--executor takes local or slurm, not '%s'", options->executor);
     if (options->publish && options->no_publish)
         return wf_fail(err, WF_EINVAL, "--publish contradicts --no-publish");
     return WF_OK;
@@ -149,7 +158,9 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
         return wf_fail_memory(err);
     *request =
         (wf_request){.engine = engine,
+                     .cancel = {NULL, WF_CANCELLED, &request->setup.cancel, 0},
                      .setup = {.scripting = &wfl_scripting,
+                               .extensions = atomic_load(&engine->extensions),
                                .root = engine->root,
                                .store = engine->store,
                                .bounds = engine->settings.bounds,
@@ -175,8 +186,8 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     if (!setup->masker)
         return wf_fail_memory(err);
     WF_TRY(check_options(request, options, err));
-    request->on_event = options->on_event;
-    request->user = options->user;
+    request->listener = (wf_listener){options->on_event, options->user};
+    request->text = wf_strdup(&request->arena, options->text);
     request->event = wf_strdup(&request->arena, options->event);
     request->ref = wf_strdup(&request->arena, options->ref);
     WF_TRY(wf_given_read(&request->given, &request->arena, engine, options, err));
@@ -233,12 +244,15 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     wf_arena *arena = &request->arena;
     const char *whole = wf_path_resolve(arena, request->engine->cwd, path);
     whole = wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
-    if (wf_is_folder(whole))
+    if (request->text)
+        WF_TRY(wf_source_supply(&request->setup.source, whole, wf_span_of(request->text), err));
+    else if (wf_is_folder(whole))
         return wf_fail(err, WF_EINVAL, "%s is a folder, not a workflow file", path);
     const wf_workflow *workflow = request->setup.input.workflow = wf_load_workflow(&request->loader, whole);
     if (workflow && lint)
         wf_lint(&request->loader, workflow);
     WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_stop_fail(&request->cancel, err));
     wf_faults_sort(&request->faults);
     WF_EACH(fault, request->faults.list) {
         wf_value *event = wf_event(arena, "fault");
@@ -327,14 +341,22 @@ int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)
                         err);
 }
 
-int wf_request_mask_failure(const wf_request *request, wf_error *err)
+static int mask_failure(const wf_request *request, wf_error *err)
 {
     WF_AUTO_BUF wf_buf scratch = {0};
     wf_error plain = *err;
-    wf_span text = request && request->setup.masker
-                       ? wf_mask(request->setup.masker, &scratch, wf_span_of(plain.message))
-                       : wf_span_of(plain.message);
+    wf_span text = request->setup.masker ? wf_mask(request->setup.masker, &scratch, wf_span_of(plain.message))
+                                         : wf_span_of(plain.message);
     return wf_fail(err, plain.code, "%.*s", (int)text.len, text.ptr);
+}
+
+int wf_request_finish(wf_request *request, int status, wf_error *err)
+{
+    if (!request)
+        return status;
+    wf_events_dispatch(&request->setup.events, wf_listener_tell, &request->listener);
+    WF_TRY(wf_listener_check(&request->listener, err));
+    return status < 0 ? mask_failure(request, err) : wf_events_check(&request->setup.events, err);
 }
 
 void wf_request_free(wf_request *request)
@@ -342,7 +364,8 @@ void wf_request_free(wf_request *request)
     if (!request)
         return;
     wf_setup *setup = &request->setup;
-    wf_events_dispatch(&setup->events, request->on_event, request->user);
+    wf_events_dispatch(&setup->events, wf_listener_tell, &request->listener);
+    wf_listener_free(&request->listener);
     wf_events_free(&setup->events);
     wf_record_end(&setup->record, &setup->store);
     wf_supervisors_free(&setup->supervisors);

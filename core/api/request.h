@@ -2,15 +2,17 @@
 #pragma once
 
 #include "api/given.h"
+#include "api/listener.h"
 #include "model/loader.h"
 #include "run/remote.h"
 
 typedef struct wf_request {
     wf_arena arena;
     const wf_engine *engine;
-    wf_event_callback on_event;
-    void *user;
+    wf_listener listener;
+    wf_stop cancel; /* for the work before the jobs */
     const char *event, *ref;
+    const char *text; /* of the workflow, or NULL */
     wf_given given;
     wf_setup setup;
     wf_faults faults;
@@ -22,6 +24,7 @@ typedef struct wf_request {
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
 } wf_request;
 
+WF_MUST_USE int wf_check_options_version(const wf_options *options, wf_error *err);
 /* Reads the options. Free the request also after a failure; *out may then be NULL. */
 WF_MUST_USE int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options,
                                wf_error *err);
@@ -36,7 +39,10 @@ WF_MUST_USE int wf_request_load(wf_request *request, const char *path, bool lint
 /* Chooses the event and makes the contexts. */
 WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
 WF_MUST_USE int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err);
-/* Masks a failure's message, the one thing that leaves the library other than as an event. Accepts NULL. */
-int wf_request_mask_failure(const wf_request *request, wf_error *err);
+/* For a loaded workflow: adds the secrets that it names and the host has. */
+WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);
+/* Delivers the waiting events, and gives the result of work that has ended in `status`. It masks the message,
+ * the one thing that leaves the library other than as an event. Accepts NULL. */
+WF_MUST_USE int wf_request_finish(wf_request *request, int status, wf_error *err);
 /* Delivers the events that are left. Accepts NULL. */
 void wf_request_free(wf_request *request);

@@ -1,189 +1,87 @@
-#include "api/again.h"
+/* A run's handle, from new to free. */
+#include "api/run.h"
 
-#include "api/fetch.h"
+#include "base/guest.h"
 #include "run/runner.h"
-#include "run/sealed.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-struct wf_run {
-    wf_request *request;
-    wf_value *description;
-    pthread_t thread;
-    enum { PREPARED, STARTED, ENDED } state;
-    atomic_int verdict;
-};
-
-static const char *run_name(wf_request *request)
+static void destroy(wf_run *run)
 {
-    const wf_schedule_input *input = &request->setup.input;
-    const char *name = NULL;
-    wf_error err;
-    if (wf_expand_text(&name, &request->arena, wf_value_get(input->workflow->document, "run-name"),
-                       &(wf_scope){input->contexts}, &err) < 0)
-        wf_emit_message(&request->setup.events, request->setup.masker, "warning", "%s", err.message);
-    return name && *name ? name : NULL;
+    wf_request_free(run->request);
+    wf_value_free(run->result);
+    wf_engine_free(run->engine);
+    free(run);
 }
 
-/* What both the record and the "run.start" event say of a run. */
-static const wf_value *describe(wf_request *request, const char *path)
+int wf_run_new(wf_run **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
-    wf_arena *arena = &request->arena;
-    const wf_setup *setup = &request->setup;
-    wf_value *about = wf_object(arena);
-    wf_set_text(arena, about, "workflow", setup->input.workflow->name);
-    wf_set_text(arena, about, "name", run_name(request));
-    wf_set_text(arena, about, "file", setup->input.workflow->label);
-    wf_set(arena, about, "event", wf_value_get(request->github, "event_name"));
-    wf_set(arena, about, "ref", wf_value_get(request->github, "ref"));
-    wf_set(arena, about, "commit", wf_value_get(setup->snapshot, "commit"));
-    wf_set(arena, about, "dirty", wf_value_get(setup->snapshot, "dirty"));
-    wf_set_text(arena, about, "directory", request->engine->cwd);
-    wf_set_text(arena, about, "path", path);
-    if (setup->again) {
-        wf_set_number(arena, about, "rerun_of", (double)setup->again->wish.earlier->id);
-        wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));
-    }
-    wf_set(arena, about, "flags", request->given.flags);
-    wf_set(arena, about, "only_jobs", request->given.jobs);
-    wf_set(arena, about, "only_matrix", request->given.matrix);
-    return wf_mask_value(setup->masker, arena, about);
-}
-
-/* The names of the jobs that are known beforehand. */
-static void add_names(wf_arena *arena, wf_value *names, const wf_value *jobs, const char *callers)
-{
-    WF_EACH(job, jobs) {
-        const wf_value *cells = wf_value_get(job->value, "cells"), *inner = wf_value_get(job->value, "jobs");
-        WF_EACH(cell, cells) {
-            const char *name = wf_format(arena, "%s%s", callers, wf_text_at(cell->value, "name"));
-            if (!inner)
-                wf_push(arena, names, wf_string(arena, name));
-            else if (wf_value_count(names) < WF_MAX_CELLS)
-                add_names(arena, names, inner, wf_format(arena, "%s / ", name));
-        }
-    }
-}
-
-/* Without the inputs that came from the environment or a file, which a rerun reads again. */
-static const wf_value *storable_github(wf_request *request)
-{
-    wf_arena *arena = &request->arena;
-    const wf_value *inputs = wf_dig(request->github, "event.inputs");
-    if (!wf_value_count(inputs))
-        return request->github;
-    const wf_value *sealed = wf_seal_inputs(arena, inputs, &request->setup);
-    wf_value *github = wf_object_clone(arena, request->github), *kept = wf_object(arena),
-             *event = wf_object_clone(arena, wf_value_get(github, "event"));
-    WF_EACH(input, sealed) {
-        if (wf_kind_of(input->value) == wf_kind_of(wf_value_get(inputs, input->key)))
-            wf_set(arena, kept, input->key, input->value);
-    }
-    wf_set(arena, event, "inputs", kept);
-    wf_set(arena, github, "event", event);
-    return github;
-}
-
-static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_error *err)
-{
-    wf_request *request = run->request;
-    wf_arena *arena = &request->arena;
-    wf_setup *setup = &request->setup;
-    wf_record *record = &setup->record;
-    WF_TRY(wf_record_begin(record, arena, &setup->store, setup->root, err));
-    if (setup->again) {
-        wf_request_number_attempt(request);
-        WF_TRY(wf_again_inherit(setup->again, setup, err));
-    } else {
-        wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
-        wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
-    }
-    WF_TRY(wf_source_keep(&setup->source, wf_path_join(arena, record->folder, "files"), err));
-
-    const wf_value *about = describe(request, path);
-    wf_value *stored = run->description = wf_object(arena), *event = wf_event(arena, "run.start");
-    wf_set_number(arena, stored, "format", WF_STORE_FORMAT);
-    wf_set_number(arena, stored, "id", (double)record->id);
-    wf_set_number(arena, stored, "started", (double)wf_wall_time());
-    wf_set_text(arena, stored, "root", setup->root);
-    wf_extend(arena, stored, about);
-    wf_set(arena, stored, "snapshot", setup->snapshot);
-    wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, storable_github(request)));
-    wf_set_number(arena, event, "run", (double)record->id);
-    wf_extend(arena, event, about);
-    wf_value *planned = wf_array(arena);
-    add_names(arena, planned, plan, "");
-    wf_set(arena, event, "planned", planned);
-    WF_TRY(wf_arena_check(arena, err));
-
-    const char *journal = wf_path_join(arena, record->folder, "events.jsonl");
-    int fd = open(journal, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return wf_fail_errno(err, "write %s", journal);
-    wf_events_store(&setup->events, fd);
-    wf_emit(&setup->events, setup->masker, event);
-    return wf_record_save(record, &setup->store, stored, err);
-}
-
-static bool is_visit(const wf_setup *setup)
-{
-    return setup->again && setup->again->wish.visited;
-}
-
-static int prepare(wf_run *run, const char *path, const wf_extras *extras, wf_error *err)
-{
-    wf_request *request = run->request;
-    wf_setup *setup = &request->setup;
-    const wf_value *jobs;
-    bool is_stored = extras->again && !extras->again->current;
-    setup->debugger = extras->debugger;
-    if (extras->again)
-        *(setup->again = &request->again) = (wf_again){*extras->again, &request->arena};
-    if (!is_stored && !request->ref &&
-        !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
-        return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
-    WF_EACH(notice, request->given.notices)
-        wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
-    wf_request_connect(request);
-    WF_TRY(is_stored ? wf_request_recall(request, err) : wf_request_snapshot(request, err));
-    if (extras->again)
-        WF_TRY(wf_request_guard(request, extras->again->earlier->imported, err));
-    WF_TRY(wf_request_load(request, path, false, err));
-    WF_TRY(wf_request_trigger(request, !is_visit(setup), err));
-    WF_TRY(wf_debugger_check(&setup->debugger, setup->input.workflow, err));
-    if (is_visit(setup)) {
-        setup->record.id = request->again.wish.earlier->id;
-        setup->record.work = wf_store_path(&request->arena, &setup->store, "work", setup->record.id);
-        return wf_again_prepare(setup->again, setup, err);
-    }
-    WF_TRY(wf_request_check_needs(request, path, false, err));
-    WF_TRY(wf_request_plan(&jobs, request, err));
-    if (setup->again)
-        WF_TRY(wf_again_prepare(setup->again, setup, err));
-    return begin_record(run, wf_strdup(&request->arena, path), jobs, err);
-}
-
-int wf_run_start(wf_run **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
-{
-    return wf_run_start_with(out, engine, path, options, &(wf_extras){0}, err);
-}
-
-int wf_run_start_with(wf_run **out, wf_engine *engine, const char *path, const wf_options *options,
-                      const wf_extras *extras, wf_error *err)
-{
-    wf_run *run = calloc(1, sizeof *run);
+    WF_ENTER(err);
+    WF_NEED(err, out);
+    WF_NEED(err, engine);
+    WF_NEED(err, path);
+    wf_run *run = malloc(sizeof *run);
     if (!run)
         return wf_fail_memory(err);
-    if (wf_request_new(&run->request, engine, options, err) == 0 && prepare(run, path, extras, err) == 0) {
-        *out = run;
+    *run = (wf_run){wf_engine_keep(engine), .result = wf_owned_new(), .has_cause = ATOMIC_FLAG_INIT};
+    int status = run->result ? wf_request_new(&run->request, engine, options, err) : wf_fail_memory(err);
+    if (status == 0) {
+        run->path = wf_strdup(&run->request->arena, path);
+        status = wf_arena_check(&run->request->arena, err);
+    }
+    if (status < 0) {
+        status = wf_request_finish(run->request, status, err);
+        destroy(run);
+        return status;
+    }
+    *out = run;
+    return WF_OK;
+}
+
+void wf_run_set_extras(wf_run *run, const wf_extras *extras)
+{
+    run->extras = *extras;
+}
+
+static int occupy(wf_run *run, wf_error *err)
+{
+    return atomic_exchange(&run->is_busy, true)
+               ? wf_fail(err, WF_ESTATE, "the run is in use by another call, or by the one that called back")
+               : WF_OK;
+}
+
+static int vacate(wf_run *run, int status, wf_error *err)
+{
+    bool is_doomed = run->is_doomed;
+    atomic_store(&run->is_busy, false);
+    if (!is_doomed)
+        return status;
+    wf_run_free(run);
+    return wf_fail(err, WF_ESTOPPED, "the callback has freed the run");
+}
+
+static int start(wf_run *run, wf_error *err)
+{
+    wf_setup *setup = &run->request->setup;
+    if (run->state != WF_RUN_NEW)
+        return wf_fail(err, WF_ESTATE, "a run can be started only once");
+    int status = wf_run_prepare(run, err);
+    run->state = status < 0 ? WF_RUN_REFUSED : WF_RUN_PREPARED;
+    if (status == 0) {
+        eventfd_write(setup->events.ready, 1);
         return WF_OK;
     }
-    int status = wf_request_mask_failure(run->request, err);
-    wf_request_free(run->request);
-    free(run);
-    return status;
+    wf_record_end(&setup->record, &setup->store);
+    return wf_request_finish(run->request, status, err);
+}
+
+int wf_run_start(wf_run *run, wf_error *err)
+{
+    WF_ENTER(err);
+    WF_NEED(err, run);
+    WF_TRY(occupy(run, err));
+    return vacate(run, start(run, err), err);
 }
 
 static void *drive(void *argument)
@@ -191,67 +89,119 @@ static void *drive(void *argument)
     wf_run *run = argument;
     wf_setup *setup = &run->request->setup;
     wf_arena *arena = &run->request->arena;
-    wf_verdict verdict = is_visit(setup) ? wf_visit(setup, arena) : wf_drive(setup, arena, run->description);
+    wf_verdict verdict =
+        wf_run_is_visit(run) ? wf_visit(setup, arena) : wf_drive(setup, arena, run->description);
     atomic_store(&run->verdict, (int)verdict);
     eventfd_write(setup->events.ready, 1);
     return NULL;
 }
 
-static void start(wf_run *run)
+static void start_jobs(wf_run *run)
 {
     wf_setup *setup = &run->request->setup;
     wf_error err;
     setup->events.bounded = true;
-    run->state = STARTED;
+    run->state = WF_RUN_STARTED;
     if (wf_thread_start(&run->thread, drive, run, &err) == 0)
         return;
     /* Without threads no job can start either; each says so, and the record is completed. */
     setup->events.bounded = false;
-    run->state = ENDED;
+    run->state = WF_RUN_ENDED;
     drive(run);
 }
 
-wf_verdict wf_run_dispatch(wf_run *run, int timeout_ms)
+static void relay(const wf_value *event, void *user)
 {
-    wf_request *request = run->request;
-    if (run->state == PREPARED)
-        start(run);
-    if (run->state == STARTED && atomic_load(&run->verdict) == WF_RUNNING)
-        poll(&(struct pollfd){request->setup.events.ready, POLLIN, 0}, 1, timeout_ms);
-    wf_events_dispatch(&request->setup.events, request->on_event, request->user);
-    wf_verdict verdict = (wf_verdict)atomic_load(&run->verdict);
-    if (verdict != WF_RUNNING && run->state == STARTED) {
+    wf_run *run = user;
+    wf_run_note(run, event);
+    wf_listener_tell(event, &run->request->listener);
+}
+
+/* The verdict is given only once every event has been delivered. */
+static void take_events(wf_run *run, int timeout_ms)
+{
+    wf_events *events = &run->request->setup.events;
+    if (run->state == WF_RUN_PREPARED)
+        start_jobs(run);
+    if (atomic_load(&run->verdict) == WF_RUNNING)
+        poll(&(struct pollfd){events->ready, POLLIN, 0}, 1, timeout_ms);
+    wf_events_dispatch(events, relay, run);
+    if (run->state == WF_RUN_STARTED && atomic_load(&run->verdict) != WF_RUNNING) {
         pthread_join(run->thread, NULL);
-        run->state = ENDED;
-        wf_events_dispatch(&request->setup.events, request->on_event, request->user);
+        run->state = WF_RUN_ENDED;
+        wf_events_dispatch(events, relay, run);
     }
-    return verdict;
 }
 
-void wf_run_blame(wf_run *run, const char *canceller)
+static int dispatch(wf_verdict *out, wf_run *run, int timeout_ms, wf_error *err)
 {
-    atomic_store(&run->request->setup.canceller, canceller);
+    wf_listener *listener = &run->request->listener;
+    if (run->state < WF_RUN_PREPARED)
+        return wf_fail(err, WF_ESTATE, "the run has not started");
+    bool was_behind = listener->refused;
+    wf_listener_resume(listener);
+    if (!listener->refused)
+        take_events(run, was_behind ? 0 : timeout_ms);
+    if (listener->refused)
+        eventfd_write(run->request->setup.events.ready, 1);
+    WF_TRY(wf_listener_check(listener, err));
+    *out = run->state == WF_RUN_ENDED ? (wf_verdict)atomic_load(&run->verdict) : WF_RUNNING;
+    return WF_OK;
 }
 
-void wf_run_cancel(wf_run *run)
+int wf_run_dispatch(wf_verdict *out, wf_run *run, int timeout_ms, wf_error *err)
 {
+    WF_ENTER(err);
+    WF_NEED(err, out);
+    WF_NEED(err, run);
+    WF_TRY(occupy(run, err));
+    return vacate(run, dispatch(out, run, timeout_ms, err), err);
+}
+
+int wf_run_fd(const wf_run *run)
+{
+    return run ? run->request->setup.events.ready : -1;
+}
+
+static void blame(wf_run *run, const char *cause)
+{
+    if (!cause || atomic_flag_test_and_set(&run->has_cause))
+        return;
+    memcpy(run->cause, cause, strnlen(cause, sizeof run->cause - 1));
+    atomic_store(&run->request->setup.canceller, run->cause);
+}
+
+void wf_run_cancel(wf_run *run, const char *cause)
+{
+    if (!run)
+        return;
+    blame(run, cause);
     wf_alarm_ring(&run->request->setup.cancel);
 }
 
-void wf_run_hurry(wf_run *run)
+void wf_run_hurry(wf_run *run, const char *cause)
 {
+    if (!run)
+        return;
+    blame(run, cause);
     wf_alarm_ring(&run->request->setup.hurry);
-    wf_run_cancel(run);
+    wf_alarm_ring(&run->request->setup.cancel);
 }
 
 void wf_run_free(wf_run *run)
 {
+    wf_error *err = NULL;
+    WF_ENTER(err);
     if (!run)
         return;
-    run->request->on_event = NULL;
-    wf_run_hurry(run);
-    while (wf_run_dispatch(run, -1) == WF_RUNNING)
-        continue;
-    wf_request_free(run->request);
-    free(run);
+    run->request->listener.callback = NULL;
+    wf_run_hurry(run, NULL);
+    if (occupy(run, err) < 0) {
+        run->is_doomed = true;
+        return;
+    }
+    wf_listener_free(&run->request->listener);
+    while (run->state == WF_RUN_PREPARED || run->state == WF_RUN_STARTED)
+        take_events(run, -1);
+    destroy(run);
 }

@@ -58,6 +58,9 @@ struct wf_value {
          entry < entry##_end; entry++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* The event lives until it returns. */
+typedef void (*wf_event_callback)(const wf_value *event, void *user);
+
 static inline wf_kind wf_kind_of(const wf_value *value)
 {
     return value ? value->kind : WF_NULL;

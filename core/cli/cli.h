@@ -87,7 +87,7 @@ struct wf_again_wish;
 int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again);
 /* Hears a run's events as well as the console, or alone. */
 typedef struct cli_listener {
-    wf_event_callback hear;
+    wf_event_cb hear;
     void *user;
     bool is_alone;
     wf_error refusal; /* why the run did not start, which is then not printed */
@@ -102,6 +102,6 @@ int cli_rerun_stored(cli *c, uint64_t id);
 WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);
 
 /* An event callback for commands that run no step: faults and messages go to stderr. */
-void cli_print_message(const wf_value *event, void *user);
+int cli_print_message(const wf_value *event, void *user);
 /* "file:line:column: severity: message" and a newline. */
 const char *cli_fault_line(wf_arena *arena, const wf_value *fault);

@@ -1,5 +1,6 @@
 #include "cli/debugger.h"
 
+#include "api/again.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 
@@ -23,11 +24,15 @@ static wf_choice_made await_person(void *user, const wf_pause *pause)
     return choice;
 }
 
-int debugger_init(debugger *d, wf_debugger *hooks, const cli *c, wf_error *err)
+int debugger_init(debugger *d, cli *c, const wf_again_wish *again, wf_error *err)
 {
-    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .status = -1};
-    *hooks = (wf_debugger){await_person, d, cli_has(c, "shell-on-failure"), wf_value_get(c->flags, "break")};
-    const char *flag = hooks->on_failure ? "--shell-on-failure" : hooks->breaks ? "--break" : NULL;
+    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .again = again,
+                    .is_visit = again && again->visited, .status = -1};
+    d->hooks =
+        (wf_debugger){await_person, d, cli_has(c, "shell-on-failure"), wf_value_get(c->flags, "break")};
+    if (d->is_visit && cli_operand(c, c->before_dashes))
+        d->command = wf_string_list(&c->arena, c->operands) + c->before_dashes;
+    const char *flag = d->hooks.on_failure ? "--shell-on-failure" : d->hooks.breaks ? "--break" : NULL;
     if (flag && (!terminal_is_there() || c->json))
         return wf_fail(
             err, WF_EINVAL,
@@ -35,6 +40,12 @@ int debugger_init(debugger *d, wf_debugger *hooks, const cli *c, wf_error *err)
             "failed job afterwards",
             flag);
     return WF_OK;
+}
+
+void debugger_attach(const debugger *d, wf_run *run)
+{
+    if (d->again || d->hooks.on_failure || d->hooks.breaks)
+        wf_run_set_extras(run, &(wf_extras){d->again, d->hooks});
 }
 
 bool debugger_is_wanted(debugger *d)

@@ -1,20 +1,20 @@
-/* wfrun check, convert and eval. */
+/* wfrun check and eval. */
 #include "cli/cli.h"
 
-#include "api/request.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "cli/output.h"
-#include "model/convert.h"
 
 const char *cli_fault_line(wf_arena *arena, const wf_value *fault)
 {
-    wf_pos pos = wf_fault_pos(fault);
-    pos.column = pos.line && !pos.column ? 1 : pos.column; /* Lua knows only lines */
-    return wf_format(arena, "%s: %s: %s\n", wf_pos_text(arena, pos), wf_text_at(fault, "severity"),
+    double line = wf_number_at(fault, "line"), column = wf_number_at(fault, "column");
+    const char *place =
+        line ? wf_format(arena, ":%.0f:%.0f", line, column ? column : 1) : ""; /* Lua knows only lines */
+    return wf_format(arena, "%s%s: %s: %s\n", wf_text_at(fault, "file"), place, wf_text_at(fault, "severity"),
                      wf_text_at(fault, "message"));
 }
 
-void cli_print_message(const wf_value *event, void *user)
+int cli_print_message(const wf_value *event, void *user)
 {
     (void)user;
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -25,6 +25,7 @@ void cli_print_message(const wf_value *event, void *user)
         out_error_text(wf_text_at(event, "text"));
     else if (wf_find(event, "message"))
         out_fail(0, "%s", wf_text_at(event, "message"));
+    return 0;
 }
 
 typedef struct findings {
@@ -33,14 +34,12 @@ typedef struct findings {
     size_t errors;
 } findings;
 
-static void add_fault(const wf_value *event, void *user)
+static int add_fault(const wf_value *event, void *user)
 {
     findings *found = user;
     cli *c = found->c;
-    if (!wf_streq(wf_text_at(event, "type"), "fault")) {
-        cli_print_message(event, NULL);
-        return;
-    }
+    if (!wf_streq(wf_text_at(event, "type"), "fault"))
+        return cli_print_message(event, NULL);
     wf_value *fault =
         wf_object_clone(&c->arena, out_pick(&c->arena, event, "file line column severity message"));
     /* An editor looks for the file from where the command was started. */
@@ -53,6 +52,7 @@ static void add_fault(const wf_value *event, void *user)
     if (!c->json && !wf_find(found->faults, line))
         out_text(wf_span_of(line));
     wf_set(&c->arena, found->faults, line, fault);
+    return 0;
 }
 
 int cli_check(cli *c)
@@ -78,37 +78,6 @@ int cli_check(cli *c)
         out_json(list, WF_JSON_INDENT);
     }
     return status ? status : wf_value_count(found.faults) ? EXIT_FAILED : 0;
-}
-
-static int convert(cli *c, wf_request **request, wf_error *err)
-{
-    const char *path = cli_operand(c, 0), *output = cli_value(c, "output");
-    wf_options options;
-    WF_AUTO_BUF wf_buf text = {0};
-    if (wf_ends_with(path, ".lua"))
-        return wf_fail(err, WF_EINVAL, "%s is Lua already", path);
-    WF_TRY(cli_options(&options, c, err));
-    WF_TRY(wf_request_new(request, c->engine, &options, err));
-    WF_TRY(wf_request_load(*request, path, false, err));
-    WF_TRY(wf_convert(&text, (*request)->setup.input.workflow, err));
-    if (!output) {
-        out_write((wf_span){text.ptr, text.len});
-        return WF_OK;
-    }
-    const char *target = wf_path_resolve(&c->arena, c->cwd, output);
-    if (wf_exists(target))
-        return wf_fail(err, WF_EEXISTS, "%s exists already", output);
-    WF_TRY(wf_make_folders(wf_path_parent(&c->arena, target), 0777, err));
-    return wf_write_file(target, (wf_span){text.ptr, text.len}, err);
-}
-
-int cli_convert(cli *c)
-{
-    wf_request *request = NULL;
-    wf_error err;
-    int status = convert(c, &request, &err);
-    wf_request_free(request);
-    return status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
 }
 
 int cli_eval(cli *c)

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 
-#include "api/engine.h"
+#include "base/file.h"
 #include "cli/output.h"
 #include "cli/page.h"
 #include "cli/why.h"
@@ -120,8 +120,8 @@ static int prepare(cli *c, bool named, wf_error *err)
     wf_engine_options options = {WF_ENGINE_OPTIONS_VERSION, cli_value(c, "directory"), NULL,
                                  wf_real_path(&c->arena, "/proc/self/exe")};
     WF_TRY(wf_engine_new(&c->engine, &options, err));
-    c->cwd = c->engine->cwd;
-    c->root = c->engine->root;
+    c->cwd = wf_text_at(wf_engine_info(c->engine), "directory");
+    c->root = wf_text_at(wf_engine_info(c->engine), "root");
     c->json = cli_has(c, "json");
     return named ? WF_OK : check_first_word(c, err);
 }

@@ -126,7 +126,7 @@ static int skip(night *n, const char *commit, const char *reason, wf_error *err)
                       : wf_collect_if_due(&engine->store, &engine->settings.bounds, record.id, 0, err);
 }
 
-static void hear(const wf_value *event, void *user)
+static int hear(const wf_value *event, void *user)
 {
     night *n = user;
     wf_arena *arena = &n->c->arena;
@@ -138,6 +138,7 @@ static void hear(const wf_value *event, void *user)
         !cli_has(n->c, "offline"))
         n->stale = wf_strdup(arena, message);
     report_add(&n->report, event);
+    return 0;
 }
 
 /* Any doubt is left for the run itself to report. */

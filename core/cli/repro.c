@@ -281,9 +281,9 @@ int cli_repro(cli *c)
     uint64_t id = 0;
     int status = import(&id, &r);
     if (status < 0)
-        wf_request_mask_failure(r.request, &err);
+        status = wf_request_finish(r.request, status, &err);
     if (r.request && id)
-        r.request->on_event = NULL; /* the rerun says the same */
+        r.request->listener.callback = NULL; /* the rerun says the same */
     wf_request_free(r.request);
     wf_http_pool_free(&r.github.pool);
     if (r.source)

@@ -1,7 +1,7 @@
 /* wfrun run. */
 #include "cli/cli.h"
 
-#include "api/again.h"
+#include "base/file.h"
 #include "base/stop.h"
 #include "cli/console.h"
 #include "cli/debugger.h"
@@ -31,11 +31,11 @@ static void on_signal(int number)
     if (!run || presses > 2)
         _exit(EXIT_SIGNAL + first_signal);
     out_impatient = true;
-    wf_run_blame(run, number == SIGINT    ? "by SIGINT"
-                      : number == SIGTERM ? "by SIGTERM"
-                      : number == SIGHUP  ? "by SIGHUP"
-                                          : "by SIGQUIT");
-    (presses > 1 || number == SIGQUIT ? wf_run_hurry : wf_run_cancel)(run);
+    const char *cause = number == SIGINT    ? "by SIGINT"
+                        : number == SIGTERM ? "by SIGTERM"
+                        : number == SIGHUP  ? "by SIGHUP"
+                                            : "by SIGQUIT";
+    (presses > 1 || number == SIGQUIT ? wf_run_hurry : wf_run_cancel)(run, cause);
 }
 
 /* Between two runs: it ends the next before that starts. */
@@ -55,43 +55,39 @@ static void handle_signals(void (*handler)(int))
             sigaction(numbers[i], &action, NULL);
 }
 
-static void print_json(const wf_value *event, void *user)
-{
-    (void)user;
-    out_json(event, 0);
-}
-
 typedef struct audience {
-    wf_event_callback show; /* or NULL */
+    enum { NOBODY, CONSOLE, JSON } shown_to;
     console *screen;
-    const cli_listener *listener;
+    const cli_listener *listener; /* or NULL */
 } audience;
 
-static void tell(const wf_value *event, void *user)
+static int tell(const wf_value *event, void *user)
 {
     const audience *to = user;
-    if (to->show)
-        to->show(event, to->screen);
-    to->listener->hear(event, to->listener->user);
+    if (to->shown_to == JSON)
+        out_json(event, 0);
+    else if (to->shown_to == CONSOLE)
+        console_event(event, to->screen);
+    else if (!to->listener)
+        cli_print_message(event, NULL);
+    return to->listener ? to->listener->hear(event, to->listener->user) : 0;
 }
 
 static int follow(wf_run *run, console *screen, debugger *person, int64_t deadline)
 {
     wf_verdict verdict;
+    wf_error err;
     do {
-        if (wf_now() >= deadline) {
-            if (!first_signal)
-                wf_run_blame(run, "by --timeout");
-            (wf_now() - deadline > CLEANUP_MS ? wf_run_hurry : wf_run_cancel)(run);
-        }
+        if (wf_now() >= deadline)
+            (wf_now() - deadline > CLEANUP_MS ? wf_run_hurry : wf_run_cancel)(run, "by --timeout");
         if (out_is_closed() && !first_signal) {
             first_signal = SIGPIPE;
-            wf_run_blame(run, "because its output was closed");
-            wf_run_cancel(run);
+            wf_run_cancel(run, "because its output was closed");
         }
-        verdict = wf_run_dispatch(run, TICK_MS);
+        if (wf_run_dispatch(&verdict, run, TICK_MS, &err) < 0)
+            return out_fail(EXIT_FAILED, "%s", err.message);
         if (debugger_is_wanted(person)) {
-            wf_run_dispatch(run, 0); /* what the job printed last */
+            wf_run_dispatch(&verdict, run, 0, NULL); /* what the job printed last */
             console_make_way(screen);
             debugger_serve(person);
         }
@@ -112,21 +108,20 @@ static int refuse(cli_listener *listener, const wf_error *err)
     return EXIT_UNUSABLE;
 }
 
-int cli_follow_run(cli *c, const char *path, const wf_again_wish *again)
+int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again)
 {
     return cli_follow_run_with(c, path, again, NULL);
 }
 
-int cli_follow_run_with(cli *c, const char *path, const wf_again_wish *again, cli_listener *listener)
+int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *again, cli_listener *listener)
 {
     wf_error err;
     wf_options options;
-    wf_extras extras = {again};
     debugger person;
-    uint64_t log_limit = c->engine->settings.log_limit;
+    uint64_t log_limit = (uint64_t)wf_number_at(wf_engine_info(c->engine), "log_limit");
     double timeout;
     if (cli_count(&log_limit, c, "log-limit", 0, &err) < 0 || cli_options(&options, c, &err) < 0 ||
-        cli_timeout(&timeout, c, &err) < 0 || debugger_init(&person, &extras.debugger, c, &err) < 0)
+        cli_timeout(&timeout, c, &err) < 0 || debugger_init(&person, c, again, &err) < 0)
         return refuse(listener, &err);
     int64_t deadline = timeout > 0 ? wf_later(wf_now(), timeout) : WF_NEVER;
 
@@ -138,20 +133,17 @@ int cli_follow_run_with(cli *c, const char *path, const wf_again_wish *again, cl
     screen.log_limit = log_limit;
     screen.quiet = cli_has(c, "quiet");
     screen.cwd = wf_real_path(&c->arena, ".");
-    options.user = &screen;
-    if (!again || !again->visited)
-        options.on_event = c->json ? print_json : console_event;
-    else if (cli_operand(c, c->before_dashes))
-        person.command = wf_string_list(&c->arena, c->operands) + c->before_dashes;
-    audience both = {listener && listener->is_alone ? NULL : options.on_event, &screen, listener};
-    if (listener) {
-        options.on_event = tell;
-        options.user = &both;
-    }
+    bool is_hidden = person.is_visit || (listener && listener->is_alone);
+    options.on_event = tell;
+    options.user = &(audience){is_hidden ? NOBODY : c->json ? JSON : CONSOLE, &screen, listener};
     handle_signals(on_signal);
     wf_run *run = NULL;
-    int status = wf_run_start_with(&run, c->engine, path, &options, &extras, &err);
-    atomic_store(&current, run);
+    int status = wf_run_new(&run, c->engine, path, &options, &err);
+    if (status == 0) {
+        debugger_attach(&person, run);
+        status = wf_run_start(run, &err);
+    }
+    atomic_store(&current, status < 0 ? NULL : run);
     status = status < 0 ? refuse(listener, &err) : follow(run, &screen, &person, deadline);
     handle_signals(note_signal);
     atomic_store(&current, NULL);
@@ -162,7 +154,7 @@ int cli_follow_run_with(cli *c, const char *path, const wf_again_wish *again, cl
 
 int cli_need_repository(const cli *c, wf_error *err)
 {
-    return c->engine->is_repository
+    return wf_flag_at(wf_engine_info(c->engine), "is_repository")
                ? WF_OK
                : wf_fail(err, WF_ENOTFOUND, "%s is not in a git repository; name one with -C", c->cwd);
 }

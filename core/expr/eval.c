@@ -114,7 +114,7 @@ static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr,
         WF_TRY(wf_expr_eval(out, arena, operand, scope, err));
         wf_push(arena, args, *out);
     }
-    wf_call call = {expr, arena, scope, err, .args = args};
+    wf_function_call call = {expr, arena, scope, err, .args = args};
     if (expr->function->run(&call) < 0) {
         if (call.blamed)
             return wf_error_code(err);

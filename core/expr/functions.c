@@ -5,37 +5,37 @@
 /* Nested calls can double a string at every level. */
 enum { MAX_RESULT = 16 << 20 };
 
-static const wf_value *arg(const wf_call *call, size_t index)
+static const wf_value *arg(const wf_function_call *call, size_t index)
 {
     return wf_value_at(call->args, index);
 }
 
-static wf_span text_of(const wf_call *call, const wf_value *value)
+static wf_span text_of(const wf_function_call *call, const wf_value *value)
 {
     return wf_value_span(wf_stringify(call->arena, value));
 }
 
-static int give(wf_call *call, const wf_value *result)
+static int give(wf_function_call *call, const wf_value *result)
 {
     call->result = result;
     return WF_OK;
 }
 
-static int check_size(const wf_call *call, const wf_buf *text)
+static int check_size(const wf_function_call *call, const wf_buf *text)
 {
     if (text->len > MAX_RESULT)
         return wf_fail(call->err, WF_EINVAL, "the result is larger than the limit of 16 MiB");
     return WF_OK;
 }
 
-static int add_text(const wf_call *call, wf_buf *out, const wf_value *value)
+static int add_text(const wf_function_call *call, wf_buf *out, const wf_value *value)
 {
     wf_span text = text_of(call, value);
     wf_buf_add(out, text.ptr, text.len);
     return check_size(call, out);
 }
 
-static int eval_lazily(const wf_value **out, wf_call *call, size_t index)
+static int eval_lazily(const wf_value **out, wf_function_call *call, size_t index)
 {
     const wf_expr *operand = call->expr->first;
     while (index--)
@@ -47,7 +47,7 @@ static int eval_lazily(const wf_value **out, wf_call *call, size_t index)
 
 typedef enum place { ANYWHERE, AT_START, AT_END } place;
 
-static int find_text(wf_call *call, place where)
+static int find_text(wf_function_call *call, place where)
 {
     if (!wf_is_scalar(arg(call, 0)) || !wf_is_scalar(arg(call, 1)))
         return give(call, wf_bool(false));
@@ -63,7 +63,7 @@ static int find_text(wf_call *call, place where)
     return give(call, wf_bool(memmem(from, length, wf_buf_text(&part), part.len) != NULL));
 }
 
-static int contains(wf_call *call)
+static int contains(wf_function_call *call)
 {
     if (wf_kind_of(arg(call, 0)) != WF_ARRAY)
         return find_text(call, ANYWHERE);
@@ -74,12 +74,12 @@ static int contains(wf_call *call)
     return give(call, wf_bool(false));
 }
 
-static int starts_with(wf_call *call)
+static int starts_with(wf_function_call *call)
 {
     return find_text(call, AT_START);
 }
 
-static int ends_with(wf_call *call)
+static int ends_with(wf_function_call *call)
 {
     return find_text(call, AT_END);
 }
@@ -93,7 +93,7 @@ static size_t read_placeholder(const char *at, uint64_t *index)
     return valid && *index < 256 ? end + 1 : 0;
 }
 
-static int format(wf_call *call)
+static int format(wf_function_call *call)
 {
     const wf_value *pattern = NULL, *values[256] = {0};
     WF_TRY(eval_lazily(&pattern, call, 0));
@@ -122,7 +122,7 @@ static int format(wf_call *call)
     return give(call, wf_string_from(call->arena, &out));
 }
 
-static int join(wf_call *call)
+static int join(wf_function_call *call)
 {
     const wf_value *items = arg(call, 0);
     if (wf_is_scalar(items))
@@ -137,7 +137,7 @@ static int join(wf_call *call)
     return give(call, wf_string_from(call->arena, &out));
 }
 
-static int to_json(wf_call *call)
+static int to_json(wf_function_call *call)
 {
     WF_AUTO_BUF wf_buf out = {0};
     wf_json_write(&out, arg(call, 0), WF_JSON_INDENT | WF_JSON_GITHUB | WF_JSON_BYTES);
@@ -145,7 +145,7 @@ static int to_json(wf_call *call)
     return give(call, wf_string_from(call->arena, &out));
 }
 
-static int from_json(wf_call *call)
+static int from_json(wf_function_call *call)
 {
     wf_span text = text_of(call, arg(call, 0));
     if (!wf_trim(text).len)
@@ -153,7 +153,7 @@ static int from_json(wf_call *call)
     return wf_json_parse(&call->result, call->arena, text, WF_JSON_LENIENT, call->err);
 }
 
-static int choose(wf_call *call)
+static int choose(wf_function_call *call)
 {
     size_t last = call->expr->count - 1;
     for (size_t i = 0; i < last; i += 2) {
@@ -168,7 +168,7 @@ static int choose(wf_call *call)
     return eval_lazily(&call->result, call, last);
 }
 
-static int hash_files(wf_call *call)
+static int hash_files(wf_function_call *call)
 {
     if (!call->scope->hash_files)
         return wf_fail(call->err, WF_EINVAL, "there is no workspace here");
@@ -186,7 +186,7 @@ static int hash_files(wf_call *call)
 }
 
 /* How many of the jobs that the arguments name ended with `result`. */
-static size_t count_results(const wf_call *call, const char *result)
+static size_t count_results(const wf_function_call *call, const char *result)
 {
     const wf_value *needs = wf_value_get(call->scope->contexts, "needs");
     size_t count = 0;
@@ -196,24 +196,24 @@ static size_t count_results(const wf_call *call, const char *result)
     return count;
 }
 
-static int success(wf_call *call)
+static int success(wf_function_call *call)
 {
     size_t named = call->expr->count;
     return give(call, wf_bool(named ? !call->scope->cancelled && count_results(call, "success") == named
                                     : call->scope->success));
 }
 
-static int failure(wf_call *call)
+static int failure(wf_function_call *call)
 {
     return give(call, wf_bool(call->expr->count ? count_results(call, "failure") > 0 : call->scope->failure));
 }
 
-static int cancelled(wf_call *call)
+static int cancelled(wf_function_call *call)
 {
     return give(call, wf_bool(call->scope->cancelled));
 }
 
-static int always(wf_call *call)
+static int always(wf_function_call *call)
 {
     return give(call, wf_bool(true));
 }

@@ -7,7 +7,8 @@ typedef enum wf_action_kind {
     WF_ACTION_COMPOSITE,
     WF_ACTION_NODE,
     WF_ACTION_DOCKER,
-    WF_ACTION_BUILTIN
+    WF_ACTION_BUILTIN,
+    WF_ACTION_HOST
 } wf_action_kind;
 typedef enum wf_stage { WF_PRE, WF_MAIN, WF_POST } wf_stage;
 
@@ -20,7 +21,8 @@ typedef struct wf_action {
     const wf_value *entry[3];  /* by stage: a script's path, an entrypoint, or a built-in action's function */
     wf_condition condition[3]; /* of pre and post */
     bool takes_any_input;
-    const wf_value *runs; /* of a container action: its image, args and env */
+    const struct wf_extension *extension; /* of the host's */
+    const wf_value *runs;                 /* of a container action: its image, args and env */
 } wf_action;
 
 /* Builds an action from a manifest's document, or from a built-in action's table. NULL after a fault. */

@@ -73,11 +73,8 @@ static const wf_action *load_action(linter *l, const wf_reference *reference)
 {
     const char *root = l->loader->root;
     if (reference->repository && !wf_folder_for(l->arena, l->loader->folders, reference)) {
-        const wf_action *builtin =
-            wf_starts_with(reference->repository, "actions/")
-                ? l->loader->builtin(l->loader->user,
-                                     wf_path_join(l->arena, reference->repository, reference->path))
-                : NULL;
+        const wf_action *builtin = l->loader->builtin(
+            l->loader->user, wf_path_join(l->arena, reference->repository, reference->path));
         if (builtin || !(root = l->loader->find_remote(l->loader->user, reference, NULL)))
             return builtin;
     } else if (reference->kind == WF_USES_IMAGE || reference->repository || l->workflow->foreign_root) {

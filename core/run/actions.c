@@ -3,6 +3,7 @@
 
 #include "model/loader.h"
 #include "model/yaml/reader.h"
+#include "run/extension.h"
 #include "run/remote.h"
 
 typedef struct wf_builtin {
@@ -22,6 +23,19 @@ wf_use *wf_use_of(wf_frame *frame, const wf_step *step)
     return frame->uses = use;
 }
 
+static const wf_action *make_builtin(wf_setup *setup, wf_faults *faults, const char *name)
+{
+    const wf_extension *extension = wf_extension_find(setup->extensions, name, true);
+    if (extension) {
+        wf_action *action = WF_NEW(faults->arena, wf_action);
+        if (action)
+            *action = (wf_action){WF_ACTION_HOST, .takes_any_input = true, .extension = extension};
+        return action;
+    }
+    const wf_value *document = setup->scripting->builtin(setup, faults, name);
+    return document ? wf_action_build(faults, document, WF_LUA) : NULL;
+}
+
 int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err)
 {
     pthread_mutex_lock(&setup->builtins_lock);
@@ -30,9 +44,8 @@ int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf
         known = known->next;
     wf_faults faults = {&setup->builtins_arena};
     if (!known && (known = WF_NEW(faults.arena, wf_builtin))) {
-        const wf_value *document = setup->scripting->builtin(setup, &faults, name);
-        *known = (wf_builtin){setup->builtins, wf_strdup(faults.arena, name),
-                              document ? wf_action_build(&faults, document, WF_LUA) : NULL};
+        *known =
+            (wf_builtin){setup->builtins, wf_strdup(faults.arena, name), make_builtin(setup, &faults, name)};
         setup->builtins = faults.errors ? setup->builtins : known;
     }
     *out = known ? known->action : NULL;
@@ -280,6 +293,8 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
         return run_composite(run, action, err);
     if (action->kind == WF_ACTION_BUILTIN)
         return run_builtin(run, action, err);
+    if (action->kind == WF_ACTION_HOST)
+        return wf_step_run_extension(run, action->extension, err);
     export_inputs(run);
     return (action->kind == WF_ACTION_NODE ? wf_step_run_node : wf_step_run_container)(run, action, err);
 }

@@ -105,6 +105,8 @@ static bool survey_builtin(wf_surveyor *s, const wf_prospect *at, const wf_step 
     const char *name = wf_path_join(s->errand->arena, reference->repository, reference->path);
     if (wf_find_builtin(&action, s->errand->setup, name, s->errand->err) < 0 || !action)
         return false;
+    if (action->kind == WF_ACTION_HOST)
+        return true;
     if (wf_equal_folded(name, "actions/checkout"))
         wf_need_checkout(s, at, step);
     else if (strcasestr(name, "/setup-"))

@@ -43,6 +43,7 @@ typedef struct wf_scripting {
 
 struct wf_setup {
     const wf_scripting *scripting;
+    const struct wf_extension *extensions;
     const char *root;
     wf_store store;
     wf_bounds bounds;

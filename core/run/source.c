@@ -57,13 +57,14 @@ static int fetch(wf_source *source, const char *path, wf_error *err)
     wf_arena *arena = &source->arena;
     WF_AUTO_BUF wf_buf bytes = {0};
     const char *inside = source->snapshot ? wf_path_within(source->root, path) : NULL;
-    int status =
-        inside ? wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err) : WF_ENOTFOUND;
+    int status = source->stored ? wf_read_file(&bytes, wf_format(arena, "%s%s", source->stored, path),
+                                               WF_MAX_FILE_SIZE, err)
+                                : WF_ENOTFOUND;
+    if (inside && status == WF_ENOTFOUND)
+        status = wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
     const char *real = inside && status == WF_ENOTFOUND ? wf_real_path(arena, path) : path;
     if (inside && !wf_streq(real, path) && (inside = wf_path_within(source->root, real)))
         status = wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
-    if (status == WF_ENOTFOUND && source->stored)
-        status = wf_read_file(&bytes, wf_format(arena, "%s%s", source->stored, path), WF_MAX_FILE_SIZE, err);
     bool from_disk = status == WF_ENOTFOUND && !(inside && (source->committed_only || source->stored));
     if (from_disk)
         status = wf_path_within(WF_REMOTE_ROOT, path) ? read_mounted(&bytes, source, path, err)
@@ -77,6 +78,16 @@ static int fetch(wf_source *source, const char *path, wf_error *err)
         wf_set(arena, source->outside, path, text);
     WF_TRY(wf_arena_check(arena, err));
     return text && from_disk && source->folder ? store_file(source, path, text, err) : WF_OK;
+}
+
+int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error *err)
+{
+    if (text.len > WF_MAX_FILE_SIZE)
+        return wf_fail(err, WF_EINVAL, "%s is larger than the limit of %d MiB", path, WF_MAX_FILE_SIZE >> 20);
+    const wf_value *copy = wf_string_copy(&source->arena, text);
+    wf_set(&source->arena, source->files, path = wf_strdup(&source->arena, path), copy);
+    wf_set(&source->arena, source->outside, path, copy);
+    return wf_arena_check(&source->arena, err);
 }
 
 int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err)

@@ -24,6 +24,8 @@ void wf_source_init(wf_source *source, const char *root, const wf_value *snapsho
 WF_MUST_USE int wf_source_mount(wf_source *source, const char *root, const wf_value *commit, wf_error *err);
 /* That commit, or NULL. */
 const wf_value *wf_source_mounted(wf_source *source, const char *root);
+/* Gives a file's text, in place of what the snapshot or the disk has. It is stored as one from outside. */
+WF_MUST_USE int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error *err);
 /* `path` is absolute. WF_ENOTFOUND if there is no such file. */
 WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
 /* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */

@@ -1,0 +1,162 @@
+/* All that comes before a run's first job: the snapshot, the workflow, the plan and the record. */
+#include "api/run.h"
+
+#include "api/fetch.h"
+#include "run/sealed.h"
+
+#include <inttypes.h>
+
+static const char *run_name(wf_request *request)
+{
+    const wf_schedule_input *input = &request->setup.input;
+    const char *name = NULL;
+    wf_error err;
+    if (wf_expand_text(&name, &request->arena, wf_value_get(input->workflow->document, "run-name"),
+                       &(wf_scope){input->contexts}, &err) < 0)
+        wf_emit_message(&request->setup.events, request->setup.masker, "warning", "%s", err.message);
+    return name && *name ? name : NULL;
+}
+
+/* What both the record and the "run.start" event say of a run. */
+static const wf_value *describe(wf_request *request, const char *path)
+{
+    wf_arena *arena = &request->arena;
+    const wf_setup *setup = &request->setup;
+    wf_value *about = wf_object(arena);
+    wf_set_text(arena, about, "workflow", setup->input.workflow->name);
+    wf_set_text(arena, about, "name", run_name(request));
+    wf_set_text(arena, about, "file", setup->input.workflow->label);
+    wf_set(arena, about, "event", wf_value_get(request->github, "event_name"));
+    wf_set(arena, about, "ref", wf_value_get(request->github, "ref"));
+    wf_set(arena, about, "commit", wf_value_get(setup->snapshot, "commit"));
+    wf_set(arena, about, "dirty", wf_value_get(setup->snapshot, "dirty"));
+    wf_set_text(arena, about, "directory", request->engine->cwd);
+    wf_set_text(arena, about, "path", path);
+    if (setup->again) {
+        wf_set_number(arena, about, "rerun_of", (double)setup->again->wish.earlier->id);
+        wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));
+    }
+    wf_set(arena, about, "flags", request->given.flags);
+    wf_set(arena, about, "only_jobs", request->given.jobs);
+    wf_set(arena, about, "only_matrix", request->given.matrix);
+    return wf_mask_value(setup->masker, arena, about);
+}
+
+/* The names of the jobs that are known beforehand. */
+static void add_names(wf_arena *arena, wf_value *names, const wf_value *jobs, const char *callers)
+{
+    WF_EACH(job, jobs) {
+        const wf_value *cells = wf_value_get(job->value, "cells"), *inner = wf_value_get(job->value, "jobs");
+        WF_EACH(cell, cells) {
+            const char *name = wf_format(arena, "%s%s", callers, wf_text_at(cell->value, "name"));
+            if (!inner)
+                wf_push(arena, names, wf_string(arena, name));
+            else if (wf_value_count(names) < WF_MAX_CELLS)
+                add_names(arena, names, inner, wf_format(arena, "%s / ", name));
+        }
+    }
+}
+
+/* Without the inputs that came from the environment or a file, which a rerun reads again. */
+static const wf_value *storable_github(wf_request *request)
+{
+    wf_arena *arena = &request->arena;
+    const wf_value *inputs = wf_dig(request->github, "event.inputs");
+    if (!wf_value_count(inputs))
+        return request->github;
+    const wf_value *sealed = wf_seal_inputs(arena, inputs, &request->setup);
+    wf_value *github = wf_object_clone(arena, request->github), *kept = wf_object(arena),
+             *event = wf_object_clone(arena, wf_value_get(github, "event"));
+    WF_EACH(input, sealed) {
+        if (wf_kind_of(input->value) == wf_kind_of(wf_value_get(inputs, input->key)))
+            wf_set(arena, kept, input->key, input->value);
+    }
+    wf_set(arena, event, "inputs", kept);
+    wf_set(arena, github, "event", event);
+    return github;
+}
+
+static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_error *err)
+{
+    wf_request *request = run->request;
+    wf_arena *arena = &request->arena;
+    wf_setup *setup = &request->setup;
+    wf_record *record = &setup->record;
+    WF_TRY(wf_record_begin(record, arena, &setup->store, setup->root, err));
+    if (setup->again) {
+        wf_request_number_attempt(request);
+        WF_TRY(wf_again_inherit(setup->again, setup, err));
+    } else {
+        wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
+        wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
+    }
+    WF_TRY(wf_source_keep(&setup->source, wf_path_join(arena, record->folder, "files"), err));
+
+    const wf_value *about = describe(request, path);
+    wf_value *stored = run->description = wf_object(arena), *event = wf_event(arena, "run.start");
+    wf_set_number(arena, stored, "format", WF_STORE_FORMAT);
+    wf_set_number(arena, stored, "id", (double)record->id);
+    wf_set_number(arena, stored, "started", (double)wf_wall_time());
+    wf_set_text(arena, stored, "root", setup->root);
+    wf_extend(arena, stored, about);
+    wf_set(arena, stored, "snapshot", setup->snapshot);
+    wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, storable_github(request)));
+    wf_set_number(arena, event, "run", (double)record->id);
+    wf_extend(arena, event, about);
+    wf_value *planned = wf_array(arena);
+    add_names(arena, planned, plan, "");
+    wf_set(arena, event, "planned", planned);
+    WF_TRY(wf_arena_check(arena, err));
+
+    const char *journal = wf_path_join(arena, record->folder, "events.jsonl");
+    int fd = open(journal, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", journal);
+    wf_events_store(&setup->events, fd);
+    wf_emit(&setup->events, setup->masker, event);
+    return wf_record_save(record, &setup->store, stored, err);
+}
+
+bool wf_run_is_visit(const wf_run *run)
+{
+    return run->extras.again && run->extras.again->visited;
+}
+
+int wf_run_prepare(wf_run *run, wf_error *err)
+{
+    const char *path = run->path;
+    const wf_extras *extras = &run->extras;
+    wf_request *request = run->request;
+    wf_setup *setup = &request->setup;
+    const wf_value *jobs;
+    bool is_stored = extras->again && !extras->again->current;
+    setup->debugger = extras->debugger;
+    if (extras->again)
+        *(setup->again = &request->again) = (wf_again){*extras->again, &request->arena};
+    WF_TRY(wf_stop_fail(&request->cancel, err));
+    if (!is_stored && !request->ref && !request->text &&
+        !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
+        return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
+    WF_EACH(notice, request->given.notices)
+        wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
+    wf_request_connect(request);
+    WF_TRY(is_stored ? wf_request_recall(request, err) : wf_request_snapshot(request, err));
+    if (extras->again)
+        WF_TRY(wf_request_guard(request, extras->again->earlier->imported, err));
+    WF_TRY(wf_request_load(request, path, false, err));
+    WF_TRY(wf_request_ask_secrets(request, err));
+    WF_TRY(wf_request_trigger(request, !wf_run_is_visit(run), err));
+    WF_TRY(wf_debugger_check(&setup->debugger, setup->input.workflow, err));
+    if (wf_run_is_visit(run)) {
+        setup->record.id = request->again.wish.earlier->id;
+        setup->record.work = wf_store_path(&request->arena, &setup->store, "work", setup->record.id);
+        return wf_again_prepare(setup->again, setup, err);
+    }
+    WF_TRY(wf_request_check_needs(request, path, false, err));
+    WF_TRY(wf_request_plan(&jobs, request, err));
+    if (setup->again)
+        WF_TRY(wf_again_prepare(setup->again, setup, err));
+    WF_TRY(wf_stop_fail(&request->cancel, err));
+    WF_TRY(wf_listener_check(&request->listener, err));
+    return begin_record(run, path, jobs, err);
+}

@@ -1,0 +1,65 @@
+/* What a run that has ended gives its host. */
+#include "api/run.h"
+
+#include "base/guest.h"
+#include "cache/artifact.h"
+
+static wf_value *list_at(wf_value *result, const char *key)
+{
+    if (!wf_find(result, key))
+        wf_set(wf_owned_arena(result), result, key, wf_array(wf_owned_arena(result)));
+    return (wf_value *)wf_value_get(result, key);
+}
+
+void wf_run_note(wf_run *run, const wf_value *event)
+{
+    wf_arena *arena = wf_owned_arena(run->result);
+    const char *type = wf_text_at(event, "type");
+    if (wf_streq(type, "job.end"))
+        wf_push(arena, list_at(run->result, "jobs"), wf_value_copy(arena, event));
+    else if (wf_streq(type, "artifact"))
+        wf_push(arena, list_at(run->result, "artifacts"), wf_value_copy(arena, event));
+    else if (wf_streq(type, "warning"))
+        wf_push(arena, list_at(run->result, "warnings"),
+                wf_value_copy(arena, wf_value_get(event, "message")));
+    else if (wf_streq(type, "run.end"))
+        wf_extend(arena, run->result, wf_value_copy(arena, event));
+}
+
+static int check_ended(const wf_run *run, wf_error *err)
+{
+    return run->state == WF_RUN_ENDED ? WF_OK : wf_fail(err, WF_ESTATE, "the run has no verdict yet");
+}
+
+int wf_run_result(wf_value **out, wf_run *run, wf_error *err)
+{
+    static const char *const lists[] = {"jobs", "artifacts", "warnings"};
+    WF_ENTER(err);
+    WF_NEED(err, out);
+    WF_NEED(err, run);
+    WF_TRY(check_ended(run, err));
+    for (size_t i = 0; i < WF_COUNT(lists); i++)
+        list_at(run->result, lists[i]);
+    WF_TRY(wf_arena_check(wf_owned_arena(run->result), err));
+    if (!wf_find(run->result, "result"))
+        return wf_fail(err, WF_ENOMEM, "out of memory: the run's last event was lost");
+    return wf_owned_copy(out, run->result, err);
+}
+
+int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_error *err)
+{
+    WF_ENTER(err);
+    WF_NEED(err, run);
+    WF_NEED(err, artifact);
+    WF_NEED(err, folder);
+    WF_TRY(check_ended(run, err));
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *label;
+    const char *stored = wf_path_join(&arena, run->request->setup.record.folder, "artifacts");
+    wf_unpacking unpacking = {&wf_host_fs, NULL, wf_path_resolve(&arena, run->engine->cwd, folder)};
+    WF_TRY(wf_artifact_find(&label, &arena, stored, artifact, err));
+    WF_TRY(wf_arena_check(&arena, err));
+    return wf_parcel_unpack(wf_text_at(label, "path"), &unpacking, err) < 0
+               ? wf_wrap(err, "artifact '%s'", artifact)
+               : WF_OK;
+}
