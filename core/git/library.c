@@ -1,5 +1,6 @@
 #include "git/library.h"
 
+#include <errno.h>
 #include <git2/sys/odb_backend.h>
 #include <git2/sys/repository.h>
 #include <pthread.h>
@@ -9,12 +10,17 @@ int wf_git_try(int status, wf_error *err, const char *format, ...)
 {
     if (status >= 0)
         return WF_OK;
-    char what[512];
+    int number = errno;
+    char what[512], reason[100];
     va_list args;
     va_start(args, format);
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
     const git_error *cause = git_error_last();
+    const char *shortage = wf_is_shortage(number) ? strerror_r(number, reason, sizeof reason) : NULL;
+    /* libgit2 takes a file that it could not open for one that is missing. */
+    if (shortage && !(cause && strstr(cause->message, shortage)))
+        return wf_fail(err, WF_ESYSTEM, "cannot %s: %s", what, shortage);
     return wf_fail(err, WF_ESYSTEM, "cannot %s: %s%s", what, cause ? cause->message : "libgit2 failed",
                    status == GIT_ENOTFOUND && cause && cause->klass == GIT_ERROR_ODB
                        ? " (a partial clone must fetch it first, as `git checkout` does)"
