@@ -17,6 +17,7 @@ static int post(cli *c, const char *url, const wf_value *news, wf_error *err)
                                .stop = &(wf_stop){NULL, WF_TIMED_OUT, .time = wf_now() + PATIENCE_MS},
                                .method = "POST",
                                .url = url,
+                               .secret_path = true, /* it is often the password, and errors are mailed */
                                .headers = headers,
                                .body = wf_http_body_text(wf_span_of(wf_json_text(&c->arena, news, 0))),
                                .retries = 2};
@@ -54,27 +55,13 @@ static int run_command(cli *c, const char *script, const wf_value *news, wf_erro
                       : WF_OK;
 }
 
-/* A webhook's path is often its password, and what is printed here is mailed. */
-static const char *without_paths(wf_arena *arena, const char *text)
-{
-    WF_AUTO_BUF wf_buf kept = {0};
-    for (const char *url; (url = strstr(text, "://"));) {
-        const char *path = url + 3 + strcspn(url + 3, "/?# "), *end = path + strcspn(path, " ");
-        wf_buf_add(&kept, text, (size_t)(path - text));
-        text = end > path && end[-1] == ':' ? end - 1 : end;
-    }
-    wf_buf_puts(&kept, text);
-    return wf_buf_keep(&kept, arena);
-}
-
 void night_notify(cli *c, const wf_value *news)
 {
     const char *webhook = wf_get_text(c->engine->settings.notify, "webhook"),
                *command = wf_get_text(c->engine->settings.notify, "command");
     wf_error err;
     if (webhook && post(c, webhook, news, &err) < 0)
-        out_fail(0, "the notification's webhook failed: %s",
-                 night_plain_text(&c->arena, without_paths(&c->arena, err.message)));
+        out_fail(0, "the notification's webhook failed: %s", night_plain_text(&c->arena, err.message));
     if (command && run_command(c, command, news, &err) < 0)
         out_fail(0, "the notification's command failed: %s", night_plain_text(&c->arena, err.message));
 }
