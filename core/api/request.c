@@ -367,6 +367,7 @@ void wf_request_free(wf_request *request)
     wf_events_dispatch(&setup->events, wf_listener_tell, &request->listener);
     wf_listener_free(&request->listener);
     wf_events_free(&setup->events);
+    wf_janitor_finish(&setup->janitor);
     wf_record_end(&setup->record, &setup->store);
     wf_supervisors_free(&setup->supervisors);
     wf_alarm_free(&setup->cancel);

@@ -8,6 +8,7 @@
 #include "run/devices.h"
 #include "run/events.h"
 #include "run/gc.h"
+#include "run/janitor.h"
 #include "run/pause.h"
 #include "run/source.h"
 #include "run/stub.h"
@@ -83,6 +84,7 @@ struct wf_setup {
     wf_timings timings;
     wf_inventory devices;
     wf_supervisors supervisors;
+    wf_janitor janitor;
     wf_alarm cancel, hurry;
     _Atomic(const char *) canceller; /* "by SIGINT", or NULL if the host did not say */
     atomic_uint artifacts;
