@@ -7,6 +7,7 @@
 
 typedef struct wf_settings {
     unsigned parallel;
+    bool names_parallel; /* else that is this machine's number, which says nothing of a cluster */
     size_t log_limit;
     const char *isolation;
     wf_value *env, *vars;
@@ -17,6 +18,7 @@ typedef struct wf_settings {
     wf_value *runners; /* label or group -> {kind, count, missing} */
     const wf_value *inherit_env;
     const wf_value *cache_tiers;
+    const wf_value *slurm;  /* as executor/slurm.h reads it */
     const wf_value *notify; /* {webhook, command} */
     const char *github_server, *engine;
     wf_value *platforms;

@@ -245,11 +245,9 @@ static int read_payload(gatherer *g, const char *file)
 
 static void record_switches(gatherer *g, const wf_options *options)
 {
-    const char *const valued[][2] = {{"--event", options->event},
-                                     {"--payload", options->payload_file},
-                                     {"--ref", options->ref},
-                                     {"--isolation", options->isolation},
-                                     {"--engine", options->engine}};
+    const char *const valued[][2] = {{"--event", options->event},   {"--payload", options->payload_file},
+                                     {"--ref", options->ref},       {"--isolation", options->isolation},
+                                     {"--engine", options->engine}, {"--executor", options->executor}};
     for (size_t i = 0; i < WF_COUNT(valued); i++)
         if (valued[i][1])
             add_flag(g, valued[i][0], valued[i][1]);

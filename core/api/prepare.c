@@ -101,6 +101,7 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     wf_extend(arena, stored, about);
     wf_set(arena, stored, "snapshot", setup->snapshot);
     wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, storable_github(request)));
+    wf_set_number(arena, event, "schema", 1); /* of docs/events.schema.json */
     wf_set_number(arena, event, "run", (double)record->id);
     wf_extend(arena, event, about);
     wf_value *planned = wf_array(arena);

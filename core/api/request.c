@@ -190,6 +190,8 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     request->text = wf_strdup(&request->arena, options->text);
     request->event = wf_strdup(&request->arena, options->event);
     request->ref = wf_strdup(&request->arena, options->ref);
+    request->executor = wf_strdup(&request->arena, options->executor);
+    request->parallel = options->parallel;
     WF_TRY(wf_given_read(&request->given, &request->arena, engine, options, err));
     return fill_setup(request, options, err);
 }

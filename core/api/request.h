@@ -11,8 +11,9 @@ typedef struct wf_request {
     const wf_engine *engine;
     wf_listener listener;
     wf_stop cancel; /* for the work before the jobs */
-    const char *event, *ref;
-    const char *text; /* of the workflow, or NULL */
+    const char *event, *ref, *executor;
+    const char *text;  /* of the workflow, or NULL */
+    unsigned parallel; /* as the options say */
     wf_given given;
     wf_setup setup;
     wf_faults faults;

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/file.h"
+#include "cli/flags.h"
 #include "cli/output.h"
 #include "cli/page.h"
 #include "cli/why.h"
@@ -40,36 +41,7 @@ static const cli_command commands[] = {
     {"init", "", "write a first workflow for a make, CMake or pytest project", cli_init, 0, 0},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
 };
-
-static const cli_command *find_command(const char *name)
-{
-    for (size_t i = 0; i < WF_COUNT(commands); i++)
-        if (wf_streq(commands[i].name, name))
-            return &commands[i];
-    return NULL;
-}
-
-static int print_help(wf_arena *arena, const cli_command *command)
-{
-    if (command) {
-        out_printf("Usage: wfrun %s [FLAGS] %s\n\n%c%s.\n\nFlags:\n", command->name, command->operands,
-                   *command->summary & ~0x20, command->summary + 1);
-        cli_print_flags(command->name);
-        return 0;
-    }
-    out_printf(
-        "Usage: wfrun FILE [FLAGS]\n       wfrun COMMAND [FLAGS] ...\n\n"
-        "Runs Lua and GitHub Actions workflows on this machine. With no arguments, lists the repository's.\n\nCommands:\n");
-    for (size_t i = 0; i < WF_COUNT(commands); i++) {
-        out_field(OUT_PLAIN, wf_format(arena, "  %s %s", commands[i].name, commands[i].operands), 30);
-        out_printf("%s\n", commands[i].summary);
-    }
-    out_printf("\nFlags of run (see `wfrun COMMAND --help` for the others):\n");
-    cli_print_flags("run");
-    out_printf("\nExit status: 0 success; 1 a job failed or was cancelled (check: warnings only);\n"
-               "2 nothing could be run as asked; 128+N ended by signal N, after cleanup.\n");
-    return 0;
-}
+static const cli_commands table = {commands, commands + WF_COUNT(commands)};
 
 static void drop_first_operand(cli *c)
 {
@@ -129,22 +101,29 @@ static int prepare(cli *c, bool named, wf_error *err)
 static int dispatch(cli *c, const char *const *words)
 {
     wf_error err;
+    /* These two are private: the completion scripts and `make docs` call them. */
+    if (wf_streq(*words, "__complete"))
+        return cli_complete(c, table, words + 1), 0;
+    if (wf_streq(*words, "__reference"))
+        return cli_print_reference(table), 0;
     if (cli_parse(c, words, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     if (wf_streq(cli_operand(c, 0), "help")) {
         drop_first_operand(c);
         cli_add_flag(c, "help", "", false);
     }
-    const cli_command *named = find_command(cli_operand(c, 0));
-    if (cli_has(c, "help"))
-        return print_help(&c->arena, named);
+    const cli_command *named = cli_find_command(table, cli_operand(c, 0));
+    if (cli_has(c, "help")) {
+        cli_print_help(table, named);
+        return 0;
+    }
     if (cli_has(c, "version")) {
         out_printf("wfrun " WF_VERSION "\n");
         return 0;
     }
     if (named)
         drop_first_operand(c);
-    c->command = named ? named : find_command("run");
+    c->command = named ? named : cli_find_command(table, "run");
     if (prepare(c, named != NULL, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     bool bare = !named && !wf_value_count(c->operands) &&

@@ -75,6 +75,9 @@ struct wf_setup {
     const char *cache_folder;
     const char *tools_parent;   /* the folder that has RUNNER_TOOL_CACHE, as `tools` */
     const char *carried_images; /* an image store that came in a bundle, or NULL */
+    struct wf_away *away;       /* sends jobs to a cluster; NULL runs them here */
+    struct wf_uplink *uplink;   /* on a cluster's node: the way to the wfrun that has the run; else NULL */
+    const char *commands;       /* there: a private folder for the job's scripts and command files */
 
     /* These change, and any thread may use them. */
     wf_events events;
