@@ -1,0 +1,163 @@
+#include "options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum shape {
+    TEXT,
+    LIST,  /* a string, or a list of them */
+    PAIRS, /* the same, and NAME = value for "NAME=value" */
+    SWITCH,
+    COUNT,
+    SECONDS
+} shape;
+
+typedef struct option {
+    const char *name;
+    shape shape;
+    size_t offset;
+} option;
+
+/* clang-format off */
+#define ENGINE(name, shape) {#name, shape, offsetof(module_options, engine.name)}
+#define RUN(name, shape) {#name, shape, offsetof(module_options, run.name)}
+static const option options[] = {
+    ENGINE(directory, TEXT), ENGINE(environment, PAIRS), ENGINE(program, TEXT),
+    RUN(text, TEXT), RUN(jobs, LIST), RUN(matrix, PAIRS), RUN(event, TEXT), RUN(payload_file, TEXT), RUN(ref, TEXT),
+    RUN(inputs, PAIRS), RUN(env, PAIRS), RUN(vars, PAIRS), RUN(secrets, PAIRS), RUN(inherit_env, SWITCH),
+    RUN(input_files, LIST), RUN(env_files, LIST), RUN(var_files, LIST), RUN(secret_files, LIST),
+    RUN(actions, PAIRS), RUN(stubs, LIST), RUN(allow, LIST), RUN(isolation, TEXT), RUN(parallel, COUNT),
+    RUN(strict, SWITCH), RUN(devices, PAIRS), RUN(monitor_seconds, SECONDS), RUN(engine, TEXT),
+    RUN(platforms, PAIRS), RUN(mounts, LIST), RUN(offline, SWITCH), RUN(publish, SWITCH), RUN(no_publish, SWITCH),
+    RUN(executor, TEXT), {0},
+};
+/* clang-format on */
+
+static void expect(lua_State *L, bool holds, int index, const char *what, const char *wanted)
+{
+    if (!holds)
+        luaL_error(L, "wfrun: %s must be %s, not this %s", what, wanted, luaL_typename(L, index));
+}
+
+const char *module_check_text(lua_State *L, int index, const char *what)
+{
+    size_t length;
+    expect(L, lua_type(L, index) == LUA_TSTRING, index, what, "a string");
+    const char *text = lua_tolstring(L, index, &length);
+    if (strlen(text) != length)
+        luaL_error(L, "wfrun: %s must not hold a NUL byte", what);
+    return text;
+}
+
+/* Moves the top of the stack into the table `owner`. */
+static void keep(lua_State *L, int owner)
+{
+    lua_rawseti(L, owner, (lua_Integer)lua_rawlen(L, owner) + 1);
+}
+
+static const char *keep_text(lua_State *L, int owner, const char *what)
+{
+    const char *text = module_check_text(L, -1, what);
+    keep(L, owner);
+    return text;
+}
+
+/* Takes the value off a key and value. */
+static const char *keep_pair(lua_State *L, int owner, const char *what)
+{
+    const char *name = module_check_text(L, -2, what);
+    if (!*name || strchr(name, '='))
+        luaL_error(L, "wfrun: '%s' in %s is no name", name, what);
+    if (!lua_isstring(L, -1) && !lua_isboolean(L, -1))
+        luaL_error(L, "wfrun: '%s' in %s must be a string, number or boolean", name, what);
+    lua_pushfstring(L, "%s=", name);
+    luaL_tolstring(L, -2, NULL);
+    lua_concat(L, 2);
+    lua_remove(L, -2);
+    return keep_text(L, owner, what);
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* The items in their order, and then the pairs, sorted because Lua's order is by chance. */
+static const char **read_list(lua_State *L, int owner, const char *what, bool with_pairs)
+{
+    int table = lua_gettop(L);
+    bool is_one = lua_type(L, table) == LUA_TSTRING;
+    expect(L, is_one || lua_istable(L, table), table, what, "a table or a string");
+    size_t room = is_one, items = is_one ? 1 : lua_rawlen(L, table), count = 0;
+    for (lua_pushnil(L); !is_one && lua_next(L, table); lua_pop(L, 1))
+        room++;
+    const char **list = lua_newuserdatauv(L, (room + 1) * sizeof *list, 0);
+    keep(L, owner);
+    for (; count < items && count < room; count++) {
+        if (is_one)
+            lua_pushvalue(L, table);
+        else
+            lua_rawgeti(L, table, (lua_Integer)count + 1);
+        list[count] = keep_text(L, owner, what);
+    }
+    items = count;
+    for (lua_pushnil(L); count < room && lua_next(L, table);) {
+        if (lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < items)
+            lua_pop(L, 1);
+        else if (with_pairs && lua_type(L, -2) == LUA_TSTRING)
+            list[count++] = keep_pair(L, owner, what);
+        else
+            luaL_error(L, "wfrun: %s has the key '%s', but is a list", what, luaL_tolstring(L, -2, NULL));
+    }
+    qsort(list + items, count - items, sizeof *list, by_bytes);
+    list[count] = NULL;
+    return list;
+}
+
+static void read_option(void *field, lua_State *L, int owner, const option *o)
+{
+    const char *what = lua_pushfstring(L, "the option '%s'", o->name);
+    lua_insert(L, -2);
+    switch (o->shape) {
+    case TEXT:
+        *(const char **)field = keep_text(L, owner, what);
+        break;
+    case LIST:
+    case PAIRS:
+        *(const char *const **)field = read_list(L, owner, what, o->shape == PAIRS);
+        break;
+    case SWITCH:
+        expect(L, lua_isboolean(L, -1), -1, what, "a boolean");
+        *(bool *)field = lua_toboolean(L, -1);
+        break;
+    case COUNT:
+        expect(L,
+               lua_type(L, -1) == LUA_TNUMBER && lua_tointeger(L, -1) > 0 && lua_tointeger(L, -1) <= INT_MAX,
+               -1, what, "a whole number from 1");
+        *(unsigned *)field = (unsigned)lua_tointeger(L, -1);
+        break;
+    case SECONDS:
+        expect(L, lua_type(L, -1) == LUA_TNUMBER && lua_tonumber(L, -1) > 0, -1, what, "a number above 0");
+        *(double *)field = lua_tonumber(L, -1);
+        break;
+    }
+}
+
+void module_read_options(module_options *out, lua_State *L, int index)
+{
+    *out = (module_options){{WF_ENGINE_OPTIONS_VERSION}, {WF_OPTIONS_VERSION}};
+    lua_newtable(L);
+    int owner = lua_gettop(L);
+    if (lua_isnil(L, index))
+        return;
+    expect(L, lua_istable(L, index), index, "the options", "a table");
+    for (lua_pushnil(L); lua_next(L, index); lua_settop(L, owner + 1)) {
+        const char *name = module_check_text(L, -2, "an option's name");
+        const option *o = options;
+        while (o->name && strcmp(o->name, name) != 0)
+            o++;
+        if (!o->name)
+            luaL_error(L, "wfrun: there is no option '%s'", name);
+        read_option((char *)out + o->offset, L, owner, o);
+    }
+}
