@@ -1,19 +1,37 @@
-# `make` builds build/wfrun and installs nothing. docs/development.md describes the other targets.
+# `make` builds under build/ and installs nothing. docs/install.md and docs/development.md describe the targets.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+OBJCOPY ?= objcopy
 PYTHON ?= python3
 JOBS := $(shell nproc)
 export PYTHONDONTWRITEBYTECODE = 1
 
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+LUA_CMODDIR ?= $(LIBDIR)/lua/5.4
+ZSH_COMPLETIONS ?= $(DATADIR)/zsh/site-functions
+
+VERSION := $(shell sed -n 's/^.define WF_VERSION "\(.*\)"/\1/p' core/include/wfrun.h)
+# It would change only if a program that was built against an earlier wfrun.h could stop working.
+SONAME = libwfrun.so.0
+
 # Empty until the packages are installed, so these are looked up late.
 LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
 	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
-PACKAGES = $(LUA_PACKAGE) yaml-0.1 libgit2 libarchive libcrypto expat libcurl
+PACKAGES = yaml-0.1 libgit2 libarchive libcrypto expat libcurl
 once = $(eval $(1) := $$(shell $(2)))$($(1))
-PACKAGE_CFLAGS = $(call once,PACKAGE_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES) | sed 's/-I/-isystem /g')
-PACKAGE_LIBS = $(call once,PACKAGE_LIBS,$(PKG_CONFIG) --libs $(PACKAGES))
+LUA_CFLAGS = $(call once,LUA_CFLAGS,$(PKG_CONFIG) --cflags $(LUA_PACKAGE))
+LUA_LIBS = $(call once,LUA_LIBS,$(PKG_CONFIG) --libs $(LUA_PACKAGE))
+OTHER_CFLAGS = $(call once,OTHER_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES))
+OTHER_LIBS = $(call once,OTHER_LIBS,$(PKG_CONFIG) --libs $(PACKAGES))
+PACKAGE_CFLAGS = $(patsubst -I%,-isystem %,$(filter-out -I/usr/include,$(LUA_CFLAGS) $(OTHER_CFLAGS)))
+PACKAGE_LIBS = $(LUA_LIBS) $(OTHER_LIBS)
 
 WARNINGS = -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wundef -Wwrite-strings -Wno-missing-field-initializers $(if $(WERROR),-Werror)
@@ -26,19 +44,24 @@ LINK = $(CC) -pthread $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
 CLI_SOURCES := $(wildcard core/cli/*.c)
 LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard core/*/*.c core/model/yaml/*.c lua/*.c))
 STDLIB := $(sort $(shell find stdlib/wfrun -name '*.lua'))
+MODULE_SOURCES := $(wildcard lua/module/*.c)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 HOST_SOURCES := $(wildcard tests/embed/*.c)
 HOSTS := $(patsubst tests/%.c,$(BUILD)/%,$(HOST_SOURCES))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(UNIT_SOURCES) $(HOST_SOURCES))
+OBJECTS := $(call objects,$(LIBRARY_SOURCES) $(CLI_SOURCES) $(MODULE_SOURCES) $(UNIT_SOURCES) $(HOST_SOURCES))
+# The manual's pages for users are also man pages.
+TOPICS := $(filter-out architecture commands development install performance,$(basename $(notdir $(wildcard docs/*.md))))
+MAN_PAGES := $(addprefix $(BUILD)/man/,wfrun.1 libwfrun.3 $(TOPICS:%=wfrun-%.7))
 
+.PHONY: install uninstall dist deb docs abi
 .PHONY: all libraries demo test test-all soak coverage lint format bench clean
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/wfrun
+all: $(BUILD)/wfrun $(BUILD)/libwfrun.so $(BUILD)/libwfrun.a $(BUILD)/lua/wfrun.so $(MAN_PAGES)
 
 libraries:
-	@test -n "$(LUA_PACKAGE)" && $(PKG_CONFIG) --exists $(PACKAGES) || { \
+	@test -n "$(LUA_PACKAGE)$(filter command,$(origin LUA_CFLAGS))" && $(PKG_CONFIG) --exists $(PACKAGES) || { \
 		echo "Some libraries are missing. 'make demo' or 'tests/tools/packages build' installs them." >&2; exit 1; }
 
 $(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/private.a
@@ -58,6 +81,32 @@ $(HOSTS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/private.a
 $(BUILD)/private.a: $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/obj/embedded.o
 	@rm -f $@
 	@$(AR) rcs $@ $^
+
+# The whole library as one object in which only wfrun.h's names are global, so that no other can clash with a host's.
+# For that it must be machine code even under LTO, hold no sanitizer's runtime, and share no section group with a host.
+NATIVE = $(shell $(CC) -flinker-output=nolto-rel -E -x c /dev/null >/dev/null 2>&1 && echo -flinker-output=nolto-rel)
+$(BUILD)/obj/public.o: $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/obj/embedded.o
+	@$(CC) $(filter -O% -g% -m% -flto% -fuse-ld% -ffile-prefix-map% --target%,$(CFLAGS) $(LDFLAGS)) -fPIC $(NATIVE) \
+		-r -nostdlib -o $@ $^
+	@$(OBJCOPY) --localize-hidden --remove-section .group $@
+
+$(BUILD)/libwfrun.a: $(BUILD)/obj/public.o
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+# `nodelete`, because a thread that is stuck in a step's C call may outlive its run.
+SHARED = -shared -Wl,-z,nodelete -Wl,-Bsymbolic-functions -Wl,--version-script,$(filter %.map,$^)
+
+$(BUILD)/libwfrun.so: $(BUILD)/obj/public.o core/package/libwfrun.map
+	@echo "  LD $@"
+	@$(LINK) $(SHARED) -Wl,-soname,$(SONAME) -o $@ $< $(PACKAGE_LIBS) -lm $(LDLIBS)
+	@ln -sf libwfrun.so $(BUILD)/$(SONAME)
+
+# It holds the library and takes Lua from the program that loads it, so that the process has only one Lua.
+$(BUILD)/lua/wfrun.so: $(call objects,$(MODULE_SOURCES)) $(BUILD)/obj/public.o lua/module/module.map
+	@mkdir -p $(@D)
+	@echo "  LD $@"
+	@$(LINK) $(SHARED) -o $@ $(filter %.o,$^) $(OTHER_LIBS) -lm $(LDLIBS)
 
 $(BUILD)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
@@ -81,6 +130,41 @@ $(BUILD)/embedded.c: core/embed.sh $(BUILD)/supervisor $(STDLIB)
 $(BUILD)/obj/embedded.o: $(BUILD)/embedded.c lua/state.h | libraries
 	@mkdir -p $(@D)
 	@$(COMPILE) -c -o $@ $<
+
+define MAN
+@mkdir -p $(@D)
+@LC_ALL=C awk -v page=$(@F) -v version=$(VERSION) -v topics='$(TOPICS)' -f core/package/man.awk $(filter %.md,$^) > $@
+endef
+$(BUILD)/man/wfrun.1: docs/commands.md core/package/wfrun.md core/package/man.awk core/include/wfrun.h
+	$(MAN)
+$(BUILD)/man/libwfrun.3: core/package/libwfrun.md core/package/man.awk core/include/wfrun.h
+	$(MAN)
+$(BUILD)/man/wfrun-%.7: docs/%.md core/package/man.awk core/include/wfrun.h
+	$(MAN)
+
+# The scripts in core/package take these from their environment.
+install: export LIBS = $(PACKAGE_LIBS) -lm -pthread $(LDLIBS)
+PASSED = BUILD VERSION SONAME MAN_PAGES DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR LUA_CMODDIR ZSH_COMPLETIONS
+$(foreach name,$(PASSED),$(eval install uninstall dist deb: export $(name) := $$($(name))))
+
+install: all
+	@core/package/install
+
+uninstall:
+	@core/package/install --undo
+
+dist:
+	@core/package/dist
+
+deb: all
+	+@MAKE='$(MAKE)' core/package/deb
+
+docs: $(BUILD)/wfrun
+	@$< __reference > $(BUILD)/commands.md && cp $(BUILD)/commands.md docs/commands.md
+
+abi: $(BUILD)/libwfrun.so
+	@tests/tools/packages test
+	@$(PYTHON) tests/tools/abi.py $<
 
 # These install what is missing first, and so build in a make of their own.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))

@@ -105,7 +105,8 @@ class Recording(StoredCase):
         self.write("source", "committed\n")
         self.write("../hub/acme/lib/file", "lib\n")
         self.commit()
-        self.sh("rm -r .git/hooks .git/info .git/description; cd ../hub/acme/lib; git init -q --template= -b main; git add .; git commit -qm Start")
+        self.sh("rm -r .git/hooks .git/info .git/description")
+        self.sh("cd ../hub/acme/lib; git init -q --template= -b main; git add .; git commit -qm Start")
         layers = [[oci.folder("etc"), oci.file("etc/motto", "lower\n")], [oci.folder("etc"), oci.file("etc/motto", "upper\n")]]
         oci.write_archive(self.scratch / "image.tar", layers, name="sample:1")
         self.wfrun("images", "import", "../image.tar")

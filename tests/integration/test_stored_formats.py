@@ -43,7 +43,8 @@ class Opening:
         self.assertEqual(set(re.findall(rb"(?<![\w/.])/(?:tmp|root|home|work|var)/\w+", b"\n".join(texts))), set())
 
     def test_runs_are_listed_shown_and_explained(self):
-        self.assertEqual([(run["id"], run["result"]) for run in self.json("runs")], [(3, "failure"), (2, "skipped"), (1, "success")])
+        self.assertEqual([(run["id"], run["result"]) for run in self.json("runs")],
+                         [(3, "failure"), (2, "skipped"), (1, "success")])
         jobs = {job["name"]: job for job in self.json("show")["jobs"]}
         self.assertEqual((jobs["build"]["outputs"], jobs["check"]["result"]), ({"tag": "v7"}, "failure"))
         self.wfrun("show", "1", has=["Built the app"])
@@ -137,7 +138,8 @@ class Newer(WithSample):
 
     def test_a_cache_folder_that_planning_would_fetch_into(self):
         self.write("../hub/acme/flows/.github/workflows/w.yml", "on: workflow_call\njobs: {a: {runs-on: x, steps: [{run: ':'}]}}")
-        self.sh("cd ../hub/acme/flows; git init -q -b main; git add .; git commit -qm Start; mkdir ~/.cache; mv /mnt/state ~/.cache/wfrun")
+        self.sh("cd ../hub/acme/flows; git init -q -b main; git add .; git commit -qm Start")
+        self.sh("mkdir ~/.cache; mv /mnt/state ~/.cache/wfrun")
         self.yaml("a: {uses: acme/flows/.github/workflows/w.yml@main}")
         del self.env["WFRUN_HOME"]
         self.keep_unchanged(self.raise_format("home/.cache/wfrun/format").parent)
