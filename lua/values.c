@@ -183,14 +183,6 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
 
 static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, trail at)
 {
-    if (reading->nodes > WF_MAX_NODES)
-        return NULL;
-    if (++reading->nodes > WF_MAX_NODES)
-        return refuse(reading, &at, "is past the limit of 1,000,000 values");
-    if (at.depth > WF_MAX_DEPTH) {
-        reading->nodes = WF_MAX_NODES + 1;
-        return refuse(reading, &at, "is nested deeper than the limit of 100 levels, or holds itself");
-    }
     luaL_checkstack(L, 8, NULL);
     if (lua_isfunction(L, index))
         return read_function(L, index, reading, &at);
@@ -204,9 +196,40 @@ static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, tr
     return value;
 }
 
+/* Counts the value on top of the stack, and pops it. Gives the limit that it is past, or NULL; *pos then
+ * becomes that of the innermost marked table. */
+static const char *weigh(lua_State *L, wfl_reading *reading, int depth, wf_pos *pos)
+{
+    int value = lua_gettop(L);
+    bool is_table = lua_istable(L, value);
+    reading->bytes += lua_type(L, value) == LUA_TSTRING ? lua_rawlen(L, value) : 0;
+    const char *cause = ++reading->nodes > WF_MAX_NODES ? "is past the limit of 1,000,000 values"
+                        : reading->bytes > WF_MAX_TEXT  ? "is past the limit of 64 MiB of text"
+                        : is_table && depth >= WF_MAX_DEPTH
+                            ? "is nested deeper than the limit of 100 levels, or holds itself"
+                            : NULL;
+    luaL_checkstack(L, 8, NULL);
+    int table = is_table && luaL_getmetafield(L, value, "__target") == LUA_TTABLE ? lua_gettop(L) : value;
+    for (lua_pushnil(L); is_table && !cause && lua_next(L, table);) {
+        reading->bytes += lua_type(L, -2) == LUA_TSTRING ? lua_rawlen(L, -2) : 0;
+        cause = weigh(L, reading, depth + 1, pos);
+    }
+    if (cause && is_table && reading->module && !pos->file)
+        *pos = position_of(L, value, reading->faults->arena, *pos);
+    lua_settop(L, value - 1);
+    return cause;
+}
+
+/* A few tables can hold each other a billion times, so nothing is copied before all is counted. */
 const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf_pos pos)
 {
-    return read_at(L, lua_absindex(L, index), reading, (trail){.pos = pos});
+    index = lua_absindex(L, index);
+    luaL_checkstack(L, 8, NULL);
+    lua_pushvalue(L, index);
+    wf_pos marked = {0};
+    const char *cause = weigh(L, reading, 0, &marked);
+    trail top = {.pos = marked.file ? marked : pos};
+    return cause ? refuse(reading, &top, cause) : read_at(L, index, reading, top);
 }
 
 void wfl_push_value(lua_State *L, const wf_value *value)

@@ -9,7 +9,7 @@ typedef struct wfl_reading {
      * they stand. With NULL, a function is a fault. */
     const char *module;
     int functions;
-    size_t nodes;
+    size_t nodes, bytes;
 } wfl_reading;
 
 /* A table's keys are sorted, unless its metatable lists them as `__order`; `__target` names a table to read

@@ -4,7 +4,7 @@
 #include <math.h>
 
 typedef struct reader {
-    wf_arena *arena;
+    wf_arena *arena; /* NULL only checks the text */
     const char *start, *at, *end;
     unsigned flags;
     size_t nodes;
@@ -104,7 +104,7 @@ static int read_string(reader *r, const wf_value **out)
             break;
         WF_TRY(read_escape(r));
     }
-    *out = wf_string_from(r->arena, &r->text);
+    *out = r->arena ? wf_string_from(r->arena, &r->text) : NULL;
     return WF_OK;
 }
 
@@ -145,7 +145,7 @@ static int read_word(reader *r, const wf_value **out)
         *out = wf_bool(word.ptr[0] == 't');
     } else if ((lenient(r) && lenient_number(word, &number)) ||
                (wf_parse_decimal(word, &number) && word.ptr[0] != '+')) {
-        *out = wf_number(r->arena, number);
+        *out = r->arena ? wf_number(r->arena, number) : NULL;
     } else {
         r->at = word.ptr;
         return refuse(r, r->at == r->end ? "a value is missing" : "expected a value");
@@ -156,11 +156,12 @@ static int read_word(reader *r, const wf_value **out)
 static int read_key(reader *r, const char **out)
 {
     const wf_value *key = NULL;
-    if (at_quote(r))
-        WF_TRY(read_string(r, &key));
-    else if (!lenient(r) || !wf_value_length(key = wf_string_copy(r->arena, take_word(r, "_$"))))
+    wf_span bare = lenient(r) ? take_word(r, "_$") : (wf_span){0};
+    if (!bare.len && !at_quote(r))
         return refuse(r, "expected a key");
-    *out = wf_value_text(key);
+    if (!bare.len)
+        WF_TRY(read_string(r, &key));
+    *out = bare.len && r->arena ? wf_strndup(r->arena, bare.ptr, bare.len) : wf_value_text(key);
     skip_blanks(r);
     return take(r, ":") ? WF_OK : refuse(r, "expected ':'");
 }
@@ -203,26 +204,37 @@ static int read_value(reader *r, const wf_value **out, int depth)
     bool keyed = take(r, "{");
     if (!keyed && !take(r, "["))
         return read_word(r, out);
-    wf_value *collection = !keyed                          ? wf_array(r->arena)
+    wf_value *collection = !r->arena                       ? NULL
+                           : !keyed                        ? wf_array(r->arena)
                            : r->flags & WF_JSON_EXACT_KEYS ? wf_map(r->arena)
                                                            : wf_object(r->arena);
     *out = collection;
     return read_members(r, collection, keyed, depth + 1);
 }
 
-int wf_json_parse(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, wf_error *err)
+static int read_text(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, wf_error *err)
 {
     reader r = {arena, text.ptr, text.ptr, text.ptr + text.len, flags, .err = err};
     const wf_value *value = NULL;
     int status = read_value(&r, &value, 0);
     wf_buf_free(&r.text);
-    WF_TRY(wf_arena_check(arena, err));
+    if (arena)
+        WF_TRY(wf_arena_check(arena, err));
     WF_TRY(status);
     skip_blanks(&r);
     if (r.at < r.end)
         return refuse(&r, "text after the value");
     *out = value;
     return WF_OK;
+}
+
+/* Text that is long enough to be past the limit is checked first, so that refusing it takes no memory. */
+int wf_json_parse(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, wf_error *err)
+{
+    const wf_value *nothing;
+    if (text.len / 2 >= WF_MAX_NODES)
+        WF_TRY(read_text(&nothing, NULL, text, flags, err));
+    return read_text(out, arena, text, flags, err);
 }
 
 int wf_json_load(const wf_value **out, wf_arena *arena, const char *path, wf_error *err)

@@ -363,8 +363,9 @@ bool wf_flag_at(const wf_value *object, const char *key)
 
 const char *wf_key_hint(wf_arena *arena, const wf_value *object, const char *name)
 {
+    enum { MOST_KEYS = 1000 }; /* there may be as many misspelt names as keys */
     wf_nearest nearest = {.name = name};
-    WF_EACH(entry, object) {
+    WF_EACH(entry, wf_value_count(object) <= MOST_KEYS ? object : NULL) {
         if (entry->key)
             wf_nearest_offer(&nearest, entry->key);
     }

@@ -1,3 +1,4 @@
+#include "base/json.h"
 #include "expr/functions.h"
 #include "expr/watch.h"
 
@@ -106,6 +107,14 @@ static const wf_value *select_members(wf_arena *arena, const wf_value *from, boo
     return selected;
 }
 
+/* Each call's result is limited, but an expression may hold many calls, and a template many expressions. */
+static int count_text(const wf_scope *scope, const wf_value *made, wf_error *err)
+{
+    if ((*scope->text_made += wf_value_length(made)) > WF_MAX_TEXT)
+        return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 64 MiB of text in all");
+    return WF_OK;
+}
+
 static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
                      wf_error *err)
 {
@@ -122,7 +131,7 @@ static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr,
         return wf_expr_blame(err, expr->source, expr->offset);
     }
     *out = call.result;
-    return WF_OK;
+    return count_text(scope, *out, err);
 }
 
 static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
@@ -131,6 +140,7 @@ static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr,
     WF_AUTO_BUF wf_buf text = {0};
     for (const wf_expr *piece = expr->first; piece; piece = piece->next) {
         WF_TRY(wf_expr_eval(out, arena, piece, scope, err));
+        WF_TRY(count_text(scope, *out, err));
         wf_span span = wf_value_span(wf_stringify(arena, *out));
         wf_buf_add(&text, span.ptr, span.len);
     }
@@ -158,6 +168,11 @@ static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *e
 int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
                  wf_error *err)
 {
+    if (!scope->text_made) {
+        wf_scope counting = *scope;
+        counting.text_made = &(size_t){0};
+        return wf_expr_eval(out, arena, expr, &counting, err);
+    }
     *out = NULL;
     switch (expr->op) {
     case WF_OP_LITERAL:

@@ -3,7 +3,7 @@
 
 #include "base/value.h"
 
-enum { WF_MAX_EXPR_DEPTH = 50 };
+enum { WF_MAX_EXPR_DEPTH = 50, WF_MAX_EXPR_PARTS = 500000 };
 
 typedef enum wf_op {
     WF_OP_LITERAL,
@@ -38,6 +38,7 @@ typedef struct wf_expr {
 typedef struct wf_vocabulary {
     const char *words;      /* contexts, `hashFiles` and `status`, with spaces between */
     const wf_value *values; /* further names: this object's keys */
+    size_t *parts;          /* counts those of many expressions towards one limit; may be NULL */
 } wf_vocabulary;
 
 #define WF_JOB_WORDS "github inputs vars needs"
@@ -56,7 +57,8 @@ typedef struct wf_scope {
     /* See watch.h. Either may be NULL. */
     void (*on_slip)(const struct wf_scope *scope, const char *message);
     struct wf_trace *trace;
-    wf_pos at; /* of what is being evaluated, if that is known */
+    wf_pos at;         /* of what is being evaluated, if that is known */
+    size_t *text_made; /* private */
 } wf_scope;
 
 /* An error names the column. */

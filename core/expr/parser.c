@@ -72,6 +72,8 @@ static bool take(parser *p, const char *symbol)
 static wf_expr *new_node(parser *p, wf_op op, size_t offset, const wf_value *value)
 {
     wf_expr *node = WF_NEW(p->arena, wf_expr);
+    if (p->vocabulary->parts)
+        ++*p->vocabulary->parts;
     if (node)
         *node = (wf_expr){.op = op, .value = value, .depth = 1, .source = p->source, .offset = offset};
     return node;
@@ -275,6 +277,10 @@ int wf_expr_parse(const wf_expr **out, wf_arena *arena, wf_span text, const wf_v
     if (expr && p.token.kind != WF_TOKEN_END)
         expr = unexpected(&p);
     WF_TRY(wf_arena_check(arena, err));
+    if (vocabulary->parts && *vocabulary->parts > WF_MAX_EXPR_PARTS)
+        return wf_fail(err, WF_EINVAL,
+                       "the expressions are past the limit of 500,000 operands and operators in all, "
+                       "counting what aliases repeat");
     if (!expr)
         return WF_EINVAL;
     *out = expr;

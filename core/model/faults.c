@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+#undef wf_fault
+#undef wf_fault_warn
+
 enum { MAX_FAULTS = 200 };
 
 wf_pos wf_pos_of(const wf_value *value)
@@ -32,7 +35,7 @@ WF_PRINTF(4, 0)
 static void add(wf_faults *faults, const char *severity, wf_pos pos, const char *format, va_list args)
 {
     wf_arena *arena = faults->arena;
-    if (wf_value_count(faults->list) >= MAX_FAULTS)
+    if (wf_value_count(faults->list) >= MAX_FAULTS && (faults->errors || !wf_streq(severity, "error")))
         return;
     const char *message = wf_vformat(arena, format, args);
     WF_EACH(known, faults->list) {
@@ -66,6 +69,7 @@ void wf_fault_warn(wf_faults *faults, wf_pos pos, const char *format, ...)
     va_start(args, format);
     add(faults, "warning", pos, format, args);
     va_end(args);
+    faults->warnings++;
 }
 
 static int by_position(const void *a, const void *b)

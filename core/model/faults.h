@@ -3,15 +3,31 @@
 
 #include "base/value.h"
 
+/* What it takes to expand matrices. Each cell is written out whole, with all its nodes and bytes. */
+typedef struct wf_matrix_cost {
+    size_t cells, comparisons, nodes, bytes;
+} wf_matrix_cost;
+
 typedef struct wf_faults {
     wf_arena *arena;
     wf_value *list; /* of {file, line, column, severity, message} */
-    size_t errors;
+    size_t errors, warnings;
+    /* What the files have cost so far. Aliases repeat it cheaply, so it is limited over them all. */
+    size_t expression_parts;
+    wf_matrix_cost matrices;
 } wf_faults;
 
-/* A repeat, as an alias makes, is dropped; so is everything past the first 200. */
+/* A repeat, as an alias makes, is dropped; so is everything past the first 200, but for a first error. */
 WF_PRINTF(3, 4) void wf_fault(wf_faults *faults, wf_pos pos, const char *format, ...);
 WF_PRINTF(3, 4) void wf_fault_warn(wf_faults *faults, wf_pos pos, const char *format, ...);
+
+/* Past this many, with repeats, the arguments are not even evaluated: hints are dear. */
+enum { WF_MANY_FAULTS = 1000 };
+#define wf_fault(faults, ...)                                                                                \
+    ((faults)->errors < WF_MANY_FAULTS ? wf_fault(faults, __VA_ARGS__) : (void)(faults)->errors++)
+#define wf_fault_warn(faults, ...)                                                                           \
+    ((faults)->warnings < WF_MANY_FAULTS ? wf_fault_warn(faults, __VA_ARGS__) : (void)0)
+
 /* Orders the list by file and position. */
 void wf_faults_sort(wf_faults *faults);
 /* Fails with the errors as its message, if there are any. */

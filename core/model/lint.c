@@ -112,7 +112,9 @@ static void check_script_output(const linter *l, const wf_step *step, const char
 {
     const char *script = wf_value_text(step->run);
     wf_nearest nearest = {.name = name};
-    for (const char *at = script; *at && strstr(script, "GITHUB_OUTPUT") && !strcasestr(script, name); at++) {
+    if (!strstr(script, "GITHUB_OUTPUT") || strcasestr(script, name))
+        return;
+    for (const char *at = script; *at; at++) {
         const char *start = at;
         while (wf_is_letter(*at) || wf_is_digit(*at) || *at == '_' || *at == '-')
             at++;

@@ -2,9 +2,8 @@
 
 #include "base/path.h"
 #include "model/inputs.h"
+#include "model/matrix.h"
 #include "model/yaml/reader.h"
-
-enum { MAX_TOTAL_JOBS = 100000 };
 
 struct wf_loaded {
     struct wf_loaded *next;
@@ -132,14 +131,14 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
 static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin *from)
 {
     workflow->height = 1;
-    workflow->total_jobs = workflow->job_count;
     for (wf_job *job = workflow->jobs; job < workflow->jobs + workflow->job_count; job++) {
         if (job->uses)
             resolve_call(loader, workflow, job, *from);
+        workflow->total_jobs += job->known_cells;
         if (!job->called)
             continue;
         workflow->height = WF_MAX(workflow->height, job->called->height + 1);
-        if ((workflow->total_jobs += job->called->total_jobs) > MAX_TOTAL_JOBS) {
+        if ((workflow->total_jobs += job->known_cells * job->called->total_jobs) > WF_MAX_JOBS) {
             wf_fault(loader->faults, job->pos,
                      "the called workflows add up to more than the limit of 100,000 jobs");
             workflow->total_jobs = 0;

@@ -1,9 +1,11 @@
 #include "model/matrix.h"
 
+#include "base/json.h"
+
 #include <math.h>
 
 /* Excludes may bring a larger product under the limit, but only so much is tried. */
-enum { MAX_PRODUCT = 16 * WF_MAX_CELLS };
+enum { MAX_PRODUCT = 16 * WF_MAX_CELLS, MAX_COMPARISONS = 5000000 };
 
 typedef struct expansion {
     wf_arena *arena;
@@ -12,6 +14,7 @@ typedef struct expansion {
     wf_value *cells;
     wf_pos pos; /* of the fault, or the nearest known */
     wf_error *err;
+    wf_matrix_cost cost;
 } expansion;
 
 #define refuse(x, node, ...)                                                                                 \
@@ -23,8 +26,11 @@ static int too_many(expansion *x)
 }
 
 /* Every scalar in the filter must equal what stands at the same place in the value. */
-static bool agrees(const wf_value *filter, const wf_value *value)
+static bool agrees(expansion *x, const wf_value *filter, const wf_value *value)
 {
+    x->cost.comparisons += 1 + (wf_value_length(filter) + wf_value_length(value)) / 32;
+    if (x->cost.comparisons > MAX_COMPARISONS)
+        return false;
     if (wf_is_scalar(filter))
         return wf_loosely_equal(filter, value);
     WF_EACH(entry, filter) {
@@ -32,17 +38,19 @@ static bool agrees(const wf_value *filter, const wf_value *value)
         const wf_value *inner = entry->key                      ? wf_value_get(value, entry->key)
                                 : wf_kind_of(value) == WF_ARRAY ? wf_value_at(value, index)
                                                                 : NULL;
-        if (!agrees(entry->value, inner))
+        if (!agrees(x, entry->value, inner))
             return false;
     }
     return true;
 }
 
 /* Keys that are no axis do not filter. */
-static bool selects(const expansion *x, const wf_value *filter, const wf_value *combination)
+static bool selects(expansion *x, const wf_value *filter, const wf_value *combination)
 {
     WF_EACH(entry, filter) {
-        if (wf_find(x->axes, entry->key) && !agrees(entry->value, wf_value_get(combination, entry->key)))
+        const wf_entry *axis = wf_find(combination, entry->key);
+        x->cost.comparisons += !axis;
+        if (axis && !agrees(x, entry->value, axis->value))
             return false;
     }
     return true;
@@ -52,13 +60,25 @@ static void add_label(wf_arena *arena, wf_buf *label, const wf_value *value)
 {
     WF_EACH(entry, value)
         add_label(arena, label, entry->value);
-    const char *text = wf_is_scalar(value) ? wf_to_text(arena, value) : "";
-    if (*text && label->len < 100)
+    const char *text = wf_is_scalar(value) && label->len < 100 ? wf_to_text(arena, value) : "";
+    if (*text)
         wf_buf_printf(label, "%s%s", label->len ? ", " : "", wf_excerpt(arena, wf_span_of(text), 100));
+}
+
+static int weigh(expansion *x, const char *key, const wf_value *value)
+{
+    x->cost.bytes += (key ? strlen(key) : 0) + wf_value_length(value);
+    if (++x->cost.nodes > WF_MAX_NODES || x->cost.bytes > WF_MAX_TEXT)
+        return wf_fail(x->err, WF_EINVAL, "the cells of the matrices add up to more than the limit of %s",
+                       x->cost.bytes > WF_MAX_TEXT ? "64 MiB of text" : "1,000,000 nodes");
+    WF_EACH(entry, value)
+        WF_TRY(weigh(x, entry->key, entry->value));
+    return WF_OK;
 }
 
 static int add_cell(expansion *x, const wf_value *matrix, const wf_value *named_by)
 {
+    WF_TRY(weigh(x, NULL, matrix));
     WF_AUTO_BUF wf_buf label = {0};
     add_label(x->arena, &label, named_by);
     wf_value *cell = wf_object(x->arena);
@@ -137,6 +157,8 @@ static int expand_matrix(expansion *x, const wf_value *matrix)
         if ((product *= wf_value_count(axis->value)) > MAX_PRODUCT)
             return too_many(x);
     }
+    if (product > WF_MAX_CELLS && !wf_value_count(x->exclude))
+        return too_many(x);
     bool *used = WF_NEW_ARRAY(x->arena, bool, wf_value_count(x->include));
     wf_value *combination = wf_object(x->arena);
     if (!used)
@@ -149,6 +171,10 @@ static int expand_matrix(expansion *x, const wf_value *matrix)
                    wf_value_at(axis->value, i / block % axis->value->count));
         }
         WF_TRY(add_combination(x, combination, used));
+        if ((x->cost.comparisons += x->axes->count) > MAX_COMPARISONS)
+            return wf_fail(x->err, WF_EINVAL,
+                           "the matrix's 'include' and 'exclude' take more than the limit of "
+                           "5,000,000 comparisons");
     }
     for (size_t i = 0; i < wf_value_count(x->include); i++)
         if (!used[i])
@@ -234,8 +260,16 @@ static bool is_settled(const wf_value *tree)
     return tree && tree->kind != WF_TEMPLATE;
 }
 
-void wf_strategy_check(wf_faults *faults, const wf_value *strategy)
+static bool is_past_a_limit(wf_matrix_cost cost)
 {
+    return cost.cells > WF_MAX_JOBS || cost.comparisons > MAX_COMPARISONS || cost.nodes > WF_MAX_NODES ||
+           cost.bytes > WF_MAX_TEXT;
+}
+
+size_t wf_strategy_check(wf_faults *faults, const wf_value *strategy)
+{
+    if (!strategy || is_past_a_limit(faults->matrices))
+        return 1;
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *settled = wf_object(&scratch);
     WF_EACH(entry, strategy) {
@@ -245,9 +279,17 @@ void wf_strategy_check(wf_faults *faults, const wf_value *strategy)
     wf_error err;
     wf_strategy result = {0};
     const wf_value *matrix = wf_value_get(strategy, "matrix");
-    expansion x = {.arena = &scratch, .pos = wf_pos_of(matrix ? matrix : strategy), .err = &err};
-    if (strategy && expand(&result, &x, settled) < 0)
+    expansion x = {.arena = &scratch,
+                   .pos = wf_pos_of(matrix ? matrix : strategy),
+                   .err = &err,
+                   .cost = faults->matrices};
+    int status = expand(&result, &x, settled);
+    x.cost.cells += wf_value_count(result.cells);
+    faults->matrices = x.cost;
+    if (status < 0)
         wf_fault(faults, x.pos, "%s", err.message);
+    else if (x.cost.cells > WF_MAX_JOBS)
+        wf_fault(faults, x.pos, "the matrices add up to more than the limit of 100,000 jobs");
     else if (wf_value_count(result.cells) > WF_GITHUB_MAX_CELLS)
         wf_fault_warn(faults, x.pos, "the matrix has %zu cells; GitHub allows 256",
                       wf_value_count(result.cells));
@@ -256,6 +298,7 @@ void wf_strategy_check(wf_faults *faults, const wf_value *strategy)
             wf_fault(faults, axis->value->pos, "the matrix key '%s' has no values", axis->key);
     }
     faults->arena->failed |= scratch.failed;
+    return WF_MAX(wf_value_count(result.cells), 1);
 }
 
 const wf_value *wf_strategy_context(wf_arena *arena, const wf_strategy *strategy, size_t index)

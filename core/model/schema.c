@@ -143,7 +143,8 @@ static const wf_value *compile(const spot *at, const wf_value *node, bool is_con
     const wf_value *compiled = NULL;
     wf_error err;
     if ((is_condition ? wf_condition_compile : wf_template_compile)(
-            &compiled, at->arena, node, &(wf_vocabulary){at->words, NULL}, &err) == 0)
+            &compiled, at->arena, node, &(wf_vocabulary){at->words, NULL, &at->faults->expression_parts},
+            &err) == 0)
         return compiled;
     wf_fault(at->faults, node->pos, "%s", err.message);
     return NULL;
@@ -195,6 +196,12 @@ static bool check_member(spot at, wf_value *checked, const wf_entry *entry, cons
     return computed;
 }
 
+/* Then the rest of the document is left out. */
+static bool is_hopeless(const wf_faults *faults)
+{
+    return faults->errors >= WF_MANY_FAULTS || faults->expression_parts > WF_MAX_EXPR_PARTS;
+}
+
 static const wf_value *check_mapping(const spot *at, const wf_value *node, const wf_schema *family)
 {
     const wf_schema *schema = wf_schema_variant(family, node, at->dialect);
@@ -204,7 +211,7 @@ static const wf_value *check_mapping(const spot *at, const wf_value *node, const
     checked->case_sensitive = schema->case_sensitive;
     bool open = false;
     WF_EACH(entry, node)
-        open |= check_member(*at, checked, entry, schema, family);
+        open |= is_hopeless(at->faults) || check_member(*at, checked, entry, schema, family);
 
     unsigned required = WF_REQUIRED | (at->dialect == WF_YAML ? WF_REQUIRED_IN_YAML : 0);
     for (const wf_field *field = schema->fields; field && field->name && !open; field++)
@@ -220,7 +227,7 @@ static const wf_value *check_list(spot at, const wf_value *node, const wf_schema
     wf_value *checked = like(&at, node, WF_ARRAY);
     at.in_list = true;
     WF_EACH(entry, node) {
-        const wf_value *item = check(at, entry->value, schema->item);
+        const wf_value *item = is_hopeless(at.faults) ? NULL : check(at, entry->value, schema->item);
         if (item)
             wf_push(at.arena, checked, item);
     }

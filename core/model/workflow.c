@@ -88,7 +88,7 @@ static void build_job(wf_faults *faults, const wf_workflow *workflow, wf_job *jo
                     .secrets = wf_value_get(document, "secrets")};
     wf_check_id(faults, job->pos, "job", job->id);
     build_needs(faults, workflow, job);
-    wf_strategy_check(faults, job->strategy);
+    job->known_cells = wf_strategy_check(faults, job->strategy);
 }
 
 typedef struct visit {

@@ -44,6 +44,7 @@ typedef struct wf_job {
     size_t need_count;
     wf_condition condition;
     const wf_value *name, *strategy, *concurrency;
+    size_t known_cells; /* 1 if an expression makes its matrix */
 
     /* A job has either steps, */
     const wf_value *runs_on, *timeout_minutes, *cancel_timeout_minutes, *continue_on_error, *env, *outputs;
@@ -70,7 +71,7 @@ typedef struct wf_workflow {
     wf_job *jobs;
     size_t job_count;
     int height;        /* of the calls below it, itself included */
-    size_t total_jobs; /* with those of the workflows it calls */
+    size_t total_jobs; /* its known cells, with those of the workflows that they call */
 } wf_workflow;
 
 /* Builds the model from a document, reporting what is wrong. Calls are left for the loader to resolve.

@@ -7,6 +7,7 @@ typedef struct planner {
     wf_filter *filter;
     bool open; /* some matrix that --matrix applies to is known only during the run */
     wf_error *err;
+    size_t cells;
 } planner;
 
 bool wf_is_known(const wf_value *tree, const wf_value *contexts)
@@ -72,6 +73,8 @@ static int plan_cells(wf_value *entry, planner *p, const wf_job *job, const wf_v
     }
     wf_value *cells = wf_array(p->arena);
     const wf_value *indexes = wf_filter_cells(p->filter, p->arena, &strategy, narrow);
+    if ((p->cells += wf_value_count(indexes)) > WF_MAX_JOBS)
+        return wf_fail(p->err, WF_EINVAL, "the run has more than the limit of 100,000 jobs");
     WF_EACH(index, indexes)
         wf_push(p->arena, cells,
                 plan_cell(p, job, contexts, &strategy, (size_t)wf_value_number(index->value)));

@@ -12,7 +12,7 @@ typedef struct extent {
     int height;
 } extent;
 
-enum { MAX_EXPANDED_BYTES = 64 << 20 };
+enum { MAX_TAG_DIRECTIVES = 100 };
 
 typedef struct reader {
     yaml_parser_t parser;
@@ -21,7 +21,8 @@ typedef struct reader {
     wf_arena *arena;
     const char *file;
     wf_span text;
-    wf_value *anchors;      /* name -> {node, nodes, bytes, height} */
+    wf_value *anchors;      /* name -> node */
+    wf_buf extents;         /* of the anchors, in their order */
     const char *bare_colon; /* where libyaml has stumbled over one, if that may be mended */
     bool may_mend;
     extent total; /* its height is the greatest depth reached inside the current node */
@@ -100,8 +101,8 @@ static bool weigh(reader *r, extent added, int depth)
     r->total.nodes += added.nodes;
     r->total.bytes += added.bytes;
     r->total.height = WF_MAX(r->total.height, depth + added.height);
-    const char *limit = r->total.nodes > WF_MAX_NODES ? "1,000,000 nodes, counting what aliases repeat"
-                        : r->total.bytes > MAX_EXPANDED_BYTES ? "64 MiB of text, counting what aliases repeat"
+    const char *limit = r->total.nodes > WF_MAX_NODES  ? "1,000,000 nodes, counting what aliases repeat"
+                        : r->total.bytes > WF_MAX_TEXT ? "64 MiB of text, counting what aliases repeat"
                         : depth + added.height > WF_MAX_DEPTH ? "100 levels of nesting"
                                                               : NULL;
     if (limit)
@@ -205,25 +206,37 @@ static wf_value *read_collection(reader *r, bool keyed, int depth)
 static const wf_value *read_alias(reader *r, int depth)
 {
     const char *name = (const char *)r->event.data.alias.anchor;
-    const wf_value *anchor = wf_value_get(r->anchors, name);
+    const wf_entry *anchor = wf_find(r->anchors, name);
     if (!anchor) {
         wf_fault(r->faults, pos_at(r, r->event.start_mark), "the alias '*%s' has no anchor before it%s", name,
                  wf_key_hint(r->arena, r->anchors, name));
         return NULL;
     }
-    extent size = {(size_t)wf_number_at(anchor, "nodes"), (size_t)wf_number_at(anchor, "bytes"),
-                   (int)wf_number_at(anchor, "height")};
-    return weigh(r, size, depth) ? wf_value_get(anchor, "node") : NULL;
+    return weigh(r, ((extent *)r->extents.ptr)[anchor - r->anchors->entries], depth) ? anchor->value : NULL;
 }
 
-static void add_anchor(reader *r, const char *name, const wf_value *node, extent size)
+/* False when out of memory. */
+static bool add_anchor(reader *r, const char *name, const wf_value *node, extent size)
 {
-    wf_value *anchor = wf_object(r->arena);
-    wf_set(r->arena, anchor, "node", node);
-    wf_set_number(r->arena, anchor, "nodes", (double)size.nodes);
-    wf_set_number(r->arena, anchor, "bytes", (double)size.bytes);
-    wf_set_number(r->arena, anchor, "height", size.height);
-    wf_set(r->arena, r->anchors, name, anchor);
+    const wf_entry *anchor = wf_set(r->arena, r->anchors, name, node);
+    if (!anchor || !wf_buf_reserve(&r->extents, sizeof size)) {
+        r->arena->failed = true;
+        return false;
+    }
+    wf_buf_resize(&r->extents, r->anchors->count * sizeof size);
+    ((extent *)r->extents.ptr)[anchor - r->anchors->entries] = size;
+    return true;
+}
+
+/* A directive can make a short tag stand for a long one, so tags count as text. */
+static size_t bytes_in(const yaml_event_t *event)
+{
+    bool scalar = event->type == YAML_SCALAR_EVENT;
+    const char *tag =
+        (const char *)(scalar                                    ? event->data.scalar.tag
+                       : event->type == YAML_MAPPING_START_EVENT ? event->data.mapping_start.tag
+                                                                 : event->data.sequence_start.tag);
+    return (scalar ? event->data.scalar.length : 0) + (tag ? strlen(tag) : 0);
 }
 
 /* Reads the node that starts at the current event. */
@@ -239,16 +252,15 @@ static const wf_value *read_node(reader *r, int depth)
     wf_pos pos = pos_at(r, event->start_mark);
     extent before = r->total;
     r->total.height = depth;
-    if (!weigh(r, (extent){1, scalar ? event->data.scalar.length : 0, !scalar}, depth))
+    if (!weigh(r, (extent){1, bytes_in(event), !scalar}, depth))
         return NULL;
     wf_value *node = scalar ? read_scalar(r) : read_collection(r, keyed, depth + 1);
     if (!node)
         return NULL;
     node->pos = pos;
-    if (anchor)
-        add_anchor(
-            r, anchor, node,
-            (extent){r->total.nodes - before.nodes, r->total.bytes - before.bytes, r->total.height - depth});
+    extent size = {r->total.nodes - before.nodes, r->total.bytes - before.bytes, r->total.height - depth};
+    if (anchor && !add_anchor(r, anchor, node, size))
+        return NULL;
     r->total.height = WF_MAX(r->total.height, before.height);
     return node;
 }
@@ -287,12 +299,27 @@ static const wf_value *read_text(reader *r)
     const wf_value *root = read_stream(r);
     yaml_event_delete(&r->event);
     yaml_parser_delete(&r->parser);
+    wf_buf_free(&r->extents);
     return root;
+}
+
+/* libyaml is quadratic in these, and reads them all before its first event. Each follows a line break. */
+static size_t count_tag_directives(wf_span text)
+{
+    size_t count = 0;
+    for (const char *at = text.ptr, *end = at + text.len; (at = memmem(at, (size_t)(end - at), "%TAG", 4));
+         at++)
+        count += at == text.ptr || strchr("\n\r\x85\xa8\xa9", at[-1]);
+    return count;
 }
 
 /* YAML 1.2 allows `{push:, fork:}`, but libyaml wants a space after each colon. It gets them, one a try. */
 const wf_value *wf_yaml_read(wf_faults *faults, const char *file, wf_span text)
 {
+    if (count_tag_directives(text) > MAX_TAG_DIRECTIVES) {
+        wf_fault(faults, (wf_pos){file, 1, 1}, "the file is past the limit of 100 %%TAG directives");
+        return NULL;
+    }
     for (size_t work = 0;; work += text.len + 1000) {
         reader r = {.faults = faults,
                     .arena = faults->arena,
