@@ -4,9 +4,9 @@ FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 FUZZ = $(PYTHON) tests/fuzz/run --build $(BUILD)/fuzz $(FUZZ_TARGETS)
-FUZZ_OBJECTS := $(call objects,$(wildcard tests/fuzz/*.c tests/fuzz/targets/*.c))
+FUZZ_OBJECTS := $(call objects,$(wildcard tests/fuzz/*.c tests/fuzz/targets/*.c) tests/integration/schedule_driver.c)
 
-.PHONY: fuzz fuzz-quick fuzz-soak fuzzers
+.PHONY: fuzz fuzz-quick fuzzers
 .SECONDARY: $(FUZZ_OBJECTS)
 
 fuzz: fuzzers
@@ -14,9 +14,6 @@ fuzz: fuzzers
 
 fuzz-quick: fuzzers
 	@$(FUZZ)
-
-fuzz-soak: fuzzers
-	@$(FUZZ) --seconds 600
 
 # Only gcc defines __SANITIZE_ADDRESS__ by itself.
 fuzzers:
@@ -28,5 +25,11 @@ fuzzers:
 $(BUILD)/fuzz-%: $(call objects,tests/fuzz/targets/%.c $(wildcard tests/fuzz/*.c)) $(BUILD)/private.a
 	@echo "  LD $@"
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
+
+# The property tests of `make test` start this.
+$(BUILD)/unit-tests: | $(BUILD)/schedule-driver
+$(BUILD)/schedule-driver: $(call objects,tests/integration/schedule_driver.c) $(BUILD)/private.a
+	@echo "  LD $@"
+	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
 
 -include $(FUZZ_OBJECTS:.o=.d)
