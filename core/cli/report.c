@@ -159,10 +159,10 @@ static void add_work(report *r, wf_buf *text, const wf_value *job)
         tests += wf_number_at(wf_value_get(step->value, "tests"), "passed");
     if (wf_find(job, "shards"))
         wf_buf_printf(text, "%s%s", text->len ? "; " : "",
-                      items ? out_plural(&r->arena, items, "item") : "no items");
-    if (planned)
+                      items > 0 ? out_plural(&r->arena, items, "item") : "no items");
+    if (planned > 0)
         wf_buf_printf(text, ", planned %s", out_duration(&r->arena, planned));
-    if (tests)
+    if (tests > 0)
         wf_buf_printf(text, "%s%s passed", text->len ? "; " : "", out_plural(&r->arena, tests, "test"));
 }
 
