@@ -131,6 +131,13 @@ class Module(Case):
                 self.assertEqual(lines if look in script else self.trace(), ["started", "cleaned"])
                 self.assertEqual((self.json("show")["result"], self.job_processes()), ("cancelled", []))
 
+    def test_no_job_outlives_an_abrupt_exit(self):
+        self.steps(WAITING)
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+        self.host(START + "RUN = start() os.exit(3)", status=3)
+        self.wait_until(lambda: not self.job_processes(), "the job's processes are gone")
+        self.assertEqual(self.json("show")["result"], "interrupted")
+
     def test_ctrl_c_interrupts_a_wait(self):
         self.steps(WAITING)
         host = self.launch(START + "local run = start() print('waiting') io.flush() run:result()")

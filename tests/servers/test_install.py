@@ -48,22 +48,22 @@ class Install(Case):
         self.program = self.prefix / "bin/wfrun"
         self.wfrun("ci/coverage.lua", has=["| All | 51 |"])
         self.assertEqual(self.sh(f"LUA_CPATH='{self.prefix}/lib/lua/5.4/?.so' lua5.4 ../host.lua"), "build\tsuccess\n")
-        examples = sorted((self.scratch / "examples").glob("*.c*"))
+        examples = [path for path in (self.scratch / "examples").iterdir() if path.suffix in (".c", ".cpp")]
         self.assertEqual({path.suffix for path in examples}, {".c", ".cpp"})
         for path in examples:
             compiler = "cc" if path.suffix == ".c" else "c++"
             self.sh(f"{compiler} -Wall -Wextra -Werror -o ../host {path} $(pkg-config --cflags --libs wfrun)")
             self.assertIn("libwfrun.so.0", self.sh("readelf --dynamic ../host"))
-            self.run_example(path, f"LD_LIBRARY_PATH={self.prefix}/lib")
+            self.run_example(f"LD_LIBRARY_PATH={self.prefix}/lib")
         # A host may have names of its own that the library uses inside.
         self.write("../clash.c", "int wf_arena_free, wf_fail, wfl_stdlib;")
-        path = next(path for path in examples if path.suffix == ".c")
-        self.sh(f"cc -o ../host {path} ../clash.c $(pkg-config --cflags --static --libs wfrun | sed s/-lwfrun/-l:libwfrun.a/)")
+        self.sh("cc -o ../host ../examples/host.c ../clash.c "
+                "$(pkg-config --cflags --static --libs wfrun | sed s/-lwfrun/-l:libwfrun.a/)")
         self.assertNotIn("libwfrun", self.sh("readelf --dynamic ../host"))
-        self.run_example(path, "")
+        self.run_example("")
 
-    def run_example(self, path, variables):
-        self.sh(f"cd ../examples; {variables} ../host")
+    def run_example(self, variables):
+        self.assertEqual(self.sh(f"{variables} ../host"), "hello, world\n")
 
     def test_from_the_archive_with_clang_and_as_a_rock(self):
         archive = self.make(f"dist BUILD={self.scratch}/dist", ROOT).strip()
@@ -99,11 +99,12 @@ class Install(Case):
     dpkg --install ../wfrun.deb
     /usr/bin/wfrun ci/coverage.lua
     lua5.4 ../host.lua
-    (cd ../examples; cc -o ../host *.c $(pkg-config --cflags --libs wfrun); ../host)
+    cc -o ../host ../examples/host.c $(pkg-config --cflags --libs wfrun)
+    ../host
     dpkg --purge wfrun
     find ../layers/usr -path '*wfrun*' -printf 'left: %p\\n'""")
         output = self.sh("mkdir ../layers; unshare --mount bash -e ../inside", timeout=600)
-        self.assertRegex(output, r"(?s)\| All \| 51 \|.*build\tsuccess")
+        self.assertRegex(output, r"(?s)\| All \| 51 \|.*build\tsuccess\nhello, world")
         self.assertNotIn("left:", output)
 
     def test_destdir_holds_everything_and_uninstall_takes_it_away(self):
