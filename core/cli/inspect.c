@@ -8,8 +8,8 @@
 const char *cli_fault_line(wf_arena *arena, const wf_value *fault)
 {
     double line = wf_number_at(fault, "line"), column = wf_number_at(fault, "column");
-    const char *place =
-        line ? wf_format(arena, ":%.0f:%.0f", line, column ? column : 1) : ""; /* Lua knows only lines */
+    const char *place = line > 0 ? wf_format(arena, ":%.0f:%.0f", line, column > 0 ? column : 1)
+                                 : ""; /* Lua knows only lines */
     return wf_format(arena, "%s%s: %s: %s\n", wf_text_at(fault, "file"), place, wf_text_at(fault, "severity"),
                      wf_text_at(fault, "message"));
 }
