@@ -14,6 +14,7 @@ typedef struct wf_arena {
     size_t left;
     size_t total;
     bool failed;
+    int shortage; /* the errno, if it failed for want of something else that a listing in it needed */
 } wf_arena;
 
 #define WF_AUTO_ARENA __attribute__((cleanup(wf_arena_free)))

@@ -143,7 +143,7 @@ static int pour(int from, int to)
 static int put_in_place(const char *path, int source, wf_span content, wf_error *err)
 {
     char draft[PATH_MAX + 16];
-    snprintf(draft, sizeof draft, "%s.new-XXXXXX", path);
+    snprintf(draft, sizeof draft, "%s" WF_DRAFT_MARK "XXXXXX", path);
     WF_AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", path);

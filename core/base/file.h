@@ -29,7 +29,9 @@ int wf_memory_file(wf_span content);
 
 WF_MUST_USE int wf_read_file(wf_buf *out, const char *path, size_t limit, wf_error *err);
 WF_MUST_USE int wf_write_file(const char *path, wf_span content, wf_error *err);
-/* Readers see the old content or the new, never a part. */
+/* Readers see the old content or the new, never a part. A killed writer leaves a file with this in its name.
+ */
+#define WF_DRAFT_MARK ".new-"
 WF_MUST_USE int wf_replace_file(const char *path, wf_span content, wf_error *err);
 WF_MUST_USE int wf_copy_file(const char *from, const char *to, wf_error *err);
 bool wf_exists(const char *path);
@@ -43,8 +45,11 @@ const char *wf_resolve_links(wf_arena *arena, const char *path);
 WF_MUST_USE int wf_make_folders(const char *path, mode_t mode, wf_error *err);
 /* The names in a folder, sorted. */
 WF_MUST_USE int wf_list_folder(wf_value **out, wf_arena *arena, int at, const char *path, wf_error *err);
-/* As wf_list_folder, for a folder that may be missing or unreadable: that gives NULL. */
+/* As wf_list_folder, for a folder that may be missing or unreadable: that gives NULL. A shortage also
+ * fails the arena, so that it cannot pass for an empty folder. */
 const wf_value *wf_names_in(wf_arena *arena, const char *path);
+/* Fails the arena if errno is a shortage. */
+void wf_note_shortage(wf_arena *arena);
 /* Removes a file or a whole folder, read-only parts too. Follows no link. A missing path is no error. */
 WF_MUST_USE int wf_remove_tree(int at, const char *path, wf_error *err);
 /* The same for leftovers, where failing costs only space. */

@@ -50,11 +50,23 @@ int wf_list_folder(wf_value **out, wf_arena *arena, int at, const char *path, wf
     return wf_arena_check(arena, err);
 }
 
+void wf_note_shortage(wf_arena *arena)
+{
+    if (!wf_is_shortage(errno))
+        return;
+    arena->failed = true;
+    arena->shortage = errno;
+}
+
 const wf_value *wf_names_in(wf_arena *arena, const char *path)
 {
     wf_value *names;
     wf_error ignored;
-    return wf_list_folder(&names, arena, AT_FDCWD, path, &ignored) < 0 ? NULL : names;
+    errno = 0;
+    if (wf_list_folder(&names, arena, AT_FDCWD, path, &ignored) == 0)
+        return names;
+    wf_note_shortage(arena);
+    return NULL;
 }
 
 static int remove_entry(int at, const char *name, bool is_folder);

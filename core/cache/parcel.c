@@ -142,9 +142,12 @@ wf_value *wf_parcel_list(wf_arena *arena, const char *folder)
         const wf_value *stored;
         struct stat info;
         wf_error ignored;
+        errno = 0;
         if (wf_path_name(path)[0] == '.' || stat(path, &info) < 0 ||
-            wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0)
+            wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0) {
+            wf_note_shortage(arena);
             continue;
+        }
         int64_t used = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
         wf_value *label = wf_object_clone(arena, stored);
         wf_set_text(arena, label, "path", path);

@@ -93,7 +93,7 @@ static int refuse(const unpacker *u, const char *name)
 static int enter(int parent, const char *name, bool replace)
 {
     int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC, fd = openat(parent, name, flags);
-    if (fd >= 0 || (errno != ENOENT && (!replace || unlinkat(parent, name, 0) < 0)))
+    if (fd >= 0 || (errno != ENOENT && (!replace || errno != ENOTDIR || unlinkat(parent, name, 0) < 0)))
         return fd;
     return mkdirat(parent, name, 0777) < 0 && errno != EEXIST ? -1 : openat(parent, name, flags);
 }

@@ -47,11 +47,14 @@ int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const cha
             return wf_fail_errno(err, "cancel an earlier member of the concurrency group '%s'", gate->group);
         running = false;
     }
+    out->found_nobody = running;
     return wf_lock(&out->fd, ticket_path(&scratch, folder, ++out->number), LOCK_EX, err);
 }
 
 bool wf_ticket_is_first(const wf_ticket *ticket)
 {
+    if (ticket->found_nobody)
+        return true;
     WF_AUTO_ARENA wf_arena scratch = {0};
     const wf_value *names = wf_names_in(&scratch, ticket->folder);
     WF_EACH(name, names) {

@@ -17,6 +17,7 @@ typedef struct wf_ticket {
     const char *folder;
     uint64_t number;
     int fd;
+    bool found_nobody; /* so it is first */
 } wf_ticket;
 
 /* `scope` tells repositories apart. */

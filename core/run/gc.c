@@ -16,6 +16,7 @@
 
 /* A run takes its snapshot and loads its workflow before it has a record that names its source. */
 enum { SOURCE_GRACE_SECONDS = 600 };
+enum { DRAFT_GRACE_SECONDS = 3600 };
 
 typedef struct sweep {
     const wf_store *store;
@@ -66,7 +67,7 @@ static bool is_in_use(wf_arena *arena, const wf_store *store, uint64_t id)
             (wf_is_locked(wf_path_join(arena, layers, WF_KEPT_LOCK)) || is_kept_by_newer(arena, layers)))
             return true;
     }
-    return wf_is_locked(wf_store_path(arena, store, "active", id));
+    return arena->failed || wf_is_locked(wf_store_path(arena, store, "active", id));
 }
 
 static void visit_run(sweep *s, uint64_t id)
@@ -120,8 +121,23 @@ static void remove_sources(sweep *s)
         /* Renamed first, so that a run never adopts a half-removed store. */
         if (wf_ends_with(path, ".old"))
             remove_tree(s, path);
-        else if (time(NULL) - info.st_mtime > SOURCE_GRACE_SECONDS && rename(path, doomed) == 0)
+        else if (time(NULL) - info.st_mtime > SOURCE_GRACE_SECONDS && remove_tree(s, doomed) &&
+                 rename(path, doomed) == 0)
             remove_tree(s, doomed);
+    }
+}
+
+/* Those of writers that were killed, in the folders that no bound empties. */
+static void remove_drafts(sweep *s, const char *folder)
+{
+    const wf_value *names = wf_names_in(&s->arena, folder);
+    WF_EACH(name, names) {
+        const char *mark = strstr(wf_value_text(name->value), WF_DRAFT_MARK);
+        const char *path = wf_path_join(&s->arena, folder, wf_value_text(name->value));
+        struct stat info;
+        if (mark && strlen(mark) == strlen(WF_DRAFT_MARK "XXXXXX") && lstat(path, &info) == 0 &&
+            S_ISREG(info.st_mode) && time(NULL) - info.st_mtime > DRAFT_GRACE_SECONDS)
+            remove_tree(s, path);
     }
 }
 
@@ -142,14 +158,20 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     WF_EACH(id, ids)
         visit_run(&s, (uint64_t)wf_value_number(id->value));
     remove_sources(&s);
-    if (!collection->bounds.cache_bytes && !s.kept) /* no run is left that could be using it */
+    remove_drafts(&s, store->state);
+    remove_drafts(&s, wf_path_join(&s.arena, store->state, "repositories"));
+    remove_drafts(&s, wf_path_join(&s.arena, store->state, "nights"));
+    if (!collection->bounds.cache_bytes && !s.kept &&
+        !s.arena.failed) /* no run is left that could be using it */
         remove_tree(&s, wf_path_join(&s.arena, store->cache, "node"));
     collection->freed += wf_cache_trim(wf_path_join(&s.arena, store->cache, "cache"),
                                        collection->bounds.cache_bytes, &collection->cache_entries);
     collection->freed += wf_downloads_trim(store->cache, collection->bounds.cache_bytes);
     collection->freed +=
         wf_mirrors_trim(wf_path_join(&s.arena, store->cache, "git"), collection->bounds.cache_bytes);
-    int status = save_tally(&s.arena, store, (double)s.kept, (double)wf_wall_time(), err);
+    int status = wf_arena_check(&s.arena, err);
+    if (status == 0)
+        status = save_tally(&s.arena, store, (double)s.kept, (double)wf_wall_time(), err);
     wf_arena_free(&s.arena);
     if (s.failure.code)
         *err = s.failure;

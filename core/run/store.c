@@ -176,11 +176,13 @@ int wf_store_reopen(const wf_store *store, const char *job_folder, wf_error *err
 }
 
 /* A counter that is missing or damaged starts again from 0. */
-static uint64_t count_in(const char *path)
+static int count_in(uint64_t *out, const char *path, wf_error *err)
 {
-    uint64_t count;
-    wf_error ignored;
-    return read_count(&count, path, &ignored) < 0 ? 0 : count;
+    int status = read_count(out, path, err);
+    if (status != WF_ENOTFOUND && status != WF_EINVAL)
+        return status;
+    *out = 0;
+    return WF_OK;
 }
 
 int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, const char *root, wf_error *err)
@@ -190,10 +192,12 @@ int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, cons
     recover_runs(store);
     const char *ids = wf_path_join(arena, store->state, "last-run"),
                *numbers = repository_file(arena, store, root, "count");
-    out->id = count_in(ids) + 1;
-    while (wf_exists(wf_store_path(arena, store, "runs", out->id)))
+    WF_TRY(count_in(&out->id, ids, err));
+    WF_TRY(count_in(&out->number, numbers, err));
+    out->number++;
+    do
         out->id++;
-    out->number = count_in(numbers) + 1;
+    while (wf_exists(wf_store_path(arena, store, "runs", out->id)));
     out->folder = wf_store_path(arena, store, "runs", out->id);
     out->work = wf_store_path(arena, store, "work", out->id);
     const char *mark = wf_store_path(arena, store, "active", out->id);
@@ -275,7 +279,7 @@ const wf_value *wf_store_run_ids(wf_arena *arena, const wf_store *store)
 int wf_store_latest(uint64_t *out, const wf_store *store, const char *root, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    *out = count_in(repository_file(&arena, store, root, "latest"));
+    WF_TRY(count_in(out, repository_file(&arena, store, root, "latest"), err));
     return *out ? WF_OK : wf_fail(err, WF_ENOTFOUND, "there has been no run in %s yet", root);
 }
 

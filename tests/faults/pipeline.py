@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import hashlib
 import itertools
 import json
 import os
@@ -86,6 +87,8 @@ class PipelineCase(boxes.BoxCase):
         self.write("src/changed", "not committed\n")
         self.write("src/new", "not tracked\n")
         self.sh("find src -type f | sort | xargs sha256sum > sums")
+        digests = [hashlib.sha256((self.repo / name).read_bytes()).digest() for name in ("sums", "src/kept")]
+        self.write("hash", hashlib.sha256(b"".join(digests)).hexdigest())
 
     def run_words(self, group="one"):
         return [f"ci.{self.language}", "--isolation", self.isolation, "--engine", "builtin", "--parallel", "2", "--env", "TRACE",
@@ -100,11 +103,12 @@ class PipelineCase(boxes.BoxCase):
                              stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE, check=True)
         return Outcome(**json.loads(report.read_text()), output=((run.stdout or b"") + run.stderr).decode(errors="replace"))
 
-    def sabotaged(self, kinds, moment, signal=0, errno=0, lasting=False):
+    def sabotaged(self, kinds, moment, signal=0, errno=0, lasting=False, words=None):
         report = self.scratch / "saboteur"
         report.write_bytes(bytes(REPORT.size))
         report.chmod(0o666)
-        outcome = self.watched("env", f"LD_PRELOAD={saboteur()}", f"SABOTAGE={kinds} {moment} {signal} {errno} {lasting:d} {report}")
+        outcome = self.watched("env", f"LD_PRELOAD={saboteur()}", f"SABOTAGE={kinds} {moment} {signal} {errno} {lasting:d} {report}",
+                               words=words)
         outcome.calls, outcome.struck_at, call = REPORT.unpack(report.read_bytes())
         outcome.call = call.rstrip(b"\0").decode(errors="replace")
         return outcome
@@ -148,7 +152,8 @@ class PipelineCase(boxes.BoxCase):
     def conclude(self):
         if SOAK:
             counts = ", ".join(f"{name} {count}" for name, count in sorted(self.tally.items()))
-            print(f"{self.variant}/{self._testMethodName.removeprefix('test_')}: {self.tally.total()} runs: {counts}", flush=True)
+            name = f"{self.variant}/{self._testMethodName.removeprefix('test_')}".lstrip("/")
+            print(f"{name}: {self.tally.total()} runs: {counts}", flush=True)
         if self.problems:
             self.fail(f"{len(self.problems)} of {self.tally.total()} with SEED={SEED}:\n" + "\n".join(self.problems[:50]))
 

@@ -14,9 +14,21 @@ local build = wf.job("build", {
   steps = {
     wf.checkout({ name = "checkout" }),
     wf.cache({ name = "cache", path = "deps", key = "deps" }),
-    wf.step({ name = "script", id = "make", shell = "sh", run = ": ${{ secrets.TOKEN }}; . ./make.sh" }),
+    wf.step({
+      name = "script",
+      id = "make",
+      env = { HASH = "${{ hashFiles('sums', 'src/kept') }}" },
+      shell = "sh",
+      run = ": ${{ secrets.TOKEN }}; . ./make.sh",
+    }),
     wf.upload({ step_name = "upload", name = "out", path = "out" }),
-    wf.step({ name = "always", when = "always()", run = function() note("always build") end }),
+    wf.step({
+      name = "always",
+      when = "always()",
+      run = function()
+        note("always build")
+      end,
+    }),
   },
 })
 
@@ -35,7 +47,9 @@ local test = wf.job("test", {
     wf.step({
       name = "always",
       when = "always()",
-      run = function(ctx) note("always test (" .. ctx.matrix.cell .. ")") end,
+      run = function(ctx)
+        note("always test (" .. ctx.matrix.cell .. ")")
+      end,
     }),
   },
 })
@@ -44,7 +58,12 @@ local report = wf.job("report", {
   needs = "test",
   when = "always()",
   steps = {
-    wf.step({ name = "cache", run = function(ctx) ctx:cache_restore({ path = "deps", key = "deps" }) end }),
+    wf.step({
+      name = "cache",
+      run = function(ctx)
+        ctx:cache_restore({ path = "deps", key = "deps" })
+      end,
+    }),
     wf.step({ name = "script", shell = "sh", run = "[ ! -e deps ] || sha256sum --quiet -c deps/sums" }),
     wf.step({ name = "always", when = "always()", shell = "sh", run = 'echo "always report" >> "$TRACE"' }),
   },

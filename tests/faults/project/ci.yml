@@ -11,6 +11,7 @@ jobs:
       - { name: cache, uses: actions/cache@v4, with: { path: deps, key: deps } }
       - name: script
         id: make
+        env: { HASH: "${{ hashFiles('sums', 'src/kept') }}" }
         run: ": ${{ secrets.TOKEN }}; . ./make.sh"
       - { name: upload, uses: actions/upload-artifact@v4, with: { name: out, path: out } }
       - { name: always, if: always(), run: 'echo "always build" >> "$TRACE"' }
@@ -20,7 +21,7 @@ jobs:
     container: tiny:1
     strategy: { matrix: { cell: [1, 2] } }
     steps:
-      - { name: download, uses: actions/download-artifact@v4, with: { name: out } }
+      - { name: download, uses: actions/download-artifact@v4, with: { pattern: o*, merge-multiple: true } }
       - name: script
         run: sh -e check.sh ${{ matrix.cell }} ${{ needs.build.outputs.sum }}
       - { name: always, if: always(), run: 'echo "always test (${{ matrix.cell }})" >> "$TRACE"' }
