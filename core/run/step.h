@@ -101,6 +101,7 @@ typedef struct wf_use {
     wf_frame inner;           /* of a composite action's steps */
     wf_value *state;
     bool post_is_due;
+    bool is_too_deep; /* of a job's own step: the actions inside it are past the limit */
 } wf_use;
 
 typedef struct wf_reports {
