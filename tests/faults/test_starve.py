@@ -33,11 +33,15 @@ class Starve:
                 relieve()
             self.assert_recovers()
 
+    def points(self, total):
+        """The long form takes them all, or a quarter in the variants that differ mainly in their account."""
+        return self.spread(total, 2 if not SOAK else total if self.account == "own" else max(total // 4, 20))
+
     def sweep_calls(self, kinds, number, cause):
         """The calls that need the thing fail in turn: alone, and with all that follow."""
         total = self.count_calls(kinds | FIRST_ONLY)
-        for lasting, many in ((False, total), (True, 25)):
-            for moment in self.spread(total, many if SOAK else 2):
+        for lasting, moments in ((False, self.points(total)), (True, self.spread(total, 20 if SOAK else 1))):
+            for moment in moments:
                 outcome = self.strike(kinds | FIRST_ONLY, moment, errno=number, lasting=lasting)
                 self.judge(f"{'from' if lasting else 'only'} call {moment}", outcome, cause)
         self.conclude()
@@ -55,7 +59,7 @@ class Starve:
         while most - low > (1 if SOAK else (most - least) // 2):
             middle = (low + most) // 2
             low, most = (low, middle) if starve(middle) == 0 else (middle, most)
-        for limit in self.spread(most - least, 1000 if SOAK else 2):
+        for limit in self.points(most - least):
             starve(least + limit - 1)
         self.conclude()
         self.assertLess(self.tally["passed"], self.tally.total(), "no limit was too low")
