@@ -59,6 +59,13 @@ class Module(Case):
         self.assertEqual((self.scratch / "out/file").read_text(), "hello\n")
         self.wfrun("logs", has=["hello"])
 
+    def test_the_manual_s_example(self):
+        example = re.search(r"```lua\n(.*?)```", (ROOT / "docs/lua-module.md").read_text(), re.S)[1]
+        for script, status in (("echo level $LEVEL", 0), ("echo level $LEVEL; false", 1)):
+            self.write("ci/test.lua", f"""local wf = require("wfrun")
+                return wf.workflow({{ jobs = {{ wf.job("test", {{ steps = {{ wf.step({{ run = "{script}" }}) }} }}) }} }})""")
+            self.assertIn("level 2", self.host(example, status))
+
     def test_a_failed_job_is_a_result_and_not_an_error(self):
         self.yaml_steps("- run: exit 3")
         self.assertEqual(self.host('local r = wfrun.run("ci.yml"):result() print(r.passed, r.result)'), ["false failure"])

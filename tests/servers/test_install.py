@@ -42,6 +42,10 @@ class Install(Case):
     def files(self, folder):
         return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir())
 
+    def need_git(self):
+        if not (ROOT / ".git").exists():
+            self.skipTest("this source is no git repository")
+
     def use_the_prefix(self):
         """Deletes the source, and then uses the program, both libraries and the module."""
         shutil.rmtree(self.source)
@@ -66,6 +70,7 @@ class Install(Case):
         self.assertEqual(self.sh(f"{variables} ../host"), "hello, world\n")
 
     def test_from_the_archive_with_clang_and_as_a_rock(self):
+        self.need_git()
         archive = self.make(f"dist BUILD={self.scratch}/dist", ROOT).strip()
         self.sh(f"mkdir ../source; tar -xf {archive} -C ../source --strip-components 1")
         self.assertEqual(self.files(self.source), sorted(self.sh(f"git -C '{ROOT}' ls-files").splitlines()))
@@ -81,6 +86,7 @@ class Install(Case):
         self.assertEqual(self.sh(f"LUA_CPATH='{self.scratch}/rocks/lib/lua/5.4/?.so' lua5.4 ../host.lua"), "build\tsuccess\n")
 
     def test_from_a_clone_with_a_distribution_s_flags(self):
+        self.need_git()
         self.sh(f"git clone -q 'file://{ROOT}' ../source")
         self.make(f"CC=gcc CFLAGS='-O0 -flto=auto -fexceptions' LDFLAGS=-Wl,-z,now install PREFIX={self.prefix}")
         self.assertEqual(self.sh("git -C ../source status --porcelain"), "")
