@@ -8,6 +8,7 @@
 #include "run/sealed.h"
 #include "run/waiting.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -405,9 +406,33 @@ static void tidy_store(wf_setup *setup, wf_arena *arena, uint64_t size)
                         err.message);
 }
 
+/* The end is stored before anyone hears of it, since a run whose end is lost has not passed. */
+static wf_verdict conclude(runner *r, wf_value *description, wf_verdict verdict, const wf_error *why,
+                           int64_t started)
+{
+    wf_setup *setup = r->setup;
+    wf_error lost, later;
+    add_result(r, description, verdict, why, started);
+    int status = wf_record_save(&setup->record, &setup->store, description, &lost);
+    verdict = status < 0 ? WF_FAILED : verdict;
+    wf_value *event = wf_event(r->arena, "run.end");
+    wf_set_number(r->arena, event, "run", (double)setup->record.id);
+    add_result(r, event, verdict, status < 0 ? &lost : why, started);
+    wf_set(r->arena, event, "outputs", r->schedule ? wf_schedule_root(r->schedule)->outputs : NULL);
+    if (wf_events_conclude(&setup->events, setup->masker, event, &lost) < 0 && verdict == WF_PASSED) {
+        verdict = WF_FAILED;
+        add_result(r, description, verdict, &lost, started);
+        bool is_corrected = wf_record_save(&setup->record, &setup->store, description, &later) == 0;
+        add_result(r, event, verdict, is_corrected ? &lost : &later, started);
+    }
+    emit(r, event);
+    return verdict;
+}
+
 wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
 {
     runner r = {setup, arena, .woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    int cause = errno;
     wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, left_out};
     int64_t started = wf_now();
     wf_stop cancel = wf_next_cancel(setup);
@@ -416,6 +441,7 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
     wf_verdict verdict = WF_FAILED;
     wf_error err = {0};
     if (r.woken < 0 || !(r.schedule = wf_schedule_start(arena, &setup->input, &hooks))) {
+        errno = r.woken < 0 ? cause : ENOMEM;
         wf_error_set_errno(&err, "start the run");
     } else {
         r.waiting = (wf_waiting){setup, arena, r.schedule};
@@ -430,17 +456,7 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
     tidy_store(setup, arena, size + kept);
     wf_set_number(arena, description, "size", (double)size);
     wf_set_number(arena, description, "kept_size", (double)kept);
-    add_result(&r, description, verdict, &err, started);
-    wf_error lost;
-    if (wf_record_save(&setup->record, &setup->store, description, &lost) < 0) {
-        verdict = WF_FAILED;
-        err = lost;
-    }
-    wf_value *event = wf_event(arena, "run.end");
-    wf_set_number(arena, event, "run", (double)setup->record.id);
-    add_result(&r, event, verdict, &err, started);
-    wf_set(arena, event, "outputs", r.schedule ? wf_schedule_root(r.schedule)->outputs : NULL);
-    emit(&r, event);
+    verdict = conclude(&r, description, verdict, &err, started);
     wf_record_end(&setup->record, &setup->store);
     return verdict;
 }
