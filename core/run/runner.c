@@ -449,6 +449,7 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
         verdict = judge(&r, &err);
     }
     wf_supervisors_free(&setup->supervisors);
+    wf_janitor_finish(&setup->janitor);
     wf_close(&r.woken);
 
     uint64_t size = wf_tree_size(AT_FDCWD, setup->record.folder),
