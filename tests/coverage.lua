@@ -4,7 +4,7 @@ local wf = require("wfrun")
 
 return wf.workflow({
   name = "wfrun's coverage",
-  inputs = { threshold = { type = "number", default = 85 } },
+  inputs = { threshold = { type = "number", default = 90 } },
   jobs = {
     wf.job("coverage", {
       timeout_minutes = 30,

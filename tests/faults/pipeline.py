@@ -107,8 +107,8 @@ class PipelineCase(boxes.BoxCase):
         report = self.scratch / "saboteur"
         report.write_bytes(bytes(REPORT.size))
         report.chmod(0o666)
-        outcome = self.watched("env", f"LD_PRELOAD={saboteur()}", f"SABOTAGE={kinds} {moment} {signal} {errno} {lasting:d} {report}",
-                               words=words)
+        order = f"{kinds} {moment} {signal} {errno} {lasting:d} {report}"
+        outcome = self.watched("env", f"LD_PRELOAD={saboteur()}", f"SABOTAGE={order}", words=words)
         outcome.calls, outcome.struck_at, call = REPORT.unpack(report.read_bytes())
         outcome.call = call.rstrip(b"\0").decode(errors="replace")
         return outcome

@@ -65,6 +65,7 @@ def holders(folder):
         with open(path) as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_UN)  # a child that another test is starting may share the descriptor
             except BlockingIOError:
                 found.append(name)
     return found

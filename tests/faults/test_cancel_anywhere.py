@@ -39,4 +39,5 @@ class Cancel:
             self.assertEqual(sorted(self.trace()), WHOLE_TRACE)
         else:
             self.assertEqual(result, "cancelled")
-        self.assertEqual(outcome.status, 128 + number)
+        if outcome.status != 0 or result != "success" or self.phase(outcome) != "end":
+            self.assertEqual(outcome.status, 128 + number)

@@ -48,7 +48,8 @@ class Crowd(PipelineCase):
             for other in others:
                 other.result()
         if SOAK:
-            print(f"{self._testMethodName.removeprefix('test_')}: {len(runs)} runs beside {self.tally['gc']} collections", flush=True)
+            name = self._testMethodName.removeprefix("test_")
+            print(f"{name}: {len(runs)} runs beside {self.tally['gc']} collections", flush=True)
         self.assertEqual(sorted(events[-1]["run"] for events in runs), list(range(1, len(runs) + 1)))
         self.assertEqual((self.job_processes(), self.mounts_left()), ([], []))
         self.assertEqual(stored.holders(self.scratch / "leases") + stored.holders(self.state), [])

@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import re
 import shutil
 import signal
 import subprocess
@@ -58,14 +57,16 @@ class OtherCommands(PipelineCase):
             with subprocess.Popen([boxes.program("zstd"), "-dc", self.product], stdout=subprocess.PIPE) as plain:
                 with tarfile.open(fileobj=plain.stdout, mode="r|") as archive:
                     return [(member.name, member.size) for member in archive]
-        self.starve(["artifacts", "--output", self.product],
-                    lambda _: sorted((name, hashlib.sha256(path.read_bytes()).digest()) for name, path in stored.files(self.product)))
+
+        def extracted(_):
+            return {name: hashlib.sha256(path.read_bytes()).digest() for name, path in stored.files(self.product)}
+        self.starve(["artifacts", "--output", self.product], extracted)
         self.starve(["bundle", "--output", self.product], bundled)
         self.conclude()
 
     def test_a_starved_rerun_has_the_reused_artifact(self):
         def rerun(outcome):
-            return sorted(self.trace()), len(self.json("artifacts")), re.search("passed after", outcome.output) is not None
+            return sorted(self.trace()), len(self.json("artifacts")), "passed after" in outcome.output
         self.starve(["rerun", "--job", "report", "--secret", "TOKEN"], rerun)
         self.conclude()
 

@@ -1,13 +1,16 @@
 """Too little disk, too few descriptors and processes, and nowhere to print: a clear error, or a run that lost nothing."""
 
 import errno
+import json
 import os
 import re
 import shutil
 import subprocess
 import threading
+import time
 from pathlib import Path
 
+from harness import Case
 from pipeline import DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, TASKS, WHOLE_TRACE, in_each_variant
 
 PAGE = 4096
@@ -56,7 +59,7 @@ class Starve:
 
         low = least
         self.assertEqual(starve(most), 0, self.problems)
-        while most - low > (1 if SOAK else (most - least) // 2):
+        while most - low > (1 if SOAK else max((most - least) // 2, 1)):
             middle = (low + most) // 2
             low, most = (low, middle) if starve(middle) == 0 else (middle, most)
         for limit in self.points(most - least):
@@ -167,3 +170,16 @@ class Starve:
             outcomes[0].output = printed.decode()
             self.assert_complete(outcomes[0])
             self.assert_clean(outcomes[0])
+
+
+class Stall(Case):
+    def test_a_step_waits_for_a_reader_that_stalls_and_loses_no_line(self):
+        self.steps("""wf.step({ run = 'echo began >> "$TRACE"; seq 4000000; echo ended >> "$TRACE"' })""")
+        run = self.start("--json", stdout=subprocess.PIPE)
+        self.wait_for("began")
+        time.sleep(2)  # far more than the step needs when it is read
+        self.assertEqual(self.trace(), ["began"])
+        printed = "".join(event["text"] for event in map(json.loads, run.stdout) if event["type"] == "log")
+        self.assertEqual((run.wait(60), self.trace()), (0, ["began", "ended"]))
+        lines = "".join(f"{number}\n" for number in range(1, 4000001))
+        self.assertTrue(lines in printed and lines in (self.state / "runs/1/logs/1.log").read_text())

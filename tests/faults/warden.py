@@ -11,7 +11,8 @@ import sys
 import time
 
 PR_SET_CHILD_SUBREAPER = 36
-RUN_SECONDS, LINGER_SECONDS = 240, 60
+RUN_SECONDS = 240
+LINGER_SECONDS = int(os.environ.get("LINGER_SECONDS", "60"))
 
 
 def children():

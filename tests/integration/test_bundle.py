@@ -242,7 +242,8 @@ class Bundles(RemoteCase):
         self.bundle()
         entries = self.entries()
         for results in (["success", "failure"], ["failure"]):
-            events = [event | {"left_out": event.get("result") in results} for event in map(json.loads, entries["events.jsonl"].splitlines())]
+            events = [event | {"left_out": event.get("result") in results}
+                      for event in map(json.loads, entries["events.jsonl"].splitlines())]
             self.rewrite(entries | {"events.jsonl": "".join(json.dumps(event) + "\n" for event in events).encode()})
             self.replay("--failed", status=2, trace=[], has=["is left out; name one with --job"])
 
