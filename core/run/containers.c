@@ -84,7 +84,8 @@ static bool is_as_on_github(const wf_container *c, const wf_job_run *job)
 static int mount_as_on_github(wf_mounts *mounts, const wf_container *c, const wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = mounts->arena;
-    const char *temp = wf_path_parent(arena, job->commands), *work = wf_path_parent(arena, temp);
+    const char *temp = wf_value_text(wf_dig(job->contexts, "runner.temp")),
+               *work = wf_path_parent(arena, temp);
     const char *const links[][2] = {{wf_path_join(arena, temp, "_github_home"), "/github/home"},
                                     {wf_path_join(arena, temp, "_github_workflow"), "/github/workflow"},
                                     {work, "/__w"},
