@@ -277,7 +277,7 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const
     job.workspace =
         wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
     job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
-    job.commands = wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
+    job.commands = setup->commands ? setup->commands : wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
     wf_frame frame = {&job.lane, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
                       .foreign_root = cell->workflow->foreign_root, .limits = &job.limit};
     if (job.masker && !arena->failed)
