@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include <errno.h>
 #include <stdalign.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -108,6 +109,10 @@ const char *wf_format(wf_arena *arena, const char *format, ...)
 
 int wf_arena_check(const wf_arena *arena, wf_error *err)
 {
+    if (arena->shortage) {
+        errno = arena->shortage;
+        return wf_fail_errno(err, "read a folder");
+    }
     return arena->failed ? wf_fail_memory(err) : WF_OK;
 }
 

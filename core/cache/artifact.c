@@ -8,7 +8,10 @@ static const char *common_folder(wf_arena *arena, const wf_glob *glob)
 {
     const char *base = wf_value_text(wf_value_at(glob->roots, 0));
     struct stat info;
-    if (wf_fs_stat(glob->fs, base, true, &info) < 0 || !S_ISDIR(info.st_mode))
+    bool is_known = wf_fs_stat(glob->fs, base, true, &info) == 0;
+    if (!is_known)
+        wf_note_shortage(arena);
+    if (!is_known || !S_ISDIR(info.st_mode))
         base = wf_path_parent(arena, base);
     WF_EACH(root, glob->roots) {
         while (*base == '/' && !wf_path_within(base, wf_value_text(root->value)))
