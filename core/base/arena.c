@@ -24,7 +24,11 @@ struct wf_arena_block {
     max_align_t data[];
 };
 
-enum { FIRST_BLOCK = 1000, LARGEST_BLOCK = 64 * 1024 };
+#ifndef WF_LARGEST_BLOCK /* a test makes every allocation a block */
+#define WF_LARGEST_BLOCK (64 * 1024)
+#endif
+
+enum { FIRST_BLOCK = 1000, LARGEST_BLOCK = WF_LARGEST_BLOCK };
 
 static void *fail(wf_arena *arena)
 {
