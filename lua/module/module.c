@@ -135,7 +135,7 @@ static void check_loaded(lua_State *L, handle *h, int status, const wf_error *er
     luaL_error(L, "wfrun: %s%s", err->message, lua_tostring(L, -1));
 }
 
-/* Reads the arguments (path, options), and puts an empty handle below them. */
+/* Reads the arguments (path, options), and puts a handle with an engine below them. */
 static handle *begin(lua_State *L, const char **path, module_options *options)
 {
     *path = module_check_text(L, 1, "the workflow's path");
@@ -149,6 +149,8 @@ static handle *begin(lua_State *L, const char **path, module_options *options)
     module_read_options(options, L, 3);
     options->run.on_event = on_event;
     options->run.user = h;
+    wf_error err;
+    check_status(L, wf_engine_new(&h->engine, &options->engine, &err), &err);
     return h;
 }
 
@@ -162,12 +164,6 @@ static void release(handle *h)
     h->engine = NULL;
 }
 
-static void open_engine(lua_State *L, handle *h, const module_options *options)
-{
-    wf_error err;
-    check_status(L, wf_engine_new(&h->engine, &options->engine, &err), &err);
-}
-
 static int module_check(lua_State *L)
 {
     const char *path;
@@ -175,7 +171,6 @@ static int module_check(lua_State *L)
     wf_error err;
     handle *h = begin(L, &path, &options);
     lua_toclose(L, 1);
-    open_engine(L, h, &options);
     h->caller = L;
     int status = wf_check(h->engine, path, &options.run, &err);
     leave(L, h);
@@ -194,7 +189,6 @@ static int module_plan(lua_State *L)
     wf_error err;
     handle *h = begin(L, &path, &options);
     lua_toclose(L, 1);
-    open_engine(L, h, &options);
     h->caller = L;
     check_loaded(L, h, wf_plan(&h->value, h->engine, path, &options.run, &err), &err);
     push_value(L, h->value);
@@ -207,7 +201,6 @@ static int module_run(lua_State *L)
     module_options options;
     wf_error err;
     handle *h = begin(L, &path, &options);
-    open_engine(L, h, &options);
     h->caller = L;
     int status = wf_run_new(&h->run, h->engine, path, &options.run, &err);
     if (status == WF_OK)
