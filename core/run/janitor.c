@@ -31,21 +31,62 @@ static bool remove_files(int at, const char *name, int *allowed)
     return length == 0;
 }
 
+static bool make_spare(const wf_janitor *janitor)
+{
+    wf_error ignored; /* the job meets the same fault */
+    return wf_make_folders(janitor->spare_parts[0], 0777, &ignored) == 0 &&
+           wf_make_folders(janitor->spare_parts[1], 0777, &ignored) == 0;
+}
+
+/* Does what waits, without the lock meanwhile. */
+static void do_chores(wf_janitor *janitor)
+{
+    char *doomed = janitor->doomed;
+    bool wanted = janitor->spare_state == WF_SPARE_WANTED;
+    janitor->doomed = NULL;
+    pthread_mutex_unlock(&janitor->lock);
+    bool made = wanted && make_spare(janitor);
+    if (doomed)
+        wf_discard_tree(doomed); /* gc deals with what is left */
+    free(doomed);
+    pthread_mutex_lock(&janitor->lock);
+    if (wanted)
+        janitor->spare_state = made ? WF_SPARE_READY : WF_SPARE_NONE;
+}
+
 static void *serve(void *argument)
 {
     wf_janitor *janitor = argument;
-    for (;;) {
-        pthread_mutex_lock(&janitor->lock);
-        while (!janitor->folder && !janitor->closing)
+    pthread_mutex_lock(&janitor->lock);
+    while (janitor->doomed || !janitor->closing) {
+        if (janitor->doomed || janitor->spare_state == WF_SPARE_WANTED)
+            do_chores(janitor);
+        else
             pthread_cond_wait(&janitor->called, &janitor->lock);
-        char *folder = janitor->folder;
-        janitor->folder = NULL;
-        pthread_mutex_unlock(&janitor->lock);
-        if (!folder)
-            return NULL;
-        wf_discard_tree(folder); /* gc deals with what is left */
-        free(folder);
     }
+    pthread_mutex_unlock(&janitor->lock);
+    return NULL;
+}
+
+static void name_spare(wf_janitor *janitor, const char *folder, const char *const parts[2])
+{
+    janitor->spare = wf_format(&janitor->arena, "%s.next", folder);
+    for (size_t i = 0; i < WF_COUNT(janitor->spare_parts); i++)
+        janitor->spare_parts[i] = wf_path_join(&janitor->arena, janitor->spare, parts[i]);
+}
+
+/* The thread starts when a job has ended, so a run of one job makes no spare. */
+void wf_janitor_provide(wf_janitor *janitor, const char *folder, const char *const parts[2])
+{
+    pthread_mutex_lock(&janitor->lock);
+    if (janitor->started && !janitor->spare)
+        name_spare(janitor, folder, parts);
+    if (janitor->spare_state == WF_SPARE_READY && rename(janitor->spare, folder) == 0)
+        janitor->spare_state = WF_SPARE_NONE;
+    if (janitor->spare && janitor->spare_state == WF_SPARE_NONE && !janitor->arena.failed)
+        janitor->spare_state = WF_SPARE_WANTED;
+    pthread_mutex_unlock(&janitor->lock);
+    pthread_cond_signal(&janitor->called);
 }
 
 /* Returns false if the thread is behind with its work, or cannot be had. */
@@ -57,9 +98,9 @@ static bool hand_over(wf_janitor *janitor, const char *folder)
         return false;
     pthread_mutex_lock(&janitor->lock);
     janitor->started = janitor->started || wf_thread_start(&janitor->thread, serve, janitor, &ignored) == 0;
-    bool taken = janitor->started && !janitor->folder && rename(folder, aside) == 0;
+    bool taken = janitor->started && !janitor->doomed && rename(folder, aside) == 0;
     if (taken)
-        janitor->folder = aside;
+        janitor->doomed = aside;
     else
         free(aside);
     pthread_mutex_unlock(&janitor->lock);
@@ -82,5 +123,10 @@ void wf_janitor_finish(wf_janitor *janitor)
     pthread_mutex_unlock(&janitor->lock);
     if (janitor->started)
         pthread_join(janitor->thread, NULL);
+    if (janitor->spare)
+        wf_discard_tree(janitor->spare);
+    wf_arena_free(&janitor->arena);
+    janitor->spare = NULL;
+    janitor->spare_state = WF_SPARE_NONE;
     janitor->started = janitor->closing = false;
 }

@@ -88,6 +88,9 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
     WF_TRY(read_minutes(&cancel_minutes, job, cell->job->cancel_timeout_minutes, &scope, err));
     job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
     WF_TRY(wf_arena_check(arena, err));
+    if (!job->trail.resumed)
+        wf_janitor_provide(&job->setup->janitor, job->folder,
+                           (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
     WF_TRY(wf_trail_begin(job, err));
     return wf_job_make_commands_folder(job, err);
@@ -200,8 +203,11 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
 static void clear_up(wf_job_run *job, bool keep)
 {
     wf_error err;
-    if (!job->lane.arena.failed && (wf_remove_owned(keep ? job->commands : job->folder, &err) < 0 ||
-                                    wf_job_clear_layers(job, keep, &err) < 0))
+    if (job->lane.arena.failed)
+        return;
+    int status = keep ? wf_remove_owned(job->commands, &err)
+                      : wf_janitor_remove(&job->setup->janitor, job->folder, &err);
+    if (status < 0 || wf_job_clear_layers(job, keep, &err) < 0)
         wf_job_warn(job, "%s", err.message);
 }
 

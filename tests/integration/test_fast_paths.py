@@ -1,4 +1,4 @@
-"""The ways that only large checkouts, floods of output and chains of jobs take."""
+"""The short cuts at start-up, and those that only large checkouts, floods of output and chains of jobs take."""
 
 import zlib
 
@@ -13,6 +13,16 @@ ATTRIBUTES = [
     {"d1/.gitattributes": "deep/** eol=crlf\n"},
     {".gitattributes": "[attr]dos text eol=crlf\n*.bat dos\n"},
 ]
+
+
+class StartUp(Case):
+    def test_libgit2_does_not_read_the_root_certificates(self):
+        if "libmbedx509" not in self.sh(f"ldd {self.program}"):
+            self.skipTest("this libgit2 is not built on mbedTLS")
+        self.yaml_steps("- run: echo output")
+        opened = self.sh(f"ASAN_OPTIONS=detect_leaks=0 strace -e trace=openat {self.program} ci.yml --isolation host 2>&1")
+        self.assertIn(".git/config", opened)
+        self.assertNotIn("/etc/ssl/certs", opened)
 
 
 class LargeCheckout(Case):
@@ -36,6 +46,8 @@ class LargeCheckout(Case):
         self.compare_with_git()
 
     def test_conversions_are_as_gits(self):
+        # libgit2 takes two locks in one order to read a macro and in the other to free it, never at the same time.
+        self.env["TSAN_OPTIONS"] = self.env.get("TSAN_OPTIONS", "") + ":detect_deadlocks=0"
         self.fill()
         for name in ("run.bat", "d6/e2/run.bat", "d1/keep.bat", "d1/deep/er/#file", "deep/er/#file", "top.id", "d1/top.id",
                      "d2/plain.txt"):
@@ -86,3 +98,24 @@ class Floods(Case):
         lines = self.wfrun("logs").splitlines()
         self.assertEqual(sum(line.endswith("some output") for line in lines), 200000)
         self.assertEqual([line[-6:] for line in lines if "is " in line and "echo" not in line], ["is ***"])
+
+
+class Chains(Case):
+    def test_each_job_starts_afresh_and_leaves_nothing(self):
+        (self.scratch / "outside").mkdir()
+        (self.scratch / "outside/precious").touch()
+        leftovers = ["true", "echo x > file; chmod 700 .", "mkdir locked; touch locked/file; chmod 0 locked",
+                     "mkdir -p $(seq 40)", "seq 500 | xargs touch",
+                     f"cd ../..; rm -r project; ln -s {self.scratch}/outside project"]
+        self.write("look", """
+            job=$(cd ../../..; pwd)
+            test ! -e "${job%/*}/$((${job##*/} - 1))"
+            echo $(cd "$job"; find . -name _runner_file_commands -prune -o -printf '%p %m\\n' | sort) >> "$TRACE"
+            """)
+        steps = [f"bash -e {self.repo}/look; {script}" for script in 3 * leftovers + ["false"]]
+        self.yaml("".join(f"j{n}:\n  runs-on: ubuntu-latest\n  needs: [{f'j{n - 1}' if n else ''}]\n  steps:\n  - run: {step}\n"
+                          for n, step in enumerate(steps)))
+        self.run_it("--isolation", "host", status=1, lacks=["warning"])
+        self.assertEqual(self.trace(), self.trace()[:1] * len(steps))
+        self.assertEqual([path.name for path in (self.state / "work/1").iterdir() if path.suffix != ".layers"], [str(len(steps))])
+        self.assertTrue((self.scratch / "outside/precious").exists())
