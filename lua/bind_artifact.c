@@ -3,6 +3,7 @@
 #include "cache/published.h"
 #include "lua/transfers.h"
 #include "lua/workers.h"
+#include "run/uplink.h"
 
 enum { RETRIES = 3 };
 
@@ -120,7 +121,7 @@ static wf_upload read_upload(wfl_call *call, const char *to)
                          wf_find(options, "name") ? wf_text_at(options, "name") : "artifact",
                          .paths = wf_join_lines(call->arena, wf_value_get(options, "path")),
                          .job = masked(call, call->step->job->cell->name),
-                         .id = atomic_fetch_add(&call->step->job->setup->artifacts, 1) + 1,
+                         .id = wf_next_artifact_id(call->step->job->setup, call->step->job->cell->number),
                          .plain = wf_flag_at(options, "plain"),
                          .overwrite = wf_flag_at(options, "overwrite"),
                          .single = wfl_is_false(options, "archive"),

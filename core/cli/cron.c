@@ -85,7 +85,7 @@ static int make_command(booking *b, wf_error *err)
     }
     WF_EACH(variable, c->engine->environment) {
         if (wf_word_in(variable->key,
-                       "PATH XDG_CONFIG_HOME XDG_STATE_HOME XDG_CACHE_HOME WFRUN_GITHUB_SERVER"))
+                       "PATH XDG_CONFIG_HOME XDG_STATE_HOME XDG_CACHE_HOME WFRUN_GITHUB_SERVER SLURM_CONF"))
             wf_set(&c->arena, b->variables, variable->key, variable->value);
     }
     if (*wf_text_at(c->engine->environment, "WFRUN_HOME"))

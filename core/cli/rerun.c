@@ -3,6 +3,7 @@
 
 #include "api/again.h"
 #include "cli/bundle.h"
+#include "cli/node.h"
 #include "cli/output.h"
 
 #include <inttypes.h>
@@ -288,7 +289,8 @@ int cli_shell(cli *c)
     if (wf_store_find_run(&id, &c->engine->store, c->root, c->before_dashes ? cli_operand(c, 0) : NULL,
                           &err) < 0 ||
         read_wish(&wish, &earlier, c, id, &err) < 0 || choose_cell(&wish, c, &err) < 0 ||
-        enter_repository(c, &wish, &err) < 0 || recall_flags(c, &wish, &err) < 0)
+        enter_repository(c, &wish, &err) < 0 || cli_visit_on_node(c, id, wish.visited, &err) < 0 ||
+        recall_flags(c, &wish, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     return cli_follow_run(c, path_of(c, &earlier), &wish);
 }

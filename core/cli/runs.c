@@ -7,6 +7,7 @@
 #include "cli/night.h"
 #include "cli/output.h"
 #include "cli/stored.h"
+#include "run/lodging.h"
 
 static void print_runs(cli *c, const wf_value *runs)
 {
@@ -71,7 +72,8 @@ static int show(cli *c, stored_run *run, wf_error *err)
 {
     report *r = &run->report;
     WF_EACH(entry, r->jobs) { /* gc may have taken it since */
-        if (wf_find(entry->value, "workspace") && !wf_exists(wf_text_at(entry->value, "workspace")))
+        const char *workspace = wf_get_text(entry->value, "workspace");
+        if (workspace && !wf_exists(workspace) && !wf_lodging_note(&c->arena, &c->engine->store, workspace))
             wf_set(&r->arena, (wf_value *)entry->value, "workspace", NULL);
     }
     if (c->json) {

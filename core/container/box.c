@@ -210,7 +210,8 @@ static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
     }
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count;
          mount++) {
-        bool is_jobs = spec->job_folder && wf_path_within(spec->job_folder, mount->source);
+        bool is_jobs = (spec->job_folder && wf_path_within(spec->job_folder, mount->source)) ||
+                       wf_streq(spec->commands, mount->source);
         if (mount->kind == WF_WRITABLE && geteuid() != 0 && !(is_jobs && spec->commands))
             wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_LEFT : WF_SHARE_VISIT},
                          mount->target, NULL);

@@ -121,14 +121,21 @@ static const char *fill(wf_arena *arena, const char *pattern, const wf_value *id
     return text.len || text.failed ? wf_buf_keep(&text, arena) : pattern;
 }
 
+void wf_inventory_enclose(wf_value *env, wf_arena *arena, const char *kind, const char *within,
+                          const char *ids)
+{
+    wf_set_text(arena, env, variable(arena, IDS_VARIABLE, kind), ids);
+    wf_set_text(arena, env, variable(arena, LEASE_VARIABLE, kind), within);
+}
+
 wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held)
 {
     wf_value *env = wf_map(arena);
     wf_devices_bind(env, arena, held->kind, held->ids, inventory->env);
     WF_EACH(entry, wf_value_get(wf_value_get(inventory->declared, held->kind), "env"))
         wf_set_text(arena, env, entry->key, fill(arena, wf_value_text(entry->value), held->ids));
-    wf_set_text(arena, env, variable(arena, IDS_VARIABLE, held->kind), fill(arena, "{id}", held->ids));
-    wf_set_text(arena, env, variable(arena, LEASE_VARIABLE, held->kind), wf_strdup(arena, held->within));
+    wf_inventory_enclose(env, arena, held->kind, wf_strdup(arena, held->within),
+                         wf_value_count(held->ids) ? fill(arena, "{id}", held->ids) : "");
     return env;
 }
 

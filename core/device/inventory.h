@@ -32,5 +32,8 @@ WF_MUST_USE int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const
 const char *wf_inventory_name(wf_inventory *inventory, const char *kind, const char *id);
 /* The variables of a process that is to use just these devices. */
 wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held);
+/* Adds to `env` what makes a process take these ids, with commas between, as all that it has of the kind. */
+void wf_inventory_enclose(wf_value *env, wf_arena *arena, const char *kind, const char *within,
+                          const char *ids);
 /* The files that are declared for them. An id that is an absolute path is one too. */
 const wf_value *wf_inventory_files(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held);

@@ -44,6 +44,18 @@ const char *wf_find_program(wf_arena *arena, const wf_fs *fs, const char *search
     return NULL;
 }
 
+wf_value *wf_variable_map(wf_arena *arena, const char *const *list)
+{
+    wf_value *env = wf_map(arena);
+    for (; list && *list; list++) {
+        const char *equals = strchr(*list, '=');
+        if (equals && equals != *list)
+            wf_set_text(arena, env, wf_strndup(arena, *list, (size_t)(equals - *list)),
+                        wf_strdup(arena, equals + 1));
+    }
+    return env;
+}
+
 const char **wf_variable_list(wf_arena *arena, const wf_value *env)
 {
     size_t bytes = 0, count = 0;

@@ -47,6 +47,8 @@ static inline void wf_place_reclaim(wf_place *place)
 void wf_split_arguments(wf_arena *arena, wf_value *argv, const char *text, const char *file);
 /* NULL if it is in none of the path's absolute folders. */
 const char *wf_find_program(wf_arena *arena, const wf_fs *fs, const char *search_path, const char *name);
+/* The map of a list of NAME=VALUE, which may be NULL. */
+wf_value *wf_variable_map(wf_arena *arena, const char *const *list);
 /* NAME=VALUE for each entry of a map, ending in NULL. NULL when out of memory. */
 const char **wf_variable_list(wf_arena *arena, const wf_value *env);
 

@@ -95,9 +95,10 @@ static int read_wish(wf_container *c, wf_step_run *run, const wf_action *action,
 /* Actions are written for the paths that GitHub gives them. */
 static void translate_paths(wf_arena *arena, wf_value *env, const wf_job_run *job)
 {
-    const char *const places[][2] = {{job->workspace, "/github/workspace"},
-                                     {job->commands, "/github/file_commands"},
-                                     {wf_path_parent(arena, job->commands), "/github/runner_temp"}};
+    const char *const places[][2] = {
+        {job->workspace, "/github/workspace"},
+        {job->commands, "/github/file_commands"},
+        {wf_value_text(wf_dig(job->contexts, "runner.temp")), "/github/runner_temp"}};
     WF_EACH(entry, env) {
         const char *inside = NULL;
         for (size_t i = 0; i < WF_COUNT(places) && !inside; i++)

@@ -18,20 +18,35 @@ wf_stock wf_stock_of(const wf_lease *granted)
     return (wf_stock){wf_text_at(granted->record, "kind"), granted->name, granted->ids};
 }
 
-static int read_count(wf_demand *demand, const wf_value *request, const char *owner, wf_error *err)
+const wf_value *wf_lease_describe(wf_arena *arena, const wf_lease *granted)
+{
+    if (!granted)
+        return NULL;
+    wf_value *devices = wf_object(arena);
+    wf_set_text(arena, devices, "kind", wf_stock_of(granted).kind);
+    wf_set(arena, devices, "ids", granted->ids);
+    return devices;
+}
+
+int wf_devices_count(size_t *out, const wf_value *request, size_t all, wf_error *err)
 {
     const wf_value *written = wf_value_get(request, "count");
-    size_t have = wf_value_count(demand->stock.ids);
-    double count = !written                                  ? 1
-                   : wf_streq(wf_value_text(written), "all") ? (double)WF_MAX(have, 1)
-                                                             : wf_to_number(written);
+    bool is_all = wf_streq(wf_value_text(written), "all");
+    double count = written && !is_all ? wf_to_number(written) : 1;
     if (!(count >= 1 && count <= 1e6) || count != floor(count))
         return wf_fail(err, WF_EINVAL, "the 'count' of devices must be a whole number from 1, or \"all\"");
-    demand->count = (size_t)count;
+    *out = is_all ? all : (size_t)count;
+    return WF_OK;
+}
+
+static int read_count(wf_demand *demand, const wf_value *request, const char *owner, wf_error *err)
+{
+    size_t have = wf_value_count(demand->stock.ids);
+    WF_TRY(wf_devices_count(&demand->count, request, WF_MAX(have, 1), err));
     if (demand->count <= have)
         return WF_OK;
     return wf_fail(err, WF_ENOTFOUND, "it needs %zu %s device%s, but %s has %zu", demand->count,
-                   demand->stock.kind, count == 1 ? "" : "s", owner, have);
+                   demand->stock.kind, demand->count == 1 ? "" : "s", owner, have);
 }
 
 const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on)
@@ -42,17 +57,26 @@ const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on)
     return request;
 }
 
-int wf_demand_of(wf_demand *out, wf_arena *arena, wf_setup *setup, const wf_cell *cell, wf_error *err)
+int wf_devices_asked(const wf_value **out, wf_arena *arena, const wf_setup *setup, const wf_cell *cell,
+                     wf_error *err)
 {
     const wf_value *request = wf_value_get(cell->job->document, "devices"), *runs_on;
     wf_scope scope = {cell->contexts};
-    *out = (wf_demand){0};
     if (request) {
         WF_TRY(wf_expand(&request, arena, request, &scope, err));
     } else if (wf_value_count(setup->runners)) {
         WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &scope, err));
         request = wf_for_runner(setup->runners, runs_on);
     }
+    *out = request;
+    return WF_OK;
+}
+
+int wf_demand_of(wf_demand *out, wf_arena *arena, wf_setup *setup, const wf_cell *cell, wf_error *err)
+{
+    const wf_value *request;
+    *out = (wf_demand){0};
+    WF_TRY(wf_devices_asked(&request, arena, setup, cell, err));
     if (!request || wf_stub_for_job(&setup->stubs, cell))
         return WF_OK;
     wf_stop stop = wf_next_cancel(setup);
@@ -75,6 +99,24 @@ int wf_demand_ask(wf_lease **out, wf_setup *setup, const wf_cell *cell, const wf
                                 demand->passes_queue,
                                 wf_value_text(wf_mask_value(setup->masker, &scratch, holder))};
     return wf_lease_ask(out, &request, err);
+}
+
+int wf_demand_await(wf_lease **out, wf_setup *setup, const wf_cell *cell, const wf_demand *demand,
+                    wf_error *err)
+{
+    wf_stop stop = {NULL, WF_CANCELLED, &setup->cancel, 0};
+    if (!demand->stock.kind)
+        return WF_OK;
+    WF_TRY(wf_demand_ask(out, setup, cell, demand, err));
+    WF_TRY(wf_lease_try(*out, err));
+    if (!(*out)->ids)
+        wf_emit_message(&setup->events, setup->masker, "notice", "%s waits for %zu of the %s devices",
+                        cell->name, demand->count, demand->stock.kind);
+    while (!(*out)->ids) {
+        WF_TRY(wf_stop_wait(&stop, -1, 0, wf_now() + WF_LEASE_POLL_MS, err));
+        WF_TRY(wf_lease_try(*out, err));
+    }
+    return WF_OK;
 }
 
 static size_t count_held(wf_job_leases *leases, const char *kind, const void *item)

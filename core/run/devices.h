@@ -20,12 +20,22 @@ typedef struct wf_demand {
 
 /* The table's entry for the first label or group in `runs_on` that has one. */
 const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on);
-/* Reads the job's `devices`, or what the settings give for its runner. Too few devices is WF_ENOTFOUND. */
+/* The job's `devices`, or what the settings give for its runner, or NULL. */
+WF_MUST_USE int wf_devices_asked(const wf_value **out, wf_arena *arena, const struct wf_setup *setup,
+                                 const wf_cell *cell, wf_error *err);
+/* Its `count`, where "all" means `all`. */
+WF_MUST_USE int wf_devices_count(size_t *out, const wf_value *request, size_t all, wf_error *err);
+/* What that means on this machine. Too few devices is WF_ENOTFOUND. */
 WF_MUST_USE int wf_demand_of(wf_demand *out, wf_arena *arena, struct wf_setup *setup, const wf_cell *cell,
                              wf_error *err);
 WF_MUST_USE int wf_demand_ask(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
                               const wf_demand *demand, wf_error *err);
+/* Asks, and waits until it is granted or the run is cancelled. A demand without a kind leaves *out alone. */
+WF_MUST_USE int wf_demand_await(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
+                                const wf_demand *demand, wf_error *err);
 wf_stock wf_stock_of(const wf_lease *granted);
+/* {kind, ids}; NULL for NULL. */
+const wf_value *wf_lease_describe(wf_arena *arena, const wf_lease *granted);
 
 /* The leases that a job's functions have taken. */
 typedef struct wf_job_leases {

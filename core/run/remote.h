@@ -10,6 +10,7 @@ typedef struct wf_remotes {
     pthread_mutex_t lock;
     wf_arena arena;
     wf_value *announced; /* the refs that the run has recorded, as keys */
+    wf_value *recorded;  /* as `pins`, for this run; NULL at first */
     wf_value *pins;      /* "KIND URL NAME" -> the "remote" event of an earlier run; fixed before any job */
     wf_value *settled;   /* a ref of the user's repository -> {commit, ref} */
     wf_value *failures;  /* OWNER/REPO@REF -> {code, message} */
@@ -22,6 +23,10 @@ typedef struct wf_remotes {
 void wf_remotes_init(wf_remotes *remotes, wf_arena *arena, const wf_setup *setup, bool is_repository);
 /* Has these refs mean what they did in an earlier run, and records that again. */
 void wf_remotes_pin(wf_setup *setup, const wf_value *events);
+/* The "remote" events so far, by which a cluster's node takes the same commits. */
+const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes);
+/* Records such an event of a node's. It warns if the ref has meant another commit in this run. */
+void wf_remotes_adopt(wf_setup *setup, const wf_value *event);
 void wf_remotes_free(wf_remotes *remotes);
 
 /* Who asks for something remote, and with what. */

@@ -55,14 +55,47 @@ const wf_value *wf_pin_for(const wf_errand *errand, const wf_git_wish *wish)
     return tag && (wish->tags_first || !other) ? tag : other;
 }
 
+/* Returns the commit that the ref meant first. */
+static const char *remember(wf_remotes *remotes, const char *key, const wf_value *event)
+{
+    wf_arena *arena = &remotes->arena;
+    pthread_mutex_lock(&remotes->lock);
+    remotes->recorded = remotes->recorded ? remotes->recorded : wf_map(arena);
+    if (!wf_find(remotes->recorded, key))
+        wf_set(arena, remotes->recorded, wf_strdup(arena, key), wf_value_copy(arena, event));
+    const char *first = wf_text_at(wf_value_get(remotes->recorded, key), "commit");
+    pthread_mutex_unlock(&remotes->lock);
+    return first;
+}
+
+const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes)
+{
+    pthread_mutex_lock(&remotes->lock);
+    const wf_value *events = wf_object_clone(arena, remotes->recorded);
+    pthread_mutex_unlock(&remotes->lock);
+    return events;
+}
+
 /* False if the run has recorded it already. */
 static bool record(wf_setup *setup, wf_arena *arena, const wf_value *event)
 {
     if (!wf_remotes_is_news(setup->remotes,
                             wf_format(arena, "%s %s", key_of(arena, event), wf_text_at(event, "commit"))))
         return false;
+    remember(setup->remotes, key_of(arena, event), event);
     wf_emit(&setup->events, setup->masker, event);
     return true;
+}
+
+void wf_remotes_adopt(wf_setup *setup, const wf_value *event)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *first = remember(setup->remotes, key_of(&arena, event), event),
+               *commit = wf_text_at(event, "commit");
+    if (record(setup, &arena, event) && !wf_streq(first, commit))
+        wf_emit_message(&setup->events, setup->masker, "warning",
+                        "%s of %s moved while two nodes fetched it: one job has %.12s, and another %.12s",
+                        wf_text_at(event, "name"), wf_text_at(event, "url"), first, commit);
 }
 
 static wf_value *event_for(wf_arena *arena, const char *url, const char *name, const wf_value *found)

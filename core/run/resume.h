@@ -23,6 +23,7 @@ typedef struct wf_resumed {
     size_t first_step;
     const wf_value *point; /* before that step */
     const wf_cell *cell;   /* that goes on in it, once known */
+    const char *node;      /* of a cluster, if the folder is on that one's own disk */
 } wf_resumed;
 
 /* resumed.c: before the run. */

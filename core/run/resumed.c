@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "git/snapshot.h"
+#include "run/lodging.h"
 #include "run/sealed.h"
 #include "run/setup.h"
 
@@ -33,17 +34,34 @@ const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id)
     return job;
 }
 
+/* The lock is always in the shared folder. So is a copy of the state, for a folder that only a node has. */
+static int read_state(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, wf_error *err)
+{
+    const char *workspace = wf_text_at(kept->stored, "workspace"),
+               *shared = kept->folder = wf_path_resolve(arena, workspace, "../../..");
+    if (!wf_path_within(wf_path_join(arena, setup->store.state, "work"), kept->folder)) {
+        if (!(kept->node = wf_get_text(wf_lodging_note(arena, &setup->store, workspace), "node")))
+            return WF_ENOTFOUND;
+        shared = wf_lodging_stand_in(arena, &setup->store, kept->folder);
+    }
+    if (!wf_exists(shared))
+        return WF_ENOTFOUND;
+    bool is_here = wf_exists(kept->folder);
+    if (!is_here && !setup->away)
+        return wf_fail(err, WF_EINVAL,
+                       "its workspace was kept on the own disk of the node %s, and is not on this machine",
+                       kept->node);
+    WF_TRY(wf_lock(&kept->lock, wf_format(arena, "%s" WF_LAYERS_SUFFIX "/" WF_KEPT_LOCK, shared),
+                   LOCK_EX | LOCK_NB, err));
+    return wf_json_load(
+        &kept->state, arena,
+        wf_format(arena, "%s" WF_LAYERS_SUFFIX "/" WF_KEPT_STATE, is_here ? kept->folder : shared), err);
+}
+
 int wf_resumed_open(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, const wf_earlier *earlier,
                     wf_error *err)
 {
-    kept->folder = wf_path_resolve(arena, wf_text_at(kept->stored, "workspace"), "../../..");
-    const char *layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, kept->folder);
-    int status = wf_path_within(wf_path_join(arena, setup->store.state, "work"), kept->folder) &&
-                         wf_exists(kept->folder)
-                     ? wf_lock(&kept->lock, wf_path_join(arena, layers, WF_KEPT_LOCK), LOCK_EX | LOCK_NB, err)
-                     : WF_ENOTFOUND;
-    if (status == 0)
-        status = wf_json_load(&kept->state, arena, wf_path_join(arena, layers, WF_KEPT_STATE), err);
+    int status = read_state(kept, arena, setup, err);
     if (status == WF_EEXISTS)
         return wf_fail(err, WF_EINVAL, "its workspace is in use by another shell or run");
     if (status == WF_ENOTFOUND)

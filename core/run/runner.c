@@ -3,7 +3,7 @@
 #include "cache/cache.h"
 #include "container/docker.h"
 #include "net/downloads.h"
-#include "run/job.h"
+#include "run/away.h"
 #include "run/places.h"
 #include "run/sealed.h"
 #include "run/waiting.h"
@@ -25,7 +25,8 @@ typedef struct task {
     wf_alarm cancel;
     pthread_t thread;
     atomic_bool done;
-    int64_t started;
+    bool is_away;
+    int64_t started; /* 0 while it is in a cluster's queue */
     wf_job_outcome outcome;
 } task;
 
@@ -43,7 +44,7 @@ typedef struct runner {
     wf_arena *arena;
     wf_schedule *schedule;
     task *tasks;
-    size_t running, started;
+    size_t running, away, started; /* `away` of those running are on a cluster */
     membership *groups;
     wf_waiting waiting;
     int woken; /* by a task that is done */
@@ -138,7 +139,7 @@ static void ended(void *user, const wf_cell *cell)
     wf_set(&scratch, event, "outputs", cell->outputs ? cell->outputs : wf_object(&scratch));
     if (cell->is_call && (cell->result == WF_SUCCESS || !cell->reason))
         wf_set(&scratch, event, "call", wf_bool(true));
-    if (ran)
+    if (ran && ran->started)
         wf_set_number(&scratch, event, "duration_ms", (double)(wf_now() - ran->started));
     wf_again_describe(event, &scratch, r->setup->again, cell);
     wf_set_text(&scratch, event, "workspace", ran ? ran->outcome.kept : NULL);
@@ -152,28 +153,13 @@ static void left_out(void *user, const char *message, bool foreign)
     wf_emit_message(&r->setup->events, r->setup->masker, "warning", "%s", message);
 }
 
-static void *work(void *argument)
-{
-    task *self = argument;
-    int woken = self->owner->woken;
-    wf_run_job(&self->outcome, self->owner->setup, self->cell, self->lease, self->resumed, &self->cancel);
-    atomic_store(&self->done, true);
-    eventfd_write(woken, 1);
-    return NULL;
-}
-
 /* With the run's own record, these values are all that the job is a function of. */
-static void announce(runner *r, const wf_cell *cell, const wf_lease *lease)
+static void announce(runner *r, const wf_cell *cell, const wf_value *place)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *event = cell_event(&scratch, "job.start", cell);
     wf_set_text(&scratch, event, "file", cell->workflow->label);
-    if (lease) {
-        wf_value *devices = wf_object(&scratch);
-        wf_set_text(&scratch, devices, "kind", wf_stock_of(lease).kind);
-        wf_set(&scratch, devices, "ids", lease->ids);
-        wf_set(&scratch, event, "devices", devices);
-    }
+    wf_extend(&scratch, event, place);
     wf_set(&scratch, event, "inputs",
            wf_seal_inputs(&scratch, wf_value_get(cell->contexts, "inputs"), r->setup));
     wf_set(&scratch, event, "needs", wf_value_get(cell->contexts, "needs"));
@@ -181,18 +167,51 @@ static void announce(runner *r, const wf_cell *cell, const wf_lease *lease)
     emit(r, event);
 }
 
-static void start_task(runner *r, wf_cell *cell, wf_lease *lease)
+static void arrive(void *user, const wf_value *place)
 {
+    task *self = user;
+    announce(self->owner, self->cell, place);
+    self->started = wf_now();
+}
+
+static void *work(void *argument)
+{
+    task *self = argument;
+    wf_setup *setup = self->owner->setup;
+    int woken = self->owner->woken;
+    if (self->is_away)
+        wf_run_away(&self->outcome,
+                    &(wf_trip){setup, self->cell, self->resumed, &self->cancel, arrive, self});
+    else
+        wf_run_job(&self->outcome, setup, self->cell, self->lease, self->resumed, &self->cancel);
+    atomic_store(&self->done, true);
+    eventfd_write(woken, 1);
+    return NULL;
+}
+
+static void start_task(runner *r, wf_cell *cell, wf_lease *lease, bool is_away)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
     wf_error err = {WF_ENOMEM, "out of memory"};
     task *self = calloc(1, sizeof *self);
-    announce(r, cell, lease);
+    wf_value *place = lease ? wf_object(&scratch) : NULL;
+    if (lease)
+        wf_set(&scratch, place, "devices", wf_lease_describe(&scratch, lease));
+    if (!is_away)
+        announce(r, cell, place);
     if (self)
-        *self =
-            (task){r->tasks, r, cell, lease, wf_again_resumed(r->setup->again, cell), .started = wf_now()};
+        *self = (task){r->tasks,
+                       r,
+                       cell,
+                       lease,
+                       wf_again_resumed(r->setup->again, cell),
+                       .is_away = is_away,
+                       .started = is_away ? 0 : wf_now()};
     if (self && wf_alarm_init(&self->cancel, &err) == 0 &&
         wf_thread_start(&self->thread, work, self, &err) == 0) {
         cell->user = r->tasks = self;
         r->running++;
+        r->away += is_away;
         r->started++;
         return;
     }
@@ -234,16 +253,29 @@ static bool reuse(runner *r, wf_cell *cell)
     return true;
 }
 
+static void start_ready(runner *r, wf_cell *cell, bool has_room_here)
+{
+    if (reuse(r, cell))
+        return;
+    bool is_away = wf_away_takes(r->setup, cell, wf_again_resumed(r->setup->again, cell));
+    if (is_away || !wf_waiting_add(&r->waiting, cell, has_room_here))
+        start_task(r, cell, NULL, is_away);
+}
+
 static void start_tasks(runner *r)
 {
+    const wf_setup *setup = r->setup;
     for (;;) {
         wf_lease *lease = NULL;
-        bool has_room = r->running < r->setup->parallel;
-        wf_cell *cell = wf_waiting_next(&lease, &r->waiting, has_room);
-        if (!cell && (!has_room || !(cell = wf_schedule_next(r->schedule))))
+        bool has_room = r->running < (setup->away ? setup->away->most : setup->parallel),
+             has_room_here = has_room && r->running - r->away < setup->parallel;
+        wf_cell *cell = wf_waiting_next(&lease, &r->waiting, has_room_here);
+        if (cell)
+            start_task(r, cell, lease, false);
+        else if (has_room && (cell = wf_schedule_next(r->schedule)))
+            start_ready(r, cell, has_room_here);
+        else
             return;
-        if (lease || (!reuse(r, cell) && !wf_waiting_add(&r->waiting, cell)))
-            start_task(r, cell, lease);
     }
 }
 
@@ -256,10 +288,14 @@ static void reap_tasks(runner *r)
         }
         *link = self->next;
         r->running--;
+        r->away -= self->is_away;
         pthread_join(self->thread, NULL);
         wf_lease_release(&self->lease);
-        wf_schedule_finish(r->schedule, self->cell, self->outcome.result, self->outcome.outputs,
-                           self->outcome.reason);
+        if (self->outcome.result == WF_SKIPPED)
+            wf_waiting_skip(&r->waiting, self->cell, self->outcome.reason);
+        else
+            wf_schedule_finish(r->schedule, self->cell, self->outcome.result, self->outcome.outputs,
+                               self->outcome.reason);
         self->cell->user = NULL;
         wf_arena_free(&self->outcome.arena);
         wf_alarm_free(&self->cancel);
@@ -445,7 +481,10 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
         wf_error_set_errno(&err, "start the run");
     } else {
         r.waiting = (wf_waiting){setup, arena, r.schedule};
+        if (setup->away)
+            setup->away->started = wf_number_at(description, "started");
         run_cells(&r);
+        wf_away_close(setup);
         verdict = judge(&r, &err);
     }
     wf_supervisors_free(&setup->supervisors);

@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "run/setup.h"
+#include "run/uplink.h"
 #include "shard/shard.h"
 
 #include <stdio.h>
@@ -122,8 +123,26 @@ static int read_set(timing_set *set, wf_setup *setup, const wf_cell *cell, wf_er
     return WF_OK;
 }
 
+/* On a cluster's node. `out` may be NULL. */
+static int ask_the_run(const wf_value **out, wf_setup *setup, wf_arena *arena, const wf_value *question,
+                       wf_error *err)
+{
+    const wf_value *answer;
+    WF_TRY(wf_uplink_ask(&answer, arena, setup->uplink, question, err));
+    if (!out)
+        return WF_OK;
+    pthread_mutex_lock(&setup->timings.lock);
+    *out = wf_value_copy(&setup->timings.arena, answer);
+    int status = wf_arena_check(&setup->timings.arena, err);
+    pthread_mutex_unlock(&setup->timings.lock);
+    return status;
+}
+
 int wf_timings_get(const wf_value **out, wf_setup *setup, const wf_cell *cell, wf_error *err)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    if (setup->uplink)
+        return ask_the_run(out, setup, &scratch, wf_message(&scratch, "timings"), err);
     pthread_mutex_lock(&setup->timings.lock);
     timing_set *set = set_of(setup, cell, false);
     int status = !set ? wf_fail_memory(err) : set->seconds ? WF_OK : read_set(set, setup, cell, err);
@@ -178,6 +197,13 @@ static int agree(timing_set *set, wf_setup *setup, const char *split, const char
 int wf_timings_agree(wf_setup *setup, const wf_cell *cell, const char *split, const char *digest,
                      wf_error *err)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    if (setup->uplink) {
+        wf_value *question = wf_message(&scratch, "agree");
+        wf_set_text(&scratch, question, "split", split);
+        wf_set_text(&scratch, question, "digest", digest);
+        return ask_the_run(NULL, setup, &scratch, question, err);
+    }
     pthread_mutex_lock(&setup->timings.lock);
     timing_set *set = set_of(setup, cell, true);
     int status = set ? agree(set, setup, split, digest, err) : wf_fail_memory(err);
@@ -216,6 +242,12 @@ int wf_timings_pass(wf_setup *setup, const wf_cell *cell, const wf_value *measur
 {
     if (!measured && !wf_dig(cell->contexts, "matrix.num_shards"))
         return WF_OK;
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    if (setup->uplink) {
+        wf_value *question = wf_message(&scratch, "pass");
+        wf_set(&scratch, question, "measured", measured);
+        return ask_the_run(NULL, setup, &scratch, question, err);
+    }
     pthread_mutex_lock(&setup->timings.lock);
     timing_set *set = set_of(setup, cell, false);
     int status = set ? pass(set, setup, cell, measured, err) : wf_fail_memory(err);

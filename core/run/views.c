@@ -56,6 +56,8 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
     add_store(mounts, WF_READ_ONLY, setup->store.cache, "git");
     add_store(mounts, WF_WRITABLE, setup->tools_parent, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
+    if (setup->commands)
+        wf_mounts_add(mounts, WF_WRITABLE, setup->commands, NULL);
 }
 
 /* The link that leads to it may be in a folder that the sandbox has fresh. */
@@ -86,7 +88,14 @@ void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
     for (size_t i = 0; i < WF_COUNT(written); i++)
         add_layered(mounts, wf_text_at(setup->outside_env, written[i]));
     /* Other jobs' folders hold their scripts and layers. */
-    wf_mounts_add(mounts, WF_SCRATCH, "mode=755", wf_path_parent(arena, setup->record.work));
+    const char *work = wf_path_parent(arena, setup->record.work),
+               *shared = wf_path_join(arena, setup->store.state, "work");
+    wf_mounts_add(mounts, WF_SCRATCH, "mode=755", work);
+    if (!wf_streq(work, shared))
+        wf_mounts_add(mounts, WF_SCRATCH, "mode=755", shared);
+    if (setup->commands)
+        wf_mounts_add(mounts, WF_SCRATCH, "mode=755",
+                      wf_path_parent(arena, wf_path_parent(arena, setup->commands)));
 }
 
 void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_setup *setup, bool in_image)

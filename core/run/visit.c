@@ -24,35 +24,17 @@ static int make_cell(wf_cell *cell, wf_arena *arena, const wf_setup *setup, cons
     return cell->job ? WF_OK : wf_fail(err, WF_ENOTFOUND, "the workflow no longer has the job %s", cell->id);
 }
 
-static int await_devices(wf_lease **lease, wf_arena *arena, wf_setup *setup, const wf_cell *cell,
-                         wf_error *err)
-{
-    wf_demand demand;
-    wf_stop stop = {NULL, WF_CANCELLED, &setup->cancel, 0};
-    WF_TRY(wf_demand_of(&demand, arena, setup, cell, err));
-    if (!demand.stock.kind)
-        return WF_OK;
-    WF_TRY(wf_demand_ask(lease, setup, cell, &demand, err));
-    WF_TRY(wf_lease_try(*lease, err));
-    if (!(*lease)->ids)
-        wf_emit_message(&setup->events, setup->masker, "notice", "waiting for %zu of the %s devices",
-                        demand.count, demand.stock.kind);
-    while (!(*lease)->ids) {
-        WF_TRY(wf_stop_wait(&stop, -1, 0, wf_now() + WF_LEASE_POLL_MS, err));
-        WF_TRY(wf_lease_try(*lease, err));
-    }
-    return WF_OK;
-}
-
 wf_verdict wf_visit(wf_setup *setup, wf_arena *arena)
 {
     const wf_resumed *kept = setup->again->resumed;
     wf_job_outcome outcome = {.result = WF_FAILURE};
     wf_lease *lease = NULL;
     wf_cell cell;
+    wf_demand demand;
     wf_error err;
     if (make_cell(&cell, arena, setup, kept, &err) < 0 ||
-        await_devices(&lease, arena, setup, &cell, &err) < 0)
+        wf_demand_of(&demand, arena, setup, &cell, &err) < 0 ||
+        wf_demand_await(&lease, setup, &cell, &demand, &err) < 0)
         wf_emit_message(&setup->events, setup->masker, "warning", "%s", err.message);
     else
         wf_run_job(&outcome, setup, &cell, lease, kept, &setup->cancel);

@@ -8,13 +8,23 @@ typedef struct wf_waiter {
     bool cancelled, announced;
 } waiter;
 
-bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell)
+void wf_waiting_skip(wf_waiting *waiting, wf_cell *cell, const char *reason)
+{
+    wf_setup *setup = waiting->setup;
+    if (wf_again_had_failed(setup->again, setup, cell))
+        waiting->unrepeated = cell->name;
+    atomic_store(&setup->left_out, true);
+    wf_emit_message(&setup->events, setup->masker, "warning", "%s was not run: %s", cell->name, reason);
+    wf_schedule_finish(waiting->schedule, cell, WF_SKIPPED, NULL, reason);
+}
+
+bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell, bool has_room)
 {
     wf_setup *setup = waiting->setup;
     wf_demand demand;
     wf_error err = {WF_ENOMEM, "out of memory"};
     int status = wf_demand_of(&demand, waiting->arena, setup, cell, &err);
-    if (status == 0 && !demand.stock.kind)
+    if (status == 0 && !demand.stock.kind && has_room)
         return false;
     waiter *added = status == 0 ? WF_NEW(waiting->arena, waiter) : NULL, **link = &waiting->first;
     if (added) {
@@ -24,19 +34,11 @@ bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell)
         *link = added;
         return true;
     }
-    bool skipped = status == WF_ENOTFOUND && demand.optional;
-    if (skipped) {
-        if (wf_again_had_failed(setup->again, setup, cell))
-            waiting->unrepeated = cell->name;
-        atomic_store(&setup->left_out, true);
-        wf_emit_message(&setup->events, setup->masker, "warning", "%s was not run: %s", cell->name,
-                        err.message);
-    }
-    wf_schedule_finish(waiting->schedule, cell,
-                       skipped                 ? WF_SKIPPED
-                       : status == WF_ESTOPPED ? WF_RESULT_CANCELLED
-                                               : WF_FAILURE,
-                       NULL, err.message);
+    if (status == WF_ENOTFOUND && demand.optional)
+        wf_waiting_skip(waiting, cell, err.message);
+    else
+        wf_schedule_finish(waiting->schedule, cell, status == WF_ESTOPPED ? WF_RESULT_CANCELLED : WF_FAILURE,
+                           NULL, err.message);
     return true;
 }
 
@@ -65,9 +67,10 @@ wf_cell *wf_waiting_next(wf_lease **lease, wf_waiting *waiting, bool has_room)
     wf_value *blocked = waiting->first ? wf_map(&scratch) : NULL;
     for (waiter **link = &waiting->first, *w; (w = *link);) {
         wf_error err;
-        bool is_next = has_room && !w->cancelled && !wf_find(blocked, w->demand.stock.kind);
-        bool failed = is_next && try_for(waiting, w, &err) < 0;
-        if (is_next && !failed && w->lease->ids) {
+        const char *kind = w->demand.stock.kind ? w->demand.stock.kind : "";
+        bool is_next = has_room && !w->cancelled && !wf_find(blocked, kind);
+        bool failed = is_next && *kind && try_for(waiting, w, &err) < 0;
+        if (is_next && !failed && (!*kind || w->lease->ids)) {
             *link = w->next;
             *lease = w->lease;
             return w->cell;
@@ -79,7 +82,7 @@ wf_cell *wf_waiting_next(wf_lease **lease, wf_waiting *waiting, bool has_room)
             wf_schedule_finish(waiting->schedule, w->cell, failed ? WF_FAILURE : WF_RESULT_CANCELLED, NULL,
                                failed ? err.message : NULL);
         } else {
-            wf_set(&scratch, blocked, w->demand.stock.kind, NULL);
+            wf_set(&scratch, blocked, kind, NULL);
             link = &w->next;
         }
     }

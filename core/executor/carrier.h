@@ -1,0 +1,26 @@
+/* carrier.h: a client such as srun, which starts a program on a node and carries its input and output.
+ *
+ * It runs under no supervisor: if we are killed it must outlive us, so that the program on the node reads the
+ * end of its input and can clean up. Until that program has spoken there is nothing to clean up, and a
+ * carrier might wait in a queue for days. So until then, our end makes the kernel send it SIGTERM. */
+#pragma once
+
+#include "process/place.h"
+
+typedef struct wf_carrier {
+    int pid;
+    int input;          /* a socket */
+    int output, errors; /* pipes, for wf_pipe_read */
+    int lifeline;       /* the carrier's end of `input` */
+} wf_carrier;
+
+#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1})
+
+/* argv[0] is a path. */
+WF_MUST_USE int wf_carrier_start(wf_carrier *out, const char *const *argv, const char *const *env,
+                                 wf_error *err);
+/* From here on the carrier outlives us. Call it before writing any input. */
+void wf_carrier_release(wf_carrier *carrier);
+void wf_carrier_signal(const wf_carrier *carrier, int number);
+/* Reaps it; one that has not closed its output is killed first. */
+void wf_carrier_end(wf_carrier *carrier);

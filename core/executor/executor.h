@@ -1,0 +1,95 @@
+/* executor.h: all that wfrun asks of a cluster's scheduler: to start one program on a node that fits a job,
+ * to connect its standard input and output to us, and to say why it waits or has ended.
+ *
+ * The job itself, its events and its cancellation travel over that connection (run/away.h), so an executor
+ * knows nothing of workflows. Any thread may use an executor; a posting belongs to one. */
+#pragma once
+
+#include "executor/carrier.h"
+
+/* What a job needs of a node. */
+typedef struct wf_needs {
+    const char *name;       /* masked */
+    const wf_value *labels; /* its runner labels and group, as a list */
+    const char *kind;       /* of devices, or NULL */
+    size_t count;           /* 0 for all that one node has */
+    bool optional;          /* the job can be skipped for want of them */
+    double minutes;         /* with its cleanup; 0 if the job sets no limit */
+    const char *node;       /* the only one that will do, or NULL */
+} wf_needs;
+
+/* What the scheduler says of a posting. */
+typedef struct wf_standing {
+    enum {
+        WF_POSTED,    /* nothing to report */
+        WF_QUEUED,    /* `why` it waits */
+        WF_SUSPENDED, /* so the node is silent */
+        WF_RETRY_IT,  /* it never started, because the scheduler was away */
+        WF_WITHDRAWN, /* someone cancelled it */
+        WF_DROPPED    /* it can never start, or the scheduler has ended it */
+    } state;
+    char why[600];
+} wf_standing;
+
+/* One submitted program. An executor extends it. */
+typedef struct wf_posting {
+    wf_carrier carrier;
+    char id[48]; /* the scheduler's, once known */
+    bool has_arrived;
+} wf_posting;
+
+typedef struct wf_executor wf_executor;
+
+struct wf_executor {
+    const char *name;        /* as --executor has it */
+    const char *title;       /* for messages */
+    const char *program;     /* wfrun's path on the nodes */
+    const char *workspaces;  /* a folder on each node's own disk, or NULL */
+    double silence_seconds;  /* after which a node counts as lost */
+    double patience_seconds; /* for which the scheduler may be away */
+
+    bool (*keeps_local)(const wf_executor *self, const wf_value *labels);
+    /* The request for a node, which also tells the node what it is to get. WF_ENOTFOUND if no node has
+     * optional devices. */
+    int (*request)(const wf_value **out, wf_arena *arena, const wf_executor *self, const wf_needs *needs,
+                   wf_error *err);
+    /* Has `argv` started on such a node. */
+    int (*post)(wf_posting **out, wf_executor *self, const wf_value *request, const wf_value *argv,
+                wf_error *err);
+    /* Takes a line that the carrier, or something beside the program, has printed. */
+    void (*hear)(wf_posting *posting, wf_span line);
+    /* Never blocks. With `is_silent`, the node has not been heard of for a while. */
+    wf_standing (*ask)(wf_posting *posting, bool is_silent);
+    /* Frees a posting, and sees to it that it leaves the queue. Unless it went `as_planned`, this waits a
+     * moment to learn why it ended; WF_POSTED then has only the carrier's last words. */
+    wf_standing (*settle)(wf_posting *posting, bool as_planned, const wf_stop *stop);
+    /* A command line that runs `argv` on such a node, on our own streams and with our environment. */
+    const wf_value *(*attach)(wf_arena *arena, const wf_executor *self, const wf_value *request,
+                              const wf_value *argv, bool has_terminal);
+    /* Waits until nothing of ours is queued, and frees the executor. Fails if something may be left. */
+    int (*close)(wf_executor *self, const wf_stop *stop, wf_error *err);
+};
+
+/* On the node: what the scheduler has given the program. */
+typedef struct wf_grant {
+    const char *node, *id;
+    unsigned processors;
+    wf_value *variables; /* for the steps: the scheduler's own, and the devices as an enclosing lease */
+} wf_grant;
+
+typedef struct wf_executor_options {
+    const char *name;
+    const wf_value *settings; /* its part of them */
+    const wf_value *env;      /* the user's */
+    const char *program;
+    const wf_stop *stop;
+} wf_executor_options;
+
+/* Fails unless the scheduler answers. The options' values must outlive the executor. */
+WF_MUST_USE int wf_executor_open(wf_executor **out, const wf_executor_options *options, wf_error *err);
+/* `env` is what the program was started with. */
+WF_MUST_USE int wf_grant_read(wf_grant *out, wf_arena *arena, const wf_value *request, const wf_value *env,
+                              wf_error *err);
+/* Whether a variable describes the submitting process's own allocation or devices, and so is wrong on a node.
+ */
+bool wf_is_of_allocation(const char *name);

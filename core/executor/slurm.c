@@ -1,0 +1,193 @@
+#include "executor/slurm.h"
+
+#include "process/child.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* What Slurm's commands and our program need in order to start. The job's own variables travel with it. */
+#define PASSED "PATH HOME USER LOGNAME TZ LD_LIBRARY_PATH KRB5CCNAME ASAN_OPTIONS UBSAN_OPTIONS TSAN_OPTIONS"
+/* Defaults that would have srun change the streams, or ask for what the enclosing job or step did. */
+#define WITHHELD                                                                                             \
+    "SLURM_JWT SLURM_LABELIO SLURM_UNBUFFEREDIO SLURM_STDINMODE SLURM_STDOUTMODE SLURM_STDERRMODE "          \
+    "SLURM_EXPORT_ENV SLURM_DEBUG SLURM_NTASKS SLURM_NPROCS SLURM_DISTRIBUTION SLURM_CPUS_PER_TASK "         \
+    "SLURM_TRES_PER_TASK SLURM_IMMEDIATE"
+
+enum { CALL_LIMIT_MS = 120000, FIRST_PATIENCE_MS = 12000, RETRY_MS = 1000 };
+
+static bool is_passed(const char *name)
+{
+    static const char *const withheld[] = {"SLURM_NTASKS_PER_", "SLURM_CPU_BIND",  "SLURM_MEM_",
+                                           "SLURM_GPU",         "SLURM_STEP_GPUS", "SLURM_CPUS_PER_"};
+    for (size_t i = 0; i < WF_COUNT(withheld); i++)
+        if (wf_starts_with(name, withheld[i]))
+            return false;
+    return wf_word_in(name, PASSED) || (wf_starts_with(name, "SLURM_") && !wf_word_in(name, WITHHELD));
+}
+
+int wf_slurm_call(wf_buf *out, const char *const *argv, const char *const *env, const char *search_path,
+                  const wf_stop *stop, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf errors = {0};
+    wf_stop limit = {stop, WF_KILLED, NULL, wf_now() + CALL_LIMIT_MS};
+    wf_command command = {argv, env, "/", search_path};
+    wf_child child;
+    if (!argv || !env)
+        return wf_fail_memory(err);
+    int status = wf_run_helper(
+        &child, &(wf_helper){&command, &limit, {wf_collect_output, (wf_buf *[]){out, &errors}}}, err);
+    if (status == WF_ESTOPPED && !wf_stop_check(stop))
+        return wf_fail(err, WF_ESYSTEM, "%s did not answer within two minutes", argv[0]);
+    WF_TRY(status);
+    wf_span said = wf_trim(wf_span_of(wf_buf_text(&errors)));
+    if (child.code && !said.len)
+        return wf_fail(err, WF_ESYSTEM, "%s exited with status %d", argv[0], child.code);
+    return child.code ? wf_fail(err, WF_ESYSTEM, "%.*s", (int)said.len, said.ptr) : wf_buf_check(out, err);
+}
+
+static void add_stock(wf_slurm *self, wf_span partition, const wf_value *gres)
+{
+    wf_value *sort = wf_object(&self->arena);
+    wf_set(&self->arena, sort, "partition", wf_string_copy(&self->arena, partition));
+    wf_set(&self->arena, sort, "gres", gres);
+    wf_push(&self->arena, self->stock, sort);
+}
+
+static void read_stock(wf_slurm *self, const char *shown)
+{
+    wf_arena *arena = &self->arena;
+    const wf_value *lists = self->allocation ? wf_slurm_job_gres(arena, shown) : NULL;
+    WF_EACH(list, lists)
+        add_stock(self, wf_span_of("*"), list->value);
+    for (wf_span rest = wf_span_of(self->allocation ? "" : shown), line, partition;
+         wf_split(&rest, '\n', &line);)
+        if (wf_split(&line, '|', &partition))
+            add_stock(self, partition, wf_string_copy(arena, wf_trim(line)));
+}
+
+/* A controller that has never answered is more likely missing than away, so it gets only a short while. */
+static int survey(wf_slurm *self, const wf_stop *stop, wf_error *err)
+{
+    const char *cluster[] = {"sinfo", "--noheader", "--all", "--format=%P|%G", NULL},
+               *job[] = {"scontrol", "--details", "--oneliner", "show", "job", self->allocation, NULL};
+    int64_t until = wf_later(wf_now(), WF_MIN(FIRST_PATIENCE_MS, self->is.patience_seconds * 1000));
+    for (;;) {
+        WF_AUTO_BUF wf_buf shown = {0};
+        if (wf_slurm_call(&shown, self->allocation ? job : cluster, self->env, self->search_path, stop,
+                          err) == 0) {
+            read_stock(self, wf_buf_text(&shown));
+            return wf_arena_check(&self->arena, err);
+        }
+        if (!wf_slurm_is_away(err->message) || wf_now() >= until)
+            return self->allocation
+                       ? wf_wrap(err, "Slurm's job %s (SLURM_JOB_ID) cannot be used", self->allocation)
+                       : wf_wrap(err, "Slurm cannot be used");
+        WF_TRY(wf_stop_wait(stop, -1, 0, wf_now() + RETRY_MS, err));
+    }
+}
+
+/* Ours come after the user's arguments, and so hold. */
+static wf_value *srun_words(wf_arena *arena, const wf_slurm *self, const wf_value *request, const char *own,
+                            const wf_value *argv)
+{
+    const char *const fixed[] = {"--nodes=1", "--ntasks=1", "--mpi=none", "--export=ALL", "--chdir=/", own};
+    wf_value *words = wf_array(arena);
+    wf_push(arena, words, wf_string(arena, self->srun));
+    wf_extend(arena, words, wf_value_get(request, "arguments"));
+    for (size_t i = 0; i < WF_COUNT(fixed); i++)
+        if (fixed[i])
+            wf_push(arena, words, wf_string(arena, fixed[i]));
+    wf_extend(arena, words, argv);
+    return words;
+}
+
+static int post(wf_posting **out, wf_executor *executor, const wf_value *request, const wf_value *argv,
+                wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_slurm *self = (wf_slurm *)executor;
+    wf_slurm_posting *posting = malloc(sizeof *posting);
+    if (!posting)
+        return wf_fail_memory(err);
+    *posting = (wf_slurm_posting){{WF_NO_CARRIER}, self, .posted = wf_now()};
+    wf_slurm_queue_add(posting);
+    const char *comment = wf_format(&arena, "--comment=%s%u", self->queue.token, posting->serial);
+    const char **words = wf_string_list(&arena, srun_words(&arena, self, request, comment, argv));
+    if (wf_arena_check(&arena, err) < 0 ||
+        wf_carrier_start(&posting->is.carrier, words, self->env, err) < 0) {
+        wf_slurm_queue_remove(posting, false);
+        free(posting);
+        return wf_error_code(err);
+    }
+    *out = &posting->is;
+    return WF_OK;
+}
+
+static const wf_value *attach(wf_arena *arena, const wf_executor *self, const wf_value *request,
+                              const wf_value *argv, bool has_terminal)
+{
+    return srun_words(arena, (const wf_slurm *)self, request, has_terminal ? "--pty" : NULL, argv);
+}
+
+static void release(wf_slurm *self)
+{
+    wf_arena_free(&self->arena);
+    free(self);
+}
+
+static int close_executor(wf_executor *executor, const wf_stop *stop, wf_error *err)
+{
+    int status = wf_slurm_queue_end((wf_slurm *)executor, stop, err);
+    release((wf_slurm *)executor);
+    return status;
+}
+
+static int read_environment(wf_slurm *self, const wf_value *env, wf_error *err)
+{
+    wf_arena *arena = &self->arena;
+    wf_value *passed = wf_map(arena);
+    WF_EACH(variable, env) {
+        if (is_passed(variable->key))
+            wf_set(arena, passed, variable->key, variable->value);
+    }
+    uint64_t step; /* a batch script and salloc's shell have numbers that count down from the top */
+    self->env = wf_variable_list(arena, passed);
+    self->stock = wf_array(arena);
+    self->search_path = wf_text_at(env, "PATH");
+    self->allocation = *wf_text_at(env, "SLURM_JOB_ID") ? wf_text_at(env, "SLURM_JOB_ID") : NULL;
+    self->is_in_step = self->allocation &&
+                       wf_parse_digits(wf_span_of(wf_text_at(env, "SLURM_STEP_ID")), 10, &step) &&
+                       step < 0xfffffff0;
+    self->srun = wf_find_program(arena, &wf_host_fs, self->search_path, "srun");
+    WF_TRY(wf_arena_check(arena, err));
+    const char *file = wf_text_at(env, "SLURM_CONF");
+    if (self->srun && *file && access(file, R_OK) < 0) /* Slurm would wait a minute for it */
+        return wf_fail_errno(err, "use Slurm with SLURM_CONF=%s", file);
+    return self->srun ? WF_OK : wf_fail(err, WF_ENOTFOUND, "Slurm cannot be used: srun is not on the PATH");
+}
+
+static double seconds_of(const wf_value *settings, const char *key, double otherwise)
+{
+    return wf_find(settings, key) ? wf_number_at(settings, key) : otherwise;
+}
+
+int wf_slurm_open(wf_executor **out, const wf_executor_options *options, wf_error *err)
+{
+    const wf_value *settings = options->settings;
+    wf_slurm *self = malloc(sizeof *self);
+    if (!self)
+        return wf_fail_memory(err);
+    *self = (wf_slurm){{"slurm", "Slurm",
+                        wf_find(settings, "program") ? wf_text_at(settings, "program") : options->program,
+                        wf_get_text(settings, "workspaces"), seconds_of(settings, "silence-seconds", 30),
+                        seconds_of(settings, "patience-seconds", 300), wf_slurm_keeps_local, wf_slurm_request,
+                        post, wf_slurm_hear, wf_slurm_ask, wf_slurm_settle, attach, close_executor},
+                       .settings = settings};
+    if (read_environment(self, options->env, err) < 0 || survey(self, options->stop, err) < 0 ||
+        wf_slurm_queue_start(self, err) < 0) {
+        release(self);
+        return wf_error_code(err);
+    }
+    *out = &self->is;
+    return WF_OK;
+}

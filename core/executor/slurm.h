@@ -1,0 +1,91 @@
+/* slurm.h: the Slurm executor, for the files that share its work.
+ *
+ * Each job is one srun, not a batch job. Its input and output are a connection that Slurm authenticates and
+ * stores nowhere, which secrets and live logs need, and srun hears of a job's start and end without asking.
+ */
+#pragma once
+
+#include "executor/executor.h"
+
+typedef struct wf_slurm_posting {
+    wf_posting is;
+    struct wf_slurm *slurm;
+    struct wf_slurm_posting *next;
+    unsigned serial;
+    int64_t posted;
+    wf_buf said;      /* the last lines that were not mere progress */
+    unsigned causes;  /* the endings that those have named, as bits */
+    bool has_to_wait; /* as a step */
+
+    /* Under the queue's lock. */
+    bool is_watched, is_urgent, is_listed;
+    char state[32], reason[200], listed_id[24];
+} wf_slurm_posting;
+
+/* One thread asks the controller about all the postings at once, and cancels what they have left behind. */
+typedef struct wf_slurm_queue {
+    pthread_mutex_t lock;
+    pthread_t thread;
+    int woken;
+    wf_alarm closing;
+    wf_slurm_posting *postings;
+    unsigned serials;
+    char token[40]; /* starts the comment of each of our jobs */
+    bool may_have_strays, had_mishap;
+    int64_t away_since; /* 0 while the controller answers */
+    wf_error failure;
+} wf_slurm_queue;
+
+typedef struct wf_slurm {
+    wf_executor is;
+    wf_arena arena;
+    const wf_value *settings;
+    const char *srun, *search_path;
+    const char **env;       /* for Slurm's commands: nothing in it is a secret of the run */
+    const char *allocation; /* the job that we are inside, or NULL */
+    bool is_in_step;        /* which holds the allocation's resources already */
+    wf_value *stock;        /* of {partition, gres}, for each sort of node */
+    wf_slurm_queue queue;
+} wf_slurm;
+
+/* slurm.c */
+
+WF_MUST_USE int wf_slurm_open(wf_executor **out, const wf_executor_options *options, wf_error *err);
+/* Runs one of Slurm's commands. The error is Slurm's own words. */
+WF_MUST_USE int wf_slurm_call(wf_buf *out, const char *const *argv, const char *const *env,
+                              const char *search_path, const wf_stop *stop, wf_error *err);
+
+/* slurm_request.c */
+
+bool wf_slurm_keeps_local(const wf_executor *self, const wf_value *labels);
+WF_MUST_USE int wf_slurm_request(const wf_value **out, wf_arena *arena, const wf_executor *self,
+                                 const wf_needs *needs, wf_error *err);
+/* Takes the next entry off a list such as "gpu:a100:2(IDX:0,2),nic:1" whose name is `gres`, or starts with
+ * it. *detail is what stands in its brackets. */
+bool wf_slurm_next_gres(wf_span *list, const char *gres, uint64_t *count, wf_span *detail);
+/* The GRES lists of a job's nodes, from `scontrol --details show job`. */
+const wf_value *wf_slurm_job_gres(wf_arena *arena, const char *shown);
+
+/* slurm_queue.c */
+
+WF_MUST_USE int wf_slurm_queue_start(wf_slurm *slurm, wf_error *err);
+void wf_slurm_queue_add(wf_slurm_posting *posting);
+/* Has the posting looked up from time to time, or no longer. */
+void wf_slurm_queue_watch(wf_slurm_posting *posting, bool is_watched);
+/* Waits a few seconds at most for a fresh listing. */
+void wf_slurm_queue_refresh(wf_slurm_posting *posting, const wf_stop *stop);
+void wf_slurm_queue_remove(wf_slurm_posting *posting, bool may_be_left);
+WF_MUST_USE int wf_slurm_queue_end(wf_slurm *slurm, const wf_stop *stop, wf_error *err);
+
+/* slurm_standing.c */
+
+void wf_slurm_hear(wf_posting *posting, wf_span line);
+wf_standing wf_slurm_ask(wf_posting *posting, bool is_silent);
+wf_standing wf_slurm_settle(wf_posting *posting, bool as_planned, const wf_stop *stop);
+/* Whether a command that said this may work once the controller is back. */
+bool wf_slurm_is_away(const char *said);
+
+/* slurm_grant.c */
+
+WF_MUST_USE int wf_slurm_read_grant(wf_grant *out, wf_arena *arena, const wf_value *request,
+                                    const wf_value *env, wf_error *err);

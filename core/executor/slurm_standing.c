@@ -1,0 +1,137 @@
+/* Why a job waits or has ended, from what srun prints and the queue lists. srun's exit status is no guide: it
+ * can be 0 after scancel and after a node's failure. */
+#include "executor/slurm.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { QUICK_MS = 300, MOST_SAID = 400 };
+
+/* The first that applies is the cause. Phrases have `|` between them. */
+static const struct {
+    const char *phrases, *states, *why;
+} endings[] = {
+    {"DUE TO NODE FAILURE|Node failure on", "NODE_FAIL BOOT_FAIL NodeDown", "its node failed (NODE_FAIL)"},
+    {"DUE TO PREEMPTION", "PREEMPTED", "it was preempted (PREEMPTED)"},
+    {"DUE TO TIME LIMIT|exceeded its time limit", "TIMEOUT DEADLINE TimeLimit",
+     "it reached its time limit (TIMEOUT)"},
+    {"oom-kill|oom_kill|Out Of Memory|xceeded memory limit|xceeded job memory limit|exceeded virtual memory limit",
+     "OUT_OF_MEMORY OutOfMemory", "it ran out of memory (OUT_OF_MEMORY)"},
+    {" CANCELLED AT |has been revoked|Job step aborted|Force Terminated job", "",
+     "it was cancelled from outside, as by scancel"}};
+
+#define WITHDRAWN (WF_COUNT(endings) - 1)
+#define AWAY                                                                                                 \
+    "Unable to contact slurm controller|Socket timed out|Zero Bytes were|in standby mode|"                   \
+    "Communication connection failure|Connection reset by peer|Connection refused|Unable to confirm allocation"
+#define PROGRESS                                                                                             \
+    "queued and waiting for resources|has been allocated resources|Step created for|not available now"
+/* Reasons for which a job would wait until an administrator changes something. */
+#define HOPELESS                                                                                             \
+    "PartitionConfig|PartitionTimeLimit|PartitionNodeLimit|BadConstraints|InvalidAccount|InvalidQOS|AccountNotAllowed|QOSNotAllowed|PerJob|QOSMin"
+
+static bool mentions(wf_span text, const char *phrases)
+{
+    for (wf_span rest = wf_span_of(phrases), phrase; wf_split(&rest, '|', &phrase);)
+        if (memmem(text.ptr, text.len, phrase.ptr, phrase.len))
+            return true;
+    return false;
+}
+
+bool wf_slurm_is_away(const char *said)
+{
+    return mentions(wf_span_of(said), AWAY);
+}
+
+void wf_slurm_hear(wf_posting *posting, wf_span line)
+{
+    wf_slurm_posting *self = (wf_slurm_posting *)posting;
+    bool has_to_wait = mentions(line, "step creation temporarily disabled|step creation still disabled");
+    self->has_to_wait |= has_to_wait;
+    for (size_t i = 0; i < WF_COUNT(endings); i++)
+        self->causes |= (unsigned)mentions(line, endings[i].phrases) << i;
+    line = wf_trim(line);
+    if (!line.len || has_to_wait || mentions(line, PROGRESS))
+        return;
+    if (self->said.len + line.len > MOST_SAID) /* whole lines, so that the masker finds what they hold */
+        wf_buf_resize(&self->said, 0);
+    if (line.len <= MOST_SAID)
+        wf_buf_printf(&self->said, "%s%.*s", self->said.len ? "; " : "", (int)line.len, line.ptr);
+}
+
+/* With the queue's lock held. */
+static wf_standing judge_waiting(const wf_slurm_posting *self)
+{
+    const wf_slurm_queue *queue = &self->slurm->queue;
+    wf_standing standing = {WF_QUEUED};
+    int64_t away = queue->away_since ? wf_now() - WF_MAX(queue->away_since, self->posted) : 0;
+    if (queue->away_since && wf_slurm_is_away(queue->failure.message)) {
+        standing.state = (double)away > self->slurm->is.patience_seconds * 1000 ? WF_DROPPED : WF_QUEUED;
+        snprintf(standing.why, sizeof standing.why, "%.500s", queue->failure.message);
+    } else if (wf_streq(self->state, "PENDING") && mentions(wf_span_of(self->reason), HOPELESS)) {
+        standing.state = WF_DROPPED;
+        snprintf(standing.why, sizeof standing.why, "Slurm can never start it: %s", self->reason);
+    } else if (wf_word_in(self->state, "PENDING CONFIGURING")) {
+        snprintf(standing.why, sizeof standing.why, "%s",
+                 wf_word_in(self->reason, "None") ? self->state : self->reason);
+    } else {
+        standing.state = WF_POSTED;
+    }
+    return standing;
+}
+
+wf_standing wf_slurm_ask(wf_posting *posting, bool is_silent)
+{
+    wf_slurm_posting *self = (wf_slurm_posting *)posting;
+    wf_slurm_queue *queue = &self->slurm->queue;
+    if (self->slurm->allocation)
+        return self->has_to_wait && !posting->has_arrived ? (wf_standing){WF_QUEUED, "the allocation is busy"}
+                                                          : (wf_standing){WF_POSTED};
+    wf_slurm_queue_watch(self, posting->has_arrived ? is_silent : wf_now() - self->posted >= QUICK_MS);
+    pthread_mutex_lock(&queue->lock);
+    if (!*posting->id)
+        snprintf(posting->id, sizeof posting->id, "%s", self->listed_id);
+    wf_standing standing = !posting->has_arrived                          ? judge_waiting(self)
+                           : wf_word_in(self->state, "SUSPENDED STOPPED") ? (wf_standing){WF_SUSPENDED}
+                                                                          : (wf_standing){WF_POSTED};
+    pthread_mutex_unlock(&queue->lock);
+    return standing;
+}
+
+static wf_standing judge_end(wf_slurm_posting *self)
+{
+    const char *said = wf_buf_text(&self->said);
+    wf_standing standing = {!self->is.has_arrived && wf_slurm_is_away(said) ? WF_RETRY_IT : WF_POSTED};
+    snprintf(standing.why, sizeof standing.why, "%s", said);
+    pthread_mutex_lock(&self->slurm->queue.lock);
+    for (size_t i = 0; i < WF_COUNT(endings) && standing.state == WF_POSTED; i++) {
+        bool is_listed = (*self->state && wf_word_in(self->state, endings[i].states)) ||
+                         (*self->reason && wf_word_in(self->reason, endings[i].states));
+        /* srun also speaks of cancelling when it gives up a launch by itself. */
+        bool is_own =
+            i == WITHDRAWN && !self->is.has_arrived && mentions(wf_span_of(said), "aunch failed|execve");
+        if ((self->causes >> i & 1 || is_listed) && !is_own) {
+            standing.state = i == WITHDRAWN ? WF_WITHDRAWN : WF_DROPPED;
+            snprintf(standing.why, sizeof standing.why, "%s", endings[i].why);
+        }
+    }
+    pthread_mutex_unlock(&self->slurm->queue.lock);
+    return standing;
+}
+
+wf_standing wf_slurm_settle(wf_posting *posting, bool as_planned, const wf_stop *stop)
+{
+    wf_slurm_posting *self = (wf_slurm_posting *)posting;
+    bool is_job = !self->slurm->allocation, was_forced = posting->carrier.output >= 0;
+    bool is_explained = self->causes & ~(1U << WITHDRAWN);
+    if (is_job && !as_planned && !is_explained && (*posting->id || self->causes))
+        wf_slurm_queue_refresh(self, stop);
+    wf_standing standing = judge_end(self);
+    wf_carrier_end(&posting->carrier);
+    /* srun gives its allocation back, unless it was killed or could not reach the controller. */
+    wf_slurm_queue_remove(self, is_job && (was_forced || !as_planned || !posting->has_arrived ||
+                                           mentions(wf_span_of(wf_buf_text(&self->said)), "error")));
+    wf_buf_free(&self->said);
+    free(self);
+    return standing;
+}
