@@ -1,5 +1,7 @@
 #include "base/pattern.h"
 
+#include "base/extglob.h"
+
 #include <fnmatch.h>
 #include <limits.h>
 
@@ -73,7 +75,7 @@ static bool match_alternatives(const char *pattern, const char *name, int *budge
     const char *close = strchr(pattern, '}');
     const char *open = close ? memrchr(pattern, '{', (size_t)(close - pattern)) : NULL;
     if (!open || !memchr(open, ',', (size_t)(close - open)))
-        return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+        return wf_extglob_matches(pattern, name);
     for (const char *from = open + 1; from <= close && --*budget > 0;) {
         size_t length = strcspn(from, ",}");
         WF_AUTO_BUF wf_buf one = {0};
