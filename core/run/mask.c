@@ -265,7 +265,9 @@ wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t 
     pthread_mutex_lock(&masker->lock);
     const table *patterns = masker->current && masker->current->longest ? masker->current : NULL;
     size_t cut = patterns ? next_cut(all, 0) : 0;
-    size_t limit = last || !patterns ? all.len : all.len - WF_MIN(all.len, patterns->longest);
+    /* A secret that was cut short is known only by the mark after it. */
+    size_t limit =
+        last || !patterns ? all.len : all.len - WF_MIN(all.len, patterns->longest + strlen(WF_CUT));
     bool masking = *covered > 0;
     size_t end =
         *covered - masking; /* of the latest mask; *covered counts from 1, as one may end just at the cut */
