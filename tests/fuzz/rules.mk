@@ -15,10 +15,10 @@ fuzz: fuzzers
 fuzz-quick: fuzzers
 	@$(FUZZ)
 
-# Only gcc defines __SANITIZE_ADDRESS__ by itself.
+# Only gcc defines __SANITIZE_ADDRESS__ by itself, and clang takes a variable that is only cleaned up for unused.
 fuzzers:
 	@tests/tools/packages build fuzz
-	+@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CFLAGS='-O1 -g -fno-omit-frame-pointer -D__SANITIZE_ADDRESS__' \
+	+@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) WERROR= CFLAGS='-O1 -g -fno-omit-frame-pointer -D__SANITIZE_ADDRESS__' \
 		INSTRUMENT='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all' \
 		$(FUZZ_TARGETS:%=$(BUILD)/fuzz/fuzz-%)
 
