@@ -18,8 +18,8 @@ typedef struct wf_janitor {
     enum { WF_SPARE_NONE, WF_SPARE_WANTED, WF_SPARE_READY } spare_state;
 } wf_janitor;
 
-/* Puts a new folder at `folder` if one is ready; otherwise the caller makes it. `parts` are the two paths
- * below it that every job of the run needs. */
+/* Puts a new folder at `folder` if one is ready; otherwise the caller makes it. `parts` are the two relative
+ * paths below it that every job of the run needs. */
 void wf_janitor_provide(wf_janitor *janitor, const char *folder, const char *const parts[2]);
 /* As wf_remove_owned: the files and the path are gone on return. A few empty folders may stay beside it for a
  * moment. */
