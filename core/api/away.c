@@ -2,6 +2,8 @@
 
 #include "run/away.h"
 
+#include <sys/resource.h>
+
 /* Enough to keep a small cluster busy, and few enough for a login node and a site's limits. */
 enum { USUAL_QUEUE = 64 };
 
@@ -34,6 +36,33 @@ static const char *whole_path(wf_request *request, const char *path)
     return wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
 }
 
+/* Slurm's commands get a few of the user's variables by name, and none of those may be a secret. */
+static const wf_value *without_secrets(wf_request *request)
+{
+    wf_value *env = wf_map(&request->arena);
+    WF_EACH(variable, request->engine->environment) {
+        if (!wf_streq(wf_get_text(request->given.secrets, variable->key), wf_value_text(variable->value)))
+            wf_set(&request->arena, env, variable->key, variable->value);
+    }
+    return env;
+}
+
+static unsigned queue_bound(wf_request *request)
+{
+    enum { EACH_JOB = 6, RESERVED = 100 }; /* descriptors */
+    wf_setup *setup = &request->setup;
+    unsigned wanted =
+        request->parallel || request->engine->settings.names_parallel ? setup->parallel : USUAL_QUEUE;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur >= (rlim_t)wanted * EACH_JOB + RESERVED)
+        return wanted;
+    unsigned most =
+        files.rlim_cur < RESERVED + EACH_JOB ? 1 : (unsigned)(files.rlim_cur - RESERVED) / EACH_JOB;
+    wf_emit_message(&setup->events, setup->masker, "notice",
+                    "at most %u jobs are queued at once; a higher `ulimit -n` allows more", most);
+    return most;
+}
+
 int wf_request_open_executor(wf_request *request, const char *path, wf_error *err)
 {
     const wf_engine *engine = request->engine;
@@ -51,13 +80,13 @@ int wf_request_open_executor(wf_request *request, const char *path, wf_error *er
             err, WF_EINVAL,
             "--break and --shell-on-failure need the job on this machine. Add --executor local, or open a "
             "failed job with `wfrun shell`");
-    wf_executor_options options = {request->executor, engine->settings.slurm, engine->environment,
+    wf_executor_options options = {request->executor, engine->settings.slurm, without_secrets(request),
                                    wf_path_resolve(&request->arena, engine->cwd, engine->program),
                                    &request->cancel};
     if (!(setup->away = WF_NEW(&request->arena, wf_away)))
         return wf_fail_memory(err);
     WF_TRY(wf_executor_open(&setup->away->executor, &options, err));
-    setup->away->most = request->parallel || engine->settings.names_parallel ? setup->parallel : USUAL_QUEUE;
+    setup->away->most = queue_bound(request);
     setup->away->about = describe(request, whole_path(request, path));
     return wf_arena_check(&request->arena, err);
 }

@@ -2,6 +2,7 @@
 
 #include "process/child.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -101,6 +102,16 @@ static wf_value *srun_words(wf_arena *arena, const wf_slurm *self, const wf_valu
     return words;
 }
 
+static void note_asked(wf_slurm_posting *posting, const wf_value *request)
+{
+    WF_EACH(argument, wf_value_get(request, "arguments")) {
+        const char *word = wf_value_text(argument->value);
+        size_t used = strlen(posting->asked);
+        if (!wf_starts_with(word, "--job-name=") && used + strlen(word) + 1 < sizeof posting->asked)
+            snprintf(posting->asked + used, sizeof posting->asked - used, " %s", word);
+    }
+}
+
 static int post(wf_posting **out, wf_executor *executor, const wf_value *request, const wf_value *argv,
                 wf_error *err)
 {
@@ -110,6 +121,7 @@ static int post(wf_posting **out, wf_executor *executor, const wf_value *request
     if (!posting)
         return wf_fail_memory(err);
     *posting = (wf_slurm_posting){{WF_NO_CARRIER}, self, .posted = wf_now()};
+    note_asked(posting, request);
     wf_slurm_queue_add(posting);
     const char *comment = wf_format(&arena, "--comment=%s%u", self->queue.token, posting->serial);
     const char **words = wf_string_list(&arena, srun_words(&arena, self, request, comment, argv));

@@ -12,13 +12,14 @@ typedef struct wf_slurm_posting {
     struct wf_slurm *slurm;
     struct wf_slurm_posting *next;
     unsigned serial;
-    int64_t posted;
-    wf_buf said;      /* the last lines that were not mere progress */
-    unsigned causes;  /* the endings that those have named, as bits */
-    bool has_to_wait; /* as a step */
+    int64_t posted, placed; /* `placed` is 0 while it is pending */
+    char asked[300];        /* srun's arguments, for messages */
+    wf_buf said;            /* the last lines that were not mere progress */
+    unsigned causes;        /* the endings that those have named, as bits */
+    bool has_to_wait;       /* as a step */
 
     /* Under the queue's lock. */
-    bool is_watched, is_urgent, is_listed;
+    bool is_watched, is_urgent, is_listed, has_several_partitions;
     char state[32], reason[200], listed_id[24];
 } wf_slurm_posting;
 

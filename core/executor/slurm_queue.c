@@ -33,11 +33,12 @@ static void keep(char *to, size_t size, wf_span text)
 /* With the lock held. The reason comes last, since it may hold anything. */
 static void take_line(wf_slurm_queue *queue, listing *list, wf_span line)
 {
-    wf_span id, state, comment;
+    wf_span id, state, partitions, comment;
     size_t length = strlen(queue->token);
     uint64_t serial;
-    if (!wf_split(&line, '|', &id) || !wf_split(&line, '|', &state) || !wf_split(&line, '|', &comment) ||
-        comment.len < length || memcmp(comment.ptr, queue->token, length) != 0 ||
+    if (!wf_split(&line, '|', &id) || !wf_split(&line, '|', &state) || !wf_split(&line, '|', &partitions) ||
+        !wf_split(&line, '|', &comment) || comment.len < length ||
+        memcmp(comment.ptr, queue->token, length) != 0 ||
         !wf_parse_digits((wf_span){comment.ptr + length, comment.len - length}, 10, &serial))
         return;
     wf_slurm_posting *posting = queue->postings;
@@ -45,6 +46,7 @@ static void take_line(wf_slurm_queue *queue, listing *list, wf_span line)
         posting = posting->next;
     list->is_completing |= wf_span_is(state, "COMPLETING");
     if (posting) {
+        posting->has_several_partitions = memchr(partitions.ptr, ',', partitions.len) != NULL;
         keep(posting->listed_id, sizeof posting->listed_id, id);
         keep(posting->state, sizeof posting->state, state);
         keep(posting->reason, sizeof posting->reason, wf_trim(line));
@@ -88,7 +90,7 @@ static bool list_jobs(wf_slurm *slurm, const wf_stop *stop)
                           "--noheader",
                           "--all",
                           "--states=all",
-                          "--format=%i|%T|%k|%r",
+                          "--format=%i|%T|%P|%k|%r",
                           wf_format(&list.arena, "--user=%u", getuid()),
                           NULL};
     wf_error err;
@@ -231,7 +233,9 @@ int wf_slurm_queue_end(wf_slurm *slurm, const wf_stop *stop, wf_error *err)
                 wf_later(queue->away_since ? queue->away_since : wf_now(), slurm->is.patience_seconds * 1000);
     for (int64_t pause = 50; queue->serials && !slurm->allocation; pause = WF_MIN(2 * pause, USUAL_MS)) {
         bool is_completing = list_jobs(slurm, stop);
-        if (wf_now() + pause >= (queue->may_have_strays ? until
+        bool is_in_vain = queue->away_since && !wf_slurm_is_away(queue->failure.message);
+        if (is_in_vain ||
+            wf_now() + pause >= (queue->may_have_strays ? until
                                  : is_completing        ? linger
                                                         : 0) ||
             wf_stop_wait(stop, -1, 0, wf_now() + pause, err) < 0)

@@ -17,7 +17,7 @@ static const struct {
      "it reached its time limit (TIMEOUT)"},
     {"oom-kill|oom_kill|Out Of Memory|xceeded memory limit|xceeded job memory limit|exceeded virtual memory limit",
      "OUT_OF_MEMORY OutOfMemory", "it ran out of memory (OUT_OF_MEMORY)"},
-    {" CANCELLED AT |has been revoked|Job step aborted|Force Terminated job", "",
+    {" CANCELLED AT |has been revoked|Job step aborted|Force Terminated job|Job has been cancelled", "",
      "it was cancelled from outside, as by scancel"}};
 
 #define WITHDRAWN (WF_COUNT(endings) - 1)
@@ -59,21 +59,29 @@ void wf_slurm_hear(wf_posting *posting, wf_span line)
         wf_buf_printf(&self->said, "%s%.*s", self->said.len ? "; " : "", (int)line.len, line.ptr);
 }
 
-/* With the queue's lock held. */
-static wf_standing judge_waiting(const wf_slurm_posting *self)
+/* With the queue's lock held. The reason for a job with several partitions is that of only one. srun does not
+ * notice a node that dies during the launch. */
+static wf_standing judge_waiting(wf_slurm_posting *self)
 {
     const wf_slurm_queue *queue = &self->slurm->queue;
-    wf_standing standing = {WF_QUEUED};
-    int64_t away = queue->away_since ? wf_now() - WF_MAX(queue->away_since, self->posted) : 0;
+    double patience = self->slurm->is.patience_seconds * 1000;
+    bool is_waiting = wf_word_in(self->state, "PENDING CONFIGURING") || wf_streq(self->reason, "Prolog");
+    self->placed = !*self->state || is_waiting ? 0 : self->placed ? self->placed : wf_now();
+    wf_standing standing = {WF_DROPPED};
     if (queue->away_since && wf_slurm_is_away(queue->failure.message)) {
-        standing.state = (double)away > self->slurm->is.patience_seconds * 1000 ? WF_DROPPED : WF_QUEUED;
+        if ((double)(wf_now() - WF_MAX(queue->away_since, self->posted)) <= patience)
+            standing.state = WF_QUEUED;
         snprintf(standing.why, sizeof standing.why, "%.500s", queue->failure.message);
-    } else if (wf_streq(self->state, "PENDING") && mentions(wf_span_of(self->reason), HOPELESS)) {
-        standing.state = WF_DROPPED;
-        snprintf(standing.why, sizeof standing.why, "Slurm can never start it: %s", self->reason);
-    } else if (wf_word_in(self->state, "PENDING CONFIGURING")) {
+    } else if (is_waiting && !self->has_several_partitions && mentions(wf_span_of(self->reason), HOPELESS)) {
+        snprintf(standing.why, sizeof standing.why, "Slurm can never start it: %s, for%s", self->reason,
+                 *self->asked ? self->asked : " any job");
+    } else if (is_waiting) {
+        standing.state = WF_QUEUED;
         snprintf(standing.why, sizeof standing.why, "%s",
-                 wf_word_in(self->reason, "None") ? self->state : self->reason);
+                 wf_streq(self->reason, "None") ? self->state : self->reason);
+    } else if (self->placed && (double)(wf_now() - self->placed) > patience) {
+        snprintf(standing.why, sizeof standing.why,
+                 "Slurm lists it as %s, but wfrun has not started on the node", self->state);
     } else {
         standing.state = WF_POSTED;
     }
