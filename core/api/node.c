@@ -180,6 +180,7 @@ static void flush_log(const wf_node *node)
     WF_AUTO_FD int log =
         open(wf_format(&arena, "%s/logs/%d.log", node->request->setup.record.folder, node->cell.number),
              O_WRONLY | O_CLOEXEC);
+    (void)log;
 }
 
 static int run(wf_node *node, wf_error *err)

@@ -21,6 +21,7 @@ static void refresh(wf_arena *arena, const char *folder)
     if (folder[0] == '/' && folder[1])
         refresh(arena, wf_path_parent(arena, folder));
     WF_AUTO_FD int opened = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    (void)opened;
 }
 
 int wf_lodging_check(const wf_setup *setup, double started, wf_error *err)
