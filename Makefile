@@ -218,6 +218,7 @@ bench:
 	@$(PYTHON) tests/bench/isolation $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/cluster $(BUILD)/wfrun
 
 clean:
 	rm -rf $(BUILD)

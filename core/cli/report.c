@@ -266,7 +266,10 @@ static void print_failure(report *r, const wf_value *job)
         print_quoted(wf_span_of(wf_text_at(job, "reason")));
     }
     if (explained && wf_get_text(job, "workspace")) {
-        out_field(OUT_DIM, wf_format(&r->arena, "  workspace: %s", wf_text_at(job, "workspace")), 0);
+        out_field(OUT_DIM,
+                  wf_format(&r->arena, "  workspace%s%s: %s", wf_find(job, "node") ? " on " : "",
+                            wf_text_at(job, "node"), wf_text_at(job, "workspace")),
+                  0);
         out_printf("\n");
     }
 }
