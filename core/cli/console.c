@@ -20,7 +20,7 @@ enum {
 typedef struct console_job {
     struct console_job *next;
     int number;
-    const char *id, *name;
+    const char *id, *name, *node;
     int64_t started;
     char step[200];
     size_t lines, bytes; /* of the current step, shown so far */
@@ -163,8 +163,12 @@ static void start_job(console *c, const wf_value *event)
     const wf_value *known = report_job(&c->report, event);
     if (!(*last = calloc(1, sizeof **last)))
         return;
-    **last = (console_job){NULL, (int)wf_number_at(event, "job"), wf_text_at(known, "id"),
-                           wf_text_at(known, "name"), wf_now()};
+    **last = (console_job){NULL,
+                           (int)wf_number_at(event, "job"),
+                           wf_text_at(known, "id"),
+                           wf_text_at(known, "name"),
+                           wf_text_at(known, "node"),
+                           wf_now()};
     make_room(c, (*last)->name);
 }
 
@@ -297,9 +301,10 @@ void console_refresh(console *c)
                 left++;
             else
                 draw_status_line(c,
-                                 wf_format(&scratch, "%s %6s  %s: %s", c->cancelling ? "stopping" : "running",
+                                 wf_format(&scratch, "%s %6s  %s%s%s: %s",
+                                           c->cancelling ? "stopping" : "running",
                                            out_duration(&scratch, (double)(now - job->started)), job->name,
-                                           job->step),
+                                           *job->node ? " on " : "", job->node, job->step),
                                  columns);
         }
         if (left)
