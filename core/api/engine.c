@@ -2,6 +2,7 @@
 
 #include "base/guest.h"
 #include "git/facts.h"
+#include "process/place.h"
 #include "run/extension.h"
 
 #include <limits.h>
@@ -17,13 +18,7 @@ const char *wf_version(void)
 static void read_environment(wf_engine *engine, const char *const *list)
 {
     wf_arena *arena = &engine->arena;
-    wf_value *environment = wf_map(arena);
-    for (; list && *list; list++) {
-        const char *equals = strchr(*list, '=');
-        if (equals && equals != *list)
-            wf_set_text(arena, environment, wf_strndup(arena, *list, (size_t)(equals - *list)),
-                        wf_strdup(arena, equals + 1));
-    }
+    wf_value *environment = wf_variable_map(arena, list);
     engine->login = wf_get_text(environment, "USER") ? wf_get_text(environment, "USER")
                                                      : wf_get_text(environment, "LOGNAME");
     struct passwd entry, *found = NULL;

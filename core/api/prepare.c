@@ -1,6 +1,7 @@
 /* All that comes before a run's first job: the snapshot, the workflow, the plan and the record. */
 #include "api/run.h"
 
+#include "api/away.h"
 #include "api/fetch.h"
 #include "run/sealed.h"
 
@@ -155,6 +156,7 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     }
     WF_TRY(wf_request_check_needs(request, path, false, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
+    WF_TRY(wf_request_open_executor(request, path, err));
     if (setup->again)
         WF_TRY(wf_again_prepare(setup->again, setup, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));

@@ -6,6 +6,7 @@
 #include "model/inputs.h"
 #include "model/lint.h"
 #include "model/shapes.h"
+#include "run/away.h"
 #include "run/payload.h"
 #include "run/plan.h"
 #include "run/step.h"
@@ -366,6 +367,7 @@ void wf_request_free(wf_request *request)
     if (!request)
         return;
     wf_setup *setup = &request->setup;
+    wf_away_close(setup);
     wf_events_dispatch(&setup->events, wf_listener_tell, &request->listener);
     wf_listener_free(&request->listener);
     wf_events_free(&setup->events);

@@ -1,5 +1,6 @@
 #include "api/engine.h"
 
+#include "api/away.h"
 #include "api/tier_settings.h"
 #include "device/inventory.h"
 #include "model/loader.h"
@@ -37,7 +38,8 @@ static const wf_schema schema = {
         {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
         {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema},
         {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema}, {"notify", &notify},
-        {"engine", WF_CHOICE("builtin docker podman")}, {"platforms", OPTIONAL_MAPPING(&wf_name_schema)})};
+        {"slurm", &wf_slurm_schema}, {"engine", WF_CHOICE("builtin docker podman")},
+        {"platforms", OPTIONAL_MAPPING(&wf_name_schema)})};
 
 /* What a cloned repository must not decide for the person who runs it. */
 #define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify"
@@ -87,6 +89,7 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
 {
     wf_arena *arena = faults->arena;
     settings->parallel = (unsigned)count_of(faults, document, "parallel", 1, settings->parallel);
+    settings->names_parallel |= wf_find(document, "parallel") != NULL;
     settings->log_limit = (size_t)count_of(faults, document, "log-limit", 0, (double)settings->log_limit);
     settings->bounds.days = count_of(faults, document, "keep-days", 0, settings->bounds.days);
     read_size(faults, document, "keep-size", &settings->bounds.run_bytes);
@@ -152,6 +155,9 @@ static void read_file(wf_engine *engine, wf_faults *faults, const char *path, bo
                      "a repository cannot name device files; put them in %s/wfrun/config.yml",
                      engine->config_home);
     }
+    if (wf_find(document, "slurm"))
+        engine->settings.slurm =
+            wf_slurm_settings_read(faults, engine->settings.slurm, wf_value_get(document, "slurm"), trusted);
     apply(&engine->settings, faults, document, wf_path_parent(faults->arena, path),
           wf_text_at(engine->environment, "HOME"));
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cli/flags.h"
+#include "cli/node.h"
 #include "cli/output.h"
 #include "cli/page.h"
 #include "cli/why.h"
@@ -145,7 +146,8 @@ int main(int argc, char **argv)
     cli c = {0};
     c.operands = wf_array(&c.arena);
     c.flags = wf_map(&c.arena);
-    int status = dispatch(&c, (const char *const *)argv + (argc > 0));
+    const char *const *words = (const char *const *)argv + (argc > 0);
+    int status = cli_is_on_node(words) ? cli_on_node(&c.arena, words) : dispatch(&c, words);
     wf_engine_free(c.engine);
     wf_arena_free(&c.arena);
 

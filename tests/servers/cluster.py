@@ -115,8 +115,8 @@ class Cluster:
 
     def background(self, name, *argv):
         with open(self.folder / "log", "a") as log:
-            self.daemons[name] = subprocess.Popen(argv, cwd=self.folder, env={"PATH": PATH} | self.env, stdin=subprocess.DEVNULL,
-                                                  stdout=log, stderr=log)
+            self.daemons[name] = subprocess.Popen(argv, cwd=self.folder, env={"PATH": PATH} | self.env,
+                                                  stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def wait(self, ready):
         deadline = time.monotonic() + 120
