@@ -6,6 +6,8 @@
 #include "model/schema.h"
 
 enum { WF_MAX_NESTING = 10 };
+/* In all the composite actions inside one step of a job. */
+enum { WF_MAX_INNER_STEPS = 10000 };
 
 /* The expression decides first; then a function, if there is one, is asked. */
 typedef struct wf_condition {

@@ -184,12 +184,34 @@ static void export_inputs(wf_step_run *run)
         wf_set(arena, run->action_env, wf_format(arena, "STATE_%s", entry->key), entry->value);
 }
 
+static wf_use *outermost(wf_use *use)
+{
+    while (use->frame->caller)
+        use = use->frame->caller;
+    return use;
+}
+
+/* Once a limit is passed, nothing more opens within that step of the job: actions can multiply each other. */
+static int check_limits(wf_use *use, wf_error *err)
+{
+    const wf_use *top = outermost(use);
+    if (top->is_too_deep)
+        return wf_fail(err, WF_EINVAL, "actions are nested deeper than the limit of %d", WF_MAX_NESTING);
+    if (top->inner_steps > WF_MAX_INNER_STEPS)
+        return wf_fail(err, WF_EINVAL, "the nested actions add up to more than the limit of 10,000 steps");
+    return WF_OK;
+}
+
 /* The frame outlives the step: the post stages of the actions inside it evaluate their inputs again. */
 static int open_frame(wf_use *use, const wf_step_run *run, wf_error *err)
 {
     wf_arena *arena = &run->lane->arena;
+    wf_use *top = outermost(use);
     if (run->frame->depth >= WF_MAX_NESTING - 1)
-        return wf_fail(err, WF_EINVAL, "actions are nested deeper than the limit of %d", WF_MAX_NESTING);
+        top->is_too_deep = true;
+    if (!use->inner.caller) /* else an earlier stage or attempt has counted them */
+        top->inner_steps += use->action->steps.count;
+    WF_TRY(check_limits(use, err));
     use->inner = (wf_frame){.lane = run->lane,
                             .steps = wf_object(arena),
                             .inputs = wf_value_copy(arena, run->inputs),
@@ -214,6 +236,8 @@ static int run_composite(wf_step_run *run, const wf_action *action, wf_error *er
          i++)
         continue;
     inner->limits = &run->job->limit;
+    if (inner->status == WF_SUCCESS) /* continue-on-error inside must not hide a limit */
+        WF_TRY(check_limits(run->use, err));
     run->outcome = inner->status;
     run->relays = inner->status != WF_SUCCESS;
 
@@ -317,6 +341,8 @@ void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
     for (const wf_step *step = steps->items; step < steps->items + steps->count; step++) {
         wf_reference reference;
         wf_error later;
+        if (frame->caller && check_limits(frame->caller, &later) < 0)
+            return;
         if (!step->uses || !wf_reference_parse(&reference, &frame->lane->arena, step->uses))
             continue;
         if ((reference.kind != WF_USES_SELF && !reference.repository) ||

@@ -9,6 +9,7 @@ typedef struct wf_surveyor {
     wf_stubs stubs;
     wf_value *needs; /* by kind and name, and all else that tells two apart */
     size_t visits;
+    size_t inner_steps; /* of the composite actions inside the job's step that is being surveyed */
 } wf_surveyor;
 
 /* A job's cell, or an action inside it, as far as it is known before the run. A context that is absent is

@@ -48,6 +48,12 @@ static void survey_composite(wf_surveyor *s, const wf_prospect *at, const wf_ste
                              const wf_action *action, const char *root)
 {
     wf_arena *arena = s->errand->arena;
+    s->inner_steps = (at->depth ? s->inner_steps : 0) + action->steps.count;
+    if (s->inner_steps > WF_MAX_INNER_STEPS) {
+        wf_need_unknown(s, "action", step->uses, wf_pos_of(wf_value_get(step->document, "uses")),
+                        "the nested actions add up to more than the limit of 10,000 steps");
+        return;
+    }
     wf_value *contexts = wf_object_clone(arena, at->cell.contexts), *inputs = wf_object(arena),
              *known = wf_object(arena);
     bool all_known = true;
@@ -143,6 +149,8 @@ static void survey_steps(wf_surveyor *s, const wf_prospect *at, const wf_steps *
 {
     for (const wf_step *step = steps->items; step < steps->items + steps->count && ++s->visits < MAX_VISITS;
          step++) {
+        if (at->depth && s->inner_steps > WF_MAX_INNER_STEPS)
+            return;
         if (wf_stub_for_step(&s->stubs, &at->cell, step) || !may_hold(s, step->condition, at->cell.contexts))
             continue;
         wf_prospect here = *at;

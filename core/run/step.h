@@ -101,7 +101,9 @@ typedef struct wf_use {
     wf_frame inner;           /* of a composite action's steps */
     wf_value *state;
     bool post_is_due;
-    bool is_too_deep; /* of a job's own step: the actions inside it are past the limit */
+    /* Only of a job's own step, about all the composite actions inside it: */
+    atomic_size_t inner_steps;
+    atomic_bool is_too_deep;
 } wf_use;
 
 typedef struct wf_reports {

@@ -222,3 +222,40 @@ class Limits(Case):
         self.put(lua("", "uses = './ci.yml'", ""))
         self.capped("as", self.put("on: workflow_call\njobs: {a: {uses: ./ci.lua}}"), status=2, has=["calls itself"])
         self.run_capped(self.calls(10), has=["1 job passed"])
+
+    def uses(self, levels, width=1):
+        """As on GitHub, the job's own steps are the first level."""
+        for level in range(1, levels):
+            steps = f"{{uses: $/{level + 1}}}, " * width if level + 1 < levels else "{shell: sh, run: echo innermost}"
+            self.write(f"{level}/action.yml", f"runs: {{using: composite, steps: [{steps}]}}")
+        return workflow(steps="[{uses: $/1}]")
+
+    def test_actions_may_be_nested_10_deep(self):
+        self.run_capped(self.uses(10), has=["| innermost"])
+        self.fails("10\n", self.uses(11))
+        self.fails("10\n", self.uses(30, 300))
+        for keys in "uses: $/1", "uses: ./1, if: always()", "uses: ./1, continue-on-error: true":
+            self.write("1/action.yml", f"runs: {{using: composite, steps: [{f'{{{keys}}}, ' * 30}]}}")
+            self.fails("10\n", workflow(steps="[{uses: actions/checkout@v4}, {uses: ./1}]"), workflow(steps=(
+                "[{uses: actions/checkout@v4}, {uses: $/1}]")))
+
+    def test_actions_cannot_multiply_steps(self):
+        self.fails("10,000 steps", self.uses(10, 300))
+        self.fails("10,000 steps", self.uses(10, 4))
+        self.capped("data", "fetch", self.put(self.uses(10, 300)), has=["limit of 10,000 steps"])
+        self.write("2/action.yml", f"runs: {{using: composite, steps: [{'{shell: sh, run: x, if: false}, ' * 99}]}}")
+        for extra, status in ("", 0), ("{shell: sh, run: x, if: false}", 1):
+            self.write("1/action.yml", f"runs: {{using: composite, steps: [{'{uses: $/2}, ' * 100}{extra}]}}")
+            self.run_capped(workflow(steps="[{uses: $/1}, {uses: $/1}]"), status=status)
+
+    def test_what_a_step_hands_over_has_limits(self):
+        def writing(start, size, target):
+            script = f"{{ printf '{start}'; head -c {size - len(start) - 1} /dev/zero | tr '\\0' x; echo; }} {target}"
+            return workflow(steps=json.dumps([{"run": script}]))
+
+        command, output, summary = "::set-output name=o::", '> "$GITHUB_OUTPUT"', '> "$GITHUB_STEP_SUMMARY"'
+        for text in writing(command, 2 * MIB, ""), writing("o=", 16 * MIB, output), writing("#", MIB, summary):
+            self.run_capped(text, lacks=["limit of"])
+        self.fails("2 MiB", writing(command, 3 * MIB, ""))
+        self.fails("16 MiB", writing("o=", 16 * MIB + 1, output), workflow(steps="[{run: truncate -s 300M $GITHUB_ENV}]"))
+        self.run_capped(writing("#", MIB + 1, summary), has=["limit of 1 MiB, and was dropped"])
