@@ -183,7 +183,7 @@ class PipelineCase(boxes.BoxCase):
         """No process, mount or lock remains, and every entry is whole. Only after SIGKILL may that take a moment."""
         self.assertIsNotNone(outcome.status, "it hung")
         self.assertEqual(outcome.stayed if killed else outcome.outlived, [], "processes are left")
-        self.assertNotIn(f"{self.state}/", Path("/proc/self/mountinfo").read_text())
+        self.assertEqual(stored.mounts(self.state), [], "mounts are left")
         self.assertEqual(stored.holders(self.scratch / "leases") + stored.holders(self.view), [], "locks are held")
         self.assertEqual(stored.broken_entries(self.view), [])
 
@@ -193,6 +193,7 @@ class PipelineCase(boxes.BoxCase):
         kinds = collections.Counter(event["type"] for event in events)
         wanted = {"run.start": 1, "job.start": 4, "job.end": 4, "artifact": 1, "container": 2, "summary": 1, "run.end": 1}
         self.assertEqual({kind: kinds[kind] for kind in wanted}, wanted)
+        self.assertTrue(next(event for event in events if event["type"] == "job.start")["devices"]["ids"])
         self.assertEqual(len(list(folder.glob("artifacts/[!.]*/label.json"))), 1)
         self.assertIn("".join(f"line {n} of the log\n" for n in range(1, 501)), (folder / "logs/1.log").read_text())
         for event in events:

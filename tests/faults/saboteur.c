@@ -30,7 +30,7 @@ static struct {
     _Atomic int64_t calls;
     int64_t struck_at; /* milliseconds since 1970; 0 if the moment never came */
     char call[240];
-} *report;
+} * report;
 
 static long kinds, moment, signal_number, error_number, lasting;
 static pid_t victim;
@@ -136,6 +136,9 @@ typedef long any_call(long, long, long, long, long, long, long);
 /* NOLINTBEGIN(performance-no-int-to-ptr) */
 WRAP(open, to_open(b), a, -1)
 WRAP(openat, to_open(c), b, -1)
+WRAP(__open_2, DESCRIPTOR, a, -1)
+WRAP(__openat_2, DESCRIPTOR, b, -1)
+WRAP(fcntl, (int)b == F_DUPFD_CLOEXEC ? DESCRIPTOR : 0, 0, -1)
 WRAP(syscall, a == SYS_openat2 ? to_open(*(const long *)d) : 0, a == SYS_openat2 ? c : 0, -1)
 WRAP(fopen, DESCRIPTOR, a, 0)
 WRAP(opendir, DESCRIPTOR, a, 0)
@@ -148,6 +151,8 @@ WRAP(memfd_create, DESCRIPTOR, a, -1)
 WRAP(write, to_write(a), 0, -1)
 WRAP(pwrite, to_write(a), 0, -1)
 WRAP(writev, to_write(a), 0, -1)
+WRAP(sendfile, to_write(a), 0, -1)
+WRAP(fdatasync, to_write(a), 0, -1)
 WRAP(mkdir, SPACE, a, -1)
 WRAP(mkdirat, SPACE, b, -1)
 WRAP(mkdtemp, SPACE, a, 0)

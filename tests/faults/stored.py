@@ -1,10 +1,12 @@
 """Reads a state folder without wfrun's help, and finds what is wrong in it."""
 
+import contextlib
 import fcntl
 import hashlib
 import json
 import re
 import zlib
+from pathlib import Path
 
 # Names that no reader takes for an entry.
 DRAFT = re.compile(r"(^|/)(\.draft-|tmp_|[^/]*\.new-)")
@@ -69,3 +71,12 @@ def holders(folder):
             except BlockingIOError:
                 found.append(name)
     return found
+
+
+def mounts(folder):
+    """What is mounted from or on something below a folder, in the view of any process."""
+    found = set()
+    for table in Path("/proc").glob("[0-9]*/mountinfo"):
+        with contextlib.suppress(OSError):
+            found.update(line for line in table.read_text(errors="replace").splitlines() if f"{folder}/" in line)
+    return sorted(found)

@@ -35,14 +35,36 @@ class Crowd(PipelineCase):
                 self.command(*words, **env)
                 self.tally[words[0]] += 1
 
+    def take_the_devices(self):
+        """Until the run that this gives is interrupted, no other can get past its first job."""
+        self.write("../holder.lua", """
+            local wf = require("wfrun")
+            local step = wf.step({ run = 'echo held >> "$TRACE"; sleep 900' })
+            return wf.workflow({ jobs = { wf.job("a", { devices = { kind = "board", count = 2 }, steps = { step } }) } })
+        """)
+        holder = subprocess.Popen([self.program, "../holder.lua", "--isolation", "host", "--env", "TRACE"], cwd=self.repo,
+                                  env=self.env | {"WFRUN_HOME": str(self.scratch / "other-state")},
+                                  stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.addCleanup(lambda: (holder.kill(), holder.wait()))
+        self.wait_for("held")
+        return holder
+
+    def release_when_all_wait(self, holder):
+        try:
+            self.wait_until(lambda: len(list(self.scratch.glob("leases/*.lease"))) == CROWD + 1, "all run at once")
+        finally:
+            self.interrupt(holder)
+
     def crowd(self, **collector_env):
         """Returns each run's events."""
-        done = threading.Event()
+        done, holder = threading.Event(), self.take_the_devices()
         with ThreadPoolExecutor(2) as beside, ThreadPoolExecutor(CROWD) as crowd:
             others = [beside.submit(self.repeat, done, ["gc"], **collector_env),
                       beside.submit(self.repeat, done, ["runs"], ["cache"], ["devices"], ["images"])]
             try:
-                runs = list(crowd.map(self.one_run, range(CROWD * (10 if SOAK else 1))))
+                running = crowd.map(self.one_run, range(CROWD * (10 if SOAK else 1)))
+                self.release_when_all_wait(holder)
+                runs = list(running)
             finally:
                 done.set()
             for other in others:
@@ -50,6 +72,7 @@ class Crowd(PipelineCase):
         if SOAK:
             name = self._testMethodName.removeprefix("test_")
             print(f"{name}: {len(runs)} runs beside {self.tally['gc']} collections", flush=True)
+        self.assertGreater(self.tally["gc"], 0)
         self.assertEqual(sorted(events[-1]["run"] for events in runs), list(range(1, len(runs) + 1)))
         self.assertEqual((self.job_processes(), self.mounts_left()), ([], []))
         self.assertEqual(stored.holders(self.scratch / "leases") + stored.holders(self.state), [])
