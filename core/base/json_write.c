@@ -3,30 +3,59 @@
 
 #include <math.h>
 
+static bool is_escaped(unsigned char byte)
+{
+    return byte < 0x20 || byte == '"' || byte == '\\';
+}
+
+/* Escapes the ASCII bytes that need it at the start of `text`, a block at a time. Returns how many it took.
+ */
+static size_t write_escapes(wf_buf *out, wf_span text)
+{
+    static const char letters[128] = {
+        ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['"'] = '"', ['\\'] = '\\'};
+    enum { BLOCK = 256, LONGEST = 6 };
+    char block[BLOCK * LONGEST], *end = block;
+    size_t taken = 0;
+    for (; taken < WF_MIN(text.len, BLOCK) && is_escaped((unsigned char)text.ptr[taken]); taken++) {
+        unsigned char byte = (unsigned char)text.ptr[taken];
+        *end++ = '\\';
+        if (letters[byte]) {
+            *end++ = letters[byte];
+        } else {
+            end = mempcpy(end, byte < 0x10 ? "u000" : "u001", 4);
+            *end++ = "0123456789abcdef"[byte & 0xf];
+        }
+    }
+    wf_buf_add(out, block, (size_t)(end - block));
+    return taken;
+}
+
 void wf_json_write_string(wf_buf *out, wf_span text, unsigned flags)
 {
-    static const char meanings[] = "\b\f\n\r\t\"\\", letters[] = "bfnrt\"\\";
     wf_buf_putc(out, '"');
     size_t written = 0;
     for (size_t i = 0; i < text.len;) {
         unsigned char byte = (unsigned char)text.ptr[i];
-        if (byte >= 0x20 && byte < 0x80 && byte != '"' && byte != '\\') {
+        if (byte < 0x80 && !is_escaped(byte)) {
             i++;
             continue;
         }
+        wf_span rest = {text.ptr + i, text.len - i};
+        if (byte < 0x80) {
+            wf_buf_add(out, text.ptr + written, i - written);
+            written = i += write_escapes(out, rest);
+            continue;
+        }
         uint32_t code = 0xfffd;
-        size_t size = wf_utf8_decode((wf_span){text.ptr + i, text.len - i}, &code);
+        size_t size = wf_utf8_decode(rest, &code);
         bool line_break = code == 0x85 || code == 0x2028 || code == 0x2029;
-        if (byte >= 0x80 && !line_break && (size || flags & WF_JSON_BYTES)) {
+        if (!line_break && (size || flags & WF_JSON_BYTES)) {
             i += WF_MAX(size, 1);
             continue;
         }
         wf_buf_add(out, text.ptr + written, i - written);
-        const char *meaning = byte ? strchr(meanings, byte) : NULL;
-        if (meaning)
-            wf_buf_add(out, (char[]){'\\', letters[meaning - meanings]}, 2);
-        else
-            wf_buf_printf(out, "\\u%04x", code);
+        wf_buf_printf(out, "\\u%04x", code);
         written = i += WF_MAX(size, 1);
     }
     wf_buf_add(out, text.ptr + written, text.len - written);

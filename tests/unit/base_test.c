@@ -17,6 +17,19 @@ TEST(json_keeps_text_and_numbers)
     assert_string_equal(wf_json_text(arena, wf_string(arena, "a\xff"), WF_JSON_BYTES), "\"a\xff\"");
 }
 
+TEST(json_escapes_long_runs_of_control_bytes)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_AUTO_BUF wf_buf wanted = {0};
+    for (int i = 0; i < 300; i++) {
+        wf_buf_add(&text, "\0\x0f\x10\x1f\b\f\n\r\t\"\\", 11);
+        wf_buf_puts(&wanted, "\\u0000\\u000f\\u0010\\u001f\\b\\f\\n\\r\\t\\\"\\\\");
+    }
+    wf_buf_puts(&text, " \x7f\xc2\x85\n");
+    assert_string_equal(wf_json_text(arena, wf_string_from(arena, &text), 0),
+                        wf_format(arena, "\"%s \x7f\\u0085\\n\"", wf_buf_text(&wanted)));
+}
+
 TEST(json_is_lenient_only_on_request)
 {
     const wf_value *value;
