@@ -94,6 +94,8 @@ static int call_primitive(lua_State *L)
     int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
     if (current.status == WF_ESTOPPED && wf_stop_check(visit->stop))
         atomic_store(&script->interrupted, true);
+    if (current.status == WF_ENOMEM || arena.failed)
+        atomic_store(&script->starved, true);
     if (current.call.visit)
         wfl_give_back(script);
     wf_arena_free(&arena);
@@ -144,6 +146,8 @@ static int compile(lua_State *L)
         size_t skipped = wf_starts_with(wf_buf_text(&source), "#") ? strcspn(source.ptr, "\n") : 0;
         status = luaL_loadbufferx(L, wf_buf_text(&source) + skipped, source.len - skipped, name, "t");
     }
+    if (source.failed)
+        atomic_store(&wfl_script_of(L)->starved, true);
     wf_buf_free(&source);
     if (status == LUA_OK)
         return 1;
@@ -182,6 +186,9 @@ int wfl_check_primitive_name(const char *name, wf_error *err)
     return taken ? wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name) : WF_OK;
 }
 
+static const wf_schema exact_schema = {.kinds = WF_IS_NULL | WF_IS_SCALAR | WF_IS_LIST | WF_IS_MAPPING,
+    .case_sensitive = true, .rest = &exact_schema, .item = &exact_schema};
+
 /* Each lives in the state, which may outlast the engine if it is abandoned. */
 static void add_host_primitives(lua_State *L, const wf_extension *extension)
 {
@@ -193,7 +200,7 @@ static void add_host_primitives(lua_State *L, const wf_extension *extension)
         *primitive = (wfl_primitive){memcpy(primitive + 1, extension->name, size),
                                      wfl_call_host,
                                      WFL_METHOD,
-                                     {{"argument", &wf_any_schema}}};
+                                     {{"argument", &exact_schema}}};
         lua_pushcclosure(L, call_primitive, 1);
         lua_setfield(L, -2, primitive->name);
     }

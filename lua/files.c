@@ -33,6 +33,8 @@ static handle *new_handle(lua_State *L, const char *name)
 
 static int hand_out(lua_State *L, handle *self, FILE *file)
 {
+    if (!file && errno == ENOMEM)
+        atomic_store(&self->script->starved, true);
     if (!file)
         return luaL_fileresult(L, 0, lua_tostring(L, 1));
     __fsetlocking(file, FSETLOCKING_BYCALLER); /* or an abandoned thread could hold up the host's exit */

@@ -70,7 +70,10 @@ const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char
     wfl_visit visit = {setup, .stop = &limit, .user = &request};
     wf_script *script = NULL;
     wf_error err;
-    if (wfl_enter(&script, &visit, load_body, &err) < 0)
+    int status = wfl_enter(&script, &visit, load_body, &err);
+    if (status == WF_ENOMEM || (script && atomic_load(&script->starved)))
+        atomic_store(&setup->script_starved, true);
+    if (status < 0)
         wf_fault(faults, (wf_pos){wf_label_for(setup->root, path), 1, 0}, "loading failed: %s", err.message);
     wfl_close(script);
     return request.document;

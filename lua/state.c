@@ -155,6 +155,18 @@ static void *run_body(void *argument)
     return NULL;
 }
 
+static void *allocate(void *script, void *block, size_t old_size, size_t size)
+{
+    (void)old_size;
+    if (!size) {
+        free(block);
+        return NULL;
+    }
+    if (!(block = realloc(block, size)))
+        atomic_store(&((wf_script *)script)->starved, true);
+    return block;
+}
+
 static int make_script(wf_script **out, wf_error *err)
 {
     wf_script *script = malloc(sizeof *script);
@@ -168,6 +180,7 @@ static int make_script(wf_script **out, wf_error *err)
         return status;
     }
     *(wf_script **)lua_getextraspace(script->lua) = script;
+    lua_setallocf(script->lua, allocate, script);
     *out = script;
     return WF_OK;
 }

@@ -31,7 +31,7 @@ struct wf_script {
     pthread_mutex_t lock;
     wfl_visit *visit; /* NULL once abandoned */
     int borrowed;
-    atomic_bool interrupted;
+    atomic_bool interrupted, starved;
     bool exiting; /* by os.exit, which unwinds as an interruption does */
     int exit_code;
     size_t deferred;

@@ -23,7 +23,7 @@ static void read_environment(wf_engine *engine, const char *const *list)
                                                      : wf_get_text(environment, "LOGNAME");
     struct passwd entry, *found = NULL;
     char storage[4096];
-    if (!engine->login || !*wf_text_at(environment, "HOME"))
+    if ((!engine->login || !*wf_text_at(environment, "HOME")) && !arena->failed)
         getpwuid_r(geteuid(), &entry, storage, sizeof storage, &found);
     engine->login = engine->login ? engine->login : found ? wf_strdup(arena, found->pw_name) : "local";
     if (!*wf_text_at(environment, "HOME"))
@@ -65,7 +65,8 @@ static int fill(wf_engine *engine, const wf_engine_options *options, wf_error *e
     read_environment(engine, options->environment ? options->environment : (const char *const *)environ);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_store_locate(&engine->store, arena, engine->environment, engine->cwd, err));
-    WF_TRY(wf_settings_read(engine, err));
+    if (wf_settings_read(engine, err) < 0 && !arena->failed)
+        return wf_error_code(err);
     engine->info = describe(engine);
     return wf_arena_check(arena, err);
 }

@@ -255,6 +255,7 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     if (workflow && lint)
         wf_lint(&request->loader, workflow);
     WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_arena_check(&request->setup.source.arena, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
     wf_faults_sort(&request->faults);
     WF_EACH(fault, request->faults.list) {
@@ -263,6 +264,8 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
         wf_emit(&request->setup.events, request->setup.masker, event);
     }
     WF_TRY(wf_events_check(&request->setup.events, err));
+    if (request->faults.errors && atomic_load(&request->setup.script_starved))
+        return wf_fail(err, WF_ENOMEM, "out of memory while loading %s", path);
     if (request->faults.errors || !workflow)
         return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
     return WF_OK;
@@ -359,6 +362,7 @@ int wf_request_finish(wf_request *request, int status, wf_error *err)
         return status;
     wf_events_dispatch(&request->setup.events, wf_listener_tell, &request->listener);
     WF_TRY(wf_listener_check(&request->listener, err));
+    WF_TRY(wf_arena_check(&request->arena, err)); /* any other failure may only follow from that */
     return status < 0 ? mask_failure(request, err) : wf_events_check(&request->setup.events, err);
 }
 

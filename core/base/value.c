@@ -204,7 +204,7 @@ static wf_entry *append(wf_arena *arena, wf_value *collection, const char *key, 
 
 static wf_entry *lookup(const wf_value *object, const char *key)
 {
-    if (wf_kind_of(object) != WF_OBJECT)
+    if (wf_kind_of(object) != WF_OBJECT || !key)
         return NULL;
     bool (*same)(const char *, const char *) = object->case_sensitive ? wf_streq : wf_equal_folded;
     if (!object->index) {

@@ -18,6 +18,8 @@ int wf_git_try(int status, wf_error *err, const char *format, ...)
     va_end(args);
     const git_error *cause = git_error_last();
     const char *shortage = wf_is_shortage(number) ? strerror_r(number, reason, sizeof reason) : NULL;
+    if (number == ENOMEM || (cause && strstr(cause->message, strerror(ENOMEM))))
+        return wf_fail(err, WF_ENOMEM, "cannot %s: out of memory", what);
     /* libgit2 takes a file that it could not open for one that is missing. */
     if (shortage && !(cause && strstr(cause->message, shortage)))
         return wf_fail(err, WF_ESYSTEM, "cannot %s: %s", what, shortage);
@@ -36,6 +38,8 @@ static void start(void)
                                        "relativeworktrees"};
     if ((start_status = git_libgit2_init()) >= 0)
         git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, WF_COUNT(extensions));
+    if (start_status == 1) /* otherwise the host has started it, and it is left as it is */
+        wf_git_use_reserve();
 }
 
 int wf_git_start(wf_error *err)
@@ -45,14 +49,29 @@ int wf_git_start(wf_error *err)
     return wf_git_try(start_status, err, "initialise libgit2");
 }
 
+/* libgit2 would open them on first use, but then leaks if that fails. */
+static int attach_objects(git_repository *repository)
+{
+    git_buf folder = {0};
+    WF_GIT(git_odb, objects);
+    int status = git_repository_item_path(&folder, repository, GIT_REPOSITORY_ITEM_OBJECTS);
+    status = status < 0 ? status : git_odb_open(&objects, folder.ptr);
+    git_buf_dispose(&folder);
+    return status < 0 ? status : git_repository_set_odb(repository, objects);
+}
+
 int wf_git_open(git_repository **out, const char *root, wf_error *err)
 {
     WF_TRY(wf_git_start(err));
-    int status = wf_git_try(git_repository_open_ext(out, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL), err,
-                            "open the git repository %s", root);
+    WF_GIT(git_repository, repository);
+    int status = git_repository_open_ext(&repository, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
+    status = wf_git_try(status < 0 ? status : attach_objects(repository), err, "open the git repository %s", root);
     if (status < 0 && strstr(err->message, "unsupported extension"))
         return wf_wrap(err, "repositories with SHA-256 or reftable are not supported");
-    return status;
+    WF_TRY(status);
+    *out = repository;
+    repository = NULL;
+    return WF_OK;
 }
 
 int wf_git_open_objects(git_odb **out, const char *folder, const char *borrowed, wf_error *err)

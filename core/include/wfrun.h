@@ -1,6 +1,6 @@
 /* wfrun.h: checks, plans and runs Lua and GitHub workflows. The manual's page "Embedding" has examples.
  *
- * Errors. A function that can fail returns WF_OK or a negative code, and fills `err` unless that is NULL.
+ * Errors. A function that can fail returns WF_OK or a negative code, and then says why in `err`, unless that is NULL.
  * Outputs come first and are written only on success. No error spoils a handle. Ownership. What comes through
  * a `**out` is the caller's to free; any other pointer that is returned is borrowed. Arguments are copied,
  * except `user` pointers. A function that frees accepts NULL. The process. The library never exits, prints,

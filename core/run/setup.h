@@ -93,6 +93,7 @@ struct wf_setup {
     atomic_uint artifacts;
     atomic_uint tier_faults; /* see wf_tiers */
     atomic_bool cache_grew, left_out, builtin_works;
+    atomic_bool script_starved; /* a script has run out of memory, which it can tell only as any error */
     pthread_mutex_t builtins_lock;
     wf_arena builtins_arena;
     struct wf_builtin *builtins;

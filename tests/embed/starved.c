@@ -1,0 +1,166 @@
+/* Fails each allocation of a check or a plan in turn, those of the libraries too.
+ * `starved check|plan once|for-good FILE STRIDE` fails every STRIDEth, and prints how many there were. */
+
+/* An arena that takes every allocation from malloc, so that each of them can fail. */
+#define WF_LARGEST_BLOCK 1
+#include "base/arena.c" /* NOLINT(bugprone-suspicious-include) */
+
+#include "host.h"
+
+#include <errno.h>
+#include <execinfo.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the allocators' own names. */
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), __libc_free(void *);
+__attribute__((weak)) void *__interceptor_malloc(size_t), *__interceptor_calloc(size_t, size_t),
+    *__interceptor_realloc(void *, size_t), __interceptor_free(void *);
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define REAL(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
+/* These run before a sanitizer is ready. */
+#define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
+#define STAND_IN EARLY __attribute__((visibility("default")))
+
+enum { SLOTS = 1 << 16 };
+
+static atomic_bool counting;
+static bool for_good, plans;
+static long made, doomed;
+static void *live[SLOTS]; /* what has been allocated while counting */
+static size_t live_count;
+static void *frames[20]; /* of the first that failed */
+static int frame_count;
+static atomic_flag lock = ATOMIC_FLAG_INIT;
+
+EARLY static bool refuses(void)
+{
+    if (!counting)
+        return false;
+    long number = __atomic_add_fetch(&made, 1, __ATOMIC_RELAXED);
+    bool fails = doomed && (for_good ? number >= doomed : number == doomed);
+    if (number == doomed)
+        frame_count = backtrace(frames, COUNT(frames));
+    errno = fails ? ENOMEM : errno;
+    return fails;
+}
+
+EARLY static void *replace(void *old, void *new)
+{
+    if (!counting)
+        return new;
+    while (atomic_flag_test_and_set(&lock))
+        continue;
+    for (size_t i = live_count; old && i--;) {
+        if (live[i] == old) {
+            live[i] = live[--live_count];
+            break;
+        }
+    }
+    if (new && live_count < SLOTS)
+        live[live_count++] = new;
+    atomic_flag_clear(&lock);
+    return new;
+}
+
+STAND_IN void *malloc(size_t size)
+{
+    return refuses() ? NULL : replace(NULL, REAL(malloc)(size));
+}
+
+STAND_IN void *calloc(size_t count, size_t size)
+{
+    return refuses() ? NULL : replace(NULL, REAL(calloc)(count, size));
+}
+
+STAND_IN void *realloc(void *old, size_t size)
+{
+    return refuses() ? NULL : replace(old, REAL(realloc)(old, size));
+}
+
+STAND_IN void free(void *old)
+{
+    replace(old, NULL);
+    REAL(free)(old);
+}
+
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): the test has failed anyway. */
+static void blame(int number)
+{
+    counting = false;
+    fprintf(stderr, "signal %d after allocation %ld failed at:\n", number, doomed);
+    backtrace_symbols_fd(frames, frame_count, STDERR_FILENO);
+    _Exit(1);
+}
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
+
+static int count_faults(const wf_value *event, void *count)
+{
+    *(size_t *)count += has(event, "type", "fault");
+    return 0;
+}
+
+/* Gives the plan as JSON, which after a check is null. */
+static int load_and_plan(wf_value **json, size_t *faults, const char *path)
+{
+    wf_options options = {WF_OPTIONS_VERSION, count_faults, .user = faults, .secrets = LIST("KEY=hunter2")};
+    wf_engine *engine = NULL;
+    wf_value *plan = NULL;
+    int status = wf_engine_new(&engine, NULL, &err);
+    if (status == WF_OK)
+        status = plans ? wf_plan(&plan, engine, path, &options, &err) : wf_check(engine, path, &options, &err);
+    status = status ? status : wf_value_json(json, plan, &err);
+    wf_value_free(plan);
+    wf_engine_free(engine);
+    return status;
+}
+
+typedef struct trial {
+    const char *path;
+    wf_value *expected;
+    size_t expected_faults, refusals;
+} trial;
+
+/* On a thread of its own, since libgit2 keeps a thread's last error until that thread ends. */
+static void *attempt(void *argument)
+{
+    trial *t = argument;
+    wf_value *json = NULL;
+    size_t faults = 0;
+    counting = true;
+    int status = load_and_plan(&json, &faults, t->path);
+    if (status == WF_OK) /* Lua collects its garbage and asks again, and libgit2 has a reserve */
+        CHECK(strcmp(wf_value_text(json), wf_value_text(t->expected)) == 0 && faults == t->expected_faults);
+    else
+        CHECK(status == WF_ENOMEM && strstr(err.message, "memory"));
+    wf_value_free(json);
+    t->refusals += status != WF_OK;
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 5);
+    backtrace(frames, 1); /* the first call allocates */
+    signal(SIGSEGV, blame);
+    signal(SIGABRT, blame);
+    plans = strcmp(argv[1], "plan") == 0;
+    for_good = strcmp(argv[2], "for-good") == 0;
+    trial t = {argv[3]};
+    long stride = strtol(argv[4], NULL, 10);
+    CHECK_OK(load_and_plan(&t.expected, &t.expected_faults, t.path));
+    size_t descriptors = count_entries("/proc/self/fd");
+    for (doomed = 1; made >= doomed - stride; doomed += stride) {
+        pthread_t thread;
+        made = 0;
+        CHECK(pthread_create(&thread, NULL, attempt, &t) == 0 && pthread_join(thread, NULL) == 0);
+        counting = false;
+        CHECK(live_count == 0);
+        CHECK(count_entries("/proc/self/fd") == descriptors);
+    }
+    printf("%ld allocations, %zu errors\n", made, t.refusals);
+    wf_value_free(t.expected);
+    return 0;
+}
