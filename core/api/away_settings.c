@@ -27,6 +27,18 @@ static bool is_memory(const char *text)
     return digits && (!text[digits] || (strchr("KMGT", text[digits]) && !text[digits + 1]));
 }
 
+/* The job's order, with its secrets, and its events travel over srun's streams. */
+static bool changes_streams(const char *option)
+{
+    static const char *const names[] = {"--input",      "--output", "--error",     "--label",
+                                        "--unbuffered", "--pty",    "--multi-prog"};
+    size_t length = strcspn(option, "=");
+    for (size_t i = 0; i < WF_COUNT(names); i++)
+        if (length > 3 && strncmp(option, names[i], length) == 0) /* srun takes abbreviations */
+            return true;
+    return *option && option[1] && strchr("ioelu", option[1]);
+}
+
 static void check_value(wf_faults *faults, const char *key, const wf_value *value)
 {
     double number = wf_value_number(value), least = wf_streq(key, "silence-seconds") ? 5 : 1;
@@ -41,6 +53,10 @@ static void check_value(wf_faults *faults, const char *key, const wf_value *valu
         if (*wf_value_text(word->value) != '-' || wf_streq(wf_value_text(word->value), "--"))
             wf_fault(faults, wf_pos_of(word->value),
                      "each of 'args' must be one option with its value, such as --qos=high");
+        else if (changes_streams(wf_value_text(word->value)))
+            wf_fault(faults, wf_pos_of(word->value),
+                     "'args' cannot have %s, since wfrun talks to the node over srun's streams",
+                     wf_value_text(word->value));
     }
 }
 

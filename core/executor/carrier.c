@@ -77,14 +77,16 @@ void wf_carrier_signal(const wf_carrier *carrier, int number)
         kill(carrier->pid, number);
 }
 
-void wf_carrier_end(wf_carrier *carrier)
+int wf_carrier_end(wf_carrier *carrier)
 {
+    int status = 0;
     wf_carrier_signal(carrier, SIGKILL);
     wf_carrier_release(carrier);
     wf_close(&carrier->input);
     wf_close(&carrier->output);
     wf_close(&carrier->errors);
     if (carrier->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(carrier->pid, NULL, 0));
+        TEMP_FAILURE_RETRY(waitpid(carrier->pid, &status, 0));
     *carrier = WF_NO_CARRIER;
+    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }

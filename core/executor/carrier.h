@@ -22,5 +22,5 @@ WF_MUST_USE int wf_carrier_start(wf_carrier *out, const char *const *argv, const
 /* From here on the carrier outlives us. Call it before writing any input. */
 void wf_carrier_release(wf_carrier *carrier);
 void wf_carrier_signal(const wf_carrier *carrier, int number);
-/* Reaps it; one that has not closed its output is killed first. */
-void wf_carrier_end(wf_carrier *carrier);
+/* Reaps it; one that has not closed its output is killed first. Returns the signal that ended it, or 0. */
+int wf_carrier_end(wf_carrier *carrier);

@@ -28,7 +28,7 @@ typedef struct wf_standing {
         WF_WITHDRAWN, /* someone cancelled it */
         WF_DROPPED    /* it can never start, or the scheduler has ended it */
     } state;
-    char why[600];
+    char why[800];
 } wf_standing;
 
 /* One submitted program. An executor extends it. */

@@ -66,6 +66,27 @@ static void read_stock(wf_slurm *self, const char *shown)
             add_stock(self, partition, wf_string_copy(arena, wf_trim(line)));
 }
 
+/* Only a constraint needs them, so they stay unknown if sinfo fails. */
+static void read_features(wf_slurm *self, const char *shown, const wf_stop *stop)
+{
+    static const char key[] = " NodeList=";
+    wf_arena *arena = &self->arena;
+    const char *at = strstr(shown, key), *nodes = at ? at + strlen(key) : "";
+    const char *argv[] = {
+        "sinfo",  "--noheader",     "--all",
+        "--Node", "--format=%N|%b", wf_format(arena, "--nodes=%.*s", (int)strcspn(nodes, " \n"), nodes),
+        NULL};
+    WF_AUTO_BUF wf_buf listed = {0};
+    wf_error unknown;
+    if (wf_slurm_call(&listed, argv, self->env, self->search_path, stop, &unknown) < 0)
+        return;
+    self->features = wf_map(arena);
+    for (wf_span rest = wf_span_of(wf_buf_text(&listed)), line, node; wf_split(&rest, '\n', &line);)
+        if (wf_split(&line, '|', &node))
+            wf_set(arena, self->features, wf_strndup(arena, node.ptr, node.len),
+                   wf_string_copy(arena, wf_trim(line)));
+}
+
 /* A controller that has never answered is more likely missing than away, so it gets only a short while. */
 static int survey(wf_slurm *self, const wf_stop *stop, wf_error *err)
 {
@@ -77,6 +98,8 @@ static int survey(wf_slurm *self, const wf_stop *stop, wf_error *err)
         if (wf_slurm_call(&shown, self->allocation ? job : cluster, self->env, self->search_path, stop,
                           err) == 0) {
             read_stock(self, wf_buf_text(&shown));
+            if (self->allocation)
+                read_features(self, wf_buf_text(&shown), stop);
             return wf_arena_check(&self->arena, err);
         }
         if (!wf_slurm_is_away(err->message) || wf_now() >= until)

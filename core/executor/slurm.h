@@ -7,6 +7,9 @@
 
 #include "executor/executor.h"
 
+/* The state of a job that the controller once listed and now does not. */
+#define WF_SLURM_UNLISTED "UNLISTED"
+
 typedef struct wf_slurm_posting {
     wf_posting is;
     struct wf_slurm *slurm;
@@ -46,6 +49,7 @@ typedef struct wf_slurm {
     const char *allocation; /* the job that we are inside, or NULL */
     bool is_in_step;        /* which holds the allocation's resources already */
     wf_value *stock;        /* of {partition, gres}, for each sort of node */
+    wf_value *features;     /* by node of the allocation, with commas between them */
     wf_slurm_queue queue;
 } wf_slurm;
 

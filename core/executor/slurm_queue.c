@@ -98,6 +98,9 @@ static bool list_jobs(wf_slurm *slurm, const wf_stop *stop)
     bool had_strays = begin_listing(queue);
     bool failed = wf_slurm_call(&shown, argv, slurm->env, slurm->search_path, stop, &err) < 0;
     pthread_mutex_lock(&queue->lock);
+    for (wf_slurm_posting *posting = queue->postings; posting && !failed; posting = posting->next)
+        if (*posting->state) /* until its line is found again */
+            keep(posting->state, sizeof posting->state, wf_span_of(WF_SLURM_UNLISTED));
     for (wf_span rest = wf_span_of(failed ? "" : wf_buf_text(&shown)), line; wf_split(&rest, '\n', &line);)
         take_line(queue, &list, line);
     for (wf_slurm_posting *posting = queue->postings; posting; posting = posting->next)

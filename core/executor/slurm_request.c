@@ -186,6 +186,58 @@ static void add_for_step(draft *d)
     wf_set(d->arena, d->request, "overlaps", wf_bool(d->slurm->is_in_step));
 }
 
+static bool has_feature(const char *features, wf_span wanted)
+{
+    for (wf_span rest = wf_span_of(features), one; wf_split(&rest, ',', &one);)
+        if (one.len == wanted.len && memcmp(one.ptr, wanted.ptr, one.len) == 0)
+            return true;
+    return false;
+}
+
+/* From left to right, as Slurm does. */
+static bool meets(const char *features, const char *constraint)
+{
+    bool is_met = true;
+    for (char joint = '&'; joint; joint = *constraint++) {
+        wf_span name = {constraint, strcspn(constraint, "&,|")};
+        is_met = joint == '|' ? is_met || has_feature(features, name) : is_met && has_feature(features, name);
+        constraint += name.len;
+    }
+    return is_met;
+}
+
+/* For a step Slurm takes only a single feature, and with any other constraint, or one that no node of the job
+ * meets, the step waits for ever. */
+static int add_constraint(draft *d, wf_error *err)
+{
+    const char *constraint = setting(d, "constraint");
+    const wf_value *nodes = d->slurm->features;
+    if (!constraint || !wf_value_count(nodes)) {
+        add(d, "--constraint=", constraint);
+        return WF_OK;
+    }
+    if (strpbrk(constraint, "()[]*"))
+        return wf_fail(err, WF_EINVAL,
+                       "inside an allocation the constraint '%s' can only be features joined by & or |",
+                       constraint);
+    WF_AUTO_BUF wf_buf others = {0};
+    size_t fitting = 0;
+    WF_EACH(node, nodes) {
+        if (meets(wf_value_text(node->value), constraint))
+            fitting++;
+        else
+            wf_buf_printf(&others, "%s%s", others.len ? "," : "", node->key);
+    }
+    if (!fitting)
+        return wf_fail(err, WF_EINVAL, "no node of Slurm's job %s meets the constraint '%s'",
+                       d->slurm->allocation, constraint);
+    if (!strpbrk(constraint, "&,|"))
+        add(d, "--constraint=", constraint);
+    else if (others.len)
+        add(d, "--exclude=", wf_buf_text(&others));
+    return wf_buf_check(&others, err);
+}
+
 static const char *job_name(wf_arena *arena, const char *name)
 {
     WF_AUTO_BUF wf_buf plain = {0};
@@ -204,7 +256,7 @@ int wf_slurm_request(const wf_value **out, wf_arena *arena, const wf_executor *e
     add(&d, "--job-name=", job_name(arena, needs->name));
     add(&d, "--partition=", self->allocation ? NULL : setting(&d, "partition"));
     add(&d, "--account=", self->allocation ? NULL : setting(&d, "account"));
-    add(&d, "--constraint=", setting(&d, "constraint"));
+    WF_TRY(add_constraint(&d, err));
     add(&d, "--cpus-per-task=", setting(&d, "cpus"));
     add(&d, "--mem=", setting(&d, "memory"));
     if (self->allocation)

@@ -24,6 +24,7 @@ static const struct {
 #define AWAY                                                                                                 \
     "Unable to contact slurm controller|Socket timed out|Zero Bytes were|in standby mode|"                   \
     "Communication connection failure|Connection reset by peer|Connection refused|Unable to confirm allocation"
+#define REFUSED "Unable to allocate resources|Unable to create step|Invalid generic resource"
 #define PROGRESS                                                                                             \
     "queued and waiting for resources|has been allocated resources|Step created for|not available now"
 /* Reasons for which a job would wait until an administrator changes something. */
@@ -60,7 +61,7 @@ void wf_slurm_hear(wf_posting *posting, wf_span line)
 }
 
 /* With the queue's lock held. The reason for a job with several partitions is that of only one. srun does not
- * notice a node that dies during the launch. */
+ * notice a node that dies during the launch, nor a controller that has come back without its jobs. */
 static wf_standing judge_waiting(wf_slurm_posting *self)
 {
     const wf_slurm_queue *queue = &self->slurm->queue;
@@ -72,6 +73,8 @@ static wf_standing judge_waiting(wf_slurm_posting *self)
         if ((double)(wf_now() - WF_MAX(queue->away_since, self->posted)) <= patience)
             standing.state = WF_QUEUED;
         snprintf(standing.why, sizeof standing.why, "%.500s", queue->failure.message);
+    } else if (wf_streq(self->state, WF_SLURM_UNLISTED)) {
+        snprintf(standing.why, sizeof standing.why, "Slurm has lost it from its queue");
     } else if (is_waiting && !self->has_several_partitions && mentions(wf_span_of(self->reason), HOPELESS)) {
         snprintf(standing.why, sizeof standing.why, "Slurm can never start it: %s, for%s", self->reason,
                  *self->asked ? self->asked : " any job");
@@ -110,7 +113,9 @@ static wf_standing judge_end(wf_slurm_posting *self)
 {
     const char *said = wf_buf_text(&self->said);
     wf_standing standing = {!self->is.has_arrived && wf_slurm_is_away(said) ? WF_RETRY_IT : WF_POSTED};
-    snprintf(standing.why, sizeof standing.why, "%s", said);
+    bool was_refused = standing.state == WF_POSTED && *self->asked && mentions(wf_span_of(said), REFUSED);
+    snprintf(standing.why, sizeof standing.why, "%s%s%s", said, was_refused ? ", for" : "",
+             was_refused ? self->asked : "");
     pthread_mutex_lock(&self->slurm->queue.lock);
     for (size_t i = 0; i < WF_COUNT(endings) && standing.state == WF_POSTED; i++) {
         bool is_listed = (*self->state && wf_word_in(self->state, endings[i].states)) ||
@@ -135,7 +140,13 @@ wf_standing wf_slurm_settle(wf_posting *posting, bool as_planned, const wf_stop 
     if (is_job && !as_planned && !is_explained && (*posting->id || self->causes))
         wf_slurm_queue_refresh(self, stop);
     wf_standing standing = judge_end(self);
-    wf_carrier_end(&posting->carrier);
+    int signal = wf_carrier_end(&posting->carrier);
+    if (signal && !was_forced && !as_planned && standing.state != WF_DROPPED) {
+        const char *name = sigabbrev_np(signal);
+        standing.state = WF_DROPPED;
+        snprintf(standing.why, sizeof standing.why, "its srun was killed on this machine, by SIG%s",
+                 name ? name : "RT");
+    }
     /* srun gives its allocation back, unless it was killed or could not reach the controller. */
     wf_slurm_queue_remove(self, is_job && (was_forced || !as_planned || !posting->has_arrived ||
                                            mentions(wf_span_of(wf_buf_text(&self->said)), "error")));

@@ -93,6 +93,8 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
                            (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
     WF_TRY(wf_trail_begin(job, err));
+    if (job->setup->commands) /* otherwise that folder is inside this one */
+        WF_TRY(wf_make_folders(wf_value_text(wf_dig(job->contexts, "runner.temp")), 0777, err));
     return wf_job_make_commands_folder(job, err);
 }
 

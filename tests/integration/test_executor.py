@@ -29,6 +29,10 @@ class Executor(Case):
             self.write(".wfrun.yml", f"slurm:\n  {text}\n")
             self.run_it(status=2, has=[".wfrun.yml:2:", fault])
         self.write(".wfrun.yml", "")
-        for text, fault in (("args: [--qos, high]", "one option with its value"), ("workspaces: scratch", "absolute path")):
+        self.write("../home/.config/wfrun/config.yml", "slurm: {args: [--exclusive, --licenses=a, --overcommit, -O, -Cfast]}")
+        self.run_it()
+        streams = [(f"args: [{option}]", f"cannot have {option}") for option in "--output=log --lab -l -inone --pty".split()]
+        for text, fault in (("args: [--qos, high]", "one option with its value"), ("workspaces: scratch", "absolute path"),
+                            *streams):
             self.write("../home/.config/wfrun/config.yml", f"slurm:\n  {text}\n")
             self.run_it(status=2, has=["config.yml:2:", fault])

@@ -91,13 +91,14 @@ class Cluster:
         self.inside = [*self.enter, "-m", "-p", "-i"]
         self.start_controller()
         for node in ("n1", "n2"):
-            self.background(node, *self.inside, "unshare", "-m", *(["-p", "--fork", "--mount-proc"] if apart else []), "sh", "-ec",
+            own_ids = ["-p", "--fork", "--mount-proc"] if apart else []
+            self.background(node, *self.inside, "unshare", "-m", *own_ids, "sh", "-ec",
                             'for folder; do mount -t tmpfs none "$folder"; done; exec catatonit -- slurmd -D -N $0',
                             node, self.disk, *hidden)
         self.wait(lambda: self.run("sinfo", "-h", "-p", "ci", "-t", "idle", "-o", "%D", check=False).strip() == "2")
 
-    def start_controller(self):
-        self.background("controller", *self.inside, "slurmctld", "-D")
+    def start_controller(self, *options):
+        self.background("controller", *self.inside, "slurmctld", "-D", *options)
 
     def stop_controller(self):
         os.kill(child_of(self.daemons["controller"].pid), signal.SIGTERM)

@@ -1,6 +1,7 @@
 """--executor slurm. Each test has a cluster to itself."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -243,7 +244,7 @@ class Running(ClusterCase):
         self.assertTrue(workspace.startswith(str(self.cluster.disk)) and not Path(workspace).exists())
         self.assertEqual(self.jobs()["a"]["workspace"], workspace)
         self.wfrun("shell", "--", "sh", "-c", "cat app ~/tool; echo changed > app; exit 7", status=7,
-                   has=["on n2", "built\nlayered"])
+                   has=["on n2", "built\n", "layered\n"])
         self.wfrun("rerun", "--from-step", "test", "--executor", "local", status=2, has=["own disk of the node n2"])
         self.slurm({"workspaces": str(self.cluster.disk)})
         self.wfrun("rerun", "--from-step", "test", status=1)
@@ -308,7 +309,7 @@ class AsUser(ClusterCase):
 
 class Requests(ClusterCase):
     def test_devices_become_gres_and_the_lease_is_what_slurm_granted(self):
-        self.start_cluster()
+        self.start_one_node()
         self.env["CUDA_VISIBLE_DEVICES"] = "7"
         self.lua(f"""local tell = wf.step({{ run = 'echo $GITHUB_JOB $SLURMD_NODENAME "[$CUDA_VISIBLE_DEVICES]" >> $TRACE' }})
             return wf.workflow({{ jobs = {{
@@ -350,7 +351,8 @@ class Requests(ClusterCase):
         self.write(".wfrun.yml", "slurm: {runners: {big: {memory: 300M}}}")
         self.lua(f"""return wf.workflow({{ jobs = {{
             wf.job("a", {{ runs_on = {{ group = "big" }}, timeout_minutes = 2, steps = {{ {WAITS} }} }}),
-            wf.job("b", {{ runs_on = {{ "linux", "tiny" }}, needs = "a", steps = {{ wf.step({{ run = 'echo "[$SLURM_JOB_ID]" >> $TRACE' }}) }} }}),
+            wf.job("b", {{ runs_on = {{ "linux", "tiny" }}, needs = "a",
+              steps = {{ wf.step({{ run = 'echo "[$SLURM_JOB_ID]" >> $TRACE' }}) }} }}),
             }} }})""")
         run = self.begin()
         self.assertEqual(self.cluster.queue("%P %N %C %m %a %l %y"), ["short n2 3 300M team 8:00 5"])
@@ -394,6 +396,17 @@ class Requests(ClusterCase):
             self.submit(has=[f"as Slurm job {number}."])
             self.assertEqual((len(self.trace()), set(self.trace())), (3, {f"{number} 0", f"{number} 1"}))
 
+    def test_inside_an_allocation_a_constraint_picks_among_its_nodes_or_fails(self):
+        self.start_cluster()
+        self.steps('wf.step({ run = "echo $SLURMD_NODENAME >> $TRACE" })')
+        self.launcher += ["salloc", "-N2"]
+        for constraint in ("cpuonly", "fast|cpuonly"):
+            self.slurm({"constraint": constraint})
+            self.submit(trace=["n2"])
+        for constraint, fault in (("fast", "no node of"), ("cpuonly&fast", "no node of"), ("[a|b]", "joined by & or |")):
+            self.slurm({"constraint": constraint})
+            self.submit(status=1, trace=[], has=[fault, f"the constraint '{constraint}'"])
+
     def test_what_slurm_refuses_or_can_never_start_fails_with_its_reason(self):
         self.start_cluster()
         self.slurm({"runners": {"wrong": {"partition": "nowhere"}, "huge": {"cpus": 64}, "short": {"partition": "short"}}})
@@ -405,7 +418,7 @@ class Requests(ClusterCase):
         self.submit(status=1, trace=[])
         for name, reason in (("wrong", "Invalid partition name"), ("huge", "PartitionConfig.*--cpus-per-task=64"),
                              ("long", "Partition.*--partition=short --time=66"),
-                             ("many", "Requested node configuration is not available")):
+                             ("many", "Requested node configuration is not available, for --gres=gpu:3")):
             self.assertEqual(self.jobs()[name]["result"], "failure")
             self.assertRegex(self.jobs()[name]["reason"], reason)
 
@@ -520,6 +533,14 @@ class Endings(ClusterCase):
         self.finish(run, 1)
         self.assert_ended("failure", "Killed")
 
+    def test_srun_killed_here_fails_its_job(self):
+        run = self.hang()
+        (srun,) = [pid for task in Path(f"/proc/{run.pid}/task").iterdir() for pid in (task / "children").read_text().split()
+                   if Path(f"/proc/{pid}/comm").read_text() == "srun\n"]
+        os.kill(int(srun), signal.SIGKILL)
+        self.finish(run, 1)
+        self.assert_ended("failure", "its srun was killed on this machine, by SIGKILL")
+
     def test_a_suspended_job_is_waited_for(self):
         self.start_cluster()
         self.slurm({"silence-seconds": 10})
@@ -545,7 +566,8 @@ class Endings(ClusterCase):
         self.assert_ended("failure", "time limit")
 
     def test_a_kill_for_memory_is_a_failure(self):
-        self.start_cluster("JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherParams=OverMemoryKill\nJobAcctGatherFrequency=task=1")
+        self.start_cluster("JobAcctGatherType=jobacct_gather/linux\nJobAcctGatherParams=OverMemoryKill\n"
+                           "JobAcctGatherFrequency=task=1")
         self.slurm({"memory": "150M"})
         self.steps("""wf.step({ run = [[python3 -c 'import time; held = b"x" * 200000000; time.sleep(300)']] })""")
         self.run_it(*SLURM, status=1)
@@ -563,6 +585,17 @@ class Endings(ClusterCase):
         self.finish(run, 0)
         self.assertEqual(self.trace(), ["ready", "second"])
         self.assert_empty()
+
+    def test_a_pending_job_that_the_controller_forgets_fails(self):
+        self.start_cluster()
+        self.slurm({"args": ["--hold"]})
+        self.steps(HANGS)
+        run = self.begin(until=None)
+        self.wait_to_see("JobHeld")
+        self.cluster.stop_controller()
+        self.cluster.start_controller("-c")
+        self.finish(run, 1)
+        self.assert_ended("failure", "Slurm has lost it from its queue (Slurm job 1)")
 
     def test_a_controller_that_stays_away_ends_the_run(self):
         self.start_cluster("MessageTimeout=4")
@@ -590,17 +623,20 @@ class Scenarios(ClusterCase):
         case |= {"max_seconds": 120, "args": [*case.get("args", []), *SLURM]}
         if "after" in case:
             case["after"] = shlex.join([*self.cluster.inside, "bash", "-exo", "pipefail", "-c", 'cd "$OLDPWD"\n' + case["after"]])
-            case["after"] = f'OLDPWD="$PWD" {case["after"]}'
+            case["after"] = f'OLDPWD="$PWD" WFRUN={self.program} {case["after"]}'
         stage, copy, wrapper = self.scratch / "stage", self.scratch / "scenario.txt", self.scratch / "wfrun"
         copy.write_text("".join(f"{key} = {toml(value)}\n" for key, value in case.items())
                         + "".join(f"-- {name} --\n{text}" for name, text in files.items()))
-        wrapper.write_text(f'#!/bin/sh\nSLURM_CONF={self.env["SLURM_CONF"]} exec {shlex.join([*self.launcher, self.program])} "$@"\n')
+        command = shlex.join([*self.launcher, self.program])
+        wrapper.write_text(f'#!/bin/sh\nSLURM_CONF={self.env["SLURM_CONF"]} exec {command} "$@"\n')
         wrapper.chmod(0o755)
         problem = scenarios.judge(copy, str(wrapper), stage, False)
-        self.assertIsNone(problem, (stage / "log").read_text())
-        self.assertIn("as Slurm job", (stage / "log").read_text())
+        log = (stage / "log").read_text()
+        self.assertIsNone(problem, log[-3000:])
+        self.assertTrue("as Slurm job" in log or case.get("exit") == 2, log[-3000:])
         self.assert_empty()
 
 
-for scenario in sorted([*ROOT.glob("tests/scenarios/jobs/*.txt"), *ROOT.glob("tests/scenarios/cancel/*.txt")]):
-    setattr(Scenarios, f"test_scenario_{scenario.parent.name}_{scenario.stem}", lambda self, path=scenario: self.play(path))
+for group in ("jobs", "cancel", "steps", "builtins", "reuse", "lua", "sandbox"):
+    for scenario in sorted(ROOT.glob(f"tests/scenarios/{group}/*.txt")):
+        setattr(Scenarios, f"test_scenario_{group}_{scenario.stem}", lambda self, path=scenario: self.play(path))
