@@ -161,6 +161,7 @@ deb: all
 
 docs: $(BUILD)/wfrun
 	@$< __reference > $(BUILD)/commands.md && cp $(BUILD)/commands.md docs/commands.md
+	@$(PYTHON) tests/tools/lua_reference.py > $(BUILD)/lua-reference.md && cp $(BUILD)/lua-reference.md docs/
 
 abi: $(BUILD)/libwfrun.so
 	@tests/tools/packages test
@@ -206,7 +207,8 @@ coverage:
 
 lint:
 	@tests/tools/packages build test lint
-	@tests/tools/lint $(LANGUAGE) $$($(PKG_CONFIG) --cflags lua5.4 2>/dev/null | sed 's/-I/-isystem /g')
+	+@$(SUBMAKE) $(BUILD)/wfrun
+	@WFRUN=$(BUILD)/wfrun tests/tools/lint $(LANGUAGE) $$($(PKG_CONFIG) --cflags lua5.4 2>/dev/null | sed 's/-I/-isystem /g')
 
 format:
 	@tests/tools/lint --fix

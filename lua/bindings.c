@@ -178,16 +178,17 @@ int wfl_check_primitive_name(const char *name, wf_error *err)
         "repeat return then true until while";
     if (!*name || name[strspn(name, letters)] || (*name >= '0' && *name <= '9') || wf_word_in(name, keywords))
         return wf_fail(err, WF_EINVAL, "a primitive's name must be a Lua name, not '%s'", name);
-    /* These are what the stdlib adds to ctx. */
-    bool taken = wf_word_in(name, WF_RUNNER_WORDS " secrets defer devices container each device");
-    for (size_t i = 0; i < WF_COUNT(lists); i++)
-        for (const wfl_primitive *primitive = lists[i]; primitive->name; primitive++)
-            taken |= primitive->flags & WFL_METHOD && wf_streq(primitive->name, name);
-    return taken ? wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name) : WF_OK;
+    /* This list must not grow, since a host may have any other name: its primitive then hides ours. */
+    static const char taken[] =
+        "github env inputs matrix needs steps secrets vars job runner strategy sh output setenv mask summary eval "
+        "glob shard devices device container each defer cache_restore cache_save checkout upload download fetch http";
+    return wf_word_in(name, taken) ? wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name) : WF_OK;
 }
 
 static const wf_schema exact_schema = {.kinds = WF_IS_NULL | WF_IS_SCALAR | WF_IS_LIST | WF_IS_MAPPING,
-    .case_sensitive = true, .rest = &exact_schema, .item = &exact_schema};
+                                       .case_sensitive = true,
+                                       .rest = &exact_schema,
+                                       .item = &exact_schema};
 
 /* Each lives in the state, which may outlast the engine if it is abandoned. */
 static void add_host_primitives(lua_State *L, const wf_extension *extension)

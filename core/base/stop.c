@@ -55,7 +55,9 @@ int wf_thread_start(pthread_t *out, void *(*body)(void *), void *argument, wf_er
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
+    errno = 0;
     int failure = pthread_create(out, NULL, enter_thread, start);
+    failure = failure && errno == ENOMEM ? ENOMEM : failure; /* which glibc returns as EAGAIN */
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (!failure)
         return WF_OK;

@@ -15,7 +15,7 @@ EMBED(init_cmake, EMBED_FILE("stdlib/templates/cmake.lua"));
 EMBED(init_pytest, EMBED_FILE("stdlib/templates/pytest.lua"));
 EMBED(init_luarc, EMBED_FILE("stdlib/templates/luarc.json"));
 EMBED(init_workflow_types, EMBED_FILE("stdlib/types/workflow.lua"));
-EMBED(init_transfer_types, EMBED_FILE("stdlib/types/transfers.lua"));
+EMBED(init_context_types, EMBED_FILE("stdlib/types/context.lua"));
 EMBED(init_wfrun_module, EMBED_FILE("stdlib/wfrun/init.lua"));
 EMBED(init_ccache_module, EMBED_FILE("stdlib/wfrun/ccache.lua"));
 EMBED(init_coverage_module, EMBED_FILE("stdlib/wfrun/coverage.lua"));
@@ -215,7 +215,7 @@ static int set_up_editor(cli *c, wf_error *err)
         read_text(c, ".luarc.jsonc") && !read_text(c, ".luarc.json") ? ".luarc.jsonc" : ".luarc.json";
     const new_file files[] = {
         {TYPES "/workflow.lua", init_workflow_types},
-        {TYPES "/transfers.lua", init_transfer_types},
+        {TYPES "/context.lua", init_context_types},
         {TYPES "/wfrun/init.lua", declarations(c, "wfrun", init_wfrun_module)},
         {TYPES "/wfrun/ccache.lua", declarations(c, "wfrun.ccache", init_ccache_module)},
         {TYPES "/wfrun/coverage.lua", declarations(c, "wfrun.coverage", init_coverage_module)},

@@ -2,15 +2,15 @@
 -- The types of require("wfrun") in a stock Lua. In a workflow file that name means the constructors, so say which:
 -- `local wfrun = require("wfrun") --[[@as wfrun.Module]]`.
 
----@alias wfrun.Words string|string[]
----@alias wfrun.Pairs string|table<string|integer, string|number|boolean> `NAME = value`, or an item as the flag takes it.
+---@alias wfrun.Pairs string|table<string|integer, string|number|boolean> # `{ NAME = value }`. A list item is taken as the flag takes it, so `{ "TOKEN" }` reads the environment.
 
----@class (exact) wfrun.Options
+---What `check`, `plan` and `run` take. From `jobs` on, each means what the command's flag does.
+---@class wfrun.Options: wfrun.Keys
 ---@field directory? string Acts as the current folder.
 ---@field environment? wfrun.Pairs Stands in for the process's whole environment.
 ---@field program? string The wfrun command, for `WFRUN_BIN` and the Slurm executor.
----@field text? string The workflow, instead of what is at its path.
----@field jobs? wfrun.Words
+---@field text? string The workflow itself. The path then gives only its language, its name and the folder of its modules.
+---@field jobs? wfrun.Lines
 ---@field matrix? wfrun.Pairs
 ---@field event? string
 ---@field payload_file? string
@@ -20,13 +20,13 @@
 ---@field vars? wfrun.Pairs
 ---@field secrets? wfrun.Pairs
 ---@field inherit_env? boolean
----@field input_files? wfrun.Words
----@field env_files? wfrun.Words
----@field var_files? wfrun.Words
----@field secret_files? wfrun.Words
+---@field input_files? wfrun.Lines
+---@field env_files? wfrun.Lines
+---@field var_files? wfrun.Lines
+---@field secret_files? wfrun.Lines
 ---@field actions? wfrun.Pairs
----@field stubs? wfrun.Words
----@field allow? wfrun.Words
+---@field stubs? wfrun.Lines
+---@field allow? wfrun.Lines
 ---@field isolation? "host"|"sandbox"
 ---@field parallel? integer
 ---@field strict? boolean
@@ -34,17 +34,19 @@
 ---@field monitor_seconds? number
 ---@field engine? "builtin"|"docker"|"podman"
 ---@field platforms? wfrun.Pairs
----@field mounts? wfrun.Words
+---@field mounts? wfrun.Lines
 ---@field offline? boolean
 ---@field publish? boolean
 ---@field no_publish? boolean
 ---@field executor? "local"|"slurm"
 
+---An event, with the keys that `wfrun run --json` prints.
 ---@class wfrun.Event
 ---@field type string
 ---@field time integer Milliseconds since 1970.
 ---@field [string] any
 
+---What `check` finds.
 ---@class wfrun.Fault: wfrun.Event
 ---@field file string
 ---@field line integer
@@ -52,6 +54,7 @@
 ---@field severity "error"|"warning"
 ---@field message string
 
+---A job of a plan.
 ---@class wfrun.PlannedJob
 ---@field id string
 ---@field needs string[]
@@ -60,6 +63,7 @@
 ---@field cells? { name: string, matrix?: table, not_run?: string }[] `nil` if they are known only during the run.
 ---@field jobs? wfrun.PlannedJob[] Those of the workflow that it calls.
 
+---What `plan` gives, and `wfrun plan --json` prints.
 ---@class wfrun.Plan
 ---@field name string
 ---@field file string
@@ -67,6 +71,7 @@
 ---@field event string
 ---@field jobs wfrun.PlannedJob[]
 
+---What `run:result` gives.
 ---@class wfrun.RunResult
 ---@field passed boolean Whether the command would have exited 0.
 ---@field run integer The stored run's number.
@@ -78,47 +83,50 @@
 ---@field artifacts wfrun.Event[] The `artifact` events.
 ---@field warnings string[]
 
+---What `run` gives.
 ---@class wfrun.Run
-local Run = {}
+local run = {}
 
 ---An iterator that waits for each event, and ends after `run.end`. A later loop goes on where one was left.
 ---@return fun(): wfrun.Event?
-function Run:events() end
+function run:events() end
 
 ---Waits for the end, and drops the events that were not read.
 ---@return wfrun.RunResult
-function Run:result() end
+function run:result() end
 
 ---Unpacks an artifact of a run that has ended.
 ---@param name string
 ---@param folder string
-function Run:extract(name, folder) end
+function run:extract(name, folder) end
 
 ---Cancels as GitHub does: cleanup still runs. It does not wait.
-function Run:cancel() end
+function run:cancel() end
 
----Kills what is still running, waits for the cleanup and frees the run. `<close>` and the collector do the same.
-function Run:close() end
+---Kills what is still running, waits a few seconds for the cleanup and frees the run. `<close>` and the collector do the same.
+function run:close() end
 
+---What `require("wfrun")` gives.
 ---@class wfrun.Module
----@field version string
-local M = {}
+---@field version string Such as `"0.1.0"`.
+local wfrun = {}
 
----Loads a workflow, and runs no step.
+---Loads a workflow, and runs no step. Returns whether it is valid, and its faults, warnings included.
 ---@param path string
 ---@param options? wfrun.Options
----@return boolean ok Whether none of the faults is an error.
----@return wfrun.Fault[] faults
-function M.check(path, options) end
+---@return boolean
+---@return wfrun.Fault[]
+function wfrun.check(path, options) end
 
+---Gives the jobs, their needs and the matrix cells that are known before a run.
 ---@param path string
 ---@param options? wfrun.Options
 ---@return wfrun.Plan
-function M.plan(path, options) end
+function wfrun.plan(path, options) end
 
----Starts a run.
+---Takes the snapshot and starts the jobs.
 ---@param path string
 ---@param options? wfrun.Options
 ---@return wfrun.Run
 ---@nodiscard
-function M.run(path, options) end
+function wfrun.run(path, options) end

@@ -5,6 +5,7 @@
 ---@field methods table<string, function> The primitives on ctx.
 ---@field log file*
 ---@field checkpoint fun(...: any): ...: any Raises while the running code is being stopped.
+---@field is_offline fun(): boolean
 ---@field is_stopping fun(): boolean
 ---@field located fun(constructor: function): function Marks the result with the caller's file and line.
 ---@field compile fun(text: string, name: string): function?, string?

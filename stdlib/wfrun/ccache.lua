@@ -4,11 +4,12 @@ local recipe = require("wfrun.private.recipe")
 
 local M = {}
 
+---What `ccache.step` takes.
 ---@class wfrun.CcacheSpec: wfrun.RecipeKeys
----@field dir? string
----@field max_size? string
----@field remote? string
----@field compilers? wfrun.Lines
+---@field dir? string By default in `RUNNER_TOOL_CACHE`.
+---@field max_size? string `5G` by default.
+---@field remote? string ccache's `remote_storage`, which needs 4.7.
+---@field compilers? wfrun.Lines The names to stand in for on `PATH`.
 
 local LINK = [[
 ccache=$(command -v ccache) || { echo "ccache is not on the PATH" >&2; exit 1; }
@@ -72,6 +73,7 @@ local function run(ctx, options)
   end)
 end
 
+---Has the job's later steps compile through ccache. The summary gives the hit rate.
 ---@type fun(spec?: wfrun.CcacheSpec): wfrun.Step
 M.step = recipe.define({
   what = "ccache.step",

@@ -3,11 +3,13 @@ local recipe = require("wfrun.private.recipe")
 
 local M = {}
 
+---What `coverage.collect` takes.
 ---@class wfrun.CollectSpec: wfrun.RecipeKeys
----@field args? wfrun.Lines
+---@field args? wfrun.Lines gcovr's.
 
+---What `coverage.report` takes.
 ---@class wfrun.CoverageSpec: wfrun.RecipeKeys
----@field threshold? number|string
+---@field threshold? number|string The least percentage of lines.
 
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
@@ -82,9 +84,11 @@ local function report(ctx, options)
   end
 end
 
+---Uploads this cell's counts.
 ---@type fun(spec?: wfrun.CollectSpec): wfrun.Step
 M.collect = recipe.define({ what = "coverage.collect", name = "Collect coverage", kinds = { args = "list" } }, collect)
 
+---Merges the counts, fails if a cell's are missing, writes `coverage.md` and sets the output `percent`.
 ---@type fun(spec?: wfrun.CoverageSpec): wfrun.Step
 M.report =
   recipe.define({ what = "coverage.report", name = "Report coverage", kinds = { threshold = "number" } }, report)

@@ -3,11 +3,12 @@ local recipe = require("wfrun.private.recipe")
 
 local M = {}
 
+---What `ctest.step` takes.
 ---@class wfrun.CtestSpec: wfrun.RecipeKeys
----@field dir? string
----@field filter? wfrun.Lines
----@field args? wfrun.Lines
----@field workers? integer|string
+---@field dir? string `build` by default.
+---@field filter? wfrun.Lines CTest's arguments that select tests.
+---@field args? wfrun.Lines Its other arguments.
+---@field workers? integer|string Tests at once.
 
 local SELECTS = { "^%-[RELI]", "^%-%-tests%-", "^%-%-exclude%-", "^%-%-label%-", "^%-%-rerun%-failed" }
 
@@ -73,6 +74,7 @@ local function run(ctx, options)
   if code ~= 0 then error(("ctest exited with status %d"):format(code), 0) end
 end
 
+---Runs this shard's part of a CTest suite. Needs CTest 3.21.
 ---@type fun(spec?: wfrun.CtestSpec): wfrun.Step
 M.step = recipe.define({
   what = "ctest.step",

@@ -20,12 +20,14 @@ local function copy(spec, name)
   return result
 end
 
+---Makes a step that runs a command, a function or an action.
 ---@param spec wfrun.StepSpec
 ---@return wfrun.Step
 function M.step(spec)
   return copy(spec, "step")
 end
 
+---Makes a job, which `needs` and `jobs` take.
 ---@param id string
 ---@param spec wfrun.JobSpec
 ---@return wfrun.Job
@@ -40,6 +42,7 @@ function M.job(id, spec)
   return shapes.as_job(id, job)
 end
 
+---Makes what the file returns.
 ---@param spec wfrun.WorkflowSpec
 ---@return wfrun.Workflow
 function M.workflow(spec)
@@ -49,28 +52,31 @@ function M.workflow(spec)
   return shapes.as_workflow(workflow)
 end
 
----Checks out the run's snapshot, or another ref of the repository.
+---Checks out the run's snapshot, another ref or another repository. Its outputs are `commit` and `ref`.
 ---@param spec? wfrun.CheckoutSpec
 ---@return wfrun.Step
 function M.checkout(spec)
   return inputs.to_step(copy(spec or {}, "checkout"), "actions/checkout@v4", "Check out")
 end
 
----Restores a cache now, and saves it when the job has succeeded, unless the key matched exactly.
+---Restores a cache now, and saves it when the job has succeeded, unless the key matched exactly. Its output
+---is `cache-hit`.
 ---@param spec wfrun.CacheSpec
 ---@return wfrun.Step
 function M.cache(spec)
   return inputs.to_step(copy(spec, "cache"), "wfrun/cache@v1", "Cache")
 end
 
----Uploads an artifact with its modes, symbolic links and hidden files. With `to`, it is also published there.
+---Uploads an artifact. Unlike GitHub's action, it keeps modes, times, symbolic links, hidden files and empty folders.
+---Its outputs are `artifact-id` and `artifact-digest`.
 ---@param spec wfrun.UploadSpec
 ---@return wfrun.Step
 function M.upload(spec)
   return inputs.to_step(copy(spec, "upload"), "wfrun/upload@v1", "Upload")
 end
 
----Downloads one artifact by name, or several by pattern: this run's, or those published at `from`.
+---Downloads one artifact by name, or several by pattern: this run's, or those published at `from`. Its output is
+---`download-path`.
 ---@param spec? wfrun.DownloadSpec
 ---@return wfrun.Step
 function M.download(spec)

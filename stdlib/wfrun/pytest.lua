@@ -5,18 +5,19 @@ local recipe = require("wfrun.private.recipe")
 
 local M = {}
 
+---What `pytest.step` takes.
 ---@class wfrun.PytestSpec: wfrun.RecipeKeys
----@field files? wfrun.Lines
----@field command? wfrun.Lines
----@field args? wfrun.Lines
----@field markers? string
----@field workers? integer|string
----@field devices? string
----@field multi_device? string
----@field serial? boolean|string
----@field maxfail? integer|string
+---@field files? wfrun.Lines Globs. By default pytest's own choice.
+---@field command? wfrun.Lines `pytest` by default.
+---@field args? wfrun.Lines Options only.
+---@field markers? string Narrows `-m`.
+---@field workers? integer|string Through xdist.
+---@field devices? string A kind: one lasting xdist worker for each device.
+---@field multi_device? string A marker: those tests run afterwards on all the devices.
+---@field serial? boolean|string One process, with all the devices.
+---@field maxfail? integer|string As pytest's option.
 
----One run of pytest.
+-- One run of pytest.
 ---@class wfrun.PytestPass
 ---@field words? any[]
 ---@field markers? string
@@ -160,6 +161,7 @@ local function run(ctx, options)
   if failure then error(("pytest exited with status %d"):format(failure), 0) end
 end
 
+---Runs this shard's part of a pytest suite.
 ---@type fun(spec?: wfrun.PytestSpec): wfrun.Step
 M.step = recipe.define({
   what = "pytest.step",

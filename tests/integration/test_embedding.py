@@ -53,7 +53,7 @@ local CLEAN = [[
   test "$(ls /proc/self/fd | grep -c '^200$')" = 0
   grep -Eq '^SigIgn:.*[08]0{7}$' /proc/self/status
   test "$KEY" != ""
-  sleep 600 &
+  sleep 600 >/dev/null 2>&1 &
 ]]
 local first = wf.job("first", {
   outputs = { said = "${{ steps.compute.outputs.said }}" },

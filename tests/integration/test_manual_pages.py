@@ -1,10 +1,11 @@
-"""The reference of the commands and the man pages say what --help says."""
+"""The references and the man pages say what --help, the types and the engine say."""
 
 import re
 import subprocess
 from pathlib import Path
 
 import boxes
+import lua_reference
 from harness import ROOT, WFRUN, Case
 
 PAGES = Path(WFRUN).parent / "man"
@@ -18,6 +19,50 @@ def shown(page):
 class ManualPages(Case):
     def test_the_reference_is_current(self):
         self.assertEqual((ROOT / "docs/commands.md").read_text(), self.wfrun("__reference"), "`make docs` writes it again")
+
+    def test_the_lua_reference_is_current(self):
+        self.assertEqual((ROOT / "docs/lua-reference.md").read_text(), lua_reference.Page().text(), "`make docs` writes it again")
+
+    def test_the_engine_has_each_key_and_primitive_that_the_types_have(self):
+        classes = {block.each("class")[0].split(":")[0]: block for block in lua_reference.blocks("stdlib/types/workflow.lua")
+                   if block.each("class")}
+
+        def keys(name):
+            parents = classes[name].each("class")[0].partition(": ")[2]
+            return [*(re.match(r"\w*", text)[0] for text in classes[name].each("field") if text[0] != "["),
+                    *(key for parent in parents.split(", ") if parent for key in keys(parent))]
+
+        def workflow(kind, key):
+            step = {"with": "uses = 'a/b@c'", "uses": "", "wait": "", "wait_all": "", "cancel": "", "parallel": ""}.get(key, "run = 'x'")
+            job = "uses = './x.lua'" if key in ("uses", "with", "secrets") else "steps = {}"
+            return {"workflow": f"wf.workflow({{ jobs = {{}}, {key} = 1 }})",
+                    "job": f"wf.workflow({{ jobs = {{ wf.job('a', {{ {key} = 1, {job} }}) }} }})"}.get(
+                kind, f"wf.workflow({{ jobs = {{ wf.job('a', {{ steps = {{ wf.{kind}({{ {key} = 1, {step * (kind == 'step')} }}) }} }}) }} }})")
+
+        kinds = ("workflow", "job", "step", "checkout", "cache", "upload", "download")
+        for kind in kinds:
+            for key in (*keys(f"wfrun.{kind.title()}Spec"), "misspelt"):
+                self.write(f"{kind}.{key}.lua", f'local wf = require("wfrun") return {workflow(kind, key)}')
+        faults = self.wfrun("check", *sorted(path.name for path in self.repo.glob("*.lua")), status=2)
+        self.assertEqual(re.findall(r"^(\S+)\.lua:.*unknown key", faults, re.M), sorted(f"{kind}.misspelt" for kind in kinds))
+
+        primitives = re.findall(r"^function ctx:(\w+)", (ROOT / "stdlib/types/context.lua").read_text(), re.M)
+        self.function("".join(f"note(type(ctx.{name})) " for name in primitives))
+        self.run_it(trace=["function"] * max(len(primitives), 19))
+
+    def test_the_settings_page_has_each_setting(self):
+        schema = re.search(r"wf_schema schema = (.*?);", (ROOT / "core/api/settings.c").read_text(), re.S)[1]
+        listed = "".join(re.findall(r"^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text(), re.M))
+        self.assertEqual(sorted(re.findall(r"`(.+?)`", listed)), sorted(re.findall(r'{"([a-z-]+)",', schema)))
+
+    def test_every_link_leads_somewhere(self):
+        for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("workflows/*/*.md")):
+            for path, anchor in re.findall(r"\]\((?!http)([^()# ]*)#?([^() ]*)\)", page.read_text()):
+                target = page.parent / path if path else page
+                self.assertTrue(target.exists(), f"{page}: {path}")
+                if anchor:
+                    headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                    self.assertIn(anchor, [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], page)
 
     def test_the_man_page_has_every_line_of_every_help(self):
         page, overview = shown(PAGES / "wfrun.1").lower(), self.wfrun("--help")
