@@ -3,9 +3,21 @@
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* It reads "+ PID" and "- PID" until we are gone, and gives up after five minutes. */
+#define SENTRY                                                                                               \
+    "exec 2>/dev/null; pids=' '\n"                                                                           \
+    "while read -r sign pid; do\n"                                                                           \
+    "  if [ $sign = + ]; then pids=\"$pids$pid \"; else pids=\"${pids%% $pid *} ${pids#* $pid }\"; fi\n"     \
+    "done\n"                                                                                                 \
+    "set -- $pids; turns=300\n"                                                                              \
+    "while [ $# -gt 0 ] && [ $((turns -= 1)) -gt 0 ] && sleep 1; do\n"                                       \
+    "  for pid; do shift; kill -TERM $pid && set -- \"$@\" $pid; done\n"                                     \
+    "done"
 
 /* Returns 0 or an errno. In a session of its own, it is out of reach of the terminal's signals. */
 static int launch(pid_t *pid, const char *const *argv, const char *const *env, const int fds[3])
@@ -46,7 +58,16 @@ static int open_ends(int *ours, int *theirs, bool is_input)
     return *theirs;
 }
 
-int wf_carrier_start(wf_carrier *out, const char *const *argv, const char *const *env, wf_error *err)
+static void tell_sentry(const wf_carrier *carrier, char sign)
+{
+    char line[24];
+    int length = snprintf(line, sizeof line, "%c %d\n", sign, carrier->pid);
+    if (carrier->sentry >= 0)
+        TEMP_FAILURE_RETRY(send(carrier->sentry, line, (size_t)length, MSG_NOSIGNAL));
+}
+
+int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const char *const *argv,
+                     const char *const *env, wf_error *err)
 {
     wf_carrier carrier = WF_NO_CARRIER;
     WF_AUTO_FD int output = -1;
@@ -60,7 +81,19 @@ int wf_carrier_start(wf_carrier *out, const char *const *argv, const char *const
         wf_carrier_end(&carrier);
         return wf_error_code(err);
     }
+    carrier.sentry = sentry->input;
+    tell_sentry(&carrier, '+');
     *out = carrier;
+    return WF_OK;
+}
+
+int wf_sentry_start(wf_carrier *out, wf_error *err)
+{
+    const char *const argv[] = {"/bin/sh", "-c", SENTRY, "wfrun-sentry", NULL}, *const env[] = {
+                                                                                    "PATH=/usr/bin:/bin",
+                                                                                    NULL};
+    WF_TRY(wf_carrier_start(out, &WF_NO_CARRIER, argv, env, err));
+    wf_carrier_release(out);
     return WF_OK;
 }
 
@@ -69,6 +102,8 @@ void wf_carrier_release(wf_carrier *carrier)
     if (carrier->lifeline >= 0)
         fcntl(carrier->lifeline, F_SETOWN, 0);
     wf_close(&carrier->lifeline);
+    tell_sentry(carrier, '-');
+    carrier->sentry = -1;
 }
 
 void wf_carrier_signal(const wf_carrier *carrier, int number)

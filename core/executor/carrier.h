@@ -2,7 +2,8 @@
  *
  * It runs under no supervisor: if we are killed it must outlive us, so that the program on the node reads the
  * end of its input and can clean up. Until that program has spoken there is nothing to clean up, and a
- * carrier might wait in a queue for days. So until then, our end makes the kernel send it SIGTERM. */
+ * carrier might wait in a queue for days. So until then, our end makes the kernel send it SIGTERM. One that
+ * is still submitting its job overlooks that, so a sentry repeats the signal until it has gone. */
 #pragma once
 
 #include "process/place.h"
@@ -12,13 +13,16 @@ typedef struct wf_carrier {
     int input;          /* a socket */
     int output, errors; /* pipes, for wf_pipe_read */
     int lifeline;       /* the carrier's end of `input` */
+    int sentry;         /* borrowed: the input of the one that watches it */
 } wf_carrier;
 
-#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1})
+#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1, -1})
 
+/* One serves any number of carriers, on any thread. End it as a carrier, after them. */
+WF_MUST_USE int wf_sentry_start(wf_carrier *out, wf_error *err);
 /* argv[0] is a path. */
-WF_MUST_USE int wf_carrier_start(wf_carrier *out, const char *const *argv, const char *const *env,
-                                 wf_error *err);
+WF_MUST_USE int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const char *const *argv,
+                                 const char *const *env, wf_error *err);
 /* From here on the carrier outlives us. Call it before writing any input. */
 void wf_carrier_release(wf_carrier *carrier);
 void wf_carrier_signal(const wf_carrier *carrier, int number);

@@ -149,7 +149,7 @@ static int post(wf_posting **out, wf_executor *executor, const wf_value *request
     const char *comment = wf_format(&arena, "--comment=%s%u", self->queue.token, posting->serial);
     const char **words = wf_string_list(&arena, srun_words(&arena, self, request, comment, argv));
     if (wf_arena_check(&arena, err) < 0 ||
-        wf_carrier_start(&posting->is.carrier, words, self->env, err) < 0) {
+        wf_carrier_start(&posting->is.carrier, &self->sentry, words, self->env, err) < 0) {
         wf_slurm_queue_remove(posting, false);
         free(posting);
         return wf_error_code(err);
@@ -166,6 +166,7 @@ static const wf_value *attach(wf_arena *arena, const wf_executor *self, const wf
 
 static void release(wf_slurm *self)
 {
+    wf_carrier_end(&self->sentry);
     wf_arena_free(&self->arena);
     free(self);
 }
@@ -217,9 +218,10 @@ int wf_slurm_open(wf_executor **out, const wf_executor_options *options, wf_erro
                         wf_get_text(settings, "workspaces"), seconds_of(settings, "silence-seconds", 30),
                         seconds_of(settings, "patience-seconds", 300), wf_slurm_keeps_local, wf_slurm_request,
                         post, wf_slurm_hear, wf_slurm_ask, wf_slurm_settle, attach, close_executor},
-                       .settings = settings};
+                       .settings = settings,
+                       .sentry = WF_NO_CARRIER};
     if (read_environment(self, options->env, err) < 0 || survey(self, options->stop, err) < 0 ||
-        wf_slurm_queue_start(self, err) < 0) {
+        wf_sentry_start(&self->sentry, err) < 0 || wf_slurm_queue_start(self, err) < 0) {
         release(self);
         return wf_error_code(err);
     }

@@ -51,6 +51,7 @@ typedef struct wf_slurm {
     wf_value *stock;        /* of {partition, gres}, for each sort of node */
     wf_value *features;     /* by node of the allocation, with commas between them */
     wf_slurm_queue queue;
+    wf_carrier sentry;
 } wf_slurm;
 
 /* slurm.c */

@@ -100,8 +100,17 @@ class Cluster:
     def start_controller(self, *options):
         self.background("controller", *self.inside, "slurmctld", "-D", *options)
 
+    def signal_controller(self, number):
+        os.kill(child_of(self.daemons["controller"].pid), number)
+        if number == signal.SIGCONT:  # nsenter stops when its child does
+            self.daemons["controller"].send_signal(number)
+
+    def is_calling(self, pid):
+        """Whether this process has a connection to the controller."""
+        return f"pid={pid}," in self.run("ss", "-Htnp", "dport", "=", ":16817")
+
     def stop_controller(self):
-        os.kill(child_of(self.daemons["controller"].pid), signal.SIGTERM)
+        self.signal_controller(signal.SIGTERM)
         self.daemons.pop("controller").wait()
 
     def node_pid(self, node):

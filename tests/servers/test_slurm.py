@@ -1,5 +1,6 @@
 """--executor slurm. Each test has a cluster to itself."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -20,6 +21,22 @@ SLURM = ("--executor", "slurm")
 HANGS = """wf.step({ run = 'echo ready $SLURMD_NODENAME >> $TRACE; echo ready >> $TRACE; sleep 300' }),
            wf.step({ when = "always()", run = 'echo "${{ job.status }}" >> $TRACE' })"""
 WAITS = """wf.step({ run = 'echo ready >> $TRACE; until [ -e $TRACE.go ]; do sleep 0.05; done' })"""
+
+
+def children(pid, name):
+    """The folders in /proc of the children that run this program."""
+    found = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            folders = [Path("/proc", child) for child in (task / "children").read_text().split()]
+            found += [folder for folder in folders if (folder / "comm").read_text() == f"{name}\n"]
+    return found
+
+
+def is_alive(folder):
+    with contextlib.suppress(OSError):
+        return bool((folder / "cmdline").read_bytes())
+    return False
 
 
 class ClusterCase(boxes.BoxCase):
@@ -485,6 +502,30 @@ class Endings(ClusterCase):
         self.assertEqual(self.json("show")["result"], "interrupted")
         self.assert_empty()
 
+    def test_when_wfrun_is_killed_during_a_submission_the_job_leaves_the_queue(self):
+        self.start_cluster("MessageTimeout=60")
+        self.slurm({"args": ["--hold"], "runners": {"here": {"local": True}}})
+        self.lua(f"""return wf.workflow({{ jobs = {{ wf.job("a", {{ runs_on = "here", steps = {{ {WAITS} }} }}),
+            wf.job("b", {{ needs = "a", steps = {{ wf.step({{ run = "true" }}) }} }}) }} }})""")
+        run = self.begin()
+        self.cluster.signal_controller(signal.SIGSTOP)
+        self.go()
+        self.wait_until(lambda: any(self.cluster.is_calling(srun.name) for srun in children(run.pid, "srun")), "srun submits")
+        left = children(run.pid, "srun") + children(run.pid, "sh")
+        run.kill()
+        run.wait()
+        self.cluster.signal_controller(signal.SIGCONT)
+        self.wait_until(lambda: not any(map(is_alive, left)), "srun and the sentry have ended")
+        self.assertEqual(self.cluster.run("squeue", "-h", "-t", "all", "-o", "%j %T"), "b CANCELLED\n")
+
+    def test_cleanup_may_take_long_after_wfrun_is_killed(self):
+        self.start_cluster()
+        self.steps("""wf.step({ run = "echo ready >> $TRACE; sleep 300" }),
+                      wf.step({ when = "always()", run = "seq 500000; sleep 4; echo cleaned >> $TRACE" })""")
+        self.begin().kill()
+        self.wait_until(lambda: not self.cluster.queue(), "the queue is empty")
+        self.assertEqual(self.trace(), ["ready", "cleaned"])
+
     def test_scancel_from_outside_is_never_a_success(self):
         self.start_cluster()
         self.steps("""wf.step({ run = 'trap "exit 0" TERM INT; echo ready >> $TRACE; sleep 300 & wait' }),
@@ -535,9 +576,8 @@ class Endings(ClusterCase):
 
     def test_srun_killed_here_fails_its_job(self):
         run = self.hang()
-        (srun,) = [pid for task in Path(f"/proc/{run.pid}/task").iterdir() for pid in (task / "children").read_text().split()
-                   if Path(f"/proc/{pid}/comm").read_text() == "srun\n"]
-        os.kill(int(srun), signal.SIGKILL)
+        (srun,) = children(run.pid, "srun")
+        os.kill(int(srun.name), signal.SIGKILL)
         self.finish(run, 1)
         self.assert_ended("failure", "its srun was killed on this machine, by SIGKILL")
 
