@@ -119,6 +119,7 @@ class PipelineCase(boxes.BoxCase):
         outcome = self.sabotaged(kinds, 0)
         self.assert_complete(outcome)
         self.assert_clean(outcome)
+        self.assertGreater(outcome.calls, 0, "the saboteur sees no calls")
         return outcome.calls
 
     def spread(self, total, count):
@@ -154,6 +155,7 @@ class PipelineCase(boxes.BoxCase):
             counts = ", ".join(f"{name} {count}" for name, count in sorted(self.tally.items()))
             name = f"{self.variant}/{self._testMethodName.removeprefix('test_')}".lstrip("/")
             print(f"{name}: {self.tally.total()} runs: {counts}", flush=True)
+        self.assertGreater(self.tally.total(), 0, "no run was disturbed")
         if self.problems:
             self.fail(f"{len(self.problems)} of {self.tally.total()} with SEED={SEED}:\n" + "\n".join(self.problems[:50]))
 

@@ -20,6 +20,8 @@ class Cancel:
                 self.assert_ended_by(number, outcome)
                 self.assert_recovers()
         self.conclude()
+        if SOAK:
+            self.assertEqual(self.tally.total(), 50)
 
     def assert_cleanup_ran_once(self):
         started = [f"always {event['name']}" for event in self.events() if event["type"] == "job.start"]

@@ -20,6 +20,7 @@ class Kill:
                 self.assert_recovers()
         self.conclude()
         if SOAK:
+            self.assertEqual(self.tally.total(), 125)
             self.assertEqual(PHASES - set(self.tally), set())
 
     def assert_shown_as_interrupted(self):

@@ -28,7 +28,7 @@ class OtherCommands(PipelineCase):
         for moment in self.spread(total, 100 if SOAK else 2):
             self.start_afresh()
             outcome = self.sabotaged(kinds, moment, words=words, **how)
-            self.tally[words[0]] += 1
+            self.tally[words[0]] += bool(outcome.struck_at)
             yield f"{words[0]} at call {moment}", outcome
 
     def starve(self, words, result_of):
