@@ -28,12 +28,12 @@ static int find_entries(wf_value *entries, cli *c, wf_error *err)
         WF_EACH(name, names)
             wf_extend(arena, entries,
                       wf_cache_list(arena, wf_path_join(arena, root, wf_value_text(name->value))));
-        return WF_OK;
+        return wf_arena_check(arena, err);
     }
     const char *folder;
     WF_TRY(cli_cache_folder(&folder, c, err));
     wf_extend(arena, entries, wf_cache_list(arena, folder));
-    return WF_OK;
+    return wf_arena_check(arena, err);
 }
 
 static int remove_entries(wf_value *removed, cli *c, const wf_value *entries, wf_error *err)

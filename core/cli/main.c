@@ -148,6 +148,9 @@ int main(int argc, char **argv)
     c.flags = wf_map(&c.arena);
     const char *const *words = (const char *const *)argv + (argc > 0);
     int status = cli_is_on_node(words) ? cli_on_node(&c.arena, words) : dispatch(&c, words);
+    wf_error err;
+    if (status == 0 && wf_arena_check(&c.arena, &err) < 0) /* what it printed may lack something */
+        status = out_fail(EXIT_FAILED, "%s", err.message);
     wf_engine_free(c.engine);
     wf_arena_free(&c.arena);
 

@@ -61,6 +61,8 @@ int cli_runs(cli *c)
                     &c->arena, run,
                     "id result reason started duration_ms workflow name file event ref commit dirty root rerun_of attempt"));
     }
+    if (wf_arena_check(&c->arena, &err) < 0)
+        return out_fail(EXIT_FAILED, "%s", err.message);
     if (c->json)
         out_json(runs, WF_JSON_INDENT);
     else
@@ -119,6 +121,7 @@ static int artifacts(cli *c, stored_run *run, wf_error *err)
 {
     wf_arena *arena = &c->arena;
     const wf_value *labels = wf_parcel_list(arena, wf_path_join(arena, run->folder, "artifacts"));
+    WF_TRY(wf_arena_check(arena, err));
     wf_value *chosen = wf_array(arena), *rows = wf_array(arena);
     out_add_row(arena, rows, (const char *[]){"NAME", "FILES", "SIZE", "JOB", NULL});
     WF_EACH(entry, labels) {

@@ -102,8 +102,10 @@ int cli_timings(cli *c)
     WF_EACH(name, names) {
         const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
         const wf_value *record;
-        if (!wf_ends_with(path, ".json") || wf_json_load(&record, arena, path, &err) < 0 ||
-            !is_wanted(c, record))
+        int status = wf_ends_with(path, ".json") ? wf_json_load(&record, arena, path, &err) : WF_ENOTFOUND;
+        if (status == WF_ESYSTEM)
+            return out_fail(EXIT_FAILED, "%s", err.message);
+        if (status < 0 || !is_wanted(c, record))
             continue;
         wf_push(arena, records, record);
         out_add_row(arena, rows,
@@ -112,6 +114,8 @@ int cli_timings(cli *c)
                                      wf_format(arena, "%zu", wf_value_count(wf_value_get(record, "seconds"))),
                                      NULL});
     }
+    if (wf_arena_check(arena, &err) < 0)
+        return out_fail(EXIT_FAILED, "%s", err.message);
     size_t count = wf_value_count(records);
     if (cli_has(c, "job") && count != 1)
         return out_fail(EXIT_UNUSABLE, "%s; `wfrun timings` lists them",

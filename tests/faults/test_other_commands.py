@@ -22,22 +22,22 @@ class OtherCommands(PipelineCase):
     def start_afresh(self):
         self.sh("rm -rf ../state ../product; cp -a ../template ../state")
 
-    def each_moment(self, kinds, words, **how):
+    def each_moment(self, kinds, words, few=2, **how):
         self.start_afresh()
         total = self.sabotaged(kinds, 0, words=words).calls
-        for moment in self.spread(total, 100 if SOAK else 2):
+        for moment in self.spread(total, 100 if SOAK else few):
             self.start_afresh()
             outcome = self.sabotaged(kinds, moment, words=words, **how)
             self.tally[words[0]] += bool(outcome.struck_at)
             yield f"{words[0]} at call {moment}", outcome
 
-    def starve(self, words, result_of):
+    def starve(self, words, result_of, few=2):
         """Either it names the cause, or it gives what it gives undisturbed."""
         self.start_afresh()
         wanted = result_of(self.watched(words=words))
         self.assertTrue(wanted)
         for kinds, number, cause in ((DESCRIPTORS, errno.EMFILE, "Too many open files"), (SPACE, errno.ENOSPC, "No space left")):
-            for label, outcome in self.each_moment(kinds | FIRST_ONLY, words, errno=number):
+            for label, outcome in self.each_moment(kinds | FIRST_ONLY, words, few, errno=number):
                 with self.trial(label, outcome):
                     self.assert_clean(outcome)
                     if outcome.status == 0:
@@ -47,9 +47,18 @@ class OtherCommands(PipelineCase):
                         self.assertTrue(cause in outcome.output, "the cause is not named")
 
     def test_a_starved_listing_lacks_nothing(self):
-        for words in (["runs", "--json"], ["show", "--json"], ["logs"], ["why"], ["artifacts", "--json"], ["cache", "--json"],
-                      ["images", "--json"]):
-            self.starve(words, lambda outcome: outcome.output)
+        """These are quick, so the short form too tries every call."""
+        self.write("../timed.lua", """
+            local wf = require("wfrun")
+            local step = wf.step({ run = function(ctx) ctx:each({ "x", "y" }, { workers = 1 }, function() end) end })
+            return wf.workflow({ jobs = { wf.job("a", { steps = { step } }) } })
+        """)
+        self.wfrun("../timed.lua")
+        self.assertEqual(len(self.json("timings")), 1)
+        self.sh("rm -r ../template; cp -a ../state ../template")
+        for words in ("runs --json", "runs", "show 1 --json", "logs 1", "why 1", "artifacts 1 --json", "cache --json",
+                      "cache --all --json", "images --json", "timings --json"):
+            self.starve(words.split(), lambda outcome: outcome.output, few=100)
         self.conclude()
 
     def test_a_starved_copy_lacks_nothing(self):
