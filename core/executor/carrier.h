@@ -2,8 +2,8 @@
  *
  * It runs under no supervisor: if we are killed it must outlive us, so that the program on the node reads the
  * end of its input and can clean up. Until that program has spoken there is nothing to clean up, and a
- * carrier might wait in a queue for days. So until then, our end makes the kernel send it SIGTERM. One that
- * is still submitting its job overlooks that, so a sentry repeats the signal until it has gone. */
+ * carrier might wait in a queue for days. So until then, our end makes a sentry send it SIGTERM, and go on
+ * doing so: srun overlooks one that comes while it submits. */
 #pragma once
 
 #include "process/place.h"
@@ -12,18 +12,17 @@ typedef struct wf_carrier {
     int pid;
     int input;          /* a socket */
     int output, errors; /* pipes, for wf_pipe_read */
-    int lifeline;       /* the carrier's end of `input` */
-    int sentry;         /* borrowed: the input of the one that watches it */
+    int sentry;         /* borrowed: the input of the one that watches it; -1 once it is released */
 } wf_carrier;
 
-#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1, -1})
+#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1})
 
 /* One serves any number of carriers, on any thread. End it as a carrier, after them. */
 WF_MUST_USE int wf_sentry_start(wf_carrier *out, wf_error *err);
-/* argv[0] is a path. */
-WF_MUST_USE int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const char *const *argv,
+/* `words` is a list that starts with a path. */
+WF_MUST_USE int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const wf_value *words,
                                  const char *const *env, wf_error *err);
-/* From here on the carrier outlives us. Call it before writing any input. */
+/* From here on the carrier outlives us. Call it once it has spoken, before writing any input. */
 void wf_carrier_release(wf_carrier *carrier);
 void wf_carrier_signal(const wf_carrier *carrier, int number);
 /* Reaps it; one that has not closed its output is killed first. Returns the signal that ended it, or 0. */

@@ -147,7 +147,7 @@ static int post(wf_posting **out, wf_executor *executor, const wf_value *request
     note_asked(posting, request);
     wf_slurm_queue_add(posting);
     const char *comment = wf_format(&arena, "--comment=%s%u", self->queue.token, posting->serial);
-    const char **words = wf_string_list(&arena, srun_words(&arena, self, request, comment, argv));
+    const wf_value *words = srun_words(&arena, self, request, comment, argv);
     if (wf_arena_check(&arena, err) < 0 ||
         wf_carrier_start(&posting->is.carrier, &self->sentry, words, self->env, err) < 0) {
         wf_slurm_queue_remove(posting, false);

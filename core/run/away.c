@@ -46,7 +46,7 @@ static void give_up(watch *w, const wf_error *why)
 {
     w->fault = w->fault.code ? w->fault : *why;
     wf_carrier *carrier = &w->stay.posting->carrier;
-    if (carrier->lifeline >= 0) {
+    if (!w->stay.is_greeted) {
         dismiss(w);
         return;
     }

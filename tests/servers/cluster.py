@@ -109,6 +109,11 @@ class Cluster:
         """Whether this process has a connection to the controller."""
         return f"pid={pid}," in self.run("ss", "-Htnp", "dport", "=", ":16817")
 
+    def clients(self, name):
+        """The ids of the processes that have this program on their command line, and our network."""
+        found = self.run("sh", "-c", 'exec pgrep --ns $$ --nslist net -f "/$0 "', name, check=False)
+        return found.split()
+
     def stop_controller(self):
         self.signal_controller(signal.SIGTERM)
         self.daemons.pop("controller").wait()

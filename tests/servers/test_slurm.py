@@ -305,6 +305,14 @@ jobs:
         self.assertEqual(self.trace(), ["one", "ready", "one", "cached"])
         self.assertEqual([remote["commit"] for remote in self.json("show")["remotes"] if "tool" in remote["url"]], [first])
 
+    def test_a_node_needs_no_network_for_what_was_fetched_before(self):
+        self.start_cluster(hidden=[self.home])
+        self.publish_action("acme/tool", "fetched")
+        self.yaml_steps("- uses: acme/tool@v1")
+        self.wfrun("fetch", "ci.yml")
+        shutil.rmtree(self.hub)
+        self.submit("--offline", trace=["fetched"])
+
     def test_a_hosts_workflow_from_memory_runs_there_but_its_own_actions_do_not(self):
         self.start_cluster()
         host = shlex.join([str(Path(self.program).parent / "embed/on_cluster")])
@@ -517,6 +525,19 @@ class Endings(ClusterCase):
         self.cluster.signal_controller(signal.SIGCONT)
         self.wait_until(lambda: not any(map(is_alive, left)), "srun and the sentry have ended")
         self.assertEqual(self.cluster.run("squeue", "-h", "-t", "all", "-o", "%j %T"), "b CANCELLED\n")
+
+    def test_when_wfrun_is_killed_while_it_starts_many_sruns_none_stays(self):
+        self.start_cluster()
+        self.slurm({"args": ["--hold"]})
+        self.steps(HANGS, job="shards = 24,")
+        for _ in range(4):
+            run = self.begin(until=None)
+            while len(os.listdir(f"/proc/{run.pid}/task")) < 12:
+                self.assertIsNone(run.poll())
+            run.kill()
+            run.wait()
+        self.wait_until(lambda: not self.cluster.clients("srun"), "every srun has ended")
+        self.assert_empty()
 
     def test_cleanup_may_take_long_after_wfrun_is_killed(self):
         self.start_cluster()
