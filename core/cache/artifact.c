@@ -152,6 +152,7 @@ int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder
     WF_AUTO_BUF wf_buf names = {0};
     const wf_value *labels = wf_parcel_list(arena, folder);
     *label = NULL;
+    WF_TRY(wf_arena_check(arena, err));
     WF_EACH(entry, labels) {
         if (wf_find(entry->value, "to") && wf_streq(wf_text_at(entry->value, "name"), name))
             *label = entry->value;
