@@ -61,7 +61,9 @@ static int fill(wf_engine *engine, const wf_engine_options *options, wf_error *e
     engine->root = wf_git_find_root(arena, engine->cwd);
     engine->is_repository = engine->root != NULL;
     engine->root = engine->root ? engine->root : engine->cwd;
-    engine->program = wf_strdup(arena, options->program);
+    engine->program = options->program && strchr(options->program, '/') /* steps run in other folders */
+                          ? wf_path_resolve(arena, engine->cwd, options->program)
+                          : wf_strdup(arena, options->program);
     read_environment(engine, options->environment ? options->environment : (const char *const *)environ);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_store_locate(&engine->store, arena, engine->environment, engine->cwd, err));

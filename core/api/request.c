@@ -266,6 +266,8 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     WF_TRY(wf_events_check(&request->setup.events, err));
     if (request->faults.errors && atomic_load(&request->setup.script_starved))
         return wf_fail(err, WF_ENOMEM, "out of memory while loading %s", path);
+    if (!request->listener.callback && wf_faults_check(&request->faults, err) < 0) /* nobody hears them */
+        return wf_wrap(err, "%s is not a valid workflow", path);
     if (request->faults.errors || !workflow)
         return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
     return WF_OK;

@@ -26,9 +26,12 @@ void wf_run_note(wf_run *run, const wf_value *event)
         wf_extend(arena, run->result, wf_value_copy(arena, event));
 }
 
-static int check_ended(const wf_run *run, wf_error *err)
+/* The last events are delivered after the jobs have ended, so a callback is always too early. */
+static int check_ended(wf_run *run, wf_error *err)
 {
-    return run->state == WF_RUN_ENDED ? WF_OK : wf_fail(err, WF_ESTATE, "the run has no verdict yet");
+    return !atomic_load(&run->is_busy) && run->state == WF_RUN_ENDED
+               ? WF_OK
+               : wf_fail(err, WF_ESTATE, "the run has no verdict yet");
 }
 
 int wf_run_result(wf_value **out, wf_run *run, wf_error *err)

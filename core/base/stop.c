@@ -31,6 +31,9 @@ int64_t wf_later(int64_t moment, double delay)
     return moment == WF_NEVER || !(delay < 1e15) ? WF_NEVER : moment + (int64_t)WF_MAX(delay, 0);
 }
 
+/* Lua's limit on nested C calls, and ours on nested values, count on more than a host's default may be. */
+enum { LEAST_STACK = 8 << 20 };
+
 typedef struct thread_start {
     void *(*body)(void *);
     void *argument;
@@ -55,9 +58,15 @@ int wf_thread_start(pthread_t *out, void *(*body)(void *), void *argument, wf_er
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pthread_attr_t attributes;
+    size_t stack = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &stack);
+    pthread_attr_setstacksize(&attributes, WF_MAX(stack, (size_t)LEAST_STACK));
     errno = 0;
-    int failure = pthread_create(out, NULL, enter_thread, start);
+    int failure = pthread_create(out, &attributes, enter_thread, start);
     failure = failure && errno == ENOMEM ? ENOMEM : failure; /* which glibc returns as EAGAIN */
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (!failure)
         return WF_OK;

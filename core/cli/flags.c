@@ -87,7 +87,7 @@ static const cli_flag flags[] = {
     {"dryrun", 'n', NULL, "run plan", "plan instead of running (as in act)"},
     {"directory", 'C', "DIR", ALL, "act as if started in DIR"},
     {"help", 'h', NULL, ALL, "show this text"},
-    {"version", 0, NULL, ALL, NULL},
+    {"version", 0, NULL, ALL, "show the version"},
 };
 
 const cli_flag *cli_flag_at(size_t index)

@@ -1,12 +1,15 @@
 /* wfrun.h: checks, plans and runs Lua and GitHub workflows. The manual's page "Embedding" has examples.
  *
- * Errors. A function that can fail returns WF_OK or a negative code, and then says why in `err`, unless that is NULL.
- * Outputs come first and are written only on success. No error spoils a handle. Ownership. What comes through
- * a `**out` is the caller's to free; any other pointer that is returned is borrowed. Arguments are copied,
- * except `user` pointers. A function that frees accepts NULL. The process. The library never exits, prints,
- * handles a signal, reaps a child that is not its own, or changes the folder, environment or locale. Its
- * threads block all signals, and its descriptors are close-on-exec. Callbacks run in the host's locale, and
- * must return: no longjmp and no exception may leave one. */
+ * Errors. A function that can fail returns WF_OK or a negative code, and then says why in `err`, unless that
+ * is NULL. Outputs come first and are written only on success. No error spoils a handle.
+ *
+ * Ownership. What comes through a `**out` is the caller's to free; any other pointer that is returned is
+ * borrowed. Arguments are copied, except `user` pointers. A function that frees accepts NULL.
+ *
+ * The process. The library never exits, prints, handles a signal, reaps a child that is not its own, or
+ * changes the folder, environment or locale. Its threads block all signals, and its descriptors are
+ * close-on-exec. Callbacks run in the host's locale, and must return: no longjmp and no exception may leave
+ * one. */
 #ifndef WFRUN_H
 #define WFRUN_H
 
@@ -75,8 +78,7 @@ WF_API bool wf_value_truthy(const wf_value *value);
 WF_API int wf_value_json(wf_value **out, const wf_value *value, wf_error *err);
 WF_API void wf_value_free(wf_value *value);
 
-/* Engines: a folder with its repository, an environment and the settings. Any thread may use one at any time.
- */
+/* Engines: a folder with its repository, an environment and the settings. Any thread, at any time. */
 
 typedef struct wf_engine wf_engine;
 
@@ -120,8 +122,7 @@ WF_API int wf_engine_add_primitive(wf_engine *engine, const char *name, wf_call_
 WF_API const wf_value *wf_call_input(const wf_call *call);
 /* The step's contexts by name: `github`, `env`, `matrix`, `secrets` and the rest. They are not masked. */
 WF_API const wf_value *wf_call_contexts(const wf_call *call);
-/* Adds a line to the step's output. As with a command's, it is masked, and `::warning::` and the like count.
- */
+/* Adds a line to the step's output. Like a command's, it is masked, and `::warning::` and such count. */
 WF_API int wf_call_print(wf_call *call, const char *line, wf_error *err);
 /* Sets an output of the step. */
 WF_API int wf_call_output(wf_call *call, const char *name, const char *text, wf_error *err);
@@ -129,7 +130,8 @@ WF_API int wf_call_output(wf_call *call, const char *name, const char *text, wf_
 WF_API int wf_call_return_text(wf_call *call, const char *text, size_t length, wf_error *err);
 WF_API int wf_call_return_json(wf_call *call, const char *json, wf_error *err);
 /* Waits until `fd` is readable (-1: none) or `timeout_ms` has passed (-1: no limit; 0 only asks). Gives
- * WF_ESTOPPED as soon as the step is cancelled or has timed out: the callback should then return. */
+ * WF_OK for either, and WF_ESTOPPED as soon as the step is cancelled or has timed out: the callback should
+ * then return. */
 WF_API int wf_call_wait(wf_call *call, int fd, int timeout_ms, wf_error *err);
 
 /* Options. Their callbacks are called only from inside a wf_ function, on that function's thread. */
@@ -193,10 +195,10 @@ typedef struct wf_options {
 
 /* These run no step, though loading a Lua file runs its top level. Any thread. */
 
-/* Loads a workflow and reports each fault as a "fault" event. Gives WF_EINVAL if any is an error. */
+/* Loads a workflow and reports each fault as a "fault" event. Gives WF_EINVAL if any is an error; without
+ * `on_event`, the message then has the errors. wf_plan and wf_run_start do the same. */
 WF_API int wf_check(wf_engine *engine, const char *path, const wf_options *options, wf_error *err);
-/* The jobs, their needs and the matrix cells that are known before a run, as `wfrun plan --json` prints them.
- */
+/* What `wfrun plan --json` prints: the jobs, their needs and the matrix cells known before a run. */
 WF_API int wf_plan(wf_value **out, wf_engine *engine, const char *path, const wf_options *options,
                    wf_error *err);
 /* Evaluates an expression. The keys of `context_json` are the only named values; with NULL, the contexts are
@@ -237,13 +239,14 @@ WF_API void wf_run_cancel(wf_run *run, const char *cause);
 /* The same, but it also kills what is running now, and leaves the remaining cleanup a few seconds. */
 WF_API void wf_run_hurry(wf_run *run, const char *cause);
 /* The keys of the "run.end" event, with `jobs` (the "job.end" events), `artifacts` (the "artifact" events)
- * and `warnings` (the messages about what was not run or was stubbed, among others). WF_ESTATE before the
- * verdict. */
+ * and `warnings` (the messages about what was not run or was stubbed, among others). WF_ESTATE until
+ * wf_run_dispatch has given the verdict, and so in the event callback. */
 WF_API int wf_run_result(wf_value **out, wf_run *run, wf_error *err);
-/* Unpacks an artifact into `folder`, which is made if need be. WF_ESTATE before the verdict. */
+/* Unpacks an artifact into `folder`, which is made if need be. WF_ESTATE as for wf_run_result. */
 WF_API int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_error *err);
 /* Hurries a run that has not ended, and waits for it without delivering events. From the run's own event
- * callback it takes effect when that returns. Never call it from one of the run's actions or primitives. */
+ * callback it takes effect as the function that called back returns, which gives WF_ESTOPPED. Never call it
+ * from one of the run's actions or primitives. */
 WF_API void wf_run_free(wf_run *run);
 
 #ifdef __cplusplus

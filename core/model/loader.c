@@ -48,9 +48,9 @@ const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing)
     wf_error err;
     int status = loader->read(&text, loader->user, path, &err);
     *missing = status == WF_ENOTFOUND;
-    if (status == 0 && wf_decode_text(&text, &err) == 0)
+    if (status == 0 && (status = wf_decode_text(&text, &err)) == 0)
         return wf_yaml_read(loader->faults, label, (wf_span){wf_buf_text(&text), text.len});
-    loader->faults->arena->failed |= err.code == WF_ENOMEM;
+    loader->faults->arena->failed |= status == WF_ENOMEM;
     if (!*missing)
         wf_fault(loader->faults, (wf_pos){label, 1, 1}, "%s", err.message);
     return NULL;

@@ -17,6 +17,7 @@ typedef struct handle {
     wf_value *value;
     wf_verdict verdict;
     lua_Integer queued, taken;
+    bool is_ending;    /* "run.end" has come, so the verdict is about to */
     lua_State *caller; /* while the library may deliver events; the handle is then at index 1 */
     bool has_raised;   /* an error from delivering one is on the caller's stack */
 } handle;
@@ -67,6 +68,7 @@ static int on_event(const wf_value *event, void *user)
     handle *h = user;
     if (!h->caller || h->has_raised)
         return 1;
+    h->is_ending |= strcmp(wf_value_text(wf_value_get(event, "type")), "run.end") == 0;
     lua_pushcfunction(h->caller, enqueue);
     lua_pushvalue(h->caller, 1);
     lua_pushlightuserdata(h->caller, (void *)event);
@@ -237,14 +239,12 @@ static int nothing(lua_State *L)
     return 0;
 }
 
+/* "run.end" waits for the verdict, so that whoever has read it can extract. */
 static int next_event(lua_State *L)
 {
     handle *h = check_open(L);
-    while (h->taken == h->queued) {
-        if (h->verdict != WF_RUNNING)
-            return 0;
+    while (h->verdict == WF_RUNNING && (h->taken == h->queued || h->is_ending)) {
         wf_error err;
-        h->taken = h->queued = 0;
         h->caller = L;
         int status = wf_run_dispatch(&h->verdict, h->run, HOOK_DELAY_MS, &err);
         leave(L, h);
@@ -253,10 +253,14 @@ static int next_event(lua_State *L)
         lua_call(L, 0, 0);
         check_open(L);
     }
+    if (h->taken == h->queued)
+        return 0;
     lua_getiuservalue(L, 1, 1);
     lua_rawgeti(L, -1, ++h->taken);
     lua_pushnil(L);
     lua_rawseti(L, -3, h->taken);
+    if (h->taken == h->queued)
+        h->taken = h->queued = 0;
     return 1;
 }
 

@@ -95,7 +95,7 @@ function run:events() end
 ---@return wfrun.RunResult
 function run:result() end
 
----Unpacks an artifact of a run that has ended.
+---Unpacks an artifact of a run that has ended: from its `run.end` event on.
 ---@param name string
 ---@param folder string
 function run:extract(name, folder) end

@@ -36,7 +36,9 @@ static const option options[] = {
 static void expect(lua_State *L, bool holds, int index, const char *what, const char *wanted)
 {
     if (!holds)
-        luaL_error(L, "wfrun: %s must be %s, not this %s", what, wanted, luaL_typename(L, index));
+        luaL_error(L, "wfrun: %s must be %s, not %s%s", what, wanted,
+                   lua_isnoneornil(L, index) ? "" : "this ",
+                   lua_isnone(L, index) ? "nil" : luaL_typename(L, index));
 }
 
 const char *module_check_text(lua_State *L, int index, const char *what)
@@ -93,12 +95,14 @@ static const char **read_list(lua_State *L, int owner, const char *what, bool wi
         room++;
     const char **list = lua_newuserdatauv(L, (room + 1) * sizeof *list, 0);
     keep(L, owner);
+    lua_pushfstring(L, is_one ? "%s" : "an item of %s", what);
+    const char *item = keep_text(L, owner, what);
     for (; count < items && count < room; count++) {
         if (is_one)
             lua_pushvalue(L, table);
         else
             lua_rawgeti(L, table, (lua_Integer)count + 1);
-        list[count] = keep_text(L, owner, what);
+        list[count] = keep_text(L, owner, item);
     }
     items = count;
     for (lua_pushnil(L); count < room && lua_next(L, table);) {

@@ -158,9 +158,9 @@
 ---@field name? string
 ---@field persist_credentials? wfrun.Flag Without effect: a checkout holds no credentials.
 ---@field filter? string Without effect.
----@field show_progress? string Without effect.
----@field set_safe_directory? string Without effect.
----@field allow_unsafe_pr_checkout? string Without effect.
+---@field show_progress? wfrun.Flag Without effect.
+---@field set_safe_directory? wfrun.Flag Without effect.
+---@field allow_unsafe_pr_checkout? wfrun.Flag Without effect.
 
 ---What `ctx:cache_save` takes.
 ---@class wfrun.CacheEntry: wfrun.Keys

@@ -1,4 +1,5 @@
-/* Holds wfrun.h to what it says. `contract NAME` runs one case in the current folder; `contract` lists them. */
+/* Holds wfrun.h to what it says. `contract NAME` runs one case in the current folder; `contract` lists them.
+ */
 #include "host.h"
 
 #include <poll.h>
@@ -125,11 +126,13 @@ static void an_unknown_version_is_refused(void)
 static void values_have_types_and_read_as_nothing_otherwise(void)
 {
     wf_value *value = NULL, *json = NULL;
-    CHECK_OK(wf_eval(&value, engine, "x", "{\"x\": [null, true, 1.5, \"a\\u0000b\", [], {\"k\": 1}]}", NULL, &err));
+    CHECK_OK(wf_eval(&value, engine, "x", "{\"x\": [null, true, 1.5, \"a\\u0000b\", [], {\"k\": 1}]}", NULL,
+                     &err));
     for (size_t i = 0; i < 6; i++)
         CHECK(wf_value_type(wf_value_at(value, i)) == (wf_type)i);
     CHECK(wf_value_length(wf_value_at(value, 3)) == 3 && wf_value_number(wf_value_at(value, 2)) == 1.5);
-    CHECK(!wf_value_at(value, 6) && !wf_value_key(value, 0) && !wf_value_get(value, "k") && !*wf_value_text(value));
+    CHECK(!wf_value_at(value, 6) && !wf_value_key(value, 0) && !wf_value_get(value, "k") &&
+          !*wf_value_text(value));
     CHECK(!wf_value_get(wf_value_at(value, 5), NULL) && !wf_value_key(wf_value_at(value, 5), 1));
     CHECK_OK(wf_value_json(&json, value, &err));
     CHECK(strcmp(wf_value_text(json), "[null,true,1.5,\"a\\u0000b\",[],{\"k\":1}]") == 0);
@@ -140,8 +143,12 @@ static void values_have_types_and_read_as_nothing_otherwise(void)
 static bool reenter(const wf_value *event)
 {
     wf_verdict verdict;
-    (void)event;
+    wf_value *result;
+    if (has(event, "type", "run.start")) /* so that, as a rule, the jobs have ended before the later events */
+        usleep(500000);
     CHECK_FAILS(wf_run_dispatch(&verdict, run, 0, &err), WF_ESTATE, "in use");
+    CHECK_FAILS(wf_run_result(&result, run, &err), WF_ESTATE, "no verdict");
+    CHECK_FAILS(wf_run_extract(run, "a", "b", &err), WF_ESTATE, "no verdict");
     return false;
 }
 
@@ -238,10 +245,11 @@ static void text_stands_in_for_the_file(void)
 
 static void outputs_and_artifacts_can_be_read(void)
 {
-    begin("a.yml", "on: push\njobs:\n  a:\n    runs-on: ubuntu-latest\n    outputs: {x: '${{ steps.s.outputs.x }}'}\n"
-                   "    steps:\n" STEP("id: s, run: 'echo x=42 >> $GITHUB_OUTPUT; echo inside > f'")
-                       STEP("uses: actions/upload-artifact@v4, with: {name: parcel, path: f}")
-                           "  b: {runs-on: macos-14, steps: [run: x]}\n");
+    begin(
+        "a.yml",
+        "on: push\njobs:\n  a:\n    runs-on: ubuntu-latest\n    outputs: {x: '${{ steps.s.outputs.x }}'}\n"
+        "    steps:\n" STEP("id: s, run: 'echo x=42 >> $GITHUB_OUTPUT; echo inside > f'") STEP(
+            "uses: actions/upload-artifact@v4, with: {name: parcel, path: f}") "  b: {runs-on: macos-14, steps: [run: x]}\n");
     CHECK(finish(run) == WF_PASSED);
     CHECK(result_has("\"outputs\":{\"x\":\"42\"}") && result_has("\"name\":\"parcel\""));
     CHECK(result_has("\"warnings\":[\"b was not run"));
@@ -268,8 +276,8 @@ static int flash(wf_call *call, void *user, wf_error *failure)
 
 static void an_action_can_be_added(void)
 {
-    const char *text = YAML(STEP("id: s, uses: Lab/Flash@v1, with: {board: '${{ github.event_name }}'}")
-                                STEP("run: 'echo got ${{ steps.s.outputs.flashed }}'") STEP("uses: actions/cache@v4"));
+    const char *text = YAML(STEP("id: s, uses: Lab/Flash@v1, with: {board: '${{ github.event_name }}'}") STEP(
+        "run: 'echo got ${{ steps.s.outputs.flashed }}'") STEP("uses: actions/cache@v4"));
     CHECK_FAILS(wf_engine_add_action(engine, "flash", flash, NULL, &err), WF_EINVAL, "OWNER/NAME");
     CHECK_FAILS(wf_engine_add_action(engine, "lab/flash@v1", flash, NULL, &err), WF_EINVAL, "OWNER/NAME");
     CHECK_FAILS(wf_engine_add_action(engine, "./flash", flash, NULL, &err), WF_EINVAL, "OWNER/NAME");
@@ -299,19 +307,24 @@ static int echo(wf_call *call, void *user, wf_error *failure)
 
 static void a_primitive_can_be_added(void)
 {
-    static const char *const taken[] = {"sh", "each", "defer", "secrets", "echo"}, *const bad[] = {"", "1a", "a-b", "end"};
+    static const char *const taken[] = {"sh", "each", "defer", "secrets", "echo"}, *const bad[] = {"", "1a",
+                                                                                                   "a-b",
+                                                                                                   "end"};
     CHECK_OK(wf_engine_add_primitive(engine, "echo", echo, NULL, &err));
     CHECK_OK(wf_engine_add_primitive(engine, "nothing", nothing, NULL, &err));
     for (size_t i = 0; i < COUNT(taken); i++)
         CHECK_FAILS(wf_engine_add_primitive(engine, taken[i], echo, NULL, &err), WF_EEXISTS, taken[i]);
     for (size_t i = 0; i < COUNT(bad); i++)
         CHECK_FAILS(wf_engine_add_primitive(engine, bad[i], echo, NULL, &err), WF_EINVAL, "Lua name");
-    begin("a.lua", LUA("print(ctx:echo({ a_b = { 1, true }, A_B = 2.5 }), ctx:echo('{\"k\": [7]}').k[1], ctx:nothing())\n"
-                       "print(pcall(function() ctx:echo(1, 2) end))\n"
-                       "print(pcall(function() ctx:echo(print) end))\n"
-                       "ctx:echo('{')"));
+    begin(
+        "a.lua",
+        LUA("print(ctx:echo({ a_b = { 1, true }, A_B = 2.5 }), ctx:echo('{\"k\": [7]}').k[1], ctx:nothing())\n"
+            "print(pcall(function() ctx:echo(1, 2) end))\n"
+            "print(pcall(function() ctx:echo(print) end))\n"
+            "ctx:echo('{')"));
     CHECK(finish(run) == WF_FAILED);
-    CHECK(says("{\"A_B\":2.5,\"a_b\":[1,true]}\t7\tnil\n") && says("a.lua:2: ctx:echo: it takes one argument"));
+    CHECK(says("{\"A_B\":2.5,\"a_b\":[1,true]}\t7\tnil\n") &&
+          says("a.lua:2: ctx:echo: it takes one argument"));
     CHECK(says("false\ta.lua:3: ctx:echo: ") && says("error: a.lua:4: ctx:echo: "));
 }
 
@@ -329,7 +342,8 @@ static void workers_are_in_a_primitive_at_once(void)
 {
     atomic_int present = 0;
     CHECK_OK(wf_engine_add_primitive(engine, "meet", meet, &present, &err));
-    begin("a.lua", LUA("ctx:each({ 'x', 'y', 'z' }, { workers = 3 }, function(worker, item) worker:meet(item) end)"));
+    begin("a.lua",
+          LUA("ctx:each({ 'x', 'y', 'z' }, { workers = 3 }, function(worker, item) worker:meet(item) end)"));
     CHECK(finish(run) == WF_PASSED && atomic_load(&present) == 3);
 }
 
@@ -360,10 +374,11 @@ static int keep_secrets(const char **value, const char *name, void *user, wf_err
 
 static void secrets_come_from_a_callback(void)
 {
-    wf_options options = options_for(
-        YAML(STEP("run: 'echo ${{ secrets.USED }} ${{ secrets.GIVEN }} [${{ secrets.ABSENT }}] ${{ secrets.used }}'")
-                 STEP("run: 'test ${{ github.token }} = ${{ secrets[''GITHUB_TOKEN''] }}'"))
-        "  b: {runs-on: x, steps: [run: '${{ secrets.LOCKED }}']}\n");
+    wf_options options = options_for(YAML(
+        STEP(
+            "run: 'echo ${{ secrets.USED }} ${{ secrets.GIVEN }} [${{ secrets.ABSENT }}] ${{ secrets.used }}'")
+            STEP(
+                "run: 'test ${{ github.token }} = ${{ secrets[''GITHUB_TOKEN''] }}'")) "  b: {runs-on: x, steps: [run: '${{ secrets.LOCKED }}']}\n");
     options.on_secret = keep_secrets;
     options.secrets = LIST("LISTED", "HOME", "GIVEN=given");
     options.jobs = LIST("a");
@@ -379,7 +394,8 @@ static void secrets_come_from_a_callback(void)
 static void on_signal(int number)
 {
     (void)number;
-    wf_run_cancel(run, "by the alarm"); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it says that it is safe */
+    wf_run_cancel(run,
+                  "by the alarm"); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it says that it is safe */
 }
 
 static bool raise_when_waiting(const wf_value *event)
@@ -422,7 +438,8 @@ static void standard_descriptors_may_be_closed(void)
 {
     for (int fd = 0; fd < 3; fd++)
         close(fd);
-    begin("a.yml", YAML(STEP("uses: actions/checkout@v4") STEP("run: 'cat; cat beside.lua; echo errors >&2'")));
+    begin("a.yml",
+          YAML(STEP("uses: actions/checkout@v4") STEP("run: 'cat; cat beside.lua; echo errors >&2'")));
     CHECK(finish(run) == WF_PASSED && says("a module") && says("errors"));
 }
 
@@ -438,7 +455,68 @@ static void a_file_size_limit_raises_no_signal(void)
     CHECK_FAILS(status, WF_ESYSTEM, "File too large");
 }
 
-#define CASE(name) {#name, name}
+static void without_a_callback_the_message_has_the_faults(void)
+{
+    wf_value *plan = NULL;
+    wf_options options = {WF_OPTIONS_VERSION, .text = YAML(STEP("rnu: x")), .secrets = LIST("KEY=hunter2")};
+    CHECK_FAILS(wf_check(engine, "a.yml", &options, &err), WF_EINVAL, "a.yml:6:10: unknown key 'rnu'");
+    CHECK_FAILS(wf_check(engine, "missing.yml", NULL, &err), WF_EINVAL, "no such file");
+    options.text = "error('it is hunter2')";
+    CHECK_FAILS(wf_plan(&plan, engine, "a.lua", &options, &err), WF_EINVAL, "it is ***");
+    options.text = NULL;
+    CHECK_OK(wf_run_new(&run, engine, "ci.lua", &options, &err));
+    CHECK_FAILS(wf_run_start(run, &err), WF_EINVAL, "from the file");
+}
+
+static void a_relative_program_is_found_by_steps(void)
+{
+    wf_engine_free(engine);
+    CHECK_OK(wf_engine_new(&engine,
+                           &(wf_engine_options){WF_ENGINE_OPTIONS_VERSION, .program = "./beside.lua"}, &err));
+    CHECK(chdir("/") == 0);
+    begin("a.yml", YAML(STEP("run: cat \"$WFRUN_BIN\"")));
+    CHECK(finish(run) == WF_PASSED && says("a module"));
+}
+
+static void sigchld_may_be_ignored(void)
+{
+    signal(SIGCHLD, SIG_IGN);
+    begin("a.lua", LUA("print('status ' .. ctx:sh('exit 3', { check = false }).code)"));
+    CHECK(finish(run) == WF_PASSED && says("status 3"));
+}
+
+static void a_small_default_stack_does_not_reach_our_threads(void)
+{
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 1 << 17) == 0);
+    CHECK(pthread_setattr_default_np(&small) == 0 && pthread_attr_destroy(&small) == 0);
+    begin("a.lua", LUA("local function sink() return (('a'):gsub('a', sink)) end print(pcall(sink))"));
+    CHECK(finish(run) == WF_PASSED && says("stack overflow"));
+}
+
+/* Each limit in turn, up to the first that is enough. */
+static void too_few_descriptors_are_an_error(void)
+{
+    struct rlimit before;
+    CHECK(getrlimit(RLIMIT_NOFILE, &before) == 0);
+    size_t open_before = count_entries("/proc/self/fd");
+    wf_verdict verdict = WF_RUNNING;
+    for (rlim_t limit = open_before + 2; verdict != WF_PASSED; limit++) {
+        wf_options options = options_for(YAML(STEP("uses: actions/checkout@v4") STEP("run: cat beside.lua")));
+        CHECK(limit < 100 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit, before.rlim_max}) == 0);
+        if (wf_run_new(&run, engine, "a.yml", &options, &err) == WF_OK && wf_run_start(run, &err) == WF_OK)
+            verdict = finish(run);
+        wf_run_free(run);
+        run = NULL;
+        CHECK(setrlimit(RLIMIT_NOFILE, &before) == 0 && count_entries("/proc/self/fd") == open_before);
+    }
+    CHECK(says("a module"));
+}
+
+#define CASE(name)                                                                                           \
+    {                                                                                                        \
+#name, name                                                                                          \
+    }
 
 static const struct {
     const char *name;
@@ -461,6 +539,11 @@ static const struct {
     CASE(another_thread_can_cancel_even_the_start),
     CASE(standard_descriptors_may_be_closed),
     CASE(a_file_size_limit_raises_no_signal),
+    CASE(without_a_callback_the_message_has_the_faults),
+    CASE(a_relative_program_is_found_by_steps),
+    CASE(sigchld_may_be_ignored),
+    CASE(a_small_default_stack_does_not_reach_our_threads),
+    CASE(too_few_descriptors_are_an_error),
 };
 
 int main(int argc, char **argv)

@@ -34,6 +34,17 @@ class Abi(Case):
         self.assertEqual(abi.exported(BUILD / "lua/wfrun.so"), ["luaopen_wfrun"])
         self.assertIn("soname: [libwfrun.so.0]", abi.output("readelf", "--dynamic", LIBRARY))
 
+    def test_run_plan_check_and_eval_reach_the_engine_only_through_the_header(self):
+        def names(flag, *patterns):
+            files = [file for pattern in patterns for file in (BUILD / "obj").glob(pattern)]
+            lines = abi.output("nm", "--extern-only", "--portability", flag, *files).splitlines()
+            return {line.split()[0] for line in lines if line.startswith(("wf_", "wfl_"))}
+
+        allowed = set(abi.functions(abi.HEADER)) | names("--defined-only", "core/base/*.o")
+        used = names("--undefined-only", *(f"core/cli/{name}.o" for name in "run plan inspect flags console output".split()))
+        self.assertLessEqual({"wf_run_start", "wf_plan", "wf_check", "wf_eval"}, used)
+        self.assertEqual(used - allowed, set())
+
     def test_the_header_stands_alone_in_c_and_cpp(self):
         for compiler, language, standard in (("cc", "c", "c99"), ("c++", "c++", "c++11")):
             run = subprocess.run([compiler, f"-std={standard}", "-Wall", "-Wextra", "-pedantic", "-fsyntax-only", "-x", language,

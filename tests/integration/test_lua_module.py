@@ -59,6 +59,19 @@ class Module(Case):
         self.assertEqual((self.scratch / "out/file").read_text(), "hello\n")
         self.wfrun("logs", has=["hello"])
 
+    def test_an_artifact_can_be_extracted_at_the_last_event(self):
+        self.write("file", "hello")
+        self.lua("""local checkout = wf.checkout({ show_progress = false })
+            return wf.workflow({ jobs = { wf.job("a", { steps = { checkout, wf.upload({ path = "file" }) } }) } })""")
+        self.host("""
+            for round = 1, 20 do
+              local run <close> = wfrun.run("ci.lua")
+              for event in run:events() do
+                if event.type == "run.end" then run:extract("artifact", "../out/" .. round) end
+              end
+            end""")
+        self.assertEqual([path.read_text() for path in self.scratch.glob("out/*/file")], ["hello"] * 20)
+
     def test_the_manual_s_example(self):
         example = re.search(r"```lua\n(.*?)```", (ROOT / "docs/lua-module.md").read_text(), re.S)[1]
         for script, status in (("echo level $LEVEL", 0), ("echo level $LEVEL; false", 1)):
@@ -106,10 +119,11 @@ class Module(Case):
     def test_bad_calls_raise_and_say_why(self):
         self.steps('wf.step({ run = "true" })')
         calls = {
-            'wfrun.run()': "path must be a string", 'wfrun.plan("missing.lua")': "missing.lua",
+            'wfrun.run()': "path must be a string, not nil", 'wfrun.plan("missing.lua")': "missing.lua",
             'wfrun.run("ci.lua\\0x")': "NUL", 'wfrun.run("ci.lua", 1)': "options must be a table",
             'wfrun.run("ci.lua", { job = "a" })': "no option 'job'", 'wfrun.run("ci.lua", { "a" })': "option's name",
-            'wfrun.run("ci.lua", { jobs = { a = 1 } })': "is a list", 'wfrun.run("ci.lua", { jobs = { {} } })': "'jobs' must be",
+            'wfrun.run("ci.lua", { jobs = { a = 1 } })': "is a list",
+            'wfrun.run("ci.lua", { jobs = { {} } })': "an item of the option 'jobs' must be a string",
             'wfrun.run("ci.lua", { env = { ["A=B"] = 1 } })': "no name", 'wfrun.run("ci.lua", { env = { A = {} } })': "'A' in",
             'wfrun.run("ci.lua", { parallel = 1.5 })': "whole number", 'wfrun.run("ci.lua", { strict = 1 })': "boolean",
             'wfrun.run("ci.lua", { jobs = "b" })': "'b'", 'wfrun.check("ci.lua", { directory = "gone" })': "gone",
@@ -177,5 +191,5 @@ class Module(Case):
         fields = set(re.findall(r"(\w+)[,;]", "".join(structs)))
         fields = {name for name in fields if not name.startswith("on_")} - {"version", "user"}
         self.assertEqual(set(re.findall(r"(?:RUN|ENGINE)\((\w+), [A-Z]", (ROOT / "lua/module/options.c").read_text())), fields)
-        types = (ROOT / "lua/module/module.lua").read_text().split("wfrun.Options\n")[1].split("\n\n")[0]
+        types = (ROOT / "lua/module/module.lua").read_text().split("@class wfrun.Options")[1].split("\n\n")[0]
         self.assertEqual(set(re.findall(r"@field (\w+)", types)), fields)

@@ -24,9 +24,9 @@ local INPUTS = {
   -- These make no difference to a checkout that borrows its objects and holds no credentials.
   filter = {},
   ["persist-credentials"] = { or_boolean = true },
-  ["show-progress"] = {},
-  ["set-safe-directory"] = {},
-  ["allow-unsafe-pr-checkout"] = {},
+  ["show-progress"] = { or_boolean = true },
+  ["set-safe-directory"] = { or_boolean = true },
+  ["allow-unsafe-pr-checkout"] = { or_boolean = true },
 }
 
 ---@param ctx wfrun.Context
