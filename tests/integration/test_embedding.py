@@ -4,6 +4,7 @@ import itertools
 import subprocess
 from pathlib import Path
 
+import boxes
 from harness import WFRUN, Case
 
 HOSTS = Path(WFRUN).parent / "embed"
@@ -12,8 +13,8 @@ STRIDE = "17" if HOSTS.parent.name == "tsan" else "1"
 
 
 class Host(Case):
-    def host(self, name, *args):
-        run = subprocess.run([HOSTS / name, *args], cwd=self.repo, env=self.env, stdin=subprocess.DEVNULL,
+    def host(self, name, *args, under=()):
+        run = subprocess.run([*under, HOSTS / name, *args], cwd=self.repo, env=self.env, stdin=subprocess.DEVNULL,
                              capture_output=True, text=True, errors="replace", timeout=1500)
         self.assertEqual(run.returncode, 0, run.stderr[-3000:])
         return run
@@ -34,6 +35,19 @@ class Contract(Host):
         self.wfrun("rerun", has=["from memory, with a module"])
         self.wfrun("bundle", "--output", "../run.bundle")
         self.wfrun("replay", "../run.bundle", "--allow", "lua", has=["from memory, with a module"])
+
+    def test_no_memory_is_read_before_it_is_written(self):
+        """The sanitizers do not check that."""
+        if "san.so" in subprocess.run(["ldd", HOSTS / "contract"], capture_output=True, text=True).stdout:
+            self.skipTest("valgrind cannot run a sanitized build")
+        valgrind = (boxes.program("valgrind"), "--quiet", "--error-exitcode=9")
+        probe = subprocess.run([*valgrind, HOSTS / "contract"], capture_output=True, text=True)
+        if probe.returncode not in (0, 9):  # as when it is older than the compiler's debugging format
+            self.skipTest(f"valgrind cannot run this build: {probe.stderr[-200:]}")
+        self.write("beside.lua", 'return "a module"')
+        self.commit()
+        for name in ("text_stands_in_for_the_file", "outputs_and_artifacts_can_be_read"):
+            self.host("contract", name, under=valgrind)
 
 
 for case in subprocess.run([HOSTS / "contract"], capture_output=True, text=True, check=True).stdout.split():
