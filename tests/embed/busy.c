@@ -28,15 +28,18 @@ static bool is_german(void)
     return strcmp(text, "1,5") == 0;
 }
 
-/* Each child lies dead for a while, for anyone who reaps too much, and fails if it has a descriptor of wfrun's. */
+/* Each child lies dead for a while, for anyone who reaps too much, and fails if it has a descriptor of
+ * wfrun's. */
 static void *have_children(void *unused)
 {
-    char shell[] = "sh", flag[] = "-c", script[] = "for fd in /proc/$$/fd/*; do case ${fd##*/} in 0|1|2|200) ;; "
-                                                    "*) test -e $fd && exit 1;; esac; done; exit 42";
+    char shell[] = "sh", flag[] = "-c",
+         script[] = "for fd in /proc/$$/fd/*; do case ${fd##*/} in 0|1|2|200) ;; "
+                    "*) test -e $fd && exit 1;; esac; done; exit 42";
     while (!atomic_load(&over)) {
         pid_t child;
         int status = 0;
-        CHECK(posix_spawn(&child, "/bin/sh", NULL, NULL, (char *[]){shell, flag, script, NULL}, environ) == 0);
+        CHECK(posix_spawn(&child, "/bin/sh", NULL, NULL, (char *[]){shell, flag, script, NULL}, environ) ==
+              0);
         for (int i = 0; i < 5; i++)
             usleep(3000);
         CHECK(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WEXITSTATUS(status) == 42);
@@ -57,7 +60,8 @@ static int hear(const wf_value *event, void *user)
     (void)user;
     CHECK(is_german());
     if (*text_at(event, "error") || has(event, "type", "fault"))
-        fprintf(stderr, "%s%s%s\n", text_at(event, "error"), text_at(event, "tail"), text_at(event, "message"));
+        fprintf(stderr, "%s%s%s\n", text_at(event, "error"), text_at(event, "tail"),
+                text_at(event, "message"));
     return 0;
 }
 
@@ -77,7 +81,8 @@ static void *run_once(void *folder)
     snprintf(expected, sizeof expected, "%s 1.25 B<a", strrchr(folder, '/') + 1);
     wf_engine *engine = NULL;
     wf_value *result = NULL;
-    CHECK_OK(wf_engine_new(&engine, &(wf_engine_options){WF_ENGINE_OPTIONS_VERSION, folder, LIST(state, path)}, &err));
+    CHECK_OK(wf_engine_new(&engine,
+                           &(wf_engine_options){WF_ENGINE_OPTIONS_VERSION, folder, LIST(state, path)}, &err));
     CHECK_OK(wf_engine_add_primitive(engine, "halve", halve, NULL, &err));
     wf_run *run = start(engine, "ci.lua", &(wf_options){WF_OPTIONS_VERSION, hear, tell_secret, folder});
     CHECK(finish(run) == WF_PASSED);

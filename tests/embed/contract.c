@@ -394,8 +394,8 @@ static void secrets_come_from_a_callback(void)
 static void on_signal(int number)
 {
     (void)number;
-    wf_run_cancel(run,
-                  "by the alarm"); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it says that it is safe */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it says that it is safe */
+    wf_run_cancel(run, "by the alarm");
 }
 
 static bool raise_when_waiting(const wf_value *event)

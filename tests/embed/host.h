@@ -22,7 +22,8 @@ static inline void check_at(bool holds, const char *what, const char *file, int 
 
 #define CHECK(condition) check_at(condition, #condition, __FILE__, __LINE__)
 #define CHECK_OK(call) CHECK((call) == WF_OK)
-#define CHECK_FAILS(call, status, words) CHECK((call) == (status) && err.code == (status) && strstr(err.message, words))
+#define CHECK_FAILS(call, status, words)                                                                     \
+    CHECK((call) == (status) && err.code == (status) && strstr(err.message, words))
 
 static inline const char *text_at(const wf_value *object, const char *key)
 {

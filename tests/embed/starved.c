@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the allocators' own names. */
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), __libc_free(void *);
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t),
+    __libc_free(void *);
 __attribute__((weak)) void *__interceptor_malloc(size_t), *__interceptor_calloc(size_t, size_t),
     *__interceptor_realloc(void *, size_t), __interceptor_free(void *);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -59,7 +60,7 @@ EARLY static void *replace(void *old, void *new)
             break;
         }
     }
-    if (new && live_count < SLOTS)
+    if (new &&live_count < SLOTS)
         live[live_count++] = new;
     atomic_flag_clear(&lock);
     return new;
@@ -110,7 +111,8 @@ static int load_and_plan(wf_value **json, size_t *faults, const char *path)
     wf_value *plan = NULL;
     int status = wf_engine_new(&engine, NULL, &err);
     if (status == WF_OK)
-        status = plans ? wf_plan(&plan, engine, path, &options, &err) : wf_check(engine, path, &options, &err);
+        status =
+            plans ? wf_plan(&plan, engine, path, &options, &err) : wf_check(engine, path, &options, &err);
     status = status ? status : wf_value_json(json, plan, &err);
     wf_value_free(plan);
     wf_engine_free(engine);
