@@ -15,11 +15,11 @@ typedef struct wf_slurm_posting {
     struct wf_slurm *slurm;
     struct wf_slurm_posting *next;
     unsigned serial;
+    bool has_to_wait;       /* as a step; apart from the flags below, which gcc reads as one word */
     int64_t posted, placed; /* `placed` is 0 while it is pending */
     char asked[300];        /* srun's arguments, for messages */
     wf_buf said;            /* the last lines that were not mere progress */
     unsigned causes;        /* the endings that those have named, as bits */
-    bool has_to_wait;       /* as a step */
 
     /* Under the queue's lock. */
     bool is_watched, is_urgent, is_listed, has_several_partitions;
