@@ -58,7 +58,10 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
         call->visit = NULL;
         return wf_fail(call->err, WF_EINVAL, "abandoned");
     }
-    return status < 0 ? status : wf_arena_check(call->arena, call->err);
+    /* A failed arena reads as empty, so it is the true cause of whatever was then found missing. */
+    if (status != WF_ESTOPPED)
+        WF_TRY(wf_arena_check(call->arena, call->err));
+    return status;
 }
 
 static int protected_part(lua_State *L)

@@ -30,15 +30,19 @@ struct wf_arena_block {
 
 enum { FIRST_BLOCK = 1000, LARGEST_BLOCK = WF_LARGEST_BLOCK };
 
+_Thread_local unsigned wf_failed_allocations;
+
 static void *fail(wf_arena *arena)
 {
+    wf_failed_allocations++;
     arena->failed = true;
     return NULL;
 }
 
 static char *take(wf_arena *arena, size_t wanted)
 {
-    if (wanted > SIZE_MAX / 2)
+    /* Nothing is built on what is missing: a path without one of its parts would name another file. */
+    if (wanted > SIZE_MAX / 2 || (arena->failed && !arena->shortage))
         return fail(arena);
     size_t size = (WF_MAX(wanted, 1) + GAP + alignof(void *) - 1) & ~(alignof(void *) - 1);
     if (size > arena->left) {

@@ -17,6 +17,10 @@ typedef struct wf_arena {
     int shortage; /* the errno, if it failed for want of something else that a listing in it needed */
 } wf_arena;
 
+/* How often an arena or a buffer has failed on this thread, for code that is given values without their
+ * arena. */
+extern _Thread_local unsigned wf_failed_allocations;
+
 #define WF_AUTO_ARENA __attribute__((cleanup(wf_arena_free)))
 
 /* Zeroed, or NULL. */

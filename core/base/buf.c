@@ -15,6 +15,7 @@ char *wf_buf_reserve(wf_buf *buf, size_t size)
         size_t capacity = WF_MAX(buf->len + size + 64, buf->capacity * 2);
         char *grown = realloc(buf->ptr, capacity);
         if (!grown) {
+            wf_failed_allocations++;
             buf->failed = true;
             return NULL;
         }

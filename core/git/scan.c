@@ -292,6 +292,22 @@ static const wf_ignore *standard_rules(scanner *s)
                       0);
 }
 
+/* libgit2 calls an object that it could not open invalid, and errno is overwritten by then. So a brief
+ * shortage gets a second try, and a lasting one is looked for. */
+static int write_tree(scanner *s)
+{
+    wf_scan *scan = s->scan;
+    int status = git_index_write_tree_to(&scan->tree, s->index, scan->repository);
+    if (status < 0 && !wf_is_shortage(errno)) {
+        WF_AUTO_FD int probe = open("/", O_PATH | O_CLOEXEC);
+        if (probe < 0)
+            return wf_fail_errno(s->err, "store the snapshot of %s", scan->root);
+        wf_close(&probe);
+        status = git_index_write_tree_to(&scan->tree, s->index, scan->repository);
+    }
+    return wf_git_try(status, s->err, "store the snapshot of %s", scan->root);
+}
+
 static int apply_changes(scanner *s)
 {
     for (size_t i = git_index_entrycount(s->index); i--;) {
@@ -304,8 +320,7 @@ static int apply_changes(scanner *s)
     for (size_t i = 0; i < s->changes.len / sizeof *changes; i++)
         WF_TRY(wf_git_try(git_index_add(s->index, &changes[i]), s->err, "record %s", changes[i].path));
     WF_TRY(wf_buf_check(&s->changes, s->err));
-    return wf_git_try(git_index_write_tree_to(&s->scan->tree, s->index, s->scan->repository), s->err,
-                      "store the snapshot of %s", s->scan->root);
+    return write_tree(s);
 }
 
 static int run_scan(scanner *s)

@@ -56,12 +56,14 @@ static int adopt_objects(const char *from, const char *to, int depth, wf_error *
     }
     WF_AUTO_BUF wf_buf alternates = {0};
     wf_error absent;
-    if (depth < 5 &&
-        wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX, &absent) == 0)
-        for (wf_span rest = {alternates.ptr, alternates.len}, line; wf_split(&rest, '\n', &line);)
-            if (line.len && line.ptr[0] != '#')
-                WF_TRY(adopt_objects(wf_path_resolve(&arena, from, wf_strndup(&arena, line.ptr, line.len)),
-                                     to, depth + 1, err));
+    if (depth < 5 && wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX,
+                                  &absent) == WF_ESYSTEM)
+        wf_note_shortage(&arena); /* or the borrowed objects would be left out */
+    for (wf_span rest = {alternates.ptr, alternates.len}, line;
+         alternates.len && wf_split(&rest, '\n', &line);)
+        if (line.len && line.ptr[0] != '#')
+            WF_TRY(adopt_objects(wf_path_resolve(&arena, from, wf_strndup(&arena, line.ptr, line.len)), to,
+                                 depth + 1, err));
     return wf_arena_check(&arena, err);
 }
 

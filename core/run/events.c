@@ -21,8 +21,11 @@ void wf_events_free(wf_events *events)
     wf_close(&events->journal);
 }
 
+static _Thread_local unsigned failed_before_event;
+
 wf_value *wf_event(wf_arena *arena, const char *type)
 {
+    failed_before_event = wf_failed_allocations;
     wf_value *event = wf_object(arena);
     wf_set_text(arena, event, "type", type);
     wf_set_number(arena, event, "time", (double)wf_wall_time());
@@ -47,7 +50,8 @@ void wf_events_store(wf_events *events, int journal)
         wf_buf_putc(&lines, '\n');
     }
     events->journal = journal;
-    append(events, &lines);
+    if (wf_buf_check(&lines, &events->error) == 0)
+        append(events, &lines);
     pthread_mutex_unlock(&events->lock);
 }
 
@@ -57,9 +61,9 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
     pthread_mutex_lock(&events->lock);
     while (events->bounded && events->bytes > QUEUE_BYTES)
         pthread_cond_wait(&events->room, &events->lock);
-    if (line)
+    bool whole = event && !wf_owned_arena(event)->failed;
+    if (whole && line)
         append(events, line);
-    bool whole = event && !wf_owned_arena(event)->failed && !(line && line->failed);
     bool is_first = !events->queue.len;
     if (whole && wf_buf_reserve(&events->queue, sizeof(wf_value *))) {
         wf_buf_add(&events->queue, &event, sizeof(wf_value *));
@@ -73,7 +77,7 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
         eventfd_write(events->ready, 1);
 }
 
-/* An owned copy, which is also written to `line`. NULL when out of memory. */
+/* An owned copy, which is also written to `line`. NULL if any of it may be missing for want of memory. */
 static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *event)
 {
     /* Readers depend on these words, which come from us and never from a secret. */
@@ -88,7 +92,11 @@ static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *eve
         wf_json_write(line, copy, WF_JSON_BYTES);
         wf_buf_putc(line, '\n');
     }
-    return copy;
+    if (wf_failed_allocations == failed_before_event)
+        return copy;
+    failed_before_event = wf_failed_allocations;
+    wf_value_free(copy);
+    return NULL;
 }
 
 void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)
@@ -100,12 +108,15 @@ void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)
 int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err)
 {
     WF_AUTO_BUF wf_buf line = {0};
-    wf_value_free(mask_event(&line, masker, last));
+    wf_value *copy = mask_event(&line, masker, last);
+    bool whole = copy;
+    wf_value_free(copy);
     pthread_mutex_lock(&events->lock);
-    append(events, &line);
+    if (whole)
+        append(events, &line);
     wf_close(&events->journal);
     pthread_mutex_unlock(&events->lock);
-    return line.len && !line.failed ? wf_events_check(events, err) : wf_fail_memory(err);
+    return whole ? wf_events_check(events, err) : wf_fail_memory(err);
 }
 
 void wf_emit_output(wf_events *events, int job, int step, wf_span text)

@@ -25,7 +25,7 @@ void wf_events_store(wf_events *events, int journal);
 
 /* An event with its type and time, in a scratch arena. */
 wf_value *wf_event(wf_arena *arena, const char *type);
-/* Emits a masked copy. */
+/* Emits a masked copy. If memory has run out on this thread since wf_event, the event counts as lost. */
 void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event);
 /* Stores the run's last event without emitting it, and nothing after it. Fails if any event was lost. */
 WF_MUST_USE int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err);

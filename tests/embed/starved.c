@@ -1,5 +1,5 @@
-/* Fails each allocation of a check or a plan in turn, those of the libraries too.
- * `starved check|plan once|for-good FILE STRIDE` fails every STRIDEth, and prints how many there were. */
+/* Fails each allocation of a check, a plan or a run in turn, those of the libraries too.
+ * `starved check|plan|run once|for-good FILE STRIDE` fails every STRIDEth, and prints how many there were. */
 
 /* An arena that takes every allocation from malloc, so that each of them can fail. */
 #define WF_LARGEST_BLOCK 1
@@ -28,7 +28,7 @@ __attribute__((weak)) void *__interceptor_malloc(size_t), *__interceptor_calloc(
 enum { SLOTS = 1 << 16 };
 
 static atomic_bool counting;
-static bool for_good, plans;
+static bool for_good, plans, runs;
 static long made, doomed;
 static void *live[SLOTS]; /* what has been allocated while counting */
 static size_t live_count;
@@ -97,24 +97,43 @@ static void blame(int number)
 }
 /* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 
-static int count_faults(const wf_value *event, void *count)
+/* An event arrives whole or not at all. */
+static int count_events(const wf_value *event, void *count)
 {
-    *(size_t *)count += has(event, "type", "fault");
+    CHECK(*text_at(event, "type") && wf_value_number(wf_value_get(event, "time")) > 0);
+    *(size_t *)count += !has(event, "type", "log") && !has(event, "type", "warning");
     return 0;
 }
 
-/* Gives the plan as JSON, which after a check is null. */
-static int load_and_plan(wf_value **json, size_t *faults, const char *path)
+enum { RUN_FAILED = 1 };
+
+static int run_to_end(wf_value **result, wf_engine *engine, const char *path, const wf_options *options)
 {
-    wf_options options = {WF_OPTIONS_VERSION, count_faults, .user = faults, .secrets = LIST("KEY=hunter2")};
+    wf_run *run = NULL;
+    wf_verdict verdict = WF_RUNNING;
+    int status = wf_run_new(&run, engine, path, options, &err);
+    status = status ? status : wf_run_start(run, &err);
+    while (status == WF_OK && verdict == WF_RUNNING)
+        status = wf_run_dispatch(&verdict, run, -1, &err);
+    status = status ? status : verdict == WF_PASSED ? wf_run_result(result, run, &err) : RUN_FAILED;
+    wf_run_free(run);
+    return status;
+}
+
+/* Gives the plan or the run's outputs as JSON; after a check, null. */
+static int perform(wf_value **json, size_t *events, const char *path)
+{
+    wf_options options = {WF_OPTIONS_VERSION, count_events, .user = events, .secrets = LIST("KEY=hunter2"),
+                          .isolation = "host"};
     wf_engine *engine = NULL;
-    wf_value *plan = NULL;
+    wf_value *got = NULL;
     int status = wf_engine_new(&engine, NULL, &err);
     if (status == WF_OK)
-        status =
-            plans ? wf_plan(&plan, engine, path, &options, &err) : wf_check(engine, path, &options, &err);
-    status = status ? status : wf_value_json(json, plan, &err);
-    wf_value_free(plan);
+        status = runs    ? run_to_end(&got, engine, path, &options)
+                 : plans ? wf_plan(&got, engine, path, &options, &err)
+                         : wf_check(engine, path, &options, &err);
+    status = status ? status : wf_value_json(json, runs ? wf_value_get(got, "outputs") : got, &err);
+    wf_value_free(got);
     wf_engine_free(engine);
     return status;
 }
@@ -122,7 +141,7 @@ static int load_and_plan(wf_value **json, size_t *faults, const char *path)
 typedef struct trial {
     const char *path;
     wf_value *expected;
-    size_t expected_faults, refusals;
+    size_t expected_events, refusals;
 } trial;
 
 /* On a thread of its own, since libgit2 keeps a thread's last error until that thread ends. */
@@ -130,12 +149,12 @@ static void *attempt(void *argument)
 {
     trial *t = argument;
     wf_value *json = NULL;
-    size_t faults = 0;
+    size_t events = 0;
     counting = true;
-    int status = load_and_plan(&json, &faults, t->path);
+    int status = perform(&json, &events, t->path);
     if (status == WF_OK) /* Lua collects its garbage and asks again, and libgit2 has a reserve */
-        CHECK(strcmp(wf_value_text(json), wf_value_text(t->expected)) == 0 && faults == t->expected_faults);
-    else
+        CHECK(strcmp(wf_value_text(json), wf_value_text(t->expected)) == 0 && events == t->expected_events);
+    else if (!runs) /* a run may tell it as the failure of whatever needed the memory */
         CHECK(status == WF_ENOMEM && strstr(err.message, "memory"));
     wf_value_free(json);
     t->refusals += status != WF_OK;
@@ -149,10 +168,11 @@ int main(int argc, char **argv)
     signal(SIGSEGV, blame);
     signal(SIGABRT, blame);
     plans = strcmp(argv[1], "plan") == 0;
+    runs = strcmp(argv[1], "run") == 0;
     for_good = strcmp(argv[2], "for-good") == 0;
     trial t = {argv[3]};
     long stride = strtol(argv[4], NULL, 10);
-    CHECK_OK(load_and_plan(&t.expected, &t.expected_faults, t.path));
+    CHECK_OK(perform(&t.expected, &t.expected_events, t.path));
     size_t descriptors = count_entries("/proc/self/fd");
     for (doomed = 1; made >= doomed - stride; doomed += stride) {
         pthread_t thread;

@@ -16,8 +16,6 @@ from pipeline import DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, TASKS, WHOLE_TRACE, i
 PAGE = 4096
 NO_SPACE = "No space left on device|I/O error"  # the second is what dash says of it
 NO_DESCRIPTOR = "Too many open files"
-# libgit2 drops the cause here, and wfrun can find it only if the shortage lasts.
-UNREAD_OBJECT = "cannot store the snapshot of .*: invalid object specified"
 NO_TASK = "Resource temporarily unavailable|Cannot fork"
 
 
@@ -48,8 +46,7 @@ class Starve:
         for lasting, moments in ((False, self.points(total)), (True, self.spread(total, 20 if SOAK else 1))):
             for moment in moments:
                 outcome = self.strike(kinds | FIRST_ONLY, moment, errno=number, lasting=lasting)
-                self.judge(f"{'from' if lasting else 'only'} call {moment}", outcome,
-                           cause if lasting else f"{cause}|{UNREAD_OBJECT}")
+                self.judge(f"{'from' if lasting else 'only'} call {moment}", outcome, cause)
         self.conclude()
 
     def sweep_limit(self, attempt, cause, least, most, relieve=lambda: None):

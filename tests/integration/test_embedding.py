@@ -9,7 +9,7 @@ from harness import WFRUN, Case
 
 HOSTS = Path(WFRUN).parent / "embed"
 # A sweep takes quadratic time. It counts leaks by itself, and ThreadSanitizer adds little to it.
-STRIDE = "17" if HOSTS.parent.name == "tsan" else "1"
+STRIDE = 17 if HOSTS.parent.name == "tsan" else 1
 
 
 class Host(Case):
@@ -123,10 +123,32 @@ class Starved(Host):
             local job = wf.job("a", { shards = 2, steps = { wf.checkout(), wf.step({ run = function() end }) } })
             return wf.workflow({ inputs = { quick = { type = "boolean", default = true } }, jobs = { job } })
             """)
+        self.sweep(call, how, file, STRIDE)
+
+    def test_a_run_that_lacks_memory_fails_or_is_whole(self):
+        self.yaml("""
+            a:
+              runs-on: x
+              strategy: {matrix: {n: [1]}}
+              outputs: {o: "${{ steps.s.outputs.o }}"}
+              steps:
+                - run: echo B=b >> $GITHUB_ENV; echo ${{ secrets.KEY }}; echo ::warning::x
+                - {id: s, if: env.B == 'b', run: 'echo o=$B-${{ matrix.n }} >> $GITHUB_OUTPUT'}
+            b:
+              runs-on: x
+              needs: a
+              outputs: {o: "${{ needs.a.outputs.o }} ${{ steps.s.outcome }}"}
+              steps: [{id: s, run: exit 1, continue-on-error: true}]
+            """, top='on: {push: , workflow_call: {outputs: {o: {value: "${{ jobs.b.outputs.o }}"}}}}\n')
+        for how in ("once", "for-good"):
+            self.sweep("run", how, "ci.yml", 13 if HOSTS.parent.name == "build" else 47)
+        self.assertEqual((self.json("show", "1")["outputs"], self.job_processes()), ({"o": "b-1 failure"}, []))
+
+    def sweep(self, call, how, file, stride):
         self.commit()
         self.env["USER"] = "someone"  # or the C library looks it up, and keeps what it has found
         self.env["GLIBC_TUNABLES"] = "glibc.pthread.stack_cache_size=0"  # likewise for what ended threads had
-        self.assertRegex(self.host("starved", call, how, file, STRIDE).stdout, r"^\d{4,} allocations, \d{2,} errors$")
+        self.assertRegex(self.host("starved", call, how, file, str(stride)).stdout, r"^\d{4,} allocations, \d{2,} errors$")
 
 
 for call, how, file in itertools.product(("check", "plan"), ("once", "for-good"), ("ci.yml", "ci.lua")):
