@@ -1,5 +1,5 @@
 /* A host with a life of its own: threads, children, signal handlers, open descriptors and a German locale.
- * `busy ROUNDS FOLDER FOLDER` runs ci.lua in both folders at once, each with an engine of its own. */
+ * `busy ROUNDS FOLDER FOLDER LOCALES` runs ci.lua in both folders at once, each with an engine of its own. */
 #include "host.h"
 
 #include <errno.h>
@@ -129,7 +129,7 @@ static void describe_process(char *out, size_t size)
 int main(int argc, char **argv)
 {
     static char before[1 << 14], after[sizeof before];
-    CHECK(argc == 4 && setlocale(LC_ALL, "de_DE.UTF-8") && is_german());
+    CHECK(argc == 5 && setenv("LOCPATH", argv[4], 1) == 0 && setlocale(LC_ALL, "de_DE.UTF-8") && is_german());
     unsetenv("LOCPATH"); /* with it, glibc's newlocale leaks */
     signal(SIGPIPE, SIG_IGN);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child}, NULL);

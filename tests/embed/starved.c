@@ -7,6 +7,7 @@
 
 #include "host.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <pthread.h>
@@ -36,9 +37,21 @@ static void *frames[20]; /* of the first that failed */
 static int frame_count;
 static atomic_flag lock = ATOMIC_FLAG_INIT;
 
+static _Thread_local bool is_spared;
+static int (*real_getattr)(pthread_t, pthread_attr_t *);
+
+/* A sanitizer asks this as each thread starts, and ends the process if it fails. */
+STAND_IN int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    is_spared = true;
+    int status = real_getattr(thread, attributes);
+    is_spared = false;
+    return status;
+}
+
 EARLY static bool refuses(void)
 {
-    if (!counting)
+    if (!counting || is_spared)
         return false;
     long number = __atomic_add_fetch(&made, 1, __ATOMIC_RELAXED);
     bool fails = doomed && (for_good ? number >= doomed : number == doomed);
@@ -164,6 +177,7 @@ static void *attempt(void *argument)
 int main(int argc, char **argv)
 {
     CHECK(argc == 5);
+    real_getattr = dlsym(RTLD_NEXT, "pthread_getattr_np");
     backtrace(frames, 1); /* the first call allocates */
     signal(SIGSEGV, blame);
     signal(SIGABRT, blame);

@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import boxes
-from harness import WFRUN, Case
+from harness import SANITIZER, WFRUN, Case
 
 HOSTS = Path(WFRUN).parent / "embed"
 # A sweep takes quadratic time. It counts leaks by itself, and ThreadSanitizer adds little to it.
-STRIDE = 17 if HOSTS.parent.name == "tsan" else 1
+STRIDE = 17 if SANITIZER == "tsan" else 1
 
 
 class Host(Case):
@@ -38,8 +38,6 @@ class Contract(Host):
 
     def test_no_memory_is_read_before_it_is_written(self):
         """The sanitizers do not check that."""
-        if "san.so" in subprocess.run(["ldd", HOSTS / "contract"], capture_output=True, text=True).stdout:
-            self.skipTest("valgrind cannot run a sanitized build")
         valgrind = (boxes.program("valgrind"), "--quiet", "--error-exitcode=9")
         probe = subprocess.run([*valgrind, HOSTS / "contract"], capture_output=True, text=True)
         if probe.returncode not in (0, 9):  # as when it is older than the compiler's debugging format
@@ -50,6 +48,8 @@ class Contract(Host):
             self.host("contract", name, under=valgrind)
 
 
+if SANITIZER:  # valgrind cannot run such a build; the plain one has the test
+    del Contract.test_no_memory_is_read_before_it_is_written
 for case in subprocess.run([HOSTS / "contract"], capture_output=True, text=True, check=True).stdout.split():
     if not hasattr(Contract, f"test_{case}"):
         setattr(Contract, f"test_{case}", lambda self, case=case: self.check(case))
@@ -88,8 +88,7 @@ class Guest(Host):
             self.write(f"{name}/ci.lua", BUSY)
             self.sh(f"cd {name}; printf {name} > name; git init -q; git add -A; git commit -qm Start")
         self.sh("localedef -i de_DE -f UTF-8 ../de_DE.UTF-8")
-        self.env["LOCPATH"] = str(self.scratch)
-        run = self.host("busy", "200", self.repo / "left", self.repo / "right")
+        run = self.host("busy", "200", self.repo / "left", self.repo / "right", self.scratch)
         self.assertEqual((run.stdout, run.stderr), ("", ""))
         for name in ("left", "right"):
             self.state = self.repo / f"{name}.state"
@@ -141,13 +140,14 @@ class Starved(Host):
               steps: [{id: s, run: exit 1, continue-on-error: true}]
             """, top='on: {push: , workflow_call: {outputs: {o: {value: "${{ jobs.b.outputs.o }}"}}}}\n')
         for how in ("once", "for-good"):
-            self.sweep("run", how, "ci.yml", 13 if HOSTS.parent.name == "build" else 47)
+            self.sweep("run", how, "ci.yml", 47 if SANITIZER else 13)
         self.assertEqual((self.json("show", "1")["outputs"], self.job_processes()), ({"o": "b-1 failure"}, []))
 
     def sweep(self, call, how, file, stride):
         self.commit()
         self.env["USER"] = "someone"  # or the C library looks it up, and keeps what it has found
         self.env["GLIBC_TUNABLES"] = "glibc.pthread.stack_cache_size=0"  # likewise for what ended threads had
+        self.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # behind our malloc, it takes the loader's blocks for leaks
         self.assertRegex(self.host("starved", call, how, file, str(stride)).stdout, r"^\d{4,} allocations, \d{2,} errors$")
 
 
