@@ -65,9 +65,15 @@ int wf_git_open(git_repository **out, const char *root, wf_error *err)
     WF_TRY(wf_git_start(err));
     WF_GIT(git_repository, repository);
     int status = git_repository_open_ext(&repository, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
-    status = wf_git_try(status < 0 ? status : attach_objects(repository), err, "open the git repository %s", root);
+    status =
+        wf_git_try(status < 0 ? status : attach_objects(repository), err, "open the git repository %s", root);
     if (status < 0 && strstr(err->message, "unsupported extension"))
         return wf_wrap(err, "repositories with SHA-256 or reftable are not supported");
+    if (status < 0 && (strstr(err->message, "'safe.directory'") || strstr(err->message, "not owned by")))
+        return wf_fail(err, WF_ESYSTEM,
+                       "the git repository %s belongs to another user; to trust it, add it to "
+                       "safe.directory in your global git configuration",
+                       root);
     WF_TRY(status);
     *out = repository;
     repository = NULL;

@@ -29,12 +29,12 @@ static bool is_german(void)
 }
 
 /* Each child lies dead for a while, for anyone who reaps too much, and fails if it has a descriptor of
- * wfrun's. */
+ * wfrun's. libgit2's TLS library opens the root certificates without close-on-exec, which we cannot help. */
 static void *have_children(void *unused)
 {
     char shell[] = "sh", flag[] = "-c",
          script[] = "for fd in /proc/$$/fd/*; do case ${fd##*/} in 0|1|2|200) ;; "
-                    "*) test -e $fd && exit 1;; esac; done; exit 42";
+                    "*) readlink $fd | grep -v '^/etc/ssl/' >&2 && exit 1;; esac; done; exit 42";
     while (!atomic_load(&over)) {
         pid_t child;
         int status = 0;

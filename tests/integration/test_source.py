@@ -1,5 +1,6 @@
 """The snapshot and the checkout, against what git itself says."""
 
+import os
 import random
 import shutil
 
@@ -151,3 +152,12 @@ class Source(Case):
         self.commit()
         self.sh("touch -d tomorrow a.u")
         self.run_it(lacks=["uncommitted"], trace=["LOW"])
+
+    def test_another_users_repository_is_refused_until_it_is_trusted(self):
+        if os.geteuid():
+            self.skipTest("only root can give a folder away")
+        self.say("echo ran")
+        self.sh("chown -R 54321 .")
+        self.run_it(status=2, has=["belongs to another user", "safe.directory"])
+        self.sh(f"git config --global --add safe.directory {self.repo}")
+        self.run_it(trace=["ran"])
