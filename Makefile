@@ -201,7 +201,7 @@ soak:
 	+@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=600
 
 coverage:
-	@tests/tools/packages build demo test
+	@tests/tools/packages build demo test servers
 	+@$(SUBMAKE) all
 	@$(BUILD)/wfrun tests/coverage.lua
 

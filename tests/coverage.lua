@@ -1,4 +1,4 @@
--- wfrun's own line coverage under its quick tests: `make coverage`.
+-- wfrun's own line coverage under its quick tests and those of the cluster: `make coverage`.
 local coverage = require("wfrun.coverage")
 local wf = require("wfrun")
 
@@ -7,7 +7,8 @@ return wf.workflow({
   inputs = { threshold = { type = "number", default = 90 } },
   jobs = {
     wf.job("coverage", {
-      timeout_minutes = 30,
+      timeout_minutes = 60,
+      env = { GCOV_ERROR_FILE = "/dev/null" }, -- the tests that become another user cannot write their counts
       steps = {
         wf.checkout(),
         wf.step({
@@ -15,6 +16,7 @@ return wf.workflow({
           run = 'make -j"$(nproc)" CFLAGS=-O0 INSTRUMENT="--coverage -fprofile-update=atomic" all build/unit-tests',
         }),
         wf.step({ name = "Test", run = { "tests/tools/run-tests", "--build", "build" } }),
+        wf.step({ name = "Test on a cluster", run = { "tests/tools/run-tests", "--servers", "slurm/" } }),
         coverage.collect({ args = { "--filter", "core/", "--filter", "lua/" } }),
         coverage.report({ threshold = "${{ inputs.threshold }}" }),
         wf.upload({ name = "coverage", path = "coverage.md", when = "!cancelled()" }),

@@ -1,5 +1,6 @@
-/* libgit2 does not survive every failed allocation: 1.5 crashes while it copies a configuration. So when malloc
- * fails, its small blocks come from a reserve, and it is our own next allocation that reports the shortage. */
+/* libgit2 does not survive every failed allocation: 1.5 crashes while it copies a configuration. So when
+ * malloc fails, its small blocks come from a reserve, and it is our own next allocation that reports the
+ * shortage. */
 #include "git/library.h"
 
 #include <git2/sys/alloc.h>

@@ -34,7 +34,8 @@ static void *have_children(void *unused)
 {
     char shell[] = "sh", flag[] = "-c",
          script[] = "for fd in /proc/$$/fd/*; do case ${fd##*/} in 0|1|2|200) ;; "
-                    "*) readlink $fd | grep -v '^/etc/ssl/' >&2 && exit 1;; esac; done; exit 42";
+                    "*) test $fd -ef /etc/ssl/certs/ca-certificates.crt && continue; "
+                    "test -e $fd && readlink $fd >&2 && exit 1;; esac; done; exit 42";
     while (!atomic_load(&over)) {
         pid_t child;
         int status = 0;

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
 
 import boxes
@@ -104,7 +105,7 @@ class Fenced(Example):
             oci.write_archive(self.scratch / "image.tar", [boxes.base_layer(), tools],
                               {"Env": ["PATH=/bin"], "Cmd": ["sleep", "600"]}, name)
             self.wfrun("images", "import", self.scratch / "image.tar")
-        self.yaml("a:\n" + "".join(f"  {line}\n" for line in (*job.splitlines(), "runs-on: x", "steps: [run: echo $A >> $TRACE]")))
+        self.yaml("a:\n" + textwrap.indent(job + "runs-on: x\nsteps: [run: echo $A >> $TRACE]", "  "))
         self.run_it("--offline", trace=["b"])
         self.function(f'ctx:sh("mkdir data; echo made > data/word") {function}')
         self.run_it("--offline", has=["| made\n"])
@@ -125,7 +126,8 @@ class Fenced(Example):
         self.steps('wf.step({ run = "exit 1" })')
         self.wfrun("ci.lua", "--cron", status=1)
         posted = json.loads(server.files["/hooks/abc"])
-        self.assertEqual((posted["status"], (self.home / "mail").read_text()), ("failure", f"{posted['subject']}\nme@example.com\n"))
+        self.assertEqual(posted["status"], "failure")
+        self.assertEqual((self.home / "mail").read_text(), f"{posted['subject']}\nme@example.com\n")
 
     def test_remote(self):
         (steps,) = fenced("remote")
@@ -162,8 +164,8 @@ class Fenced(Example):
 
         self.settings(here(tiers))
         self.env["CACHE_TOKEN"] = "cache-token"
-        self.steps("wf.cache({ path = 'build', key = 'k' }), wf.step({ run = 'mkdir build dist; touch build/x dist/app-1.2.whl' }),"
-                   + here(steps))
+        self.steps("""wf.cache({ path = "build", key = "k" }),
+                      wf.step({ run = "mkdir build dist; touch build/x dist/app-1.2.whl" }),""" + here(steps))
         self.commit()
         self.run_it("--secret", "FILES=files-token")
         self.assertIn("/nightly/app-1.2.whl", server.files)

@@ -1,18 +1,12 @@
 """Input past a limit is refused by name, in little time and memory. Input just inside it is accepted."""
 
-import functools
 import json
 from pathlib import Path
 
-from harness import WFRUN, Case
+from harness import SANITIZER, WFRUN, Case
 
 MIB = 1 << 20
-
-
-@functools.cache
-def is_sanitized():
-    program = Path(WFRUN).read_bytes()
-    return b"__asan_init" in program or b"__tsan_init" in program
+IS_INSTRUMENTED = SANITIZER or b"GCOV_PREFIX" in Path(WFRUN).read_bytes()
 
 
 def job(keys="", steps="[{run: 'true'}]"):
@@ -70,8 +64,8 @@ class Limits(Case):
         return ["prlimit", *self.caps, *words] if self.caps else list(words)
 
     def capped(self, memory, *args, **checks):
-        """A refusal takes under a second of CPU time; the rest is for slow machines. Sanitizers need more of both."""
-        self.caps = ["--cpu=100"] if is_sanitized() else ["--cpu=4", f"--{memory}={256 * MIB}"]
+        """A refusal takes under a second of CPU time; the rest is for slow machines. Instrumented builds need more."""
+        self.caps = ["--cpu=100"] if IS_INSTRUMENTED else ["--cpu=4", f"--{memory}={256 * MIB}"]
         try:
             return self.wfrun(*args, **checks)
         finally:

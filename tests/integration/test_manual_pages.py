@@ -33,11 +33,14 @@ class ManualPages(Case):
                     *(key for parent in parents.split(", ") if parent for key in keys(parent))]
 
         def workflow(kind, key):
-            step = {"with": "uses = 'a/b@c'", "uses": "", "wait": "", "wait_all": "", "cancel": "", "parallel": ""}.get(key, "run = 'x'")
-            job = "uses = './x.lua'" if key in ("uses", "with", "secrets") else "steps = {}"
-            return {"workflow": f"wf.workflow({{ jobs = {{}}, {key} = 1 }})",
-                    "job": f"wf.workflow({{ jobs = {{ wf.job('a', {{ {key} = 1, {job} }}) }} }})"}.get(
-                kind, f"wf.workflow({{ jobs = {{ wf.job('a', {{ steps = {{ wf.{kind}({{ {key} = 1, {step * (kind == 'step')} }}) }} }}) }} }})")
+            """The smallest one in which that constructor has the key."""
+            beside = {"job": "uses = './x.lua'" if key in ("uses", "with", "secrets") else "steps = {}",
+                      "step": "uses = 'a/b@c'" if key == "with" else
+                              "run = 'x'" * (key not in ("uses", "wait", "wait_all", "cancel", "parallel"))}
+            text = f"{{ {key} = 1, {beside.get(kind, '')} }}"
+            if kind not in ("workflow", "job"):
+                text = f"{{ steps = {{ wf.{kind}({text}) }} }}"
+            return f"wf.workflow({text})" if kind == "workflow" else f"wf.workflow({{ jobs = {{ wf.job('a', {text}) }} }})"
 
         kinds = ("workflow", "job", "step", "checkout", "cache", "upload", "download")
         for kind in kinds:
