@@ -7,7 +7,7 @@
 
 /* wfrun's own words and ids, which a value may happen to equal. */
 #define OWN_KEYS                                                                                             \
-    "type result conclusion outcome id file commit sha256 image_id engine role level event needed"
+    "type result conclusion outcome id file commit sha256 image_id engine role level gap event needed"
 
 enum { SHORTEST = 4, BLOCK = 1 << 20 };
 

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "cli/output.h"
 #include "git/history.h"
+#include "run/events.h"
 
 /* Mail carries lines of 998 bytes. */
 enum { MAX_COMMITS = 20, LONGEST_LINE = 900, ALL_GAPS = 1000000 };
@@ -13,16 +14,13 @@ enum { MAX_COMMITS = 20, LONGEST_LINE = 900, ALL_GAPS = 1000000 };
 /* The job that a warning says was not run, or not run whole; else NULL. */
 static const wf_value *job_with_gap(const report *r, const wf_value *note)
 {
-    const char *message = wf_text_at(note, "message");
-    if (wf_find(note, "level"))
+    if (!wf_find(note, "gap") || report_has(note, "gap", WF_GAP_STALE_REF))
         return NULL;
-    if (report_job(r, note))
-        return strstr(message, " was stubbed") || wf_ends_with(message, " was not run") ? report_job(r, note)
-                                                                                        : NULL;
+    if (!report_has(note, "gap", WF_GAP_UNRUN_JOB))
+        return report_job(r, note);
     WF_EACH(job, r->jobs) {
-        const char *name = wf_text_at(job->value, "name");
-        if (report_has(job->value, "result", "skipped") && wf_starts_with(message, name) &&
-            wf_starts_with(message + strlen(name), " was not run"))
+        if (report_has(job->value, "result", "skipped") &&
+            wf_streq(wf_text_at(job->value, "name"), wf_text_at(note, "name")))
             return job->value;
     }
     return NULL;
@@ -42,8 +40,7 @@ static double count_gaps(const report *r, const wf_value *job)
     WF_EACH(note, r->notes) {
         if (job_with_gap(r, note->value) != job)
             continue;
-        if (!report_job(r, note->value) ||
-            wf_starts_with(wf_text_at(note->value, "message"), "the job was stubbed"))
+        if (report_has(note->value, "gap", WF_GAP_UNRUN_JOB " " WF_GAP_STUBBED_JOB))
             return ALL_GAPS;
         count++;
     }

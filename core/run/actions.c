@@ -278,10 +278,8 @@ void wf_run_post_steps(wf_use *use)
 /* continue-on-error must not hide this. */
 static int not_run(wf_step_run *run, int status)
 {
-    if (status != WF_ESTOPPED && !wf_starts_with(run->step->uses, "./")) {
-        wf_job_warn(run->job, "the action %s was not run", run->step->uses);
-        atomic_store(&run->job->setup->left_out, true);
-    }
+    if (status != WF_ESTOPPED && !wf_starts_with(run->step->uses, "./"))
+        wf_step_warn_not_run(run);
     return status;
 }
 

@@ -126,10 +126,8 @@ static int run_in(wf_container *c, wf_step_run *run, const wf_action *action, wf
     WF_TRY(read_wish(c, run, action, err));
     wf_place_reclaim(run->job->place);
     int status = get_ready(c, &asker, action, err);
-    if (status < 0 && status != WF_ESTOPPED) { /* continue-on-error must not hide this */
-        wf_job_warn(run->job, "the action %s was not run", run->step->uses);
-        atomic_store(&run->job->setup->left_out, true);
-    }
+    if (status < 0 && status != WF_ESTOPPED) /* continue-on-error must not hide this */
+        wf_step_warn_not_run(run);
     WF_TRY(status);
     const wf_value *words = wf_wish_arguments(&c->wish, &c->image);
     if (!wf_value_count(words))

@@ -27,6 +27,20 @@ void wf_job_warn(wf_job_run *job, const char *format, ...)
     wf_emit(&job->setup->events, job->masker, event);
 }
 
+void wf_job_warn_stubbed_step(wf_job_run *job, const char *name)
+{
+    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_STUBBED_STEP, job->cell->number},
+                "the step '%s' was stubbed", name);
+}
+
+void wf_step_warn_not_run(wf_step_run *run)
+{
+    wf_job_run *job = run->job;
+    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_UNRUN_STEP, job->cell->number},
+                "the action %s was not run", run->step->uses);
+    atomic_store(&job->setup->left_out, true);
+}
+
 void wf_step_fail(wf_step_run *run, const char *format, ...)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};

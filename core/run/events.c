@@ -81,7 +81,7 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
 static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *event)
 {
     /* Readers depend on these words, which come from us and never from a secret. */
-    static const char fixed[] = "type result conclusion outcome level severity";
+    static const char fixed[] = "type result conclusion outcome level severity gap";
     wf_value *copy = event ? wf_owned_new() : NULL;
     if (copy) {
         wf_arena *arena = wf_owned_arena(copy);
@@ -137,6 +137,21 @@ void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, con
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_value *event = wf_event(&arena, type);
+    va_list args;
+    va_start(args, format);
+    wf_set_text(&arena, event, "message", wf_vformat(&arena, format, args));
+    va_end(args);
+    wf_emit(events, masker, event);
+}
+
+void wf_emit_gap(wf_events *events, wf_masker *masker, wf_gap gap, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *event = wf_event(&arena, "warning");
+    if (gap.job)
+        wf_set_number(&arena, event, "job", gap.job);
+    wf_set_text(&arena, event, "gap", gap.kind);
+    wf_set_text(&arena, event, "name", gap.name);
     va_list args;
     va_start(args, format);
     wf_set_text(&arena, event, "message", wf_vformat(&arena, format, args));

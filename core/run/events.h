@@ -35,6 +35,21 @@ void wf_emit_output(wf_events *events, int job, int step, wf_span text);
 WF_PRINTF(4, 5)
 void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, const char *format, ...);
 
+/* What a run lacks, as the key `gap` of a warning. Go by this: a secret can mask any word of the message. */
+#define WF_GAP_STUBBED_JOB "stubbed_job"
+#define WF_GAP_STUBBED_STEP "stubbed_step"
+#define WF_GAP_UNRUN_JOB "unrun_job"
+#define WF_GAP_UNRUN_STEP "unrun_step"
+#define WF_GAP_STALE_REF "stale_ref"
+
+typedef struct wf_gap {
+    const char *kind;
+    int job;          /* 0 outside a job */
+    const char *name; /* of a job that was not run */
+} wf_gap;
+
+WF_PRINTF(4, 5) void wf_emit_gap(wf_events *events, wf_masker *masker, wf_gap gap, const char *format, ...);
+
 /* Hands the waiting events to `callback` (may be NULL). */
 void wf_events_dispatch(wf_events *events, wf_event_callback callback, void *user);
 /* Fails if an event could not be stored or delivered. */

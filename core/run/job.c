@@ -142,7 +142,8 @@ static const wf_value *run_stub(wf_job_run *job, wf_frame *frame)
 {
     static const wf_value name = {.kind = WF_STRING, .text = "Stub", .count = 4};
     static const wf_step step = {.id = "stub", .name = &name, .run = &name, .attempts = 1};
-    wf_job_warn(job, "the job was stubbed by '%s'", job->stub->pattern);
+    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_STUBBED_JOB, job->cell->number},
+                "the job was stubbed by '%s'", job->stub->pattern);
     wf_run_step(frame, &step, WF_MAIN, NULL);
     return wf_dig(frame->steps, "stub.outputs");
 }

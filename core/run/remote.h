@@ -36,8 +36,12 @@ typedef struct wf_errand {
     wf_voice voice;
     const wf_stop *stop;
     wf_error *err;
-    wf_value *used; /* the mirrors that it has read, as keys */
+    const struct wf_errand_log *log; /* NULL outside a job */
+    wf_value *used;                  /* the mirrors that it has read, as keys */
 } wf_errand;
+
+/* Warns that an older commit stands in for a ref that could not be fetched. */
+void wf_errand_warn_stale(const wf_errand *errand, const char *message);
 
 /* As wf_mirror_get. It fills in the wish's voice, stop and usual token, records the commit, and warns of a
  * stored copy. */

@@ -13,7 +13,16 @@ static void say(void *user, bool warning, const char *line)
 
 wf_errand wf_job_errand(wf_errand_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err)
 {
-    return (wf_errand){log->job->setup, arena, {say, log}, stop, err};
+    return (wf_errand){log->job->setup, arena, {say, log}, stop, err, log};
+}
+
+void wf_errand_warn_stale(const wf_errand *errand, const char *message)
+{
+    wf_job_run *job = errand->log ? errand->log->job : NULL;
+    if (job)
+        wf_log_line(&job->log, errand->log->step, "warning: %s", message);
+    wf_emit_gap(&errand->setup->events, job ? job->masker : errand->setup->masker,
+                (wf_gap){WF_GAP_STALE_REF, job ? job->cell->number : 0}, "%s", message);
 }
 
 int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_run *job, const char *path,

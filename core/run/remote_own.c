@@ -61,8 +61,10 @@ static int get_own(const wf_value **out, wf_errand *errand, const char *revision
     if (status == WF_ESTOPPED || local_commit(out, errand, status == 0 ? tracking : revision, &absent) < 0)
         return status < 0 ? status : wf_fail(errand->err, absent.code, "%s", absent.message);
     if (!setup->net.offline && wf_remotes_is_news(setup->remotes, revision))
-        wf_say(&errand->voice, true, "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
-               revision, wf_text_at(*out, "commit"), cause);
+        wf_errand_warn_stale(errand,
+                             wf_format(errand->arena,
+                                       "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
+                                       revision, wf_text_at(*out, "commit"), cause));
     return WF_OK;
 }
 

@@ -118,10 +118,11 @@ void wf_remote_announce(const wf_errand *errand, const char *name, const wf_valu
     wf_arena *arena = errand->arena;
     const wf_value *event = event_for(arena, wf_text_at(found, "origin"), name, found);
     if (record(errand->setup, arena, event) && wf_value_get(found, "cause"))
-        wf_say(&errand->voice, true,
-               "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)",
-               wf_text_at(event, "url"), wf_text_at(event, "name"),
-               age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause"));
+        wf_errand_warn_stale(
+            errand,
+            wf_format(arena, "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)",
+                      wf_text_at(event, "url"), wf_text_at(event, "name"),
+                      age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause")));
 }
 
 void wf_remote_announce_own(const wf_errand *errand, const char *url, const char *name, const wf_value *found)

@@ -146,11 +146,15 @@ static void ended(void *user, const wf_cell *cell)
     emit(r, event);
 }
 
-static void left_out(void *user, const char *message, bool foreign)
+static void left_out(void *user, const char *message, const wf_cell *foreign)
 {
     runner *r = user;
-    r->foreign += foreign;
-    wf_emit_message(&r->setup->events, r->setup->masker, "warning", "%s", message);
+    r->foreign += foreign != NULL;
+    if (foreign)
+        wf_emit_gap(&r->setup->events, r->setup->masker, (wf_gap){WF_GAP_UNRUN_JOB, .name = foreign->name},
+                    "%s", message);
+    else
+        wf_emit_message(&r->setup->events, r->setup->masker, "warning", "%s", message);
 }
 
 /* With the run's own record, these values are all that the job is a function of. */
@@ -222,14 +226,14 @@ static void start_task(runner *r, wf_cell *cell, wf_lease *lease, bool is_away)
     wf_schedule_finish(r->schedule, cell, WF_FAILURE, NULL, err.message);
 }
 
-/* --strict holds against a reused job what was stubbed or not run in it. Its warnings say so. */
+/* --strict holds against a reused job what was stubbed or not run in it. */
 static void note_gaps(runner *r, const wf_cell *cell)
 {
     const wf_value *stored = wf_value_get(r->setup->again->reused, wf_format(r->arena, "%d", cell->number));
     WF_EACH(event, wf_value_get(stored, "events")) {
-        const char *message = wf_text_at(event->value, "message");
-        r->reused_stub |= wf_ends_with(message, " was stubbed");
-        if (wf_ends_with(message, " was not run"))
+        const char *gap = wf_text_at(event->value, "gap");
+        r->reused_stub |= wf_streq(gap, WF_GAP_STUBBED_JOB) || wf_streq(gap, WF_GAP_STUBBED_STEP);
+        if (wf_streq(gap, WF_GAP_UNRUN_STEP))
             atomic_store(&r->setup->left_out, true);
     }
 }

@@ -115,7 +115,7 @@ static void warn_of_slip(const wf_scope *scope, const char *message)
     if (wf_find(s->slips, message))
         return;
     wf_set(s->arena, s->slips, wf_strdup(s->arena, message), NULL);
-    s->hooks.left_out(s->hooks.user, message, false);
+    s->hooks.left_out(s->hooks.user, message, NULL);
 }
 
 static wf_scope scope_with(wf_schedule *s, const wf_value *contexts)
@@ -231,7 +231,7 @@ static void open_instance(wf_schedule *s, instance *inner)
             mark_due(s, n);
     }
     if (others.len)
-        s->hooks.left_out(s->hooks.user, others.ptr, false);
+        s->hooks.left_out(s->hooks.user, others.ptr, NULL);
 }
 
 /* Moves a released cell through its concurrency groups, and then starts it or makes it ready. */
@@ -293,7 +293,8 @@ static void release(wf_schedule *s, cell *c)
         end_cell(s, c, WF_FAILURE, err.message);
     } else if (foreign) {
         const char *reason = wf_format(s->arena, "it needs %s, and wfrun runs only Linux jobs", foreign);
-        s->hooks.left_out(s->hooks.user, wf_format(s->arena, "%s was not run: %s", c->is.name, reason), true);
+        s->hooks.left_out(s->hooks.user, wf_format(s->arena, "%s was not run: %s", c->is.name, reason),
+                          &c->is);
         end_cell(s, c, WF_SKIPPED, reason);
     } else {
         advance(s, c);
@@ -335,7 +336,7 @@ static int make_cells(wf_schedule *s, node *n, wf_error *err)
         s->hooks.left_out(s->hooks.user,
                           wf_format(s->arena, "--matrix left out %zu of the %zu cells of %s", total - count,
                                     total, n->job->id),
-                          false);
+                          NULL);
 
     cell *cells = WF_NEW_ARRAY(s->arena, cell, count);
     for (size_t i = 0; cells && i < count; i++) {

@@ -46,8 +46,8 @@ typedef struct wf_schedule_hooks {
     void (*stop)(void *user, wf_cell *cell);
     /* Called once for every cell, whether it ran or not. */
     void (*ended)(void *user, const wf_cell *cell);
-    /* Something was not run, or looks like a slip. `foreign` if a job needs another system. */
-    void (*left_out)(void *user, const char *message, bool foreign);
+    /* Something was not run, or looks like a slip. `foreign` is the cell, if one needs another system. */
+    void (*left_out)(void *user, const char *message, const wf_cell *foreign);
 } wf_schedule_hooks;
 
 typedef struct wf_schedule_input {

@@ -176,7 +176,7 @@ static int perform(wf_step_run *run, wf_error *err)
                           : run->is_deferred ? NULL
                                              : wf_stub_for_step(&job->setup->stubs, job->cell, run->step);
     if (stub && !job->stub)
-        wf_job_warn(job, "the step '%s' was stubbed", run->name);
+        wf_job_warn_stubbed_step(job, run->name);
     if (stub)
         return wf_step_perform_stub(run, stub, err);
     if (run->is_deferred)

@@ -204,6 +204,9 @@ wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type)
 void wf_job_fail(wf_job_run *job, const char *reason);
 /* A warning that the summary repeats. */
 WF_PRINTF(2, 3) void wf_job_warn(wf_job_run *job, const char *format, ...);
+/* The warnings that --strict and the nights count. */
+void wf_job_warn_stubbed_step(wf_job_run *job, const char *name);
+void wf_step_warn_not_run(wf_step_run *run);
 /* Logs the error and makes the step fail. */
 WF_PRINTF(2, 3) void wf_step_fail(wf_step_run *run, const char *format, ...);
 /* `level` is "error", "warning" or "notice". `properties` (may be NULL) can give a title, file and line. */

@@ -267,7 +267,7 @@ static void report_passed_over(wf_job_run *job, wf_value *point, const wf_step *
     wf_emit(&job->setup->events, job->masker, event);
     if (!wf_streq(wf_text_at(point, "outcome"), "skipped") &&
         wf_stub_for_step(&job->setup->stubs, job->cell, step))
-        wf_job_warn(job, "the step '%s' was stubbed", wf_text_at(point, "name"));
+        wf_job_warn_stubbed_step(job, wf_text_at(point, "name"));
     if (wf_flag_at(point, "post"))
         wf_job_warn(job, "the step '%s' is passed over, so its post stage does not run either",
                     wf_text_at(point, "name"));

@@ -14,7 +14,8 @@ void wf_waiting_skip(wf_waiting *waiting, wf_cell *cell, const char *reason)
     if (wf_again_had_failed(setup->again, setup, cell))
         waiting->unrepeated = cell->name;
     atomic_store(&setup->left_out, true);
-    wf_emit_message(&setup->events, setup->masker, "warning", "%s was not run: %s", cell->name, reason);
+    wf_emit_gap(&setup->events, setup->masker, (wf_gap){WF_GAP_UNRUN_JOB, .name = cell->name},
+                "%s was not run: %s", cell->name, reason);
     wf_schedule_finish(waiting->schedule, cell, WF_SKIPPED, NULL, reason);
 }
 

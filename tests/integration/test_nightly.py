@@ -75,6 +75,12 @@ class Nights(NightCase):
         self.assertEqual(self.night("--device", "card=0"), "")
         self.wfrun("runs", has=["stubbed or not run: 1, 3, 4, 5\n"])
 
+    def test_a_secret_that_masks_the_warning_does_not_hide_the_gap(self):
+        self.settings({"runners": {"gpu": {"kind": "card", "missing": "skip"}}})
+        self.assertEqual(self.night("--device", "card=0"), "")
+        self.night("-s", "A=not run", has=["passed, but not in full", "card was ***"])
+        self.night("-s", "A=stubbed", "--device", "card=0", "--stub", "card", has=["card: the job was ***"])
+
     def test_a_job_with_a_lasting_stub_and_a_changing_name_is_missed_too(self):
         self.settings({"runners": {"gpu": {"kind": "card", "missing": "skip"}}})
         self.yaml("""
@@ -177,6 +183,7 @@ class Nights(NightCase):
         self.assertEqual(self.sh("git status -s; git log --format=%s"), "Change\n")
         self.sh("mv ../far ../gone")
         self.night(*flags, has=["may not have been tested", "stands in"])
+        self.night(*flags, "-s", "A=stands", has=["may not have been tested", "*** in"])
 
     def test_timeout_cancels_with_cleanup(self):
         self.change("sleep 100")

@@ -375,6 +375,17 @@ class Choices(boxes.BoxCase):
         for flags in (["--from-step", "unit", "--env", "FIXED=1"], ["--failed"]):
             self.wfrun("rerun", *flags, status=1, has=["--strict: something was stubbed"])
 
+    def test_strict_counts_a_reused_stub_whose_warning_a_secret_masks(self):
+        self.yaml("""
+            deploy:
+              runs-on: ubuntu-latest
+              steps: [run: 'echo ::add-mask::stubbed', uses: acme/deploy@v1]
+            unit:
+              runs-on: ubuntu-latest
+              steps: [run: 'test -n "$FIXED"']""")
+        self.run_it("--strict", "--stub", "acme/deploy", status=1, has=["was ***"])
+        self.wfrun("rerun", "--failed", "--env", "FIXED=1", status=1, has=["--strict: something was stubbed"])
+
     def test_what_is_not_there_is_explained(self):
         self.wfrun("rerun", status=2, has=["there has been no run"])
         self.yaml("""
