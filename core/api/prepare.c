@@ -138,7 +138,7 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     WF_TRY(wf_stop_fail(&request->cancel, err));
     if (!is_stored && !request->ref && !request->text &&
         !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
-        return wf_fail(err, WF_ENOTFOUND, "%s: no such file", path);
+        return wf_fail(err, WF_EINVAL, "%s: no such file", path);
     WF_EACH(notice, request->given.notices)
         wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
     wf_request_connect(request);

@@ -466,6 +466,9 @@ static void without_a_callback_the_message_has_the_faults(void)
     options.text = NULL;
     CHECK_OK(wf_run_new(&run, engine, "ci.lua", &options, &err));
     CHECK_FAILS(wf_run_start(run, &err), WF_EINVAL, "from the file");
+    wf_run_free(run);
+    CHECK_OK(wf_run_new(&run, engine, "missing.yml", NULL, &err));
+    CHECK_FAILS(wf_run_start(run, &err), WF_EINVAL, "no such file");
 }
 
 static void a_relative_program_is_found_by_steps(void)
