@@ -79,6 +79,7 @@ typedef struct visit {
     wf_cache_request *request;
     const char *folder;
     wf_tier_visit tiers;
+    const char *missing; /* the entry that was last listed, and then not there */
 } visit;
 
 /* This very key in the first tier that has it, or else the newest entry of all with it as a prefix. */
@@ -108,7 +109,7 @@ static int find(const wf_value **out, visit *v, wf_error *err)
     return WF_OK;
 }
 
-/* WF_ENOTFOUND, after a warning, if the entry is of no use. */
+/* WF_ENOTFOUND if the entry is gone, or after a warning if it is of no use. */
 static int unpack(wf_cache_result *out, visit *v, const wf_value *label, wf_error *err)
 {
     const wf_glob *glob = &v->request->glob;
@@ -121,6 +122,11 @@ static int unpack(wf_cache_result *out, visit *v, const wf_value *label, wf_erro
     int status = wf_parcel_unpack(path, &(wf_unpacking){glob->fs, glob->stop, .roots = glob->roots}, err);
     if (status != WF_EINVAL && status != WF_ENOTFOUND)
         return status;
+    /* Another process may have evicted it. It is damaged only if the next listing still has it. */
+    if (status == WF_ENOTFOUND && !wf_streq(v->missing, path)) {
+        v->missing = path;
+        return status;
+    }
     wf_say(&v->cache->tiers.voice, true, "the cache entry '%s' was dropped: %s", key, err->message);
     if (wf_parcel_remove(path, err) < 0)
         return err->code = WF_ESYSTEM;

@@ -1,6 +1,7 @@
 """Caches, artifacts, stored runs and what happens when the disk is full."""
 
 import json
+import os
 import subprocess
 
 from harness import WFRUN, Case
@@ -41,6 +42,22 @@ class Cache(Case):
         archive.write_bytes(archive.read_bytes()[:-9])
         self.run_it(has=["was dropped"], trace=[])
         self.run_it(trace=["f"])
+        archive.unlink()
+        self.run_it(has=["was dropped"], trace=[])
+        self.run_it(trace=["f"])
+
+    def test_an_entry_that_is_evicted_once_it_was_listed_is_a_plain_miss(self):
+        self.steps('wf.cache({ key = "k", path = "f" }), wf.step({ run = [[ls >> "$TRACE"; touch f]] })')
+        self.run_it()
+        entry = next(self.state.glob("cache/*/*/*/label.json")).parent
+        gate = entry.parent / "z-listed-last/label.json"
+        gate.parent.mkdir()
+        os.mkfifo(gate)
+        run = self.start(stdout=subprocess.PIPE)
+        self.sh(f"exec 3> '{gate}'; rm -r '{gate.parent}' '{entry}'")
+        output = run.communicate(timeout=60)[0].decode()
+        self.assertEqual((run.returncode, self.trace()), (0, []), output)
+        self.assertNotIn("warning", output)
 
     def test_a_large_entry_leaves_no_trace_if_it_is_damaged(self):
         self.steps("""wf.cache({ key = "k", path = { "d", "f", "absent" } }), wf.step({ run = [[
