@@ -69,8 +69,9 @@ int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *s
     if (!whole)
         return wf_fail_memory(err);
     whole->op = WF_OP_JOIN;
-    const char *rest = string->text;
-    for (const char *open; (open = strstr(rest, "${{"));) {
+    const char *rest = string->text, *end = rest + strlen(rest);
+    /* Not strstr, which under a sanitizer measures all the rest for each expression. */
+    for (const char *open; (open = memmem(rest, (size_t)(end - rest), "${{", 3));) {
         const char *close = find_closer(open + 3);
         if (!close)
             return wf_fail(err, WF_EINVAL, "the expression is not closed with '}}': %.*s",
