@@ -108,11 +108,21 @@ static const wf_value *select_members(wf_arena *arena, const wf_value *from, boo
 }
 
 /* Each call's result is limited, but an expression may hold many calls, and a template many expressions. */
-static int count_text(const wf_scope *scope, const wf_value *made, wf_error *err)
+static int count_made(const wf_scope *scope, size_t text, size_t values, wf_error *err)
 {
-    if ((*scope->text_made += wf_value_length(made)) > WF_MAX_TEXT)
+    if ((scope->made->text += text) > WF_MAX_TEXT)
         return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 64 MiB of text in all");
+    if ((scope->made->values += values) > WF_MAX_NODES)
+        return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 1,000,000 values in all");
     return WF_OK;
+}
+
+static size_t values_below(const wf_value *value)
+{
+    size_t count = 0;
+    WF_EACH(entry, value)
+        count += 1 + values_below(entry->value);
+    return count;
 }
 
 static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
@@ -131,7 +141,8 @@ static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr,
         return wf_expr_blame(err, expr->source, expr->offset);
     }
     *out = call.result;
-    return count_text(scope, *out, err);
+    /* A lazy function only passes a collection on. */
+    return count_made(scope, wf_value_length(*out), expr->function->lazy ? 0 : values_below(*out), err);
 }
 
 static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
@@ -140,7 +151,7 @@ static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr,
     WF_AUTO_BUF wf_buf text = {0};
     for (const wf_expr *piece = expr->first; piece; piece = piece->next) {
         WF_TRY(wf_expr_eval(out, arena, piece, scope, err));
-        WF_TRY(count_text(scope, *out, err));
+        WF_TRY(count_made(scope, wf_value_length(*out), 0, err));
         wf_span span = wf_value_span(wf_stringify(arena, *out));
         wf_buf_add(&text, span.ptr, span.len);
     }
@@ -162,15 +173,15 @@ static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *e
             wf_bool(expr->op == WF_OP_NOT ? !wf_value_truthy(left) : holds(expr->op, compare(left, right)));
     if (!*out && wf_value_count(left) && right && right->kind == WF_STRING && wf_expr_is_outputs(expr->first))
         wf_check_slip(scope, wf_expr_text(arena, expr->first), left, right->text);
-    return WF_OK;
+    return count_made(scope, 0, *out && (*out)->filtered ? wf_value_count(*out) : 0, err);
 }
 
 int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
                  wf_error *err)
 {
-    if (!scope->text_made) {
+    if (!scope->made) {
         wf_scope counting = *scope;
-        counting.text_made = &(size_t){0};
+        counting.made = &(wf_tally){0};
         return wf_expr_eval(out, arena, expr, &counting, err);
     }
     *out = NULL;

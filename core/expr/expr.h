@@ -46,6 +46,11 @@ typedef struct wf_vocabulary {
 #define WF_RUNNER_WORDS WF_CELL_WORDS " steps job runner env"
 #define WF_STEP_WORDS WF_RUNNER_WORDS " secrets hashFiles"
 
+/* What functions and filters have made: bytes of text, and members of collections. */
+typedef struct wf_tally {
+    size_t text, values;
+} wf_tally;
+
 /* What an expression is evaluated against. */
 typedef struct wf_scope {
     const wf_value *contexts;
@@ -57,8 +62,8 @@ typedef struct wf_scope {
     /* See watch.h. Either may be NULL. */
     void (*on_slip)(const struct wf_scope *scope, const char *message);
     struct wf_trace *trace;
-    wf_pos at;         /* of what is being evaluated, if that is known */
-    size_t *text_made; /* private */
+    wf_pos at;      /* of what is being evaluated, if that is known */
+    wf_tally *made; /* NULL, unless several evaluations are to share the limits */
 } wf_scope;
 
 /* An error names the column. */

@@ -4,6 +4,9 @@
 #include "expr/template.h"
 
 enum { MAX_OPERANDS = 100, MAX_VALUE = 400, SHORTEST_PART = 8 };
+/* An operand that was not reached is evaluated again for each one around it, until this much has been made.
+ */
+enum { MAX_TEXT_MADE = 4 << 20, MAX_VALUES_MADE = 100000 };
 
 /* Of two, the later one here wins. */
 typedef enum secrecy { OPEN, BY_NAME, SECRET } secrecy;
@@ -13,6 +16,7 @@ typedef struct explainer {
     wf_arena scratch;
     const wf_trace *trace;
     wf_scope harmless; /* reads no file and warns of nothing */
+    wf_tally made;
     const wf_privacy *privacy;
     wf_value *operands;
 } explainer;
@@ -80,14 +84,25 @@ static wf_value *add_operand(explainer *e, const char *text, int depth)
 static secrecy set_value(explainer *e, wf_value *operand, const wf_value *value, secrecy level)
 {
     level = wf_kind_of(value) == WF_BOOL ? OPEN : level;
-    const char *json = level ? "" : wf_json_text(&e->scratch, value, WF_JSON_BYTES);
+    WF_AUTO_BUF wf_buf json = {0};
+    if (!level)
+        wf_json_write(&json, value, WF_JSON_BYTES);
+    wf_error ignored;
+    e->scratch.failed |= wf_buf_check(&json, &ignored) < 0;
     if (level)
         wf_set_text(e->arena, operand, "hidden", level == SECRET ? "secret" : "by_name");
-    else if (strlen(json) > MAX_VALUE)
-        wf_set_text(e->arena, operand, "excerpt", excerpt(e, json));
+    else if (json.len > MAX_VALUE)
+        wf_set_text(e->arena, operand, "excerpt", excerpt(e, wf_buf_text(&json)));
     else
         wf_set(e->arena, operand, "value", wf_value_copy(e->arena, value));
     return level;
+}
+
+static bool try_evaluating(const wf_value **out, explainer *e, const wf_expr *expr)
+{
+    wf_error ignored;
+    return e->made.text <= MAX_TEXT_MADE && e->made.values <= MAX_VALUES_MADE &&
+           wf_expr_eval(out, &e->scratch, expr, &e->harmless, &ignored) >= 0;
 }
 
 static secrecy describe(explainer *e, const wf_expr *expr, int depth);
@@ -118,10 +133,9 @@ static secrecy describe(explainer *e, const wf_expr *expr, int depth)
     secrecy inherited = describe_parts(e, expr, depth + 1);
     const wf_traced *traced = wf_trace_find(e->trace, expr);
     const wf_value *value = traced ? traced->value : NULL;
-    wf_error ignored;
     if (!traced)
         wf_set(e->arena, operand, "unreached", wf_bool(true));
-    if (!traced && wf_expr_eval(&value, &e->scratch, expr, &e->harmless, &ignored) < 0)
+    if (!traced && !try_evaluating(&value, e, expr))
         return inherited;
     secrecy own = secrecy_of(e, text, value);
     return set_value(e, operand, value, WF_MAX(inherited, own));
@@ -166,6 +180,7 @@ const wf_value *wf_explain(wf_arena *arena, const wf_condition *condition, const
 
     explainer e = {arena, .trace = scope->trace, .privacy = privacy, .operands = wf_array(arena),
                    .harmless = {scope->contexts, scope->success, scope->failure, scope->cancelled}};
+    e.harmless.made = &e.made;
     wf_pos pos = (function ? function : expression)->pos;
     wf_set_text(arena, about, "text", expression ? expression->text : NULL);
     if (function)

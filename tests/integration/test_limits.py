@@ -154,6 +154,17 @@ class Limits(Case):
         self.fails("16 MiB", condition(quadrupled(30)), condition("toJSON(" * 45 + "'\"'" + ")" * 45))
         self.fails("64 MiB", condition(" && ".join([quadrupled(10)] * 60)), condition(f"${{{{ {quadrupled(10)} }}}}" * 60))
 
+    def test_an_expression_cannot_multiply_values(self):
+        data = "[" + "1," * 400_000 + "]"
+        self.run_capped(self.given(data, "if: JSON.* != 1,"))
+        self.fails("1,000,000 values in all", *(
+            self.given(data, "if: " + text + ",") for text in (" && ".join(["JSON"] * 200), "JSON.* && JSON.*")))
+
+    def test_explaining_a_condition_cannot_multiply_work(self):
+        self.run_capped(condition("false && " + " && ".join([quadrupled(10)] * 60)))
+        self.run_capped(self.given("[" + "1," * 400_000 + "]", "if: false" + " && JSON" * 50 + ","))
+        self.run_capped(self.given("x" * 4 * MIB, "if: " + " && ".join(["needs.first.outputs.o"] * 100) + ","))
+
     def test_json_may_have_100_levels_and_a_million_values(self):
         keys = "env: {A: '${{ JSON != 1 }}'},"
         self.run_capped(self.given(nest(100), keys))
