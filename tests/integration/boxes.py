@@ -109,6 +109,7 @@ class BoxCase(harness.Case):
         self.launcher = [*launcher, "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
         self.env |= {"PATH": f"{SYSTEM_PATH}:{program('node').resolve().parent}"}
         self.env |= {name: "log_path=stderr" for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")}
+        self.drop_line_counts()
 
     def as_user(self, *words):
         if self.uid != os.geteuid():

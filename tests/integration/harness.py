@@ -41,6 +41,10 @@ class Case(unittest.TestCase):
         """The command line by which the user that the test plays runs these words."""
         return list(words)
 
+    def drop_line_counts(self):
+        """For another user, who may not reach the build folder: a coverage build would complain on stderr."""
+        self.env["GCOV_PREFIX"] = str(self.scratch / "counts")
+
     def sh(self, script, timeout=120):
         run = subprocess.run(self.as_user("bash", "-eo", "pipefail", "-c", script), cwd=self.repo, env=self.env,
                              capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=timeout)

@@ -25,6 +25,7 @@ class ImageCase(harness.Case):
             self.program = shutil.copy(harness.WFRUN, self.scratch)
             self.prefix = ["setpriv", f"--reuid={STRANGER}", f"--regid={STRANGER}", "--clear-groups"]
             os.chown(self.scratch, STRANGER, STRANGER)
+            self.drop_line_counts()
 
     def spawn(self, *args, stdin=subprocess.DEVNULL):
         run = subprocess.Popen([*self.prefix, self.program, *map(str, args)], cwd=self.scratch, env=self.env, stdin=stdin,
