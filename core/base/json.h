@@ -13,6 +13,9 @@ enum {
 /* An error names the line and column. */
 WF_MUST_USE int wf_json_parse(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags,
                               wf_error *err);
+/* The same, where `spent` values that were made before count against the limit. */
+WF_MUST_USE int wf_json_parse_more(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags,
+                                   size_t spent, wf_error *err);
 
 enum {
     WF_JSON_INDENT = 1,

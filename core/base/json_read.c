@@ -7,7 +7,7 @@ typedef struct reader {
     wf_arena *arena; /* NULL only checks the text */
     const char *start, *at, *end;
     unsigned flags;
-    size_t nodes;
+    size_t spent, nodes;
     wf_buf text;
     wf_error *err;
 } reader;
@@ -196,8 +196,9 @@ static int read_members(reader *r, wf_value *collection, bool keyed, int depth)
 
 static int read_value(reader *r, const wf_value **out, int depth)
 {
-    if (++r->nodes > WF_MAX_NODES)
-        return refuse(r, "more than the limit of 1,000,000 values");
+    if (r->spent + ++r->nodes > WF_MAX_NODES)
+        return refuse(r, r->spent ? "more than the limit of 1,000,000 values in all"
+                                  : "more than the limit of 1,000,000 values");
     skip_blanks(r);
     if (at_quote(r))
         return read_string(r, out);
@@ -212,9 +213,10 @@ static int read_value(reader *r, const wf_value **out, int depth)
     return read_members(r, collection, keyed, depth + 1);
 }
 
-static int read_text(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, wf_error *err)
+static int read_text(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, size_t spent,
+                     wf_error *err)
 {
-    reader r = {arena, text.ptr, text.ptr, text.ptr + text.len, flags, .err = err};
+    reader r = {arena, text.ptr, text.ptr, text.ptr + text.len, flags, spent, .err = err};
     const wf_value *value = NULL;
     int status = read_value(&r, &value, 0);
     wf_buf_free(&r.text);
@@ -229,12 +231,18 @@ static int read_text(const wf_value **out, wf_arena *arena, wf_span text, unsign
 }
 
 /* Text that is long enough to be past the limit is checked first, so that refusing it takes no memory. */
-int wf_json_parse(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, wf_error *err)
+int wf_json_parse_more(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, size_t spent,
+                       wf_error *err)
 {
     const wf_value *nothing;
-    if (text.len / 2 >= WF_MAX_NODES)
-        WF_TRY(read_text(&nothing, NULL, text, flags, err));
-    return read_text(out, arena, text, flags, err);
+    if (spent + text.len / 2 >= WF_MAX_NODES)
+        WF_TRY(read_text(&nothing, NULL, text, flags, spent, err));
+    return read_text(out, arena, text, flags, spent, err);
+}
+
+int wf_json_parse(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, wf_error *err)
+{
+    return wf_json_parse_more(out, arena, text, flags, 0, err);
 }
 
 int wf_json_load(const wf_value **out, wf_arena *arena, const char *path, wf_error *err)

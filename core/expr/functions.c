@@ -150,7 +150,8 @@ static int from_json(wf_function_call *call)
     wf_span text = text_of(call, arg(call, 0));
     if (!wf_trim(text).len)
         return wf_fail(call->err, WF_EINVAL, "its argument is empty");
-    return wf_json_parse(&call->result, call->arena, text, WF_JSON_LENIENT, call->err);
+    return wf_json_parse_more(&call->result, call->arena, text, WF_JSON_LENIENT, call->scope->made->values,
+                              call->err);
 }
 
 static int choose(wf_function_call *call)

@@ -160,6 +160,11 @@ class Limits(Case):
         self.fails("1,000,000 values in all", *(
             self.given(data, "if: " + text + ",") for text in (" && ".join(["JSON"] * 200), "JSON.* && JSON.*")))
 
+    def test_json_past_what_is_left_of_the_limit_is_refused_before_it_is_built(self):
+        data = "[" + "1," * 990_000 + "]"
+        self.run_capped(self.given(data, "if: JSON != 1,"))
+        self.fails("1,000,000 values in all", *(self.given(data, f"if: {text},") for text in ("JSON && JSON", "JSON.*")))
+
     def test_explaining_a_condition_cannot_multiply_work(self):
         self.run_capped(condition("false && " + " && ".join([quadrupled(10)] * 60)))
         self.run_capped(self.given("[" + "1," * 400_000 + "]", "if: false" + " && JSON" * 50 + ","))
