@@ -4,8 +4,7 @@
 #include "expr/template.h"
 
 enum { MAX_OPERANDS = 100, MAX_VALUE = 400, SHORTEST_PART = 8 };
-/* An operand that was not reached is evaluated again for each one around it, until this much has been made.
- */
+/* An unreached operand is evaluated again for each one around it, until this much has been made. */
 enum { MAX_TEXT_MADE = 4 << 20, MAX_VALUES_MADE = 100000 };
 
 /* Of two, the later one here wins. */
@@ -83,19 +82,19 @@ static wf_value *add_operand(explainer *e, const char *text, int depth)
 /* A boolean tells no more than the result does, so it is always shown. Returns what is hidden. */
 static secrecy set_value(explainer *e, wf_value *operand, const wf_value *value, secrecy level)
 {
-    level = wf_kind_of(value) == WF_BOOL ? OPEN : level;
-    WF_AUTO_BUF wf_buf json = {0};
-    if (!level)
-        wf_json_write(&json, value, WF_JSON_BYTES);
-    wf_error ignored;
-    e->scratch.failed |= wf_buf_check(&json, &ignored) < 0;
-    if (level)
+    if (level && wf_kind_of(value) != WF_BOOL) {
         wf_set_text(e->arena, operand, "hidden", level == SECRET ? "secret" : "by_name");
-    else if (json.len > MAX_VALUE)
+        return level;
+    }
+    WF_AUTO_BUF wf_buf json = {0}; /* not in the arena, which would keep every operand's */
+    wf_error ignored;
+    wf_json_write(&json, value, WF_JSON_BYTES);
+    e->scratch.failed |= wf_buf_check(&json, &ignored) < 0;
+    if (json.len > MAX_VALUE)
         wf_set_text(e->arena, operand, "excerpt", excerpt(e, wf_buf_text(&json)));
     else
         wf_set(e->arena, operand, "value", wf_value_copy(e->arena, value));
-    return level;
+    return OPEN;
 }
 
 static bool try_evaluating(const wf_value **out, explainer *e, const wf_expr *expr)
