@@ -64,7 +64,7 @@ class Limits(Case):
         return ["prlimit", *self.caps, *words] if self.caps else list(words)
 
     def capped(self, memory, *args, **checks):
-        """A refusal takes under a second of CPU time; the rest is for slow machines. Instrumented builds need more."""
+        """A refusal takes about a second of CPU time; the rest is for slow machines. Instrumented builds need more."""
         self.caps = ["--cpu=100"] if IS_INSTRUMENTED else ["--cpu=4", f"--{memory}={256 * MIB}"]
         try:
             return self.wfrun(*args, **checks)
