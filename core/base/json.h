@@ -24,6 +24,8 @@ enum {
 };
 
 void wf_json_write(wf_buf *out, const wf_value *value, unsigned flags);
+/* The same, but may stop short once `out` holds more than `enough` bytes. */
+void wf_json_write_start(wf_buf *out, const wf_value *value, unsigned flags, size_t enough);
 void wf_json_write_string(wf_buf *out, wf_span text, unsigned flags);
 const char *wf_json_text(wf_arena *arena, const wf_value *value, unsigned flags);
 

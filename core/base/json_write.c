@@ -81,7 +81,7 @@ static void new_line(wf_buf *out, unsigned flags, size_t depth)
     wf_buf_repeat(out, ' ', depth * 2);
 }
 
-static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size_t depth)
+static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size_t depth, size_t enough)
 {
     wf_kind kind = wf_kind_of(value);
     if (kind == WF_NULL || kind == WF_BOOL) {
@@ -100,7 +100,9 @@ static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size
                 wf_json_write_string(out, wf_span_of(entry->key), flags);
                 wf_buf_puts(out, flags & WF_JSON_INDENT ? ": " : ":");
             }
-            write_value(out, entry->value, flags, depth + 1);
+            write_value(out, entry->value, flags, depth + 1, enough);
+            if (out->len > enough)
+                return;
         }
         if (value->count)
             new_line(out, flags, depth);
@@ -110,7 +112,12 @@ static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size
 
 void wf_json_write(wf_buf *out, const wf_value *value, unsigned flags)
 {
-    write_value(out, value, flags, 0);
+    write_value(out, value, flags, 0, SIZE_MAX);
+}
+
+void wf_json_write_start(wf_buf *out, const wf_value *value, unsigned flags, size_t enough)
+{
+    write_value(out, value, flags, 0, enough);
 }
 
 const char *wf_json_text(wf_arena *arena, const wf_value *value, unsigned flags)

@@ -46,7 +46,8 @@ typedef struct wf_vocabulary {
 #define WF_RUNNER_WORDS WF_CELL_WORDS " steps job runner env"
 #define WF_STEP_WORDS WF_RUNNER_WORDS " secrets hashFiles"
 
-/* What functions and filters have made: bytes of text, and members of collections. */
+/* What functions and filters have made: bytes of text, and members of collections.
+ * A call that fails counts too, since the evaluations that share a tally may go on. */
 typedef struct wf_tally {
     size_t text, values;
 } wf_tally;

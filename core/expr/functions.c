@@ -23,9 +23,10 @@ static int give(wf_function_call *call, const wf_value *result)
 
 static int check_size(const wf_function_call *call, const wf_buf *text)
 {
-    if (text->len > MAX_RESULT)
-        return wf_fail(call->err, WF_EINVAL, "the result is larger than the limit of 16 MiB");
-    return WF_OK;
+    if (text->len <= MAX_RESULT)
+        return WF_OK;
+    call->scope->made->text += text->len;
+    return wf_fail(call->err, WF_EINVAL, "the result is larger than the limit of 16 MiB");
 }
 
 static int add_text(const wf_function_call *call, wf_buf *out, const wf_value *value)
@@ -150,8 +151,12 @@ static int from_json(wf_function_call *call)
     wf_span text = text_of(call, arg(call, 0));
     if (!wf_trim(text).len)
         return wf_fail(call->err, WF_EINVAL, "its argument is empty");
-    return wf_json_parse_more(&call->result, call->arena, text, WF_JSON_LENIENT, call->scope->made->values,
-                              call->err);
+    wf_tally *made = call->scope->made;
+    int status =
+        wf_json_parse_more(&call->result, call->arena, text, WF_JSON_LENIENT, made->values, call->err);
+    if (status < 0) /* the most that it may have read */
+        made->values += text.len / 2;
+    return status;
 }
 
 static int choose(wf_function_call *call)

@@ -88,7 +88,7 @@ static secrecy set_value(explainer *e, wf_value *operand, const wf_value *value,
     }
     WF_AUTO_BUF wf_buf json = {0}; /* not in the arena, which would keep every operand's */
     wf_error ignored;
-    wf_json_write(&json, value, WF_JSON_BYTES);
+    wf_json_write_start(&json, value, WF_JSON_BYTES, MAX_VALUE);
     e->scratch.failed |= wf_buf_check(&json, &ignored) < 0;
     if (json.len > MAX_VALUE)
         wf_set_text(e->arena, operand, "excerpt", excerpt(e, wf_buf_text(&json)));
@@ -100,7 +100,7 @@ static secrecy set_value(explainer *e, wf_value *operand, const wf_value *value,
 static bool try_evaluating(const wf_value **out, explainer *e, const wf_expr *expr)
 {
     wf_error ignored;
-    return e->made.text <= MAX_TEXT_MADE && e->made.values <= MAX_VALUES_MADE &&
+    return e->made.text <= MAX_TEXT_MADE && e->made.values <= WF_MAX_NODES &&
            wf_expr_eval(out, &e->scratch, expr, &e->harmless, &ignored) >= 0;
 }
 
@@ -179,6 +179,7 @@ const wf_value *wf_explain(wf_arena *arena, const wf_condition *condition, const
 
     explainer e = {arena, .trace = scope->trace, .privacy = privacy, .operands = wf_array(arena),
                    .harmless = {scope->contexts, scope->success, scope->failure, scope->cancelled}};
+    e.made.values = WF_MAX_NODES - MAX_VALUES_MADE; /* so that one operand alone cannot make more */
     e.harmless.made = &e.made;
     wf_pos pos = (function ? function : expression)->pos;
     wf_set_text(arena, about, "text", expression ? expression->text : NULL);

@@ -64,7 +64,7 @@ class Limits(Case):
         return ["prlimit", *self.caps, *words] if self.caps else list(words)
 
     def capped(self, memory, *args, **checks):
-        """A refusal takes about a second of CPU time; the rest is for slow machines. Instrumented builds need more."""
+        """A refusal takes under a second of CPU time; the rest is for slow machines. Instrumented builds need more."""
         self.caps = ["--cpu=100"] if IS_INSTRUMENTED else ["--cpu=4", f"--{memory}={256 * MIB}"]
         try:
             return self.wfrun(*args, **checks)
@@ -169,6 +169,12 @@ class Limits(Case):
         self.run_capped(condition("false && " + " && ".join([quadrupled(10)] * 60)))
         self.run_capped(self.given("[" + "1," * 400_000 + "]", "if: false" + " && JSON" * 50 + ","))
         self.run_capped(self.given("x" * 4 * MIB, "if: " + " && ".join(["needs.first.outputs.o"] * 100) + ","))
+
+    def test_explaining_operands_that_fail_cannot_multiply_work(self):
+        for data in "[" + "1," * 1_000_001 + "]", "[" + "1," * 400_000 + "?", "[" + "1," * 90_000 + "?":
+            self.run_capped(self.given(data, "if: false" + " && JSON" * 50 + ","))
+            self.wfrun("why", has=["not reached"])
+        self.run_capped(self.given('"' * 9 * MIB, "if: false" + " && toJson(needs)" * 50 + ","))
 
     def test_json_may_have_100_levels_and_a_million_values(self):
         keys = "env: {A: '${{ JSON != 1 }}'},"
