@@ -47,7 +47,7 @@ typedef struct wf_vocabulary {
 #define WF_STEP_WORDS WF_RUNNER_WORDS " secrets hashFiles"
 
 /* What functions and filters have made: bytes of text, and members of collections.
- * A call that fails counts too, since the evaluations that share a tally may go on. */
+ * Refused JSON and oversized results count too, since evaluations that share a tally may go on. */
 typedef struct wf_tally {
     size_t text, values;
 } wf_tally;

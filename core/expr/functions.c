@@ -141,7 +141,7 @@ static int join(wf_function_call *call)
 static int to_json(wf_function_call *call)
 {
     WF_AUTO_BUF wf_buf out = {0};
-    wf_json_write(&out, arg(call, 0), WF_JSON_INDENT | WF_JSON_GITHUB | WF_JSON_BYTES);
+    wf_json_write_start(&out, arg(call, 0), WF_JSON_INDENT | WF_JSON_GITHUB | WF_JSON_BYTES, MAX_RESULT);
     WF_TRY(check_size(call, &out));
     return give(call, wf_string_from(call->arena, &out));
 }
