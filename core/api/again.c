@@ -8,6 +8,7 @@ int wf_request_recall(wf_request *request, wf_error *err)
     wf_setup *setup = &request->setup;
     const wf_earlier *earlier = setup->again->wish.earlier;
     setup->source.snapshot = setup->snapshot = wf_value_get(earlier->record, "snapshot");
+    setup->stale_ref = wf_get_text(earlier->record, "stale_ref");
     setup->source.stored = wf_path_join(arena, earlier->folder, "files");
     setup->cache_folder =
         wf_store_cache(arena, &setup->store, wf_get_text(setup->snapshot, "origin"), setup->root);
@@ -61,6 +62,7 @@ int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *er
     wf_extend(arena, outside_env, setup->given_env);
     setup->outside_env = outside_env;
     take_carried(request, imported);
+    setup->input.approval.jobs = setup->again->wish.asked; /* someone else chose the stored selection */
     if (!wf_flag_at(imported, "trusted")) {
         uint64_t first = (uint64_t)wf_number_at(imported, "run");
         request->loader.is_guarded = true;

@@ -7,6 +7,8 @@
 typedef struct wf_extras {
     const wf_again_wish *again; /* or NULL; it must last as long as the run */
     wf_debugger debugger;
+    bool is_night;         /* --cron */
+    const wf_value *flags; /* words for the run's record, of the flags that only the command line obeys */
 } wf_extras;
 
 /* Between wf_run_new and wf_run_start. */

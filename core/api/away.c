@@ -21,7 +21,7 @@ static const wf_value *describe(wf_request *request, const char *path)
     wf_set(arena, about, "environment", engine->environment);
     wf_set_text(arena, about, "path", wf_strdup(arena, path));
     wf_set(arena, about, "only_jobs", request->given.jobs);
-    wf_set(arena, about, "allow_remote_lua", wf_bool(request->loader.allow_remote_lua));
+    wf_set(arena, about, "allow_lua", wf_bool(request->loader.allow_lua));
     wf_set(arena, about, "is_guarded", wf_bool(request->loader.is_guarded));
     wf_set_text(arena, about, "program", executor->program);
     wf_set_text(arena, about, "workspaces", executor->workspaces);

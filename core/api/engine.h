@@ -17,6 +17,9 @@ typedef struct wf_settings {
     wf_value *devices; /* kind -> {ids, env} */
     wf_value *runners; /* label or group -> {kind, count, missing} */
     const wf_value *inherit_env;
+    const wf_value *env_files; /* paths, from the repository's root */
+    bool allow_lua, allow_docker;
+    const char *digest; /* of the files that they were read from */
     const wf_value *cache_tiers;
     const wf_value *slurm;  /* as executor/slurm.h reads it */
     const wf_value *notify; /* {webhook, command} */

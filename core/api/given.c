@@ -1,9 +1,11 @@
 #include "api/given.h"
 
 #include "api/value_file.h"
+#include "base/digest.h"
 #include "base/guest.h"
 #include "base/json.h"
 #include "device/inventory.h"
+#include "git/tracked.h"
 #include "model/loader.h"
 
 #define INHERITED                                                                                            \
@@ -40,11 +42,52 @@ static void note_by_name(gatherer *g, const char *name, const wf_value *value)
     wf_set(g->arena, g->given->by_name, name, values);
 }
 
-static int read_file(gatherer *g, wf_value *into, const char *path)
+const char *wf_values_digest(wf_arena *arena, const wf_value *values)
+{
+    return wf_digest_name(arena, wf_json_text(arena, values, WF_JSON_BYTES));
+}
+
+/* A digest would let a secret be found by trying, so it has none. */
+static wf_value *note_source(gatherer *g, const char *flag, const wf_value *values)
+{
+    wf_value *source = wf_object(g->arena);
+    wf_set_text(g->arena, source, "flag", flag + strlen("--"));
+    if (!wf_streq(flag, "--secret"))
+        wf_set_text(g->arena, source, "digest", wf_values_digest(g->arena, values));
+    wf_push(g->arena, g->given->sources, source);
+    return source;
+}
+
+static void note_file(gatherer *g, const char *flag, const char *path, const wf_value *values)
+{
+    wf_value *source = note_source(g, flag, values);
+    struct stat info = {0};
+    wf_set_text(g->arena, source, "file", path);
+    if (stat(path, &info) == 0 && S_ISFIFO(info.st_mode))
+        wf_set(g->arena, source, "is_pipe", wf_bool(true));
+    else if (!wf_find(source, "digest") && S_ISREG(info.st_mode))
+        wf_set_text(g->arena, source, "changed",
+                    wf_format(g->arena, "%lld.%09ld", (long long)info.st_ctim.tv_sec, info.st_ctim.tv_nsec));
+}
+
+/* A repository could otherwise have a link hand its jobs any file of the user's. */
+static int check_links(gatherer *g, const char *path)
+{
+    const char *root = g->engine->root, *link = wf_git_link_out(g->arena, root, path);
+    if (!link)
+        return WF_OK;
+    return wf_fail(
+        g->err, WF_EINVAL,
+        "%s is not read, since the repository's link %s leads out of it; if you mean that file, name it by its own path",
+        wf_label_for(root, path), wf_label_for(root, link));
+}
+
+static int read_file(gatherer *g, wf_value *into, const char *flag, const char *path)
 {
     const char *label = wf_label_for(g->engine->root, path);
     wf_value *read = wf_map(g->arena);
     WF_TRY(wf_read_value_file(read, g->arena, path, label, g->err));
+    note_file(g, flag, path, read);
     size_t count = 0, bare = 0;
     WF_EACH(entry, read) {
         if (entry->value)
@@ -89,6 +132,8 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
     WF_TRY(wf_arena_check(g->arena, g->err));
     if (!length)
         return wf_fail(g->err, WF_EINVAL, "%s needs NAME=VALUE or NAME", flag);
+    if (wf_check_stray_spaces(wf_span_of(name), g->err) < 0)
+        return wf_wrap(g->err, "%s", flag);
     const wf_value *kept = NULL;
     if (!pair[length] && into == g->given->secrets && g->given->keeper.callback)
         WF_TRY(wf_given_ask_secret(&kept, g->given, g->arena, name, g->err));
@@ -99,24 +144,42 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
                        "%s %s: the environment has no such variable; set it, or give %s=VALUE", flag, name,
                        name);
     wf_set(g->arena, into, name, value);
-    if (!pair[length])
+    if (!pair[length]) {
         note_by_name(g, name, value);
+        wf_set_text(g->arena, note_source(g, flag, value), "name", name);
+    }
     add_flag(g, flag, into == g->given->secrets ? name : pair);
     return WF_OK;
 }
 
-/* As in act, `usual` is read from the repository's root unless files are named. */
-static int read_values(gatherer *g, wf_value *into, const char *flag, const char *const *pairs,
-                       const char *const *files, const char *usual)
+/* Reads a file that no flag names, if it is there. */
+static int read_usual_file(gatherer *g, wf_value *into, const char *flag, const char *name)
 {
-    const char *found = usual ? wf_path_join(g->arena, g->engine->root, usual) : NULL;
+    const char *path = wf_path_resolve(g->arena, g->engine->root, name);
     struct stat info;
-    if (found && g->engine->is_guarded)
-        wf_set(g->arena, g->given->secret_files, wf_real_path(g->arena, found), NULL);
-    else if (found && !(files && *files) && stat(found, &info) == 0 && S_ISREG(info.st_mode))
-        WF_TRY(read_file(g, into, found));
+    if (g->engine->is_guarded) {
+        wf_set(g->arena, g->given->secret_files, wf_real_path(g->arena, path), NULL);
+        return WF_OK;
+    }
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
+        return WF_OK;
+    if (check_links(g, path) == 0)
+        return read_file(g, into, flag, path);
+    wf_push(g->arena, g->given->warnings, wf_string_copy(g->arena, wf_span_of(g->err->message)));
+    return WF_OK;
+}
+
+/* The `usual` files, from the repository's root, are read unless others are named. */
+static int read_values(gatherer *g, wf_value *into, const char *flag, const char *const *pairs,
+                       const char *const *files, const char *const *usual)
+{
+    bool is_named = files && *files && !g->engine->is_guarded;
+    for (; !is_named && usual && *usual; usual++)
+        WF_TRY(read_usual_file(g, into, flag, *usual));
     for (; files && *files; files++) {
-        WF_TRY(read_file(g, into, wf_path_resolve(g->arena, g->engine->cwd, *files)));
+        const char *path = wf_path_resolve(g->arena, g->engine->cwd, *files);
+        WF_TRY(check_links(g, path));
+        WF_TRY(read_file(g, into, flag, path));
         add_flag(g, wf_format(g->arena, "%s-file", flag), *files);
     }
     for (; pairs && *pairs; pairs++)
@@ -164,6 +227,10 @@ static int read_selection(gatherer *g, const wf_options *options)
 {
     for (const char *const *job = options->jobs; job && *job; job++)
         wf_push(g->arena, g->given->jobs, wf_string_copy(g->arena, wf_span_of(*job)));
+    for (const char *const *name = options->environments; name && *name; name++) {
+        wf_push(g->arena, g->given->environments, wf_string_copy(g->arena, wf_span_of(*name)));
+        add_flag(g, "--environment", *name);
+    }
     return wf_read_matrix_filter(g->given->matrix, g->arena, options->matrix, g->err);
 }
 
@@ -195,6 +262,8 @@ static int read_places(gatherer *g, const wf_options *options)
         size_t length = strcspn(*pair, "=");
         if (!length || !(*pair)[length])
             return wf_fail(g->err, WF_EINVAL, "-P needs LABEL=IMAGE, not '%s'", *pair);
+        if (wf_check_stray_spaces((wf_span){*pair, length}, g->err) < 0)
+            return wf_wrap(g->err, "-P");
         wf_set_text(g->arena, g->given->platforms, wf_strndup(g->arena, *pair, length),
                     wf_strdup(g->arena, *pair + length + 1));
         add_flag(g, "--platform", *pair);
@@ -240,6 +309,7 @@ static int read_payload(gatherer *g, const char *file)
         return wf_wrap(g->err, "%s", file);
     if (wf_kind_of(g->given->payload) != WF_OBJECT)
         return wf_fail(g->err, WF_EINVAL, "%s: the payload must be a JSON object", file);
+    note_file(g, "--payload", wf_path_resolve(g->arena, g->engine->cwd, file), g->given->payload);
     return WF_OK;
 }
 
@@ -255,6 +325,11 @@ static void record_switches(gatherer *g, const wf_options *options)
         add_flag(g, "--allow", *allowed);
     for (const char *const *pair = options->devices; pair && *pair; pair++)
         add_flag(g, "--device", *pair);
+    char number[WF_NUMBER_SIZE];
+    if (options->parallel)
+        add_flag(g, "--parallel", wf_number_text(number, options->parallel, 15));
+    if (options->monitor_seconds > 0)
+        add_flag(g, "--monitor", wf_number_text(number, options->monitor_seconds, 15));
     if (options->inherit_env)
         add_flag(g, "--inherit-env", NULL);
     if (options->strict)
@@ -279,8 +354,11 @@ int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const
                       .mounts = wf_array(arena),
                       .jobs = wf_array(arena),
                       .matrix = wf_object(arena),
+                      .environments = wf_array(arena),
                       .secret_files = wf_map(arena),
                       .by_name = wf_map(arena),
+                      .sources = wf_array(arena),
+                      .warnings = wf_array(arena),
                       .notices = wf_array(arena),
                       .flags = wf_array(arena),
                       .keeper = {options->on_secret, options->user},
@@ -289,10 +367,13 @@ int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const
     WF_TRY(wf_arena_check(arena, err));
     record_switches(&g, options);
     wf_set(arena, out->secrets, "GITHUB_TOKEN", out->no_token);
-    WF_TRY(read_values(&g, out->secrets, "--secret", options->secrets, options->secret_files, ".secrets"));
+    WF_TRY(read_values(&g, out->secrets, "--secret", options->secrets, options->secret_files,
+                       (const char *[]){".secrets", NULL}));
     WF_TRY(read_values(&g, out->inputs, "--input", options->inputs, options->input_files, NULL));
-    WF_TRY(read_values(&g, out->env, "--env", options->env, options->env_files, ".env"));
-    WF_TRY(read_values(&g, out->vars, "--var", options->vars, options->var_files, ".vars"));
+    WF_TRY(read_values(&g, out->env, "--env", options->env, options->env_files,
+                       wf_string_list(arena, engine->settings.env_files)));
+    WF_TRY(read_values(&g, out->vars, "--var", options->vars, options->var_files,
+                       (const char *[]){".vars", NULL}));
     WF_TRY(read_selection(&g, options));
     WF_TRY(read_stand_ins(&g, options));
     WF_TRY(read_places(&g, options));

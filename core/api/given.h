@@ -8,11 +8,14 @@ typedef struct wf_given {
     wf_value *machine_env;
     wf_value *folders, *stubs;
     wf_value *platforms, *mounts;
-    wf_value *jobs, *matrix;
+    wf_value *jobs, *matrix, *environments;
     const wf_value *payload;
     wf_value *secret_files; /* absolute paths, as keys */
     wf_value *by_name;      /* name -> its values that came from the environment or a file */
-    wf_value *notices;      /* about the files that were read */
+    /* Where those came from, for the run's record: see `values` in docs/storage.md. */
+    wf_value *sources;
+    wf_value *warnings; /* about the files that were not read */
+    wf_value *notices;  /* about the files that were read */
     /* The options again as command-line words, without the selection. Secrets, and what came from the
      * environment or a file, stand there by name only. */
     wf_value *flags;
@@ -26,6 +29,8 @@ typedef struct wf_given {
 
 WF_MUST_USE int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine,
                               const wf_options *options, wf_error *err);
+/* The digest that `sources` has for a file's values, or for one value from the environment. */
+const char *wf_values_digest(wf_arena *arena, const wf_value *values);
 /* Adds a secret if the host's callback has it, and then sets *out. */
 WF_MUST_USE int wf_given_ask_secret(const wf_value **out, wf_given *given, wf_arena *arena, const char *name,
                                     wf_error *err);

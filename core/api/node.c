@@ -65,7 +65,7 @@ static int make_request(wf_node *node, wf_error *err)
     setup->uplink = node->link;
     wf_extend(&request->arena, request->given.jobs, wf_value_get(order, "only_jobs"));
     request->loader.folders = setup->folders;
-    request->loader.allow_remote_lua = wf_flag_at(order, "allow_remote_lua");
+    request->loader.allow_lua = wf_flag_at(order, "allow_lua");
     request->loader.is_guarded = wf_flag_at(order, "is_guarded");
     wf_request_connect(request);
     wf_uplink_attach(node->link, &setup->cancel, &setup->hurry);

@@ -3,6 +3,7 @@
 
 #include "api/away.h"
 #include "api/fetch.h"
+#include "base/json.h"
 #include "run/sealed.h"
 
 #include <inttypes.h>
@@ -37,6 +38,8 @@ static const wf_value *describe(wf_request *request, const char *path)
         wf_set_number(arena, about, "rerun_of", (double)setup->again->wish.earlier->id);
         wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));
     }
+    if (request->is_night)
+        wf_set(arena, about, "night", wf_bool(true));
     wf_set(arena, about, "flags", request->given.flags);
     wf_set(arena, about, "only_jobs", request->given.jobs);
     wf_set(arena, about, "only_matrix", request->given.matrix);
@@ -77,6 +80,48 @@ static const wf_value *storable_github(wf_request *request)
     return github;
 }
 
+/* The keys of nested objects, without their values. */
+static const wf_value *shape_of(wf_arena *arena, const wf_value *value)
+{
+    if (wf_kind_of(value) != WF_OBJECT)
+        return NULL;
+    wf_value *shape = wf_object(arena);
+    WF_EACH(entry, value)
+        wf_set(arena, shape, entry->key, shape_of(arena, entry->value));
+    return shape;
+}
+
+/* Records where the run's values and definition came from, which `bundle` and --if-changed go by. */
+static void add_origins(wf_value *stored, wf_request *request)
+{
+    wf_arena *arena = &request->arena;
+    const wf_setup *setup = &request->setup;
+    const wf_again_wish *wish = setup->again ? &setup->again->wish : NULL;
+    wf_value *values = wf_array(arena), *loaded = wf_array(arena);
+    wf_extend(arena, values, request->given.sources);
+    /* The results that a rerun reuses may hold what only the earlier run was given. */
+    if (wish && (wish->failed_only || wf_value_count(wish->jobs) || wf_value_count(wish->matrix))) {
+        wf_value *known = wf_map(arena);
+        WF_EACH(source, request->given.sources)
+            wf_set(arena, known, wf_json_text(arena, source->value, 0), NULL);
+        WF_EACH(source, wf_value_get(wish->earlier->record, "values")) {
+            if (!wf_find(known, wf_json_text(arena, source->value, 0)))
+                wf_push(arena, values, source->value);
+        }
+    }
+    wf_set(arena, stored, "values", values);
+    if (!wish || wish->current)
+        wf_set(arena, stored, "given_payload",
+               request->given.payload ? shape_of(arena, request->given.payload) : wf_object(arena));
+    else
+        wf_set(arena, stored, "given_payload", wf_value_get(wish->earlier->record, "given_payload"));
+    WF_EACH(file, setup->source.files) {
+        if (file->value)
+            wf_push(arena, loaded, wf_string(arena, file->key));
+    }
+    wf_set(arena, stored, "loaded", loaded);
+}
+
 static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_error *err)
 {
     wf_request *request = run->request;
@@ -101,6 +146,8 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     wf_set_text(arena, stored, "root", setup->root);
     wf_extend(arena, stored, about);
     wf_set(arena, stored, "snapshot", setup->snapshot);
+    wf_set_text(arena, stored, "stale_ref", setup->stale_ref);
+    add_origins(stored, request);
     wf_set(arena, stored, "github", wf_mask_value(setup->masker, arena, storable_github(request)));
     wf_set_number(arena, event, "schema", 1); /* of docs/events.schema.json */
     wf_set_number(arena, event, "run", (double)record->id);
@@ -133,6 +180,8 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     const wf_value *jobs;
     bool is_stored = extras->again && !extras->again->current;
     setup->debugger = extras->debugger;
+    request->is_night = extras->is_night;
+    wf_extend(&request->arena, request->given.flags, extras->flags);
     if (extras->again)
         *(setup->again = &request->again) = (wf_again){*extras->again, &request->arena};
     WF_TRY(wf_stop_fail(&request->cancel, err));
@@ -141,6 +190,8 @@ int wf_run_prepare(wf_run *run, wf_error *err)
         return wf_fail(err, WF_EINVAL, "%s: no such file", path);
     WF_EACH(notice, request->given.notices)
         wf_emit_message(&setup->events, setup->masker, "notice", "%s", wf_value_text(notice->value));
+    WF_EACH(warning, request->given.warnings)
+        wf_emit_message(&setup->events, setup->masker, "warning", "%s", wf_value_text(warning->value));
     wf_request_connect(request);
     WF_TRY(is_stored ? wf_request_recall(request, err) : wf_request_snapshot(request, err));
     if (extras->again)

@@ -87,7 +87,7 @@ static const char *find_remote(void *user, const wf_reference *reference, const 
 
 int wf_check_options_version(const wf_options *options, wf_error *err)
 {
-    return options && options->version != WF_OPTIONS_VERSION
+    return options && (options->version < 1 || options->version > WF_OPTIONS_VERSION)
                ? wf_fail(err, WF_EINVAL, "wf_options has the unknown version %u", options->version)
                : WF_OK;
 }
@@ -100,9 +100,11 @@ static int check_options(wf_request *request, const wf_options *options, wf_erro
     for (const char *const *allowed = options->allow; allowed && *allowed; allowed++) {
         if (!wf_word_in(*allowed, "lua docker"))
             return wf_fail(err, WF_EINVAL, "--allow takes docker or lua, not '%s'", *allowed);
-        *(wf_streq(*allowed, "lua") ? &request->loader.allow_remote_lua : &request->setup.allow_docker) =
-            true;
+        request->loader.allow_lua |= wf_streq(*allowed, "lua");
+        request->setup.allow_docker |= wf_streq(*allowed, "docker");
     }
+    request->loader.allow_lua |= request->engine->settings.allow_lua;
+    request->setup.allow_docker |= request->engine->settings.allow_docker;
     if (options->engine && !wf_word_in(options->engine, "builtin docker podman"))
         return wf_fail(err, WF_EINVAL, "--engine takes builtin, docker or podman, not '%s'", options->engine);
     if (options->executor && !wf_word_in(options->executor, "local slurm"))
@@ -125,7 +127,8 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
     setup->input = (wf_schedule_input){.secrets = given->secrets,
                                        .wish = {given->jobs, true},
                                        .filter = &request->filter,
-                                       .privacy = {setup->masker, given->by_name}};
+                                       .privacy = {setup->masker, given->by_name},
+                                       .approval = {options->publish, given->environments, given->jobs}};
     setup->machine_env = given->machine_env;
     setup->given_env = given->env;
     setup->outside_env = outside_env;
@@ -146,14 +149,24 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
     setup->runners = settings->runners;
     WF_TRY(wf_declared_devices(&setup->devices.declared, arena, request->engine, options->devices, err));
     WF_EACH(secret, given->secrets)
-        WF_TRY(wf_masker_add(setup->masker, wf_value_span(secret->value), err));
+        WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret->value), err));
     return wf_arena_check(arena, err);
+}
+
+/* A host's struct ends where its version does. */
+static wf_options widen(const wf_options *options)
+{
+    wf_options whole = {WF_OPTIONS_VERSION};
+    if (options)
+        memcpy(&whole, options,
+               options->version == WF_OPTIONS_VERSION ? sizeof whole : offsetof(wf_options, environments));
+    return whole;
 }
 
 int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options, wf_error *err)
 {
-    static const wf_options defaults = {WF_OPTIONS_VERSION};
-    options = options ? options : &defaults;
+    wf_options whole = widen(options);
+    options = &whole;
     wf_request *request = *out = malloc(sizeof *request);
     if (!request)
         return wf_fail_memory(err);
@@ -208,6 +221,9 @@ static int fetch_ref(wf_request *request, wf_error *err)
         return wf_wrap(err, "--ref %s", request->ref);
     }
     request->fetched = wf_find(found, "mirror") ? found : NULL;
+    /* Without a mirror, the user's own copy stood in. With --offline, that is what was asked for. */
+    if (!request->setup.net.offline && (!request->fetched || wf_value_get(found, "cause")))
+        request->setup.stale_ref = request->ref;
     return WF_OK;
 }
 
@@ -257,6 +273,7 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_arena_check(&request->setup.source.arena, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
+    request->setup.refusal = request->faults.refusal;
     wf_faults_sort(&request->faults);
     WF_EACH(fault, request->faults.list) {
         wf_value *event = wf_event(arena, "fault");
@@ -276,9 +293,10 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
 static int choose_event(const char **out, wf_request *request, bool has_inputs, wf_error *err)
 {
     const wf_workflow *workflow = request->setup.input.workflow;
-    const char *event = *out = request->event ? request->event
-                               : workflow     ? wf_default_event(workflow, has_inputs)
-                                              : "push";
+    const char *event = workflow ? wf_default_event(workflow, has_inputs) : "push";
+    if (request->is_night && workflow && wf_workflow_takes(workflow, "schedule"))
+        event = "schedule";
+    event = *out = request->event ? request->event : event;
     bool listed = !workflow || wf_workflow_takes(workflow, event);
     wf_nearest nearest = {.name = event};
     for (const wf_field *known = wf_triggers_schema.fields; known->name; known++)
@@ -344,9 +362,7 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
 
 int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)
 {
-    const wf_schedule_input *input = &request->setup.input;
-    return wf_plan_jobs(jobs, &request->arena, input->workflow, input->contexts, input->wish, input->filter,
-                        err);
+    return wf_plan_jobs(jobs, &request->arena, &request->setup.input, err);
 }
 
 static int mask_failure(const wf_request *request, wf_error *err)

@@ -12,6 +12,7 @@ typedef struct wf_request {
     wf_listener listener;
     wf_stop cancel; /* for the work before the jobs */
     const char *event, *ref, *executor;
+    bool is_night;     /* the event is `schedule` unless the workflow lacks that trigger */
     const char *text;  /* of the workflow, or NULL */
     unsigned parallel; /* as the options say */
     wf_given given;

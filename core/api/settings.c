@@ -2,6 +2,9 @@
 
 #include "api/away.h"
 #include "api/tier_settings.h"
+#include "api/value_file.h"
+#include "base/digest.h"
+#include "base/json.h"
 #include "device/inventory.h"
 #include "model/loader.h"
 #include "model/shapes.h"
@@ -26,9 +29,13 @@ static const wf_schema runner = {.kinds = WF_IS_MAPPING, .fields = WF_DEVICE_FIE
 static const wf_schema notify = {
     .kinds = WF_IS_MAPPING, .fields = WF_FIELDS({"webhook", &wf_name_schema}, {"command", &wf_name_schema})};
 
+static const wf_schema allowed = {
+    .kinds = WF_IS_STRING | WF_IS_LIST, .choices = "docker lua", .item = WF_CHOICE("docker lua")};
+
 static const wf_schema schema = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .is_literal = true,
+    .as_typed = true,
     .fields = WF_FIELDS(
         {"parallel", &wf_number_schema}, {"log-limit", &wf_number_schema},
         {"env", OPTIONAL_MAPPING(&wf_text_schema)}, {"vars", OPTIONAL_MAPPING(&wf_text_schema)},
@@ -39,10 +46,11 @@ static const wf_schema schema = {
         {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema},
         {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema}, {"notify", &notify},
         {"slurm", &wf_slurm_schema}, {"engine", WF_CHOICE("builtin docker podman")},
-        {"platforms", OPTIONAL_MAPPING(&wf_name_schema)})};
+        {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema},
+        {"allow", &allowed})};
 
 /* What a cloned repository must not decide for the person who runs it. */
-#define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify"
+#define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify allow"
 
 bool wf_parse_size(const char *text, uint64_t *out)
 {
@@ -84,6 +92,15 @@ static void read_text(const wf_value *document, const char *key, const char **ou
         *out = wf_get_text(document, key);
 }
 
+static const wf_value *as_list(wf_arena *arena, const wf_value *value)
+{
+    if (wf_kind_of(value) != WF_STRING)
+        return value;
+    wf_value *list = wf_array(arena);
+    wf_push(arena, list, value);
+    return list;
+}
+
 static void apply(wf_settings *settings, wf_faults *faults, const wf_value *document, const char *folder,
                   const char *home)
 {
@@ -99,6 +116,15 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
     read_text(document, "github-server", &settings->github_server);
     if (wf_find(document, "inherit-env"))
         settings->inherit_env = wf_value_get(document, "inherit-env");
+    if (wf_find(document, "env-file"))
+        settings->env_files = as_list(arena, wf_value_get(document, "env-file"));
+    const wf_value *allow = as_list(arena, wf_value_get(document, "allow"));
+    WF_EACH(word, allow) {
+        settings->allow_lua |= wf_streq(wf_value_text(word->value), "lua");
+        settings->allow_docker |= wf_streq(wf_value_text(word->value), "docker");
+    }
+    settings->digest =
+        wf_digest_name(arena, wf_format(arena, "%s\n%s", settings->digest, wf_json_text(arena, document, 0)));
     if (wf_find(document, "notify"))
         settings->notify = wf_value_get(document, "notify");
     if (wf_find(document, "cache-tiers"))
@@ -136,12 +162,49 @@ static bool names_files(const wf_value *kind)
     return wf_find(kind, "files") || wf_find(kind, "cdi");
 }
 
-static void read_file(wf_engine *engine, wf_faults *faults, const char *path, bool trusted)
+static void check_names(wf_faults *faults, const wf_value *tree)
+{
+    WF_EACH(entry, tree) {
+        wf_error err;
+        if (entry->key && wf_check_stray_spaces(wf_span_of(entry->key), &err) < 0)
+            wf_fault(faults, wf_key_pos(entry), "%s", err.message);
+        check_names(faults, entry->value);
+    }
+}
+
+static void check_env_files(wf_faults *faults, const wf_value *paths)
+{
+    WF_EACH(path, paths) {
+        const char *text = wf_value_text(path->value);
+        const char *parts = wf_format(faults->arena, "/%s/", text);
+        if (*text == '/' || strstr(parts, "/../") || strstr(parts, "/.git/"))
+            wf_fault(faults, wf_pos_of(path->value), "a repository cannot name a file outside itself");
+    }
+}
+
+/* Gives STEM.yml or STEM.yaml, whichever there is. */
+static const char *find_file(const wf_engine *engine, wf_faults *faults, const char *stem)
+{
+    const char *path = wf_format(faults->arena, "%s.yml", stem),
+               *other = wf_format(faults->arena, "%s.yaml", stem);
+    if (!wf_exists(other))
+        return path;
+    if (wf_exists(path))
+        wf_fault(faults, (wf_pos){wf_label_for(engine->root, other), 1, 1},
+                 "there is also %s; keep the settings in one of them", wf_path_name(path));
+    return other;
+}
+
+static void read_file(wf_engine *engine, wf_faults *faults, const char *stem, bool trusted)
 {
     wf_loader loader = {faults, engine->root, .read = read_plainly};
+    const char *path = find_file(engine, faults, stem);
     bool missing;
-    const wf_value *document =
-        wf_schema_check(faults, wf_load_yaml(&loader, path, &missing), &schema, WF_YAML);
+    const wf_value *written = wf_load_yaml(&loader, path, &missing);
+    check_names(faults, written);
+    const wf_value *document = wf_schema_check(faults, written, &schema, WF_YAML);
+    if (!trusted)
+        check_env_files(faults, as_list(faults->arena, wf_value_get(document, "env-file")));
     WF_EACH(entry, trusted ? NULL : document) {
         if (wf_word_in(entry->key, USER_ONLY) ||
             (wf_streq(entry->key, "isolation") && wf_streq(wf_value_text(entry->value), "host")))
@@ -169,6 +232,7 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
     int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
     engine->settings = (wf_settings){.parallel = (unsigned)WF_MAX(count, 2),
                                      .log_limit = 20000,
+                                     .digest = "",
                                      .env = wf_map(arena),
                                      .vars = wf_object(arena),
                                      .stubs = wf_object(arena),
@@ -180,8 +244,8 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
                                      .github_server = "https://github.com",
                                      .bounds = {30, 10000000000, 10000000000}};
     wf_faults faults = {arena};
-    read_file(engine, &faults, wf_path_join(arena, engine->config_home, "wfrun/config.yml"), true);
-    read_file(engine, &faults, wf_path_join(arena, engine->root, ".wfrun.yml"), false);
+    read_file(engine, &faults, wf_path_join(arena, engine->config_home, "wfrun/config"), true);
+    read_file(engine, &faults, wf_path_join(arena, engine->root, ".wfrun"), false);
     if (*wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER"))
         engine->settings.github_server = wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER");
     return wf_faults_check(&faults, err);

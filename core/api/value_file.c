@@ -9,6 +9,29 @@ typedef struct reader {
     wf_error *err;
 } reader;
 
+/* Unicode's spaces beyond ASCII, and the characters without width that come along with pasted text. */
+static bool is_unseen(uint32_t code)
+{
+    return code == 0xA0 || code == 0xAD || code == 0x1680 || (code >= 0x2000 && code <= 0x200F) ||
+           (code >= 0x2028 && code <= 0x202F) || code == 0x205F || code == 0x2060 || code == 0x3000 ||
+           code == 0xFEFF;
+}
+
+int wf_check_stray_spaces(wf_span name, wf_error *err)
+{
+    int shown = (int)WF_MIN(name.len, (size_t)100);
+    if (wf_trim(name).len != name.len)
+        return wf_fail(err, WF_EINVAL, "the name '%.*s' starts or ends with a space", shown, name.ptr);
+    for (size_t at = 0; at < name.len; at++) {
+        uint32_t code = 0;
+        if (wf_utf8_decode((wf_span){name.ptr + at, name.len - at}, &code) && is_unseen(code))
+            return wf_fail(err, WF_EINVAL, "the name '%.*s' holds %s (U+%04X)", shown, name.ptr,
+                           code == 0xA0 ? "a no-break space" : "a space or mark that cannot be seen",
+                           (unsigned)code);
+    }
+    return WF_OK;
+}
+
 static bool at_any(const reader *r, const char *set)
 {
     return r->at < r->end && *r->at && strchr(set, *r->at);
@@ -79,6 +102,8 @@ static int read_assignment(reader *r, wf_value *into, wf_arena *arena)
     if (!name.len || memchr(name.ptr, '\0', name.len) || at_any(&(reader){name.ptr, r->end}, "'\"") ||
         (!assigns && r->at < r->end && !at_any(r, "\n#")))
         return refuse(r, r->line, "expected NAME=VALUE");
+    if (assigns && wf_check_stray_spaces(name, r->err) < 0)
+        return wf_wrap(r->err, "%s:%d", r->label, r->line);
     WF_AUTO_BUF wf_buf value = {0};
     r->at += assigns;
     skip_blanks(r);
@@ -110,25 +135,35 @@ static int read_yaml(wf_value *into, wf_arena *arena, const char *label, wf_span
     if (wf_kind_of(document) != WF_NULL && document->kind != WF_OBJECT)
         wf_fault(&faults, document->pos, "expected a mapping of names to values");
     WF_EACH(entry, faults.errors ? NULL : document) {
-        if (wf_is_scalar(entry->value))
-            wf_set(arena, into, entry->key, wf_stringify(arena, entry->value));
+        if (entry->key && wf_check_stray_spaces(wf_span_of(entry->key), err) < 0)
+            wf_fault(&faults, wf_key_pos(entry), "%s", err->message);
+        else if (wf_kind_of(entry->value) == WF_STRING)
+            wf_set(arena, into, entry->key, entry->value);
+        else if (wf_is_scalar(entry->value))
+            wf_set_text(arena, into, entry->key, wf_as_typed(arena, entry->value));
         else
             wf_fault(&faults, wf_key_pos(entry), "the value of '%s' must be a string", entry->key);
     }
     return wf_faults_check(&faults, err);
 }
 
+int wf_parse_value_text(wf_value *into, wf_arena *arena, const char *path, const char *label, wf_buf *bytes,
+                        wf_error *err)
+{
+    if (wf_decode_text(bytes, err) < 0)
+        return wf_wrap(err, "%s", label);
+    wf_span text = {wf_buf_text(bytes), bytes->len};
+    /* With no LF at all, lines end in CR. */
+    for (size_t i = memchr(text.ptr, '\n', text.len) ? 0 : text.len; i--;)
+        if (bytes->ptr[i] == '\r')
+            bytes->ptr[i] = '\n';
+    return (wf_ends_with(path, ".yml") || wf_ends_with(path, ".yaml") ? read_yaml : wf_parse_value_file)(
+        into, arena, label, text, err);
+}
+
 int wf_read_value_file(wf_value *into, wf_arena *arena, const char *path, const char *label, wf_error *err)
 {
     WF_AUTO_BUF wf_buf bytes = {0};
     WF_TRY(wf_read_file(&bytes, path, WF_MAX_FILE_SIZE, err));
-    if (wf_decode_text(&bytes, err) < 0)
-        return wf_wrap(err, "%s", label);
-    wf_span text = {wf_buf_text(&bytes), bytes.len};
-    /* With no LF at all, lines end in CR. */
-    for (size_t i = memchr(text.ptr, '\n', text.len) ? 0 : text.len; i--;)
-        if (bytes.ptr[i] == '\r')
-            bytes.ptr[i] = '\n';
-    return (wf_ends_with(path, ".yml") || wf_ends_with(path, ".yaml") ? read_yaml : wf_parse_value_file)(
-        into, arena, label, text, err);
+    return wf_parse_value_text(into, arena, path, label, &bytes, err);
 }

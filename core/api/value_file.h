@@ -3,6 +3,10 @@
 
 #include "base/value.h"
 
+/* Refuses a name that looks like another, since it starts or ends with a space or holds one that is not
+ * plain. */
+WF_MUST_USE int wf_check_stray_spaces(wf_span name, wf_error *err);
+
 /* Reads NAME=VALUE lines into `into`: with `export`, `:` for `=`, comments, and quotes that may span lines.
  * Nothing is expanded. A name alone is added with the value null. */
 WF_MUST_USE int wf_parse_value_file(wf_value *into, wf_arena *arena, const char *label, wf_span text,
@@ -10,3 +14,6 @@ WF_MUST_USE int wf_parse_value_file(wf_value *into, wf_arena *arena, const char 
 /* Reads a file of any encoding; one that ends in .yml or .yaml as a YAML mapping. */
 WF_MUST_USE int wf_read_value_file(wf_value *into, wf_arena *arena, const char *path, const char *label,
                                    wf_error *err);
+/* Reads bytes as wf_read_value_file would if they were at `path`. It decodes them in place. */
+WF_MUST_USE int wf_parse_value_text(wf_value *into, wf_arena *arena, const char *path, const char *label,
+                                    wf_buf *bytes, wf_error *err);

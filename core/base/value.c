@@ -290,6 +290,8 @@ const wf_value *wf_value_copy(wf_arena *arena, const wf_value *value)
     *copy = *value;
     if (has_text(value))
         copy->text = wf_strndup(arena, value->text, value->count);
+    else
+        copy->written = NULL;
     return arena->failed ? NULL : copy;
 }
 
@@ -446,6 +448,12 @@ void wf_value_free(wf_value *value)
 void wf_value_release(wf_value **value)
 {
     wf_value_free(*value);
+}
+
+const char *wf_as_typed(wf_arena *arena, const wf_value *scalar)
+{
+    bool has_spelling = wf_kind_of(scalar) == WF_NUMBER || wf_kind_of(scalar) == WF_BOOL;
+    return has_spelling && scalar->written ? scalar->written : wf_to_text(arena, scalar);
 }
 
 const char *wf_join_lines(wf_arena *arena, const wf_value *value)

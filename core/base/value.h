@@ -37,8 +37,13 @@ struct wf_value {
     wf_pos pos;
     size_t count; /* bytes of text, or entries */
     union {
-        bool boolean;
-        double number;
+        struct {
+            union {
+                bool boolean;
+                double number;
+            };
+            const char *written; /* in a YAML file as it is read: the text that was typed; else NULL */
+        };
         struct {
             const char *text;
             const void *code; /* of a template */
@@ -116,6 +121,8 @@ const char *wf_key_hint(wf_arena *arena, const wf_value *object, const char *nam
 /* Any value as a string, by the rules of expressions. */
 const wf_value *wf_stringify(wf_arena *arena, const wf_value *value);
 const char *wf_to_text(wf_arena *arena, const wf_value *value);
+/* A scalar from a YAML file as it was typed, so that 3.10 and 007 stay what they are. */
+const char *wf_as_typed(wf_arena *arena, const wf_value *scalar);
 /* A string, or an array's strings with a newline between them. */
 const char *wf_join_lines(wf_arena *arena, const wf_value *value);
 /* An array's strings, ending in NULL. NULL when out of memory. */

@@ -49,19 +49,25 @@ int wf_copy_events(const char *from, const char *to, wf_event_editor edit, const
     return status;
 }
 
-/* Other runs' numbers and kept folders mean nothing here. */
+static bool is_local_key(const char *key)
+{
+    return wf_equal_folded(key, "workspace") || wf_equal_folded(key, "patch") ||
+           wf_equal_folded(key, "command") || wf_streq(key, "reused_from");
+}
+
+/* Other runs' numbers, kept folders and patches mean nothing here, and nobody else's command is suggested. */
 static const wf_value *localise(const void *start, wf_arena *arena, const wf_value *event)
 {
     bool is_start = wf_streq(wf_text_at(event, "type"), "run.start");
     wf_value *copy = wf_map(arena);
     WF_EACH(entry, event) {
-        bool is_kept =
-            is_start ? wf_word_in(entry->key, "type time planned")
-                     : !wf_equal_folded(entry->key, "workspace") && !wf_streq(entry->key, "reused_from");
+        bool is_kept = is_start ? wf_word_in(entry->key, "type time planned") : !is_local_key(entry->key);
         if (is_kept)
             wf_set(arena, copy, entry->key,
                    wf_streq(entry->key, "run") ? wf_value_get(start, "run") : entry->value);
     }
+    if (wf_find(event, "patch"))
+        wf_set(arena, copy, "older_source", wf_bool(true));
     if (is_start)
         wf_extend(arena, copy, start);
     return copy;

@@ -12,7 +12,7 @@ typedef struct wf_bundling {
     const wf_value *folders; /* OWNER/REPO[@REF] -> the folder that stands in for it */
     const wf_scrub *scrub;
     const wf_value *environment;
-    bool images, history;
+    bool images, history, untracked;
     wf_voice voice;
 } wf_bundling;
 

@@ -4,9 +4,11 @@
 #include "base/json.h"
 #include "bundle/adopt.h"
 #include "bundle/file.h"
+#include "bundle/leaks.h"
 #include "cache/parcel.h"
 #include "container/docker.h"
 #include "container/image_export.h"
+#include "git/changes.h"
 #include "git/library.h"
 #include "git/mirror.h"
 #include "git/pack.h"
@@ -16,8 +18,11 @@ typedef struct writer {
     const wf_bundling *is;
     wf_arena *arena;
     const char *scratch, *draft;
+    const char *workflow; /* its absolute path */
     size_t packs;
     bool history;
+    wf_leaks leaks;
+    wf_value *untracked, *left_out; /* the paths of such files that it packs, and that it does not */
     wf_error *err;
 } writer;
 
@@ -96,6 +101,26 @@ static int add_remote(wf_value *repositories, writer *w, const wf_value *event)
     return WF_OK;
 }
 
+/* What wf_git_each_change is searching. */
+typedef struct changed_files {
+    writer *w;
+    const char *whose;
+} changed_files;
+
+static void search_change(void *user, const char *path, wf_span before, wf_span after)
+{
+    const changed_files *files = user;
+    wf_leaks_search_text(&files->w->leaks, wf_format(files->w->arena, "%s %s", files->whose, path), before,
+                         after);
+}
+
+static int search_changes(writer *w, const wf_value *snapshot, const char *whose)
+{
+    if (!wf_value_count(w->is->scrub->texts))
+        return WF_OK;
+    return wf_git_each_change(snapshot, search_change, &(changed_files){w, whose}, w->err);
+}
+
 static int add_folder(wf_value *repositories, writer *w, const char *name, const char *folder)
 {
     const wf_value *snapshot = NULL;
@@ -104,6 +129,8 @@ static int add_folder(wf_value *repositories, writer *w, const char *name, const
     if (wf_git_commit_folder(&snapshot, w->arena, folder, w->scratch, w->err) < 0 ||
         add_snapshot(&described, w, snapshot) < 0)
         return wf_wrap(w->err, "the folder of %s", name);
+    wf_value *files = wf_bundle_pick(w->arena, snapshot, "objects tree"); /* without a commit, all are new */
+    WF_TRY(search_changes(w, files, wf_format(w->arena, "%s's file", name)));
     wf_set_text(w->arena, described, "repository", wf_strndup(w->arena, name, strcspn(name, "@")));
     wf_set_text(w->arena, described, "name", at ? at + 1 : NULL);
     wf_push(w->arena, repositories, described);
@@ -195,20 +222,72 @@ static int add_artifacts(wf_value *listed, writer *w, const char *part)
     WF_EACH(label, labels) {
         const char *name = wf_path_join(w->arena, part, wf_path_name(wf_text_at(label->value, "path")));
         WF_TRY(link_part(w, name, name));
+        WF_TRY(wf_leaks_search_file(
+            &w->leaks, wf_format(w->arena, "the artifact %s", wf_text_at(label->value, "name")),
+            wf_path_join(w->arena, wf_text_at(label->value, "path"), "files.tar.zst"), w->err));
         wf_push(w->arena, listed, wf_bundle_pick(w->arena, label->value, "name files size"));
     }
     return WF_OK;
 }
 
-/* Those that the workflow read from outside the snapshot, by their absolute paths. */
-static void list_outside_files(wf_value *paths, writer *w, const char *path)
+static const char *workflow_path(writer *w)
 {
-    const char *stored = wf_format(w->arena, "%s/files%s", w->is->run->folder, path);
-    const wf_value *names = wf_streq(path, WF_REMOTE_ROOT) ? NULL : wf_names_in(w->arena, stored);
-    if (*path && !wf_is_folder(stored))
-        wf_push(w->arena, paths, wf_string(w->arena, path));
-    WF_EACH(name, names)
-        list_outside_files(paths, w, wf_format(w->arena, "%s/%s", path, wf_value_text(name->value)));
+    const wf_value *record = w->is->run->record;
+    const char *path = wf_path_resolve(w->arena, wf_text_at(record, "directory"), wf_text_at(record, "path"));
+    return wf_path_join(w->arena, wf_real_path(w->arena, wf_path_parent(w->arena, path)), wf_path_name(path));
+}
+
+/* The workflow, its modules and its settings are what a bundle is for, tracked or not. */
+static bool is_definition(writer *w, const char *path)
+{
+    const wf_value *record = w->is->run->record;
+    const char *inside = wf_path_within(wf_text_at(record, "root"), path);
+    if (wf_streq(path, w->workflow))
+        return true;
+    if (!wf_ends_with(path, ".lua") && !wf_ends_with(path, ".yml") && !wf_ends_with(path, ".yaml"))
+        return false;
+    WF_EACH(loaded, wf_value_get(record, "loaded")) {
+        if (wf_streq(wf_value_text(loaded->value), path))
+            return true;
+    }
+    return inside && wf_word_in(inside, ".wfrun.yml .wfrun.yaml");
+}
+
+/* Decides whether an untracked file goes along, and lists it under the name `shown`. */
+static bool takes(writer *w, const char *path, const char *shown)
+{
+    bool is_taken = w->is->untracked || is_definition(w, path);
+    wf_push(w->arena, is_taken ? w->untracked : w->left_out, wf_string(w->arena, shown));
+    return is_taken;
+}
+
+static int choose_source(const wf_value **out, writer *w)
+{
+    const wf_value *record = w->is->run->record, *snapshot = wf_value_get(record, "snapshot");
+    wf_value *untracked = wf_array(w->arena);
+    WF_TRY(wf_git_list_untracked(untracked, w->arena, snapshot, w->err));
+    WF_EACH(path, untracked)
+        takes(w, wf_path_join(w->arena, wf_text_at(record, "root"), wf_value_text(path->value)),
+              wf_value_text(path->value));
+    WF_TRY(wf_git_without_files(out, w->arena, snapshot, w->left_out, w->err));
+    return search_changes(w, *out, "the uncommitted file");
+}
+
+/* Adds what the workflow read from outside the snapshot, which the run has stored at its absolute paths. */
+static int add_outside_files(writer *w, const char *path)
+{
+    const char *name = wf_format(w->arena, "files%s", path),
+               *stored = wf_path_join(w->arena, w->is->run->folder, name), *copy;
+    if (wf_streq(path, WF_REMOTE_ROOT))
+        return make_room(&copy, w, name) < 0 ? wf_error_code(w->err) : link_part(w, name, name);
+    const wf_value *names = wf_names_in(w->arena, stored);
+    WF_EACH(inner, names)
+        WF_TRY(add_outside_files(w, wf_format(w->arena, "%s/%s", path, wf_value_text(inner->value))));
+    if (!*path || wf_is_folder(stored) || !takes(w, path, path))
+        return WF_OK;
+    WF_TRY(wf_leaks_search_file(&w->leaks, wf_format(w->arena, "the file %s", path), stored, w->err));
+    WF_TRY(make_room(&copy, w, name));
+    return wf_copy_file(stored, copy, w->err);
 }
 
 static const wf_value *scrub_event(const void *user, wf_arena *arena, const wf_value *event)
@@ -229,7 +308,7 @@ static int add_record(writer *w)
             wf_scrub_log(w->is->scrub, wf_path_join(arena, logs, wf_value_text(name->value)), copy, w->err));
     }
     WF_TRY(link_part(w, "timings", "timings"));
-    WF_TRY(link_part(w, "files", "files"));
+    WF_TRY(add_outside_files(w, ""));
     return wf_copy_events(wf_path_join(arena, folder, "events.jsonl"),
                           wf_path_join(arena, w->draft, "events.jsonl"), scrub_event, w->is->scrub, w->err);
 }
@@ -238,16 +317,18 @@ static wf_value *describe(writer *w)
 {
     wf_arena *arena = w->arena;
     const wf_value *record = w->is->run->record;
-    const char *path = wf_path_resolve(arena, wf_text_at(record, "directory"), wf_text_at(record, "path")),
-               *root = wf_text_at(record, "root");
-    path = wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, path)), wf_path_name(path));
-    wf_value *manifest = wf_object(arena);
+    const char *path = w->workflow, *root = wf_text_at(record, "root");
+    wf_value *manifest = wf_object(arena), *starred = wf_array(arena);
     wf_set_number(arena, manifest, "format", WF_BUNDLE_FORMAT);
     wf_set_text(arena, manifest, "wfrun", WF_VERSION);
     wf_extend(arena, manifest, wf_bundle_pick(arena, record, WF_BUNDLE_ABOUT " root result"));
     wf_set(arena, manifest, "name", wf_scrub_value(w->is->scrub, arena, wf_value_get(record, "name")));
     wf_set_text(arena, manifest, "path", wf_path_within(root, path) ? wf_path_within(root, path) : path);
-    wf_set(arena, manifest, "github", wf_scrub_github(w->is->scrub, wf_value_get(record, "github")));
+    wf_set(arena, manifest, "github", wf_scrub_github(w->is->scrub, record, starred));
+    wf_set(arena, manifest, "starred", starred);
+    WF_EACH(word, w->is->flags)
+        wf_leaks_search_text(&w->leaks, "another of the run's flags", wf_span_of(""),
+                             wf_value_span(word->value));
     wf_set(arena, manifest, "flags", w->is->flags);
     wf_set(arena, manifest, "wanted", w->is->wanted);
     return manifest;
@@ -256,24 +337,24 @@ static wf_value *describe(writer *w)
 static int fill(wf_value *manifest, writer *w)
 {
     wf_arena *arena = w->arena;
-    const wf_value *snapshot = wf_value_get(w->is->run->record, "snapshot");
+    const wf_value *snapshot = NULL;
     wf_value *described = NULL, *repositories = wf_array(arena), *images = wf_map(arena),
-             *artifacts = wf_array(arena), *untracked = wf_array(arena);
+             *artifacts = wf_array(arena);
     WF_TRY(wf_make_folders(w->draft, 0700, w->err));
-    if (add_source(&described, w, snapshot) < 0)
+    if (choose_source(&snapshot, w) < 0 || add_source(&described, w, snapshot) < 0)
         return wf_wrap(w->err, "the run's source");
-    WF_TRY(wf_git_list_new_files(untracked, arena, snapshot, "", w->err));
-    list_outside_files(untracked, w, "");
     WF_TRY(add_repositories(repositories, w));
     WF_TRY(add_images(images, w));
     WF_TRY(add_artifacts(artifacts, w, "artifacts"));
     WF_TRY(add_artifacts(artifacts, w, "replaced")); /* the job that overwrote one may need it again */
     WF_TRY(add_record(w));
+    WF_TRY(wf_leaks_check(&w->leaks, w->err));
     wf_set(arena, manifest, "snapshot", described);
     wf_set(arena, manifest, "repositories", repositories);
     wf_set(arena, manifest, "images", images);
     wf_set(arena, manifest, "artifacts", artifacts);
-    wf_set(arena, manifest, "untracked", untracked);
+    wf_set(arena, manifest, "untracked", w->untracked);
+    wf_set(arena, manifest, "left_out", w->left_out);
     WF_TRY(wf_arena_check(arena, w->err));
     return wf_json_save(wf_path_join(arena, w->draft, WF_BUNDLE_MANIFEST), manifest, w->err);
 }
@@ -281,7 +362,14 @@ static int fill(wf_value *manifest, writer *w)
 int wf_bundle_write(const wf_value **manifest, wf_arena *arena, const wf_bundling *bundling, const char *path,
                     wf_error *err)
 {
-    writer w = {bundling, arena, .history = bundling->history, .err = err};
+    writer w = {bundling,
+                arena,
+                .history = bundling->history,
+                .leaks = {bundling->scrub, wf_map(arena)},
+                .untracked = wf_array(arena),
+                .left_out = wf_array(arena),
+                .err = err};
+    w.workflow = workflow_path(&w);
     WF_TRY(wf_new_source(&w.scratch, arena, bundling->store, "draft", err));
     w.draft = wf_path_join(arena, w.scratch, "bundle");
     wf_value *described = describe(&w);

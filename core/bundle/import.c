@@ -90,6 +90,16 @@ static int take_snapshot(wf_value **out, reader *r, const wf_value *described)
     return WF_OK;
 }
 
+static int take_settings(reader *r, const wf_value *snapshot, const char *name)
+{
+    WF_AUTO_BUF wf_buf settings = {0};
+    int status = wf_snapshot_read(&settings, snapshot, name, WF_MAX_FILE_SIZE, r->err);
+    if (status < 0)
+        return status == WF_ENOTFOUND ? WF_OK : status;
+    return wf_write_file(wf_path_join(r->arena, r->stand_in, name),
+                         (wf_span){wf_buf_text(&settings), settings.len}, r->err);
+}
+
 static int take_source(wf_value **snapshot, reader *r)
 {
     const wf_value *described = wf_value_get(r->is->manifest, "snapshot");
@@ -102,12 +112,8 @@ static int take_source(wf_value **snapshot, reader *r)
     WF_TRY(wf_git_stand_in(&r->stand_in, r->arena, r->is->source, wf_get_text(described, "commit"),
                            far_origin(r, described), wf_get_text(described, "shallow"), r->err));
     WF_TRY(take_snapshot(snapshot, r, described));
-    WF_AUTO_BUF wf_buf settings = {0};
-    int status = wf_snapshot_read(&settings, *snapshot, ".wfrun.yml", WF_MAX_FILE_SIZE, r->err);
-    if (status < 0)
-        return status == WF_ENOTFOUND ? WF_OK : status;
-    return wf_write_file(wf_path_join(r->arena, r->stand_in, ".wfrun.yml"),
-                         (wf_span){wf_buf_text(&settings), settings.len}, r->err);
+    WF_TRY(take_settings(r, *snapshot, ".wfrun.yml"));
+    return take_settings(r, *snapshot, ".wfrun.yaml");
 }
 
 /* Here `origin` is only compared with what the workflow asks for. */
@@ -206,7 +212,7 @@ int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_arrival *arrival, const ch
     WF_TRY(wf_adopt_run(
         id, arena,
         &(wf_adoption){arrival->store, root, about, snapshot, wf_value_get(manifest, "github"), imported,
-                       wf_word_in(result, "success failure cancelled") ? result : "interrupted",
+                       wf_word_in(result, "success incomplete failure cancelled") ? result : "interrupted",
                        arrival->draft},
         err));
     arrival->source = NULL;

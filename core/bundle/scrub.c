@@ -7,26 +7,31 @@
 
 /* wfrun's own words and ids, which a value may happen to equal. */
 #define OWN_KEYS                                                                                             \
-    "type result conclusion outcome id file commit sha256 image_id engine role level gap event needed"
+    "type result conclusion outcome id ids file commit sha256 image_id engine role level gap event needed "  \
+    "status hidden kind omitted"
+/* Below these, keys and numbers are the user's too. */
+#define DATA_KEYS "matrix inputs outputs value"
 
-enum { SHORTEST = 4, BLOCK = 1 << 20 };
+enum { SHORTEST_LINE = 3, BLOCK = 1 << 20 };
 
 /* Also as toJSON shows it. */
-static void add_forms(wf_scrub *scrub, wf_span line)
+static void add_forms(wf_scrub *scrub, wf_span line, const char *label)
 {
     const char *quoted = wf_json_text(scrub->arena, wf_string_copy(scrub->arena, line), WF_JSON_BYTES);
-    wf_set(scrub->arena, scrub->texts, wf_strndup(scrub->arena, line.ptr, line.len), NULL);
+    wf_set_text(scrub->arena, scrub->texts, wf_strndup(scrub->arena, line.ptr, line.len), label);
     if (strlen(quoted) > line.len + 2)
-        wf_set(scrub->arena, scrub->texts, wf_strndup(scrub->arena, quoted + 1, strlen(quoted) - 2), NULL);
+        wf_set_text(scrub->arena, scrub->texts, wf_strndup(scrub->arena, quoted + 1, strlen(quoted) - 2),
+                    label);
 }
 
-void wf_scrub_add(wf_scrub *scrub, const char *text)
+void wf_scrub_add(wf_scrub *scrub, const char *text, const char *label)
 {
-    for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
-        line = wf_trim(line);
-        if (line.len >= SHORTEST && !wf_span_is(line, "true") && !wf_span_is(line, "false"))
-            add_forms(scrub, line);
-    }
+    wf_span whole = wf_trim(wf_span_of(text));
+    /* A short line of a longer value, such as a brace of JSON, tells nothing of it. */
+    size_t shortest = memchr(whole.ptr, '\n', whole.len) ? SHORTEST_LINE : 1;
+    for (wf_span rest = whole, line; wf_split(&rest, '\n', &line);)
+        if (wf_trim(line).len >= shortest)
+            add_forms(scrub, wf_trim(line), label);
 }
 
 /* Appends `count` bytes of `text` from `start`, with stars for all that belongs to a hidden text. */
@@ -46,8 +51,7 @@ static void hide(const wf_scrub *scrub, wf_buf *out, wf_span text, size_t start,
     }
 }
 
-static const wf_value *scrub_at(const wf_scrub *scrub, wf_arena *arena, const wf_value *value,
-                                const char *spared)
+static const wf_value *scrub_at(const wf_scrub *scrub, wf_arena *arena, const wf_value *value, bool is_data)
 {
     wf_kind kind = wf_kind_of(value);
     if (kind == WF_STRING) {
@@ -55,25 +59,26 @@ static const wf_value *scrub_at(const wf_scrub *scrub, wf_arena *arena, const wf
         hide(scrub, &text, wf_value_span(value), 0, value->count);
         return wf_string_from(arena, &text);
     }
-    if (kind == WF_NUMBER && !*spared && wf_find(scrub->texts, wf_to_text(arena, value)))
+    if (kind == WF_NUMBER && is_data && wf_find(scrub->texts, wf_to_text(arena, value)))
         return wf_string(arena, "***");
     if (kind != WF_ARRAY && kind != WF_OBJECT)
         return value;
     wf_value *copy = kind == WF_ARRAY ? wf_array(arena) : wf_map(arena);
     WF_EACH(entry, value) {
         if (kind == WF_ARRAY)
-            wf_push(arena, copy, scrub_at(scrub, arena, entry->value, ""));
-        else if (wf_word_in(entry->key, spared) || (*spared && wf_kind_of(entry->value) == WF_NUMBER))
+            wf_push(arena, copy, scrub_at(scrub, arena, entry->value, is_data));
+        else if (!is_data && wf_word_in(entry->key, OWN_KEYS))
             wf_set(arena, copy, entry->key, entry->value);
         else
-            wf_set(arena, copy, entry->key, scrub_at(scrub, arena, entry->value, ""));
+            wf_set(arena, copy, entry->key,
+                   scrub_at(scrub, arena, entry->value, is_data || wf_word_in(entry->key, DATA_KEYS)));
     }
     return copy;
 }
 
 const wf_value *wf_scrub_value(const wf_scrub *scrub, wf_arena *arena, const wf_value *value)
 {
-    return scrub_at(scrub, arena, value, "");
+    return scrub_at(scrub, arena, value, true);
 }
 
 static void drop_inputs(const wf_scrub *scrub, wf_arena *arena, wf_value *holder)
@@ -91,7 +96,7 @@ const wf_value *wf_scrub_event(const wf_scrub *scrub, wf_arena *arena, const wf_
 {
     if (wf_streq(wf_text_at(event, "type"), "remote")) /* the bundle has to name what it carries */
         return event;
-    wf_value *copy = wf_object_clone(arena, scrub_at(scrub, arena, event, OWN_KEYS));
+    wf_value *copy = wf_object_clone(arena, scrub_at(scrub, arena, event, false));
     const char *id = wf_text_at(event, "id");
     if (*id && wf_starts_with(wf_text_at(event, "name"), id)) /* a rerun finds a job by its name */
         wf_set_text(arena, copy, "name", wf_format(arena, "%s%s", id, wf_text_at(copy, "name") + strlen(id)));
@@ -105,12 +110,52 @@ const wf_value *wf_scrub_event(const wf_scrub *scrub, wf_arena *arena, const wf_
     return copy;
 }
 
-const wf_value *wf_scrub_github(const wf_scrub *scrub, const wf_value *github)
+/* Scrubs the parts of `value` at which `shape`, the keys that --payload gave, ends. The rest was made from
+ * git, and says nothing that the bundle's commit does not. */
+static const wf_value *scrub_given(const wf_scrub *scrub, const wf_value *value, const wf_value *shape,
+                                   const char *path, wf_value *starred)
 {
-    wf_value *copy = wf_object_clone(scrub->arena, github),
-             *payload = wf_object_clone(scrub->arena, wf_value_get(github, "event"));
-    drop_inputs(scrub, scrub->arena, payload);
-    wf_set(scrub->arena, copy, "event", payload);
+    wf_arena *arena = scrub->arena;
+    if (!shape || wf_kind_of(value) != WF_OBJECT) {
+        const wf_value *scrubbed = wf_scrub_value(scrub, arena, value);
+        if (!wf_streq(wf_json_text(arena, scrubbed, WF_JSON_BYTES),
+                      wf_json_text(arena, value, WF_JSON_BYTES)))
+            wf_push(arena, starred, wf_string(arena, path));
+        return scrubbed;
+    }
+    wf_value *copy = wf_object_clone(arena, value);
+    WF_EACH(entry, value) {
+        WF_EACH(given, shape) {
+            if (given->key && wf_equal_folded(given->key, entry->key))
+                wf_set(arena, copy, entry->key,
+                       scrub_given(scrub, entry->value, given->value,
+                                   wf_format(arena, "%s.%s", path, entry->key), starred));
+        }
+    }
+    return copy;
+}
+
+/* For a run that does not say what --payload gave: the keys that wfrun does not make from git. */
+static const wf_value *assumed_shape(wf_arena *arena, const wf_value *payload)
+{
+    wf_value *shape = wf_map(arena);
+    WF_EACH(entry, payload) {
+        if (entry->key && !wf_word_in(entry->key, "repository sender ref before after head_commit commits"))
+            wf_set(arena, shape, entry->key, NULL);
+    }
+    return shape;
+}
+
+const wf_value *wf_scrub_github(const wf_scrub *scrub, const wf_value *record, wf_value *starred)
+{
+    wf_arena *arena = scrub->arena;
+    const wf_value *github = wf_value_get(record, "github"), *shape = wf_value_get(record, "given_payload");
+    wf_value *copy = wf_object_clone(arena, github),
+             *payload = wf_object_clone(arena, wf_value_get(github, "event"));
+    drop_inputs(scrub, arena, payload);
+    wf_set(
+        arena, copy, "event",
+        scrub_given(scrub, payload, shape ? shape : assumed_shape(arena, payload), "github.event", starred));
     return copy;
 }
 

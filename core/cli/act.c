@@ -37,6 +37,15 @@ static const char *take_word(wf_arena *arena, wf_span *line, bool to_end)
     return wf_buf_keep(&word, arena);
 }
 
+static bool allows_lua(const cli *c)
+{
+    WF_EACH(allowed, wf_value_get(c->flags, "allow")) {
+        if (wf_streq(wf_value_text(allowed->value), "lua"))
+            return true;
+    }
+    return c->engine->settings.allow_lua;
+}
+
 /* Why a repository's .actrc may not have this flag, or NULL. */
 static const char *objection(cli *c, const char *name, const char *value)
 {
@@ -46,6 +55,8 @@ static const char *objection(cli *c, const char *name, const char *value)
         !wf_streq(value, "/dev/null") &&
         !wf_path_within(c->root, wf_real_path(&c->arena, wf_path_resolve(&c->arena, c->root, value))))
         return "a repository cannot name a file outside itself";
+    if (wf_streq(name, "workflows") && wf_ends_with(value, ".lua") && !allows_lua(c))
+        return "loading Lua runs it on this machine, so name that file yourself, or add --allow lua";
     return NULL;
 }
 
@@ -178,16 +189,18 @@ static const wf_value *describe(wf_arena *arena, const wf_workflow *workflow)
     return wf_value_copy(arena, about);
 }
 
-/* {name, on, jobs}, or NULL. Loading Lua runs it, so a Lua file that was not named is left alone. */
-static const wf_value *outline(cli *c, const char *file, bool named)
+/* {name, on, jobs}, or NULL. Loading Lua runs it, so none is loaded, not even where YAML calls it. */
+static const wf_value *outline(cli *c, const char *file)
 {
     const char *none[] = {"/dev/null", NULL};
     wf_options options = {WF_OPTIONS_VERSION, .env_files = none, .var_files = none, .secret_files = none};
     wf_request *request = NULL;
     wf_error ignored;
-    bool loaded = (named || !wf_ends_with(file, ".lua")) &&
-                  wf_request_new(&request, c->engine, &options, &ignored) == 0 &&
-                  wf_request_load(request, file, false, &ignored) == 0;
+    bool loaded = !wf_ends_with(file, ".lua") && wf_request_new(&request, c->engine, &options, &ignored) == 0;
+    if (loaded) {
+        request->loader.skips_lua = true;
+        loaded = wf_request_load(request, file, false, &ignored) == 0;
+    }
     const wf_value *about = loaded ? describe(&c->arena, request->setup.input.workflow) : NULL;
     wf_request_free(request);
     return about;
@@ -218,14 +231,18 @@ const char *cli_choose_workflow(cli *c)
     const wf_value *files = candidates(c, &named);
     if (named && wf_value_count(files) > 1)
         return out_fail(0, "name one workflow; '%s' is no event", wf_value_text(wf_value_at(files, 0))), NULL;
-    if (named || wf_value_count(files) == 1)
-        return wf_value_text(wf_value_at(files, 0));
+    const char *only = wf_value_count(files) == 1 ? wf_value_text(wf_value_at(files, 0)) : NULL;
+    if (only && !named && wf_ends_with(only, ".lua") && !allows_lua(c))
+        return out_fail(0, "loading %s runs it on this machine, so name that file, or add --allow lua", only),
+               NULL;
+    if (only)
+        return only;
     WF_AUTO_BUF wf_buf choices = {0};
     const char *chosen = NULL;
     size_t count = 0;
     WF_EACH(entry, files) {
         const char *file = wf_value_text(entry->value);
-        const wf_value *about = outline(c, file, false);
+        const wf_value *about = outline(c, file);
         /* One that cannot be loaded might be the one that was meant. */
         if (about ? fits(c, about) : !wf_ends_with(file, ".lua")) {
             chosen = file;
@@ -257,14 +274,14 @@ int cli_list_workflows(cli *c)
     out_add_row(arena, rows, (const char *[]){"FILE", "NAME", "EVENTS", "JOBS", NULL});
     WF_EACH(entry, files) {
         const char *file = wf_value_text(entry->value);
-        const wf_value *about = outline(c, file, named);
+        const wf_value *about = outline(c, file);
         if (about && !fits(c, about))
             continue;
         wf_value *listed = wf_object_clone(arena, about);
         wf_set_text(arena, listed, "file", file);
         wf_push(arena, found, listed);
         const char *otherwise =
-            wf_ends_with(file, ".lua") && !named ? "(see `wfrun plan`)" : "(invalid: see `wfrun check`)";
+            wf_ends_with(file, ".lua") ? "(see `wfrun plan`)" : "(invalid: see `wfrun check`)";
         out_add_row(arena, rows,
                     (const char *[]){file, wf_text_at(listed, "name"),
                                      joined(arena, wf_value_get(listed, "on")),

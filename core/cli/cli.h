@@ -3,7 +3,7 @@
 
 #include "base/value.h"
 
-enum { EXIT_FAILED = 1, EXIT_UNUSABLE = 2, EXIT_SIGNAL = 128 };
+enum { EXIT_FAILED = 1, EXIT_UNUSABLE = 2, EXIT_INCOMPLETE = 3, EXIT_SIGNAL = 128 };
 
 typedef struct cli cli;
 
@@ -85,6 +85,10 @@ int cli_init(cli *c);
 /* Runs a workflow by the flags, on the console, and gives the exit status. `again` may be NULL. */
 struct wf_again_wish;
 int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again);
+/* Before a run starts: gives it what wfrun.h does not offer, such as repeating a run or stopping for a
+ * person. */
+struct wf_debugger;
+void cli_set_extras(cli *c, wf_run *run, const struct wf_again_wish *again, const struct wf_debugger *hooks);
 /* Hears a run's events as well as the console, or alone. */
 typedef struct cli_listener {
     wf_event_cb hear;
@@ -95,8 +99,8 @@ typedef struct cli_listener {
 int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *again, cli_listener *listener);
 /* An unwatched run must not take a copy of whatever folder it was started in. */
 WF_MUST_USE int cli_need_repository(const cli *c, wf_error *err);
-/* `wfrun rerun` of one stored run. It may replace c->engine. */
-int cli_rerun_stored(cli *c, uint64_t id);
+/* `wfrun rerun` of one stored run. It may replace c->engine. `asked` lists the jobs that the user named. */
+int cli_rerun_stored(cli *c, uint64_t id, const wf_value *asked);
 
 /* The folder of this repository's cache entries, whose name also files its timings. */
 WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);

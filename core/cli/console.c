@@ -78,8 +78,9 @@ void console_print_lines(int job, const char *name, size_t width, wf_span text, 
 
 static void hide_status(console *c)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
     if (c->status_lines)
-        out_printf("\r\033[%zuA\033[J", c->status_lines);
+        out_write(wf_span_of(wf_format(&scratch, "\r\033[%zuA\033[J", c->status_lines)));
     c->status_lines = 0;
 }
 

@@ -26,8 +26,8 @@ static wf_choice_made await_person(void *user, const wf_pause *pause)
 
 int debugger_init(debugger *d, cli *c, const wf_again_wish *again, wf_error *err)
 {
-    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .again = again,
-                    .is_visit = again && again->visited, .status = -1};
+    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .is_visit = again && again->visited,
+                    .status = -1};
     d->hooks =
         (wf_debugger){await_person, d, cli_has(c, "shell-on-failure"), wf_value_get(c->flags, "break")};
     if (d->is_visit && cli_operand(c, c->before_dashes))
@@ -40,12 +40,6 @@ int debugger_init(debugger *d, cli *c, const wf_again_wish *again, wf_error *err
             "failed job afterwards",
             flag);
     return WF_OK;
-}
-
-void debugger_attach(const debugger *d, wf_run *run)
-{
-    if (d->again || d->hooks.on_failure || d->hooks.breaks)
-        wf_run_set_extras(run, &(wf_extras){d->again, d->hooks});
 }
 
 bool debugger_is_wanted(debugger *d)

@@ -12,7 +12,6 @@ typedef struct debugger {
     wf_choice_made choice;
 
     wf_debugger hooks;
-    const struct wf_again_wish *again;
 
     bool is_visit;
     const char *const *command; /* for a visit; NULL for a shell */
@@ -21,8 +20,6 @@ typedef struct debugger {
 
 /* Reads the flags; those that stop a run need a terminal. `again` may be NULL. */
 WF_MUST_USE int debugger_init(debugger *d, cli *c, const struct wf_again_wish *again, wf_error *err);
-/* Before the run starts: makes it repeat or stop, if that was asked for. wfrun.h offers neither. */
-void debugger_attach(const debugger *d, wf_run *run);
 bool debugger_is_wanted(debugger *d);
 /* Hands the terminal to the job that waits, until the person is done. */
 void debugger_serve(debugger *d);

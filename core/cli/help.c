@@ -9,9 +9,10 @@
 static const struct {
     const char *status, *meaning;
 } statuses[] = {
-    {"0", "success"},
+    {"0", "all that was asked for, and can run on this system, ran on this source and passed"},
     {"1", "a job failed or was cancelled (check: warnings only)"},
     {"2", "nothing could be run as asked"},
+    {"3", "nothing failed, but the run is incomplete; its last line says what completes it"},
     {"128+N", "ended by signal N, after cleanup"},
 };
 

@@ -78,10 +78,10 @@ static int print_logs(cli *c, stored_run *run, wf_error *err)
         bool goes_on = cli_has(c, "follow") && wf_streq(wf_text_at(r->run, "result"), "running");
         size_t selected = 0;
         WF_EACH(job, r->jobs)
-            selected += stored_selects(c, job->value);
+            selected += stored_selects(run, job->value);
         p.prefixed = selected > 1 || (goes_on && !cli_has(c, "job")) || p.prefixed;
         WF_EACH(job, r->jobs) {
-            if (stored_selects(c, job->value))
+            if (stored_selects(run, job->value))
                 WF_TRY(print_news(&p, job, err));
         }
         out_flush();
@@ -92,7 +92,7 @@ static int print_logs(cli *c, stored_run *run, wf_error *err)
     }
     bool any = false;
     WF_EACH(job, r->jobs) {
-        bool selected = stored_selects(c, job->value);
+        bool selected = stored_selects(run, job->value);
         any |= selected;
         if (selected && cli_has(c, "job") && !wf_find(p.offsets, job->key))
             explain_silence(c, job->value);

@@ -1,10 +1,11 @@
 /* --cron and --if-changed: whether tonight runs, and who hears of it. */
 #include "cli/night.h"
 
-#include "api/request.h"
+#include "api/engine.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "cli/output.h"
+#include "run/events.h"
 
 #include <sys/file.h>
 #include <unistd.h>
@@ -21,8 +22,8 @@ typedef struct night {
     bool is_cron;
     const char *path, *file; /* as given, and from the root */
     const char *ledger_path;
-    wf_value *ledger;  /* {format, troubled, unfinished, green: {run, commit, dirty, flags, jobs}} */
-    const char *terms; /* from before the run */
+    wf_value *ledger;  /* {format, troubled, unfinished, green: {run, commit, dirty, flags, used, jobs}} */
+    const char *terms; /* a digest of the flags that count */
     int lock;
     report report;
     const char *stale;  /* why --ref is not what the server has */
@@ -32,6 +33,9 @@ typedef struct night {
 static const char *digest_of_flags(cli *c, const char *prefix, const char *names, bool among)
 {
     wf_value *lines = wf_array(&c->arena);
+    /* The records of nights are filed under this event, whichever the workflow then gets. */
+    if (among && cli_has(c, "cron") && !cli_has(c, "event"))
+        wf_push(&c->arena, lines, wf_string(&c->arena, "event [\"schedule\"]"));
     WF_EACH(flag, c->flags) {
         if (wf_word_in(flag->key, names) == among)
             wf_push(&c->arena, lines,
@@ -40,17 +44,6 @@ static const char *digest_of_flags(cli *c, const char *prefix, const char *names
     }
     wf_sort_strings(lines);
     return wf_digest_name(&c->arena, wf_format(&c->arena, "%s\n%s", prefix, wf_join_lines(&c->arena, lines)));
-}
-
-/* What a commit has passed with. The workflow counts because git may be ignoring it. */
-static const char *digest_of_terms(const night *n)
-{
-    cli *c = n->c;
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_error ignored;
-    bool is_read = !cli_has(c, "ref") &&
-                   wf_read_file(&text, wf_path_resolve(&c->arena, c->cwd, n->path), SIZE_MAX, &ignored) == 0;
-    return digest_of_flags(c, is_read ? wf_buf_text(&text) : "", IMMATERIAL, false);
 }
 
 /* A damaged ledger only makes this the first night. */
@@ -82,7 +75,7 @@ static int begin(night *n, wf_error *err)
         if (futimens(n->lock, NULL) < 0)
             return wf_fail_errno(err, "write %s.lock", n->ledger_path);
     }
-    n->terms = digest_of_terms(n);
+    n->terms = digest_of_flags(c, n->is_cron ? "night" : "", IMMATERIAL, false);
     return read_ledger(n, err);
 }
 
@@ -93,7 +86,9 @@ static int store_skipped(night *n, const wf_record *record, const char *commit, 
     wf_value *about = wf_object(arena), *stored = wf_object(arena);
     wf_set_text(arena, about, "workflow", n->file);
     wf_set_text(arena, about, "file", n->file);
-    wf_set_text(arena, about, "event", cli_value(n->c, "event"));
+    wf_set_text(arena, about, "event",
+                cli_has(n->c, "event") ? cli_value(n->c, "event")
+                                       : wf_get_text(wf_value_get(n->ledger, "green"), "event"));
     wf_set_text(arena, about, "commit", commit);
     wf_set_text(arena, about, "result", "skipped");
     wf_set_text(arena, about, "reason", reason);
@@ -141,28 +136,11 @@ static int hear(const wf_value *event, void *user)
     return 0;
 }
 
-/* Any doubt is left for the run itself to report. */
 static bool has_passed(night *n)
 {
-    cli *c = n->c;
     const wf_value *green = wf_value_get(n->ledger, "green");
-    if (!green || wf_flag_at(green, "dirty") || wf_flag_at(n->ledger, "troubled") ||
-        wf_starts_with(n->file, "../") || !wf_streq(wf_text_at(green, "flags"), n->terms))
-        return false;
-    wf_options options;
-    wf_error err;
-    wf_request *request = NULL;
-    if (cli_options(&options, c, &err) < 0)
-        return false;
-    options.on_event = hear;
-    options.user = n;
-    bool same = wf_request_new(&request, c->engine, &options, &err) == 0;
-    if (same)
-        wf_request_connect(request);
-    same = same && wf_request_snapshot(request, &err) == 0 && !wf_flag_at(request->setup.snapshot, "dirty") &&
-           wf_streq(wf_text_at(request->setup.snapshot, "commit"), wf_text_at(green, "commit"));
-    wf_request_free(request);
-    return same && !n->stale;
+    return !wf_flag_at(n->ledger, "troubled") && wf_streq(wf_get_text(green, "flags"), n->terms) &&
+           night_is_unchanged(n->c, green);
 }
 
 /* `status` is a word of docs/nightly.md. */
@@ -207,8 +185,16 @@ static int give_up(night *n, const char *cause)
     if (!n->is_cron)
         return out_fail(EXIT_UNUSABLE, "%s", cause);
     wf_push(arena, n->problems, wf_string(arena, cause));
-    announce(n, "failure", "could not be run", wf_format(arena, "%s\n", wf_join_lines(arena, n->problems)),
-             true);
+    WF_AUTO_BUF wf_buf text = {0};
+    out_capture(&text);
+    WF_EACH(problem, n->problems) {
+        /* A message may quote a value, whose lines must not pass for the digest's own. */
+        const char *indent = "";
+        for (wf_span rest = wf_value_span(problem->value), line; wf_split(&rest, '\n', &line); indent = "  ")
+            out_printf("%s%.*s\n", indent, (int)line.len, line.ptr);
+    }
+    out_capture(NULL);
+    announce(n, "failure", "could not be run", wf_buf_text(&text), true);
     return EXIT_UNUSABLE;
 }
 
@@ -233,57 +219,83 @@ static int stand_back(night *n)
     return EXIT_FAILED;
 }
 
-static const char *digest(night *n, const wf_value *gaps, bool passed)
+static bool ran_a_job(const report *r)
+{
+    WF_EACH(job, r->jobs) {
+        if (!report_has(job->value, "result", "skipped"))
+            return true;
+    }
+    return false;
+}
+
+static void print_paragraph(wf_arena *arena, const char *start, const char *rest)
+{
+    out_field(OUT_PLAIN, wf_format(arena, "%s%s", start, rest), 0);
+    out_printf("\n");
+}
+
+static const char *digest(night *n, const wf_value *gaps, bool has_failed)
 {
     cli *c = n->c;
     const wf_value *green = wf_value_get(n->ledger, "green");
     WF_AUTO_BUF wf_buf text = {0};
     out_capture(&text);
     if (n->stale)
-        out_printf("The newest commit may not have been tested: %s\n%s", n->stale,
-                   passed && !wf_value_count(gaps) ? "" : "\n");
+        print_paragraph(&c->arena, "The newest commit may not have been tested: ", n->stale);
+    if (!has_failed && !ran_a_job(&n->report))
+        out_printf("No job ran on the event %s; `wfrun why %.0f` says what skipped each.\n",
+                   wf_text_at(n->report.run, "event"), wf_number_at(n->report.run, "run"));
     if (wf_value_count(gaps))
-        out_printf("Less was run than on the last green night (run %.0f)\n", wf_number_at(green, "run"));
-    WF_EACH(gap, gaps) {
-        out_field(OUT_PLAIN, wf_format(&c->arena, "  %s", wf_value_text(gap->value)), 0);
+        out_printf("%sLess was run than on the last green night (run %.0f)\n", text.len ? "\n" : "",
+                   wf_number_at(green, "run"));
+    WF_EACH(gap, gaps)
+        print_paragraph(&c->arena, "  ", wf_value_text(gap->value));
+    if (wf_value_count(gaps))
+        out_printf("If that is as it should be, remove %s.\n", n->ledger_path);
+    if (text.len && has_failed)
         out_printf("\n");
-    }
-    if (wf_value_count(gaps))
-        out_printf("If that is as it should be, remove %s.\n%s", n->ledger_path, passed ? "" : "\n");
     report_print_digest(&n->report);
-    if (!passed)
+    if (has_failed)
         night_print_commits(c, &n->report, green);
     out_capture(NULL);
     return wf_buf_keep(&text, &c->arena);
+}
+
+static void tell_result(night *n, int status, const wf_value *gaps, bool is_green)
+{
+    bool has_failed = status != 0 && status != EXIT_INCOMPLETE;
+    const char *body = digest(n, gaps, has_failed);
+    if (has_failed)
+        announce(n, "failure", "failed", body, true);
+    else if (is_green)
+        announce(n, "recovery", "passes again", body, false);
+    else if (!ran_a_job(&n->report))
+        announce(n, "incomplete", "ran no job", body, true);
+    else
+        announce(n, "incomplete", status ? "is incomplete" : "passed, but not in full", body, true);
 }
 
 static int conclude(night *n, int status)
 {
     wf_arena *arena = &n->c->arena;
     const wf_value *gaps = night_gaps(arena, &n->report, wf_dig(n->ledger, "green.jobs"));
-    bool is_green = status == 0 && !n->stale && !wf_value_count(gaps);
+    bool is_green = status == 0 && ran_a_job(&n->report) && !wf_value_count(gaps);
     if (n->is_cron && (!is_green || wf_flag_at(n->ledger, "troubled")))
-        announce(n,
-                 status     ? "failure"
-                 : is_green ? "recovery"
-                            : "incomplete",
-                 status     ? "failed"
-                 : is_green ? "passes again"
-                            : "passed, but not in full",
-                 digest(n, gaps, status == 0), !is_green);
+        tell_result(n, status, gaps, is_green);
     if (is_green) {
-        wf_value *green = wf_object_clone(arena, out_pick(arena, n->report.run, "run commit dirty"));
+        wf_value *green = wf_object_clone(arena, out_pick(arena, n->report.run, "run commit dirty event"));
         wf_set_text(arena, green, "flags", n->terms);
+        wf_set(arena, green, "used", night_dependencies(n->c, &n->report));
         wf_set(arena, green, "jobs", night_passed_jobs(arena, &n->report));
         wf_set(arena, n->ledger, "green", green);
     }
     wf_error err;
-    return note_trouble(n, !is_green, &err) < 0 ? out_fail(WF_MAX(status, EXIT_FAILED), "%s", err.message)
-                                                : status;
+    if (note_trouble(n, !is_green, &err) < 0)
+        return out_fail(status == 0 || status == EXIT_INCOMPLETE ? EXIT_FAILED : status, "%s", err.message);
+    return status;
 }
 
-/* A night that is killed cannot speak, so the next one does. A single one is not worth a mail, since tonight
- * may be green; but nights that are all killed must not be silent for ever. */
+/* A night that is killed cannot speak, so the next one does. */
 static void tell_of_unfinished(night *n)
 {
     double count = wf_number_at(n->ledger, "unfinished");
@@ -296,7 +308,7 @@ static void tell_of_unfinished(night *n)
                   "The last %s ended without a result, as when memory runs out or the machine goes down.\n"
                   "`wfrun runs` shows what is left. Tonight's run starts now.\n",
                   count > 1 ? out_plural(&n->c->arena, count, "night") : "night"),
-        count > 1);
+        true);
 }
 
 static int note_start(night *n, wf_error *err)
@@ -324,7 +336,6 @@ static int spend(night *n)
     }
     if (n->is_cron && note_start(n, &err) < 0)
         return give_up(n, err.message);
-    n->stale = NULL;
     cli_listener listener = {hear, n, .is_alone = n->is_cron};
     status = cli_follow_run_with(n->c, n->path, NULL, &listener);
     return listener.refusal.code ? give_up(n, listener.refusal.message) : conclude(n, status);
@@ -340,8 +351,6 @@ int night_run(cli *c, const char *path)
                .lock = -1, .problems = wf_array(&c->arena)};
     if (n.is_cron && (c->json || cli_has(c, "shell-on-failure") || cli_has(c, "break")))
         return out_fail(EXIT_UNUSABLE, "--cron does not go with --json, --shell-on-failure or --break");
-    if (n.is_cron && !cli_has(c, "event"))
-        cli_add_flag(c, "event", "schedule", false);
     report_init(&n.report);
     int status = spend(&n);
     report_free(&n.report);

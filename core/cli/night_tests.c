@@ -106,8 +106,8 @@ void night_print_unsteady(cli *c, const wf_value *runs)
     wf_value *workflows = wf_map(arena);
     for (size_t i = wf_value_count(runs); i-- > 0;) {
         const wf_value *run = wf_value_at(runs, i);
-        if (!wf_streq(wf_text_at(run, "event"), "schedule") || wf_find(run, "rerun_of") ||
-            report_has(run, "result", "skipped running"))
+        bool is_night = wf_flag_at(run, "night") || wf_streq(wf_text_at(run, "event"), "schedule");
+        if (!is_night || wf_find(run, "rerun_of") || report_has(run, "result", "skipped running"))
             continue;
         const char *file = wf_path_relative(
             arena, c->root, wf_path_resolve(arena, wf_text_at(run, "root"), wf_text_at(run, "file")));

@@ -104,7 +104,7 @@ void out_printf(const char *format, ...)
     WF_AUTO_ARENA wf_arena arena = {0};
     va_list args;
     va_start(args, format);
-    out_write(wf_span_of(wf_vformat(&arena, format, args)));
+    out_text(wf_span_of(wf_vformat(&arena, format, args)));
     va_end(args);
 }
 
@@ -122,21 +122,46 @@ static size_t escape_length(wf_span text)
     return text.len > 1 && text.ptr[1] == '\n' ? 1 : WF_MIN(length, text.len);
 }
 
+/* Only the sequences that set a colour or style get through, and only if they hold nothing else. */
+static bool is_style(wf_span escape)
+{
+    if (escape.len < 3 || escape.ptr[1] != '[' || escape.ptr[escape.len - 1] != 'm')
+        return false;
+    for (size_t i = 2; i + 1 < escape.len; i++)
+        if (!wf_is_digit(escape.ptr[i]) && escape.ptr[i] != ';' && escape.ptr[i] != ':')
+            return false;
+    return true;
+}
+
+/* Sets *length to that of the character at the start of `text`, and says whether a terminal could take it
+ * as a command: a C0 or C1 control, in UTF-8 or as a bare byte. Tabs and newlines are text. */
+static bool is_control(size_t *length, wf_span text)
+{
+    uint32_t code = (unsigned char)text.ptr[0];
+    *length = code < 0x80 ? 1 : wf_utf8_decode(text, &code);
+    if (!*length) {
+        *length = 1;
+        code = (unsigned char)text.ptr[0];
+    }
+    return (code < ' ' && code != '\t' && code != '\n') || (code >= 0x7F && code <= 0x9F);
+}
+
 void out_text(wf_span text)
 {
     bool coloured = false;
     size_t start = 0;
-    for (size_t i = 0; terminal && i < text.len; i++) {
-        if ((unsigned char)text.ptr[i] >= ' ' || text.ptr[i] == '\t' || text.ptr[i] == '\n')
+    for (size_t i = 0, length; terminal && i < text.len; i += length) {
+        wf_span rest = {text.ptr + i, text.len - i};
+        if (!is_control(&length, rest))
             continue;
-        size_t length = text.ptr[i] == '\033' ? escape_length((wf_span){text.ptr + i, text.len - i}) : 1;
-        if (colour && length > 2 && text.ptr[i + 1] == '[' && text.ptr[i + length - 1] == 'm') {
+        if (*rest.ptr == '\033')
+            length = escape_length(rest);
+        if (colour && is_style((wf_span){rest.ptr, length})) {
             coloured = true;
         } else {
             out_write((wf_span){text.ptr + start, i - start});
             start = i + length;
         }
-        i += length - 1;
     }
     out_write((wf_span){text.ptr + start, text.len - start});
     if (coloured)
@@ -145,9 +170,10 @@ void out_text(wf_span text)
 
 void out_field(out_style style, const char *text, size_t width)
 {
-    static const char *const codes[] = {"0", "1", "2", "1;31", "32", "33", "34", "35", "36"};
+    static const char *const codes[] = {"\033[0m",  "\033[1m",  "\033[2m",  "\033[1;31m", "\033[32m",
+                                        "\033[33m", "\033[34m", "\033[35m", "\033[36m"};
     if (colour && style)
-        out_printf("\033[%sm", codes[style]);
+        out_write(wf_span_of(codes[style]));
     for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
         out_text(line);
         out_write((wf_span){" ", rest.len > 0});
@@ -164,7 +190,16 @@ void out_json(const wf_value *value, unsigned flags)
     wf_json_write(&text, value, flags);
     wf_buf_putc(&text, '\n');
     failure = text.failed ? ENOMEM : failure;
-    out_write((wf_span){text.ptr, text.len});
+    /* JSON leaves the C1 controls as they are, and they can stand only inside its strings. */
+    size_t start = 0;
+    for (size_t i = 0, length; terminal && i < text.len; i += length) {
+        if (!is_control(&length, (wf_span){text.ptr + i, text.len - i}))
+            continue;
+        out_write((wf_span){text.ptr + start, i - start});
+        out_printf("\\u%04x", (unsigned char)text.ptr[i + length - 1]);
+        start = i + length;
+    }
+    out_write((wf_span){wf_buf_text(&text) + start, text.len - start});
 }
 
 const wf_value *out_pick(wf_arena *arena, const wf_value *object, const char *keys)
@@ -204,11 +239,15 @@ void out_error_text(const char *text)
     out_flush();
     /* An error may quote names from a bundle or a server, which must not command the terminal. */
     for (wf_span rest = wf_span_of(text); rest.len;) {
-        size_t plain = strcspn(rest.ptr, "\033\a\b"), length = plain + (plain < rest.len);
+        size_t plain = 0, length = 0;
+        while (plain < rest.len && !is_control(&length, (wf_span){rest.ptr + plain, rest.len - plain}))
+            plain += length;
+        bool has_control = plain < rest.len;
         if (wf_write_all(STDERR_FILENO, rest.ptr, plain) < 0 ||
-            wf_write_all(STDERR_FILENO, "?", length - plain) < 0)
+            wf_write_all(STDERR_FILENO, "?", has_control) < 0)
             return; /* there is nowhere left to say so */
-        rest = (wf_span){rest.ptr + length, rest.len - length};
+        size_t used_up = has_control ? plain + length : plain;
+        rest = (wf_span){rest.ptr + used_up, rest.len - used_up};
     }
 }
 

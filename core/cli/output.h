@@ -26,11 +26,13 @@ void out_terminal_size(size_t *columns, size_t *rows);
 
 /* Sends what is printed to `text` instead, without any escapes, until it is called with NULL. */
 void out_capture(wf_buf *text);
+/* Prints the bytes as they are. */
 void out_write(wf_span bytes);
-WF_PRINTF(1, 2) void out_printf(const char *format, ...);
-/* Text that users or their programs chose: on a terminal, only its colours get through. */
+/* These print text that users or their programs may have chosen: on a terminal, only its colours get through.
+ */
 void out_text(wf_span text);
-/* The same in a style and on one line, filled with spaces to `width`. */
+WF_PRINTF(1, 2) void out_printf(const char *format, ...);
+/* Prints such text in a style and on one line, filled with spaces to `width`. */
 void out_field(out_style style, const char *text, size_t width);
 void out_json(const wf_value *value, unsigned flags);
 /* A copy with only these keys, so that what is stored can change without changing what is printed. */

@@ -12,6 +12,8 @@ static bool has_cells(const wf_value *job)
 
 static const char *not_run(wf_arena *arena, const wf_value *cell)
 {
+    if (wf_find(cell, "held_for"))
+        return wf_format(arena, "  held back until --environment %s", wf_text_at(cell, "held_for"));
     return wf_find(cell, "not_run") ? wf_format(arena, "  not run: %s", wf_text_at(cell, "not_run")) : "";
 }
 

@@ -39,11 +39,22 @@ static int check_wanted(cli *c, const wf_value *manifest, wf_error *err)
     return WF_OK;
 }
 
+static void mention(cli *c, const char *what, const wf_value *names)
+{
+    WF_AUTO_BUF wf_buf list = {0};
+    WF_EACH(name, names)
+        wf_buf_printf(&list, "%s%s", list.len ? ", " : "", wf_value_text(name->value));
+    if (list.len)
+        out_fail(0, "%s: %s", what, wf_excerpt(&c->arena, wf_span_of(wf_buf_text(&list)), 300));
+}
+
 static int import(uint64_t *id, wf_arrival *arrival, cli *c, const char *path, wf_error *err)
 {
     WF_TRY(wf_bundle_open(arrival, &c->arena, &c->engine->store, path, err));
     const wf_value *manifest = arrival->manifest;
     WF_TRY(check_wanted(c, manifest, err));
+    mention(c, "the bundle's run also had these untracked files", wf_value_get(manifest, "left_out"));
+    mention(c, "the bundle has stars for values in", wf_value_get(manifest, "starred"));
     WF_TRY(wf_bundle_store(id, &c->arena, arrival, c->root,
                            bundle_portable_flags(&c->arena, wf_value_get(manifest, "flags")), err));
     if (!cli_has(c, "quiet") && !c->json)
@@ -66,5 +77,7 @@ int cli_replay(cli *c)
                         "use `wfrun rerun --from-step`");
     int status = import(&id, &arrival, c, wf_path_resolve(&c->arena, c->cwd, given), &err);
     wf_bundle_close(&arrival);
-    return status < 0 ? out_fail(EXIT_UNUSABLE, "%s: %s", given, err.message) : cli_rerun_stored(c, id);
+    if (status < 0)
+        return out_fail(EXIT_UNUSABLE, "%s: %s", given, err.message);
+    return cli_rerun_stored(c, id, wf_value_get(c->flags, "job"));
 }

@@ -176,6 +176,10 @@ static const char *remark(report *r, const wf_value *job)
         wf_buf_puts(&text, " (continue-on-error)");
     if (report_reuse(&r->arena, job))
         wf_buf_printf(&text, "%s%s", text.len ? "; " : "", report_reuse(&r->arena, job));
+    else if (wf_flag_at(job, "older_source"))
+        wf_buf_printf(&text, "%swent on in a workspace from older source", text.len ? "; " : "");
+    if (wf_find(job, "patch"))
+        wf_buf_printf(&text, "%swith the edits in %s", text.len ? "; " : "", wf_text_at(job, "patch"));
     add_work(r, &text, job);
     size_t skipped = 0;
     WF_EACH(step, report_has(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
@@ -394,7 +398,7 @@ static const char *selection_of(report *r, const wf_value *job)
     add_word(&words, wf_text_at(job, "id"));
     WF_EACH(entry, wf_value_get(job, "matrix")) {
         if (!entry->value || !wf_is_scalar(entry->value) || wf_streq(entry->key, "num_shards") ||
-            strpbrk(entry->key, "=:"))
+            strpbrk(entry->key, "=:") || strpbrk(wf_value_text(entry->value), "\r\n"))
             continue;
         add_word(&words, "--matrix");
         add_word(&words, wf_format(&r->arena, "%s=%s", entry->key, wf_to_text(&r->arena, entry->value)));
@@ -405,7 +409,7 @@ static const char *selection_of(report *r, const wf_value *job)
 static void print_command(report *r, const char *purpose, const char *command, const char *flags)
 {
     out_printf("  %-15swfrun %s %.0f", purpose, command, wf_number_at(r->run, "run"));
-    out_text(wf_span_of(flags));
+    out_field(OUT_PLAIN, flags, 0);
     out_printf("\n");
 }
 
@@ -417,15 +421,13 @@ static void print_next(report *r, const wf_value *job, const char *cwd)
         add_word(&again, "-C");
         add_word(&again, cwd ? wf_path_relative(&r->arena, cwd, directory) : directory);
     }
-    add_word(&again, "--failed");
     if (wf_find(job, "started"))
         print_command(r, "whole log:", "logs", selection);
     print_command(r, "why:", "why", "");
     if (wf_get_text(job, "workspace"))
         print_command(r, "look inside:", "shell", selection);
-    print_command(r, "run it again:", "rerun", wf_buf_text(&again));
-    add_word(&again, "--current");
-    print_command(r, "after a fix:", "rerun", wf_buf_text(&again));
+    print_command(r, "run it again:", "rerun", wf_format(&r->arena, "%s --failed", wf_buf_text(&again)));
+    print_command(r, "after a fix:", "rerun", wf_format(&r->arena, "%s --current", wf_buf_text(&again)));
 }
 
 static void print_verdict(report *r)
@@ -434,12 +436,12 @@ static void print_verdict(report *r)
         {"success", "passed"}, {"failure", "failed"}, {"cancelled", "cancelled"}, {"skipped", "skipped"}};
     WF_AUTO_BUF wf_buf line = {0};
     const char *result = wf_text_at(r->run, "result");
-    bool passed = wf_streq(result, "success");
-    wf_buf_printf(&line, "Run %.0f %s", wf_number_at(r->run, "run"),
-                  passed                        ? "passed"
-                  : wf_streq(result, "failure") ? "failed"
-                  : wf_streq(result, "running") ? "is running"
-                                                : wf_format(&r->arena, "was %s", result));
+    bool passed = wf_streq(result, "success"), is_incomplete = wf_streq(result, "incomplete");
+    wf_buf_printf(&line, "Run %.0f ", wf_number_at(r->run, "run"));
+    if (passed || wf_streq(result, "failure"))
+        wf_buf_puts(&line, passed ? "passed" : "failed");
+    else
+        wf_buf_printf(&line, "%s %s", wf_word_in(result, "running incomplete") ? "is" : "was", result);
     if (wf_find(r->run, "duration_ms"))
         wf_buf_printf(&line, " %s %s", passed ? "in" : "after",
                       out_duration(&r->arena, wf_number_at(r->run, "duration_ms")));
@@ -456,10 +458,22 @@ static void print_verdict(report *r)
         reused += !wf_flag_at(job->value, "call") && wf_value_get(job->value, "reused_from");
     if (reused)
         wf_buf_printf(&line, "; %s reused", out_plural(&r->arena, (double)reused, "result"));
-    if (wf_find(r->run, "reason"))
+    if (wf_find(r->run, "reason") && !is_incomplete)
         wf_buf_printf(&line, " (%s)", wf_text_at(r->run, "reason"));
     out_printf("\n");
     out_field(passed ? OUT_GREEN : wf_streq(result, "failure") ? OUT_RED : OUT_YELLOW, wf_buf_text(&line), 0);
+    out_printf("\n");
+}
+
+/* The command comes last, so that it can be copied to the end of the line. */
+static void print_missing(report *r)
+{
+    const char *command = wf_text_at(r->run, "command");
+    out_field(
+        OUT_YELLOW,
+        wf_format(&r->arena, "Incomplete: %s.%s", wf_text_at(r->run, "reason"), *command ? " Next: " : ""),
+        0);
+    out_field(OUT_PLAIN, command, 0);
     out_printf("\n");
 }
 
@@ -490,6 +504,8 @@ void report_print(report *r, const char *cwd)
     print_verdict(r);
     if (first)
         print_next(r, first, cwd);
+    if (report_has(r->run, "result", "incomplete"))
+        print_missing(r);
 }
 
 void report_print_digest(report *r)
@@ -499,6 +515,8 @@ void report_print_digest(report *r)
     print_verdict(r);
     if (first)
         print_next(r, first, NULL);
-    else if (!report_has(r->run, "result", "success"))
+    else if (!report_has(r->run, "result", "success incomplete"))
         print_command(r, "why:", "why", "");
+    if (report_has(r->run, "result", "incomplete"))
+        print_missing(r);
 }

@@ -219,43 +219,6 @@ static int import(uint64_t *id, repro *r)
     return store(id, r);
 }
 
-/* A cell of its job whose name GitHub did not have may be the one that failed there. */
-static bool may_be(const repro *r, const wf_value *failed, const wf_value *cell)
-{
-    const char *name = wf_text_at(cell, "name");
-    if (!wf_is_among_jobs(wf_text_at(cell, "id"), wf_value_get(failed, "ids")))
-        return false;
-    if (wf_is_github_name(wf_text_at(failed, "name"), name))
-        return true;
-    WF_EACH(theirs, r->cells) {
-        if (wf_is_github_name(wf_text_at(theirs->value, "name"), name))
-            return false;
-    }
-    return true;
-}
-
-/* A guess can make a condition false, and a job can be for another system. Neither is a pass. */
-static int check_reproduced(const repro *r)
-{
-    cli *c = r->c;
-    wf_earlier run;
-    uint64_t id;
-    if (wf_store_latest(&id, &c->engine->store, c->root, r->err) < 0 ||
-        wf_earlier_read(&run, r->arena, &c->engine->store, id, r->err) < 0)
-        return 0;
-    size_t missed = 0;
-    WF_EACH(failed, r->failed) {
-        bool has_run = false;
-        WF_EACH(cell, run.cells)
-            has_run = has_run || (wf_find(cell->value, "file") && may_be(r, failed->value, cell->value));
-        if (!has_run)
-            out_fail(0, "%s failed on GitHub, but did not run here; %s", wf_text_at(failed->value, "name"),
-                     cli_has(c, "matrix") ? "see whether --matrix leaves it out" : "`wfrun why` says why");
-        missed += !has_run;
-    }
-    return missed == wf_value_count(r->failed) ? EXIT_UNUSABLE : 0;
-}
-
 /* These have gone into the stored run. */
 static void settle_flags(cli *c)
 {
@@ -292,7 +255,7 @@ int cli_repro(cli *c)
         return status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
     if (!c->json)
         out_printf("\n");
+    const wf_value *asked = wf_value_get(c->flags, "job");
     settle_flags(c);
-    status = cli_rerun_stored(c, id);
-    return status ? status : check_reproduced(&r);
+    return cli_rerun_stored(c, id, asked);
 }

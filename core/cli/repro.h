@@ -25,6 +25,7 @@ typedef struct repro {
     /* repro_jobs.c. Jobs are known by their ids with callers. */
     wf_value *cells;     /* a job.end event for each of `jobs` */
     wf_value *failed;    /* those of them to reproduce */
+    wf_value *unmatched; /* those that were asked for too, but whose names fit no job */
     wf_value *only_jobs; /* the ids to select */
     wf_value *running;   /* the ids of the jobs whose steps will run, as keys */
     wf_value *repeated;  /* of those that passed: id -> why */

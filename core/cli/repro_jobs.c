@@ -106,9 +106,8 @@ static void take_failures(repro *r, const char *results)
             (r->github.job && wf_number_at(job, "id") != (double)r->github.job) ||
             !wf_is_among_jobs(wf_text_at(cell, "id"), wf_value_get(r->c->flags, "job")))
             continue;
-        if (*wf_text_at(cell, "id"))
-            wf_push(r->arena, r->failed, cell);
-        else
+        wf_push(r->arena, *wf_text_at(cell, "id") ? r->failed : r->unmatched, cell);
+        if (!*wf_text_at(cell, "id"))
             repro_guess(r, "%s failed, but no job of the workflow has that name, so it is left out",
                         wf_text_at(cell, "name"));
         WF_EACH(id, wf_value_get(cell, "ids"))
@@ -116,15 +115,22 @@ static void take_failures(repro *r, const char *results)
     }
 }
 
-/* The other cells of their matrices, where those did not pass either. */
+static bool holds(const wf_value *cells, const wf_value *cell)
+{
+    WF_EACH(entry, cells) {
+        if (entry->value == cell)
+            return true;
+    }
+    return false;
+}
+
+/* Marks what did not pass and was not asked for: other cells of the same jobs, and names that fit no job. */
 static void leave_out_others(repro *r)
 {
     WF_EACH(cell, r->cells) {
-        bool is_wanted =
-            has_result(cell->value, "success") || !wf_find(r->running, wf_text_at(cell->value, "id"));
-        WF_EACH(failed, r->failed)
-            is_wanted |= failed->value == cell->value;
-        if (!is_wanted)
+        const char *id = wf_text_at(cell->value, "id");
+        if (!has_result(cell->value, "success") && (!*id || wf_find(r->running, id)) &&
+            !holds(r->failed, cell->value) && !holds(r->unmatched, cell->value))
             wf_set(r->arena, (wf_value *)cell->value, "left_out", wf_bool(true));
     }
 }
@@ -219,6 +225,7 @@ int repro_choose_jobs(repro *r)
     wf_arena *arena = r->arena;
     r->cells = wf_array(arena);
     r->failed = wf_array(arena);
+    r->unmatched = wf_array(arena);
     r->only_jobs = wf_array(arena);
     r->running = wf_object(arena);
     r->repeated = wf_object(arena);

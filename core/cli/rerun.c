@@ -11,6 +11,25 @@
 #define BY_NAME "input env var secret platform action device"
 #define PATHS "input-file env-file var-file secret-file payload mount"
 
+/* The flags that the library never sees, as words, so that a rerun has them too. */
+static const wf_value *own_flags(cli *c)
+{
+    static const char *const names[] = {"timeout", "log-limit"};
+    wf_value *words = wf_array(&c->arena);
+    for (size_t i = 0; i < WF_COUNT(names); i++) {
+        if (!cli_has(c, names[i]))
+            continue;
+        wf_push(&c->arena, words, wf_string(&c->arena, wf_format(&c->arena, "--%s", names[i])));
+        wf_push(&c->arena, words, wf_string(&c->arena, cli_value(c, names[i])));
+    }
+    return words;
+}
+
+void cli_set_extras(cli *c, wf_run *run, const wf_again_wish *again, const wf_debugger *hooks)
+{
+    wf_run_set_extras(run, &(wf_extras){again, *hooks, cli_has(c, "cron"), own_flags(c)});
+}
+
 static bool has_same_name(const cli *c, const char *flag, const char *pair)
 {
     size_t length = strcspn(pair, "=");
@@ -200,11 +219,14 @@ static int repeat(cli *c, const wf_again_wish *wish, uint64_t most)
 {
     bool is_hunt = cli_has(c, "repeat") || cli_has(c, "until-failure");
     uint64_t runs = 0, failures = 0;
-    int status = 0;
-    while (runs < most && status <= (cli_has(c, "until-failure") ? 0 : EXIT_FAILED)) {
+    int status = 0, incomplete = 0;
+    while (runs < most && !(failures && cli_has(c, "until-failure"))) {
         status = cli_follow_run(c, path_of(c, wish->earlier), wish);
-        runs += status <= EXIT_FAILED;
+        if (status == EXIT_UNUSABLE || status >= EXIT_SIGNAL)
+            break;
+        runs++;
         failures += status == EXIT_FAILED;
+        incomplete = status == EXIT_INCOMPLETE ? status : incomplete;
     }
     if (is_hunt && runs) {
         const char *tally =
@@ -215,10 +237,12 @@ static int repeat(cli *c, const wf_again_wish *wish, uint64_t most)
         else
             out_printf("\n%s", tally);
     }
-    return status > EXIT_FAILED ? status : failures > 0;
+    if (status == EXIT_UNUSABLE || status >= EXIT_SIGNAL)
+        return status;
+    return failures ? EXIT_FAILED : incomplete;
 }
 
-int cli_rerun_stored(cli *c, uint64_t id)
+int cli_rerun_stored(cli *c, uint64_t id, const wf_value *asked)
 {
     wf_earlier earlier;
     wf_again_wish wish;
@@ -229,6 +253,7 @@ int cli_rerun_stored(cli *c, uint64_t id)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     if (most > 1 && wish.from_step)
         return out_fail(EXIT_UNUSABLE, "--from-step uses the workspace up, so it cannot be repeated");
+    wish.asked = asked;
     return repeat(c, &wish, most);
 }
 
@@ -238,7 +263,7 @@ int cli_rerun(cli *c)
     wf_error err;
     return wf_store_find_run(&id, &c->engine->store, c->root, cli_operand(c, 0), &err) < 0
                ? out_fail(EXIT_UNUSABLE, "%s", err.message)
-               : cli_rerun_stored(c, id);
+               : cli_rerun_stored(c, id, wf_value_get(c->flags, "job"));
 }
 
 static int choose_cell(wf_again_wish *wish, cli *c, wf_error *err)
@@ -248,8 +273,7 @@ static int choose_cell(wf_again_wish *wish, cli *c, wf_error *err)
     size_t count = 0;
     WF_EACH(entry, wish->earlier->cells) {
         const wf_value *cell = entry->value;
-        if (!wf_is_among_jobs(wf_text_at(cell, "id"), wish->jobs) ||
-            !wf_is_in_matrix(&c->arena, wf_value_get(cell, "matrix"), wish->matrix))
+        if (!wf_is_chosen(cell, wish->earlier->cells, wish->jobs, wish->matrix))
             continue;
         named = named ? named : cell;
         if (!wf_get_text(cell, "workspace"))

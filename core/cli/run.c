@@ -93,11 +93,13 @@ static int follow(wf_run *run, console *screen, debugger *person, int64_t deadli
         }
         console_refresh(screen);
     } while (verdict == WF_RUNNING);
-    return first_signal           ? EXIT_SIGNAL + first_signal
-           : person->status >= 0  ? person->status
-           : verdict == WF_PASSED ? 0
-           : verdict == WF_FAILED ? EXIT_FAILED
-                                  : EXIT_UNUSABLE;
+    static const int statuses[] = {[WF_PASSED] = 0,
+                                   [WF_FAILED] = EXIT_FAILED,
+                                   [WF_NOTHING_RUN] = EXIT_UNUSABLE,
+                                   [WF_INCOMPLETE] = EXIT_INCOMPLETE};
+    if (first_signal)
+        return EXIT_SIGNAL + first_signal;
+    return person->status >= 0 ? person->status : statuses[verdict];
 }
 
 static int refuse(cli_listener *listener, const wf_error *err)
@@ -140,7 +142,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *ag
     wf_run *run = NULL;
     int status = wf_run_new(&run, c->engine, path, &options, &err);
     if (status == 0) {
-        debugger_attach(&person, run);
+        cli_set_extras(c, run, again, &person.hooks);
         status = wf_run_start(run, &err);
     }
     atomic_store(&current, status < 0 ? NULL : run);

@@ -59,7 +59,7 @@ int cli_runs(cli *c)
                 &c->arena, runs,
                 out_pick(
                     &c->arena, run,
-                    "id result reason started duration_ms workflow name file event ref commit dirty root rerun_of attempt"));
+                    "id result reason started duration_ms workflow name file event ref commit dirty root night rerun_of attempt"));
     }
     if (wf_arena_check(&c->arena, &err) < 0)
         return out_fail(EXIT_FAILED, "%s", err.message);

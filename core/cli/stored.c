@@ -1,8 +1,9 @@
 #include "cli/stored.h"
 
-#include "api/engine.h"
+#include "api/given.h"
 #include "base/json.h"
 #include "cli/output.h"
+#include "run/selection.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -44,8 +45,11 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
 {
     const wf_store *store = &c->engine->store;
     const wf_value *record;
-    *run = (stored_run){.journal = -1};
+    *run = (stored_run){
+        .journal = -1, .only_jobs = wf_value_get(c->flags, "job"), .only_matrix = wf_object(&c->arena)};
     report_init(&run->report);
+    WF_TRY(wf_read_matrix_filter(run->only_matrix, &c->arena,
+                                 wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
     WF_TRY(wf_store_find_run(&run->id, store, c->root, named, err));
     WF_TRY(wf_store_read_run(&record, &c->arena, store, run->id, err));
     run->record = record;
@@ -85,44 +89,9 @@ int stored_open_log(int *fd, const char **path, wf_arena *arena, const stored_ru
                : wf_fail_errno(err, "read %s", *path);
 }
 
-static bool is_named(const cli *c, const wf_value *job)
+bool stored_selects(const stored_run *run, const wf_value *job)
 {
-    const char *id = wf_text_at(job, "id");
-    WF_EACH(entry, wf_value_get(c->flags, "job")) {
-        wf_span wanted = wf_value_span(entry->value);
-        bool inside = strlen(id) > wanted.len && id[wanted.len] == '/' &&
-                      wf_compare_folded((wf_span){id, wanted.len}, wanted) == 0;
-        if (inside || wf_equal_folded(id, wanted.ptr) || wf_equal_folded(wf_text_at(job, "name"), wanted.ptr))
-            return true;
-    }
-    return !cli_has(c, "job");
-}
-
-/* Each key must have one of the values that are given for it. */
-static bool has_values(const cli *c, const wf_value *job)
-{
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    wf_value *matched = wf_object(&scratch);
-    WF_EACH(entry, wf_value_get(c->flags, "matrix")) {
-        const char *pair = wf_value_text(entry->value);
-        size_t length = strcspn(pair, "=:");
-        const char *key = wf_strndup(&scratch, pair, length);
-        bool equal = false;
-        WF_EACH(value, wf_value_get(job, "matrix"))
-            equal |= pair[length] && wf_equal_folded(value->key, key) &&
-                     wf_equal_folded(wf_to_text(&scratch, value->value), pair + length + 1);
-        wf_set(&scratch, matched, key, wf_bool(equal || wf_flag_at(matched, key)));
-    }
-    WF_EACH(key, matched) {
-        if (!wf_value_truthy(key->value))
-            return false;
-    }
-    return true;
-}
-
-bool stored_selects(const cli *c, const wf_value *job)
-{
-    return is_named(c, job) && has_values(c, job);
+    return wf_is_chosen(job, run->report.jobs, run->only_jobs, run->only_matrix);
 }
 
 int stored_no_job(cli *c, const report *r, wf_error *err)

@@ -9,6 +9,8 @@ typedef struct stored_run {
     const char *folder;
     const wf_value *record; /* run.json, as it was when the run was opened */
     report report;
+    const wf_value *only_jobs; /* from --job */
+    wf_value *only_matrix;     /* from --matrix: key -> values */
     int journal;
     wf_buf partial; /* a line that is still being written */
 } stored_run;
@@ -25,6 +27,6 @@ int stored_command(cli *c, int (*body)(cli *c, stored_run *run, wf_error *err));
 WF_MUST_USE int stored_open_log(int *fd, const char **path, wf_arena *arena, const stored_run *run,
                                 const wf_value *job, wf_error *err);
 /* Whether --job and --matrix leave this job of a report. */
-bool stored_selects(const cli *c, const wf_value *job);
+bool stored_selects(const stored_run *run, const wf_value *job);
 /* The error for when they leave none. */
 WF_MUST_USE int stored_no_job(cli *c, const report *r, wf_error *err);

@@ -125,6 +125,8 @@ static void print_steps(wf_arena *arena, const wf_value *job, bool all)
 
 static const char *what_happened(const char *result)
 {
+    if (wf_streq(result, "incomplete"))
+        return "is incomplete";
     return wf_streq(result, "success")   ? "passed"
            : wf_streq(result, "failure") ? "failed"
            : wf_streq(result, "skipped") ? "was skipped"
@@ -190,7 +192,7 @@ static const wf_value *pick_job(wf_arena *arena, const wf_value *job)
         steps = wf_array(arena),
        *picked = (wf_value *)out_pick(
            arena, job,
-           "job id name matrix caller call result conclusion because cause needed condition reused_from older_source warnings");
+           "job id name matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings");
     WF_EACH(step, wf_value_get(job, "steps"))
         wf_push(arena, steps,
                 out_pick(arena, step->value,
@@ -205,9 +207,10 @@ static int why(cli *c, stored_run *run, wf_error *err)
     why_annotate(r);
     file_warnings(r);
     wf_value *jobs = wf_array(&r->arena),
-             *all = (wf_value *)out_pick(&r->arena, r->run, "run result reason rerun_of attempt warnings");
+             *all = (wf_value *)out_pick(&r->arena, r->run,
+                                         "run result reason missing command rerun_of attempt warnings");
     WF_EACH(job, r->jobs) {
-        if (stored_selects(c, job->value))
+        if (stored_selects(run, job->value))
             wf_push(&r->arena, jobs, pick_job(&r->arena, job->value));
     }
     wf_set(&r->arena, all, "jobs", jobs);

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-WF_GIT_CLEANUP(git_diff)
 WF_GIT_CLEANUP(git_indexer)
 WF_GIT_CLEANUP(git_packbuilder)
 
@@ -130,38 +129,5 @@ int wf_git_commit_folder(const wf_value **out, wf_arena *arena, const char *fold
     wf_value *committed = wf_object_clone(arena, snapshot);
     wf_set_text(arena, committed, "commit", wf_git_hex(arena, &commit));
     *out = committed;
-    return wf_arena_check(arena, err);
-}
-
-static int find_tree(git_object **out, git_repository *repository, const char *hex)
-{
-    WF_GIT(git_object, object);
-    git_oid id;
-    return git_oid_fromstr(&id, hex) < 0 || git_object_lookup(&object, repository, &id, GIT_OBJECT_ANY) < 0
-               ? -1
-               : git_object_peel(out, object, GIT_OBJECT_TREE);
-}
-
-int wf_git_list_new_files(wf_value *paths, wf_arena *arena, const wf_value *snapshot, const char *prefix,
-                          wf_error *err)
-{
-    WF_GIT(git_repository, repository);
-    WF_GIT(git_object, before);
-    WF_GIT(git_object, after);
-    WF_GIT(git_diff, diff);
-    const char *commit = wf_get_text(snapshot, "commit");
-    WF_TRY(open_snapshot(&repository, snapshot, err));
-    if ((commit && find_tree(&before, repository, commit) < 0) ||
-        find_tree(&after, repository, wf_text_at(snapshot, "tree")) < 0 ||
-        git_diff_tree_to_tree(&diff, repository, (git_tree *)before, (git_tree *)after, NULL) < 0)
-        return wf_git_try(-1, err, "read the snapshot");
-    for (size_t i = 0; i < git_diff_num_deltas(diff); i++) {
-        const git_diff_delta *delta = git_diff_get_delta(diff, i);
-        if (delta->status == GIT_DELTA_ADDED)
-            wf_push(arena, paths, wf_string(arena, wf_format(arena, "%s%s", prefix, delta->new_file.path)));
-    }
-    WF_EACH(submodule, wf_value_get(snapshot, "submodules"))
-        WF_TRY(wf_git_list_new_files(paths, arena, submodule->value,
-                                     wf_format(arena, "%s%s/", prefix, submodule->key), err));
     return wf_arena_check(arena, err);
 }

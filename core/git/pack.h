@@ -16,6 +16,3 @@ WF_MUST_USE int wf_git_stand_in(const char **root, wf_arena *arena, const char *
 /* The snapshot of a plain folder, with a commit of its files. */
 WF_MUST_USE int wf_git_commit_folder(const wf_value **out, wf_arena *arena, const char *folder,
                                      const char *scratch, wf_error *err);
-/* Adds the paths of the files that a snapshot has and its commit lacks. */
-WF_MUST_USE int wf_git_list_new_files(wf_value *paths, wf_arena *arena, const wf_value *snapshot,
-                                      const char *prefix, wf_error *err);

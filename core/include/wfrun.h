@@ -24,7 +24,7 @@ extern "C" {
 #define WF_API __attribute__((visibility("default")))
 #endif
 
-#define WF_VERSION "0.1.0"
+#define WF_VERSION "0.2.0"
 
 /* The WF_VERSION of the library that is loaded. Any thread. */
 WF_API const char *wf_version(void);
@@ -148,7 +148,7 @@ typedef int (*wf_secret_cb)(const char **value, const char *name, void *user, wf
 
 /* What to run and with which values. Set `version`, and zero what you do not set. Lists end in NULL. From
  * `jobs` on, each field means what the command's flag of that name does. NULL stands for the defaults. */
-#define WF_OPTIONS_VERSION 1
+#define WF_OPTIONS_VERSION 2
 typedef struct wf_options {
     unsigned version;
     wf_event_cb on_event;
@@ -191,6 +191,9 @@ typedef struct wf_options {
     bool offline;
     bool publish, no_publish;
     const char *executor; /* NULL, "local" or "slurm", which needs the engine's `program` */
+
+    /* From version 2. */
+    const char *const *environments; /* the names whose jobs may run, as --environment gives them */
 } wf_options;
 
 /* These run no step, though loading a Lua file runs its top level. Any thread. */
@@ -214,8 +217,10 @@ typedef struct wf_run wf_run;
 typedef enum wf_verdict {
     WF_RUNNING,
     WF_PASSED,
-    WF_FAILED,     /* a job failed or was cancelled, or something could not be stored */
-    WF_NOTHING_RUN /* the selection turned out to be empty, or no job is for this platform */
+    WF_FAILED,      /* a job failed or was cancelled, or something could not be stored */
+    WF_NOTHING_RUN, /* the selection turned out to be empty, or no job is for this platform */
+    WF_INCOMPLETE /* nothing failed, but not all ran on this source: see the result's `missing` and `command`
+                   */
 } wf_verdict;
 
 /* Reads the options, and the files of values that they name. */

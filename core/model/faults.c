@@ -72,6 +72,18 @@ void wf_fault_warn(wf_faults *faults, wf_pos pos, const char *format, ...)
     faults->warnings++;
 }
 
+void wf_fault_refused(wf_faults *faults, wf_pos pos, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *message = wf_vformat(faults->arena, format, args);
+    va_end(args);
+    wf_fault_warn(faults, pos, "%s", message);
+    bool is_lua = pos.file && wf_ends_with(pos.file, ".lua"); /* which GitHub never reads */
+    if (!faults->refusal && !is_lua)
+        faults->refusal = wf_format(faults->arena, "%s: %s", wf_pos_text(faults->arena, pos), message);
+}
+
 static int by_position(const void *a, const void *b)
 {
     const wf_value *left = ((const wf_entry *)a)->value, *right = ((const wf_entry *)b)->value;

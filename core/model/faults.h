@@ -12,6 +12,7 @@ typedef struct wf_faults {
     wf_arena *arena;
     wf_value *list; /* of {file, line, column, severity, message} */
     size_t errors, warnings;
+    const char *refusal; /* the first thing in a YAML file that GitHub refuses and wfrun can run, or NULL */
     /* What the files have cost so far. Aliases repeat it cheaply, so it is limited over them all. */
     size_t expression_parts;
     wf_matrix_cost matrices;
@@ -20,6 +21,8 @@ typedef struct wf_faults {
 /* A repeat, as an alias makes, is dropped; so is everything past the first 200, but for a first error. */
 WF_PRINTF(3, 4) void wf_fault(wf_faults *faults, wf_pos pos, const char *format, ...);
 WF_PRINTF(3, 4) void wf_fault_warn(wf_faults *faults, wf_pos pos, const char *format, ...);
+/* Warns of something that GitHub refuses although wfrun can run it, and records it in faults->refusal. */
+WF_PRINTF(3, 4) void wf_fault_refused(wf_faults *faults, wf_pos pos, const char *format, ...);
 
 /* Past this many, with repeats, the arguments are not even evaluated: hints are dear. */
 enum { WF_MANY_FAULTS = 1000 };

@@ -115,7 +115,7 @@ static void check_permissions(wf_faults *faults, const wf_value *granted, const 
          granted && inner < job->called->jobs + job->called->job_count; inner++) {
         WF_EACH(asked, permissions_of(job->called, inner)) {
             if (level_of(permissions_of(job->called, inner), asked->key) > level_of(granted, asked->key))
-                wf_fault_warn(
+                wf_fault_refused(
                     faults, job->uses->pos,
                     "GitHub refuses this call: the job '%s' in %s asks for '%s: %s', which the caller's permissions lack",
                     inner->id, job->called->label, asked->key, wf_value_text(asked->value));

@@ -17,6 +17,7 @@ typedef struct origin {
     const char *root;
     bool remote;
     bool guarded; /* remote, or called by a guarded first file */
+    bool is_called_by_yaml;
     int depth;
     wf_pos pos;
     const char *callers; /* their ids, each with a slash after it */
@@ -78,9 +79,11 @@ static const wf_value *read_document(wf_loader *loader, const char *path, wf_dia
         const wf_value *document = wf_load_yaml(loader, path, &missing);
         if (!missing)
             return document;
-    } else if (from->guarded && !loader->allow_remote_lua) {
-        wf_fault(loader->faults, pos, "loading %s would run Lua from %s; --allow lua permits that", label,
-                 from->remote ? "another repository" : "someone else's code");
+    } else if ((from->guarded || from->is_called_by_yaml) && !loader->allow_lua) {
+        const char *whose = from->remote ? " from another repository" : " from someone else's code";
+        wf_fault(loader->faults, pos,
+                 "loading %s would run Lua%s on this machine, outside any sandbox; --allow lua permits that",
+                 label, from->guarded ? whose : "");
         return NULL;
     } else {
         WF_AUTO_BUF wf_buf text = {0};
@@ -113,6 +116,8 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
         wf_fault(loader->faults, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
         return;
     }
+    if (loader->skips_lua && wf_ends_with(reference.path, ".lua"))
+        return;
     wf_remote_call call = {workflow, job, wf_format(arena, "%s%s", from.callers, job->id)};
     if (reference.kind == WF_USES_REMOTE) {
         from.remote = from.guarded = true;
@@ -123,6 +128,7 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
     }
     from.callers = wf_format(arena, "%s/", call.id);
     from.depth++;
+    from.is_called_by_yaml = workflow->dialect == WF_YAML;
     from.pos = job->uses->pos;
     job->called = load(loader, wf_path_resolve(arena, from.root, reference.path), &from);
     if (job->called)

@@ -17,8 +17,9 @@ typedef struct wf_loader {
     wf_faults *faults;
     const char *root;        /* what ./ means, and what labels are relative to */
     const wf_value *folders; /* OWNER/REPO@REF -> the folder that stands in for it */
-    bool allow_remote_lua;
-    bool is_guarded; /* the first file counts as another repository's, unless it is Lua */
+    bool allow_lua;          /* also where YAML or someone else's workflow calls it */
+    bool skips_lua;          /* a job that calls Lua is left unresolved, without a fault */
+    bool is_guarded;         /* the first file counts as another repository's, unless it is Lua */
 
     /* Gives a file's bytes. A missing file is WF_ENOTFOUND. */
     int (*read)(wf_buf *out, void *user, const char *path, wf_error *err);

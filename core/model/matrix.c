@@ -291,8 +291,8 @@ size_t wf_strategy_check(wf_faults *faults, const wf_value *strategy)
     else if (x.cost.cells > WF_MAX_JOBS)
         wf_fault(faults, x.pos, "the matrices add up to more than the limit of 100,000 jobs");
     else if (wf_value_count(result.cells) > WF_GITHUB_MAX_CELLS)
-        wf_fault_warn(faults, x.pos, "the matrix has %zu cells; GitHub allows 256",
-                      wf_value_count(result.cells));
+        wf_fault_refused(faults, x.pos, "the matrix has %zu cells; GitHub allows 256",
+                         wf_value_count(result.cells));
     WF_EACH(axis, is_settled(matrix) ? NULL : matrix) {
         if (!is_filter(axis->key) && wf_kind_of(axis->value) == WF_ARRAY && !axis->value->count)
             wf_fault(faults, axis->value->pos, "the matrix key '%s' has no values", axis->key);

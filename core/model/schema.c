@@ -19,7 +19,7 @@ typedef struct spot {
     const char *key; /* as the user wrote it */
     bool in_list;
     const char *words;
-    bool is_literal;
+    bool is_literal, as_typed;
 } spot;
 
 const char *wf_spell_key(wf_arena *arena, const char *name, wf_dialect dialect)
@@ -127,8 +127,9 @@ static void report_unknown(const spot *at, const wf_entry *entry, const wf_schem
 
 static wf_value *like(const spot *at, const wf_value *node, wf_kind kind)
 {
+    const char *(*to_text)(wf_arena *, const wf_value *) = at->as_typed ? wf_as_typed : wf_to_text;
     wf_value *value =
-        kind == WF_STRING ? wf_string(at->arena, wf_to_text(at->arena, node)) : wf_value_new(at->arena, kind);
+        kind == WF_STRING ? wf_string(at->arena, to_text(at->arena, node)) : wf_value_new(at->arena, kind);
     if (value)
         value->pos = node->pos;
     return value;
@@ -260,6 +261,7 @@ static const wf_value *check(spot at, const wf_value *node, const wf_schema *sch
     unsigned kinds = schema->kinds | (lua ? schema->lua_kinds : 0);
     at.words = schema->words ? schema->words : at.words;
     at.is_literal |= schema->is_literal;
+    at.as_typed |= schema->as_typed;
     if (!node)
         return NULL;
     if (schema->is_condition && wf_is_scalar(node) && (!lua || node->kind != WF_NUMBER))

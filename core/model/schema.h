@@ -27,6 +27,7 @@ typedef struct wf_schema {
     bool is_binary;  /* a string that may hold NUL bytes */
     bool is_condition;
     bool is_literal;               /* ${{ }} is plain text here and below */
+    bool as_typed;                 /* here and below, a number that stands for a string keeps its spelling */
     bool case_sensitive;           /* of a mapping's keys */
     const struct wf_field *fields; /* a mapping's known keys, ending in an empty one */
     const struct wf_schema *rest;  /* the values of its other keys, if it may have any */

@@ -21,8 +21,8 @@ static void check_filters(wf_faults *faults, const wf_value *settings)
     WF_EACH(entry, settings) {
         const char *opposite = entry->key ? wf_format(faults->arena, "%s-ignore", entry->key) : "";
         if (wf_find(settings, opposite))
-            wf_fault_warn(faults, wf_key_pos(wf_find(settings, opposite)),
-                          "GitHub does not allow '%s' together with '%s'", opposite, entry->key);
+            wf_fault_refused(faults, wf_key_pos(wf_find(settings, opposite)),
+                             "GitHub does not allow '%s' together with '%s'", opposite, entry->key);
     }
 }
 
@@ -32,7 +32,7 @@ static void check_cron(wf_faults *faults, const wf_value *cron)
     wf_error err;
     int status = cron ? wf_timetable_parse(&table, faults->arena, wf_value_text(cron), &err) : WF_OK;
     if (status == WF_ENOTFOUND)
-        wf_fault_warn(faults, cron->pos, "GitHub refuses %s", err.message);
+        wf_fault_refused(faults, cron->pos, "GitHub refuses %s", err.message);
     else if (status < 0)
         wf_fault(faults, cron->pos, "%s", err.message);
 }

@@ -6,6 +6,7 @@
 #include "cache/parcel.h"
 #include "git/snapshot.h"
 #include "run/outputs_read.h"
+#include "run/rerun_needs.h"
 #include "run/sealed.h"
 #include "run/setup.h"
 
@@ -23,9 +24,9 @@ static bool passed(const wf_value *stored)
     return wf_streq(wf_text_at(stored, "result"), "success");
 }
 
-static bool is_from_github(const wf_again *again)
+bool wf_again_is_from_github(const wf_again *again)
 {
-    return wf_flag_at(wf_value_at(again->wish.earlier->cells, 0), "by_name");
+    return again && wf_flag_at(wf_value_at(again->wish.earlier->cells, 0), "by_name");
 }
 
 /* A caller's name is cut by itself, and the name of the job inside follows. */
@@ -57,7 +58,7 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *name = wf_value_text(wf_mask_value(setup->masker, &arena, wf_string(&arena, cell->name)));
-    if (is_from_github(again))
+    if (wf_again_is_from_github(again))
         return find_by_name(again, cell->name);
     const wf_value *matrix = wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "matrix"));
     const wf_value *alike = wf_value_get(again->by_key, key_of(&arena, cell->id, name, matrix)),
@@ -80,53 +81,99 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
     return found;
 }
 
-/* Of a cell that --job and --matrix have left to run: whether they name it, rather than something that needs
- * it. */
+/* Whether the rerun's own --job and --matrix name the cell, rather than something that needs it. */
 static bool is_named(const wf_again *again, const wf_value *stored)
 {
-    const wf_again_wish *wish = &again->wish;
-    bool has_key = !wf_value_count(wish->matrix);
-    WF_EACH(key, wish->matrix)
-        has_key |= wf_dig(wf_value_get(stored, "matrix"), key->key) != NULL;
-    return wf_value_count(wish->jobs) ? wf_is_among_jobs(wf_text_at(stored, "id"), wish->jobs) : has_key;
+    return wf_is_chosen(stored, again->wish.earlier->cells, again->wish.jobs, again->wish.matrix);
+}
+
+/* Whether the earlier result says nothing sure of the source that runs now. */
+static bool is_stale(const wf_again *again, const wf_value *stored)
+{
+    return again->is_newer || wf_flag_at(stored, "older_source") || wf_find(stored, "patch");
+}
+
+/* Whether the user wants the cell run, whatever happens to the jobs before it. */
+static bool is_wanted(const wf_again *again, const wf_value *stored)
+{
+    if (!passed(stored))
+        return true;
+    if (!again->wish.failed_only)
+        return is_named(again, stored);
+    bool completes =
+        !again->is_newer && wf_streq(wf_text_at(again->wish.earlier->record, "result"), "incomplete");
+    return completes && is_stale(again, stored);
 }
 
 /* `prefix` is the ids of the workflow's callers, each with a slash. */
-static bool needs_fresh(const wf_again *again, wf_arena *arena, const wf_workflow *workflow,
-                        const wf_job *job, const char *prefix, bool *seen)
+static bool needs_any(const wf_value *ids, wf_arena *arena, const wf_workflow *workflow, const wf_job *job,
+                      const char *prefix, bool *seen)
 {
     for (size_t i = 0; i < job->need_count; i++) {
         const wf_job *need = &workflow->jobs[job->needs[i]];
         if (seen[job->needs[i]])
             continue;
         seen[job->needs[i]] = true;
-        if (wf_find(again->fresh, wf_format(arena, "%s%s", prefix, need->id)) ||
-            needs_fresh(again, arena, workflow, need, prefix, seen))
+        if (wf_find(ids, wf_format(arena, "%s%s", prefix, need->id)) ||
+            needs_any(ids, arena, workflow, need, prefix, seen))
             return true;
     }
     return false;
 }
 
-/* Whether something that the cell or one of its callers needs, however indirectly, has run anew. */
-static bool is_outdated(const wf_again *again, const wf_workflow *workflow, const char *id)
+/* Whether the cell or one of its callers needs, however indirectly, a job whose id is a key of `ids`. */
+static bool follows(const wf_value *ids, const wf_workflow *workflow, const char *id)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     for (wf_span rest = wf_span_of(id), part; workflow && wf_split(&rest, '/', &part);) {
         const wf_job *job = wf_workflow_job(workflow, wf_strndup(&arena, part.ptr, part.len));
         bool *seen = WF_NEW_ARRAY(&arena, bool, workflow->job_count);
         if (!job || !seen ||
-            needs_fresh(again, &arena, workflow, job, wf_strndup(&arena, id, (size_t)(part.ptr - id)), seen))
+            needs_any(ids, &arena, workflow, job, wf_strndup(&arena, id, (size_t)(part.ptr - id)), seen))
             return true;
         workflow = job->called;
     }
     return arena.failed;
 }
 
-static void note_fresh(wf_again *again, const char *id)
+/* Whether the jobs that the cell needs still have the results on which it had its own. A stale result is not
+ * outdated further by a rebuilt job, or one failed shard would have all the others run again. */
+static bool has_same_needs(const wf_again *again, const wf_setup *setup, const wf_value *stored,
+                           const char *id)
 {
-    for (wf_span rest = wf_span_of(id), part; wf_split(&rest, '/', &part);)
-        wf_set(again->arena, again->fresh, wf_strndup(again->arena, id, (size_t)(part.ptr - id) + part.len),
-               NULL);
+    if (!stored || wf_again_is_from_github(again))
+        return stored != NULL;
+    return !follows(again->fresh, setup->input.workflow, id) &&
+           (is_stale(again, stored) || !wf_value_count(again->rebuilt) ||
+            !follows(again->rebuilt, setup->input.workflow, id));
+}
+
+typedef enum treatment {
+    LEAVE_OUT,
+    REUSE,
+    REPEAT,  /* for the outputs or files that it leaves, which outdates nothing */
+    REBUILD, /* because its result is stale, and a job that runs needs it */
+    RUN
+} treatment;
+
+static treatment treatment_of(const wf_again *again, const wf_setup *setup, const wf_value *stored,
+                              const char *id)
+{
+    const wf_again_wish *wish = &again->wish;
+    if (wf_flag_at(stored, "left_out") && wish->failed_only && !wf_value_count(wish->jobs))
+        return LEAVE_OUT;
+    if (is_wanted(again, stored) || !has_same_needs(again, setup, stored, id))
+        return RUN;
+    if (is_stale(again, stored) && wf_has_job_or_caller(again->needed, id))
+        return REBUILD;
+    if (wf_flag_at(stored, "must_run") || (wf_flag_at(stored, "outputs_unknown") && wf_find(again->read, id)))
+        return REPEAT;
+    return REUSE;
+}
+
+bool wf_again_spares(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+{
+    return again && treatment_of(again, setup, find_earlier(again, setup, cell), cell->id) <= REUSE;
 }
 
 /* Repeats a cell's events under its new number, and links its artifacts up to the one with the id `last`. */
@@ -163,41 +210,52 @@ static int carry_over(const wf_again *again, wf_setup *setup, const wf_value *st
     return wf_arena_check(&arena, err);
 }
 
+/* For a cell that runs: has it go on in its kept job, if it has one and that is still of use. */
+static int resume(wf_again *again, wf_setup *setup, const wf_value *stored, const wf_cell *cell,
+                  wf_error *err)
+{
+    wf_resumed *kept = again->resumed;
+    while (kept && kept->stored != stored)
+        kept = kept->next;
+    if (!kept)
+        return WF_OK;
+    if (!has_same_needs(again, setup, stored, cell->id)) {
+        wf_emit_message(&setup->events, setup->masker, "notice",
+                        "%s starts anew, since a job that it needs has", cell->name);
+        return WF_OK;
+    }
+    kept->cell = cell;
+    return carry_over(again, setup, stored, cell, wf_number_at(kept->point, "artifacts"), err);
+}
+
 int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, const wf_cell *cell,
                     wf_error *err)
 {
     const wf_value *stored = find_earlier(again, setup, cell);
     const char *number = wf_format(again->arena, "%d", cell->number);
-    bool is_current =
-        stored && (is_from_github(again) || !is_outdated(again, setup->input.workflow, cell->id));
-    if (!stored && is_from_github(again))
+    if (!stored && wf_again_is_from_github(again))
         wf_emit_message(&setup->events, setup->masker, "notice", "GitHub had no job named %s, so it runs",
                         cell->name);
-    if (wf_flag_at(stored, "left_out") && again->wish.failed_only && !wf_value_count(again->wish.jobs)) {
+    switch (treatment_of(again, setup, stored, cell->id)) {
+    case LEAVE_OUT:
         wf_set(again->arena, again->reused, number, stored);
         return wf_fail(err, WF_ELEFT_OUT, "it is not among the failures on GitHub that were asked for");
-    }
-    if (is_current && passed(stored) && (again->wish.failed_only || !is_named(again, stored))) {
-        /* It runs for what it leaves behind, which outdates nothing. */
-        if (wf_flag_at(stored, "must_run") ||
-            (wf_flag_at(stored, "outputs_unknown") && wf_find(again->read, cell->id)))
-            return WF_OK;
+    case REUSE:
         WF_TRY(carry_over(again, setup, stored, cell, -1, err));
         wf_set(again->arena, again->reused, number, stored);
         *outputs = wf_kind_of(wf_value_get(stored, "outputs")) == WF_OBJECT
                        ? wf_ignoring_case(again->arena, wf_value_get(stored, "outputs"))
                        : wf_object(again->arena);
-        return wf_arena_check(again->arena, err);
-    }
-    note_fresh(again, cell->id);
-    for (wf_resumed *kept = again->resumed; kept; kept = kept->next) {
-        if (kept->stored == stored && !is_current)
-            wf_emit_message(&setup->events, setup->masker, "notice",
-                            "%s starts anew, since a job that it needs has", cell->name);
-        if (kept->stored != stored || !is_current)
-            continue;
-        kept->cell = cell;
-        return carry_over(again, setup, stored, cell, wf_number_at(kept->point, "artifacts"), err);
+        break;
+    case REPEAT:
+        break;
+    case REBUILD:
+        wf_add_with_callers(again->arena, again->rebuilt, cell->id);
+        break;
+    case RUN:
+        wf_add_with_callers(again->arena, again->fresh, cell->id);
+        WF_TRY(resume(again, setup, stored, cell, err));
+        break;
     }
     return wf_arena_check(again->arena, err);
 }
@@ -210,9 +268,53 @@ bool wf_again_left_all_out(const wf_again *again)
     return any;
 }
 
-bool wf_again_had_failed(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+/* GitHub calls a job that ran out of time cancelled. */
+static bool has_failed(const wf_value *stored)
 {
-    return again && wf_streq(wf_text_at(find_earlier(again, setup, cell), "result"), "failure");
+    const char *result = wf_text_at(stored, "result");
+    bool timed_out =
+        wf_streq(result, "cancelled") && (wf_find(stored, "workspace") || wf_flag_at(stored, "by_name"));
+    return (wf_streq(result, "failure") || timed_out) && !wf_flag_at(stored, "call") &&
+           !wf_flag_at(stored, "left_out");
+}
+
+bool wf_again_is_urgent(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+{
+    return again &&
+           (wf_has_job_or_caller(again->urgent, cell->id) || has_failed(find_earlier(again, setup, cell)));
+}
+
+static const char *number_key(wf_arena *arena, const wf_value *stored)
+{
+    return wf_format(arena, "number %.0f", wf_number_at(stored, "job"));
+}
+
+/* A cell of the same job that the earlier run did not have may be this one under another name. */
+static bool was_repeated(const wf_again *again, const wf_value *stored)
+{
+    WF_EACH(id, wf_value_get(stored, "ids")) {
+        if (wf_find(again->repeated, wf_value_text(id->value)))
+            return true;
+    }
+    return wf_find(again->repeated, wf_text_at(stored, "id")) ||
+           wf_find(again->repeated, number_key(again->arena, stored));
+}
+
+const wf_value *wf_again_unrepeated(const wf_again *again, const wf_setup *setup)
+{
+    if (!again || !again->wish.failed_only)
+        return NULL;
+    const wf_value *cells = again->wish.earlier->cells;
+    /* GitHub's cells have no matrix values. One without an id fits no job of the workflow. */
+    const wf_value *matrix = wf_again_is_from_github(again) ? NULL : again->wish.matrix;
+    wf_value *unrepeated = wf_array(again->arena);
+    WF_EACH(entry, cells) {
+        const wf_value *stored = entry->value;
+        if (has_failed(stored) && !was_repeated(again, stored) &&
+            (!*wf_text_at(stored, "id") || wf_is_chosen(stored, cells, setup->input.wish.jobs, matrix)))
+            wf_push(again->arena, unrepeated, stored);
+    }
+    return unrepeated;
 }
 
 const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell)
@@ -223,19 +325,46 @@ const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell)
     return kept;
 }
 
-void wf_again_describe(wf_value *event, wf_arena *arena, const wf_again *again, const wf_cell *cell)
+static void note_repeated(wf_again *again, const wf_setup *setup, const wf_cell *cell)
 {
-    const wf_value *stored = again ? wf_value_get(again->reused, wf_format(arena, "%d", cell->number)) : NULL;
-    if (wf_flag_at(stored, "left_out"))
-        wf_set(arena, event, "left_out", wf_bool(true));
-    if (!stored || wf_flag_at(stored, "left_out"))
-        return;
+    const wf_value *stored = find_earlier(again, setup, cell);
+    if (stored && !wf_flag_at(stored, "by_name"))
+        wf_set(again->arena, again->repeated, number_key(again->arena, stored), NULL);
+    WF_EACH(entry, wf_flag_at(stored, "by_name") ? again->wish.earlier->cells : NULL) {
+        if (wf_is_github_name(wf_text_at(entry->value, "name"), cell->name))
+            wf_set(again->arena, again->repeated, number_key(again->arena, entry->value), NULL);
+    }
+    if (!stored)
+        wf_add_with_callers(again->arena, again->repeated, cell->id);
+}
+
+static void describe_reuse(wf_value *event, wf_arena *arena, const wf_again *again, const wf_value *stored)
+{
     if (wf_flag_at(stored, "outputs_unknown"))
         wf_set(arena, event, "outputs_unknown", wf_bool(true));
     wf_set_number(arena, event, "reused_from",
                   wf_find(stored, "reused_from") ? wf_number_at(stored, "reused_from")
                                                  : (double)again->wish.earlier->id);
     if (again->is_newer || wf_flag_at(stored, "older_source"))
+        wf_set(arena, event, "older_source", wf_bool(true));
+    else
+        wf_set_text(arena, event, "patch", wf_get_text(stored, "patch"));
+}
+
+void wf_again_end(wf_value *event, wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
+{
+    wf_again *again = setup->again;
+    if (!again)
+        return;
+    const wf_value *stored = wf_value_get(again->reused, wf_format(arena, "%d", cell->number));
+    const wf_resumed *kept = wf_again_resumed(again, cell);
+    if (wf_flag_at(stored, "left_out"))
+        wf_set(arena, event, "left_out", wf_bool(true));
+    else if (stored)
+        describe_reuse(event, arena, again, stored);
+    else if (cell->result != WF_SKIPPED && !cell->is_call)
+        note_repeated(again, setup, cell);
+    if (kept && wf_resumed_is_stale(kept, setup))
         wf_set(arena, event, "older_source", wf_bool(true));
 }
 
@@ -260,8 +389,7 @@ static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
         const wf_value *stored = entry->value;
         const wf_workflow *workflow = setup->input.workflow;
         const wf_job *job = wf_job_by_path(&workflow, wf_text_at(stored, "id"));
-        if (!job || !wf_get_text(stored, "workspace") || !is_named(again, stored) ||
-            !wf_is_in_matrix(again->arena, wf_value_get(stored, "matrix"), again->wish.matrix))
+        if (!job || !wf_get_text(stored, "workspace") || !is_named(again, stored))
             continue;
         for (size_t i = 0; i < job->steps.count; i++)
             wf_nearest_offer(&nearest, job->steps.items[i].id);
@@ -276,16 +404,64 @@ static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
     return WF_OK;
 }
 
+/* The workflow and its modules may lie outside the snapshot, or be ignored by git. */
+static bool has_same_outside_files(const wf_again *again, const wf_setup *setup)
+{
+    WF_EACH(file, setup->source.outside) {
+        WF_AUTO_BUF wf_buf before = {0};
+        wf_span now = wf_value_span(file->value);
+        wf_error absent;
+        const char *copy = wf_format(again->arena, "%s/files%s", again->wish.earlier->folder, file->key);
+        if (wf_read_file(&before, copy, now.len, &absent) < 0 || before.len != now.len ||
+            memcmp(wf_buf_text(&before), now.ptr, now.len) != 0)
+            return false;
+    }
+    return true;
+}
+
+static void add_ids(wf_arena *arena, wf_value *ids, const wf_value *stored)
+{
+    wf_add_with_callers(arena, ids, wf_text_at(stored, "id"));
+    WF_EACH(id, wf_value_get(stored, "ids"))
+        wf_add_with_callers(arena, ids, wf_value_text(id->value));
+}
+
+/* A job that its own condition skipped will be skipped again, unless one that it needs runs. */
+static void find_needs(wf_again *again, const wf_setup *setup)
+{
+    wf_arena *arena = again->arena;
+    const wf_schedule_input *input = &setup->input;
+    wf_value *to_run = wf_object(arena), *failed = wf_object(arena);
+    WF_EACH(entry, again->wish.earlier->cells) {
+        const wf_value *stored = entry->value, *holds = wf_dig(stored, "condition.holds");
+        bool was_ruled_out = holds && !wf_value_truthy(holds) && !wf_find(stored, "omitted");
+        if (has_failed(stored))
+            add_ids(arena, failed, stored);
+        if (is_wanted(again, stored) && !was_ruled_out && !wf_flag_at(stored, "left_out") &&
+            !wf_flag_at(stored, "call") && !wf_streq(wf_text_at(stored, "omitted"), "system"))
+            add_ids(arena, to_run, stored);
+    }
+    WF_EACH(job, again->wish.jobs)
+        wf_add_with_callers(arena, to_run, wf_value_text(job->value));
+    again->urgent = wf_needed_jobs(arena, input->workflow, input->wish, failed, false);
+    /* A job can go on from a step only on the results that it had. */
+    if (!again->wish.from_step)
+        again->needed = wf_needed_jobs(arena, input->workflow, input->wish, to_run, true);
+}
+
 int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
 {
     wf_arena *arena = again->arena;
     const wf_earlier *earlier = again->wish.earlier;
-    bool has_failed =
+    bool has_work =
         !wf_streq(wf_text_at(earlier->record, "result"), "success") && !wf_value_count(again->wish.jobs);
     again->by_key = wf_map(arena);
     again->fresh = wf_object(arena);
+    again->rebuilt = wf_object(arena);
+    again->repeated = wf_object(arena);
     again->reused = wf_map(arena);
-    again->is_newer = !wf_snapshot_is_same(setup->snapshot, wf_value_get(earlier->record, "snapshot"));
+    again->is_newer = !wf_snapshot_is_same(setup->snapshot, wf_value_get(earlier->record, "snapshot")) ||
+                      (again->wish.current && !has_same_outside_files(again, setup));
     WF_EACH(entry, earlier->cells) {
         const wf_value *stored = entry->value;
         const char *key = key_of(arena, wf_text_at(stored, "id"), wf_text_at(stored, "name"),
@@ -293,7 +469,8 @@ int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
         if (!wf_find(again->by_key, key))
             wf_set(arena, again->by_key, key, wf_array(arena));
         wf_push(arena, (wf_value *)wf_value_get(again->by_key, key), stored);
-        has_failed |= is_named(again, stored) && !wf_word_in(wf_text_at(stored, "result"), "success skipped");
+        has_work |= is_named(again, stored) && is_wanted(again, stored) &&
+                    (!wf_streq(wf_text_at(stored, "result"), "skipped") || wf_find(stored, "omitted"));
         WF_EACH(event, wf_value_get(stored, "events"))
             setup->artifacts = WF_MAX(setup->artifacts, (unsigned)wf_number_at(event->value, "id"));
     }
@@ -303,7 +480,8 @@ int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
     WF_TRY(wf_find_outputs_read(&reading, arena, earlier->cells, &again->wish, setup->input.workflow,
                                 setup->input.wish, err));
     again->read = reading.read;
-    if (again->wish.failed_only && !has_failed)
+    find_needs(again, setup);
+    if (again->wish.failed_only && !has_work)
         return wf_fail(
             err, WF_EINVAL,
             "run %" PRIu64

@@ -79,27 +79,3 @@ int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uin
     fclose(journal);
     return status;
 }
-
-bool wf_is_among_jobs(const char *id, const wf_value *jobs)
-{
-    WF_EACH(job, jobs) {
-        wf_span name = wf_value_span(job->value);
-        if (strlen(id) >= name.len && wf_compare_folded((wf_span){id, name.len}, name) == 0 &&
-            (!id[name.len] || id[name.len] == '/'))
-            return true;
-    }
-    return !wf_value_count(jobs);
-}
-
-bool wf_is_in_matrix(wf_arena *arena, const wf_value *matrix, const wf_value *filter)
-{
-    WF_EACH(key, filter) {
-        const wf_value *own = wf_dig(matrix, key->key);
-        bool found = false;
-        WF_EACH(value, own ? key->value : NULL)
-            found |= wf_streq(wf_to_text(arena, own), wf_value_text(value->value));
-        if (!found)
-            return false;
-    }
-    return true;
-}

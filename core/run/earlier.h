@@ -21,7 +21,3 @@ typedef struct wf_earlier {
 /* Refuses a run that is still going on. */
 WF_MUST_USE int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uint64_t id,
                                 wf_error *err);
-/* Whether a cell's id is one of `jobs`, or inside a call that is. An empty list has all. */
-bool wf_is_among_jobs(const char *id, const wf_value *jobs);
-/* Whether a matrix has, for each of the filter's keys, one of its values. */
-bool wf_is_in_matrix(wf_arena *arena, const wf_value *matrix, const wf_value *filter);

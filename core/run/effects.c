@@ -122,7 +122,7 @@ void wf_step_add_mask(wf_step_run *run, wf_span secret)
     wf_error err;
     if (!wf_trim(secret).len)
         wf_step_annotate(run, "warning", "an empty value cannot be masked", NULL);
-    else if (wf_masker_add(run->job->masker, secret, &err) < 0)
+    else if (wf_masker_add_found(run->job->masker, secret, &err) < 0)
         wf_step_fail(run, "%s", err.message);
     else
         run->job->trail.has_masked = true;

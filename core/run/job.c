@@ -1,6 +1,8 @@
 #include "run/job.h"
 
+#include "model/secrets.h"
 #include "process/owners.h"
+#include "run/extension.h"
 #include "run/step.h"
 
 #include <math.h>
@@ -71,11 +73,38 @@ static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
     return WF_OK;
 }
 
+/* A host's action gets the step's contexts whole, so it may read any secret. */
+static bool has_host_actions(const wf_setup *setup)
+{
+    for (const wf_extension *extension = setup->extensions; extension; extension = extension->next)
+        if (extension->is_action)
+            return true;
+    return false;
+}
+
+/* As on GitHub, a job gets the secrets that it names, and the token. */
+static const wf_value *choose_secrets(wf_job_run *job)
+{
+    const wf_cell *cell = job->cell;
+    wf_arena *arena = &job->lane.arena;
+    wf_value *names = wf_object(arena), *chosen = wf_object(arena);
+    if (has_host_actions(job->setup) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
+        !wf_find_secret_names(arena, names, cell->job->document))
+        return cell->secrets;
+    wf_set(arena, names, "GITHUB_TOKEN", NULL);
+    WF_EACH(secret, cell->secrets) {
+        if (wf_find(names, secret->key))
+            wf_set(arena, chosen, secret->key, secret->value);
+    }
+    return chosen;
+}
+
 static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *err)
 {
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->lane.arena;
-    WF_EACH(secret, cell->secrets == job->setup->input.secrets ? NULL : cell->secrets)
+    job->secrets = choose_secrets(job);
+    WF_EACH(secret, job->secrets)
         WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
     wf_job_describe(job, arena);
     WF_TRY(read_env(job, err));
@@ -167,7 +196,7 @@ static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const w
 {
     wf_value *safe = wf_object(arena);
     WF_EACH(output, outputs) {
-        if (wf_holds_secret(job->masker, wf_value_span(output->value)))
+        if (wf_holds_own_secret(job->masker, wf_value_span(output->value)))
             wf_job_warn(job, "the output '%s' was dropped because it holds a secret", output->key);
         else
             wf_set(arena, safe, wf_strdup(arena, output->key), wf_value_copy(arena, output->value));

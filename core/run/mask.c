@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/search.h"
+#include "run/mask_digests.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@ enum { PREFIX = 4, BUCKETS = 1 << 10, FILTER_BITS = 15, FILTER_SIZE = 1 << FILTE
 typedef struct pattern {
     const struct pattern *next;
     wf_span text;
+    const wf_masker *owner; /* to which it was added */
 } pattern;
 
 /* Passes over text without a secret by looking at one piece of `width` bytes in every `stride`. Wherever a
@@ -29,6 +31,7 @@ typedef struct table {
     bool filter[FILTER_SIZE];
     sieve sieve;
     size_t longest;
+    const wf_mask_digests *digests; /* or NULL */
 } table;
 
 struct wf_masker {
@@ -36,6 +39,8 @@ struct wf_masker {
     wf_arena arena;
     const table *current;
     table *own;
+    wf_value *found; /* the patterns of the secrets that steps have come by, or NULL */
+    bool is_finding; /* such a secret is being added */
 };
 
 wf_masker *wf_masker_new(const wf_masker *parent)
@@ -109,14 +114,17 @@ static void add_pattern(wf_masker *masker, wf_span text)
     const pattern **chain =
         brief ? &own->brief[(unsigned char)text.ptr[0]] : &own->buckets[hash_at(text.ptr) % BUCKETS];
     for (const pattern *known = *chain; known; known = known->next)
-        if (known->text.len == text.len && memcmp(known->text.ptr, text.ptr, text.len) == 0)
+        if (known->owner == masker && known->text.len == text.len &&
+            memcmp(known->text.ptr, text.ptr, text.len) == 0)
             return;
     const char *copy = wf_strndup(&masker->arena, text.ptr, text.len);
     pattern *added = WF_NEW(&masker->arena, pattern);
     if (!added || masker->arena.failed)
         return;
-    *added = (pattern){*chain, {copy, text.len}};
+    *added = (pattern){*chain, {copy, text.len}, masker};
     *chain = added;
+    if (masker->is_finding)
+        wf_push(&masker->arena, masker->found, wf_string_copy(&masker->arena, text));
     own->longest = WF_MAX(own->longest, text.len);
     if (!brief)
         own->filter[hash_at(text.ptr)] = true;
@@ -189,24 +197,89 @@ static void add_forms(wf_masker *masker, wf_span text)
     add_encoded(masker, &out);
 }
 
-int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err)
+/* Call it with the lock held. False when out of memory. */
+static bool make_own_table(wf_masker *masker)
 {
-    if (!wf_trim(secret).len)
-        return WF_OK;
-    pthread_mutex_lock(&masker->lock);
     if (!masker->own && (masker->own = WF_NEW(&masker->arena, table))) {
         if (masker->current)
             *masker->own = *masker->current;
         masker->current = masker->own;
     }
-    if (masker->own) {
+    return masker->own != NULL;
+}
+
+static bool is_punctuation(wf_span line)
+{
+    for (size_t i = 0; i < line.len; i++)
+        if (!strchr("{}[](),;:\"'- ", line.ptr[i]))
+            return false;
+    return true;
+}
+
+typedef enum addition { WHOLE, TEXT_ONLY, FOUND } addition;
+
+static int add_secret(wf_masker *masker, wf_span secret, addition kind, wf_error *err)
+{
+    if (!wf_trim(secret).len)
+        return WF_OK;
+    pthread_mutex_lock(&masker->lock);
+    masker->is_finding = kind == FOUND;
+    if (masker->is_finding && !masker->found)
+        masker->found = wf_array(&masker->arena);
+    if (make_own_table(masker)) {
         add_forms(masker, secret);
-        for (wf_span rest = secret, line; wf_split(&rest, '\n', &line);)
-            for (wf_span part; wf_split(&line, '\r', &part);)
-                if (wf_trim(part).len < secret.len)
-                    add_forms(masker, wf_trim(part));
+        for (wf_span rest = secret, line; wf_split(&rest, '\n', &line);) {
+            for (wf_span part; wf_split(&line, '\r', &part);) {
+                part = wf_trim(part);
+                bool is_all = part.len == wf_trim(secret).len;
+                if (part.len < secret.len && (kind != TEXT_ONLY || is_all || !is_punctuation(part)))
+                    add_forms(masker, part);
+            }
+        }
     }
     int status = wf_arena_check(&masker->arena, err);
+    pthread_mutex_unlock(&masker->lock);
+    return status;
+}
+
+int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err)
+{
+    return add_secret(masker, secret, WHOLE, err);
+}
+
+int wf_masker_add_text(wf_masker *masker, wf_span secret, wf_error *err)
+{
+    return add_secret(masker, secret, TEXT_ONLY, err);
+}
+
+int wf_masker_add_found(wf_masker *masker, wf_span secret, wf_error *err)
+{
+    return add_secret(masker, secret, FOUND, err);
+}
+
+const wf_value *wf_masker_save(wf_masker *masker, wf_arena *arena)
+{
+    pthread_mutex_lock(&masker->lock);
+    const wf_mask_digests *known = masker->own ? masker->own->digests : NULL;
+    wf_mask_digests *empty = NULL;
+    const wf_value *saved = NULL;
+    wf_error ignored;
+    if (known || wf_mask_digests_load(&empty, arena, NULL, &ignored) == 0)
+        saved = wf_mask_digests_save(known ? known : empty, arena, masker->found);
+    pthread_mutex_unlock(&masker->lock);
+    return saved;
+}
+
+int wf_masker_restore(wf_masker *masker, const wf_value *saved, wf_error *err)
+{
+    wf_mask_digests *digests = NULL;
+    pthread_mutex_lock(&masker->lock);
+    int status = make_own_table(masker) ? wf_mask_digests_load(&digests, &masker->arena, saved, err)
+                                        : wf_fail_memory(err);
+    if (status == 0) {
+        masker->own->digests = digests;
+        masker->own->longest = WF_MAX(masker->own->longest, wf_mask_digests_longest(digests));
+    }
     pthread_mutex_unlock(&masker->lock);
     return status;
 }
@@ -240,10 +313,26 @@ static size_t next_cut(wf_span text, size_t from)
                            : text.len;
 }
 
+/* The sieve needs pieces of the secrets, which digests do not give, so this looks at every place. */
+static size_t next_match_with_digests(const table *patterns, wf_span text, size_t *at, size_t limit)
+{
+    for (size_t i = *at; i < limit; i++) {
+        size_t plain = match_at(patterns, text.ptr + i, text.len - i),
+               digested = wf_mask_digests_match(patterns->digests, (wf_span){text.ptr + i, text.len - i});
+        if (plain || digested) {
+            *at = i;
+            return WF_MAX(plain, digested);
+        }
+    }
+    return 0;
+}
+
 /* Finds the next secret that starts in [*at, limit). Returns its length, or 0. The sieve would miss one that
  * was cut short, so it keeps its distance from the next *cut. */
 static size_t next_match(const table *patterns, wf_span text, size_t *at, size_t limit, size_t *cut)
 {
+    if (patterns->digests)
+        return next_match_with_digests(patterns, text, at, limit);
     for (size_t i = *at; i < limit;) {
         *cut = *cut < i ? next_cut(text, i) : *cut;
         size_t clear = *cut == text.len ? text.len : *cut - WF_MIN(*cut, patterns->longest);
@@ -320,4 +409,27 @@ bool wf_holds_secret(wf_masker *masker, wf_span text)
 {
     WF_AUTO_BUF wf_buf scratch = {0};
     return wf_mask(masker, &scratch, text).ptr != text.ptr;
+}
+
+static bool starts_with_own(const wf_masker *masker, const pattern *chain, wf_span text)
+{
+    /* A masker's own patterns stand before its parent's. */
+    for (; chain && chain->owner == masker; chain = chain->next)
+        if (chain->text.len <= text.len && memcmp(chain->text.ptr, text.ptr, chain->text.len) == 0)
+            return true;
+    return false;
+}
+
+bool wf_holds_own_secret(wf_masker *masker, wf_span text)
+{
+    bool holds = false;
+    pthread_mutex_lock(&masker->lock);
+    const table *own = masker->own;
+    for (; own && text.len && !holds; text = (wf_span){text.ptr + 1, text.len - 1})
+        holds = starts_with_own(masker, own->brief[(unsigned char)text.ptr[0]], text) ||
+                (text.len >= PREFIX &&
+                 starts_with_own(masker, own->buckets[hash_at(text.ptr) % BUCKETS], text)) ||
+                (own->digests && wf_mask_digests_match(own->digests, text));
+    pthread_mutex_unlock(&masker->lock);
+    return holds;
 }

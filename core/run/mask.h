@@ -10,6 +10,15 @@ typedef struct wf_masker wf_masker;
 wf_masker *wf_masker_new(const wf_masker *parent);
 /* Each line of the secret is hidden by itself. */
 WF_MUST_USE int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err);
+/* Adds a secret without those of its lines that are mere punctuation, such as the braces of JSON. That is
+ * how it is hidden outside the jobs that get it. */
+WF_MUST_USE int wf_masker_add_text(wf_masker *masker, wf_span secret, wf_error *err);
+/* Adds a secret that a step has come by, which nobody could give again. wf_masker_save covers it. */
+WF_MUST_USE int wf_masker_add_found(wf_masker *masker, wf_span secret, wf_error *err);
+/* Gives digests of the found secrets, which can be stored; NULL if there are too many to search for. */
+const wf_value *wf_masker_save(wf_masker *masker, wf_arena *arena);
+/* Hides again what wf_masker_save gave. Call it before anything is found. */
+WF_MUST_USE int wf_masker_restore(wf_masker *masker, const wf_value *saved, wf_error *err);
 void wf_masker_free(wf_masker *masker);
 
 /* Gives `text` with each run of secrets, overlapping or not, as one "***". The result is `text` itself or
@@ -22,3 +31,5 @@ wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t 
 /* A deep copy with every string masked. */
 const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value);
 bool wf_holds_secret(wf_masker *masker, wf_span text);
+/* Whether the text holds a secret that was added to this masker itself, and not only to its parent. */
+bool wf_holds_own_secret(wf_masker *masker, wf_span text);

@@ -125,7 +125,7 @@ int wf_order_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *order,
     for (size_t i = 0; i < WF_COUNT(fields); i++)
         write_field(setup, &fields[i], order);
     WF_EACH(secret, setup->input.secrets)
-        WF_TRY(wf_masker_add(setup->masker, wf_value_span(secret->value), err));
+        WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret->value), err));
     setup->record.id = (uint64_t)wf_number_at(order, "run");
     setup->artifacts = (unsigned)wf_number_at(order, "artifacts");
     setup->tier_faults = (unsigned)wf_number_at(order, "tier_faults");

@@ -1,5 +1,6 @@
 #include "run/step.h"
 
+#include "run/edits.h"
 #include "run/sealed.h"
 
 static bool has_step(const wf_workflow *workflow, const char *name)
@@ -107,7 +108,15 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
 static wf_choice_made ask_at(wf_step_run *run, unsigned kind)
 {
     const wf_value *command = wf_step_command(run);
-    return ask(run, (wf_pause){kind, .site = wf_step_site(run, &run->arena)}, command);
+    struct timespec since;
+    wf_error err;
+    int status = wf_edits_begin(&since, run->job, &err);
+    wf_choice_made choice = ask(run, (wf_pause){kind, .site = wf_step_site(run, &run->arena)}, command);
+    /* A job that fails keeps its workspace, and with that the edits. */
+    if (status < 0 || wf_edits_collect(run->job, since, &err) < 0)
+        wf_job_fail(run->job, wf_format(&run->lane->arena, "what was edited in the shell is not known: %s",
+                                        err.message));
+    return choice;
 }
 
 static bool can_pause(const wf_step_run *run)

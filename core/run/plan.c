@@ -7,6 +7,7 @@ typedef struct planner {
     wf_filter *filter;
     bool open; /* some matrix that --matrix applies to is known only during the run */
     wf_error *err;
+    const wf_approval *approval;
     size_t cells;
 } planner;
 
@@ -39,7 +40,7 @@ static int plan_call(wf_value *entry, planner *p, const wf_job *job, const wf_va
     return WF_OK;
 }
 
-static const wf_value *plan_cell(planner *p, const wf_job *job, const wf_value *contexts,
+static const wf_value *plan_cell(planner *p, const char *id, const wf_job *job, const wf_value *contexts,
                                  const wf_strategy *strategy, size_t index)
 {
     wf_scope scope = {wf_cell_contexts(p->arena, contexts, strategy, index)};
@@ -56,6 +57,13 @@ static const wf_value *plan_cell(planner *p, const wf_job *job, const wf_value *
     wf_set_text(p->arena, cell, "name", name);
     wf_set(p->arena, cell, "matrix", wf_value_get(values, "matrix"));
     wf_set_text(p->arena, cell, "not_run", foreign);
+    const wf_value *environment = wf_value_get(job->document, "environment");
+    const char *held;
+    if (!foreign &&
+        wf_is_known(wf_find(environment, "name") ? wf_value_get(environment, "name") : environment,
+                    scope.contexts) &&
+        wf_held_environment(&held, p->arena, p->approval, id, job, &scope, &later) == 0)
+        wf_set_text(p->arena, cell, "held_for", held);
     return cell;
 }
 
@@ -77,7 +85,8 @@ static int plan_cells(wf_value *entry, planner *p, const wf_job *job, const wf_v
         return wf_fail(p->err, WF_EINVAL, "the run has more than the limit of 100,000 jobs");
     WF_EACH(index, indexes)
         wf_push(p->arena, cells,
-                plan_cell(p, job, contexts, &strategy, (size_t)wf_value_number(index->value)));
+                plan_cell(p, wf_text_at(entry, "id"), job, contexts, &strategy,
+                          (size_t)wf_value_number(index->value)));
     wf_set(p->arena, entry, "cells", cells);
     return WF_OK;
 }
@@ -120,10 +129,9 @@ static int plan_workflow(const wf_value **out, planner *p, const wf_workflow *wo
     return wf_arena_check(arena, p->err);
 }
 
-int wf_plan_jobs(const wf_value **out, wf_arena *arena, const wf_workflow *workflow, const wf_value *contexts,
-                 wf_wish wish, wf_filter *filter, wf_error *err)
+int wf_plan_jobs(const wf_value **out, wf_arena *arena, const wf_schedule_input *input, wf_error *err)
 {
-    planner p = {arena, filter, false, err};
-    WF_TRY(plan_workflow(out, &p, workflow, contexts, wish, ""));
-    return p.open ? WF_OK : wf_filter_check(filter, err);
+    planner p = {arena, input->filter, false, err, &input->approval};
+    WF_TRY(plan_workflow(out, &p, input->workflow, input->contexts, input->wish, ""));
+    return p.open ? WF_OK : wf_filter_check(input->filter, err);
 }

@@ -189,6 +189,12 @@ static void survey_cell(wf_surveyor *s, wf_prospect at)
     if (wf_is_known(job->runs_on, at.cell.contexts) &&
         wf_foreign_label(&foreign, arena, job, &(wf_scope){at.cell.contexts}, &later) == 0 && foreign)
         return;
+    const char *held;
+    if (s->goal != WF_SURVEY_POSSIBLE &&
+        wf_held_environment(&held, arena, &setup->input.approval, at.cell.id, job,
+                            &(wf_scope){at.cell.contexts}, &later) == 0 &&
+        held)
+        return;
     bool tools_may_change = false;
     at.tools_may_change = &tools_may_change;
     add_env(arena, &at, setup->given_env);

@@ -34,6 +34,8 @@ WF_MUST_USE int wf_resumed_open(wf_resumed *kept, wf_arena *arena, const struct 
 /* Sets where it goes on, or says why it cannot. */
 WF_MUST_USE int wf_resumed_choose(wf_resumed *kept, wf_arena *arena, const struct wf_setup *setup,
                                   const char *step, wf_error *err);
+/* Whether the kept folder has something that steps made from other source than the run's. */
+bool wf_resumed_is_stale(const wf_resumed *kept, const struct wf_setup *setup);
 /* The step with this id, name or number; else the count. */
 size_t wf_step_index(const wf_steps *steps, const char *name);
 /* The job with an id such as "caller/job". *workflow goes from the run's to that job's. */
@@ -46,6 +48,7 @@ typedef struct wf_trail {
     const wf_value *first_env; /* the env context before any step */
     wf_value *points;
     const wf_value *scene;
+    wf_value *edited; /* the files that a person has changed (edits.h), as keys */
     wf_value *later;  /* the names of the steps that ran after the failure */
     wf_buf checkouts; /* lines of "0 FOLDER" or, for one that cannot be updated, "1 FOLDER"; under the places'
                          lock */

@@ -82,6 +82,16 @@ int wf_resumed_open(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, co
     return WF_OK;
 }
 
+bool wf_resumed_is_stale(const wf_resumed *kept, const wf_setup *setup)
+{
+    WF_EACH(point, wf_value_get(kept->state, "points")) {
+        if (wf_flag_at(point->value, "older_source"))
+            return true;
+    }
+    return wf_flag_at(kept->state, "updated") || wf_flag_at(kept->stored, "older_source") ||
+           !wf_snapshot_is_same(setup->snapshot, wf_value_get(kept->state, "snapshot"));
+}
+
 static const char *call_for(wf_arena *arena, const wf_value *point, size_t index)
 {
     const char *id = wf_text_at(point, "id");
@@ -134,6 +144,10 @@ static int check_passed_over(const wf_resumed *kept, wf_arena *arena, const wf_s
         if (left && wf_get_text(kept->point, "obstacle"))
             return wf_fail(err, WF_EINVAL,
                            "an earlier step left %s, which ended with the job. Try --from-step %s", left,
+                           instead);
+        if (wf_flag_at(next, "masked") && !wf_value_get(kept->state, "masks"))
+            return wf_fail(err, WF_EINVAL,
+                           "an earlier step masked values, and those masks were not kept. Try --from-step %s",
                            instead);
         WF_TRY(check_values(kept, arena, setup, i, err));
     }

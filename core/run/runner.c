@@ -4,8 +4,10 @@
 #include "container/docker.h"
 #include "net/downloads.h"
 #include "run/away.h"
+#include "run/edits.h"
 #include "run/places.h"
 #include "run/sealed.h"
+#include "run/verdict.h"
 #include "run/waiting.h"
 
 #include <errno.h>
@@ -51,6 +53,8 @@ typedef struct runner {
     wf_stop_reason heeded;
     size_t foreign;
     bool reused_stub;
+    wf_completeness completeness;
+    const wf_value *lack; /* what an incomplete run is missing, as run.end says it */
 } runner;
 
 static wf_value *cell_event(wf_arena *arena, const char *type, const wf_cell *cell)
@@ -95,6 +99,18 @@ static bool is_stubbed(void *user, const wf_cell *cell)
     return wf_stub_for_job(&((runner *)user)->setup->stubs, cell) != NULL;
 }
 
+static bool is_spared(void *user, const wf_cell *cell)
+{
+    const wf_setup *setup = ((runner *)user)->setup;
+    return wf_again_spares(setup->again, setup, cell);
+}
+
+static bool is_urgent(void *user, const wf_cell *cell)
+{
+    const wf_setup *setup = ((runner *)user)->setup;
+    return wf_again_is_urgent(setup->again, setup, cell);
+}
+
 static int enter(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err)
 {
     runner *r = user;
@@ -128,12 +144,19 @@ static void ended(void *user, const wf_cell *cell)
     }
     if (!cell->job)
         return;
+    r->foreign += cell->omission == WF_FOREIGN;
+    if (cell->omission)
+        wf_emit_gap(&r->setup->events, r->setup->masker, (wf_gap){WF_GAP_UNRUN_JOB, .name = cell->name},
+                    "%s was not run: %s", cell->name, cell->reason);
     WF_AUTO_ARENA wf_arena scratch = {0};
     const task *ran = cell->user;
     wf_value *event = cell_event(&scratch, "job.end", cell);
     wf_set_text(&scratch, event, "result", wf_result_name(cell->result));
     wf_set_text(&scratch, event, "conclusion", wf_result_name(cell->conclusion));
     wf_set_text(&scratch, event, "reason", cell->reason);
+    static const char *const omissions[] = {
+        [WF_FOREIGN] = "system", [WF_HELD] = "held", [WF_BLOCKED] = "needs"};
+    wf_set_text(&scratch, event, "omitted", omissions[cell->omission]);
     if (cell->explanation)
         wf_set(&scratch, event, "condition", cell->explanation);
     wf_set(&scratch, event, "outputs", cell->outputs ? cell->outputs : wf_object(&scratch));
@@ -141,20 +164,24 @@ static void ended(void *user, const wf_cell *cell)
         wf_set(&scratch, event, "call", wf_bool(true));
     if (ran && ran->started)
         wf_set_number(&scratch, event, "duration_ms", (double)(wf_now() - ran->started));
-    wf_again_describe(event, &scratch, r->setup->again, cell);
-    wf_set_text(&scratch, event, "workspace", ran ? ran->outcome.kept : NULL);
+    /* Stored outputs are masked, and a rerun must not take them for the real ones. */
+    WF_EACH(output, cell->outputs) {
+        if (wf_holds_secret(r->setup->masker, wf_value_span(output->value)))
+            wf_set(&scratch, event, "outputs_unknown", wf_bool(true));
+    }
+    wf_again_end(event, &scratch, r->setup, cell);
+    if (ran) {
+        wf_set_text(&scratch, event, "workspace", ran->outcome.kept);
+        wf_set_text(&scratch, event, "patch", wf_edits_patch(&scratch, r->setup, cell));
+    }
+    wf_completeness_add(&r->completeness, cell, event);
     emit(r, event);
 }
 
-static void left_out(void *user, const char *message, const wf_cell *foreign)
+static void warn(void *user, const char *message)
 {
-    runner *r = user;
-    r->foreign += foreign != NULL;
-    if (foreign)
-        wf_emit_gap(&r->setup->events, r->setup->masker, (wf_gap){WF_GAP_UNRUN_JOB, .name = foreign->name},
-                    "%s", message);
-    else
-        wf_emit_message(&r->setup->events, r->setup->masker, "warning", "%s", message);
+    wf_setup *setup = ((runner *)user)->setup;
+    wf_emit_message(&setup->events, setup->masker, "warning", "%s", message);
 }
 
 /* With the run's own record, these values are all that the job is a function of. */
@@ -400,34 +427,41 @@ static wf_verdict judge(runner *r, wf_error *err)
     }
     if (wf_filter_check(r->setup->input.filter, err) < 0)
         return WF_NOTHING_RUN;
-    if (r->waiting.unrepeated) {
-        wf_error_set(err, WF_EINVAL, "%s failed before and lacks its devices now; --device declares some",
-                     r->waiting.unrepeated);
-        return WF_NOTHING_RUN;
-    }
     if (wf_again_left_all_out(r->setup->again)) {
         wf_error_set(err, WF_EINVAL, "every job that had not passed is left out; name one with --job");
         return WF_NOTHING_RUN;
     }
-    if (r->foreign && !r->started) {
+    r->lack = wf_completeness_finish(&r->completeness);
+    if (wf_arena_check(r->arena, err) < 0)
+        return WF_FAILED;
+    if (r->foreign && !r->started && !r->lack) {
         wf_error_set(err, WF_EINVAL, "no job is for this platform");
         return WF_NOTHING_RUN;
     }
-    if (!r->setup->strict || !(stubbed || r->foreign || atomic_load(&r->setup->left_out)))
-        return WF_PASSED;
-    wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
-    return WF_FAILED;
+    if (r->setup->strict && (stubbed || r->foreign || atomic_load(&r->setup->left_out))) {
+        wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
+        return WF_FAILED;
+    }
+    return r->lack ? WF_INCOMPLETE : WF_PASSED;
+}
+
+static const char *result_name(const runner *r, wf_verdict verdict)
+{
+    if (verdict == WF_PASSED)
+        return "success";
+    if (verdict == WF_INCOMPLETE)
+        return "incomplete";
+    bool cancelled =
+        r->schedule && (r->heeded || wf_schedule_root(r->schedule)->result == WF_RESULT_CANCELLED);
+    return verdict == WF_FAILED && cancelled ? "cancelled" : "failure";
 }
 
 static void add_result(runner *r, wf_value *object, wf_verdict verdict, const wf_error *err, int64_t started)
 {
-    bool cancelled =
-        r->schedule && (r->heeded || wf_schedule_root(r->schedule)->result == WF_RESULT_CANCELLED);
-    wf_set_text(r->arena, object, "result",
-                verdict == WF_PASSED                ? "success"
-                : verdict == WF_FAILED && cancelled ? "cancelled"
-                                                    : "failure");
-    if (verdict != WF_PASSED && *err->message)
+    wf_set_text(r->arena, object, "result", result_name(r, verdict));
+    if (verdict == WF_INCOMPLETE)
+        wf_extend(r->arena, object, wf_mask_value(r->setup->masker, r->arena, r->lack));
+    else if (verdict != WF_PASSED && *err->message)
         wf_set(r->arena, object, "reason",
                wf_mask_value(r->setup->masker, r->arena, wf_string(r->arena, err->message)));
     wf_set_number(r->arena, object, "duration_ms", (double)(wf_now() - started));
@@ -459,7 +493,8 @@ static wf_verdict conclude(runner *r, wf_value *description, wf_verdict verdict,
     wf_set_number(r->arena, event, "run", (double)setup->record.id);
     add_result(r, event, verdict, status < 0 ? &lost : why, started);
     wf_set(r->arena, event, "outputs", r->schedule ? wf_schedule_root(r->schedule)->outputs : NULL);
-    if (wf_events_conclude(&setup->events, setup->masker, event, &lost) < 0 && verdict == WF_PASSED) {
+    if (wf_events_conclude(&setup->events, setup->masker, event, &lost) < 0 &&
+        (verdict == WF_PASSED || verdict == WF_INCOMPLETE)) {
         verdict = WF_FAILED;
         add_result(r, description, verdict, &lost, started);
         bool is_corrected = wf_record_save(&setup->record, &setup->store, description, &later) == 0;
@@ -473,7 +508,8 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
 {
     runner r = {setup, arena, .woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int cause = errno;
-    wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, left_out};
+    wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, warn, is_spared, is_urgent};
+    r.completeness = wf_completeness_new(arena, setup);
     int64_t started = wf_now();
     wf_stop cancel = wf_next_cancel(setup);
     wf_yard yard = wf_yard_for(arena, setup, &cancel);
@@ -484,7 +520,7 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
         errno = r.woken < 0 ? cause : ENOMEM;
         wf_error_set_errno(&err, "start the run");
     } else {
-        r.waiting = (wf_waiting){setup, arena, r.schedule};
+        r.waiting = (wf_waiting){setup, arena, r.schedule, r.completeness.without_devices};
         if (setup->away)
             setup->away->started = wf_number_at(description, "started");
         run_cells(&r);

@@ -1,5 +1,6 @@
 #include "run/schedule.h"
 
+#include "expr/watch.h"
 #include "model/inputs.h"
 
 enum { MAX_CELLS_IN_RUN = 100000 };
@@ -29,6 +30,9 @@ typedef struct node {
     edge *dependants, **last_dependant;
     size_t waiting_for;
     bool all_succeeded, any_failed; /* of all its ancestors */
+    bool others_succeeded;          /* all its ancestors that were not omitted */
+    const wf_cell *omitted_before;  /* the foreign or held cell for which an ancestor was omitted, or NULL */
+    const wf_cell *omitted;         /* the one for which this job itself was, or NULL */
     wf_value *contexts, *needed;
     const wf_value *explanation;
     wf_strategy strategy;
@@ -52,16 +56,21 @@ struct cell {
     cell *next_ready;
 };
 
+typedef struct queue {
+    cell *first, **last;
+} queue;
+
 struct wf_schedule {
     wf_arena *arena;
     wf_schedule_hooks hooks;
     wf_filter *filter;
     cell root;
-    cell *ready, **last_ready;
+    queue urgent, ready;
     node *due, **last_due; /* nodes with something to decide; a queue, since chains may be long */
     int cell_total;
     const char *halted;
     wf_privacy privacy;
+    wf_approval approval;
     wf_value *slips; /* that have been warned of, as keys */
 };
 
@@ -115,7 +124,7 @@ static void warn_of_slip(const wf_scope *scope, const char *message)
     if (wf_find(s->slips, message))
         return;
     wf_set(s->arena, s->slips, wf_strdup(s->arena, message), NULL);
-    s->hooks.left_out(s->hooks.user, message, NULL);
+    s->hooks.warn(s->hooks.user, message);
 }
 
 static wf_scope scope_with(wf_schedule *s, const wf_value *contexts)
@@ -201,8 +210,12 @@ static int new_instance(wf_schedule *s, cell *c, const wf_workflow *workflow, co
     WF_TRY(wf_choose_jobs(&choices, s->arena, workflow, c->wish, err));
     *inner = (instance){c, workflow, contexts, secrets, nodes};
     for (size_t i = 0; i < workflow->job_count; i++)
-        nodes[i] = (node){inner, &workflow->jobs[i], choices[i], .last_dependant = &nodes[i].dependants,
-                          .all_succeeded = true};
+        nodes[i] = (node){inner,
+                          &workflow->jobs[i],
+                          choices[i],
+                          .last_dependant = &nodes[i].dependants,
+                          .all_succeeded = true,
+                          .others_succeeded = true};
     for (node *n = nodes; n < nodes + workflow->job_count; n++) {
         inner->unfinished += n->choice.selected;
         for (; n->choice.selected && n->waiting_for < n->job->need_count; n->waiting_for++) {
@@ -231,7 +244,7 @@ static void open_instance(wf_schedule *s, instance *inner)
             mark_due(s, n);
     }
     if (others.len)
-        s->hooks.left_out(s->hooks.user, others.ptr, NULL);
+        s->hooks.warn(s->hooks.user, others.ptr);
 }
 
 /* Moves a released cell through its concurrency groups, and then starts it or makes it ready. */
@@ -246,9 +259,11 @@ static void advance(wf_schedule *s, cell *c)
         c->state = RUNNING;
         open_instance(s, c->inner);
     } else {
+        bool is_urgent = s->hooks.is_urgent && s->hooks.is_urgent(s->hooks.user, &c->is);
+        queue *ready = is_urgent ? &s->urgent : &s->ready;
         c->state = READY;
-        *s->last_ready = c;
-        s->last_ready = &c->next_ready;
+        *ready->last = c;
+        ready->last = &c->next_ready;
     }
 }
 
@@ -276,26 +291,61 @@ static int prepare_call(wf_schedule *s, cell *c, wf_error *err)
     return new_instance(s, c, job->called, contexts, inherits ? c->is.secrets : passed, err);
 }
 
+/* Of two omitted cells, either of which may be NULL, gives the one that has more effect on what follows. */
+static const wf_cell *weightier(const wf_cell *known, const wf_cell *other)
+{
+    return !known || (other && other->omission == WF_HELD && known->omission != WF_HELD) ? other : known;
+}
+
+/* Marks a cell that is for another system, or is to be held back. */
+static int find_omission(wf_schedule *s, wf_cell *c, const wf_scope *scope, wf_error *err)
+{
+    const char *label, *environment;
+    WF_TRY(wf_foreign_label(&label, s->arena, c->job, scope, err));
+    if (label) {
+        c->omission = WF_FOREIGN;
+        c->wanted = label;
+        return WF_OK;
+    }
+    WF_TRY(wf_held_environment(&environment, s->arena, &s->approval, c->id, c->job, scope, err));
+    if (environment && !(s->hooks.is_spared && s->hooks.is_spared(s->hooks.user, c))) {
+        c->omission = WF_HELD;
+        c->wanted = environment;
+    }
+    return WF_OK;
+}
+
+static const char *omission_reason(wf_schedule *s, const wf_cell *c)
+{
+    if (c->omission == WF_FOREIGN)
+        return wf_foreign_reason(s->arena, c->wanted);
+    if (c->omission == WF_HELD)
+        return wf_format(s->arena,
+                         "it uses the environment '%s', and is held back until --environment asks for that",
+                         c->wanted);
+    if (c->cause->omission == WF_HELD)
+        return wf_format(s->arena, "it needs %s, which is held back", c->cause->id);
+    return wf_format(s->arena, "it needs %s, which is for %s", c->cause->id, c->cause->wanted);
+}
+
+/* An omitted cell enters no concurrency group, where it could cancel a job that does run. */
 static void release(wf_schedule *s, cell *c)
 {
     const wf_job *job = c->is.job;
     wf_scope scope = scope_with(s, c->is.contexts);
     bool stubbed = s->hooks.is_stubbed(s->hooks.user, &c->is);
-    const char *foreign = NULL;
     wf_error err;
     c->node->active++;
     c->state = GATED;
     if (wf_expand_bool(&c->excused, s->arena, job->continue_on_error, &scope, &err) < 0 ||
-        (!stubbed && wf_foreign_label(&foreign, s->arena, job, &scope, &err) < 0) ||
         read_gate(s, c, job->concurrency, c->is.contexts, &err) < 0 ||
+        (!stubbed && find_omission(s, &c->is, &scope, &err) < 0) ||
         (job->uses && !stubbed && prepare_call(s, c, &err) < 0)) {
         c->is.is_call = c->excused = false;
         end_cell(s, c, WF_FAILURE, err.message);
-    } else if (foreign) {
-        const char *reason = wf_format(s->arena, "it needs %s, and wfrun runs only Linux jobs", foreign);
-        s->hooks.left_out(s->hooks.user, wf_format(s->arena, "%s was not run: %s", c->is.name, reason),
-                          &c->is);
-        end_cell(s, c, WF_SKIPPED, reason);
+    } else if (c->is.omission) {
+        c->node->omitted = weightier(c->node->omitted, &c->is);
+        end_cell(s, c, WF_SKIPPED, omission_reason(s, &c->is));
     } else {
         advance(s, c);
     }
@@ -333,10 +383,8 @@ static int make_cells(wf_schedule *s, node *n, wf_error *err)
     if ((size_t)s->cell_total + count > MAX_CELLS_IN_RUN)
         return wf_fail(err, WF_EINVAL, "the run has more than the limit of 100,000 jobs");
     if (count < total)
-        s->hooks.left_out(s->hooks.user,
-                          wf_format(s->arena, "--matrix left out %zu of the %zu cells of %s", total - count,
-                                    total, n->job->id),
-                          NULL);
+        s->hooks.warn(s->hooks.user, wf_format(s->arena, "--matrix left out %zu of the %zu cells of %s",
+                                               total - count, total, n->job->id));
 
     cell *cells = WF_NEW_ARRAY(s->arena, cell, count);
     for (size_t i = 0; cells && i < count; i++) {
@@ -398,6 +446,57 @@ static int consult(bool *runs, wf_schedule *s, node *n, wf_error *err)
     return status;
 }
 
+/* Whether an evaluation looked at outputs that only the omitted jobs could have given. */
+static bool has_read(const wf_trace *trace, const wf_value *unknown_outputs)
+{
+    for (const wf_traced *part = trace->parts; part; part = part->next)
+        if (part->value == unknown_outputs)
+            return true;
+    WF_EACH(read, trace->reads) {
+        if (!wf_value_length(read->value) && wf_starts_with(read->key, "ctx.needs.") &&
+            strstr(read->key, ".outputs."))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the job would run if its omitted ancestors had passed. Where that cannot be told, it would. */
+static bool would_run(wf_schedule *s, const node *n)
+{
+    wf_value *contexts = wf_object_clone(s->arena, n->contexts), *passed = wf_object(s->arena),
+             *needs = wf_object_clone(s->arena, wf_value_get(n->contexts, "needs"));
+    wf_set_text(s->arena, passed, "result", wf_result_name(WF_SUCCESS));
+    wf_set(s->arena, passed, "outputs", wf_object(s->arena));
+    for (size_t i = 0; i < n->job->need_count; i++) {
+        const node *need = &n->owner->nodes[n->job->needs[i]];
+        if (need->omitted)
+            wf_set(s->arena, needs, need->job->id, passed);
+    }
+    wf_set(s->arena, contexts, "needs", needs);
+    wf_trace trace = {s->arena};
+    wf_scope scope = {contexts, .success = n->others_succeeded, .failure = n->any_failed, .trace = &trace};
+    const wf_condition *condition = &n->job->condition;
+    bool holds = false;
+    wf_error err;
+    int status = wf_condition_eval(&holds, s->arena, condition->expression, &scope, &err);
+    if (status == 0 && holds && condition->function)
+        status = s->hooks.ask(&holds, s->hooks.user, condition->function, &scope, &err);
+    return status < 0 || holds || has_read(&trace, wf_value_get(passed, "outputs"));
+}
+
+/* For a job that does not run: finds out whether that is only because an ancestor was omitted. */
+static void find_block(wf_schedule *s, node *n, wf_cell *only)
+{
+    if (!n->omitted_before || s->halted || n->owner->cancelled || !would_run(s, n))
+        return;
+    n->omitted = n->omitted_before;
+    wf_scope scope = {n->contexts};
+    if (wf_is_all_foreign(n->job, &scope) || s->hooks.is_stubbed(s->hooks.user, only))
+        return;
+    only->omission = WF_BLOCKED;
+    only->cause = n->omitted;
+}
+
 /* All that the job needs has ended. One that does not run is reported as a single cell. */
 static void decide(wf_schedule *s, node *n)
 {
@@ -407,9 +506,10 @@ static void decide(wf_schedule *s, node *n)
     n->needed = n->job->need_count ? wf_object(s->arena) : NULL;
     WF_EACH(need, wf_value_get(n->contexts, "needs"))
         wf_set(s->arena, n->needed, need->key, wf_value_get(need->value, "result"));
-    bool runs = false;
+    /* Whatever its condition, a job must not act on a deployment that has not taken place. */
+    bool follows_held = n->omitted_before && n->omitted_before->omission == WF_HELD, runs = false;
     wf_error err;
-    int status = s->halted ? WF_OK : consult(&runs, s, n, &err);
+    int status = s->halted || follows_held ? WF_OK : consult(&runs, s, n, &err);
     if (status == 0 && runs)
         status = make_cells(s, n, &err);
     if (n->cell_count)
@@ -418,20 +518,27 @@ static void decide(wf_schedule *s, node *n)
     init_cell(s, n, &only, n->contexts,
               wf_kind_of(n->job->name) == WF_STRING ? n->job->name->text : n->job->id);
     n->unfinished = 1;
-    end_cell(s, &only,
-             status == WF_ESTOPPED ? WF_RESULT_CANCELLED
-             : status < 0          ? WF_FAILURE
-                                   : WF_SKIPPED,
-             status < 0 ? err.message
-             : runs     ? "--matrix selects none of its cells"
-                        : skip_reason(s, n));
+    if (status < 0) {
+        end_cell(s, &only, status == WF_ESTOPPED ? WF_RESULT_CANCELLED : WF_FAILURE, err.message);
+    } else if (runs) {
+        end_cell(s, &only, WF_SKIPPED, "--matrix selects none of its cells");
+    } else {
+        find_block(s, n, &only.is);
+        end_cell(s, &only, WF_SKIPPED, only.is.omission ? omission_reason(s, &only.is) : skip_reason(s, n));
+    }
 }
 
 static void close_instance(wf_schedule *s, instance *inner)
 {
     wf_result result = inner->cancelled ? WF_RESULT_CANCELLED : WF_SKIPPED;
-    for (size_t i = 0; i < inner->workflow->job_count; i++)
+    node *outer = inner->caller->node;
+    bool is_partial = wf_value_count(inner->caller->wish.jobs) > 0;
+    for (size_t i = 0; i < inner->workflow->job_count; i++) {
         result = WF_MAX(result, inner->nodes[i].result);
+        is_partial |= inner->nodes[i].omitted != NULL;
+        if (outer)
+            outer->omitted = weightier(outer->omitted, inner->nodes[i].omitted);
+    }
     wf_value *contexts = wf_object_clone(s->arena, inner->contexts), *outputs = wf_object(s->arena);
     wf_set(s->arena, contexts, "jobs", results_of(s, inner, NULL, inner->workflow->job_count));
     wf_error err;
@@ -439,7 +546,7 @@ static void close_instance(wf_schedule *s, instance *inner)
     inner->caller->is.outputs = outputs;
     /* An output that cannot be made is a fault of its own only where the jobs gave all that it reads. */
     if (wf_expand_strings(outputs, s->arena, inner->workflow->outputs, &scope, &err) < 0 &&
-        result == WF_SUCCESS && !wf_value_count(inner->caller->wish.jobs)) {
+        result == WF_SUCCESS && !is_partial) {
         inner->caller->is.is_call = false;
         end_cell(s, inner->caller, WF_FAILURE, err.message);
     } else {
@@ -449,7 +556,13 @@ static void close_instance(wf_schedule *s, instance *inner)
 
 static void close_node(wf_schedule *s, node *n)
 {
+    /* A job that ran in part counts as run, unless a part of it was held back. */
+    if (n->omitted && n->result != WF_SKIPPED && (n->omitted->omission != WF_HELD || n->result != WF_SUCCESS))
+        n->omitted = NULL;
     for (const edge *link = n->dependants; link; link = link->next) {
+        link->to->others_succeeded &= n->others_succeeded && (n->result == WF_SUCCESS || n->omitted);
+        link->to->omitted_before =
+            weightier(link->to->omitted_before, weightier(n->omitted, n->omitted_before));
         link->to->all_succeeded &= n->all_succeeded && n->result == WF_SUCCESS;
         link->to->any_failed |= n->any_failed || n->result == WF_FAILURE;
         if (!--link->to->waiting_for)
@@ -485,9 +598,11 @@ wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
     *s = (wf_schedule){arena,
                        *hooks,
                        input->filter,
-                       .last_ready = &s->ready,
+                       .urgent.last = &s->urgent.first,
+                       .ready.last = &s->ready.first,
                        .last_due = &s->due,
                        .privacy = input->privacy,
+                       .approval = input->approval,
                        .slips = wf_map(arena)};
     s->root =
         (cell){.is = {.workflow = input->workflow, .id = "", .name = input->workflow->name, .is_call = true},
@@ -501,17 +616,24 @@ wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
     return s;
 }
 
-wf_cell *wf_schedule_next(wf_schedule *s)
+/* Passes over the cells that were cancelled while they waited. */
+static wf_cell *take_from(queue *ready)
 {
-    for (cell *c; (c = s->ready);) {
-        if (!(s->ready = c->next_ready))
-            s->last_ready = &s->ready;
+    for (cell *c; (c = ready->first);) {
+        if (!(ready->first = c->next_ready))
+            ready->last = &ready->first;
         if (c->state == READY) {
             c->state = RUNNING;
             return &c->is;
         }
     }
     return NULL;
+}
+
+wf_cell *wf_schedule_next(wf_schedule *s)
+{
+    wf_cell *urgent = take_from(&s->urgent);
+    return urgent ? urgent : take_from(&s->ready);
 }
 
 void wf_schedule_finish(wf_schedule *s, wf_cell *ended, wf_result result, const wf_value *outputs,

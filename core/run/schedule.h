@@ -4,6 +4,7 @@
 
 #include "run/concurrency.h"
 #include "run/explain.h"
+#include "run/omission.h"
 #include "run/selection.h"
 
 /* Of several results, the later one here wins. */
@@ -31,6 +32,9 @@ typedef struct wf_cell {
     wf_result conclusion; /* after continue-on-error */
     const wf_value *outputs;
     const char *reason; /* why it did not succeed, or NULL */
+    wf_omission omission;
+    const char *wanted;          /* the label of a foreign cell, or the environment of a held one */
+    const struct wf_cell *cause; /* of a blocked cell: the foreign or held one that it needs */
 
     void *user;
 } wf_cell;
@@ -46,8 +50,14 @@ typedef struct wf_schedule_hooks {
     void (*stop)(void *user, wf_cell *cell);
     /* Called once for every cell, whether it ran or not. */
     void (*ended)(void *user, const wf_cell *cell);
-    /* Something was not run, or looks like a slip. `foreign` is the cell, if one needs another system. */
-    void (*left_out)(void *user, const char *message, const wf_cell *foreign);
+    /* Something was not selected, or looks like a slip. */
+    void (*warn)(void *user, const char *message);
+
+    /* These two may be NULL. */
+    /* Whether the cell will end without running a step, so that there is nothing to hold back. */
+    bool (*is_spared)(void *user, const wf_cell *cell);
+    /* Whether a ready cell is handed out before the others. */
+    bool (*is_urgent)(void *user, const wf_cell *cell);
 } wf_schedule_hooks;
 
 typedef struct wf_schedule_input {
@@ -57,6 +67,7 @@ typedef struct wf_schedule_input {
     wf_wish wish;
     wf_filter *filter;
     wf_privacy privacy;
+    wf_approval approval;
 } wf_schedule_input;
 
 typedef struct wf_schedule wf_schedule;

@@ -60,22 +60,112 @@ int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow
     return wf_arena_check(arena, err);
 }
 
-static const wf_value *value_in(const wf_value *cell, const char *key)
+bool wf_is_among_jobs(const char *id, const wf_value *jobs)
 {
-    const wf_value *matrix = wf_value_get(cell, "matrix");
-    return wf_find(matrix, key) ? wf_value_get(matrix, key) : wf_dig(matrix, key);
+    WF_EACH(job, jobs) {
+        wf_span name = wf_value_span(job->value);
+        if (strlen(id) >= name.len && wf_compare_folded((wf_span){id, name.len}, name) == 0 &&
+            (!id[name.len] || id[name.len] == '/'))
+            return true;
+    }
+    return !wf_value_count(jobs);
 }
 
-static const wf_value *matching(wf_arena *arena, const wf_entry *wanted, const wf_value *cell)
+void wf_add_with_callers(wf_arena *arena, wf_value *ids, const char *id)
 {
-    const wf_value *actual = value_in(cell, wanted->key);
-    WF_EACH(value, actual && wf_is_scalar(actual) ? wanted->value : NULL) {
-        if (wf_loosely_equal(wf_stringify(arena, actual), value->value) ||
+    for (wf_span rest = wf_span_of(id), part; wf_split(&rest, '/', &part);)
+        wf_set(arena, ids, wf_strndup(arena, id, (size_t)(part.ptr - id) + part.len), NULL);
+}
+
+/* A key may be a dotted path into an object, and may have any case. Stored objects tell cases apart. */
+static const wf_value *matrix_value(const wf_value *matrix, const char *key)
+{
+    WF_EACH(entry, matrix) {
+        if (entry->key && wf_equal_folded(entry->key, key))
+            return entry->value;
+    }
+    const char *dot = strchr(key, '.');
+    WF_EACH(entry, dot ? matrix : NULL) {
+        if (entry->key && !wf_compare_folded(wf_span_of(entry->key), (wf_span){key, (size_t)(dot - key)}))
+            return matrix_value(entry->value, dot + 1);
+    }
+    return NULL;
+}
+
+static const wf_value *value_in(const wf_value *cell, const char *key)
+{
+    return matrix_value(wf_value_get(cell, "matrix"), key);
+}
+
+/* Gives the one of `values` that `actual` equals, or NULL. The number 3.1 also equals the text "3.10". */
+static const wf_value *find_equal(const wf_value *actual, const wf_value *values)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    WF_EACH(value, actual && wf_is_scalar(actual) ? values : NULL) {
+        if (wf_loosely_equal(wf_stringify(&scratch, actual), value->value) ||
             (actual->kind == WF_NUMBER && wf_value_length(value->value) &&
              wf_loosely_equal(actual, value->value)))
             return value->value;
     }
     return NULL;
+}
+
+static const wf_value *matching(const wf_entry *wanted, const wf_value *cell)
+{
+    return find_equal(value_in(cell, wanted->key), wanted->value);
+}
+
+bool wf_matrix_matches(const wf_value *matrix, const char *key, const wf_value *values)
+{
+    return find_equal(matrix_value(matrix, key), values) != NULL;
+}
+
+/* Whether one of the cells has the key. With an `id`, only that job's count. */
+static bool any_has_key(const wf_value *cells, const char *id, const char *key)
+{
+    WF_EACH(cell, cells) {
+        if ((!id || wf_streq(wf_text_at(cell->value, "id"), id)) && value_in(cell->value, key))
+            return true;
+    }
+    return false;
+}
+
+static bool is_named(const wf_value *cell, const wf_value *jobs)
+{
+    WF_EACH(job, jobs) {
+        if (wf_equal_folded(wf_text_at(cell, "name"), wf_value_text(job->value)))
+            return true;
+    }
+    return wf_is_among_jobs(wf_text_at(cell, "id"), jobs);
+}
+
+static const wf_value *caller_of(const wf_value *cell, const wf_value *cells)
+{
+    char number[WF_NUMBER_SIZE];
+    double caller = wf_number_at(cell, "caller");
+    if (caller <= 0 || caller >= wf_number_at(cell, "job"))
+        return NULL;
+    return wf_value_get(cells, wf_number_text(number, caller, 15));
+}
+
+bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *jobs, const wf_value *matrix)
+{
+    if (!is_named(cell, jobs))
+        return false;
+    bool has_a_key = false;
+    for (const wf_value *level = cell; level; level = caller_of(level, cells)) {
+        WF_EACH(wanted, wf_value_count(wf_value_get(level, "matrix")) ? matrix : NULL) {
+            if (matching(wanted, level))
+                has_a_key = true;
+            else if (value_in(level, wanted->key) || any_has_key(cells, wf_text_at(level, "id"), wanted->key))
+                return false;
+        }
+    }
+    WF_EACH(wanted, has_a_key ? NULL : matrix) {
+        if (!wf_value_count(jobs) || !any_has_key(cells, NULL, wanted->key))
+            return false;
+    }
+    return true;
 }
 
 const wf_value *wf_filter_cells(wf_filter *filter, wf_arena *arena, const wf_strategy *strategy, bool narrow)
@@ -91,14 +181,13 @@ const wf_value *wf_filter_cells(wf_filter *filter, wf_arena *arena, const wf_str
         const wf_value *cell = wf_value_at(strategy->cells, i);
         bool kept = true;
         WF_EACH(wanted, relevant)
-            kept &= matching(arena, wanted, cell) != NULL;
+            kept &= matching(wanted, cell) != NULL;
         if (!kept)
             continue;
         wf_push(arena, indexes, wf_number(arena, (double)i));
         WF_EACH(wanted, relevant)
             wf_set(arena, filter->found,
-                   wf_format(arena, "%s=%s", wanted->key, wf_value_text(matching(arena, wanted, cell))),
-                   NULL);
+                   wf_format(arena, "%s=%s", wanted->key, wf_value_text(matching(wanted, cell))), NULL);
     }
     return indexes;
 }
@@ -136,43 +225,4 @@ wf_value *wf_cell_contexts(wf_arena *arena, const wf_value *job_contexts, const 
     wf_set(arena, contexts, "matrix", wf_value_get(wf_value_at(strategy->cells, index), "matrix"));
     wf_set(arena, contexts, "strategy", wf_strategy_context(arena, strategy, index));
     return contexts;
-}
-
-/* A label names a system by one of its words: "windows-2022", "self-hosted-macos", "windows.g5.xlarge". */
-static bool is_foreign(const char *label)
-{
-    bool foreign = false;
-    for (const char *word = label; *word;) {
-        size_t length = 0;
-        while (wf_is_letter(word[length]))
-            length++;
-        wf_span span = {word, length};
-        if (!wf_compare_folded(span, wf_span_of("linux")) || !wf_compare_folded(span, wf_span_of("ubuntu")))
-            return false;
-        foreign |=
-            !wf_compare_folded(span, wf_span_of("windows")) || !wf_compare_folded(span, wf_span_of("macos"));
-        word += WF_MAX(length, 1);
-    }
-    return foreign;
-}
-
-int wf_foreign_label(const char **label, wf_arena *arena, const wf_job *job, const wf_scope *scope,
-                     wf_error *err)
-{
-    const wf_value *runs_on;
-    *label = NULL;
-    WF_TRY(wf_expand(&runs_on, arena, job->runs_on, scope, err));
-    const wf_value *labels = wf_kind_of(runs_on) == WF_OBJECT ? wf_value_get(runs_on, "labels") : runs_on;
-    if (job->runs_on && !wf_value_count(runs_on) &&
-        !*wf_to_text(arena, wf_is_scalar(runs_on) ? runs_on : NULL)) {
-        wf_error_set(err, WF_EINVAL, "'runs-on' names no runner");
-        return wf_wrap_pos(err, job->runs_on->pos);
-    }
-    if (is_foreign(wf_value_text(labels)))
-        *label = wf_value_text(labels);
-    WF_EACH(entry, labels) {
-        if (is_foreign(wf_value_text(entry->value)))
-            *label = wf_value_text(entry->value);
-    }
-    return WF_OK;
 }

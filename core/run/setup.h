@@ -49,6 +49,8 @@ struct wf_setup {
     wf_store store;
     wf_bounds bounds;
     const wf_value *snapshot;
+    const char *stale_ref; /* the --ref that could not be fetched, so that the snapshot may be old; or NULL */
+    const char *refusal;   /* why GitHub would not start the workflow, or NULL */
     wf_schedule_input input;
     const wf_value *machine_env; /* what steps inherit */
     const wf_value *given_env;   /* from --env and its files */

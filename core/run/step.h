@@ -51,7 +51,8 @@ typedef struct wf_job_run {
     const wf_stub *stub; /* that stands in for the whole job, or NULL */
     wf_place *place;
     wf_job_places places;
-    wf_masker *masker;
+    const wf_value *secrets; /* those of the cell's that the job gets */
+    wf_masker *masker;       /* hides those, what its steps mask, and the run's other secrets */
     wf_log log;
     const char *folder, *workspace, *commands;
     const wf_value *contexts;  /* all but those that differ by step */

@@ -6,6 +6,7 @@
 #include "git/beneath.h"
 #include "git/snapshot.h"
 #include "git/update.h"
+#include "run/edits.h"
 #include "run/sealed.h"
 
 static bool has_same(const wf_value *object, const wf_entry *entry)
@@ -183,6 +184,7 @@ int wf_trail_save(wf_frame *frame, wf_error *err)
     wf_set(arena, state, "updated", wf_bool(trail->is_newer && !wf_value_count(points)));
     if (!before || wf_value_count(points)) { /* else it did not get as far as a step */
         wf_set(arena, state, "points", points);
+        wf_set(arena, state, "masks", trail->has_masked ? wf_masker_save(job->masker, arena) : NULL);
         wf_set(arena, state, "steps", steps);
         wf_set(arena, state, "scene", seal_parts(job, trail->scene, "command cwd env", unstorable));
         wf_set(arena, state, "later", wf_mask_value(job->masker, arena, trail->later));
@@ -190,6 +192,7 @@ int wf_trail_save(wf_frame *frame, wf_error *err)
     wf_set_number(arena, state, "format", WF_STORE_FORMAT);
     wf_set_number(arena, state, "run", (double)job->setup->record.id);
     wf_set(arena, state, "snapshot", job->setup->snapshot);
+    wf_set(arena, state, "edited", trail->edited);
     wf_set_text(arena, state, "checkouts", wf_buf_keep(&trail->checkouts, arena));
     wf_set_text(arena, state, "isolation", !job->place ? NULL : job->places.trusted ? "host" : "sandbox");
     wf_set_text(arena, state, "image", job->places.image_id);
@@ -214,9 +217,24 @@ static int update_checkouts(wf_job_run *job, wf_error *err)
     }
     wf_log_line(&job->log, 0, "applied %zu changed file%s to the workspace", changed,
                 changed == 1 ? "" : "s");
-    wf_value *updated = wf_object_clone(arena, state);
+    return WF_OK;
+}
+
+/* The state was written when the job ended, so whatever has changed since then, a person has changed. */
+static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
+    const char *path = wf_path_join(arena, job->places.layers, WF_KEPT_STATE);
+    struct stat kept;
+    if (stat(path, &kept) < 0)
+        return wf_fail_errno(err, "read %s", path);
+    if (!is_same)
+        WF_TRY(update_checkouts(job, err));
+    WF_TRY(wf_edits_collect(job, kept.st_mtim, err));
+    wf_value *updated = wf_object_clone(arena, job->trail.resumed->state);
     wf_set(arena, updated, "snapshot", job->setup->snapshot);
-    wf_set(arena, updated, "updated", wf_bool(true));
+    wf_set(arena, updated, "updated", wf_bool(job->trail.is_newer));
+    wf_set(arena, updated, "edited", job->trail.edited);
     return write_state(job, updated, err);
 }
 
@@ -228,8 +246,14 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
     trail->points = wf_array(arena);
     trail->later = wf_array(arena);
     const wf_value *state = trail->resumed ? trail->resumed->state : NULL;
+    trail->edited = wf_map(arena);
     if (!state)
         return WF_OK;
+    wf_extend(arena, trail->edited, wf_value_get(state, "edited"));
+    /* Files in the workspace may hold what any step masked, also one that is now repeated. */
+    trail->has_masked = wf_value_get(state, "masks") != NULL;
+    if (trail->has_masked)
+        WF_TRY(wf_masker_restore(job->masker, wf_value_get(state, "masks"), err));
     wf_buf_puts(&trail->checkouts, wf_text_at(state, "checkouts"));
     WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
     WF_AUTO_BUF wf_buf later = {0};
@@ -246,7 +270,8 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
             wf_text_at(state, "engine"));
     bool is_same = wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
     trail->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
-    return is_same ? WF_OK : update_checkouts(job, err);
+    bool is_visit = job->setup->again && job->setup->again->wish.visited;
+    return is_visit ? WF_OK : bring_up_to_date(job, is_same, err);
 }
 
 static void report_passed_over(wf_job_run *job, wf_value *point, const wf_step *step)
@@ -298,10 +323,6 @@ void wf_trail_restore(wf_frame *frame)
             wf_set_text(arena, own, "conclusion", result ? wf_text_at(result, "conclusion") : "success");
         }
         report_passed_over(job, own, step);
-        if (wf_flag_at(wf_value_at(points, i + 1), "masked") &&
-            !atomic_exchange(&job->trail.has_masked, true))
-            wf_job_warn(job, "what the step '%s' masked is not masked now; --from-step %zu repeats it",
-                        wf_text_at(own, "name"), i + 1);
         wf_push(arena, job->trail.points, own);
     }
 }

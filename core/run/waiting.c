@@ -11,8 +11,7 @@ typedef struct wf_waiter {
 void wf_waiting_skip(wf_waiting *waiting, wf_cell *cell, const char *reason)
 {
     wf_setup *setup = waiting->setup;
-    if (wf_again_had_failed(setup->again, setup, cell))
-        waiting->unrepeated = cell->name;
+    wf_set(waiting->arena, waiting->skipped, cell->id, NULL);
     atomic_store(&setup->left_out, true);
     wf_emit_gap(&setup->events, setup->masker, (wf_gap){WF_GAP_UNRUN_JOB, .name = cell->name},
                 "%s was not run: %s", cell->name, reason);

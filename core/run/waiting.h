@@ -8,8 +8,8 @@ typedef struct wf_waiting {
     wf_setup *setup;
     wf_arena *arena;
     wf_schedule *schedule;
+    wf_value *skipped; /* gets the ids of the jobs that lack their optional devices, as keys */
     struct wf_waiter *first;
-    const char *unrepeated; /* a cell that failed in the earlier run, and now lacks its devices */
 } wf_waiting;
 
 /* Returns false if the cell can start now. Otherwise it is queued, or ended if it can never have its devices.

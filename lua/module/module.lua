@@ -39,6 +39,7 @@
 ---@field publish? boolean
 ---@field no_publish? boolean
 ---@field executor? "local"|"slurm"
+---@field environments? wfrun.Lines As `--environment`.
 
 ---An event, with the keys that `wfrun run --json` prints.
 ---@class wfrun.Event
@@ -60,7 +61,7 @@
 ---@field needs string[]
 ---@field if? string
 ---@field uses? string
----@field cells? { name: string, matrix?: table, not_run?: string }[] `nil` if they are known only during the run.
+---@field cells? { name: string, matrix?: table, not_run?: string, held_for?: string }[] `nil` if they are known only during the run.
 ---@field jobs? wfrun.PlannedJob[] Those of the workflow that it calls.
 
 ---What `plan` gives, and `wfrun plan --json` prints.
@@ -75,8 +76,10 @@
 ---@class wfrun.RunResult
 ---@field passed boolean Whether the command would have exited 0.
 ---@field run integer The stored run's number.
----@field result "success"|"failure"|"cancelled"|"skipped"
+---@field result "success"|"incomplete"|"failure"|"cancelled"|"skipped"
 ---@field reason? string
+---@field missing? { kind: string, id?: string, message: string }[] What an incomplete run lacks.
+---@field command? string The command that completes it.
 ---@field duration_ms number
 ---@field outputs? table<string, any>
 ---@field jobs wfrun.Event[] The `job.end` events.
@@ -108,7 +111,7 @@ function run:close() end
 
 ---What `require("wfrun")` gives.
 ---@class wfrun.Module
----@field version string Such as `"0.1.0"`.
+---@field version string Such as `"0.2.0"`.
 local wfrun = {}
 
 ---Loads a workflow, and runs no step. Returns whether it is valid, and its faults, warnings included.

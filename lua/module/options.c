@@ -29,7 +29,7 @@ static const option options[] = {
     RUN(actions, PAIRS), RUN(stubs, LIST), RUN(allow, LIST), RUN(isolation, TEXT), RUN(parallel, COUNT),
     RUN(strict, SWITCH), RUN(devices, PAIRS), RUN(monitor_seconds, SECONDS), RUN(engine, TEXT),
     RUN(platforms, PAIRS), RUN(mounts, LIST), RUN(offline, SWITCH), RUN(publish, SWITCH), RUN(no_publish, SWITCH),
-    RUN(executor, TEXT), {0},
+    RUN(executor, TEXT), RUN(environments, LIST), {0},
 };
 /* clang-format on */
 

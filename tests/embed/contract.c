@@ -109,7 +109,7 @@ static void null_is_refused_by_name(void)
 
 static void an_unknown_version_is_refused(void)
 {
-    for (unsigned version = 0; version <= 2; version += 2) {
+    for (unsigned version = 0; version <= WF_OPTIONS_VERSION + 1; version += WF_OPTIONS_VERSION + 1) {
         wf_engine *other = NULL;
         wf_value *value = NULL;
         wf_options options = {version};

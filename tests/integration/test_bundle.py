@@ -102,7 +102,7 @@ class Bundles(RemoteCase):
         self.bundle()
         self.replay("--failed", status=1)
         self.write("source", "fixed\n")
-        self.wfrun("rerun", "--from-step", "unit", "--current")
+        self.wfrun("rerun", "--from-step", "unit", "--current", status=3, has=["rest on older source"])
         self.assertEqual(self.trace(), ["test binary old built", "test binary fixed built"])
 
     def test_other_repositories_folders_settings_and_outside_files_go_along(self):
@@ -129,7 +129,7 @@ class Bundles(RemoteCase):
         expected = ["tool", "mine set", "datanewChange"]
         self.wfrun("../outside.yml", *self.run_words()[1:], "--action", "acme/mine=../mine")
         self.assertEqual(self.trace(), expected)
-        self.bundle(has=["untracked file new", f"untracked file {self.scratch}/outside.yml", "for acme/mine"])
+        self.bundle("--untracked", has=["untracked file new\n", f"untracked file {self.scratch}/outside.yml", "for acme/mine"])
         self.sh("rm -r ../mine ../outside.yml")
         self.move_away()
         self.replay("--offline", trace=expected)
@@ -145,7 +145,9 @@ class Bundles(RemoteCase):
         self.commit()
         self.write("lib/new", "new ")
         self.run_it(trace=["inner new other"])
-        self.bundle(has=["untracked file lib/new"])
+        self.bundle(has=["untracked file lib/new: --untracked packs it"])
+        self.replay(status=1, trace=["inner other"], has=["also had these untracked files: lib/new"])
+        self.bundle("1", "--untracked", has=["untracked file lib/new\n"])
         self.move_away()
         self.replay(trace=["inner new other"], has=["Lua, which is trusted code"])
 
@@ -184,7 +186,8 @@ class Bundles(RemoteCase):
         self.yaml(FLOW.replace("echo docs >>", "echo $NAMED ${{ secrets.KEY }} ${{ inputs.word }}; echo docs >>"),
                   "on: {workflow_dispatch: {inputs: {word: {}}}}\n")
         self.write("source", "old\n")
-        self.run_it("--input-file", "../inputs", "--env", "NAMED", "-s", "TOKEN=typed-secret", status=1)
+        self.sh("git add source ci.yml; git commit -qm Start")
+        self.run_it("--env-file", ".env", "--input-file", "../inputs", "--env", "NAMED", "-s", "TOKEN=typed-secret", status=1)
         self.bundle(has=["--secret TOKEN", "--secret KEY", "--env TAG", "--input word", "--env NAMED"])
         for name, content in self.entries().items():
             self.assertNotRegex(content, rb"from-\w+-file|from-environment|typed-secret", name)
@@ -193,6 +196,86 @@ class Bundles(RemoteCase):
         self.assertEqual(self.json("runs"), [])
         self.replay("--failed", "-s", "TOKEN=", "--env", "NAMED=", "--env", "TAG=given", status=1,
                     has=["--input word"], trace=["build", "test binary old given"])
+
+    def objects(self):
+        """Every git object in the bundle, as one text."""
+        self.sh("rm -rf ../objects; git init -q --bare ../objects")
+        for name, content in self.entries().items():
+            if name.startswith("git/"):
+                subprocess.run(["git", "unpack-objects", "-q"], cwd=self.scratch / "objects", input=content, check=True)
+        return subprocess.run(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=self.scratch / "objects",
+                              capture_output=True, check=True).stdout
+
+    def test_untracked_files_stay_out_but_for_the_workflows_own(self):
+        self.write("tracked", "first")
+        self.commit()
+        self.write("words.lua", 'return "echo $(ls -A | grep -v git) $(cat tracked) >> $TRACE"')
+        self.steps('wf.checkout(), wf.step({ run = require("words") })')
+        self.sh("echo second > tracked; touch staged; git add staged; mkdir deep; echo local-key | tee .env.local > deep/key")
+        self.run_it()
+        self.assertEqual(json.loads(self.bundle("--json"))["left_out"], [".env.local", "deep/key"])
+        self.assertNotIn(b"local-key", self.objects())
+        self.replay(trace=["ci.lua staged tracked words.lua second"], has=["untracked files: .env.local, deep/key"])
+        self.bundle("1", "--untracked")
+        self.assertIn(b"local-key", self.objects())
+
+    def test_a_value_is_taken_out_however_short_and_out_of_the_payload(self):
+        self.write("../values", "TOKEN=made-up-token\nPIN=739\nDEBUG=1\n")
+        self.write("../payload", '{"client_payload": {"token": "is made-up-token", "pin": 739, "other": "kept"}}')
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - run: echo pin=$PIN; echo $GITHUB_SHA ${{ github.event.after }} ${{ github.event.client_payload.other }} >> $TRACE""")
+        self.commit()
+        head = self.sh("git rev-parse HEAD").strip()
+        self.run_it("--env-file", "../values", "--payload", "../payload")
+        self.bundle(has=["a value in github.event.client_payload.token"])
+        entries = self.entries()
+        self.assertIn(b"pin=***\n", entries["logs/1.log"])
+        self.assertEqual(json.loads(entries["bundle.json"])["github"]["event"]["client_payload"],
+                         {"token": "is *************", "pin": "***", "other": "kept"})
+        self.replay(trace=[f"{head} {head} kept"], has=["stars for values in: github.event.client_payload.token"])
+
+    def test_it_refuses_a_value_that_it_cannot_take_out(self):
+        self.write(".vars", "CHANNEL=nightly-7\n")
+        self.write(".secrets", "KEY=made-up-key\n")
+        self.write("source", "old\n")
+        self.yaml_steps("""
+            - run: (head -c 262000 /dev/zero; seq 300; echo $PACKED) > file; echo ${{ vars.CHANNEL }} >> $TRACE
+            - {uses: actions/upload-artifact@v4, with: {name: made, path: file}}
+            - run: ': ${{ secrets.KEY }}'""")
+        self.sh("git add source ci.yml; git commit -qm Start")
+        self.env["PACKED"] = "from-the-shell"
+        self.run_it("--env", "PACKED")
+        self.bundle(status=2, has=["--env PACKED, in the artifact made"])
+        self.assertFalse(self.file.exists())
+        self.bundle("--with-value", "PACKED", "--with-value", "CHANNEL", lacks=["PACKED", "CHANNEL"])
+        self.replay(trace=["nightly-7"])
+        self.write("source", "old\nmade-up-key\n")
+        self.run_it()
+        self.bundle("--with-value", "KEY", status=2, has=["--secret KEY, in the uncommitted file source"])
+
+    def test_it_knows_which_files_were_read_whatever_is_masked_and_whatever_their_times(self):
+        self.write(".vars", "V=first-value\n")
+        self.yaml_steps("- run: echo ${{ vars.V }}")
+        self.run_it("-s", "A=read", "-s", "B=vars")
+        self.sh("touch .vars")
+        self.bundle(has=["--var V"])
+        self.assertNotIn(b"first-value", b"".join(self.entries().values()))
+        self.sh("echo V=other > .vars; touch -d yesterday .vars")
+        self.bundle(status=2, has=[".vars has changed since the run"])
+        self.sh("rm .vars")
+        self.bundle(status=2, has=[".vars is gone"])
+
+    def test_a_reused_result_keeps_its_values_out_too(self):
+        self.env["TAG"] = "first-tag"
+        self.fail_once("--env", "TAG")
+        self.env["TAG"] = "second-tag"
+        self.bundle(status=2, has=["--env TAG from the environment, where it has changed since"])
+        self.wfrun("rerun", "--failed", status=1, has=["first-tag"])
+        self.bundle(status=2, has=["--env TAG"])
+        self.wfrun("rerun", status=1)
+        self.bundle()
+        self.assertNotRegex(b"".join(self.entries().values()), rb"(first|second)-tag")
 
     def test_a_value_is_scrubbed_as_json_too(self):
         self.write(".vars", """KEY='{"word": "hidden"}'\n""")
@@ -204,19 +287,18 @@ class Bundles(RemoteCase):
     def test_values_that_cannot_be_scrubbed_are_never_passed_over(self):
         self.write(".env", "TAG=from-env-file\n")
         self.env["NAMED"] = "from-environment"
-        self.fail_once("--env", "NAMED")
+        self.fail_once("--env", "NAMED", "--env-file", ".env")
         self.write(".vars", "LATER=not read\n")
-        later = (self.json("show")["started"] + 2) / 1000
-        os.utime(self.repo / ".vars", (later, later))
-        self.bundle(has=["value file .env"], lacks=["LATER", "not set now"])
-        del self.env["NAMED"]
-        self.bundle(has=["--env NAMED from the environment. It is not set now"])
+        self.bundle(has=["value file .env, which the run's source has"], lacks=["LATER", "--env TAG"])
+        self.replay("--env", "NAMED=", status=1, trace=["build", "docs", "test binary old from-env-file"])
         self.file.unlink()
+        del self.env["NAMED"]
+        self.bundle("1", status=2, has=["--env NAMED from the environment, where it is not set now"])
+        self.env["NAMED"] = "from-environment"
         self.write(".env", "TAG=other\n")
-        os.utime(self.repo / ".env", (later, later))
-        self.bundle(status=2, has=[".env has changed since the run", "wfrun rerun"])
+        self.bundle("1", status=2, has=[".env has changed since the run", "wfrun rerun"])
         self.sh("rm .env")
-        self.bundle(status=2, has=[".env", "without that file"])
+        self.bundle("1", status=2, has=[".env", "without that file"])
         self.assertFalse(self.file.exists())
 
     def test_an_artifact_that_the_failed_job_overwrote_goes_along(self):
@@ -224,6 +306,7 @@ class Bundles(RemoteCase):
         - {uses: actions/upload-artifact@v4, with: {name: app, path: app, overwrite: true}}
         - id: unit"""))
         self.write("source", "old\n")
+        self.commit()
         self.run_it(status=1)
         self.bundle()
         self.move_away()
@@ -279,7 +362,7 @@ class Bundles(RemoteCase):
         self.function('note("lua")')
         self.sh("mv ci.lua called.lua")
         self.yaml("a: {uses: ./called.lua}")
-        self.run_it()
+        self.run_it("--allow", "lua")
         self.bundle()
         self.move_away()
         self.replay(status=2, has=["--allow lua"], trace=[])

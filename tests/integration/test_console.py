@@ -43,10 +43,10 @@ class Console(Case):
         self.assertIn("cell two words", self.sh(logs))
         self.assertIn("exited with status 1", self.sh(why))
         self.assertIn("/_work/project/project\n", self.sh(f"{shell} -- pwd"))
-        for again in reruns:
+        for again, cells in zip(reruns, (["cell two words"], ["cell one", "cell two words"])):
             self.trace_file.write_text("")
             self.sh(f"! {again}")
-            self.assertEqual(self.trace(), ["cell two words"])
+            self.assertEqual(sorted(self.trace()), cells)
 
     def test_past_the_limit_only_a_steps_end_is_shown(self):
         self.steps('wf.step({ run = "seq 1000" }), wf.step({ run = "echo next" })')

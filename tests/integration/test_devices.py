@@ -158,7 +158,7 @@ class Devices(Case):
         self.job("true", '"many"')
         self.run_it(*TWO, status=2, has=["ci.lua:1", "'count'"])
         self.job("true", '3, missing = "skip"')
-        self.run_it(*TWO, has=["a was not run: it needs 3"])
+        self.run_it(*TWO, status=3, has=["a was not run: it needs 3"])
         self.run_it(*TWO, "--strict", status=1)
 
 

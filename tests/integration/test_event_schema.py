@@ -99,8 +99,9 @@ class EventSchema(RemoteCase):
               mac: {runs-on: macos-latest, steps: [{run: 'true'}]}""")
         self.write(".env", "HIDDEN=value")
         self.commit()
-        words = [*self.run_words(), "--device", "chip=0", "--monitor", "0.05", "--stub", "acme/tool*", "--engine", "builtin"]
-        return [*self.events(*words), *self.events(*words, "--job", "files", "--matrix", "shard=1"), *self.events(*words),
+        words = [*self.run_words(), "--device", "chip=0", "--monitor", "0.05", "--stub", "acme/tool*", "--engine", "builtin",
+                 "--env-file", ".env"]
+        return [*self.events(*words), *self.events(*words, "--job", "cells", "--matrix", "shard=1"), *self.events(*words),
                 *self.events("rerun", "--failed", "--current"), *self.events("rerun", "--from-step", "bad")]
 
     def of_other_endings(self):
@@ -109,6 +110,8 @@ class EventSchema(RemoteCase):
         self.steps('wf.step({ run = "true" })')
         self.commit()
         events += self.events("ci.lua", "--if-changed") + self.events("ci.lua", "--if-changed")
+        self.steps('wf.step({ run = "true" })', 'environment = "live",')
+        events += self.events("ci.lua")
         self.steps('wf.step({ rum = "true" })')
         return events + self.events("ci.lua")
 

@@ -44,7 +44,7 @@ class Jobs(Case):
 
     def test_what_cannot_be_honoured_is_said(self):
         self.yaml("a: " + job("", "environment: prod, container: '',"), "on: push\npermissions: read-all\n")
-        self.run_it(has=["'environment' is not honoured", "'permissions' is not honoured"])
+        self.run_it("--environment", "prod", has=["'environment' is not honoured", "'permissions' is not honoured"])
 
     def test_a_matrix_from_an_output_can_be_bad_or_miss_the_selection(self):
         self.yaml(f"""
@@ -102,8 +102,8 @@ class Reuse(Case):
         self.lua("""return wf.workflow({ jobs = { wf.job("call", { uses = "./ci.yml", secrets = "inherit" }),
             wf.job("use", { needs = "call", steps = {
               wf.step({ run = function(ctx) note(ctx.needs.call.outputs.o) end }) } }) } })""")
-        self.run_it("-s", "A=xy", "-s", "OTHER=unpassed", trace=["42"])
-        self.run_it("-s", "A=xy", "-j", "call/leaf", has=["not selected by --job: call/spare"], trace=[])
+        self.run_it("--allow", "lua", "-s", "A=xy", "-s", "OTHER=unpassed", trace=["42"])
+        self.run_it("--allow", "lua", "-s", "A=xy", "-j", "call/leaf", has=["not selected by --job: call/spare"], trace=[])
 
     def test_lua_from_another_repository_is_not_loaded_unasked(self):
         self.write("../far/w.lua", 'io.open(os.getenv("TRACE"), "a"):write("loaded\\n"):close()')
@@ -166,7 +166,7 @@ class Reading(Case):
     def test_files_mean_the_same_however_they_were_saved(self):
         self.yaml_steps("- run: |\n    echo \"é $A ${{ vars.V }} $S\" \\\n      ${{ secrets.K }} >> $TRACE\n")
         texts = {"ci.yml": (self.repo / "ci.yml").read_text(), ".env": "A='ü'\n", ".secrets": "export K=hüsh\n",
-                 ".actrc": "--var V=ß\n", ".wfrun.yml": "env:\n  S: ñ\n"}
+                 ".actrc": "--var V=ß\n", ".wfrun.yml": "env-file: .env\nenv:\n  S: ñ\n"}
         for encoding, end in (("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "  \n\n")):
             for name, text in texts.items():
                 saved = text + end if name == "ci.yml" and " " in end else text.replace("\n", end)

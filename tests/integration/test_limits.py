@@ -236,7 +236,8 @@ class Limits(Case):
         self.refused("100,000 jobs", self.calls(10, 30))
         self.refused("100,000 jobs", self.calls(10, 1, f"strategy: {{matrix: {{a: {numbers(200)}}}}},"))
         self.put(lua("", "uses = './ci.yml'", ""))
-        self.capped("as", self.put("on: workflow_call\njobs: {a: {uses: ./ci.lua}}"), status=2, has=["calls itself"])
+        self.capped("as", self.put("on: workflow_call\njobs: {a: {uses: ./ci.lua}}"), "--allow", "lua", status=2,
+                    has=["calls itself"])
         self.run_capped(self.calls(10), has=["1 job passed"])
 
     def uses(self, levels, width=1):

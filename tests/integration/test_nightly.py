@@ -93,7 +93,7 @@ class Nights(NightCase):
             self.change("true")
             self.assertEqual(self.night(*flags, "--device", "card=0"), "")
         self.change("true")
-        self.night(*flags, has=["passed, but not in full", "was not run"], lacks=["\n\n\n"])
+        self.night(*flags, status=3, has=["ran no job", "Less was run", "was not run"], lacks=["\n\n\n"])
         self.night(*flags, "--device", "card=0", "--stub", "card/train", has=["was stubbed"])
 
     def test_nights_that_are_killed_are_told_of_by_the_next(self):
@@ -110,12 +110,34 @@ class Nights(NightCase):
             self.change("true")
 
         kill_one()
-        self.assertEqual(self.night(), "")
+        self.night(has=["repo: ci.yml was killed\n\nThe last night ended without a result"])
         self.assertEqual(mail.read_text(), "repo: ci.yml was killed\nrepo: ci.yml passes again\n")
         kill_one()
         kill_one()
         self.night(has=["The last 2 nights ended without a result"])
         self.assertEqual(self.night(), "")
+
+    def test_the_event_is_schedule_only_where_the_workflow_has_it(self):
+        for top, event in (("on: push\n", "push"), ("on: {push:, schedule: [{cron: '1 1 * * *'}]}\n", "schedule"),
+                           ("on: workflow_dispatch\n", "workflow_dispatch")):
+            self.yaml(FLOW, top=top)
+            self.assertEqual(self.night(trace=[event, "cleaned"]), "")
+        self.assertEqual([run["night"] for run in self.json("runs")], [True] * 3)
+        self.function("note(ctx.github.event_name)")
+        self.night(trace=["schedule"])
+
+    def test_a_night_that_ran_nothing_or_is_incomplete_says_so(self):
+        mail = self.scratch / "mail"
+        self.settings({"notify": {"command": f'echo "$WFRUN_STATUS $WFRUN_SUBJECT" >> {mail}'}})
+        self.yaml("a: {if: github.event_name == 'release', runs-on: linux, steps: [{run: 'true'}]}")
+        self.commit()
+        for _ in range(2):
+            self.night("--if-changed", has=["No job ran on the event push"])
+        self.yaml("a: {runs-on: linux, steps: [{run: 'true'}]}\nb: {environment: live, runs-on: linux, steps: [{run: 'true'}]}")
+        self.night(status=3, has=["Next: wfrun rerun 3 --failed --environment live\n"])
+        self.assertEqual(self.night("--stub", "job:b"), "")
+        self.assertEqual(mail.read_text().splitlines(), ["incomplete repo: ci.yml ran no job"] * 2
+                         + ["incomplete repo: ci.yml is incomplete", "recovery repo: ci.yml passes again"])
 
     def test_commits_are_listed_in_a_shallow_clone(self):
         self.change("true", "Edge")
@@ -182,8 +204,8 @@ class Nights(NightCase):
         self.assertEqual(self.night(*flags), "")
         self.assertEqual(self.sh("git status -s; git log --format=%s"), "Change\n")
         self.sh("mv ../far ../gone")
-        self.night(*flags, has=["may not have been tested", "stands in"])
-        self.night(*flags, "-s", "A=stands", has=["may not have been tested", "*** in"])
+        self.night(*flags, status=3, has=["repo: ci.yml is incomplete", "may not have been tested", "stands in"])
+        self.night(*flags, "-s", "A=stands", status=3, has=["may not have been tested", "*** in"])
 
     def test_timeout_cancels_with_cleanup(self):
         self.change("sleep 100")

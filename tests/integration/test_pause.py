@@ -120,7 +120,7 @@ class Terminal(boxes.BoxCase):
         self.expect("[c]ontinue", "s\n")
         self.expect(PROMPT, "touch fixed; exit\n")
         self.expect("[c]ontinue", "c\n")
-        self.ends(0, ["own", "unit"])
+        self.ends(3, ["own", "unit"])
 
     def test_a_composite_steps_time_stands_still_at_a_failure_inside_it(self):
         self.write("act/action.yml", """
@@ -131,7 +131,7 @@ class Terminal(boxes.BoxCase):
         self.open(*self.run_words(), "--shell-on-failure")
         self.expect(PROMPT, "sleep 5; touch fixed; exit\n")
         self.expect("[r]etry", "r\n")
-        self.ends(0, ["next"])
+        self.ends(3, ["next"])
 
     def test_an_unknown_break_is_an_error(self):
         self.yaml_steps(STEPS)

@@ -205,7 +205,9 @@ class Own(RemoteCase):
         self.assertEqual(self.sh("git rev-parse origin/main"), tracked)
         self.run_it("--ref", "origin/nothing", status=2, has=["no branch, tag or commit 'nothing'"])
         self.server.down = True
-        self.run_it("--ref", "origin/main", trace=[f"refs/heads/main {newest} 3"], has=["stored copy of main stands in"])
+        self.run_it("--ref", "origin/main", trace=[f"refs/heads/main {newest} 3"], status=3,
+                    has=["stored copy of main stands in", "Next: wfrun rerun 2 --ref origin/main\n"])
+        self.wfrun("rerun", "--failed", status=3, has=[f"an older commit, {newest[:12]}, was tested"])
         self.server.down = False
         newest = self.publish("example/project", {})
         self.sh("git fetch -q")

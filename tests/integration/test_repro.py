@@ -110,7 +110,7 @@ class Repro(RemoteCase):
         self.trace_file.write_text("")
         self.wfrun("rerun", "--failed", status=1)
         self.write("source", "fixed")
-        self.wfrun("rerun", "--from-step", "unit", "--current")
+        self.wfrun("rerun", "--from-step", "unit", "--current", status=3)
         self.assertEqual(self.trace(), ["test 2 v1 binary old key", "test 2 v1 binary fixed key"])
         self.wfrun("rerun", "--current")
         self.assertLessEqual({"lint", "deploy", "test 3 v1 rebuilt fixed key"}, set(self.trace()))
@@ -145,10 +145,26 @@ class Repro(RemoteCase):
         flow = FLOW.replace("lint:", "lint:\n        if: github.event.forced")
         self.api.run["head_sha"] = self.publish("acme/app", {".github/workflows/ci.yml": flow})
         self.api.add_attempt({"lint": "failure"})
-        self.repro(status=2, has=["lint failed on GitHub, but did not run here"])
+        self.repro(status=3, has=["lint failed before, and did not run now, as its condition is false"])
+        self.api.add_attempt({"lint": "failure", "version": "failure"})
+        self.repro(status=3, trace=["version"], has=["lint failed before"], lacks=["version failed before"])
+        self.api.add_attempt({"renamed": "failure", "version": "failure"})
+        self.repro(status=3, trace=["version"], has=["renamed failed before, but no job of the workflow has that name"])
+        self.repro("--job", "version", status=0, trace=["version"])
+
+    def test_a_failed_deployment_is_not_repeated_unasked(self):
+        self.api.run["head_sha"] = self.publish("acme/app", {".github/workflows/ci.yml": """
+            on: push
+            jobs:
+              ship: {runs-on: linux, environment: live, steps: [{run: 'echo shipped >> $TRACE'}]}"""})
+        self.api.add_attempt({"ship": "failure"})
+        self.repro(status=3, trace=[], has=["--environment live"])
+        self.wfrun("rerun", "--failed", status=3)
+        self.assertEqual(self.trace(), [])
+        self.repro("--job", "ship", status=0, trace=["shipped"])
 
     def test_another_cell_does_not_stand_for_the_failed_one(self):
-        self.repro("--matrix", "n=1", status=2, has=["test / shard (2, a) failed on GitHub, but did not run here"])
+        self.repro("--matrix", "n=1", status=3, has=["test / shard (2, a) failed before, and did not run now"])
         self.api.run["head_sha"] = self.publish("acme/app", {".github/workflows/ci.yml": """
             on: push
             jobs:
@@ -157,7 +173,7 @@ class Repro(RemoteCase):
                 strategy: {matrix: {os: [linux, windows]}}
                 steps: [{run: 'echo ${{ matrix.os }} >> $TRACE'}]"""})
         self.api.add_attempt({"a (linux)": "success", "a (windows)": "failure"})
-        self.repro("--with-job", "a", status=2, trace=["linux"], has=["a (windows) failed on GitHub, but did not run here"])
+        self.repro("--with-job", "a", status=3, trace=["linux"], has=["a (windows) failed before, and did not run now"])
 
     def test_names_that_are_cut_or_odd(self):
         long = "x" * 100
@@ -257,7 +273,7 @@ class Repro(RemoteCase):
                    has=["GITHUB_REF=refs/pull/7/merge", "GITHUB_HEAD_REF=topic"])
         self.wfrun("shell", "--", "cat", "new", has=["merged"])
         self.wfrun("rerun", "--failed", "--current", status=1)
-        self.assertEqual(self.trace()[2:], ["test 2 v1 binary base"])
+        self.assertEqual(self.trace()[2:], ["version", "build x", "test 2 v1 rebuilt base"])
 
     def test_a_forks_lua_is_refused(self):
         self.come_from_a_fork()

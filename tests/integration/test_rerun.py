@@ -97,13 +97,27 @@ class Flows(boxes.BoxCase):
         self.again("1", "--from-step", "5", status=2, trace=[], has=["run 2 has taken its workspace over"])
         self.sh("git rm -q source; echo fixed > source.new")
         self.again("--from-step", "5", "--current", trace=[shard(2, "fixed"), "report 3 attempt1 attempt1"],
-                   has=["applied 2 changed files"])
+                   status=3, has=["applied 2 changed files"], lacks=["edits"])
         jobs = {job["name"]: job for job in self.json("show")["jobs"]}
         self.assertTrue(jobs["build"]["older_source"])
         self.assertEqual([(step.get("reused_from"), step.get("older_source")) for step in jobs["test / shard (2)"]["steps"]],
                          [(1, True)] * 4 + [(None, None)])
         self.assertEqual(self.first_run(), before)
         self.assertEqual(list(self.state.glob("work/*/*")), [])
+
+    def test_edits_from_a_shell_are_kept_as_a_patch(self):
+        self.wfrun("shell", "--", "sh", "-c", "cd ..; echo fixed > source; echo new > added; rm ci.yml; chmod +x test.yml")
+        output = self.again("--from-step", "5", status=3, trace=[shard(2, "fixed"), "report 2 attempt1 attempt1"],
+                            has=["test / shard (2) passed on edits"])
+        self.assertEqual(list(self.state.glob("work/*/*")), [])
+        apply, _ = output.splitlines()[-1].split("Next: ")[1].split(" && ")
+        self.sh(apply)
+        self.assertLessEqual({" D ci.yml", " M source", " M test.yml", "?? added"}, set(self.sh("git status -s").splitlines()))
+        self.assertEqual((self.repo / "source").read_text(), "fixed\n")
+
+    def test_looking_around_in_a_shell_is_no_edit(self):
+        self.wfrun("shell", "--", "cat", "../source", "../app")
+        self.again("--from-step", "5", "--env", "FIXED=1", trace=[shard(2), "report 2 attempt1 attempt1"])
 
     def test_shell_has_the_steps_folder_variables_and_script(self):
         self.trace_file.write_text("")
@@ -186,7 +200,7 @@ class Choices(boxes.BoxCase):
         self.env.pop("XDG_CONFIG_HOME", None)
         self.run_it(status=1)
         settings.unlink()
-        self.wfrun("rerun", "--failed", status=2, has=["a failed before and lacks its devices now"])
+        self.wfrun("rerun", "--failed", status=3, has=["a failed before, and did not run now", "--device KIND=ID"])
         self.wfrun("rerun", "1", "--failed", "--device", "card=0", status=1)
 
     def test_a_run_that_is_collected_between_turns_is_not_passed_off_as_reused(self):
@@ -243,7 +257,7 @@ class Choices(boxes.BoxCase):
         self.yaml("call: {uses: ./called.yml, with: {url: 'to-${{ vars.HOST }}', pin: '${{ vars.PIN }}'}}")
         self.write(".vars", "HOST=private-one\nPIN=q7q7\n")
         self.write(".env", "HOST=private-two\n")
-        self.run_it(status=1)
+        self.run_it("--env-file", ".env", status=1)
         self.assertEqual(self.stored_files_with("private-") + self.stored_files_with("q7q7"), [])
         self.wfrun("shell", "--", "printenv", "BOTH", "COPY", has=["to-private-one q7q7\nprivate-two"])
 
@@ -322,7 +336,7 @@ class Choices(boxes.BoxCase):
             self.run_it("--env", f"BAD={bad}", status=1)
             first = str(self.json("show")["run"])
             shards('"b", "c", "d" --[[ mended ]]')
-            self.wfrun("rerun", "--failed", "--current", "--env", "FIXED=1")
+            self.wfrun("rerun", "--failed", "--current", "--env", "FIXED=1", status=3)
             shards('"a", "b", "c", "d"')
             self.wfrun("rerun", first, "--failed", "--current", "--env", "FIXED=1", status=1, has=["the items have changed"])
             self.trace_file.write_text("")
@@ -336,7 +350,7 @@ class Choices(boxes.BoxCase):
               wf.job("a", { shards = 2, steps = {
                 wf.step({ run = function(ctx) ctx:shard({ ctx.inputs.suite }) end }) } }) } })""")
         self.yaml("call: {strategy: {matrix: {suite: [x, y]}}, uses: ./called.lua, with: {suite: '${{ matrix.suite }}'}}")
-        self.run_it()
+        self.run_it("--allow", "lua")
 
     def test_from_step_never_passes_over_a_failure_that_showed_later(self):
         self.write("action/action.yml", "runs: {using: node20, main: main.js, post: post.js}")
@@ -365,7 +379,7 @@ class Choices(boxes.BoxCase):
         steps("false", "true")
         self.wfrun("rerun", "--from-step", "unit", "--current", status=2, has=["have changed. Try --from-step 1"])
         steps("true", "true")
-        self.wfrun("rerun", "--from-step", "unit", "--current")
+        self.wfrun("rerun", "--from-step", "unit", "--current", status=3)
 
     def test_strict_still_counts_a_stub_whose_result_is_reused(self):
         self.yaml_steps("""
@@ -412,8 +426,3 @@ class Choices(boxes.BoxCase):
         self.env["WHO"] = "private-two"
         self.wfrun("rerun")
         self.assertEqual(self.trace(), ["private-one", "private-two"])
-
-    def test_from_step_says_that_a_mask_is_gone(self):
-        self.failing('wf.step({ name = "Login", run = "echo ::add-mask::$RANDOM$RANDOM" }),')
-        self.run_it(status=1)
-        self.wfrun("rerun", "--from-step", "unit", "--env", "FIXED=1", has=["what the step 'Login' masked is not masked now"])

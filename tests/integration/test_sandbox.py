@@ -61,7 +61,7 @@ class Sandbox(boxes.BoxCase):
     def test_lua_jobs_stay_on_the_host_unless_yaml_calls_them(self):
         self.steps('wf.step({ run = "touch $HOME/$MARK" })')
         self.write("ci.yml", "on: push\njobs: {a: {uses: ./ci.lua}}")
-        self.wfrun("ci.yml", "--env", "MARK=called")
+        self.wfrun("ci.yml", "--env", "MARK=called", "--allow", "lua")
         self.wfrun("ci.lua", "--env", "MARK=asked", "--isolation", "sandbox")
         self.wfrun("ci.lua", "--env", "MARK=direct")
         self.wfrun("ci.yml", "--env", "MARK=host", "--isolation", "host")

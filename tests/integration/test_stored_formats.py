@@ -75,8 +75,8 @@ class Opening:
     def test_a_night_remembers_the_green_one(self):
         self.sh("git checkout -q source")
         self.env["STAMP"] = "old"
-        self.wfrun(*StoredCase.run_words(self), "--cron", "--if-changed", "--env", "PUBLISH=1")
-        self.assertEqual((self.json("runs")[0]["result"], self.trace()), ("skipped", []))
+        self.wfrun(*StoredCase.run_words(self), "--cron", "--env", "PUBLISH=1", status=1,
+                   has=["No commits since the last green night (run 1,"])
 
     def test_a_rerun_takes_the_snapshot_outputs_and_artifacts(self):
         self.sh("echo later > source; rm ci.lua")

@@ -105,7 +105,7 @@ class Conditions(WhyCase):
               if: fromJSON(env.LOGIN).word && fromJSON(env.LOGIN).pin > 1 &&
                 env.COPY && env.PASSED && env.SHORT && env.OTHER && env
               run: 'true'""")
-        self.run_it("-s", 'LOGIN={"word": "swordfish", "pin": 90210377}', "--env", "PASSED")
+        self.run_it("-s", 'LOGIN={"word": "swordfish", "pin": 90210377}', "--env", "PASSED", "--env-file", ".env")
         found = operands(self.steps_of()["it"])
         self.assertEqual([found[text] for text in ("fromJSON(env.LOGIN).word", "fromJSON(env.LOGIN).pin > 1", "env", "env.COPY",
                                                    "env.PASSED", "env.SHORT", "env.OTHER")],
@@ -201,7 +201,7 @@ class Jobs(WhyCase):
         self.run_it(status=1)
         self.write("fix", "")
         reused = "reused from run 1, on older source"
-        self.wfrun("rerun", "--failed", "--current", "--from-step", "it",
+        self.wfrun("rerun", "--failed", "--current", "--from-step", "it", status=3,
                    has=["attempt 2, after run 1", f"  {reused}\n", f"test: Set up ({reused})", "1 result reused"])
         self.assertEqual([self.jobs()["build"]["because"], self.steps_of("test")["Set up"]["because"]], [reused] * 2)
         self.wfrun("show", "1", "--diff", "2", has=[f"success, {reused}"])

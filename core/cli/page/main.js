@@ -35,9 +35,10 @@ function heading() {
     "header",
     el(
       "div",
-      el("h1", el(`span.badge.${resultOf(run)}`, WORDS[run.result] ?? run.result), document.title),
+      el("h1", el(`span.badge.${run.result === "incomplete" ? "incomplete" : resultOf(run)}`, WORDS[run.result] ?? run.result), document.title),
       el("p.note", facts.filter(Boolean).join(" · ")),
-      run.reason && el("p", run.reason),
+      run.missing ? run.missing.map((item) => el("p", item.message)) : run.reason && el("p", run.reason),
+      run.command && el("p", "Next: ", el("code", run.command)),
     ),
     figures(),
   );

@@ -157,6 +157,8 @@ static wf_value *read_scalar(reader *r)
     if (tag ? wf_word_in(tag, YAML_STR_TAG " !") : r->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
         return wf_string_copy(r->arena, text);
     wf_value *value = resolve_plain(r->arena, text);
+    if (wf_kind_of(value) == WF_NUMBER || wf_kind_of(value) == WF_BOOL)
+        value->written = wf_strndup(r->arena, text.ptr, text.len);
     if (tag && !wf_word_in(tag, tags[wf_kind_of(value)]))
         wf_fault(r->faults, pos_at(r, r->event.start_mark), "the tag '%s' does not fit '%.60s'", tag,
                  text.ptr);

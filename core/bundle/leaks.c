@@ -1,0 +1,78 @@
+#include "bundle/leaks.h"
+
+#include <archive.h>
+
+enum { SHORTEST = 4, BLOCK = 1 << 18 };
+
+static bool holds(wf_span text, const char *sought)
+{
+    return text.len && memmem(text.ptr, text.len, sought, strlen(sought));
+}
+
+void wf_leaks_search_text(wf_leaks *leaks, const char *place, wf_span before, wf_span after)
+{
+    wf_arena *arena = leaks->scrub->arena;
+    WF_EACH(hidden, leaks->scrub->texts) {
+        const char *label = wf_value_text(hidden->value);
+        if (strlen(hidden->key) >= SHORTEST && !wf_word_in(hidden->key, "true false") &&
+            !wf_find(leaks->found, label) && holds(after, hidden->key) && !holds(before, hidden->key))
+            wf_set_text(arena, leaks->found, label, wf_strdup(arena, place));
+    }
+}
+
+/* Returns libarchive's status. */
+static int search_stream(wf_leaks *leaks, const char *place, struct archive *stream, int fd)
+{
+    struct archive_entry *entry;
+    archive_read_support_filter_zstd(stream);
+    archive_read_support_format_raw(stream);
+    archive_read_support_format_empty(stream);
+    int status = archive_read_open_fd(stream, fd, BLOCK);
+    if (status != ARCHIVE_OK || (status = archive_read_next_header(stream, &entry)) != ARCHIVE_OK)
+        return status == ARCHIVE_EOF ? ARCHIVE_OK : status;
+    size_t overlap = 0; /* a text may stand across two blocks */
+    WF_EACH(hidden, leaks->scrub->texts)
+        overlap = WF_MAX(overlap, strlen(hidden->key));
+    WF_AUTO_BUF wf_buf window = {0};
+    for (char *room; (room = wf_buf_reserve(&window, BLOCK));) {
+        la_ssize_t length = archive_read_data(stream, room, BLOCK);
+        if (length <= 0)
+            return (int)length;
+        wf_buf_resize(&window, window.len + (size_t)length);
+        wf_leaks_search_text(leaks, place, wf_span_of(""), (wf_span){window.ptr, window.len});
+        wf_buf_drop(&window, window.len - WF_MIN(window.len, overlap));
+    }
+    return ARCHIVE_FATAL;
+}
+
+int wf_leaks_search_file(wf_leaks *leaks, const char *place, const char *path, wf_error *err)
+{
+    if (!wf_value_count(leaks->scrub->texts))
+        return WF_OK;
+    WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "read %s", path);
+    struct archive *stream = archive_read_new();
+    if (!stream)
+        return wf_fail_memory(err);
+    int status = WF_OK;
+    if (search_stream(leaks, place, stream, fd) != ARCHIVE_OK) {
+        const char *cause = archive_error_string(stream);
+        status = wf_fail(err, WF_EINVAL, "%s cannot be read: %s", place, cause ? cause : "out of memory");
+    }
+    archive_read_free(stream);
+    return status;
+}
+
+int wf_leaks_check(const wf_leaks *leaks, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf list = {0};
+    WF_EACH(leak, leaks->found)
+        wf_buf_printf(&list, "\n  %s, in %s", leak->key, wf_value_text(leak->value));
+    if (!list.len)
+        return wf_arena_check(leaks->scrub->arena, err);
+    return wf_fail(err, WF_EINVAL,
+                   "nothing was written, since the bundle would hold values that it is to be without. "
+                   "--with-value NAME packs one that is no secret.%s",
+                   wf_buf_text(&list));
+}

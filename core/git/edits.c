@@ -1,0 +1,115 @@
+#include "git/edits.h"
+
+#include "git/library.h"
+
+#include <git2/sys/repository.h>
+
+enum { LARGEST_NEW_FILE = 1 << 20 };
+
+WF_GIT_CLEANUP(git_diff)
+WF_GIT_CLEANUP(git_patch)
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
+}
+
+/* Adding, moving or removing a file changes the nearest folder that is left above it. */
+static bool has_folder_changed(wf_arena *arena, const char *path, struct timespec since)
+{
+    struct stat info = {0};
+    do
+        path = wf_path_parent(arena, path);
+    while (lstat(path, &info) < 0 && strlen(path) > 1);
+    return is_later(info.st_mtim, since);
+}
+
+/* The time of a file's last change of status is not enough: a container's user, or a restored backup, sets
+ * it. */
+static bool has_changed(const wf_edit_search *search, const git_diff_delta *delta, const char *path)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0)
+        return has_folder_changed(search->arena, path, search->since);
+    bool has_new_mode = delta->status == GIT_DELTA_MODIFIED && delta->old_file.mode != delta->new_file.mode;
+    return is_later(info.st_ctim, search->since) && (is_later(info.st_mtim, search->since) || has_new_mode ||
+                                                     has_folder_changed(search->arena, path, search->since));
+}
+
+static bool is_edit(const wf_edit_search *search, const git_diff_delta *delta, const char *path)
+{
+    if (delta->old_file.mode == GIT_FILEMODE_COMMIT || delta->new_file.mode == GIT_FILEMODE_TREE ||
+        (delta->status == GIT_DELTA_DELETED && search->is_sparse) ||
+        (delta->status == GIT_DELTA_UNTRACKED && delta->new_file.size > LARGEST_NEW_FILE))
+        return false;
+    return wf_find(search->edited, path) || has_changed(search, delta, path);
+}
+
+static int add_to_patch(wf_buf *out, git_diff *diff, size_t index, wf_error *err)
+{
+    WF_GIT(git_patch, patch);
+    git_buf text = {0};
+    int status = git_patch_from_diff(&patch, diff, index);
+    if (status == 0 && patch)
+        status = git_patch_to_buf(&text, patch);
+    wf_buf_add(out, text.ptr ? text.ptr : "", text.size);
+    git_buf_dispose(&text);
+    return wf_git_try(status, err, "write the edits as a patch");
+}
+
+/* `prefix` leads from the outermost repository to this one, and is "" or ends in a slash. */
+static int compare(git_diff **out, git_repository *repository, const char *folder, const wf_value *snapshot,
+                   const char *prefix, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_GIT(git_index, index);
+    WF_GIT(git_config, config);
+    WF_GIT(git_tree, tree);
+    git_oid id;
+    git_diff_options options = {GIT_DIFF_OPTIONS_VERSION,
+                                GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS |
+                                    GIT_DIFF_SHOW_UNTRACKED_CONTENT | GIT_DIFF_SHOW_BINARY |
+                                    GIT_DIFF_IGNORE_SUBMODULES,
+                                .context_lines = 3, .old_prefix = wf_format(&arena, "a/%s", prefix),
+                                .new_prefix = wf_format(&arena, "b/%s", prefix)};
+    bool failed = git_index_new(&index) < 0 || git_repository_set_index(repository, index) < 0 ||
+                  git_config_new(&config) < 0 || git_repository_set_config(repository, config) < 0 ||
+                  git_repository_set_workdir(repository, folder, 0) < 0 ||
+                  (wf_find(snapshot, "tree") && (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0 ||
+                                                 git_tree_lookup(&tree, repository, &id) < 0)) ||
+                  git_diff_tree_to_workdir(out, repository, tree, &options) < 0;
+    return wf_git_try(failed ? -1 : 0, err, "look for edits in %s", folder);
+}
+
+static int find_edits(wf_edit_search *search, const char *folder, const wf_value *snapshot,
+                      const char *prefix, wf_error *err)
+{
+    wf_arena *arena = search->arena;
+    /* A link that a job put in the folder's place could lead to any of the user's files. */
+    if (!wf_is_folder(folder) || !wf_streq(wf_real_path(arena, folder), folder))
+        return WF_OK;
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_diff, diff);
+    WF_TRY(wf_git_open_store(&repository, wf_text_at(snapshot, "objects"), NULL, err));
+    WF_TRY(compare(&diff, repository, folder, snapshot, prefix, err));
+    for (size_t i = 0; i < git_diff_num_deltas(diff); i++) {
+        const git_diff_delta *delta = git_diff_get_delta(diff, i);
+        const char *path = wf_path_join(arena, folder, delta->new_file.path);
+        if (!is_edit(search, delta, path))
+            continue;
+        wf_set(arena, search->edited, path, NULL);
+        WF_TRY(add_to_patch(search->patch, diff, i, err));
+    }
+    WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
+        const char *inner = wf_path_join(arena, folder, submodule->key);
+        if (wf_exists(wf_path_join(arena, inner, ".git")))
+            WF_TRY(find_edits(search, inner, submodule->value,
+                              wf_format(arena, "%s%s/", prefix, submodule->key), err));
+    }
+    return wf_buf_check(search->patch, err);
+}
+
+int wf_git_find_edits(wf_edit_search *search, const char *folder, const wf_value *snapshot, wf_error *err)
+{
+    return find_edits(search, folder, snapshot, "", err);
+}
