@@ -4,6 +4,10 @@
 #include "base/file.h"
 
 #include <git2.h>
+/* From libgit2 1.8 on, the functions that set an error are declared here, and no longer by git2.h. */
+#if __has_include(<git2/sys/errors.h>)
+#include <git2/sys/errors.h>
+#endif
 
 /* clang-format off */
 #define WF_GIT_CLEANUP(type) \
