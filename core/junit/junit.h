@@ -14,8 +14,17 @@ typedef struct wf_test {
     wf_test_result result;
 } wf_test;
 
-typedef void (*wf_test_handler)(void *user, const wf_test *test);
+typedef struct wf_junit_options {
+    void (*on_test)(void *user, const wf_test *test);
+    void *user;
+    /* A test that one suite lists as failed and then as passed is one flaky test. Two tests of the same name
+     * look alike, so set this only if the tool's exit status says that all is well. */
+    bool merges_reruns;
+    const wf_stop *stop;
+} wf_junit_options;
 
-/* A failure that belongs to no test case is handed over as a failed test too. An error names the line. */
-WF_MUST_USE int wf_junit_read(int fd, wf_test_handler on_test, void *user, const wf_stop *stop,
-                              wf_error *err);
+/* The name under which a failure that belongs to no test case is handed over, as a failed test. */
+#define WF_OUTSIDE_TESTS "(outside any test)"
+
+/* An error names the line. The tests before that line have been handed over. */
+WF_MUST_USE int wf_junit_read(int fd, const wf_junit_options *options, wf_error *err);

@@ -55,7 +55,8 @@ int wf_step_expect_reports(wf_step_run *run, wf_error *err)
 typedef struct tally {
     wf_step_run *run;
     const char *path;
-    size_t counts[WF_TEST_FAILED + 1], in_file;
+    bool command_passed; /* with status 0, and not with one that the step merely accepts */
+    size_t counts[WF_TEST_FAILED + 1], total;
     wf_value *failures, *flaky, *seconds;
 } tally;
 
@@ -72,7 +73,7 @@ static void count_test(void *user, const wf_test *test)
     wf_test_result result = test->result == WF_TEST_PASSED && failed_in > 0 && failed_in < run->attempts
                                 ? WF_TEST_FLAKY
                                 : test->result;
-    t->in_file++;
+    t->total++;
     bool named = ++t->counts[result] <= MAX_NAMED;
     if (result == WF_TEST_FLAKY && named)
         wf_push(arena, t->flaky, wf_string_copy(arena, wf_span_of(name)));
@@ -99,9 +100,7 @@ static int read_report(tally *t, const char *path, wf_error *err)
     if (fd < 0)
         return wf_fail_errno(err, "open it");
     t->path = path;
-    t->in_file = 0;
-    WF_TRY(wf_junit_read(fd, count_test, t, t->run->stop, err));
-    return t->in_file || wf_job_is_idle(t->run->job) ? WF_OK : wf_fail(err, WF_EINVAL, "it has no tests");
+    return wf_junit_read(fd, &(wf_junit_options){count_test, t, t->command_passed, t->run->stop}, err);
 }
 
 static void sum_up(const tally *t)
@@ -143,8 +142,10 @@ static void note_judged(wf_step_run *run, const wf_entry *stamp)
 void wf_step_judge_reports(wf_step_run *run)
 {
     wf_arena *arena = &run->arena;
-    tally t = {run, .failures = wf_array(arena), .flaky = wf_array(arena), .seconds = wf_map(arena)};
+    tally t = {run, .command_passed = !run->error && run->exit_code <= 0, .failures = wf_array(arena),
+               .flaky = wf_array(arena), .seconds = wf_map(arena)};
     bool required = run->step->junit && !wf_job_is_idle(run->job), any = false, any_stale = false;
+    const char *readable = NULL; /* one of the reports that could be read */
     survey after;
     wf_error err;
     if (!run->reports.before)
@@ -160,11 +161,15 @@ void wf_step_judge_reports(wf_step_run *run)
             note_judged(run, stamp);
             if (read_report(&t, stamp->key, &err) < 0)
                 wf_step_fail(run, "the test report %s: %s", shown, err.message);
+            else
+                readable = shown;
         } else if (required && !was_judged(run, stamp)) {
             any_stale = true;
             wf_step_fail(run, "the test report %s is stale: the step did not write it", shown);
         }
     }
+    if (readable && !t.total && !wf_job_is_idle(run->job))
+        wf_step_fail(run, "the test report %s: it has no tests, and the step wrote none that has", readable);
     if (any)
         sum_up(&t);
     else if (required && !any_stale && !run->error)

@@ -1,0 +1,76 @@
+#include "junit/scrub.h"
+
+enum { LONGEST_REFERENCE = 16, CONTROL_PICTURES = 0x2400, REPLACEMENT = 0xfffd };
+
+static bool is_xml_character(uint64_t code)
+{
+    if (code < ' ')
+        return code == '\t' || code == '\n' || code == '\r';
+    return code < 0xd800 || (code >= 0xe000 && code <= 0xfffd) || (code >= 0x10000 && code <= 0x10ffff);
+}
+
+/* The length of the reference, such as "&#27;" or "&#x1b;", at the start of `text`, or 0. */
+static size_t read_reference(wf_span text, uint64_t *code)
+{
+    if (text.len < 4 || text.ptr[0] != '&' || text.ptr[1] != '#')
+        return 0;
+    const char *end = memchr(text.ptr, ';', WF_MIN(text.len, LONGEST_REFERENCE));
+    bool is_hex = text.ptr[2] == 'x';
+    const char *digits = text.ptr + 2 + is_hex;
+    if (!end || !wf_parse_digits((wf_span){digits, (size_t)(end - digits)}, is_hex ? 16 : 10, code))
+        return 0;
+    return (size_t)(end + 1 - text.ptr);
+}
+
+/* Scrubs the character or reference at the start of `text`, and returns its length. */
+static size_t scrub_character(wf_buf *out, wf_span text)
+{
+    uint64_t code;
+    size_t length = read_reference(text, &code);
+    if (!length) {
+        uint32_t decoded = 0;
+        length = wf_utf8_decode(text, &decoded);
+        code = decoded;
+    }
+    if (!length) {
+        unsigned char byte = (unsigned char)*text.ptr;
+        wf_utf8_encode(out, byte >= 0xa0 ? byte : REPLACEMENT);
+        return 1;
+    }
+    if (is_xml_character(code))
+        wf_buf_add(out, text.ptr, length);
+    else
+        wf_utf8_encode(out, code < ' ' ? CONTROL_PICTURES + (uint32_t)code : REPLACEMENT);
+    return length;
+}
+
+static bool is_plain(char c)
+{
+    return (c >= ' ' && c <= '~' && c != '&') || c == '\n';
+}
+
+size_t wf_xml_scrub(wf_buf *out, wf_span text, bool is_last)
+{
+    size_t at = 0, end = is_last ? text.len : text.len - WF_MIN(text.len, LONGEST_REFERENCE);
+    while (at < end) {
+        size_t start = at;
+        while (at < end && is_plain(text.ptr[at]))
+            at++;
+        wf_buf_add(out, text.ptr + start, at - start);
+        if (at < end)
+            at += scrub_character(out, (wf_span){text.ptr + at, text.len - at});
+    }
+    return at;
+}
+
+void wf_strip_colour_codes(wf_buf *out, const char *text)
+{
+    static const char opener[] = WF_ESCAPE_PICTURE "[";
+    for (const char *code; (code = strstr(text, opener));) {
+        wf_buf_add(out, text, (size_t)(code - text));
+        text = code + strlen(opener);
+        text += strspn(text, "0123456789;:?");
+        text += wf_is_letter(*text);
+    }
+    wf_buf_puts(out, text);
+}
