@@ -11,19 +11,47 @@
 
 enum { MAX_INPUT = 256 << 20 };
 
+/* The length of the line end at the start of `text`, or 0. CR LF is two, with an empty line between them. */
+static size_t line_end_length(const char *text)
+{
+    static const char *const ends[] = {"\n", "\r", "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9"};
+    for (size_t i = 0; i < WF_COUNT(ends); i++)
+        if (*text == *ends[i] && strncmp(text, ends[i], strlen(ends[i])) == 0)
+            return strlen(ends[i]);
+    return 0;
+}
+
+/* Takes spaces off both ends, no-break ones too. */
+static wf_span trim_item(wf_span item)
+{
+    static const char no_break_space[] = "\xc2\xa0";
+    for (;;) {
+        item = wf_trim(item);
+        if (item.len >= 2 && memcmp(item.ptr, no_break_space, 2) == 0)
+            item.ptr += 2;
+        else if (item.len < 2 || memcmp(item.ptr + item.len - 2, no_break_space, 2) != 0)
+            return item;
+        item.len -= 2;
+    }
+}
+
 static int read_items(wf_value *items, wf_arena *arena, wf_error *err)
 {
     WF_AUTO_BUF wf_buf text = {0};
     if (wf_read_all(&text, STDIN_FILENO, MAX_INPUT) < 0)
         return wf_fail_errno(err, "read the items");
     WF_TRY(wf_decode_text(&text, err));
-    wf_span rest = {wf_buf_text(&text), text.len};
-    if (memchr(rest.ptr, '\0', rest.len))
+    const char *rest = wf_buf_text(&text);
+    if (strlen(rest) < text.len)
         return wf_fail(err, WF_EINVAL, "the input has a NUL byte; give one item to a line");
-    for (wf_span line; wf_split(&rest, '\n', &line);) {
-        line.len -= line.len && line.ptr[line.len - 1] == '\r';
-        if (wf_trim(line).len)
-            wf_push(arena, items, wf_string_copy(arena, line));
+    while (*rest) {
+        size_t length = 0;
+        while (rest[length] && !line_end_length(rest + length))
+            length++;
+        wf_span item = trim_item((wf_span){rest, length});
+        if (item.len)
+            wf_push(arena, items, wf_string_copy(arena, item));
+        rest += length + line_end_length(rest + length);
     }
     return wf_arena_check(arena, err);
 }

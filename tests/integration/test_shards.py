@@ -82,6 +82,9 @@ class Shards(Case):
         (self.repo / "t.json").write_text('{"B": 9, "b": 1, "é c": 1}\r\n', encoding="utf-8-sig")
         self.assertEqual([shard("é c\r\n\nb\nB", "--index", index, "--total", "2", "--timings", "t.json")
                           for index in "12"], [(0, "B\n"), (0, "é c\nb\n")])
+        for text in ("é c \nb\t\n B  \n", "é c\rb\rB\r", "é c\u00a0 \r\r\n\u00a0\n\u00a0b\u2028B\u0085"):
+            self.assertEqual([shard(text, "--index", index, "--total", "2", "--timings", "t.json") for index in "12"],
+                             [(0, "B\n"), (0, "é c\nb\n")])
         self.assertEqual(shard("a\n", "--index", "3", "--total", "3"), (0, ""))
         for text, index, total, cause in (("a", "3", "2", "from 1 to N"), ("a", "1", "0", "--total takes"),
                                           ("a\na", "1", "2", "listed twice"), ("ab\0c", "1", "2", "NUL")):
