@@ -31,13 +31,50 @@ static bool lenient(const reader *r)
     return r->flags & WF_JSON_LENIENT;
 }
 
-static bool take(reader *r, const char *word)
+static bool is_at(const reader *r, const char *word)
 {
     size_t length = strlen(word);
-    if ((size_t)(r->end - r->at) < length || memcmp(r->at, word, length) != 0)
+    return (size_t)(r->end - r->at) >= length && memcmp(r->at, word, length) == 0;
+}
+
+static bool take(reader *r, const char *word)
+{
+    if (!is_at(r, word))
         return false;
-    r->at += length;
+    r->at += strlen(word);
     return true;
+}
+
+/* Refuses what stands at the reader's place. If it is one of the things that people type, or that an editor
+ * or a web page puts in, the message names it in place of the `expectation`. */
+static int refuse_unexpected(reader *r, const char *expectation)
+{
+    static const struct {
+        const char *start, *cause;
+    } slips[] = {{"//", "a comment is not allowed"},
+                 {"/*", "a comment is not allowed"},
+                 {"#", "a comment is not allowed"},
+                 {"'", "single quotes must be double quotes"},
+                 {"\xe2\x80\x98", "curly quotes must be straight double quotes"},
+                 {"\xe2\x80\x99", "curly quotes must be straight double quotes"},
+                 {"\xe2\x80\x9c", "curly quotes must be straight double quotes"},
+                 {"\xe2\x80\x9d", "curly quotes must be straight double quotes"},
+                 {"\xe2\x80\x9e", "curly quotes must be straight double quotes"},
+                 {"\xc2\xa0", "a no-break space must be a plain space"},
+                 {"\xe2\x80\xaf", "a no-break space must be a plain space"},
+                 {"\xe2\x80\x8b", "a zero-width space is not allowed"},
+                 {"\xef\xbb\xbf", "a byte order mark is not allowed"},
+                 {"```", "a Markdown fence is not allowed"},
+                 {"NaN", "NaN is not allowed"},
+                 {"Infinity", "infinity is not allowed"},
+                 {"-Infinity", "infinity is not allowed"},
+                 {"True", "'True' must be 'true'"},
+                 {"False", "'False' must be 'false'"},
+                 {"None", "'None' must be 'null'"}};
+    for (size_t i = 0; i < WF_COUNT(slips) && !lenient(r); i++)
+        if (is_at(r, slips[i].start))
+            return refuse(r, slips[i].cause);
+    return refuse(r, expectation);
 }
 
 static void skip_blanks(reader *r)
@@ -112,7 +149,8 @@ static wf_span take_word(reader *r, const char *punctuation)
 {
     const char *start = r->at;
     while (r->at < r->end && *r->at &&
-           (wf_is_letter(*r->at) || wf_is_digit(*r->at) || (*r->at & 0x80) || strchr(punctuation, *r->at)))
+           (wf_is_letter(*r->at) || wf_is_digit(*r->at) || (lenient(r) && (*r->at & 0x80)) ||
+            strchr(punctuation, *r->at)))
         r->at++;
     return (wf_span){start, (size_t)(r->at - start)};
 }
@@ -148,7 +186,7 @@ static int read_word(reader *r, const wf_value **out)
         *out = r->arena ? wf_number(r->arena, number) : NULL;
     } else {
         r->at = word.ptr;
-        return refuse(r, r->at == r->end ? "a value is missing" : "expected a value");
+        return refuse_unexpected(r, r->at == r->end ? "a value is missing" : "expected a value");
     }
     return WF_OK;
 }
@@ -158,12 +196,12 @@ static int read_key(reader *r, const char **out)
     const wf_value *key = NULL;
     wf_span bare = lenient(r) ? take_word(r, "_$") : (wf_span){0};
     if (!bare.len && !at_quote(r))
-        return refuse(r, "expected a key");
+        return refuse_unexpected(r, lenient(r) ? "expected a key" : "expected a key in double quotes");
     if (!bare.len)
         WF_TRY(read_string(r, &key));
     *out = bare.len && r->arena ? wf_strndup(r->arena, bare.ptr, bare.len) : wf_value_text(key);
     skip_blanks(r);
-    return take(r, ":") ? WF_OK : refuse(r, "expected ':'");
+    return take(r, ":") ? WF_OK : refuse_unexpected(r, "expected ':'");
 }
 
 static int read_value(reader *r, const wf_value **out, int depth);
@@ -173,10 +211,14 @@ static int read_members(reader *r, wf_value *collection, bool keyed, int depth)
     const char *closer = keyed ? "}" : "]";
     if (depth > WF_MAX_DEPTH)
         return refuse(r, "nested deeper than the limit of 100 levels");
-    for (bool first = true;; first = false) {
+    for (const char *comma = NULL;;) {
         skip_blanks(r);
-        if ((first || lenient(r)) && take(r, closer))
-            return WF_OK;
+        if (take(r, closer)) {
+            if (!comma || lenient(r))
+                return WF_OK;
+            r->at = comma;
+            return refuse(r, "a trailing comma is not allowed");
+        }
         const char *key = NULL;
         const wf_value *item = NULL;
         if (keyed)
@@ -189,8 +231,9 @@ static int read_members(reader *r, wf_value *collection, bool keyed, int depth)
         skip_blanks(r);
         if (take(r, closer))
             return WF_OK;
+        comma = r->at;
         if (!take(r, ","))
-            return refuse(r, keyed ? "expected ',' or '}'" : "expected ',' or ']'");
+            return refuse_unexpected(r, keyed ? "expected ',' or '}'" : "expected ',' or ']'");
     }
 }
 
@@ -225,7 +268,7 @@ static int read_text(const wf_value **out, wf_arena *arena, wf_span text, unsign
     WF_TRY(status);
     skip_blanks(&r);
     if (r.at < r.end)
-        return refuse(&r, "text after the value");
+        return refuse_unexpected(&r, "text after the value");
     *out = value;
     return WF_OK;
 }

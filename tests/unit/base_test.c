@@ -35,8 +35,33 @@ TEST(json_is_lenient_only_on_request)
     const wf_value *value;
     assert_string_equal(round_trip(arena, "{a: ['b', 0x10,], /* c */ }"), "{\"a\":[\"b\",16]}");
     assert_fails(wf_json_parse(&value, arena, wf_span_of("{\n a: 1}"), 0, err), "line 2, column 2");
-    assert_fails(wf_json_parse(&value, arena, wf_span_of("[1,]"), 0, err), "expected a value");
+    assert_fails(wf_json_parse(&value, arena, wf_span_of("[,]"), 0, err), "expected a value");
     assert_fails(wf_json_parse(&value, arena, wf_span_of("1 2"), 0, err), "text after");
+}
+
+TEST(json_errors_name_what_people_type)
+{
+    static const char *const cases[][2] = {
+        {"[1,]", "a trailing comma is not allowed at line 1, column 3"},
+        {"{\"a\": 1,\n}", "a trailing comma is not allowed at line 1, column 8"},
+        {"// times\n{}", "a comment is not allowed at line 1, column 1"},
+        {"{\n  /* a */ \"a\": 1}", "a comment is not allowed at line 2, column 3"},
+        {"{\"a\": 1 # slow\n}", "a comment is not allowed at line 1, column 9"},
+        {"{} // end", "a comment is not allowed at line 1, column 4"},
+        {"{'a': 1}", "single quotes must be double quotes at line 1, column 2"},
+        {"[\u201ca\u201d]", "curly quotes must be straight double quotes at line 1, column 2"},
+        {"{\"a\"\u00a0: 1}", "a no-break space must be a plain space at line 1, column 5"},
+        {"[12\u00a0]", "a no-break space must be a plain space at line 1, column 4"},
+        {"```json\n{}\n```", "a Markdown fence is not allowed at line 1, column 1"},
+        {"[NaN]", "NaN is not allowed at line 1, column 2"},
+        {"[True]", "'True' must be 'true' at line 1, column 2"},
+        {"{a: 1}", "expected a key in double quotes at line 1, column 2"},
+    };
+    const wf_value *value;
+    for (size_t i = 0; i < WF_COUNT(cases); i++)
+        assert_fails(wf_json_parse(&value, arena, wf_span_of(cases[i][0]), 0, err), cases[i][1]);
+    assert_ok(wf_json_parse(&value, arena, wf_span_of("[\"// it's #1,]\"]"), 0, err));
+    assert_string_equal(wf_value_text(wf_value_at(value, 0)), "// it's #1,]");
 }
 
 TEST(json_depth_is_limited_to_100)
