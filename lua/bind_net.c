@@ -164,7 +164,9 @@ static int http(wfl_call *call)
     wf_http_response response;
     wfl_pause(NULL);
     WF_TRY(wf_http_send(&response, call->arena, &request, call->err));
-    if (response.status >= 400 && !wfl_is_false(options, "check") && wf_http_check(&response, call->err) < 0)
+    /* Many a server answers a POST with a redirect to its result, so only a page counts against one. */
+    bool has_failed = response.status >= 400 || (response.is_diverted && response.is_page);
+    if (has_failed && !wfl_is_false(options, "check") && wf_http_check(&response, call->err) < 0)
         return fail_with_body(call, &response);
     call->results[0] = describe(call->arena, &response);
     return WF_OK;

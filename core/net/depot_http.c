@@ -39,9 +39,10 @@ static int get(wf_depot *depot, const char *name, const wf_http_sink *sink, cons
     wf_http_response response;
     WF_TRY(wf_http_send(&response, depot->arena, &request, err));
     int status = response.status;
-    depot->only_takes = status == 401 || status == 403 || status == 405 || status == 501;
+    depot->only_takes =
+        status == 401 || status == 403 || status == 405 || status == 501 || response.is_diverted;
     const char *answered = wf_url_shown(depot->arena, response.url);
-    if (wf_ends_with(answered, "/"))
+    if (wf_ends_with(answered, "/") && !response.is_diverted)
         return wf_fail(err, WF_ENOTFOUND, "%s is a folder", answered);
     return wf_depot_check(&response, err);
 }
@@ -65,6 +66,58 @@ static bool make_folders(wf_depot *depot)
     return made;
 }
 
+/* A sink that compares what it is given with what was sent. */
+typedef struct comparison {
+    wf_http_body sent;
+    uint64_t at;
+} comparison;
+
+static int compare(void *user, wf_span bytes, wf_error *err)
+{
+    comparison *c = user;
+    char expected[16384];
+    for (size_t done = 0, count; done < bytes.len; done += count, c->at += count) {
+        count = WF_MIN(sizeof expected, bytes.len - done);
+        if (count > c->sent.size - c->at)
+            return wf_fail(err, WF_EINVAL, "it is longer than what was sent");
+        WF_TRY(c->sent.read(&c->sent, c->at, expected, count, err));
+        if (memcmp(expected, bytes.ptr + done, count) != 0)
+            return wf_fail(err, WF_EINVAL, "it is not what was sent");
+    }
+    return WF_OK;
+}
+
+static int compare_again(void *user, wf_error *err)
+{
+    (void)err;
+    ((comparison *)user)->at = 0;
+    return WF_OK;
+}
+
+/* A sign-in page answers 200 to anything, so such an answer from another address, or with a page, proves
+ * nothing. */
+static bool is_doubtful(const wf_http_response *response)
+{
+    bool is_other_success = response->status / 100 == 2 && response->status != 201;
+    return response->is_diverted || (is_other_success && (response->is_renamed || response->is_page));
+}
+
+/* Settles a doubtful answer to a PUT by reading the object back. */
+static int confirm(wf_depot *depot, const char *name, wf_http_body body, const wf_http_response *answer,
+                   wf_error *err)
+{
+    comparison c = {body};
+    depot->only_takes = false;
+    int status = get(depot, name, &(wf_http_sink){compare, compare_again, &c, .verified = true}, NULL, err);
+    if ((status == WF_OK && c.at == body.size) || (depot->only_takes && !answer->is_diverted))
+        return WF_OK;
+    if (status != WF_OK && status != WF_ENOTFOUND && status != WF_EINVAL)
+        return status;
+    return wf_fail(err, WF_EINVAL,
+                   "%s/%s cannot be read back: the upload was answered by %s; is that a sign-in page?",
+                   depot->shown, name, wf_url_shown(depot->arena, answer->url));
+}
+
 static int send_object(wf_depot *depot, const char *name, wf_http_body body, unsigned flags,
                        const char *label, wf_error *err)
 {
@@ -85,6 +138,8 @@ static int send_object(wf_depot *depot, const char *name, wf_http_body body, uns
         request.retries -= request.retries > 0;
         WF_TRY(wf_http_send(&response, depot->arena, &request, err));
     }
+    if (is_doubtful(&response))
+        return confirm(depot, name, body, &response, err);
     int status = wf_depot_check(&response, err);
     return status == WF_ENOTFOUND ? err->code = WF_EINVAL : status;
 }

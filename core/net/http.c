@@ -1,5 +1,6 @@
 #include "net/http.h"
 
+#include "base/path.h"
 #include "net/exchange.h"
 #include "net/progress.h"
 #include "net/url.h"
@@ -28,6 +29,7 @@ typedef struct transfer {
     wf_buf body;
     wf_progress progress;
     bool to_sink;          /* the answer that is coming in */
+    char opening[64];      /* of that answer's body */
     uint64_t held;         /* by the sink */
     uint64_t skip;         /* bytes of this answer that the sink has already */
     const char *validator; /* of what the sink holds */
@@ -121,6 +123,7 @@ static int begin_answer(wf_exchange *exchange, wf_error *err)
     transfer *t = exchange->user;
     wf_buf_free(&t->body);
     t->skip = 0;
+    *t->opening = '\0';
     t->to_sink = t->request.sink && is_success(exchange->status);
     if (!t->to_sink)
         return WF_OK;
@@ -146,6 +149,7 @@ static int keep_bytes(transfer *t, int status, wf_span bytes, wf_error *err)
 static int take_bytes(wf_exchange *exchange, wf_span bytes, wf_error *err)
 {
     transfer *t = exchange->user;
+    strncat(t->opening, bytes.ptr, WF_MIN(bytes.len, sizeof t->opening - 1 - strlen(t->opening)));
     if (!t->to_sink)
         return keep_bytes(t, exchange->status, bytes, err);
     size_t skipped = (size_t)WF_MIN(t->skip, bytes.len);
@@ -225,17 +229,57 @@ static int redirect(transfer *t, wf_http_request *hop, wf_error *err)
     return WF_OK;
 }
 
+static bool is_page(const transfer *t)
+{
+    const char *type = wf_text_at(t->response.headers, "content-type");
+    const char *text = t->opening + strspn(t->opening, " \t\r\n");
+    return strcasestr(type, "text/html") || strcasestr(text, "<!doctype html") == text ||
+           strcasestr(text, "<html") == text;
+}
+
+/* The last part of the URL's path, without a slash after it, and with its escapes undone. */
+static const char *name_in(wf_arena *arena, const char *url)
+{
+    const char *shown = wf_url_shown(arena, url);
+    size_t length = strlen(shown) - wf_ends_with(shown, "/");
+    char *decoded = curl_easy_unescape(NULL, shown, (int)length, NULL);
+    const char *name = wf_strdup(arena, wf_path_name(decoded ? decoded : shown));
+    curl_free(decoded);
+    return name;
+}
+
+/* Judges the answer that `last` got, at the end of one or more redirects. */
+static void judge_redirects(transfer *t, const wf_http_request *last)
+{
+    const wf_http_request *asked = &t->request;
+    wf_http_response *response = &t->response;
+    response->is_renamed = !wf_streq(name_in(t->arena, asked->url), name_in(t->arena, last->url));
+    if (!is_success(response->status))
+        return;
+    if (!wf_word_in(asked->method, "GET HEAD OPTIONS"))
+        response->is_diverted =
+            !wf_streq(last->method, asked->method) || (response->is_page && response->status != 201);
+    else if (asked->sink && !asked->sink->verified && !strstr(wf_text_at(asked->headers, "accept"), "html"))
+        response->is_diverted = response->is_page && response->is_renamed;
+}
+
 static int attempt(transfer *t, wf_error *err)
 {
     wf_http_request hop = t->request;
+    bool was_redirected = false;
     for (int count = 0; count <= MOST_REDIRECTS; count++) {
         WF_TRY(ask(t, hop, err));
-        if (t->response.status == 416 && can_resume(t))
+        if (t->response.status == 416 && can_resume(t)) {
             WF_TRY(restart(t, err));
-        else if (is_redirect(t))
+        } else if (is_redirect(t)) {
             WF_TRY(redirect(t, &hop, err));
-        else
+            was_redirected = true;
+        } else {
+            t->response.is_page = is_page(t);
+            if (was_redirected)
+                judge_redirects(t, &hop);
             return WF_OK;
+        }
     }
     return wf_fail(err, WF_EINVAL, "more than %d redirects", MOST_REDIRECTS);
 }
@@ -347,9 +391,13 @@ static const char *meaning_of(int status)
 int wf_http_check(const wf_http_response *response, wf_error *err)
 {
     int status = response->status;
-    if (is_success(status))
+    if (is_success(status) && !response->is_diverted)
         return WF_OK;
     WF_AUTO_ARENA wf_arena arena = {0};
+    if (response->is_diverted)
+        return wf_fail(err, WF_EINVAL, "the request was redirected to %s, which %s; is that a sign-in page?",
+                       wf_url_shown(&arena, response->url),
+                       response->is_page ? "answered with a web page" : "was not sent its content");
     int code = status == 404 || status == 410 ? WF_ENOTFOUND
                : is_passing(status)           ? WF_EUNREACHABLE
                                               : WF_EINVAL;

@@ -86,14 +86,20 @@ typedef struct wf_http_response {
     const wf_value *headers; /* names in lower case; repeated ones are joined by ", " */
     wf_span body;            /* ends in a NUL. With a sink: the start of an error's body */
     const char *url;         /* that answered, without a user and password, or a secret path */
+    bool is_page;            /* the body is HTML */
+    bool is_renamed;         /* a redirect led to a path whose last part is another */
+    /* The status is 2xx, but after a redirect it does not answer what was asked, as a sign-in page does not.
+     * A write was turned into a GET, or got a page without status 201. A download into a sink got a page of
+     * another name, and has neither a digest to check nor an Accept header that names HTML. */
+    bool is_diverted;
 } wf_http_response;
 
 /* Any status is a result: look at it, or call wf_http_check. The response lives in the arena. Errors name the
  * URL as wf_url_shown does. */
 WF_MUST_USE int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *request,
                              wf_error *err);
-/* Fails unless the status is 2xx: WF_ENOTFOUND for 404 and 410, WF_EUNREACHABLE for those that are retried,
- * WF_EINVAL for the rest. */
+/* Fails unless the status is 2xx and the request was not diverted: WF_ENOTFOUND for 404 and 410,
+ * WF_EUNREACHABLE for the statuses that are retried, WF_EINVAL for the rest. */
 WF_MUST_USE int wf_http_check(const wf_http_response *response, wf_error *err);
 /* Whether a status is an error that the server itself gave, and not a gateway's news that it is away. */
 bool wf_http_is_refusal(int status);

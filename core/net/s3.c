@@ -126,6 +126,9 @@ static bool adapt(wf_depot *depot, wf_s3_call *call)
 static int judge(const wf_depot *depot, const wf_s3_call *call, wf_error *err)
 {
     int status = wf_depot_check(&call->response, err);
+    if (status == WF_OK && call->response.is_page && !call->request.sink)
+        return wf_fail(err, WF_EINVAL, "%s: the server answered with a web page; is that a sign-in page?",
+                       depot->shown);
     const char *code = wf_text_at(call->fields, "Code");
     if (!wf_streq(wf_text_at(call->fields, ""), "Error")) /* which can come under status 200 */
         return status;

@@ -209,7 +209,7 @@ function box:close() end
 ---@field method? string `POST` with a body, otherwise `GET`. Only `GET`, `HEAD`, `PUT` and `DELETE` are retried by default.
 ---@field body? string
 ---@field json? any A body, sent as JSON.
----@field check? boolean With `false`, a status from 400 on does not raise.
+---@field check? boolean With `false`, a status from 400 on does not raise, nor does a write that is redirected to a web page.
 
 ---What `ctx:http` gives.
 ---@class wfrun.HttpResponse

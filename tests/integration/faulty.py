@@ -46,7 +46,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         elif isinstance(fault, (int, tuple)):
             self.reply(*fault if isinstance(fault, tuple) else (fault,))
         else:
-            self.reply(*self.server.answer(request), fault=fault)
+            self.reply(*(self.server.front(request) or self.server.answer(request)), fault=fault)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_MKCOL = serve
 
@@ -57,6 +57,7 @@ class Server(http.server.ThreadingHTTPServer):
     def __init__(self, case, files=None, certificate=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.files, self.requests, self.faults = dict(files or {}), [], []
+        self.front = lambda request: None  # a proxy before the files: it may answer with a status, body and headers
         self.ranges = self.etags = self.deletes = True
         self.stopping, self.lock = threading.Event(), threading.Lock()
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
