@@ -55,10 +55,22 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
     return WF_OK;
 }
 
+static wf_cache_access access_of(const wfl_call *call)
+{
+    const wf_job_run *job = call->step->job;
+    return wf_workflow_cache_access(job->setup->input.workflow, job->cell->id);
+}
+
 static int restore(wfl_call *call)
 {
     wf_cache_result result;
     char size[WF_NUMBER_SIZE];
+    if (!access_of(call).may_restore) {
+        wfl_say(call, "the cache '%s' is not restored: the job's cache-mode does not allow it",
+                wf_text_at(call->args[0], "key"));
+        call->results[0] = NULL;
+        return WF_OK;
+    }
     WF_TRY(use_cache(&result, call, wf_cache_restore));
     call->results[0] = wf_string(call->arena, result.key);
     if (!result.key) {
@@ -79,6 +91,12 @@ static int save(wfl_call *call)
 {
     wf_cache_result result;
     char size[WF_NUMBER_SIZE];
+    if (!access_of(call).may_save) {
+        wfl_say(call, "the cache '%s' is not saved: the job's cache-mode does not allow it",
+                wf_text_at(call->args[0], "key"));
+        call->results[0] = wf_bool(false);
+        return WF_OK;
+    }
     WF_TRY(use_cache(&result, call, wf_cache_save));
     call->results[0] = wf_bool(result.key != NULL);
     if (result.key) {

@@ -87,7 +87,10 @@ static int evaluate(const wf_value **out, wf_arena *arena, wf_engine *engine, co
     const wf_expr *expr;
     wf_scope scope = {vocabulary->values, .success = true, .hash_files = hash_files, .user = engine};
     WF_TRY(wf_arena_check(arena, err));
-    if (wf_starts_with(wf_trim(wf_span_of(expression)).ptr, "${{")) {
+    wf_span trimmed = wf_trim(wf_span_of(expression));
+    if (!trimmed.len) { /* null to GitHub's evaluator, though its workflow parser refuses an empty ${{ }} */
+        *out = NULL;
+    } else if (wf_starts_with(trimmed.ptr, "${{")) {
         WF_TRY(wf_template_compile(&compiled, arena, text, vocabulary, err));
         WF_TRY(wf_expand(out, arena, compiled, &scope, err));
     } else {

@@ -22,6 +22,24 @@ const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *even
                             : wf_value_get(wf_value_get(workflow->triggers, event), "inputs");
 }
 
+wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_cache_access access = {true, true};
+    for (wf_span rest = wf_span_of(job_path), id; workflow && wf_split(&rest, '/', &id);) {
+        const wf_job *job = wf_workflow_job(workflow, wf_strndup(&arena, id.ptr, id.len));
+        if (!job)
+            break;
+        const char *mode = wf_get_text(job->document, "cache-mode");
+        if (!mode)
+            mode = wf_text_at(workflow->document, "cache-mode");
+        access.may_restore &= !wf_word_in(mode, "write-only none");
+        access.may_save &= !wf_word_in(mode, "read none");
+        workflow = job->called;
+    }
+    return access;
+}
+
 static const wf_value *build_outputs(wf_arena *arena, const wf_workflow *workflow)
 {
     const wf_value *declared = wf_value_get(workflow->document, "outputs");
@@ -135,6 +153,19 @@ static void check_cycles(wf_faults *faults, const wf_workflow *workflow)
     }
 }
 
+/* The cycle or unknown job behind this is reported too, at its own place. */
+static void check_start(wf_faults *faults, const wf_workflow *workflow)
+{
+    for (size_t i = 0; i < workflow->job_count; i++) {
+        const wf_value *document = workflow->jobs[i].document, *needs = wf_value_get(document, "needs");
+        if (wf_kind_of(needs) != WF_STRING && !wf_value_count(needs))
+            return;
+    }
+    if (workflow->job_count)
+        wf_fault(faults, workflow->jobs[0].pos,
+                 "no job can start: the workflow must contain at least one job with no dependencies");
+}
+
 wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_dialect dialect)
 {
     const wf_value *checked = wf_schema_check(faults, document, &wf_workflow_schema, dialect);
@@ -161,6 +192,7 @@ wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_d
         wf_fault(faults, jobs->pos, "the workflow needs at least one job");
     for (size_t i = 0; i < workflow->job_count; i++)
         build_job(faults, workflow, &list[i], &wf_entries(jobs)[i]);
+    check_start(faults, workflow);
     check_cycles(faults, workflow);
     return workflow;
 }

@@ -92,6 +92,14 @@ bool wf_workflow_takes(const wf_workflow *workflow, const char *event);
 /* The definitions of the inputs that the workflow takes on this event. */
 const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *event);
 
+typedef struct wf_cache_access {
+    bool may_restore, may_save;
+} wf_cache_access;
+
+/* What `cache-mode` leaves to the job with a path such as "caller/job". A job's mode beats its workflow's,
+ * and a called workflow gets no more than its caller has. */
+wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path);
+
 /* What follows `uses`. */
 typedef struct wf_reference {
     /* ./path is in the workspace, and $/path in the repository of the file that says so. */

@@ -14,6 +14,8 @@ static const wf_schema permissions = {
         {"packages", ACCESS}, {"pages", ACCESS}, {"pull-requests", ACCESS}, {"repository-projects", ACCESS},
         {"security-events", ACCESS}, {"statuses", ACCESS}, {"vulnerability-alerts", WF_CHOICE("read none")})};
 
+static const wf_schema cache_mode = {.kinds = WF_IS_STRING, .choices = "read write write-only none"};
+
 static const wf_field concurrency_fields[] = {{"group", &wf_name_schema, WF_REQUIRED},
                                               {"cancel-in-progress", &wf_bool_schema},
                                               {"queue", WF_CHOICE("single max")},
@@ -111,6 +113,7 @@ static const wf_schema credentials = {
     {"needs", &wf_names_schema}, \
     {"if", WF_CONDITION(WF_JOB_WORDS)}, \
     {"permissions", &permissions}, \
+    {"cache-mode", &cache_mode}, \
     {"concurrency", CONCURRENCY(WF_CELL_WORDS)}, \
     {"strategy", &strategy, WF_YAML_ONLY}, \
     {"matrix", &matrix, WF_LUA_ONLY}, \
@@ -182,7 +185,7 @@ const wf_schema wf_workflow_schema = {
         {"name", WF_PROSE}, {"description", WF_PROSE}, {"run-name", WF_TYPED(WF_IS_STRING, WF_GIVEN_WORDS)},
         {"on", &wf_triggers_schema, WF_REQUIRED_IN_YAML}, {"defaults", DEFAULTS("")},
         {"env", WF_VARIABLES(WF_GIVEN_WORDS " secrets")}, {"permissions", &permissions},
-        {"concurrency", CONCURRENCY(WF_GIVEN_WORDS)}, {"jobs", WF_MAPPING_OF(&job), WF_REQUIRED},
-        {"whole-minute-timeouts", &wf_bool_schema, WF_LUA_ONLY},
+        {"cache-mode", &cache_mode}, {"concurrency", CONCURRENCY(WF_GIVEN_WORDS)},
+        {"jobs", WF_MAPPING_OF(&job), WF_REQUIRED}, {"whole-minute-timeouts", &wf_bool_schema, WF_LUA_ONLY},
         {"inputs", WF_MAPPING_OF(&lua_input), WF_LUA_ONLY},
         {"outputs", WF_MAPPING_OF(&lua_output), WF_LUA_ONLY})};

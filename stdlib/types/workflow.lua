@@ -31,6 +31,7 @@
 ---@field env? wfrun.Variables|string
 ---@field defaults? wfrun.Defaults
 ---@field concurrency? string|wfrun.Concurrency
+---@field cache_mode? "read"|"write"|"write-only"|"none" Whether its jobs may restore caches, do that and save them, only save, or do neither. The default is `"write"`.
 ---@field whole_minute_timeouts? boolean Cuts timeouts to whole minutes, as in YAML. `convert` sets it where a timeout is an expression.
 ---@field permissions? string|table Not honoured.
 
@@ -58,6 +59,7 @@
 ---@field fail_fast? wfrun.Flag
 ---@field max_parallel? integer|string
 ---@field concurrency? string|wfrun.Concurrency
+---@field cache_mode? "read"|"write"|"write-only"|"none" Beats the workflow's. A called workflow gets no more than this.
 ---@field isolation? "host"|"sandbox" The default is `"host"`.
 ---@field container? string|wfrun.JobContainer
 ---@field services? table<string, string|wfrun.Service>|string
