@@ -1,5 +1,6 @@
 -- Line coverage through gcovr: each shard collects its counts, and one job merges them.
 local recipe = require("wfrun.private.recipe")
+local relocate = require("wfrun.private.relocate")
 
 local M = {}
 
@@ -11,13 +12,18 @@ local M = {}
 ---@class wfrun.CoverageSpec: wfrun.RecipeKeys
 ---@field threshold? number|string The least percentage of lines.
 
+-- CMake compiles programs of its own to probe the compiler. A target's objects are in CMakeFiles/TARGET.dir.
+local WITHOUT_CMAKE_FILES =
+  { "--exclude", "(.*/)?CMakeFiles/", "--exclude-directories", [[(.*/)?CMakeFiles/(?![^/]*\.dir(/|$))]] }
+
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 local function collect(ctx, options)
   local cell, cells = (ctx.strategy["job-index"] or 0) + 1, ctx.strategy["job-total"] or 1
   local name = ("counts.%s.%s.%d-of-%d"):format(ctx.github.job, ctx.github.action, cell, cells)
   local file = ("%s/%s.json"):format(ctx.runner.temp, name)
-  ctx:sh(recipe.words({ "gcovr", "--json", file }, options.args))
+  relocate.notes(ctx)
+  ctx:sh(recipe.words({ "gcovr", "--json", file }, WITHOUT_CMAKE_FILES, options.args))
   ctx:upload({ name = name, path = file, if_no_files_found = "error" })
 end
 
@@ -57,6 +63,13 @@ local function tabulate(csv)
     end
   end
   if all == 0 then error("gcovr counted no lines: build with --coverage", 0) end
+  if ran == 0 then
+    error(
+      "no line was counted as run: run the tests before coverage.collect(), and if another job built them, "
+        .. "with ctest.step() or after coverage.prepare()",
+      0
+    )
+  end
   rows[#rows + 1] = ("| All | %d | %.1f%% |\n"):format(all, 100 * ran / all)
   return 100 * ran / all, table.concat(rows, "\n")
 end
@@ -84,11 +97,15 @@ local function report(ctx, options)
   end
 end
 
+---Has programs that another job built write their counts in this workspace. `ctest.step` does that itself.
+---@type fun(spec?: wfrun.RecipeKeys): wfrun.Step
+M.prepare = recipe.define({ what = "coverage.prepare", name = "Prepare coverage", kinds = {} }, relocate.counts)
+
 ---Uploads this cell's counts.
 ---@type fun(spec?: wfrun.CollectSpec): wfrun.Step
 M.collect = recipe.define({ what = "coverage.collect", name = "Collect coverage", kinds = { args = "list" } }, collect)
 
----Merges the counts, fails if a cell's are missing, writes `coverage.md` and sets the output `percent`.
+---Merges the counts, fails if a cell's are missing or no line ran, writes `coverage.md` and sets the output `percent`.
 ---@type fun(spec?: wfrun.CoverageSpec): wfrun.Step
 M.report =
   recipe.define({ what = "coverage.report", name = "Report coverage", kinds = { threshold = "number" } }, report)

@@ -1,5 +1,6 @@
 -- Runs this shard's part of a CTest suite.
 local recipe = require("wfrun.private.recipe")
+local relocate = require("wfrun.private.relocate")
 
 local M = {}
 
@@ -14,32 +15,18 @@ local SELECTS = { "^%-[RELI]", "^%-%-tests%-", "^%-%-exclude%-", "^%-%-label%-",
 
 ---@param ctx wfrun.Context
 ---@param dir string
+---@param env table<string, string>
 ---@param words any[]
 ---@return string[] names
 ---@return table<string, string> numbers
-local function list(ctx, dir, words)
+local function list(ctx, dir, env, words)
   local names, numbers = {}, {}
-  local listing = ctx:sh(recipe.words({ "ctest", "-N" }, words), { cwd = dir, capture = true })
+  local listing = ctx:sh(recipe.words({ "ctest", "-N" }, words), { cwd = dir, env = env, capture = true })
   for number, name in listing.stdout:gmatch("\n +Test +#(%d+): ([^\n]*)") do
     names[#names + 1] = name:gsub(" %(Disabled%)$", "")
     numbers[names[#names]] = numbers[names[#names]] and numbers[names[#names]] .. "," .. number or number
   end
   return names, numbers
-end
-
----CMake writes absolute paths, so a build from another job would name that job's programs.
----@param ctx wfrun.Context
----@param dir string
-local function relocate(ctx, dir)
-  local header = recipe.read(dir .. "/CTestTestfile.cmake") or ""
-  local old, new = header:match("\n# Build directory: ([^\n]*/_work/[^/\n]+/[^/\n]+)"), ctx.github.workspace
-  if not old or old == new then return end
-  local pattern, replacement = old:gsub("%p", "%%%0"), new:gsub("%%", "%%%%")
-  local found = ctx:sh({ "find", ".", "-type", "f", "-name", "*.cmake", "-print0" }, { cwd = dir, capture = true })
-  for name in found.stdout:gmatch("[^\0]+") do
-    local text, count = assert(recipe.read(dir .. "/" .. name)):gsub(pattern, replacement)
-    if count > 0 then recipe.write(dir .. "/" .. name, text) end
-  end
 end
 
 ---@param ctx wfrun.Context
@@ -53,10 +40,10 @@ local function run(ctx, options)
     end
   end
   local dir = options.dir or "build"
-  relocate(ctx, dir)
+  local env = relocate.cmake_build(ctx, dir)
   -- A filter may change how CTest numbers the tests, so the numbers come from a listing without it.
-  local names, numbers = list(ctx, dir, options.args or {})
-  names = options.filter and list(ctx, dir, recipe.words(options.args, options.filter)) or names
+  local names, numbers = list(ctx, dir, env, options.args or {})
+  names = options.filter and list(ctx, dir, env, recipe.words(options.args, options.filter)) or names
   if #names == 0 then error("ctest: there are no tests in " .. dir, 0) end
   local chosen = { "0,0,0" }
   for _, name in ipairs(ctx:shard(names)) do
@@ -70,7 +57,7 @@ local function run(ctx, options)
   local report = ("%s/%s.1.xml"):format(ctx:sh({ "pwd", "-P" }, { capture = true }).stdout:sub(1, -2), options.report)
   local command = { "ctest", "--output-on-failure", "-I", selection, "--output-junit", report }
   local words = recipe.words(command, options.workers and { "-j", options.workers }, options.args)
-  local code = ctx:sh(words, { cwd = dir, check = false }).code
+  local code = ctx:sh(words, { cwd = dir, env = env, check = false }).code
   if code ~= 0 then error(("ctest exited with status %d"):format(code), 0) end
 end
 

@@ -138,7 +138,7 @@ class Fenced(Example):
         self.run_it(trace=["library", "merged"])
 
     def test_testing(self):
-        job, settings, pool, recipe = fenced("testing")
+        report, job, settings, pool, recipe, coverage = fenced("testing")
         self.jobs(job)
         self.run_it("--device", "tpu=0,1", has=["| 0,1\n"])
 
@@ -147,6 +147,14 @@ class Fenced(Example):
         self.run_it(trace=["/dev/ttyUSB0,/dev/ttyUSB1"])
 
         self.write("tests/test_one.py", "import os\nprint(os.getenv('WFRUN_DEVICES_CUDA'))\ndef test_it(): pass\n")
+        self.steps(f"wf.checkout(), {report}")
+        self.run_it(has=["1 test passed"])
+
+        self.write("it.c", "int main(void) { return 0; }\n")
+        self.write("CMakeLists.txt", "project(it C)\nenable_testing()\nadd_executable(it it.c)\nadd_test(it it)\n")
+        self.lua(coverage)
+        self.run_it(has=["| All | 1 | 100.0% |"])
+
         self.function(f"ctx:checkout() {pool} note(results[1]:match('%d'))")
         self.run_it("--device", "cuda=7", trace=["7"])
 

@@ -1,5 +1,7 @@
 """The recipes, against the real tools."""
 
+import csv
+
 from harness import Case
 
 NOTE = """
@@ -116,3 +118,82 @@ def test_multi():
         self.run_it("--env", "FLAG=--coverage", has=["| All | 4 | 100.0% |"])
         self.run_it("--env", "FLAG=--coverage", "--var", "SKIP=2", status=1, has=["cell 2 of 2 are missing"])
         self.run_it(status=1, has=["counted no lines"])
+
+
+class DownloadedBuild(Case):
+    """One job builds a CMake project with a shared library, and the shards of another run its tests."""
+
+    compiler, gcov = "gcc", "gcov"
+    after_both_tests, after_the_first = "| All | 10 | 70.0% |", "| All | 10 | 60.0% |"
+
+    def setUp(self):
+        super().setUp()
+        self.write("CMakeLists.txt", """
+            cmake_minimum_required(VERSION 3.21)
+            project(it C)
+            enable_testing()
+            add_subdirectory(lib)
+            add_executable(7th main.c)
+            target_link_libraries(7th sign)
+            add_test(NAME none COMMAND 7th)
+            add_test(NAME one COMMAND 7th 1)
+            """)
+        self.write("lib/CMakeLists.txt", "add_library(sign SHARED sign.c unused.c)")
+        self.write("lib/sign.c", "int sign(int n) {\nif (n < 0)\nreturn -1;\nif (n == 0)\nreturn 0;\nreturn 1;\n}\n")
+        self.write("lib/unused.c", "int unused(void) {\nreturn 1;\n}\n")
+        self.write("main.c", "int sign(int);\nint main(int count, char **words) {\nreturn sign(count - 1) != count - 1;\n}\n")
+
+    def pipeline(self, test="ctest.step()", job=""):
+        self.lua(f"""local ctest, coverage = require("wfrun.ctest"), require("wfrun.coverage")
+            return wf.workflow({{ jobs = {{
+              wf.job("build", {{ {job} steps = {{ wf.checkout(),
+                wf.step({{ run = "CC={self.compiler} cmake -B build -DCMAKE_C_FLAGS=--coverage; cmake --build build" }}),
+                wf.upload({{ name = "build", path = "build" }}) }} }}),
+              -- These take the short numbers, so that the later workspaces' paths are longer than the build's.
+              wf.job("others", {{ needs = "build", shards = 8, steps = {{ wf.step({{ run = "true" }}) }} }}),
+              wf.job("test", {{ {job} needs = "others", shards = 3, steps = {{ wf.checkout(),
+                wf.download({{ name = "build", path = "build" }}), {test},
+                coverage.collect({{ args = {{ "--gcov-executable", "{self.gcov}" }} }}) }} }}),
+              wf.job("report", {{ needs = "test", steps = {{ coverage.report() }} }}) }} }})""")
+
+    def by_hand(self):
+        """The table's rows, from gcovr on a build that is tested where it was made."""
+        table = self.sh(f"""mkdir ../by-hand; cp -r CMakeLists.txt main.c lib ../by-hand; cd ../by-hand
+            {{ CC={self.compiler} cmake -B build -DCMAKE_C_FLAGS=--coverage; cmake --build build; ctest --test-dir build; }} >&2
+            rm -r build/CMakeFiles/[0-9]*.*.*[0-9]; gcovr --csv --gcov-executable '{self.gcov}'""")
+        files = {name: (int(lines), int(ran)) for name, lines, ran, *_ in list(csv.reader(table.splitlines()))[1:]}
+        self.assertEqual(sorted(files), ["lib/sign.c", "lib/unused.c", "main.c"])
+        files["All"] = tuple(map(sum, zip(*files.values())))
+        return [f"| {name} | {lines} | {100 * ran / lines:.1f}% |" for name, (lines, ran) in files.items()]
+
+    def test_the_figure_is_that_of_gcovr_run_by_hand(self):
+        rows = self.by_hand()
+        self.assertEqual(rows[-1], self.after_both_tests)
+        for job in ("", 'isolation = "sandbox",'):
+            self.pipeline(job=job)
+            self.run_it(has=rows, lacks=["| build/"])
+
+    def test_a_later_step_counts_too(self):
+        self.pipeline('ctest.step({ filter = { "-R", "none" } }), wf.step({ run = "build/7th 1" })')
+        self.run_it(has=[self.after_both_tests])
+
+    def test_a_second_attempt_counts_too(self):
+        self.sh("""sed -i 's|COMMAND 7th 1)|COMMAND sh -c "mkdir tried \\&\\& exit 1; ./7th 1")|' CMakeLists.txt""")
+        self.pipeline("ctest.step({ retry = { attempts = 2 } })")
+        self.run_it(has=["attempt 1 of 2 failed", self.after_both_tests])
+
+    def test_other_test_runners_need_prepare(self):
+        run = 'wf.step({ run = "LD_LIBRARY_PATH=build/lib build/7th" })'
+        self.pipeline(f"coverage.prepare(), {run}")
+        self.run_it(has=[self.after_the_first])
+        self.pipeline(run)
+        self.run_it(status=1, has=["no line was counted as run"])
+
+    def test_the_projects_own_exclusions_stand(self):
+        self.write("gcovr.cfg", "exclude = lib/unused.c\n")
+        self.pipeline()
+        self.run_it(has=["| lib/sign.c |"], lacks=["| lib/unused.c |", "| build/"])
+
+    def test_damaged_notes_are_named(self):
+        self.pipeline('ctest.step(), wf.step({ run = "truncate -s -3 build/lib/CMakeFiles/sign.dir/sign.c.gcno" })')
+        self.run_it(status=1, has=["sign.c.gcno cannot be read"])

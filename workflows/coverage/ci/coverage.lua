@@ -31,14 +31,7 @@ local build = wf.job("build", {
 ---@param ctx wfrun.Context
 local function run_tests(ctx)
   ctx:each(ctx:shard(ctx:glob("build/*_test")), {}, function(worker, test)
-    worker:sh('mkdir -p logs; "$TEST" 2>&1 | tee "logs/${TEST##*/}.log"', {
-      -- The programs would write their counts into the folder where they were built, which is as deep as this one.
-      env = {
-        TEST = test,
-        GCOV_PREFIX = ctx.github.workspace,
-        GCOV_PREFIX_STRIP = select(2, ctx.github.workspace:gsub("/", "")),
-      },
-    })
+    worker:sh('mkdir -p logs; "$TEST" 2>&1 | tee "logs/${TEST##*/}.log"', { env = { TEST = test } })
   end)
 end
 
@@ -50,6 +43,7 @@ local test = wf.job("test", {
   steps = {
     wf.checkout(),
     wf.download({ name = "build", path = "build" }),
+    coverage.prepare(),
     wf.step({ id = "unit", name = "Test", timeout_minutes = 5, run = run_tests }),
     coverage.collect(),
     wf.upload({ name = "logs-${{ matrix.shard }}", path = "logs", when = "failure()" }),
