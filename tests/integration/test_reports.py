@@ -112,9 +112,8 @@ class Reports(Case):
         self.assertEqual(tests["failures"], [{"name": "a", "message": "want 1 < 2␇"}, {"name": "b", "message": "café \ufffd €"}])
 
     def test_a_character_may_straddle_the_blocks_of_a_long_report(self):
-        start, name = "<testsuite><!--", '--><testcase name="'
-        reports = [start + " " * (65536 - len(start + name) - before) + name + '😀&#x1b;[0m&#233;"><failure/></testcase></testsuite>'
-                   for before in range(40)]
+        start, end = '<testsuite><testcase filler="%s" name="', '😀&#x1b;[0m&#233;"><failure/></testcase></testsuite>'
+        reports = [start % ("x" * (65536 - len(start % "") - before)) + end for before in range(40)]
         self.assertEqual([test["name"] for test in self.judge(*reports, status=1)["failures"]], ["😀é"] * 40)
 
     def test_a_report_may_have_another_encoding(self):
