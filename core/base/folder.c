@@ -69,45 +69,92 @@ const wf_value *wf_names_in(wf_arena *arena, const char *path)
     return NULL;
 }
 
-static int remove_entry(int at, const char *name, bool is_folder);
+static int examine(struct statx *out, int at, const char *path, unsigned wanted)
+{
+    return statx(at, path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, wanted, out);
+}
+
+bool wf_is_mount_point(int at, const char *path)
+{
+    struct statx info;
+    return examine(&info, at, path, 0) == 0 && info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
+/* An entry of the tree that is being removed, linked to the folder that holds it. */
+typedef struct tree_entry {
+    const struct tree_entry *parent;
+    const char *name;
+} tree_entry;
+
+static void write_path(wf_buf *out, const tree_entry *entry)
+{
+    if (entry->parent) {
+        write_path(out, entry->parent);
+        wf_buf_putc(out, '/');
+    }
+    wf_buf_puts(out, entry->name);
+}
+
+/* Adds the entry's path to the list in `mounts` if it is a mount point. */
+static bool note_mount(wf_buf *mounts, int at, const tree_entry *entry)
+{
+    if (!wf_is_mount_point(at, entry->name))
+        return false;
+    if (mounts->len)
+        wf_buf_puts(mounts, ", ");
+    write_path(mounts, entry);
+    return true;
+}
+
+static int remove_entry(wf_buf *mounts, int at, const tree_entry *entry, bool is_folder);
 
 /* Goes on past what it cannot remove, and returns the first cause or 0. */
-static int empty_folder(int at, const char *name)
+static int empty_folder(wf_buf *mounts, int at, const tree_entry *folder)
 {
-    WF_AUTO_DIR DIR *dir = open_dir(at, name, O_NOFOLLOW);
+    WF_AUTO_DIR DIR *dir = open_dir(at, folder->name, O_NOFOLLOW);
     if (!dir)
         return errno;
     int cause = 0;
     for (const struct dirent *entry; (entry = next_entry(dir));) {
-        int failure = remove_entry(dirfd(dir), entry->d_name, entry->d_type == DT_DIR);
+        int failure =
+            remove_entry(mounts, dirfd(dir), &(tree_entry){folder, entry->d_name}, entry->d_type == DT_DIR);
         cause = cause ? cause : failure;
     }
     return cause;
 }
 
-static int remove_entry(int at, const char *name, bool is_folder)
+/* Returns 0 or an errno. */
+static int remove_entry(wf_buf *mounts, int at, const tree_entry *entry, bool is_folder)
 {
-    if (!is_folder && (unlinkat(at, name, 0) == 0 || errno == ENOENT))
+    if (!is_folder && (unlinkat(at, entry->name, 0) == 0 || errno == ENOENT))
         return 0;
-    if (!is_folder && errno != EISDIR)
-        return errno;
-    int cause = empty_folder(at, name);
-    if (cause == EACCES && fchmodat(at, name, 0700, 0) == 0)
-        cause = empty_folder(at, name);
-    if (unlinkat(at, name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+    int cause = is_folder ? EISDIR : errno;
+    if (note_mount(mounts, at, entry))
+        return EBUSY;
+    if (cause != EISDIR)
+        return cause;
+    cause = empty_folder(mounts, at, entry);
+    if (cause == EACCES && fchmodat(at, entry->name, 0700, 0) == 0)
+        cause = empty_folder(mounts, at, entry);
+    if (unlinkat(at, entry->name, AT_REMOVEDIR) == 0 || errno == ENOENT)
         return 0;
     return cause ? cause : errno;
 }
 
 int wf_remove_tree(int at, const char *path, wf_error *err)
 {
-    errno = remove_entry(at, path, false);
+    WF_AUTO_BUF wf_buf mounts = {0};
+    errno = remove_entry(&mounts, at, &(tree_entry){NULL, path}, false);
+    if (mounts.len)
+        return wf_fail(err, WF_ESYSTEM, "cannot remove %s: what is mounted on %s was left alone; unmount it",
+                       path, wf_buf_text(&mounts));
     return errno ? wf_fail_errno(err, "remove %s", path) : WF_OK;
 }
 
 void wf_discard_tree(const char *path)
 {
-    remove_entry(AT_FDCWD, path, false);
+    WF_AUTO_BUF wf_buf mounts = {0};
+    remove_entry(&mounts, AT_FDCWD, &(tree_entry){NULL, path}, false);
 }
 
 int wf_link_tree(const char *from, const char *to, wf_error *err)
@@ -126,11 +173,12 @@ int wf_link_tree(const char *from, const char *to, wf_error *err)
 
 uint64_t wf_tree_size(int at, const char *path)
 {
-    struct stat info;
-    if (fstatat(at, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+    struct statx info;
+    if (examine(&info, at, path, STATX_TYPE | STATX_BLOCKS) < 0 ||
+        info.stx_attributes & STATX_ATTR_MOUNT_ROOT)
         return 0;
-    uint64_t size = (uint64_t)info.st_blocks * 512;
-    WF_AUTO_DIR DIR *dir = S_ISDIR(info.st_mode) ? open_dir(at, path, O_NOFOLLOW) : NULL;
+    uint64_t size = info.stx_blocks * 512;
+    WF_AUTO_DIR DIR *dir = S_ISDIR(info.stx_mode) ? open_dir(at, path, O_NOFOLLOW) : NULL;
     for (const struct dirent *entry; dir && (entry = next_entry(dir));)
         size += wf_tree_size(dirfd(dir), entry->d_name);
     return size;

@@ -7,6 +7,10 @@
 static int step_into(int at, const char *name, wf_beneath mode)
 {
     enum { FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
+    if (wf_is_mount_point(at, name)) {
+        errno = EBUSY;
+        return -1;
+    }
     int fd = openat(at, name, FLAGS);
     if (fd >= 0 || mode == WF_BENEATH_FIND ||
         (errno != ENOENT && (errno != ENOTDIR || unlinkat(at, name, 0) < 0)))
@@ -29,6 +33,13 @@ int wf_open_beneath(int root, wf_span path, wf_beneath mode)
         fd = step_into(above, memcpy(name, piece.ptr, piece.len), mode);
     }
     return fd;
+}
+
+int wf_fail_beneath(wf_error *err, const char *path)
+{
+    if (errno == EBUSY)
+        return wf_fail(err, WF_ESYSTEM, "cannot write in %s: something is mounted there or above it", path);
+    return wf_fail_errno(err, "make the folder %s", path);
 }
 
 wf_span wf_folder_part(const char *path)

@@ -19,7 +19,7 @@ int wf_file_writer_enter(wf_file_writer *w, wf_span folder)
     wf_buf_drop(&w->folder, w->folder.len);
     wf_buf_add(&w->folder, folder.ptr, folder.len);
     if ((w->at = wf_open_beneath(w->target, folder, WF_BENEATH_MAKE)) < 0)
-        return wf_fail_errno(w->err, "make the folder %s", wf_buf_text(&w->folder));
+        return wf_fail_beneath(w->err, wf_buf_text(&w->folder));
     return wf_buf_check(&w->folder, w->err);
 }
 

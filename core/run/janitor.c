@@ -11,11 +11,12 @@
 /* With more than these, going through them twice would cost more than it saves. */
 enum { MOST_FOLDERS = 16 };
 
-/* Returns whether nothing is left but folders, and no more of them than *allowed. */
+/* Returns whether nothing is left but folders, and no more of them than *allowed. Stops at a mount. */
 static bool remove_files(int at, const char *name, int *allowed)
 {
-    WF_AUTO_FD int fd =
-        --*allowed < 0 ? -1 : openat(at, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (--*allowed < 0 || wf_is_mount_point(at, name))
+        return false;
+    WF_AUTO_FD int fd = openat(at, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     _Alignas(struct dirent64) char entries[2048];
     ssize_t length = -1;
     while (fd >= 0 && (length = getdents64(fd, entries, sizeof entries)) > 0) {

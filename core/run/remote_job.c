@@ -31,7 +31,7 @@ int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_r
     const char *inside = wf_path_within(job->folder, path);
     WF_AUTO_FD int root = inside ? open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (root < 0 || (*out = wf_open_beneath(root, wf_span_of(inside), WF_BENEATH_MAKE)) < 0)
-        return wf_fail_errno(err, "make the folder %s", path);
+        return wf_fail_beneath(err, path);
     *scratch = wf_format(arena, "%s.checkout-%d", job->folder, atomic_fetch_add(&job->script_count, 1));
     return wf_arena_check(arena, err);
 }

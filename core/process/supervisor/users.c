@@ -24,11 +24,11 @@ static time_t began;
 static bool is_lent;
 
 /* For nftw, whose callbacks take no argument of ours. */
+typedef int (*visitor)(const char *path, const struct stat *info, int kind, struct FTW *where);
+static visitor visiting;
 static wf_sharing current;
 static FILE *listing;
 static size_t prefix;
-
-typedef int (*visitor)(const char *path, const struct stat *info, int kind, struct FTW *where);
 
 int do_become(const char *ids)
 {
@@ -76,9 +76,27 @@ static bool is_stranger(void)
     return identity.user != home.st_uid;
 }
 
+static bool is_mount_point(const char *path)
+{
+    struct statx info;
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, 0, &info) == 0 &&
+           info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
+/* FTW_MOUNT compares devices, so it takes a bind mount from the same file system for a plain folder. */
+static int visit_unless_mounted(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    if (where->level && is_mount_point(path + where->base))
+        return FTW_SKIP_SUBTREE;
+    return visiting(path, info, kind, where);
+}
+
+/* Visits `path` and what is below it, but no mount there. */
 static int walk(const char *path, visitor visit)
 {
-    return nftw(path, visit, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT | FTW_CHDIR);
+    visiting = visit;
+    return nftw(path, visit_unless_mounted, OPEN_FOLDERS,
+                FTW_PHYS | FTW_MOUNT | FTW_CHDIR | FTW_ACTIONRETVAL);
 }
 
 static void walk_shared(wf_sharing how, visitor visit)
@@ -206,6 +224,9 @@ static int disown(const char *path, const struct stat *info, int kind, struct FT
 
 int do_disown(const char *folder, const char *list)
 {
+    errno = EBUSY;
+    if (is_mount_point(folder))
+        return -1;
     if (*list && !(listing = fopen(list, "we")))
         return -1;
     prefix = strlen(folder);
