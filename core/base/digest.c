@@ -45,3 +45,8 @@ const char *wf_digest_name(wf_arena *arena, const char *text)
     wf_digest digest = wf_hasher_finish(&hasher);
     return wf_strndup(arena, digest.hex, 32);
 }
+
+bool wf_starts_with_digest(const char *name)
+{
+    return strspn(name, "0123456789abcdef") >= 32;
+}

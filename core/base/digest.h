@@ -23,3 +23,5 @@ wf_digest wf_hasher_finish(wf_hasher *hasher);
 WF_MUST_USE int wf_digest_fd(wf_digest *out, int fd);
 /* 128 bits of the text's digest in hexadecimal: a safe file name for any text. */
 const char *wf_digest_name(wf_arena *arena, const char *text);
+/* Whether a file's name starts as those of wf_digest_name do, which tells wfrun's files from a user's. */
+bool wf_starts_with_digest(const char *name);

@@ -1,5 +1,7 @@
 #include "cache/cache.h"
 
+#include "base/budget.h"
+
 #include <stdlib.h>
 
 enum { MAX_KEY = 512, SHORT_COMMIT = 7 };
@@ -217,6 +219,8 @@ wf_value *wf_cache_list(wf_arena *arena, const char *folder)
     const wf_value *lists = wf_names_in(arena, folder);
     WF_EACH(name, lists) {
         const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
+        if (!wf_starts_with_digest(wf_path_name(path)))
+            continue;
         wf_parcel_tidy(path);
         wf_extend(arena, labels, wf_parcel_list(arena, path));
     }
@@ -241,11 +245,13 @@ uint64_t wf_cache_trim(const char *root, uint64_t limit, size_t *removed)
     if (wf_value_count(labels) > 1)
         qsort(labels->entries, labels->count, sizeof *labels->entries, latest_use_first);
 
-    uint64_t seen = 0, freed = 0;
+    wf_budget budget = {limit};
+    uint64_t freed = 0;
     WF_EACH(entry, labels) {
         uint64_t size = (uint64_t)wf_number_at(entry->value, "size");
         wf_error ignored;
-        if ((seen += size) > limit && wf_parcel_remove(wf_text_at(entry->value, "path"), &ignored) == 0) {
+        if (!wf_budget_take(&budget, size) &&
+            wf_parcel_remove(wf_text_at(entry->value, "path"), &ignored) == 0) {
             ++*removed;
             freed += size;
         }

@@ -39,6 +39,6 @@ WF_MUST_USE int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_ca
 
 /* The labels of all entries in a repository's folder. */
 wf_value *wf_cache_list(wf_arena *arena, const char *folder);
-/* Removes the least recently used entries of all repositories under `root` until `limit` bytes are left.
+/* Keeps the entries of all repositories under `root` that fit into `limit` bytes, the last used first.
  * Returns the bytes freed, and adds the number of removed entries to *removed. */
 uint64_t wf_cache_trim(const char *root, uint64_t limit, size_t *removed);

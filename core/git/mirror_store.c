@@ -1,5 +1,6 @@
 #include "git/mirror_store.h"
 
+#include "base/budget.h"
 #include "base/digest.h"
 #include "base/json.h"
 
@@ -127,22 +128,31 @@ static bool remove_unused(wf_arena *arena, const char *folder)
     return true;
 }
 
+bool wf_mirrors_owns(const char *name)
+{
+    const char *dash = strrchr(name, '-');
+    return dash && wf_starts_with_digest(dash + 1);
+}
+
 uint64_t wf_mirrors_trim(const char *store, uint64_t bytes)
 {
     enum { STAMP = 20, DAY = 86400 };
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, store);
     wf_value *by_age = wf_array(&arena);
-    uint64_t kept = 0, freed = 0;
+    wf_budget budget = {bytes};
+    uint64_t freed = 0;
     WF_EACH(name, names) {
         const char *folder = wf_path_join(&arena, store, wf_value_text(name->value));
+        if (!wf_mirrors_owns(wf_path_name(folder)))
+            continue;
         bool scratch = *wf_path_name(folder) == '.';
         struct stat used = {0};
         stat(scratch ? folder : lock_path(&arena, folder, "use"), &used);
         if (wf_ends_with(folder, ".damaged") || (scratch && time(NULL) - used.st_mtime > DAY)) {
             freed += wf_tree_size(AT_FDCWD, folder);
             wf_discard_tree(folder);
-        } else if (!scratch && !wf_ends_with(folder, "/locks")) {
+        } else if (!scratch) {
             wf_push(
                 &arena, by_age,
                 wf_string(&arena, wf_format(&arena, "%0*lld%s", STAMP, (long long)used.st_mtime, folder)));
@@ -152,7 +162,8 @@ uint64_t wf_mirrors_trim(const char *store, uint64_t bytes)
     for (size_t i = arena.failed ? 0 : wf_value_count(by_age); i--;) {
         const char *folder = wf_value_text(wf_value_at(by_age, i)) + STAMP;
         uint64_t size = wf_tree_size(AT_FDCWD, folder);
-        *(kept + size > bytes && remove_unused(&arena, folder) ? &freed : &kept) += size;
+        if (!wf_budget_take(&budget, size) && remove_unused(&arena, folder))
+            freed += size;
     }
     return freed;
 }

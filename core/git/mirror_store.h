@@ -25,3 +25,5 @@ WF_MUST_USE int wf_mirror_write_record(const char *folder, const wf_value *recor
 /* Removes the least recently used mirrors that no run holds, until `store` is within `bytes`. Gives the bytes
  * that it freed. */
 uint64_t wf_mirrors_trim(const char *store, uint64_t bytes);
+/* Whether the name is that of a mirror or of a scratch folder in the store. */
+bool wf_mirrors_owns(const char *name);

@@ -1,5 +1,6 @@
 #include "net/downloads.h"
 
+#include "base/budget.h"
 #include "base/file.h"
 #include "base/json.h"
 
@@ -8,6 +9,9 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+/* A partial download whose digest is not known yet. */
+#define UNNAMED "new-XXXXXX"
 
 enum { FORMAT = 1, LOCK_CHECK_TIME = 50, LEAST_FILE_SIZE = 4096 };
 
@@ -99,7 +103,7 @@ int wf_downloads_get(wf_download *out, const wf_downloads *store, const char *sh
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_FD int fd = -1;
-    char *path = (char *)wf_format(&arena, "%s/partial/%s", store->folder, sha256 ? sha256 : "new-XXXXXX");
+    char *path = (char *)wf_format(&arena, "%s/partial/%s", store->folder, sha256 ? sha256 : UNNAMED);
     WF_TRY(wf_arena_check(&arena, err));
     WF_TRY(wf_make_folders(wf_path_parent(&arena, path), 0700, err));
     if (sha256) {
@@ -200,13 +204,18 @@ static int latest_first(const void *a, const void *b)
     return (right > left) - (right < left);
 }
 
+static bool is_own_name(const char *name)
+{
+    return wf_starts_with_digest(name) || (wf_starts_with(name, "new-") && strlen(name) == strlen(UNNAMED));
+}
+
 static void list_files(wf_buf *files, wf_arena *arena, const char *folder)
 {
     const wf_value *names = wf_names_in(arena, folder);
     WF_EACH(name, names) {
         const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
         struct stat info;
-        if (stat(path, &info) < 0)
+        if (!is_own_name(wf_path_name(path)) || stat(path, &info) < 0)
             continue;
         stored_file file = {path, (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000,
                             (uint64_t)WF_MAX(info.st_size, LEAST_FILE_SIZE)};
@@ -226,14 +235,12 @@ uint64_t wf_downloads_trim(const char *cache, uint64_t limit)
     if (count > 1)
         qsort(files, count, sizeof *files, latest_first);
 
-    /* A file that does not fit goes alone: it does not push out the smaller ones behind it. */
-    uint64_t kept = 0, freed = 0;
+    wf_budget budget = {limit};
+    uint64_t freed = 0;
     for (size_t i = 0; i < count; i++) {
-        if (kept + files[i].size > limit && !wf_is_locked(files[i].path) &&
+        if (!wf_budget_take(&budget, files[i].size) && !wf_is_locked(files[i].path) &&
             !is_newer_note(&arena, files[i].path) && unlink(files[i].path) == 0)
             freed += files[i].size;
-        else
-            kept += files[i].size;
     }
     return freed;
 }
