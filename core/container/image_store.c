@@ -33,6 +33,32 @@ static int check_format(const wf_shelf *shelf, wf_error *err)
     return WF_OK;
 }
 
+bool wf_images_owns(const char *name)
+{
+    return wf_word_in(name, "format lock names configs layers tmp") ||
+           wf_starts_with(name, "format" WF_DRAFT_MARK);
+}
+
+/* A collection empties the store's folders, so a folder with the user's files must not become a store. */
+static int check_unused(const wf_shelf *shelf, wf_error *err)
+{
+    const wf_value *names = wf_names_in(shelf->arena, shelf->images->folder);
+    WF_EACH(entry, names) {
+        const char *name = wf_value_text(entry->value);
+        if (wf_streq(name, "lost+found") ||
+            (wf_images_owns(name) &&
+             !wf_value_count(wf_names_in(shelf->arena, wf_shelf_path(shelf, name, NULL)))))
+            continue;
+        if (check_format(shelf, err) == WF_OK) /* another process has made the store meanwhile */
+            return WF_OK;
+        return wf_fail(
+            err, WF_EINVAL,
+            "%s is not wfrun's image store: it holds %s. Move it away, or set WFRUN_HOME to a new folder",
+            shelf->images->folder, name);
+    }
+    return wf_arena_check(shelf->arena, err);
+}
+
 /* Layers hold set-user-ID programs that belong to this user, so nobody else may enter. */
 static int create(const wf_shelf *shelf, wf_error *err)
 {
@@ -51,6 +77,8 @@ int wf_shelf_open(wf_shelf *out, wf_arena *arena, const wf_images *images, wf_sh
     int status = check_format(out, err);
     if (status < 0 && (status != WF_ENOTFOUND || access != WF_SHELF_CREATE))
         return status;
+    if (status == WF_ENOTFOUND)
+        WF_TRY(check_unused(out, err));
     if (access == WF_SHELF_CREATE)
         WF_TRY(create(out, err));
     const char *path = wf_shelf_path(out, "lock", NULL);

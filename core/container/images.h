@@ -54,3 +54,5 @@ typedef struct wf_image_sweep {
 /* Removes what killed processes left, and the images and layers that have no name and are not in use. It
  * needs only images->folder, and makes no store where there is none. */
 WF_MUST_USE int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *err);
+/* Whether the store has an entry of this name at its top. */
+bool wf_images_owns(const char *name);

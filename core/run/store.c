@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "cache/parcel.h"
 #include "process/owners.h"
+#include "run/ownership.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -61,18 +62,50 @@ static int write_count(wf_arena *arena, const char *path, uint64_t count, wf_err
     return wf_replace_file(path, wf_span_of(wf_format(arena, "%" PRIu64 "\n", count)), err);
 }
 
-static int check_format(wf_arena *arena, const char *folder, bool create, wf_error *err)
+static int check_format(const char *folder, const char *path, wf_error *err)
 {
-    const char *path = wf_path_join(arena, folder, "format");
+    struct stat info;
     uint64_t format = 0;
-    int status = read_count(&format, path, err);
+    if (stat(path, &info) < 0)
+        return wf_fail_errno(err, "read %s", path);
+    int status = S_ISREG(info.st_mode) ? read_count(&format, path, err) : WF_EINVAL;
+    if (status == WF_EINVAL || (status == 0 && !format))
+        return wf_fail(err, WF_EINVAL,
+                       "%s is not wfrun's folder, or its file `format` is damaged. " WF_HOME_ADVICE, folder);
     if (status == 0 && format > WF_STORE_FORMAT)
         return wf_fail(err, WF_EINVAL,
-                       "%s has format %" PRIu64 ", from a newer wfrun; this one reads format %d", folder,
-                       format, WF_STORE_FORMAT);
-    if (status != WF_ENOTFOUND)
+                       "%s has format %" PRIu64
+                       ", from a newer wfrun; this one reads format %d. " WF_HOME_ADVICE,
+                       folder, format, WF_STORE_FORMAT);
+    return status;
+}
+
+/* wfrun writes `format` for its owner alone. A file with another mode may be a copy of that, or a user's file
+ * of the same name, so it does not settle whose folder this is. */
+static bool is_marked(const char *folder, const char *path)
+{
+    struct stat info;
+    wf_error ignored;
+    return lstat(path, &info) == 0 && !(info.st_mode & 077) && check_format(folder, path, &ignored) == 0;
+}
+
+static int check_folder(wf_arena *arena, const char *folder, wf_error *err)
+{
+    const char *path = wf_path_join(arena, folder, "format");
+    if (is_marked(folder, path))
+        return WF_OK;
+    int status = check_format(folder, path, err);
+    if (status < 0 && status != WF_ENOTFOUND)
         return status;
-    if (!create)
+    status = wf_check_own_folder(folder, err);
+    /* Another wfrun may have marked the folder meanwhile, and begun to fill it. */
+    return status < 0 && is_marked(folder, path) ? WF_OK : status;
+}
+
+static int mark_folder(wf_arena *arena, const char *folder, wf_error *err)
+{
+    const char *path = wf_path_join(arena, folder, "format");
+    if (wf_exists(path))
         return WF_OK;
     WF_TRY(wf_make_folders(folder, 0700, err));
     return write_count(arena, path, WF_STORE_FORMAT, err);
@@ -81,8 +114,13 @@ static int check_format(wf_arena *arena, const char *folder, bool create, wf_err
 int wf_store_open(const wf_store *store, bool create, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    WF_TRY(check_format(&arena, store->state, create, err));
-    return wf_streq(store->cache, store->state) ? WF_OK : check_format(&arena, store->cache, create, err);
+    const char *folders[] = {store->state, store->cache};
+    size_t count = wf_streq(store->cache, store->state) ? 1 : 2;
+    for (size_t i = 0; i < count; i++)
+        WF_TRY(check_folder(&arena, folders[i], err));
+    for (size_t i = 0; create && i < count; i++)
+        WF_TRY(mark_folder(&arena, folders[i], err));
+    return WF_OK;
 }
 
 const char *wf_store_path(wf_arena *arena, const wf_store *store, const char *kind, uint64_t run)
@@ -128,12 +166,19 @@ static void recover_run(wf_arena *arena, const wf_store *store, uint64_t id)
                *folder = wf_store_path(arena, store, "runs", id);
     bool is_clean = remove_scripts(arena, work);
     wf_parcel_tidy(wf_path_join(arena, folder, "artifacts"));
-    if (!wf_exists(wf_path_join(arena, folder, "run.json")) && !arena->failed) {
+    if (!wf_exists(wf_path_join(arena, folder, "run.json")) &&
+        (!wf_exists(folder) || wf_is_own_run(arena, folder)) && !arena->failed) {
         wf_discard_tree(folder);
         rmdir(work);
     }
-    if (is_clean)
+    if (is_clean && !arena->failed)
         unlink(wf_store_path(arena, store, "active", id));
+}
+
+static bool is_empty_file(const char *path)
+{
+    struct stat info;
+    return lstat(path, &info) == 0 && S_ISREG(info.st_mode) && !info.st_size;
 }
 
 /* The caller holds the store's lock, so no run is between making its mark and locking it. */
@@ -146,6 +191,7 @@ static void recover_runs(const wf_store *store)
         const wf_value *run;
         wf_error newer;
         if (wf_parse_digits(wf_value_span(name->value), 10, &id) &&
+            is_empty_file(wf_store_path(&arena, store, "active", id)) &&
             !wf_is_locked(wf_store_path(&arena, store, "active", id)) &&
             wf_store_read_run(&run, &arena, store, id, &newer) != WF_EEXISTS)
             recover_run(&arena, store, id);
@@ -185,6 +231,15 @@ static int count_in(uint64_t *out, const char *path, wf_error *err)
     return WF_OK;
 }
 
+static bool is_taken(wf_arena *arena, const wf_store *store, uint64_t id)
+{
+    struct stat info;
+    for (const char *const *kind = (const char *[]){"runs", "work", "active", NULL}; *kind; kind++)
+        if (lstat(wf_store_path(arena, store, *kind, id), &info) == 0)
+            return true;
+    return false;
+}
+
 int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, const char *root, wf_error *err)
 {
     WF_AUTO_FD int guard = -1;
@@ -197,7 +252,7 @@ int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, cons
     out->number++;
     do
         out->id++;
-    while (wf_exists(wf_store_path(arena, store, "runs", out->id)));
+    while (is_taken(arena, store, out->id));
     out->folder = wf_store_path(arena, store, "runs", out->id);
     out->work = wf_store_path(arena, store, "work", out->id);
     const char *mark = wf_store_path(arena, store, "active", out->id);
@@ -207,7 +262,6 @@ int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, cons
     WF_TRY(write_count(arena, ids, out->id, err));
     WF_TRY(write_count(arena, numbers, out->number, err));
     WF_TRY(wf_lock(&out->lock, mark, LOCK_EX, err));
-    WF_TRY(wf_remove_owned(out->work, err));
     WF_TRY(wf_make_folders(out->work, 0700, err));
     WF_TRY(wf_make_folders(wf_path_join(arena, store->cache, "tools"), 0700, err));
     return wf_make_folders(wf_path_join(arena, out->folder, "logs"), 0700, err);
@@ -248,6 +302,9 @@ int wf_store_read_run(const wf_value **out, wf_arena *arena, const wf_store *sto
     WF_TRY(status);
     if (wf_number_at(stored, "format") > WF_STORE_FORMAT)
         return wf_fail(err, WF_EEXISTS, "run %" PRIu64 " was stored by a newer wfrun", id);
+    if (!wf_find(stored, "format") || !wf_find(stored, "started"))
+        return wf_fail(err, WF_ENOTFOUND, "%s holds no record of wfrun's",
+                       wf_store_path(arena, store, "runs", id));
     wf_value *run = wf_object_clone(arena, stored);
     if (!wf_find(run, "result"))
         wf_set_text(arena, run, "result", active ? "running" : "interrupted");

@@ -22,7 +22,7 @@ typedef struct wf_store {
 /* Chooses the folders from the environment, without making them. */
 WF_MUST_USE int wf_store_locate(wf_store *out, wf_arena *arena, const wf_value *environment, const char *cwd,
                                 wf_error *err);
-/* Refuses a newer format. With `create`, makes what is missing. */
+/* Refuses a folder that is not wfrun's or has a newer format. With `create`, makes what is missing. */
 WF_MUST_USE int wf_store_open(const wf_store *store, bool create, wf_error *err);
 /* `kind` is "runs", "work" or "active". */
 const char *wf_store_path(wf_arena *arena, const wf_store *store, const char *kind, uint64_t run);
