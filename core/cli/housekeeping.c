@@ -95,9 +95,10 @@ int cli_gc(cli *c)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     int status = wf_collect(&c->engine->store, &collection, &err);
     wf_image_sweep sweep = {cli_has(c, "all")};
-    if (status == WF_OK)
-        status = wf_images_collect(&(wf_images){wf_path_join(arena, c->engine->store.cache, "images")},
-                                   &sweep, &err);
+    wf_error later;
+    if (wf_images_collect(&(wf_images){wf_path_join(arena, c->engine->store.cache, "images")}, &sweep,
+                          status < 0 ? &later : &err) < 0)
+        status = err.code;
     collection.freed += sweep.freed;
     wf_value *result = wf_object(arena);
     wf_set_number(arena, result, "runs", (double)collection.runs);
