@@ -25,9 +25,16 @@ typedef struct wf_unpacking {
     const wf_stop *stop;
     const char *base;      /* the folder to fill, or NULL to use: */
     const wf_value *roots; /* the paths that the names' numbers stand for */
+    bool keep_files;       /* fail rather than replace a file or link */
+    bool keep_folders;     /* leave the modes and times of those that exist */
 } wf_unpacking;
 
-/* Replaces what is in the way. Follows no link below the base or a root, so nothing lands outside them. */
+typedef int (*wf_entry_visitor)(void *user, const char *name, bool is_folder, wf_error *err);
+/* Calls `visit` with each entry's name, up to its first failure. Writes nothing. */
+WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err);
+
+/* Replaces what is in the way, unless told to keep it. Follows no link below the base or a root, so nothing
+ * lands outside them. */
 WF_MUST_USE int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err);
 /* The same, but an archive with another digest is WF_EDAMAGED, and then nothing has been written. */
 WF_MUST_USE int wf_unpack_checked(int fd, const char *sha256, const wf_unpacking *unpacking, wf_error *err);

@@ -32,7 +32,9 @@ typedef struct unpacker {
     int root_fd;
     wf_buf parent; /* the folder below that root that parent_fd is open on: neighbours share it */
     int parent_fd;
-    wf_value *leaves; /* roots that the archive made as files or links */
+    wf_value *leaves;       /* roots that the archive made as files or links */
+    wf_entry_visitor visit; /* if set, it takes the entries, and nothing is written */
+    void *user;
     wf_error *err;
 } unpacker;
 
@@ -188,7 +190,7 @@ static int create(int parent, const char *leaf, const char *link)
 static int write_leaf(unpacker *u, int parent, const char *leaf, const char *link, const folder *details)
 {
     int made = create(parent, leaf, link);
-    if (made < 0 && errno == EEXIST &&
+    if (made < 0 && errno == EEXIST && !u->options->keep_files &&
         (unlinkat(parent, leaf, 0) == 0 || unlinkat(parent, leaf, AT_REMOVEDIR) == 0))
         made = create(parent, leaf, link);
     if (made < 0)
@@ -207,7 +209,7 @@ static int write_leaf(unpacker *u, int parent, const char *leaf, const char *lin
     return WF_OK;
 }
 
-static int write_entry(unpacker *u, struct archive_entry *entry)
+static int take_entry(unpacker *u, struct archive_entry *entry)
 {
     const char *name = archive_entry_pathname(entry);
     mode_t mode = archive_entry_mode(entry);
@@ -215,6 +217,8 @@ static int write_entry(unpacker *u, struct archive_entry *entry)
     if (!name || archive_entry_hardlink(entry) || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
         return wf_fail(u->err, WF_EINVAL, "the archive's entry '%s' is no file, folder or symbolic link",
                        name ? name : "");
+    if (u->visit)
+        return u->visit(u->user, name, S_ISDIR(mode), u->err);
     struct timespec time = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
     folder details = {u->folders,
                       name,
@@ -226,7 +230,11 @@ static int write_entry(unpacker *u, struct archive_entry *entry)
     WF_TRY(locate(&leaf, &scratch, u, name, S_ISDIR(mode)));
     if (!S_ISDIR(mode))
         return write_leaf(u, u->parent_fd, leaf, link, &details);
-    WF_AUTO_FD int made = enter(u->parent_fd, leaf, true);
+    struct stat there;
+    if (u->options->keep_folders && fstatat(u->parent_fd, leaf, &there, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISDIR(there.st_mode))
+        return WF_OK;
+    WF_AUTO_FD int made = enter(u->parent_fd, leaf, !u->options->keep_files);
     if (made < 0)
         return wf_fail_errno(u->err, "unpack '%s'", name);
     fchmodat(made, ".", details.mode | 0700, 0);
@@ -262,18 +270,19 @@ static int read_archive(unpacker *u, expander *source)
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
             return damaged(u);
         WF_TRY(wf_stop_fail(u->options->stop, u->err));
-        WF_TRY(write_entry(u, entry));
+        WF_TRY(take_entry(u, entry));
     }
     for (const folder *details = u->folders; details; details = details->next)
         WF_TRY(finish_folder(u, details));
     return wf_arena_check(&u->arena, u->err);
 }
 
-int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err)
+static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor visit, void *user, wf_error *err)
 {
     expander source = {.fd = fd};
     WF_TRY(wf_relay_start(&source.relay, run_expander, &source, err));
-    unpacker u = {unpacking, archive_read_new(), .root_fd = -1, .parent_fd = -1, .err = err};
+    unpacker u = {unpacking,      archive_read_new(), .root_fd = -1, .parent_fd = -1,
+                  .visit = visit, .user = user,       .err = err};
     u.leaves = wf_map(&u.arena);
     int status = read_archive(&u, &source);
     archive_read_free(u.archive);
@@ -283,4 +292,14 @@ int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err)
     wf_buf_free(&u.parent);
     wf_arena_free(&u.arena);
     return status;
+}
+
+int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err)
+{
+    return read_file(fd, unpacking, NULL, NULL, err);
+}
+
+int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err)
+{
+    return read_file(fd, &(wf_unpacking){0}, visit, user, err);
 }

@@ -75,6 +75,7 @@ static const cli_flag flags[] = {
     {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
     {"output", 'o', "PATH", "convert artifacts report bundle cron", "write here"},
+    {"force", 0, NULL, "artifacts", "let --output replace files that exist"},
     {"name", 0, "NAME", "artifacts images",
      "only the artifacts that match it; the name of an imported image"},
     {"index", 0, "I", "shard", "which shard, from 1"},
