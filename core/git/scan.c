@@ -193,9 +193,11 @@ static int scan_submodule(scanner *s, const char *name, const char *path, const 
     WF_GIT(git_repository, inner);
     WF_TRY(wf_git_open(&inner, path, s->err));
     git_oid head;
-    if (git_reference_name_to_id(&head, inner, "HEAD") == 0)
+    bool has_commit = git_reference_name_to_id(&head, inner, "HEAD") == 0;
+    if (has_commit)
         record(s, name, GIT_FILEMODE_COMMIT, &head, tracked);
-    wf_push(s->arena, s->scan->submodules, wf_string_copy(s->arena, wf_span_of(name)));
+    wf_set_text(s->arena, s->scan->submodules, wf_strdup(s->arena, name),
+                has_commit ? wf_git_hex(s->arena, &head) : "");
     return WF_OK;
 }
 
@@ -347,7 +349,7 @@ static int run_scan(scanner *s)
 int wf_scan_folder(wf_scan *scan, wf_arena *arena, wf_error *err)
 {
     scanner s = {scan, arena, err, .plain = !git_repository_workdir(scan->repository)};
-    scan->submodules = wf_array(arena);
+    scan->submodules = wf_map(arena);
     scan->left_out = wf_array(arena);
     int status = run_scan(&s);
     git_index_free(s.index);

@@ -12,7 +12,7 @@ typedef struct wf_scan {
 
     /* Results. */
     git_oid tree;
-    wf_value *submodules; /* the paths of those that are checked out */
+    wf_value *submodules; /* those that are checked out: path -> commit, or "" before the first */
     wf_value *left_out;   /* untracked secret files */
 } wf_scan;
 

@@ -2,11 +2,14 @@
 
 #include "base/digest.h"
 #include "git/facts.h"
+#include "git/quiet.h"
 #include "git/scan.h"
 
 #include <errno.h>
 #include <git2/sys/repository.h>
 #include <unistd.h>
+
+enum { MAX_ATTEMPTS = 10, DISTURBED = -64 };
 
 /* A store only grows. Naming it after the user's largest pack starts a new one when git repacks everything,
  * and the old one goes with the last run that needs it. */
@@ -104,14 +107,16 @@ static int describe(wf_value *snapshot, wf_arena *arena, git_repository *reposit
 static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *scan, wf_error *err)
 {
     wf_value *submodules = wf_map(arena);
-    WF_EACH(path, scan->submodules) {
+    WF_EACH(submodule, scan->submodules) {
         wf_snapshot_options options = *scan->options;
-        options.root = wf_path_join(arena, scan->root, wf_value_text(path->value));
+        options.root = wf_path_join(arena, scan->root, submodule->key);
         options.revision = options.revision ? "HEAD" : NULL;
         options.fetched = NULL;
         const wf_value *inner = NULL;
         WF_TRY(wf_snapshot_take(&inner, arena, &options, err));
-        wf_set(arena, submodules, wf_value_text(path->value), inner);
+        if (!wf_streq(wf_text_at(inner, "commit"), wf_value_text(submodule->value)))
+            return DISTURBED; /* our tree has the commit that it was at before */
+        wf_set(arena, submodules, submodule->key, inner);
         if (wf_flag_at(inner, "dirty"))
             wf_set(arena, snapshot, "dirty", wf_bool(true));
     }
@@ -119,16 +124,14 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
     return WF_OK;
 }
 
-int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
+/* `repository` is open already, unless the root is a plain folder. The caller frees it. */
+static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository,
+                const wf_snapshot_options *options, wf_error *err)
 {
-    wf_value *snapshot = wf_object(arena);
-    wf_set_text(arena, snapshot, "root", options->root);
     WF_GIT(git_odb, objects);
-    WF_GIT(git_repository, repository);
-    if (options->is_repository) {
-        WF_TRY(wf_git_open(&repository, options->root, err));
-        WF_TRY(describe(snapshot, arena, repository, options, err));
-    }
+    wf_set_text(arena, snapshot, "root", options->root);
+    if (options->is_repository)
+        WF_TRY(describe(snapshot, arena, *repository, options, err));
     const char *borrowed = wf_get_text(snapshot, "borrowed");
     const char *store = wf_path_join(arena, options->folder, store_name(arena, options->root, borrowed));
     wf_set_text(arena, snapshot, "objects", store);
@@ -137,21 +140,49 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
     WF_TRY(wf_make_folders(wf_path_join(arena, store, "pack"), 0755, err));
     utimensat(AT_FDCWD, store, NULL, 0); /* tells gc that a run is about to need it */
     WF_TRY(wf_git_open_objects(&objects, store, borrowed, err));
-    WF_TRY(wf_git_try(repository ? git_repository_set_odb(repository, objects)
-                                 : git_repository_wrap_odb(&repository, objects),
+    WF_TRY(wf_git_try(*repository ? git_repository_set_odb(*repository, objects)
+                                  : git_repository_wrap_odb(repository, objects),
                       err, "open %s", store));
 
-    wf_scan scan = {options, options->root, repository, options->revision != NULL};
+    wf_scan scan = {options, options->root, *repository, options->revision != NULL};
     WF_TRY(wf_scan_folder(&scan, arena, err));
     const char *tree = scan.index_only ? wf_text_at(snapshot, "tree") : wf_git_hex(arena, &scan.tree);
     wf_set(arena, snapshot, "dirty", wf_bool(!wf_streq(tree, wf_text_at(snapshot, "tree"))));
     wf_set_text(arena, snapshot, "tree", tree);
     wf_set(arena, snapshot, "left_out", scan.left_out);
     WF_TRY(take_submodules(snapshot, arena, &scan, err));
-    WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(keep_objects(arena, snapshot, options->fetched, err));
-    *out = snapshot;
-    return WF_OK;
+    return wf_arena_check(arena, err);
+}
+
+/* DISTURBED also stands for a failure meanwhile, since files vanish under a scan while git is at work. */
+static int attempt(wf_value *snapshot, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    wf_git_stamp stamp;
+    if (options->is_repository)
+        WF_TRY(wf_git_open(&repository, options->root, err));
+    if (!repository || options->revision || !git_repository_workdir(repository))
+        return fill(snapshot, arena, &repository, options, err);
+    WF_TRY(wf_git_await_quiet(&stamp, repository, options->stop, err));
+    int status = fill(snapshot, arena, &repository, options, err);
+    return wf_git_stayed_quiet(repository, &stamp) ? status : DISTURBED;
+}
+
+int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
+{
+    for (int attempts = 0; attempts < MAX_ATTEMPTS; attempts++) {
+        wf_value *snapshot = wf_object(arena);
+        int status = attempt(snapshot, arena, options, err);
+        if (status == DISTURBED)
+            continue;
+        WF_TRY(status);
+        WF_TRY(keep_objects(arena, snapshot, options->fetched, err));
+        *out = snapshot;
+        return WF_OK;
+    }
+    return wf_fail(err, WF_ESYSTEM,
+                   "git kept changing %s while its files were read; try again when git has ended",
+                   options->root);
 }
 
 int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, size_t limit, wf_error *err)

@@ -9,6 +9,7 @@
  * that it does not hold */
 #pragma once
 
+#include "base/stop.h"
 #include "base/value.h"
 
 typedef struct wf_snapshot_options {
@@ -19,9 +20,11 @@ typedef struct wf_snapshot_options {
     const wf_value *excluded; /* absolute paths, as keys, that never enter */
     const char *home, *config_home, *search_path;
     const wf_value *fetched; /* the revision in a mirror (mirror.h), or NULL if it is the repository's own */
+    const wf_stop *stop;     /* ends a wait for git; may be NULL */
 } wf_snapshot_options;
 
-/* Writes nothing to the user's repository. */
+/* Writes nothing to the user's repository. Waits while git changes the working tree, and starts again if git
+ * did so meanwhile; fails if that goes on. */
 WF_MUST_USE int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options,
                                  wf_error *err);
 /* Reads one file, by its path from the root. WF_ENOTFOUND if the snapshot has no plain file there. */
