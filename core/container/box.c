@@ -272,6 +272,8 @@ static int start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_e
     WF_TRY(wf_supervisor_do(&box->root, &box->supervisor, &chores, -1, err));
     atomic_store(&box->place.root, box->supervisor.server);
     WF_TRY(settle_user(box, yard, spec, err));
+    if (spec->scripts)
+        WF_TRY(wf_supervisor_guard_scripts(&box->supervisor, spec->scripts, spec->script_use, err));
     return wf_arena_check(&box->arena, err);
 }
 

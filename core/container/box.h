@@ -26,6 +26,8 @@ typedef struct wf_box_spec {
     uint64_t shm_size;     /* 0 for half the memory */
     bool needs_sudo;       /* a stand-in that runs its command as it is */
     const char *real_sudo; /* that the stand-in covers; may be NULL */
+    const char *scripts;   /* a mounted folder that is emptied if wfrun is killed; may be NULL */
+    wf_script_use script_use;
 
     /* For containers only. All may be NULL. */
     const char *user, *hostname;

@@ -8,6 +8,7 @@ typedef struct host {
     wf_supervisors *pool;
     pthread_mutex_t lock;
     wf_supervisor supervisor;
+    const char *scripts; /* may be NULL */
 } host;
 
 static bool take_idle(wf_supervisor *out, wf_supervisors *pool)
@@ -44,7 +45,19 @@ static int take_supervisor(host *self, wf_error *err)
     if (!take_idle(&self->supervisor, self->pool))
         WF_TRY(wf_supervisor_start(&self->supervisor, err));
     atomic_store(&self->place.root, self->supervisor.server);
-    return WF_OK;
+    return self->scripts ? wf_supervisor_guard_scripts(&self->supervisor, self->scripts, WF_SCRIPTS_OWN, err)
+                         : WF_OK;
+}
+
+void wf_host_guard_scripts(wf_place *place, const char *folder)
+{
+    host *self = (host *)place;
+    wf_error later; /* the next command tries again, and reports it */
+    pthread_mutex_lock(&self->lock);
+    self->scripts = folder;
+    if (take_supervisor(self, &later) < 0)
+        wf_supervisor_end(&self->supervisor);
+    pthread_mutex_unlock(&self->lock);
 }
 
 static int deliver(int *control, host *self, const wf_command *command, const int fds[3], wf_error *err)

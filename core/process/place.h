@@ -54,5 +54,8 @@ const char **wf_variable_list(wf_arena *arena, const wf_value *env);
 
 /* This machine, as it is. The supervisor is taken at the first command. */
 WF_MUST_USE int wf_host_open(wf_place **out, wf_supervisors *supervisors, wf_error *err);
+/* Has the files in `folder` removed when such a place's processes are gone, even if wfrun is killed. Call it
+ * before the first command. The path has no link in it, and must outlive the place. */
+void wf_host_guard_scripts(wf_place *place, const char *folder);
 /* Closes such a place, but leaves alone the daemons that its commands have started. */
 void wf_host_leave(wf_place *place);

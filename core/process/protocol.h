@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-enum { WF_REQUEST_SPAWN = 1, WF_REQUEST_SWEEP, WF_REQUEST_CHORES };
+enum { WF_REQUEST_SPAWN = 1, WF_REQUEST_SWEEP, WF_REQUEST_CHORES, WF_REQUEST_SCRIPTS };
 /* A spawn passes the command's stdin, stdout, stderr and socket. */
 enum { WF_SPAWN_FDS = 4 };
 
@@ -19,6 +19,14 @@ typedef struct wf_order {
     uint32_t argument_count;
     uint32_t variable_count;
 } wf_order;
+
+/* A request about scripts is followed by `size` bytes: a wf_script_use in one byte, and a folder's path with
+ * its NUL. It has no answer. The folder's files hold secrets, so the supervisor removes them once it has
+ * ended the commands, also if the library was killed. It holds until the next sweep. */
+typedef enum wf_script_use {
+    WF_SCRIPTS_OWN,   /* they end with this supervisor's commands */
+    WF_SCRIPTS_SHARED /* the job goes on without these commands, so a sweep that is asked for leaves them */
+} wf_script_use;
 
 enum { WF_REPORT_EXITED = 1, WF_REPORT_NO_FOLDER, WF_REPORT_NO_PROGRAM };
 

@@ -138,6 +138,18 @@ int wf_supervisor_spawn(int *control, wf_supervisor *supervisor, const wf_comman
     return WF_OK;
 }
 
+int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, wf_script_use use,
+                                wf_error *err)
+{
+    WF_AUTO_BUF wf_buf body = {0};
+    wf_buf_putc(&body, (char)use);
+    add_strings(&body, (const char *[]){folder, NULL});
+    WF_TRY(wf_buf_check(&body, err));
+    if (send_request(supervisor->socket, (wf_order){WF_REQUEST_SCRIPTS}, &body, NULL, 0) < 0)
+        return wf_fail_errno(err, "reach the process supervisor");
+    return WF_OK;
+}
+
 int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err)
 {
     int32_t left = -1;

@@ -24,6 +24,10 @@ bool wf_supervisor_is_gone(const wf_supervisor *supervisor);
 /* As a place's `spawn`. */
 WF_MUST_USE int wf_supervisor_spawn(int *control, wf_supervisor *supervisor, const wf_command *command,
                                     const int fds[3], wf_error *err);
+/* Names the folder of a job's scripts, for it to empty as protocol.h says. It does not wait for the
+ * supervisor. */
+WF_MUST_USE int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, wf_script_use use,
+                                            wf_error *err);
 /* Ends its commands and their descendants. */
 WF_MUST_USE int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err);
 

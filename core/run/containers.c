@@ -235,7 +235,8 @@ static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, w
                           .flags = flags};
     gather_env(c, job);
     if (c->role != WF_FOR_SERVICE) {
-        spec->commands = job->commands;
+        spec->commands = spec->scripts = job->commands;
+        spec->script_use = c->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
         wf_mount_job(&spec->mounts, job);
         WF_TRY(mount_own_tools(spec, job, err));
     }

@@ -133,7 +133,9 @@ static int open_sandbox(const wf_asker *asker, wf_error *err)
                         wf_path_join(arena, places->layers, "job"),
                         {arena},
                         places->is_in_network ? &places->network : NULL,
-                        wf_service_hosts(arena, places)};
+                        wf_service_hosts(arena, places),
+                        .scripts = job->commands,
+                        .script_use = WF_SCRIPTS_OWN};
     wf_stock held = job->lease ? wf_stock_of(job->lease) : (wf_stock){0};
     wf_mount_for_sandbox(&spec.mounts, job);
     wf_mount_job(&spec.mounts, job);
@@ -158,8 +160,11 @@ static int open_own(const wf_asker *asker, wf_error *err)
 {
     wf_job_run *job = asker->job;
     wf_job_places *places = &job->places;
-    if (!places->container && places->trusted)
-        return wf_host_open(&job->place, &job->setup->supervisors, err);
+    if (!places->container && places->trusted) {
+        WF_TRY(wf_host_open(&job->place, &job->setup->supervisors, err));
+        wf_host_guard_scripts(job->place, job->commands);
+        return WF_OK;
+    }
     WF_TRY(places->container ? wf_container_start(places->container, asker, err) : open_sandbox(asker, err));
     if (places->container) {
         places->box = places->container->box;

@@ -13,9 +13,10 @@ static int held[MAX_HELD];
 static size_t held_count;
 static bool leaving;
 
-static int32_t sweep(void)
+static int32_t sweep(bool is_asked)
 {
     int32_t left = end_commands();
+    remove_scripts(is_asked);
     hand_files_over();
     while (held_count)
         close(held[--held_count]);
@@ -157,6 +158,19 @@ static bool serve_chores(char *text, size_t size, int passed)
     return sent;
 }
 
+static bool serve_body(const wf_order *request, char *text, const int *fds)
+{
+    switch (request->kind) {
+    case WF_REQUEST_CHORES:
+        return serve_chores(text, request->size, fds[0]);
+    case WF_REQUEST_SCRIPTS:
+        note_scripts(text + 1, (wf_script_use)text[0]);
+        return true;
+    default:
+        return fds[WF_SPAWN_FDS - 1] >= 0 && serve_spawn(request, text, fds);
+    }
+}
+
 /* Returns false once the library is gone. */
 static bool serve_request(void)
 {
@@ -170,7 +184,7 @@ static bool serve_request(void)
     if (recvmsg(REQUESTS, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof request)
         return false;
     if (request.kind == WF_REQUEST_SWEEP) {
-        int32_t left = sweep();
+        int32_t left = sweep(true);
         return send(REQUESTS, &left, sizeof left, MSG_NOSIGNAL) == sizeof left;
     }
     const struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
@@ -179,8 +193,7 @@ static bool serve_request(void)
     char *text = calloc(1, (size_t)request.size + 1);
     bool served =
         text && (!request.size || recv(REQUESTS, text, request.size, MSG_WAITALL) == (ssize_t)request.size) &&
-        (request.kind == WF_REQUEST_CHORES ? serve_chores(text, request.size, fds[0])
-                                           : fds[WF_SPAWN_FDS - 1] >= 0 && serve_spawn(&request, text, fds));
+        serve_body(&request, text, fds);
     free(text);
     return served;
 }
@@ -229,5 +242,5 @@ int main(int argc, char **argv)
         if (watch[0].revents)
             serving = serve_request();
     }
-    return !leaving && sweep() != 0;
+    return !leaving && sweep(false) != 0;
 }

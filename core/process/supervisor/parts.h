@@ -39,6 +39,12 @@ int32_t end_commands(void);
 size_t watch_commands(struct pollfd *watch);
 void forward_signals(const struct pollfd *watch);
 
+/* scripts.c */
+
+void note_scripts(const char *folder, wf_script_use use);
+/* After the last command has ended. `is_asked` is false if the library is gone. */
+void remove_scripts(bool is_asked);
+
 /* The rest do the chores of the same names. spaces.c: */
 
 /* Sets *pid if another process serves from now on. */

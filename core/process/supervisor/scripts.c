@@ -1,0 +1,54 @@
+/* Removes a job's scripts and command files, which hold secrets and must not outlive a killed library.
+ *
+ * The folder is known by its path: a step may remove it and have it made again, and a descriptor from outside
+ * would give a box's commands a way out. */
+#include "process/supervisor/parts.h"
+
+#include <dirent.h>
+
+static struct {
+    char folder[PATH_MAX]; /* "" for none */
+    wf_script_use use;
+    uint64_t mount;
+} scripts;
+
+static uint64_t mount_of(const char *path)
+{
+    struct statx info;
+    return statx(AT_FDCWD, path, 0, STATX_MNT_ID, &info) == 0 ? info.stx_mnt_id : 0;
+}
+
+void note_scripts(const char *folder, wf_script_use use)
+{
+    snprintf(scripts.folder, sizeof scripts.folder, "%s", folder);
+    scripts.use = use;
+    scripts.mount = mount_of(folder);
+}
+
+/* A step may have put a link or a mount in the folder's place, or above it. */
+static bool is_still_the_jobs(const char *folder)
+{
+    char real[PATH_MAX];
+    return realpath(folder, real) && strcmp(real, folder) == 0 && mount_of(folder) == scripts.mount;
+}
+
+static void remove_files(const char *folder)
+{
+    if (access(folder, R_OK | W_OK | X_OK) < 0)
+        chmod(folder, 0700);
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (entry->d_type != DT_DIR)
+            unlinkat(dirfd(entries), entry->d_name, 0);
+    closedir(entries);
+}
+
+void remove_scripts(bool is_asked)
+{
+    bool are_needed = is_asked && scripts.use == WF_SCRIPTS_SHARED;
+    if (*scripts.folder && !are_needed && is_still_the_jobs(scripts.folder))
+        remove_files(scripts.folder);
+    *scripts.folder = '\0';
+}
