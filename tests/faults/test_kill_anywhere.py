@@ -2,7 +2,8 @@
 
 import signal
 
-from pipeline import ALL_CALLS, SOAK, in_each_variant
+import stored
+from pipeline import ALL_CALLS, SECRET, SOAK, in_each_variant
 
 PHASES = {"start", "job set-up", "checkout", "cache", "script", "upload", "download", "after a step", "end"}
 
@@ -16,6 +17,7 @@ class Kill:
             with self.trial(f"call {moment}", outcome):
                 self.assertEqual(outcome.status, -signal.SIGKILL)
                 self.assert_clean(outcome, killed=True)
+                self.assertEqual([name for name, path in stored.files(self.view) if SECRET.encode() in path.read_bytes()], [])
                 self.assert_shown_as_interrupted()
                 self.assert_recovers()
         self.conclude()

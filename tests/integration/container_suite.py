@@ -1,6 +1,7 @@
 """What holds under every engine. Each test module that imports it mixes it into cases of its own."""
 
 import json
+import os
 import signal
 import textwrap
 
@@ -360,6 +361,15 @@ class Suite:
         self.assert_nothing_left()
         self.wfrun("gc")
         self.assertEqual(list(self.state.glob("work/*")), [])
+
+    def test_no_script_with_a_secret_outlives_a_killed_wfrun(self):
+        self.job(f"container: {self.image('app')}", """- run: ': ${{ secrets.TOKEN }}; echo ready >> "$TRACE"; sleep 300'""")
+        self.trace_file.chmod(0o666)
+        run = self.start("-s", "TOKEN=plum-orchard-77")
+        self.wait_for("ready")
+        script, = self.stored_files_with("plum-orchard-77")
+        self.send(run, signal.SIGKILL)
+        self.wait_until(lambda: not os.path.exists(script) and not self.mounts_left(), "the script and the container are gone")
 
     def test_a_container_has_only_the_leased_devices(self):
         self.settings("devices: {board: {ids: [zero], files: ['/dev/{id}', /dev/kmsg]}}\nrunners: {lab: {kind: board}}")

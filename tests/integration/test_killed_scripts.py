@@ -12,11 +12,10 @@ BUSY = f'{LEAK}; echo ready >> "$TRACE"; while :; do {LEAK}; sleep 0.01; done'
 
 
 class KilledScripts(boxes.BoxCase):
-    def job(self, script, keys=""):
+    def job(self, script):
         self.yaml(f"""
             a:
               runs-on: ubuntu-latest
-              {keys}
               steps:
                 - id: only
                   run: |
@@ -45,10 +44,6 @@ class KilledScripts(boxes.BoxCase):
 
     def test_in_the_sandbox(self):
         self.job(BUSY)
-        self.kill_when_ready(*self.run_words())
-
-    def test_in_a_container_as_another_user(self):
-        self.job(BUSY, f"container: {self.image('app')}")
         self.kill_when_ready(*self.run_words())
 
     def test_in_a_functions_container_after_another_has_ended(self):
