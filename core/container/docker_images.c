@@ -89,6 +89,13 @@ static int write_login(const char *path, const wf_docker_call *call, const wf_im
     return wf_json_save(wf_path_join(arena, path, "config.json"), config, err);
 }
 
+/* A supervisor without commands, which removes the credentials if wfrun is killed. */
+static int guard_login(wf_supervisor *guard, const char *login, wf_error *err)
+{
+    WF_TRY(wf_supervisor_start(guard, err));
+    return wf_supervisor_guard_scripts(guard, login, WF_SCRIPTS_OWN, err);
+}
+
 static int pull(wf_docker_call call, const wf_yard *yard, const wf_image_name *name,
                 const wf_image_wish *wish, wf_error *err)
 {
@@ -100,6 +107,9 @@ static int pull(wf_docker_call call, const wf_yard *yard, const wf_image_name *n
     int status = login ? wf_docker_mark(&mark, &lock, call.arena, yard,
                                         wf_format(call.arena, "%s.login", wf_path_name(login)), err)
                        : WF_OK;
+    WF_AUTO_SUPERVISOR wf_supervisor guard = WF_NO_SUPERVISOR;
+    if (login && status == 0)
+        status = guard_login(&guard, wf_real_path(call.arena, login), err);
     if (login && status == 0)
         status = write_login(login, &call, name, wish, err);
     if (login && call.runtime == WF_DOCKER)

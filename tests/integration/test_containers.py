@@ -55,7 +55,7 @@ class Builtin(container_suite.Suite, boxes.BoxCase):
         self.wfrun("convert", "ci.yml", "--output", "ci.lua")
         self.run_it(trace=["sh"])
 
-    def test_the_next_run_removes_the_credentials_of_a_killed_pull(self):
+    def test_the_credentials_of_a_killed_pull_go_at_once_and_their_folder_with_the_next_run(self):
         self.write("bin/docker", """
             #!/bin/sh
             case $1 in version) echo 20 ;; --config) echo "$2" >> "$TRACE"; exec sleep 300 ;; *) exit 1 ;; esac""")
@@ -65,9 +65,10 @@ class Builtin(container_suite.Suite, boxes.BoxCase):
         run = self.start("--engine", "docker")
         self.wait_until(self.trace, "the pull has started")
         login = Path(self.trace()[0])
+        self.assertTrue((login / "config.json").exists())
         self.send(run, signal.SIGKILL)
         run.wait()
-        self.assertTrue((login / "config.json").exists())
+        self.wait_until(lambda: not (login / "config.json").exists(), "the credentials are gone")
         self.yaml_steps("- run: 'true'")
         self.run_it()
         self.assertEqual((login.exists(), list(self.state.glob("containers/*"))), (False, []))
