@@ -50,7 +50,8 @@ class KilledScripts(boxes.BoxCase):
         self.function(f"""
             ctx:container({{ image = "{self.image('tiny')}" }}):close()
             assert(io.open(ctx.github.event_path)):close()
-            ctx:container({{ image = "tiny:1" }}):sh([[: {SECRET[:4]}]] .. [[{SECRET[4:]}; echo ready >> "$TRACE"; sleep 300]])""")
+            local box = ctx:container({{ image = "tiny:1" }})
+            box:sh([[: {SECRET[:4]}]] .. [[{SECRET[4:]}; echo ready >> "$TRACE"; sleep 300]])""")
         self.kill_when_ready(*self.run_words())
 
     def test_in_a_kept_job_that_from_step_has_opened(self):

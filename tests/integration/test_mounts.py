@@ -73,6 +73,14 @@ class MountsAsUser(Mounts):
 
 
 class Owners(boxes.BoxCase):
+    def test_cleanup_does_not_take_over_the_files_that_it_must_leave(self):
+        if self.uid:
+            self.skipTest("only root can give a file away")
+        self.write("../data/file", "")
+        self.steps(f'wf.step({{ run = "mkdir m; mount --bind {self.scratch}/data m" }})')
+        output = self.sh(f"chown -R 54321 ../data; unshare -m '{self.program}' ci.lua 2>&1; stat -c 'owner %u' ../data{{,/file}}")
+        self.assertRegex(output, "(?s)is mounted on .*owner 54321\nowner 54321\n$")
+
     def test_a_containers_user_is_not_given_what_is_mounted_in_its_jobs_folder(self):
         self.write("../data/file", "")
         self.yaml(f"""

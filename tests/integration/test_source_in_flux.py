@@ -60,7 +60,8 @@ class InFlux(boxes.BoxCase):
     def assert_waits_for(self, command, git_in=".", wfrun_in="."):
         """Stops git between its files, and lets it go on once wfrun has looked at the lock."""
         self.addCleanup(self.release, "smudge")
-        git = self.begin("git", "-C", git_in, "-c", f"filter.gate.smudge={GATE.format('smudge', self.trace_file)}", *command.split())
+        gate = GATE.format("smudge", self.trace_file)
+        git = self.begin("git", "-C", git_in, "-c", f"filter.gate.smudge={gate}", *command.split())
         self.wait_for("smudge")
         lock = self.sh(f"git -C {git_in} rev-parse --absolute-git-dir").strip() + "/index.lock"
         with Opening(lock) as opening:

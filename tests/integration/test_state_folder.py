@@ -105,8 +105,8 @@ class OwnershipAsUser(Ownership):
 
 class Bounds(StateCase):
     def fail_with(self, **sizes):
-        jobs = ", ".join(f'wf.job("{name}", {{ steps = {{ wf.step({{ run = "head -c {size} /dev/urandom > {name}; false" }}) }} }})'
-                         for name, size in sizes.items())
+        job = 'wf.job("%s", { steps = { wf.step({ run = "head -c %s /dev/urandom > %s; false" }) } })'
+        jobs = ", ".join(job % (name, size, name) for name, size in sizes.items())
         self.lua(f"return wf.workflow({{ jobs = {{ {jobs} }} }})")
         self.run_it(status=1)
 
