@@ -64,14 +64,19 @@ static void close_outlet(wf_outlet *outlet)
 
 #define AUTO_OUTLET __attribute__((cleanup(close_outlet)))
 
-/* Why this run keeps its uploads local; NULL if it publishes them. */
-static const char *reason_to_withhold(const wf_setup *setup)
+/* Why this job keeps its uploads local; NULL if it publishes them. */
+static const char *reason_to_withhold(const wf_job_run *job)
 {
-    return setup->publish                         ? NULL
-           : setup->no_publish                    ? "the run is --no-publish"
-           : setup->net.offline                   ? "the run is --offline"
-           : wf_flag_at(setup->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)"
-                                                  : NULL;
+    const wf_setup *setup = job->setup;
+    if (setup->publish)
+        return NULL;
+    if (setup->no_publish)
+        return "the run is --no-publish";
+    if (setup->net.offline)
+        return "the run is --offline";
+    if (job->trail.is_altered)
+        return "the workspace has edits or older source (--publish sends it)";
+    return wf_flag_at(setup->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)" : NULL;
 }
 
 static int send_artifact(wfl_call *call, wf_outlet *outlet, const wf_upload *request)
@@ -141,7 +146,7 @@ static int upload(wfl_call *call)
     wfl_pause(NULL);
     WF_TRY(wf_artifact_prepare(&request, call->arena, call->err));
     request.shown_name = masked(call, request.name);
-    const char *withheld = request.to ? reason_to_withhold(call->step->job->setup) : NULL;
+    const char *withheld = request.to ? reason_to_withhold(call->step->job) : NULL;
     request.withheld = withheld != NULL;
     const wf_value *label;
     WF_TRY(wf_artifact_upload(&label, call->arena, artifacts_folder(call), &request, call->err));
@@ -190,7 +195,7 @@ static int choose(wf_value *chosen, wfl_call *call)
 static const char *withheld_parcel(const wfl_call *call, const wf_outlet *outlet, const char *name)
 {
     const char *path = wf_artifact_path(call->arena, artifacts_folder(call), name, outlet->depot.shown);
-    if (reason_to_withhold(call->step->job->setup))
+    if (reason_to_withhold(call->step->job))
         return wf_exists(path) ? path : NULL;
     WF_AUTO_FD int archive = -1;
     const wf_value *label = NULL;

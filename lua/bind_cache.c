@@ -6,14 +6,22 @@
 
 typedef int (*operation)(wf_cache_result *, wf_arena *, const wf_cache *, wf_cache_request *, wf_error *);
 
-/* NULL if the run may write to the tiers beyond the local one. */
-static const char *why_not_shared(wf_arena *arena, const wf_setup *setup)
+/* A name for how the job's files differ from the commit's, or NULL if they do not. */
+static const char *changes_of(wf_arena *arena, const wf_job_run *job)
 {
-    return wf_snapshot_changes(arena, setup->snapshot) ? "there are uncommitted changes"
-           : wf_starts_with(wf_text_at(setup->snapshot, "ref"), "refs/pull/")
-               ? "the source is a pull request's"
-           : setup->no_publish ? "the run does not publish"
-                               : NULL;
+    if (job->trail.is_altered)
+        return wf_digest_name(arena, job->setup->record.folder);
+    return wf_snapshot_changes(arena, job->setup->snapshot);
+}
+
+/* NULL if the job may write to the tiers beyond the local one. */
+static const char *why_not_shared(wf_arena *arena, const wf_job_run *job)
+{
+    if (changes_of(arena, job))
+        return "there are uncommitted changes";
+    if (wf_starts_with(wf_text_at(job->setup->snapshot, "ref"), "refs/pull/"))
+        return "the source is a pull request's";
+    return job->setup->no_publish ? "the run does not publish" : NULL;
 }
 
 static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
@@ -26,11 +34,11 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
                       wf_value_text(wf_dig(job->contexts, "github.repository")),
                       job->folder,
                       wf_value_text(wf_dig(job->contexts, "github.sha")),
-                      wf_snapshot_changes(arena, setup->snapshot),
+                      changes_of(arena, job),
                       wf_value_text(wf_dig(job->contexts, "github.server_url"))};
     cache.tiers =
         (wf_tiers){setup->cache_tiers, &setup->tier_faults,    &setup->net,
-                   wfl_voice(call),    wfl_locks_folder(call), .may_write = !why_not_shared(arena, setup)};
+                   wfl_voice(call),    wfl_locks_folder(call), .may_write = !why_not_shared(arena, job)};
     wf_value *keys = wf_array(arena);
     for (wf_span rest = wf_span_of(wf_join_lines(arena, wf_value_get(options, "restore-keys"))), line;
          wf_split(&rest, '\n', &line);)
@@ -106,8 +114,9 @@ static int save(wfl_call *call)
                 wf_text_at(call->args[0], "key"));
     }
     const wf_setup *setup = call->step->job->setup;
-    const char *reason =
-        result.key && wf_value_count(setup->cache_tiers) ? why_not_shared(call->arena, setup) : NULL;
+    const char *reason = result.key && wf_value_count(setup->cache_tiers)
+                             ? why_not_shared(call->arena, call->step->job)
+                             : NULL;
     if (reason)
         wfl_say(call, "it is not shared with the other tiers, since %s", reason);
     return WF_OK;

@@ -47,6 +47,10 @@ static bool is_overridden(const cli *c, const wf_again_wish *wish, const char *f
         return has_same_name(c, flag, value);
     if (wf_word_in(flag, "event payload") && !wish->current) /* the stored context has all that they gave */
         return true;
+    if (wf_streq(flag, "timeout")) /* a person takes their own time */
+        return wish->visited || cli_has(c, "break") || cli_has(c, "shell-on-failure");
+    if (wf_streq(flag, "parallel")) /* a cluster's number does not suit this machine */
+        return cli_has(c, "executor");
     return wf_streq(flag, "ref") || (wf_streq(flag, "no-publish") && cli_has(c, "publish")) ||
            (wf_ends_with(flag, "-file") && cli_has(c, flag));
 }

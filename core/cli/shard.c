@@ -1,9 +1,10 @@
 /* `wfrun shard` and `wfrun timings`. */
 #include "cli/cli.h"
 
-#include "api/engine.h"
+#include "api/given.h"
 #include "base/json.h"
 #include "cli/output.h"
+#include "run/selection.h"
 #include "run/timings.h"
 #include "shard/shard.h"
 
@@ -100,19 +101,14 @@ int cli_shard(cli *c)
     return print_shard(c, &err) < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
 }
 
-static bool is_wanted(cli *c, const wf_value *record)
+static bool is_wanted(cli *c, const wf_value *record, const wf_value *matrix)
 {
     bool wanted =
         (!cli_has(c, "job") || wf_streq(cli_value(c, "job"), wf_text_at(record, "id"))) &&
         (!cli_operand(c, 0) || wf_streq(wf_path_resolve(&c->arena, c->cwd, cli_operand(c, 0)),
                                         wf_path_resolve(&c->arena, c->root, wf_text_at(record, "file"))));
-    WF_EACH(pair, wf_value_get(c->flags, "matrix")) {
-        const char *text = wf_value_text(pair->value);
-        size_t length = strcspn(text, "=:");
-        const wf_value *value =
-            wf_value_get(wf_value_get(record, "matrix"), wf_strndup(&c->arena, text, length));
-        wanted &= text[length] && value && wf_streq(wf_to_text(&c->arena, value), text + length + 1);
-    }
+    WF_EACH(key, matrix)
+        wanted &= wf_matrix_matches(wf_value_get(record, "matrix"), key->key, key->value);
     return wanted;
 }
 
@@ -121,7 +117,10 @@ int cli_timings(cli *c)
     wf_arena *arena = &c->arena;
     wf_error err;
     const char *caches;
-    if (wf_store_open(&c->engine->store, false, &err) < 0 || cli_cache_folder(&caches, c, &err) < 0)
+    wf_value *matrix = wf_object(arena);
+    if (wf_read_matrix_filter(matrix, arena, wf_string_list(arena, wf_value_get(c->flags, "matrix")), &err) <
+            0 ||
+        wf_store_open(&c->engine->store, false, &err) < 0 || cli_cache_folder(&caches, c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     const char *folder = wf_timings_folder(arena, &c->engine->store, caches);
     const wf_value *names = wf_names_in(arena, folder);
@@ -133,7 +132,7 @@ int cli_timings(cli *c)
         int status = wf_ends_with(path, ".json") ? wf_json_load(&record, arena, path, &err) : WF_ENOTFOUND;
         if (status == WF_ESYSTEM)
             return out_fail(EXIT_FAILED, "%s", err.message);
-        if (status < 0 || !is_wanted(c, record))
+        if (status < 0 || !is_wanted(c, record, matrix))
             continue;
         wf_push(arena, records, record);
         out_add_row(arena, rows,

@@ -196,7 +196,8 @@ typedef struct wf_options {
     const char *const *environments; /* the names whose jobs may run, as --environment gives them */
 } wf_options;
 
-/* These run no step, though loading a Lua file runs its top level. Any thread. */
+/* These run no step, though loading a Lua file runs its top level; YAML may call one only if `allow` has
+ * "lua". Any thread. */
 
 /* Loads a workflow and reports each fault as a "fault" event. Gives WF_EINVAL if any is an error; without
  * `on_event`, the message then has the errors. wf_plan and wf_run_start do the same. */
@@ -219,8 +220,7 @@ typedef enum wf_verdict {
     WF_PASSED,
     WF_FAILED,      /* a job failed or was cancelled, or something could not be stored */
     WF_NOTHING_RUN, /* the selection turned out to be empty, or no job is for this platform */
-    WF_INCOMPLETE /* nothing failed, but not all ran on this source: see the result's `missing` and `command`
-                   */
+    WF_INCOMPLETE   /* nothing failed, but not all ran on this source: see the result's `missing` */
 } wf_verdict;
 
 /* Reads the options, and the files of values that they name. */
@@ -247,7 +247,8 @@ WF_API void wf_run_hurry(wf_run *run, const char *cause);
  * and `warnings` (the messages about what was not run or was stubbed, among others). WF_ESTATE until
  * wf_run_dispatch has given the verdict, and so in the event callback. */
 WF_API int wf_run_result(wf_value **out, wf_run *run, wf_error *err);
-/* Unpacks an artifact into `folder`, which is made if need be. WF_ESTATE as for wf_run_result. */
+/* Unpacks an artifact into `folder`, which is made if need be, over the files that are there. WF_ESTATE as
+ * for wf_run_result. */
 WF_API int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_error *err);
 /* Hurries a run that has not ended, and waits for it without delivering events. From the run's own event
  * callback it takes effect as the function that called back returns, which gives WF_ESTOPPED. Never call it

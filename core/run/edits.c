@@ -52,6 +52,7 @@ int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
     WF_TRY(wf_arena_check(arena, err));
     if (!patch.len)
         return unlink(path) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+    job->trail.is_altered = true;
     WF_AUTO_BUF wf_buf masked = {0};
     WF_TRY(wf_make_folders(wf_path_parent(arena, path), 0700, err));
     return wf_replace_file(path, wf_mask(job->setup->masker, &masked, (wf_span){patch.ptr, patch.len}), err);

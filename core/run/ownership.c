@@ -4,7 +4,8 @@
 #include "container/images.h"
 #include "git/mirror_store.h"
 
-#define RUN_PARTS "run.json events.jsonl logs artifacts replaced files imported.json timings report.html"
+#define RUN_PARTS                                                                                            \
+    "run.json events.jsonl logs artifacts replaced files imported.json timings edits report.html"
 
 enum { RANDOM_LENGTH = 6 }; /* of the ending that mkstemp and mkdtemp give a name */
 

@@ -270,6 +270,7 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
             wf_text_at(state, "engine"));
     bool is_same = wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
     trail->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
+    trail->is_altered = wf_resumed_is_stale(trail->resumed, job->setup);
     bool is_visit = job->setup->again && job->setup->again->wish.visited;
     return is_visit ? WF_OK : bring_up_to_date(job, is_same, err);
 }

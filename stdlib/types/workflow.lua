@@ -71,7 +71,7 @@
 ---@field defaults? wfrun.Defaults
 ---@field outputs? wfrun.Variables
 ---@field permissions? string|table Not honoured.
----@field environment? string|table Not honoured.
+---@field environment? string|table Its name, or `{ name, url }`. The job is held back until `--environment` asks for it.
 ---@field snapshot? string|table Not honoured.
 
 ---A job's `devices`.

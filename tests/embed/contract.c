@@ -123,6 +123,31 @@ static void an_unknown_version_is_refused(void)
     CHECK(strcmp(wf_version(), WF_VERSION) == 0);
 }
 
+#define DEPLOYING                                                                                            \
+    YAML(STEP("run: echo built"))                                                                            \
+    "  b: {runs-on: ubuntu-latest, environment: live, steps: [{run: echo shipped}]}\n"
+
+static void a_held_job_makes_the_run_incomplete(void)
+{
+    begin("a.yml", DEPLOYING);
+    CHECK(finish(run) == WF_INCOMPLETE && says("built") && !says("shipped"));
+    CHECK(result_has("\"result\":\"incomplete\"") && result_has("--environment live"));
+    wf_run_free(run);
+    wf_options options = options_for(DEPLOYING);
+    options.environments = (const char *[]){"live", NULL};
+    run = start(engine, "a.yml", &options);
+    CHECK(finish(run) == WF_PASSED && says("shipped"));
+}
+
+static void options_of_version_1_end_before_the_newer_fields(void)
+{
+    wf_options options = options_for(DEPLOYING);
+    options.version = 1;
+    options.environments = (const char *[]){"live", NULL};
+    run = start(engine, "a.yml", &options);
+    CHECK(finish(run) == WF_INCOMPLETE && says("built") && !says("shipped"));
+}
+
 static void values_have_types_and_read_as_nothing_otherwise(void)
 {
     wf_value *value = NULL, *json = NULL;
@@ -527,6 +552,8 @@ static const struct {
 } cases[] = {
     CASE(null_is_refused_by_name),
     CASE(an_unknown_version_is_refused),
+    CASE(a_held_job_makes_the_run_incomplete),
+    CASE(options_of_version_1_end_before_the_newer_fields),
     CASE(values_have_types_and_read_as_nothing_otherwise),
     CASE(a_call_from_the_wrong_state_leaves_the_run_usable),
     CASE(a_failing_event_callback_loses_no_event),

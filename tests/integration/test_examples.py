@@ -63,6 +63,11 @@ class Fenced(Example):
         self.save(workflow)
         self.play(console)
 
+    def test_cli(self):
+        workflow, console = fenced("cli")
+        self.save(workflow)
+        self.play(console)
+
     def test_lua(self):
         (workflow,) = fenced("lua")
         self.save(workflow)

@@ -83,6 +83,19 @@ class Module(Case):
         self.yaml_steps("- run: exit 3")
         self.assertEqual(self.host('local r = wfrun.run("ci.yml"):result() print(r.passed, r.result)'), ["false failure"])
 
+    def test_an_incomplete_run_has_not_passed(self):
+        self.yaml("""
+            a: {runs-on: ubuntu-latest, steps: [{run: 'true'}]}
+            b: {runs-on: ubuntu-latest, environment: live, steps: [{run: 'echo shipped >> $TRACE'}]}""")
+        self.assertEqual(self.host("""
+            local r = wfrun.run("ci.yml", { env = "TRACE" }):result()
+            print(r.passed, r.result, #r.missing, r.command:match("%-%-environment %a+"))"""),
+                         ["false incomplete 1 --environment live"])
+        self.assertEqual(self.trace(), [])
+        self.assertEqual(self.host('print(wfrun.run("ci.yml", { env = "TRACE", environments = "live" }):result().passed)'),
+                         ["true"])
+        self.assertEqual(self.trace(), ["shipped"])
+
     def test_it_checks_and_plans(self):
         self.yaml("""
             a: {runs-on: ubuntu-latest, strategy: {matrix: {n: [1, 2.5]}}, steps: [{run: 'echo ran >> $TRACE'}]}

@@ -253,6 +253,20 @@ test:
         output = self.again("--from-step", "unit", "--current", "--env", r"ALSO=\|bad", status=3, trace=["test 2 bad"])
         self.follow(output, ["lint", "build", "test 1 good", "test 2 good"])
 
+    def test_a_job_that_passed_on_edits_publishes_nothing_until_they_are_committed(self):
+        place = self.scratch / "place"
+        self.steps(f"""wf.checkout(), wf.step({{ id = "unit", run = "grep good source" }}),
+                       wf.upload({{ name = "out", path = "source", to = "{place}" }})""")
+        self.commit()
+        self.run_it(status=1)
+        self.wfrun("shell", "--", "sh", "-c", "echo good > source")
+        output = self.again("--from-step", "unit", status=3, trace=[], has=["kept local"])
+        self.assertFalse(place.exists())
+        self.again("--failed", status=1, trace=[])
+        self.follow(output, [])
+        self.commit()
+        self.run_it(has=["published to"])
+
     def test_an_ignored_workflow_is_source_too(self):
         self.write(".git/info/exclude", "ci.yml\n")
         self.yaml(job("a") + job("b", run="false"))

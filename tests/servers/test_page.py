@@ -51,6 +51,16 @@ class Page(Case):
         self.assertEqual(page.texts("#tests td")[:2], ["✕<img src=x>", "<b>"])
         self.assertEqual(page.texts("img, main script"), [])
 
+    def test_an_incomplete_run_says_what_is_missing_and_what_completes_it(self):
+        self.yaml("""
+            build: {runs-on: ubuntu-latest, steps: [{run: 'true'}]}
+            ship: {runs-on: ubuntu-latest, environment: live, steps: [{run: 'true'}]}""")
+        self.wfrun("ci.yml", status=3)
+        page = self.open()
+        self.assertEqual([text.lower() for text in page.texts("h1 .badge.incomplete")], ["incomplete"])
+        self.wait_for_text("header p", "ship")
+        self.wait_for_text("header code", "--environment live")
+
     def test_the_policy_stops_other_scripts_and_images(self):
         self.steps("")
         self.run_it()
