@@ -88,11 +88,12 @@ class Module(Case):
             a: {runs-on: ubuntu-latest, steps: [{run: 'true'}]}
             b: {runs-on: ubuntu-latest, environment: live, steps: [{run: 'echo shipped >> $TRACE'}]}""")
         self.assertEqual(self.host("""
-            local r = wfrun.run("ci.yml", { env = "TRACE" }):result()
+            local r = wfrun.run("ci.yml", { env = "TRACE", isolation = "host" }):result()
             print(r.passed, r.result, #r.missing, r.command:match("%-%-environment %a+"))"""),
                          ["false incomplete 1 --environment live"])
         self.assertEqual(self.trace(), [])
-        self.assertEqual(self.host('print(wfrun.run("ci.yml", { env = "TRACE", environments = "live" }):result().passed)'),
+        self.assertEqual(self.host("""
+            print(wfrun.run("ci.yml", { env = "TRACE", isolation = "host", environments = "live" }):result().passed)"""),
                          ["true"])
         self.assertEqual(self.trace(), ["shipped"])
 

@@ -55,7 +55,8 @@ class ManualPages(Case):
 
     def test_the_settings_page_has_each_setting(self):
         schema = re.search(r"wf_schema schema = (.*?);", (ROOT / "core/api/settings.c").read_text(), re.S)[1]
-        listed = "".join(re.findall(r"^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text(), re.M))
+        table = re.search(r"^\| Key .*?\n\n", (ROOT / "docs/settings.md").read_text(), re.M | re.S)[0]
+        listed = "".join(re.findall(r"^\| (`.*?) \|", table, re.M))
         self.assertEqual(sorted(re.findall(r"`(.+?)`", listed)), sorted(re.findall(r'{"([a-z-]+)",', schema)))
 
     def test_every_link_leads_somewhere(self):

@@ -64,7 +64,7 @@ class Sandbox(boxes.BoxCase):
         self.wfrun("ci.yml", "--env", "MARK=called", "--allow", "lua")
         self.wfrun("ci.lua", "--env", "MARK=asked", "--isolation", "sandbox")
         self.wfrun("ci.lua", "--env", "MARK=direct")
-        self.wfrun("ci.yml", "--env", "MARK=host", "--isolation", "host")
+        self.wfrun("ci.yml", "--env", "MARK=host", "--allow", "lua", "--isolation", "host")
         self.assertEqual(sorted(path.name for path in self.home.iterdir()), ["direct", "host"])
 
     def test_a_mount_is_writable_and_must_exist(self):
