@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import shutil
 import subprocess
 import tarfile
@@ -224,7 +223,9 @@ class Bundles(RemoteCase):
         self.write("../payload", '{"client_payload": {"token": "is made-up-token", "pin": 739, "other": "kept"}}')
         self.yaml_steps("""
             - uses: actions/checkout@v4
-            - run: echo pin=$PIN; echo $GITHUB_SHA ${{ github.event.after }} ${{ github.event.client_payload.other }} >> $TRACE""")
+            - run: |
+                echo pin=$PIN
+                echo $GITHUB_SHA ${{ github.event.after }} ${{ github.event.client_payload.other }} >> $TRACE""")
         self.commit()
         head = self.sh("git rev-parse HEAD").strip()
         self.run_it("--env-file", "../values", "--payload", "../payload")

@@ -158,7 +158,8 @@ class Secrets(Case):
               needs: [named, whole]
               runs-on: linux
               steps:
-                - run: echo ${{ secrets[vars.WHICH] }} ${{ needs.named.outputs.other }} ${{ needs.named.outputs.own }} >> $TRACE""")
+                - run: >
+                    echo ${{ secrets[vars.WHICH] }} ${{ needs.named.outputs.other }} ${{ needs.named.outputs.own }} >> $TRACE""")
         self.run_it("-s", "MINE=mine-value", "-s", "THEIRS=theirs-value", "--var", "WHICH=THEIRS", has=["'own' was dropped"],
                     trace=["GITHUB_TOKEN", "MINE", "THEIRS", "theirs-value theirs-value"],
                     lacks=["'other' was dropped", "mine-value", "theirs-value"])
@@ -186,7 +187,8 @@ class Secrets(Case):
               steps: [{run: 'echo ${{ matrix.part }} ${{ needs.plan.outputs.word }} >> $TRACE; false'}]""")
         self.env |= {"ACCOUNT": ACCOUNT, "UNUSED": "common"}
         for word, repeated in (("plain", []), ("common", ["plan"])):
-            output = self.run_it("-s", "ACCOUNT", "-s", "UNUSED", "--env", f"WORD={word}", status=1, trace=["plan", f"only {word}"],
+            output = self.run_it("-s", "ACCOUNT", "-s", "UNUSED", "--env", f"WORD={word}", status=1,
+                                 trace=["plan", f"only {word}"],
                                  has=['matrix={"part":["only"]}'], lacks=["plum", "line {"])
             self.assertEqual(len(re.findall(r"\| line +\*\*\*$", output, re.M)), 3)
             self.trace_file.write_text("")

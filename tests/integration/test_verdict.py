@@ -59,7 +59,8 @@ class OtherSystems(VerdictCase):
                 self.run_it(status=status, trace=["lint"])
 
     def test_a_job_that_another_need_skips_is_not_missing(self):
-        self.yaml(job("lint") + job("off", "if: false,") + job("pack", system="windows-latest") + job("test", "needs: [off, pack],"))
+        self.yaml(job("lint") + job("off", "if: false,") + job("pack", system="windows-latest")
+                  + job("test", "needs: [off, pack],"))
         self.run_it(trace=["lint"])
 
     def test_a_matrix_with_a_linux_cell_blocks_nothing(self):

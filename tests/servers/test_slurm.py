@@ -265,7 +265,7 @@ class Running(ClusterCase):
         self.wfrun("rerun", "--from-step", "test", "--executor", "local", status=2, has=["own disk of the node n2"])
         self.slurm({"workspaces": str(self.cluster.disk)})
         self.wfrun("rerun", "--from-step", "test", status=1)
-        self.wfrun("rerun", "--from-step", "test", "--env", "STATUS=0")
+        self.wfrun("rerun", "--from-step", "test", "--env", "STATUS=0", status=3, has=["passed on edits"])
         self.assertEqual(self.trace()[1:], ["built", "layered"] + ["changed", "layered"] * 2)
         find = f"find {self.cluster.disk} -name app"
         self.assertEqual(self.cluster.on_node("n2", find), "")
@@ -363,7 +363,7 @@ class Requests(ClusterCase):
     def test_devices_that_slurm_lacks_are_skipped_or_leased_on_the_node(self):
         self.start_one_node()
         self.steps('wf.step({ run = "echo $WFRUN_DEVICES_TPU >> $TRACE" })', job='devices = { kind = "tpu", missing = "skip" },')
-        self.submit(trace=[], has=["a was not run", "the GRES tpu"])
+        self.submit(status=3, trace=[], has=["a was not run", "the GRES tpu"])
         self.submit("--strict", status=1)
         self.slurm({"gres": {"tpu": "none"}})
         self.submit("--device", "tpu=5", trace=["5"])

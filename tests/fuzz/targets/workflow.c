@@ -85,7 +85,8 @@ static void plan(wf_arena *arena, const wf_workflow *workflow)
     wf_error err = {0};
     EXPECT(wf_json_parse(&contexts, arena, wf_span_of(json), WF_JSON_LENIENT, &err) == 0, "%s", err.message);
     wf_filter filter = {wf_object(arena), wf_map(arena)};
-    if (fuzz_accepted(wf_plan_jobs(&jobs, arena, workflow, contexts, (wf_wish){0}, &filter, &err), &err))
+    wf_schedule_input input = {workflow, contexts, .secrets = wf_object(arena), .filter = &filter};
+    if (fuzz_accepted(wf_plan_jobs(&jobs, arena, &input, &err), &err))
         EXPECT(wf_value_count(jobs) == workflow->job_count, "a job is not planned");
 }
 
