@@ -75,7 +75,7 @@ static const char *reason_to_withhold(const wf_job_run *job)
     if (setup->net.offline)
         return "the run is --offline";
     if (job->trail.is_altered)
-        return "the workspace has edits or older source (--publish sends it)";
+        return "the job rests on edits or older source (--publish sends it)";
     return wf_flag_at(setup->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)" : NULL;
 }
 

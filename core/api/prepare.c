@@ -40,6 +40,8 @@ static const wf_value *describe(wf_request *request, const char *path)
     }
     if (request->is_night)
         wf_set(arena, about, "night", wf_bool(true));
+    if (setup->publish)
+        wf_set(arena, about, "publish", wf_bool(true));
     wf_set(arena, about, "flags", request->given.flags);
     wf_set(arena, about, "only_jobs", request->given.jobs);
     wf_set(arena, about, "only_matrix", request->given.matrix);

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "device/inventory.h"
+#include "git/tracked.h"
 #include "model/loader.h"
 #include "model/shapes.h"
 #include "model/yaml/reader.h"
@@ -199,6 +200,13 @@ static void read_file(wf_engine *engine, wf_faults *faults, const char *stem, bo
 {
     wf_loader loader = {faults, engine->root, .read = read_plainly};
     const char *path = find_file(engine, faults, stem);
+    const char *link = trusted ? NULL : wf_git_link_out(faults->arena, engine->root, path);
+    if (link && wf_exists(path)) {
+        wf_fault(faults, (wf_pos){wf_label_for(engine->root, path), 1, 1},
+                 "it is not read, since the repository's link %s leads out of it",
+                 wf_label_for(engine->root, link));
+        return;
+    }
     bool missing;
     const wf_value *written = wf_load_yaml(&loader, path, &missing);
     check_names(faults, written);

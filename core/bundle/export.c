@@ -216,12 +216,47 @@ static int link_part(writer *w, const char *from, const char *to)
     return wf_exists(path) ? wf_link_tree(path, wf_path_join(w->arena, w->draft, to), w->err) : WF_OK;
 }
 
+/* Replaces a JSON file of the draft, which is a link to the run's, with one whose `keys` are scrubbed. */
+static int scrub_file(const wf_value **original, writer *w, const char *name, const char *keys)
+{
+    const char *path = wf_path_join(w->arena, w->draft, name);
+    WF_TRY(wf_json_load(original, w->arena, path, w->err));
+    wf_value *copy = wf_object_clone(w->arena, *original);
+    const wf_value *shown = wf_bundle_pick(w->arena, *original, keys);
+    WF_EACH(entry, shown)
+        wf_set(w->arena, copy, entry->key, wf_scrub_value(w->is->scrub, w->arena, entry->value));
+    return wf_json_save(path, copy, w->err);
+}
+
+static void search_text(writer *w, const char *place, const char *text)
+{
+    wf_leaks_search_text(&w->leaks, place, wf_span_of(""), wf_span_of(text));
+}
+
+static int add_timings(writer *w)
+{
+    WF_TRY(link_part(w, "timings", "timings"));
+    const wf_value *names = wf_names_in(w->arena, wf_path_join(w->arena, w->draft, "timings")), *timings;
+    WF_EACH(name, names) {
+        if (!wf_ends_with(wf_value_text(name->value), ".json") &&
+            !wf_ends_with(wf_value_text(name->value), ".splits"))
+            continue;
+        WF_TRY(
+            scrub_file(&timings, w, wf_path_join(w->arena, "timings", wf_value_text(name->value)), "matrix"));
+        wf_leaks_search_keys(&w->leaks, "the name of a shard's item", wf_value_get(timings, "seconds"));
+    }
+    return WF_OK;
+}
+
 static int add_artifacts(wf_value *listed, writer *w, const char *part)
 {
     const wf_value *labels = wf_parcel_list(w->arena, wf_path_join(w->arena, w->is->run->folder, part));
     WF_EACH(label, labels) {
         const char *name = wf_path_join(w->arena, part, wf_path_name(wf_text_at(label->value, "path")));
+        const wf_value *stored;
         WF_TRY(link_part(w, name, name));
+        WF_TRY(scrub_file(&stored, w, wf_path_join(w->arena, name, "label.json"), "job to"));
+        search_text(w, "an artifact's name", wf_text_at(stored, "name"));
         WF_TRY(wf_leaks_search_file(
             &w->leaks, wf_format(w->arena, "the artifact %s", wf_text_at(label->value, "name")),
             wf_path_join(w->arena, wf_text_at(label->value, "path"), "files.tar.zst"), w->err));
@@ -307,10 +342,26 @@ static int add_record(writer *w)
         WF_TRY(
             wf_scrub_log(w->is->scrub, wf_path_join(arena, logs, wf_value_text(name->value)), copy, w->err));
     }
-    WF_TRY(link_part(w, "timings", "timings"));
+    WF_TRY(add_timings(w));
     WF_TRY(add_outside_files(w, ""));
     return wf_copy_events(wf_path_join(arena, folder, "events.jsonl"),
                           wf_path_join(arena, w->draft, "events.jsonl"), scrub_event, w->is->scrub, w->err);
+}
+
+/* Stars cannot stand in the keys that --payload gave, nor in the refs that were taken from it. */
+static void search_payload(writer *w, const wf_value *starred)
+{
+    const wf_value *record = w->is->run->record, *github = wf_value_get(record, "github");
+    const char *place = "a key of the payload";
+    WF_EACH(given, wf_value_get(record, "given_payload")) {
+        search_text(w, place, given->key);
+        wf_leaks_search_keys(&w->leaks, place, wf_value_get(wf_value_get(github, "event"), given->key));
+    }
+    WF_EACH(entry, wf_value_count(starred) ? github : NULL) {
+        if (wf_word_in(entry->key, "ref head_ref base_ref"))
+            wf_leaks_search_text(&w->leaks, "the ref that the payload names",
+                                 wf_value_span(wf_dig(record, "snapshot.ref")), wf_value_span(entry->value));
+    }
 }
 
 static wf_value *describe(writer *w)
@@ -327,8 +378,9 @@ static wf_value *describe(writer *w)
     wf_set(arena, manifest, "github", wf_scrub_github(w->is->scrub, record, starred));
     wf_set(arena, manifest, "starred", starred);
     WF_EACH(word, w->is->flags)
-        wf_leaks_search_text(&w->leaks, "another of the run's flags", wf_span_of(""),
-                             wf_value_span(word->value));
+        search_text(w, "another of the run's flags", wf_value_text(word->value));
+    search_text(w, "--matrix", wf_json_text(arena, wf_value_get(record, "only_matrix"), WF_JSON_BYTES));
+    search_payload(w, starred);
     wf_set(arena, manifest, "flags", w->is->flags);
     wf_set(arena, manifest, "wanted", w->is->wanted);
     return manifest;

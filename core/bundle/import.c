@@ -208,6 +208,7 @@ int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_arrival *arrival, const ch
     wf_set_text(arena, imported, "from", "bundle");
     wf_set_text(arena, imported, "store", arrival->source);
     wf_set(arena, imported, "repositories", repositories);
+    wf_set(arena, imported, "lacks_files", wf_bool(wf_value_count(wf_value_get(manifest, "left_out")) > 0));
     const char *result = wf_text_at(manifest, "result");
     WF_TRY(wf_adopt_run(
         id, arena,

@@ -1,12 +1,28 @@
 #include "bundle/leaks.h"
 
 #include <archive.h>
+#include <archive_entry.h>
 
-enum { SHORTEST = 4, BLOCK = 1 << 18 };
+enum { LONGEST_WORD = 3, BLOCK = 1 << 18 };
 
+static bool is_in_word(char c)
+{
+    return wf_is_letter(c) || wf_is_digit(c) || c == '_';
+}
+
+/* A short text is part of many longer ones by chance, so it counts only as a word of its own. */
 static bool holds(wf_span text, const char *sought)
 {
-    return text.len && memmem(text.ptr, text.len, sought, strlen(sought));
+    size_t length = strlen(sought);
+    const char *found;
+    for (size_t at = 0; at < text.len && (found = memmem(text.ptr + at, text.len - at, sought, length));
+         at++) {
+        at = (size_t)(found - text.ptr);
+        if (length > LONGEST_WORD ||
+            !((at && is_in_word(found[-1])) || (at + length < text.len && is_in_word(found[length]))))
+            return true;
+    }
+    return false;
 }
 
 void wf_leaks_search_text(wf_leaks *leaks, const char *place, wf_span before, wf_span after)
@@ -14,22 +30,24 @@ void wf_leaks_search_text(wf_leaks *leaks, const char *place, wf_span before, wf
     wf_arena *arena = leaks->scrub->arena;
     WF_EACH(hidden, leaks->scrub->texts) {
         const char *label = wf_value_text(hidden->value);
-        if (strlen(hidden->key) >= SHORTEST && !wf_word_in(hidden->key, "true false") &&
-            !wf_find(leaks->found, label) && holds(after, hidden->key) && !holds(before, hidden->key))
+        if (!wf_word_in(hidden->key, "true false 0 1") && !wf_find(leaks->found, label) &&
+            holds(after, hidden->key) && !holds(before, hidden->key))
             wf_set_text(arena, leaks->found, label, wf_strdup(arena, place));
     }
 }
 
-/* Returns libarchive's status. */
-static int search_stream(wf_leaks *leaks, const char *place, struct archive *stream, int fd)
+void wf_leaks_search_keys(wf_leaks *leaks, const char *place, const wf_value *value)
 {
-    struct archive_entry *entry;
-    archive_read_support_filter_zstd(stream);
-    archive_read_support_format_raw(stream);
-    archive_read_support_format_empty(stream);
-    int status = archive_read_open_fd(stream, fd, BLOCK);
-    if (status != ARCHIVE_OK || (status = archive_read_next_header(stream, &entry)) != ARCHIVE_OK)
-        return status == ARCHIVE_EOF ? ARCHIVE_OK : status;
+    WF_EACH(entry, value) {
+        if (entry->key)
+            wf_leaks_search_text(leaks, place, wf_span_of(""), wf_span_of(entry->key));
+        wf_leaks_search_keys(leaks, place, entry->value);
+    }
+}
+
+/* These two return libarchive's status. */
+static int search_content(wf_leaks *leaks, const char *place, struct archive *stream)
+{
     size_t overlap = 0; /* a text may stand across two blocks */
     WF_EACH(hidden, leaks->scrub->texts)
         overlap = WF_MAX(overlap, strlen(hidden->key));
@@ -43,6 +61,25 @@ static int search_stream(wf_leaks *leaks, const char *place, struct archive *str
         wf_buf_drop(&window, window.len - WF_MIN(window.len, overlap));
     }
     return ARCHIVE_FATAL;
+}
+
+static int search_stream(wf_leaks *leaks, const char *place, struct archive *stream, int fd)
+{
+    struct archive_entry *entry;
+    archive_read_support_filter_zstd(stream);
+    archive_read_support_format_tar(stream);
+    archive_read_support_format_raw(stream);
+    archive_read_support_format_empty(stream);
+    int status = archive_read_open_fd(stream, fd, BLOCK);
+    /* A name that is not in the locale's encoding gets a warning, and stays as it is. */
+    while (status == ARCHIVE_OK && (status = archive_read_next_header(stream, &entry)) >= ARCHIVE_WARN &&
+           status != ARCHIVE_EOF) {
+        const char *names[] = {archive_entry_pathname(entry), archive_entry_symlink(entry)};
+        for (size_t i = 0; i < WF_COUNT(names) && archive_format(stream) != ARCHIVE_FORMAT_RAW; i++)
+            wf_leaks_search_text(leaks, place, wf_span_of(""), wf_span_of(names[i] ? names[i] : ""));
+        status = search_content(leaks, place, stream);
+    }
+    return status == ARCHIVE_EOF ? ARCHIVE_OK : status;
 }
 
 int wf_leaks_search_file(wf_leaks *leaks, const char *place, const char *path, wf_error *err)

@@ -100,6 +100,8 @@ const wf_value *wf_scrub_event(const wf_scrub *scrub, wf_arena *arena, const wf_
     const char *id = wf_text_at(event, "id");
     if (*id && wf_starts_with(wf_text_at(event, "name"), id)) /* a rerun finds a job by its name */
         wf_set_text(arena, copy, "name", wf_format(arena, "%s%s", id, wf_text_at(copy, "name") + strlen(id)));
+    if (wf_streq(wf_text_at(event, "type"), "annotation") && wf_find(event, "file")) /* a step named it */
+        wf_set(arena, copy, "file", wf_scrub_value(scrub, arena, wf_value_get(event, "file")));
     drop_inputs(scrub, arena, copy);
     if (wf_streq(wf_text_at(event, "type"), "job.end") &&
         !wf_streq(wf_json_text(arena, wf_value_get(event, "outputs"), 0),

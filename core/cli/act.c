@@ -4,6 +4,7 @@
 #include "api/request.h"
 #include "base/json.h"
 #include "cli/output.h"
+#include "git/tracked.h"
 #include "model/shapes.h"
 
 #define FOR_ANY_ACTRC                                                                                        \
@@ -95,6 +96,10 @@ static int read_actrc(cli *c, wf_value *found, const char *path, bool trusted, w
     WF_AUTO_BUF wf_buf text = {0};
     if (!wf_exists(path))
         return WF_OK;
+    const char *link = trusted ? NULL : wf_git_link_out(&c->arena, c->root, path);
+    if (link)
+        return wf_fail(err, WF_EINVAL, "%s is not read, since the repository's link %s leads out of it",
+                       label, wf_label_for(c->root, link));
     WF_TRY(wf_read_file(&text, path, 1 << 20, err));
     if (wf_decode_text(&text, err) < 0)
         return wf_wrap(err, "%s", label);

@@ -9,6 +9,10 @@
 #include "git/facts.h"
 #include "run/places.h"
 
+/* The variables by which shells, cron and systemd tell one start from another. */
+#define NEW_AT_EACH_START                                                                                    \
+    "_ OLDPWD SHLVL XDG_SESSION_ID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID TRIGGER_TIMER_REALTIME_USEC TRIGGER_TIMER_MONOTONIC_USEC"
+
 /* Secrets that are given by a flag are left out: a token changes without changing what is tested. */
 static const char *digest_of_values(wf_arena *arena, const wf_value *sources)
 {
@@ -18,6 +22,21 @@ static const char *digest_of_values(wf_arena *arena, const wf_value *sources)
             wf_push(arena, counted, source->value);
     }
     return wf_values_digest(arena, counted);
+}
+
+/* Of the variables that --inherit-env or the setting of that name passes on. */
+static const char *digest_of_inherited(cli *c)
+{
+    const wf_value *environment = c->engine->environment;
+    wf_value *inherited = wf_map(&c->arena);
+    WF_EACH(name, c->engine->settings.inherit_env)
+        wf_set(&c->arena, inherited, wf_value_text(name->value),
+               wf_value_get(environment, wf_value_text(name->value)));
+    WF_EACH(entry, cli_has(c, "inherit-env") ? environment : NULL) {
+        if (!wf_word_in(entry->key, NEW_AT_EACH_START))
+            wf_set(&c->arena, inherited, entry->key, entry->value);
+    }
+    return wf_values_digest(&c->arena, inherited);
 }
 
 static const char *digest_of_file(wf_arena *arena, const char *path)
@@ -66,6 +85,8 @@ const wf_value *night_dependencies(cli *c, const report *r)
     wf_extend(arena, image_list, images);
     wf_set_text(arena, all, "values", digest_of_values(arena, wf_value_get(record, "values")));
     wf_set_text(arena, all, "settings", c->engine->settings.digest);
+    wf_set_text(arena, all, "inherited", digest_of_inherited(c));
+    wf_set(arena, all, "ref", wf_dig(record, "snapshot.ref"));
     wf_set(arena, all, "files", files);
     wf_set(arena, all, "images", image_list);
     wf_set(arena, all, "remotes", remotes);
@@ -126,7 +147,8 @@ static bool is_same(wf_request *request, const wf_value *green)
     }
     wf_request_connect(request);
     if (wf_request_snapshot(request, &err) < 0 || setup->stale_ref || wf_flag_at(setup->snapshot, "dirty") ||
-        !wf_streq(wf_text_at(setup->snapshot, "commit"), wf_text_at(green, "commit")))
+        !wf_streq(wf_text_at(setup->snapshot, "commit"), wf_text_at(green, "commit")) ||
+        !wf_streq(wf_text_at(setup->snapshot, "ref"), wf_text_at(used, "ref")))
         return false;
     WF_EACH(image, wf_value_get(used, "images")) {
         if (!is_same_image(request, image->value))
@@ -145,6 +167,7 @@ bool night_is_unchanged(cli *c, const wf_value *green)
     wf_error err;
     if (wf_flag_at(green, "dirty") ||
         !wf_streq(wf_get_text(wf_value_get(green, "used"), "settings"), c->engine->settings.digest) ||
+        !wf_streq(wf_get_text(wf_value_get(green, "used"), "inherited"), digest_of_inherited(c)) ||
         cli_options(&options, c, &err) < 0)
         return false;
     options.on_event = NULL;

@@ -421,6 +421,8 @@ static void print_next(report *r, const wf_value *job, const char *cwd)
         add_word(&again, "-C");
         add_word(&again, cwd ? wf_path_relative(&r->arena, cwd, directory) : directory);
     }
+    if (wf_flag_at(r->run, "publish")) /* a rerun does not remember it */
+        add_word(&again, "--publish");
     if (wf_find(job, "started"))
         print_command(r, "whole log:", "logs", selection);
     print_command(r, "why:", "why", "");

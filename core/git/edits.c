@@ -39,22 +39,51 @@ static bool has_changed(const wf_edit_search *search, const git_diff_delta *delt
 static bool is_edit(const wf_edit_search *search, const git_diff_delta *delta, const char *path)
 {
     if (delta->old_file.mode == GIT_FILEMODE_COMMIT || delta->new_file.mode == GIT_FILEMODE_TREE ||
-        (delta->status == GIT_DELTA_DELETED && search->is_sparse) ||
-        (delta->status == GIT_DELTA_UNTRACKED && delta->new_file.size > LARGEST_NEW_FILE))
+        (delta->status == GIT_DELTA_DELETED && search->is_sparse))
         return false;
     return wf_find(search->edited, path) || has_changed(search, delta, path);
 }
 
-static int add_to_patch(wf_buf *out, git_diff *diff, size_t index, wf_error *err)
+static int add_line(const git_diff_delta *delta, const git_diff_hunk *hunk, const git_diff_line *line,
+                    void *added)
+{
+    (void)delta;
+    (void)hunk;
+    if (line->origin == GIT_DIFF_LINE_ADDITION)
+        wf_buf_add(added, line->content, line->content_len);
+    return 0;
+}
+
+static int report_diff(const wf_edit_search *search, wf_edit edit, const char *file, git_diff *diff,
+                       size_t index, wf_error *err)
 {
     WF_GIT(git_patch, patch);
+    WF_AUTO_BUF wf_buf added = {0};
+    WF_TRY(wf_git_try(git_patch_from_diff(&patch, diff, index), err, "compare %s", file));
+    if (!patch)
+        return WF_OK;
+    const git_diff_delta *delta = git_patch_get_delta(patch);
+    if ((delta->flags & GIT_DIFF_FLAG_BINARY) && S_ISREG(delta->new_file.mode))
+        WF_TRY(wf_read_file(&added, file, delta->new_file.size, err));
+    else
+        WF_TRY(wf_git_try(git_patch_print(patch, add_line, &added), err, "compare %s", file));
+    WF_TRY(wf_buf_check(&added, err));
     git_buf text = {0};
-    int status = git_patch_from_diff(&patch, diff, index);
-    if (status == 0 && patch)
-        status = git_patch_to_buf(&text, patch);
-    wf_buf_add(out, text.ptr ? text.ptr : "", text.size);
+    int status = git_patch_to_buf(&text, patch);
+    edit.diff = (wf_span){text.ptr, text.size};
+    edit.added = (wf_span){wf_buf_text(&added), added.len};
+    if (status == 0)
+        search->found(search->user, &edit);
     git_buf_dispose(&text);
     return wf_git_try(status, err, "write the edits as a patch");
+}
+
+static const char *why_not_diffed(const git_diff_delta *delta)
+{
+    if (delta->status == GIT_DELTA_IGNORED)
+        return "git ignores it";
+    bool is_large = delta->status == GIT_DELTA_UNTRACKED && delta->new_file.size > LARGEST_NEW_FILE;
+    return is_large ? "it is new, and over 1 MiB" : NULL;
 }
 
 /* `prefix` leads from the outermost repository to this one, and is "" or ends in a slash. */
@@ -69,6 +98,7 @@ static int compare(git_diff **out, git_repository *repository, const char *folde
     git_diff_options options = {GIT_DIFF_OPTIONS_VERSION,
                                 GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS |
                                     GIT_DIFF_SHOW_UNTRACKED_CONTENT | GIT_DIFF_SHOW_BINARY |
+                                    GIT_DIFF_INCLUDE_IGNORED | GIT_DIFF_RECURSE_IGNORED_DIRS |
                                     GIT_DIFF_IGNORE_SUBMODULES,
                                 .context_lines = 3, .old_prefix = wf_format(&arena, "a/%s", prefix),
                                 .new_prefix = wf_format(&arena, "b/%s", prefix)};
@@ -98,7 +128,11 @@ static int find_edits(wf_edit_search *search, const char *folder, const wf_value
         if (!is_edit(search, delta, path))
             continue;
         wf_set(arena, search->edited, path, NULL);
-        WF_TRY(add_to_patch(search->patch, diff, i, err));
+        wf_edit edit = {wf_format(arena, "%s%s", prefix, delta->new_file.path), why_not_diffed(delta)};
+        if (edit.not_diffed)
+            search->found(search->user, &edit);
+        else
+            WF_TRY(report_diff(search, edit, path, diff, i, err));
     }
     WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
         const char *inner = wf_path_join(arena, folder, submodule->key);
@@ -106,7 +140,7 @@ static int find_edits(wf_edit_search *search, const char *folder, const wf_value
             WF_TRY(find_edits(search, inner, submodule->value,
                               wf_format(arena, "%s%s/", prefix, submodule->key), err));
     }
-    return wf_buf_check(search->patch, err);
+    return wf_arena_check(arena, err);
 }
 
 int wf_git_find_edits(wf_edit_search *search, const char *folder, const wf_value *snapshot, wf_error *err)

@@ -18,7 +18,7 @@ typedef struct reader {
     wf_listing listing;
     wf_buf text;
     int depth, test_depth, failure_depth;
-    bool may_be_unrunnable, out_of_memory;
+    bool has_root, may_be_unrunnable, out_of_memory;
     bool has_decimal_points; /* in the numbers so far */
     const char *refusal;
 } reader;
@@ -133,6 +133,7 @@ static void start(void *user, const XML_Char *element, const XML_Char **attribut
     wf_test *test = &r->listing.test;
     const char *message = attribute(attributes, "message");
     bool is_suite = wf_word_in(element, "testsuites testsuite");
+    r->has_root = true;
     if (++r->depth > MAX_NESTING || (r->depth == 1 && !is_suite)) {
         r->refusal = r->depth == 1 ? "this is no JUnit report: it must start with <testsuites> or <testsuite>"
                                    : "the elements are nested too deeply";
@@ -186,6 +187,8 @@ static int parse(reader *r, const wf_buf *text, bool is_last, wf_error *err)
     WF_TRY(wf_buf_check(text, err));
     if (XML_Parse(r->parser, wf_buf_text(text), (int)text->len, is_last) == XML_STATUS_OK)
         return WF_OK;
+    if (!r->has_root && XML_GetErrorCode(r->parser) == XML_ERROR_NO_ELEMENTS)
+        return WF_OK; /* an empty file */
     unsigned long line = XML_GetCurrentLineNumber(r->parser);
     if (r->refusal)
         return wf_fail(err, WF_EINVAL, "line %lu: %s", line, r->refusal);

@@ -18,6 +18,22 @@ wf_code *wf_code_raw(wf_arena *arena, const char *text)
     return code;
 }
 
+/* The length of a control character that a terminal would act on, in its 7-bit or 8-bit form; or 0. */
+static int control_length(const char *text)
+{
+    const unsigned char *c = (const unsigned char *)text;
+    if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
+        return 2;
+    return (*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f;
+}
+
+static bool has_control(const char *text)
+{
+    while (*text && !control_length(text))
+        text++;
+    return *text;
+}
+
 static const char *quote(wf_arena *arena, const char *text)
 {
     WF_AUTO_BUF wf_buf out = {0};
@@ -26,7 +42,9 @@ static const char *quote(wf_arena *arena, const char *text)
     for (const char *c = text; *c; c++) {
         if (*c == mark || *c == '\\' || *c == '\n' || *c == '\t')
             wf_buf_printf(&out, "\\%c", *c == '\n' ? 'n' : *c == '\t' ? 't' : *c);
-        else if ((unsigned char)*c < ' ')
+        else if (control_length(c) == 2)
+            wf_buf_printf(&out, "\\u{%x}", (unsigned char)*++c);
+        else if (control_length(c))
             wf_buf_printf(&out, "\\%03d", *c);
         else
             wf_buf_putc(&out, *c);
@@ -39,7 +57,7 @@ static const char *quote(wf_arena *arena, const char *text)
 wf_code *wf_code_string(wf_arena *arena, const char *text)
 {
     const char *newline = strchr(text, '\n');
-    if (!newline || !newline[1] || strchr(text, '\r'))
+    if (!newline || !newline[1] || has_control(text))
         return wf_code_raw(arena, quote(arena, text));
     const char *level = "", *ending = wf_format(arena, "%s]", text);
     while (!arena->failed && strstr(ending, wf_format(arena, "]%s]", level)))

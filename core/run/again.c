@@ -4,9 +4,9 @@
 #include "base/json.h"
 #include "cache/artifact.h"
 #include "cache/parcel.h"
-#include "git/snapshot.h"
 #include "run/outputs_read.h"
 #include "run/rerun_needs.h"
+#include "run/rerun_source.h"
 #include "run/sealed.h"
 #include "run/setup.h"
 
@@ -345,7 +345,7 @@ static void describe_reuse(wf_value *event, wf_arena *arena, const wf_again *aga
     wf_set_number(arena, event, "reused_from",
                   wf_find(stored, "reused_from") ? wf_number_at(stored, "reused_from")
                                                  : (double)again->wish.earlier->id);
-    if (again->is_newer || wf_flag_at(stored, "older_source"))
+    if (again->is_newer || wf_flag_at(stored, "older_source") || wf_source_lacks_files(again->wish.earlier))
         wf_set(arena, event, "older_source", wf_bool(true));
     else
         wf_set_text(arena, event, "patch", wf_get_text(stored, "patch"));
@@ -364,7 +364,7 @@ void wf_again_end(wf_value *event, wf_arena *arena, const wf_setup *setup, const
         describe_reuse(event, arena, again, stored);
     else if (cell->result != WF_SKIPPED && !cell->is_call)
         note_repeated(again, setup, cell);
-    if (kept && wf_resumed_is_stale(kept, setup))
+    if (kept && (again->is_newer || wf_resumed_is_stale(kept, setup)))
         wf_set(arena, event, "older_source", wf_bool(true));
 }
 
@@ -402,21 +402,6 @@ static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
                        "or its number in the job",
                        again->wish.earlier->id, step, wf_nearest_hint(&nearest, again->arena));
     return WF_OK;
-}
-
-/* The workflow and its modules may lie outside the snapshot, or be ignored by git. */
-static bool has_same_outside_files(const wf_again *again, const wf_setup *setup)
-{
-    WF_EACH(file, setup->source.outside) {
-        WF_AUTO_BUF wf_buf before = {0};
-        wf_span now = wf_value_span(file->value);
-        wf_error absent;
-        const char *copy = wf_format(again->arena, "%s/files%s", again->wish.earlier->folder, file->key);
-        if (wf_read_file(&before, copy, now.len, &absent) < 0 || before.len != now.len ||
-            memcmp(wf_buf_text(&before), now.ptr, now.len) != 0)
-            return false;
-    }
-    return true;
 }
 
 static void add_ids(wf_arena *arena, wf_value *ids, const wf_value *stored)
@@ -460,8 +445,7 @@ int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
     again->rebuilt = wf_object(arena);
     again->repeated = wf_object(arena);
     again->reused = wf_map(arena);
-    again->is_newer = !wf_snapshot_is_same(setup->snapshot, wf_value_get(earlier->record, "snapshot")) ||
-                      (again->wish.current && !has_same_outside_files(again, setup));
+    again->is_newer = wf_source_has_changed(arena, setup, earlier, again->wish.current);
     WF_EACH(entry, earlier->cells) {
         const wf_value *stored = entry->value;
         const char *key = key_of(arena, wf_text_at(stored, "id"), wf_text_at(stored, "name"),

@@ -1,10 +1,13 @@
 #include "run/edits.h"
 
+#include "base/digest.h"
 #include "git/edits.h"
 #include "run/step.h"
 
 #include <errno.h>
 #include <unistd.h>
+
+#define BINARY_HUNK "\nGIT binary patch\n"
 
 static const char *patch_path(wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
 {
@@ -27,35 +30,105 @@ int wf_edits_begin(struct timespec *since, wf_job_run *job, wf_error *err)
     return WF_OK;
 }
 
-int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
+/* The file has the notes first, as comments, which git passes over. */
+typedef struct patch {
+    wf_masker *masker;
+    bool is_checkout; /* of the folder that is being searched */
+    wf_buf notes, diffs;
+} patch;
+
+static void add_note(patch *p, const wf_edit *edit, const char *why)
+{
+    WF_AUTO_BUF wf_buf text = {0}, masked = {0};
+    wf_buf_printf(&text, "Edited, but not applied by this patch, as %s: %s\n", why, edit->path);
+    if (edit->diff.len && !memmem(edit->diff.ptr, edit->diff.len, BINARY_HUNK, strlen(BINARY_HUNK)))
+        wf_buf_add(&text, edit->diff.ptr, edit->diff.len);
+    wf_span rest = wf_mask(p->masker, &masked, (wf_span){wf_buf_text(&text), text.len});
+    for (wf_span line; wf_split(&rest, '\n', &line);)
+        if (line.len)
+            wf_buf_printf(&p->notes, "# %.*s\n", (int)line.len, line.ptr);
+    p->notes.failed |= text.failed;
+}
+
+/* Stars in place of a secret must not be written to the user's checkout. */
+static void add_edit(void *user, const wf_edit *edit)
+{
+    patch *p = user;
+    if (edit->not_diffed)
+        add_note(p, edit, edit->not_diffed);
+    else if (!p->is_checkout)
+        add_note(p, edit, "it is outside the checkouts");
+    else if (wf_holds_secret(p->masker, edit->added))
+        add_note(p, edit, "it holds a secret");
+    else
+        wf_buf_add(&p->diffs, edit->diff.ptr, edit->diff.len);
+}
+
+static int find_edits(patch *p, wf_job_run *job, struct timespec since, wf_error *err)
 {
     wf_arena *arena = &job->lane.arena;
-    WF_AUTO_BUF wf_buf patch = {0};
-    wf_edit_search search = {arena, since, job->trail.edited, .patch = &patch};
-    const char *folder = wf_real_path(arena, job->folder);
+    wf_edit_search search = {arena, since, job->trail.edited, .found = add_edit, .user = p};
+    const char *folder = wf_real_path(arena, job->folder),
+               *workspace = wf_path_join(arena, folder, wf_path_within(job->folder, job->workspace));
     pthread_mutex_lock(&job->places.lock);
     wf_span checkouts = wf_span_of(wf_buf_keep(&job->trail.checkouts, arena));
     pthread_mutex_unlock(&job->places.lock);
-    if (!checkouts.len) { /* then all that is edited in the workspace counts as new */
-        wf_value *empty = wf_object(arena);
-        wf_set(arena, empty, "objects", wf_value_get(job->setup->snapshot, "objects"));
-        WF_TRY(wf_git_find_edits(
-            &search, wf_path_join(arena, folder, wf_path_within(job->folder, job->workspace)), empty, err));
-    }
+    bool has_seen_workspace = false;
+    p->is_checkout = true;
     for (wf_span line; wf_split(&checkouts, '\n', &line) && line.len > 2;) {
+        const char *checkout = wf_path_resolve(arena, folder, wf_strndup(arena, line.ptr + 2, line.len - 2));
+        has_seen_workspace |= wf_streq(checkout, workspace);
         search.is_sparse = line.ptr[0] == '1';
-        WF_TRY(wf_git_find_edits(
-            &search, wf_path_resolve(arena, folder, wf_strndup(arena, line.ptr + 2, line.len - 2)),
-            job->setup->snapshot, err));
+        WF_TRY(wf_git_find_edits(&search, checkout, job->setup->snapshot, err));
     }
+    wf_value *empty = wf_object(arena);
+    wf_set(arena, empty, "objects", wf_value_get(job->setup->snapshot, "objects"));
+    p->is_checkout = false;
+    return has_seen_workspace ? WF_OK : wf_git_find_edits(&search, workspace, empty, err);
+}
+
+static int write_patch(patch *p, wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
     const char *path = patch_path(arena, job->setup, job->cell);
+    WF_TRY(wf_buf_check(&p->diffs, err));
+    wf_buf_add(&p->notes, wf_buf_text(&p->diffs), p->diffs.len);
+    WF_TRY(wf_buf_check(&p->notes, err));
     WF_TRY(wf_arena_check(arena, err));
-    if (!patch.len)
+    if (!p->notes.len)
         return unlink(path) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
     job->trail.is_altered = true;
-    WF_AUTO_BUF wf_buf masked = {0};
     WF_TRY(wf_make_folders(wf_path_parent(arena, path), 0700, err));
-    return wf_replace_file(path, wf_mask(job->setup->masker, &masked, (wf_span){patch.ptr, patch.len}), err);
+    return wf_replace_file(path, (wf_span){p->notes.ptr, p->notes.len}, err);
+}
+
+/* The job's own masker also hides the braces of a JSON secret, which most code has. So this one is made of
+ * the run's secrets and those that the steps masked, unless those are too many to copy. */
+int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
+{
+    const wf_value *found = wf_masker_save(job->masker, &job->lane.arena);
+    wf_masker *made = wf_masker_new(job->setup->masker);
+    if (!made)
+        return wf_fail_memory(err);
+    patch p = {found ? made : job->masker};
+    int status = found ? wf_masker_restore(made, found, err) : WF_OK;
+    if (status == 0 && (status = find_edits(&p, job, since, err)) == 0)
+        status = write_patch(&p, job, err);
+    wf_buf_free(&p.notes);
+    wf_buf_free(&p.diffs);
+    wf_masker_free(made);
+    return status;
+}
+
+wf_patch_summary wf_edits_summary(wf_arena *arena, const char *path)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error gone;
+    if (wf_read_file(&text, path, SIZE_MAX / 2, &gone) < 0)
+        return (wf_patch_summary){.has_notes = true};
+    bool has_notes = *wf_buf_text(&text) == '#';
+    const char *diffs = has_notes ? strstr(text.ptr, "\ndiff --git ") : wf_buf_text(&text);
+    return (wf_patch_summary){diffs ? wf_digest_name(arena, diffs + has_notes) : NULL, has_notes};
 }
 
 const char *wf_edits_patch(wf_arena *arena, const wf_setup *setup, const wf_cell *cell)

@@ -17,3 +17,10 @@ WF_MUST_USE int wf_edits_collect(struct wf_job_run *job, struct timespec since, 
 WF_MUST_USE int wf_edits_begin(struct timespec *since, struct wf_job_run *job, wf_error *err);
 /* The path of the patch of a cell that has run, or NULL if it has none. */
 const char *wf_edits_patch(wf_arena *arena, const struct wf_setup *setup, const wf_cell *cell);
+
+typedef struct wf_patch_summary {
+    const char *digest; /* of what git would apply, or NULL if that is nothing */
+    bool has_notes;     /* on edits that git would not apply */
+} wf_patch_summary;
+
+wf_patch_summary wf_edits_summary(wf_arena *arena, const char *path);

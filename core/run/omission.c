@@ -1,13 +1,23 @@
 #include "run/omission.h"
 
+#include "expr/watch.h"
 #include "run/selection.h"
 
 #include <sys/utsname.h>
 
 /* Each row has the words by which labels and the kernel name one family of processors. */
-static const char *const processors[] = {"x64 amd64 x86 i386 i686",
-                                         "arm arm64 aarch64 armv7 armv7l armv8l armhf", "ppc64le ppc64",
-                                         "s390x", "riscv riscv64"};
+static const char *const processors[] = {
+    "x64 amd64 x86 i386 i686",
+    "arm arm32 arm64 aarch64 arm64v8 arm32v6 arm32v7 armv6 armv6l armv7 armv7l armv8 armv8l armel armhf",
+    "ppc64le ppc64el ppc64",
+    "s390x",
+    "riscv riscv64",
+    "loong64 loongarch64",
+    "mips64 mips64el mips64le"};
+
+/* A label with one of these words, as "arm-none-eabi", names a compiler's target and not the runner's
+ * processor. */
+#define TOOLCHAIN_WORDS "cross toolchain gcc clang llvm eabi eabihf gnueabi gnueabihf elf qemu"
 
 /* Whether the label has one of the space-separated words, as "windows-2022" and "linux.arm64.large" do. */
 static bool has_word(const char *label, const char *words, bool with_digits)
@@ -49,7 +59,7 @@ static const char *find_foreign(const wf_value *labels)
         const char *label = wf_value_text(wf_value_count(labels) ? wf_value_at(labels, i) : labels);
         if (names_other_system(label))
             return label;
-        if (names_processor(label, false))
+        if (names_processor(label, false) && !has_word(label, TOOLCHAIN_WORDS, false))
             other_processor = label;
         has_own_processor |= names_processor(label, true);
     }
@@ -112,6 +122,21 @@ static bool is_listed(const wf_value *list, const char *name)
     return false;
 }
 
+/* Whether an evaluation found a variable, an input or an output empty, which it may not be on GitHub. */
+static bool has_read_unset(const wf_trace *trace)
+{
+    static const char *const roots[] = {"vars", "inputs", "needs", "github.event.inputs"};
+    for (const wf_traced *part = trace->parts; part; part = part->next) {
+        if (*wf_to_text(trace->arena, part->value))
+            continue;
+        const char *text = wf_expr_text(trace->arena, part->expr);
+        for (size_t i = 0; i < WF_COUNT(roots); i++)
+            if (strncasecmp(text, roots[i], strlen(roots[i])) == 0)
+                return true;
+    }
+    return false;
+}
+
 int wf_held_environment(const char **environment, wf_arena *arena, const wf_approval *approval,
                         const char *id, const wf_job *job, const wf_scope *scope, wf_error *err)
 {
@@ -122,10 +147,37 @@ int wf_held_environment(const char **environment, wf_arena *arena, const wf_appr
     /* Its `url` may read the steps' outputs, so only the name is evaluated. */
     if (wf_kind_of(written) == WF_OBJECT)
         written = wf_value_get(written, "name");
-    WF_TRY(wf_expand(&value, arena, written, scope, err));
+    wf_trace trace = {arena};
+    wf_scope traced = *scope;
+    traced.trace = &trace;
+    WF_TRY(wf_expand(&value, arena, written, &traced, err));
     const char *name =
         wf_to_text(arena, wf_kind_of(value) == WF_OBJECT ? wf_value_get(value, "name") : value);
-    if (*name && !is_listed(approval->environments, name))
+    if ((*name || has_read_unset(&trace)) && !is_listed(approval->environments, name))
         *environment = name;
     return WF_OK;
+}
+
+const char *wf_held_reason(wf_arena *arena, const char *environment)
+{
+    if (!*environment)
+        return "it uses an environment whose name is not set here";
+    return wf_format(arena, "it uses the environment '%s'", environment);
+}
+
+const wf_value *wf_held_environments(wf_arena *arena, const wf_approval *approval, const char *id,
+                                     const wf_job *job, const wf_scope *scope)
+{
+    wf_value *names = wf_map(arena);
+    wf_strategy strategy;
+    wf_error unknown;
+    if (wf_strategy_expand(&strategy, arena, job->strategy, scope, &unknown) < 0)
+        return names;
+    for (size_t i = 0; i < wf_value_count(strategy.cells); i++) {
+        const char *name;
+        wf_scope own = {wf_cell_contexts(arena, scope->contexts, &strategy, i)};
+        if (wf_held_environment(&name, arena, approval, id, job, &own, &unknown) == 0 && name && *name)
+            wf_set(arena, names, name, NULL);
+    }
+    return names;
 }

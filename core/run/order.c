@@ -157,6 +157,7 @@ void wf_order_add_cell(wf_value *order, wf_arena *arena, const wf_cell *cell, co
     wf_set_text(arena, order, "own_isolation", cell->isolation);
     wf_set(arena, order, "contexts", cell->contexts);
     wf_set(arena, order, "secrets", cell->secrets);
+    wf_set(arena, order, "follows_altered", wf_bool(cell->follows_altered));
     wf_set(arena, order, "steps", digests_of(arena, &cell->job->steps));
     if (!resumed)
         return;
@@ -192,7 +193,8 @@ int wf_order_read_cell(wf_cell *cell, wf_resumed *resumed, bool *differs, wf_are
                       .contexts = wf_value_get(order, "contexts"),
                       .secrets = wf_value_get(order, "secrets"),
                       .isolation = wf_get_text(order, "own_isolation"),
-                      .caller = (int)wf_number_at(order, "caller")};
+                      .caller = (int)wf_number_at(order, "caller"),
+                      .follows_altered = wf_flag_at(order, "follows_altered")};
     cell->job = wf_job_by_path(&cell->workflow, cell->id);
     *resumed = (wf_resumed){.lock = -1,
                             .folder = wf_get_text(order, "kept_folder"),

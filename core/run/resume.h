@@ -54,7 +54,7 @@ typedef struct wf_trail {
                          lock */
     const void *own_leases; /* those that the job had before any step */
     atomic_bool has_deferred, has_masked;
-    atomic_bool is_altered; /* its folder has edits, or what steps made from other source */
+    atomic_bool is_altered; /* it works on edits, or on what was made from other source */
     bool is_settled;        /* the scene is that of the job's failure */
     bool is_newer;          /* than the source that the kept folder had */
 } wf_trail;

@@ -133,7 +133,7 @@ static void stop(void *user, wf_cell *cell)
         wf_waiting_cancel(&((runner *)user)->waiting, cell);
 }
 
-static void ended(void *user, const wf_cell *cell)
+static void ended(void *user, wf_cell *cell)
 {
     runner *r = user;
     for (membership *member = r->groups; member; member = member->next) {
@@ -174,6 +174,7 @@ static void ended(void *user, const wf_cell *cell)
         wf_set_text(&scratch, event, "workspace", ran->outcome.kept);
         wf_set_text(&scratch, event, "patch", wf_edits_patch(&scratch, r->setup, cell));
     }
+    cell->is_altered |= wf_find(event, "patch") || wf_flag_at(event, "older_source");
     wf_completeness_add(&r->completeness, cell, event);
     emit(r, event);
 }

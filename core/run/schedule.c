@@ -33,6 +33,7 @@ typedef struct node {
     bool others_succeeded;          /* all its ancestors that were not omitted */
     const wf_cell *omitted_before;  /* the foreign or held cell for which an ancestor was omitted, or NULL */
     const wf_cell *omitted;         /* the one for which this job itself was, or NULL */
+    bool is_altered;                /* one of its cells or ancestors ran on edits or older source */
     wf_value *contexts, *needed;
     const wf_value *explanation;
     wf_strategy strategy;
@@ -109,6 +110,7 @@ static void end_cell(wf_schedule *s, cell *c, wf_result result, const char *reas
             wf_set(s->arena, n->outputs, output->key, output->value);
     }
     n->result = WF_MAX(n->result, c->is.conclusion);
+    n->is_altered |= c->is.is_altered;
     n->unfinished--;
     mark_due(s, n);
     if (c->is.conclusion != WF_FAILURE || !n->strategy.fail_fast)
@@ -215,7 +217,8 @@ static int new_instance(wf_schedule *s, cell *c, const wf_workflow *workflow, co
                           choices[i],
                           .last_dependant = &nodes[i].dependants,
                           .all_succeeded = true,
-                          .others_succeeded = true};
+                          .others_succeeded = true,
+                          .is_altered = c->is.follows_altered};
     for (node *n = nodes; n < nodes + workflow->job_count; n++) {
         inner->unfinished += n->choice.selected;
         for (; n->choice.selected && n->waiting_for < n->job->need_count; n->waiting_for++) {
@@ -294,23 +297,21 @@ static int prepare_call(wf_schedule *s, cell *c, wf_error *err)
 /* Of two omitted cells, either of which may be NULL, gives the one that has more effect on what follows. */
 static const wf_cell *weightier(const wf_cell *known, const wf_cell *other)
 {
-    return !known || (other && other->omission == WF_HELD && known->omission != WF_HELD) ? other : known;
+    return !known || (other && other->holds_back && !known->holds_back) ? other : known;
 }
 
 /* Marks a cell that is for another system, or is to be held back. */
 static int find_omission(wf_schedule *s, wf_cell *c, const wf_scope *scope, wf_error *err)
 {
     const char *label, *environment;
+    /* What was asked for is a deployment of the run's source. */
+    wf_approval approval = c->follows_altered ? (wf_approval){s->approval.all} : s->approval;
     WF_TRY(wf_foreign_label(&label, s->arena, c->job, scope, err));
-    if (label) {
-        c->omission = WF_FOREIGN;
-        c->wanted = label;
-        return WF_OK;
-    }
-    WF_TRY(wf_held_environment(&environment, s->arena, &s->approval, c->id, c->job, scope, err));
-    if (environment && !(s->hooks.is_spared && s->hooks.is_spared(s->hooks.user, c))) {
-        c->omission = WF_HELD;
-        c->wanted = environment;
+    WF_TRY(wf_held_environment(&environment, s->arena, &approval, c->id, c->job, scope, err));
+    c->holds_back = environment && !(s->hooks.is_spared && s->hooks.is_spared(s->hooks.user, c));
+    if (label || c->holds_back) {
+        c->omission = label ? WF_FOREIGN : WF_HELD;
+        c->wanted = label ? label : environment;
     }
     return WF_OK;
 }
@@ -320,9 +321,9 @@ static const char *omission_reason(wf_schedule *s, const wf_cell *c)
     if (c->omission == WF_FOREIGN)
         return wf_foreign_reason(s->arena, c->wanted);
     if (c->omission == WF_HELD)
-        return wf_format(s->arena,
-                         "it uses the environment '%s', and is held back until --environment asks for that",
-                         c->wanted);
+        return wf_format(s->arena, "%s, and is held back %s", wf_held_reason(s->arena, c->wanted),
+                         c->follows_altered ? "since a job that it needs ran on edits or older source"
+                                            : "until --environment asks for that");
     if (c->cause->omission == WF_HELD)
         return wf_format(s->arena, "it needs %s, which is held back", c->cause->id);
     return wf_format(s->arena, "it needs %s, which is for %s", c->cause->id, c->cause->wanted);
@@ -368,7 +369,8 @@ static void init_cell(wf_schedule *s, node *n, cell *c, const wf_value *contexts
                       .isolation = caller->isolation ? caller->isolation : own,
                       .caller = caller->number,
                       .needed = n->needed,
-                      .explanation = n->explanation};
+                      .explanation = n->explanation,
+                      .follows_altered = n->is_altered};
 }
 
 static int make_cells(wf_schedule *s, node *n, wf_error *err)
@@ -507,7 +509,7 @@ static void decide(wf_schedule *s, node *n)
     WF_EACH(need, wf_value_get(n->contexts, "needs"))
         wf_set(s->arena, n->needed, need->key, wf_value_get(need->value, "result"));
     /* Whatever its condition, a job must not act on a deployment that has not taken place. */
-    bool follows_held = n->omitted_before && n->omitted_before->omission == WF_HELD, runs = false;
+    bool follows_held = n->omitted_before && n->omitted_before->holds_back, runs = false;
     wf_error err;
     int status = s->halted || follows_held ? WF_OK : consult(&runs, s, n, &err);
     if (status == 0 && runs)
@@ -536,6 +538,7 @@ static void close_instance(wf_schedule *s, instance *inner)
     for (size_t i = 0; i < inner->workflow->job_count; i++) {
         result = WF_MAX(result, inner->nodes[i].result);
         is_partial |= inner->nodes[i].omitted != NULL;
+        inner->caller->is.is_altered |= inner->nodes[i].is_altered;
         if (outer)
             outer->omitted = weightier(outer->omitted, inner->nodes[i].omitted);
     }
@@ -564,6 +567,7 @@ static void close_node(wf_schedule *s, node *n)
         link->to->omitted_before =
             weightier(link->to->omitted_before, weightier(n->omitted, n->omitted_before));
         link->to->all_succeeded &= n->all_succeeded && n->result == WF_SUCCESS;
+        link->to->is_altered |= n->is_altered;
         link->to->any_failed |= n->any_failed || n->result == WF_FAILURE;
         if (!--link->to->waiting_for)
             mark_due(s, link->to);

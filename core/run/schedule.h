@@ -27,6 +27,10 @@ typedef struct wf_cell {
     const wf_value *needed;      /* id -> result, of the jobs that it needs */
     const wf_value *explanation; /* of its condition (explain.h), or NULL */
 
+    /* A job that it needs, however indirectly, ran on edits or older source. */
+    bool follows_altered;
+    bool is_altered; /* it did so itself; the `ended` hook sets this */
+
     /* Once it has ended. */
     wf_result result;
     wf_result conclusion; /* after continue-on-error */
@@ -34,6 +38,7 @@ typedef struct wf_cell {
     const char *reason; /* why it did not succeed, or NULL */
     wf_omission omission;
     const char *wanted;          /* the label of a foreign cell, or the environment of a held one */
+    bool holds_back;             /* it deploys and was not asked for, so no job that needs it may run */
     const struct wf_cell *cause; /* of a blocked cell: the foreign or held one that it needs */
 
     void *user;
@@ -49,7 +54,7 @@ typedef struct wf_schedule_hooks {
     /* A running cell must be cancelled; wf_schedule_finish still follows. */
     void (*stop)(void *user, wf_cell *cell);
     /* Called once for every cell, whether it ran or not. */
-    void (*ended)(void *user, const wf_cell *cell);
+    void (*ended)(void *user, wf_cell *cell);
     /* Something was not selected, or looks like a slip. */
     void (*warn)(void *user, const char *message);
 

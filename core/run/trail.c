@@ -247,6 +247,7 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
     trail->later = wf_array(arena);
     const wf_value *state = trail->resumed ? trail->resumed->state : NULL;
     trail->edited = wf_map(arena);
+    trail->is_altered = job->cell->follows_altered;
     if (!state)
         return WF_OK;
     wf_extend(arena, trail->edited, wf_value_get(state, "edited"));
@@ -270,7 +271,7 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
             wf_text_at(state, "engine"));
     bool is_same = wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
     trail->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
-    trail->is_altered = wf_resumed_is_stale(trail->resumed, job->setup);
+    trail->is_altered = trail->is_altered || wf_resumed_is_stale(trail->resumed, job->setup);
     bool is_visit = job->setup->again && job->setup->again->wish.visited;
     return is_visit ? WF_OK : bring_up_to_date(job, is_same, err);
 }

@@ -1,6 +1,8 @@
 #include "run/verdict.h"
 
 #include "model/matrix.h"
+#include "run/edits.h"
+#include "run/rerun_needs.h"
 
 #include <inttypes.h>
 
@@ -13,6 +15,8 @@ wf_completeness wf_completeness_new(wf_arena *arena, const wf_setup *setup)
                              .missing = wf_map(arena),
                              .ran = wf_object(arena),
                              .skipped = wf_object(arena),
+                             .foreign = wf_object(arena),
+                             .blocked = wf_object(arena),
                              .flags = wf_map(arena),
                              .patches = wf_map(arena),
                              .outdated = wf_array(arena),
@@ -49,20 +53,61 @@ static void need_flag(wf_completeness *c, const char *flag, const char *value)
     wf_set(c->arena, c->flags, wf_format(c->arena, "%s %s", flag, quoted(c->arena, value)), NULL);
 }
 
+/* It may have an environment of its own, which the completing command must ask for too. */
+static void add_blocked(wf_completeness *c, const wf_cell *cell)
+{
+    const wf_value *environments = wf_held_environments(c->arena, &c->setup->input.approval, cell->id,
+                                                        cell->job, &(wf_scope){cell->contexts});
+    const char *also = "";
+    if (wf_value_count(environments))
+        also = wf_format(c->arena, ", and %s", wf_held_reason(c->arena, wf_value_key(environments, 0)));
+    if (cell->cause->omission == WF_HELD)
+        miss(c, "held", cell->id, "%s was held back, as it needs %s%s", cell->name, cell->cause->id, also);
+    else
+        miss(c, "blocked", cell->id, "%s did not run, as %s%s", cell->name, cell->reason, also);
+    WF_EACH(environment, environments)
+        need_flag(c, "--environment", environment->key);
+    wf_add_with_callers(c->arena, c->blocked, cell->id);
+}
+
 static void add_omitted(wf_completeness *c, const wf_cell *cell)
 {
-    const wf_cell *cause = cell->cause;
-    if (cell->omission == WF_HELD) {
-        miss(c, "held", cell->id,
-             "%s was held back, as it uses the environment '%s' (--stub job:%s does without it for good)",
-             cell->name, cell->wanted, cell->id);
+    if (cell->omission == WF_FOREIGN) {
+        wf_set(c->arena, c->foreign, cell->id, NULL);
+    } else if (cell->omission == WF_BLOCKED) {
+        add_blocked(c, cell);
+    } else if (cell->omission == WF_HELD && cell->follows_altered) {
+        miss(c, "held", cell->id, "%s was held back, as it would deploy edits or older source", cell->name);
         need_flag(c, "--environment", cell->wanted);
-    } else if (cause && cause->omission == WF_HELD) {
-        miss(c, "held", cell->id, "%s was held back, as it needs %s", cell->name, cause->id);
-    } else if (cause) {
-        miss(c, "blocked", cell->id, "%s did not run, as %s", cell->name, cell->reason);
-        need_flag(c, "--stub", wf_format(c->arena, "job:%s", cause->id));
+    } else if (cell->omission == WF_HELD) {
+        miss(c, "held", cell->id, "%s was held back, as %s (--stub job:%s does without it for good)",
+             cell->name, wf_held_reason(c->arena, cell->wanted), cell->id);
+        need_flag(c, "--environment", cell->wanted);
     }
+}
+
+/* A blocked job names one cause, but runs only once all the foreign jobs before it are stubbed. */
+static void add_stubs(wf_completeness *c)
+{
+    const wf_schedule_input *input = &c->setup->input;
+    if (!wf_value_count(c->blocked))
+        return;
+    const wf_value *needed = wf_needed_jobs(c->arena, input->workflow, input->wish, c->blocked, false);
+    WF_EACH(job, c->foreign) {
+        if (!wf_find(c->ran, job->key) && wf_has_job_or_caller(needed, job->key))
+            need_flag(c, "--stub", wf_format(c->arena, "job:%s", job->key));
+    }
+}
+
+static void add_edited(wf_completeness *c, const wf_cell *cell, const char *patch)
+{
+    wf_patch_summary summary = wf_edits_summary(c->arena, patch);
+    miss(c, "edited", cell->id, "%s passed on edits that were made in its workspace, and %s", cell->name,
+         summary.has_notes ? wf_format(c->arena, "are listed in %s, as git cannot apply them all", patch)
+                           : "are kept as a patch");
+    if (summary.digest && !wf_find(c->patches, summary.digest))
+        wf_set_text(c->arena, c->patches, summary.digest, patch);
+    c->needs_current = true;
 }
 
 void wf_completeness_add(wf_completeness *c, const wf_cell *cell, const wf_value *end)
@@ -76,11 +121,8 @@ void wf_completeness_add(wf_completeness *c, const wf_cell *cell, const wf_value
     if (wf_flag_at(end, "older_source"))
         wf_push(c->arena, c->outdated, wf_string(c->arena, cell->name));
     const char *patch = wf_strdup(c->arena, wf_get_text(end, "patch"));
-    if (patch && cell->result == WF_SUCCESS) {
-        miss(c, "edited", cell->id,
-             "%s passed on edits that were made in its workspace, and are kept as a patch", cell->name);
-        wf_set(c->arena, c->patches, patch, NULL);
-    }
+    if (patch && cell->result == WF_SUCCESS)
+        add_edited(c, cell, patch);
     double cells = wf_value_number(wf_dig(cell->contexts, "strategy.job-total"));
     if (cells > WF_GITHUB_MAX_CELLS && cell->workflow->dialect == WF_YAML && !c->refusal)
         c->refusal =
@@ -110,6 +152,14 @@ static const char *why_skipped(const wf_completeness *c, const char *id)
     return slash ? why_skipped(c, wf_strndup(c->arena, id, (size_t)(slash - id))) : "it was not reached";
 }
 
+static const char *device_kind(const wf_completeness *c, const char *id)
+{
+    const wf_workflow *workflow = c->setup->input.workflow;
+    const wf_job *job = wf_job_by_path(&workflow, id);
+    const wf_value *kind = job ? wf_dig(job->document, "devices.kind") : NULL;
+    return wf_kind_of(kind) == WF_STRING ? kind->text : "KIND";
+}
+
 static void add_unrun(wf_completeness *c)
 {
     const wf_setup *setup = c->setup;
@@ -121,6 +171,8 @@ static void add_unrun(wf_completeness *c)
         else if (!is_explained(c, id))
             miss(c, "not_run", id, "%s failed before, and did not run now, as %s", name, why_skipped(c, id));
     }
+    /* The change may have removed the job that failed. */
+    c->needs_current |= wf_value_count(unrepeated) && setup->again->is_newer;
     /* `repro` selects every job that a failed one's name could mean. */
     WF_EACH(job, wf_again_is_from_github(setup->again) ? NULL : setup->input.wish.jobs) {
         const char *id = wf_value_text(job->value);
@@ -131,7 +183,7 @@ static void add_unrun(wf_completeness *c)
         if (!wf_value_count(c->ran) && !is_explained(c, job->key))
             miss(c, "devices", job->key, "%s did not run, as %s", job->key, why_skipped(c, job->key));
         if (is_explained(c, job->key))
-            need_flag(c, "--device", "KIND=ID");
+            need_flag(c, "--device", wf_format(c->arena, "%s=ID", device_kind(c, job->key)));
     }
 }
 
@@ -164,14 +216,13 @@ static void add_source(wf_completeness *c)
 static const char *completing_command(const wf_completeness *c)
 {
     const wf_setup *setup = c->setup;
-    bool needs_current = c->refusal || wf_value_count(c->patches);
+    bool needs_current = c->refusal || c->needs_current;
     if (!needs_current && !setup->stale_ref && !wf_value_count(c->flags) && !wf_value_count(c->outdated))
         return wf_format(c->arena, "wfrun why %" PRIu64, setup->record.id);
     WF_AUTO_BUF wf_buf text = {0};
-    /* Several jobs' patches may well be the same edit, which could be applied only once. */
-    if (wf_value_count(c->patches))
+    WF_EACH(patch, c->patches)
         wf_buf_printf(&text, "git -C %s apply %s && ", quoted(c->arena, setup->root),
-                      quoted(c->arena, wf_value_key(c->patches, 0)));
+                      quoted(c->arena, wf_value_text(patch->value)));
     wf_buf_printf(&text, "wfrun rerun %" PRIu64, setup->record.id);
     if (needs_current)
         wf_buf_puts(&text, " --current");
@@ -186,6 +237,7 @@ static const char *completing_command(const wf_completeness *c)
 
 const wf_value *wf_completeness_finish(wf_completeness *c)
 {
+    add_stubs(c);
     add_unrun(c);
     add_source(c);
     if (!wf_value_count(c->missing))

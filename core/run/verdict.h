@@ -12,8 +12,11 @@ typedef struct wf_completeness {
     wf_value *missing;  /* "KIND ID" -> {kind, id, message} */
     wf_value *ran;      /* the ids of the jobs that ran or were reused, and of their callers, as keys */
     wf_value *skipped;  /* id -> why its first skipped cell was */
+    wf_value *foreign;  /* the ids of the jobs with a cell for another system, as keys */
+    wf_value *blocked;  /* those of the jobs that need an omitted one, and of their callers */
+    bool needs_current; /* the completing rerun must run everything on the working tree */
     wf_value *flags;    /* that the completing rerun needs, as keys */
-    wf_value *patches;  /* that it needs applied first, as keys */
+    wf_value *patches;  /* digest -> the path of a patch that it needs applied first */
     wf_value *outdated; /* the names of the cells whose results are from older source */
     wf_value *without_devices; /* the ids of the jobs that were skipped for want of devices, as keys */
     const char *refusal;       /* why GitHub would not run the workflow, or NULL */

@@ -32,7 +32,7 @@ static void stop(void *user, wf_cell *cell)
     cell->user = user;
 }
 
-static void ended(void *user, const wf_cell *cell)
+static void ended(void *user, wf_cell *cell)
 {
     if (cell->job)
         printf("end %s %s %s;", name_of(user, cell), wf_result_name(cell->result),

@@ -255,6 +255,50 @@ class Bundles(RemoteCase):
         self.run_it()
         self.bundle("--with-value", "KEY", status=2, has=["--secret KEY, in the uncommitted file source"])
 
+    def test_a_short_value_counts_in_an_artifact_as_a_word(self):
+        self.write(".vars", "PIN=739\nDEBUG=1\nZERO=000\n")
+        for text, name, place in (("17390 1", "made", None), ("pin=${{ vars.PIN }}", "made", "the artifact made"),
+                                  ("none", "for-${{ vars.PIN }}", "an artifact's name")):
+            with self.subTest(text):
+                self.yaml_steps(f"- run: echo {text} > file\n"
+                                f"- {{uses: actions/upload-artifact@v4, with: {{name: '{name}', path: file}}}}")
+                self.run_it()
+                self.bundle(status=2 if place else 0, has=[f"--var PIN, in {place}"] if place else [])
+
+    def test_names_that_are_made_of_a_value_are_starred(self):
+        self.write(".vars", 'WHO=private-name\n')
+        self.steps("""wf.step({ run = "echo ::warning file=${{ vars.WHO }}.c::careful; touch file" }),
+                      wf.step({ run = function(ctx) ctx:shard({ "item" }) end }),
+                      wf.upload({ name = "made-${{ matrix.shard }}", path = "file" })""", 'shards = 2, matrix = { who = { "${{ vars.WHO }}" } },')
+        self.run_it()
+        self.bundle()
+        entries = self.entries()
+        self.assertTrue(any(name.startswith("timings/") for name in entries))
+        self.assertEqual([name for name, content in entries.items() if b"private-name" in content], [])
+        self.assertTrue([path for path in self.stored_files_with("private-name") if path.endswith("label.json")])
+
+    def test_it_refuses_a_value_in_the_payloads_keys_or_ref(self):
+        self.write(".vars", "WHO=private-name\n")
+        self.yaml_steps("- run: 'true'")
+        for payload, place in (({"client_payload": [{"private-name": 1}]}, "a key of the payload"),
+                               ({"ref": "refs/heads/private-name"}, "the ref that the payload names")):
+            self.write("../payload", json.dumps(payload))
+            self.run_it("--payload", "../payload")
+            self.bundle(status=2, has=[f"--var WHO, in {place}"])
+
+    def test_results_that_had_files_which_are_left_out_do_not_count(self):
+        self.yaml("""
+            a: {runs-on: linux, steps: [{uses: actions/checkout@v4}, {run: test -e notes}]}
+            b: {runs-on: linux, needs: a, steps: [{run: 'echo b >> $TRACE; test -n "$FIXED"'}]}""")
+        self.commit()
+        self.write("notes", "")
+        self.run_it(status=1)
+        self.bundle()
+        self.replay("--failed", "--env", "FIXED=1", status=3, trace=["b"], has=["the result of a rests on older source"])
+        self.wfrun("rerun", "--failed", status=1)
+        self.bundle("1", "--untracked")
+        self.replay("--failed", "--env", "FIXED=1", trace=["b"])
+
     def test_it_knows_which_files_were_read_whatever_is_masked_and_whatever_their_times(self):
         self.write(".vars", "V=first-value\n")
         self.yaml_steps("- run: echo ${{ vars.V }}")

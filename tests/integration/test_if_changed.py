@@ -46,6 +46,16 @@ class IfChanged(RemoteCase):
         self.assert_noticed(lambda: self.write("../home/.config/wfrun/config.yml", "vars: {V: 1}"))
         self.assert_noticed(lambda: self.write(".wfrun.yml", "env: {V: 1}"))
 
+    def test_the_branch(self):
+        self.assert_noticed(lambda: self.sh("git switch -qc release"))
+
+    def test_inherited_variables(self):
+        self.assert_noticed(lambda: self.env.update(MODE="one"), "--inherit-env")
+        self.env["XDG_SESSION_ID"] = "another"
+        self.run_it("--if-changed", "--inherit-env", has=["was skipped"])
+        self.write("../home/.config/wfrun/config.yml", "inherit-env: [MODE]")
+        self.assert_noticed(lambda: self.env.update(MODE="two"))
+
     def test_a_module_that_git_ignores(self):
         self.write("local.lua", 'return "true"')
         self.steps('wf.step({ run = require("local") })')

@@ -71,7 +71,7 @@ class Terminal(boxes.BoxCase):
         self.expect("[r]etry", "r\n")
         self.expect("retried by hand")
         self.ends(3, ["unit"] * 4 + ["next", "cleanup"])
-        self.assertEqual(re.findall(r"^diff --git a/(\S+)", self.sh("cat $WFRUN_HOME/runs/1/edits/1.patch"), re.M), ["fixed"])
+        self.assertEqual(re.findall(r"^# diff --git a/(\S+)", self.sh("cat $WFRUN_HOME/runs/1/edits/1.patch"), re.M), ["fixed"])
 
     def test_going_on_leaves_the_step_failed(self):
         self.stop_at_the_failure("--isolation", "host")

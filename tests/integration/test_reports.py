@@ -73,7 +73,7 @@ class Reports(Case):
         self.assertEqual(self.counted(), (1, 1, 2))
 
     def test_a_report_that_proves_nothing_fails_the_step(self):
-        for text, message in (("", "line 1: invalid XML"), (PASSING[:-3], "invalid XML"), ("<html/>", "no JUnit report"),
+        for text, message in (("", "it has no tests"), (PASSING[:-3], "line 1: invalid XML"), ("<html/>", "no JUnit report"),
                               ("<testsuites/>", "it has no tests"), ("<testsuite>" * 500, "nested too deeply"),
                               (PASSING.replace("<testsuite>", '<testsuite errors="1">'), "counts errors"),
                               (PASSING.replace("<testsuite>", '<testsuite failures="1">'), "counts failures"),
@@ -161,7 +161,9 @@ class Reports(Case):
         self.assertEqual(self.judge("<testsuites/>", PASSING, suite(keys='tests="0"'))["passed"], 1)
         self.judge("<testsuites/>", suite(), status=1, has=["it has no tests"])
         self.judge(PASSING, suite(keys='errors="1"'), status=1, has=["counts errors"])
-        self.judge(PASSING, "", status=1, has=["invalid XML"])
+        self.assertEqual(self.judge("", PASSING, "\n", '<?xml version="1.0"?>\n')["passed"], 1)
+        self.judge("", status=1, has=["it has no tests"])
+        self.judge(PASSING, "<testsuites>", status=1, has=["invalid XML"])
 
     def test_times_are_read_in_the_tools_locale(self):
         for total, times in (("9,999.9", {"1,200.5": 1200.5, "1,200": 1200, "1,200,300": 1200300, "1'200.5": 1200.5,

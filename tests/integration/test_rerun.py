@@ -200,7 +200,7 @@ class Choices(boxes.BoxCase):
         self.env.pop("XDG_CONFIG_HOME", None)
         self.run_it(status=1)
         settings.unlink()
-        self.wfrun("rerun", "--failed", status=3, has=["a failed before, and did not run now", "--device KIND=ID"])
+        self.wfrun("rerun", "--failed", status=3, has=["a failed before, and did not run now", "--device card=ID"])
         self.wfrun("rerun", "1", "--failed", "--device", "card=0", status=1)
 
     def test_a_run_that_is_collected_between_turns_is_not_passed_off_as_reused(self):

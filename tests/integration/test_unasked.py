@@ -105,6 +105,22 @@ class ValueFiles(SettingsCase):
         self.sh("git rm -q .vars; git commit -qm Gone; ln -s ../home/keys .vars")
         self.run_it(trace=["private"])
 
+    def test_nor_does_one_lead_to_settings(self):
+        self.yaml_steps("- run: echo ${{ vars.KEY }} >> $TRACE")
+        for name, text in ((".wfrun.yml", "vars: {KEY: private}"), (".actrc", "--var KEY=private")):
+            with self.subTest(name):
+                self.write("../home/own", text)
+                self.sh(f"rm -f .wfrun.yml; ln -s ../home/own {name}")
+                self.run_it(trace=["private"])
+                self.commit()
+                self.run_it(status=2, trace=[], has=[f"link {name} leads out of it"], lacks=["private"])
+
+    def test_convert_writes_control_characters_as_escapes(self):
+        self.yaml_steps(r'''- {name: "a\x9bb", run: "echo \e[2J\x9b\x7f >> $TRACE\ntrue\n"}''')
+        converted = self.wfrun("convert", "ci.yml", lacks=["\x9b", "\x1b", "\x7f"])
+        self.write("ci.lua", converted)
+        self.run_it(trace=["\x1b[2J\x9b\x7f"])
+
     def test_values_stay_as_typed(self):
         typed = {"PYTHON": "3.10", "CODE": "007", "HEX": "0x1F", "BIG": "12345678901234567890", "EXP": "1e3", "YES": "True"}
         flow = "{%s}" % ", ".join(f"{name}: {value}" for name, value in typed.items())

@@ -45,6 +45,19 @@ class OtherSystems(VerdictCase):
                          "needs pack, which is for windows-latest. Next: wfrun rerun 1 --failed --stub job:pack")
         self.follow(output, ["test", "last"])
 
+    def test_the_command_stubs_all_that_the_job_needs(self):
+        self.yaml(job("win", system="windows-latest") + job("mac", system="macos-14") + job("aside", system="macos-14")
+                  + job("pack", "needs: [win, mac],") + job("ship", "needs: pack, environment: live,"))
+        output = self.run_it(status=3, trace=[], has=["and it uses the environment 'live'"], lacks=["job:aside"])
+        self.follow(output, ["pack", "ship"])
+
+    def test_a_compilers_target_is_not_the_runners_processor(self):
+        for label, is_run in (("arm-none-eabi", True), ("riscv64-gcc", True), ("ubuntu-arm32v7", False),
+                              ("armv6", False), ("loongarch64", False)):
+            with self.subTest(label):
+                self.yaml(job("own") + job("other", system=f"[self-hosted, {label}]"))
+                self.run_it(trace=["own", "other"] if is_run else ["own"])
+
     def test_a_job_that_would_be_skipped_anyway_is_not_missing(self):
         for keys, system, status in (("if: github.event_name == 'release',", "linux", 0),
                                      ("if: failure(),", "linux", 0),
@@ -105,7 +118,7 @@ class NamedJobs(VerdictCase):
         self.run_it(has=["card was not run"])
         self.run_it("--job", "card", status=3)
         self.lua(f"return wf.workflow({{ jobs = {{ {card} }} }})")
-        self.run_it(status=3, has=["--failed --device KIND=ID\n"])
+        self.run_it(status=3, has=["--failed --device card=ID\n"])
         self.assertEqual(self.missing(), [("devices", "card")])
         self.wfrun("rerun", "--failed", "--device", "card=0")
 
@@ -136,6 +149,29 @@ class Deployments(VerdictCase):
                       run="echo to ${{ matrix.to }} >> $TRACE") + job("tell", "needs: ship,"))
         output = self.run_it("--environment", "staging", status=3, trace=["ship", "to", "ship", "to staging"])
         self.follow(output, ["ship", "to live", "tell"])
+
+    def test_a_name_that_is_empty_for_want_of_a_value_is_held_back(self):
+        for name in ("vars.TARGET", "inputs.target", "github.event.inputs.target", "needs.test.outputs.target"):
+            with self.subTest(name):
+                self.yaml(job("test") + job("ship", "needs: test, environment: '${{ %s }}'," % name))
+                self.follow(self.run_it(status=3, trace=["test"], has=["whose name is not set here"]), ["ship"])
+        self.yaml(job("ship", """environment: "${{ github.ref_name == 'release' && 'live' || '' }}","""))
+        self.run_it(trace=["ship"])
+
+    def test_one_for_another_system_holds_back_what_needs_it(self):
+        self.yaml(job("test") + job("ship", "environment: live,", system="macos-14") + job("tell", "needs: ship, if: always(),"))
+        self.follow(self.run_it(status=3, trace=["test"]), ["tell"])
+
+    def test_the_command_asks_for_every_environment_of_a_chain(self):
+        self.yaml(job("try", "environment: staging,")
+                  + job("ship", "needs: try, strategy: {matrix: {to: [eu, us]}}, environment: 'live-${{ matrix.to }}',"))
+        self.follow(self.run_it(status=3, trace=[]), ["try", "ship", "ship"])
+
+    def test_the_hints_of_a_failure_ask_for_it_again(self):
+        self.yaml(job("ship", "environment: live,", run="test -e fixed"))
+        output = self.run_it("--publish", status=1)
+        self.write("fixed", "")
+        self.again(*re.search(r"after a fix: +wfrun rerun (.*)", output)[1].split(), trace=["ship"])
 
     def test_naming_the_caller_does_not_ask_for_one_inside(self):
         self.write("called.yml", "on: workflow_call\njobs:\n  " + job("build") + "  " + job("ship", "environment: live,"))
@@ -275,6 +311,22 @@ test:
         self.yaml(job("a", run="false") + job("b"))
         self.again("--failed", "--current", status=3, trace=["b"])
 
+    def test_an_action_folder_is_source_too(self):
+        action = "runs: {using: composite, steps: [{shell: bash, run: 'echo %s >> $TRACE'}]}"
+        self.write("../action/action.yml", action % "old")
+        self.yaml("a: {runs-on: linux, steps: [{uses: some/action@v1}]}\n" + job("b", run='test -n "$FIXED"'))
+        self.run_it("--action", "some/action=../action", status=1, trace=["old", "b"])
+        self.again("2", "--failed", "--env", "FIXED=1", trace=["b"])
+        self.write("../action/action.yml", action % "new")
+        self.follow(self.again("2", "--failed", "--env", "FIXED=1", status=3, trace=["b"]), ["new"])
+
+    def test_a_failed_cell_that_the_fix_removes(self):
+        for values in ("[1, 2]", "[1]"):
+            self.yaml(job("a", "strategy: {matrix: {n: %s}, fail-fast: false}," % values, run="test ${{ matrix.n }} = 1"))
+            if values == "[1, 2]":
+                self.run_it(status=1)
+        self.follow(self.wfrun("rerun", "--failed", "--current", status=3), ["a"])
+
     def test_a_job_that_follows_gets_none_of_the_older_results(self):
         self.yaml(job("pack") + job("test", run="grep -q good source") + job("ship", "needs: [pack, test],") + job("docs")
                   + job("off", "needs: docs, if: false,"))
@@ -286,6 +338,72 @@ test:
         self.yaml(job("a", "if: vars.OFF != 1,", run="false"))
         self.run_it(status=1)
         self.again("--failed", "--var", "OFF=1", status=3, trace=[], has=["a failed before, and did not run now"])
+
+
+class Edits(VerdictCase):
+    def fail_in(self, steps, keys="", more="", *flags):
+        """Runs a job whose step `unit` fails until its workspace has the file `fixed`."""
+        self.write(".gitignore", "build\n")
+        self.write("code", "one {\ntwo\n}\n")
+        self.yaml(f"a: {{runs-on: linux, {keys} steps: [{steps} {{id: unit, run: 'find . -name fixed | grep .'}}]}}\n{more}")
+        self.commit()
+        self.run_it(*flags, status=1)
+
+    def edit(self, script, *which):
+        self.wfrun("shell", *which, "--", "sh", "-c", script)
+
+    def go_on(self, *flags, **checks):
+        return self.again("--from-step", "unit", *flags, status=3, trace=[], **checks)
+
+    def patch(self):
+        return (self.state / "runs/2/edits/1.patch").read_text()
+
+    def test_what_git_cannot_apply_is_named(self):
+        for script, why in (("mkdir -p build/deep; touch build/deep/fixed", "git ignores it: build/deep/fixed"),
+                            ("head -c 2000000 /dev/zero > fixed", "it is new, and over 1 MiB: fixed")):
+            with self.subTest(why):
+                self.sh("rm -rf $WFRUN_HOME")
+                self.fail_in("{uses: actions/checkout@v4}, {run: mkdir build; touch build/made},")
+                self.edit(script)
+                self.go_on(has=["1.patch", "Next: wfrun rerun 2 --current"])
+                self.assertEqual(self.patch(), f"# Edited, but not applied by this patch, as {why}\n")
+
+    def test_a_file_outside_the_checkouts_is_not_applied(self):
+        self.fail_in("{uses: actions/checkout@v4, with: {path: source}},")
+        self.edit("echo by hand > fixed; echo three >> source/code")
+        self.follow_to_failure(self.go_on())
+        self.assertEqual(self.sh("git status -s"), " M code\n")
+        self.assertIn("# +by hand\n", self.patch())
+
+    def follow_to_failure(self, output):
+        self.sh("! (%s)" % output.splitlines()[-1].split("Next: ")[1].replace("wfrun", self.program))
+
+    def test_no_secret_is_stored_and_no_star_is_applied(self):
+        secret = ("-s", 'KEY={\n"given-secret"\n}')
+        self.fail_in("{uses: actions/checkout@v4}, {run: 'echo ::add-mask::found-$((6*7))', env: {K: '${{ secrets.KEY }}'}},",
+                     "", "", *secret)
+        self.edit(r"""touch fixed; echo '{' >> code; echo use found-42 > text; printf '\0"given-secret"' > binary""")
+        self.follow(self.go_on(*secret).rstrip() + " -s KEY=other", [])
+        self.assertEqual(self.sh("git status -s"), " M code\n?? fixed\n")
+        self.assertEqual((self.repo / "code").read_text(), "one {\ntwo\n}\n{\n")
+        self.assertIn("# +use ***\n", self.patch())
+        self.assertIn("as it holds a secret: binary\n", self.patch())
+        self.assertNotIn("GIT binary patch", self.patch())
+        self.assertEqual(self.stored_files_with("found-42\n"), [])
+
+    def test_each_cells_edits_are_applied_once(self):
+        self.fail_in("{uses: actions/checkout@v4},", "strategy: {matrix: {n: [1, 2, 3]}, fail-fast: false},")
+        for number, folder in ((1, "x"), (2, "y"), (3, "x")):
+            self.edit(f"mkdir {folder}; echo > {folder}/fixed", "--matrix", f"n={number}")
+        self.follow(self.go_on(), [])
+        self.assertEqual(self.sh("git status -s"), "?? x/\n?? y/\n")
+
+    def test_nothing_behind_them_deploys(self):
+        self.write("called.yml", "on: workflow_call\njobs:\n  " + job("ship", "environment: live,"))
+        self.fail_in("{uses: actions/checkout@v4},", "", "b: {needs: a, runs-on: linux, steps: [{run: 'true'}]}\n"
+                     "call: {needs: b, uses: ./called.yml}", "--environment", "live")
+        self.edit("echo > fixed")
+        self.follow(self.go_on(has=["as it would deploy edits or older source"]), ["ship"])
 
 
 class Choosing(VerdictCase):

@@ -21,7 +21,7 @@ static bool never_stubbed(void *user, const wf_cell *cell)
     return false;
 }
 
-static void record(void *user, const wf_cell *cell)
+static void record(void *user, wf_cell *cell)
 {
     graph *g = user;
     if (!cell->job)
