@@ -26,6 +26,16 @@ class Cancel(Case):
             self.assertEqual((self.trace(), self.job_processes()), (["ready", "cleanup"], []))
             self.assertEqual(self.json("show")["result"], "cancelled")
 
+    def test_a_run_under_nohup_outlives_a_hangup(self):
+        self.steps("""wf.step({ run = [[echo ready >> "$TRACE"; until grep -q sent "$TRACE"; do sleep 0.02; done]] }),
+            wf.step({ run = 'echo last >> "$TRACE"' })""")
+        self.as_user = lambda *words: ["nohup", *words]
+        run = self.start()
+        self.wait_for("ready")
+        run.send_signal(signal.SIGHUP)
+        self.trace_file.write_text("sent\n")
+        self.assertEqual((run.wait(60), self.trace()), (0, ["sent", "last"]))
+
     def test_a_closed_stdout_cancels_even_a_silent_run(self):
         self.sleeper()
         run = self.start(stdout=subprocess.PIPE)
