@@ -269,7 +269,8 @@ class Bundles(RemoteCase):
         self.write(".vars", 'WHO=private-name\n')
         self.steps("""wf.step({ run = "echo ::warning file=${{ vars.WHO }}.c::careful; touch file" }),
                       wf.step({ run = function(ctx) ctx:shard({ "item" }) end }),
-                      wf.upload({ name = "made-${{ matrix.shard }}", path = "file" })""", 'shards = 2, matrix = { who = { "${{ vars.WHO }}" } },')
+                      wf.upload({ name = "made-${{ matrix.shard }}", path = "file" })""",
+                   'shards = 2, matrix = { who = { "${{ vars.WHO }}" } },')
         self.run_it()
         self.bundle()
         entries = self.entries()
