@@ -11,8 +11,16 @@ import sys
 import time
 
 PR_SET_CHILD_SUBREAPER = 36
+PF_EXITING = 4
 RUN_SECONDS = 240
 LINGER_SECONDS = int(os.environ.get("LINGER_SECONDS", "60"))
+
+
+def is_alive(pid):
+    """An empty command line does not tell: a process also has none in the middle of exec."""
+    with open(f"/proc/{pid}/stat") as stat:
+        flags = int(stat.read().rpartition(")")[2].split()[6])
+    return not flags & PF_EXITING
 
 
 def children():
@@ -22,7 +30,7 @@ def children():
         for pid in listing.read().split():
             with open(f"/proc/{pid}/cmdline") as words:
                 found[int(pid)] = words.read().replace("\0", " ")
-    return {pid: words for pid, words in found.items() if words}
+    return {pid: words for pid, words in found.items() if is_alive(pid)}
 
 
 def reap(seconds, awaited=None):
