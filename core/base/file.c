@@ -129,6 +129,20 @@ int wf_write_file(const char *path, wf_span content, wf_error *err)
     return wf_fs_write(&wf_host_fs, path, content, err);
 }
 
+int wf_create_file(const char *path, wf_span content, wf_error *err)
+{
+    WF_AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0 && errno == EEXIST)
+        return wf_fail(err, WF_EEXISTS, "%s exists already", path);
+    if (fd < 0)
+        return wf_fail_errno(err, "create %s", path);
+    if (wf_write_all(fd, content.ptr, content.len) == 0 && close(wf_take_fd(&fd)) == 0)
+        return WF_OK;
+    int status = wf_fail_errno(err, "write %s", path);
+    unlink(path);
+    return status;
+}
+
 static int pour(int from, int to)
 {
     char chunk[CHUNK];

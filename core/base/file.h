@@ -29,6 +29,8 @@ int wf_memory_file(wf_span content);
 
 WF_MUST_USE int wf_read_file(wf_buf *out, const char *path, size_t limit, wf_error *err);
 WF_MUST_USE int wf_write_file(const char *path, wf_span content, wf_error *err);
+/* Gives WF_EEXISTS if something has that name, be it a dangling link. A failure leaves no part behind. */
+WF_MUST_USE int wf_create_file(const char *path, wf_span content, wf_error *err);
 /* Readers see the old content or the new, never a part. A killed writer leaves a file with this in its name.
  */
 #define WF_DRAFT_MARK ".new-"

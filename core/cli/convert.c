@@ -21,10 +21,8 @@ static int convert(cli *c, wf_request **request, wf_error *err)
         return WF_OK;
     }
     const char *target = wf_path_resolve(&c->arena, c->cwd, output);
-    if (wf_exists(target))
-        return wf_fail(err, WF_EEXISTS, "%s exists already", output);
     WF_TRY(wf_make_folders(wf_path_parent(&c->arena, target), 0777, err));
-    return wf_write_file(target, (wf_span){text.ptr, text.len}, err);
+    return wf_create_file(target, (wf_span){text.ptr, text.len}, err);
 }
 
 int cli_convert(cli *c)

@@ -231,7 +231,7 @@ static int give_units(const booking *b, wf_error *err)
             return wf_fail(err, WF_EEXISTS, "%s/%s exists; remove it first", folder, files[i]);
     WF_TRY(wf_make_folders(folder, 0777, err));
     for (size_t i = 0; i < 2; i++)
-        WF_TRY(wf_write_file(wf_path_join(arena, folder, files[i]), wf_span_of(texts[i]), err));
+        WF_TRY(wf_create_file(wf_path_join(arena, folder, files[i]), wf_span_of(texts[i]), err));
     out_printf("Wrote %s and %s. From ~/.config/systemd/user, this starts them:\n"
                "  systemctl --user enable --now %s\n",
                files[0], files[1], files[1]);

@@ -5,9 +5,6 @@
 #include "cli/embed.h"
 #include "cli/output.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #define TYPES "ci/.types" /* as in luarc.json */
 
 EMBED(init_make, EMBED_FILE("stdlib/templates/make.lua"));
@@ -179,14 +176,10 @@ static int create(cli *c, const new_file *file, wf_error *err)
 {
     const char *path = wf_path_join(&c->arena, c->root, file->path);
     WF_TRY(wf_make_folders(wf_path_parent(&c->arena, path), 0777, err));
-    WF_AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (fd < 0)
-        return errno == EEXIST ? 0 : wf_fail_errno(err, "create %s", path);
-    if (wf_write_all(fd, file->text, strlen(file->text)) == 0 && close(wf_take_fd(&fd)) == 0)
-        return 1;
-    int status = wf_fail_errno(err, "write %s", path);
-    unlink(path); /* the next try would keep a part */
-    return status;
+    int status = wf_create_file(path, wf_span_of(file->text), err);
+    if (status == WF_EEXISTS)
+        return 0;
+    return status < 0 ? status : 1;
 }
 
 static const char *shown(cli *c, const char *path)

@@ -208,6 +208,9 @@ class Reading(Case):
         self.write("ci.lua", lua)
         self.run_it("--parallel", "1", "--isolation", "host", has=["on schedule"], trace=wanted)
         self.wfrun("convert", "ci.yml", "-o", "ci.lua", status=2, has=["exists already"])
+        (self.repo / "link.lua").symlink_to("elsewhere")
+        self.wfrun("convert", "ci.yml", "-o", "link.lua", status=2, has=["link.lua exists already"])
+        self.assertFalse((self.repo / "elsewhere").exists())
 
 
 class Habits(Case):

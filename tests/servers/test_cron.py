@@ -63,3 +63,9 @@ class Cron(Case):
                               capture_output=True, text=True, check=True).stdout
         self.assertIn("Sun 2030-01-13 03:17:00 UTC", said)
         self.assertIn("Fri 2030-01-04 03:17:00 UTC", said)
+        service, timer = sorted(units.iterdir())
+        service.unlink()
+        timer.unlink()
+        service.symlink_to("elsewhere")
+        self.wfrun(*words, status=2, has=["exists"])
+        self.assertFalse((units / "elsewhere").exists())
