@@ -32,6 +32,10 @@ int wf_edits_begin(struct timespec *since, wf_job_run *job, wf_error *err)
 
 /* The file has the notes first, as comments, which git passes over. */
 typedef struct patch {
+    const char *path;
+    const wf_value *snapshot; /* that the checkouts are compared to */
+    struct timespec since;
+    wf_value *edited; /* as in wf_edit_search */
     wf_masker *masker;
     bool is_checkout; /* of the folder that is being searched */
     wf_buf notes, diffs;
@@ -64,10 +68,10 @@ static void add_edit(void *user, const wf_edit *edit)
         wf_buf_add(&p->diffs, edit->diff.ptr, edit->diff.len);
 }
 
-static int find_edits(patch *p, wf_job_run *job, struct timespec since, wf_error *err)
+static int find_edits(patch *p, wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = &job->lane.arena;
-    wf_edit_search search = {arena, since, job->trail.edited, .found = add_edit, .user = p};
+    wf_edit_search search = {arena, p->since, p->edited, .found = add_edit, .user = p};
     const char *folder = wf_real_path(arena, job->folder),
                *workspace = wf_path_join(arena, folder, wf_path_within(job->folder, job->workspace));
     pthread_mutex_lock(&job->places.lock);
@@ -79,10 +83,10 @@ static int find_edits(patch *p, wf_job_run *job, struct timespec since, wf_error
         const char *checkout = wf_path_resolve(arena, folder, wf_strndup(arena, line.ptr + 2, line.len - 2));
         has_seen_workspace |= wf_streq(checkout, workspace);
         search.is_sparse = line.ptr[0] == '1';
-        WF_TRY(wf_git_find_edits(&search, checkout, job->setup->snapshot, err));
+        WF_TRY(wf_git_find_edits(&search, checkout, p->snapshot, err));
     }
     wf_value *empty = wf_object(arena);
-    wf_set(arena, empty, "objects", wf_value_get(job->setup->snapshot, "objects"));
+    wf_set(arena, empty, "objects", wf_value_get(p->snapshot, "objects"));
     p->is_checkout = false;
     return has_seen_workspace ? WF_OK : wf_git_find_edits(&search, workspace, empty, err);
 }
@@ -90,7 +94,7 @@ static int find_edits(patch *p, wf_job_run *job, struct timespec since, wf_error
 static int write_patch(patch *p, wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = &job->lane.arena;
-    const char *path = patch_path(arena, job->setup, job->cell);
+    const char *path = p->path;
     WF_TRY(wf_buf_check(&p->diffs, err));
     wf_buf_add(&p->notes, wf_buf_text(&p->diffs), p->diffs.len);
     WF_TRY(wf_buf_check(&p->notes, err));
@@ -104,20 +108,42 @@ static int write_patch(patch *p, wf_job_run *job, wf_error *err)
 
 /* The job's own masker also hides the braces of a JSON secret, which most code has. So this one is made of
  * the run's secrets and those that the steps masked, unless those are too many to copy. */
-int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
+static int collect(patch p, wf_job_run *job, wf_error *err)
 {
     const wf_value *found = wf_masker_save(job->masker, &job->lane.arena);
     wf_masker *made = wf_masker_new(job->setup->masker);
     if (!made)
         return wf_fail_memory(err);
-    patch p = {found ? made : job->masker};
+    p.masker = found ? made : job->masker;
     int status = found ? wf_masker_restore(made, found, err) : WF_OK;
-    if (status == 0 && (status = find_edits(&p, job, since, err)) == 0)
+    if (status == 0 && (status = find_edits(&p, job, err)) == 0)
         status = write_patch(&p, job, err);
     wf_buf_free(&p.notes);
     wf_buf_free(&p.diffs);
     wf_masker_free(made);
     return status;
+}
+
+int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
+{
+    const char *path = patch_path(&job->lane.arena, job->setup, job->cell);
+    return collect((patch){path, job->setup->snapshot, since, job->trail.edited}, job, err);
+}
+
+int wf_edits_back_up(wf_job_run *job, const wf_value *snapshot, struct timespec since, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
+    const char *path =
+        wf_format(arena, "%s/edits/%d.before.patch", job->setup->record.folder, job->cell->number);
+    wf_value *edited = wf_map(arena);
+    wf_extend(arena, edited, job->trail.edited);
+    WF_TRY(collect((patch){path, snapshot, since, edited}, job, err));
+    if (wf_exists(path))
+        wf_emit_message(&job->setup->events, job->masker, "notice",
+                        "files that you changed in your checkout replace those in the workspace of %s; "
+                        "the edits that were made there are saved in %s",
+                        job->cell->name, path);
+    return WF_OK;
 }
 
 wf_patch_summary wf_edits_summary(wf_arena *arena, const char *path)

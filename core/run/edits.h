@@ -13,6 +13,9 @@ struct wf_setup;
 
 /* Adds the files that have changed after `since` to the job's edits, and writes the patch of them all. */
 WF_MUST_USE int wf_edits_collect(struct wf_job_run *job, struct timespec since, wf_error *err);
+/* Before newer files replace those of `snapshot`: saves the edits so far as a patch of their own. */
+WF_MUST_USE int wf_edits_back_up(struct wf_job_run *job, const wf_value *snapshot, struct timespec since,
+                                 wf_error *err);
 /* Gives the moment, by the clock of the job's file system, after which a change counts as an edit. */
 WF_MUST_USE int wf_edits_begin(struct timespec *since, struct wf_job_run *job, wf_error *err);
 /* The path of the patch of a cell that has run, or NULL if it has none. */

@@ -228,8 +228,10 @@ static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
     struct stat kept;
     if (stat(path, &kept) < 0)
         return wf_fail_errno(err, "read %s", path);
-    if (!is_same)
+    if (!is_same) {
+        WF_TRY(wf_edits_back_up(job, wf_value_get(job->trail.resumed->state, "snapshot"), kept.st_mtim, err));
         WF_TRY(update_checkouts(job, err));
+    }
     WF_TRY(wf_edits_collect(job, kept.st_mtim, err));
     wf_value *updated = wf_object_clone(arena, job->trail.resumed->state);
     wf_set(arena, updated, "snapshot", job->setup->snapshot);

@@ -358,6 +358,15 @@ class Edits(VerdictCase):
     def patch(self):
         return (self.state / "runs/2/edits/1.patch").read_text()
 
+    def test_edits_that_the_current_source_replaces_are_saved(self):
+        self.fail_in("{uses: actions/checkout@v4},")
+        self.edit("echo in the shell >> code")
+        self.sh("echo at the desk >> code; touch fixed")
+        saved = self.state / "runs/2/edits/1.before.patch"
+        self.go_on("--current", has=[str(saved)])
+        self.sh(f"git checkout -q code && git apply {saved}")
+        self.assertEqual((self.repo / "code").read_text(), "one {\ntwo\n}\nin the shell\n")
+
     def test_what_git_cannot_apply_is_named(self):
         for script, why in (("mkdir -p build/deep; touch build/deep/fixed", "git ignores it: build/deep/fixed"),
                             ("head -c 2000000 /dev/zero > fixed", "it is new, and over 1 MiB: fixed")):
