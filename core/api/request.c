@@ -251,6 +251,7 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     WF_TRY(fetch_ref(request, err));
     options.fetched = request->fetched;
     options.stop = &request->cancel;
+    options.facts = &request->facts;
     WF_TRY(wf_snapshot_take(&setup->snapshot, arena, &options, err));
     setup->source.snapshot = setup->snapshot;
     setup->source.committed_only = request->ref != NULL;
@@ -316,18 +317,15 @@ static int make_github(wf_request *request, bool has_inputs, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
-    wf_value *facts = NULL;
     wf_trigger trigger = {.workflow = request->setup.input.workflow,
                           .given = request->given.payload,
                           .root = engine->root,
                           .login = engine->login};
     WF_TRY(choose_event(&trigger.event, request, has_inputs, err));
-    if (engine->is_repository)
-        WF_TRY(wf_git_facts_as(&facts, arena, engine->root, request->ref, request->fetched, err));
-    if (request->setup.snapshot &&
-        !wf_streq(wf_text_at(facts, "commit"), wf_text_at(request->setup.snapshot, "commit")))
-        return wf_fail(err, WF_EINVAL, "HEAD moved while the run was starting; try again");
-    trigger.facts = facts;
+    /* A snapshot has read them already, and HEAD may have moved since. */
+    if (engine->is_repository && !request->facts)
+        WF_TRY(wf_git_facts_as(&request->facts, arena, engine->root, request->ref, request->fetched, err));
+    trigger.facts = request->facts;
     request->github = wf_github_context(arena, &trigger);
     return WF_OK;
 }

@@ -24,6 +24,7 @@ typedef struct wf_request {
     wf_remotes remotes;
     wf_again again;
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
+    wf_value *facts;         /* of the commit that runs (git/facts.h), or NULL until they are read */
 } wf_request;
 
 WF_MUST_USE int wf_check_options_version(const wf_options *options, wf_error *err);

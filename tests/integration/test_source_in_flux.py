@@ -107,6 +107,15 @@ class InFlux(boxes.BoxCase):
         self.release("clean")
         self.assertIn("| seen B B B\n", run.communicate(timeout=60)[0])
 
+    def test_a_head_that_moves_after_the_snapshot_does_not_change_the_run(self):
+        """A merge moves HEAD only after it has given up the lock. Here, loading the workflow does."""
+        self.look("a; echo $GITHUB_SHA")
+        move = f'assert(os.execute("git -C {self.repo} update-ref HEAD other"))\n'
+        self.write("ci.lua", move + (self.repo / "ci.lua").read_text())
+        before = self.sh("git rev-parse HEAD").strip()
+        self.wfrun("ci.lua", has=[f"| seen A {before}"])
+        self.assertEqual(self.sh("git rev-parse HEAD"), self.sh("git rev-parse other"))
+
     def test_a_stale_lock_is_named_and_does_not_concern_a_commit(self):
         self.sh("touch -d '1 minute ago' .git/index.lock")
         self.wfrun("ci.lua", status=2, has=[f"if none is running, remove {self.repo}/.git/index.lock"])
