@@ -9,6 +9,9 @@ typedef struct wf_extras {
     wf_debugger debugger;
     bool is_night;         /* --cron */
     const wf_value *flags; /* words for the run's record, of the flags that only the command line obeys */
+    /* Called just before the run is stored. From then on only a cancel leaves its record whole. May be NULL.
+     */
+    void (*before_storing)(wf_run *run);
 } wf_extras;
 
 /* Between wf_run_new and wf_run_start. */

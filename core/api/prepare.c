@@ -214,5 +214,7 @@ int wf_run_prepare(wf_run *run, wf_error *err)
         WF_TRY(wf_again_prepare(setup->again, setup, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
     WF_TRY(wf_listener_check(&request->listener, err));
+    if (extras->before_storing)
+        extras->before_storing(run);
     return begin_record(run, path, jobs, err);
 }

@@ -88,7 +88,8 @@ int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again);
 /* Before a run starts: gives it what wfrun.h does not offer, such as repeating a run or stopping for a
  * person. */
 struct wf_debugger;
-void cli_set_extras(cli *c, wf_run *run, const struct wf_again_wish *again, const struct wf_debugger *hooks);
+void cli_set_extras(cli *c, wf_run *run, const struct wf_again_wish *again, const struct wf_debugger *hooks,
+                    void (*before_storing)(wf_run *run));
 /* Hears a run's events as well as the console, or alone. */
 typedef struct cli_listener {
     wf_event_cb hear;

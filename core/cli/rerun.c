@@ -25,9 +25,10 @@ static const wf_value *own_flags(cli *c)
     return words;
 }
 
-void cli_set_extras(cli *c, wf_run *run, const wf_again_wish *again, const wf_debugger *hooks)
+void cli_set_extras(cli *c, wf_run *run, const wf_again_wish *again, const wf_debugger *hooks,
+                    void (*before_storing)(wf_run *run))
 {
-    wf_run_set_extras(run, &(wf_extras){again, *hooks, cli_has(c, "cron"), own_flags(c)});
+    wf_run_set_extras(run, &(wf_extras){again, *hooks, cli_has(c, "cron"), own_flags(c), before_storing});
 }
 
 static bool has_same_name(const cli *c, const char *flag, const char *pair)

@@ -27,7 +27,7 @@ static void on_signal(int number)
     } else if (press) {
         presses = presses + 1;
     }
-    /* Before the first job there is nothing to clean up; after a third press, the supervisors do it. */
+    /* Before the run is stored there is nothing to clean up; after a third press, the supervisors do it. */
     if (!run || presses > 2)
         _exit(EXIT_SIGNAL + first_signal);
     out_impatient = true;
@@ -36,6 +36,11 @@ static void on_signal(int number)
                         : number == SIGHUP  ? "by SIGHUP"
                                             : "by SIGQUIT";
     (presses > 1 || number == SIGQUIT ? wf_run_hurry : wf_run_cancel)(run, cause);
+}
+
+static void let_signals_cancel(wf_run *run)
+{
+    atomic_store(&current, run);
 }
 
 /* Between two runs: it ends the next before that starts. */
@@ -142,7 +147,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *ag
     wf_run *run = NULL;
     int status = wf_run_new(&run, c->engine, path, &options, &err);
     if (status == 0) {
-        cli_set_extras(c, run, again, &person.hooks);
+        cli_set_extras(c, run, again, &person.hooks, let_signals_cancel);
         status = wf_run_start(run, &err);
     }
     atomic_store(&current, status < 0 ? NULL : run);

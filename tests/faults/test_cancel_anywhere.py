@@ -1,5 +1,6 @@
 """SIGINT, SIGTERM, SIGHUP and a closed stdout at seeded moments."""
 
+import bisect
 import itertools
 import signal
 
@@ -12,16 +13,29 @@ class Cancel:
         ways = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE]
         self.random.shuffle(ways)
         for moment, number in zip(self.spread(self.count_calls(ALL_CALLS), 50 if SOAK else 6), itertools.cycle(ways)):
-            outcome = self.strike(ALL_CALLS, moment, signal=number.value)
-            self.tally[self.phase(outcome)] += 1
-            with self.trial(f"{number.name} at call {moment}", outcome):
-                self.assert_clean(outcome)
-                self.assert_cleanup_ran_once()
-                self.assert_ended_by(number, outcome)
-                self.assert_recovers()
+            self.cancel_at(moment, number)
         self.conclude()
         if SOAK:
             self.assertEqual(self.tally.total(), 50)
+
+    def test_cancel_as_the_record_appears(self):
+        def leaves_a_record(moment):
+            self.strike(ALL_CALLS, moment, signal=signal.SIGKILL.value)
+            return (self.view / "runs/1/run.json").exists()
+
+        first = bisect.bisect_left(range(self.count_calls(ALL_CALLS)), True, lo=1, key=leaves_a_record)
+        for moment in (first - 1, first):
+            self.cancel_at(moment, signal.SIGINT)
+        self.conclude()
+
+    def cancel_at(self, moment, number):
+        outcome = self.strike(ALL_CALLS, moment, signal=number.value)
+        self.tally[self.phase(outcome)] += 1
+        with self.trial(f"{number.name} at call {moment}", outcome):
+            self.assert_clean(outcome)
+            self.assert_cleanup_ran_once()
+            self.assert_ended_by(number, outcome)
+            self.assert_recovers()
 
     def assert_cleanup_ran_once(self):
         started = [f"always {event['name']}" for event in self.events() if event["type"] == "job.start"]
