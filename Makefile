@@ -41,10 +41,11 @@ COMPILE = $(CC) $(LANGUAGE) $(PACKAGE_CFLAGS) $(WARNINGS) -pthread $(CPPFLAGS) $
 	-fPIC -fvisibility=hidden
 LINK = $(CC) -pthread $(CFLAGS) $(INSTRUMENT) $(LDFLAGS)
 
-CLI_SOURCES := $(wildcard core/cli/*.c)
-LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard core/*/*.c core/model/yaml/*.c lua/*.c))
+sources = $(sort $(shell find $(1) -name '*.c'))
+CLI_SOURCES := $(call sources,core/cli)
+MODULE_SOURCES := $(call sources,lua/module)
+LIBRARY_SOURCES := $(filter-out $(CLI_SOURCES) $(MODULE_SOURCES) core/process/supervisor/%,$(call sources,core lua))
 STDLIB := $(sort $(shell find stdlib/wfrun -name '*.lua'))
-MODULE_SOURCES := $(wildcard lua/module/*.c)
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
 HOST_SOURCES := $(wildcard tests/embed/*.c)
 HOSTS := $(patsubst tests/%.c,$(BUILD)/%,$(HOST_SOURCES))
@@ -114,8 +115,8 @@ $(BUILD)/obj/%.o: %.c | libraries
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
 # The assembler reads these, so the compiler does not list them.
-$(BUILD)/obj/core/cli/page.o: $(wildcard core/cli/page/*)
-$(BUILD)/obj/core/cli/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
+$(BUILD)/obj/core/cli/inspect/page.o: $(wildcard core/cli/inspect/page/*)
+$(BUILD)/obj/core/cli/commands/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
 
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static
 # where the C library allows, because Docker and podman start it inside any image.

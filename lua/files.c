@@ -1,6 +1,6 @@
 /* File handles for `io`: files as the job sees them, supervised pipes, and the step's log. */
 #include "git/snapshot.h"
-#include "lua/bindings.h"
+#include "lua/bind/bindings.h"
 #include "model/yaml/reader.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* scripting.h: Lua as the engine uses it. */
 #pragma once
 
-#include "run/setup.h"
+#include "session/session.h"
 
 extern const wf_scripting wfl_scripting;
 

@@ -1,6 +1,6 @@
 #include "lua/state.h"
 
-#include "lua/bindings.h"
+#include "lua/bind/bindings.h"
 #include "lua/workers.h"
 
 #include <errno.h>

@@ -5,7 +5,7 @@
  * is never abandoned in between. */
 #pragma once
 
-#include "run/step.h"
+#include "job/step.h"
 
 #include <lauxlib.h>
 #include <lua.h>

@@ -1,9 +1,9 @@
 #include "api/engine.h"
 
 #include "base/guest.h"
-#include "git/facts.h"
+#include "git/repo_info.h"
+#include "job/actions/extension.h"
 #include "process/place.h"
-#include "run/extension.h"
 
 #include <limits.h>
 #include <pwd.h>

@@ -1,7 +1,7 @@
 /* engine.h: the inside of an engine, for api/ and for the commands that wfrun.h does not cover. */
 #pragma once
 
-#include "run/gc.h"
+#include "store/gc.h"
 
 #include <stdatomic.h>
 

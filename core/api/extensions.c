@@ -2,8 +2,8 @@
 #include "api/engine.h"
 
 #include "base/guest.h"
+#include "job/actions/extension.h"
 #include "lua/scripting.h"
-#include "run/extension.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "api/fetch.h"
 
 #include "base/json.h"
-#include "run/remote_survey.h"
+#include "prefetch/walk.h"
 
 #define FETCH_FLAGS                                                                                          \
     "--event --payload --ref --input --env --var --secret --input-file --env-file --var-file --secret-file " \

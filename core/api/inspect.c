@@ -4,7 +4,7 @@
 #include "api/fetch.h"
 #include "base/guest.h"
 #include "base/json.h"
-#include "run/step.h"
+#include "job/step.h"
 
 int wf_check(wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {

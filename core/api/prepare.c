@@ -1,10 +1,10 @@
 /* All that comes before a run's first job: the snapshot, the workflow, the plan and the record. */
 #include "api/run.h"
 
-#include "api/away.h"
+#include "api/cluster.h"
 #include "api/fetch.h"
 #include "base/json.h"
-#include "run/sealed.h"
+#include "session/secret_refs.h"
 
 #include <inttypes.h>
 

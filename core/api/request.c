@@ -1,15 +1,15 @@
 #include "api/request.h"
 
-#include "git/facts.h"
+#include "cluster/submit.h"
+#include "git/repo_info.h"
 #include "git/snapshot.h"
+#include "job/step.h"
 #include "lua/scripting.h"
 #include "model/inputs.h"
 #include "model/lint.h"
-#include "model/shapes.h"
-#include "run/away.h"
-#include "run/payload.h"
-#include "run/plan.h"
-#include "run/step.h"
+#include "model/workflow_schema.h"
+#include "schedule/payload.h"
+#include "schedule/plan.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* request.h: the steps from options to a run, which check, plan and eval also take part of. */
 #pragma once
 
-#include "api/given.h"
 #include "api/listener.h"
+#include "api/run_values.h"
 #include "model/loader.h"
-#include "run/remote.h"
+#include "remote/remote.h"
 
 typedef struct wf_request {
     wf_arena arena;

@@ -1,7 +1,7 @@
 /* run.h: the inside of a run's handle. */
 #pragma once
 
-#include "api/again.h"
+#include "api/rerun.h"
 
 enum { WF_MAX_CAUSE = 200 };
 

@@ -1,6 +1,6 @@
 #include "api/engine.h"
 
-#include "api/away.h"
+#include "api/cluster.h"
 #include "api/tier_settings.h"
 #include "api/value_file.h"
 #include "base/digest.h"
@@ -8,7 +8,7 @@
 #include "device/inventory.h"
 #include "git/tracked.h"
 #include "model/loader.h"
-#include "model/shapes.h"
+#include "model/workflow_schema.h"
 #include "model/yaml/reader.h"
 
 #include <math.h>

@@ -2,16 +2,16 @@
 #include "bundle/bundle.h"
 
 #include "base/json.h"
-#include "bundle/adopt.h"
 #include "bundle/file.h"
+#include "bundle/import_run.h"
 #include "bundle/leaks.h"
-#include "cache/parcel.h"
+#include "cache/stored_archive.h"
 #include "container/docker.h"
-#include "container/image_export.h"
 #include "git/changes.h"
-#include "git/library.h"
+#include "git/libgit2.h"
 #include "git/mirror.h"
 #include "git/pack.h"
+#include "image/export.h"
 #include "model/loader.h"
 
 typedef struct writer {

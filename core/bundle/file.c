@@ -1,8 +1,8 @@
 #include "bundle/file.h"
 
 #include "base/json.h"
-#include "container/layer_stream.h"
-#include "container/tar_writer.h"
+#include "image/layer_stream.h"
+#include "image/tar_writer.h"
 
 #include <errno.h>
 #include <stdio.h>

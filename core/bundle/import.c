@@ -2,17 +2,17 @@
  * and its git objects and images go into a folder of their own. */
 #include "bundle/bundle.h"
 
-#include "bundle/adopt.h"
 #include "bundle/file.h"
-#include "cache/parcel.h"
-#include "container/images.h"
-#include "container/reference.h"
-#include "git/library.h"
+#include "bundle/import_run.h"
+#include "cache/stored_archive.h"
+#include "git/libgit2.h"
 #include "git/mirror.h"
 #include "git/pack.h"
 #include "git/snapshot.h"
+#include "image/images.h"
+#include "image/reference.h"
 #include "model/yaml/reader.h"
-#include "process/owners.h"
+#include "process/subids.h"
 
 #include <unistd.h>
 

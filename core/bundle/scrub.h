@@ -2,7 +2,7 @@
  * secrets were never stored there. */
 #pragma once
 
-#include "run/earlier.h"
+#include "store/stored_run.h"
 
 typedef struct wf_scrub {
     wf_arena *arena;

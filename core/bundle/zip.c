@@ -1,8 +1,8 @@
 #include "bundle/zip.h"
 
 #include "bundle/file.h"
-#include "cache/parcel.h"
-#include "container/tar_writer.h"
+#include "cache/stored_archive.h"
+#include "image/tar_writer.h"
 
 #include <unistd.h>
 

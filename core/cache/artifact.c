@@ -1,6 +1,6 @@
 #include "cache/artifact.h"
 
-#include "cache/shelf.h"
+#include "cache/remote_entry.h"
 
 enum { LONGEST_PUBLISHED_NAME = 200 };
 

@@ -1,7 +1,7 @@
 /* artifact.h: the files that a run's jobs hand on, by name. List them with wf_parcel_list. */
 #pragma once
 
-#include "cache/parcel.h"
+#include "cache/stored_archive.h"
 
 typedef struct wf_upload {
     wf_glob glob; /* its settings; not yet compiled */

@@ -1,7 +1,7 @@
 /* cache.h: files kept between runs under a key. An entry never changes once saved. */
 #pragma once
 
-#include "cache/parcel.h"
+#include "cache/stored_archive.h"
 #include "cache/tiers.h"
 
 typedef struct wf_cache {

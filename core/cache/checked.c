@@ -2,8 +2,8 @@
  * the files go under temporary names, which are changed only when the digest has proved right. */
 #include "cache/archive.h"
 
-#include "net/deliver.h"
-#include "net/intake.h"
+#include "net/atomic_copy.h"
+#include "net/hashed_file.h"
 
 #include <errno.h>
 #include <stdio.h>

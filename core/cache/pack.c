@@ -1,6 +1,6 @@
 #include "cache/archive.h"
 
-#include "cache/relay.h"
+#include "cache/block_queue.h"
 
 #include <archive.h>
 #include <archive_entry.h>

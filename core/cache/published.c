@@ -1,7 +1,7 @@
 #include "cache/published.h"
 
 #include "cache/artifact.h"
-#include "net/deliver.h"
+#include "net/atomic_copy.h"
 
 enum { RETRIES_WITH_COPY = 1, PATIENCE_WITH_COPY = 5000 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cache/archive.h"
-#include "cache/shelf.h"
+#include "cache/remote_entry.h"
 #include "net/downloads.h"
 
 typedef struct wf_outlet {

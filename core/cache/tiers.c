@@ -1,6 +1,6 @@
 #include "cache/tiers.h"
 
-#include "cache/parcel.h"
+#include "cache/stored_archive.h"
 
 enum { USUAL_PATIENCE = 3000, LONGEST_READABLE_PART = 160 };
 enum { NO_READING = 1, NO_WRITING = 2, FAULT_BITS = 2 };

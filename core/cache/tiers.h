@@ -2,7 +2,7 @@
  * leaves that tier alone; so these fail only when they are stopped. */
 #pragma once
 
-#include "cache/shelf.h"
+#include "cache/remote_entry.h"
 
 enum { WF_MOST_TIERS = 16 };
 

@@ -1,7 +1,7 @@
 /* libarchive's own disk writer changes the process's folder and umask, so entries are written here. */
 #include "cache/archive.h"
 
-#include "cache/relay.h"
+#include "cache/block_queue.h"
 
 #include <archive.h>
 #include <archive_entry.h>

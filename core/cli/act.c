@@ -3,9 +3,9 @@
 
 #include "api/request.h"
 #include "base/json.h"
-#include "cli/output.h"
+#include "cli/console/output.h"
 #include "git/tracked.h"
-#include "model/shapes.h"
+#include "model/workflow_schema.h"
 
 #define FOR_ANY_ACTRC                                                                                        \
     "platform env var secret input env-file var-file secret-file input-file payload workflows matrix"

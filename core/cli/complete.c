@@ -3,9 +3,9 @@
 #include "cli/flags.h"
 
 #include "api/engine.h"
-#include "cli/output.h"
-#include "cli/stored.h"
-#include "model/shapes.h"
+#include "cli/console/output.h"
+#include "cli/inspect/stored.h"
+#include "model/workflow_schema.h"
 #include "model/yaml/reader.h"
 
 #include <stdlib.h>

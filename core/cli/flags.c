@@ -1,7 +1,7 @@
 /* The flags: one table for reading them, for checking them and for the help text. */
 #include "cli/flags.h"
 
-#include "cli/output.h"
+#include "cli/console/output.h"
 
 #define VALUES "run plan eval fetch"
 #define ALL "*"

@@ -1,7 +1,7 @@
 /* --help, and the reference that says the same in Markdown. */
 #include "cli/flags.h"
 
-#include "cli/output.h"
+#include "cli/console/output.h"
 
 #define PURPOSE                                                                                              \
     "Runs Lua and GitHub Actions workflows on this machine. With no arguments, lists the repository's."

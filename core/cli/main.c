@@ -1,12 +1,12 @@
 #include "cli/cli.h"
 
 #include "base/file.h"
+#include "cli/commands/cluster_worker.h"
+#include "cli/console/output.h"
 #include "cli/flags.h"
-#include "cli/node.h"
-#include "cli/output.h"
-#include "cli/page.h"
-#include "cli/why.h"
-#include "git/facts.h"
+#include "cli/inspect/page.h"
+#include "cli/inspect/why.h"
+#include "git/repo_info.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include "container/docker.h"
 #include "container/user.h"
 #include "process/child.h"
-#include "process/owners.h"
+#include "process/subids.h"
 
 #include <errno.h>
 #include <linux/openat2.h>

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "container/images.h"
 #include "container/mounts.h"
 #include "container/network.h"
+#include "image/images.h"
 
 /* What runs containers; users call it the engine. */
 typedef enum wf_runtime { WF_BUILTIN, WF_DOCKER, WF_PODMAN } wf_runtime;

@@ -1,7 +1,7 @@
 #include "container/builtin.h"
 
 #include "container/root.h"
-#include "process/owners.h"
+#include "process/subids.h"
 
 #include <errno.h>
 #include <sched.h>

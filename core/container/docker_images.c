@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "container/docker_command.h"
-#include "container/reference.h"
+#include "image/reference.h"
 
 #include <openssl/evp.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "container/network.h"
 
 #include "process/child.h"
-#include "process/owners.h"
+#include "process/subids.h"
 
 #include <sched.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* network.h: a private network that several boxes share. */
 #pragma once
 
-#include "container/images.h"
+#include "image/images.h"
 #include "process/supervisor.h"
 
 typedef struct wf_network {

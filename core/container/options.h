@@ -1,8 +1,8 @@
 /* options.h: what is asked of a container, and `docker create`'s flags as a way to ask. */
 #pragma once
 
-#include "container/images.h"
 #include "container/mounts.h"
+#include "image/images.h"
 
 typedef struct wf_health {
     const char *command;

@@ -1,7 +1,7 @@
 #include "container/root.h"
 
 #include "base/digest.h"
-#include "process/owners.h"
+#include "process/subids.h"
 
 #include <inttypes.h>
 #include <limits.h>

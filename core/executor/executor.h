@@ -5,7 +5,7 @@
  * knows nothing of workflows. Any thread may use an executor; a posting belongs to one. */
 #pragma once
 
-#include "executor/carrier.h"
+#include "executor/launcher.h"
 
 /* What a job needs of a node. */
 typedef struct wf_needs {

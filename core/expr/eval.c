@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "expr/functions.h"
-#include "expr/watch.h"
+#include "expr/trace.h"
 
 #include <math.h>
 

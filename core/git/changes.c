@@ -1,6 +1,6 @@
 #include "git/changes.h"
 
-#include "git/library.h"
+#include "git/libgit2.h"
 #include "git/tracked.h"
 
 WF_GIT_CLEANUP(git_diff)

@@ -1,6 +1,6 @@
 #include "git/checkout_parts.h"
 
-#include "git/beneath.h"
+#include "base/open_beneath.h"
 #include "git/merge.h"
 #include "git/tree_writer.h"
 

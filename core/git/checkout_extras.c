@@ -1,7 +1,7 @@
 /* What a tree only points to: submodules, and files in Git LFS. */
 #include "git/checkout_parts.h"
 
-#include "git/beneath.h"
+#include "base/open_beneath.h"
 #include "git/lfs.h"
 
 /* Reads a configuration file from the tree. *out stays NULL if there is none. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "git/checkout.h"
-#include "git/library.h"
+#include "git/libgit2.h"
 
 typedef struct wf_checkout_work {
     const wf_checkout *request;

@@ -1,6 +1,6 @@
 #include "git/edits.h"
 
-#include "git/library.h"
+#include "git/libgit2.h"
 
 #include <git2/sys/repository.h>
 

@@ -1,6 +1,6 @@
 #include "git/file_writer.h"
 
-#include "git/beneath.h"
+#include "base/open_beneath.h"
 #include "git/lfs.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "base/stop.h"
 #include "git/ignore.h"
-#include "git/library.h"
+#include "git/libgit2.h"
 
 /* For one thread. Set the first five fields, and `at` to -1. */
 typedef struct wf_file_writer {

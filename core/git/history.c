@@ -1,6 +1,6 @@
 #include "git/history.h"
 
-#include "git/library.h"
+#include "git/libgit2.h"
 
 WF_GIT_CLEANUP(git_revwalk)
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "git/library.h"
+#include "git/libgit2.h"
 
 typedef struct wf_merge {
     git_repository *repository; /* gets the new objects */

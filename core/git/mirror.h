@@ -9,7 +9,7 @@
 #pragma once
 
 #include "git/address.h"
-#include "git/program.h"
+#include "git/command.h"
 
 /* One run's view: it asks each server for its refs once, so that a ref means one commit throughout. */
 typedef struct wf_mirrors {

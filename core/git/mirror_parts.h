@@ -4,7 +4,7 @@
  * of the refs whose objects it has. */
 #pragma once
 
-#include "git/library.h"
+#include "git/libgit2.h"
 #include "git/mirror.h"
 
 typedef struct wf_getting {

@@ -1,7 +1,7 @@
 /* mirror_store.h: the mirrors on disk, their records and their locks. docs/remote.md gives the format. */
 #pragma once
 
-#include "git/library.h"
+#include "git/libgit2.h"
 #include "net/http.h"
 
 enum { WF_MIRROR_FORMAT = 1 };

@@ -1,6 +1,6 @@
 #include "git/pack.h"
 
-#include "git/library.h"
+#include "git/libgit2.h"
 #include "git/snapshot.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/stop.h"
-#include "git/library.h"
+#include "git/libgit2.h"
 
 /* What git changes whenever it has changed the working tree. */
 typedef struct wf_git_stamp {

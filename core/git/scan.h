@@ -1,7 +1,7 @@
 /* scan.h: makes a tree of a working folder as it is now. */
 #pragma once
 
-#include "git/library.h"
+#include "git/libgit2.h"
 #include "git/snapshot.h"
 
 typedef struct wf_scan {

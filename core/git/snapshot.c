@@ -1,8 +1,8 @@
 #include "git/snapshot.h"
 
 #include "base/digest.h"
-#include "git/facts.h"
 #include "git/quiet.h"
+#include "git/repo_info.h"
 #include "git/scan.h"
 
 #include <errno.h>

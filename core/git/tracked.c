@@ -1,7 +1,7 @@
 #include "git/tracked.h"
 
-#include "git/facts.h"
-#include "git/library.h"
+#include "git/libgit2.h"
+#include "git/repo_info.h"
 
 #include <limits.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 
 #include "base/stop.h"
 #include "git/ignore.h"
-#include "git/library.h"
+#include "git/libgit2.h"
 
 typedef struct wf_tree_writer {
     git_repository *repository;

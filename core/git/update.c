@@ -1,6 +1,6 @@
 #include "git/update.h"
 
-#include "git/beneath.h"
+#include "base/open_beneath.h"
 #include "git/tree_writer.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "model/action.h"
 
-#include "model/shapes.h"
+#include "model/workflow_schema.h"
 
 #define HOOK_CONDITION WF_CONDITION(WF_RUNNER_WORDS " hashFiles")
 #define LOOSE(...)                                                                                           \

@@ -1,7 +1,7 @@
 #include "model/convert.h"
 
 #include "model/lua_text.h"
-#include "model/shapes.h"
+#include "model/workflow_schema.h"
 
 #include <math.h>
 

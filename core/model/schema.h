@@ -2,7 +2,7 @@
 #pragma once
 
 #include "expr/template.h"
-#include "model/faults.h"
+#include "model/diagnostics.h"
 
 typedef enum wf_dialect { WF_YAML, WF_LUA } wf_dialect;
 

@@ -1,7 +1,7 @@
 /* Checks what stands under `on`, beyond its shape. */
-#include "model/shapes.h"
-#include "model/timetable.h"
+#include "model/cron.h"
 #include "model/workflow.h"
+#include "model/workflow_schema.h"
 
 static void add_named_trigger(wf_faults *faults, wf_value *triggers, const wf_value *name)
 {

@@ -2,7 +2,7 @@
 
 #include "model/inputs.h"
 #include "model/matrix.h"
-#include "model/shapes.h"
+#include "model/workflow_schema.h"
 
 const wf_job *wf_workflow_job(const wf_workflow *workflow, const char *id)
 {

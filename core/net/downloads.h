@@ -2,7 +2,7 @@
  * threads and processes may share the folder. */
 #pragma once
 
-#include "net/intake.h"
+#include "net/hashed_file.h"
 
 typedef struct wf_downloads {
     const char *folder;

@@ -1,7 +1,7 @@
 /* s3.h: signed requests to a bucket. Private to the S3 depot. */
 #pragma once
 
-#include "net/depot.h"
+#include "net/object_store.h"
 
 typedef struct wf_s3_call {
     wf_http_request request; /* from wf_depot_request, without a URL */

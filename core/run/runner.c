@@ -1,14 +1,14 @@
 #include "run/runner.h"
 
 #include "cache/cache.h"
+#include "cluster/submit.h"
 #include "container/docker.h"
+#include "job/edits.h"
+#include "job/places/places.h"
 #include "net/downloads.h"
-#include "run/away.h"
-#include "run/edits.h"
-#include "run/places.h"
-#include "run/sealed.h"
-#include "run/verdict.h"
-#include "run/waiting.h"
+#include "run/completeness.h"
+#include "run/wait_queue.h"
+#include "session/secret_refs.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* runner.h: drives a run: gives each ready cell a thread, watches for cancels, and keeps the record. */
 #pragma once
 
-#include "run/setup.h"
+#include "session/session.h"
 
 /* Blocks until the run has ended, and emits "run.end" last. `description` is the record so far, and `arena`
  * is the one it lives in. */

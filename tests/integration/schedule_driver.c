@@ -1,7 +1,7 @@
 /* Lets test_properties.py drive the scheduler. It reads "run WORKFLOW", "finish CELL RESULT" and "cancel",
  * and answers each with a line of what happened, in the words of job_model.py. */
 #include "model/yaml/reader.h"
-#include "run/schedule.h"
+#include "schedule/schedule.h"
 
 #include <stdio.h>
 #include <stdlib.h>

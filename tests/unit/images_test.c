@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/file.h"
-#include "container/images.h"
-#include "container/reference.h"
+#include "image/images.h"
+#include "image/reference.h"
 
 #include <archive.h>
 #include <archive_entry.h>

@@ -1,7 +1,7 @@
 /* Random secrets, in each encoding, are masked wherever a read cuts them. */
 #include "unit.h"
 
-#include "run/log.h"
+#include "events/log.h"
 
 #include <openssl/evp.h>
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "run/log.h"
+#include "events/log.h"
 
 static wf_masker *masker_of(wf_error *err, const char *const *secrets)
 {

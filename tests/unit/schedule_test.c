@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "model/yaml/reader.h"
-#include "run/schedule.h"
+#include "schedule/schedule.h"
 
 enum { JOBS = 9 };
 

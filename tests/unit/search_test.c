@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/search.h"
-#include "run/mask.h"
+#include "events/mask.h"
 
 #include <stdlib.h>
 

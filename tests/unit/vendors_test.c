@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/file.h"
-#include "device/gauge.h"
+#include "device/usage.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 /* reader.h: YAML 1.2 into a tree with a position on every node. */
 #pragma once
 
-#include "model/faults.h"
+#include "model/diagnostics.h"
 
 enum { WF_MAX_FILE_SIZE = 4 << 20 };
 

@@ -1,5 +1,5 @@
 /* Starts commands, signals them, adopts their orphans and ends them all. */
-#include "process/supervisor/parts.h"
+#include "process/supervisor/internal.h"
 
 #include <dirent.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 /* The supervisor: a program of its own, carried inside the library. It sets up namespaces, starts a job's
  * commands, and ends them all when asked or when the library's end of its socket closes. */
-#include "process/supervisor/parts.h"
+#include "process/supervisor/internal.h"
 
 #include <sys/prctl.h>
 #include <sys/signalfd.h>

@@ -1,5 +1,5 @@
 /* Puts a new root together. */
-#include "process/supervisor/parts.h"
+#include "process/supervisor/internal.h"
 
 #include <linux/mount.h>
 #include <linux/openat2.h>

@@ -2,7 +2,7 @@
  *
  * The folder is known by its path: a step may remove it and have it made again, and a descriptor from outside
  * would give a box's commands a way out. */
-#include "process/supervisor/parts.h"
+#include "process/supervisor/internal.h"
 
 #include <dirent.h>
 

@@ -1,5 +1,5 @@
 /* Commands that run as another user than the library's, and the files that pass between the two. */
-#include "process/supervisor/parts.h"
+#include "process/supervisor/internal.h"
 
 #include <ftw.h>
 #include <grp.h>

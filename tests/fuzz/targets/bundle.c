@@ -6,7 +6,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "bundle/bundle.h"
-#include "container/tar_writer.h"
+#include "image/tar_writer.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "expr/template.h"
-#include "expr/watch.h"
+#include "expr/trace.h"
 
 static const char contexts[] =
     "{github: {ref: 'refs/heads/main', event: {commits: [{id: 1, tags: ['a', 'B']}, {id: 2}, null, [3]]}},"

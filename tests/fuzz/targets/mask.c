@@ -2,7 +2,7 @@
  * The input is a byte that chooses the cuts, secrets with `|` between them, a tab, and the text. */
 #include "tests/fuzz/fuzz.h"
 
-#include "run/mask.h"
+#include "events/mask.h"
 
 static const wf_value *mask_in_pieces(wf_arena *arena, wf_masker *masker, wf_span text, size_t largest)
 {

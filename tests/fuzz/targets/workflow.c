@@ -7,7 +7,7 @@
 #include "base/path.h"
 #include "model/convert.h"
 #include "model/lint.h"
-#include "run/plan.h"
+#include "schedule/plan.h"
 
 #include <lauxlib.h>
 

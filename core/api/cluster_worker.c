@@ -1,0 +1,253 @@
+/* Runs one job on a cluster's node, from its order. */
+#include "api/cluster.h"
+
+#include "cluster/job_spec.h"
+#include "cluster/node_folders.h"
+#include "executor/executor.h"
+#include "executor/submitter_link.h"
+#include "job/job.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+enum { FLUSH_MS = 2000 };
+
+struct wf_node {
+    wf_engine engine; /* its arena has the order too */
+    wf_uplink *link;
+    const wf_value *order;
+    wf_grant grant;
+    wf_request *request;
+    wf_cell cell;
+    wf_resumed resumed;
+    bool differs;
+    wf_lodging lodging;
+    wf_lease *lease;
+    wf_job_outcome outcome;
+    atomic_bool is_done;
+    atomic_int signal;
+};
+
+/* The submitter's allocation, devices and temporary folder give way to the node's. */
+static wf_value *settle_in(wf_node *node, const wf_value *env, bool with_grant)
+{
+    wf_arena *arena = &node->engine.arena;
+    wf_value *settled = wf_map(arena);
+    WF_EACH(variable, env) {
+        bool is_stale = wf_streq(variable->key, "TMPDIR") && !wf_is_folder(wf_value_text(variable->value));
+        if (!is_stale && !(with_grant && wf_is_of_allocation(variable->key)))
+            wf_set(arena, settled, variable->key, variable->value);
+    }
+    if (wf_find(settled, "WFRUN_BIN"))
+        wf_set_text(arena, settled, "WFRUN_BIN", node->engine.program);
+    wf_extend(arena, settled, with_grant ? node->grant.variables : NULL);
+    return settled;
+}
+
+static int make_request(wf_node *node, wf_error *err)
+{
+    const wf_value *order = node->order;
+    wf_engine *engine = &node->engine;
+    engine->cwd = wf_text_at(order, "cwd");
+    engine->root = wf_text_at(order, "root");
+    engine->is_guarded = true;
+    engine->program = wf_text_at(order, "program");
+    engine->store = (wf_store){wf_text_at(order, "state"), wf_text_at(order, "cache")};
+    engine->environment = settle_in(node, wf_value_get(order, "environment"), true);
+    WF_TRY(wf_request_new(&node->request, engine, NULL, err));
+    wf_request *request = node->request;
+    wf_setup *setup = &request->setup;
+    WF_TRY(wf_order_read_setup(setup, &request->arena, order, err));
+    /* The workflow's top level reads outside_env, and must make the same of it as before. */
+    setup->outside_env = settle_in(node, setup->outside_env, false);
+    setup->machine_env = settle_in(node, setup->machine_env, true);
+    setup->parallel = WF_MAX(node->grant.processors, 2);
+    setup->uplink = node->link;
+    wf_extend(&request->arena, request->given.jobs, wf_value_get(order, "only_jobs"));
+    request->loader.folders = setup->folders;
+    request->loader.allow_lua = wf_flag_at(order, "allow_lua");
+    request->loader.is_guarded = wf_flag_at(order, "is_guarded");
+    wf_request_connect(request);
+    wf_uplink_attach(node->link, &setup->cancel, &setup->hurry);
+    return wf_arena_check(&engine->arena, err);
+}
+
+int wf_node_open(wf_node **out, int input, int output, const wf_value *env, wf_error *err)
+{
+    wf_node *node = *out = calloc(1, sizeof *node);
+    if (!node)
+        return wf_fail_memory(err);
+    wf_arena *arena = &node->engine.arena;
+    wf_value *hello = wf_message(arena, "hello");
+    wf_set_text(arena, hello, "version", WF_NODE_VERSION);
+    WF_TRY(wf_uplink_open(&node->link, input, output, err));
+    WF_TRY(wf_uplink_ask(&node->order, arena, node->link, hello, err));
+    WF_TRY(wf_grant_read(&node->grant, arena, wf_value_get(node->order, "request"), env, err));
+    return make_request(node, err);
+}
+
+static wf_value *report(const wf_node *node, wf_arena *arena, const char *say)
+{
+    wf_value *message = wf_message(arena, say);
+    wf_set_text(arena, message, "node", node->grant.node);
+    wf_set_text(arena, message, "id", node->grant.id);
+    return message;
+}
+
+static void forward(const wf_value *event, void *user)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *message = wf_message(&arena, "event");
+    wf_set(&arena, message, "event", event);
+    wf_uplink_tell(((wf_node *)user)->link, arena.failed ? NULL : message);
+}
+
+/* What loading has to say, the run has heard already. */
+static int load(wf_node *node, wf_error *err)
+{
+    wf_request *request = node->request;
+    wf_setup *setup = &request->setup;
+    int status = wf_request_load(request, wf_text_at(node->order, "path"), false, err);
+    wf_events_dispatch(&setup->events, NULL, NULL);
+    if (status == WF_EINVAL && wf_faults_check(&request->faults, err) < 0)
+        return wf_wrap(err, "the workflow does not load");
+    WF_TRY(status);
+    return wf_order_read_cell(&node->cell, &node->resumed, &node->differs, &request->arena, setup,
+                              node->order, err);
+}
+
+static int prepare(wf_node *node, wf_error *err)
+{
+    wf_request *request = node->request;
+    node->lodging = (wf_lodging){&request->arena, &request->setup, node->grant.node,
+                                 wf_value_get(node->order, "needs"), .lock = -1};
+    WF_TRY(wf_lodging_check(&request->setup, wf_number_at(node->order, "started"), err));
+    WF_TRY(load(node, err));
+    return wf_lodging_take(&node->lodging, wf_get_text(node->order, "workspaces"), &node->cell,
+                           node->resumed.folder ? &node->resumed : NULL, err);
+}
+
+static void warn(wf_node *node, const char *message)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *event = wf_event(&arena, "warning");
+    wf_set_number(&arena, event, "job", node->cell.number);
+    wf_set_text(&arena, event, "message", message);
+    wf_emit(&node->request->setup.events, node->request->setup.masker, event);
+}
+
+static void refuse(wf_node *node, wf_result result, const wf_error *err)
+{
+    wf_job_outcome *out = &node->outcome;
+    out->result = err->code == WF_ESTOPPED ? WF_RESULT_CANCELLED : result;
+    out->reason = err->code == WF_ESTOPPED
+                      ? NULL
+                      : wf_format(&out->arena, "on the node %s: %s", node->grant.node, err->message);
+}
+
+static void *work(void *argument)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_node *node = argument;
+    wf_setup *setup = &node->request->setup;
+    wf_demand demand;
+    wf_error err;
+    int status = wf_demand_of(&demand, &arena, setup, &node->cell, &err);
+    if (status < 0 || wf_demand_await(&node->lease, setup, &node->cell, &demand, &err) < 0) {
+        refuse(node, status == WF_ENOTFOUND && demand.optional ? WF_SKIPPED : WF_FAILURE, &err);
+    } else {
+        wf_value *start = report(node, &arena, "start");
+        wf_set(&arena, start, "devices", wf_lease_describe(&arena, node->lease));
+        wf_uplink_tell(node->link, arena.failed ? NULL : start);
+        if (node->differs)
+            warn(
+                node,
+                "the workflow gave this job's steps another text when it was loaded on the node, and that is what ran");
+        wf_run_job(&node->outcome, setup, &node->cell, node->lease,
+                   node->resumed.folder ? &node->resumed : NULL, &setup->cancel);
+    }
+    wf_lease_release(&node->lease);
+    atomic_store(&node->is_done, true);
+    eventfd_write(setup->events.ready, 1);
+    return NULL;
+}
+
+/* NFS sends a file's changes when it is closed. So `wfrun logs` shows them, and a lost node takes few along.
+ */
+static void flush_log(const wf_node *node)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int log =
+        open(wf_format(&arena, "%s/logs/%d.log", node->request->setup.record.folder, node->cell.number),
+             O_WRONLY | O_CLOEXEC);
+    (void)log;
+}
+
+static int run(wf_node *node, wf_error *err)
+{
+    wf_events *events = &node->request->setup.events;
+    pthread_t thread;
+    events->bounded = true;
+    int status = wf_thread_start(&thread, work, node, err);
+    for (int64_t flushed = wf_now(); status == 0 && !atomic_load(&node->is_done);) {
+        poll(&(struct pollfd){events->ready, POLLIN, 0}, 1, FLUSH_MS);
+        wf_events_dispatch(events, forward, node);
+        if (wf_now() - flushed >= FLUSH_MS) {
+            flush_log(node);
+            flushed = wf_now();
+        }
+    }
+    if (status == 0)
+        pthread_join(thread, NULL);
+    events->bounded = false;
+    return status;
+}
+
+static void tell_end(wf_node *node)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_job_outcome *out = &node->outcome;
+    wf_value *end = report(node, &arena, "end");
+    wf_set_text(&arena, end, "result", wf_result_name(out->result));
+    wf_set(&arena, end, "outputs", out->outputs);
+    wf_set_text(&arena, end, "reason", out->reason);
+    wf_set_text(&arena, end, "kept", out->kept);
+    wf_set(&arena, end, "traces", wf_order_traces(&arena, &node->request->setup));
+    wf_set_number(&arena, end, "signal", atomic_load(&node->signal));
+    wf_uplink_tell(node->link, arena.failed ? NULL : end);
+}
+
+bool wf_node_run(wf_node *node)
+{
+    wf_setup *setup = &node->request->setup;
+    wf_error err;
+    if (prepare(node, &err) < 0 || run(node, &err) < 0)
+        refuse(node, WF_FAILURE, &err);
+    wf_supervisors_free(&setup->supervisors);
+    wf_janitor_finish(&setup->janitor);
+    bool stays = node->outcome.kept || (node->resumed.folder && node->outcome.result != WF_SUCCESS);
+    if (wf_lodging_leave(&node->lodging, stays, &err) < 0)
+        warn(node, err.message);
+    wf_events_dispatch(&setup->events, forward, node);
+    if (wf_events_check(&setup->events, &err) < 0)
+        refuse(node, WF_FAILURE, &err);
+    tell_end(node);
+    return node->outcome.result <= WF_SUCCESS && !atomic_load(&node->signal);
+}
+
+void wf_node_interrupt(wf_node *node, int signal)
+{
+    atomic_store(&node->signal, signal);
+    wf_alarm_ring(&node->request->setup.cancel);
+}
+
+void wf_node_free(wf_node *node)
+{
+    if (!node)
+        return;
+    wf_uplink_free(node->link);
+    wf_request_free(node->request);
+    wf_arena_free(&node->outcome.arena);
+    wf_arena_free(&node->engine.arena);
+    free(node);
+}

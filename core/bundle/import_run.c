@@ -1,0 +1,122 @@
+#include "bundle/import_run.h"
+
+#include "base/json.h"
+#include "base/stop.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int wf_new_source(const char **out, wf_arena *arena, const wf_store *store, const char *kind, wf_error *err)
+{
+    char *folder = (char *)wf_format(arena, "%s/sources/%s-XXXXXX", store->state, kind);
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_store_open(store, true, err));
+    WF_TRY(wf_make_folders(wf_path_parent(arena, folder), 0700, err));
+    if (!mkdtemp(folder) || chmod(folder, 0755) < 0) /* the users of images read it too */
+        return wf_fail_errno(err, "make %s", folder);
+    *out = folder;
+    return WF_OK;
+}
+
+static int copy_line(FILE *to, wf_span line, wf_event_editor edit, const void *user, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *event;
+    if (wf_json_parse(&event, &arena, line, WF_JSON_EXACT_KEYS, err) < 0)
+        return wf_wrap(err, "its events are damaged");
+    event = wf_kind_of(event) == WF_OBJECT ? edit(user, &arena, event) : NULL;
+    if (event)
+        fprintf(to, "%s\n", wf_json_text(&arena, event, WF_JSON_BYTES));
+    return wf_arena_check(&arena, err);
+}
+
+/* A killed run's last line may be cut. */
+int wf_copy_events(const char *from, const char *to, wf_event_editor edit, const void *user, wf_error *err)
+{
+    FILE *source = fopen(from, "re"), *target = source ? fopen(to, "we") : NULL;
+    int status = target ? WF_OK : wf_fail_errno(err, "open %s", source ? to : from);
+    char *line = NULL;
+    size_t size = 0;
+    for (ssize_t length; target && status == 0 && (length = getline(&line, &size, source)) > 0;)
+        if (line[length - 1] == '\n')
+            status = copy_line(target, (wf_span){line, (size_t)length}, edit, user, err);
+    free(line);
+    if (target && (ferror(source) | ferror(target) | fclose(target)) && status == 0)
+        status = wf_fail_errno(err, "write %s", to);
+    if (source)
+        fclose(source);
+    return status;
+}
+
+static bool is_local_key(const char *key)
+{
+    return wf_equal_folded(key, "workspace") || wf_equal_folded(key, "patch") ||
+           wf_equal_folded(key, "command") || wf_streq(key, "reused_from");
+}
+
+/* Other runs' numbers, kept folders and patches mean nothing here, and nobody else's command is suggested. */
+static const wf_value *localise(const void *start, wf_arena *arena, const wf_value *event)
+{
+    bool is_start = wf_streq(wf_text_at(event, "type"), "run.start");
+    wf_value *copy = wf_map(arena);
+    WF_EACH(entry, event) {
+        bool is_kept = is_start ? wf_word_in(entry->key, "type time planned") : !is_local_key(entry->key);
+        if (is_kept)
+            wf_set(arena, copy, entry->key,
+                   wf_streq(entry->key, "run") ? wf_value_get(start, "run") : entry->value);
+    }
+    if (wf_find(event, "patch"))
+        wf_set(arena, copy, "older_source", wf_bool(true));
+    if (is_start)
+        wf_extend(arena, copy, start);
+    return copy;
+}
+
+static int fill(const wf_record *record, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
+{
+    static const char *const parts[] = {"logs", "artifacts", "replaced", "timings", "files"};
+    for (size_t i = 0; i < WF_COUNT(parts); i++) {
+        const char *from = wf_path_join(arena, adoption->draft, parts[i]);
+        if (wf_is_folder(from) && rename(from, wf_path_join(arena, record->folder, parts[i])) < 0)
+            WF_TRY(wf_link_tree(from, wf_path_join(arena, record->folder, parts[i]), err));
+    }
+    wf_value *start = wf_object_clone(arena, adoption->about),
+             *imported = wf_object_clone(arena, adoption->imported);
+    wf_set_number(arena, start, "run", (double)record->id);
+    wf_set_number(arena, imported, "run", (double)record->id);
+    WF_TRY(wf_copy_events(wf_path_join(arena, adoption->draft, "events.jsonl"),
+                          wf_path_join(arena, record->folder, "events.jsonl"), localise, start, err));
+    WF_TRY(wf_arena_check(arena, err));
+    return wf_json_save(wf_path_join(arena, record->folder, WF_IMPORTED), imported, err);
+}
+
+static int save(const wf_record *record, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
+{
+    wf_value *run = wf_object(arena);
+    wf_set_number(arena, run, "format", WF_STORE_FORMAT);
+    wf_set_number(arena, run, "id", (double)record->id);
+    wf_set_number(arena, run, "started", (double)wf_wall_time());
+    wf_set_text(arena, run, "root", adoption->root);
+    wf_extend(arena, run, adoption->about);
+    wf_set(arena, run, "snapshot", adoption->snapshot);
+    wf_set(arena, run, "github", adoption->github);
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_record_save(record, adoption->store, run, err)); /* which makes it the latest */
+    wf_set_number(arena, run, "size", (double)wf_tree_size(AT_FDCWD, record->folder));
+    wf_set_text(arena, run, "result", adoption->result);
+    return wf_record_save(record, adoption->store, run, err);
+}
+
+int wf_adopt_run(uint64_t *id, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
+{
+    wf_record record = {.lock = -1};
+    int status = wf_record_begin(&record, arena, adoption->store, adoption->root, err);
+    status = status < 0 ? status : fill(&record, arena, adoption, err);
+    status = status < 0 ? status : save(&record, arena, adoption, err);
+    if (status < 0 && record.lock >= 0)
+        wf_discard_tree(record.folder);
+    wf_record_end(&record, adoption->store);
+    *id = record.id;
+    return status;
+}

@@ -1,0 +1,28 @@
+/* import_run.h: stores a run that took place elsewhere, so that it can be repeated here. */
+#pragma once
+
+#include "store/stored_run.h"
+
+/* A new folder under `sources`, which is collected once no run's snapshot has it as its `objects`. */
+WF_MUST_USE int wf_new_source(const char **out, wf_arena *arena, const wf_store *store, const char *kind,
+                              wf_error *err);
+
+typedef struct wf_adoption {
+    const wf_store *store;
+    const char *root;      /* the repository or folder whose run it becomes */
+    const wf_value *about; /* as in its "run.start" event */
+    const wf_value *snapshot, *github;
+    const wf_value *imported;
+    const char *result;
+    /* A folder on the store's file system, with events.jsonl and any of logs, artifacts, replaced, timings
+     * and files. Nothing in it is believed about this machine. */
+    const char *draft;
+} wf_adoption;
+
+/* Moves the draft's parts into a new run. */
+WF_MUST_USE int wf_adopt_run(uint64_t *id, wf_arena *arena, const wf_adoption *adoption, wf_error *err);
+
+/* Gives the event to store instead, or NULL. */
+typedef const wf_value *(*wf_event_editor)(const void *user, wf_arena *arena, const wf_value *event);
+WF_MUST_USE int wf_copy_events(const char *from, const char *to, wf_event_editor edit, const void *user,
+                               wf_error *err);

@@ -1,0 +1,27 @@
+/* remote_entry.h: labelled objects in a depot. The label is written last and names its content by digest, so
+ * a reader gets a whole entry or none. Shared caches and published artifacts are kept like this. */
+#pragma once
+
+#include "net/hashed_file.h"
+#include "net/object_store.h"
+
+#define WF_LABEL_SUFFIX ".wfrun.json"
+
+/* WF_ENOTFOUND if there is no such entry, WF_EDAMAGED if its label is none. */
+WF_MUST_USE int wf_shelf_label(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err);
+/* The name of an entry's content: an archive, or with the label's `file` set, the stem itself. */
+const char *wf_shelf_content(wf_arena *arena, const char *stem, const wf_value *label);
+/* The stems that start with `prefix`, newest first. */
+WF_MUST_USE int wf_shelf_list(const wf_value **out, wf_depot *depot, const char *prefix, wf_error *err);
+
+typedef struct wf_shelving {
+    const char *stem;
+    const wf_value *label; /* with the content's `sha256` */
+    int fd;                /* the content */
+    bool replace;          /* without it, an entry that another writer has just made gives WF_EEXISTS */
+    const char *progress;
+} wf_shelving;
+
+WF_MUST_USE int wf_shelf_put(wf_depot *depot, const wf_shelving *entry, wf_error *err);
+/* Makes way for another entry, as far as the depot allows. */
+void wf_shelf_drop(wf_depot *depot, const char *stem, const wf_value *label);

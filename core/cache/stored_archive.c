@@ -1,0 +1,189 @@
+#include "cache/stored_archive.h"
+
+#include "base/json.h"
+#include "net/hashed_file.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ARCHIVE "files.tar.zst"
+#define LABEL "label.json"
+#define DRAFT ".draft-"
+
+enum { NOTHING_TO_PACK = -64 };
+
+static int make_draft(const char **out, wf_arena *arena, const char *path, wf_error *err)
+{
+    const char *folder = wf_path_parent(arena, path);
+    WF_TRY(wf_make_folders(folder, 0700, err));
+    char *draft = (char *)wf_path_join(arena, folder, DRAFT "XXXXXX");
+    WF_TRY(wf_arena_check(arena, err));
+    if (!mkdtemp(draft))
+        return wf_fail_errno(err, "write in %s", folder);
+    *out = draft;
+    return WF_OK;
+}
+
+static int fill(const char *draft, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
+                const void *user, wf_error *err)
+{
+    const char *archive = wf_path_join(arena, draft, ARCHIVE);
+    WF_AUTO_FD int fd = open(archive, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", archive);
+    WF_TRY(filler(fd, arena, label, user, err));
+    if (close(wf_take_fd(&fd)) < 0)
+        return wf_fail_errno(err, "write %s", archive);
+    WF_TRY(wf_arena_check(arena, err));
+    return wf_json_save(wf_path_join(arena, draft, LABEL), label, err);
+}
+
+static int publish(const char *draft, const char *path, bool replace, wf_error *err)
+{
+    if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+        return WF_OK;
+    if (replace)
+        WF_TRY(wf_parcel_remove(path, err));
+    if (rename(draft, path) == 0)
+        return WF_OK;
+    return errno == ENOTEMPTY || errno == EEXIST ? wf_fail(err, WF_EEXISTS, "%s exists", path)
+                                                 : wf_fail_errno(err, "write %s", path);
+}
+
+int wf_parcel_make(const char *path, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
+                   const void *user, bool replace, wf_error *err)
+{
+    if (!replace && wf_exists(path))
+        return wf_fail(err, WF_EEXISTS, "%s exists", path);
+    const char *draft;
+    if (make_draft(&draft, arena, path, err) < 0)
+        return err->code = WF_ESYSTEM;
+    WF_AUTO_FD int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (held >= 0)
+        flock(held, LOCK_EX); /* tells wf_parcel_tidy that the draft has a writer */
+    int status = fill(draft, arena, label, filler, user, err);
+    if (status == 0)
+        status = publish(draft, path, replace, err);
+    wf_discard_tree(draft);
+    return status;
+}
+
+static int pack(int fd, wf_arena *arena, wf_value *label, const void *user, wf_error *err)
+{
+    const wf_packing *packing = user;
+    wf_packed packed;
+    WF_TRY(wf_pack(&packed, fd, packing, err));
+    if (!(packing->base ? packed.files : packed.entries))
+        return wf_fail(err, NOTHING_TO_PACK, "no files were found");
+    wf_set_number(arena, label, "size", (double)packed.size);
+    wf_set_number(arena, label, "files", (double)packed.files);
+    wf_set_text(arena, label, "sha256", wf_strdup(arena, packed.digest.hex));
+    wf_set_number(arena, label, "created", (double)wf_wall_time());
+    return WF_OK;
+}
+
+int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
+                   bool replace, wf_error *err)
+{
+    int status = wf_parcel_make(path, arena, label, pack, packing, replace, err);
+    if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
+        return err->code = WF_ESYSTEM;
+    return status == NOTHING_TO_PACK ? err->code = WF_ENOTFOUND : status;
+}
+
+int wf_parcel_open(int *archive, const wf_value **label, wf_arena *arena, const char *path, wf_error *err)
+{
+    /* Both files are opened through one descriptor, so that they belong to the same parcel. */
+    WF_AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return wf_fail_errno(err, "open %s", path);
+    WF_AUTO_FD int fd = openat(folder, ARCHIVE, O_RDONLY | O_CLOEXEC);
+    WF_AUTO_FD int label_file = fd < 0 ? -1 : openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
+    WF_AUTO_BUF wf_buf text = {0};
+    if (label_file < 0 || wf_read_all(&text, label_file, SIZE_MAX) < 0)
+        return wf_fail_errno(err, "read %s", path);
+    WF_TRY(wf_json_parse(label, arena, wf_span_of(wf_buf_keep(&text, arena)), 0, err));
+    futimens(folder, NULL);
+    *archive = wf_take_fd(&fd);
+    return WF_OK;
+}
+
+int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label;
+    WF_TRY(wf_parcel_open(&archive, &label, &arena, path, err));
+    int status = wf_unpack_checked(archive, wf_text_at(label, "sha256"), unpacking, err);
+    if (status == WF_EDAMAGED)
+        return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
+    /* Files may have been written, so another failure must not pass for a miss. */
+    return status == WF_OK || status == WF_ESTOPPED ? status : (err->code = WF_ESYSTEM);
+}
+
+static int by_age(const void *a, const void *b)
+{
+    const wf_value *left = ((const wf_entry *)a)->value, *right = ((const wf_entry *)b)->value;
+    double order = wf_number_at(left, "created") - wf_number_at(right, "created");
+    order = order != 0 ? order : wf_number_at(left, "id") - wf_number_at(right, "id");
+    return (order > 0) - (order < 0);
+}
+
+wf_value *wf_parcel_list(wf_arena *arena, const char *folder)
+{
+    wf_value *parcels = wf_array(arena);
+    const wf_value *names = wf_names_in(arena, folder);
+    WF_EACH(name, names) {
+        const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
+        const wf_value *stored;
+        struct stat info;
+        wf_error ignored;
+        errno = 0;
+        if (wf_path_name(path)[0] == '.' || stat(path, &info) < 0 ||
+            wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0) {
+            wf_note_shortage(arena);
+            continue;
+        }
+        int64_t used = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
+        wf_value *label = wf_object_clone(arena, stored);
+        wf_set_text(arena, label, "path", path);
+        wf_set_number(arena, label, "used", (double)used);
+        wf_push(arena, parcels, label);
+    }
+    if (wf_value_count(parcels) > 1)
+        qsort(parcels->entries, parcels->count, sizeof *parcels->entries, by_age);
+    return parcels;
+}
+
+int wf_parcel_remove(const char *path, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *draft = "";
+    if (make_draft(&draft, &arena, path, err) < 0) /* a full disk is when removing matters most */
+        return wf_remove_tree(AT_FDCWD, path, err);
+    int status = rename(path, draft) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+    wf_discard_tree(draft);
+    return status;
+}
+
+void wf_parcel_tidy(const char *folder)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, folder);
+    WF_EACH(name, names) {
+        const char *path = wf_path_join(&arena, folder, wf_value_text(name->value));
+        const wf_value *label;
+        wf_error err;
+        struct stat info;
+        /* A writer needs a moment between making its draft and locking it. */
+        if (stat(path, &info) < 0 || time(NULL) - info.st_mtime < 5 || wf_is_locked(path))
+            continue;
+        if (wf_starts_with(wf_path_name(path), DRAFT) ||
+            wf_json_load(&label, &arena, wf_path_join(&arena, path, LABEL), &err) == WF_EINVAL)
+            wf_discard_tree(path);
+    }
+}

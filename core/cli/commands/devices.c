@@ -1,0 +1,128 @@
+/* `wfrun devices`. */
+#include "cli/cli.h"
+
+#include "api/run_values.h"
+#include "base/json.h"
+#include "cli/console/output.h"
+#include "device/inventory.h"
+#include "device/lease.h"
+#include "device/vendors.h"
+
+typedef struct listing {
+    wf_arena *arena;
+    wf_inventory inventory;
+    wf_value *devices, *waiting, *errors;
+} listing;
+
+static void add_kind(listing *l, const wf_stock *stock, const wf_value *requests)
+{
+    wf_arena *arena = l->arena;
+    wf_value *holders = wf_map(arena);
+    WF_EACH(id, stock->ids)
+        wf_set(arena, holders, wf_value_text(id->value), NULL);
+    WF_EACH(request, requests) {
+        if (!wf_lease_competes(request->value, stock->kind, stock->within))
+            continue;
+        if (!wf_find(request->value, "ids"))
+            wf_push(arena, l->waiting, out_pick(arena, request->value, "kind count holder pid"));
+        WF_EACH(id, wf_value_get(request->value, "ids"))
+            wf_set(arena, holders, wf_value_text(id->value), request->value);
+    }
+    WF_EACH(entry, holders) {
+        wf_value *device = wf_object(arena);
+        wf_set_text(arena, device, "kind", stock->kind);
+        wf_set_text(arena, device, "id", wf_strdup(arena, entry->key));
+        const char *name = wf_inventory_name(&l->inventory, stock->kind, entry->key);
+        wf_set(arena, device, "name", wf_string(arena, wf_strdup(arena, name)));
+        wf_set(arena, device, "holder", wf_value_get(entry->value, "holder"));
+        wf_set(arena, device, "pid", wf_value_get(entry->value, "pid"));
+        wf_push(arena, l->devices, device);
+    }
+}
+
+/* The leases of a kind that cannot be listed are shown all the same. */
+static void look_at(listing *l, const char *kind, const wf_value *requests)
+{
+    wf_stock stock = {kind, ""};
+    wf_error err;
+    if (wf_inventory_stock(&stock, &l->inventory, kind, NULL, &err) < 0) {
+        wf_value *error = wf_object(l->arena);
+        wf_set_text(l->arena, error, "kind", kind);
+        wf_set_text(l->arena, error, "message", wf_strdup(l->arena, err.message));
+        wf_push(l->arena, l->errors, error);
+    }
+    add_kind(l, &stock, requests);
+}
+
+static int gather(listing *l, cli *c, wf_error *err)
+{
+    wf_inventory *inventory = &l->inventory;
+    wf_arena *arena = &c->arena;
+    const wf_value *requests;
+    WF_TRY(wf_declared_devices(&inventory->declared, arena, c->engine,
+                               wf_string_list(arena, wf_value_get(c->flags, "device")), err));
+    WF_TRY(wf_lease_list(&requests, arena, wf_inventory_folder(inventory), err));
+    wf_value *kinds = wf_object_clone(arena, inventory->declared);
+    for (wf_span rest = wf_span_of(WF_VENDOR_KINDS), kind; wf_split(&rest, ' ', &kind);)
+        wf_set(arena, kinds, wf_strndup(arena, kind.ptr, kind.len), NULL);
+    WF_EACH(request, requests) {
+        if (wf_check_devices(wf_text_at(request->value, "kind"), NULL, err) == 0)
+            wf_set(arena, kinds, wf_text_at(request->value, "kind"), NULL);
+    }
+    WF_EACH(kind, kinds)
+        look_at(l, kind->key, requests);
+    return wf_arena_check(arena, err);
+}
+
+static void add_row(wf_arena *arena, wf_value *rows, const wf_value *subject, const char *id)
+{
+    const char *holder = wf_get_text(subject, "holder");
+    out_add_row(
+        arena, rows,
+        (const char *[]){wf_text_at(subject, "kind"), id, wf_text_at(subject, "name"),
+                         holder ? wf_format(arena, "%s (process %.0f)", holder, wf_number_at(subject, "pid"))
+                                : "free",
+                         NULL});
+}
+
+static void print_table(const listing *l)
+{
+    wf_arena *arena = l->arena;
+    wf_value *rows = wf_array(arena);
+    out_add_row(arena, rows, (const char *[]){"KIND", "ID", "NAME", "HOLDER", NULL});
+    WF_EACH(device, l->devices)
+        add_row(arena, rows, device->value, wf_text_at(device->value, "id"));
+    WF_EACH(request, l->waiting)
+        add_row(arena, rows, request->value,
+                wf_format(arena, "waits for %.0f", wf_number_at(request->value, "count")));
+    WF_EACH(error, l->errors)
+        out_fail(0, "%s", wf_text_at(error->value, "message"));
+    if (wf_value_count(rows) > 1)
+        out_table(rows);
+    else
+        out_printf("No devices were found. Declare some with --device KIND=ID,ID or in the settings.\n");
+}
+
+int cli_devices(cli *c)
+{
+    wf_arena *arena = &c->arena;
+    listing l = {arena,
+                 {PTHREAD_MUTEX_INITIALIZER, .env = c->engine->environment},
+                 wf_array(arena),
+                 wf_array(arena),
+                 wf_array(arena)};
+    wf_error err;
+    int status = gather(&l, c, &err);
+    wf_arena_free(&l.inventory.arena);
+    if (status < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    wf_value *all = wf_object(arena);
+    wf_set(arena, all, "devices", l.devices);
+    wf_set(arena, all, "waiting", l.waiting);
+    wf_set(arena, all, "errors", l.errors);
+    if (c->json)
+        out_json(all, WF_JSON_INDENT);
+    else
+        print_table(&l);
+    return 0;
+}

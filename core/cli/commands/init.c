@@ -1,0 +1,242 @@
+/* wfrun init: a first workflow from stdlib/templates, and the stdlib's types for an editor. */
+#include "cli/cli.h"
+
+#include "base/glob.h"
+#include "cli/console/output.h"
+#include "cli/embed.h"
+
+#define TYPES "ci/.types" /* as in luarc.json */
+
+EMBED(init_make, EMBED_FILE("stdlib/templates/make.lua"));
+EMBED(init_cmake, EMBED_FILE("stdlib/templates/cmake.lua"));
+EMBED(init_pytest, EMBED_FILE("stdlib/templates/pytest.lua"));
+EMBED(init_luarc, EMBED_FILE("stdlib/templates/luarc.json"));
+EMBED(init_workflow_types, EMBED_FILE("stdlib/types/workflow.lua"));
+EMBED(init_context_types, EMBED_FILE("stdlib/types/context.lua"));
+EMBED(init_wfrun_module, EMBED_FILE("stdlib/wfrun/init.lua"));
+EMBED(init_ccache_module, EMBED_FILE("stdlib/wfrun/ccache.lua"));
+EMBED(init_coverage_module, EMBED_FILE("stdlib/wfrun/coverage.lua"));
+EMBED(init_ctest_module, EMBED_FILE("stdlib/wfrun/ctest.lua"));
+EMBED(init_pytest_module, EMBED_FILE("stdlib/wfrun/pytest.lua"));
+
+typedef struct new_file {
+    const char *path; /* from the repository's root */
+    const char *text; /* NULL if the project has no use for it */
+    const char *note; /* for the user, once it is written; may be NULL */
+} new_file;
+
+/* NULL unless it is a file that can be read. */
+static const char *read_text(cli *c, const char *name)
+{
+    const char *path = wf_path_resolve(&c->arena, c->root, name);
+    WF_AUTO_BUF wf_buf text = {0};
+    struct stat info;
+    wf_error ignored;
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode) || wf_read_file(&text, path, 64 << 20, &ignored) < 0)
+        return NULL;
+    return wf_format(&c->arena, "%s", wf_buf_text(&text));
+}
+
+static bool file_has(cli *c, const char *name, const char *part)
+{
+    const char *text = read_text(c, name);
+    return text && strstr(text, part);
+}
+
+/* The template with `added` put before `mark`, of which `dropped` bytes go. */
+static const char *edited(cli *c, const char *template, const char *mark, size_t dropped, const char *added)
+{
+    const char *at = strstr(template, mark);
+    return at ? wf_format(&c->arena, "%.*s%s%s", (int)(at - template), template, added, at + dropped)
+              : template;
+}
+
+static void leave_tests_out(cli *c, new_file *file, const char *step, const char *reason)
+{
+    file->text = edited(c, file->text, step, 0, "-- ");
+    file->note = wf_format(&c->arena, "%s only builds, since %s. Its test step is there as a comment.",
+                           file->path, reason);
+}
+
+/* Goes by the text, since even `make -n` runs some of a Makefile's commands. */
+static bool has_rule(cli *c, const char *makefile, const char *target)
+{
+    for (wf_span rest = wf_span_of(makefile), line; wf_split(&rest, '\n', &line);) {
+        size_t length = strcspn(line.ptr, ":=#\n");
+        const char *after = line.ptr + length;
+        if (line.len && *line.ptr != '\t' && *after == ':' && after[strcspn(after, "=;#\n")] != '=' &&
+            wf_word_in(target, wf_strndup(&c->arena, line.ptr, length)))
+            return true;
+    }
+    return false;
+}
+
+static new_file for_make(cli *c)
+{
+    const char *names[] = {"GNUmakefile", "makefile", "Makefile"}, *makefile = NULL;
+    for (size_t i = 0; i < WF_COUNT(names) && !makefile; i++)
+        makefile = read_text(c, names[i]);
+    new_file file = {"ci/make.lua", makefile ? init_make : NULL};
+    if (!makefile || has_rule(c, makefile, "test"))
+        return file;
+    if (has_rule(c, makefile, "check"))
+        file.text = edited(c, file.text, "make test", strlen("make test"), "make check");
+    else
+        leave_tests_out(c, &file, "wf.step({ name = \"Test\"", "the Makefile has no rule for test or check");
+    return file;
+}
+
+static bool enables_ctest(cli *c, const char *lists)
+{
+    for (wf_span rest = wf_span_of(lists), line; wf_split(&rest, '\n', &line);) {
+        const char *code = wf_strndup(&c->arena, line.ptr, strcspn(line.ptr, "#\n"));
+        if (strcasestr(code, "enable_testing") || (strcasestr(code, "include") && strstr(code, "CTest")))
+            return true;
+    }
+    return false;
+}
+
+static new_file for_cmake(cli *c)
+{
+    const char *lists = read_text(c, "CMakeLists.txt");
+    new_file file = {"ci/cmake.lua", lists ? init_cmake : NULL};
+    if (lists && !enables_ctest(c, lists))
+        leave_tests_out(c, &file, "require(\"wfrun.ctest\")",
+                        "CMakeLists.txt has neither enable_testing() nor include(CTest)");
+    return file;
+}
+
+typedef struct test_search {
+    cli *c;
+    bool found;
+} test_search;
+
+static int look_for_tests(const wf_glob_hit *hit, void *user, wf_error *err)
+{
+    (void)err;
+    test_search *search = user;
+    search->found = search->found || file_has(search->c, hit->path, "def test");
+    return WF_OK;
+}
+
+static bool uses_pytest(cli *c)
+{
+    static const char *const settings[][2] = {{"pytest.ini", ""},
+                                              {"conftest.py", ""},
+                                              {"pyproject.toml", "[tool.pytest"},
+                                              {"tox.ini", "[pytest]"},
+                                              {"setup.cfg", "[tool:pytest]"}};
+    static const char *const folders[] = {".", "*", "test/**", "tests/**", "*/tests/**", "src/**"};
+    test_search search = {c};
+    for (size_t i = 0; i < WF_COUNT(settings) && !search.found; i++)
+        search.found = file_has(c, settings[i][0], settings[i][1]);
+    for (size_t i = 0; i < WF_COUNT(folders) && !search.found; i++) {
+        wf_glob glob = {&wf_host_fs, c->root, .skip_hidden = true};
+        const char *patterns = wf_format(&c->arena, "%s/test_*.py\n%s/*_test.py", folders[i], folders[i]);
+        wf_error err;
+        if (wf_glob_compile(&glob, &c->arena, patterns, &err) < 0 ||
+            wf_glob_walk(&glob, look_for_tests, &search, &err) < 0)
+            out_fail(0, "while looking for Python tests: %s", err.message);
+    }
+    return search.found;
+}
+
+static new_file for_pytest(cli *c)
+{
+    new_file file = {"ci/pytest.lua", uses_pytest(c) ? init_pytest : NULL};
+    if (file.text && wf_is_folder(wf_path_join(&c->arena, c->root, "src")) &&
+        !read_text(c, "src/__init__.py"))
+        file.text = edited(c, file.text, "${{ github.workspace }}", 0, "${{ github.workspace }}/src:");
+    return file;
+}
+
+/* A module without its code: the annotations that stand alone, and its members with theirs. */
+static const char *declarations(cli *c, const char *name, const char *source)
+{
+    WF_AUTO_BUF wf_buf out = {0};
+    wf_buf_printf(&out, "---@meta %s\nlocal M = {}\n\n", name);
+    const char *block = source; /* where the annotations above this line start */
+    for (wf_span rest = wf_span_of(source), line; wf_split(&rest, '\n', &line);) {
+        if (wf_starts_with(line.ptr, "---"))
+            continue;
+        int above = (int)(line.ptr - block);
+        if (wf_starts_with(line.ptr, "function M."))
+            wf_buf_printf(&out, "%.*s end\n\n", above + (int)line.len, block);
+        else if (wf_starts_with(line.ptr, "M."))
+            wf_buf_printf(&out, "%.*s = nil\n\n", above + (int)strcspn(line.ptr, " \n"), block);
+        else if (above && !line.len)
+            wf_buf_printf(&out, "%.*s\n", above, block);
+        block = rest.ptr;
+    }
+    return wf_format(&c->arena, "%sreturn M\n", wf_buf_text(&out));
+}
+
+/* Gives 1 if it wrote the file, and 0 if something has that name, be it a dangling link. */
+static int create(cli *c, const new_file *file, wf_error *err)
+{
+    const char *path = wf_path_join(&c->arena, c->root, file->path);
+    WF_TRY(wf_make_folders(wf_path_parent(&c->arena, path), 0777, err));
+    int status = wf_create_file(path, wf_span_of(file->text), err);
+    if (status == WF_EEXISTS)
+        return 0;
+    return status < 0 ? status : 1;
+}
+
+static const char *shown(cli *c, const char *path)
+{
+    return wf_path_relative(&c->arena, c->cwd, wf_path_join(&c->arena, c->root, path));
+}
+
+static int create_all(cli *c, const new_file *files, size_t count, wf_error *err)
+{
+    for (const new_file *file = files; file < files + count; file++) {
+        if (!file->text)
+            continue;
+        int written = create(c, file, err);
+        WF_TRY(written);
+        out_printf(written ? "Wrote %s\n" : "Kept  %s, which already exists\n", shown(c, file->path));
+        if (written && file->note)
+            out_printf("      %s\n", file->note);
+    }
+    return WF_OK;
+}
+
+static int set_up_editor(cli *c, wf_error *err)
+{
+    /* The language server would read a new .luarc.json in place of a .luarc.jsonc. */
+    const char *settings =
+        read_text(c, ".luarc.jsonc") && !read_text(c, ".luarc.json") ? ".luarc.jsonc" : ".luarc.json";
+    const new_file files[] = {
+        {TYPES "/workflow.lua", init_workflow_types},
+        {TYPES "/context.lua", init_context_types},
+        {TYPES "/wfrun/init.lua", declarations(c, "wfrun", init_wfrun_module)},
+        {TYPES "/wfrun/ccache.lua", declarations(c, "wfrun.ccache", init_ccache_module)},
+        {TYPES "/wfrun/coverage.lua", declarations(c, "wfrun.coverage", init_coverage_module)},
+        {TYPES "/wfrun/ctest.lua", declarations(c, "wfrun.ctest", init_ctest_module)},
+        {TYPES "/wfrun/pytest.lua", declarations(c, "wfrun.pytest", init_pytest_module)},
+        {settings, init_luarc},
+    };
+    WF_TRY(create_all(c, files, WF_COUNT(files), err));
+    if (!file_has(c, settings, TYPES))
+        out_printf("      For the types, add \"" TYPES "\" to its \"workspace.library\".\n");
+    return WF_OK;
+}
+
+int cli_init(cli *c)
+{
+    /* A Makefile beside CMakeLists.txt is CMake's output, or a wrapper around it. */
+    new_file cmake = for_cmake(c);
+    const new_file workflows[] = {cmake.text ? cmake : for_make(c), for_pytest(c)};
+    if (!workflows[0].text && !workflows[1].text)
+        return out_fail(EXIT_UNUSABLE,
+                        "found no Makefile, CMakeLists.txt or pytest tests in %s, so nothing was written",
+                        c->root);
+    wf_error err;
+    if (create_all(c, workflows, WF_COUNT(workflows), &err) < 0 || set_up_editor(c, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    out_printf("\nTo run it:\n");
+    for (size_t i = 0; i < WF_COUNT(workflows); i++)
+        if (workflows[i].text)
+            out_printf("  wfrun %s\n", shown(c, workflows[i].path));
+    return 0;
+}

@@ -1,0 +1,125 @@
+/* wfrun plan: a tree, JSON or Mermaid. */
+#include "cli/cli.h"
+
+#include "base/json.h"
+#include "cli/console/output.h"
+
+static bool has_cells(const wf_value *job)
+{
+    const wf_value *cells = wf_value_get(job, "cells");
+    return !cells || wf_value_count(cells) != 1 || wf_value_get(wf_value_at(cells, 0), "matrix");
+}
+
+static const char *not_run(wf_arena *arena, const wf_value *cell)
+{
+    if (wf_find(cell, "held_for"))
+        return wf_format(arena, "  held back until --environment %s", wf_text_at(cell, "held_for"));
+    return wf_find(cell, "not_run") ? wf_format(arena, "  not run: %s", wf_text_at(cell, "not_run")) : "";
+}
+
+static const char *details(wf_arena *arena, const wf_value *job)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_EACH(need, wf_value_get(job, "needs"))
+        wf_buf_printf(&text, "%s%s", text.len ? ", " : "  needs ", wf_value_text(need->value));
+    if (wf_find(job, "uses"))
+        wf_buf_printf(&text, "  uses %s%s", wf_text_at(job, "uses"),
+                      wf_find(job, "jobs") ? "" : " (not at hand)");
+    wf_span condition = wf_trim(wf_span_of(wf_text_at(job, "if")));
+    if (condition.len)
+        wf_buf_printf(&text, "  if %.*s", (int)condition.len, condition.ptr);
+    wf_buf_puts(&text, has_cells(job) ? "" : not_run(arena, wf_value_at(wf_value_get(job, "cells"), 0)));
+    return wf_buf_keep(&text, arena);
+}
+
+static void print_branch(const char *indent, bool last, out_style style, const char *name, const char *remark)
+{
+    out_printf("%s%s", indent, last ? "`- " : "|- ");
+    out_field(style, name, 0);
+    out_field(OUT_DIM, remark, 0);
+    out_printf("\n");
+}
+
+static void print_tree(wf_arena *arena, const wf_value *jobs, const char *indent)
+{
+    WF_EACH(entry, jobs) {
+        const wf_value *job = entry->value, *cells = wf_value_get(job, "cells"),
+                       *inner = wf_value_get(job, "jobs");
+        bool last = entry + 1 == entry_end;
+        const char *below = wf_format(arena, "%s%s", indent, last ? "   " : "|  ");
+        print_branch(indent, last, OUT_BOLD, wf_text_at(job, "id"), details(arena, job));
+        if (!wf_value_count(cells))
+            print_branch(below, !inner, OUT_DIM,
+                         cells ? "no cell is selected" : "its cells are known only during the run", "");
+        WF_EACH(cell, has_cells(job) ? cells : NULL)
+            print_branch(below, cell + 1 == cell_end && !inner, OUT_PLAIN, wf_text_at(cell->value, "name"),
+                         not_run(arena, cell->value));
+        print_tree(arena, inner, below);
+    }
+}
+
+static const char *mermaid_text(wf_arena *arena, const char *text)
+{
+    WF_AUTO_BUF wf_buf out = {0};
+    for (const char *c = text; *c; c++) {
+        if ((unsigned char)*c < ' ' || strchr("\"#<>&`", *c))
+            wf_buf_printf(&out, "#%d;", *c);
+        else
+            wf_buf_putc(&out, *c);
+    }
+    return wf_buf_keep(&out, arena);
+}
+
+/* Nodes are numbered: a job may be called "end", which Mermaid reserves. */
+static void print_mermaid(wf_arena *arena, wf_value *numbers, const wf_value *jobs, int depth)
+{
+    WF_EACH(entry, jobs)
+        wf_set_number(arena, numbers, wf_text_at(entry->value, "id"), (double)wf_value_count(numbers) + 1);
+    WF_EACH(entry, jobs) {
+        const wf_value *job = entry->value, *cells = wf_value_get(job, "cells");
+        const char *id = wf_text_at(job, "id");
+        double number = wf_number_at(numbers, id);
+        bool group = wf_find(job, "jobs") || (cells && has_cells(job));
+        out_printf("%*s%sj%.0f[\"%s%s\"]\n", depth * 2, "", group ? "subgraph " : "", number,
+                   mermaid_text(arena, id), cells ? "" : " (matrix)");
+        for (size_t i = 0; has_cells(job) && i < wf_value_count(cells); i++)
+            out_printf("%*s  j%.0fc%zu[\"%s\"]\n", depth * 2, "", number, i + 1,
+                       mermaid_text(arena, wf_text_at(wf_value_at(cells, i), "name")));
+        print_mermaid(arena, numbers, wf_value_get(job, "jobs"), depth + 1);
+        if (group)
+            out_printf("%*send\n", depth * 2, "");
+    }
+    WF_EACH(entry, jobs) {
+        WF_EACH(need, wf_value_get(entry->value, "needs"))
+            out_printf("%*sj%.0f --> j%.0f\n", depth * 2, "",
+                       wf_number_at(numbers, wf_value_text(need->value)),
+                       wf_number_at(numbers, wf_text_at(entry->value, "id")));
+    }
+}
+
+int cli_plan(cli *c)
+{
+    const char *format = c->json ? "json" : cli_has(c, "format") ? cli_value(c, "format") : "tree";
+    WF_AUTO_VALUE wf_value *plan = NULL;
+    wf_options options;
+    wf_error err;
+    if (!wf_word_in(format, "tree json mermaid"))
+        return out_fail(EXIT_UNUSABLE, "--format takes tree, json or mermaid, not '%s'", format);
+    const char *path = cli_choose_workflow(c);
+    if (!path)
+        return EXIT_UNUSABLE;
+    if (cli_options(&options, c, &err) < 0 || wf_plan(&plan, c->engine, path, &options, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+
+    if (wf_streq(format, "json")) {
+        out_json(plan, WF_JSON_INDENT);
+    } else if (wf_streq(format, "mermaid")) {
+        out_printf("flowchart LR\n");
+        print_mermaid(&c->arena, wf_object(&c->arena), wf_value_get(plan, "jobs"), 1);
+    } else {
+        out_field(OUT_BOLD, wf_text_at(plan, "name"), 0);
+        out_printf(" on %s\n", wf_text_at(plan, "event"));
+        print_tree(&c->arena, wf_value_get(plan, "jobs"), "");
+    }
+    return 0;
+}

@@ -1,0 +1,293 @@
+#include "cli/console/output.h"
+
+#include "base/file.h"
+#include "base/json.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { FLUSH_AT = 64 << 10, STALL_MS = 2000, MAX_COLUMNS = 10 };
+
+volatile sig_atomic_t out_impatient;
+
+static char pending[FLUSH_AT];
+static size_t used;
+static bool terminal, colour;
+static int failure;
+static wf_buf *captured;
+
+void out_init(void)
+{
+    const char *term = getenv("TERM"), *no_colour = getenv("NO_COLOR");
+    terminal = isatty(STDOUT_FILENO) && !wf_streq(term, "dumb");
+    colour = terminal && !(no_colour && *no_colour);
+}
+
+bool out_is_terminal(void)
+{
+    return terminal;
+}
+
+void out_terminal_size(size_t *columns, size_t *rows)
+{
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    *columns = size.ws_col ? size.ws_col : 80;
+    *rows = size.ws_row ? size.ws_row : 24;
+}
+
+/* The signal handlers do not restart calls, so a write that blocks ends when a cancel comes. */
+void out_flush(void)
+{
+    for (size_t done = 0; done < used && !failure;) {
+        struct pollfd room = {STDOUT_FILENO, POLLOUT, 0};
+        bool impatient = out_impatient;
+        if (impatient && poll(&room, 1, STALL_MS) == 0) {
+            failure = ETIMEDOUT;
+            break;
+        }
+        ssize_t wrote = write(STDOUT_FILENO, pending + done,
+                              impatient ? WF_MIN(used - done, (size_t)PIPE_BUF) : used - done);
+        if (wrote >= 0)
+            done += (size_t)wrote;
+        else if (errno == EAGAIN)
+            poll(&room, 1, STALL_MS);
+        else if (errno != EINTR)
+            failure = errno;
+    }
+    used = 0;
+}
+
+int out_lost(void)
+{
+    return failure;
+}
+
+bool out_is_closed(void)
+{
+    struct pollfd state = {STDOUT_FILENO, 0, 0};
+    if (!failure && poll(&state, 1, 0) > 0 && state.revents & POLLERR)
+        failure = EPIPE;
+    return failure == EPIPE;
+}
+
+void out_capture(wf_buf *text)
+{
+    out_init();
+    captured = text;
+    terminal |= text != NULL;
+    colour &= text == NULL;
+}
+
+void out_write(wf_span bytes)
+{
+    if (captured) {
+        wf_buf_add(captured, bytes.ptr, bytes.len);
+        return;
+    }
+    while (bytes.len) {
+        size_t count = WF_MIN(bytes.len, sizeof pending - used);
+        memcpy(pending + used, bytes.ptr, count);
+        bytes = (wf_span){bytes.ptr + count, bytes.len - count};
+        if ((used += count) == sizeof pending)
+            out_flush();
+    }
+}
+
+void out_printf(const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    va_list args;
+    va_start(args, format);
+    out_text(wf_span_of(wf_vformat(&arena, format, args)));
+    va_end(args);
+}
+
+/* The length of the escape sequence at the start of `text`. One that is not closed ends with the line. */
+static size_t escape_length(wf_span text)
+{
+    bool control = text.len > 1 && text.ptr[1] == '[',
+         string = text.len > 1 && text.ptr[1] && strchr("]P^_X", text.ptr[1]);
+    size_t length = 2;
+    while (length < text.len && text.ptr[length] != '\n' && (control || string)) {
+        char c = text.ptr[length++];
+        if (control ? c >= '@' && c <= '~' : c == '\a' || (c == '\\' && text.ptr[length - 2] == '\033'))
+            break;
+    }
+    return text.len > 1 && text.ptr[1] == '\n' ? 1 : WF_MIN(length, text.len);
+}
+
+/* Only the sequences that set a colour or style get through, and only if they hold nothing else. */
+static bool is_style(wf_span escape)
+{
+    if (escape.len < 3 || escape.ptr[1] != '[' || escape.ptr[escape.len - 1] != 'm')
+        return false;
+    for (size_t i = 2; i + 1 < escape.len; i++)
+        if (!wf_is_digit(escape.ptr[i]) && escape.ptr[i] != ';' && escape.ptr[i] != ':')
+            return false;
+    return true;
+}
+
+/* Sets *length to that of the character at the start of `text`, and says whether a terminal could take it
+ * as a command: a C0 or C1 control, in UTF-8 or as a bare byte. Tabs and newlines are text. */
+static bool is_control(size_t *length, wf_span text)
+{
+    uint32_t code = (unsigned char)text.ptr[0];
+    *length = code < 0x80 ? 1 : wf_utf8_decode(text, &code);
+    if (!*length) {
+        *length = 1;
+        code = (unsigned char)text.ptr[0];
+    }
+    return (code < ' ' && code != '\t' && code != '\n') || (code >= 0x7F && code <= 0x9F);
+}
+
+void out_text(wf_span text)
+{
+    bool coloured = false;
+    size_t start = 0;
+    for (size_t i = 0, length; terminal && i < text.len; i += length) {
+        wf_span rest = {text.ptr + i, text.len - i};
+        if (!is_control(&length, rest))
+            continue;
+        if (*rest.ptr == '\033')
+            length = escape_length(rest);
+        if (colour && is_style((wf_span){rest.ptr, length})) {
+            coloured = true;
+        } else {
+            out_write((wf_span){text.ptr + start, i - start});
+            start = i + length;
+        }
+    }
+    out_write((wf_span){text.ptr + start, text.len - start});
+    if (coloured)
+        out_write(wf_span_of("\033[0m"));
+}
+
+void out_field(out_style style, const char *text, size_t width)
+{
+    static const char *const codes[] = {"\033[0m",  "\033[1m",  "\033[2m",  "\033[1;31m", "\033[32m",
+                                        "\033[33m", "\033[34m", "\033[35m", "\033[36m"};
+    if (colour && style)
+        out_write(wf_span_of(codes[style]));
+    for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
+        out_text(line);
+        out_write((wf_span){" ", rest.len > 0});
+    }
+    if (colour && style)
+        out_write(wf_span_of("\033[0m"));
+    for (size_t count = wf_utf8_count(wf_span_of(text)); count < width; count++)
+        out_write((wf_span){" ", 1});
+}
+
+void out_json(const wf_value *value, unsigned flags)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_json_write(&text, value, flags);
+    wf_buf_putc(&text, '\n');
+    failure = text.failed ? ENOMEM : failure;
+    /* JSON leaves the C1 controls as they are, and they can stand only inside its strings. */
+    size_t start = 0;
+    for (size_t i = 0, length; terminal && i < text.len; i += length) {
+        if (!is_control(&length, (wf_span){text.ptr + i, text.len - i}))
+            continue;
+        out_write((wf_span){text.ptr + start, i - start});
+        out_printf("\\u%04x", (unsigned char)text.ptr[i + length - 1]);
+        start = i + length;
+    }
+    out_write((wf_span){wf_buf_text(&text) + start, text.len - start});
+}
+
+const wf_value *out_pick(wf_arena *arena, const wf_value *object, const char *keys)
+{
+    wf_value *picked = wf_object(arena);
+    WF_EACH(entry, object) {
+        if (wf_word_in(entry->key, keys))
+            wf_set(arena, picked, wf_strdup(arena, entry->key), wf_value_copy(arena, entry->value));
+    }
+    return picked;
+}
+
+void out_add_row(wf_arena *arena, wf_value *rows, const char *const *cells)
+{
+    wf_value *row = wf_array(arena);
+    for (; *cells; cells++)
+        wf_push(arena, row, wf_string(arena, *cells));
+    wf_push(arena, rows, row);
+}
+
+void out_table(const wf_value *rows)
+{
+    size_t widths[MAX_COLUMNS] = {0};
+    WF_EACH(row, rows)
+        for (size_t i = 0; i + 1 < wf_value_count(row->value) && i < MAX_COLUMNS; i++)
+            widths[i] = WF_MAX(widths[i], wf_utf8_count(wf_value_span(wf_value_at(row->value, i))) + 2);
+    WF_EACH(row, rows) {
+        for (size_t i = 0; i < wf_value_count(row->value) && i < MAX_COLUMNS; i++)
+            out_field(row == rows->entries ? OUT_BOLD : OUT_PLAIN, wf_value_text(wf_value_at(row->value, i)),
+                      widths[i]);
+        out_write(wf_span_of("\n"));
+    }
+}
+
+void out_error_text(const char *text)
+{
+    out_flush();
+    /* An error may quote names from a bundle or a server, which must not command the terminal. */
+    for (wf_span rest = wf_span_of(text); rest.len;) {
+        size_t plain = 0, length = 0;
+        while (plain < rest.len && !is_control(&length, (wf_span){rest.ptr + plain, rest.len - plain}))
+            plain += length;
+        bool has_control = plain < rest.len;
+        if (wf_write_all(STDERR_FILENO, rest.ptr, plain) < 0 ||
+            wf_write_all(STDERR_FILENO, "?", has_control) < 0)
+            return; /* there is nowhere left to say so */
+        size_t used_up = has_control ? plain + length : plain;
+        rest = (wf_span){rest.ptr + used_up, rest.len - used_up};
+    }
+}
+
+int out_fail(int status, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    va_list args;
+    va_start(args, format);
+    const char *line = wf_format(&arena, "wfrun: %s\n", wf_vformat(&arena, format, args));
+    va_end(args);
+    out_error_text(arena.failed ? "wfrun: out of memory\n" : line);
+    return status;
+}
+
+const char *out_duration(wf_arena *arena, double milliseconds)
+{
+    long tenths = (long)(milliseconds / 100 + 0.5), seconds = tenths / 10;
+    if (seconds < 60)
+        return wf_format(arena, "%ld.%lds", seconds, tenths % 10);
+    return seconds < 3600 ? wf_format(arena, "%ldm%02lds", seconds / 60, seconds % 60)
+                          : wf_format(arena, "%ldh%02ldm", seconds / 3600, seconds / 60 % 60);
+}
+
+const char *out_size(wf_arena *arena, double bytes)
+{
+    char text[WF_NUMBER_SIZE];
+    return wf_strdup(arena, wf_size_text(text, (uint64_t)bytes));
+}
+
+const char *out_moment(wf_arena *arena, double milliseconds)
+{
+    char text[32] = "";
+    struct tm parts;
+    tzset();
+    if (localtime_r(&(time_t){(time_t)(milliseconds / 1000)}, &parts))
+        strftime(text, sizeof text, "%Y-%m-%d %H:%M", &parts);
+    return wf_strdup(arena, text);
+}
+
+const char *out_plural(wf_arena *arena, double count, const char *noun)
+{
+    return wf_format(arena, "%.0f %s%s", count, noun, count == 1 ? "" : "s");
+}

@@ -1,0 +1,107 @@
+#include "cli/inspect/stored.h"
+
+#include "api/run_values.h"
+#include "base/json.h"
+#include "cli/console/output.h"
+#include "schedule/selection.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static int add_events(stored_run *run, wf_error *err)
+{
+    const char *last = memrchr(wf_buf_text(&run->partial), '\n', run->partial.len);
+    size_t whole = last ? (size_t)(last - run->partial.ptr) + 1 : 0;
+    for (wf_span rest = {run->partial.ptr, whole}, line; wf_split(&rest, '\n', &line);) {
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        const wf_value *event;
+        if (wf_json_parse(&event, &scratch, line, WF_JSON_EXACT_KEYS, err) < 0)
+            return wf_wrap(err, "%s/events.jsonl is damaged", run->folder);
+        report_add(&run->report, event);
+    }
+    wf_buf_drop(&run->partial, whole);
+    return wf_buf_check(&run->partial, err);
+}
+
+int stored_refresh(stored_run *run, cli *c, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const wf_value *record;
+    WF_TRY(wf_store_read_run(&record, &scratch, &c->engine->store, run->id, err));
+    char chunk[64 << 10];
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(run->journal, chunk, sizeof chunk)));) {
+        if (got < 0)
+            return wf_fail_errno(err, "read the events in %s", run->folder);
+        wf_buf_add(&run->partial, chunk, (size_t)got);
+        WF_TRY(add_events(run, err));
+    }
+    report *r = &run->report;
+    if (!wf_streq(wf_text_at(r->run, "result"), wf_text_at(record, "result")))
+        wf_set(&r->arena, r->run, "result", wf_value_copy(&r->arena, wf_value_get(record, "result")));
+    return wf_arena_check(&r->arena, err);
+}
+
+int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
+{
+    const wf_store *store = &c->engine->store;
+    const wf_value *record;
+    *run = (stored_run){
+        .journal = -1, .only_jobs = wf_value_get(c->flags, "job"), .only_matrix = wf_object(&c->arena)};
+    report_init(&run->report);
+    WF_TRY(wf_read_matrix_filter(run->only_matrix, &c->arena,
+                                 wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
+    WF_TRY(wf_store_find_run(&run->id, store, c->root, named, err));
+    WF_TRY(wf_store_read_run(&record, &c->arena, store, run->id, err));
+    run->record = record;
+    wf_extend(&run->report.arena, run->report.run,
+              out_pick(&run->report.arena, record, "started rerun_of attempt"));
+    run->folder = wf_store_path(&c->arena, store, "runs", run->id);
+    if ((run->journal = open(wf_path_join(&c->arena, run->folder, "events.jsonl"), O_RDONLY | O_CLOEXEC)) < 0)
+        return wf_fail_errno(err, "read the events in %s", run->folder);
+    return stored_refresh(run, c, err);
+}
+
+void stored_close(stored_run *run)
+{
+    wf_close(&run->journal);
+    wf_buf_free(&run->partial);
+    report_free(&run->report);
+}
+
+int stored_command(cli *c, int (*body)(cli *c, stored_run *run, wf_error *err))
+{
+    stored_run run;
+    wf_error err;
+    int status = stored_open(&run, c, cli_operand(c, 0), &err);
+    if (status == 0)
+        status = body(c, &run, &err);
+    stored_close(&run);
+    return status < 0 ? out_fail(status == WF_ESYSTEM ? EXIT_FAILED : EXIT_UNUSABLE, "%s", err.message) : 0;
+}
+
+int stored_open_log(int *fd, const char **path, wf_arena *arena, const stored_run *run, const wf_value *job,
+                    wf_error *err)
+{
+    *path = wf_format(arena, "%s/logs/%.0f.log", run->folder, wf_number_at(job, "job"));
+    bool has_none = !wf_value_count(wf_value_get(job, "steps")) || wf_find(job, "reused_from");
+    return (*fd = open(*path, O_RDONLY | O_CLOEXEC)) >= 0 || (errno == ENOENT && has_none)
+               ? WF_OK
+               : wf_fail_errno(err, "read %s", *path);
+}
+
+bool stored_selects(const stored_run *run, const wf_value *job)
+{
+    return wf_is_chosen(job, run->report.jobs, run->only_jobs, run->only_matrix);
+}
+
+int stored_no_job(cli *c, const report *r, wf_error *err)
+{
+    wf_value *ids = wf_object(&c->arena);
+    WF_AUTO_BUF wf_buf all = {0};
+    WF_EACH(job, r->jobs)
+        wf_set(&c->arena, ids, wf_text_at(job->value, "id"), NULL);
+    WF_EACH(id, ids)
+        wf_buf_printf(&all, "%s%s", all.len ? ", " : "", id->key);
+    return wf_fail(err, WF_ENOTFOUND, "no job of run %.0f matches (it has %s)", wf_number_at(r->run, "run"),
+                   all.len ? all.ptr : "none");
+}

@@ -1,0 +1,230 @@
+/* wfrun why. */
+#include "cli/inspect/why.h"
+
+#include "base/json.h"
+#include "cli/console/console.h"
+#include "cli/console/output.h"
+#include "cli/inspect/stored.h"
+
+enum { RESULT_WIDTH = 11, MAX_OPERAND_WIDTH = 56 };
+
+static void print_line(int indent, out_style style, const char *text)
+{
+    out_printf("%*s", indent, "");
+    out_field(style, text, 0);
+    out_printf("\n");
+}
+
+static const char *value_text(wf_arena *arena, const wf_value *operand)
+{
+    const wf_value *value = wf_value_get(operand, "value");
+    if (wf_find(operand, "hidden"))
+        return report_has(operand, "hidden", "secret") ? "***"
+                                                       : "(not stored: from the environment or a file)";
+    if (!wf_find(operand, "value"))
+        return wf_find(operand, "excerpt") ? wf_text_at(operand, "excerpt") : "?";
+    const char *json = wf_json_text(arena, value, 0);
+    return wf_kind_of(value) == WF_STRING && !strpbrk(json, "\\'") ? wf_format(arena, "'%s'", value->text)
+                                                                   : json;
+}
+
+static void add_row(wf_arena *arena, wf_value *rows, const char *text, const char *value, const char *note)
+{
+    out_add_row(arena, rows, (const char *[]){text, value, note, NULL});
+}
+
+static const wf_value *operand_rows(wf_arena *arena, const wf_value *condition)
+{
+    wf_value *rows = wf_array(arena);
+    if (wf_find(condition, "implicit_success"))
+        add_row(arena, rows, "success()", wf_flag_at(condition, "implicit_success") ? "true" : "false",
+                "implicit");
+    WF_EACH(entry, wf_value_get(condition, "operands")) {
+        const wf_value *operand = entry->value;
+        int depth = (int)WF_MAX(0, WF_MIN(wf_number_at(operand, "depth"), 50));
+        add_row(arena, rows, wf_format(arena, "%*s%s", 2 * depth, "", wf_text_at(operand, "text")),
+                value_text(arena, operand), wf_flag_at(operand, "unreached") ? "not reached" : "");
+    }
+    return rows;
+}
+
+static void print_operands(wf_arena *arena, int indent, const wf_value *rows)
+{
+    size_t width = 0;
+    WF_EACH(row, rows) {
+        size_t length = wf_utf8_count(wf_value_span(wf_value_at(row->value, 0)));
+        width = length > MAX_OPERAND_WIDTH ? width : WF_MAX(width, length);
+    }
+    WF_EACH(row, rows) {
+        const char *note = wf_value_text(wf_value_at(row->value, 2));
+        out_printf("%*s", indent, "");
+        out_field(OUT_PLAIN, wf_value_text(wf_value_at(row->value, 0)), width);
+        out_printf("  ->  ");
+        out_field(OUT_CYAN, wf_value_text(wf_value_at(row->value, 1)), 0);
+        print_line(0, OUT_DIM, *note ? wf_format(arena, "  (%s)", note) : "");
+    }
+}
+
+static void print_condition(wf_arena *arena, int indent, const wf_value *condition)
+{
+    bool asks = wf_flag_at(condition, "function");
+    wf_span text = wf_trim(wf_span_of(wf_text_at(condition, "text")));
+    if (!text.len && !asks)
+        return;
+    out_printf("%*sif: ", indent, "");
+    out_field(OUT_PLAIN,
+              wf_format(arena, "%.*s%s", (int)text.len, text.ptr,
+                        !asks      ? ""
+                        : text.len ? ", then a function"
+                                   : "a function"),
+              0);
+    print_line(0, OUT_DIM,
+               wf_find(condition, "line") ? wf_format(arena, "  (%s:%.0f)", wf_text_at(condition, "file"),
+                                                      wf_number_at(condition, "line"))
+                                          : "");
+    print_operands(arena, indent + 2, operand_rows(arena, condition));
+}
+
+/* The result, the name and the reason, on one line. */
+static void print_subject(wf_arena *arena, int indent, const wf_value *subject, const char *key)
+{
+    const char *result = wf_get_text(subject, key), *because = wf_get_text(subject, "because");
+    bool passed = wf_streq(result, "success"), failed = wf_streq(result, "failure");
+    out_printf("%*s", indent, "");
+    out_field(passed   ? OUT_GREEN
+              : failed ? OUT_RED
+                       : OUT_YELLOW,
+              passed   ? "ok"
+              : failed ? "FAILED"
+              : result ? result
+                       : "unfinished",
+              RESULT_WIDTH);
+    out_field(indent ? OUT_PLAIN : OUT_BOLD, wf_text_at(subject, "name"), 0);
+    print_line(0, OUT_PLAIN, because ? wf_format(arena, ": %s", because) : "");
+}
+
+static void print_steps(wf_arena *arena, const wf_value *job, bool all)
+{
+    size_t plain = 0;
+    WF_EACH(entry, wf_value_get(job, "steps")) {
+        const wf_value *step = entry->value;
+        int indent = 2 + 2 * (int)WF_MAX(0, WF_MIN(wf_number_at(step, "depth"), 20));
+        if (!all && !wf_find(step, "because") && report_has(step, "outcome", "success")) {
+            plain++;
+            continue;
+        }
+        print_subject(arena, indent, step, "outcome");
+        print_condition(arena, indent + RESULT_WIDTH, wf_value_get(step, "condition"));
+    }
+    if (plain) {
+        out_field(OUT_GREEN, "  ok", 2 + RESULT_WIDTH);
+        print_line(0, OUT_DIM,
+                   wf_format(arena, "%s without a condition", out_plural(arena, (double)plain, "step")));
+    }
+}
+
+static const char *what_happened(const char *result)
+{
+    if (wf_streq(result, "incomplete"))
+        return "is incomplete";
+    return wf_streq(result, "success")   ? "passed"
+           : wf_streq(result, "failure") ? "failed"
+           : wf_streq(result, "skipped") ? "was skipped"
+                                         : "was cancelled";
+}
+
+static void print_needs(wf_arena *arena, const wf_value *job)
+{
+    WF_AUTO_BUF wf_buf needs = {0};
+    const wf_value *cause = wf_value_get(job, "cause");
+    WF_EACH(need, wf_value_get(job, "needed"))
+        wf_buf_printf(&needs, "%s%s %s", needs.len ? ", " : "needs: ", need->key,
+                      what_happened(wf_value_text(need->value)));
+    if (needs.len)
+        print_line(RESULT_WIDTH, OUT_PLAIN, needs.ptr);
+    if (cause)
+        print_line(RESULT_WIDTH, OUT_PLAIN,
+                   wf_format(arena, "it goes back to %s, which %s: %s", wf_text_at(cause, "name"),
+                             what_happened(wf_text_at(cause, "result")), wf_text_at(cause, "because")));
+}
+
+static void print_warnings(wf_arena *arena, int indent, const wf_value *subject)
+{
+    WF_EACH(warning, wf_value_get(subject, "warnings"))
+        print_line(indent, OUT_YELLOW, wf_format(arena, "warning: %s", wf_value_text(warning->value)));
+}
+
+static void print_all(cli *c, const report *r, const wf_value *all)
+{
+    console_print_heading(r->run);
+    if (wf_find(all, "reason"))
+        print_line(0, OUT_PLAIN,
+                   wf_format(&c->arena, "It %s: %s", what_happened(wf_text_at(all, "result")),
+                             wf_text_at(all, "reason")));
+    print_warnings(&c->arena, 0, all);
+    WF_EACH(entry, wf_value_get(all, "jobs")) {
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        out_printf("\n");
+        print_subject(&scratch, 0, entry->value, "result");
+        print_needs(&scratch, entry->value);
+        print_condition(&scratch, RESULT_WIDTH, wf_value_get(entry->value, "condition"));
+        print_steps(&scratch, entry->value, cli_has(c, "job"));
+        print_warnings(&scratch, 2, entry->value);
+    }
+}
+
+/* Gives each warning to its job, or else to the run. */
+static void file_warnings(report *r)
+{
+    WF_EACH(note, r->notes) {
+        wf_value *owner = report_job(r, note->value) ? (wf_value *)report_job(r, note->value) : r->run;
+        if (wf_find(note->value, "level"))
+            continue;
+        if (!wf_find(owner, "warnings"))
+            wf_set(&r->arena, owner, "warnings", wf_array(&r->arena));
+        wf_push(&r->arena, (wf_value *)wf_value_get(owner, "warnings"), wf_value_get(note->value, "message"));
+    }
+}
+
+static const wf_value *pick_job(wf_arena *arena, const wf_value *job)
+{
+    wf_value *
+        steps = wf_array(arena),
+       *picked = (wf_value *)out_pick(
+           arena, job,
+           "job id name matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings");
+    WF_EACH(step, wf_value_get(job, "steps"))
+        wf_push(arena, steps,
+                out_pick(arena, step->value,
+                         "step id name depth outcome conclusion because condition reused_from older_source"));
+    wf_set(arena, picked, "steps", steps);
+    return picked;
+}
+
+static int why(cli *c, stored_run *run, wf_error *err)
+{
+    report *r = &run->report;
+    why_annotate(r);
+    file_warnings(r);
+    wf_value *jobs = wf_array(&r->arena),
+             *all = (wf_value *)out_pick(&r->arena, r->run,
+                                         "run result reason missing command rerun_of attempt warnings");
+    WF_EACH(job, r->jobs) {
+        if (stored_selects(run, job->value))
+            wf_push(&r->arena, jobs, pick_job(&r->arena, job->value));
+    }
+    wf_set(&r->arena, all, "jobs", jobs);
+    WF_TRY(wf_arena_check(&r->arena, err));
+    if (!wf_value_count(jobs) && (cli_has(c, "job") || cli_has(c, "matrix")))
+        return stored_no_job(c, r, err);
+    if (c->json)
+        out_json(all, WF_JSON_INDENT);
+    else
+        print_all(c, r, all);
+    return WF_OK;
+}
+
+int cli_why(cli *c)
+{
+    return stored_command(c, why);
+}

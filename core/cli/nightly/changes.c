@@ -1,0 +1,178 @@
+/* --if-changed: what a green run depended on beside its commit, and whether all of that is still the same. */
+#include "cli/nightly/nightly.h"
+
+#include "api/request.h"
+#include "base/digest.h"
+#include "base/json.h"
+#include "cli/console/output.h"
+#include "container/docker.h"
+#include "git/repo_info.h"
+#include "job/places/places.h"
+
+/* The variables by which shells, cron and systemd tell one start from another. */
+#define NEW_AT_EACH_START                                                                                    \
+    "_ OLDPWD SHLVL XDG_SESSION_ID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID TRIGGER_TIMER_REALTIME_USEC TRIGGER_TIMER_MONOTONIC_USEC"
+
+/* Secrets that are given by a flag are left out: a token changes without changing what is tested. */
+static const char *digest_of_values(wf_arena *arena, const wf_value *sources)
+{
+    wf_value *counted = wf_array(arena);
+    WF_EACH(source, sources) {
+        if (wf_find(source->value, "digest") || wf_find(source->value, "file"))
+            wf_push(arena, counted, source->value);
+    }
+    return wf_values_digest(arena, counted);
+}
+
+/* Of the variables that --inherit-env or the setting of that name passes on. */
+static const char *digest_of_inherited(cli *c)
+{
+    const wf_value *environment = c->engine->environment;
+    wf_value *inherited = wf_map(&c->arena);
+    WF_EACH(name, c->engine->settings.inherit_env)
+        wf_set(&c->arena, inherited, wf_value_text(name->value),
+               wf_value_get(environment, wf_value_text(name->value)));
+    WF_EACH(entry, cli_has(c, "inherit-env") ? environment : NULL) {
+        if (!wf_word_in(entry->key, NEW_AT_EACH_START))
+            wf_set(&c->arena, inherited, entry->key, entry->value);
+    }
+    return wf_values_digest(&c->arena, inherited);
+}
+
+static const char *digest_of_file(wf_arena *arena, const char *path)
+{
+    WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    wf_digest digest;
+    return fd < 0 || wf_digest_fd(&digest, fd) < 0 ? NULL : wf_strdup(arena, digest.hex);
+}
+
+/* Adds the digests of the files that a run read from outside its snapshot, which it stored under `copies`. */
+static void add_outside_files(wf_arena *arena, wf_value *files, const char *copies, const char *path)
+{
+    const char *copy = wf_format(arena, "%s%s", copies, path);
+    const wf_value *names = wf_streq(path, WF_REMOTE_ROOT) ? NULL : wf_names_in(arena, copy);
+    if (*path && !wf_is_folder(copy))
+        wf_set_text(arena, files, path, digest_of_file(arena, copy));
+    WF_EACH(name, names)
+        add_outside_files(arena, files, copies, wf_format(arena, "%s/%s", path, wf_value_text(name->value)));
+}
+
+const wf_value *night_dependencies(cli *c, const report *r)
+{
+    wf_arena *arena = &c->arena;
+    uint64_t id = (uint64_t)wf_number_at(r->run, "run");
+    const wf_value *record;
+    wf_error unknown;
+    if (wf_store_read_run(&record, arena, &c->engine->store, id, &unknown) < 0)
+        return NULL;
+    WF_EACH(source, wf_value_get(record, "values")) {
+        if (wf_flag_at(source->value, "is_pipe")) /* comparing it would use it up */
+            return NULL;
+    }
+    wf_value *all = wf_object(arena), *files = wf_map(arena), *images = wf_map(arena),
+             *remotes = wf_array(arena);
+    add_outside_files(arena, files,
+                      wf_path_join(arena, wf_store_path(arena, &c->engine->store, "runs", id), "files"), "");
+    WF_EACH(job, r->jobs) {
+        WF_EACH(container, wf_value_get(job->value, "containers")) {
+            const wf_value *image = out_pick(arena, container->value, "image image_id engine");
+            wf_set(arena, images, wf_json_text(arena, image, 0), image);
+        }
+    }
+    WF_EACH(remote, r->remotes)
+        wf_push(arena, remotes, out_pick(arena, remote->value, "url name ref commit own"));
+    wf_value *image_list = wf_array(arena);
+    wf_extend(arena, image_list, images);
+    wf_set_text(arena, all, "values", digest_of_values(arena, wf_value_get(record, "values")));
+    wf_set_text(arena, all, "settings", c->engine->settings.digest);
+    wf_set_text(arena, all, "inherited", digest_of_inherited(c));
+    wf_set(arena, all, "ref", wf_dig(record, "snapshot.ref"));
+    wf_set(arena, all, "files", files);
+    wf_set(arena, all, "images", image_list);
+    wf_set(arena, all, "remotes", remotes);
+    return all;
+}
+
+/* A run takes the image that its engine has stored, so that is the one to compare. */
+static bool is_same_image(wf_request *request, const wf_value *used)
+{
+    wf_arena *arena = &request->arena;
+    const char *engine = wf_text_at(used, "engine");
+    wf_yard yard = wf_yard_for(arena, &request->setup, &request->cancel);
+    wf_image_wish wish = {wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
+    wf_image image = {.hold = -1};
+    wf_error err;
+    int status = wf_word_in(engine, "docker podman")
+                     ? wf_docker_image(&image, arena, wf_streq(engine, "docker") ? WF_DOCKER : WF_PODMAN,
+                                       &yard, &wish, &err)
+                     : wf_image_get(&image, arena, &yard.images, &wish, &err);
+    wf_close(&image.hold);
+    return status == 0 && wf_streq(image.id, wf_text_at(used, "image_id"));
+}
+
+static bool is_same_remote(wf_request *request, const wf_value *used)
+{
+    wf_arena *arena = &request->arena;
+    const char *name = wf_text_at(used, "name"), *commit = wf_text_at(used, "commit");
+    wf_error err;
+    /* The source's own ref has been fetched and compared already. */
+    if (wf_git_is_id(name) ||
+        (request->ref && wf_streq(commit, wf_text_at(request->setup.snapshot, "commit"))))
+        return true;
+    if (wf_flag_at(used, "own")) {
+        wf_value *facts = NULL;
+        return wf_git_facts(&facts, arena, request->engine->root, name, &err) == 0 &&
+               wf_streq(wf_text_at(facts, "commit"), commit);
+    }
+    wf_errand errand = wf_request_errand(request, &err);
+    wf_git_wish wish = {.ref = wf_streq(name, "HEAD") ? NULL : wf_get_text(used, "ref")};
+    const wf_value *found;
+    return wf_git_address_parse(&wish.address, arena, wf_text_at(used, "url"), &err) == 0 &&
+           wf_remote_get(&found, &errand, &wish) == 0 && !wf_value_get(found, "cause") &&
+           wf_streq(wf_text_at(found, "commit"), commit);
+}
+
+static bool is_same(wf_request *request, const wf_value *green)
+{
+    const wf_value *used = wf_value_get(green, "used");
+    const wf_setup *setup = &request->setup;
+    wf_error err;
+    /* An action in a folder may have changed in any way. */
+    if (wf_value_count(request->given.folders) ||
+        !wf_streq(digest_of_values(&request->arena, request->given.sources), wf_text_at(used, "values")))
+        return false;
+    WF_EACH(file, wf_value_get(used, "files")) {
+        if (!wf_streq(digest_of_file(&request->arena, file->key), wf_value_text(file->value)))
+            return false;
+    }
+    wf_request_connect(request);
+    if (wf_request_snapshot(request, &err) < 0 || setup->stale_ref || wf_flag_at(setup->snapshot, "dirty") ||
+        !wf_streq(wf_text_at(setup->snapshot, "commit"), wf_text_at(green, "commit")) ||
+        !wf_streq(wf_text_at(setup->snapshot, "ref"), wf_text_at(used, "ref")))
+        return false;
+    WF_EACH(image, wf_value_get(used, "images")) {
+        if (!is_same_image(request, image->value))
+            return false;
+    }
+    WF_EACH(remote, wf_value_get(used, "remotes")) {
+        if (!is_same_remote(request, remote->value))
+            return false;
+    }
+    return true;
+}
+
+bool night_is_unchanged(cli *c, const wf_value *green)
+{
+    wf_options options;
+    wf_error err;
+    if (wf_flag_at(green, "dirty") ||
+        !wf_streq(wf_get_text(wf_value_get(green, "used"), "settings"), c->engine->settings.digest) ||
+        !wf_streq(wf_get_text(wf_value_get(green, "used"), "inherited"), digest_of_inherited(c)) ||
+        cli_options(&options, c, &err) < 0)
+        return false;
+    options.on_event = NULL;
+    wf_request *request = NULL;
+    bool same = wf_request_new(&request, c->engine, &options, &err) == 0 && is_same(request, green);
+    wf_request_free(request);
+    return same;
+}

@@ -1,0 +1,267 @@
+/* wfrun cron: a crontab line or a systemd timer for a workflow. */
+#include "cli/cli.h"
+
+#include "api/request.h"
+#include "cli/console/output.h"
+#include "model/cron.h"
+
+#include <unistd.h>
+
+/* Debian's cron refuses a longer one. */
+enum { LONGEST_COMMAND = 998 };
+
+typedef struct booking {
+    cli *c;
+    const char *file;
+    wf_value *schedules; /* {cron, timezone}; the zone is absent for this machine's */
+    wf_value *variables; /* name -> value */
+    wf_value *words;
+} booking;
+
+static int read_schedules(booking *b, wf_request *request, wf_error *err)
+{
+    wf_arena *arena = &b->c->arena;
+    wf_request_connect(request);
+    if (request->ref)
+        WF_TRY(wf_request_snapshot(request, err));
+    WF_TRY(wf_request_load(request, b->file, false, err));
+    WF_EACH(given, wf_value_get(b->c->flags, "schedule")) {
+        wf_value *schedule = wf_object(arena);
+        wf_set(arena, schedule, "cron", given->value);
+        wf_push(arena, b->schedules, schedule);
+    }
+    const wf_value *own = wf_value_get(request->setup.input.workflow->triggers, "schedule");
+    WF_EACH(entry, cli_has(b->c, "schedule") ? NULL : own) {
+        wf_value *schedule = wf_object_clone(arena, wf_value_copy(arena, entry->value));
+        wf_set_text(arena, schedule, "timezone", wf_find(schedule, "timezone") ? NULL : "UTC");
+        wf_push(arena, b->schedules, schedule);
+    }
+    if (!wf_value_count(b->schedules))
+        return wf_fail(err, WF_EINVAL, "%s has no schedule; give one, such as --schedule '17 3 * * *'",
+                       b->file);
+    return WF_OK;
+}
+
+static int read_timetable(wf_timetable *out, wf_arena *arena, const wf_value *schedule, wf_error *err)
+{
+    const char *text = wf_text_at(schedule, "cron"), *zone = wf_text_at(schedule, "timezone");
+    int status = wf_timetable_parse(out, arena, text, err);
+    if (status == WF_ENOTFOUND)
+        return wf_fail(err, WF_EINVAL, "cron refuses %s", wf_strdup(arena, err->message));
+    WF_TRY(status);
+    if (strpbrk(zone, " \t\r\n\\"))
+        return wf_fail(err, WF_EINVAL, "'%s' is no time zone", zone);
+    return wf_timetable_ever_comes(out) ? WF_OK
+                                        : wf_fail(err, WF_EINVAL, "the schedule '%s' never comes", text);
+}
+
+static int add_flag(booking *b, const char *name, const char *value, wf_error *err)
+{
+    wf_arena *arena = &b->c->arena;
+    bool takes_value;
+    const char *written = wf_format(arena, "--%s", name);
+    cli_flag_name(wf_span_of(written), &takes_value);
+    if (wf_streq(name, "secret"))
+        return wf_fail(err, WF_EINVAL,
+                       "others could read a --secret in a scheduled command; use --secret-file");
+    if (wf_word_in(name, "env var input") && !strchr(value, '='))
+        return wf_fail(err, WF_EINVAL, "cron will not have your %s; give --%s NAME=VALUE, or --%s-file",
+                       value, name, name);
+    wf_push(arena, b->words, wf_string(arena, written));
+    if (takes_value)
+        wf_push(arena, b->words, wf_string(arena, value));
+    return WF_OK;
+}
+
+static int make_command(booking *b, wf_error *err)
+{
+    cli *c = b->c;
+    const char *start[] = {c->engine->program, "-C", c->cwd, b->file, "--cron"};
+    for (size_t i = 0; i < WF_COUNT(start); i++)
+        wf_push(&c->arena, b->words, wf_string(&c->arena, start[i]));
+    WF_EACH(flag, c->flags) {
+        WF_EACH(value, wf_word_in(flag->key, "schedule systemd output directory cron") ? NULL : flag->value)
+            WF_TRY(add_flag(b, flag->key, wf_value_text(value->value), err));
+    }
+    WF_EACH(variable, c->engine->environment) {
+        if (wf_word_in(variable->key,
+                       "PATH XDG_CONFIG_HOME XDG_STATE_HOME XDG_CACHE_HOME WFRUN_GITHUB_SERVER SLURM_CONF"))
+            wf_set(&c->arena, b->variables, variable->key, variable->value);
+    }
+    if (*wf_text_at(c->engine->environment, "WFRUN_HOME"))
+        wf_set_text(&c->arena, b->variables, "WFRUN_HOME", c->engine->store.state);
+    wf_value *all = wf_array(&c->arena);
+    wf_extend(&c->arena, all, b->words);
+    wf_extend(&c->arena, all, b->variables);
+    WF_EACH(word, all) {
+        if (strpbrk(wf_value_text(word->value), "\r\n"))
+            return wf_fail(err, WF_EINVAL, "a scheduled command cannot hold the line break in '%s'",
+                           wf_value_text(word->value));
+    }
+    return wf_arena_check(&c->arena, err);
+}
+
+/* Crons differ over two backslashes in a row, so none are written. A `%` is escaped outside the quotes, so
+ * that the command also works in a shell. */
+static void add_cron_word(wf_buf *line, const char *word)
+{
+    WF_AUTO_BUF wf_buf quoted = {0};
+    wf_shell_quote(&quoted, word);
+    if (!strpbrk(word, "%\\")) {
+        wf_buf_puts(line, wf_buf_text(&quoted));
+        return;
+    }
+    wf_buf_putc(line, '\'');
+    for (; *word; word++) {
+        if (*word == '%' || *word == '\'')
+            wf_buf_printf(line, "'\\%c'", *word);
+        else
+            wf_buf_printf(line, "%c%s", *word, *word == '\\' ? "''" : "");
+    }
+    wf_buf_putc(line, '\'');
+}
+
+static int print_crontab(const booking *b, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf command = {0}, text = {0};
+    WF_EACH(variable, b->variables) {
+        wf_buf_printf(&command, " %s=", variable->key);
+        add_cron_word(&command, wf_value_text(variable->value));
+    }
+    WF_EACH(word, b->words) {
+        wf_buf_putc(&command, ' ');
+        add_cron_word(&command, wf_value_text(word->value));
+    }
+    WF_TRY(wf_buf_check(&command, err));
+    WF_EACH(entry, b->schedules) {
+        wf_timetable table;
+        WF_TRY(read_timetable(&table, &b->c->arena, entry->value, err));
+        const char *zone = wf_get_text(entry->value, "timezone");
+        wf_buf_printf(&text, "# cron goes by this machine's time zone; GitHub's schedule%s in %s.\n%s%s\n",
+                      zone ? " is" : "s are", zone ? zone : "UTC",
+                      wf_timetable_for_cron(&b->c->arena, &table), command.ptr);
+    }
+    if (command.len > LONGEST_COMMAND)
+        out_fail(0, "the command has %zu bytes, and some crons take only %d; shorten PATH, or use --systemd",
+                 command.len, LONGEST_COMMAND);
+    out_write(wf_span_of(wf_buf_text(&text)));
+    return wf_buf_check(&text, err);
+}
+
+/* systemd doubles `%` everywhere, and `$` in a command's arguments. */
+static void add_unit_word(wf_buf *unit, const char *word, bool is_argument)
+{
+    wf_buf_putc(unit, '"');
+    for (; *word; word++) {
+        if (*word == '%' || (*word == '$' && is_argument))
+            wf_buf_putc(unit, *word);
+        else if (*word == '"' || *word == '\\')
+            wf_buf_putc(unit, '\\');
+        wf_buf_putc(unit, *word);
+    }
+    wf_buf_putc(unit, '"');
+}
+
+/* Only wfrun gets the signal to stop, and it has the time to clean up. */
+static const char *service_text(const booking *b, const char *name)
+{
+    WF_AUTO_BUF wf_buf unit = {0};
+    wf_buf_printf(&unit,
+                  "[Unit]\nDescription=%s\n\n[Service]\nType=oneshot\nKillMode=mixed\nTimeoutStopSec=6min\n",
+                  name);
+    WF_EACH(variable, b->variables) {
+        wf_buf_puts(&unit, "Environment=");
+        add_unit_word(&unit, wf_format(&b->c->arena, "%s=%s", variable->key, wf_value_text(variable->value)),
+                      false);
+        wf_buf_putc(&unit, '\n');
+    }
+    WF_EACH(word, b->words) {
+        bool is_program = word == wf_entries(b->words);
+        wf_buf_puts(&unit, is_program ? "ExecStart=" : " ");
+        add_unit_word(&unit, wf_value_text(word->value), !is_program);
+    }
+    wf_buf_putc(&unit, '\n');
+    return wf_buf_keep(&unit, &b->c->arena);
+}
+
+static int timer_text(const char **out, const booking *b, const char *name, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf unit = {0};
+    wf_buf_printf(&unit, "[Unit]\nDescription=%s\n\n[Timer]\n", name);
+    wf_buf_puts(&unit, "# GitHub's schedules are in UTC. A time without a zone is this machine's.\n");
+    WF_EACH(entry, b->schedules) {
+        wf_timetable table;
+        const char *events[2], *zone = wf_text_at(entry->value, "timezone");
+        WF_TRY(read_timetable(&table, &b->c->arena, entry->value, err));
+        wf_timetable_for_systemd(events, &b->c->arena, &table);
+        for (size_t i = 0; i < 2 && events[i]; i++)
+            wf_buf_printf(&unit, "OnCalendar=%s%s%s\n", events[i], *zone ? " " : "", zone);
+    }
+    wf_buf_puts(&unit, "Persistent=true\n\n[Install]\nWantedBy=timers.target\n");
+    *out = wf_buf_keep(&unit, &b->c->arena);
+    return wf_arena_check(&b->c->arena, err);
+}
+
+static const char *unit_name(const booking *b)
+{
+    WF_AUTO_BUF wf_buf name = {0};
+    const char *file = wf_path_name(b->file);
+    wf_buf_printf(&name, "wfrun-%.80s-%.*s", wf_path_name(b->c->root), (int)WF_MIN(strcspn(file, "."), 80U),
+                  file);
+    for (size_t i = 0; i < name.len; i++)
+        if (!wf_is_letter(name.ptr[i]) && !wf_is_digit(name.ptr[i]))
+            name.ptr[i] = '-';
+    return wf_buf_keep(&name, &b->c->arena);
+}
+
+static int give_units(const booking *b, wf_error *err)
+{
+    wf_arena *arena = &b->c->arena;
+    const char *name = unit_name(b), *output = cli_value(b->c, "output");
+    const char *files[] = {wf_format(arena, "%s.service", name), wf_format(arena, "%s.timer", name)},
+               *texts[] = {service_text(b, name), NULL};
+    WF_TRY(timer_text(&texts[1], b, name, err));
+    if (!output) {
+        out_printf("# %s\n%s\n# %s\n%s", files[0], texts[0], files[1], texts[1]);
+        return WF_OK;
+    }
+    const char *folder = wf_path_resolve(arena, b->c->cwd, output);
+    for (size_t i = 0; i < 2; i++)
+        if (wf_exists(wf_path_join(arena, folder, files[i])))
+            return wf_fail(err, WF_EEXISTS, "%s/%s exists; remove it first", folder, files[i]);
+    WF_TRY(wf_make_folders(folder, 0777, err));
+    for (size_t i = 0; i < 2; i++)
+        WF_TRY(wf_create_file(wf_path_join(arena, folder, files[i]), wf_span_of(texts[i]), err));
+    out_printf("Wrote %s and %s. From ~/.config/systemd/user, this starts them:\n"
+               "  systemctl --user enable --now %s\n",
+               files[0], files[1], files[1]);
+    return WF_OK;
+}
+
+static int book(cli *c, wf_error *err)
+{
+    wf_arena *arena = &c->arena;
+    booking b = {c, wf_path_resolve(arena, c->cwd, cli_operand(c, 0)), wf_array(arena), wf_map(arena),
+                 wf_array(arena)};
+    wf_options options;
+    double timeout;
+    if (cli_has(c, "output") && !cli_has(c, "systemd"))
+        return wf_fail(err, WF_EINVAL, "--output goes with --systemd");
+    WF_TRY(cli_need_repository(c, err));
+    WF_TRY(make_command(&b, err));
+    WF_TRY(cli_timeout(&timeout, c, err));
+    WF_TRY(cli_options(&options, c, err));
+    wf_request *request = NULL;
+    int status = wf_request_new(&request, c->engine, &options, err);
+    if (status == 0)
+        status = read_schedules(&b, request, err);
+    wf_request_free(request);
+    WF_TRY(status);
+    return cli_has(c, "systemd") ? give_units(&b, err) : print_crontab(&b, err);
+}
+
+int cli_cron(cli *c)
+{
+    wf_error err;
+    return book(c, &err) < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
+}

@@ -1,0 +1,153 @@
+/* The artifacts of the jobs that passed. The API does not say which job made one, so that is guessed from the
+ * names in the workflow, and then from the times. */
+#include "cli/repro/repro.h"
+
+#include "bundle/zip.h"
+#include "cache/artifact.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+/* Whether one of a job's own steps uploads, or downloads, an artifact of this name. */
+static bool handles(const repro *r, const char *id, bool uploads, const char *name)
+{
+    const wf_workflow *workflow = r->request->setup.input.workflow;
+    const wf_job *job = *id ? wf_job_by_path(&workflow, id) : NULL;
+    for (size_t i = 0; job && i < job->steps.count; i++) {
+        const wf_step *step = &job->steps.items[i];
+        if (!step->uses || !strstr(step->uses, uploads ? "/upload-artifact@" : "/download-artifact@"))
+            continue;
+        const char *written = wf_value_text(wf_value_get(step->with, "name")),
+                   *pattern = wf_value_text(wf_value_get(step->with, "pattern"));
+        pattern = *written                            ? repro_pattern(r->arena, written)
+                  : uploads                           ? "artifact"
+                  : *pattern && !strchr(pattern, '{') ? pattern
+                                                      : "*";
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool was_running(const wf_value *job, const wf_value *artifact)
+{
+    const char *created = wf_text_at(artifact, "created_at");
+    return *wf_text_at(job, "started_at") && strcmp(wf_text_at(job, "started_at"), created) <= 0 &&
+           (!*wf_text_at(job, "completed_at") || strcmp(created, wf_text_at(job, "completed_at")) <= 0);
+}
+
+/* The cells that it fits best. */
+static const wf_value *find_makers(const repro *r, const wf_value *artifact)
+{
+    wf_value *makers = wf_array(r->arena);
+    int best = 0;
+    for (size_t i = 0; i < wf_value_count(r->cells); i++) {
+        const wf_value *cell = wf_value_at(r->cells, i);
+        int fit = 2 * handles(r, wf_text_at(cell, "id"), true, wf_text_at(artifact, "name")) +
+                  was_running(wf_value_at(r->jobs, i), artifact);
+        if (fit < best || wf_streq(wf_text_at(cell, "result"), "skipped"))
+            continue;
+        if (fit > best)
+            makers = wf_array(r->arena);
+        best = fit;
+        wf_push(r->arena, makers, cell);
+    }
+    return makers;
+}
+
+/* The id of a job that may have made it, and that will not run. A step may fetch it from one that is not
+ * needed. */
+static const char *kept_maker(const repro *r, const wf_value *artifact, bool is_downloaded)
+{
+    const wf_value *makers = find_makers(r, artifact);
+    WF_EACH(maker, makers) {
+        const char *id = wf_text_at(maker->value, "id");
+        if (wf_streq(wf_text_at(maker->value, "result"), "success") && !wf_find(r->repeated, id) &&
+            (is_downloaded || wf_find(r->selected, id)))
+            return id;
+    }
+    return NULL;
+}
+
+static int consider(repro *r, const wf_value *artifact)
+{
+    const char *name = wf_text_at(artifact, "name"), *reader = NULL;
+    WF_EACH(job, r->running)
+        reader = handles(r, job->key, false, name) ? job->key : reader;
+    const char *maker = kept_maker(r, artifact, reader != NULL);
+    if (!maker)
+        return WF_OK;
+    WF_TRY(wf_artifact_check_name(name, false, r->err));
+    wf_value *download = wf_object_clone(r->arena, artifact);
+    wf_set_text(r->arena, download, "maker", maker);
+    if (!wf_flag_at(artifact, "expired"))
+        wf_push(r->arena, r->downloads, download);
+    else if (!reader)
+        repro_guess(
+            r, "the artifact %s has expired, and no job seems to download it; --with-job %s makes it anew",
+            name, maker);
+    else
+        return wf_fail(r->err, WF_ENOTFOUND,
+                       "the artifact %s, which %s downloads, has expired; --with-job %s makes it anew", name,
+                       reader, maker);
+    return WF_OK;
+}
+
+/* The list has those of all attempts. Of one name, the last that this attempt could have seen stands. */
+int repro_choose_artifacts(repro *r)
+{
+    wf_value *latest = wf_map(r->arena);
+    const char *end = "";
+    WF_EACH(job, r->jobs) {
+        const char *completed =
+            *wf_text_at(job->value, "completed_at") ? wf_text_at(job->value, "completed_at") : "9";
+        end = strcmp(completed, end) > 0 ? completed : end;
+    }
+    WF_EACH(entry, r->artifacts) {
+        const char *name = wf_text_at(entry->value, "name"),
+                   *created = wf_text_at(entry->value, "created_at"),
+                   *other = wf_get_text(wf_value_get(latest, name), "created_at");
+        bool is_in_time = strcmp(created, end) <= 0;
+        if (!other || (strcmp(other, end) > 0 ? is_in_time : is_in_time && strcmp(created, other) >= 0))
+            wf_set(r->arena, latest, name, entry->value);
+    }
+    r->downloads = wf_array(r->arena);
+    WF_EACH(entry, latest)
+        WF_TRY(consider(r, entry->value));
+    return wf_arena_check(r->arena, r->err);
+}
+
+static int download(repro *r, const wf_value *artifact, double number, const char *folder)
+{
+    wf_arena *arena = r->arena;
+    const char *name = wf_text_at(artifact, "name"), *expected = wf_text_at(artifact, "digest"),
+               *path = wf_path_join(arena, wf_path_parent(arena, folder), "download");
+    WF_AUTO_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(r->err, "write %s", path);
+    WF_TRY(wf_github_download(&r->github,
+                              wf_format(arena, "actions/artifacts/%.0f/zip", wf_number_at(artifact, "id")),
+                              fd, name, r->err));
+    wf_digest digest;
+    if (lseek(fd, 0, SEEK_SET) < 0 || wf_digest_fd(&digest, fd) < 0)
+        return wf_fail_errno(r->err, "read %s", path);
+    if (wf_starts_with(expected, "sha256:") && !wf_equal_folded(expected + strlen("sha256:"), digest.hex))
+        return wf_fail(r->err, WF_EINVAL, "the download does not match its digest");
+    wf_value *label = wf_object(arena);
+    wf_set_text(arena, label, "name", name);
+    wf_set_number(arena, label, "id", number);
+    wf_set_text(arena, label, "job", wf_text_at(artifact, "maker"));
+    wf_set(arena, label, "provisional", wf_bool(true));
+    return wf_zip_to_parcel(wf_artifact_path(arena, folder, name, NULL), arena, label, fd, r->err);
+}
+
+int repro_download(repro *r, const char *folder)
+{
+    double number = 0;
+    WF_EACH(entry, r->downloads) {
+        if (download(r, entry->value, ++number, folder) < 0)
+            return wf_wrap(r->err, "the artifact %s (--with-job %s makes it anew)",
+                           wf_text_at(entry->value, "name"), wf_text_at(entry->value, "maker"));
+    }
+    return WF_OK;
+}

@@ -1,0 +1,121 @@
+/* wfrun bundle. */
+#include "cli/repro/bundle.h"
+
+#include "api/engine.h"
+#include "bundle/bundle.h"
+#include "cli/console/output.h"
+
+#include <inttypes.h>
+
+enum { MOST_LISTED = 200 };
+
+static void print_list(wf_arena *arena, const char *heading, const wf_value *lines)
+{
+    size_t count = wf_value_count(lines);
+    if (count)
+        out_printf("\n%s:\n", heading);
+    for (size_t i = 0; i < WF_MIN(count, (size_t)MOST_LISTED); i++) {
+        out_field(OUT_PLAIN, wf_format(arena, "  %s", wf_value_text(wf_value_at(lines, i))), 0);
+        out_printf("\n");
+    }
+    if (count > MOST_LISTED)
+        out_printf("  and %zu more, which --json lists\n", count - MOST_LISTED);
+}
+
+static void add_line(wf_arena *arena, wf_value *lines, const char *line)
+{
+    wf_push(arena, lines, wf_string(arena, line));
+}
+
+static void print_contents(const bundle_values *w, const wf_value *manifest)
+{
+    wf_arena *arena = &w->c->arena;
+    wf_value *open = wf_array(arena), *wanted = wf_array(arena), *absent = wf_array(arena);
+    WF_EACH(artifact, wf_value_get(manifest, "artifacts"))
+        add_line(arena, open,
+                 wf_format(arena, "artifact %s (%s, %s)", wf_text_at(artifact->value, "name"),
+                           out_plural(arena, wf_number_at(artifact->value, "files"), "file"),
+                           out_size(arena, wf_number_at(artifact->value, "size"))));
+    WF_EACH(folder, w->folders)
+        add_line(arena, open,
+                 wf_format(arena, "folder %s, for %s", wf_value_text(folder->value), folder->key));
+    WF_EACH(path, wf_value_get(manifest, "untracked"))
+        add_line(arena, open, wf_format(arena, "untracked file %s", wf_value_text(path->value)));
+    WF_EACH(file, w->tracked)
+        add_line(arena, open, wf_format(arena, "value file %s, which the run's source has", file->key));
+    wf_value *withheld = wf_array(arena);
+    WF_EACH(entry, w->wanted) {
+        if (!wf_flag_at(entry->value, "in_source"))
+            wf_push(arena, withheld, entry->value);
+    }
+    if (wf_value_count(withheld))
+        add_line(arena, wanted, bundle_wanted_text(arena, withheld));
+    WF_EACH(flag, w->dropped)
+        add_line(arena, absent, wf_format(arena, "%s: whoever replays it decides that", flag->key));
+    WF_EACH(image, wf_value_get(manifest, "images")) {
+        if (!wf_value_truthy(image->value))
+            add_line(arena, absent, wf_format(arena, "image %s: --images packs it", image->key));
+    }
+    WF_EACH(path, wf_value_get(manifest, "left_out"))
+        add_line(arena, absent,
+                 wf_format(arena, "untracked file %s: --untracked packs it", wf_value_text(path->value)));
+    WF_EACH(key, wf_value_get(manifest, "starred"))
+        add_line(arena, absent,
+                 wf_format(arena, "a value in %s, where a replay finds stars", wf_value_text(key->value)));
+    print_list(arena, "Not scrubbed, so look at these before you pass it on", open);
+    print_list(arena, "Without their values, which a replay must supply", wanted);
+    print_list(arena, "Left out", absent);
+}
+
+void cli_say(void *user, bool warning, const char *line)
+{
+    (void)user;
+    (void)warning;
+    out_fail(0, "%s", line);
+}
+
+static int write_bundle(cli *c, const char *output, wf_error *err)
+{
+    wf_arena *arena = &c->arena;
+    wf_earlier run;
+    const char *path = wf_path_resolve(arena, c->cwd, output);
+    WF_TRY(cli_enter_run(&run, c, err));
+    bundle_values w;
+    WF_TRY(bundle_find_values(&w, c, &run, err));
+    wf_bundling bundling = {.store = &c->engine->store,
+                            .run = &run,
+                            .flags = w.flags,
+                            .wanted = w.wanted,
+                            .folders = w.folders,
+                            .scrub = &w.scrub,
+                            .environment = c->engine->environment,
+                            .images = cli_has(c, "images"),
+                            .history = cli_has(c, "history"),
+                            .untracked = cli_has(c, "untracked"),
+                            .voice = {cli_say}};
+    const wf_value *manifest = NULL;
+    struct stat info = {0};
+    WF_TRY(wf_bundle_write(&manifest, arena, &bundling, path, err));
+    stat(path, &info);
+    if (c->json) {
+        WF_EACH(file, w.tracked)
+            out_fail(0, "the run's source has the value file %s, which is not scrubbed", file->key);
+        out_json(out_pick(arena, manifest,
+                          "format workflow commit result wanted artifacts untracked left_out starred images"),
+                 0);
+        return WF_OK;
+    }
+    out_printf("Wrote run %" PRIu64 " to %s (%s). `wfrun replay %s%s` runs it anywhere.\n", run.id, output,
+               out_size(arena, (double)info.st_size), wf_path_name(output),
+               wf_streq(wf_text_at(run.record, "result"), "success") ? "" : " --failed");
+    print_contents(&w, manifest);
+    return WF_OK;
+}
+
+int cli_bundle(cli *c)
+{
+    wf_error err;
+    if (!cli_has(c, "output"))
+        return out_fail(EXIT_UNUSABLE, "bundle needs --output FILE");
+    return write_bundle(c, cli_value(c, "output"), &err) < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
+}

@@ -1,0 +1,230 @@
+#include "cluster/job_spec.h"
+
+#include "job/actions/extension.h"
+#include "remote/remote.h"
+
+typedef enum field_kind { VALUE, TEXT, FLAG, NUMBER } field_kind;
+
+#define FIELD(kind, member)                                                                                  \
+    {                                                                                                        \
+#member, offsetof(wf_setup, member), kind                                                            \
+    }
+
+/* What a job reads of the setup, unless the node finds it out for itself. */
+static const struct field {
+    const char *name;
+    size_t offset;
+    field_kind kind;
+} fields[] = {FIELD(VALUE, snapshot),        FIELD(VALUE, input.contexts),
+              FIELD(VALUE, input.secrets),   FIELD(VALUE, input.privacy.by_name),
+              FIELD(VALUE, machine_env),     FIELD(VALUE, given_env),
+              FIELD(VALUE, outside_env),     FIELD(VALUE, folders),
+              FIELD(VALUE, junit),           FIELD(VALUE, runners),
+              FIELD(VALUE, platforms),       FIELD(VALUE, mounts),
+              FIELD(VALUE, cache_tiers),     FIELD(VALUE, devices.declared),
+              FIELD(VALUE, source.snapshot), FIELD(TEXT, isolation),
+              FIELD(TEXT, engine),           FIELD(TEXT, github_server),
+              FIELD(TEXT, record.folder),    FIELD(TEXT, record.work),
+              FIELD(TEXT, cache_folder),     FIELD(TEXT, tools_parent),
+              FIELD(TEXT, carried_images),   FIELD(TEXT, source.stored),
+              FIELD(TEXT, source.folder),    FIELD(FLAG, source.committed_only),
+              FIELD(FLAG, allow_docker),     FIELD(FLAG, net.offline),
+              FIELD(FLAG, publish),          FIELD(FLAG, no_publish),
+              FIELD(FLAG, strict),           FIELD(NUMBER, monitor_seconds)};
+
+static const wf_value *read_field(wf_arena *arena, const wf_setup *setup, const struct field *field)
+{
+    const void *place = (const char *)setup + field->offset;
+    return field->kind == VALUE  ? *(const wf_value *const *)place
+           : field->kind == TEXT ? wf_string(arena, *(const char *const *)place)
+           : field->kind == FLAG ? wf_bool(*(const bool *)place)
+                                 : wf_number(arena, *(const double *)place);
+}
+
+static void write_field(wf_setup *setup, const struct field *field, const wf_value *order)
+{
+    void *place = (char *)setup + field->offset;
+    if (field->kind == VALUE)
+        *(const wf_value **)place = wf_value_get(order, field->name);
+    else if (field->kind == TEXT)
+        *(const char **)place = wf_get_text(order, field->name);
+    else if (field->kind == FLAG)
+        *(bool *)place = wf_flag_at(order, field->name);
+    else
+        *(double *)place = wf_number_at(order, field->name);
+}
+
+static const wf_value *stubs_of(wf_arena *arena, const wf_stubs *stubs)
+{
+    wf_value *all = wf_map(arena);
+    for (const wf_stub *stub = stubs->items; stub < stubs->items + stubs->count; stub++) {
+        wf_value *one = wf_object(arena);
+        wf_set(arena, one, "outputs", stub->outputs);
+        wf_set(arena, one, "run", stub->run);
+        wf_set(arena, all, stub->pattern, one);
+    }
+    return all;
+}
+
+static const wf_value *extensions_of(wf_arena *arena, const wf_extension *list)
+{
+    wf_value *all = wf_array(arena);
+    for (; list; list = list->next) {
+        wf_value *one = wf_object(arena);
+        wf_set_text(arena, one, "name", list->name);
+        wf_set(arena, one, "is_action", wf_bool(list->is_action));
+        wf_push(arena, all, one);
+    }
+    return all;
+}
+
+void wf_order_add_setup(wf_value *order, wf_arena *arena, wf_setup *setup)
+{
+    for (size_t i = 0; i < WF_COUNT(fields); i++)
+        wf_set(arena, order, fields[i].name, read_field(arena, setup, &fields[i]));
+    wf_set_number(arena, order, "run", (double)setup->record.id);
+    wf_set_number(arena, order, "artifacts", atomic_load(&setup->artifacts));
+    wf_set_number(arena, order, "tier_faults", atomic_load(&setup->tier_faults));
+    wf_set(arena, order, "stubs", stubs_of(arena, &setup->stubs));
+    wf_set(arena, order, "extensions", extensions_of(arena, setup->extensions));
+    wf_set(arena, order, "pins", wf_remotes_recorded(arena, setup->remotes));
+    wf_set(arena, order, "carried", setup->remotes->carried);
+    wf_set_text(arena, order, "own_repository", setup->remotes->mirrors.root);
+    pthread_mutex_lock(&setup->source.lock);
+    wf_set(arena, order, "files", wf_object_clone(arena, setup->source.files));
+    pthread_mutex_unlock(&setup->source.lock);
+}
+
+static int refuse_extension(wf_call *call, void *user, wf_error *err)
+{
+    (void)user;
+    return wf_fail(
+        err, WF_EINVAL,
+        "%s is part of the program that started the run, so it cannot be used on a cluster's node. Keep "
+        "this job local with 'local: true' for its runner label in the settings",
+        call->extension->name);
+}
+
+/* Without these, an action of that name would be fetched and run in its place. */
+static void stand_in_for_extensions(wf_setup *setup, wf_arena *arena, const wf_value *listed)
+{
+    wf_extension *list = NULL;
+    WF_EACH(entry, listed) {
+        wf_span name = wf_span_of(wf_text_at(entry->value, "name"));
+        wf_extension *one = wf_alloc(arena, 1, sizeof *one + name.len + 1);
+        if (!one)
+            return;
+        *one = (wf_extension){list, wf_flag_at(entry->value, "is_action"), refuse_extension};
+        memcpy(one->name, name.ptr, name.len + 1);
+        setup->extensions = list = one;
+    }
+}
+
+int wf_order_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *order, wf_error *err)
+{
+    for (size_t i = 0; i < WF_COUNT(fields); i++)
+        write_field(setup, &fields[i], order);
+    WF_EACH(secret, setup->input.secrets)
+        WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret->value), err));
+    setup->record.id = (uint64_t)wf_number_at(order, "run");
+    setup->artifacts = (unsigned)wf_number_at(order, "artifacts");
+    setup->tier_faults = (unsigned)wf_number_at(order, "tier_faults");
+    setup->stubs = wf_stubs_make(arena, wf_value_get(order, "stubs"), NULL);
+    stand_in_for_extensions(setup, arena, wf_value_get(order, "extensions"));
+    setup->remotes->carried = wf_value_get(order, "carried");
+    setup->remotes->mirrors.root = wf_get_text(order, "own_repository");
+    wf_remotes_pin(setup, wf_value_get(order, "pins"));
+    wf_extend(&setup->source.arena, setup->source.files, wf_value_get(order, "files"));
+    WF_TRY(wf_arena_check(&setup->source.arena, err));
+    return wf_arena_check(arena, err);
+}
+
+static const wf_value *digests_of(wf_arena *arena, const wf_steps *steps)
+{
+    wf_value *digests = wf_map(arena);
+    for (size_t i = 0; i < steps->count; i++)
+        wf_set_text(arena, digests, wf_format(arena, "%zu %s", i, steps->items[i].id),
+                    wf_step_digest(arena, &steps->items[i]));
+    return digests;
+}
+
+void wf_order_add_cell(wf_value *order, wf_arena *arena, const wf_cell *cell, const wf_resumed *resumed)
+{
+    wf_set_number(arena, order, "job", cell->number);
+    wf_set_number(arena, order, "caller", cell->caller);
+    wf_set_text(arena, order, "id", cell->id);
+    wf_set_text(arena, order, "name", cell->name);
+    wf_set_text(arena, order, "own_isolation", cell->isolation);
+    wf_set(arena, order, "contexts", cell->contexts);
+    wf_set(arena, order, "secrets", cell->secrets);
+    wf_set(arena, order, "follows_altered", wf_bool(cell->follows_altered));
+    wf_set(arena, order, "steps", digests_of(arena, &cell->job->steps));
+    if (!resumed)
+        return;
+    wf_set_text(arena, order, "kept_folder", resumed->folder);
+    wf_set(arena, order, "kept_state", resumed->state);
+    wf_set_number(arena, order, "first_step", (double)resumed->first_step);
+}
+
+/* A Lua workflow is run again to load it, and may make something else of another machine or moment. */
+static int compare_steps(bool *differs, wf_arena *arena, const wf_job *job, const wf_value *planned,
+                         wf_error *err)
+{
+    const wf_value *loaded = job ? digests_of(arena, &job->steps) : NULL;
+    bool is_alike = job && wf_value_count(loaded) == wf_value_count(planned);
+    WF_TRY(wf_arena_check(arena, err));
+    WF_EACH(step, planned) {
+        is_alike &= wf_find(loaded, step->key) != NULL;
+        *differs |= !wf_streq(wf_text_at(loaded, step->key), wf_value_text(step->value));
+    }
+    return is_alike ? WF_OK
+                    : wf_fail(err, WF_EINVAL,
+                              "the workflow gives this job other steps when it is loaded there; "
+                              "its top level must not depend on the machine or on chance");
+}
+
+int wf_order_read_cell(wf_cell *cell, wf_resumed *resumed, bool *differs, wf_arena *arena,
+                       const wf_setup *setup, const wf_value *order, wf_error *err)
+{
+    *cell = (wf_cell){(int)wf_number_at(order, "job"),
+                      setup->input.workflow,
+                      .id = wf_text_at(order, "id"),
+                      .name = wf_text_at(order, "name"),
+                      .contexts = wf_value_get(order, "contexts"),
+                      .secrets = wf_value_get(order, "secrets"),
+                      .isolation = wf_get_text(order, "own_isolation"),
+                      .caller = (int)wf_number_at(order, "caller"),
+                      .follows_altered = wf_flag_at(order, "follows_altered")};
+    cell->job = wf_job_by_path(&cell->workflow, cell->id);
+    *resumed = (wf_resumed){.lock = -1,
+                            .folder = wf_get_text(order, "kept_folder"),
+                            .state = wf_value_get(order, "kept_state"),
+                            .first_step = (size_t)wf_number_at(order, "first_step"),
+                            .cell = cell};
+    resumed->point = wf_value_at(wf_value_get(resumed->state, "points"), resumed->first_step);
+    return compare_steps(differs, arena, cell->job, wf_value_get(order, "steps"), err);
+}
+
+const wf_value *wf_order_traces(wf_arena *arena, const wf_setup *setup)
+{
+    wf_value *traces = wf_object(arena), *stubs = wf_map(arena);
+    for (const wf_stub *stub = setup->stubs.items; stub < setup->stubs.items + setup->stubs.count; stub++)
+        wf_set(arena, stubs, stub->pattern, wf_bool(atomic_load(&stub->used)));
+    wf_set(arena, traces, "stubs", stubs);
+    wf_set(arena, traces, "left_out", wf_bool(atomic_load(&setup->left_out)));
+    wf_set(arena, traces, "cache_grew", wf_bool(atomic_load(&setup->cache_grew)));
+    wf_set_number(arena, traces, "tier_faults", atomic_load(&setup->tier_faults));
+    return traces;
+}
+
+void wf_order_take_traces(wf_setup *setup, const wf_value *traces)
+{
+    for (wf_stub *stub = setup->stubs.items; stub < setup->stubs.items + setup->stubs.count; stub++)
+        if (wf_flag_at(wf_value_get(traces, "stubs"), stub->pattern))
+            atomic_store(&stub->used, true);
+    if (wf_flag_at(traces, "left_out"))
+        atomic_store(&setup->left_out, true);
+    if (wf_flag_at(traces, "cache_grew"))
+        atomic_store(&setup->cache_grew, true);
+    atomic_fetch_or(&setup->tier_faults, (unsigned)wf_number_at(traces, "tier_faults"));
+}

@@ -1,0 +1,26 @@
+/* job_spec.h: all that one job is a function of, as a value that travels to a node. It holds the secrets, so
+ * it is never stored. The two ends are the same version of wfrun, and nothing else reads it. */
+#pragma once
+
+#include "session/session.h"
+
+/* The first argument with which the program serves an executor on a node. */
+#define WF_NODE_COMMAND "--on-node"
+
+/* Both ends name these before anything else. Raise the number with any change to an order or a message. */
+#define WF_NODE_VERSION WF_VERSION " (protocol 1)"
+
+/* Adds what the setup has now. The result refers to the setup's values. Any thread. */
+void wf_order_add_setup(wf_value *order, wf_arena *arena, wf_setup *setup);
+void wf_order_add_cell(wf_value *order, wf_arena *arena, const wf_cell *cell, const wf_resumed *resumed);
+
+/* The reverse, for a setup that has loaded nothing yet. The order must outlive it. */
+WF_MUST_USE int wf_order_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *order, wf_error *err);
+/* Once the workflow is loaded. Fails if the job has other steps here than where the run was planned, and sets
+ * *differs if only their text does. resumed->folder is NULL for a job that starts anew. */
+WF_MUST_USE int wf_order_read_cell(wf_cell *cell, wf_resumed *resumed, bool *differs, wf_arena *arena,
+                                   const wf_setup *setup, const wf_value *order, wf_error *err);
+
+/* What a job has changed in the setup that matters to the whole run, and the reverse. */
+const wf_value *wf_order_traces(wf_arena *arena, const wf_setup *setup);
+void wf_order_take_traces(wf_setup *setup, const wf_value *traces);

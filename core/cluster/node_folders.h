@@ -1,0 +1,37 @@
+/* node_folders.h: a job's folders on a node.
+ *
+ * Its scripts and command files hold secrets, so they are always on the node itself. Its workspace may be
+ * too. Then the shared folder has a stand-in at the usual place, which says where it is. Whatever removes the
+ * stand-in, such as `wfrun gc`, has the next job on that node remove the workspace. */
+#pragma once
+
+#include "session/session.h"
+
+/* Beside a kept job's state: {format, node, folder, needs}. */
+#define WF_KEPT_NODE "node.json"
+
+typedef struct wf_lodging {
+    wf_arena *arena;
+    wf_setup *setup;
+    const char *node;
+    const wf_value *needs;
+
+    /* Private. */
+    const char *folder, *stand_in; /* the same, unless the workspace is on the node's disk */
+    const char *scripts;
+    int lock;
+} wf_lodging;
+
+/* Waits a little for the run's folder to show, and fails unless it is that of the run with this start. */
+WF_MUST_USE int wf_lodging_check(const wf_setup *setup, double started, wf_error *err);
+/* Fill the first four fields and set `lock` to -1. Sets the setup's `commands` and `record.work`.
+ * `workspaces` and `resumed` may be NULL. */
+WF_MUST_USE int wf_lodging_take(wf_lodging *lodging, const char *workspaces, const wf_cell *cell,
+                                const wf_resumed *resumed, wf_error *err);
+/* Also after a failure of wf_lodging_take. */
+WF_MUST_USE int wf_lodging_leave(wf_lodging *lodging, bool is_kept, wf_error *err);
+
+/* Where the shared folder has the job's folder, or its stand-in. */
+const char *wf_lodging_stand_in(wf_arena *arena, const wf_store *store, const char *folder);
+/* What WF_KEPT_NODE says of the job that was kept with this workspace, or NULL. */
+const wf_value *wf_lodging_note(wf_arena *arena, const wf_store *store, const char *workspace);

@@ -1,0 +1,58 @@
+/* submit.h: runs a cell on a cluster's node, through an executor. To the runner it is as wf_run_job. */
+#pragma once
+
+#include "executor/executor.h"
+#include "job/job.h"
+
+typedef struct wf_away {
+    wf_executor *executor; /* NULL once closed */
+    unsigned most;         /* jobs at once, queued or running */
+    double started;        /* as in run.json, by which a node knows that it sees this run */
+    const wf_value *about; /* the part of every order that is not in the setup */
+} wf_away;
+
+/* For the runner's thread. `resumed` may be NULL. */
+bool wf_away_takes(const wf_setup *setup, const wf_cell *cell, const wf_resumed *resumed);
+
+typedef struct wf_trip {
+    wf_setup *setup;
+    const wf_cell *cell;
+    const wf_resumed *resumed;
+    const wf_alarm *cancel;
+    /* Called once the job is about to start, if it ever is, with its keys for the "job.start" event. */
+    void (*arrive)(void *user, const wf_value *place);
+    void *user;
+} wf_trip;
+
+/* Blocks until the job has ended and has left the queue. WF_SKIPPED means that it lacks optional devices. */
+void wf_run_away(wf_job_outcome *out, const wf_trip *trip);
+/* Warns if anything may be left in the queue. It does nothing without an executor, or the second time. */
+void wf_away_close(wf_setup *setup);
+
+/* away_needs.c */
+
+WF_MUST_USE int wf_away_needs(wf_needs *out, wf_arena *arena, const wf_trip *trip, wf_error *err);
+/* What is stored of them with a kept job, so that it can be opened on its node: {executor, labels, kind,
+ * count}. */
+const wf_value *wf_away_note_needs(wf_arena *arena, const wf_setup *setup, const wf_needs *needs);
+
+/* away_messages.c: what the node says. uplink.h lists the messages. */
+
+typedef struct wf_stay {
+    const wf_trip *trip;
+    wf_job_outcome *outcome;
+    wf_arena *arena;
+    const wf_value *request, *needs; /* the executor's, and what it was made from */
+    wf_posting *posting;
+    wf_buf inbox, outbox;
+    bool is_greeted;
+    const char *node, *id; /* once known */
+    wf_value *open_steps;  /* by number, the "step.start" of those that have not ended */
+    bool has_ended;        /* the outcome is the node's */
+    int signal;            /* that the node's wfrun got */
+} wf_stay;
+
+/* Handles the whole messages in the inbox. After a failure the node is not to be listened to. */
+WF_MUST_USE int wf_stay_read(wf_stay *stay, wf_error *err);
+/* Ends the record of the steps that the node has left open. */
+void wf_stay_close_steps(wf_stay *stay);

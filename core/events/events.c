@@ -1,0 +1,189 @@
+#include "events/events.h"
+
+#include "base/file.h"
+#include "base/json.h"
+
+#include <sys/eventfd.h>
+
+enum { QUEUE_BYTES = 1 << 20 };
+
+int wf_events_init(wf_events *events, wf_error *err)
+{
+    *events = (wf_events){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .journal = -1};
+    events->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return events->ready < 0 ? wf_fail_errno(err, "make an event descriptor") : WF_OK;
+}
+
+void wf_events_free(wf_events *events)
+{
+    wf_events_dispatch(events, NULL, NULL);
+    wf_close(&events->ready);
+    wf_close(&events->journal);
+}
+
+static _Thread_local unsigned failed_before_event;
+
+wf_value *wf_event(wf_arena *arena, const char *type)
+{
+    failed_before_event = wf_failed_allocations;
+    wf_value *event = wf_object(arena);
+    wf_set_text(arena, event, "type", type);
+    wf_set_number(arena, event, "time", (double)wf_wall_time());
+    return event;
+}
+
+/* After a failed write the journal may end in half a line, so nothing more is added. */
+static void append(wf_events *events, const wf_buf *lines)
+{
+    if (events->journal >= 0 && wf_write_all(events->journal, lines->ptr, lines->len) < 0) {
+        wf_error_set_errno(&events->error, "write the run's record");
+        wf_close(&events->journal);
+    }
+}
+
+void wf_events_store(wf_events *events, int journal)
+{
+    WF_AUTO_BUF wf_buf lines = {0};
+    pthread_mutex_lock(&events->lock);
+    for (size_t i = 0; i < events->queue.len / sizeof(wf_value *); i++) {
+        wf_json_write(&lines, ((wf_value **)events->queue.ptr)[i], WF_JSON_BYTES);
+        wf_buf_putc(&lines, '\n');
+    }
+    events->journal = journal;
+    if (wf_buf_check(&lines, &events->error) == 0)
+        append(events, &lines);
+    pthread_mutex_unlock(&events->lock);
+}
+
+/* Takes the event over. */
+static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
+{
+    pthread_mutex_lock(&events->lock);
+    while (events->bounded && events->bytes > QUEUE_BYTES)
+        pthread_cond_wait(&events->room, &events->lock);
+    bool whole = event && !wf_owned_arena(event)->failed;
+    if (whole && line)
+        append(events, line);
+    bool is_first = !events->queue.len;
+    if (whole && wf_buf_reserve(&events->queue, sizeof(wf_value *))) {
+        wf_buf_add(&events->queue, &event, sizeof(wf_value *));
+        events->bytes += wf_owned_arena(event)->total;
+    } else {
+        wf_error_set(&events->error, WF_ENOMEM, "out of memory: events were lost");
+        wf_value_free(event);
+    }
+    pthread_mutex_unlock(&events->lock);
+    if (is_first) /* only now, or the dispatcher would wake up to a lock that is held */
+        eventfd_write(events->ready, 1);
+}
+
+/* An owned copy, which is also written to `line`. NULL if any of it may be missing for want of memory. */
+static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *event)
+{
+    /* Readers depend on these words, which come from us and never from a secret. */
+    static const char fixed[] = "type result conclusion outcome level severity gap";
+    wf_value *copy = event ? wf_owned_new() : NULL;
+    if (copy) {
+        wf_arena *arena = wf_owned_arena(copy);
+        WF_EACH(entry, event)
+            wf_set(arena, copy, wf_strdup(arena, entry->key),
+                   wf_word_in(entry->key, fixed) ? wf_value_copy(arena, entry->value)
+                                                 : wf_mask_value(masker, arena, entry->value));
+        wf_json_write(line, copy, WF_JSON_BYTES);
+        wf_buf_putc(line, '\n');
+    }
+    if (wf_failed_allocations == failed_before_event)
+        return copy;
+    failed_before_event = wf_failed_allocations;
+    wf_value_free(copy);
+    return NULL;
+}
+
+void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)
+{
+    WF_AUTO_BUF wf_buf line = {0};
+    enqueue(events, mask_event(&line, masker, event), &line);
+}
+
+int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf line = {0};
+    wf_value *copy = mask_event(&line, masker, last);
+    bool whole = copy;
+    wf_value_free(copy);
+    pthread_mutex_lock(&events->lock);
+    if (whole)
+        append(events, &line);
+    wf_close(&events->journal);
+    pthread_mutex_unlock(&events->lock);
+    return whole ? wf_events_check(events, err) : wf_fail_memory(err);
+}
+
+void wf_emit_output(wf_events *events, int job, int step, wf_span text)
+{
+    wf_value *event = wf_owned_new();
+    if (event) {
+        wf_arena *arena = wf_owned_arena(event);
+        wf_set_text(arena, event, "type", "log");
+        wf_set_number(arena, event, "time", (double)wf_wall_time());
+        wf_set_number(arena, event, "job", job);
+        wf_set_number(arena, event, "step", step);
+        wf_set(arena, event, "text", wf_string_copy(arena, text));
+    }
+    enqueue(events, event, NULL);
+}
+
+void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *event = wf_event(&arena, type);
+    va_list args;
+    va_start(args, format);
+    wf_set_text(&arena, event, "message", wf_vformat(&arena, format, args));
+    va_end(args);
+    wf_emit(events, masker, event);
+}
+
+void wf_emit_gap(wf_events *events, wf_masker *masker, wf_gap gap, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *event = wf_event(&arena, "warning");
+    if (gap.job)
+        wf_set_number(&arena, event, "job", gap.job);
+    wf_set_text(&arena, event, "gap", gap.kind);
+    wf_set_text(&arena, event, "name", gap.name);
+    va_list args;
+    va_start(args, format);
+    wf_set_text(&arena, event, "message", wf_vformat(&arena, format, args));
+    va_end(args);
+    wf_emit(events, masker, event);
+}
+
+void wf_events_dispatch(wf_events *events, wf_event_callback callback, void *user)
+{
+    eventfd_t ignored;
+    pthread_mutex_lock(&events->lock);
+    WF_AUTO_BUF wf_buf batch = events->queue;
+    events->queue = (wf_buf){0};
+    events->bytes = 0;
+    eventfd_read(events->ready, &ignored);
+    pthread_cond_broadcast(&events->room);
+    pthread_mutex_unlock(&events->lock);
+
+    for (size_t i = 0; i < batch.len / sizeof(wf_value *); i++) {
+        wf_value *event = ((wf_value **)batch.ptr)[i];
+        if (callback)
+            callback(event, user);
+        wf_value_free(event);
+    }
+}
+
+int wf_events_check(wf_events *events, wf_error *err)
+{
+    pthread_mutex_lock(&events->lock);
+    int status = events->error.code;
+    if (status < 0)
+        *err = events->error;
+    pthread_mutex_unlock(&events->lock);
+    return status;
+}

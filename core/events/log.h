@@ -1,0 +1,54 @@
+/* log.h: a job's output on its way to the stored log and the event stream. It is masked here, once. */
+#pragma once
+
+#include "events/events.h"
+
+/* Any thread may write. */
+typedef struct wf_log {
+    wf_events *events; /* NULL emits nothing */
+    wf_masker *masker;
+    int job;
+    int fd; /* -1 stores nothing */
+    pthread_mutex_t lock;
+    uint64_t size;
+    wf_error error; /* the first failed write */
+    struct wf_lingerer *lingerers;
+} wf_log;
+
+/* `path` may be NULL. The log is usable, and must be closed, even if this fails. */
+WF_MUST_USE int wf_log_open(wf_log *log, wf_events *events, wf_masker *masker, int job, const char *path,
+                            wf_error *err);
+/* Call once the job's processes are gone. Fails if anything could not be stored. */
+WF_MUST_USE int wf_log_close(wf_log *log, wf_error *err);
+WF_MUST_USE int wf_log_check(wf_log *log, wf_error *err);
+
+/* Writes a line of our own. */
+WF_PRINTF(3, 4) void wf_log_line(wf_log *log, int step, const char *format, ...);
+/* Stores a step's heading, which is no event. Returns where the step's output starts. */
+uint64_t wf_log_heading(wf_log *log, const char *name);
+/* The last lines from offset `from` on. */
+const wf_value *wf_log_tail(wf_log *log, wf_arena *arena, uint64_t from);
+/* Goes on reading pipes that a background process holds, until the log is closed. Takes them over. */
+void wf_log_linger(wf_log *log, int step, int pipes[2]);
+
+/* Is offered each line that may be a workflow command, and returns whether it was one. `whole` is false if
+ * the line was too long to keep, and only its start is given. */
+typedef bool (*wf_line_handler)(void *user, wf_span line, bool whole);
+
+/* One source of bytes, cut into lines in bounded memory. Set the first five fields and zero the rest. */
+typedef struct wf_stream {
+    wf_log *log;
+    int step;
+    wf_line_handler on_line; /* may be NULL */
+    void *user;
+    const char *label; /* masked already, to start each line with; may be NULL */
+
+    bool mid_line;
+    wf_buf pending;
+    size_t covered;
+    enum { WF_LINE_START, WF_LINE_PASSING, WF_LINE_DROPPING } state;
+} wf_stream;
+
+void wf_stream_write(wf_stream *stream, wf_span bytes);
+/* Passes on a last line that has no end, and frees the stream's memory. */
+void wf_stream_end(wf_stream *stream);

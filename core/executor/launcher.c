@@ -1,0 +1,132 @@
+#include "executor/launcher.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* It reads "+ PID" and "- PID" until we are gone, and gives up five minutes later. */
+static const char sentry_script[] =
+    "exec 2>/dev/null; pids=' '\n"
+    "while read -r sign pid; do case $sign$pids in\n"
+    "  +*) pids=\"$pids$pid \" ;;\n"
+    "  *\" $pid \"*) pids=\"${pids%% $pid *} ${pids#* $pid }\" ;;\n"
+    "esac; done\n"
+    "set -- $pids; turns=300\n"
+    "while [ $# -gt 0 ] && [ $((turns -= 1)) -gt 0 ]; do\n"
+    "  for pid; do shift; kill -TERM $pid && set -- \"$@\" $pid; done; sleep 1\n"
+    "done";
+
+/* A carrier signs in by itself, since we may be killed while it starts. Until then it holds the sentry's
+ * input open. */
+static const char sign_in_script[] = "trap : PIPE; echo + $$ 2>/dev/null >&3; exec \"$@\" 3>&-";
+
+/* Returns 0 or an errno. In a session of its own, it is out of reach of the terminal's signals. */
+static int launch(pid_t *pid, const char *const *argv, const char *const *env, const int fds[4])
+{
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int failure = 0, count = fds[3] < 0 ? 3 : 4;
+    for (int fd = 0; fd < count && !failure; fd++)
+        failure = posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
+    if (!failure)
+        failure = posix_spawn_file_actions_addclosefrom_np(&actions, count);
+    if (!failure)
+        failure = posix_spawn_file_actions_addchdir_np(&actions, "/");
+    if (!failure)
+        failure = posix_spawn(pid, argv[0], &actions, &attributes, (char *const *)argv, (char *const *)env);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+static int open_ends(int *ours, int *theirs, bool is_input)
+{
+    int ends[2];
+    if ((is_input ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) < 0)
+        return -1;
+    *ours = fcntl(ends[0], F_DUPFD_CLOEXEC, 4); /* clear of those that a spawn replaces */
+    *theirs = fcntl(ends[1], F_DUPFD_CLOEXEC, 4);
+    wf_close(&ends[0]);
+    wf_close(&ends[1]);
+    return WF_MIN(*ours, *theirs);
+}
+
+static int start(wf_carrier *out, int sentry, const char *const *argv, const char *const *env, wf_error *err)
+{
+    wf_carrier carrier = WF_NO_CARRIER;
+    WF_AUTO_FD int input = -1;
+    WF_AUTO_FD int output = -1;
+    WF_AUTO_FD int errors = -1;
+    if (open_ends(&carrier.input, &input, true) < 0 || open_ends(&carrier.output, &output, false) < 0 ||
+        open_ends(&carrier.errors, &errors, false) < 0 ||
+        (errno = launch(&carrier.pid, argv, env, (int[]){input, output, errors, sentry}))) {
+        wf_error_set_errno(err, "run %s", argv[3]);
+        wf_carrier_end(&carrier);
+        return wf_error_code(err);
+    }
+    carrier.sentry = sentry;
+    *out = carrier;
+    return WF_OK;
+}
+
+int wf_sentry_start(wf_carrier *out, wf_error *err)
+{
+    const char *const argv[] = {"/bin/sh", "-c", sentry_script, "/bin/sh", NULL};
+    return start(out, -1, argv, (const char *const[]){"PATH=/usr/bin:/bin", NULL}, err);
+}
+
+int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const wf_value *words, const char *const *env,
+                     wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *const before[] = {"/bin/sh", "-c", sign_in_script, wf_value_text(wf_value_at(words, 0))};
+    wf_value *all = wf_array(&arena);
+    for (size_t i = 0; i < WF_COUNT(before); i++)
+        wf_push(&arena, all, wf_string(&arena, before[i]));
+    wf_extend(&arena, all, words);
+    const char **argv = wf_string_list(&arena, all);
+    WF_TRY(wf_arena_check(&arena, err));
+    return start(out, sentry->input, argv, env, err);
+}
+
+void wf_carrier_release(wf_carrier *carrier)
+{
+    char line[24];
+    int length = snprintf(line, sizeof line, "- %d\n", carrier->pid);
+    if (carrier->sentry >= 0)
+        TEMP_FAILURE_RETRY(send(carrier->sentry, line, (size_t)length, MSG_NOSIGNAL));
+    carrier->sentry = -1;
+}
+
+void wf_carrier_signal(const wf_carrier *carrier, int number)
+{
+    if (carrier->pid > 0 && carrier->output >= 0)
+        kill(carrier->pid, number);
+}
+
+int wf_carrier_end(wf_carrier *carrier)
+{
+    int status = 0;
+    wf_carrier_signal(carrier, SIGKILL);
+    wf_close(&carrier->input);
+    wf_close(&carrier->output);
+    wf_close(&carrier->errors);
+    if (carrier->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(carrier->pid, &status, 0));
+    wf_carrier_release(carrier); /* only now can it no longer sign in */
+    *carrier = WF_NO_CARRIER;
+    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+}

@@ -1,0 +1,29 @@
+/* launcher.h: a client such as srun, which starts a program on a node and carries its input and output.
+ *
+ * It runs under no supervisor: if we are killed it must outlive us, so that the program on the node reads the
+ * end of its input and can clean up. Until that program has spoken there is nothing to clean up, and a
+ * carrier might wait in a queue for days. So until then, our end makes a sentry send it SIGTERM, and go on
+ * doing so: srun overlooks one that comes while it submits. */
+#pragma once
+
+#include "process/place.h"
+
+typedef struct wf_carrier {
+    int pid;
+    int input;          /* a socket */
+    int output, errors; /* pipes, for wf_pipe_read */
+    int sentry;         /* borrowed: the input of the one that watches it; -1 once it is released */
+} wf_carrier;
+
+#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1})
+
+/* One serves any number of carriers, on any thread. End it as a carrier, after them. */
+WF_MUST_USE int wf_sentry_start(wf_carrier *out, wf_error *err);
+/* `words` is a list that starts with a path. */
+WF_MUST_USE int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const wf_value *words,
+                                 const char *const *env, wf_error *err);
+/* From here on the carrier outlives us. Call it once it has spoken, before writing any input. */
+void wf_carrier_release(wf_carrier *carrier);
+void wf_carrier_signal(const wf_carrier *carrier, int number);
+/* Reaps it; one that has not closed its output is killed first. Returns the signal that ended it, or 0. */
+int wf_carrier_end(wf_carrier *carrier);

@@ -1,0 +1,32 @@
+/* submitter_link.h: a node's end of the connection to the wfrun that has the run. Any thread.
+ *
+ * Each message is an object with a `say`. The node says "hello" and is answered with its order; then "start",
+ * any number of "event" and "beat", and "end". "timings", "agree", "pass" and "artifact" ask about what the
+ * run's jobs share, and get an "answer". The other end also says "cancel" and "hurry". If it goes away, the
+ * job is cancelled. */
+#pragma once
+
+#include "base/stop.h"
+#include "base/value.h"
+
+enum { WF_BEAT_MS = 1000 };
+
+typedef struct wf_uplink wf_uplink;
+
+wf_value *wf_message(wf_arena *arena, const char *say);
+
+/* The descriptors stay the caller's. */
+WF_MUST_USE int wf_uplink_open(wf_uplink **out, int input, int output, wf_error *err);
+/* Rings these when the other end asks for it, or has already. NULL for both ends that. */
+void wf_uplink_attach(wf_uplink *link, wf_alarm *cancel, wf_alarm *hurry);
+/* After a message has been lost none is sent, so that the job cannot seem to have passed. */
+void wf_uplink_tell(wf_uplink *link, const wf_value *message);
+/* Gives the answer's `value`, in `arena`, or its error. */
+WF_MUST_USE int wf_uplink_ask(const wf_value **out, wf_arena *arena, wf_uplink *link,
+                              const wf_value *question, wf_error *err);
+/* Accepts NULL. */
+void wf_uplink_free(wf_uplink *link);
+
+struct wf_setup;
+/* The id for an artifact of the job with this number: the run's next, on a node too. */
+unsigned wf_next_artifact_id(struct wf_setup *setup, int job);

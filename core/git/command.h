@@ -1,0 +1,31 @@
+/* command.h: runs the `git` program on this machine, in a folder of ours, for what libgit2 lacks. It uses the
+ * user's configuration and credentials, and has no terminal to ask on. Any thread. */
+#pragma once
+
+#include "net/http.h"
+
+/* Credentials that replace the user's usual ones. They reach git through its environment and through files in
+ * memory. */
+typedef struct wf_git_login {
+    const char *server; /* the only SCHEME://HOST[:PORT] that gets the password */
+    const char *user, *password;
+    bool is_optional; /* if the server refuses it, the user's own are tried */
+    bool name_only;   /* and these for `user` */
+    const char *ssh_key, *known_hosts;
+    bool trusts_any_host;
+} wf_git_login;
+
+typedef struct wf_git_call {
+    const wf_value *env;      /* the user's */
+    const wf_value *settings; /* further configuration: name, value, name, ... */
+    const wf_git_login *login;
+    const char *folder; /* the bare repository, or NULL */
+    const char *input;  /* may be NULL */
+    int quiet_seconds;  /* it is ended once it has said nothing for this long; 0 for never */
+    wf_voice voice;     /* hears of its progress now and then */
+    const wf_stop *stop;
+} wf_git_call;
+
+/* `args` follow "git" and end in NULL. `out` (may be NULL) gets stdout. A server's no is WF_ENOTFOUND, a
+ * fault of this machine WF_ESYSTEM, and any other failure WF_EUNREACHABLE. */
+WF_MUST_USE int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err);

@@ -1,0 +1,191 @@
+#include "git/repo_info.h"
+
+#include "git/libgit2.h"
+
+const char *wf_git_find_root(wf_arena *arena, const char *folder)
+{
+    for (; *folder == '/'; folder = wf_path_parent(arena, folder)) {
+        const char *dot_git = wf_path_join(arena, folder, ".git");
+        if (wf_exists(wf_is_folder(dot_git) ? wf_path_join(arena, dot_git, "HEAD") : dot_git))
+            return folder;
+        if (!folder[1])
+            break;
+    }
+    return NULL;
+}
+
+void wf_git_describe_remote(wf_value *facts, wf_arena *arena, const char *url)
+{
+    const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
+    size_t authority = strcspn(host, scheme_end ? "/" : "/:");
+    bool web = wf_starts_with(url, "http"), hosted = authority && host[authority] == (scheme_end ? '/' : ':');
+    const char *at = memrchr(host, '@', authority), *path = host + authority + hosted;
+    wf_set_text(arena, facts, "origin",
+                web && at ? wf_format(arena, "%.*s%s", (int)(host - url), url, at + 1) : url);
+    if (!hosted)
+        return;
+    host = at ? at + 1 : host;
+    /* An SSH host without a dot is an alias from the user's configuration, which names no server. */
+    const char *server = wf_strndup(arena, host, strcspn(host, web ? "/" : "/:"));
+    if (web ||
+        (strchr(server, '.') && !wf_starts_with(server, "github.com") && !wf_streq(server, "ssh.github.com")))
+        wf_set_text(arena, facts, "server_url",
+                    wf_format(arena, "%s://%s", wf_starts_with(url, "http:") ? "http" : "https", server));
+
+    wf_span owner = {0}, name = {0};
+    for (wf_span rest = wf_span_of(path), piece; wf_split(&rest, '/', &piece);) {
+        if (piece.len) {
+            owner = name;
+            name = piece;
+        }
+    }
+    if (name.len > 4 && memcmp(name.ptr + name.len - 4, ".git", 4) == 0)
+        name.len -= 4;
+    if (owner.len && !wf_span_is(name, ".") && !wf_span_is(name, ".."))
+        wf_set_text(arena, facts, "repository",
+                    wf_format(arena, "%.*s/%.*s", (int)owner.len, owner.ptr, (int)name.len, name.ptr));
+}
+
+static const char *symbolic_target(wf_arena *arena, git_repository *repository, const char *name)
+{
+    WF_GIT(git_reference, ref);
+    return git_reference_lookup(&ref, repository, name) < 0
+               ? NULL
+               : wf_strdup(arena, git_reference_symbolic_target(ref));
+}
+
+/* On a detached HEAD, a tag or else a branch that stands there names the run. */
+static const char *ref_at(wf_arena *arena, git_repository *repository, const char *commit)
+{
+    static const char *const kinds[] = {"refs/tags/", "refs/heads/"};
+    const char *found = NULL;
+    git_strarray names = {0};
+    git_reference_list(&names, repository);
+    for (size_t kind = 0; kind < WF_COUNT(kinds) && !found; kind++)
+        for (size_t i = 0; i < names.count && !found; i++)
+            if (wf_starts_with(names.strings[i], kinds[kind]) &&
+                wf_streq(wf_git_peel(arena, repository, names.strings[i]), commit))
+                found = wf_strdup(arena, names.strings[i]);
+    git_strarray_dispose(&names);
+    return found;
+}
+
+static void describe_commit(wf_value *facts, wf_arena *arena, git_repository *repository, const char *hex)
+{
+    git_oid id;
+    WF_GIT(git_commit, commit);
+    if (git_oid_fromstr(&id, hex) < 0 || git_commit_lookup(&commit, repository, &id) < 0)
+        return;
+    wf_set_text(arena, facts, "commit", hex);
+    wf_set_text(arena, facts, "tree", wf_git_hex(arena, git_commit_tree_id(commit)));
+    if (git_commit_parentcount(commit))
+        wf_set_text(arena, facts, "parent", wf_git_hex(arena, git_commit_parent_id(commit, 0)));
+    if (git_commit_parentcount(commit) > 1)
+        wf_set_text(arena, facts, "second_parent", wf_git_hex(arena, git_commit_parent_id(commit, 1)));
+    wf_set(arena, facts, "message", wf_string_copy(arena, wf_trim(wf_span_of(git_commit_message(commit)))));
+    wf_set_number(arena, facts, "time", (double)git_commit_time(commit));
+    wf_value *author = wf_object(arena);
+    wf_set_text(arena, author, "name", wf_strdup(arena, git_commit_author(commit)->name));
+    wf_set_text(arena, author, "email", wf_strdup(arena, git_commit_author(commit)->email));
+    wf_set(arena, facts, "author", author);
+}
+
+static void describe_base(wf_value *facts, wf_arena *arena, git_repository *repository)
+{
+    static const char remote[] = "refs/remotes/origin/";
+    const char *head = symbolic_target(arena, repository, "refs/remotes/origin/HEAD");
+    const char *names[] = {head && wf_starts_with(head, remote) ? head + strlen(remote) : "main", "main",
+                           "master", "develop", "trunk"};
+    for (size_t i = 0; i < WF_COUNT(names); i++) {
+        const char *base = wf_git_peel(arena, repository, wf_format(arena, "%s%s", remote, names[i]));
+        if (base || (base = wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", names[i])))) {
+            wf_set_text(arena, facts, "default_branch", names[i]);
+            wf_set_text(arena, facts, "base", base);
+            return;
+        }
+    }
+}
+
+typedef struct remote_search {
+    wf_arena *arena;
+    const char *url;
+} remote_search;
+
+static int take_first_url(const git_config_entry *entry, void *user)
+{
+    remote_search *search = user;
+    if (!search->url && wf_starts_with(entry->name, "remote.") && wf_ends_with(entry->name, ".url"))
+        search->url = wf_strdup(search->arena, entry->value);
+    return 0;
+}
+
+/* Not git_remote_list: libgit2 1.5 leaks memory at every match of a regular expression. */
+static const char *remote_url(wf_arena *arena, git_repository *repository)
+{
+    remote_search search = {arena, wf_git_setting(arena, repository, "remote.origin.url")};
+    WF_GIT(git_config, config);
+    if (!search.url && git_repository_config(&config, repository) == 0)
+        git_config_foreach(config, take_first_url, &search);
+    return search.url;
+}
+
+const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *name)
+{
+    WF_GIT(git_repository, repository);
+    wf_error ignored;
+    if (wf_git_open(&repository, root, &ignored) < 0)
+        return NULL;
+    const char *url = name ? wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", name))
+                           : remote_url(arena, repository);
+    return url && !strchr(url, ':') ? wf_path_resolve(arena, root, url) : url;
+}
+
+const char *wf_git_own_ref(wf_arena *arena, const char *root, const char *ref, const char *since)
+{
+    WF_GIT(git_repository, repository);
+    wf_error ignored;
+    git_oid newer, older;
+    const char *commit =
+        wf_git_open(&repository, root, &ignored) < 0 ? NULL : wf_git_peel(arena, repository, ref);
+    if (commit && since &&
+        (git_oid_fromstr(&newer, commit) < 0 || git_oid_fromstr(&older, since) < 0 ||
+         git_graph_descendant_of(repository, &newer, &older) != 1))
+        return NULL;
+    return commit;
+}
+
+int wf_git_facts_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
+                    const wf_value *fetched, wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_repository, mirror);
+    WF_TRY(wf_git_open(&repository, root, err));
+    const char *commit = wf_get_text(fetched, "commit"), *ref = wf_get_text(fetched, "ref");
+    if (fetched)
+        WF_TRY(wf_git_open_store(&mirror, wf_text_at(fetched, "objects"), NULL, err));
+    else if (revision)
+        WF_TRY(wf_git_resolve(&commit, &ref, arena, repository, revision, err));
+    const char *head = wf_git_peel(arena, repository, "HEAD");
+    if (!head && git_repository_head_unborn(repository) != 1)
+        return wf_git_try(-1, err, "read HEAD in %s", root);
+    commit = revision ? commit : head;
+    if (!ref && (!revision || wf_streq(commit, head)))
+        ref = symbolic_target(arena, repository, "HEAD");
+
+    wf_value *facts = wf_object(arena);
+    wf_set_text(arena, facts, "ref", ref ? ref : ref_at(arena, repository, commit));
+    if (commit)
+        describe_commit(facts, arena, mirror ? mirror : repository, commit);
+    describe_base(facts, arena, repository);
+    wf_set_text(arena, facts, "user", wf_git_setting(arena, repository, "github.user"));
+    const char *url = remote_url(arena, repository);
+    if (url)
+        wf_git_describe_remote(facts, arena, url);
+    *out = facts;
+    return wf_arena_check(arena, err);
+}
+
+int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision, wf_error *err)
+{
+    return wf_git_facts_as(out, arena, root, revision, NULL, err);
+}

@@ -1,0 +1,161 @@
+/* Removing images: names first, then whatever nothing refers to any more. */
+#include "image/store.h"
+#include "process/subids.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { SHORTEST_ID = 4 };
+
+static int remove_file(const char *path, wf_error *err)
+{
+    return unlink(path) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+}
+
+/* Notes the ids that keep a name. */
+static int sweep_names(wf_value *named, const wf_shelf *shelf, bool all, wf_error *err)
+{
+    const wf_value *records;
+    WF_TRY(wf_shelf_names(&records, shelf, err));
+    WF_EACH(record, records) {
+        const char *id = wf_get_text(record->value, "id");
+        if (id && !all)
+            wf_set(shelf->arena, named, wf_digest_hex(id), NULL);
+        else
+            WF_TRY(remove_file(record->key, err));
+    }
+    return wf_arena_check(shelf->arena, err);
+}
+
+/* Notes the layers of the images that stay. */
+static int sweep_configs(wf_value *needed, const wf_shelf *shelf, const wf_value *named,
+                         wf_image_sweep *sweep, wf_error *err)
+{
+    wf_value *files;
+    WF_TRY(wf_list_folder(&files, shelf->arena, AT_FDCWD, wf_shelf_path(shelf, "configs", NULL), err));
+    WF_EACH(file, files) {
+        const char *key = wf_value_text(file->value), *id = wf_format(shelf->arena, "sha256:%s", key);
+        if (!wf_is_digest(id) || (!wf_find(named, key) && wf_shelf_try(shelf, key, F_WRLCK))) {
+            WF_TRY(remove_file(wf_shelf_path(shelf, "configs", key), err));
+            wf_shelf_try(shelf, key, F_UNLCK);
+            sweep->images += wf_is_digest(id);
+            continue;
+        }
+        const wf_value *config, *layers = NULL;
+        int status = wf_shelf_read_config(&config, &layers, shelf, id, err);
+        if (status < 0 && status != WF_EINVAL)
+            return status;
+        WF_EACH(layer, layers)
+            wf_set(shelf->arena, needed, wf_value_text(layer->value), NULL);
+    }
+    return wf_arena_check(shelf->arena, err);
+}
+
+/* They are moved out of sight at once, and removed once the catalogue is unlocked. */
+static int sweep_layers(wf_shelf *shelf, const wf_value *needed, wf_error *err)
+{
+    const wf_value *layers = wf_names_in(shelf->arena, wf_shelf_path(shelf, "layers", NULL));
+    WF_EACH(layer, layers) {
+        const char *name = wf_value_text(layer->value), *path = wf_shelf_path(shelf, "layers", name);
+        const char *doomed = wf_shelf_path(shelf, "tmp", name);
+        if (wf_find(needed, name) || rename(path, doomed) == 0)
+            continue;
+        if (errno != ENOTEMPTY && errno != EEXIST) /* else it waits for an earlier copy to go */
+            return wf_fail_errno(err, "remove %s", path);
+    }
+    return WF_OK;
+}
+
+static int sweep_scratch(const wf_shelf *shelf, wf_image_sweep *sweep, wf_error *err)
+{
+    int status = WF_OK;
+    const wf_value *folders = wf_names_in(shelf->arena, wf_shelf_path(shelf, "tmp", NULL));
+    WF_EACH(folder, folders) {
+        const char *name = wf_value_text(folder->value), *path = wf_shelf_path(shelf, "tmp", name);
+        WF_TRY(wf_stop_fail(shelf->images->stop, err));
+        if (!wf_shelf_try(shelf, name, F_WRLCK))
+            continue;
+        uint64_t size = wf_tree_size(AT_FDCWD, path);
+        if (wf_remove_owned(path, err) == 0)
+            sweep->freed += size;
+        else
+            status = wf_error_code(err);
+        wf_shelf_try(shelf, name, F_UNLCK);
+    }
+    return status;
+}
+
+int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_SHELF wf_shelf shelf = {0};
+    int status = wf_shelf_open(&shelf, &arena, images, WF_SHELF_CHANGE, err);
+    if (status < 0)
+        return status == WF_ENOTFOUND ? WF_OK : status;
+    wf_value *named = wf_map(&arena), *needed = wf_map(&arena);
+    WF_TRY(wf_shelf_lock(&shelf, WF_SHELF_CATALOGUE, F_WRLCK, err));
+    WF_TRY(sweep_names(named, &shelf, sweep->all, err));
+    WF_TRY(sweep_configs(needed, &shelf, named, sweep, err));
+    WF_TRY(sweep_layers(&shelf, needed, err));
+    wf_shelf_try(&shelf, WF_SHELF_CATALOGUE, F_UNLCK);
+    return sweep_scratch(&shelf, sweep, err);
+}
+
+void wf_images_tidy(const wf_images *images)
+{
+    wf_error err;
+    if (!wf_stop_check(images->stop) && wf_images_collect(images, &(wf_image_sweep){0}, &err) < 0 &&
+        err.code != WF_ESTOPPED)
+        wf_say(&images->voice, true, "%s", err.message);
+}
+
+void wf_shelf_finish(wf_shelf *shelf)
+{
+    bool wrote = shelf->scratch;
+    wf_shelf_close(shelf);
+    if (wrote)
+        wf_images_tidy(shelf->images);
+}
+
+/* The records with that name, or else those of the one image whose id starts so. */
+static int select_records(wf_value *out, wf_arena *arena, const wf_value *records, const char *which,
+                          wf_error *err)
+{
+    wf_image_name reference;
+    WF_TRY(wf_image_name_parse(&reference, arena, which, err));
+    WF_EACH(record, records)
+        if (reference.registry && wf_streq(wf_get_text(record->value, "name"), reference.name))
+            wf_set(arena, out, record->key, record->value);
+    const char *start = wf_starts_with(which, "sha256:") ? wf_digest_hex(which) : which;
+    if (wf_value_count(out) || strlen(start) < SHORTEST_ID)
+        return WF_OK;
+    WF_EACH(record, records) {
+        const char *id = wf_text_at(record->value, "id");
+        if (!wf_starts_with(wf_digest_hex(id), start))
+            continue;
+        if (wf_value_count(out) && !wf_streq(id, wf_text_at(wf_value_at(out, 0), "id")))
+            return wf_fail(err, WF_EINVAL, "the ids of several images start with '%s'", start);
+        wf_set(arena, out, record->key, record->value);
+    }
+    return WF_OK;
+}
+
+int wf_image_remove(const wf_value **out, wf_arena *arena, const wf_images *images, const char *which,
+                    wf_error *err)
+{
+    WF_AUTO_SHELF wf_shelf shelf = {0};
+    const wf_value *records = NULL;
+    int status = wf_shelf_open(&shelf, arena, images, WF_SHELF_CHANGE, err);
+    WF_TRY(status == WF_OK ? wf_shelf_names(&records, &shelf, err) : status == WF_ENOTFOUND ? WF_OK : status);
+    wf_value *chosen = wf_map(arena), *names = wf_array(arena);
+    WF_TRY(select_records(chosen, arena, records, which, err));
+    if (!wf_value_count(chosen))
+        return wf_fail(err, WF_ENOTFOUND, "no image '%s' is stored; `wfrun images` lists them", which);
+    WF_EACH(record, chosen) {
+        WF_TRY(remove_file(record->key, err));
+        wf_push(arena, names, wf_value_get(record->value, "name"));
+    }
+    *out = names;
+    return wf_images_collect(images, &(wf_image_sweep){0}, err);
+}

@@ -1,0 +1,146 @@
+#include "image/export.h"
+
+#include "base/json.h"
+#include "image/layer_tree.h"
+#include "image/store.h"
+#include "image/tar_writer.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct packer {
+    wf_tar_writer tar;
+    wf_arena *arena;
+    const char *root;
+    wf_value *linked; /* inode -> the first path that had it */
+    wf_error *err;
+} packer;
+
+static int put_file(packer *p, struct archive_entry *entry, const char *name)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const char *path = wf_path_join(&scratch, p->root, name);
+    struct stat info;
+    if (lstat(path, &info) < 0)
+        return wf_fail_errno(p->err, "read %s", path);
+    const char *inode = wf_format(&scratch, "%llu", (unsigned long long)info.st_ino),
+               *first = wf_get_text(p->linked, inode);
+    if (!first && info.st_nlink > 1)
+        wf_set_text(p->arena, p->linked, wf_strdup(p->arena, inode), name);
+    archive_entry_set_filetype(entry, S_ISFIFO(info.st_mode) ? AE_IFIFO : AE_IFREG);
+    if (first)
+        archive_entry_copy_hardlink(entry, first);
+    if (first || !S_ISREG(info.st_mode) || !info.st_size)
+        return wf_tar_put_header(&p->tar, p->err);
+    WF_AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(p->err, "read %s", path);
+    archive_entry_set_size(entry, info.st_size);
+    WF_TRY(wf_tar_put_header(&p->tar, p->err));
+    return wf_tar_put_content(&p->tar, fd, p->err);
+}
+
+/* `line` is one of the layer's `entries`, which docs/images.md describes. */
+static int put_entry(packer *p, char *line, const char *link)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    char kind = *line, *rest = line + 1;
+    long long uid = strtoll(rest, &rest, 10), gid = strtoll(rest, &rest, 10), mode = strtoll(rest, &rest, 8),
+              time = strtoll(rest, &rest, 10);
+    const char *name = rest + (*rest == ' ');
+    if (kind == WF_NODE_WHITEOUT) {
+        const char *last = wf_path_name(name);
+        return wf_tar_add_text(&p->tar, wf_format(&scratch, "%.*s.wh.%s", (int)(last - name), name, last),
+                               wf_span_of(""), p->err);
+    }
+    struct archive_entry *entry = wf_tar_begin(&p->tar, name, 0);
+    archive_entry_set_uid(entry, uid);
+    archive_entry_set_gid(entry, gid);
+    archive_entry_set_perm(entry, (mode_t)mode);
+    archive_entry_set_mtime(entry, (time_t)time, 0);
+    if (kind == WF_NODE_FILE)
+        return put_file(p, entry, name);
+    archive_entry_set_filetype(entry, kind == WF_NODE_LINK ? AE_IFLNK : AE_IFDIR);
+    if (kind == WF_NODE_LINK)
+        archive_entry_copy_symlink(entry, link);
+    WF_TRY(wf_tar_put_header(&p->tar, p->err));
+    return kind == WF_NODE_OPAQUE ? wf_tar_add_text(&p->tar, wf_path_join(&scratch, name, ".wh..wh..opq"),
+                                                    wf_span_of(""), p->err)
+                                  : WF_OK;
+}
+
+static int put_entries(packer *p, int fd, const char *folder)
+{
+    WF_AUTO_BUF wf_buf entries = {0};
+    WF_TRY(wf_read_file(&entries, wf_path_join(p->arena, folder, "entries"), SIZE_MAX, p->err));
+    WF_TRY(wf_tar_writer_open(&p->tar, fd, false, p->err));
+    for (size_t at = 0; at < entries.len;) {
+        char *line = entries.ptr + at;
+        const char *link = entries.ptr + WF_MIN(at + strlen(line) + 1, entries.len);
+        at = (size_t)(link - entries.ptr) + strlen(link) + 1;
+        WF_TRY(put_entry(p, line, link));
+    }
+    return wf_tar_writer_finish(&p->tar, p->err);
+}
+
+static int pack_layer(wf_digest *digest, const char *folder, const char *path, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", path);
+    packer p = {{0}, &arena, wf_path_join(&arena, folder, "root"), wf_map(&arena), err};
+    int status = put_entries(&p, fd, folder);
+    wf_tar_writer_free(&p.tar);
+    WF_TRY(status);
+    if (lseek(fd, 0, SEEK_SET) < 0 || wf_digest_fd(digest, fd) < 0)
+        return wf_fail_errno(err, "read %s", path);
+    return wf_arena_check(&arena, err);
+}
+
+static int put_documents(wf_tar_writer *tar, wf_arena *arena, const wf_value *stored, const wf_value *digests,
+                         const wf_value *names, wf_error *err)
+{
+    wf_value *config = wf_object_clone(arena, stored), *rootfs = wf_object(arena), *image = wf_object(arena);
+    wf_set_text(arena, rootfs, "type", "layers");
+    wf_set(arena, rootfs, "diff_ids", digests);
+    wf_set(arena, config, "rootfs", rootfs);
+    wf_set_text(arena, image, "Config", "config.json");
+    wf_set(arena, image, "Layers", names);
+    const char *text = wf_json_text(arena, config, 0),
+               *manifest = wf_format(arena, "[%s]", wf_json_text(arena, image, 0));
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_tar_add_text(tar, "config.json", wf_span_of(text), err));
+    return wf_tar_add_text(tar, "manifest.json", wf_span_of(manifest), err);
+}
+
+int wf_image_export(const wf_images *images, const char *id, const char *archive, const char *scratch,
+                    wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_SHELF wf_shelf shelf = {0};
+    const wf_value *config, *layers;
+    if (!wf_is_digest(id))
+        return wf_fail(err, WF_EINVAL, "'%s' is no image's id", id);
+    WF_TRY(wf_shelf_open(&shelf, &arena, images, WF_SHELF_READ, err));
+    WF_TRY(wf_shelf_lock(&shelf, wf_digest_hex(id), F_RDLCK, err));
+    WF_TRY(wf_shelf_read_config(&config, &layers, &shelf, id, err));
+    WF_AUTO_FD int fd = open(archive, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", archive);
+    WF_AUTO_TAR_WRITER wf_tar_writer tar = {0};
+    WF_TRY(wf_tar_writer_open(&tar, fd, false, err));
+    wf_value *digests = wf_array(&arena), *names = wf_array(&arena);
+    const char *part = wf_path_join(&arena, scratch, "layer.tar");
+    WF_EACH(layer, layers) {
+        wf_digest digest = {0};
+        const char *name = wf_format(&arena, "%zu.tar", wf_value_count(names));
+        WF_TRY(pack_layer(&digest, wf_shelf_path(&shelf, "layers", wf_value_text(layer->value)), part, err));
+        WF_TRY(wf_tar_add_file(&tar, name, part, err));
+        wf_push(&arena, digests, wf_string(&arena, wf_digest_text(&arena, digest)));
+        wf_push(&arena, names, wf_string(&arena, name));
+    }
+    unlink(part);
+    WF_TRY(put_documents(&tar, &arena, config, digests, names, err));
+    return wf_tar_writer_finish(&tar, err);
+}

@@ -1,0 +1,103 @@
+#include "image/layer_stream.h"
+
+#include "base/file.h"
+
+#include <unistd.h>
+
+enum { BLOCK = 512, CHUNK = 256 * 1024 };
+
+static int damaged(const wf_tar *tar, wf_error *err)
+{
+    WF_TRY(wf_stop_fail(tar->stop, err));
+    const char *cause = archive_error_string(tar->broken ? tar->plain : tar->entries);
+    return wf_fail(err, WF_EINVAL, "it is not a whole tar archive: %s", cause ? cause : "it ends too soon");
+}
+
+static la_ssize_t read_plain(struct archive *entries, void *user, const void **out)
+{
+    (void)entries;
+    static const char zeros[BLOCK];
+    wf_tar *tar = user;
+    size_t size = 0;
+    la_int64_t offset;
+    if (tar->ended)
+        return 0;
+    int status = ARCHIVE_OK;
+    while (status == ARCHIVE_OK && !size)
+        status = wf_stop_check(tar->stop) ? ARCHIVE_FATAL
+                                          : archive_read_data_block(tar->plain, out, &size, &offset);
+    if (status == ARCHIVE_EOF) {
+        /* Some tools leave out the padding of the last file, and Docker accepts that. */
+        tar->ended = true;
+        *out = zeros;
+        return tar->hasher ? (la_ssize_t)(-tar->length % BLOCK) : 0;
+    }
+    if ((tar->broken = status != ARCHIVE_OK))
+        return -1;
+    if (tar->hasher)
+        wf_hasher_add(tar->hasher, *out, size);
+    tar->length += size;
+    return (la_ssize_t)size;
+}
+
+int wf_tar_open(wf_tar *tar, int fd, wf_hasher *hasher, const wf_stop *stop, wf_error *err)
+{
+    *tar = (wf_tar){archive_read_new(), archive_read_new(), stop, hasher};
+    if (!tar->entries || !tar->plain)
+        return wf_fail_memory(err);
+    archive_read_support_filter_gzip(tar->plain);
+    archive_read_support_filter_zstd(tar->plain);
+    archive_read_support_filter_xz(tar->plain);
+    archive_read_support_filter_bzip2(tar->plain);
+    archive_read_support_format_raw(tar->plain);
+    archive_read_support_format_empty(tar->plain);
+    archive_read_support_format_tar(tar->entries);
+    archive_read_support_format_empty(tar->entries);
+
+    struct archive_entry *whole;
+    int status = archive_read_open_fd(tar->plain, fd, CHUNK);
+    if (status == ARCHIVE_OK)
+        status = archive_read_next_header(tar->plain, &whole);
+    tar->ended = status == ARCHIVE_EOF;
+    tar->broken = status != ARCHIVE_OK && !tar->ended;
+    if (tar->broken || archive_read_open(tar->entries, tar, NULL, read_plain, NULL) != ARCHIVE_OK)
+        return damaged(tar, err);
+    return WF_OK;
+}
+
+int wf_tar_next(struct archive_entry **out, wf_tar *tar, wf_error *err)
+{
+    int status = archive_read_next_header(tar->entries, out);
+    /* It warns of a name that the locale cannot show, and gives its bytes. */
+    if (status == ARCHIVE_OK || status == ARCHIVE_WARN)
+        return archive_entry_pathname(*out) ? WF_OK : damaged(tar, err);
+    *out = NULL;
+    for (const void *ignored; status == ARCHIVE_EOF && !tar->ended && !tar->broken;)
+        read_plain(NULL, tar, &ignored);
+    return status == ARCHIVE_EOF && !tar->broken ? WF_OK : damaged(tar, err);
+}
+
+int wf_tar_copy(wf_tar *tar, struct archive_entry *entry, int fd, wf_error *err)
+{
+    const void *bytes;
+    size_t size;
+    la_int64_t offset, end = 0;
+    for (int status;
+         (status = archive_read_data_block(tar->entries, &bytes, &size, &offset)) != ARCHIVE_EOF;) {
+        if (status != ARCHIVE_OK)
+            return damaged(tar, err);
+        if ((offset != end && lseek(fd, offset, SEEK_SET) < 0) || wf_write_all(fd, bytes, size) < 0)
+            return wf_fail_errno(err, "unpack '%s'", archive_entry_pathname(entry));
+        end = offset + (la_int64_t)size;
+    }
+    if (archive_entry_sparse_count(entry) && ftruncate(fd, archive_entry_size(entry)) < 0)
+        return wf_fail_errno(err, "unpack '%s'", archive_entry_pathname(entry));
+    return WF_OK;
+}
+
+void wf_tar_close(wf_tar *tar)
+{
+    archive_read_free(tar->entries);
+    archive_read_free(tar->plain);
+    *tar = (wf_tar){0};
+}

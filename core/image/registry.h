@@ -1,0 +1,24 @@
+/* registry.h: reads from one repository of a registry, by the OCI distribution specification. */
+#pragma once
+
+#include "image/credentials.h"
+
+/* Set the first four and zero the rest; free the pool at the end. One thread at a time: another takes a copy
+ * with an arena and a pool of its own. */
+typedef struct wf_registry {
+    wf_arena *arena;
+    const wf_images *images;
+    const wf_image_name *reference;
+    wf_credentials credentials; /* without an origin, they are looked up when the registry asks */
+
+    wf_http_pool pool;
+    wf_net net;
+    const char *base;
+    const char *token;
+    bool basic, searched;
+} wf_registry;
+
+/* Gets "manifests/..." or "blobs/...", and logs in if it is asked to. `request` needs only its retries, sink,
+ * limit and label. Any status but 2xx is an error that says what the registry said. */
+WF_MUST_USE int wf_registry_get(wf_http_response *out, wf_registry *registry, const char *path,
+                                wf_http_request request, wf_error *err);

@@ -1,0 +1,39 @@
+/* extension.h: the actions and primitives that the host has added, and the calls to them. */
+#pragma once
+
+#include "job/exec.h"
+#include "model/action.h"
+
+/* It never changes, and the list only grows at its head. */
+typedef struct wf_extension {
+    struct wf_extension *next;
+    bool is_action;
+    wf_call_cb callback;
+    void *user;
+    char name[];
+} wf_extension;
+
+/* As in `uses`, an action's name may have any case. */
+const wf_extension *wf_extension_find(const wf_extension *list, const char *name, bool is_action);
+
+struct wf_call {
+    const wf_extension *extension;
+    wf_arena *arena;
+    const wf_value *input, *contexts;
+    const wf_stop *stop;
+    wf_stream output;
+
+    /* Results. */
+    wf_value *outputs;
+    const wf_value *returned;
+};
+
+struct wf_step_run;
+
+/* Takes all that the call will read of the step, so that a pool's worker can let go of that. */
+wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, struct wf_step_run *run,
+                        const wf_site *site, wf_arena *arena);
+WF_MUST_USE int wf_call_make(wf_call *call, wf_error *err);
+void wf_call_set_outputs(const wf_call *call, struct wf_step_run *run);
+/* All three, for an action. */
+WF_MUST_USE int wf_step_run_extension(struct wf_step_run *run, const wf_extension *extension, wf_error *err);

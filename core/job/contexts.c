@@ -1,0 +1,262 @@
+#include "job/step.h"
+
+#include "remote/remote.h"
+
+#include <sys/utsname.h>
+
+wf_result wf_job_status(const wf_job_run *job)
+{
+    return wf_alarm_is_due(job->cancel) ? WF_RESULT_CANCELLED
+           : atomic_load(&job->failed)  ? WF_FAILURE
+                                        : WF_SUCCESS;
+}
+
+const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const char *folder)
+{
+    struct utsname system = {0};
+    uname(&system);
+    const char *machine = system.machine;
+    wf_value *runner = wf_object(arena);
+    wf_set_text(arena, runner, "name", wf_strdup(arena, system.nodename));
+    wf_set_text(arena, runner, "os", "Linux");
+    wf_set_text(arena, runner, "arch",
+                wf_streq(machine, "x86_64")      ? "X64"
+                : wf_streq(machine, "aarch64")   ? "ARM64"
+                : wf_starts_with(machine, "arm") ? "ARM"
+                : wf_ends_with(machine, "86")    ? "X86"
+                                                 : wf_strdup(arena, machine));
+    wf_set_text(arena, runner, "environment", "self-hosted");
+    wf_set_text(arena, runner, "tool_cache", wf_path_join(arena, setup->tools_parent, "tools"));
+    wf_set_text(arena, runner, "temp", folder ? wf_path_join(arena, folder, "_work/_temp") : NULL);
+    const wf_value *debug = wf_value_get(setup->input.secrets, "ACTIONS_STEP_DEBUG");
+    if (wf_equal_folded(
+            wf_value_text(debug ? debug : wf_dig(setup->input.contexts, "vars.ACTIONS_STEP_DEBUG")), "true"))
+        wf_set_text(arena, runner, "debug", "1");
+    return runner;
+}
+
+static void export(wf_arena *arena, wf_value *variables, const char *prefix, const wf_entry *entry)
+{
+    WF_AUTO_BUF wf_buf name = {0};
+    wf_buf_puts(&name, prefix);
+    wf_fold(&name, wf_span_of(entry->key));
+    wf_set(arena, variables, wf_buf_keep(&name, arena), wf_stringify(arena, entry->value));
+}
+
+static wf_value *job_context(wf_arena *arena, const wf_cell *cell, const wf_value *github)
+{
+    const char *repository = wf_text_at(github, "repository"), *file = cell->workflow->label;
+    wf_value *job = wf_object(arena);
+    wf_set_number(arena, job, "check_run_id", cell->number);
+    wf_set_text(arena, job, "workflow_ref",
+                wf_format(arena, "%s/%s@%s", repository, file, wf_text_at(github, "ref")));
+    wf_set_text(arena, job, "workflow_sha", wf_text_at(github, "sha"));
+    wf_set_text(arena, job, "workflow_repository", repository);
+    wf_set_text(arena, job, "workflow_file_path", file);
+    return job;
+}
+
+void wf_job_describe(wf_job_run *job, wf_arena *arena)
+{
+    const wf_cell *cell = job->cell;
+    wf_value *github = wf_object_clone(arena, wf_value_get(cell->contexts, "github"));
+    wf_set_text(arena, github, "job", cell->job->id);
+    wf_set_text(arena, github, "workspace", job->workspace);
+    wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
+    wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->setup, job->folder));
+    wf_set_text(arena, runner, "workspace", wf_path_parent(arena, job->workspace));
+
+    wf_value *variables = wf_map(arena);
+    wf_set_text(arena, variables, "GITHUB_ACTIONS", "true");
+    WF_EACH(entry, github) {
+        if (!wf_word_in(entry->key, "event repositoryUrl secret_source"))
+            export(arena, variables, "GITHUB_", entry);
+    }
+    WF_EACH(entry, runner)
+        export(arena, variables, "RUNNER_", entry);
+    if (job->lease) {
+        wf_stock held = wf_stock_of(job->lease);
+        wf_extend(arena, variables, wf_inventory_bind(arena, &job->setup->devices, &held));
+    }
+    job->variables = variables;
+
+    wf_set(arena, github, "token", wf_value_get(cell->secrets, "GITHUB_TOKEN"));
+    wf_value *contexts = wf_object_clone(arena, cell->contexts);
+    wf_set(arena, contexts, "github", github);
+    wf_set(arena, contexts, "runner", runner);
+    wf_set(arena, contexts, "secrets", job->secrets);
+    wf_value *described = job_context(arena, cell, github);
+    wf_remote_name_workflow(described, arena, job->setup, cell->workflow);
+    wf_set(arena, contexts, "job", described);
+    job->contexts = contexts;
+}
+
+static const char *home_of(const wf_job_run *job, const wf_value *env)
+{
+    const char *own = wf_get_text(env, "HOME");
+    return own ? own : wf_get_text(job->places.env, "HOME");
+}
+
+static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
+                      bool follow_links, wf_error *err)
+{
+    enum { TIME_LIMIT_MS = 120000 }; /* GitHub's */
+    const wf_job_run *job = scope->user;
+    wf_stop hurry = {&job->limit, WF_KILLED, &job->setup->hurry, 5000};
+    wf_stop stop = {&hurry, WF_TIMED_OUT, NULL, wf_now() + TIME_LIMIT_MS};
+    wf_glob glob = {job->place ? &job->place->fs : &wf_host_fs, job->workspace, home_of(job, NULL), &stop,
+                    .follow_links = follow_links};
+    return wf_glob_hash(out, arena, &glob, patterns, err);
+}
+
+static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *contexts, wf_result job_status,
+                          wf_result status)
+{
+    wf_job_run *job = frame->lane->job;
+    wf_value *described = wf_object_clone(arena, wf_value_get(job->contexts, "job"));
+    wf_set_text(arena, described, "status", wf_result_name(job_status));
+    wf_set(arena, contexts, "job", described);
+    return (wf_scope){
+        contexts, status == WF_SUCCESS, status == WF_FAILURE, job_status == WF_RESULT_CANCELLED, hash_files,
+        job,      wf_job_slip};
+}
+
+static wf_value *frame_contexts(const wf_frame *frame, wf_arena *arena)
+{
+    wf_value *contexts = wf_object_clone(arena, frame->lane->job->contexts);
+    wf_value *env = wf_object_clone(arena, frame->lane->env),
+             *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
+    wf_extend(arena, env, frame->env);
+    wf_set_text(arena, github, "action_path", frame->action_path);
+    wf_set_text(arena, github, "action_status", frame->action_path ? wf_result_name(frame->status) : NULL);
+    wf_set(arena, contexts, "env", env);
+    wf_set(arena, contexts, "github", github);
+    wf_set(arena, contexts, "steps", frame->steps);
+    wf_set(arena, contexts, "inputs", frame->inputs);
+    return contexts;
+}
+
+wf_scope wf_frame_scope(wf_frame *frame, wf_arena *arena)
+{
+    wf_result status = wf_job_status(frame->lane->job);
+    return scope_for(frame, arena, frame_contexts(frame, arena), status, status);
+}
+
+/* Inside a composite action, success() and failure() speak of the action's own steps. */
+static bool has_own_status(const wf_step_run *run)
+{
+    return run->frame->action_path && run->stage == WF_MAIN;
+}
+
+void wf_step_name_action(wf_step_run *run, const wf_step *step)
+{
+    wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
+    wf_reference reference = {0};
+    bool remote =
+        step && step->uses && wf_reference_parse(&reference, &run->arena, step->uses) && reference.repository;
+    wf_set_text(&run->arena, github, "action_repository", remote ? reference.repository : "");
+    wf_set_text(&run->arena, github, "action_ref", remote ? reference.ref : "");
+}
+
+int wf_step_describe(wf_step_run *run, wf_error *err)
+{
+    wf_arena *arena = &run->arena;
+    wf_result job_status = wf_job_status(run->job);
+    if (job_status == WF_RESULT_CANCELLED && run->frame->follows_cancel)
+        run->frame->status = WF_RESULT_CANCELLED;
+    run->contexts = frame_contexts(run->frame, arena);
+    run->scope = scope_for(run->frame, arena, run->contexts, job_status,
+                           has_own_status(run) ? run->frame->status : job_status);
+    run->env = (wf_value *)wf_value_get(run->contexts, "env");
+
+    wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
+    const wf_step *outermost = run->step;
+    for (const wf_use *caller = run->frame->caller; caller; caller = caller->frame->caller)
+        outermost = caller->step;
+    wf_set_text(arena, github, "action", outermost->id);
+    wf_step_name_action(run, run->frame->caller ? run->frame->caller->step : NULL);
+    wf_step_name_files(run, github);
+
+    run->own_env = wf_map(arena);
+    wf_extend(arena, run->own_env, run->frame->env);
+    WF_TRY(wf_expand_strings(run->own_env, arena, run->step->env, &run->scope, err));
+    wf_extend(arena, run->env, run->own_env);
+    return wf_arena_check(arena, err);
+}
+
+wf_scope wf_step_scope_if_cancelled(wf_step_run *run)
+{
+    return scope_for(run->frame, &run->arena, wf_object_clone(&run->arena, run->contexts),
+                     WF_RESULT_CANCELLED, WF_RESULT_CANCELLED);
+}
+
+static const char *with_added_paths(const wf_lane *lane, wf_arena *arena, const char *path)
+{
+    WF_AUTO_BUF wf_buf all = {0};
+    for (size_t i = wf_value_count(lane->paths); i--;)
+        wf_buf_printf(&all, "%s%s", wf_value_text(wf_value_at(lane->paths, i)), i || *path ? ":" : "");
+    wf_buf_puts(&all, path);
+    return wf_buf_keep(&all, arena);
+}
+
+const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
+{
+    return with_added_paths(run->lane, arena, run->job->places.tool_path);
+}
+
+static wf_site site_in(wf_step_run *run, wf_arena *arena, wf_place *place, const wf_value *inherited)
+{
+    static const char *const from_github[][2] = {{"GITHUB_ACTION", "action"},
+                                                 {"GITHUB_ACTION_PATH", "action_path"},
+                                                 {"GITHUB_ACTION_REF", "action_ref"},
+                                                 {"GITHUB_ACTION_REPOSITORY", "action_repository"},
+                                                 {"GITHUB_ENV", "env"},
+                                                 {"GITHUB_OUTPUT", "output"},
+                                                 {"GITHUB_PATH", "path"},
+                                                 {"GITHUB_STATE", "state"},
+                                                 {"GITHUB_STEP_SUMMARY", "step_summary"}};
+    wf_job_run *job = run->job;
+    wf_value *env = wf_object_clone(arena, inherited);
+    /* Before a checkout, git must not find a repository that the state folder happens to be in. */
+    wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", wf_path_parent(arena, job->folder));
+    wf_extend(arena, env, run->env);
+    wf_extend(arena, env, run->action_env);
+    wf_extend(arena, env, job->variables);
+    const wf_value *github = wf_value_get(run->contexts, "github");
+    for (size_t i = 0; i < WF_COUNT(from_github); i++)
+        wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
+    return (wf_site){.place = place,
+                     .env = env,
+                     .cwd = run->cwd,
+                     .stop = run->stop,
+                     .output = {&job->log, run->number, wf_step_take_command, run},
+                     .usage = &run->usage,
+                     .oom = place == job->place ? &job->monitor.oom : NULL};
+}
+
+wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
+{
+    wf_site site = site_in(run, arena, run->job->place, run->job->places.env);
+    if (wf_value_count(run->lane->paths))
+        wf_set_text(arena, (wf_value *)site.env, "PATH",
+                    with_added_paths(run->lane, arena, wf_text_at(site.env, "PATH")));
+    return site;
+}
+
+wf_site wf_step_site_in(wf_step_run *run, wf_arena *arena, const wf_container *container)
+{
+    return site_in(run, arena, &container->box->place, container->env);
+}
+
+void wf_lane_free(wf_lane *lane)
+{
+    for (size_t i = 0; i < lane->held_scripts.len / sizeof(int); i++)
+        wf_close((int *)lane->held_scripts.ptr + i);
+    wf_buf_free(&lane->held_scripts);
+    wf_arena_free(&lane->arena);
+}
+
+wf_glob wf_step_glob(const wf_step_run *run)
+{
+    return (wf_glob){&run->job->place->fs, run->cwd, home_of(run->job, run->env), run->stop};
+}

@@ -1,0 +1,328 @@
+#include "job/job.h"
+
+#include "job/actions/extension.h"
+#include "job/step.h"
+#include "model/secrets.h"
+#include "process/subids.h"
+
+#include <math.h>
+
+/* GitHub's. */
+enum { DEFAULT_TIMEOUT_MINUTES = 360, DEFAULT_CANCEL_MINUTES = 5 };
+
+static const char *repository_name(const wf_cell *cell)
+{
+    const char *name = wf_path_name(wf_value_text(wf_dig(cell->contexts, "github.repository")));
+    return !*name || wf_word_in(name, ". .. _temp") ? "project" : name;
+}
+
+static void fail_on(wf_job_run *job, int status, const wf_error *err)
+{
+    if (status >= 0 || status == WF_ESTOPPED)
+        return;
+    wf_log_line(&job->log, 0, "error: %s", err->message);
+    wf_job_fail(job, wf_strdup(&job->lane.arena, err->message));
+}
+
+static void mention_unhonoured(wf_job_run *job)
+{
+    static const char *const keys[][2] = {
+        {"environment", "its protection rules, secrets and variables do not apply"},
+        {"permissions", "GITHUB_TOKEN is only what --secret gives"},
+        {"snapshot", "no runner image is made"}};
+    for (size_t i = 0; i < WF_COUNT(keys); i++)
+        if (wf_find(job->cell->job->document, keys[i][0]) ||
+            wf_find(job->cell->workflow->document, keys[i][0]))
+            wf_job_warn(job, "'%s' is not honoured: %s", keys[i][0], keys[i][1]);
+}
+
+static int read_minutes(double *out, wf_job_run *job, const wf_value *written, const wf_scope *scope,
+                        wf_error *err)
+{
+    double minutes = 0;
+    WF_TRY(wf_expand_number(&minutes, &job->lane.arena, written, scope, err));
+    minutes = job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
+    *out = minutes > 0 ? minutes : *out;
+    return WF_OK;
+}
+
+static int read_env(wf_job_run *job, wf_error *err)
+{
+    const wf_cell *cell = job->cell;
+    wf_arena *arena = &job->lane.arena;
+    wf_scope scope = {job->contexts, .user = job, .on_slip = wf_job_slip};
+    wf_value *env = job->lane.env;
+    wf_extend(arena, env, job->setup->given_env);
+    WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));
+    if (wf_find(cell->job->document, "shards")) {
+        wf_set(arena, env, "SHARD_NUMBER", wf_stringify(arena, wf_dig(job->contexts, "matrix.shard")));
+        wf_set(arena, env, "NUM_TEST_SHARDS",
+               wf_stringify(arena, wf_dig(job->contexts, "matrix.num_shards")));
+    }
+    return wf_expand_strings(env, arena, cell->job->env, &scope, err);
+}
+
+static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_value *defaults = wf_object(arena);
+    WF_TRY(wf_expand_strings(defaults, arena, job->cell->workflow->defaults, scope, err));
+    WF_TRY(wf_expand_strings(defaults, arena, job->cell->job->defaults, scope, err));
+    job->shell = wf_get_text(defaults, "shell");
+    job->working_directory = wf_text_at(defaults, "working-directory");
+    return WF_OK;
+}
+
+/* A host's action gets the step's contexts whole, so it may read any secret. */
+static bool has_host_actions(const wf_setup *setup)
+{
+    for (const wf_extension *extension = setup->extensions; extension; extension = extension->next)
+        if (extension->is_action)
+            return true;
+    return false;
+}
+
+/* As on GitHub, a job gets the secrets that it names, and the token. */
+static const wf_value *choose_secrets(wf_job_run *job)
+{
+    const wf_cell *cell = job->cell;
+    wf_arena *arena = &job->lane.arena;
+    wf_value *names = wf_object(arena), *chosen = wf_object(arena);
+    if (has_host_actions(job->setup) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
+        !wf_find_secret_names(arena, names, cell->job->document))
+        return cell->secrets;
+    wf_set(arena, names, "GITHUB_TOKEN", NULL);
+    WF_EACH(secret, cell->secrets) {
+        if (wf_find(names, secret->key))
+            wf_set(arena, chosen, secret->key, secret->value);
+    }
+    return chosen;
+}
+
+static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *err)
+{
+    const wf_cell *cell = job->cell;
+    wf_arena *arena = &job->lane.arena;
+    job->secrets = choose_secrets(job);
+    WF_EACH(secret, job->secrets)
+        WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
+    wf_job_describe(job, arena);
+    WF_TRY(read_env(job, err));
+    wf_scope scope = wf_frame_scope(frame, arena);
+    double cancel_minutes = DEFAULT_CANCEL_MINUTES;
+    if (!job->stub)
+        mention_unhonoured(job);
+    WF_TRY(read_defaults(job, &scope, err));
+    WF_TRY(read_minutes(timeout, job, cell->job->timeout_minutes, &scope, err));
+    WF_TRY(read_minutes(&cancel_minutes, job, cell->job->cancel_timeout_minutes, &scope, err));
+    job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
+    WF_TRY(wf_arena_check(arena, err));
+    if (!job->trail.resumed)
+        wf_janitor_provide(&job->setup->janitor, job->folder,
+                           (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
+    WF_TRY(wf_make_folders(job->workspace, 0777, err));
+    WF_TRY(wf_trail_begin(job, err));
+    if (job->setup->commands) /* otherwise that folder is inside this one */
+        WF_TRY(wf_make_folders(wf_value_text(wf_dig(job->contexts, "runner.temp")), 0777, err));
+    return wf_job_make_commands_folder(job, err);
+}
+
+/* As on GitHub, a service that fails to start fails the job, and its always() steps still run. */
+static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
+{
+    wf_scope scope = wf_frame_scope(frame, &job->lane.arena);
+    wf_stop stop = {&job->limit, WF_CANCELLED, job->cancel, 0};
+    int status = wf_job_open_places(&(wf_asker){job, 0, &stop}, &scope, err);
+    if (!job->place)
+        return status;
+    fail_on(job, status, err);
+    if (!job->shell && job->cell->workflow->dialect == WF_LUA)
+        job->shell = wf_job_lua_shell(job);
+    return wf_monitor_start(&job->monitor, job, err);
+}
+
+static void run_steps(wf_job_run *job, wf_frame *frame)
+{
+    const wf_steps *steps = &job->cell->job->steps;
+    size_t first = job->trail.resumed ? job->trail.resumed->first_step : 0;
+    job->trail.own_leases = job->leases.held;
+    if (job->trail.resumed)
+        wf_trail_restore(frame);
+    wf_run_pre_steps(frame, &(wf_steps){steps->items + first, steps->count - first});
+    for (size_t i = first; i < steps->count; i++) {
+        wf_trail_mark(frame, &steps->items[i]);
+        wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
+    }
+    wf_background_wait_all(frame);
+    if (job->junit && !job->lane.reports && wf_job_status(job) == WF_SUCCESS && !wf_job_is_idle(job))
+        wf_job_fail(job, wf_format(&job->lane.arena,
+                                   "no step wrote a test report that matches %s, as the settings require",
+                                   wf_join_lines(&job->lane.arena, job->junit)));
+    for (wf_use *use; (use = job->lane.posts);) {
+        job->lane.posts = use->next_post;
+        wf_run_post_steps(use);
+    }
+    wf_background_run_deferred(job);
+    wf_run_deferred(frame);
+}
+
+/* A stubbed job is one step, whose outputs are the job's. */
+static const wf_value *run_stub(wf_job_run *job, wf_frame *frame)
+{
+    static const wf_value name = {.kind = WF_STRING, .text = "Stub", .count = 4};
+    static const wf_step step = {.id = "stub", .name = &name, .run = &name, .attempts = 1};
+    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_STUBBED_JOB, job->cell->number},
+                "the job was stubbed by '%s'", job->stub->pattern);
+    wf_run_step(frame, &step, WF_MAIN, NULL);
+    return wf_dig(frame->steps, "stub.outputs");
+}
+
+static const wf_value *evaluate_outputs(wf_job_run *job, wf_frame *frame)
+{
+    wf_arena *arena = &job->lane.arena;
+    wf_value *outputs = wf_object(arena);
+    wf_scope scope = wf_frame_scope(frame, arena);
+    wf_error err;
+    const char *url = NULL;
+    if (wf_expand_strings(outputs, arena, job->cell->job->outputs, &scope, &err) < 0 ||
+        wf_expand_text(&url, arena, wf_dig(job->cell->job->document, "environment.url"), &scope, &err) < 0) {
+        wf_log_line(&job->log, 0, "error: %s", err.message);
+        wf_job_fail(job, wf_strdup(arena, err.message));
+    }
+    return outputs;
+}
+
+static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const wf_value *outputs)
+{
+    wf_value *safe = wf_object(arena);
+    WF_EACH(output, outputs) {
+        if (wf_holds_own_secret(job->masker, wf_value_span(output->value)))
+            wf_job_warn(job, "the output '%s' was dropped because it holds a secret", output->key);
+        else
+            wf_set(arena, safe, wf_strdup(arena, output->key), wf_value_copy(arena, output->value));
+    }
+    return safe;
+}
+
+static void tear_down(wf_job_run *job)
+{
+    wf_error err;
+    job->setup->scripting->close(job->lane.script);
+    wf_monitor_end(&job->monitor);
+    fail_on(job, wf_job_close_places(job, &err), &err);
+    wf_job_release(job, 0, 0);
+    if (wf_log_close(&job->log, &err) < 0 && !job->log_failed)
+        fail_on(job, err.code, &err);
+}
+
+/* Returns whether the job got as far as its steps. */
+static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char *log)
+{
+    wf_error err;
+    int status = wf_log_open(&job->log, &job->setup->events, job->masker, job->cell->number, log, &err);
+    if (status == 0)
+        status = prepare(job, frame, timeout, &err);
+    job->deadline = log ? wf_later(wf_now(), ceil(*timeout * 60000)) : WF_NEVER;
+    wf_alarm_set(job->cancel, job->deadline);
+    if (status == 0)
+        status = open_places(job, frame, &err);
+    fail_on(job, status, &err);
+    if (status < 0 && !wf_alarm_is_due(job->cancel))
+        wf_job_fail(job, "it could not be started");
+    return status == 0;
+}
+
+static void clear_up(wf_job_run *job, bool keep)
+{
+    wf_error err;
+    if (job->lane.arena.failed)
+        return;
+    int status = keep ? wf_remove_owned(job->commands, &err)
+                      : wf_janitor_remove(&job->setup->janitor, job->folder, &err);
+    if (status < 0 || wf_job_clear_layers(job, keep, &err) < 0)
+        wf_job_warn(job, "%s", err.message);
+}
+
+static void visit_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
+{
+    double timeout = 0;
+    wf_error err;
+    bool is_open = set_up(job, frame, &timeout, NULL);
+    if (is_open)
+        fail_on(job, wf_pause_to_visit(frame, &err), &err);
+    out->result = is_open ? WF_SUCCESS : WF_FAILURE;
+    job->failed = false; /* or the services' output would follow */
+    tear_down(job);
+    clear_up(job, true);
+}
+
+static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
+{
+    wf_arena *arena = &job->lane.arena;
+    double timeout = DEFAULT_TIMEOUT_MINUTES;
+    wf_error err;
+    bool is_open = set_up(job, frame, &timeout,
+                          wf_format(arena, "%s/logs/%d.log", job->setup->record.folder, job->cell->number));
+    if (is_open && !job->stub)
+        run_steps(job, frame);
+    if (is_open)
+        out->outputs = without_secrets(job, &out->arena,
+                                       job->stub ? run_stub(job, frame) : evaluate_outputs(job, frame));
+    bool cancelled = (is_open || !job->failed) && wf_alarm_is_due(job->cancel),
+         timed_out = cancelled && atomic_load(&job->cancel->at) == job->deadline;
+    tear_down(job);
+    if (arena->failed || out->arena.failed)
+        wf_job_fail(job, "out of memory");
+
+    char number[WF_NUMBER_SIZE];
+    WF_AUTO_BUF wf_buf masked = {0};
+    wf_span failure = wf_mask(job->masker, &masked, wf_span_of(job->failure ? job->failure : ""));
+    out->result = cancelled ? WF_RESULT_CANCELLED : job->failed ? WF_FAILURE : WF_SUCCESS;
+    out->reason = timed_out     ? wf_format(&out->arena, "it timed out after %s minute%s",
+                                            wf_number_text(number, timeout, 15), timeout == 1 ? "" : "s")
+                  : job->failed ? wf_strndup(&out->arena, failure.ptr, failure.len)
+                                : NULL;
+    if (out->result == WF_SUCCESS && wf_timings_pass(job->setup, job->cell, job->items.measured, &err) < 0)
+        wf_job_warn(job, "the timings were not stored: %s", err.message);
+    /* A folder that was taken over is given up only by passing in it. */
+    if (job->trail.resumed ? out->result != WF_SUCCESS : is_open && (job->failed || timed_out))
+        out->kept = wf_strdup(&out->arena, job->workspace);
+    clear_up(job, out->kept != NULL);
+    if (out->kept && wf_trail_save(frame, &err) < 0)
+        wf_job_warn(job, "the job cannot be opened again: %s", err.message);
+}
+
+void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
+                const wf_resumed *resumed, wf_alarm *cancel)
+{
+    *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
+    wf_job_run job = {setup,
+                      cell,
+                      wf_stub_for_job(&setup->stubs, cell),
+                      .masker = wf_masker_new(setup->masker),
+                      .cancel = cancel,
+                      .trail.resumed = resumed,
+                      .lease = lease,
+                      .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
+                      .leases.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .items.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .junit = wf_value_get(setup->junit, cell->id),
+                      .limit = {NULL, WF_KILLED, cancel, 0}};
+    wf_arena *arena = &job.lane.arena;
+    job.lane.job = &job;
+    job.lane.env = wf_map(arena);
+    job.folder = resumed ? resumed->folder : wf_format(arena, "%s/%d", setup->record.work, cell->number);
+    job.workspace =
+        wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
+    job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
+    job.commands = setup->commands ? setup->commands : wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
+    wf_frame frame = {&job.lane, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
+                      .foreign_root = cell->workflow->foreign_root, .limits = &job.limit};
+    if (job.masker && !arena->failed)
+        (setup->again && setup->again->wish.visited ? visit_job : run_job)(out, &job, &frame);
+    wf_buf_free(&job.trail.checkouts);
+    wf_background_free(&job);
+    wf_masker_free(job.masker);
+    wf_arena_free(&job.items.arena);
+    wf_lane_free(&job.lane);
+}

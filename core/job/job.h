@@ -1,0 +1,17 @@
+/* job.h: runs one cell, from nothing but the run's setup and the cell's values. */
+#pragma once
+
+#include "session/session.h"
+
+typedef struct wf_job_outcome {
+    wf_arena arena; /* the caller frees it */
+    wf_result result;
+    const wf_value *outputs;
+    const char *reason;
+    const char *kept; /* the workspace, if it was kept */
+} wf_job_outcome;
+
+/* Blocks until the job's cleanup is done and its processes are gone. The job's timeout sets `cancel` too.
+ * `resumed` is a kept job to go on in, or NULL. */
+void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
+                const wf_resumed *resumed, wf_alarm *cancel);

@@ -1,0 +1,73 @@
+#include "job/monitor.h"
+
+#include "device/usage.h"
+#include "job/step.h"
+#include "process/usage.h"
+
+#include <math.h>
+
+static void add_devices(wf_value *event, wf_arena *arena, wf_job_run *job, wf_gauge *gauge)
+{
+    const wf_value *kinds = wf_job_devices(arena, job);
+    wf_value *devices = wf_array(arena);
+    WF_EACH(kind, kinds)
+        wf_gauge_read(devices, arena, gauge, kind->key, kind->value, wf_now());
+    if (wf_value_count(devices))
+        wf_set(arena, event, "devices", devices);
+}
+
+static void *watch(void *argument)
+{
+    wf_monitor *monitor = argument;
+    wf_job_run *job = monitor->job;
+    wf_stop stop = {NULL, WF_KILLED, &monitor->ending, 0};
+    wf_gauge gauge = {{"", job->setup->devices.env, &stop}};
+    wf_census last = {0};
+    wf_error ended;
+    for (int64_t last_at = 0;
+         wf_stop_wait(&stop, -1, 0, wf_later(wf_now(), job->setup->monitor_seconds * 1000), &ended) == 0;) {
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        int root = atomic_load(&job->place->root);
+        wf_census used = root ? wf_census_take(root) : (wf_census){0};
+        int64_t now = wf_now();
+        wf_value *event = wf_job_event(&scratch, job, "sample");
+        wf_set_number(&scratch, event, "processes", used.processes);
+        wf_set_number(&scratch, event, "memory", (double)used.memory);
+        /* A supervisor's count includes its earlier jobs, so the first sample is only a baseline. */
+        if (last_at && now > last_at && used.cpu_ms >= last.cpu_ms)
+            wf_set_number(&scratch, event, "cpu_percent",
+                          round(100 * (double)(used.cpu_ms - last.cpu_ms) / (double)(now - last_at)));
+        add_devices(event, &scratch, job, &gauge);
+        wf_emit(&job->setup->events, job->masker, event);
+        last = used;
+        last_at = root ? now : 0;
+    }
+    wf_arena_free(&gauge.arena);
+    return NULL;
+}
+
+int wf_monitor_start(wf_monitor *monitor, wf_job_run *job, wf_error *err)
+{
+    monitor->oom = wf_oom_open("", atomic_load(&job->place->root));
+    if (job->setup->monitor_seconds <= 0)
+        return WF_OK;
+    WF_TRY(wf_alarm_init(&monitor->ending, err));
+    monitor->job = job;
+    int status = wf_thread_start(&monitor->thread, watch, monitor, err);
+    if (status < 0) {
+        wf_alarm_free(&monitor->ending);
+        monitor->job = NULL;
+    }
+    return status;
+}
+
+void wf_monitor_end(wf_monitor *monitor)
+{
+    wf_oom_close(&monitor->oom);
+    if (!monitor->job)
+        return;
+    wf_alarm_ring(&monitor->ending);
+    pthread_join(monitor->thread, NULL);
+    wf_alarm_free(&monitor->ending);
+    monitor->job = NULL;
+}

@@ -1,0 +1,207 @@
+#include "job/step.h"
+
+#include "base/digest.h"
+#include "container/docker.h"
+
+enum { MAX_BORROWING = 5 }; /* git's */
+
+static void add_if_there(wf_mounts *mounts, wf_mount_kind kind, const char *path)
+{
+    if (path && path[0] == '/' && path[1] && wf_exists(path))
+        wf_mounts_add(mounts, kind, path, NULL);
+}
+
+/* It may be filled while the job runs, so it must be there beforehand. */
+static void add_store(wf_mounts *mounts, wf_mount_kind kind, const char *parent, const char *name)
+{
+    const char *folder = wf_path_join(mounts->arena, parent, name);
+    wf_error ignored;
+    if (wf_make_folders(folder, 0755, &ignored) == 0)
+        wf_mounts_add(mounts, kind, folder, NULL);
+}
+
+static void add_objects(wf_mounts *mounts, const char *folder, int depth)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error ignored;
+    add_if_there(mounts, WF_READ_ONLY, folder);
+    if (depth == MAX_BORROWING ||
+        wf_read_file(&text, wf_path_join(mounts->arena, folder, "info/alternates"), 1 << 20, &ignored) < 0)
+        return;
+    for (wf_span rest = wf_span_of(wf_buf_text(&text)), line; wf_split(&rest, '\n', &line);)
+        if (line.len && *line.ptr != '#')
+            add_objects(mounts,
+                        wf_path_resolve(mounts->arena, folder, wf_strndup(mounts->arena, line.ptr, line.len)),
+                        depth + 1);
+}
+
+/* A snapshot holds those of its submodules. */
+static void add_borrowed(wf_mounts *mounts, const wf_value *snapshot)
+{
+    add_if_there(mounts, WF_READ_ONLY, wf_get_text(snapshot, "objects"));
+    if (*wf_text_at(snapshot, "borrowed"))
+        add_objects(mounts, wf_text_at(snapshot, "borrowed"), 0);
+    WF_EACH(part, snapshot)
+        add_borrowed(mounts, part->value);
+}
+
+void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
+{
+    const wf_setup *setup = job->setup;
+    WF_EACH(folder, setup->folders)
+        add_if_there(mounts, WF_READ_ONLY, wf_value_text(folder->value));
+    WF_EACH(folder, setup->mounts)
+        wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
+    add_borrowed(mounts, setup->snapshot);
+    add_store(mounts, WF_READ_ONLY, setup->store.cache, "git");
+    add_store(mounts, WF_WRITABLE, setup->tools_parent, "tools");
+    wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
+    if (setup->commands)
+        wf_mounts_add(mounts, WF_WRITABLE, setup->commands, NULL);
+}
+
+/* The link that leads to it may be in a folder that the sandbox has fresh. */
+static void add_layered(wf_mounts *mounts, const char *path)
+{
+    if (*path != '/' || !wf_exists(path))
+        return;
+    const char *real = wf_real_path(mounts->arena, path);
+    if (!wf_streq(real, wf_path_resolve(mounts->arena, "/", path)))
+        wf_mounts_add(mounts, WF_LINK, real, path);
+    add_if_there(mounts, WF_LAYERED, real);
+}
+
+void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
+{
+    static const char *const written[] = {
+        "HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"};
+    static const char *const read[] = {"WFRUN_BIN",      "SSL_CERT_FILE",      "SSL_CERT_DIR",
+                                       "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"};
+    wf_arena *arena = mounts->arena;
+    const wf_setup *setup = job->setup;
+    add_if_there(mounts, WF_REVEALED, setup->root);
+    for (size_t i = 0; i < WF_COUNT(read); i++)
+        add_if_there(mounts, WF_REVEALED, wf_get_text(setup->outside_env, read[i]));
+    for (wf_span rest = wf_span_of(wf_text_at(setup->outside_env, "PATH")), entry;
+         wf_split(&rest, ':', &entry);)
+        add_if_there(mounts, WF_REVEALED, wf_strndup(arena, entry.ptr, entry.len));
+    for (size_t i = 0; i < WF_COUNT(written); i++)
+        add_layered(mounts, wf_text_at(setup->outside_env, written[i]));
+    /* Other jobs' folders hold their scripts and layers. */
+    const char *work = wf_path_parent(arena, setup->record.work),
+               *shared = wf_path_join(arena, setup->store.state, "work");
+    wf_mounts_add(mounts, WF_SCRATCH, "mode=755", work);
+    if (!wf_streq(work, shared))
+        wf_mounts_add(mounts, WF_SCRATCH, "mode=755", shared);
+    if (setup->commands)
+        wf_mounts_add(mounts, WF_SCRATCH, "mode=755",
+                      wf_path_parent(arena, wf_path_parent(arena, setup->commands)));
+}
+
+void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_setup *setup, bool in_image)
+{
+    static const char *const variables[] = {"DOCKER_HOST",     "CONTAINER_HOST", "DOCKER_API_VERSION",
+                                            "DOCKER_CONTEXT",  "DOCKER_CONFIG",  "DOCKER_TLS_VERIFY",
+                                            "DOCKER_CERT_PATH"};
+    enum { FOR_IMAGES = 3 };
+    if (!setup->allow_docker)
+        return;
+    const wf_value *sockets = wf_docker_sockets(mounts->arena, setup->net.env);
+    WF_EACH(socket, sockets)
+        wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(socket->value), NULL);
+    if (wf_value_count(sockets))
+        wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(wf_value_at(sockets, 0)), "/var/run/docker.sock");
+    for (size_t i = 0; i < (in_image ? FOR_IMAGES : WF_COUNT(variables)); i++)
+        wf_set_text(mounts->arena, env, variables[i], wf_get_text(setup->net.env, variables[i]));
+}
+
+/* A folder that lasts as long as the job, and that its containers share whichever users they run as. */
+static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *asked, wf_error *err)
+{
+    const char *folder = wf_format(mounts->arena, "%s/volumes/%s", job->places.layers,
+                                   wf_digest_name(mounts->arena, asked->source));
+    if (!wf_exists(folder)) {
+        WF_TRY(wf_make_folders(folder, 0700, err));
+        chmod(folder, 0777);
+    }
+    wf_mounts_add(mounts, asked->kind, folder, asked->target);
+    return WF_OK;
+}
+
+static bool is_opened(const wf_job_run *job, wf_arena *arena, const char *real)
+{
+    WF_EACH(folder, job->setup->mounts) {
+        if (wf_path_within(wf_real_path(arena, wf_value_text(folder->value)), real))
+            return true;
+    }
+    return wf_path_within(job->folder, real) != NULL;
+}
+
+/* A workflow's word is not enough to write to this machine, or to reach its daemons and devices. */
+static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, const char *real,
+                       wf_error *err)
+{
+    struct stat info;
+    bool is_special = stat(real, &info) == 0 && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode);
+    if (wf_streq(real, "/dev/shm") && wf_streq(asked->target, real)) {
+        spec->shm_size = 0;
+    } else if (wf_ends_with(asked->source, "/docker.sock")) {
+        if (!job->setup->allow_docker)
+            wf_job_warn(job, "%s was not mounted; --allow docker lets steps reach the engine", asked->source);
+    } else if (is_special || !real[1] || wf_path_within("/proc", real) || wf_path_within("/dev", real) ||
+               wf_path_within("/run", real) || wf_path_within(job->setup->store.state, real)) {
+        wf_job_warn(job, "%s was not mounted; --mount %s permits it", asked->source, asked->source);
+    } else if (!wf_exists(real)) {
+        return add_volume(&spec->mounts, job, asked, err);
+    } else {
+        if (asked->kind == WF_WRITABLE)
+            wf_job_warn(job, "the container's writes do not reach %s; --mount %s lets them", asked->source,
+                        asked->source);
+        wf_mounts_add(&spec->mounts, asked->kind == WF_WRITABLE ? WF_LAYERED : WF_READ_ONLY, real,
+                      asked->target);
+        wf_mounts_mask_sockets(&spec->mounts, real, asked->target);
+    }
+    return WF_OK;
+}
+
+static bool has_device(const wf_mounts *mounts, const char *path)
+{
+    for (const wf_mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (mount->kind == WF_DEVICE &&
+            (wf_path_within(path, mount->source) || wf_path_within(mount->source, path)))
+            return true;
+    return false;
+}
+
+static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, wf_error *err)
+{
+    wf_mounts *mounts = &spec->mounts;
+    const char *real = wf_resolve_links(mounts->arena, wf_path_resolve(mounts->arena, "/", asked->source));
+    bool is_free = job->places.trusted || is_opened(job, mounts->arena, real);
+    if (asked->kind == WF_DEVICE && has_device(mounts, asked->source))
+        return WF_OK; /* the lease has brought its share of it */
+    if (asked->kind == WF_DEVICE && !is_free && !job->setup->allow_docker)
+        return wf_fail(err, WF_EINVAL,
+                       "the job holds no lease on the device %s. Map its runner label to devices in the "
+                       "settings, or permit it with --mount %s",
+                       asked->source, asked->source);
+    if (asked->kind == WF_SCRATCH || asked->kind == WF_DEVICE) {
+        wf_mounts_add(mounts, asked->kind, asked->source, asked->target);
+        return WF_OK;
+    }
+    if (*asked->source != '/')
+        return add_volume(mounts, job, asked, err);
+    if (!is_free)
+        return add_guarded(spec, job, asked, real, err);
+    if (!wf_exists(real)) /* as Docker does */
+        WF_TRY(wf_make_folders(real, 0777, err));
+    wf_mounts_add(mounts, asked->kind, real, asked->target);
+    return WF_OK;
+}
+
+int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, wf_job_run *job, wf_error *err)
+{
+    for (size_t i = 0; i < container->wish.volumes.count; i++)
+        WF_TRY(add_asked(spec, job, &container->wish.volumes.items[i], err));
+    return WF_OK;
+}

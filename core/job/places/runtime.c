@@ -1,0 +1,151 @@
+/* Chooses the engine for containers, and gets their images. */
+#include "job/step.h"
+
+#include "container/builtin.h"
+#include "container/docker.h"
+
+bool wf_named_runtime(wf_runtime *out, const wf_setup *setup)
+{
+    for (wf_runtime runtime = WF_BUILTIN; runtime <= WF_PODMAN; runtime++) {
+        if (wf_streq(setup->engine, wf_runtime_name(runtime))) {
+            *out = runtime;
+            return true;
+        }
+    }
+    return false;
+}
+
+int wf_find_other_runtime(wf_runtime *out, const wf_setup *setup, const wf_yard *yard, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *version;
+    if (wf_named_runtime(out, setup) && *out != WF_BUILTIN)
+        return WF_OK;
+    wf_error_set(err, WF_ENOTFOUND, "neither docker nor podman is installed");
+    for (*out = WF_DOCKER; *out <= WF_PODMAN; ++*out)
+        if (wf_docker_is_installed(*out, setup->net.env) &&
+            wf_docker_version(&version, &arena, *out, yard, err) == 0)
+            return WF_OK;
+    return wf_error_code(err);
+}
+
+typedef struct choice {
+    wf_container *first;
+    const wf_container *end;
+    wf_job_run *job;
+    wf_yard yard;
+    wf_runtime runtime;
+    bool is_fixed;
+} choice;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `container` is the name of a variable. */
+#define EACH(container, c)                                                                                   \
+    for (wf_container *container = (c)->first; container != (c)->end; container = container->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static const char *first_word(const wf_value *flags)
+{
+    return wf_value_text(wf_value_at(flags, 0));
+}
+
+/* Sets *obstacle if the built-in engine cannot serve the containers. */
+static int examine(wf_error *obstacle, const choice *c, wf_error *err)
+{
+    EACH(container, c)
+    {
+        const char *flag = first_word(container->wish.powers);
+        if (*flag && !c->job->places.trusted && !c->job->setup->allow_docker)
+            return wf_fail(err, WF_EINVAL,
+                           "%s: the option %s is not understood, or reaches beyond the container. With "
+                           "--allow docker it is passed on to Docker or podman",
+                           container->label, flag);
+        if (*flag)
+            wf_error_set(obstacle, WF_EINVAL, "the built-in engine does not understand the option %s of %s",
+                         flag, container->label);
+    }
+    const wf_value *env = c->job->setup->net.env;
+    bool has_other = wf_docker_is_installed(WF_DOCKER, env) || wf_docker_is_installed(WF_PODMAN, env);
+    /* Where there is no other, starting it is the only probe that is needed. */
+    if (!obstacle->code && !c->is_fixed && has_other && !atomic_load(&c->job->setup->builtin_works)) {
+        if (wf_builtin_probe(true, obstacle) < 0)
+            wf_error_prefix(obstacle, "the built-in engine does not work here");
+        else
+            atomic_store(&c->job->setup->builtin_works, true);
+    }
+    return WF_OK;
+}
+
+static int get_image(wf_container *container, const choice *c, const wf_image_wish *wish, wf_error *err)
+{
+    wf_close(&container->image.hold);
+    container->runtime = c->runtime;
+    if (c->runtime == WF_BUILTIN)
+        return wf_image_get(&container->image, &container->arena, &c->yard.images, wish, err);
+    return wf_docker_image(&container->image, &container->arena, c->runtime, &c->yard, wish, err);
+}
+
+/* An image that was built with Docker or podman is in no registry. */
+static bool is_kept_elsewhere(choice *c, wf_container *container)
+{
+    wf_image_wish stored = container->wish.image;
+    stored.pull = WF_PULL_NEVER;
+    wf_error ignored;
+    for (c->runtime = WF_DOCKER; c->runtime <= WF_PODMAN; c->runtime++)
+        if (wf_docker_is_installed(c->runtime, c->job->setup->net.env) &&
+            get_image(container, c, &stored, &ignored) == 0)
+            return true;
+    return false;
+}
+
+static int get_images(choice *c, wf_error *err)
+{
+    EACH(container, c)
+    {
+        int status = get_image(container, c, &container->wish.image, err);
+        if (status == 0)
+            continue;
+        if (status == WF_ESTOPPED || c->is_fixed || !is_kept_elsewhere(c, container))
+            return wf_wrap(err, "%s", container->label);
+        wf_say(&c->yard.images.voice, false, "only %s has the image %s", wf_runtime_name(c->runtime),
+               container->wish.image.reference);
+        c->is_fixed = true;
+        return get_images(c, err);
+    }
+    return WF_OK;
+}
+
+static void mention_options(const choice *c)
+{
+    EACH(container, c)
+    {
+        WF_EACH(flag, c->runtime == WF_BUILTIN ? container->wish.limits : NULL)
+            wf_job_warn(c->job, "%s: the built-in engine does not apply the option %s", container->label,
+                        wf_value_text(flag->value));
+        if (container->wish.had_single_quotes)
+            wf_job_warn(c->job, "%s: GitHub does not read single quotes in 'options'; use double ones",
+                        container->label);
+    }
+}
+
+int wf_containers_prepare(wf_container *first, bool all, const wf_asker *asker, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_job_places *places = &asker->job->places;
+    choice c = {first, all ? NULL : first->next, asker->job, wf_yard_of(&arena, asker), places->runtime};
+    c.is_fixed = places->has_runtime || wf_named_runtime(&c.runtime, asker->job->setup);
+    wf_error obstacle = {0};
+    WF_TRY(examine(&obstacle, &c, err));
+    if (obstacle.code && c.runtime == WF_BUILTIN) {
+        const char *advice = obstacle.code == WF_EINVAL ? NULL : wf_builtin_advice(&arena);
+        if (c.is_fixed)
+            return wf_fail(err, WF_EINVAL, "%s; --engine docker or podman passes it on", obstacle.message);
+        if (wf_find_other_runtime(&c.runtime, asker->job->setup, &c.yard, err) < 0)
+            return wf_wrap(err, "%s%s%s; and no other engine can serve", obstacle.message, advice ? "; " : "",
+                           advice ? advice : "");
+        wf_say(&c.yard.images.voice, false, "%s", obstacle.message);
+        c.is_fixed = true;
+    }
+    WF_TRY(get_images(&c, err));
+    mention_options(&c);
+    return WF_OK;
+}

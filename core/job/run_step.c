@@ -1,0 +1,213 @@
+/* What a step's `run` does: a script, an argument list or a function. */
+#include "job/step.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define POWERSHELL_START "$ErrorActionPreference = 'stop'\n"
+#define POWERSHELL_END "\nif ((Test-Path -LiteralPath variable:\\LASTEXITCODE)) { exit $LASTEXITCODE }\n"
+
+typedef struct shell {
+    const char *name, *arguments, *extension, *before, *after;
+} shell;
+
+static const shell shells[] = {
+    {"bash", "--noprofile --norc -e -o pipefail {0}", ".sh", "", ""},
+    {"sh", "-e {0}", ".sh", "", ""},
+    {"python", "{0}", ".py", "", ""},
+    {"pwsh", "-command \". '{0}'\"", ".ps1", POWERSHELL_START, POWERSHELL_END},
+    {"powershell", "-command \". '{0}'\"", ".ps1", POWERSHELL_START, POWERSHELL_END},
+};
+
+const char *wf_job_lua_shell(const wf_job_run *job)
+{
+    return job->places.container ? job->places.container->shell : WF_LUA_SHELL;
+}
+
+/* A full disk is when cleanup matters most. */
+static int write_to_memory(const char **file, wf_step_run *run, wf_arena *arena, wf_span script,
+                           wf_error *err)
+{
+    if (run->job->places.box) {
+        *file = wf_path_join(arena, "/dev/shm", wf_path_name(*file));
+        return wf_fs_write(&run->job->place->fs, *file, script, err);
+    }
+    int fd = wf_buf_reserve(&run->lane->held_scripts, sizeof fd) ? wf_memory_file(script) : -1;
+    if (fd < 0)
+        return wf_error_code(err);
+    wf_buf_add(&run->lane->held_scripts, &fd, sizeof fd);
+    *file = wf_format(arena, "/proc/%d/fd/%d", getpid(), fd);
+    return WF_OK;
+}
+
+static int write_script(const char **file, wf_step_run *run, wf_arena *arena, const char *extension,
+                        wf_span script, wf_error *err)
+{
+    *file = wf_format(arena, "%s/script_%d%s", run->job->commands,
+                      atomic_fetch_add(&run->job->script_count, 1) + 1, extension);
+    WF_TRY(wf_arena_check(arena, err));
+    int status = wf_job_write_file(run->job, *file, script, err);
+    return status < 0 && (errno == ENOSPC || errno == EDQUOT) ? write_to_memory(file, run, arena, script, err)
+                                                              : status;
+}
+
+int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const char *spec, wf_span script,
+                   wf_error *err)
+{
+    wf_span rest = wf_trim(wf_span_of(spec && *spec ? spec : "bash -e {0}")), first = {"", 0};
+    wf_split(&rest, ' ', &first);
+    shell chosen = {wf_strndup(arena, first.ptr, first.len), "", "", "", ""};
+    for (size_t i = 0; i < WF_COUNT(shells); i++)
+        chosen = wf_equal_folded(chosen.name, shells[i].name) ? shells[i] : chosen;
+    const char *arguments = rest.len ? wf_strndup(arena, rest.ptr, rest.len) : chosen.arguments;
+    if (!strstr(arguments, "{0}"))
+        return wf_fail(
+            err, WF_EINVAL,
+            "the shell '%s' must be bash, sh, python or pwsh, or a command with {0} for the script's file",
+            spec);
+
+    if (*chosen.before)
+        script = wf_span_of(
+            wf_format(arena, "%s%.*s%s", chosen.before, (int)script.len, script.ptr, chosen.after));
+    const char *file;
+    WF_TRY(write_script(&file, run, arena, chosen.extension, script, err));
+    wf_value *words = wf_array(arena);
+    wf_push(arena, words, wf_string(arena, chosen.name));
+    wf_split_arguments(arena, words, arguments, file);
+    *argv = wf_string_list(arena, words);
+    return wf_arena_check(arena, err);
+}
+
+static bool is_acceptable(const wf_step_run *run, int code)
+{
+    WF_EACH(entry, run->step->ok_exit_codes) {
+        if (wf_value_number(entry->value) == code)
+            return true;
+    }
+    return code == 0;
+}
+
+int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const *argv, wf_error *err)
+{
+    wf_child ended;
+    WF_TRY(wf_arena_check(&run->arena, err));
+    WF_TRY(wf_exec_run(&ended, site, argv, -1, NULL, err));
+    if (ended.stopped)
+        return wf_stop_fail(run->stop, err);
+    run->exit_code = ended.code;
+    if (!is_acceptable(run, ended.code))
+        wf_step_fail(run, "the command %s", wf_exit_text(&run->arena, &ended));
+    return WF_OK;
+}
+
+int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err)
+{
+    wf_site site = wf_step_site(run, &run->arena);
+    site.search_path = wf_format(&run->arena, "%s:%s:%s", own_first ? run->job->places.tool_path : "",
+                                 wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
+    return wf_step_run_command(run, &site, argv, err);
+}
+
+static int run_script(wf_step_run *run, const char *spec, const wf_value *script, wf_error *err)
+{
+    const char **argv = NULL;
+    WF_TRY(wf_step_script(&argv, run, &run->arena, spec, wf_value_span(script), err));
+    int status = wf_step_run_tool(run, argv, false, err);
+    if (status == WF_ENOTFOUND && wf_streq(argv[0], "python")) { /* many systems have only this name */
+        argv[0] = "python3";
+        status = wf_step_run_tool(run, argv, false, err);
+    }
+    return status;
+}
+
+int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err)
+{
+    wf_setup *setup = run->job->setup;
+    wf_script_call call = {function ? WF_CALL_STEP : WF_CALL_DEFERRED, function, run, &run->scope, run->stop};
+    wf_place_reclaim(run->job->place);
+    WF_TRY(setup->scripting->call(&run->lane->script, setup, &call, err));
+    run->exit_code = call.exit_code;
+    if (!is_acceptable(run, call.exit_code))
+        wf_step_fail(run, "the function exited with status %d", call.exit_code);
+    return WF_OK;
+}
+
+/* The job's defaults do not reach into a composite action. */
+static int enter_directory(wf_step_run *run, wf_error *err)
+{
+    const char *directory = run->frame->action_path ? "" : run->job->working_directory;
+    const char *own = "";
+    WF_TRY(wf_expand_text(&own, &run->arena, run->step->working_directory, &run->scope, err));
+    run->cwd = wf_path_resolve(&run->arena, run->job->workspace, *own ? own : directory);
+    return WF_OK;
+}
+
+static int read_command(wf_value *command, wf_step_run *run, wf_error *err)
+{
+    const wf_job_places *places = &run->job->places;
+    const wf_value *written = run->step->run, *value;
+    WF_TRY(wf_expand(&value, &run->arena, written, &run->scope, err));
+    if (wf_kind_of(written) == WF_ARRAY) {
+        wf_set(&run->arena, command, "arguments", value);
+        return wf_value_count(value) ? WF_OK : wf_fail(err, WF_EINVAL, "the argument list is empty");
+    }
+    if (!wf_is_scalar(value))
+        return wf_fail(err, WF_EINVAL, "%s: 'run' must be a string, but is %s",
+                       wf_pos_text(&run->arena, written->pos), wf_kind_name(value->kind));
+    const char *spec = run->job->shell;
+    WF_TRY(wf_expand_text(&spec, &run->arena, run->step->shell, &run->scope, err));
+    /* GitHub's default in a job's container, and on a runner without bash. */
+    if ((!spec || !*spec) && places->container &&
+        (!places->stands_for_runner || !wf_streq(places->container->shell, WF_LUA_SHELL)))
+        spec = "sh";
+    wf_set_text(&run->arena, command, "shell", spec);
+    wf_set(&run->arena, command, "script", wf_stringify(&run->arena, value));
+    return wf_arena_check(&run->arena, err);
+}
+
+const wf_value *wf_step_command(wf_step_run *run)
+{
+    wf_value *command = wf_object(&run->arena);
+    wf_error ignored; /* running the step reports it */
+    if (!run->step->run || enter_directory(run, &ignored) < 0 || run->step->run->kind == WF_FUNCTION)
+        return NULL;
+    return read_command(command, run, &ignored) < 0 ? NULL : command;
+}
+
+static int perform(wf_step_run *run, wf_error *err)
+{
+    if (wf_kind_of(run->step->run) == WF_FUNCTION) {
+        struct stat info;
+        if (wf_fs_stat(&run->job->place->fs, run->cwd, true, &info) < 0)
+            return wf_fail_errno(err, "enter the working directory %s", run->cwd);
+        return wf_step_call(run, run->step->run, err);
+    }
+    wf_value *command = wf_object(&run->arena);
+    WF_TRY(read_command(command, run, err));
+    if (wf_find(command, "script"))
+        return run_script(run, wf_get_text(command, "shell"), wf_value_get(command, "script"), err);
+    wf_site site = wf_step_site(run, &run->arena);
+    return wf_step_run_command(run, &site, wf_string_list(&run->arena, wf_value_get(command, "arguments")),
+                               err);
+}
+
+int wf_step_perform_run(wf_step_run *run, wf_error *err)
+{
+    WF_TRY(enter_directory(run, err));
+    WF_TRY(wf_step_expect_reports(run, err));
+    int status = perform(run, err);
+    if (status == WF_ESTOPPED)
+        return status;
+    if (status < 0)
+        wf_step_fail(run, "%s", err->message); /* the first error is the one that is shown */
+    wf_step_judge_reports(run);
+    return WF_OK;
+}
+
+int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err)
+{
+    wf_log_line(&run->job->log, run->number, "stubbed by '%s'", stub->pattern);
+    WF_EACH(output, stub->outputs)
+        wf_step_set_output(run, output->key, wf_value_span(output->value));
+    return stub->run ? run_script(run, wf_job_lua_shell(run->job), stub->run, err) : WF_OK;
+}

@@ -1,0 +1,134 @@
+/* A job's share of some items, and the time that each of them turns out to take. */
+#include "job/step.h"
+#include "shard/shard.h"
+
+#include <math.h>
+
+/* As pytest names it in a report: "tests/a.py::Case" is "tests.a.Case". */
+static const char *dotted(wf_arena *arena, const char *item)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    const char *c = item + (wf_starts_with(item, "./") ? 2 : 0);
+    for (; *c && *c != '['; c++) {
+        if (wf_streq(c, ".py") || wf_starts_with(c, ".py::"))
+            c += 2;
+        else if (wf_starts_with(c, "::") || *c == '/')
+            wf_buf_putc(&text, '.'), c += *c == ':';
+        else
+            wf_buf_putc(&text, *c);
+    }
+    wf_buf_puts(&text, c);
+    return wf_buf_keep(&text, arena);
+}
+
+static void adopt(wf_job_items *own, const wf_value *items)
+{
+    wf_arena *arena = &own->arena;
+    own->aliases = own->aliases ? own->aliases : wf_map(arena);
+    WF_EACH(entry, items) {
+        const wf_value *item = wf_stringify(arena, wf_value_copy(arena, entry->value));
+        const char *names[] = {wf_value_text(item), dotted(arena, wf_value_text(item)),
+                               wf_path_name(wf_value_text(item))};
+        for (size_t i = 0; i < WF_COUNT(names); i++)
+            if (!i || !wf_find(own->aliases, names[i]))
+                wf_set(arena, own->aliases, names[i], item);
+    }
+}
+
+static void announce(wf_step_run *run, const wf_shard_plan *plan, size_t shard, size_t total, size_t own,
+                     size_t all)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_job_event(&scratch, run->job, "shard");
+    wf_set_number(&scratch, event, "step", run->number);
+    wf_set_number(&scratch, event, "items", (double)own);
+    wf_set_number(&scratch, event, "all_items", (double)all);
+    wf_set_text(&scratch, event, "digest", plan->digest);
+    if (plan->known)
+        wf_set_number(&scratch, event, "planned_ms", round(plan->seconds[shard - 1] * 1000));
+    wf_emit(&run->job->setup->events, run->job->masker, event);
+    wf_log_line(&run->job->log, run->number,
+                "shard %zu of %zu has %zu of the %zu items (split %s, %zu timed)", shard, total, own, all,
+                plan->digest, plan->known);
+}
+
+int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const wf_value *items,
+                  wf_error *err)
+{
+    wf_job_run *job = run->job;
+    const wf_value *matrix = wf_value_get(job->contexts, "matrix"), *timings;
+    bool sharded = wf_find(matrix, "shard") || wf_find(matrix, "num_shards");
+    double shard = sharded ? wf_to_number(wf_value_get(matrix, "shard")) : 1;
+    double total = sharded ? wf_to_number(wf_value_get(matrix, "num_shards")) : 1;
+    if (!(shard >= 1 && shard <= total && total <= WF_MAX_SHARDS) || shard != floor(shard) ||
+        total != floor(total))
+        return wf_fail(err, WF_EINVAL, "matrix.shard must be a whole number from 1 to matrix.num_shards");
+    wf_value *names = wf_array(arena), *mine = wf_array(arena);
+    WF_EACH(item, items)
+        wf_push(arena, names, wf_stringify(arena, item->value));
+    wf_shard_plan plan;
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_timings_get(&timings, job->setup, job->cell, err));
+    WF_TRY(wf_shard_split(&plan, arena, names, timings, (size_t)total, err));
+    for (size_t i = 0; i < items->count; i++)
+        if (plan.shards[i] == (size_t)shard)
+            wf_push(arena, mine, wf_value_at(items, i));
+    announce(run, &plan, (size_t)shard, (size_t)total, wf_value_count(mine), items->count);
+
+    wf_job_items *own = &job->items;
+    pthread_mutex_lock(&own->lock);
+    adopt(own, mine);
+
+    own->is_idle = (own->is_idle || own->split_by != run->number) && items->count && !wf_value_count(mine);
+    own->split_by = run->number;
+    pthread_mutex_unlock(&own->lock);
+    const char *split = wf_format(arena, "%s %u", run->step->id, run->splits++);
+    if (sharded)
+        WF_TRY(wf_timings_agree(job->setup, job->cell, split, plan.digest, err));
+    if (!items->count)
+        wf_job_warn(job, "ctx:shard was given no items at all");
+    *out = mine;
+    return WF_OK;
+}
+
+bool wf_job_is_idle(wf_job_run *job)
+{
+    pthread_mutex_lock(&job->items.lock);
+    bool idle = job->items.is_idle;
+    pthread_mutex_unlock(&job->items.lock);
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    struct stat info;
+    const char *mark =
+        wf_path_join(&scratch, wf_value_text(wf_dig(job->contexts, "runner.temp")), WF_IDLE_MARK);
+    return idle || wf_fs_stat(&job->place->fs, mark, false, &info) == 0;
+}
+
+const char *wf_job_item_of(wf_job_run *job, const wf_test *test, const char *report)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    WF_AUTO_BUF wf_buf path = {0};
+    pthread_mutex_lock(&job->items.lock);
+    const wf_value *aliases = job->items.aliases, *item = NULL;
+    wf_buf_printf(&path, "%s.%s", test->class_name, test->name);
+    for (const char *dot = aliases ? path.ptr : NULL; dot && !(item = wf_value_get(aliases, path.ptr));)
+        if ((dot = strrchr(path.ptr, '.')))
+            wf_buf_resize(&path, (size_t)(dot - path.ptr));
+    const char *file = wf_path_name(report);
+    const char *others[] = {test->file, test->name,
+                            wf_strndup(&scratch, file, strlen(file) - (wf_ends_with(file, ".xml") ? 4 : 0))};
+    for (size_t i = 0; i < WF_COUNT(others) && !item; i++)
+        item = wf_value_get(aliases, others[i]);
+    pthread_mutex_unlock(&job->items.lock);
+    return item ? item->text : NULL;
+}
+
+void wf_job_measure(wf_job_run *job, const char *item, double seconds)
+{
+    wf_job_items *own = &job->items;
+    pthread_mutex_lock(&own->lock);
+    own->measured = own->measured ? own->measured : wf_map(&own->arena);
+    double longest = WF_MAX(round(WF_MIN(seconds, 1e9) * 1000) / 1000, wf_number_at(own->measured, item));
+    if (!wf_holds_secret(job->masker, wf_span_of(item)))
+        wf_set_number(&own->arena, own->measured, wf_strdup(&own->arena, item), longest);
+    pthread_mutex_unlock(&own->lock);
+}

@@ -1,0 +1,143 @@
+#include "job/step.h"
+
+/* As on GitHub. Further annotations are only logged. */
+enum { MAX_ANNOTATIONS = 30, MAX_SUMMARY = 1 << 20 };
+
+wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type)
+{
+    wf_value *event = wf_event(arena, type);
+    wf_set_number(arena, event, "job", job->cell->number);
+    return event;
+}
+
+void wf_job_fail(wf_job_run *job, const char *reason)
+{
+    job->failure = job->failure ? job->failure : reason;
+    atomic_store(&job->failed, true);
+}
+
+void wf_job_warn(wf_job_run *job, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_job_event(&scratch, job, "warning");
+    va_list args;
+    va_start(args, format);
+    wf_set_text(&scratch, event, "message", wf_vformat(&scratch, format, args));
+    va_end(args);
+    wf_emit(&job->setup->events, job->masker, event);
+}
+
+void wf_job_warn_stubbed_step(wf_job_run *job, const char *name)
+{
+    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_STUBBED_STEP, job->cell->number},
+                "the step '%s' was stubbed", name);
+}
+
+void wf_step_warn_not_run(wf_step_run *run)
+{
+    wf_job_run *job = run->job;
+    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_UNRUN_STEP, job->cell->number},
+                "the action %s was not run", run->step->uses);
+    atomic_store(&job->setup->left_out, true);
+}
+
+void wf_step_fail(wf_step_run *run, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    va_list args;
+    va_start(args, format);
+    const char *message = wf_vformat(&scratch, format, args);
+    va_end(args);
+    wf_log_line(&run->job->log, run->number, "error: %s", message);
+    run->error = run->error ? run->error : wf_strdup(&run->arena, message);
+}
+
+void wf_step_annotate(wf_step_run *run, const char *level, const char *message, const wf_value *properties)
+{
+    static const char *const details[] = {"title", "file", "line", "col"};
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_job_event(&scratch, run->job, "annotation");
+    wf_set_number(&scratch, event, "step", run->number);
+    wf_set_text(&scratch, event, "level", level);
+    wf_set_text(&scratch, event, "message", message);
+    for (size_t i = 0; i < WF_COUNT(details); i++)
+        wf_set_text(&scratch, event, details[i], wf_get_text(properties, details[i]));
+
+    const char *title = wf_get_text(properties, "title"), *file = wf_get_text(properties, "file");
+    const char *line = file ? wf_get_text(properties, "line") : NULL;
+    wf_log_line(&run->job->log, run->number, "%s: %s%s%s%s%s%s%s", level, file ? file : "", line ? ":" : "",
+                line ? line : "", file ? ": " : "", title ? title : "", title ? ": " : "", message);
+    if (++run->annotations <= MAX_ANNOTATIONS)
+        wf_emit(&run->job->setup->events, run->job->masker, event);
+}
+
+/* A command that is printed again and again must not use more and more memory. */
+static const wf_value *store(wf_step_run *run, wf_value *object, const char *name, wf_span text)
+{
+    wf_arena *arena = &run->lane->arena;
+    const wf_entry *known = wf_find(object, name);
+    if (known && wf_value_length(known->value) == text.len &&
+        memcmp(wf_value_text(known->value), text.ptr, text.len) == 0)
+        return known->value;
+    const wf_value *value = wf_string_copy(arena, text);
+    wf_set(arena, object, known ? known->key : wf_strdup(arena, name), value);
+    return value;
+}
+
+void wf_step_set_output(wf_step_run *run, const char *name, wf_span value)
+{
+    store(run, run->outputs, name, value);
+}
+
+void wf_step_set_env(wf_step_run *run, const char *name, wf_span value)
+{
+    if (wf_equal_folded(name, "NODE_OPTIONS")) {
+        wf_step_annotate(run, "error", "a step cannot set NODE_OPTIONS for later steps; use 'env'", NULL);
+        return;
+    }
+    store(run, run->lane->env, name, value);
+    if (run->lane->exported)
+        store(run, run->lane->exported, name, value);
+}
+
+void wf_step_save_state(wf_step_run *run, const char *name, wf_span value)
+{
+    if (run->use)
+        store(run, run->use->state, name, value);
+}
+
+void wf_lane_add_path(wf_lane *lane, wf_span folder)
+{
+    wf_value *paths = wf_array(&lane->arena);
+    WF_EACH(entry, lane->paths) {
+        if (!wf_span_is(folder, wf_value_text(entry->value)))
+            wf_push(&lane->arena, paths, entry->value);
+    }
+    wf_push(&lane->arena, paths, wf_string_copy(&lane->arena, folder));
+    lane->paths = paths;
+}
+
+void wf_step_add_mask(wf_step_run *run, wf_span secret)
+{
+    wf_error err;
+    if (!wf_trim(secret).len)
+        wf_step_annotate(run, "warning", "an empty value cannot be masked", NULL);
+    else if (wf_masker_add_found(run->job->masker, secret, &err) < 0)
+        wf_step_fail(run, "%s", err.message);
+    else
+        run->job->trail.has_masked = true;
+}
+
+void wf_step_add_summary(wf_step_run *run, wf_span markdown)
+{
+    if (markdown.len > MAX_SUMMARY) {
+        wf_step_annotate(run, "error",
+                         "the step's summary is larger than the limit of 1 MiB, and was dropped", NULL);
+        return;
+    }
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_job_event(&scratch, run->job, "summary");
+    wf_set_number(&scratch, event, "step", run->number);
+    wf_set(&scratch, event, "markdown", wf_string_copy(&scratch, markdown));
+    wf_emit(&run->job->setup->events, run->job->masker, event);
+}

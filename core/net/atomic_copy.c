@@ -1,0 +1,70 @@
+#include "net/atomic_copy.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+int wf_whole_file(wf_http_body *out, int fd, wf_error *err)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return wf_fail_errno(err, "measure a file");
+    *out = wf_http_body_file(fd, 0, (uint64_t)info.st_size);
+    return WF_OK;
+}
+
+const char *wf_draft_name(wf_arena *arena)
+{
+    uint64_t tag;
+    if (getrandom(&tag, sizeof tag, 0) < 0)
+        tag = (uint64_t)gettid() << 40 ^ (uint64_t)wf_wall_time() ^ arena->left << 24;
+    return wf_format(arena, ".wfrun-%016" PRIx64 ".part", tag);
+}
+
+static int fill(int *fd, wf_delivery *d, wf_error *err)
+{
+    char chunk[128 * 1024];
+    d->progress.total = d->body.size;
+    for (uint64_t at = 0; at < d->body.size; at += sizeof chunk) {
+        size_t count = (size_t)WF_MIN(sizeof chunk, d->body.size - at);
+        WF_TRY(wf_stop_fail(d->stop, err));
+        WF_TRY(d->body.read(&d->body, at, chunk, count, err));
+        if (wf_write_all(*fd, chunk, count) < 0)
+            return wf_fail_errno(err, "write %s", d->path);
+        wf_progress_note(&d->progress, at + count);
+    }
+    if ((d->durable && fdatasync(*fd) < 0 && errno != EINVAL) || close(wf_take_fd(fd)) < 0)
+        return wf_fail_errno(err, "write %s", d->path);
+    return WF_OK;
+}
+
+static int put_in_place(int folder, const char *draft, const wf_delivery *d, wf_error *err)
+{
+    /* Unlike RENAME_NOREPLACE, a link works on NFS. A file system without links gets a plain rename. */
+    if (d->only_new && linkat(folder, draft, folder, wf_path_name(d->path), 0) == 0)
+        return WF_OK;
+    if (d->only_new && errno == EEXIST)
+        return wf_fail(err, WF_EEXISTS, "%s exists", d->path);
+    if (renameat(folder, draft, folder, wf_path_name(d->path)) < 0)
+        return wf_fail_errno(err, "write %s", d->path);
+    return WF_OK;
+}
+
+int wf_deliver(wf_delivery *delivery, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *draft = wf_draft_name(&arena);
+    WF_AUTO_FD int folder = wf_fs_open_folder(delivery->fs, wf_path_parent(&arena, delivery->path));
+    WF_AUTO_FD int fd = folder < 0 ? -1
+                                   : openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                            delivery->executable ? 0777 : 0666);
+    int status = fd < 0 ? wf_fail_errno(err, "write %s", delivery->path) : fill(&fd, delivery, err);
+    if (status == WF_OK)
+        status = put_in_place(folder, draft, delivery, err);
+    if (folder >= 0)
+        unlinkat(folder, draft, 0);
+    /* A folder that cannot be made must not pass for a missing source. */
+    return status == WF_ENOTFOUND ? err->code = WF_ESYSTEM : status;
+}

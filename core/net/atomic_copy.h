@@ -1,0 +1,22 @@
+/* atomic_copy.h: writes a file, among some job's files, so that it appears whole or not at all. */
+#pragma once
+
+#include "base/file.h"
+#include "net/progress.h"
+
+typedef struct wf_delivery {
+    const wf_fs *fs;
+    const wf_stop *stop;
+    const char *path; /* the folders above it are made */
+    wf_http_body body;
+    bool executable;
+    bool only_new; /* WF_EEXISTS instead of replacing a file */
+    bool durable;  /* reach the disk first */
+    wf_progress progress;
+} wf_delivery;
+
+WF_MUST_USE int wf_deliver(wf_delivery *delivery, wf_error *err);
+/* All of an open file, as a body. */
+WF_MUST_USE int wf_whole_file(wf_http_body *out, int fd, wf_error *err);
+/* A hidden name that no other writer, on any machine, will choose. */
+const char *wf_draft_name(wf_arena *arena);

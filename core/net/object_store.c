@@ -1,0 +1,102 @@
+#include "net/object_store.h"
+
+#include "net/hashed_file.h"
+#include "net/url.h"
+
+enum { SMALL_OBJECT_LIMIT = 4 << 20, SLOWEST_DISK = 20000 /* bytes in a millisecond */ };
+
+static int check_bucket(wf_arena *arena, const char *address, wf_error *err)
+{
+    const char *bucket = address + strlen("s3://");
+    size_t length = strspn(bucket, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._");
+    if (!length || *bucket == '.' || (bucket[length] && bucket[length] != '/'))
+        return wf_fail(err, WF_EINVAL, "'%s' does not start with a bucket's name, as in s3://BUCKET/PREFIX",
+                       wf_url_shown(arena, address));
+    for (wf_span rest = wf_span_of(bucket), part; wf_split(&rest, '/', &part);)
+        if (wf_span_is(part, ".") || wf_span_is(part, ".."))
+            return wf_fail(err, WF_EINVAL, "'%s' must not have '.' or '..' in its prefix", address);
+    return WF_OK;
+}
+
+int wf_depot_locate(const char **out, wf_arena *arena, const char *address, const char *cwd, const char *home,
+                    wf_error *err)
+{
+    wf_url url;
+    *out = address;
+    if (wf_is_http_url(address))
+        return wf_url_parse(&url, arena, NULL, address, err);
+    if (wf_starts_with(address, "s3://"))
+        return check_bucket(arena, address, err);
+    if (wf_starts_with(address, "file:///"))
+        address += strlen("file://");
+    else if (strstr(address, "://"))
+        return wf_fail(err, WF_EINVAL, "'%s' is neither a folder nor an http://, https:// or s3:// URL",
+                       wf_url_shown(arena, address));
+    bool at_home = wf_streq(address, "~") || wf_starts_with(address, "~/");
+    if (at_home && !home)
+        return wf_fail(err, WF_EINVAL, "'%s' needs HOME, which is not set", address);
+    *out = wf_path_resolve(arena, at_home ? home : cwd, at_home ? address + strspn(address, "~/") : address);
+    return WF_OK;
+}
+
+void wf_depot_open(wf_depot *depot, const char *address, const char *below)
+{
+    bool is_http = wf_is_http_url(address);
+    size_t length = is_http ? strcspn(address, "?#") : strlen(address);
+    depot->kind = is_http ? &wf_http_depot : *address == '/' ? &wf_folder_depot : &wf_s3_depot;
+    depot->query = wf_strndup(depot->arena, address + length, strcspn(address + length, "#"));
+    while (length > 1 && address[length - 1] == '/')
+        length--;
+    depot->base = wf_format(depot->arena, "%.*s%s%s", (int)length, address, *below ? "/" : "", below);
+    depot->shown = is_http ? wf_url_shown(depot->arena, depot->base) : depot->base;
+}
+
+void wf_depot_close(wf_depot *depot)
+{
+    wf_http_pool_free(&depot->pool);
+}
+
+static int gather(void *text, wf_span bytes, wf_error *err)
+{
+    wf_buf_add(text, bytes.ptr, bytes.len);
+    if (((wf_buf *)text)->len > SMALL_OBJECT_LIMIT)
+        return wf_fail(err, WF_EDAMAGED, "a label or index is damaged: it is far too large");
+    return wf_buf_check(text, err);
+}
+
+static int forget(void *text, wf_error *err)
+{
+    (void)err;
+    wf_buf_free(text);
+    return WF_OK;
+}
+
+int wf_depot_read(wf_span *out, wf_depot *depot, const char *name, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_TRY(depot->kind->get(depot, name, &(wf_http_sink){gather, forget, &text}, NULL, err));
+    *out = (wf_span){wf_buf_keep(&text, depot->arena), text.len};
+    return wf_arena_check(depot->arena, err);
+}
+
+wf_http_request wf_depot_request(wf_depot *depot, const char *method, uint64_t body_size)
+{
+    /* A server is silent while it moves a large body into place. */
+    int64_t stall_time = (depot->patience ? depot->patience : 60000) + (int64_t)(body_size / SLOWEST_DISK);
+    return (wf_http_request){depot->net,
+                             depot->stop,
+                             &depot->pool,
+                             method,
+                             .retries = depot->retries,
+                             .connect_time = depot->patience,
+                             .stall_time = stall_time,
+                             .voice = depot->voice};
+}
+
+int wf_depot_check(const wf_http_response *response, wf_error *err)
+{
+    int status = wf_http_check(response, err);
+    if (response->status == 412)
+        return err->code = WF_EEXISTS;
+    return status == WF_EUNREACHABLE && wf_http_is_refusal(response->status) ? err->code = WF_EINVAL : status;
+}

@@ -1,0 +1,17 @@
+/* walk.h: goes over the jobs that a run would start, and gets or looks for all that they take from
+ * elsewhere. */
+#pragma once
+
+#include "remote/remote.h"
+
+typedef enum wf_survey_goal {
+    WF_SURVEY_CALLS,   /* only the called workflows */
+    WF_SURVEY_NEEDED,  /* what the run cannot do without */
+    WF_SURVEY_POSSIBLE /* also what stands behind a condition that is false now */
+} wf_survey_goal;
+
+/* Gives a list of {kind, name, state, detail}, each at the position of what first needs it. `kind` is
+ * workflow, action, repository, image, toolchain or step, and `state` is ready, missing or unknown. A
+ * toolchain that the real action may have to install also has `job`, a job that would do so, and `on_host`.
+ */
+WF_MUST_USE int wf_survey(const wf_value **out, wf_errand *errand, wf_survey_goal goal);

@@ -1,0 +1,180 @@
+#include "process/subids.h"
+
+#include "process/child.h"
+
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* They are set-id programs, so the user's PATH has no say. */
+#define MAP_TOOLS "/run/wrappers/bin:/usr/local/bin:/usr/bin:/bin"
+
+enum { MAX_TABLE = 16 << 20, TOOL_LIMIT_MS = 30000 };
+
+typedef struct range {
+    uint64_t first, count;
+} range;
+
+bool wf_is_privileged(void)
+{
+    struct __user_cap_data_struct powers[2];
+    return geteuid() == 0 &&
+           syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, powers) ==
+               0 &&
+           powers[0].effective >> CAP_SYS_ADMIN & 1;
+}
+
+static range subordinate(const char *table)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    struct passwd entry, *found = NULL;
+    char strings[4096];
+    wf_error ignored;
+    if (wf_read_file(&text, table, MAX_TABLE, &ignored) < 0)
+        return (range){0};
+    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
+    for (wf_span rest = wf_span_of(wf_buf_text(&text)), line, owner, first; wf_split(&rest, '\n', &line);) {
+        range given;
+        uint64_t id;
+        if (wf_split(&line, ':', &owner) && wf_split(&line, ':', &first) &&
+            (wf_parse_digits(owner, 10, &id) ? id == geteuid()
+                                             : found && wf_span_is(owner, found->pw_name)) &&
+            wf_parse_digits(first, 10, &given.first) && wf_parse_digits(wf_trim(line), 10, &given.count))
+            return given;
+    }
+    return (range){0};
+}
+
+/* Root, too, may be inside a user namespace. */
+static uint64_t mapped_ids(void)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error ignored;
+    uint64_t total = 0, count;
+    if (wf_read_file(&text, "/proc/self/uid_map", MAX_TABLE, &ignored) < 0)
+        return UINT32_MAX;
+    for (wf_span rest = wf_span_of(wf_buf_text(&text)), line; wf_split(&rest, '\n', &line);) {
+        const char *last = memrchr(line.ptr, ' ', line.len);
+        if (last &&
+            wf_parse_digits((wf_span){last + 1, (size_t)(line.ptr + line.len - last - 1)}, 10, &count))
+            total += count;
+    }
+    return total;
+}
+
+uint32_t wf_id_count(void)
+{
+    uint64_t count = wf_is_privileged()
+                         ? mapped_ids()
+                         : 1 + WF_MIN(subordinate("/etc/subuid").count, subordinate("/etc/subgid").count);
+    return (uint32_t)WF_MIN(count, UINT32_MAX);
+}
+
+static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t pid, bool users,
+                         wf_error *err)
+{
+    range more = subordinate(users ? "/etc/subuid" : "/etc/subgid");
+    const char *argv[] = {users ? "newuidmap" : "newgidmap",
+                          wf_format(arena, "%d", pid),
+                          "0",
+                          wf_format(arena, "%u", users ? geteuid() : getegid()),
+                          "1",
+                          "1",
+                          wf_format(arena, "%" PRIu64, more.first),
+                          wf_format(arena, "%" PRIu64, more.count),
+                          NULL};
+    return wf_child_start(child, host, &(wf_command){argv, (const char *[]){NULL}, "/", MAP_TOOLS}, -1, -1,
+                          err);
+}
+
+/* Sets whether the users, and the groups, could be mapped. The two tools run side by side. */
+static void map_many(bool mapped[2], wf_arena *arena, pid_t pid)
+{
+    wf_supervisors supervisors = WF_SUPERVISORS_INIT;
+    wf_stop limit = {NULL, WF_KILLED, NULL, wf_now() + TOOL_LIMIT_MS};
+    WF_AUTO_BUF wf_buf said = {0};
+    wf_child tools[2];
+    wf_place *host;
+    wf_error ignored;
+    if (wf_host_open(&host, &supervisors, &ignored) < 0)
+        return;
+    for (int i = 0; i < 2; i++)
+        mapped[i] = start_mapping(&tools[i], host, arena, pid, i == 0, &ignored) == 0;
+    for (int i = 0; i < 2; i++) {
+        wf_sink sink = {wf_collect_output, (wf_buf *[]){&said, &said}};
+        mapped[i] =
+            mapped[i] && wf_child_wait(&tools[i], &limit, &sink, NULL, &ignored) == 0 && !tools[i].code;
+        wf_child_free(&tools[i]);
+    }
+    host->close(host, &ignored);
+    wf_supervisors_free(&supervisors);
+}
+
+static int put_map(wf_arena *arena, pid_t pid, const char *name, const char *text, wf_error *err)
+{
+    WF_AUTO_FD int fd = open(wf_format(arena, "/proc/%d/%s", pid, name), O_WRONLY | O_CLOEXEC);
+    return fd < 0 || wf_write_all(fd, text, strlen(text)) < 0 ? wf_fail_errno(err, "set up a user namespace")
+                                                              : WF_OK;
+}
+
+int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    pid_t pid = supervisor->child;
+    *count = many ? wf_id_count() : 1;
+    if (wf_is_privileged())
+        return WF_OK;
+    WF_TRY(
+        wf_supervisor_do_one(NULL, supervisor, (wf_chore){WF_DO_UNSHARE, 0, CLONE_NEWUSER}, NULL, -1, err));
+    bool mapped[2] = {false, false};
+    if (*count > 1)
+        map_many(mapped, &arena, pid);
+    *count = mapped[0] && mapped[1] ? *count : 1;
+    if (!mapped[0])
+        WF_TRY(put_map(&arena, pid, "uid_map", wf_format(&arena, "0 %u 1", geteuid()), err));
+    if (mapped[1])
+        return WF_OK;
+    WF_TRY(put_map(&arena, pid, "setgroups", "deny", err));
+    return put_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
+}
+
+static int as_root(wf_verb verb, const char *folder, const char *list, wf_error *err)
+{
+    WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
+    WF_AUTO_BUF wf_buf chores = {0};
+    uint32_t count;
+    WF_TRY(wf_supervisor_start(&supervisor, err));
+    WF_TRY(wf_become_root(&count, &supervisor, true, err));
+    wf_chore_add(&chores, (wf_chore){(uint16_t)verb}, folder, list);
+    return wf_supervisor_do(NULL, &supervisor, &chores, -1, err);
+}
+
+static int change_layer(wf_verb verb, const char *layer, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *root = wf_path_join(&arena, layer, "root"), *list = wf_path_join(&arena, layer, "owners");
+    WF_TRY(wf_arena_check(&arena, err));
+    return as_root(verb, root, list, err);
+}
+
+int wf_layer_own(const char *layer, wf_error *err)
+{
+    return change_layer(WF_DO_OWN, layer, err);
+}
+
+int wf_layer_disown(const char *layer, wf_error *err)
+{
+    return change_layer(WF_DO_DISOWN, layer, err);
+}
+
+int wf_remove_owned(const char *path, wf_error *err)
+{
+    int status = wf_remove_tree(AT_FDCWD, path, err);
+    wf_error ignored;
+    if (status == 0 || wf_id_count() == 1 || as_root(WF_DO_DISOWN, path, NULL, &ignored) < 0)
+        return status;
+    return wf_remove_tree(AT_FDCWD, path, err);
+}

@@ -1,0 +1,13 @@
+/* usage.h: what a tree of processes uses now. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct wf_census {
+    uint64_t cpu_ms; /* with that of the children they have reaped */
+    uint64_t memory; /* resident bytes; shared pages count for each process */
+    unsigned processes;
+} wf_census;
+
+/* The root is the tree's supervisor: only the time of its reaped children counts. */
+wf_census wf_census_take(int root);

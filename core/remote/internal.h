@@ -1,0 +1,28 @@
+/* internal.h: for the files that share the work of remote.h. A pin is an earlier run's "remote" event. */
+#pragma once
+
+#include "remote/remote.h"
+
+/* remote.c */
+
+/* Of that remote of the user's repository, or with NULL of the usual one. NULL if there is none. */
+const char *wf_remote_own_url(wf_arena *arena, const wf_setup *setup, const char *remote);
+/* As wf_remote_get, but records nothing. */
+WF_MUST_USE int wf_remote_get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish);
+
+/* remote_record.c. A NULL `name` is the default branch. */
+
+/* True the first time for each key. */
+bool wf_remotes_is_news(wf_remotes *remotes, const char *key);
+/* Records a commit in a mirror, and warns if that is a stored copy. */
+void wf_remote_announce(const wf_errand *errand, const char *name, const wf_value *found);
+/* Records a commit of the user's repository, which is what `name` means at `url`. */
+void wf_remote_announce_own(const wf_errand *errand, const char *url, const char *name,
+                            const wf_value *found);
+/* `kind` is "own" for the user's repository; else "tag" or "other". Both give NULL if there is no pin. */
+const wf_value *wf_pin_find(const wf_errand *errand, const char *kind, const char *url, const char *name);
+const wf_value *wf_pin_for(const wf_errand *errand, const wf_git_wish *wish);
+/* The id of its commit, or of its annotated tag. */
+const char *wf_pin_object(const wf_value *pin);
+/* Gives what was asked for by that id the name that it had. */
+const wf_value *wf_pin_name(wf_arena *arena, const wf_value *found, const wf_value *pin);

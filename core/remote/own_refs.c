@@ -1,0 +1,136 @@
+/* The refs of the user's own repository, and of its remotes. */
+#include "remote/internal.h"
+
+#include "git/libgit2.h"
+#include "git/repo_info.h"
+
+#define OWN_REPOSITORY "."
+
+/* The remote that REMOTE/BRANCH names, or NULL. *branch is what is left of the revision. */
+static const char *split_remote(const char **branch, wf_arena *arena, const wf_setup *setup,
+                                const char *revision)
+{
+    const char *name = revision + (wf_starts_with(revision, "refs/remotes/") ? strlen("refs/remotes/") : 0);
+    const char *slash = strchr(name, '/'),
+               *remote = slash ? wf_strndup(arena, name, (size_t)(slash - name)) : NULL;
+    bool known = remote && wf_remote_own_url(arena, setup, remote);
+    *branch = known ? slash + 1 : revision;
+    return known ? remote : NULL;
+}
+
+bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision)
+{
+    const char *branch;
+    return wf_git_is_ref_name(revision) &&
+           (split_remote(&branch, arena, setup, revision) ||
+            (wf_starts_with(revision, "refs/pull/") && wf_remote_own_url(arena, setup, NULL)));
+}
+
+static int local_commit(const wf_value **out, const wf_errand *errand, const char *revision, wf_error *err)
+{
+    const char *root = errand->setup->remotes->mirrors.root;
+    wf_value *facts = NULL, *found = wf_object(errand->arena);
+    if (!root)
+        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", errand->setup->root);
+    WF_TRY(wf_git_facts(&facts, errand->arena, root, revision, err));
+    wf_set_text(errand->arena, found, "commit", wf_get_text(facts, "commit"));
+    wf_set_text(errand->arena, found, "ref", wf_get_text(facts, "ref"));
+    *out = found;
+    return WF_OK;
+}
+
+static const char *ref_on_server(wf_arena *arena, const char *branch)
+{
+    return wf_streq(branch, "HEAD")          ? NULL
+           : wf_starts_with(branch, "pull/") ? wf_format(arena, "refs/%s", branch)
+                                             : branch;
+}
+
+/* The remote's ref, or the user's own copy of it. Without a `wish`, errand->err has the cause. */
+static int get_own(const wf_value **out, wf_errand *errand, const char *revision, const char *tracking,
+                   wf_git_wish *wish)
+{
+    const wf_setup *setup = errand->setup;
+    wf_error absent;
+    int status = wish ? wf_remote_get_quietly(out, errand, wish) : WF_EINVAL;
+    if (status == 0 && (!wf_value_get(*out, "checked") ||
+                        !wf_git_own_ref(errand->arena, setup->root, tracking, wf_text_at(*out, "commit"))))
+        return WF_OK;
+    const char *cause =
+        status == 0 ? wf_text_at(*out, "cause") : wf_strdup(errand->arena, errand->err->message);
+    if (status == WF_ESTOPPED || local_commit(out, errand, status == 0 ? tracking : revision, &absent) < 0)
+        return status < 0 ? status : wf_fail(errand->err, absent.code, "%s", absent.message);
+    if (!setup->net.offline && wf_remotes_is_news(setup->remotes, revision))
+        wf_errand_warn_stale(errand,
+                             wf_format(errand->arena,
+                                       "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
+                                       revision, wf_text_at(*out, "commit"), cause));
+    return WF_OK;
+}
+
+int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision, wf_git_wish wish)
+{
+    wf_arena *arena = errand->arena;
+    const char *branch, *remote = split_remote(&branch, arena, errand->setup, revision),
+                        *url = wf_remote_own_url(arena, errand->setup, remote);
+    wf_error absent;
+    if (wf_git_is_id(revision) && local_commit(out, errand, revision, &absent) == 0)
+        return WF_OK;
+    bool asks = url && wf_git_is_ref_name(revision);
+    url = asks && wf_git_address_parse(&wish.address, arena, url, errand->err) == 0 ? wish.address.url : NULL;
+    wish.ref = asks ? ref_on_server(arena, branch) : revision;
+    wish.is_own = true;
+    const wf_value *pin = wf_pin_find(errand, "own", url ? url : OWN_REPOSITORY, wish.ref);
+    const char *tracking = wf_format(arena, "refs/remotes/%s/%s", remote ? remote : "origin", branch);
+    WF_TRY(pin    ? local_commit(out, errand, wf_text_at(pin, "commit"), errand->err)
+           : asks ? get_own(out, errand, revision, tracking, url ? &wish : NULL)
+                  : local_commit(out, errand, revision, errand->err));
+    if (wf_find(*out, "mirror"))
+        wf_remote_announce(errand, wish.ref, *out);
+    else
+        wf_remote_announce_own(errand, url ? url : OWN_REPOSITORY, wish.ref, *out);
+    return WF_OK;
+}
+
+/* Whether the earlier run took this ref from the remote, since the user's repository lacked it. */
+static bool came_from_remote(const wf_errand *errand, const char *revision)
+{
+    const char *branch, *remote = split_remote(&branch, errand->arena, errand->setup, revision),
+                        *url = wf_remote_own_url(errand->arena, errand->setup, remote);
+    wf_git_wish wish = {.ref = ref_on_server(errand->arena, branch)};
+    wf_error ignored;
+    return url && wf_git_address_parse(&wish.address, errand->arena, url, &ignored) == 0 &&
+           wf_pin_for(errand, &wish);
+}
+
+/* The user may move a branch while the run goes on. */
+static const wf_value *first_meaning(wf_remotes *remotes, const char *name, const wf_value *meaning)
+{
+    wf_arena *arena = &remotes->arena;
+    pthread_mutex_lock(&remotes->lock);
+    if (!wf_find(remotes->settled, name))
+        wf_set(arena, remotes->settled, wf_strdup(arena, name), wf_value_copy(arena, meaning));
+    const wf_value *first = arena->failed ? meaning : wf_value_get(remotes->settled, name);
+    pthread_mutex_unlock(&remotes->lock);
+    return first;
+}
+
+int wf_remote_choose_own(wf_checkout *request, wf_errand *errand)
+{
+    wf_arena *arena = errand->arena;
+    wf_checked_out chosen = {0};
+    if (!request->ref)
+        return WF_OK;
+    request->settled = wf_pin_find(errand, "own", OWN_REPOSITORY, request->ref);
+    WF_TRY(wf_git_choose_commit(&chosen, arena, request, errand->err));
+    if (chosen.with_changes || request->settled || wf_git_is_id(request->ref))
+        return WF_OK;
+    if (errand->setup->remotes->pins && came_from_remote(errand, request->ref))
+        return WF_ENOTFOUND;
+    wf_value *settled = wf_object(arena);
+    wf_set_text(arena, settled, "ref", chosen.ref);
+    wf_set_text(arena, settled, "commit", chosen.commit);
+    request->settled = first_meaning(errand->setup->remotes, request->ref, settled);
+    wf_remote_announce_own(errand, OWN_REPOSITORY, request->ref, request->settled);
+    return WF_OK;
+}

@@ -1,0 +1,161 @@
+/* What each ref means in a run, and what it meant in the run that a rerun repeats. */
+#include "remote/internal.h"
+
+static const char *age_text(wf_arena *arena, double checked)
+{
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = {{"day", 86400}, {"hour", 3600}, {"minute", 60}, {"second", 1}};
+    int64_t seconds = WF_MAX((wf_wall_time() - (int64_t)checked) / 1000, 0);
+    size_t i = 0;
+    while (i + 1 < WF_COUNT(units) && seconds < 2 * units[i].seconds)
+        i++;
+    return wf_format(arena, "%d %s%s", (int)(seconds / units[i].seconds), units[i].name,
+                     seconds == 1 ? "" : "s");
+}
+
+bool wf_remotes_is_news(wf_remotes *remotes, const char *key)
+{
+    pthread_mutex_lock(&remotes->lock);
+    bool news = !wf_find(remotes->announced, key);
+    if (news)
+        wf_set(&remotes->arena, remotes->announced, wf_strdup(&remotes->arena, key), NULL);
+    pthread_mutex_unlock(&remotes->lock);
+    return news;
+}
+
+/* A name may be a tag's for an action and a branch's for a checkout, and either in the user's repository. */
+static const char *kind_of(const wf_value *event)
+{
+    return wf_flag_at(event, "own")                                 ? "own"
+           : wf_starts_with(wf_text_at(event, "ref"), "refs/tags/") ? "tag"
+                                                                    : "other";
+}
+
+static const char *pin_key(wf_arena *arena, const char *kind, const char *url, const char *name)
+{
+    return wf_format(arena, "%s %s %s", kind, url, name ? name : "HEAD");
+}
+
+static const char *key_of(wf_arena *arena, const wf_value *event)
+{
+    return pin_key(arena, kind_of(event), wf_text_at(event, "url"), wf_text_at(event, "name"));
+}
+
+const wf_value *wf_pin_find(const wf_errand *errand, const char *kind, const char *url, const char *name)
+{
+    return wf_value_get(errand->setup->remotes->pins, pin_key(errand->arena, kind, url, name));
+}
+
+const wf_value *wf_pin_for(const wf_errand *errand, const wf_git_wish *wish)
+{
+    const wf_value *tag = wf_pin_find(errand, "tag", wish->address.url, wish->ref),
+                   *other = wf_pin_find(errand, "other", wish->address.url, wish->ref);
+    return tag && (wish->tags_first || !other) ? tag : other;
+}
+
+/* Returns the commit that the ref meant first. */
+static const char *remember(wf_remotes *remotes, const char *key, const wf_value *event)
+{
+    wf_arena *arena = &remotes->arena;
+    pthread_mutex_lock(&remotes->lock);
+    remotes->recorded = remotes->recorded ? remotes->recorded : wf_map(arena);
+    if (!wf_find(remotes->recorded, key))
+        wf_set(arena, remotes->recorded, wf_strdup(arena, key), wf_value_copy(arena, event));
+    const char *first = wf_text_at(wf_value_get(remotes->recorded, key), "commit");
+    pthread_mutex_unlock(&remotes->lock);
+    return first;
+}
+
+const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes)
+{
+    pthread_mutex_lock(&remotes->lock);
+    const wf_value *events = wf_object_clone(arena, remotes->recorded);
+    pthread_mutex_unlock(&remotes->lock);
+    return events;
+}
+
+/* False if the run has recorded it already. */
+static bool record(wf_setup *setup, wf_arena *arena, const wf_value *event)
+{
+    if (!wf_remotes_is_news(setup->remotes,
+                            wf_format(arena, "%s %s", key_of(arena, event), wf_text_at(event, "commit"))))
+        return false;
+    remember(setup->remotes, key_of(arena, event), event);
+    wf_emit(&setup->events, setup->masker, event);
+    return true;
+}
+
+void wf_remotes_adopt(wf_setup *setup, const wf_value *event)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *first = remember(setup->remotes, key_of(&arena, event), event),
+               *commit = wf_text_at(event, "commit");
+    if (record(setup, &arena, event) && !wf_streq(first, commit))
+        wf_emit_message(&setup->events, setup->masker, "warning",
+                        "%s of %s moved while two nodes fetched it: one job has %.12s, and another %.12s",
+                        wf_text_at(event, "name"), wf_text_at(event, "url"), first, commit);
+}
+
+static wf_value *event_for(wf_arena *arena, const char *url, const char *name, const wf_value *found)
+{
+    static const char *const keys[] = {"ref", "commit", "checked"};
+    wf_value *event = wf_event(arena, "remote");
+    wf_set_text(arena, event, "url", url);
+    wf_set_text(arena, event, "name", name ? name : "HEAD");
+    for (size_t i = 0; i < WF_COUNT(keys); i++)
+        if (wf_value_get(found, keys[i]))
+            wf_set(arena, event, keys[i], wf_value_get(found, keys[i]));
+    const char *object = wf_get_text(wf_value_get(found, "refs"), wf_text_at(found, "ref"));
+    if (object && !wf_streq(object, wf_text_at(found, "commit")))
+        wf_set_text(arena, event, "tag", object);
+    return event;
+}
+
+void wf_remote_announce(const wf_errand *errand, const char *name, const wf_value *found)
+{
+    wf_arena *arena = errand->arena;
+    const wf_value *event = event_for(arena, wf_text_at(found, "origin"), name, found);
+    if (record(errand->setup, arena, event) && wf_value_get(found, "cause"))
+        wf_errand_warn_stale(
+            errand,
+            wf_format(arena, "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)",
+                      wf_text_at(event, "url"), wf_text_at(event, "name"),
+                      age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause")));
+}
+
+void wf_remote_announce_own(const wf_errand *errand, const char *url, const char *name, const wf_value *found)
+{
+    wf_value *event = event_for(errand->arena, url, name, found);
+    wf_set(errand->arena, event, "own", wf_bool(true));
+    record(errand->setup, errand->arena, event);
+}
+
+void wf_remotes_pin(wf_setup *setup, const wf_value *events)
+{
+    wf_remotes *remotes = setup->remotes;
+    wf_arena *arena = &remotes->arena;
+    remotes->pins = wf_map(arena);
+    WF_EACH(entry, events) {
+        wf_set(arena, remotes->pins, key_of(arena, entry->value), entry->value);
+        record(setup, arena, entry->value);
+    }
+}
+
+const char *wf_pin_object(const wf_value *pin)
+{
+    return wf_text_at(pin, wf_find(pin, "tag") ? "tag" : "commit");
+}
+
+const wf_value *wf_pin_name(wf_arena *arena, const wf_value *found, const wf_value *pin)
+{
+    wf_value *named = wf_object_clone(arena, found), *refs = wf_map(arena);
+    wf_extend(arena, refs, wf_value_get(found, "refs"));
+    if (wf_get_text(pin, "ref"))
+        wf_set_text(arena, refs, wf_get_text(pin, "ref"), wf_pin_object(pin));
+    wf_set(arena, named, "refs", refs);
+    wf_set(arena, named, "ref", wf_value_get(pin, "ref"));
+    wf_set(arena, named, "checked", NULL);
+    return named;
+}

@@ -1,0 +1,227 @@
+#include "remote/internal.h"
+
+#include "git/libgit2.h"
+#include "git/repo_info.h"
+#include "git/snapshot.h"
+#include "model/loader.h"
+
+#define PUBLIC_SERVER "https://github.com"
+
+void wf_remotes_init(wf_remotes *remotes, wf_arena *arena, const wf_setup *setup, bool is_repository)
+{
+    *remotes = (wf_remotes){.lock = PTHREAD_MUTEX_INITIALIZER};
+    wf_mirrors_init(&remotes->mirrors, wf_path_join(arena, setup->store.cache, "git"),
+                    is_repository ? setup->root : NULL, (wf_net){setup->net.env, true});
+    remotes->announced = wf_map(&remotes->arena);
+    remotes->failures = wf_map(&remotes->arena);
+    remotes->settled = wf_map(&remotes->arena);
+}
+
+void wf_remotes_free(wf_remotes *remotes)
+{
+    wf_mirrors_free(&remotes->mirrors);
+    wf_arena_free(&remotes->arena);
+}
+
+wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_setup *setup)
+{
+    wf_stubs spare = {WF_NEW_ARRAY(arena, wf_stub, setup->stubs.count), 0};
+    for (; spare.items && spare.count < setup->stubs.count; spare.count++)
+        spare.items[spare.count].pattern = setup->stubs.items[spare.count].pattern;
+    return spare;
+}
+
+const char *wf_remote_own_url(wf_arena *arena, const wf_setup *setup, const char *remote)
+{
+    const char *root = setup->remotes->mirrors.root;
+    return root ? wf_git_remote_url(arena, root, remote) : NULL;
+}
+
+const char *wf_remote_home(wf_arena *arena, const wf_setup *setup)
+{
+    const char *origin =
+        wf_streq(setup->github_server, PUBLIC_SERVER) ? wf_remote_own_url(arena, setup, NULL) : NULL;
+    wf_value *facts = wf_object(arena);
+    if (origin)
+        wf_git_describe_remote(facts, arena, origin);
+    return wf_find(facts, "server_url") ? wf_text_at(facts, "server_url") : setup->github_server;
+}
+
+void wf_remote_complete(wf_errand *errand, wf_git_wish *wish)
+{
+    const wf_git_address *address = &wish->address;
+    const char *token = wf_text_at(errand->setup->input.secrets, "GITHUB_TOKEN");
+    wf_git_login *login = &wish->login;
+    wf_git_address home;
+    wf_error ignored;
+    wish->voice = errand->voice;
+    wish->stop = errand->stop;
+    if (!address->server || (login->password && wf_streq(login->server, address->server)))
+        return;
+    login->server = address->server;
+    login->is_optional = !address->password;
+    login->user = address->user ? address->user : "x-access-token";
+    login->password = address->password ? address->password : address->user ? "" : NULL;
+    if (address->user && !address->password) /* a token alone, or else a name for the user's helper */
+        login->name_only = true;
+    else if (!address->user && *token &&
+             wf_git_address_parse(&home, errand->arena, wf_remote_home(errand->arena, errand->setup),
+                                  &ignored) == 0 &&
+             wf_streq(home.server, address->server))
+        login->password = token;
+}
+
+/* OWNER/REPO may be on another server here than where the bundle was made. */
+static const wf_value *find_carried(const wf_errand *errand, const wf_git_wish *wish)
+{
+    const wf_value *found = NULL;
+    WF_EACH(entry, errand->setup->remotes->carried) {
+        const char *name = wf_get_text(entry->value, "name"), *origin = wf_get_text(entry->value, "origin");
+        const char *tail = wf_format(errand->arena, "/%s", wf_text_at(entry->value, "repository"));
+        if ((name && !wf_streq(name, wish->ref ? wish->ref : "HEAD")) || (!origin && !wish->tags_first))
+            continue;
+        if (wf_streq(origin, wish->address.url) && (!found || wf_find(found, "origin")))
+            return entry->value;
+        if (!found && wf_ends_with(wish->address.url, tail))
+            found = entry->value;
+    }
+    wf_value *here = found ? wf_object_clone(errand->arena, found) : NULL;
+    wf_set_text(errand->arena, here, "origin", wish->address.url);
+    return here;
+}
+
+int wf_remote_get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+{
+    if ((*out = find_carried(errand, wish)))
+        return WF_OK;
+    WF_TRY(wf_store_open(&errand->setup->store, false, errand->err)); /* a plan has not looked yet */
+    wf_remote_complete(errand, wish);
+    const wf_value *pin = wf_pin_for(errand, wish);
+    wf_git_wish pinned = *wish;
+    pinned.ref = pin ? wf_pin_object(pin) : wish->ref;
+    WF_TRY(wf_mirror_get(out, errand->arena, &errand->setup->remotes->mirrors, &pinned, errand->err));
+    if (pin)
+        *out = wf_pin_name(errand->arena, *out, pin);
+    errand->used = errand->used ? errand->used : wf_map(errand->arena);
+    wf_set(errand->arena, errand->used, wf_text_at(*out, "mirror"), NULL);
+    return WF_OK;
+}
+
+int wf_remote_get(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+{
+    WF_TRY(wf_remote_get_quietly(out, errand, wish));
+    wf_remote_announce(errand, wish->ref, *out);
+    return WF_OK;
+}
+
+bool wf_remote_recover(wf_errand *errand, int status)
+{
+    bool recovered = false;
+    WF_EACH(folder,
+            status == WF_ESYSTEM && !strstr(errand->err->message, "No space left") ? errand->used : NULL)
+        recovered |= wf_mirror_discard_if_damaged(&errand->setup->remotes->mirrors, folder->key,
+                                                  &errand->voice, errand->stop);
+    return recovered;
+}
+
+static int get_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    wf_arena *arena = errand->arena;
+    wf_git_wish wish = {.ref = reference->ref, .tags_first = true};
+    if (!wf_git_is_short_name(reference->repository))
+        return wf_fail(errand->err, WF_EINVAL, "'%s' is not of the form OWNER/REPO", reference->repository);
+    WF_TRY(wf_git_address_parse(&wish.address, arena,
+                                wf_path_join(arena, errand->setup->github_server, reference->repository),
+                                errand->err));
+    return wf_remote_get(out, errand, &wish);
+}
+
+static const char *name_of(wf_arena *arena, const wf_reference *reference)
+{
+    return wf_format(arena, "%s@%s", reference->repository, reference->ref);
+}
+
+static int note_failure(const wf_errand *errand, const wf_reference *reference, int status)
+{
+    wf_remotes *remotes = errand->setup->remotes;
+    wf_arena *arena = &remotes->arena;
+    if (status == 0 || status == WF_ESTOPPED)
+        return status;
+    pthread_mutex_lock(&remotes->lock);
+    wf_value *noted = wf_object(arena);
+    wf_set_number(arena, noted, "code", status);
+    wf_set_text(arena, noted, "message", wf_strdup(arena, errand->err->message));
+    wf_set(arena, remotes->failures, name_of(arena, reference), noted);
+    pthread_mutex_unlock(&remotes->lock);
+    return status;
+}
+
+int wf_remote_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    wf_remotes *remotes = errand->setup->remotes;
+    if (wf_leaves_repository(errand->arena, reference))
+        return wf_fail(errand->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
+    pthread_mutex_lock(&remotes->lock);
+    const wf_value *failure = wf_value_get(remotes->failures, name_of(errand->arena, reference));
+    pthread_mutex_unlock(&remotes->lock);
+    if (failure)
+        return wf_fail(errand->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));
+    return note_failure(errand, reference, get_repository(out, errand, reference));
+}
+
+/* Reading the file now shows a damaged mirror while that can still be mended. */
+static int get_readable(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_TRY(wf_remote_repository(out, errand, reference));
+    int status = wf_snapshot_read(&text, *out, reference->path, SIZE_MAX, errand->err);
+    return status == WF_ENOTFOUND ? WF_OK : status;
+}
+
+int wf_remote_mount(const char **out, wf_errand *errand, const wf_reference *reference)
+{
+    const wf_value *found = NULL;
+    int status = get_readable(&found, errand, reference);
+    if (wf_remote_recover(errand, status))
+        status = get_readable(&found, errand, reference);
+    WF_TRY(note_failure(errand, reference, status));
+    *out = wf_path_join(errand->arena, WF_REMOTE_ROOT, name_of(errand->arena, reference));
+    return wf_source_mount(&errand->setup->source, *out, found, errand->err);
+}
+
+bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root)
+{
+    const char *name = root ? wf_path_within(WF_REMOTE_ROOT, root) : NULL;
+    return name && wf_reference_parse(out, arena, name);
+}
+
+void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_setup *setup, const wf_workflow *workflow)
+{
+    wf_reference reference;
+    if (!wf_remote_of_root(&reference, arena, workflow->foreign_root))
+        return;
+    const wf_value *commit = wf_source_mounted(&setup->source, workflow->foreign_root);
+    const char *file = wf_path_within(workflow->foreign_root, workflow->path),
+               *ref = wf_get_text(commit, "ref");
+    wf_set_text(arena, job, "workflow_ref",
+                wf_format(arena, "%s/%s@%s", reference.repository, file, ref ? ref : reference.ref));
+    wf_set_text(arena, job, "workflow_sha", wf_text_at(commit, "commit"));
+    wf_set_text(arena, job, "workflow_repository", reference.repository);
+    wf_set_text(arena, job, "workflow_file_path", file);
+}
+
+static int unpack(const char **commit, wf_errand *errand, const wf_reference *reference, wf_checkout request)
+{
+    wf_checked_out result;
+    WF_TRY(wf_remote_repository(&request.snapshot, errand, reference));
+    *commit = wf_text_at(request.snapshot, "commit");
+    return wf_git_checkout(&result, errand->arena, &request, errand->err);
+}
+
+int wf_remote_unpack(const char **commit, wf_errand *errand, const wf_reference *reference, int target,
+                     const char *scratch)
+{
+    wf_checkout request = {.target = target, .scratch = scratch, .files_only = true, .stop = errand->stop};
+    int status = unpack(commit, errand, reference, request);
+    return wf_remote_recover(errand, status) ? unpack(commit, errand, reference, request) : status;
+}

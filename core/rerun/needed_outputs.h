@@ -1,0 +1,22 @@
+/* needed_outputs.h: whose outputs a rerun depends on, for when some of the earlier run's are not known. */
+#pragma once
+
+#include "rerun/rerun.h"
+#include "schedule/selection.h"
+
+/* Jobs are known by their ids with callers. */
+typedef struct wf_reading {
+    wf_value *read;     /* id -> the id of a job that reads its unknown outputs */
+    wf_value *selected; /* as keys; empty if all outputs are known */
+
+    /* Private. */
+    wf_arena *arena;
+    wf_value *running, *unknown;
+    bool spreads; /* what needs a job in `running` runs too */
+} wf_reading;
+
+/* `cells` are the earlier run's. A job that keeps its result still has its condition, matrix, name and inputs
+ * evaluated. */
+WF_MUST_USE int wf_find_outputs_read(wf_reading *out, wf_arena *arena, const wf_value *cells,
+                                     const wf_again_wish *again, const wf_workflow *workflow, wf_wish wish,
+                                     wf_error *err);

@@ -1,0 +1,25 @@
+/* wait_queue.h: the cells that are ready but for their devices or, beside a cluster's jobs, for room on this
+ * machine. They take no --parallel slot. One thread. */
+#pragma once
+
+#include "session/session.h"
+
+typedef struct wf_waiting {
+    wf_setup *setup;
+    wf_arena *arena;
+    wf_schedule *schedule;
+    wf_value *skipped; /* gets the ids of the jobs that lack their optional devices, as keys */
+    struct wf_waiter *first;
+} wf_waiting;
+
+/* Returns false if the cell can start now. Otherwise it is queued, or ended if it can never have its devices.
+ */
+bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell, bool has_room);
+/* Ends a cell that lacks its optional devices. */
+void wf_waiting_skip(wf_waiting *waiting, wf_cell *cell, const char *reason);
+/* Marks a cell to be ended by the next wf_waiting_next. */
+void wf_waiting_cancel(wf_waiting *waiting, const wf_cell *cell);
+/* A cell whose lease, if it needs one, has been granted; or NULL. The caller releases *lease. Without
+ * `has_room` it only ends the cancelled cells and leaves the host's queue, where a running job might
+ * otherwise wait behind it for ever. */
+wf_cell *wf_waiting_next(wf_lease **lease, wf_waiting *waiting, bool has_room);

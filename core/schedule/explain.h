@@ -1,0 +1,20 @@
+/* explain.h: why a condition came out as it did, in a form that may be stored. docs/events.md has its keys.
+ */
+#pragma once
+
+#include "events/mask.h"
+#include "expr/trace.h"
+#include "model/workflow.h"
+
+/* What must not be stored. Either may be NULL. */
+typedef struct wf_privacy {
+    wf_masker *masker;
+    const wf_value *by_name; /* name -> its values that came from the environment or a value file */
+} wf_privacy;
+
+/* The trace to evaluate the condition with. NULL if it is the implicit success() alone. */
+wf_trace *wf_explain_begin(wf_arena *arena, const wf_condition *condition);
+/* `scope` is the one that it was evaluated in. NULL if there was no condition and nothing stood in the way.
+ */
+const wf_value *wf_explain(wf_arena *arena, const wf_condition *condition, const wf_scope *scope, bool holds,
+                           const wf_privacy *privacy);

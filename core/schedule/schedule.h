@@ -1,0 +1,94 @@
+/* schedule.h: decides which job runs when. It does no I/O and keeps no time: it hands out the cells that are
+ * ready and is told how they ended. One thread at a time; its hooks must not call back into it. */
+#pragma once
+
+#include "schedule/explain.h"
+#include "schedule/omission.h"
+#include "schedule/selection.h"
+#include "store/concurrency.h"
+
+/* Of several results, the later one here wins. */
+typedef enum wf_result { WF_SKIPPED, WF_SUCCESS, WF_RESULT_CANCELLED, WF_FAILURE } wf_result;
+
+const char *wf_result_name(wf_result result);
+
+/* A job, one cell of its matrix, or one call of a workflow. The run itself is a call without a job. */
+typedef struct wf_cell {
+    int number; /* from 1, within the run */
+    const wf_workflow *workflow;
+    const wf_job *job;
+    const char *id; /* with its callers: "caller/job" */
+    const char *name;
+    const wf_value *contexts; /* github, inputs, vars, needs, strategy and matrix */
+    const wf_value *secrets;
+    const char *isolation; /* that a job or its callers ask for, or NULL; YAML asks for the sandbox */
+    bool is_call;
+    int caller;                  /* the number of the call that it is part of, or 0 */
+    const wf_value *needed;      /* id -> result, of the jobs that it needs */
+    const wf_value *explanation; /* of its condition (explain.h), or NULL */
+
+    /* A job that it needs, however indirectly, ran on edits or older source. */
+    bool follows_altered;
+    bool is_altered; /* it did so itself; the `ended` hook sets this */
+
+    /* Once it has ended. */
+    wf_result result;
+    wf_result conclusion; /* after continue-on-error */
+    const wf_value *outputs;
+    const char *reason; /* why it did not succeed, or NULL */
+    wf_omission omission;
+    const char *wanted;          /* the label of a foreign cell, or the environment of a held one */
+    bool holds_back;             /* it deploys and was not asked for, so no job that needs it may run */
+    const struct wf_cell *cause; /* of a blocked cell: the foreign or held one that it needs */
+
+    void *user;
+} wf_cell;
+
+typedef struct wf_schedule_hooks {
+    void *user;
+    /* Asks a job's function condition. */
+    int (*ask)(bool *answer, void *user, const wf_value *function, const wf_scope *scope, wf_error *err);
+    bool (*is_stubbed)(void *user, const wf_cell *cell);
+    /* The cell waits until wf_schedule_admit or wf_schedule_cancel, and holds the group until it ends. */
+    int (*enter)(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err);
+    /* A running cell must be cancelled; wf_schedule_finish still follows. */
+    void (*stop)(void *user, wf_cell *cell);
+    /* Called once for every cell, whether it ran or not. */
+    void (*ended)(void *user, wf_cell *cell);
+    /* Something was not selected, or looks like a slip. */
+    void (*warn)(void *user, const char *message);
+
+    /* These two may be NULL. */
+    /* Whether the cell will end without running a step, so that there is nothing to hold back. */
+    bool (*is_spared)(void *user, const wf_cell *cell);
+    /* Whether a ready cell is handed out before the others. */
+    bool (*is_urgent)(void *user, const wf_cell *cell);
+} wf_schedule_hooks;
+
+typedef struct wf_schedule_input {
+    const wf_workflow *workflow;
+    const wf_value *contexts; /* github, inputs and vars */
+    const wf_value *secrets;
+    wf_wish wish;
+    wf_filter *filter;
+    wf_privacy privacy;
+    wf_approval approval;
+} wf_schedule_input;
+
+typedef struct wf_schedule wf_schedule;
+
+/* Everything, the cells too, lives in `arena`. NULL when out of memory. */
+wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
+                               const wf_schedule_hooks *hooks);
+/* A cell that is ready, now counted as running; or NULL. */
+wf_cell *wf_schedule_next(wf_schedule *schedule);
+/* Copies `outputs` and `reason` (may be NULL). */
+void wf_schedule_finish(wf_schedule *schedule, wf_cell *cell, wf_result result, const wf_value *outputs,
+                        const char *reason);
+void wf_schedule_admit(wf_schedule *schedule, wf_cell *cell);
+/* Cancels a cell. Inside a call, jobs whose conditions still hold go on or start later. */
+void wf_schedule_cancel(wf_schedule *schedule, wf_cell *cell, const char *reason);
+/* Cancels everything, whatever its condition. */
+void wf_schedule_halt(wf_schedule *schedule, const char *reason);
+wf_cell *wf_schedule_root(wf_schedule *schedule);
+bool wf_schedule_is_done(const wf_schedule *schedule);

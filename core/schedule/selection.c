@@ -1,0 +1,228 @@
+#include "schedule/selection.h"
+
+static int unknown_job(wf_arena *arena, const wf_workflow *workflow, const char *id, wf_error *err)
+{
+    const char *hint = wf_key_hint(arena, wf_value_get(workflow->document, "jobs"), id);
+    WF_AUTO_BUF wf_buf all = {0};
+    for (size_t i = 0; i < workflow->job_count && all.len < 500; i++)
+        wf_buf_printf(&all, "%s%s", i ? ", " : "; its jobs are ", workflow->jobs[i].id);
+    return wf_fail(err, WF_EINVAL, "%s has no job '%s'%s", workflow->label, id,
+                   *hint ? hint : wf_buf_text(&all));
+}
+
+static int choose_named(wf_choice *choices, wf_arena *arena, const wf_workflow *workflow, const char *path,
+                        wf_error *err)
+{
+    size_t length = strcspn(path, "/");
+    const char *id = wf_strndup(arena, path, length);
+    const wf_job *job = wf_workflow_job(workflow, id);
+    if (!job)
+        return unknown_job(arena, workflow, id, err);
+    if (path[length] && !job->called)
+        return wf_fail(err, WF_EINVAL, "the job '%s' calls no workflow that is at hand, so there is no '%s'",
+                       id, path);
+    wf_choice *choice = &choices[job - workflow->jobs];
+    bool whole = !path[length] || (choice->selected && !choice->inner.jobs);
+    wf_value *inner = whole ? NULL : wf_array(arena);
+    if (inner) {
+        wf_extend(arena, inner, choice->inner.jobs);
+        wf_push(arena, inner, wf_string(arena, path + length + 1));
+    }
+    *choice = (wf_choice){.selected = true, .narrow = true, .inner = {inner, true}};
+    return WF_OK;
+}
+
+int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow, wf_wish wish, wf_error *err)
+{
+    wf_choice *choices = WF_NEW_ARRAY(arena, wf_choice, workflow->job_count);
+    size_t *pending = WF_NEW_ARRAY(arena, size_t, workflow->job_count), count = 0;
+    if (!choices || !pending)
+        return wf_fail_memory(err);
+    WF_EACH(path, wish.jobs)
+        WF_TRY(choose_named(choices, arena, workflow, wf_value_text(path->value), err));
+    for (size_t i = 0; i < workflow->job_count; i++) {
+        if (!wf_value_count(wish.jobs))
+            choices[i] = (wf_choice){.selected = true, .narrow = wish.narrow, .inner = {NULL, wish.narrow}};
+        if (choices[i].selected)
+            pending[count++] = i;
+    }
+    while (count) {
+        const wf_job *job = &workflow->jobs[pending[--count]];
+        for (size_t i = 0; i < job->need_count; i++) {
+            wf_choice *need = &choices[job->needs[i]];
+            if (!need->selected)
+                pending[count++] = job->needs[i];
+            need->selected = need->has_dependants = true;
+            need->inner.jobs = NULL; /* a call that is needed runs whole */
+        }
+    }
+    *out = choices;
+    return wf_arena_check(arena, err);
+}
+
+bool wf_is_among_jobs(const char *id, const wf_value *jobs)
+{
+    WF_EACH(job, jobs) {
+        wf_span name = wf_value_span(job->value);
+        if (strlen(id) >= name.len && wf_compare_folded((wf_span){id, name.len}, name) == 0 &&
+            (!id[name.len] || id[name.len] == '/'))
+            return true;
+    }
+    return !wf_value_count(jobs);
+}
+
+void wf_add_with_callers(wf_arena *arena, wf_value *ids, const char *id)
+{
+    for (wf_span rest = wf_span_of(id), part; wf_split(&rest, '/', &part);)
+        wf_set(arena, ids, wf_strndup(arena, id, (size_t)(part.ptr - id) + part.len), NULL);
+}
+
+/* A key may be a dotted path into an object, and may have any case. Stored objects tell cases apart. */
+static const wf_value *matrix_value(const wf_value *matrix, const char *key)
+{
+    WF_EACH(entry, matrix) {
+        if (entry->key && wf_equal_folded(entry->key, key))
+            return entry->value;
+    }
+    const char *dot = strchr(key, '.');
+    WF_EACH(entry, dot ? matrix : NULL) {
+        if (entry->key && !wf_compare_folded(wf_span_of(entry->key), (wf_span){key, (size_t)(dot - key)}))
+            return matrix_value(entry->value, dot + 1);
+    }
+    return NULL;
+}
+
+static const wf_value *value_in(const wf_value *cell, const char *key)
+{
+    return matrix_value(wf_value_get(cell, "matrix"), key);
+}
+
+/* Gives the one of `values` that `actual` equals, or NULL. The number 3.1 also equals the text "3.10". */
+static const wf_value *find_equal(const wf_value *actual, const wf_value *values)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    WF_EACH(value, actual && wf_is_scalar(actual) ? values : NULL) {
+        if (wf_loosely_equal(wf_stringify(&scratch, actual), value->value) ||
+            (actual->kind == WF_NUMBER && wf_value_length(value->value) &&
+             wf_loosely_equal(actual, value->value)))
+            return value->value;
+    }
+    return NULL;
+}
+
+static const wf_value *matching(const wf_entry *wanted, const wf_value *cell)
+{
+    return find_equal(value_in(cell, wanted->key), wanted->value);
+}
+
+bool wf_matrix_matches(const wf_value *matrix, const char *key, const wf_value *values)
+{
+    return find_equal(matrix_value(matrix, key), values) != NULL;
+}
+
+/* Whether one of the cells has the key. With an `id`, only that job's count. */
+static bool any_has_key(const wf_value *cells, const char *id, const char *key)
+{
+    WF_EACH(cell, cells) {
+        if ((!id || wf_streq(wf_text_at(cell->value, "id"), id)) && value_in(cell->value, key))
+            return true;
+    }
+    return false;
+}
+
+static bool is_named(const wf_value *cell, const wf_value *jobs)
+{
+    WF_EACH(job, jobs) {
+        if (wf_equal_folded(wf_text_at(cell, "name"), wf_value_text(job->value)))
+            return true;
+    }
+    return wf_is_among_jobs(wf_text_at(cell, "id"), jobs);
+}
+
+static const wf_value *caller_of(const wf_value *cell, const wf_value *cells)
+{
+    char number[WF_NUMBER_SIZE];
+    double caller = wf_number_at(cell, "caller");
+    if (caller <= 0 || caller >= wf_number_at(cell, "job"))
+        return NULL;
+    return wf_value_get(cells, wf_number_text(number, caller, 15));
+}
+
+bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *jobs, const wf_value *matrix)
+{
+    if (!is_named(cell, jobs))
+        return false;
+    bool has_a_key = false;
+    for (const wf_value *level = cell; level; level = caller_of(level, cells)) {
+        WF_EACH(wanted, wf_value_count(wf_value_get(level, "matrix")) ? matrix : NULL) {
+            if (matching(wanted, level))
+                has_a_key = true;
+            else if (value_in(level, wanted->key) || any_has_key(cells, wf_text_at(level, "id"), wanted->key))
+                return false;
+        }
+    }
+    WF_EACH(wanted, has_a_key ? NULL : matrix) {
+        if (!wf_value_count(jobs) || !any_has_key(cells, NULL, wanted->key))
+            return false;
+    }
+    return true;
+}
+
+const wf_value *wf_filter_cells(wf_filter *filter, wf_arena *arena, const wf_strategy *strategy, bool narrow)
+{
+    wf_value *relevant = wf_object(arena), *indexes = wf_array(arena);
+    WF_EACH(wanted, narrow ? filter->wanted : NULL) {
+        WF_EACH(cell, strategy->cells) {
+            if (value_in(cell->value, wanted->key))
+                wf_set(arena, relevant, wanted->key, wanted->value);
+        }
+    }
+    for (size_t i = 0; i < wf_value_count(strategy->cells); i++) {
+        const wf_value *cell = wf_value_at(strategy->cells, i);
+        bool kept = true;
+        WF_EACH(wanted, relevant)
+            kept &= matching(wanted, cell) != NULL;
+        if (!kept)
+            continue;
+        wf_push(arena, indexes, wf_number(arena, (double)i));
+        WF_EACH(wanted, relevant)
+            wf_set(arena, filter->found,
+                   wf_format(arena, "%s=%s", wanted->key, wf_value_text(matching(wanted, cell))), NULL);
+    }
+    return indexes;
+}
+
+int wf_filter_check(const wf_filter *filter, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    WF_EACH(wanted, filter->wanted) {
+        WF_EACH(value, wanted->value) {
+            const char *pair = wf_format(&scratch, "%s=%s", wanted->key, wf_value_text(value->value));
+            if (!wf_find(filter->found, pair))
+                return wf_fail(err, WF_EINVAL, "--matrix %s selects no cell%s; `wfrun plan` lists the cells",
+                               pair,
+                               wf_value_count(filter->wanted) > 1 ? " together with the other values" : "");
+        }
+    }
+    return WF_OK;
+}
+
+int wf_cell_name(const char **out, wf_arena *arena, const wf_job *job, const wf_value *cell,
+                 const wf_scope *scope, wf_error *err)
+{
+    const char *name = "", *label = wf_text_at(cell, "label");
+    int status = wf_expand_text(&name, arena, job->name, scope, err);
+    bool self_describing = *name && wf_kind_of(job->name) == WF_TEMPLATE;
+    name = *name ? name : job->id;
+    *out = *label && !self_describing ? wf_format(arena, "%s (%s)", name, label) : name;
+    return status;
+}
+
+wf_value *wf_cell_contexts(wf_arena *arena, const wf_value *job_contexts, const wf_strategy *strategy,
+                           size_t index)
+{
+    wf_value *contexts = wf_object_clone(arena, job_contexts);
+    wf_set(arena, contexts, "matrix", wf_value_get(wf_value_at(strategy->cells, index), "matrix"));
+    wf_set(arena, contexts, "strategy", wf_strategy_context(arena, strategy, index));
+    return contexts;
+}

@@ -1,0 +1,23 @@
+/* stored_run.h: a stored run, as something to repeat. It never changes once read. */
+#pragma once
+
+#include "store/store.h"
+
+/* In the folder of a run that came from a bundle or from GitHub, and of its reruns. See docs/repro.md. */
+#define WF_IMPORTED "imported.json"
+
+typedef struct wf_earlier {
+    uint64_t id;
+    const char *folder;
+    const wf_value *record; /* its run.json */
+    /* Its job.start and job.end events merged, by job number, each with the `events` that go along when the
+     * job is reused. */
+    const wf_value *cells;
+    const wf_value *remotes;  /* its "remote" events */
+    const wf_value *notices;  /* its "notice" events */
+    const wf_value *imported; /* its WF_IMPORTED, or NULL */
+} wf_earlier;
+
+/* Refuses a run that is still going on. */
+WF_MUST_USE int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uint64_t id,
+                                wf_error *err);

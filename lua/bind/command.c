@@ -1,0 +1,121 @@
+/* ctx:sh and os.execute. */
+#include "lua/bind/bindings.h"
+#include "lua/workers.h"
+#include "model/workflow_schema.h"
+
+#include <math.h>
+
+/* As timeout(1) gives. */
+enum { TIMED_OUT_CODE = 124 };
+
+static const char *describe(wf_arena *arena, const wf_value *command)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_EACH(argument, command) {
+        wf_buf_puts(&text, text.len ? " " : "");
+        wf_shell_quote(&text, wf_value_text(argument->value));
+    }
+    wf_span whole = wf_trim(text.len ? wf_span_of(text.ptr) : wf_value_span(command));
+    bool brief = whole.len < 200 && !memchr(whole.ptr, '\n', whole.len);
+    return brief ? wf_format(arena, "`%.*s`", (int)whole.len, whole.ptr) : "the command";
+}
+
+/* `box` is NULL for the job's own place. */
+static int prepare(wf_site *site, const char ***argv, wfl_call *call, const wf_container *box)
+{
+    const wf_value *command = call->args[0], *options = call->args[1];
+    if (box) {
+        *site = wfl_for_worker(wf_step_site_in(call->step, call->arena, box), call->arena);
+        wf_extend(call->arena, (wf_value *)site->env, box->wish.env);
+        site->cwd = box->workdir && box->workdir[1] ? box->workdir : site->cwd;
+        wf_place_reclaim(call->step->job->place);
+    } else {
+        WF_TRY(wfl_site(site, call->visit, call->arena, call->err));
+    }
+    wf_value *env = wf_object_clone(call->arena, site->env);
+    wf_extend(call->arena, env, wf_value_get(options, "env"));
+    site->env = env;
+    site->cwd = wf_path_resolve(call->arena, site->cwd, wf_text_at(options, "cwd"));
+    if (command->kind == WF_STRING) {
+        site->search_path = box ? wf_text_at(box->env, "PATH") : wf_step_tool_path(call->step, call->arena);
+        return wf_step_script(argv, call->step, call->arena,
+                              box ? box->shell : wf_job_lua_shell(call->step->job), wf_value_span(command),
+                              call->err);
+    }
+    *argv = wf_string_list(call->arena, command);
+    return command->count ? WF_OK : wf_fail(call->err, WF_EINVAL, "the argument list is empty");
+}
+
+int wfl_sh(wfl_call *call, const wf_container *box)
+{
+    wf_arena *arena = call->arena;
+    const wf_value *options = call->args[1], *text = wf_value_get(options, "stdin");
+    bool check = !wf_find(options, "check") || wf_flag_at(options, "check"),
+         capture = wf_flag_at(options, "capture");
+    double minutes = wf_number_at(options, "timeout-minutes");
+    wf_site site;
+    const char **argv = NULL;
+    WF_TRY(prepare(&site, &argv, call, box));
+    WF_AUTO_FD int input = text ? wf_memory_file(wf_value_span(text)) : -1;
+    if (text && input < 0)
+        return wf_fail_errno(call->err, "pass 'stdin'");
+    wf_stop timeout = {site.stop, WF_TIMED_OUT, NULL,
+                       minutes > 0 ? wf_later(wf_now(), ceil(minutes * 60000)) : WF_NEVER};
+    site.stop = &timeout;
+
+    WF_AUTO_BUF wf_buf output = {0};
+    wf_child ended;
+    wfl_pause(&site.output);
+    int status = wf_exec_run(&ended, &site, argv, input, capture ? &output : NULL, call->err);
+    WF_TRY(wf_stop_fail(timeout.outer, call->err));
+    if (status == WF_ENOTFOUND && !check && ended.ended) /* as a shell would say it */
+        wfl_say(call, "%s", call->err->message);
+    else
+        WF_TRY(status);
+    if (check && (ended.stopped || ended.code))
+        return wf_fail(call->err, WF_EINVAL, "%s %s", describe(arena, call->args[0]),
+                       ended.stopped ? "timed out" : wf_exit_text(arena, &ended));
+
+    wf_value *result = wf_object(arena);
+    wf_set_number(arena, result, "code", ended.stopped ? TIMED_OUT_CODE : ended.code);
+    wf_set(arena, result, "stdout", capture ? wf_string_from(arena, &output) : NULL);
+    call->results[0] = result;
+    return WF_OK;
+}
+
+static int sh(wfl_call *call)
+{
+    return wfl_sh(call, NULL);
+}
+
+static int execute(wfl_call *call)
+{
+    wf_site site;
+    wf_child ended;
+    wfl_flush(call->visit);
+    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    wfl_pause(&site.output);
+    WF_TRY(wf_exec_run(&ended, &site, (const char *[]){"/bin/sh", "-c", call->args[0]->text, NULL}, -1, NULL,
+                       call->err));
+    call->results[0] = ended.code ? NULL : wf_bool(true);
+    call->results[1] = wf_string(call->arena, ended.signal ? "signal" : "exit");
+    call->results[2] = wf_number(call->arena, ended.signal ? ended.signal : ended.code);
+    return wf_stop_fail(site.stop, call->err);
+}
+
+const wf_schema wfl_command_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_text_schema};
+const wf_schema wfl_sh_options_schema = {
+    .kinds = WF_IS_MAPPING,
+    .fields = WF_FIELDS({"env", WF_VARIABLES(NULL)}, {"cwd", &wf_string_schema},
+                        {"stdin", WF_SCHEMA(.kinds = WF_IS_STRING, .is_binary = true)},
+                        {"capture", &wf_bool_schema}, {"check", &wf_bool_schema},
+                        {"timeout-minutes", &wf_number_schema})};
+
+const wfl_primitive wfl_command_primitives[] = {
+    {"sh",
+     sh,
+     WFL_METHOD,
+     {{"command", &wfl_command_schema, WF_REQUIRED}, {"options", &wfl_sh_options_schema}}},
+    {"execute", execute, WFL_ANYWHERE, {{"command", &wf_text_schema, WF_REQUIRED}}},
+    {0},
+};

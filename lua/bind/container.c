@@ -1,0 +1,118 @@
+/* What stdlib/wfrun/private/container.lua builds ctx:container from. */
+#include "lua/bind/bindings.h"
+#include "lua/workers.h"
+#include "model/workflow_schema.h"
+
+/* A source may be relative to the step's folder, and is its own target unless one is given. */
+static int read_mount(wf_container_wish *wish, const wf_value *mount, const char *cwd, wf_error *err)
+{
+    wf_arena *arena = wish->arena;
+    bool is_table = wf_kind_of(mount) == WF_OBJECT;
+    const char *text = is_table ? wf_text_at(mount, "source") : mount->text;
+    size_t length = is_table ? strlen(text) : strcspn(text, ":");
+    const char *source = wf_path_resolve(arena, cwd, wf_strndup(arena, text, length));
+    if (!wf_exists(source))
+        return wf_fail(err, WF_ENOTFOUND, "the mount's source %s does not exist", source);
+    if (!is_table)
+        return wf_wish_volume(wish,
+                              text[length] && !wf_streq(text + length, ":ro")
+                                  ? wf_format(arena, "%s%s", source, text + length)
+                                  : wf_format(arena, "%s:%s%s", source, source, text + length),
+                              err);
+    const char *target = wf_get_text(mount, "target");
+    if (target && *target != '/')
+        return wf_fail(err, WF_EINVAL, "a mount's target must be an absolute path, not '%s'", target);
+    wf_mounts_add(&wish->volumes, wf_flag_at(mount, "read-only") ? WF_READ_ONLY : WF_WRITABLE, source,
+                  target);
+    return WF_OK;
+}
+
+static int read_wish(wf_container *c, const wfl_call *call)
+{
+    const wf_value *options = wf_value_copy(&c->arena, call->args[0]),
+                   *lease = wf_value_copy(&c->arena, call->args[1]);
+    wf_container_wish *wish = &c->wish;
+    wish->image.reference = wf_text_at(options, "image");
+    wish->user = wf_get_text(options, "user");
+    wish->network = wf_get_text(options, "network");
+    if (wf_get_text(options, "workdir"))
+        wish->workdir = wf_path_resolve(&c->arena, call->step->cwd, wf_get_text(options, "workdir"));
+    if (wf_find(options, "shm-size"))
+        WF_TRY(wf_wish_shm_size(wish, wf_text_at(options, "shm-size"), call->err));
+    WF_EACH(mount, wf_value_get(options, "mounts"))
+        WF_TRY(read_mount(wish, mount->value, call->step->cwd, call->err));
+    WF_EACH(file, wf_value_get(options, "devices"))
+        wf_mounts_add(&wish->volumes, WF_DEVICE, wf_value_text(file->value), NULL);
+    c->devices = (wf_stock){wf_get_text(lease, "kind"), "", wf_value_get(lease, "ids")};
+    wf_extend(&c->arena, wish->env, wf_value_get(lease, "env"));
+    wf_extend(&c->arena, wish->env, wf_value_get(options, "env"));
+    return wf_arena_check(&c->arena, call->err);
+}
+
+static int start(wfl_call *call)
+{
+    wf_asker asker = {call->step->job, call->step->number, call->visit->stop};
+    wf_container *c = wf_container_new(asker.job, WF_FOR_FUNCTION, "the container");
+    if (!c)
+        return wf_fail_memory(call->err);
+    WF_TRY(read_wish(c, call));
+    wfl_flush(call->visit);
+    wfl_pause(NULL);
+    WF_TRY(wf_containers_prepare(c, false, &asker, call->err));
+    call->results[0] = wf_number(call->arena, c->number);
+    return wf_container_start(c, &asker, call->err);
+}
+
+static int find(wf_container **out, const wfl_call *call, const wf_value *number)
+{
+    wf_job_places *places = &call->step->job->places;
+    pthread_mutex_lock(&places->lock);
+    for (*out = places->containers; *out && (*out)->number != number->number;)
+        *out = (*out)->next;
+    pthread_mutex_unlock(&places->lock);
+    return *out && (*out)->role == WF_FOR_FUNCTION && (*out)->box
+               ? WF_OK
+               : wf_fail(call->err, WF_EINVAL, "there is no such container");
+}
+
+static int sh(wfl_call *call)
+{
+    wf_container *c;
+    WF_TRY(find(&c, call, call->args[2]));
+    wfl_flush(call->visit);
+    return wfl_sh(call, c);
+}
+
+static int stop(wfl_call *call)
+{
+    wf_container *c;
+    WF_TRY(find(&c, call, call->args[0]));
+    return wf_container_stop(c, call->err);
+}
+
+#define MOUNT                                                                                                \
+    WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .non_empty = true,                                      \
+              .fields = WF_FIELDS({"source", &wf_name_schema, WF_REQUIRED}, {"target", &wf_name_schema},     \
+                                  {"read-only", &wf_bool_schema}))
+
+const wfl_primitive wfl_container_primitives[] = {
+    {"start_container",
+     start,
+     0,
+     {{"options",
+       WF_RECORD({"image", &wf_name_schema, WF_REQUIRED}, {"mounts", WF_LIST_OF(MOUNT)},
+                 {"env", WF_VARIABLES(NULL)}, {"workdir", &wf_name_schema}, {"user", &wf_text_schema},
+                 {"network", WF_CHOICE("host none private")}, {"shm-size", &wf_text_schema},
+                 {"devices", WF_LIST_OF(&wf_name_schema)}),
+       WF_REQUIRED},
+      {"lease", WF_RECORD({"kind", &wf_name_schema}, {"ids", WF_LIST_OF(&wf_text_schema)},
+                          {"env", WF_VARIABLES(NULL)})}}},
+    {"container_sh",
+     sh,
+     0,
+     {{"command", &wfl_command_schema, WF_REQUIRED},
+      {"options", &wfl_sh_options_schema},
+      {"number", &wf_number_schema, WF_REQUIRED}}},
+    {"stop_container", stop, 0, {{"number", &wf_number_schema, WF_REQUIRED}}},
+    {0},
+};

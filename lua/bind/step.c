@@ -1,0 +1,223 @@
+/* What a function reads of its step, and what it sets for the later ones. */
+#include "base/json.h"
+#include "lua/bind/bindings.h"
+#include "model/workflow_schema.h"
+
+/* A table would read "Object" in an expression, which is of use to nobody, so it becomes JSON. */
+static wf_span as_text(wfl_call *call, const wf_value *value)
+{
+    return wf_span_of(wf_is_scalar(value) ? wf_to_text(call->arena, value)
+                                          : wf_json_text(call->arena, value, WF_JSON_BYTES));
+}
+
+static int output(wfl_call *call)
+{
+    wf_step_set_output(call->step, call->args[0]->text, as_text(call, call->args[1]));
+    return WF_OK;
+}
+
+static int set_env(wfl_call *call)
+{
+    wf_step_run *step = call->step;
+    const char *name = call->args[0]->text;
+    if (strchr(name, '=') || wf_equal_folded(name, "NODE_OPTIONS"))
+        return wf_fail(call->err, WF_EINVAL, "the variable '%s' cannot be set by a step", name);
+    wf_step_set_env(step, name, as_text(call, call->args[1]));
+    wf_set(&step->arena, step->env, wf_strdup(&step->arena, name), wf_value_get(step->lane->env, name));
+    return WF_OK;
+}
+
+static int mask(wfl_call *call)
+{
+    wf_step_add_mask(call->step, as_text(call, call->args[0]));
+    return WF_OK;
+}
+
+static int summary(wfl_call *call)
+{
+    wf_step_add_summary(call->step, wf_value_span(call->args[0]));
+    return WF_OK;
+}
+
+static int eval(wfl_call *call)
+{
+    wf_vocabulary vocabulary = {call->step ? WF_STEP_WORDS " status" : WF_JOB_WORDS " status", NULL};
+    const wf_value *compiled;
+    WF_TRY(wf_condition_compile(&compiled, call->arena, call->args[0], &vocabulary, call->err));
+    return wf_expand(&call->results[0], call->arena, compiled, call->visit->scope, call->err);
+}
+
+static int expand(wfl_call *call)
+{
+    wf_faults faults = {call->arena};
+    const wf_value *compiled =
+        wf_schema_check(&faults, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_WORDS), WF_LUA);
+    WF_TRY(wf_faults_check(&faults, call->err));
+    return wf_expand(&call->results[0], call->arena, compiled, call->visit->scope, call->err);
+}
+
+typedef struct listing {
+    wf_arena *arena;
+    const char *base;
+    wf_value *paths;
+} listing;
+
+static int add_path(const wf_glob_hit *hit, void *user, wf_error *err)
+{
+    listing *list = user;
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_push(list->arena, list->paths,
+            wf_string_copy(list->arena, wf_span_of(wf_path_relative(&scratch, list->base, hit->path))));
+    return wf_arena_check(&scratch, err);
+}
+
+static int glob(wfl_call *call)
+{
+    wf_glob search = wf_step_glob(call->step);
+    listing list = {call->arena, search.base, wf_array(call->arena)};
+    WF_TRY(wf_glob_compile(&search, call->arena, wf_join_lines(call->arena, call->args[0]), call->err));
+    WF_TRY(wf_glob_walk(&search, add_path, &list, call->err));
+    wf_sort_strings(list.paths);
+    call->results[0] = list.paths;
+    return WF_OK;
+}
+
+static int shard(wfl_call *call)
+{
+    return wf_step_shard(&call->results[0], call->arena, call->step, call->args[0], call->err);
+}
+
+static int context(wfl_call *call)
+{
+    call->results[0] = call->visit->scope && !call->visit->faults
+                           ? wf_value_get(call->visit->scope->contexts, call->args[0]->text)
+                           : NULL;
+    call->results[1] = wf_bool(call->visit->scope && call->visit->scope->trace);
+    return WF_OK;
+}
+
+/* A function has read ctx.<path>.<key>. */
+static int did_read(wfl_call *call)
+{
+    if (!call->visit->scope)
+        return WF_OK;
+    wf_scope scope = *call->visit->scope;
+    const char *path = call->args[0]->text, *key = call->args[1]->text;
+    scope.at = call->pos;
+    wf_trace_read(scope.trace, wf_format(call->arena, "ctx.%s.%s", path, key), call->args[2]);
+    if (!call->args[2] && wf_ends_with(path, ".outputs"))
+        wf_check_slip(&scope, path, wf_dig(scope.contexts, path), key);
+    return WF_OK;
+}
+
+/* A deferred function later runs with the directory and variables that its step has now. */
+static int defer(wfl_call *call)
+{
+    call->script->deferred++;
+    atomic_store(&call->step->job->trail.has_deferred, true);
+    call->results[0] = wf_string(call->arena, call->step->cwd);
+    call->results[1] = call->step->own_env;
+    return WF_OK;
+}
+
+static int resume(wfl_call *call)
+{
+    wf_step_run *step = call->step;
+    struct stat info;
+    if (wf_fs_stat(&step->job->place->fs, call->args[0]->text, true, &info) == 0)
+        step->cwd = wf_strdup(&step->arena, call->args[0]->text);
+    else if (wf_fs_stat(&step->job->place->fs, step->cwd, true, &info) < 0) /* cleanup must run somewhere */
+        step->cwd = step->job->folder;
+    const wf_value *env = wf_value_copy(&step->arena, call->args[1]);
+    wf_extend(&step->arena, step->env, env);
+    wf_extend(&step->arena, step->own_env, env);
+    return WF_OK;
+}
+
+static int action(wfl_call *call)
+{
+    call->results[0] = call->step->inputs;
+    call->results[1] = call->step->use ? call->step->use->state : NULL;
+    return WF_OK;
+}
+
+static int save_state(wfl_call *call)
+{
+    wf_step_save_state(call->step, call->args[0]->text, as_text(call, call->args[1]));
+    return WF_OK;
+}
+
+static int warn(wfl_call *call)
+{
+    if (call->step)
+        wf_step_annotate(call->step, "warning", call->args[0]->text, NULL);
+    return WF_OK;
+}
+
+/* The keys that any step may have. */
+static int step_keys(wfl_call *call)
+{
+    wf_value *keys = wf_array(call->arena);
+    for (const wf_field *field = wf_step_schema.fields; field->name; field++)
+        if (!wf_word_in(field->name, "uses with"))
+            wf_push(call->arena, keys,
+                    wf_string(call->arena, wf_spell_key(call->arena, field->name, WF_LUA)));
+    call->results[0] = keys;
+    return WF_OK;
+}
+
+static int nearest(wfl_call *call)
+{
+    wf_nearest search = {.name = call->args[0]->text};
+    WF_EACH(candidate, call->args[1])
+        wf_nearest_offer(&search, wf_value_text(candidate->value));
+    call->results[0] = wf_string(call->arena, wf_nearest_hint(&search, call->arena));
+    return WF_OK;
+}
+
+/* While a workflow is being loaded, a fault joins the others and the file goes on. */
+static int fault(wfl_call *call)
+{
+    wf_faults *faults = call->visit->faults;
+    if (!faults)
+        return wf_fail(call->err, WF_EINVAL, "%s", call->args[0]->text);
+    wf_fault(faults, (wf_pos){wf_strdup(faults->arena, call->pos.file), call->pos.line, 0}, "%s",
+             call->args[0]->text);
+    return WF_OK;
+}
+
+/* clang-format off */
+#define NAME {"name", &wf_name_schema, WF_REQUIRED}
+#define VALUE {"value", &wf_any_schema}
+/* clang-format on */
+
+const wfl_primitive wfl_step_primitives[] = {
+    {"output", output, WFL_METHOD, {NAME, VALUE}},
+    {"setenv", set_env, WFL_METHOD, {NAME, VALUE}},
+    {"mask", mask, WFL_METHOD, {{"secret", &wf_text_schema, WF_REQUIRED}}},
+    {"summary", summary, WFL_METHOD, {{"markdown", &wf_text_schema, WF_REQUIRED}}},
+    {"eval", eval, WFL_METHOD | WFL_ANYWHERE, {{"expression", &wf_name_schema, WF_REQUIRED}}},
+    {"glob", glob, WFL_METHOD, {{"pattern", &wfl_lines_schema, WF_REQUIRED}}},
+    {"shard",
+     shard,
+     WFL_METHOD,
+     {{"items", WF_LIST_OF(WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_NUMBER)), WF_REQUIRED}}},
+    {"context", context, WFL_ANYWHERE, {NAME}},
+    {"did_read",
+     did_read,
+     WFL_ANYWHERE,
+     {{"path", &wf_name_schema, WF_REQUIRED}, {"key", &wf_text_schema, WF_REQUIRED}, VALUE}},
+    {"expand", expand, 0, {{"template", &wf_string_schema, WF_REQUIRED}}},
+    {"defer", defer},
+    {"resume", resume, 0, {{"cwd", &wf_name_schema, WF_REQUIRED}, {"env", WF_VARIABLES(NULL)}}},
+    {"action", action},
+    {"save_state", save_state, 0, {NAME, VALUE}},
+    {"warn", warn, WFL_ANYWHERE, {{"message", &wf_string_schema, WF_REQUIRED}}},
+    {"step_keys", step_keys, WFL_ANYWHERE},
+    {"nearest",
+     nearest,
+     WFL_ANYWHERE,
+     {{"name", &wf_text_schema, WF_REQUIRED}, {"candidates", &wfl_lines_schema}}},
+    {"fault", fault, WFL_ANYWHERE, {{"message", &wf_string_schema, WF_REQUIRED}}},
+    {0},
+};

@@ -1,0 +1,119 @@
+/* The parts of `os` and `require` that must see the step's directory and environment, not the process's. */
+#include "lua/bind/bindings.h"
+#include "lua/workers.h"
+#include "model/loader.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int get_env(wfl_call *call)
+{
+    wf_site site;
+    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    call->results[0] = wf_value_get(site.env, call->args[0]->text);
+    return WF_OK;
+}
+
+/* As the standard library answers: true, or nil, a message and errno. */
+static int give_result(wfl_call *call, bool succeeded)
+{
+    int number = errno;
+    char cause[100];
+    call->results[0] = succeeded ? wf_bool(true) : NULL;
+    if (!succeeded) {
+        call->results[1] = wf_string(call->arena, wf_format(call->arena, "%s: %s", call->args[0]->text,
+                                                            strerror_r(number, cause, sizeof cause)));
+        call->results[2] = wf_number(call->arena, number);
+    }
+    return WF_OK;
+}
+
+static int open_parent(const char **name, const wfl_call *call, const wf_site *site, const wf_value *path)
+{
+    size_t length = path->count;
+    while (length > 1 && path->text[length - 1] == '/')
+        length--;
+    const char *whole = wf_path_join(call->arena, *path->text == '/' ? "" : site->cwd,
+                                     wf_strndup(call->arena, path->text, length));
+    *name = length ? wf_path_name(whole) : "";
+    if (!wfl_may_use(call->visit, whole, true))
+        return -1;
+    return wf_fs_open(&site->place->fs, wf_path_parent(call->arena, whole), O_PATH | O_DIRECTORY);
+}
+
+static int remove_file(wfl_call *call)
+{
+    wf_site site;
+    const char *name;
+    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    WF_AUTO_FD int parent = open_parent(&name, call, &site, call->args[0]);
+    return give_result(call, parent >= 0 && (unlinkat(parent, name, 0) == 0 ||
+                                             (errno == EISDIR && unlinkat(parent, name, AT_REMOVEDIR) == 0)));
+}
+
+static int rename_file(wfl_call *call)
+{
+    wf_site site;
+    const char *old_name, *new_name = "";
+    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    WF_AUTO_FD int from = open_parent(&old_name, call, &site, call->args[0]);
+    WF_AUTO_FD int to = from < 0 ? -1 : open_parent(&new_name, call, &site, call->args[1]);
+    return give_result(call, to >= 0 && renameat(from, old_name, to, new_name) == 0);
+}
+
+static int temporary_name(wfl_call *call)
+{
+    const char *folder = call->step ? wf_value_text(wf_dig(call->step->contexts, "runner.temp")) : "/tmp";
+    char *path = (char *)wf_path_join(call->arena, folder, "lua_XXXXXX");
+    WF_TRY(wf_arena_check(call->arena, call->err));
+    WF_AUTO_FD int fd = mkostemp(path, O_CLOEXEC);
+    call->results[0] = wf_string(call->arena, path);
+    return fd < 0 ? wf_fail_errno(call->err, "make a file in %s", folder) : WF_OK;
+}
+
+static int exit_step(wfl_call *call)
+{
+    if (wfl_is_worker())
+        return wf_fail(call->err, WF_EINVAL,
+                       "os.exit cannot be used in a pool, whose other items it would lose");
+    const wf_value *code = call->args[0];
+    double number = wf_value_number(code);
+    if (!call->step)
+        return wf_fail(call->err, WF_EINVAL, "os.exit can be used only in a step");
+    call->script->exiting = true;
+    /* A process's status would wrap, and 256 would pass for success. */
+    call->script->exit_code = wf_kind_of(code) == WF_BOOL    ? !code->boolean
+                              : number >= 0 && number <= 255 ? (int)number
+                                                             : 255;
+    return wf_fail(call->err, WF_ESTOPPED, "exit");
+}
+
+/* (path) -> text and label, or nothing if there is no such file. */
+static int read_source(wfl_call *call)
+{
+    wf_setup *setup = call->visit->setup;
+    const char *path = wf_path_resolve(call->arena, setup->root, call->args[0]->text);
+    WF_AUTO_BUF wf_buf text = {0};
+    int status = wf_source_read(&text, &setup->source, path, call->err);
+    if (status < 0)
+        return status == WF_ENOTFOUND ? WF_OK : status;
+    call->results[0] = wf_string_from(call->arena, &text);
+    call->results[1] = wf_string(call->arena, wf_label_for(setup->root, path));
+    return WF_OK;
+}
+
+/* clang-format off */
+#define TEXT(name) {name, &wf_text_schema, WF_REQUIRED}
+/* clang-format on */
+
+const wfl_primitive wfl_system_primitives[] = {
+    {"getenv", get_env, WFL_ANYWHERE, {TEXT("name")}},
+    {"remove", remove_file, WFL_ANYWHERE, {TEXT("path")}},
+    {"rename", rename_file, WFL_ANYWHERE, {TEXT("from"), TEXT("to")}},
+    {"tmpname", temporary_name, WFL_ANYWHERE},
+    {"exit", exit_step, WFL_ANYWHERE, {{"code", WF_SCHEMA(.kinds = WF_IS_BOOL | WF_IS_NUMBER)}}},
+    {"read_source", read_source, WFL_ANYWHERE, {TEXT("path")}},
+    {0},
+};
