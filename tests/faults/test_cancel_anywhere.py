@@ -4,7 +4,7 @@ import bisect
 import itertools
 import signal
 
-from pipeline import ALL_CALLS, SOAK, WHOLE_TRACE, in_each_variant
+from fault_case import ALL_CALLS, SOAK, WHOLE_TRACE, in_each_variant
 
 
 @in_each_variant

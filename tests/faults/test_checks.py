@@ -1,6 +1,6 @@
 """The checks that the other tests rest on can fail."""
 
-from pipeline import Outcome, PipelineCase
+from fault_case import Outcome, PipelineCase
 
 
 class Checks(PipelineCase):

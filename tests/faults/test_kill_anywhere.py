@@ -2,8 +2,8 @@
 
 import signal
 
-import stored
-from pipeline import ALL_CALLS, SECRET, SOAK, in_each_variant
+import state_checks
+from fault_case import ALL_CALLS, SECRET, SOAK, in_each_variant
 
 PHASES = {"start", "job set-up", "checkout", "cache", "script", "upload", "download", "after a step", "end"}
 
@@ -17,7 +17,8 @@ class Kill:
             with self.trial(f"call {moment}", outcome):
                 self.assertEqual(outcome.status, -signal.SIGKILL)
                 self.assert_clean(outcome, killed=True)
-                self.assertEqual([name for name, path in stored.files(self.view) if SECRET.encode() in path.read_bytes()], [])
+                self.assertEqual([name for name, path in state_checks.files(self.view)
+                                  if SECRET.encode() in path.read_bytes()], [])
                 self.assert_shown_as_interrupted()
                 self.assert_recovers()
         self.conclude()

@@ -8,8 +8,8 @@ import subprocess
 import tarfile
 
 import boxes
-import stored
-from pipeline import ALL_CALLS, DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, PipelineCase
+import state_checks
+from fault_case import ALL_CALLS, DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, PipelineCase
 
 
 class OtherCommands(PipelineCase):
@@ -24,10 +24,10 @@ class OtherCommands(PipelineCase):
 
     def each_moment(self, kinds, words, few=2, **how):
         self.start_afresh()
-        total = self.sabotaged(kinds, 0, words=words).calls
+        total = self.with_fault(kinds, 0, words=words).calls
         for moment in self.spread(total, 100 if SOAK else few):
             self.start_afresh()
-            outcome = self.sabotaged(kinds, moment, words=words, **how)
+            outcome = self.with_fault(kinds, moment, words=words, **how)
             self.tally[words[0]] += bool(outcome.struck_at)
             yield f"{words[0]} at call {moment}", outcome
 
@@ -68,7 +68,7 @@ class OtherCommands(PipelineCase):
                     return [(member.name, member.size) for member in archive]
 
         def extracted(_):
-            return {name: hashlib.sha256(path.read_bytes()).digest() for name, path in stored.files(self.product)}
+            return {name: hashlib.sha256(path.read_bytes()).digest() for name, path in state_checks.files(self.product)}
         self.starve(["artifacts", "--output", self.product], extracted)
         self.starve(["bundle", "--output", self.product], bundled)
         self.conclude()
@@ -83,8 +83,8 @@ class OtherCommands(PipelineCase):
         self.sh("touch -d @0 ../template/sources/*")
         for label, outcome in self.each_moment(DESCRIPTORS, ["gc"], errno=errno.EMFILE):
             with self.trial(label, outcome):
-                self.assertEqual(sorted(name for name, _ in stored.files(self.state, ())),
-                                 sorted(name for name, _ in stored.files(self.scratch / "template", ())))
+                self.assertEqual(sorted(name for name, _ in state_checks.files(self.state, ())),
+                                 sorted(name for name, _ in state_checks.files(self.scratch / "template", ())))
         self.conclude()
 
     def test_a_killed_collector_leaves_no_half_entry(self):

@@ -4,7 +4,7 @@ FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.c)))
 FUZZ = $(PYTHON) tests/fuzz/run --build $(BUILD)/fuzz $(FUZZ_TARGETS)
-FUZZ_OBJECTS := $(call objects,$(wildcard tests/fuzz/*.c tests/fuzz/targets/*.c) tests/integration/schedule_driver.c)
+FUZZ_OBJECTS := $(call objects,$(wildcard tests/fuzz/*.c tests/fuzz/targets/*.c) tests/support/schedule_driver.c)
 
 .PHONY: fuzz fuzz-quick fuzzers
 .SECONDARY: $(FUZZ_OBJECTS)
@@ -28,7 +28,7 @@ $(BUILD)/fuzz-%: $(call objects,tests/fuzz/targets/%.c $(wildcard tests/fuzz/*.c
 
 # The property tests of `make test` start this.
 $(BUILD)/unit-tests: | $(BUILD)/schedule-driver
-$(BUILD)/schedule-driver: $(call objects,tests/integration/schedule_driver.c) $(BUILD)/private.a
+$(BUILD)/schedule-driver: $(call objects,tests/support/schedule_driver.c) $(BUILD)/private.a
 	@echo "  LD $@"
 	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
 

@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 
-import bed
+import engine_host
 import boxes
 import harness
 
@@ -29,7 +29,7 @@ def image():
 
 @boxes.once
 def load_into_docker():
-    run = bed.get().run("docker", "load", "--input", image())
+    run = engine_host.get().run("docker", "load", "--input", image())
     assert run.returncode == 0, run.stderr
 
 
@@ -144,7 +144,7 @@ class Lua(Pipeline, boxes.BoxCase):
         self.wfrun("images", "import", image())
 
 
-class Twin(Pipeline, bed.BedCase):
+class Twin(Pipeline, engine_host.EngineCase):
     variant = "yaml"
     engine = "docker"
     words = [".github/workflows/coverage.yml", "--allow", "docker"]
@@ -154,6 +154,6 @@ class Twin(Pipeline, bed.BedCase):
 
     def containers(self):
         """The steps start these themselves, so they lack wfrun's label."""
-        run = self.bed.run("docker", "ps", "--all", "--no-trunc", "--format", "{{.Names}} {{.Mounts}}")
+        run = self.host.run("docker", "ps", "--all", "--no-trunc", "--format", "{{.Names}} {{.Mounts}}")
         self.assertEqual(run.returncode, 0, run.stderr)
         return [line for line in run.stdout.splitlines() if str(self.state) in line]

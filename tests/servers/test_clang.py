@@ -1,6 +1,6 @@
 """The coverage of a downloaded build under clang, whose notes have an older format than gcc's."""
 
-import test_recipes
+from integration.stdlib import test_recipes
 
 
 class Clang(test_recipes.DownloadedBuild):

@@ -1,8 +1,8 @@
-"""The container suite under every engine, on images from a real registry; and what needs a whole bed."""
+"""The container suite under every engine, on images from a real registry; and what needs a host of its own."""
 
 import shutil
 
-import bed
+import engine_host
 import boxes
 import container_suite
 import harness
@@ -10,13 +10,13 @@ import harness
 
 class Pulling(container_suite.Suite):
     def missing_image(self):
-        return f"{bed.REGISTRY}/missing:1"
+        return f"{engine_host.REGISTRY}/missing:1"
 
     def private_job(self):
         """Each test has a name of its own for the image, which no engine has stored yet."""
-        image = f"{bed.LOCKED}/private{''.join(filter(str.isalnum, self.scratch.name))}:1"
-        run = self.bed.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--dest-creds=me:secret",
-                           f"oci-archive:{boxes.archive('bare')}", f"docker://{image}")
+        image = f"{engine_host.LOCKED}/private{''.join(filter(str.isalnum, self.scratch.name))}:1"
+        run = self.host.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--dest-creds=me:secret",
+                            f"oci-archive:{boxes.archive('bare')}", f"docker://{image}")
         self.assertEqual(run.returncode, 0, run.stderr)
         self.job(f"""
             container:
@@ -56,7 +56,7 @@ class Builtin(Pulling):
             for _, network in ipairs({{ "host", "private", "none" }}) do
               local box <close> = ctx:container({{ image = "{self.image('tiny')}", network = network }})
               local function reaches(host) return box:sh({{ "wget", "-qO-", host .. ":8000" }}, {{ check = false }}).code == 0 end
-              note(network, reaches("127.0.0.1"), reaches("{bed.OUTSIDE}"))
+              note(network, reaches("127.0.0.1"), reaches("{engine_host.OUTSIDE}"))
             end""")
         for helper, reached in (("pasta", "true"), ("slirp4netns", "true"), (None, "false")):
             folder = self.scratch / str(helper)
@@ -70,7 +70,7 @@ class Builtin(Pulling):
 
     def test_a_missing_tunnel_device_is_named(self):
         self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}", "- run: 'true'")
-        at = len(self.bed.enter)
+        at = len(self.host.enter)
         self.launcher = [*self.launcher[:at], "unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /dev/net; exec "$@"', "sh",
                          *self.launcher[at:]]
         self.run_it(has=["has no way out: /dev/net/tun cannot be opened"])
@@ -88,17 +88,17 @@ class Builtin(Pulling):
         self.run_it(trace=["outside"])
 
 
-class BuiltinAsRoot(Builtin, bed.BedCase):
+class BuiltinAsRoot(Builtin, engine_host.EngineCase):
     variant = "root"
 
 
-class BuiltinAsUser(Builtin, bed.BedCase):
+class BuiltinAsUser(Builtin, engine_host.EngineCase):
     variant = "user"
 
 
 class Other(Pulling):
     def pulled(self):
-        run = self.bed.run(self.engine, "pull", *["--tls-verify=false"] * (self.engine == "podman"), self.image("tiny"))
+        run = self.host.run(self.engine, "pull", *["--tls-verify=false"] * (self.engine == "podman"), self.image("tiny"))
         self.assertEqual(run.returncode, 0, run.stderr)
         return self.image("tiny")
 
@@ -118,8 +118,8 @@ class Other(Pulling):
         self.assert_nothing_left()
 
     def test_what_the_engine_saves_can_be_imported(self):
-        saved = self.bed.home / f"{self.scratch.name}.tar"
-        run = self.bed.run(self.engine, "save", "--output", saved, self.pulled())
+        saved = self.host.home / f"{self.scratch.name}.tar"
+        run = self.host.run(self.engine, "save", "--output", saved, self.pulled())
         self.assertEqual(run.returncode, 0, run.stderr)
         self.wfrun("images", "import", saved, has=[self.image("tiny")])
         self.job(f"container: {self.image('tiny')}", "- run: cat /etc/release >> $TRACE; ls /old >> $TRACE; test ! -e /etc/gone")
@@ -147,8 +147,8 @@ class Other(Pulling):
         self.job(f"container: {{image: '{tiny}', options: --cap-add MKNOD}}", "- run: 'true'")
         self.unnamed("--engine", "builtin", "--allow", "docker", status=1, has=["does not understand the option --cap-add"])
         self.unnamed("--allow", "docker", has=["does not understand the option --cap-add=MKNOD", f"(engine: {self.engine})"])
-        local = f"{bed.REGISTRY}/only-in-{self.engine}:1"
-        self.assertEqual(self.bed.run(self.engine, "tag", tiny, local).returncode, 0)
+        local = f"{engine_host.REGISTRY}/only-in-{self.engine}:1"
+        self.assertEqual(self.host.run(self.engine, "tag", tiny, local).returncode, 0)
         self.job(f"container: {local}", "- run: 'true'")
         self.unnamed(has=[f"only {self.engine} has the image", f"(engine: {self.engine})"])
 
@@ -156,8 +156,8 @@ class Other(Pulling):
         self.job(f"container: {self.image('tiny')}", "- run: 'true'")
         self.run_it()
         name = f"wfrun-{self.scratch.name.replace('_', '-')}x"
-        self.bed.run(self.engine, "create", "--name", name, "--label=wfrun.container", "-v", f"{self.state}:/state",
-                     self.image("tiny"))
+        self.host.run(self.engine, "create", "--name", name, "--label=wfrun.container", "-v", f"{self.state}:/state",
+                      self.image("tiny"))
         self.sh(f"touch {self.state}/containers/{name}.{self.engine}")
         self.assertEqual(len(self.containers()), 1)
         self.yaml_steps("- run: 'true'")
@@ -165,11 +165,11 @@ class Other(Pulling):
         self.assert_nothing_left()
 
 
-class Podman(Other, bed.BedCase):
+class Podman(Other, engine_host.EngineCase):
     variant = engine = "podman"
 
 
-class Docker(Other, bed.BedCase):
+class Docker(Other, engine_host.EngineCase):
     variant = engine = "docker"
 
     def test_a_pull_with_credentials_goes_to_the_daemon_of_the_users_context(self):
@@ -201,7 +201,7 @@ class Docker(Other, bed.BedCase):
             """)
 
         def exists():
-            return self.bed.run("docker", "container", "inspect", name).returncode == 0
+            return self.host.run("docker", "container", "inspect", name).returncode == 0
         self.run_it(status=1, trace=[], has=["Cannot connect to the Docker daemon"])
         self.run_it("--allow", "docker", "--env", "LAST=exit 3", status=1, trace=["mounted", "removed"])
         self.assertFalse(exists())
@@ -215,12 +215,12 @@ class Docker(Other, bed.BedCase):
         self.assertEqual(list(self.state.glob("work/*")), [])
 
 
-class Scenarios(bed.BedCase):
+class Scenarios(engine_host.EngineCase):
     variant = "user"
 
     def test_the_scenarios_pass_in_an_ordinary_users_sandbox(self):
         shutil.copytree(harness.ROOT / "tests/scenarios", self.repo / "cases")
-        shutil.copy(harness.ROOT / "tests/tools/scenarios.py", self.repo)
+        shutil.copy(harness.ROOT / "tests/support/scenarios.py", self.repo)
         self.write("all.py", """
             import pathlib, sys, tempfile, concurrent.futures, scenarios
             def judge(path):

@@ -3,9 +3,9 @@
 import re
 import subprocess
 
-import bed
+import engine_host
 import boxes
-import registry
+import real_registry
 from git_server import RemoteCase
 from harness import WFRUN
 
@@ -28,8 +28,8 @@ class Train(RemoteCase):
     def setUp(self):
         super().setUp()
         self.server = self.serve()
-        self.registry = registry.start()
-        self.image = registry.push(boxes.archive("tiny"), "train:1", to=self.registry)
+        self.registry = real_registry.start()
+        self.image = real_registry.push(boxes.archive("tiny"), "train:1", to=self.registry)
         self.publish("acme/greet", {"action.yml": "runs: {using: node20, main: main.js}",
                                     "main.js": "require('fs').appendFileSync(process.env.TRACE, 'node\\n')"}, "git tag v1")
         self.publish("acme/flows", {".github/workflows/w.yml": CALLED}, "git tag v1")
@@ -44,7 +44,7 @@ class Train(RemoteCase):
 
     def stop_servers(self):
         self.server.stop()
-        registry.stop(self.registry)
+        real_registry.stop(self.registry)
 
     def connections(self, *flags):
         """Runs the workflow, and gives the network addresses that any of its processes tried to reach."""
@@ -78,13 +78,13 @@ class Train(RemoteCase):
                     has=["4 things are missing", "action:1", "service:1", "step:1", f"--platform big={self.image}"])
 
 
-class Podman(bed.BedCase, RemoteCase):
+class Podman(engine_host.EngineCase, RemoteCase):
     variant = engine = "podman"
 
     def test_fetch_has_the_engine_pull_and_offline_asks_for_no_more(self):
-        image = f"{bed.REGISTRY}/train{''.join(filter(str.isalnum, self.scratch.name))}:1"
-        pushed = self.bed.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false",
-                              f"oci-archive:{boxes.archive('git')}", f"docker://{image}")
+        image = f"{engine_host.REGISTRY}/train{''.join(filter(str.isalnum, self.scratch.name))}:1"
+        pushed = self.host.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false",
+                               f"oci-archive:{boxes.archive('git')}", f"docker://{image}")
         self.assertEqual(pushed.returncode, 0, pushed.stderr)
         self.trace_file.chmod(0o666)
         self.publish_action("acme/tool", "tool")
@@ -95,12 +95,12 @@ class Podman(bed.BedCase, RemoteCase):
               steps:
                 - uses: acme/tool@v1
                 - {{uses: actions/checkout@v4, with: {{repository: acme/tool}}}}
-                - run: git log --format=%s >> $TRACE; ! wget -T 5 -qO- {bed.OUTSIDE}:8000""")
+                - run: git log --format=%s >> $TRACE; ! wget -T 5 -qO- {engine_host.OUTSIDE}:8000""")
         flags = ("--engine", "podman")
         self.run_it("--offline", *flags, status=2, has=[f"the image {image} is not available", "--engine podman"])
-        self.assertNotEqual(self.bed.run("podman", "image", "exists", image).returncode, 0)
+        self.assertNotEqual(self.host.run("podman", "image", "exists", image).returncode, 0)
         self.wfrun("fetch", "ci.yml", *flags, has=[image])
-        self.assertEqual(self.bed.run("podman", "image", "exists", image).returncode, 0)
+        self.assertEqual(self.host.run("podman", "image", "exists", image).returncode, 0)
         self.sh(f"rm -rf {self.hub}")
         self.run_it("--offline", *flags, trace=["tool", "Change"], has=["engine: podman"])
         self.assert_nothing_left()

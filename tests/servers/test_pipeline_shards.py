@@ -4,7 +4,7 @@ import json
 import signal
 from xml.etree import ElementTree
 
-import bed
+import engine_host
 from device_pipelines import Pipeline
 from harness import Case
 
@@ -94,7 +94,7 @@ class Lua(Shards, Case):
         self.assert_clean()
 
 
-class Twin(Shards, bed.BedCase):
+class Twin(Shards, engine_host.EngineCase):
     variant = engine = "docker"
     file = ".github/workflows/accelerator.yml"
 

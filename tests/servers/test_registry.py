@@ -1,7 +1,7 @@
 """The image store against docker-registry, and against the archives that skopeo and umoci write."""
 
 import oci
-import registry
+import real_registry
 from image_case import ImageCase
 from oci import file, folder, hardlink, symlink
 
@@ -29,52 +29,52 @@ class RealRegistry(ImageCase):
 
     def test_each_manifest_type_by_tag_and_by_digest(self):
         for kind in ("oci", "v2s2"):
-            name = registry.push(self.source, f"types{self.variant}:{kind}", "--format", kind)
+            name = real_registry.push(self.source, f"types{self.variant}:{kind}", "--format", kind)
             self.assert_arrives(name, "pull", name)
-            digest = oci.digest(registry.skopeo("inspect", "--raw", "--tls-verify=false", f"docker://{name}").encode())
+            digest = oci.digest(real_registry.skopeo("inspect", "--raw", "--tls-verify=false", f"docker://{name}").encode())
             pinned = name.removesuffix(f":{kind}") + "@" + digest
             self.assert_arrives(pinned, "pull", pinned)
         self.images("pull", name + "0", status=1, has=["404", "manifest unknown"])
 
     def test_zstd_layers(self):
-        own = registry.start()  # a shared one would offer its gzip copies of these layers
-        name = registry.push(self.source, "zstd:1", "--dest-compress-format", "zstd", to=own)
-        self.assertIn("tar+zstd", registry.skopeo("inspect", "--raw", "--tls-verify=false", f"docker://{name}"))
+        own = real_registry.start()  # a shared one would offer its gzip copies of these layers
+        name = real_registry.push(self.source, "zstd:1", "--dest-compress-format", "zstd", to=own)
+        self.assertIn("tar+zstd", real_registry.skopeo("inspect", "--raw", "--tls-verify=false", f"docker://{name}"))
         self.assert_arrives(name, "pull", name)
 
     def test_each_index_type(self):
         index = oci.Index([oci.Image([[file("foreign")]], architecture="mips"), oci.Image(LAYERS)])
         source = self.archive(oci.layout({None: index}))
         for kind in ("oci", "v2s2"):
-            name = registry.push(source, f"index{self.variant}:{kind}", "--all", "--format", kind)
+            name = real_registry.push(source, f"index{self.variant}:{kind}", "--all", "--format", kind)
             self.assert_arrives(name, "pull", name)
 
     def test_tls_and_a_password(self):
-        registry.need("openssl")
+        real_registry.need("openssl")
         self.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=test "
                 "-addext subjectAltName=IP:127.0.0.1")
         self.write("users", HTPASSWD)
-        host = registry.start({"htpasswd": {"realm": "test", "path": str(self.repo / "users")}},
-                              {"certificate": str(self.repo / "cert"), "key": str(self.repo / "key")})
-        name = registry.push(self.source, "private:1", "--dest-creds", "me:secret", to=host)
+        host = real_registry.start({"htpasswd": {"realm": "test", "path": str(self.repo / "users")}},
+                                   {"certificate": str(self.repo / "cert"), "key": str(self.repo / "key")})
+        name = real_registry.push(self.source, "private:1", "--dest-creds", "me:secret", to=host)
         self.images("pull", name, status=1, has=["certificate"])
         self.env["CURL_CA_BUNDLE"] = str(self.repo / "cert")
         self.images("pull", name, status=1, has=["401", "docker login"])
         login = self.home / ".docker/config.json"
-        registry.skopeo("login", "--tls-verify=false", "--authfile", login, "-u", "me", "-p", "secret", host)
+        real_registry.skopeo("login", "--tls-verify=false", "--authfile", login, "-u", "me", "-p", "secret", host)
         self.sh(f"chmod -R a+rX {self.home}")
         self.assert_arrives(name, "pull", name)
 
     def test_archives_that_skopeo_writes(self):
         for kind in ("docker-archive", "oci-archive"):
             path = self.scratch / kind
-            registry.skopeo("copy", "--quiet", f"oci-archive:{self.source}", f"{kind}:{path}:example.test/app:1")
+            real_registry.skopeo("copy", "--quiet", f"oci-archive:{self.source}", f"{kind}:{path}:example.test/app:1")
             self.sh(f"zstd -q {path}; chmod a+r {path}*")
             self.assert_arrives("example.test/app:1", "import", path)
             self.assert_arrives("example.test/app:1", "import", f"{path}.zst")
 
     def test_a_layout_that_umoci_writes_shows_what_umoci_unpacks(self):
-        registry.need("umoci")
+        real_registry.need("umoci")
         self.sh("""mkdir -p files/d files/e; echo a > files/d/a; echo b > files/b; echo c > files/e/c; ln -s d files/l
                    umoci init --layout oci; umoci new --image oci:1; umoci insert --rootless --image oci:1 files /
                    umoci unpack --rootless --image oci:1 work; rm -r work/rootfs/d; ln work/rootfs/b work/rootfs/h

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import boxes
 import scenarios
-from cluster import Cluster
+from slurm_cluster import Cluster
 from git_server import RemoteCase
 from harness import ROOT
 

@@ -4,9 +4,9 @@ import html
 import re
 import uuid
 
-import stores
-from faulty import NetworkCase
-from places import TierChecks, UploadChecks
+import real_stores
+from faulty_http import NetworkCase
+from object_store_suite import TierChecks, UploadChecks
 
 
 class Nginx(NetworkCase):
@@ -14,10 +14,10 @@ class Nginx(NetworkCase):
 
     def setUp(self):
         super().setUp()
-        self.url, files = stores.nginx()
+        self.url, files = real_stores.nginx()
         path = f"private/{uuid.uuid4().hex}/deep"
         self.folder = files / path
-        self.place = self.url.replace("//", f"//{stores.USER}:{stores.PASSWORD}@") + f"/{path}"
+        self.place = self.url.replace("//", f"//{real_stores.USER}:{real_stores.PASSWORD}@") + f"/{path}"
 
     def objects(self):
         return sorted(path.name for path in self.folder.iterdir())
@@ -28,13 +28,13 @@ class Minio(NetworkCase):
 
     def setUp(self):
         super().setUp()
-        self.env |= stores.minio()
+        self.env |= real_stores.minio()
         self.bucket = uuid.uuid4().hex
-        stores.s3(self.bucket, "-X", "PUT")
+        real_stores.s3(self.bucket, "-X", "PUT")
         self.place = f"s3://{self.bucket}/a b+c"
 
     def objects(self):
-        keys = re.findall("<Key>(.*?)</Key>", stores.s3(f"{self.bucket}?list-type=2"))
+        keys = re.findall("<Key>(.*?)</Key>", real_stores.s3(f"{self.bucket}?list-type=2"))
         return sorted(html.unescape(key).removeprefix("a b+c/") for key in keys)
 
 
@@ -45,7 +45,7 @@ class Patient:
 
 class NginxTier(TierChecks, Patient, Nginx):
     def test_a_wrong_password_is_a_warning_that_does_not_show_it(self):
-        self.tiers(self.place.replace(stores.PASSWORD, "wrong-plum"))
+        self.tiers(self.place.replace(real_stores.PASSWORD, "wrong-plum"))
         self.saver("k")
         self.run_it(has=["HTTP 401", "is skipped"], lacks=["plum"])
         self.assertEqual(self.stored_files_with("plum"), [])
@@ -68,7 +68,7 @@ class NginxUploads(UploadChecks, Nginx):
             ctx:upload({{ path = "list.txt", archive = false, to = "{self.place}" }})
             ctx:fetch({{ url = "{self.place}/list.txt", path = "copy" }})
             ctx:sh("cmp list.txt copy")""")
-        self.run_it("--publish", lacks=[stores.PASSWORD, "trying again"])
+        self.run_it("--publish", lacks=[real_stores.PASSWORD, "trying again"])
 
 
 class MinioTier(TierChecks, Patient, Minio):
@@ -82,13 +82,13 @@ class MinioUploads(UploadChecks, Minio):
     def test_a_large_file_goes_in_parts(self):
         self.uploader('head -c 40M /dev/urandom > big; sha256sum big >> "$TRACE"', 'path = "big", archive = false')
         self.run_it()
-        self.assertRegex(stores.s3(f"{self.bucket}/a%20b%2Bc/big", "--head"), r'(?i)etag: "\w+-3"')
+        self.assertRegex(real_stores.s3(f"{self.bucket}/a%20b%2Bc/big", "--head"), r'(?i)etag: "\w+-3"')
         self.other_machine("second")
         self.downloader('name = "big"', "sha256sum big")
         self.run_it(trace=self.trace())
 
     def test_a_folder_from_another_client_is_listed_over_several_pages(self):
-        stores.s3(f"{self.bucket}/a%20b%2Bc/tree/[1-1100]", "-X", "PUT", "--parallel", "--no-progress-meter")
+        real_stores.s3(f"{self.bucket}/a%20b%2Bc/tree/[1-1100]", "-X", "PUT", "--parallel", "--no-progress-meter")
         self.downloader('name = "tree"', "ls | wc -l")
         self.run_it(trace=["1100"])
 
@@ -97,11 +97,11 @@ class MinioUploads(UploadChecks, Minio):
         self.run_it("--env", "AWS_SECRET_ACCESS_KEY=wrong", status=1, has=["HTTP 403, SignatureDoesNotMatch"])
         self.place = "s3://no-such-bucket"
         self.uploader("touch f", 'path = "f"')
-        self.run_it(status=1, has=["NoSuchBucket"], lacks=[stores.PASSWORD])
-        self.assertEqual(self.stored_files_with(stores.PASSWORD), [])
+        self.run_it(status=1, has=["NoSuchBucket"], lacks=[real_stores.PASSWORD])
+        self.assertEqual(self.stored_files_with(real_stores.PASSWORD), [])
 
     def test_temporary_credentials_work_from_a_profile(self):
-        answer = stores.s3("", "-d", "Action=AssumeRole&Version=2011-06-15", service="sts")
+        answer = real_stores.s3("", "-d", "Action=AssumeRole&Version=2011-06-15", service="sts")
         key, secret, token = (re.search(f"<{name}>(.*?)<", answer)[1]
                               for name in ("AccessKeyId", "SecretAccessKey", "SessionToken"))
         self.write("../home/.aws/credentials", f"[default]\naws_access_key_id={key}\naws_secret_access_key={secret}\n"

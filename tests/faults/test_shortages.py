@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from harness import Case
-from pipeline import DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, TASKS, WHOLE_TRACE, in_each_variant
+from fault_case import DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, TASKS, WHOLE_TRACE, in_each_variant
 
 PAGE = 4096
 NO_SPACE = "No space left on device|I/O error"  # the second is what dash says of it
@@ -80,7 +80,7 @@ class Starve:
         self.sweep_limit(lambda limit: self.watched("prlimit", f"--nofile={limit}"), NO_DESCRIPTOR, 4, 128)
 
     def test_few_processes(self):
-        """Unlike the saboteur, this reaches the supervisors and the steps."""
+        """Unlike the fault injector, this reaches the supervisors and the steps."""
         self.need_root()
         if self.uid == 0:  # to whom no limit applies
             shutil.rmtree(self.state)

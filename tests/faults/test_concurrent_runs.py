@@ -5,13 +5,13 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import stored
-from pipeline import SOAK, WHOLE_TRACE, PipelineCase
+import state_checks
+from fault_case import SOAK, WHOLE_TRACE, PipelineCase
 
-CROWD = 16
+AT_ONCE = 16
 
 
-class Crowd(PipelineCase):
+class ConcurrentRuns(PipelineCase):
     def command(self, *words, **env):
         run = subprocess.run(self.as_user(self.program, *words), cwd=self.repo, env=self.env | env, timeout=900,
                              stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -51,18 +51,18 @@ class Crowd(PipelineCase):
 
     def release_when_all_wait(self, holder):
         try:
-            self.wait_until(lambda: len(list(self.scratch.glob("leases/*.lease"))) == CROWD + 1, "all run at once")
+            self.wait_until(lambda: len(list(self.scratch.glob("leases/*.lease"))) == AT_ONCE + 1, "all run at once")
         finally:
             self.interrupt(holder)
 
-    def crowd(self, **collector_env):
+    def run_at_once(self, **collector_env):
         """Returns each run's events."""
         done, holder = threading.Event(), self.take_the_devices()
-        with ThreadPoolExecutor(2) as beside, ThreadPoolExecutor(CROWD) as crowd:
+        with ThreadPoolExecutor(2) as beside, ThreadPoolExecutor(AT_ONCE) as runs:
             others = [beside.submit(self.repeat, done, ["gc"], **collector_env),
                       beside.submit(self.repeat, done, ["runs"], ["cache"], ["devices"], ["images"])]
             try:
-                running = crowd.map(self.one_run, range(CROWD * (10 if SOAK else 1)))
+                running = runs.map(self.one_run, range(AT_ONCE * (10 if SOAK else 1)))
                 self.release_when_all_wait(holder)
                 runs = list(running)
             finally:
@@ -75,16 +75,16 @@ class Crowd(PipelineCase):
         self.assertGreater(self.tally["gc"], 0)
         self.assertEqual(sorted(events[-1]["run"] for events in runs), list(range(1, len(runs) + 1)))
         self.assertEqual((self.job_processes(), self.mounts_left()), ([], []))
-        self.assertEqual(stored.holders(self.scratch / "leases") + stored.holders(self.state), [])
-        self.assertEqual(stored.broken_entries(self.state), [])
+        self.assertEqual(state_checks.holders(self.scratch / "leases") + state_checks.holders(self.state), [])
+        self.assertEqual(state_checks.broken_entries(self.state), [])
         return runs
 
     def test_every_run_is_stored_whole(self):
-        for events in self.crowd():
+        for events in self.run_at_once():
             self.assert_stored_whole(events[-1]["run"])
         self.assertEqual([entry["key"] for entry in self.json("cache")], ["deps"])
         self.assert_recovers()
 
     def test_a_collector_that_keeps_nothing_spares_what_is_in_use(self):
-        self.crowd(XDG_CONFIG_HOME=str(self.scratch / "no-room"))
+        self.run_at_once(XDG_CONFIG_HOME=str(self.scratch / "no-room"))
         self.assert_recovers()

@@ -15,7 +15,8 @@ import sys
 from pathlib import Path
 
 import boxes
-import stored
+import state_checks
+from harness import ROOT
 
 HERE = Path(__file__).resolve().parent
 SOAK = bool(os.environ.get("SOAK"))
@@ -23,15 +24,15 @@ SEED = os.environ.get("SEED", "1")
 SECRET = "quince-lantern-4417"
 JOBS = ["build", "test (1)", "test (2)", "report"]
 WHOLE_TRACE = sorted(["made", "checked 1", "checked 2", *(f"always {job}" for job in JOBS)])
-SPACE, DESCRIPTORS, TASKS, ALL_CALLS, FIRST_ONLY = 1, 2, 4, 15, 16  # as in saboteur.c
+SPACE, DESCRIPTORS, TASKS, ALL_CALLS, FIRST_ONLY = 1, 2, 4, 15, 16  # as in fault_injector.c
 REPORT = struct.Struct("qq240s")
 accounts = itertools.count(1_000_000 + os.getpid() * 100)
 
 
 @boxes.once
-def saboteur():
-    library = boxes.public_folder() / "saboteur.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", "-o", library, HERE / "saboteur.c"], check=True)
+def fault_injector():
+    library = boxes.public_folder() / "fault_injector.so"
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-O1", "-shared", "-fPIC", "-o", library, HERE / "fault_injector.c"], check=True)
     return library
 
 
@@ -55,7 +56,7 @@ class PipelineCase(boxes.BoxCase):
 
     def setUp(self):
         super().setUp()
-        self.random = random.Random(f"{SEED} {self.id()}")
+        self.random = random.Random(f"{SEED} {self.id().removeprefix('faults.')}")
         self.tally, self.problems = collections.Counter(), []
         self.view = self.state  # where this process sees the state folder
         self.make_project()
@@ -75,7 +76,7 @@ class PipelineCase(boxes.BoxCase):
         return [*self.launcher, *map(str, words)]
 
     def make_project(self):
-        shutil.copytree(HERE / "project", self.repo, dirs_exist_ok=True)
+        shutil.copytree(ROOT / "tests/faults/project", self.repo, dirs_exist_ok=True)
         for name in ("kept", "changed", "deep/er/file"):
             self.write(f"src/{name}", f"{name}\n" * 300)
         (self.repo / "src/noise").write_bytes(random.Random(0).randbytes(20_000))
@@ -95,20 +96,20 @@ class PipelineCase(boxes.BoxCase):
                 "--mount", str(self.trace_file), "--secret", "TOKEN", "--var", f"GROUP={group}"]
 
     def watched(self, *before, stdout=subprocess.PIPE, words=None):
-        """Runs the workflow under the warden. `before` is a command that ends by executing its arguments."""
+        """Runs the workflow under subreaper.py. `before` is a command that ends by executing its arguments."""
         self.trace_file.write_text("")
-        report = self.scratch / "warden.json"
+        report = self.scratch / "subreaper.json"
         command = self.as_user(*before, self.program, *(words or self.run_words()))
-        run = subprocess.run([sys.executable, "-IS", HERE / "warden.py", report, *command], cwd=self.repo, env=self.env,
+        run = subprocess.run([sys.executable, "-IS", HERE / "subreaper.py", report, *command], cwd=self.repo, env=self.env,
                              stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE, check=True)
         return Outcome(**json.loads(report.read_text()), output=((run.stdout or b"") + run.stderr).decode(errors="replace"))
 
-    def sabotaged(self, kinds, moment, signal=0, errno=0, lasting=False, words=None):
-        report = self.scratch / "saboteur"
+    def with_fault(self, kinds, moment, signal=0, errno=0, lasting=False, words=None):
+        report = self.scratch / "injected"
         report.write_bytes(bytes(REPORT.size))
         report.chmod(0o666)
         order = f"{kinds} {moment} {signal} {errno} {lasting:d} {report}"
-        outcome = self.watched("env", f"LD_PRELOAD={saboteur()}", f"SABOTAGE={order}", words=words)
+        outcome = self.watched("env", f"LD_PRELOAD={fault_injector()}", f"SABOTAGE={order}", words=words)
         outcome.calls, outcome.struck_at, call = REPORT.unpack(report.read_bytes())
         outcome.call = call.rstrip(b"\0").decode(errors="replace")
         return outcome
@@ -116,10 +117,10 @@ class PipelineCase(boxes.BoxCase):
     def count_calls(self, kinds):
         """In an undisturbed run, which must pass every check."""
         self.start_afresh()
-        outcome = self.sabotaged(kinds, 0)
+        outcome = self.with_fault(kinds, 0)
         self.assert_complete(outcome)
         self.assert_clean(outcome)
-        self.assertGreater(outcome.calls, 0, "the saboteur sees no calls")
+        self.assertGreater(outcome.calls, 0, "the fault injector sees no calls")
         return outcome.calls
 
     def spread(self, total, count):
@@ -131,7 +132,7 @@ class PipelineCase(boxes.BoxCase):
         """Runs differ by a few calls, so a moment past this one's end is moved forward until it is met."""
         while True:
             self.start_afresh()
-            outcome = self.sabotaged(kinds, moment, **how)
+            outcome = self.with_fault(kinds, moment, **how)
             if outcome.struck_at:
                 return outcome
             self.assert_complete(outcome)
@@ -160,7 +161,7 @@ class PipelineCase(boxes.BoxCase):
             self.fail(f"{len(self.problems)} of {self.tally.total()} with SEED={SEED}:\n" + "\n".join(self.problems[:50]))
 
     def events(self, run=1):
-        return stored.events(self.view / f"runs/{run}")
+        return state_checks.events(self.view / f"runs/{run}")
 
     def phase(self, outcome):
         """What the run was doing when it was struck."""
@@ -185,9 +186,9 @@ class PipelineCase(boxes.BoxCase):
         """No process, mount or lock remains, and every entry is whole. Only after SIGKILL may that take a moment."""
         self.assertIsNotNone(outcome.status, "it hung")
         self.assertEqual(outcome.stayed if killed else outcome.outlived, [], "processes are left")
-        self.assertEqual(stored.mounts(self.state), [], "mounts are left")
-        self.assertEqual(stored.holders(self.scratch / "leases") + stored.holders(self.view), [], "locks are held")
-        self.assertEqual(stored.broken_entries(self.view), [])
+        self.assertEqual(state_checks.mounts(self.state), [], "mounts are left")
+        self.assertEqual(state_checks.holders(self.scratch / "leases") + state_checks.holders(self.view), [], "locks are held")
+        self.assertEqual(state_checks.broken_entries(self.view), [])
 
     def assert_stored_whole(self, run):
         folder, events = self.view / f"runs/{run}", self.events(run)
@@ -216,12 +217,12 @@ class PipelineCase(boxes.BoxCase):
         """The next run passes and removes the scripts, and `gc` can then remove everything else."""
         outcome = self.watched()
         self.assert_complete(outcome)
-        self.assertEqual([name for name, path in stored.files(self.view) if SECRET.encode() in path.read_bytes()], [])
+        self.assertEqual([name for name, path in state_checks.files(self.view) if SECRET.encode() in path.read_bytes()], [])
         for top in self.view.iterdir():  # what is young may still have a writer, so gc spares it
             for path in [top, *top.rglob("*")] if top.name not in ("images", "work") else []:
                 os.utime(path, (0, 0), follow_symlinks=False)
         self.sh(f"XDG_CONFIG_HOME='{self.scratch}/no-room' '{self.program}' gc")
-        self.assertEqual(stored.litter(self.view), [])
+        self.assertEqual(state_checks.litter(self.view), [])
 
 
 def in_each_variant(tests):

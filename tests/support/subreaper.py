@@ -1,4 +1,4 @@
-"""warden.py REPORT COMMAND...: runs a command as the subreaper of all that it starts, so that no process can hide.
+"""subreaper.py REPORT COMMAND...: runs a command as the subreaper of all that it starts, so that no process can hide.
 
 REPORT gets its status (minus the signal, or null if it hung), the processes that outlived it, and those that stayed.
 """

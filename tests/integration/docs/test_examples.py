@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 import boxes
-import faulty
+import faulty_http
 import oci
 from git_server import RemoteCase
 from harness import ROOT, WFRUN
@@ -126,7 +126,7 @@ class Fenced(Example):
 
     def test_nightly(self):
         (settings,) = fenced("nightly")
-        server = faulty.Server(self)
+        server = faulty_http.Server(self)
         self.settings(settings.replace("https://chat.example.com", server.url).replace("mail -s", "printf '%s\\n' > ~/mail"))
         self.steps('wf.step({ run = "exit 1" })')
         self.wfrun("ci.lua", "--cron", status=1)
@@ -168,7 +168,7 @@ class Fenced(Example):
 
     def test_transfers(self):
         tiers, steps, fetch, request = fenced("transfers")
-        server = faulty.Server(self, {"/sdk-4.2.tar.gz": b"sdk"})
+        server = faulty_http.Server(self, {"/sdk-4.2.tar.gz": b"sdk"})
 
         def here(example):
             """tests/servers/test_stores.py has a real S3."""

@@ -4,7 +4,7 @@ import json
 import random
 import subprocess
 
-from faulty import NetworkCase, Server, digest
+from faulty_http import NetworkCase, Server, digest
 
 CONTENT = random.Random(1).randbytes(1_200_000)
 SUM = digest(CONTENT)

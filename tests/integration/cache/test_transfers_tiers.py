@@ -1,7 +1,7 @@
 """Cache tiers in a folder and on a server that goes wrong."""
 
-from faulty import NetworkCase, Server
-from places import TierChecks
+from faulty_http import NetworkCase, Server
+from object_store_suite import TierChecks
 
 
 class Folder(TierChecks, NetworkCase):

@@ -16,10 +16,10 @@ import boxes
 USER = 54322
 REGISTRY = "127.0.0.1:5000"
 LOCKED = "127.0.0.1:5001"  # it takes the user "me" with the password "secret"
-OUTSIDE = "198.51.100.1"  # an address of the bed's own, which a private network reaches only through its way out
+OUTSIDE = "198.51.100.1"  # an address of these namespaces, which a private network reaches only through its way out
 REGISTRIES = f"""
 docker-registry serve registry.yml &
-REGISTRY_HTTP_ADDR={LOCKED} REGISTRY_AUTH_HTPASSWD_REALM=bed REGISTRY_AUTH_HTPASSWD_PATH=$PWD/users \\
+REGISTRY_HTTP_ADDR={LOCKED} REGISTRY_AUTH_HTPASSWD_REALM=tests REGISTRY_AUTH_HTPASSWD_PATH=$PWD/users \\
   docker-registry serve registry.yml &
 until busybox wget -qO- {REGISTRY} && busybox wget -qO- {LOCKED}; do sleep 0.05; done
 """
@@ -56,13 +56,13 @@ exec dockerd --rootless --config-file {0}/daemon.json --data-root {0}/docker --e
   --userland-proxy=false"""
 
 
-class Bed:
+class Host:
     def __init__(self):
         if os.geteuid() != 0:
             raise unittest.SkipTest("making a user with subordinate ids needs root")
         for name in "ip docker-registry skopeo catatonit newuidmap podman runc dockerd docker rootlesskit".split():
             boxes.program(name)
-        self.folder = Path(tempfile.mkdtemp(prefix="bed-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="engines-"))
         self.folder.chmod(0o755)
         self.home = self.folder / "user"
         (self.folder / "registries.sh").write_text(REGISTRIES)
@@ -103,18 +103,18 @@ class Bed:
 
 @boxes.once
 def get():
-    return Bed()
+    return Host()
 
 
 @boxes.once
 def start(engine):
-    bed = get()
-    process = bed.first
+    host = get()
+    process = host.first
     if engine == "docker":
-        kit = ["rootlesskit", f"--state-dir={bed.home}/rk", "--net=host", "--copy-up=/etc", "--propagation=rslave"]
-        process = bed.background([*bed.enter, *bed.become, *kit, "unshare", "-n", "sh", "-ec", DOCKER.format(bed.home)],
-                                 bed.env | {"HOME": str(bed.home)})
-    bed.wait(process, lambda: bed.run(engine, "info").returncode == 0)
+        kit = ["rootlesskit", f"--state-dir={host.home}/rk", "--net=host", "--copy-up=/etc", "--propagation=rslave"]
+        process = host.background([*host.enter, *host.become, *kit, "unshare", "-n", "sh", "-ec", DOCKER.format(host.home)],
+                                  host.env | {"HOME": str(host.home)})
+    host.wait(process, lambda: host.run(engine, "info").returncode == 0)
 
 
 @boxes.once
@@ -126,17 +126,17 @@ def push(name):
     return reference
 
 
-class BedCase(boxes.BoxCase):
-    """Runs wfrun in the bed: as root in the variant "root", else as its user."""
+class EngineCase(boxes.BoxCase):
+    """Runs wfrun in these namespaces: as root in the variant "root", else as its user."""
 
     def setUp(self):
-        self.bed = get()
+        self.host = get()
         super().setUp()
         if self.variant == "root":
-            self.launcher = self.bed.enter
+            self.launcher = self.host.enter
         else:
-            self.become(USER, *self.bed.enter)
-            self.env |= self.bed.env | {"PATH": f"{self.bed.env['PATH']}:{self.env['PATH']}"}
+            self.become(USER, *self.host.enter)
+            self.env |= self.host.env | {"PATH": f"{self.host.env['PATH']}:{self.env['PATH']}"}
             del self.env["CONTAINER_HOST"]
         self.env["OLDPWD"] = str(self.repo)
         self.has_many_ids = True
@@ -149,10 +149,10 @@ class BedCase(boxes.BoxCase):
     def containers(self):
         """The engine's containers that mount something of this test's."""
         for _ in range(20):  # other tests remove theirs meanwhile
-            ids = self.bed.run(self.engine, "ps", "--all", "--quiet", "--filter", "label=wfrun.container").stdout.split()
+            ids = self.host.run(self.engine, "ps", "--all", "--quiet", "--filter", "label=wfrun.container").stdout.split()
             if not ids:
                 return []
-            shown = self.bed.run(self.engine, "container", "inspect", "--format", "{{.Name}} {{json .Mounts}}", *ids)
+            shown = self.host.run(self.engine, "container", "inspect", "--format", "{{.Name}} {{json .Mounts}}", *ids)
             if shown.returncode == 0:
                 return [line.split()[0] for line in shown.stdout.splitlines() if str(self.state) in line]
         self.fail(shown.stderr)

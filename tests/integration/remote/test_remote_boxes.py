@@ -1,12 +1,12 @@
 """Other repositories, toolchains, caches and transfers for jobs that are isolated and are not root."""
 
 import boxes
-import faulty
+import faulty_http
 from git_server import RemoteCase
-from test_toolchains import REAL_ACTION
+from integration.job.test_toolchains import REAL_ACTION
 
 
-class Sandbox(boxes.BoxCase, RemoteCase, faulty.NetworkCase):
+class Sandbox(boxes.BoxCase, RemoteCase, faulty_http.NetworkCase):
     variant = "user"
 
     def setUp(self):
@@ -56,7 +56,7 @@ class Sandbox(boxes.BoxCase, RemoteCase, faulty.NetworkCase):
         self.assertFalse((self.home / ".cache/tool").exists())
 
     def test_uploads_downloads_and_fetched_files_belong_to_the_job(self):
-        files = faulty.Server(self, {"/tool": b"echo fetched"})
+        files = faulty_http.Server(self, {"/tool": b"echo fetched"})
         shared = self.scratch / "shared"
         shared.mkdir()
         shared.chmod(0o777)

@@ -1,6 +1,6 @@
 """Servers that redirect: to where the files really are, or to a sign-in page."""
 
-from faulty import NetworkCase, Server, digest
+from faulty_http import NetworkCase, Server, digest
 
 PAGE = 200, b"\n<!DOCTYPE html><title>Sign in</title>", {}
 SIGN_IN_ANSWERS = (PAGE, (200, b"Sign in", {"Content-Type": "text/html; charset=utf-8"}),

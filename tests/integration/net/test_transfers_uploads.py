@@ -2,8 +2,8 @@
 
 from urllib.parse import parse_qsl
 
-from faulty import NetworkCase, Server
-from places import UploadChecks
+from faulty_http import NetworkCase, Server
+from object_store_suite import UploadChecks
 
 
 class Folder(UploadChecks, NetworkCase):
