@@ -43,53 +43,54 @@ static int hand_out(lua_State *L, handle *self, FILE *file)
 }
 
 /* Opens without blocking, and then waits for a FIFO's other end in a way that can be cancelled. */
-static int open_patiently(const wf_site *site, const char *path, int flags)
+static int open_patiently(const wf_exec_context *exec_context, const char *path, int flags)
 {
     wf_error stopped;
     WF_AUTO_FD int fd = -1;
     struct stat info;
-    while ((fd = wf_fs_open(&site->place->fs, path, flags | O_NONBLOCK)) < 0) {
+    while ((fd = wf_fs_open(&exec_context->place->fs, path, flags | O_NONBLOCK)) < 0) {
         int cause = errno;
-        bool no_reader =
-            cause == ENXIO && wf_fs_stat(&site->place->fs, path, true, &info) == 0 && S_ISFIFO(info.st_mode);
+        bool no_reader = cause == ENXIO && wf_fs_stat(&exec_context->place->fs, path, true, &info) == 0 &&
+                         S_ISFIFO(info.st_mode);
         errno = cause;
-        if (!no_reader || wf_stop_wait(site->stop, -1, 0, wf_now() + 20, &stopped) < 0)
+        if (!no_reader || wf_stop_wait(exec_context->stop, -1, 0, wf_now() + 20, &stopped) < 0)
             return -1;
     }
     if (flags == O_RDONLY && fstat(fd, &info) == 0 && S_ISFIFO(info.st_mode) &&
-        wf_stop_wait(site->stop, fd, POLLIN, WF_NEVER, &stopped) < 0)
+        wf_stop_wait(exec_context->stop, fd, POLLIN, WF_NEVER, &stopped) < 0)
         return -1;
     return fcntl(fd, F_SETFL, flags & O_APPEND) < 0 ? -1 : wf_take_fd(&fd);
 }
 
-static int open_for(wfl_visit *visit, const char *name, int flags)
+static int open_for(wfl_invocation *invocation, const char *name, int flags)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_BUF wf_buf text = {0};
-    wf_site site;
+    wf_exec_context exec_context;
     wf_error err;
     errno = ENOENT;
-    if (!*name || wfl_site(&site, visit, &arena, &err) < 0)
+    if (!*name || wfl_exec_context(&exec_context, invocation, &arena, &err) < 0)
         return -1;
-    const char *path = *name == '/' ? name : wf_path_join(&arena, site.cwd, name);
+    const char *path = *name == '/' ? name : wf_path_join(&arena, exec_context.cwd, name);
     if (wf_word_in(path, "/dev/stdin /dev/tty"))
         path = "/dev/null";
     /* What a workflow reads while it loads comes from the snapshot, so that every job's reload sees the same.
      */
-    const wf_value *snapshot = visit->faults && flags == O_RDONLY ? visit->setup->snapshot : NULL;
+    const wf_value *snapshot =
+        invocation->diagnostics && flags == O_RDONLY ? invocation->setup->snapshot : NULL;
     const char *inside =
-        snapshot ? wf_path_within(visit->setup->root, wf_path_resolve(&arena, "/", path)) : NULL;
+        snapshot ? wf_path_within(invocation->setup->root, wf_path_resolve(&arena, "/", path)) : NULL;
     if (inside && wf_snapshot_read(&text, snapshot, inside, WF_MAX_FILE_SIZE, &err) == 0)
         return wf_memory_file((wf_span){wf_buf_text(&text), text.len});
-    return wfl_may_use(visit, path, flags != O_RDONLY) ? open_patiently(&site, path, flags) : -1;
+    return wfl_may_use(invocation, path, flags != O_RDONLY) ? open_patiently(&exec_context, path, flags) : -1;
 }
 
 static ssize_t write_log(void *cookie, const char *bytes, size_t length)
 {
-    wfl_visit *visit = wfl_borrow(cookie);
-    if (visit) {
-        wfl_print(visit, (wf_span){bytes, length});
-        wfl_give_back(cookie);
+    wfl_invocation *invocation = wfl_acquire(cookie);
+    if (invocation) {
+        wfl_print(invocation, (wf_span){bytes, length});
+        wfl_release(cookie);
     }
     return (ssize_t)length;
 }
@@ -122,13 +123,13 @@ static int open_file(lua_State *L)
                                 : 0);
     handle *self = new_handle(L, name);
     self->writes = flags != O_RDONLY;
-    wfl_visit *visit = wfl_borrow(self->script);
-    int fd = visit ? open_for(visit, name, flags) : -1;
+    wfl_invocation *invocation = wfl_acquire(self->script);
+    int fd = invocation ? open_for(invocation, name, flags) : -1;
     FILE *file = fd < 0 ? NULL : fdopen(fd, mode);
     if (!file)
         wf_close(&fd);
-    if (visit)
-        wfl_give_back(self->script);
+    if (invocation)
+        wfl_release(self->script);
     return hand_out(L, self, file);
 }
 
@@ -137,28 +138,29 @@ static int open_file(lua_State *L)
 static int pump(handle *self, short events)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wfl_visit *visit = wfl_borrow(self->script);
-    if (!visit)
+    wfl_invocation *invocation = wfl_acquire(self->script);
+    if (!invocation)
         return -1;
-    wf_site site;
+    wf_exec_context exec_context;
     wf_error err;
-    int status = wfl_site(&site, visit, &arena, &err);
+    int status = wfl_exec_context(&exec_context, invocation, &arena, &err);
     if (status == 0) {
-        self->exec.stop = site.stop;
+        self->exec.stop = exec_context.stop;
         for (wf_stream *stream = self->exec.streams; stream < self->exec.streams + 2; stream++)
-            *stream = (wf_stream){site.output.log,  site.output.step,  site.output.on_line,
-                                  site.output.user, site.output.label, stream->mid_line,
-                                  stream->pending,  stream->covered,   stream->state};
+            *stream =
+                (wf_stream){exec_context.output.log,  exec_context.output.step,  exec_context.output.on_line,
+                            exec_context.output.user, exec_context.output.label, stream->mid_line,
+                            stream->pending,          stream->covered,           stream->state};
         struct pollfd watch = {self->pipe, events, 0};
         status = wf_exec_wait(&self->exec, events ? &watch : NULL, &err);
         if (status == 0 && events && !watch.revents)
-            status = wf_stop_wait(site.stop, self->pipe, events, WF_NEVER, &err);
+            status = wf_stop_wait(exec_context.stop, self->pipe, events, WF_NEVER, &err);
         if (!events)
             wf_exec_end(&self->exec);
-        if (wf_stop_check(site.stop))
+        if (wf_stop_check(exec_context.stop))
             atomic_store(&self->script->interrupted, true);
     }
-    wfl_give_back(self->script);
+    wfl_release(self->script);
     errno = status < 0 ? EIO : errno;
     return status;
 }
@@ -189,19 +191,20 @@ static void release_pipe(handle *self)
     wf_buf_free(&self->exec.streams[WF_STDERR].pending);
 }
 
-static int start_pipe(handle *self, wfl_visit *visit, const char *command, bool reads, wf_error *err)
+static int start_pipe(handle *self, wfl_invocation *invocation, const char *command, bool reads,
+                      wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_site site;
+    wf_exec_context exec_context;
     int ends[2];
-    wfl_flush(visit);
-    WF_TRY(wfl_site(&site, visit, &arena, err));
+    wfl_flush(invocation);
+    WF_TRY(wfl_exec_context(&exec_context, invocation, &arena, err));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return wf_fail_errno(err, "make a pipe");
     WF_AUTO_FD int theirs = ends[reads];
     self->pipe = ends[!reads];
     fcntl(self->pipe, F_SETFL, O_NONBLOCK);
-    int status = wf_exec_start(&self->exec, &site, (const char *[]){"/bin/sh", "-c", command, NULL},
+    int status = wf_exec_start(&self->exec, &exec_context, (const char *[]){"/bin/sh", "-c", command, NULL},
                                reads ? -1 : theirs, reads ? theirs : -1, err);
     if (status < 0)
         release_pipe(self);
@@ -214,10 +217,10 @@ static int open_pipe(lua_State *L)
     luaL_argcheck(L, wf_word_in(mode, "r w"), 2, "invalid mode");
     handle *self = new_handle(L, command);
     wf_error err = {WF_ESTOPPED, "abandoned"};
-    wfl_visit *visit = wfl_borrow(self->script);
-    int status = visit ? start_pipe(self, visit, command, *mode == 'r', &err) : WF_ESTOPPED;
-    if (visit)
-        wfl_give_back(self->script);
+    wfl_invocation *invocation = wfl_acquire(self->script);
+    int status = invocation ? start_pipe(self, invocation, command, *mode == 'r', &err) : WF_ESTOPPED;
+    if (invocation)
+        wfl_release(self->script);
     if (status < 0)
         return luaL_error(L, "%s", err.message);
     FILE *file = fopencookie(self, mode, (cookie_io_functions_t){.read = read_pipe, .write = write_pipe});
@@ -248,14 +251,14 @@ static int close_pipe(lua_State *L, handle *self)
 static bool check_writes(handle *self, bool failed)
 {
     int cause = errno;
-    wfl_visit *visit = failed && self->writes ? wfl_borrow(self->script) : NULL;
-    if (visit) {
+    wfl_invocation *invocation = failed && self->writes ? wfl_acquire(self->script) : NULL;
+    if (invocation) {
         char text[100];
-        if (visit->step)
-            wf_step_fail(visit->step, "cannot write %s: %s", self->name,
+        if (invocation->step)
+            wf_step_fail(invocation->step, "cannot write %s: %s", self->name,
                          cause ? strerror_r(cause, text, sizeof text) : "a write failed");
         self->writes = false;
-        wfl_give_back(self->script);
+        wfl_release(self->script);
     }
     errno = cause;
     return !failed;

@@ -8,9 +8,9 @@ enum { LOAD_LIMIT_MS = 60000 };
 /* module -> place in its document -> function */
 #define FUNCTIONS "wfrun.functions"
 
-static wfl_visit *visit_of(lua_State *L)
+static wfl_invocation *invocation_of(lua_State *L)
 {
-    return wfl_script_of(L)->visit;
+    return wfl_script_of(L)->invocation;
 }
 
 static const char *field_text(lua_State *L, int table, const char *key)
@@ -19,69 +19,72 @@ static const char *field_text(lua_State *L, int table, const char *key)
 }
 
 /* Runs a workflow file (an absolute path) or a built-in action (its name), and registers its functions. */
-static const wf_value *run_module(lua_State *L, wf_faults *faults, const char *module)
+static const wf_value *run_module(lua_State *L, wf_diagnostics *diagnostics, const char *module)
 {
-    wfl_visit *visit = visit_of(L);
-    wf_pos pos = {wf_strdup(faults->arena, wf_label_for(visit->setup->root, module)), 1, 0};
+    wfl_invocation *invocation = invocation_of(L);
+    wf_pos pos = {wf_strdup(diagnostics->arena, wf_label_for(invocation->setup->root, module)), 1, 0};
     int top = lua_gettop(L);
-    visit->faults = faults;
+    invocation->diagnostics = diagnostics;
     lua_pushstring(L, module);
-    lua_pushstring(L, visit->setup->root);
+    lua_pushstring(L, invocation->setup->root);
     wfl_call_runtime(L, *module == '/' ? "load_workflow" : "load_action", 2);
-    wfl_flush(visit);
-    visit->faults = NULL;
+    wfl_flush(invocation);
+    invocation->diagnostics = NULL;
 
     const wf_value *document = NULL;
     int result = top + 2;
     if (!lua_toboolean(L, top + 1)) {
         const char *file = field_text(L, result, "file");
         lua_getfield(L, result, "line");
-        pos = *file ? (wf_pos){wf_strdup(faults->arena, file), (int)lua_tointeger(L, -1), 0} : pos;
-        wf_fault(faults, pos, "%s",
-                 wf_stop_check(visit->stop) ? "loading was stopped here, as it took too long"
-                                            : field_text(L, result, "cause"));
+        pos = *file ? (wf_pos){wf_strdup(diagnostics->arena, file), (int)lua_tointeger(L, -1), 0} : pos;
+        wf_diagnose(diagnostics, pos, "%s",
+                    wf_stop_check(invocation->stop) ? "loading was stopped here, as it took too long"
+                                                    : field_text(L, result, "cause"));
     } else if (!lua_isnil(L, result)) {
         luaL_getsubtable(L, LUA_REGISTRYINDEX, FUNCTIONS);
         luaL_getsubtable(L, -1, module);
         document = wfl_read_value(
-            L, result, &(wfl_reading){faults, wf_strdup(faults->arena, module), lua_gettop(L)}, pos);
+            L, result, &(wfl_reading){diagnostics, wf_strdup(diagnostics->arena, module), lua_gettop(L)},
+            pos);
     }
     lua_settop(L, top);
     return document;
 }
 
 typedef struct loading {
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     const char *module;
     const wf_value *document;
 } loading;
 
 static int load_body(lua_State *L)
 {
-    loading *request = visit_of(L)->user;
-    request->document = run_module(L, request->faults, request->module);
+    loading *request = invocation_of(L)->user;
+    request->document = run_module(L, request->diagnostics, request->module);
     return 0;
 }
 
-const wf_value *wfl_load_workflow(wf_setup *setup, wf_faults *faults, const char *path, const wf_stop *stop)
+const wf_value *wfl_load_workflow(wf_setup *setup, wf_diagnostics *diagnostics, const char *path,
+                                  const wf_stop *stop)
 {
-    loading request = {faults, path, NULL};
+    loading request = {diagnostics, path, NULL};
     wf_stop limit = {stop, WF_TIMED_OUT, NULL, wf_now() + LOAD_LIMIT_MS};
-    wfl_visit visit = {setup, .stop = &limit, .user = &request};
+    wfl_invocation invocation = {setup, .stop = &limit, .user = &request};
     wf_script *script = NULL;
     wf_error err;
-    int status = wfl_enter(&script, &visit, load_body, &err);
+    int status = wfl_enter(&script, &invocation, load_body, &err);
     if (status == WF_ENOMEM || (script && atomic_load(&script->starved)))
         atomic_store(&setup->script_starved, true);
     if (status < 0)
-        wf_fault(faults, (wf_pos){wf_label_for(setup->root, path), 1, 0}, "loading failed: %s", err.message);
+        wf_diagnose(diagnostics, (wf_pos){wf_label_for(setup->root, path), 1, 0}, "loading failed: %s",
+                    err.message);
     wfl_close(script);
     return request.document;
 }
 
-static const wf_value *builtin(wf_setup *setup, wf_faults *faults, const char *name)
+static const wf_value *builtin(wf_setup *setup, wf_diagnostics *diagnostics, const char *name)
 {
-    return wfl_load_workflow(setup, faults, name, NULL);
+    return wfl_load_workflow(setup, diagnostics, name, NULL);
 }
 
 typedef struct calling {
@@ -101,10 +104,10 @@ static void push_function(lua_State *L, const wf_value *function, wf_arena *scra
 {
     if (push_known_function(L, function))
         return;
-    wf_faults faults = {scratch};
+    wf_diagnostics diagnostics = {scratch};
     wf_error err;
-    run_module(L, &faults, function->code);
-    if (wf_faults_check(&faults, &err) < 0)
+    run_module(L, &diagnostics, function->code);
+    if (wf_diagnostics_check(&diagnostics, &err) < 0)
         luaL_error(L, "the workflow failed when it was loaded again for this job: %s", err.message);
     if (!push_known_function(L, function))
         luaL_error(
@@ -116,7 +119,7 @@ static void push_function(lua_State *L, const wf_value *function, wf_arena *scra
 static int call_body(lua_State *L)
 {
     wf_script *script = wfl_script_of(L);
-    calling *request = script->visit->user;
+    calling *request = script->invocation->user;
     wf_script_call *call = request->call;
     if (call->function)
         push_function(L, call->function, &request->scratch);
@@ -130,7 +133,7 @@ static int call_body(lua_State *L)
     }
     int failure = lua_gettop(L);
     const char *traceback = field_text(L, failure, "traceback");
-    wfl_flush(script->visit);
+    wfl_flush(script->invocation);
     if (call->step && *traceback)
         wf_log_line(&call->step->job->log, call->step->number, "%s", traceback);
     const char *message = field_text(L, failure, "message");
@@ -142,8 +145,9 @@ static int call_body(lua_State *L)
 static int call(wf_script **script, wf_setup *setup, wf_script_call *request, wf_error *err)
 {
     calling state = {.call = request};
-    wfl_visit visit = {setup, request->step, request->scope, request->stop, .quiet = true, .user = &state};
-    int status = wfl_enter(script, &visit, call_body, err);
+    wfl_invocation invocation = {setup,         request->step, request->scope,
+                                 request->stop, .quiet = true, .user = &state};
+    int status = wfl_enter(script, &invocation, call_body, err);
     wf_arena_free(&state.scratch);
     return status;
 }

@@ -17,22 +17,22 @@ wf_script *wfl_script_of(lua_State *L)
     return *(wf_script **)lua_getextraspace(L);
 }
 
-wfl_visit *wfl_borrow(wf_script *script)
+wfl_invocation *wfl_acquire(wf_script *script)
 {
     pthread_mutex_lock(&script->lock);
-    wfl_visit *visit = script->visit;
-    script->borrowed += visit != NULL;
+    wfl_invocation *invocation = script->invocation;
+    script->acquired += invocation != NULL;
     pthread_mutex_unlock(&script->lock);
-    if (visit)
+    if (invocation)
         wfl_take_step();
-    return visit;
+    return invocation;
 }
 
-void wfl_give_back(wf_script *script)
+void wfl_release(wf_script *script)
 {
     wfl_leave_step();
     pthread_mutex_lock(&script->lock);
-    script->borrowed--;
+    script->acquired--;
     pthread_mutex_unlock(&script->lock);
 }
 
@@ -84,7 +84,7 @@ static void open_libraries(lua_State *L)
     }
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_pushcfunction(L, wfl_open_core);
-    lua_pushlightuserdata(L, wfl_script_of(L)->visit->setup);
+    lua_pushlightuserdata(L, wfl_script_of(L)->invocation->setup);
     lua_call(L, 1, 1);
     lua_setfield(L, -2, "wfrun.private.core");
     lua_getglobal(L, "require");
@@ -102,9 +102,9 @@ void wfl_call_runtime(lua_State *L, const char *name, int count)
     lua_getfield(L, -1, name);
     lua_remove(L, -2);
     lua_insert(L, -count - 1);
-    wfl_give_back(script);
+    wfl_release(script);
     int status = lua_pcall(L, count, 2, 0);
-    if (!wfl_borrow(script))
+    if (!wfl_acquire(script))
         luaL_error(L, "abandoned");
     if (status != LUA_OK)
         lua_error(L);
@@ -134,7 +134,7 @@ static void *run_body(void *argument)
     wf_script *script = argument;
     lua_State *L = script->lua;
     if (script->closing) {
-        wfl_give_back(script);
+        wfl_release(script);
         lua_close(L); /* runs the user's finalisers */
         script->lua = NULL;
     } else {
@@ -146,8 +146,8 @@ static void *run_body(void *argument)
         lua_settop(L, 0);
     }
     pthread_mutex_lock(&script->lock);
-    bool abandoned = !script->visit;
-    script->borrowed = 1;
+    bool abandoned = !script->invocation;
+    script->acquired = 1;
     eventfd_write(script->done, 1);
     pthread_mutex_unlock(&script->lock);
     if (abandoned)
@@ -195,10 +195,10 @@ static bool await(wf_script *script, const wf_stop *stop)
             atomic_store(&script->interrupted, true);
             pthread_mutex_lock(&script->lock);
             /* A primitive ends by itself; the grace is for the code that it returns to. */
-            since = script->borrowed || since == WF_NEVER ? wf_now() : since;
+            since = script->acquired || since == WF_NEVER ? wf_now() : since;
             bool give_up = wf_now() - since > (reason == WF_KILLED ? HURRIED_GRACE_MS : GRACE_MS);
             if (give_up) /* otherwise a borrower may be reading it */
-                script->visit = NULL;
+                script->invocation = NULL;
             pthread_mutex_unlock(&script->lock);
             if (give_up)
                 return false;
@@ -209,24 +209,24 @@ static bool await(wf_script *script, const wf_stop *stop)
     return true;
 }
 
-static void end_visit(wfl_visit *visit)
+static void end_invocation(wfl_invocation *invocation)
 {
     wf_error ignored;
-    wfl_flush(visit);
-    if (visit->place)
-        visit->place->close(visit->place, &ignored);
-    if (visit->log.masker && wf_log_close(&visit->log, &ignored) == 0)
-        visit->log.masker = NULL;
-    visit->place = NULL;
+    wfl_flush(invocation);
+    if (invocation->place)
+        invocation->place->close(invocation->place, &ignored);
+    if (invocation->log.masker && wf_log_close(&invocation->log, &ignored) == 0)
+        invocation->log.masker = NULL;
+    invocation->place = NULL;
 }
 
-int wfl_enter(wf_script **handle, wfl_visit *visit, lua_CFunction body, wf_error *err)
+int wfl_enter(wf_script **handle, wfl_invocation *invocation, lua_CFunction body, wf_error *err)
 {
     if (!*handle)
         WF_TRY(make_script(handle, err));
     wf_script *script = *handle;
-    script->visit = visit;
-    script->borrowed = 1;
+    script->invocation = invocation;
+    script->acquired = 1;
     script->body = body;
     script->exiting = false;
     script->exit_code = 0;
@@ -234,22 +234,22 @@ int wfl_enter(wf_script **handle, wfl_visit *visit, lua_CFunction body, wf_error
     atomic_store(&script->interrupted, false);
     pthread_t thread;
     WF_TRY(wf_thread_start(&thread, run_body, script, err));
-    bool ended = await(script, visit->stop);
-    end_visit(visit);
+    bool ended = await(script, invocation->stop);
+    end_invocation(invocation);
     if (!ended) {
         pthread_detach(thread);
         *handle = NULL;
-        if (visit->step)
+        if (invocation->step)
             wf_job_warn(
-                visit->step->job,
+                invocation->step->job,
                 "the function of '%s' was stuck in a C call and was left behind, with any functions deferred until then",
-                visit->step->name);
-        return wf_stop_fail(visit->stop, err);
+                invocation->step->name);
+        return wf_stop_fail(invocation->stop, err);
     }
     pthread_join(thread, NULL);
-    script->visit = NULL;
+    script->invocation = NULL;
     /* Also if the code has ended by itself: what it read from a stopped command was not whole. */
-    WF_TRY(wf_stop_fail(visit->stop, err));
+    WF_TRY(wf_stop_fail(invocation->stop, err));
     *err = script->error;
     return script->error.code;
 }
@@ -258,56 +258,58 @@ void wfl_close(wf_script *script)
 {
     if (!script)
         return;
-    wfl_visit visit = {.stop = &(wf_stop){NULL, WF_KILLED, NULL, wf_now() + CLOSE_LIMIT_MS}};
+    wfl_invocation invocation = {.stop = &(wf_stop){NULL, WF_KILLED, NULL, wf_now() + CLOSE_LIMIT_MS}};
     wf_error ignored;
     script->closing = true;
-    if (wfl_enter(&script, &visit, NULL, &ignored) < 0 && !script)
+    if (wfl_enter(&script, &invocation, NULL, &ignored) < 0 && !script)
         return; /* abandoned: its thread frees it */
     free_script(script);
 }
 
-static wf_stream output_for(wfl_visit *visit)
+static wf_stream output_for(wfl_invocation *invocation)
 {
-    wf_step_run *step = visit->step;
-    if (step && !visit->faults)
+    wf_step_run *step = invocation->step;
+    if (step && !invocation->diagnostics)
         return (wf_stream){&step->job->log, step->number, wf_step_take_command, step, wfl_worker_label()};
     wf_error never;
-    if (!visit->log.masker && wf_log_open(&visit->log, NULL, visit->setup->masker, 0, NULL, &never) < 0)
-        visit->log.error = never;
-    visit->log.events = visit->faults && visit->quiet ? NULL : &visit->setup->events;
-    return (wf_stream){.log = &visit->log};
+    if (!invocation->log.masker &&
+        wf_log_open(&invocation->log, NULL, invocation->setup->masker, 0, NULL, &never) < 0)
+        invocation->log.error = never;
+    invocation->log.events = invocation->diagnostics && invocation->quiet ? NULL : &invocation->setup->events;
+    return (wf_stream){.log = &invocation->log};
 }
 
-wf_site wfl_for_worker(wf_site site, wf_arena *arena)
+wf_exec_context wfl_for_worker(wf_exec_context exec_context, wf_arena *arena)
 {
-    wf_extend(arena, (wf_value *)site.env, wfl_worker_env());
-    site.output.label = wfl_worker_label();
-    site.reclaims = true;
-    return site;
+    wf_extend(arena, (wf_value *)exec_context.env, wfl_worker_env());
+    exec_context.output.label = wfl_worker_label();
+    exec_context.reclaims = true;
+    return exec_context;
 }
 
-int wfl_site(wf_site *out, wfl_visit *visit, wf_arena *arena, wf_error *err)
+int wfl_exec_context(wf_exec_context *out, wfl_invocation *invocation, wf_arena *arena, wf_error *err)
 {
-    if (!visit->setup)
+    if (!invocation->setup)
         return wf_fail(err, WF_EINVAL, "the job has ended");
-    if (visit->step && !visit->faults) {
-        *out = wfl_for_worker(wf_step_site(visit->step, arena), arena);
+    if (invocation->step && !invocation->diagnostics) {
+        *out = wfl_for_worker(wf_step_exec_context(invocation->step, arena), arena);
         return wf_arena_check(arena, err);
     }
-    if (!visit->place)
-        WF_TRY(wf_host_open(&visit->place, &visit->setup->supervisors, err));
-    *out = (wf_site){visit->place, visit->setup->outside_env, visit->setup->root, NULL,
-                     visit->stop,  output_for(visit)};
+    if (!invocation->place)
+        WF_TRY(wf_host_open(&invocation->place, &invocation->setup->supervisors, err));
+    *out = (wf_exec_context){invocation->place, invocation->setup->outside_env, invocation->setup->root, NULL,
+                             invocation->stop,  output_for(invocation)};
     return WF_OK;
 }
 
-bool wfl_may_use(const wfl_visit *visit, const char *path, bool writes)
+bool wfl_may_use(const wfl_invocation *invocation, const char *path, bool writes)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *whole = wf_path_resolve(&arena, "/", path);
-    const wf_job_places *places = visit->step && !visit->faults ? &visit->step->job->places : NULL;
+    const wf_job_places *places =
+        invocation->step && !invocation->diagnostics ? &invocation->step->job->places : NULL;
     bool allowed = !places
-                       ? !writes || !wf_path_within(visit->setup->root, whole)
+                       ? !writes || !wf_path_within(invocation->setup->root, whole)
                        : !places->box || wf_word_in(whole, "/dev/null /dev/zero /dev/random /dev/urandom") ||
                              wf_mounts_cover(&places->in_reach, WF_WRITABLE, whole) ||
                              wf_mounts_cover(&places->in_reach, WF_DEVICE, whole) ||
@@ -316,18 +318,18 @@ bool wfl_may_use(const wfl_visit *visit, const char *path, bool writes)
     return allowed;
 }
 
-void wfl_print(wfl_visit *visit, wf_span text)
+void wfl_print(wfl_invocation *invocation, wf_span text)
 {
-    if (!visit->setup)
+    if (!invocation->setup)
         return;
-    if (!visit->output.log)
-        visit->output = output_for(visit);
-    wf_stream_write(&visit->output, text);
+    if (!invocation->output.log)
+        invocation->output = output_for(invocation);
+    wf_stream_write(&invocation->output, text);
 }
 
-void wfl_flush(wfl_visit *visit)
+void wfl_flush(wfl_invocation *invocation)
 {
-    if (visit->output.log)
-        wf_stream_end(&visit->output);
-    visit->output.log = NULL;
+    if (invocation->output.log)
+        wf_stream_end(&invocation->output);
+    invocation->output.log = NULL;
 }

@@ -37,15 +37,15 @@ static wf_pos position_of(lua_State *L, int table, wf_arena *arena, wf_pos other
 }
 
 /* Where a value stands in its document. */
-typedef struct trail {
-    const struct trail *up;
+typedef struct checkpoints {
+    const struct checkpoints *up;
     const char *key; /* NULL in a list */
     size_t index;
     int depth;
     wf_pos pos;
-} trail;
+} checkpoints;
 
-static const char *path_of(wf_arena *arena, const trail *at)
+static const char *path_of(wf_arena *arena, const checkpoints *at)
 {
     if (!at->up)
         return "";
@@ -54,18 +54,18 @@ static const char *path_of(wf_arena *arena, const trail *at)
                    : wf_format(arena, "%s[%zu]", above, at->index);
 }
 
-static wf_value *refuse(wfl_reading *reading, const trail *at, const char *cause)
+static wf_value *refuse(wfl_reading *reading, const checkpoints *at, const char *cause)
 {
-    const char *path = at->depth > 20 ? "a table" : path_of(reading->faults->arena, at);
-    wf_fault(reading->faults, at->pos, "%s %s", *path ? path : "the value", cause);
+    const char *path = at->depth > 20 ? "a table" : path_of(reading->diagnostics->arena, at);
+    wf_diagnose(reading->diagnostics, at->pos, "%s %s", *path ? path : "the value", cause);
     return NULL;
 }
 
-static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, trail at);
+static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, checkpoints at);
 
-static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, const trail *at)
+static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, const checkpoints *at)
 {
-    wf_arena *arena = reading->faults->arena;
+    wf_arena *arena = reading->diagnostics->arena;
     if (!reading->module)
         return refuse(reading, at, "is a function, which cannot be passed here");
     lua_Debug defined;
@@ -85,28 +85,28 @@ static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, co
     return function;
 }
 
-static wf_value *read_list(lua_State *L, int table, wfl_reading *reading, const trail *at, size_t count)
+static wf_value *read_list(lua_State *L, int table, wfl_reading *reading, const checkpoints *at, size_t count)
 {
-    wf_value *list = wf_array(reading->faults->arena);
+    wf_value *list = wf_array(reading->diagnostics->arena);
     for (size_t i = 1; i <= count; i++) {
-        trail inner = {at, NULL, i, at->depth + 1, at->pos};
+        checkpoints inner = {at, NULL, i, at->depth + 1, at->pos};
         if (lua_rawgeti(L, table, (lua_Integer)i) == LUA_TNIL)
             return refuse(reading, &inner, "is nil, which leaves a hole in the list");
-        wf_push(reading->faults->arena, list, read_at(L, lua_gettop(L), reading, inner));
+        wf_push(reading->diagnostics->arena, list, read_at(L, lua_gettop(L), reading, inner));
         lua_pop(L, 1);
     }
     return list;
 }
 
-static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, const trail *at,
+static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, const checkpoints *at,
                              const wf_value *keys)
 {
-    wf_arena *arena = reading->faults->arena;
+    wf_arena *arena = reading->diagnostics->arena;
     wf_value *record = wf_map(arena);
     WF_EACH(key, keys) {
         lua_pushlstring(L, wf_value_text(key->value), wf_value_length(key->value));
         lua_rawget(L, table);
-        trail inner = {at, wf_value_text(key->value), 0, at->depth + 1, at->pos};
+        checkpoints inner = {at, wf_value_text(key->value), 0, at->depth + 1, at->pos};
         const wf_value *value = read_at(L, lua_gettop(L), reading, inner);
         wf_entry *entry = wf_set(arena, record, inner.key, value);
         if (entry && key->value) {
@@ -125,9 +125,9 @@ static wf_value *read_string(lua_State *L, int index, wf_arena *arena)
     return wf_string_copy(arena, text);
 }
 
-static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const trail *at)
+static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const checkpoints *at)
 {
-    wf_arena *arena = reading->faults->arena;
+    wf_arena *arena = reading->diagnostics->arena;
     wf_value *keys = wf_array(arena);
     if (luaL_getmetafield(L, table, "__target") == LUA_TTABLE)
         table = lua_gettop(L);
@@ -154,9 +154,9 @@ static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const
                                 : read_list(L, table, reading, at, items);
 }
 
-static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const trail *at)
+static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const checkpoints *at)
 {
-    wf_arena *arena = reading->faults->arena;
+    wf_arena *arena = reading->diagnostics->arena;
     wf_value *value;
     switch (lua_type(L, index)) {
     case LUA_TNONE:
@@ -181,14 +181,14 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
     }
 }
 
-static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, trail at)
+static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, checkpoints at)
 {
     luaL_checkstack(L, 8, NULL);
     if (lua_isfunction(L, index))
         return read_function(L, index, reading, &at);
     int top = lua_gettop(L);
     if (lua_istable(L, index) && reading->module)
-        at.pos = position_of(L, index, reading->faults->arena, at.pos);
+        at.pos = position_of(L, index, reading->diagnostics->arena, at.pos);
     wf_value *value = read_plain(L, index, reading, &at);
     if (value)
         value->pos = at.pos;
@@ -203,8 +203,8 @@ static const char *weigh(lua_State *L, wfl_reading *reading, int depth, wf_pos *
     int value = lua_gettop(L);
     bool is_table = lua_istable(L, value);
     reading->bytes += lua_type(L, value) == LUA_TSTRING ? lua_rawlen(L, value) : 0;
-    const char *cause = ++reading->nodes > WF_MAX_NODES ? "is past the limit of 1,000,000 values"
-                        : reading->bytes > WF_MAX_TEXT  ? "is past the limit of 64 MiB of text"
+    const char *cause = ++reading->nodes > WF_MAX_VALUES ? "is past the limit of 1,000,000 values"
+                        : reading->bytes > WF_MAX_TEXT   ? "is past the limit of 64 MiB of text"
                         : is_table && depth >= WF_MAX_DEPTH
                             ? "is nested deeper than the limit of 100 levels, or holds itself"
                             : NULL;
@@ -215,7 +215,7 @@ static const char *weigh(lua_State *L, wfl_reading *reading, int depth, wf_pos *
         cause = weigh(L, reading, depth + 1, pos);
     }
     if (cause && is_table && reading->module && !pos->file)
-        *pos = position_of(L, value, reading->faults->arena, *pos);
+        *pos = position_of(L, value, reading->diagnostics->arena, *pos);
     lua_settop(L, value - 1);
     return cause;
 }
@@ -228,7 +228,7 @@ const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf
     lua_pushvalue(L, index);
     wf_pos marked = {0};
     const char *cause = weigh(L, reading, 0, &marked);
-    trail top = {.pos = marked.file ? marked : pos};
+    checkpoints top = {.pos = marked.file ? marked : pos};
     return cause ? refuse(reading, &top, cause) : read_at(L, index, reading, top);
 }
 

@@ -4,7 +4,7 @@
 #include "lua/state.h"
 
 typedef struct wfl_reading {
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     /* The file whose document this is. Its functions are then entered in the table at `functions`, by where
      * they stand. With NULL, a function is a fault. */
     const char *module;

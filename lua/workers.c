@@ -99,9 +99,9 @@ bool wfl_rejoin(wf_script *script)
     if (!self || !self->paused)
         return true;
     self->paused = false;
-    wfl_give_back(script); /* the worker that has the state may be stuck */
+    wfl_release(script); /* the worker that has the state may be stuck */
     pthread_mutex_lock(&self->crew->lua);
-    return wfl_borrow(script) != NULL;
+    return wfl_acquire(script) != NULL;
 }
 
 void wfl_bind_worker(const wf_value *env, const char *label)

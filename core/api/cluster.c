@@ -12,7 +12,7 @@ static const wf_value *describe(wf_request *request, const char *path)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
-    const wf_executor *executor = request->setup.away->executor;
+    const wf_executor *executor = request->setup.cluster->executor;
     wf_value *about = wf_map(arena);
     wf_set_text(arena, about, "cwd", engine->cwd);
     wf_set_text(arena, about, "root", engine->root);
@@ -83,10 +83,10 @@ int wf_request_open_executor(wf_request *request, const char *path, wf_error *er
     wf_executor_options options = {request->executor, engine->settings.slurm, without_secrets(request),
                                    wf_path_resolve(&request->arena, engine->cwd, engine->program),
                                    &request->cancel};
-    if (!(setup->away = WF_NEW(&request->arena, wf_away)))
+    if (!(setup->cluster = WF_NEW(&request->arena, wf_cluster)))
         return wf_fail_memory(err);
-    WF_TRY(wf_executor_open(&setup->away->executor, &options, err));
-    setup->away->most = queue_bound(request);
-    setup->away->about = describe(request, whole_path(request, path));
+    WF_TRY(wf_executor_open(&setup->cluster->executor, &options, err));
+    setup->cluster->most = queue_bound(request);
+    setup->cluster->about = describe(request, whole_path(request, path));
     return wf_arena_check(&request->arena, err);
 }

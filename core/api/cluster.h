@@ -13,18 +13,19 @@ WF_MUST_USE int wf_request_open_executor(wf_request *request, const char *path, 
 
 extern const wf_schema wf_slurm_schema;
 /* `earlier` with a file's checked `slurm` over it. Only the user's own file is `trusted`. */
-const wf_value *wf_slurm_settings_read(wf_faults *faults, const wf_value *earlier, const wf_value *written,
-                                       bool trusted);
+const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *earlier,
+                                       const wf_value *written, bool trusted);
 
 /* node.c: on a node, in a process that is ours alone. */
 
-typedef struct wf_node wf_node;
+typedef struct wf_cluster_worker wf_cluster_worker;
 
 /* Greets the run on these descriptors, and takes its order. Free *out also after a failure. */
-WF_MUST_USE int wf_node_open(wf_node **out, int input, int output, const wf_value *env, wf_error *err);
+WF_MUST_USE int wf_cluster_worker_open(wf_cluster_worker **out, int input, int output, const wf_value *env,
+                                       wf_error *err);
 /* Runs the job and reports how it ended. Returns whether it passed. */
-bool wf_node_run(wf_node *node);
+bool wf_cluster_worker_run(wf_cluster_worker *node);
 /* Cancels the job, which then cannot pass. A signal handler may call it. */
-void wf_node_interrupt(wf_node *node, int signal);
+void wf_cluster_worker_interrupt(wf_cluster_worker *node, int signal);
 /* Accepts NULL. */
-void wf_node_free(wf_node *node);
+void wf_cluster_worker_free(wf_cluster_worker *node);

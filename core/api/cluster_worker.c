@@ -12,16 +12,16 @@
 
 enum { FLUSH_MS = 2000 };
 
-struct wf_node {
+struct wf_cluster_worker {
     wf_engine engine; /* its arena has the order too */
-    wf_uplink *link;
-    const wf_value *order;
-    wf_grant grant;
+    wf_submitter_link *link;
+    const wf_value *spec;
+    wf_allocation allocation;
     wf_request *request;
     wf_cell cell;
-    wf_resumed resumed;
+    wf_kept_job resumed;
     bool differs;
-    wf_lodging lodging;
+    wf_node_folders folders;
     wf_lease *lease;
     wf_job_outcome outcome;
     atomic_bool is_done;
@@ -29,105 +29,105 @@ struct wf_node {
 };
 
 /* The submitter's allocation, devices and temporary folder give way to the node's. */
-static wf_value *settle_in(wf_node *node, const wf_value *env, bool with_grant)
+static wf_value *settle_in(wf_cluster_worker *node, const wf_value *env, bool with_allocation)
 {
     wf_arena *arena = &node->engine.arena;
     wf_value *settled = wf_map(arena);
     WF_EACH(variable, env) {
         bool is_stale = wf_streq(variable->key, "TMPDIR") && !wf_is_folder(wf_value_text(variable->value));
-        if (!is_stale && !(with_grant && wf_is_of_allocation(variable->key)))
+        if (!is_stale && !(with_allocation && wf_is_of_allocation(variable->key)))
             wf_set(arena, settled, variable->key, variable->value);
     }
     if (wf_find(settled, "WFRUN_BIN"))
         wf_set_text(arena, settled, "WFRUN_BIN", node->engine.program);
-    wf_extend(arena, settled, with_grant ? node->grant.variables : NULL);
+    wf_extend(arena, settled, with_allocation ? node->allocation.variables : NULL);
     return settled;
 }
 
-static int make_request(wf_node *node, wf_error *err)
+static int make_request(wf_cluster_worker *node, wf_error *err)
 {
-    const wf_value *order = node->order;
+    const wf_value *spec = node->spec;
     wf_engine *engine = &node->engine;
-    engine->cwd = wf_text_at(order, "cwd");
-    engine->root = wf_text_at(order, "root");
+    engine->cwd = wf_text_at(spec, "cwd");
+    engine->root = wf_text_at(spec, "root");
     engine->is_guarded = true;
-    engine->program = wf_text_at(order, "program");
-    engine->store = (wf_store){wf_text_at(order, "state"), wf_text_at(order, "cache")};
-    engine->environment = settle_in(node, wf_value_get(order, "environment"), true);
+    engine->program = wf_text_at(spec, "program");
+    engine->store = (wf_store){wf_text_at(spec, "state"), wf_text_at(spec, "cache")};
+    engine->environment = settle_in(node, wf_value_get(spec, "environment"), true);
     WF_TRY(wf_request_new(&node->request, engine, NULL, err));
     wf_request *request = node->request;
     wf_setup *setup = &request->setup;
-    WF_TRY(wf_order_read_setup(setup, &request->arena, order, err));
+    WF_TRY(wf_job_spec_read_setup(setup, &request->arena, spec, err));
     /* The workflow's top level reads outside_env, and must make the same of it as before. */
     setup->outside_env = settle_in(node, setup->outside_env, false);
     setup->machine_env = settle_in(node, setup->machine_env, true);
-    setup->parallel = WF_MAX(node->grant.processors, 2);
-    setup->uplink = node->link;
-    wf_extend(&request->arena, request->given.jobs, wf_value_get(order, "only_jobs"));
+    setup->parallel = WF_MAX(node->allocation.processors, 2);
+    setup->submitter = node->link;
+    wf_extend(&request->arena, request->given.jobs, wf_value_get(spec, "only_jobs"));
     request->loader.folders = setup->folders;
-    request->loader.allow_lua = wf_flag_at(order, "allow_lua");
-    request->loader.is_guarded = wf_flag_at(order, "is_guarded");
+    request->loader.allow_lua = wf_flag_at(spec, "allow_lua");
+    request->loader.is_guarded = wf_flag_at(spec, "is_guarded");
     wf_request_connect(request);
-    wf_uplink_attach(node->link, &setup->cancel, &setup->hurry);
+    wf_submitter_link_attach(node->link, &setup->cancel, &setup->hurry);
     return wf_arena_check(&engine->arena, err);
 }
 
-int wf_node_open(wf_node **out, int input, int output, const wf_value *env, wf_error *err)
+int wf_cluster_worker_open(wf_cluster_worker **out, int input, int output, const wf_value *env, wf_error *err)
 {
-    wf_node *node = *out = calloc(1, sizeof *node);
+    wf_cluster_worker *node = *out = calloc(1, sizeof *node);
     if (!node)
         return wf_fail_memory(err);
     wf_arena *arena = &node->engine.arena;
-    wf_value *hello = wf_message(arena, "hello");
+    wf_value *hello = wf_link_message(arena, "hello");
     wf_set_text(arena, hello, "version", WF_NODE_VERSION);
-    WF_TRY(wf_uplink_open(&node->link, input, output, err));
-    WF_TRY(wf_uplink_ask(&node->order, arena, node->link, hello, err));
-    WF_TRY(wf_grant_read(&node->grant, arena, wf_value_get(node->order, "request"), env, err));
+    WF_TRY(wf_submitter_link_open(&node->link, input, output, err));
+    WF_TRY(wf_submitter_link_ask(&node->spec, arena, node->link, hello, err));
+    WF_TRY(wf_allocation_read(&node->allocation, arena, wf_value_get(node->spec, "request"), env, err));
     return make_request(node, err);
 }
 
-static wf_value *report(const wf_node *node, wf_arena *arena, const char *say)
+static wf_value *report(const wf_cluster_worker *node, wf_arena *arena, const char *say)
 {
-    wf_value *message = wf_message(arena, say);
-    wf_set_text(arena, message, "node", node->grant.node);
-    wf_set_text(arena, message, "id", node->grant.id);
+    wf_value *message = wf_link_message(arena, say);
+    wf_set_text(arena, message, "node", node->allocation.node);
+    wf_set_text(arena, message, "id", node->allocation.id);
     return message;
 }
 
 static void forward(const wf_value *event, void *user)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_value *message = wf_message(&arena, "event");
+    wf_value *message = wf_link_message(&arena, "event");
     wf_set(&arena, message, "event", event);
-    wf_uplink_tell(((wf_node *)user)->link, arena.failed ? NULL : message);
+    wf_submitter_link_tell(((wf_cluster_worker *)user)->link, arena.failed ? NULL : message);
 }
 
 /* What loading has to say, the run has heard already. */
-static int load(wf_node *node, wf_error *err)
+static int load(wf_cluster_worker *node, wf_error *err)
 {
     wf_request *request = node->request;
     wf_setup *setup = &request->setup;
-    int status = wf_request_load(request, wf_text_at(node->order, "path"), false, err);
+    int status = wf_request_load(request, wf_text_at(node->spec, "path"), false, err);
     wf_events_dispatch(&setup->events, NULL, NULL);
-    if (status == WF_EINVAL && wf_faults_check(&request->faults, err) < 0)
+    if (status == WF_EINVAL && wf_diagnostics_check(&request->diagnostics, err) < 0)
         return wf_wrap(err, "the workflow does not load");
     WF_TRY(status);
-    return wf_order_read_cell(&node->cell, &node->resumed, &node->differs, &request->arena, setup,
-                              node->order, err);
+    return wf_job_spec_read_cell(&node->cell, &node->resumed, &node->differs, &request->arena, setup,
+                                 node->spec, err);
 }
 
-static int prepare(wf_node *node, wf_error *err)
+static int prepare(wf_cluster_worker *node, wf_error *err)
 {
     wf_request *request = node->request;
-    node->lodging = (wf_lodging){&request->arena, &request->setup, node->grant.node,
-                                 wf_value_get(node->order, "needs"), .lock = -1};
-    WF_TRY(wf_lodging_check(&request->setup, wf_number_at(node->order, "started"), err));
+    node->folders = (wf_node_folders){&request->arena, &request->setup, node->allocation.node,
+                                      wf_value_get(node->spec, "needs"), .lock = -1};
+    WF_TRY(wf_node_folders_check(&request->setup, wf_number_at(node->spec, "started"), err));
     WF_TRY(load(node, err));
-    return wf_lodging_take(&node->lodging, wf_get_text(node->order, "workspaces"), &node->cell,
-                           node->resumed.folder ? &node->resumed : NULL, err);
+    return wf_node_folders_take(&node->folders, wf_get_text(node->spec, "workspaces"), &node->cell,
+                                node->resumed.folder ? &node->resumed : NULL, err);
 }
 
-static void warn(wf_node *node, const char *message)
+static void warn(wf_cluster_worker *node, const char *message)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_value *event = wf_event(&arena, "warning");
@@ -136,29 +136,29 @@ static void warn(wf_node *node, const char *message)
     wf_emit(&node->request->setup.events, node->request->setup.masker, event);
 }
 
-static void refuse(wf_node *node, wf_result result, const wf_error *err)
+static void refuse(wf_cluster_worker *node, wf_result result, const wf_error *err)
 {
     wf_job_outcome *out = &node->outcome;
     out->result = err->code == WF_ESTOPPED ? WF_RESULT_CANCELLED : result;
     out->reason = err->code == WF_ESTOPPED
                       ? NULL
-                      : wf_format(&out->arena, "on the node %s: %s", node->grant.node, err->message);
+                      : wf_format(&out->arena, "on the node %s: %s", node->allocation.node, err->message);
 }
 
 static void *work(void *argument)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_node *node = argument;
+    wf_cluster_worker *node = argument;
     wf_setup *setup = &node->request->setup;
-    wf_demand demand;
+    wf_device_request wanted;
     wf_error err;
-    int status = wf_demand_of(&demand, &arena, setup, &node->cell, &err);
-    if (status < 0 || wf_demand_await(&node->lease, setup, &node->cell, &demand, &err) < 0) {
-        refuse(node, status == WF_ENOTFOUND && demand.optional ? WF_SKIPPED : WF_FAILURE, &err);
+    int status = wf_device_request_of(&wanted, &arena, setup, &node->cell, &err);
+    if (status < 0 || wf_device_request_await(&node->lease, setup, &node->cell, &wanted, &err) < 0) {
+        refuse(node, status == WF_ENOTFOUND && wanted.optional ? WF_SKIPPED : WF_FAILURE, &err);
     } else {
         wf_value *start = report(node, &arena, "start");
         wf_set(&arena, start, "devices", wf_lease_describe(&arena, node->lease));
-        wf_uplink_tell(node->link, arena.failed ? NULL : start);
+        wf_submitter_link_tell(node->link, arena.failed ? NULL : start);
         if (node->differs)
             warn(
                 node,
@@ -174,7 +174,7 @@ static void *work(void *argument)
 
 /* NFS sends a file's changes when it is closed. So `wfrun logs` shows them, and a lost node takes few along.
  */
-static void flush_log(const wf_node *node)
+static void flush_log(const wf_cluster_worker *node)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_FD int log =
@@ -183,7 +183,7 @@ static void flush_log(const wf_node *node)
     (void)log;
 }
 
-static int run(wf_node *node, wf_error *err)
+static int run(wf_cluster_worker *node, wf_error *err)
 {
     wf_events *events = &node->request->setup.events;
     pthread_t thread;
@@ -203,7 +203,7 @@ static int run(wf_node *node, wf_error *err)
     return status;
 }
 
-static void tell_end(wf_node *node)
+static void tell_end(wf_cluster_worker *node)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_job_outcome *out = &node->outcome;
@@ -212,21 +212,21 @@ static void tell_end(wf_node *node)
     wf_set(&arena, end, "outputs", out->outputs);
     wf_set_text(&arena, end, "reason", out->reason);
     wf_set_text(&arena, end, "kept", out->kept);
-    wf_set(&arena, end, "traces", wf_order_traces(&arena, &node->request->setup));
+    wf_set(&arena, end, "traces", wf_job_spec_traces(&arena, &node->request->setup));
     wf_set_number(&arena, end, "signal", atomic_load(&node->signal));
-    wf_uplink_tell(node->link, arena.failed ? NULL : end);
+    wf_submitter_link_tell(node->link, arena.failed ? NULL : end);
 }
 
-bool wf_node_run(wf_node *node)
+bool wf_cluster_worker_run(wf_cluster_worker *node)
 {
     wf_setup *setup = &node->request->setup;
     wf_error err;
     if (prepare(node, &err) < 0 || run(node, &err) < 0)
         refuse(node, WF_FAILURE, &err);
     wf_supervisors_free(&setup->supervisors);
-    wf_janitor_finish(&setup->janitor);
+    wf_folder_pool_finish(&setup->folder_pool);
     bool stays = node->outcome.kept || (node->resumed.folder && node->outcome.result != WF_SUCCESS);
-    if (wf_lodging_leave(&node->lodging, stays, &err) < 0)
+    if (wf_node_folders_leave(&node->folders, stays, &err) < 0)
         warn(node, err.message);
     wf_events_dispatch(&setup->events, forward, node);
     if (wf_events_check(&setup->events, &err) < 0)
@@ -235,17 +235,17 @@ bool wf_node_run(wf_node *node)
     return node->outcome.result <= WF_SUCCESS && !atomic_load(&node->signal);
 }
 
-void wf_node_interrupt(wf_node *node, int signal)
+void wf_cluster_worker_interrupt(wf_cluster_worker *node, int signal)
 {
     atomic_store(&node->signal, signal);
     wf_alarm_ring(&node->request->setup.cancel);
 }
 
-void wf_node_free(wf_node *node)
+void wf_cluster_worker_free(wf_cluster_worker *node)
 {
     if (!node)
         return;
-    wf_uplink_free(node->link);
+    wf_submitter_link_free(node->link);
     wf_request_free(node->request);
     wf_arena_free(&node->outcome.arena);
     wf_arena_free(&node->engine.arena);

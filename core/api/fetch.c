@@ -16,7 +16,7 @@ static void add_word(wf_buf *command, const char *word)
 
 static const char *fetch_command(wf_request *request, const char *path)
 {
-    const wf_given *given = &request->given;
+    const wf_run_values *given = &request->given;
     WF_AUTO_BUF wf_buf command = {0};
     wf_buf_puts(&command, "wfrun fetch");
     add_word(&command, path);
@@ -37,12 +37,12 @@ static const char *fetch_command(wf_request *request, const char *path)
 
 static void report_missing(wf_request *request, const wf_value *need, bool lenient)
 {
-    wf_faults faults = {&request->arena};
-    (lenient ? wf_fault_warn : wf_fault)(&faults, need->pos, "the %s %s is not available: %s",
-                                         wf_text_at(need, "kind"), wf_text_at(need, "name"),
-                                         wf_text_at(need, "detail"));
+    wf_diagnostics diagnostics = {&request->arena};
+    (lenient ? wf_diagnose_warning : wf_diagnose)(&diagnostics, need->pos, "the %s %s is not available: %s",
+                                                  wf_text_at(need, "kind"), wf_text_at(need, "name"),
+                                                  wf_text_at(need, "detail"));
     wf_value *event = wf_event(&request->arena, "fault");
-    wf_extend(&request->arena, event, wf_value_at(faults.list, 0));
+    wf_extend(&request->arena, event, wf_value_at(diagnostics.list, 0));
     wf_emit(&request->setup.events, request->setup.masker, event);
 }
 
@@ -51,10 +51,10 @@ int wf_request_check_needs(wf_request *request, const char *path, bool lenient, 
     bool offline = request->setup.net.offline;
     if (!offline && !wf_value_count(request->remotes.failures))
         return WF_OK;
-    wf_errand errand = wf_request_errand(request, err);
+    wf_fetch_context fetch = wf_request_fetch_context(request, err);
     const wf_value *needs;
     size_t missing = 0;
-    WF_TRY(wf_survey(&needs, &errand, offline && !lenient ? WF_SURVEY_NEEDED : WF_SURVEY_CALLS));
+    WF_TRY(wf_prefetch_walk(&needs, &fetch, offline && !lenient ? WF_PREFETCH_NEEDED : WF_PREFETCH_CALLS));
     WF_EACH(need, needs) {
         if (wf_streq(wf_text_at(need->value, "state"), "missing")) {
             report_missing(request, need->value, lenient);
@@ -149,14 +149,14 @@ static int fetch(wf_value **out, wf_request *request, wf_engine *engine, const c
                  const wf_options *options, wf_error *err)
 {
     wf_arena *arena = &request->arena;
-    wf_errand errand = wf_request_errand(request, err);
+    wf_fetch_context fetch = wf_request_fetch_context(request, err);
     const wf_value *jobs, *needs;
     wf_request_connect(request);
     WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_trigger(request, false, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
-    WF_TRY(wf_survey(&needs, &errand, WF_SURVEY_POSSIBLE));
+    WF_TRY(wf_prefetch_walk(&needs, &fetch, WF_PREFETCH_POSSIBLE));
     wf_value *outcomes = wf_array(arena);
     WF_EACH(need, needs)
         wf_push(arena, outcomes, outcome_of(request, engine, need->value, options));

@@ -81,7 +81,7 @@ static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, 
 }
 
 static int evaluate(const wf_value **out, wf_arena *arena, wf_engine *engine, const char *expression,
-                    const wf_vocabulary *vocabulary, wf_error *err)
+                    const wf_expr_names *vocabulary, wf_error *err)
 {
     const wf_value *text = wf_string(arena, expression), *compiled;
     const wf_expr *expr;
@@ -109,7 +109,7 @@ static int eval_in_run(const wf_value **out, wf_request *request, wf_engine *eng
     wf_set(arena, contexts, "env", request->given.env);
     wf_set(arena, contexts, "secrets", request->given.secrets);
     wf_set(arena, contexts, "runner", wf_runner_context(arena, &request->setup, NULL));
-    return evaluate(out, arena, engine, expression, &(wf_vocabulary){WF_STEP_WORDS " status", contexts}, err);
+    return evaluate(out, arena, engine, expression, &(wf_expr_names){WF_STEP_WORDS " status", contexts}, err);
 }
 
 static int eval_in_json(wf_value **out, wf_engine *engine, const char *expression, const char *json,
@@ -121,7 +121,7 @@ static int eval_in_json(wf_value **out, wf_engine *engine, const char *expressio
         return wf_wrap(err, "the context");
     if (wf_kind_of(contexts) != WF_OBJECT)
         return wf_fail(err, WF_EINVAL, "the context must be a JSON object");
-    WF_TRY(evaluate(&value, &arena, engine, expression, &(wf_vocabulary){"hashFiles status", contexts}, err));
+    WF_TRY(evaluate(&value, &arena, engine, expression, &(wf_expr_names){"hashFiles status", contexts}, err));
     return wf_owned_copy(out, value, err);
 }
 

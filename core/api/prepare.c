@@ -34,8 +34,8 @@ static const wf_value *describe(wf_request *request, const char *path)
     wf_set(arena, about, "dirty", wf_value_get(setup->snapshot, "dirty"));
     wf_set_text(arena, about, "directory", request->engine->cwd);
     wf_set_text(arena, about, "path", path);
-    if (setup->again) {
-        wf_set_number(arena, about, "rerun_of", (double)setup->again->wish.earlier->id);
+    if (setup->rerun) {
+        wf_set_number(arena, about, "rerun_of", (double)setup->rerun->options.earlier->id);
         wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));
     }
     if (request->is_night)
@@ -70,7 +70,7 @@ static const wf_value *storable_github(wf_request *request)
     const wf_value *inputs = wf_dig(request->github, "event.inputs");
     if (!wf_value_count(inputs))
         return request->github;
-    const wf_value *sealed = wf_seal_inputs(arena, inputs, &request->setup);
+    const wf_value *sealed = wf_inputs_to_refs(arena, inputs, &request->setup);
     wf_value *github = wf_object_clone(arena, request->github), *kept = wf_object(arena),
              *event = wf_object_clone(arena, wf_value_get(github, "event"));
     WF_EACH(input, sealed) {
@@ -98,25 +98,26 @@ static void add_origins(wf_value *stored, wf_request *request)
 {
     wf_arena *arena = &request->arena;
     const wf_setup *setup = &request->setup;
-    const wf_again_wish *wish = setup->again ? &setup->again->wish : NULL;
+    const wf_rerun_options *options = setup->rerun ? &setup->rerun->options : NULL;
     wf_value *values = wf_array(arena), *loaded = wf_array(arena);
     wf_extend(arena, values, request->given.sources);
     /* The results that a rerun reuses may hold what only the earlier run was given. */
-    if (wish && (wish->failed_only || wf_value_count(wish->jobs) || wf_value_count(wish->matrix))) {
+    if (options &&
+        (options->failed_only || wf_value_count(options->jobs) || wf_value_count(options->matrix))) {
         wf_value *known = wf_map(arena);
         WF_EACH(source, request->given.sources)
             wf_set(arena, known, wf_json_text(arena, source->value, 0), NULL);
-        WF_EACH(source, wf_value_get(wish->earlier->record, "values")) {
+        WF_EACH(source, wf_value_get(options->earlier->record, "values")) {
             if (!wf_find(known, wf_json_text(arena, source->value, 0)))
                 wf_push(arena, values, source->value);
         }
     }
     wf_set(arena, stored, "values", values);
-    if (!wish || wish->current)
+    if (!options || options->current)
         wf_set(arena, stored, "given_payload",
                request->given.payload ? shape_of(arena, request->given.payload) : wf_object(arena));
     else
-        wf_set(arena, stored, "given_payload", wf_value_get(wish->earlier->record, "given_payload"));
+        wf_set(arena, stored, "given_payload", wf_value_get(options->earlier->record, "given_payload"));
     WF_EACH(file, setup->source.files) {
         if (file->value)
             wf_push(arena, loaded, wf_string(arena, file->key));
@@ -131,9 +132,9 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     wf_setup *setup = &request->setup;
     wf_record *record = &setup->record;
     WF_TRY(wf_record_begin(record, arena, &setup->store, setup->root, err));
-    if (setup->again) {
+    if (setup->rerun) {
         wf_request_number_attempt(request);
-        WF_TRY(wf_again_inherit(setup->again, setup, err));
+        WF_TRY(wf_rerun_inherit(setup->rerun, setup, err));
     } else {
         wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
         wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
@@ -168,24 +169,24 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     return wf_record_save(record, &setup->store, stored, err);
 }
 
-bool wf_run_is_visit(const wf_run *run)
+bool wf_run_reopens_job(const wf_run *run)
 {
-    return run->extras.again && run->extras.again->visited;
+    return run->private_options.rerun && run->private_options.rerun->reopened;
 }
 
 int wf_run_prepare(wf_run *run, wf_error *err)
 {
     const char *path = run->path;
-    const wf_extras *extras = &run->extras;
+    const wf_private_options *private_options = &run->private_options;
     wf_request *request = run->request;
     wf_setup *setup = &request->setup;
     const wf_value *jobs;
-    bool is_stored = extras->again && !extras->again->current;
-    setup->debugger = extras->debugger;
-    request->is_night = extras->is_night;
-    wf_extend(&request->arena, request->given.flags, extras->flags);
-    if (extras->again)
-        *(setup->again = &request->again) = (wf_again){*extras->again, &request->arena};
+    bool is_stored = private_options->rerun && !private_options->rerun->current;
+    setup->debugger = private_options->debugger;
+    request->is_night = private_options->is_night;
+    wf_extend(&request->arena, request->given.flags, private_options->flags);
+    if (private_options->rerun)
+        *(setup->rerun = &request->rerun) = (wf_rerun){*private_options->rerun, &request->arena};
     WF_TRY(wf_stop_fail(&request->cancel, err));
     if (!is_stored && !request->ref && !request->text &&
         !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
@@ -195,26 +196,26 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     WF_EACH(warning, request->given.warnings)
         wf_emit_message(&setup->events, setup->masker, "warning", "%s", wf_value_text(warning->value));
     wf_request_connect(request);
-    WF_TRY(is_stored ? wf_request_recall(request, err) : wf_request_snapshot(request, err));
-    if (extras->again)
-        WF_TRY(wf_request_guard(request, extras->again->earlier->imported, err));
+    WF_TRY(is_stored ? wf_request_use_earlier_source(request, err) : wf_request_snapshot(request, err));
+    if (private_options->rerun)
+        WF_TRY(wf_request_guard(request, private_options->rerun->earlier->imported, err));
     WF_TRY(wf_request_load(request, path, false, err));
     WF_TRY(wf_request_ask_secrets(request, err));
-    WF_TRY(wf_request_trigger(request, !wf_run_is_visit(run), err));
+    WF_TRY(wf_request_trigger(request, !wf_run_reopens_job(run), err));
     WF_TRY(wf_debugger_check(&setup->debugger, setup->input.workflow, err));
-    if (wf_run_is_visit(run)) {
-        setup->record.id = request->again.wish.earlier->id;
+    if (wf_run_reopens_job(run)) {
+        setup->record.id = request->rerun.options.earlier->id;
         setup->record.work = wf_store_path(&request->arena, &setup->store, "work", setup->record.id);
-        return wf_again_prepare(setup->again, setup, err);
+        return wf_rerun_prepare(setup->rerun, setup, err);
     }
     WF_TRY(wf_request_check_needs(request, path, false, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
     WF_TRY(wf_request_open_executor(request, path, err));
-    if (setup->again)
-        WF_TRY(wf_again_prepare(setup->again, setup, err));
+    if (setup->rerun)
+        WF_TRY(wf_rerun_prepare(setup->rerun, setup, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
     WF_TRY(wf_listener_check(&request->listener, err));
-    if (extras->before_storing)
-        extras->before_storing(run);
+    if (private_options->before_storing)
+        private_options->before_storing(run);
     return begin_record(run, path, jobs, err);
 }

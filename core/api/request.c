@@ -18,10 +18,10 @@ static int read_source(wf_buf *out, void *request, const char *path, wf_error *e
     return wf_source_read(out, &((wf_request *)request)->setup.source, path, err);
 }
 
-static const wf_value *run_lua(void *user, wf_faults *faults, const char *path)
+static const wf_value *run_lua(void *user, wf_diagnostics *diagnostics, const char *path)
 {
     wf_request *request = user;
-    return wfl_load_workflow(&request->setup, faults, path, &request->cancel);
+    return wfl_load_workflow(&request->setup, diagnostics, path, &request->cancel);
 }
 
 static const wf_action *builtin(void *user, const char *name)
@@ -45,9 +45,9 @@ static void say(void *user, bool warning, const char *line)
         wf_listener_tell(wf_mask_value(request->setup.masker, &scratch, event), &request->listener);
 }
 
-wf_errand wf_request_errand(wf_request *request, wf_error *err)
+wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err)
 {
-    return (wf_errand){&request->setup, &request->arena, {say, request}, &request->cancel, err};
+    return (wf_fetch_context){&request->setup, &request->arena, {say, request}, &request->cancel, err};
 }
 
 void wf_request_connect(wf_request *request)
@@ -67,7 +67,7 @@ static bool is_selected(wf_request *request, const wf_remote_call *call)
     wf_choice *choices;
     wf_error later;
     return strchr(call->id, '/') ||
-           wf_choose_jobs(&choices, arena, call->workflow, (wf_wish){outermost}, &later) < 0 ||
+           wf_choose_jobs(&choices, arena, call->workflow, (wf_job_selection){outermost}, &later) < 0 ||
            choices[call->job - call->workflow->jobs].selected;
 }
 
@@ -80,9 +80,9 @@ static const char *find_remote(void *user, const wf_reference *reference, const 
                  wf_stub_for_job(&stubs, &(wf_cell){.job = call->job, .id = call->id})))
         return NULL;
     wf_error later;
-    wf_errand errand = wf_request_errand(request, &later);
+    wf_fetch_context fetch = wf_request_fetch_context(request, &later);
     const char *root;
-    return wf_remote_mount(&root, &errand, reference) < 0 ? NULL : root;
+    return wf_remote_mount(&root, &fetch, reference) < 0 ? NULL : root;
 }
 
 int wf_check_options_version(const wf_options *options, wf_error *err)
@@ -118,14 +118,14 @@ static int fill_setup(wf_request *request, const wf_options *options, wf_error *
 {
     wf_arena *arena = &request->arena;
     const wf_settings *settings = &request->engine->settings;
-    const wf_given *given = &request->given;
+    const wf_run_values *given = &request->given;
     wf_setup *setup = &request->setup;
     wf_value *outside_env = wf_object_clone(arena, given->machine_env);
     wf_extend(arena, outside_env, given->env);
     request->filter = (wf_filter){given->matrix, wf_object(arena)};
     request->loader.folders = setup->folders = given->folders;
     setup->input = (wf_schedule_input){.secrets = given->secrets,
-                                       .wish = {given->jobs, true},
+                                       .selection = {given->jobs, true},
                                        .filter = &request->filter,
                                        .privacy = {setup->masker, given->by_name},
                                        .approval = {options->publish, given->environments, given->jobs}};
@@ -184,8 +184,8 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
                                .cancel.fd = -1,
                                .hurry.fd = -1,
                                .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
-                     .faults = {&request->arena},
-                     .loader = {&request->faults, engine->root, .read = read_source, .run_lua = run_lua,
+                     .diagnostics = {&request->arena},
+                     .loader = {&request->diagnostics, engine->root, .read = read_source, .run_lua = run_lua,
                                 .builtin = builtin, .user = request, .find_remote = find_remote}};
     wf_setup *setup = &request->setup;
     wf_source_init(&setup->source, engine->root, NULL, false);
@@ -206,17 +206,17 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     request->ref = wf_strdup(&request->arena, options->ref);
     request->executor = wf_strdup(&request->arena, options->executor);
     request->parallel = options->parallel;
-    WF_TRY(wf_given_read(&request->given, &request->arena, engine, options, err));
+    WF_TRY(wf_run_values_read(&request->given, &request->arena, engine, options, err));
     return fill_setup(request, options, err);
 }
 
 static int fetch_ref(wf_request *request, wf_error *err)
 {
-    wf_errand errand = wf_request_errand(request, err);
+    wf_fetch_context fetch = wf_request_fetch_context(request, err);
     const wf_value *found = NULL;
     if (!request->ref || !wf_remote_tracks(&request->arena, &request->setup, request->ref))
         return WF_OK;
-    if (wf_remote_own(&found, &errand, request->ref, (wf_git_wish){.extent = WF_GIT_HISTORY}) < 0) {
+    if (wf_remote_own(&found, &fetch, request->ref, (wf_mirror_options){.extent = WF_GIT_HISTORY}) < 0) {
         err->code = err->code == WF_EUNREACHABLE ? WF_ENOTFOUND : err->code;
         return wf_wrap(err, "--ref %s", request->ref);
     }
@@ -275,19 +275,20 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_arena_check(&request->setup.source.arena, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
-    request->setup.refusal = request->faults.refusal;
-    wf_faults_sort(&request->faults);
-    WF_EACH(fault, request->faults.list) {
+    request->setup.refusal = request->diagnostics.refusal;
+    wf_diagnostics_sort(&request->diagnostics);
+    WF_EACH(diagnostic, request->diagnostics.list) {
         wf_value *event = wf_event(arena, "fault");
-        wf_extend(arena, event, fault->value);
+        wf_extend(arena, event, diagnostic->value);
         wf_emit(&request->setup.events, request->setup.masker, event);
     }
     WF_TRY(wf_events_check(&request->setup.events, err));
-    if (request->faults.errors && atomic_load(&request->setup.script_starved))
+    if (request->diagnostics.errors && atomic_load(&request->setup.script_starved))
         return wf_fail(err, WF_ENOMEM, "out of memory while loading %s", path);
-    if (!request->listener.callback && wf_faults_check(&request->faults, err) < 0) /* nobody hears them */
+    if (!request->listener.callback &&
+        wf_diagnostics_check(&request->diagnostics, err) < 0) /* nobody hears them */
         return wf_wrap(err, "%s is not a valid workflow", path);
-    if (request->faults.errors || !workflow)
+    if (request->diagnostics.errors || !workflow)
         return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
     return WF_OK;
 }
@@ -324,7 +325,8 @@ static int make_github(wf_request *request, bool has_inputs, wf_error *err)
     WF_TRY(choose_event(&trigger.event, request, has_inputs, err));
     /* A snapshot has read them already, and HEAD may have moved since. */
     if (engine->is_repository && !request->facts)
-        WF_TRY(wf_git_facts_as(&request->facts, arena, engine->root, request->ref, request->fetched, err));
+        WF_TRY(
+            wf_git_repo_info_as(&request->facts, arena, engine->root, request->ref, request->fetched, err));
     trigger.facts = request->facts;
     request->github = wf_github_context(arena, &trigger);
     return WF_OK;
@@ -333,7 +335,7 @@ static int make_github(wf_request *request, bool has_inputs, wf_error *err)
 int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
 {
     wf_arena *arena = &request->arena;
-    const wf_given *given = &request->given;
+    const wf_run_values *given = &request->given;
     const wf_workflow *workflow = request->setup.input.workflow;
     const wf_value *payload = request->github ? wf_value_get(request->github, "event") : given->payload;
     wf_value *texts = wf_object_clone(arena, wf_value_get(payload, "inputs"));
@@ -388,17 +390,17 @@ void wf_request_free(wf_request *request)
     if (!request)
         return;
     wf_setup *setup = &request->setup;
-    wf_away_close(setup);
+    wf_cluster_close(setup);
     wf_events_dispatch(&setup->events, wf_listener_tell, &request->listener);
     wf_listener_free(&request->listener);
     wf_events_free(&setup->events);
-    wf_janitor_finish(&setup->janitor);
+    wf_folder_pool_finish(&setup->folder_pool);
     wf_record_end(&setup->record, &setup->store);
     wf_supervisors_free(&setup->supervisors);
     wf_alarm_free(&setup->cancel);
     wf_alarm_free(&setup->hurry);
     wf_remotes_free(&request->remotes);
-    wf_again_free(&request->again);
+    wf_rerun_free(&request->rerun);
     wf_source_free(&setup->source);
     wf_arena_free(&setup->timings.arena);
     wf_arena_free(&setup->devices.arena);

@@ -15,14 +15,14 @@ typedef struct wf_request {
     bool is_night;     /* the event is `schedule` unless the workflow lacks that trigger */
     const char *text;  /* of the workflow, or NULL */
     unsigned parallel; /* as the options say */
-    wf_given given;
+    wf_run_values given;
     wf_setup setup;
-    wf_faults faults;
+    wf_diagnostics diagnostics;
     wf_loader loader;
     wf_filter filter;
     wf_value *github;
     wf_remotes remotes;
-    wf_again again;
+    wf_rerun rerun;
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
     wf_value *facts;         /* of the commit that runs (git/facts.h), or NULL until they are read */
 } wf_request;
@@ -34,7 +34,7 @@ WF_MUST_USE int wf_request_new(wf_request **out, const wf_engine *engine, const 
 /* Lets the request use the network, unless it is offline. Until then it reads only what the mirrors hold. */
 void wf_request_connect(wf_request *request);
 /* For work before the jobs. Its progress goes to the host at once, and its warnings into the run. */
-wf_errand wf_request_errand(wf_request *request, wf_error *err);
+wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err);
 /* From here on, files are read from the snapshot. */
 WF_MUST_USE int wf_request_snapshot(wf_request *request, wf_error *err);
 /* Loads setup.input.workflow and reports its faults; with `lint`, the doubtful parts too. */

@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-int wf_request_recall(wf_request *request, wf_error *err)
+int wf_request_use_earlier_source(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     wf_setup *setup = &request->setup;
-    const wf_earlier *earlier = setup->again->wish.earlier;
+    const wf_stored_run *earlier = setup->rerun->options.earlier;
     setup->source.snapshot = setup->snapshot = wf_value_get(earlier->record, "snapshot");
     setup->stale_ref = wf_get_text(earlier->record, "stale_ref");
     setup->source.stored = wf_path_join(arena, earlier->folder, "files");
@@ -62,7 +62,7 @@ int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *er
     wf_extend(arena, outside_env, setup->given_env);
     setup->outside_env = outside_env;
     take_carried(request, imported);
-    setup->input.approval.jobs = setup->again->wish.asked; /* someone else chose the stored selection */
+    setup->input.approval.jobs = setup->rerun->options.asked; /* someone else chose the stored selection */
     if (!wf_flag_at(imported, "trusted")) {
         uint64_t first = (uint64_t)wf_number_at(imported, "run");
         request->loader.is_guarded = true;
@@ -77,7 +77,7 @@ int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *er
 void wf_request_number_attempt(wf_request *request)
 {
     wf_arena *arena = &request->arena;
-    const wf_earlier *earlier = request->setup.again->wish.earlier;
+    const wf_stored_run *earlier = request->setup.rerun->options.earlier;
     const wf_value *first = wf_value_get(earlier->record, "github"),
                    *ids = wf_store_run_ids(arena, &request->setup.store);
     double attempt = wf_to_number(wf_value_get(first, "run_attempt"));

@@ -62,7 +62,7 @@ int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_err
     wf_unpacking unpacking = {&wf_host_fs, NULL, wf_path_resolve(&arena, run->engine->cwd, folder)};
     WF_TRY(wf_artifact_find(&label, &arena, stored, artifact, err));
     WF_TRY(wf_arena_check(&arena, err));
-    return wf_parcel_unpack(wf_text_at(label, "path"), &unpacking, err) < 0
+    return wf_stored_archive_unpack(wf_text_at(label, "path"), &unpacking, err) < 0
                ? wf_wrap(err, "artifact '%s'", artifact)
                : WF_OK;
 }

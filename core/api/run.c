@@ -39,9 +39,9 @@ int wf_run_new(wf_run **out, wf_engine *engine, const char *path, const wf_optio
     return WF_OK;
 }
 
-void wf_run_set_extras(wf_run *run, const wf_extras *extras)
+void wf_run_set_private_options(wf_run *run, const wf_private_options *private_options)
 {
-    run->extras = *extras;
+    run->private_options = *private_options;
 }
 
 static int occupy(wf_run *run, wf_error *err)
@@ -90,7 +90,7 @@ static void *drive(void *argument)
     wf_setup *setup = &run->request->setup;
     wf_arena *arena = &run->request->arena;
     wf_verdict verdict =
-        wf_run_is_visit(run) ? wf_visit(setup, arena) : wf_drive(setup, arena, run->description);
+        wf_run_reopens_job(run) ? wf_reopen_job(setup, arena) : wf_runner_run(setup, arena, run->description);
     atomic_store(&run->verdict, (int)verdict);
     eventfd_write(setup->events.ready, 1);
     return NULL;

@@ -9,7 +9,7 @@ struct wf_run {
     wf_engine *engine;
     wf_request *request;
     const char *path;
-    wf_extras extras;
+    wf_private_options private_options;
     wf_value *description; /* the record so far */
     wf_value *result;      /* owned; gathered from the events */
     pthread_t thread;
@@ -21,7 +21,7 @@ struct wf_run {
     char cause[WF_MAX_CAUSE];
 };
 
-bool wf_run_is_visit(const wf_run *run);
+bool wf_run_reopens_job(const wf_run *run);
 /* prepare.c: all that comes before the first job. */
 WF_MUST_USE int wf_run_prepare(wf_run *run, wf_error *err);
 /* result.c: keeps what wf_run_result needs of an event. */

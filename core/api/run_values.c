@@ -21,7 +21,7 @@
 enum { MAX_PAYLOAD = 25 << 20 }; /* GitHub's */
 
 typedef struct gatherer {
-    wf_given *given;
+    wf_run_values *given;
     wf_arena *arena;
     const wf_engine *engine;
     wf_error *err;
@@ -106,8 +106,8 @@ static int read_file(gatherer *g, wf_value *into, const char *flag, const char *
     return WF_OK;
 }
 
-int wf_given_ask_secret(const wf_value **out, wf_given *given, wf_arena *arena, const char *name,
-                        wf_error *err)
+int wf_run_values_ask_secret(const wf_value **out, wf_run_values *given, wf_arena *arena, const char *name,
+                             wf_error *err)
 {
     const char *text = NULL;
     wf_error said = {0};
@@ -136,7 +136,7 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
         return wf_wrap(g->err, "%s", flag);
     const wf_value *kept = NULL;
     if (!pair[length] && into == g->given->secrets && g->given->keeper.callback)
-        WF_TRY(wf_given_ask_secret(&kept, g->given, g->arena, name, g->err));
+        WF_TRY(wf_run_values_ask_secret(&kept, g->given, g->arena, name, g->err));
     if (kept)
         return WF_OK;
     if (!value)
@@ -340,29 +340,29 @@ static void record_switches(gatherer *g, const wf_options *options)
         add_flag(g, "--no-publish", NULL);
 }
 
-int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine, const wf_options *options,
-                  wf_error *err)
+int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *engine,
+                       const wf_options *options, wf_error *err)
 {
-    *out = (wf_given){.inputs = wf_object(arena),
-                      .env = wf_object_clone(arena, engine->settings.env),
-                      .vars = wf_object_clone(arena, engine->settings.vars),
-                      .secrets = wf_object(arena),
-                      .machine_env = wf_map(arena),
-                      .folders = wf_object_clone(arena, engine->settings.actions),
-                      .stubs = wf_array(arena),
-                      .platforms = wf_object_clone(arena, engine->settings.platforms),
-                      .mounts = wf_array(arena),
-                      .jobs = wf_array(arena),
-                      .matrix = wf_object(arena),
-                      .environments = wf_array(arena),
-                      .secret_files = wf_map(arena),
-                      .by_name = wf_map(arena),
-                      .sources = wf_array(arena),
-                      .warnings = wf_array(arena),
-                      .notices = wf_array(arena),
-                      .flags = wf_array(arena),
-                      .keeper = {options->on_secret, options->user},
-                      .no_token = wf_string(arena, "")};
+    *out = (wf_run_values){.inputs = wf_object(arena),
+                           .env = wf_object_clone(arena, engine->settings.env),
+                           .vars = wf_object_clone(arena, engine->settings.vars),
+                           .secrets = wf_object(arena),
+                           .machine_env = wf_map(arena),
+                           .folders = wf_object_clone(arena, engine->settings.actions),
+                           .stubs = wf_array(arena),
+                           .platforms = wf_object_clone(arena, engine->settings.platforms),
+                           .mounts = wf_array(arena),
+                           .jobs = wf_array(arena),
+                           .matrix = wf_object(arena),
+                           .environments = wf_array(arena),
+                           .secret_files = wf_map(arena),
+                           .by_name = wf_map(arena),
+                           .sources = wf_array(arena),
+                           .warnings = wf_array(arena),
+                           .notices = wf_array(arena),
+                           .flags = wf_array(arena),
+                           .keeper = {options->on_secret, options->user},
+                           .no_token = wf_string(arena, "")};
     gatherer g = {out, arena, engine, err};
     WF_TRY(wf_arena_check(arena, err));
     record_switches(&g, options);

@@ -3,7 +3,7 @@
 
 #include "api/engine.h"
 
-typedef struct wf_given {
+typedef struct wf_run_values {
     wf_value *inputs, *env, *vars, *secrets;
     wf_value *machine_env;
     wf_value *folders, *stubs;
@@ -25,15 +25,15 @@ typedef struct wf_given {
         void *user;
     } keeper;
     const wf_value *no_token; /* the empty GITHUB_TOKEN that stands there unless one is given */
-} wf_given;
+} wf_run_values;
 
-WF_MUST_USE int wf_given_read(wf_given *out, wf_arena *arena, const wf_engine *engine,
-                              const wf_options *options, wf_error *err);
+WF_MUST_USE int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *engine,
+                                   const wf_options *options, wf_error *err);
 /* The digest that `sources` has for a file's values, or for one value from the environment. */
 const char *wf_values_digest(wf_arena *arena, const wf_value *values);
 /* Adds a secret if the host's callback has it, and then sets *out. */
-WF_MUST_USE int wf_given_ask_secret(const wf_value **out, wf_given *given, wf_arena *arena, const char *name,
-                                    wf_error *err);
+WF_MUST_USE int wf_run_values_ask_secret(const wf_value **out, wf_run_values *given, wf_arena *arena,
+                                         const char *name, wf_error *err);
 /* Adds KEY=VALUE pairs to a map of key -> values. */
 WF_MUST_USE int wf_read_matrix_filter(wf_value *filter, wf_arena *arena, const char *const *pairs,
                                       wf_error *err);

@@ -69,22 +69,23 @@ bool wf_parse_size(const char *text, uint64_t *out)
     return true;
 }
 
-static double count_of(wf_faults *faults, const wf_value *document, const char *key, double least,
+static double count_of(wf_diagnostics *diagnostics, const wf_value *document, const char *key, double least,
                        double otherwise)
 {
     const wf_value *value = wf_value_get(document, key);
     if (value && (!(value->number >= least && value->number <= 1e9) || value->number != floor(value->number)))
-        wf_fault(faults, value->pos, "'%s' must be a whole number from %.0f", key, least);
+        wf_diagnose(diagnostics, value->pos, "'%s' must be a whole number from %.0f", key, least);
     else if (value)
         return value->number;
     return otherwise;
 }
 
-static void read_size(wf_faults *faults, const wf_value *document, const char *key, uint64_t *out)
+static void read_size(wf_diagnostics *diagnostics, const wf_value *document, const char *key, uint64_t *out)
 {
     const wf_value *value = wf_value_get(document, key);
     if (value && !wf_parse_size(value->text, out))
-        wf_fault(faults, value->pos, "'%s' must be a size such as 500M or 5G, but is '%s'", key, value->text);
+        wf_diagnose(diagnostics, value->pos, "'%s' must be a size such as 500M or 5G, but is '%s'", key,
+                    value->text);
 }
 
 static void read_text(const wf_value *document, const char *key, const char **out)
@@ -102,16 +103,17 @@ static const wf_value *as_list(wf_arena *arena, const wf_value *value)
     return list;
 }
 
-static void apply(wf_settings *settings, wf_faults *faults, const wf_value *document, const char *folder,
-                  const char *home)
+static void apply(wf_settings *settings, wf_diagnostics *diagnostics, const wf_value *document,
+                  const char *folder, const char *home)
 {
-    wf_arena *arena = faults->arena;
-    settings->parallel = (unsigned)count_of(faults, document, "parallel", 1, settings->parallel);
+    wf_arena *arena = diagnostics->arena;
+    settings->parallel = (unsigned)count_of(diagnostics, document, "parallel", 1, settings->parallel);
     settings->names_parallel |= wf_find(document, "parallel") != NULL;
-    settings->log_limit = (size_t)count_of(faults, document, "log-limit", 0, (double)settings->log_limit);
-    settings->bounds.days = count_of(faults, document, "keep-days", 0, settings->bounds.days);
-    read_size(faults, document, "keep-size", &settings->bounds.run_bytes);
-    read_size(faults, document, "cache-size", &settings->bounds.cache_bytes);
+    settings->log_limit =
+        (size_t)count_of(diagnostics, document, "log-limit", 0, (double)settings->log_limit);
+    settings->bounds.days = count_of(diagnostics, document, "keep-days", 0, settings->bounds.days);
+    read_size(diagnostics, document, "keep-size", &settings->bounds.run_bytes);
+    read_size(diagnostics, document, "cache-size", &settings->bounds.cache_bytes);
     read_text(document, "isolation", &settings->isolation);
     read_text(document, "engine", &settings->engine);
     read_text(document, "github-server", &settings->github_server);
@@ -130,7 +132,7 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
         settings->notify = wf_value_get(document, "notify");
     if (wf_find(document, "cache-tiers"))
         settings->cache_tiers =
-            wf_cache_tiers_read(faults, wf_value_get(document, "cache-tiers"), folder, home);
+            wf_cache_tiers_read(diagnostics, wf_value_get(document, "cache-tiers"), folder, home);
     wf_extend(arena, settings->platforms, wf_value_get(document, "platforms"));
     wf_extend(arena, settings->env, wf_value_get(document, "env"));
     wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
@@ -139,7 +141,7 @@ static void apply(wf_settings *settings, wf_faults *faults, const wf_value *docu
     WF_EACH(kind, wf_value_get(document, "devices")) {
         wf_error err;
         if (wf_check_devices(kind->key, wf_value_get(kind->value, "ids"), &err) < 0)
-            wf_fault(faults, wf_key_pos(kind), "%s", err.message);
+            wf_diagnose(diagnostics, wf_key_pos(kind), "%s", err.message);
         wf_set(arena, settings->devices, kind->key, kind->value);
     }
     wf_extend(arena, settings->stubs, wf_value_get(document, "stubs"));
@@ -163,73 +165,74 @@ static bool names_files(const wf_value *kind)
     return wf_find(kind, "files") || wf_find(kind, "cdi");
 }
 
-static void check_names(wf_faults *faults, const wf_value *tree)
+static void check_names(wf_diagnostics *diagnostics, const wf_value *tree)
 {
     WF_EACH(entry, tree) {
         wf_error err;
         if (entry->key && wf_check_stray_spaces(wf_span_of(entry->key), &err) < 0)
-            wf_fault(faults, wf_key_pos(entry), "%s", err.message);
-        check_names(faults, entry->value);
+            wf_diagnose(diagnostics, wf_key_pos(entry), "%s", err.message);
+        check_names(diagnostics, entry->value);
     }
 }
 
-static void check_env_files(wf_faults *faults, const wf_value *paths)
+static void check_env_files(wf_diagnostics *diagnostics, const wf_value *paths)
 {
     WF_EACH(path, paths) {
         const char *text = wf_value_text(path->value);
-        const char *parts = wf_format(faults->arena, "/%s/", text);
+        const char *parts = wf_format(diagnostics->arena, "/%s/", text);
         if (*text == '/' || strstr(parts, "/../") || strstr(parts, "/.git/"))
-            wf_fault(faults, wf_pos_of(path->value), "a repository cannot name a file outside itself");
+            wf_diagnose(diagnostics, wf_pos_of(path->value),
+                        "a repository cannot name a file outside itself");
     }
 }
 
 /* Gives STEM.yml or STEM.yaml, whichever there is. */
-static const char *find_file(const wf_engine *engine, wf_faults *faults, const char *stem)
+static const char *find_file(const wf_engine *engine, wf_diagnostics *diagnostics, const char *stem)
 {
-    const char *path = wf_format(faults->arena, "%s.yml", stem),
-               *other = wf_format(faults->arena, "%s.yaml", stem);
+    const char *path = wf_format(diagnostics->arena, "%s.yml", stem),
+               *other = wf_format(diagnostics->arena, "%s.yaml", stem);
     if (!wf_exists(other))
         return path;
     if (wf_exists(path))
-        wf_fault(faults, (wf_pos){wf_label_for(engine->root, other), 1, 1},
-                 "there is also %s; keep the settings in one of them", wf_path_name(path));
+        wf_diagnose(diagnostics, (wf_pos){wf_label_for(engine->root, other), 1, 1},
+                    "there is also %s; keep the settings in one of them", wf_path_name(path));
     return other;
 }
 
-static void read_file(wf_engine *engine, wf_faults *faults, const char *stem, bool trusted)
+static void read_file(wf_engine *engine, wf_diagnostics *diagnostics, const char *stem, bool trusted)
 {
-    wf_loader loader = {faults, engine->root, .read = read_plainly};
-    const char *path = find_file(engine, faults, stem);
-    const char *link = trusted ? NULL : wf_git_link_out(faults->arena, engine->root, path);
+    wf_loader loader = {diagnostics, engine->root, .read = read_plainly};
+    const char *path = find_file(engine, diagnostics, stem);
+    const char *link = trusted ? NULL : wf_git_link_out(diagnostics->arena, engine->root, path);
     if (link && wf_exists(path)) {
-        wf_fault(faults, (wf_pos){wf_label_for(engine->root, path), 1, 1},
-                 "it is not read, since the repository's link %s leads out of it",
-                 wf_label_for(engine->root, link));
+        wf_diagnose(diagnostics, (wf_pos){wf_label_for(engine->root, path), 1, 1},
+                    "it is not read, since the repository's link %s leads out of it",
+                    wf_label_for(engine->root, link));
         return;
     }
     bool missing;
     const wf_value *written = wf_load_yaml(&loader, path, &missing);
-    check_names(faults, written);
-    const wf_value *document = wf_schema_check(faults, written, &schema, WF_YAML);
+    check_names(diagnostics, written);
+    const wf_value *document = wf_schema_check(diagnostics, written, &schema, WF_YAML);
     if (!trusted)
-        check_env_files(faults, as_list(faults->arena, wf_value_get(document, "env-file")));
+        check_env_files(diagnostics, as_list(diagnostics->arena, wf_value_get(document, "env-file")));
     WF_EACH(entry, trusted ? NULL : document) {
         if (wf_word_in(entry->key, USER_ONLY) ||
             (wf_streq(entry->key, "isolation") && wf_streq(wf_value_text(entry->value), "host")))
-            wf_fault(faults, wf_key_pos(entry),
-                     "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
-                     wf_streq(entry->key, "isolation") ? ": host" : "", engine->config_home);
+            wf_diagnose(diagnostics, wf_key_pos(entry),
+                        "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
+                        wf_streq(entry->key, "isolation") ? ": host" : "", engine->config_home);
     }
     WF_EACH(kind, trusted ? NULL : wf_value_get(document, "devices")) {
         if (names_files(kind->value))
-            wf_fault(faults, wf_key_pos(kind),
-                     "a repository cannot name device files; put them in %s/wfrun/config.yml",
-                     engine->config_home);
+            wf_diagnose(diagnostics, wf_key_pos(kind),
+                        "a repository cannot name device files; put them in %s/wfrun/config.yml",
+                        engine->config_home);
     }
     if (wf_find(document, "slurm"))
-        engine->settings.slurm =
-            wf_slurm_settings_read(faults, engine->settings.slurm, wf_value_get(document, "slurm"), trusted);
-    apply(&engine->settings, faults, document, wf_path_parent(faults->arena, path),
+        engine->settings.slurm = wf_slurm_settings_read(diagnostics, engine->settings.slurm,
+                                                        wf_value_get(document, "slurm"), trusted);
+    apply(&engine->settings, diagnostics, document, wf_path_parent(diagnostics->arena, path),
           wf_text_at(engine->environment, "HOME"));
 }
 
@@ -251,10 +254,10 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
                                      .platforms = wf_object(arena),
                                      .github_server = "https://github.com",
                                      .bounds = {30, 10000000000, 10000000000}};
-    wf_faults faults = {arena};
-    read_file(engine, &faults, wf_path_join(arena, engine->config_home, "wfrun/config"), true);
-    read_file(engine, &faults, wf_path_join(arena, engine->root, ".wfrun"), false);
+    wf_diagnostics diagnostics = {arena};
+    read_file(engine, &diagnostics, wf_path_join(arena, engine->config_home, "wfrun/config"), true);
+    read_file(engine, &diagnostics, wf_path_join(arena, engine->root, ".wfrun"), false);
     if (*wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER"))
         engine->settings.github_server = wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER");
-    return wf_faults_check(&faults, err);
+    return wf_diagnostics_check(&diagnostics, err);
 }

@@ -39,48 +39,50 @@ static bool changes_streams(const char *option)
     return *option && option[1] && strchr("ioelu", option[1]);
 }
 
-static void check_value(wf_faults *faults, const char *key, const wf_value *value)
+static void check_value(wf_diagnostics *diagnostics, const char *key, const wf_value *value)
 {
     double number = wf_value_number(value), least = wf_streq(key, "silence-seconds") ? 5 : 1;
     if (wf_word_in(key, "cpus silence-seconds patience-seconds") &&
         (!(number >= least && number <= 1e6) || number != floor(number)))
-        wf_fault(faults, wf_pos_of(value), "'%s' must be a whole number from %.0f", key, least);
+        wf_diagnose(diagnostics, wf_pos_of(value), "'%s' must be a whole number from %.0f", key, least);
     if (wf_word_in(key, "program workspaces") && *wf_value_text(value) != '/')
-        wf_fault(faults, wf_pos_of(value), "'%s' must be an absolute path", key);
+        wf_diagnose(diagnostics, wf_pos_of(value), "'%s' must be an absolute path", key);
     if (wf_streq(key, "memory") && !is_memory(wf_value_text(value)))
-        wf_fault(faults, wf_pos_of(value), "'memory' must be a size as Slurm takes it, such as 500M or 16G");
+        wf_diagnose(diagnostics, wf_pos_of(value),
+                    "'memory' must be a size as Slurm takes it, such as 500M or 16G");
     WF_EACH(word, wf_streq(key, "args") ? value : NULL) {
         if (*wf_value_text(word->value) != '-' || wf_streq(wf_value_text(word->value), "--"))
-            wf_fault(faults, wf_pos_of(word->value),
-                     "each of 'args' must be one option with its value, such as --qos=high");
+            wf_diagnose(diagnostics, wf_pos_of(word->value),
+                        "each of 'args' must be one option with its value, such as --qos=high");
         else if (changes_streams(wf_value_text(word->value)))
-            wf_fault(faults, wf_pos_of(word->value),
-                     "'args' cannot have %s, since wfrun talks to the node over srun's streams",
-                     wf_value_text(word->value));
+            wf_diagnose(diagnostics, wf_pos_of(word->value),
+                        "'args' cannot have %s, since wfrun talks to the node over srun's streams",
+                        wf_value_text(word->value));
     }
 }
 
-static void check(wf_faults *faults, const wf_value *section, bool trusted)
+static void check(wf_diagnostics *diagnostics, const wf_value *section, bool trusted)
 {
     WF_EACH(entry, section) {
         if (!trusted && wf_word_in(entry->key, USER_ONLY))
-            wf_fault(faults, wf_key_pos(entry),
-                     "a repository cannot set Slurm's '%s'; put it in your own wfrun/config.yml", entry->key);
-        check_value(faults, entry->key, entry->value);
+            wf_diagnose(diagnostics, wf_key_pos(entry),
+                        "a repository cannot set Slurm's '%s'; put it in your own wfrun/config.yml",
+                        entry->key);
+        check_value(diagnostics, entry->key, entry->value);
     }
 }
 
-const wf_value *wf_slurm_settings_read(wf_faults *faults, const wf_value *earlier, const wf_value *written,
-                                       bool trusted)
+const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *earlier,
+                                       const wf_value *written, bool trusted)
 {
-    wf_arena *arena = faults->arena;
+    wf_arena *arena = diagnostics->arena;
     wf_value *merged = wf_object_clone(arena, earlier),
              *gres = wf_object_clone(arena, wf_value_get(earlier, "gres")),
              *runners = wf_object_clone(arena, wf_value_get(earlier, "runners"));
-    check(faults, written, trusted);
+    check(diagnostics, written, trusted);
     WF_EACH(runner, wf_value_get(written, "runners")) {
         wf_value *entry = wf_object_clone(arena, wf_value_get(runners, runner->key));
-        check(faults, runner->value, trusted);
+        check(diagnostics, runner->value, trusted);
         wf_extend(arena, entry, runner->value);
         wf_set(arena, runners, runner->key, entry);
     }

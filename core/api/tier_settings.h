@@ -6,5 +6,5 @@
 extern const wf_schema wf_cache_tiers_schema;
 
 /* The tiers of a checked list. Relative paths start at `folder`. */
-const wf_value *wf_cache_tiers_read(wf_faults *faults, const wf_value *list, const char *folder,
+const wf_value *wf_cache_tiers_read(wf_diagnostics *diagnostics, const wf_value *list, const char *folder,
                                     const char *home);

@@ -130,21 +130,21 @@ int wf_parse_value_file(wf_value *into, wf_arena *arena, const char *label, wf_s
 
 static int read_yaml(wf_value *into, wf_arena *arena, const char *label, wf_span text, wf_error *err)
 {
-    wf_faults faults = {arena};
-    const wf_value *document = wf_yaml_read(&faults, label, text);
+    wf_diagnostics diagnostics = {arena};
+    const wf_value *document = wf_yaml_read(&diagnostics, label, text);
     if (wf_kind_of(document) != WF_NULL && document->kind != WF_OBJECT)
-        wf_fault(&faults, document->pos, "expected a mapping of names to values");
-    WF_EACH(entry, faults.errors ? NULL : document) {
+        wf_diagnose(&diagnostics, document->pos, "expected a mapping of names to values");
+    WF_EACH(entry, diagnostics.errors ? NULL : document) {
         if (entry->key && wf_check_stray_spaces(wf_span_of(entry->key), err) < 0)
-            wf_fault(&faults, wf_key_pos(entry), "%s", err->message);
+            wf_diagnose(&diagnostics, wf_key_pos(entry), "%s", err->message);
         else if (wf_kind_of(entry->value) == WF_STRING)
             wf_set(arena, into, entry->key, entry->value);
         else if (wf_is_scalar(entry->value))
             wf_set_text(arena, into, entry->key, wf_as_typed(arena, entry->value));
         else
-            wf_fault(&faults, wf_key_pos(entry), "the value of '%s' must be a string", entry->key);
+            wf_diagnose(&diagnostics, wf_key_pos(entry), "the value of '%s' must be a string", entry->key);
     }
-    return wf_faults_check(&faults, err);
+    return wf_diagnostics_check(&diagnostics, err);
 }
 
 int wf_parse_value_text(wf_value *into, wf_arena *arena, const char *path, const char *label, wf_buf *bytes,

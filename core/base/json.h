@@ -3,7 +3,7 @@
 
 #include "base/value.h"
 
-enum { WF_MAX_DEPTH = 100, WF_MAX_NODES = 1000000, WF_MAX_TEXT = 64 << 20 };
+enum { WF_MAX_DEPTH = 100, WF_MAX_VALUES = 1000000, WF_MAX_TEXT = 64 << 20 };
 
 enum {
     WF_JSON_LENIENT = 1,   /* as fromJSON: bare keys, single quotes, trailing commas, comments */

@@ -51,29 +51,29 @@ static int refuse_unexpected(reader *r, const char *expectation)
 {
     static const struct {
         const char *start, *cause;
-    } slips[] = {{"//", "a comment is not allowed"},
-                 {"/*", "a comment is not allowed"},
-                 {"#", "a comment is not allowed"},
-                 {"'", "single quotes must be double quotes"},
-                 {"\xe2\x80\x98", "curly quotes must be straight double quotes"},
-                 {"\xe2\x80\x99", "curly quotes must be straight double quotes"},
-                 {"\xe2\x80\x9c", "curly quotes must be straight double quotes"},
-                 {"\xe2\x80\x9d", "curly quotes must be straight double quotes"},
-                 {"\xe2\x80\x9e", "curly quotes must be straight double quotes"},
-                 {"\xc2\xa0", "a no-break space must be a plain space"},
-                 {"\xe2\x80\xaf", "a no-break space must be a plain space"},
-                 {"\xe2\x80\x8b", "a zero-width space is not allowed"},
-                 {"\xef\xbb\xbf", "a byte order mark is not allowed"},
-                 {"```", "a Markdown fence is not allowed"},
-                 {"NaN", "NaN is not allowed"},
-                 {"Infinity", "infinity is not allowed"},
-                 {"-Infinity", "infinity is not allowed"},
-                 {"True", "'True' must be 'true'"},
-                 {"False", "'False' must be 'false'"},
-                 {"None", "'None' must be 'null'"}};
-    for (size_t i = 0; i < WF_COUNT(slips) && !lenient(r); i++)
-        if (is_at(r, slips[i].start))
-            return refuse(r, slips[i].cause);
+    } suspect_reads[] = {{"//", "a comment is not allowed"},
+                         {"/*", "a comment is not allowed"},
+                         {"#", "a comment is not allowed"},
+                         {"'", "single quotes must be double quotes"},
+                         {"\xe2\x80\x98", "curly quotes must be straight double quotes"},
+                         {"\xe2\x80\x99", "curly quotes must be straight double quotes"},
+                         {"\xe2\x80\x9c", "curly quotes must be straight double quotes"},
+                         {"\xe2\x80\x9d", "curly quotes must be straight double quotes"},
+                         {"\xe2\x80\x9e", "curly quotes must be straight double quotes"},
+                         {"\xc2\xa0", "a no-break space must be a plain space"},
+                         {"\xe2\x80\xaf", "a no-break space must be a plain space"},
+                         {"\xe2\x80\x8b", "a zero-width space is not allowed"},
+                         {"\xef\xbb\xbf", "a byte order mark is not allowed"},
+                         {"```", "a Markdown fence is not allowed"},
+                         {"NaN", "NaN is not allowed"},
+                         {"Infinity", "infinity is not allowed"},
+                         {"-Infinity", "infinity is not allowed"},
+                         {"True", "'True' must be 'true'"},
+                         {"False", "'False' must be 'false'"},
+                         {"None", "'None' must be 'null'"}};
+    for (size_t i = 0; i < WF_COUNT(suspect_reads) && !lenient(r); i++)
+        if (is_at(r, suspect_reads[i].start))
+            return refuse(r, suspect_reads[i].cause);
     return refuse(r, expectation);
 }
 
@@ -239,7 +239,7 @@ static int read_members(reader *r, wf_value *collection, bool keyed, int depth)
 
 static int read_value(reader *r, const wf_value **out, int depth)
 {
-    if (r->spent + ++r->nodes > WF_MAX_NODES)
+    if (r->spent + ++r->nodes > WF_MAX_VALUES)
         return refuse(r, r->spent ? "more than the limit of 1,000,000 values in all"
                                   : "more than the limit of 1,000,000 values");
     skip_blanks(r);
@@ -278,7 +278,7 @@ int wf_json_parse_more(const wf_value **out, wf_arena *arena, wf_span text, unsi
                        wf_error *err)
 {
     const wf_value *nothing;
-    if (spent + text.len / 2 >= WF_MAX_NODES)
+    if (spent + text.len / 2 >= WF_MAX_VALUES)
         WF_TRY(read_text(&nothing, NULL, text, flags, spent, err));
     return read_text(out, arena, text, flags, spent, err);
 }

@@ -15,7 +15,7 @@
 #include "model/loader.h"
 
 typedef struct writer {
-    const wf_bundling *is;
+    const wf_bundle_options *is;
     wf_arena *arena;
     const char *scratch, *draft;
     const char *workflow; /* its absolute path */
@@ -76,12 +76,12 @@ static int find_commit(const wf_value **out, writer *w, const wf_value *event)
         if (wf_streq(wf_text_at(*out = carried->value, "commit"), commit))
             return WF_OK;
     }
-    wf_git_wish wish = {.ref = commit};
+    wf_mirror_options options = {.ref = commit};
     wf_mirrors mirrors;
-    WF_TRY(wf_git_address_parse(&wish.address, w->arena, wf_text_at(event, "url"), w->err));
+    WF_TRY(wf_git_address_parse(&options.address, w->arena, wf_text_at(event, "url"), w->err));
     wf_mirrors_init(&mirrors, wf_path_join(w->arena, w->is->store->cache, "git"), NULL,
                     (wf_net){w->is->environment, true});
-    int status = wf_mirror_get(out, w->arena, &mirrors, &wish, w->err);
+    int status = wf_mirror_get(out, w->arena, &mirrors, &options, w->err);
     wf_mirrors_free(&mirrors);
     return status;
 }
@@ -178,15 +178,15 @@ static int save_image(writer *w, const wf_value *event, const char *archive)
 {
     const char *id = wf_text_at(event, "image_id"), *engine = wf_text_at(event, "engine");
     wf_net net = {w->is->environment, true};
-    wf_yard yard = {{wf_path_join(w->arena, w->is->store->cache, "images"), &net},
-                    wf_path_join(w->arena, w->is->store->state, "containers")};
+    wf_container_host host = {{wf_path_join(w->arena, w->is->store->cache, "images"), &net},
+                              wf_path_join(w->arena, w->is->store->state, "containers")};
     if (wf_word_in(engine, "docker podman"))
-        return wf_docker_save(wf_streq(engine, "docker") ? WF_DOCKER : WF_PODMAN, &yard, id, archive, w->err);
-    int status = wf_image_export(&yard.images, id, archive, w->scratch, w->err);
+        return wf_docker_save(wf_streq(engine, "docker") ? WF_DOCKER : WF_PODMAN, &host, id, archive, w->err);
+    int status = wf_image_export(&host.images, id, archive, w->scratch, w->err);
     if (status != WF_ENOTFOUND || !wf_get_text(w->is->run->imported, "store"))
         return status;
-    yard.images.folder = wf_path_join(w->arena, wf_text_at(w->is->run->imported, "store"), "images");
-    return wf_image_export(&yard.images, id, archive, w->scratch, w->err);
+    host.images.folder = wf_path_join(w->arena, wf_text_at(w->is->run->imported, "store"), "images");
+    return wf_image_export(&host.images, id, archive, w->scratch, w->err);
 }
 
 /* `images` gets each name that the run used, and whether the bundle has it. */
@@ -200,7 +200,7 @@ static int add_images(wf_value *images, writer *w)
             wf_set(w->arena, images, name, wf_bool(w->is->images));
             if (!w->is->images)
                 continue;
-            wf_say(&w->is->voice, false, "packing the image %s", name);
+            wf_say(&w->is->messages, false, "packing the image %s", name);
             WF_TRY(
                 make_room(&archive, w, wf_format(w->arena, "images/%s.tar", wf_digest_name(w->arena, name))));
             if (save_image(w, event->value, archive) < 0)
@@ -250,7 +250,8 @@ static int add_timings(writer *w)
 
 static int add_artifacts(wf_value *listed, writer *w, const char *part)
 {
-    const wf_value *labels = wf_parcel_list(w->arena, wf_path_join(w->arena, w->is->run->folder, part));
+    const wf_value *labels =
+        wf_stored_archive_list(w->arena, wf_path_join(w->arena, w->is->run->folder, part));
     WF_EACH(label, labels) {
         const char *name = wf_path_join(w->arena, part, wf_path_name(wf_text_at(label->value, "path")));
         const wf_value *stored;
@@ -411,18 +412,18 @@ static int fill(wf_value *manifest, writer *w)
     return wf_json_save(wf_path_join(arena, w->draft, WF_BUNDLE_MANIFEST), manifest, w->err);
 }
 
-int wf_bundle_write(const wf_value **manifest, wf_arena *arena, const wf_bundling *bundling, const char *path,
-                    wf_error *err)
+int wf_bundle_write(const wf_value **manifest, wf_arena *arena, const wf_bundle_options *options,
+                    const char *path, wf_error *err)
 {
-    writer w = {bundling,
+    writer w = {options,
                 arena,
-                .history = bundling->history,
-                .leaks = {bundling->scrub, wf_map(arena)},
+                .history = options->history,
+                .leaks = {options->scrub, wf_map(arena)},
                 .untracked = wf_array(arena),
                 .left_out = wf_array(arena),
                 .err = err};
     w.workflow = workflow_path(&w);
-    WF_TRY(wf_new_source(&w.scratch, arena, bundling->store, "draft", err));
+    WF_TRY(wf_new_source(&w.scratch, arena, options->store, "draft", err));
     w.draft = wf_path_join(arena, w.scratch, "bundle");
     wf_value *described = describe(&w);
     int status = fill(described, &w);

@@ -16,31 +16,32 @@
 
 #include <unistd.h>
 
-typedef struct reader {
-    const wf_arrival *is;
+typedef struct importer {
+    const wf_bundle_reader *is;
     wf_arena *arena;
     const char *stand_in; /* the repository that its snapshots seem to be of */
     wf_error *err;
-} reader;
+} importer;
 
-int wf_bundle_open(wf_arrival *out, wf_arena *arena, const wf_store *store, const char *path, wf_error *err)
+int wf_bundle_open(wf_bundle_reader *out, wf_arena *arena, const wf_store *store, const char *path,
+                   wf_error *err)
 {
-    *out = (wf_arrival){store};
+    *out = (wf_bundle_reader){store};
     WF_TRY(wf_new_source(&out->source, arena, store, "bundle", err));
     out->draft = wf_path_join(arena, out->source, "draft");
     return wf_bundle_unpack(&out->manifest, arena, path, out->draft, err);
 }
 
-void wf_bundle_close(wf_arrival *arrival)
+void wf_bundle_close(wf_bundle_reader *reader)
 {
     wf_error ignored;
-    const char *doomed = arrival->source ? arrival->source : arrival->draft;
+    const char *doomed = reader->source ? reader->source : reader->draft;
     if (doomed && wf_remove_owned(doomed, &ignored) < 0)
         wf_discard_tree(doomed);
 }
 
 /* NULL for what could be a folder here. */
-static const char *far_origin(reader *r, const wf_value *described)
+static const char *far_origin(importer *r, const wf_value *described)
 {
     wf_git_address address;
     wf_error ignored;
@@ -50,7 +51,7 @@ static const char *far_origin(reader *r, const wf_value *described)
                : NULL;
 }
 
-static int check_ids(reader *r, const wf_value *described)
+static int check_ids(importer *r, const wf_value *described)
 {
     const char *commit = wf_get_text(described, "commit"), *ref = wf_get_text(described, "ref");
     bool valid = wf_git_is_id(wf_text_at(described, "tree")) && (!commit || wf_git_is_id(commit)) &&
@@ -67,7 +68,7 @@ static int check_ids(reader *r, const wf_value *described)
                : wf_fail(r->err, WF_EINVAL, "it lacks the tree %s", wf_text_at(described, "tree"));
 }
 
-static int take_snapshot(wf_value **out, reader *r, const wf_value *described)
+static int take_snapshot(wf_value **out, importer *r, const wf_value *described)
 {
     wf_arena *arena = r->arena;
     WF_TRY(check_ids(r, described));
@@ -81,7 +82,7 @@ static int take_snapshot(wf_value **out, reader *r, const wf_value *described)
     wf_set_text(arena, snapshot, "borrowed", wf_flag_at(described, "is_repository") ? r->is->source : NULL);
     WF_EACH(submodule, wf_value_get(described, "submodules")) {
         wf_value *inner = NULL;
-        if (!submodule->key || !wf_stays_inside(submodule->key))
+        if (!submodule->key || !wf_node_connections_inside(submodule->key))
             return wf_fail(r->err, WF_EINVAL, "one of its submodules points outside its folder");
         WF_TRY(take_snapshot(&inner, r, submodule->value));
         wf_set(arena, submodules, submodule->key, inner);
@@ -90,7 +91,7 @@ static int take_snapshot(wf_value **out, reader *r, const wf_value *described)
     return WF_OK;
 }
 
-static int take_settings(reader *r, const wf_value *snapshot, const char *name)
+static int take_settings(importer *r, const wf_value *snapshot, const char *name)
 {
     WF_AUTO_BUF wf_buf settings = {0};
     int status = wf_snapshot_read(&settings, snapshot, name, WF_MAX_FILE_SIZE, r->err);
@@ -100,7 +101,7 @@ static int take_settings(reader *r, const wf_value *snapshot, const char *name)
                          (wf_span){wf_buf_text(&settings), settings.len}, r->err);
 }
 
-static int take_source(wf_value **snapshot, reader *r)
+static int take_source(wf_value **snapshot, importer *r)
 {
     const wf_value *described = wf_value_get(r->is->manifest, "snapshot");
     const char *folder = wf_path_join(r->arena, r->is->draft, "git");
@@ -117,7 +118,7 @@ static int take_source(wf_value **snapshot, reader *r)
 }
 
 /* Here `origin` is only compared with what the workflow asks for. */
-static int take_repositories(wf_value *repositories, reader *r)
+static int take_repositories(wf_value *repositories, importer *r)
 {
     WF_EACH(entry, wf_value_get(r->is->manifest, "repositories")) {
         WF_TRY(check_ids(r, entry->value));
@@ -133,7 +134,7 @@ static int take_repositories(wf_value *repositories, reader *r)
     return WF_OK;
 }
 
-static int take_images(reader *r)
+static int take_images(importer *r)
 {
     wf_arena *arena = r->arena;
     wf_images images = {wf_path_join(arena, r->is->source, "images"), &(wf_net){.offline = true}};
@@ -150,13 +151,14 @@ static int take_images(reader *r)
 }
 
 /* Downloads make folders of these names. */
-static int check_artifacts(reader *r)
+static int check_artifacts(importer *r)
 {
-    wf_value *labels = wf_parcel_list(r->arena, wf_path_join(r->arena, r->is->draft, "artifacts"));
-    wf_extend(r->arena, labels, wf_parcel_list(r->arena, wf_path_join(r->arena, r->is->draft, "replaced")));
+    wf_value *labels = wf_stored_archive_list(r->arena, wf_path_join(r->arena, r->is->draft, "artifacts"));
+    wf_extend(r->arena, labels,
+              wf_stored_archive_list(r->arena, wf_path_join(r->arena, r->is->draft, "replaced")));
     WF_EACH(label, labels) {
         const char *name = wf_text_at(label->value, "name");
-        if (strchr(name, '/') || !wf_stays_inside(name))
+        if (strchr(name, '/') || !wf_node_connections_inside(name))
             return wf_fail(r->err, WF_EINVAL, "its artifact '%s' points outside its folder", name);
     }
     return WF_OK;
@@ -164,7 +166,7 @@ static int check_artifacts(reader *r)
 
 /* Ignored files of the repository were stored under its root there, and are looked for under this one. The
  * workflow must be in the bundle, or it would be read from this machine. */
-static int take_files(reader *r, const wf_value *snapshot, const char *root)
+static int take_files(importer *r, const wf_value *snapshot, const char *root)
 {
     wf_arena *arena = r->arena;
     const char *path = wf_text_at(r->is->manifest, "path"),
@@ -172,7 +174,7 @@ static int take_files(reader *r, const wf_value *snapshot, const char *root)
                *theirs = wf_format(arena, "%s%s", files,
                                    wf_path_resolve(arena, "/", wf_text_at(r->is->manifest, "root"))),
                *aside = wf_path_join(arena, r->is->source, "moving");
-    if (!wf_stays_inside(path + (*path == '/')))
+    if (!wf_node_connections_inside(path + (*path == '/')))
         return wf_fail(r->err, WF_EINVAL, "its workflow '%s' points outside its folder", path);
     if (wf_is_folder(theirs)) {
         WF_TRY(wf_link_tree(theirs, aside, r->err));
@@ -187,11 +189,11 @@ static int take_files(reader *r, const wf_value *snapshot, const char *root)
     return WF_OK;
 }
 
-int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_arrival *arrival, const char *root,
+int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_bundle_reader *reader, const char *root,
                     const wf_value *flags, wf_error *err)
 {
-    reader r = {arrival, arena, .err = err};
-    const wf_value *manifest = arrival->manifest;
+    importer r = {reader, arena, .err = err};
+    const wf_value *manifest = reader->manifest;
     wf_value *snapshot = NULL, *repositories = wf_array(arena), *imported = wf_object(arena),
              *about = wf_bundle_pick(arena, manifest, WF_BUNDLE_ABOUT " path");
     if (wf_kind_of(wf_value_get(manifest, "github")) != WF_OBJECT ||
@@ -202,20 +204,20 @@ int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_arrival *arrival, const ch
     WF_TRY(take_files(&r, snapshot, root));
     WF_TRY(check_artifacts(&r));
     WF_TRY(take_images(&r));
-    utimensat(AT_FDCWD, arrival->source, NULL, 0); /* tells gc that a run is about to need it */
+    utimensat(AT_FDCWD, reader->source, NULL, 0); /* tells gc that a run is about to need it */
     wf_set_text(arena, about, "directory", root);
     wf_set(arena, about, "flags", flags);
     wf_set_text(arena, imported, "from", "bundle");
-    wf_set_text(arena, imported, "store", arrival->source);
+    wf_set_text(arena, imported, "store", reader->source);
     wf_set(arena, imported, "repositories", repositories);
     wf_set(arena, imported, "lacks_files", wf_bool(wf_value_count(wf_value_get(manifest, "left_out")) > 0));
     const char *result = wf_text_at(manifest, "result");
-    WF_TRY(wf_adopt_run(
+    WF_TRY(wf_import_run(
         id, arena,
-        &(wf_adoption){arrival->store, root, about, snapshot, wf_value_get(manifest, "github"), imported,
-                       wf_word_in(result, "success incomplete failure cancelled") ? result : "interrupted",
-                       arrival->draft},
+        &(wf_run_import){reader->store, root, about, snapshot, wf_value_get(manifest, "github"), imported,
+                         wf_word_in(result, "success incomplete failure cancelled") ? result : "interrupted",
+                         reader->draft},
         err));
-    arrival->source = NULL;
+    reader->source = NULL;
     return WF_OK;
 }

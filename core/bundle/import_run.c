@@ -73,50 +73,50 @@ static const wf_value *localise(const void *start, wf_arena *arena, const wf_val
     return copy;
 }
 
-static int fill(const wf_record *record, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
+static int fill(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
 {
     static const char *const parts[] = {"logs", "artifacts", "replaced", "timings", "files"};
     for (size_t i = 0; i < WF_COUNT(parts); i++) {
-        const char *from = wf_path_join(arena, adoption->draft, parts[i]);
+        const char *from = wf_path_join(arena, import->draft, parts[i]);
         if (wf_is_folder(from) && rename(from, wf_path_join(arena, record->folder, parts[i])) < 0)
             WF_TRY(wf_link_tree(from, wf_path_join(arena, record->folder, parts[i]), err));
     }
-    wf_value *start = wf_object_clone(arena, adoption->about),
-             *imported = wf_object_clone(arena, adoption->imported);
+    wf_value *start = wf_object_clone(arena, import->about),
+             *imported = wf_object_clone(arena, import->imported);
     wf_set_number(arena, start, "run", (double)record->id);
     wf_set_number(arena, imported, "run", (double)record->id);
-    WF_TRY(wf_copy_events(wf_path_join(arena, adoption->draft, "events.jsonl"),
+    WF_TRY(wf_copy_events(wf_path_join(arena, import->draft, "events.jsonl"),
                           wf_path_join(arena, record->folder, "events.jsonl"), localise, start, err));
     WF_TRY(wf_arena_check(arena, err));
     return wf_json_save(wf_path_join(arena, record->folder, WF_IMPORTED), imported, err);
 }
 
-static int save(const wf_record *record, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
+static int save(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
 {
     wf_value *run = wf_object(arena);
     wf_set_number(arena, run, "format", WF_STORE_FORMAT);
     wf_set_number(arena, run, "id", (double)record->id);
     wf_set_number(arena, run, "started", (double)wf_wall_time());
-    wf_set_text(arena, run, "root", adoption->root);
-    wf_extend(arena, run, adoption->about);
-    wf_set(arena, run, "snapshot", adoption->snapshot);
-    wf_set(arena, run, "github", adoption->github);
+    wf_set_text(arena, run, "root", import->root);
+    wf_extend(arena, run, import->about);
+    wf_set(arena, run, "snapshot", import->snapshot);
+    wf_set(arena, run, "github", import->github);
     WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(wf_record_save(record, adoption->store, run, err)); /* which makes it the latest */
+    WF_TRY(wf_record_save(record, import->store, run, err)); /* which makes it the latest */
     wf_set_number(arena, run, "size", (double)wf_tree_size(AT_FDCWD, record->folder));
-    wf_set_text(arena, run, "result", adoption->result);
-    return wf_record_save(record, adoption->store, run, err);
+    wf_set_text(arena, run, "result", import->result);
+    return wf_record_save(record, import->store, run, err);
 }
 
-int wf_adopt_run(uint64_t *id, wf_arena *arena, const wf_adoption *adoption, wf_error *err)
+int wf_import_run(uint64_t *id, wf_arena *arena, const wf_run_import *import, wf_error *err)
 {
     wf_record record = {.lock = -1};
-    int status = wf_record_begin(&record, arena, adoption->store, adoption->root, err);
-    status = status < 0 ? status : fill(&record, arena, adoption, err);
-    status = status < 0 ? status : save(&record, arena, adoption, err);
+    int status = wf_record_begin(&record, arena, import->store, import->root, err);
+    status = status < 0 ? status : fill(&record, arena, import, err);
+    status = status < 0 ? status : save(&record, arena, import, err);
     if (status < 0 && record.lock >= 0)
         wf_discard_tree(record.folder);
-    wf_record_end(&record, adoption->store);
+    wf_record_end(&record, import->store);
     *id = record.id;
     return status;
 }

@@ -7,7 +7,7 @@
 WF_MUST_USE int wf_new_source(const char **out, wf_arena *arena, const wf_store *store, const char *kind,
                               wf_error *err);
 
-typedef struct wf_adoption {
+typedef struct wf_run_import {
     const wf_store *store;
     const char *root;      /* the repository or folder whose run it becomes */
     const wf_value *about; /* as in its "run.start" event */
@@ -17,10 +17,10 @@ typedef struct wf_adoption {
     /* A folder on the store's file system, with events.jsonl and any of logs, artifacts, replaced, timings
      * and files. Nothing in it is believed about this machine. */
     const char *draft;
-} wf_adoption;
+} wf_run_import;
 
 /* Moves the draft's parts into a new run. */
-WF_MUST_USE int wf_adopt_run(uint64_t *id, wf_arena *arena, const wf_adoption *adoption, wf_error *err);
+WF_MUST_USE int wf_import_run(uint64_t *id, wf_arena *arena, const wf_run_import *import, wf_error *err);
 
 /* Gives the event to store instead, or NULL. */
 typedef const wf_value *(*wf_event_editor)(const void *user, wf_arena *arena, const wf_value *event);

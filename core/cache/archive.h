@@ -31,7 +31,7 @@ typedef struct wf_unpacking {
 
 typedef int (*wf_entry_visitor)(void *user, const char *name, bool is_folder, wf_error *err);
 /* Calls `visit` with each entry's name, up to its first failure. Writes nothing. */
-WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err);
+WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor tiers_open, void *user, wf_error *err);
 
 /* Replaces what is in the way, unless told to keep it. Follows no link below the base or a root, so nothing
  * lands outside them. */

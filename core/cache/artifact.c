@@ -38,16 +38,16 @@ int wf_artifact_check_name(const char *name, bool published, wf_error *err)
     return WF_OK;
 }
 
-typedef struct census {
+typedef struct usage {
     wf_arena *arena;
     const char *first;
     size_t count;
-} census;
+} usage;
 
 static int count_file(const wf_glob_hit *hit, void *user, wf_error *err)
 {
     (void)err;
-    census *files = user;
+    usage *files = user;
     if (!S_ISDIR(hit->info->st_mode) && !files->count++)
         files->first = wf_strdup(files->arena, hit->path);
     return WF_OK;
@@ -58,7 +58,7 @@ int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error *err)
     WF_TRY(wf_glob_compile(&upload->glob, arena, upload->paths, err));
     upload->glob.follow_roots = true;
     upload->glob.follow_links |= upload->single;
-    census files = {arena};
+    usage files = {arena};
     if (upload->single)
         WF_TRY(wf_glob_walk(&upload->glob, count_file, &files, err));
     if (files.count > 1)
@@ -81,7 +81,8 @@ static bool is_provisional(wf_arena *arena, const char *path)
     WF_AUTO_FD int archive = -1;
     const wf_value *label;
     wf_error absent;
-    return wf_parcel_open(&archive, &label, arena, path, &absent) == 0 && wf_flag_at(label, "provisional");
+    return wf_stored_archive_open(&archive, &label, arena, path, &absent) == 0 &&
+           wf_flag_at(label, "provisional");
 }
 
 const char *wf_replaced_artifacts(wf_arena *arena, const char *folder)
@@ -101,7 +102,8 @@ static double id_at(wf_arena *arena, const char *path)
     WF_AUTO_FD int archive = -1;
     const wf_value *label;
     wf_error absent;
-    return wf_parcel_open(&archive, &label, arena, path, &absent) == 0 ? wf_number_at(label, "id") : 0;
+    return wf_stored_archive_open(&archive, &label, arena, path, &absent) == 0 ? wf_number_at(label, "id")
+                                                                               : 0;
 }
 
 int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err)
@@ -113,7 +115,7 @@ int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label
         return wf_link_tree(from, replaced_path(arena, path, own), err);
     if (present > 0 && present < own) {
         WF_TRY(wf_link_tree(path, replaced_path(arena, path, present), err));
-        WF_TRY(wf_parcel_remove(path, err));
+        WF_TRY(wf_stored_archive_remove(path, err));
     }
     return wf_link_tree(from, path, err);
 }
@@ -137,8 +139,8 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
     wf_error lost; /* another job may be replacing it too */
     if (replaced > 0 && wf_link_tree(path, replaced_path(arena, path, replaced), &lost) < 0)
         wf_discard_tree(replaced_path(arena, path, replaced));
-    int status =
-        wf_parcel_save(path, arena, fresh, &packing, upload->overwrite || is_provisional(arena, path), err);
+    int status = wf_stored_archive_save(path, arena, fresh, &packing,
+                                        upload->overwrite || is_provisional(arena, path), err);
     if (status == WF_EEXISTS)
         return wf_fail(err, status,
                        "this run already has an artifact named '%s'; use another name or 'overwrite'", name);
@@ -150,7 +152,7 @@ int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder
                      wf_error *err)
 {
     WF_AUTO_BUF wf_buf names = {0};
-    const wf_value *labels = wf_parcel_list(arena, folder);
+    const wf_value *labels = wf_stored_archive_list(arena, folder);
     *label = NULL;
     WF_TRY(wf_arena_check(arena, err));
     WF_EACH(entry, labels) {

@@ -1,4 +1,4 @@
-/* artifact.h: the files that a run's jobs hand on, by name. List them with wf_parcel_list. */
+/* artifact.h: the files that a run's jobs hand on, by name. List them with wf_stored_archive_list. */
 #pragma once
 
 #include "cache/stored_archive.h"
@@ -26,8 +26,8 @@ WF_MUST_USE int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error
 /* Beside `folder`: the parcels that were overwritten, which a rerun needs if it repeats the job that did so.
  */
 const char *wf_replaced_artifacts(wf_arena *arena, const char *folder);
-/* Links another run's parcel, as wf_parcel_list gives it, into `folder`. Of two with one name the later
- * counts. */
+/* Links another run's parcel, as wf_stored_archive_list gives it, into `folder`. Of two with one name the
+ * later counts. */
 WF_MUST_USE int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err);
 /* Where the parcel of an artifact is. `to` may be NULL. */
 const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to);

@@ -2,80 +2,80 @@
 
 #include <stdlib.h>
 
-int wf_relay_start(wf_relay *relay, void *(*body)(void *), void *argument, wf_error *err)
+int wf_block_queue_start(wf_block_queue *queue, void *(*body)(void *), void *argument, wf_error *err)
 {
-    *relay = (wf_relay){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                        .blocks = malloc((size_t)WF_RELAY_BLOCKS * WF_RELAY_BLOCK_SIZE)};
-    int status = relay->blocks ? wf_thread_start(&relay->helper, body, argument, err) : wf_fail_memory(err);
+    *queue = (wf_block_queue){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                              .blocks = malloc((size_t)WF_QUEUE_BLOCKS * WF_QUEUE_BLOCK_SIZE)};
+    int status = queue->blocks ? wf_thread_start(&queue->helper, body, argument, err) : wf_fail_memory(err);
     if (status < 0)
-        free(relay->blocks);
+        free(queue->blocks);
     return status;
 }
 
-static char *block_at(const wf_relay *relay, size_t count)
+static char *block_at(const wf_block_queue *queue, size_t count)
 {
-    return relay->blocks + count % WF_RELAY_BLOCKS * WF_RELAY_BLOCK_SIZE;
+    return queue->blocks + count % WF_QUEUE_BLOCKS * WF_QUEUE_BLOCK_SIZE;
 }
 
 /* Passes on the current block, and waits until the next is free. */
-static bool pass_block(wf_relay *relay)
+static bool pass_block(wf_block_queue *queue)
 {
-    pthread_mutex_lock(&relay->lock);
-    if (!relay->ended)
-        relay->lengths[relay->filled++ % WF_RELAY_BLOCKS] = relay->pending;
-    pthread_cond_signal(&relay->changed);
-    while (!relay->ended && relay->filled - relay->emptied == WF_RELAY_BLOCKS)
-        pthread_cond_wait(&relay->changed, &relay->lock);
-    bool open = !relay->ended;
-    pthread_mutex_unlock(&relay->lock);
-    relay->pending = open ? 0 : WF_RELAY_BLOCK_SIZE; /* after the end, nothing more is written to a block */
+    pthread_mutex_lock(&queue->lock);
+    if (!queue->ended)
+        queue->lengths[queue->filled++ % WF_QUEUE_BLOCKS] = queue->pending;
+    pthread_cond_signal(&queue->changed);
+    while (!queue->ended && queue->filled - queue->emptied == WF_QUEUE_BLOCKS)
+        pthread_cond_wait(&queue->changed, &queue->lock);
+    bool open = !queue->ended;
+    pthread_mutex_unlock(&queue->lock);
+    queue->pending = open ? 0 : WF_QUEUE_BLOCK_SIZE; /* after the end, nothing more is written to a block */
     return open;
 }
 
-bool wf_relay_give(wf_relay *relay, wf_span bytes)
+bool wf_block_queue_give(wf_block_queue *queue, wf_span bytes)
 {
     while (bytes.len) {
-        size_t count = WF_MIN(bytes.len, WF_RELAY_BLOCK_SIZE - relay->pending);
-        memcpy(block_at(relay, relay->filled) + relay->pending, bytes.ptr, count);
-        relay->pending += count;
+        size_t count = WF_MIN(bytes.len, WF_QUEUE_BLOCK_SIZE - queue->pending);
+        memcpy(block_at(queue, queue->filled) + queue->pending, bytes.ptr, count);
+        queue->pending += count;
         bytes = (wf_span){bytes.ptr + count, bytes.len - count};
-        if (relay->pending == WF_RELAY_BLOCK_SIZE && !pass_block(relay))
+        if (queue->pending == WF_QUEUE_BLOCK_SIZE && !pass_block(queue))
             return false;
     }
     return true;
 }
 
-void wf_relay_flush(wf_relay *relay)
+void wf_block_queue_flush(wf_block_queue *queue)
 {
-    if (relay->pending)
-        pass_block(relay);
+    if (queue->pending)
+        pass_block(queue);
 }
 
-wf_span wf_relay_take(wf_relay *relay)
+wf_span wf_block_queue_take(wf_block_queue *queue)
 {
-    pthread_mutex_lock(&relay->lock);
-    relay->emptied += relay->taking;
-    pthread_cond_signal(&relay->changed);
-    while (!relay->ended && relay->filled == relay->emptied)
-        pthread_cond_wait(&relay->changed, &relay->lock);
-    relay->taking = relay->filled > relay->emptied;
-    wf_span bytes = {block_at(relay, relay->emptied),
-                     relay->taking ? relay->lengths[relay->emptied % WF_RELAY_BLOCKS] : 0};
-    pthread_mutex_unlock(&relay->lock);
+    pthread_mutex_lock(&queue->lock);
+    queue->emptied += queue->taking;
+    pthread_cond_signal(&queue->changed);
+    while (!queue->ended && queue->filled == queue->emptied)
+        pthread_cond_wait(&queue->changed, &queue->lock);
+    queue->taking = queue->filled > queue->emptied;
+    wf_span bytes = {block_at(queue, queue->emptied),
+                     queue->taking ? queue->lengths[queue->emptied % WF_QUEUE_BLOCKS] : 0};
+    pthread_mutex_unlock(&queue->lock);
     return bytes;
 }
 
-void wf_relay_end(wf_relay *relay)
+void wf_block_queue_end(wf_block_queue *queue)
 {
-    pthread_mutex_lock(&relay->lock);
-    relay->ended = true;
-    pthread_cond_signal(&relay->changed);
-    pthread_mutex_unlock(&relay->lock);
+    pthread_mutex_lock(&queue->lock);
+    queue->ended = true;
+    pthread_cond_signal(&queue->changed);
+    pthread_mutex_unlock(&queue->lock);
 }
 
-void wf_relay_finish(wf_relay *relay)
+void wf_block_queue_finish(wf_block_queue *queue)
 {
-    wf_relay_end(relay);
-    pthread_join(relay->helper, NULL);
-    free(relay->blocks);
+    wf_block_queue_end(queue);
+    pthread_join(queue->helper, NULL);
+    free(queue->blocks);
 }

@@ -7,28 +7,29 @@
 #include "base/stop.h"
 #include "base/text.h"
 
-enum { WF_RELAY_BLOCKS = 8, WF_RELAY_BLOCK_SIZE = 256 << 10 };
+enum { WF_QUEUE_BLOCKS = 8, WF_QUEUE_BLOCK_SIZE = 256 << 10 };
 
-typedef struct wf_relay {
+typedef struct wf_block_queue {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t helper;
     char *blocks;
-    size_t lengths[WF_RELAY_BLOCKS];
+    size_t lengths[WF_QUEUE_BLOCKS];
     size_t filled, emptied; /* counts of blocks */
     size_t pending;         /* bytes in the block that is being filled */
     bool taking, ended;
-} wf_relay;
+} wf_block_queue;
 
 /* Starts `body` on a thread, as one of the two sides. */
-WF_MUST_USE int wf_relay_start(wf_relay *relay, void *(*body)(void *), void *argument, wf_error *err);
+WF_MUST_USE int wf_block_queue_start(wf_block_queue *queue, void *(*body)(void *), void *argument,
+                                     wf_error *err);
 /* False once the taker has ended the relay. */
-bool wf_relay_give(wf_relay *relay, wf_span bytes);
-/* Hands on what wf_relay_give still holds. */
-void wf_relay_flush(wf_relay *relay);
+bool wf_block_queue_give(wf_block_queue *queue, wf_span bytes);
+/* Hands on what wf_block_queue_give still holds. */
+void wf_block_queue_flush(wf_block_queue *queue);
 /* The next bytes, which last until the next call; none at the end. */
-wf_span wf_relay_take(wf_relay *relay);
+wf_span wf_block_queue_take(wf_block_queue *queue);
 /* Either side. */
-void wf_relay_end(wf_relay *relay);
+void wf_block_queue_end(wf_block_queue *queue);
 /* Ends the relay, waits for the thread, and frees the blocks. */
-void wf_relay_finish(wf_relay *relay);
+void wf_block_queue_finish(wf_block_queue *queue);

@@ -75,17 +75,17 @@ static const wf_value *find_by(const wf_cache *cache, const wf_value *labels, co
 }
 
 /* One request, in the local folder for its paths and in the tiers. */
-typedef struct visit {
+typedef struct tiers_open {
     wf_arena *arena;
     const wf_cache *cache;
     wf_cache_request *request;
     const char *folder;
-    wf_tier_visit tiers;
+    wf_open_tiers tiers;
     const char *missing; /* the entry that was last listed, and then not there */
-} visit;
+} tiers_open;
 
 /* This very key in the first tier that has it, or else the newest entry of all with it as a prefix. */
-static int find_anywhere(const wf_value **out, visit *v, const wf_value *labels, const char *key,
+static int find_anywhere(const wf_value **out, tiers_open *v, const wf_value *labels, const char *key,
                          wf_error *err)
 {
     const wf_value *local = find_by(v->cache, labels, key), *shared = NULL;
@@ -102,9 +102,9 @@ static int find_anywhere(const wf_value **out, visit *v, const wf_value *labels,
     return WF_OK;
 }
 
-static int find(const wf_value **out, visit *v, wf_error *err)
+static int find(const wf_value **out, tiers_open *v, wf_error *err)
 {
-    const wf_value *labels = wf_parcel_list(v->arena, v->folder), *keys = v->request->restore_keys;
+    const wf_value *labels = wf_stored_archive_list(v->arena, v->folder), *keys = v->request->restore_keys;
     WF_TRY(find_anywhere(out, v, labels, v->request->key, err));
     for (size_t i = 0; !*out && i < wf_value_count(keys); i++)
         WF_TRY(find_anywhere(out, v, labels, wf_value_text(wf_value_at(keys, i)), err));
@@ -112,7 +112,7 @@ static int find(const wf_value **out, visit *v, wf_error *err)
 }
 
 /* WF_ENOTFOUND if the entry is gone, or after a warning if it is of no use. */
-static int unpack(wf_cache_result *out, visit *v, const wf_value *label, wf_error *err)
+static int unpack(wf_cache_result *out, tiers_open *v, const wf_value *label, wf_error *err)
 {
     const wf_glob *glob = &v->request->glob;
     const char *key = wf_text_at(label, "key"), *path = wf_get_text(label, "path");
@@ -121,7 +121,8 @@ static int unpack(wf_cache_result *out, visit *v, const wf_value *label, wf_erro
         WF_TRY(wf_tiers_bring(&v->tiers, label, path, err));
         out->grew = true;
     }
-    int status = wf_parcel_unpack(path, &(wf_unpacking){glob->fs, glob->stop, .roots = glob->roots}, err);
+    int status =
+        wf_stored_archive_unpack(path, &(wf_unpacking){glob->fs, glob->stop, .roots = glob->roots}, err);
     if (status != WF_EINVAL && status != WF_ENOTFOUND)
         return status;
     /* Another process may have evicted it. It is damaged only if the next listing still has it. */
@@ -129,13 +130,13 @@ static int unpack(wf_cache_result *out, visit *v, const wf_value *label, wf_erro
         v->missing = path;
         return status;
     }
-    wf_say(&v->cache->tiers.voice, true, "the cache entry '%s' was dropped: %s", key, err->message);
-    if (wf_parcel_remove(path, err) < 0)
+    wf_say(&v->cache->tiers.messages, true, "the cache entry '%s' was dropped: %s", key, err->message);
+    if (wf_stored_archive_remove(path, err) < 0)
         return err->code = WF_ESYSTEM;
     return WF_ENOTFOUND;
 }
 
-static int restore(wf_cache_result *out, visit *v, wf_error *err)
+static int restore(wf_cache_result *out, tiers_open *v, wf_error *err)
 {
     for (;;) {
         const wf_value *label;
@@ -161,10 +162,11 @@ static bool is_unclean(wf_arena *arena, const char *path)
     WF_AUTO_FD int archive = -1;
     const wf_value *label;
     wf_error ignored;
-    return wf_parcel_open(&archive, &label, arena, path, &ignored) == WF_OK && !wf_flag_at(label, "clean");
+    return wf_stored_archive_open(&archive, &label, arena, path, &ignored) == WF_OK &&
+           !wf_flag_at(label, "clean");
 }
 
-static int save(wf_cache_result *out, visit *v, wf_error *err)
+static int save(wf_cache_result *out, tiers_open *v, wf_error *err)
 {
     const wf_cache *cache = v->cache;
     const char *key = v->request->key, *path = entry_path(v->arena, v->folder, key, changes_for(cache, key));
@@ -175,9 +177,9 @@ static int save(wf_cache_result *out, visit *v, wf_error *err)
     wf_set_text(v->arena, label, "repository", cache->repository);
     bool replace = wf_tiers_are_writable(&v->tiers) && is_unclean(v->arena, path);
     int status =
-        wf_parcel_save(path, v->arena, label, &(wf_packing){.glob = &v->request->glob}, replace, err);
+        wf_stored_archive_save(path, v->arena, label, &(wf_packing){.glob = &v->request->glob}, replace, err);
     if (status == WF_ENOTFOUND || status == WF_ESYSTEM) {
-        wf_say(&cache->tiers.voice, true, "the cache '%s' was not saved: %s", key,
+        wf_say(&cache->tiers.messages, true, "the cache '%s' was not saved: %s", key,
                status == WF_ENOTFOUND ? "its paths match nothing" : err->message);
         return WF_OK;
     }
@@ -189,8 +191,8 @@ static int save(wf_cache_result *out, visit *v, wf_error *err)
     return wf_tiers_share(&v->tiers, v->tiers.count, path, err);
 }
 
-static int pay_visit(wf_cache_result *out, visit v, int (*act)(wf_cache_result *, visit *, wf_error *),
-                     wf_error *err)
+static int pay_visit(wf_cache_result *out, tiers_open v,
+                     int (*act)(wf_cache_result *, tiers_open *, wf_error *), wf_error *err)
 {
     WF_TRY(prepare(&v.folder, v.arena, v.cache, v.request, err));
     *out = (wf_cache_result){0};
@@ -204,13 +206,13 @@ static int pay_visit(wf_cache_result *out, visit v, int (*act)(wf_cache_result *
 int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                      wf_error *err)
 {
-    return pay_visit(out, (visit){arena, cache, request}, restore, err);
+    return pay_visit(out, (tiers_open){arena, cache, request}, restore, err);
 }
 
 int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                   wf_error *err)
 {
-    return pay_visit(out, (visit){arena, cache, request}, save, err);
+    return pay_visit(out, (tiers_open){arena, cache, request}, save, err);
 }
 
 wf_value *wf_cache_list(wf_arena *arena, const char *folder)
@@ -221,8 +223,8 @@ wf_value *wf_cache_list(wf_arena *arena, const char *folder)
         const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
         if (!wf_starts_with_digest(wf_path_name(path)))
             continue;
-        wf_parcel_tidy(path);
-        wf_extend(arena, labels, wf_parcel_list(arena, path));
+        wf_stored_archive_tidy(path);
+        wf_extend(arena, labels, wf_stored_archive_list(arena, path));
     }
     return labels;
 }
@@ -251,7 +253,7 @@ uint64_t wf_cache_trim(const char *root, uint64_t limit, size_t *removed)
         uint64_t size = (uint64_t)wf_number_at(entry->value, "size");
         wf_error ignored;
         if (!wf_budget_take(&budget, size) &&
-            wf_parcel_remove(wf_text_at(entry->value, "path"), &ignored) == 0) {
+            wf_stored_archive_remove(wf_text_at(entry->value, "path"), &ignored) == 0) {
             ++*removed;
             freed += size;
         }

@@ -11,7 +11,7 @@
 /* Three threads work in a row: one makes the tar, one compresses it, and one hashes and writes the result. */
 
 typedef struct writer {
-    wf_relay relay;
+    wf_block_queue queue;
     int fd;
     int write_errno;
     wf_hasher hasher;
@@ -19,7 +19,7 @@ typedef struct writer {
 } writer;
 
 typedef struct compressor {
-    wf_relay relay;
+    wf_block_queue queue;
     writer writer;
     bool broken; /* the writer has given up */
     wf_error error;
@@ -44,12 +44,12 @@ static int check_archive(struct archive *archive, la_ssize_t status, wf_error *e
 static void *run_writer(void *argument)
 {
     writer *w = argument;
-    for (wf_span bytes; !w->write_errno && (bytes = wf_relay_take(&w->relay)).len;) {
+    for (wf_span bytes; !w->write_errno && (bytes = wf_block_queue_take(&w->queue)).len;) {
         w->write_errno = wf_write_all(w->fd, bytes.ptr, bytes.len) < 0 ? errno : 0;
         wf_hasher_add(&w->hasher, bytes.ptr, bytes.len);
         w->size += bytes.len;
     }
-    wf_relay_end(&w->relay);
+    wf_block_queue_end(&w->queue);
     return NULL;
 }
 
@@ -58,7 +58,7 @@ static la_ssize_t write_compressed(struct archive *archive, void *user, const vo
 {
     (void)archive;
     compressor *c = user;
-    c->broken = c->broken || !wf_relay_give(&c->writer.relay, (wf_span){bytes, length});
+    c->broken = c->broken || !wf_block_queue_give(&c->writer.queue, (wf_span){bytes, length});
     return (la_ssize_t)length;
 }
 
@@ -66,7 +66,7 @@ static la_ssize_t write_tar(struct archive *archive, void *user, const void *byt
 {
     (void)archive;
     packer *p = user;
-    p->broken = p->broken || !wf_relay_give(&p->compressor.relay, (wf_span){bytes, length});
+    p->broken = p->broken || !wf_block_queue_give(&p->compressor.queue, (wf_span){bytes, length});
     return (la_ssize_t)length;
 }
 
@@ -81,7 +81,7 @@ static int compress_all(compressor *c, struct archive *zstd, struct archive_entr
     WF_TRY(check_archive(zstd, archive_write_open2(zstd, c, NULL, write_compressed, NULL, NULL), err));
     archive_entry_set_filetype(stream, AE_IFREG);
     WF_TRY(check_archive(zstd, archive_write_header(zstd, stream), err));
-    for (wf_span bytes; !c->broken && (bytes = wf_relay_take(&c->relay)).len;)
+    for (wf_span bytes; !c->broken && (bytes = wf_block_queue_take(&c->queue)).len;)
         WF_TRY(check_archive(zstd, archive_write_data(zstd, bytes.ptr, bytes.len), err));
     return check_archive(zstd, archive_write_close(zstd), err);
 }
@@ -89,18 +89,18 @@ static int compress_all(compressor *c, struct archive *zstd, struct archive_entr
 static void *run_compressor(void *argument)
 {
     compressor *c = argument;
-    if (wf_relay_start(&c->writer.relay, run_writer, &c->writer, &c->error) == WF_OK) {
+    if (wf_block_queue_start(&c->writer.queue, run_writer, &c->writer, &c->error) == WF_OK) {
         struct archive *zstd = archive_write_new();
         struct archive_entry *stream = archive_entry_new();
         compress_all(c, zstd, stream, &c->error);
         archive_entry_free(stream);
         archive_write_free(zstd);
-        wf_relay_flush(&c->writer.relay);
-        wf_relay_finish(&c->writer.relay);
+        wf_block_queue_flush(&c->writer.queue);
+        wf_block_queue_finish(&c->writer.queue);
     }
     if ((errno = c->writer.write_errno))
         wf_error_set_errno(&c->error, "write the archive");
-    wf_relay_end(&c->relay);
+    wf_block_queue_end(&c->queue);
     return NULL;
 }
 
@@ -195,13 +195,13 @@ int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err)
     packer p = {packing, .compressor.writer.fd = fd};
     compressor *c = &p.compressor;
     wf_hasher_start(&c->writer.hasher);
-    WF_TRY(wf_relay_start(&c->relay, run_compressor, c, err));
+    WF_TRY(wf_block_queue_start(&c->queue, run_compressor, c, err));
     p.archive = archive_write_new();
     p.entry = archive_entry_new();
     int status = write_archive(&p, err);
     p.broken = true; /* whatever freeing still flushes is of no use */
-    wf_relay_flush(&c->relay);
-    wf_relay_finish(&c->relay);
+    wf_block_queue_flush(&c->queue);
+    wf_block_queue_finish(&c->queue);
     archive_entry_free(p.entry);
     archive_write_free(p.archive);
     if (c->error.code)

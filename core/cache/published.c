@@ -8,9 +8,9 @@ enum { RETRIES_WITH_COPY = 1, PATIENCE_WITH_COPY = 5000 };
 /* What a name stands for is described by a note: {archive: SHA256}, or {files: {PATH: SHA256}, executable}.
  */
 
-static const char *address_of(const wf_depot *depot, const char *name)
+static const char *address_of(const wf_object_store *objects, const char *name)
 {
-    return wf_format(depot->arena, "%s/%s", depot->shown, name);
+    return wf_format(objects->arena, "%s/%s", objects->shown, name);
 }
 
 static wf_value *note_of(wf_arena *arena, const char *name, const wf_value *label)
@@ -25,94 +25,95 @@ static wf_value *note_of(wf_arena *arena, const char *name, const wf_value *labe
     return note;
 }
 
-static int publish(wf_outlet *outlet, const char *name, const wf_value *label, int fd, wf_error *err)
+static int publish(wf_publish_target *target, const char *name, const wf_value *label, int fd, wf_error *err)
 {
-    wf_depot *depot = &outlet->depot;
-    wf_shelving entry = {name, label, fd, true, wf_format(depot->arena, "uploading '%s'", name)};
-    WF_TRY(wf_shelf_put(depot, &entry, err));
+    wf_object_store *objects = &target->objects;
+    wf_remote_entry entry = {name, label, fd, true, wf_format(objects->arena, "uploading '%s'", name)};
+    WF_TRY(wf_remote_entry_put(objects, &entry, err));
     /* A stored copy of what was there before must not stand in for this. */
-    if (wf_downloads_recall(depot->arena, &outlet->store, address_of(depot, name)))
-        wf_downloads_note(&outlet->store, address_of(depot, name), note_of(depot->arena, name, label));
+    if (wf_downloads_find_last(objects->arena, &target->store, address_of(objects, name)))
+        wf_downloads_note(&target->store, address_of(objects, name), note_of(objects->arena, name, label));
     return WF_OK;
 }
 
-int wf_publish_parcel(wf_outlet *outlet, const char *name, const char *parcel, wf_error *err)
+int wf_publish_archive(wf_publish_target *target, const char *name, const char *stored_archive, wf_error *err)
 {
-    wf_arena *arena = outlet->depot.arena;
+    wf_arena *arena = target->objects.arena;
     const wf_value *local;
     WF_AUTO_FD int fd = -1;
-    WF_TRY(wf_parcel_open(&fd, &local, arena, parcel, err));
+    WF_TRY(wf_stored_archive_open(&fd, &local, arena, stored_archive, err));
     wf_value *label = wf_object(arena);
     WF_EACH(entry, local) {
         if (wf_word_in(entry->key, "size files sha256 created"))
             wf_set(arena, label, entry->key, entry->value);
     }
-    return publish(outlet, name, label, fd, err);
+    return publish(target, name, label, fd, err);
 }
 
-int wf_publish_file(wf_outlet *outlet, const char *name, const char *path, wf_error *err)
+int wf_publish_file(wf_publish_target *target, const char *name, const char *path, wf_error *err)
 {
-    wf_arena *arena = outlet->depot.arena;
-    WF_AUTO_FD int fd = wf_fs_open(outlet->depot.fs, path, O_RDONLY | O_NONBLOCK);
+    wf_arena *arena = target->objects.arena;
+    WF_AUTO_FD int fd = wf_fs_open(target->objects.fs, path, O_RDONLY | O_NONBLOCK);
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
         return wf_fail_errno(err, "read %s", path);
-    wf_intake intake;
-    WF_TRY(wf_intake_start(&intake, fd, outlet->depot.stop, err));
-    wf_digest digest = wf_intake_digest(&intake);
+    wf_hashed_file hashed_file;
+    WF_TRY(wf_hashed_file_start(&hashed_file, fd, target->objects.stop, err));
+    wf_digest digest = wf_hashed_file_digest(&hashed_file);
     wf_value *label = wf_object(arena);
-    wf_set_number(arena, label, "size", (double)intake.size);
+    wf_set_number(arena, label, "size", (double)hashed_file.size);
     wf_set_number(arena, label, "files", 1);
     wf_set_text(arena, label, "sha256", wf_strdup(arena, digest.hex));
     wf_set_number(arena, label, "created", (double)wf_wall_time());
     wf_set(arena, label, "file", wf_bool(true));
     wf_set(arena, label, "executable", wf_bool(info.st_mode & S_IXUSR));
-    return publish(outlet, name, label, fd, err);
+    return publish(target, name, label, fd, err);
 }
 
 /* Asks for an artifact's label, or with "" for the list of names. With a copy to fall back on, a server that
  * is away is not waited for long. */
-static int ask_for(const wf_value **out, wf_outlet *outlet, const char *name, wf_error *err)
+static int ask_for(const wf_value **out, wf_publish_target *target, const char *name, wf_error *err)
 {
-    wf_depot *depot = &outlet->depot;
-    const wf_depot usual = *depot;
-    if (wf_downloads_recall(depot->arena, &outlet->store, address_of(depot, name))) {
-        depot->retries = RETRIES_WITH_COPY;
-        depot->patience = PATIENCE_WITH_COPY;
+    wf_object_store *objects = &target->objects;
+    const wf_object_store usual = *objects;
+    if (wf_downloads_find_last(objects->arena, &target->store, address_of(objects, name))) {
+        objects->retries = RETRIES_WITH_COPY;
+        objects->patience = PATIENCE_WITH_COPY;
     }
-    int status = *name ? wf_shelf_label(out, depot, name, err) : wf_shelf_list(out, depot, "", err);
-    depot->retries = usual.retries;
-    depot->patience = usual.patience;
+    int status =
+        *name ? wf_remote_entry_label(out, objects, name, err) : wf_remote_entry_list(out, objects, "", err);
+    objects->retries = usual.retries;
+    objects->patience = usual.patience;
     return status;
 }
 
 /* After a failure to reach the depot: the note on what it last gave, or that failure. */
-static int fall_back(const wf_value **note, wf_outlet *outlet, const char *name, wf_error *err)
+static int fall_back(const wf_value **note, wf_publish_target *target, const char *name, wf_error *err)
 {
-    const wf_depot *depot = &outlet->depot;
-    const char *address = address_of(depot, name);
+    const wf_object_store *objects = &target->objects;
+    const char *address = address_of(objects, name);
     if (err->code == WF_EUNREACHABLE &&
-        (*note = wf_downloads_recall(depot->arena, &outlet->store, address))) {
-        wf_downloads_confess(&outlet->store, depot->net, address, *note, err);
+        (*note = wf_downloads_find_last(objects->arena, &target->store, address))) {
+        wf_downloads_warn_stale(&target->store, objects->net, address, *note, err);
         return WF_OK;
     }
-    if (err->code == WF_EUNREACHABLE && depot->net->offline)
+    if (err->code == WF_EUNREACHABLE && objects->net->offline)
         return wf_fail(err, WF_EUNREACHABLE,
                        "%s is not stored, and the run is --offline; run the workflow once online to store it",
                        address);
     return wf_error_code(err);
 }
 
-int wf_published_names(const wf_value **out, wf_outlet *outlet, wf_error *err)
+int wf_published_names(const wf_value **out, wf_publish_target *target, wf_error *err)
 {
-    wf_arena *arena = outlet->depot.arena;
+    wf_arena *arena = target->objects.arena;
     const wf_value *stems = NULL, *stored;
-    if (ask_for(&stems, outlet, "", err) == WF_OK) {
+    if (ask_for(&stems, target, "", err) == WF_OK) {
         wf_value *note = wf_object(arena);
         wf_set(arena, note, "names", stems);
-        wf_downloads_note(&outlet->store, address_of(&outlet->depot, ""), note);
+        wf_downloads_note(&target->store, address_of(&target->objects, ""), note);
     } else {
-        WF_TRY(fall_back(&stored, outlet, "", err));
+        WF_TRY(fall_back(&stored, target, "", err));
         stems = wf_value_get(stored, "names");
     }
     wf_value *names = wf_array(arena);
@@ -124,23 +125,23 @@ int wf_published_names(const wf_value **out, wf_outlet *outlet, wf_error *err)
 }
 
 typedef struct object {
-    wf_depot *depot;
+    wf_object_store *objects;
     const char *name;
 } object;
 
 static int transfer(void *user, const wf_http_sink *sink, wf_error *err)
 {
     const object *o = user;
-    return o->depot->kind->get(o->depot, o->name, sink, wf_format(o->depot->arena, "downloading %s", o->name),
-                               err);
+    return o->objects->kind->get(o->objects, o->name, sink,
+                                 wf_format(o->objects->arena, "downloading %s", o->name), err);
 }
 
-static int store_object(wf_download *out, wf_outlet *outlet, const char *name, const char *sha256,
+static int store_object(wf_download *out, wf_publish_target *target, const char *name, const char *sha256,
                         wf_error *err)
 {
     int status =
-        wf_downloads_get(out, &outlet->store, sha256, transfer, &(object){&outlet->depot, name}, err);
-    return status == WF_EDAMAGED ? wf_wrap(err, "%s is damaged", address_of(&outlet->depot, name)) : status;
+        wf_downloads_get(out, &target->store, sha256, transfer, &(object){&target->objects, name}, err);
+    return status == WF_EDAMAGED ? wf_wrap(err, "%s is damaged", address_of(&target->objects, name)) : status;
 }
 
 static bool stays_inside(const char *path)
@@ -151,49 +152,51 @@ static bool stays_inside(const char *path)
     return *path;
 }
 
-static int store_file(wf_value *files, wf_outlet *outlet, const char *name, const char *path, wf_error *err)
+static int store_file(wf_value *files, wf_publish_target *target, const char *name, const char *path,
+                      wf_error *err)
 {
     if (!stays_inside(path))
         return wf_fail(err, WF_EINVAL, "the object '%s' points outside its folder", name);
     wf_download got;
-    WF_TRY(store_object(&got, outlet, name, NULL, err));
+    WF_TRY(store_object(&got, target, name, NULL, err));
     wf_close(&got.fd);
-    wf_set_text(outlet->depot.arena, files, path, wf_strdup(outlet->depot.arena, got.digest.hex));
+    wf_set_text(target->objects.arena, files, path, wf_strdup(target->objects.arena, got.digest.hex));
     return WF_OK;
 }
 
 /* What other tools have put there, which has no digest to check. */
-static int store_foreign(const wf_value **out, wf_outlet *outlet, const char *name, wf_error *err)
+static int store_foreign(const wf_value **out, wf_publish_target *target, const char *name, wf_error *err)
 {
-    wf_depot *depot = &outlet->depot;
-    wf_value *note = wf_object(depot->arena), *files = wf_map(depot->arena), *below = wf_map(depot->arena);
-    int status = store_file(files, outlet, name, name, err);
+    wf_object_store *objects = &target->objects;
+    wf_value *note = wf_object(objects->arena), *files = wf_map(objects->arena),
+             *below = wf_map(objects->arena);
+    int status = store_file(files, target, name, name, err);
     if (status != WF_ENOTFOUND)
         WF_TRY(status);
     wf_error missing = *err;
     if (status == WF_ENOTFOUND)
-        WF_TRY(depot->kind->list(below, depot, wf_format(depot->arena, "%s/", name), err));
+        WF_TRY(objects->kind->list(below, objects, wf_format(objects->arena, "%s/", name), err));
     WF_EACH(entry, below) {
         if (!wf_ends_with(entry->key, "/"))
-            WF_TRY(store_file(files, outlet, entry->key, entry->key + strlen(name) + 1, err));
+            WF_TRY(store_file(files, target, entry->key, entry->key + strlen(name) + 1, err));
     }
     if (!wf_value_count(files))
-        return wf_fail(err, WF_ENOTFOUND, "%s has no artifact named '%s': %s", depot->shown, name,
+        return wf_fail(err, WF_ENOTFOUND, "%s has no artifact named '%s': %s", objects->shown, name,
                        missing.message);
-    wf_set(depot->arena, note, "files", files);
+    wf_set(objects->arena, note, "files", files);
     *out = note;
     return WF_OK;
 }
 
 /* Content vanishes, or differs, when someone replaces the artifact meanwhile; the new label then leads on. */
-static int store_labelled(const wf_value **note, int *content, wf_outlet *outlet, const char *name,
+static int store_labelled(const wf_value **note, int *content, wf_publish_target *target, const char *name,
                           const wf_value *label, wf_error *err)
 {
-    wf_arena *arena = outlet->depot.arena;
+    wf_arena *arena = target->objects.arena;
     for (int attempts = 3;; attempts--) {
         const char *sha256 = wf_text_at(label, "sha256");
         wf_download got;
-        int status = store_object(&got, outlet, wf_shelf_content(arena, name, label), sha256, err);
+        int status = store_object(&got, target, wf_remote_entry_content(arena, name, label), sha256, err);
         if (status == WF_OK) {
             *content = got.fd;
             *note = note_of(arena, name, label);
@@ -201,54 +204,54 @@ static int store_labelled(const wf_value **note, int *content, wf_outlet *outlet
         }
         wf_error ignored;
         if (!attempts || (status != WF_ENOTFOUND && status != WF_EDAMAGED) ||
-            wf_shelf_label(&label, &outlet->depot, name, &ignored) < 0 ||
+            wf_remote_entry_label(&label, &target->objects, name, &ignored) < 0 ||
             wf_streq(sha256, wf_text_at(label, "sha256")))
             return status;
     }
 }
 
-static int open_stored(int *out, const wf_outlet *outlet, const char *sha256, wf_error *err)
+static int open_stored(int *out, const wf_publish_target *target, const char *sha256, wf_error *err)
 {
-    if (*out < 0 && wf_downloads_open(out, &outlet->store, sha256, err) == WF_ENOTFOUND)
+    if (*out < 0 && wf_downloads_open(out, &target->store, sha256, err) == WF_ENOTFOUND)
         return wf_fail(err, WF_ENOTFOUND, "the stored copy is gone, and %s cannot be reached",
-                       outlet->depot.shown);
+                       target->objects.shown);
     return *out < 0 ? wf_error_code(err) : WF_OK;
 }
 
 /* `content` is the note's one stored file if that is open already, or else -1. */
-static int hand_over(wf_outlet *outlet, const wf_value *note, int *content, const wf_unpacking *into,
+static int hand_over(wf_publish_target *target, const wf_value *note, int *content, const wf_unpacking *into,
                      wf_error *err)
 {
     if (wf_find(note, "archive")) {
-        WF_TRY(open_stored(content, outlet, wf_text_at(note, "archive"), err));
+        WF_TRY(open_stored(content, target, wf_text_at(note, "archive"), err));
         return wf_unpack(*content, into, err);
     }
     WF_EACH(file, wf_value_get(note, "files")) {
         if (!file->key || !stays_inside(file->key))
             return wf_fail(err, WF_EDAMAGED, "the note on the stored copy is damaged");
-        wf_delivery delivery = {into->fs, into->stop,
-                                wf_path_join(outlet->depot.arena, into->base, file->key),
-                                .executable = wf_flag_at(note, "executable")};
-        WF_TRY(open_stored(content, outlet, wf_value_text(file->value), err));
+        wf_atomic_copy delivery = {into->fs, into->stop,
+                                   wf_path_join(target->objects.arena, into->base, file->key),
+                                   .executable = wf_flag_at(note, "executable")};
+        WF_TRY(open_stored(content, target, wf_value_text(file->value), err));
         WF_TRY(wf_whole_file(&delivery.body, *content, err));
-        WF_TRY(wf_deliver(&delivery, err));
+        WF_TRY(wf_atomic_copy_run(&delivery, err));
         wf_close(content);
     }
     return WF_OK;
 }
 
-int wf_published_take(wf_outlet *outlet, const char *name, const wf_unpacking *into, wf_error *err)
+int wf_published_take(wf_publish_target *target, const char *name, const wf_unpacking *into, wf_error *err)
 {
     const wf_value *label = NULL, *note = NULL;
     WF_AUTO_FD int content = -1;
-    int status = ask_for(&label, outlet, name, err);
+    int status = ask_for(&label, target, name, err);
     if (status == WF_OK)
-        WF_TRY(store_labelled(&note, &content, outlet, name, label, err));
+        WF_TRY(store_labelled(&note, &content, target, name, label, err));
     else if (status == WF_ENOTFOUND)
-        WF_TRY(store_foreign(&note, outlet, name, err));
+        WF_TRY(store_foreign(&note, target, name, err));
     else
-        WF_TRY(fall_back(&note, outlet, name, err));
+        WF_TRY(fall_back(&note, target, name, err));
     if (status == WF_OK || status == WF_ENOTFOUND)
-        wf_downloads_note(&outlet->store, address_of(&outlet->depot, name), note);
-    return hand_over(outlet, note, &content, into, err);
+        wf_downloads_note(&target->store, address_of(&target->objects, name), note);
+    return hand_over(target, note, &content, into, err);
 }

@@ -7,35 +7,36 @@
 
 enum { FORMAT = 1 };
 
-static const char *label_name(const wf_depot *depot, const char *stem)
+static const char *label_name(const wf_object_store *objects, const char *stem)
 {
-    return wf_format(depot->arena, "%s" WF_LABEL_SUFFIX, stem);
+    return wf_format(objects->arena, "%s" WF_LABEL_SUFFIX, stem);
 }
 
-static int read_label(const wf_value **out, bool *is_newer, wf_depot *depot, const char *stem, wf_error *err)
+static int read_label(const wf_value **out, bool *is_newer, wf_object_store *objects, const char *stem,
+                      wf_error *err)
 {
-    const char *name = label_name(depot, stem);
+    const char *name = label_name(objects, stem);
     const wf_value *label = NULL;
     wf_span text;
-    WF_TRY(wf_depot_read(&text, depot, name, err));
-    if (wf_json_parse(&label, depot->arena, text, 0, err) == WF_ENOMEM)
+    WF_TRY(wf_object_store_read(&text, objects, name, err));
+    if (wf_json_parse(&label, objects->arena, text, 0, err) == WF_ENOMEM)
         return WF_ENOMEM;
     if ((*is_newer = wf_number_at(label, "format") > FORMAT))
-        return wf_fail(err, WF_EINVAL, "%s/%s was written by a newer wfrun", depot->shown, name);
+        return wf_fail(err, WF_EINVAL, "%s/%s was written by a newer wfrun", objects->shown, name);
     double size = wf_number_at(label, "size");
     if (!wf_is_sha256(wf_text_at(label, "sha256")) || !(size >= 0 && size < 1e18))
-        return wf_fail(err, WF_EDAMAGED, "%s/%s is damaged", depot->shown, name);
+        return wf_fail(err, WF_EDAMAGED, "%s/%s is damaged", objects->shown, name);
     *out = label;
     return WF_OK;
 }
 
-int wf_shelf_label(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err)
+int wf_remote_entry_label(const wf_value **out, wf_object_store *objects, const char *stem, wf_error *err)
 {
     bool is_newer;
-    return read_label(out, &is_newer, depot, stem, err);
+    return read_label(out, &is_newer, objects, stem, err);
 }
 
-const char *wf_shelf_content(wf_arena *arena, const char *stem, const wf_value *label)
+const char *wf_remote_entry_content(wf_arena *arena, const char *stem, const wf_value *label)
 {
     return wf_flag_at(label, "file")
                ? stem
@@ -49,11 +50,11 @@ static int newest_first(const void *a, const void *b)
     return (order > 0) - (order < 0);
 }
 
-int wf_shelf_list(const wf_value **out, wf_depot *depot, const char *prefix, wf_error *err)
+int wf_remote_entry_list(const wf_value **out, wf_object_store *objects, const char *prefix, wf_error *err)
 {
-    wf_arena *arena = depot->arena;
+    wf_arena *arena = objects->arena;
     wf_value *names = wf_map(arena), *stems = wf_array(arena);
-    WF_TRY(depot->kind->list(names, depot, prefix, err));
+    WF_TRY(objects->kind->list(names, objects, prefix, err));
     if (wf_value_count(names) > 1) /* nothing is looked up in it afterwards */
         qsort(names->entries, names->count, sizeof *names->entries, newest_first);
     WF_EACH(entry, names) {
@@ -68,64 +69,64 @@ int wf_shelf_list(const wf_value **out, wf_depot *depot, const char *prefix, wf_
 
 /* *out is NULL if there is none or it cannot be had, as from a server that only takes uploads. It fails only
  * on a newer release's label, which must stay. */
-static int peek(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err)
+static int peek(const wf_value **out, wf_object_store *objects, const char *stem, wf_error *err)
 {
     bool is_newer = false;
-    int retries = depot->retries;
-    depot->retries = 0;
+    int retries = objects->retries;
+    objects->retries = 0;
     *out = NULL;
-    int status = read_label(out, &is_newer, depot, stem, err);
-    depot->retries = retries;
+    int status = read_label(out, &is_newer, objects, stem, err);
+    objects->retries = retries;
     return is_newer ? status : WF_OK;
 }
 
 /* Removes the content of a label that has lost its place, unless the present one names it too. */
-static void remove_content(wf_depot *depot, const char *stem, const wf_value *loser)
+static void remove_content(wf_object_store *objects, const char *stem, const wf_value *loser)
 {
     const wf_value *winner = NULL;
-    const char *content = wf_shelf_content(depot->arena, stem, loser);
+    const char *content = wf_remote_entry_content(objects->arena, stem, loser);
     wf_error ignored;
-    if (loser && peek(&winner, depot, stem, &ignored) == WF_OK && winner &&
-        !wf_streq(content, wf_shelf_content(depot->arena, stem, winner)))
-        depot->kind->remove(depot, content, &ignored);
+    if (loser && peek(&winner, objects, stem, &ignored) == WF_OK && winner &&
+        !wf_streq(content, wf_remote_entry_content(objects->arena, stem, winner)))
+        objects->kind->remove(objects, content, &ignored);
 }
 
-static int put_label(wf_depot *depot, const wf_shelving *entry, wf_error *err)
+static int put_label(wf_object_store *objects, const wf_remote_entry *entry, wf_error *err)
 {
-    wf_value *label = wf_object(depot->arena);
-    wf_set_number(depot->arena, label, "format", FORMAT);
-    wf_extend(depot->arena, label, entry->label);
-    const char *text = wf_json_text(depot->arena, label, WF_JSON_BYTES);
-    WF_TRY(wf_arena_check(depot->arena, err));
-    return depot->kind->put(depot, label_name(depot, entry->stem), wf_http_body_text(wf_span_of(text)),
-                            WF_PUT_LISTED | (entry->replace ? 0 : WF_PUT_ONLY_NEW), NULL, err);
+    wf_value *label = wf_object(objects->arena);
+    wf_set_number(objects->arena, label, "format", FORMAT);
+    wf_extend(objects->arena, label, entry->label);
+    const char *text = wf_json_text(objects->arena, label, WF_JSON_BYTES);
+    WF_TRY(wf_arena_check(objects->arena, err));
+    return objects->kind->put(objects, label_name(objects, entry->stem), wf_http_body_text(wf_span_of(text)),
+                              WF_PUT_LISTED | (entry->replace ? 0 : WF_PUT_ONLY_NEW), NULL, err);
 }
 
-int wf_shelf_put(wf_depot *depot, const wf_shelving *entry, wf_error *err)
+int wf_remote_entry_put(wf_object_store *objects, const wf_remote_entry *entry, wf_error *err)
 {
     wf_http_body body;
     const wf_value *earlier;
     if (entry->replace)
-        WF_TRY(peek(&earlier, depot, entry->stem, err));
+        WF_TRY(peek(&earlier, objects, entry->stem, err));
     WF_TRY(wf_whole_file(&body, entry->fd, err));
-    WF_TRY(depot->kind->put(depot, wf_shelf_content(depot->arena, entry->stem, entry->label), body, 0,
-                            entry->progress, err));
+    WF_TRY(objects->kind->put(objects, wf_remote_entry_content(objects->arena, entry->stem, entry->label),
+                              body, 0, entry->progress, err));
     /* Not every server heeds WF_PUT_ONLY_NEW, and the content may have taken long. */
-    WF_TRY(peek(&earlier, depot, entry->stem, err));
+    WF_TRY(peek(&earlier, objects, entry->stem, err));
     int status = earlier && !entry->replace ? wf_fail(err, WF_EEXISTS, "%s exists", entry->stem)
-                                            : put_label(depot, entry, err);
+                                            : put_label(objects, entry, err);
     if (status == WF_OK || status == WF_EEXISTS)
-        remove_content(depot, entry->stem, status == WF_OK && entry->replace ? earlier : entry->label);
+        remove_content(objects, entry->stem, status == WF_OK && entry->replace ? earlier : entry->label);
     return status;
 }
 
-void wf_shelf_drop(wf_depot *depot, const char *stem, const wf_value *label)
+void wf_remote_entry_drop(wf_object_store *objects, const char *stem, const wf_value *label)
 {
-    const wf_depot_kind *kind = depot->kind;
+    const wf_object_store_kind *kind = objects->kind;
     wf_error ignored;
-    int status = kind->remove(depot, label_name(depot, stem), &ignored);
+    int status = kind->remove(objects, label_name(objects, stem), &ignored);
     if (status == WF_OK)
-        kind->remove(depot, wf_shelf_content(depot->arena, stem, label), &ignored);
+        kind->remove(objects, wf_remote_entry_content(objects->arena, stem, label), &ignored);
     else if (status == WF_EINVAL) /* a server without DELETE: the next writer replaces an empty label */
-        kind->put(depot, label_name(depot, stem), wf_http_body_text(wf_span_of("{}")), 0, NULL, &ignored);
+        kind->put(objects, label_name(objects, stem), wf_http_body_text(wf_span_of("{}")), 0, NULL, &ignored);
 }

@@ -8,20 +8,22 @@
 #define WF_LABEL_SUFFIX ".wfrun.json"
 
 /* WF_ENOTFOUND if there is no such entry, WF_EDAMAGED if its label is none. */
-WF_MUST_USE int wf_shelf_label(const wf_value **out, wf_depot *depot, const char *stem, wf_error *err);
+WF_MUST_USE int wf_remote_entry_label(const wf_value **out, wf_object_store *objects, const char *stem,
+                                      wf_error *err);
 /* The name of an entry's content: an archive, or with the label's `file` set, the stem itself. */
-const char *wf_shelf_content(wf_arena *arena, const char *stem, const wf_value *label);
+const char *wf_remote_entry_content(wf_arena *arena, const char *stem, const wf_value *label);
 /* The stems that start with `prefix`, newest first. */
-WF_MUST_USE int wf_shelf_list(const wf_value **out, wf_depot *depot, const char *prefix, wf_error *err);
+WF_MUST_USE int wf_remote_entry_list(const wf_value **out, wf_object_store *objects, const char *prefix,
+                                     wf_error *err);
 
-typedef struct wf_shelving {
+typedef struct wf_remote_entry {
     const char *stem;
     const wf_value *label; /* with the content's `sha256` */
     int fd;                /* the content */
     bool replace;          /* without it, an entry that another writer has just made gives WF_EEXISTS */
     const char *progress;
-} wf_shelving;
+} wf_remote_entry;
 
-WF_MUST_USE int wf_shelf_put(wf_depot *depot, const wf_shelving *entry, wf_error *err);
+WF_MUST_USE int wf_remote_entry_put(wf_object_store *objects, const wf_remote_entry *entry, wf_error *err);
 /* Makes way for another entry, as far as the depot allows. */
-void wf_shelf_drop(wf_depot *depot, const char *stem, const wf_value *label);
+void wf_remote_entry_drop(wf_object_store *objects, const char *stem, const wf_value *label);

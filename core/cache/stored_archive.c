@@ -28,7 +28,7 @@ static int make_draft(const char **out, wf_arena *arena, const char *path, wf_er
     return WF_OK;
 }
 
-static int fill(const char *draft, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
+static int fill(const char *draft, wf_arena *arena, wf_value *label, wf_stored_archive_filler filler,
                 const void *user, wf_error *err)
 {
     const char *archive = wf_path_join(arena, draft, ARCHIVE);
@@ -47,15 +47,15 @@ static int publish(const char *draft, const char *path, bool replace, wf_error *
     if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
         return WF_OK;
     if (replace)
-        WF_TRY(wf_parcel_remove(path, err));
+        WF_TRY(wf_stored_archive_remove(path, err));
     if (rename(draft, path) == 0)
         return WF_OK;
     return errno == ENOTEMPTY || errno == EEXIST ? wf_fail(err, WF_EEXISTS, "%s exists", path)
                                                  : wf_fail_errno(err, "write %s", path);
 }
 
-int wf_parcel_make(const char *path, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
-                   const void *user, bool replace, wf_error *err)
+int wf_stored_archive_make(const char *path, wf_arena *arena, wf_value *label,
+                           wf_stored_archive_filler filler, const void *user, bool replace, wf_error *err)
 {
     if (!replace && wf_exists(path))
         return wf_fail(err, WF_EEXISTS, "%s exists", path);
@@ -64,7 +64,7 @@ int wf_parcel_make(const char *path, wf_arena *arena, wf_value *label, wf_parcel
         return err->code = WF_ESYSTEM;
     WF_AUTO_FD int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (held >= 0)
-        flock(held, LOCK_EX); /* tells wf_parcel_tidy that the draft has a writer */
+        flock(held, LOCK_EX); /* tells wf_stored_archive_tidy that the draft has a writer */
     int status = fill(draft, arena, label, filler, user, err);
     if (status == 0)
         status = publish(draft, path, replace, err);
@@ -86,16 +86,17 @@ static int pack(int fd, wf_arena *arena, wf_value *label, const void *user, wf_e
     return WF_OK;
 }
 
-int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
-                   bool replace, wf_error *err)
+int wf_stored_archive_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
+                           bool replace, wf_error *err)
 {
-    int status = wf_parcel_make(path, arena, label, pack, packing, replace, err);
+    int status = wf_stored_archive_make(path, arena, label, pack, packing, replace, err);
     if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
         return err->code = WF_ESYSTEM;
     return status == NOTHING_TO_PACK ? err->code = WF_ENOTFOUND : status;
 }
 
-int wf_parcel_open(int *archive, const wf_value **label, wf_arena *arena, const char *path, wf_error *err)
+int wf_stored_archive_open(int *archive, const wf_value **label, wf_arena *arena, const char *path,
+                           wf_error *err)
 {
     /* Both files are opened through one descriptor, so that they belong to the same parcel. */
     WF_AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -112,12 +113,12 @@ int wf_parcel_open(int *archive, const wf_value **label, wf_arena *arena, const 
     return WF_OK;
 }
 
-int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
+int wf_stored_archive_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_FD int archive = -1;
     const wf_value *label;
-    WF_TRY(wf_parcel_open(&archive, &label, &arena, path, err));
+    WF_TRY(wf_stored_archive_open(&archive, &label, &arena, path, err));
     int status = wf_unpack_checked(archive, wf_text_at(label, "sha256"), unpacking, err);
     if (status == WF_EDAMAGED)
         return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
@@ -133,9 +134,9 @@ static int by_age(const void *a, const void *b)
     return (order > 0) - (order < 0);
 }
 
-wf_value *wf_parcel_list(wf_arena *arena, const char *folder)
+wf_value *wf_stored_archive_list(wf_arena *arena, const char *folder)
 {
-    wf_value *parcels = wf_array(arena);
+    wf_value *stored_archives = wf_array(arena);
     const wf_value *names = wf_names_in(arena, folder);
     WF_EACH(name, names) {
         const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
@@ -152,14 +153,14 @@ wf_value *wf_parcel_list(wf_arena *arena, const char *folder)
         wf_value *label = wf_object_clone(arena, stored);
         wf_set_text(arena, label, "path", path);
         wf_set_number(arena, label, "used", (double)used);
-        wf_push(arena, parcels, label);
+        wf_push(arena, stored_archives, label);
     }
-    if (wf_value_count(parcels) > 1)
-        qsort(parcels->entries, parcels->count, sizeof *parcels->entries, by_age);
-    return parcels;
+    if (wf_value_count(stored_archives) > 1)
+        qsort(stored_archives->entries, stored_archives->count, sizeof *stored_archives->entries, by_age);
+    return stored_archives;
 }
 
-int wf_parcel_remove(const char *path, wf_error *err)
+int wf_stored_archive_remove(const char *path, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *draft = "";
@@ -170,7 +171,7 @@ int wf_parcel_remove(const char *path, wf_error *err)
     return status;
 }
 
-void wf_parcel_tidy(const char *folder)
+void wf_stored_archive_tidy(const char *folder)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, folder);

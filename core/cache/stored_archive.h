@@ -6,20 +6,22 @@
 
 /* Packs the files and adds size, files, sha256 and created to `label`. WF_EEXISTS if the parcel exists and
  * `replace` is false; WF_ENOTFOUND, and nothing stored, if there was nothing to pack. */
-WF_MUST_USE int wf_parcel_save(const char *path, wf_arena *arena, wf_value *label, const wf_packing *packing,
-                               bool replace, wf_error *err);
+WF_MUST_USE int wf_stored_archive_save(const char *path, wf_arena *arena, wf_value *label,
+                                       const wf_packing *packing, bool replace, wf_error *err);
 /* Writes an archive to `fd` and completes its label. */
-typedef int (*wf_parcel_filler)(int fd, wf_arena *arena, wf_value *label, const void *user, wf_error *err);
-/* As wf_parcel_save, for an archive from elsewhere. The filler's errors are passed on. */
-WF_MUST_USE int wf_parcel_make(const char *path, wf_arena *arena, wf_value *label, wf_parcel_filler filler,
-                               const void *user, bool replace, wf_error *err);
+typedef int (*wf_stored_archive_filler)(int fd, wf_arena *arena, wf_value *label, const void *user,
+                                        wf_error *err);
+/* As wf_stored_archive_save, for an archive from elsewhere. The filler's errors are passed on. */
+WF_MUST_USE int wf_stored_archive_make(const char *path, wf_arena *arena, wf_value *label,
+                                       wf_stored_archive_filler filler, const void *user, bool replace,
+                                       wf_error *err);
 /* Opens the archive, unchecked, and reads the label that belongs to it. */
-WF_MUST_USE int wf_parcel_open(int *archive, const wf_value **label, wf_arena *arena, const char *path,
-                               wf_error *err);
+WF_MUST_USE int wf_stored_archive_open(int *archive, const wf_value **label, wf_arena *arena,
+                                       const char *path, wf_error *err);
 /* Checks the digest and unpacks. WF_ENOTFOUND if the parcel is gone; WF_EINVAL if it is damaged. */
-WF_MUST_USE int wf_parcel_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err);
+WF_MUST_USE int wf_stored_archive_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err);
 /* The labels of the parcels in a folder, oldest first, each with its `path` and when it was last `used`. */
-wf_value *wf_parcel_list(wf_arena *arena, const char *folder);
-WF_MUST_USE int wf_parcel_remove(const char *path, wf_error *err);
+wf_value *wf_stored_archive_list(wf_arena *arena, const char *folder);
+WF_MUST_USE int wf_stored_archive_remove(const char *path, wf_error *err);
 /* Removes what killed writers left in a folder. */
-void wf_parcel_tidy(const char *folder);
+void wf_stored_archive_tidy(const char *folder);

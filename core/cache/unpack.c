@@ -18,7 +18,7 @@ typedef struct folder {
 
 /* The first half of the work, on a thread of its own: from the file to tar's bytes. */
 typedef struct expander {
-    wf_relay relay;
+    wf_block_queue queue;
     int fd;
     wf_error error; /* may be read once the relay has run dry */
 } expander;
@@ -32,8 +32,8 @@ typedef struct unpacker {
     int root_fd;
     wf_buf parent; /* the folder below that root that parent_fd is open on: neighbours share it */
     int parent_fd;
-    wf_value *leaves;       /* roots that the archive made as files or links */
-    wf_entry_visitor visit; /* if set, it takes the entries, and nothing is written */
+    wf_value *leaves;            /* roots that the archive made as files or links */
+    wf_entry_visitor tiers_open; /* if set, it takes the entries, and nothing is written */
     void *user;
     wf_error *err;
 } unpacker;
@@ -51,7 +51,7 @@ static bool expand_all(expander *e, struct archive *zstd)
         size_t length;
         la_int64_t offset;
         int status = archive_read_data_block(zstd, &bytes, &length, &offset);
-        if (status != ARCHIVE_OK || !wf_relay_give(&e->relay, (wf_span){bytes, length}))
+        if (status != ARCHIVE_OK || !wf_block_queue_give(&e->queue, (wf_span){bytes, length}))
             return status >= ARCHIVE_OK;
     }
 }
@@ -64,8 +64,8 @@ static void *run_expander(void *argument)
         const char *cause = zstd ? archive_error_string(zstd) : "out of memory";
         wf_error_set(&e->error, WF_EINVAL, "%s", cause ? cause : "it cannot be read");
     }
-    wf_relay_flush(&e->relay);
-    wf_relay_end(&e->relay);
+    wf_block_queue_flush(&e->queue);
+    wf_block_queue_end(&e->queue);
     archive_read_free(zstd);
     return NULL;
 }
@@ -73,7 +73,7 @@ static void *run_expander(void *argument)
 static la_ssize_t read_tar(struct archive *archive, void *user, const void **out)
 {
     expander *e = user;
-    wf_span bytes = wf_relay_take(&e->relay);
+    wf_span bytes = wf_block_queue_take(&e->queue);
     *out = bytes.ptr;
     if (bytes.len || !e->error.code)
         return (la_ssize_t)bytes.len;
@@ -217,8 +217,8 @@ static int take_entry(unpacker *u, struct archive_entry *entry)
     if (!name || archive_entry_hardlink(entry) || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
         return wf_fail(u->err, WF_EINVAL, "the archive's entry '%s' is no file, folder or symbolic link",
                        name ? name : "");
-    if (u->visit)
-        return u->visit(u->user, name, S_ISDIR(mode), u->err);
+    if (u->tiers_open)
+        return u->tiers_open(u->user, name, S_ISDIR(mode), u->err);
     struct timespec time = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
     folder details = {u->folders,
                       name,
@@ -277,16 +277,17 @@ static int read_archive(unpacker *u, expander *source)
     return wf_arena_check(&u->arena, u->err);
 }
 
-static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor visit, void *user, wf_error *err)
+static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor tiers_open, void *user,
+                     wf_error *err)
 {
     expander source = {.fd = fd};
-    WF_TRY(wf_relay_start(&source.relay, run_expander, &source, err));
-    unpacker u = {unpacking,      archive_read_new(), .root_fd = -1, .parent_fd = -1,
-                  .visit = visit, .user = user,       .err = err};
+    WF_TRY(wf_block_queue_start(&source.queue, run_expander, &source, err));
+    unpacker u = {unpacking,    archive_read_new(), .root_fd = -1, .parent_fd = -1, .tiers_open = tiers_open,
+                  .user = user, .err = err};
     u.leaves = wf_map(&u.arena);
     int status = read_archive(&u, &source);
     archive_read_free(u.archive);
-    wf_relay_finish(&source.relay);
+    wf_block_queue_finish(&source.queue);
     wf_close(&u.root_fd);
     wf_close(&u.parent_fd);
     wf_buf_free(&u.parent);
@@ -299,7 +300,7 @@ int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err)
     return read_file(fd, unpacking, NULL, NULL, err);
 }
 
-int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err)
+int wf_archive_list(int fd, wf_entry_visitor tiers_open, void *user, wf_error *err)
 {
-    return read_file(fd, &(wf_unpacking){0}, visit, user, err);
+    return read_file(fd, &(wf_unpacking){0}, tiers_open, user, err);
 }

@@ -83,13 +83,13 @@ int cli_fetch(cli *c);
 int cli_init(cli *c);
 
 /* Runs a workflow by the flags, on the console, and gives the exit status. `again` may be NULL. */
-struct wf_again_wish;
-int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again);
+struct wf_rerun_options;
+int cli_follow_run(cli *c, const char *path, const struct wf_rerun_options *rerun);
 /* Before a run starts: gives it what wfrun.h does not offer, such as repeating a run or stopping for a
  * person. */
 struct wf_debugger;
-void cli_set_extras(cli *c, wf_run *run, const struct wf_again_wish *again, const struct wf_debugger *hooks,
-                    void (*before_storing)(wf_run *run));
+void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options *rerun,
+                             const struct wf_debugger *hooks, void (*before_storing)(wf_run *run));
 /* Hears a run's events as well as the console, or alone. */
 typedef struct cli_listener {
     wf_event_cb hear;
@@ -97,7 +97,8 @@ typedef struct cli_listener {
     bool is_alone;
     wf_error refusal; /* why the run did not start, which is then not printed */
 } cli_listener;
-int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *again, cli_listener *listener);
+int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options *rerun,
+                        cli_listener *listener);
 /* An unwatched run must not take a copy of whatever folder it was started in. */
 WF_MUST_USE int cli_need_repository(const cli *c, wf_error *err);
 /* `wfrun rerun` of one stored run. It may replace c->engine. `asked` lists the jobs that the user named. */
@@ -109,4 +110,4 @@ WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);
 /* An event callback for commands that run no step: faults and messages go to stderr. */
 int cli_print_message(const wf_value *event, void *user);
 /* "file:line:column: severity: message" and a newline. */
-const char *cli_fault_line(wf_arena *arena, const wf_value *fault);
+const char *cli_diagnostic_line(wf_arena *arena, const wf_value *diagnostic);

@@ -135,8 +135,8 @@ static void offer_jobs_of_file(completion *x, const char *path, const char *pref
         offer_lua_jobs(x, path, wf_buf_text(&text), prefix);
         return;
     }
-    wf_faults faults = {x->arena, wf_array(x->arena)};
-    const wf_value *document = wf_yaml_read(&faults, path, (wf_span){wf_buf_text(&text), text.len});
+    wf_diagnostics diagnostics = {x->arena, wf_array(x->arena)};
+    const wf_value *document = wf_yaml_read(&diagnostics, path, (wf_span){wf_buf_text(&text), text.len});
     const wf_value *jobs = wf_value_get(document, "jobs");
     WF_EACH(job, wf_kind_of(jobs) == WF_OBJECT ? jobs : NULL) {
         const char *id = wf_format(x->arena, "%s%s", prefix, job->key),

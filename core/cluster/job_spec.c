@@ -41,17 +41,17 @@ static const wf_value *read_field(wf_arena *arena, const wf_setup *setup, const 
                                  : wf_number(arena, *(const double *)place);
 }
 
-static void write_field(wf_setup *setup, const struct field *field, const wf_value *order)
+static void write_field(wf_setup *setup, const struct field *field, const wf_value *spec)
 {
     void *place = (char *)setup + field->offset;
     if (field->kind == VALUE)
-        *(const wf_value **)place = wf_value_get(order, field->name);
+        *(const wf_value **)place = wf_value_get(spec, field->name);
     else if (field->kind == TEXT)
-        *(const char **)place = wf_get_text(order, field->name);
+        *(const char **)place = wf_get_text(spec, field->name);
     else if (field->kind == FLAG)
-        *(bool *)place = wf_flag_at(order, field->name);
+        *(bool *)place = wf_flag_at(spec, field->name);
     else
-        *(double *)place = wf_number_at(order, field->name);
+        *(double *)place = wf_number_at(spec, field->name);
 }
 
 static const wf_value *stubs_of(wf_arena *arena, const wf_stubs *stubs)
@@ -78,20 +78,20 @@ static const wf_value *extensions_of(wf_arena *arena, const wf_extension *list)
     return all;
 }
 
-void wf_order_add_setup(wf_value *order, wf_arena *arena, wf_setup *setup)
+void wf_job_spec_add_setup(wf_value *spec, wf_arena *arena, wf_setup *setup)
 {
     for (size_t i = 0; i < WF_COUNT(fields); i++)
-        wf_set(arena, order, fields[i].name, read_field(arena, setup, &fields[i]));
-    wf_set_number(arena, order, "run", (double)setup->record.id);
-    wf_set_number(arena, order, "artifacts", atomic_load(&setup->artifacts));
-    wf_set_number(arena, order, "tier_faults", atomic_load(&setup->tier_faults));
-    wf_set(arena, order, "stubs", stubs_of(arena, &setup->stubs));
-    wf_set(arena, order, "extensions", extensions_of(arena, setup->extensions));
-    wf_set(arena, order, "pins", wf_remotes_recorded(arena, setup->remotes));
-    wf_set(arena, order, "carried", setup->remotes->carried);
-    wf_set_text(arena, order, "own_repository", setup->remotes->mirrors.root);
+        wf_set(arena, spec, fields[i].name, read_field(arena, setup, &fields[i]));
+    wf_set_number(arena, spec, "run", (double)setup->record.id);
+    wf_set_number(arena, spec, "artifacts", atomic_load(&setup->artifacts));
+    wf_set_number(arena, spec, "tier_faults", atomic_load(&setup->tier_failures));
+    wf_set(arena, spec, "stubs", stubs_of(arena, &setup->stubs));
+    wf_set(arena, spec, "extensions", extensions_of(arena, setup->extensions));
+    wf_set(arena, spec, "pins", wf_remotes_recorded(arena, setup->remotes));
+    wf_set(arena, spec, "carried", setup->remotes->carried);
+    wf_set_text(arena, spec, "own_repository", setup->remotes->mirrors.root);
     pthread_mutex_lock(&setup->source.lock);
-    wf_set(arena, order, "files", wf_object_clone(arena, setup->source.files));
+    wf_set(arena, spec, "files", wf_object_clone(arena, setup->source.files));
     pthread_mutex_unlock(&setup->source.lock);
 }
 
@@ -120,21 +120,21 @@ static void stand_in_for_extensions(wf_setup *setup, wf_arena *arena, const wf_v
     }
 }
 
-int wf_order_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *order, wf_error *err)
+int wf_job_spec_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *spec, wf_error *err)
 {
     for (size_t i = 0; i < WF_COUNT(fields); i++)
-        write_field(setup, &fields[i], order);
+        write_field(setup, &fields[i], spec);
     WF_EACH(secret, setup->input.secrets)
         WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret->value), err));
-    setup->record.id = (uint64_t)wf_number_at(order, "run");
-    setup->artifacts = (unsigned)wf_number_at(order, "artifacts");
-    setup->tier_faults = (unsigned)wf_number_at(order, "tier_faults");
-    setup->stubs = wf_stubs_make(arena, wf_value_get(order, "stubs"), NULL);
-    stand_in_for_extensions(setup, arena, wf_value_get(order, "extensions"));
-    setup->remotes->carried = wf_value_get(order, "carried");
-    setup->remotes->mirrors.root = wf_get_text(order, "own_repository");
-    wf_remotes_pin(setup, wf_value_get(order, "pins"));
-    wf_extend(&setup->source.arena, setup->source.files, wf_value_get(order, "files"));
+    setup->record.id = (uint64_t)wf_number_at(spec, "run");
+    setup->artifacts = (unsigned)wf_number_at(spec, "artifacts");
+    setup->tier_failures = (unsigned)wf_number_at(spec, "tier_faults");
+    setup->stubs = wf_stubs_make(arena, wf_value_get(spec, "stubs"), NULL);
+    stand_in_for_extensions(setup, arena, wf_value_get(spec, "extensions"));
+    setup->remotes->carried = wf_value_get(spec, "carried");
+    setup->remotes->mirrors.root = wf_get_text(spec, "own_repository");
+    wf_remotes_pin(setup, wf_value_get(spec, "pins"));
+    wf_extend(&setup->source.arena, setup->source.files, wf_value_get(spec, "files"));
     WF_TRY(wf_arena_check(&setup->source.arena, err));
     return wf_arena_check(arena, err);
 }
@@ -148,22 +148,22 @@ static const wf_value *digests_of(wf_arena *arena, const wf_steps *steps)
     return digests;
 }
 
-void wf_order_add_cell(wf_value *order, wf_arena *arena, const wf_cell *cell, const wf_resumed *resumed)
+void wf_job_spec_add_cell(wf_value *spec, wf_arena *arena, const wf_cell *cell, const wf_kept_job *resumed)
 {
-    wf_set_number(arena, order, "job", cell->number);
-    wf_set_number(arena, order, "caller", cell->caller);
-    wf_set_text(arena, order, "id", cell->id);
-    wf_set_text(arena, order, "name", cell->name);
-    wf_set_text(arena, order, "own_isolation", cell->isolation);
-    wf_set(arena, order, "contexts", cell->contexts);
-    wf_set(arena, order, "secrets", cell->secrets);
-    wf_set(arena, order, "follows_altered", wf_bool(cell->follows_altered));
-    wf_set(arena, order, "steps", digests_of(arena, &cell->job->steps));
+    wf_set_number(arena, spec, "job", cell->number);
+    wf_set_number(arena, spec, "caller", cell->caller);
+    wf_set_text(arena, spec, "id", cell->id);
+    wf_set_text(arena, spec, "name", cell->name);
+    wf_set_text(arena, spec, "own_isolation", cell->isolation);
+    wf_set(arena, spec, "contexts", cell->contexts);
+    wf_set(arena, spec, "secrets", cell->secrets);
+    wf_set(arena, spec, "follows_altered", wf_bool(cell->follows_altered));
+    wf_set(arena, spec, "steps", digests_of(arena, &cell->job->steps));
     if (!resumed)
         return;
-    wf_set_text(arena, order, "kept_folder", resumed->folder);
-    wf_set(arena, order, "kept_state", resumed->state);
-    wf_set_number(arena, order, "first_step", (double)resumed->first_step);
+    wf_set_text(arena, spec, "kept_folder", resumed->folder);
+    wf_set(arena, spec, "kept_state", resumed->state);
+    wf_set_number(arena, spec, "first_step", (double)resumed->first_step);
 }
 
 /* A Lua workflow is run again to load it, and may make something else of another machine or moment. */
@@ -183,29 +183,29 @@ static int compare_steps(bool *differs, wf_arena *arena, const wf_job *job, cons
                               "its top level must not depend on the machine or on chance");
 }
 
-int wf_order_read_cell(wf_cell *cell, wf_resumed *resumed, bool *differs, wf_arena *arena,
-                       const wf_setup *setup, const wf_value *order, wf_error *err)
+int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf_arena *arena,
+                          const wf_setup *setup, const wf_value *spec, wf_error *err)
 {
-    *cell = (wf_cell){(int)wf_number_at(order, "job"),
+    *cell = (wf_cell){(int)wf_number_at(spec, "job"),
                       setup->input.workflow,
-                      .id = wf_text_at(order, "id"),
-                      .name = wf_text_at(order, "name"),
-                      .contexts = wf_value_get(order, "contexts"),
-                      .secrets = wf_value_get(order, "secrets"),
-                      .isolation = wf_get_text(order, "own_isolation"),
-                      .caller = (int)wf_number_at(order, "caller"),
-                      .follows_altered = wf_flag_at(order, "follows_altered")};
+                      .id = wf_text_at(spec, "id"),
+                      .name = wf_text_at(spec, "name"),
+                      .contexts = wf_value_get(spec, "contexts"),
+                      .secrets = wf_value_get(spec, "secrets"),
+                      .isolation = wf_get_text(spec, "own_isolation"),
+                      .caller = (int)wf_number_at(spec, "caller"),
+                      .follows_altered = wf_flag_at(spec, "follows_altered")};
     cell->job = wf_job_by_path(&cell->workflow, cell->id);
-    *resumed = (wf_resumed){.lock = -1,
-                            .folder = wf_get_text(order, "kept_folder"),
-                            .state = wf_value_get(order, "kept_state"),
-                            .first_step = (size_t)wf_number_at(order, "first_step"),
-                            .cell = cell};
-    resumed->point = wf_value_at(wf_value_get(resumed->state, "points"), resumed->first_step);
-    return compare_steps(differs, arena, cell->job, wf_value_get(order, "steps"), err);
+    *resumed = (wf_kept_job){.lock = -1,
+                             .folder = wf_get_text(spec, "kept_folder"),
+                             .state = wf_value_get(spec, "kept_state"),
+                             .first_step = (size_t)wf_number_at(spec, "first_step"),
+                             .cell = cell};
+    resumed->checkpoint = wf_value_at(wf_value_get(resumed->state, "points"), resumed->first_step);
+    return compare_steps(differs, arena, cell->job, wf_value_get(spec, "steps"), err);
 }
 
-const wf_value *wf_order_traces(wf_arena *arena, const wf_setup *setup)
+const wf_value *wf_job_spec_traces(wf_arena *arena, const wf_setup *setup)
 {
     wf_value *traces = wf_object(arena), *stubs = wf_map(arena);
     for (const wf_stub *stub = setup->stubs.items; stub < setup->stubs.items + setup->stubs.count; stub++)
@@ -213,11 +213,11 @@ const wf_value *wf_order_traces(wf_arena *arena, const wf_setup *setup)
     wf_set(arena, traces, "stubs", stubs);
     wf_set(arena, traces, "left_out", wf_bool(atomic_load(&setup->left_out)));
     wf_set(arena, traces, "cache_grew", wf_bool(atomic_load(&setup->cache_grew)));
-    wf_set_number(arena, traces, "tier_faults", atomic_load(&setup->tier_faults));
+    wf_set_number(arena, traces, "tier_faults", atomic_load(&setup->tier_failures));
     return traces;
 }
 
-void wf_order_take_traces(wf_setup *setup, const wf_value *traces)
+void wf_job_spec_take_traces(wf_setup *setup, const wf_value *traces)
 {
     for (wf_stub *stub = setup->stubs.items; stub < setup->stubs.items + setup->stubs.count; stub++)
         if (wf_flag_at(wf_value_get(traces, "stubs"), stub->pattern))
@@ -226,5 +226,5 @@ void wf_order_take_traces(wf_setup *setup, const wf_value *traces)
         atomic_store(&setup->left_out, true);
     if (wf_flag_at(traces, "cache_grew"))
         atomic_store(&setup->cache_grew, true);
-    atomic_fetch_or(&setup->tier_faults, (unsigned)wf_number_at(traces, "tier_faults"));
+    atomic_fetch_or(&setup->tier_failures, (unsigned)wf_number_at(traces, "tier_faults"));
 }

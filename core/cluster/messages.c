@@ -9,65 +9,67 @@
 
 #include <stdio.h>
 
-static int answer(wf_stay *stay, wf_arena *arena, int status, const wf_value *value, wf_error *err)
+static int answer(wf_node_connection *connection, wf_arena *arena, int status, const wf_value *value,
+                  wf_error *err)
 {
-    wf_value *message = wf_message(arena, "answer");
+    wf_value *message = wf_link_message(arena, "answer");
     wf_set(arena, message, "value", value);
     if (status < 0) {
         wf_set_text(arena, message, "error", err->message);
         wf_set_number(arena, message, "code", status);
     }
-    wf_wire_put(&stay->outbox, message);
+    wf_wire_put(&connection->outbox, message);
     WF_TRY(wf_arena_check(arena, err));
-    return wf_buf_check(&stay->outbox, err);
+    return wf_buf_check(&connection->outbox, err);
 }
 
 /* No secret goes to a program that has not shown itself to be this one. */
-static int greet(wf_stay *stay, wf_arena *arena, const wf_value *hello, wf_error *err)
+static int greet(wf_node_connection *connection, wf_arena *arena, const wf_value *hello, wf_error *err)
 {
-    const wf_trip *trip = stay->trip;
-    const wf_away *away = trip->setup->away;
-    stay->posting->has_arrived = true;
+    const wf_cluster_job *cluster_job = connection->cluster_job;
+    const wf_cluster *cluster = cluster_job->setup->cluster;
+    connection->submission->has_arrived = true;
     if (!wf_streq(wf_text_at(hello, "version"), WF_NODE_VERSION))
         return wf_fail(err, WF_EINVAL, "%s on the node is wfrun %s, but this one is " WF_NODE_VERSION,
-                       away->executor->program, wf_text_at(hello, "version"));
-    stay->is_greeted = true;
-    wf_carrier_release(&stay->posting->carrier);
-    wf_value *order = wf_object_clone(arena, away->about);
-    wf_set(arena, order, "request", stay->request);
-    wf_set(arena, order, "needs", stay->needs);
-    wf_set_number(arena, order, "started", away->started);
-    wf_order_add_setup(order, arena, trip->setup);
-    wf_order_add_cell(order, arena, trip->cell, trip->resumed);
-    return answer(stay, arena, WF_OK, order, err);
+                       cluster->executor->program, wf_text_at(hello, "version"));
+    connection->is_greeted = true;
+    wf_launcher_release(&connection->submission->launcher);
+    wf_value *spec = wf_object_clone(arena, cluster->about);
+    wf_set(arena, spec, "request", connection->request);
+    wf_set(arena, spec, "needs", connection->resources);
+    wf_set_number(arena, spec, "started", cluster->started);
+    wf_job_spec_add_setup(spec, arena, cluster_job->setup);
+    wf_job_spec_add_cell(spec, arena, cluster_job->cell, cluster_job->resumed);
+    return answer(connection, arena, WF_OK, spec, err);
 }
 
-static void note_place(wf_stay *stay, const wf_value *message)
+static void note_place(wf_node_connection *connection, const wf_value *message)
 {
-    stay->node = wf_strdup(stay->arena, wf_text_at(message, "node"));
-    snprintf(stay->posting->id, sizeof stay->posting->id, "%s", wf_text_at(message, "id"));
+    connection->node = wf_strdup(connection->arena, wf_text_at(message, "node"));
+    snprintf(connection->submission->id, sizeof connection->submission->id, "%s", wf_text_at(message, "id"));
 }
 
-static void start(wf_stay *stay, wf_arena *arena, const wf_value *message)
+static void start(wf_node_connection *connection, wf_arena *arena, const wf_value *message)
 {
-    const wf_trip *trip = stay->trip;
-    const wf_executor *executor = trip->setup->away->executor;
+    const wf_cluster_job *cluster_job = connection->cluster_job;
+    const wf_executor *executor = cluster_job->setup->cluster->executor;
     wf_value *place = wf_object(arena);
-    note_place(stay, message);
+    note_place(connection, message);
     wf_set_text(arena, place, "executor", executor->name);
-    wf_set_text(arena, place, "node", stay->node);
-    wf_set_text(arena, place, "executor_id", stay->posting->id);
+    wf_set_text(arena, place, "node", connection->node);
+    wf_set_text(arena, place, "executor_id", connection->submission->id);
     if (wf_value_get(message, "devices"))
         wf_set(arena, place, "devices", wf_value_get(message, "devices"));
-    trip->arrive(trip->user, place);
-    wf_emit_message(&trip->setup->events, trip->setup->masker, "notice", "%s runs on %s, as %s job %s",
-                    trip->cell->name, stay->node, executor->title, stay->posting->id);
+    cluster_job->arrive(cluster_job->user, place);
+    wf_emit_message(&cluster_job->setup->events, cluster_job->setup->masker, "notice",
+                    "%s runs on %s, as %s job %s", cluster_job->cell->name, connection->node, executor->title,
+                    connection->submission->id);
 }
 
 /* The job's own masker has been over it. Times are those of our clock, so that they can be compared. */
-static void relay(wf_stay *stay, wf_arena *arena, const wf_value *sent)
+static void relay(wf_node_connection *connection, wf_arena *arena, const wf_value *sent)
 {
-    wf_setup *setup = stay->trip->setup;
+    wf_setup *setup = connection->cluster_job->setup;
     const char *type = wf_text_at(sent, "type");
     if (wf_streq(type, "log")) {
         wf_emit_output(&setup->events, (int)wf_number_at(sent, "job"), (int)wf_number_at(sent, "step"),
@@ -77,34 +79,35 @@ static void relay(wf_stay *stay, wf_arena *arena, const wf_value *sent)
     wf_value *event = wf_object_clone(arena, sent);
     wf_set_number(arena, event, "time", (double)wf_wall_time());
     if (wf_word_in(type, "step.start step.end"))
-        wf_set(stay->arena, stay->open_steps, wf_format(stay->arena, "%.0f", wf_number_at(event, "step")),
-               wf_streq(type, "step.start") ? wf_value_copy(stay->arena, event) : NULL);
+        wf_set(connection->arena, connection->open_steps,
+               wf_format(connection->arena, "%.0f", wf_number_at(event, "step")),
+               wf_streq(type, "step.start") ? wf_value_copy(connection->arena, event) : NULL);
     if (wf_streq(type, "remote"))
         wf_remotes_adopt(setup, event);
     else
         wf_emit(&setup->events, setup->masker, event);
 }
 
-static void end(wf_stay *stay, const wf_value *message)
+static void end(wf_node_connection *connection, const wf_value *message)
 {
-    wf_job_outcome *out = stay->outcome;
+    wf_job_outcome *out = connection->outcome;
     const char *result = wf_text_at(message, "result");
-    note_place(stay, message);
+    note_place(connection, message);
     out->result = WF_FAILURE;
     for (wf_result each = WF_SKIPPED; each < WF_FAILURE; each++)
         out->result = wf_streq(result, wf_result_name(each)) ? each : out->result;
     out->outputs = wf_value_copy(&out->arena, wf_value_get(message, "outputs"));
     out->reason = wf_strdup(&out->arena, wf_get_text(message, "reason"));
     out->kept = wf_strdup(&out->arena, wf_get_text(message, "kept"));
-    wf_order_take_traces(stay->trip->setup, wf_value_get(message, "traces"));
-    stay->signal = (int)wf_number_at(message, "signal");
-    stay->has_ended = true;
+    wf_job_spec_take_traces(connection->cluster_job->setup, wf_value_get(message, "traces"));
+    connection->signal = (int)wf_number_at(message, "signal");
+    connection->has_ended = true;
 }
 
-static int serve(wf_stay *stay, wf_arena *arena, const wf_value *question, wf_error *err)
+static int serve(wf_node_connection *connection, wf_arena *arena, const wf_value *question, wf_error *err)
 {
-    wf_setup *setup = stay->trip->setup;
-    const wf_cell *cell = stay->trip->cell;
+    wf_setup *setup = connection->cluster_job->setup;
+    const wf_cell *cell = connection->cluster_job->cell;
     const char *say = wf_text_at(question, "say");
     const wf_value *value = NULL;
     int status = WF_OK;
@@ -119,51 +122,51 @@ static int serve(wf_stay *stay, wf_arena *arena, const wf_value *question, wf_er
         status = wf_timings_pass(setup, cell, wf_value_get(question, "measured"), err);
     else
         return wf_fail(err, WF_EINVAL, "the node sent the unknown message '%s'", say);
-    return answer(stay, arena, status, value, err);
+    return answer(connection, arena, status, value, err);
 }
 
-static int take(wf_stay *stay, wf_arena *arena, const wf_value *message, wf_error *err)
+static int take(wf_node_connection *connection, wf_arena *arena, const wf_value *message, wf_error *err)
 {
     const char *say = wf_text_at(message, "say");
-    if (wf_streq(say, "beat") || stay->has_ended)
+    if (wf_streq(say, "beat") || connection->has_ended)
         return WF_OK;
-    if (!stay->is_greeted)
-        return greet(stay, arena, message, err);
+    if (!connection->is_greeted)
+        return greet(connection, arena, message, err);
     if (wf_streq(say, "event"))
-        relay(stay, arena, wf_value_get(message, "event"));
+        relay(connection, arena, wf_value_get(message, "event"));
     else if (wf_streq(say, "start"))
-        start(stay, arena, message);
+        start(connection, arena, message);
     else if (wf_streq(say, "end"))
-        end(stay, message);
+        end(connection, message);
     else
-        return serve(stay, arena, message, err);
-    WF_TRY(wf_arena_check(&stay->outcome->arena, err));
+        return serve(connection, arena, message, err);
+    WF_TRY(wf_arena_check(&connection->outcome->arena, err));
     return wf_arena_check(arena, err);
 }
 
-int wf_stay_read(wf_stay *stay, wf_error *err)
+int wf_node_connection_read(wf_node_connection *connection, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_span rest = {wf_buf_text(&stay->inbox), stay->inbox.len}, line;
+    wf_span rest = {wf_buf_text(&connection->inbox), connection->inbox.len}, line;
     const wf_value *message;
     int status;
     while ((status = wf_wire_take(&message, &line, &arena, &rest, err)) == 0) {
         if (message)
-            WF_TRY(take(stay, &arena, message, err));
+            WF_TRY(take(connection, &arena, message, err));
         else
-            stay->trip->setup->away->executor->hear(stay->posting, line);
+            connection->cluster_job->setup->cluster->executor->on_line(connection->submission, line);
     }
-    if (rest.len < stay->inbox.len)
-        wf_buf_drop(&stay->inbox, stay->inbox.len - rest.len);
-    return status == WF_ENOTFOUND ? wf_buf_check(&stay->inbox, err) : status;
+    if (rest.len < connection->inbox.len)
+        wf_buf_drop(&connection->inbox, connection->inbox.len - rest.len);
+    return status == WF_ENOTFOUND ? wf_buf_check(&connection->inbox, err) : status;
 }
 
-void wf_stay_close_steps(wf_stay *stay)
+void wf_node_connection_close_steps(wf_node_connection *connection)
 {
-    wf_setup *setup = stay->trip->setup;
-    wf_arena *arena = stay->arena;
-    for (size_t i = wf_value_count(stay->open_steps); i--;) {
-        const wf_value *started = wf_value_at(stay->open_steps, i);
+    wf_setup *setup = connection->cluster_job->setup;
+    wf_arena *arena = connection->arena;
+    for (size_t i = wf_value_count(connection->open_steps); i--;) {
+        const wf_value *started = wf_value_at(connection->open_steps, i);
         if (!started)
             continue;
         wf_value *event = wf_event(arena, "step.end");
@@ -171,11 +174,11 @@ void wf_stay_close_steps(wf_stay *stay)
             if (!wf_word_in(entry->key, "type time log_offset"))
                 wf_set(arena, event, entry->key, entry->value);
         }
-        wf_set_text(arena, event, "outcome", wf_result_name(stay->outcome->result));
-        wf_set_text(arena, event, "conclusion", wf_result_name(stay->outcome->result));
+        wf_set_text(arena, event, "outcome", wf_result_name(connection->outcome->result));
+        wf_set_text(arena, event, "conclusion", wf_result_name(connection->outcome->result));
         wf_set_number(arena, event, "duration_ms",
                       wf_number_at(event, "time") - wf_number_at(started, "time"));
-        wf_set_text(arena, event, "error", stay->outcome->reason);
+        wf_set_text(arena, event, "error", connection->outcome->reason);
         wf_emit(&setup->events, setup->masker, event);
     }
 }

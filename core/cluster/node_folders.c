@@ -24,7 +24,7 @@ static void refresh(wf_arena *arena, const char *folder)
     (void)opened;
 }
 
-int wf_lodging_check(const wf_setup *setup, double started, wf_error *err)
+int wf_node_folders_check(const wf_setup *setup, double started, wf_error *err)
 {
     wf_stop stop = {NULL, WF_CANCELLED, &setup->cancel, 0};
     for (int64_t until = wf_now() + SHOWING_MS;;) {
@@ -74,7 +74,7 @@ static void sweep_scripts(wf_arena *arena, const char *parent)
     }
 }
 
-static int take_scripts(wf_lodging *self, wf_error *err)
+static int take_scripts(wf_node_folders *self, wf_error *err)
 {
     const char *parent;
     WF_TRY(make_own(&parent, self->arena, "/tmp", "wfrun-scripts", err));
@@ -89,7 +89,7 @@ static int take_scripts(wf_lodging *self, wf_error *err)
     return wf_make_folders(self->setup->commands, 0777, err);
 }
 
-const char *wf_lodging_stand_in(wf_arena *arena, const wf_store *store, const char *folder)
+const char *wf_kept_job_shared_folder(wf_arena *arena, const wf_store *store, const char *folder)
 {
     return wf_format(arena, "%s/work/%s/%s", store->state, wf_path_name(wf_path_parent(arena, folder)),
                      wf_path_name(folder));
@@ -100,14 +100,14 @@ static const char *beside(wf_arena *arena, const char *folder, const char *name)
     return wf_format(arena, "%s" WF_LAYERS_SUFFIX "%s%s", folder, *name ? "/" : "", name);
 }
 
-const wf_value *wf_lodging_note(wf_arena *arena, const wf_store *store, const char *workspace)
+const wf_value *wf_kept_job_node(wf_arena *arena, const wf_store *store, const char *workspace)
 {
     const char *folder = wf_path_resolve(arena, workspace, "../../..");
     const wf_value *note;
     wf_error none;
     if (*workspace != '/' ||
-        wf_json_load(&note, arena, beside(arena, wf_lodging_stand_in(arena, store, folder), WF_KEPT_NODE),
-                     &none) < 0)
+        wf_json_load(&note, arena,
+                     beside(arena, wf_kept_job_shared_folder(arena, store, folder), WF_KEPT_NODE), &none) < 0)
         return NULL;
     return wf_streq(wf_text_at(note, "folder"), folder) ? note : NULL;
 }
@@ -165,21 +165,21 @@ static bool may_need_overlay(const wf_setup *setup, const wf_cell *cell)
            wf_find(cell->job->document, "services");
 }
 
-static int write_note(const wf_lodging *self, wf_error *err)
+static int write_note(const wf_node_folders *self, wf_error *err)
 {
     wf_arena *arena = self->arena;
     wf_value *note = wf_object(arena);
     wf_set_number(arena, note, "format", WF_STORE_FORMAT);
     wf_set_text(arena, note, "node", self->node);
     wf_set_text(arena, note, "folder", self->folder);
-    wf_set(arena, note, "needs", self->needs);
+    wf_set(arena, note, "needs", self->resources);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_make_folders(self->stand_in, 0700, err));
     WF_TRY(wf_make_folders(beside(arena, self->stand_in, ""), 0700, err));
     return wf_json_save(beside(arena, self->stand_in, WF_KEPT_NODE), note, err);
 }
 
-static int move_to_disk(wf_lodging *self, const char *workspaces, int job, wf_error *err)
+static int move_to_disk(wf_node_folders *self, const char *workspaces, int job, wf_error *err)
 {
     wf_arena *arena = self->arena;
     wf_setup *setup = self->setup;
@@ -194,8 +194,8 @@ static int move_to_disk(wf_lodging *self, const char *workspaces, int job, wf_er
     return wf_make_folders(setup->record.work, 0700, err);
 }
 
-int wf_lodging_take(wf_lodging *self, const char *workspaces, const wf_cell *cell, const wf_resumed *resumed,
-                    wf_error *err)
+int wf_node_folders_take(wf_node_folders *self, const char *workspaces, const wf_cell *cell,
+                         const wf_kept_job *resumed, wf_error *err)
 {
     wf_arena *arena = self->arena;
     wf_setup *setup = self->setup;
@@ -208,7 +208,7 @@ int wf_lodging_take(wf_lodging *self, const char *workspaces, const wf_cell *cel
         return wf_fail(err, WF_ENOTFOUND, "the workspace %s is gone; `wfrun rerun --failed` makes a new one",
                        folder);
     self->folder = folder;
-    self->stand_in = wf_lodging_stand_in(arena, &setup->store, folder);
+    self->stand_in = wf_kept_job_shared_folder(arena, &setup->store, folder);
     if (resumed)
         setup->record.work = wf_path_parent(arena, folder);
     if (!workspaces && is_on_network(setup->store.state) && may_need_overlay(setup, cell))
@@ -217,7 +217,7 @@ int wf_lodging_take(wf_lodging *self, const char *workspaces, const wf_cell *cel
                                   : wf_arena_check(arena, err);
 }
 
-static int keep(const wf_lodging *self, wf_error *err)
+static int keep(const wf_node_folders *self, wf_error *err)
 {
     WF_AUTO_BUF wf_buf state = {0};
     WF_TRY(write_note(self, err));
@@ -228,7 +228,7 @@ static int keep(const wf_lodging *self, wf_error *err)
                            (wf_span){wf_buf_text(&state), state.len}, err);
 }
 
-int wf_lodging_leave(wf_lodging *self, bool is_kept, wf_error *err)
+int wf_node_folders_leave(wf_node_folders *self, bool is_kept, wf_error *err)
 {
     int status = self->scripts ? wf_remove_owned(self->scripts, err) : WF_OK;
     wf_close(&self->lock);

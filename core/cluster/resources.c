@@ -24,15 +24,15 @@ static int read_labels(const wf_value **out, wf_arena *arena, const wf_cell *cel
     return wf_arena_check(arena, err);
 }
 
-bool wf_away_takes(const wf_setup *setup, const wf_cell *cell, const wf_resumed *resumed)
+bool wf_cluster_takes(const wf_setup *setup, const wf_cell *cell, const wf_kept_job *resumed)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *labels;
     wf_error later;
-    if (!setup->away || wf_stub_for_job(&setup->stubs, cell))
+    if (!setup->cluster || wf_stub_for_job(&setup->stubs, cell))
         return false;
     return (resumed && resumed->node) || read_labels(&labels, &arena, cell, &later) < 0 ||
-           !setup->away->executor->keeps_local(setup->away->executor, labels);
+           !setup->cluster->executor->keeps_local(setup->cluster->executor, labels);
 }
 
 /* 0 if the job gives none. The job itself reports a fault in it. */
@@ -45,18 +45,18 @@ static double minutes_of(wf_arena *arena, const wf_cell *cell, const wf_value *w
     return cell->workflow->whole_minutes ? trunc(minutes) : minutes;
 }
 
-int wf_away_needs(wf_needs *out, wf_arena *arena, const wf_trip *trip, wf_error *err)
+int wf_cluster_resources(wf_resources *out, wf_arena *arena, const wf_cluster_job *cluster_job, wf_error *err)
 {
-    const wf_cell *cell = trip->cell;
+    const wf_cell *cell = cluster_job->cell;
     const wf_value *devices;
     double limit = minutes_of(arena, cell, cell->job->timeout_minutes),
            cleanup = minutes_of(arena, cell, cell->job->cancel_timeout_minutes);
-    *out = (wf_needs){wf_value_text(wf_mask_value(trip->setup->masker, arena, wf_string(arena, cell->name))),
-                      .minutes =
-                          limit > 0 ? limit + (cleanup > 0 ? cleanup : CANCEL_MINUTES) + SPARE_MINUTES : 0,
-                      .node = trip->resumed ? trip->resumed->node : NULL};
+    *out = (wf_resources){
+        wf_value_text(wf_mask_value(cluster_job->setup->masker, arena, wf_string(arena, cell->name))),
+        .minutes = limit > 0 ? limit + (cleanup > 0 ? cleanup : CANCEL_MINUTES) + SPARE_MINUTES : 0,
+        .node = cluster_job->resumed ? cluster_job->resumed->node : NULL};
     WF_TRY(read_labels(&out->labels, arena, cell, err));
-    WF_TRY(wf_devices_asked(&devices, arena, trip->setup, cell, err));
+    WF_TRY(wf_devices_asked(&devices, arena, cluster_job->setup, cell, err));
     if (!devices)
         return WF_OK;
     out->kind = wf_text_at(devices, "kind");
@@ -65,12 +65,13 @@ int wf_away_needs(wf_needs *out, wf_arena *arena, const wf_trip *trip, wf_error 
     return wf_devices_count(&out->count, devices, 0, err);
 }
 
-const wf_value *wf_away_note_needs(wf_arena *arena, const wf_setup *setup, const wf_needs *needs)
+const wf_value *wf_cluster_describe_resources(wf_arena *arena, const wf_setup *setup,
+                                              const wf_resources *resources)
 {
     wf_value *note = wf_object(arena);
-    wf_set_text(arena, note, "executor", setup->away->executor->name);
-    wf_set(arena, note, "labels", wf_mask_value(setup->masker, arena, needs->labels));
-    wf_set_text(arena, note, "kind", needs->kind);
-    wf_set_number(arena, note, "count", (double)needs->count);
+    wf_set_text(arena, note, "executor", setup->cluster->executor->name);
+    wf_set(arena, note, "labels", wf_mask_value(setup->masker, arena, resources->labels));
+    wf_set_text(arena, note, "kind", resources->kind);
+    wf_set_number(arena, note, "count", (double)resources->count);
     return note;
 }

@@ -4,55 +4,57 @@
 #include "executor/executor.h"
 #include "job/job.h"
 
-typedef struct wf_away {
+typedef struct wf_cluster {
     wf_executor *executor; /* NULL once closed */
     unsigned most;         /* jobs at once, queued or running */
     double started;        /* as in run.json, by which a node knows that it sees this run */
     const wf_value *about; /* the part of every order that is not in the setup */
-} wf_away;
+} wf_cluster;
 
 /* For the runner's thread. `resumed` may be NULL. */
-bool wf_away_takes(const wf_setup *setup, const wf_cell *cell, const wf_resumed *resumed);
+bool wf_cluster_takes(const wf_setup *setup, const wf_cell *cell, const wf_kept_job *resumed);
 
-typedef struct wf_trip {
+typedef struct wf_cluster_job {
     wf_setup *setup;
     const wf_cell *cell;
-    const wf_resumed *resumed;
+    const wf_kept_job *resumed;
     const wf_alarm *cancel;
     /* Called once the job is about to start, if it ever is, with its keys for the "job.start" event. */
     void (*arrive)(void *user, const wf_value *place);
     void *user;
-} wf_trip;
+} wf_cluster_job;
 
 /* Blocks until the job has ended and has left the queue. WF_SKIPPED means that it lacks optional devices. */
-void wf_run_away(wf_job_outcome *out, const wf_trip *trip);
+void wf_cluster_run_job(wf_job_outcome *out, const wf_cluster_job *cluster_job);
 /* Warns if anything may be left in the queue. It does nothing without an executor, or the second time. */
-void wf_away_close(wf_setup *setup);
+void wf_cluster_close(wf_setup *setup);
 
 /* away_needs.c */
 
-WF_MUST_USE int wf_away_needs(wf_needs *out, wf_arena *arena, const wf_trip *trip, wf_error *err);
+WF_MUST_USE int wf_cluster_resources(wf_resources *out, wf_arena *arena, const wf_cluster_job *cluster_job,
+                                     wf_error *err);
 /* What is stored of them with a kept job, so that it can be opened on its node: {executor, labels, kind,
  * count}. */
-const wf_value *wf_away_note_needs(wf_arena *arena, const wf_setup *setup, const wf_needs *needs);
+const wf_value *wf_cluster_describe_resources(wf_arena *arena, const wf_setup *setup,
+                                              const wf_resources *resources);
 
 /* away_messages.c: what the node says. uplink.h lists the messages. */
 
-typedef struct wf_stay {
-    const wf_trip *trip;
+typedef struct wf_node_connection {
+    const wf_cluster_job *cluster_job;
     wf_job_outcome *outcome;
     wf_arena *arena;
-    const wf_value *request, *needs; /* the executor's, and what it was made from */
-    wf_posting *posting;
+    const wf_value *request, *resources; /* the executor's, and what it was made from */
+    wf_submission *submission;
     wf_buf inbox, outbox;
     bool is_greeted;
     const char *node, *id; /* once known */
     wf_value *open_steps;  /* by number, the "step.start" of those that have not ended */
     bool has_ended;        /* the outcome is the node's */
     int signal;            /* that the node's wfrun got */
-} wf_stay;
+} wf_node_connection;
 
 /* Handles the whole messages in the inbox. After a failure the node is not to be listened to. */
-WF_MUST_USE int wf_stay_read(wf_stay *stay, wf_error *err);
+WF_MUST_USE int wf_node_connection_read(wf_node_connection *connection, wf_error *err);
 /* Ends the record of the steps that the node has left open. */
-void wf_stay_close_steps(wf_stay *stay);
+void wf_node_connection_close_steps(wf_node_connection *connection);

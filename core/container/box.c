@@ -20,12 +20,12 @@ const char *wf_runtime_name(wf_runtime runtime)
     return (const char *[]){"builtin", "docker", "podman"}[runtime];
 }
 
-static int ask(int *out, wf_box *box, wf_chore chore, const char *a, const char *b, wf_error *err)
+static int ask(int *out, wf_box *box, wf_setup_op op, const char *a, const char *b, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf chores = {0};
-    wf_chore_add(&chores, chore, a, b);
+    WF_AUTO_BUF wf_buf ops = {0};
+    wf_setup_op_add(&ops, op, a, b);
     pthread_mutex_lock(&box->lock);
-    int status = wf_supervisor_do(out, &box->supervisor, &chores, -1, err);
+    int status = wf_supervisor_do(out, &box->supervisor, &ops, -1, err);
     pthread_mutex_unlock(&box->lock);
     return status;
 }
@@ -49,7 +49,7 @@ static void borrow(const wf_fs *fs, const char *path, bool to_write)
 {
     wf_error ignored;
     if (((const wf_box *)fs)->lends)
-        ask(NULL, (wf_box *)fs, (wf_chore){WF_DO_BORROW, 0, to_write}, path, NULL, &ignored);
+        ask(NULL, (wf_box *)fs, (wf_setup_op){WF_DO_BORROW, 0, to_write}, path, NULL, &ignored);
 }
 
 static void claim(const wf_fs *fs, const char *folder)
@@ -57,10 +57,10 @@ static void claim(const wf_fs *fs, const char *folder)
     borrow(fs, folder, true);
 }
 
-static void tell(wf_box *box, wf_verb verb, int fd)
+static void tell(wf_box *box, wf_setup_op_kind kind, int fd)
 {
     pthread_mutex_lock(&box->lock);
-    wf_supervisor_tell(&box->supervisor, verb, fd);
+    wf_supervisor_tell(&box->supervisor, kind, fd);
     pthread_mutex_unlock(&box->lock);
 }
 
@@ -93,13 +93,13 @@ static int spawn(int *control, wf_place *place, const wf_command *command, const
 
 int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err)
 {
-    return ask(NULL, box, (wf_chore){WF_DO_WRITE, 0, 0644}, path, text, err);
+    return ask(NULL, box, (wf_setup_op){WF_DO_WRITE, 0, 0644}, path, text, err);
 }
 
 void wf_box_make_folder(wf_box *box, const char *path)
 {
     wf_error ignored;
-    ask(NULL, box, (wf_chore){WF_DO_FOLDER, 0, 0755}, path, NULL, &ignored);
+    ask(NULL, box, (wf_setup_op){WF_DO_FOLDER, 0, 0755}, path, NULL, &ignored);
 }
 
 static void hold(wf_place *place, int fd)
@@ -110,7 +110,7 @@ static void hold(wf_place *place, int fd)
 int wf_box_catch_up(wf_box *box, wf_error *err)
 {
     WF_AUTO_FD int root = -1;
-    return ask(&root, box, (wf_chore){WF_DO_SHOW}, NULL, NULL, err);
+    return ask(&root, box, (wf_setup_op){WF_DO_SHOW}, NULL, NULL, err);
 }
 
 int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
@@ -119,7 +119,7 @@ int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
         return (*out = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0
                    ? wf_fail_errno(err, "make a socket")
                    : WF_OK;
-    return ask(out, box, (wf_chore){WF_DO_SOCKET, 0, (uint32_t)family}, NULL, NULL, err);
+    return ask(out, box, (wf_setup_op){WF_DO_SOCKET, 0, (uint32_t)family}, NULL, NULL, err);
 }
 
 int wf_box_grant(wf_box *box, const wf_mounts *mounts, wf_error *err)
@@ -163,24 +163,24 @@ static int close_box(wf_place *place, wf_error *err)
     return status;
 }
 
-static void furnish(wf_buf *chores, const wf_box_spec *spec)
+static void furnish(wf_buf *ops, const wf_box_spec *spec)
 {
     if (spec->needs_sudo)
-        wf_chore_add(chores, (wf_chore){WF_DO_WRITE, 0, 0755}, WF_BOX_TOOLS "/sudo", wf_sudo_script);
+        wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE, 0, 0755}, WF_BOX_TOOLS "/sudo", wf_sudo_script);
     if (spec->real_sudo)
-        wf_chore_add(chores, (wf_chore){WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY}, spec->real_sudo,
-                     WF_BOX_TOOLS "/sudo");
+        wf_setup_op_add(ops, (wf_setup_op){WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY}, spec->real_sudo,
+                        WF_BOX_TOOLS "/sudo");
     if (spec->image && spec->hosts)
-        wf_chore_add(chores, (wf_chore){WF_DO_WRITE}, "/etc/hosts", spec->hosts);
+        wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE}, "/etc/hosts", spec->hosts);
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
         if (mount->kind == WF_LINK)
-            wf_chore_add(chores, (wf_chore){WF_DO_LINK, WF_MAY_FAIL, !spec->image}, mount->target,
-                         mount->source);
+            wf_setup_op_add(ops, (wf_setup_op){WF_DO_LINK, WF_MAY_FAIL, !spec->image}, mount->target,
+                            mount->source);
     WF_AUTO_ARENA wf_arena arena = {0};
     if (wf_value_count(spec->libraries))
-        wf_chore_add(chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",
-                     wf_format(&arena, "%s\n", wf_join_lines(&arena, spec->libraries)));
-    wf_chore_add(chores, (wf_chore){WF_DO_SHOW}, NULL, NULL);
+        wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",
+                        wf_format(&arena, "%s\n", wf_join_lines(&arena, spec->libraries)));
+    wf_setup_op_add(ops, (wf_setup_op){WF_DO_SHOW}, NULL, NULL);
 }
 
 /* An image without ldconfig has no cache either, and LD_LIBRARY_PATH serves it. */
@@ -200,42 +200,41 @@ static void cache_libraries(wf_box *box, const wf_stop *stop)
 
 static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     WF_AUTO_FD int ours = wf_memory_file(wf_span_of(""));
     if (ours < 0)
         return wf_fail_errno(err, "share the job's folder");
     if (spec->commands) {
-        wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_LENT}, spec->job_folder, NULL);
-        wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_LENT}, spec->job_folder, NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
     }
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count;
          mount++) {
         bool is_jobs = (spec->job_folder && wf_path_within(spec->job_folder, mount->source)) ||
                        wf_streq(spec->commands, mount->source);
         if (mount->kind == WF_WRITABLE && geteuid() != 0 && !(is_jobs && spec->commands))
-            wf_chore_add(&chores, (wf_chore){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_LEFT : WF_SHARE_VISIT},
-                         mount->target, NULL);
+            wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_LEFT : WF_SHARE_CREATED},
+                            mount->target, NULL);
     }
     box->lends = true;
-    return wf_supervisor_do(NULL, &box->supervisor, &chores, ours, err);
+    return wf_supervisor_do(NULL, &box->supervisor, &ops, ours, err);
 }
 
 /* The real sudo, and apt's downloads, would change to another user. */
 static int suit_single_user(wf_box *box, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     struct stat info;
     if (wf_fs_stat(&box->place.fs, "/usr/bin/sudo", false, &info) == 0)
-        wf_chore_add(&chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0755}, "/usr/bin/sudo", wf_sudo_script);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0755}, "/usr/bin/sudo", wf_sudo_script);
     if (wf_fs_stat(&box->place.fs, "/etc/apt/apt.conf.d", true, &info) == 0)
-        wf_chore_add(&chores, (wf_chore){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/apt/apt.conf.d/99wfrun",
-                     "APT::Sandbox::User \"root\";\n");
-    return chores.len ? wf_supervisor_do(NULL, &box->supervisor, &chores, -1, err)
-                      : wf_buf_check(&chores, err);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/apt/apt.conf.d/99wfrun",
+                        "APT::Sandbox::User \"root\";\n");
+    return ops.len ? wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err) : wf_buf_check(&ops, err);
 }
 
 /* Where the user's id does not exist, the only one that does takes that number. */
-static int settle_user(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+static int settle_user(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     wf_user user = {geteuid(), getegid(), NULL, ""};
     if (spec->image)
@@ -249,16 +248,16 @@ static int settle_user(wf_box *box, const wf_yard *yard, const wf_box_spec *spec
     if (box->runtime == WF_BUILTIN)
         WF_TRY(wf_builtin_confine(box, squashed ? &user : NULL, err));
     if (wf_value_count(spec->libraries))
-        cache_libraries(box, yard->images.stop);
+        cache_libraries(box, host->images.stop);
     if (!spec->image || box->has_one_user || (is_root && geteuid() == 0))
         return WF_OK;
     const char *ids = wf_format(&box->arena, "%u %u%s", user.id, user.group, user.more_groups);
     if (!is_root) /* root keeps the user's groups, which open device files */
-        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_chore){WF_DO_BECOME}, ids, -1, err));
+        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_setup_op){WF_DO_BECOME}, ids, -1, err));
     return share(box, spec, err);
 }
 
-static int start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
@@ -266,18 +265,18 @@ static int start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_e
     snprintf(box->name, sizeof box->name, "wfrun-%016llx", (unsigned long long)random);
     WF_TRY(wf_arena_check(spec->mounts.arena, err));
     WF_TRY(wf_make_folders(spec->layer, 0700, err));
-    WF_TRY((spec->runtime == WF_BUILTIN ? wf_builtin_start : wf_docker_start)(box, yard, spec, err));
-    WF_AUTO_BUF wf_buf chores = {0};
-    furnish(&chores, spec);
-    WF_TRY(wf_supervisor_do(&box->root, &box->supervisor, &chores, -1, err));
+    WF_TRY((spec->runtime == WF_BUILTIN ? wf_builtin_start : wf_docker_start)(box, host, spec, err));
+    WF_AUTO_BUF wf_buf ops = {0};
+    furnish(&ops, spec);
+    WF_TRY(wf_supervisor_do(&box->root, &box->supervisor, &ops, -1, err));
     atomic_store(&box->place.root, box->supervisor.server);
-    WF_TRY(settle_user(box, yard, spec, err));
+    WF_TRY(settle_user(box, host, spec, err));
     if (spec->scripts)
         WF_TRY(wf_supervisor_guard_scripts(&box->supervisor, spec->scripts, spec->script_use, err));
     return wf_arena_check(&box->arena, err);
 }
 
-int wf_box_open(wf_box **out, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     wf_box *box = malloc(sizeof *box);
     if (!box)
@@ -289,7 +288,7 @@ int wf_box_open(wf_box **out, const wf_yard *yard, const wf_box_spec *spec, wf_e
                     .root = -1,
                     .id_count = UINT32_MAX,
                     .mark_lock = -1};
-    int status = start(box, yard, spec, err);
+    int status = start(box, host, spec, err);
     wf_error ignored;
     if (status < 0)
         close_box(&box->place, &ignored);

@@ -39,10 +39,10 @@ typedef struct wf_box_spec {
 } wf_box_spec;
 
 /* What boxes need of the machine. The images' voice and stop serve for all the work. */
-typedef struct wf_yard {
+typedef struct wf_container_host {
     wf_images images;
     const char *marks; /* a folder that lists Docker's and podman's live containers */
-} wf_yard;
+} wf_container_host;
 
 typedef struct wf_box {
     wf_place place; /* closing it frees the box */
@@ -63,7 +63,8 @@ typedef struct wf_box {
     int mark_lock;
 } wf_box;
 
-WF_MUST_USE int wf_box_open(wf_box **out, const wf_yard *yard, const wf_box_spec *spec, wf_error *err);
+WF_MUST_USE int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *spec,
+                            wf_error *err);
 /* Any thread may call all that follow. This one ends the box's processes; later commands fail. */
 WF_MUST_USE int wf_box_stop(wf_box *box, wf_error *err);
 /* Returns once the commands that were spawned have started, or have reported that they cannot. */

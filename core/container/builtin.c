@@ -25,12 +25,12 @@ static int own_layer(wf_arena *arena, const char *layer, uint32_t id_count, wf_e
     return wf_write_file(mark, wf_span_of(""), err);
 }
 
-static int enter(wf_box *box, const wf_yard *yard, wf_root_plan *plan, wf_error *err)
+static int enter(wf_box *box, const wf_container_host *host, wf_root_plan *plan, wf_error *err)
 {
     const wf_box_spec *spec = plan->spec;
     WF_TRY(wf_supervisor_start(&box->supervisor, err));
     if (spec->network) {
-        WF_TRY(wf_network_join(&plan->chores, spec->network, &yard->images, err));
+        WF_TRY(wf_network_join(&plan->ops, spec->network, &host->images, err));
         box->id_count = spec->network->id_count;
         plan->nameserver = spec->network->nameserver;
     } else {
@@ -38,45 +38,46 @@ static int enter(wf_box *box, const wf_yard *yard, wf_root_plan *plan, wf_error 
     }
     WF_EACH(layer, spec->image ? spec->image->layers : NULL)
         WF_TRY(own_layer(plan->arena, wf_value_text(layer->value), box->id_count, err));
-    wf_chore_add(&plan->chores, (wf_chore){WF_DO_UNSHARE, 0, SPACES}, NULL, NULL);
+    wf_setup_op_add(&plan->ops, (wf_setup_op){WF_DO_UNSHARE, 0, SPACES}, NULL, NULL);
     if (spec->image)
-        wf_chore_add(&plan->chores, (wf_chore){WF_DO_HOSTNAME}, spec->hostname, NULL);
+        wf_setup_op_add(&plan->ops, (wf_setup_op){WF_DO_HOSTNAME}, spec->hostname, NULL);
     WF_TRY(wf_plan_root(plan, err));
-    return wf_supervisor_do(NULL, &box->supervisor, &plan->chores, -1, err);
+    return wf_supervisor_do(NULL, &box->supervisor, &plan->ops, -1, err);
 }
 
-static int attempt(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, bool in_memory, wf_error *err)
+static int attempt(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, bool in_memory,
+                   wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_box_spec named = *spec;
     named.hostname = spec->hostname ? spec->hostname : box->name;
     wf_root_plan plan = {.arena = &arena, .spec = &named, .in_memory = in_memory};
-    int status = enter(box, yard, &plan, err);
-    wf_buf_free(&plan.chores);
+    int status = enter(box, host, &plan, err);
+    wf_buf_free(&plan.ops);
     if (status < 0)
         wf_supervisor_end(&box->supervisor);
     return status;
 }
 
-int wf_builtin_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+int wf_builtin_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
-    int status = attempt(box, yard, spec, false, err);
+    int status = attempt(box, host, spec, false, err);
     wf_error second;
-    if (status == 0 || status == WF_ESTOPPED || attempt(box, yard, spec, true, &second) < 0)
+    if (status == 0 || status == WF_ESTOPPED || attempt(box, host, spec, true, &second) < 0)
         return status;
-    wf_say(&yard->images.voice, false,
+    wf_say(&host->images.messages, false,
            "%s, so changes outside the job's folder stay in memory, or are refused", err->message);
     return WF_OK;
 }
 
 int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     if (user)
-        wf_chore_add(&chores, (wf_chore){WF_DO_SQUASH}, wf_format(&box->arena, "%u 0 1", user->id),
-                     wf_format(&box->arena, "%u 0 1", user->group));
-    wf_chore_add(&chores, (wf_chore){WF_DO_CONFINE}, NULL, NULL);
-    return wf_supervisor_do(NULL, &box->supervisor, &chores, -1, err);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SQUASH}, wf_format(&box->arena, "%u 0 1", user->id),
+                        wf_format(&box->arena, "%u 0 1", user->group));
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_CONFINE}, NULL, NULL);
+    return wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err);
 }
 
 /* The box can mount nothing itself. A visitor takes the files along from outside, into the namespaces of the
@@ -84,50 +85,50 @@ int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err)
 int wf_builtin_grant(wf_box *box, const wf_mounts *mounts, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     WF_AUTO_BUF wf_buf inside = {0};
     WF_AUTO_SUPERVISOR wf_supervisor visitor = WF_NO_SUPERVISOR;
     if (!wf_is_privileged())
-        wf_chore_add(&chores, (wf_chore){WF_DO_JOIN},
-                     wf_format(&arena, "/proc/%d/ns/user", box->supervisor.child), NULL);
-    wf_chore_add(&chores, (wf_chore){WF_DO_UNSHARE, 0, CLONE_NEWNS}, NULL, NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_JOIN},
+                        wf_format(&arena, "/proc/%d/ns/user", box->supervisor.child), NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_UNSHARE, 0, CLONE_NEWNS}, NULL, NULL);
     for (const wf_mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
         struct stat info;
         if (wf_fs_stat(&box->place.fs, mount->target, false, &info) == 0)
             continue;
         if (mount->kind != WF_LINK)
-            wf_chore_add(&chores, (wf_chore){WF_DO_TAKE, 0, WF_BIND_READ_ONLY | WF_BIND_DEVICES},
-                         mount->source, NULL);
-        wf_chore_add(&inside, (wf_chore){mount->kind == WF_LINK ? WF_DO_LINK : WF_DO_BIND}, mount->target,
-                     mount->kind == WF_LINK ? mount->source : NULL);
+            wf_setup_op_add(&ops, (wf_setup_op){WF_DO_TAKE, 0, WF_BIND_READ_ONLY | WF_BIND_DEVICES},
+                            mount->source, NULL);
+        wf_setup_op_add(&inside, (wf_setup_op){mount->kind == WF_LINK ? WF_DO_LINK : WF_DO_BIND},
+                        mount->target, mount->kind == WF_LINK ? mount->source : NULL);
     }
     if (!inside.len)
         return wf_buf_check(&inside, err);
-    wf_chore_add(&chores, (wf_chore){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/mnt", box->supervisor.child),
-                 NULL);
-    wf_chore_add(&chores, (wf_chore){WF_DO_ROOT}, "/", NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_JOIN},
+                    wf_format(&arena, "/proc/%d/ns/mnt", box->supervisor.child), NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_ROOT}, "/", NULL);
     WF_TRY(wf_supervisor_start(&visitor, err));
-    WF_TRY(wf_supervisor_do(NULL, &visitor, &chores, -1, err));
+    WF_TRY(wf_supervisor_do(NULL, &visitor, &ops, -1, err));
     return wf_supervisor_do(NULL, &visitor, &inside, -1, err);
 }
 
 int wf_builtin_probe(bool overlay, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     uint32_t count;
     WF_TRY(wf_supervisor_start(&supervisor, err));
     WF_TRY(wf_become_root(&count, &supervisor, false, err));
-    wf_chore_add(&chores, (wf_chore){WF_DO_UNSHARE, 0, SPACES}, NULL, NULL);
-    wf_chore_add(&chores, (wf_chore){WF_DO_MOUNT}, "/dev", "tmpfs");
-    wf_chore_add(&chores, (wf_chore){WF_DO_MOUNT}, "/dev/proc", "proc");
-    wf_chore_add(&chores, (wf_chore){WF_DO_FOLDER, 0, 0700}, "/dev/lower", NULL);
-    wf_chore_add(&chores, (wf_chore){WF_DO_BIND, 0, WF_BIND_READ_ONLY}, "/dev/bound", "/dev/lower");
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_UNSHARE, 0, SPACES}, NULL, NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_MOUNT}, "/dev", "tmpfs");
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_MOUNT}, "/dev/proc", "proc");
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_FOLDER, 0, 0700}, "/dev/lower", NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_BIND, 0, WF_BIND_READ_ONLY}, "/dev/bound", "/dev/lower");
     if (overlay) {
-        wf_chore_add(&chores, (wf_chore){WF_DO_LOWER}, "/dev/lower", NULL);
-        wf_chore_add(&chores, (wf_chore){WF_DO_OVERLAY}, "/dev/merged", "/dev/shm");
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_LOWER}, "/dev/lower", NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_OVERLAY}, "/dev/merged", "/dev/shm");
     }
-    return wf_supervisor_do(NULL, &supervisor, &chores, -1, err);
+    return wf_supervisor_do(NULL, &supervisor, &ops, -1, err);
 }
 
 static bool setting_is(wf_arena *arena, const char *name, const char *value)

@@ -5,7 +5,8 @@
 #include "container/user.h"
 
 /* Leaves the box's supervisor in its new root, with all its powers. */
-WF_MUST_USE int wf_builtin_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err);
+WF_MUST_USE int wf_builtin_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec,
+                                 wf_error *err);
 /* Takes those away. With `user`, the box's only id becomes that user's. */
 WF_MUST_USE int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err);
 WF_MUST_USE int wf_builtin_grant(wf_box *box, const wf_mounts *mounts, wf_error *err);

@@ -33,11 +33,11 @@ static int listen_in(int *out, const char *folder, wf_error *err)
 }
 
 /* The mark is locked before it has its name, so no one takes it for a killed run's. */
-int wf_docker_mark(const char **path, int *lock, wf_arena *arena, const wf_yard *yard, const char *name,
-                   wf_error *err)
+int wf_docker_mark(const char **path, int *lock, wf_arena *arena, const wf_container_host *host,
+                   const char *name, wf_error *err)
 {
-    const char *mark = wf_path_join(arena, yard->marks, name), *draft = wf_format(arena, "%s.new", mark);
-    WF_TRY(wf_make_folders(yard->marks, 0700, err));
+    const char *mark = wf_path_join(arena, host->marks, name), *draft = wf_format(arena, "%s.new", mark);
+    WF_TRY(wf_make_folders(host->marks, 0700, err));
     WF_TRY(wf_lock(lock, draft, LOCK_EX, err));
     if (rename(draft, mark) < 0)
         return wf_fail_errno(err, "write %s", mark);
@@ -120,19 +120,19 @@ static int await_call(wf_box *box, int listener, const wf_docker_call *blank, wf
     return WF_OK;
 }
 
-int wf_docker_start(wf_box *box, const wf_yard *yard, const wf_box_spec *spec, wf_error *err)
+int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_FD int listener = -1;
     const char *folder = wf_path_join(&arena, spec->layer, box->name);
     /* Interrupted half way, the engine could make the container after we have removed it. */
     wf_stop limit = {NULL, WF_KILLED, NULL, wf_now() + START_LIMIT_MS};
-    wf_docker_call blank = {&arena, box->runtime, yard->images.net->env, yard->images.stop}, call = blank;
+    wf_docker_call blank = {&arena, box->runtime, host->images.net->env, host->images.stop}, call = blank;
     call.stop = &limit;
     WF_TRY(describe(&call, box, spec, folder, err));
     WF_TRY(listen_in(&listener, folder, err));
-    box->engine_env = yard->images.net->env;
-    WF_TRY(wf_docker_mark(&box->mark, &box->mark_lock, &box->arena, yard,
+    box->engine_env = host->images.net->env;
+    WF_TRY(wf_docker_mark(&box->mark, &box->mark_lock, &box->arena, host,
                           wf_format(&arena, "%s.%s", box->name, wf_runtime_name(box->runtime)), err));
     WF_TRY(wf_docker_run(NULL, &call, err));
     int status = await_call(box, listener, &blank, err);
@@ -168,12 +168,12 @@ int wf_docker_remove(wf_box *box, wf_error *err)
     return status;
 }
 
-void wf_docker_clear_up(const wf_yard *yard)
+void wf_docker_clear_up(const wf_container_host *host)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *names = wf_names_in(&arena, yard->marks);
+    const wf_value *names = wf_names_in(&arena, host->marks);
     WF_EACH(entry, names) {
-        const char *name = wf_value_text(entry->value), *mark = wf_path_join(&arena, yard->marks, name);
+        const char *name = wf_value_text(entry->value), *mark = wf_path_join(&arena, host->marks, name);
         wf_runtime runtime = wf_ends_with(name, ".podman") ? WF_PODMAN : WF_DOCKER;
         const char *version;
         wf_error ignored;
@@ -182,8 +182,8 @@ void wf_docker_clear_up(const wf_yard *yard)
             continue;
         if (wf_ends_with(name, ".login")
                 ? wf_remove_tree(AT_FDCWD, wf_path_join(&arena, WF_LOGINS, stem), &ignored) == 0
-                : wf_docker_version(&version, &arena, runtime, yard, &ignored) == 0 &&
-                      remove_container(runtime, yard->images.net->env, stem, &ignored) == 0)
+                : wf_docker_version(&version, &arena, runtime, host, &ignored) == 0 &&
+                      remove_container(runtime, host->images.net->env, stem, &ignored) == 0)
             unlink(mark);
     }
 }

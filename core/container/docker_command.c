@@ -5,7 +5,7 @@
 enum { KEPT_BYTES = 16 << 20, SHOWN_LINES = 3 };
 
 typedef struct listener {
-    const wf_voice *voice;
+    const wf_message_sink *messages;
     wf_buf text[2];
     size_t said[2];
 } listener;
@@ -34,8 +34,8 @@ static void hear(void *user, int stream, wf_span bytes)
     }
     wf_buf_add(text, bytes.ptr, bytes.len);
     for (const char *end;
-         self->voice && (end = memchr(wf_buf_text(text) + *said, '\n', text->len - *said));) {
-        wf_say(self->voice, false, "%.*s", (int)(end - text->ptr - (ptrdiff_t)*said), text->ptr + *said);
+         self->messages && (end = memchr(wf_buf_text(text) + *said, '\n', text->len - *said));) {
+        wf_say(self->messages, false, "%.*s", (int)(end - text->ptr - (ptrdiff_t)*said), text->ptr + *said);
         *said = (size_t)(end + 1 - text->ptr);
     }
 }
@@ -46,7 +46,7 @@ int wf_docker_run(const char **out, const wf_docker_call *call, wf_error *err)
     wf_command command = {wf_string_list(arena, call->words), wf_variable_list(arena, call->env), "/",
                           wf_text_at(call->env, "PATH")};
     WF_TRY(wf_arena_check(arena, err));
-    listener heard = {call->voice};
+    listener heard = {call->messages};
     wf_child ended;
     /* Podman's monitor and its keeper of the user namespace outlive the command. */
     int status = wf_run_helper(

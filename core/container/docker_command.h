@@ -8,7 +8,7 @@ typedef struct wf_docker_call {
     wf_runtime runtime;
     const wf_value *env;
     const wf_stop *stop;
-    const wf_voice *voice; /* hears its lines as they come; may be NULL */
+    const wf_message_sink *messages; /* hears its lines as they come; may be NULL */
     wf_value *words;
 } wf_docker_call;
 
@@ -22,5 +22,5 @@ WF_MUST_USE int wf_docker_run(const char **out, const wf_docker_call *call, wf_e
 
 /* Notes "CONTAINER.ENGINE" or "FOLDER.login" for the next run to remove, should *lock close before *path is
  * gone. */
-WF_MUST_USE int wf_docker_mark(const char **path, int *lock, wf_arena *arena, const wf_yard *yard,
+WF_MUST_USE int wf_docker_mark(const char **path, int *lock, wf_arena *arena, const wf_container_host *host,
                                const char *name, wf_error *err);

@@ -11,9 +11,9 @@
 
 enum { ANSWER_LIMIT_MS = 60000 };
 
-static wf_docker_call call_in(wf_arena *arena, wf_runtime runtime, const wf_yard *yard)
+static wf_docker_call call_in(wf_arena *arena, wf_runtime runtime, const wf_container_host *host)
 {
-    return (wf_docker_call){arena, runtime, yard->images.net->env, yard->images.stop};
+    return (wf_docker_call){arena, runtime, host->images.net->env, host->images.stop};
 }
 
 bool wf_docker_is_installed(wf_runtime runtime, const wf_value *env)
@@ -22,10 +22,10 @@ bool wf_docker_is_installed(wf_runtime runtime, const wf_value *env)
     return wf_find_program(&arena, &wf_host_fs, wf_text_at(env, "PATH"), wf_runtime_name(runtime)) != NULL;
 }
 
-int wf_docker_version(const char **out, wf_arena *arena, wf_runtime runtime, const wf_yard *yard,
+int wf_docker_version(const char **out, wf_arena *arena, wf_runtime runtime, const wf_container_host *host,
                       wf_error *err)
 {
-    wf_docker_call call = call_in(arena, runtime, yard);
+    wf_docker_call call = call_in(arena, runtime, host);
     wf_stop limit = {call.stop, WF_TIMED_OUT, NULL, wf_now() + ANSWER_LIMIT_MS};
     call.stop = &limit;
     wf_docker_add(&call, "version", "--format",
@@ -70,10 +70,11 @@ static int keep_context(wf_value *config, const wf_docker_call *call, const char
 
 /* Both engines take credentials only from a file. It is in memory, and lasts as long as the pull. */
 static int write_login(const char *path, const wf_docker_call *call, const wf_image_name *name,
-                       const wf_image_wish *wish, wf_error *err)
+                       const wf_image_options *options, wf_error *err)
 {
     wf_arena *arena = call->arena;
-    const char *pair = wf_format(arena, "%s:%s", wish->username, wish->password ? wish->password : "");
+    const char *pair =
+        wf_format(arena, "%s:%s", options->username, options->password ? options->password : "");
     unsigned char *encoded = wf_alloc(arena, strlen(pair) / 3 + 2, 4);
     WF_TRY(wf_arena_check(arena, err));
     EVP_EncodeBlock(encoded, (const unsigned char *)pair, (int)strlen(pair));
@@ -96,22 +97,22 @@ static int guard_login(wf_supervisor *guard, const char *login, wf_error *err)
     return wf_supervisor_guard_scripts(guard, login, WF_SCRIPTS_OWN, err);
 }
 
-static int pull(wf_docker_call call, const wf_yard *yard, const wf_image_name *name,
-                const wf_image_wish *wish, wf_error *err)
+static int pull(wf_docker_call call, const wf_container_host *host, const wf_image_name *name,
+                const wf_image_options *options, wf_error *err)
 {
-    char *login = wish->username ? (char *)wf_strdup(call.arena, WF_LOGINS "/wfrun-XXXXXX") : NULL;
+    char *login = options->username ? (char *)wf_strdup(call.arena, WF_LOGINS "/wfrun-XXXXXX") : NULL;
     const char *mark = NULL;
     WF_AUTO_FD int lock = -1;
     if (login && (!*login || !mkdtemp(login)))
         return wf_fail_errno(err, "make a folder in " WF_LOGINS);
-    int status = login ? wf_docker_mark(&mark, &lock, call.arena, yard,
+    int status = login ? wf_docker_mark(&mark, &lock, call.arena, host,
                                         wf_format(call.arena, "%s.login", wf_path_name(login)), err)
                        : WF_OK;
     WF_AUTO_SUPERVISOR wf_supervisor guard = WF_NO_SUPERVISOR;
     if (login && status == 0)
         status = guard_login(&guard, wf_real_path(call.arena, login), err);
     if (login && status == 0)
-        status = write_login(login, &call, name, wish, err);
+        status = write_login(login, &call, name, options, err);
     if (login && call.runtime == WF_DOCKER)
         wf_docker_add(&call, "--config", login, NULL);
     wf_docker_add(&call, "pull", NULL);
@@ -119,8 +120,8 @@ static int pull(wf_docker_call call, const wf_yard *yard, const wf_image_name *n
         wf_docker_add(&call, "--authfile", wf_path_join(call.arena, login, "config.json"), NULL);
     if (call.runtime == WF_PODMAN && wf_registry_is_loopback(wf_span_of(name->registry)))
         wf_docker_add(&call, "--tls-verify=false", NULL);
-    if (wish->platform)
-        wf_docker_add(&call, "--platform", wish->platform, NULL);
+    if (options->platform)
+        wf_docker_add(&call, "--platform", options->platform, NULL);
     wf_docker_add(&call, "--", name->name, NULL);
     if (status == 0)
         status = wf_docker_run(NULL, &call, err);
@@ -131,38 +132,38 @@ static int pull(wf_docker_call call, const wf_yard *yard, const wf_image_name *n
     return status;
 }
 
-int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runtime, const wf_yard *yard,
-                    const wf_image_wish *wish, wf_error *err)
+int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runtime, const wf_container_host *host,
+                    const wf_image_options *options, wf_error *err)
 {
-    wf_docker_call call = call_in(arena, runtime, yard);
+    wf_docker_call call = call_in(arena, runtime, host);
     wf_image_name name;
     const char *version;
-    WF_TRY(wf_image_name_parse(&name, arena, wish->reference, err));
-    bool may_pull = name.registry && wish->pull != WF_PULL_NEVER && !yard->images.net->offline;
-    if ((wish->pull < WF_PULL_ALWAYS || !may_pull) && inspect(out, call, wish->reference, err) == 0)
+    WF_TRY(wf_image_name_parse(&name, arena, options->reference, err));
+    bool may_pull = name.registry && options->pull != WF_PULL_NEVER && !host->images.net->offline;
+    if ((options->pull < WF_PULL_ALWAYS || !may_pull) && inspect(out, call, options->reference, err) == 0)
         return WF_OK;
-    WF_TRY(wf_docker_version(&version, arena, runtime, yard, err));
+    WF_TRY(wf_docker_version(&version, arena, runtime, host, err));
     if (!may_pull)
         return wf_fail(err, WF_ENOTFOUND, "%s has no image %s; `%s pull` gets it", wf_runtime_name(runtime),
-                       wish->reference, wf_runtime_name(runtime));
+                       options->reference, wf_runtime_name(runtime));
     wf_docker_call aloud = call;
-    aloud.voice = &yard->images.voice;
-    if (pull(aloud, yard, &name, wish, err) < 0)
-        return wf_wrap(err, "cannot pull %s", wish->reference);
+    aloud.messages = &host->images.messages;
+    if (pull(aloud, host, &name, options, err) < 0)
+        return wf_wrap(err, "cannot pull %s", options->reference);
     return inspect(out, call, name.name, err);
 }
 
-int wf_docker_build(const char **id, wf_arena *arena, wf_runtime runtime, const wf_yard *yard,
+int wf_docker_build(const char **id, wf_arena *arena, wf_runtime runtime, const wf_container_host *host,
                     const char *dockerfile, const char *scratch, wf_error *err)
 {
-    wf_docker_call call = call_in(arena, runtime, yard);
+    wf_docker_call call = call_in(arena, runtime, host);
     const char *file = wf_path_join(arena, scratch, "image-id");
     WF_AUTO_BUF wf_buf text = {0};
-    call.voice = &yard->images.voice;
+    call.messages = &host->images.messages;
     wf_docker_add(&call, "build", "--force-rm", "--iidfile", file, "--file", dockerfile, NULL);
     if (runtime == WF_PODMAN)
         wf_docker_add(&call, "--layers", "--format=docker", NULL);
-    if (yard->images.net->offline)
+    if (host->images.net->offline)
         wf_docker_add(&call, "--network=none", runtime == WF_PODMAN ? "--pull-never" : NULL, NULL);
     wf_docker_add(&call, wf_path_parent(arena, dockerfile), NULL);
     WF_TRY(wf_make_folders(scratch, 0700, err));
@@ -175,11 +176,11 @@ int wf_docker_build(const char **id, wf_arena *arena, wf_runtime runtime, const 
                : wf_fail(err, WF_ESYSTEM, "%s gave no id for the image", wf_runtime_name(runtime));
 }
 
-int wf_docker_save(wf_runtime runtime, const wf_yard *yard, const char *id, const char *archive,
+int wf_docker_save(wf_runtime runtime, const wf_container_host *host, const char *id, const char *archive,
                    wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_docker_call call = call_in(&arena, runtime, yard);
+    wf_docker_call call = call_in(&arena, runtime, host);
     wf_docker_add(&call, "save", "--output", archive, id, NULL);
     return wf_docker_run(NULL, &call, err);
 }

@@ -73,9 +73,9 @@ static int start_helper(wf_network *network, const char *const *argv, const wf_s
         WF_TRY(wf_stop_fail(&stop, err));
         wf_stop_poll(&stop, WF_GO_ON, fds, WF_COUNT(fds), WF_NEVER);
     }
-    wf_report report = {0};
+    wf_exit_status report = {0};
     if (!fds[1].revents || (read(network->helper, &report, sizeof report) > 0 &&
-                            report.kind == WF_REPORT_EXITED && !report.value))
+                            report.kind == WF_COMMAND_EXITED && !report.value))
         return WF_OK;
     wf_close(&network->helper);
     wf_span cause = lseek(errors, 0, SEEK_SET) == 0 && wf_read_all(&said, errors, 1 << 16) == 0
@@ -105,23 +105,23 @@ static int open_way_out(wf_network *network, const wf_images *with, wf_error *er
         }
         WF_TRY(wf_stop_fail(with->stop, err));
     }
-    wf_say(&with->voice, true, "the job's private network has no way out: %s; see `wfrun doctor`",
+    wf_say(&with->messages, true, "the job's private network has no way out: %s; see `wfrun doctor`",
            why.message);
     return WF_OK;
 }
 
 static int make(wf_network *network, const wf_images *with, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     WF_TRY(wf_supervisor_start(&network->holder, err));
     WF_TRY(wf_become_root(&network->id_count, &network->holder, true, err));
-    wf_chore_add(&chores, (wf_chore){WF_DO_UNSHARE, 0, CLONE_NEWNET}, NULL, NULL);
-    wf_chore_add(&chores, (wf_chore){WF_DO_LOOPBACK}, NULL, NULL);
-    WF_TRY(wf_supervisor_do(NULL, &network->holder, &chores, -1, err));
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_UNSHARE, 0, CLONE_NEWNET}, NULL, NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){WF_DO_LOOPBACK}, NULL, NULL);
+    WF_TRY(wf_supervisor_do(NULL, &network->holder, &ops, -1, err));
     return network->sealed ? WF_OK : open_way_out(network, with, err);
 }
 
-int wf_network_join(wf_buf *chores, wf_network *network, const wf_images *with, wf_error *err)
+int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *with, wf_error *err)
 {
     pthread_mutex_lock(&network->lock);
     int status = network->holder.child ? WF_OK : make(network, with, err);
@@ -131,8 +131,8 @@ int wf_network_join(wf_buf *chores, wf_network *network, const wf_images *with, 
     pthread_mutex_unlock(&network->lock);
     WF_AUTO_ARENA wf_arena arena = {0};
     if (!wf_is_privileged())
-        wf_chore_add(chores, (wf_chore){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/user", holder), NULL);
-    wf_chore_add(chores, (wf_chore){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/net", holder), NULL);
+        wf_setup_op_add(ops, (wf_setup_op){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/user", holder), NULL);
+    wf_setup_op_add(ops, (wf_setup_op){WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/net", holder), NULL);
     return status;
 }
 

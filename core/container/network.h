@@ -21,7 +21,7 @@ typedef struct wf_network {
     ((wf_network){is_sealed, PTHREAD_MUTEX_INITIALIZER, WF_NO_SUPERVISOR, WF_NO_SUPERVISOR, -1})
 
 /* Adds the chores by which a fresh supervisor enters it, and becomes root. Any thread. */
-WF_MUST_USE int wf_network_join(wf_buf *chores, wf_network *network, const wf_images *with, wf_error *err);
+WF_MUST_USE int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *with, wf_error *err);
 void wf_network_free(wf_network *network);
 /* The installed program that can give a private network its way out, or NULL. */
 const char *wf_way_out(wf_arena *arena, const wf_value *env);

@@ -21,19 +21,19 @@
 #define USUAL_POWERS                                                                                         \
     "SYS_PTRACE IPC_LOCK SYS_NICE NET_RAW NET_BIND_SERVICE SYS_CHROOT AUDIT_WRITE seccomp=unconfined seccomp:unconfined"
 
-wf_container_wish wf_container_wish_new(wf_arena *arena)
+wf_container_options wf_container_options_new(wf_arena *arena)
 {
-    return (wf_container_wish){arena,
-                               .env = wf_map(arena),
-                               .volumes = {arena},
-                               .ports = wf_array(arena),
-                               .hosts = wf_array(arena),
-                               .aliases = wf_array(arena),
-                               .groups = wf_array(arena),
-                               .shm_size = USUAL_SHM,
-                               .hints = wf_array(arena),
-                               .limits = wf_array(arena),
-                               .powers = wf_array(arena)};
+    return (wf_container_options){arena,
+                                  .env = wf_map(arena),
+                                  .volumes = {arena},
+                                  .ports = wf_array(arena),
+                                  .hosts = wf_array(arena),
+                                  .aliases = wf_array(arena),
+                                  .groups = wf_array(arena),
+                                  .shm_size = USUAL_SHM,
+                                  .hints = wf_array(arena),
+                                  .limits = wf_array(arena),
+                                  .powers = wf_array(arena)};
 }
 
 static const char *take(wf_arena *arena, wf_span *rest, char separator)
@@ -43,40 +43,40 @@ static const char *take(wf_arena *arena, wf_span *rest, char separator)
     return wf_strndup(arena, piece.ptr, piece.len);
 }
 
-static int add_volume(wf_container_wish *wish, wf_mount_kind kind, const char *source, const char *target,
-                      wf_error *err)
+static int add_volume(wf_container_options *options, wf_mount_kind kind, const char *source,
+                      const char *target, wf_error *err)
 {
-    if (*target != '/' || !wf_path_resolve(wish->arena, "/", target)[1])
+    if (*target != '/' || !wf_path_resolve(options->arena, "/", target)[1])
         return wf_fail(err, WF_EINVAL, "a mount's target must be an absolute path below /, not '%s'", target);
     if (*source || kind == WF_SCRATCH)
-        wf_mounts_add(&wish->volumes, kind, source, target);
+        wf_mounts_add(&options->volumes, kind, source, target);
     return WF_OK;
 }
 
-int wf_wish_volume(wf_container_wish *wish, const char *text, wf_error *err)
+int wf_container_options_add_volume(wf_container_options *options, const char *text, wf_error *err)
 {
     wf_span rest = wf_span_of(text);
-    const char *source = strchr(text, ':') ? take(wish->arena, &rest, ':') : "",
-               *target = take(wish->arena, &rest, ':');
+    const char *source = strchr(text, ':') ? take(options->arena, &rest, ':') : "",
+               *target = take(options->arena, &rest, ':');
     wf_mount_kind kind = WF_WRITABLE;
     while (rest.len) {
-        const char *mode = take(wish->arena, &rest, ',');
+        const char *mode = take(options->arena, &rest, ',');
         if (!wf_word_in(
                 mode,
                 "ro rw z Z cached delegated consistent nocopy private rprivate slave rslave shared rshared"))
             return wf_fail(err, WF_EINVAL, "the mount '%s' has the unknown mode '%s'", text, mode);
         kind = wf_streq(mode, "ro") ? WF_READ_ONLY : kind;
     }
-    return add_volume(wish, kind, source, target, err);
+    return add_volume(options, kind, source, target, err);
 }
 
-static int read_mount(wf_container_wish *wish, const char *text, wf_error *err)
+static int read_mount(wf_container_options *options, const char *text, wf_error *err)
 {
     const char *source = "", *target = "";
     wf_mount_kind kind = WF_WRITABLE;
     for (wf_span rest = wf_span_of(text), field; wf_split(&rest, ',', &field);) {
-        const char *key = take(wish->arena, &field, '='),
-                   *value = wf_strndup(wish->arena, field.ptr ? field.ptr : "", field.len);
+        const char *key = take(options->arena, &field, '='),
+                   *value = wf_strndup(options->arena, field.ptr ? field.ptr : "", field.len);
         if (wf_word_in(key, "source src"))
             source = value;
         else if (wf_word_in(key, "target destination dst"))
@@ -86,30 +86,30 @@ static int read_mount(wf_container_wish *wish, const char *text, wf_error *err)
         else if (wf_streq(key, "type") && wf_streq(value, "tmpfs"))
             kind = WF_SCRATCH;
     }
-    return add_volume(wish, kind, kind == WF_SCRATCH ? "" : source, target, err);
+    return add_volume(options, kind, kind == WF_SCRATCH ? "" : source, target, err);
 }
 
-static int read_tmpfs(wf_container_wish *wish, const char *text, wf_error *err)
+static int read_tmpfs(wf_container_options *options, const char *text, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf options = {0};
+    WF_AUTO_BUF wf_buf flags = {0};
     wf_span rest = wf_span_of(text);
-    const char *target = take(wish->arena, &rest, ':');
+    const char *target = take(options->arena, &rest, ':');
     while (rest.len) {
-        const char *option = take(wish->arena, &rest, ',');
+        const char *option = take(options->arena, &rest, ',');
         if (wf_starts_with(option, "size=") || wf_starts_with(option, "mode="))
-            wf_buf_printf(&options, "%s%s", options.len ? "," : "", option);
+            wf_buf_printf(&flags, "%s%s", flags.len ? "," : "", option);
     }
-    return add_volume(wish, WF_SCRATCH, wf_buf_keep(&options, wish->arena), target, err);
+    return add_volume(options, WF_SCRATCH, wf_buf_keep(&flags, options->arena), target, err);
 }
 
-static int read_device(wf_container_wish *wish, const char *text, wf_error *err)
+static int read_device(wf_container_options *options, const char *text, wf_error *err)
 {
     wf_span rest = wf_span_of(text);
-    const char *source = take(wish->arena, &rest, ':'), *target = take(wish->arena, &rest, ':');
-    return add_volume(wish, WF_DEVICE, source, *target == '/' ? target : source, err);
+    const char *source = take(options->arena, &rest, ':'), *target = take(options->arena, &rest, ':');
+    return add_volume(options, WF_DEVICE, source, *target == '/' ? target : source, err);
 }
 
-int wf_wish_shm_size(wf_container_wish *wish, const char *text, wf_error *err)
+int wf_container_options_set_shm_size(wf_container_options *options, const char *text, wf_error *err)
 {
     static const char units[] = "kmgt";
     size_t digits = strspn(text, "0123456789.");
@@ -121,7 +121,7 @@ int wf_wish_shm_size(wf_container_wish *wish, const char *text, wf_error *err)
         (*rest && !wf_word_in(rest, "b B iB ib")))
         return wf_fail(err, WF_EINVAL, "the size of shared memory must be such as 256m or 2g, not '%s'",
                        text);
-    wish->shm_size =
+    options->shm_size =
         (uint64_t)ceil(WF_MIN(number * pow(1024, power ? (double)(power - units + 1) : 0), 1e18));
     return WF_OK;
 }
@@ -163,104 +163,106 @@ static int read_health(wf_health *health, const char *what, const char *value, w
                          value, err);
 }
 
-static bool read_plain(wf_container_wish *wish, const char *flag, const char *value)
+static bool read_plain(wf_container_options *options, const char *flag, const char *value)
 {
     const struct {
         const char *flags, **text;
         wf_value *list;
-    } plain[] = {{"--user -u", &wish->user},
-                 {"--workdir -w", &wish->workdir},
-                 {"--hostname -h", &wish->hostname},
-                 {"--gpus", &wish->gpus},
-                 {"--platform", &wish->image.platform},
-                 {"--publish -p", NULL, wish->ports},
-                 {"--add-host", NULL, wish->hosts},
-                 {"--name --network-alias --net-alias", NULL, wish->aliases},
-                 {"--group-add", NULL, wish->groups}};
+    } plain[] = {{"--user -u", &options->user},
+                 {"--workdir -w", &options->workdir},
+                 {"--hostname -h", &options->hostname},
+                 {"--gpus", &options->gpus},
+                 {"--platform", &options->image.platform},
+                 {"--publish -p", NULL, options->ports},
+                 {"--add-host", NULL, options->hosts},
+                 {"--name --network-alias --net-alias", NULL, options->aliases},
+                 {"--group-add", NULL, options->groups}};
     for (size_t i = 0; i < WF_COUNT(plain); i++) {
         if (!wf_word_in(flag, plain[i].flags))
             continue;
         if (plain[i].text)
             *plain[i].text = value;
         else
-            wf_push(wish->arena, plain[i].list, wf_string(wish->arena, value));
+            wf_push(options->arena, plain[i].list, wf_string(options->arena, value));
         return true;
     }
     return false;
 }
 
-static void pass_on(wf_container_wish *wish, const char *flag, const char *value)
+static void pass_on(wf_container_options *options, const char *flag, const char *value)
 {
     bool is_usual = wf_word_in(flag, "--cap-add --security-opt") &&
                     wf_word_in(value + (wf_starts_with(value, "CAP_") ? 4 : 0), USUAL_POWERS);
-    wf_push(wish->arena,
-            is_usual                   ? wish->hints
-            : wf_word_in(flag, LIMITS) ? wish->limits
-                                       : wish->powers,
-            wf_string(wish->arena, value ? wf_format(wish->arena, "%s=%s", flag, value) : flag));
+    wf_push(options->arena,
+            is_usual                   ? options->hints
+            : wf_word_in(flag, LIMITS) ? options->limits
+                                       : options->powers,
+            wf_string(options->arena, value ? wf_format(options->arena, "%s=%s", flag, value) : flag));
 }
 
-static int read_flag(wf_container_wish *wish, const char *flag, const char *value, wf_error *err)
+static int read_flag(wf_container_options *options, const char *flag, const char *value, wf_error *err)
 {
-    wf_arena *arena = wish->arena;
-    if (wf_word_in(flag, IGNORED) || read_plain(wish, flag, value))
+    wf_arena *arena = options->arena;
+    if (wf_word_in(flag, IGNORED) || read_plain(options, flag, value))
         return WF_OK;
     if (wf_word_in(flag,
                    "--health-cmd --health-interval --health-timeout --health-start-period --health-retries"))
-        return read_health(&wish->health, flag + strlen("--health-"), value, err);
+        return read_health(&options->health, flag + strlen("--health-"), value, err);
     if (wf_word_in(flag, "--volume -v --mount --tmpfs --device --shm-size"))
         return (wf_streq(flag, "--mount")      ? read_mount
                 : wf_streq(flag, "--tmpfs")    ? read_tmpfs
                 : wf_streq(flag, "--device")   ? read_device
-                : wf_streq(flag, "--shm-size") ? wf_wish_shm_size
-                                               : wf_wish_volume)(wish, value, err);
+                : wf_streq(flag, "--shm-size") ? wf_container_options_set_shm_size
+                                               : wf_container_options_add_volume)(options, value, err);
     if (wf_word_in(flag, "--env -e")) { /* a name alone would take the user's value */
         if (strchr(value, '='))
-            wf_set_text(arena, wish->env, wf_strndup(arena, value, strcspn(value, "=")),
+            wf_set_text(arena, options->env, wf_strndup(arena, value, strcspn(value, "=")),
                         strchr(value, '=') + 1);
     } else if (wf_streq(flag, "--entrypoint")) {
         wf_value *words = wf_array(arena);
         if (*value)
             wf_push(arena, words, wf_string(arena, value));
-        wish->entrypoint = words;
+        options->entrypoint = words;
     } else if (wf_word_in(flag, "--network --net") && wf_word_in(value, "host none private bridge default")) {
-        wish->network = wf_word_in(value, "bridge default") ? "private" : value;
+        options->network = wf_word_in(value, "bridge default") ? "private" : value;
     } else if (wf_streq(flag, "--ipc") && wf_word_in(value, "host private shareable")) {
-        wish->shm_size = wf_streq(value, "host") ? 0 : wish->shm_size;
+        options->shm_size = wf_streq(value, "host") ? 0 : options->shm_size;
     } else if (wf_streq(flag, "--pull") && wf_word_in(value, "always missing never")) {
-        wish->image.pull = *value == 'a' ? WF_PULL_ALWAYS : *value == 'n' ? WF_PULL_NEVER : WF_PULL_MISSING;
+        options->image.pull = *value == 'a'   ? WF_PULL_ALWAYS
+                              : *value == 'n' ? WF_PULL_NEVER
+                                              : WF_PULL_MISSING;
     } else {
-        pass_on(wish, flag, value);
+        pass_on(options, flag, value);
     }
     return WF_OK;
 }
 
-static void read_switch(wf_container_wish *wish, const char *flag, const char *value)
+static void read_switch(wf_container_options *options, const char *flag, const char *value)
 {
     if (wf_streq(flag, "--no-healthcheck"))
-        wish->health.disabled = !wf_streq(value, "false");
+        options->health.disabled = !wf_streq(value, "false");
     else if (!wf_word_in(flag, IGNORED))
-        pass_on(wish, flag, value);
+        pass_on(options, flag, value);
 }
 
-static int read_words(wf_container_wish *wish, const wf_value *words, wf_error *err)
+static int read_words(wf_container_options *options, const wf_value *words, wf_error *err)
 {
     for (size_t i = 0; i < wf_value_count(words); i++) {
         const char *word = wf_value_text(wf_value_at(words, i));
         if (word[0] != '-' || !word[1] || wf_streq(word, "--"))
             return wf_fail(err, WF_EINVAL, "'%s' is not an option", word);
         size_t length = word[1] == '-' ? strcspn(word, "=") : wf_word_in(word, SWITCHES) ? strlen(word) : 2;
-        const char *flag = wf_strndup(wish->arena, word, length),
+        const char *flag = wf_strndup(options->arena, word, length),
                    *value = word[length] ? word + length + (word[length] == '=') : NULL;
         if (wf_word_in(flag, SWITCHES)) {
-            read_switch(wish, flag, value);
+            read_switch(options, flag, value);
             continue;
         }
         if (!value && i + 1 < words->count)
             value = wf_value_text(wf_value_at(words, ++i));
         if (!value)
             return wf_fail(err, WF_EINVAL, "%s is not understood, or needs a value", flag);
-        if (read_flag(wish, flag, value, err) < 0)
+        if (read_flag(options, flag, value, err) < 0)
             return wf_wrap(err, "%s", flag);
     }
     return WF_OK;
@@ -277,27 +279,27 @@ static bool has_open_quote(const wf_value *words)
 }
 
 /* GitHub knows only double quotes. What was plainly meant with single ones is taken too, and noted. */
-int wf_wish_options(wf_container_wish *wish, const char *options, wf_error *err)
+int wf_container_options_parse(wf_container_options *options, const char *text, wf_error *err)
 {
-    wf_arena *arena = wish->arena;
+    wf_arena *arena = options->arena;
     wf_value *words = wf_array(arena);
-    wf_split_arguments(arena, words, options, NULL);
-    if ((wish->had_single_quotes = has_open_quote(words))) {
-        char *doubled = (char *)wf_strdup(arena, options);
+    wf_split_arguments(arena, words, text, NULL);
+    if ((options->had_single_quotes = has_open_quote(words))) {
+        char *doubled = (char *)wf_strdup(arena, text);
         for (char *quote = doubled; (quote = strchr(quote, '\''));)
             *quote = '"';
         wf_split_arguments(arena, words = wf_array(arena), doubled, NULL);
     }
-    return read_words(wish, words, err) < 0 ? wf_wrap(err, "options") : wf_arena_check(arena, err);
+    return read_words(options, words, err) < 0 ? wf_wrap(err, "options") : wf_arena_check(arena, err);
 }
 
-const wf_value *wf_wish_arguments(const wf_container_wish *wish, const wf_image *image)
+const wf_value *wf_container_arguments(const wf_container_options *options, const wf_image *image)
 {
-    wf_value *words = wf_array(wish->arena);
-    wf_extend(wish->arena, words,
-              wish->entrypoint ? wish->entrypoint : wf_value_get(image->config, "Entrypoint"));
-    wf_extend(wish->arena, words,
-              wf_value_count(wish->command) || wish->entrypoint ? wish->command
-                                                                : wf_value_get(image->config, "Cmd"));
+    wf_value *words = wf_array(options->arena);
+    wf_extend(options->arena, words,
+              options->entrypoint ? options->entrypoint : wf_value_get(image->config, "Entrypoint"));
+    wf_extend(options->arena, words,
+              wf_value_count(options->command) || options->entrypoint ? options->command
+                                                                      : wf_value_get(image->config, "Cmd"));
     return words;
 }

@@ -10,9 +10,9 @@ typedef struct wf_health {
     double interval, timeout, start_period, retries; /* milliseconds; 0 for the image's or the default */
 } wf_health;
 
-typedef struct wf_container_wish {
+typedef struct wf_container_options {
     wf_arena *arena;
-    wf_image_wish image;
+    wf_image_options image;
     wf_value *env;
     wf_mounts volumes; /* a source that is no absolute path names a volume */
     wf_value *ports, *hosts, *aliases, *groups;
@@ -26,13 +26,15 @@ typedef struct wf_container_wish {
     wf_value *limits; /* it does not enforce these */
     wf_value *powers; /* it cannot serve these, and they may reach beyond the container */
     bool had_single_quotes;
-} wf_container_wish;
+} wf_container_options;
 
-wf_container_wish wf_container_wish_new(wf_arena *arena);
-WF_MUST_USE int wf_wish_options(wf_container_wish *wish, const char *options, wf_error *err);
+wf_container_options wf_container_options_new(wf_arena *arena);
+WF_MUST_USE int wf_container_options_parse(wf_container_options *options, const char *text, wf_error *err);
 /* "SOURCE:TARGET[:ro]". A path alone needs no mount. */
-WF_MUST_USE int wf_wish_volume(wf_container_wish *wish, const char *text, wf_error *err);
+WF_MUST_USE int wf_container_options_add_volume(wf_container_options *options, const char *text,
+                                                wf_error *err);
 /* "64m" or "2g", in powers of 1024. */
-WF_MUST_USE int wf_wish_shm_size(wf_container_wish *wish, const char *text, wf_error *err);
+WF_MUST_USE int wf_container_options_set_shm_size(wf_container_options *options, const char *text,
+                                                  wf_error *err);
 /* The entrypoint and the command, with the image's where the wish has none. */
-const wf_value *wf_wish_arguments(const wf_container_wish *wish, const wf_image *image);
+const wf_value *wf_container_arguments(const wf_container_options *options, const wf_image *image);

@@ -23,10 +23,10 @@ static bool is_within(const char *const *folders, const char *path)
     return false;
 }
 
-static void add(wf_root_plan *plan, wf_verb verb, uint16_t flags, uint32_t number, const char *a,
+static void add(wf_root_plan *plan, wf_setup_op_kind kind, uint16_t flags, uint32_t number, const char *a,
                 const char *b)
 {
-    wf_chore_add(&plan->chores, (wf_chore){(uint16_t)verb, flags, number}, a, b);
+    wf_setup_op_add(&plan->ops, (wf_setup_op){(uint16_t)kind, flags, number}, a, b);
 }
 
 static const char *part_for(wf_root_plan *plan, const char *target, bool for_overlay)

@@ -4,7 +4,7 @@
 #include "container/box.h"
 
 typedef struct wf_root_plan {
-    wf_buf chores;
+    wf_buf ops;
     wf_arena *arena;
     const wf_box_spec *spec;
     bool in_memory;         /* the layer's file system cannot hold an overlay's changes */

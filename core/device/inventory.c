@@ -84,15 +84,15 @@ static int look(wf_inventory *inventory, const char *kind, const wf_stop *stop, 
     return wf_arena_check(arena, err);
 }
 
-int wf_inventory_stock(wf_stock *out, wf_inventory *inventory, const char *kind, const wf_stop *stop,
-                       wf_error *err)
+int wf_inventory_devices(wf_device_set *out, wf_inventory *inventory, const char *kind, const wf_stop *stop,
+                         wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     WF_TRY(wf_check_devices(kind, NULL, err));
     pthread_mutex_lock(&inventory->lock);
     int status = wf_find(inventory->known, kind) ? WF_OK : look(inventory, kind, stop, err);
-    *out = (wf_stock){kind, wf_text_at(inventory->env, variable(&scratch, LEASE_VARIABLE, kind)),
-                      wf_value_get(inventory->known, kind)};
+    *out = (wf_device_set){kind, wf_text_at(inventory->env, variable(&scratch, LEASE_VARIABLE, kind)),
+                           wf_value_get(inventory->known, kind)};
     pthread_mutex_unlock(&inventory->lock);
     return status < 0 ? status : wf_arena_check(&scratch, err);
 }
@@ -128,7 +128,7 @@ void wf_inventory_enclose(wf_value *env, wf_arena *arena, const char *kind, cons
     wf_set_text(arena, env, variable(arena, LEASE_VARIABLE, kind), within);
 }
 
-wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held)
+wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, const wf_device_set *held)
 {
     wf_value *env = wf_map(arena);
     wf_devices_bind(env, arena, held->kind, held->ids, inventory->env);
@@ -139,7 +139,7 @@ wf_value *wf_inventory_bind(wf_arena *arena, const wf_inventory *inventory, cons
     return env;
 }
 
-const wf_value *wf_inventory_files(wf_arena *arena, const wf_inventory *inventory, const wf_stock *held)
+const wf_value *wf_inventory_files(wf_arena *arena, const wf_inventory *inventory, const wf_device_set *held)
 {
     wf_value *files = wf_array(arena);
     WF_EACH(id, held->ids) {

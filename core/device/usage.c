@@ -25,15 +25,16 @@ static void read_cuda(wf_arena *arena, wf_value *reading, const wf_value *rows)
 }
 
 /* Intel's drivers show no load, only how long a tile has slept. */
-static void read_sleep(wf_arena *arena, wf_value *reading, wf_gauge *gauge, wf_value *device, int64_t now)
+static void read_sleep(wf_arena *arena, wf_value *reading, wf_device_usage *device_usage, wf_value *device,
+                       int64_t now)
 {
     double slept;
     const char *text = wf_attribute(arena, wf_text_at(device, "folder"), wf_text_at(device, "sleep"));
     if (!wf_parse_decimal(wf_span_of(text), &slept))
         return;
     if (!wf_find(device, "slept")) {
-        wf_set_number(&gauge->arena, device, "slept", slept);
-        wf_set_number(&gauge->arena, device, "at", (double)now);
+        wf_set_number(&device_usage->arena, device, "slept", slept);
+        wf_set_number(&device_usage->arena, device, "at", (double)now);
     }
     wf_value *before = (wf_value *)wf_value_get(device, "slept"),
              *at = (wf_value *)wf_value_get(device, "at");
@@ -48,41 +49,42 @@ static void read_sleep(wf_arena *arena, wf_value *reading, wf_gauge *gauge, wf_v
 }
 
 /* Discovery opens the devices, so it is done once. Without masks, a device's place is its number. */
-static wf_value *find_device(wf_gauge *gauge, const char *kind, const char *id)
+static wf_value *find_device(wf_device_usage *device_usage, const char *kind, const char *id)
 {
-    wf_arena *arena = &gauge->arena;
-    gauge->found = gauge->found ? gauge->found : wf_map(arena);
-    if (!wf_find(gauge->found, kind))
-        wf_set(arena, gauge->found, wf_strdup(arena, kind), wf_devices_all(arena, kind, &gauge->machine));
-    return (wf_value *)wf_device_named(wf_value_get(gauge->found, kind), id);
+    wf_arena *arena = &device_usage->arena;
+    device_usage->found = device_usage->found ? device_usage->found : wf_map(arena);
+    if (!wf_find(device_usage->found, kind))
+        wf_set(arena, device_usage->found, wf_strdup(arena, kind),
+               wf_devices_all(arena, kind, &device_usage->machine));
+    return (wf_value *)wf_device_named(wf_value_get(device_usage->found, kind), id);
 }
 
-static void read_sysfs(wf_arena *arena, wf_value *reading, wf_gauge *gauge, int64_t now)
+static void read_sysfs(wf_arena *arena, wf_value *reading, wf_device_usage *device_usage, int64_t now)
 {
-    wf_value *device = find_device(gauge, wf_text_at(reading, "kind"), wf_text_at(reading, "id"));
+    wf_value *device = find_device(device_usage, wf_text_at(reading, "kind"), wf_text_at(reading, "id"));
     const char *folder = wf_get_text(device, "folder");
     if (wf_find(device, "sleep")) {
-        read_sleep(arena, reading, gauge, device, now);
+        read_sleep(arena, reading, device_usage, device, now);
     } else if (folder) {
         set_figure(arena, reading, "busy_percent", wf_attribute(arena, folder, "gpu_busy_percent"), 1);
         set_figure(arena, reading, "memory", wf_attribute(arena, folder, "mem_info_vram_used"), 1);
     }
 }
 
-void wf_gauge_read(wf_value *out, wf_arena *arena, wf_gauge *gauge, const char *kind, const wf_value *ids,
-                   int64_t now)
+void wf_device_usage_read(wf_value *out, wf_arena *arena, wf_device_usage *device_usage, const char *kind,
+                          const wf_value *ids, int64_t now)
 {
     const wf_value *rows = NULL;
     wf_error ignored;
-    if (wf_streq(kind, "cuda") &&
-        wf_ask_nvidia_smi(&rows, arena, "uuid,utilization.gpu,memory.used", &gauge->machine, &ignored) < 0)
+    if (wf_streq(kind, "cuda") && wf_ask_nvidia_smi(&rows, arena, "uuid,utilization.gpu,memory.used",
+                                                    &device_usage->machine, &ignored) < 0)
         rows = NULL;
     WF_EACH(id, ids) {
         wf_value *reading = wf_object(arena);
         wf_set_text(arena, reading, "kind", kind);
         wf_set(arena, reading, "id", id->value);
         if (wf_word_in(kind, "rocm xpu"))
-            read_sysfs(arena, reading, gauge, now);
+            read_sysfs(arena, reading, device_usage, now);
         else
             read_cuda(arena, reading, rows);
         wf_push(arena, out, reading);

@@ -15,10 +15,12 @@ int wf_executor_open(wf_executor **out, const wf_executor_options *options, wf_e
     return wf_streq(options->name, "slurm") ? wf_slurm_open(out, options, err) : refuse(options->name, err);
 }
 
-int wf_grant_read(wf_grant *out, wf_arena *arena, const wf_value *request, const wf_value *env, wf_error *err)
+int wf_allocation_read(wf_allocation *out, wf_arena *arena, const wf_value *request, const wf_value *env,
+                       wf_error *err)
 {
     const char *name = wf_text_at(request, "executor");
-    return wf_streq(name, "slurm") ? wf_slurm_read_grant(out, arena, request, env, err) : refuse(name, err);
+    return wf_streq(name, "slurm") ? wf_slurm_read_allocation(out, arena, request, env, err)
+                                   : refuse(name, err);
 }
 
 bool wf_is_of_allocation(const char *name)

@@ -8,7 +8,7 @@
 #include "executor/launcher.h"
 
 /* What a job needs of a node. */
-typedef struct wf_needs {
+typedef struct wf_resources {
     const char *name;       /* masked */
     const wf_value *labels; /* its runner labels and group, as a list */
     const char *kind;       /* of devices, or NULL */
@@ -16,12 +16,12 @@ typedef struct wf_needs {
     bool optional;          /* the job can be skipped for want of them */
     double minutes;         /* with its cleanup; 0 if the job sets no limit */
     const char *node;       /* the only one that will do, or NULL */
-} wf_needs;
+} wf_resources;
 
 /* What the scheduler says of a posting. */
-typedef struct wf_standing {
+typedef struct wf_queue_status {
     enum {
-        WF_POSTED,    /* nothing to report */
+        WF_SUBMITTED, /* nothing to report */
         WF_QUEUED,    /* `why` it waits */
         WF_SUSPENDED, /* so the node is silent */
         WF_RETRY_IT,  /* it never started, because the scheduler was away */
@@ -29,14 +29,14 @@ typedef struct wf_standing {
         WF_DROPPED    /* it can never start, or the scheduler has ended it */
     } state;
     char why[800];
-} wf_standing;
+} wf_queue_status;
 
 /* One submitted program. An executor extends it. */
-typedef struct wf_posting {
-    wf_carrier carrier;
+typedef struct wf_submission {
+    wf_launcher launcher;
     char id[48]; /* the scheduler's, once known */
     bool has_arrived;
-} wf_posting;
+} wf_submission;
 
 typedef struct wf_executor wf_executor;
 
@@ -51,18 +51,18 @@ struct wf_executor {
     bool (*keeps_local)(const wf_executor *self, const wf_value *labels);
     /* The request for a node, which also tells the node what it is to get. WF_ENOTFOUND if no node has
      * optional devices. */
-    int (*request)(const wf_value **out, wf_arena *arena, const wf_executor *self, const wf_needs *needs,
-                   wf_error *err);
+    int (*request)(const wf_value **out, wf_arena *arena, const wf_executor *self,
+                   const wf_resources *resources, wf_error *err);
     /* Has `argv` started on such a node. */
-    int (*post)(wf_posting **out, wf_executor *self, const wf_value *request, const wf_value *argv,
-                wf_error *err);
+    int (*submit)(wf_submission **out, wf_executor *self, const wf_value *request, const wf_value *argv,
+                  wf_error *err);
     /* Takes a line that the carrier, or something beside the program, has printed. */
-    void (*hear)(wf_posting *posting, wf_span line);
+    void (*on_line)(wf_submission *submission, wf_span line);
     /* Never blocks. With `is_silent`, the node has not been heard of for a while. */
-    wf_standing (*ask)(wf_posting *posting, bool is_silent);
+    wf_queue_status (*status)(wf_submission *submission, bool is_silent);
     /* Frees a posting, and sees to it that it leaves the queue. Unless it went `as_planned`, this waits a
-     * moment to learn why it ended; WF_POSTED then has only the carrier's last words. */
-    wf_standing (*settle)(wf_posting *posting, bool as_planned, const wf_stop *stop);
+     * moment to learn why it ended; WF_SUBMITTED then has only the carrier's last words. */
+    wf_queue_status (*finish)(wf_submission *submission, bool as_planned, const wf_stop *stop);
     /* A command line that runs `argv` on such a node, on our own streams and with our environment. */
     const wf_value *(*attach)(wf_arena *arena, const wf_executor *self, const wf_value *request,
                               const wf_value *argv, bool has_terminal);
@@ -71,11 +71,11 @@ struct wf_executor {
 };
 
 /* On the node: what the scheduler has given the program. */
-typedef struct wf_grant {
+typedef struct wf_allocation {
     const char *node, *id;
     unsigned processors;
     wf_value *variables; /* for the steps: the scheduler's own, and the devices as an enclosing lease */
-} wf_grant;
+} wf_allocation;
 
 typedef struct wf_executor_options {
     const char *name;
@@ -88,8 +88,8 @@ typedef struct wf_executor_options {
 /* Fails unless the scheduler answers. The options' values must outlive the executor. */
 WF_MUST_USE int wf_executor_open(wf_executor **out, const wf_executor_options *options, wf_error *err);
 /* `env` is what the program was started with. */
-WF_MUST_USE int wf_grant_read(wf_grant *out, wf_arena *arena, const wf_value *request, const wf_value *env,
-                              wf_error *err);
+WF_MUST_USE int wf_allocation_read(wf_allocation *out, wf_arena *arena, const wf_value *request,
+                                   const wf_value *env, wf_error *err);
 /* Whether a variable describes the submitting process's own allocation or devices, and so is wrong on a node.
  */
 bool wf_is_of_allocation(const char *name);

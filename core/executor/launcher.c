@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* It reads "+ PID" and "- PID" until we are gone, and gives up five minutes later. */
-static const char sentry_script[] =
+static const char watchdog_script[] =
     "exec 2>/dev/null; pids=' '\n"
     "while read -r sign pid; do case $sign$pids in\n"
     "  +*) pids=\"$pids$pid \" ;;\n"
@@ -64,32 +64,33 @@ static int open_ends(int *ours, int *theirs, bool is_input)
     return WF_MIN(*ours, *theirs);
 }
 
-static int start(wf_carrier *out, int sentry, const char *const *argv, const char *const *env, wf_error *err)
+static int start(wf_launcher *out, int watchdog, const char *const *argv, const char *const *env,
+                 wf_error *err)
 {
-    wf_carrier carrier = WF_NO_CARRIER;
+    wf_launcher launcher = WF_NO_LAUNCHER;
     WF_AUTO_FD int input = -1;
     WF_AUTO_FD int output = -1;
     WF_AUTO_FD int errors = -1;
-    if (open_ends(&carrier.input, &input, true) < 0 || open_ends(&carrier.output, &output, false) < 0 ||
-        open_ends(&carrier.errors, &errors, false) < 0 ||
-        (errno = launch(&carrier.pid, argv, env, (int[]){input, output, errors, sentry}))) {
+    if (open_ends(&launcher.input, &input, true) < 0 || open_ends(&launcher.output, &output, false) < 0 ||
+        open_ends(&launcher.errors, &errors, false) < 0 ||
+        (errno = launch(&launcher.pid, argv, env, (int[]){input, output, errors, watchdog}))) {
         wf_error_set_errno(err, "run %s", argv[3]);
-        wf_carrier_end(&carrier);
+        wf_launcher_end(&launcher);
         return wf_error_code(err);
     }
-    carrier.sentry = sentry;
-    *out = carrier;
+    launcher.watchdog = watchdog;
+    *out = launcher;
     return WF_OK;
 }
 
-int wf_sentry_start(wf_carrier *out, wf_error *err)
+int wf_watchdog_start(wf_launcher *out, wf_error *err)
 {
-    const char *const argv[] = {"/bin/sh", "-c", sentry_script, "/bin/sh", NULL};
+    const char *const argv[] = {"/bin/sh", "-c", watchdog_script, "/bin/sh", NULL};
     return start(out, -1, argv, (const char *const[]){"PATH=/usr/bin:/bin", NULL}, err);
 }
 
-int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const wf_value *words, const char *const *env,
-                     wf_error *err)
+int wf_launcher_start(wf_launcher *out, const wf_launcher *watchdog, const wf_value *words,
+                      const char *const *env, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *const before[] = {"/bin/sh", "-c", sign_in_script, wf_value_text(wf_value_at(words, 0))};
@@ -99,34 +100,34 @@ int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const wf_value *
     wf_extend(&arena, all, words);
     const char **argv = wf_string_list(&arena, all);
     WF_TRY(wf_arena_check(&arena, err));
-    return start(out, sentry->input, argv, env, err);
+    return start(out, watchdog->input, argv, env, err);
 }
 
-void wf_carrier_release(wf_carrier *carrier)
+void wf_launcher_release(wf_launcher *launcher)
 {
     char line[24];
-    int length = snprintf(line, sizeof line, "- %d\n", carrier->pid);
-    if (carrier->sentry >= 0)
-        TEMP_FAILURE_RETRY(send(carrier->sentry, line, (size_t)length, MSG_NOSIGNAL));
-    carrier->sentry = -1;
+    int length = snprintf(line, sizeof line, "- %d\n", launcher->pid);
+    if (launcher->watchdog >= 0)
+        TEMP_FAILURE_RETRY(send(launcher->watchdog, line, (size_t)length, MSG_NOSIGNAL));
+    launcher->watchdog = -1;
 }
 
-void wf_carrier_signal(const wf_carrier *carrier, int number)
+void wf_launcher_signal(const wf_launcher *launcher, int number)
 {
-    if (carrier->pid > 0 && carrier->output >= 0)
-        kill(carrier->pid, number);
+    if (launcher->pid > 0 && launcher->output >= 0)
+        kill(launcher->pid, number);
 }
 
-int wf_carrier_end(wf_carrier *carrier)
+int wf_launcher_end(wf_launcher *launcher)
 {
     int status = 0;
-    wf_carrier_signal(carrier, SIGKILL);
-    wf_close(&carrier->input);
-    wf_close(&carrier->output);
-    wf_close(&carrier->errors);
-    if (carrier->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(carrier->pid, &status, 0));
-    wf_carrier_release(carrier); /* only now can it no longer sign in */
-    *carrier = WF_NO_CARRIER;
+    wf_launcher_signal(launcher, SIGKILL);
+    wf_close(&launcher->input);
+    wf_close(&launcher->output);
+    wf_close(&launcher->errors);
+    if (launcher->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(launcher->pid, &status, 0));
+    wf_launcher_release(launcher); /* only now can it no longer sign in */
+    *launcher = WF_NO_LAUNCHER;
     return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }

@@ -8,22 +8,22 @@
 
 #include "process/place.h"
 
-typedef struct wf_carrier {
+typedef struct wf_launcher {
     int pid;
     int input;          /* a socket */
     int output, errors; /* pipes, for wf_pipe_read */
-    int sentry;         /* borrowed: the input of the one that watches it; -1 once it is released */
-} wf_carrier;
+    int watchdog;       /* borrowed: the input of the one that watches it; -1 once it is released */
+} wf_launcher;
 
-#define WF_NO_CARRIER ((wf_carrier){0, -1, -1, -1, -1})
+#define WF_NO_LAUNCHER ((wf_launcher){0, -1, -1, -1, -1})
 
 /* One serves any number of carriers, on any thread. End it as a carrier, after them. */
-WF_MUST_USE int wf_sentry_start(wf_carrier *out, wf_error *err);
+WF_MUST_USE int wf_watchdog_start(wf_launcher *out, wf_error *err);
 /* `words` is a list that starts with a path. */
-WF_MUST_USE int wf_carrier_start(wf_carrier *out, const wf_carrier *sentry, const wf_value *words,
-                                 const char *const *env, wf_error *err);
+WF_MUST_USE int wf_launcher_start(wf_launcher *out, const wf_launcher *watchdog, const wf_value *words,
+                                  const char *const *env, wf_error *err);
 /* From here on the carrier outlives us. Call it once it has spoken, before writing any input. */
-void wf_carrier_release(wf_carrier *carrier);
-void wf_carrier_signal(const wf_carrier *carrier, int number);
+void wf_launcher_release(wf_launcher *launcher);
+void wf_launcher_signal(const wf_launcher *launcher, int number);
 /* Reaps it; one that has not closed its output is killed first. Returns the signal that ended it, or 0. */
-int wf_carrier_end(wf_carrier *carrier);
+int wf_launcher_end(wf_launcher *launcher);

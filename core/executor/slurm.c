@@ -46,24 +46,24 @@ int wf_slurm_call(wf_buf *out, const char *const *argv, const char *const *env, 
     return child.code ? wf_fail(err, WF_ESYSTEM, "%.*s", (int)said.len, said.ptr) : wf_buf_check(out, err);
 }
 
-static void add_stock(wf_slurm *self, wf_span partition, const wf_value *gres)
+static void add_device_set(wf_slurm *self, wf_span partition, const wf_value *gres)
 {
     wf_value *sort = wf_object(&self->arena);
     wf_set(&self->arena, sort, "partition", wf_string_copy(&self->arena, partition));
     wf_set(&self->arena, sort, "gres", gres);
-    wf_push(&self->arena, self->stock, sort);
+    wf_push(&self->arena, self->device_set, sort);
 }
 
-static void read_stock(wf_slurm *self, const char *shown)
+static void read_device_set(wf_slurm *self, const char *shown)
 {
     wf_arena *arena = &self->arena;
     const wf_value *lists = self->allocation ? wf_slurm_job_gres(arena, shown) : NULL;
     WF_EACH(list, lists)
-        add_stock(self, wf_span_of("*"), list->value);
+        add_device_set(self, wf_span_of("*"), list->value);
     for (wf_span rest = wf_span_of(self->allocation ? "" : shown), line, partition;
          wf_split(&rest, '\n', &line);)
         if (wf_split(&line, '|', &partition))
-            add_stock(self, partition, wf_string_copy(arena, wf_trim(line)));
+            add_device_set(self, partition, wf_string_copy(arena, wf_trim(line)));
 }
 
 /* Only a constraint needs them, so they stay unknown if sinfo fails. */
@@ -97,12 +97,12 @@ static int survey(wf_slurm *self, const wf_stop *stop, wf_error *err)
         WF_AUTO_BUF wf_buf shown = {0};
         if (wf_slurm_call(&shown, self->allocation ? job : cluster, self->env, self->search_path, stop,
                           err) == 0) {
-            read_stock(self, wf_buf_text(&shown));
+            read_device_set(self, wf_buf_text(&shown));
             if (self->allocation)
                 read_features(self, wf_buf_text(&shown), stop);
             return wf_arena_check(&self->arena, err);
         }
-        if (!wf_slurm_is_away(err->message) || wf_now() >= until)
+        if (!wf_slurm_is_unreachable(err->message) || wf_now() >= until)
             return self->allocation
                        ? wf_wrap(err, "Slurm's job %s (SLURM_JOB_ID) cannot be used", self->allocation)
                        : wf_wrap(err, "Slurm cannot be used");
@@ -125,36 +125,36 @@ static wf_value *srun_words(wf_arena *arena, const wf_slurm *self, const wf_valu
     return words;
 }
 
-static void note_asked(wf_slurm_posting *posting, const wf_value *request)
+static void note_asked(wf_slurm_submission *submission, const wf_value *request)
 {
     WF_EACH(argument, wf_value_get(request, "arguments")) {
         const char *word = wf_value_text(argument->value);
-        size_t used = strlen(posting->asked);
-        if (!wf_starts_with(word, "--job-name=") && used + strlen(word) + 1 < sizeof posting->asked)
-            snprintf(posting->asked + used, sizeof posting->asked - used, " %s", word);
+        size_t used = strlen(submission->asked);
+        if (!wf_starts_with(word, "--job-name=") && used + strlen(word) + 1 < sizeof submission->asked)
+            snprintf(submission->asked + used, sizeof submission->asked - used, " %s", word);
     }
 }
 
-static int post(wf_posting **out, wf_executor *executor, const wf_value *request, const wf_value *argv,
-                wf_error *err)
+static int submit(wf_submission **out, wf_executor *executor, const wf_value *request, const wf_value *argv,
+                  wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_slurm *self = (wf_slurm *)executor;
-    wf_slurm_posting *posting = malloc(sizeof *posting);
-    if (!posting)
+    wf_slurm_submission *submission = malloc(sizeof *submission);
+    if (!submission)
         return wf_fail_memory(err);
-    *posting = (wf_slurm_posting){{WF_NO_CARRIER}, self, .posted = wf_now()};
-    note_asked(posting, request);
-    wf_slurm_queue_add(posting);
-    const char *comment = wf_format(&arena, "--comment=%s%u", self->queue.token, posting->serial);
+    *submission = (wf_slurm_submission){{WF_NO_LAUNCHER}, self, .posted = wf_now()};
+    note_asked(submission, request);
+    wf_slurm_queue_add(submission);
+    const char *comment = wf_format(&arena, "--comment=%s%u", self->queue.token, submission->serial);
     const wf_value *words = srun_words(&arena, self, request, comment, argv);
     if (wf_arena_check(&arena, err) < 0 ||
-        wf_carrier_start(&posting->is.carrier, &self->sentry, words, self->env, err) < 0) {
-        wf_slurm_queue_remove(posting, false);
-        free(posting);
+        wf_launcher_start(&submission->is.launcher, &self->watchdog, words, self->env, err) < 0) {
+        wf_slurm_queue_remove(submission, false);
+        free(submission);
         return wf_error_code(err);
     }
-    *out = &posting->is;
+    *out = &submission->is;
     return WF_OK;
 }
 
@@ -166,7 +166,7 @@ static const wf_value *attach(wf_arena *arena, const wf_executor *self, const wf
 
 static void release(wf_slurm *self)
 {
-    wf_carrier_end(&self->sentry);
+    wf_launcher_end(&self->watchdog);
     wf_arena_free(&self->arena);
     free(self);
 }
@@ -188,7 +188,7 @@ static int read_environment(wf_slurm *self, const wf_value *env, wf_error *err)
     }
     uint64_t step; /* a batch script and salloc's shell have numbers that count down from the top */
     self->env = wf_variable_list(arena, passed);
-    self->stock = wf_array(arena);
+    self->device_set = wf_array(arena);
     self->search_path = wf_text_at(env, "PATH");
     self->allocation = *wf_text_at(env, "SLURM_JOB_ID") ? wf_text_at(env, "SLURM_JOB_ID") : NULL;
     self->is_in_step = self->allocation &&
@@ -217,11 +217,11 @@ int wf_slurm_open(wf_executor **out, const wf_executor_options *options, wf_erro
                         wf_find(settings, "program") ? wf_text_at(settings, "program") : options->program,
                         wf_get_text(settings, "workspaces"), seconds_of(settings, "silence-seconds", 30),
                         seconds_of(settings, "patience-seconds", 300), wf_slurm_keeps_local, wf_slurm_request,
-                        post, wf_slurm_hear, wf_slurm_ask, wf_slurm_settle, attach, close_executor},
+                        submit, wf_slurm_on_line, wf_slurm_status, wf_slurm_finish, attach, close_executor},
                        .settings = settings,
-                       .sentry = WF_NO_CARRIER};
+                       .watchdog = WF_NO_LAUNCHER};
     if (read_environment(self, options->env, err) < 0 || survey(self, options->stop, err) < 0 ||
-        wf_sentry_start(&self->sentry, err) < 0 || wf_slurm_queue_start(self, err) < 0) {
+        wf_watchdog_start(&self->watchdog, err) < 0 || wf_slurm_queue_start(self, err) < 0) {
         release(self);
         return wf_error_code(err);
     }

@@ -10,10 +10,10 @@
 /* The state of a job that the controller once listed and now does not. */
 #define WF_SLURM_UNLISTED "UNLISTED"
 
-typedef struct wf_slurm_posting {
-    wf_posting is;
+typedef struct wf_slurm_submission {
+    wf_submission is;
     struct wf_slurm *slurm;
-    struct wf_slurm_posting *next;
+    struct wf_slurm_submission *next;
     unsigned serial;
     bool has_to_wait;       /* as a step; apart from the flags below, which gcc reads as one word */
     int64_t posted, placed; /* `placed` is 0 while it is pending */
@@ -24,7 +24,7 @@ typedef struct wf_slurm_posting {
     /* Under the queue's lock. */
     bool is_watched, is_urgent, is_listed, has_several_partitions;
     char state[32], reason[200], listed_id[24];
-} wf_slurm_posting;
+} wf_slurm_submission;
 
 /* One thread asks the controller about all the postings at once, and cancels what they have left behind. */
 typedef struct wf_slurm_queue {
@@ -32,11 +32,11 @@ typedef struct wf_slurm_queue {
     pthread_t thread;
     int woken;
     wf_alarm closing;
-    wf_slurm_posting *postings;
+    wf_slurm_submission *submissions;
     unsigned serials;
     char token[40]; /* starts the comment of each of our jobs */
     bool may_have_strays, had_mishap;
-    int64_t away_since; /* 0 while the controller answers */
+    int64_t unreachable_since; /* 0 while the controller answers */
     wf_error failure;
 } wf_slurm_queue;
 
@@ -48,10 +48,10 @@ typedef struct wf_slurm {
     const char **env;       /* for Slurm's commands: nothing in it is a secret of the run */
     const char *allocation; /* the job that we are inside, or NULL */
     bool is_in_step;        /* which holds the allocation's resources already */
-    wf_value *stock;        /* of {partition, gres}, for each sort of node */
+    wf_value *device_set;   /* of {partition, gres}, for each sort of node */
     wf_value *features;     /* by node of the allocation, with commas between them */
     wf_slurm_queue queue;
-    wf_carrier sentry;
+    wf_launcher watchdog;
 } wf_slurm;
 
 /* slurm.c */
@@ -65,7 +65,7 @@ WF_MUST_USE int wf_slurm_call(wf_buf *out, const char *const *argv, const char *
 
 bool wf_slurm_keeps_local(const wf_executor *self, const wf_value *labels);
 WF_MUST_USE int wf_slurm_request(const wf_value **out, wf_arena *arena, const wf_executor *self,
-                                 const wf_needs *needs, wf_error *err);
+                                 const wf_resources *resources, wf_error *err);
 /* Takes the next entry off a list such as "gpu:a100:2(IDX:0,2),nic:1" whose name is `gres`, or starts with
  * it. *detail is what stands in its brackets. */
 bool wf_slurm_next_gres(wf_span *list, const char *gres, uint64_t *count, wf_span *detail);
@@ -75,23 +75,23 @@ const wf_value *wf_slurm_job_gres(wf_arena *arena, const char *shown);
 /* slurm_queue.c */
 
 WF_MUST_USE int wf_slurm_queue_start(wf_slurm *slurm, wf_error *err);
-void wf_slurm_queue_add(wf_slurm_posting *posting);
+void wf_slurm_queue_add(wf_slurm_submission *submission);
 /* Has the posting looked up from time to time, or no longer. */
-void wf_slurm_queue_watch(wf_slurm_posting *posting, bool is_watched);
+void wf_slurm_queue_watch(wf_slurm_submission *submission, bool is_watched);
 /* Waits a few seconds at most for a fresh listing. */
-void wf_slurm_queue_refresh(wf_slurm_posting *posting, const wf_stop *stop);
-void wf_slurm_queue_remove(wf_slurm_posting *posting, bool may_be_left);
+void wf_slurm_queue_refresh(wf_slurm_submission *submission, const wf_stop *stop);
+void wf_slurm_queue_remove(wf_slurm_submission *submission, bool may_be_left);
 WF_MUST_USE int wf_slurm_queue_end(wf_slurm *slurm, const wf_stop *stop, wf_error *err);
 
 /* slurm_standing.c */
 
-void wf_slurm_hear(wf_posting *posting, wf_span line);
-wf_standing wf_slurm_ask(wf_posting *posting, bool is_silent);
-wf_standing wf_slurm_settle(wf_posting *posting, bool as_planned, const wf_stop *stop);
+void wf_slurm_on_line(wf_submission *submission, wf_span line);
+wf_queue_status wf_slurm_status(wf_submission *submission, bool is_silent);
+wf_queue_status wf_slurm_finish(wf_submission *submission, bool as_planned, const wf_stop *stop);
 /* Whether a command that said this may work once the controller is back. */
-bool wf_slurm_is_away(const char *said);
+bool wf_slurm_is_unreachable(const char *said);
 
 /* slurm_grant.c */
 
-WF_MUST_USE int wf_slurm_read_grant(wf_grant *out, wf_arena *arena, const wf_value *request,
-                                    const wf_value *env, wf_error *err);
+WF_MUST_USE int wf_slurm_read_allocation(wf_allocation *out, wf_arena *arena, const wf_value *request,
+                                         const wf_value *env, wf_error *err);

@@ -57,8 +57,8 @@ static int granted_others(const char **out, wf_arena *arena, const wf_value *env
 
 /* Steps that may have been given the same devices lease them within their job. Where Slurm only counts the
  * devices that were asked for, those of the node are leased as on any machine. */
-static int add_devices(wf_grant *grant, wf_arena *arena, const wf_value *request, const wf_value *env,
-                       const wf_entry *kind, wf_error *err)
+static int add_devices(wf_allocation *allocation, wf_arena *arena, const wf_value *request,
+                       const wf_value *env, const wf_entry *kind, wf_error *err)
 {
     const char *gres = wf_value_text(kind->value), *ids = "";
     bool is_gpu = wf_streq(gres, "gpu") || wf_starts_with(gres, "gpu:"),
@@ -68,24 +68,24 @@ static int add_devices(wf_grant *grant, wf_arena *arena, const wf_value *request
     else if (is_asked)
         WF_TRY(granted_others(&ids, arena, env, gres, err));
     bool is_shared = wf_flag_at(request, "overlaps") || (!is_gpu && wf_flag_at(request, "is_step"));
-    const char *within =
-        wf_format(arena, "slurm-%s-%s", grant->node, is_shared ? wf_text_at(env, "SLURM_JOB_ID") : grant->id);
+    const char *within = wf_format(arena, "slurm-%s-%s", allocation->node,
+                                   is_shared ? wf_text_at(env, "SLURM_JOB_ID") : allocation->id);
     if (*ids || !is_asked)
-        wf_inventory_enclose(grant->variables, arena, kind->key, within, ids);
+        wf_inventory_enclose(allocation->variables, arena, kind->key, within, ids);
     return WF_OK;
 }
 
-int wf_slurm_read_grant(wf_grant *out, wf_arena *arena, const wf_value *request, const wf_value *env,
-                        wf_error *err)
+int wf_slurm_read_allocation(wf_allocation *out, wf_arena *arena, const wf_value *request,
+                             const wf_value *env, wf_error *err)
 {
     const char *job = wf_text_at(env, "SLURM_JOB_ID"), *cpus = wf_get_text(env, "SLURM_CPUS_PER_TASK");
     uint64_t processors = 0;
     wf_parse_digits(wf_span_of(cpus ? cpus : wf_text_at(env, "SLURM_CPUS_ON_NODE")), 10, &processors);
-    *out = (wf_grant){wf_text_at(env, "SLURMD_NODENAME"),
-                      wf_flag_at(request, "is_step")
-                          ? wf_format(arena, "%s.%s", job, wf_text_at(env, "SLURM_STEP_ID"))
-                          : job,
-                      (unsigned)processors, wf_map(arena)};
+    *out = (wf_allocation){wf_text_at(env, "SLURMD_NODENAME"),
+                           wf_flag_at(request, "is_step")
+                               ? wf_format(arena, "%s.%s", job, wf_text_at(env, "SLURM_STEP_ID"))
+                               : job,
+                           (unsigned)processors, wf_map(arena)};
     if (!*job || !*out->node)
         return wf_fail(err, WF_EINVAL, "Slurm has not set SLURM_JOB_ID and SLURMD_NODENAME");
     WF_EACH(variable, env) {

@@ -41,15 +41,15 @@ static void take_line(wf_slurm_queue *queue, listing *list, wf_span line)
         memcmp(comment.ptr, queue->token, length) != 0 ||
         !wf_parse_digits((wf_span){comment.ptr + length, comment.len - length}, 10, &serial))
         return;
-    wf_slurm_posting *posting = queue->postings;
-    while (posting && posting->serial != serial)
-        posting = posting->next;
+    wf_slurm_submission *submission = queue->submissions;
+    while (submission && submission->serial != serial)
+        submission = submission->next;
     list->is_completing |= wf_span_is(state, "COMPLETING");
-    if (posting) {
-        posting->has_several_partitions = memchr(partitions.ptr, ',', partitions.len) != NULL;
-        keep(posting->listed_id, sizeof posting->listed_id, id);
-        keep(posting->state, sizeof posting->state, state);
-        keep(posting->reason, sizeof posting->reason, wf_trim(line));
+    if (submission) {
+        submission->has_several_partitions = memchr(partitions.ptr, ',', partitions.len) != NULL;
+        keep(submission->listed_id, sizeof submission->listed_id, id);
+        keep(submission->state, sizeof submission->state, state);
+        keep(submission->reason, sizeof submission->reason, wf_trim(line));
     } else if (wf_word_in(wf_strndup(&list->arena, state.ptr, state.len), ALIVE)) {
         wf_push(&list->arena, list->strays, wf_string_copy(&list->arena, id));
     }
@@ -73,8 +73,8 @@ static bool begin_listing(wf_slurm_queue *queue)
     pthread_mutex_lock(&queue->lock);
     bool had_strays = queue->may_have_strays;
     queue->may_have_strays = false;
-    for (wf_slurm_posting *posting = queue->postings; posting; posting = posting->next)
-        posting->is_listed = posting->is_watched || posting->is_urgent;
+    for (wf_slurm_submission *submission = queue->submissions; submission; submission = submission->next)
+        submission->is_listed = submission->is_watched || submission->is_urgent;
     pthread_mutex_unlock(&queue->lock);
     return had_strays;
 }
@@ -98,15 +98,16 @@ static bool list_jobs(wf_slurm *slurm, const wf_stop *stop)
     bool had_strays = begin_listing(queue);
     bool failed = wf_slurm_call(&shown, argv, slurm->env, slurm->search_path, stop, &err) < 0;
     pthread_mutex_lock(&queue->lock);
-    for (wf_slurm_posting *posting = queue->postings; posting && !failed; posting = posting->next)
-        if (*posting->state) /* until its line is found again */
-            keep(posting->state, sizeof posting->state, wf_span_of(WF_SLURM_UNLISTED));
+    for (wf_slurm_submission *submission = queue->submissions; submission && !failed;
+         submission = submission->next)
+        if (*submission->state) /* until its line is found again */
+            keep(submission->state, sizeof submission->state, wf_span_of(WF_SLURM_UNLISTED));
     for (wf_span rest = wf_span_of(failed ? "" : wf_buf_text(&shown)), line; wf_split(&rest, '\n', &line);)
         take_line(queue, &list, line);
-    for (wf_slurm_posting *posting = queue->postings; posting; posting = posting->next)
-        posting->is_urgent &= !posting->is_listed;
+    for (wf_slurm_submission *submission = queue->submissions; submission; submission = submission->next)
+        submission->is_urgent &= !submission->is_listed;
     queue->may_have_strays |= (failed && had_strays) || wf_value_count(list.strays);
-    queue->away_since = !failed ? 0 : queue->away_since ? queue->away_since : began;
+    queue->unreachable_since = !failed ? 0 : queue->unreachable_since ? queue->unreachable_since : began;
     if (failed && err.code != WF_ESTOPPED)
         queue->failure = err;
     pthread_mutex_unlock(&queue->lock);
@@ -121,11 +122,12 @@ static int64_t pause_for(wf_slurm_queue *queue, int64_t routine)
 {
     pthread_mutex_lock(&queue->lock);
     int64_t pause = queue->may_have_strays ? USUAL_MS : WF_NEVER;
-    for (const wf_slurm_posting *posting = queue->postings; posting; posting = posting->next) {
-        int64_t own = posting->is_urgent     ? URGENT_MS
-                      : !posting->is_watched ? WF_NEVER
-                      : posting->is_listed   ? routine
-                                             : USUAL_MS;
+    for (const wf_slurm_submission *submission = queue->submissions; submission;
+         submission = submission->next) {
+        int64_t own = submission->is_urgent     ? URGENT_MS
+                      : !submission->is_watched ? WF_NEVER
+                      : submission->is_listed   ? routine
+                                                : USUAL_MS;
         pause = WF_MIN(pause, own);
     }
     pthread_mutex_unlock(&queue->lock);
@@ -169,39 +171,39 @@ int wf_slurm_queue_start(wf_slurm *slurm, wf_error *err)
     return wf_error_code(err);
 }
 
-void wf_slurm_queue_add(wf_slurm_posting *posting)
+void wf_slurm_queue_add(wf_slurm_submission *submission)
 {
-    wf_slurm_queue *queue = &posting->slurm->queue;
+    wf_slurm_queue *queue = &submission->slurm->queue;
     pthread_mutex_lock(&queue->lock);
-    posting->serial = ++queue->serials;
-    posting->next = queue->postings;
-    queue->postings = posting;
+    submission->serial = ++queue->serials;
+    submission->next = queue->submissions;
+    queue->submissions = submission;
     pthread_mutex_unlock(&queue->lock);
 }
 
-void wf_slurm_queue_watch(wf_slurm_posting *posting, bool is_watched)
+void wf_slurm_queue_watch(wf_slurm_submission *submission, bool is_watched)
 {
-    wf_slurm_queue *queue = &posting->slurm->queue;
+    wf_slurm_queue *queue = &submission->slurm->queue;
     pthread_mutex_lock(&queue->lock);
-    if (is_watched != posting->is_watched) {
-        posting->is_watched = is_watched;
-        posting->is_listed = false;
-        *posting->state = *posting->reason = 0;
+    if (is_watched != submission->is_watched) {
+        submission->is_watched = is_watched;
+        submission->is_listed = false;
+        *submission->state = *submission->reason = 0;
         eventfd_write(queue->woken, 1);
     }
     pthread_mutex_unlock(&queue->lock);
 }
 
-void wf_slurm_queue_refresh(wf_slurm_posting *posting, const wf_stop *stop)
+void wf_slurm_queue_refresh(wf_slurm_submission *submission, const wf_stop *stop)
 {
-    wf_slurm_queue *queue = &posting->slurm->queue;
+    wf_slurm_queue *queue = &submission->slurm->queue;
     int64_t until = wf_now() + REFRESH_LIMIT_MS;
     wf_error stopped;
     pthread_mutex_lock(&queue->lock);
-    posting->is_urgent = true;
-    posting->is_listed = false;
+    submission->is_urgent = true;
+    submission->is_listed = false;
     eventfd_write(queue->woken, 1);
-    for (bool goes_on = true; goes_on && posting->is_urgent;) {
+    for (bool goes_on = true; goes_on && submission->is_urgent;) {
         pthread_mutex_unlock(&queue->lock);
         goes_on = wf_stop_wait(stop, -1, 0, wf_now() + LOOK_MS, &stopped) == 0 && wf_now() < until;
         pthread_mutex_lock(&queue->lock);
@@ -209,14 +211,14 @@ void wf_slurm_queue_refresh(wf_slurm_posting *posting, const wf_stop *stop)
     pthread_mutex_unlock(&queue->lock);
 }
 
-void wf_slurm_queue_remove(wf_slurm_posting *posting, bool may_be_left)
+void wf_slurm_queue_remove(wf_slurm_submission *submission, bool may_be_left)
 {
-    wf_slurm_queue *queue = &posting->slurm->queue;
+    wf_slurm_queue *queue = &submission->slurm->queue;
     pthread_mutex_lock(&queue->lock);
-    wf_slurm_posting **link = &queue->postings;
-    while (*link != posting)
+    wf_slurm_submission **link = &queue->submissions;
+    while (*link != submission)
         link = &(*link)->next;
-    *link = posting->next;
+    *link = submission->next;
     queue->may_have_strays |= may_be_left;
     queue->had_mishap |= may_be_left;
     if (may_be_left)
@@ -232,11 +234,11 @@ int wf_slurm_queue_end(wf_slurm *slurm, const wf_stop *stop, wf_error *err)
     wf_alarm_free(&queue->closing);
     wf_close(&queue->woken);
     int64_t linger = wf_now() + (queue->had_mishap ? STRAY_LINGER_MS : LINGER_MS),
-            until =
-                wf_later(queue->away_since ? queue->away_since : wf_now(), slurm->is.patience_seconds * 1000);
+            until = wf_later(queue->unreachable_since ? queue->unreachable_since : wf_now(),
+                             slurm->is.patience_seconds * 1000);
     for (int64_t pause = 50; queue->serials && !slurm->allocation; pause = WF_MIN(2 * pause, USUAL_MS)) {
         bool is_completing = list_jobs(slurm, stop);
-        bool is_in_vain = queue->away_since && !wf_slurm_is_away(queue->failure.message);
+        bool is_in_vain = queue->unreachable_since && !wf_slurm_is_unreachable(queue->failure.message);
         if (is_in_vain ||
             wf_now() + pause >= (queue->may_have_strays ? until
                                  : is_completing        ? linger

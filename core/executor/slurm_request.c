@@ -100,7 +100,7 @@ static bool is_among(const char *partition, const char *wanted)
 static uint64_t most_of(const wf_slurm *self, const char *gres, const char *partitions)
 {
     uint64_t most = 0;
-    WF_EACH(sort, self->stock) {
+    WF_EACH(sort, self->device_set) {
         uint64_t total = 0, count;
         for (wf_span list = wf_span_of(wf_text_at(sort->value, "gres")), detail;
              wf_slurm_next_gres(&list, gres, &count, &detail);)
@@ -150,10 +150,10 @@ static wf_value *gpu_kinds(const draft *d)
 }
 
 /* A step that overlaps the one around us gets all that the job has on its node, and leases its part there. */
-static int add_devices(draft *d, const wf_needs *needs, wf_error *err)
+static int add_devices(draft *d, const wf_resources *resources, wf_error *err)
 {
     const wf_slurm *self = d->slurm;
-    const char *gres = needs->kind ? gres_for(d->arena, self, needs->kind) : NULL,
+    const char *gres = resources->kind ? gres_for(d->arena, self, resources->kind) : NULL,
                *partition = setting(d, "partition");
     wf_value *kinds = gpu_kinds(d);
     wf_set(d->arena, d->request, "kinds", kinds);
@@ -162,16 +162,16 @@ static int add_devices(draft *d, const wf_needs *needs, wf_error *err)
         return WF_OK;
     }
     uint64_t most = most_of(self, gres, NULL), near = most_of(self, gres, partition ? partition : ""),
-             count = needs->count ? needs->count : WF_MAX(near ? near : most, 1);
-    if (count > most && needs->optional)
+             count = resources->count ? resources->count : WF_MAX(near ? near : most, 1);
+    if (count > most && resources->optional)
         return wf_fail(
             err, WF_ENOTFOUND,
             "it needs %" PRIu64 " %s device%s, but no node%s has more than %" PRIu64 " of the GRES %s", count,
-            needs->kind, count == 1 ? "" : "s", self->allocation ? " of the allocation" : "", most, gres);
+            resources->kind, count == 1 ? "" : "s", self->allocation ? " of the allocation" : "", most, gres);
     add(d,
         "--gres=", wf_format(d->arena, "%s:%" PRIu64, gres, self->is_in_step ? WF_MAX(most, count) : count));
-    wf_set_text(d->arena, kinds, needs->kind, gres);
-    wf_set_text(d->arena, d->request, "kind", needs->kind);
+    wf_set_text(d->arena, kinds, resources->kind, gres);
+    wf_set_text(d->arena, d->request, "kind", resources->kind);
     return WF_OK;
 }
 
@@ -247,13 +247,13 @@ static const char *job_name(wf_arena *arena, const char *name)
 }
 
 int wf_slurm_request(const wf_value **out, wf_arena *arena, const wf_executor *executor,
-                     const wf_needs *needs, wf_error *err)
+                     const wf_resources *resources, wf_error *err)
 {
     const wf_slurm *self = (const wf_slurm *)executor;
-    draft d = {arena, self, entry_for(self, needs->labels), wf_object(arena), wf_array(arena)};
+    draft d = {arena, self, entry_for(self, resources->labels), wf_object(arena), wf_array(arena)};
     wf_set_text(arena, d.request, "executor", executor->name);
     wf_set(arena, d.request, "arguments", d.arguments);
-    add(&d, "--job-name=", job_name(arena, needs->name));
+    add(&d, "--job-name=", job_name(arena, resources->name));
     add(&d, "--partition=", self->allocation ? NULL : setting(&d, "partition"));
     add(&d, "--account=", self->allocation ? NULL : setting(&d, "account"));
     WF_TRY(add_constraint(&d, err));
@@ -261,12 +261,13 @@ int wf_slurm_request(const wf_value **out, wf_arena *arena, const wf_executor *e
     add(&d, "--mem=", setting(&d, "memory"));
     if (self->allocation)
         add_for_step(&d);
-    WF_TRY(add_devices(&d, needs, err));
+    WF_TRY(add_devices(&d, resources, err));
     wf_extend(arena, d.arguments, wf_value_get(self->settings, "args"));
     wf_extend(arena, d.arguments, wf_value_get(d.profile, "args"));
     add(&d, "--time=",
-        needs->minutes > 0 ? wf_format(arena, "%.0f", ceil(WF_MIN(needs->minutes, MOST_MINUTES))) : NULL);
-    add(&d, "--nodelist=", needs->node);
+        resources->minutes > 0 ? wf_format(arena, "%.0f", ceil(WF_MIN(resources->minutes, MOST_MINUTES)))
+                               : NULL);
+    add(&d, "--nodelist=", resources->node);
     *out = d.request;
     return wf_arena_check(arena, err);
 }

@@ -39,14 +39,14 @@ static bool mentions(wf_span text, const char *phrases)
     return false;
 }
 
-bool wf_slurm_is_away(const char *said)
+bool wf_slurm_is_unreachable(const char *said)
 {
     return mentions(wf_span_of(said), AWAY);
 }
 
-void wf_slurm_hear(wf_posting *posting, wf_span line)
+void wf_slurm_on_line(wf_submission *submission, wf_span line)
 {
-    wf_slurm_posting *self = (wf_slurm_posting *)posting;
+    wf_slurm_submission *self = (wf_slurm_submission *)submission;
     bool has_to_wait = mentions(line, "step creation temporarily disabled|step creation still disabled");
     self->has_to_wait |= has_to_wait;
     for (size_t i = 0; i < WF_COUNT(endings); i++)
@@ -62,95 +62,99 @@ void wf_slurm_hear(wf_posting *posting, wf_span line)
 
 /* With the queue's lock held. The reason for a job with several partitions is that of only one. srun does not
  * notice a node that dies during the launch, nor a controller that has come back without its jobs. */
-static wf_standing judge_waiting(wf_slurm_posting *self)
+static wf_queue_status judge_waiting(wf_slurm_submission *self)
 {
     const wf_slurm_queue *queue = &self->slurm->queue;
     double patience = self->slurm->is.patience_seconds * 1000;
     bool is_waiting = wf_word_in(self->state, "PENDING CONFIGURING") || wf_streq(self->reason, "Prolog");
     self->placed = !*self->state || is_waiting ? 0 : self->placed ? self->placed : wf_now();
-    wf_standing standing = {WF_DROPPED};
-    if (queue->away_since && wf_slurm_is_away(queue->failure.message)) {
-        if ((double)(wf_now() - WF_MAX(queue->away_since, self->posted)) <= patience)
-            standing.state = WF_QUEUED;
-        snprintf(standing.why, sizeof standing.why, "%.500s", queue->failure.message);
+    wf_queue_status queue_status = {WF_DROPPED};
+    if (queue->unreachable_since && wf_slurm_is_unreachable(queue->failure.message)) {
+        if ((double)(wf_now() - WF_MAX(queue->unreachable_since, self->posted)) <= patience)
+            queue_status.state = WF_QUEUED;
+        snprintf(queue_status.why, sizeof queue_status.why, "%.500s", queue->failure.message);
     } else if (wf_streq(self->state, WF_SLURM_UNLISTED)) {
-        snprintf(standing.why, sizeof standing.why, "Slurm has lost it from its queue");
+        snprintf(queue_status.why, sizeof queue_status.why, "Slurm has lost it from its queue");
     } else if (is_waiting && !self->has_several_partitions && mentions(wf_span_of(self->reason), HOPELESS)) {
-        snprintf(standing.why, sizeof standing.why, "Slurm can never start it: %s, for%s", self->reason,
-                 *self->asked ? self->asked : " any job");
+        snprintf(queue_status.why, sizeof queue_status.why, "Slurm can never start it: %s, for%s",
+                 self->reason, *self->asked ? self->asked : " any job");
     } else if (is_waiting) {
-        standing.state = WF_QUEUED;
-        snprintf(standing.why, sizeof standing.why, "%s",
+        queue_status.state = WF_QUEUED;
+        snprintf(queue_status.why, sizeof queue_status.why, "%s",
                  wf_streq(self->reason, "None") ? self->state : self->reason);
     } else if (self->placed && (double)(wf_now() - self->placed) > patience) {
-        snprintf(standing.why, sizeof standing.why,
+        snprintf(queue_status.why, sizeof queue_status.why,
                  "Slurm lists it as %s, but wfrun has not started on the node", self->state);
     } else {
-        standing.state = WF_POSTED;
+        queue_status.state = WF_SUBMITTED;
     }
-    return standing;
+    return queue_status;
 }
 
-wf_standing wf_slurm_ask(wf_posting *posting, bool is_silent)
+wf_queue_status wf_slurm_status(wf_submission *submission, bool is_silent)
 {
-    wf_slurm_posting *self = (wf_slurm_posting *)posting;
+    wf_slurm_submission *self = (wf_slurm_submission *)submission;
     wf_slurm_queue *queue = &self->slurm->queue;
     if (self->slurm->allocation)
-        return self->has_to_wait && !posting->has_arrived ? (wf_standing){WF_QUEUED, "the allocation is busy"}
-                                                          : (wf_standing){WF_POSTED};
-    wf_slurm_queue_watch(self, posting->has_arrived ? is_silent : wf_now() - self->posted >= QUICK_MS);
+        return self->has_to_wait && !submission->has_arrived
+                   ? (wf_queue_status){WF_QUEUED, "the allocation is busy"}
+                   : (wf_queue_status){WF_SUBMITTED};
+    wf_slurm_queue_watch(self, submission->has_arrived ? is_silent : wf_now() - self->posted >= QUICK_MS);
     pthread_mutex_lock(&queue->lock);
-    if (!*posting->id)
-        snprintf(posting->id, sizeof posting->id, "%s", self->listed_id);
-    wf_standing standing = !posting->has_arrived                          ? judge_waiting(self)
-                           : wf_word_in(self->state, "SUSPENDED STOPPED") ? (wf_standing){WF_SUSPENDED}
-                                                                          : (wf_standing){WF_POSTED};
+    if (!*submission->id)
+        snprintf(submission->id, sizeof submission->id, "%s", self->listed_id);
+    wf_queue_status queue_status = !submission->has_arrived ? judge_waiting(self)
+                                   : wf_word_in(self->state, "SUSPENDED STOPPED")
+                                       ? (wf_queue_status){WF_SUSPENDED}
+                                       : (wf_queue_status){WF_SUBMITTED};
     pthread_mutex_unlock(&queue->lock);
-    return standing;
+    return queue_status;
 }
 
-static wf_standing judge_end(wf_slurm_posting *self)
+static wf_queue_status judge_end(wf_slurm_submission *self)
 {
     const char *said = wf_buf_text(&self->said);
-    wf_standing standing = {!self->is.has_arrived && wf_slurm_is_away(said) ? WF_RETRY_IT : WF_POSTED};
-    bool was_refused = standing.state == WF_POSTED && *self->asked && mentions(wf_span_of(said), REFUSED);
-    snprintf(standing.why, sizeof standing.why, "%s%s%s", said, was_refused ? ", for" : "",
+    wf_queue_status queue_status = {!self->is.has_arrived && wf_slurm_is_unreachable(said) ? WF_RETRY_IT
+                                                                                           : WF_SUBMITTED};
+    bool was_refused =
+        queue_status.state == WF_SUBMITTED && *self->asked && mentions(wf_span_of(said), REFUSED);
+    snprintf(queue_status.why, sizeof queue_status.why, "%s%s%s", said, was_refused ? ", for" : "",
              was_refused ? self->asked : "");
     pthread_mutex_lock(&self->slurm->queue.lock);
-    for (size_t i = 0; i < WF_COUNT(endings) && standing.state == WF_POSTED; i++) {
+    for (size_t i = 0; i < WF_COUNT(endings) && queue_status.state == WF_SUBMITTED; i++) {
         bool is_listed = (*self->state && wf_word_in(self->state, endings[i].states)) ||
                          (*self->reason && wf_word_in(self->reason, endings[i].states));
         /* srun also speaks of cancelling when it gives up a launch by itself. */
         bool is_own =
             i == WITHDRAWN && !self->is.has_arrived && mentions(wf_span_of(said), "aunch failed|execve");
         if ((self->causes >> i & 1 || is_listed) && !is_own) {
-            standing.state = i == WITHDRAWN ? WF_WITHDRAWN : WF_DROPPED;
-            snprintf(standing.why, sizeof standing.why, "%s", endings[i].why);
+            queue_status.state = i == WITHDRAWN ? WF_WITHDRAWN : WF_DROPPED;
+            snprintf(queue_status.why, sizeof queue_status.why, "%s", endings[i].why);
         }
     }
     pthread_mutex_unlock(&self->slurm->queue.lock);
-    return standing;
+    return queue_status;
 }
 
-wf_standing wf_slurm_settle(wf_posting *posting, bool as_planned, const wf_stop *stop)
+wf_queue_status wf_slurm_finish(wf_submission *submission, bool as_planned, const wf_stop *stop)
 {
-    wf_slurm_posting *self = (wf_slurm_posting *)posting;
-    bool is_job = !self->slurm->allocation, was_forced = posting->carrier.output >= 0;
+    wf_slurm_submission *self = (wf_slurm_submission *)submission;
+    bool is_job = !self->slurm->allocation, was_forced = submission->launcher.output >= 0;
     bool is_explained = self->causes & ~(1U << WITHDRAWN);
-    if (is_job && !as_planned && !is_explained && (*posting->id || self->causes))
+    if (is_job && !as_planned && !is_explained && (*submission->id || self->causes))
         wf_slurm_queue_refresh(self, stop);
-    wf_standing standing = judge_end(self);
-    int signal = wf_carrier_end(&posting->carrier);
-    if (signal && !was_forced && !as_planned && standing.state != WF_DROPPED) {
+    wf_queue_status queue_status = judge_end(self);
+    int signal = wf_launcher_end(&submission->launcher);
+    if (signal && !was_forced && !as_planned && queue_status.state != WF_DROPPED) {
         const char *name = sigabbrev_np(signal);
-        standing.state = WF_DROPPED;
-        snprintf(standing.why, sizeof standing.why, "its srun was killed on this machine, by SIG%s",
+        queue_status.state = WF_DROPPED;
+        snprintf(queue_status.why, sizeof queue_status.why, "its srun was killed on this machine, by SIG%s",
                  name ? name : "RT");
     }
     /* srun gives its allocation back, unless it was killed or could not reach the controller. */
-    wf_slurm_queue_remove(self, is_job && (was_forced || !as_planned || !posting->has_arrived ||
+    wf_slurm_queue_remove(self, is_job && (was_forced || !as_planned || !submission->has_arrived ||
                                            mentions(wf_span_of(wf_buf_text(&self->said)), "error")));
     wf_buf_free(&self->said);
     free(self);
-    return standing;
+    return queue_status;
 }

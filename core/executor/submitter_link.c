@@ -10,7 +10,7 @@
 /* A submitter's machine can vanish without closing anything. */
 enum { ANSWER_LIMIT_MS = 600000 };
 
-struct wf_uplink {
+struct wf_submitter_link {
     int input, output;
     pthread_t thread;
     wf_alarm closing;
@@ -24,14 +24,14 @@ struct wf_uplink {
     wf_alarm *cancel, *hurry;
 };
 
-wf_value *wf_message(wf_arena *arena, const char *say)
+wf_value *wf_link_message(wf_arena *arena, const char *say)
 {
     wf_value *message = wf_object(arena);
     wf_set_text(arena, message, "say", say);
     return message;
 }
 
-static void heed(wf_uplink *link, wf_stop_reason reason)
+static void heed(wf_submitter_link *link, wf_stop_reason reason)
 {
     pthread_mutex_lock(&link->lock);
     link->asked = WF_MAX(link->asked, reason);
@@ -42,14 +42,14 @@ static void heed(wf_uplink *link, wf_stop_reason reason)
     pthread_mutex_unlock(&link->lock);
 }
 
-static void break_off(wf_uplink *link)
+static void break_off(wf_submitter_link *link)
 {
     atomic_store(&link->is_broken, true);
     eventfd_write(link->answered, 1);
     heed(link, WF_CANCELLED);
 }
 
-static void write_message(wf_uplink *link, const wf_value *message)
+static void write_message(wf_submitter_link *link, const wf_value *message)
 {
     WF_AUTO_BUF wf_buf frame = {0};
     wf_wire_put(&frame, message);
@@ -58,7 +58,7 @@ static void write_message(wf_uplink *link, const wf_value *message)
         break_off(link);
 }
 
-void wf_uplink_tell(wf_uplink *link, const wf_value *message)
+void wf_submitter_link_tell(wf_submitter_link *link, const wf_value *message)
 {
     pthread_mutex_lock(&link->writing);
     write_message(link, message);
@@ -66,17 +66,17 @@ void wf_uplink_tell(wf_uplink *link, const wf_value *message)
 }
 
 /* One who is writing shows well enough that we are alive. */
-static void beat(wf_uplink *link)
+static void beat(wf_submitter_link *link)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     if (pthread_mutex_trylock(&link->writing) != 0)
         return;
     if (poll(&(struct pollfd){link->output, POLLOUT, 0}, 1, 0) > 0)
-        write_message(link, wf_message(&arena, "beat"));
+        write_message(link, wf_link_message(&arena, "beat"));
     pthread_mutex_unlock(&link->writing);
 }
 
-static int take_message(wf_uplink *link, const wf_value *message, wf_error *err)
+static int take_message(wf_submitter_link *link, const wf_value *message, wf_error *err)
 {
     const char *say = wf_text_at(message, "say");
     if (wf_word_in(say, "cancel hurry"))
@@ -91,7 +91,7 @@ static int take_message(wf_uplink *link, const wf_value *message, wf_error *err)
     return status;
 }
 
-static int take_messages(wf_uplink *link, wf_buf *inbox, wf_error *err)
+static int take_messages(wf_submitter_link *link, wf_buf *inbox, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_span rest = {wf_buf_text(inbox), inbox->len}, line;
@@ -106,7 +106,7 @@ static int take_messages(wf_uplink *link, wf_buf *inbox, wf_error *err)
 
 static void *listen_to(void *argument)
 {
-    wf_uplink *link = argument;
+    wf_submitter_link *link = argument;
     WF_AUTO_BUF wf_buf inbox = {0};
     wf_stop stop = {NULL, WF_KILLED, &link->closing, 0};
     wf_error err;
@@ -127,7 +127,7 @@ static void *listen_to(void *argument)
     return NULL;
 }
 
-static void release(wf_uplink *link)
+static void release(wf_submitter_link *link)
 {
     wf_alarm_free(&link->closing);
     wf_close(&link->input);
@@ -136,18 +136,18 @@ static void release(wf_uplink *link)
     free(link);
 }
 
-int wf_uplink_open(wf_uplink **out, int input, int output, wf_error *err)
+int wf_submitter_link_open(wf_submitter_link **out, int input, int output, wf_error *err)
 {
-    wf_uplink *link = malloc(sizeof *link);
+    wf_submitter_link *link = malloc(sizeof *link);
     if (!link)
         return wf_fail_memory(err);
-    *link = (wf_uplink){fcntl(input, F_DUPFD_CLOEXEC, 3),
-                        output,
-                        .closing.fd = -1,
-                        .writing = PTHREAD_MUTEX_INITIALIZER,
-                        .asking = PTHREAD_MUTEX_INITIALIZER,
-                        .answered = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    *link = (wf_submitter_link){fcntl(input, F_DUPFD_CLOEXEC, 3),
+                                output,
+                                .closing.fd = -1,
+                                .writing = PTHREAD_MUTEX_INITIALIZER,
+                                .asking = PTHREAD_MUTEX_INITIALIZER,
+                                .answered = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
     int status = link->input < 0 || link->answered < 0 ? wf_fail_errno(err, "listen to the run")
                                                        : wf_alarm_init(&link->closing, err);
     if (status < 0 || wf_thread_start(&link->thread, listen_to, link, err) < 0) {
@@ -158,7 +158,7 @@ int wf_uplink_open(wf_uplink **out, int input, int output, wf_error *err)
     return WF_OK;
 }
 
-void wf_uplink_attach(wf_uplink *link, wf_alarm *cancel, wf_alarm *hurry)
+void wf_submitter_link_attach(wf_submitter_link *link, wf_alarm *cancel, wf_alarm *hurry)
 {
     pthread_mutex_lock(&link->lock);
     link->cancel = cancel;
@@ -167,7 +167,7 @@ void wf_uplink_attach(wf_uplink *link, wf_alarm *cancel, wf_alarm *hurry)
     heed(link, WF_GO_ON);
 }
 
-static wf_value *await_answer(wf_uplink *link)
+static wf_value *await_answer(wf_submitter_link *link)
 {
     for (int64_t until = wf_now() + ANSWER_LIMIT_MS;;) {
         eventfd_t ignored;
@@ -184,12 +184,12 @@ static wf_value *await_answer(wf_uplink *link)
     }
 }
 
-int wf_uplink_ask(const wf_value **out, wf_arena *arena, wf_uplink *link, const wf_value *question,
-                  wf_error *err)
+int wf_submitter_link_ask(const wf_value **out, wf_arena *arena, wf_submitter_link *link,
+                          const wf_value *question, wf_error *err)
 {
     WF_TRY(wf_arena_check(arena, err));
     pthread_mutex_lock(&link->asking);
-    wf_uplink_tell(link, question);
+    wf_submitter_link_tell(link, question);
     WF_AUTO_VALUE wf_value *answer = await_answer(link);
     pthread_mutex_unlock(&link->asking);
     if (!answer)
@@ -200,7 +200,7 @@ int wf_uplink_ask(const wf_value **out, wf_arena *arena, wf_uplink *link, const 
     return wf_arena_check(arena, err);
 }
 
-void wf_uplink_free(wf_uplink *link)
+void wf_submitter_link_free(wf_submitter_link *link)
 {
     if (!link)
         return;
@@ -216,9 +216,9 @@ unsigned wf_next_artifact_id(wf_setup *setup, int job)
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *id;
     wf_error gone;
-    if (!setup->uplink)
+    if (!setup->submitter)
         return atomic_fetch_add(&setup->artifacts, 1) + 1;
-    if (wf_uplink_ask(&id, &arena, setup->uplink, wf_message(&arena, "artifact"), &gone) < 0)
+    if (wf_submitter_link_ask(&id, &arena, setup->submitter, wf_link_message(&arena, "artifact"), &gone) < 0)
         return UNRECORDED + (unsigned)job * EACH_JOB +
                (atomic_fetch_add(&setup->artifacts, 1) + 1) % EACH_JOB;
     unsigned given = (unsigned)wf_value_number(id);

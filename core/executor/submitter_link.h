@@ -11,21 +11,21 @@
 
 enum { WF_BEAT_MS = 1000 };
 
-typedef struct wf_uplink wf_uplink;
+typedef struct wf_submitter_link wf_submitter_link;
 
-wf_value *wf_message(wf_arena *arena, const char *say);
+wf_value *wf_link_message(wf_arena *arena, const char *say);
 
 /* The descriptors stay the caller's. */
-WF_MUST_USE int wf_uplink_open(wf_uplink **out, int input, int output, wf_error *err);
+WF_MUST_USE int wf_submitter_link_open(wf_submitter_link **out, int input, int output, wf_error *err);
 /* Rings these when the other end asks for it, or has already. NULL for both ends that. */
-void wf_uplink_attach(wf_uplink *link, wf_alarm *cancel, wf_alarm *hurry);
+void wf_submitter_link_attach(wf_submitter_link *link, wf_alarm *cancel, wf_alarm *hurry);
 /* After a message has been lost none is sent, so that the job cannot seem to have passed. */
-void wf_uplink_tell(wf_uplink *link, const wf_value *message);
+void wf_submitter_link_tell(wf_submitter_link *link, const wf_value *message);
 /* Gives the answer's `value`, in `arena`, or its error. */
-WF_MUST_USE int wf_uplink_ask(const wf_value **out, wf_arena *arena, wf_uplink *link,
-                              const wf_value *question, wf_error *err);
+WF_MUST_USE int wf_submitter_link_ask(const wf_value **out, wf_arena *arena, wf_submitter_link *link,
+                                      const wf_value *question, wf_error *err);
 /* Accepts NULL. */
-void wf_uplink_free(wf_uplink *link);
+void wf_submitter_link_free(wf_submitter_link *link);
 
 struct wf_setup;
 /* The id for an artifact of the job with this number: the run's next, on a node too. */

@@ -112,7 +112,7 @@ static int count_made(const wf_scope *scope, size_t text, size_t values, wf_erro
 {
     if ((scope->made->text += text) > WF_MAX_TEXT)
         return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 64 MiB of text in all");
-    if ((scope->made->values += values) > WF_MAX_NODES)
+    if ((scope->made->values += values) > WF_MAX_VALUES)
         return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 1,000,000 values in all");
     return WF_OK;
 }
@@ -172,7 +172,7 @@ static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *e
         *out =
             wf_bool(expr->op == WF_OP_NOT ? !wf_value_truthy(left) : holds(expr->op, compare(left, right)));
     if (!*out && wf_value_count(left) && right && right->kind == WF_STRING && wf_expr_is_outputs(expr->first))
-        wf_check_slip(scope, wf_expr_text(arena, expr->first), left, right->text);
+        wf_check_suspect_read(scope, wf_expr_text(arena, expr->first), left, right->text);
     return count_made(scope, 0, *out && (*out)->filtered ? wf_value_count(*out) : 0, err);
 }
 
@@ -181,7 +181,7 @@ int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, con
 {
     if (!scope->made) {
         wf_scope counting = *scope;
-        counting.made = &(wf_tally){0};
+        counting.made = &(wf_expr_budget){0};
         return wf_expr_eval(out, arena, expr, &counting, err);
     }
     *out = NULL;

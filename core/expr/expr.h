@@ -35,11 +35,11 @@ typedef struct wf_expr {
 } wf_expr;
 
 /* What an expression may name. */
-typedef struct wf_vocabulary {
+typedef struct wf_expr_names {
     const char *words;      /* contexts, `hashFiles` and `status`, with spaces between */
     const wf_value *values; /* further names: this object's keys */
     size_t *parts;          /* counts those of many expressions towards one limit; may be NULL */
-} wf_vocabulary;
+} wf_expr_names;
 
 #define WF_JOB_WORDS "github inputs vars needs"
 #define WF_CELL_WORDS WF_JOB_WORDS " strategy matrix"
@@ -48,9 +48,9 @@ typedef struct wf_vocabulary {
 
 /* What functions and filters have made: bytes of text, and members of collections.
  * Refused JSON and oversized results count too, since evaluations that share a tally may go on. */
-typedef struct wf_tally {
+typedef struct wf_expr_budget {
     size_t text, values;
-} wf_tally;
+} wf_expr_budget;
 
 /* What an expression is evaluated against. */
 typedef struct wf_scope {
@@ -61,15 +61,15 @@ typedef struct wf_scope {
                       bool follow_links, wf_error *err);
     void *user;
     /* See watch.h. Either may be NULL. */
-    void (*on_slip)(const struct wf_scope *scope, const char *message);
+    void (*on_suspect_read)(const struct wf_scope *scope, const char *message);
     struct wf_trace *trace;
-    wf_pos at;      /* of what is being evaluated, if that is known */
-    wf_tally *made; /* NULL, unless several evaluations are to share the limits */
+    wf_pos at;            /* of what is being evaluated, if that is known */
+    wf_expr_budget *made; /* NULL, unless several evaluations are to share the limits */
 } wf_scope;
 
 /* An error names the column. */
 WF_MUST_USE int wf_expr_parse(const wf_expr **out, wf_arena *arena, wf_span text,
-                              const wf_vocabulary *vocabulary, wf_error *err);
+                              const wf_expr_names *vocabulary, wf_error *err);
 /* The result may refer to the contexts and to the expression. */
 WF_MUST_USE int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr,
                              const wf_scope *scope, wf_error *err);

@@ -151,7 +151,7 @@ static int from_json(wf_function_call *call)
     wf_span text = text_of(call, arg(call, 0));
     if (!wf_trim(text).len)
         return wf_fail(call->err, WF_EINVAL, "its argument is empty");
-    wf_tally *made = call->scope->made;
+    wf_expr_budget *made = call->scope->made;
     int status =
         wf_json_parse_more(&call->result, call->arena, text, WF_JSON_LENIENT, made->values, call->err);
     if (status < 0) /* the most that it may have read */

@@ -9,7 +9,7 @@ enum { MAX_NESTING = 200, MAX_LENGTH = 21000 };
 typedef struct parser {
     wf_arena *arena;
     const char *source;
-    const wf_vocabulary *vocabulary;
+    const wf_expr_names *vocabulary;
     wf_token token;
     int nesting;
     wf_error *err;
@@ -263,7 +263,7 @@ static wf_expr *parse_binary(parser *p, int level)
     return left;
 }
 
-int wf_expr_parse(const wf_expr **out, wf_arena *arena, wf_span text, const wf_vocabulary *vocabulary,
+int wf_expr_parse(const wf_expr **out, wf_arena *arena, wf_span text, const wf_expr_names *vocabulary,
                   wf_error *err)
 {
     if (text.len > MAX_LENGTH)

@@ -59,7 +59,7 @@ static int make_template(const wf_value **out, wf_arena *arena, const wf_value *
 }
 
 int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
-                        const wf_vocabulary *vocabulary, wf_error *err)
+                        const wf_expr_names *vocabulary, wf_error *err)
 {
     if (!wf_has_expression(string)) {
         *out = string;
@@ -96,7 +96,7 @@ int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *s
 }
 
 int wf_condition_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
-                         const wf_vocabulary *vocabulary, wf_error *err)
+                         const wf_expr_names *vocabulary, wf_error *err)
 {
     const wf_value *text = NULL;
     WF_TRY(wf_template_compile(&text, arena, string, vocabulary, err));

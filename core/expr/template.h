@@ -7,10 +7,10 @@
 bool wf_has_expression(const wf_value *string);
 /* Gives a WF_TEMPLATE, or a WF_STRING if nothing in the text is left to evaluate. */
 WF_MUST_USE int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
-                                    const wf_vocabulary *vocabulary, wf_error *err);
+                                    const wf_expr_names *vocabulary, wf_error *err);
 /* The same for a condition, which needs no braces. A blank one gives NULL. */
 WF_MUST_USE int wf_condition_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
-                                     const wf_vocabulary *vocabulary, wf_error *err);
+                                     const wf_expr_names *vocabulary, wf_error *err);
 
 /* Replaces every template in a tree. */
 WF_MUST_USE int wf_expand(const wf_value **out, wf_arena *arena, const wf_value *tree, const wf_scope *scope,

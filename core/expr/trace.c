@@ -137,9 +137,9 @@ static bool differ_only_in_digits(const char *a, const char *b)
     }
 }
 
-void wf_check_slip(const wf_scope *scope, const char *path, const wf_value *outputs, const char *name)
+void wf_check_suspect_read(const wf_scope *scope, const char *path, const wf_value *outputs, const char *name)
 {
-    if (!scope->on_slip || wf_kind_of(outputs) != WF_OBJECT || wf_find(outputs, name))
+    if (!scope->on_suspect_read || wf_kind_of(outputs) != WF_OBJECT || wf_find(outputs, name))
         return;
     WF_AUTO_ARENA wf_arena scratch = {0};
     WF_EACH(output, outputs) {
@@ -151,8 +151,9 @@ void wf_check_slip(const wf_scope *scope, const char *path, const wf_value *outp
             scope->at.file
                 ? wf_format(&scratch, "%s: ", wf_pos_text(&scratch, (wf_pos){scope->at.file, scope->at.line}))
                 : "";
-        scope->on_slip(scope, wf_format(&scratch, "%s%s.%s is read but was never set (did you mean '%s'?)",
-                                        place, path, name, output->key));
+        scope->on_suspect_read(scope,
+                               wf_format(&scratch, "%s%s.%s is read but was never set (did you mean '%s'?)",
+                                         place, path, name, output->key));
         return;
     }
 }

@@ -30,4 +30,5 @@ const char *wf_expr_text(wf_arena *arena, const wf_expr *expr);
 /* Whether this is `steps.ID.outputs`, or the same of `needs` or `jobs`. */
 bool wf_expr_is_outputs(const wf_expr *expr);
 /* Tells the scope if `name`, which the outputs at `path` lack, is one slip away from one that they have. */
-void wf_check_slip(const wf_scope *scope, const char *path, const wf_value *outputs, const char *name);
+void wf_check_suspect_read(const wf_scope *scope, const char *path, const wf_value *outputs,
+                           const char *name);

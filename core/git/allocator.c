@@ -113,7 +113,7 @@ static git_allocator allocator = {allocate, allocate_zeroed, copy_text,      cop
 static git_allocator allocator = {.gmalloc = allocate, .grealloc = resize, .gfree = release};
 #endif
 
-void wf_git_use_reserve(void)
+void wf_git_use_allocator(void)
 {
     git_libgit2_opts(GIT_OPT_SET_ALLOCATOR, &allocator);
 }

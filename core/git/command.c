@@ -140,7 +140,7 @@ static void end_line(running *r)
         wanted &= !wf_starts_with(line, chatter[i]);
     if (progress && wf_now() >= r->next_progress) {
         r->next_progress = wf_now() + PROGRESS_MS;
-        wf_say(&r->call->voice, false, "%s", line);
+        wf_say(&r->call->messages, false, "%s", line);
     }
     wf_span text = wf_trim(
         wf_span_of(line + (wf_starts_with(line, "fatal: ") || wf_starts_with(line, "error: ") ? 7 : 0)));
@@ -281,7 +281,7 @@ int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf
     if (status == WF_ENOTFOUND && with_password && call->login->is_optional)
         status = attempt(out, call, with_password = false, args, err);
     for (int retry = 0; retry < RETRIES && is_transient(status, err); retry++) {
-        wf_say(&call->voice, false, "trying again after: %s", err->message);
+        wf_say(&call->messages, false, "trying again after: %s", err->message);
         WF_TRY(wf_stop_wait(call->stop, -1, 0, wf_now() + (FIRST_DELAY_MS << retry), err));
         status = attempt(out, call, with_password, args, err);
     }

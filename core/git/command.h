@@ -19,10 +19,10 @@ typedef struct wf_git_call {
     const wf_value *env;      /* the user's */
     const wf_value *settings; /* further configuration: name, value, name, ... */
     const wf_git_login *login;
-    const char *folder; /* the bare repository, or NULL */
-    const char *input;  /* may be NULL */
-    int quiet_seconds;  /* it is ended once it has said nothing for this long; 0 for never */
-    wf_voice voice;     /* hears of its progress now and then */
+    const char *folder;       /* the bare repository, or NULL */
+    const char *input;        /* may be NULL */
+    int quiet_seconds;        /* it is ended once it has said nothing for this long; 0 for never */
+    wf_message_sink messages; /* hears of its progress now and then */
     const wf_stop *stop;
 } wf_git_call;
 

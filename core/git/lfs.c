@@ -78,13 +78,13 @@ static int make_order(const char **out, wf_arena *arena, const char *folder, con
     return WF_OK;
 }
 
-static int download(wf_arena *arena, wf_git_call *call, const wf_git_wish *wish, const wf_value *objects,
-                    const char *endpoint, wf_error *err)
+static int download(wf_arena *arena, wf_git_call *call, const wf_mirror_options *options,
+                    const wf_value *objects, const char *endpoint, wf_error *err)
 {
     const char *order;
     WF_TRY(wf_mirror_prepare(call->folder, err));
     WF_TRY(make_order(&order, arena, call->folder, objects, err));
-    const char *const fixed[][2] = {{"remote.origin.url", wish->address.url},
+    const char *const fixed[][2] = {{"remote.origin.url", options->address.url},
                                     {"remote.origin.lfsurl", endpoint},
                                     {"lfs.fetchinclude", ""},
                                     {"lfs.fetchexclude", ""},
@@ -97,7 +97,7 @@ static int download(wf_arena *arena, wf_git_call *call, const wf_git_wish *wish,
             wf_push(arena, settings, wf_string(arena, fixed[i][part]));
     call->settings = settings;
     size_t count = wf_value_count(objects);
-    wf_say(&wish->voice, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");
+    wf_say(&options->messages, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");
     int status = wf_git_run(NULL, call, (const char *[]){"lfs", "fetch", "origin", order, NULL}, err);
     if (status == WF_ESYSTEM && strstr(err->message, "is not a git command"))
         return wf_fail(err, WF_ESYSTEM, "'lfs' needs the git-lfs program, which is not on the PATH");
@@ -106,37 +106,37 @@ static int download(wf_arena *arena, wf_git_call *call, const wf_git_wish *wish,
 
 /* A damaged object counts as missing, and is removed. */
 static const wf_value *missing_from(wf_arena *arena, const char *folder, const wf_value *objects,
-                                    const wf_git_wish *wish, bool verify)
+                                    const wf_mirror_options *options, bool verify)
 {
     wf_value *missing = wf_array(arena);
     WF_EACH(object, objects) {
         const char *path = wf_lfs_path(arena, folder, object->value);
         wf_error damage;
-        if (verify && wf_lfs_copy(-1, path, object->value, wish->stop, &damage) == WF_EINVAL &&
+        if (verify && wf_lfs_copy(-1, path, object->value, options->stop, &damage) == WF_EINVAL &&
             unlink(path) == 0)
-            wf_say(&wish->voice, true, "%s, and was removed", damage.message);
+            wf_say(&options->messages, true, "%s, and was removed", damage.message);
         if (!wf_exists(path))
             wf_push(arena, missing, object->value);
     }
     return missing;
 }
 
-int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_git_wish *wish,
+int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_mirror_options *options,
                const wf_value *objects, const char *endpoint, wf_error *err)
 {
-    wf_git_call call = wf_mirror_call(arena, mirrors, wish);
+    wf_git_call call = wf_mirror_call(arena, mirrors, options);
     WF_AUTO_FD int lock = -1;
     *out = call.folder;
     wf_mirrors_hold(mirrors, call.folder);
-    const wf_value *missing = missing_from(arena, call.folder, objects, wish, true);
+    const wf_value *missing = missing_from(arena, call.folder, objects, options, true);
     if (wf_value_count(missing) && !mirrors->net.offline) {
-        WF_TRY(wf_mirror_lock(&lock, call.folder, &wish->voice, wish->stop, err));
-        if (download(arena, &call, wish, missing, endpoint, err) < 0)
-            return wf_wrap(err, "Git LFS of %s", wish->address.url);
-        missing = missing_from(arena, call.folder, missing, wish, false);
+        WF_TRY(wf_mirror_lock(&lock, call.folder, &options->messages, options->stop, err));
+        if (download(arena, &call, options, missing, endpoint, err) < 0)
+            return wf_wrap(err, "Git LFS of %s", options->address.url);
+        missing = missing_from(arena, call.folder, missing, options, false);
     }
     if (wf_value_count(missing))
         return wf_fail(err, WF_EUNREACHABLE, "%s: no copy of %zu of its files in Git LFS is stored",
-                       wish->address.url, wf_value_count(missing));
+                       options->address.url, wf_value_count(missing));
     return wf_arena_check(arena, err);
 }

@@ -13,5 +13,6 @@ WF_MUST_USE int wf_lfs_copy(int to, const char *from, const wf_value *object, co
                             wf_error *err);
 /* Gets the listed objects into the mirror, whose folder it gives. `endpoint` (may be NULL) is the
  * repository's own choice of a server. */
-WF_MUST_USE int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_git_wish *wish,
-                           const wf_value *objects, const char *endpoint, wf_error *err);
+WF_MUST_USE int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors,
+                           const wf_mirror_options *options, const wf_value *objects, const char *endpoint,
+                           wf_error *err);

@@ -39,7 +39,7 @@ static void start(void)
     if ((start_status = git_libgit2_init()) >= 0)
         git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, WF_COUNT(extensions));
     if (start_status == 1) /* otherwise the host has started it, and it is left as it is */
-        wf_git_use_reserve();
+        wf_git_use_allocator();
 }
 
 int wf_git_start(wf_error *err)

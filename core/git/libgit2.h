@@ -36,7 +36,7 @@ WF_PRINTF(3, 4) int wf_git_try(int status, wf_error *err, const char *format, ..
 /* Initialises libgit2 on first use. */
 WF_MUST_USE int wf_git_start(wf_error *err);
 /* For wf_git_start: keeps libgit2's small allocations from failing. */
-void wf_git_use_reserve(void);
+void wf_git_use_allocator(void);
 WF_MUST_USE int wf_git_open(git_repository **out, const char *root, wf_error *err);
 /* Objects are written to `folder`, and also read from `borrowed` (may be NULL), which is never touched. */
 WF_MUST_USE int wf_git_open_objects(git_odb **out, const char *folder, const char *borrowed, wf_error *err);

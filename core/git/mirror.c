@@ -41,7 +41,7 @@ void wf_mirrors_hold(wf_mirrors *mirrors, const char *folder)
         close(fd);
 }
 
-static const wf_value *stored_listing(const wf_getting *g, const char *cause)
+static const wf_value *stored_listing(const wf_mirror_request *g, const char *cause)
 {
     wf_value *listing = wf_object_clone(g->arena, g->record);
     wf_set(g->arena, listing, "stored", wf_bool(true));
@@ -49,7 +49,7 @@ static const wf_value *stored_listing(const wf_getting *g, const char *cause)
     return listing;
 }
 
-static int get_stored(const wf_value **out, wf_getting *g)
+static int get_stored(const wf_value **out, wf_mirror_request *g)
 {
     const char *cause = wf_get_text(g->listing, "cause");
     wf_error why = {0};
@@ -62,7 +62,7 @@ static int get_stored(const wf_value **out, wf_getting *g)
 }
 
 /* A listing that the run has already is only added to: the refs that it has keep their meaning. */
-static const wf_value *fix_listing(wf_getting *g)
+static const wf_value *fix_listing(wf_mirror_request *g)
 {
     wf_mirrors *mirrors = g->mirrors;
     wf_arena *arena = &mirrors->arena;
@@ -80,14 +80,14 @@ static const wf_value *fix_listing(wf_getting *g)
     return merged;
 }
 
-static int get_online(const wf_value **out, wf_getting *g)
+static int get_online(const wf_value **out, wf_mirror_request *g)
 {
     const wf_value *known = g->listing = remember(g->mirrors, g->mirrors->listings, g->folder, NULL);
     if (wf_flag_at(known, "stored"))
         return get_stored(out, g);
     if (known && wf_listing_resolve(g))
         return wf_mirror_update(out, g);
-    const char *host = g->wish->address.host;
+    const char *host = g->options->address.host;
     const wf_value *silent = host && g->record ? remember(g->mirrors, g->mirrors->silent, host, NULL) : NULL;
     int status = silent ? wf_fail(g->err, WF_EUNREACHABLE, "%s", wf_value_text(silent)) : wf_listing_ask(g);
     if (status == WF_EUNREACHABLE && host && strstr(g->err->message, "stalled"))
@@ -105,19 +105,19 @@ static int get_online(const wf_value **out, wf_getting *g)
     return status;
 }
 
-static int get(const wf_value **out, wf_getting *g)
+static int get(const wf_value **out, wf_mirror_request *g)
 {
-    const wf_git_wish *wish = g->wish;
-    if (wish->ref && !wf_git_is_ref_name(wish->ref))
-        return wf_fail(g->err, WF_EINVAL, "'%s' is not a valid name for a ref", wish->ref);
+    const wf_mirror_options *options = g->options;
+    if (options->ref && !wf_git_is_ref_name(options->ref))
+        return wf_fail(g->err, WF_EINVAL, "'%s' is not a valid name for a ref", options->ref);
     WF_AUTO_FD int lock = -1;
     if (!g->mirrors->net.offline)
-        WF_TRY(wf_mirror_lock(&lock, g->folder, &wish->voice, wish->stop, g->err));
+        WF_TRY(wf_mirror_lock(&lock, g->folder, &options->messages, options->stop, g->err));
     if (lock >= 0 || wf_exists(g->folder))
         wf_mirrors_hold(g->mirrors, g->folder);
     WF_TRY(wf_mirror_read_record(&g->record, g->arena, g->folder, g->err));
     wf_error absent;
-    if (wf_git_is_id(wish->ref) && wish->extent < WF_GIT_EVERYTHING && wf_listing_resolve(g) &&
+    if (wf_git_is_id(options->ref) && options->extent < WF_GIT_EVERYTHING && wf_listing_resolve(g) &&
         wf_mirror_describe(out, g, &absent) == 0)
         return WF_OK; /* no server can change what an id means */
     if (lock >= 0)
@@ -129,12 +129,13 @@ static int get(const wf_value **out, wf_getting *g)
     return get_stored(out, g);
 }
 
-int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors *mirrors, const wf_git_wish *wish,
-                  wf_error *err)
+int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors *mirrors,
+                  const wf_mirror_options *options, wf_error *err)
 {
-    wf_getting g = {mirrors, wish, arena, err, wf_mirror_folder(arena, mirrors->store, wish->address.url)};
+    wf_mirror_request g = {mirrors, options, arena, err,
+                           wf_mirror_folder(arena, mirrors->store, options->address.url)};
     WF_TRY(wf_arena_check(arena, err));
-    return get(out, &g) < 0 ? wf_wrap(err, "%s", wish->address.url) : wf_arena_check(arena, err);
+    return get(out, &g) < 0 ? wf_wrap(err, "%s", options->address.url) : wf_arena_check(arena, err);
 }
 
 typedef struct copying {
@@ -157,9 +158,9 @@ static int copy_setting(const git_config_entry *entry, void *user)
     return 0;
 }
 
-wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_git_wish *wish)
+wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_mirror_options *options)
 {
-    copying copy = {arena, wf_array(arena), wish->is_own};
+    copying copy = {arena, wf_array(arena), options->is_own};
     WF_GIT(git_repository, repository);
     WF_GIT(git_config, config);
     WF_GIT(git_config, local);
@@ -170,9 +171,9 @@ wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_
         git_config_foreach(local, copy_setting, &copy);
     return (wf_git_call){mirrors->net.env,
                          copy.settings,
-                         &wish->login,
-                         wf_mirror_folder(arena, mirrors->store, wish->address.url),
+                         &options->login,
+                         wf_mirror_folder(arena, mirrors->store, options->address.url),
                          .quiet_seconds = FETCH_SECONDS,
-                         .voice = wish->voice,
-                         .stop = wish->stop};
+                         .messages = options->messages,
+                         .stop = options->stop};
 }

@@ -34,26 +34,26 @@ typedef enum wf_git_extent {
     WF_GIT_EVERYTHING /* and all branches and tags */
 } wf_git_extent;
 
-typedef struct wf_git_wish {
+typedef struct wf_mirror_options {
     wf_git_address address;
     wf_git_login login;
     const char *ref; /* a branch, tag, full ref or commit; NULL for the default branch */
     wf_git_extent extent;
     bool tags_first; /* if a branch and a tag have the name */
     bool is_own;     /* a remote of the user's repository, whose settings and objects then help */
-    wf_voice voice;
+    wf_message_sink messages;
     const wf_stop *stop;
-} wf_git_wish;
+} wf_mirror_options;
 
 /* Brings the mirror up to date, or else answers from what it holds. WF_EUNREACHABLE if neither is possible,
  * and WF_ENOTFOUND if the server refuses or has no such ref. */
 WF_MUST_USE int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors *mirrors,
-                              const wf_git_wish *wish, wf_error *err);
+                              const wf_mirror_options *options, wf_error *err);
 /* For when reading a mirror has failed. If it is damaged, sets it aside with a warning and returns true. */
-bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_voice *voice,
+bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_message_sink *messages,
                                   const wf_stop *stop);
 /* How to run git for this wish in its mirror. */
-wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_git_wish *wish);
+wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_mirror_options *options);
 /* Whether `name` could be a ref or a commit's id. */
 bool wf_git_is_ref_name(const char *name);
 bool wf_git_is_id(const char *name);

@@ -30,9 +30,9 @@ bool wf_is_branch_or_tag(const char *ref)
 }
 
 /* A server may have 100,000 refs for pull requests, so those are asked for one at a time. */
-static const char *special_ref(const wf_getting *g)
+static const char *special_ref(const wf_mirror_request *g)
 {
-    const char *ref = g->wish->ref;
+    const char *ref = g->options->ref;
     return ref && wf_starts_with(ref, "refs/") && !wf_is_branch_or_tag(ref) ? ref : NULL;
 }
 
@@ -59,31 +59,31 @@ static const wf_value *parse_listing(wf_arena *arena, wf_span text)
 }
 
 /* git sends only --heads and --tags on to the server as a filter, and HEAD is neither. */
-int wf_listing_ask(wf_getting *g)
+int wf_listing_ask(wf_mirror_request *g)
 {
-    wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->wish);
+    wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->options);
     call.folder = NULL;
     call.quiet_seconds = g->record ? SHORT_SECONDS : LONG_SECONDS;
     WF_AUTO_BUF wf_buf text = {0};
-    const char *url = g->wish->address.url;
+    const char *url = g->options->address.url;
     const char *const all[] = {"ls-remote",    "--symref",    "--",           url, "HEAD",
                                "refs/heads/*", "refs/tags/*", special_ref(g), NULL};
     const char *const usual[] = {"ls-remote", "--heads", "--tags", "--", url, NULL};
-    bool narrow = g->wish->ref && !special_ref(g);
+    bool narrow = g->options->ref && !special_ref(g);
     WF_TRY(wf_git_run(&text, &call, narrow ? usual : all, g->err));
     g->listing = parse_listing(g->arena, wf_span_of(wf_buf_text(&text)));
     return WF_OK;
 }
 
-bool wf_listing_resolve(wf_getting *g)
+bool wf_listing_resolve(wf_mirror_request *g)
 {
-    const char *name = g->wish->ref, *head = wf_get_text(g->listing, "head");
+    const char *name = g->options->ref, *head = wf_get_text(g->listing, "head");
     const char *branch = name ? wf_format(g->arena, "refs/heads/%s", name) : NULL;
     const char *tag = name ? wf_format(g->arena, "refs/tags/%s", name) : NULL;
     const char *candidates[] = {!name                           ? head
                                 : wf_starts_with(name, "refs/") ? name
                                                                 : NULL,
-                                g->wish->tags_first ? tag : branch, g->wish->tags_first ? branch : tag,
+                                g->options->tags_first ? tag : branch, g->options->tags_first ? branch : tag,
                                 name ? NULL : "HEAD"};
     g->ref = NULL;
     g->id = wf_git_is_id(name) ? name : NULL;
@@ -100,7 +100,7 @@ bool wf_listing_resolve(wf_getting *g)
     return g->id;
 }
 
-wf_value *wf_listing_wanted(const wf_getting *g, bool everything)
+wf_value *wf_listing_wanted(const wf_mirror_request *g, bool everything)
 {
     wf_value *refs = wf_map(g->arena);
     WF_EACH(entry, wf_value_get(g->listing, "refs")) {
@@ -110,9 +110,9 @@ wf_value *wf_listing_wanted(const wf_getting *g, bool everything)
     return refs;
 }
 
-int wf_listing_lacks(const wf_getting *g)
+int wf_listing_lacks(const wf_mirror_request *g)
 {
-    wf_nearest nearest = {.name = g->wish->ref};
+    wf_nearest nearest = {.name = g->options->ref};
     if (!nearest.name)
         return wf_fail(g->err, WF_ENOTFOUND, "it has no default branch");
     WF_EACH(entry, wf_value_get(g->listing, "refs")) {

@@ -33,7 +33,8 @@ static const char *lock_path(wf_arena *arena, const char *folder, const char *ki
     return wf_format(arena, "%s/locks/%s.%s", wf_path_parent(arena, folder), wf_path_name(folder), kind);
 }
 
-int wf_mirror_lock(int *out, const char *folder, const wf_voice *voice, const wf_stop *stop, wf_error *err)
+int wf_mirror_lock(int *out, const char *folder, const wf_message_sink *messages, const wf_stop *stop,
+                   wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *path = lock_path(&arena, folder, "update");
@@ -43,7 +44,7 @@ int wf_mirror_lock(int *out, const char *folder, const wf_voice *voice, const wf
         if (status != WF_EEXISTS)
             return status;
         if (wf_now() >= speak_at) {
-            wf_say(voice, false, "waiting for another job or run to update %s", folder);
+            wf_say(messages, false, "waiting for another job or run to update %s", folder);
             speak_at = WF_NEVER;
         }
         WF_TRY(wf_stop_wait(stop, -1, 0, wf_now() + LOCK_POLL_MS, err));

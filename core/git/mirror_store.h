@@ -9,8 +9,8 @@ enum { WF_MIRROR_FORMAT = 1 };
 /* Where the mirror of `url` is, or would be, under `store`. */
 const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url);
 /* The lock under which a mirror changes. The caller closes *out. */
-WF_MUST_USE int wf_mirror_lock(int *out, const char *folder, const wf_voice *voice, const wf_stop *stop,
-                               wf_error *err);
+WF_MUST_USE int wf_mirror_lock(int *out, const char *folder, const wf_message_sink *messages,
+                               const wf_stop *stop, wf_error *err);
 /* Marks the mirror as used now. It is not collected until the result, which may be -1, is closed. */
 int wf_mirror_hold(const char *folder);
 /* Makes the bare repository, or clears up in it after a fetch that was killed. Needs the lock. */

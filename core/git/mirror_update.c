@@ -6,10 +6,10 @@
 
 enum { MAX_PACK_FILES = 100 };
 
-int wf_mirror_describe(const wf_value **out, const wf_getting *g, wf_error *err)
+int wf_mirror_describe(const wf_value **out, const wf_mirror_request *g, wf_error *err)
 {
     wf_arena *arena = g->arena;
-    wf_git_extent extent = g->wish->extent;
+    wf_git_extent extent = g->options->extent;
     const char *objects = wf_path_join(arena, g->folder, "objects");
     if (!g->record || (extent >= WF_GIT_HISTORY && !wf_flag_at(g->record, "history")) ||
         (extent == WF_GIT_EVERYTHING && !wf_flag_at(g->record, "everything")))
@@ -21,7 +21,7 @@ int wf_mirror_describe(const wf_value **out, const wf_getting *g, wf_error *err)
         wf_set(arena, found, "shallow", wf_string_from(arena, &shallow));
     wf_set_text(arena, found, "mirror", g->folder);
     wf_set_text(arena, found, "objects", objects);
-    wf_set_text(arena, found, "origin", g->wish->address.url);
+    wf_set_text(arena, found, "origin", g->options->address.url);
     wf_set_text(arena, found, "ref", wf_streq(g->ref, "HEAD") ? NULL : g->ref);
     wf_set(arena, found, "refs", wf_listing_wanted(g, extent == WF_GIT_EVERYTHING));
     if (wf_flag_at(g->listing, "stored") && g->ref) {
@@ -33,12 +33,12 @@ int wf_mirror_describe(const wf_value **out, const wf_getting *g, wf_error *err)
     return wf_arena_check(arena, err);
 }
 
-static bool is_kept(const wf_getting *g, const char *id)
+static bool is_kept(const wf_mirror_request *g, const char *id)
 {
     return wf_exists(wf_format(g->arena, "%s/refs/kept/%s", g->folder, id));
 }
 
-static const char *refspecs(const wf_getting *g, const wf_value *refs, bool even_if_kept)
+static const char *refspecs(const wf_mirror_request *g, const wf_value *refs, bool even_if_kept)
 {
     WF_AUTO_BUF wf_buf lines = {0};
     wf_value *ids = wf_map(g->arena);
@@ -53,9 +53,9 @@ static const char *refspecs(const wf_getting *g, const wf_value *refs, bool even
     return wf_buf_keep(&lines, g->arena);
 }
 
-static int run_fetch(const wf_getting *g, const char *from, const char *lines, const char *depth)
+static int run_fetch(const wf_mirror_request *g, const char *from, const char *lines, const char *depth)
 {
-    wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->wish);
+    wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->options);
     call.input = lines;
     return wf_git_run(NULL, &call,
                       (const char *[]){"fetch", "--progress", "--no-tags", "--no-prune",
@@ -65,17 +65,17 @@ static int run_fetch(const wf_getting *g, const char *from, const char *lines, c
 }
 
 /* A mirror holds single commits until some history is wanted of it; from then on, whole histories. */
-static int fetch(wf_getting *g, const wf_value *refs, bool *history)
+static int fetch(wf_mirror_request *g, const wf_value *refs, bool *history)
 {
-    const char *url = g->wish->address.url;
+    const char *url = g->options->address.url;
     bool deepen = *history && !wf_flag_at(g->record, "history");
     const char *lines = refspecs(g, refs, deepen || !g->record);
     if (!*lines)
         return WF_OK;
     WF_TRY(wf_mirror_prepare(g->folder, g->err));
-    wf_say(&g->wish->voice, false, "fetching %s%s%s", url, g->wish->ref ? " at " : "",
-           g->wish->ref ? g->wish->ref : "");
-    if (deepen && g->wish->is_own && g->mirrors->root && /* spares the server what the user has already */
+    wf_say(&g->options->messages, false, "fetching %s%s%s", url, g->options->ref ? " at " : "",
+           g->options->ref ? g->options->ref : "");
+    if (deepen && g->options->is_own && g->mirrors->root && /* spares the server what the user has already */
         run_fetch(g, g->mirrors->root, "+refs/remotes/*:refs/seeds/*\n", NULL) == WF_ESTOPPED)
         return WF_ESTOPPED;
     bool shallow = wf_exists(wf_path_join(g->arena, g->folder, "shallow"));
@@ -87,7 +87,7 @@ static int fetch(wf_getting *g, const wf_value *refs, bool *history)
     return status;
 }
 
-static int update_record(wf_getting *g, const wf_value *fetched, bool history, bool everything)
+static int update_record(wf_mirror_request *g, const wf_value *fetched, bool history, bool everything)
 {
     wf_arena *arena = g->arena;
     const wf_value *listed = wf_value_get(g->listing, "refs");
@@ -101,7 +101,7 @@ static int update_record(wf_getting *g, const wf_value *fetched, bool history, b
     WF_EACH(entry, fetched)
         wf_set(arena, refs, entry->key, wf_value_get(listed, entry->key));
     wf_set_number(arena, record, "format", WF_MIRROR_FORMAT);
-    wf_set_text(arena, record, "url", g->wish->address.url);
+    wf_set_text(arena, record, "url", g->options->address.url);
     wf_set_text(arena, record, "head", wf_get_text(g->listing, "head"));
     wf_set(arena, record, "history", wf_bool(history));
     wf_set(arena, record, "everything", wf_bool(everything || wf_flag_at(g->record, "everything")));
@@ -111,23 +111,23 @@ static int update_record(wf_getting *g, const wf_value *fetched, bool history, b
     return wf_mirror_write_record(g->folder, record, g->err);
 }
 
-static int update(wf_getting *g, bool everything)
+static int update(wf_mirror_request *g, bool everything)
 {
-    bool history = everything || g->wish->extent >= WF_GIT_HISTORY || wf_flag_at(g->record, "history");
+    bool history = everything || g->options->extent >= WF_GIT_HISTORY || wf_flag_at(g->record, "history");
     const wf_value *refs = wf_listing_wanted(g, everything);
     WF_TRY(fetch(g, refs, &history));
     WF_TRY(update_record(g, refs, history, everything));
     if (wf_value_count(wf_names_in(g->arena, wf_path_join(g->arena, g->folder, "objects/pack"))) <=
         MAX_PACK_FILES)
         return WF_OK;
-    wf_git_call call = {g->mirrors->net.env, .folder = g->folder, .stop = g->wish->stop};
+    wf_git_call call = {g->mirrors->net.env, .folder = g->folder, .stop = g->options->stop};
     int status =
         wf_git_run(NULL, &call, (const char *[]){"repack", "-adkq", "--no-write-bitmap-index", NULL}, g->err);
     return status == WF_ESTOPPED ? status : WF_OK; /* many packs are only slower */
 }
 
-static bool set_aside_if_damaged(const wf_mirrors *mirrors, const char *folder, const wf_voice *voice,
-                                 const wf_stop *stop)
+static bool set_aside_if_damaged(const wf_mirrors *mirrors, const char *folder,
+                                 const wf_message_sink *messages, const wf_stop *stop)
 {
     wf_error damage, failure;
     wf_git_call call = {mirrors->net.env, .folder = folder, .stop = stop};
@@ -138,23 +138,23 @@ static bool set_aside_if_damaged(const wf_mirrors *mirrors, const char *folder, 
     if (status == 0 || status == WF_ESTOPPED || status == WF_ESYSTEM ||
         wf_mirror_set_aside(folder, &failure) < 0)
         return false;
-    wf_say(voice, true, "the mirror %s was damaged, and is set aside", folder);
+    wf_say(messages, true, "the mirror %s was damaged, and is set aside", folder);
     return true;
 }
 
-bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_voice *voice,
+bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_message_sink *messages,
                                   const wf_stop *stop)
 {
     WF_AUTO_FD int lock = -1;
     wf_error ignored;
-    return wf_mirror_lock(&lock, folder, voice, stop, &ignored) == 0 &&
-           set_aside_if_damaged(mirrors, folder, voice, stop);
+    return wf_mirror_lock(&lock, folder, messages, stop, &ignored) == 0 &&
+           set_aside_if_damaged(mirrors, folder, messages, stop);
 }
 
-static int bring(const wf_value **out, wf_getting *g)
+static int bring(const wf_value **out, wf_mirror_request *g)
 {
     bool by_id = !g->ref && wf_git_is_id(g->id);
-    bool everything = g->wish->extent == WF_GIT_EVERYTHING || (!g->ref && !by_id);
+    bool everything = g->options->extent == WF_GIT_EVERYTHING || (!g->ref && !by_id);
     int status = by_id ? update(g, false) : WF_OK;
     everything |= status == WF_ENOTFOUND; /* some servers give out only what a ref leads to */
     if (status == WF_ENOTFOUND || (status == 0 && (!by_id || everything)))
@@ -173,13 +173,13 @@ static bool hints_at_damage(int status, const wf_error *err)
             !strstr(err->message, "unable to access") && !strstr(err->message, "RPC failed"));
 }
 
-int wf_mirror_update(const wf_value **out, wf_getting *g)
+int wf_mirror_update(const wf_value **out, wf_mirror_request *g)
 {
     if (!wf_listing_resolve(g))
         return wf_listing_lacks(g);
     int status = bring(out, g);
     if (hints_at_damage(status, g->err) &&
-        set_aside_if_damaged(g->mirrors, g->folder, &g->wish->voice, g->wish->stop)) {
+        set_aside_if_damaged(g->mirrors, g->folder, &g->options->messages, g->options->stop)) {
         g->record = NULL;
         status = bring(out, g);
     }

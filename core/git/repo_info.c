@@ -154,8 +154,8 @@ const char *wf_git_own_ref(wf_arena *arena, const char *root, const char *ref, c
     return commit;
 }
 
-int wf_git_facts_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
-                    const wf_value *fetched, wf_error *err)
+int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
+                        const wf_value *fetched, wf_error *err)
 {
     WF_GIT(git_repository, repository);
     WF_GIT(git_repository, mirror);
@@ -185,7 +185,7 @@ int wf_git_facts_as(wf_value **out, wf_arena *arena, const char *root, const cha
     return wf_arena_check(arena, err);
 }
 
-int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision, wf_error *err)
+int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *root, const char *revision, wf_error *err)
 {
-    return wf_git_facts_as(out, arena, root, revision, NULL, err);
+    return wf_git_repo_info_as(out, arena, root, revision, NULL, err);
 }

@@ -9,11 +9,11 @@ const char *wf_git_find_root(wf_arena *arena, const char *folder);
 /* Describes `revision`, or HEAD if that is NULL. Keys that cannot be known are absent:
  * commit, parent, second_parent, tree, ref, message, author {name, email}, time, user, origin (without
  * credentials), server_url, repository, default_branch and base (that branch's commit). */
-WF_MUST_USE int wf_git_facts(wf_value **out, wf_arena *arena, const char *root, const char *revision,
-                             wf_error *err);
+WF_MUST_USE int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *root, const char *revision,
+                                 wf_error *err);
 /* The same, but `fetched` (may be NULL), a commit in a mirror, is what the revision means. */
-WF_MUST_USE int wf_git_facts_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
-                                const wf_value *fetched, wf_error *err);
+WF_MUST_USE int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
+                                    const wf_value *fetched, wf_error *err);
 /* Adds origin, server_url and repository, as far as the URL tells them. */
 void wf_git_describe_remote(wf_value *facts, wf_arena *arena, const char *url);
 /* The URL, with any credentials, of one of the repository's remotes, or of its main one if `name` is NULL.

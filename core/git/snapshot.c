@@ -90,7 +90,7 @@ static int describe(wf_value *snapshot, wf_arena *arena, git_repository *reposit
 {
     static const char *const kept[] = {"commit", "ref", "origin", "tree"};
     wf_value *facts;
-    WF_TRY(wf_git_facts_as(&facts, arena, options->root, options->revision, options->fetched, err));
+    WF_TRY(wf_git_repo_info_as(&facts, arena, options->root, options->revision, options->fetched, err));
     if (options->facts)
         *options->facts = facts;
     for (size_t i = 0; i < WF_COUNT(kept); i++)

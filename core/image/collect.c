@@ -14,51 +14,51 @@ static int remove_file(const char *path, wf_error *err)
 }
 
 /* Notes the ids that keep a name. */
-static int sweep_names(wf_value *named, const wf_shelf *shelf, bool all, wf_error *err)
+static int sweep_names(wf_value *named, const wf_image_store *store, bool all, wf_error *err)
 {
     const wf_value *records;
-    WF_TRY(wf_shelf_names(&records, shelf, err));
+    WF_TRY(wf_image_store_names(&records, store, err));
     WF_EACH(record, records) {
         const char *id = wf_get_text(record->value, "id");
         if (id && !all)
-            wf_set(shelf->arena, named, wf_digest_hex(id), NULL);
+            wf_set(store->arena, named, wf_digest_hex(id), NULL);
         else
             WF_TRY(remove_file(record->key, err));
     }
-    return wf_arena_check(shelf->arena, err);
+    return wf_arena_check(store->arena, err);
 }
 
 /* Notes the layers of the images that stay. */
-static int sweep_configs(wf_value *needed, const wf_shelf *shelf, const wf_value *named,
+static int sweep_configs(wf_value *needed, const wf_image_store *store, const wf_value *named,
                          wf_image_sweep *sweep, wf_error *err)
 {
     wf_value *files;
-    WF_TRY(wf_list_folder(&files, shelf->arena, AT_FDCWD, wf_shelf_path(shelf, "configs", NULL), err));
+    WF_TRY(wf_list_folder(&files, store->arena, AT_FDCWD, wf_image_store_path(store, "configs", NULL), err));
     WF_EACH(file, files) {
-        const char *key = wf_value_text(file->value), *id = wf_format(shelf->arena, "sha256:%s", key);
-        if (!wf_is_digest(id) || (!wf_find(named, key) && wf_shelf_try(shelf, key, F_WRLCK))) {
-            WF_TRY(remove_file(wf_shelf_path(shelf, "configs", key), err));
-            wf_shelf_try(shelf, key, F_UNLCK);
+        const char *key = wf_value_text(file->value), *id = wf_format(store->arena, "sha256:%s", key);
+        if (!wf_is_digest(id) || (!wf_find(named, key) && wf_image_store_try(store, key, F_WRLCK))) {
+            WF_TRY(remove_file(wf_image_store_path(store, "configs", key), err));
+            wf_image_store_try(store, key, F_UNLCK);
             sweep->images += wf_is_digest(id);
             continue;
         }
         const wf_value *config, *layers = NULL;
-        int status = wf_shelf_read_config(&config, &layers, shelf, id, err);
+        int status = wf_image_store_read_config(&config, &layers, store, id, err);
         if (status < 0 && status != WF_EINVAL)
             return status;
         WF_EACH(layer, layers)
-            wf_set(shelf->arena, needed, wf_value_text(layer->value), NULL);
+            wf_set(store->arena, needed, wf_value_text(layer->value), NULL);
     }
-    return wf_arena_check(shelf->arena, err);
+    return wf_arena_check(store->arena, err);
 }
 
 /* They are moved out of sight at once, and removed once the catalogue is unlocked. */
-static int sweep_layers(wf_shelf *shelf, const wf_value *needed, wf_error *err)
+static int sweep_layers(wf_image_store *store, const wf_value *needed, wf_error *err)
 {
-    const wf_value *layers = wf_names_in(shelf->arena, wf_shelf_path(shelf, "layers", NULL));
+    const wf_value *layers = wf_names_in(store->arena, wf_image_store_path(store, "layers", NULL));
     WF_EACH(layer, layers) {
-        const char *name = wf_value_text(layer->value), *path = wf_shelf_path(shelf, "layers", name);
-        const char *doomed = wf_shelf_path(shelf, "tmp", name);
+        const char *name = wf_value_text(layer->value), *path = wf_image_store_path(store, "layers", name);
+        const char *doomed = wf_image_store_path(store, "tmp", name);
         if (wf_find(needed, name) || rename(path, doomed) == 0)
             continue;
         if (errno != ENOTEMPTY && errno != EEXIST) /* else it waits for an earlier copy to go */
@@ -67,21 +67,21 @@ static int sweep_layers(wf_shelf *shelf, const wf_value *needed, wf_error *err)
     return WF_OK;
 }
 
-static int sweep_scratch(const wf_shelf *shelf, wf_image_sweep *sweep, wf_error *err)
+static int sweep_scratch(const wf_image_store *store, wf_image_sweep *sweep, wf_error *err)
 {
     int status = WF_OK;
-    const wf_value *folders = wf_names_in(shelf->arena, wf_shelf_path(shelf, "tmp", NULL));
+    const wf_value *folders = wf_names_in(store->arena, wf_image_store_path(store, "tmp", NULL));
     WF_EACH(folder, folders) {
-        const char *name = wf_value_text(folder->value), *path = wf_shelf_path(shelf, "tmp", name);
-        WF_TRY(wf_stop_fail(shelf->images->stop, err));
-        if (!wf_shelf_try(shelf, name, F_WRLCK))
+        const char *name = wf_value_text(folder->value), *path = wf_image_store_path(store, "tmp", name);
+        WF_TRY(wf_stop_fail(store->images->stop, err));
+        if (!wf_image_store_try(store, name, F_WRLCK))
             continue;
         uint64_t size = wf_tree_size(AT_FDCWD, path);
         if (wf_remove_owned(path, err) == 0)
             sweep->freed += size;
         else
             status = wf_error_code(err);
-        wf_shelf_try(shelf, name, F_UNLCK);
+        wf_image_store_try(store, name, F_UNLCK);
     }
     return status;
 }
@@ -89,17 +89,17 @@ static int sweep_scratch(const wf_shelf *shelf, wf_image_sweep *sweep, wf_error 
 int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    WF_AUTO_SHELF wf_shelf shelf = {0};
-    int status = wf_shelf_open(&shelf, &arena, images, WF_SHELF_CHANGE, err);
+    WF_AUTO_IMAGE_STORE wf_image_store store = {0};
+    int status = wf_image_store_open(&store, &arena, images, WF_IMAGE_STORE_CHANGE, err);
     if (status < 0)
         return status == WF_ENOTFOUND ? WF_OK : status;
     wf_value *named = wf_map(&arena), *needed = wf_map(&arena);
-    WF_TRY(wf_shelf_lock(&shelf, WF_SHELF_CATALOGUE, F_WRLCK, err));
-    WF_TRY(sweep_names(named, &shelf, sweep->all, err));
-    WF_TRY(sweep_configs(needed, &shelf, named, sweep, err));
-    WF_TRY(sweep_layers(&shelf, needed, err));
-    wf_shelf_try(&shelf, WF_SHELF_CATALOGUE, F_UNLCK);
-    return sweep_scratch(&shelf, sweep, err);
+    WF_TRY(wf_image_store_lock(&store, WF_IMAGE_STORE_CATALOGUE, F_WRLCK, err));
+    WF_TRY(sweep_names(named, &store, sweep->all, err));
+    WF_TRY(sweep_configs(needed, &store, named, sweep, err));
+    WF_TRY(sweep_layers(&store, needed, err));
+    wf_image_store_try(&store, WF_IMAGE_STORE_CATALOGUE, F_UNLCK);
+    return sweep_scratch(&store, sweep, err);
 }
 
 void wf_images_tidy(const wf_images *images)
@@ -107,15 +107,15 @@ void wf_images_tidy(const wf_images *images)
     wf_error err;
     if (!wf_stop_check(images->stop) && wf_images_collect(images, &(wf_image_sweep){0}, &err) < 0 &&
         err.code != WF_ESTOPPED)
-        wf_say(&images->voice, true, "%s", err.message);
+        wf_say(&images->messages, true, "%s", err.message);
 }
 
-void wf_shelf_finish(wf_shelf *shelf)
+void wf_image_store_finish(wf_image_store *store)
 {
-    bool wrote = shelf->scratch;
-    wf_shelf_close(shelf);
+    bool wrote = store->scratch;
+    wf_image_store_close(store);
     if (wrote)
-        wf_images_tidy(shelf->images);
+        wf_images_tidy(store->images);
 }
 
 /* The records with that name, or else those of the one image whose id starts so. */
@@ -144,10 +144,12 @@ static int select_records(wf_value *out, wf_arena *arena, const wf_value *record
 int wf_image_remove(const wf_value **out, wf_arena *arena, const wf_images *images, const char *which,
                     wf_error *err)
 {
-    WF_AUTO_SHELF wf_shelf shelf = {0};
+    WF_AUTO_IMAGE_STORE wf_image_store store = {0};
     const wf_value *records = NULL;
-    int status = wf_shelf_open(&shelf, arena, images, WF_SHELF_CHANGE, err);
-    WF_TRY(status == WF_OK ? wf_shelf_names(&records, &shelf, err) : status == WF_ENOTFOUND ? WF_OK : status);
+    int status = wf_image_store_open(&store, arena, images, WF_IMAGE_STORE_CHANGE, err);
+    WF_TRY(status == WF_OK          ? wf_image_store_names(&records, &store, err)
+           : status == WF_ENOTFOUND ? WF_OK
+                                    : status);
     wf_value *chosen = wf_map(arena), *names = wf_array(arena);
     WF_TRY(select_records(chosen, arena, records, which, err));
     if (!wf_value_count(chosen))

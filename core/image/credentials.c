@@ -162,7 +162,7 @@ int wf_credentials_find(wf_credentials *out, wf_arena *arena, const wf_images *i
         if (status == WF_OK && has_any(out))
             return wf_arena_check(arena, err);
         if (status < 0 && !wf_stop_check(images->stop))
-            wf_say(&images->voice, true, "going on without the credentials of %s: %s", paths[i],
+            wf_say(&images->messages, true, "going on without the credentials of %s: %s", paths[i],
                    err->message);
         WF_TRY(wf_stop_fail(images->stop, err));
     }

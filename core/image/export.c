@@ -48,7 +48,7 @@ static int put_entry(packer *p, char *line, const char *link)
     long long uid = strtoll(rest, &rest, 10), gid = strtoll(rest, &rest, 10), mode = strtoll(rest, &rest, 8),
               time = strtoll(rest, &rest, 10);
     const char *name = rest + (*rest == ' ');
-    if (kind == WF_NODE_WHITEOUT) {
+    if (kind == WF_ENTRY_WHITEOUT) {
         const char *last = wf_path_name(name);
         return wf_tar_add_text(&p->tar, wf_format(&scratch, "%.*s.wh.%s", (int)(last - name), name, last),
                                wf_span_of(""), p->err);
@@ -58,15 +58,15 @@ static int put_entry(packer *p, char *line, const char *link)
     archive_entry_set_gid(entry, gid);
     archive_entry_set_perm(entry, (mode_t)mode);
     archive_entry_set_mtime(entry, (time_t)time, 0);
-    if (kind == WF_NODE_FILE)
+    if (kind == WF_ENTRY_FILE)
         return put_file(p, entry, name);
-    archive_entry_set_filetype(entry, kind == WF_NODE_LINK ? AE_IFLNK : AE_IFDIR);
-    if (kind == WF_NODE_LINK)
+    archive_entry_set_filetype(entry, kind == WF_ENTRY_LINK ? AE_IFLNK : AE_IFDIR);
+    if (kind == WF_ENTRY_LINK)
         archive_entry_copy_symlink(entry, link);
     WF_TRY(wf_tar_put_header(&p->tar, p->err));
-    return kind == WF_NODE_OPAQUE ? wf_tar_add_text(&p->tar, wf_path_join(&scratch, name, ".wh..wh..opq"),
-                                                    wf_span_of(""), p->err)
-                                  : WF_OK;
+    return kind == WF_ENTRY_OPAQUE ? wf_tar_add_text(&p->tar, wf_path_join(&scratch, name, ".wh..wh..opq"),
+                                                     wf_span_of(""), p->err)
+                                   : WF_OK;
 }
 
 static int put_entries(packer *p, int fd, const char *folder)
@@ -118,13 +118,13 @@ int wf_image_export(const wf_images *images, const char *id, const char *archive
                     wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    WF_AUTO_SHELF wf_shelf shelf = {0};
+    WF_AUTO_IMAGE_STORE wf_image_store store = {0};
     const wf_value *config, *layers;
     if (!wf_is_digest(id))
         return wf_fail(err, WF_EINVAL, "'%s' is no image's id", id);
-    WF_TRY(wf_shelf_open(&shelf, &arena, images, WF_SHELF_READ, err));
-    WF_TRY(wf_shelf_lock(&shelf, wf_digest_hex(id), F_RDLCK, err));
-    WF_TRY(wf_shelf_read_config(&config, &layers, &shelf, id, err));
+    WF_TRY(wf_image_store_open(&store, &arena, images, WF_IMAGE_STORE_READ, err));
+    WF_TRY(wf_image_store_lock(&store, wf_digest_hex(id), F_RDLCK, err));
+    WF_TRY(wf_image_store_read_config(&config, &layers, &store, id, err));
     WF_AUTO_FD int fd = open(archive, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", archive);
@@ -135,7 +135,8 @@ int wf_image_export(const wf_images *images, const char *id, const char *archive
     WF_EACH(layer, layers) {
         wf_digest digest = {0};
         const char *name = wf_format(&arena, "%zu.tar", wf_value_count(names));
-        WF_TRY(pack_layer(&digest, wf_shelf_path(&shelf, "layers", wf_value_text(layer->value)), part, err));
+        WF_TRY(pack_layer(&digest, wf_image_store_path(&store, "layers", wf_value_text(layer->value)), part,
+                          err));
         WF_TRY(wf_tar_add_file(&tar, name, part, err));
         wf_push(&arena, digests, wf_string(&arena, wf_digest_text(&arena, digest)));
         wf_push(&arena, names, wf_string(&arena, name));

@@ -2,24 +2,24 @@
 #include "image/pull.h"
 
 /* Holds the image of that id. WF_ENOTFOUND if any part of it is missing. */
-static int take(wf_image *out, wf_shelf *shelf, const char *id, wf_error *err)
+static int take(wf_image *out, wf_image_store *store, const char *id, wf_error *err)
 {
-    wf_arena *arena = shelf->arena;
+    wf_arena *arena = store->arena;
     const wf_value *config, *names;
-    WF_TRY(wf_shelf_lock(shelf, wf_digest_hex(id), F_RDLCK, err));
-    int status = wf_shelf_read_config(&config, &names, shelf, id, err);
+    WF_TRY(wf_image_store_lock(store, wf_digest_hex(id), F_RDLCK, err));
+    int status = wf_image_store_read_config(&config, &names, store, id, err);
     if (status < 0)
         return status == WF_EINVAL ? wf_fail(err, WF_ENOTFOUND, "the stored image %s is damaged", id)
                                    : status;
     wf_value *layers = wf_array(arena);
     WF_EACH(name, names) {
-        const char *folder = wf_shelf_path(shelf, "layers", wf_value_text(name->value));
+        const char *folder = wf_image_store_path(store, "layers", wf_value_text(name->value));
         if (!wf_exists(folder))
             return wf_fail_errno(err, "find %s", folder);
         wf_push(arena, layers, wf_string(arena, folder));
     }
     WF_TRY(wf_arena_check(arena, err));
-    *out = (wf_image){id, wf_value_get(config, "config"), layers, wf_take_fd(&shelf->locks)};
+    *out = (wf_image){id, wf_value_get(config, "config"), layers, wf_take_fd(&store->locks)};
     return WF_OK;
 }
 
@@ -41,33 +41,33 @@ static bool answers(const wf_value *record, const wf_pull *pull)
 static int take_stored(wf_image *out, const wf_value **record, wf_arena *arena, const wf_pull *pull,
                        wf_error *err)
 {
-    WF_AUTO_SHELF wf_shelf shelf = {0};
-    WF_TRY(wf_shelf_open(&shelf, arena, pull->images, WF_SHELF_READ, err));
-    *record = wf_shelf_find_name(&shelf, pull->reference.name, pull->platform);
-    if (pull->wish->platform && !wf_platform_serves(wf_text_at(*record, "platform"), pull->platform))
+    WF_AUTO_IMAGE_STORE wf_image_store store = {0};
+    WF_TRY(wf_image_store_open(&store, arena, pull->images, WF_IMAGE_STORE_READ, err));
+    *record = wf_image_store_find_name(&store, pull->reference.name, pull->platform);
+    if (pull->options->platform && !wf_platform_serves(wf_text_at(*record, "platform"), pull->platform))
         *record = NULL;
     const wf_value *records = NULL;
     if (!*record)
-        WF_TRY(wf_shelf_names(&records, &shelf, err));
+        WF_TRY(wf_image_store_names(&records, &store, err));
     WF_EACH(other, records)
         if (answers(other->value, pull))
             *record = other->value;
     if (!*record)
         return wf_fail(err, WF_ENOTFOUND, "it is not stored");
-    return take(out, &shelf, wf_text_at(*record, "id"), err);
+    return take(out, &store, wf_text_at(*record, "id"), err);
 }
 
 static int take_pulled(wf_image *out, wf_arena *arena, const wf_pull *pull, wf_error *err)
 {
-    wf_shelf writer = {0};
-    WF_AUTO_SHELF wf_shelf reader = {0};
+    wf_image_store writer = {0};
+    WF_AUTO_IMAGE_STORE wf_image_store reader = {0};
     const char *id = NULL;
     int status = wf_pull_image(&id, &writer, arena, pull, err);
     if (status == WF_OK)
-        status = wf_shelf_open(&reader, arena, pull->images, WF_SHELF_READ, err);
+        status = wf_image_store_open(&reader, arena, pull->images, WF_IMAGE_STORE_READ, err);
     if (status == WF_OK)
         status = take(out, &reader, id, err);
-    wf_shelf_finish(&writer);
+    wf_image_store_finish(&writer);
     return status < 0 ? wf_wrap(err, "cannot pull %s", pull->reference.name) : WF_OK;
 }
 
@@ -85,8 +85,8 @@ static int refresh(wf_image *out, wf_arena *arena, wf_pull *pull, const wf_value
     wf_image fresh = {.hold = -1};
     pull->stored_id = out->id;
     int status = take_pulled(&fresh, arena, pull, err);
-    if (status == WF_EUNREACHABLE && pull->wish->pull == WF_PULL_ALWAYS) {
-        wf_say(&pull->images->voice, true, "%s; using the copy stored %s ago", err->message,
+    if (status == WF_EUNREACHABLE && pull->options->pull == WF_PULL_ALWAYS) {
+        wf_say(&pull->images->messages, true, "%s; using the copy stored %s ago", err->message,
                age_of(arena, record));
         return WF_OK;
     }
@@ -99,15 +99,15 @@ static int refresh(wf_image *out, wf_arena *arena, wf_pull *pull, const wf_value
 
 static int refuse_missing(const wf_pull *pull, wf_error *err)
 {
-    const char *name = pull->wish->reference;
+    const char *name = pull->options->reference;
     if (!pull->reference.registry)
         return wf_fail(err, WF_ENOTFOUND, "no image with the id %s is stored", name);
     return wf_fail(
         err, WF_ENOTFOUND,
         "the image %s is not stored, and %s; get it with `wfrun images pull %s%s%s` or `wfrun images "
         "import ARCHIVE`",
-        name, pull->wish->pull == WF_PULL_NEVER ? "may not be pulled" : "--offline forbids pulling it", name,
-        pull->wish->platform ? " --platform " : "", pull->wish->platform ? pull->platform : "");
+        name, pull->options->pull == WF_PULL_NEVER ? "may not be pulled" : "--offline forbids pulling it",
+        name, pull->options->platform ? " --platform " : "", pull->options->platform ? pull->platform : "");
 }
 
 const char *wf_image_carried_name(wf_arena *arena, const char *reference)
@@ -118,45 +118,46 @@ const char *wf_image_carried_name(wf_arena *arena, const char *reference)
 /* A kept job asks for its image by the id that it has here. */
 static bool take_carried(wf_image *out, wf_arena *arena, const wf_images *images, const char *reference)
 {
-    wf_images carried = {images->carried, images->net, images->voice, images->stop};
-    wf_image_wish by_name = {wf_image_carried_name(arena, reference), .pull = WF_PULL_NEVER},
-                  by_id = {reference, .pull = WF_PULL_NEVER};
+    wf_images carried = {images->carried, images->net, images->messages, images->stop};
+    wf_image_options by_name = {wf_image_carried_name(arena, reference), .pull = WF_PULL_NEVER},
+                     by_id = {reference, .pull = WF_PULL_NEVER};
     wf_error absent;
     return wf_image_get(out, arena, &carried, &by_name, &absent) == 0 ||
            (wf_is_digest(reference) && wf_image_get(out, arena, &carried, &by_id, &absent) == 0);
 }
 
-int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const wf_image_wish *wish,
+int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const wf_image_options *options,
                  wf_error *err)
 {
-    if (images->carried && take_carried(out, arena, images, wish->reference))
+    if (images->carried && take_carried(out, arena, images, options->reference))
         return WF_OK;
     *out = (wf_image){.hold = -1};
-    wf_pull pull = {images, wish};
-    WF_TRY(wf_image_name_parse(&pull.reference, arena, wish->reference, err));
-    WF_TRY(wf_platform_parse(&pull.platform, arena, wish->platform, err));
+    wf_pull pull = {images, options};
+    WF_TRY(wf_image_name_parse(&pull.reference, arena, options->reference, err));
+    WF_TRY(wf_platform_parse(&pull.platform, arena, options->platform, err));
     const wf_value *record = NULL;
     int status = take_stored(out, &record, arena, &pull, err);
     bool may_have_moved = pull.reference.registry && !pull.reference.pinned;
-    if (status == WF_OK && may_have_moved && (wish->pull == WF_PULL_ALWAYS || wish->pull == WF_PULL_OR_FAIL))
+    if (status == WF_OK && may_have_moved &&
+        (options->pull == WF_PULL_ALWAYS || options->pull == WF_PULL_OR_FAIL))
         return refresh(out, arena, &pull, record, err);
     if (status != WF_ENOTFOUND)
         return status;
-    if (!pull.reference.registry || wish->pull == WF_PULL_NEVER || images->net->offline)
+    if (!pull.reference.registry || options->pull == WF_PULL_NEVER || images->net->offline)
         return refuse_missing(&pull, err);
     return take_pulled(out, arena, &pull, err);
 }
 
 int wf_image_list(const wf_value **out, wf_arena *arena, const wf_images *images, wf_error *err)
 {
-    WF_AUTO_SHELF wf_shelf shelf = {0};
+    WF_AUTO_IMAGE_STORE wf_image_store store = {0};
     wf_value *list = wf_array(arena), *keys = wf_array(arena), *by_key = wf_map(arena);
     *out = list;
-    int status = wf_shelf_open(&shelf, arena, images, WF_SHELF_READ, err);
+    int status = wf_image_store_open(&store, arena, images, WF_IMAGE_STORE_READ, err);
     if (status < 0)
         return status == WF_ENOTFOUND ? WF_OK : status;
     const wf_value *records;
-    WF_TRY(wf_shelf_names(&records, &shelf, err));
+    WF_TRY(wf_image_store_names(&records, &store, err));
     WF_EACH(record, records) {
         const char *key = wf_format(arena, "%s %s %s", wf_text_at(record->value, "name"),
                                     wf_text_at(record->value, "platform"), wf_text_at(record->value, "id"));

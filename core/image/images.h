@@ -6,7 +6,7 @@
 typedef struct wf_images {
     const char *folder;
     const wf_net *net;
-    wf_voice voice;
+    wf_message_sink messages;
     const wf_stop *stop;
     const char *carried; /* a store that is asked first, by wf_image_carried_name; or NULL */
 } wf_images;
@@ -20,19 +20,19 @@ typedef struct wf_image {
     int hold; /* while this is open, the layers are not removed; the caller closes it */
 } wf_image;
 
-typedef struct wf_image_wish {
+typedef struct wf_image_options {
     const char *reference;
     const char *platform;            /* "linux/arm64"; NULL for this machine's */
     const char *username, *password; /* NULL for those of Docker's configuration */
     /* The last two ask the registry even for a stored image; the first of them can do without an answer. */
     enum { WF_PULL_MISSING, WF_PULL_NEVER, WF_PULL_ALWAYS, WF_PULL_OR_FAIL } pull;
-} wf_image_wish;
+} wf_image_options;
 
 /* What a bundle's store calls the image that a workflow names so. */
 const char *wf_image_carried_name(wf_arena *arena, const char *reference);
 /* WF_ENOTFOUND if there is no such image. */
 WF_MUST_USE int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images,
-                             const wf_image_wish *wish, wf_error *err);
+                             const wf_image_options *options, wf_error *err);
 /* Takes a `docker save` or OCI archive. `name` (may be NULL) replaces its own names. *out lists the names. */
 WF_MUST_USE int wf_image_import(const wf_value **out, wf_arena *arena, const wf_images *images,
                                 const char *archive, const char *name, wf_error *err);

@@ -12,7 +12,7 @@ enum { MAX_LINKS = 8 };
 
 typedef struct importer {
     wf_image_source source;
-    wf_shelf shelf;
+    wf_image_store store;
     wf_arena *arena;
     const char *platform;
     wf_value *files; /* "/" and a member's name -> its copy */
@@ -48,7 +48,7 @@ static int copy_member(importer *im, wf_tar *tar, struct archive_entry *entry, s
                     wf_path_resolve(arena, hard ? "/" : wf_path_parent(arena, name), hard ? hard : soft));
     if (hard || archive_entry_filetype(entry) != AE_IFREG)
         return WF_OK;
-    const char *copy = wf_format(arena, "%s/%zu", im->shelf.scratch, number);
+    const char *copy = wf_format(arena, "%s/%zu", im->store.scratch, number);
     WF_AUTO_FD int fd = open(copy, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", copy);
@@ -60,7 +60,7 @@ static int copy_member(importer *im, wf_tar *tar, struct archive_entry *entry, s
 static int copy_members(importer *im, int fd, wf_error *err)
 {
     __attribute__((cleanup(wf_tar_close))) wf_tar tar = {0};
-    WF_TRY(wf_tar_open(&tar, fd, NULL, im->shelf.images->stop, err));
+    WF_TRY(wf_tar_open(&tar, fd, NULL, im->store.images->stop, err));
     for (size_t number = 0;; number++) {
         struct archive_entry *entry;
         WF_TRY(wf_tar_next(&entry, &tar, err));
@@ -240,12 +240,12 @@ static int store_images(wf_value *out, importer *im, const char *given, wf_error
         return wf_fail(err, WF_EINVAL, "it holds several images, which cannot all be named %s", given);
     for (struct found *image = im->images; image; image = image->next) {
         WF_TRY(settle_names(im, image, given, err));
-        WF_TRY(wf_plan_install(&image->plan, &im->shelf, &im->source, err));
-        wf_plan_warn_if_foreign(&image->plan, im->shelf.images, wf_value_key(image->names, 0), im->platform);
+        WF_TRY(wf_plan_install(&image->plan, &im->store, &im->source, err));
+        wf_plan_warn_if_foreign(&image->plan, im->store.images, wf_value_key(image->names, 0), im->platform);
     }
     for (const struct found *image = im->images; image; image = image->next)
         WF_EACH(name, image->names) {
-            WF_TRY(wf_plan_name(&image->plan, &im->shelf, name->key, im->platform, err));
+            WF_TRY(wf_plan_name(&image->plan, &im->store, name->key, im->platform, err));
             wf_push(im->arena, out, wf_string(im->arena, name->key));
         }
     return wf_arena_check(im->arena, err);
@@ -255,8 +255,8 @@ static int import(wf_value *out, importer *im, const wf_images *images, int fd, 
                   wf_error *err)
 {
     WF_TRY(wf_platform_parse(&im->platform, im->arena, NULL, err));
-    WF_TRY(wf_shelf_open(&im->shelf, im->arena, images, WF_SHELF_CREATE, err));
-    WF_TRY(wf_shelf_scratch(&im->shelf, err));
+    WF_TRY(wf_image_store_open(&im->store, im->arena, images, WF_IMAGE_STORE_CREATE, err));
+    WF_TRY(wf_image_store_scratch(&im->store, err));
     WF_TRY(copy_members(im, fd, err));
     WF_TRY(find_images(im, err));
     return store_images(out, im, given, err);
@@ -281,7 +281,7 @@ int wf_image_import(const wf_value **out, wf_arena *arena, const wf_images *imag
     im.last = &im.images;
     wf_value *names = wf_array(arena);
     int status = import(names, &im, images, fd, given.name, err);
-    wf_shelf_finish(&im.shelf);
+    wf_image_store_finish(&im.store);
     *out = names;
     return status < 0 ? wf_wrap(err, "cannot import %s", archive) : WF_OK;
 }

@@ -10,84 +10,86 @@ static const char *layer_name(const wf_image_plan *plan, size_t index)
     return wf_value_text(wf_value_at(plan->names, index));
 }
 
-static int hold_config(const wf_image_plan *plan, const wf_shelf *shelf, wf_error *err)
+static int hold_config(const wf_image_plan *plan, const wf_image_store *store, wf_error *err)
 {
-    WF_TRY(wf_shelf_lock(shelf, WF_SHELF_CATALOGUE, F_RDLCK, err));
-    int status = wf_shelf_lock(shelf, wf_digest_hex(plan->id), F_RDLCK, err);
+    WF_TRY(wf_image_store_lock(store, WF_IMAGE_STORE_CATALOGUE, F_RDLCK, err));
+    int status = wf_image_store_lock(store, wf_digest_hex(plan->id), F_RDLCK, err);
     if (status == WF_OK)
-        status = wf_replace_file(wf_shelf_config_path(shelf, plan->id), plan->config, err);
-    wf_shelf_try(shelf, WF_SHELF_CATALOGUE, F_UNLCK);
+        status = wf_replace_file(wf_image_store_config_path(store, plan->id), plan->config, err);
+    wf_image_store_try(store, WF_IMAGE_STORE_CATALOGUE, F_UNLCK);
     return status;
 }
 
 /* Locks the missing layers, so that each is fetched once. Everyone goes upwards, so nobody deadlocks. */
-static int claim_layers(bool *missing, const wf_image_plan *plan, const wf_shelf *shelf, wf_error *err)
+static int claim_layers(bool *missing, const wf_image_plan *plan, const wf_image_store *store, wf_error *err)
 {
     bool told = false;
     for (size_t i = 0; i < wf_value_count(plan->names); i++) {
-        const char *name = layer_name(plan, i), *folder = wf_shelf_path(shelf, "layers", name);
+        const char *name = layer_name(plan, i), *folder = wf_image_store_path(store, "layers", name);
         if (wf_exists(folder))
             continue;
-        if (!told && (told = !wf_shelf_try(shelf, name, F_WRLCK)))
-            wf_say(&shelf->images->voice, false, "Waiting for another job that is storing the same layers");
-        WF_TRY(wf_shelf_lock(shelf, name, F_WRLCK, err));
+        if (!told && (told = !wf_image_store_try(store, name, F_WRLCK)))
+            wf_say(&store->images->messages, false,
+                   "Waiting for another job that is storing the same layers");
+        WF_TRY(wf_image_store_lock(store, name, F_WRLCK, err));
         if (!(missing[i] = !wf_exists(folder)))
-            wf_shelf_try(shelf, name, F_UNLCK);
+            wf_image_store_try(store, name, F_UNLCK);
     }
     return WF_OK;
 }
 
-static int add_layer(wf_layer_tree *tree, const wf_image_plan *plan, size_t index, const wf_shelf *shelf,
-                     wf_image_source *source, wf_error *err)
+static int add_layer(wf_layer_tree *tree, const wf_image_plan *plan, size_t index,
+                     const wf_image_store *store, wf_image_source *source, wf_error *err)
 {
-    wf_arena *arena = shelf->arena;
-    const char *name = layer_name(plan, index), *folder = wf_shelf_path(shelf, "layers", name);
-    const char *draft = wf_path_join(arena, shelf->scratch, name);
+    wf_arena *arena = store->arena;
+    const char *name = layer_name(plan, index), *folder = wf_image_store_path(store, "layers", name);
+    const char *draft = wf_path_join(arena, store->scratch, name);
     while (tree->top < index)
-        WF_TRY(wf_layer_tree_load(tree, wf_shelf_path(shelf, "layers", layer_name(plan, tree->top)), err));
+        WF_TRY(
+            wf_layer_tree_load(tree, wf_image_store_path(store, "layers", layer_name(plan, tree->top)), err));
     WF_TRY(wf_layer_tree_push(tree, folder, err));
 
     WF_AUTO_FD int fd = -1;
     WF_TRY(source->open(&fd, source, plan, index, err));
     WF_TRY(wf_make_folders(draft, 0700, err));
     WF_TRY(wf_layer_unpack(tree, fd, wf_value_text(wf_value_at(plan->diff_ids, index)), draft,
-                           shelf->images->stop, err));
+                           store->images->stop, err));
     wf_value *label = wf_object(arena);
     wf_set_number(arena, label, "size", (double)wf_tree_size(AT_FDCWD, draft));
     WF_TRY(wf_json_save(wf_path_join(arena, draft, "label.json"), label, err));
     WF_TRY(wf_arena_check(arena, err));
     if (rename(draft, folder) < 0)
         return wf_fail_errno(err, "store %s", folder);
-    wf_shelf_try(shelf, name, F_UNLCK);
+    wf_image_store_try(store, name, F_UNLCK);
     return WF_OK;
 }
 
-int wf_plan_install(const wf_image_plan *plan, wf_shelf *shelf, wf_image_source *source, wf_error *err)
+int wf_plan_install(const wf_image_plan *plan, wf_image_store *store, wf_image_source *source, wf_error *err)
 {
     size_t count = wf_value_count(plan->names);
-    bool *missing = WF_NEW_ARRAY(shelf->arena, bool, count + 1);
+    bool *missing = WF_NEW_ARRAY(store->arena, bool, count + 1);
     if (!missing)
         return wf_fail_memory(err);
-    WF_TRY(hold_config(plan, shelf, err));
-    WF_TRY(claim_layers(missing, plan, shelf, err));
+    WF_TRY(hold_config(plan, store, err));
+    WF_TRY(claim_layers(missing, plan, store, err));
     if (source->expect)
         WF_TRY(source->expect(source, plan, missing, err));
     wf_layer_tree tree = {0};
     int status = WF_OK;
     for (size_t i = 0; i < count && status == WF_OK; i++)
-        if (missing[i] && add_layer(&tree, plan, i, shelf, source, err) < 0)
+        if (missing[i] && add_layer(&tree, plan, i, store, source, err) < 0)
             status = wf_wrap(err, "layer %zu of %zu", i + 1, count);
     wf_arena_free(&tree.arena);
     return status;
 }
 
-int wf_plan_name(const wf_image_plan *plan, const wf_shelf *shelf, const char *name, const char *wanted,
+int wf_plan_name(const wf_image_plan *plan, const wf_image_store *store, const char *name, const char *wanted,
                  wf_error *err)
 {
-    wf_arena *arena = shelf->arena;
+    wf_arena *arena = store->arena;
     double size = 0;
     WF_EACH(layer, plan->names) {
-        const char *folder = wf_shelf_path(shelf, "layers", wf_value_text(layer->value));
+        const char *folder = wf_image_store_path(store, "layers", wf_value_text(layer->value));
         const wf_value *label;
         if (wf_json_load(&label, arena, wf_path_join(arena, folder, "label.json"), err) == 0)
             size += wf_number_at(label, "size");
@@ -99,5 +101,5 @@ int wf_plan_name(const wf_image_plan *plan, const wf_shelf *shelf, const char *n
     wf_set_text(arena, record, "platform", *plan->platform ? plan->platform : wanted);
     wf_set_number(arena, record, "size", size);
     wf_set_number(arena, record, "stored", (double)wf_wall_time());
-    return wf_shelf_save_name(shelf, record, wanted, err);
+    return wf_image_store_save_name(store, record, wanted, err);
 }

@@ -4,32 +4,32 @@
 
 enum { BUCKETS = 1 << 16, MAX_LINKS = 40 };
 
-wf_node *wf_node_child(wf_layer_tree *tree, wf_node *folder, wf_span name)
+wf_layer_entry *wf_layer_entry_child(wf_layer_tree *tree, wf_layer_entry *folder, wf_span name)
 {
     uint64_t hash = (uintptr_t)folder;
     for (size_t i = 0; i < name.len; i++)
         hash = (hash ^ (unsigned char)name.ptr[i]) * 0x100000001b3;
-    wf_node **bucket = &tree->buckets[(hash ^ hash >> 32) % BUCKETS], *node;
+    wf_layer_entry **bucket = &tree->buckets[(hash ^ hash >> 32) % BUCKETS], *node;
     for (node = *bucket; node; node = node->same_hash)
         if (node->parent == folder && wf_span_is(name, node->name))
             return node;
     const char *kept = wf_strndup(&tree->arena, name.ptr, name.len);
-    if (tree->arena.failed || !(node = WF_NEW(&tree->arena, wf_node)))
+    if (tree->arena.failed || !(node = WF_NEW(&tree->arena, wf_layer_entry)))
         return NULL;
-    *node = (wf_node){folder, .sibling = folder->children, .same_hash = *bucket, .name = kept};
+    *node = (wf_layer_entry){folder, .sibling = folder->children, .same_hash = *bucket, .name = kept};
     return *bucket = folder->children = node;
 }
 
-void wf_node_forget(wf_node *node)
+void wf_layer_entry_forget(wf_layer_entry *node)
 {
-    for (wf_node *child = node->children; child; child = child->sibling)
+    for (wf_layer_entry *child = node->children; child; child = child->sibling)
         if (child->layer)
-            wf_node_forget(child);
+            wf_layer_entry_forget(child);
     node->layer = 0;
-    node->is = (wf_node_facts){0};
+    node->is = (wf_layer_entry_facts){0};
 }
 
-static void add_path(wf_buf *out, const wf_node *node)
+static void add_path(wf_buf *out, const wf_layer_entry *node)
 {
     if (node->parent && node->parent->parent) {
         add_path(out, node->parent);
@@ -38,7 +38,7 @@ static void add_path(wf_buf *out, const wf_node *node)
     wf_buf_puts(out, node->name);
 }
 
-const char *wf_node_path(wf_arena *arena, const wf_node *node)
+const char *wf_layer_entry_path(wf_arena *arena, const wf_layer_entry *node)
 {
     WF_AUTO_BUF wf_buf path = {0};
     add_path(&path, node);
@@ -46,26 +46,26 @@ const char *wf_node_path(wf_arena *arena, const wf_node *node)
 }
 
 /* The folder that a link leads to, or NULL if the image has none there. */
-static wf_node *follow(wf_layer_tree *tree, const wf_node *link, int *links_left)
+static wf_layer_entry *follow(wf_layer_tree *tree, const wf_layer_entry *link, int *links_left)
 {
     if (--*links_left < 0)
         return NULL;
-    wf_node *at = *link->is.link == '/' ? &tree->root : link->parent;
+    wf_layer_entry *at = *link->is.link == '/' ? &tree->root : link->parent;
     for (wf_span rest = wf_span_of(link->is.link), name; at && wf_split(&rest, '/', &name);) {
         if (!name.len || wf_span_is(name, "."))
             continue;
-        at = wf_span_is(name, "..") ? at->parent : wf_node_child(tree, at, name);
-        if (at && !wf_node_is_folder(at))
-            at = at->is.kind == WF_NODE_LINK ? follow(tree, at, links_left) : NULL;
+        at = wf_span_is(name, "..") ? at->parent : wf_layer_entry_child(tree, at, name);
+        if (at && !wf_layer_entry_is_folder(at))
+            at = at->is.kind == WF_ENTRY_LINK ? follow(tree, at, links_left) : NULL;
     }
     return at;
 }
 
-int wf_layer_tree_find(wf_node **out, wf_layer_tree *tree, const char *path, wf_error *err)
+int wf_layer_tree_find(wf_layer_entry **out, wf_layer_tree *tree, const char *path, wf_error *err)
 {
     if (strlen(path) >= PATH_MAX)
         return wf_fail(err, WF_EINVAL, "the path '%.100s" WF_CUT "' is too long", path);
-    wf_node *at = &tree->root;
+    wf_layer_entry *at = &tree->root;
     int links_left = MAX_LINKS;
     for (wf_span rest = wf_span_of(path), name; wf_split(&rest, '/', &name);) {
         if (!name.len || wf_span_is(name, "."))
@@ -73,16 +73,16 @@ int wf_layer_tree_find(wf_node **out, wf_layer_tree *tree, const char *path, wf_
         if (wf_span_is(name, ".."))
             return wf_fail(err, WF_EINVAL, "the path '%s' has '..', which could escape the image's root",
                            path);
-        if (at->is.kind == WF_NODE_FILE)
+        if (at->is.kind == WF_ENTRY_FILE)
             return wf_fail(err, WF_EINVAL, "the path '%s' goes through the file '%s'", path, at->name);
-        wf_node *folder = at->is.kind == WF_NODE_LINK ? follow(tree, at, &links_left) : at;
+        wf_layer_entry *folder = at->is.kind == WF_ENTRY_LINK ? follow(tree, at, &links_left) : at;
         if (!folder)
             return wf_fail(
                 err, WF_EINVAL,
                 "the path '%s' goes through the link '%s' -> '%s', which leads outside the image's "
                 "root or to no folder in it",
                 path, at->name, at->is.link);
-        if (!(at = wf_node_child(tree, folder, name)))
+        if (!(at = wf_layer_entry_child(tree, folder, name)))
             return wf_fail_memory(err);
     }
     *out = at;
@@ -92,9 +92,9 @@ int wf_layer_tree_find(wf_node **out, wf_layer_tree *tree, const char *path, wf_
 int wf_layer_tree_push(wf_layer_tree *tree, const char *folder, wf_error *err)
 {
     if (!tree->top) {
-        tree->buckets = WF_NEW_ARRAY(&tree->arena, wf_node *, BUCKETS);
+        tree->buckets = WF_NEW_ARRAY(&tree->arena, wf_layer_entry *, BUCKETS);
         tree->folders = wf_array(&tree->arena);
-        tree->root = (wf_node){.name = ".", .is = {WF_NODE_FOLDER, .mode = 0755}};
+        tree->root = (wf_layer_entry){.name = ".", .is = {WF_ENTRY_FOLDER, .mode = 0755}};
     }
     wf_push(&tree->arena, tree->folders, wf_string_copy(&tree->arena, wf_span_of(folder)));
     tree->root.layer = ++tree->top;
@@ -116,18 +116,21 @@ static int load_entry(wf_layer_tree *tree, wf_span record, wf_span link, wf_erro
         !take_number(&record, 10, &gid) || !take_number(&record, 8, &mode) ||
         !take_number(&record, 10, &seconds) || !record.len)
         return wf_fail(err, WF_EINVAL, "it is damaged");
-    wf_node *node, *folder = &tree->root;
+    wf_layer_entry *node, *folder = &tree->root;
     wf_span name;
     while ((node = folder) && wf_split(&record, '/', &name))
-        folder = wf_node_child(tree, folder, name);
+        folder = wf_layer_entry_child(tree, folder, name);
     if (!node)
         return wf_fail_memory(err);
-    if (*kind.ptr != WF_NODE_FOLDER)
-        wf_node_forget(node);
+    if (*kind.ptr != WF_ENTRY_FOLDER)
+        wf_layer_entry_forget(node);
     node->layer = tree->top;
-    node->is = (wf_node_facts){(wf_node_kind)*kind.ptr, (uint32_t)uid,
-                               (uint32_t)gid,           (uint32_t)mode,
-                               {(time_t)seconds, 0},    link.len ? wf_strdup(&tree->arena, link.ptr) : ""};
+    node->is = (wf_layer_entry_facts){(wf_layer_entry_kind)*kind.ptr,
+                                      (uint32_t)uid,
+                                      (uint32_t)gid,
+                                      (uint32_t)mode,
+                                      {(time_t)seconds, 0},
+                                      link.len ? wf_strdup(&tree->arena, link.ptr) : ""};
     return WF_OK;
 }
 
@@ -144,12 +147,12 @@ int wf_layer_tree_load(wf_layer_tree *tree, const char *folder, wf_error *err)
     return wf_arena_check(&tree->arena, err);
 }
 
-static void describe(wf_buf *entries, wf_buf *owners, const wf_node *folder)
+static void describe(wf_buf *entries, wf_buf *owners, const wf_layer_entry *folder)
 {
-    for (const wf_node *node = folder->children; node; node = node->sibling) {
+    for (const wf_layer_entry *node = folder->children; node; node = node->sibling) {
         if (node->layer != folder->layer)
             continue;
-        const wf_node_facts *is = &node->is;
+        const wf_layer_entry_facts *is = &node->is;
         wf_buf_printf(entries, "%c %u %u %o %llu ", (char)is->kind, is->uid, is->gid, is->mode,
                       (unsigned long long)WF_MAX(is->time.tv_sec, 0));
         add_path(entries, node);

@@ -7,46 +7,46 @@
 #include "base/file.h"
 
 /* The letters are those of a layer's `entries` file. */
-typedef enum wf_node_kind {
-    WF_NODE_NONE = 0,
-    WF_NODE_FOLDER = 'd',
-    WF_NODE_OPAQUE = 'o', /* a folder that hides what lower layers have in it */
-    WF_NODE_FILE = 'f',   /* or a pipe */
-    WF_NODE_LINK = 'l',
-    WF_NODE_WHITEOUT = 'w'
-} wf_node_kind;
+typedef enum wf_layer_entry_kind {
+    WF_ENTRY_NONE = 0,
+    WF_ENTRY_FOLDER = 'd',
+    WF_ENTRY_OPAQUE = 'o', /* a folder that hides what lower layers have in it */
+    WF_ENTRY_FILE = 'f',   /* or a pipe */
+    WF_ENTRY_LINK = 'l',
+    WF_ENTRY_WHITEOUT = 'w'
+} wf_layer_entry_kind;
 
-typedef struct wf_node_facts {
-    wf_node_kind kind;
+typedef struct wf_layer_entry_facts {
+    wf_layer_entry_kind kind;
     uint32_t uid, gid, mode;
     struct timespec time;
     const char *link;
-} wf_node_facts;
+} wf_layer_entry_facts;
 
-typedef struct wf_node {
-    struct wf_node *parent, *children, *sibling, *same_hash;
+typedef struct wf_layer_entry {
+    struct wf_layer_entry *parent, *children, *sibling, *same_hash;
     const char *name;
     size_t layer; /* the highest that has it, from 1; 0 for none */
-    wf_node_facts is;
-} wf_node;
+    wf_layer_entry_facts is;
+} wf_layer_entry;
 
 /* Zero it to begin with, and free its arena at the end. */
 typedef struct wf_layer_tree {
     wf_arena arena;
-    wf_node root;
-    wf_node **buckets;
+    wf_layer_entry root;
+    wf_layer_entry **buckets;
     wf_value *folders; /* of the layers so far */
     size_t top;        /* the number of the newest */
 } wf_layer_tree;
 
-static inline bool wf_node_is_folder(const wf_node *node)
+static inline bool wf_layer_entry_is_folder(const wf_layer_entry *node)
 {
-    return node->is.kind == WF_NODE_FOLDER || node->is.kind == WF_NODE_OPAQUE;
+    return node->is.kind == WF_ENTRY_FOLDER || node->is.kind == WF_ENTRY_OPAQUE;
 }
 
-static inline bool wf_node_exists(const wf_node *node)
+static inline bool wf_layer_entry_exists(const wf_layer_entry *node)
 {
-    return node->is.kind != WF_NODE_NONE && node->is.kind != WF_NODE_WHITEOUT;
+    return node->is.kind != WF_ENTRY_NONE && node->is.kind != WF_ENTRY_WHITEOUT;
 }
 
 /* Starts an empty layer on top, which is or will be stored in `folder`. */
@@ -58,10 +58,11 @@ WF_MUST_USE int wf_layer_tree_save(const wf_layer_tree *tree, const char *folder
 
 /* The node of a path, which need not exist. Links are followed as inside the image, but for the last name.
  * It is an error if the path has `..`, or if a link on the way does not lead to a folder of the image. */
-WF_MUST_USE int wf_layer_tree_find(wf_node **out, wf_layer_tree *tree, const char *path, wf_error *err);
+WF_MUST_USE int wf_layer_tree_find(wf_layer_entry **out, wf_layer_tree *tree, const char *path,
+                                   wf_error *err);
 /* NULL when out of memory. */
-wf_node *wf_node_child(wf_layer_tree *tree, wf_node *folder, wf_span name);
+wf_layer_entry *wf_layer_entry_child(wf_layer_tree *tree, wf_layer_entry *folder, wf_span name);
 /* Makes the node and all below it not exist. */
-void wf_node_forget(wf_node *node);
+void wf_layer_entry_forget(wf_layer_entry *node);
 /* Relative to the root, and with no link in it. */
-const char *wf_node_path(wf_arena *arena, const wf_node *node);
+const char *wf_layer_entry_path(wf_arena *arena, const wf_layer_entry *node);

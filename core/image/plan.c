@@ -28,7 +28,7 @@ void wf_plan_warn_if_foreign(const wf_image_plan *plan, const wf_images *images,
                              const char *platform)
 {
     if (!wf_plan_suits(plan, platform))
-        wf_say(&images->voice, true, "%s is an image for %s, and this machine is %s", name, plan->platform,
+        wf_say(&images->messages, true, "%s is an image for %s, and this machine is %s", name, plan->platform,
                platform);
 }
 

@@ -46,8 +46,8 @@ WF_MUST_USE int wf_read_described(wf_span *out, wf_arena *arena, wf_image_source
 
 /* Stores the configuration and the layers that are missing. The visit, which must have a scratch folder,
  * holds the image from then on. */
-WF_MUST_USE int wf_plan_install(const wf_image_plan *plan, wf_shelf *shelf, wf_image_source *source,
+WF_MUST_USE int wf_plan_install(const wf_image_plan *plan, wf_image_store *store, wf_image_source *source,
                                 wf_error *err);
 /* Gives an installed image a name, under which those who ask for the platform `wanted` find it. */
-WF_MUST_USE int wf_plan_name(const wf_image_plan *plan, const wf_shelf *shelf, const char *name,
+WF_MUST_USE int wf_plan_name(const wf_image_plan *plan, const wf_image_store *store, const char *name,
                              const char *wanted, wf_error *err);

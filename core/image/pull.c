@@ -8,15 +8,15 @@ typedef struct puller {
     wf_image_source source;
     const wf_pull *pull;
     wf_registry registry;
-    wf_shelf *shelf;
-    wf_downloads *downloads;
+    wf_image_store *store;
+    wf_blob_downloads *downloads;
 } puller;
 
 static int get_document(wf_http_response *out, puller *p, const char *kind, const char *version,
                         wf_error *err)
 {
     /* A job that has a stored copy to fall back on does not wait for a registry that is down. */
-    bool impatient = p->pull->stored_id && p->pull->wish->pull == WF_PULL_ALWAYS;
+    bool impatient = p->pull->stored_id && p->pull->options->pull == WF_PULL_ALWAYS;
     return wf_registry_get(out, &p->registry, wf_format(p->registry.arena, "%s/%s", kind, version),
                            (wf_http_request){.limit = WF_DOCUMENT_LIMIT, .retries = impatient ? 0 : RETRIES},
                            err);
@@ -28,7 +28,7 @@ static int read_document(wf_span *out, wf_image_source *source, const char *dige
     puller *p = (puller *)source;
     WF_AUTO_BUF wf_buf stored = {0};
     if (!is_manifest && wf_streq(digest, p->pull->stored_id) &&
-        wf_read_file(&stored, wf_shelf_config_path(p->shelf, digest), WF_DOCUMENT_LIMIT, err) == 0) {
+        wf_read_file(&stored, wf_image_store_config_path(p->store, digest), WF_DOCUMENT_LIMIT, err) == 0) {
         *out = (wf_span){wf_buf_keep(&stored, p->registry.arena), stored.len};
         return wf_arena_check(p->registry.arena, err);
     }
@@ -51,16 +51,16 @@ static int start_downloads(wf_image_source *source, const wf_image_plan *plan, c
     if (!count)
         return WF_OK;
     char size[WF_NUMBER_SIZE];
-    wf_say(&p->pull->images->voice, false, "Pulling %s: %zu of %zu layers, %s", p->pull->reference.name,
+    wf_say(&p->pull->images->messages, false, "Pulling %s: %zu of %zu layers, %s", p->pull->reference.name,
            count, wf_value_count(plan->blobs), wf_size_text(size, bytes));
-    return wf_downloads_start(&p->downloads, &p->registry, plan->blobs, missing, p->shelf->scratch, err);
+    return wf_blob_downloads_start(&p->downloads, &p->registry, plan->blobs, missing, p->store->scratch, err);
 }
 
 static int open_layer(int *out, wf_image_source *source, const wf_image_plan *plan, size_t index,
                       wf_error *err)
 {
     (void)plan;
-    return wf_downloads_take(out, ((puller *)source)->downloads, index, err);
+    return wf_blob_downloads_take(out, ((puller *)source)->downloads, index, err);
 }
 
 static int make_plan(wf_image_plan *out, puller *p, wf_error *err)
@@ -76,7 +76,7 @@ static int make_plan(wf_image_plan *out, puller *p, wf_error *err)
     if (wf_is_digest(expected) && (pull->reference.pinned || !is_signed))
         WF_TRY(wf_digest_expect("its manifest", expected, wf_digest_of(arena, response.body), err));
     WF_TRY(wf_plan_from_manifest(out, arena, &p->source, response.body, pull->platform, err));
-    if (pull->wish->platform && !wf_plan_suits(out, pull->platform))
+    if (pull->options->platform && !wf_plan_suits(out, pull->platform))
         return wf_fail(err, WF_ENOTFOUND, "there is no image for %s, only for %s", pull->platform,
                        out->platform);
     wf_plan_warn_if_foreign(out, pull->images, pull->reference.name, pull->platform);
@@ -86,24 +86,24 @@ static int make_plan(wf_image_plan *out, puller *p, wf_error *err)
 static int pull_into_store(const char **id, puller *p, wf_error *err)
 {
     wf_image_plan plan = {0};
-    WF_TRY(wf_shelf_open(p->shelf, p->registry.arena, p->pull->images, WF_SHELF_CREATE, err));
+    WF_TRY(wf_image_store_open(p->store, p->registry.arena, p->pull->images, WF_IMAGE_STORE_CREATE, err));
     WF_TRY(make_plan(&plan, p, err));
-    WF_TRY(wf_shelf_scratch(p->shelf, err));
-    WF_TRY(wf_plan_install(&plan, p->shelf, &p->source, err));
+    WF_TRY(wf_image_store_scratch(p->store, err));
+    WF_TRY(wf_plan_install(&plan, p->store, &p->source, err));
     *id = plan.id;
-    return wf_plan_name(&plan, p->shelf, p->pull->reference.name, p->pull->platform, err);
+    return wf_plan_name(&plan, p->store, p->pull->reference.name, p->pull->platform, err);
 }
 
-int wf_pull_image(const char **id, wf_shelf *shelf, wf_arena *arena, const wf_pull *pull, wf_error *err)
+int wf_pull_image(const char **id, wf_image_store *store, wf_arena *arena, const wf_pull *pull, wf_error *err)
 {
     puller p = {
-        {read_document, start_downloads, open_layer}, pull, {arena, pull->images, &pull->reference}, shelf};
-    const wf_image_wish *wish = pull->wish;
-    if (wish->username && *wish->username)
-        p.registry.credentials =
-            (wf_credentials){wish->username, wish->password ? wish->password : "", .origin = "the workflow"};
+        {read_document, start_downloads, open_layer}, pull, {arena, pull->images, &pull->reference}, store};
+    const wf_image_options *options = pull->options;
+    if (options->username && *options->username)
+        p.registry.credentials = (wf_credentials){
+            options->username, options->password ? options->password : "", .origin = "the workflow"};
     int status = pull_into_store(id, &p, err);
-    wf_downloads_end(p.downloads);
+    wf_blob_downloads_end(p.downloads);
     wf_http_pool_free(&p.registry.pool);
     return status;
 }

@@ -5,12 +5,13 @@
 
 typedef struct wf_pull {
     const wf_images *images;
-    const wf_image_wish *wish;
+    const wf_image_options *options;
     wf_image_name reference;
     const char *platform;
     const char *stored_id; /* of the copy that the store has already, or NULL */
 } wf_pull;
 
-/* Opens the zeroed `shelf`, which then holds the image. Follow with wf_shelf_finish, also after a failure. */
-WF_MUST_USE int wf_pull_image(const char **id, wf_shelf *shelf, wf_arena *arena, const wf_pull *pull,
+/* Opens the zeroed `shelf`, which then holds the image. Follow with wf_image_store_finish, also after a
+ * failure. */
+WF_MUST_USE int wf_pull_image(const char **id, wf_image_store *store, wf_arena *arena, const wf_pull *pull,
                               wf_error *err);

@@ -13,7 +13,7 @@ static wf_http_request request_for(wf_registry *r, const char *url, wf_http_requ
 {
     request.net = &r->net;
     request.stop = r->images->stop;
-    request.voice = r->images->voice;
+    request.messages = r->images->messages;
     request.pool = &r->pool;
     request.url = url;
     return request;

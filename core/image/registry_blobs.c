@@ -18,7 +18,7 @@ typedef struct blob {
     atomic_bool done;
 } blob;
 
-struct wf_downloads {
+struct wf_blob_downloads {
     wf_registry registry; /* for the workers to copy */
     wf_images images;     /* with their voice and their stop */
     const wf_images *caller;
@@ -36,7 +36,7 @@ struct wf_downloads {
 
 static void queue_line(void *user, bool warning, const char *line)
 {
-    wf_downloads *d = user;
+    wf_blob_downloads *d = user;
     pthread_mutex_lock(&d->lock);
     wf_buf_putc(&d->lines, warning ? 'w' : 'n');
     wf_buf_add(&d->lines, line, strlen(line) + 1);
@@ -44,14 +44,14 @@ static void queue_line(void *user, bool warning, const char *line)
     eventfd_write(d->news, 1);
 }
 
-static void pass_on_lines(wf_downloads *d)
+static void pass_on_lines(wf_blob_downloads *d)
 {
     pthread_mutex_lock(&d->lock);
     WF_AUTO_BUF wf_buf lines = d->lines;
     d->lines = (wf_buf){0};
     pthread_mutex_unlock(&d->lock);
     for (wf_span rest = {lines.ptr, lines.len}, line; wf_split(&rest, '\0', &line);)
-        wf_say(&d->caller->voice, *line.ptr == 'w', "%s", line.ptr + 1);
+        wf_say(&d->caller->messages, *line.ptr == 'w', "%s", line.ptr + 1);
 }
 
 static int write_bytes(void *user, wf_span bytes, wf_error *err)
@@ -92,7 +92,7 @@ static int download(wf_registry *registry, blob *b, const char *label)
 
 static void *work(void *argument)
 {
-    wf_downloads *d = argument;
+    wf_blob_downloads *d = argument;
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_registry registry = d->registry;
     registry.arena = &arena;
@@ -109,7 +109,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static int start_workers(wf_downloads *d, size_t wanted, wf_error *err)
+static int start_workers(wf_blob_downloads *d, size_t wanted, wf_error *err)
 {
     d->stop = (wf_stop){d->caller->stop, WF_CANCELLED, &d->ended};
     d->images = (wf_images){d->caller->folder, d->caller->net, {queue_line, d}, &d->stop};
@@ -122,12 +122,12 @@ static int start_workers(wf_downloads *d, size_t wanted, wf_error *err)
     return WF_OK;
 }
 
-int wf_downloads_start(wf_downloads **out, const wf_registry *registry, const wf_value *blobs,
-                       const bool *wanted, const char *folder, wf_error *err)
+int wf_blob_downloads_start(wf_blob_downloads **out, const wf_registry *registry, const wf_value *blobs,
+                            const bool *wanted, const char *folder, wf_error *err)
 {
     wf_arena *arena = registry->arena;
     size_t count = wf_value_count(blobs), wanted_count = 0;
-    wf_downloads *d = WF_NEW(arena, wf_downloads);
+    wf_blob_downloads *d = WF_NEW(arena, wf_blob_downloads);
     blob *list = WF_NEW_ARRAY(arena, blob, count + 1);
     if (!d || !list)
         return wf_fail_memory(err);
@@ -138,14 +138,14 @@ int wf_downloads_start(wf_downloads **out, const wf_registry *registry, const wf
         wanted_count += wanted[i];
     }
     WF_TRY(wf_arena_check(arena, err));
-    *d = (wf_downloads){*registry,  .caller = registry->images,       .blobs = list, .count = count,
-                        .news = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *d = (wf_blob_downloads){*registry,  .caller = registry->images,       .blobs = list, .count = count,
+                             .news = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     WF_TRY(wf_alarm_init(&d->ended, err));
     *out = d;
     return start_workers(d, wanted_count, err);
 }
 
-int wf_downloads_take(int *out, wf_downloads *downloads, size_t index, wf_error *err)
+int wf_blob_downloads_take(int *out, wf_blob_downloads *downloads, size_t index, wf_error *err)
 {
     blob *b = &downloads->blobs[index];
     for (eventfd_t ignored; !atomic_load(&b->done); eventfd_read(downloads->news, &ignored)) {
@@ -163,7 +163,7 @@ int wf_downloads_take(int *out, wf_downloads *downloads, size_t index, wf_error 
     return WF_OK;
 }
 
-void wf_downloads_end(wf_downloads *downloads)
+void wf_blob_downloads_end(wf_blob_downloads *downloads)
 {
     if (!downloads)
         return;

@@ -4,14 +4,15 @@
 
 #include "image/registry.h"
 
-typedef struct wf_downloads wf_downloads;
+typedef struct wf_blob_downloads wf_blob_downloads;
 
 /* Starts on the descriptors in `blobs` that are `wanted`, into `folder`. The arguments must outlive *out,
- * which is in the registry's arena. Release it with wf_downloads_end, also after a failure. */
-WF_MUST_USE int wf_downloads_start(wf_downloads **out, const wf_registry *registry, const wf_value *blobs,
-                                   const bool *wanted, const char *folder, wf_error *err);
+ * which is in the registry's arena. Release it with wf_blob_downloads_end, also after a failure. */
+WF_MUST_USE int wf_blob_downloads_start(wf_blob_downloads **out, const wf_registry *registry,
+                                        const wf_value *blobs, const bool *wanted, const char *folder,
+                                        wf_error *err);
 /* Waits for one blob, and gives it as a nameless file whose digest is right. The voice is only ever used from
  * here, on the caller's thread. */
-WF_MUST_USE int wf_downloads_take(int *out, wf_downloads *downloads, size_t index, wf_error *err);
+WF_MUST_USE int wf_blob_downloads_take(int *out, wf_blob_downloads *downloads, size_t index, wf_error *err);
 /* Stops those that are still running. Accepts NULL. */
-void wf_downloads_end(wf_downloads *downloads);
+void wf_blob_downloads_end(wf_blob_downloads *downloads);

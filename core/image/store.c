@@ -10,20 +10,20 @@
 
 enum { LOCK_RETRY_MS = 10, KEY_DIGITS = 15, MAX_LAYERS = 500 };
 
-const char *wf_shelf_path(const wf_shelf *shelf, const char *kind, const char *name)
+const char *wf_image_store_path(const wf_image_store *store, const char *kind, const char *name)
 {
-    return wf_format(shelf->arena, "%s/%s%s%s", shelf->images->folder, kind, name ? "/" : "",
+    return wf_format(store->arena, "%s/%s%s%s", store->images->folder, kind, name ? "/" : "",
                      name ? name : "");
 }
 
-const char *wf_shelf_config_path(const wf_shelf *shelf, const char *id)
+const char *wf_image_store_config_path(const wf_image_store *store, const char *id)
 {
-    return wf_shelf_path(shelf, "configs", wf_digest_hex(id));
+    return wf_image_store_path(store, "configs", wf_digest_hex(id));
 }
 
-static int check_format(const wf_shelf *shelf, wf_error *err)
+static int check_format(const wf_image_store *store, wf_error *err)
 {
-    const char *path = wf_shelf_path(shelf, "format", NULL);
+    const char *path = wf_image_store_path(store, "format", NULL);
     WF_AUTO_BUF wf_buf text = {0};
     uint64_t format;
     WF_TRY(wf_read_file(&text, path, 1 << 20, err));
@@ -40,145 +40,146 @@ bool wf_images_owns(const char *name)
 }
 
 /* A collection empties the store's folders, so a folder with the user's files must not become a store. */
-static int check_unused(const wf_shelf *shelf, wf_error *err)
+static int check_unused(const wf_image_store *store, wf_error *err)
 {
-    const wf_value *names = wf_names_in(shelf->arena, shelf->images->folder);
+    const wf_value *names = wf_names_in(store->arena, store->images->folder);
     WF_EACH(entry, names) {
         const char *name = wf_value_text(entry->value);
         if (wf_streq(name, "lost+found") ||
             (wf_images_owns(name) &&
-             !wf_value_count(wf_names_in(shelf->arena, wf_shelf_path(shelf, name, NULL)))))
+             !wf_value_count(wf_names_in(store->arena, wf_image_store_path(store, name, NULL)))))
             continue;
-        if (check_format(shelf, err) == WF_OK) /* another process has made the store meanwhile */
+        if (check_format(store, err) == WF_OK) /* another process has made the store meanwhile */
             return WF_OK;
         return wf_fail(
             err, WF_EINVAL,
             "%s is not wfrun's image store: it holds %s. Move it away, or set WFRUN_HOME to a new folder",
-            shelf->images->folder, name);
+            store->images->folder, name);
     }
-    return wf_arena_check(shelf->arena, err);
+    return wf_arena_check(store->arena, err);
 }
 
 /* Layers hold set-user-ID programs that belong to this user, so nobody else may enter. */
-static int create(const wf_shelf *shelf, wf_error *err)
+static int create(const wf_image_store *store, wf_error *err)
 {
     static const char *const kinds[] = {"names", "configs", "layers", "tmp"};
     for (size_t i = 0; i < WF_COUNT(kinds); i++)
-        WF_TRY(wf_make_folders(wf_shelf_path(shelf, kinds[i], NULL), 0700, err));
-    if (chmod(shelf->images->folder, 0700) < 0)
-        return wf_fail_errno(err, "close %s to other users", shelf->images->folder);
+        WF_TRY(wf_make_folders(wf_image_store_path(store, kinds[i], NULL), 0700, err));
+    if (chmod(store->images->folder, 0700) < 0)
+        return wf_fail_errno(err, "close %s to other users", store->images->folder);
     return WF_OK;
 }
 
-int wf_shelf_open(wf_shelf *out, wf_arena *arena, const wf_images *images, wf_shelf_access access,
-                  wf_error *err)
+int wf_image_store_open(wf_image_store *out, wf_arena *arena, const wf_images *images,
+                        wf_image_store_access access, wf_error *err)
 {
-    *out = (wf_shelf){images, arena, -1};
+    *out = (wf_image_store){images, arena, -1};
     int status = check_format(out, err);
-    if (status < 0 && (status != WF_ENOTFOUND || access != WF_SHELF_CREATE))
+    if (status < 0 && (status != WF_ENOTFOUND || access != WF_IMAGE_STORE_CREATE))
         return status;
     if (status == WF_ENOTFOUND)
         WF_TRY(check_unused(out, err));
-    if (access == WF_SHELF_CREATE)
+    if (access == WF_IMAGE_STORE_CREATE)
         WF_TRY(create(out, err));
-    const char *path = wf_shelf_path(out, "lock", NULL);
-    out->locks = open(path, (access == WF_SHELF_READ ? O_RDONLY : O_RDWR) | O_CREAT | O_CLOEXEC, 0600);
+    const char *path = wf_image_store_path(out, "lock", NULL);
+    out->locks = open(path, (access == WF_IMAGE_STORE_READ ? O_RDONLY : O_RDWR) | O_CREAT | O_CLOEXEC, 0600);
     if (out->locks < 0)
         return wf_fail_errno(err, "open %s", path);
     if (status == WF_OK)
         return WF_OK;
-    return wf_replace_file(wf_shelf_path(out, "format", NULL),
+    return wf_replace_file(wf_image_store_path(out, "format", NULL),
                            wf_span_of(wf_format(arena, "%d\n", WF_IMAGES_FORMAT)), err);
 }
 
-void wf_shelf_close(wf_shelf *shelf)
+void wf_image_store_close(wf_image_store *store)
 {
     wf_error ignored;
-    if (shelf->scratch && wf_remove_owned(shelf->scratch, &ignored) == 0)
-        shelf->scratch = NULL; /* else the next collection tries again */
-    if (shelf->images)
-        wf_close(&shelf->locks);
+    if (store->scratch && wf_remove_owned(store->scratch, &ignored) == 0)
+        store->scratch = NULL; /* else the next collection tries again */
+    if (store->images)
+        wf_close(&store->locks);
 }
 
-int wf_shelf_scratch(wf_shelf *shelf, wf_error *err)
+int wf_image_store_scratch(wf_image_store *store, wf_error *err)
 {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0)
         return wf_fail_errno(err, "choose a name");
-    const char *name = wf_format(shelf->arena, "%016" PRIx64, random),
-               *path = wf_shelf_path(shelf, "tmp", name);
-    WF_TRY(wf_arena_check(shelf->arena, err));
-    WF_TRY(wf_shelf_lock(shelf, name, F_WRLCK, err));
+    const char *name = wf_format(store->arena, "%016" PRIx64, random),
+               *path = wf_image_store_path(store, "tmp", name);
+    WF_TRY(wf_arena_check(store->arena, err));
+    WF_TRY(wf_image_store_lock(store, name, F_WRLCK, err));
     WF_TRY(wf_make_folders(path, 0700, err));
-    shelf->scratch = path;
+    store->scratch = path;
     return WF_OK;
 }
 
 /* A key is one byte of the lock file, so that there are no lock files to clear away. */
-bool wf_shelf_try(const wf_shelf *shelf, const char *key, short type)
+bool wf_image_store_try(const wf_image_store *store, const char *key, short type)
 {
     uint64_t offset;
     if (!wf_parse_digits((wf_span){key, strnlen(key, KEY_DIGITS)}, 16, &offset))
         offset = 1;
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)offset, .l_len = 1};
-    return fcntl(shelf->locks, F_OFD_SETLK, &range) == 0;
+    return fcntl(store->locks, F_OFD_SETLK, &range) == 0;
 }
 
-int wf_shelf_lock(const wf_shelf *shelf, const char *key, short type, wf_error *err)
+int wf_image_store_lock(const wf_image_store *store, const char *key, short type, wf_error *err)
 {
-    while (!wf_shelf_try(shelf, key, type)) {
+    while (!wf_image_store_try(store, key, type)) {
         if (errno != EAGAIN && errno != EACCES && errno != EINTR)
-            return wf_fail_errno(err, "lock %s", shelf->images->folder);
-        WF_TRY(wf_stop_wait(shelf->images->stop, -1, 0, wf_now() + LOCK_RETRY_MS, err));
+            return wf_fail_errno(err, "lock %s", store->images->folder);
+        WF_TRY(wf_stop_wait(store->images->stop, -1, 0, wf_now() + LOCK_RETRY_MS, err));
     }
     return WF_OK;
 }
 
-static const char *name_path(const wf_shelf *shelf, const char *name, const char *wanted)
+static const char *name_path(const wf_image_store *store, const char *name, const char *wanted)
 {
-    wf_arena *arena = shelf->arena;
+    wf_arena *arena = store->arena;
     const char *hash = wf_digest_name(arena, wf_format(arena, "%s %s", name, wanted));
-    return wf_shelf_path(shelf, "names", wf_format(arena, "%s.json", hash));
+    return wf_image_store_path(store, "names", wf_format(arena, "%s.json", hash));
 }
 
-int wf_shelf_save_name(const wf_shelf *shelf, const wf_value *record, const char *wanted, wf_error *err)
+int wf_image_store_save_name(const wf_image_store *store, const wf_value *record, const char *wanted,
+                             wf_error *err)
 {
-    const char *path = name_path(shelf, wf_text_at(record, "name"), wanted);
-    WF_TRY(wf_arena_check(shelf->arena, err));
-    WF_TRY(wf_shelf_lock(shelf, WF_SHELF_CATALOGUE, F_RDLCK, err));
+    const char *path = name_path(store, wf_text_at(record, "name"), wanted);
+    WF_TRY(wf_arena_check(store->arena, err));
+    WF_TRY(wf_image_store_lock(store, WF_IMAGE_STORE_CATALOGUE, F_RDLCK, err));
     int status = wf_json_save(path, record, err);
-    wf_shelf_try(shelf, WF_SHELF_CATALOGUE, F_UNLCK);
+    wf_image_store_try(store, WF_IMAGE_STORE_CATALOGUE, F_UNLCK);
     return status;
 }
 
 /* Fails only if it cannot tell whether the file is a record. */
-static int read_name(const wf_value **out, const wf_shelf *shelf, const char *path, wf_error *err)
+static int read_name(const wf_value **out, const wf_image_store *store, const char *path, wf_error *err)
 {
-    int status = wf_ends_with(path, ".json") ? wf_json_load(out, shelf->arena, path, err) : WF_ENOTFOUND;
+    int status = wf_ends_with(path, ".json") ? wf_json_load(out, store->arena, path, err) : WF_ENOTFOUND;
     if (status < 0 || !wf_is_digest(wf_get_text(*out, "id")))
         *out = NULL;
     return status == WF_ENOTFOUND || status == WF_EINVAL ? WF_OK : status;
 }
 
-const wf_value *wf_shelf_find_name(const wf_shelf *shelf, const char *name, const char *wanted)
+const wf_value *wf_image_store_find_name(const wf_image_store *store, const char *name, const char *wanted)
 {
     const wf_value *record;
     wf_error ignored;
-    return read_name(&record, shelf, name_path(shelf, name, wanted), &ignored) < 0 ? NULL : record;
+    return read_name(&record, store, name_path(store, name, wanted), &ignored) < 0 ? NULL : record;
 }
 
-int wf_shelf_names(const wf_value **out, const wf_shelf *shelf, wf_error *err)
+int wf_image_store_names(const wf_value **out, const wf_image_store *store, wf_error *err)
 {
-    wf_value *files, *records = wf_map(shelf->arena);
-    WF_TRY(wf_list_folder(&files, shelf->arena, AT_FDCWD, wf_shelf_path(shelf, "names", NULL), err));
+    wf_value *files, *records = wf_map(store->arena);
+    WF_TRY(wf_list_folder(&files, store->arena, AT_FDCWD, wf_image_store_path(store, "names", NULL), err));
     WF_EACH(file, files) {
-        const char *path = wf_shelf_path(shelf, "names", wf_value_text(file->value));
+        const char *path = wf_image_store_path(store, "names", wf_value_text(file->value));
         const wf_value *record;
-        WF_TRY(read_name(&record, shelf, path, err));
-        wf_set(shelf->arena, records, path, record);
+        WF_TRY(read_name(&record, store, path, err));
+        wf_set(store->arena, records, path, record);
     }
     *out = records;
-    return wf_arena_check(shelf->arena, err);
+    return wf_arena_check(store->arena, err);
 }
 
 int wf_layer_names(const wf_value **out, wf_arena *arena, const wf_value *config, wf_error *err)
@@ -201,9 +202,9 @@ int wf_layer_names(const wf_value **out, wf_arena *arena, const wf_value *config
     return wf_arena_check(arena, err);
 }
 
-int wf_shelf_read_config(const wf_value **config, const wf_value **layers, const wf_shelf *shelf,
-                         const char *id, wf_error *err)
+int wf_image_store_read_config(const wf_value **config, const wf_value **layers, const wf_image_store *store,
+                               const char *id, wf_error *err)
 {
-    WF_TRY(wf_json_load(config, shelf->arena, wf_shelf_config_path(shelf, id), err));
-    return wf_layer_names(layers, shelf->arena, *config, err);
+    WF_TRY(wf_json_load(config, store->arena, wf_image_store_config_path(store, id), err));
+    return wf_layer_names(layers, store->arena, *config, err);
 }

@@ -6,7 +6,7 @@
 
 typedef struct wf_background {
     struct wf_background *next;
-    wf_lane lane;
+    wf_step_sequence sequence;
     wf_frame frame;
     wf_step_run run;
     const wf_value *paths_before;
@@ -24,31 +24,31 @@ static void *execute(void *run)
 
 static void free_one(wf_background *self)
 {
-    self->lane.job->setup->scripting->close(self->lane.script);
+    self->sequence.job->setup->scripting->close(self->sequence.script);
     wf_alarm_free(&self->cancel);
     wf_arena_free(&self->run.arena);
-    wf_lane_free(&self->lane);
+    wf_step_sequence_free(&self->sequence);
     free(self);
 }
 
 int wf_background_start(const wf_step_run *run, wf_error *err)
 {
     wf_job_run *job = run->job;
-    wf_use *use = run->step->uses ? wf_use_of(run->frame, run->step) : NULL;
+    wf_action_run *action_run = run->step->uses ? wf_action_run_of(run->frame, run->step) : NULL;
     wf_background *self = calloc(1, sizeof *self);
     if (!self)
         return wf_fail_memory(err);
-    wf_arena *arena = &self->lane.arena;
-    self->lane.job = job;
-    self->lane.env = wf_object_clone(arena, job->lane.env);
-    self->lane.exported = wf_map(arena);
-    self->paths_before = self->lane.paths = job->lane.paths;
+    wf_arena *arena = &self->sequence.arena;
+    self->sequence.job = job;
+    self->sequence.env = wf_object_clone(arena, job->sequence.env);
+    self->sequence.exported = wf_map(arena);
+    self->paths_before = self->sequence.paths = job->sequence.paths;
     self->limit = (wf_stop){run->frame->limits, WF_CANCELLED, &self->cancel, 0};
-    self->frame = (wf_frame){&self->lane, wf_object_clone(arena, run->frame->steps), run->frame->inputs,
+    self->frame = (wf_frame){&self->sequence, wf_object_clone(arena, run->frame->steps), run->frame->inputs,
                              .limits = &self->limit};
     int status = wf_alarm_init(&self->cancel, err);
     if (status == 0) {
-        wf_step_begin(&self->run, &self->frame, run->step, WF_MAIN, use);
+        wf_step_begin(&self->run, &self->frame, run->step, WF_MAIN, action_run);
         self->run.outlives_cancel = run->outlives_cancel;
         self->run.explanation = wf_value_copy(&self->run.arena, run->explanation);
         status = self->run.error ? wf_fail(err, WF_EINVAL, "%s", self->run.error)
@@ -66,39 +66,39 @@ int wf_background_start(const wf_step_run *run, wf_error *err)
 }
 
 /* From here on the job's own lane runs whatever is left of this one's actions. */
-static void hand_over(wf_use *use, const wf_lane *from, wf_lane *to)
+static void hand_over(wf_action_run *action_run, const wf_step_sequence *from, wf_step_sequence *to)
 {
-    for (; use; use = use->next) {
-        use->inner.lane = use->inner.lane == from ? to : use->inner.lane;
-        hand_over(use->inner.uses, from, to);
+    for (; action_run; action_run = action_run->next) {
+        action_run->inner.sequence = action_run->inner.sequence == from ? to : action_run->inner.sequence;
+        hand_over(action_run->inner.uses, from, to);
     }
 }
 
 static void join(wf_background *self, wf_frame *frame)
 {
-    wf_lane *lane = frame->lane;
+    wf_step_sequence *sequence = frame->sequence;
     if (self->joined)
         return;
     pthread_join(self->thread, NULL);
     self->joined = true;
     wf_step_publish(&self->run, frame);
-    wf_extend(&lane->arena, lane->env, self->lane.exported);
-    WF_EACH(path, self->lane.paths) {
+    wf_extend(&sequence->arena, sequence->env, self->sequence.exported);
+    WF_EACH(path, self->sequence.paths) {
         bool known = false;
         WF_EACH(before, self->paths_before)
             known |= before->value == path->value;
         if (!known)
-            wf_lane_add_path(lane, wf_value_span(path->value));
+            wf_step_sequence_add_path(sequence, wf_value_span(path->value));
     }
-    if (self->run.use && self->run.use->inner.lane) {
-        self->run.use->inner.lane = lane;
-        hand_over(self->run.use->inner.uses, &self->lane, lane);
+    if (self->run.action_run && self->run.action_run->inner.sequence) {
+        self->run.action_run->inner.sequence = sequence;
+        hand_over(self->run.action_run->inner.uses, &self->sequence, sequence);
     }
-    wf_use **last = &self->lane.posts;
+    wf_action_run **last = &self->sequence.posts;
     while (*last)
         last = &(*last)->next_post;
-    *last = lane->posts;
-    lane->posts = self->lane.posts;
+    *last = sequence->posts;
+    sequence->posts = self->sequence.posts;
 }
 
 static bool is_target(const wf_step *control, const wf_background *self)
@@ -128,11 +128,11 @@ void wf_step_perform_control(wf_step_run *run)
 
 void wf_background_wait_all(wf_frame *frame)
 {
-    wf_job_run *job = frame->lane->job;
+    wf_job_run *job = frame->sequence->job;
     for (wf_background *self = job->background; self; self = self->next) {
         join(self, frame);
         if (self->run.conclusion == WF_FAILURE)
-            wf_job_fail(job, wf_format(&job->lane.arena, "the step '%s' failed", self->run.name));
+            wf_job_fail(job, wf_format(&job->sequence.arena, "the step '%s' failed", self->run.name));
     }
 }
 

@@ -65,7 +65,7 @@ static void extend_timeouts(const wf_stop *limits, double delay)
 }
 
 /* The time of the job, and of the steps around this one, stands still meanwhile. */
-static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *command)
+static wf_debug_action ask(wf_step_run *run, wf_pause pause, const wf_value *command)
 {
     wf_job_run *job = run->job;
     wf_arena *arena = &run->arena;
@@ -79,19 +79,19 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
         wf_job_warn(job, "%s", err.message);
     pause.job = masked(run, job->cell->name);
     pause.step = masked(run, run->name);
-    pause.site.stop = &stop;
+    pause.exec_context.stop = &stop;
     pause.wake = job->setup->events.ready;
-    pause.site.cwd = wf_fs_stat(fs, run->cwd, true, &info) == 0 ? run->cwd
-                     : wf_exists(job->workspace)                ? job->workspace
-                                                                : job->folder;
+    pause.exec_context.cwd = wf_fs_stat(fs, run->cwd, true, &info) == 0 ? run->cwd
+                             : wf_exists(job->workspace)                ? job->workspace
+                                                                        : job->folder;
     pause.shell = wf_find_program(arena, fs, job->places.tool_path, "bash");
     pause.shell = pause.shell ? pause.shell : "/bin/sh";
-    wf_set_text(arena, (wf_value *)pause.site.env, "WFRUN_STEP", pause.command);
+    wf_set_text(arena, (wf_value *)pause.exec_context.env, "WFRUN_STEP", pause.command);
 
     int64_t began = wf_now();
     if (!wf_alarm_move(job->cancel, job->deadline, WF_NEVER))
-        return WF_CARRY_ON; /* it has been cancelled */
-    wf_choice_made choice = job->setup->debugger.pause(job->setup->debugger.user, &pause);
+        return WF_CONTINUE; /* it has been cancelled */
+    wf_debug_action choice = job->setup->debugger.pause(job->setup->debugger.user, &pause);
     double paused = (double)(wf_now() - began);
     extend_timeouts(run->frame->limits, paused);
     job->deadline = wf_later(job->deadline, paused);
@@ -105,23 +105,24 @@ static wf_choice_made ask(wf_step_run *run, wf_pause pause, const wf_value *comm
     return choice;
 }
 
-static wf_choice_made ask_at(wf_step_run *run, unsigned kind)
+static wf_debug_action ask_at(wf_step_run *run, unsigned kind)
 {
     const wf_value *command = wf_step_command(run);
     struct timespec since;
     wf_error err;
     int status = wf_edits_begin(&since, run->job, &err);
-    wf_choice_made choice = ask(run, (wf_pause){kind, .site = wf_step_site(run, &run->arena)}, command);
+    wf_debug_action choice =
+        ask(run, (wf_pause){kind, .exec_context = wf_step_exec_context(run, &run->arena)}, command);
     /* A job that fails keeps its workspace, and with that the edits. */
     if (status < 0 || wf_edits_collect(run->job, since, &err) < 0)
-        wf_job_fail(run->job, wf_format(&run->lane->arena, "what was edited in the shell is not known: %s",
-                                        err.message));
+        wf_job_fail(run->job, wf_format(&run->sequence->arena,
+                                        "what was edited in the shell is not known: %s", err.message));
     return choice;
 }
 
 static bool can_pause(const wf_step_run *run)
 {
-    return run->lane == &run->job->lane && !wf_alarm_is_due(run->job->cancel) &&
+    return run->sequence == &run->job->sequence && !wf_alarm_is_due(run->job->cancel) &&
            !wf_alarm_is_due(&run->job->setup->cancel);
 }
 
@@ -139,7 +140,7 @@ void wf_pause_before(wf_step_run *run)
 
 static bool may_be_excused(const wf_step_run *run)
 {
-    for (const wf_use *caller = run->frame->caller; caller; caller = caller->frame->caller)
+    for (const wf_action_run *caller = run->frame->caller; caller; caller = caller->frame->caller)
         if (wf_kind_of(caller->step->continue_on_error) == WF_BOOL &&
             caller->step->continue_on_error->boolean)
             return true;
@@ -157,13 +158,14 @@ bool wf_pause_after(wf_step_run *run)
     return ask_at(run, WF_AT_FAILURE) == WF_RETRY;
 }
 
-int wf_pause_to_visit(wf_frame *frame, wf_error *err)
+int wf_pause_in_kept_job(wf_frame *frame, wf_error *err)
 {
-    wf_job_run *job = frame->lane->job;
-    wf_arena *arena = &job->lane.arena;
+    wf_job_run *job = frame->sequence->job;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *missing = wf_map(arena);
-    const wf_value *scene = wf_unseal(arena, wf_value_get(job->trail.resumed->state, "scene"),
-                                      wf_unstorable(arena, job->setup, false), missing);
+    const wf_value *failure_state =
+        wf_secrets_from_refs(arena, wf_value_get(job->checkpoints.resumed->state, "scene"),
+                             wf_unstored_values(arena, job->setup, false), missing);
     WF_EACH(entry, missing) {
         if (entry->value)
             wf_job_warn(job, "'%s' is left out: it needs the value of %s, from --secret or --env", entry->key,
@@ -171,16 +173,17 @@ int wf_pause_to_visit(wf_frame *frame, wf_error *err)
         else
             wf_job_warn(job, "'%s' is left out: it was masked, so it was not kept", entry->key);
     }
-    wf_step_run run = {job, frame->lane, frame,
-                       .name = wf_find(scene, "name") ? wf_text_at(scene, "name") : "the job's end",
-                       .cwd = wf_find(scene, "cwd") ? wf_text_at(scene, "cwd") : job->workspace};
+    wf_step_run run = {
+        job, frame->sequence, frame,
+        .name = wf_find(failure_state, "name") ? wf_text_at(failure_state, "name") : "the job's end",
+        .cwd = wf_find(failure_state, "cwd") ? wf_text_at(failure_state, "cwd") : job->workspace};
     wf_value *env = wf_object_clone(arena, job->places.env);
-    wf_extend(arena, env, job->lane.env);
-    wf_extend(arena, env, wf_value_get(scene, "env"));
+    wf_extend(arena, env, job->sequence.env);
+    wf_extend(arena, env, wf_value_get(failure_state, "env"));
     wf_extend(arena, env, job->variables);
     bool is_whole = !wf_find(missing, "script") && !wf_find(missing, "arguments");
-    ask(&run, (wf_pause){WF_ON_VISIT, .site = {job->place, env}},
-        is_whole ? wf_value_get(scene, "command") : NULL);
+    ask(&run, (wf_pause){WF_ON_REOPEN, .exec_context = {job->place, env}},
+        is_whole ? wf_value_get(failure_state, "command") : NULL);
     wf_arena_free(&run.arena);
     return wf_arena_check(arena, err);
 }

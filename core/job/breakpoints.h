@@ -4,20 +4,20 @@
 #include "job/exec.h"
 
 typedef struct wf_pause {
-    enum { WF_AT_BREAK, WF_AT_FAILURE, WF_ON_VISIT } kind;
-    const char *job, *step; /* masked */
-    wf_site site;           /* its stop holds once the job or the run is cancelled */
-    const char *shell;      /* an interactive one that the place has */
+    enum { WF_AT_BREAK, WF_AT_FAILURE, WF_ON_REOPEN } kind;
+    const char *job, *step;       /* masked */
+    wf_exec_context exec_context; /* its stop holds once the job or the run is cancelled */
+    const char *shell;            /* an interactive one that the place has */
     const char
         *command; /* a program that does what the step does, also in $WFRUN_STEP; NULL if there is none */
     int wake;     /* an event descriptor that ends the wait in wf_run_dispatch */
 } wf_pause;
 
-typedef enum wf_choice_made { WF_CARRY_ON, WF_RETRY, WF_ABORT } wf_choice_made;
+typedef enum wf_debug_action { WF_CONTINUE, WF_RETRY, WF_ABORT } wf_debug_action;
 
 typedef struct wf_debugger {
     /* Called on the job's thread, by several at once if need be. */
-    wf_choice_made (*pause)(void *user, const wf_pause *pause);
+    wf_debug_action (*pause)(void *user, const wf_pause *pause);
     void *user;
     bool on_failure;
     const wf_value *breaks; /* steps, as wf_step_index takes them */
@@ -34,4 +34,4 @@ void wf_pause_before(struct wf_step_run *run);
 /* For a step that has its conclusion. Returns whether to try it again. */
 bool wf_pause_after(struct wf_step_run *run);
 /* In a kept job, at the scene of its failure. */
-WF_MUST_USE int wf_pause_to_visit(struct wf_frame *frame, wf_error *err);
+WF_MUST_USE int wf_pause_in_kept_job(struct wf_frame *frame, wf_error *err);

@@ -19,10 +19,10 @@ static const wf_value *changes_in(wf_arena *arena, const wf_job_run *job, const 
 {
     wf_value *changes = wf_map(arena);
     WF_EACH(entry, env) {
-        if (!has_same(job->trail.first_env, entry) && !has_same(job->places.env, entry) &&
+        if (!has_same(job->checkpoints.first_env, entry) && !has_same(job->places.env, entry) &&
             !has_same(job->variables, entry))
             wf_set(arena, changes, wf_strdup(arena, entry->key),
-                   env == job->lane.env ? entry->value : wf_value_copy(arena, entry->value));
+                   env == job->sequence.env ? entry->value : wf_value_copy(arena, entry->value));
     }
     return changes;
 }
@@ -34,11 +34,11 @@ static const char *obstacle_in(wf_job_run *job)
     for (const wf_container *c = job->places.containers; c; c = c->next)
         has_box |= c->role == WF_FOR_FUNCTION && c->box && wf_box_is_running(c->box);
     pthread_mutex_unlock(&job->places.lock);
-    return job->trail.has_deferred                     ? "a deferred function"
-           : has_box                                   ? "a container"
-           : wf_background_is_busy(job)                ? "a background step"
-           : job->leases.held != job->trail.own_leases ? "a device lease"
-                                                       : NULL;
+    return job->checkpoints.has_deferred                     ? "a deferred function"
+           : has_box                                         ? "a container"
+           : wf_background_is_busy(job)                      ? "a background step"
+           : job->leases.held != job->checkpoints.own_leases ? "a device lease"
+                                                             : NULL;
 }
 
 static void write_out(wf_buf *text, wf_arena *arena, const wf_value *value)
@@ -59,141 +59,145 @@ const char *wf_step_digest(wf_arena *arena, const wf_step *step)
     return wf_digest_name(arena, wf_buf_text(&text));
 }
 
-void wf_trail_mark(wf_frame *frame, const wf_step *step)
+void wf_checkpoints_take(wf_frame *frame, const wf_step *step)
 {
-    wf_lane *lane = frame->lane;
-    wf_arena *arena = &lane->arena;
-    wf_job_run *job = lane->job;
-    wf_value *point = wf_object(arena);
-    wf_set_text(arena, point, "id", step->id);
-    wf_set_text(arena, point, "name", step->name ? wf_value_text(step->name) : step->id);
-    wf_set(arena, point, "masked", wf_bool(job->trail.has_masked));
-    wf_set(arena, point, "env", changes_in(arena, job, lane->env));
-    wf_set(arena, point, "paths", lane->paths);
-    wf_set(arena, point, "reports", lane->reports ? wf_object_clone(arena, lane->reports) : NULL);
-    wf_set(arena, point, "failed", wf_bool(wf_job_status(job) != WF_SUCCESS));
-    wf_set_number(arena, point, "artifacts", atomic_load(&job->setup->artifacts));
-    wf_set_text(arena, point, "obstacle", obstacle_in(job));
-    wf_push(arena, job->trail.points, point);
+    wf_step_sequence *sequence = frame->sequence;
+    wf_arena *arena = &sequence->arena;
+    wf_job_run *job = sequence->job;
+    wf_value *checkpoint = wf_object(arena);
+    wf_set_text(arena, checkpoint, "id", step->id);
+    wf_set_text(arena, checkpoint, "name", step->name ? wf_value_text(step->name) : step->id);
+    wf_set(arena, checkpoint, "masked", wf_bool(job->checkpoints.has_masked));
+    wf_set(arena, checkpoint, "env", changes_in(arena, job, sequence->env));
+    wf_set(arena, checkpoint, "paths", sequence->paths);
+    wf_set(arena, checkpoint, "reports",
+           sequence->reports ? wf_object_clone(arena, sequence->reports) : NULL);
+    wf_set(arena, checkpoint, "failed", wf_bool(wf_job_status(job) != WF_SUCCESS));
+    wf_set_number(arena, checkpoint, "artifacts", atomic_load(&job->setup->artifacts));
+    wf_set_text(arena, checkpoint, "obstacle", obstacle_in(job));
+    wf_push(arena, job->checkpoints.points, checkpoint);
 }
 
 static const wf_value *name_of(const wf_step_run *run)
 {
-    return wf_string_copy(&run->lane->arena, wf_span_of(run->name));
+    return wf_string_copy(&run->sequence->arena, wf_span_of(run->name));
 }
 
 static const wf_value *scene_of(wf_step_run *run)
 {
-    wf_arena *arena = &run->lane->arena;
-    wf_value *scene = wf_object(arena);
-    wf_set_number(arena, scene, "step", (double)wf_value_count(run->job->trail.points) - 1);
-    wf_set(arena, scene, "name", name_of(run));
-    wf_set(arena, scene, "command", wf_value_copy(arena, wf_step_command(run)));
-    wf_set_text(arena, scene, "cwd", wf_strdup(arena, run->cwd));
-    wf_set(arena, scene, "env", changes_in(arena, run->job, wf_step_site(run, &run->arena).env));
-    return scene;
+    wf_arena *arena = &run->sequence->arena;
+    wf_value *failure_state = wf_object(arena);
+    wf_set_number(arena, failure_state, "step", (double)wf_value_count(run->job->checkpoints.points) - 1);
+    wf_set(arena, failure_state, "name", name_of(run));
+    wf_set(arena, failure_state, "command", wf_value_copy(arena, wf_step_command(run)));
+    wf_set_text(arena, failure_state, "cwd", wf_strdup(arena, run->cwd));
+    wf_set(arena, failure_state, "env",
+           changes_in(arena, run->job, wf_step_exec_context(run, &run->arena).env));
+    return failure_state;
 }
 
 /* A post stage fails long after its step, whose point must show that. */
 static void blame_owner(const wf_step_run *run)
 {
     const wf_step *step = run->step;
-    for (const wf_use *caller = run->frame->caller; caller; caller = caller->frame->caller)
+    for (const wf_action_run *caller = run->frame->caller; caller; caller = caller->frame->caller)
         step = caller->step;
-    WF_EACH(point, run->job->trail.points) {
-        if (wf_streq(wf_text_at(point->value, "id"), step->id))
-            wf_set(&run->lane->arena, (wf_value *)point->value, "post_failed", wf_bool(true));
+    WF_EACH(checkpoint, run->job->checkpoints.points) {
+        if (wf_streq(wf_text_at(checkpoint->value, "id"), step->id))
+            wf_set(&run->sequence->arena, (wf_value *)checkpoint->value, "post_failed", wf_bool(true));
     }
 }
 
 /* A failure inside an action is the scene, unless the step that uses the action is then excused. */
-void wf_trail_note(wf_step_run *run)
+void wf_checkpoints_note_result(wf_step_run *run)
 {
     wf_job_run *job = run->job;
-    wf_trail *trail = &job->trail;
-    wf_arena *arena = &job->lane.arena;
+    wf_checkpoints *checkpoints = &job->checkpoints;
+    wf_arena *arena = &job->sequence.arena;
     bool is_own = !run->frame->caller, is_bad = run->conclusion > WF_SUCCESS;
-    wf_value *point = (wf_value *)wf_value_at(trail->points, wf_value_count(trail->points) - 1);
-    if (run->lane != &job->lane || !point)
+    wf_value *checkpoint =
+        (wf_value *)wf_value_at(checkpoints->points, wf_value_count(checkpoints->points) - 1);
+    if (run->sequence != &job->sequence || !checkpoint)
         return;
     if (is_own && run->stage == WF_MAIN && !run->is_deferred) {
-        wf_set(arena, point, "name", name_of(run));
-        wf_set_text(arena, point, "outcome", wf_result_name(run->outcome));
-        wf_set_text(arena, point, "conclusion", wf_result_name(run->conclusion));
-        wf_set(arena, point, "post", wf_bool(run->use && run->use->post_is_due));
+        wf_set(arena, checkpoint, "name", name_of(run));
+        wf_set_text(arena, checkpoint, "outcome", wf_result_name(run->outcome));
+        wf_set_text(arena, checkpoint, "conclusion", wf_result_name(run->conclusion));
+        wf_set(arena, checkpoint, "post", wf_bool(run->action_run && run->action_run->post_is_due));
     }
     if (is_bad && run->stage == WF_POST)
         blame_owner(run);
-    if (trail->scene && run->started && (trail->is_settled || !is_own))
-        wf_push(arena, trail->later, name_of(run));
-    if (is_bad && !trail->scene)
-        trail->scene = scene_of(run);
-    if (is_own && !trail->is_settled && !(trail->is_settled = is_bad)) {
-        trail->scene = NULL;
-        trail->later->count = 0;
+    if (checkpoints->failure_state && run->started && (checkpoints->is_settled || !is_own))
+        wf_push(arena, checkpoints->later, name_of(run));
+    if (is_bad && !checkpoints->failure_state)
+        checkpoints->failure_state = scene_of(run);
+    if (is_own && !checkpoints->is_settled && !(checkpoints->is_settled = is_bad)) {
+        checkpoints->failure_state = NULL;
+        checkpoints->later->count = 0;
     }
 }
 
-void wf_trail_add_checkout(wf_job_run *job, const char *folder, bool is_plain)
+void wf_checkpoints_add_checkout(wf_job_run *job, const char *folder, bool is_plain)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *line = wf_format(&arena, "%d %s\n", !is_plain, wf_path_within(job->folder, folder));
     pthread_mutex_lock(&job->places.lock);
-    if (!strstr(wf_buf_text(&job->trail.checkouts), line))
-        wf_buf_puts(&job->trail.checkouts, line);
+    if (!strstr(wf_buf_text(&job->checkpoints.checkouts), line))
+        wf_buf_puts(&job->checkpoints.checkouts, line);
     pthread_mutex_unlock(&job->places.lock);
 }
 
 static int write_state(wf_job_run *job, const wf_value *state, wf_error *err)
 {
-    WF_TRY(wf_arena_check(&job->lane.arena, err));
+    WF_TRY(wf_arena_check(&job->sequence.arena, err));
     WF_TRY(wf_make_folders(job->places.layers, 0700, err));
-    return wf_json_save(wf_path_join(&job->lane.arena, job->places.layers, WF_KEPT_STATE), state, err);
+    return wf_json_save(wf_path_join(&job->sequence.arena, job->places.layers, WF_KEPT_STATE), state, err);
 }
 
 /* The name is only shown, so masking does for it. */
 static const wf_value *seal_parts(wf_job_run *job, const wf_value *object, const char *keys,
                                   const wf_value *unstorable)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *copy = wf_object_clone(arena, object);
     WF_EACH(part, object) {
         if (wf_word_in(part->key, keys))
-            wf_set(arena, copy, part->key, wf_seal(arena, part->value, unstorable, job->masker));
+            wf_set(arena, copy, part->key, wf_secrets_to_refs(arena, part->value, unstorable, job->masker));
         else if (wf_streq(part->key, "name"))
             wf_set(arena, copy, part->key, wf_mask_value(job->masker, arena, part->value));
     }
     return copy;
 }
 
-int wf_trail_save(wf_frame *frame, wf_error *err)
+int wf_checkpoints_save(wf_frame *frame, wf_error *err)
 {
-    wf_job_run *job = frame->lane->job;
-    wf_arena *arena = &job->lane.arena;
-    const wf_trail *trail = &job->trail;
-    const wf_value *before = trail->resumed ? trail->resumed->state : NULL;
-    const wf_value *unstorable = wf_unstorable(arena, job->setup, true);
+    wf_job_run *job = frame->sequence->job;
+    wf_arena *arena = &job->sequence.arena;
+    const wf_checkpoints *checkpoints = &job->checkpoints;
+    const wf_value *before = checkpoints->resumed ? checkpoints->resumed->state : NULL;
+    const wf_value *unstorable = wf_unstored_values(arena, job->setup, true);
     wf_value *state = wf_object_clone(arena, before), *points = wf_array(arena), *steps = wf_map(arena);
-    for (size_t i = 0; i < wf_value_count(trail->points); i++) {
-        wf_value *point = (wf_value *)wf_value_at(trail->points, i);
-        wf_set_text(arena, point, "digest", wf_step_digest(arena, &job->cell->job->steps.items[i]));
-        wf_push(arena, points, seal_parts(job, point, "env paths reports", unstorable));
+    for (size_t i = 0; i < wf_value_count(checkpoints->points); i++) {
+        wf_value *checkpoint = (wf_value *)wf_value_at(checkpoints->points, i);
+        wf_set_text(arena, checkpoint, "digest", wf_step_digest(arena, &job->cell->job->steps.items[i]));
+        wf_push(arena, points, seal_parts(job, checkpoint, "env paths reports", unstorable));
     }
     WF_EACH(step, frame->steps)
         wf_set(arena, steps, step->key, seal_parts(job, step->value, "outputs", unstorable));
-    wf_set(arena, state, "updated", wf_bool(trail->is_newer && !wf_value_count(points)));
+    wf_set(arena, state, "updated", wf_bool(checkpoints->is_newer && !wf_value_count(points)));
     if (!before || wf_value_count(points)) { /* else it did not get as far as a step */
         wf_set(arena, state, "points", points);
-        wf_set(arena, state, "masks", trail->has_masked ? wf_masker_save(job->masker, arena) : NULL);
+        wf_set(arena, state, "masks", checkpoints->has_masked ? wf_masker_save(job->masker, arena) : NULL);
         wf_set(arena, state, "steps", steps);
-        wf_set(arena, state, "scene", seal_parts(job, trail->scene, "command cwd env", unstorable));
-        wf_set(arena, state, "later", wf_mask_value(job->masker, arena, trail->later));
+        wf_set(arena, state, "scene",
+               seal_parts(job, checkpoints->failure_state, "command cwd env", unstorable));
+        wf_set(arena, state, "later", wf_mask_value(job->masker, arena, checkpoints->later));
     }
     wf_set_number(arena, state, "format", WF_STORE_FORMAT);
     wf_set_number(arena, state, "run", (double)job->setup->record.id);
     wf_set(arena, state, "snapshot", job->setup->snapshot);
-    wf_set(arena, state, "edited", trail->edited);
-    wf_set_text(arena, state, "checkouts", wf_buf_keep(&trail->checkouts, arena));
+    wf_set(arena, state, "edited", checkpoints->edited);
+    wf_set_text(arena, state, "checkouts", wf_buf_keep(&checkpoints->checkouts, arena));
     wf_set_text(arena, state, "isolation", !job->place ? NULL : job->places.trusted ? "host" : "sandbox");
     wf_set_text(arena, state, "image", job->places.image_id);
     wf_set_text(arena, state, "engine", job->places.image_id ? wf_runtime_name(job->places.runtime) : NULL);
@@ -202,8 +206,8 @@ int wf_trail_save(wf_frame *frame, wf_error *err)
 
 static int update_checkouts(wf_job_run *job, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
-    const wf_value *state = job->trail.resumed->state;
+    wf_arena *arena = &job->sequence.arena;
+    const wf_value *state = job->checkpoints.resumed->state;
     WF_AUTO_FD int root = open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     size_t changed = 0;
     for (wf_span rest = wf_span_of(wf_text_at(state, "checkouts")), line;
@@ -223,41 +227,42 @@ static int update_checkouts(wf_job_run *job, wf_error *err)
 /* The state was written when the job ended, so whatever has changed since then, a person has changed. */
 static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     const char *path = wf_path_join(arena, job->places.layers, WF_KEPT_STATE);
     struct stat kept;
     if (stat(path, &kept) < 0)
         return wf_fail_errno(err, "read %s", path);
     if (!is_same) {
-        WF_TRY(wf_edits_back_up(job, wf_value_get(job->trail.resumed->state, "snapshot"), kept.st_mtim, err));
+        WF_TRY(wf_edits_back_up(job, wf_value_get(job->checkpoints.resumed->state, "snapshot"), kept.st_mtim,
+                                err));
         WF_TRY(update_checkouts(job, err));
     }
     WF_TRY(wf_edits_collect(job, kept.st_mtim, err));
-    wf_value *updated = wf_object_clone(arena, job->trail.resumed->state);
+    wf_value *updated = wf_object_clone(arena, job->checkpoints.resumed->state);
     wf_set(arena, updated, "snapshot", job->setup->snapshot);
-    wf_set(arena, updated, "updated", wf_bool(job->trail.is_newer));
-    wf_set(arena, updated, "edited", job->trail.edited);
+    wf_set(arena, updated, "updated", wf_bool(job->checkpoints.is_newer));
+    wf_set(arena, updated, "edited", job->checkpoints.edited);
     return write_state(job, updated, err);
 }
 
-int wf_trail_begin(wf_job_run *job, wf_error *err)
+int wf_checkpoints_begin(wf_job_run *job, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
-    wf_trail *trail = &job->trail;
-    trail->first_env = wf_object_clone(arena, job->lane.env);
-    trail->points = wf_array(arena);
-    trail->later = wf_array(arena);
-    const wf_value *state = trail->resumed ? trail->resumed->state : NULL;
-    trail->edited = wf_map(arena);
-    trail->is_altered = job->cell->follows_altered;
+    wf_arena *arena = &job->sequence.arena;
+    wf_checkpoints *checkpoints = &job->checkpoints;
+    checkpoints->first_env = wf_object_clone(arena, job->sequence.env);
+    checkpoints->points = wf_array(arena);
+    checkpoints->later = wf_array(arena);
+    const wf_value *state = checkpoints->resumed ? checkpoints->resumed->state : NULL;
+    checkpoints->edited = wf_map(arena);
+    checkpoints->is_altered = job->cell->follows_altered;
     if (!state)
         return WF_OK;
-    wf_extend(arena, trail->edited, wf_value_get(state, "edited"));
+    wf_extend(arena, checkpoints->edited, wf_value_get(state, "edited"));
     /* Files in the workspace may hold what any step masked, also one that is now repeated. */
-    trail->has_masked = wf_value_get(state, "masks") != NULL;
-    if (trail->has_masked)
+    checkpoints->has_masked = wf_value_get(state, "masks") != NULL;
+    if (checkpoints->has_masked)
         WF_TRY(wf_masker_restore(job->masker, wf_value_get(state, "masks"), err));
-    wf_buf_puts(&trail->checkouts, wf_text_at(state, "checkouts"));
+    wf_buf_puts(&checkpoints->checkouts, wf_text_at(state, "checkouts"));
     WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
     WF_AUTO_BUF wf_buf later = {0};
     WF_EACH(name, wf_value_get(state, "later"))
@@ -272,50 +277,53 @@ int wf_trail_begin(wf_job_run *job, wf_error *err)
             job, "%s keeps only the job's folder: what the steps changed elsewhere in the container is gone",
             wf_text_at(state, "engine"));
     bool is_same = wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
-    trail->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
-    trail->is_altered = trail->is_altered || wf_resumed_is_stale(trail->resumed, job->setup);
-    bool is_visit = job->setup->again && job->setup->again->wish.visited;
+    checkpoints->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
+    checkpoints->is_altered =
+        checkpoints->is_altered || wf_kept_job_is_stale(checkpoints->resumed, job->setup);
+    bool is_visit = job->setup->rerun && job->setup->rerun->options.reopened;
     return is_visit ? WF_OK : bring_up_to_date(job, is_same, err);
 }
 
-static void report_passed_over(wf_job_run *job, wf_value *point, const wf_step *step)
+static void report_passed_over(wf_job_run *job, wf_value *checkpoint, const wf_step *step)
 {
     static const char *const keys[] = {"name", "outcome", "conclusion", "reused_from", "older_source"};
-    wf_arena *arena = &job->lane.arena;
-    if (!wf_find(point, "reused_from"))
-        wf_set(arena, point, "reused_from", wf_value_get(job->trail.resumed->state, "run"));
-    if (job->trail.is_newer)
-        wf_set(arena, point, "older_source", wf_bool(true));
+    wf_arena *arena = &job->sequence.arena;
+    if (!wf_find(checkpoint, "reused_from"))
+        wf_set(arena, checkpoint, "reused_from", wf_value_get(job->checkpoints.resumed->state, "run"));
+    if (job->checkpoints.is_newer)
+        wf_set(arena, checkpoint, "older_source", wf_bool(true));
     wf_value *event = wf_job_event(arena, job, "step.end");
     wf_set_number(arena, event, "step", atomic_fetch_add(&job->step_count, 1) + 1);
     wf_set_text(arena, event, "id", wf_get_text(step->document, "id"));
     wf_set_number(arena, event, "duration_ms", 0);
     for (size_t i = 0; i < WF_COUNT(keys); i++)
-        if (wf_find(point, keys[i]))
-            wf_set(arena, event, keys[i], wf_value_get(point, keys[i]));
+        if (wf_find(checkpoint, keys[i]))
+            wf_set(arena, event, keys[i], wf_value_get(checkpoint, keys[i]));
     wf_emit(&job->setup->events, job->masker, event);
-    if (!wf_streq(wf_text_at(point, "outcome"), "skipped") &&
+    if (!wf_streq(wf_text_at(checkpoint, "outcome"), "skipped") &&
         wf_stub_for_step(&job->setup->stubs, job->cell, step))
-        wf_job_warn_stubbed_step(job, wf_text_at(point, "name"));
-    if (wf_flag_at(point, "post"))
+        wf_job_warn_stubbed_step(job, wf_text_at(checkpoint, "name"));
+    if (wf_flag_at(checkpoint, "post"))
         wf_job_warn(job, "the step '%s' is passed over, so its post stage does not run either",
-                    wf_text_at(point, "name"));
+                    wf_text_at(checkpoint, "name"));
 }
 
-void wf_trail_restore(wf_frame *frame)
+void wf_checkpoints_restore(wf_frame *frame)
 {
-    wf_lane *lane = frame->lane;
-    wf_arena *arena = &lane->arena;
-    wf_job_run *job = lane->job;
-    const wf_resumed *resumed = job->trail.resumed;
-    const wf_value *state =
-        wf_unseal(arena, resumed->state, wf_unstorable(arena, job->setup, false), wf_map(arena));
-    const wf_value *points = wf_value_get(state, "points"), *point = wf_value_at(points, resumed->first_step);
-    wf_extend(arena, lane->env, wf_value_get(point, "env"));
-    lane->paths = wf_array(arena);
-    wf_extend(arena, lane->paths, wf_value_get(point, "paths"));
-    lane->reports =
-        wf_value_get(point, "reports") ? wf_object_clone(arena, wf_value_get(point, "reports")) : NULL;
+    wf_step_sequence *sequence = frame->sequence;
+    wf_arena *arena = &sequence->arena;
+    wf_job_run *job = sequence->job;
+    const wf_kept_job *resumed = job->checkpoints.resumed;
+    const wf_value *state = wf_secrets_from_refs(arena, resumed->state,
+                                                 wf_unstored_values(arena, job->setup, false), wf_map(arena));
+    const wf_value *points = wf_value_get(state, "points"),
+                   *checkpoint = wf_value_at(points, resumed->first_step);
+    wf_extend(arena, sequence->env, wf_value_get(checkpoint, "env"));
+    sequence->paths = wf_array(arena);
+    wf_extend(arena, sequence->paths, wf_value_get(checkpoint, "paths"));
+    sequence->reports = wf_value_get(checkpoint, "reports")
+                            ? wf_object_clone(arena, wf_value_get(checkpoint, "reports"))
+                            : NULL;
     for (size_t i = 0; i < resumed->first_step; i++) {
         const wf_step *step = &job->cell->job->steps.items[i];
         const wf_value *result = wf_value_get(wf_value_get(state, "steps"), step->id);
@@ -327,6 +335,6 @@ void wf_trail_restore(wf_frame *frame)
             wf_set_text(arena, own, "conclusion", result ? wf_text_at(result, "conclusion") : "success");
         }
         report_passed_over(job, own, step);
-        wf_push(arena, job->trail.points, own);
+        wf_push(arena, job->checkpoints.points, own);
     }
 }

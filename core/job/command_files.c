@@ -56,8 +56,8 @@ void wf_step_name_files(wf_step_run *run, wf_value *github)
 int wf_step_make_files(wf_step_run *run, wf_error *err)
 {
     for (int kind = 0; kind < WF_FILE_COUNT; kind++) {
-        int spare = run->lane->spare_files[kind];
-        run->lane->spare_files[kind] = 0;
+        int spare = run->sequence->spare_files[kind];
+        run->sequence->spare_files[kind] = 0;
         if (spare && rename(file_path(run, kind, spare), run->files[kind]) == 0)
             continue;
         WF_TRY(wf_job_write_file(run->job, run->files[kind], wf_span_of(""), err));
@@ -127,7 +127,7 @@ static int apply_file(wf_step_run *run, int kind, wf_error *err)
         return wf_parse_command_file(text, apply_pair, &(target){run, kind}, err);
     for (wf_span line; kind == WF_FILE_PATH && wf_split(&text, '\n', &line);)
         if ((line.len -= line.len && line.ptr[line.len - 1] == '\r'))
-            wf_lane_add_path(run->lane, line);
+            wf_step_sequence_add_path(run->sequence, line);
     return WF_OK;
 }
 
@@ -139,7 +139,7 @@ void wf_step_read_files(wf_step_run *run)
         if (stat(run->files[kind], &info) < 0 || !S_ISREG(info.st_mode))
             continue;
         if (!info.st_size && info.st_nlink == 1) {
-            run->lane->spare_files[kind] = run->number;
+            run->sequence->spare_files[kind] = run->number;
             continue;
         }
         if (apply_file(run, kind, &err) < 0)

@@ -75,7 +75,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     WF_EACH(entry, runner)
         export(arena, variables, "RUNNER_", entry);
     if (job->lease) {
-        wf_stock held = wf_stock_of(job->lease);
+        wf_device_set held = wf_device_set_of(job->lease);
         wf_extend(arena, variables, wf_inventory_bind(arena, &job->setup->devices, &held));
     }
     job->variables = variables;
@@ -112,19 +112,19 @@ static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, 
 static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *contexts, wf_result job_status,
                           wf_result status)
 {
-    wf_job_run *job = frame->lane->job;
+    wf_job_run *job = frame->sequence->job;
     wf_value *described = wf_object_clone(arena, wf_value_get(job->contexts, "job"));
     wf_set_text(arena, described, "status", wf_result_name(job_status));
     wf_set(arena, contexts, "job", described);
     return (wf_scope){
-        contexts, status == WF_SUCCESS, status == WF_FAILURE, job_status == WF_RESULT_CANCELLED, hash_files,
-        job,      wf_job_slip};
+        contexts, status == WF_SUCCESS,  status == WF_FAILURE, job_status == WF_RESULT_CANCELLED, hash_files,
+        job,      wf_job_on_suspect_read};
 }
 
 static wf_value *frame_contexts(const wf_frame *frame, wf_arena *arena)
 {
-    wf_value *contexts = wf_object_clone(arena, frame->lane->job->contexts);
-    wf_value *env = wf_object_clone(arena, frame->lane->env),
+    wf_value *contexts = wf_object_clone(arena, frame->sequence->job->contexts);
+    wf_value *env = wf_object_clone(arena, frame->sequence->env),
              *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
     wf_extend(arena, env, frame->env);
     wf_set_text(arena, github, "action_path", frame->action_path);
@@ -138,7 +138,7 @@ static wf_value *frame_contexts(const wf_frame *frame, wf_arena *arena)
 
 wf_scope wf_frame_scope(wf_frame *frame, wf_arena *arena)
 {
-    wf_result status = wf_job_status(frame->lane->job);
+    wf_result status = wf_job_status(frame->sequence->job);
     return scope_for(frame, arena, frame_contexts(frame, arena), status, status);
 }
 
@@ -171,7 +171,7 @@ int wf_step_describe(wf_step_run *run, wf_error *err)
 
     wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
     const wf_step *outermost = run->step;
-    for (const wf_use *caller = run->frame->caller; caller; caller = caller->frame->caller)
+    for (const wf_action_run *caller = run->frame->caller; caller; caller = caller->frame->caller)
         outermost = caller->step;
     wf_set_text(arena, github, "action", outermost->id);
     wf_step_name_action(run, run->frame->caller ? run->frame->caller->step : NULL);
@@ -190,21 +190,22 @@ wf_scope wf_step_scope_if_cancelled(wf_step_run *run)
                      WF_RESULT_CANCELLED, WF_RESULT_CANCELLED);
 }
 
-static const char *with_added_paths(const wf_lane *lane, wf_arena *arena, const char *path)
+static const char *with_added_paths(const wf_step_sequence *sequence, wf_arena *arena, const char *path)
 {
     WF_AUTO_BUF wf_buf all = {0};
-    for (size_t i = wf_value_count(lane->paths); i--;)
-        wf_buf_printf(&all, "%s%s", wf_value_text(wf_value_at(lane->paths, i)), i || *path ? ":" : "");
+    for (size_t i = wf_value_count(sequence->paths); i--;)
+        wf_buf_printf(&all, "%s%s", wf_value_text(wf_value_at(sequence->paths, i)), i || *path ? ":" : "");
     wf_buf_puts(&all, path);
     return wf_buf_keep(&all, arena);
 }
 
 const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
 {
-    return with_added_paths(run->lane, arena, run->job->places.tool_path);
+    return with_added_paths(run->sequence, arena, run->job->places.tool_path);
 }
 
-static wf_site site_in(wf_step_run *run, wf_arena *arena, wf_place *place, const wf_value *inherited)
+static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_place *place,
+                                       const wf_value *inherited)
 {
     static const char *const from_github[][2] = {{"GITHUB_ACTION", "action"},
                                                  {"GITHUB_ACTION_PATH", "action_path"},
@@ -225,35 +226,35 @@ static wf_site site_in(wf_step_run *run, wf_arena *arena, wf_place *place, const
     const wf_value *github = wf_value_get(run->contexts, "github");
     for (size_t i = 0; i < WF_COUNT(from_github); i++)
         wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
-    return (wf_site){.place = place,
-                     .env = env,
-                     .cwd = run->cwd,
-                     .stop = run->stop,
-                     .output = {&job->log, run->number, wf_step_take_command, run},
-                     .usage = &run->usage,
-                     .oom = place == job->place ? &job->monitor.oom : NULL};
+    return (wf_exec_context){.place = place,
+                             .env = env,
+                             .cwd = run->cwd,
+                             .stop = run->stop,
+                             .output = {&job->log, run->number, wf_step_take_command, run},
+                             .usage = &run->usage,
+                             .oom = place == job->place ? &job->monitor.oom : NULL};
 }
 
-wf_site wf_step_site(wf_step_run *run, wf_arena *arena)
+wf_exec_context wf_step_exec_context(wf_step_run *run, wf_arena *arena)
 {
-    wf_site site = site_in(run, arena, run->job->place, run->job->places.env);
-    if (wf_value_count(run->lane->paths))
-        wf_set_text(arena, (wf_value *)site.env, "PATH",
-                    with_added_paths(run->lane, arena, wf_text_at(site.env, "PATH")));
-    return site;
+    wf_exec_context exec_context = exec_context_in(run, arena, run->job->place, run->job->places.env);
+    if (wf_value_count(run->sequence->paths))
+        wf_set_text(arena, (wf_value *)exec_context.env, "PATH",
+                    with_added_paths(run->sequence, arena, wf_text_at(exec_context.env, "PATH")));
+    return exec_context;
 }
 
-wf_site wf_step_site_in(wf_step_run *run, wf_arena *arena, const wf_container *container)
+wf_exec_context wf_step_exec_context_in(wf_step_run *run, wf_arena *arena, const wf_container *container)
 {
-    return site_in(run, arena, &container->box->place, container->env);
+    return exec_context_in(run, arena, &container->box->place, container->env);
 }
 
-void wf_lane_free(wf_lane *lane)
+void wf_step_sequence_free(wf_step_sequence *sequence)
 {
-    for (size_t i = 0; i < lane->held_scripts.len / sizeof(int); i++)
-        wf_close((int *)lane->held_scripts.ptr + i);
-    wf_buf_free(&lane->held_scripts);
-    wf_arena_free(&lane->arena);
+    for (size_t i = 0; i < sequence->held_scripts.len / sizeof(int); i++)
+        wf_close((int *)sequence->held_scripts.ptr + i);
+    wf_buf_free(&sequence->held_scripts);
+    wf_arena_free(&sequence->arena);
 }
 
 wf_glob wf_step_glob(const wf_step_run *run)

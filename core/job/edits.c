@@ -70,12 +70,12 @@ static void add_edit(void *user, const wf_edit *edit)
 
 static int find_edits(patch *p, wf_job_run *job, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_edit_search search = {arena, p->since, p->edited, .found = add_edit, .user = p};
     const char *folder = wf_real_path(arena, job->folder),
                *workspace = wf_path_join(arena, folder, wf_path_within(job->folder, job->workspace));
     pthread_mutex_lock(&job->places.lock);
-    wf_span checkouts = wf_span_of(wf_buf_keep(&job->trail.checkouts, arena));
+    wf_span checkouts = wf_span_of(wf_buf_keep(&job->checkpoints.checkouts, arena));
     pthread_mutex_unlock(&job->places.lock);
     bool has_seen_workspace = false;
     p->is_checkout = true;
@@ -93,7 +93,7 @@ static int find_edits(patch *p, wf_job_run *job, wf_error *err)
 
 static int write_patch(patch *p, wf_job_run *job, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     const char *path = p->path;
     WF_TRY(wf_buf_check(&p->diffs, err));
     wf_buf_add(&p->notes, wf_buf_text(&p->diffs), p->diffs.len);
@@ -101,7 +101,7 @@ static int write_patch(patch *p, wf_job_run *job, wf_error *err)
     WF_TRY(wf_arena_check(arena, err));
     if (!p->notes.len)
         return unlink(path) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
-    job->trail.is_altered = true;
+    job->checkpoints.is_altered = true;
     WF_TRY(wf_make_folders(wf_path_parent(arena, path), 0700, err));
     return wf_replace_file(path, (wf_span){p->notes.ptr, p->notes.len}, err);
 }
@@ -110,7 +110,7 @@ static int write_patch(patch *p, wf_job_run *job, wf_error *err)
  * the run's secrets and those that the steps masked, unless those are too many to copy. */
 static int collect(patch p, wf_job_run *job, wf_error *err)
 {
-    const wf_value *found = wf_masker_save(job->masker, &job->lane.arena);
+    const wf_value *found = wf_masker_save(job->masker, &job->sequence.arena);
     wf_masker *made = wf_masker_new(job->setup->masker);
     if (!made)
         return wf_fail_memory(err);
@@ -126,17 +126,17 @@ static int collect(patch p, wf_job_run *job, wf_error *err)
 
 int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
 {
-    const char *path = patch_path(&job->lane.arena, job->setup, job->cell);
-    return collect((patch){path, job->setup->snapshot, since, job->trail.edited}, job, err);
+    const char *path = patch_path(&job->sequence.arena, job->setup, job->cell);
+    return collect((patch){path, job->setup->snapshot, since, job->checkpoints.edited}, job, err);
 }
 
 int wf_edits_back_up(wf_job_run *job, const wf_value *snapshot, struct timespec since, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     const char *path =
         wf_format(arena, "%s/edits/%d.before.patch", job->setup->record.folder, job->cell->number);
     wf_value *edited = wf_map(arena);
-    wf_extend(arena, edited, job->trail.edited);
+    wf_extend(arena, edited, job->checkpoints.edited);
     WF_TRY(collect((patch){path, snapshot, since, edited}, job, err));
     if (wf_exists(path))
         wf_emit_message(&job->setup->events, job->masker, "notice",
@@ -159,7 +159,7 @@ wf_patch_summary wf_edits_summary(wf_arena *arena, const char *path)
 
 const char *wf_edits_patch(wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
 {
-    bool may_be_edited = setup->again || setup->debugger.on_failure || setup->debugger.breaks;
+    bool may_be_edited = setup->rerun || setup->debugger.on_failure || setup->debugger.breaks;
     const char *path = patch_path(arena, setup, cell);
     return may_be_edited && wf_exists(path) ? path : NULL;
 }

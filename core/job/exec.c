@@ -3,20 +3,21 @@
 #include <inttypes.h>
 #include <signal.h>
 
-int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input, int output,
-                  wf_error *err)
+int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char *const *argv, int input,
+                  int output, wf_error *err)
 {
     *exec = (wf_exec){{.control = -1, .pipes = {-1, -1}},
-                      site->stop,
-                      {site->output, site->output},
-                      site->reclaims ? site->place : NULL};
-    WF_TRY(wf_stop_fail(site->stop, err));
+                      exec_context->stop,
+                      {exec_context->output, exec_context->output},
+                      exec_context->reclaims ? exec_context->place : NULL};
+    WF_TRY(wf_stop_fail(exec_context->stop, err));
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_command command = {argv, wf_variable_list(&arena, site->env), site->cwd,
-                          site->search_path ? site->search_path : wf_text_at(site->env, "PATH")};
+    wf_command command = {argv, wf_variable_list(&arena, exec_context->env), exec_context->cwd,
+                          exec_context->search_path ? exec_context->search_path
+                                                    : wf_text_at(exec_context->env, "PATH")};
     if (!argv || !command.env)
         return wf_fail_memory(err);
-    return wf_child_start(&exec->child, site->place, &command, input, output, err);
+    return wf_child_start(&exec->child, exec_context->place, &command, input, output, err);
 }
 
 static void take_output(void *user, int stream, wf_span bytes)
@@ -46,23 +47,24 @@ void wf_exec_end(wf_exec *exec)
         wf_place_reclaim(exec->lender);
 }
 
-int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, int input, wf_buf *capture,
-                wf_error *err)
+int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const char *const *argv, int input,
+                wf_buf *capture, wf_error *err)
 {
     wf_exec exec;
-    int64_t earlier_kills = wf_oom_kills(site->oom);
-    int status = wf_exec_start(&exec, site, argv, input, -1, err);
+    int64_t earlier_kills = wf_oom_kills(exec_context->oom);
+    int status = wf_exec_start(&exec, exec_context, argv, input, -1, err);
     exec.capture = capture;
     if (status == 0)
         status = wf_exec_wait(&exec, NULL, err);
     wf_exec_end(&exec);
     *result = exec.child;
     if (result->code == 128 + SIGKILL && !result->stopped && earlier_kills >= 0)
-        result->oom_kills = wf_oom_kills(site->oom) - earlier_kills;
-    if (site->usage) {
-        atomic_fetch_add(&site->usage->cpu_us, result->cpu_us);
-        for (int64_t peak = 0; peak < result->peak_kb &&
-                               !atomic_compare_exchange_weak(&site->usage->peak_kb, &peak, result->peak_kb);)
+        result->oom_kills = wf_oom_kills(exec_context->oom) - earlier_kills;
+    if (exec_context->usage) {
+        atomic_fetch_add(&exec_context->usage->cpu_us, result->cpu_us);
+        for (int64_t peak = 0;
+             peak < result->peak_kb &&
+             !atomic_compare_exchange_weak(&exec_context->usage->peak_kb, &peak, result->peak_kb);)
             continue;
     }
     return status;

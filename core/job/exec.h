@@ -11,7 +11,7 @@ typedef struct wf_usage {
 } wf_usage;
 
 /* Where, and for whom, a command runs. */
-typedef struct wf_site {
+typedef struct wf_exec_context {
     wf_place *place;
     const wf_value *env;
     const char *cwd;
@@ -22,7 +22,7 @@ typedef struct wf_site {
     bool reclaims;    /* our own work on the job's files follows each command */
 
     const wf_oom_counter *oom; /* of the place's cgroup; may be NULL */
-} wf_site;
+} wf_exec_context;
 
 typedef struct wf_exec {
     wf_child child;
@@ -33,12 +33,12 @@ typedef struct wf_exec {
 } wf_exec;
 
 /* As wf_child_start and wf_child_wait. Always follow with wf_exec_end, after which child's results remain. */
-WF_MUST_USE int wf_exec_start(wf_exec *exec, const wf_site *site, const char *const *argv, int input,
-                              int output, wf_error *err);
+WF_MUST_USE int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char *const *argv,
+                              int input, int output, wf_error *err);
 WF_MUST_USE int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err);
 void wf_exec_end(wf_exec *exec);
 /* All three. */
-WF_MUST_USE int wf_exec_run(wf_child *result, const wf_site *site, const char *const *argv, int input,
-                            wf_buf *capture, wf_error *err);
+WF_MUST_USE int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const char *const *argv,
+                            int input, wf_buf *capture, wf_error *err);
 /* "exited with status 3" or "was killed by SIGSEGV". */
 const char *wf_exit_text(wf_arena *arena, const wf_child *child);

@@ -21,7 +21,7 @@ static void fail_on(wf_job_run *job, int status, const wf_error *err)
     if (status >= 0 || status == WF_ESTOPPED)
         return;
     wf_log_line(&job->log, 0, "error: %s", err->message);
-    wf_job_fail(job, wf_strdup(&job->lane.arena, err->message));
+    wf_job_fail(job, wf_strdup(&job->sequence.arena, err->message));
 }
 
 static void mention_unhonoured(wf_job_run *job)
@@ -40,7 +40,7 @@ static int read_minutes(double *out, wf_job_run *job, const wf_value *written, c
                         wf_error *err)
 {
     double minutes = 0;
-    WF_TRY(wf_expand_number(&minutes, &job->lane.arena, written, scope, err));
+    WF_TRY(wf_expand_number(&minutes, &job->sequence.arena, written, scope, err));
     minutes = job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
     *out = minutes > 0 ? minutes : *out;
     return WF_OK;
@@ -49,9 +49,9 @@ static int read_minutes(double *out, wf_job_run *job, const wf_value *written, c
 static int read_env(wf_job_run *job, wf_error *err)
 {
     const wf_cell *cell = job->cell;
-    wf_arena *arena = &job->lane.arena;
-    wf_scope scope = {job->contexts, .user = job, .on_slip = wf_job_slip};
-    wf_value *env = job->lane.env;
+    wf_arena *arena = &job->sequence.arena;
+    wf_scope scope = {job->contexts, .user = job, .on_suspect_read = wf_job_on_suspect_read};
+    wf_value *env = job->sequence.env;
     wf_extend(arena, env, job->setup->given_env);
     WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));
     if (wf_find(cell->job->document, "shards")) {
@@ -64,7 +64,7 @@ static int read_env(wf_job_run *job, wf_error *err)
 
 static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *defaults = wf_object(arena);
     WF_TRY(wf_expand_strings(defaults, arena, job->cell->workflow->defaults, scope, err));
     WF_TRY(wf_expand_strings(defaults, arena, job->cell->job->defaults, scope, err));
@@ -86,7 +86,7 @@ static bool has_host_actions(const wf_setup *setup)
 static const wf_value *choose_secrets(wf_job_run *job)
 {
     const wf_cell *cell = job->cell;
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *names = wf_object(arena), *chosen = wf_object(arena);
     if (has_host_actions(job->setup) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
         !wf_find_secret_names(arena, names, cell->job->document))
@@ -102,7 +102,7 @@ static const wf_value *choose_secrets(wf_job_run *job)
 static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *err)
 {
     const wf_cell *cell = job->cell;
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     job->secrets = choose_secrets(job);
     WF_EACH(secret, job->secrets)
         WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
@@ -117,11 +117,12 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
     WF_TRY(read_minutes(&cancel_minutes, job, cell->job->cancel_timeout_minutes, &scope, err));
     job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
     WF_TRY(wf_arena_check(arena, err));
-    if (!job->trail.resumed)
-        wf_janitor_provide(&job->setup->janitor, job->folder,
-                           (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
+    if (!job->checkpoints.resumed)
+        wf_folder_pool_provide(
+            &job->setup->folder_pool, job->folder,
+            (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
-    WF_TRY(wf_trail_begin(job, err));
+    WF_TRY(wf_checkpoints_begin(job, err));
     if (job->setup->commands) /* otherwise that folder is inside this one */
         WF_TRY(wf_make_folders(wf_value_text(wf_dig(job->contexts, "runner.temp")), 0777, err));
     return wf_job_make_commands_folder(job, err);
@@ -130,9 +131,9 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
 /* As on GitHub, a service that fails to start fails the job, and its always() steps still run. */
 static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
 {
-    wf_scope scope = wf_frame_scope(frame, &job->lane.arena);
+    wf_scope scope = wf_frame_scope(frame, &job->sequence.arena);
     wf_stop stop = {&job->limit, WF_CANCELLED, job->cancel, 0};
-    int status = wf_job_open_places(&(wf_asker){job, 0, &stop}, &scope, err);
+    int status = wf_job_open_places(&(wf_step_ref){job, 0, &stop}, &scope, err);
     if (!job->place)
         return status;
     fail_on(job, status, err);
@@ -144,23 +145,23 @@ static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
 static void run_steps(wf_job_run *job, wf_frame *frame)
 {
     const wf_steps *steps = &job->cell->job->steps;
-    size_t first = job->trail.resumed ? job->trail.resumed->first_step : 0;
-    job->trail.own_leases = job->leases.held;
-    if (job->trail.resumed)
-        wf_trail_restore(frame);
+    size_t first = job->checkpoints.resumed ? job->checkpoints.resumed->first_step : 0;
+    job->checkpoints.own_leases = job->leases.held;
+    if (job->checkpoints.resumed)
+        wf_checkpoints_restore(frame);
     wf_run_pre_steps(frame, &(wf_steps){steps->items + first, steps->count - first});
     for (size_t i = first; i < steps->count; i++) {
-        wf_trail_mark(frame, &steps->items[i]);
+        wf_checkpoints_take(frame, &steps->items[i]);
         wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
     }
     wf_background_wait_all(frame);
-    if (job->junit && !job->lane.reports && wf_job_status(job) == WF_SUCCESS && !wf_job_is_idle(job))
-        wf_job_fail(job, wf_format(&job->lane.arena,
+    if (job->junit && !job->sequence.reports && wf_job_status(job) == WF_SUCCESS && !wf_job_is_idle(job))
+        wf_job_fail(job, wf_format(&job->sequence.arena,
                                    "no step wrote a test report that matches %s, as the settings require",
-                                   wf_join_lines(&job->lane.arena, job->junit)));
-    for (wf_use *use; (use = job->lane.posts);) {
-        job->lane.posts = use->next_post;
-        wf_run_post_steps(use);
+                                   wf_join_lines(&job->sequence.arena, job->junit)));
+    for (wf_action_run *action_run; (action_run = job->sequence.posts);) {
+        job->sequence.posts = action_run->next_post;
+        wf_run_post_steps(action_run);
     }
     wf_background_run_deferred(job);
     wf_run_deferred(frame);
@@ -179,7 +180,7 @@ static const wf_value *run_stub(wf_job_run *job, wf_frame *frame)
 
 static const wf_value *evaluate_outputs(wf_job_run *job, wf_frame *frame)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *outputs = wf_object(arena);
     wf_scope scope = wf_frame_scope(frame, arena);
     wf_error err;
@@ -207,7 +208,7 @@ static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const w
 static void tear_down(wf_job_run *job)
 {
     wf_error err;
-    job->setup->scripting->close(job->lane.script);
+    job->setup->scripting->close(job->sequence.script);
     wf_monitor_end(&job->monitor);
     fail_on(job, wf_job_close_places(job, &err), &err);
     wf_job_release(job, 0, 0);
@@ -235,10 +236,10 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
 static void clear_up(wf_job_run *job, bool keep)
 {
     wf_error err;
-    if (job->lane.arena.failed)
+    if (job->sequence.arena.failed)
         return;
     int status = keep ? wf_remove_owned(job->commands, &err)
-                      : wf_janitor_remove(&job->setup->janitor, job->folder, &err);
+                      : wf_folder_pool_remove(&job->setup->folder_pool, job->folder, &err);
     if (status < 0 || wf_job_clear_layers(job, keep, &err) < 0)
         wf_job_warn(job, "%s", err.message);
 }
@@ -249,7 +250,7 @@ static void visit_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
     wf_error err;
     bool is_open = set_up(job, frame, &timeout, NULL);
     if (is_open)
-        fail_on(job, wf_pause_to_visit(frame, &err), &err);
+        fail_on(job, wf_pause_in_kept_job(frame, &err), &err);
     out->result = is_open ? WF_SUCCESS : WF_FAILURE;
     job->failed = false; /* or the services' output would follow */
     tear_down(job);
@@ -258,7 +259,7 @@ static void visit_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 
 static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     double timeout = DEFAULT_TIMEOUT_MINUTES;
     wf_error err;
     bool is_open = set_up(job, frame, &timeout,
@@ -285,15 +286,15 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
     if (out->result == WF_SUCCESS && wf_timings_pass(job->setup, job->cell, job->items.measured, &err) < 0)
         wf_job_warn(job, "the timings were not stored: %s", err.message);
     /* A folder that was taken over is given up only by passing in it. */
-    if (job->trail.resumed ? out->result != WF_SUCCESS : is_open && (job->failed || timed_out))
+    if (job->checkpoints.resumed ? out->result != WF_SUCCESS : is_open && (job->failed || timed_out))
         out->kept = wf_strdup(&out->arena, job->workspace);
     clear_up(job, out->kept != NULL);
-    if (out->kept && wf_trail_save(frame, &err) < 0)
+    if (out->kept && wf_checkpoints_save(frame, &err) < 0)
         wf_job_warn(job, "the job cannot be opened again: %s", err.message);
 }
 
 void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
-                const wf_resumed *resumed, wf_alarm *cancel)
+                const wf_kept_job *resumed, wf_alarm *cancel)
 {
     *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
     wf_job_run job = {setup,
@@ -301,28 +302,28 @@ void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const
                       wf_stub_for_job(&setup->stubs, cell),
                       .masker = wf_masker_new(setup->masker),
                       .cancel = cancel,
-                      .trail.resumed = resumed,
+                      .checkpoints.resumed = resumed,
                       .lease = lease,
                       .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .junit = wf_value_get(setup->junit, cell->id),
                       .limit = {NULL, WF_KILLED, cancel, 0}};
-    wf_arena *arena = &job.lane.arena;
-    job.lane.job = &job;
-    job.lane.env = wf_map(arena);
+    wf_arena *arena = &job.sequence.arena;
+    job.sequence.job = &job;
+    job.sequence.env = wf_map(arena);
     job.folder = resumed ? resumed->folder : wf_format(arena, "%s/%d", setup->record.work, cell->number);
     job.workspace =
         wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
     job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
     job.commands = setup->commands ? setup->commands : wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
-    wf_frame frame = {&job.lane, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
+    wf_frame frame = {&job.sequence, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
                       .foreign_root = cell->workflow->foreign_root, .limits = &job.limit};
     if (job.masker && !arena->failed)
-        (setup->again && setup->again->wish.visited ? visit_job : run_job)(out, &job, &frame);
-    wf_buf_free(&job.trail.checkouts);
+        (setup->rerun && setup->rerun->options.reopened ? visit_job : run_job)(out, &job, &frame);
+    wf_buf_free(&job.checkpoints.checkouts);
     wf_background_free(&job);
     wf_masker_free(job.masker);
     wf_arena_free(&job.items.arena);
-    wf_lane_free(&job.lane);
+    wf_step_sequence_free(&job.sequence);
 }

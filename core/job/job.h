@@ -14,4 +14,4 @@ typedef struct wf_job_outcome {
 /* Blocks until the job's cleanup is done and its processes are gone. The job's timeout sets `cancel` too.
  * `resumed` is a kept job to go on in, or NULL. */
 void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
-                const wf_resumed *resumed, wf_alarm *cancel);
+                const wf_kept_job *resumed, wf_alarm *cancel);

@@ -6,12 +6,12 @@
 
 #include <math.h>
 
-static void add_devices(wf_value *event, wf_arena *arena, wf_job_run *job, wf_gauge *gauge)
+static void add_devices(wf_value *event, wf_arena *arena, wf_job_run *job, wf_device_usage *device_usage)
 {
     const wf_value *kinds = wf_job_devices(arena, job);
     wf_value *devices = wf_array(arena);
     WF_EACH(kind, kinds)
-        wf_gauge_read(devices, arena, gauge, kind->key, kind->value, wf_now());
+        wf_device_usage_read(devices, arena, device_usage, kind->key, kind->value, wf_now());
     if (wf_value_count(devices))
         wf_set(arena, event, "devices", devices);
 }
@@ -21,14 +21,14 @@ static void *watch(void *argument)
     wf_monitor *monitor = argument;
     wf_job_run *job = monitor->job;
     wf_stop stop = {NULL, WF_KILLED, &monitor->ending, 0};
-    wf_gauge gauge = {{"", job->setup->devices.env, &stop}};
-    wf_census last = {0};
+    wf_device_usage device_usage = {{"", job->setup->devices.env, &stop}};
+    wf_process_usage last = {0};
     wf_error ended;
     for (int64_t last_at = 0;
          wf_stop_wait(&stop, -1, 0, wf_later(wf_now(), job->setup->monitor_seconds * 1000), &ended) == 0;) {
         WF_AUTO_ARENA wf_arena scratch = {0};
         int root = atomic_load(&job->place->root);
-        wf_census used = root ? wf_census_take(root) : (wf_census){0};
+        wf_process_usage used = root ? wf_process_usage_take(root) : (wf_process_usage){0};
         int64_t now = wf_now();
         wf_value *event = wf_job_event(&scratch, job, "sample");
         wf_set_number(&scratch, event, "processes", used.processes);
@@ -37,12 +37,12 @@ static void *watch(void *argument)
         if (last_at && now > last_at && used.cpu_ms >= last.cpu_ms)
             wf_set_number(&scratch, event, "cpu_percent",
                           round(100 * (double)(used.cpu_ms - last.cpu_ms) / (double)(now - last_at)));
-        add_devices(event, &scratch, job, &gauge);
+        add_devices(event, &scratch, job, &device_usage);
         wf_emit(&job->setup->events, job->masker, event);
         last = used;
         last_at = root ? now : 0;
     }
-    wf_arena_free(&gauge.arena);
+    wf_arena_free(&device_usage.arena);
     return NULL;
 }
 

@@ -5,23 +5,23 @@
 
 static void say(void *user, bool warning, const char *line)
 {
-    const wf_errand_log *log = user;
+    const wf_fetch_log *log = user;
     wf_log_line(&log->job->log, log->step, "%s%s", warning ? "warning: " : "", line);
     if (warning)
         wf_job_warn(log->job, "%s", line);
 }
 
-wf_errand wf_job_errand(wf_errand_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err)
+wf_fetch_context wf_job_fetch_context(wf_fetch_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err)
 {
-    return (wf_errand){log->job->setup, arena, {say, log}, stop, err, log};
+    return (wf_fetch_context){log->job->setup, arena, {say, log}, stop, err, log};
 }
 
-void wf_errand_warn_stale(const wf_errand *errand, const char *message)
+void wf_fetch_warn_stale(const wf_fetch_context *fetch, const char *message)
 {
-    wf_job_run *job = errand->log ? errand->log->job : NULL;
+    wf_job_run *job = fetch->log ? fetch->log->job : NULL;
     if (job)
-        wf_log_line(&job->log, errand->log->step, "warning: %s", message);
-    wf_emit_gap(&errand->setup->events, job ? job->masker : errand->setup->masker,
+        wf_log_line(&job->log, fetch->log->step, "warning: %s", message);
+    wf_emit_gap(&fetch->setup->events, job ? job->masker : fetch->setup->masker,
                 (wf_gap){WF_GAP_STALE_REF, job ? job->cell->number : 0}, "%s", message);
 }
 
@@ -37,31 +37,31 @@ int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_r
 }
 
 /* The copy of a repository is shared by a lane's steps. Another lane gets its own, as it may be in use. */
-static const char *copy_folder(wf_lane *lane, const wf_reference *reference)
+static const char *copy_folder(wf_step_sequence *sequence, const wf_reference *reference)
 {
-    wf_job_run *job = lane->job;
+    wf_job_run *job = sequence->job;
     const char *name =
-        reference ? wf_format(&lane->arena, "%s/%s", reference->repository, reference->ref) : NULL;
-    if (name && lane == &job->lane)
-        return wf_format(&lane->arena, "%s/_work/_actions/%s", job->folder, name);
-    return wf_format(&lane->arena, "%s/_work/_actions/_%d", job->folder,
+        reference ? wf_format(&sequence->arena, "%s/%s", reference->repository, reference->ref) : NULL;
+    if (name && sequence == &job->sequence)
+        return wf_format(&sequence->arena, "%s/_work/_actions/%s", job->folder, name);
+    return wf_format(&sequence->arena, "%s/_work/_actions/_%d", job->folder,
                      atomic_fetch_add(&job->script_count, 1));
 }
 
-int wf_job_copy_repository(const char **out, wf_lane *lane, const wf_reference *reference, int step,
-                           const wf_stop *stop, wf_error *err)
+int wf_job_copy_repository(const char **out, wf_step_sequence *sequence, const wf_reference *reference,
+                           int step, const wf_stop *stop, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_FD int target = -1;
-    wf_job_run *job = lane->job;
-    wf_errand_log log = {job, step};
-    wf_errand errand = wf_job_errand(&log, &arena, stop, err);
-    const char *folder = copy_folder(lane, reference), *scratch = NULL, *commit = NULL;
+    wf_job_run *job = sequence->job;
+    wf_fetch_log log = {job, step};
+    wf_fetch_context fetch = wf_job_fetch_context(&log, &arena, stop, err);
+    const char *folder = copy_folder(sequence, reference), *scratch = NULL, *commit = NULL;
     const char *mark = wf_format(&arena, "%s.completed", folder);
     const wf_value *found;
     struct stat info;
     if (reference) /* before its names become a path */
-        WF_TRY(wf_remote_repository(&found, &errand, reference));
+        WF_TRY(wf_remote_repository(&found, &fetch, reference));
     if (reference && lstat(mark, &info) == 0) {
         *out = folder;
         return WF_OK;
@@ -69,12 +69,12 @@ int wf_job_copy_repository(const char **out, wf_lane *lane, const wf_reference *
     WF_TRY(wf_job_open_folder(&target, &scratch, &arena, job, folder, err));
     wf_checkout own = {job->setup->snapshot, .target = target, .scratch = scratch, .depth = 1, .stop = stop};
     wf_checked_out result;
-    WF_TRY(reference ? wf_remote_unpack(&commit, &errand, reference, target, scratch)
+    WF_TRY(reference ? wf_remote_unpack(&commit, &fetch, reference, target, scratch)
                      : wf_git_checkout(&result, &arena, &own, err));
     if (reference) {
         wf_close(&target);
         WF_TRY(wf_job_open_folder(&target, &scratch, &arena, job, mark, err));
-        wf_say(&errand.voice, false, "%s@%s is %s", reference->repository, reference->ref, commit);
+        wf_say(&fetch.messages, false, "%s@%s is %s", reference->repository, reference->ref, commit);
     }
     *out = folder;
     return WF_OK;

@@ -32,10 +32,10 @@ static int write_to_memory(const char **file, wf_step_run *run, wf_arena *arena,
         *file = wf_path_join(arena, "/dev/shm", wf_path_name(*file));
         return wf_fs_write(&run->job->place->fs, *file, script, err);
     }
-    int fd = wf_buf_reserve(&run->lane->held_scripts, sizeof fd) ? wf_memory_file(script) : -1;
+    int fd = wf_buf_reserve(&run->sequence->held_scripts, sizeof fd) ? wf_memory_file(script) : -1;
     if (fd < 0)
         return wf_error_code(err);
-    wf_buf_add(&run->lane->held_scripts, &fd, sizeof fd);
+    wf_buf_add(&run->sequence->held_scripts, &fd, sizeof fd);
     *file = wf_format(arena, "/proc/%d/fd/%d", getpid(), fd);
     return WF_OK;
 }
@@ -87,11 +87,12 @@ static bool is_acceptable(const wf_step_run *run, int code)
     return code == 0;
 }
 
-int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const *argv, wf_error *err)
+int wf_step_run_command(wf_step_run *run, const wf_exec_context *exec_context, const char *const *argv,
+                        wf_error *err)
 {
     wf_child ended;
     WF_TRY(wf_arena_check(&run->arena, err));
-    WF_TRY(wf_exec_run(&ended, site, argv, -1, NULL, err));
+    WF_TRY(wf_exec_run(&ended, exec_context, argv, -1, NULL, err));
     if (ended.stopped)
         return wf_stop_fail(run->stop, err);
     run->exit_code = ended.code;
@@ -102,10 +103,11 @@ int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const
 
 int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err)
 {
-    wf_site site = wf_step_site(run, &run->arena);
-    site.search_path = wf_format(&run->arena, "%s:%s:%s", own_first ? run->job->places.tool_path : "",
-                                 wf_step_tool_path(run, &run->arena), wf_text_at(site.env, "PATH"));
-    return wf_step_run_command(run, &site, argv, err);
+    wf_exec_context exec_context = wf_step_exec_context(run, &run->arena);
+    exec_context.search_path =
+        wf_format(&run->arena, "%s:%s:%s", own_first ? run->job->places.tool_path : "",
+                  wf_step_tool_path(run, &run->arena), wf_text_at(exec_context.env, "PATH"));
+    return wf_step_run_command(run, &exec_context, argv, err);
 }
 
 static int run_script(wf_step_run *run, const char *spec, const wf_value *script, wf_error *err)
@@ -125,7 +127,7 @@ int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err)
     wf_setup *setup = run->job->setup;
     wf_script_call call = {function ? WF_CALL_STEP : WF_CALL_DEFERRED, function, run, &run->scope, run->stop};
     wf_place_reclaim(run->job->place);
-    WF_TRY(setup->scripting->call(&run->lane->script, setup, &call, err));
+    WF_TRY(setup->scripting->call(&run->sequence->script, setup, &call, err));
     run->exit_code = call.exit_code;
     if (!is_acceptable(run, call.exit_code))
         wf_step_fail(run, "the function exited with status %d", call.exit_code);
@@ -186,9 +188,9 @@ static int perform(wf_step_run *run, wf_error *err)
     WF_TRY(read_command(command, run, err));
     if (wf_find(command, "script"))
         return run_script(run, wf_get_text(command, "shell"), wf_value_get(command, "script"), err);
-    wf_site site = wf_step_site(run, &run->arena);
-    return wf_step_run_command(run, &site, wf_string_list(&run->arena, wf_value_get(command, "arguments")),
-                               err);
+    wf_exec_context exec_context = wf_step_exec_context(run, &run->arena);
+    return wf_step_run_command(run, &exec_context,
+                               wf_string_list(&run->arena, wf_value_get(command, "arguments")), err);
 }
 
 int wf_step_perform_run(wf_step_run *run, wf_error *err)

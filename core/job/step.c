@@ -39,7 +39,7 @@ static void name_step(wf_step_run *run)
 
 static const wf_condition *condition_of(const wf_step_run *run)
 {
-    return run->stage == WF_MAIN ? &run->step->condition : &run->use->action->condition[run->stage];
+    return run->stage == WF_MAIN ? &run->step->condition : &run->action_run->action->condition[run->stage];
 }
 
 /* A cancel evaluates the running step's condition again. Nothing else in it changes meanwhile, so the answer
@@ -68,20 +68,21 @@ static void arm_stops(wf_step_run *run, double minutes)
     run->stop = &run->links[run->outlives_cancel ? 1 : 2];
 }
 
-void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *use)
+void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_stage stage,
+                   wf_action_run *action_run)
 {
-    wf_job_run *job = frame->lane->job;
+    wf_job_run *job = frame->sequence->job;
     *run = (wf_step_run){job,
-                         frame->lane,
+                         frame->sequence,
                          frame,
                          step,
                          stage,
-                         use,
+                         action_run,
                          .is_deferred = !step->document && !step->run,
                          .number = atomic_fetch_add(&job->step_count, 1) + 1,
                          .cwd = job->workspace,
                          .hurried = wf_alarm_is_due(&job->setup->hurry),
-                         .outputs = wf_object(&frame->lane->arena),
+                         .outputs = wf_object(&frame->sequence->arena),
                          .exit_code = -1};
     wf_error err;
     int status = wf_step_describe(run, &err);
@@ -105,7 +106,7 @@ static int decide(bool *runs, wf_step_run *run, wf_error *err)
     if (status == 0 && *runs && condition->function) {
         wf_setup *setup = run->job->setup;
         wf_script_call call = {WF_CALL_CONDITION, condition->function, run, &run->scope, run->stop};
-        status = setup->scripting->call(&run->lane->script, setup, &call, err);
+        status = setup->scripting->call(&run->sequence->script, setup, &call, err);
         *runs = call.answer;
     }
     wf_step_explain(run, condition, status == 0 && *runs);
@@ -221,7 +222,7 @@ static void attempt(wf_step_run *run, double minutes)
     }
     if (status == 0 && run->outcome != WF_RESULT_CANCELLED && !run->error &&
         (status = wf_arena_check(&run->arena, &err)) == 0)
-        status = wf_arena_check(&run->lane->arena, &err);
+        status = wf_arena_check(&run->sequence->arena, &err);
     if (status < 0)
         take_failure(run, status, &err, minutes);
     if (run->error && run->outcome == WF_SUCCESS)
@@ -232,7 +233,7 @@ static void forget_attempt(wf_step_run *run)
 {
     run->error = run->stop_token = NULL;
     run->exit_code = -1;
-    run->outputs = wf_object(&run->lane->arena);
+    run->outputs = wf_object(&run->sequence->arena);
 }
 
 /* Returns whether there is to be another attempt. */
@@ -258,7 +259,7 @@ void wf_step_publish(const wf_step_run *run, wf_frame *frame)
 {
     if (run->stage != WF_MAIN || wf_starts_with(run->step->id, "__"))
         return;
-    wf_arena *arena = &frame->lane->arena;
+    wf_arena *arena = &frame->sequence->arena;
     wf_value *entry = wf_object(arena);
     wf_set(arena, entry, "outputs", run->outputs);
     wf_set_text(arena, entry, "outcome", wf_result_name(run->outcome));
@@ -279,7 +280,7 @@ static void excuse(wf_step_run *run)
     if (wf_expand_bool(&excused, &run->arena, run->step->continue_on_error, &run->scope, &err) < 0)
         wf_step_fail(run, "%s", err.message);
     /* A post stage runs after its callers have ended, and they would have excused it too. */
-    for (const wf_use *caller = run->stage == WF_MAIN ? NULL : run->frame->caller; caller && !excused;
+    for (const wf_action_run *caller = run->stage == WF_MAIN ? NULL : run->frame->caller; caller && !excused;
          caller = caller->frame->caller) {
         wf_scope scope = wf_frame_scope(caller->frame, &run->arena);
         if (wf_expand_bool(&excused, &run->arena, caller->step->continue_on_error, &scope, &err) < 0)
@@ -320,14 +321,14 @@ static void conclude(const wf_step_run *run, wf_frame *frame)
         if (run->conclusion > WF_SUCCESS && frame->status != WF_RESULT_CANCELLED)
             frame->status = run->conclusion;
     } else if (run->conclusion == WF_FAILURE) {
-        wf_job_fail(job, wf_format(&job->lane.arena, "the step '%s' failed", run->name));
+        wf_job_fail(job, wf_format(&job->sequence.arena, "the step '%s' failed", run->name));
     }
 }
 
-bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *use)
+bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_action_run *action_run)
 {
     wf_step_run run;
-    wf_step_begin(&run, frame, step, stage, use);
+    wf_step_begin(&run, frame, step, stage, action_run);
     bool runs = false, bad_env = run.error != NULL, background = step->background && stage == WF_MAIN;
     wf_error err;
     int status = decide(&runs, &run, &err);
@@ -348,7 +349,7 @@ bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *u
         run.conclusion = run.outcome = run.error ? WF_FAILURE : run.outcome;
         report(&run);
     }
-    wf_trail_note(&run);
+    wf_checkpoints_note_result(&run);
     conclude(&run, frame);
     wf_arena_free(&run.arena);
     return status == 0 || status == WF_ESTOPPED || bad_env;
@@ -358,7 +359,7 @@ void wf_run_deferred(wf_frame *frame)
 {
     static const wf_value name = {.kind = WF_STRING, .text = "Deferred function", .count = 17};
     static const wf_step deferred = {.id = "__deferred", .name = &name, .attempts = 1};
-    const wf_scripting *scripting = frame->lane->job->setup->scripting;
-    while (scripting->take_deferred(frame->lane->script))
+    const wf_scripting *scripting = frame->sequence->job->setup->scripting;
+    while (scripting->take_deferred(frame->sequence->script))
         wf_run_step(frame, &deferred, WF_MAIN, NULL);
 }

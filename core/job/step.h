@@ -19,20 +19,20 @@ typedef enum wf_command_file {
 
 /* Steps that run one after another: a job's, or one background step's. One thread at a time. Its arena lasts
  * as long as the job. */
-typedef struct wf_lane {
+typedef struct wf_step_sequence {
     struct wf_job_run *job;
     wf_arena arena;
-    wf_value *env;        /* the env context */
-    wf_value *paths;      /* from GITHUB_PATH, latest last */
-    wf_value *exported;   /* in a background lane: what it has set, to be applied when it is waited for */
-    struct wf_use *posts; /* latest first */
-    wf_value *reports;    /* the test reports that its steps have written: path -> {stamp, step} */
+    wf_value *env;      /* the env context */
+    wf_value *paths;    /* from GITHUB_PATH, latest last */
+    wf_value *exported; /* in a background lane: what it has set, to be applied when it is waited for */
+    struct wf_action_run *posts; /* latest first */
+    wf_value *reports;           /* the test reports that its steps have written: path -> {stamp, step} */
     wf_script *script;
     wf_buf held_scripts;    /* descriptors of the scripts that are in memory because the disk is full */
     const char *own_source; /* a checkout for $/ actions, once one is used */
     const char *node;       /* the command for JavaScript actions in an image, once one is used */
     int spare_files[WF_FILE_COUNT]; /* the step whose empty command file can serve again, or 0 */
-} wf_lane;
+} wf_step_sequence;
 
 /* The items that a job has been dealt. */
 typedef struct wf_job_items {
@@ -60,9 +60,9 @@ typedef struct wf_job_run {
     const char *shell, *working_directory;
     wf_alarm *cancel;
     int64_t deadline; /* at which its timeout sets that */
-    wf_trail trail;
+    wf_checkpoints checkpoints;
     wf_stop limit; /* ends even cleanup, some minutes after a cancel */
-    wf_lane lane;
+    wf_step_sequence sequence;
     wf_job_items items;
     const wf_lease *lease; /* that it started with, or NULL */
     wf_job_leases leases;
@@ -71,21 +71,21 @@ typedef struct wf_job_run {
     struct wf_background *background;
     atomic_int step_count, script_count;
     atomic_bool failed, echo_commands, log_failed;
-    const char *failure;   /* the first one's description */
-    atomic_uint slips[32]; /* hashes of those that were warned of */
+    const char *failure;           /* the first one's description */
+    atomic_uint suspect_reads[32]; /* hashes of those that were warned of */
 } wf_job_run;
 
 /* A list of steps with a `steps` context of its own: the job's, or a composite action's. */
 typedef struct wf_frame {
-    wf_lane *lane;
+    wf_step_sequence *sequence;
     wf_value *steps;
     const wf_value *inputs;
-    const wf_value *env;      /* the calling steps' own, which beats GITHUB_ENV */
-    struct wf_use *caller;    /* NULL in the job's frame */
-    const char *action_path;  /* NULL in the job's frame */
-    const char *name;         /* of the calling step */
-    const char *foreign_root; /* what $/ means here; NULL for the run's own repository */
-    struct wf_use *uses;      /* the actions that its steps have used */
+    const wf_value *env;          /* the calling steps' own, which beats GITHUB_ENV */
+    struct wf_action_run *caller; /* NULL in the job's frame */
+    const char *action_path;      /* NULL in the job's frame */
+    const char *name;             /* of the calling step */
+    const char *foreign_root;     /* what $/ means here; NULL for the run's own repository */
+    struct wf_action_run *uses;   /* the actions that its steps have used */
     const wf_stop *limits;
     wf_result status;    /* of a composite action so far */
     bool follows_cancel; /* a cancel changes that status */
@@ -93,8 +93,8 @@ typedef struct wf_frame {
 } wf_frame;
 
 /* An action as one step uses it, through its pre, main and post stages. */
-typedef struct wf_use {
-    struct wf_use *next, *next_post;
+typedef struct wf_action_run {
+    struct wf_action_run *next, *next_post;
     const wf_step *step;
     const wf_action *action;
     const char *foreign_root; /* of the action's repository */
@@ -105,22 +105,22 @@ typedef struct wf_use {
     /* Only of a job's own step, about all the composite actions inside it: */
     atomic_size_t inner_steps;
     atomic_bool is_too_deep;
-} wf_use;
+} wf_action_run;
 
-typedef struct wf_reports {
+typedef struct wf_test_reports {
     const char *patterns;
     const wf_value *before;  /* the matching files as this attempt found them */
     wf_value *failed;        /* test -> the attempt in which it last failed */
     const wf_value *summary; /* for the step's event */
-} wf_reports;
+} wf_test_reports;
 
 struct wf_step_run {
     wf_job_run *job;
-    wf_lane *lane;
+    wf_step_sequence *sequence;
     wf_frame *frame;
     const wf_step *step;
     wf_stage stage;
-    wf_use *use;
+    wf_action_run *action_run;
     bool is_deferred;
     int number;
     const char *name;
@@ -152,7 +152,7 @@ struct wf_step_run {
     unsigned annotations;
     unsigned attempts;
     unsigned splits; /* by ctx:shard in this attempt */
-    wf_reports reports;
+    wf_test_reports reports;
     wf_usage usage;
     wf_result outcome, conclusion;
 };
@@ -161,12 +161,13 @@ struct wf_step_run {
 
 /* Evaluates the step's condition and runs it, or starts it in the background. Returns false if the condition
  * itself failed. */
-bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *use);
+bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_action_run *action_run);
 /* Runs the lane's deferred functions, each as a step. */
 void wf_run_deferred(wf_frame *frame);
 /* For background.c: builds a step's contexts; runs it once its condition has held; enters its result in a
  * frame's `steps` context. */
-void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_stage stage, wf_use *use);
+void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_stage stage,
+                   wf_action_run *action_run);
 void wf_step_execute(wf_step_run *run);
 void wf_step_publish(const wf_step_run *run, wf_frame *frame);
 
@@ -185,9 +186,9 @@ void wf_step_name_action(wf_step_run *run, const wf_step *step);
 /* The step's scope as it would be once the job is cancelled. */
 wf_scope wf_step_scope_if_cancelled(wf_step_run *run);
 /* Where the step's commands run, with their whole environment. */
-wf_site wf_step_site(wf_step_run *run, wf_arena *arena);
+wf_exec_context wf_step_exec_context(wf_step_run *run, wf_arena *arena);
 /* The same in a container other than the job's. */
-wf_site wf_step_site_in(wf_step_run *run, wf_arena *arena, const wf_container *container);
+wf_exec_context wf_step_exec_context_in(wf_step_run *run, wf_arena *arena, const wf_container *container);
 /* Where the runner's own programs, such as shells, are looked for. */
 const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena);
 /* Settings for a search from the step's working directory. */
@@ -196,7 +197,7 @@ wf_glob wf_step_glob(const wf_step_run *run);
 const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const char *folder);
 
 /* Closes what the lane holds, and frees its arena. */
-void wf_lane_free(wf_lane *lane);
+void wf_step_sequence_free(wf_step_sequence *sequence);
 
 /* effects.c: what a step does to its job. Text is copied. */
 
@@ -215,7 +216,7 @@ void wf_step_annotate(wf_step_run *run, const char *level, const char *message, 
 void wf_step_set_output(wf_step_run *run, const char *name, wf_span value);
 void wf_step_set_env(wf_step_run *run, const char *name, wf_span value);
 void wf_step_save_state(wf_step_run *run, const char *name, wf_span value);
-void wf_lane_add_path(wf_lane *lane, wf_span folder);
+void wf_step_sequence_add_path(wf_step_sequence *sequence, wf_span folder);
 void wf_step_add_mask(wf_step_run *run, wf_span secret);
 void wf_step_add_summary(wf_step_run *run, wf_span markdown);
 
@@ -223,8 +224,8 @@ void wf_step_add_summary(wf_step_run *run, wf_span markdown);
 
 /* Records how the condition came out, and takes the trace out of the step's scope. */
 void wf_step_explain(wf_step_run *run, const wf_condition *condition, bool holds);
-/* The on_slip of a scope whose user is a job. Any thread. */
-void wf_job_slip(const wf_scope *scope, const char *message);
+/* The on_suspect_read of a scope whose user is a job. Any thread. */
+void wf_job_on_suspect_read(const wf_scope *scope, const char *message);
 
 /* commands.c and command_files.c: how a step's processes ask for those. */
 
@@ -249,8 +250,8 @@ WF_MUST_USE int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *a
                                wf_span script, wf_error *err);
 /* Runs one of the runner's programs as the step's work. With `own_first`, GITHUB_PATH cannot replace it. */
 WF_MUST_USE int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err);
-WF_MUST_USE int wf_step_run_command(wf_step_run *run, const wf_site *site, const char *const *argv,
-                                    wf_error *err);
+WF_MUST_USE int wf_step_run_command(wf_step_run *run, const wf_exec_context *exec_context,
+                                    const char *const *argv, wf_error *err);
 WF_MUST_USE int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err);
 /* What a step's `run` would start: {shell, script} or {arguments}; NULL for anything else. Sets run->cwd. */
 const wf_value *wf_step_command(wf_step_run *run);
@@ -286,20 +287,20 @@ WF_MUST_USE int wf_step_perform_action(wf_step_run *run, wf_error *err);
 /* Runs the pre stages of the remote actions that these steps use. */
 void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps);
 /* Runs the post stage of an action that a job's step has used, or those of the actions inside it. */
-void wf_run_post_steps(wf_use *use);
+void wf_run_post_steps(wf_action_run *action_run);
 /* *out is NULL if `name`, as in `uses` but without the ref, is not built in. Any thread. */
 WF_MUST_USE int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err);
 /* The record of a step's use of an action, made on first sight. NULL when out of memory. */
-wf_use *wf_use_of(wf_frame *frame, const wf_step *step);
+wf_action_run *wf_action_run_of(wf_frame *frame, const wf_step *step);
 
 /* node.c and container_action.c: the actions that are programs. Their variables are in run->action_env. */
 
-WF_MUST_USE int wf_step_run_node(wf_step_run *run, const wf_action *action, wf_error *err);
+WF_MUST_USE int wf_step_run_javascript(wf_step_run *run, const wf_action *action, wf_error *err);
 WF_MUST_USE int wf_step_run_container(wf_step_run *run, const wf_action *action, wf_error *err);
 /* The action that `docker://IMAGE` stands for. */
 const wf_action *wf_image_action(wf_arena *arena, const char *uses);
 /* That of a folder with a Dockerfile and no manifest; NULL if it has none. */
-const wf_action *wf_bare_docker_action(wf_lane *lane, const char *folder);
+const wf_action *wf_bare_docker_action(wf_step_sequence *sequence, const char *folder);
 
 /* background.c */
 

@@ -74,7 +74,7 @@ void wf_step_annotate(wf_step_run *run, const char *level, const char *message, 
 /* A command that is printed again and again must not use more and more memory. */
 static const wf_value *store(wf_step_run *run, wf_value *object, const char *name, wf_span text)
 {
-    wf_arena *arena = &run->lane->arena;
+    wf_arena *arena = &run->sequence->arena;
     const wf_entry *known = wf_find(object, name);
     if (known && wf_value_length(known->value) == text.len &&
         memcmp(wf_value_text(known->value), text.ptr, text.len) == 0)
@@ -95,26 +95,26 @@ void wf_step_set_env(wf_step_run *run, const char *name, wf_span value)
         wf_step_annotate(run, "error", "a step cannot set NODE_OPTIONS for later steps; use 'env'", NULL);
         return;
     }
-    store(run, run->lane->env, name, value);
-    if (run->lane->exported)
-        store(run, run->lane->exported, name, value);
+    store(run, run->sequence->env, name, value);
+    if (run->sequence->exported)
+        store(run, run->sequence->exported, name, value);
 }
 
 void wf_step_save_state(wf_step_run *run, const char *name, wf_span value)
 {
-    if (run->use)
-        store(run, run->use->state, name, value);
+    if (run->action_run)
+        store(run, run->action_run->state, name, value);
 }
 
-void wf_lane_add_path(wf_lane *lane, wf_span folder)
+void wf_step_sequence_add_path(wf_step_sequence *sequence, wf_span folder)
 {
-    wf_value *paths = wf_array(&lane->arena);
-    WF_EACH(entry, lane->paths) {
+    wf_value *paths = wf_array(&sequence->arena);
+    WF_EACH(entry, sequence->paths) {
         if (!wf_span_is(folder, wf_value_text(entry->value)))
-            wf_push(&lane->arena, paths, entry->value);
+            wf_push(&sequence->arena, paths, entry->value);
     }
-    wf_push(&lane->arena, paths, wf_string_copy(&lane->arena, folder));
-    lane->paths = paths;
+    wf_push(&sequence->arena, paths, wf_string_copy(&sequence->arena, folder));
+    sequence->paths = paths;
 }
 
 void wf_step_add_mask(wf_step_run *run, wf_span secret)
@@ -125,7 +125,7 @@ void wf_step_add_mask(wf_step_run *run, wf_span secret)
     else if (wf_masker_add_found(run->job->masker, secret, &err) < 0)
         wf_step_fail(run, "%s", err.message);
     else
-        run->job->trail.has_masked = true;
+        run->job->checkpoints.has_masked = true;
 }
 
 void wf_step_add_summary(wf_step_run *run, wf_span markdown)

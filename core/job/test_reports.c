@@ -37,11 +37,11 @@ static int take_survey(survey *out, wf_step_run *run, wf_error *err)
 
 int wf_step_expect_reports(wf_step_run *run, wf_error *err)
 {
-    wf_reports *reports = &run->reports;
+    wf_test_reports *reports = &run->reports;
     const wf_value *written = run->job->junit;
     if (run->step->junit)
         WF_TRY(wf_expand(&written, &run->arena, run->step->junit, &run->scope, err));
-    else if (!written || run->lane != &run->job->lane)
+    else if (!written || run->sequence != &run->job->sequence)
         return WF_OK;
     reports->patterns = wf_join_lines(&run->arena, written);
     reports->failed = reports->failed ? reports->failed : wf_map(&run->arena);
@@ -52,17 +52,17 @@ int wf_step_expect_reports(wf_step_run *run, wf_error *err)
     return before.recent ? wf_stop_wait(run->stop, -1, 0, wf_now() + TICK_MS, err) : WF_OK;
 }
 
-typedef struct tally {
+typedef struct budget {
     wf_step_run *run;
     const char *path;
     bool command_passed; /* with status 0, and not with one that the step merely accepts */
     size_t counts[WF_TEST_FAILED + 1], total;
     wf_value *failures, *flaky, *seconds;
-} tally;
+} budget;
 
 static void count_test(void *user, const wf_test *test)
 {
-    tally *t = user;
+    budget *t = user;
     wf_step_run *run = t->run;
     wf_arena *arena = &run->arena;
     WF_AUTO_ARENA wf_arena scratch = {0};
@@ -94,7 +94,7 @@ static void count_test(void *user, const wf_test *test)
         wf_set_number(arena, t->seconds, item, test->seconds);
 }
 
-static int read_report(tally *t, const char *path, wf_error *err)
+static int read_report(budget *t, const char *path, wf_error *err)
 {
     WF_AUTO_FD int fd = wf_fs_open(&t->run->job->place->fs, path, O_RDONLY);
     if (fd < 0)
@@ -103,7 +103,7 @@ static int read_report(tally *t, const char *path, wf_error *err)
     return wf_junit_read(fd, &(wf_junit_options){count_test, t, t->command_passed, t->run->stop}, err);
 }
 
-static void sum_up(const tally *t)
+static void sum_up(const budget *t)
 {
     wf_step_run *run = t->run;
     wf_arena *arena = &run->arena;
@@ -124,26 +124,26 @@ static void sum_up(const tally *t)
 /* One that an earlier step has answered for does not count against this one. */
 static bool was_judged(const wf_step_run *run, const wf_entry *stamp)
 {
-    const wf_value *judged = wf_value_get(run->lane->reports, stamp->key);
+    const wf_value *judged = wf_value_get(run->sequence->reports, stamp->key);
     return wf_streq(wf_text_at(judged, "stamp"), wf_value_text(stamp->value)) &&
            wf_number_at(judged, "step") != run->number;
 }
 
 static void note_judged(wf_step_run *run, const wf_entry *stamp)
 {
-    wf_lane *lane = run->lane;
-    wf_value *judged = wf_object(&lane->arena);
-    wf_set(&lane->arena, judged, "stamp", wf_value_copy(&lane->arena, stamp->value));
-    wf_set_number(&lane->arena, judged, "step", run->number);
-    lane->reports = lane->reports ? lane->reports : wf_map(&lane->arena);
-    wf_set(&lane->arena, lane->reports, wf_strdup(&lane->arena, stamp->key), judged);
+    wf_step_sequence *sequence = run->sequence;
+    wf_value *judged = wf_object(&sequence->arena);
+    wf_set(&sequence->arena, judged, "stamp", wf_value_copy(&sequence->arena, stamp->value));
+    wf_set_number(&sequence->arena, judged, "step", run->number);
+    sequence->reports = sequence->reports ? sequence->reports : wf_map(&sequence->arena);
+    wf_set(&sequence->arena, sequence->reports, wf_strdup(&sequence->arena, stamp->key), judged);
 }
 
 void wf_step_judge_reports(wf_step_run *run)
 {
     wf_arena *arena = &run->arena;
-    tally t = {run, .command_passed = !run->error && run->exit_code <= 0, .failures = wf_array(arena),
-               .flaky = wf_array(arena), .seconds = wf_map(arena)};
+    budget t = {run, .command_passed = !run->error && run->exit_code <= 0, .failures = wf_array(arena),
+                .flaky = wf_array(arena), .seconds = wf_map(arena)};
     bool required = run->step->junit && !wf_job_is_idle(run->job), any = false, any_stale = false;
     const char *readable = NULL; /* one of the reports that could be read */
     survey after;

@@ -95,7 +95,7 @@ static void set_value(wf_step_run *run, const command *c)
     else if (path ? !value.len : !name)
         wf_step_fail(run, "the %s command needs a %s", c->name, path ? "path" : "name");
     else if (path)
-        wf_lane_add_path(run->lane, value);
+        wf_step_sequence_add_path(run->sequence, value);
     else
         (env                               ? wf_step_set_env
          : wf_streq(c->name, "set-output") ? wf_step_set_output

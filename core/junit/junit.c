@@ -63,7 +63,7 @@ static double amount(reader *r, const XML_Char **attributes, const char *name)
 static void open_suite(reader *r, const XML_Char **attributes)
 {
     wf_suite *parent = r->suite_count ? &r->suites[r->suite_count - 1] : NULL;
-    wf_fault_counts counted = {amount(r, attributes, "failures"), amount(r, attributes, "errors")};
+    wf_failure_counts counted = {amount(r, attributes, "failures"), amount(r, attributes, "errors")};
     r->suites[r->suite_count++] = (wf_suite){r->options, parent, counted};
     amount(r, attributes, "time"); /* only for its decimal mark */
 }
@@ -102,9 +102,9 @@ static void open_test(reader *r, const XML_Char **attributes, const char *name)
 
 static void close_test(reader *r)
 {
-    wf_fault_counts *faults = &r->listing.faults;
-    if (r->listing.test.result == WF_TEST_FAILED && faults->failures + faults->errors < 1)
-        faults->failures = 1; /* only its status says so */
+    wf_failure_counts *failures = &r->listing.failures;
+    if (r->listing.test.result == WF_TEST_FAILED && failures->failures + failures->errors < 1)
+        failures->failures = 1; /* only its status says so */
     wf_suite_add(&r->suites[r->suite_count - 1], &r->listing);
     r->out_of_memory |= r->arena.failed;
     r->test_depth = 0;
@@ -118,13 +118,13 @@ static void set_message(reader *r, const char *message)
         test->message = wf_excerpt(&r->arena, wf_trim(wf_span_of(without_colours(r, message))), MAX_MESSAGE);
 }
 
-static void add_fault(reader *r, const char *element, wf_test_result result)
+static void add_diagnostic(reader *r, const char *element, wf_test_result result)
 {
     r->listing.test.result = WF_MAX(r->listing.test.result, result);
     if (wf_word_in(element, "error flakyError"))
-        r->listing.faults.errors++;
+        r->listing.failures.errors++;
     else
-        r->listing.faults.failures++;
+        r->listing.failures.failures++;
 }
 
 static void start(void *user, const XML_Char *element, const XML_Char **attributes)
@@ -145,7 +145,7 @@ static void start(void *user, const XML_Char *element, const XML_Char **attribut
     } else if (wf_word_in(element, "failure error")) {
         if (!r->test_depth)
             open_test(r, attributes, WF_OUTSIDE_TESTS);
-        add_fault(r, element, WF_TEST_FAILED);
+        add_diagnostic(r, element, WF_TEST_FAILED);
         r->failure_depth = r->depth;
         set_message(r, message);
     } else if (r->test_depth && wf_streq(element, "skipped")) {
@@ -155,7 +155,7 @@ static void start(void *user, const XML_Char *element, const XML_Char **attribut
         test->result = WF_MAX(test->result, unrunnable ? WF_TEST_FAILED : WF_TEST_SKIPPED);
         set_message(r, unrunnable ? message : "");
     } else if (r->test_depth && wf_word_in(element, "flakyFailure flakyError rerun")) {
-        add_fault(r, element, WF_TEST_FLAKY);
+        add_diagnostic(r, element, WF_TEST_FLAKY);
     }
 }
 

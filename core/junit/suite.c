@@ -10,7 +10,7 @@ typedef struct history {
     attempt *first, *last;
 } history;
 
-static void add_faults(wf_fault_counts *sum, wf_fault_counts more)
+static void add_diagnostics(wf_failure_counts *sum, wf_failure_counts more)
 {
     sum->failures += more.failures;
     sum->errors += more.errors;
@@ -20,7 +20,7 @@ static void hand_over(wf_suite *suite, const wf_listing *listing)
 {
     suite->has_failed |= listing->test.result == WF_TEST_FAILED;
     if (listing->test.result == WF_TEST_FLAKY)
-        add_faults(&suite->forgiven, listing->faults);
+        add_diagnostics(&suite->forgiven, listing->failures);
     suite->options->on_test(suite->options->user, &listing->test);
 }
 
@@ -62,7 +62,7 @@ void wf_suite_add(wf_suite *suite, const wf_listing *listing)
                                   wf_strdup(arena, test->file), wf_strdup(arena, test->message),
                                   test->seconds, test->result},
                                  "",
-                                 listing->faults};
+                                 listing->failures};
     if (earlier->last)
         earlier->last->next = held;
     else
@@ -83,7 +83,7 @@ static void settle(wf_suite *suite, const history *attempts)
     }
     for (const attempt *each = attempts->first; each != attempts->last; each = each->next) {
         merged.test.seconds += each->listing.test.seconds;
-        add_faults(&merged.faults, each->listing.faults);
+        add_diagnostics(&merged.failures, each->listing.failures);
     }
     merged.test.result = WF_TEST_FLAKY;
     hand_over(suite, &merged);
@@ -92,7 +92,7 @@ static void settle(wf_suite *suite, const history *attempts)
 /* Some tools count errors among the failures, but a flaky assertion never accounts for an error. */
 static const char *unlisted_faults(const wf_suite *suite)
 {
-    wf_fault_counts counted = suite->counted, forgiven = suite->forgiven;
+    wf_failure_counts counted = suite->counted, forgiven = suite->forgiven;
     if (counted.errors > forgiven.errors)
         return "the report counts errors that it does not list";
     if (counted.failures + counted.errors > forgiven.failures + forgiven.errors)
@@ -110,7 +110,7 @@ bool wf_suite_close(wf_suite *suite)
         hand_over(suite, &(wf_listing){{WF_OUTSIDE_TESTS, "", "", unlisted, 0, WF_TEST_FAILED}});
     if (suite->parent) {
         suite->parent->has_failed |= suite->has_failed;
-        add_faults(&suite->parent->forgiven, suite->forgiven);
+        add_diagnostics(&suite->parent->forgiven, suite->forgiven);
     }
     bool had_memory = !suite->arena.failed && !suite->histories.failed;
     wf_buf_free(&suite->histories);

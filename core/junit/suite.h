@@ -6,24 +6,24 @@
 #include "junit/junit.h"
 
 /* JUnit tells a failed assertion from an error, which is any other exception. */
-typedef struct wf_fault_counts {
+typedef struct wf_failure_counts {
     double failures, errors;
-} wf_fault_counts;
+} wf_failure_counts;
 
 /* One <testcase>. */
 typedef struct wf_listing {
     wf_test test;
-    const char *line;       /* in the test's file, or "" */
-    wf_fault_counts faults; /* that it lists, those of earlier attempts included */
+    const char *line;           /* in the test's file, or "" */
+    wf_failure_counts failures; /* that it lists, those of earlier attempts included */
 } wf_listing;
 
 /* Set the first three fields and zero the rest. */
 typedef struct wf_suite {
     const wf_junit_options *options;
-    struct wf_suite *parent; /* NULL for the report's root */
-    wf_fault_counts counted; /* by its attributes */
+    struct wf_suite *parent;   /* NULL for the report's root */
+    wf_failure_counts counted; /* by its attributes */
 
-    wf_fault_counts forgiven; /* those of flaky tests, here and in the suites inside */
+    wf_failure_counts forgiven; /* those of flaky tests, here and in the suites inside */
     bool has_failed;
     wf_arena arena;
     wf_value *seen; /* a test's identity -> its index in `histories`, or null if it passed at first */

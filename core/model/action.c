@@ -54,7 +54,8 @@ const wf_schema wf_action_schema = {
                                              .words = "github strategy matrix job runner hashFiles")}))},
         {"outputs", WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .rest = LOOSE({"value", &text}))})};
 
-static void read_kind(wf_faults *faults, wf_action *action, const wf_value *using, wf_dialect dialect)
+static void read_kind(wf_diagnostics *diagnostics, wf_action *action, const wf_value *using,
+                      wf_dialect dialect)
 {
     uint64_t version;
     if (dialect == WF_LUA)
@@ -65,16 +66,16 @@ static void read_kind(wf_faults *faults, wf_action *action, const wf_value *usin
         action->kind = WF_ACTION_DOCKER;
     else if (using->count > 4 && wf_compare_folded((wf_span){using->text, 4}, wf_span_of("node")) == 0 &&
              wf_parse_digits(wf_span_of(using->text + 4), 10, &version))
-        action->kind = WF_ACTION_NODE;
+        action->kind = WF_ACTION_JAVASCRIPT;
     else
-        wf_fault(faults, using->pos, "'using' must be composite, docker or a node version, but is '%s'",
-                 using->text);
+        wf_diagnose(diagnostics, using->pos,
+                    "'using' must be composite, docker or a node version, but is '%s'", using->text);
 }
 
 /* pre-if and post-if default to always(), and have no implicit success(). */
-static wf_condition hook_condition(wf_faults *faults, const wf_value *written)
+static wf_condition hook_condition(wf_diagnostics *diagnostics, const wf_value *written)
 {
-    wf_arena *arena = faults->arena;
+    wf_arena *arena = diagnostics->arena;
     const wf_expr *expr = wf_kind_of(written) == WF_TEMPLATE ? written->code : NULL;
     if (expr && (wf_expr_calls_status(expr) || expr->op == WF_OP_JOIN))
         return wf_condition_of(written);
@@ -82,25 +83,25 @@ static wf_condition hook_condition(wf_faults *faults, const wf_value *written)
         wf_string(arena, expr ? wf_format(arena, "always() && (%s)", expr->source) : "always()");
     if (source)
         source->pos = wf_pos_of(written);
-    return wf_condition_of(wf_schema_check(faults, source, HOOK_CONDITION, WF_YAML));
+    return wf_condition_of(wf_schema_check(diagnostics, source, HOOK_CONDITION, WF_YAML));
 }
 
-wf_action *wf_action_build(wf_faults *faults, const wf_value *document, wf_dialect dialect)
+wf_action *wf_action_build(wf_diagnostics *diagnostics, const wf_value *document, wf_dialect dialect)
 {
-    size_t known = faults->errors;
-    const wf_value *checked = wf_schema_check(faults, document, &wf_action_schema, dialect);
+    size_t known = diagnostics->errors;
+    const wf_value *checked = wf_schema_check(diagnostics, document, &wf_action_schema, dialect);
     const wf_value *how = wf_value_get(checked, "runs"), *using = wf_value_get(how, "using");
-    wf_action *action = WF_NEW(faults->arena, wf_action);
+    wf_action *action = WF_NEW(diagnostics->arena, wf_action);
     if (!action || !using)
         return NULL;
     *action =
         (wf_action){.inputs = wf_value_get(checked, "inputs"),
                     .outputs = wf_value_get(checked, "outputs"),
-                    .steps = wf_steps_build(faults, wf_value_get(how, "steps")),
+                    .steps = wf_steps_build(diagnostics, wf_value_get(how, "steps")),
                     .entry = {wf_value_get(how, "pre"), wf_value_get(how, "main"), wf_value_get(how, "post")},
-                    .condition = {[WF_PRE] = hook_condition(faults, wf_value_get(how, "pre-if")),
-                                  [WF_POST] = hook_condition(faults, wf_value_get(how, "post-if"))}};
-    read_kind(faults, action, using, dialect);
+                    .condition = {[WF_PRE] = hook_condition(diagnostics, wf_value_get(how, "pre-if")),
+                                  [WF_POST] = hook_condition(diagnostics, wf_value_get(how, "post-if"))}};
+    read_kind(diagnostics, action, using, dialect);
     action->runs = how;
     for (int stage = WF_PRE; stage <= WF_POST && action->kind == WF_ACTION_DOCKER; stage++)
         action->entry[stage] =
@@ -108,7 +109,7 @@ wf_action *wf_action_build(wf_faults *faults, const wf_value *document, wf_diale
     const char *needed = action->kind == WF_ACTION_COMPOSITE ? "steps"
                          : action->kind == WF_ACTION_DOCKER  ? "image"
                                                              : "main";
-    if (faults->errors == known && !wf_find(how, needed))
-        wf_fault(faults, how->pos, "'runs' needs the key '%s'", needed);
-    return faults->errors == known && !faults->arena->failed ? action : NULL;
+    if (diagnostics->errors == known && !wf_find(how, needed))
+        wf_diagnose(diagnostics, how->pos, "'runs' needs the key '%s'", needed);
+    return diagnostics->errors == known && !diagnostics->arena->failed ? action : NULL;
 }

@@ -5,7 +5,7 @@
 
 typedef enum wf_action_kind {
     WF_ACTION_COMPOSITE,
-    WF_ACTION_NODE,
+    WF_ACTION_JAVASCRIPT,
     WF_ACTION_DOCKER,
     WF_ACTION_BUILTIN,
     WF_ACTION_HOST
@@ -26,4 +26,4 @@ typedef struct wf_action {
 } wf_action;
 
 /* Builds an action from a manifest's document, or from a built-in action's table. NULL after a fault. */
-wf_action *wf_action_build(wf_faults *faults, const wf_value *document, wf_dialect dialect);
+wf_action *wf_action_build(wf_diagnostics *diagnostics, const wf_value *document, wf_dialect dialect);

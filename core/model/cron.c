@@ -49,9 +49,9 @@ static bool add_part(uint64_t *values, wf_span part, const field *f)
     return first <= last;
 }
 
-int wf_timetable_parse(wf_timetable *out, wf_arena *arena, const char *text, wf_error *err)
+int wf_cron_parse(wf_cron *out, wf_arena *arena, const char *text, wf_error *err)
 {
-    *out = (wf_timetable){0};
+    *out = (wf_cron){0};
     size_t count = 0;
     for (const char *at = text; *(at += strspn(at, " \t\n")); at += strcspn(at, " \t\n"))
         if (count++ < WF_CRON_FIELDS)
@@ -70,12 +70,12 @@ int wf_timetable_parse(wf_timetable *out, wf_arena *arena, const char *text, wf_
 }
 
 /* Unless either starts with `*`, a day need only fit one of the two. */
-static bool is_either_day(const wf_timetable *table)
+static bool is_either_day(const wf_cron *table)
 {
     return *table->written[WF_DAY] != '*' && *table->written[WF_WEEKDAY] != '*';
 }
 
-bool wf_timetable_ever_comes(const wf_timetable *table)
+bool wf_cron_ever_comes(const wf_cron *table)
 {
     static const int days[] = {0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     for (int month = 1; month <= 12; month++)
@@ -85,7 +85,7 @@ bool wf_timetable_ever_comes(const wf_timetable *table)
     return is_either_day(table);
 }
 
-static const char *listed(wf_arena *arena, const wf_timetable *table, size_t index, bool by_name)
+static const char *listed(wf_arena *arena, const wf_cron *table, size_t index, bool by_name)
 {
     WF_AUTO_BUF wf_buf list = {0};
     for (size_t value = 0; value <= fields[index].most; value++) {
@@ -100,7 +100,7 @@ static const char *listed(wf_arena *arena, const wf_timetable *table, size_t ind
     return wf_buf_keep(&list, arena);
 }
 
-const char *wf_timetable_for_cron(wf_arena *arena, const wf_timetable *table)
+const char *wf_cron_for_cron(wf_arena *arena, const wf_cron *table)
 {
     WF_AUTO_BUF wf_buf text = {0};
     for (size_t i = 0; i < WF_CRON_FIELDS; i++) {
@@ -113,7 +113,7 @@ const char *wf_timetable_for_cron(wf_arena *arena, const wf_timetable *table)
     return wf_buf_keep(&text, arena);
 }
 
-void wf_timetable_for_systemd(const char *out[2], wf_arena *arena, const wf_timetable *table)
+void wf_cron_for_systemd(const char *out[2], wf_arena *arena, const wf_cron *table)
 {
     const char *parts[WF_CRON_FIELDS];
     for (size_t i = 0; i < WF_CRON_FIELDS; i++)

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-#undef wf_fault
-#undef wf_fault_warn
+#undef wf_diagnose
+#undef wf_diagnose_warning
 
 enum { MAX_FAULTS = 200 };
 
@@ -19,10 +19,10 @@ wf_pos wf_key_pos(const wf_entry *entry)
     return wf_pos_of(entry->key_node ? entry->key_node : entry->value);
 }
 
-wf_pos wf_fault_pos(const wf_value *fault)
+wf_pos wf_diagnostic_pos(const wf_value *diagnostic)
 {
-    return (wf_pos){wf_get_text(fault, "file"), (int)wf_number_at(fault, "line"),
-                    (int)wf_number_at(fault, "column")};
+    return (wf_pos){wf_get_text(diagnostic, "file"), (int)wf_number_at(diagnostic, "line"),
+                    (int)wf_number_at(diagnostic, "column")};
 }
 
 static int compare_positions(wf_pos a, wf_pos b)
@@ -32,82 +32,85 @@ static int compare_positions(wf_pos a, wf_pos b)
 }
 
 WF_PRINTF(4, 0)
-static void add(wf_faults *faults, const char *severity, wf_pos pos, const char *format, va_list args)
+static void add(wf_diagnostics *diagnostics, const char *severity, wf_pos pos, const char *format,
+                va_list args)
 {
-    wf_arena *arena = faults->arena;
-    if (wf_value_count(faults->list) >= MAX_FAULTS && (faults->errors || !wf_streq(severity, "error")))
+    wf_arena *arena = diagnostics->arena;
+    if (wf_value_count(diagnostics->list) >= MAX_FAULTS &&
+        (diagnostics->errors || !wf_streq(severity, "error")))
         return;
     const char *message = wf_vformat(arena, format, args);
-    WF_EACH(known, faults->list) {
-        if (!compare_positions(wf_fault_pos(known->value), pos) &&
+    WF_EACH(known, diagnostics->list) {
+        if (!compare_positions(wf_diagnostic_pos(known->value), pos) &&
             wf_streq(wf_text_at(known->value, "message"), message))
             return;
     }
-    wf_value *fault = wf_object(arena);
-    wf_set_text(arena, fault, "file", pos.file);
-    wf_set_number(arena, fault, "line", pos.line);
-    wf_set_number(arena, fault, "column", pos.column);
-    wf_set_text(arena, fault, "severity", severity);
-    wf_set_text(arena, fault, "message", message);
-    if (!faults->list)
-        faults->list = wf_array(arena);
-    wf_push(arena, faults->list, fault);
+    wf_value *diagnostic = wf_object(arena);
+    wf_set_text(arena, diagnostic, "file", pos.file);
+    wf_set_number(arena, diagnostic, "line", pos.line);
+    wf_set_number(arena, diagnostic, "column", pos.column);
+    wf_set_text(arena, diagnostic, "severity", severity);
+    wf_set_text(arena, diagnostic, "message", message);
+    if (!diagnostics->list)
+        diagnostics->list = wf_array(arena);
+    wf_push(arena, diagnostics->list, diagnostic);
 }
 
-void wf_fault(wf_faults *faults, wf_pos pos, const char *format, ...)
+void wf_diagnose(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    add(faults, "error", pos, format, args);
+    add(diagnostics, "error", pos, format, args);
     va_end(args);
-    faults->errors++;
+    diagnostics->errors++;
 }
 
-void wf_fault_warn(wf_faults *faults, wf_pos pos, const char *format, ...)
+void wf_diagnose_warning(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    add(faults, "warning", pos, format, args);
+    add(diagnostics, "warning", pos, format, args);
     va_end(args);
-    faults->warnings++;
+    diagnostics->warnings++;
 }
 
-void wf_fault_refused(wf_faults *faults, wf_pos pos, const char *format, ...)
+void wf_diagnose_refusal(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    const char *message = wf_vformat(faults->arena, format, args);
+    const char *message = wf_vformat(diagnostics->arena, format, args);
     va_end(args);
-    wf_fault_warn(faults, pos, "%s", message);
+    wf_diagnose_warning(diagnostics, pos, "%s", message);
     bool is_lua = pos.file && wf_ends_with(pos.file, ".lua"); /* which GitHub never reads */
-    if (!faults->refusal && !is_lua)
-        faults->refusal = wf_format(faults->arena, "%s: %s", wf_pos_text(faults->arena, pos), message);
+    if (!diagnostics->refusal && !is_lua)
+        diagnostics->refusal =
+            wf_format(diagnostics->arena, "%s: %s", wf_pos_text(diagnostics->arena, pos), message);
 }
 
 static int by_position(const void *a, const void *b)
 {
     const wf_value *left = ((const wf_entry *)a)->value, *right = ((const wf_entry *)b)->value;
-    int order = compare_positions(wf_fault_pos(left), wf_fault_pos(right));
+    int order = compare_positions(wf_diagnostic_pos(left), wf_diagnostic_pos(right));
     return order ? order : strcmp(wf_text_at(left, "message"), wf_text_at(right, "message"));
 }
 
-void wf_faults_sort(wf_faults *faults)
+void wf_diagnostics_sort(wf_diagnostics *diagnostics)
 {
-    if (wf_value_count(faults->list) > 1)
-        qsort(faults->list->entries, faults->list->count, sizeof(wf_entry), by_position);
+    if (wf_value_count(diagnostics->list) > 1)
+        qsort(diagnostics->list->entries, diagnostics->list->count, sizeof(wf_entry), by_position);
 }
 
-int wf_faults_check(const wf_faults *faults, wf_error *err)
+int wf_diagnostics_check(const wf_diagnostics *diagnostics, wf_error *err)
 {
-    WF_TRY(wf_arena_check(faults->arena, err));
-    if (!faults->errors)
+    WF_TRY(wf_arena_check(diagnostics->arena, err));
+    if (!diagnostics->errors)
         return WF_OK;
     WF_AUTO_BUF wf_buf text = {0};
-    WF_EACH(fault, faults->list) {
-        if (wf_streq(wf_text_at(fault->value, "severity"), "error"))
+    WF_EACH(diagnostic, diagnostics->list) {
+        if (wf_streq(wf_text_at(diagnostic->value, "severity"), "error"))
             wf_buf_printf(&text, "%s%s: %s", text.len ? "\n" : "",
-                          wf_pos_text(faults->arena, wf_fault_pos(fault->value)),
-                          wf_text_at(fault->value, "message"));
+                          wf_pos_text(diagnostics->arena, wf_diagnostic_pos(diagnostic->value)),
+                          wf_text_at(diagnostic->value, "message"));
     }
     return wf_fail(err, WF_EINVAL, "%s", wf_buf_text(&text));
 }

@@ -54,43 +54,45 @@ static const wf_value *parse(wf_arena *arena, const wf_entry *input, const wf_va
     return value;
 }
 
-static void check_defaults(wf_faults *faults, const wf_value *definitions, bool as_text)
+static void check_defaults(wf_diagnostics *diagnostics, const wf_value *definitions, bool as_text)
 {
     WF_EACH(input, definitions) {
         const wf_value *written = wf_value_get(input->value, "default");
-        const wf_value *value = as_text ? parse(faults->arena, input, written) : written;
+        const wf_value *value = as_text ? parse(diagnostics->arena, input, written) : written;
         wf_error err;
         if (wf_streq(wf_text_at(input->value, "type"), "choice") &&
             !wf_value_count(wf_value_get(input->value, "options")))
-            wf_fault(faults, wf_key_pos(input), "the choice input '%s' needs 'options'", input->key);
-        else if (value && value->kind != WF_TEMPLATE && coerce(&value, faults->arena, input, &err) < 0)
-            (as_text ? wf_fault_warn : wf_fault)(faults, wf_pos_of(written), "%s", err.message);
+            wf_diagnose(diagnostics, wf_key_pos(input), "the choice input '%s' needs 'options'", input->key);
+        else if (value && value->kind != WF_TEMPLATE && coerce(&value, diagnostics->arena, input, &err) < 0)
+            (as_text ? wf_diagnose_warning : wf_diagnose)(diagnostics, wf_pos_of(written), "%s", err.message);
     }
 }
 
-void wf_inputs_check_definitions(wf_faults *faults, const wf_workflow *workflow)
+void wf_inputs_check_definitions(wf_diagnostics *diagnostics, const wf_workflow *workflow)
 {
     const wf_value *dispatch = wf_dig(workflow->triggers, "workflow_dispatch.inputs");
     const wf_value *call = wf_dig(workflow->triggers, "workflow_call.inputs");
-    check_defaults(faults, workflow->inputs, false);
-    check_defaults(faults, dispatch, true);
-    check_defaults(faults, call, false);
+    check_defaults(diagnostics, workflow->inputs, false);
+    check_defaults(diagnostics, dispatch, true);
+    check_defaults(diagnostics, call, false);
     if (workflow->inputs && (dispatch || call))
-        wf_fault(faults, workflow->inputs->pos, "'inputs' stands both at the top level and under 'on'");
+        wf_diagnose(diagnostics, workflow->inputs->pos,
+                    "'inputs' stands both at the top level and under 'on'");
 }
 
-static void check_names(wf_faults *faults, const wf_job *job, const wf_value *given, const wf_value *declared,
-                        const char *what)
+static void check_names(wf_diagnostics *diagnostics, const wf_job *job, const wf_value *given,
+                        const wf_value *declared, const char *what)
 {
     WF_EACH(entry, given) {
         if (!wf_find(declared, entry->key))
-            wf_fault(faults, wf_key_pos(entry), "%s declares no %s '%s'%s", job->called->label, what,
-                     entry->key, wf_key_hint(faults->arena, declared, entry->key));
+            wf_diagnose(diagnostics, wf_key_pos(entry), "%s declares no %s '%s'%s", job->called->label, what,
+                        entry->key, wf_key_hint(diagnostics->arena, declared, entry->key));
     }
     WF_EACH(entry, declared) {
         bool defaulted = job->called->dialect == WF_LUA && wf_find(entry->value, "default");
         if (wf_flag_at(entry->value, "required") && !defaulted && !wf_find(given, entry->key))
-            wf_fault(faults, job->uses->pos, "%s requires the %s '%s'", job->called->label, what, entry->key);
+            wf_diagnose(diagnostics, job->uses->pos, "%s requires the %s '%s'", job->called->label, what,
+                        entry->key);
     }
 }
 
@@ -109,42 +111,43 @@ static const wf_value *permissions_of(const wf_workflow *workflow, const wf_job 
 }
 
 /* No token is limited here, but GitHub would not start such a workflow. */
-static void check_permissions(wf_faults *faults, const wf_value *granted, const wf_job *job)
+static void check_permissions(wf_diagnostics *diagnostics, const wf_value *granted, const wf_job *job)
 {
     for (const wf_job *inner = job->called->jobs;
          granted && inner < job->called->jobs + job->called->job_count; inner++) {
         WF_EACH(asked, permissions_of(job->called, inner)) {
             if (level_of(permissions_of(job->called, inner), asked->key) > level_of(granted, asked->key))
-                wf_fault_refused(
-                    faults, job->uses->pos,
+                wf_diagnose_refusal(
+                    diagnostics, job->uses->pos,
                     "GitHub refuses this call: the job '%s' in %s asks for '%s: %s', which the caller's permissions lack",
                     inner->id, job->called->label, asked->key, wf_value_text(asked->value));
         }
     }
 }
 
-void wf_inputs_check_call(wf_faults *faults, const wf_workflow *workflow, const wf_job *job)
+void wf_inputs_check_call(wf_diagnostics *diagnostics, const wf_workflow *workflow, const wf_job *job)
 {
     const wf_workflow *called = job->called;
     if (!wf_workflow_takes(called, "workflow_call")) {
-        wf_fault(faults, job->uses->pos, "%s cannot be called: its 'on' does not list workflow_call",
-                 called->label);
+        wf_diagnose(diagnostics, job->uses->pos, "%s cannot be called: its 'on' does not list workflow_call",
+                    called->label);
         return;
     }
     const wf_value *definitions = wf_workflow_inputs(called, "workflow_call");
-    check_permissions(faults, permissions_of(workflow, job), job);
-    check_names(faults, job, job->with, definitions, "input");
+    check_permissions(diagnostics, permissions_of(workflow, job), job);
+    check_names(diagnostics, job, job->with, definitions, "input");
     WF_EACH(entry, job->with) {
         const wf_entry *input = wf_find(definitions, entry->key);
         const wf_value *value = entry->value;
         wf_error err;
-        if (input && value && value->kind != WF_TEMPLATE && coerce(&value, faults->arena, input, &err) < 0)
-            wf_fault(faults, entry->value->pos, "%s", err.message);
+        if (input && value && value->kind != WF_TEMPLATE &&
+            coerce(&value, diagnostics->arena, input, &err) < 0)
+            wf_diagnose(diagnostics, entry->value->pos, "%s", err.message);
     }
     /* A Lua workflow that declares no secrets takes any. */
     const wf_value *secrets = wf_dig(called->triggers, "workflow_call.secrets");
     if (wf_kind_of(job->secrets) != WF_STRING && (secrets || called->dialect == WF_YAML))
-        check_names(faults, job, job->secrets, secrets, "secret");
+        check_names(diagnostics, job, job->secrets, secrets, "secret");
 }
 
 int wf_inputs_from_text(const wf_value **out, wf_arena *arena, const wf_workflow *workflow, const char *event,

@@ -4,9 +4,9 @@
 #include "model/workflow.h"
 
 /* Reports defaults and choices that do not fit their types. */
-void wf_inputs_check_definitions(wf_faults *faults, const wf_workflow *workflow);
+void wf_inputs_check_definitions(wf_diagnostics *diagnostics, const wf_workflow *workflow);
 /* Reports the inputs and secrets that a job gives wrongly, or fails to give, to job->called. */
-void wf_inputs_check_call(wf_faults *faults, const wf_workflow *workflow, const wf_job *job);
+void wf_inputs_check_call(wf_diagnostics *diagnostics, const wf_workflow *workflow, const wf_job *job);
 
 /* The `inputs` context of a run. `given` holds text, which is read as each input's type. */
 WF_MUST_USE int wf_inputs_from_text(const wf_value **out, wf_arena *arena, const wf_workflow *workflow,

@@ -9,7 +9,7 @@ enum { MAX_PATH = 8 };
 
 typedef struct linter {
     wf_loader *loader;
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     wf_arena *arena;
     wf_value *seen;    /* workflows, by path */
     wf_value *actions; /* by `uses`: their inputs and, where no others can be set, outputs */
@@ -48,8 +48,8 @@ static void expect(const linter *l, const wf_value *declared, const reading *pat
                    const char *complaint)
 {
     if (index < path->count && !is(path, index, "*") && !wf_find(declared, path->names[index]))
-        wf_fault_warn(l->faults, l->pos, "%s '%s'%s", complaint, path->names[index],
-                      wf_key_hint(l->arena, declared, path->names[index]));
+        wf_diagnose_warning(l->diagnostics, l->pos, "%s '%s'%s", complaint, path->names[index],
+                            wf_key_hint(l->arena, declared, path->names[index]));
 }
 
 static void check_job_output(const linter *l, const wf_job *job, const reading *path)
@@ -80,14 +80,15 @@ static const wf_action *load_action(linter *l, const wf_reference *reference)
     } else if (reference->kind == WF_USES_IMAGE || reference->repository || l->workflow->foreign_root) {
         return NULL;
     }
-    wf_faults own = {l->arena};
+    wf_diagnostics own = {l->arena};
     wf_loader loader = *l->loader;
-    loader.faults = &own;
+    loader.diagnostics = &own;
     bool missing;
     const wf_action *action =
         wf_load_action(&loader, wf_path_resolve(l->arena, root, reference->path), &missing);
-    WF_EACH(fault, own.list)
-        wf_fault_warn(l->faults, wf_fault_pos(fault->value), "%s", wf_text_at(fault->value, "message"));
+    WF_EACH(diagnostic, own.list)
+        wf_diagnose_warning(l->diagnostics, wf_diagnostic_pos(diagnostic->value), "%s",
+                            wf_text_at(diagnostic->value, "message"));
     return action;
 }
 
@@ -124,8 +125,8 @@ static void check_script_output(const linter *l, const wf_step *step, const char
             break;
     }
     if (nearest.best && nearest.distance <= 1)
-        wf_fault_warn(l->faults, l->pos, "the step '%s' sets no output '%s'%s", step->id, name,
-                      wf_nearest_hint(&nearest, l->arena));
+        wf_diagnose_warning(l->diagnostics, l->pos, "the step '%s' sets no output '%s'%s", step->id, name,
+                            wf_nearest_hint(&nearest, l->arena));
 }
 
 static void check_steps(linter *l, const reading *path)
@@ -188,8 +189,8 @@ static void check_injection(const linter *l, const reading *path)
         wf_buf_printf(&text, "%s%s", i ? "." : "", path->names[i]);
     for (size_t i = 0; i < WF_COUNT(untrusted); i++)
         if (fnmatch(untrusted[i], wf_buf_text(&text), FNM_CASEFOLD) == 0)
-            wf_fault_warn(
-                l->faults, l->pos,
+            wf_diagnose_warning(
+                l->diagnostics, l->pos,
                 "%s is someone else's text, and here it becomes part of the script; pass it through 'env'",
                 text.ptr);
 }
@@ -248,8 +249,8 @@ static void check_condition(const linter *l, wf_condition condition)
          piece = piece->next) {
         if (piece->source)
             continue;
-        wf_fault_warn(
-            l->faults, condition.expression->pos,
+        wf_diagnose_warning(
+            l->diagnostics, condition.expression->pos,
             "this condition is always true: %s makes it a string that is not empty; put all of it inside one ${{ }}, or use none",
             wf_trim(wf_value_span(piece->value)).len ? "the text outside ${{ }}"
                                                      : "the space or line break outside ${{ }}");
@@ -263,8 +264,8 @@ static void check_step(linter *l, const wf_step *step, size_t index)
     const wf_value *inputs = wf_value_get(declarations(l, step->uses), "inputs");
     WF_EACH(given, inputs ? step->with : NULL) {
         if (!wf_find(inputs, given->key) && wf_kind_of(given->key_node) != WF_TEMPLATE)
-            wf_fault_warn(l->faults, wf_key_pos(given), "the action %s has no input '%s'%s", step->uses,
-                          given->key, wf_key_hint(l->arena, inputs, given->key));
+            wf_diagnose_warning(l->diagnostics, wf_key_pos(given), "the action %s has no input '%s'%s",
+                                step->uses, given->key, wf_key_hint(l->arena, inputs, given->key));
     }
     l->steps_before = index;
     l->in_script = true;
@@ -306,6 +307,6 @@ static void check_workflow(linter l, const wf_workflow *workflow)
 
 void wf_lint(wf_loader *loader, const wf_workflow *workflow)
 {
-    wf_arena *arena = loader->faults->arena;
-    check_workflow((linter){loader, loader->faults, arena, wf_map(arena), wf_map(arena)}, workflow);
+    wf_arena *arena = loader->diagnostics->arena;
+    check_workflow((linter){loader, loader->diagnostics, arena, wf_map(arena), wf_map(arena)}, workflow);
 }

@@ -44,26 +44,26 @@ bool wf_leaves_repository(wf_arena *arena, const wf_reference *reference)
 
 const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing)
 {
-    const char *label = wf_strdup(loader->faults->arena, wf_label_for(loader->root, path));
+    const char *label = wf_strdup(loader->diagnostics->arena, wf_label_for(loader->root, path));
     WF_AUTO_BUF wf_buf text = {0};
     wf_error err;
     int status = loader->read(&text, loader->user, path, &err);
     *missing = status == WF_ENOTFOUND;
     if (status == 0 && (status = wf_decode_text(&text, &err)) == 0)
-        return wf_yaml_read(loader->faults, label, (wf_span){wf_buf_text(&text), text.len});
-    loader->faults->arena->failed |= status == WF_ENOMEM;
+        return wf_yaml_read(loader->diagnostics, label, (wf_span){wf_buf_text(&text), text.len});
+    loader->diagnostics->arena->failed |= status == WF_ENOMEM;
     if (!*missing)
-        wf_fault(loader->faults, (wf_pos){label, 1, 1}, "%s", err.message);
+        wf_diagnose(loader->diagnostics, (wf_pos){label, 1, 1}, "%s", err.message);
     return NULL;
 }
 
 const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *missing)
 {
-    wf_arena *arena = loader->faults->arena;
+    wf_arena *arena = loader->diagnostics->arena;
     const wf_value *document = wf_load_yaml(loader, wf_path_join(arena, folder, "action.yml"), missing);
     if (*missing)
         document = wf_load_yaml(loader, wf_path_join(arena, folder, "action.yaml"), missing);
-    wf_action *action = document ? wf_action_build(loader->faults, document, WF_YAML) : NULL;
+    wf_action *action = document ? wf_action_build(loader->diagnostics, document, WF_YAML) : NULL;
     if (action)
         action->folder = folder;
     return action;
@@ -81,20 +81,21 @@ static const wf_value *read_document(wf_loader *loader, const char *path, wf_dia
             return document;
     } else if ((from->guarded || from->is_called_by_yaml) && !loader->allow_lua) {
         const char *whose = from->remote ? " from another repository" : " from someone else's code";
-        wf_fault(loader->faults, pos,
-                 "loading %s would run Lua%s on this machine, outside any sandbox; --allow lua permits that",
-                 label, from->guarded ? whose : "");
+        wf_diagnose(
+            loader->diagnostics, pos,
+            "loading %s would run Lua%s on this machine, outside any sandbox; --allow lua permits that",
+            label, from->guarded ? whose : "");
         return NULL;
     } else {
         WF_AUTO_BUF wf_buf text = {0};
         wf_error err;
         if (loader->read(&text, loader->user, path, &err) != WF_ENOTFOUND)
-            return loader->run_lua(loader->user, loader->faults, path);
+            return loader->run_lua(loader->user, loader->diagnostics, path);
     }
     if (from->pos.file)
-        wf_fault(loader->faults, pos, "the called workflow %s does not exist", label);
+        wf_diagnose(loader->diagnostics, pos, "the called workflow %s does not exist", label);
     else
-        wf_fault(loader->faults, pos, "no such file");
+        wf_diagnose(loader->diagnostics, pos, "no such file");
     return NULL;
 }
 
@@ -102,18 +103,18 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
 
 static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job *job, origin from)
 {
-    wf_arena *arena = loader->faults->arena;
+    wf_arena *arena = loader->diagnostics->arena;
     wf_reference reference;
     if (!wf_reference_parse(&reference, arena, job->uses->text) || reference.kind == WF_USES_IMAGE ||
         (!wf_ends_with(reference.path, ".yml") && !wf_ends_with(reference.path, ".yaml") &&
          !wf_ends_with(reference.path, ".lua"))) {
-        wf_fault(loader->faults, job->uses->pos,
-                 "'%s' is not of the form ./path/to/workflow.yml or owner/repo/path/to/workflow.yml@ref",
-                 job->uses->text);
+        wf_diagnose(loader->diagnostics, job->uses->pos,
+                    "'%s' is not of the form ./path/to/workflow.yml or owner/repo/path/to/workflow.yml@ref",
+                    job->uses->text);
         return;
     }
     if ((from.guarded || reference.repository) && wf_leaves_repository(arena, &reference)) {
-        wf_fault(loader->faults, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
+        wf_diagnose(loader->diagnostics, job->uses->pos, "'%s' leads out of its repository", job->uses->text);
         return;
     }
     if (loader->skips_lua && wf_ends_with(reference.path, ".lua"))
@@ -132,7 +133,7 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
     from.pos = job->uses->pos;
     job->called = load(loader, wf_path_resolve(arena, from.root, reference.path), &from);
     if (job->called)
-        wf_inputs_check_call(loader->faults, workflow, job);
+        wf_inputs_check_call(loader->diagnostics, workflow, job);
 }
 
 static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin *from)
@@ -146,8 +147,8 @@ static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin
             continue;
         workflow->height = WF_MAX(workflow->height, job->called->height + 1);
         if ((workflow->total_jobs += job->known_cells * job->called->total_jobs) > WF_MAX_JOBS) {
-            wf_fault(loader->faults, job->pos,
-                     "the called workflows add up to more than the limit of 100,000 jobs");
+            wf_diagnose(loader->diagnostics, job->pos,
+                        "the called workflows add up to more than the limit of 100,000 jobs");
             workflow->total_jobs = 0;
             return;
         }
@@ -160,13 +161,13 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
     while (file && !wf_streq(file->path, path))
         file = file->next;
     if (file && file->open) {
-        wf_fault(loader->faults, from->pos, "%s calls itself, directly or through other workflows",
-                 wf_label_for(loader->root, path));
+        wf_diagnose(loader->diagnostics, from->pos, "%s calls itself, directly or through other workflows",
+                    wf_label_for(loader->root, path));
         return NULL;
     }
     if (from->depth + (file && file->workflow ? file->workflow->height : 1) > WF_MAX_NESTING) {
-        wf_fault(loader->faults, from->pos, "workflows are nested deeper than the limit of %d",
-                 WF_MAX_NESTING);
+        wf_diagnose(loader->diagnostics, from->pos, "workflows are nested deeper than the limit of %d",
+                    WF_MAX_NESTING);
         return NULL;
     }
     if (file)
@@ -174,8 +175,8 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
 
     wf_dialect dialect = wf_ends_with(path, ".lua") ? WF_LUA : WF_YAML;
     const wf_value *document = read_document(loader, path, dialect, from);
-    wf_workflow *workflow = document ? wf_workflow_build(loader->faults, document, dialect) : NULL;
-    if (!(file = WF_NEW(loader->faults->arena, struct wf_loaded)))
+    wf_workflow *workflow = document ? wf_workflow_build(loader->diagnostics, document, dialect) : NULL;
+    if (!(file = WF_NEW(loader->diagnostics->arena, struct wf_loaded)))
         return NULL;
     *file = (struct wf_loaded){loader->loaded, path, workflow, true};
     loader->loaded = file;

@@ -14,7 +14,7 @@ typedef struct wf_remote_call {
 } wf_remote_call;
 
 typedef struct wf_loader {
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     const char *root;        /* what ./ means, and what labels are relative to */
     const wf_value *folders; /* OWNER/REPO@REF -> the folder that stands in for it */
     bool allow_lua;          /* also where YAML or someone else's workflow calls it */
@@ -24,7 +24,7 @@ typedef struct wf_loader {
     /* Gives a file's bytes. A missing file is WF_ENOTFOUND. */
     int (*read)(wf_buf *out, void *user, const char *path, wf_error *err);
     /* Runs a Lua file and gives the document that it returns; NULL after a fault. */
-    const wf_value *(*run_lua)(void *user, wf_faults *faults, const char *path);
+    const wf_value *(*run_lua)(void *user, wf_diagnostics *diagnostics, const char *path);
     /* A built-in action by its name, or NULL. Needed only by wf_lint. */
     const wf_action *(*builtin)(void *user, const char *name);
     void *user;

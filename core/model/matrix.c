@@ -68,7 +68,7 @@ static void add_label(wf_arena *arena, wf_buf *label, const wf_value *value)
 static int weigh(expansion *x, const char *key, const wf_value *value)
 {
     x->cost.bytes += (key ? strlen(key) : 0) + wf_value_length(value);
-    if (++x->cost.nodes > WF_MAX_NODES || x->cost.bytes > WF_MAX_TEXT)
+    if (++x->cost.nodes > WF_MAX_VALUES || x->cost.bytes > WF_MAX_TEXT)
         return wf_fail(x->err, WF_EINVAL, "the cells of the matrices add up to more than the limit of %s",
                        x->cost.bytes > WF_MAX_TEXT ? "64 MiB of text" : "1,000,000 nodes");
     WF_EACH(entry, value)
@@ -262,13 +262,13 @@ static bool is_settled(const wf_value *tree)
 
 static bool is_past_a_limit(wf_matrix_cost cost)
 {
-    return cost.cells > WF_MAX_JOBS || cost.comparisons > MAX_COMPARISONS || cost.nodes > WF_MAX_NODES ||
+    return cost.cells > WF_MAX_JOBS || cost.comparisons > MAX_COMPARISONS || cost.nodes > WF_MAX_VALUES ||
            cost.bytes > WF_MAX_TEXT;
 }
 
-size_t wf_strategy_check(wf_faults *faults, const wf_value *strategy)
+size_t wf_strategy_check(wf_diagnostics *diagnostics, const wf_value *strategy)
 {
-    if (!strategy || is_past_a_limit(faults->matrices))
+    if (!strategy || is_past_a_limit(diagnostics->matrices))
         return 1;
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *settled = wf_object(&scratch);
@@ -282,22 +282,22 @@ size_t wf_strategy_check(wf_faults *faults, const wf_value *strategy)
     expansion x = {.arena = &scratch,
                    .pos = wf_pos_of(matrix ? matrix : strategy),
                    .err = &err,
-                   .cost = faults->matrices};
+                   .cost = diagnostics->matrices};
     int status = expand(&result, &x, settled);
     x.cost.cells += wf_value_count(result.cells);
-    faults->matrices = x.cost;
+    diagnostics->matrices = x.cost;
     if (status < 0)
-        wf_fault(faults, x.pos, "%s", err.message);
+        wf_diagnose(diagnostics, x.pos, "%s", err.message);
     else if (x.cost.cells > WF_MAX_JOBS)
-        wf_fault(faults, x.pos, "the matrices add up to more than the limit of 100,000 jobs");
+        wf_diagnose(diagnostics, x.pos, "the matrices add up to more than the limit of 100,000 jobs");
     else if (wf_value_count(result.cells) > WF_GITHUB_MAX_CELLS)
-        wf_fault_refused(faults, x.pos, "the matrix has %zu cells; GitHub allows 256",
-                         wf_value_count(result.cells));
+        wf_diagnose_refusal(diagnostics, x.pos, "the matrix has %zu cells; GitHub allows 256",
+                            wf_value_count(result.cells));
     WF_EACH(axis, is_settled(matrix) ? NULL : matrix) {
         if (!is_filter(axis->key) && wf_kind_of(axis->value) == WF_ARRAY && !axis->value->count)
-            wf_fault(faults, axis->value->pos, "the matrix key '%s' has no values", axis->key);
+            wf_diagnose(diagnostics, axis->value->pos, "the matrix key '%s' has no values", axis->key);
     }
-    faults->arena->failed |= scratch.failed;
+    diagnostics->arena->failed |= scratch.failed;
     return WF_MAX(wf_value_count(result.cells), 1);
 }
 

@@ -17,6 +17,6 @@ typedef struct wf_strategy {
 WF_MUST_USE int wf_strategy_expand(wf_strategy *out, wf_arena *arena, const wf_value *strategy,
                                    const wf_scope *scope, wf_error *err);
 /* Reports what is wrong with the parts that hold no expression, and gives how many cells they make. */
-size_t wf_strategy_check(wf_faults *faults, const wf_value *strategy);
+size_t wf_strategy_check(wf_diagnostics *diagnostics, const wf_value *strategy);
 /* The `strategy` context of a cell. */
 const wf_value *wf_strategy_context(wf_arena *arena, const wf_strategy *strategy, size_t index);

@@ -13,7 +13,7 @@ const wf_schema wf_text_schema = {.kinds = WF_IS_STRING, .any_scalar = true};
 
 /* Where in the document the check stands. */
 typedef struct spot {
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     wf_arena *arena;
     wf_dialect dialect;
     const char *key; /* as the user wrote it */
@@ -93,8 +93,8 @@ static void report_kind(const spot *at, const wf_value *node, unsigned kinds)
                             ? wf_format(at->arena, "%s ('%s')", wf_kind_name(node->kind),
                                         wf_excerpt(at->arena, wf_span_of(wf_to_text(at->arena, node)), 60))
                             : wf_kind_name(node->kind);
-    wf_fault(at->faults, node->pos, "%s must be %s, but is %s", subject(at),
-             wanted.len ? wanted.ptr : "empty", found);
+    wf_diagnose(at->diagnostics, node->pos, "%s must be %s, but is %s", subject(at),
+                wanted.len ? wanted.ptr : "empty", found);
 }
 
 static void report_unknown(const spot *at, const wf_entry *entry, const wf_schema *schema,
@@ -114,15 +114,15 @@ static void report_unknown(const spot *at, const wf_entry *entry, const wf_schem
     for (; family; family = family->otherwise) {
         if (family == schema || !find_field(family, entry->key, at->dialect))
             continue;
-        wf_fault(at->faults, wf_key_pos(entry), "'%s' is not allowed %s '%s'", entry->key,
-                 schema->marker ? "together with" : "without",
-                 schema->marker ? schema->marker : family->marker);
+        wf_diagnose(at->diagnostics, wf_key_pos(entry), "'%s' is not allowed %s '%s'", entry->key,
+                    schema->marker ? "together with" : "without",
+                    schema->marker ? schema->marker : family->marker);
         return;
     }
     if (wf_streq(entry->key, "<<"))
         hint = " (GitHub has aliases, but no merge keys)";
-    wf_fault(at->faults, wf_key_pos(entry), "unknown key '%s'%s", entry->key,
-             hint ? hint : wf_nearest_hint(&nearest, at->arena));
+    wf_diagnose(at->diagnostics, wf_key_pos(entry), "unknown key '%s'%s", entry->key,
+                hint ? hint : wf_nearest_hint(&nearest, at->arena));
 }
 
 static wf_value *like(const spot *at, const wf_value *node, wf_kind kind)
@@ -138,16 +138,16 @@ static wf_value *like(const spot *at, const wf_value *node, wf_kind kind)
 static const wf_value *compile(const spot *at, const wf_value *node, bool is_condition)
 {
     if (!*at->words) {
-        wf_fault(at->faults, node->pos, "an expression is not allowed in %s", subject(at));
+        wf_diagnose(at->diagnostics, node->pos, "an expression is not allowed in %s", subject(at));
         return NULL;
     }
     const wf_value *compiled = NULL;
     wf_error err;
     if ((is_condition ? wf_condition_compile : wf_template_compile)(
-            &compiled, at->arena, node, &(wf_vocabulary){at->words, NULL, &at->faults->expression_parts},
+            &compiled, at->arena, node, &(wf_expr_names){at->words, NULL, &at->diagnostics->expression_parts},
             &err) == 0)
         return compiled;
-    wf_fault(at->faults, node->pos, "%s", err.message);
+    wf_diagnose(at->diagnostics, node->pos, "%s", err.message);
     return NULL;
 }
 
@@ -184,9 +184,10 @@ static bool check_member(spot at, wf_value *checked, const wf_entry *entry, cons
     if (!inner) {
         report_unknown(&at, entry, schema, family);
     } else if (!*key && inner != &wf_any_schema) {
-        wf_fault(at.faults, wf_key_pos(entry), "a key in %s is empty", subject(&at));
+        wf_diagnose(at.diagnostics, wf_key_pos(entry), "a key in %s is empty", subject(&at));
     } else if (wf_find(checked, key)) {
-        wf_fault(at.faults, wf_key_pos(entry), "'%s' is already defined (case makes no difference)", key);
+        wf_diagnose(at.diagnostics, wf_key_pos(entry), "'%s' is already defined (case makes no difference)",
+                    key);
     } else {
         at.key = entry->key;
         at.in_list = false;
@@ -198,9 +199,9 @@ static bool check_member(spot at, wf_value *checked, const wf_entry *entry, cons
 }
 
 /* Then the rest of the document is left out. */
-static bool is_hopeless(const wf_faults *faults)
+static bool is_hopeless(const wf_diagnostics *diagnostics)
 {
-    return faults->errors >= WF_MANY_FAULTS || faults->expression_parts > WF_MAX_EXPR_PARTS;
+    return diagnostics->errors >= WF_MANY_DIAGNOSTICS || diagnostics->expression_parts > WF_MAX_EXPR_PARTS;
 }
 
 static const wf_value *check_mapping(const spot *at, const wf_value *node, const wf_schema *family)
@@ -212,14 +213,14 @@ static const wf_value *check_mapping(const spot *at, const wf_value *node, const
     checked->case_sensitive = schema->case_sensitive;
     bool open = false;
     WF_EACH(entry, node)
-        open |= is_hopeless(at->faults) || check_member(*at, checked, entry, schema, family);
+        open |= is_hopeless(at->diagnostics) || check_member(*at, checked, entry, schema, family);
 
     unsigned required = WF_REQUIRED | (at->dialect == WF_YAML ? WF_REQUIRED_IN_YAML : 0);
     for (const wf_field *field = schema->fields; field && field->name && !open; field++)
         if (field->flags & required && !wf_find(checked, field->name))
-            wf_fault(at->faults, node->pos, "%s needs the key '%s'%s", subject(at),
-                     wf_spell_key(at->arena, field->name, at->dialect),
-                     family != schema ? wf_format(at->arena, " or '%s'", family->marker) : "");
+            wf_diagnose(at->diagnostics, node->pos, "%s needs the key '%s'%s", subject(at),
+                        wf_spell_key(at->arena, field->name, at->dialect),
+                        family != schema ? wf_format(at->arena, " or '%s'", family->marker) : "");
     return checked;
 }
 
@@ -228,7 +229,7 @@ static const wf_value *check_list(spot at, const wf_value *node, const wf_schema
     wf_value *checked = like(&at, node, WF_ARRAY);
     at.in_list = true;
     WF_EACH(entry, node) {
-        const wf_value *item = is_hopeless(at.faults) ? NULL : check(at, entry->value, schema->item);
+        const wf_value *item = is_hopeless(at.diagnostics) ? NULL : check(at, entry->value, schema->item);
         if (item)
             wf_push(at.arena, checked, item);
     }
@@ -238,17 +239,17 @@ static const wf_value *check_list(spot at, const wf_value *node, const wf_schema
 static const wf_value *check_string(const spot *at, const wf_value *node, const wf_schema *schema)
 {
     if (!schema->is_binary && strlen(node->text) != node->count) {
-        wf_fault(at->faults, node->pos, "%s holds a NUL byte", subject(at));
+        wf_diagnose(at->diagnostics, node->pos, "%s holds a NUL byte", subject(at));
     } else if (schema->non_empty && !node->count) {
-        wf_fault(at->faults, node->pos, "%s must not be empty", subject(at));
+        wf_diagnose(at->diagnostics, node->pos, "%s must not be empty", subject(at));
     } else if (schema->choices && !wf_word_in(node->text, schema->choices)) {
         wf_nearest nearest = {.name = node->text};
         for (wf_span rest = wf_span_of(schema->choices), choice; wf_split(&rest, ' ', &choice);)
             wf_nearest_offer(&nearest, wf_strndup(at->arena, choice.ptr, choice.len));
-        wf_fault(at->faults, node->pos, "'%s' is not a valid value for %s%s",
-                 wf_excerpt(at->arena, wf_value_span(node), 60), subject(at),
-                 nearest.best ? wf_nearest_hint(&nearest, at->arena)
-                              : wf_format(at->arena, " (one of: %s)", schema->choices));
+        wf_diagnose(at->diagnostics, node->pos, "'%s' is not a valid value for %s%s",
+                    wf_excerpt(at->arena, wf_value_span(node), 60), subject(at),
+                    nearest.best ? wf_nearest_hint(&nearest, at->arena)
+                                 : wf_format(at->arena, " (one of: %s)", schema->choices));
     } else {
         return node;
     }
@@ -295,8 +296,8 @@ static const wf_value *check(spot at, const wf_value *node, const wf_schema *sch
     }
 }
 
-const wf_value *wf_schema_check(wf_faults *faults, const wf_value *document, const wf_schema *schema,
-                                wf_dialect dialect)
+const wf_value *wf_schema_check(wf_diagnostics *diagnostics, const wf_value *document,
+                                const wf_schema *schema, wf_dialect dialect)
 {
-    return check((spot){faults, faults->arena, dialect, .words = ""}, document, schema);
+    return check((spot){diagnostics, diagnostics->arena, dialect, .words = ""}, document, schema);
 }

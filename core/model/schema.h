@@ -59,8 +59,8 @@ extern const wf_schema wf_text_schema;  /* any scalar, as a string */
 
 /* Gives the checked tree: known keys spelt as in YAML, scalars converted where a string is wanted, and
  * templates and conditions compiled. What is at fault is reported and left out. */
-const wf_value *wf_schema_check(wf_faults *faults, const wf_value *document, const wf_schema *schema,
-                                wf_dialect dialect);
+const wf_value *wf_schema_check(wf_diagnostics *diagnostics, const wf_value *document,
+                                const wf_schema *schema, wf_dialect dialect);
 /* The variant of `schema` that applies to this mapping. */
 const wf_schema *wf_schema_variant(const wf_schema *schema, const wf_value *mapping, wf_dialect dialect);
 /* How a known key is written: Lua has `_` for `-` and `when` for `if`. */

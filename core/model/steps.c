@@ -4,7 +4,7 @@
 #include <math.h>
 
 typedef struct builder {
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     wf_arena *arena;
     wf_steps steps;
     wf_value *ids;        /* those that were written, and for each generated stem how often it was used */
@@ -43,16 +43,16 @@ wf_condition wf_condition_of(const wf_value *checked)
     return wf_kind_of(checked) == WF_FUNCTION ? (wf_condition){NULL, checked} : (wf_condition){checked, NULL};
 }
 
-void wf_check_id(wf_faults *faults, wf_pos pos, const char *what, const char *id)
+void wf_check_id(wf_diagnostics *diagnostics, wf_pos pos, const char *what, const char *id)
 {
     if (!wf_is_identifier(wf_span_of(id)) || strlen(id) >= 100)
-        wf_fault(
-            faults, pos,
+        wf_diagnose(
+            diagnostics, pos,
             "the %s id '%s' must start with a letter or '_', hold only letters, digits, '-' and '_', and "
             "be under 100 characters",
             what, id);
     else if (wf_starts_with(id, "__"))
-        wf_fault(faults, pos, "the %s id '%s' starts with '__', which is reserved", what, id);
+        wf_diagnose(diagnostics, pos, "the %s id '%s' starts with '__', which is reserved", what, id);
 }
 
 static const char *generate_id(builder *b, const char *source)
@@ -72,10 +72,10 @@ static void name_step(builder *b, wf_step *step, const char *stem)
     step->id = id ? id->text : generate_id(b, stem);
     if (!id)
         return;
-    wf_check_id(b->faults, id->pos, "step", id->text);
+    wf_check_id(b->diagnostics, id->pos, "step", id->text);
     if (wf_find(b->ids, id->text))
-        wf_fault(b->faults, id->pos, "the step id '%s' is already used on line %d", id->text,
-                 wf_pos_of(wf_value_get(b->ids, id->text)).line);
+        wf_diagnose(b->diagnostics, id->pos, "the step id '%s' is already used on line %d", id->text,
+                    wf_pos_of(wf_value_get(b->ids, id->text)).line);
     else
         wf_set(b->arena, b->ids, id->text, id);
 }
@@ -93,9 +93,9 @@ static const char *read_uses(builder *b, wf_step *step, const wf_value *uses)
                : reference.repository            ? reference.repository
                                                  : reference.path;
     if (uses)
-        wf_fault(b->faults, uses->pos,
-                 "'%s' is not of the form owner/repo[/path]@ref, ./path, $/path or docker://image",
-                 step->uses);
+        wf_diagnose(b->diagnostics, uses->pos,
+                    "'%s' is not of the form owner/repo[/path]@ref, ./path, $/path or docker://image",
+                    step->uses);
     return "";
 }
 
@@ -114,13 +114,14 @@ static void read_run(builder *b, wf_step *step)
     step->junit = wf_value_get(step->document, "junit");
     wf_kind kind = wf_kind_of(step->run);
     if (kind == WF_ARRAY && !step->run->count)
-        wf_fault(b->faults, step->run->pos, "'run' is an empty argument list");
+        wf_diagnose(b->diagnostics, step->run->pos, "'run' is an empty argument list");
     if ((kind == WF_ARRAY || kind == WF_FUNCTION) && step->shell)
-        wf_fault(b->faults, step->shell->pos, "'shell' applies only to a script, but 'run' is %s",
-                 wf_kind_name(kind));
+        wf_diagnose(b->diagnostics, step->shell->pos, "'shell' applies only to a script, but 'run' is %s",
+                    wf_kind_name(kind));
     WF_EACH(code, step->ok_exit_codes) {
         if (!is_whole(code->value, 0, 255))
-            wf_fault(b->faults, code->value->pos, "'ok_exit_codes' takes whole numbers from 0 to 255");
+            wf_diagnose(b->diagnostics, code->value->pos,
+                        "'ok_exit_codes' takes whole numbers from 0 to 255");
     }
 }
 
@@ -131,10 +132,10 @@ static void read_retry(builder *b, wf_step *step)
     if (is_whole(attempts, 1, 1000))
         step->attempts = (unsigned)attempts->number;
     else if (attempts)
-        wf_fault(b->faults, attempts->pos, "'attempts' must be a whole number from 1 to 1000");
+        wf_diagnose(b->diagnostics, attempts->pos, "'attempts' must be a whole number from 1 to 1000");
     step->delay_seconds = wf_value_number(delay);
     if (!(step->delay_seconds >= 0))
-        wf_fault(b->faults, wf_pos_of(delay), "'delay_seconds' must not be negative");
+        wf_diagnose(b->diagnostics, wf_pos_of(delay), "'delay_seconds' must not be negative");
 }
 
 static void read_targets(builder *b, wf_step *step, const wf_value *named)
@@ -146,8 +147,8 @@ static void read_targets(builder *b, wf_step *step, const wf_value *named)
     WF_EACH(target, targets) {
         const char *id = wf_value_text(target->value);
         if (!wf_find(b->background, id))
-            wf_fault(b->faults, target->value->pos, "no earlier background step has the id '%s'%s", id,
-                     wf_key_hint(b->arena, b->background, id));
+            wf_diagnose(b->diagnostics, target->value->pos, "no earlier background step has the id '%s'%s",
+                        id, wf_key_hint(b->arena, b->background, id));
     }
     step->targets = targets;
 }
@@ -180,14 +181,14 @@ static const wf_step *add_step(builder *b, const wf_value *document, bool in_par
         stem = "wait";
         const wf_value *all = wf_value_get(document, "wait-all");
         if (wf_kind_of(all) == WF_BOOL && !all->boolean)
-            wf_fault(b->faults, all->pos, "'wait-all' must be true or empty");
+            wf_diagnose(b->diagnostics, all->pos, "'wait-all' must be true or empty");
     } else {
         read_run(b, step);
     }
     name_step(b, step, stem);
     read_retry(b, step);
     if (in_parallel && (step->kind > WF_STEP_USES || wf_find(document, "parallel")))
-        wf_fault(b->faults, document->pos, "'parallel' may hold only steps with 'run' or 'uses'");
+        wf_diagnose(b->diagnostics, document->pos, "'parallel' may hold only steps with 'run' or 'uses'");
     step->background = in_parallel || wf_flag_at(document, "background");
     if (step->background)
         wf_set(b->arena, b->background, step->id, NULL);
@@ -206,13 +207,14 @@ static void add_group(builder *b, const wf_value *document)
     name_step(b, wait, "wait");
 }
 
-wf_steps wf_steps_build(wf_faults *faults, const wf_value *list)
+wf_steps wf_steps_build(wf_diagnostics *diagnostics, const wf_value *list)
 {
-    wf_arena *arena = faults->arena;
+    wf_arena *arena = diagnostics->arena;
     size_t total = wf_value_count(list);
     WF_EACH(entry, list)
         total += wf_value_count(wf_value_get(entry->value, "parallel"));
-    builder b = {faults, arena, {WF_NEW_ARRAY(arena, wf_step, total), 0}, wf_object(arena), wf_object(arena)};
+    builder b = {
+        diagnostics, arena, {WF_NEW_ARRAY(arena, wf_step, total), 0}, wf_object(arena), wf_object(arena)};
     if (!b.steps.items)
         return b.steps;
     WF_EACH(entry, list) {

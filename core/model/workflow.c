@@ -50,22 +50,23 @@ static const wf_value *build_outputs(wf_arena *arena, const wf_workflow *workflo
     return outputs;
 }
 
-static void build_needs(wf_faults *faults, const wf_workflow *workflow, wf_job *job)
+static void build_needs(wf_diagnostics *diagnostics, const wf_workflow *workflow, wf_job *job)
 {
     const wf_value *needs = wf_value_get(job->document, "needs");
     size_t count = wf_kind_of(needs) == WF_STRING ? 1 : wf_value_count(needs);
-    job->needs = WF_NEW_ARRAY(faults->arena, size_t, count);
-    wf_value *seen = wf_object(faults->arena);
+    job->needs = WF_NEW_ARRAY(diagnostics->arena, size_t, count);
+    wf_value *seen = wf_object(diagnostics->arena);
     for (size_t i = 0; job->needs && i < count; i++) {
         const wf_value *name = needs->kind == WF_STRING ? needs : wf_value_at(needs, i);
         const wf_job *needed = wf_workflow_job(workflow, name->text);
         if (!needed)
-            wf_fault(faults, name->pos, "job '%s' needs '%s', but there is no such job%s", job->id,
-                     name->text,
-                     wf_key_hint(faults->arena, wf_value_get(workflow->document, "jobs"), name->text));
+            wf_diagnose(
+                diagnostics, name->pos, "job '%s' needs '%s', but there is no such job%s", job->id,
+                name->text,
+                wf_key_hint(diagnostics->arena, wf_value_get(workflow->document, "jobs"), name->text));
         else if (!wf_find(seen, name->text))
             job->needs[job->need_count++] = (size_t)(needed - workflow->jobs);
-        wf_set(faults->arena, seen, name->text, NULL);
+        wf_set(diagnostics->arena, seen, name->text, NULL);
     }
 }
 
@@ -83,7 +84,8 @@ static const wf_value *gather_strategy(wf_arena *arena, const wf_value *job)
     return strategy;
 }
 
-static void build_job(wf_faults *faults, const wf_workflow *workflow, wf_job *job, const wf_entry *entry)
+static void build_job(wf_diagnostics *diagnostics, const wf_workflow *workflow, wf_job *job,
+                      const wf_entry *entry)
 {
     const wf_value *document = entry->value;
     *job = (wf_job){.document = document,
@@ -91,7 +93,7 @@ static void build_job(wf_faults *faults, const wf_workflow *workflow, wf_job *jo
                     .id = entry->key,
                     .condition = wf_condition_of(wf_value_get(document, "if")),
                     .name = wf_value_get(document, "name"),
-                    .strategy = gather_strategy(faults->arena, document),
+                    .strategy = gather_strategy(diagnostics->arena, document),
                     .concurrency = wf_value_get(document, "concurrency"),
                     .runs_on = wf_value_get(document, "runs-on"),
                     .timeout_minutes = wf_value_get(document, "timeout-minutes"),
@@ -100,13 +102,13 @@ static void build_job(wf_faults *faults, const wf_workflow *workflow, wf_job *jo
                     .env = wf_value_get(document, "env"),
                     .outputs = wf_value_get(document, "outputs"),
                     .defaults = wf_dig(document, "defaults.run"),
-                    .steps = wf_steps_build(faults, wf_value_get(document, "steps")),
+                    .steps = wf_steps_build(diagnostics, wf_value_get(document, "steps")),
                     .uses = wf_value_get(document, "uses"),
                     .with = wf_value_get(document, "with"),
                     .secrets = wf_value_get(document, "secrets")};
-    wf_check_id(faults, job->pos, "job", job->id);
-    build_needs(faults, workflow, job);
-    job->known_cells = wf_strategy_check(faults, job->strategy);
+    wf_check_id(diagnostics, job->pos, "job", job->id);
+    build_needs(diagnostics, workflow, job);
+    job->known_cells = wf_strategy_check(diagnostics, job->strategy);
 }
 
 typedef struct visit {
@@ -116,7 +118,8 @@ typedef struct visit {
 } visit;
 
 /* `start` is the job whose need closes the cycle. */
-static void report_cycle(wf_faults *faults, const wf_workflow *workflow, const visit *visits, size_t start)
+static void report_cycle(wf_diagnostics *diagnostics, const wf_workflow *workflow, const visit *visits,
+                         size_t start)
 {
     WF_AUTO_BUF wf_buf path = {0};
     size_t at = start;
@@ -125,14 +128,14 @@ static void report_cycle(wf_faults *faults, const wf_workflow *workflow, const v
         at = workflow->jobs[at].needs[visits[at].next_need - 1];
     } while (at != start && path.len < 500);
     const wf_job *job = &workflow->jobs[start];
-    wf_fault(faults, wf_pos_of(wf_value_get(job->document, "needs")), "jobs need each other in a cycle: %s%s",
-             wf_buf_text(&path), at == start ? job->id : "...");
+    wf_diagnose(diagnostics, wf_pos_of(wf_value_get(job->document, "needs")),
+                "jobs need each other in a cycle: %s%s", wf_buf_text(&path), at == start ? job->id : "...");
 }
 
 /* Depth first, without recursion: a chain may be as long as the file allows. */
-static void check_cycles(wf_faults *faults, const wf_workflow *workflow)
+static void check_cycles(wf_diagnostics *diagnostics, const wf_workflow *workflow)
 {
-    visit *visits = WF_NEW_ARRAY(faults->arena, visit, workflow->job_count);
+    visit *visits = WF_NEW_ARRAY(diagnostics->arena, visit, workflow->job_count);
     for (size_t root = 0; visits && root < workflow->job_count; root++) {
         for (size_t at = root; visits[root].state != DONE;) {
             const wf_job *job = &workflow->jobs[at];
@@ -144,7 +147,7 @@ static void check_cycles(wf_faults *faults, const wf_workflow *workflow)
             }
             size_t need = job->needs[visits[at].next_need++];
             if (visits[need].state == OPEN) {
-                report_cycle(faults, workflow, visits, at);
+                report_cycle(diagnostics, workflow, visits, at);
             } else if (visits[need].state == UNSEEN) {
                 visits[need].from = at;
                 at = need;
@@ -154,7 +157,7 @@ static void check_cycles(wf_faults *faults, const wf_workflow *workflow)
 }
 
 /* The cycle or unknown job behind this is reported too, at its own place. */
-static void check_start(wf_faults *faults, const wf_workflow *workflow)
+static void check_start(wf_diagnostics *diagnostics, const wf_workflow *workflow)
 {
     for (size_t i = 0; i < workflow->job_count; i++) {
         const wf_value *document = workflow->jobs[i].document, *needs = wf_value_get(document, "needs");
@@ -162,23 +165,23 @@ static void check_start(wf_faults *faults, const wf_workflow *workflow)
             return;
     }
     if (workflow->job_count)
-        wf_fault(faults, workflow->jobs[0].pos,
-                 "no job can start: the workflow must contain at least one job with no dependencies");
+        wf_diagnose(diagnostics, workflow->jobs[0].pos,
+                    "no job can start: the workflow must contain at least one job with no dependencies");
 }
 
-wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_dialect dialect)
+wf_workflow *wf_workflow_build(wf_diagnostics *diagnostics, const wf_value *document, wf_dialect dialect)
 {
-    const wf_value *checked = wf_schema_check(faults, document, &wf_workflow_schema, dialect);
+    const wf_value *checked = wf_schema_check(diagnostics, document, &wf_workflow_schema, dialect);
     const wf_value *jobs = wf_value_get(checked, "jobs");
-    wf_workflow *workflow = WF_NEW(faults->arena, wf_workflow);
-    wf_job *list = WF_NEW_ARRAY(faults->arena, wf_job, wf_value_count(jobs));
+    wf_workflow *workflow = WF_NEW(diagnostics->arena, wf_workflow);
+    wf_job *list = WF_NEW_ARRAY(diagnostics->arena, wf_job, wf_value_count(jobs));
     if (!checked || !workflow || !list)
         return NULL;
     *workflow =
         (wf_workflow){.document = checked,
                       .dialect = dialect,
                       .name = wf_get_text(checked, "name"),
-                      .triggers = wf_triggers_build(faults, wf_value_get(checked, "on")),
+                      .triggers = wf_triggers_build(diagnostics, wf_value_get(checked, "on")),
                       .env = wf_value_get(checked, "env"),
                       .concurrency = wf_value_get(checked, "concurrency"),
                       .defaults = wf_dig(checked, "defaults.run"),
@@ -186,13 +189,13 @@ wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_d
                       .whole_minutes = dialect == WF_YAML || wf_flag_at(checked, "whole-minute-timeouts"),
                       .jobs = list,
                       .job_count = wf_value_count(jobs)};
-    workflow->outputs = build_outputs(faults->arena, workflow);
-    wf_inputs_check_definitions(faults, workflow);
+    workflow->outputs = build_outputs(diagnostics->arena, workflow);
+    wf_inputs_check_definitions(diagnostics, workflow);
     if (jobs && !jobs->count)
-        wf_fault(faults, jobs->pos, "the workflow needs at least one job");
+        wf_diagnose(diagnostics, jobs->pos, "the workflow needs at least one job");
     for (size_t i = 0; i < workflow->job_count; i++)
-        build_job(faults, workflow, &list[i], &wf_entries(jobs)[i]);
-    check_start(faults, workflow);
-    check_cycles(faults, workflow);
+        build_job(diagnostics, workflow, &list[i], &wf_entries(jobs)[i]);
+    check_start(diagnostics, workflow);
+    check_cycles(diagnostics, workflow);
     return workflow;
 }

@@ -78,14 +78,14 @@ typedef struct wf_workflow {
 
 /* Builds the model from a document, reporting what is wrong. Calls are left for the loader to resolve.
  * NULL if too little of it is usable. */
-wf_workflow *wf_workflow_build(wf_faults *faults, const wf_value *document, wf_dialect dialect);
+wf_workflow *wf_workflow_build(wf_diagnostics *diagnostics, const wf_value *document, wf_dialect dialect);
 /* For a job's or a composite action's checked `steps`. */
-wf_steps wf_steps_build(wf_faults *faults, const wf_value *list);
+wf_steps wf_steps_build(wf_diagnostics *diagnostics, const wf_value *list);
 /* For a checked `on`: event -> its settings. */
-const wf_value *wf_triggers_build(wf_faults *faults, const wf_value *on);
+const wf_value *wf_triggers_build(wf_diagnostics *diagnostics, const wf_value *on);
 wf_condition wf_condition_of(const wf_value *checked);
 /* Reports an id that GitHub would refuse. */
-void wf_check_id(wf_faults *faults, wf_pos pos, const char *what, const char *id);
+void wf_check_id(wf_diagnostics *diagnostics, wf_pos pos, const char *what, const char *id);
 
 const wf_job *wf_workflow_job(const wf_workflow *workflow, const char *id);
 bool wf_workflow_takes(const wf_workflow *workflow, const char *event);

@@ -23,7 +23,7 @@ const char *wf_draft_name(wf_arena *arena)
     return wf_format(arena, ".wfrun-%016" PRIx64 ".part", tag);
 }
 
-static int fill(int *fd, wf_delivery *d, wf_error *err)
+static int fill(int *fd, wf_atomic_copy *d, wf_error *err)
 {
     char chunk[128 * 1024];
     d->progress.total = d->body.size;
@@ -40,7 +40,7 @@ static int fill(int *fd, wf_delivery *d, wf_error *err)
     return WF_OK;
 }
 
-static int put_in_place(int folder, const char *draft, const wf_delivery *d, wf_error *err)
+static int put_in_place(int folder, const char *draft, const wf_atomic_copy *d, wf_error *err)
 {
     /* Unlike RENAME_NOREPLACE, a link works on NFS. A file system without links gets a plain rename. */
     if (d->only_new && linkat(folder, draft, folder, wf_path_name(d->path), 0) == 0)
@@ -52,7 +52,7 @@ static int put_in_place(int folder, const char *draft, const wf_delivery *d, wf_
     return WF_OK;
 }
 
-int wf_deliver(wf_delivery *delivery, wf_error *err)
+int wf_atomic_copy_run(wf_atomic_copy *delivery, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *draft = wf_draft_name(&arena);

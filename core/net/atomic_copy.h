@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "net/progress.h"
 
-typedef struct wf_delivery {
+typedef struct wf_atomic_copy {
     const wf_fs *fs;
     const wf_stop *stop;
     const char *path; /* the folders above it are made */
@@ -13,9 +13,9 @@ typedef struct wf_delivery {
     bool only_new; /* WF_EEXISTS instead of replacing a file */
     bool durable;  /* reach the disk first */
     wf_progress progress;
-} wf_delivery;
+} wf_atomic_copy;
 
-WF_MUST_USE int wf_deliver(wf_delivery *delivery, wf_error *err);
+WF_MUST_USE int wf_atomic_copy_run(wf_atomic_copy *delivery, wf_error *err);
 /* All of an open file, as a body. */
 WF_MUST_USE int wf_whole_file(wf_http_body *out, int fd, wf_error *err);
 /* A hidden name that no other writer, on any machine, will choose. */

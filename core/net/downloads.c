@@ -32,7 +32,7 @@ int wf_downloads_open(int *out, const wf_downloads *store, const char *sha256, w
     WF_AUTO_FD int fd = wf_is_sha256(sha256) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     int status = fd < 0 ? WF_ENOTFOUND : wf_check_file(fd, sha256, store->stop, err);
     if (status == WF_EDAMAGED) {
-        wf_say(&store->voice, true, "the stored download %s was damaged, and is dropped", path);
+        wf_say(&store->messages, true, "the stored download %s was damaged, and is dropped", path);
         unlink(path);
     }
     if (status == WF_EDAMAGED || status == WF_ENOTFOUND)
@@ -70,30 +70,30 @@ static int find_or_claim(int *stored, int *partial, const wf_downloads *store, c
     }
 }
 
-static int receive(wf_intake *intake, const char *sha256, wf_download_source source, void *user,
+static int receive(wf_hashed_file *hashed_file, const char *sha256, wf_download_source source, void *user,
                    wf_error *err)
 {
-    wf_http_sink sink = wf_intake_sink(intake, sha256 != NULL);
-    if (sink.held && wf_intake_check(intake, sha256, err) == WF_OK)
+    wf_http_sink sink = wf_hashed_file_sink(hashed_file, sha256 != NULL);
+    if (sink.held && wf_hashed_file_check(hashed_file, sha256, err) == WF_OK)
         return WF_OK;
     WF_TRY(source(user, &sink, err));
-    int status = sha256 ? wf_intake_check(intake, sha256, err) : WF_OK;
+    int status = sha256 ? wf_hashed_file_check(hashed_file, sha256, err) : WF_OK;
     if (status == WF_OK || !sink.held)
         return status;
     /* The fault may be in what an earlier run left. */
     WF_TRY(sink.restart(sink.user, err));
     sink.held = 0;
     WF_TRY(source(user, &sink, err));
-    return wf_intake_check(intake, sha256, err);
+    return wf_hashed_file_check(hashed_file, sha256, err);
 }
 
-static int keep(wf_download *out, wf_arena *arena, const wf_downloads *store, const wf_intake *intake,
-                const char *path, wf_error *err)
+static int keep(wf_download *out, wf_arena *arena, const wf_downloads *store,
+                const wf_hashed_file *hashed_file, const char *path, wf_error *err)
 {
-    out->digest = wf_intake_digest(intake);
+    out->digest = wf_hashed_file_digest(hashed_file);
     const char *target = stored_path(arena, store, out->digest.hex);
     WF_TRY(wf_make_folders(wf_path_parent(arena, target), 0700, err));
-    if (lseek(intake->fd, 0, SEEK_SET) < 0 || rename(path, target) < 0)
+    if (lseek(hashed_file->fd, 0, SEEK_SET) < 0 || rename(path, target) < 0)
         return wf_fail_errno(err, "write %s", target);
     return WF_OK;
 }
@@ -116,14 +116,14 @@ int wf_downloads_get(wf_download *out, const wf_downloads *store, const char *sh
     }
     flock(fd, LOCK_EX); /* keeps wf_downloads_trim away */
 
-    wf_intake intake;
-    WF_TRY(wf_intake_start(&intake, fd, store->stop, err));
-    int status = receive(&intake, sha256, source, user, err);
+    wf_hashed_file hashed_file;
+    WF_TRY(wf_hashed_file_start(&hashed_file, fd, store->stop, err));
+    int status = receive(&hashed_file, sha256, source, user, err);
     if (status == WF_OK)
-        status = keep(out, &arena, store, &intake, path, err);
+        status = keep(out, &arena, store, &hashed_file, path, err);
     if (status == WF_OK)
         out->fd = wf_take_fd(&fd);
-    else if (!sha256 || !intake.size || (status != WF_EUNREACHABLE && status != WF_ESTOPPED))
+    else if (!sha256 || !hashed_file.size || (status != WF_EUNREACHABLE && status != WF_ESTOPPED))
         unlink(path);
     return status;
 }
@@ -159,24 +159,24 @@ void wf_downloads_note(const wf_downloads *store, const char *address, const wf_
     if (wf_make_folders(wf_path_parent(&arena, path), 0700, &err) < 0 ||
         wf_json_save(path, dated, &err) < 0) {
         unlink(path);
-        wf_say(&store->voice, true, "the download will not be there offline: %s", err.message);
+        wf_say(&store->messages, true, "the download will not be there offline: %s", err.message);
     }
 }
 
-const wf_value *wf_downloads_recall(wf_arena *arena, const wf_downloads *store, const char *address)
+const wf_value *wf_downloads_find_last(wf_arena *arena, const wf_downloads *store, const char *address)
 {
     const char *path = note_path(arena, store, address);
     const wf_value *note = read_note(arena, path);
     if (wf_number_at(note, "format") > FORMAT)
-        wf_say(&store->voice, true, "%s was written by a newer wfrun, so it is not used", path);
+        wf_say(&store->messages, true, "%s was written by a newer wfrun, so it is not used", path);
     if (wf_number_at(note, "format") != FORMAT)
         return NULL;
     utimensat(AT_FDCWD, path, NULL, 0);
     return note;
 }
 
-void wf_downloads_confess(const wf_downloads *store, const wf_net *net, const char *what,
-                          const wf_value *note, const wf_error *cause)
+void wf_downloads_warn_stale(const wf_downloads *store, const wf_net *net, const char *what,
+                             const wf_value *note, const wf_error *cause)
 {
     static const struct {
         const char *name;
@@ -187,7 +187,7 @@ void wf_downloads_confess(const wf_downloads *store, const wf_net *net, const ch
     while (unit + 1 < WF_COUNT(units) && age < units[unit].seconds)
         unit++;
     long long count = age / units[unit].seconds;
-    wf_say(&store->voice, !net->offline, "using the stored copy of %s, fetched %lld %s%s ago%s%s", what,
+    wf_say(&store->messages, !net->offline, "using the stored copy of %s, fetched %lld %s%s ago%s%s", what,
            count, units[unit].name, count == 1 ? "" : "s",
            net->offline ? "" : ", as the server is unreachable: ", net->offline ? "" : cause->message);
 }

@@ -7,7 +7,7 @@
 typedef struct wf_downloads {
     const char *folder;
     const wf_stop *stop;
-    wf_voice voice;
+    wf_message_sink messages;
 } wf_downloads;
 
 /* Where the store is, under the state's cache folder. */
@@ -33,10 +33,10 @@ WF_MUST_USE int wf_downloads_get(wf_download *out, const wf_downloads *store, co
 /* Notes are objects. Only a digest of the `address` is stored, and saving one adds the time as `fetched`. */
 void wf_downloads_note(const wf_downloads *store, const char *address, const wf_value *note);
 /* NULL if there is none. */
-const wf_value *wf_downloads_recall(wf_arena *arena, const wf_downloads *store, const char *address);
+const wf_value *wf_downloads_find_last(wf_arena *arena, const wf_downloads *store, const char *address);
 /* Says that the copy that a note describes stands in, and how old it is. `cause` is why. */
-void wf_downloads_confess(const wf_downloads *store, const wf_net *net, const char *what,
-                          const wf_value *note, const wf_error *cause);
+void wf_downloads_warn_stale(const wf_downloads *store, const wf_net *net, const char *what,
+                             const wf_value *note, const wf_error *cause);
 
 /* Removes the least recently used files under the state's cache folder until `limit` bytes are left. Returns
  * the bytes freed. */

@@ -73,7 +73,7 @@ int wf_fetch_url(wf_download *out, const wf_downloads *store, const wf_http_requ
     WF_TRY(wf_url_parse(&url, &arena, NULL, request->url, err));
     const char *address = wf_format(&arena, "%s\n%s", url.text, wf_text_at(request->headers, "accept"));
     const char *shown = wf_url_shown(&arena, url.text);
-    const wf_value *note = sha256 ? NULL : wf_downloads_recall(&arena, store, address);
+    const wf_value *note = sha256 ? NULL : wf_downloads_find_last(&arena, store, address);
     WF_AUTO_FD int copy = -1;
     if (note && wf_downloads_open(&copy, store, wf_text_at(note, "sha256"), err) == WF_ESTOPPED)
         return WF_ESTOPPED;
@@ -89,7 +89,7 @@ int wf_fetch_url(wf_download *out, const wf_downloads *store, const wf_http_requ
     if (copy >= 0 && f.response.status == 304)
         wf_downloads_note(store, address, note);
     else if (copy >= 0 && status == WF_EUNREACHABLE && !wf_http_is_refusal(f.response.status))
-        wf_downloads_confess(store, request->net, shown, note, err);
+        wf_downloads_warn_stale(store, request->net, shown, note, err);
     else
         return explain(&f, shown, status, err);
     out->fd = wf_take_fd(&copy);

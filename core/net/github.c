@@ -69,7 +69,7 @@ static int ask(wf_http_response *out, wf_github *github, wf_http_request request
     request.headers = headers;
     request.retries = RETRIES;
     request.final_status = 429;
-    request.voice = github->voice;
+    request.messages = github->messages;
     WF_TRY(wf_http_send(out, arena, &request, err));
     return check(github, out, request.url, err);
 }

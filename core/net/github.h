@@ -7,7 +7,7 @@ typedef struct wf_github {
     /* Set these, and then call wf_github_locate. */
     wf_arena *arena;
     wf_net net;
-    wf_voice voice;
+    wf_message_sink messages;
     const char *home; /* the server that the user's settings name */
 
     const char *server, *api, *repository;

@@ -307,7 +307,7 @@ static int persist(transfer *t, const char *shown, wf_error *err)
             return status;
         if (!passing || retries_made >= t->request.retries || delay > LONGEST_RETRY_AFTER)
             return status;
-        wf_say(&t->request.voice, false, "%s: %s; trying again in %.1f s", shown,
+        wf_say(&t->request.messages, false, "%s: %s; trying again in %.1f s", shown,
                status < 0 ? err->message : wf_format(t->arena, "HTTP %d", t->response.status),
                (double)delay / 1000);
         WF_TRY(wf_stop_wait(t->request.stop, -1, 0, wf_now() + delay, err));
@@ -344,7 +344,7 @@ int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *
     wf_url url;
     WF_TRY(parse(&url, arena, request, NULL, request->url, err));
     wf_http_pool pool = {0};
-    transfer t = {*request, arena, url.origin, .progress = {request->voice, request->label},
+    transfer t = {*request, arena, url.origin, .progress = {request->messages, request->label},
                   .held = request->sink ? request->sink->held : 0};
     t.request.url = url.text;
     t.request.method = request->method ? request->method : "GET";

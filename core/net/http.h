@@ -11,12 +11,12 @@ typedef struct wf_net {
 } wf_net;
 
 /* Takes lines for a person to read, without their newline. A zeroed one drops them. */
-typedef struct wf_voice {
+typedef struct wf_message_sink {
     void (*say)(void *user, bool warning, const char *line);
     void *user;
-} wf_voice;
+} wf_message_sink;
 
-WF_PRINTF(3, 4) void wf_say(const wf_voice *voice, bool warning, const char *format, ...);
+WF_PRINTF(3, 4) void wf_say(const wf_message_sink *messages, bool warning, const char *format, ...);
 
 /* No usable answer came: the run is offline, or the server is unknown, down, stalled, cut the transfer or is
  * overloaded. A stored copy may stand in. Every other code means that the request was refused or is wrong. */
@@ -73,11 +73,11 @@ typedef struct wf_http_request {
     const wf_http_sink *sink; /* without one, the body is given back */
     size_t limit;             /* of a body that is given back: 16 MiB */
 
-    int retries;          /* after a failed transfer, 408, 429, 500, 502, 503 or 504 */
-    int final_status;     /* one of those that the caller would rather see at once, or 0 */
-    int64_t connect_time; /* 15 s */
-    int64_t stall_time;   /* the longest silence: 60 s */
-    wf_voice voice;       /* hears of retries, and of progress under a `label` */
+    int retries;              /* after a failed transfer, 408, 429, 500, 502, 503 or 504 */
+    int final_status;         /* one of those that the caller would rather see at once, or 0 */
+    int64_t connect_time;     /* 15 s */
+    int64_t stall_time;       /* the longest silence: 60 s */
+    wf_message_sink messages; /* hears of retries, and of progress under a `label` */
     const char *label;
 } wf_http_request;
 

@@ -18,8 +18,8 @@ static int check_bucket(wf_arena *arena, const char *address, wf_error *err)
     return WF_OK;
 }
 
-int wf_depot_locate(const char **out, wf_arena *arena, const char *address, const char *cwd, const char *home,
-                    wf_error *err)
+int wf_object_store_locate(const char **out, wf_arena *arena, const char *address, const char *cwd,
+                           const char *home, wf_error *err)
 {
     wf_url url;
     *out = address;
@@ -39,21 +39,23 @@ int wf_depot_locate(const char **out, wf_arena *arena, const char *address, cons
     return WF_OK;
 }
 
-void wf_depot_open(wf_depot *depot, const char *address, const char *below)
+void wf_object_store_open(wf_object_store *store, const char *address, const char *below)
 {
     bool is_http = wf_is_http_url(address);
     size_t length = is_http ? strcspn(address, "?#") : strlen(address);
-    depot->kind = is_http ? &wf_http_depot : *address == '/' ? &wf_folder_depot : &wf_s3_depot;
-    depot->query = wf_strndup(depot->arena, address + length, strcspn(address + length, "#"));
+    store->kind = is_http           ? &wf_http_object_store
+                  : *address == '/' ? &wf_folder_object_store
+                                    : &wf_s3_object_store;
+    store->query = wf_strndup(store->arena, address + length, strcspn(address + length, "#"));
     while (length > 1 && address[length - 1] == '/')
         length--;
-    depot->base = wf_format(depot->arena, "%.*s%s%s", (int)length, address, *below ? "/" : "", below);
-    depot->shown = is_http ? wf_url_shown(depot->arena, depot->base) : depot->base;
+    store->base = wf_format(store->arena, "%.*s%s%s", (int)length, address, *below ? "/" : "", below);
+    store->shown = is_http ? wf_url_shown(store->arena, store->base) : store->base;
 }
 
-void wf_depot_close(wf_depot *depot)
+void wf_object_store_close(wf_object_store *store)
 {
-    wf_http_pool_free(&depot->pool);
+    wf_http_pool_free(&store->pool);
 }
 
 static int gather(void *text, wf_span bytes, wf_error *err)
@@ -71,29 +73,29 @@ static int forget(void *text, wf_error *err)
     return WF_OK;
 }
 
-int wf_depot_read(wf_span *out, wf_depot *depot, const char *name, wf_error *err)
+int wf_object_store_read(wf_span *out, wf_object_store *store, const char *name, wf_error *err)
 {
     WF_AUTO_BUF wf_buf text = {0};
-    WF_TRY(depot->kind->get(depot, name, &(wf_http_sink){gather, forget, &text}, NULL, err));
-    *out = (wf_span){wf_buf_keep(&text, depot->arena), text.len};
-    return wf_arena_check(depot->arena, err);
+    WF_TRY(store->kind->get(store, name, &(wf_http_sink){gather, forget, &text}, NULL, err));
+    *out = (wf_span){wf_buf_keep(&text, store->arena), text.len};
+    return wf_arena_check(store->arena, err);
 }
 
-wf_http_request wf_depot_request(wf_depot *depot, const char *method, uint64_t body_size)
+wf_http_request wf_object_store_request(wf_object_store *store, const char *method, uint64_t body_size)
 {
     /* A server is silent while it moves a large body into place. */
-    int64_t stall_time = (depot->patience ? depot->patience : 60000) + (int64_t)(body_size / SLOWEST_DISK);
-    return (wf_http_request){depot->net,
-                             depot->stop,
-                             &depot->pool,
+    int64_t stall_time = (store->patience ? store->patience : 60000) + (int64_t)(body_size / SLOWEST_DISK);
+    return (wf_http_request){store->net,
+                             store->stop,
+                             &store->pool,
                              method,
-                             .retries = depot->retries,
-                             .connect_time = depot->patience,
+                             .retries = store->retries,
+                             .connect_time = store->patience,
                              .stall_time = stall_time,
-                             .voice = depot->voice};
+                             .messages = store->messages};
 }
 
-int wf_depot_check(const wf_http_response *response, wf_error *err)
+int wf_object_store_check(const wf_http_response *response, wf_error *err)
 {
     int status = wf_http_check(response, err);
     if (response->status == 412)

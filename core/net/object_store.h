@@ -8,12 +8,12 @@
 #include "net/aws.h"
 #include "net/http.h"
 
-typedef struct wf_depot {
-    /* Set these before wf_depot_open. */
+typedef struct wf_object_store {
+    /* Set these before wf_object_store_open. */
     wf_arena *arena;
     const wf_net *net;
     const wf_stop *stop;
-    wf_voice voice;
+    wf_message_sink messages;
     const wf_fs *fs;     /* that a folder is in */
     const char *locks;   /* a folder of this machine's */
     const char *token;   /* a bearer token for HTTP, or NULL */
@@ -21,16 +21,16 @@ typedef struct wf_depot {
     int retries;
     int64_t patience; /* for connecting, and for silence; 0 for the usual */
 
-    const struct wf_depot_kind *kind;
+    const struct wf_object_store_kind *kind;
     const char *shown; /* its address without credentials, which also tells depots apart */
     const char *base;  /* the same with them, up to the query */
     const char *query; /* "" or "?..." */
     wf_aws aws;        /* read at the first request */
     bool only_takes;   /* the HTTP server did not allow the latest read */
     wf_http_pool pool;
-} wf_depot;
+} wf_object_store;
 
-#define WF_AUTO_DEPOT __attribute__((cleanup(wf_depot_close)))
+#define WF_AUTO_OBJECT_STORE __attribute__((cleanup(wf_object_store_close)))
 
 enum {
     WF_PUT_ONLY_NEW = 1, /* WF_EEXISTS if there is such an object, where the depot can tell */
@@ -38,28 +38,29 @@ enum {
 };
 
 /* A `label` (may be NULL) starts the lines about progress. */
-typedef struct wf_depot_kind {
-    int (*get)(wf_depot *depot, const char *name, const wf_http_sink *sink, const char *label, wf_error *err);
-    /* The object appears whole or not at all. */
-    int (*put)(wf_depot *depot, const char *name, wf_http_body body, unsigned flags, const char *label,
+typedef struct wf_object_store_kind {
+    int (*get)(wf_object_store *store, const char *name, const wf_http_sink *sink, const char *label,
                wf_error *err);
-    int (*remove)(wf_depot *depot, const char *name, wf_error *err);
+    /* The object appears whole or not at all. */
+    int (*put)(wf_object_store *store, const char *name, wf_http_body body, unsigned flags, const char *label,
+               wf_error *err);
+    int (*remove)(wf_object_store *store, const char *name, wf_error *err);
     /* Adds name -> when it was written. Only a prefix that ends in "/" reaches deeper, and only in a bucket.
      */
-    int (*list)(wf_value *names, wf_depot *depot, const char *prefix, wf_error *err);
-} wf_depot_kind;
+    int (*list)(wf_value *names, wf_object_store *store, const char *prefix, wf_error *err);
+} wf_object_store_kind;
 
-extern const wf_depot_kind wf_folder_depot, wf_http_depot, wf_s3_depot;
+extern const wf_object_store_kind wf_folder_object_store, wf_http_object_store, wf_s3_object_store;
 
 /* Checks an address, and resolves one of a folder against `cwd` and `home` (may be NULL). */
-WF_MUST_USE int wf_depot_locate(const char **out, wf_arena *arena, const char *address, const char *cwd,
-                                const char *home, wf_error *err);
-/* Takes an address from wf_depot_locate, and a path below it or "". Does no I/O. */
-void wf_depot_open(wf_depot *depot, const char *address, const char *below);
+WF_MUST_USE int wf_object_store_locate(const char **out, wf_arena *arena, const char *address,
+                                       const char *cwd, const char *home, wf_error *err);
+/* Takes an address from wf_object_store_locate, and a path below it or "". Does no I/O. */
+void wf_object_store_open(wf_object_store *store, const char *address, const char *below);
 /* Reads a small object into the depot's arena. */
-WF_MUST_USE int wf_depot_read(wf_span *out, wf_depot *depot, const char *name, wf_error *err);
-void wf_depot_close(wf_depot *depot);
+WF_MUST_USE int wf_object_store_read(wf_span *out, wf_object_store *store, const char *name, wf_error *err);
+void wf_object_store_close(wf_object_store *store);
 
 /* For the kinds: a request with the depot's settings, and the judgement of its answer. */
-wf_http_request wf_depot_request(wf_depot *depot, const char *method, uint64_t body_size);
-WF_MUST_USE int wf_depot_check(const wf_http_response *response, wf_error *err);
+wf_http_request wf_object_store_request(wf_object_store *store, const char *method, uint64_t body_size);
+WF_MUST_USE int wf_object_store_check(const wf_http_response *response, wf_error *err);

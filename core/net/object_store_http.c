@@ -19,47 +19,49 @@ enum {
     LARGE_BODY = 1 << 20
 };
 
-static wf_http_request request_for(wf_depot *depot, const char *method, const char *name, uint64_t body_size)
+static wf_http_request request_for(wf_object_store *store, const char *method, const char *name,
+                                   uint64_t body_size)
 {
-    wf_arena *arena = depot->arena;
-    wf_http_request request = wf_depot_request(depot, method, body_size);
-    request.url = wf_format(arena, "%s/%s%s", depot->base, wf_url_escape(arena, name, ""), depot->query);
+    wf_arena *arena = store->arena;
+    wf_http_request request = wf_object_store_request(store, method, body_size);
+    request.url = wf_format(arena, "%s/%s%s", store->base, wf_url_escape(arena, name, ""), store->query);
     wf_value *headers = wf_object(arena);
-    if (depot->token)
-        wf_set_text(arena, headers, "Authorization", wf_format(arena, "Bearer %s", depot->token));
+    if (store->token)
+        wf_set_text(arena, headers, "Authorization", wf_format(arena, "Bearer %s", store->token));
     request.headers = headers;
     return request;
 }
 
-static int get(wf_depot *depot, const char *name, const wf_http_sink *sink, const char *label, wf_error *err)
+static int get(wf_object_store *store, const char *name, const wf_http_sink *sink, const char *label,
+               wf_error *err)
 {
-    wf_http_request request = request_for(depot, "GET", name, 0);
+    wf_http_request request = request_for(store, "GET", name, 0);
     request.sink = sink;
     request.label = label;
     wf_http_response response;
-    WF_TRY(wf_http_send(&response, depot->arena, &request, err));
+    WF_TRY(wf_http_send(&response, store->arena, &request, err));
     int status = response.status;
-    depot->only_takes =
+    store->only_takes =
         status == 401 || status == 403 || status == 405 || status == 501 || response.is_diverted;
-    const char *answered = wf_url_shown(depot->arena, response.url);
+    const char *answered = wf_url_shown(store->arena, response.url);
     if (wf_ends_with(answered, "/") && !response.is_diverted)
         return wf_fail(err, WF_ENOTFOUND, "%s is a folder", answered);
-    return wf_depot_check(&response, err);
+    return wf_object_store_check(&response, err);
 }
 
 /* WebDAV makes one folder at a time. Returns whether any was made; the PUT that follows has the last word. */
-static bool make_folders(wf_depot *depot)
+static bool make_folders(wf_object_store *store)
 {
     bool made = false;
-    const char *path = strchr(strstr(depot->base, "://") + 3, '/');
+    const char *path = strchr(strstr(store->base, "://") + 3, '/');
     for (const char *end = path; end && *end;) {
         end = strchrnul(end + 1, '/');
-        wf_http_request request = request_for(depot, "MKCOL", "", 0);
-        request.url = wf_format(depot->arena, "%.*s/%s", (int)(end - depot->base), depot->base, depot->query);
+        wf_http_request request = request_for(store, "MKCOL", "", 0);
+        request.url = wf_format(store->arena, "%.*s/%s", (int)(end - store->base), store->base, store->query);
         request.retries = 0;
         wf_http_response response;
         wf_error ignored;
-        if (wf_http_send(&response, depot->arena, &request, &ignored) < 0)
+        if (wf_http_send(&response, store->arena, &request, &ignored) < 0)
             break;
         made |= response.status == 201 || response.status == 405; /* the latter: someone else just has */
     }
@@ -103,69 +105,69 @@ static bool is_doubtful(const wf_http_response *response)
 }
 
 /* Settles a doubtful answer to a PUT by reading the object back. */
-static int confirm(wf_depot *depot, const char *name, wf_http_body body, const wf_http_response *answer,
-                   wf_error *err)
+static int confirm(wf_object_store *store, const char *name, wf_http_body body,
+                   const wf_http_response *answer, wf_error *err)
 {
     comparison c = {body};
-    depot->only_takes = false;
-    int status = get(depot, name, &(wf_http_sink){compare, compare_again, &c, .verified = true}, NULL, err);
-    if ((status == WF_OK && c.at == body.size) || (depot->only_takes && !answer->is_diverted))
+    store->only_takes = false;
+    int status = get(store, name, &(wf_http_sink){compare, compare_again, &c, .verified = true}, NULL, err);
+    if ((status == WF_OK && c.at == body.size) || (store->only_takes && !answer->is_diverted))
         return WF_OK;
     if (status != WF_OK && status != WF_ENOTFOUND && status != WF_EINVAL)
         return status;
     return wf_fail(err, WF_EINVAL,
                    "%s/%s cannot be read back: the upload was answered by %s; is that a sign-in page?",
-                   depot->shown, name, wf_url_shown(depot->arena, answer->url));
+                   store->shown, name, wf_url_shown(store->arena, answer->url));
 }
 
-static int send_object(wf_depot *depot, const char *name, wf_http_body body, unsigned flags,
+static int send_object(wf_object_store *store, const char *name, wf_http_body body, unsigned flags,
                        const char *label, wf_error *err)
 {
-    wf_http_request request = request_for(depot, "PUT", name, body.size);
+    wf_http_request request = request_for(store, "PUT", name, body.size);
     request.body = body;
     request.label = label;
     if (flags & WF_PUT_ONLY_NEW)
-        wf_set_text(depot->arena, (wf_value *)request.headers, "If-None-Match", "*");
+        wf_set_text(store->arena, (wf_value *)request.headers, "If-None-Match", "*");
     if (body.size >= LARGE_BODY) /* which should not have to be sent twice */
-        make_folders(depot);
+        make_folders(store);
     /* A missing folder is 409 by the standard, 500 to nginx and 404 to others. */
     request.final_status = 500;
     wf_http_response response;
-    WF_TRY(wf_http_send(&response, depot->arena, &request, err));
+    WF_TRY(wf_http_send(&response, store->arena, &request, err));
     bool may_lack_folder = response.status == 404 || response.status == 409 || response.status == 500;
-    if (may_lack_folder && (make_folders(depot) || (response.status == 500 && request.retries))) {
+    if (may_lack_folder && (make_folders(store) || (response.status == 500 && request.retries))) {
         request.final_status = 0;
         request.retries -= request.retries > 0;
-        WF_TRY(wf_http_send(&response, depot->arena, &request, err));
+        WF_TRY(wf_http_send(&response, store->arena, &request, err));
     }
     if (is_doubtful(&response))
-        return confirm(depot, name, body, &response, err);
-    int status = wf_depot_check(&response, err);
+        return confirm(store, name, body, &response, err);
+    int status = wf_object_store_check(&response, err);
     return status == WF_ENOTFOUND ? err->code = WF_EINVAL : status;
 }
 
 /* A missing or damaged index is an empty one. */
-static int read_index(const wf_value **entries, wf_depot *depot, wf_error *err)
+static int read_index(const wf_value **entries, wf_object_store *store, wf_error *err)
 {
     wf_span text;
     const wf_value *index = NULL;
-    int status = wf_depot_read(&text, depot, INDEX, err);
+    int status = wf_object_store_read(&text, store, INDEX, err);
     if (status < 0 && status != WF_ENOTFOUND)
         return status;
-    if (status == WF_OK && wf_json_parse(&index, depot->arena, text, WF_JSON_EXACT_KEYS, err) == WF_OK &&
+    if (status == WF_OK && wf_json_parse(&index, store->arena, text, WF_JSON_EXACT_KEYS, err) == WF_OK &&
         wf_number_at(index, "format") > INDEX_FORMAT)
-        return wf_fail(err, WF_EINVAL, "%s was written by a newer wfrun", depot->shown);
+        return wf_fail(err, WF_EINVAL, "%s was written by a newer wfrun", store->shown);
     *entries =
         wf_kind_of(wf_value_get(index, "entries")) == WF_OBJECT ? wf_value_get(index, "entries") : NULL;
     return WF_OK;
 }
 
 /* Entries are kept in the order of their writing, so that the oldest drop out. */
-static int add_to_index(wf_depot *depot, const char *name, wf_error *err)
+static int add_to_index(wf_object_store *store, const char *name, wf_error *err)
 {
-    wf_arena *arena = depot->arena;
+    wf_arena *arena = store->arena;
     const wf_value *earlier = NULL;
-    WF_TRY(read_index(&earlier, depot, err));
+    WF_TRY(read_index(&earlier, store, err));
     wf_value *index = wf_object(arena), *entries = wf_map(arena);
     size_t left = wf_value_count(earlier);
     WF_EACH(entry, earlier) {
@@ -177,75 +179,76 @@ static int add_to_index(wf_depot *depot, const char *name, wf_error *err)
     wf_set(arena, index, "entries", entries);
     const char *text = wf_json_text(arena, index, WF_JSON_BYTES);
     WF_TRY(wf_arena_check(arena, err));
-    return send_object(depot, INDEX, wf_http_body_text(wf_span_of(text)), 0, NULL, err);
+    return send_object(store, INDEX, wf_http_body_text(wf_span_of(text)), 0, NULL, err);
 }
 
-static int add_under_lock(int64_t *took, wf_depot *depot, const char *name, wf_error *err)
+static int add_under_lock(int64_t *took, wf_object_store *store, const char *name, wf_error *err)
 {
     WF_AUTO_FD int lock = -1;
     const char *path =
-        wf_format(depot->arena, "%s/index-%.2s", depot->locks, wf_digest_name(depot->arena, depot->shown));
-    WF_TRY(wf_make_folders(depot->locks, 0700, err));
+        wf_format(store->arena, "%s/index-%.2s", store->locks, wf_digest_name(store->arena, store->shown));
+    WF_TRY(wf_make_folders(store->locks, 0700, err));
     int status;
     while ((status = wf_lock(&lock, path, LOCK_EX | LOCK_NB, err)) == WF_EEXISTS)
-        WF_TRY(wf_stop_wait(depot->stop, -1, 0, wf_now() + LOCK_CHECK_TIME, err));
+        WF_TRY(wf_stop_wait(store->stop, -1, 0, wf_now() + LOCK_CHECK_TIME, err));
     WF_TRY(status);
     int64_t start = wf_now();
-    status = add_to_index(depot, name, err);
+    status = add_to_index(store, name, err);
     *took = wf_now() - start;
     return status;
 }
 
 /* Plain servers have no lock. Writers on this machine take turns; against others, each waits for longer than
  * a rival needs between its read and its write, and then looks whether its entry has survived. */
-static int announce(wf_depot *depot, const char *name, wf_error *err)
+static int announce(wf_object_store *store, const char *name, wf_error *err)
 {
     for (int round = 1; round <= INDEX_ROUNDS; round++) {
         int64_t took;
         const wf_value *entries = NULL;
         uint16_t scatter;
-        WF_TRY(add_under_lock(&took, depot, name, err));
+        WF_TRY(add_under_lock(&took, store, name, err));
         if (getrandom(&scatter, sizeof scatter, 0) < 0)
             scatter = 0;
         int64_t delay = SETTLING_TIME + WF_MIN(took * 2, 2000) + scatter % (SETTLING_TIME * round);
-        WF_TRY(wf_stop_wait(depot->stop, -1, 0, wf_now() + delay, err));
-        WF_TRY(read_index(&entries, depot, err));
+        WF_TRY(wf_stop_wait(store->stop, -1, 0, wf_now() + delay, err));
+        WF_TRY(read_index(&entries, store, err));
         if (wf_find(entries, name) || !entries) /* a server that gives nothing back has no use for an index */
             return WF_OK;
     }
-    return wf_fail(err, WF_EINVAL, "%s/" INDEX " does not keep what is written to it", depot->shown);
+    return wf_fail(err, WF_EINVAL, "%s/" INDEX " does not keep what is written to it", store->shown);
 }
 
-static int put(wf_depot *depot, const char *name, wf_http_body body, unsigned flags, const char *label,
+static int put(wf_object_store *store, const char *name, wf_http_body body, unsigned flags, const char *label,
                wf_error *err)
 {
-    WF_TRY(send_object(depot, name, body, flags, label, err));
-    int status = flags & WF_PUT_LISTED ? announce(depot, name, err) : WF_OK;
-    if (status != WF_EINVAL || !depot->only_takes)
+    WF_TRY(send_object(store, name, body, flags, label, err));
+    int status = flags & WF_PUT_LISTED ? announce(store, name, err) : WF_OK;
+    if (status != WF_EINVAL || !store->only_takes)
         return status;
-    wf_say(&depot->voice, false, "no pattern will find it, since the index cannot be read: %s", err->message);
+    wf_say(&store->messages, false, "no pattern will find it, since the index cannot be read: %s",
+           err->message);
     return WF_OK;
 }
 
-static int remove_object(wf_depot *depot, const char *name, wf_error *err)
+static int remove_object(wf_object_store *store, const char *name, wf_error *err)
 {
-    wf_http_request request = request_for(depot, "DELETE", name, 0);
+    wf_http_request request = request_for(store, "DELETE", name, 0);
     request.retries = 0;
     wf_http_response response;
-    WF_TRY(wf_http_send(&response, depot->arena, &request, err));
-    return wf_depot_check(&response, err);
+    WF_TRY(wf_http_send(&response, store->arena, &request, err));
+    return wf_object_store_check(&response, err);
 }
 
-static int list(wf_value *names, wf_depot *depot, const char *prefix, wf_error *err)
+static int list(wf_value *names, wf_object_store *store, const char *prefix, wf_error *err)
 {
     const wf_value *entries = NULL;
     if (!wf_ends_with(prefix, "/"))
-        WF_TRY(read_index(&entries, depot, err));
+        WF_TRY(read_index(&entries, store, err));
     WF_EACH(entry, entries) {
         if (wf_starts_with(entry->key, prefix) && !strchr(entry->key, '/'))
-            wf_set(depot->arena, names, entry->key, entry->value);
+            wf_set(store->arena, names, entry->key, entry->value);
     }
     return WF_OK;
 }
 
-const wf_depot_kind wf_http_depot = {get, put, remove_object, list};
+const wf_object_store_kind wf_http_object_store = {get, put, remove_object, list};

@@ -5,30 +5,32 @@
 
 #include <time.h>
 
-static int get(wf_depot *depot, const char *name, const wf_http_sink *sink, const char *label, wf_error *err)
-{
-    wf_s3_call call = {wf_depot_request(depot, "GET", 0), name};
-    call.request.sink = sink;
-    call.request.label = label;
-    return wf_s3_send(depot, &call, err);
-}
-
-static int put(wf_depot *depot, const char *name, wf_http_body body, unsigned flags, const char *label,
+static int get(wf_object_store *store, const char *name, const wf_http_sink *sink, const char *label,
                wf_error *err)
 {
-    wf_s3_call call = {wf_depot_request(depot, "PUT", body.size), name, .only_new = flags & WF_PUT_ONLY_NEW};
+    wf_s3_call call = {wf_object_store_request(store, "GET", 0), name};
+    call.request.sink = sink;
+    call.request.label = label;
+    return wf_s3_send(store, &call, err);
+}
+
+static int put(wf_object_store *store, const char *name, wf_http_body body, unsigned flags, const char *label,
+               wf_error *err)
+{
+    wf_s3_call call = {wf_object_store_request(store, "PUT", body.size), name,
+                       .only_new = flags & WF_PUT_ONLY_NEW};
     call.request.body = body;
     call.request.label = label;
-    int status = body.size > WF_S3_PART_SIZE ? wf_s3_put_in_parts(depot, name, body, label, err)
-                                             : wf_s3_send(depot, &call, err);
+    int status = body.size > WF_S3_PART_SIZE ? wf_s3_put_in_parts(store, name, body, label, err)
+                                             : wf_s3_send(store, &call, err);
     return status == WF_ENOTFOUND ? err->code = WF_EINVAL : status;
 }
 
-static int remove_object(wf_depot *depot, const char *name, wf_error *err)
+static int remove_object(wf_object_store *store, const char *name, wf_error *err)
 {
-    wf_s3_call call = {wf_depot_request(depot, "DELETE", 0), name};
+    wf_s3_call call = {wf_object_store_request(store, "DELETE", 0), name};
     call.request.retries = 0;
-    return wf_s3_send(depot, &call, err);
+    return wf_s3_send(store, &call, err);
 }
 
 /* Of "2024-05-06T07:08:09.123Z". */
@@ -42,20 +44,21 @@ static double moment_of(const char *text)
     return rest ? ((double)timegm(&parts) + fraction) * 1000 : 0;
 }
 
-static int list_page(const char **token, wf_value *names, wf_depot *depot, const char *prefix, wf_error *err)
+static int list_page(const char **token, wf_value *names, wf_object_store *store, const char *prefix,
+                     wf_error *err)
 {
-    wf_arena *arena = depot->arena;
-    const char *own = wf_s3_prefix(depot), *whole = wf_format(arena, "%s%s", own, prefix);
-    wf_s3_call call = {wf_depot_request(depot, "GET", 0)};
+    wf_arena *arena = store->arena;
+    const char *own = wf_s3_prefix(store), *whole = wf_format(arena, "%s%s", own, prefix);
+    wf_s3_call call = {wf_object_store_request(store, "GET", 0)};
     call.query =
         wf_format(arena, "%s%slist-type=2&prefix=%s",
                   *token ? wf_format(arena, "continuation-token=%s&", wf_url_escape(arena, *token, "")) : "",
                   wf_ends_with(prefix, "/") ? "" : "delimiter=%2F&", wf_url_escape(arena, whole, ""));
-    WF_TRY(wf_s3_send(depot, &call, err));
+    WF_TRY(wf_s3_send(store, &call, err));
     const char *next = wf_text_at(call.fields, "NextContinuationToken");
     bool more = wf_streq(wf_text_at(call.fields, "IsTruncated"), "true");
     if (!wf_find(call.fields, "") || (more && (!*next || wf_streq(next, *token))))
-        return wf_fail(err, WF_EINVAL, "%s: the server's listing is damaged", depot->shown);
+        return wf_fail(err, WF_EINVAL, "%s: the server's listing is damaged", store->shown);
     WF_EACH(object, call.objects) {
         if (wf_starts_with(object->key, whole))
             wf_set_number(arena, names, object->key + strlen(own), moment_of(wf_value_text(object->value)));
@@ -64,13 +67,13 @@ static int list_page(const char **token, wf_value *names, wf_depot *depot, const
     return WF_OK;
 }
 
-static int list(wf_value *names, wf_depot *depot, const char *prefix, wf_error *err)
+static int list(wf_value *names, wf_object_store *store, const char *prefix, wf_error *err)
 {
     const char *token = NULL;
     do
-        WF_TRY(list_page(&token, names, depot, prefix, err));
+        WF_TRY(list_page(&token, names, store, prefix, err));
     while (token);
     return WF_OK;
 }
 
-const wf_depot_kind wf_s3_depot = {get, put, remove_object, list};
+const wf_object_store_kind wf_s3_object_store = {get, put, remove_object, list};

@@ -2,16 +2,16 @@
 
 enum { QUIET_TIME = 2000 };
 
-void wf_say(const wf_voice *voice, bool warning, const char *format, ...)
+void wf_say(const wf_message_sink *messages, bool warning, const char *format, ...)
 {
-    if (!voice->say)
+    if (!messages->say)
         return;
     WF_AUTO_ARENA wf_arena arena = {0};
     va_list args;
     va_start(args, format);
     const char *line = wf_vformat(&arena, format, args);
     va_end(args);
-    voice->say(voice->user, warning, line);
+    messages->say(messages->user, warning, line);
 }
 
 void wf_progress_note(wf_progress *progress, uint64_t done)
@@ -24,11 +24,11 @@ void wf_progress_note(wf_progress *progress, uint64_t done)
         wf_size_text(so_far, done);
         wf_size_text(speed, (done - progress->said) * 1000 / (uint64_t)passed);
         if (progress->total)
-            wf_say(&progress->voice, false, "%s: %s of %s (%d%%), %s/s", progress->label, so_far,
+            wf_say(&progress->messages, false, "%s: %s of %s (%d%%), %s/s", progress->label, so_far,
                    wf_size_text(total, progress->total), (int)(100 * (double)done / (double)progress->total),
                    speed);
         else
-            wf_say(&progress->voice, false, "%s: %s, %s/s", progress->label, so_far, speed);
+            wf_say(&progress->messages, false, "%s: %s, %s/s", progress->label, so_far, speed);
     }
     progress->said_at = now;
     progress->said = done;

@@ -4,7 +4,7 @@
 #include "net/http.h"
 
 typedef struct wf_progress {
-    wf_voice voice;
+    wf_message_sink messages;
     const char *label; /* NULL keeps it silent */
     uint64_t total;    /* 0 if unknown */
     int64_t said_at;

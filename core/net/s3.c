@@ -59,25 +59,25 @@ static void read_answer(wf_arena *arena, wf_s3_call *call)
     wf_buf_free(&r.text);
 }
 
-static wf_span bucket_of(const wf_depot *depot)
+static wf_span bucket_of(const wf_object_store *store)
 {
-    const char *bucket = depot->base + strlen("s3://");
+    const char *bucket = store->base + strlen("s3://");
     return (wf_span){bucket, strcspn(bucket, "/")};
 }
 
-const char *wf_s3_prefix(const wf_depot *depot)
+const char *wf_s3_prefix(const wf_object_store *store)
 {
-    wf_span bucket = bucket_of(depot);
+    wf_span bucket = bucket_of(store);
     const char *prefix = bucket.ptr + bucket.len + strspn(bucket.ptr + bucket.len, "/");
-    return *prefix ? wf_format(depot->arena, "%s/", prefix) : "";
+    return *prefix ? wf_format(store->arena, "%s/", prefix) : "";
 }
 
 /* Amazon's certificate does not cover a bucket with a dot in its name, so that goes in the path too. */
-static const char *bucket_url(const wf_depot *depot)
+static const char *bucket_url(const wf_object_store *store)
 {
-    wf_arena *arena = depot->arena;
-    const wf_aws *aws = &depot->aws;
-    const char *bucket = wf_strndup(arena, bucket_of(depot).ptr, bucket_of(depot).len);
+    wf_arena *arena = store->arena;
+    const wf_aws *aws = &store->aws;
+    const char *bucket = wf_strndup(arena, bucket_of(store).ptr, bucket_of(store).len);
     if (aws->endpoint)
         return wf_format(arena, "%s%s%s", aws->endpoint, wf_ends_with(aws->endpoint, "/") ? "" : "/", bucket);
     const char *host = wf_format(arena, "s3.%s.amazonaws.com%s", aws->region,
@@ -86,36 +86,36 @@ static const char *bucket_url(const wf_depot *depot)
                                : wf_format(arena, "https://%s.%s", bucket, host);
 }
 
-static int send_once(wf_depot *depot, wf_s3_call *call, wf_error *err)
+static int send_once(wf_object_store *store, wf_s3_call *call, wf_error *err)
 {
-    wf_arena *arena = depot->arena;
-    const char *key = call->name ? wf_format(arena, "/%s%s", wf_s3_prefix(depot), call->name) : "";
-    const char *bucket = bucket_url(depot);
+    wf_arena *arena = store->arena;
+    const char *key = call->name ? wf_format(arena, "/%s%s", wf_s3_prefix(store), call->name) : "";
+    const char *bucket = bucket_url(store);
     bool has_path = *key || strchr(strstr(bucket, "://") + 3, '/');
     wf_value *headers = wf_object(arena);
     wf_set_text(arena, headers, "x-amz-content-sha256", "UNSIGNED-PAYLOAD");
-    wf_set_text(arena, headers, "x-amz-security-token", depot->aws.token);
+    wf_set_text(arena, headers, "x-amz-security-token", store->aws.token);
     wf_set_text(arena, headers, "If-None-Match", call->only_new ? "*" : NULL);
 
     wf_http_request request = call->request;
     request.url = wf_format(arena, "%s%s%s%s", bucket, has_path ? wf_url_escape(arena, key, "/") : "/",
                             call->query ? "?" : "", call->query ? call->query : "");
     request.headers = headers;
-    request.user = depot->aws.key;
-    request.password = depot->aws.secret;
-    request.aws_region = depot->aws.region;
+    request.user = store->aws.key;
+    request.password = store->aws.secret;
+    request.aws_region = store->aws.region;
     WF_TRY(wf_http_send(&call->response, arena, &request, err));
     read_answer(arena, call);
     return wf_arena_check(arena, err);
 }
 
 /* Changes what a failed request's answer objects to, if that is the region or the condition. */
-static bool adapt(wf_depot *depot, wf_s3_call *call)
+static bool adapt(wf_object_store *store, wf_s3_call *call)
 {
     const char *region = wf_get_text(call->response.headers, "x-amz-bucket-region");
     region = region ? region : wf_text_at(call->fields, "Region");
-    if (call->response.status >= 300 && wf_aws_is_region(region) && !wf_streq(region, depot->aws.region))
-        depot->aws.region = region;
+    if (call->response.status >= 300 && wf_aws_is_region(region) && !wf_streq(region, store->aws.region))
+        store->aws.region = region;
     else if (call->response.status == 501 && call->only_new)
         call->only_new = false;
     else
@@ -123,12 +123,12 @@ static bool adapt(wf_depot *depot, wf_s3_call *call)
     return true;
 }
 
-static int judge(const wf_depot *depot, const wf_s3_call *call, wf_error *err)
+static int judge(const wf_object_store *store, const wf_s3_call *call, wf_error *err)
 {
-    int status = wf_depot_check(&call->response, err);
+    int status = wf_object_store_check(&call->response, err);
     if (status == WF_OK && call->response.is_page && !call->request.sink)
         return wf_fail(err, WF_EINVAL, "%s: the server answered with a web page; is that a sign-in page?",
-                       depot->shown);
+                       store->shown);
     const char *code = wf_text_at(call->fields, "Code");
     if (!wf_streq(wf_text_at(call->fields, ""), "Error")) /* which can come under status 200 */
         return status;
@@ -136,22 +136,22 @@ static int judge(const wf_depot *depot, const wf_s3_call *call, wf_error *err)
         status = WF_EINVAL;
     else if (wf_streq(code, "ConditionalRequestConflict"))
         status = WF_EEXISTS;
-    return wf_fail(err, status, "%s/%s: HTTP %d, %.100s: %.300s", depot->shown, call->name ? call->name : "",
+    return wf_fail(err, status, "%s/%s: HTTP %d, %.100s: %.300s", store->shown, call->name ? call->name : "",
                    call->response.status, code, wf_text_at(call->fields, "Message"));
 }
 
-int wf_s3_send(wf_depot *depot, wf_s3_call *call, wf_error *err)
+int wf_s3_send(wf_object_store *store, wf_s3_call *call, wf_error *err)
 {
-    if (depot->net->offline)
-        return wf_fail(err, WF_EUNREACHABLE, "%s: no connection is opened under --offline", depot->shown);
-    if (!depot->aws.key) {
+    if (store->net->offline)
+        return wf_fail(err, WF_EUNREACHABLE, "%s: no connection is opened under --offline", store->shown);
+    if (!store->aws.key) {
         wf_aws aws;
-        if (wf_aws_read(&aws, depot->arena, depot->net->env, depot->profile, err) < 0)
-            return wf_wrap(err, "%s", depot->shown);
-        depot->aws = aws;
+        if (wf_aws_read(&aws, store->arena, store->net->env, store->profile, err) < 0)
+            return wf_wrap(err, "%s", store->shown);
+        store->aws = aws;
     }
-    WF_TRY(send_once(depot, call, err));
-    for (int changes = 0; changes < 2 && adapt(depot, call); changes++)
-        WF_TRY(send_once(depot, call, err));
-    return judge(depot, call, err);
+    WF_TRY(send_once(store, call, err));
+    for (int changes = 0; changes < 2 && adapt(store, call); changes++)
+        WF_TRY(send_once(store, call, err));
+    return judge(store, call, err);
 }

@@ -4,7 +4,7 @@
 #include "net/object_store.h"
 
 typedef struct wf_s3_call {
-    wf_http_request request; /* from wf_depot_request, without a URL */
+    wf_http_request request; /* from wf_object_store_request, without a URL */
     const char *name;        /* below the depot's prefix; NULL for the bucket itself */
     const char *query;       /* escaped, sorted and with every `=`, since libcurl signs it as it stands */
     bool only_new;
@@ -16,12 +16,12 @@ typedef struct wf_s3_call {
 } wf_s3_call;
 
 /* Fails unless the server has done what was asked. */
-WF_MUST_USE int wf_s3_send(wf_depot *depot, wf_s3_call *call, wf_error *err);
+WF_MUST_USE int wf_s3_send(wf_object_store *store, wf_s3_call *call, wf_error *err);
 /* "" or "a/b/". */
-const char *wf_s3_prefix(const wf_depot *depot);
+const char *wf_s3_prefix(const wf_object_store *store);
 
 enum { WF_S3_PART_SIZE = 16 << 20 };
 
 /* A multipart upload, which is aborted if it fails. */
-WF_MUST_USE int wf_s3_put_in_parts(wf_depot *depot, const char *name, wf_http_body body, const char *label,
-                                   wf_error *err);
+WF_MUST_USE int wf_s3_put_in_parts(wf_object_store *store, const char *name, wf_http_body body,
+                                   const char *label, wf_error *err);

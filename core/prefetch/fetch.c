@@ -12,20 +12,20 @@
 
 enum { SEARCH_LIMIT_MS = 60000 };
 
-static const char *key_of(const wf_surveyor *s, const char *kind, const char *key)
+static const char *key_of(const wf_prefetch *s, const char *kind, const char *key)
 {
-    return wf_format(s->errand->arena, "%s %s", kind, key);
+    return wf_format(s->fetch->arena, "%s %s", kind, key);
 }
 
-static bool is_settled(const wf_surveyor *s, const char *kind, const char *key)
+static bool is_settled(const wf_prefetch *s, const char *kind, const char *key)
 {
     return wf_find(s->needs, key_of(s, kind, key));
 }
 
-static wf_value *add(wf_surveyor *s, const char *kind, const char *name, const char *key, wf_pos pos,
+static wf_value *add(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
                      const char *state)
 {
-    wf_arena *arena = s->errand->arena;
+    wf_arena *arena = s->fetch->arena;
     wf_value *need = wf_object(arena);
     wf_set_text(arena, need, "kind", kind);
     wf_set_text(arena, need, "name", name);
@@ -37,29 +37,29 @@ static wf_value *add(wf_surveyor *s, const char *kind, const char *name, const c
     return need;
 }
 
-wf_value *wf_need_settle(wf_surveyor *s, const char *kind, const char *name, const char *key, wf_pos pos,
+wf_value *wf_need_settle(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
                          int status)
 {
-    wf_arena *arena = s->errand->arena;
+    wf_arena *arena = s->fetch->arena;
     wf_value *need = add(s, kind, name, key, pos, status < 0 ? "missing" : "ready");
-    wf_set_text(arena, need, "detail", status < 0 ? wf_strdup(arena, s->errand->err->message) : NULL);
+    wf_set_text(arena, need, "detail", status < 0 ? wf_strdup(arena, s->fetch->err->message) : NULL);
     return need;
 }
 
-static wf_value *add_unknown(wf_surveyor *s, const char *kind, const char *name, const char *key, wf_pos pos,
+static wf_value *add_unknown(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
                              const char *why)
 {
     wf_value *need = add(s, kind, name, key, pos, "unknown");
-    wf_set_text(s->errand->arena, need, "detail", why);
+    wf_set_text(s->fetch->arena, need, "detail", why);
     return need;
 }
 
-void wf_need_unknown(wf_surveyor *s, const char *kind, const char *name, wf_pos pos, const char *why)
+void wf_need_unknown(wf_prefetch *s, const char *kind, const char *name, wf_pos pos, const char *why)
 {
-    add_unknown(s, kind, name, wf_format(s->errand->arena, "%s?%s", name, why), pos, why);
+    add_unknown(s, kind, name, wf_format(s->fetch->arena, "%s?%s", name, why), pos, why);
 }
 
-const wf_value *wf_prospect_value(wf_arena *arena, const wf_prospect *at, const wf_value *tree)
+const wf_value *wf_planned_job_value(wf_arena *arena, const wf_planned_job *at, const wf_value *tree)
 {
     const wf_value *value = NULL;
     wf_error later;
@@ -72,39 +72,39 @@ const wf_value *wf_prospect_value(wf_arena *arena, const wf_prospect *at, const 
                                                                  : wf_string(arena, "");
 }
 
-const char *wf_need_repository(wf_surveyor *s, const char *kind, const wf_value *uses,
+const char *wf_need_repository(wf_prefetch *s, const char *kind, const wf_value *uses,
                                const wf_reference *reference)
 {
     const char *root = NULL;
     const wf_value *found = NULL;
-    int status = wf_remote_mount(&root, s->errand, reference);
+    int status = wf_remote_mount(&root, s->fetch, reference);
     if (status == 0 && !is_settled(s, kind, uses->text))
-        status = wf_remote_repository(&found, s->errand, reference);
+        status = wf_remote_repository(&found, s->fetch, reference);
     wf_value *need = wf_need_settle(s, kind, uses->text, uses->text, uses->pos, status);
-    wf_set_text(s->errand->arena, need, "commit", wf_get_text(found, "commit"));
+    wf_set_text(s->fetch->arena, need, "commit", wf_get_text(found, "commit"));
     return status < 0 ? NULL : root;
 }
 
 /* From the engine that a job would choose. */
-static int get_image(wf_surveyor *s, wf_image_wish wish)
+static int get_image(wf_prefetch *s, wf_image_options options)
 {
-    const wf_errand *errand = s->errand;
-    wf_arena *arena = errand->arena;
-    wf_yard yard = wf_yard_for(arena, errand->setup, errand->stop);
-    yard.images.voice = errand->voice;
+    const wf_fetch_context *fetch = s->fetch;
+    wf_arena *arena = fetch->arena;
+    wf_container_host host = wf_container_host_of_run(arena, fetch->setup, fetch->stop);
+    host.images.messages = fetch->messages;
     wf_runtime runtime = WF_BUILTIN, other;
     wf_image image = {.hold = -1};
     wf_error ignored;
-    bool is_fixed = wf_named_runtime(&runtime, errand->setup);
+    bool is_fixed = wf_named_runtime(&runtime, fetch->setup);
     if (!is_fixed && wf_builtin_probe(true, &ignored) < 0 &&
-        wf_find_other_runtime(&other, errand->setup, &yard, &ignored) == 0)
+        wf_find_other_runtime(&other, fetch->setup, &host, &ignored) == 0)
         runtime = other;
-    int status = runtime == WF_BUILTIN ? wf_image_get(&image, arena, &yard.images, &wish, errand->err)
-                                       : wf_docker_image(&image, arena, runtime, &yard, &wish, errand->err);
-    wish.pull = WF_PULL_NEVER;
+    int status = runtime == WF_BUILTIN ? wf_image_get(&image, arena, &host.images, &options, fetch->err)
+                                       : wf_docker_image(&image, arena, runtime, &host, &options, fetch->err);
+    options.pull = WF_PULL_NEVER;
     for (other = WF_DOCKER; status < 0 && !is_fixed && other <= WF_PODMAN; other++)
-        if (wf_docker_is_installed(other, errand->setup->net.env) &&
-            wf_docker_image(&image, arena, other, &yard, &wish, &ignored) == 0)
+        if (wf_docker_is_installed(other, fetch->setup->net.env) &&
+            wf_docker_image(&image, arena, other, &host, &options, &ignored) == 0)
             status = WF_OK;
     if (status == 0)
         wf_close(&image.hold);
@@ -123,12 +123,12 @@ static const char *platform_in(wf_arena *arena, const wf_value *options)
     return NULL;
 }
 
-const wf_value *wf_need_image(wf_surveyor *s, const wf_prospect *at, const wf_value *container)
+const wf_value *wf_need_image(wf_prefetch *s, const wf_planned_job *at, const wf_value *container)
 {
-    wf_arena *arena = s->errand->arena;
+    wf_arena *arena = s->fetch->arena;
     const wf_value *written =
         wf_kind_of(container) == WF_OBJECT ? wf_value_get(container, "image") : container;
-    const wf_value *value = written ? wf_prospect_value(arena, at, written) : NULL, *whole = container;
+    const wf_value *value = written ? wf_planned_job_value(arena, at, written) : NULL, *whole = container;
     if (written && !value) {
         wf_need_unknown(s, "image", wf_value_text(written), written->pos, "it is chosen during the run");
         return written;
@@ -137,41 +137,42 @@ const wf_value *wf_need_image(wf_surveyor *s, const wf_prospect *at, const wf_va
         value = wf_value_get(whole = value, "image");
     const char *name = wf_value_text(value);
     name += wf_starts_with(name, "docker://") ? strlen("docker://") : 0;
-    const wf_value *login = wf_prospect_value(arena, at, wf_value_get(whole, "credentials"));
-    wf_image_wish wish = {name,
-                          platform_in(arena, wf_prospect_value(arena, at, wf_value_get(whole, "options")))};
+    const wf_value *login = wf_planned_job_value(arena, at, wf_value_get(whole, "credentials"));
+    wf_image_options options = {
+        name, platform_in(arena, wf_planned_job_value(arena, at, wf_value_get(whole, "options")))};
     if (*wf_text_at(login, "username")) {
-        wish.username = wf_text_at(login, "username");
-        wish.password = wf_text_at(login, "password");
+        options.username = wf_text_at(login, "username");
+        options.password = wf_text_at(login, "password");
     }
-    const char *key = wf_format(arena, "%s %s", name, wish.platform ? wish.platform : "");
+    const char *key = wf_format(arena, "%s %s", name, options.platform ? options.platform : "");
     if (*name && !is_settled(s, "image", key))
-        wf_need_settle(s, "image", name, key, wf_pos_of(written), get_image(s, wish));
+        wf_need_settle(s, "image", name, key, wf_pos_of(written), get_image(s, options));
     return *name ? value : NULL;
 }
 
 /* The step's inputs as text. `unknown` gets the names of those that only the run can tell, as keys. */
-static wf_value *known_inputs(wf_arena *arena, const wf_prospect *at, const wf_step *step, wf_value *unknown)
+static wf_value *known_inputs(wf_arena *arena, const wf_planned_job *at, const wf_step *step,
+                              wf_value *unknown)
 {
     wf_value *inputs = wf_object(arena);
     WF_EACH(input, step->with) {
-        const wf_value *value = wf_prospect_value(arena, at, input->value);
+        const wf_value *value = wf_planned_job_value(arena, at, input->value);
         wf_set(arena, value ? inputs : unknown, input->key, value ? wf_stringify(arena, value) : NULL);
     }
     return inputs;
 }
 
-static const char *scratch_name(const wf_errand *errand)
+static const char *scratch_name(const wf_fetch_context *fetch)
 {
     const char *unique =
-        wf_format(errand->arena, "%d %p %lld", getpid(), (const void *)errand, (long long)wf_wall_time());
-    return wf_format(errand->arena, "%s/.scratch-%s", errand->setup->remotes->mirrors.store,
-                     wf_digest_name(errand->arena, unique));
+        wf_format(fetch->arena, "%d %p %lld", getpid(), (const void *)fetch, (long long)wf_wall_time());
+    return wf_format(fetch->arena, "%s/.scratch-%s", fetch->setup->remotes->mirrors.store,
+                     wf_digest_name(fetch->arena, unique));
 }
 
-void wf_need_checkout(wf_surveyor *s, const wf_prospect *at, const wf_step *step)
+void wf_need_checkout(wf_prefetch *s, const wf_planned_job *at, const wf_step *step)
 {
-    wf_arena *arena = s->errand->arena;
+    wf_arena *arena = s->fetch->arena;
     const wf_value *github = wf_value_get(at->cell.contexts, "github");
     wf_pos pos = wf_pos_of(wf_value_get(step->document, "uses"));
     wf_value *unknown = wf_object(arena), *inputs = known_inputs(arena, at, step, unknown);
@@ -192,44 +193,40 @@ void wf_need_checkout(wf_surveyor *s, const wf_prospect *at, const wf_step *step
         }
     }
     const char *key = wf_json_text(arena, inputs, 0);
-    if (is_settled(s, "repository", key) || (open && s->goal != WF_SURVEY_POSSIBLE) ||
+    if (is_settled(s, "repository", key) || (open && s->goal != WF_PREFETCH_POSSIBLE) ||
         wf_find(unknown, "repository") || wf_find(unknown, "github-server-url"))
         return;
     wf_checked_out result = {0};
-    wf_checkout_order order = {inputs,
-                               github,
-                               at->on_host ? &wf_host_fs : NULL,
-                               s->errand->setup->masker,
-                               -1,
-                               scratch_name(s->errand),
-                               open};
-    s->errand->used = NULL;
-    int status = wf_remote_checkout(&result, s->errand, &order);
+    wf_checkout_request order = {
+        inputs, github, at->on_host ? &wf_host_fs : NULL, s->fetch->setup->masker, -1, scratch_name(s->fetch),
+        open};
+    s->fetch->used = NULL;
+    int status = wf_remote_checkout(&result, s->fetch, &order);
     if (status == WF_EEXISTS)
         wf_need_unknown(s, "repository", name, pos, "only the job can tell whether it may read that folder");
-    else if (status < 0 || s->errand->used) /* the run's own files are no need */
+    else if (status < 0 || s->fetch->used) /* the run's own files are no need */
         wf_set_text(arena, wf_need_settle(s, "repository", name, key, pos, status), "commit",
                     status < 0 ? NULL : result.commit);
 }
 
 /* Whether this machine or the tool cache has the version. See toolchain.lua for the answer. */
-static int search_toolchain(bool *found, wf_surveyor *s, const wf_action *action, const wf_value *inputs)
+static int search_toolchain(bool *found, wf_prefetch *s, const wf_action *action, const wf_value *inputs)
 {
-    wf_errand *errand = s->errand;
-    wf_setup *setup = errand->setup;
-    wf_value *contexts = wf_object(errand->arena);
-    wf_set(errand->arena, contexts, "asked", inputs);
-    wf_set(errand->arena, contexts, "runner", wf_runner_context(errand->arena, setup, NULL));
-    wf_stop limit = {errand->stop, WF_TIMED_OUT, NULL, wf_now() + SEARCH_LIMIT_MS};
+    wf_fetch_context *fetch = s->fetch;
+    wf_setup *setup = fetch->setup;
+    wf_value *contexts = wf_object(fetch->arena);
+    wf_set(fetch->arena, contexts, "asked", inputs);
+    wf_set(fetch->arena, contexts, "runner", wf_runner_context(fetch->arena, setup, NULL));
+    wf_stop limit = {fetch->stop, WF_TIMED_OUT, NULL, wf_now() + SEARCH_LIMIT_MS};
     wf_script *script = NULL;
     wf_script_call call = {WF_CALL_CONDITION, action->entry[WF_MAIN], NULL, &(wf_scope){contexts}, &limit};
-    int status = setup->scripting->call(&script, setup, &call, errand->err);
+    int status = setup->scripting->call(&script, setup, &call, fetch->err);
     setup->scripting->close(script);
     *found = call.answer;
     return status;
 }
 
-static const wf_value *installing_job(wf_arena *arena, const wf_prospect *at, const wf_step *step,
+static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *at, const wf_step *step,
                                       const wf_value *inputs)
 {
     wf_value *job = wf_object(arena), *steps = wf_array(arena), *checkout = wf_object(arena),
@@ -262,9 +259,9 @@ static const wf_value *installing_job(wf_arena *arena, const wf_prospect *at, co
     return job;
 }
 
-void wf_need_toolchain(wf_surveyor *s, const wf_prospect *at, const wf_step *step, const wf_action *action)
+void wf_need_toolchain(wf_prefetch *s, const wf_planned_job *at, const wf_step *step, const wf_action *action)
 {
-    wf_arena *arena = s->errand->arena;
+    wf_arena *arena = s->fetch->arena;
     wf_pos pos = wf_pos_of(wf_value_get(step->document, "uses"));
     wf_value *unknown = wf_object(arena), *inputs = known_inputs(arena, at, step, unknown);
     const char *tool =

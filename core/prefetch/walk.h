@@ -4,14 +4,14 @@
 
 #include "remote/remote.h"
 
-typedef enum wf_survey_goal {
-    WF_SURVEY_CALLS,   /* only the called workflows */
-    WF_SURVEY_NEEDED,  /* what the run cannot do without */
-    WF_SURVEY_POSSIBLE /* also what stands behind a condition that is false now */
-} wf_survey_goal;
+typedef enum wf_prefetch_goal {
+    WF_PREFETCH_CALLS,   /* only the called workflows */
+    WF_PREFETCH_NEEDED,  /* what the run cannot do without */
+    WF_PREFETCH_POSSIBLE /* also what stands behind a condition that is false now */
+} wf_prefetch_goal;
 
 /* Gives a list of {kind, name, state, detail}, each at the position of what first needs it. `kind` is
  * workflow, action, repository, image, toolchain or step, and `state` is ready, missing or unknown. A
  * toolchain that the real action may have to install also has `job`, a job that would do so, and `on_host`.
  */
-WF_MUST_USE int wf_survey(const wf_value **out, wf_errand *errand, wf_survey_goal goal);
+WF_MUST_USE int wf_prefetch_walk(const wf_value **out, wf_fetch_context *fetch, wf_prefetch_goal goal);

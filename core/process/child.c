@@ -81,27 +81,27 @@ void wf_pipe_read(int *pipe, int stream, const wf_sink *sink)
 
 static int read_report(wf_child *child, wf_error *err)
 {
-    wf_report report = {0};
-    ssize_t got = TEMP_FAILURE_RETRY(recv(child->control, &report, sizeof report, 0));
+    wf_exit_status exit_status = {0};
+    ssize_t got = TEMP_FAILURE_RETRY(recv(child->control, &exit_status, sizeof exit_status, 0));
     if (got < 0 && errno == ECONNRESET) /* a signal of ours went unread; the report is still queued */
-        got = recv(child->control, &report, sizeof report, 0);
+        got = recv(child->control, &exit_status, sizeof exit_status, 0);
     wf_close(&child->control);
     child->ended = true;
     child->code = 127;
     child->next_at = wf_now() + (child->stopped ? STOPPED_DRAIN_MS : DRAIN_MS);
-    errno = report.value;
-    if (got != sizeof report)
+    errno = exit_status.value;
+    if (got != sizeof exit_status)
         return wf_fail(err, WF_ESYSTEM, "the process supervisor was killed while %s ran", child->program);
-    if (report.kind == WF_REPORT_NO_FOLDER)
+    if (exit_status.kind == WF_COMMAND_NO_FOLDER)
         return wf_fail_errno(err, "enter the working directory %s", child->cwd);
-    if (report.kind == WF_REPORT_NO_PROGRAM && errno == ENOENT && !strchr(child->program, '/'))
+    if (exit_status.kind == WF_COMMAND_NO_PROGRAM && errno == ENOENT && !strchr(child->program, '/'))
         return wf_fail(err, WF_ENOTFOUND, "cannot run %s: it is not on the PATH", child->program);
-    if (report.kind == WF_REPORT_NO_PROGRAM)
+    if (exit_status.kind == WF_COMMAND_NO_PROGRAM)
         return wf_fail_errno(err, "run %s", child->program);
-    child->cpu_us = report.cpu_us;
-    child->peak_kb = report.peak_kb;
-    child->signal = WIFSIGNALED(report.value) ? WTERMSIG(report.value) : 0;
-    child->code = child->signal ? 128 + child->signal : WEXITSTATUS(report.value);
+    child->cpu_us = exit_status.cpu_us;
+    child->peak_kb = exit_status.peak_kb;
+    child->signal = WIFSIGNALED(exit_status.value) ? WTERMSIG(exit_status.value) : 0;
+    child->code = child->signal ? 128 + child->signal : WEXITSTATUS(exit_status.value);
     return WF_OK;
 }
 

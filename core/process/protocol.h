@@ -6,19 +6,19 @@
 
 #include <stdint.h>
 
-enum { WF_REQUEST_SPAWN = 1, WF_REQUEST_SWEEP, WF_REQUEST_CHORES, WF_REQUEST_SCRIPTS };
+enum { WF_REQUEST_SPAWN = 1, WF_REQUEST_SWEEP, WF_REQUEST_SETUP, WF_REQUEST_SCRIPTS };
 /* A spawn passes the command's stdin, stdout, stderr and socket. */
 enum { WF_SPAWN_FDS = 4 };
 
 /* A spawn is followed by `size` bytes of NUL-terminated strings: the folder, the search path, the arguments
  * and the environment. It is answered by one byte before the command starts, so that a dying supervisor
  * cannot swallow it. A sweep is answered by an int32_t: how many processes could not be ended. */
-typedef struct wf_order {
+typedef struct wf_supervisor_request {
     uint32_t kind;
     uint32_t size;
     uint32_t argument_count;
     uint32_t variable_count;
-} wf_order;
+} wf_supervisor_request;
 
 /* A request about scripts is followed by `size` bytes: a wf_script_use in one byte, and a folder's path with
  * its NUL. It has no answer. The folder's files hold secrets, so the supervisor removes them once it has
@@ -28,18 +28,18 @@ typedef enum wf_script_use {
     WF_SCRIPTS_SHARED /* the job goes on without these commands, so a sweep that is asked for leaves them */
 } wf_script_use;
 
-enum { WF_REPORT_EXITED = 1, WF_REPORT_NO_FOLDER, WF_REPORT_NO_PROGRAM };
+enum { WF_COMMAND_EXITED = 1, WF_COMMAND_NO_FOLDER, WF_COMMAND_NO_PROGRAM };
 
-typedef struct wf_report {
+typedef struct wf_exit_status {
     int32_t kind;
     int32_t value;           /* a wait status, or errno */
     int64_t cpu_us, peak_kb; /* of the command and the descendants that it waited for */
-} wf_report;
+} wf_exit_status;
 
-/* Chores are followed by `size` bytes of records, each a wf_chore and two NUL-terminated strings, a and b.
- * They may pass one descriptor. The answer is a wf_answer, which may pass one back. A target is a path in the
- * new root, which its links cannot leave; it is made if it is missing. */
-typedef enum wf_verb {
+/* Chores are followed by `size` bytes of records, each a wf_setup_op and two NUL-terminated strings, a and b.
+ * They may pass one descriptor. The answer is a wf_setup_reply, which may pass one back. A target is a path
+ * in the new root, which its links cannot leave; it is made if it is missing. */
+typedef enum wf_setup_op_kind {
     WF_DO_UNSHARE,  /* number: CLONE_ flags. With a new process namespace, its first process serves from then
                        on */
     WF_DO_JOIN,     /* a: a namespace's file */
@@ -75,26 +75,26 @@ typedef enum wf_verb {
 
     WF_DO_HOLD, /* keeps the passed descriptor open until all the commands are gone */
     WF_DO_LEAVE /* lets what the commands have left running outlive the supervisor */
-} wf_verb;
+} wf_setup_op_kind;
 
 enum { WF_BIND_READ_ONLY = 1, WF_BIND_DEVICES = 2, WF_BIND_ALONE = 4 /* without the mounts below */ };
 
 typedef enum wf_sharing {
-    WF_SHARE_LENT, /* belongs to the commands' user from a command's start until it is reclaimed */
-    WF_SHARE_BOTH, /* both may write at any time */
-    WF_SHARE_LEFT, /* all of it is handed over at the end, whichever user made it */
-    WF_SHARE_VISIT /* only what the commands made there is handed over, at the end */
+    WF_SHARE_LENT,   /* belongs to the commands' user from a command's start until it is reclaimed */
+    WF_SHARE_BOTH,   /* both may write at any time */
+    WF_SHARE_LEFT,   /* all of it is handed over at the end, whichever user made it */
+    WF_SHARE_CREATED /* only what the commands made there is handed over, at the end */
 } wf_sharing;
 
 enum { WF_MAY_FAIL = 1, WF_INSTEAD = 2 /* only if the chore before it failed */ };
 
-typedef struct wf_chore {
-    uint16_t verb, flags;
+typedef struct wf_setup_op {
+    uint16_t kind, flags;
     uint32_t number;
-} wf_chore;
+} wf_setup_op;
 
-typedef struct wf_answer {
+typedef struct wf_setup_reply {
     int32_t error;   /* errno, or 0 */
     uint32_t offset; /* of the chore that failed */
     int32_t pid;     /* of the process that serves, as the library sees it; 0 if unchanged */
-} wf_answer;
+} wf_setup_reply;

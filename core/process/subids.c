@@ -127,8 +127,8 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
     *count = many ? wf_id_count() : 1;
     if (wf_is_privileged())
         return WF_OK;
-    WF_TRY(
-        wf_supervisor_do_one(NULL, supervisor, (wf_chore){WF_DO_UNSHARE, 0, CLONE_NEWUSER}, NULL, -1, err));
+    WF_TRY(wf_supervisor_do_one(NULL, supervisor, (wf_setup_op){WF_DO_UNSHARE, 0, CLONE_NEWUSER}, NULL, -1,
+                                err));
     bool mapped[2] = {false, false};
     if (*count > 1)
         map_many(mapped, &arena, pid);
@@ -141,23 +141,23 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
     return put_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
 }
 
-static int as_root(wf_verb verb, const char *folder, const char *list, wf_error *err)
+static int as_root(wf_setup_op_kind kind, const char *folder, const char *list, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
-    WF_AUTO_BUF wf_buf chores = {0};
+    WF_AUTO_BUF wf_buf ops = {0};
     uint32_t count;
     WF_TRY(wf_supervisor_start(&supervisor, err));
     WF_TRY(wf_become_root(&count, &supervisor, true, err));
-    wf_chore_add(&chores, (wf_chore){(uint16_t)verb}, folder, list);
-    return wf_supervisor_do(NULL, &supervisor, &chores, -1, err);
+    wf_setup_op_add(&ops, (wf_setup_op){(uint16_t)kind}, folder, list);
+    return wf_supervisor_do(NULL, &supervisor, &ops, -1, err);
 }
 
-static int change_layer(wf_verb verb, const char *layer, wf_error *err)
+static int change_layer(wf_setup_op_kind kind, const char *layer, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *root = wf_path_join(&arena, layer, "root"), *list = wf_path_join(&arena, layer, "owners");
     WF_TRY(wf_arena_check(&arena, err));
-    return as_root(verb, root, list, err);
+    return as_root(kind, root, list, err);
 }
 
 int wf_layer_own(const char *layer, wf_error *err)

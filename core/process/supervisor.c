@@ -85,7 +85,8 @@ void wf_supervisor_end(wf_supervisor *supervisor)
     *supervisor = WF_NO_SUPERVISOR;
 }
 
-static int send_request(int socket, wf_order header, const wf_buf *body, const int *fds, size_t fd_count)
+static int send_request(int socket, wf_supervisor_request header, const wf_buf *body, const int *fds,
+                        size_t fd_count)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(WF_SPAWN_FDS * sizeof *fds)] = {0};
     header.size = (uint32_t)body->len;
@@ -117,7 +118,7 @@ static uint32_t add_strings(wf_buf *out, const char *const *strings)
 int wf_supervisor_spawn(int *control, wf_supervisor *supervisor, const wf_command *command, const int fds[3],
                         wf_error *err)
 {
-    wf_order header = {.kind = WF_REQUEST_SPAWN};
+    wf_supervisor_request header = {.kind = WF_REQUEST_SPAWN};
     WF_AUTO_BUF wf_buf body = {0};
     add_strings(&body, (const char *[]){command->cwd, command->search_path, NULL});
     header.argument_count = add_strings(&body, command->argv);
@@ -145,7 +146,7 @@ int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, w
     wf_buf_putc(&body, (char)use);
     add_strings(&body, (const char *[]){folder, NULL});
     WF_TRY(wf_buf_check(&body, err));
-    if (send_request(supervisor->socket, (wf_order){WF_REQUEST_SCRIPTS}, &body, NULL, 0) < 0)
+    if (send_request(supervisor->socket, (wf_supervisor_request){WF_REQUEST_SCRIPTS}, &body, NULL, 0) < 0)
         return wf_fail_errno(err, "reach the process supervisor");
     return WF_OK;
 }
@@ -153,29 +154,30 @@ int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, w
 int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err)
 {
     int32_t left = -1;
-    if (send_request(supervisor->socket, (wf_order){WF_REQUEST_SWEEP}, &(wf_buf){0}, NULL, 0) == 0)
+    if (send_request(supervisor->socket, (wf_supervisor_request){WF_REQUEST_SWEEP}, &(wf_buf){0}, NULL, 0) ==
+        0)
         TEMP_FAILURE_RETRY(recv(supervisor->socket, &left, sizeof left, MSG_WAITALL));
     if (left < 0)
         return wf_fail(err, WF_ESYSTEM, "the process supervisor was killed, so processes may be left");
     return left ? wf_fail(err, WF_ESYSTEM, "%d of the job's processes could not be ended", left) : WF_OK;
 }
 
-void wf_chore_add(wf_buf *chores, wf_chore chore, const char *a, const char *b)
+void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b)
 {
-    wf_buf_add(chores, &chore, sizeof chore);
-    add_strings(chores, (const char *[]){a ? a : "", b ? b : "", NULL});
+    wf_buf_add(ops, &op, sizeof op);
+    add_strings(ops, (const char *[]){a ? a : "", b ? b : "", NULL});
 }
 
 static const char *describe(wf_arena *arena, const char *record)
 {
-    wf_chore chore;
-    memcpy(&chore, record, sizeof chore);
-    const char *a = record + sizeof chore, *b = a + strlen(a) + 1;
-    switch (chore.verb) {
+    wf_setup_op op;
+    memcpy(&op, record, sizeof op);
+    const char *a = record + sizeof op, *b = a + strlen(a) + 1;
+    switch (op.kind) {
     case WF_DO_UNSHARE:
     case WF_DO_SQUASH:
-        return chore.verb == WF_DO_SQUASH || chore.number & CLONE_NEWUSER ? "make a user namespace"
-                                                                          : "make namespaces";
+        return op.kind == WF_DO_SQUASH || op.number & CLONE_NEWUSER ? "make a user namespace"
+                                                                    : "make namespaces";
     case WF_DO_JOIN:
         return "enter the job's namespaces";
     case WF_DO_MOUNT:
@@ -198,7 +200,7 @@ static const char *describe(wf_arena *arena, const char *record)
     }
 }
 
-static int receive_answer(wf_answer *answer, int *fd, int socket)
+static int receive_answer(wf_setup_reply *answer, int *fd, int socket)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *fd)];
     struct msghdr message = {.msg_iov = &(struct iovec){answer, sizeof *answer},
@@ -214,19 +216,20 @@ static int receive_answer(wf_answer *answer, int *fd, int socket)
     return 0;
 }
 
-int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *chores, int passed, wf_error *err)
+int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *ops, int passed, wf_error *err)
 {
-    WF_TRY(wf_buf_check(chores, err));
+    WF_TRY(wf_buf_check(ops, err));
     WF_AUTO_FD int fd = -1;
-    wf_answer answer;
-    if (send_request(supervisor->socket, (wf_order){WF_REQUEST_CHORES}, chores, &passed, passed >= 0) < 0 ||
+    wf_setup_reply answer;
+    if (send_request(supervisor->socket, (wf_supervisor_request){WF_REQUEST_SETUP}, ops, &passed,
+                     passed >= 0) < 0 ||
         receive_answer(&answer, &fd, supervisor->socket) < 0)
         return wf_fail_errno(err, "reach the process supervisor");
     supervisor->server = answer.pid ? answer.pid : supervisor->server;
     if (answer.error || (out && fd < 0)) {
         WF_AUTO_ARENA wf_arena arena = {0};
-        const char *what = answer.error && answer.offset + sizeof(wf_chore) + 2 <= chores->len
-                               ? describe(&arena, chores->ptr + answer.offset)
+        const char *what = answer.error && answer.offset + sizeof(wf_setup_op) + 2 <= ops->len
+                               ? describe(&arena, ops->ptr + answer.offset)
                                : "take a descriptor from the process supervisor";
         errno = answer.error ? answer.error : EMFILE;
         return wf_fail_errno(err, "%s", what);
@@ -236,18 +239,18 @@ int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *chores, 
     return WF_OK;
 }
 
-int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_chore chore, const char *a, int passed,
+int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_setup_op op, const char *a, int passed,
                          wf_error *err)
 {
-    WF_AUTO_BUF wf_buf chores = {0};
-    wf_chore_add(&chores, chore, a, NULL);
-    return wf_supervisor_do(out, supervisor, &chores, passed, err);
+    WF_AUTO_BUF wf_buf ops = {0};
+    wf_setup_op_add(&ops, op, a, NULL);
+    return wf_supervisor_do(out, supervisor, &ops, passed, err);
 }
 
-void wf_supervisor_tell(wf_supervisor *supervisor, wf_verb verb, int passed)
+void wf_supervisor_tell(wf_supervisor *supervisor, wf_setup_op_kind kind, int passed)
 {
     wf_error ignored;
-    if (wf_supervisor_do_one(NULL, supervisor, (wf_chore){(uint16_t)verb}, NULL, passed, &ignored) < 0)
+    if (wf_supervisor_do_one(NULL, supervisor, (wf_setup_op){(uint16_t)kind}, NULL, passed, &ignored) < 0)
         return;
 }
 

@@ -32,12 +32,12 @@ WF_MUST_USE int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const cha
 WF_MUST_USE int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err);
 
 /* Adds to a list of chores. The strings may be NULL. */
-void wf_chore_add(wf_buf *chores, wf_chore chore, const char *a, const char *b);
+void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b);
 /* Does the chores up to the first that fails. `passed` may be -1. `out` takes the descriptor that they pass
  * back, and is NULL if they pass none. */
-WF_MUST_USE int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *chores, int passed,
+WF_MUST_USE int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *ops, int passed,
                                  wf_error *err);
-WF_MUST_USE int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_chore chore, const char *a,
+WF_MUST_USE int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_setup_op op, const char *a,
                                      int passed, wf_error *err);
 /* For a chore that fails only if the supervisor is gone, which its next command reports. */
-void wf_supervisor_tell(wf_supervisor *supervisor, wf_verb verb, int passed);
+void wf_supervisor_tell(wf_supervisor *supervisor, wf_setup_op_kind kind, int passed);

@@ -28,7 +28,7 @@ static bool read_process(process *out, wf_arena *arena, const char *pid)
     return name_end != NULL;
 }
 
-static void add_tree(wf_census *sum, process *all, size_t count, process *top)
+static void add_tree(wf_process_usage *sum, process *all, size_t count, process *top)
 {
     top->counted = true;
     sum->cpu_ms += top->fields[CHILDREN_USER] + top->fields[CHILDREN_SYSTEM];
@@ -42,7 +42,7 @@ static void add_tree(wf_census *sum, process *all, size_t count, process *top)
     }
 }
 
-wf_census wf_census_take(int root)
+wf_process_usage wf_process_usage_take(int root)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, "/proc");
@@ -50,7 +50,7 @@ wf_census wf_census_take(int root)
     size_t count = 0;
     WF_EACH(name, all ? names : NULL)
         count += read_process(&all[count], &arena, wf_value_text(name->value));
-    wf_census sum = {0};
+    wf_process_usage sum = {0};
     for (size_t i = 0; i < count; i++)
         if (all[i].pid == (uint64_t)root)
             add_tree(&sum, all, count, &all[i]);

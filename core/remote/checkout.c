@@ -7,15 +7,15 @@
 #include <math.h>
 
 typedef struct ordering {
-    wf_errand *errand;
-    const wf_checkout_order *order;
+    wf_fetch_context *fetch;
+    const wf_checkout_request *order;
     wf_git_login login; /* that the inputs give */
 } ordering;
 
 /* NULL if it is absent or blank. */
 static const char *option(const ordering *o, const char *key)
 {
-    wf_arena *arena = o->errand->arena;
+    wf_arena *arena = o->fetch->arena;
     const wf_value *value = wf_value_get(o->order->options, key);
     wf_span text = wf_trim(
         wf_span_of(wf_kind_of(value) == WF_ARRAY ? wf_join_lines(arena, value) : wf_to_text(arena, value)));
@@ -41,7 +41,7 @@ static bool is_on_server(const ordering *o, const char *folder)
 {
     wf_git_address server;
     wf_error ignored;
-    return wf_git_address_parse(&server, o->errand->arena, o->errand->setup->github_server, &ignored) == 0 &&
+    return wf_git_address_parse(&server, o->fetch->arena, o->fetch->setup->github_server, &ignored) == 0 &&
            is_within(server.folder, folder);
 }
 
@@ -58,13 +58,13 @@ static bool sees_file(const wf_fs *fs, const char *path)
  * job can read too, and that the job cannot have written. */
 static int check_folder(const ordering *o, const char *folder)
 {
-    const wf_setup *setup = o->errand->setup;
-    wf_arena *arena = o->errand->arena;
+    const wf_setup *setup = o->fetch->setup;
+    wf_arena *arena = o->fetch->arena;
     const wf_fs *fs = o->order->fs;
     if (!folder || is_on_server(o, folder) || (fs && fs->open == wf_host_fs.open))
         return WF_OK;
     if (!fs)
-        return wf_fail(o->errand->err, WF_EEXISTS, "whether the job may read %s", folder);
+        return wf_fail(o->fetch->err, WF_EEXISTS, "whether the job may read %s", folder);
     const char *real = wf_real_path(arena, folder);
     bool writable = is_within(setup->store.state, real) || is_within(setup->store.cache, real);
     WF_EACH(mount, setup->mounts)
@@ -74,28 +74,28 @@ static int check_folder(const ordering *o, const char *folder)
          sees_file(fs, wf_path_join(arena, folder, ".git/HEAD"))))
         return WF_OK;
     return wf_fail(
-        o->errand->err, WF_EINVAL,
+        o->fetch->err, WF_EINVAL,
         "an isolated job can check out only a folder that it can read but not write, by a path without "
         "links; %s is none",
         folder);
 }
 
-static int make_wish(wf_git_wish *wish, const ordering *o, const char *url)
+static int make_options(wf_mirror_options *options, const ordering *o, const char *url)
 {
-    *wish = (wf_git_wish){.login = o->login};
-    WF_TRY(wf_git_address_parse(&wish->address, o->errand->arena, url, o->errand->err));
-    if (wish->address.password && o->order->masker)
-        WF_TRY(wf_masker_add(o->order->masker, wf_span_of(wish->address.password), o->errand->err));
-    return check_folder(o, wish->address.folder);
+    *options = (wf_mirror_options){.login = o->login};
+    WF_TRY(wf_git_address_parse(&options->address, o->fetch->arena, url, o->fetch->err));
+    if (options->address.password && o->order->masker)
+        WF_TRY(wf_masker_add(o->order->masker, wf_span_of(options->address.password), o->fetch->err));
+    return check_folder(o, options->address.folder);
 }
 
 static const char *url_of(const ordering *o, const char *repository)
 {
-    wf_arena *arena = o->errand->arena;
+    wf_arena *arena = o->fetch->arena;
     if (!wf_git_is_short_name(repository))
         return repository;
     const char *server = option(o, "github-server-url"), *user = option(o, "ssh-user");
-    server = server ? server : wf_remote_home(arena, o->errand->setup);
+    server = server ? server : wf_remote_home(arena, o->fetch->setup);
     wf_git_address address;
     wf_error later;
     if (o->login.ssh_key && wf_git_address_parse(&address, arena, server, &later) == 0 && address.server)
@@ -106,18 +106,18 @@ static const char *url_of(const ordering *o, const char *repository)
 static int get_other(const wf_value **out, const ordering *o, const char *repository, const char *ref,
                      wf_git_extent extent)
 {
-    wf_git_wish wish;
-    WF_TRY(make_wish(&wish, o, url_of(o, repository)));
-    wish.ref = ref;
-    wish.extent = extent;
-    return wf_remote_get(out, o->errand, &wish);
+    wf_mirror_options options;
+    WF_TRY(make_options(&options, o, url_of(o, repository)));
+    options.ref = ref;
+    options.extent = extent;
+    return wf_remote_get(out, o->fetch, &options);
 }
 
 static int supply_submodule(const wf_value **out, void *user, const wf_value *parent, const char *url,
                             const char *commit, wf_error *err)
 {
     const ordering *o = user;
-    wf_arena *arena = o->errand->arena;
+    wf_arena *arena = o->fetch->arena;
     wf_git_address above = {0}, own;
     wf_error ignored;
     bool is_far =
@@ -129,32 +129,32 @@ static int supply_submodule(const wf_value **out, void *user, const wf_value *pa
     if (is_far && own.folder && !is_on_server(o, own.folder))
         return wf_fail(err, WF_EINVAL, "a repository from a server cannot name the folder %s as a submodule",
                        own.folder);
-    wf_git_wish wish;
-    WF_TRY(make_wish(&wish, o, url));
-    wish.ref = commit;
-    wish.extent =
+    wf_mirror_options options;
+    WF_TRY(make_options(&options, o, url));
+    options.ref = commit;
+    options.extent =
         !option(o, "fetch-depth") || wf_streq(option(o, "fetch-depth"), "1") ? WF_GIT_TIP : WF_GIT_HISTORY;
-    return wf_remote_get(out, o->errand, &wish);
+    return wf_remote_get(out, o->fetch, &options);
 }
 
 static int supply_large_files(const char **out, void *user, const wf_value *parent, const wf_value *objects,
                               const char *endpoint, wf_error *err)
 {
     const ordering *o = user;
-    wf_arena *arena = o->errand->arena;
+    wf_arena *arena = o->fetch->arena;
     const char *root = wf_get_text(parent, "root"), *named = option(o, "repository");
     const char *url = root ? wf_git_remote_url(arena, root, NULL) : wf_get_text(parent, "origin");
-    wf_git_wish wish = {.login = o->login, .is_own = wf_streq(root, o->errand->setup->root)};
+    wf_mirror_options options = {.login = o->login, .is_own = wf_streq(root, o->fetch->setup->root)};
     wf_git_address given;
     if (!url)
         return wf_fail(err, WF_ENOTFOUND, "%s lacks some of its files in Git LFS, and has no remote", root);
     if (named && wf_git_address_parse(&given, arena, named, err) == 0 && wf_streq(given.url, url))
         url = named; /* with its password */
-    WF_TRY(wf_git_address_parse(&wish.address, arena, url, err));
+    WF_TRY(wf_git_address_parse(&options.address, arena, url, err));
     if (endpoint && (wf_git_address_parse(&given, arena, endpoint, err) < 0 || !given.host))
         return wf_fail(err, WF_EINVAL, ".lfsconfig must name a server");
-    wf_remote_complete(o->errand, &wish);
-    return wf_lfs_get(out, arena, &o->errand->setup->remotes->mirrors, &wish, objects, endpoint, err);
+    wf_remote_complete(o->fetch, &options);
+    return wf_lfs_get(out, arena, &o->fetch->setup->remotes->mirrors, &options, objects, endpoint, err);
 }
 
 static bool is_own(const ordering *o, const char *repository)
@@ -172,7 +172,7 @@ static const char *server_of_token(const ordering *o)
     wf_error later;
     const char *url =
         is_own(o, repository) ? wf_text_at(o->order->github, "server_url") : url_of(o, repository);
-    return wf_git_address_parse(&address, o->errand->arena, url, &later) < 0 ? NULL : address.server;
+    return wf_git_address_parse(&address, o->fetch->arena, url, &later) < 0 ? NULL : address.server;
 }
 
 /* A password in the repository's URL serves as a token does, and so for its submodules too. */
@@ -183,7 +183,7 @@ static void complete_login(ordering *o)
     wf_error later;
     if (o->login.password) {
         o->login.server = server_of_token(o);
-    } else if (repository && wf_git_address_parse(&given, o->errand->arena, repository, &later) == 0 &&
+    } else if (repository && wf_git_address_parse(&given, o->fetch->arena, repository, &later) == 0 &&
                given.password) {
         o->login.server = given.server;
         o->login.user = given.user;
@@ -199,14 +199,14 @@ static int find_source(wf_checkout *request, const ordering *o, bool merges)
                                                                                  : WF_GIT_TIP;
     if (!is_own(o, repository))
         return get_other(&request->snapshot, o, repository, request->ref, extent);
-    int status = wf_remote_choose_own(request, o->errand);
+    int status = wf_remote_choose_own(request, o->fetch);
     if (status != WF_ENOTFOUND || !wf_find(request->snapshot, "origin"))
         return status;
     const wf_value *fetched = NULL;
-    status =
-        wf_remote_own(&fetched, o->errand, request->ref, (wf_git_wish){.login = o->login, .extent = extent});
+    status = wf_remote_own(&fetched, o->fetch, request->ref,
+                           (wf_mirror_options){.login = o->login, .extent = extent});
     if (status < 0 && status != WF_ESTOPPED)
-        return wf_wrap(o->errand->err, "the repository has no branch, tag or commit '%s'", request->ref);
+        return wf_wrap(o->fetch->err, "the repository has no branch, tag or commit '%s'", request->ref);
     request->snapshot = wf_find(fetched, "mirror") ? fetched : request->snapshot;
     return status;
 }
@@ -214,7 +214,7 @@ static int find_source(wf_checkout *request, const ordering *o, bool merges)
 /* `merge: true` takes the pull request's base, or else the default branch. */
 static int find_base(wf_checkout *request, const ordering *o, const char *name)
 {
-    wf_arena *arena = o->errand->arena;
+    wf_arena *arena = o->fetch->arena;
     const wf_value *github = o->order->github, *found = NULL;
     const char *repository = option(o, "merge-repository");
     bool of_this_run = is_own(o, option(o, "repository"));
@@ -224,27 +224,27 @@ static int find_base(wf_checkout *request, const ordering *o, const char *name)
                : is_own(o, repository) ? wf_value_text(wf_dig(github, "event.repository.default_branch"))
                                        : NULL;
     if (is_own(o, repository))
-        WF_TRY(wf_remote_own(&found, o->errand, name,
-                             (wf_git_wish){.login = o->login, .extent = WF_GIT_HISTORY}));
+        WF_TRY(wf_remote_own(&found, o->fetch, name,
+                             (wf_mirror_options){.login = o->login, .extent = WF_GIT_HISTORY}));
     else
         WF_TRY(get_other(&found, o, repository, name, WF_GIT_HISTORY));
     wf_value *base = wf_object_clone(arena, found);
     wf_set_text(arena, base, "name", name ? name : "the default branch");
     if (!wf_find(base, "objects"))
-        wf_set_text(arena, base, "objects", wf_text_at(o->errand->setup->snapshot, "borrowed"));
+        wf_set_text(arena, base, "objects", wf_text_at(o->fetch->setup->snapshot, "borrowed"));
     if (!wf_find(request->snapshot, "borrowed") && !wf_find(request->snapshot, "mirror"))
-        return wf_fail(o->errand->err, WF_EINVAL, "%s is no git repository, so nothing can be merged into it",
-                       o->errand->setup->root);
+        return wf_fail(o->fetch->err, WF_EINVAL, "%s is no git repository, so nothing can be merged into it",
+                       o->fetch->setup->root);
     if (request->target >= 0)
-        wf_say(&o->errand->voice, false, "merging %s at %.12s", wf_text_at(base, "name"),
+        wf_say(&o->fetch->messages, false, "merging %s at %.12s", wf_text_at(base, "name"),
                wf_text_at(base, "commit"));
     request->base = base;
     return WF_OK;
 }
 
-static int check_out(wf_checked_out *out, wf_errand *errand, const wf_checkout_order *order)
+static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *order)
 {
-    ordering o = {errand, order};
+    ordering o = {fetch, order};
     o.login = (wf_git_login){.user = "x-access-token",
                              .password = option(&o, "token"),
                              .ssh_key = option(&o, "ssh-key"),
@@ -256,7 +256,7 @@ static int check_out(wf_checked_out *out, wf_errand *errand, const wf_checkout_o
                    : merge                   ? WF_WHOLE_HISTORY
                                              : 1;
     wf_checkout_supplier supplier = {supply_submodule, supply_large_files, &o};
-    wf_checkout request = {.snapshot = errand->setup->snapshot,
+    wf_checkout request = {.snapshot = fetch->setup->snapshot,
                            .run_ref = wf_text_at(order->github, "ref"),
                            .target = order->target,
                            .scratch = order->scratch,
@@ -271,22 +271,21 @@ static int check_out(wf_checked_out *out, wf_errand *errand, const wf_checkout_o
                            .cone = flag(&o, "sparse-checkout-cone-mode", true),
                            .lfs = flag(&o, "lfs", false),
                            .supplier = &supplier,
-                           .stop = errand->stop};
+                           .stop = fetch->stop};
     if (o.login.password && order->masker)
-        WF_TRY(wf_masker_add(order->masker, wf_span_of(o.login.password), errand->err));
+        WF_TRY(wf_masker_add(order->masker, wf_span_of(o.login.password), fetch->err));
     if (!merge && option(&o, "merge-repository"))
-        return wf_fail(errand->err, WF_EINVAL,
-                       "a repository to merge from needs 'merge', to name the branch");
+        return wf_fail(fetch->err, WF_EINVAL, "a repository to merge from needs 'merge', to name the branch");
     WF_TRY(find_source(&request, &o, merge));
     if (merge)
         WF_TRY(find_base(&request, &o, merge));
     if (order->target < 0 && !request.submodules && !request.lfs)
-        return wf_git_choose_commit(out, errand->arena, &request, errand->err);
-    return wf_git_checkout(out, errand->arena, &request, errand->err);
+        return wf_git_choose_commit(out, fetch->arena, &request, fetch->err);
+    return wf_git_checkout(out, fetch->arena, &request, fetch->err);
 }
 
-int wf_remote_checkout(wf_checked_out *out, wf_errand *errand, const wf_checkout_order *order)
+int wf_remote_checkout(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *order)
 {
-    int status = check_out(out, errand, order);
-    return wf_remote_recover(errand, status) ? check_out(out, errand, order) : status;
+    int status = check_out(out, fetch, order);
+    return wf_remote_recover(fetch, status) ? check_out(out, fetch, order) : status;
 }

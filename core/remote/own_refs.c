@@ -26,15 +26,16 @@ bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revisi
             (wf_starts_with(revision, "refs/pull/") && wf_remote_own_url(arena, setup, NULL)));
 }
 
-static int local_commit(const wf_value **out, const wf_errand *errand, const char *revision, wf_error *err)
+static int local_commit(const wf_value **out, const wf_fetch_context *fetch, const char *revision,
+                        wf_error *err)
 {
-    const char *root = errand->setup->remotes->mirrors.root;
-    wf_value *facts = NULL, *found = wf_object(errand->arena);
+    const char *root = fetch->setup->remotes->mirrors.root;
+    wf_value *facts = NULL, *found = wf_object(fetch->arena);
     if (!root)
-        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", errand->setup->root);
-    WF_TRY(wf_git_facts(&facts, errand->arena, root, revision, err));
-    wf_set_text(errand->arena, found, "commit", wf_get_text(facts, "commit"));
-    wf_set_text(errand->arena, found, "ref", wf_get_text(facts, "ref"));
+        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", fetch->setup->root);
+    WF_TRY(wf_git_repo_info(&facts, fetch->arena, root, revision, err));
+    wf_set_text(fetch->arena, found, "commit", wf_get_text(facts, "commit"));
+    wf_set_text(fetch->arena, found, "ref", wf_get_text(facts, "ref"));
     *out = found;
     return WF_OK;
 }
@@ -47,60 +48,62 @@ static const char *ref_on_server(wf_arena *arena, const char *branch)
 }
 
 /* The remote's ref, or the user's own copy of it. Without a `wish`, errand->err has the cause. */
-static int get_own(const wf_value **out, wf_errand *errand, const char *revision, const char *tracking,
-                   wf_git_wish *wish)
+static int get_own(const wf_value **out, wf_fetch_context *fetch, const char *revision, const char *tracking,
+                   wf_mirror_options *options)
 {
-    const wf_setup *setup = errand->setup;
+    const wf_setup *setup = fetch->setup;
     wf_error absent;
-    int status = wish ? wf_remote_get_quietly(out, errand, wish) : WF_EINVAL;
+    int status = options ? wf_remote_get_quietly(out, fetch, options) : WF_EINVAL;
     if (status == 0 && (!wf_value_get(*out, "checked") ||
-                        !wf_git_own_ref(errand->arena, setup->root, tracking, wf_text_at(*out, "commit"))))
+                        !wf_git_own_ref(fetch->arena, setup->root, tracking, wf_text_at(*out, "commit"))))
         return WF_OK;
     const char *cause =
-        status == 0 ? wf_text_at(*out, "cause") : wf_strdup(errand->arena, errand->err->message);
-    if (status == WF_ESTOPPED || local_commit(out, errand, status == 0 ? tracking : revision, &absent) < 0)
-        return status < 0 ? status : wf_fail(errand->err, absent.code, "%s", absent.message);
+        status == 0 ? wf_text_at(*out, "cause") : wf_strdup(fetch->arena, fetch->err->message);
+    if (status == WF_ESTOPPED || local_commit(out, fetch, status == 0 ? tracking : revision, &absent) < 0)
+        return status < 0 ? status : wf_fail(fetch->err, absent.code, "%s", absent.message);
     if (!setup->net.offline && wf_remotes_is_news(setup->remotes, revision))
-        wf_errand_warn_stale(errand,
-                             wf_format(errand->arena,
-                                       "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
-                                       revision, wf_text_at(*out, "commit"), cause));
+        wf_fetch_warn_stale(fetch,
+                            wf_format(fetch->arena,
+                                      "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
+                                      revision, wf_text_at(*out, "commit"), cause));
     return WF_OK;
 }
 
-int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision, wf_git_wish wish)
+int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *revision,
+                  wf_mirror_options options)
 {
-    wf_arena *arena = errand->arena;
-    const char *branch, *remote = split_remote(&branch, arena, errand->setup, revision),
-                        *url = wf_remote_own_url(arena, errand->setup, remote);
+    wf_arena *arena = fetch->arena;
+    const char *branch, *remote = split_remote(&branch, arena, fetch->setup, revision),
+                        *url = wf_remote_own_url(arena, fetch->setup, remote);
     wf_error absent;
-    if (wf_git_is_id(revision) && local_commit(out, errand, revision, &absent) == 0)
+    if (wf_git_is_id(revision) && local_commit(out, fetch, revision, &absent) == 0)
         return WF_OK;
     bool asks = url && wf_git_is_ref_name(revision);
-    url = asks && wf_git_address_parse(&wish.address, arena, url, errand->err) == 0 ? wish.address.url : NULL;
-    wish.ref = asks ? ref_on_server(arena, branch) : revision;
-    wish.is_own = true;
-    const wf_value *pin = wf_pin_find(errand, "own", url ? url : OWN_REPOSITORY, wish.ref);
+    url = asks && wf_git_address_parse(&options.address, arena, url, fetch->err) == 0 ? options.address.url
+                                                                                      : NULL;
+    options.ref = asks ? ref_on_server(arena, branch) : revision;
+    options.is_own = true;
+    const wf_value *pin = wf_pin_find(fetch, "own", url ? url : OWN_REPOSITORY, options.ref);
     const char *tracking = wf_format(arena, "refs/remotes/%s/%s", remote ? remote : "origin", branch);
-    WF_TRY(pin    ? local_commit(out, errand, wf_text_at(pin, "commit"), errand->err)
-           : asks ? get_own(out, errand, revision, tracking, url ? &wish : NULL)
-                  : local_commit(out, errand, revision, errand->err));
+    WF_TRY(pin    ? local_commit(out, fetch, wf_text_at(pin, "commit"), fetch->err)
+           : asks ? get_own(out, fetch, revision, tracking, url ? &options : NULL)
+                  : local_commit(out, fetch, revision, fetch->err));
     if (wf_find(*out, "mirror"))
-        wf_remote_announce(errand, wish.ref, *out);
+        wf_remote_announce(fetch, options.ref, *out);
     else
-        wf_remote_announce_own(errand, url ? url : OWN_REPOSITORY, wish.ref, *out);
+        wf_remote_announce_own(fetch, url ? url : OWN_REPOSITORY, options.ref, *out);
     return WF_OK;
 }
 
 /* Whether the earlier run took this ref from the remote, since the user's repository lacked it. */
-static bool came_from_remote(const wf_errand *errand, const char *revision)
+static bool came_from_remote(const wf_fetch_context *fetch, const char *revision)
 {
-    const char *branch, *remote = split_remote(&branch, errand->arena, errand->setup, revision),
-                        *url = wf_remote_own_url(errand->arena, errand->setup, remote);
-    wf_git_wish wish = {.ref = ref_on_server(errand->arena, branch)};
+    const char *branch, *remote = split_remote(&branch, fetch->arena, fetch->setup, revision),
+                        *url = wf_remote_own_url(fetch->arena, fetch->setup, remote);
+    wf_mirror_options options = {.ref = ref_on_server(fetch->arena, branch)};
     wf_error ignored;
-    return url && wf_git_address_parse(&wish.address, errand->arena, url, &ignored) == 0 &&
-           wf_pin_for(errand, &wish);
+    return url && wf_git_address_parse(&options.address, fetch->arena, url, &ignored) == 0 &&
+           wf_pin_for(fetch, &options);
 }
 
 /* The user may move a branch while the run goes on. */
@@ -115,22 +118,22 @@ static const wf_value *first_meaning(wf_remotes *remotes, const char *name, cons
     return first;
 }
 
-int wf_remote_choose_own(wf_checkout *request, wf_errand *errand)
+int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
 {
-    wf_arena *arena = errand->arena;
+    wf_arena *arena = fetch->arena;
     wf_checked_out chosen = {0};
     if (!request->ref)
         return WF_OK;
-    request->settled = wf_pin_find(errand, "own", OWN_REPOSITORY, request->ref);
-    WF_TRY(wf_git_choose_commit(&chosen, arena, request, errand->err));
+    request->settled = wf_pin_find(fetch, "own", OWN_REPOSITORY, request->ref);
+    WF_TRY(wf_git_choose_commit(&chosen, arena, request, fetch->err));
     if (chosen.with_changes || request->settled || wf_git_is_id(request->ref))
         return WF_OK;
-    if (errand->setup->remotes->pins && came_from_remote(errand, request->ref))
+    if (fetch->setup->remotes->pins && came_from_remote(fetch, request->ref))
         return WF_ENOTFOUND;
     wf_value *settled = wf_object(arena);
     wf_set_text(arena, settled, "ref", chosen.ref);
     wf_set_text(arena, settled, "commit", chosen.commit);
-    request->settled = first_meaning(errand->setup->remotes, request->ref, settled);
-    wf_remote_announce_own(errand, OWN_REPOSITORY, request->ref, request->settled);
+    request->settled = first_meaning(fetch->setup->remotes, request->ref, settled);
+    wf_remote_announce_own(fetch, OWN_REPOSITORY, request->ref, request->settled);
     return WF_OK;
 }

@@ -43,16 +43,17 @@ static const char *key_of(wf_arena *arena, const wf_value *event)
     return pin_key(arena, kind_of(event), wf_text_at(event, "url"), wf_text_at(event, "name"));
 }
 
-const wf_value *wf_pin_find(const wf_errand *errand, const char *kind, const char *url, const char *name)
+const wf_value *wf_pin_find(const wf_fetch_context *fetch, const char *kind, const char *url,
+                            const char *name)
 {
-    return wf_value_get(errand->setup->remotes->pins, pin_key(errand->arena, kind, url, name));
+    return wf_value_get(fetch->setup->remotes->pins, pin_key(fetch->arena, kind, url, name));
 }
 
-const wf_value *wf_pin_for(const wf_errand *errand, const wf_git_wish *wish)
+const wf_value *wf_pin_for(const wf_fetch_context *fetch, const wf_mirror_options *options)
 {
-    const wf_value *tag = wf_pin_find(errand, "tag", wish->address.url, wish->ref),
-                   *other = wf_pin_find(errand, "other", wish->address.url, wish->ref);
-    return tag && (wish->tags_first || !other) ? tag : other;
+    const wf_value *tag = wf_pin_find(fetch, "tag", options->address.url, options->ref),
+                   *other = wf_pin_find(fetch, "other", options->address.url, options->ref);
+    return tag && (options->tags_first || !other) ? tag : other;
 }
 
 /* Returns the commit that the ref meant first. */
@@ -113,23 +114,24 @@ static wf_value *event_for(wf_arena *arena, const char *url, const char *name, c
     return event;
 }
 
-void wf_remote_announce(const wf_errand *errand, const char *name, const wf_value *found)
+void wf_remote_announce(const wf_fetch_context *fetch, const char *name, const wf_value *found)
 {
-    wf_arena *arena = errand->arena;
+    wf_arena *arena = fetch->arena;
     const wf_value *event = event_for(arena, wf_text_at(found, "origin"), name, found);
-    if (record(errand->setup, arena, event) && wf_value_get(found, "cause"))
-        wf_errand_warn_stale(
-            errand,
+    if (record(fetch->setup, arena, event) && wf_value_get(found, "cause"))
+        wf_fetch_warn_stale(
+            fetch,
             wf_format(arena, "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)",
                       wf_text_at(event, "url"), wf_text_at(event, "name"),
                       age_text(arena, wf_number_at(found, "checked")), wf_text_at(found, "cause")));
 }
 
-void wf_remote_announce_own(const wf_errand *errand, const char *url, const char *name, const wf_value *found)
+void wf_remote_announce_own(const wf_fetch_context *fetch, const char *url, const char *name,
+                            const wf_value *found)
 {
-    wf_value *event = event_for(errand->arena, url, name, found);
-    wf_set(errand->arena, event, "own", wf_bool(true));
-    record(errand->setup, errand->arena, event);
+    wf_value *event = event_for(fetch->arena, url, name, found);
+    wf_set(fetch->arena, event, "own", wf_bool(true));
+    record(fetch->setup, fetch->arena, event);
 }
 
 void wf_remotes_pin(wf_setup *setup, const wf_value *events)

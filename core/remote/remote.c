@@ -47,15 +47,15 @@ const char *wf_remote_home(wf_arena *arena, const wf_setup *setup)
     return wf_find(facts, "server_url") ? wf_text_at(facts, "server_url") : setup->github_server;
 }
 
-void wf_remote_complete(wf_errand *errand, wf_git_wish *wish)
+void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options)
 {
-    const wf_git_address *address = &wish->address;
-    const char *token = wf_text_at(errand->setup->input.secrets, "GITHUB_TOKEN");
-    wf_git_login *login = &wish->login;
+    const wf_git_address *address = &options->address;
+    const char *token = wf_text_at(fetch->setup->input.secrets, "GITHUB_TOKEN");
+    wf_git_login *login = &options->login;
     wf_git_address home;
     wf_error ignored;
-    wish->voice = errand->voice;
-    wish->stop = errand->stop;
+    options->messages = fetch->messages;
+    options->stop = fetch->stop;
     if (!address->server || (login->password && wf_streq(login->server, address->server)))
         return;
     login->server = address->server;
@@ -65,75 +65,76 @@ void wf_remote_complete(wf_errand *errand, wf_git_wish *wish)
     if (address->user && !address->password) /* a token alone, or else a name for the user's helper */
         login->name_only = true;
     else if (!address->user && *token &&
-             wf_git_address_parse(&home, errand->arena, wf_remote_home(errand->arena, errand->setup),
+             wf_git_address_parse(&home, fetch->arena, wf_remote_home(fetch->arena, fetch->setup),
                                   &ignored) == 0 &&
              wf_streq(home.server, address->server))
         login->password = token;
 }
 
 /* OWNER/REPO may be on another server here than where the bundle was made. */
-static const wf_value *find_carried(const wf_errand *errand, const wf_git_wish *wish)
+static const wf_value *find_carried(const wf_fetch_context *fetch, const wf_mirror_options *options)
 {
     const wf_value *found = NULL;
-    WF_EACH(entry, errand->setup->remotes->carried) {
+    WF_EACH(entry, fetch->setup->remotes->carried) {
         const char *name = wf_get_text(entry->value, "name"), *origin = wf_get_text(entry->value, "origin");
-        const char *tail = wf_format(errand->arena, "/%s", wf_text_at(entry->value, "repository"));
-        if ((name && !wf_streq(name, wish->ref ? wish->ref : "HEAD")) || (!origin && !wish->tags_first))
+        const char *tail = wf_format(fetch->arena, "/%s", wf_text_at(entry->value, "repository"));
+        if ((name && !wf_streq(name, options->ref ? options->ref : "HEAD")) ||
+            (!origin && !options->tags_first))
             continue;
-        if (wf_streq(origin, wish->address.url) && (!found || wf_find(found, "origin")))
+        if (wf_streq(origin, options->address.url) && (!found || wf_find(found, "origin")))
             return entry->value;
-        if (!found && wf_ends_with(wish->address.url, tail))
+        if (!found && wf_ends_with(options->address.url, tail))
             found = entry->value;
     }
-    wf_value *here = found ? wf_object_clone(errand->arena, found) : NULL;
-    wf_set_text(errand->arena, here, "origin", wish->address.url);
+    wf_value *here = found ? wf_object_clone(fetch->arena, found) : NULL;
+    wf_set_text(fetch->arena, here, "origin", options->address.url);
     return here;
 }
 
-int wf_remote_get_quietly(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+int wf_remote_get_quietly(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options *options)
 {
-    if ((*out = find_carried(errand, wish)))
+    if ((*out = find_carried(fetch, options)))
         return WF_OK;
-    WF_TRY(wf_store_open(&errand->setup->store, false, errand->err)); /* a plan has not looked yet */
-    wf_remote_complete(errand, wish);
-    const wf_value *pin = wf_pin_for(errand, wish);
-    wf_git_wish pinned = *wish;
-    pinned.ref = pin ? wf_pin_object(pin) : wish->ref;
-    WF_TRY(wf_mirror_get(out, errand->arena, &errand->setup->remotes->mirrors, &pinned, errand->err));
+    WF_TRY(wf_store_open(&fetch->setup->store, false, fetch->err)); /* a plan has not looked yet */
+    wf_remote_complete(fetch, options);
+    const wf_value *pin = wf_pin_for(fetch, options);
+    wf_mirror_options pinned = *options;
+    pinned.ref = pin ? wf_pin_object(pin) : options->ref;
+    WF_TRY(wf_mirror_get(out, fetch->arena, &fetch->setup->remotes->mirrors, &pinned, fetch->err));
     if (pin)
-        *out = wf_pin_name(errand->arena, *out, pin);
-    errand->used = errand->used ? errand->used : wf_map(errand->arena);
-    wf_set(errand->arena, errand->used, wf_text_at(*out, "mirror"), NULL);
+        *out = wf_pin_name(fetch->arena, *out, pin);
+    fetch->used = fetch->used ? fetch->used : wf_map(fetch->arena);
+    wf_set(fetch->arena, fetch->used, wf_text_at(*out, "mirror"), NULL);
     return WF_OK;
 }
 
-int wf_remote_get(const wf_value **out, wf_errand *errand, wf_git_wish *wish)
+int wf_remote_get(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options *options)
 {
-    WF_TRY(wf_remote_get_quietly(out, errand, wish));
-    wf_remote_announce(errand, wish->ref, *out);
+    WF_TRY(wf_remote_get_quietly(out, fetch, options));
+    wf_remote_announce(fetch, options->ref, *out);
     return WF_OK;
 }
 
-bool wf_remote_recover(wf_errand *errand, int status)
+bool wf_remote_recover(wf_fetch_context *fetch, int status)
 {
     bool recovered = false;
     WF_EACH(folder,
-            status == WF_ESYSTEM && !strstr(errand->err->message, "No space left") ? errand->used : NULL)
-        recovered |= wf_mirror_discard_if_damaged(&errand->setup->remotes->mirrors, folder->key,
-                                                  &errand->voice, errand->stop);
+            status == WF_ESYSTEM && !strstr(fetch->err->message, "No space left") ? fetch->used : NULL)
+        recovered |= wf_mirror_discard_if_damaged(&fetch->setup->remotes->mirrors, folder->key,
+                                                  &fetch->messages, fetch->stop);
     return recovered;
 }
 
-static int get_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+static int get_repository(const wf_value **out, wf_fetch_context *fetch, const wf_reference *reference)
 {
-    wf_arena *arena = errand->arena;
-    wf_git_wish wish = {.ref = reference->ref, .tags_first = true};
+    wf_arena *arena = fetch->arena;
+    wf_mirror_options options = {.ref = reference->ref, .tags_first = true};
     if (!wf_git_is_short_name(reference->repository))
-        return wf_fail(errand->err, WF_EINVAL, "'%s' is not of the form OWNER/REPO", reference->repository);
-    WF_TRY(wf_git_address_parse(&wish.address, arena,
-                                wf_path_join(arena, errand->setup->github_server, reference->repository),
-                                errand->err));
-    return wf_remote_get(out, errand, &wish);
+        return wf_fail(fetch->err, WF_EINVAL, "'%s' is not of the form OWNER/REPO", reference->repository);
+    WF_TRY(wf_git_address_parse(&options.address, arena,
+                                wf_path_join(arena, fetch->setup->github_server, reference->repository),
+                                fetch->err));
+    return wf_remote_get(out, fetch, &options);
 }
 
 static const char *name_of(wf_arena *arena, const wf_reference *reference)
@@ -141,52 +142,52 @@ static const char *name_of(wf_arena *arena, const wf_reference *reference)
     return wf_format(arena, "%s@%s", reference->repository, reference->ref);
 }
 
-static int note_failure(const wf_errand *errand, const wf_reference *reference, int status)
+static int note_failure(const wf_fetch_context *fetch, const wf_reference *reference, int status)
 {
-    wf_remotes *remotes = errand->setup->remotes;
+    wf_remotes *remotes = fetch->setup->remotes;
     wf_arena *arena = &remotes->arena;
     if (status == 0 || status == WF_ESTOPPED)
         return status;
     pthread_mutex_lock(&remotes->lock);
     wf_value *noted = wf_object(arena);
     wf_set_number(arena, noted, "code", status);
-    wf_set_text(arena, noted, "message", wf_strdup(arena, errand->err->message));
+    wf_set_text(arena, noted, "message", wf_strdup(arena, fetch->err->message));
     wf_set(arena, remotes->failures, name_of(arena, reference), noted);
     pthread_mutex_unlock(&remotes->lock);
     return status;
 }
 
-int wf_remote_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch, const wf_reference *reference)
 {
-    wf_remotes *remotes = errand->setup->remotes;
-    if (wf_leaves_repository(errand->arena, reference))
-        return wf_fail(errand->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
+    wf_remotes *remotes = fetch->setup->remotes;
+    if (wf_leaves_repository(fetch->arena, reference))
+        return wf_fail(fetch->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
     pthread_mutex_lock(&remotes->lock);
-    const wf_value *failure = wf_value_get(remotes->failures, name_of(errand->arena, reference));
+    const wf_value *failure = wf_value_get(remotes->failures, name_of(fetch->arena, reference));
     pthread_mutex_unlock(&remotes->lock);
     if (failure)
-        return wf_fail(errand->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));
-    return note_failure(errand, reference, get_repository(out, errand, reference));
+        return wf_fail(fetch->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));
+    return note_failure(fetch, reference, get_repository(out, fetch, reference));
 }
 
 /* Reading the file now shows a damaged mirror while that can still be mended. */
-static int get_readable(const wf_value **out, wf_errand *errand, const wf_reference *reference)
+static int get_readable(const wf_value **out, wf_fetch_context *fetch, const wf_reference *reference)
 {
     WF_AUTO_BUF wf_buf text = {0};
-    WF_TRY(wf_remote_repository(out, errand, reference));
-    int status = wf_snapshot_read(&text, *out, reference->path, SIZE_MAX, errand->err);
+    WF_TRY(wf_remote_repository(out, fetch, reference));
+    int status = wf_snapshot_read(&text, *out, reference->path, SIZE_MAX, fetch->err);
     return status == WF_ENOTFOUND ? WF_OK : status;
 }
 
-int wf_remote_mount(const char **out, wf_errand *errand, const wf_reference *reference)
+int wf_remote_mount(const char **out, wf_fetch_context *fetch, const wf_reference *reference)
 {
     const wf_value *found = NULL;
-    int status = get_readable(&found, errand, reference);
-    if (wf_remote_recover(errand, status))
-        status = get_readable(&found, errand, reference);
-    WF_TRY(note_failure(errand, reference, status));
-    *out = wf_path_join(errand->arena, WF_REMOTE_ROOT, name_of(errand->arena, reference));
-    return wf_source_mount(&errand->setup->source, *out, found, errand->err);
+    int status = get_readable(&found, fetch, reference);
+    if (wf_remote_recover(fetch, status))
+        status = get_readable(&found, fetch, reference);
+    WF_TRY(note_failure(fetch, reference, status));
+    *out = wf_path_join(fetch->arena, WF_REMOTE_ROOT, name_of(fetch->arena, reference));
+    return wf_source_mount(&fetch->setup->source, *out, found, fetch->err);
 }
 
 bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root)
@@ -210,18 +211,19 @@ void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_setup *setup, co
     wf_set_text(arena, job, "workflow_file_path", file);
 }
 
-static int unpack(const char **commit, wf_errand *errand, const wf_reference *reference, wf_checkout request)
+static int unpack(const char **commit, wf_fetch_context *fetch, const wf_reference *reference,
+                  wf_checkout request)
 {
     wf_checked_out result;
-    WF_TRY(wf_remote_repository(&request.snapshot, errand, reference));
+    WF_TRY(wf_remote_repository(&request.snapshot, fetch, reference));
     *commit = wf_text_at(request.snapshot, "commit");
-    return wf_git_checkout(&result, errand->arena, &request, errand->err);
+    return wf_git_checkout(&result, fetch->arena, &request, fetch->err);
 }
 
-int wf_remote_unpack(const char **commit, wf_errand *errand, const wf_reference *reference, int target,
+int wf_remote_unpack(const char **commit, wf_fetch_context *fetch, const wf_reference *reference, int target,
                      const char *scratch)
 {
-    wf_checkout request = {.target = target, .scratch = scratch, .files_only = true, .stop = errand->stop};
-    int status = unpack(commit, errand, reference, request);
-    return wf_remote_recover(errand, status) ? unpack(commit, errand, reference, request) : status;
+    wf_checkout request = {.target = target, .scratch = scratch, .files_only = true, .stop = fetch->stop};
+    int status = unpack(commit, fetch, reference, request);
+    return wf_remote_recover(fetch, status) ? unpack(commit, fetch, reference, request) : status;
 }

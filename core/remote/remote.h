@@ -30,42 +30,43 @@ void wf_remotes_adopt(wf_setup *setup, const wf_value *event);
 void wf_remotes_free(wf_remotes *remotes);
 
 /* Who asks for something remote, and with what. */
-typedef struct wf_errand {
+typedef struct wf_fetch_context {
     wf_setup *setup;
     wf_arena *arena;
-    wf_voice voice;
+    wf_message_sink messages;
     const wf_stop *stop;
     wf_error *err;
-    const struct wf_errand_log *log; /* NULL outside a job */
-    wf_value *used;                  /* the mirrors that it has read, as keys */
-} wf_errand;
+    const struct wf_fetch_log *log; /* NULL outside a job */
+    wf_value *used;                 /* the mirrors that it has read, as keys */
+} wf_fetch_context;
 
 /* Warns that an older commit stands in for a ref that could not be fetched. */
-void wf_errand_warn_stale(const wf_errand *errand, const char *message);
+void wf_fetch_warn_stale(const wf_fetch_context *fetch, const char *message);
 
 /* As wf_mirror_get. It fills in the wish's voice, stop and usual token, records the commit, and warns of a
  * stored copy. */
-WF_MUST_USE int wf_remote_get(const wf_value **out, wf_errand *errand, wf_git_wish *wish);
+WF_MUST_USE int wf_remote_get(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options *options);
 /* Only fills in the wish. */
-void wf_remote_complete(wf_errand *errand, wf_git_wish *wish);
+void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options);
 /* After a failure: whether a damaged mirror was the cause and is now set aside, so that a second try can
  * work. */
-bool wf_remote_recover(wf_errand *errand, int status);
+bool wf_remote_recover(wf_fetch_context *fetch, int status);
 /* A copy of the run's stubs, which can be matched without marking those as used. */
 wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_setup *setup);
 /* Where OWNER/REPO is for a checkout: as github.server_url, unless the user has named a server. */
 const char *wf_remote_home(wf_arena *arena, const wf_setup *setup);
 
 /* The repository of an action or a workflow. A failure stands for the rest of the run. */
-WF_MUST_USE int wf_remote_repository(const wf_value **out, wf_errand *errand, const wf_reference *reference);
+WF_MUST_USE int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch,
+                                     const wf_reference *reference);
 /* Lets setup->source read that repository, and gives the folder that it then seems to be in. */
-WF_MUST_USE int wf_remote_mount(const char **out, wf_errand *errand, const wf_reference *reference);
+WF_MUST_USE int wf_remote_mount(const char **out, wf_fetch_context *fetch, const wf_reference *reference);
 /* The reverse. False if `root` is a real folder. */
 bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root);
 /* Sets the workflow_ keys of a `job` context, if the workflow has come from a mirror. */
 void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_setup *setup, const wf_workflow *workflow);
 /* Writes that repository's files into `target`. */
-WF_MUST_USE int wf_remote_unpack(const char **commit, wf_errand *errand, const wf_reference *reference,
+WF_MUST_USE int wf_remote_unpack(const char **commit, wf_fetch_context *fetch, const wf_reference *reference,
                                  int target, const char *scratch);
 
 /* Whether `revision` is REMOTE/BRANCH or a pull request's ref, which the user's repository may have out of
@@ -73,15 +74,15 @@ WF_MUST_USE int wf_remote_unpack(const char **commit, wf_errand *errand, const w
 bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision);
 /* A ref as the remote of the user's repository has it now. If that cannot be asked and the user's own copy is
  * the best there is, the result has only `commit` and `ref`. */
-WF_MUST_USE int wf_remote_own(const wf_value **out, wf_errand *errand, const char *revision,
-                              wf_git_wish wish);
+WF_MUST_USE int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *revision,
+                              wf_mirror_options options);
 /* Settles and records what a checkout's ref means in the user's repository. WF_ENOTFOUND if it is for
  * wf_remote_own to get. */
-WF_MUST_USE int wf_remote_choose_own(wf_checkout *request, wf_errand *errand);
+WF_MUST_USE int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch);
 
 /* remote_checkout.c */
 
-typedef struct wf_checkout_order {
+typedef struct wf_checkout_request {
     const wf_value *options; /* of actions/checkout, typed or as text */
     const wf_value *github;
     const wf_fs *fs; /* the job's view; NULL if the job is isolated and has not started */
@@ -89,28 +90,30 @@ typedef struct wf_checkout_order {
     int target; /* as in wf_checkout */
     const char *scratch;
     bool any_ref; /* get every branch and tag, since the ref is not known yet */
-} wf_checkout_order;
+} wf_checkout_request;
 
 /* Checks out the run's own repository or another. WF_EEXISTS if only a job can tell whether it may. */
-WF_MUST_USE int wf_remote_checkout(wf_checked_out *out, wf_errand *errand, const wf_checkout_order *order);
+WF_MUST_USE int wf_remote_checkout(wf_checked_out *out, wf_fetch_context *fetch,
+                                   const wf_checkout_request *order);
 
 /* remote_job.c: the same inside a job. */
 
 struct wf_job_run;
-struct wf_lane;
+struct wf_step_sequence;
 
 /* The job and step that an errand's lines belong to. */
-typedef struct wf_errand_log {
+typedef struct wf_fetch_log {
     struct wf_job_run *job;
     int step;
-} wf_errand_log;
+} wf_fetch_log;
 
-wf_errand wf_job_errand(wf_errand_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err);
+wf_fetch_context wf_job_fetch_context(wf_fetch_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err);
 /* Opens a folder inside the job's, making it if need be, and names a scratch folder to go with it. Follows no
  * link.
  */
 WF_MUST_USE int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, struct wf_job_run *job,
                                    const char *path, wf_error *err);
 /* Gives the job a copy of its own of an action's repository, or of the run's if `reference` is NULL. */
-WF_MUST_USE int wf_job_copy_repository(const char **out, struct wf_lane *lane, const wf_reference *reference,
-                                       int step, const wf_stop *stop, wf_error *err);
+WF_MUST_USE int wf_job_copy_repository(const char **out, struct wf_step_sequence *sequence,
+                                       const wf_reference *reference, int step, const wf_stop *stop,
+                                       wf_error *err);

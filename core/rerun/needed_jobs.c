@@ -45,13 +45,13 @@ static void mark_needs(mark *marks, wf_arena *arena, const wf_workflow *workflow
 }
 
 /* `callers` is the ids of the workflow's callers, each with a slash. */
-static void search_workflow(search *s, const wf_workflow *workflow, wf_wish wish, const char *callers,
-                            bool all_follow)
+static void search_workflow(search *s, const wf_workflow *workflow, wf_job_selection selection,
+                            const char *callers, bool all_follow)
 {
     mark *marks = WF_NEW_ARRAY(s->arena, mark, workflow->job_count);
     wf_choice *choices;
     wf_error reported_by_the_plan;
-    if (!marks || wf_choose_jobs(&choices, s->arena, workflow, wish, &reported_by_the_plan) < 0)
+    if (!marks || wf_choose_jobs(&choices, s->arena, workflow, selection, &reported_by_the_plan) < 0)
         return;
     for (size_t i = 0; i < workflow->job_count; i++) {
         const char *id = wf_format(s->arena, "%s%s", callers, workflow->jobs[i].id);
@@ -70,11 +70,11 @@ static void search_workflow(search *s, const wf_workflow *workflow, wf_wish wish
     }
 }
 
-const wf_value *wf_needed_jobs(wf_arena *arena, const wf_workflow *workflow, wf_wish wish,
+const wf_value *wf_needed_jobs(wf_arena *arena, const wf_workflow *workflow, wf_job_selection selection,
                                const wf_value *ids, bool with_dependants)
 {
     search s = {arena, ids, with_dependants, wf_object(arena)};
-    search_workflow(&s, workflow, wish, "", false);
+    search_workflow(&s, workflow, selection, "", false);
     return s.found;
 }
 

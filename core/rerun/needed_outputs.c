@@ -44,7 +44,7 @@ static bool job_reads(const wf_job *job, bool runs, const char *id)
 }
 
 /* A call's outputs are those of the jobs inside it. */
-static void note_read(wf_reading *r, const wf_job *job, const char *id, const char *reader)
+static void note_read(wf_needed_outputs *r, const wf_job *job, const char *id, const char *reader)
 {
     for (size_t i = 0; job->called && i < job->called->job_count; i++) {
         const wf_job *inner = &job->called->jobs[i];
@@ -55,7 +55,7 @@ static void note_read(wf_reading *r, const wf_job *job, const char *id, const ch
         wf_set_text(r->arena, r->read, id, reader);
 }
 
-static bool has_running(const wf_reading *r, const char *id)
+static bool has_running(const wf_needed_outputs *r, const char *id)
 {
     WF_EACH(entry, r->running) {
         if (wf_starts_with(entry->key, id) && strchr("/", entry->key[strlen(id)]))
@@ -64,11 +64,11 @@ static bool has_running(const wf_reading *r, const char *id)
     return false;
 }
 
-static int visit(wf_reading *r, const wf_workflow *workflow, wf_wish wish, const char *callers, bool outdated,
-                 wf_error *err)
+static int visit(wf_needed_outputs *r, const wf_workflow *workflow, wf_job_selection selection,
+                 const char *callers, bool outdated, wf_error *err)
 {
     wf_choice *choices;
-    WF_TRY(wf_choose_jobs(&choices, r->arena, workflow, wish, err));
+    WF_TRY(wf_choose_jobs(&choices, r->arena, workflow, selection, err));
     for (size_t i = 0; i < workflow->job_count; i++) {
         const wf_job *job = &workflow->jobs[i];
         const char *id = wf_format(r->arena, "%s%s", callers, job->id);
@@ -91,11 +91,11 @@ static int visit(wf_reading *r, const wf_workflow *workflow, wf_wish wish, const
     return WF_OK;
 }
 
-static void note_cell(wf_reading *r, const wf_value *cell, const wf_again_wish *again)
+static void note_cell(wf_needed_outputs *r, const wf_value *cell, const wf_rerun_options *rerun)
 {
     const wf_value *ids = wf_value_get(cell, "ids");
     bool runs = !wf_streq(wf_text_at(cell, "result"), "success") || wf_flag_at(cell, "must_run") ||
-                (!again->failed_only && wf_is_among_jobs(wf_text_at(cell, "id"), again->jobs));
+                (!rerun->failed_only && wf_is_among_jobs(wf_text_at(cell, "id"), rerun->jobs));
     r->spreads = !wf_flag_at(cell, "by_name");
     for (size_t i = 0; i < WF_MAX(wf_value_count(ids), 1); i++) {
         const char *id = ids ? wf_value_text(wf_value_at(ids, i)) : wf_text_at(cell, "id");
@@ -106,16 +106,17 @@ static void note_cell(wf_reading *r, const wf_value *cell, const wf_again_wish *
     }
 }
 
-int wf_find_outputs_read(wf_reading *out, wf_arena *arena, const wf_value *cells, const wf_again_wish *again,
-                         const wf_workflow *workflow, wf_wish wish, wf_error *err)
+int wf_find_needed_outputs(wf_needed_outputs *out, wf_arena *arena, const wf_value *cells,
+                           const wf_rerun_options *rerun, const wf_workflow *workflow,
+                           wf_job_selection selection, wf_error *err)
 {
-    *out = (wf_reading){wf_object(arena), wf_object(arena), arena, wf_object(arena), wf_object(arena)};
+    *out = (wf_needed_outputs){wf_object(arena), wf_object(arena), arena, wf_object(arena), wf_object(arena)};
     WF_EACH(cell, cells)
-        note_cell(out, cell->value, again);
+        note_cell(out, cell->value, rerun);
     for (size_t before = SIZE_MAX, now;
          wf_value_count(out->unknown) &&
          (now = wf_value_count(out->read) + wf_value_count(out->running)) != before;
          before = now)
-        WF_TRY(visit(out, workflow, wish, "", false, err));
+        WF_TRY(visit(out, workflow, selection, "", false, err));
     return wf_arena_check(arena, err);
 }

@@ -5,7 +5,7 @@
 #include "schedule/selection.h"
 
 /* Jobs are known by their ids with callers. */
-typedef struct wf_reading {
+typedef struct wf_needed_outputs {
     wf_value *read;     /* id -> the id of a job that reads its unknown outputs */
     wf_value *selected; /* as keys; empty if all outputs are known */
 
@@ -13,10 +13,10 @@ typedef struct wf_reading {
     wf_arena *arena;
     wf_value *running, *unknown;
     bool spreads; /* what needs a job in `running` runs too */
-} wf_reading;
+} wf_needed_outputs;
 
 /* `cells` are the earlier run's. A job that keeps its result still has its condition, matrix, name and inputs
  * evaluated. */
-WF_MUST_USE int wf_find_outputs_read(wf_reading *out, wf_arena *arena, const wf_value *cells,
-                                     const wf_again_wish *again, const wf_workflow *workflow, wf_wish wish,
-                                     wf_error *err);
+WF_MUST_USE int wf_find_needed_outputs(wf_needed_outputs *out, wf_arena *arena, const wf_value *cells,
+                                       const wf_rerun_options *rerun, const wf_workflow *workflow,
+                                       wf_job_selection selection, wf_error *err);

@@ -4,13 +4,13 @@
 #include "job/job.h"
 #include "session/secret_refs.h"
 
-static int make_cell(wf_cell *cell, wf_arena *arena, const wf_setup *setup, const wf_resumed *kept,
+static int make_cell(wf_cell *cell, wf_arena *arena, const wf_setup *setup, const wf_kept_job *kept,
                      wf_error *err)
 {
     static const char *const stored[] = {"inputs", "needs", "strategy", "matrix"};
     wf_value *contexts = wf_object_clone(arena, setup->input.contexts);
     const wf_value *values =
-        wf_unseal(arena, kept->stored, wf_unstorable(arena, setup, false), wf_map(arena));
+        wf_secrets_from_refs(arena, kept->stored, wf_unstored_values(arena, setup, false), wf_map(arena));
     for (size_t i = 0; i < WF_COUNT(stored); i++)
         wf_set(arena, contexts, stored[i], wf_ignoring_case(arena, wf_value_get(values, stored[i])));
     *cell = (wf_cell){(int)wf_number_at(kept->stored, "job"),
@@ -24,17 +24,17 @@ static int make_cell(wf_cell *cell, wf_arena *arena, const wf_setup *setup, cons
     return cell->job ? WF_OK : wf_fail(err, WF_ENOTFOUND, "the workflow no longer has the job %s", cell->id);
 }
 
-wf_verdict wf_visit(wf_setup *setup, wf_arena *arena)
+wf_verdict wf_reopen_job(wf_setup *setup, wf_arena *arena)
 {
-    const wf_resumed *kept = setup->again->resumed;
+    const wf_kept_job *kept = setup->rerun->resumed;
     wf_job_outcome outcome = {.result = WF_FAILURE};
     wf_lease *lease = NULL;
     wf_cell cell;
-    wf_demand demand;
+    wf_device_request wanted;
     wf_error err;
     if (make_cell(&cell, arena, setup, kept, &err) < 0 ||
-        wf_demand_of(&demand, arena, setup, &cell, &err) < 0 ||
-        wf_demand_await(&lease, setup, &cell, &demand, &err) < 0)
+        wf_device_request_of(&wanted, arena, setup, &cell, &err) < 0 ||
+        wf_device_request_await(&lease, setup, &cell, &wanted, &err) < 0)
         wf_emit_message(&setup->events, setup->masker, "warning", "%s", err.message);
     else
         wf_run_job(&outcome, setup, &cell, lease, kept, &setup->cancel);

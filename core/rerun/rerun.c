@@ -24,9 +24,9 @@ static bool passed(const wf_value *stored)
     return wf_streq(wf_text_at(stored, "result"), "success");
 }
 
-bool wf_again_is_from_github(const wf_again *again)
+bool wf_rerun_is_from_github(const wf_rerun *rerun)
 {
-    return again && wf_flag_at(wf_value_at(again->wish.earlier->cells, 0), "by_name");
+    return rerun && wf_flag_at(wf_value_at(rerun->options.earlier->cells, 0), "by_name");
 }
 
 /* A caller's name is cut by itself, and the name of the job inside follows. */
@@ -43,10 +43,10 @@ bool wf_is_github_name(const char *theirs, const char *name)
 }
 
 /* GitHub gives only names. Of several with one name, one that did not pass decides. */
-static const wf_value *find_by_name(const wf_again *again, const char *name)
+static const wf_value *find_by_name(const wf_rerun *rerun, const char *name)
 {
     const wf_value *found = NULL;
-    WF_EACH(entry, again->wish.earlier->cells) {
+    WF_EACH(entry, rerun->options.earlier->cells) {
         if (wf_is_github_name(wf_text_at(entry->value, "name"), name) &&
             (!found || passed(found) || (wf_flag_at(found, "left_out") && !passed(entry->value))))
             found = entry->value;
@@ -54,14 +54,14 @@ static const wf_value *find_by_name(const wf_again *again, const char *name)
     return found;
 }
 
-static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+static const wf_value *find_earlier(const wf_rerun *rerun, const wf_setup *setup, const wf_cell *cell)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *name = wf_value_text(wf_mask_value(setup->masker, &arena, wf_string(&arena, cell->name)));
-    if (wf_again_is_from_github(again))
-        return find_by_name(again, cell->name);
+    if (wf_rerun_is_from_github(rerun))
+        return find_by_name(rerun, cell->name);
     const wf_value *matrix = wf_mask_value(setup->masker, &arena, wf_value_get(cell->contexts, "matrix"));
-    const wf_value *alike = wf_value_get(again->by_key, key_of(&arena, cell->id, name, matrix)),
+    const wf_value *alike = wf_value_get(rerun->by_key, key_of(&arena, cell->id, name, matrix)),
                    *found = NULL;
     if (wf_value_count(alike) == 1)
         return wf_value_at(alike, 0);
@@ -69,7 +69,7 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
     const char *inputs =
         wf_json_text(&arena,
                      wf_mask_value(setup->masker, &arena,
-                                   wf_seal_inputs(&arena, wf_value_get(cell->contexts, "inputs"), setup)),
+                                   wf_inputs_to_refs(&arena, wf_value_get(cell->contexts, "inputs"), setup)),
                      0);
     WF_EACH(entry, alike) {
         if (!wf_streq(wf_json_text(&arena, wf_value_get(entry->value, "inputs"), 0), inputs))
@@ -82,27 +82,27 @@ static const wf_value *find_earlier(const wf_again *again, const wf_setup *setup
 }
 
 /* Whether the rerun's own --job and --matrix name the cell, rather than something that needs it. */
-static bool is_named(const wf_again *again, const wf_value *stored)
+static bool is_named(const wf_rerun *rerun, const wf_value *stored)
 {
-    return wf_is_chosen(stored, again->wish.earlier->cells, again->wish.jobs, again->wish.matrix);
+    return wf_is_chosen(stored, rerun->options.earlier->cells, rerun->options.jobs, rerun->options.matrix);
 }
 
 /* Whether the earlier result says nothing sure of the source that runs now. */
-static bool is_stale(const wf_again *again, const wf_value *stored)
+static bool is_stale(const wf_rerun *rerun, const wf_value *stored)
 {
-    return again->is_newer || wf_flag_at(stored, "older_source") || wf_find(stored, "patch");
+    return rerun->is_newer || wf_flag_at(stored, "older_source") || wf_find(stored, "patch");
 }
 
 /* Whether the user wants the cell run, whatever happens to the jobs before it. */
-static bool is_wanted(const wf_again *again, const wf_value *stored)
+static bool is_wanted(const wf_rerun *rerun, const wf_value *stored)
 {
     if (!passed(stored))
         return true;
-    if (!again->wish.failed_only)
-        return is_named(again, stored);
+    if (!rerun->options.failed_only)
+        return is_named(rerun, stored);
     bool completes =
-        !again->is_newer && wf_streq(wf_text_at(again->wish.earlier->record, "result"), "incomplete");
-    return completes && is_stale(again, stored);
+        !rerun->is_newer && wf_streq(wf_text_at(rerun->options.earlier->record, "result"), "incomplete");
+    return completes && is_stale(rerun, stored);
 }
 
 /* `prefix` is the ids of the workflow's callers, each with a slash. */
@@ -138,14 +138,14 @@ static bool follows(const wf_value *ids, const wf_workflow *workflow, const char
 
 /* Whether the jobs that the cell needs still have the results on which it had its own. A stale result is not
  * outdated further by a rebuilt job, or one failed shard would have all the others run again. */
-static bool has_same_needs(const wf_again *again, const wf_setup *setup, const wf_value *stored,
+static bool has_same_needs(const wf_rerun *rerun, const wf_setup *setup, const wf_value *stored,
                            const char *id)
 {
-    if (!stored || wf_again_is_from_github(again))
+    if (!stored || wf_rerun_is_from_github(rerun))
         return stored != NULL;
-    return !follows(again->fresh, setup->input.workflow, id) &&
-           (is_stale(again, stored) || !wf_value_count(again->rebuilt) ||
-            !follows(again->rebuilt, setup->input.workflow, id));
+    return !follows(rerun->fresh, setup->input.workflow, id) &&
+           (is_stale(rerun, stored) || !wf_value_count(rerun->rebuilt) ||
+            !follows(rerun->rebuilt, setup->input.workflow, id));
 }
 
 typedef enum treatment {
@@ -156,39 +156,39 @@ typedef enum treatment {
     RUN
 } treatment;
 
-static treatment treatment_of(const wf_again *again, const wf_setup *setup, const wf_value *stored,
+static treatment treatment_of(const wf_rerun *rerun, const wf_setup *setup, const wf_value *stored,
                               const char *id)
 {
-    const wf_again_wish *wish = &again->wish;
-    if (wf_flag_at(stored, "left_out") && wish->failed_only && !wf_value_count(wish->jobs))
+    const wf_rerun_options *options = &rerun->options;
+    if (wf_flag_at(stored, "left_out") && options->failed_only && !wf_value_count(options->jobs))
         return LEAVE_OUT;
-    if (is_wanted(again, stored) || !has_same_needs(again, setup, stored, id))
+    if (is_wanted(rerun, stored) || !has_same_needs(rerun, setup, stored, id))
         return RUN;
-    if (is_stale(again, stored) && wf_has_job_or_caller(again->needed, id))
+    if (is_stale(rerun, stored) && wf_has_job_or_caller(rerun->needed, id))
         return REBUILD;
-    if (wf_flag_at(stored, "must_run") || (wf_flag_at(stored, "outputs_unknown") && wf_find(again->read, id)))
+    if (wf_flag_at(stored, "must_run") || (wf_flag_at(stored, "outputs_unknown") && wf_find(rerun->read, id)))
         return REPEAT;
     return REUSE;
 }
 
-bool wf_again_spares(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+bool wf_rerun_spares(const wf_rerun *rerun, const wf_setup *setup, const wf_cell *cell)
 {
-    return again && treatment_of(again, setup, find_earlier(again, setup, cell), cell->id) <= REUSE;
+    return rerun && treatment_of(rerun, setup, find_earlier(rerun, setup, cell), cell->id) <= REUSE;
 }
 
 /* Repeats a cell's events under its new number, and links its artifacts up to the one with the id `last`. */
-static int carry_over(const wf_again *again, wf_setup *setup, const wf_value *stored, const wf_cell *cell,
+static int carry_over(const wf_rerun *rerun, wf_setup *setup, const wf_value *stored, const wf_cell *cell,
                       double last, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *from = wf_path_join(&arena, again->wish.earlier->folder, "artifacts");
+    const char *from = wf_path_join(&arena, rerun->options.earlier->folder, "artifacts");
     wf_value *labels = NULL;
     WF_EACH(entry, wf_value_get(stored, "events")) {
         bool is_artifact = wf_streq(wf_text_at(entry->value, "type"), "artifact"),
              is_kept = !is_artifact && last < 0;
         if (is_artifact && !labels) {
-            labels = wf_parcel_list(&arena, from);
-            wf_extend(&arena, labels, wf_parcel_list(&arena, wf_replaced_artifacts(&arena, from)));
+            labels = wf_stored_archive_list(&arena, from);
+            wf_extend(&arena, labels, wf_stored_archive_list(&arena, wf_replaced_artifacts(&arena, from)));
         }
         double id = wf_number_at(entry->value, "id");
         WF_EACH(label, is_artifact && (last < 0 || id <= last) ? labels : NULL) {
@@ -204,66 +204,66 @@ static int carry_over(const wf_again *again, wf_setup *setup, const wf_value *st
         if (is_kept)
             wf_emit(&setup->events, setup->masker, event);
     }
-    if (!wf_is_folder(again->wish.earlier->folder))
+    if (!wf_is_folder(rerun->options.earlier->folder))
         return wf_fail(err, WF_ENOTFOUND, "run %" PRIu64 " was collected, so the artifacts of %s are gone",
-                       (uint64_t)again->wish.earlier->id, cell->name);
+                       (uint64_t)rerun->options.earlier->id, cell->name);
     return wf_arena_check(&arena, err);
 }
 
 /* For a cell that runs: has it go on in its kept job, if it has one and that is still of use. */
-static int resume(wf_again *again, wf_setup *setup, const wf_value *stored, const wf_cell *cell,
+static int resume(wf_rerun *rerun, wf_setup *setup, const wf_value *stored, const wf_cell *cell,
                   wf_error *err)
 {
-    wf_resumed *kept = again->resumed;
+    wf_kept_job *kept = rerun->resumed;
     while (kept && kept->stored != stored)
         kept = kept->next;
     if (!kept)
         return WF_OK;
-    if (!has_same_needs(again, setup, stored, cell->id)) {
+    if (!has_same_needs(rerun, setup, stored, cell->id)) {
         wf_emit_message(&setup->events, setup->masker, "notice",
                         "%s starts anew, since a job that it needs has", cell->name);
         return WF_OK;
     }
     kept->cell = cell;
-    return carry_over(again, setup, stored, cell, wf_number_at(kept->point, "artifacts"), err);
+    return carry_over(rerun, setup, stored, cell, wf_number_at(kept->checkpoint, "artifacts"), err);
 }
 
-int wf_again_decide(const wf_value **outputs, wf_again *again, wf_setup *setup, const wf_cell *cell,
+int wf_rerun_decide(const wf_value **outputs, wf_rerun *rerun, wf_setup *setup, const wf_cell *cell,
                     wf_error *err)
 {
-    const wf_value *stored = find_earlier(again, setup, cell);
-    const char *number = wf_format(again->arena, "%d", cell->number);
-    if (!stored && wf_again_is_from_github(again))
+    const wf_value *stored = find_earlier(rerun, setup, cell);
+    const char *number = wf_format(rerun->arena, "%d", cell->number);
+    if (!stored && wf_rerun_is_from_github(rerun))
         wf_emit_message(&setup->events, setup->masker, "notice", "GitHub had no job named %s, so it runs",
                         cell->name);
-    switch (treatment_of(again, setup, stored, cell->id)) {
+    switch (treatment_of(rerun, setup, stored, cell->id)) {
     case LEAVE_OUT:
-        wf_set(again->arena, again->reused, number, stored);
+        wf_set(rerun->arena, rerun->reused, number, stored);
         return wf_fail(err, WF_ELEFT_OUT, "it is not among the failures on GitHub that were asked for");
     case REUSE:
-        WF_TRY(carry_over(again, setup, stored, cell, -1, err));
-        wf_set(again->arena, again->reused, number, stored);
+        WF_TRY(carry_over(rerun, setup, stored, cell, -1, err));
+        wf_set(rerun->arena, rerun->reused, number, stored);
         *outputs = wf_kind_of(wf_value_get(stored, "outputs")) == WF_OBJECT
-                       ? wf_ignoring_case(again->arena, wf_value_get(stored, "outputs"))
-                       : wf_object(again->arena);
+                       ? wf_ignoring_case(rerun->arena, wf_value_get(stored, "outputs"))
+                       : wf_object(rerun->arena);
         break;
     case REPEAT:
         break;
     case REBUILD:
-        wf_add_with_callers(again->arena, again->rebuilt, cell->id);
+        wf_add_with_callers(rerun->arena, rerun->rebuilt, cell->id);
         break;
     case RUN:
-        wf_add_with_callers(again->arena, again->fresh, cell->id);
-        WF_TRY(resume(again, setup, stored, cell, err));
+        wf_add_with_callers(rerun->arena, rerun->fresh, cell->id);
+        WF_TRY(resume(rerun, setup, stored, cell, err));
         break;
     }
-    return wf_arena_check(again->arena, err);
+    return wf_arena_check(rerun->arena, err);
 }
 
-bool wf_again_left_all_out(const wf_again *again)
+bool wf_rerun_left_all_out(const wf_rerun *rerun)
 {
     bool any = false;
-    WF_EACH(stored, again && !wf_value_count(again->fresh) ? again->reused : NULL)
+    WF_EACH(stored, rerun && !wf_value_count(rerun->fresh) ? rerun->reused : NULL)
         any |= wf_flag_at(stored->value, "left_out");
     return any;
 }
@@ -278,10 +278,10 @@ static bool has_failed(const wf_value *stored)
            !wf_flag_at(stored, "left_out");
 }
 
-bool wf_again_is_urgent(const wf_again *again, const wf_setup *setup, const wf_cell *cell)
+bool wf_rerun_is_urgent(const wf_rerun *rerun, const wf_setup *setup, const wf_cell *cell)
 {
-    return again &&
-           (wf_has_job_or_caller(again->urgent, cell->id) || has_failed(find_earlier(again, setup, cell)));
+    return rerun &&
+           (wf_has_job_or_caller(rerun->urgent, cell->id) || has_failed(find_earlier(rerun, setup, cell)));
 }
 
 static const char *number_key(wf_arena *arena, const wf_value *stored)
@@ -290,117 +290,119 @@ static const char *number_key(wf_arena *arena, const wf_value *stored)
 }
 
 /* A cell of the same job that the earlier run did not have may be this one under another name. */
-static bool was_repeated(const wf_again *again, const wf_value *stored)
+static bool was_repeated(const wf_rerun *rerun, const wf_value *stored)
 {
     WF_EACH(id, wf_value_get(stored, "ids")) {
-        if (wf_find(again->repeated, wf_value_text(id->value)))
+        if (wf_find(rerun->repeated, wf_value_text(id->value)))
             return true;
     }
-    return wf_find(again->repeated, wf_text_at(stored, "id")) ||
-           wf_find(again->repeated, number_key(again->arena, stored));
+    return wf_find(rerun->repeated, wf_text_at(stored, "id")) ||
+           wf_find(rerun->repeated, number_key(rerun->arena, stored));
 }
 
-const wf_value *wf_again_unrepeated(const wf_again *again, const wf_setup *setup)
+const wf_value *wf_rerun_unrepeated(const wf_rerun *rerun, const wf_setup *setup)
 {
-    if (!again || !again->wish.failed_only)
+    if (!rerun || !rerun->options.failed_only)
         return NULL;
-    const wf_value *cells = again->wish.earlier->cells;
+    const wf_value *cells = rerun->options.earlier->cells;
     /* GitHub's cells have no matrix values. One without an id fits no job of the workflow. */
-    const wf_value *matrix = wf_again_is_from_github(again) ? NULL : again->wish.matrix;
-    wf_value *unrepeated = wf_array(again->arena);
+    const wf_value *matrix = wf_rerun_is_from_github(rerun) ? NULL : rerun->options.matrix;
+    wf_value *unrepeated = wf_array(rerun->arena);
     WF_EACH(entry, cells) {
         const wf_value *stored = entry->value;
-        if (has_failed(stored) && !was_repeated(again, stored) &&
-            (!*wf_text_at(stored, "id") || wf_is_chosen(stored, cells, setup->input.wish.jobs, matrix)))
-            wf_push(again->arena, unrepeated, stored);
+        if (has_failed(stored) && !was_repeated(rerun, stored) &&
+            (!*wf_text_at(stored, "id") || wf_is_chosen(stored, cells, setup->input.selection.jobs, matrix)))
+            wf_push(rerun->arena, unrepeated, stored);
     }
     return unrepeated;
 }
 
-const wf_resumed *wf_again_resumed(const wf_again *again, const wf_cell *cell)
+const wf_kept_job *wf_rerun_kept_job(const wf_rerun *rerun, const wf_cell *cell)
 {
-    const wf_resumed *kept = again ? again->resumed : NULL;
+    const wf_kept_job *kept = rerun ? rerun->resumed : NULL;
     while (kept && kept->cell != cell)
         kept = kept->next;
     return kept;
 }
 
-static void note_repeated(wf_again *again, const wf_setup *setup, const wf_cell *cell)
+static void note_repeated(wf_rerun *rerun, const wf_setup *setup, const wf_cell *cell)
 {
-    const wf_value *stored = find_earlier(again, setup, cell);
+    const wf_value *stored = find_earlier(rerun, setup, cell);
     if (stored && !wf_flag_at(stored, "by_name"))
-        wf_set(again->arena, again->repeated, number_key(again->arena, stored), NULL);
-    WF_EACH(entry, wf_flag_at(stored, "by_name") ? again->wish.earlier->cells : NULL) {
+        wf_set(rerun->arena, rerun->repeated, number_key(rerun->arena, stored), NULL);
+    WF_EACH(entry, wf_flag_at(stored, "by_name") ? rerun->options.earlier->cells : NULL) {
         if (wf_is_github_name(wf_text_at(entry->value, "name"), cell->name))
-            wf_set(again->arena, again->repeated, number_key(again->arena, entry->value), NULL);
+            wf_set(rerun->arena, rerun->repeated, number_key(rerun->arena, entry->value), NULL);
     }
     if (!stored)
-        wf_add_with_callers(again->arena, again->repeated, cell->id);
+        wf_add_with_callers(rerun->arena, rerun->repeated, cell->id);
 }
 
-static void describe_reuse(wf_value *event, wf_arena *arena, const wf_again *again, const wf_value *stored)
+static void describe_reuse(wf_value *event, wf_arena *arena, const wf_rerun *rerun, const wf_value *stored)
 {
     if (wf_flag_at(stored, "outputs_unknown"))
         wf_set(arena, event, "outputs_unknown", wf_bool(true));
     wf_set_number(arena, event, "reused_from",
                   wf_find(stored, "reused_from") ? wf_number_at(stored, "reused_from")
-                                                 : (double)again->wish.earlier->id);
-    if (again->is_newer || wf_flag_at(stored, "older_source") || wf_source_lacks_files(again->wish.earlier))
+                                                 : (double)rerun->options.earlier->id);
+    if (rerun->is_newer || wf_flag_at(stored, "older_source") ||
+        wf_source_lacks_files(rerun->options.earlier))
         wf_set(arena, event, "older_source", wf_bool(true));
     else
         wf_set_text(arena, event, "patch", wf_get_text(stored, "patch"));
 }
 
-void wf_again_end(wf_value *event, wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
+void wf_rerun_end(wf_value *event, wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
 {
-    wf_again *again = setup->again;
-    if (!again)
+    wf_rerun *rerun = setup->rerun;
+    if (!rerun)
         return;
-    const wf_value *stored = wf_value_get(again->reused, wf_format(arena, "%d", cell->number));
-    const wf_resumed *kept = wf_again_resumed(again, cell);
+    const wf_value *stored = wf_value_get(rerun->reused, wf_format(arena, "%d", cell->number));
+    const wf_kept_job *kept = wf_rerun_kept_job(rerun, cell);
     if (wf_flag_at(stored, "left_out"))
         wf_set(arena, event, "left_out", wf_bool(true));
     else if (stored)
-        describe_reuse(event, arena, again, stored);
+        describe_reuse(event, arena, rerun, stored);
     else if (cell->result != WF_SKIPPED && !cell->is_call)
-        note_repeated(again, setup, cell);
-    if (kept && (again->is_newer || wf_resumed_is_stale(kept, setup)))
+        note_repeated(rerun, setup, cell);
+    if (kept && (rerun->is_newer || wf_kept_job_is_stale(kept, setup)))
         wf_set(arena, event, "older_source", wf_bool(true));
 }
 
-static int take_over(wf_again *again, wf_setup *setup, const wf_value *stored, wf_error *err)
+static int take_over(wf_rerun *rerun, wf_setup *setup, const wf_value *stored, wf_error *err)
 {
-    wf_resumed *kept = WF_NEW(again->arena, wf_resumed);
+    wf_kept_job *kept = WF_NEW(rerun->arena, wf_kept_job);
     if (!kept)
         return wf_fail_memory(err);
-    *kept = (wf_resumed){again->resumed, stored, .lock = -1};
-    again->resumed = kept;
-    WF_TRY(wf_resumed_open(kept, again->arena, setup, again->wish.earlier, err));
-    return again->wish.visited ? WF_OK
-                               : wf_resumed_choose(kept, again->arena, setup, again->wish.from_step, err);
+    *kept = (wf_kept_job){rerun->resumed, stored, .lock = -1};
+    rerun->resumed = kept;
+    WF_TRY(wf_kept_job_open(kept, rerun->arena, setup, rerun->options.earlier, err));
+    return rerun->options.reopened
+               ? WF_OK
+               : wf_kept_job_choose(kept, rerun->arena, setup, rerun->options.from_step, err);
 }
 
 /* A failed job without such a step starts anew. */
-static int take_over_failed(wf_again *again, wf_setup *setup, wf_error *err)
+static int take_over_failed(wf_rerun *rerun, wf_setup *setup, wf_error *err)
 {
-    const char *step = again->wish.from_step;
+    const char *step = rerun->options.from_step;
     wf_nearest nearest = {.name = step};
-    WF_EACH(entry, again->wish.earlier->cells) {
+    WF_EACH(entry, rerun->options.earlier->cells) {
         const wf_value *stored = entry->value;
         const wf_workflow *workflow = setup->input.workflow;
         const wf_job *job = wf_job_by_path(&workflow, wf_text_at(stored, "id"));
-        if (!job || !wf_get_text(stored, "workspace") || !is_named(again, stored))
+        if (!job || !wf_get_text(stored, "workspace") || !is_named(rerun, stored))
             continue;
         for (size_t i = 0; i < job->steps.count; i++)
             wf_nearest_offer(&nearest, job->steps.items[i].id);
-        if (wf_step_index(&job->steps, step) < job->steps.count && take_over(again, setup, stored, err) < 0)
+        if (wf_step_index(&job->steps, step) < job->steps.count && take_over(rerun, setup, stored, err) < 0)
             return wf_wrap(err, "%s cannot go on from '%s'", wf_text_at(stored, "name"), step);
     }
-    if (!again->resumed)
+    if (!rerun->resumed)
         return wf_fail(err, WF_ENOTFOUND,
                        "no job that failed in run %" PRIu64 " has a step '%s'%s; name it by its id, its name "
                        "or its number in the job",
-                       again->wish.earlier->id, step, wf_nearest_hint(&nearest, again->arena));
+                       rerun->options.earlier->id, step, wf_nearest_hint(&nearest, rerun->arena));
     return WF_OK;
 }
 
@@ -412,75 +414,76 @@ static void add_ids(wf_arena *arena, wf_value *ids, const wf_value *stored)
 }
 
 /* A job that its own condition skipped will be skipped again, unless one that it needs runs. */
-static void find_needs(wf_again *again, const wf_setup *setup)
+static void find_needs(wf_rerun *rerun, const wf_setup *setup)
 {
-    wf_arena *arena = again->arena;
+    wf_arena *arena = rerun->arena;
     const wf_schedule_input *input = &setup->input;
     wf_value *to_run = wf_object(arena), *failed = wf_object(arena);
-    WF_EACH(entry, again->wish.earlier->cells) {
+    WF_EACH(entry, rerun->options.earlier->cells) {
         const wf_value *stored = entry->value, *holds = wf_dig(stored, "condition.holds");
         bool was_ruled_out = holds && !wf_value_truthy(holds) && !wf_find(stored, "omitted");
         if (has_failed(stored))
             add_ids(arena, failed, stored);
-        if (is_wanted(again, stored) && !was_ruled_out && !wf_flag_at(stored, "left_out") &&
+        if (is_wanted(rerun, stored) && !was_ruled_out && !wf_flag_at(stored, "left_out") &&
             !wf_flag_at(stored, "call") && !wf_streq(wf_text_at(stored, "omitted"), "system"))
             add_ids(arena, to_run, stored);
     }
-    WF_EACH(job, again->wish.jobs)
+    WF_EACH(job, rerun->options.jobs)
         wf_add_with_callers(arena, to_run, wf_value_text(job->value));
-    again->urgent = wf_needed_jobs(arena, input->workflow, input->wish, failed, false);
+    rerun->urgent = wf_needed_jobs(arena, input->workflow, input->selection, failed, false);
     /* A job can go on from a step only on the results that it had. */
-    if (!again->wish.from_step)
-        again->needed = wf_needed_jobs(arena, input->workflow, input->wish, to_run, true);
+    if (!rerun->options.from_step)
+        rerun->needed = wf_needed_jobs(arena, input->workflow, input->selection, to_run, true);
 }
 
-int wf_again_prepare(wf_again *again, wf_setup *setup, wf_error *err)
+int wf_rerun_prepare(wf_rerun *rerun, wf_setup *setup, wf_error *err)
 {
-    wf_arena *arena = again->arena;
-    const wf_earlier *earlier = again->wish.earlier;
+    wf_arena *arena = rerun->arena;
+    const wf_stored_run *earlier = rerun->options.earlier;
     bool has_work =
-        !wf_streq(wf_text_at(earlier->record, "result"), "success") && !wf_value_count(again->wish.jobs);
-    again->by_key = wf_map(arena);
-    again->fresh = wf_object(arena);
-    again->rebuilt = wf_object(arena);
-    again->repeated = wf_object(arena);
-    again->reused = wf_map(arena);
-    again->is_newer = wf_source_has_changed(arena, setup, earlier, again->wish.current);
+        !wf_streq(wf_text_at(earlier->record, "result"), "success") && !wf_value_count(rerun->options.jobs);
+    rerun->by_key = wf_map(arena);
+    rerun->fresh = wf_object(arena);
+    rerun->rebuilt = wf_object(arena);
+    rerun->repeated = wf_object(arena);
+    rerun->reused = wf_map(arena);
+    rerun->is_newer = wf_source_has_changed(arena, setup, earlier, rerun->options.current);
     WF_EACH(entry, earlier->cells) {
         const wf_value *stored = entry->value;
         const char *key = key_of(arena, wf_text_at(stored, "id"), wf_text_at(stored, "name"),
                                  wf_value_get(stored, "matrix"));
-        if (!wf_find(again->by_key, key))
-            wf_set(arena, again->by_key, key, wf_array(arena));
-        wf_push(arena, (wf_value *)wf_value_get(again->by_key, key), stored);
-        has_work |= is_named(again, stored) && is_wanted(again, stored) &&
+        if (!wf_find(rerun->by_key, key))
+            wf_set(arena, rerun->by_key, key, wf_array(arena));
+        wf_push(arena, (wf_value *)wf_value_get(rerun->by_key, key), stored);
+        has_work |= is_named(rerun, stored) && is_wanted(rerun, stored) &&
                     (!wf_streq(wf_text_at(stored, "result"), "skipped") || wf_find(stored, "omitted"));
         WF_EACH(event, wf_value_get(stored, "events"))
             setup->artifacts = WF_MAX(setup->artifacts, (unsigned)wf_number_at(event->value, "id"));
     }
-    if (again->wish.visited)
-        return take_over(again, setup, again->wish.visited, err);
-    wf_reading reading;
-    WF_TRY(wf_find_outputs_read(&reading, arena, earlier->cells, &again->wish, setup->input.workflow,
-                                setup->input.wish, err));
-    again->read = reading.read;
-    find_needs(again, setup);
-    if (again->wish.failed_only && !has_work)
+    if (rerun->options.reopened)
+        return take_over(rerun, setup, rerun->options.reopened, err);
+    wf_needed_outputs needed_outputs;
+    WF_TRY(wf_find_needed_outputs(&needed_outputs, arena, earlier->cells, &rerun->options,
+                                  setup->input.workflow, setup->input.selection, err));
+    rerun->read = needed_outputs.read;
+    find_needs(rerun, setup);
+    if (rerun->options.failed_only && !has_work)
         return wf_fail(
             err, WF_EINVAL,
             "run %" PRIu64
             " has no %sfailed job; without --failed and --from-step, rerun repeats what passed too",
-            earlier->id, wf_value_count(again->wish.jobs) ? "such " : "");
-    return again->wish.from_step ? take_over_failed(again, setup, err) : wf_arena_check(arena, err);
+            earlier->id, wf_value_count(rerun->options.jobs) ? "such " : "");
+    return rerun->options.from_step ? take_over_failed(rerun, setup, err) : wf_arena_check(arena, err);
 }
 
 /* Those from GitHub belong to no job, so they go along whenever results do. */
-static int inherit_provisional(const wf_again *again, wf_arena *arena, wf_setup *setup, wf_error *err)
+static int inherit_provisional(const wf_rerun *rerun, wf_arena *arena, wf_setup *setup, wf_error *err)
 {
-    const wf_again_wish *wish = &again->wish;
-    if (!(wish->failed_only || wf_value_count(wish->jobs) || wf_value_count(wish->matrix)))
+    const wf_rerun_options *options = &rerun->options;
+    if (!(options->failed_only || wf_value_count(options->jobs) || wf_value_count(options->matrix)))
         return WF_OK;
-    const wf_value *labels = wf_parcel_list(arena, wf_path_join(arena, wish->earlier->folder, "artifacts"));
+    const wf_value *labels =
+        wf_stored_archive_list(arena, wf_path_join(arena, options->earlier->folder, "artifacts"));
     WF_EACH(label, labels) {
         const char *path = wf_text_at(label->value, "path");
         if (!wf_flag_at(label->value, "provisional"))
@@ -492,23 +495,23 @@ static int inherit_provisional(const wf_again *again, wf_arena *arena, wf_setup 
     return WF_OK;
 }
 
-int wf_again_inherit(const wf_again *again, wf_setup *setup, wf_error *err)
+int wf_rerun_inherit(const wf_rerun *rerun, wf_setup *setup, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     setup->timings.are_inherited = true;
-    WF_TRY(inherit_provisional(again, &arena, setup, err));
+    WF_TRY(inherit_provisional(rerun, &arena, setup, err));
     for (const char *const *name =
-             (const char *[]){"timings", WF_IMPORTED, again->wish.current ? NULL : "files", NULL};
+             (const char *[]){"timings", WF_IMPORTED, rerun->options.current ? NULL : "files", NULL};
          *name; name++) {
-        const char *from = wf_path_join(&arena, again->wish.earlier->folder, *name);
+        const char *from = wf_path_join(&arena, rerun->options.earlier->folder, *name);
         if (wf_exists(from))
             WF_TRY(wf_link_tree(from, wf_path_join(&arena, setup->record.folder, *name), err));
     }
     return wf_arena_check(&arena, err);
 }
 
-void wf_again_free(wf_again *again)
+void wf_rerun_free(wf_rerun *rerun)
 {
-    for (wf_resumed *kept = again->resumed; kept; kept = kept->next)
+    for (wf_kept_job *kept = rerun->resumed; kept; kept = kept->next)
         wf_close(&kept->lock);
 }

@@ -35,19 +35,19 @@ const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id)
 }
 
 /* The lock is always in the shared folder. So is a copy of the state, for a folder that only a node has. */
-static int read_state(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, wf_error *err)
+static int read_state(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, wf_error *err)
 {
     const char *workspace = wf_text_at(kept->stored, "workspace"),
                *shared = kept->folder = wf_path_resolve(arena, workspace, "../../..");
     if (!wf_path_within(wf_path_join(arena, setup->store.state, "work"), kept->folder)) {
-        if (!(kept->node = wf_get_text(wf_lodging_note(arena, &setup->store, workspace), "node")))
+        if (!(kept->node = wf_get_text(wf_kept_job_node(arena, &setup->store, workspace), "node")))
             return WF_ENOTFOUND;
-        shared = wf_lodging_stand_in(arena, &setup->store, kept->folder);
+        shared = wf_kept_job_shared_folder(arena, &setup->store, kept->folder);
     }
     if (!wf_exists(shared))
         return WF_ENOTFOUND;
     bool is_here = wf_exists(kept->folder);
-    if (!is_here && !setup->away)
+    if (!is_here && !setup->cluster)
         return wf_fail(err, WF_EINVAL,
                        "its workspace was kept on the own disk of the node %s, and is not on this machine",
                        kept->node);
@@ -58,8 +58,8 @@ static int read_state(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, 
         wf_format(arena, "%s" WF_LAYERS_SUFFIX "/" WF_KEPT_STATE, is_here ? kept->folder : shared), err);
 }
 
-int wf_resumed_open(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, const wf_earlier *earlier,
-                    wf_error *err)
+int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, const wf_stored_run *earlier,
+                     wf_error *err)
 {
     int status = read_state(kept, arena, setup, err);
     if (status == WF_EEXISTS)
@@ -78,39 +78,40 @@ int wf_resumed_open(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, co
     const wf_value *points = wf_value_get(kept->state, "points");
     kept->first_step =
         WF_MIN((size_t)wf_number_at(wf_value_get(kept->state, "scene"), "step"), wf_value_count(points));
-    kept->point = wf_value_at(points, kept->first_step);
+    kept->checkpoint = wf_value_at(points, kept->first_step);
     return WF_OK;
 }
 
-bool wf_resumed_is_stale(const wf_resumed *kept, const wf_setup *setup)
+bool wf_kept_job_is_stale(const wf_kept_job *kept, const wf_setup *setup)
 {
-    WF_EACH(point, wf_value_get(kept->state, "points")) {
-        if (wf_flag_at(point->value, "older_source"))
+    WF_EACH(checkpoint, wf_value_get(kept->state, "points")) {
+        if (wf_flag_at(checkpoint->value, "older_source"))
             return true;
     }
     return wf_flag_at(kept->state, "updated") || wf_flag_at(kept->stored, "older_source") ||
            !wf_snapshot_is_same(setup->snapshot, wf_value_get(kept->state, "snapshot"));
 }
 
-static const char *call_for(wf_arena *arena, const wf_value *point, size_t index)
+static const char *call_for(wf_arena *arena, const wf_value *checkpoint, size_t index)
 {
-    const char *id = wf_text_at(point, "id");
+    const char *id = wf_text_at(checkpoint, "id");
     return wf_starts_with(id, "__") ? wf_format(arena, "%zu", index + 1) : id;
 }
 
 /* What step `index` left is in the next point, and in its own outputs. */
-static int check_values(const wf_resumed *kept, wf_arena *arena, const wf_setup *setup, size_t index,
+static int check_values(const wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, size_t index,
                         wf_error *err)
 {
-    const wf_value *points = wf_value_get(kept->state, "points"), *point = wf_value_at(points, index);
-    const wf_value *given = wf_unstorable(arena, setup, false);
+    const wf_value *points = wf_value_get(kept->state, "points"), *checkpoint = wf_value_at(points, index);
+    const wf_value *given = wf_unstored_values(arena, setup, false);
     wf_value *missing = wf_map(arena), *still = wf_map(arena), *left = wf_map(arena);
     for (const char *const *part = (const char *[]){"env", "paths", NULL}; *part; part++) {
-        wf_unseal(arena, wf_value_get(kept->point, *part), given, still);
-        wf_unseal(arena, wf_value_get(wf_value_at(points, index + 1), *part), given, left);
+        wf_secrets_from_refs(arena, wf_value_get(kept->checkpoint, *part), given, still);
+        wf_secrets_from_refs(arena, wf_value_get(wf_value_at(points, index + 1), *part), given, left);
     }
-    wf_unseal(arena, wf_value_get(wf_value_get(kept->state, "steps"), wf_text_at(point, "id")), given,
-              missing);
+    wf_secrets_from_refs(arena,
+                         wf_value_get(wf_value_get(kept->state, "steps"), wf_text_at(checkpoint, "id")),
+                         given, missing);
     WF_EACH(entry, left) {
         if (wf_find(still, entry->key))
             wf_set(arena, missing, entry->key, entry->value);
@@ -122,26 +123,27 @@ static int check_values(const wf_resumed *kept, wf_arena *arena, const wf_setup 
     if (first)
         return wf_fail(err, WF_EINVAL,
                        "'%s' was masked, so it was not kept. Repeat the step that set it with --from-step %s",
-                       first->key, call_for(arena, point, index));
+                       first->key, call_for(arena, checkpoint, index));
     return WF_OK;
 }
 
-static int check_passed_over(const wf_resumed *kept, wf_arena *arena, const wf_setup *setup,
+static int check_passed_over(const wf_kept_job *kept, wf_arena *arena, const wf_setup *setup,
                              const wf_steps *steps, bool is_newer, wf_error *err)
 {
     const wf_value *points = wf_value_get(kept->state, "points");
     for (size_t i = 0; i < kept->first_step; i++) {
-        const wf_value *point = wf_value_at(points, i), *next = wf_value_at(points, i + 1);
-        const char *left = wf_get_text(next, "obstacle"), *instead = call_for(arena, point, i);
-        if (!wf_streq(wf_text_at(point, "id"), steps->items[i].id) ||
-            (is_newer && !wf_streq(wf_text_at(point, "digest"), wf_step_digest(arena, &steps->items[i]))))
+        const wf_value *checkpoint = wf_value_at(points, i), *next = wf_value_at(points, i + 1);
+        const char *left = wf_get_text(next, "obstacle"), *instead = call_for(arena, checkpoint, i);
+        if (!wf_streq(wf_text_at(checkpoint, "id"), steps->items[i].id) ||
+            (is_newer &&
+             !wf_streq(wf_text_at(checkpoint, "digest"), wf_step_digest(arena, &steps->items[i]))))
             return wf_fail(err, WF_EINVAL, "the steps before it have changed. Try --from-step %zu", i + 1);
         /* A post stage or a background step fails the job only later. */
         const wf_value *result = wf_value_get(wf_value_get(kept->state, "steps"), steps->items[i].id);
-        if (wf_flag_at(next, "failed") || wf_flag_at(point, "post_failed") ||
+        if (wf_flag_at(next, "failed") || wf_flag_at(checkpoint, "post_failed") ||
             wf_streq(wf_text_at(result, "conclusion"), "failure"))
             return wf_fail(err, WF_EINVAL, "that would pass over the failure. Try --from-step %s", instead);
-        if (left && wf_get_text(kept->point, "obstacle"))
+        if (left && wf_get_text(kept->checkpoint, "obstacle"))
             return wf_fail(err, WF_EINVAL,
                            "an earlier step left %s, which ended with the job. Try --from-step %s", left,
                            instead);
@@ -154,13 +156,13 @@ static int check_passed_over(const wf_resumed *kept, wf_arena *arena, const wf_s
     return WF_OK;
 }
 
-int wf_resumed_choose(wf_resumed *kept, wf_arena *arena, const wf_setup *setup, const char *step,
-                      wf_error *err)
+int wf_kept_job_choose(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, const char *step,
+                       wf_error *err)
 {
     const wf_workflow *workflow = setup->input.workflow;
     const wf_steps *steps = &wf_job_by_path(&workflow, wf_text_at(kept->stored, "id"))->steps;
     kept->first_step = wf_step_index(steps, step);
-    if (!(kept->point = wf_value_at(wf_value_get(kept->state, "points"), kept->first_step)))
+    if (!(kept->checkpoint = wf_value_at(wf_value_get(kept->state, "points"), kept->first_step)))
         return wf_fail(err, WF_EINVAL, "the job had no such step when it failed. Try an earlier one");
     bool is_newer = !wf_snapshot_is_same(setup->snapshot, wf_value_get(kept->state, "snapshot"));
     if (is_newer && strstr(wf_format(arena, "\n%s", wf_text_at(kept->state, "checkouts")), "\n1 "))

@@ -14,28 +14,28 @@ struct wf_setup;
 struct wf_step_run;
 
 /* A kept job that has been taken over. */
-typedef struct wf_resumed {
-    struct wf_resumed *next;
+typedef struct wf_kept_job {
+    struct wf_kept_job *next;
     const wf_value *stored; /* its cell in the earlier run */
     int lock;
     const char *folder;
     const wf_value *state;
     size_t first_step;
-    const wf_value *point; /* before that step */
-    const wf_cell *cell;   /* that goes on in it, once known */
-    const char *node;      /* of a cluster, if the folder is on that one's own disk */
-} wf_resumed;
+    const wf_value *checkpoint; /* before that step */
+    const wf_cell *cell;        /* that goes on in it, once known */
+    const char *node;           /* of a cluster, if the folder is on that one's own disk */
+} wf_kept_job;
 
 /* resumed.c: before the run. */
 
 /* Locks the folder of `kept->stored` and reads its state. */
-WF_MUST_USE int wf_resumed_open(wf_resumed *kept, wf_arena *arena, const struct wf_setup *setup,
-                                const wf_earlier *earlier, wf_error *err);
+WF_MUST_USE int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const struct wf_setup *setup,
+                                 const wf_stored_run *earlier, wf_error *err);
 /* Sets where it goes on, or says why it cannot. */
-WF_MUST_USE int wf_resumed_choose(wf_resumed *kept, wf_arena *arena, const struct wf_setup *setup,
-                                  const char *step, wf_error *err);
+WF_MUST_USE int wf_kept_job_choose(wf_kept_job *kept, wf_arena *arena, const struct wf_setup *setup,
+                                   const char *step, wf_error *err);
 /* Whether the kept folder has something that steps made from other source than the run's. */
-bool wf_resumed_is_stale(const wf_resumed *kept, const struct wf_setup *setup);
+bool wf_kept_job_is_stale(const wf_kept_job *kept, const struct wf_setup *setup);
 /* The step with this id, name or number; else the count. */
 size_t wf_step_index(const wf_steps *steps, const char *name);
 /* The job with an id such as "caller/job". *workflow goes from the run's to that job's. */
@@ -43,11 +43,11 @@ const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id);
 
 /* trail.c: inside the job, on its own thread. */
 
-typedef struct wf_trail {
-    const wf_resumed *resumed; /* or NULL */
-    const wf_value *first_env; /* the env context before any step */
+typedef struct wf_checkpoints {
+    const wf_kept_job *resumed; /* or NULL */
+    const wf_value *first_env;  /* the env context before any step */
     wf_value *points;
-    const wf_value *scene;
+    const wf_value *failure_state;
     wf_value *edited; /* the files that a person has changed (edits.h), as keys */
     wf_value *later;  /* the names of the steps that ran after the failure */
     wf_buf checkouts; /* lines of "0 FOLDER" or, for one that cannot be updated, "1 FOLDER"; under the places'
@@ -57,17 +57,17 @@ typedef struct wf_trail {
     atomic_bool is_altered; /* it works on edits, or on what was made from other source */
     bool is_settled;        /* the scene is that of the job's failure */
     bool is_newer;          /* than the source that the kept folder had */
-} wf_trail;
+} wf_checkpoints;
 
 /* Of the step as it is written, but for the bodies of functions. */
 const char *wf_step_digest(wf_arena *arena, const wf_step *step);
 /* Before the job's places are opened: readies a folder that is taken over. */
-WF_MUST_USE int wf_trail_begin(struct wf_job_run *job, wf_error *err);
+WF_MUST_USE int wf_checkpoints_begin(struct wf_job_run *job, wf_error *err);
 /* Gives the job what the steps before `resumed->first_step` left, and reports those as reused. */
-void wf_trail_restore(struct wf_frame *frame);
+void wf_checkpoints_restore(struct wf_frame *frame);
 /* Before each of the job's own steps, and after any step. */
-void wf_trail_mark(struct wf_frame *frame, const wf_step *step);
-void wf_trail_note(struct wf_step_run *run);
+void wf_checkpoints_take(struct wf_frame *frame, const wf_step *step);
+void wf_checkpoints_note_result(struct wf_step_run *run);
 /* Says that `folder` holds the run's own source. Any thread. */
-void wf_trail_add_checkout(struct wf_job_run *job, const char *folder, bool is_plain);
-WF_MUST_USE int wf_trail_save(struct wf_frame *frame, wf_error *err);
+void wf_checkpoints_add_checkout(struct wf_job_run *job, const char *folder, bool is_plain);
+WF_MUST_USE int wf_checkpoints_save(struct wf_frame *frame, wf_error *err);

@@ -3,7 +3,7 @@
 #include "git/snapshot.h"
 
 /* The workflow and its modules may lie outside the snapshot, or be ignored by git. */
-static bool has_same_outside_files(wf_arena *arena, const wf_setup *setup, const wf_earlier *earlier)
+static bool has_same_outside_files(wf_arena *arena, const wf_setup *setup, const wf_stored_run *earlier)
 {
     WF_EACH(file, setup->source.outside) {
         WF_AUTO_BUF wf_buf before = {0};
@@ -34,7 +34,7 @@ static bool was_written_since(const char *path, double since)
     return arena.failed;
 }
 
-bool wf_source_has_changed(wf_arena *arena, const wf_setup *setup, const wf_earlier *earlier, bool current)
+bool wf_source_has_changed(wf_arena *arena, const wf_setup *setup, const wf_stored_run *earlier, bool current)
 {
     /* No run keeps a copy of such a folder, so every rerun reads it as it is now. */
     WF_EACH(folder, setup->folders) {
@@ -46,7 +46,7 @@ bool wf_source_has_changed(wf_arena *arena, const wf_setup *setup, const wf_earl
            (current && !has_same_outside_files(arena, setup, earlier));
 }
 
-bool wf_source_lacks_files(const wf_earlier *earlier)
+bool wf_source_lacks_files(const wf_stored_run *earlier)
 {
     return wf_flag_at(earlier->imported, "lacks_files") &&
            wf_number_at(earlier->imported, "run") == (double)earlier->id;

@@ -92,7 +92,7 @@ static void add_stubs(wf_completeness *c)
     const wf_schedule_input *input = &c->setup->input;
     if (!wf_value_count(c->blocked))
         return;
-    const wf_value *needed = wf_needed_jobs(c->arena, input->workflow, input->wish, c->blocked, false);
+    const wf_value *needed = wf_needed_jobs(c->arena, input->workflow, input->selection, c->blocked, false);
     WF_EACH(job, c->foreign) {
         if (!wf_find(c->ran, job->key) && wf_has_job_or_caller(needed, job->key))
             need_flag(c, "--stub", wf_format(c->arena, "job:%s", job->key));
@@ -163,7 +163,7 @@ static const char *device_kind(const wf_completeness *c, const char *id)
 static void add_unrun(wf_completeness *c)
 {
     const wf_setup *setup = c->setup;
-    const wf_value *unrepeated = wf_again_unrepeated(setup->again, setup);
+    const wf_value *unrepeated = wf_rerun_unrepeated(setup->rerun, setup);
     WF_EACH(cell, unrepeated) {
         const char *id = wf_text_at(cell->value, "id"), *name = wf_text_at(cell->value, "name");
         if (!*id)
@@ -172,9 +172,9 @@ static void add_unrun(wf_completeness *c)
             miss(c, "not_run", id, "%s failed before, and did not run now, as %s", name, why_skipped(c, id));
     }
     /* The change may have removed the job that failed. */
-    c->needs_current |= wf_value_count(unrepeated) && setup->again->is_newer;
+    c->needs_current |= wf_value_count(unrepeated) && setup->rerun->is_newer;
     /* `repro` selects every job that a failed one's name could mean. */
-    WF_EACH(job, wf_again_is_from_github(setup->again) ? NULL : setup->input.wish.jobs) {
+    WF_EACH(job, wf_rerun_is_from_github(setup->rerun) ? NULL : setup->input.selection.jobs) {
         const char *id = wf_value_text(job->value);
         if (!wf_find(c->ran, id) && !is_explained(c, id))
             miss(c, "not_run", id, "%s was asked for, and did not run, as %s", id, why_skipped(c, id));

@@ -23,11 +23,11 @@ typedef struct task {
     struct runner *owner;
     wf_cell *cell;
     wf_lease *lease;
-    const wf_resumed *resumed;
+    const wf_kept_job *resumed;
     wf_alarm cancel;
     pthread_t thread;
     atomic_bool done;
-    bool is_away;
+    bool is_on_cluster;
     int64_t started; /* 0 while it is in a cluster's queue */
     wf_job_outcome outcome;
 } task;
@@ -46,9 +46,9 @@ typedef struct runner {
     wf_arena *arena;
     wf_schedule *schedule;
     task *tasks;
-    size_t running, away, started; /* `away` of those running are on a cluster */
+    size_t running, cluster, started; /* `away` of those running are on a cluster */
     membership *groups;
-    wf_waiting waiting;
+    wf_wait_queue wait_queue;
     int woken; /* by a task that is done */
     wf_stop_reason heeded;
     size_t foreign;
@@ -102,24 +102,24 @@ static bool is_stubbed(void *user, const wf_cell *cell)
 static bool is_spared(void *user, const wf_cell *cell)
 {
     const wf_setup *setup = ((runner *)user)->setup;
-    return wf_again_spares(setup->again, setup, cell);
+    return wf_rerun_spares(setup->rerun, setup, cell);
 }
 
 static bool is_urgent(void *user, const wf_cell *cell)
 {
     const wf_setup *setup = ((runner *)user)->setup;
-    return wf_again_is_urgent(setup->again, setup, cell);
+    return wf_rerun_is_urgent(setup->rerun, setup, cell);
 }
 
-static int enter(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err)
+static int enter(void *user, wf_cell *cell, const wf_concurrency *concurrency, wf_error *err)
 {
     runner *r = user;
     membership *member = WF_NEW(r->arena, membership);
     if (!member)
         return wf_fail_memory(err);
-    *member = (membership){r->groups, cell, gate->group};
-    WF_TRY(
-        wf_ticket_take(&member->ticket, r->arena, r->setup->store.state, r->setup->cache_folder, gate, err));
+    *member = (membership){r->groups, cell, concurrency->group};
+    WF_TRY(wf_ticket_take(&member->ticket, r->arena, r->setup->store.state, r->setup->cache_folder,
+                          concurrency, err));
     r->groups = member;
     eventfd_write(r->woken, 1);
     return WF_OK;
@@ -130,7 +130,7 @@ static void stop(void *user, wf_cell *cell)
     if (cell->user)
         wf_alarm_ring(&((task *)cell->user)->cancel);
     else
-        wf_waiting_cancel(&((runner *)user)->waiting, cell);
+        wf_wait_queue_cancel(&((runner *)user)->wait_queue, cell);
 }
 
 static void ended(void *user, wf_cell *cell)
@@ -169,7 +169,7 @@ static void ended(void *user, wf_cell *cell)
         if (wf_holds_secret(r->setup->masker, wf_value_span(output->value)))
             wf_set(&scratch, event, "outputs_unknown", wf_bool(true));
     }
-    wf_again_end(event, &scratch, r->setup, cell);
+    wf_rerun_end(event, &scratch, r->setup, cell);
     if (ran) {
         wf_set_text(&scratch, event, "workspace", ran->outcome.kept);
         wf_set_text(&scratch, event, "patch", wf_edits_patch(&scratch, r->setup, cell));
@@ -193,7 +193,7 @@ static void announce(runner *r, const wf_cell *cell, const wf_value *place)
     wf_set_text(&scratch, event, "file", cell->workflow->label);
     wf_extend(&scratch, event, place);
     wf_set(&scratch, event, "inputs",
-           wf_seal_inputs(&scratch, wf_value_get(cell->contexts, "inputs"), r->setup));
+           wf_inputs_to_refs(&scratch, wf_value_get(cell->contexts, "inputs"), r->setup));
     wf_set(&scratch, event, "needs", wf_value_get(cell->contexts, "needs"));
     wf_set(&scratch, event, "strategy", wf_value_get(cell->contexts, "strategy"));
     emit(r, event);
@@ -211,9 +211,9 @@ static void *work(void *argument)
     task *self = argument;
     wf_setup *setup = self->owner->setup;
     int woken = self->owner->woken;
-    if (self->is_away)
-        wf_run_away(&self->outcome,
-                    &(wf_trip){setup, self->cell, self->resumed, &self->cancel, arrive, self});
+    if (self->is_on_cluster)
+        wf_cluster_run_job(&self->outcome,
+                           &(wf_cluster_job){setup, self->cell, self->resumed, &self->cancel, arrive, self});
     else
         wf_run_job(&self->outcome, setup, self->cell, self->lease, self->resumed, &self->cancel);
     atomic_store(&self->done, true);
@@ -221,7 +221,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void start_task(runner *r, wf_cell *cell, wf_lease *lease, bool is_away)
+static void start_task(runner *r, wf_cell *cell, wf_lease *lease, bool is_on_cluster)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_error err = {WF_ENOMEM, "out of memory"};
@@ -229,21 +229,21 @@ static void start_task(runner *r, wf_cell *cell, wf_lease *lease, bool is_away)
     wf_value *place = lease ? wf_object(&scratch) : NULL;
     if (lease)
         wf_set(&scratch, place, "devices", wf_lease_describe(&scratch, lease));
-    if (!is_away)
+    if (!is_on_cluster)
         announce(r, cell, place);
     if (self)
         *self = (task){r->tasks,
                        r,
                        cell,
                        lease,
-                       wf_again_resumed(r->setup->again, cell),
-                       .is_away = is_away,
-                       .started = is_away ? 0 : wf_now()};
+                       wf_rerun_kept_job(r->setup->rerun, cell),
+                       .is_on_cluster = is_on_cluster,
+                       .started = is_on_cluster ? 0 : wf_now()};
     if (self && wf_alarm_init(&self->cancel, &err) == 0 &&
         wf_thread_start(&self->thread, work, self, &err) == 0) {
         cell->user = r->tasks = self;
         r->running++;
-        r->away += is_away;
+        r->cluster += is_on_cluster;
         r->started++;
         return;
     }
@@ -257,7 +257,7 @@ static void start_task(runner *r, wf_cell *cell, wf_lease *lease, bool is_away)
 /* --strict holds against a reused job what was stubbed or not run in it. */
 static void note_gaps(runner *r, const wf_cell *cell)
 {
-    const wf_value *stored = wf_value_get(r->setup->again->reused, wf_format(r->arena, "%d", cell->number));
+    const wf_value *stored = wf_value_get(r->setup->rerun->reused, wf_format(r->arena, "%d", cell->number));
     WF_EACH(event, wf_value_get(stored, "events")) {
         const char *gap = wf_text_at(event->value, "gap");
         r->reused_stub |= wf_streq(gap, WF_GAP_STUBBED_JOB) || wf_streq(gap, WF_GAP_STUBBED_STEP);
@@ -271,7 +271,7 @@ static bool reuse(runner *r, wf_cell *cell)
 {
     const wf_value *outputs = NULL;
     wf_error err;
-    if (r->setup->again && wf_again_decide(&outputs, r->setup->again, r->setup, cell, &err) < 0)
+    if (r->setup->rerun && wf_rerun_decide(&outputs, r->setup->rerun, r->setup, cell, &err) < 0)
         wf_schedule_finish(r->schedule, cell, err.code == WF_ELEFT_OUT ? WF_SKIPPED : WF_FAILURE, NULL,
                            err.message);
     else if (outputs && wf_timings_reuse(r->setup, cell, &err) < 0)
@@ -289,9 +289,9 @@ static void start_ready(runner *r, wf_cell *cell, bool has_room_here)
 {
     if (reuse(r, cell))
         return;
-    bool is_away = wf_away_takes(r->setup, cell, wf_again_resumed(r->setup->again, cell));
-    if (is_away || !wf_waiting_add(&r->waiting, cell, has_room_here))
-        start_task(r, cell, NULL, is_away);
+    bool is_on_cluster = wf_cluster_takes(r->setup, cell, wf_rerun_kept_job(r->setup->rerun, cell));
+    if (is_on_cluster || !wf_wait_queue_add(&r->wait_queue, cell, has_room_here))
+        start_task(r, cell, NULL, is_on_cluster);
 }
 
 static void start_tasks(runner *r)
@@ -299,9 +299,9 @@ static void start_tasks(runner *r)
     const wf_setup *setup = r->setup;
     for (;;) {
         wf_lease *lease = NULL;
-        bool has_room = r->running < (setup->away ? setup->away->most : setup->parallel),
-             has_room_here = has_room && r->running - r->away < setup->parallel;
-        wf_cell *cell = wf_waiting_next(&lease, &r->waiting, has_room_here);
+        bool has_room = r->running < (setup->cluster ? setup->cluster->most : setup->parallel),
+             has_room_here = has_room && r->running - r->cluster < setup->parallel;
+        wf_cell *cell = wf_wait_queue_next(&lease, &r->wait_queue, has_room_here);
         if (cell)
             start_task(r, cell, lease, false);
         else if (has_room && (cell = wf_schedule_next(r->schedule)))
@@ -320,11 +320,11 @@ static void reap_tasks(runner *r)
         }
         *link = self->next;
         r->running--;
-        r->away -= self->is_away;
+        r->cluster -= self->is_on_cluster;
         pthread_join(self->thread, NULL);
         wf_lease_release(&self->lease);
         if (self->outcome.result == WF_SKIPPED)
-            wf_waiting_skip(&r->waiting, self->cell, self->outcome.reason);
+            wf_wait_queue_skip(&r->wait_queue, self->cell, self->outcome.reason);
         else
             wf_schedule_finish(r->schedule, self->cell, self->outcome.result, self->outcome.outputs,
                                self->outcome.reason);
@@ -396,9 +396,9 @@ static void run_cells(runner *r)
         start_tasks(r);
         if (!wf_schedule_is_done(r->schedule))
             wf_stop_poll(&cancel, r->heeded, &(struct pollfd){r->woken, POLLIN, 0}, 1,
-                         r->waiting.first ? wf_now() + WF_LEASE_POLL_MS
-                         : r->groups      ? wf_now() + GROUP_POLL_MS
-                                          : WF_NEVER);
+                         r->wait_queue.first ? wf_now() + WF_LEASE_POLL_MS
+                         : r->groups         ? wf_now() + GROUP_POLL_MS
+                                             : WF_NEVER);
     }
 }
 
@@ -428,7 +428,7 @@ static wf_verdict judge(runner *r, wf_error *err)
     }
     if (wf_filter_check(r->setup->input.filter, err) < 0)
         return WF_NOTHING_RUN;
-    if (wf_again_left_all_out(r->setup->again)) {
+    if (wf_rerun_left_all_out(r->setup->rerun)) {
         wf_error_set(err, WF_EINVAL, "every job that had not passed is left out; name one with --job");
         return WF_NOTHING_RUN;
     }
@@ -505,7 +505,7 @@ static wf_verdict conclude(runner *r, wf_value *description, wf_verdict verdict,
     return verdict;
 }
 
-wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
+wf_verdict wf_runner_run(wf_setup *setup, wf_arena *arena, wf_value *description)
 {
     runner r = {setup, arena, .woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int cause = errno;
@@ -513,23 +513,23 @@ wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description)
     r.completeness = wf_completeness_new(arena, setup);
     int64_t started = wf_now();
     wf_stop cancel = wf_next_cancel(setup);
-    wf_yard yard = wf_yard_for(arena, setup, &cancel);
-    wf_docker_clear_up(&yard);
+    wf_container_host host = wf_container_host_of_run(arena, setup, &cancel);
+    wf_docker_clear_up(&host);
     wf_verdict verdict = WF_FAILED;
     wf_error err = {0};
     if (r.woken < 0 || !(r.schedule = wf_schedule_start(arena, &setup->input, &hooks))) {
         errno = r.woken < 0 ? cause : ENOMEM;
         wf_error_set_errno(&err, "start the run");
     } else {
-        r.waiting = (wf_waiting){setup, arena, r.schedule, r.completeness.without_devices};
-        if (setup->away)
-            setup->away->started = wf_number_at(description, "started");
+        r.wait_queue = (wf_wait_queue){setup, arena, r.schedule, r.completeness.without_devices};
+        if (setup->cluster)
+            setup->cluster->started = wf_number_at(description, "started");
         run_cells(&r);
-        wf_away_close(setup);
+        wf_cluster_close(setup);
         verdict = judge(&r, &err);
     }
     wf_supervisors_free(&setup->supervisors);
-    wf_janitor_finish(&setup->janitor);
+    wf_folder_pool_finish(&setup->folder_pool);
     wf_close(&r.woken);
 
     uint64_t size = wf_tree_size(AT_FDCWD, setup->record.folder),

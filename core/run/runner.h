@@ -5,6 +5,6 @@
 
 /* Blocks until the run has ended, and emits "run.end" last. `description` is the record so far, and `arena`
  * is the one it lives in. */
-wf_verdict wf_drive(wf_setup *setup, wf_arena *arena, wf_value *description);
+wf_verdict wf_runner_run(wf_setup *setup, wf_arena *arena, wf_value *description);
 /* Instead, for a run that only visits a kept job. */
-wf_verdict wf_visit(wf_setup *setup, wf_arena *arena);
+wf_verdict wf_reopen_job(wf_setup *setup, wf_arena *arena);

@@ -4,22 +4,22 @@
 
 #include "session/session.h"
 
-typedef struct wf_waiting {
+typedef struct wf_wait_queue {
     wf_setup *setup;
     wf_arena *arena;
     wf_schedule *schedule;
     wf_value *skipped; /* gets the ids of the jobs that lack their optional devices, as keys */
     struct wf_waiter *first;
-} wf_waiting;
+} wf_wait_queue;
 
 /* Returns false if the cell can start now. Otherwise it is queued, or ended if it can never have its devices.
  */
-bool wf_waiting_add(wf_waiting *waiting, wf_cell *cell, bool has_room);
+bool wf_wait_queue_add(wf_wait_queue *wait_queue, wf_cell *cell, bool has_room);
 /* Ends a cell that lacks its optional devices. */
-void wf_waiting_skip(wf_waiting *waiting, wf_cell *cell, const char *reason);
-/* Marks a cell to be ended by the next wf_waiting_next. */
-void wf_waiting_cancel(wf_waiting *waiting, const wf_cell *cell);
+void wf_wait_queue_skip(wf_wait_queue *wait_queue, wf_cell *cell, const char *reason);
+/* Marks a cell to be ended by the next wf_wait_queue_next. */
+void wf_wait_queue_cancel(wf_wait_queue *wait_queue, const wf_cell *cell);
 /* A cell whose lease, if it needs one, has been granted; or NULL. The caller releases *lease. Without
  * `has_room` it only ends the cancelled cells and leaves the host's queue, where a running job might
  * otherwise wait behind it for ever. */
-wf_cell *wf_waiting_next(wf_lease **lease, wf_waiting *waiting, bool has_room);
+wf_cell *wf_wait_queue_next(wf_lease **lease, wf_wait_queue *wait_queue, bool has_room);

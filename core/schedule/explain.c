@@ -15,7 +15,7 @@ typedef struct explainer {
     wf_arena scratch;
     const wf_trace *trace;
     wf_scope harmless; /* reads no file and warns of nothing */
-    wf_tally made;
+    wf_expr_budget made;
     const wf_privacy *privacy;
     wf_value *operands;
 } explainer;
@@ -100,7 +100,7 @@ static secrecy set_value(explainer *e, wf_value *operand, const wf_value *value,
 static bool try_evaluating(const wf_value **out, explainer *e, const wf_expr *expr)
 {
     wf_error ignored;
-    return e->made.text <= MAX_TEXT_MADE && e->made.values <= WF_MAX_NODES &&
+    return e->made.text <= MAX_TEXT_MADE && e->made.values <= WF_MAX_VALUES &&
            wf_expr_eval(out, &e->scratch, expr, &e->harmless, &ignored) >= 0;
 }
 
@@ -179,7 +179,7 @@ const wf_value *wf_explain(wf_arena *arena, const wf_condition *condition, const
 
     explainer e = {arena, .trace = scope->trace, .privacy = privacy, .operands = wf_array(arena),
                    .harmless = {scope->contexts, scope->success, scope->failure, scope->cancelled}};
-    e.made.values = WF_MAX_NODES - MAX_VALUES_MADE; /* so that one operand alone cannot make more */
+    e.made.values = WF_MAX_VALUES - MAX_VALUES_MADE; /* so that one operand alone cannot make more */
     e.harmless.made = &e.made;
     wf_pos pos = (function ? function : expression)->pos;
     wf_set_text(arena, about, "text", expression ? expression->text : NULL);

@@ -22,9 +22,10 @@ bool wf_is_known(const wf_value *tree, const wf_value *contexts)
 }
 
 static int plan_workflow(const wf_value **out, planner *p, const wf_workflow *workflow,
-                         const wf_value *contexts, wf_wish wish, const char *prefix);
+                         const wf_value *contexts, wf_job_selection selection, const char *prefix);
 
-static int plan_call(wf_value *entry, planner *p, const wf_job *job, const wf_value *contexts, wf_wish wish)
+static int plan_call(wf_value *entry, planner *p, const wf_job *job, const wf_value *contexts,
+                     wf_job_selection selection)
 {
     wf_value *inner = wf_object(p->arena);
     wf_set(p->arena, inner, "github", wf_value_get(contexts, "github"));
@@ -34,7 +35,7 @@ static int plan_call(wf_value *entry, planner *p, const wf_job *job, const wf_va
     if (wf_is_known(job->with, contexts) &&
         wf_inputs_from_call(&inputs, p->arena, job, &(wf_scope){contexts}, &later) == 0)
         wf_set(p->arena, inner, "inputs", inputs);
-    WF_TRY(plan_workflow(&jobs, p, job->called, inner, wish,
+    WF_TRY(plan_workflow(&jobs, p, job->called, inner, selection,
                          wf_format(p->arena, "%s/", wf_text_at(entry, "id"))));
     wf_set(p->arena, entry, "jobs", jobs);
     return WF_OK;
@@ -101,11 +102,11 @@ static const char *condition_text(wf_arena *arena, wf_condition condition)
 }
 
 static int plan_workflow(const wf_value **out, planner *p, const wf_workflow *workflow,
-                         const wf_value *contexts, wf_wish wish, const char *prefix)
+                         const wf_value *contexts, wf_job_selection selection, const char *prefix)
 {
     wf_arena *arena = p->arena;
     wf_choice *choices;
-    WF_TRY(wf_choose_jobs(&choices, arena, workflow, wish, p->err));
+    WF_TRY(wf_choose_jobs(&choices, arena, workflow, selection, p->err));
     wf_value *jobs = wf_array(arena);
     for (size_t i = 0; i < workflow->job_count; i++) {
         const wf_job *job = &workflow->jobs[i];
@@ -132,6 +133,6 @@ static int plan_workflow(const wf_value **out, planner *p, const wf_workflow *wo
 int wf_plan_jobs(const wf_value **out, wf_arena *arena, const wf_schedule_input *input, wf_error *err)
 {
     planner p = {arena, input->filter, false, err, &input->approval};
-    WF_TRY(plan_workflow(out, &p, input->workflow, input->contexts, input->wish, ""));
+    WF_TRY(plan_workflow(out, &p, input->workflow, input->contexts, input->selection, ""));
     return p.open ? WF_OK : wf_filter_check(input->filter, err);
 }

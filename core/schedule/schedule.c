@@ -49,11 +49,11 @@ struct cell {
     wf_cell is;
     node *node; /* NULL for the run itself */
     enum { HELD, GATED, READY, RUNNING, DONE } state;
-    wf_gate gates[2]; /* the job's, and the called workflow's */
+    wf_concurrency gates[2]; /* the job's, and the called workflow's */
     size_t gate_count, gates_entered;
     bool excused;
     instance *inner;
-    wf_wish wish;
+    wf_job_selection selection;
     cell *next_ready;
 };
 
@@ -72,7 +72,7 @@ struct wf_schedule {
     const char *halted;
     wf_privacy privacy;
     wf_approval approval;
-    wf_value *slips; /* that have been warned of, as keys */
+    wf_value *suspect_reads; /* that have been warned of, as keys */
 };
 
 const char *wf_result_name(wf_result result)
@@ -120,18 +120,18 @@ static void end_cell(wf_schedule *s, cell *c, wf_result result, const char *reas
         cancel_cell(s, &n->cells[i], cause);
 }
 
-static void warn_of_slip(const wf_scope *scope, const char *message)
+static void warn_of_suspect_read(const wf_scope *scope, const char *message)
 {
     wf_schedule *s = scope->user;
-    if (wf_find(s->slips, message))
+    if (wf_find(s->suspect_reads, message))
         return;
-    wf_set(s->arena, s->slips, wf_strdup(s->arena, message), NULL);
+    wf_set(s->arena, s->suspect_reads, wf_strdup(s->arena, message), NULL);
     s->hooks.warn(s->hooks.user, message);
 }
 
 static wf_scope scope_with(wf_schedule *s, const wf_value *contexts)
 {
-    return (wf_scope){contexts, .user = s, .on_slip = warn_of_slip};
+    return (wf_scope){contexts, .user = s, .on_suspect_read = warn_of_suspect_read};
 }
 
 static wf_scope scope_of(wf_schedule *s, const node *n)
@@ -171,33 +171,34 @@ static void cancel_cell(wf_schedule *s, cell *c, const char *reason)
     }
 }
 
-static int read_gate(wf_schedule *s, cell *c, const wf_value *concurrency, const wf_value *contexts,
-                     wf_error *err)
+static int read_concurrency(wf_schedule *s, cell *c, const wf_value *written, const wf_value *contexts,
+                            wf_error *err)
 {
     const wf_value *value;
-    if (!concurrency)
+    if (!written)
         return WF_OK;
-    WF_TRY(wf_expand(&value, s->arena, concurrency, &(wf_scope){contexts}, err));
+    WF_TRY(wf_expand(&value, s->arena, written, &(wf_scope){contexts}, err));
     const wf_value *group = wf_kind_of(value) == WF_OBJECT ? wf_value_get(value, "group") : value;
     const wf_entry *cancel = wf_find(value, "cancel-in-progress");
-    wf_gate gate = {wf_to_text(s->arena, group), wf_flag_at(value, "cancel-in-progress"),
-                    wf_streq(wf_text_at(value, "queue"), "max")};
-    const char *fault =
-        !wf_is_scalar(group) || !*gate.group ? "the concurrency group must be a string that is not empty"
-        : cancel && wf_kind_of(cancel->value) != WF_BOOL ? "'cancel-in-progress' must be a boolean"
-                                                         : NULL;
+    wf_concurrency concurrency = {wf_to_text(s->arena, group), wf_flag_at(value, "cancel-in-progress"),
+                                  wf_streq(wf_text_at(value, "queue"), "max")};
+    const char *fault = !wf_is_scalar(group) || !*concurrency.group
+                            ? "the concurrency group must be a string that is not empty"
+                        : cancel && wf_kind_of(cancel->value) != WF_BOOL
+                            ? "'cancel-in-progress' must be a boolean"
+                            : NULL;
     for (const cell *holder = c; holder; holder = holder->node ? holder->node->owner->caller : NULL)
         for (size_t i = 0; i < holder->gate_count; i++)
-            if (wf_equal_folded(holder->gates[i].group, gate.group))
+            if (wf_equal_folded(holder->gates[i].group, concurrency.group))
                 fault = wf_format(
                     s->arena,
                     "the concurrency group '%s' is also held by what contains this, so it could never start",
-                    gate.group);
+                    concurrency.group);
     if (fault) {
         wf_error_set(err, WF_EINVAL, "%s", fault);
-        return wf_wrap_pos(err, wf_pos_of(concurrency));
+        return wf_wrap_pos(err, wf_pos_of(written));
     }
-    c->gates[c->gate_count++] = gate;
+    c->gates[c->gate_count++] = concurrency;
     return WF_OK;
 }
 
@@ -209,7 +210,7 @@ static int new_instance(wf_schedule *s, cell *c, const wf_workflow *workflow, co
     wf_choice *choices;
     if (!inner || !nodes)
         return wf_fail_memory(err);
-    WF_TRY(wf_choose_jobs(&choices, s->arena, workflow, c->wish, err));
+    WF_TRY(wf_choose_jobs(&choices, s->arena, workflow, c->selection, err));
     *inner = (instance){c, workflow, contexts, secrets, nodes};
     for (size_t i = 0; i < workflow->job_count; i++)
         nodes[i] = (node){inner,
@@ -232,7 +233,7 @@ static int new_instance(wf_schedule *s, cell *c, const wf_workflow *workflow, co
         }
     }
     c->inner = inner;
-    return read_gate(s, c, workflow->concurrency, contexts, err);
+    return read_concurrency(s, c, workflow->concurrency, contexts, err);
 }
 
 static void open_instance(wf_schedule *s, instance *inner)
@@ -339,7 +340,7 @@ static void release(wf_schedule *s, cell *c)
     c->node->active++;
     c->state = GATED;
     if (wf_expand_bool(&c->excused, s->arena, job->continue_on_error, &scope, &err) < 0 ||
-        read_gate(s, c, job->concurrency, c->is.contexts, &err) < 0 ||
+        read_concurrency(s, c, job->concurrency, c->is.contexts, &err) < 0 ||
         (!stubbed && find_omission(s, &c->is, &scope, &err) < 0) ||
         (job->uses && !stubbed && prepare_call(s, c, &err) < 0)) {
         c->is.is_call = c->excused = false;
@@ -358,7 +359,7 @@ static void init_cell(wf_schedule *s, node *n, cell *c, const wf_value *contexts
     const char *own =
         n->owner->workflow->dialect == WF_YAML ? "sandbox" : wf_get_text(n->job->document, "isolation");
     c->node = n;
-    c->wish = n->choice.inner;
+    c->selection = n->choice.inner;
     c->is = (wf_cell){.number = ++s->cell_total,
                       .workflow = n->owner->workflow,
                       .job = n->job,
@@ -534,7 +535,7 @@ static void close_instance(wf_schedule *s, instance *inner)
 {
     wf_result result = inner->cancelled ? WF_RESULT_CANCELLED : WF_SKIPPED;
     node *outer = inner->caller->node;
-    bool is_partial = wf_value_count(inner->caller->wish.jobs) > 0;
+    bool is_partial = wf_value_count(inner->caller->selection.jobs) > 0;
     for (size_t i = 0; i < inner->workflow->job_count; i++) {
         result = WF_MAX(result, inner->nodes[i].result);
         is_partial |= inner->nodes[i].omitted != NULL;
@@ -607,10 +608,10 @@ wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
                        .last_due = &s->due,
                        .privacy = input->privacy,
                        .approval = input->approval,
-                       .slips = wf_map(arena)};
+                       .suspect_reads = wf_map(arena)};
     s->root =
         (cell){.is = {.workflow = input->workflow, .id = "", .name = input->workflow->name, .is_call = true},
-               .wish = input->wish};
+               .selection = input->selection};
     wf_error err;
     if (new_instance(s, &s->root, input->workflow, input->contexts, input->secrets, &err) < 0)
         end_cell(s, &s->root, WF_FAILURE, err.message);

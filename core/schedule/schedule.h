@@ -50,7 +50,7 @@ typedef struct wf_schedule_hooks {
     int (*ask)(bool *answer, void *user, const wf_value *function, const wf_scope *scope, wf_error *err);
     bool (*is_stubbed)(void *user, const wf_cell *cell);
     /* The cell waits until wf_schedule_admit or wf_schedule_cancel, and holds the group until it ends. */
-    int (*enter)(void *user, wf_cell *cell, const wf_gate *gate, wf_error *err);
+    int (*enter)(void *user, wf_cell *cell, const wf_concurrency *concurrency, wf_error *err);
     /* A running cell must be cancelled; wf_schedule_finish still follows. */
     void (*stop)(void *user, wf_cell *cell);
     /* Called once for every cell, whether it ran or not. */
@@ -69,7 +69,7 @@ typedef struct wf_schedule_input {
     const wf_workflow *workflow;
     const wf_value *contexts; /* github, inputs and vars */
     const wf_value *secrets;
-    wf_wish wish;
+    wf_job_selection selection;
     wf_filter *filter;
     wf_privacy privacy;
     wf_approval approval;

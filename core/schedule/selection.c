@@ -32,17 +32,19 @@ static int choose_named(wf_choice *choices, wf_arena *arena, const wf_workflow *
     return WF_OK;
 }
 
-int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow, wf_wish wish, wf_error *err)
+int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow, wf_job_selection selection,
+                   wf_error *err)
 {
     wf_choice *choices = WF_NEW_ARRAY(arena, wf_choice, workflow->job_count);
     size_t *pending = WF_NEW_ARRAY(arena, size_t, workflow->job_count), count = 0;
     if (!choices || !pending)
         return wf_fail_memory(err);
-    WF_EACH(path, wish.jobs)
+    WF_EACH(path, selection.jobs)
         WF_TRY(choose_named(choices, arena, workflow, wf_value_text(path->value), err));
     for (size_t i = 0; i < workflow->job_count; i++) {
-        if (!wf_value_count(wish.jobs))
-            choices[i] = (wf_choice){.selected = true, .narrow = wish.narrow, .inner = {NULL, wish.narrow}};
+        if (!wf_value_count(selection.jobs))
+            choices[i] =
+                (wf_choice){.selected = true, .narrow = selection.narrow, .inner = {NULL, selection.narrow}};
         if (choices[i].selected)
             pending[count++] = i;
     }

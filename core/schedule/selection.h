@@ -5,21 +5,21 @@
 #include "model/workflow.h"
 
 /* What to run of one workflow. */
-typedef struct wf_wish {
+typedef struct wf_job_selection {
     const wf_value *jobs; /* ID or CALLER/ID; none means all */
     bool narrow;          /* --matrix applies: to the jobs that were named, not to those that they need */
-} wf_wish;
+} wf_job_selection;
 
 typedef struct wf_choice {
     bool selected;
     bool narrow;
-    bool has_dependants; /* among the selected jobs */
-    wf_wish inner;       /* for the workflow that it calls */
+    bool has_dependants;    /* among the selected jobs */
+    wf_job_selection inner; /* for the workflow that it calls */
 } wf_choice;
 
 /* Gives a choice for each of the workflow's jobs. Naming a job that does not exist is an error. */
-WF_MUST_USE int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow, wf_wish wish,
-                               wf_error *err);
+WF_MUST_USE int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow,
+                               wf_job_selection selection, wf_error *err);
 
 typedef struct wf_filter {
     const wf_value *wanted; /* key -> the values that are asked for */

@@ -7,7 +7,7 @@
 
 enum { SHORTEST_VALUE = 8 };
 
-const wf_value *wf_unstorable(wf_arena *arena, const wf_setup *setup, bool for_sealing)
+const wf_value *wf_unstored_values(wf_arena *arena, const wf_setup *setup, bool for_sealing)
 {
     const wf_schedule_input *input = &setup->input;
     wf_value *all = wf_map(arena);
@@ -83,7 +83,8 @@ static void add(wf_arena *arena, wf_value *collection, const wf_entry *entry, co
         wf_push(arena, collection, value);
 }
 
-const wf_value *wf_seal(wf_arena *arena, const wf_value *value, const wf_value *secrets, wf_masker *masker)
+const wf_value *wf_secrets_to_refs(wf_arena *arena, const wf_value *value, const wf_value *secrets,
+                                   wf_masker *masker)
 {
     const char *at = NULL;
     if (wf_kind_of(value) == WF_STRING &&
@@ -94,16 +95,17 @@ const wf_value *wf_seal(wf_arena *arena, const wf_value *value, const wf_value *
     wf_value *copy = alike(arena, value);
     WF_EACH(entry, value) {
         if (!entry->key || !wf_holds_secret(masker, wf_span_of(entry->key)))
-            add(arena, copy, entry, wf_seal(arena, entry->value, secrets, masker));
+            add(arena, copy, entry, wf_secrets_to_refs(arena, entry->value, secrets, masker));
     }
     return copy;
 }
 
-const wf_value *wf_seal_inputs(wf_arena *arena, const wf_value *inputs, const wf_setup *setup)
+const wf_value *wf_inputs_to_refs(wf_arena *arena, const wf_value *inputs, const wf_setup *setup)
 {
     if (!wf_value_count(inputs) || !wf_value_count(setup->input.privacy.by_name))
         return inputs;
-    const wf_value *all = wf_unstorable(arena, setup, false), *long_ones = wf_unstorable(arena, setup, true);
+    const wf_value *all = wf_unstored_values(arena, setup, false),
+                   *long_ones = wf_unstored_values(arena, setup, true);
     wf_value *sealed = wf_object(arena);
     WF_EACH(input, inputs) {
         wf_value *hidden = wf_object_clone(arena, long_ones);
@@ -113,7 +115,7 @@ const wf_value *wf_seal_inputs(wf_arena *arena, const wf_value *inputs, const wf
                 wf_streq(wf_value_text(value), wf_value_text(input->value)))
                 wf_set(arena, hidden, given->key, value);
         }
-        wf_set(arena, sealed, input->key, wf_seal(arena, input->value, hidden, setup->masker));
+        wf_set(arena, sealed, input->key, wf_secrets_to_refs(arena, input->value, hidden, setup->masker));
     }
     return sealed;
 }
@@ -154,7 +156,8 @@ static const wf_value *unseal(wf_arena *arena, const char *key, const wf_value *
 }
 
 /* The one list without a key above it is that of the added paths. */
-const wf_value *wf_unseal(wf_arena *arena, const wf_value *value, const wf_value *secrets, wf_value *missing)
+const wf_value *wf_secrets_from_refs(wf_arena *arena, const wf_value *value, const wf_value *secrets,
+                                     wf_value *missing)
 {
     return unseal(arena, "PATH", value, secrets, missing);
 }

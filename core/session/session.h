@@ -39,7 +39,7 @@ typedef struct wf_scripting {
     bool (*take_deferred)(wf_script *script);
     void (*close)(wf_script *script);
     /* The document of a built-in action; NULL, without a fault, if `name` is none. */
-    const wf_value *(*builtin)(wf_setup *setup, wf_faults *faults, const char *name);
+    const wf_value *(*builtin)(wf_setup *setup, wf_diagnostics *diagnostics, const char *name);
 } wf_scripting;
 
 struct wf_setup {
@@ -71,15 +71,16 @@ struct wf_setup {
     unsigned parallel;
     bool strict;
     double monitor_seconds; /* 0 for no samples */
-    wf_again *again;        /* NULL unless it repeats a run */
+    wf_rerun *rerun;        /* NULL unless it repeats a run */
     wf_debugger debugger;
     wf_record record;
     const char *cache_folder;
     const char *tools_parent;   /* the folder that has RUNNER_TOOL_CACHE, as `tools` */
     const char *carried_images; /* an image store that came in a bundle, or NULL */
-    struct wf_away *away;       /* sends jobs to a cluster; NULL runs them here */
-    struct wf_uplink *uplink;   /* on a cluster's node: the way to the wfrun that has the run; else NULL */
-    const char *commands;       /* there: a private folder for the job's scripts and command files */
+    struct wf_cluster *cluster; /* sends jobs to a cluster; NULL runs them here */
+    struct wf_submitter_link
+        *submitter;       /* on a cluster's node: the way to the wfrun that has the run; else NULL */
+    const char *commands; /* there: a private folder for the job's scripts and command files */
 
     /* These change, and any thread may use them. */
     wf_events events;
@@ -89,11 +90,11 @@ struct wf_setup {
     wf_timings timings;
     wf_inventory devices;
     wf_supervisors supervisors;
-    wf_janitor janitor;
+    wf_folder_pool folder_pool;
     wf_alarm cancel, hurry;
     _Atomic(const char *) canceller; /* "by SIGINT", or NULL if the host did not say */
     atomic_uint artifacts;
-    atomic_uint tier_faults; /* see wf_tiers */
+    atomic_uint tier_failures; /* see wf_tiers */
     atomic_bool cache_grew, left_out, builtin_works;
     atomic_bool script_starved; /* a script has run out of memory, which it can tell only as any error */
     pthread_mutex_t builtins_lock;

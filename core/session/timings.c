@@ -128,7 +128,7 @@ static int ask_the_run(const wf_value **out, wf_setup *setup, wf_arena *arena, c
                        wf_error *err)
 {
     const wf_value *answer;
-    WF_TRY(wf_uplink_ask(&answer, arena, setup->uplink, question, err));
+    WF_TRY(wf_submitter_link_ask(&answer, arena, setup->submitter, question, err));
     if (!out)
         return WF_OK;
     pthread_mutex_lock(&setup->timings.lock);
@@ -141,8 +141,8 @@ static int ask_the_run(const wf_value **out, wf_setup *setup, wf_arena *arena, c
 int wf_timings_get(const wf_value **out, wf_setup *setup, const wf_cell *cell, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    if (setup->uplink)
-        return ask_the_run(out, setup, &scratch, wf_message(&scratch, "timings"), err);
+    if (setup->submitter)
+        return ask_the_run(out, setup, &scratch, wf_link_message(&scratch, "timings"), err);
     pthread_mutex_lock(&setup->timings.lock);
     timing_set *set = set_of(setup, cell, false);
     int status = !set ? wf_fail_memory(err) : set->seconds ? WF_OK : read_set(set, setup, cell, err);
@@ -198,8 +198,8 @@ int wf_timings_agree(wf_setup *setup, const wf_cell *cell, const char *split, co
                      wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    if (setup->uplink) {
-        wf_value *question = wf_message(&scratch, "agree");
+    if (setup->submitter) {
+        wf_value *question = wf_link_message(&scratch, "agree");
         wf_set_text(&scratch, question, "split", split);
         wf_set_text(&scratch, question, "digest", digest);
         return ask_the_run(NULL, setup, &scratch, question, err);
@@ -243,8 +243,8 @@ int wf_timings_pass(wf_setup *setup, const wf_cell *cell, const wf_value *measur
     if (!measured && !wf_dig(cell->contexts, "matrix.num_shards"))
         return WF_OK;
     WF_AUTO_ARENA wf_arena scratch = {0};
-    if (setup->uplink) {
-        wf_value *question = wf_message(&scratch, "pass");
+    if (setup->submitter) {
+        wf_value *question = wf_link_message(&scratch, "pass");
         wf_set(&scratch, question, "measured", measured);
         return ask_the_run(NULL, setup, &scratch, question, err);
     }

@@ -18,13 +18,13 @@ static int guard_groups(int *out, wf_arena *arena, const char *folder, wf_error 
     return wf_lock(out, wf_path_join(arena, wf_path_parent(arena, folder), "lock"), LOCK_EX, err);
 }
 
-int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const char *scope, const wf_gate *gate,
-                   wf_error *err)
+int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const char *scope,
+                   const wf_concurrency *concurrency, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     WF_AUTO_BUF wf_buf key = {0};
     wf_buf_printf(&key, "%s\n", scope);
-    wf_fold(&key, wf_span_of(gate->group));
+    wf_fold(&key, wf_span_of(concurrency->group));
     const char *folder =
         wf_format(arena, "%s/groups/%s", state, wf_digest_name(arena, wf_buf_keep(&key, arena)));
     *out = (wf_ticket){folder, 0, -1};
@@ -43,8 +43,9 @@ int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const cha
             unlink(path);
             continue;
         }
-        if ((running ? gate->cancel_in_progress : !gate->queue) && truncate(path, 1) < 0)
-            return wf_fail_errno(err, "cancel an earlier member of the concurrency group '%s'", gate->group);
+        if ((running ? concurrency->cancel_in_progress : !concurrency->queue) && truncate(path, 1) < 0)
+            return wf_fail_errno(err, "cancel an earlier member of the concurrency group '%s'",
+                                 concurrency->group);
         running = false;
     }
     out->found_nobody = running;

@@ -7,11 +7,11 @@
 #include "base/value.h"
 
 /* What a workflow or a job asks for. */
-typedef struct wf_gate {
+typedef struct wf_concurrency {
     const char *group;
     bool cancel_in_progress;
     bool queue; /* wait behind the other pending ones, rather than cancel them */
-} wf_gate;
+} wf_concurrency;
 
 typedef struct wf_ticket {
     const char *folder;
@@ -22,7 +22,7 @@ typedef struct wf_ticket {
 
 /* `scope` tells repositories apart. */
 WF_MUST_USE int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const char *scope,
-                               const wf_gate *gate, wf_error *err);
+                               const wf_concurrency *concurrency, wf_error *err);
 bool wf_ticket_is_first(const wf_ticket *ticket);
 bool wf_ticket_is_cancelled(const wf_ticket *ticket);
 void wf_ticket_return(wf_ticket *ticket);

@@ -32,102 +32,103 @@ static bool remove_files(int at, const char *name, int *allowed)
     return length == 0;
 }
 
-static bool make_spare(const wf_janitor *janitor)
+static bool make_spare(const wf_folder_pool *folder_pool)
 {
     wf_error ignored; /* the job meets the same fault */
-    return wf_make_folders(janitor->spare_parts[0], 0777, &ignored) == 0 &&
-           wf_make_folders(janitor->spare_parts[1], 0777, &ignored) == 0;
+    return wf_make_folders(folder_pool->spare_parts[0], 0777, &ignored) == 0 &&
+           wf_make_folders(folder_pool->spare_parts[1], 0777, &ignored) == 0;
 }
 
 /* Does what waits, without the lock meanwhile. */
-static void do_chores(wf_janitor *janitor)
+static void do_setup_ops(wf_folder_pool *folder_pool)
 {
-    char *doomed = janitor->doomed;
-    bool wanted = janitor->spare_state == WF_SPARE_WANTED;
-    janitor->doomed = NULL;
-    pthread_mutex_unlock(&janitor->lock);
-    bool made = wanted && make_spare(janitor);
+    char *doomed = folder_pool->doomed;
+    bool wanted = folder_pool->spare_state == WF_SPARE_WANTED;
+    folder_pool->doomed = NULL;
+    pthread_mutex_unlock(&folder_pool->lock);
+    bool made = wanted && make_spare(folder_pool);
     if (doomed)
         wf_discard_tree(doomed); /* gc deals with what is left */
     free(doomed);
-    pthread_mutex_lock(&janitor->lock);
+    pthread_mutex_lock(&folder_pool->lock);
     if (wanted)
-        janitor->spare_state = made ? WF_SPARE_READY : WF_SPARE_NONE;
+        folder_pool->spare_state = made ? WF_SPARE_READY : WF_SPARE_NONE;
 }
 
 static void *serve(void *argument)
 {
-    wf_janitor *janitor = argument;
-    pthread_mutex_lock(&janitor->lock);
-    while (janitor->doomed || !janitor->closing) {
-        if (janitor->doomed || janitor->spare_state == WF_SPARE_WANTED)
-            do_chores(janitor);
+    wf_folder_pool *folder_pool = argument;
+    pthread_mutex_lock(&folder_pool->lock);
+    while (folder_pool->doomed || !folder_pool->closing) {
+        if (folder_pool->doomed || folder_pool->spare_state == WF_SPARE_WANTED)
+            do_setup_ops(folder_pool);
         else
-            pthread_cond_wait(&janitor->called, &janitor->lock);
+            pthread_cond_wait(&folder_pool->called, &folder_pool->lock);
     }
-    pthread_mutex_unlock(&janitor->lock);
+    pthread_mutex_unlock(&folder_pool->lock);
     return NULL;
 }
 
-static void name_spare(wf_janitor *janitor, const char *folder, const char *const parts[2])
+static void name_spare(wf_folder_pool *folder_pool, const char *folder, const char *const parts[2])
 {
-    janitor->spare = wf_format(&janitor->arena, "%s.next", folder);
-    for (size_t i = 0; i < WF_COUNT(janitor->spare_parts); i++)
-        janitor->spare_parts[i] = wf_path_join(&janitor->arena, janitor->spare, parts[i]);
+    folder_pool->spare = wf_format(&folder_pool->arena, "%s.next", folder);
+    for (size_t i = 0; i < WF_COUNT(folder_pool->spare_parts); i++)
+        folder_pool->spare_parts[i] = wf_path_join(&folder_pool->arena, folder_pool->spare, parts[i]);
 }
 
 /* The thread starts when a job has ended, so a run of one job makes no spare. */
-void wf_janitor_provide(wf_janitor *janitor, const char *folder, const char *const parts[2])
+void wf_folder_pool_provide(wf_folder_pool *folder_pool, const char *folder, const char *const parts[2])
 {
-    pthread_mutex_lock(&janitor->lock);
-    if (janitor->started && !janitor->spare)
-        name_spare(janitor, folder, parts);
-    if (janitor->spare_state == WF_SPARE_READY && rename(janitor->spare, folder) == 0)
-        janitor->spare_state = WF_SPARE_NONE;
-    if (janitor->spare && janitor->spare_state == WF_SPARE_NONE && !janitor->arena.failed)
-        janitor->spare_state = WF_SPARE_WANTED;
-    pthread_mutex_unlock(&janitor->lock);
-    pthread_cond_signal(&janitor->called);
+    pthread_mutex_lock(&folder_pool->lock);
+    if (folder_pool->started && !folder_pool->spare)
+        name_spare(folder_pool, folder, parts);
+    if (folder_pool->spare_state == WF_SPARE_READY && rename(folder_pool->spare, folder) == 0)
+        folder_pool->spare_state = WF_SPARE_NONE;
+    if (folder_pool->spare && folder_pool->spare_state == WF_SPARE_NONE && !folder_pool->arena.failed)
+        folder_pool->spare_state = WF_SPARE_WANTED;
+    pthread_mutex_unlock(&folder_pool->lock);
+    pthread_cond_signal(&folder_pool->called);
 }
 
 /* Returns false if the thread is behind with its work, or cannot be had. */
-static bool hand_over(wf_janitor *janitor, const char *folder)
+static bool hand_over(wf_folder_pool *folder_pool, const char *folder)
 {
     char *aside = NULL;
     wf_error ignored;
     if (asprintf(&aside, "%s.empty", folder) < 0)
         return false;
-    pthread_mutex_lock(&janitor->lock);
-    janitor->started = janitor->started || wf_thread_start(&janitor->thread, serve, janitor, &ignored) == 0;
-    bool taken = janitor->started && !janitor->doomed && rename(folder, aside) == 0;
+    pthread_mutex_lock(&folder_pool->lock);
+    folder_pool->started =
+        folder_pool->started || wf_thread_start(&folder_pool->thread, serve, folder_pool, &ignored) == 0;
+    bool taken = folder_pool->started && !folder_pool->doomed && rename(folder, aside) == 0;
     if (taken)
-        janitor->doomed = aside;
+        folder_pool->doomed = aside;
     else
         free(aside);
-    pthread_mutex_unlock(&janitor->lock);
-    pthread_cond_signal(&janitor->called);
+    pthread_mutex_unlock(&folder_pool->lock);
+    pthread_cond_signal(&folder_pool->called);
     return taken;
 }
 
-int wf_janitor_remove(wf_janitor *janitor, const char *folder, wf_error *err)
+int wf_folder_pool_remove(wf_folder_pool *folder_pool, const char *folder, wf_error *err)
 {
-    return remove_files(AT_FDCWD, folder, &(int){MOST_FOLDERS}) && hand_over(janitor, folder)
+    return remove_files(AT_FDCWD, folder, &(int){MOST_FOLDERS}) && hand_over(folder_pool, folder)
                ? WF_OK
                : wf_remove_owned(folder, err);
 }
 
-void wf_janitor_finish(wf_janitor *janitor)
+void wf_folder_pool_finish(wf_folder_pool *folder_pool)
 {
-    pthread_mutex_lock(&janitor->lock);
-    janitor->closing = true;
-    pthread_cond_signal(&janitor->called);
-    pthread_mutex_unlock(&janitor->lock);
-    if (janitor->started)
-        pthread_join(janitor->thread, NULL);
-    if (janitor->spare)
-        wf_discard_tree(janitor->spare);
-    wf_arena_free(&janitor->arena);
-    janitor->spare = NULL;
-    janitor->spare_state = WF_SPARE_NONE;
-    janitor->started = janitor->closing = false;
+    pthread_mutex_lock(&folder_pool->lock);
+    folder_pool->closing = true;
+    pthread_cond_signal(&folder_pool->called);
+    pthread_mutex_unlock(&folder_pool->lock);
+    if (folder_pool->started)
+        pthread_join(folder_pool->thread, NULL);
+    if (folder_pool->spare)
+        wf_discard_tree(folder_pool->spare);
+    wf_arena_free(&folder_pool->arena);
+    folder_pool->spare = NULL;
+    folder_pool->spare_state = WF_SPARE_NONE;
+    folder_pool->started = folder_pool->closing = false;
 }

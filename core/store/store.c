@@ -165,7 +165,7 @@ static void recover_run(wf_arena *arena, const wf_store *store, uint64_t id)
     const char *work = wf_store_path(arena, store, "work", id),
                *folder = wf_store_path(arena, store, "runs", id);
     bool is_clean = remove_scripts(arena, work);
-    wf_parcel_tidy(wf_path_join(arena, folder, "artifacts"));
+    wf_stored_archive_tidy(wf_path_join(arena, folder, "artifacts"));
     if (!wf_exists(wf_path_join(arena, folder, "run.json")) &&
         (!wf_exists(folder) || wf_is_own_run(arena, folder)) && !arena->failed) {
         wf_discard_tree(folder);

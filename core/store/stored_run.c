@@ -34,7 +34,7 @@ static void take_event(wf_arena *arena, wf_value *cells, wf_value *remotes, wf_v
 }
 
 /* A killed run's last line may be cut. */
-static int read_events(wf_earlier *run, wf_arena *arena, FILE *journal, wf_error *err)
+static int read_events(wf_stored_run *run, wf_arena *arena, FILE *journal, wf_error *err)
 {
     wf_value *cells = wf_map(arena), *remotes = wf_array(arena), *notices = wf_array(arena);
     char *line = NULL;
@@ -58,9 +58,9 @@ static int read_events(wf_earlier *run, wf_arena *arena, FILE *journal, wf_error
                            : wf_arena_check(arena, err);
 }
 
-int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uint64_t id, wf_error *err)
+int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *store, uint64_t id, wf_error *err)
 {
-    *out = (wf_earlier){id, wf_store_path(arena, store, "runs", id)};
+    *out = (wf_stored_run){id, wf_store_path(arena, store, "runs", id)};
     WF_TRY(wf_store_read_run(&out->record, arena, store, id, err));
     if (wf_streq(wf_text_at(out->record, "result"), "running"))
         return wf_fail(err, WF_EINVAL,

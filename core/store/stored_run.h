@@ -6,7 +6,7 @@
 /* In the folder of a run that came from a bundle or from GitHub, and of its reruns. See docs/repro.md. */
 #define WF_IMPORTED "imported.json"
 
-typedef struct wf_earlier {
+typedef struct wf_stored_run {
     uint64_t id;
     const char *folder;
     const wf_value *record; /* its run.json */
@@ -16,8 +16,8 @@ typedef struct wf_earlier {
     const wf_value *remotes;  /* its "remote" events */
     const wf_value *notices;  /* its "notice" events */
     const wf_value *imported; /* its WF_IMPORTED, or NULL */
-} wf_earlier;
+} wf_stored_run;
 
 /* Refuses a run that is still going on. */
-WF_MUST_USE int wf_earlier_read(wf_earlier *out, wf_arena *arena, const wf_store *store, uint64_t id,
-                                wf_error *err);
+WF_MUST_USE int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *store, uint64_t id,
+                                   wf_error *err);

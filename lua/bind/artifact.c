@@ -33,36 +33,36 @@ static int report_no_files(wfl_call *call, const wf_upload *upload)
 }
 
 /* Leaves the outlet without a `kind` if the option is absent. */
-static int open_outlet(wf_outlet *outlet, wfl_call *call, const char *option)
+static int open_target(wf_publish_target *target, wfl_call *call, const char *option)
 {
     const char *given = wf_get_text(call->args[0], option), *address;
     if (!given)
         return WF_OK;
     wf_glob here = wf_step_glob(call->step);
-    WF_TRY(wf_depot_locate(&address, call->arena, given, here.base, here.home, call->err));
+    WF_TRY(wf_object_store_locate(&address, call->arena, given, here.base, here.home, call->err));
     /* What is written to a layer would vanish with the job. */
-    if (*address == '/' && wf_streq(option, "to") && !wfl_may_use(call->visit, address, true))
+    if (*address == '/' && wf_streq(option, "to") && !wfl_may_use(call->invocation, address, true))
         return wf_fail(call->err, WF_EINVAL, "the job cannot write to %s; --mount lets it", address);
-    outlet->store = wfl_downloads(call);
-    outlet->depot = (wf_depot){call->arena,
-                               wfl_net(call),
-                               here.stop,
-                               wfl_voice(call),
-                               here.fs,
-                               wfl_locks_folder(call),
-                               wf_get_text(call->args[0], "token"),
-                               .retries = RETRIES};
-    wf_depot_open(&outlet->depot, address, "");
-    wfl_guard_address(call, given, outlet->depot.shown);
-    return outlet->depot.net ? WF_OK : wf_fail_memory(call->err);
+    target->store = wfl_downloads(call);
+    target->objects = (wf_object_store){call->arena,
+                                        wfl_net(call),
+                                        here.stop,
+                                        wfl_messages(call),
+                                        here.fs,
+                                        wfl_locks_folder(call),
+                                        wf_get_text(call->args[0], "token"),
+                                        .retries = RETRIES};
+    wf_object_store_open(&target->objects, address, "");
+    wfl_guard_address(call, given, target->objects.shown);
+    return target->objects.net ? WF_OK : wf_fail_memory(call->err);
 }
 
-static void close_outlet(wf_outlet *outlet)
+static void close_target(wf_publish_target *target)
 {
-    wf_depot_close(&outlet->depot);
+    wf_object_store_close(&target->objects);
 }
 
-#define AUTO_OUTLET __attribute__((cleanup(close_outlet)))
+#define AUTO_OUTLET __attribute__((cleanup(close_target)))
 
 /* Why this job keeps its uploads local; NULL if it publishes them. */
 static const char *reason_to_withhold(const wf_job_run *job)
@@ -74,20 +74,22 @@ static const char *reason_to_withhold(const wf_job_run *job)
         return "the run is --no-publish";
     if (setup->net.offline)
         return "the run is --offline";
-    if (job->trail.is_altered)
+    if (job->checkpoints.is_altered)
         return "the job rests on edits or older source (--publish sends it)";
     return wf_flag_at(setup->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)" : NULL;
 }
 
-static int send_artifact(wfl_call *call, wf_outlet *outlet, const wf_upload *request)
+static int send_artifact(wfl_call *call, wf_publish_target *target, const wf_upload *request)
 {
-    const char *parcel = wf_artifact_path(call->arena, artifacts_folder(call), request->name, request->to);
-    int status = request->file ? wf_publish_file(outlet, request->name, request->file, call->err)
-                               : wf_publish_parcel(outlet, request->name, parcel, call->err);
+    const char *stored_archive =
+        wf_artifact_path(call->arena, artifacts_folder(call), request->name, request->to);
+    int status = request->file ? wf_publish_file(target, request->name, request->file, call->err)
+                               : wf_publish_archive(target, request->name, stored_archive, call->err);
     if (status == WF_OK)
         return WF_OK;
     wf_error ignored;
-    if (wf_parcel_remove(parcel, &ignored) < 0) /* which leaves the name free for another attempt */
+    if (wf_stored_archive_remove(stored_archive, &ignored) <
+        0) /* which leaves the name free for another attempt */
         wfl_warn(call, ignored.message);
     return wf_wrap(call->err, "'%s' was not published", request->name);
 }
@@ -140,9 +142,9 @@ static wf_upload read_upload(wfl_call *call, const char *to)
 
 static int upload(wfl_call *call)
 {
-    AUTO_OUTLET wf_outlet outlet = {0};
-    WF_TRY(open_outlet(&outlet, call, "to"));
-    wf_upload request = read_upload(call, outlet.depot.shown);
+    AUTO_OUTLET wf_publish_target target = {0};
+    WF_TRY(open_target(&target, call, "to"));
+    wf_upload request = read_upload(call, target.objects.shown);
     wfl_pause(NULL);
     WF_TRY(wf_artifact_prepare(&request, call->arena, call->err));
     request.shown_name = masked(call, request.name);
@@ -153,7 +155,7 @@ static int upload(wfl_call *call)
     if (!label)
         return report_no_files(call, &request);
     if (request.to && !withheld)
-        WF_TRY(send_artifact(call, &outlet, &request));
+        WF_TRY(send_artifact(call, &target, &request));
     report_upload(call, label, withheld);
     return WF_OK;
 }
@@ -176,7 +178,7 @@ static int choose(wf_value *chosen, wfl_call *call)
         wf_push(call->arena, chosen, label);
         return WF_OK;
     }
-    const wf_value *all = wf_parcel_list(call->arena, artifacts_folder(call));
+    const wf_value *all = wf_stored_archive_list(call->arena, artifacts_folder(call));
     WF_EACH(entry, all) {
         if (ids ? has_id(ids, entry->value)
                 : !pattern || wf_name_matches(pattern, wf_text_at(entry->value, "name")))
@@ -192,32 +194,33 @@ static int choose(wf_value *chosen, wfl_call *call)
 
 /* The parcel that this run has kept back from the outlet under this name, or NULL. A rerun that
  * publishes may have taken one over from a run that did not. */
-static const char *withheld_parcel(const wfl_call *call, const wf_outlet *outlet, const char *name)
+static const char *withheld_archive(const wfl_call *call, const wf_publish_target *target, const char *name)
 {
-    const char *path = wf_artifact_path(call->arena, artifacts_folder(call), name, outlet->depot.shown);
+    const char *path = wf_artifact_path(call->arena, artifacts_folder(call), name, target->objects.shown);
     if (reason_to_withhold(call->step->job))
         return wf_exists(path) ? path : NULL;
     WF_AUTO_FD int archive = -1;
     const wf_value *label = NULL;
     wf_error absent;
-    return wf_parcel_open(&archive, &label, call->arena, path, &absent) == 0 && wf_flag_at(label, "withheld")
+    return wf_stored_archive_open(&archive, &label, call->arena, path, &absent) == 0 &&
+                   wf_flag_at(label, "withheld")
                ? path
                : NULL;
 }
 
 /* Adds the matching names, as keys: what has been published there, and what this run would have. */
-static int match_published(wf_value *names, wfl_call *call, wf_outlet *outlet)
+static int match_published(wf_value *names, wfl_call *call, wf_publish_target *target)
 {
     const char *pattern = wf_find(call->args[0], "pattern") ? wf_text_at(call->args[0], "pattern") : "*";
-    const wf_value *own = wf_parcel_list(call->arena, artifacts_folder(call)), *published = NULL;
-    int status = wf_published_names(&published, outlet, call->err);
+    const wf_value *own = wf_stored_archive_list(call->arena, artifacts_folder(call)), *published = NULL;
+    int status = wf_published_names(&published, target, call->err);
     WF_EACH(entry, published) {
         if (wf_name_matches(pattern, wf_value_text(entry->value)))
             wf_set(call->arena, names, wf_value_text(entry->value), NULL);
     }
     WF_EACH(entry, own) {
         const char *name = wf_text_at(entry->value, "name");
-        if (wf_name_matches(pattern, name) && withheld_parcel(call, outlet, name))
+        if (wf_name_matches(pattern, name) && withheld_archive(call, target, name))
             wf_set(call->arena, names, name, NULL);
     }
     if (status < 0 && (status == WF_ESTOPPED || !wf_value_count(names)))
@@ -226,44 +229,45 @@ static int match_published(wf_value *names, wfl_call *call, wf_outlet *outlet)
         wfl_warn(call,
                  wf_format(call->arena, "only this run's own uploads are used: %s", call->err->message));
     if (!wf_value_count(names))
-        return wf_fail(call->err, WF_ENOTFOUND, "no artifact in %s matches '%s'", outlet->depot.shown,
+        return wf_fail(call->err, WF_ENOTFOUND, "no artifact in %s matches '%s'", target->objects.shown,
                        pattern);
     return WF_OK;
 }
 
 /* As `choose`. A label has a `path` only if this run has kept the artifact back. */
-static int choose_published(wf_value *chosen, wfl_call *call, wf_outlet *outlet)
+static int choose_published(wf_value *chosen, wfl_call *call, wf_publish_target *target)
 {
     const char *name = wf_get_text(call->args[0], "name");
     wf_value *names = wf_map(call->arena);
     if (wf_find(call->args[0], "artifact-ids"))
         return wf_fail(call->err, WF_EINVAL,
                        "ids belong to a run, so 'artifact_ids' cannot be used with 'from'");
-    WF_TRY(name ? wf_artifact_check_name(name, true, call->err) : match_published(names, call, outlet));
+    WF_TRY(name ? wf_artifact_check_name(name, true, call->err) : match_published(names, call, target));
     if (name)
         wf_set(call->arena, names, name, NULL);
     WF_EACH(entry, names) {
         wf_value *label = wf_object(call->arena);
         wf_set_text(call->arena, label, "name", entry->key);
-        wf_set_text(call->arena, label, "path", withheld_parcel(call, outlet, entry->key));
+        wf_set_text(call->arena, label, "path", withheld_archive(call, target, entry->key));
         wf_push(call->arena, chosen, label);
     }
     return WF_OK;
 }
 
-static int take(wfl_call *call, wf_outlet *outlet, const wf_value *label, const char *target)
+static int take(wfl_call *call, wf_publish_target *target, const wf_value *label, const char *folder)
 {
     wf_glob here = wf_step_glob(call->step);
-    const char *name = wf_text_at(label, "name"), *parcel = wf_get_text(label, "path"),
-               *from = outlet->depot.shown;
-    wf_unpacking unpacking = {here.fs, here.stop, target};
-    if ((parcel ? wf_parcel_unpack(parcel, &unpacking, call->err)
-                : wf_published_take(outlet, name, &unpacking, call->err)) < 0)
+    const char *name = wf_text_at(label, "name"), *stored_archive = wf_get_text(label, "path"),
+               *from = target->objects.shown;
+    wf_unpacking unpacking = {here.fs, here.stop, folder};
+    if ((stored_archive ? wf_stored_archive_unpack(stored_archive, &unpacking, call->err)
+                        : wf_published_take(target, name, &unpacking, call->err)) < 0)
         return wf_wrap(call->err, "artifact '%s'", name);
-    const char *source = !from    ? ""
-                         : parcel ? wf_format(call->arena, " from this run's local copy, not from %s,", from)
-                                  : wf_format(call->arena, " from %s", from);
-    wfl_say(call, "downloaded '%s'%s to %s", name, source, wf_path_relative(call->arena, here.base, target));
+    const char *source = !from ? ""
+                         : stored_archive
+                             ? wf_format(call->arena, " from this run's local copy, not from %s,", from)
+                             : wf_format(call->arena, " from %s", from);
+    wfl_say(call, "downloaded '%s'%s to %s", name, source, wf_path_relative(call->arena, here.base, folder));
     return WF_OK;
 }
 
@@ -271,21 +275,21 @@ static int download(wfl_call *call)
 {
     wf_arena *arena = call->arena;
     const wf_value *options = call->args[0];
-    const char *target = wfl_resolve(call, wf_text_at(options, "path"));
-    AUTO_OUTLET wf_outlet outlet = {0};
-    WF_TRY(open_outlet(&outlet, call, "from"));
+    const char *folder = wfl_resolve(call, wf_text_at(options, "path"));
+    AUTO_OUTLET wf_publish_target target = {0};
+    WF_TRY(open_target(&target, call, "from"));
     wfl_pause(NULL);
     wf_value *chosen = wf_array(arena), *names = wf_array(arena);
-    WF_TRY(outlet.depot.kind ? choose_published(chosen, call, &outlet) : choose(chosen, call));
+    WF_TRY(target.objects.kind ? choose_published(chosen, call, &target) : choose(chosen, call));
     bool in_place = wf_find(options, "name") || wf_flag_at(options, "merge-multiple") ||
                     (wf_flag_at(options, "lone-in-place") && wf_value_count(chosen) == 1);
     WF_EACH(entry, chosen) {
         const char *name = wf_text_at(entry->value, "name");
-        WF_TRY(take(call, &outlet, entry->value, in_place ? target : wf_path_join(arena, target, name)));
+        WF_TRY(take(call, &target, entry->value, in_place ? folder : wf_path_join(arena, folder, name)));
         wf_push(arena, names, wf_value_get(entry->value, "name"));
     }
     call->results[0] = names;
-    call->results[1] = wf_string(arena, target);
+    call->results[1] = wf_string(arena, folder);
     return WF_OK;
 }
 

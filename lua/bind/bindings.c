@@ -7,16 +7,16 @@
 
 const wf_schema wfl_lines_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_string_schema};
 
-typedef struct invocation {
+typedef struct primitive_call {
     const wfl_primitive *primitive;
     wfl_call call;
     int status;
-} invocation;
+} primitive_call;
 
 static int read_arguments(lua_State *L, int first, const wfl_primitive *primitive, wfl_call *call)
 {
-    wf_faults faults = {call->arena};
-    wfl_reading reading = {&faults};
+    wf_diagnostics diagnostics = {call->arena};
+    wfl_reading reading = {&diagnostics};
     wf_value *given = wf_map(call->arena);
     wf_field fields[WFL_MAX_VALUES + 1] = {0};
     int count = 0;
@@ -29,10 +29,10 @@ static int read_arguments(lua_State *L, int first, const wfl_primitive *primitiv
             return wf_fail(call->err, WF_EINVAL, "the argument '%s' is missing", fields[count].name);
     }
     wf_schema schema = {.kinds = WF_IS_MAPPING, .is_literal = true, .fields = fields};
-    const wf_value *checked = wf_schema_check(&faults, given, &schema, WF_LUA);
+    const wf_value *checked = wf_schema_check(&diagnostics, given, &schema, WF_LUA);
     WF_TRY(wf_arena_check(call->arena, call->err));
-    if (faults.errors)
-        return wf_fail(call->err, WF_EINVAL, "%s", wf_text_at(wf_value_at(faults.list, 0), "message"));
+    if (diagnostics.errors)
+        return wf_fail(call->err, WF_EINVAL, "%s", wf_text_at(wf_value_at(diagnostics.list, 0), "message"));
     for (int i = 0; i < count; i++)
         call->args[i] = wf_value_get(checked, fields[i].name);
     return WF_OK;
@@ -44,7 +44,7 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
     if (method && (!lua_istable(L, 2) || luaL_getmetafield(L, 2, "__name") != LUA_TSTRING))
         return wf_fail(call->err, WF_EINVAL, "call it with a colon, as ctx:%s(...)", primitive->name);
     lua_settop(L, lua_gettop(L) - method);
-    if (!call->visit->setup)
+    if (!call->invocation->setup)
         return wf_fail(call->err, WF_EINVAL, "the job has ended");
     if (!call->step && !(primitive->flags & WFL_ANYWHERE))
         return wf_fail(call->err, WF_EINVAL, "it can be used only in a step");
@@ -52,10 +52,10 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
         return wf_fail(call->err, WF_EINVAL, "it takes one argument; put several in a table");
     WF_TRY(read_arguments(L, 2 + method, primitive, call));
     if (method)
-        wfl_flush(call->visit);
+        wfl_flush(call->invocation);
     int status = primitive->run(call);
-    if (!call->visit || !wfl_rejoin(call->script)) {
-        call->visit = NULL;
+    if (!call->invocation || !wfl_rejoin(call->script)) {
+        call->invocation = NULL;
         return wf_fail(call->err, WF_EINVAL, "abandoned");
     }
     /* A failed arena reads as empty, so it is the true cause of whatever was then found missing. */
@@ -66,7 +66,7 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
 
 static int protected_part(lua_State *L)
 {
-    invocation *current = lua_touserdata(L, 1);
+    primitive_call *current = lua_touserdata(L, 1);
     if ((current->status = invoke(L, current->primitive, &current->call)) < 0)
         return 0;
     int count = WFL_MAX_VALUES;
@@ -83,24 +83,24 @@ static int call_primitive(lua_State *L)
     wf_script *script = wfl_script_of(L);
     wf_arena arena = {0};
     wf_error err;
-    invocation current = {
+    primitive_call current = {
         primitive,
         {script, .arena = &arena, .pos = wfl_user_position(L), .err = &err, .name = primitive->name}};
     lua_pushcfunction(L, protected_part);
     lua_pushlightuserdata(L, &current);
     lua_rotate(L, 1, 2);
 
-    wfl_visit *visit = current.call.visit = wfl_borrow(script);
-    if (!visit)
+    wfl_invocation *invocation = current.call.invocation = wfl_acquire(script);
+    if (!invocation)
         return luaL_error(L, "abandoned");
-    current.call.step = visit->faults ? NULL : visit->step;
+    current.call.step = invocation->diagnostics ? NULL : invocation->step;
     int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
-    if (current.status == WF_ESTOPPED && wf_stop_check(visit->stop))
+    if (current.status == WF_ESTOPPED && wf_stop_check(invocation->stop))
         atomic_store(&script->interrupted, true);
     if (current.status == WF_ENOMEM || arena.failed)
         atomic_store(&script->starved, true);
-    if (current.call.visit)
-        wfl_give_back(script);
+    if (current.call.invocation)
+        wfl_release(script);
     wf_arena_free(&arena);
 
     if (status != LUA_OK)

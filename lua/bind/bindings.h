@@ -10,7 +10,7 @@ enum { WFL_MAX_VALUES = 3 };
 
 typedef struct wfl_call {
     wf_script *script;
-    wfl_visit *visit;
+    wfl_invocation *invocation;
     wf_step_run *step;
     wf_arena *arena; /* freed when the call returns */
     wf_pos pos;      /* of the caller */

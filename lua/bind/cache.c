@@ -9,7 +9,7 @@ typedef int (*operation)(wf_cache_result *, wf_arena *, const wf_cache *, wf_cac
 /* A name for how the job's files differ from the commit's, or NULL if they do not. */
 static const char *changes_of(wf_arena *arena, const wf_job_run *job)
 {
-    if (job->trail.is_altered)
+    if (job->checkpoints.is_altered)
         return wf_digest_name(arena, job->setup->record.folder);
     return wf_snapshot_changes(arena, job->setup->snapshot);
 }
@@ -37,8 +37,8 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
                       changes_of(arena, job),
                       wf_value_text(wf_dig(job->contexts, "github.server_url"))};
     cache.tiers =
-        (wf_tiers){setup->cache_tiers, &setup->tier_faults,    &setup->net,
-                   wfl_voice(call),    wfl_locks_folder(call), .may_write = !why_not_shared(arena, job)};
+        (wf_tiers){setup->cache_tiers, &setup->tier_failures,  &setup->net,
+                   wfl_messages(call), wfl_locks_folder(call), .may_write = !why_not_shared(arena, job)};
     wf_value *keys = wf_array(arena);
     for (wf_span rest = wf_span_of(wf_join_lines(arena, wf_value_get(options, "restore-keys"))), line;
          wf_split(&rest, '\n', &line);)

@@ -29,9 +29,9 @@ static void note_own_source(wf_job_run *job, const wf_value *options, const char
          wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository")))) &&
         (is_merged || !result->commit ||
          wf_streq(result->commit, wf_text_at(job->setup->snapshot, "commit"))))
-        wf_trail_add_checkout(job, path,
-                              !is_merged && !wf_flag_at(options, "lfs") &&
-                                  !wf_value_truthy(wf_value_get(options, "sparse-checkout")));
+        wf_checkpoints_add_checkout(job, path,
+                                    !is_merged && !wf_flag_at(options, "lfs") &&
+                                        !wf_value_truthy(wf_value_get(options, "sparse-checkout")));
 }
 
 static int checkout(wfl_call *call)
@@ -44,15 +44,16 @@ static int checkout(wfl_call *call)
         return wf_fail(call->err, WF_EINVAL, "'fetch_depth' must be a whole number; 0 means all history");
     const char *path = NULL;
     WF_AUTO_FD int target = -1;
-    wf_checkout_order order = {options, wf_value_get(job->contexts, "github"), &job->place->fs, job->masker};
+    wf_checkout_request order = {options, wf_value_get(job->contexts, "github"), &job->place->fs,
+                                 job->masker};
     WF_TRY(find_target(&path, call, wf_text_at(options, "path")));
     WF_TRY(wf_job_open_folder(&target, &order.scratch, arena, job, path, call->err));
     order.target = target;
-    wf_errand_log log = {job, call->step->number};
-    wf_errand errand = wf_job_errand(&log, arena, call->step->stop, call->err);
+    wf_fetch_log log = {job, call->step->number};
+    wf_fetch_context fetch = wf_job_fetch_context(&log, arena, call->step->stop, call->err);
     wf_checked_out result;
     wfl_pause(NULL);
-    int status = wf_remote_checkout(&result, &errand, &order);
+    int status = wf_remote_checkout(&result, &fetch, &order);
     if (status == WF_EUNREACHABLE && job->setup->net.offline)
         return wf_wrap(call->err, "--offline needs `wfrun fetch`, or a run with a network, first");
     WF_TRY(status);
@@ -67,14 +68,14 @@ static int checkout(wfl_call *call)
 
 static int use_real_action(wfl_call *call)
 {
-    if (call->step->use)
-        call->step->use->action = NULL;
+    if (call->step->action_run)
+        call->step->action_run->action = NULL;
     return WF_OK;
 }
 
 static int add_path(wfl_call *call)
 {
-    wf_lane_add_path(call->step->lane, wf_value_span(call->args[0]));
+    wf_step_sequence_add_path(call->step->sequence, wf_value_span(call->args[0]));
     return WF_OK;
 }
 
@@ -83,14 +84,15 @@ static int add_path(wfl_call *call)
 static int ask(wfl_call *call)
 {
     WF_AUTO_BUF wf_buf output = {0};
-    wf_site site;
+    wf_exec_context exec_context;
     wf_child ended;
-    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
+    WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
     if (!call->step)
-        site.env = call->visit->setup->machine_env;
-    WF_TRY(wf_exec_run(&ended, &site, wf_string_list(call->arena, call->args[0]), -1, &output, call->err));
+        exec_context.env = call->invocation->setup->machine_env;
+    WF_TRY(wf_exec_run(&ended, &exec_context, wf_string_list(call->arena, call->args[0]), -1, &output,
+                       call->err));
     call->results[0] = ended.code ? NULL : wf_string_from(call->arena, &output);
-    return wf_stop_fail(site.stop, call->err);
+    return wf_stop_fail(exec_context.stop, call->err);
 }
 
 const wfl_primitive wfl_checkout_primitives[] = {

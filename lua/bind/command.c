@@ -21,23 +21,24 @@ static const char *describe(wf_arena *arena, const wf_value *command)
 }
 
 /* `box` is NULL for the job's own place. */
-static int prepare(wf_site *site, const char ***argv, wfl_call *call, const wf_container *box)
+static int prepare(wf_exec_context *exec_context, const char ***argv, wfl_call *call, const wf_container *box)
 {
     const wf_value *command = call->args[0], *options = call->args[1];
     if (box) {
-        *site = wfl_for_worker(wf_step_site_in(call->step, call->arena, box), call->arena);
-        wf_extend(call->arena, (wf_value *)site->env, box->wish.env);
-        site->cwd = box->workdir && box->workdir[1] ? box->workdir : site->cwd;
+        *exec_context = wfl_for_worker(wf_step_exec_context_in(call->step, call->arena, box), call->arena);
+        wf_extend(call->arena, (wf_value *)exec_context->env, box->options.env);
+        exec_context->cwd = box->workdir && box->workdir[1] ? box->workdir : exec_context->cwd;
         wf_place_reclaim(call->step->job->place);
     } else {
-        WF_TRY(wfl_site(site, call->visit, call->arena, call->err));
+        WF_TRY(wfl_exec_context(exec_context, call->invocation, call->arena, call->err));
     }
-    wf_value *env = wf_object_clone(call->arena, site->env);
+    wf_value *env = wf_object_clone(call->arena, exec_context->env);
     wf_extend(call->arena, env, wf_value_get(options, "env"));
-    site->env = env;
-    site->cwd = wf_path_resolve(call->arena, site->cwd, wf_text_at(options, "cwd"));
+    exec_context->env = env;
+    exec_context->cwd = wf_path_resolve(call->arena, exec_context->cwd, wf_text_at(options, "cwd"));
     if (command->kind == WF_STRING) {
-        site->search_path = box ? wf_text_at(box->env, "PATH") : wf_step_tool_path(call->step, call->arena);
+        exec_context->search_path =
+            box ? wf_text_at(box->env, "PATH") : wf_step_tool_path(call->step, call->arena);
         return wf_step_script(argv, call->step, call->arena,
                               box ? box->shell : wf_job_lua_shell(call->step->job), wf_value_span(command),
                               call->err);
@@ -53,20 +54,20 @@ int wfl_sh(wfl_call *call, const wf_container *box)
     bool check = !wf_find(options, "check") || wf_flag_at(options, "check"),
          capture = wf_flag_at(options, "capture");
     double minutes = wf_number_at(options, "timeout-minutes");
-    wf_site site;
+    wf_exec_context exec_context;
     const char **argv = NULL;
-    WF_TRY(prepare(&site, &argv, call, box));
+    WF_TRY(prepare(&exec_context, &argv, call, box));
     WF_AUTO_FD int input = text ? wf_memory_file(wf_value_span(text)) : -1;
     if (text && input < 0)
         return wf_fail_errno(call->err, "pass 'stdin'");
-    wf_stop timeout = {site.stop, WF_TIMED_OUT, NULL,
+    wf_stop timeout = {exec_context.stop, WF_TIMED_OUT, NULL,
                        minutes > 0 ? wf_later(wf_now(), ceil(minutes * 60000)) : WF_NEVER};
-    site.stop = &timeout;
+    exec_context.stop = &timeout;
 
     WF_AUTO_BUF wf_buf output = {0};
     wf_child ended;
-    wfl_pause(&site.output);
-    int status = wf_exec_run(&ended, &site, argv, input, capture ? &output : NULL, call->err);
+    wfl_pause(&exec_context.output);
+    int status = wf_exec_run(&ended, &exec_context, argv, input, capture ? &output : NULL, call->err);
     WF_TRY(wf_stop_fail(timeout.outer, call->err));
     if (status == WF_ENOTFOUND && !check && ended.ended) /* as a shell would say it */
         wfl_say(call, "%s", call->err->message);
@@ -90,17 +91,17 @@ static int sh(wfl_call *call)
 
 static int execute(wfl_call *call)
 {
-    wf_site site;
+    wf_exec_context exec_context;
     wf_child ended;
-    wfl_flush(call->visit);
-    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
-    wfl_pause(&site.output);
-    WF_TRY(wf_exec_run(&ended, &site, (const char *[]){"/bin/sh", "-c", call->args[0]->text, NULL}, -1, NULL,
-                       call->err));
+    wfl_flush(call->invocation);
+    WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
+    wfl_pause(&exec_context.output);
+    WF_TRY(wf_exec_run(&ended, &exec_context, (const char *[]){"/bin/sh", "-c", call->args[0]->text, NULL},
+                       -1, NULL, call->err));
     call->results[0] = ended.code ? NULL : wf_bool(true);
     call->results[1] = wf_string(call->arena, ended.signal ? "signal" : "exit");
     call->results[2] = wf_number(call->arena, ended.signal ? ended.signal : ended.code);
-    return wf_stop_fail(site.stop, call->err);
+    return wf_stop_fail(exec_context.stop, call->err);
 }
 
 const wf_schema wfl_command_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_text_schema};

@@ -37,7 +37,7 @@ static int read_request(wf_http_request *out, wfl_call *call, const wf_value *op
                              .headers = headers,
                              .retries = wf_find(options, "retries") ? (int)retries : usual_retries,
                              .stall_time = (int64_t)(stall * 1000),
-                             .voice = wfl_voice(call)};
+                             .messages = wfl_messages(call)};
     return wf_arena_check(call->arena, call->err);
 }
 
@@ -76,7 +76,7 @@ static int fetch(wfl_call *call)
     wf_arena *arena = call->arena;
     const wf_value *options = options_of(call);
     wf_glob here = wf_step_glob(call->step);
-    wf_delivery delivery = {here.fs, here.stop, .executable = wf_flag_at(options, "executable")};
+    wf_atomic_copy delivery = {here.fs, here.stop, .executable = wf_flag_at(options, "executable")};
     wf_http_request request;
     const char *sha256;
     WF_TRY(read_request(&request, call, options, WF_USUAL_RETRIES));
@@ -90,7 +90,7 @@ static int fetch(wfl_call *call)
     WF_TRY(wf_fetch_url(&got, &store, &request, sha256, call->err));
     WF_AUTO_FD int fd = got.fd;
     WF_TRY(wf_whole_file(&delivery.body, fd, call->err));
-    WF_TRY(wf_deliver(&delivery, call->err));
+    WF_TRY(wf_atomic_copy_run(&delivery, call->err));
 
     char size[WF_NUMBER_SIZE];
     wfl_say(call, "fetched %s to %s (%s)", wf_url_shown(arena, request.url),
@@ -174,7 +174,7 @@ static int http(wfl_call *call)
 
 static int is_offline(wfl_call *call)
 {
-    call->results[0] = wf_bool(call->visit->setup->net.offline);
+    call->results[0] = wf_bool(call->invocation->setup->net.offline);
     return WF_OK;
 }
 

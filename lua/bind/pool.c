@@ -5,11 +5,11 @@
 
 static int lease(wfl_call *call)
 {
-    wf_lease_wish wish = {call->args[0], (size_t)wf_value_number(call->args[1]), wfl_worker_label(),
-                          call->step->number, call->visit->stop};
-    wfl_flush(call->visit);
+    wf_lease_options options = {call->args[0], (size_t)wf_value_number(call->args[1]), wfl_worker_label(),
+                                call->step->number, call->invocation->stop};
+    wfl_flush(call->invocation);
     wfl_pause(NULL);
-    return wf_job_lease(&call->results[0], call->arena, call->step->job, &wish, call->err);
+    return wf_job_lease(&call->results[0], call->arena, call->step->job, &options, call->err);
 }
 
 static int release(wfl_call *call)
@@ -20,14 +20,14 @@ static int release(wfl_call *call)
 
 static int timings(wfl_call *call)
 {
-    return wf_timings_get(&call->results[0], call->visit->setup, call->step->job->cell, call->err);
+    return wf_timings_get(&call->results[0], call->invocation->setup, call->step->job->cell, call->err);
 }
 
 static int begin_item(wfl_call *call)
 {
     wf_step_run *step = call->step;
     const wf_value *name = wf_mask_value(step->job->masker, call->arena, call->args[0]);
-    wfl_flush(call->visit);
+    wfl_flush(call->invocation);
     wfl_bind_worker(wf_value_copy(&step->arena, call->args[1]),
                     wf_format(&step->arena, "[%s] ", wf_excerpt(call->arena, wf_value_span(name), 60)));
     call->results[0] = wf_number(call->arena, (double)wf_now());
@@ -38,7 +38,7 @@ static int end_item(wfl_call *call)
 {
     double seconds = ((double)wf_now() - call->args[0]->number) / 1000;
     const char *label = wfl_worker_label();
-    wfl_flush(call->visit);
+    wfl_flush(call->invocation);
     if (call->args[2])
         wfl_say(call, "%sfailed: %s", label, call->args[2]->text);
     else
@@ -50,7 +50,7 @@ static int end_item(wfl_call *call)
 
 static int parallel(wfl_call *call)
 {
-    call->results[0] = wf_number(call->arena, call->visit->setup->parallel);
+    call->results[0] = wf_number(call->arena, call->invocation->setup->parallel);
     return WF_OK;
 }
 

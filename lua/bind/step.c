@@ -23,7 +23,7 @@ static int set_env(wfl_call *call)
     if (strchr(name, '=') || wf_equal_folded(name, "NODE_OPTIONS"))
         return wf_fail(call->err, WF_EINVAL, "the variable '%s' cannot be set by a step", name);
     wf_step_set_env(step, name, as_text(call, call->args[1]));
-    wf_set(&step->arena, step->env, wf_strdup(&step->arena, name), wf_value_get(step->lane->env, name));
+    wf_set(&step->arena, step->env, wf_strdup(&step->arena, name), wf_value_get(step->sequence->env, name));
     return WF_OK;
 }
 
@@ -41,19 +41,19 @@ static int summary(wfl_call *call)
 
 static int eval(wfl_call *call)
 {
-    wf_vocabulary vocabulary = {call->step ? WF_STEP_WORDS " status" : WF_JOB_WORDS " status", NULL};
+    wf_expr_names vocabulary = {call->step ? WF_STEP_WORDS " status" : WF_JOB_WORDS " status", NULL};
     const wf_value *compiled;
     WF_TRY(wf_condition_compile(&compiled, call->arena, call->args[0], &vocabulary, call->err));
-    return wf_expand(&call->results[0], call->arena, compiled, call->visit->scope, call->err);
+    return wf_expand(&call->results[0], call->arena, compiled, call->invocation->scope, call->err);
 }
 
 static int expand(wfl_call *call)
 {
-    wf_faults faults = {call->arena};
+    wf_diagnostics diagnostics = {call->arena};
     const wf_value *compiled =
-        wf_schema_check(&faults, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_WORDS), WF_LUA);
-    WF_TRY(wf_faults_check(&faults, call->err));
-    return wf_expand(&call->results[0], call->arena, compiled, call->visit->scope, call->err);
+        wf_schema_check(&diagnostics, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_WORDS), WF_LUA);
+    WF_TRY(wf_diagnostics_check(&diagnostics, call->err));
+    return wf_expand(&call->results[0], call->arena, compiled, call->invocation->scope, call->err);
 }
 
 typedef struct listing {
@@ -89,24 +89,24 @@ static int shard(wfl_call *call)
 
 static int context(wfl_call *call)
 {
-    call->results[0] = call->visit->scope && !call->visit->faults
-                           ? wf_value_get(call->visit->scope->contexts, call->args[0]->text)
+    call->results[0] = call->invocation->scope && !call->invocation->diagnostics
+                           ? wf_value_get(call->invocation->scope->contexts, call->args[0]->text)
                            : NULL;
-    call->results[1] = wf_bool(call->visit->scope && call->visit->scope->trace);
+    call->results[1] = wf_bool(call->invocation->scope && call->invocation->scope->trace);
     return WF_OK;
 }
 
 /* A function has read ctx.<path>.<key>. */
 static int did_read(wfl_call *call)
 {
-    if (!call->visit->scope)
+    if (!call->invocation->scope)
         return WF_OK;
-    wf_scope scope = *call->visit->scope;
+    wf_scope scope = *call->invocation->scope;
     const char *path = call->args[0]->text, *key = call->args[1]->text;
     scope.at = call->pos;
     wf_trace_read(scope.trace, wf_format(call->arena, "ctx.%s.%s", path, key), call->args[2]);
     if (!call->args[2] && wf_ends_with(path, ".outputs"))
-        wf_check_slip(&scope, path, wf_dig(scope.contexts, path), key);
+        wf_check_suspect_read(&scope, path, wf_dig(scope.contexts, path), key);
     return WF_OK;
 }
 
@@ -114,7 +114,7 @@ static int did_read(wfl_call *call)
 static int defer(wfl_call *call)
 {
     call->script->deferred++;
-    atomic_store(&call->step->job->trail.has_deferred, true);
+    atomic_store(&call->step->job->checkpoints.has_deferred, true);
     call->results[0] = wf_string(call->arena, call->step->cwd);
     call->results[1] = call->step->own_env;
     return WF_OK;
@@ -137,7 +137,7 @@ static int resume(wfl_call *call)
 static int action(wfl_call *call)
 {
     call->results[0] = call->step->inputs;
-    call->results[1] = call->step->use ? call->step->use->state : NULL;
+    call->results[1] = call->step->action_run ? call->step->action_run->state : NULL;
     return WF_OK;
 }
 
@@ -176,13 +176,13 @@ static int nearest(wfl_call *call)
 }
 
 /* While a workflow is being loaded, a fault joins the others and the file goes on. */
-static int fault(wfl_call *call)
+static int diagnostic(wfl_call *call)
 {
-    wf_faults *faults = call->visit->faults;
-    if (!faults)
+    wf_diagnostics *diagnostics = call->invocation->diagnostics;
+    if (!diagnostics)
         return wf_fail(call->err, WF_EINVAL, "%s", call->args[0]->text);
-    wf_fault(faults, (wf_pos){wf_strdup(faults->arena, call->pos.file), call->pos.line, 0}, "%s",
-             call->args[0]->text);
+    wf_diagnose(diagnostics, (wf_pos){wf_strdup(diagnostics->arena, call->pos.file), call->pos.line, 0}, "%s",
+                call->args[0]->text);
     return WF_OK;
 }
 
@@ -218,6 +218,6 @@ const wfl_primitive wfl_step_primitives[] = {
      nearest,
      WFL_ANYWHERE,
      {{"name", &wf_text_schema, WF_REQUIRED}, {"candidates", &wfl_lines_schema}}},
-    {"fault", fault, WFL_ANYWHERE, {{"message", &wf_string_schema, WF_REQUIRED}}},
+    {"fault", diagnostic, WFL_ANYWHERE, {{"message", &wf_string_schema, WF_REQUIRED}}},
     {0},
 };

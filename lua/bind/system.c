@@ -10,9 +10,9 @@
 
 static int get_env(wfl_call *call)
 {
-    wf_site site;
-    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
-    call->results[0] = wf_value_get(site.env, call->args[0]->text);
+    wf_exec_context exec_context;
+    WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
+    call->results[0] = wf_value_get(exec_context.env, call->args[0]->text);
     return WF_OK;
 }
 
@@ -30,36 +30,37 @@ static int give_result(wfl_call *call, bool succeeded)
     return WF_OK;
 }
 
-static int open_parent(const char **name, const wfl_call *call, const wf_site *site, const wf_value *path)
+static int open_parent(const char **name, const wfl_call *call, const wf_exec_context *exec_context,
+                       const wf_value *path)
 {
     size_t length = path->count;
     while (length > 1 && path->text[length - 1] == '/')
         length--;
-    const char *whole = wf_path_join(call->arena, *path->text == '/' ? "" : site->cwd,
+    const char *whole = wf_path_join(call->arena, *path->text == '/' ? "" : exec_context->cwd,
                                      wf_strndup(call->arena, path->text, length));
     *name = length ? wf_path_name(whole) : "";
-    if (!wfl_may_use(call->visit, whole, true))
+    if (!wfl_may_use(call->invocation, whole, true))
         return -1;
-    return wf_fs_open(&site->place->fs, wf_path_parent(call->arena, whole), O_PATH | O_DIRECTORY);
+    return wf_fs_open(&exec_context->place->fs, wf_path_parent(call->arena, whole), O_PATH | O_DIRECTORY);
 }
 
 static int remove_file(wfl_call *call)
 {
-    wf_site site;
+    wf_exec_context exec_context;
     const char *name;
-    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
-    WF_AUTO_FD int parent = open_parent(&name, call, &site, call->args[0]);
+    WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
+    WF_AUTO_FD int parent = open_parent(&name, call, &exec_context, call->args[0]);
     return give_result(call, parent >= 0 && (unlinkat(parent, name, 0) == 0 ||
                                              (errno == EISDIR && unlinkat(parent, name, AT_REMOVEDIR) == 0)));
 }
 
 static int rename_file(wfl_call *call)
 {
-    wf_site site;
+    wf_exec_context exec_context;
     const char *old_name, *new_name = "";
-    WF_TRY(wfl_site(&site, call->visit, call->arena, call->err));
-    WF_AUTO_FD int from = open_parent(&old_name, call, &site, call->args[0]);
-    WF_AUTO_FD int to = from < 0 ? -1 : open_parent(&new_name, call, &site, call->args[1]);
+    WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
+    WF_AUTO_FD int from = open_parent(&old_name, call, &exec_context, call->args[0]);
+    WF_AUTO_FD int to = from < 0 ? -1 : open_parent(&new_name, call, &exec_context, call->args[1]);
     return give_result(call, to >= 0 && renameat(from, old_name, to, new_name) == 0);
 }
 
@@ -93,7 +94,7 @@ static int exit_step(wfl_call *call)
 /* (path) -> text and label, or nothing if there is no such file. */
 static int read_source(wfl_call *call)
 {
-    wf_setup *setup = call->visit->setup;
+    wf_setup *setup = call->invocation->setup;
     const char *path = wf_path_resolve(call->arena, setup->root, call->args[0]->text);
     WF_AUTO_BUF wf_buf text = {0};
     int status = wf_source_read(&text, &setup->source, path, call->err);

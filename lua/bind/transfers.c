@@ -18,9 +18,9 @@ static void say(void *user, bool warning, const char *line)
         wfl_say(call, "%s", line);
 }
 
-wf_voice wfl_voice(wfl_call *call)
+wf_message_sink wfl_messages(wfl_call *call)
 {
-    return (wf_voice){say, call};
+    return (wf_message_sink){say, call};
 }
 
 const wf_net *wfl_net(wfl_call *call)
@@ -61,7 +61,7 @@ wf_downloads wfl_downloads(wfl_call *call)
     wf_setup *setup = call->step->job->setup;
     atomic_store(&setup->cache_grew, true);
     return (wf_downloads){wf_downloads_folder(call->arena, setup->store.cache), call->step->stop,
-                          wfl_voice(call)};
+                          wfl_messages(call)};
 }
 
 const char *wfl_locks_folder(const wfl_call *call)

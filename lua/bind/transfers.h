@@ -6,7 +6,7 @@
 #include "net/downloads.h"
 
 /* Speaks in the step's log. Its warnings are annotations. */
-wf_voice wfl_voice(wfl_call *call);
+wf_message_sink wfl_messages(wfl_call *call);
 void wfl_warn(wfl_call *call, const char *message);
 /* The run's, with the step's `env` over the user's variables. NULL when out of memory. */
 const wf_net *wfl_net(wfl_call *call);

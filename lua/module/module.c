@@ -108,7 +108,7 @@ static lua_Integer integer_at(lua_State *L, const char *key)
 }
 
 /* Pushes a list of the queued faults, and then a text with a line for each that is an error. */
-static void push_faults(lua_State *L, const handle *h)
+static void push_diagnostics(lua_State *L, const handle *h)
 {
     lua_newtable(L);
     int list = lua_gettop(L), lines = list + 1, queue = list + 2;
@@ -133,7 +133,7 @@ static void check_loaded(lua_State *L, handle *h, int status, const wf_error *er
     leave(L, h);
     if (status == WF_OK)
         return;
-    push_faults(L, h);
+    push_diagnostics(L, h);
     luaL_error(L, "wfrun: %s%s", err->message, lua_tostring(L, -1));
 }
 
@@ -177,7 +177,7 @@ static int module_check(lua_State *L)
     int status = wf_check(h->engine, path, &options.run, &err);
     leave(L, h);
     lua_pushboolean(L, status == WF_OK);
-    push_faults(L, h);
+    push_diagnostics(L, h);
     if (status != WF_EINVAL || !lua_rawlen(L, -1))
         check_status(L, status, &err);
     lua_pop(L, 1);

@@ -11,8 +11,8 @@ fuzz_step *fuzz_step_begin(wf_arena *arena, bool permissive)
     step->place.fs = wf_host_fs;
     step->use.state = wf_object(arena);
     *job = (wf_job_run){&step->setup, &step->cell, .place = &step->place, .masker = wf_masker_new(NULL)};
-    job->lane = (wf_lane){job, .env = wf_map(arena)};
-    step->run = (wf_step_run){job,        &job->lane,           .use = &step->use,          .number = 1,
+    job->sequence = (wf_step_sequence){job, .env = wf_map(arena)};
+    step->run = (wf_step_run){job,        &job->sequence,       .use = &step->use,          .number = 1,
                               .env = env, .contexts = contexts, .outputs = wf_object(arena)};
     wf_error err;
     EXPECT(wf_events_init(&step->setup.events, &err) == 0 &&
@@ -47,9 +47,9 @@ const wf_value *fuzz_step_end(wf_arena *arena, fuzz_step *step)
     wf_events_dispatch(&step->setup.events, gather, &got);
     wf_value *done = wf_object(arena);
     wf_set(arena, done, "outputs", step->run.outputs);
-    wf_set(arena, done, "env", step->job.lane.env);
+    wf_set(arena, done, "env", step->job.sequence.env);
     wf_set(arena, done, "state", step->use.state);
-    wf_set(arena, done, "paths", step->job.lane.paths);
+    wf_set(arena, done, "paths", step->job.sequence.paths);
     wf_set_text(arena, done, "error", step->run.error);
     wf_set(arena, done, "log", wf_string_from(arena, &got.log));
     wf_set(arena, done, "events", got.events);
@@ -58,7 +58,7 @@ const wf_value *fuzz_step_end(wf_arena *arena, fuzz_step *step)
     wf_buf_free(&got.log);
     wf_events_free(&step->setup.events);
     wf_masker_free(step->job.masker);
-    wf_arena_free(&step->job.lane.arena);
+    wf_arena_free(&step->job.sequence.arena);
     wf_arena_free(&step->run.arena);
     return copy;
 }

@@ -9,7 +9,7 @@ typedef struct fuzz_step {
     wf_cell cell;
     wf_place place;
     wf_job_run job;
-    wf_use use;
+    wf_action_run use;
     wf_step_run run;
 } fuzz_step;
 

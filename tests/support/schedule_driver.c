@@ -45,9 +45,10 @@ static int start(driver *d, wf_span text, wf_error *err)
 {
     wf_arena_free(&d->arena);
     d->count = 0;
-    wf_faults faults = {&d->arena};
-    const wf_workflow *workflow = wf_workflow_build(&faults, wf_yaml_read(&faults, "ci.yml", text), WF_YAML);
-    WF_TRY(wf_faults_check(&faults, err));
+    wf_diagnostics diagnostics = {&d->arena};
+    const wf_workflow *workflow =
+        wf_workflow_build(&diagnostics, wf_yaml_read(&diagnostics, "ci.yml", text), WF_YAML);
+    WF_TRY(wf_diagnostics_check(&diagnostics, err));
     wf_schedule_input input = {workflow, .filter = WF_NEW(&d->arena, wf_filter)};
     d->schedule = wf_schedule_start(
         &d->arena, &input, &(wf_schedule_hooks){d, .is_stubbed = is_stubbed, .stop = stop, .ended = ended});

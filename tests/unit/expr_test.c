@@ -9,7 +9,7 @@ static int evaluate(const char **json, wf_arena *arena, const char *text, wf_err
 {
     const wf_value *contexts = unit_json(arena, CONTEXTS), *compiled, *value;
     WF_TRY(wf_condition_compile(&compiled, arena, wf_string(arena, text),
-                                &(wf_vocabulary){"status", contexts}, err));
+                                &(wf_expr_names){"status", contexts}, err));
     WF_TRY(wf_expand(&value, arena, compiled, &(wf_scope){contexts, .success = true}, err));
     *json = wf_json_text(arena, value, WF_JSON_GITHUB);
     return WF_OK;

@@ -98,15 +98,15 @@ TEST(an_image_in_use_keeps_its_layers)
 {
     wf_images images = store_with_image(arena, err);
     wf_image image, again;
-    assert_ok(wf_image_get(&image, arena, &images, &(wf_image_wish){NAME}, err));
+    assert_ok(wf_image_get(&image, arena, &images, &(wf_image_options){NAME}, err));
     assert_string_equal(wf_text_at(image.config, "User"), "me");
-    assert_ok(wf_image_get(&again, arena, &images, &(wf_image_wish){image.id}, err));
+    assert_ok(wf_image_get(&again, arena, &images, &(wf_image_options){image.id}, err));
     wf_close(&again.hold);
     const char *root = wf_path_join(arena, wf_value_text(wf_value_at(image.layers, 0)), "root");
     const wf_value *names;
     assert_ok(wf_image_remove(&names, arena, &images, NAME, err));
     assert_true(wf_is_folder(root));
-    assert_fails(wf_image_get(&again, arena, &images, &(wf_image_wish){NAME}, err),
+    assert_fails(wf_image_get(&again, arena, &images, &(wf_image_options){NAME}, err),
                  "`wfrun images pull " NAME "`");
     assert_int_equal(err->code, WF_ENOTFOUND);
 
@@ -121,16 +121,17 @@ TEST(a_stored_image_stands_in_for_a_registry_that_cannot_be_reached)
 {
     wf_images images = store_with_image(arena, err);
     WF_AUTO_BUF wf_buf said = {0};
-    images.voice = (wf_voice){keep_line, &said};
+    images.messages = (wf_message_sink){keep_line, &said};
     wf_image image;
-    assert_ok(wf_image_get(&image, arena, &images, &(wf_image_wish){NAME, .pull = WF_PULL_ALWAYS}, err));
+    assert_ok(wf_image_get(&image, arena, &images, &(wf_image_options){NAME, .pull = WF_PULL_ALWAYS}, err));
     wf_close(&image.hold);
     assert_true(wf_starts_with(wf_buf_text(&said), "warning: cannot pull " NAME));
     assert_non_null(strstr(wf_buf_text(&said), "; using the copy stored "));
-    assert_fails(wf_image_get(&image, arena, &images, &(wf_image_wish){NAME, .pull = WF_PULL_OR_FAIL}, err),
-                 "--offline");
+    assert_fails(
+        wf_image_get(&image, arena, &images, &(wf_image_options){NAME, .pull = WF_PULL_OR_FAIL}, err),
+        "--offline");
     assert_int_equal(image.hold, -1);
     assert_fails(wf_image_get(&image, arena, &images,
-                              &(wf_image_wish){NAME, "linux/mips", .pull = WF_PULL_NEVER}, err),
+                              &(wf_image_options){NAME, "linux/mips", .pull = WF_PULL_NEVER}, err),
                  "may not be pulled");
 }

@@ -32,10 +32,10 @@ static void record(void *user, wf_cell *cell)
 
 static wf_schedule *start(wf_arena *arena, const char *yaml, graph *g, wf_error *err)
 {
-    wf_faults faults = {arena};
+    wf_diagnostics diagnostics = {arena};
     const wf_workflow *workflow =
-        wf_workflow_build(&faults, wf_yaml_read(&faults, "ci.yml", wf_span_of(yaml)), WF_YAML);
-    assert_ok(wf_faults_check(&faults, err));
+        wf_workflow_build(&diagnostics, wf_yaml_read(&diagnostics, "ci.yml", wf_span_of(yaml)), WF_YAML);
+    assert_ok(wf_diagnostics_check(&diagnostics, err));
     wf_schedule_input input = {workflow, .filter = WF_NEW(arena, wf_filter)};
     return wf_schedule_start(arena, &input,
                              &(wf_schedule_hooks){g, .is_stubbed = never_stubbed, .ended = record});

@@ -137,10 +137,11 @@ static const char *driver(wf_arena *arena, const char *kind, const char *variabl
 }
 
 /* "<load>/<memory>" for each id, with ? for a missing figure. */
-static const char *readings(wf_arena *arena, wf_gauge *gauge, const char *kind, const char *ids, int64_t now)
+static const char *readings(wf_arena *arena, wf_device_usage *device_usage, const char *kind, const char *ids,
+                            int64_t now)
 {
     wf_value *read = wf_array(arena), *texts = wf_array(arena);
-    wf_gauge_read(read, arena, gauge, kind, unit_json(arena, ids), now);
+    wf_device_usage_read(read, arena, device_usage, kind, unit_json(arena, ids), now);
     WF_EACH(device, read) {
         const wf_value *busy = wf_value_get(device->value, "busy_percent"),
                        *memory = wf_value_get(device->value, "memory");
@@ -319,30 +320,30 @@ TEST(vendors_follow_a_driver_that_is_spread_over_two_folders)
 
 TEST(vendors_gauge_nvidia_gpus_by_uuid_or_index)
 {
-    wf_gauge gauge = {machine_with(arena, "{}")};
+    wf_device_usage device_usage = {machine_with(arena, "{}")};
     put(arena, "bin/nvidia-smi", "#!/bin/sh\necho '0, GPU-aa11, 37, 2'\necho '1, GPU-bb22, [N/A], 1'\n");
-    assert_string_equal(readings(arena, &gauge, "cuda", "['GPU-aa11', '1', 'MIG-cc']", 0),
+    assert_string_equal(readings(arena, &device_usage, "cuda", "['GPU-aa11', '1', 'MIG-cc']", 0),
                         "37/2097152 ?/1048576 ?/?");
-    assert_string_equal(readings(arena, &gauge, "board", "['0']", 0), "?/?");
+    assert_string_equal(readings(arena, &device_usage, "board", "['0']", 0), "?/?");
     put(arena, "bin/nvidia-smi", "#!/bin/sh\nexit 9\n");
-    assert_string_equal(readings(arena, &gauge, "cuda", "['0']", 0), "?/?");
+    assert_string_equal(readings(arena, &device_usage, "cuda", "['0']", 0), "?/?");
 }
 
 TEST(vendors_gauge_amd_gpus_whatever_the_mask)
 {
-    wf_gauge gauge = {machine_with(arena, "{ROCR_VISIBLE_DEVICES: '1'}")};
+    wf_device_usage device_usage = {machine_with(arena, "{ROCR_VISIBLE_DEVICES: '1'}")};
     put_kfd(arena, 0, 416, "0", true);
     put_kfd(arena, 1, 416, "255", true);
     put(arena, "sys/class/drm/renderD129/device/gpu_busy_percent", "81\n");
     put(arena, "sys/class/drm/renderD129/device/mem_info_vram_used", "11001856\n");
-    assert_string_equal(readings(arena, &gauge, "rocm", "['GPU-00000000000000ff', '1', '0', '7']", 0),
+    assert_string_equal(readings(arena, &device_usage, "rocm", "['GPU-00000000000000ff', '1', '0', '7']", 0),
                         "81/11001856 81/11001856 ?/? ?/?");
-    wf_arena_free(&gauge.arena);
+    wf_arena_free(&device_usage.arena);
 }
 
 TEST(vendors_gauge_intel_tiles_by_the_time_awake)
 {
-    wf_gauge gauge = {machine_with(arena, "{}")};
+    wf_device_usage device_usage = {machine_with(arena, "{}")};
     put_intel(arena, "29:00.0", "0x0bd5", 0, 2);
     put_intel(arena, "3a:00.0", "0xe20b", 1, 0);
     const char *slept[][3] = {
@@ -350,9 +351,10 @@ TEST(vendors_gauge_intel_tiles_by_the_time_awake)
     for (int64_t second = 0; second < (int64_t)WF_COUNT(slept); second++) {
         put_pci(arena, "29:00.0", "drm/card0/gt/gt1/rc6_residency_ms", slept[second][0]);
         put_pci(arena, "3a:00.0", "tile0/gt0/gtidle/idle_residency_ms", slept[second][1]);
-        assert_string_equal(readings(arena, &gauge, "xpu", "['1', '2']", second * 1000), slept[second][2]);
+        assert_string_equal(readings(arena, &device_usage, "xpu", "['1', '2']", second * 1000),
+                            slept[second][2]);
     }
-    wf_arena_free(&gauge.arena);
+    wf_arena_free(&device_usage.arena);
 }
 
 TEST(vendors_bind_gpus_over_inherited_masks)

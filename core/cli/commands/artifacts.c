@@ -59,7 +59,7 @@ static int check_artifact(obstacles *o, const wf_value *label, wf_error *err)
     WF_AUTO_FD int archive = -1;
     const wf_value *stored;
     o->inside = is_alone(o->c, name) ? "." : name;
-    WF_TRY(wf_parcel_open(&archive, &stored, &o->c->arena, wf_text_at(label, "path"), err));
+    WF_TRY(wf_stored_archive_open(&archive, &stored, &o->c->arena, wf_text_at(label, "path"), err));
     return wf_archive_list(archive, check_entry, o, err);
 }
 
@@ -87,7 +87,7 @@ static int extract(cli *c, const wf_value *labels, wf_error *err)
         const char *target = is_alone(c, name) ? folder : wf_path_join(&c->arena, folder, name);
         wf_unpacking unpacking = {&wf_host_fs, NULL, wf_path_resolve(&c->arena, c->cwd, target),
                                   .keep_files = !cli_has(c, "force"), .keep_folders = true};
-        if (wf_parcel_unpack(wf_text_at(label->value, "path"), &unpacking, err) < 0)
+        if (wf_stored_archive_unpack(wf_text_at(label->value, "path"), &unpacking, err) < 0)
             return wf_wrap(err, "artifact '%s'", name);
         if (!c->json)
             out_text(wf_span_of(wf_format(&c->arena, "extracted %s to %s\n", name, target)));
@@ -98,7 +98,7 @@ static int extract(cli *c, const wf_value *labels, wf_error *err)
 static int artifacts(cli *c, stored_run *run, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    const wf_value *labels = wf_parcel_list(arena, wf_path_join(arena, run->folder, "artifacts"));
+    const wf_value *labels = wf_stored_archive_list(arena, wf_path_join(arena, run->folder, "artifacts"));
     WF_TRY(wf_arena_check(arena, err));
     wf_value *chosen = wf_array(arena), *listed = wf_array(arena), *rows = wf_array(arena);
     out_add_row(arena, rows, (const char *[]){"NAME", "FILES", "SIZE", "JOB", NULL});

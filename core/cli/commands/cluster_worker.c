@@ -13,11 +13,11 @@
 /* Set for a shell that has been sent to its node, to the request that it was sent with. */
 #define SENT "WFRUN_SENT_WITH"
 
-static wf_node *served;
+static wf_cluster_worker *served;
 
 static void on_signal(int number)
 {
-    wf_node_interrupt(served, number);
+    wf_cluster_worker_interrupt(served, number);
 }
 
 static void handle_signals(void (*handler)(int))
@@ -30,13 +30,13 @@ static void handle_signals(void (*handler)(int))
 static int serve_job(const wf_value *env)
 {
     wf_error err;
-    int status = wf_node_open(&served, STDIN_FILENO, STDOUT_FILENO, env, &err);
+    int status = wf_cluster_worker_open(&served, STDIN_FILENO, STDOUT_FILENO, env, &err);
     if (status == 0) {
         handle_signals(on_signal);
-        status = wf_node_run(served) ? 0 : EXIT_FAILED;
+        status = wf_cluster_worker_run(served) ? 0 : EXIT_FAILED;
         handle_signals(SIG_IGN);
     }
-    wf_node_free(served);
+    wf_cluster_worker_free(served);
     return status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : status;
 }
 
@@ -55,10 +55,10 @@ static int become(wf_arena *arena, const wf_value *words, const wf_value *env, w
 static int serve_shell(wf_arena *arena, const char *const *words, wf_value *env, wf_error *err)
 {
     const wf_value *request;
-    wf_grant grant;
+    wf_allocation allocation;
     WF_TRY(wf_json_parse(&request, arena, wf_span_of(wf_text_at(env, SENT)), 0, err));
-    WF_TRY(wf_grant_read(&grant, arena, request, env, err));
-    wf_extend(arena, env, grant.variables);
+    WF_TRY(wf_allocation_read(&allocation, arena, request, env, err));
+    wf_extend(arena, env, allocation.variables);
     wf_value *argv = wf_array(arena);
     wf_push(arena, argv, wf_string(arena, wf_real_path(arena, "/proc/self/exe")));
     for (; *words; words++)
@@ -126,9 +126,9 @@ static int send_shell(cli *c, const wf_executor *executor, uint64_t run, const w
 {
     wf_arena *arena = &c->arena;
     const wf_value *noted = wf_value_get(note, "needs"), *request;
-    wf_needs needs = {"wfrun shell", wf_value_get(noted, "labels"), wf_get_text(noted, "kind"),
-                      (size_t)wf_number_at(noted, "count"), .node = wf_text_at(note, "node")};
-    WF_TRY(executor->request(&request, arena, executor, &needs, err));
+    wf_resources resources = {"wfrun shell", wf_value_get(noted, "labels"), wf_get_text(noted, "kind"),
+                              (size_t)wf_number_at(noted, "count"), .node = wf_text_at(note, "node")};
+    WF_TRY(executor->request(&request, arena, executor, &resources, err));
     wf_value *argv = wf_array(arena), *env = shell_environment(c, request);
     add_words(arena, argv, executor->program, WF_NODE_COMMAND);
     add_words(arena, argv, "shell", wf_format(arena, "%" PRIu64, run));
@@ -140,9 +140,9 @@ static int send_shell(cli *c, const wf_executor *executor, uint64_t run, const w
         err);
 }
 
-int cli_visit_on_node(cli *c, uint64_t run, const wf_value *cell, wf_error *err)
+int cli_reopen_on_node(cli *c, uint64_t run, const wf_value *cell, wf_error *err)
 {
-    const wf_value *note = wf_lodging_note(&c->arena, &c->engine->store, wf_text_at(cell, "workspace"));
+    const wf_value *note = wf_kept_job_node(&c->arena, &c->engine->store, wf_text_at(cell, "workspace"));
     bool needs_devices = wf_dig(note, "needs.kind") && !cli_has(c, "device");
     if (!note || !wf_find(cell, "node") || wf_find(c->engine->environment, SENT) ||
         (wf_exists(wf_text_at(note, "folder")) && !needs_devices))

@@ -14,14 +14,14 @@ typedef struct listing {
     wf_value *devices, *waiting, *errors;
 } listing;
 
-static void add_kind(listing *l, const wf_stock *stock, const wf_value *requests)
+static void add_kind(listing *l, const wf_device_set *device_set, const wf_value *requests)
 {
     wf_arena *arena = l->arena;
     wf_value *holders = wf_map(arena);
-    WF_EACH(id, stock->ids)
+    WF_EACH(id, device_set->ids)
         wf_set(arena, holders, wf_value_text(id->value), NULL);
     WF_EACH(request, requests) {
-        if (!wf_lease_competes(request->value, stock->kind, stock->within))
+        if (!wf_lease_competes(request->value, device_set->kind, device_set->within))
             continue;
         if (!wf_find(request->value, "ids"))
             wf_push(arena, l->waiting, out_pick(arena, request->value, "kind count holder pid"));
@@ -30,9 +30,9 @@ static void add_kind(listing *l, const wf_stock *stock, const wf_value *requests
     }
     WF_EACH(entry, holders) {
         wf_value *device = wf_object(arena);
-        wf_set_text(arena, device, "kind", stock->kind);
+        wf_set_text(arena, device, "kind", device_set->kind);
         wf_set_text(arena, device, "id", wf_strdup(arena, entry->key));
-        const char *name = wf_inventory_name(&l->inventory, stock->kind, entry->key);
+        const char *name = wf_inventory_name(&l->inventory, device_set->kind, entry->key);
         wf_set(arena, device, "name", wf_string(arena, wf_strdup(arena, name)));
         wf_set(arena, device, "holder", wf_value_get(entry->value, "holder"));
         wf_set(arena, device, "pid", wf_value_get(entry->value, "pid"));
@@ -43,15 +43,15 @@ static void add_kind(listing *l, const wf_stock *stock, const wf_value *requests
 /* The leases of a kind that cannot be listed are shown all the same. */
 static void look_at(listing *l, const char *kind, const wf_value *requests)
 {
-    wf_stock stock = {kind, ""};
+    wf_device_set device_set = {kind, ""};
     wf_error err;
-    if (wf_inventory_stock(&stock, &l->inventory, kind, NULL, &err) < 0) {
+    if (wf_inventory_devices(&device_set, &l->inventory, kind, NULL, &err) < 0) {
         wf_value *error = wf_object(l->arena);
         wf_set_text(l->arena, error, "kind", kind);
         wf_set_text(l->arena, error, "message", wf_strdup(l->arena, err.message));
         wf_push(l->arena, l->errors, error);
     }
-    add_kind(l, &stock, requests);
+    add_kind(l, &device_set, requests);
 }
 
 static int gather(listing *l, cli *c, wf_error *err)

@@ -94,12 +94,12 @@ static void check_way_out(const doctor *d)
 static void check_engine(const doctor *d, wf_runtime runtime)
 {
     const char *name = wf_runtime_name(runtime), *version;
-    wf_yard yard = {{.net = &(wf_net){d->engine->environment}}};
+    wf_container_host host = {{.net = &(wf_net){d->engine->environment}}};
     wf_error err;
     if (!wf_docker_is_installed(runtime, d->engine->environment))
         note(d, name, "not installed; only Dockerfile actions and unusual options need Docker or podman",
              wf_format(d->arena, "run `sudo apt install %s`", runtime == WF_DOCKER ? "docker.io" : name));
-    else if (wf_docker_version(&version, d->arena, runtime, &yard, &err) < 0)
+    else if (wf_docker_version(&version, d->arena, runtime, &host, &err) < 0)
         note(
             d, name, wf_excerpt(d->arena, (wf_span){err.message, strcspn(err.message, "\n")}, 200),
             runtime == WF_DOCKER

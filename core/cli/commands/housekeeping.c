@@ -11,7 +11,7 @@ int cli_cache_folder(const char **out, cli *c, wf_error *err)
 {
     wf_value *facts = NULL;
     if (c->engine->is_repository)
-        WF_TRY(wf_git_facts(&facts, &c->arena, c->root, NULL, err));
+        WF_TRY(wf_git_repo_info(&facts, &c->arena, c->root, NULL, err));
     *out = wf_store_cache(&c->arena, &c->engine->store, wf_get_text(facts, "origin"), c->root);
     return WF_OK;
 }
@@ -44,7 +44,7 @@ static int remove_entries(wf_value *removed, cli *c, const wf_value *entries, wf
         for (size_t i = 1; cli_operand(c, i); i++)
             wanted |= wf_streq(cli_operand(c, i), key) || wf_name_matches(cli_operand(c, i), key);
         if (wanted) {
-            WF_TRY(wf_parcel_remove(wf_text_at(entry->value, "path"), err));
+            WF_TRY(wf_stored_archive_remove(wf_text_at(entry->value, "path"), err));
             wf_push(&c->arena, removed, entry->value);
         }
     }

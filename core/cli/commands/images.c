@@ -83,11 +83,11 @@ static void note_names(wf_value *touched, cli *c, const char *verb, const wf_val
 
 static int pull(wf_value *touched, cli *c, const wf_images *images, const char *operand, wf_error *err)
 {
-    wf_image_wish wish = {operand, cli_value(c, "platform"), .pull = WF_PULL_OR_FAIL};
+    wf_image_options options = {operand, cli_value(c, "platform"), .pull = WF_PULL_OR_FAIL};
     wf_image_name reference;
     wf_image image;
     WF_TRY(wf_image_name_parse(&reference, &c->arena, operand, err));
-    WF_TRY(wf_image_get(&image, &c->arena, images, &wish, err));
+    WF_TRY(wf_image_get(&image, &c->arena, images, &options, err));
     wf_close(&image.hold);
     wf_set(&c->arena, touched, reference.name, NULL);
     if (!c->json)
@@ -103,7 +103,7 @@ static int import(wf_value *touched, cli *c, const wf_images *images, const char
     note_names(touched, c, "Imported", names);
     WF_EACH(name, names)
         if (wf_is_digest(wf_value_text(name->value)))
-            wf_say(&images->voice, true, "the archive has no name for that image; give one with --name");
+            wf_say(&images->messages, true, "the archive has no name for that image; give one with --name");
     return WF_OK;
 }
 

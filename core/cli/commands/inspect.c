@@ -5,13 +5,13 @@
 #include "base/json.h"
 #include "cli/console/output.h"
 
-const char *cli_fault_line(wf_arena *arena, const wf_value *fault)
+const char *cli_diagnostic_line(wf_arena *arena, const wf_value *diagnostic)
 {
-    double line = wf_number_at(fault, "line"), column = wf_number_at(fault, "column");
+    double line = wf_number_at(diagnostic, "line"), column = wf_number_at(diagnostic, "column");
     const char *place = line > 0 ? wf_format(arena, ":%.0f:%.0f", line, column > 0 ? column : 1)
                                  : ""; /* Lua knows only lines */
-    return wf_format(arena, "%s%s: %s: %s\n", wf_text_at(fault, "file"), place, wf_text_at(fault, "severity"),
-                     wf_text_at(fault, "message"));
+    return wf_format(arena, "%s%s: %s: %s\n", wf_text_at(diagnostic, "file"), place,
+                     wf_text_at(diagnostic, "severity"), wf_text_at(diagnostic, "message"));
 }
 
 int cli_print_message(const wf_value *event, void *user)
@@ -20,7 +20,7 @@ int cli_print_message(const wf_value *event, void *user)
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *type = wf_text_at(event, "type");
     if (wf_streq(type, "fault"))
-        out_error_text(cli_fault_line(&arena, event));
+        out_error_text(cli_diagnostic_line(&arena, event));
     else if (wf_streq(type, "log"))
         out_error_text(wf_text_at(event, "text"));
     else if (wf_find(event, "message"))
@@ -30,28 +30,28 @@ int cli_print_message(const wf_value *event, void *user)
 
 typedef struct findings {
     cli *c;
-    wf_value *faults; /* by their line: a called workflow is reported once */
+    wf_value *diagnostics; /* by their line: a called workflow is reported once */
     size_t errors;
 } findings;
 
-static int add_fault(const wf_value *event, void *user)
+static int add_diagnostic(const wf_value *event, void *user)
 {
     findings *found = user;
     cli *c = found->c;
     if (!wf_streq(wf_text_at(event, "type"), "fault"))
         return cli_print_message(event, NULL);
-    wf_value *fault =
+    wf_value *diagnostic =
         wf_object_clone(&c->arena, out_pick(&c->arena, event, "file line column severity message"));
     /* An editor looks for the file from where the command was started. */
-    const char *file = wf_text_at(fault, "file");
+    const char *file = wf_text_at(diagnostic, "file");
     wf_set_text(
-        &c->arena, fault, "file",
+        &c->arena, diagnostic, "file",
         *file == '/' ? file : wf_path_relative(&c->arena, c->cwd, wf_path_resolve(&c->arena, c->root, file)));
-    const char *line = cli_fault_line(&c->arena, fault);
-    found->errors += wf_streq(wf_text_at(fault, "severity"), "error");
-    if (!c->json && !wf_find(found->faults, line))
+    const char *line = cli_diagnostic_line(&c->arena, diagnostic);
+    found->errors += wf_streq(wf_text_at(diagnostic, "severity"), "error");
+    if (!c->json && !wf_find(found->diagnostics, line))
         out_text(wf_span_of(line));
-    wf_set(&c->arena, found->faults, line, fault);
+    wf_set(&c->arena, found->diagnostics, line, diagnostic);
     return 0;
 }
 
@@ -62,7 +62,7 @@ int cli_check(cli *c)
     wf_error err;
     if (cli_options(&options, c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    options.on_event = add_fault;
+    options.on_event = add_diagnostic;
     options.user = &found;
     /* What these hold makes no difference to a check. */
     options.env_files = options.var_files = options.secret_files = (const char *[]){"/dev/null", NULL};
@@ -74,10 +74,10 @@ int cli_check(cli *c)
     }
     if (c->json) {
         wf_value *list = wf_array(&c->arena);
-        wf_extend(&c->arena, list, found.faults);
+        wf_extend(&c->arena, list, found.diagnostics);
         out_json(list, WF_JSON_INDENT);
     }
-    return status ? status : wf_value_count(found.faults) ? EXIT_FAILED : 0;
+    return status ? status : wf_value_count(found.diagnostics) ? EXIT_FAILED : 0;
 }
 
 int cli_eval(cli *c)

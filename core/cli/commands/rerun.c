@@ -25,10 +25,11 @@ static const wf_value *own_flags(cli *c)
     return words;
 }
 
-void cli_set_extras(cli *c, wf_run *run, const wf_again_wish *again, const wf_debugger *hooks,
-                    void (*before_storing)(wf_run *run))
+void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun, const wf_debugger *hooks,
+                             void (*before_storing)(wf_run *run))
 {
-    wf_run_set_extras(run, &(wf_extras){again, *hooks, cli_has(c, "cron"), own_flags(c), before_storing});
+    wf_run_set_private_options(
+        run, &(wf_private_options){rerun, *hooks, cli_has(c, "cron"), own_flags(c), before_storing});
 }
 
 static bool has_same_name(const cli *c, const char *flag, const char *pair)
@@ -42,14 +43,15 @@ static bool has_same_name(const cli *c, const char *flag, const char *pair)
     return false;
 }
 
-static bool is_overridden(const cli *c, const wf_again_wish *wish, const char *flag, const char *value)
+static bool is_overridden(const cli *c, const wf_rerun_options *options, const char *flag, const char *value)
 {
     if (wf_word_in(flag, BY_NAME))
         return has_same_name(c, flag, value);
-    if (wf_word_in(flag, "event payload") && !wish->current) /* the stored context has all that they gave */
+    if (wf_word_in(flag, "event payload") &&
+        !options->current) /* the stored context has all that they gave */
         return true;
     if (wf_streq(flag, "timeout")) /* a person takes their own time */
-        return wish->visited || cli_has(c, "break") || cli_has(c, "shell-on-failure");
+        return options->reopened || cli_has(c, "break") || cli_has(c, "shell-on-failure");
     if (wf_streq(flag, "parallel")) /* a cluster's number does not suit this machine */
         return cli_has(c, "executor");
     return wf_streq(flag, "ref") || (wf_streq(flag, "no-publish") && cli_has(c, "publish")) ||
@@ -57,14 +59,14 @@ static bool is_overridden(const cli *c, const wf_again_wish *wish, const char *f
 }
 
 /* What was given as a secret, or taken from the environment, must be had again. A shell can do without. */
-static int check_supplied(bool *is_there, cli *c, const wf_again_wish *wish, const char *flag,
+static int check_supplied(bool *is_there, cli *c, const wf_rerun_options *options, const char *flag,
                           const char *value, wf_error *err)
 {
     bool by_name = wf_word_in(flag, "input env var secret") && !strchr(value, '=');
     *is_there = by_name                       ? wf_find(c->engine->environment, value) != NULL
                 : wf_ends_with(flag, "-file") ? wf_exists(value)
                                               : !strstr(value, "***");
-    if (*is_there || wish->visited)
+    if (*is_there || options->reopened)
         return WF_OK;
     if (wf_ends_with(flag, "-file"))
         return wf_fail(err, WF_ENOTFOUND, "the run read %s, which is gone; name another with --%s", value,
@@ -77,10 +79,10 @@ static int check_supplied(bool *is_there, cli *c, const wf_again_wish *wish, con
 }
 
 /* Puts the stored flags behind those that were typed. */
-static int recall_flags(cli *c, const wf_again_wish *wish, wf_error *err)
+static int recall_flags(cli *c, const wf_rerun_options *options, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    const wf_value *record = wish->earlier->record, *words = wf_value_get(record, "flags");
+    const wf_value *record = options->earlier->record, *words = wf_value_get(record, "flags");
     const char *directory = wf_text_at(record, "directory");
     const cli typed = {.flags = wf_object_clone(arena, c->flags)};
     for (size_t i = 0, count = wf_value_count(words); i < count; i++) {
@@ -88,26 +90,26 @@ static int recall_flags(cli *c, const wf_again_wish *wish, wf_error *err)
         const char *flag = cli_flag_name(wf_value_span(wf_value_at(words, i)), &takes_value);
         const char *value = takes_value ? wf_value_text(wf_value_at(words, ++i)) : "",
                    *equals = strchr(value, '=');
-        if (!flag || is_overridden(&typed, wish, flag, value))
+        if (!flag || is_overridden(&typed, options, flag, value))
             continue;
         if (wf_word_in(flag, PATHS))
             value = wf_path_resolve(arena, directory, value);
         if (wf_streq(flag, "action") && equals)
             value = wf_format(arena, "%.*s=%s", (int)(equals - value), value,
                               wf_path_resolve(arena, directory, equals + 1));
-        WF_TRY(check_supplied(&is_there, c, wish, flag, value, err));
+        WF_TRY(check_supplied(&is_there, c, options, flag, value, err));
         if (is_there)
             cli_insert_flag(c, flag, value,
                             wf_value_count(wf_value_get(c->flags, flag)) -
                                 wf_value_count(wf_value_get(typed.flags, flag)));
     }
-    if (wish->current && !cli_has(c, "event"))
+    if (options->current && !cli_has(c, "event"))
         cli_add_flag(c, "event", wf_text_at(record, "event"), false);
-    if (wish->earlier->imported && !cli_has(c, "publish") && !cli_has(c, "no-publish"))
+    if (options->earlier->imported && !cli_has(c, "publish") && !cli_has(c, "no-publish"))
         cli_add_flag(c, "no-publish", "", false);
     /* What repro selected were the failures, and a run of new source is to be whole. */
-    bool is_whole = wish->current && !wish->failed_only &&
-                    wf_streq(wf_get_text(wish->earlier->imported, "from"), "github");
+    bool is_whole = options->current && !options->failed_only &&
+                    wf_streq(wf_get_text(options->earlier->imported, "from"), "github");
     if (!cli_has(c, "job") && !is_whole) {
         WF_EACH(job, wf_value_get(record, "only_jobs"))
             cli_add_flag(c, "job", wf_value_text(job->value), false);
@@ -144,33 +146,33 @@ static int read_bundled_settings(wf_engine *engine, const char *folder, wf_error
     return wf_arena_check(&engine->arena, err);
 }
 
-static int mind_import(cli *c, const wf_again_wish *wish, wf_error *err)
+static int mind_import(cli *c, const wf_rerun_options *options, wf_error *err)
 {
-    const wf_value *imported = wish->earlier->imported, *record = wish->earlier->record;
+    const wf_value *imported = options->earlier->imported, *record = options->earlier->record;
     c->engine->is_guarded = imported && !wf_flag_at(imported, "trusted");
     if (!wf_streq(wf_get_text(imported, "from"), "bundle"))
         return WF_OK;
     const char *path =
         wf_path_resolve(&c->arena, wf_text_at(record, "directory"), wf_text_at(record, "path"));
-    if (wish->current && !wf_path_within(c->root, path))
+    if (options->current && !wf_path_within(c->root, path))
         return wf_fail(err, WF_EINVAL,
                        "the bundle's workflow, %s, is outside the repository, so it has no current form here",
                        path);
     bool is_bundled =
         wf_streq(wf_value_text(wf_dig(record, "snapshot.objects")), wf_text_at(imported, "store"));
-    return is_bundled && !wish->current
+    return is_bundled && !options->current
                ? read_bundled_settings(c->engine, wf_value_text(wf_dig(record, "snapshot.root")), err)
                : WF_OK;
 }
 
 /* The run's repository has the settings and value files, wherever we are now. */
-static int enter_repository(cli *c, const wf_again_wish *wish, wf_error *err)
+static int enter_repository(cli *c, const wf_rerun_options *options, wf_error *err)
 {
-    const char *root = wf_text_at(wish->earlier->record, "root");
+    const char *root = wf_text_at(options->earlier->record, "root");
     if (wf_streq(root, c->root))
-        return mind_import(c, wish, err);
+        return mind_import(c, options, err);
     bool exists = wf_is_folder(root);
-    if (!exists && wish->current)
+    if (!exists && options->current)
         return wf_fail(err, WF_ENOTFOUND, "%s is gone, so there is no current source", root);
     wf_engine *engine;
     WF_TRY(wf_engine_new(
@@ -184,49 +186,49 @@ static int enter_repository(cli *c, const wf_again_wish *wish, wf_error *err)
     wf_engine_free(c->engine);
     c->engine = engine;
     WF_TRY(wf_arena_check(&c->arena, err));
-    return mind_import(c, wish, err);
+    return mind_import(c, options, err);
 }
 
-int cli_enter_run(wf_earlier *out, cli *c, wf_error *err)
+int cli_enter_run(wf_stored_run *out, cli *c, wf_error *err)
 {
     uint64_t id;
     WF_TRY(wf_store_find_run(&id, &c->engine->store, c->root, cli_operand(c, 0), err));
-    WF_TRY(wf_earlier_read(out, &c->arena, &c->engine->store, id, err));
-    return enter_repository(c, &(wf_again_wish){out}, err);
+    WF_TRY(wf_stored_run_read(out, &c->arena, &c->engine->store, id, err));
+    return enter_repository(c, &(wf_rerun_options){out}, err);
 }
 
-static int read_wish(wf_again_wish *wish, wf_earlier *earlier, cli *c, uint64_t id, wf_error *err)
+static int read_options(wf_rerun_options *options, wf_stored_run *earlier, cli *c, uint64_t id, wf_error *err)
 {
     wf_value *matrix = wf_object(&c->arena);
-    WF_TRY(wf_earlier_read(earlier, &c->arena, &c->engine->store, id, err));
+    WF_TRY(wf_stored_run_read(earlier, &c->arena, &c->engine->store, id, err));
     WF_TRY(wf_read_matrix_filter(matrix, &c->arena,
                                  wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
-    *wish = (wf_again_wish){earlier,
-                            cli_has(c, "current") || cli_has(c, "ref"),
-                            cli_has(c, "failed") || cli_has(c, "from-step"),
-                            wf_value_get(c->flags, "job"),
-                            matrix,
-                            cli_value(c, "from-step")};
-    if (!wish->current && (cli_has(c, "event") || cli_has(c, "payload")))
+    *options = (wf_rerun_options){earlier,
+                                  cli_has(c, "current") || cli_has(c, "ref"),
+                                  cli_has(c, "failed") || cli_has(c, "from-step"),
+                                  wf_value_get(c->flags, "job"),
+                                  matrix,
+                                  cli_value(c, "from-step")};
+    if (!options->current && (cli_has(c, "event") || cli_has(c, "payload")))
         return wf_fail(err, WF_EINVAL,
                        "--event and --payload make another run than the stored one; add --current or --ref");
     return WF_OK;
 }
 
-static const char *path_of(cli *c, const wf_earlier *earlier)
+static const char *path_of(cli *c, const wf_stored_run *earlier)
 {
     const char *directory = wf_text_at(earlier->record, "directory"),
                *path = wf_text_at(earlier->record, "path");
     return wf_streq(directory, c->cwd) ? path : wf_path_resolve(&c->arena, directory, path);
 }
 
-static int repeat(cli *c, const wf_again_wish *wish, uint64_t most)
+static int repeat(cli *c, const wf_rerun_options *options, uint64_t most)
 {
     bool is_hunt = cli_has(c, "repeat") || cli_has(c, "until-failure");
     uint64_t runs = 0, failures = 0;
     int status = 0, incomplete = 0;
     while (runs < most && !(failures && cli_has(c, "until-failure"))) {
-        status = cli_follow_run(c, path_of(c, wish->earlier), wish);
+        status = cli_follow_run(c, path_of(c, options->earlier), options);
         if (status == EXIT_UNUSABLE || status >= EXIT_SIGNAL)
             break;
         runs++;
@@ -249,17 +251,17 @@ static int repeat(cli *c, const wf_again_wish *wish, uint64_t most)
 
 int cli_rerun_stored(cli *c, uint64_t id, const wf_value *asked)
 {
-    wf_earlier earlier;
-    wf_again_wish wish;
+    wf_stored_run earlier;
+    wf_rerun_options options;
     wf_error err;
     uint64_t most = cli_has(c, "until-failure") ? UINT64_MAX : 1;
-    if (cli_count(&most, c, "repeat", 1, &err) < 0 || read_wish(&wish, &earlier, c, id, &err) < 0 ||
-        enter_repository(c, &wish, &err) < 0 || recall_flags(c, &wish, &err) < 0)
+    if (cli_count(&most, c, "repeat", 1, &err) < 0 || read_options(&options, &earlier, c, id, &err) < 0 ||
+        enter_repository(c, &options, &err) < 0 || recall_flags(c, &options, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    if (most > 1 && wish.from_step)
+    if (most > 1 && options.from_step)
         return out_fail(EXIT_UNUSABLE, "--from-step uses the workspace up, so it cannot be repeated");
-    wish.asked = asked;
-    return repeat(c, &wish, most);
+    options.asked = asked;
+    return repeat(c, &options, most);
 }
 
 int cli_rerun(cli *c)
@@ -271,22 +273,22 @@ int cli_rerun(cli *c)
                : cli_rerun_stored(c, id, wf_value_get(c->flags, "job"));
 }
 
-static int choose_cell(wf_again_wish *wish, cli *c, wf_error *err)
+static int choose_cell(wf_rerun_options *options, cli *c, wf_error *err)
 {
     WF_AUTO_BUF wf_buf choices = {0};
     const wf_value *named = NULL;
     size_t count = 0;
-    WF_EACH(entry, wish->earlier->cells) {
+    WF_EACH(entry, options->earlier->cells) {
         const wf_value *cell = entry->value;
-        if (!wf_is_chosen(cell, wish->earlier->cells, wish->jobs, wish->matrix))
+        if (!wf_is_chosen(cell, options->earlier->cells, options->jobs, options->matrix))
             continue;
         named = named ? named : cell;
         if (!wf_get_text(cell, "workspace"))
             continue;
-        wish->visited = wish->visited ? wish->visited : cell;
+        options->reopened = options->reopened ? options->reopened : cell;
         wf_buf_printf(&choices, "%s%s", count++ ? ", " : "", wf_text_at(cell, "name"));
     }
-    uint64_t id = wish->earlier->id;
+    uint64_t id = options->earlier->id;
     if (count > 1)
         out_fail(0, "opening the first of %s; --job and --matrix choose another",
                  wf_excerpt(&c->arena, wf_span_of(choices.ptr), 300));
@@ -295,7 +297,7 @@ static int choose_cell(wf_again_wish *wish, cli *c, wf_error *err)
     if (!named)
         return wf_fail(err, WF_ENOTFOUND,
                        "run %" PRIu64 " has no such job; `wfrun show %" PRIu64 "` lists its jobs", id, id);
-    const char *result = !wf_value_count(wish->jobs)                        ? NULL
+    const char *result = !wf_value_count(options->jobs)                     ? NULL
                          : wf_find(named, "reused_from")                    ? "was reused"
                          : !wf_find(named, "file")                          ? "did not run"
                          : wf_streq(wf_text_at(named, "result"), "success") ? "passed"
@@ -309,17 +311,17 @@ static int choose_cell(wf_again_wish *wish, cli *c, wf_error *err)
 
 int cli_shell(cli *c)
 {
-    wf_earlier earlier;
-    wf_again_wish wish;
+    wf_stored_run earlier;
+    wf_rerun_options options;
     wf_error err;
     uint64_t id;
     if (c->before_dashes > 1)
         return out_fail(EXIT_UNUSABLE, "usage: wfrun shell [FLAGS] %s", c->command->operands);
     if (wf_store_find_run(&id, &c->engine->store, c->root, c->before_dashes ? cli_operand(c, 0) : NULL,
                           &err) < 0 ||
-        read_wish(&wish, &earlier, c, id, &err) < 0 || choose_cell(&wish, c, &err) < 0 ||
-        enter_repository(c, &wish, &err) < 0 || cli_visit_on_node(c, id, wish.visited, &err) < 0 ||
-        recall_flags(c, &wish, &err) < 0)
+        read_options(&options, &earlier, c, id, &err) < 0 || choose_cell(&options, c, &err) < 0 ||
+        enter_repository(c, &options, &err) < 0 || cli_reopen_on_node(c, id, options.reopened, &err) < 0 ||
+        recall_flags(c, &options, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    return cli_follow_run(c, path_of(c, &earlier), &wish);
+    return cli_follow_run(c, path_of(c, &earlier), &options);
 }

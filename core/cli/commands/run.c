@@ -115,12 +115,13 @@ static int refuse(cli_listener *listener, const wf_error *err)
     return EXIT_UNUSABLE;
 }
 
-int cli_follow_run(cli *c, const char *path, const struct wf_again_wish *again)
+int cli_follow_run(cli *c, const char *path, const struct wf_rerun_options *rerun)
 {
-    return cli_follow_run_with(c, path, again, NULL);
+    return cli_follow_run_with(c, path, rerun, NULL);
 }
 
-int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *again, cli_listener *listener)
+int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options *rerun,
+                        cli_listener *listener)
 {
     wf_error err;
     wf_options options;
@@ -128,7 +129,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *ag
     uint64_t log_limit = (uint64_t)wf_number_at(wf_engine_info(c->engine), "log_limit");
     double timeout;
     if (cli_count(&log_limit, c, "log-limit", 0, &err) < 0 || cli_options(&options, c, &err) < 0 ||
-        cli_timeout(&timeout, c, &err) < 0 || debugger_init(&person, c, again, &err) < 0)
+        cli_timeout(&timeout, c, &err) < 0 || debugger_init(&person, c, rerun, &err) < 0)
         return refuse(listener, &err);
     int64_t deadline = timeout > 0 ? wf_later(wf_now(), timeout) : WF_NEVER;
 
@@ -147,7 +148,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_again_wish *ag
     wf_run *run = NULL;
     int status = wf_run_new(&run, c->engine, path, &options, &err);
     if (status == 0) {
-        cli_set_extras(c, run, again, &person.hooks, let_signals_cancel);
+        cli_set_private_options(c, run, rerun, &person.hooks, let_signals_cancel);
         status = wf_run_start(run, &err);
     }
     atomic_store(&current, status < 0 ? NULL : run);

@@ -6,7 +6,7 @@
 
 #include <sys/eventfd.h>
 
-static wf_choice_made await_person(void *user, const wf_pause *pause)
+static wf_debug_action await_person(void *user, const wf_pause *pause)
 {
     debugger *d = user;
     pthread_mutex_lock(&d->lock);
@@ -17,16 +17,16 @@ static wf_choice_made await_person(void *user, const wf_pause *pause)
     eventfd_write(pause->wake, 1);
     while (!d->answered)
         pthread_cond_wait(&d->changed, &d->lock);
-    wf_choice_made choice = d->choice;
+    wf_debug_action choice = d->choice;
     d->waiting = NULL;
     pthread_cond_broadcast(&d->changed);
     pthread_mutex_unlock(&d->lock);
     return choice;
 }
 
-int debugger_init(debugger *d, cli *c, const wf_again_wish *again, wf_error *err)
+int debugger_init(debugger *d, cli *c, const wf_rerun_options *rerun, wf_error *err)
 {
-    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .is_visit = again && again->visited,
+    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .is_visit = rerun && rerun->reopened,
                     .status = -1};
     d->hooks =
         (wf_debugger){await_person, d, cli_has(c, "shell-on-failure"), wf_value_get(c->flags, "break")};
@@ -60,10 +60,10 @@ static void introduce(const wf_pause *pause)
                              pause->job, what, pause->step));
     if (pause->command)
         out_error_text("  $WFRUN_STEP   runs the step's script\n");
-    else if (pause->kind == WF_ON_VISIT)
+    else if (pause->kind == WF_ON_REOPEN)
         out_error_text("  The step is no script; `wfrun rerun --from-step` runs it again.\n");
-    out_error_text(pause->kind == WF_ON_VISIT ? "  exit          leaves\n"
-                                              : "  exit          asks how to go on\n");
+    out_error_text(pause->kind == WF_ON_REOPEN ? "  exit          leaves\n"
+                                               : "  exit          asks how to go on\n");
 }
 
 static int run_inside(const wf_pause *pause, const char *const *command)
@@ -75,14 +75,14 @@ static int run_inside(const wf_pause *pause, const char *const *command)
     return code;
 }
 
-static wf_choice_made converse(debugger *d, const wf_pause *pause)
+static wf_debug_action converse(debugger *d, const wf_pause *pause)
 {
     bool has_failed = pause->kind == WF_AT_FAILURE;
     if (!d->command && terminal_is_there())
         introduce(pause);
-    if (pause->kind == WF_ON_VISIT) {
+    if (pause->kind == WF_ON_REOPEN) {
         d->status = run_inside(pause, d->command);
-        return WF_CARRY_ON;
+        return WF_CONTINUE;
     }
     char answer = 's';
     while (answer == 's') {
@@ -90,17 +90,18 @@ static wf_choice_made converse(debugger *d, const wf_pause *pause)
         answer =
             terminal_ask(has_failed ? "[r]etry the step, [c]ontinue with it failed, [a]bort, or [s]hell? "
                                     : "[c]ontinue with the step, [a]bort, or [s]hell? ",
-                         has_failed ? "rcas" : "cas", pause->site.stop);
+                         has_failed ? "rcas" : "cas", pause->exec_context.stop);
     }
-    return answer == 'r'                                      ? WF_RETRY
-           : answer == 'c' || wf_stop_check(pause->site.stop) ? WF_CARRY_ON
-                                                              : WF_ABORT;
+    return answer == 'r'                                              ? WF_RETRY
+           : answer == 'c' || wf_stop_check(pause->exec_context.stop) ? WF_CONTINUE
+                                                                      : WF_ABORT;
 }
 
 void debugger_serve(debugger *d)
 {
     /* `waiting` does not change until it is answered. */
-    wf_choice_made choice = wf_stop_check(d->waiting->site.stop) ? WF_CARRY_ON : converse(d, d->waiting);
+    wf_debug_action choice =
+        wf_stop_check(d->waiting->exec_context.stop) ? WF_CONTINUE : converse(d, d->waiting);
     pthread_mutex_lock(&d->lock);
     d->choice = choice;
     d->answered = true;

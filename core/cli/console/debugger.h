@@ -9,7 +9,7 @@ typedef struct debugger {
     pthread_cond_t changed;
     const wf_pause *waiting; /* the one whose turn it is */
     bool answered;
-    wf_choice_made choice;
+    wf_debug_action choice;
 
     wf_debugger hooks;
 
@@ -19,7 +19,7 @@ typedef struct debugger {
 } debugger;
 
 /* Reads the flags; those that stop a run need a terminal. `again` may be NULL. */
-WF_MUST_USE int debugger_init(debugger *d, cli *c, const struct wf_again_wish *again, wf_error *err);
+WF_MUST_USE int debugger_init(debugger *d, cli *c, const struct wf_rerun_options *rerun, wf_error *err);
 bool debugger_is_wanted(debugger *d);
 /* Hands the terminal to the job that waits, until the person is done. */
 void debugger_serve(debugger *d);

@@ -75,19 +75,21 @@ static void relay(int master, int control, const wf_stop *stop)
         continue;
 }
 
-static int run_on_terminal(wf_child *child, const wf_site *site, const wf_command *command, wf_error *err)
+static int run_on_terminal(wf_child *child, const wf_exec_context *exec_context, const wf_command *command,
+                           wf_error *err)
 {
     WF_AUTO_FD int master = -1;
     WF_AUTO_FD int slave = -1;
     struct termios before, raw;
-    WF_TRY(open_terminal(&master, &slave, &site->place->fs, err));
+    WF_TRY(open_terminal(&master, &slave, &exec_context->place->fs, err));
     copy_size(master);
-    WF_TRY(site->place->spawn(&child->control, site->place, command, (int[]){slave, slave, slave}, err));
+    WF_TRY(exec_context->place->spawn(&child->control, exec_context->place, command,
+                                      (int[]){slave, slave, slave}, err));
     tcgetattr(STDIN_FILENO, &before);
     raw = before;
     cfmakeraw(&raw);
     tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
-    relay(master, child->control, site->stop);
+    relay(master, child->control, exec_context->stop);
     tcsetattr(STDIN_FILENO, TCSADRAIN, &before);
     wf_close(&master); /* hangs up on what is still there */
     return WF_OK;
@@ -96,8 +98,8 @@ static int run_on_terminal(wf_child *child, const wf_site *site, const wf_comman
 int terminal_run(int *code, const wf_pause *pause, const char *const *argv, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_site *site = &pause->site;
-    wf_value *env = wf_object_clone(&arena, site->env);
+    const wf_exec_context *exec_context = &pause->exec_context;
+    wf_value *env = wf_object_clone(&arena, exec_context->env);
     bool on_terminal = terminal_is_there();
     /* A start-up file would change the step's variables. */
     const char *shell[] = {pause->shell, wf_ends_with(pause->shell, "bash") ? "--norc" : NULL, NULL};
@@ -106,16 +108,16 @@ int terminal_run(int *code, const wf_pause *pause, const char *const *argv, wf_e
         wf_set_text(&arena, env, "PS1", argv ? NULL : shell[1] ? "wfrun \\W \\$ " : "wfrun $ ");
         wf_set_text(&arena, env, "HISTFILE", argv ? NULL : "/dev/null");
     }
-    wf_command command = {argv ? argv : shell, wf_variable_list(&arena, env), site->cwd,
+    wf_command command = {argv ? argv : shell, wf_variable_list(&arena, env), exec_context->cwd,
                           wf_text_at(env, "PATH")};
     WF_TRY(wf_arena_check(&arena, err));
     out_flush();
     wf_child child = wf_child_for(&command);
-    int status = on_terminal ? run_on_terminal(&child, site, &command, err)
-                             : wf_child_start(&child, site->place, &command,
+    int status = on_terminal ? run_on_terminal(&child, exec_context, &command, err)
+                             : wf_child_start(&child, exec_context->place, &command,
                                               isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, -1, err);
     if (status == 0)
-        status = wf_child_wait(&child, site->stop, &(wf_sink){pass_on}, NULL, err);
+        status = wf_child_wait(&child, exec_context->stop, &(wf_sink){pass_on}, NULL, err);
     wf_child_free(&child);
     *code = child.code;
     return status;

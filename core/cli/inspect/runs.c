@@ -74,7 +74,7 @@ static int show(cli *c, stored_run *run, wf_error *err)
     report *r = &run->report;
     WF_EACH(entry, r->jobs) { /* gc may have taken it since */
         const char *workspace = wf_get_text(entry->value, "workspace");
-        if (workspace && !wf_exists(workspace) && !wf_lodging_note(&c->arena, &c->engine->store, workspace))
+        if (workspace && !wf_exists(workspace) && !wf_kept_job_node(&c->arena, &c->engine->store, workspace))
             wf_set(&r->arena, (wf_value *)entry->value, "workspace", NULL);
     }
     if (c->json) {

@@ -98,14 +98,14 @@ static bool is_same_image(wf_request *request, const wf_value *used)
 {
     wf_arena *arena = &request->arena;
     const char *engine = wf_text_at(used, "engine");
-    wf_yard yard = wf_yard_for(arena, &request->setup, &request->cancel);
-    wf_image_wish wish = {wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
+    wf_container_host host = wf_container_host_of_run(arena, &request->setup, &request->cancel);
+    wf_image_options options = {wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
     wf_image image = {.hold = -1};
     wf_error err;
     int status = wf_word_in(engine, "docker podman")
                      ? wf_docker_image(&image, arena, wf_streq(engine, "docker") ? WF_DOCKER : WF_PODMAN,
-                                       &yard, &wish, &err)
-                     : wf_image_get(&image, arena, &yard.images, &wish, &err);
+                                       &host, &options, &err)
+                     : wf_image_get(&image, arena, &host.images, &options, &err);
     wf_close(&image.hold);
     return status == 0 && wf_streq(image.id, wf_text_at(used, "image_id"));
 }
@@ -121,14 +121,14 @@ static bool is_same_remote(wf_request *request, const wf_value *used)
         return true;
     if (wf_flag_at(used, "own")) {
         wf_value *facts = NULL;
-        return wf_git_facts(&facts, arena, request->engine->root, name, &err) == 0 &&
+        return wf_git_repo_info(&facts, arena, request->engine->root, name, &err) == 0 &&
                wf_streq(wf_text_at(facts, "commit"), commit);
     }
-    wf_errand errand = wf_request_errand(request, &err);
-    wf_git_wish wish = {.ref = wf_streq(name, "HEAD") ? NULL : wf_get_text(used, "ref")};
+    wf_fetch_context fetch = wf_request_fetch_context(request, &err);
+    wf_mirror_options options = {.ref = wf_streq(name, "HEAD") ? NULL : wf_get_text(used, "ref")};
     const wf_value *found;
-    return wf_git_address_parse(&wish.address, arena, wf_text_at(used, "url"), &err) == 0 &&
-           wf_remote_get(&found, &errand, &wish) == 0 && !wf_value_get(found, "cause") &&
+    return wf_git_address_parse(&options.address, arena, wf_text_at(used, "url"), &err) == 0 &&
+           wf_remote_get(&found, &fetch, &options) == 0 && !wf_value_get(found, "cause") &&
            wf_streq(wf_text_at(found, "commit"), commit);
 }
 

@@ -42,17 +42,16 @@ static int read_schedules(booking *b, wf_request *request, wf_error *err)
     return WF_OK;
 }
 
-static int read_timetable(wf_timetable *out, wf_arena *arena, const wf_value *schedule, wf_error *err)
+static int read_timetable(wf_cron *out, wf_arena *arena, const wf_value *schedule, wf_error *err)
 {
     const char *text = wf_text_at(schedule, "cron"), *zone = wf_text_at(schedule, "timezone");
-    int status = wf_timetable_parse(out, arena, text, err);
+    int status = wf_cron_parse(out, arena, text, err);
     if (status == WF_ENOTFOUND)
         return wf_fail(err, WF_EINVAL, "cron refuses %s", wf_strdup(arena, err->message));
     WF_TRY(status);
     if (strpbrk(zone, " \t\r\n\\"))
         return wf_fail(err, WF_EINVAL, "'%s' is no time zone", zone);
-    return wf_timetable_ever_comes(out) ? WF_OK
-                                        : wf_fail(err, WF_EINVAL, "the schedule '%s' never comes", text);
+    return wf_cron_ever_comes(out) ? WF_OK : wf_fail(err, WF_EINVAL, "the schedule '%s' never comes", text);
 }
 
 static int add_flag(booking *b, const char *name, const char *value, wf_error *err)
@@ -134,12 +133,12 @@ static int print_crontab(const booking *b, wf_error *err)
     }
     WF_TRY(wf_buf_check(&command, err));
     WF_EACH(entry, b->schedules) {
-        wf_timetable table;
+        wf_cron table;
         WF_TRY(read_timetable(&table, &b->c->arena, entry->value, err));
         const char *zone = wf_get_text(entry->value, "timezone");
         wf_buf_printf(&text, "# cron goes by this machine's time zone; GitHub's schedule%s in %s.\n%s%s\n",
-                      zone ? " is" : "s are", zone ? zone : "UTC",
-                      wf_timetable_for_cron(&b->c->arena, &table), command.ptr);
+                      zone ? " is" : "s are", zone ? zone : "UTC", wf_cron_for_cron(&b->c->arena, &table),
+                      command.ptr);
     }
     if (command.len > LONGEST_COMMAND)
         out_fail(0, "the command has %zu bytes, and some crons take only %d; shorten PATH, or use --systemd",
@@ -190,10 +189,10 @@ static int timer_text(const char **out, const booking *b, const char *name, wf_e
     wf_buf_printf(&unit, "[Unit]\nDescription=%s\n\n[Timer]\n", name);
     wf_buf_puts(&unit, "# GitHub's schedules are in UTC. A time without a zone is this machine's.\n");
     WF_EACH(entry, b->schedules) {
-        wf_timetable table;
+        wf_cron table;
         const char *events[2], *zone = wf_text_at(entry->value, "timezone");
         WF_TRY(read_timetable(&table, &b->c->arena, entry->value, err));
-        wf_timetable_for_systemd(events, &b->c->arena, &table);
+        wf_cron_for_systemd(events, &b->c->arena, &table);
         for (size_t i = 0; i < 2 && events[i]; i++)
             wf_buf_printf(&unit, "OnCalendar=%s%s%s\n", events[i], *zone ? " " : "", zone);
     }

@@ -128,7 +128,8 @@ static int hear(const wf_value *event, void *user)
     const char *type = wf_text_at(event, "type"), *message = wf_text_at(event, "message");
     bool is_early = !wf_find(n->report.run, "run");
     if (wf_streq(type, "fault") && wf_streq(wf_text_at(event, "severity"), "error"))
-        wf_push(arena, n->problems, wf_string_copy(arena, wf_trim(wf_span_of(cli_fault_line(arena, event)))));
+        wf_push(arena, n->problems,
+                wf_string_copy(arena, wf_trim(wf_span_of(cli_diagnostic_line(arena, event)))));
     if (is_early && wf_streq(wf_text_at(event, "gap"), WF_GAP_STALE_REF) && cli_has(n->c, "ref") &&
         !cli_has(n->c, "offline"))
         n->stale = wf_strdup(arena, message);

@@ -138,7 +138,7 @@ static int download(repro *r, const wf_value *artifact, double number, const cha
     wf_set_number(arena, label, "id", number);
     wf_set_text(arena, label, "job", wf_text_at(artifact, "maker"));
     wf_set(arena, label, "provisional", wf_bool(true));
-    return wf_zip_to_parcel(wf_artifact_path(arena, folder, name, NULL), arena, label, fd, r->err);
+    return wf_zip_to_stored_archive(wf_artifact_path(arena, folder, name, NULL), arena, label, fd, r->err);
 }
 
 int repro_download(repro *r, const char *folder)

@@ -77,25 +77,25 @@ void cli_say(void *user, bool warning, const char *line)
 static int write_bundle(cli *c, const char *output, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    wf_earlier run;
+    wf_stored_run run;
     const char *path = wf_path_resolve(arena, c->cwd, output);
     WF_TRY(cli_enter_run(&run, c, err));
     bundle_values w;
     WF_TRY(bundle_find_values(&w, c, &run, err));
-    wf_bundling bundling = {.store = &c->engine->store,
-                            .run = &run,
-                            .flags = w.flags,
-                            .wanted = w.wanted,
-                            .folders = w.folders,
-                            .scrub = &w.scrub,
-                            .environment = c->engine->environment,
-                            .images = cli_has(c, "images"),
-                            .history = cli_has(c, "history"),
-                            .untracked = cli_has(c, "untracked"),
-                            .voice = {cli_say}};
+    wf_bundle_options options = {.store = &c->engine->store,
+                                 .run = &run,
+                                 .flags = w.flags,
+                                 .wanted = w.wanted,
+                                 .folders = w.folders,
+                                 .scrub = &w.scrub,
+                                 .environment = c->engine->environment,
+                                 .images = cli_has(c, "images"),
+                                 .history = cli_has(c, "history"),
+                                 .untracked = cli_has(c, "untracked"),
+                                 .messages = {cli_say}};
     const wf_value *manifest = NULL;
     struct stat info = {0};
-    WF_TRY(wf_bundle_write(&manifest, arena, &bundling, path, err));
+    WF_TRY(wf_bundle_write(&manifest, arena, &options, path, err));
     stat(path, &info);
     if (c->json) {
         WF_EACH(file, w.tracked)

@@ -254,7 +254,7 @@ static void take_flag(bundle_values *v, const char *flag, const char *value)
         wf_set(arena, v->dropped, wf_format(arena, "--%s", flag), NULL);
 }
 
-int bundle_find_values(bundle_values *out, cli *c, const wf_earlier *run, wf_error *err)
+int bundle_find_values(bundle_values *out, cli *c, const wf_stored_run *run, wf_error *err)
 {
     wf_arena *arena = &c->arena;
     const wf_value *words = wf_value_get(run->record, "flags");

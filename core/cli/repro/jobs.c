@@ -204,9 +204,10 @@ static int take_extra_jobs(repro *r)
 /* As the rerun will find it. */
 static int find_repeated(repro *r)
 {
-    wf_reading reading;
-    WF_TRY(wf_find_outputs_read(&reading, r->arena, r->cells, &(wf_again_wish){.failed_only = true},
-                                r->request->setup.input.workflow, (wf_wish){r->only_jobs}, r->err));
+    wf_needed_outputs reading;
+    WF_TRY(wf_find_needed_outputs(&reading, r->arena, r->cells, &(wf_rerun_options){.failed_only = true},
+                                  r->request->setup.input.workflow, (wf_job_selection){r->only_jobs},
+                                  r->err));
     r->selected = reading.selected;
     WF_EACH(read, reading.read) {
         if (wf_find(r->running, read->key))

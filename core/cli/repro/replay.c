@@ -48,14 +48,14 @@ static void mention(cli *c, const char *what, const wf_value *names)
         out_fail(0, "%s: %s", what, wf_excerpt(&c->arena, wf_span_of(wf_buf_text(&list)), 300));
 }
 
-static int import(uint64_t *id, wf_arrival *arrival, cli *c, const char *path, wf_error *err)
+static int import(uint64_t *id, wf_bundle_reader *reader, cli *c, const char *path, wf_error *err)
 {
-    WF_TRY(wf_bundle_open(arrival, &c->arena, &c->engine->store, path, err));
-    const wf_value *manifest = arrival->manifest;
+    WF_TRY(wf_bundle_open(reader, &c->arena, &c->engine->store, path, err));
+    const wf_value *manifest = reader->manifest;
     WF_TRY(check_wanted(c, manifest, err));
     mention(c, "the bundle's run also had these untracked files", wf_value_get(manifest, "left_out"));
     mention(c, "the bundle has stars for values in", wf_value_get(manifest, "starred"));
-    WF_TRY(wf_bundle_store(id, &c->arena, arrival, c->root,
+    WF_TRY(wf_bundle_store(id, &c->arena, reader, c->root,
                            bundle_portable_flags(&c->arena, wf_value_get(manifest, "flags")), err));
     if (!cli_has(c, "quiet") && !c->json)
         out_fail(0, "stored the bundle as run %" PRIu64 "%s", *id,
@@ -67,7 +67,7 @@ static int import(uint64_t *id, wf_arrival *arrival, cli *c, const char *path, w
 
 int cli_replay(cli *c)
 {
-    wf_arrival arrival;
+    wf_bundle_reader reader;
     wf_error err;
     uint64_t id = 0;
     const char *given = cli_operand(c, 0);
@@ -75,8 +75,8 @@ int cli_replay(cli *c)
         return out_fail(EXIT_UNUSABLE,
                         "a bundle holds no workspace to go on in; replay it with --failed, and then "
                         "use `wfrun rerun --from-step`");
-    int status = import(&id, &arrival, c, wf_path_resolve(&c->arena, c->cwd, given), &err);
-    wf_bundle_close(&arrival);
+    int status = import(&id, &reader, c, wf_path_resolve(&c->arena, c->cwd, given), &err);
+    wf_bundle_close(&reader);
     if (status < 0)
         return out_fail(EXIT_UNUSABLE, "%s: %s", given, err.message);
     return cli_rerun_stored(c, id, wf_value_get(c->flags, "job"));

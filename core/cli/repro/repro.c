@@ -40,7 +40,7 @@ static int read_run(repro *r)
 {
     const char *path = wf_text_at(r->run, "path");
     r->path = wf_strndup(r->arena, path, strcspn(path, "@"));
-    if (!wf_git_is_id(wf_text_at(r->run, "head_sha")) || !wf_stays_inside(r->path) ||
+    if (!wf_git_is_id(wf_text_at(r->run, "head_sha")) || !wf_node_connections_inside(r->path) ||
         !(wf_ends_with(r->path, ".yml") || wf_ends_with(r->path, ".yaml")))
         return wf_fail(r->err, WF_EINVAL, "that run is not of a workflow file at a commit (its path is '%s')",
                        path);
@@ -193,10 +193,10 @@ static int store(uint64_t *id, repro *r)
     wf_set_text(arena, imported, "from", "github");
     wf_set(arena, imported, "trusted", wf_bool(!r->c->engine->is_guarded));
     wf_set_text(arena, imported, "store", is_alone ? r->source : NULL);
-    WF_TRY(wf_adopt_run(id, arena,
-                        &(wf_adoption){&r->c->engine->store, r->c->root, describe(r), snapshot, r->context,
-                                       imported, "failure", draft},
-                        r->err));
+    WF_TRY(wf_import_run(id, arena,
+                         &(wf_run_import){&r->c->engine->store, r->c->root, describe(r), snapshot, r->context,
+                                          imported, "failure", draft},
+                         r->err));
     r->source = is_alone ? draft : r->source; /* what is left to remove */
     return WF_OK;
 }

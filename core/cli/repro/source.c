@@ -35,12 +35,13 @@ static const char *own_remote(const repro *r)
 
 static int fetch_from(const wf_value **out, repro *r, const char *url, const char *ref, bool is_own)
 {
-    wf_git_wish wish = {.ref = ref, .extent = WF_GIT_HISTORY, .is_own = is_own, .voice = r->github.voice};
-    WF_TRY(wf_git_address_parse(&wish.address, r->arena, url, r->err));
-    if (r->github.token && wf_streq(wish.address.server, r->github.server))
-        wish.login =
-            (wf_git_login){wish.address.server, "x-access-token", r->github.token, .is_optional = true};
-    return wf_mirror_get(out, r->arena, &r->request->remotes.mirrors, &wish, r->err);
+    wf_mirror_options options = {
+        .ref = ref, .extent = WF_GIT_HISTORY, .is_own = is_own, .messages = r->github.messages};
+    WF_TRY(wf_git_address_parse(&options.address, r->arena, url, r->err));
+    if (r->github.token && wf_streq(options.address.server, r->github.server))
+        options.login =
+            (wf_git_login){options.address.server, "x-access-token", r->github.token, .is_optional = true};
+    return wf_mirror_get(out, r->arena, &r->request->remotes.mirrors, &options, r->err);
 }
 
 /* As for a checkout, a server that the settings name stands in for github.com. */
@@ -104,7 +105,7 @@ static int find_commit(const char **commit, const wf_value **fetched, repro *r, 
     }
     wf_value *facts;
     if (!*fetched && r->c->engine->is_repository &&
-        wf_git_facts(&facts, r->arena, r->c->root, *commit, r->err) == 0)
+        wf_git_repo_info(&facts, r->arena, r->c->root, *commit, r->err) == 0)
         return WF_OK;
     if (!*fetched && fetch(fetched, r, r->github.repository, *commit) < 0 &&
         (!r->is_fork || !wf_git_is_short_name(fork) || fetch(fetched, r, fork, *commit) < 0))
@@ -189,7 +190,7 @@ static int make_context(repro *r, const char *commit, const wf_value *fetched, c
     const wf_setup *setup = &r->request->setup;
     const char *event = cli_has(r->c, "event") ? cli_value(r->c, "event") : wf_text_at(r->run, "event");
     wf_value *facts = NULL;
-    WF_TRY(wf_git_facts_as(&facts, arena, wf_text_at(setup->snapshot, "root"), commit, fetched, r->err));
+    WF_TRY(wf_git_repo_info_as(&facts, arena, wf_text_at(setup->snapshot, "root"), commit, fetched, r->err));
     if (!wf_starts_with(event, "pull_request"))
         wf_set_text(arena, facts, "ref", ref_of(r));
     wf_set_text(arena, facts, "server_url", r->github.server);

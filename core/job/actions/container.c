@@ -23,60 +23,62 @@ const wf_action *wf_image_action(wf_arena *arena, const char *uses)
     return bare_action(arena, "/", uses);
 }
 
-const wf_action *wf_bare_docker_action(wf_lane *lane, const char *folder)
+const wf_action *wf_bare_docker_action(wf_step_sequence *sequence, const char *folder)
 {
     static const char *const names[] = {"Dockerfile", "dockerfile"};
     struct stat info;
     for (size_t i = 0; i < WF_COUNT(names); i++)
-        if (wf_fs_stat(&lane->job->place->fs, wf_path_join(&lane->arena, folder, names[i]), true, &info) == 0)
-            return bare_action(&lane->arena, folder, names[i]);
+        if (wf_fs_stat(&sequence->job->place->fs, wf_path_join(&sequence->arena, folder, names[i]), true,
+                       &info) == 0)
+            return bare_action(&sequence->arena, folder, names[i]);
     return NULL;
 }
 
 /* The built-in engine cannot build, but it can run what another has built. */
-static int take_over(wf_container *c, wf_runtime builder, const wf_yard *yard, const char *id, wf_error *err)
+static int take_over(wf_container *c, wf_runtime builder, const wf_container_host *host, const char *id,
+                     wf_error *err)
 {
     const char *archive = wf_path_join(&c->arena, c->layer, "image.tar");
     const wf_value *names;
-    c->wish.image = (wf_image_wish){wf_format(&c->arena, "localhost/wfrun-action:%.32s", wf_digest_hex(id)),
-                                    .pull = WF_PULL_NEVER};
-    if (wf_image_get(&c->image, &c->arena, &yard->images, &c->wish.image, err) == 0)
+    c->options.image = (wf_image_options){
+        wf_format(&c->arena, "localhost/wfrun-action:%.32s", wf_digest_hex(id)), .pull = WF_PULL_NEVER};
+    if (wf_image_get(&c->image, &c->arena, &host->images, &c->options.image, err) == 0)
         return WF_OK;
-    WF_TRY(wf_docker_save(builder, yard, id, archive, err));
-    int status = wf_image_import(&names, &c->arena, &yard->images, archive, c->wish.image.reference, err);
+    WF_TRY(wf_docker_save(builder, host, id, archive, err));
+    int status = wf_image_import(&names, &c->arena, &host->images, archive, c->options.image.reference, err);
     unlink(archive);
     return status;
 }
 
-static int build(wf_container *c, const wf_asker *asker, const char *dockerfile, wf_error *err)
+static int build(wf_container *c, const wf_step_ref *caller, const char *dockerfile, wf_error *err)
 {
-    const wf_job_places *places = &asker->job->places;
-    wf_yard yard = wf_yard_of(&c->arena, asker);
+    const wf_job_places *places = &caller->job->places;
+    wf_container_host host = wf_container_host_of_step(&c->arena, caller);
     wf_runtime builder = places->runtime;
     const char *id;
-    if (builder == WF_BUILTIN && wf_find_other_runtime(&builder, asker->job->setup, &yard, err) < 0)
+    if (builder == WF_BUILTIN && wf_find_other_runtime(&builder, caller->job->setup, &host, err) < 0)
         return wf_wrap(err, "building %s needs Docker or podman", wf_path_name(dockerfile));
-    WF_TRY(wf_docker_build(&id, &c->arena, builder, &yard, dockerfile, c->layer, err));
-    c->wish.image = (wf_image_wish){id, .pull = WF_PULL_NEVER};
+    WF_TRY(wf_docker_build(&id, &c->arena, builder, &host, dockerfile, c->layer, err));
+    c->options.image = (wf_image_options){id, .pull = WF_PULL_NEVER};
     wf_runtime runner = places->runtime;
-    bool is_fixed = places->has_runtime || wf_named_runtime(&runner, asker->job->setup);
+    bool is_fixed = places->has_runtime || wf_named_runtime(&runner, caller->job->setup);
     if (is_fixed && runner == WF_BUILTIN)
-        return take_over(c, builder, &yard, id, err);
+        return take_over(c, builder, &host, id, err);
     c->runtime = builder;
     c->is_built = true;
-    return wf_docker_image(&c->image, &c->arena, builder, &yard, &c->wish.image, err);
+    return wf_docker_image(&c->image, &c->arena, builder, &host, &c->options.image, err);
 }
 
 /* As on GitHub, the manifest's `args` and `entrypoint` win over the step's, and its `env` yields to the
  * step's. */
-static int read_wish(wf_container *c, wf_step_run *run, const wf_action *action, wf_error *err)
+static int read_options(wf_container *c, wf_step_run *run, const wf_action *action, wf_error *err)
 {
     wf_arena *arena = &c->arena;
     wf_value *contexts = wf_object(arena), *words = wf_array(arena), *program = wf_array(arena);
     wf_set(arena, contexts, "inputs", run->inputs);
     const wf_value *listed = wf_value_get(action->runs, "args");
-    WF_TRY(
-        wf_expand_strings(c->wish.env, arena, wf_value_get(action->runs, "env"), &(wf_scope){contexts}, err));
+    WF_TRY(wf_expand_strings(c->options.env, arena, wf_value_get(action->runs, "env"), &(wf_scope){contexts},
+                             err));
     WF_EACH(argument, listed) {
         const char *text = "";
         WF_TRY(wf_expand_text(&text, arena, argument->value, &(wf_scope){contexts}, err));
@@ -87,8 +89,8 @@ static int read_wish(wf_container *c, wf_step_run *run, const wf_action *action,
     const wf_value *entrypoint =
         action->entry[run->stage] ? action->entry[run->stage] : wf_value_get(run->inputs, "entrypoint");
     wf_push(arena, program, entrypoint);
-    c->wish.entrypoint = wf_value_length(entrypoint) ? program : NULL;
-    c->wish.command = words;
+    c->options.entrypoint = wf_value_length(entrypoint) ? program : NULL;
+    c->options.command = words;
     return WF_OK;
 }
 
@@ -108,34 +110,34 @@ static void translate_paths(wf_arena *arena, wf_value *env, const wf_job_run *jo
     }
 }
 
-static int get_ready(wf_container *c, const wf_asker *asker, const wf_action *action, wf_error *err)
+static int get_ready(wf_container *c, const wf_step_ref *caller, const wf_action *action, wf_error *err)
 {
     const char *image = wf_text_at(action->runs, "image");
     if (wf_starts_with(image, SCHEME))
-        c->wish.image.reference = image + strlen(SCHEME);
+        c->options.image.reference = image + strlen(SCHEME);
     else
-        WF_TRY(build(c, asker, wf_path_resolve(&c->arena, action->folder, image), err));
+        WF_TRY(build(c, caller, wf_path_resolve(&c->arena, action->folder, image), err));
     if (!c->is_built)
-        WF_TRY(wf_containers_prepare(c, false, asker, err));
-    return wf_container_start(c, asker, err);
+        WF_TRY(wf_containers_prepare(c, false, caller, err));
+    return wf_container_start(c, caller, err);
 }
 
 static int run_in(wf_container *c, wf_step_run *run, const wf_action *action, wf_error *err)
 {
-    wf_asker asker = {run->job, run->number, run->stop};
-    WF_TRY(read_wish(c, run, action, err));
+    wf_step_ref caller = {run->job, run->number, run->stop};
+    WF_TRY(read_options(c, run, action, err));
     wf_place_reclaim(run->job->place);
-    int status = get_ready(c, &asker, action, err);
+    int status = get_ready(c, &caller, action, err);
     if (status < 0 && status != WF_ESTOPPED) /* continue-on-error must not hide this */
         wf_step_warn_not_run(run);
     WF_TRY(status);
-    const wf_value *words = wf_wish_arguments(&c->wish, &c->image);
+    const wf_value *words = wf_container_arguments(&c->options, &c->image);
     if (!wf_value_count(words))
         return wf_fail(err, WF_EINVAL, "the image of %s has no command, and none is given", run->step->uses);
-    wf_site site = wf_step_site_in(run, &run->arena, c);
-    translate_paths(&run->arena, (wf_value *)site.env, run->job);
-    site.cwd = "/github/workspace";
-    return wf_step_run_command(run, &site, wf_string_list(&run->arena, words), err);
+    wf_exec_context exec_context = wf_step_exec_context_in(run, &run->arena, c);
+    translate_paths(&run->arena, (wf_value *)exec_context.env, run->job);
+    exec_context.cwd = "/github/workspace";
+    return wf_step_run_command(run, &exec_context, wf_string_list(&run->arena, words), err);
 }
 
 int wf_step_run_container(wf_step_run *run, const wf_action *action, wf_error *err)

@@ -13,10 +13,15 @@ const wf_extension *wf_extension_find(const wf_extension *list, const char *name
 }
 
 wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, wf_step_run *run,
-                        const wf_site *site, wf_arena *arena)
+                        const wf_exec_context *exec_context, wf_arena *arena)
 {
-    return (wf_call){extension,  arena,        input,        wf_value_copy(arena, run->scope.contexts),
-                     site->stop, site->output, wf_map(arena)};
+    return (wf_call){extension,
+                     arena,
+                     input,
+                     wf_value_copy(arena, run->scope.contexts),
+                     exec_context->stop,
+                     exec_context->output,
+                     wf_map(arena)};
 }
 
 int wf_call_make(wf_call *call, wf_error *err)
@@ -42,8 +47,8 @@ void wf_call_set_outputs(const wf_call *call, wf_step_run *run)
 int wf_step_run_extension(wf_step_run *run, const wf_extension *extension, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_site site = wf_step_site(run, &arena);
-    wf_call call = wf_call_prepare(extension, run->inputs, run, &site, &arena);
+    wf_exec_context exec_context = wf_step_exec_context(run, &arena);
+    wf_call call = wf_call_prepare(extension, run->inputs, run, &exec_context, &arena);
     int status = wf_call_make(&call, err);
     wf_call_set_outputs(&call, run);
     return status;

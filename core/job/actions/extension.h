@@ -32,7 +32,7 @@ struct wf_step_run;
 
 /* Takes all that the call will read of the step, so that a pool's worker can let go of that. */
 wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, struct wf_step_run *run,
-                        const wf_site *site, wf_arena *arena);
+                        const wf_exec_context *exec_context, wf_arena *arena);
 WF_MUST_USE int wf_call_make(wf_call *call, wf_error *err);
 void wf_call_set_outputs(const wf_call *call, struct wf_step_run *run);
 /* All three, for an action. */

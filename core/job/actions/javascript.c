@@ -22,7 +22,7 @@ static const char *store_of(wf_arena *arena, const wf_setup *setup)
     return wf_path_join(arena, setup->store.cache, "node");
 }
 
-int wf_mount_node(wf_mounts *mounts, const wf_setup *setup, wf_error *err)
+int wf_mount_nodejs(wf_mounts *mounts, const wf_setup *setup, wf_error *err)
 {
     const char *store = store_of(mounts->arena, setup);
     wf_mounts_add(mounts, WF_READ_ONLY, store, INSIDE);
@@ -129,7 +129,7 @@ static int find_copy(const wf_value **about, wf_step_run *run, wf_error *err)
 
 static int bring_node(wf_step_run *run, wf_error *err)
 {
-    wf_lane *lane = run->lane;
+    wf_step_sequence *sequence = run->sequence;
     const wf_value *about;
     int status = find_copy(&about, run, err);
     if (status < 0 && status != WF_ENOTFOUND)
@@ -138,22 +138,22 @@ static int bring_node(wf_step_run *run, wf_error *err)
         WF_AUTO_BUF wf_buf text = {0};
         struct stat info;
         const char *path = wf_value_text(module->value);
-        if (wf_fs_stat(&lane->job->place->fs, path, true, &info) == 0)
+        if (wf_fs_stat(&sequence->job->place->fs, path, true, &info) == 0)
             continue;
         WF_TRY(wf_read_file(&text, path, MAX_MODULE, err));
-        WF_TRY(wf_box_write(lane->job->places.box, path, wf_buf_text(&text), err));
+        WF_TRY(wf_box_write(sequence->job->places.box, path, wf_buf_text(&text), err));
     }
-    lane->node = status == 0 ? wf_strdup(&lane->arena, wf_text_at(about, "command")) : "node";
+    sequence->node = status == 0 ? wf_strdup(&sequence->arena, wf_text_at(about, "command")) : "node";
     return WF_OK;
 }
 
-int wf_step_run_node(wf_step_run *run, const wf_action *action, wf_error *err)
+int wf_step_run_javascript(wf_step_run *run, const wf_action *action, wf_error *err)
 {
     wf_arena *arena = &run->arena;
     wf_value *words = wf_array(arena);
-    if (run->job->places.container && !run->lane->node)
+    if (run->job->places.container && !run->sequence->node)
         WF_TRY(bring_node(run, err));
-    wf_split_arguments(arena, words, run->lane->node ? run->lane->node : "node", NULL);
+    wf_split_arguments(arena, words, run->sequence->node ? run->sequence->node : "node", NULL);
     wf_push(
         arena, words,
         wf_string(arena, wf_path_resolve(arena, action->folder, wf_value_text(action->entry[run->stage]))));

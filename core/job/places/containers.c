@@ -13,27 +13,27 @@
     "PATH HOME USER LOGNAME SHELL TMPDIR LANG LANGUAGE PWD OLDPWD HOSTNAME SSL_CERT_FILE SSL_CERT_DIR "      \
     "CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS WFRUN_BIN WFRUN_HOME WFRUN_LEASES"
 
-wf_yard wf_yard_for(wf_arena *arena, const wf_setup *setup, const wf_stop *stop)
+wf_container_host wf_container_host_of_run(wf_arena *arena, const wf_setup *setup, const wf_stop *stop)
 {
-    return (wf_yard){{wf_path_join(arena, setup->store.cache, "images"), &setup->net, .stop = stop,
-                      .carried = setup->carried_images},
-                     wf_path_join(arena, setup->store.state, "containers")};
+    return (wf_container_host){{wf_path_join(arena, setup->store.cache, "images"), &setup->net, .stop = stop,
+                                .carried = setup->carried_images},
+                               wf_path_join(arena, setup->store.state, "containers")};
 }
 
 static void say(void *user, bool warning, const char *line)
 {
-    const wf_asker *asker = user;
+    const wf_step_ref *caller = user;
     if (warning)
-        wf_job_warn(asker->job, "%s", line);
+        wf_job_warn(caller->job, "%s", line);
     else
-        wf_log_line(&asker->job->log, asker->step, "%s", line);
+        wf_log_line(&caller->job->log, caller->step, "%s", line);
 }
 
-wf_yard wf_yard_of(wf_arena *arena, const wf_asker *asker)
+wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *caller)
 {
-    wf_yard yard = wf_yard_for(arena, asker->job->setup, asker->stop);
-    yard.images.voice = (wf_voice){say, (void *)asker};
-    return yard;
+    wf_container_host host = wf_container_host_of_run(arena, caller->job->setup, caller->stop);
+    host.images.messages = (wf_message_sink){say, (void *)caller};
+    return host;
 }
 
 wf_container *wf_container_new(wf_job_run *job, wf_role role, const char *label)
@@ -44,7 +44,7 @@ wf_container *wf_container_new(wf_job_run *job, wf_role role, const char *label)
         return NULL;
     *c = (wf_container){
         .role = role, .image.hold = -1, .network = WF_NETWORK_INIT(false), .control = -1, .output = -1};
-    c->wish = wf_container_wish_new(&c->arena);
+    c->options = wf_container_options_new(&c->arena);
     c->label = wf_strdup(&c->arena, label);
     pthread_mutex_lock(&places->lock);
     c->next = places->containers;
@@ -105,7 +105,7 @@ static int mount_as_on_github(wf_mounts *mounts, const wf_container *c, const wf
 }
 
 /* `--gpus` becomes a lease, so that two jobs cannot both have "all". */
-static int lease_gpus(wf_container *c, const wf_asker *asker, wf_error *err)
+static int lease_gpus(wf_container *c, const wf_step_ref *caller, wf_error *err)
 {
     wf_arena *arena = &c->arena;
     wf_value *request = wf_object(arena);
@@ -113,29 +113,29 @@ static int lease_gpus(wf_container *c, const wf_asker *asker, wf_error *err)
     double count;
     wf_set_text(arena, request, "kind", "cuda");
     wf_set(arena, request, "count",
-           wf_parse_decimal(wf_span_of(c->wish.gpus), &count) ? wf_number(arena, count)
-                                                              : wf_string(arena, "all"));
-    if (wf_job_lease(&granted, arena, asker->job,
-                     &(wf_lease_wish){request, .step = asker->step, .stop = asker->stop}, err) < 0)
-        return wf_wrap(err, "--gpus %s", c->wish.gpus);
-    c->devices = (wf_stock){"cuda", "", wf_value_get(granted, "ids")};
-    wf_extend(arena, c->wish.env, wf_value_get(granted, "env"));
+           wf_parse_decimal(wf_span_of(c->options.gpus), &count) ? wf_number(arena, count)
+                                                                 : wf_string(arena, "all"));
+    if (wf_job_lease(&granted, arena, caller->job,
+                     &(wf_lease_options){request, .step = caller->step, .stop = caller->stop}, err) < 0)
+        return wf_wrap(err, "--gpus %s", c->options.gpus);
+    c->devices = (wf_device_set){"cuda", "", wf_value_get(granted, "ids")};
+    wf_extend(arena, c->options.env, wf_value_get(granted, "env"));
     return WF_OK;
 }
 
-static int add_devices(wf_box_spec *spec, wf_container *c, const wf_asker *asker, wf_error *err)
+static int add_devices(wf_box_spec *spec, wf_container *c, const wf_step_ref *caller, wf_error *err)
 {
-    wf_job_run *job = asker->job;
+    wf_job_run *job = caller->job;
     wf_value *libraries = wf_array(&c->arena);
     const wf_container *own = job->places.container;
-    if (!c->devices.kind && job->lease && (c->role != WF_FOR_SERVICE || c->wish.gpus)) {
-        c->devices = wf_stock_of(job->lease);
+    if (!c->devices.kind && job->lease && (c->role != WF_FOR_SERVICE || c->options.gpus)) {
+        c->devices = wf_device_set_of(job->lease);
         wf_extend(&c->arena, c->env, wf_inventory_bind(&c->arena, &job->setup->devices, &c->devices));
-    } else if (c->wish.gpus && own && own->devices.kind) {
+    } else if (c->options.gpus && own && own->devices.kind) {
         c->devices = own->devices;
         wf_extend(&c->arena, c->env, wf_inventory_bind(&c->arena, &job->setup->devices, &c->devices));
-    } else if (c->wish.gpus) {
-        WF_TRY(lease_gpus(c, asker, err));
+    } else if (c->options.gpus) {
+        WF_TRY(lease_gpus(c, caller, err));
     }
     spec->libraries = libraries;
     return c->devices.kind ? wf_add_device_access(&(wf_device_access){&spec->mounts, c->env, libraries},
@@ -146,7 +146,7 @@ static int add_devices(wf_box_spec *spec, wf_container *c, const wf_asker *asker
 static wf_network *network_for(wf_container *c, wf_job_run *job)
 {
     wf_job_places *places = &job->places;
-    const char *asked = c->wish.network;
+    const char *asked = c->options.network;
     bool offline = job->setup->net.offline;
     if (c->role == WF_FOR_JOB)
         return places->is_in_network ? &places->network : NULL;
@@ -162,7 +162,7 @@ static const char *hosts_for(wf_container *c, const wf_job_run *job, const wf_ne
     WF_AUTO_BUF wf_buf lines = {0};
     const char *services = network != &c->network ? wf_service_hosts(&c->arena, &job->places) : NULL;
     wf_buf_puts(&lines, services ? services : "");
-    WF_EACH(entry, c->wish.hosts) {
+    WF_EACH(entry, c->options.hosts) {
         const char *pair = wf_value_text(entry->value);
         size_t length = strcspn(pair, ":=");
         const char *address = pair + length + (pair[length] != '\0');
@@ -211,26 +211,26 @@ static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *e
     return job->setup->net.offline ? show_shared_tools(&spec->mounts, shared, folder, err) : WF_OK;
 }
 
-static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, wf_error *err)
+static int describe(wf_box_spec *spec, wf_container *c, const wf_step_ref *caller, wf_error *err)
 {
-    wf_job_run *job = asker->job;
+    wf_job_run *job = caller->job;
     wf_arena *arena = &c->arena;
     wf_value *flags = wf_array(arena);
     wf_network *network = network_for(c, job);
-    wf_extend(arena, flags, c->wish.hints);
-    wf_extend(arena, flags, c->wish.limits);
-    wf_extend(arena, flags, c->wish.powers);
+    wf_extend(arena, flags, c->options.hints);
+    wf_extend(arena, flags, c->options.limits);
+    wf_extend(arena, flags, c->options.powers);
     *spec = (wf_box_spec){c->runtime,
                           &c->image,
                           c->layer,
                           {arena},
                           network,
                           hosts_for(c, job, network),
-                          c->wish.shm_size,
+                          c->options.shm_size,
                           .needs_sudo = c->role == WF_FOR_JOB && job->places.stands_for_runner,
-                          .user = c->wish.user ? c->wish.user : wf_get_text(c->image.config, "User"),
-                          .hostname = c->wish.hostname,
-                          .groups = c->wish.groups,
+                          .user = c->options.user ? c->options.user : wf_get_text(c->image.config, "User"),
+                          .hostname = c->options.hostname,
+                          .groups = c->options.groups,
                           .job_folder = job->folder,
                           .flags = flags};
     gather_env(c, job);
@@ -241,28 +241,28 @@ static int describe(wf_box_spec *spec, wf_container *c, const wf_asker *asker, w
         WF_TRY(mount_own_tools(spec, job, err));
     }
     if (c->role == WF_FOR_JOB)
-        WF_TRY(wf_mount_node(&spec->mounts, job->setup, err));
+        WF_TRY(wf_mount_nodejs(&spec->mounts, job->setup, err));
     if (is_as_on_github(c, job))
         WF_TRY(mount_as_on_github(&spec->mounts, c, job, err));
     wf_mount_engines(&spec->mounts, c->env, job->setup, true);
-    WF_TRY(add_devices(spec, c, asker, err));
+    WF_TRY(add_devices(spec, c, caller, err));
     if (spec->needs_sudo)
         wf_set_text(arena, c->env, "PATH", wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(c->env, "PATH")));
-    wf_extend(arena, c->env, c->wish.env);
+    wf_extend(arena, c->env, c->options.env);
     return wf_mount_volumes(spec, c, job, err);
 }
 
-static void announce(wf_container *c, const wf_asker *asker)
+static void announce(wf_container *c, const wf_step_ref *caller)
 {
     wf_arena *arena = &c->arena;
-    wf_value *event = wf_job_event(arena, asker->job, "container");
+    wf_value *event = wf_job_event(arena, caller->job, "container");
     wf_set_text(arena, event, "role", (const char *[]){"job", "service", "action", "function"}[c->role]);
     wf_set_text(arena, event, "name", c->name);
-    wf_set_text(arena, event, "image", c->wish.image.reference);
+    wf_set_text(arena, event, "image", c->options.image.reference);
     wf_set_text(arena, event, "image_id", c->image.id);
     wf_set_text(arena, event, "engine", wf_runtime_name(c->runtime));
-    wf_emit(&asker->job->setup->events, asker->job->masker, event);
-    wf_log_line(&asker->job->log, asker->step, "%s: %s (engine: %s)", c->label, c->wish.image.reference,
+    wf_emit(&caller->job->setup->events, caller->job->masker, event);
+    wf_log_line(&caller->job->log, caller->step, "%s: %s (engine: %s)", c->label, c->options.image.reference,
                 wf_runtime_name(c->runtime));
 }
 
@@ -279,32 +279,32 @@ static void complete_env(wf_container *c)
                wf_string_copy(&c->arena, wf_trim(wf_span_of(wf_buf_text(&name)))));
 }
 
-int wf_container_start(wf_container *c, const wf_asker *asker, wf_error *err)
+int wf_container_start(wf_container *c, const wf_step_ref *caller, wf_error *err)
 {
-    wf_job_places *places = &asker->job->places;
-    wf_yard yard = wf_yard_of(&c->arena, asker);
+    wf_job_places *places = &caller->job->places;
+    wf_container_host host = wf_container_host_of_step(&c->arena, caller);
     wf_box_spec spec;
-    if (describe(&spec, c, asker, err) < 0)
+    if (describe(&spec, c, caller, err) < 0)
         return wf_wrap(err, "%s", c->label);
-    if (wf_box_open(&c->box, &yard, &spec, err) < 0) {
+    if (wf_box_open(&c->box, &host, &spec, err) < 0) {
         const char *advice =
             c->runtime == WF_BUILTIN && err->code == WF_ESYSTEM ? wf_builtin_advice_on(&c->arena, err) : NULL;
         return wf_fail(err, err->code, "cannot start %s: %s%s%s", c->label,
                        wf_strdup(&c->arena, err->message), advice ? "; " : "", advice ? advice : "");
     }
-    wf_job_pin_leases(asker->job, &c->box->place);
+    wf_job_pin_leases(caller->job, &c->box->place);
     if (c->role <= WF_FOR_SERVICE && c->runtime != WF_BUILTIN && spec.network && !*places->network.first)
         snprintf(places->network.first, sizeof places->network.first, "%s", c->box->name);
     if (c->role == WF_FOR_JOB)
         places->in_reach = spec.mounts;
     complete_env(c);
-    const char *workdir = c->wish.workdir ? c->wish.workdir : wf_text_at(c->image.config, "WorkingDir");
+    const char *workdir = c->options.workdir ? c->options.workdir : wf_text_at(c->image.config, "WorkingDir");
     c->workdir = *workdir ? wf_path_resolve(&c->arena, "/", workdir) : NULL;
     if (c->workdir && c->role != WF_FOR_JOB)
         wf_box_make_folder(c->box, c->workdir);
     bool has_bash = wf_find_program(&c->arena, &c->box->place.fs, wf_text_at(c->env, "PATH"), "bash") != NULL;
     c->shell = has_bash ? WF_LUA_SHELL : WF_LUA_SHELL_WITHOUT_BASH;
-    announce(c, asker);
+    announce(c, caller);
     return wf_arena_check(&c->arena, err);
 }
 

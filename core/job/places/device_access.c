@@ -128,12 +128,12 @@ static const wf_value *find_cdi_devices(wf_arena *arena, const wf_value *env, co
         WF_EACH(name, names) {
             const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
             WF_AUTO_BUF wf_buf text = {0};
-            wf_faults faults = {arena};
+            wf_diagnostics diagnostics = {arena};
             wf_error ignored;
             if ((!wf_ends_with(path, ".json") && !wf_ends_with(path, ".yaml")) ||
                 wf_read_file(&text, path, WF_MAX_FILE_SIZE, &ignored) < 0)
                 continue;
-            const wf_value *spec = wf_yaml_read(&faults, path, wf_span_of(wf_buf_keep(&text, arena)));
+            const wf_value *spec = wf_yaml_read(&diagnostics, path, wf_span_of(wf_buf_keep(&text, arena)));
             if (wf_streq(wf_get_text(spec, "kind"), kind))
                 add_cdi_devices(arena, devices, spec);
         }
@@ -155,7 +155,7 @@ static int add_from_specs(const wf_device_access *access, const wf_value *chosen
     return WF_OK;
 }
 
-static int add_declared(const wf_device_access *access, const wf_stock *held, const char *kind,
+static int add_declared(const wf_device_access *access, const wf_device_set *held, const char *kind,
                         const wf_value *env, wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
@@ -189,7 +189,7 @@ static void add_driver(const wf_device_access *access, const wf_value *driver)
 
 /* A vendor's spec may know a device only by a number of its own. It then gives just the driver, which is why
  * the device files always come from the machine as well. */
-static int add_vendors(const wf_device_access *access, const wf_stock *held, const wf_machine *machine,
+static int add_vendors(const wf_device_access *access, const wf_device_set *held, const wf_machine *machine,
                        wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
@@ -213,7 +213,8 @@ static int add_vendors(const wf_device_access *access, const wf_stock *held, con
                : add_edits(access, wf_value_get(wf_value_at(devices, devices->count - 1), "spec"), err);
 }
 
-int wf_add_device_access(const wf_device_access *access, wf_setup *setup, const wf_stock *held, wf_error *err)
+int wf_add_device_access(const wf_device_access *access, wf_setup *setup, const wf_device_set *held,
+                         wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
     const wf_inventory *inventory = &setup->devices;

@@ -12,11 +12,11 @@ struct wf_job_run;
 /* Other processes release devices without telling us. */
 enum { WF_LEASE_POLL_MS = 20 };
 
-typedef struct wf_demand {
-    wf_stock stock; /* its kind is NULL for a job that needs no device */
+typedef struct wf_device_request {
+    wf_device_set device_set; /* its kind is NULL for a job that needs no device */
     size_t count;
     bool optional, passes_queue;
-} wf_demand;
+} wf_device_request;
 
 /* The table's entry for the first label or group in `runs_on` that has one. */
 const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on);
@@ -26,14 +26,14 @@ WF_MUST_USE int wf_devices_asked(const wf_value **out, wf_arena *arena, const st
 /* Its `count`, where "all" means `all`. */
 WF_MUST_USE int wf_devices_count(size_t *out, const wf_value *request, size_t all, wf_error *err);
 /* What that means on this machine. Too few devices is WF_ENOTFOUND. */
-WF_MUST_USE int wf_demand_of(wf_demand *out, wf_arena *arena, struct wf_setup *setup, const wf_cell *cell,
-                             wf_error *err);
-WF_MUST_USE int wf_demand_ask(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
-                              const wf_demand *demand, wf_error *err);
+WF_MUST_USE int wf_device_request_of(wf_device_request *out, wf_arena *arena, struct wf_setup *setup,
+                                     const wf_cell *cell, wf_error *err);
+WF_MUST_USE int wf_device_request_enqueue(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
+                                          const wf_device_request *wanted, wf_error *err);
 /* Asks, and waits until it is granted or the run is cancelled. A demand without a kind leaves *out alone. */
-WF_MUST_USE int wf_demand_await(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
-                                const wf_demand *demand, wf_error *err);
-wf_stock wf_stock_of(const wf_lease *granted);
+WF_MUST_USE int wf_device_request_await(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
+                                        const wf_device_request *wanted, wf_error *err);
+wf_device_set wf_device_set_of(const wf_lease *granted);
 /* {kind, ids}; NULL for NULL. */
 const wf_value *wf_lease_describe(wf_arena *arena, const wf_lease *granted);
 
@@ -44,18 +44,18 @@ typedef struct wf_job_leases {
     size_t serial;
 } wf_job_leases;
 
-typedef struct wf_lease_wish {
+typedef struct wf_lease_options {
     const wf_value *request; /* {kind, count} */
     size_t most;             /* that "all" means; 0 for no limit */
     const void *item;        /* tells a pool's items apart; NULL outside a pool */
     int step;
     const wf_stop *stop;
-} wf_lease_wish;
+} wf_lease_options;
 
 /* Waits, and gives {serial, ids, env, parts}, where `parts` has the variables for each single id. Any thread.
  */
 WF_MUST_USE int wf_job_lease(const wf_value **out, wf_arena *arena, struct wf_job_run *job,
-                             const wf_lease_wish *wish, wf_error *err);
+                             const wf_lease_options *options, wf_error *err);
 /* Makes all that the job holds now last until the place's processes are gone, even if wfrun is killed. */
 void wf_job_pin_leases(struct wf_job_run *job, struct wf_place *place);
 /* All that the job holds now: kind -> ids. Any thread. */

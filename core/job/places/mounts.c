@@ -201,7 +201,7 @@ static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, 
 
 int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, wf_job_run *job, wf_error *err)
 {
-    for (size_t i = 0; i < container->wish.volumes.count; i++)
-        WF_TRY(add_asked(spec, job, &container->wish.volumes.items[i], err));
+    for (size_t i = 0; i < container->options.volumes.count; i++)
+        WF_TRY(add_asked(spec, job, &container->options.volumes.items[i], err));
     return WF_OK;
 }

@@ -19,26 +19,26 @@ static const wf_value *split(wf_arena *arena, const char *text)
     return words;
 }
 
-static int read_wish(wf_container_wish *wish, const wf_value *written, wf_error *err)
+static int read_options(wf_container_options *options, const wf_value *written, wf_error *err)
 {
-    wf_arena *arena = wish->arena;
-    wish->image.username = wf_get_text(wf_value_get(written, "credentials"), "username");
-    wish->image.password = wf_get_text(wf_value_get(written, "credentials"), "password");
-    if (wish->image.username && !*wish->image.username)
-        wish->image.username = wish->image.password = NULL;
-    WF_TRY(wf_wish_options(wish, wf_text_at(written, "options"), err));
+    wf_arena *arena = options->arena;
+    options->image.username = wf_get_text(wf_value_get(written, "credentials"), "username");
+    options->image.password = wf_get_text(wf_value_get(written, "credentials"), "password");
+    if (options->image.username && !*options->image.username)
+        options->image.username = options->image.password = NULL;
+    WF_TRY(wf_container_options_parse(options, wf_text_at(written, "options"), err));
     WF_EACH(entry, wf_value_get(written, "env"))
-        wf_set(arena, wish->env, entry->key, wf_stringify(arena, entry->value));
+        wf_set(arena, options->env, entry->key, wf_stringify(arena, entry->value));
     WF_EACH(port, wf_value_get(written, "ports"))
-        wf_push(arena, wish->ports, wf_stringify(arena, port->value));
+        wf_push(arena, options->ports, wf_stringify(arena, port->value));
     WF_EACH(volume, wf_value_get(written, "volumes"))
-        WF_TRY(wf_wish_volume(wish, wf_to_text(arena, volume->value), err));
+        WF_TRY(wf_container_options_add_volume(options, wf_to_text(arena, volume->value), err));
     if (*wf_text_at(written, "entrypoint")) {
         wf_value *program = wf_array(arena);
         wf_push(arena, program, wf_value_get(written, "entrypoint"));
-        wish->entrypoint = program;
+        options->entrypoint = program;
     }
-    wish->command = split(arena, wf_text_at(written, "command"));
+    options->command = split(arena, wf_text_at(written, "command"));
     return WF_OK;
 }
 
@@ -49,28 +49,29 @@ static int add_container(wf_job_run *job, const char *name, const wf_value *writ
         wf_kind_of(written) == WF_OBJECT ? wf_text_at(written, "image") : wf_value_text(written);
     if (!*image)
         return WF_OK;
-    wf_container *container = wf_container_new(job, name ? WF_FOR_SERVICE : WF_FOR_JOB,
-                                               name ? wf_format(&job->lane.arena, "the service '%s'", name)
-                                                    : "the job's container");
+    wf_container *container = wf_container_new(
+        job, name ? WF_FOR_SERVICE : WF_FOR_JOB,
+        name ? wf_format(&job->sequence.arena, "the service '%s'", name) : "the job's container");
     if (!container)
         return wf_fail_memory(err);
     container->name = name;
-    container->wish.image.reference = image + (wf_starts_with(image, "docker://") ? strlen("docker://") : 0);
-    if (read_wish(&container->wish, written, err) < 0)
+    container->options.image.reference =
+        image + (wf_starts_with(image, "docker://") ? strlen("docker://") : 0);
+    if (read_options(&container->options, written, err) < 0)
         return wf_wrap(err, "%s", container->label);
     if (!name) {
         job->places.container = container;
         return WF_OK;
     }
     job->places.has_network = true;
-    wf_push(&job->lane.arena, job->places.service_names, wf_string(&job->lane.arena, name));
-    wf_extend(&job->lane.arena, job->places.service_names, container->wish.aliases);
+    wf_push(&job->sequence.arena, job->places.service_names, wf_string(&job->sequence.arena, name));
+    wf_extend(&job->sequence.arena, job->places.service_names, container->options.aliases);
     return WF_OK;
 }
 
 static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     const wf_value *document = job->cell->job->document, *written;
     WF_TRY(wf_expand(&written, arena, wf_value_get(document, "container"), scope, err));
     WF_TRY(add_container(job, NULL, written, err));
@@ -81,7 +82,7 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
         job->places.stands_for_runner = job->places.container != NULL;
     }
     if (job->places.container && job->places.stands_for_runner)
-        job->places.container->wish.shm_size = 0;
+        job->places.container->options.shm_size = 0;
     WF_TRY(wf_expand(&written, arena, wf_value_get(document, "services"), scope, err));
     WF_EACH(service, wf_kind_of(written) == WF_OBJECT ? written : NULL)
         WF_TRY(add_container(job, service->key, service->value, err));
@@ -93,7 +94,7 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
 static void choose_network(wf_job_run *job)
 {
     wf_job_places *places = &job->places;
-    const char *asked = places->container ? places->container->wish.network : NULL;
+    const char *asked = places->container ? places->container->options.network : NULL;
     bool offline = job->setup->net.offline;
     bool wants_own = places->container && (asked || places->runtime != WF_BUILTIN);
     places->network.sealed = offline || wf_streq(asked, "none");
@@ -122,11 +123,11 @@ static int explain_sandbox(wf_arena *arena, wf_error *err)
                    wf_strdup(arena, err->message), advice ? "; " : "", advice ? advice : "");
 }
 
-static int open_sandbox(const wf_asker *asker, wf_error *err)
+static int open_sandbox(const wf_step_ref *caller, wf_error *err)
 {
-    wf_job_run *job = asker->job;
+    wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *env = wf_object_clone(arena, places->env);
     wf_box_spec spec = {WF_BUILTIN,
                         NULL,
@@ -136,7 +137,7 @@ static int open_sandbox(const wf_asker *asker, wf_error *err)
                         wf_service_hosts(arena, places),
                         .scripts = job->commands,
                         .script_use = WF_SCRIPTS_OWN};
-    wf_stock held = job->lease ? wf_stock_of(job->lease) : (wf_stock){0};
+    wf_device_set held = job->lease ? wf_device_set_of(job->lease) : (wf_device_set){0};
     wf_mount_for_sandbox(&spec.mounts, job);
     wf_mount_job(&spec.mounts, job);
     wf_mount_engines(&spec.mounts, env, job->setup, false);
@@ -147,8 +148,8 @@ static int open_sandbox(const wf_asker *asker, wf_error *err)
     /* A wfrun that a step starts cannot write to this one's folders. */
     wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->folder, "inner-state"));
     wf_set_text(arena, env, "WFRUN_LEASES", wf_path_join(arena, job->folder, "inner-leases"));
-    wf_yard yard = wf_yard_of(arena, asker);
-    int status = wf_box_open(&places->box, &yard, &spec, err);
+    wf_container_host host = wf_container_host_of_step(arena, caller);
+    int status = wf_box_open(&places->box, &host, &spec, err);
     if (status < 0)
         return status == WF_ESTOPPED ? status : explain_sandbox(arena, err);
     places->env = env;
@@ -156,19 +157,20 @@ static int open_sandbox(const wf_asker *asker, wf_error *err)
     return WF_OK;
 }
 
-static int open_own(const wf_asker *asker, wf_error *err)
+static int open_own(const wf_step_ref *caller, wf_error *err)
 {
-    wf_job_run *job = asker->job;
+    wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
     if (!places->container && places->trusted) {
         WF_TRY(wf_host_open(&job->place, &job->setup->supervisors, err));
         wf_host_guard_scripts(job->place, job->commands);
         return WF_OK;
     }
-    WF_TRY(places->container ? wf_container_start(places->container, asker, err) : open_sandbox(asker, err));
+    WF_TRY(places->container ? wf_container_start(places->container, caller, err)
+                             : open_sandbox(caller, err));
     if (places->container) {
         places->box = places->container->box;
-        places->image_id = wf_strdup(&job->lane.arena, places->container->image.id);
+        places->image_id = wf_strdup(&job->sequence.arena, places->container->image.id);
         places->env = places->container->env;
         places->tool_path = wf_text_at(places->env, "PATH");
     }
@@ -178,7 +180,7 @@ static int open_own(const wf_asker *asker, wf_error *err)
 
 static void describe(wf_job_run *job, const wf_value *services)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     wf_value *context = (wf_value *)wf_value_get(job->contexts, "job"), *container = wf_object(arena);
     if (job->places.container && !job->places.stands_for_runner) {
         wf_set_text(arena, container, "id", wf_strdup(arena, job->places.box->name));
@@ -193,40 +195,40 @@ static void recall_image(wf_job_places *places, const wf_value *state)
 {
     for (wf_runtime runtime = WF_BUILTIN; runtime <= WF_PODMAN && places->container; runtime++) {
         if (wf_streq(wf_get_text(state, "engine"), wf_runtime_name(runtime))) {
-            places->container->wish.image =
-                (wf_image_wish){wf_text_at(state, "image"), .pull = WF_PULL_NEVER};
+            places->container->options.image =
+                (wf_image_options){wf_text_at(state, "image"), .pull = WF_PULL_NEVER};
             places->has_runtime = true;
             places->runtime = runtime;
         }
     }
 }
 
-int wf_job_open_places(const wf_asker *asker, const wf_scope *scope, wf_error *err)
+int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_error *err)
 {
-    wf_job_run *job = asker->job;
+    wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
     const char *isolation = job->setup->isolation ? job->setup->isolation : job->cell->isolation;
     places->trusted = !wf_streq(isolation, "sandbox");
     places->env = job->setup->machine_env;
-    places->service_names = wf_array(&job->lane.arena);
+    places->service_names = wf_array(&job->sequence.arena);
     places->tool_path = wf_text_at(job->setup->outside_env, "PATH");
     if (!job->stub)
         WF_TRY(read_containers(job, scope, err));
-    if (job->trail.resumed) {
+    if (job->checkpoints.resumed) {
         WF_TRY(wf_store_reopen(&job->setup->store, job->folder, err));
-        recall_image(places, job->trail.resumed->state);
+        recall_image(places, job->checkpoints.resumed->state);
     }
     if (places->containers) {
-        WF_TRY(wf_containers_prepare(places->containers, true, asker, err));
+        WF_TRY(wf_containers_prepare(places->containers, true, caller, err));
         places->has_runtime = true;
         places->runtime = places->containers->runtime;
     }
     choose_network(job);
-    WF_TRY(open_own(asker, err));
+    WF_TRY(open_own(caller, err));
     if (!places->container)
         wf_job_pin_leases(job, job->place);
     const wf_value *services = NULL;
-    int status = wf_start_services(&services, asker, err);
+    int status = wf_start_services(&services, caller, err);
     describe(job, services);
     return status;
 }
@@ -262,7 +264,7 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
 
 int wf_job_clear_layers(wf_job_run *job, bool keep, wf_error *err)
 {
-    wf_arena *arena = &job->lane.arena;
+    wf_arena *arena = &job->sequence.arena;
     const wf_job_places *places = &job->places;
     if (!keep)
         return wf_remove_owned(places->layers, err);

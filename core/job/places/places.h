@@ -20,8 +20,8 @@ typedef struct wf_container {
     wf_role role;
     const char *label; /* for messages: "the service 'redis'" */
     int number;
-    wf_container_wish wish;
-    wf_stock devices; /* its kind is NULL for the job's own */
+    wf_container_options options;
+    wf_device_set devices; /* its kind is NULL for the job's own */
 
     wf_runtime runtime;
     wf_image image;
@@ -63,16 +63,16 @@ typedef struct wf_job_places {
 } wf_job_places;
 
 /* Who is asking: where lines go, and what ends a wait. */
-typedef struct wf_asker {
+typedef struct wf_step_ref {
     struct wf_job_run *job;
     int step;
     const wf_stop *stop;
-} wf_asker;
+} wf_step_ref;
 
 /* places.c */
 
 /* Sets job->place, even if it then fails to start a service. */
-WF_MUST_USE int wf_job_open_places(const wf_asker *asker, const wf_scope *scope, wf_error *err);
+WF_MUST_USE int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_error *err);
 /* Ends all the job's processes and containers. */
 WF_MUST_USE int wf_job_close_places(struct wf_job_run *job, wf_error *err);
 /* Removes the layers, or with `keep` all but that of the job's own box. */
@@ -93,14 +93,16 @@ WF_MUST_USE int wf_mount_volumes(wf_box_spec *spec, const wf_container *containe
 
 /* containers.c. Any thread. */
 
-wf_yard wf_yard_for(wf_arena *arena, const struct wf_setup *setup, const wf_stop *stop);
+wf_container_host wf_container_host_of_run(wf_arena *arena, const struct wf_setup *setup,
+                                           const wf_stop *stop);
 /* The same with a voice in the asker's log. */
-wf_yard wf_yard_of(wf_arena *arena, const wf_asker *asker);
+wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *caller);
 /* NULL when out of memory. */
 wf_container *wf_container_new(struct wf_job_run *job, wf_role role, const char *label);
 /* Chooses one engine for `first` and, with `all`, the containers before it, and gets their images. */
-WF_MUST_USE int wf_containers_prepare(wf_container *first, bool all, const wf_asker *asker, wf_error *err);
-WF_MUST_USE int wf_container_start(wf_container *container, const wf_asker *asker, wf_error *err);
+WF_MUST_USE int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller,
+                                      wf_error *err);
+WF_MUST_USE int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_error *err);
 /* Ends its processes, and removes what it has changed unless it is the job's own. */
 WF_MUST_USE int wf_container_stop(wf_container *container, wf_error *err);
 void wf_container_free(wf_container *container);
@@ -110,20 +112,20 @@ void wf_container_free(wf_container *container);
 /* The engine that --engine names, if any. */
 bool wf_named_runtime(wf_runtime *out, const struct wf_setup *setup);
 /* Docker or podman, whichever is named or else answers. */
-WF_MUST_USE int wf_find_other_runtime(wf_runtime *out, const struct wf_setup *setup, const wf_yard *yard,
-                                      wf_error *err);
+WF_MUST_USE int wf_find_other_runtime(wf_runtime *out, const struct wf_setup *setup,
+                                      const wf_container_host *host, wf_error *err);
 
 /* services.c */
 
 /* Lines for /etc/hosts that name the job's services. */
 const char *wf_service_hosts(wf_arena *arena, const wf_job_places *places);
 /* Starts them and waits until they are ready. Gives job.services. */
-WF_MUST_USE int wf_start_services(const wf_value **context, const wf_asker *asker, wf_error *err);
+WF_MUST_USE int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err);
 void wf_log_service_output(wf_container *service, struct wf_job_run *job);
 
 /* node.c */
 
-WF_MUST_USE int wf_mount_node(wf_mounts *mounts, const struct wf_setup *setup, wf_error *err);
+WF_MUST_USE int wf_mount_nodejs(wf_mounts *mounts, const struct wf_setup *setup, wf_error *err);
 
 /* device_access.c */
 
@@ -134,4 +136,4 @@ typedef struct wf_device_access {
 } wf_device_access;
 
 WF_MUST_USE int wf_add_device_access(const wf_device_access *access, struct wf_setup *setup,
-                                     const wf_stock *held, wf_error *err);
+                                     const wf_device_set *held, wf_error *err);

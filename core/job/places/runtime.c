@@ -15,7 +15,8 @@ bool wf_named_runtime(wf_runtime *out, const wf_setup *setup)
     return false;
 }
 
-int wf_find_other_runtime(wf_runtime *out, const wf_setup *setup, const wf_yard *yard, wf_error *err)
+int wf_find_other_runtime(wf_runtime *out, const wf_setup *setup, const wf_container_host *host,
+                          wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *version;
@@ -24,7 +25,7 @@ int wf_find_other_runtime(wf_runtime *out, const wf_setup *setup, const wf_yard 
     wf_error_set(err, WF_ENOTFOUND, "neither docker nor podman is installed");
     for (*out = WF_DOCKER; *out <= WF_PODMAN; ++*out)
         if (wf_docker_is_installed(*out, setup->net.env) &&
-            wf_docker_version(&version, &arena, *out, yard, err) == 0)
+            wf_docker_version(&version, &arena, *out, host, err) == 0)
             return WF_OK;
     return wf_error_code(err);
 }
@@ -33,7 +34,7 @@ typedef struct choice {
     wf_container *first;
     const wf_container *end;
     wf_job_run *job;
-    wf_yard yard;
+    wf_container_host host;
     wf_runtime runtime;
     bool is_fixed;
 } choice;
@@ -53,7 +54,7 @@ static int examine(wf_error *obstacle, const choice *c, wf_error *err)
 {
     EACH(container, c)
     {
-        const char *flag = first_word(container->wish.powers);
+        const char *flag = first_word(container->options.powers);
         if (*flag && !c->job->places.trusted && !c->job->setup->allow_docker)
             return wf_fail(err, WF_EINVAL,
                            "%s: the option %s is not understood, or reaches beyond the container. With "
@@ -75,19 +76,19 @@ static int examine(wf_error *obstacle, const choice *c, wf_error *err)
     return WF_OK;
 }
 
-static int get_image(wf_container *container, const choice *c, const wf_image_wish *wish, wf_error *err)
+static int get_image(wf_container *container, const choice *c, const wf_image_options *options, wf_error *err)
 {
     wf_close(&container->image.hold);
     container->runtime = c->runtime;
     if (c->runtime == WF_BUILTIN)
-        return wf_image_get(&container->image, &container->arena, &c->yard.images, wish, err);
-    return wf_docker_image(&container->image, &container->arena, c->runtime, &c->yard, wish, err);
+        return wf_image_get(&container->image, &container->arena, &c->host.images, options, err);
+    return wf_docker_image(&container->image, &container->arena, c->runtime, &c->host, options, err);
 }
 
 /* An image that was built with Docker or podman is in no registry. */
 static bool is_kept_elsewhere(choice *c, wf_container *container)
 {
-    wf_image_wish stored = container->wish.image;
+    wf_image_options stored = container->options.image;
     stored.pull = WF_PULL_NEVER;
     wf_error ignored;
     for (c->runtime = WF_DOCKER; c->runtime <= WF_PODMAN; c->runtime++)
@@ -101,13 +102,13 @@ static int get_images(choice *c, wf_error *err)
 {
     EACH(container, c)
     {
-        int status = get_image(container, c, &container->wish.image, err);
+        int status = get_image(container, c, &container->options.image, err);
         if (status == 0)
             continue;
         if (status == WF_ESTOPPED || c->is_fixed || !is_kept_elsewhere(c, container))
             return wf_wrap(err, "%s", container->label);
-        wf_say(&c->yard.images.voice, false, "only %s has the image %s", wf_runtime_name(c->runtime),
-               container->wish.image.reference);
+        wf_say(&c->host.images.messages, false, "only %s has the image %s", wf_runtime_name(c->runtime),
+               container->options.image.reference);
         c->is_fixed = true;
         return get_images(c, err);
     }
@@ -118,31 +119,32 @@ static void mention_options(const choice *c)
 {
     EACH(container, c)
     {
-        WF_EACH(flag, c->runtime == WF_BUILTIN ? container->wish.limits : NULL)
+        WF_EACH(flag, c->runtime == WF_BUILTIN ? container->options.limits : NULL)
             wf_job_warn(c->job, "%s: the built-in engine does not apply the option %s", container->label,
                         wf_value_text(flag->value));
-        if (container->wish.had_single_quotes)
+        if (container->options.had_single_quotes)
             wf_job_warn(c->job, "%s: GitHub does not read single quotes in 'options'; use double ones",
                         container->label);
     }
 }
 
-int wf_containers_prepare(wf_container *first, bool all, const wf_asker *asker, wf_error *err)
+int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_job_places *places = &asker->job->places;
-    choice c = {first, all ? NULL : first->next, asker->job, wf_yard_of(&arena, asker), places->runtime};
-    c.is_fixed = places->has_runtime || wf_named_runtime(&c.runtime, asker->job->setup);
+    const wf_job_places *places = &caller->job->places;
+    choice c = {first, all ? NULL : first->next, caller->job, wf_container_host_of_step(&arena, caller),
+                places->runtime};
+    c.is_fixed = places->has_runtime || wf_named_runtime(&c.runtime, caller->job->setup);
     wf_error obstacle = {0};
     WF_TRY(examine(&obstacle, &c, err));
     if (obstacle.code && c.runtime == WF_BUILTIN) {
         const char *advice = obstacle.code == WF_EINVAL ? NULL : wf_builtin_advice(&arena);
         if (c.is_fixed)
             return wf_fail(err, WF_EINVAL, "%s; --engine docker or podman passes it on", obstacle.message);
-        if (wf_find_other_runtime(&c.runtime, asker->job->setup, &c.yard, err) < 0)
+        if (wf_find_other_runtime(&c.runtime, caller->job->setup, &c.host, err) < 0)
             return wf_wrap(err, "%s%s%s; and no other engine can serve", obstacle.message, advice ? "; " : "",
                            advice ? advice : "");
-        wf_say(&c.yard.images.voice, false, "%s", obstacle.message);
+        wf_say(&c.host.images.messages, false, "%s", obstacle.message);
         c.is_fixed = true;
     }
     WF_TRY(get_images(&c, err));

@@ -15,7 +15,7 @@ typedef struct mapping {
 } mapping;
 
 typedef struct starter {
-    const wf_asker *asker;
+    const wf_step_ref *caller;
     wf_job_run *job;
     wf_arena *arena;
     wf_value *listeners; /* port -> the label of the service that has it */
@@ -103,10 +103,10 @@ static void publish_exposed(starter *s, wf_container *service)
             continue;
         const char *key = wf_format(s->arena, "%u", (unsigned)port.inner),
                    *other = wf_get_text(s->listeners, key);
-        if (other && other != service->label && !wf_value_count(service->wish.ports))
+        if (other && other != service->label && !wf_value_count(service->options.ports))
             wf_job_warn(s->job, "%s exposes the port %s as %s does, but a job's services share one loopback",
                         service->label, key, other);
-        if (!other && !wf_value_count(service->wish.ports))
+        if (!other && !wf_value_count(service->options.ports))
             wf_set_text(s->arena, s->listeners, key, service->label);
         uint16_t same = (uint16_t)port.inner;
         if (places->is_in_network && !shares_network(places) &&
@@ -121,7 +121,7 @@ static int publish_all(starter *s, wf_container *service, wf_value *services)
     wf_set_text(s->arena, entry, "id", wf_strdup(s->arena, service->box->name));
     wf_set(s->arena, entry, "ports", ports);
     wf_set(s->arena, services, service->name, entry);
-    WF_EACH(text, service->wish.ports) {
+    WF_EACH(text, service->options.ports) {
         mapping range;
         WF_TRY(read_mapping(&range, wf_value_text(text->value), s->err));
         for (uint64_t i = 0; i < range.count; i++)
@@ -144,7 +144,7 @@ static wf_command command_in(wf_container *service, const wf_value *words)
  * pipe, as `echo > /dev/stdout` would empty a file. */
 static int launch(starter *s, wf_container *service)
 {
-    const wf_value *words = wf_wish_arguments(&service->wish, &service->image);
+    const wf_value *words = wf_container_arguments(&service->options, &service->image);
     wf_command command = command_in(service, words);
     WF_TRY(wf_arena_check(&service->arena, s->err));
     if (!wf_value_count(words))
@@ -224,7 +224,7 @@ static double first_set(double own, double nanoseconds, double usual)
 static wf_health health_of(wf_value **words, wf_container *service)
 {
     wf_arena *arena = &service->arena;
-    const wf_health *own = &service->wish.health;
+    const wf_health *own = &service->options.health;
     const wf_value *image = wf_value_get(service->image.config, "Healthcheck"),
                    *test = wf_value_get(image, "Test");
     const char *form = wf_value_text(wf_value_at(test, 0));
@@ -247,7 +247,7 @@ static wf_health health_of(wf_value **words, wf_container *service)
 /* Gives NULL if the check passes, and else why not. */
 static const char *check(starter *s, wf_container *service, const wf_command *command, double timeout)
 {
-    wf_stop limit = {s->asker->stop, WF_KILLED, NULL, wf_later(wf_now(), ceil(timeout))};
+    wf_stop limit = {s->caller->stop, WF_KILLED, NULL, wf_later(wf_now(), ceil(timeout))};
     WF_AUTO_BUF wf_buf said = {0};
     wf_child child;
     wf_error err;
@@ -292,10 +292,10 @@ static int await(starter *s, wf_container *service, int64_t began)
         if (ended || ((wf_now() >= settled || listens(s, service)) &&
                       (!has_check || !(why = check(s, service, &command, health.timeout)))))
             return WF_OK;
-        WF_TRY(wf_stop_fail(s->asker->stop, s->err));
+        WF_TRY(wf_stop_fail(s->caller->stop, s->err));
         if (why && (double)++failures >= health.retries && wf_now() >= limit)
             return wf_fail(s->err, WF_EINVAL, "it is unhealthy: its health check %s", why);
-        WF_TRY(wf_stop_wait(s->asker->stop, service->control, POLLIN, wf_now() + pause, s->err));
+        WF_TRY(wf_stop_wait(s->caller->stop, service->control, POLLIN, wf_now() + pause, s->err));
     }
 }
 
@@ -320,15 +320,15 @@ static void keep_proxies(starter *s)
     }
 }
 
-int wf_start_services(const wf_value **context, const wf_asker *asker, wf_error *err)
+int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err)
 {
-    wf_job_run *job = asker->job;
-    starter s = {asker, job, &job->lane.arena, wf_map(&job->lane.arena), err};
+    wf_job_run *job = caller->job;
+    starter s = {caller, job, &job->sequence.arena, wf_map(&job->sequence.arena), err};
     wf_value *services = wf_object(s.arena);
     *context = services;
     EACH_SERVICE(service, &job->places)
     {
-        WF_TRY(wf_container_start(service, asker, err));
+        WF_TRY(wf_container_start(service, caller, err));
         if (publish_all(&s, service, services) < 0 || launch(&s, service) < 0)
             return wf_wrap(err, "%s", service->label);
     }

@@ -17,7 +17,7 @@ enum { MAX_TAG_DIRECTIVES = 100 };
 typedef struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
-    wf_faults *faults;
+    wf_diagnostics *diagnostics;
     wf_arena *arena;
     const char *file;
     wf_span text;
@@ -77,22 +77,22 @@ static bool next_event(reader *r)
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         r->arena->failed = true;
     else if (parser->error == YAML_READER_ERROR)
-        wf_fault(r->faults, pos_at_offset(r, parser->problem_offset), "%s; save the file as UTF-8 text",
-                 parser->problem);
+        wf_diagnose(r->diagnostics, pos_at_offset(r, parser->problem_offset),
+                    "%s; save the file as UTF-8 text", parser->problem);
     else if (r->may_mend && wf_streq(parser->problem, "found unexpected ':'") &&
              *text_at(r, parser->problem_mark) == ':')
         r->bare_colon = text_at(r, parser->problem_mark);
     else if (*text_at(r, parser->problem_mark) == '\t')
-        wf_fault(r->faults, pos_at(r, parser->problem_mark),
-                 "invalid YAML: a tab where only spaces may stand");
+        wf_diagnose(r->diagnostics, pos_at(r, parser->problem_mark),
+                    "invalid YAML: a tab where only spaces may stand");
     else if (no_break)
-        wf_fault(r->faults, pos_at_offset(r, (size_t)(no_break - r->text.ptr)),
-                 "invalid YAML: a no-break space where a plain one must stand");
+        wf_diagnose(r->diagnostics, pos_at_offset(r, (size_t)(no_break - r->text.ptr)),
+                    "invalid YAML: a no-break space where a plain one must stand");
     else if (parser->context)
-        wf_fault(r->faults, pos_at(r, parser->problem_mark), "invalid YAML: %s (%s, from line %zu)",
-                 parser->problem, parser->context, parser->context_mark.line + 1);
+        wf_diagnose(r->diagnostics, pos_at(r, parser->problem_mark), "invalid YAML: %s (%s, from line %zu)",
+                    parser->problem, parser->context, parser->context_mark.line + 1);
     else
-        wf_fault(r->faults, pos_at(r, parser->problem_mark), "invalid YAML: %s", parser->problem);
+        wf_diagnose(r->diagnostics, pos_at(r, parser->problem_mark), "invalid YAML: %s", parser->problem);
     return false;
 }
 
@@ -101,12 +101,13 @@ static bool weigh(reader *r, extent added, int depth)
     r->total.nodes += added.nodes;
     r->total.bytes += added.bytes;
     r->total.height = WF_MAX(r->total.height, depth + added.height);
-    const char *limit = r->total.nodes > WF_MAX_NODES  ? "1,000,000 nodes, counting what aliases repeat"
+    const char *limit = r->total.nodes > WF_MAX_VALUES ? "1,000,000 nodes, counting what aliases repeat"
                         : r->total.bytes > WF_MAX_TEXT ? "64 MiB of text, counting what aliases repeat"
                         : depth + added.height > WF_MAX_DEPTH ? "100 levels of nesting"
                                                               : NULL;
     if (limit)
-        wf_fault(r->faults, pos_at(r, r->event.start_mark), "the file is past the limit of %s", limit);
+        wf_diagnose(r->diagnostics, pos_at(r, r->event.start_mark), "the file is past the limit of %s",
+                    limit);
     return !limit;
 }
 
@@ -160,8 +161,8 @@ static wf_value *read_scalar(reader *r)
     if (wf_kind_of(value) == WF_NUMBER || wf_kind_of(value) == WF_BOOL)
         value->written = wf_strndup(r->arena, text.ptr, text.len);
     if (tag && !wf_word_in(tag, tags[wf_kind_of(value)]))
-        wf_fault(r->faults, pos_at(r, r->event.start_mark), "the tag '%s' does not fit '%.60s'", tag,
-                 text.ptr);
+        wf_diagnose(r->diagnostics, pos_at(r, r->event.start_mark), "the tag '%s' does not fit '%.60s'", tag,
+                    text.ptr);
     return value;
 }
 
@@ -170,16 +171,16 @@ static const wf_value *read_node(reader *r, int depth);
 static void add_member(reader *r, wf_value *mapping, const wf_value *key, const wf_value *value)
 {
     if (!wf_is_scalar(key)) {
-        wf_fault(r->faults, key->pos,
-                 "a key must be a string, not %s (quote text that starts with '{' or '[')",
-                 wf_kind_name(key->kind));
+        wf_diagnose(r->diagnostics, key->pos,
+                    "a key must be a string, not %s (quote text that starts with '{' or '[')",
+                    wf_kind_name(key->kind));
         return;
     }
     const char *name = wf_to_text(r->arena, key);
     const wf_entry *known = wf_find(mapping, name);
     if (known) {
-        wf_fault(r->faults, key->pos, "'%s' is already defined on line %d%s", name, wf_key_pos(known).line,
-                 wf_streq(known->key, name) ? "" : " (case makes no difference)");
+        wf_diagnose(r->diagnostics, key->pos, "'%s' is already defined on line %d%s", name,
+                    wf_key_pos(known).line, wf_streq(known->key, name) ? "" : " (case makes no difference)");
         return;
     }
     wf_entry *entry = wf_set(r->arena, mapping, name, value);
@@ -210,8 +211,9 @@ static const wf_value *read_alias(reader *r, int depth)
     const char *name = (const char *)r->event.data.alias.anchor;
     const wf_entry *anchor = wf_find(r->anchors, name);
     if (!anchor) {
-        wf_fault(r->faults, pos_at(r, r->event.start_mark), "the alias '*%s' has no anchor before it%s", name,
-                 wf_key_hint(r->arena, r->anchors, name));
+        wf_diagnose(r->diagnostics, pos_at(r, r->event.start_mark),
+                    "the alias '*%s' has no anchor before it%s", name,
+                    wf_key_hint(r->arena, r->anchors, name));
         return NULL;
     }
     return weigh(r, ((extent *)r->extents.ptr)[anchor - r->anchors->entries], depth) ? anchor->value : NULL;
@@ -280,8 +282,8 @@ static const wf_value *read_stream(reader *r)
         if (r->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
         if (root) {
-            wf_fault(r->faults, pos_at(r, r->event.start_mark),
-                     "a second YAML document starts here; only one is allowed");
+            wf_diagnose(r->diagnostics, pos_at(r, r->event.start_mark),
+                        "a second YAML document starts here; only one is allowed");
             break;
         }
         if (!next_event(r) || !(root = read_node(r, 0)))
@@ -316,15 +318,15 @@ static size_t count_tag_directives(wf_span text)
 }
 
 /* YAML 1.2 allows `{push:, fork:}`, but libyaml wants a space after each colon. It gets them, one a try. */
-const wf_value *wf_yaml_read(wf_faults *faults, const char *file, wf_span text)
+const wf_value *wf_yaml_read(wf_diagnostics *diagnostics, const char *file, wf_span text)
 {
     if (count_tag_directives(text) > MAX_TAG_DIRECTIVES) {
-        wf_fault(faults, (wf_pos){file, 1, 1}, "the file is past the limit of 100 %%TAG directives");
+        wf_diagnose(diagnostics, (wf_pos){file, 1, 1}, "the file is past the limit of 100 %%TAG directives");
         return NULL;
     }
     for (size_t work = 0;; work += text.len + 1000) {
-        reader r = {.faults = faults,
-                    .arena = faults->arena,
+        reader r = {.diagnostics = diagnostics,
+                    .arena = diagnostics->arena,
                     .file = file,
                     .text = text,
                     .may_mend = work < WF_MAX_FILE_SIZE / 4};
@@ -332,7 +334,7 @@ const wf_value *wf_yaml_read(wf_faults *faults, const char *file, wf_span text)
         if (!r.bare_colon)
             return root;
         int before = (int)(r.bare_colon + 1 - text.ptr);
-        text = wf_span_of(wf_format(faults->arena, "%.*s %.*s", before, text.ptr, (int)text.len - before,
+        text = wf_span_of(wf_format(diagnostics->arena, "%.*s %.*s", before, text.ptr, (int)text.len - before,
                                     r.bare_colon + 1));
     }
 }

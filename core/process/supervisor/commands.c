@@ -20,7 +20,7 @@ typedef struct command {
 static command commands[MAX_COMMANDS];
 static size_t command_count;
 
-static void report(int socket, wf_report message)
+static void exit_status(int socket, wf_exit_status message)
 {
     send(socket, &message, sizeof message, MSG_NOSIGNAL);
     close(socket);
@@ -46,7 +46,8 @@ bool reap(void)
         int64_t cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
                          used.ru_stime.tv_usec;
         if (i < command_count) {
-            report(commands[i].socket, (wf_report){WF_REPORT_EXITED, status, cpu_us, used.ru_maxrss});
+            exit_status(commands[i].socket,
+                        (wf_exit_status){WF_COMMAND_EXITED, status, cpu_us, used.ru_maxrss});
             commands[i] = commands[--command_count];
         }
     }
@@ -137,7 +138,7 @@ static int run_program(const char *search, char **arguments, char **variables)
     return cause;
 }
 
-static volatile wf_report failure; /* written by the child, which shares our memory */
+static volatile wf_exit_status failure; /* written by the child, which shares our memory */
 
 static _Noreturn void become(char **strings, size_t argument_count, const int *fds)
 {
@@ -152,7 +153,7 @@ static _Noreturn void become(char **strings, size_t argument_count, const int *f
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigprocmask(SIG_SETMASK, &none, NULL);
     failure.value = entered ? run_program(strings[1], strings + 2, strings + 3 + argument_count) : errno;
-    failure.kind = entered ? WF_REPORT_NO_PROGRAM : WF_REPORT_NO_FOLDER;
+    failure.kind = entered ? WF_COMMAND_NO_PROGRAM : WF_COMMAND_NO_FOLDER;
     _exit(127);
 }
 
@@ -170,9 +171,9 @@ void spawn(char **strings, size_t argument_count, const int *fds)
     for (int i = 0; i < 3; i++)
         close(fds[i]);
     if (pid < 0)
-        report(fds[3], (wf_report){WF_REPORT_NO_PROGRAM, cause});
+        exit_status(fds[3], (wf_exit_status){WF_COMMAND_NO_PROGRAM, cause});
     else if (failure.kind)
-        report(fds[3], (wf_report){failure.kind, failure.value});
+        exit_status(fds[3], (wf_exit_status){failure.kind, failure.value});
     else
         commands[command_count++] = (command){pid, fds[3], false};
 }

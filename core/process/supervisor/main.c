@@ -33,7 +33,7 @@ static int hold(int fd)
     return (held[held_count++] = fcntl(fd, F_DUPFD_CLOEXEC, 3));
 }
 
-static bool serve_spawn(const wf_order *request, char *text, const int *fds)
+static bool serve_spawn(const wf_supervisor_request *request, char *text, const int *fds)
 {
     size_t arguments_end = 2 + (size_t)request->argument_count,
            count = arguments_end + 1 + request->variable_count;
@@ -51,17 +51,17 @@ static bool serve_spawn(const wf_order *request, char *text, const int *fds)
     return accepted;
 }
 
-typedef struct errand {
+typedef struct fetch {
     int passed, result;
     mode_t mask; /* chores themselves have none */
-    wf_answer answer;
-} errand;
+    wf_setup_reply answer;
+} fetch;
 
-static int do_chore(errand *e, wf_chore chore, char *a, char *b)
+static int do_setup_op(fetch *e, wf_setup_op op, char *a, char *b)
 {
-    switch ((wf_verb)chore.verb) {
+    switch ((wf_setup_op_kind)op.kind) {
     case WF_DO_UNSHARE:
-        return do_unshare(&e->answer.pid, (int)chore.number);
+        return do_unshare(&e->answer.pid, (int)op.number);
     case WF_DO_JOIN:
         return do_join(a);
     case WF_DO_SQUASH:
@@ -69,34 +69,34 @@ static int do_chore(errand *e, wf_chore chore, char *a, char *b)
     case WF_DO_HOSTNAME:
         return sethostname(a, strlen(a));
     case WF_DO_UMASK:
-        e->mask = chore.number;
+        e->mask = op.number;
         return 0;
     case WF_DO_LOOPBACK:
         return do_loopback();
     case WF_DO_CONFINE:
         return do_confine();
     case WF_DO_SOCKET:
-        return (e->result = socket((int)chore.number, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+        return (e->result = socket((int)op.number, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     case WF_DO_ROOT:
         return do_root(a);
     case WF_DO_MOUNT:
         return do_mount(a, b);
     case WF_DO_TAKE:
-        return do_take(a, chore.number);
+        return do_take(a, op.number);
     case WF_DO_BIND:
-        return do_bind(a, b, chore.number);
+        return do_bind(a, b, op.number);
     case WF_DO_MASK:
         return do_mask(a);
     case WF_DO_LOWER:
         return do_lower(a);
     case WF_DO_OVERLAY:
-        return do_overlay(a, b, chore.number);
+        return do_overlay(a, b, op.number);
     case WF_DO_FOLDER:
-        return do_folder(a, chore.number);
+        return do_folder(a, op.number);
     case WF_DO_LINK:
-        return do_link(a, b, chore.number);
+        return do_link(a, b, op.number);
     case WF_DO_WRITE:
-        return do_write(a, b, chore.number);
+        return do_write(a, b, op.number);
     case WF_DO_COPY:
         return do_copy(a, b);
     case WF_DO_PIVOT:
@@ -106,11 +106,11 @@ static int do_chore(errand *e, wf_chore chore, char *a, char *b)
     case WF_DO_BECOME:
         return do_become(a);
     case WF_DO_SHARE:
-        return do_share(a, (wf_sharing)chore.number, e->passed);
+        return do_share(a, (wf_sharing)op.number, e->passed);
     case WF_DO_RECLAIM:
         return do_reclaim();
     case WF_DO_BORROW:
-        return do_borrow(a, chore.number);
+        return do_borrow(a, op.number);
     case WF_DO_OWN:
         return do_own(a, b);
     case WF_DO_DISOWN:
@@ -125,7 +125,7 @@ static int do_chore(errand *e, wf_chore chore, char *a, char *b)
     return -1;
 }
 
-static bool send_answer(errand *e)
+static bool send_answer(fetch *e)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof e->result)] = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&e->answer, sizeof e->answer}, .msg_iovlen = 1};
@@ -138,17 +138,17 @@ static bool send_answer(errand *e)
     return sendmsg(REQUESTS, &message, MSG_NOSIGNAL) == sizeof e->answer;
 }
 
-static bool serve_chores(char *text, size_t size, int passed)
+static bool serve_setup_ops(char *text, size_t size, int passed)
 {
-    errand e = {passed, -1, umask(0)};
+    fetch e = {passed, -1, umask(0)};
     bool failed = false;
     for (char *record = text, *next; record < text + size && !e.answer.error; record = next) {
-        wf_chore chore;
-        memcpy(&chore, record, sizeof chore);
-        char *a = record + sizeof chore, *b = a + strlen(a) + 1;
+        wf_setup_op op;
+        memcpy(&op, record, sizeof op);
+        char *a = record + sizeof op, *b = a + strlen(a) + 1;
         next = b + strlen(b) + 1;
-        failed = (failed || !(chore.flags & WF_INSTEAD)) && do_chore(&e, chore, a, b) < 0;
-        e.answer.error = failed && !(chore.flags & WF_MAY_FAIL) ? errno : 0;
+        failed = (failed || !(op.flags & WF_INSTEAD)) && do_setup_op(&e, op, a, b) < 0;
+        e.answer.error = failed && !(op.flags & WF_MAY_FAIL) ? errno : 0;
         e.answer.offset = (uint32_t)(record - text);
     }
     umask(e.mask);
@@ -158,11 +158,11 @@ static bool serve_chores(char *text, size_t size, int passed)
     return sent;
 }
 
-static bool serve_body(const wf_order *request, char *text, const int *fds)
+static bool serve_body(const wf_supervisor_request *request, char *text, const int *fds)
 {
     switch (request->kind) {
-    case WF_REQUEST_CHORES:
-        return serve_chores(text, request->size, fds[0]);
+    case WF_REQUEST_SETUP:
+        return serve_setup_ops(text, request->size, fds[0]);
     case WF_REQUEST_SCRIPTS:
         note_scripts(text + 1, (wf_script_use)text[0]);
         return true;
@@ -174,7 +174,7 @@ static bool serve_body(const wf_order *request, char *text, const int *fds)
 /* Returns false once the library is gone. */
 static bool serve_request(void)
 {
-    wf_order request;
+    wf_supervisor_request request;
     int fds[WF_SPAWN_FDS] = {-1, -1, -1, -1};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)];
     struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request},

@@ -162,7 +162,7 @@ static int hand_over(const char *path, const struct stat *info, int kind, struct
 {
     if (kind == FTW_NS || info->st_uid == home.st_uid || info->st_ctime < began)
         return 0;
-    if (current == WF_SHARE_VISIT)
+    if (current == WF_SHARE_CREATED)
         return was_made_here(path + where->base) ? take_back(path, info, kind, where) : 0;
     give(AT_FDCWD, path + where->base, home.st_uid, home.st_gid, info->st_mode, info->st_mode);
     return 0;
@@ -174,7 +174,7 @@ void hand_files_over(void)
     walk_shared(WF_SHARE_LENT, hand_over);
     walk_shared(WF_SHARE_LEFT, hand_over);
     if (is_stranger())
-        walk_shared(WF_SHARE_VISIT, hand_over);
+        walk_shared(WF_SHARE_CREATED, hand_over);
     while (shared_count)
         free(shared[--shared_count].path);
 }

@@ -68,7 +68,7 @@ static void check_unpacked(wf_arena *arena, const char *folder, const wf_value *
 /* Gives the run's id, or 0. */
 static uint64_t import(wf_arena *arena, const wf_store *store, const char *path, const wf_value *entries)
 {
-    wf_arrival arrival;
+    wf_bundle_reader arrival;
     wf_error err = {0};
     uint64_t id = 0;
     int status = wf_bundle_open(&arrival, arena, store, path, &err);
@@ -89,9 +89,9 @@ static void check_store(wf_arena *arena, const wf_store *store, uint64_t id)
            "the store does not hold %zu of a run and its source", expected);
     EXPECT(wf_value_count(wf_names_in(arena, fuzz_path(arena, ""))) == 2,
            "something is written beside the store");
-    wf_earlier run;
+    wf_stored_run run;
     wf_error err;
-    EXPECT(!id || wf_earlier_read(&run, arena, store, id, &err) == 0, "%s", err.message);
+    EXPECT(!id || wf_stored_run_read(&run, arena, store, id, &err) == 0, "%s", err.message);
 }
 
 void fuzz_one(wf_arena *arena, wf_span input)

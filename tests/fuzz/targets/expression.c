@@ -11,7 +11,7 @@ static const char contexts[] =
     " needs: {a: {result: 'success', outputs: {name: 'x', py38: '0x1f'}}, b: {result: 'failure'}},"
     " matrix: {list: [1, '1', true, [], {}]}}";
 
-static const wf_vocabulary vocabulary = {WF_CELL_WORDS " hashFiles status"};
+static const wf_expr_names vocabulary = {WF_CELL_WORDS " hashFiles status"};
 
 static int echo_patterns(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
                          bool follow_links, wf_error *err)
@@ -30,7 +30,7 @@ static void check_slip(const wf_scope *scope, const char *message)
 static const wf_scope *plain_scope(void)
 {
     static wf_arena arena;
-    static wf_scope scope = {.success = true, .hash_files = echo_patterns, .on_slip = check_slip};
+    static wf_scope scope = {.success = true, .hash_files = echo_patterns, .on_suspect_read = check_slip};
     wf_error err;
     if (!scope.contexts)
         EXPECT(wf_json_parse(&scope.contexts, &arena, wf_span_of(contexts), WF_JSON_LENIENT, &err) == 0, "%s",

@@ -18,10 +18,10 @@ static int read_file(wf_buf *out, void *files, const char *path, wf_error *err)
     return wf_value_length(file) ? WF_OK : wf_fail(err, WF_ENOTFOUND, "no such file");
 }
 
-static const wf_value *refuse_lua(void *user, wf_faults *faults, const char *path)
+static const wf_value *refuse_lua(void *user, wf_diagnostics *diagnostics, const char *path)
 {
     (void)user;
-    wf_fault(faults, (wf_pos){path, 1, 1}, "no Lua runs here");
+    wf_diagnose(diagnostics, (wf_pos){path, 1, 1}, "no Lua runs here");
     return NULL;
 }
 
@@ -37,10 +37,10 @@ static const char *find_remote(void *user, const wf_reference *reference, const 
     return wf_streq(reference->ref, "v1") ? WF_REMOTE_ROOT "/o/r@v1" : NULL;
 }
 
-static void check_places(wf_arena *arena, const wf_faults *faults)
+static void check_places(wf_arena *arena, const wf_diagnostics *diagnostics)
 {
-    WF_EACH(fault, faults->list) {
-        wf_pos pos = wf_fault_pos(fault->value);
+    WF_EACH(fault, diagnostics->list) {
+        wf_pos pos = wf_diagnostic_pos(fault->value);
         EXPECT(pos.file && pos.line > 0 && *wf_text_at(fault->value, "message"), "no place for %s",
                fuzz_show(arena, fault->value));
     }
@@ -98,24 +98,20 @@ void fuzz_one(wf_arena *arena, wf_span input)
         wf_set(arena, files, names[i], wf_string_copy(arena, fuzz_take_until(&input, "===\n")));
     if (!*wf_text_at(files, "w.yml"))
         return;
-    wf_faults faults = {arena};
-    wf_loader loader = {&faults,
-                        "/repo",
-                        .read = read_file,
-                        .run_lua = refuse_lua,
-                        .builtin = no_builtin,
-                        .user = files,
-                        .find_remote = find_remote};
+    wf_diagnostics diagnostics = {arena};
+    wf_loader loader = {
+        &diagnostics,          "/repo",       .read = read_file,         .run_lua = refuse_lua,
+        .builtin = no_builtin, .user = files, .find_remote = find_remote};
     const wf_workflow *workflow = wf_load_workflow(&loader, "/repo/w.yml");
-    EXPECT(workflow || faults.errors, "it is refused without a fault");
-    if (!faults.errors) {
+    EXPECT(workflow || diagnostics.errors, "it is refused without a fault");
+    if (!diagnostics.errors) {
         wf_lint(&loader, workflow);
-        EXPECT(!faults.errors, "lint gives an error");
+        EXPECT(!diagnostics.errors, "lint gives an error");
         check_graph(arena, workflow);
         check_conversion(workflow);
         plan(arena, workflow);
     }
-    wf_faults_sort(&faults);
-    check_places(arena, &faults);
+    wf_diagnostics_sort(&diagnostics);
+    check_places(arena, &diagnostics);
     EXPECT(!arena->failed, "out of memory");
 }
