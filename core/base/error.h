@@ -12,6 +12,17 @@
 /* Ends text that we have cut short. The masker hides the start of a secret that stands before it. */
 #define WF_CUT "\xe2\x80\xa6"
 
+/* The error codes that are not in wfrun.h. The library's callers never get one. */
+enum {
+    /* No usable answer came: the run is offline, or the server is unknown, down, stalled, cut the transfer or
+     * is overloaded. A stored copy may stand in. Any other code means that a request was refused or wrong. */
+    WF_EUNREACHABLE = -32,
+    /* Some bytes are not what their digest or label says. */
+    WF_EDAMAGED = -33,
+    /* A rerun is to skip a cell, for the reason that the message gives. */
+    WF_ELEFT_OUT = -48
+};
+
 /* Returns from the calling function if `call` fails. */
 #define WF_TRY(call)                                                                                         \
     do {                                                                                                     \

@@ -26,7 +26,3 @@ WF_MUST_USE int wf_submitter_link_ask(const wf_value **out, wf_arena *arena, wf_
                                       const wf_value *question, wf_error *err);
 /* Accepts NULL. */
 void wf_submitter_link_free(wf_submitter_link *link);
-
-struct wf_setup;
-/* The id for an artifact of the job with this number: the run's next, on a node too. */
-unsigned wf_next_artifact_id(struct wf_setup *setup, int job);

@@ -110,3 +110,8 @@ typedef struct wf_reference {
 } wf_reference;
 
 bool wf_reference_parse(wf_reference *out, wf_arena *arena, const char *uses);
+
+/* Finds the step with this id, name or number from 1. Gives the count of steps if there is none. */
+size_t wf_step_index(const wf_steps *steps, const char *name);
+/* Finds the job with an id such as "caller/job", or gives NULL. Moves *workflow on to that job's workflow. */
+const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id);

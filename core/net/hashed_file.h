@@ -4,9 +4,6 @@
 #include "base/digest.h"
 #include "net/http.h"
 
-/* The bytes are not what their digest or label says. */
-enum { WF_EDAMAGED = -33 };
-
 typedef struct wf_hashed_file {
     int fd; /* not owned; open for reading and writing */
     uint64_t size;

@@ -1,6 +1,7 @@
 /* http.h: HTTP over libcurl. Any thread. */
 #pragma once
 
+#include "base/message_sink.h"
 #include "base/stop.h"
 #include "base/value.h"
 
@@ -9,18 +10,6 @@ typedef struct wf_net {
     const wf_value *env; /* the user's: proxies, certificates and credentials */
     bool offline;        /* open no connection */
 } wf_net;
-
-/* Takes lines for a person to read, without their newline. A zeroed one drops them. */
-typedef struct wf_message_sink {
-    void (*say)(void *user, bool warning, const char *line);
-    void *user;
-} wf_message_sink;
-
-WF_PRINTF(3, 4) void wf_say(const wf_message_sink *messages, bool warning, const char *format, ...);
-
-/* No usable answer came: the run is offline, or the server is unknown, down, stalled, cut the transfer or is
- * overloaded. A stored copy may stand in. Every other code means that the request was refused or is wrong. */
-enum { WF_EUNREACHABLE = -32 };
 
 /* What a request sends. It is read again for each attempt. */
 typedef struct wf_http_body {

@@ -2,18 +2,6 @@
 
 enum { QUIET_TIME = 2000 };
 
-void wf_say(const wf_message_sink *messages, bool warning, const char *format, ...)
-{
-    if (!messages->say)
-        return;
-    WF_AUTO_ARENA wf_arena arena = {0};
-    va_list args;
-    va_start(args, format);
-    const char *line = wf_vformat(&arena, format, args);
-    va_end(args);
-    messages->say(messages->user, warning, line);
-}
-
 void wf_progress_note(wf_progress *progress, uint64_t done)
 {
     int64_t now = wf_now(), passed = now - progress->said_at;

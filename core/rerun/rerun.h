@@ -30,9 +30,6 @@ typedef struct wf_rerun {
     wf_kept_job *resumed;   /* the kept jobs that it has taken over */
 } wf_rerun;
 
-/* From wf_rerun_decide: the cell is to be skipped, for the reason that the error gives. */
-enum { WF_ELEFT_OUT = -48 };
-
 struct wf_setup;
 
 /* Once the workflow is loaded. Fails if there is nothing to repeat, or a job cannot go on from that step.

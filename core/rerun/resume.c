@@ -10,30 +10,6 @@
 #include <inttypes.h>
 #include <sys/file.h>
 
-size_t wf_step_index(const wf_steps *steps, const char *name)
-{
-    uint64_t number;
-    for (int by_name = 0; by_name < 2; by_name++)
-        for (size_t i = 0; i < steps->count; i++)
-            if (wf_equal_folded(by_name ? wf_value_text(steps->items[i].name) : steps->items[i].id, name))
-                return i;
-    return wf_parse_digits(wf_span_of(name), 10, &number) && number && number <= steps->count
-               ? (size_t)number - 1
-               : steps->count;
-}
-
-const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_job *job = NULL;
-    for (wf_span rest = wf_span_of(id), part; wf_split(&rest, '/', &part);) {
-        *workflow = job ? job->called : *workflow;
-        if (!*workflow || !(job = wf_workflow_job(*workflow, wf_strndup(&arena, part.ptr, part.len))))
-            return NULL;
-    }
-    return job;
-}
-
 /* The lock is always in the shared folder. So is a copy of the state, for a folder that only a node has. */
 static int read_state(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, wf_error *err)
 {

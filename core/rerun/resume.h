@@ -36,11 +36,6 @@ WF_MUST_USE int wf_kept_job_choose(wf_kept_job *kept, wf_arena *arena, const str
                                    const char *step, wf_error *err);
 /* Whether the kept folder has something that steps made from other source than the run's. */
 bool wf_kept_job_is_stale(const wf_kept_job *kept, const struct wf_setup *setup);
-/* The step with this id, name or number; else the count. */
-size_t wf_step_index(const wf_steps *steps, const char *name);
-/* The job with an id such as "caller/job". *workflow goes from the run's to that job's. */
-const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id);
-
 /* trail.c: inside the job, on its own thread. */
 
 typedef struct wf_checkpoints {

@@ -107,3 +107,4 @@ static inline wf_stop wf_next_cancel(const wf_setup *setup)
 {
     return (wf_stop){NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel, 0};
 }
+unsigned wf_next_artifact_id(wf_setup *setup, int job);
