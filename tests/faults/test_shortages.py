@@ -7,10 +7,10 @@ import re
 import shutil
 import subprocess
 import threading
-import time
 from pathlib import Path
 
 from harness import Case
+from conditions import is_stalled
 from fault_case import DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, TASKS, WHOLE_TRACE, in_each_variant
 
 PAGE = 4096
@@ -177,7 +177,7 @@ class Stall(Case):
         self.steps("""wf.step({ run = 'echo began >> "$TRACE"; seq 4000000; echo ended >> "$TRACE"' })""")
         run = self.start("--json", stdout=subprocess.PIPE)
         self.wait_for("began")
-        time.sleep(2)  # far more than the step needs when it is read
+        self.wait_until(is_stalled(self, run), "the step waits for the reader, or has ended")
         self.assertEqual(self.trace(), ["began"])
         printed = "".join(event["text"] for event in map(json.loads, run.stdout) if event["type"] == "log")
         self.assertEqual((run.wait(60), self.trace()), (0, ["began", "ended"]))

@@ -6,6 +6,7 @@ import sys
 import unittest
 
 import browser
+from conditions import write_await_samples
 from harness import Case
 
 MARKUP = """</script><img src=x onerror="window.ran=1"><script>window.ran=1</script><!--{{run}}"""
@@ -111,11 +112,12 @@ class Page(Case):
             return wf.workflow({ jobs = { wf.job("one", { steps = {} }), wf.job("two", { needs = "one", steps = {} }) } })""")
         self.lua("""
             return wf.workflow({ jobs = {
-              wf.job("build", { steps = { wf.step({ run = "sleep 0.3" }) } }),
+              wf.job("build", { steps = { wf.step({ run = "sh $TRACE.await-samples" }) } }),
               wf.job("call", { needs = "build", uses = "./inner.lua" }),
               wf.job("test", { needs = "call", shards = 2, steps = { wf.step({ run = function(ctx)
                 ctx:shard({ "a", "b", "c", "d" }) end }) } }),
               wf.job("ship", { needs = "test", when = "github.ref_name == 'release'", steps = {} }) } })""")
+        write_await_samples(self)
         self.run_it("--parallel", "1", "--monitor", "0.02")
         page = self.open()
         self.assertEqual(page.value("[...document.querySelectorAll('.node')].map((node) => node.children[1].textContent"

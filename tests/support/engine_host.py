@@ -97,7 +97,7 @@ class Host:
     def end(self):
         self.first.kill()
         self.first.wait()
-        subprocess.run(["sh", "-c", 'for try in 1 2 3 4 5; do rm -rf "$0" 2>/dev/null && break; sleep 1; done', self.folder],
+        subprocess.run(["sh", "-c", 'for try in $(seq 50); do rm -rf "$0" 2>/dev/null && break; sleep 0.1; done', self.folder],
                        check=False)
 
 

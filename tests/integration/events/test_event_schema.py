@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import boxes
+from conditions import write_await_samples
 from git_server import RemoteCase
 from harness import ROOT
 
@@ -33,7 +34,7 @@ EVERYTHING = """
         ctx:each(ctx:shard({ "a", "b", "c" }), {}, function() end)
         ctx:summary("# Hello")
       end }),
-      wf.step({ run = "echo '::warning title=T,file=f,line=1,col=2::careful'; sleep 0.3" }),
+      wf.step({ run = "echo '::warning title=T,file=f,line=1,col=2::careful'; sh $TRACE.await-samples" }),
     } })
     local files = wf.job("files", { needs = "cells", when = "needs.cells.outputs.n == '1'", steps = {
       wf.checkout({ repository = "acme/lib", ref = "v1" }),
@@ -91,6 +92,7 @@ class EventSchema(RemoteCase):
         self.publish("acme/lib", {"file": "one\n"}, "git tag -a v1 -m One")
         self.wfrun("images", "import", boxes.archive("tiny"))
         self.lua(EVERYTHING)
+        write_await_samples(self)
         self.write("report.txt", '<testsuite><testcase name="t"><failure message="m"/></testcase></testsuite>')
         self.write("called.yml", """
             on: workflow_call

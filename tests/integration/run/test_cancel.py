@@ -2,8 +2,8 @@
 
 import signal
 import subprocess
-import time
 
+from conditions import is_stalled
 from harness import Case
 
 DETACH = "setsid sh -c 'sleep 300 & sleep 300' >/dev/null 2>&1 &"
@@ -48,7 +48,7 @@ class Cancel(Case):
         self.steps(f"""wf.step({{ run = 'echo ready >> "$TRACE"; yes' }}), {CLEANUP}""")
         run = self.start("--log-limit", "0", stdout=subprocess.PIPE)
         self.wait_for("ready")
-        time.sleep(0.5)
+        self.wait_until(is_stalled(self, run), "the step waits for the reader")
         self.interrupt(run, signal.SIGTERM)
         self.assertEqual(self.trace(), ["ready", "cleanup"])
 
@@ -59,7 +59,6 @@ class Cancel(Case):
         self.wait_for("ready")
         run.send_signal(signal.SIGINT)
         self.wait_for("slow")
-        time.sleep(0.1)
         self.interrupt(run)
         self.assertEqual((self.trace(), self.job_processes()), (["ready", "slow", "cleanup"], []))
 

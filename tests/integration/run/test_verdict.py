@@ -4,6 +4,7 @@ import json
 import platform
 import re
 
+from conditions import write_await_samples
 from harness import Case
 
 OTHER_PROCESSOR = "ubuntu-24.04-arm" if platform.machine() == "x86_64" else "[self-hosted, linux, X64]"
@@ -446,7 +447,8 @@ class Choosing(VerdictCase):
         self.wfrun("logs", "1", "--matrix", "py=2", status=2, has=["no job of run 1 matches"])
 
     def test_a_rerun_remembers_how_the_run_was_limited(self):
-        self.yaml(job("a", "strategy: {matrix: {n: [1, 2]}},", run="sleep 0.2; echo done >> $TRACE"))
+        write_await_samples(self)
+        self.yaml(job("a", "strategy: {matrix: {n: [1, 2]}},", run="sh $TRACE.await-samples; echo done >> $TRACE"))
         self.run_it("--monitor", "0.05", "--timeout", "1h", "--log-limit", "7")
         self.again(trace=["a", "done", "a", "done"])
         shown = self.json("show")

@@ -1,0 +1,45 @@
+"""Conditions inside a running wfrun that tests wait for."""
+
+from collections.abc import Callable
+from pathlib import Path
+from subprocess import Popen
+
+from harness import Case
+
+# A workspace is below STATE/work/RUN/JOB/_work.
+AWAIT_SAMPLES = r"""
+job=${GITHUB_WORKSPACE%/_work/*}; run=${job%/*}; journal=${run%/work/*}/runs/${run##*/}/events.jsonl
+for _ in $(seq 3000); do
+  count=$(grep -c "^{\"type\":\"sample\".*\"job\":${job##*/}," "$journal")
+  [ "${count:?cannot read $journal}" -lt 3 ] || exit 0
+  sleep 0.02
+done
+echo "gave up waiting until the job has samples"; exit 1
+"""
+
+
+def write_await_samples(case: Case) -> None:
+    """Lets a step on the host wait, with `sh $TRACE.await-samples`, until --monitor has sampled its job three times."""
+    Path(f"{case.trace_file}.await-samples").write_text(AWAIT_SAMPLES)
+
+
+def bytes_written_while_asleep(pids: list[str]) -> list[str] | None:
+    """Gives each process's count of written bytes, or None if one has a thread that does not sleep."""
+    try:
+        states = {stat.read_text().rpartition(")")[2].split()[0]
+                  for pid in pids for stat in Path(f"/proc/{pid}/task").glob("*/stat")}
+        counts = [Path(f"/proc/{pid}/io").read_text().splitlines()[1] for pid in pids]
+    except OSError:  # it has just ended
+        return None
+    return counts if states == {"S"} else None
+
+
+def is_stalled(case: Case, run: Popen) -> Callable[[], bool]:
+    """Gives a condition that holds once wfrun and its steps all sleep, and have written nothing since the last look."""
+    last = None
+
+    def look() -> bool:
+        nonlocal last
+        before, last = last, bytes_written_while_asleep([str(run.pid), *case.job_processes()])
+        return last is not None and last == before
+    return look
