@@ -9,7 +9,7 @@
 #include "container/docker.h"
 #include "git/changes.h"
 #include "git/libgit2.h"
-#include "git/mirror.h"
+#include "git/mirror/mirror.h"
 #include "git/pack.h"
 #include "image/export.h"
 #include "model/loader.h"

@@ -6,7 +6,7 @@
 #include "bundle/import_run.h"
 #include "cache/stored_archive.h"
 #include "git/libgit2.h"
-#include "git/mirror.h"
+#include "git/mirror/mirror.h"
 #include "git/pack.h"
 #include "git/snapshot.h"
 #include "image/images.h"

@@ -2,6 +2,7 @@
 #include "git/checkout_parts.h"
 
 #include "base/open_beneath.h"
+#include "git/address.h"
 #include "git/lfs.h"
 
 /* Reads a configuration file from the tree. *out stays NULL if there is none. */

@@ -1,7 +1,11 @@
 /* lfs.h: files whose content is in Git LFS. Objects are described as {oid, size}. */
 #pragma once
 
-#include "git/mirror.h"
+#include "base/stop.h"
+#include "base/value.h"
+
+/* How a pointer file starts. */
+#define WF_LFS_POINTER_START "version https://git-lfs.github.com/spec/v1\noid sha256:"
 
 /* The object that a pointer file names, or NULL if `content` is no pointer. */
 wf_value *wf_lfs_parse_pointer(wf_arena *arena, wf_span content);
@@ -11,8 +15,3 @@ const char *wf_lfs_path(wf_arena *arena, const char *git_folder, const wf_value 
  * its pointer says. */
 WF_MUST_USE int wf_lfs_copy(int to, const char *from, const wf_value *object, const wf_stop *stop,
                             wf_error *err);
-/* Gets the listed objects into the mirror, whose folder it gives. `endpoint` (may be NULL) is the
- * repository's own choice of a server. */
-WF_MUST_USE int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors,
-                           const wf_mirror_options *options, const wf_value *objects, const char *endpoint,
-                           wf_error *err);

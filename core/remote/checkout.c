@@ -1,7 +1,6 @@
 /* From the inputs of actions/checkout to the repositories that they need. */
 #include "remote/remote.h"
 
-#include "git/lfs.h"
 #include "git/repo_info.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "git/checkout.h"
-#include "git/mirror.h"
+#include "git/mirror/mirror.h"
 #include "session/session.h"
 
 typedef struct wf_remotes {

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/stop.h"
 #include "cache/cache.h"
-#include "git/mirror_store.h"
+#include "git/mirror/store.h"
 #include "git/snapshot.h"
 #include "net/downloads.h"
 #include "process/subids.h"

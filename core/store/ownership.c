@@ -1,7 +1,7 @@
 #include "store/ownership.h"
 
 #include "base/digest.h"
-#include "git/mirror_store.h"
+#include "git/mirror/store.h"
 #include "image/images.h"
 
 #define RUN_PARTS                                                                                            \

@@ -1,4 +1,4 @@
-#include "git/command.h"
+#include "git/mirror/command.h"
 
 #include "process/child.h"
 

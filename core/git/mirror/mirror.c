@@ -1,6 +1,6 @@
-#include "git/mirror_parts.h"
+#include "git/mirror/internal.h"
 
-#include "git/mirror_store.h"
+#include "git/mirror/store.h"
 
 #include <unistd.h>
 

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "git/address.h"
-#include "git/command.h"
+#include "git/mirror/command.h"
 
 /* One run's view: it asks each server for its refs once, so that a ref means one commit throughout. */
 typedef struct wf_mirrors {
@@ -49,6 +49,11 @@ typedef struct wf_mirror_options {
  * and WF_ENOTFOUND if the server refuses or has no such ref. */
 WF_MUST_USE int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors *mirrors,
                               const wf_mirror_options *options, wf_error *err);
+/* Gets the listed objects into the mirror, whose folder it gives. `endpoint` (may be NULL) is the
+ * repository's own choice of a server. */
+WF_MUST_USE int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors,
+                           const wf_mirror_options *options, const wf_value *objects, const char *endpoint,
+                           wf_error *err);
 /* For when reading a mirror has failed. If it is damaged, sets it aside with a warning and returns true. */
 bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_message_sink *messages,
                                   const wf_stop *stop);

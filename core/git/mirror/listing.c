@@ -1,4 +1,4 @@
-#include "git/mirror_parts.h"
+#include "git/mirror/internal.h"
 
 /* git is silent until it has the whole list. With a stored copy to fall back on, less patience will do. */
 enum { SHORT_SECONDS = 20, LONG_SECONDS = 60 };

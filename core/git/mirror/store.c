@@ -1,4 +1,4 @@
-#include "git/mirror_store.h"
+#include "git/mirror/store.h"
 
 #include "base/budget.h"
 #include "base/digest.h"

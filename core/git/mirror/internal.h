@@ -1,11 +1,11 @@
-/* mirror_parts.h: one request to a mirror, for the files that share the work.
+/* internal.h: one request to a mirror, for the files that share the work.
  *
  * A listing is {head, refs: {name: {id, checked}}}. The server gives one, and the mirror's record is one too,
  * of the refs whose objects it has. */
 #pragma once
 
 #include "git/libgit2.h"
-#include "git/mirror.h"
+#include "git/mirror/mirror.h"
 
 typedef struct wf_mirror_request {
     wf_mirrors *mirrors;

@@ -1,8 +1,8 @@
 /* Objects are fetched by id, and a ref named after the id keeps them, so a later forced push takes nothing
  * from a job that is running. */
-#include "git/mirror_parts.h"
+#include "git/mirror/internal.h"
 
-#include "git/mirror_store.h"
+#include "git/mirror/store.h"
 
 enum { MAX_PACK_FILES = 100 };
 

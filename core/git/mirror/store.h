@@ -1,4 +1,4 @@
-/* mirror_store.h: the mirrors on disk, their records and their locks. docs/remote.md gives the format. */
+/* store.h: the mirrors on disk, their records and their locks. docs/remote.md gives the format. */
 #pragma once
 
 #include "git/libgit2.h"

@@ -1,0 +1,100 @@
+/* Fetches objects of Git LFS into a mirror, with the git-lfs program. */
+#include "git/mirror/mirror.h"
+
+#include "git/lfs.h"
+#include "git/mirror/store.h"
+
+#include <unistd.h>
+
+static int add_pointer(git_treebuilder *builder, git_repository *repository, const wf_value *object)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *oid = wf_text_at(object, "oid");
+    const char *text =
+        wf_format(&arena, WF_LFS_POINTER_START "%s\nsize %.0f\n", oid, wf_number_at(object, "size"));
+    git_oid id;
+    int status = git_blob_create_from_buffer(&id, repository, text, strlen(text));
+    return status < 0 ? status : git_treebuilder_insert(NULL, builder, oid, &id, GIT_FILEMODE_BLOB);
+}
+
+/* git-lfs fetches what a commit points to. One that we make up asks for just these objects, whether or not
+ * the server knows the commit that they belong to. */
+static int make_order(const char **out, wf_arena *arena, const char *folder, const wf_value *objects,
+                      wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_treebuilder, builder);
+    WF_TRY(wf_git_open_store(&repository, wf_path_join(arena, folder, "objects"), NULL, err));
+    int status = git_treebuilder_new(&builder, repository, NULL);
+    WF_EACH(object, objects)
+        status = status < 0 ? status : add_pointer(builder, repository, object->value);
+    git_oid tree, commit;
+    WF_TRY(
+        wf_git_try(status < 0 ? status : git_treebuilder_write(&tree, builder), err, "write to %s", folder));
+    WF_TRY(wf_git_make_commit(&commit, repository, &tree, NULL, "Objects to fetch\n", err));
+    *out = wf_git_hex(arena, &commit);
+    return WF_OK;
+}
+
+static int download(wf_arena *arena, wf_git_call *call, const wf_mirror_options *options,
+                    const wf_value *objects, const char *endpoint, wf_error *err)
+{
+    const char *order;
+    WF_TRY(wf_mirror_prepare(call->folder, err));
+    WF_TRY(make_order(&order, arena, call->folder, objects, err));
+    const char *const fixed[][2] = {{"remote.origin.url", options->address.url},
+                                    {"remote.origin.lfsurl", endpoint},
+                                    {"lfs.fetchinclude", ""},
+                                    {"lfs.fetchexclude", ""},
+                                    {"lfs.storage", "lfs"},
+                                    {"lfs.transfer.maxretries", "2"}};
+    wf_value *settings = wf_array(arena);
+    wf_extend(arena, settings, call->settings);
+    for (size_t i = 0; i < WF_COUNT(fixed); i++)
+        for (int part = 0; part < 2 && fixed[i][1]; part++)
+            wf_push(arena, settings, wf_string(arena, fixed[i][part]));
+    call->settings = settings;
+    size_t count = wf_value_count(objects);
+    wf_say(&options->messages, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");
+    int status = wf_git_run(NULL, call, (const char *[]){"lfs", "fetch", "origin", order, NULL}, err);
+    if (status == WF_ESYSTEM && strstr(err->message, "is not a git command"))
+        return wf_fail(err, WF_ESYSTEM, "'lfs' needs the git-lfs program, which is not on the PATH");
+    return status;
+}
+
+/* A damaged object counts as missing, and is removed. */
+static const wf_value *missing_from(wf_arena *arena, const char *folder, const wf_value *objects,
+                                    const wf_mirror_options *options, bool verify)
+{
+    wf_value *missing = wf_array(arena);
+    WF_EACH(object, objects) {
+        const char *path = wf_lfs_path(arena, folder, object->value);
+        wf_error damage;
+        if (verify && wf_lfs_copy(-1, path, object->value, options->stop, &damage) == WF_EINVAL &&
+            unlink(path) == 0)
+            wf_say(&options->messages, true, "%s, and was removed", damage.message);
+        if (!wf_exists(path))
+            wf_push(arena, missing, object->value);
+    }
+    return missing;
+}
+
+int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_mirror_options *options,
+               const wf_value *objects, const char *endpoint, wf_error *err)
+{
+    wf_git_call call = wf_mirror_call(arena, mirrors, options);
+    WF_AUTO_FD int lock = -1;
+    *out = call.folder;
+    wf_mirrors_hold(mirrors, call.folder);
+    const wf_value *missing = missing_from(arena, call.folder, objects, options, true);
+    if (wf_value_count(missing) && !mirrors->net.offline) {
+        WF_TRY(wf_mirror_lock(&lock, call.folder, &options->messages, options->stop, err));
+        if (download(arena, &call, options, missing, endpoint, err) < 0)
+            return wf_wrap(err, "Git LFS of %s", options->address.url);
+        missing = missing_from(arena, call.folder, missing, options, false);
+    }
+    if (wf_value_count(missing))
+        return wf_fail(err, WF_EUNREACHABLE, "%s: no copy of %zu of its files in Git LFS is stored",
+                       options->address.url, wf_value_count(missing));
+    return wf_arena_check(arena, err);
+}
