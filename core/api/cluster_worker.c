@@ -99,7 +99,7 @@ static void forward(const wf_value *event, void *user)
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_value *message = wf_link_message(&arena, "event");
     wf_set(&arena, message, "event", event);
-    wf_submitter_link_tell(((wf_cluster_worker *)user)->link, arena.failed ? NULL : message);
+    wf_submitter_link_send(((wf_cluster_worker *)user)->link, arena.failed ? NULL : message);
 }
 
 /* What loading has to say, the run has heard already. */
@@ -158,7 +158,7 @@ static void *work(void *argument)
     } else {
         wf_value *start = report(node, &arena, "start");
         wf_set(&arena, start, "devices", wf_lease_describe(&arena, node->lease));
-        wf_submitter_link_tell(node->link, arena.failed ? NULL : start);
+        wf_submitter_link_send(node->link, arena.failed ? NULL : start);
         if (node->differs)
             warn(
                 node,
@@ -214,7 +214,7 @@ static void tell_end(wf_cluster_worker *node)
     wf_set_text(&arena, end, "kept", out->kept);
     wf_set(&arena, end, "traces", wf_job_spec_traces(&arena, &node->request->setup));
     wf_set_number(&arena, end, "signal", atomic_load(&node->signal));
-    wf_submitter_link_tell(node->link, arena.failed ? NULL : end);
+    wf_submitter_link_send(node->link, arena.failed ? NULL : end);
 }
 
 bool wf_cluster_worker_run(wf_cluster_worker *node)

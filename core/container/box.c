@@ -122,14 +122,14 @@ int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
     return ask(out, box, (wf_setup_op){WF_DO_SOCKET, 0, (uint32_t)family}, NULL, NULL, err);
 }
 
-int wf_box_grant(wf_box *box, const wf_mounts *mounts, wf_error *err)
+int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
 {
     if (box->runtime != WF_BUILTIN)
         return wf_fail(err, WF_EINVAL,
                        "%s cannot add devices to a running container; ask for them in the job's 'devices'",
                        wf_runtime_name(box->runtime));
     pthread_mutex_lock(&box->lock);
-    int status = wf_builtin_grant(box, mounts, err);
+    int status = wf_builtin_add_devices(box, mounts, err);
     pthread_mutex_unlock(&box->lock);
     return status;
 }

@@ -72,7 +72,7 @@ WF_MUST_USE int wf_box_catch_up(wf_box *box, wf_error *err);
 /* A non-blocking stream socket in the box's network, or in this machine's for NULL. */
 WF_MUST_USE int wf_box_socket(int *out, wf_box *box, int family, wf_error *err);
 /* Adds device files and read-only mounts to a running box. */
-WF_MUST_USE int wf_box_grant(wf_box *box, const wf_mounts *mounts, wf_error *err);
+WF_MUST_USE int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err);
 
 /* These act as the box's root. The folder is made only if it can be. */
 WF_MUST_USE int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err);

@@ -82,7 +82,7 @@ int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err)
 
 /* The box can mount nothing itself. A visitor takes the files along from outside, into the namespaces of the
  * process that waits for the box's first. */
-int wf_builtin_grant(wf_box *box, const wf_mounts *mounts, wf_error *err)
+int wf_builtin_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_BUF wf_buf ops = {0};

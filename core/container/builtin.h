@@ -9,7 +9,7 @@ WF_MUST_USE int wf_builtin_start(wf_box *box, const wf_container_host *host, con
                                  wf_error *err);
 /* Takes those away. With `user`, the box's only id becomes that user's. */
 WF_MUST_USE int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err);
-WF_MUST_USE int wf_builtin_grant(wf_box *box, const wf_mounts *mounts, wf_error *err);
+WF_MUST_USE int wf_builtin_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err);
 
 /* Tries namespaces and, with `overlay`, an overlay in them. */
 WF_MUST_USE int wf_builtin_probe(bool overlay, wf_error *err);

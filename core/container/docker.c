@@ -78,7 +78,7 @@ static int describe(wf_docker_call *call, const wf_box *box, const wf_box_spec *
                   "--no-healthcheck", "--security-opt=label=disable",
                   wf_format(arena, "--shm-size=%" PRIu64, spec->shm_size ? spec->shm_size : half),
                   "--entrypoint", INSIDE "/supervisor", NULL);
-    if (!network || joins || network->sealed)
+    if (!network || joins || network->loopback_only)
         wf_docker_add(call, "--network",
                       !network ? "host"
                       : joins  ? wf_format(arena, "container:%s", network->first)

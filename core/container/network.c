@@ -25,7 +25,7 @@ static const char *find_helper(wf_arena *arena, const wf_value *env, const struc
     return wf_find_program(arena, &wf_host_fs, wf_text_at(env, "PATH"), helper->name);
 }
 
-const char *wf_way_out(wf_arena *arena, const wf_value *env)
+const char *wf_network_find_helper(wf_arena *arena, const wf_value *env)
 {
     for (size_t i = 0; i < WF_COUNT(helpers) && access("/dev/net/tun", R_OK | W_OK) == 0; i++)
         if (find_helper(arena, env, &helpers[i]))
@@ -118,7 +118,7 @@ static int make(wf_network *network, const wf_images *with, wf_error *err)
     wf_setup_op_add(&ops, (wf_setup_op){WF_DO_UNSHARE, 0, CLONE_NEWNET}, NULL, NULL);
     wf_setup_op_add(&ops, (wf_setup_op){WF_DO_LOOPBACK}, NULL, NULL);
     WF_TRY(wf_supervisor_do(NULL, &network->holder, &ops, -1, err));
-    return network->sealed ? WF_OK : open_way_out(network, with, err);
+    return network->loopback_only ? WF_OK : open_way_out(network, with, err);
 }
 
 int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *with, wf_error *err)

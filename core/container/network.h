@@ -5,7 +5,7 @@
 #include "process/supervisor.h"
 
 typedef struct wf_network {
-    bool sealed; /* it has only its loopback */
+    bool loopback_only; /* it has only its loopback */
     pthread_mutex_t lock;
 
     /* For built-in boxes; made when the first one joins. */
@@ -24,4 +24,4 @@ typedef struct wf_network {
 WF_MUST_USE int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *with, wf_error *err);
 void wf_network_free(wf_network *network);
 /* The installed program that can give a private network its way out, or NULL. */
-const char *wf_way_out(wf_arena *arena, const wf_value *env);
+const char *wf_network_find_helper(wf_arena *arena, const wf_value *env);

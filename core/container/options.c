@@ -33,7 +33,7 @@ wf_container_options wf_container_options_new(wf_arena *arena)
                                   .shm_size = USUAL_SHM,
                                   .hints = wf_array(arena),
                                   .limits = wf_array(arena),
-                                  .powers = wf_array(arena)};
+                                  .privileges = wf_array(arena)};
 }
 
 static const char *take(wf_arena *arena, wf_span *rest, char separator)
@@ -196,7 +196,7 @@ static void pass_on(wf_container_options *options, const char *flag, const char 
     wf_push(options->arena,
             is_usual                   ? options->hints
             : wf_word_in(flag, LIMITS) ? options->limits
-                                       : options->powers,
+                                       : options->privileges,
             wf_string(options->arena, value ? wf_format(options->arena, "%s=%s", flag, value) : flag));
 }
 

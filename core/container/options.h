@@ -22,9 +22,9 @@ typedef struct wf_container_options {
     wf_health health;
 
     /* Flags as lists of words, for Docker and podman. */
-    wf_value *hints;  /* the built-in engine needs none of them */
-    wf_value *limits; /* it does not enforce these */
-    wf_value *powers; /* it cannot serve these, and they may reach beyond the container */
+    wf_value *hints;      /* the built-in engine needs none of them */
+    wf_value *limits;     /* it does not enforce these */
+    wf_value *privileges; /* it cannot serve these, and they may reach beyond the container */
     bool had_single_quotes;
 } wf_container_options;
 

@@ -57,7 +57,7 @@ static void write_message(wf_submitter_link *link, const wf_value *message)
         break_off(link);
 }
 
-void wf_submitter_link_tell(wf_submitter_link *link, const wf_value *message)
+void wf_submitter_link_send(wf_submitter_link *link, const wf_value *message)
 {
     pthread_mutex_lock(&link->writing);
     write_message(link, message);
@@ -188,7 +188,7 @@ int wf_submitter_link_ask(const wf_value **out, wf_arena *arena, wf_submitter_li
 {
     WF_TRY(wf_arena_check(arena, err));
     pthread_mutex_lock(&link->asking);
-    wf_submitter_link_tell(link, question);
+    wf_submitter_link_send(link, question);
     WF_AUTO_VALUE wf_value *answer = await_answer(link);
     pthread_mutex_unlock(&link->asking);
     if (!answer)

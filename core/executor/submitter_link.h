@@ -20,7 +20,7 @@ WF_MUST_USE int wf_submitter_link_open(wf_submitter_link **out, int input, int o
 /* Rings these when the other end asks for it, or has already. NULL for both ends that. */
 void wf_submitter_link_attach(wf_submitter_link *link, wf_alarm *cancel, wf_alarm *hurry);
 /* After a message has been lost none is sent, so that the job cannot seem to have passed. */
-void wf_submitter_link_tell(wf_submitter_link *link, const wf_value *message);
+void wf_submitter_link_send(wf_submitter_link *link, const wf_value *message);
 /* Gives the answer's `value`, in `arena`, or its error. */
 WF_MUST_USE int wf_submitter_link_ask(const wf_value **out, wf_arena *arena, wf_submitter_link *link,
                                       const wf_value *question, wf_error *err);

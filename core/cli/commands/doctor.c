@@ -79,7 +79,7 @@ static void check_ids(const doctor *d)
 
 static void check_way_out(const doctor *d)
 {
-    const char *helper = wf_way_out(d->arena, d->engine->environment);
+    const char *helper = wf_network_find_helper(d->arena, d->engine->environment);
     bool has_tunnel = access("/dev/net/tun", R_OK | W_OK) == 0;
     if (helper)
         note(d, "network", wf_format(d->arena, "private networks lead out through %s", helper), NULL);

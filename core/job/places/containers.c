@@ -153,7 +153,7 @@ static wf_network *network_for(wf_container *c, wf_job_run *job)
     if (c->role == WF_FOR_SERVICE ||
         (places->has_network && (!asked || (offline && wf_streq(asked, "host")))))
         return &places->network;
-    c->network.sealed = offline || wf_streq(asked, "none");
+    c->network.loopback_only = offline || wf_streq(asked, "none");
     return offline || (asked ? !wf_streq(asked, "host") : c->runtime != WF_BUILTIN) ? &c->network : NULL;
 }
 
@@ -219,7 +219,7 @@ static int describe(wf_box_spec *spec, wf_container *c, const wf_step_ref *calle
     wf_network *network = network_for(c, job);
     wf_extend(arena, flags, c->options.hints);
     wf_extend(arena, flags, c->options.limits);
-    wf_extend(arena, flags, c->options.powers);
+    wf_extend(arena, flags, c->options.privileges);
     *spec = (wf_box_spec){c->runtime,
                           &c->image,
                           c->layer,

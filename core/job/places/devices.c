@@ -188,7 +188,7 @@ static int let_in(wf_job_run *job, const wf_lease *lease, wf_error *err)
             err, WF_EINVAL,
             "a running container cannot be given the %s driver; ask for the devices in the job's 'devices'",
             device_set.kind);
-    return mounts.count ? wf_box_grant(job->places.box, &mounts, err) : WF_OK;
+    return mounts.count ? wf_box_add_devices(job->places.box, &mounts, err) : WF_OK;
 }
 
 int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const wf_lease_options *options,

@@ -97,7 +97,7 @@ static void choose_network(wf_job_run *job)
     const char *asked = places->container ? places->container->options.network : NULL;
     bool offline = job->setup->net.offline;
     bool wants_own = places->container && (asked || places->runtime != WF_BUILTIN);
-    places->network.sealed = offline || wf_streq(asked, "none");
+    places->network.loopback_only = offline || wf_streq(asked, "none");
     places->is_in_network = (places->container || !places->trusted) &&
                             (offline || (!wf_streq(asked, "host") && (places->has_network || wants_own)));
     places->has_network |= places->is_in_network;

@@ -54,7 +54,7 @@ static int examine(wf_error *obstacle, const choice *c, wf_error *err)
 {
     EACH(container, c)
     {
-        const char *flag = first_word(container->options.powers);
+        const char *flag = first_word(container->options.privileges);
         if (*flag && !c->job->places.trusted && !c->job->setup->allow_docker)
             return wf_fail(err, WF_EINVAL,
                            "%s: the option %s is not understood, or reaches beyond the container. With "

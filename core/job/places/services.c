@@ -305,7 +305,7 @@ static void keep_proxies(starter *s)
     static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy",
                                         "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"};
     wf_job_places *places = &s->job->places;
-    for (size_t i = 0; places->is_in_network && !places->network.sealed && i < WF_COUNT(names); i++) {
+    for (size_t i = 0; places->is_in_network && !places->network.loopback_only && i < WF_COUNT(names); i++) {
         const char *url = wf_text_at(places->env, names[i]), *local = strstr(url, "127.0.0.1:");
         local = local ? local : strstr(url, "localhost:");
         uint64_t number;
