@@ -111,7 +111,7 @@ static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, cons
         wf_entry *entry = wf_set(arena, record, inner.key, value);
         if (entry && key->value) {
             ((wf_value *)key->value)->pos = wf_kind_of(value) == WF_OBJECT ? value->pos : at->pos;
-            entry->key_node = key->value;
+            entry->written_key = key->value;
         }
         lua_pop(L, 1);
     }

@@ -1,6 +1,6 @@
 #include "api/engine.h"
 
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "git/repo_info.h"
 #include "job/actions/extension.h"
 #include "process/place.h"

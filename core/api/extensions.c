@@ -1,7 +1,7 @@
 /* Adds the host's actions and primitives to an engine. */
 #include "api/engine.h"
 
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "job/actions/extension.h"
 #include "lua/scripting.h"
 

@@ -2,7 +2,7 @@
 #include "api/request.h"
 
 #include "api/fetch.h"
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "base/json.h"
 #include "job/step.h"
 

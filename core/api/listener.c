@@ -1,14 +1,14 @@
 #include "api/listener.h"
 
-#include "base/guest.h"
+#include "base/api_scope.h"
 
 static void deliver(wf_listener *listener, const wf_value *event)
 {
     if (!listener->callback)
         return;
-    wf_absence absence = wf_guest_step_out();
+    wf_callback_scope callback_scope = wf_callback_begin();
     listener->refused = listener->callback(event, listener->user) != 0;
-    wf_guest_step_in(absence);
+    wf_callback_end(callback_scope);
 }
 
 void wf_listener_tell(const wf_value *event, void *user)

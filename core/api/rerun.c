@@ -90,7 +90,7 @@ void wf_request_number_attempt(wf_request *request)
         int status = wf_store_read_run(&record, &scratch, &request->setup.store, (uint64_t)id->value->number,
                                        &ignored);
         if (status == WF_ESYSTEM) /* or the attempt's number could be given twice */
-            wf_note_shortage(arena);
+            wf_note_resource_error(arena);
         if (status == 0 &&
             wf_streq(wf_value_text(wf_dig(record, "github.run_id")), wf_text_at(first, "run_id"))) {
             attempt = WF_MAX(attempt, wf_to_number(wf_dig(record, "github.run_attempt")));

@@ -1,7 +1,7 @@
 /* What a run that has ended gives its host. */
 #include "api/run.h"
 
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "cache/artifact.h"
 
 static wf_value *list_at(wf_value *result, const char *key)

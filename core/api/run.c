@@ -1,7 +1,7 @@
 /* A run's handle, from new to free. */
 #include "api/run.h"
 
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "run/runner.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "api/run_values.h"
 
 #include "api/value_file.h"
+#include "base/api_scope.h"
 #include "base/digest.h"
-#include "base/guest.h"
 #include "base/json.h"
 #include "device/inventory.h"
 #include "git/tracked.h"
@@ -111,10 +111,10 @@ int wf_run_values_ask_secret(const wf_value **out, wf_run_values *given, wf_aren
 {
     const char *text = NULL;
     wf_error said = {0};
-    wf_absence absence = wf_guest_step_out();
+    wf_callback_scope callback_scope = wf_callback_begin();
     int status = given->keeper.callback(&text, name, given->keeper.user, &said);
-    wf_guest_step_in(absence);
-    if (wf_guest_judge(status, &said, "the host's callback failed", err) < 0)
+    wf_callback_end(callback_scope);
+    if (wf_callback_check(status, &said, "the host's callback failed", err) < 0)
         return wf_wrap(err, "the secret %s", name);
     if (text) {
         wf_set(arena, given->secrets, name, *out = wf_string_copy(arena, wf_span_of(text)));

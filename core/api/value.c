@@ -1,5 +1,5 @@
 /* What wfrun.h has for values beyond the readers in base/value.c. */
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "base/json.h"
 
 wf_type wf_value_type(const wf_value *value)

@@ -42,7 +42,7 @@ static void *fail(wf_arena *arena)
 static char *take(wf_arena *arena, size_t wanted)
 {
     /* Nothing is built on what is missing: a path without one of its parts would name another file. */
-    if (wanted > SIZE_MAX / 2 || (arena->failed && !arena->shortage))
+    if (wanted > SIZE_MAX / 2 || (arena->failed && !arena->resource_errno))
         return fail(arena);
     size_t size = (WF_MAX(wanted, 1) + GAP + alignof(void *) - 1) & ~(alignof(void *) - 1);
     if (size > arena->left) {
@@ -117,8 +117,8 @@ const char *wf_format(wf_arena *arena, const char *format, ...)
 
 int wf_arena_check(const wf_arena *arena, wf_error *err)
 {
-    if (arena->shortage) {
-        errno = arena->shortage;
+    if (arena->resource_errno) {
+        errno = arena->resource_errno;
         return wf_fail_errno(err, "read a folder");
     }
     return arena->failed ? wf_fail_memory(err) : WF_OK;

@@ -14,7 +14,7 @@ typedef struct wf_arena {
     size_t left;
     size_t total;
     bool failed;
-    int shortage; /* the errno, if it failed for want of something else that a listing in it needed */
+    int resource_errno; /* the errno, if it failed for want of something else that a listing in it needed */
 } wf_arena;
 
 /* How often an arena or a buffer has failed on this thread, for code that is given values without their

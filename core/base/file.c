@@ -19,7 +19,7 @@ void wf_close(int *fd)
     errno = saved;
 }
 
-bool wf_is_shortage(int number)
+bool wf_is_resource_error(int number)
 {
     return number == EMFILE || number == ENFILE || number == ENOMEM || number == ENOSPC || number == EDQUOT;
 }

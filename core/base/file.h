@@ -19,7 +19,7 @@ static inline int wf_take_fd(int *fd)
 }
 
 /* Whether an errno says that descriptors, memory or space ran out, and so nothing about the file. */
-bool wf_is_shortage(int number);
+bool wf_is_resource_error(int number);
 
 /* These two set errno and return -1 on failure; the read appends, and gives EFBIG past `limit` bytes. */
 WF_MUST_USE int wf_read_all(wf_buf *out, int fd, size_t limit);
@@ -51,7 +51,7 @@ WF_MUST_USE int wf_list_folder(wf_value **out, wf_arena *arena, int at, const ch
  * fails the arena, so that it cannot pass for an empty folder. */
 const wf_value *wf_names_in(wf_arena *arena, const char *path);
 /* Fails the arena if errno is a shortage. */
-void wf_note_shortage(wf_arena *arena);
+void wf_note_resource_error(wf_arena *arena);
 /* Whether something is mounted on this file or folder, be it a bind mount from the same file system. */
 bool wf_is_mount_point(int at, const char *path);
 /* Removes a file or a whole folder, read-only parts too. Follows no link, and enters no mount: it removes the

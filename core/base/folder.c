@@ -50,12 +50,12 @@ int wf_list_folder(wf_value **out, wf_arena *arena, int at, const char *path, wf
     return wf_arena_check(arena, err);
 }
 
-void wf_note_shortage(wf_arena *arena)
+void wf_note_resource_error(wf_arena *arena)
 {
-    if (!wf_is_shortage(errno))
+    if (!wf_is_resource_error(errno))
         return;
     arena->failed = true;
-    arena->shortage = errno;
+    arena->resource_errno = errno;
 }
 
 const wf_value *wf_names_in(wf_arena *arena, const char *path)
@@ -65,7 +65,7 @@ const wf_value *wf_names_in(wf_arena *arena, const char *path)
     errno = 0;
     if (wf_list_folder(&names, arena, AT_FDCWD, path, &ignored) == 0)
         return names;
-    wf_note_shortage(arena);
+    wf_note_resource_error(arena);
     return NULL;
 }
 

@@ -152,7 +152,7 @@ static int walk_path(const walk *w, const char *path, const level *up)
     level here = {.up = up};
     bool follow = glob->follow_links || (!up && !wanted.as_folder) ||
                   (!up && glob->follow_roots &&
-                   (wf_fs_stat(glob->fs, path, true, &here.info) == 0 || wf_is_shortage(errno)));
+                   (wf_fs_stat(glob->fs, path, true, &here.info) == 0 || wf_is_resource_error(errno)));
     if (wf_fs_stat(glob->fs, path, follow, &here.info) < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? WF_OK
                                                                      : wf_fail_errno(w->err, "read %s", path);
@@ -185,7 +185,7 @@ static int hash_file(const wf_glob_hit *hit, void *user, wf_error *err)
     if (!wf_path_within(state->glob->base, hit->path))
         return WF_OK;
     if (wf_fs_stat(state->glob->fs, hit->path, true, &target) < 0)
-        return wf_is_shortage(errno) ? wf_fail_errno(err, "read %s", hit->path) : WF_OK;
+        return wf_is_resource_error(errno) ? wf_fail_errno(err, "read %s", hit->path) : WF_OK;
     if (!S_ISREG(target.st_mode))
         return WF_OK;
     WF_AUTO_FD int fd = wf_fs_open(state->glob->fs, hit->path, O_RDONLY);

@@ -27,7 +27,7 @@ typedef struct wf_pos {
 typedef struct wf_entry {
     const char *key; /* NULL in an array */
     const wf_value *value;
-    const wf_value *key_node; /* in documents: the key as written, with its position */
+    const wf_value *written_key; /* in documents: the key as written, with its position */
 } wf_entry;
 
 struct wf_value {

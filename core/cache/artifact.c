@@ -10,7 +10,7 @@ static const char *common_folder(wf_arena *arena, const wf_glob *glob)
     struct stat info;
     bool is_known = wf_fs_stat(glob->fs, base, true, &info) == 0;
     if (!is_known)
-        wf_note_shortage(arena);
+        wf_note_resource_error(arena);
     if (!is_known || !S_ISDIR(info.st_mode))
         base = wf_path_parent(arena, base);
     WF_EACH(root, glob->roots) {

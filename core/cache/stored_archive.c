@@ -146,7 +146,7 @@ wf_value *wf_stored_archive_list(wf_arena *arena, const char *folder)
         errno = 0;
         if (wf_path_name(path)[0] == '.' || stat(path, &info) < 0 ||
             wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0) {
-            wf_note_shortage(arena);
+            wf_note_resource_error(arena);
             continue;
         }
         int64_t used = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;

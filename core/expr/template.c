@@ -123,14 +123,14 @@ static int expand_member(wf_value *object, wf_arena *arena, const wf_entry *entr
                          const wf_scope *scope, wf_error *err)
 {
     const char *key = entry->key;
-    if (wf_kind_of(entry->key_node) == WF_TEMPLATE && !entry->key_node->code) {
+    if (wf_kind_of(entry->written_key) == WF_TEMPLATE && !entry->written_key->code) {
         if (wf_kind_of(value) != WF_OBJECT)
             return wrong_type(entry->value, value, "a mapping", err);
         wf_extend(arena, object, value);
         return WF_OK;
     }
-    if (wf_kind_of(entry->key_node) == WF_TEMPLATE)
-        WF_TRY(wf_expand_text(&key, arena, entry->key_node, scope, err));
+    if (wf_kind_of(entry->written_key) == WF_TEMPLATE)
+        WF_TRY(wf_expand_text(&key, arena, entry->written_key, scope, err));
     wf_set(arena, object, key, value);
     return WF_OK;
 }
@@ -239,7 +239,7 @@ bool wf_tree_reads(const wf_value *tree, const char *context)
     if (wf_kind_of(tree) == WF_TEMPLATE)
         return tree->code && wf_expr_reads(tree->code, context);
     WF_EACH(entry, tree) {
-        if (wf_tree_reads(entry->value, context) || wf_tree_reads(entry->key_node, context))
+        if (wf_tree_reads(entry->value, context) || wf_tree_reads(entry->written_key, context))
             return true;
     }
     return false;

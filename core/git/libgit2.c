@@ -17,7 +17,7 @@ int wf_git_try(int status, wf_error *err, const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
     const git_error *cause = git_error_last();
-    const char *shortage = wf_is_shortage(number) ? strerror_r(number, reason, sizeof reason) : NULL;
+    const char *shortage = wf_is_resource_error(number) ? strerror_r(number, reason, sizeof reason) : NULL;
     if (number == ENOMEM || (cause && strstr(cause->message, strerror(ENOMEM))))
         return wf_fail(err, WF_ENOMEM, "cannot %s: out of memory", what);
     /* libgit2 takes a file that it could not open for one that is missing. */

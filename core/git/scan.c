@@ -208,7 +208,7 @@ static const wf_ignore *read_rules(scanner *s, wf_arena *arena, const wf_ignore 
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags);
     if (fd < 0 || wf_read_all(&text, fd, SIZE_MAX) < 0) {
         /* Like git, go on without a file that is not for us. Other rules may guard secrets. */
-        if (wf_is_shortage(errno) || errno == EIO)
+        if (wf_is_resource_error(errno) || errno == EIO)
             s->unread_rules = wf_fail_errno(s->err, "read %s", path);
         return older;
     }
@@ -300,7 +300,7 @@ static int write_tree(scanner *s)
 {
     wf_scan *scan = s->scan;
     int status = git_index_write_tree_to(&scan->tree, s->index, scan->repository);
-    if (status < 0 && !wf_is_shortage(errno)) {
+    if (status < 0 && !wf_is_resource_error(errno)) {
         WF_AUTO_FD int probe = open("/", O_PATH | O_CLOEXEC);
         if (probe < 0)
             return wf_fail_errno(s->err, "store the snapshot of %s", scan->root);

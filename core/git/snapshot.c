@@ -61,7 +61,7 @@ static int adopt_objects(const char *from, const char *to, int depth, wf_error *
     wf_error absent;
     if (depth < 5 && wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX,
                                   &absent) == WF_ESYSTEM)
-        wf_note_shortage(&arena); /* or the borrowed objects would be left out */
+        wf_note_resource_error(&arena); /* or the borrowed objects would be left out */
     for (wf_span rest = {alternates.ptr, alternates.len}, line;
          alternates.len && wf_split(&rest, '\n', &line);)
         if (line.len && line.ptr[0] != '#')

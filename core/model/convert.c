@@ -89,7 +89,7 @@ static void add_entry(converter *c, wf_code *table, const wf_entry *entry, const
     bool known = false;
     const wf_schema *schema = schema_for(parent, entry->key, &known);
     const char *key = known ? wf_spell_key(c->arena, entry->key, WF_LUA) : entry->key;
-    if (wf_kind_of(entry->key_node) == WF_TEMPLATE)
+    if (wf_kind_of(entry->written_key) == WF_TEMPLATE)
         schema = &wf_any_schema;
     if (known && wf_ends_with(key, "timeout_minutes")) {
         c->needs_whole_minutes |= wf_kind_of(entry->value) == WF_TEMPLATE;

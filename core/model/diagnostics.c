@@ -16,7 +16,7 @@ wf_pos wf_pos_of(const wf_value *value)
 
 wf_pos wf_key_pos(const wf_entry *entry)
 {
-    return wf_pos_of(entry->key_node ? entry->key_node : entry->value);
+    return wf_pos_of(entry->written_key ? entry->written_key : entry->value);
 }
 
 wf_pos wf_diagnostic_pos(const wf_value *diagnostic)

@@ -263,7 +263,7 @@ static void check_step(linter *l, const wf_step *step, size_t index)
     check_condition(l, step->condition);
     const wf_value *inputs = wf_value_get(declarations(l, step->uses), "inputs");
     WF_EACH(given, inputs ? step->with : NULL) {
-        if (!wf_find(inputs, given->key) && wf_kind_of(given->key_node) != WF_TEMPLATE)
+        if (!wf_find(inputs, given->key) && wf_kind_of(given->written_key) != WF_TEMPLATE)
             wf_diagnose_warning(l->diagnostics, wf_key_pos(given), "the action %s has no input '%s'%s",
                                 step->uses, given->key, wf_key_hint(l->arena, inputs, given->key));
     }

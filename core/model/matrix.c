@@ -96,7 +96,7 @@ static int read_filters(expansion *x, const wf_entry *entry, bool excluding)
                           entry->key);
         WF_EACH(key, excluding ? filter->value : NULL) {
             if (!wf_find(x->axes, key->key))
-                return refuse(x, key->key_node, "'exclude' names '%s', which is no key of the matrix%s",
+                return refuse(x, key->written_key, "'exclude' names '%s', which is no key of the matrix%s",
                               key->key, wf_key_hint(x->arena, x->axes, key->key));
         }
     }
@@ -115,7 +115,7 @@ static int read_matrix(expansion *x, const wf_value *matrix)
         return refuse(x, matrix, "the matrix must be a mapping, but is %s", wf_kind_name(wf_kind_of(matrix)));
     WF_EACH(entry, matrix) {
         if (wf_kind_of(entry->value) != WF_ARRAY)
-            return refuse(x, entry->key_node, "the matrix key '%s' must be a list, but is %s", entry->key,
+            return refuse(x, entry->written_key, "the matrix key '%s' must be a list, but is %s", entry->key,
                           wf_kind_name(wf_kind_of(entry->value)));
         if (!is_filter(entry->key) && !entry->value->count)
             return refuse(x, entry->value, "the matrix key '%s' has no values", entry->key);
@@ -224,7 +224,7 @@ static int expand(wf_strategy *out, expansion *x, const wf_value *strategy)
         return refuse(x, strategy, "the strategy must be a mapping, but is %s", wf_kind_name(strategy->kind));
     WF_EACH(entry, strategy) {
         if (!wf_word_in(entry->key, "matrix shards fail-fast max-parallel"))
-            return refuse(x, entry->key_node, "unknown key '%s' in the strategy", entry->key);
+            return refuse(x, entry->written_key, "unknown key '%s' in the strategy", entry->key);
     }
     WF_TRY(wf_find(strategy, "matrix") ? expand_matrix(x, wf_value_get(strategy, "matrix"))
                                        : add_cell(x, NULL, NULL));
@@ -254,7 +254,7 @@ int wf_strategy_expand(wf_strategy *out, wf_arena *arena, const wf_value *strate
 static bool is_settled(const wf_value *tree)
 {
     WF_EACH(entry, tree) {
-        if (!is_settled(entry->value) || wf_kind_of(entry->key_node) == WF_TEMPLATE)
+        if (!is_settled(entry->value) || wf_kind_of(entry->written_key) == WF_TEMPLATE)
             return false;
     }
     return tree && tree->kind != WF_TEMPLATE;
@@ -273,7 +273,7 @@ size_t wf_strategy_check(wf_diagnostics *diagnostics, const wf_value *strategy)
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *settled = wf_object(&scratch);
     WF_EACH(entry, strategy) {
-        if (is_settled(entry->value) && wf_kind_of(entry->key_node) != WF_TEMPLATE)
+        if (is_settled(entry->value) && wf_kind_of(entry->written_key) != WF_TEMPLATE)
             wf_set(&scratch, settled, entry->key, entry->value);
     }
     wf_error err;

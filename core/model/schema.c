@@ -166,18 +166,18 @@ static bool check_member(spot at, wf_value *checked, const wf_entry *entry, cons
 {
     const wf_field *field = find_field(schema, entry->key, at.dialect);
     const wf_schema *inner = field ? field->schema : schema->rest;
-    const wf_value *key_node = entry->key_node;
+    const wf_value *written_key = entry->written_key;
     const char *key = field ? field->name : entry->key;
-    bool computed = !at.is_literal && wf_has_expression(key_node);
+    bool computed = !at.is_literal && wf_has_expression(written_key);
     if (computed && *at.words && is_insert(key)) {
-        key_node = like(&at, key_node, WF_STRING);
-        if (key_node)
-            ((wf_value *)key_node)->kind = WF_TEMPLATE; /* with no code */
+        written_key = like(&at, written_key, WF_STRING);
+        if (written_key)
+            ((wf_value *)written_key)->kind = WF_TEMPLATE; /* with no code */
         inner = &wf_any_schema;
     } else if (computed) {
-        if (!(key_node = compile(&at, key_node, false)))
+        if (!(written_key = compile(&at, written_key, false)))
             return true;
-        key = key_node->text;
+        key = written_key->text;
         inner = inner ? inner : &wf_any_schema;
     }
 
@@ -193,7 +193,7 @@ static bool check_member(spot at, wf_value *checked, const wf_entry *entry, cons
         at.in_list = false;
         wf_entry *added = wf_set(at.arena, checked, key, check(at, entry->value, inner));
         if (added)
-            added->key_node = key_node;
+            added->written_key = written_key;
     }
     return computed;
 }

@@ -26,7 +26,7 @@ bool wf_find_secret_names(wf_arena *arena, wf_value *names, const wf_value *tree
     if (wf_kind_of(tree) == WF_TEMPLATE && tree->code)
         is_whole = search_expression(arena, names, tree->code);
     WF_EACH(entry, tree) {
-        is_whole &= wf_find_secret_names(arena, names, entry->key_node);
+        is_whole &= wf_find_secret_names(arena, names, entry->written_key);
         is_whole &= wf_find_secret_names(arena, names, entry->value);
     }
     return is_whole;

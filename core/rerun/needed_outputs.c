@@ -27,7 +27,7 @@ static bool reads(const wf_value *tree, const char *context, const char *id)
             leads_to_outputs(at + length, id))
             return true;
     WF_EACH(entry, tree) {
-        if (reads(entry->value, context, id) || reads(entry->key_node, context, id))
+        if (reads(entry->value, context, id) || reads(entry->written_key, context, id))
             return true;
     }
     return false;

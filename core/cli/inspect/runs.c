@@ -50,7 +50,7 @@ int cli_runs(cli *c)
         int status =
             wf_store_read_run(&run, &scratch, store, (uint64_t)wf_value_number(wf_value_at(ids, i)), &err);
         if (status == WF_ESYSTEM)
-            wf_note_shortage(&c->arena);
+            wf_note_resource_error(&c->arena);
         if (status < 0 && status != WF_ENOTFOUND)
             out_fail(0, "%s", err.message);
         if (status == 0 && (cli_has(c, "all") || wf_streq(wf_text_at(run, "root"), c->root)))

@@ -1,6 +1,6 @@
 #include "job/actions/extension.h"
 
-#include "base/guest.h"
+#include "base/api_scope.h"
 #include "base/json.h"
 #include "job/step.h"
 
@@ -29,12 +29,12 @@ int wf_call_make(wf_call *call, wf_error *err)
     WF_TRY(wf_arena_check(call->arena, err));
     WF_TRY(wf_stop_fail(call->stop, err));
     wf_error said = {0};
-    wf_absence absence = wf_guest_step_out();
+    wf_callback_scope callback_scope = wf_callback_begin();
     int status = call->extension->callback(call, call->extension->user, &said);
-    wf_guest_step_in(absence);
+    wf_callback_end(callback_scope);
     wf_stream_end(&call->output);
     WF_TRY(wf_stop_fail(call->stop, err));
-    WF_TRY(wf_guest_judge(status, &said, "the host's callback failed", err));
+    WF_TRY(wf_callback_check(status, &said, "the host's callback failed", err));
     return wf_arena_check(call->arena, err);
 }
 

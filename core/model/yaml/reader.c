@@ -185,7 +185,7 @@ static void add_member(reader *r, wf_value *mapping, const wf_value *key, const 
     }
     wf_entry *entry = wf_set(r->arena, mapping, name, value);
     if (entry)
-        entry->key_node = key;
+        entry->written_key = key;
 }
 
 static wf_value *read_collection(reader *r, bool keyed, int depth)
