@@ -251,7 +251,7 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     WF_TRY(fetch_ref(request, err));
     options.fetched = request->fetched;
     options.stop = &request->cancel;
-    options.facts = &request->facts;
+    options.repo_info = &request->facts;
     WF_TRY(wf_snapshot_take(&setup->snapshot, arena, &options, err));
     setup->source.snapshot = setup->snapshot;
     setup->source.committed_only = request->ref != NULL;

@@ -36,9 +36,9 @@ int wf_git_choose_commit(wf_checked_out *out, wf_arena *arena, const wf_checkout
     if (!wf_get_text(snapshot, "borrowed"))
         return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs",
                        wf_text_at(snapshot, "root"));
-    if (request->settled) {
-        out->commit = wf_text_at(request->settled, "commit");
-        out->ref = wf_get_text(request->settled, "ref");
+    if (request->resolved) {
+        out->commit = wf_text_at(request->resolved, "commit");
+        out->ref = wf_get_text(request->resolved, "ref");
         return WF_OK;
     }
     WF_GIT(git_repository, source);

@@ -37,9 +37,9 @@ typedef struct wf_checkout {
     const char *sparse; /* a folder or pattern to a line; NULL for everything */
     bool cone;
     bool lfs;
-    const wf_value *settled; /* {commit, ref} that `ref` means in the user's repository; or NULL */
-    const wf_value *base;    /* to merge: {commit, objects, shallow, name}; or NULL */
-    bool as_pull_request;    /* see merge.h */
+    const wf_value *resolved; /* {commit, ref} that `ref` means in the user's repository; or NULL */
+    const wf_value *base;     /* to merge: {commit, objects, shallow, name}; or NULL */
+    bool as_pull_request;     /* see merge.h */
     const wf_checkout_supplier *supplier; /* needed for `submodules` and `lfs` */
     const wf_stop *stop;
 } wf_checkout;

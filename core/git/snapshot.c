@@ -91,8 +91,8 @@ static int describe(wf_value *snapshot, wf_arena *arena, git_repository *reposit
     static const char *const kept[] = {"commit", "ref", "origin", "tree"};
     wf_value *facts;
     WF_TRY(wf_git_repo_info_as(&facts, arena, options->root, options->revision, options->fetched, err));
-    if (options->facts)
-        *options->facts = facts;
+    if (options->repo_info)
+        *options->repo_info = facts;
     for (size_t i = 0; i < WF_COUNT(kept); i++)
         wf_set_text(arena, snapshot, kept[i], wf_get_text(facts, kept[i]));
     const char *common = git_repository_commondir(repository);
@@ -114,7 +114,7 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
         options.root = wf_path_join(arena, scan->root, submodule->key);
         options.revision = options.revision ? "HEAD" : NULL;
         options.fetched = NULL;
-        options.facts = NULL;
+        options.repo_info = NULL;
         const wf_value *inner = NULL;
         WF_TRY(wf_snapshot_take(&inner, arena, &options, err));
         if (!wf_streq(wf_text_at(inner, "commit"), wf_value_text(submodule->value)))

@@ -21,7 +21,7 @@ typedef struct wf_snapshot_options {
     const char *home, *config_home, *search_path;
     const wf_value *fetched; /* the revision in a mirror (mirror.h), or NULL if it is the repository's own */
     const wf_stop *stop;     /* ends a wait for git; may be NULL */
-    wf_value **facts;        /* receives those of the snapshot's commit (facts.h); may be NULL */
+    wf_value **repo_info;    /* receives those of the snapshot's commit (facts.h); may be NULL */
 } wf_snapshot_options;
 
 /* Writes nothing to the user's repository. Waits while git changes the working tree, and starts again if git

@@ -124,16 +124,16 @@ int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
     wf_checked_out chosen = {0};
     if (!request->ref)
         return WF_OK;
-    request->settled = wf_pin_find(fetch, "own", OWN_REPOSITORY, request->ref);
+    request->resolved = wf_pin_find(fetch, "own", OWN_REPOSITORY, request->ref);
     WF_TRY(wf_git_choose_commit(&chosen, arena, request, fetch->err));
-    if (chosen.with_changes || request->settled || wf_git_is_id(request->ref))
+    if (chosen.with_changes || request->resolved || wf_git_is_id(request->ref))
         return WF_OK;
     if (fetch->setup->remotes->pins && came_from_remote(fetch, request->ref))
         return WF_ENOTFOUND;
     wf_value *settled = wf_object(arena);
     wf_set_text(arena, settled, "ref", chosen.ref);
     wf_set_text(arena, settled, "commit", chosen.commit);
-    request->settled = first_meaning(fetch->setup->remotes, request->ref, settled);
-    wf_remote_announce_own(fetch, OWN_REPOSITORY, request->ref, request->settled);
+    request->resolved = first_meaning(fetch->setup->remotes, request->ref, settled);
+    wf_remote_announce_own(fetch, OWN_REPOSITORY, request->ref, request->resolved);
     return WF_OK;
 }
