@@ -59,3 +59,9 @@ void wf_error_prefix(wf_error *err, const char *format, ...)
     append(err, ": ");
     append(err, inner.message);
 }
+
+/* wf_error is public and has no field for errno, so the only trace of it is its text. */
+bool wf_error_is_disk_full(const wf_error *err)
+{
+    return strstr(err->message, "No space left") != NULL;
+}

@@ -19,6 +19,10 @@ enum {
     WF_EUNREACHABLE = -32,
     /* Some bytes are not what their digest or label says. */
     WF_EDAMAGED = -33,
+    /* Git changed a working tree while its snapshot was being taken. */
+    WF_EDISTURBED = -36,
+    /* An archive would have no files. */
+    WF_ENOFILES = -37,
     /* A rerun is to skip a cell, for the reason that the message gives. */
     WF_ELEFT_OUT = -48
 };
@@ -34,6 +38,8 @@ enum {
 WF_PRINTF(3, 4) void wf_error_set(wf_error *err, int code, const char *format, ...);
 WF_PRINTF(2, 3) void wf_error_set_errno(wf_error *err, const char *format, ...);
 WF_PRINTF(2, 3) void wf_error_prefix(wf_error *err, const char *format, ...);
+/* Whether the cause of an error is ENOSPC, in our own call or in that of a library or program. */
+bool wf_error_is_disk_full(const wf_error *err);
 
 /* Written so that an analyser can see that the result is negative. */
 static inline int wf_error_code(const wf_error *err)

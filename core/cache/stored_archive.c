@@ -14,8 +14,6 @@
 #define LABEL "label.json"
 #define DRAFT ".draft-"
 
-enum { NOTHING_TO_PACK = -64 };
-
 static int make_draft(const char **out, wf_arena *arena, const char *path, wf_error *err)
 {
     const char *folder = wf_path_parent(arena, path);
@@ -78,7 +76,7 @@ static int pack(int fd, wf_arena *arena, wf_value *label, const void *user, wf_e
     wf_packed packed;
     WF_TRY(wf_pack(&packed, fd, packing, err));
     if (!(packing->base ? packed.files : packed.entries))
-        return wf_fail(err, NOTHING_TO_PACK, "no files were found");
+        return wf_fail(err, WF_ENOFILES, "no files were found");
     wf_set_number(arena, label, "size", (double)packed.size);
     wf_set_number(arena, label, "files", (double)packed.files);
     wf_set_text(arena, label, "sha256", wf_strdup(arena, packed.digest.hex));
@@ -92,7 +90,7 @@ int wf_stored_archive_save(const char *path, wf_arena *arena, wf_value *label, c
     int status = wf_stored_archive_make(path, arena, label, pack, packing, replace, err);
     if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
         return err->code = WF_ESYSTEM;
-    return status == NOTHING_TO_PACK ? err->code = WF_ENOTFOUND : status;
+    return status == WF_ENOFILES ? err->code = WF_ENOTFOUND : status;
 }
 
 int wf_stored_archive_open(int *archive, const wf_value **label, wf_arena *arena, const char *path,

@@ -85,13 +85,10 @@ static int excuse(const wf_open_tiers *tiers_open, size_t tier, unsigned fault, 
     fault = status == WF_EUNREACHABLE ? NO_READING : fault;
     unsigned before =
         atomic_fetch_or(tiers_open->tiers->failures, fault << (tier * FAULT_BITS)) >> (tier * FAULT_BITS);
-    /* The address of the object that was asked for would only be in the way. */
-    const char *cause =
-        wf_starts_with(err->message, tiers_open->stores[tier].shown) ? strstr(err->message, ": ") : NULL;
+    const char *cause = wf_object_store_cause(&tiers_open->stores[tier], err);
     if (!(before & (fault | NO_READING)))
         wf_say(&tiers_open->tiers->messages, true, "the cache tier %s is %s for the rest of this run: %s",
-               tier_name(tiers_open, tier), fault == NO_READING ? "skipped" : "not written to",
-               cause ? cause + 2 : err->message);
+               tier_name(tiers_open, tier), fault == NO_READING ? "skipped" : "not written to", cause);
     return WF_OK;
 }
 

@@ -9,7 +9,7 @@
 #include <git2/sys/repository.h>
 #include <unistd.h>
 
-enum { MAX_ATTEMPTS = 10, DISTURBED = -64 };
+enum { MAX_ATTEMPTS = 10 };
 
 /* A store only grows. Naming it after the user's largest pack starts a new one when git repacks everything,
  * and the old one goes with the last run that needs it. */
@@ -118,7 +118,7 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
         const wf_value *inner = NULL;
         WF_TRY(wf_snapshot_take(&inner, arena, &options, err));
         if (!wf_streq(wf_text_at(inner, "commit"), wf_value_text(submodule->value)))
-            return DISTURBED; /* our tree has the commit that it was at before */
+            return WF_EDISTURBED; /* our tree has the commit that it was at before */
         wf_set(arena, submodules, submodule->key, inner);
         if (wf_flag_at(inner, "dirty"))
             wf_set(arena, snapshot, "dirty", wf_bool(true));
@@ -157,7 +157,7 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
     return wf_arena_check(arena, err);
 }
 
-/* DISTURBED also stands for a failure meanwhile, since files vanish under a scan while git is at work. */
+/* WF_EDISTURBED also stands for a failure meanwhile, since files vanish under a scan while git is at work. */
 static int attempt(wf_value *snapshot, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
 {
     WF_GIT(git_repository, repository);
@@ -168,7 +168,7 @@ static int attempt(wf_value *snapshot, wf_arena *arena, const wf_snapshot_option
         return fill(snapshot, arena, &repository, options, err);
     WF_TRY(wf_git_await_quiet(&stamp, repository, options->stop, err));
     int status = fill(snapshot, arena, &repository, options, err);
-    return wf_git_stayed_quiet(repository, &stamp) ? status : DISTURBED;
+    return wf_git_stayed_quiet(repository, &stamp) ? status : WF_EDISTURBED;
 }
 
 int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
@@ -176,7 +176,7 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
     for (int attempts = 0; attempts < MAX_ATTEMPTS; attempts++) {
         wf_value *snapshot = wf_object(arena);
         int status = attempt(snapshot, arena, options, err);
-        if (status == DISTURBED)
+        if (status == WF_EDISTURBED)
             continue;
         WF_TRY(status);
         WF_TRY(keep_objects(arena, snapshot, options->fetched, err));

@@ -58,6 +58,14 @@ void wf_object_store_close(wf_object_store *store)
     wf_http_pool_free(&store->pool);
 }
 
+const char *wf_object_store_cause(const wf_object_store *store, const wf_error *err)
+{
+    if (!wf_starts_with(err->message, store->shown))
+        return err->message;
+    const char *separator = strstr(err->message, ": ");
+    return separator ? separator + strlen(": ") : err->message;
+}
+
 static int gather(void *text, wf_span bytes, wf_error *err)
 {
     wf_buf_add(text, bytes.ptr, bytes.len);

@@ -60,6 +60,8 @@ void wf_object_store_open(wf_object_store *store, const char *address, const cha
 /* Reads a small object into the depot's arena. */
 WF_MUST_USE int wf_object_store_read(wf_span *out, wf_object_store *store, const char *name, wf_error *err);
 void wf_object_store_close(wf_object_store *store);
+/* Gives the message of one of the store's errors without the object's address, if it starts with that. */
+const char *wf_object_store_cause(const wf_object_store *store, const wf_error *err);
 
 /* For the kinds: a request with the depot's settings, and the judgement of its answer. */
 wf_http_request wf_object_store_request(wf_object_store *store, const char *method, uint64_t body_size);

@@ -273,7 +273,7 @@ static bool is_transient(int status, const wf_error *err)
                                      "transfer closed", "unexpected disconnect", NULL});
 }
 
-int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err)
+static int run_with_retries(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err)
 {
     enum { RETRIES = 2, FIRST_DELAY_MS = 500 };
     bool with_password = call->login && call->login->password && call->login->server;
@@ -285,5 +285,22 @@ int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf
         WF_TRY(wf_stop_wait(call->stop, -1, 0, wf_now() + (FIRST_DELAY_MS << retry), err));
         status = attempt(out, call, with_password, args, err);
     }
+    return status;
+}
+
+static wf_git_failure classify_failure(const char *message)
+{
+    return (wf_git_failure){.stalled = strstr(message, "stalled") != NULL,
+                            .in_transport =
+                                strstr(message, "unable to access") || strstr(message, "RPC failed"),
+                            .lacks_shallow = strstr(message, "support shallow") != NULL,
+                            .unknown_command = strstr(message, "is not a git command") != NULL};
+}
+
+int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err)
+{
+    int status = run_with_retries(out, call, args, err);
+    if (status < 0 && call->failure)
+        *call->failure = classify_failure(err->message);
     return status;
 }

@@ -15,6 +15,14 @@ typedef struct wf_git_login {
     bool trusts_any_host;
 } wf_git_login;
 
+/* What git's words say about a failure, beyond the error's code. */
+typedef struct wf_git_failure {
+    bool stalled;         /* the server went silent */
+    bool in_transport;    /* the server could not be reached, or the transfer broke off */
+    bool lacks_shallow;   /* the server cannot send a shallow history */
+    bool unknown_command; /* git has no such subcommand */
+} wf_git_failure;
+
 typedef struct wf_git_call {
     const wf_value *env;      /* the user's */
     const wf_value *settings; /* further configuration: name, value, name, ... */
@@ -24,6 +32,7 @@ typedef struct wf_git_call {
     int quiet_seconds;        /* it is ended once it has said nothing for this long; 0 for never */
     wf_message_sink messages; /* hears of its progress now and then */
     const wf_stop *stop;
+    wf_git_failure *failure; /* filled in if git fails; may be NULL */
 } wf_git_call;
 
 /* `args` follow "git" and end in NULL. `out` (may be NULL) gets stdout. A server's no is WF_ENOTFOUND, a

@@ -16,6 +16,7 @@ typedef struct wf_mirror_request {
     const wf_value *record;  /* NULL if there is none */
     const wf_value *listing; /* with `stored` and `cause` if it is the record's */
     const char *ref, *id;    /* what the wish means in it */
+    wf_git_failure failure;  /* of the last listing or fetch that failed */
 } wf_mirror_request;
 
 /* mirror_listing.c */

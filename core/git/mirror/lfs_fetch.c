@@ -36,12 +36,12 @@ static int make_order(const char **out, wf_arena *arena, const char *folder, con
     return WF_OK;
 }
 
-static int download(wf_arena *arena, wf_git_call *call, const wf_mirror_options *options,
+static int download(wf_arena *arena, wf_git_call call, const wf_mirror_options *options,
                     const wf_value *objects, const char *endpoint, wf_error *err)
 {
     const char *order;
-    WF_TRY(wf_mirror_prepare(call->folder, err));
-    WF_TRY(make_order(&order, arena, call->folder, objects, err));
+    WF_TRY(wf_mirror_prepare(call.folder, err));
+    WF_TRY(make_order(&order, arena, call.folder, objects, err));
     const char *const fixed[][2] = {{"remote.origin.url", options->address.url},
                                     {"remote.origin.lfsurl", endpoint},
                                     {"lfs.fetchinclude", ""},
@@ -49,15 +49,17 @@ static int download(wf_arena *arena, wf_git_call *call, const wf_mirror_options 
                                     {"lfs.storage", "lfs"},
                                     {"lfs.transfer.maxretries", "2"}};
     wf_value *settings = wf_array(arena);
-    wf_extend(arena, settings, call->settings);
+    wf_extend(arena, settings, call.settings);
     for (size_t i = 0; i < WF_COUNT(fixed); i++)
         for (int part = 0; part < 2 && fixed[i][1]; part++)
             wf_push(arena, settings, wf_string(arena, fixed[i][part]));
-    call->settings = settings;
+    wf_git_failure failure = {0};
+    call.settings = settings;
+    call.failure = &failure;
     size_t count = wf_value_count(objects);
     wf_say(&options->messages, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");
-    int status = wf_git_run(NULL, call, (const char *[]){"lfs", "fetch", "origin", order, NULL}, err);
-    if (status == WF_ESYSTEM && strstr(err->message, "is not a git command"))
+    int status = wf_git_run(NULL, &call, (const char *[]){"lfs", "fetch", "origin", order, NULL}, err);
+    if (status == WF_ESYSTEM && failure.unknown_command)
         return wf_fail(err, WF_ESYSTEM, "'lfs' needs the git-lfs program, which is not on the PATH");
     return status;
 }
@@ -89,7 +91,7 @@ int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_
     const wf_value *missing = missing_from(arena, call.folder, objects, options, true);
     if (wf_value_count(missing) && !mirrors->net.offline) {
         WF_TRY(wf_mirror_lock(&lock, call.folder, &options->messages, options->stop, err));
-        if (download(arena, &call, options, missing, endpoint, err) < 0)
+        if (download(arena, call, options, missing, endpoint, err) < 0)
             return wf_wrap(err, "Git LFS of %s", options->address.url);
         missing = missing_from(arena, call.folder, missing, options, false);
     }

@@ -63,6 +63,7 @@ int wf_listing_ask(wf_mirror_request *g)
 {
     wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->options);
     call.folder = NULL;
+    call.failure = &g->failure;
     call.quiet_seconds = g->record ? SHORT_SECONDS : LONG_SECONDS;
     WF_AUTO_BUF wf_buf text = {0};
     const char *url = g->options->address.url;

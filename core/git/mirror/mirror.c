@@ -90,7 +90,7 @@ static int get_online(const wf_value **out, wf_mirror_request *g)
     const char *host = g->options->address.host;
     const wf_value *silent = host && g->record ? remember(g->mirrors, g->mirrors->silent, host, NULL) : NULL;
     int status = silent ? wf_fail(g->err, WF_EUNREACHABLE, "%s", wf_value_text(silent)) : wf_listing_ask(g);
-    if (status == WF_EUNREACHABLE && host && strstr(g->err->message, "stalled"))
+    if (status == WF_EUNREACHABLE && host && g->failure.stalled)
         remember(g->mirrors, g->mirrors->silent, host, wf_string(g->arena, g->err->message));
     if (status == 0 && known)
         g->listing = fix_listing(g);

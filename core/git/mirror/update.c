@@ -53,10 +53,11 @@ static const char *refspecs(const wf_mirror_request *g, const wf_value *refs, bo
     return wf_buf_keep(&lines, g->arena);
 }
 
-static int run_fetch(const wf_mirror_request *g, const char *from, const char *lines, const char *depth)
+static int run_fetch(wf_mirror_request *g, const char *from, const char *lines, const char *depth)
 {
     wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->options);
     call.input = lines;
+    call.failure = &g->failure;
     return wf_git_run(NULL, &call,
                       (const char *[]){"fetch", "--progress", "--no-tags", "--no-prune",
                                        "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow",
@@ -80,7 +81,7 @@ static int fetch(wf_mirror_request *g, const wf_value *refs, bool *history)
         return WF_ESTOPPED;
     bool shallow = wf_exists(wf_path_join(g->arena, g->folder, "shallow"));
     int status = run_fetch(g, url, lines, !*history ? "--depth=1" : deepen && shallow ? "--unshallow" : NULL);
-    if (status == WF_EUNREACHABLE && !*history && !shallow && strstr(g->err->message, "support shallow")) {
+    if (status == WF_EUNREACHABLE && !*history && !shallow && g->failure.lacks_shallow) {
         *history = true;
         status = run_fetch(g, url, lines, NULL);
     }
@@ -166,11 +167,11 @@ static int bring(const wf_value **out, wf_mirror_request *g)
     return status < 0 ? g->err->code = WF_ESYSTEM : WF_OK;
 }
 
-static bool hints_at_damage(int status, const wf_error *err)
+static bool hints_at_damage(int status, const wf_git_failure *failure)
 {
-    return status == WF_ESYSTEM ||
-           (status == WF_EUNREACHABLE && !strstr(err->message, "stalled") &&
-            !strstr(err->message, "unable to access") && !strstr(err->message, "RPC failed"));
+    if (status == WF_EUNREACHABLE)
+        return !failure->stalled && !failure->in_transport;
+    return status == WF_ESYSTEM;
 }
 
 int wf_mirror_update(const wf_value **out, wf_mirror_request *g)
@@ -178,7 +179,7 @@ int wf_mirror_update(const wf_value **out, wf_mirror_request *g)
     if (!wf_listing_resolve(g))
         return wf_listing_lacks(g);
     int status = bring(out, g);
-    if (hints_at_damage(status, g->err) &&
+    if (hints_at_damage(status, &g->failure) &&
         set_aside_if_damaged(g->mirrors, g->folder, &g->options->messages, g->options->stop)) {
         g->record = NULL;
         status = bring(out, g);
