@@ -64,6 +64,7 @@ static int open_patiently(const wf_exec_context *exec_context, const char *path,
 
 static int open_for(wfl_invocation *invocation, const char *name, int flags)
 {
+    const wf_run_config *config = wf_session_config(invocation->session);
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_BUF wf_buf text = {0};
     wf_exec_context exec_context;
@@ -76,10 +77,8 @@ static int open_for(wfl_invocation *invocation, const char *name, int flags)
         path = "/dev/null";
     /* What a workflow reads while it loads comes from the snapshot, so that every job's reload sees the same.
      */
-    const wf_value *snapshot =
-        invocation->diagnostics && flags == O_RDONLY ? invocation->setup->snapshot : NULL;
-    const char *inside =
-        snapshot ? wf_path_within(invocation->setup->root, wf_path_resolve(&arena, "/", path)) : NULL;
+    const wf_value *snapshot = invocation->diagnostics && flags == O_RDONLY ? config->snapshot : NULL;
+    const char *inside = snapshot ? wf_path_within(config->root, wf_path_resolve(&arena, "/", path)) : NULL;
     if (inside && wf_snapshot_read(&text, snapshot, inside, WF_MAX_FILE_SIZE, &err) == 0)
         return wf_memory_file((wf_span){wf_buf_text(&text), text.len});
     return wfl_may_use(invocation, path, flags != O_RDONLY) ? open_patiently(&exec_context, path, flags) : -1;

@@ -22,11 +22,12 @@ static const char *field_text(lua_State *L, int table, const char *key)
 static const wf_value *run_module(lua_State *L, wf_diagnostics *diagnostics, const char *module)
 {
     wfl_invocation *invocation = invocation_of(L);
-    wf_pos pos = {wf_strdup(diagnostics->arena, wf_label_for(invocation->setup->root, module)), 1, 0};
+    const wf_run_config *config = wf_session_config(invocation->session);
+    wf_pos pos = {wf_strdup(diagnostics->arena, wf_label_for(config->root, module)), 1, 0};
     int top = lua_gettop(L);
     invocation->diagnostics = diagnostics;
     lua_pushstring(L, module);
-    lua_pushstring(L, invocation->setup->root);
+    lua_pushstring(L, config->root);
     wfl_call_runtime(L, *module == '/' ? "load_workflow" : "load_action", 2);
     wfl_flush(invocation);
     invocation->diagnostics = NULL;
@@ -64,27 +65,27 @@ static int load_body(lua_State *L)
     return 0;
 }
 
-const wf_value *wfl_load_workflow(wf_setup *setup, wf_diagnostics *diagnostics, const char *path,
+const wf_value *wfl_load_workflow(wf_session *session, wf_diagnostics *diagnostics, const char *path,
                                   const wf_stop *stop)
 {
     loading request = {diagnostics, path, NULL};
     wf_stop limit = {stop, WF_TIMED_OUT, NULL, wf_now() + LOAD_LIMIT_MS};
-    wfl_invocation invocation = {setup, .stop = &limit, .user = &request};
+    wfl_invocation invocation = {session, .stop = &limit, .user = &request};
     wf_script *script = NULL;
     wf_error err;
     int status = wfl_enter(&script, &invocation, load_body, &err);
     if (status == WF_ENOMEM || (script && atomic_load(&script->starved)))
-        atomic_store(&setup->script_starved, true);
+        wf_session_set_flag(session, WF_SCRIPT_OUT_OF_MEMORY);
     if (status < 0)
-        wf_diagnose(diagnostics, (wf_pos){wf_label_for(setup->root, path), 1, 0}, "loading failed: %s",
-                    err.message);
+        wf_diagnose(diagnostics, (wf_pos){wf_label_for(wf_session_config(session)->root, path), 1, 0},
+                    "loading failed: %s", err.message);
     wfl_close(script);
     return request.document;
 }
 
-static const wf_value *builtin(wf_setup *setup, wf_diagnostics *diagnostics, const char *name)
+static const wf_value *builtin(wf_session *session, wf_diagnostics *diagnostics, const char *name)
 {
-    return wfl_load_workflow(setup, diagnostics, name, NULL);
+    return wfl_load_workflow(session, diagnostics, name, NULL);
 }
 
 typedef struct calling {
@@ -142,10 +143,10 @@ static int call_body(lua_State *L)
     return lua_error(L);
 }
 
-static int call(wf_script **script, wf_setup *setup, wf_script_call *request, wf_error *err)
+static int call(wf_script **script, wf_session *session, wf_script_call *request, wf_error *err)
 {
     calling state = {.call = request};
-    wfl_invocation invocation = {setup,         request->step, request->scope,
+    wfl_invocation invocation = {session,       request->step, request->scope,
                                  request->stop, .quiet = true, .user = &state};
     int status = wfl_enter(script, &invocation, call_body, err);
     wf_arena_free(&state.scratch);

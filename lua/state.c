@@ -84,7 +84,7 @@ static void open_libraries(lua_State *L)
     }
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
     lua_pushcfunction(L, wfl_open_core);
-    lua_pushlightuserdata(L, wfl_script_of(L)->invocation->setup);
+    lua_pushlightuserdata(L, wfl_script_of(L)->invocation->session);
     lua_call(L, 1, 1);
     lua_setfield(L, -2, "wfrun.private.core");
     lua_getglobal(L, "require");
@@ -273,9 +273,10 @@ static wf_stream output_for(wfl_invocation *invocation)
         return (wf_stream){&step->job->log, step->number, wf_step_take_command, step, wfl_worker_label()};
     wf_error never;
     if (!invocation->log.masker &&
-        wf_log_open(&invocation->log, NULL, invocation->setup->masker, 0, NULL, &never) < 0)
+        wf_log_open(&invocation->log, NULL, wf_session_masker(invocation->session), 0, NULL, &never) < 0)
         invocation->log.error = never;
-    invocation->log.events = invocation->diagnostics && invocation->quiet ? NULL : &invocation->setup->events;
+    invocation->log.events =
+        invocation->diagnostics && invocation->quiet ? NULL : wf_session_events(invocation->session);
     return (wf_stream){.log = &invocation->log};
 }
 
@@ -289,16 +290,20 @@ wf_exec_context wfl_for_worker(wf_exec_context exec_context, wf_arena *arena)
 
 int wfl_exec_context(wf_exec_context *out, wfl_invocation *invocation, wf_arena *arena, wf_error *err)
 {
-    if (!invocation->setup)
+    if (!invocation->session)
         return wf_fail(err, WF_EINVAL, "the job has ended");
     if (invocation->step && !invocation->diagnostics) {
         *out = wfl_for_worker(wf_step_exec_context(invocation->step, arena), arena);
         return wf_arena_check(arena, err);
     }
     if (!invocation->place)
-        WF_TRY(wf_host_open(&invocation->place, &invocation->setup->supervisors, err));
-    *out = (wf_exec_context){invocation->place, invocation->setup->outside_env, invocation->setup->root, NULL,
-                             invocation->stop,  output_for(invocation)};
+        WF_TRY(wf_host_open(&invocation->place, wf_session_supervisors(invocation->session), err));
+    *out = (wf_exec_context){invocation->place,
+                             wf_session_config(invocation->session)->outside_env,
+                             wf_session_config(invocation->session)->root,
+                             NULL,
+                             invocation->stop,
+                             output_for(invocation)};
     return WF_OK;
 }
 
@@ -309,7 +314,7 @@ bool wfl_may_use(const wfl_invocation *invocation, const char *path, bool writes
     const wf_job_places *places =
         invocation->step && !invocation->diagnostics ? &invocation->step->job->places : NULL;
     bool allowed = !places
-                       ? !writes || !wf_path_within(invocation->setup->root, whole)
+                       ? !writes || !wf_path_within(wf_session_config(invocation->session)->root, whole)
                        : !places->box || wf_word_in(whole, "/dev/null /dev/zero /dev/random /dev/urandom") ||
                              wf_mounts_cover(&places->in_reach, WF_WRITABLE, whole) ||
                              wf_mounts_cover(&places->in_reach, WF_DEVICE, whole) ||
@@ -320,7 +325,7 @@ bool wfl_may_use(const wfl_invocation *invocation, const char *path, bool writes
 
 void wfl_print(wfl_invocation *invocation, wf_span text)
 {
-    if (!invocation->setup)
+    if (!invocation->session)
         return;
     if (!invocation->output.log)
         invocation->output = output_for(invocation);

@@ -12,7 +12,7 @@
 
 /* One call into a state. */
 typedef struct wfl_invocation {
-    wf_setup *setup;       /* NULL while the state is being closed */
+    wf_session *session;   /* NULL while the state is being closed */
     wf_step_run *step;     /* NULL outside a step */
     const wf_scope *scope; /* NULL while loading */
     const wf_stop *stop;

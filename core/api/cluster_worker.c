@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 #include "executor/submitter_link.h"
 #include "job/job.h"
+#include "job/places/devices.h"
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -56,19 +57,19 @@ static int make_request(wf_cluster_worker *node, wf_error *err)
     engine->environment = settle_in(node, wf_value_get(spec, "environment"), true);
     WF_TRY(wf_request_new(&node->request, engine, NULL, err));
     wf_request *request = node->request;
-    wf_setup *setup = &request->setup;
-    WF_TRY(wf_job_spec_read_setup(setup, &request->arena, spec, err));
+    wf_session *session = request->session;
+    WF_TRY(wf_job_spec_read_session(&request->config, session, &request->arena, spec, err));
     /* The workflow's top level reads outside_env, and must make the same of it as before. */
-    setup->outside_env = settle_in(node, setup->outside_env, false);
-    setup->machine_env = settle_in(node, setup->machine_env, true);
-    setup->parallel = WF_MAX(node->allocation.processors, 2);
-    setup->submitter = node->link;
+    request->config.outside_env = settle_in(node, request->config.outside_env, false);
+    request->config.machine_env = settle_in(node, request->config.machine_env, true);
+    request->config.parallel = WF_MAX(node->allocation.processors, 2);
+
     wf_extend(&request->arena, request->given.jobs, wf_value_get(spec, "only_jobs"));
-    request->loader.folders = setup->folders;
+    request->loader.folders = request->config.folders;
     request->loader.allow_lua = wf_flag_at(spec, "allow_lua");
     request->loader.is_guarded = wf_flag_at(spec, "is_guarded");
     wf_request_connect(request);
-    wf_submitter_link_attach(node->link, &setup->cancel, &setup->hurry);
+    wf_session_set_submitter(session, node->link);
     return wf_arena_check(&engine->arena, err);
 }
 
@@ -106,22 +107,22 @@ static void forward(const wf_value *event, void *user)
 static int load(wf_cluster_worker *node, wf_error *err)
 {
     wf_request *request = node->request;
-    wf_setup *setup = &request->setup;
+    wf_session *session = request->session;
     int status = wf_request_load(request, wf_text_at(node->spec, "path"), false, err);
-    wf_events_dispatch(&setup->events, NULL, NULL);
+    wf_events_dispatch(wf_session_events(session), NULL, NULL);
     if (status == WF_EINVAL && wf_diagnostics_check(&request->diagnostics, err) < 0)
         return wf_wrap(err, "the workflow does not load");
     WF_TRY(status);
-    return wf_job_spec_read_cell(&node->cell, &node->resumed, &node->differs, &request->arena, setup,
-                                 node->spec, err);
+    return wf_job_spec_read_cell(&node->cell, &node->resumed, &node->differs, &request->arena,
+                                 wf_session_config(session), node->spec, err);
 }
 
 static int prepare(wf_cluster_worker *node, wf_error *err)
 {
     wf_request *request = node->request;
-    node->folders = (wf_node_folders){&request->arena, &request->setup, node->allocation.node,
+    node->folders = (wf_node_folders){&request->arena, &request->config, node->allocation.node,
                                       wf_value_get(node->spec, "needs"), .lock = -1};
-    WF_TRY(wf_node_folders_check(&request->setup, wf_number_at(node->spec, "started"), err));
+    WF_TRY(wf_node_folders_check(request->session, wf_number_at(node->spec, "started"), err));
     WF_TRY(load(node, err));
     return wf_node_folders_take(&node->folders, wf_get_text(node->spec, "workspaces"), &node->cell,
                                 node->resumed.folder ? &node->resumed : NULL, err);
@@ -133,7 +134,7 @@ static void warn(wf_cluster_worker *node, const char *message)
     wf_value *event = wf_event(&arena, "warning");
     wf_set_number(&arena, event, "job", node->cell.number);
     wf_set_text(&arena, event, "message", message);
-    wf_emit(&node->request->setup.events, node->request->setup.masker, event);
+    wf_session_emit(node->request->session, event);
 }
 
 static void refuse(wf_cluster_worker *node, wf_result result, const wf_error *err)
@@ -149,11 +150,11 @@ static void *work(void *argument)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_cluster_worker *node = argument;
-    wf_setup *setup = &node->request->setup;
+    wf_session *session = node->request->session;
     wf_device_request wanted;
     wf_error err;
-    int status = wf_device_request_of(&wanted, &arena, setup, &node->cell, &err);
-    if (status < 0 || wf_device_request_await(&node->lease, setup, &node->cell, &wanted, &err) < 0) {
+    int status = wf_device_request_of(&wanted, &arena, session, &node->cell, &err);
+    if (status < 0 || wf_device_request_await(&node->lease, session, &node->cell, &wanted, &err) < 0) {
         refuse(node, status == WF_ENOTFOUND && wanted.optional ? WF_SKIPPED : WF_FAILURE, &err);
     } else {
         wf_value *start = report(node, &arena, "start");
@@ -163,12 +164,12 @@ static void *work(void *argument)
             warn(
                 node,
                 "the workflow gave this job's steps another text when it was loaded on the node, and that is what ran");
-        wf_run_job(&node->outcome, setup, &node->cell, node->lease,
-                   node->resumed.folder ? &node->resumed : NULL, &setup->cancel);
+        wf_run_job(&node->outcome, session, &node->cell, node->lease,
+                   node->resumed.folder ? &node->resumed : NULL, wf_session_cancel_alarm(session));
     }
     wf_lease_release(&node->lease);
     atomic_store(&node->is_done, true);
-    eventfd_write(setup->events.ready, 1);
+    wf_events_wake(wf_session_events(session));
     return NULL;
 }
 
@@ -178,19 +179,19 @@ static void flush_log(const wf_cluster_worker *node)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_FD int log =
-        open(wf_format(&arena, "%s/logs/%d.log", node->request->setup.record.folder, node->cell.number),
+        open(wf_format(&arena, "%s/logs/%d.log", node->request->config.record.folder, node->cell.number),
              O_WRONLY | O_CLOEXEC);
     (void)log;
 }
 
 static int run(wf_cluster_worker *node, wf_error *err)
 {
-    wf_events *events = &node->request->setup.events;
+    wf_events *events = wf_session_events(node->request->session);
     pthread_t thread;
-    events->bounded = true;
+    wf_events_set_bounded(events, true);
     int status = wf_thread_start(&thread, work, node, err);
     for (int64_t flushed = wf_now(); status == 0 && !atomic_load(&node->is_done);) {
-        poll(&(struct pollfd){events->ready, POLLIN, 0}, 1, FLUSH_MS);
+        poll(&(struct pollfd){wf_events_fd(events), POLLIN, 0}, 1, FLUSH_MS);
         wf_events_dispatch(events, forward, node);
         if (wf_now() - flushed >= FLUSH_MS) {
             flush_log(node);
@@ -199,7 +200,7 @@ static int run(wf_cluster_worker *node, wf_error *err)
     }
     if (status == 0)
         pthread_join(thread, NULL);
-    events->bounded = false;
+    wf_events_set_bounded(events, false);
     return status;
 }
 
@@ -212,24 +213,23 @@ static void tell_end(wf_cluster_worker *node)
     wf_set(&arena, end, "outputs", out->outputs);
     wf_set_text(&arena, end, "reason", out->reason);
     wf_set_text(&arena, end, "kept", out->kept);
-    wf_set(&arena, end, "traces", wf_job_spec_traces(&arena, &node->request->setup));
+    wf_set(&arena, end, "traces", wf_job_spec_traces(&arena, node->request->session));
     wf_set_number(&arena, end, "signal", atomic_load(&node->signal));
     wf_submitter_link_send(node->link, arena.failed ? NULL : end);
 }
 
 bool wf_cluster_worker_run(wf_cluster_worker *node)
 {
-    wf_setup *setup = &node->request->setup;
+    wf_session *session = node->request->session;
     wf_error err;
     if (prepare(node, &err) < 0 || run(node, &err) < 0)
         refuse(node, WF_FAILURE, &err);
-    wf_supervisors_free(&setup->supervisors);
-    wf_folder_pool_finish(&setup->folder_pool);
+    wf_session_end_jobs(session);
     bool stays = node->outcome.kept || (node->resumed.folder && node->outcome.result != WF_SUCCESS);
     if (wf_node_folders_leave(&node->folders, stays, &err) < 0)
         warn(node, err.message);
-    wf_events_dispatch(&setup->events, forward, node);
-    if (wf_events_check(&setup->events, &err) < 0)
+    wf_events_dispatch(wf_session_events(session), forward, node);
+    if (wf_events_check(wf_session_events(session), &err) < 0)
         refuse(node, WF_FAILURE, &err);
     tell_end(node);
     return node->outcome.result <= WF_SUCCESS && !atomic_load(&node->signal);
@@ -238,7 +238,7 @@ bool wf_cluster_worker_run(wf_cluster_worker *node)
 void wf_cluster_worker_interrupt(wf_cluster_worker *node, int signal)
 {
     atomic_store(&node->signal, signal);
-    wf_alarm_ring(&node->request->setup.cancel);
+    wf_session_cancel(node->request->session, NULL);
 }
 
 void wf_cluster_worker_free(wf_cluster_worker *node)

@@ -43,13 +43,13 @@ static void report_missing(wf_request *request, const wf_value *need, bool lenie
                                                   wf_text_at(need, "detail"));
     wf_value *event = wf_event(&request->arena, "fault");
     wf_extend(&request->arena, event, wf_value_at(diagnostics.list, 0));
-    wf_emit(&request->setup.events, request->setup.masker, event);
+    wf_session_emit(request->session, event);
 }
 
 int wf_request_check_needs(wf_request *request, const char *path, bool lenient, wf_error *err)
 {
-    bool offline = request->setup.net.offline;
-    if (!offline && !wf_value_count(request->remotes.failures))
+    bool offline = request->config.net.offline;
+    if (!offline && !wf_remotes_have_failures(request->remotes))
         return WF_OK;
     wf_fetch_context fetch = wf_request_fetch_context(request, err);
     const wf_value *needs;
@@ -160,7 +160,7 @@ static int fetch(wf_value **out, wf_request *request, wf_engine *engine, const c
     wf_value *outcomes = wf_array(arena);
     WF_EACH(need, needs)
         wf_push(arena, outcomes, outcome_of(request, engine, need->value, options));
-    const wf_value *masked = wf_mask_value(request->setup.masker, arena, outcomes);
+    const wf_value *masked = wf_mask_value(wf_session_masker(request->session), arena, outcomes);
     WF_TRY(wf_arena_check(arena, err));
     return wf_owned_copy(out, masked, err);
 }

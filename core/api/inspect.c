@@ -24,7 +24,7 @@ int wf_check(wf_engine *engine, const char *path, const wf_options *options, wf_
 static int hand_over(wf_value **out, wf_request *request, const wf_value *value, int status, wf_error *err)
 {
     if (status == 0) {
-        value = wf_mask_value(request->setup.masker, &request->arena, value);
+        value = wf_mask_value(wf_session_masker(request->session), &request->arena, value);
         status = wf_arena_check(&request->arena, err);
     }
     if ((status = wf_request_finish(request, status, err)) == 0)
@@ -44,7 +44,7 @@ static int plan(const wf_value **out, wf_request *request, const char *path, wf_
     WF_TRY(wf_request_trigger(request, false, err));
     WF_TRY(wf_request_check_needs(request, path, true, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
-    const wf_workflow *workflow = request->setup.input.workflow;
+    const wf_workflow *workflow = request->config.input.workflow;
     wf_value *result = wf_object(arena), *events = wf_array(arena);
     WF_EACH(trigger, workflow->triggers)
         wf_push(arena, events, wf_string(arena, trigger->key));
@@ -105,10 +105,10 @@ static int eval_in_run(const wf_value **out, wf_request *request, wf_engine *eng
 {
     wf_arena *arena = &request->arena;
     WF_TRY(wf_request_trigger(request, true, err));
-    wf_value *contexts = wf_object_clone(arena, request->setup.input.contexts);
+    wf_value *contexts = wf_object_clone(arena, request->config.input.contexts);
     wf_set(arena, contexts, "env", request->given.env);
     wf_set(arena, contexts, "secrets", request->given.secrets);
-    wf_set(arena, contexts, "runner", wf_runner_context(arena, &request->setup, NULL));
+    wf_set(arena, contexts, "runner", wf_runner_context(arena, &request->config, NULL));
     return evaluate(out, arena, engine, expression, &(wf_expr_names){WF_STEP_WORDS " status", contexts}, err);
 }
 

@@ -1,6 +1,5 @@
 #include "api/request.h"
 
-#include "cluster/submit.h"
 #include "git/repo_info.h"
 #include "git/snapshot.h"
 #include "job/step.h"
@@ -15,13 +14,13 @@
 
 static int read_source(wf_buf *out, void *request, const char *path, wf_error *err)
 {
-    return wf_source_read(out, &((wf_request *)request)->setup.source, path, err);
+    return wf_source_read(out, wf_session_source(((wf_request *)request)->session), path, err);
 }
 
 static const wf_value *run_lua(void *user, wf_diagnostics *diagnostics, const char *path)
 {
     wf_request *request = user;
-    return wfl_load_workflow(&request->setup, diagnostics, path, &request->cancel);
+    return wfl_load_workflow(request->session, diagnostics, path, &request->cancel);
 }
 
 static const wf_action *builtin(void *user, const char *name)
@@ -29,7 +28,7 @@ static const wf_action *builtin(void *user, const char *name)
     wf_request *request = user;
     const wf_action *action = NULL;
     wf_error err;
-    request->arena.failed |= wf_find_builtin(&action, &request->setup, name, &err) < 0;
+    request->arena.failed |= wf_find_builtin(&action, request->session, name, &err) < 0;
     return action;
 }
 
@@ -40,19 +39,20 @@ static void say(void *user, bool warning, const char *line)
     wf_value *event = wf_event(&scratch, warning ? "warning" : "notice");
     wf_set_text(&scratch, event, "message", line);
     if (warning)
-        wf_emit(&request->setup.events, request->setup.masker, event);
+        wf_session_emit(request->session, event);
     else
-        wf_listener_tell(wf_mask_value(request->setup.masker, &scratch, event), &request->listener);
+        wf_listener_tell(wf_mask_value(wf_session_masker(request->session), &scratch, event),
+                         &request->listener);
 }
 
 wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err)
 {
-    return (wf_fetch_context){&request->setup, &request->arena, {say, request}, &request->cancel, err};
+    return (wf_fetch_context){request->session, &request->arena, {say, request}, &request->cancel, err};
 }
 
 void wf_request_connect(wf_request *request)
 {
-    request->remotes.mirrors.net.offline = request->setup.net.offline;
+    wf_remotes_mirrors(request->remotes)->net.offline = request->config.net.offline;
 }
 
 /* --job may name a job inside a call, which cannot be checked before that call is loaded. */
@@ -75,7 +75,7 @@ static bool is_selected(wf_request *request, const wf_remote_call *call)
 static const char *find_remote(void *user, const wf_reference *reference, const wf_remote_call *call)
 {
     wf_request *request = user;
-    wf_stubs stubs = wf_remote_spare_stubs(&request->arena, &request->setup);
+    wf_stubs stubs = wf_remote_spare_stubs(&request->arena, &request->config);
     if (call && (!is_selected(request, call) ||
                  wf_stub_for_job(&stubs, &(wf_cell){.job = call->job, .id = call->id})))
         return NULL;
@@ -101,10 +101,10 @@ static int check_options(wf_request *request, const wf_options *options, wf_erro
         if (!wf_word_in(*allowed, "lua docker"))
             return wf_fail(err, WF_EINVAL, "--allow takes docker or lua, not '%s'", *allowed);
         request->loader.allow_lua |= wf_streq(*allowed, "lua");
-        request->setup.allow_docker |= wf_streq(*allowed, "docker");
+        request->config.allow_docker |= wf_streq(*allowed, "docker");
     }
     request->loader.allow_lua |= request->engine->settings.allow_lua;
-    request->setup.allow_docker |= request->engine->settings.allow_docker;
+    request->config.allow_docker |= request->engine->settings.allow_docker;
     if (options->engine && !wf_word_in(options->engine, "builtin docker podman"))
         return wf_fail(err, WF_EINVAL, "--engine takes builtin, docker or podman, not '%s'", options->engine);
     if (options->executor && !wf_word_in(options->executor, "local slurm"))
@@ -114,42 +114,46 @@ static int check_options(wf_request *request, const wf_options *options, wf_erro
     return WF_OK;
 }
 
-static int fill_setup(wf_request *request, const wf_options *options, wf_error *err)
+static int fill_config(wf_request *request, const wf_options *options, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_settings *settings = &request->engine->settings;
     const wf_run_values *given = &request->given;
-    wf_setup *setup = &request->setup;
+    wf_session *session = request->session;
     wf_value *outside_env = wf_object_clone(arena, given->machine_env);
     wf_extend(arena, outside_env, given->env);
     request->filter = (wf_filter){given->matrix, wf_object(arena)};
-    request->loader.folders = setup->folders = given->folders;
-    setup->input = (wf_schedule_input){.secrets = given->secrets,
-                                       .selection = {given->jobs, true},
-                                       .filter = &request->filter,
-                                       .privacy = {setup->masker, given->by_name},
-                                       .approval = {options->publish, given->environments, given->jobs}};
-    setup->machine_env = given->machine_env;
-    setup->given_env = given->env;
-    setup->outside_env = outside_env;
-    setup->stubs = wf_stubs_make(arena, settings->stubs, given->stubs);
-    setup->isolation = options->isolation ? wf_strdup(arena, options->isolation) : settings->isolation;
-    setup->parallel = options->parallel ? options->parallel : settings->parallel;
-    setup->engine = options->engine ? wf_strdup(arena, options->engine) : settings->engine;
-    setup->platforms = given->platforms;
-    setup->mounts = given->mounts;
-    setup->net = (wf_net){request->engine->environment, options->offline};
-    setup->github_server = settings->github_server;
-    setup->cache_tiers = settings->cache_tiers;
-    setup->publish = options->publish;
-    setup->no_publish = options->no_publish;
-    setup->strict = options->strict;
-    setup->monitor_seconds = options->monitor_seconds > 0 ? WF_MAX(options->monitor_seconds, 0.01) : 0;
-    setup->junit = settings->junit;
-    setup->runners = settings->runners;
-    WF_TRY(wf_declared_devices(&setup->devices.declared, arena, request->engine, options->devices, err));
+    request->loader.folders = request->config.folders = given->folders;
+    request->config.input =
+        (wf_schedule_input){.secrets = given->secrets,
+                            .selection = {given->jobs, true},
+                            .filter = &request->filter,
+                            .privacy = {wf_session_masker(session), given->by_name},
+                            .approval = {options->publish, given->environments, given->jobs}};
+    request->config.machine_env = given->machine_env;
+    request->config.given_env = given->env;
+    request->config.outside_env = outside_env;
+    request->config.stubs = wf_stubs_make(arena, settings->stubs, given->stubs);
+    request->config.isolation =
+        options->isolation ? wf_strdup(arena, options->isolation) : settings->isolation;
+    request->config.parallel = options->parallel ? options->parallel : settings->parallel;
+    request->config.engine = options->engine ? wf_strdup(arena, options->engine) : settings->engine;
+    request->config.platforms = given->platforms;
+    request->config.mounts = given->mounts;
+    request->config.net = (wf_net){request->engine->environment, options->offline};
+    request->config.github_server = settings->github_server;
+    request->config.cache_tiers = settings->cache_tiers;
+    request->config.publish = options->publish;
+    request->config.no_publish = options->no_publish;
+    request->config.strict = options->strict;
+    request->config.monitor_seconds =
+        options->monitor_seconds > 0 ? WF_MAX(options->monitor_seconds, 0.01) : 0;
+    request->config.junit = settings->junit;
+    request->config.runners = settings->runners;
+    WF_TRY(wf_declared_devices(&wf_session_devices(session)->declared, arena, request->engine,
+                               options->devices, err));
     WF_EACH(secret, given->secrets)
-        WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret->value), err));
+        WF_TRY(wf_masker_add_text(wf_session_masker(session), wf_value_span(secret->value), err));
     return wf_arena_check(arena, err);
 }
 
@@ -163,42 +167,45 @@ static wf_options widen(const wf_options *options)
     return whole;
 }
 
-int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options, wf_error *err)
+static int allocate_request(wf_request **out, const wf_engine *engine, wf_error *err)
 {
-    wf_options whole = widen(options);
-    options = &whole;
-    wf_request *request = *out = malloc(sizeof *request);
+    wf_request *request = malloc(sizeof *request);
     if (!request)
         return wf_fail_memory(err);
     *request =
         (wf_request){.engine = engine,
-                     .cancel = {NULL, WF_CANCELLED, &request->setup.cancel, 0},
-                     .setup = {.scripting = &wfl_scripting,
-                               .extensions = atomic_load(&engine->extensions),
-                               .root = engine->root,
-                               .store = engine->store,
-                               .bounds = engine->settings.bounds,
-                               .record.lock = -1,
-                               .masker = wf_masker_new(NULL),
-                               .supervisors = WF_SUPERVISORS_INIT,
-                               .cancel.fd = -1,
-                               .hurry.fd = -1,
-                               .builtins_lock = PTHREAD_MUTEX_INITIALIZER},
+                     .config = {.scripting = &wfl_scripting,
+                                .extensions = atomic_load(&engine->extensions),
+                                .root = engine->root,
+                                .net.env = engine->environment,
+                                .store = engine->store,
+                                .tools_parent = engine->store.cache,
+                                .bounds = engine->settings.bounds,
+                                .record.lock = -1},
                      .diagnostics = {&request->arena},
                      .loader = {&request->diagnostics, engine->root, .read = read_source, .run_lua = run_lua,
                                 .builtin = builtin, .user = request, .find_remote = find_remote}};
-    wf_setup *setup = &request->setup;
-    wf_source_init(&setup->source, engine->root, NULL, false);
-    setup->timings = (wf_timings){PTHREAD_MUTEX_INITIALIZER};
-    setup->devices = (wf_inventory){PTHREAD_MUTEX_INITIALIZER, .env = engine->environment};
-    setup->net.env = engine->environment;
-    setup->tools_parent = engine->store.cache;
-    wf_remotes_init(setup->remotes = &request->remotes, &request->arena, setup, engine->is_repository);
-    WF_TRY(wf_events_init(&setup->events, err));
-    WF_TRY(wf_alarm_init(&setup->cancel, err));
-    WF_TRY(wf_alarm_init(&setup->hurry, err));
-    if (!setup->masker)
-        return wf_fail_memory(err);
+    request->remotes = wf_remotes_new(&request->arena, &request->config, engine->is_repository);
+    int status = request->remotes ? wf_session_new(&request->session, &request->config, request->remotes, err)
+                                  : wf_fail_memory(err);
+    if (status < 0) {
+        wf_remotes_free(request->remotes);
+        wf_arena_free(&request->arena);
+        free(request);
+        return status;
+    }
+    request->cancel = (wf_stop){NULL, WF_CANCELLED, wf_session_cancel_alarm(request->session), 0};
+    *out = request;
+    return WF_OK;
+}
+
+int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options, wf_error *err)
+{
+    wf_options whole = widen(options);
+    options = &whole;
+    *out = NULL;
+    WF_TRY(allocate_request(out, engine, err));
+    wf_request *request = *out;
     WF_TRY(check_options(request, options, err));
     request->listener = (wf_listener){options->on_event, options->user};
     request->text = wf_strdup(&request->arena, options->text);
@@ -207,14 +214,14 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     request->executor = wf_strdup(&request->arena, options->executor);
     request->parallel = options->parallel;
     WF_TRY(wf_run_values_read(&request->given, &request->arena, engine, options, err));
-    return fill_setup(request, options, err);
+    return fill_config(request, options, err);
 }
 
 static int fetch_ref(wf_request *request, wf_error *err)
 {
     wf_fetch_context fetch = wf_request_fetch_context(request, err);
     const wf_value *found = NULL;
-    if (!request->ref || !wf_remote_tracks(&request->arena, &request->setup, request->ref))
+    if (!request->ref || !wf_remote_tracks(&request->arena, request->session, request->ref))
         return WF_OK;
     if (wf_remote_own(&found, &fetch, request->ref, (wf_mirror_options){.extent = WF_GIT_HISTORY}) < 0) {
         err->code = err->code == WF_EUNREACHABLE ? WF_ENOTFOUND : err->code;
@@ -222,8 +229,8 @@ static int fetch_ref(wf_request *request, wf_error *err)
     }
     request->fetched = wf_find(found, "mirror") ? found : NULL;
     /* Without a mirror, the user's own copy stood in. With --offline, that is what was asked for. */
-    if (!request->setup.net.offline && (!request->fetched || wf_value_get(found, "cause")))
-        request->setup.stale_ref = request->ref;
+    if (!request->config.net.offline && (!request->fetched || wf_value_get(found, "cause")))
+        request->config.stale_ref = request->ref;
     return WF_OK;
 }
 
@@ -231,7 +238,7 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
-    wf_setup *setup = &request->setup;
+    wf_session *session = request->session;
     if (request->ref && !engine->is_repository)
         return wf_fail(err, WF_EINVAL, "--ref needs a git repository, and %s is none", engine->root);
     if (wf_streq(engine->store.state, engine->root))
@@ -252,11 +259,11 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     options.fetched = request->fetched;
     options.stop = &request->cancel;
     options.repo_info = &request->facts;
-    WF_TRY(wf_snapshot_take(&setup->snapshot, arena, &options, err));
-    setup->source.snapshot = setup->snapshot;
-    setup->source.committed_only = request->ref != NULL;
-    setup->cache_folder =
-        wf_store_cache(arena, &engine->store, wf_get_text(setup->snapshot, "origin"), engine->root);
+    WF_TRY(wf_snapshot_take(&request->config.snapshot, arena, &options, err));
+    wf_session_source(session)->snapshot = request->config.snapshot;
+    wf_session_source(session)->committed_only = request->ref != NULL;
+    request->config.cache_folder =
+        wf_store_cache(arena, &engine->store, wf_get_text(request->config.snapshot, "origin"), engine->root);
     return wf_arena_check(arena, err);
 }
 
@@ -266,24 +273,24 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     const char *whole = wf_path_resolve(arena, request->engine->cwd, path);
     whole = wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
     if (request->text)
-        WF_TRY(wf_source_supply(&request->setup.source, whole, wf_span_of(request->text), err));
+        WF_TRY(wf_source_supply(wf_session_source(request->session), whole, wf_span_of(request->text), err));
     else if (wf_is_folder(whole))
         return wf_fail(err, WF_EINVAL, "%s is a folder, not a workflow file", path);
-    const wf_workflow *workflow = request->setup.input.workflow = wf_load_workflow(&request->loader, whole);
+    const wf_workflow *workflow = request->config.input.workflow = wf_load_workflow(&request->loader, whole);
     if (workflow && lint)
         wf_lint(&request->loader, workflow);
     WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(wf_arena_check(&request->setup.source.arena, err));
+    WF_TRY(wf_arena_check(&wf_session_source(request->session)->arena, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
-    request->setup.refusal = request->diagnostics.refusal;
+    request->config.refusal = request->diagnostics.refusal;
     wf_diagnostics_sort(&request->diagnostics);
     WF_EACH(diagnostic, request->diagnostics.list) {
         wf_value *event = wf_event(arena, "fault");
         wf_extend(arena, event, diagnostic->value);
-        wf_emit(&request->setup.events, request->setup.masker, event);
+        wf_session_emit(request->session, event);
     }
-    WF_TRY(wf_events_check(&request->setup.events, err));
-    if (request->diagnostics.errors && atomic_load(&request->setup.script_starved))
+    WF_TRY(wf_events_check(wf_session_events(request->session), err));
+    if (request->diagnostics.errors && wf_session_has_flag(request->session, WF_SCRIPT_OUT_OF_MEMORY))
         return wf_fail(err, WF_ENOMEM, "out of memory while loading %s", path);
     if (!request->listener.callback &&
         wf_diagnostics_check(&request->diagnostics, err) < 0) /* nobody hears them */
@@ -295,7 +302,7 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
 
 static int choose_event(const char **out, wf_request *request, bool has_inputs, wf_error *err)
 {
-    const wf_workflow *workflow = request->setup.input.workflow;
+    const wf_workflow *workflow = request->config.input.workflow;
     const char *event = workflow ? wf_default_event(workflow, has_inputs) : "push";
     if (request->is_night && workflow && wf_workflow_takes(workflow, "schedule"))
         event = "schedule";
@@ -308,9 +315,8 @@ static int choose_event(const char **out, wf_request *request, bool has_inputs, 
         return wf_fail(err, WF_EINVAL, "unknown event '%s'%s", event,
                        wf_nearest_hint(&nearest, &request->arena));
     if (request->event && !listed) /* a run that was asked for by name is not refused */
-        wf_emit_message(&request->setup.events, request->setup.masker, "warning",
-                        "GitHub would not run %s on %s, which its 'on' does not list", workflow->label,
-                        event);
+        wf_session_warn(request->session, "GitHub would not run %s on %s, which its 'on' does not list",
+                        workflow->label, event);
     return WF_OK;
 }
 
@@ -318,7 +324,7 @@ static int make_github(wf_request *request, bool has_inputs, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
-    wf_trigger trigger = {.workflow = request->setup.input.workflow,
+    wf_trigger trigger = {.workflow = request->config.input.workflow,
                           .given = request->given.payload,
                           .root = engine->root,
                           .login = engine->login};
@@ -336,7 +342,7 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_run_values *given = &request->given;
-    const wf_workflow *workflow = request->setup.input.workflow;
+    const wf_workflow *workflow = request->config.input.workflow;
     const wf_value *payload = request->github ? wf_value_get(request->github, "event") : given->payload;
     wf_value *texts = wf_object_clone(arena, wf_value_get(payload, "inputs"));
     wf_extend(arena, texts, given->inputs);
@@ -346,7 +352,7 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
     wf_value *contexts = wf_object(arena);
     wf_set(arena, contexts, "github", request->github);
     wf_set(arena, contexts, "vars", given->vars);
-    request->setup.input.contexts = contexts;
+    request->config.input.contexts = contexts;
     const wf_value *inputs = texts;
     if (workflow && !wf_workflow_inputs(workflow, event))
         texts = given->inputs; /* those in a payload are then only part of the event */
@@ -363,15 +369,14 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
 
 int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)
 {
-    return wf_plan_jobs(jobs, &request->arena, &request->setup.input, err);
+    return wf_plan_jobs(jobs, &request->arena, &request->config.input, err);
 }
 
 static int mask_failure(const wf_request *request, wf_error *err)
 {
     WF_AUTO_BUF wf_buf scratch = {0};
     wf_error plain = *err;
-    wf_span text = request->setup.masker ? wf_mask(request->setup.masker, &scratch, wf_span_of(plain.message))
-                                         : wf_span_of(plain.message);
+    wf_span text = wf_mask(wf_session_masker(request->session), &scratch, wf_span_of(plain.message));
     return wf_fail(err, plain.code, "%.*s", (int)text.len, text.ptr);
 }
 
@@ -379,33 +384,26 @@ int wf_request_finish(wf_request *request, int status, wf_error *err)
 {
     if (!request)
         return status;
-    wf_events_dispatch(&request->setup.events, wf_listener_tell, &request->listener);
+    wf_events_dispatch(wf_session_events(request->session), wf_listener_tell, &request->listener);
     WF_TRY(wf_listener_check(&request->listener, err));
     WF_TRY(wf_arena_check(&request->arena, err)); /* any other failure may only follow from that */
-    return status < 0 ? mask_failure(request, err) : wf_events_check(&request->setup.events, err);
+    return status < 0 ? mask_failure(request, err)
+                      : wf_events_check(wf_session_events(request->session), err);
 }
 
 void wf_request_free(wf_request *request)
 {
     if (!request)
         return;
-    wf_setup *setup = &request->setup;
-    wf_cluster_close(setup);
-    wf_events_dispatch(&setup->events, wf_listener_tell, &request->listener);
+    wf_session *session = request->session;
+    wf_cluster_close(request->cluster);
+    wf_events_dispatch(wf_session_events(session), wf_listener_tell, &request->listener);
     wf_listener_free(&request->listener);
-    wf_events_free(&setup->events);
-    wf_folder_pool_finish(&setup->folder_pool);
-    wf_record_end(&setup->record, &setup->store);
-    wf_supervisors_free(&setup->supervisors);
-    wf_alarm_free(&setup->cancel);
-    wf_alarm_free(&setup->hurry);
-    wf_remotes_free(&request->remotes);
-    wf_rerun_free(&request->rerun);
-    wf_source_free(&setup->source);
-    wf_arena_free(&setup->timings.arena);
-    wf_arena_free(&setup->devices.arena);
-    wf_masker_free(setup->masker);
-    wf_arena_free(&setup->builtins_arena);
+    wf_session_end_jobs(session);
+    wf_record_end(&request->config.record, &request->config.store);
+    wf_session_free(session);
+    wf_remotes_free(request->remotes);
+    wf_rerun_free(request->rerun);
     wf_arena_free(&request->arena);
     free(request);
 }

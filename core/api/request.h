@@ -3,8 +3,10 @@
 
 #include "api/listener.h"
 #include "api/run_values.h"
+#include "cluster/submit.h"
 #include "model/loader.h"
 #include "remote/remote.h"
+#include "rerun/rerun.h"
 
 typedef struct wf_request {
     wf_arena arena;
@@ -16,13 +18,16 @@ typedef struct wf_request {
     const char *text;  /* of the workflow, or NULL */
     unsigned parallel; /* as the options say */
     wf_run_values given;
-    wf_setup setup;
+    wf_run_config config;
+    wf_session *session;
     wf_diagnostics diagnostics;
     wf_loader loader;
     wf_filter filter;
     wf_value *github;
-    wf_remotes remotes;
-    wf_rerun rerun;
+    wf_remotes *remotes;
+    const wf_rerun_options *rerun_options; /* NULL unless it repeats a run */
+    wf_rerun *rerun;
+    wf_cluster *cluster;     /* NULL runs all jobs on this machine */
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
     wf_value *facts;         /* of the commit that runs (git/facts.h), or NULL until they are read */
 } wf_request;

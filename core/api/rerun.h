@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/request.h"
+#include "job/breakpoints.h"
 
 typedef struct wf_private_options {
     const wf_rerun_options *rerun; /* or NULL; it must last as long as the run */

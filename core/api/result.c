@@ -58,7 +58,7 @@ int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_err
     WF_TRY(check_ended(run, err));
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *label;
-    const char *stored = wf_path_join(&arena, run->request->setup.record.folder, "artifacts");
+    const char *stored = wf_path_join(&arena, run->request->config.record.folder, "artifacts");
     wf_unpacking unpacking = {&wf_host_fs, NULL, wf_path_resolve(&arena, run->engine->cwd, folder)};
     WF_TRY(wf_artifact_find(&label, &arena, stored, artifact, err));
     WF_TRY(wf_arena_check(&arena, err));

@@ -63,16 +63,16 @@ static int vacate(wf_run *run, int status, wf_error *err)
 
 static int start(wf_run *run, wf_error *err)
 {
-    wf_setup *setup = &run->request->setup;
+    wf_session *session = run->request->session;
     if (run->state != WF_RUN_NEW)
         return wf_fail(err, WF_ESTATE, "a run can be started only once");
     int status = wf_run_prepare(run, err);
     run->state = status < 0 ? WF_RUN_REFUSED : WF_RUN_PREPARED;
     if (status == 0) {
-        eventfd_write(setup->events.ready, 1);
+        wf_events_wake(wf_session_events(session));
         return WF_OK;
     }
-    wf_record_end(&setup->record, &setup->store);
+    wf_record_end(&run->request->config.record, &run->request->config.store);
     return wf_request_finish(run->request, status, err);
 }
 
@@ -87,25 +87,34 @@ int wf_run_start(wf_run *run, wf_error *err)
 static void *drive(void *argument)
 {
     wf_run *run = argument;
-    wf_setup *setup = &run->request->setup;
+    wf_session *session = run->request->session;
     wf_arena *arena = &run->request->arena;
-    wf_verdict verdict =
-        wf_run_reopens_job(run) ? wf_reopen_job(setup, arena) : wf_runner_run(setup, arena, run->description);
+    wf_verdict verdict;
+    if (wf_run_reopens_job(run)) {
+        verdict = wf_reopen_job(run->request->rerun);
+    } else {
+        verdict = wf_runner_run(&(wf_runner_input){.session = session,
+                                                   .rerun = run->request->rerun,
+                                                   .cluster = run->request->cluster,
+                                                   .description = run->description,
+                                                   .arena = arena});
+        wf_record_end(&run->request->config.record, &run->request->config.store);
+    }
     atomic_store(&run->verdict, (int)verdict);
-    eventfd_write(setup->events.ready, 1);
+    wf_events_wake(wf_session_events(session));
     return NULL;
 }
 
 static void start_jobs(wf_run *run)
 {
-    wf_setup *setup = &run->request->setup;
+    wf_session *session = run->request->session;
     wf_error err;
-    setup->events.bounded = true;
+    wf_events_set_bounded(wf_session_events(session), true);
     run->state = WF_RUN_STARTED;
     if (wf_thread_start(&run->thread, drive, run, &err) == 0)
         return;
     /* Without threads no job can start either; each says so, and the record is completed. */
-    setup->events.bounded = false;
+    wf_events_set_bounded(wf_session_events(session), false);
     run->state = WF_RUN_ENDED;
     drive(run);
 }
@@ -120,11 +129,11 @@ static void relay(const wf_value *event, void *user)
 /* The verdict is given only once every event has been delivered. */
 static void take_events(wf_run *run, int timeout_ms)
 {
-    wf_events *events = &run->request->setup.events;
+    wf_events *events = wf_session_events(run->request->session);
     if (run->state == WF_RUN_PREPARED)
         start_jobs(run);
     if (atomic_load(&run->verdict) == WF_RUNNING)
-        poll(&(struct pollfd){events->ready, POLLIN, 0}, 1, timeout_ms);
+        poll(&(struct pollfd){wf_events_fd(events), POLLIN, 0}, 1, timeout_ms);
     wf_events_dispatch(events, relay, run);
     if (run->state == WF_RUN_STARTED && atomic_load(&run->verdict) != WF_RUNNING) {
         pthread_join(run->thread, NULL);
@@ -143,7 +152,7 @@ static int dispatch(wf_verdict *out, wf_run *run, int timeout_ms, wf_error *err)
     if (!listener->refused)
         take_events(run, was_behind ? 0 : timeout_ms);
     if (listener->refused)
-        eventfd_write(run->request->setup.events.ready, 1);
+        wf_events_wake(wf_session_events(run->request->session));
     WF_TRY(wf_listener_check(listener, err));
     *out = run->state == WF_RUN_ENDED ? (wf_verdict)atomic_load(&run->verdict) : WF_RUNNING;
     return WF_OK;
@@ -160,32 +169,28 @@ int wf_run_dispatch(wf_verdict *out, wf_run *run, int timeout_ms, wf_error *err)
 
 int wf_run_fd(const wf_run *run)
 {
-    return run ? run->request->setup.events.ready : -1;
+    return run ? wf_events_fd(wf_session_events(run->request->session)) : -1;
 }
 
-static void blame(wf_run *run, const char *cause)
+/* Copies the first cause that the host names, and gives the copy. Gives NULL for any later one. */
+static const char *keep_first_cause(wf_run *run, const char *cause)
 {
     if (!cause || atomic_flag_test_and_set(&run->has_cause))
-        return;
+        return NULL;
     memcpy(run->cause, cause, strnlen(cause, sizeof run->cause - 1));
-    atomic_store(&run->request->setup.canceller, run->cause);
+    return run->cause;
 }
 
 void wf_run_cancel(wf_run *run, const char *cause)
 {
-    if (!run)
-        return;
-    blame(run, cause);
-    wf_alarm_ring(&run->request->setup.cancel);
+    if (run)
+        wf_session_cancel(run->request->session, keep_first_cause(run, cause));
 }
 
 void wf_run_hurry(wf_run *run, const char *cause)
 {
-    if (!run)
-        return;
-    blame(run, cause);
-    wf_alarm_ring(&run->request->setup.hurry);
-    wf_alarm_ring(&run->request->setup.cancel);
+    if (run)
+        wf_session_hurry(run->request->session, keep_first_cause(run, cause));
 }
 
 void wf_run_free(wf_run *run)

@@ -24,18 +24,19 @@ static int search_workflow(wf_arena *arena, wf_value *names, const wf_workflow *
 int wf_request_ask_secrets(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
-    wf_setup *setup = &request->setup;
+    wf_session *session = request->session;
     wf_run_values *given = &request->given;
     if (!given->keeper.callback)
         return WF_OK;
     wf_value *names = wf_object(arena);
-    WF_TRY(search_workflow(arena, names, setup->input.workflow, setup->input.selection, err));
+    WF_TRY(
+        search_workflow(arena, names, request->config.input.workflow, request->config.input.selection, err));
     WF_EACH(name, names) {
         const wf_value *secret = NULL;
         if (!wf_find(given->secrets, name->key) || wf_value_get(given->secrets, name->key) == given->no_token)
             WF_TRY(wf_run_values_ask_secret(&secret, given, arena, name->key, err));
         if (secret)
-            WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret), err));
+            WF_TRY(wf_masker_add_text(wf_session_masker(session), wf_value_span(secret), err));
     }
     return wf_arena_check(arena, err);
 }

@@ -206,7 +206,7 @@ static const wf_value *outline(cli *c, const char *file)
         request->loader.skips_lua = true;
         loaded = wf_request_load(request, file, false, &ignored) == 0;
     }
-    const wf_value *about = loaded ? describe(&c->arena, request->setup.input.workflow) : NULL;
+    const wf_value *about = loaded ? describe(&c->arena, request->config.input.workflow) : NULL;
     wf_request_free(request);
     return about;
 }

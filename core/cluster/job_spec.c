@@ -1,13 +1,14 @@
 #include "cluster/job_spec.h"
 
 #include "job/actions/extension.h"
+#include "job/checkpoints.h"
 #include "remote/remote.h"
 
 typedef enum field_kind { VALUE, TEXT, FLAG, NUMBER } field_kind;
 
 #define FIELD(kind, member)                                                                                  \
     {                                                                                                        \
-#member, offsetof(wf_setup, member), kind                                                            \
+#member, offsetof(wf_run_config, member), kind                                                       \
     }
 
 /* What a job reads of the setup, unless the node finds it out for itself. */
@@ -21,29 +22,27 @@ static const struct field {
               FIELD(VALUE, outside_env),     FIELD(VALUE, folders),
               FIELD(VALUE, junit),           FIELD(VALUE, runners),
               FIELD(VALUE, platforms),       FIELD(VALUE, mounts),
-              FIELD(VALUE, cache_tiers),     FIELD(VALUE, devices.declared),
-              FIELD(VALUE, source.snapshot), FIELD(TEXT, isolation),
+              FIELD(VALUE, cache_tiers),     FIELD(TEXT, isolation),
               FIELD(TEXT, engine),           FIELD(TEXT, github_server),
               FIELD(TEXT, record.folder),    FIELD(TEXT, record.work),
               FIELD(TEXT, cache_folder),     FIELD(TEXT, tools_parent),
-              FIELD(TEXT, carried_images),   FIELD(TEXT, source.stored),
-              FIELD(TEXT, source.folder),    FIELD(FLAG, source.committed_only),
-              FIELD(FLAG, allow_docker),     FIELD(FLAG, net.offline),
-              FIELD(FLAG, publish),          FIELD(FLAG, no_publish),
-              FIELD(FLAG, strict),           FIELD(NUMBER, monitor_seconds)};
+              FIELD(TEXT, carried_images),   FIELD(FLAG, allow_docker),
+              FIELD(FLAG, net.offline),      FIELD(FLAG, publish),
+              FIELD(FLAG, no_publish),       FIELD(FLAG, strict),
+              FIELD(NUMBER, monitor_seconds)};
 
-static const wf_value *read_field(wf_arena *arena, const wf_setup *setup, const struct field *field)
+static const wf_value *read_field(wf_arena *arena, const wf_run_config *config, const struct field *field)
 {
-    const void *place = (const char *)setup + field->offset;
+    const void *place = (const char *)config + field->offset;
     return field->kind == VALUE  ? *(const wf_value *const *)place
            : field->kind == TEXT ? wf_string(arena, *(const char *const *)place)
            : field->kind == FLAG ? wf_bool(*(const bool *)place)
                                  : wf_number(arena, *(const double *)place);
 }
 
-static void write_field(wf_setup *setup, const struct field *field, const wf_value *spec)
+static void write_field(wf_run_config *config, const struct field *field, const wf_value *spec)
 {
-    void *place = (char *)setup + field->offset;
+    void *place = (char *)config + field->offset;
     if (field->kind == VALUE)
         *(const wf_value **)place = wf_value_get(spec, field->name);
     else if (field->kind == TEXT)
@@ -78,21 +77,42 @@ static const wf_value *extensions_of(wf_arena *arena, const wf_extension *list)
     return all;
 }
 
-void wf_job_spec_add_setup(wf_value *spec, wf_arena *arena, wf_setup *setup)
+static void add_source(wf_value *spec, wf_arena *arena, wf_source *source)
 {
+    wf_set(arena, spec, "source.snapshot", source->snapshot);
+    wf_set_text(arena, spec, "source.stored", source->stored);
+    wf_set_text(arena, spec, "source.folder", source->folder);
+    wf_set(arena, spec, "source.committed_only", wf_bool(source->committed_only));
+    pthread_mutex_lock(&source->lock);
+    wf_set(arena, spec, "files", wf_object_clone(arena, source->files));
+    pthread_mutex_unlock(&source->lock);
+}
+
+static int read_source(wf_source *source, const wf_value *spec, wf_error *err)
+{
+    source->snapshot = wf_value_get(spec, "source.snapshot");
+    source->stored = wf_get_text(spec, "source.stored");
+    source->folder = wf_get_text(spec, "source.folder");
+    source->committed_only = wf_flag_at(spec, "source.committed_only");
+    wf_extend(&source->arena, source->files, wf_value_get(spec, "files"));
+    return wf_arena_check(&source->arena, err);
+}
+
+void wf_job_spec_add_session(wf_value *spec, wf_arena *arena, wf_session *session)
+{
+    const wf_run_config *config = wf_session_config(session);
     for (size_t i = 0; i < WF_COUNT(fields); i++)
-        wf_set(arena, spec, fields[i].name, read_field(arena, setup, &fields[i]));
-    wf_set_number(arena, spec, "run", (double)setup->record.id);
-    wf_set_number(arena, spec, "artifacts", atomic_load(&setup->artifacts));
-    wf_set_number(arena, spec, "tier_faults", atomic_load(&setup->tier_failures));
-    wf_set(arena, spec, "stubs", stubs_of(arena, &setup->stubs));
-    wf_set(arena, spec, "extensions", extensions_of(arena, setup->extensions));
-    wf_set(arena, spec, "pins", wf_remotes_recorded(arena, setup->remotes));
-    wf_set(arena, spec, "carried", setup->remotes->carried);
-    wf_set_text(arena, spec, "own_repository", setup->remotes->mirrors.root);
-    pthread_mutex_lock(&setup->source.lock);
-    wf_set(arena, spec, "files", wf_object_clone(arena, setup->source.files));
-    pthread_mutex_unlock(&setup->source.lock);
+        wf_set(arena, spec, fields[i].name, read_field(arena, config, &fields[i]));
+    wf_set_number(arena, spec, "run", (double)config->record.id);
+    wf_set_number(arena, spec, "artifacts", wf_session_last_artifact_id(session));
+    wf_set_number(arena, spec, "tier_faults", atomic_load(wf_session_tier_failures(session)));
+    wf_set(arena, spec, "stubs", stubs_of(arena, &config->stubs));
+    wf_set(arena, spec, "extensions", extensions_of(arena, config->extensions));
+    wf_set(arena, spec, "pins", wf_remotes_recorded(arena, wf_session_remotes(session)));
+    wf_set(arena, spec, "carried", wf_remotes_carried(wf_session_remotes(session)));
+    wf_set_text(arena, spec, "own_repository", wf_remotes_mirrors(wf_session_remotes(session))->root);
+    wf_set(arena, spec, "devices.declared", wf_session_devices(session)->declared);
+    add_source(spec, arena, wf_session_source(session));
 }
 
 static int refuse_extension(wf_call *call, void *user, wf_error *err)
@@ -106,7 +126,7 @@ static int refuse_extension(wf_call *call, void *user, wf_error *err)
 }
 
 /* Without these, an action of that name would be fetched and run in its place. */
-static void stand_in_for_extensions(wf_setup *setup, wf_arena *arena, const wf_value *listed)
+static void stand_in_for_extensions(wf_run_config *config, wf_arena *arena, const wf_value *listed)
 {
     wf_extension *list = NULL;
     WF_EACH(entry, listed) {
@@ -116,26 +136,27 @@ static void stand_in_for_extensions(wf_setup *setup, wf_arena *arena, const wf_v
             return;
         *one = (wf_extension){list, wf_flag_at(entry->value, "is_action"), refuse_extension};
         memcpy(one->name, name.ptr, name.len + 1);
-        setup->extensions = list = one;
+        config->extensions = list = one;
     }
 }
 
-int wf_job_spec_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *spec, wf_error *err)
+int wf_job_spec_read_session(wf_run_config *config, wf_session *session, wf_arena *arena,
+                             const wf_value *spec, wf_error *err)
 {
     for (size_t i = 0; i < WF_COUNT(fields); i++)
-        write_field(setup, &fields[i], spec);
-    WF_EACH(secret, setup->input.secrets)
-        WF_TRY(wf_masker_add_text(setup->masker, wf_value_span(secret->value), err));
-    setup->record.id = (uint64_t)wf_number_at(spec, "run");
-    setup->artifacts = (unsigned)wf_number_at(spec, "artifacts");
-    setup->tier_failures = (unsigned)wf_number_at(spec, "tier_faults");
-    setup->stubs = wf_stubs_make(arena, wf_value_get(spec, "stubs"), NULL);
-    stand_in_for_extensions(setup, arena, wf_value_get(spec, "extensions"));
-    setup->remotes->carried = wf_value_get(spec, "carried");
-    setup->remotes->mirrors.root = wf_get_text(spec, "own_repository");
-    wf_remotes_pin(setup, wf_value_get(spec, "pins"));
-    wf_extend(&setup->source.arena, setup->source.files, wf_value_get(spec, "files"));
-    WF_TRY(wf_arena_check(&setup->source.arena, err));
+        write_field(config, &fields[i], spec);
+    WF_EACH(secret, config->input.secrets)
+        WF_TRY(wf_masker_add_text(wf_session_masker(session), wf_value_span(secret->value), err));
+    config->record.id = (uint64_t)wf_number_at(spec, "run");
+    wf_session_reserve_artifact_ids(session, (unsigned)wf_number_at(spec, "artifacts"));
+    atomic_store(wf_session_tier_failures(session), (unsigned)wf_number_at(spec, "tier_faults"));
+    config->stubs = wf_stubs_make(arena, wf_value_get(spec, "stubs"), NULL);
+    stand_in_for_extensions(config, arena, wf_value_get(spec, "extensions"));
+    wf_remotes_set_carried(wf_session_remotes(session), wf_value_get(spec, "carried"));
+    wf_remotes_mirrors(wf_session_remotes(session))->root = wf_get_text(spec, "own_repository");
+    wf_remotes_pin(session, wf_value_get(spec, "pins"));
+    wf_session_devices(session)->declared = wf_value_get(spec, "devices.declared");
+    WF_TRY(read_source(wf_session_source(session), spec, err));
     return wf_arena_check(arena, err);
 }
 
@@ -184,10 +205,10 @@ static int compare_steps(bool *differs, wf_arena *arena, const wf_job *job, cons
 }
 
 int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf_arena *arena,
-                          const wf_setup *setup, const wf_value *spec, wf_error *err)
+                          const wf_run_config *config, const wf_value *spec, wf_error *err)
 {
     *cell = (wf_cell){(int)wf_number_at(spec, "job"),
-                      setup->input.workflow,
+                      config->input.workflow,
                       .id = wf_text_at(spec, "id"),
                       .name = wf_text_at(spec, "name"),
                       .contexts = wf_value_get(spec, "contexts"),
@@ -205,26 +226,28 @@ int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf
     return compare_steps(differs, arena, cell->job, wf_value_get(spec, "steps"), err);
 }
 
-const wf_value *wf_job_spec_traces(wf_arena *arena, const wf_setup *setup)
+const wf_value *wf_job_spec_traces(wf_arena *arena, wf_session *session)
 {
+    const wf_run_config *config = wf_session_config(session);
     wf_value *traces = wf_object(arena), *stubs = wf_map(arena);
-    for (const wf_stub *stub = setup->stubs.items; stub < setup->stubs.items + setup->stubs.count; stub++)
+    for (const wf_stub *stub = config->stubs.items; stub < config->stubs.items + config->stubs.count; stub++)
         wf_set(arena, stubs, stub->pattern, wf_bool(atomic_load(&stub->used)));
     wf_set(arena, traces, "stubs", stubs);
-    wf_set(arena, traces, "left_out", wf_bool(atomic_load(&setup->left_out)));
-    wf_set(arena, traces, "cache_grew", wf_bool(atomic_load(&setup->cache_grew)));
-    wf_set_number(arena, traces, "tier_faults", atomic_load(&setup->tier_failures));
+    wf_set(arena, traces, "left_out", wf_bool(wf_session_has_flag(session, WF_WORK_LEFT_OUT)));
+    wf_set(arena, traces, "cache_grew", wf_bool(wf_session_has_flag(session, WF_CACHE_GREW)));
+    wf_set_number(arena, traces, "tier_faults", atomic_load(wf_session_tier_failures(session)));
     return traces;
 }
 
-void wf_job_spec_take_traces(wf_setup *setup, const wf_value *traces)
+void wf_job_spec_take_traces(wf_session *session, const wf_value *traces)
 {
-    for (wf_stub *stub = setup->stubs.items; stub < setup->stubs.items + setup->stubs.count; stub++)
+    const wf_run_config *config = wf_session_config(session);
+    for (wf_stub *stub = config->stubs.items; stub < config->stubs.items + config->stubs.count; stub++)
         if (wf_flag_at(wf_value_get(traces, "stubs"), stub->pattern))
             atomic_store(&stub->used, true);
     if (wf_flag_at(traces, "left_out"))
-        atomic_store(&setup->left_out, true);
+        wf_session_set_flag(session, WF_WORK_LEFT_OUT);
     if (wf_flag_at(traces, "cache_grew"))
-        atomic_store(&setup->cache_grew, true);
-    atomic_fetch_or(&setup->tier_failures, (unsigned)wf_number_at(traces, "tier_faults"));
+        wf_session_set_flag(session, WF_CACHE_GREW);
+    atomic_fetch_or(wf_session_tier_failures(session), (unsigned)wf_number_at(traces, "tier_faults"));
 }

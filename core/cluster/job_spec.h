@@ -3,6 +3,7 @@
 #pragma once
 
 #include "session/session.h"
+#include "store/kept_job.h"
 
 /* The first argument with which the program serves an executor on a node. */
 #define WF_NODE_COMMAND "--on-node"
@@ -11,16 +12,17 @@
 #define WF_NODE_VERSION WF_VERSION " (protocol 1)"
 
 /* Adds what the setup has now. The result refers to the setup's values. Any thread. */
-void wf_job_spec_add_setup(wf_value *spec, wf_arena *arena, wf_setup *setup);
+void wf_job_spec_add_session(wf_value *spec, wf_arena *arena, wf_session *session);
 void wf_job_spec_add_cell(wf_value *spec, wf_arena *arena, const wf_cell *cell, const wf_kept_job *resumed);
 
 /* The reverse, for a setup that has loaded nothing yet. The order must outlive it. */
-WF_MUST_USE int wf_job_spec_read_setup(wf_setup *setup, wf_arena *arena, const wf_value *spec, wf_error *err);
+WF_MUST_USE int wf_job_spec_read_session(wf_run_config *config, wf_session *session, wf_arena *arena,
+                                         const wf_value *spec, wf_error *err);
 /* Once the workflow is loaded. Fails if the job has other steps here than where the run was planned, and sets
  * *differs if only their text does. resumed->folder is NULL for a job that starts anew. */
 WF_MUST_USE int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf_arena *arena,
-                                      const wf_setup *setup, const wf_value *spec, wf_error *err);
+                                      const wf_run_config *config, const wf_value *spec, wf_error *err);
 
 /* What a job has changed in the setup that matters to the whole run, and the reverse. */
-const wf_value *wf_job_spec_traces(wf_arena *arena, const wf_setup *setup);
-void wf_job_spec_take_traces(wf_setup *setup, const wf_value *traces);
+const wf_value *wf_job_spec_traces(wf_arena *arena, wf_session *session);
+void wf_job_spec_take_traces(wf_session *session, const wf_value *traces);

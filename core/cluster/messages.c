@@ -1,11 +1,12 @@
 /* Takes what a node says into the run. Only this process writes the run's record and what its jobs share,
  * since appending and locking cannot be trusted across machines. */
-#include "cluster/submit.h"
+#include "cluster/internal.h"
 
 #include "cluster/job_spec.h"
 #include "executor/submitter_link.h"
 #include "executor/wire.h"
 #include "remote/remote.h"
+#include "session/timings.h"
 
 #include <stdio.h>
 
@@ -27,7 +28,7 @@ static int answer(wf_node_connection *connection, wf_arena *arena, int status, c
 static int greet(wf_node_connection *connection, wf_arena *arena, const wf_value *hello, wf_error *err)
 {
     const wf_cluster_job *cluster_job = connection->cluster_job;
-    const wf_cluster *cluster = cluster_job->setup->cluster;
+    const wf_cluster *cluster = cluster_job->cluster;
     connection->submission->has_arrived = true;
     if (!wf_streq(wf_text_at(hello, "version"), WF_NODE_VERSION))
         return wf_fail(err, WF_EINVAL, "%s on the node is wfrun %s, but this one is " WF_NODE_VERSION,
@@ -38,7 +39,7 @@ static int greet(wf_node_connection *connection, wf_arena *arena, const wf_value
     wf_set(arena, spec, "request", connection->request);
     wf_set(arena, spec, "needs", connection->resources);
     wf_set_number(arena, spec, "started", cluster->started);
-    wf_job_spec_add_setup(spec, arena, cluster_job->setup);
+    wf_job_spec_add_session(spec, arena, cluster_job->cluster->session);
     wf_job_spec_add_cell(spec, arena, cluster_job->cell, cluster_job->resumed);
     return answer(connection, arena, WF_OK, spec, err);
 }
@@ -52,7 +53,7 @@ static void note_place(wf_node_connection *connection, const wf_value *message)
 static void start(wf_node_connection *connection, wf_arena *arena, const wf_value *message)
 {
     const wf_cluster_job *cluster_job = connection->cluster_job;
-    const wf_executor *executor = cluster_job->setup->cluster->executor;
+    const wf_executor *executor = cluster_job->cluster->executor;
     wf_value *place = wf_object(arena);
     note_place(connection, message);
     wf_set_text(arena, place, "executor", executor->name);
@@ -61,19 +62,18 @@ static void start(wf_node_connection *connection, wf_arena *arena, const wf_valu
     if (wf_value_get(message, "devices"))
         wf_set(arena, place, "devices", wf_value_get(message, "devices"));
     cluster_job->arrive(cluster_job->user, place);
-    wf_emit_message(&cluster_job->setup->events, cluster_job->setup->masker, "notice",
-                    "%s runs on %s, as %s job %s", cluster_job->cell->name, connection->node, executor->title,
-                    connection->submission->id);
+    wf_session_notice(cluster_job->cluster->session, "%s runs on %s, as %s job %s", cluster_job->cell->name,
+                      connection->node, executor->title, connection->submission->id);
 }
 
 /* The job's own masker has been over it. Times are those of our clock, so that they can be compared. */
 static void relay(wf_node_connection *connection, wf_arena *arena, const wf_value *sent)
 {
-    wf_setup *setup = connection->cluster_job->setup;
+    wf_session *session = connection->cluster_job->cluster->session;
     const char *type = wf_text_at(sent, "type");
     if (wf_streq(type, "log")) {
-        wf_emit_output(&setup->events, (int)wf_number_at(sent, "job"), (int)wf_number_at(sent, "step"),
-                       wf_value_span(wf_value_get(sent, "text")));
+        wf_emit_output(wf_session_events(session), (int)wf_number_at(sent, "job"),
+                       (int)wf_number_at(sent, "step"), wf_value_span(wf_value_get(sent, "text")));
         return;
     }
     wf_value *event = wf_object_clone(arena, sent);
@@ -83,9 +83,9 @@ static void relay(wf_node_connection *connection, wf_arena *arena, const wf_valu
                wf_format(connection->arena, "%.0f", wf_number_at(event, "step")),
                wf_streq(type, "step.start") ? wf_value_copy(connection->arena, event) : NULL);
     if (wf_streq(type, "remote"))
-        wf_remotes_adopt(setup, event);
+        wf_remotes_adopt(session, event);
     else
-        wf_emit(&setup->events, setup->masker, event);
+        wf_session_emit(session, event);
 }
 
 static void end(wf_node_connection *connection, const wf_value *message)
@@ -99,27 +99,27 @@ static void end(wf_node_connection *connection, const wf_value *message)
     out->outputs = wf_value_copy(&out->arena, wf_value_get(message, "outputs"));
     out->reason = wf_strdup(&out->arena, wf_get_text(message, "reason"));
     out->kept = wf_strdup(&out->arena, wf_get_text(message, "kept"));
-    wf_job_spec_take_traces(connection->cluster_job->setup, wf_value_get(message, "traces"));
+    wf_job_spec_take_traces(connection->cluster_job->cluster->session, wf_value_get(message, "traces"));
     connection->signal = (int)wf_number_at(message, "signal");
     connection->has_ended = true;
 }
 
 static int serve(wf_node_connection *connection, wf_arena *arena, const wf_value *question, wf_error *err)
 {
-    wf_setup *setup = connection->cluster_job->setup;
+    wf_session *session = connection->cluster_job->cluster->session;
     const wf_cell *cell = connection->cluster_job->cell;
     const char *say = wf_text_at(question, "say");
     const wf_value *value = NULL;
     int status = WF_OK;
     if (wf_streq(say, "artifact"))
-        value = wf_number(arena, wf_next_artifact_id(setup, cell->number));
+        value = wf_number(arena, wf_next_artifact_id(session, cell->number));
     else if (wf_streq(say, "timings"))
-        status = wf_timings_get(&value, setup, cell, err);
+        status = wf_timings_get(&value, session, cell, err);
     else if (wf_streq(say, "agree"))
-        status =
-            wf_timings_agree(setup, cell, wf_text_at(question, "split"), wf_text_at(question, "digest"), err);
+        status = wf_timings_agree(session, cell, wf_text_at(question, "split"),
+                                  wf_text_at(question, "digest"), err);
     else if (wf_streq(say, "pass"))
-        status = wf_timings_pass(setup, cell, wf_value_get(question, "measured"), err);
+        status = wf_timings_pass(session, cell, wf_value_get(question, "measured"), err);
     else
         return wf_fail(err, WF_EINVAL, "the node sent the unknown message '%s'", say);
     return answer(connection, arena, status, value, err);
@@ -154,7 +154,7 @@ int wf_node_connection_read(wf_node_connection *connection, wf_error *err)
         if (message)
             WF_TRY(take(connection, &arena, message, err));
         else
-            connection->cluster_job->setup->cluster->executor->on_line(connection->submission, line);
+            connection->cluster_job->cluster->executor->on_line(connection->submission, line);
     }
     if (rest.len < connection->inbox.len)
         wf_buf_drop(&connection->inbox, connection->inbox.len - rest.len);
@@ -163,7 +163,7 @@ int wf_node_connection_read(wf_node_connection *connection, wf_error *err)
 
 void wf_node_connection_close_steps(wf_node_connection *connection)
 {
-    wf_setup *setup = connection->cluster_job->setup;
+    wf_session *session = connection->cluster_job->cluster->session;
     wf_arena *arena = connection->arena;
     for (size_t i = wf_value_count(connection->open_steps); i--;) {
         const wf_value *started = wf_value_at(connection->open_steps, i);
@@ -179,6 +179,6 @@ void wf_node_connection_close_steps(wf_node_connection *connection)
         wf_set_number(arena, event, "duration_ms",
                       wf_number_at(event, "time") - wf_number_at(started, "time"));
         wf_set_text(arena, event, "error", connection->outcome->reason);
-        wf_emit(&setup->events, setup->masker, event);
+        wf_session_emit(session, event);
     }
 }

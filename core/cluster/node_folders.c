@@ -24,23 +24,26 @@ static void refresh(wf_arena *arena, const char *folder)
     (void)opened;
 }
 
-int wf_node_folders_check(const wf_setup *setup, double started, wf_error *err)
+int wf_node_folders_check(wf_session *session, double started, wf_error *err)
 {
-    wf_stop stop = {NULL, WF_CANCELLED, &setup->cancel, 0};
+    const wf_run_config *config = wf_session_config(session);
+    wf_stop stop = {NULL, WF_CANCELLED, wf_session_cancel_alarm(session), 0};
     for (int64_t until = wf_now() + SHOWING_MS;;) {
         WF_AUTO_ARENA wf_arena arena = {0};
         const wf_value *record = NULL;
-        refresh(&arena, wf_path_join(&arena, setup->record.folder, "artifacts"));
-        refresh(&arena, wf_text_at(setup->snapshot, "objects"));
-        refresh(&arena, setup->record.work);
-        if (wf_json_load(&record, &arena, wf_path_join(&arena, setup->record.folder, "run.json"), err) == 0 &&
+        refresh(&arena, wf_path_join(&arena, config->record.folder, "artifacts"));
+        refresh(&arena, wf_text_at(config->snapshot, "objects"));
+        refresh(&arena, config->record.work);
+        if (wf_json_load(&record, &arena, wf_path_join(&arena, config->record.folder, "run.json"), err) ==
+                0 &&
             wf_number_at(record, "started") == started)
             return WF_OK;
         if (wf_now() >= until)
             return wf_fail(
                 err, WF_ENOTFOUND,
                 "it does not see the state folder %s (%s). Set WFRUN_HOME to a folder that all nodes share, at the same path",
-                setup->store.state, record ? "it has another at that path" : wf_strdup(&arena, err->message));
+                config->store.state,
+                record ? "it has another at that path" : wf_strdup(&arena, err->message));
         WF_TRY(wf_stop_wait(&stop, -1, 0, wf_now() + LOOK_MS, err));
     }
 }
@@ -84,32 +87,9 @@ static int take_scripts(wf_node_folders *self, wf_error *err)
     if (!mkdtemp(folder))
         return wf_fail_errno(err, "make a folder in %s", parent);
     self->scripts = folder;
-    self->setup->commands = wf_path_join(self->arena, folder, "commands");
+    self->config->commands = wf_path_join(self->arena, folder, "commands");
     WF_TRY(wf_lock(&self->lock, wf_path_join(self->arena, folder, "lock"), LOCK_EX, err));
-    return wf_make_folders(self->setup->commands, 0777, err);
-}
-
-const char *wf_kept_job_shared_folder(wf_arena *arena, const wf_store *store, const char *folder)
-{
-    return wf_format(arena, "%s/work/%s/%s", store->state, wf_path_name(wf_path_parent(arena, folder)),
-                     wf_path_name(folder));
-}
-
-static const char *beside(wf_arena *arena, const char *folder, const char *name)
-{
-    return wf_format(arena, "%s" WF_LAYERS_SUFFIX "%s%s", folder, *name ? "/" : "", name);
-}
-
-const wf_value *wf_kept_job_node(wf_arena *arena, const wf_store *store, const char *workspace)
-{
-    const char *folder = wf_path_resolve(arena, workspace, "../../..");
-    const wf_value *note;
-    wf_error none;
-    if (*workspace != '/' ||
-        wf_json_load(&note, arena,
-                     beside(arena, wf_kept_job_shared_folder(arena, store, folder), WF_KEPT_NODE), &none) < 0)
-        return NULL;
-    return wf_streq(wf_text_at(note, "folder"), folder) ? note : NULL;
+    return wf_make_folders(self->config->commands, 0777, err);
 }
 
 static bool is_missing(const char *path)
@@ -121,7 +101,7 @@ static int remove_both(wf_arena *arena, const char *folder, wf_error *err)
 {
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_remove_owned(folder, err));
-    return wf_remove_owned(beside(arena, folder, ""), err);
+    return wf_remove_owned(wf_kept_job_file(arena, folder, ""), err);
 }
 
 /* A stand-in is made before its workspace and removed after it. */
@@ -158,10 +138,10 @@ static bool is_on_network(const char *path)
     return false;
 }
 
-static bool may_need_overlay(const wf_setup *setup, const wf_cell *cell)
+static bool may_need_overlay(const wf_run_config *config, const wf_cell *cell)
 {
-    return wf_streq(setup->isolation ? setup->isolation : cell->isolation, "sandbox") ||
-           wf_value_count(setup->platforms) || wf_find(cell->job->document, "container") ||
+    return wf_streq(config->isolation ? config->isolation : cell->isolation, "sandbox") ||
+           wf_value_count(config->platforms) || wf_find(cell->job->document, "container") ||
            wf_find(cell->job->document, "services");
 }
 
@@ -175,43 +155,43 @@ static int write_note(const wf_node_folders *self, wf_error *err)
     wf_set(arena, note, "needs", self->resources);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_make_folders(self->stand_in, 0700, err));
-    WF_TRY(wf_make_folders(beside(arena, self->stand_in, ""), 0700, err));
-    return wf_json_save(beside(arena, self->stand_in, WF_KEPT_NODE), note, err);
+    WF_TRY(wf_make_folders(wf_kept_job_file(arena, self->stand_in, ""), 0700, err));
+    return wf_json_save(wf_kept_job_file(arena, self->stand_in, WF_KEPT_NODE), note, err);
 }
 
 static int move_to_disk(wf_node_folders *self, const char *workspaces, int job, wf_error *err)
 {
     wf_arena *arena = self->arena;
-    wf_setup *setup = self->setup;
+    wf_run_config *config = self->config;
     const char *own;
     WF_TRY(make_own(&own, arena, workspaces, "wfrun-work", err));
-    const char *parent = wf_format(arena, "%s/%.12s", own, wf_digest_name(arena, setup->store.state));
-    sweep_workspaces(&setup->store, parent);
-    setup->record.work = wf_format(arena, "%s/%" PRIu64, parent, setup->record.id);
-    self->folder = wf_format(arena, "%s/%d", setup->record.work, job);
+    const char *parent = wf_format(arena, "%s/%.12s", own, wf_digest_name(arena, config->store.state));
+    sweep_workspaces(&config->store, parent);
+    config->record.work = wf_format(arena, "%s/%" PRIu64, parent, config->record.id);
+    self->folder = wf_format(arena, "%s/%d", config->record.work, job);
     WF_TRY(remove_both(arena, self->folder, err)); /* of a state folder that was there before this one */
     WF_TRY(write_note(self, err));
-    return wf_make_folders(setup->record.work, 0700, err);
+    return wf_make_folders(config->record.work, 0700, err);
 }
 
 int wf_node_folders_take(wf_node_folders *self, const char *workspaces, const wf_cell *cell,
                          const wf_kept_job *resumed, wf_error *err)
 {
     wf_arena *arena = self->arena;
-    wf_setup *setup = self->setup;
+    wf_run_config *config = self->config;
     WF_TRY(take_scripts(self, err));
-    WF_TRY(wf_make_folders(wf_path_join(arena, setup->tools_parent, "tools"), 0700, err));
+    WF_TRY(wf_make_folders(wf_path_join(arena, config->tools_parent, "tools"), 0700, err));
     const char *folder =
-        resumed ? resumed->folder : wf_format(arena, "%s/%d", setup->record.work, cell->number);
-    refresh(arena, resumed ? beside(arena, folder, "") : "/");
+        resumed ? resumed->folder : wf_format(arena, "%s/%d", config->record.work, cell->number);
+    refresh(arena, resumed ? wf_kept_job_file(arena, folder, "") : "/");
     if (resumed && !wf_is_folder(folder))
         return wf_fail(err, WF_ENOTFOUND, "the workspace %s is gone; `wfrun rerun --failed` makes a new one",
                        folder);
     self->folder = folder;
-    self->stand_in = wf_kept_job_shared_folder(arena, &setup->store, folder);
+    self->stand_in = wf_kept_job_shared_folder(arena, &config->store, folder);
     if (resumed)
-        setup->record.work = wf_path_parent(arena, folder);
-    if (!workspaces && is_on_network(setup->store.state) && may_need_overlay(setup, cell))
+        config->record.work = wf_path_parent(arena, folder);
+    if (!workspaces && is_on_network(config->store.state) && may_need_overlay(config, cell))
         workspaces = "/tmp";
     return workspaces && !resumed ? move_to_disk(self, workspaces, cell->number, err)
                                   : wf_arena_check(arena, err);
@@ -223,8 +203,9 @@ static int keep(const wf_node_folders *self, wf_error *err)
     WF_TRY(write_note(self, err));
     if (wf_streq(self->folder, self->stand_in))
         return WF_OK;
-    WF_TRY(wf_read_file(&state, beside(self->arena, self->folder, WF_KEPT_STATE), SIZE_MAX / 2, err));
-    return wf_replace_file(beside(self->arena, self->stand_in, WF_KEPT_STATE),
+    WF_TRY(
+        wf_read_file(&state, wf_kept_job_file(self->arena, self->folder, WF_KEPT_STATE), SIZE_MAX / 2, err));
+    return wf_replace_file(wf_kept_job_file(self->arena, self->stand_in, WF_KEPT_STATE),
                            (wf_span){wf_buf_text(&state), state.len}, err);
 }
 

@@ -6,13 +6,11 @@
 #pragma once
 
 #include "session/session.h"
-
-/* Beside a kept job's state: {format, node, folder, needs}. */
-#define WF_KEPT_NODE "node.json"
+#include "store/kept_job.h"
 
 typedef struct wf_node_folders {
     wf_arena *arena;
-    wf_setup *setup;
+    wf_run_config *config;
     const char *node;
     const wf_value *resources;
 
@@ -23,15 +21,10 @@ typedef struct wf_node_folders {
 } wf_node_folders;
 
 /* Waits a little for the run's folder to show, and fails unless it is that of the run with this start. */
-WF_MUST_USE int wf_node_folders_check(const wf_setup *setup, double started, wf_error *err);
+WF_MUST_USE int wf_node_folders_check(wf_session *session, double started, wf_error *err);
 /* Fill the first four fields and set `lock` to -1. Sets the setup's `commands` and `record.work`.
  * `workspaces` and `resumed` may be NULL. */
 WF_MUST_USE int wf_node_folders_take(wf_node_folders *folders, const char *workspaces, const wf_cell *cell,
                                      const wf_kept_job *resumed, wf_error *err);
 /* Also after a failure of wf_node_folders_take. */
 WF_MUST_USE int wf_node_folders_leave(wf_node_folders *folders, bool is_kept, wf_error *err);
-
-/* Where the shared folder has the job's folder, or its stand-in. */
-const char *wf_kept_job_shared_folder(wf_arena *arena, const wf_store *store, const char *folder);
-/* What WF_KEPT_NODE says of the job that was kept with this workspace, or NULL. */
-const wf_value *wf_kept_job_node(wf_arena *arena, const wf_store *store, const char *workspace);

@@ -1,5 +1,7 @@
 /* Which cells go to the cluster, and what they need of a node. */
-#include "cluster/submit.h"
+#include "cluster/internal.h"
+
+#include "job/places/devices.h"
 
 #include <math.h>
 
@@ -24,15 +26,15 @@ static int read_labels(const wf_value **out, wf_arena *arena, const wf_cell *cel
     return wf_arena_check(arena, err);
 }
 
-bool wf_cluster_takes(const wf_setup *setup, const wf_cell *cell, const wf_kept_job *resumed)
+bool wf_cluster_takes(const wf_cluster *cluster, const wf_cell *cell, const wf_kept_job *resumed)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *labels;
     wf_error later;
-    if (!setup->cluster || wf_stub_for_job(&setup->stubs, cell))
+    if (!cluster || wf_stub_for_job(&wf_session_config(cluster->session)->stubs, cell))
         return false;
     return (resumed && resumed->node) || read_labels(&labels, &arena, cell, &later) < 0 ||
-           !setup->cluster->executor->keeps_local(setup->cluster->executor, labels);
+           !cluster->executor->keeps_local(cluster->executor, labels);
 }
 
 /* 0 if the job gives none. The job itself reports a fault in it. */
@@ -52,11 +54,12 @@ int wf_cluster_resources(wf_resources *out, wf_arena *arena, const wf_cluster_jo
     double limit = minutes_of(arena, cell, cell->job->timeout_minutes),
            cleanup = minutes_of(arena, cell, cell->job->cancel_timeout_minutes);
     *out = (wf_resources){
-        wf_value_text(wf_mask_value(cluster_job->setup->masker, arena, wf_string(arena, cell->name))),
+        wf_value_text(wf_mask_value(wf_session_masker(cluster_job->cluster->session), arena,
+                                    wf_string(arena, cell->name))),
         .minutes = limit > 0 ? limit + (cleanup > 0 ? cleanup : CANCEL_MINUTES) + SPARE_MINUTES : 0,
         .node = cluster_job->resumed ? cluster_job->resumed->node : NULL};
     WF_TRY(read_labels(&out->labels, arena, cell, err));
-    WF_TRY(wf_devices_asked(&devices, arena, cluster_job->setup, cell, err));
+    WF_TRY(wf_devices_asked(&devices, arena, wf_session_config(cluster_job->cluster->session), cell, err));
     if (!devices)
         return WF_OK;
     out->kind = wf_text_at(devices, "kind");
@@ -65,12 +68,13 @@ int wf_cluster_resources(wf_resources *out, wf_arena *arena, const wf_cluster_jo
     return wf_devices_count(&out->count, devices, 0, err);
 }
 
-const wf_value *wf_cluster_describe_resources(wf_arena *arena, const wf_setup *setup,
+const wf_value *wf_cluster_describe_resources(wf_arena *arena, const wf_cluster *cluster,
                                               const wf_resources *resources)
 {
     wf_value *note = wf_object(arena);
-    wf_set_text(arena, note, "executor", setup->cluster->executor->name);
-    wf_set(arena, note, "labels", wf_mask_value(setup->masker, arena, resources->labels));
+    wf_set_text(arena, note, "executor", cluster->executor->name);
+    wf_set(arena, note, "labels",
+           wf_mask_value(wf_session_masker(cluster->session), arena, resources->labels));
     wf_set_text(arena, note, "kind", resources->kind);
     wf_set_number(arena, note, "count", (double)resources->count);
     return note;

@@ -1,6 +1,6 @@
 /* One cell's way through the queue and its time on the node. It passes only if the node says so, and the
  * scheduler has nothing to say against it. */
-#include "cluster/submit.h"
+#include "cluster/internal.h"
 
 #include "cluster/job_spec.h"
 #include "executor/submitter_link.h"
@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 enum {
@@ -76,10 +77,9 @@ static void show(watch *w, const wf_queue_status *queue_status)
     if (queue_status->state == w->shown.state && wf_streq(queue_status->why, w->shown.why))
         return;
     w->shown = *queue_status;
-    wf_emit_message(&cluster_job->setup->events, cluster_job->setup->masker, "notice",
-                    "%s is %s in %s%s%s%s%s", cluster_job->cell->name,
-                    queue_status->state == WF_QUEUED ? "pending" : "suspended", w->executor->title,
-                    *id ? ", as job " : "", id, *queue_status->why ? ": " : "", queue_status->why);
+    wf_session_notice(cluster_job->cluster->session, "%s is %s in %s%s%s%s%s", cluster_job->cell->name,
+                      queue_status->state == WF_QUEUED ? "pending" : "suspended", w->executor->title,
+                      *id ? ", as job " : "", id, *queue_status->why ? ": " : "", queue_status->why);
 }
 
 static void consult(watch *w)
@@ -174,8 +174,8 @@ static void conclude(watch *w, wf_result result, const char *why, const char *de
                                     connection->node ? " on " : "", connection->node ? connection->node : "");
     const char *whole = wf_format(connection->arena, "%s%s%s%s", why, where, *detail ? ": " : "", detail);
     out->result = result;
-    out->reason = wf_value_text(wf_mask_value(connection->cluster_job->setup->masker, &out->arena,
-                                              wf_string(connection->arena, whole)));
+    out->reason = wf_value_text(wf_mask_value(wf_session_masker(connection->cluster_job->cluster->session),
+                                              &out->arena, wf_string(connection->arena, whole)));
 }
 
 static void judge(watch *w, const wf_queue_status *queue_status)
@@ -211,10 +211,10 @@ static bool attempt(wf_node_connection connection, int64_t began)
 {
     const wf_cluster_job *cluster_job = connection.cluster_job;
     wf_arena *arena = connection.arena;
-    wf_executor *executor = cluster_job->setup->cluster->executor;
+    wf_executor *executor = cluster_job->cluster->executor;
     watch w = {connection,
                executor,
-               {NULL, WF_KILLED, &cluster_job->setup->hurry, 0},
+               {NULL, WF_KILLED, wf_session_hurry_alarm(cluster_job->cluster->session), 0},
                {&w.hurry, WF_CANCELLED, cluster_job->cancel, 0},
                .end_at = WF_NEVER};
     wf_value *argv = wf_array(arena);
@@ -228,8 +228,8 @@ static bool attempt(wf_node_connection connection, int64_t began)
                  (double)(wf_now() - began) < executor->patience_seconds * 1000;
     wf_error stopped;
     if (rerun) {
-        wf_emit_message(&cluster_job->setup->events, cluster_job->setup->masker, "notice",
-                        "%s waits for %s: %s", cluster_job->cell->name, executor->title, queue_status.why);
+        wf_session_notice(cluster_job->cluster->session, "%s waits for %s: %s", cluster_job->cell->name,
+                          executor->title, queue_status.why);
         rerun = wf_stop_wait(&w.cancel, -1, 0, wf_now() + RETRY_MS, &stopped) == 0;
         w.heeded = wf_stop_check(&w.cancel);
     }
@@ -244,7 +244,7 @@ static bool attempt(wf_node_connection connection, int64_t began)
 void wf_cluster_run_job(wf_job_outcome *out, const wf_cluster_job *cluster_job)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_executor *executor = cluster_job->setup->cluster->executor;
+    const wf_executor *executor = cluster_job->cluster->executor;
     const wf_value *request;
     wf_resources resources;
     wf_error err;
@@ -260,23 +260,62 @@ void wf_cluster_run_job(wf_job_outcome *out, const wf_cluster_job *cluster_job)
             out,
             &arena,
             request,
-            wf_cluster_describe_resources(&arena, cluster_job->setup, &resources),
+            wf_cluster_describe_resources(&arena, cluster_job->cluster, &resources),
             .open_steps = wf_map(&arena)};
         for (int64_t began = wf_now(); attempt(connection, began);)
             continue;
     }
 }
 
-void wf_cluster_close(wf_setup *setup)
+static unsigned fit_to_descriptors(wf_session *session, unsigned wanted)
+{
+    enum { EACH_JOB = 6, RESERVED = 100 }; /* descriptors */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0 || files.rlim_cur >= (rlim_t)wanted * EACH_JOB + RESERVED)
+        return wanted;
+    unsigned most = 1;
+    if (files.rlim_cur >= RESERVED + EACH_JOB)
+        most = (unsigned)(files.rlim_cur - RESERVED) / EACH_JOB;
+    wf_session_notice(session, "at most %u jobs are queued at once; a higher `ulimit -n` allows more", most);
+    return most;
+}
+
+int wf_cluster_open(wf_cluster **out, wf_arena *arena, wf_session *session, const wf_cluster_options *options,
+                    wf_error *err)
+{
+    wf_cluster *cluster = WF_NEW(arena, wf_cluster);
+    if (!cluster)
+        return wf_fail_memory(err);
+    *cluster = (wf_cluster){.session = session, .about = options->about};
+    *out = cluster;
+    WF_TRY(wf_executor_open(&cluster->executor, &options->executor, err));
+    cluster->most = fit_to_descriptors(session, options->queue_limit);
+    wf_set_text(arena, options->about, "program", cluster->executor->program);
+    wf_set_text(arena, options->about, "workspaces", cluster->executor->workspaces);
+    return wf_arena_check(arena, err);
+}
+
+unsigned wf_cluster_queue_limit(const wf_cluster *cluster)
+{
+    return cluster->most;
+}
+
+void wf_cluster_set_run_start(wf_cluster *cluster, double started)
+{
+    cluster->started = started;
+}
+
+void wf_cluster_close(wf_cluster *cluster)
 {
     enum { LAST_MS = 3000 };
-    wf_executor *executor = setup->cluster ? setup->cluster->executor : NULL;
+    wf_executor *executor = cluster ? cluster->executor : NULL;
     if (!executor)
         return;
-    wf_stop stop = wf_alarm_is_due(&setup->hurry) ? (wf_stop){NULL, WF_KILLED, NULL, wf_now() + LAST_MS}
-                                                  : (wf_stop){NULL, WF_KILLED, &setup->hurry, 0};
+    wf_stop stop = wf_alarm_is_due(wf_session_hurry_alarm(cluster->session))
+                       ? (wf_stop){NULL, WF_KILLED, NULL, wf_now() + LAST_MS}
+                       : (wf_stop){NULL, WF_KILLED, wf_session_hurry_alarm(cluster->session), 0};
     wf_error err;
-    setup->cluster->executor = NULL;
+    cluster->executor = NULL;
     if (executor->close(executor, &stop, &err) < 0)
-        wf_emit_message(&setup->events, setup->masker, "warning", "%s", err.message);
+        wf_session_warn(cluster->session, "%s", err.message);
 }

@@ -4,18 +4,26 @@
 #include "executor/executor.h"
 #include "job/job.h"
 
-typedef struct wf_cluster {
-    wf_executor *executor; /* NULL once closed */
-    unsigned most;         /* jobs at once, queued or running */
-    double started;        /* as in run.json, by which a node knows that it sees this run */
-    const wf_value *about; /* the part of every order that is not in the setup */
-} wf_cluster;
+typedef struct wf_cluster wf_cluster;
 
-/* For the runner's thread. `resumed` may be NULL. */
-bool wf_cluster_takes(const wf_setup *setup, const wf_cell *cell, const wf_kept_job *resumed);
+typedef struct wf_cluster_options {
+    wf_executor_options executor;
+    unsigned queue_limit; /* jobs at once, queued or running; lowered if descriptors are too few */
+    wf_value *about;      /* the part of every job spec that is not in the session; it is added to */
+} wf_cluster_options;
+
+/* Makes a cluster in `arena`. Fails unless its scheduler answers. Close *out also after a failure. */
+WF_MUST_USE int wf_cluster_open(wf_cluster **out, wf_arena *arena, wf_session *session,
+                                const wf_cluster_options *options, wf_error *err);
+unsigned wf_cluster_queue_limit(const wf_cluster *cluster);
+/* Sets the run's `started`, as in its record, by which a node knows that it sees this run's folder. */
+void wf_cluster_set_run_start(wf_cluster *cluster, double started);
+
+/* For the runner's thread. `cluster` and `resumed` may be NULL. */
+bool wf_cluster_takes(const wf_cluster *cluster, const wf_cell *cell, const wf_kept_job *resumed);
 
 typedef struct wf_cluster_job {
-    wf_setup *setup;
+    const wf_cluster *cluster;
     const wf_cell *cell;
     const wf_kept_job *resumed;
     const wf_alarm *cancel;
@@ -26,35 +34,5 @@ typedef struct wf_cluster_job {
 
 /* Blocks until the job has ended and has left the queue. WF_SKIPPED means that it lacks optional devices. */
 void wf_cluster_run_job(wf_job_outcome *out, const wf_cluster_job *cluster_job);
-/* Warns if anything may be left in the queue. It does nothing without an executor, or the second time. */
-void wf_cluster_close(wf_setup *setup);
-
-/* away_needs.c */
-
-WF_MUST_USE int wf_cluster_resources(wf_resources *out, wf_arena *arena, const wf_cluster_job *cluster_job,
-                                     wf_error *err);
-/* What is stored of them with a kept job, so that it can be opened on its node: {executor, labels, kind,
- * count}. */
-const wf_value *wf_cluster_describe_resources(wf_arena *arena, const wf_setup *setup,
-                                              const wf_resources *resources);
-
-/* away_messages.c: what the node says. uplink.h lists the messages. */
-
-typedef struct wf_node_connection {
-    const wf_cluster_job *cluster_job;
-    wf_job_outcome *outcome;
-    wf_arena *arena;
-    const wf_value *request, *resources; /* the executor's, and what it was made from */
-    wf_submission *submission;
-    wf_buf inbox, outbox;
-    bool is_greeted;
-    const char *node, *id; /* once known */
-    wf_value *open_steps;  /* by number, the "step.start" of those that have not ended */
-    bool has_ended;        /* the outcome is the node's */
-    int signal;            /* that the node's wfrun got */
-} wf_node_connection;
-
-/* Handles the whole messages in the inbox. After a failure the node is not to be listened to. */
-WF_MUST_USE int wf_node_connection_read(wf_node_connection *connection, wf_error *err);
-/* Ends the record of the steps that the node has left open. */
-void wf_node_connection_close_steps(wf_node_connection *connection);
+/* Warns if anything may be left in the queue. Accepts NULL, and does nothing the second time. */
+void wf_cluster_close(wf_cluster *cluster);

@@ -3,22 +3,61 @@
 #include "base/file.h"
 #include "base/json.h"
 
+#include <stdlib.h>
 #include <sys/eventfd.h>
 
 enum { QUEUE_BYTES = 1 << 20 };
 
-int wf_events_init(wf_events *events, wf_error *err)
+struct wf_events {
+    pthread_mutex_t lock;
+    pthread_cond_t room;
+    wf_buf queue;   /* of owned events */
+    size_t bytes;   /* that they take */
+    bool bounded;   /* emitting waits for the dispatcher; off while that thread is itself busy loading */
+    int ready;      /* readable while events wait */
+    int journal;    /* every event but output is appended here, once it is set */
+    wf_error error; /* the first event that was lost */
+};
+
+int wf_events_new(wf_events **out, wf_error *err)
 {
-    *events = (wf_events){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .journal = -1};
-    events->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return events->ready < 0 ? wf_fail_errno(err, "make an event descriptor") : WF_OK;
+    WF_AUTO_FD int ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (ready < 0)
+        return wf_fail_errno(err, "make an event descriptor");
+    wf_events *events = malloc(sizeof *events);
+    if (!events)
+        return wf_fail_memory(err);
+    *events = (wf_events){.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .room = PTHREAD_COND_INITIALIZER,
+                          .ready = wf_take_fd(&ready),
+                          .journal = -1};
+    *out = events;
+    return WF_OK;
 }
 
 void wf_events_free(wf_events *events)
 {
+    if (!events)
+        return;
     wf_events_dispatch(events, NULL, NULL);
     wf_close(&events->ready);
     wf_close(&events->journal);
+    free(events);
+}
+
+int wf_events_fd(const wf_events *events)
+{
+    return events->ready;
+}
+
+void wf_events_wake(const wf_events *events)
+{
+    eventfd_write(events->ready, 1);
+}
+
+void wf_events_set_bounded(wf_events *events, bool bounded)
+{
+    events->bounded = bounded;
 }
 
 static _Thread_local unsigned failed_before_event;
@@ -133,15 +172,21 @@ void wf_emit_output(wf_events *events, int job, int step, wf_span text)
     enqueue(events, event, NULL);
 }
 
-void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, const char *format, ...)
+void wf_emit_message_v(wf_events *events, wf_masker *masker, const char *type, const char *format,
+                       va_list args)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_value *event = wf_event(&arena, type);
+    wf_set_text(&arena, event, "message", wf_vformat(&arena, format, args));
+    wf_emit(events, masker, event);
+}
+
+void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    wf_set_text(&arena, event, "message", wf_vformat(&arena, format, args));
+    wf_emit_message_v(events, masker, type, format, args);
     va_end(args);
-    wf_emit(events, masker, event);
 }
 
 void wf_emit_gap(wf_events *events, wf_masker *masker, wf_gap gap, const char *format, ...)

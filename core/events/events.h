@@ -6,20 +6,17 @@
 #include "base/stop.h"
 #include "events/mask.h"
 
-typedef struct wf_events {
-    pthread_mutex_t lock;
-    pthread_cond_t room;
-    wf_buf queue;   /* of owned events */
-    size_t bytes;   /* that they take */
-    bool bounded;   /* emitting waits for the dispatcher; off while that thread is itself busy loading */
-    int ready;      /* readable while events wait */
-    int journal;    /* every event but output is appended here, once it is set */
-    wf_error error; /* the first event that was lost */
-} wf_events;
+typedef struct wf_events wf_events;
 
-WF_MUST_USE int wf_events_init(wf_events *events, wf_error *err);
+WF_MUST_USE int wf_events_new(wf_events **out, wf_error *err);
+/* Drops the events that still wait. Accepts NULL. */
 void wf_events_free(wf_events *events);
-
+/* Gives a descriptor that is readable while events wait, and after wf_events_wake until the next dispatch. */
+int wf_events_fd(const wf_events *events);
+void wf_events_wake(const wf_events *events);
+/* Sets whether emitting waits for the dispatcher while the queue is full. Turn that on only while another
+ * thread than the emitting ones dispatches. */
+void wf_events_set_bounded(wf_events *events, bool bounded);
 /* Stores the waiting events, and all later ones, in `journal`, which it takes over. */
 void wf_events_store(wf_events *events, int journal);
 
@@ -34,6 +31,9 @@ void wf_emit_output(wf_events *events, int job, int step, wf_span text);
 /* Emits a "notice", which is only for information, or a "warning", which the summary repeats. */
 WF_PRINTF(4, 5)
 void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, const char *format, ...);
+WF_PRINTF(4, 0)
+void wf_emit_message_v(wf_events *events, wf_masker *masker, const char *type, const char *format,
+                       va_list args);
 
 /* What a run lacks, as the key `gap` of a warning. Go by this: a secret can mask any word of the message. */
 #define WF_GAP_STUBBED_JOB "stubbed_job"

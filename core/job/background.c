@@ -24,7 +24,7 @@ static void *execute(void *run)
 
 static void free_one(wf_background *self)
 {
-    self->sequence.job->setup->scripting->close(self->sequence.script);
+    self->sequence.job->config->scripting->close(self->sequence.script);
     wf_alarm_free(&self->cancel);
     wf_arena_free(&self->run.arena);
     wf_step_sequence_free(&self->sequence);

@@ -71,7 +71,7 @@ static wf_debug_action ask(wf_step_run *run, wf_pause pause, const wf_value *com
     wf_arena *arena = &run->arena;
     const wf_fs *fs = &job->place->fs;
     /* The run's cancel does not reach an always() job, nor any while the runner waits for the console. */
-    wf_stop whole_run = {NULL, WF_CANCELLED, &job->setup->cancel, 0};
+    wf_stop whole_run = {NULL, WF_CANCELLED, wf_session_cancel_alarm(job->session), 0};
     wf_stop stop = {&whole_run, WF_CANCELLED, job->cancel, 0};
     wf_error err;
     struct stat info;
@@ -80,7 +80,7 @@ static wf_debug_action ask(wf_step_run *run, wf_pause pause, const wf_value *com
     pause.job = masked(run, job->cell->name);
     pause.step = masked(run, run->name);
     pause.exec_context.stop = &stop;
-    pause.wake = job->setup->events.ready;
+    pause.wake = wf_events_fd(wf_session_events(job->session));
     pause.exec_context.cwd = wf_fs_stat(fs, run->cwd, true, &info) == 0 ? run->cwd
                              : wf_exists(job->workspace)                ? job->workspace
                                                                         : job->folder;
@@ -91,14 +91,13 @@ static wf_debug_action ask(wf_step_run *run, wf_pause pause, const wf_value *com
     int64_t began = wf_now();
     if (!wf_alarm_move(job->cancel, job->deadline, WF_NEVER))
         return WF_CONTINUE; /* it has been cancelled */
-    wf_debug_action choice = job->setup->debugger.pause(job->setup->debugger.user, &pause);
+    wf_debug_action choice = job->config->debugger.pause(job->config->debugger.user, &pause);
     double paused = (double)(wf_now() - began);
     extend_timeouts(run->frame->limits, paused);
     job->deadline = wf_later(job->deadline, paused);
     wf_alarm_set(job->cancel, job->deadline);
     if (choice == WF_ABORT) {
-        atomic_store(&job->setup->canceller, "at the prompt");
-        wf_alarm_ring(&job->setup->cancel);
+        wf_session_cancel(job->session, "at the prompt");
     }
     if (wf_stop_check(&whole_run))
         wf_alarm_ring(job->cancel);
@@ -123,13 +122,13 @@ static wf_debug_action ask_at(wf_step_run *run, unsigned kind)
 static bool can_pause(const wf_step_run *run)
 {
     return run->sequence == &run->job->sequence && !wf_alarm_is_due(run->job->cancel) &&
-           !wf_alarm_is_due(&run->job->setup->cancel);
+           !wf_alarm_is_due(wf_session_cancel_alarm(run->job->session));
 }
 
 void wf_pause_before(wf_step_run *run)
 {
     const wf_steps *steps = &run->job->cell->job->steps;
-    WF_EACH(name, run->stage == WF_MAIN && can_pause(run) ? run->job->setup->debugger.breaks : NULL) {
+    WF_EACH(name, run->stage == WF_MAIN && can_pause(run) ? run->job->config->debugger.breaks : NULL) {
         size_t index = wf_step_index(steps, wf_value_text(name->value));
         if (index < steps->count && run->step == &steps->items[index]) {
             ask_at(run, WF_AT_BREAK);
@@ -152,7 +151,7 @@ bool wf_pause_after(wf_step_run *run)
     /* An action's failure has stopped at its own step already; a background step's stops where it is waited
      * for. */
     bool is_news = !run->relays || run->step->kind == WF_STEP_WAIT;
-    if (!run->job->setup->debugger.on_failure || run->conclusion != WF_FAILURE || !is_news ||
+    if (!run->job->config->debugger.on_failure || run->conclusion != WF_FAILURE || !is_news ||
         !can_pause(run) || may_be_excused(run))
         return false;
     return ask_at(run, WF_AT_FAILURE) == WF_RETRY;
@@ -165,7 +164,7 @@ int wf_pause_in_kept_job(wf_frame *frame, wf_error *err)
     wf_value *missing = wf_map(arena);
     const wf_value *failure_state =
         wf_secrets_from_refs(arena, wf_value_get(job->checkpoints.resumed->state, "scene"),
-                             wf_unstored_values(arena, job->setup, false), missing);
+                             wf_unstored_values(arena, job->config, false), missing);
     WF_EACH(entry, missing) {
         if (entry->value)
             wf_job_warn(job, "'%s' is left out: it needs the value of %s, from --secret or --env", entry->key,

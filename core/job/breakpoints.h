@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job/exec.h"
+#include "session/hooks.h"
 
 typedef struct wf_pause {
     enum { WF_AT_BREAK, WF_AT_FAILURE, WF_ON_REOPEN } kind;
@@ -12,16 +13,6 @@ typedef struct wf_pause {
         *command; /* a program that does what the step does, also in $WFRUN_STEP; NULL if there is none */
     int wake;     /* an event descriptor that ends the wait in wf_run_dispatch */
 } wf_pause;
-
-typedef enum wf_debug_action { WF_CONTINUE, WF_RETRY, WF_ABORT } wf_debug_action;
-
-typedef struct wf_debugger {
-    /* Called on the job's thread, by several at once if need be. */
-    wf_debug_action (*pause)(void *user, const wf_pause *pause);
-    void *user;
-    bool on_failure;
-    const wf_value *breaks; /* steps, as wf_step_index takes them */
-} wf_debugger;
 
 struct wf_frame;
 struct wf_step_run;

@@ -73,7 +73,7 @@ void wf_checkpoints_take(wf_frame *frame, const wf_step *step)
     wf_set(arena, checkpoint, "reports",
            sequence->reports ? wf_object_clone(arena, sequence->reports) : NULL);
     wf_set(arena, checkpoint, "failed", wf_bool(wf_job_status(job) != WF_SUCCESS));
-    wf_set_number(arena, checkpoint, "artifacts", atomic_load(&job->setup->artifacts));
+    wf_set_number(arena, checkpoint, "artifacts", wf_session_last_artifact_id(job->session));
     wf_set_text(arena, checkpoint, "obstacle", obstacle_in(job));
     wf_push(arena, job->checkpoints.points, checkpoint);
 }
@@ -175,7 +175,7 @@ int wf_checkpoints_save(wf_frame *frame, wf_error *err)
     wf_arena *arena = &job->sequence.arena;
     const wf_checkpoints *checkpoints = &job->checkpoints;
     const wf_value *before = checkpoints->resumed ? checkpoints->resumed->state : NULL;
-    const wf_value *unstorable = wf_unstored_values(arena, job->setup, true);
+    const wf_value *unstorable = wf_unstored_values(arena, job->config, true);
     wf_value *state = wf_object_clone(arena, before), *points = wf_array(arena), *steps = wf_map(arena);
     for (size_t i = 0; i < wf_value_count(checkpoints->points); i++) {
         wf_value *checkpoint = (wf_value *)wf_value_at(checkpoints->points, i);
@@ -194,8 +194,8 @@ int wf_checkpoints_save(wf_frame *frame, wf_error *err)
         wf_set(arena, state, "later", wf_mask_value(job->masker, arena, checkpoints->later));
     }
     wf_set_number(arena, state, "format", WF_STORE_FORMAT);
-    wf_set_number(arena, state, "run", (double)job->setup->record.id);
-    wf_set(arena, state, "snapshot", job->setup->snapshot);
+    wf_set_number(arena, state, "run", (double)job->config->record.id);
+    wf_set(arena, state, "snapshot", job->config->snapshot);
     wf_set(arena, state, "edited", checkpoints->edited);
     wf_set_text(arena, state, "checkouts", wf_buf_keep(&checkpoints->checkouts, arena));
     wf_set_text(arena, state, "isolation", !job->place ? NULL : job->places.trusted ? "host" : "sandbox");
@@ -216,7 +216,7 @@ static int update_checkouts(wf_job_run *job, wf_error *err)
         WF_AUTO_FD int target = root < 0 ? -1 : wf_open_beneath(root, path, WF_BENEATH_FIND);
         if (target < 0)
             return wf_fail_errno(err, "apply the changes to %s/%.*s", job->folder, (int)path.len, path.ptr);
-        WF_TRY(wf_git_update(&changed, arena, target, wf_value_get(state, "snapshot"), job->setup->snapshot,
+        WF_TRY(wf_git_update(&changed, arena, target, wf_value_get(state, "snapshot"), job->config->snapshot,
                              err));
     }
     wf_log_line(&job->log, 0, "applied %zu changed file%s to the workspace", changed,
@@ -239,7 +239,7 @@ static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
     }
     WF_TRY(wf_edits_collect(job, kept.st_mtim, err));
     wf_value *updated = wf_object_clone(arena, job->checkpoints.resumed->state);
-    wf_set(arena, updated, "snapshot", job->setup->snapshot);
+    wf_set(arena, updated, "snapshot", job->config->snapshot);
     wf_set(arena, updated, "updated", wf_bool(job->checkpoints.is_newer));
     wf_set(arena, updated, "edited", job->checkpoints.edited);
     return write_state(job, updated, err);
@@ -276,12 +276,11 @@ int wf_checkpoints_begin(wf_job_run *job, wf_error *err)
         wf_job_warn(
             job, "%s keeps only the job's folder: what the steps changed elsewhere in the container is gone",
             wf_text_at(state, "engine"));
-    bool is_same = wf_snapshot_is_same(job->setup->snapshot, wf_value_get(state, "snapshot"));
+    bool is_same = wf_snapshot_is_same(job->config->snapshot, wf_value_get(state, "snapshot"));
     checkpoints->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
     checkpoints->is_altered =
-        checkpoints->is_altered || wf_kept_job_is_stale(checkpoints->resumed, job->setup);
-    bool is_visit = job->setup->rerun && job->setup->rerun->options.reopened;
-    return is_visit ? WF_OK : bring_up_to_date(job, is_same, err);
+        checkpoints->is_altered || wf_kept_job_is_stale(checkpoints->resumed, job->config->snapshot);
+    return job->is_reopened ? WF_OK : bring_up_to_date(job, is_same, err);
 }
 
 static void report_passed_over(wf_job_run *job, wf_value *checkpoint, const wf_step *step)
@@ -299,9 +298,9 @@ static void report_passed_over(wf_job_run *job, wf_value *checkpoint, const wf_s
     for (size_t i = 0; i < WF_COUNT(keys); i++)
         if (wf_find(checkpoint, keys[i]))
             wf_set(arena, event, keys[i], wf_value_get(checkpoint, keys[i]));
-    wf_emit(&job->setup->events, job->masker, event);
+    wf_job_emit(job, event);
     if (!wf_streq(wf_text_at(checkpoint, "outcome"), "skipped") &&
-        wf_stub_for_step(&job->setup->stubs, job->cell, step))
+        wf_stub_for_step(&job->config->stubs, job->cell, step))
         wf_job_warn_stubbed_step(job, wf_text_at(checkpoint, "name"));
     if (wf_flag_at(checkpoint, "post"))
         wf_job_warn(job, "the step '%s' is passed over, so its post stage does not run either",
@@ -314,8 +313,8 @@ void wf_checkpoints_restore(wf_frame *frame)
     wf_arena *arena = &sequence->arena;
     wf_job_run *job = sequence->job;
     const wf_kept_job *resumed = job->checkpoints.resumed;
-    const wf_value *state = wf_secrets_from_refs(arena, resumed->state,
-                                                 wf_unstored_values(arena, job->setup, false), wf_map(arena));
+    const wf_value *state = wf_secrets_from_refs(
+        arena, resumed->state, wf_unstored_values(arena, job->config, false), wf_map(arena));
     const wf_value *points = wf_value_get(state, "points"),
                    *checkpoint = wf_value_at(points, resumed->first_step);
     wf_extend(arena, sequence->env, wf_value_get(checkpoint, "env"));

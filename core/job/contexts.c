@@ -11,7 +11,7 @@ wf_result wf_job_status(const wf_job_run *job)
                                         : WF_SUCCESS;
 }
 
-const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const char *folder)
+const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *folder)
 {
     struct utsname system = {0};
     uname(&system);
@@ -26,11 +26,11 @@ const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const 
                 : wf_ends_with(machine, "86")    ? "X86"
                                                  : wf_strdup(arena, machine));
     wf_set_text(arena, runner, "environment", "self-hosted");
-    wf_set_text(arena, runner, "tool_cache", wf_path_join(arena, setup->tools_parent, "tools"));
+    wf_set_text(arena, runner, "tool_cache", wf_path_join(arena, config->tools_parent, "tools"));
     wf_set_text(arena, runner, "temp", folder ? wf_path_join(arena, folder, "_work/_temp") : NULL);
-    const wf_value *debug = wf_value_get(setup->input.secrets, "ACTIONS_STEP_DEBUG");
+    const wf_value *debug = wf_value_get(config->input.secrets, "ACTIONS_STEP_DEBUG");
     if (wf_equal_folded(
-            wf_value_text(debug ? debug : wf_dig(setup->input.contexts, "vars.ACTIONS_STEP_DEBUG")), "true"))
+            wf_value_text(debug ? debug : wf_dig(config->input.contexts, "vars.ACTIONS_STEP_DEBUG")), "true"))
         wf_set_text(arena, runner, "debug", "1");
     return runner;
 }
@@ -63,7 +63,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set_text(arena, github, "job", cell->job->id);
     wf_set_text(arena, github, "workspace", job->workspace);
     wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
-    wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->setup, job->folder));
+    wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->folder));
     wf_set_text(arena, runner, "workspace", wf_path_parent(arena, job->workspace));
 
     wf_value *variables = wf_map(arena);
@@ -76,7 +76,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
         export(arena, variables, "RUNNER_", entry);
     if (job->lease) {
         wf_device_set held = wf_device_set_of(job->lease);
-        wf_extend(arena, variables, wf_inventory_bind(arena, &job->setup->devices, &held));
+        wf_extend(arena, variables, wf_inventory_bind(arena, wf_session_devices(job->session), &held));
     }
     job->variables = variables;
 
@@ -86,7 +86,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set(arena, contexts, "runner", runner);
     wf_set(arena, contexts, "secrets", job->secrets);
     wf_value *described = job_context(arena, cell, github);
-    wf_remote_name_workflow(described, arena, job->setup, cell->workflow);
+    wf_remote_name_workflow(described, arena, job->session, cell->workflow);
     wf_set(arena, contexts, "job", described);
     job->contexts = contexts;
 }
@@ -102,7 +102,7 @@ static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, 
 {
     enum { TIME_LIMIT_MS = 120000 }; /* GitHub's */
     const wf_job_run *job = scope->user;
-    wf_stop hurry = {&job->limit, WF_KILLED, &job->setup->hurry, 5000};
+    wf_stop hurry = {&job->limit, WF_KILLED, wf_session_hurry_alarm(job->session), 5000};
     wf_stop stop = {&hurry, WF_TIMED_OUT, NULL, wf_now() + TIME_LIMIT_MS};
     wf_glob glob = {job->place ? &job->place->fs : &wf_host_fs, job->workspace, home_of(job, NULL), &stop,
                     .follow_links = follow_links};

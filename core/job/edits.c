@@ -9,9 +9,9 @@
 
 #define BINARY_HUNK "\nGIT binary patch\n"
 
-static const char *patch_path(wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
+static const char *patch_path(wf_arena *arena, const wf_run_config *config, const wf_cell *cell)
 {
-    return wf_format(arena, "%s/edits/%d.patch", setup->record.folder, cell->number);
+    return wf_format(arena, "%s/edits/%d.patch", config->record.folder, cell->number);
 }
 
 /* File times advance in ticks of some milliseconds. Waiting for the next one parts the steps' last writes
@@ -111,7 +111,7 @@ static int write_patch(patch *p, wf_job_run *job, wf_error *err)
 static int collect(patch p, wf_job_run *job, wf_error *err)
 {
     const wf_value *found = wf_masker_save(job->masker, &job->sequence.arena);
-    wf_masker *made = wf_masker_new(job->setup->masker);
+    wf_masker *made = wf_masker_new(wf_session_masker(job->session));
     if (!made)
         return wf_fail_memory(err);
     p.masker = found ? made : job->masker;
@@ -126,20 +126,20 @@ static int collect(patch p, wf_job_run *job, wf_error *err)
 
 int wf_edits_collect(wf_job_run *job, struct timespec since, wf_error *err)
 {
-    const char *path = patch_path(&job->sequence.arena, job->setup, job->cell);
-    return collect((patch){path, job->setup->snapshot, since, job->checkpoints.edited}, job, err);
+    const char *path = patch_path(&job->sequence.arena, job->config, job->cell);
+    return collect((patch){path, job->config->snapshot, since, job->checkpoints.edited}, job, err);
 }
 
 int wf_edits_back_up(wf_job_run *job, const wf_value *snapshot, struct timespec since, wf_error *err)
 {
     wf_arena *arena = &job->sequence.arena;
     const char *path =
-        wf_format(arena, "%s/edits/%d.before.patch", job->setup->record.folder, job->cell->number);
+        wf_format(arena, "%s/edits/%d.before.patch", job->config->record.folder, job->cell->number);
     wf_value *edited = wf_map(arena);
     wf_extend(arena, edited, job->checkpoints.edited);
     WF_TRY(collect((patch){path, snapshot, since, edited}, job, err));
     if (wf_exists(path))
-        wf_emit_message(&job->setup->events, job->masker, "notice",
+        wf_emit_message(wf_session_events(job->session), job->masker, "notice",
                         "files that you changed in your checkout replace those in the workspace of %s; "
                         "the edits that were made there are saved in %s",
                         job->cell->name, path);
@@ -157,9 +157,9 @@ wf_patch_summary wf_edits_summary(wf_arena *arena, const char *path)
     return (wf_patch_summary){diffs ? wf_digest_name(arena, diffs + has_notes) : NULL, has_notes};
 }
 
-const char *wf_edits_patch(wf_arena *arena, const wf_setup *setup, const wf_cell *cell)
+const char *wf_edits_patch(wf_arena *arena, const wf_run_config *config, const wf_cell *cell)
 {
-    bool may_be_edited = setup->rerun || setup->debugger.on_failure || setup->debugger.breaks;
-    const char *path = patch_path(arena, setup, cell);
+    bool may_be_edited = config->is_rerun || config->debugger.on_failure || config->debugger.breaks;
+    const char *path = patch_path(arena, config, cell);
     return may_be_edited && wf_exists(path) ? path : NULL;
 }

@@ -3,7 +3,7 @@
 
 void wf_step_explain(wf_step_run *run, const wf_condition *condition, bool holds)
 {
-    wf_privacy privacy = {run->job->masker, run->job->setup->input.privacy.by_name};
+    wf_privacy privacy = {run->job->masker, run->job->config->input.privacy.by_name};
     run->explanation = wf_explain(&run->arena, condition, &run->scope, holds, &privacy);
     run->scope.trace = NULL;
 }

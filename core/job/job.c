@@ -4,6 +4,7 @@
 #include "job/step.h"
 #include "model/secrets.h"
 #include "process/subids.h"
+#include "session/timings.h"
 
 #include <math.h>
 
@@ -52,7 +53,7 @@ static int read_env(wf_job_run *job, wf_error *err)
     wf_arena *arena = &job->sequence.arena;
     wf_scope scope = {job->contexts, .user = job, .on_suspect_read = wf_job_on_suspect_read};
     wf_value *env = job->sequence.env;
-    wf_extend(arena, env, job->setup->given_env);
+    wf_extend(arena, env, job->config->given_env);
     WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));
     if (wf_find(cell->job->document, "shards")) {
         wf_set(arena, env, "SHARD_NUMBER", wf_stringify(arena, wf_dig(job->contexts, "matrix.shard")));
@@ -74,9 +75,9 @@ static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
 }
 
 /* A host's action gets the step's contexts whole, so it may read any secret. */
-static bool has_host_actions(const wf_setup *setup)
+static bool has_host_actions(const wf_run_config *config)
 {
-    for (const wf_extension *extension = setup->extensions; extension; extension = extension->next)
+    for (const wf_extension *extension = config->extensions; extension; extension = extension->next)
         if (extension->is_action)
             return true;
     return false;
@@ -88,7 +89,7 @@ static const wf_value *choose_secrets(wf_job_run *job)
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->sequence.arena;
     wf_value *names = wf_object(arena), *chosen = wf_object(arena);
-    if (has_host_actions(job->setup) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
+    if (has_host_actions(job->config) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
         !wf_find_secret_names(arena, names, cell->job->document))
         return cell->secrets;
     wf_set(arena, names, "GITHUB_TOKEN", NULL);
@@ -119,11 +120,11 @@ static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *
     WF_TRY(wf_arena_check(arena, err));
     if (!job->checkpoints.resumed)
         wf_folder_pool_provide(
-            &job->setup->folder_pool, job->folder,
+            wf_session_folder_pool(job->session), job->folder,
             (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
     WF_TRY(wf_make_folders(job->workspace, 0777, err));
     WF_TRY(wf_checkpoints_begin(job, err));
-    if (job->setup->commands) /* otherwise that folder is inside this one */
+    if (job->config->commands) /* otherwise that folder is inside this one */
         WF_TRY(wf_make_folders(wf_value_text(wf_dig(job->contexts, "runner.temp")), 0777, err));
     return wf_job_make_commands_folder(job, err);
 }
@@ -172,7 +173,7 @@ static const wf_value *run_stub(wf_job_run *job, wf_frame *frame)
 {
     static const wf_value name = {.kind = WF_STRING, .text = "Stub", .count = 4};
     static const wf_step step = {.id = "stub", .name = &name, .run = &name, .attempts = 1};
-    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_STUBBED_JOB, job->cell->number},
+    wf_emit_gap(wf_session_events(job->session), job->masker, (wf_gap){WF_GAP_STUBBED_JOB, job->cell->number},
                 "the job was stubbed by '%s'", job->stub->pattern);
     wf_run_step(frame, &step, WF_MAIN, NULL);
     return wf_dig(frame->steps, "stub.outputs");
@@ -208,7 +209,7 @@ static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const w
 static void tear_down(wf_job_run *job)
 {
     wf_error err;
-    job->setup->scripting->close(job->sequence.script);
+    job->config->scripting->close(job->sequence.script);
     wf_monitor_end(&job->monitor);
     fail_on(job, wf_job_close_places(job, &err), &err);
     wf_job_release(job, 0, 0);
@@ -220,7 +221,8 @@ static void tear_down(wf_job_run *job)
 static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char *log)
 {
     wf_error err;
-    int status = wf_log_open(&job->log, &job->setup->events, job->masker, job->cell->number, log, &err);
+    int status =
+        wf_log_open(&job->log, wf_session_events(job->session), job->masker, job->cell->number, log, &err);
     if (status == 0)
         status = prepare(job, frame, timeout, &err);
     job->deadline = log ? wf_later(wf_now(), ceil(*timeout * 60000)) : WF_NEVER;
@@ -239,12 +241,12 @@ static void clear_up(wf_job_run *job, bool keep)
     if (job->sequence.arena.failed)
         return;
     int status = keep ? wf_remove_owned(job->commands, &err)
-                      : wf_folder_pool_remove(&job->setup->folder_pool, job->folder, &err);
+                      : wf_folder_pool_remove(wf_session_folder_pool(job->session), job->folder, &err);
     if (status < 0 || wf_job_clear_layers(job, keep, &err) < 0)
         wf_job_warn(job, "%s", err.message);
 }
 
-static void visit_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
+static void reopen_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 {
     double timeout = 0;
     wf_error err;
@@ -263,7 +265,7 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
     double timeout = DEFAULT_TIMEOUT_MINUTES;
     wf_error err;
     bool is_open = set_up(job, frame, &timeout,
-                          wf_format(arena, "%s/logs/%d.log", job->setup->record.folder, job->cell->number));
+                          wf_format(arena, "%s/logs/%d.log", job->config->record.folder, job->cell->number));
     if (is_open && !job->stub)
         run_steps(job, frame);
     if (is_open)
@@ -283,7 +285,7 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
                                             wf_number_text(number, timeout, 15), timeout == 1 ? "" : "s")
                   : job->failed ? wf_strndup(&out->arena, failure.ptr, failure.len)
                                 : NULL;
-    if (out->result == WF_SUCCESS && wf_timings_pass(job->setup, job->cell, job->items.measured, &err) < 0)
+    if (out->result == WF_SUCCESS && wf_timings_pass(job->session, job->cell, job->items.measured, &err) < 0)
         wf_job_warn(job, "the timings were not stored: %s", err.message);
     /* A folder that was taken over is given up only by passing in it. */
     if (job->checkpoints.resumed ? out->result != WF_SUCCESS : is_open && (job->failed || timed_out))
@@ -293,37 +295,56 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
         wf_job_warn(job, "the job cannot be opened again: %s", err.message);
 }
 
-void wf_run_job(wf_job_outcome *out, wf_setup *setup, const wf_cell *cell, const wf_lease *lease,
-                const wf_kept_job *resumed, wf_alarm *cancel)
+static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
+                     const wf_kept_job *resumed, wf_alarm *cancel, bool is_reopened)
 {
+    const wf_run_config *config = wf_session_config(session);
     *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
-    wf_job_run job = {setup,
+    wf_job_run job = {session,
+                      config,
                       cell,
-                      wf_stub_for_job(&setup->stubs, cell),
-                      .masker = wf_masker_new(setup->masker),
+                      wf_stub_for_job(&config->stubs, cell),
+                      .masker = wf_masker_new(wf_session_masker(session)),
+                      .is_reopened = is_reopened,
                       .cancel = cancel,
                       .checkpoints.resumed = resumed,
                       .lease = lease,
                       .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
-                      .junit = wf_value_get(setup->junit, cell->id),
+                      .junit = wf_value_get(config->junit, cell->id),
                       .limit = {NULL, WF_KILLED, cancel, 0}};
     wf_arena *arena = &job.sequence.arena;
     job.sequence.job = &job;
     job.sequence.env = wf_map(arena);
-    job.folder = resumed ? resumed->folder : wf_format(arena, "%s/%d", setup->record.work, cell->number);
+    job.folder = resumed ? resumed->folder : wf_format(arena, "%s/%d", config->record.work, cell->number);
     job.workspace =
         wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
     job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
-    job.commands = setup->commands ? setup->commands : wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
+    job.commands = config->commands ? config->commands : wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
     wf_frame frame = {&job.sequence, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
                       .foreign_root = cell->workflow->foreign_root, .limits = &job.limit};
-    if (job.masker && !arena->failed)
-        (setup->rerun && setup->rerun->options.reopened ? visit_job : run_job)(out, &job, &frame);
+    if (job.masker && !arena->failed) {
+        if (is_reopened)
+            reopen_job(out, &job, &frame);
+        else
+            run_job(out, &job, &frame);
+    }
     wf_buf_free(&job.checkpoints.checkouts);
     wf_background_free(&job);
     wf_masker_free(job.masker);
     wf_arena_free(&job.items.arena);
     wf_step_sequence_free(&job.sequence);
+}
+
+void wf_run_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
+                const wf_kept_job *resumed, wf_alarm *cancel)
+{
+    with_job(out, session, cell, lease, resumed, cancel, false);
+}
+
+void wf_pause_kept_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
+                       const wf_kept_job *kept)
+{
+    with_job(out, session, cell, lease, kept, wf_session_cancel_alarm(session), true);
 }

@@ -21,11 +21,11 @@ static void *watch(void *argument)
     wf_monitor *monitor = argument;
     wf_job_run *job = monitor->job;
     wf_stop stop = {NULL, WF_KILLED, &monitor->ending, 0};
-    wf_device_usage device_usage = {{"", job->setup->devices.env, &stop}};
+    wf_device_usage device_usage = {{"", wf_session_devices(job->session)->env, &stop}};
     wf_process_usage last = {0};
     wf_error ended;
     for (int64_t last_at = 0;
-         wf_stop_wait(&stop, -1, 0, wf_later(wf_now(), job->setup->monitor_seconds * 1000), &ended) == 0;) {
+         wf_stop_wait(&stop, -1, 0, wf_later(wf_now(), job->config->monitor_seconds * 1000), &ended) == 0;) {
         WF_AUTO_ARENA wf_arena scratch = {0};
         int root = atomic_load(&job->place->root);
         wf_process_usage used = root ? wf_process_usage_take(root) : (wf_process_usage){0};
@@ -38,7 +38,7 @@ static void *watch(void *argument)
             wf_set_number(&scratch, event, "cpu_percent",
                           round(100 * (double)(used.cpu_ms - last.cpu_ms) / (double)(now - last_at)));
         add_devices(event, &scratch, job, &device_usage);
-        wf_emit(&job->setup->events, job->masker, event);
+        wf_job_emit(job, event);
         last = used;
         last_at = root ? now : 0;
     }
@@ -49,7 +49,7 @@ static void *watch(void *argument)
 int wf_monitor_start(wf_monitor *monitor, wf_job_run *job, wf_error *err)
 {
     monitor->oom = wf_oom_open("", atomic_load(&job->place->root));
-    if (job->setup->monitor_seconds <= 0)
+    if (job->config->monitor_seconds <= 0)
         return WF_OK;
     WF_TRY(wf_alarm_init(&monitor->ending, err));
     monitor->job = job;

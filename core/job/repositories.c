@@ -1,4 +1,4 @@
-#include "remote/remote.h"
+#include "job/repositories.h"
 
 #include "base/open_beneath.h"
 #include "job/step.h"
@@ -11,18 +11,23 @@ static void say(void *user, bool warning, const char *line)
         wf_job_warn(log->job, "%s", line);
 }
 
-wf_fetch_context wf_job_fetch_context(wf_fetch_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err)
+static void warn_stale(void *user, const char *message)
 {
-    return (wf_fetch_context){log->job->setup, arena, {say, log}, stop, err, log};
+    const wf_fetch_log *log = user;
+    wf_job_run *job = log->job;
+    wf_log_line(&job->log, log->step, "warning: %s", message);
+    wf_emit_gap(wf_session_events(job->session), job->masker,
+                (wf_gap){.kind = WF_GAP_STALE_REF, .job = job->cell->number}, "%s", message);
 }
 
-void wf_fetch_warn_stale(const wf_fetch_context *fetch, const char *message)
+wf_fetch_context wf_job_fetch_context(wf_fetch_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err)
 {
-    wf_job_run *job = fetch->log ? fetch->log->job : NULL;
-    if (job)
-        wf_log_line(&job->log, fetch->log->step, "warning: %s", message);
-    wf_emit_gap(&fetch->setup->events, job ? job->masker : fetch->setup->masker,
-                (wf_gap){WF_GAP_STALE_REF, job ? job->cell->number : 0}, "%s", message);
+    return (wf_fetch_context){.session = log->job->session,
+                              .arena = arena,
+                              .messages = {.say = say, .user = log},
+                              .stop = stop,
+                              .err = err,
+                              .warn_stale = warn_stale};
 }
 
 int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_run *job, const char *path,
@@ -67,7 +72,7 @@ int wf_job_copy_repository(const char **out, wf_step_sequence *sequence, const w
         return WF_OK;
     }
     WF_TRY(wf_job_open_folder(&target, &scratch, &arena, job, folder, err));
-    wf_checkout own = {job->setup->snapshot, .target = target, .scratch = scratch, .depth = 1, .stop = stop};
+    wf_checkout own = {job->config->snapshot, .target = target, .scratch = scratch, .depth = 1, .stop = stop};
     wf_checked_out result;
     WF_TRY(reference ? wf_remote_unpack(&commit, &fetch, reference, target, scratch)
                      : wf_git_checkout(&result, &arena, &own, err));

@@ -124,10 +124,10 @@ static int run_script(wf_step_run *run, const char *spec, const wf_value *script
 
 int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err)
 {
-    wf_setup *setup = run->job->setup;
+    wf_session *session = run->job->session;
     wf_script_call call = {function ? WF_CALL_STEP : WF_CALL_DEFERRED, function, run, &run->scope, run->stop};
     wf_place_reclaim(run->job->place);
-    WF_TRY(setup->scripting->call(&run->sequence->script, setup, &call, err));
+    WF_TRY(wf_session_config(session)->scripting->call(&run->sequence->script, session, &call, err));
     run->exit_code = call.exit_code;
     if (!is_acceptable(run, call.exit_code))
         wf_step_fail(run, "the function exited with status %d", call.exit_code);

@@ -1,5 +1,6 @@
 /* A job's share of some items, and the time that each of them turns out to take. */
 #include "job/step.h"
+#include "session/timings.h"
 #include "shard/shard.h"
 
 #include <math.h>
@@ -46,7 +47,7 @@ static void announce(wf_step_run *run, const wf_shard_plan *plan, size_t shard, 
     wf_set_text(&scratch, event, "digest", plan->digest);
     if (plan->known)
         wf_set_number(&scratch, event, "planned_ms", round(plan->seconds[shard - 1] * 1000));
-    wf_emit(&run->job->setup->events, run->job->masker, event);
+    wf_job_emit(run->job, event);
     wf_log_line(&run->job->log, run->number,
                 "shard %zu of %zu has %zu of the %zu items (split %s, %zu timed)", shard, total, own, all,
                 plan->digest, plan->known);
@@ -68,7 +69,7 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
         wf_push(arena, names, wf_stringify(arena, item->value));
     wf_shard_plan plan;
     WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(wf_timings_get(&timings, job->setup, job->cell, err));
+    WF_TRY(wf_timings_get(&timings, job->session, job->cell, err));
     WF_TRY(wf_shard_split(&plan, arena, names, timings, (size_t)total, err));
     for (size_t i = 0; i < items->count; i++)
         if (plan.shards[i] == (size_t)shard)
@@ -84,7 +85,7 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
     pthread_mutex_unlock(&own->lock);
     const char *split = wf_format(arena, "%s %u", run->step->id, run->splits++);
     if (sharded)
-        WF_TRY(wf_timings_agree(job->setup, job->cell, split, plan.digest, err));
+        WF_TRY(wf_timings_agree(job->session, job->cell, split, plan.digest, err));
     if (!items->count)
         wf_job_warn(job, "ctx:shard was given no items at all");
     *out = mine;

@@ -59,7 +59,7 @@ static bool outlives_cancel(wf_step_run *run)
 
 static void arm_stops(wf_step_run *run, double minutes)
 {
-    const wf_alarm *hurry = &run->job->setup->hurry;
+    const wf_alarm *hurry = wf_session_hurry_alarm(run->job->session);
     run->links[0] = (wf_stop){run->frame->limits, WF_TIMED_OUT, NULL,
                               minutes > 0 ? wf_later(wf_now(), ceil(minutes * 60000)) : WF_NEVER};
     run->links[1] = (wf_stop){&run->links[0], WF_KILLED, hurry, run->hurried ? HURRIED_CLEANUP_MS : 0};
@@ -81,7 +81,7 @@ void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_st
                          .is_deferred = !step->document && !step->run,
                          .number = atomic_fetch_add(&job->step_count, 1) + 1,
                          .cwd = job->workspace,
-                         .hurried = wf_alarm_is_due(&job->setup->hurry),
+                         .hurried = wf_alarm_is_due(wf_session_hurry_alarm(job->session)),
                          .outputs = wf_object(&frame->sequence->arena),
                          .exit_code = -1};
     wf_error err;
@@ -104,9 +104,9 @@ static int decide(bool *runs, wf_step_run *run, wf_error *err)
     run->scope.trace = wf_explain_begin(&run->arena, condition);
     int status = wf_condition_eval(runs, &run->arena, condition->expression, &run->scope, err);
     if (status == 0 && *runs && condition->function) {
-        wf_setup *setup = run->job->setup;
+        wf_session *session = run->job->session;
         wf_script_call call = {WF_CALL_CONDITION, condition->function, run, &run->scope, run->stop};
-        status = setup->scripting->call(&run->sequence->script, setup, &call, err);
+        status = wf_session_config(session)->scripting->call(&run->sequence->script, session, &call, err);
         *runs = call.answer;
     }
     wf_step_explain(run, condition, status == 0 && *runs);
@@ -131,7 +131,7 @@ static void announce(wf_step_run *run)
     run->log_offset = wf_log_heading(&run->job->log, run->name);
     wf_value *event = step_event(run, "step.start");
     wf_set_number(&run->arena, event, "log_offset", (double)run->log_offset);
-    wf_emit(&run->job->setup->events, run->job->masker, event);
+    wf_job_emit(run->job, event);
 }
 
 static void report(wf_step_run *run)
@@ -156,7 +156,7 @@ static void report(wf_step_run *run)
         wf_set(arena, event, "tests", run->reports.summary);
     if (run->outcome > WF_SUCCESS && !run->relays)
         wf_set(arena, event, "tail", wf_log_tail(&run->job->log, arena, run->log_offset));
-    wf_emit(&run->job->setup->events, run->job->masker, event);
+    wf_job_emit(run->job, event);
 }
 
 /* As on GitHub, a timeout that is no number is reported and ignored. */
@@ -175,7 +175,7 @@ static int perform(wf_step_run *run, wf_error *err)
     wf_job_run *job = run->job;
     const wf_stub *stub = job->stub          ? job->stub
                           : run->is_deferred ? NULL
-                                             : wf_stub_for_step(&job->setup->stubs, job->cell, run->step);
+                                             : wf_stub_for_step(&job->config->stubs, job->cell, run->step);
     if (stub && !job->stub)
         wf_job_warn_stubbed_step(job, run->name);
     if (stub)
@@ -359,7 +359,7 @@ void wf_run_deferred(wf_frame *frame)
 {
     static const wf_value name = {.kind = WF_STRING, .text = "Deferred function", .count = 17};
     static const wf_step deferred = {.id = "__deferred", .name = &name, .attempts = 1};
-    const wf_scripting *scripting = frame->sequence->job->setup->scripting;
+    const wf_scripting *scripting = frame->sequence->job->config->scripting;
     while (scripting->take_deferred(frame->sequence->script))
         wf_run_step(frame, &deferred, WF_MAIN, NULL);
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "base/glob.h"
+#include "job/breakpoints.h"
+#include "job/checkpoints.h"
 #include "job/exec.h"
 #include "job/monitor.h"
+#include "job/places/devices.h"
 #include "job/places/places.h"
 #include "junit/junit.h"
 #include "session/session.h"
@@ -46,9 +49,11 @@ typedef struct wf_job_items {
 } wf_job_items;
 
 typedef struct wf_job_run {
-    wf_setup *setup;
+    wf_session *session;
+    const wf_run_config *config; /* the session's */
     const wf_cell *cell;
     const wf_stub *stub; /* that stands in for the whole job, or NULL */
+    bool is_reopened;    /* for `wfrun shell`: no step runs */
     wf_place *place;
     wf_job_places places;
     const wf_value *secrets; /* those of the cell's that the job gets */
@@ -194,7 +199,7 @@ const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena);
 /* Settings for a search from the step's working directory. */
 wf_glob wf_step_glob(const wf_step_run *run);
 /* The `runner` context. `folder` is the job's, or NULL outside a run. */
-const wf_value *wf_runner_context(wf_arena *arena, const wf_setup *setup, const char *folder);
+const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *folder);
 
 /* Closes what the lane holds, and frees its arena. */
 void wf_step_sequence_free(wf_step_sequence *sequence);
@@ -202,6 +207,8 @@ void wf_step_sequence_free(wf_step_sequence *sequence);
 /* effects.c: what a step does to its job. Text is copied. */
 
 wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type);
+/* Emits an event, masked with the job's masker. */
+void wf_job_emit(const wf_job_run *job, const wf_value *event);
 /* Makes the job fail; `reason` must last as long as the job. Only on the job's own thread. */
 void wf_job_fail(wf_job_run *job, const char *reason);
 /* A warning that the summary repeats. */
@@ -289,7 +296,7 @@ void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps);
 /* Runs the post stage of an action that a job's step has used, or those of the actions inside it. */
 void wf_run_post_steps(wf_action_run *action_run);
 /* *out is NULL if `name`, as in `uses` but without the ref, is not built in. Any thread. */
-WF_MUST_USE int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err);
+WF_MUST_USE int wf_find_builtin(const wf_action **out, wf_session *session, const char *name, wf_error *err);
 /* The record of a step's use of an action, made on first sight. NULL when out of memory. */
 wf_action_run *wf_action_run_of(wf_frame *frame, const wf_step *step);
 

@@ -10,6 +10,11 @@ wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type)
     return event;
 }
 
+void wf_job_emit(const wf_job_run *job, const wf_value *event)
+{
+    wf_emit(wf_session_events(job->session), job->masker, event);
+}
+
 void wf_job_fail(wf_job_run *job, const char *reason)
 {
     job->failure = job->failure ? job->failure : reason;
@@ -24,21 +29,21 @@ void wf_job_warn(wf_job_run *job, const char *format, ...)
     va_start(args, format);
     wf_set_text(&scratch, event, "message", wf_vformat(&scratch, format, args));
     va_end(args);
-    wf_emit(&job->setup->events, job->masker, event);
+    wf_job_emit(job, event);
 }
 
 void wf_job_warn_stubbed_step(wf_job_run *job, const char *name)
 {
-    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_STUBBED_STEP, job->cell->number},
-                "the step '%s' was stubbed", name);
+    wf_emit_gap(wf_session_events(job->session), job->masker,
+                (wf_gap){WF_GAP_STUBBED_STEP, job->cell->number}, "the step '%s' was stubbed", name);
 }
 
 void wf_step_warn_not_run(wf_step_run *run)
 {
     wf_job_run *job = run->job;
-    wf_emit_gap(&job->setup->events, job->masker, (wf_gap){WF_GAP_UNRUN_STEP, job->cell->number},
+    wf_emit_gap(wf_session_events(job->session), job->masker, (wf_gap){WF_GAP_UNRUN_STEP, job->cell->number},
                 "the action %s was not run", run->step->uses);
-    atomic_store(&job->setup->left_out, true);
+    wf_session_set_flag(job->session, WF_WORK_LEFT_OUT);
 }
 
 void wf_step_fail(wf_step_run *run, const char *format, ...)
@@ -68,7 +73,7 @@ void wf_step_annotate(wf_step_run *run, const char *level, const char *message, 
     wf_log_line(&run->job->log, run->number, "%s: %s%s%s%s%s%s%s", level, file ? file : "", line ? ":" : "",
                 line ? line : "", file ? ": " : "", title ? title : "", title ? ": " : "", message);
     if (++run->annotations <= MAX_ANNOTATIONS)
-        wf_emit(&run->job->setup->events, run->job->masker, event);
+        wf_job_emit(run->job, event);
 }
 
 /* A command that is printed again and again must not use more and more memory. */
@@ -139,5 +144,5 @@ void wf_step_add_summary(wf_step_run *run, wf_span markdown)
     wf_value *event = wf_job_event(&scratch, run->job, "summary");
     wf_set_number(&scratch, event, "step", run->number);
     wf_set(&scratch, event, "markdown", wf_string_copy(&scratch, markdown));
-    wf_emit(&run->job->setup->events, run->job->masker, event);
+    wf_job_emit(run->job, event);
 }

@@ -89,21 +89,22 @@ const char *wf_need_repository(wf_prefetch *s, const char *kind, const wf_value 
 static int get_image(wf_prefetch *s, wf_image_options options)
 {
     const wf_fetch_context *fetch = s->fetch;
+    const wf_run_config *config = wf_session_config(fetch->session);
     wf_arena *arena = fetch->arena;
-    wf_container_host host = wf_container_host_of_run(arena, fetch->setup, fetch->stop);
+    wf_container_host host = wf_container_host_of_run(arena, config, fetch->stop);
     host.images.messages = fetch->messages;
     wf_runtime runtime = WF_BUILTIN, other;
     wf_image image = {.hold = -1};
     wf_error ignored;
-    bool is_fixed = wf_named_runtime(&runtime, fetch->setup);
+    bool is_fixed = wf_named_runtime(&runtime, config);
     if (!is_fixed && wf_builtin_probe(true, &ignored) < 0 &&
-        wf_find_other_runtime(&other, fetch->setup, &host, &ignored) == 0)
+        wf_find_other_runtime(&other, config, &host, &ignored) == 0)
         runtime = other;
     int status = runtime == WF_BUILTIN ? wf_image_get(&image, arena, &host.images, &options, fetch->err)
                                        : wf_docker_image(&image, arena, runtime, &host, &options, fetch->err);
     options.pull = WF_PULL_NEVER;
     for (other = WF_DOCKER; status < 0 && !is_fixed && other <= WF_PODMAN; other++)
-        if (wf_docker_is_installed(other, fetch->setup->net.env) &&
+        if (wf_docker_is_installed(other, config->net.env) &&
             wf_docker_image(&image, arena, other, &host, &options, &ignored) == 0)
             status = WF_OK;
     if (status == 0)
@@ -166,7 +167,8 @@ static const char *scratch_name(const wf_fetch_context *fetch)
 {
     const char *unique =
         wf_format(fetch->arena, "%d %p %lld", getpid(), (const void *)fetch, (long long)wf_wall_time());
-    return wf_format(fetch->arena, "%s/.scratch-%s", fetch->setup->remotes->mirrors.store,
+    return wf_format(fetch->arena, "%s/.scratch-%s",
+                     wf_remotes_mirrors(wf_session_remotes(fetch->session))->store,
                      wf_digest_name(fetch->arena, unique));
 }
 
@@ -197,9 +199,13 @@ void wf_need_checkout(wf_prefetch *s, const wf_planned_job *at, const wf_step *s
         wf_find(unknown, "repository") || wf_find(unknown, "github-server-url"))
         return;
     wf_checked_out result = {0};
-    wf_checkout_request order = {
-        inputs, github, at->on_host ? &wf_host_fs : NULL, s->fetch->setup->masker, -1, scratch_name(s->fetch),
-        open};
+    wf_checkout_request order = {inputs,
+                                 github,
+                                 at->on_host ? &wf_host_fs : NULL,
+                                 wf_session_masker(s->fetch->session),
+                                 -1,
+                                 scratch_name(s->fetch),
+                                 open};
     s->fetch->used = NULL;
     int status = wf_remote_checkout(&result, s->fetch, &order);
     if (status == WF_EEXISTS)
@@ -213,15 +219,16 @@ void wf_need_checkout(wf_prefetch *s, const wf_planned_job *at, const wf_step *s
 static int search_toolchain(bool *found, wf_prefetch *s, const wf_action *action, const wf_value *inputs)
 {
     wf_fetch_context *fetch = s->fetch;
-    wf_setup *setup = fetch->setup;
+    wf_session *session = fetch->session;
+    const wf_run_config *config = wf_session_config(session);
     wf_value *contexts = wf_object(fetch->arena);
     wf_set(fetch->arena, contexts, "asked", inputs);
-    wf_set(fetch->arena, contexts, "runner", wf_runner_context(fetch->arena, setup, NULL));
+    wf_set(fetch->arena, contexts, "runner", wf_runner_context(fetch->arena, config, NULL));
     wf_stop limit = {fetch->stop, WF_TIMED_OUT, NULL, wf_now() + SEARCH_LIMIT_MS};
     wf_script *script = NULL;
     wf_script_call call = {WF_CALL_CONDITION, action->entry[WF_MAIN], NULL, &(wf_scope){contexts}, &limit};
-    int status = setup->scripting->call(&script, setup, &call, fetch->err);
-    setup->scripting->close(script);
+    int status = config->scripting->call(&script, session, &call, fetch->err);
+    config->scripting->close(script);
     *found = call.answer;
     return status;
 }
@@ -230,7 +237,7 @@ static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *at,
                                       const wf_value *inputs)
 {
     wf_value *job = wf_object(arena), *steps = wf_array(arena), *checkout = wf_object(arena),
-             *setup = wf_object(arena);
+             *session = wf_object(arena);
     wf_value *with = wf_object(arena);
     bool names_version = false;
     WF_EACH(input, inputs) {
@@ -244,9 +251,9 @@ static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *at,
     wf_set_text(arena, checkout, "uses", "actions/checkout@v4");
     if (!names_version)
         wf_push(arena, steps, checkout);
-    wf_set_text(arena, setup, "uses", step->uses);
-    wf_set(arena, setup, "with", with);
-    wf_push(arena, steps, setup);
+    wf_set_text(arena, session, "uses", step->uses);
+    wf_set(arena, session, "with", with);
+    wf_push(arena, steps, session);
     wf_set_text(arena, job, "runs-on", "wfrun-fetch");
     if (at->image) {
         wf_value *container = wf_object(arena);

@@ -37,9 +37,9 @@ static void add_env(wf_arena *arena, wf_planned_job *at, const wf_value *variabl
     *at->tools_may_change |= wf_find(variables, "PATH") || wf_find(variables, "JAVA_HOME");
 }
 
-static int read_source(wf_buf *out, void *setup, const char *path, wf_error *err)
+static int read_source(wf_buf *out, void *session, const char *path, wf_error *err)
 {
-    return wf_source_read(out, &((wf_setup *)setup)->source, path, err);
+    return wf_source_read(out, wf_session_source(session), path, err);
 }
 
 static void walk_steps(wf_prefetch *s, const wf_planned_job *at, const wf_steps *steps);
@@ -81,9 +81,9 @@ static void walk_manifest(wf_prefetch *s, const wf_planned_job *at, const wf_ste
                           const char *path)
 {
     wf_arena *arena = s->fetch->arena;
-    wf_setup *setup = s->fetch->setup;
+    wf_session *session = s->fetch->session;
     wf_diagnostics diagnostics = {arena};
-    wf_loader loader = {&diagnostics, setup->root, .read = read_source, .user = setup};
+    wf_loader loader = {&diagnostics, wf_session_config(session)->root, .read = read_source, .user = session};
     wf_pos pos = wf_pos_of(wf_value_get(step->document, "uses"));
     const char *folder = wf_path_resolve(arena, root, path);
     bool missing;
@@ -109,7 +109,7 @@ static bool walk_builtin(wf_prefetch *s, const wf_planned_job *at, const wf_step
 {
     const wf_action *action = NULL;
     const char *name = wf_path_join(s->fetch->arena, reference->repository, reference->path);
-    if (wf_find_builtin(&action, s->fetch->setup, name, s->fetch->err) < 0 || !action)
+    if (wf_find_builtin(&action, s->fetch->session, name, s->fetch->err) < 0 || !action)
         return false;
     if (action->kind == WF_ACTION_HOST)
         return true;
@@ -126,7 +126,7 @@ static bool walk_builtin(wf_prefetch *s, const wf_planned_job *at, const wf_step
 
 static void walk_uses(wf_prefetch *s, const wf_planned_job *at, const wf_step *step)
 {
-    const wf_setup *setup = s->fetch->setup;
+    const wf_run_config *config = wf_session_config(s->fetch->session);
     const wf_value *uses = wf_value_get(step->document, "uses");
     wf_reference reference;
     if (!uses || !wf_reference_parse(&reference, s->fetch->arena, step->uses))
@@ -135,10 +135,10 @@ static void walk_uses(wf_prefetch *s, const wf_planned_job *at, const wf_step *s
         wf_need_image(s, at, uses);
         return;
     }
-    const char *root = reference.kind == WF_USES_LOCAL ? setup->root
+    const char *root = reference.kind == WF_USES_LOCAL ? config->root
                        : reference.kind == WF_USES_SELF
                            ? at->root
-                           : wf_folder_for(s->fetch->arena, setup->folders, &reference);
+                           : wf_folder_for(s->fetch->arena, config->folders, &reference);
     if (!root && !walk_builtin(s, at, step, &reference))
         root = wf_need_repository(s, "action", uses, &reference);
     if (root)
@@ -168,7 +168,8 @@ static void walk_steps(wf_prefetch *s, const wf_planned_job *at, const wf_steps 
 /* The image that -P gives to one of the job's labels. */
 static const wf_value *platform_of(wf_prefetch *s, const wf_planned_job *at)
 {
-    const wf_value *platforms = s->fetch->setup->platforms, *written = at->cell.job->runs_on;
+    const wf_value *platforms = wf_session_config(s->fetch->session)->platforms,
+                   *written = at->cell.job->runs_on;
     const wf_value *runs_on = wf_planned_job_value(s->fetch->arena, at, written);
     if (!runs_on && wf_value_count(platforms))
         wf_need_unknown(s, "image", wf_format(s->fetch->arena, "of %s", at->cell.id), wf_pos_of(written),
@@ -182,22 +183,22 @@ static const wf_value *platform_of(wf_prefetch *s, const wf_planned_job *at)
 static void walk_cell(wf_prefetch *s, wf_planned_job at)
 {
     wf_arena *arena = s->fetch->arena;
-    const wf_setup *setup = s->fetch->setup;
+    const wf_run_config *config = wf_session_config(s->fetch->session);
     const wf_job *job = at.cell.job;
-    const char *foreign = NULL, *isolation = setup->isolation ? setup->isolation : at.cell.isolation;
+    const char *foreign = NULL, *isolation = config->isolation ? config->isolation : at.cell.isolation;
     wf_error later;
     if (wf_is_known(job->runs_on, at.cell.contexts) &&
         wf_foreign_label(&foreign, arena, job, &(wf_scope){at.cell.contexts}, &later) == 0 && foreign)
         return;
     const char *held;
     if (s->goal != WF_PREFETCH_POSSIBLE &&
-        wf_held_environment(&held, arena, &setup->input.approval, at.cell.id, job,
+        wf_held_environment(&held, arena, &config->input.approval, at.cell.id, job,
                             &(wf_scope){at.cell.contexts}, &later) == 0 &&
         held)
         return;
     bool tools_may_change = false;
     at.tools_may_change = &tools_may_change;
-    add_env(arena, &at, setup->given_env);
+    add_env(arena, &at, config->given_env);
     add_env(arena, &at, at.cell.workflow->env);
     add_env(arena, &at, job->env);
     at.image = wf_need_image(s, &at, wf_value_get(job->document, "container"));
@@ -221,7 +222,7 @@ static void walk_call(wf_prefetch *s, wf_planned_job at, wf_job_selection select
     const wf_job *job = at.cell.job;
     wf_reference reference;
     if (wf_reference_parse(&reference, arena, job->uses->text) && reference.repository &&
-        !wf_folder_for(arena, s->fetch->setup->folders, &reference))
+        !wf_folder_for(arena, wf_session_config(s->fetch->session)->folders, &reference))
         wf_need_repository(s, "workflow", job->uses, &reference);
     wf_value *inner = wf_object(arena);
     wf_set(arena, inner, "github", wf_value_get(at.cell.contexts, "github"));
@@ -244,7 +245,7 @@ static void walk_job(wf_prefetch *s, wf_planned_job at, const wf_choice *choice)
     wf_arena *arena = s->fetch->arena;
     const wf_job *job = at.cell.job;
     const wf_value *contexts = at.cell.contexts, *indexes = NULL;
-    wf_filter filter = {s->fetch->setup->input.filter->wanted, wf_object(arena)};
+    wf_filter filter = {wf_session_config(s->fetch->session)->input.filter->wanted, wf_object(arena)};
     wf_strategy strategy;
     wf_error later;
     if (wf_is_known(job->strategy, contexts) &&
@@ -297,7 +298,8 @@ static void walk_workflow(wf_prefetch *s, const wf_planned_job *caller, const wf
         if (!at.cell.isolation)
             at.cell.isolation =
                 workflow->dialect == WF_YAML ? "sandbox" : wf_get_text(job->document, "isolation");
-        at.root = workflow->foreign_root ? workflow->foreign_root : s->fetch->setup->root;
+        at.root =
+            workflow->foreign_root ? workflow->foreign_root : wf_session_config(s->fetch->session)->root;
         if (choices[i].selected && !skipped[i] && !wf_stub_for_job(&s->stubs, &at.cell))
             walk_job(s, at, &choices[i]);
     }
@@ -305,9 +307,10 @@ static void walk_workflow(wf_prefetch *s, const wf_planned_job *caller, const wf
 
 int wf_prefetch_walk(const wf_value **out, wf_fetch_context *fetch, wf_prefetch_goal goal)
 {
+    const wf_run_config *config = wf_session_config(fetch->session);
     wf_arena *arena = fetch->arena;
-    const wf_schedule_input *input = &fetch->setup->input;
-    wf_prefetch s = {fetch, goal, wf_remote_spare_stubs(arena, fetch->setup), wf_map(arena)};
+    const wf_schedule_input *input = &config->input;
+    wf_prefetch s = {fetch, goal, wf_remote_spare_stubs(arena, config), wf_map(arena)};
     wf_value *contexts = wf_object_clone(arena, input->contexts), *needs = wf_array(arena);
     wf_value *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
     wf_set(arena, github, "token", wf_value_get(input->secrets, "GITHUB_TOKEN"));

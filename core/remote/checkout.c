@@ -1,5 +1,5 @@
 /* From the inputs of actions/checkout to the repositories that they need. */
-#include "remote/remote.h"
+#include "remote/internal.h"
 
 #include "git/repo_info.h"
 
@@ -40,7 +40,8 @@ static bool is_on_server(const ordering *o, const char *folder)
 {
     wf_git_address server;
     wf_error ignored;
-    return wf_git_address_parse(&server, o->fetch->arena, o->fetch->setup->github_server, &ignored) == 0 &&
+    return wf_git_address_parse(&server, o->fetch->arena, wf_session_config(o->fetch->session)->github_server,
+                                &ignored) == 0 &&
            is_within(server.folder, folder);
 }
 
@@ -57,7 +58,7 @@ static bool sees_file(const wf_fs *fs, const char *path)
  * job can read too, and that the job cannot have written. */
 static int check_folder(const ordering *o, const char *folder)
 {
-    const wf_setup *setup = o->fetch->setup;
+    const wf_run_config *config = wf_session_config(o->fetch->session);
     wf_arena *arena = o->fetch->arena;
     const wf_fs *fs = o->order->fs;
     if (!folder || is_on_server(o, folder) || (fs && fs->open == wf_host_fs.open))
@@ -65,8 +66,8 @@ static int check_folder(const ordering *o, const char *folder)
     if (!fs)
         return wf_fail(o->fetch->err, WF_EEXISTS, "whether the job may read %s", folder);
     const char *real = wf_real_path(arena, folder);
-    bool writable = is_within(setup->store.state, real) || is_within(setup->store.cache, real);
-    WF_EACH(mount, setup->mounts)
+    bool writable = is_within(config->store.state, real) || is_within(config->store.cache, real);
+    WF_EACH(mount, config->mounts)
         writable |= is_within(wf_real_path(arena, wf_value_text(mount->value)), real);
     if (!writable && wf_streq(real, folder) &&
         (sees_file(fs, wf_path_join(arena, folder, "HEAD")) ||
@@ -94,7 +95,7 @@ static const char *url_of(const ordering *o, const char *repository)
     if (!wf_git_is_short_name(repository))
         return repository;
     const char *server = option(o, "github-server-url"), *user = option(o, "ssh-user");
-    server = server ? server : wf_remote_home(arena, o->fetch->setup);
+    server = server ? server : wf_remote_home(arena, o->fetch->session);
     wf_git_address address;
     wf_error later;
     if (o->login.ssh_key && wf_git_address_parse(&address, arena, server, &later) == 0 && address.server)
@@ -143,7 +144,8 @@ static int supply_large_files(const char **out, void *user, const wf_value *pare
     wf_arena *arena = o->fetch->arena;
     const char *root = wf_get_text(parent, "root"), *named = option(o, "repository");
     const char *url = root ? wf_git_remote_url(arena, root, NULL) : wf_get_text(parent, "origin");
-    wf_mirror_options options = {.login = o->login, .is_own = wf_streq(root, o->fetch->setup->root)};
+    wf_mirror_options options = {.login = o->login,
+                                 .is_own = wf_streq(root, wf_session_config(o->fetch->session)->root)};
     wf_git_address given;
     if (!url)
         return wf_fail(err, WF_ENOTFOUND, "%s lacks some of its files in Git LFS, and has no remote", root);
@@ -153,7 +155,8 @@ static int supply_large_files(const char **out, void *user, const wf_value *pare
     if (endpoint && (wf_git_address_parse(&given, arena, endpoint, err) < 0 || !given.host))
         return wf_fail(err, WF_EINVAL, ".lfsconfig must name a server");
     wf_remote_complete(o->fetch, &options);
-    return wf_lfs_get(out, arena, &o->fetch->setup->remotes->mirrors, &options, objects, endpoint, err);
+    return wf_lfs_get(out, arena, &wf_session_remotes(o->fetch->session)->mirrors, &options, objects,
+                      endpoint, err);
 }
 
 static bool is_own(const ordering *o, const char *repository)
@@ -213,6 +216,7 @@ static int find_source(wf_checkout *request, const ordering *o, bool merges)
 /* `merge: true` takes the pull request's base, or else the default branch. */
 static int find_base(wf_checkout *request, const ordering *o, const char *name)
 {
+    const wf_run_config *config = wf_session_config(o->fetch->session);
     wf_arena *arena = o->fetch->arena;
     const wf_value *github = o->order->github, *found = NULL;
     const char *repository = option(o, "merge-repository");
@@ -230,10 +234,10 @@ static int find_base(wf_checkout *request, const ordering *o, const char *name)
     wf_value *base = wf_object_clone(arena, found);
     wf_set_text(arena, base, "name", name ? name : "the default branch");
     if (!wf_find(base, "objects"))
-        wf_set_text(arena, base, "objects", wf_text_at(o->fetch->setup->snapshot, "borrowed"));
+        wf_set_text(arena, base, "objects", wf_text_at(config->snapshot, "borrowed"));
     if (!wf_find(request->snapshot, "borrowed") && !wf_find(request->snapshot, "mirror"))
         return wf_fail(o->fetch->err, WF_EINVAL, "%s is no git repository, so nothing can be merged into it",
-                       o->fetch->setup->root);
+                       config->root);
     if (request->target >= 0)
         wf_say(&o->fetch->messages, false, "merging %s at %.12s", wf_text_at(base, "name"),
                wf_text_at(base, "commit"));
@@ -255,7 +259,7 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
                    : merge                   ? WF_WHOLE_HISTORY
                                              : 1;
     wf_checkout_supplier supplier = {supply_submodule, supply_large_files, &o};
-    wf_checkout request = {.snapshot = fetch->setup->snapshot,
+    wf_checkout request = {.snapshot = wf_session_config(fetch->session)->snapshot,
                            .run_ref = wf_text_at(order->github, "ref"),
                            .target = order->target,
                            .scratch = order->scratch,

@@ -3,10 +3,22 @@
 
 #include "remote/remote.h"
 
+struct wf_remotes {
+    wf_mirrors mirrors;
+    pthread_mutex_t lock;
+    wf_arena arena;
+    wf_value *announced; /* the refs that the run has recorded, as keys */
+    wf_value *recorded;  /* as `pins`, for this run; NULL at first */
+    wf_value *pins;      /* "KIND URL NAME" -> the "remote" event of an earlier run; fixed before any job */
+    wf_value *settled;   /* a ref of the user's repository -> {commit, ref} */
+    wf_value *failures;  /* OWNER/REPO@REF -> {code, message} */
+    const wf_value *carried; /* see wf_remotes_set_carried */
+};
+
 /* remote.c */
 
 /* Of that remote of the user's repository, or with NULL of the usual one. NULL if there is none. */
-const char *wf_remote_own_url(wf_arena *arena, const wf_setup *setup, const char *remote);
+const char *wf_remote_own_url(wf_arena *arena, wf_session *session, const char *remote);
 /* As wf_remote_get, but records nothing. */
 WF_MUST_USE int wf_remote_get_quietly(const wf_value **out, wf_fetch_context *fetch,
                                       wf_mirror_options *options);

@@ -7,32 +7,33 @@
 #define OWN_REPOSITORY "."
 
 /* The remote that REMOTE/BRANCH names, or NULL. *branch is what is left of the revision. */
-static const char *split_remote(const char **branch, wf_arena *arena, const wf_setup *setup,
+static const char *split_remote(const char **branch, wf_arena *arena, wf_session *session,
                                 const char *revision)
 {
     const char *name = revision + (wf_starts_with(revision, "refs/remotes/") ? strlen("refs/remotes/") : 0);
     const char *slash = strchr(name, '/'),
                *remote = slash ? wf_strndup(arena, name, (size_t)(slash - name)) : NULL;
-    bool known = remote && wf_remote_own_url(arena, setup, remote);
+    bool known = remote && wf_remote_own_url(arena, session, remote);
     *branch = known ? slash + 1 : revision;
     return known ? remote : NULL;
 }
 
-bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision)
+bool wf_remote_tracks(wf_arena *arena, wf_session *session, const char *revision)
 {
     const char *branch;
     return wf_git_is_ref_name(revision) &&
-           (split_remote(&branch, arena, setup, revision) ||
-            (wf_starts_with(revision, "refs/pull/") && wf_remote_own_url(arena, setup, NULL)));
+           (split_remote(&branch, arena, session, revision) ||
+            (wf_starts_with(revision, "refs/pull/") && wf_remote_own_url(arena, session, NULL)));
 }
 
 static int local_commit(const wf_value **out, const wf_fetch_context *fetch, const char *revision,
                         wf_error *err)
 {
-    const char *root = fetch->setup->remotes->mirrors.root;
+    const char *root = wf_session_remotes(fetch->session)->mirrors.root;
     wf_value *facts = NULL, *found = wf_object(fetch->arena);
     if (!root)
-        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs", fetch->setup->root);
+        return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs",
+                       wf_session_config(fetch->session)->root);
     WF_TRY(wf_git_repo_info(&facts, fetch->arena, root, revision, err));
     wf_set_text(fetch->arena, found, "commit", wf_get_text(facts, "commit"));
     wf_set_text(fetch->arena, found, "ref", wf_get_text(facts, "ref"));
@@ -51,17 +52,18 @@ static const char *ref_on_server(wf_arena *arena, const char *branch)
 static int get_own(const wf_value **out, wf_fetch_context *fetch, const char *revision, const char *tracking,
                    wf_mirror_options *options)
 {
-    const wf_setup *setup = fetch->setup;
+    wf_session *session = fetch->session;
+    const wf_run_config *config = wf_session_config(session);
     wf_error absent;
     int status = options ? wf_remote_get_quietly(out, fetch, options) : WF_EINVAL;
     if (status == 0 && (!wf_value_get(*out, "checked") ||
-                        !wf_git_own_ref(fetch->arena, setup->root, tracking, wf_text_at(*out, "commit"))))
+                        !wf_git_own_ref(fetch->arena, config->root, tracking, wf_text_at(*out, "commit"))))
         return WF_OK;
     const char *cause =
         status == 0 ? wf_text_at(*out, "cause") : wf_strdup(fetch->arena, fetch->err->message);
     if (status == WF_ESTOPPED || local_commit(out, fetch, status == 0 ? tracking : revision, &absent) < 0)
         return status < 0 ? status : wf_fail(fetch->err, absent.code, "%s", absent.message);
-    if (!setup->net.offline && wf_remotes_is_news(setup->remotes, revision))
+    if (!config->net.offline && wf_remotes_is_news(wf_session_remotes(session), revision))
         wf_fetch_warn_stale(fetch,
                             wf_format(fetch->arena,
                                       "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
@@ -73,8 +75,8 @@ int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *rev
                   wf_mirror_options options)
 {
     wf_arena *arena = fetch->arena;
-    const char *branch, *remote = split_remote(&branch, arena, fetch->setup, revision),
-                        *url = wf_remote_own_url(arena, fetch->setup, remote);
+    const char *branch, *remote = split_remote(&branch, arena, fetch->session, revision),
+                        *url = wf_remote_own_url(arena, fetch->session, remote);
     wf_error absent;
     if (wf_git_is_id(revision) && local_commit(out, fetch, revision, &absent) == 0)
         return WF_OK;
@@ -98,8 +100,8 @@ int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *rev
 /* Whether the earlier run took this ref from the remote, since the user's repository lacked it. */
 static bool came_from_remote(const wf_fetch_context *fetch, const char *revision)
 {
-    const char *branch, *remote = split_remote(&branch, fetch->arena, fetch->setup, revision),
-                        *url = wf_remote_own_url(fetch->arena, fetch->setup, remote);
+    const char *branch, *remote = split_remote(&branch, fetch->arena, fetch->session, revision),
+                        *url = wf_remote_own_url(fetch->arena, fetch->session, remote);
     wf_mirror_options options = {.ref = ref_on_server(fetch->arena, branch)};
     wf_error ignored;
     return url && wf_git_address_parse(&options.address, fetch->arena, url, &ignored) == 0 &&
@@ -128,12 +130,12 @@ int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
     WF_TRY(wf_git_choose_commit(&chosen, arena, request, fetch->err));
     if (chosen.with_changes || request->resolved || wf_git_is_id(request->ref))
         return WF_OK;
-    if (fetch->setup->remotes->pins && came_from_remote(fetch, request->ref))
+    if (wf_session_remotes(fetch->session)->pins && came_from_remote(fetch, request->ref))
         return WF_ENOTFOUND;
     wf_value *settled = wf_object(arena);
     wf_set_text(arena, settled, "ref", chosen.ref);
     wf_set_text(arena, settled, "commit", chosen.commit);
-    request->resolved = first_meaning(fetch->setup->remotes, request->ref, settled);
+    request->resolved = first_meaning(wf_session_remotes(fetch->session), request->ref, settled);
     wf_remote_announce_own(fetch, OWN_REPOSITORY, request->ref, request->resolved);
     return WF_OK;
 }

@@ -46,7 +46,7 @@ static const char *key_of(wf_arena *arena, const wf_value *event)
 const wf_value *wf_pin_find(const wf_fetch_context *fetch, const char *kind, const char *url,
                             const char *name)
 {
-    return wf_value_get(fetch->setup->remotes->pins, pin_key(fetch->arena, kind, url, name));
+    return wf_value_get(wf_session_remotes(fetch->session)->pins, pin_key(fetch->arena, kind, url, name));
 }
 
 const wf_value *wf_pin_for(const wf_fetch_context *fetch, const wf_mirror_options *options)
@@ -78,23 +78,23 @@ const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes)
 }
 
 /* False if the run has recorded it already. */
-static bool record(wf_setup *setup, wf_arena *arena, const wf_value *event)
+static bool record(wf_session *session, wf_arena *arena, const wf_value *event)
 {
-    if (!wf_remotes_is_news(setup->remotes,
+    if (!wf_remotes_is_news(wf_session_remotes(session),
                             wf_format(arena, "%s %s", key_of(arena, event), wf_text_at(event, "commit"))))
         return false;
-    remember(setup->remotes, key_of(arena, event), event);
-    wf_emit(&setup->events, setup->masker, event);
+    remember(wf_session_remotes(session), key_of(arena, event), event);
+    wf_session_emit(session, event);
     return true;
 }
 
-void wf_remotes_adopt(wf_setup *setup, const wf_value *event)
+void wf_remotes_adopt(wf_session *session, const wf_value *event)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *first = remember(setup->remotes, key_of(&arena, event), event),
+    const char *first = remember(wf_session_remotes(session), key_of(&arena, event), event),
                *commit = wf_text_at(event, "commit");
-    if (record(setup, &arena, event) && !wf_streq(first, commit))
-        wf_emit_message(&setup->events, setup->masker, "warning",
+    if (record(session, &arena, event) && !wf_streq(first, commit))
+        wf_session_warn(session,
                         "%s of %s moved while two nodes fetched it: one job has %.12s, and another %.12s",
                         wf_text_at(event, "name"), wf_text_at(event, "url"), first, commit);
 }
@@ -118,7 +118,7 @@ void wf_remote_announce(const wf_fetch_context *fetch, const char *name, const w
 {
     wf_arena *arena = fetch->arena;
     const wf_value *event = event_for(arena, wf_text_at(found, "origin"), name, found);
-    if (record(fetch->setup, arena, event) && wf_value_get(found, "cause"))
+    if (record(fetch->session, arena, event) && wf_value_get(found, "cause"))
         wf_fetch_warn_stale(
             fetch,
             wf_format(arena, "%s cannot be reached, so the stored copy of %s stands in, which is %s old (%s)",
@@ -131,17 +131,17 @@ void wf_remote_announce_own(const wf_fetch_context *fetch, const char *url, cons
 {
     wf_value *event = event_for(fetch->arena, url, name, found);
     wf_set(fetch->arena, event, "own", wf_bool(true));
-    record(fetch->setup, fetch->arena, event);
+    record(fetch->session, fetch->arena, event);
 }
 
-void wf_remotes_pin(wf_setup *setup, const wf_value *events)
+void wf_remotes_pin(wf_session *session, const wf_value *events)
 {
-    wf_remotes *remotes = setup->remotes;
+    wf_remotes *remotes = wf_session_remotes(session);
     wf_arena *arena = &remotes->arena;
     remotes->pins = wf_map(arena);
     WF_EACH(entry, events) {
         wf_set(arena, remotes->pins, key_of(arena, entry->value), entry->value);
-        record(setup, arena, entry->value);
+        record(session, arena, entry->value);
     }
 }
 

@@ -5,39 +5,37 @@
 #include "git/mirror/mirror.h"
 #include "session/session.h"
 
-typedef struct wf_remotes {
-    wf_mirrors mirrors;
-    pthread_mutex_t lock;
-    wf_arena arena;
-    wf_value *announced; /* the refs that the run has recorded, as keys */
-    wf_value *recorded;  /* as `pins`, for this run; NULL at first */
-    wf_value *pins;      /* "KIND URL NAME" -> the "remote" event of an earlier run; fixed before any job */
-    wf_value *settled;   /* a ref of the user's repository -> {commit, ref} */
-    wf_value *failures;  /* OWNER/REPO@REF -> {code, message} */
-    /* Commits that came in a bundle: as in a mirror, with the `name` that was asked for. One that has no
-     * `origin` stands for the actions and workflows of its `repository`, at any ref if it has no name. */
-    const wf_value *carried;
-} wf_remotes;
+typedef struct wf_remotes wf_remotes;
 
-/* It starts offline, so that only what sets mirrors.net.offline to false can open a connection. */
-void wf_remotes_init(wf_remotes *remotes, wf_arena *arena, const wf_setup *setup, bool is_repository);
+/* Makes the run's remotes in `arena`; NULL when out of memory. They start offline, so that only code which
+ * sets `net.offline` of their mirrors to false can open a connection. */
+wf_remotes *wf_remotes_new(wf_arena *arena, const wf_run_config *config, bool is_repository);
+wf_mirrors *wf_remotes_mirrors(wf_remotes *remotes);
+/* Tells whether the repository of an action or a workflow could not be had. No job may be running. */
+bool wf_remotes_have_failures(const wf_remotes *remotes);
+/* Set and get the commits that came in a bundle. Each is described as in a mirror, with the `name` that was
+ * asked for. One without an `origin` stands for the actions and workflows of its `repository`, at any ref if
+ * it has no name. */
+void wf_remotes_set_carried(wf_remotes *remotes, const wf_value *commits);
+const wf_value *wf_remotes_carried(const wf_remotes *remotes);
 /* Has these refs mean what they did in an earlier run, and records that again. */
-void wf_remotes_pin(wf_setup *setup, const wf_value *events);
+void wf_remotes_pin(wf_session *session, const wf_value *events);
 /* The "remote" events so far, by which a cluster's node takes the same commits. */
 const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes);
 /* Records such an event of a node's. It warns if the ref has meant another commit in this run. */
-void wf_remotes_adopt(wf_setup *setup, const wf_value *event);
+void wf_remotes_adopt(wf_session *session, const wf_value *event);
 void wf_remotes_free(wf_remotes *remotes);
 
 /* Who asks for something remote, and with what. */
 typedef struct wf_fetch_context {
-    wf_setup *setup;
+    wf_session *session;
     wf_arena *arena;
     wf_message_sink messages;
     const wf_stop *stop;
     wf_error *err;
-    const struct wf_fetch_log *log; /* NULL outside a job */
-    wf_value *used;                 /* the mirrors that it has read, as keys */
+    /* Takes the warnings of wf_fetch_warn_stale, with `messages.user`. NULL leaves them to the run. */
+    void (*warn_stale)(void *user, const char *message);
+    wf_value *used; /* the mirrors that it has read, as keys */
 } wf_fetch_context;
 
 /* Warns that an older commit stands in for a ref that could not be fetched. */
@@ -52,9 +50,9 @@ void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options);
  * work. */
 bool wf_remote_recover(wf_fetch_context *fetch, int status);
 /* A copy of the run's stubs, which can be matched without marking those as used. */
-wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_setup *setup);
+wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_run_config *config);
 /* Where OWNER/REPO is for a checkout: as github.server_url, unless the user has named a server. */
-const char *wf_remote_home(wf_arena *arena, const wf_setup *setup);
+const char *wf_remote_home(wf_arena *arena, wf_session *session);
 
 /* The repository of an action or a workflow. A failure stands for the rest of the run. */
 WF_MUST_USE int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch,
@@ -64,14 +62,15 @@ WF_MUST_USE int wf_remote_mount(const char **out, wf_fetch_context *fetch, const
 /* The reverse. False if `root` is a real folder. */
 bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root);
 /* Sets the workflow_ keys of a `job` context, if the workflow has come from a mirror. */
-void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_setup *setup, const wf_workflow *workflow);
+void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_session *session,
+                             const wf_workflow *workflow);
 /* Writes that repository's files into `target`. */
 WF_MUST_USE int wf_remote_unpack(const char **commit, wf_fetch_context *fetch, const wf_reference *reference,
                                  int target, const char *scratch);
 
 /* Whether `revision` is REMOTE/BRANCH or a pull request's ref, which the user's repository may have out of
  * date. */
-bool wf_remote_tracks(wf_arena *arena, const wf_setup *setup, const char *revision);
+bool wf_remote_tracks(wf_arena *arena, wf_session *session, const char *revision);
 /* A ref as the remote of the user's repository has it now. If that cannot be asked and the user's own copy is
  * the best there is, the result has only `commit` and `ref`. */
 WF_MUST_USE int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *revision,
@@ -95,25 +94,3 @@ typedef struct wf_checkout_request {
 /* Checks out the run's own repository or another. WF_EEXISTS if only a job can tell whether it may. */
 WF_MUST_USE int wf_remote_checkout(wf_checked_out *out, wf_fetch_context *fetch,
                                    const wf_checkout_request *order);
-
-/* remote_job.c: the same inside a job. */
-
-struct wf_job_run;
-struct wf_step_sequence;
-
-/* The job and step that an errand's lines belong to. */
-typedef struct wf_fetch_log {
-    struct wf_job_run *job;
-    int step;
-} wf_fetch_log;
-
-wf_fetch_context wf_job_fetch_context(wf_fetch_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err);
-/* Opens a folder inside the job's, making it if need be, and names a scratch folder to go with it. Follows no
- * link.
- */
-WF_MUST_USE int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, struct wf_job_run *job,
-                                   const char *path, wf_error *err);
-/* Gives the job a copy of its own of an action's repository, or of the run's if `reference` is NULL. */
-WF_MUST_USE int wf_job_copy_repository(const char **out, struct wf_step_sequence *sequence,
-                                       const wf_reference *reference, int step, const wf_stop *stop,
-                                       wf_error *err);

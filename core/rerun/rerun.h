@@ -2,7 +2,8 @@
  * failed. Only the runner's thread uses it, but for what `wish` and `resumed` hold, which never changes. */
 #pragma once
 
-#include "rerun/resume.h"
+#include "session/session.h"
+#include "store/kept_job.h"
 #include "store/stored_run.h"
 
 typedef struct wf_rerun_options {
@@ -15,47 +16,51 @@ typedef struct wf_rerun_options {
     const wf_value *reopened; /* a cell of the earlier run to open a shell in, instead of running anything */
 } wf_rerun_options;
 
-typedef struct wf_rerun {
-    wf_rerun_options options;
-    wf_arena *arena;
-    bool is_newer;      /* the source differs from the earlier run's */
-    wf_value *by_key;   /* the earlier cells, in lists */
-    wf_value *fresh;    /* the ids of the jobs that have run anew, as keys */
-    wf_value *rebuilt;  /* the ids of those that have run only because their results were outdated */
-    wf_value *repeated; /* "number N" of the earlier cells that have run again, and the ids of new cells */
-    const wf_value *needed; /* the ids of the jobs that those which are to run need, as keys */
-    const wf_value *urgent; /* the ids of the jobs that the failed ones need, as keys */
-    wf_value *reused;       /* by the new number, the earlier cell */
-    const wf_value *read;   /* the ids of the jobs whose outputs are read but not known, as keys */
-    wf_kept_job *resumed;   /* the kept jobs that it has taken over */
-} wf_rerun;
+typedef struct wf_rerun wf_rerun;
 
-struct wf_setup;
+/* Before the first job. */
 
-/* Once the workflow is loaded. Fails if there is nothing to repeat, or a job cannot go on from that step.
- * Free it also after a failure. */
-WF_MUST_USE int wf_rerun_prepare(wf_rerun *rerun, struct wf_setup *setup, wf_error *err);
-/* Once the run has its folder: takes over the timings and files. */
-WF_MUST_USE int wf_rerun_inherit(const wf_rerun *rerun, struct wf_setup *setup, wf_error *err);
-/* For a cell that is ready. Sets *outputs if it keeps its earlier result; it then has that result's
- * artifacts. */
-WF_MUST_USE int wf_rerun_decide(const wf_value **outputs, wf_rerun *rerun, struct wf_setup *setup,
-                                const wf_cell *cell, wf_error *err);
-/* Whether GitHub, which cuts long names, could show a cell of this name as `theirs`. */
-bool wf_is_github_name(const char *theirs, const char *name);
-/* These five accept NULL for `again`. */
-/* Whether wf_rerun_decide will end the cell without running it. */
-bool wf_rerun_spares(const wf_rerun *rerun, const struct wf_setup *setup, const wf_cell *cell);
-/* Whether the cell failed in the earlier run, or one that did needs it. */
-bool wf_rerun_is_urgent(const wf_rerun *rerun, const struct wf_setup *setup, const wf_cell *cell);
-/* Whether the earlier run took place on GitHub, which knows its jobs only by name. */
-bool wf_rerun_is_from_github(const wf_rerun *rerun);
-/* At the run's end: the earlier run's failed cells that were to be repeated, and were not. */
-const wf_value *wf_rerun_unrepeated(const wf_rerun *rerun, const struct wf_setup *setup);
-/* The kept job that a cell goes on in, or NULL. */
+/* Makes a rerun in `arena`, which it keeps using. Gives NULL when out of memory. */
+wf_rerun *wf_rerun_new(wf_arena *arena, wf_session *session, const wf_rerun_options *options);
+/* Compares the loaded workflow with the earlier run, and takes kept jobs over. Fails if there is nothing to
+ * repeat, or a job cannot go on from the step that was asked for. */
+WF_MUST_USE int wf_rerun_prepare(wf_rerun *rerun, wf_error *err);
+/* Links the earlier run's timings and files into the new run's folder, once that exists. */
+WF_MUST_USE int wf_rerun_inherit(const wf_rerun *rerun, wf_error *err);
+
+/* For each cell. */
+
+/* Decides on a cell that is ready. Sets *outputs if it keeps its earlier result, and then gives it that
+ * result's artifacts. WF_ELEFT_OUT means that it is to be skipped. */
+WF_MUST_USE int wf_rerun_decide(const wf_value **outputs, wf_rerun *rerun, const wf_cell *cell,
+                                wf_error *err);
+/* Gives the stored events of the result that a cell has reused, or NULL. */
+const wf_value *wf_rerun_reused_events(const wf_rerun *rerun, const wf_cell *cell);
+
+/* For each cell, in any run: `rerun` may be NULL. */
+
+/* Tells whether wf_rerun_decide will end the cell without running it. */
+bool wf_rerun_spares(const wf_rerun *rerun, const wf_cell *cell);
+/* Tells whether the cell failed in the earlier run, or one that did needs it. */
+bool wf_rerun_is_urgent(const wf_rerun *rerun, const wf_cell *cell);
+/* Gives the kept job that a cell goes on in, or NULL. */
 const wf_kept_job *wf_rerun_kept_job(const wf_rerun *rerun, const wf_cell *cell);
 /* Takes note of a cell that has ended, and adds to its job.end event where its result came from. */
-void wf_rerun_end(wf_value *event, wf_arena *arena, const struct wf_setup *setup, const wf_cell *cell);
-void wf_rerun_free(wf_rerun *rerun);
-/* At the run's end: whether it has repeated no job, but passed some over. Accepts NULL. */
+void wf_rerun_end(wf_value *event, wf_arena *arena, wf_rerun *rerun, const wf_cell *cell);
+
+/* At the end of any run: `rerun` may be NULL. */
+
+/* Tells whether the earlier run took place on GitHub, which knows its jobs only by name. */
+bool wf_rerun_is_from_github(const wf_rerun *rerun);
+/* Tells whether the source differs from the earlier run's. */
+bool wf_rerun_has_newer_source(const wf_rerun *rerun);
+/* Lists the earlier run's failed cells that were to be repeated, and were not. */
+const wf_value *wf_rerun_unrepeated(const wf_rerun *rerun);
+/* Tells whether the rerun has repeated no job, but passed some over. */
 bool wf_rerun_left_all_out(const wf_rerun *rerun);
+/* Unlocks the kept jobs. */
+void wf_rerun_free(wf_rerun *rerun);
+
+/* Opens the kept job that `reopened` names and pauses in it, in place of a run. It runs and stores nothing.
+ */
+wf_verdict wf_reopen_job(wf_rerun *rerun);

@@ -2,8 +2,8 @@
 #include "rerun/resume.h"
 
 #include "base/json.h"
-#include "cluster/node_folders.h"
 #include "git/snapshot.h"
+#include "job/checkpoints.h"
 #include "session/secret_refs.h"
 #include "session/session.h"
 
@@ -11,19 +11,19 @@
 #include <sys/file.h>
 
 /* The lock is always in the shared folder. So is a copy of the state, for a folder that only a node has. */
-static int read_state(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, wf_error *err)
+static int read_state(wf_kept_job *kept, wf_arena *arena, const wf_run_config *config, wf_error *err)
 {
     const char *workspace = wf_text_at(kept->stored, "workspace"),
                *shared = kept->folder = wf_path_resolve(arena, workspace, "../../..");
-    if (!wf_path_within(wf_path_join(arena, setup->store.state, "work"), kept->folder)) {
-        if (!(kept->node = wf_get_text(wf_kept_job_node(arena, &setup->store, workspace), "node")))
+    if (!wf_path_within(wf_path_join(arena, config->store.state, "work"), kept->folder)) {
+        if (!(kept->node = wf_get_text(wf_kept_job_node(arena, &config->store, workspace), "node")))
             return WF_ENOTFOUND;
-        shared = wf_kept_job_shared_folder(arena, &setup->store, kept->folder);
+        shared = wf_kept_job_shared_folder(arena, &config->store, kept->folder);
     }
     if (!wf_exists(shared))
         return WF_ENOTFOUND;
     bool is_here = wf_exists(kept->folder);
-    if (!is_here && !setup->cluster)
+    if (!is_here && !config->has_cluster)
         return wf_fail(err, WF_EINVAL,
                        "its workspace was kept on the own disk of the node %s, and is not on this machine",
                        kept->node);
@@ -34,10 +34,10 @@ static int read_state(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup,
         wf_format(arena, "%s" WF_LAYERS_SUFFIX "/" WF_KEPT_STATE, is_here ? kept->folder : shared), err);
 }
 
-int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, const wf_stored_run *earlier,
-                     wf_error *err)
+int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_run_config *config,
+                     const wf_stored_run *earlier, wf_error *err)
 {
-    int status = read_state(kept, arena, setup, err);
+    int status = read_state(kept, arena, config, err);
     if (status == WF_EEXISTS)
         return wf_fail(err, WF_EINVAL, "its workspace is in use by another shell or run");
     if (status == WF_ENOTFOUND)
@@ -58,16 +58,6 @@ int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, 
     return WF_OK;
 }
 
-bool wf_kept_job_is_stale(const wf_kept_job *kept, const wf_setup *setup)
-{
-    WF_EACH(checkpoint, wf_value_get(kept->state, "points")) {
-        if (wf_flag_at(checkpoint->value, "older_source"))
-            return true;
-    }
-    return wf_flag_at(kept->state, "updated") || wf_flag_at(kept->stored, "older_source") ||
-           !wf_snapshot_is_same(setup->snapshot, wf_value_get(kept->state, "snapshot"));
-}
-
 static const char *call_for(wf_arena *arena, const wf_value *checkpoint, size_t index)
 {
     const char *id = wf_text_at(checkpoint, "id");
@@ -75,11 +65,11 @@ static const char *call_for(wf_arena *arena, const wf_value *checkpoint, size_t 
 }
 
 /* What step `index` left is in the next point, and in its own outputs. */
-static int check_values(const wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, size_t index,
+static int check_values(const wf_kept_job *kept, wf_arena *arena, const wf_run_config *config, size_t index,
                         wf_error *err)
 {
     const wf_value *points = wf_value_get(kept->state, "points"), *checkpoint = wf_value_at(points, index);
-    const wf_value *given = wf_unstored_values(arena, setup, false);
+    const wf_value *given = wf_unstored_values(arena, config, false);
     wf_value *missing = wf_map(arena), *still = wf_map(arena), *left = wf_map(arena);
     for (const char *const *part = (const char *[]){"env", "paths", NULL}; *part; part++) {
         wf_secrets_from_refs(arena, wf_value_get(kept->checkpoint, *part), given, still);
@@ -103,7 +93,7 @@ static int check_values(const wf_kept_job *kept, wf_arena *arena, const wf_setup
     return WF_OK;
 }
 
-static int check_passed_over(const wf_kept_job *kept, wf_arena *arena, const wf_setup *setup,
+static int check_passed_over(const wf_kept_job *kept, wf_arena *arena, const wf_run_config *config,
                              const wf_steps *steps, bool is_newer, wf_error *err)
 {
     const wf_value *points = wf_value_get(kept->state, "points");
@@ -127,23 +117,23 @@ static int check_passed_over(const wf_kept_job *kept, wf_arena *arena, const wf_
             return wf_fail(err, WF_EINVAL,
                            "an earlier step masked values, and those masks were not kept. Try --from-step %s",
                            instead);
-        WF_TRY(check_values(kept, arena, setup, i, err));
+        WF_TRY(check_values(kept, arena, config, i, err));
     }
     return WF_OK;
 }
 
-int wf_kept_job_choose(wf_kept_job *kept, wf_arena *arena, const wf_setup *setup, const char *step,
+int wf_kept_job_choose(wf_kept_job *kept, wf_arena *arena, const wf_run_config *config, const char *step,
                        wf_error *err)
 {
-    const wf_workflow *workflow = setup->input.workflow;
+    const wf_workflow *workflow = config->input.workflow;
     const wf_steps *steps = &wf_job_by_path(&workflow, wf_text_at(kept->stored, "id"))->steps;
     kept->first_step = wf_step_index(steps, step);
     if (!(kept->checkpoint = wf_value_at(wf_value_get(kept->state, "points"), kept->first_step)))
         return wf_fail(err, WF_EINVAL, "the job had no such step when it failed. Try an earlier one");
-    bool is_newer = !wf_snapshot_is_same(setup->snapshot, wf_value_get(kept->state, "snapshot"));
+    bool is_newer = !wf_snapshot_is_same(config->snapshot, wf_value_get(kept->state, "snapshot"));
     if (is_newer && strstr(wf_format(arena, "\n%s", wf_text_at(kept->state, "checkouts")), "\n1 "))
         return wf_fail(err, WF_EINVAL,
                        "its checkout is merged, sparse or uses LFS, so changes cannot be applied to it. "
                        "Leave out --from-step or --current");
-    return check_passed_over(kept, arena, setup, steps, is_newer, err);
+    return check_passed_over(kept, arena, config, steps, is_newer, err);
 }

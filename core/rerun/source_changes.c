@@ -3,9 +3,9 @@
 #include "git/snapshot.h"
 
 /* The workflow and its modules may lie outside the snapshot, or be ignored by git. */
-static bool has_same_outside_files(wf_arena *arena, const wf_setup *setup, const wf_stored_run *earlier)
+static bool has_same_outside_files(wf_arena *arena, wf_session *session, const wf_stored_run *earlier)
 {
-    WF_EACH(file, setup->source.outside) {
+    WF_EACH(file, wf_session_source(session)->outside) {
         WF_AUTO_BUF wf_buf before = {0};
         wf_span now = wf_value_span(file->value);
         wf_error absent;
@@ -34,16 +34,17 @@ static bool was_written_since(const char *path, double since)
     return arena.failed;
 }
 
-bool wf_source_has_changed(wf_arena *arena, const wf_setup *setup, const wf_stored_run *earlier, bool current)
+bool wf_source_has_changed(wf_arena *arena, wf_session *session, const wf_stored_run *earlier, bool current)
 {
+    const wf_run_config *config = wf_session_config(session);
     /* No run keeps a copy of such a folder, so every rerun reads it as it is now. */
-    WF_EACH(folder, setup->folders) {
+    WF_EACH(folder, config->folders) {
         const char *path = wf_real_path(arena, wf_value_text(folder->value));
         if (wf_is_folder(path) && was_written_since(path, wf_number_at(earlier->record, "started")))
             return true;
     }
-    return !wf_snapshot_is_same(setup->snapshot, wf_value_get(earlier->record, "snapshot")) ||
-           (current && !has_same_outside_files(arena, setup, earlier));
+    return !wf_snapshot_is_same(config->snapshot, wf_value_get(earlier->record, "snapshot")) ||
+           (current && !has_same_outside_files(arena, session, earlier));
 }
 
 bool wf_source_lacks_files(const wf_stored_run *earlier)

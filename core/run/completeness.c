@@ -8,10 +8,11 @@
 
 enum { MAX_NAMED = 3 };
 
-wf_completeness wf_completeness_new(wf_arena *arena, const wf_setup *setup)
+wf_completeness wf_completeness_new(wf_arena *arena, wf_session *session, const wf_rerun *rerun)
 {
     return (wf_completeness){.arena = arena,
-                             .setup = setup,
+                             .session = session,
+                             .rerun = rerun,
                              .missing = wf_map(arena),
                              .ran = wf_object(arena),
                              .skipped = wf_object(arena),
@@ -21,7 +22,7 @@ wf_completeness wf_completeness_new(wf_arena *arena, const wf_setup *setup)
                              .patches = wf_map(arena),
                              .outdated = wf_array(arena),
                              .without_devices = wf_object(arena),
-                             .refusal = setup->refusal};
+                             .refusal = wf_session_config(session)->refusal};
 }
 
 /* The cells of one job are missing for one reason, so only the first of each kind and id is kept. */
@@ -56,8 +57,9 @@ static void need_flag(wf_completeness *c, const char *flag, const char *value)
 /* It may have an environment of its own, which the completing command must ask for too. */
 static void add_blocked(wf_completeness *c, const wf_cell *cell)
 {
-    const wf_value *environments = wf_held_environments(c->arena, &c->setup->input.approval, cell->id,
-                                                        cell->job, &(wf_scope){cell->contexts});
+    const wf_value *environments =
+        wf_held_environments(c->arena, &wf_session_config(c->session)->input.approval, cell->id, cell->job,
+                             &(wf_scope){cell->contexts});
     const char *also = "";
     if (wf_value_count(environments))
         also = wf_format(c->arena, ", and %s", wf_held_reason(c->arena, wf_value_key(environments, 0)));
@@ -89,7 +91,7 @@ static void add_omitted(wf_completeness *c, const wf_cell *cell)
 /* A blocked job names one cause, but runs only once all the foreign jobs before it are stubbed. */
 static void add_stubs(wf_completeness *c)
 {
-    const wf_schedule_input *input = &c->setup->input;
+    const wf_schedule_input *input = &wf_session_config(c->session)->input;
     if (!wf_value_count(c->blocked))
         return;
     const wf_value *needed = wf_needed_jobs(c->arena, input->workflow, input->selection, c->blocked, false);
@@ -154,7 +156,7 @@ static const char *why_skipped(const wf_completeness *c, const char *id)
 
 static const char *device_kind(const wf_completeness *c, const char *id)
 {
-    const wf_workflow *workflow = c->setup->input.workflow;
+    const wf_workflow *workflow = wf_session_config(c->session)->input.workflow;
     const wf_job *job = wf_job_by_path(&workflow, id);
     const wf_value *kind = job ? wf_dig(job->document, "devices.kind") : NULL;
     return wf_kind_of(kind) == WF_STRING ? kind->text : "KIND";
@@ -162,8 +164,8 @@ static const char *device_kind(const wf_completeness *c, const char *id)
 
 static void add_unrun(wf_completeness *c)
 {
-    const wf_setup *setup = c->setup;
-    const wf_value *unrepeated = wf_rerun_unrepeated(setup->rerun, setup);
+    wf_session *session = c->session;
+    const wf_value *unrepeated = wf_rerun_unrepeated(c->rerun);
     WF_EACH(cell, unrepeated) {
         const char *id = wf_text_at(cell->value, "id"), *name = wf_text_at(cell->value, "name");
         if (!*id)
@@ -172,9 +174,10 @@ static void add_unrun(wf_completeness *c)
             miss(c, "not_run", id, "%s failed before, and did not run now, as %s", name, why_skipped(c, id));
     }
     /* The change may have removed the job that failed. */
-    c->needs_current |= wf_value_count(unrepeated) && setup->rerun->is_newer;
+    c->needs_current |= wf_value_count(unrepeated) && wf_rerun_has_newer_source(c->rerun);
     /* `repro` selects every job that a failed one's name could mean. */
-    WF_EACH(job, wf_rerun_is_from_github(setup->rerun) ? NULL : setup->input.selection.jobs) {
+    WF_EACH(job,
+            wf_rerun_is_from_github(c->rerun) ? NULL : wf_session_config(session)->input.selection.jobs) {
         const char *id = wf_value_text(job->value);
         if (!wf_find(c->ran, id) && !is_explained(c, id))
             miss(c, "not_run", id, "%s was asked for, and did not run, as %s", id, why_skipped(c, id));
@@ -201,33 +204,33 @@ static const char *first_few(wf_arena *arena, const wf_value *texts, const char 
 
 static void add_source(wf_completeness *c)
 {
-    const wf_setup *setup = c->setup;
+    const wf_run_config *config = wf_session_config(c->session);
     size_t outdated = wf_value_count(c->outdated);
     if (outdated)
         miss(c, "older_source", NULL, "the result%s of %s rest%s on older source", outdated > 1 ? "s" : "",
              first_few(c->arena, c->outdated, ", "), outdated > 1 ? "" : "s");
-    if (setup->stale_ref)
+    if (config->stale_ref)
         miss(c, "stale_ref", NULL, "%s could not be fetched, so an older commit, %.12s, was tested",
-             setup->stale_ref, wf_text_at(setup->snapshot, "commit"));
+             config->stale_ref, wf_text_at(config->snapshot, "commit"));
     if (c->refusal)
         miss(c, "refused", NULL, "GitHub would not start this workflow until this is mended: %s", c->refusal);
 }
 
 static const char *completing_command(const wf_completeness *c)
 {
-    const wf_setup *setup = c->setup;
+    const wf_run_config *config = wf_session_config(c->session);
     bool needs_current = c->refusal || c->needs_current;
-    if (!needs_current && !setup->stale_ref && !wf_value_count(c->flags) && !wf_value_count(c->outdated))
-        return wf_format(c->arena, "wfrun why %" PRIu64, setup->record.id);
+    if (!needs_current && !config->stale_ref && !wf_value_count(c->flags) && !wf_value_count(c->outdated))
+        return wf_format(c->arena, "wfrun why %" PRIu64, config->record.id);
     WF_AUTO_BUF wf_buf text = {0};
     WF_EACH(patch, c->patches)
-        wf_buf_printf(&text, "git -C %s apply %s && ", quoted(c->arena, setup->root),
+        wf_buf_printf(&text, "git -C %s apply %s && ", quoted(c->arena, config->root),
                       quoted(c->arena, wf_value_text(patch->value)));
-    wf_buf_printf(&text, "wfrun rerun %" PRIu64, setup->record.id);
+    wf_buf_printf(&text, "wfrun rerun %" PRIu64, config->record.id);
     if (needs_current)
         wf_buf_puts(&text, " --current");
-    else if (setup->stale_ref)
-        wf_buf_printf(&text, " --ref %s", quoted(c->arena, setup->stale_ref));
+    else if (config->stale_ref)
+        wf_buf_printf(&text, " --ref %s", quoted(c->arena, config->stale_ref));
     else
         wf_buf_puts(&text, " --failed");
     WF_EACH(flag, c->flags)

@@ -4,25 +4,26 @@
  * is incomplete. docs/cli.md lists the cases. Only the runner's thread uses this. */
 #pragma once
 
-#include "session/session.h"
+#include "rerun/rerun.h"
 
 typedef struct wf_completeness {
     wf_arena *arena;
-    const wf_setup *setup;
-    wf_value *missing;  /* "KIND ID" -> {kind, id, message} */
-    wf_value *ran;      /* the ids of the jobs that ran or were reused, and of their callers, as keys */
-    wf_value *skipped;  /* id -> why its first skipped cell was */
-    wf_value *foreign;  /* the ids of the jobs with a cell for another system, as keys */
-    wf_value *blocked;  /* those of the jobs that need an omitted one, and of their callers */
-    bool needs_current; /* the completing rerun must run everything on the working tree */
-    wf_value *flags;    /* that the completing rerun needs, as keys */
-    wf_value *patches;  /* digest -> the path of a patch that it needs applied first */
-    wf_value *outdated; /* the names of the cells whose results are from older source */
+    wf_session *session;
+    const wf_rerun *rerun; /* or NULL */
+    wf_value *missing;     /* "KIND ID" -> {kind, id, message} */
+    wf_value *ran;         /* the ids of the jobs that ran or were reused, and of their callers, as keys */
+    wf_value *skipped;     /* id -> why its first skipped cell was */
+    wf_value *foreign;     /* the ids of the jobs with a cell for another system, as keys */
+    wf_value *blocked;     /* those of the jobs that need an omitted one, and of their callers */
+    bool needs_current;    /* the completing rerun must run everything on the working tree */
+    wf_value *flags;       /* that the completing rerun needs, as keys */
+    wf_value *patches;     /* digest -> the path of a patch that it needs applied first */
+    wf_value *outdated;    /* the names of the cells whose results are from older source */
     wf_value *without_devices; /* the ids of the jobs that were skipped for want of devices, as keys */
     const char *refusal;       /* why GitHub would not run the workflow, or NULL */
 } wf_completeness;
 
-wf_completeness wf_completeness_new(wf_arena *arena, const wf_setup *setup);
+wf_completeness wf_completeness_new(wf_arena *arena, wf_session *session, const wf_rerun *rerun);
 /* Takes note of a cell that has ended, and of its job.end event. */
 void wf_completeness_add(wf_completeness *c, const wf_cell *cell, const wf_value *end);
 /* Once all cells have ended. Gives {reason, missing, command}, or NULL if nothing is missing. */

@@ -1,10 +1,16 @@
 /* runner.h: drives a run: gives each ready cell a thread, watches for cancels, and keeps the record. */
 #pragma once
 
-#include "session/session.h"
+#include "cluster/submit.h"
+#include "rerun/rerun.h"
 
-/* Blocks until the run has ended, and emits "run.end" last. `description` is the record so far, and `arena`
- * is the one it lives in. */
-wf_verdict wf_runner_run(wf_setup *setup, wf_arena *arena, wf_value *description);
-/* Instead, for a run that only visits a kept job. */
-wf_verdict wf_reopen_job(wf_setup *setup, wf_arena *arena);
+typedef struct wf_runner_input {
+    wf_session *session;
+    wf_rerun *rerun;       /* NULL unless it repeats a run */
+    wf_cluster *cluster;   /* NULL runs all jobs on this machine */
+    wf_value *description; /* the run's record so far */
+    wf_arena *arena;       /* that `description` lives in */
+} wf_runner_input;
+
+/* Blocks until the run has ended, and emits "run.end" last. */
+wf_verdict wf_runner_run(const wf_runner_input *input);

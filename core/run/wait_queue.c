@@ -10,20 +10,20 @@ typedef struct wf_waiter {
 
 void wf_wait_queue_skip(wf_wait_queue *wait_queue, wf_cell *cell, const char *reason)
 {
-    wf_setup *setup = wait_queue->setup;
+    wf_session *session = wait_queue->session;
     wf_set(wait_queue->arena, wait_queue->skipped, cell->id, NULL);
-    atomic_store(&setup->left_out, true);
-    wf_emit_gap(&setup->events, setup->masker, (wf_gap){WF_GAP_UNRUN_JOB, .name = cell->name},
-                "%s was not run: %s", cell->name, reason);
+    wf_session_set_flag(session, WF_WORK_LEFT_OUT);
+    wf_emit_gap(wf_session_events(session), wf_session_masker(session),
+                (wf_gap){WF_GAP_UNRUN_JOB, .name = cell->name}, "%s was not run: %s", cell->name, reason);
     wf_schedule_finish(wait_queue->schedule, cell, WF_SKIPPED, NULL, reason);
 }
 
 bool wf_wait_queue_add(wf_wait_queue *wait_queue, wf_cell *cell, bool has_room)
 {
-    wf_setup *setup = wait_queue->setup;
+    wf_session *session = wait_queue->session;
     wf_device_request wanted;
     wf_error err = {WF_ENOMEM, "out of memory"};
-    int status = wf_device_request_of(&wanted, wait_queue->arena, setup, cell, &err);
+    int status = wf_device_request_of(&wanted, wait_queue->arena, session, cell, &err);
     if (status == 0 && !wanted.device_set.kind && has_room)
         return false;
     waiter *added = status == 0 ? WF_NEW(wait_queue->arena, waiter) : NULL, **link = &wait_queue->first;
@@ -50,13 +50,14 @@ void wf_wait_queue_cancel(wf_wait_queue *wait_queue, const wf_cell *cell)
 
 static int try_for(wf_wait_queue *wait_queue, waiter *w, wf_error *err)
 {
-    wf_setup *setup = wait_queue->setup;
-    if (!w->lease && (wf_device_request_enqueue(&w->lease, setup, w->cell, &w->wanted, err) < 0 || !w->lease))
+    wf_session *session = wait_queue->session;
+    if (!w->lease &&
+        (wf_device_request_enqueue(&w->lease, session, w->cell, &w->wanted, err) < 0 || !w->lease))
         return wf_error_code(err);
     WF_TRY(wf_lease_try(w->lease, err));
     if (!w->lease->ids && !w->announced)
-        wf_emit_message(&setup->events, setup->masker, "notice", "%s waits for %zu of the %s devices",
-                        w->cell->name, w->wanted.count, w->wanted.device_set.kind);
+        wf_session_notice(session, "%s waits for %zu of the %s devices", w->cell->name, w->wanted.count,
+                          w->wanted.device_set.kind);
     w->announced = true;
     return WF_OK;
 }

@@ -2,10 +2,11 @@
  * machine. They take no --parallel slot. One thread. */
 #pragma once
 
+#include "job/places/devices.h"
 #include "session/session.h"
 
 typedef struct wf_wait_queue {
-    wf_setup *setup;
+    wf_session *session;
     wf_arena *arena;
     wf_schedule *schedule;
     wf_value *skipped; /* gets the ids of the jobs that lack their optional devices, as keys */

@@ -5,7 +5,6 @@
 #include "schedule/explain.h"
 #include "schedule/omission.h"
 #include "schedule/selection.h"
-#include "store/concurrency.h"
 
 /* Of several results, the later one here wins. */
 typedef enum wf_result { WF_SKIPPED, WF_SUCCESS, WF_RESULT_CANCELLED, WF_FAILURE } wf_result;
@@ -43,6 +42,13 @@ typedef struct wf_cell {
 
     void *user;
 } wf_cell;
+
+/* A workflow's or a job's `concurrency`. */
+typedef struct wf_concurrency {
+    const char *group;
+    bool cancel_in_progress;
+    bool queue; /* wait behind the other pending ones, rather than cancel them */
+} wf_concurrency;
 
 typedef struct wf_schedule_hooks {
     void *user;

@@ -7,14 +7,14 @@
 
 enum { SHORTEST_VALUE = 8 };
 
-const wf_value *wf_unstored_values(wf_arena *arena, const wf_setup *setup, bool for_sealing)
+const wf_value *wf_unstored_values(wf_arena *arena, const wf_run_config *config, bool for_sealing)
 {
-    const wf_schedule_input *input = &setup->input;
+    const wf_schedule_input *input = &config->input;
     wf_value *all = wf_map(arena);
     if (!for_sealing) {
         wf_extend(arena, all, wf_value_get(input->contexts, "inputs"));
         wf_extend(arena, all, wf_value_get(input->contexts, "vars"));
-        wf_extend(arena, all, setup->given_env);
+        wf_extend(arena, all, config->given_env);
     }
     wf_extend(arena, all, input->secrets);
     WF_EACH(entry, input->privacy.by_name) {
@@ -100,22 +100,24 @@ const wf_value *wf_secrets_to_refs(wf_arena *arena, const wf_value *value, const
     return copy;
 }
 
-const wf_value *wf_inputs_to_refs(wf_arena *arena, const wf_value *inputs, const wf_setup *setup)
+const wf_value *wf_inputs_to_refs(wf_arena *arena, const wf_value *inputs, wf_session *session)
 {
-    if (!wf_value_count(inputs) || !wf_value_count(setup->input.privacy.by_name))
+    const wf_run_config *config = wf_session_config(session);
+    if (!wf_value_count(inputs) || !wf_value_count(config->input.privacy.by_name))
         return inputs;
-    const wf_value *all = wf_unstored_values(arena, setup, false),
-                   *long_ones = wf_unstored_values(arena, setup, true);
+    const wf_value *all = wf_unstored_values(arena, config, false),
+                   *long_ones = wf_unstored_values(arena, config, true);
     wf_value *sealed = wf_object(arena);
     WF_EACH(input, inputs) {
         wf_value *hidden = wf_object_clone(arena, long_ones);
-        WF_EACH(given, setup->input.privacy.by_name) {
+        WF_EACH(given, config->input.privacy.by_name) {
             const wf_value *value = wf_value_get(all, given->key);
             if (wf_equal_folded(given->key, input->key) &&
                 wf_streq(wf_value_text(value), wf_value_text(input->value)))
                 wf_set(arena, hidden, given->key, value);
         }
-        wf_set(arena, sealed, input->key, wf_secrets_to_refs(arena, input->value, hidden, setup->masker));
+        wf_set(arena, sealed, input->key,
+               wf_secrets_to_refs(arena, input->value, hidden, wf_session_masker(session)));
     }
     return sealed;
 }

@@ -1,110 +1,100 @@
-/* session.h: what all the jobs of a run share. The values are fixed before the first job starts. */
+/* session.h: core/session has what all the jobs of one run share.
+ *
+ * The configuration (config.h) is the part that is fixed before the first job starts. The session is the part
+ * that changes while jobs run: the event stream, the alarms that cancel the run, some counters, and caches.
+ * Any thread may call these functions, and use what they give for as long as the session lasts.
+ *
+ *   hooks.h        how a job calls Lua or a debugger
+ *   source.h       the files that the workflow is loaded from
+ *   timings.h      the timings that the shards of a job split by
+ *   secret_refs.h  values in which a secret stands by its name, so that they can be stored */
 #pragma once
 
+#include "device/inventory.h"
 #include "events/events.h"
-#include "job/breakpoints.h"
-#include "job/places/devices.h"
-#include "model/action.h"
-#include "net/http.h"
 #include "process/place.h"
-#include "rerun/rerun.h"
-#include "schedule/stub.h"
+#include "session/config.h"
 #include "session/source.h"
-#include "session/timings.h"
 #include "store/folder_pool.h"
-#include "store/gc.h"
 
-typedef struct wf_setup wf_setup;
-typedef struct wf_step_run wf_step_run;
-/* A script's state, in which a job's functions run. */
-typedef struct wf_script wf_script;
+struct wf_remotes;        /* remote/remote.h */
+struct wf_submitter_link; /* executor/submitter_link.h */
 
-typedef struct wf_script_call {
-    enum { WF_CALL_STEP, WF_CALL_CONDITION, WF_CALL_DEFERRED } kind;
-    const wf_value *function; /* NULL for a deferred one */
-    wf_step_run *step;        /* NULL for a job's condition */
-    const wf_scope *scope;
-    const wf_stop *stop;
+/* `config` and `remotes` stay the caller's, and must outlive the session. The configuration needs only its
+ * `root` and `net` so far. */
+WF_MUST_USE int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remotes *remotes,
+                               wf_error *err);
+/* Ends the threads and supervisors that were kept ready for further jobs. No job may be running. */
+void wf_session_end_jobs(wf_session *session);
+/* Accepts NULL. */
+void wf_session_free(wf_session *session);
 
-    /* Results. */
-    bool answer;
-    int exit_code;
-} wf_script_call;
+const wf_run_config *wf_session_config(const wf_session *session);
 
-/* All that the engine knows of Lua. */
-typedef struct wf_scripting {
-    /* Makes *script on first use; gives it up, and sets it to NULL, if the function cannot be stopped. */
-    int (*call)(wf_script **script, wf_setup *setup, wf_script_call *call, wf_error *err);
-    /* Makes the latest deferred function the one to call. False if none is left, or `script` is NULL. */
-    bool (*take_deferred)(wf_script *script);
-    void (*close)(wf_script *script);
-    /* The document of a built-in action; NULL, without a fault, if `name` is none. */
-    const wf_value *(*builtin)(wf_setup *setup, wf_diagnostics *diagnostics, const char *name);
-} wf_scripting;
+/* Events. A job emits through its own masker instead, which also hides what its steps have masked. */
 
-struct wf_setup {
-    const wf_scripting *scripting;
-    const struct wf_extension *extensions;
-    const char *root;
-    wf_store store;
-    wf_bounds bounds;
-    const wf_value *snapshot;
-    const char *stale_ref; /* the --ref that could not be fetched, so that the snapshot may be old; or NULL */
-    const char *refusal;   /* why GitHub would not start the workflow, or NULL */
-    wf_schedule_input input;
-    const wf_value *machine_env; /* what steps inherit */
-    const wf_value *given_env;   /* from --env and its files */
-    const wf_value *outside_env; /* both, for code that runs outside a job */
-    const wf_value *folders;     /* for remote actions: OWNER/REPO@REF -> folder */
-    wf_stubs stubs;
-    const wf_value *junit;     /* job id -> patterns */
-    const wf_value *runners;   /* label or group -> a request for devices */
-    const char *isolation;     /* overrides the jobs' own, or NULL */
-    const char *engine;        /* NULL chooses one for each job */
-    const wf_value *platforms; /* runner label -> image, or "" for this machine */
-    const wf_value *mounts;    /* absolute folders that jobs may write to */
-    bool allow_docker;
-    wf_net net;
-    const char *github_server;   /* where OWNER/REPO is */
-    const wf_value *cache_tiers; /* as the settings list them */
-    bool publish, no_publish;    /* as the options say */
-    unsigned parallel;
-    bool strict;
-    double monitor_seconds; /* 0 for no samples */
-    wf_rerun *rerun;        /* NULL unless it repeats a run */
-    wf_debugger debugger;
-    wf_record record;
-    const char *cache_folder;
-    const char *tools_parent;   /* the folder that has RUNNER_TOOL_CACHE, as `tools` */
-    const char *carried_images; /* an image store that came in a bundle, or NULL */
-    struct wf_cluster *cluster; /* sends jobs to a cluster; NULL runs them here */
-    struct wf_submitter_link
-        *submitter;       /* on a cluster's node: the way to the wfrun that has the run; else NULL */
-    const char *commands; /* there: a private folder for the job's scripts and command files */
+wf_events *wf_session_events(const wf_session *session);
+/* Gives the masker of the run's secrets. Nothing is added to it once jobs run. */
+wf_masker *wf_session_masker(const wf_session *session);
+/* Emits a masked copy of an event. */
+void wf_session_emit(const wf_session *session, const wf_value *event);
+/* Emits a warning, which the summary repeats. */
+WF_PRINTF(2, 3) void wf_session_warn(const wf_session *session, const char *format, ...);
+/* Emits a notice, which is only for information. */
+WF_PRINTF(2, 3) void wf_session_notice(const wf_session *session, const char *format, ...);
 
-    /* These change, and any thread may use them. */
-    wf_events events;
-    wf_masker *masker; /* only read once jobs run */
-    wf_source source;
-    struct wf_remotes *remotes;
-    wf_timings timings;
-    wf_inventory devices;
-    wf_supervisors supervisors;
-    wf_folder_pool folder_pool;
-    wf_alarm cancel, hurry;
-    _Atomic(const char *) canceller; /* "by SIGINT", or NULL if the host did not say */
-    atomic_uint artifacts;
-    atomic_uint tier_failures; /* see wf_tiers */
-    atomic_bool cache_grew, left_out, builtin_works;
-    atomic_bool script_starved; /* a script has run out of memory, which it can tell only as any error */
-    pthread_mutex_t builtins_lock;
-    wf_arena builtins_arena;
-    struct wf_builtin *builtins;
-};
+/* Stopping. A cancel stops the jobs and lets them clean up. A hurry, the second Ctrl-C, cuts that short. */
 
-/* For work that the scheduler waits for: the next cancel must end it. */
-static inline wf_stop wf_next_cancel(const wf_setup *setup)
-{
-    return (wf_stop){NULL, WF_CANCELLED, wf_alarm_is_due(&setup->cancel) ? &setup->hurry : &setup->cancel, 0};
-}
-unsigned wf_next_artifact_id(wf_setup *setup, int job);
+/* Cancels the run. `cause`, such as "by SIGINT", must outlive the session; NULL keeps any earlier cause. A
+ * signal handler may call this and wf_session_hurry. */
+void wf_session_cancel(wf_session *session, const char *cause);
+/* Hurries the run, and cancels it if that has not happened yet. `cause` is as for wf_session_cancel. */
+void wf_session_hurry(wf_session *session, const char *cause);
+/* Gives the cause of the cancel, or NULL if none was named. */
+const char *wf_session_cancel_cause(const wf_session *session);
+wf_alarm *wf_session_cancel_alarm(wf_session *session);
+wf_alarm *wf_session_hurry_alarm(wf_session *session);
+/* Gives a stop that holds at the next cancel or hurry, for work that the scheduler waits for. */
+wf_stop wf_next_cancel(wf_session *session);
+
+/* Flags: what one job has found out, and others or the runner need to know. A flag is never cleared. */
+
+typedef enum wf_session_flag {
+    WF_CACHE_GREW = 1,           /* a cache entry or a download was stored, so the cache may need trimming */
+    WF_WORK_LEFT_OUT = 2,        /* a step or job could not run here, which --strict holds against the run */
+    WF_BUILTIN_ENGINE_WORKS = 4, /* the built-in container engine has passed its probe */
+    WF_SCRIPT_OUT_OF_MEMORY = 8  /* a Lua state has run out, which it reports like any other error */
+} wf_session_flag;
+
+void wf_session_set_flag(wf_session *session, wf_session_flag flag);
+bool wf_session_has_flag(const wf_session *session, wf_session_flag flag);
+
+/* Artifacts' ids, which count up through the run. */
+
+/* Gives the id for a new artifact of the job with this number. A node asks the submitter for it. */
+unsigned wf_next_artifact_id(wf_session *session, int job);
+unsigned wf_session_last_artifact_id(const wf_session *session);
+/* Keeps the ids up to `last` from being given out. */
+void wf_session_reserve_artifact_ids(wf_session *session, unsigned last);
+
+/* The parts that have functions of their own. */
+
+/* The built-in actions that have been looked up so far; see wf_find_builtin. */
+typedef struct wf_builtin_cache {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    struct wf_builtin *first;
+} wf_builtin_cache;
+
+wf_builtin_cache *wf_session_builtins(wf_session *session);
+wf_source *wf_session_source(wf_session *session);
+wf_inventory *wf_session_devices(wf_session *session);
+wf_supervisors *wf_session_supervisors(wf_session *session);
+wf_folder_pool *wf_session_folder_pool(const wf_session *session);
+struct wf_remotes *wf_session_remotes(const wf_session *session);
+/* Gives the bits in which cache/tiers.h notes the tiers that have failed in this run. */
+atomic_uint *wf_session_tier_failures(wf_session *session);
+
+/* Makes this the session of a cluster's node, before its job starts. The link then carries the submitter's
+ * cancel and hurry, and the questions about timings and artifacts' ids. */
+void wf_session_set_submitter(wf_session *session, struct wf_submitter_link *link);

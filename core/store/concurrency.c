@@ -18,15 +18,14 @@ static int guard_groups(int *out, wf_arena *arena, const char *folder, wf_error 
     return wf_lock(out, wf_path_join(arena, wf_path_parent(arena, folder), "lock"), LOCK_EX, err);
 }
 
-int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const char *scope,
-                   const wf_concurrency *concurrency, wf_error *err)
+int wf_ticket_take(wf_ticket *out, wf_arena *arena, const wf_ticket_options *options, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     WF_AUTO_BUF wf_buf key = {0};
-    wf_buf_printf(&key, "%s\n", scope);
-    wf_fold(&key, wf_span_of(concurrency->group));
+    wf_buf_printf(&key, "%s\n", options->scope);
+    wf_fold(&key, wf_span_of(options->group));
     const char *folder =
-        wf_format(arena, "%s/groups/%s", state, wf_digest_name(arena, wf_buf_keep(&key, arena)));
+        wf_format(arena, "%s/groups/%s", options->state, wf_digest_name(arena, wf_buf_keep(&key, arena)));
     *out = (wf_ticket){folder, 0, -1};
     WF_AUTO_FD int guard = -1;
     wf_value *names = NULL;
@@ -43,9 +42,9 @@ int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const cha
             unlink(path);
             continue;
         }
-        if ((running ? concurrency->cancel_in_progress : !concurrency->queue) && truncate(path, 1) < 0)
+        if ((running ? options->cancel_in_progress : !options->queue) && truncate(path, 1) < 0)
             return wf_fail_errno(err, "cancel an earlier member of the concurrency group '%s'",
-                                 concurrency->group);
+                                 options->group);
         running = false;
     }
     out->found_nobody = running;

@@ -6,12 +6,13 @@
 
 #include "base/value.h"
 
-/* What a workflow or a job asks for. */
-typedef struct wf_concurrency {
+typedef struct wf_ticket_options {
+    const char *state; /* the state folder */
+    const char *scope; /* tells repositories apart */
     const char *group;
     bool cancel_in_progress;
     bool queue; /* wait behind the other pending ones, rather than cancel them */
-} wf_concurrency;
+} wf_ticket_options;
 
 typedef struct wf_ticket {
     const char *folder;
@@ -20,9 +21,9 @@ typedef struct wf_ticket {
     bool found_nobody; /* so it is first */
 } wf_ticket;
 
-/* `scope` tells repositories apart. */
-WF_MUST_USE int wf_ticket_take(wf_ticket *out, wf_arena *arena, const char *state, const char *scope,
-                               const wf_concurrency *concurrency, wf_error *err);
+/* Joins a group, and cancels the members that the options say to. */
+WF_MUST_USE int wf_ticket_take(wf_ticket *out, wf_arena *arena, const wf_ticket_options *options,
+                               wf_error *err);
 bool wf_ticket_is_first(const wf_ticket *ticket);
 bool wf_ticket_is_cancelled(const wf_ticket *ticket);
 void wf_ticket_return(wf_ticket *ticket);

@@ -11,6 +11,18 @@
 /* With more than these, going through them twice would cost more than it saves. */
 enum { MOST_FOLDERS = 16 };
 
+struct wf_folder_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t called;
+    pthread_t thread;
+    bool started, closing;
+    char *doomed; /* an empty tree that waits for the thread */
+
+    wf_arena arena;
+    const char *spare, *spare_parts[2]; /* a folder for the next job, and the deepest ones in it */
+    enum { WF_SPARE_NONE, WF_SPARE_WANTED, WF_SPARE_READY } spare_state;
+};
+
 /* Returns whether nothing is left but folders, and no more of them than *allowed. Stops at a mount. */
 static bool remove_files(int at, const char *name, int *allowed)
 {
@@ -131,4 +143,20 @@ void wf_folder_pool_finish(wf_folder_pool *folder_pool)
     folder_pool->spare = NULL;
     folder_pool->spare_state = WF_SPARE_NONE;
     folder_pool->started = folder_pool->closing = false;
+}
+
+wf_folder_pool *wf_folder_pool_new(void)
+{
+    wf_folder_pool *folder_pool = malloc(sizeof *folder_pool);
+    if (folder_pool)
+        *folder_pool =
+            (wf_folder_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .called = PTHREAD_COND_INITIALIZER};
+    return folder_pool;
+}
+
+void wf_folder_pool_free(wf_folder_pool *folder_pool)
+{
+    if (folder_pool)
+        wf_folder_pool_finish(folder_pool);
+    free(folder_pool);
 }

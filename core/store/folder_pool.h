@@ -5,19 +5,13 @@
 #include "base/arena.h"
 #include "base/stop.h"
 
-/* Starts as all zeros. Any thread may use it. */
-typedef struct wf_folder_pool {
-    pthread_mutex_t lock;
-    pthread_cond_t called;
-    pthread_t thread;
-    bool started, closing;
-    char *doomed; /* an empty tree that waits for the thread */
+/* Any thread may use a pool. */
+typedef struct wf_folder_pool wf_folder_pool;
 
-    wf_arena arena;
-    const char *spare, *spare_parts[2]; /* a folder for the next job, and the deepest ones in it */
-    enum { WF_SPARE_NONE, WF_SPARE_WANTED, WF_SPARE_READY } spare_state;
-} wf_folder_pool;
-
+/* Gives NULL when out of memory. The thread starts only once there is work for it. */
+wf_folder_pool *wf_folder_pool_new(void);
+/* Finishes the pool's work, and frees it. Accepts NULL. */
+void wf_folder_pool_free(wf_folder_pool *folder_pool);
 /* Puts a new folder at `folder` if one is ready; otherwise the caller makes it. `parts` are the two relative
  * paths below it that every job of the run needs. */
 void wf_folder_pool_provide(wf_folder_pool *folder_pool, const char *folder, const char *const parts[2]);

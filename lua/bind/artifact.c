@@ -9,7 +9,7 @@ enum { RETRIES = 3 };
 
 static const char *artifacts_folder(const wfl_call *call)
 {
-    return wf_path_join(call->arena, call->step->job->setup->record.folder, "artifacts");
+    return wf_path_join(call->arena, call->step->job->config->record.folder, "artifacts");
 }
 
 static const char *masked(const wfl_call *call, const char *text)
@@ -67,16 +67,17 @@ static void close_target(wf_publish_target *target)
 /* Why this job keeps its uploads local; NULL if it publishes them. */
 static const char *reason_to_withhold(const wf_job_run *job)
 {
-    const wf_setup *setup = job->setup;
-    if (setup->publish)
+    const wf_run_config *config = job->config;
+    if (config->publish)
         return NULL;
-    if (setup->no_publish)
+    if (config->no_publish)
         return "the run is --no-publish";
-    if (setup->net.offline)
+    if (config->net.offline)
         return "the run is --offline";
     if (job->checkpoints.is_altered)
         return "the job rests on edits or older source (--publish sends it)";
-    return wf_flag_at(setup->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)" : NULL;
+    return wf_flag_at(config->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)"
+                                                 : NULL;
 }
 
 static int send_artifact(wfl_call *call, wf_publish_target *target, const wf_upload *request)
@@ -107,7 +108,7 @@ static void report_upload(wfl_call *call, const wf_value *label, const char *wit
     if (to)
         wf_set(arena, result, "published", wf_bool(!withheld));
     wf_extend(arena, event, result);
-    wf_emit(&job->setup->events, job->masker, event);
+    wf_job_emit(job, event);
     call->results[0] = result;
 
     char size[WF_NUMBER_SIZE];
@@ -128,7 +129,7 @@ static wf_upload read_upload(wfl_call *call, const char *to)
                          wf_find(options, "name") ? wf_text_at(options, "name") : "artifact",
                          .paths = wf_join_lines(call->arena, wf_value_get(options, "path")),
                          .job = masked(call, call->step->job->cell->name),
-                         .id = wf_next_artifact_id(call->step->job->setup, call->step->job->cell->number),
+                         .id = wf_next_artifact_id(call->step->job->session, call->step->job->cell->number),
                          .plain = wf_flag_at(options, "plain"),
                          .overwrite = wf_flag_at(options, "overwrite"),
                          .single = wfl_is_false(options, "archive"),

@@ -44,7 +44,7 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
     if (method && (!lua_istable(L, 2) || luaL_getmetafield(L, 2, "__name") != LUA_TSTRING))
         return wf_fail(call->err, WF_EINVAL, "call it with a colon, as ctx:%s(...)", primitive->name);
     lua_settop(L, lua_gettop(L) - method);
-    if (!call->invocation->setup)
+    if (!call->invocation->session)
         return wf_fail(call->err, WF_EINVAL, "the job has ended");
     if (!call->step && !(primitive->flags & WFL_ANYWHERE))
         return wf_fail(call->err, WF_EINVAL, "it can be used only in a step");
@@ -212,7 +212,7 @@ static void add_host_primitives(lua_State *L, const wf_extension *extension)
 
 int wfl_open_core(lua_State *L)
 {
-    const wf_setup *setup = lua_touserdata(L, 1);
+    wf_session *session = lua_touserdata(L, 1);
     static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},   {"compile", compile},
                                          {"is_stopping", is_stopping},     {"located", make_located},
                                          {"run_workers", wfl_run_workers}, {0}};
@@ -227,7 +227,7 @@ int wfl_open_core(lua_State *L)
             lua_setfield(L, primitive->flags & WFL_METHOD ? -2 : -3, primitive->name);
         }
     }
-    add_host_primitives(L, setup->extensions);
+    add_host_primitives(L, wf_session_config(session)->extensions);
     lua_setfield(L, -2, "methods");
     return 1;
 }

@@ -10,8 +10,8 @@ typedef int (*operation)(wf_cache_result *, wf_arena *, const wf_cache *, wf_cac
 static const char *changes_of(wf_arena *arena, const wf_job_run *job)
 {
     if (job->checkpoints.is_altered)
-        return wf_digest_name(arena, job->setup->record.folder);
-    return wf_snapshot_changes(arena, job->setup->snapshot);
+        return wf_digest_name(arena, job->config->record.folder);
+    return wf_snapshot_changes(arena, job->config->snapshot);
 }
 
 /* NULL if the job may write to the tiers beyond the local one. */
@@ -19,26 +19,27 @@ static const char *why_not_shared(wf_arena *arena, const wf_job_run *job)
 {
     if (changes_of(arena, job))
         return "there are uncommitted changes";
-    if (wf_starts_with(wf_text_at(job->setup->snapshot, "ref"), "refs/pull/"))
+    if (wf_starts_with(wf_text_at(job->config->snapshot, "ref"), "refs/pull/"))
         return "the source is a pull request's";
-    return job->setup->no_publish ? "the run does not publish" : NULL;
+    return job->config->no_publish ? "the run does not publish" : NULL;
 }
 
 static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
 {
     wf_arena *arena = call->arena;
     const wf_job_run *job = call->step->job;
-    wf_setup *setup = job->setup;
+    wf_session *session = job->session;
+    const wf_run_config *config = wf_session_config(session);
     const wf_value *options = call->args[0];
-    wf_cache cache = {setup->cache_folder,
+    wf_cache cache = {config->cache_folder,
                       wf_value_text(wf_dig(job->contexts, "github.repository")),
                       job->folder,
                       wf_value_text(wf_dig(job->contexts, "github.sha")),
                       changes_of(arena, job),
                       wf_value_text(wf_dig(job->contexts, "github.server_url"))};
-    cache.tiers =
-        (wf_tiers){setup->cache_tiers, &setup->tier_failures,  &setup->net,
-                   wfl_messages(call), wfl_locks_folder(call), .may_write = !why_not_shared(arena, job)};
+    cache.tiers = (wf_tiers){config->cache_tiers,    wf_session_tier_failures(session),
+                             &config->net,           wfl_messages(call),
+                             wfl_locks_folder(call), .may_write = !why_not_shared(arena, job)};
     wf_value *keys = wf_array(arena);
     for (wf_span rest = wf_span_of(wf_join_lines(arena, wf_value_get(options, "restore-keys"))), line;
          wf_split(&rest, '\n', &line);)
@@ -59,14 +60,14 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
     if (wf_streq(result->key, request.key))
         result->key = wf_text_at(options, "key");
     if (result->grew)
-        atomic_store(&setup->cache_grew, true);
+        wf_session_set_flag(session, WF_CACHE_GREW);
     return WF_OK;
 }
 
 static wf_cache_access access_of(const wfl_call *call)
 {
     const wf_job_run *job = call->step->job;
-    return wf_workflow_cache_access(job->setup->input.workflow, job->cell->id);
+    return wf_workflow_cache_access(job->config->input.workflow, job->cell->id);
 }
 
 static int restore(wfl_call *call)
@@ -90,7 +91,7 @@ static int restore(wfl_call *call)
         wf_job_run *job = call->step->job;
         wf_value *event = wf_job_event(call->arena, job, "cache.restore");
         wf_set_text(call->arena, event, "key", result.key);
-        wf_emit(&job->setup->events, job->masker, event);
+        wf_job_emit(job, event);
     }
     return WF_OK;
 }
@@ -113,8 +114,8 @@ static int save(wfl_call *call)
         wfl_say(call, "the cache '%s' exists already, and entries never change",
                 wf_text_at(call->args[0], "key"));
     }
-    const wf_setup *setup = call->step->job->setup;
-    const char *reason = result.key && wf_value_count(setup->cache_tiers)
+    wf_session *session = call->step->job->session;
+    const char *reason = result.key && wf_value_count(wf_session_config(session)->cache_tiers)
                              ? why_not_shared(call->arena, call->step->job)
                              : NULL;
     if (reason)

@@ -1,7 +1,7 @@
 /* ctx:checkout, and what the built-in setup actions need. */
+#include "job/repositories.h"
 #include "lua/bind/bindings.h"
 #include "lua/workers.h"
-#include "remote/remote.h"
 
 #include <math.h>
 
@@ -28,7 +28,7 @@ static void note_own_source(wf_job_run *job, const wf_value *options, const char
     if ((!*repository ||
          wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository")))) &&
         (is_merged || !result->commit ||
-         wf_streq(result->commit, wf_text_at(job->setup->snapshot, "commit"))))
+         wf_streq(result->commit, wf_text_at(job->config->snapshot, "commit"))))
         wf_checkpoints_add_checkout(job, path,
                                     !is_merged && !wf_flag_at(options, "lfs") &&
                                         !wf_value_truthy(wf_value_get(options, "sparse-checkout")));
@@ -54,7 +54,7 @@ static int checkout(wfl_call *call)
     wf_checked_out result;
     wfl_pause(NULL);
     int status = wf_remote_checkout(&result, &fetch, &order);
-    if (status == WF_EUNREACHABLE && job->setup->net.offline)
+    if (status == WF_EUNREACHABLE && job->config->net.offline)
         return wf_wrap(call->err, "--offline needs `wfrun fetch`, or a run with a network, first");
     WF_TRY(status);
     note_own_source(job, options, path, &result);
@@ -88,7 +88,7 @@ static int ask(wfl_call *call)
     wf_child ended;
     WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
     if (!call->step)
-        exec_context.env = call->invocation->setup->machine_env;
+        exec_context.env = wf_session_config(call->invocation->session)->machine_env;
     WF_TRY(wf_exec_run(&ended, &exec_context, wf_string_list(call->arena, call->args[0]), -1, &output,
                        call->err));
     call->results[0] = ended.code ? NULL : wf_string_from(call->arena, &output);

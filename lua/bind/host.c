@@ -7,8 +7,9 @@ int wfl_call_host(wfl_call *call)
 {
     wf_exec_context exec_context;
     WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
-    wf_call made = wf_call_prepare(wf_extension_find(call->invocation->setup->extensions, call->name, false),
-                                   call->args[0], call->step, &exec_context, call->arena);
+    wf_call made = wf_call_prepare(
+        wf_extension_find(wf_session_config(call->invocation->session)->extensions, call->name, false),
+        call->args[0], call->step, &exec_context, call->arena);
     wf_extend(call->arena, (wf_value *)wf_value_get(made.contexts, "env"), wfl_worker_env());
     wfl_pause(&made.output);
     int status = wf_call_make(&made, call->err);

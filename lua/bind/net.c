@@ -174,7 +174,7 @@ static int http(wfl_call *call)
 
 static int is_offline(wfl_call *call)
 {
-    call->results[0] = wf_bool(call->invocation->setup->net.offline);
+    call->results[0] = wf_bool(wf_session_config(call->invocation->session)->net.offline);
     return WF_OK;
 }
 

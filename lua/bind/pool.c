@@ -2,6 +2,7 @@
 #include "lua/bind/bindings.h"
 #include "lua/workers.h"
 #include "model/workflow_schema.h"
+#include "session/timings.h"
 
 static int lease(wfl_call *call)
 {
@@ -20,7 +21,7 @@ static int release(wfl_call *call)
 
 static int timings(wfl_call *call)
 {
-    return wf_timings_get(&call->results[0], call->invocation->setup, call->step->job->cell, call->err);
+    return wf_timings_get(&call->results[0], call->invocation->session, call->step->job->cell, call->err);
 }
 
 static int begin_item(wfl_call *call)
@@ -50,7 +51,7 @@ static int end_item(wfl_call *call)
 
 static int parallel(wfl_call *call)
 {
-    call->results[0] = wf_number(call->arena, call->invocation->setup->parallel);
+    call->results[0] = wf_number(call->arena, wf_session_config(call->invocation->session)->parallel);
     return WF_OK;
 }
 

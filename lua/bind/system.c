@@ -94,14 +94,15 @@ static int exit_step(wfl_call *call)
 /* (path) -> text and label, or nothing if there is no such file. */
 static int read_source(wfl_call *call)
 {
-    wf_setup *setup = call->invocation->setup;
-    const char *path = wf_path_resolve(call->arena, setup->root, call->args[0]->text);
+    wf_session *session = call->invocation->session;
+    const wf_run_config *config = wf_session_config(session);
+    const char *path = wf_path_resolve(call->arena, config->root, call->args[0]->text);
     WF_AUTO_BUF wf_buf text = {0};
-    int status = wf_source_read(&text, &setup->source, path, call->err);
+    int status = wf_source_read(&text, wf_session_source(session), path, call->err);
     if (status < 0)
         return status == WF_ENOTFOUND ? WF_OK : status;
     call->results[0] = wf_string_from(call->arena, &text);
-    call->results[1] = wf_string(call->arena, wf_label_for(setup->root, path));
+    call->results[1] = wf_string(call->arena, wf_label_for(config->root, path));
     return WF_OK;
 }
 

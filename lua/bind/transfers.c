@@ -28,7 +28,7 @@ const wf_net *wfl_net(wfl_call *call)
     const wf_job_run *job = call->step->job;
     /* YAML may be someone else's code, and gets no more of the user's credentials than its commands do. */
     bool trusted = job->cell->workflow->dialect == WF_LUA;
-    wf_value *env = wf_object_clone(call->arena, trusted ? job->setup->net.env : job->setup->machine_env);
+    wf_value *env = wf_object_clone(call->arena, trusted ? job->config->net.env : job->config->machine_env);
     /* The step's choice of an identity must not be mixed with the user's. */
     const char *key = wf_get_text(call->step->env, "AWS_ACCESS_KEY_ID");
     if (key ? !wf_streq(key, wf_get_text(env, "AWS_ACCESS_KEY_ID"))
@@ -44,7 +44,7 @@ const wf_net *wfl_net(wfl_call *call)
     }
     wf_net *net = WF_NEW(call->arena, wf_net);
     if (net)
-        *net = (wf_net){env, job->setup->net.offline};
+        *net = (wf_net){env, job->config->net.offline};
     return net;
 }
 
@@ -58,15 +58,15 @@ void wfl_guard_address(wfl_call *call, const char *address, const char *shown)
 
 wf_downloads wfl_downloads(wfl_call *call)
 {
-    wf_setup *setup = call->step->job->setup;
-    atomic_store(&setup->cache_grew, true);
-    return (wf_downloads){wf_downloads_folder(call->arena, setup->store.cache), call->step->stop,
-                          wfl_messages(call)};
+    wf_session *session = call->step->job->session;
+    wf_session_set_flag(session, WF_CACHE_GREW);
+    return (wf_downloads){wf_downloads_folder(call->arena, wf_session_config(session)->store.cache),
+                          call->step->stop, wfl_messages(call)};
 }
 
 const char *wfl_locks_folder(const wfl_call *call)
 {
-    return wf_path_join(call->arena, wf_downloads_folder(call->arena, call->step->job->setup->store.cache),
+    return wf_path_join(call->arena, wf_downloads_folder(call->arena, call->step->job->config->store.cache),
                         "locks");
 }
 

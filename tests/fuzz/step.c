@@ -10,14 +10,15 @@ fuzz_step *fuzz_step_begin(wf_arena *arena, bool permissive)
     wf_set_text(arena, env, "ACTIONS_ALLOW_UNSECURE_COMMANDS", permissive ? "true" : NULL);
     step->place.fs = wf_host_fs;
     step->use.state = wf_object(arena);
-    *job = (wf_job_run){&step->setup, &step->cell, .place = &step->place, .masker = wf_masker_new(NULL)};
-    job->sequence = (wf_step_sequence){job, .env = wf_map(arena)};
-    step->run = (wf_step_run){job,        &job->sequence,       .use = &step->use,          .number = 1,
-                              .env = env, .contexts = contexts, .outputs = wf_object(arena)};
     wf_error err;
-    EXPECT(wf_events_init(&step->setup.events, &err) == 0 &&
-               wf_log_open(&job->log, &step->setup.events, job->masker, 1, NULL, &err) == 0,
-           "%s", err.message);
+    EXPECT(wf_session_new(&step->session, &step->config, NULL, &err) == 0, "%s", err.message);
+    *job = (wf_job_run){step->session, &step->config, &step->cell, .place = &step->place,
+                        .masker = wf_masker_new(NULL)};
+    job->sequence = (wf_step_sequence){job, .env = wf_map(arena)};
+    step->run = (wf_step_run){job,        &job->sequence,       .action_run = &step->use,   .number = 1,
+                              .env = env, .contexts = contexts, .outputs = wf_object(arena)};
+    EXPECT(wf_log_open(&job->log, wf_session_events(step->session), job->masker, 1, NULL, &err) == 0, "%s",
+           err.message);
     return step;
 }
 
@@ -44,7 +45,7 @@ const wf_value *fuzz_step_end(wf_arena *arena, fuzz_step *step)
     wf_error err;
     EXPECT(wf_log_close(&step->job.log, &err) == 0, "%s", err.message);
     gathered got = {arena, .events = wf_array(arena)};
-    wf_events_dispatch(&step->setup.events, gather, &got);
+    wf_events_dispatch(wf_session_events(step->session), gather, &got);
     wf_value *done = wf_object(arena);
     wf_set(arena, done, "outputs", step->run.outputs);
     wf_set(arena, done, "env", step->job.sequence.env);
@@ -56,7 +57,7 @@ const wf_value *fuzz_step_end(wf_arena *arena, fuzz_step *step)
     const wf_value *copy = wf_value_copy(arena, done);
 
     wf_buf_free(&got.log);
-    wf_events_free(&step->setup.events);
+    wf_session_free(step->session);
     wf_masker_free(step->job.masker);
     wf_arena_free(&step->job.sequence.arena);
     wf_arena_free(&step->run.arena);

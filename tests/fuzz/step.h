@@ -5,7 +5,8 @@
 #include "tests/fuzz/fuzz.h"
 
 typedef struct fuzz_step {
-    wf_setup setup;
+    wf_run_config config;
+    wf_session *session;
     wf_cell cell;
     wf_place place;
     wf_job_run job;

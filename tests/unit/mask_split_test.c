@@ -54,17 +54,17 @@ static void check_split(wf_masker *masker, size_t margin, const char *text, size
     WF_AUTO_BUF wf_buf got = {0};
     wf_buf_repeat(&line, '.', margin);
     wf_buf_printf(&line, "%s.\n", text);
-    wf_events events;
+    wf_events *events;
     wf_log log;
-    assert_ok(wf_events_init(&events, err));
-    assert_ok(wf_log_open(&log, &events, masker, 1, NULL, err));
+    assert_ok(wf_events_new(&events, err));
+    assert_ok(wf_log_open(&log, events, masker, 1, NULL, err));
     wf_stream stream = {&log, 1};
     wf_stream_write(&stream, (wf_span){line.ptr, margin + split});
     wf_stream_write(&stream, (wf_span){line.ptr + margin + split, line.len - margin - split});
     wf_stream_end(&stream);
     assert_ok(wf_log_close(&log, err));
-    wf_events_dispatch(&events, gather, &got);
-    wf_events_free(&events);
+    wf_events_dispatch(events, gather, &got);
+    wf_events_free(events);
     assert_int_equal(strspn(wf_buf_text(&got), "."), margin);
     assert_string_equal(wf_buf_text(&got) + margin, "***.\n");
 }

@@ -83,11 +83,11 @@ TEST(a_stream_gives_the_same_output_however_it_is_cut)
 
     for (size_t largest = 7; largest < 200000; largest *= 30) {
         WF_AUTO_BUF wf_buf got = {0};
-        wf_events events;
+        wf_events *events;
         wf_log log;
         int commands = 0;
-        assert_ok(wf_events_init(&events, err));
-        assert_ok(wf_log_open(&log, &events, masker, 1, NULL, err));
+        assert_ok(wf_events_new(&events, err));
+        assert_ok(wf_log_open(&log, events, masker, 1, NULL, err));
         wf_stream stream = {&log, 1, take_command, &commands};
         for (size_t at = 0, size; at < input.len; at += size) {
             size = 1 + unit_random(WF_MIN(largest, input.len - at));
@@ -95,8 +95,8 @@ TEST(a_stream_gives_the_same_output_however_it_is_cut)
             assert_true(stream.pending.len < LONG - 500000);
         }
         wf_stream_end(&stream);
-        wf_events_dispatch(&events, gather, &got);
-        wf_events_free(&events);
+        wf_events_dispatch(events, gather, &got);
+        wf_events_free(events);
         assert_int_equal(commands, 2);
         assert_true(wf_streq(got.ptr, wanted.ptr));
     }

@@ -6,7 +6,7 @@
 #include "cli/inspect/diff.h"
 #include "cli/inspect/stored.h"
 #include "cli/nightly/nightly.h"
-#include "cluster/node_folders.h"
+#include "store/kept_job.h"
 
 static void print_runs(cli *c, const wf_value *runs)
 {

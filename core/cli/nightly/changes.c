@@ -98,7 +98,7 @@ static bool is_same_image(wf_request *request, const wf_value *used)
 {
     wf_arena *arena = &request->arena;
     const char *engine = wf_text_at(used, "engine");
-    wf_container_host host = wf_container_host_of_run(arena, &request->setup, &request->cancel);
+    wf_container_host host = wf_container_host_of_run(arena, &request->config, &request->cancel);
     wf_image_options options = {wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
     wf_image image = {.hold = -1};
     wf_error err;
@@ -117,7 +117,7 @@ static bool is_same_remote(wf_request *request, const wf_value *used)
     wf_error err;
     /* The source's own ref has been fetched and compared already. */
     if (wf_git_is_id(name) ||
-        (request->ref && wf_streq(commit, wf_text_at(request->setup.snapshot, "commit"))))
+        (request->ref && wf_streq(commit, wf_text_at(request->config.snapshot, "commit"))))
         return true;
     if (wf_flag_at(used, "own")) {
         wf_value *facts = NULL;
@@ -135,7 +135,7 @@ static bool is_same_remote(wf_request *request, const wf_value *used)
 static bool is_same(wf_request *request, const wf_value *green)
 {
     const wf_value *used = wf_value_get(green, "used");
-    const wf_setup *setup = &request->setup;
+    const wf_run_config *config = &request->config;
     wf_error err;
     /* An action in a folder may have changed in any way. */
     if (wf_value_count(request->given.folders) ||
@@ -146,9 +146,10 @@ static bool is_same(wf_request *request, const wf_value *green)
             return false;
     }
     wf_request_connect(request);
-    if (wf_request_snapshot(request, &err) < 0 || setup->stale_ref || wf_flag_at(setup->snapshot, "dirty") ||
-        !wf_streq(wf_text_at(setup->snapshot, "commit"), wf_text_at(green, "commit")) ||
-        !wf_streq(wf_text_at(setup->snapshot, "ref"), wf_text_at(used, "ref")))
+    if (wf_request_snapshot(request, &err) < 0 || config->stale_ref ||
+        wf_flag_at(config->snapshot, "dirty") ||
+        !wf_streq(wf_text_at(config->snapshot, "commit"), wf_text_at(green, "commit")) ||
+        !wf_streq(wf_text_at(config->snapshot, "ref"), wf_text_at(used, "ref")))
         return false;
     WF_EACH(image, wf_value_get(used, "images")) {
         if (!is_same_image(request, image->value))

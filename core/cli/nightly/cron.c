@@ -30,7 +30,7 @@ static int read_schedules(booking *b, wf_request *request, wf_error *err)
         wf_set(arena, schedule, "cron", given->value);
         wf_push(arena, b->schedules, schedule);
     }
-    const wf_value *own = wf_value_get(request->setup.input.workflow->triggers, "schedule");
+    const wf_value *own = wf_value_get(request->config.input.workflow->triggers, "schedule");
     WF_EACH(entry, cli_has(b->c, "schedule") ? NULL : own) {
         wf_value *schedule = wf_object_clone(arena, wf_value_copy(arena, entry->value));
         wf_set_text(arena, schedule, "timezone", wf_find(schedule, "timezone") ? NULL : "UTC");

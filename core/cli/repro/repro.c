@@ -165,7 +165,7 @@ static const wf_value *describe(const repro *r)
 {
     wf_arena *arena = r->arena;
     wf_value *about = wf_object(arena);
-    wf_set_text(arena, about, "workflow", wf_strdup(arena, r->request->setup.input.workflow->name));
+    wf_set_text(arena, about, "workflow", wf_strdup(arena, r->request->config.input.workflow->name));
     wf_set_text(arena, about, "name", wf_get_text(r->run, "display_title"));
     wf_set_text(arena, about, "file", r->path);
     wf_set(arena, about, "event", wf_value_get(r->context, "event_name"));
@@ -183,7 +183,7 @@ static const wf_value *describe(const repro *r)
 static int store(uint64_t *id, repro *r)
 {
     wf_arena *arena = r->arena;
-    const wf_value *snapshot = r->request->setup.snapshot;
+    const wf_value *snapshot = r->request->config.snapshot;
     const char *draft = wf_path_join(arena, r->source, "draft");
     bool is_alone = wf_streq(wf_text_at(snapshot, "objects"), r->source);
     WF_TRY(wf_make_folders(draft, 0700, r->err));

@@ -41,7 +41,7 @@ static int fetch_from(const wf_value **out, repro *r, const char *url, const cha
     if (r->github.token && wf_streq(options.address.server, r->github.server))
         options.login =
             (wf_git_login){options.address.server, "x-access-token", r->github.token, .is_optional = true};
-    return wf_mirror_get(out, r->arena, &r->request->remotes.mirrors, &options, r->err);
+    return wf_mirror_get(out, r->arena, wf_remotes_mirrors(r->request->remotes), &options, r->err);
 }
 
 /* As for a checkout, a server that the settings name stands in for github.com. */
@@ -133,9 +133,9 @@ static int take_alone(repro *r, const wf_value *fetched)
     wf_set_text(arena, snapshot, "objects", r->source);
     wf_set_text(arena, snapshot, "borrowed", r->source);
     wf_set(arena, snapshot, "dirty", wf_bool(false));
-    wf_setup *setup = &r->request->setup;
-    setup->source.snapshot = setup->snapshot = snapshot;
-    setup->source.committed_only = true;
+    wf_session *session = r->request->session;
+    wf_session_source(session)->snapshot = r->request->config.snapshot = snapshot;
+    wf_session_source(session)->committed_only = true;
     return WF_OK;
 }
 
@@ -187,22 +187,22 @@ static const char *ref_of(repro *r)
 static int make_context(repro *r, const char *commit, const wf_value *fetched, const wf_value *pull)
 {
     wf_arena *arena = r->arena;
-    const wf_setup *setup = &r->request->setup;
     const char *event = cli_has(r->c, "event") ? cli_value(r->c, "event") : wf_text_at(r->run, "event");
     wf_value *facts = NULL;
-    WF_TRY(wf_git_repo_info_as(&facts, arena, wf_text_at(setup->snapshot, "root"), commit, fetched, r->err));
+    WF_TRY(wf_git_repo_info_as(&facts, arena, wf_text_at(r->request->config.snapshot, "root"), commit,
+                               fetched, r->err));
     if (!wf_starts_with(event, "pull_request"))
         wf_set_text(arena, facts, "ref", ref_of(r));
     wf_set_text(arena, facts, "server_url", r->github.server);
     wf_set_text(arena, facts, "repository", r->github.repository);
     r->context =
-        wf_github_context(arena, &(wf_trigger){event, setup->input.workflow, facts, known_payload(r, pull),
-                                               r->c->root, r->c->engine->login});
+        wf_github_context(arena, &(wf_trigger){event, r->request->config.input.workflow, facts,
+                                               known_payload(r, pull), r->c->root, r->c->engine->login});
     wf_set_text(arena, r->context, "api_url", r->github.api);
     wf_set_text(arena, r->context, "run_id", wf_format(arena, "%" PRIu64, r->github.run));
     wf_set_text(arena, r->context, "run_number", wf_to_text(arena, wf_value_get(r->run, "run_number")));
     wf_set_text(arena, r->context, "run_attempt", wf_format(arena, "%" PRIu64, r->github.attempt));
-    if (wf_value_count(wf_workflow_inputs(setup->input.workflow, event)))
+    if (wf_value_count(wf_workflow_inputs(r->request->config.input.workflow, event)))
         repro_guess(r, "the inputs have their defaults, but for those that --input gives");
     return wf_arena_check(arena, r->err);
 }
@@ -223,7 +223,7 @@ int repro_find_source(repro *r)
     WF_TRY(request->fetched && !r->is_own ? take_alone(r, request->fetched)
                                           : wf_request_snapshot(request, r->err));
     request->loader.is_guarded = engine->is_guarded;
-    wf_remotes_pin(&request->setup, r->pins);
+    wf_remotes_pin(request->session, r->pins);
     WF_TRY(wf_request_load(request, wf_path_join(r->arena, engine->root, r->path), false, r->err));
     return make_context(r, request->ref, request->fetched, pull);
 }

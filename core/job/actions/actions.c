@@ -2,9 +2,9 @@
 #include "job/step.h"
 
 #include "job/actions/extension.h"
+#include "job/repositories.h"
 #include "model/loader.h"
 #include "model/yaml/reader.h"
-#include "remote/remote.h"
 
 typedef struct wf_builtin {
     struct wf_builtin *next;
@@ -24,34 +24,36 @@ wf_action_run *wf_action_run_of(wf_frame *frame, const wf_step *step)
     return frame->uses = action_run;
 }
 
-static const wf_action *make_builtin(wf_setup *setup, wf_diagnostics *diagnostics, const char *name)
+static const wf_action *make_builtin(wf_session *session, wf_diagnostics *diagnostics, const char *name)
 {
-    const wf_extension *extension = wf_extension_find(setup->extensions, name, true);
+    const wf_run_config *config = wf_session_config(session);
+    const wf_extension *extension = wf_extension_find(config->extensions, name, true);
     if (extension) {
         wf_action *action = WF_NEW(diagnostics->arena, wf_action);
         if (action)
             *action = (wf_action){WF_ACTION_HOST, .takes_any_input = true, .extension = extension};
         return action;
     }
-    const wf_value *document = setup->scripting->builtin(setup, diagnostics, name);
+    const wf_value *document = config->scripting->builtin(session, diagnostics, name);
     return document ? wf_action_build(diagnostics, document, WF_LUA) : NULL;
 }
 
-int wf_find_builtin(const wf_action **out, wf_setup *setup, const char *name, wf_error *err)
+int wf_find_builtin(const wf_action **out, wf_session *session, const char *name, wf_error *err)
 {
-    pthread_mutex_lock(&setup->builtins_lock);
-    wf_builtin *known = setup->builtins;
+    wf_builtin_cache *cache = wf_session_builtins(session);
+    pthread_mutex_lock(&cache->lock);
+    wf_builtin *known = cache->first;
     while (known && !wf_streq(known->name, name))
         known = known->next;
-    wf_diagnostics diagnostics = {&setup->builtins_arena};
+    wf_diagnostics diagnostics = {&cache->arena};
     if (!known && (known = WF_NEW(diagnostics.arena, wf_builtin))) {
-        *known = (wf_builtin){setup->builtins, wf_strdup(diagnostics.arena, name),
-                              make_builtin(setup, &diagnostics, name)};
-        setup->builtins = diagnostics.errors ? setup->builtins : known;
+        *known = (wf_builtin){cache->first, wf_strdup(diagnostics.arena, name),
+                              make_builtin(session, &diagnostics, name)};
+        cache->first = diagnostics.errors ? cache->first : known;
     }
     *out = known ? known->action : NULL;
     int status = wf_diagnostics_check(&diagnostics, err);
-    pthread_mutex_unlock(&setup->builtins_lock);
+    pthread_mutex_unlock(&cache->lock);
     return status;
 }
 
@@ -84,7 +86,7 @@ static int unavailable(wf_step_sequence *sequence, const wf_reference *reference
                    "the action %s is not available: %s\n%s it with --action %s@%s=DIR, stand in for it with "
                    "--stub %s, or add to .wfrun.yml:\n  stubs:\n    %s: {outputs: {}}",
                    uses, cause,
-                   sequence->job->setup->net.offline ? "Get it with `wfrun fetch`, supply" : "Supply",
+                   sequence->job->config->net.offline ? "Get it with `wfrun fetch`, supply" : "Supply",
                    reference->repository, reference->ref, name, name);
 }
 
@@ -112,14 +114,15 @@ static int load_action(wf_action_run *action_run, const asking *by, wf_error *er
 {
     wf_step_sequence *sequence = by->sequence;
     wf_arena *arena = &sequence->arena;
-    wf_setup *setup = sequence->job->setup;
+    wf_session *session = sequence->job->session;
     const char *uses = action_run->step->uses;
     wf_reference reference, of_workflow;
     if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
         return (action_run->action = wf_image_action(arena, uses)) ? WF_OK : wf_fail_memory(err);
     bool local = reference.kind == WF_USES_LOCAL;
-    action_run->foreign_root = reference.repository ? wf_folder_for(arena, setup->folders, &reference)
-                                                    : action_run->frame->foreign_root;
+    action_run->foreign_root = reference.repository
+                                   ? wf_folder_for(arena, wf_session_config(session)->folders, &reference)
+                                   : action_run->frame->foreign_root;
     if (reference.kind == WF_USES_SELF && wf_remote_of_root(&of_workflow, arena, action_run->foreign_root)) {
         of_workflow.path = reference.path;
         return load_remote(action_run, by, &of_workflow, err);
@@ -134,7 +137,7 @@ static int load_action(wf_action_run *action_run, const asking *by, wf_error *er
     if (base)
         return load_manifest(&action_run->action, sequence, wf_path_resolve(arena, base, reference.path),
                              uses, local, err);
-    WF_TRY(wf_find_builtin(&action_run->action, setup,
+    WF_TRY(wf_find_builtin(&action_run->action, session,
                            wf_path_join(arena, reference.repository, reference.path), err));
     return action_run->action ? WF_OK : load_remote(action_run, by, &reference, err);
 }
@@ -359,7 +362,7 @@ void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
         if (!step->uses || !wf_reference_parse(&reference, &frame->sequence->arena, step->uses))
             continue;
         if ((reference.kind != WF_USES_SELF && !reference.repository) ||
-            wf_stub_for_step(&job->setup->stubs, job->cell, step))
+            wf_stub_for_step(&job->config->stubs, job->cell, step))
             continue;
         wf_action_run *action_run = wf_action_run_of(frame, step);
         if (!action_run || load_action(action_run, &(asking){frame->sequence, 0, &cancel}, &later) < 0 ||

@@ -56,12 +56,12 @@ static int build(wf_container *c, const wf_step_ref *caller, const char *dockerf
     wf_container_host host = wf_container_host_of_step(&c->arena, caller);
     wf_runtime builder = places->runtime;
     const char *id;
-    if (builder == WF_BUILTIN && wf_find_other_runtime(&builder, caller->job->setup, &host, err) < 0)
+    if (builder == WF_BUILTIN && wf_find_other_runtime(&builder, caller->job->config, &host, err) < 0)
         return wf_wrap(err, "building %s needs Docker or podman", wf_path_name(dockerfile));
     WF_TRY(wf_docker_build(&id, &c->arena, builder, &host, dockerfile, c->layer, err));
     c->options.image = (wf_image_options){id, .pull = WF_PULL_NEVER};
     wf_runtime runner = places->runtime;
-    bool is_fixed = places->has_runtime || wf_named_runtime(&runner, caller->job->setup);
+    bool is_fixed = places->has_runtime || wf_named_runtime(&runner, caller->job->config);
     if (is_fixed && runner == WF_BUILTIN)
         return take_over(c, builder, &host, id, err);
     c->runtime = builder;

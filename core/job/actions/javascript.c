@@ -17,14 +17,14 @@
 
 enum { MAX_MODULE = 32 << 20 };
 
-static const char *store_of(wf_arena *arena, const wf_setup *setup)
+static const char *store_of(wf_arena *arena, const wf_run_config *config)
 {
-    return wf_path_join(arena, setup->store.cache, "node");
+    return wf_path_join(arena, config->store.cache, "node");
 }
 
-int wf_mount_nodejs(wf_mounts *mounts, const wf_setup *setup, wf_error *err)
+int wf_mount_nodejs(wf_mounts *mounts, const wf_run_config *config, wf_error *err)
 {
-    const char *store = store_of(mounts->arena, setup);
+    const char *store = store_of(mounts->arena, config);
     wf_mounts_add(mounts, WF_READ_ONLY, store, INSIDE);
     WF_TRY(wf_make_folders(store, 0755, err));
     chmod(store, 0755);
@@ -33,7 +33,7 @@ int wf_mount_nodejs(wf_mounts *mounts, const wf_setup *setup, wf_error *err)
 
 static int ask(const char **out, wf_step_run *run, const char *const *argv, wf_error *err)
 {
-    const wf_value *env = run->job->setup->machine_env;
+    const wf_value *env = run->job->config->machine_env;
     wf_command command = {argv, wf_variable_list(&run->arena, env), "/", wf_text_at(env, "PATH")};
     WF_AUTO_BUF wf_buf text = {0};
     WF_TRY(wf_arena_check(&run->arena, err));
@@ -112,7 +112,7 @@ static int find_copy(const wf_value **about, wf_step_run *run, wf_error *err)
         return wf_fail_errno(err, "read %s", node);
     const char *name = wf_digest_name(
         arena, wf_format(arena, "%s %jd %jd", node, (intmax_t)info.st_size, (intmax_t)info.st_mtime));
-    const char *folder = wf_path_join(arena, store_of(arena, run->job->setup), name),
+    const char *folder = wf_path_join(arena, store_of(arena, run->job->config), name),
                *record = wf_path_join(arena, folder, "about.json");
     if (wf_exists(record))
         return wf_json_load(about, arena, record, err);

@@ -13,11 +13,11 @@
     "PATH HOME USER LOGNAME SHELL TMPDIR LANG LANGUAGE PWD OLDPWD HOSTNAME SSL_CERT_FILE SSL_CERT_DIR "      \
     "CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS WFRUN_BIN WFRUN_HOME WFRUN_LEASES"
 
-wf_container_host wf_container_host_of_run(wf_arena *arena, const wf_setup *setup, const wf_stop *stop)
+wf_container_host wf_container_host_of_run(wf_arena *arena, const wf_run_config *config, const wf_stop *stop)
 {
-    return (wf_container_host){{wf_path_join(arena, setup->store.cache, "images"), &setup->net, .stop = stop,
-                                .carried = setup->carried_images},
-                               wf_path_join(arena, setup->store.state, "containers")};
+    return (wf_container_host){{wf_path_join(arena, config->store.cache, "images"), &config->net,
+                                .stop = stop, .carried = config->carried_images},
+                               wf_path_join(arena, config->store.state, "containers")};
 }
 
 static void say(void *user, bool warning, const char *line)
@@ -31,7 +31,7 @@ static void say(void *user, bool warning, const char *line)
 
 wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *caller)
 {
-    wf_container_host host = wf_container_host_of_run(arena, caller->job->setup, caller->stop);
+    wf_container_host host = wf_container_host_of_run(arena, caller->job->config, caller->stop);
     host.images.messages = (wf_message_sink){say, (void *)caller};
     return host;
 }
@@ -66,7 +66,7 @@ static void gather_env(wf_container *c, const wf_job_run *job)
         if (equals)
             wf_set_text(arena, c->env, wf_strndup(arena, pair, (size_t)(equals - pair)), equals + 1);
     }
-    WF_EACH(entry, c->role == WF_FOR_SERVICE ? NULL : job->setup->machine_env) {
+    WF_EACH(entry, c->role == WF_FOR_SERVICE ? NULL : job->config->machine_env) {
         if (!wf_word_in(entry->key, LOCAL_VARIABLES) && !wf_starts_with(entry->key, "XDG_") &&
             !wf_starts_with(entry->key, "LC_") && !wf_starts_with(entry->key, "LD_"))
             wf_set(arena, c->env, entry->key, entry->value);
@@ -130,16 +130,18 @@ static int add_devices(wf_box_spec *spec, wf_container *c, const wf_step_ref *ca
     const wf_container *own = job->places.container;
     if (!c->devices.kind && job->lease && (c->role != WF_FOR_SERVICE || c->options.gpus)) {
         c->devices = wf_device_set_of(job->lease);
-        wf_extend(&c->arena, c->env, wf_inventory_bind(&c->arena, &job->setup->devices, &c->devices));
+        wf_extend(&c->arena, c->env,
+                  wf_inventory_bind(&c->arena, wf_session_devices(job->session), &c->devices));
     } else if (c->options.gpus && own && own->devices.kind) {
         c->devices = own->devices;
-        wf_extend(&c->arena, c->env, wf_inventory_bind(&c->arena, &job->setup->devices, &c->devices));
+        wf_extend(&c->arena, c->env,
+                  wf_inventory_bind(&c->arena, wf_session_devices(job->session), &c->devices));
     } else if (c->options.gpus) {
         WF_TRY(lease_gpus(c, caller, err));
     }
     spec->libraries = libraries;
     return c->devices.kind ? wf_add_device_access(&(wf_device_access){&spec->mounts, c->env, libraries},
-                                                  job->setup, &c->devices, err)
+                                                  job->session, &c->devices, err)
                            : WF_OK;
 }
 
@@ -147,7 +149,7 @@ static wf_network *network_for(wf_container *c, wf_job_run *job)
 {
     wf_job_places *places = &job->places;
     const char *asked = c->options.network;
-    bool offline = job->setup->net.offline;
+    bool offline = job->config->net.offline;
     if (c->role == WF_FOR_JOB)
         return places->is_in_network ? &places->network : NULL;
     if (c->role == WF_FOR_SERVICE ||
@@ -206,9 +208,9 @@ static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *e
     if (!wf_streq(wf_resolve_links(arena, folder), folder))
         return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
     WF_TRY(wf_make_folders(folder, 0755, err));
-    const char *shared = wf_path_join(arena, job->setup->tools_parent, "tools");
+    const char *shared = wf_path_join(arena, job->config->tools_parent, "tools");
     wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, shared);
-    return job->setup->net.offline ? show_shared_tools(&spec->mounts, shared, folder, err) : WF_OK;
+    return job->config->net.offline ? show_shared_tools(&spec->mounts, shared, folder, err) : WF_OK;
 }
 
 static int describe(wf_box_spec *spec, wf_container *c, const wf_step_ref *caller, wf_error *err)
@@ -241,10 +243,10 @@ static int describe(wf_box_spec *spec, wf_container *c, const wf_step_ref *calle
         WF_TRY(mount_own_tools(spec, job, err));
     }
     if (c->role == WF_FOR_JOB)
-        WF_TRY(wf_mount_nodejs(&spec->mounts, job->setup, err));
+        WF_TRY(wf_mount_nodejs(&spec->mounts, job->config, err));
     if (is_as_on_github(c, job))
         WF_TRY(mount_as_on_github(&spec->mounts, c, job, err));
-    wf_mount_engines(&spec->mounts, c->env, job->setup, true);
+    wf_mount_engines(&spec->mounts, c->env, job->config, true);
     WF_TRY(add_devices(spec, c, caller, err));
     if (spec->needs_sudo)
         wf_set_text(arena, c->env, "PATH", wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(c->env, "PATH")));
@@ -261,7 +263,7 @@ static void announce(wf_container *c, const wf_step_ref *caller)
     wf_set_text(arena, event, "image", c->options.image.reference);
     wf_set_text(arena, event, "image_id", c->image.id);
     wf_set_text(arena, event, "engine", wf_runtime_name(c->runtime));
-    wf_emit(&caller->job->setup->events, caller->job->masker, event);
+    wf_job_emit(caller->job, event);
     wf_log_line(&caller->job->log, caller->step, "%s: %s (engine: %s)", c->label, c->options.image.reference,
                 wf_runtime_name(c->runtime));
 }

@@ -213,11 +213,11 @@ static int add_vendors(const wf_device_access *access, const wf_device_set *held
                : add_edits(access, wf_value_get(wf_value_at(devices, devices->count - 1), "spec"), err);
 }
 
-int wf_add_device_access(const wf_device_access *access, wf_setup *setup, const wf_device_set *held,
+int wf_add_device_access(const wf_device_access *access, wf_session *session, const wf_device_set *held,
                          wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
-    const wf_inventory *inventory = &setup->devices;
+    const wf_inventory *inventory = wf_session_devices(session);
     const wf_value *files = wf_inventory_files(arena, inventory, held);
     WF_EACH(file, files) {
         if (!wf_exists(wf_value_text(file->value)))

@@ -57,62 +57,64 @@ const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on)
     return request;
 }
 
-int wf_devices_asked(const wf_value **out, wf_arena *arena, const wf_setup *setup, const wf_cell *cell,
+int wf_devices_asked(const wf_value **out, wf_arena *arena, const wf_run_config *config, const wf_cell *cell,
                      wf_error *err)
 {
     const wf_value *request = wf_value_get(cell->job->document, "devices"), *runs_on;
     wf_scope scope = {cell->contexts};
     if (request) {
         WF_TRY(wf_expand(&request, arena, request, &scope, err));
-    } else if (wf_value_count(setup->runners)) {
+    } else if (wf_value_count(config->runners)) {
         WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &scope, err));
-        request = wf_for_runner(setup->runners, runs_on);
+        request = wf_for_runner(config->runners, runs_on);
     }
     *out = request;
     return WF_OK;
 }
 
-int wf_device_request_of(wf_device_request *out, wf_arena *arena, wf_setup *setup, const wf_cell *cell,
+int wf_device_request_of(wf_device_request *out, wf_arena *arena, wf_session *session, const wf_cell *cell,
                          wf_error *err)
 {
+    const wf_run_config *config = wf_session_config(session);
     const wf_value *request;
     *out = (wf_device_request){0};
-    WF_TRY(wf_devices_asked(&request, arena, setup, cell, err));
-    if (!request || wf_stub_for_job(&setup->stubs, cell))
+    WF_TRY(wf_devices_asked(&request, arena, config, cell, err));
+    if (!request || wf_stub_for_job(&config->stubs, cell))
         return WF_OK;
-    wf_stop stop = wf_next_cancel(setup);
-    WF_TRY(wf_inventory_devices(&out->device_set, &setup->devices, wf_text_at(request, "kind"), &stop, err));
+    wf_stop stop = wf_next_cancel(session);
+    WF_TRY(wf_inventory_devices(&out->device_set, wf_session_devices(session), wf_text_at(request, "kind"),
+                                &stop, err));
     out->optional = wf_streq(wf_text_at(request, "missing"), "skip");
     return read_count(out, request, *out->device_set.within ? "the enclosing job" : "this machine", err);
 }
 
-int wf_device_request_enqueue(wf_lease **out, wf_setup *setup, const wf_cell *cell,
+int wf_device_request_enqueue(wf_lease **out, wf_session *session, const wf_cell *cell,
                               const wf_device_request *wanted, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    const wf_value *holder =
-        wf_string(&scratch, wf_format(&scratch, "%s in run %.0f", cell->name, (double)setup->record.id));
-    wf_lease_request request = {wf_inventory_folder(&setup->devices),
+    const wf_value *holder = wf_string(&scratch, wf_format(&scratch, "%s in run %.0f", cell->name,
+                                                           (double)wf_session_config(session)->record.id));
+    wf_lease_request request = {wf_inventory_folder(wf_session_devices(session)),
                                 wanted->device_set.kind,
                                 wanted->device_set.within,
                                 wanted->device_set.ids,
                                 wanted->count,
                                 wanted->passes_queue,
-                                wf_value_text(wf_mask_value(setup->masker, &scratch, holder))};
+                                wf_value_text(wf_mask_value(wf_session_masker(session), &scratch, holder))};
     return wf_lease_ask(out, &request, err);
 }
 
-int wf_device_request_await(wf_lease **out, wf_setup *setup, const wf_cell *cell,
+int wf_device_request_await(wf_lease **out, wf_session *session, const wf_cell *cell,
                             const wf_device_request *wanted, wf_error *err)
 {
-    wf_stop stop = {NULL, WF_CANCELLED, &setup->cancel, 0};
+    wf_stop stop = {NULL, WF_CANCELLED, wf_session_cancel_alarm(session), 0};
     if (!wanted->device_set.kind)
         return WF_OK;
-    WF_TRY(wf_device_request_enqueue(out, setup, cell, wanted, err));
+    WF_TRY(wf_device_request_enqueue(out, session, cell, wanted, err));
     WF_TRY(wf_lease_try(*out, err));
     if (!(*out)->ids)
-        wf_emit_message(&setup->events, setup->masker, "notice", "%s waits for %zu of the %s devices",
-                        cell->name, wanted->count, wanted->device_set.kind);
+        wf_session_notice(session, "%s waits for %zu of the %s devices", cell->name, wanted->count,
+                          wanted->device_set.kind);
     while (!(*out)->ids) {
         WF_TRY(wf_stop_wait(&stop, -1, 0, wf_now() + WF_LEASE_POLL_MS, err));
         WF_TRY(wf_lease_try(*out, err));
@@ -136,7 +138,7 @@ static size_t count_held(wf_job_leases *leases, const char *kind, const void *it
 static int await(wf_lease **out, wf_job_run *job, const wf_device_request *wanted,
                  const wf_lease_options *options, wf_error *err)
 {
-    WF_TRY(wf_device_request_enqueue(out, job->setup, job->cell, wanted, err));
+    WF_TRY(wf_device_request_enqueue(out, job->session, job->cell, wanted, err));
     WF_TRY(wf_lease_try(*out, err));
     if (!(*out)->ids && count_held(&job->leases, wanted->device_set.kind, options->item))
         return wf_fail(
@@ -182,7 +184,7 @@ static int let_in(wf_job_run *job, const wf_lease *lease, wf_error *err)
     if (!job->places.box || (job->lease && wf_streq(wf_device_set_of(job->lease).kind, device_set.kind)))
         return WF_OK;
     wf_device_access access = {&mounts, wf_map(&arena), job->places.container ? wf_array(&arena) : NULL};
-    WF_TRY(wf_add_device_access(&access, job->setup, &device_set, err));
+    WF_TRY(wf_add_device_access(&access, job->session, &device_set, err));
     if (wf_value_count(access.libraries)) /* running processes could not be told where they are */
         return wf_fail(
             err, WF_EINVAL,
@@ -198,7 +200,8 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
     wf_device_request wanted = {job->lease ? wf_device_set_of(job->lease) : (wf_device_set){0}};
     bool divides = wf_streq(wanted.device_set.kind, kind);
     if (!divides)
-        WF_TRY(wf_inventory_devices(&wanted.device_set, &job->setup->devices, kind, options->stop, err));
+        WF_TRY(wf_inventory_devices(&wanted.device_set, wf_session_devices(job->session), kind, options->stop,
+                                    err));
     WF_TRY(read_count(&wanted, options->request, divides ? "the job" : "this machine", err));
     size_t taken = count_held(&job->leases, kind, NULL) +
                    (options->item ? count_held(&job->leases, kind, options->item) : 0);
@@ -219,7 +222,7 @@ int wf_job_lease(const wf_value **out, wf_arena *arena, wf_job_run *job, const w
         wf_lease_release(&lease);
         return status < 0 ? status : wf_fail_memory(err);
     }
-    wf_value *result = describe(arena, &job->setup->devices, lease);
+    wf_value *result = describe(arena, wf_session_devices(job->session), lease);
     pthread_mutex_lock(&job->leases.lock);
     *entry = (held){job->leases.held, ++job->leases.serial, lease, options->item, options->step};
     job->leases.held = entry;

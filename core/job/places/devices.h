@@ -4,9 +4,10 @@
 #include "device/inventory.h"
 #include "device/lease.h"
 #include "schedule/schedule.h"
+#include "session/config.h"
 
 struct wf_place;
-struct wf_setup;
+struct wf_session;
 struct wf_job_run;
 
 /* Other processes release devices without telling us. */
@@ -21,17 +22,17 @@ typedef struct wf_device_request {
 /* The table's entry for the first label or group in `runs_on` that has one. */
 const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on);
 /* The job's `devices`, or what the settings give for its runner, or NULL. */
-WF_MUST_USE int wf_devices_asked(const wf_value **out, wf_arena *arena, const struct wf_setup *setup,
+WF_MUST_USE int wf_devices_asked(const wf_value **out, wf_arena *arena, const wf_run_config *config,
                                  const wf_cell *cell, wf_error *err);
 /* Its `count`, where "all" means `all`. */
 WF_MUST_USE int wf_devices_count(size_t *out, const wf_value *request, size_t all, wf_error *err);
 /* What that means on this machine. Too few devices is WF_ENOTFOUND. */
-WF_MUST_USE int wf_device_request_of(wf_device_request *out, wf_arena *arena, struct wf_setup *setup,
+WF_MUST_USE int wf_device_request_of(wf_device_request *out, wf_arena *arena, struct wf_session *session,
                                      const wf_cell *cell, wf_error *err);
-WF_MUST_USE int wf_device_request_enqueue(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
+WF_MUST_USE int wf_device_request_enqueue(wf_lease **out, struct wf_session *session, const wf_cell *cell,
                                           const wf_device_request *wanted, wf_error *err);
 /* Asks, and waits until it is granted or the run is cancelled. A demand without a kind leaves *out alone. */
-WF_MUST_USE int wf_device_request_await(wf_lease **out, struct wf_setup *setup, const wf_cell *cell,
+WF_MUST_USE int wf_device_request_await(wf_lease **out, struct wf_session *session, const wf_cell *cell,
                                         const wf_device_request *wanted, wf_error *err);
 wf_device_set wf_device_set_of(const wf_lease *granted);
 /* {kind, ids}; NULL for NULL. */

@@ -47,17 +47,17 @@ static void add_borrowed(wf_mounts *mounts, const wf_value *snapshot)
 
 void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
 {
-    const wf_setup *setup = job->setup;
-    WF_EACH(folder, setup->folders)
+    const wf_run_config *config = job->config;
+    WF_EACH(folder, config->folders)
         add_if_there(mounts, WF_READ_ONLY, wf_value_text(folder->value));
-    WF_EACH(folder, setup->mounts)
+    WF_EACH(folder, config->mounts)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
-    add_borrowed(mounts, setup->snapshot);
-    add_store(mounts, WF_READ_ONLY, setup->store.cache, "git");
-    add_store(mounts, WF_WRITABLE, setup->tools_parent, "tools");
+    add_borrowed(mounts, config->snapshot);
+    add_store(mounts, WF_READ_ONLY, config->store.cache, "git");
+    add_store(mounts, WF_WRITABLE, config->tools_parent, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
-    if (setup->commands)
-        wf_mounts_add(mounts, WF_WRITABLE, setup->commands, NULL);
+    if (config->commands)
+        wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);
 }
 
 /* The link that leads to it may be in a folder that the sandbox has fresh. */
@@ -78,41 +78,41 @@ void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
     static const char *const read[] = {"WFRUN_BIN",      "SSL_CERT_FILE",      "SSL_CERT_DIR",
                                        "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"};
     wf_arena *arena = mounts->arena;
-    const wf_setup *setup = job->setup;
-    add_if_there(mounts, WF_REVEALED, setup->root);
+    const wf_run_config *config = job->config;
+    add_if_there(mounts, WF_REVEALED, config->root);
     for (size_t i = 0; i < WF_COUNT(read); i++)
-        add_if_there(mounts, WF_REVEALED, wf_get_text(setup->outside_env, read[i]));
-    for (wf_span rest = wf_span_of(wf_text_at(setup->outside_env, "PATH")), entry;
+        add_if_there(mounts, WF_REVEALED, wf_get_text(config->outside_env, read[i]));
+    for (wf_span rest = wf_span_of(wf_text_at(config->outside_env, "PATH")), entry;
          wf_split(&rest, ':', &entry);)
         add_if_there(mounts, WF_REVEALED, wf_strndup(arena, entry.ptr, entry.len));
     for (size_t i = 0; i < WF_COUNT(written); i++)
-        add_layered(mounts, wf_text_at(setup->outside_env, written[i]));
+        add_layered(mounts, wf_text_at(config->outside_env, written[i]));
     /* Other jobs' folders hold their scripts and layers. */
-    const char *work = wf_path_parent(arena, setup->record.work),
-               *shared = wf_path_join(arena, setup->store.state, "work");
+    const char *work = wf_path_parent(arena, config->record.work),
+               *shared = wf_path_join(arena, config->store.state, "work");
     wf_mounts_add(mounts, WF_SCRATCH, "mode=755", work);
     if (!wf_streq(work, shared))
         wf_mounts_add(mounts, WF_SCRATCH, "mode=755", shared);
-    if (setup->commands)
+    if (config->commands)
         wf_mounts_add(mounts, WF_SCRATCH, "mode=755",
-                      wf_path_parent(arena, wf_path_parent(arena, setup->commands)));
+                      wf_path_parent(arena, wf_path_parent(arena, config->commands)));
 }
 
-void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_setup *setup, bool in_image)
+void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image)
 {
     static const char *const variables[] = {"DOCKER_HOST",     "CONTAINER_HOST", "DOCKER_API_VERSION",
                                             "DOCKER_CONTEXT",  "DOCKER_CONFIG",  "DOCKER_TLS_VERIFY",
                                             "DOCKER_CERT_PATH"};
     enum { FOR_IMAGES = 3 };
-    if (!setup->allow_docker)
+    if (!config->allow_docker)
         return;
-    const wf_value *sockets = wf_docker_sockets(mounts->arena, setup->net.env);
+    const wf_value *sockets = wf_docker_sockets(mounts->arena, config->net.env);
     WF_EACH(socket, sockets)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(socket->value), NULL);
     if (wf_value_count(sockets))
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(wf_value_at(sockets, 0)), "/var/run/docker.sock");
     for (size_t i = 0; i < (in_image ? FOR_IMAGES : WF_COUNT(variables)); i++)
-        wf_set_text(mounts->arena, env, variables[i], wf_get_text(setup->net.env, variables[i]));
+        wf_set_text(mounts->arena, env, variables[i], wf_get_text(config->net.env, variables[i]));
 }
 
 /* A folder that lasts as long as the job, and that its containers share whichever users they run as. */
@@ -130,7 +130,7 @@ static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *
 
 static bool is_opened(const wf_job_run *job, wf_arena *arena, const char *real)
 {
-    WF_EACH(folder, job->setup->mounts) {
+    WF_EACH(folder, job->config->mounts) {
         if (wf_path_within(wf_real_path(arena, wf_value_text(folder->value)), real))
             return true;
     }
@@ -146,10 +146,10 @@ static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked
     if (wf_streq(real, "/dev/shm") && wf_streq(asked->target, real)) {
         spec->shm_size = 0;
     } else if (wf_ends_with(asked->source, "/docker.sock")) {
-        if (!job->setup->allow_docker)
+        if (!job->config->allow_docker)
             wf_job_warn(job, "%s was not mounted; --allow docker lets steps reach the engine", asked->source);
     } else if (is_special || !real[1] || wf_path_within("/proc", real) || wf_path_within("/dev", real) ||
-               wf_path_within("/run", real) || wf_path_within(job->setup->store.state, real)) {
+               wf_path_within("/run", real) || wf_path_within(job->config->store.state, real)) {
         wf_job_warn(job, "%s was not mounted; --mount %s permits it", asked->source, asked->source);
     } else if (!wf_exists(real)) {
         return add_volume(&spec->mounts, job, asked, err);
@@ -180,7 +180,7 @@ static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, 
     bool is_free = job->places.trusted || is_opened(job, mounts->arena, real);
     if (asked->kind == WF_DEVICE && has_device(mounts, asked->source))
         return WF_OK; /* the lease has brought its share of it */
-    if (asked->kind == WF_DEVICE && !is_free && !job->setup->allow_docker)
+    if (asked->kind == WF_DEVICE && !is_free && !job->config->allow_docker)
         return wf_fail(err, WF_EINVAL,
                        "the job holds no lease on the device %s. Map its runner label to devices in the "
                        "settings, or permit it with --mount %s",

@@ -75,10 +75,10 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
     const wf_value *document = job->cell->job->document, *written;
     WF_TRY(wf_expand(&written, arena, wf_value_get(document, "container"), scope, err));
     WF_TRY(add_container(job, NULL, written, err));
-    if (!job->places.container && wf_value_count(job->setup->platforms)) {
+    if (!job->places.container && wf_value_count(job->config->platforms)) {
         WF_TRY(wf_expand(&written, arena, job->cell->job->runs_on, scope, err));
-        WF_TRY(add_container(job, NULL, wf_string(arena, wf_image_for_runner(job->setup->platforms, written)),
-                             err));
+        WF_TRY(add_container(job, NULL,
+                             wf_string(arena, wf_image_for_runner(job->config->platforms, written)), err));
         job->places.stands_for_runner = job->places.container != NULL;
     }
     if (job->places.container && job->places.stands_for_runner)
@@ -95,7 +95,7 @@ static void choose_network(wf_job_run *job)
 {
     wf_job_places *places = &job->places;
     const char *asked = places->container ? places->container->options.network : NULL;
-    bool offline = job->setup->net.offline;
+    bool offline = job->config->net.offline;
     bool wants_own = places->container && (asked || places->runtime != WF_BUILTIN);
     places->network.loopback_only = offline || wf_streq(asked, "none");
     places->is_in_network = (places->container || !places->trusted) &&
@@ -140,10 +140,10 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     wf_device_set held = job->lease ? wf_device_set_of(job->lease) : (wf_device_set){0};
     wf_mount_for_sandbox(&spec.mounts, job);
     wf_mount_job(&spec.mounts, job);
-    wf_mount_engines(&spec.mounts, env, job->setup, false);
+    wf_mount_engines(&spec.mounts, env, job->config, false);
     wf_mounts_mask_sockets(&spec.mounts, "/", "/");
     if (job->lease)
-        WF_TRY(wf_add_device_access(&(wf_device_access){&spec.mounts, env}, job->setup, &held, err));
+        WF_TRY(wf_add_device_access(&(wf_device_access){&spec.mounts, env}, job->session, &held, err));
     stand_in_for_sudo(&spec, env);
     /* A wfrun that a step starts cannot write to this one's folders. */
     wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->folder, "inner-state"));
@@ -162,7 +162,7 @@ static int open_own(const wf_step_ref *caller, wf_error *err)
     wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
     if (!places->container && places->trusted) {
-        WF_TRY(wf_host_open(&job->place, &job->setup->supervisors, err));
+        WF_TRY(wf_host_open(&job->place, wf_session_supervisors(job->session), err));
         wf_host_guard_scripts(job->place, job->commands);
         return WF_OK;
     }
@@ -207,15 +207,15 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
 {
     wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
-    const char *isolation = job->setup->isolation ? job->setup->isolation : job->cell->isolation;
+    const char *isolation = job->config->isolation ? job->config->isolation : job->cell->isolation;
     places->trusted = !wf_streq(isolation, "sandbox");
-    places->env = job->setup->machine_env;
+    places->env = job->config->machine_env;
     places->service_names = wf_array(&job->sequence.arena);
-    places->tool_path = wf_text_at(job->setup->outside_env, "PATH");
+    places->tool_path = wf_text_at(job->config->outside_env, "PATH");
     if (!job->stub)
         WF_TRY(read_containers(job, scope, err));
     if (job->checkpoints.resumed) {
-        WF_TRY(wf_store_reopen(&job->setup->store, job->folder, err));
+        WF_TRY(wf_store_reopen(&job->config->store, job->folder, err));
         recall_image(places, job->checkpoints.resumed->state);
     }
     if (places->containers) {

@@ -6,9 +6,10 @@
 #include "device/inventory.h"
 #include "expr/expr.h"
 #include "process/child.h"
+#include "session/config.h"
 
 struct wf_job_run;
-struct wf_setup;
+struct wf_session;
 
 /* What a container is for. */
 typedef enum wf_role { WF_FOR_JOB, WF_FOR_SERVICE, WF_FOR_ACTION, WF_FOR_FUNCTION } wf_role;
@@ -86,15 +87,14 @@ const char *wf_image_for_runner(const wf_value *platforms, const wf_value *runs_
 void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
 void wf_mount_for_sandbox(wf_mounts *mounts, const struct wf_job_run *job);
 /* Under --allow docker: the engines' sockets, and in `env` the variables that lead to them. */
-void wf_mount_engines(wf_mounts *mounts, wf_value *env, const struct wf_setup *setup, bool in_image);
+void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image);
 /* What the container's wish asks for, as far as the job may have it. */
 WF_MUST_USE int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, struct wf_job_run *job,
                                  wf_error *err);
 
 /* containers.c. Any thread. */
 
-wf_container_host wf_container_host_of_run(wf_arena *arena, const struct wf_setup *setup,
-                                           const wf_stop *stop);
+wf_container_host wf_container_host_of_run(wf_arena *arena, const wf_run_config *config, const wf_stop *stop);
 /* The same with a voice in the asker's log. */
 wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *caller);
 /* NULL when out of memory. */
@@ -110,9 +110,9 @@ void wf_container_free(wf_container *container);
 /* engines.c */
 
 /* The engine that --engine names, if any. */
-bool wf_named_runtime(wf_runtime *out, const struct wf_setup *setup);
+bool wf_named_runtime(wf_runtime *out, const wf_run_config *config);
 /* Docker or podman, whichever is named or else answers. */
-WF_MUST_USE int wf_find_other_runtime(wf_runtime *out, const struct wf_setup *setup,
+WF_MUST_USE int wf_find_other_runtime(wf_runtime *out, const wf_run_config *config,
                                       const wf_container_host *host, wf_error *err);
 
 /* services.c */
@@ -125,7 +125,7 @@ void wf_log_service_output(wf_container *service, struct wf_job_run *job);
 
 /* node.c */
 
-WF_MUST_USE int wf_mount_nodejs(wf_mounts *mounts, const struct wf_setup *setup, wf_error *err);
+WF_MUST_USE int wf_mount_nodejs(wf_mounts *mounts, const wf_run_config *config, wf_error *err);
 
 /* device_access.c */
 
@@ -135,5 +135,5 @@ typedef struct wf_device_access {
     wf_value *libraries; /* folders; NULL for a sandbox, which has the machine's */
 } wf_device_access;
 
-WF_MUST_USE int wf_add_device_access(const wf_device_access *access, struct wf_setup *setup,
+WF_MUST_USE int wf_add_device_access(const wf_device_access *access, struct wf_session *session,
                                      const wf_device_set *held, wf_error *err);

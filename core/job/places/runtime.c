@@ -4,10 +4,10 @@
 #include "container/builtin.h"
 #include "container/docker.h"
 
-bool wf_named_runtime(wf_runtime *out, const wf_setup *setup)
+bool wf_named_runtime(wf_runtime *out, const wf_run_config *config)
 {
     for (wf_runtime runtime = WF_BUILTIN; runtime <= WF_PODMAN; runtime++) {
-        if (wf_streq(setup->engine, wf_runtime_name(runtime))) {
+        if (wf_streq(config->engine, wf_runtime_name(runtime))) {
             *out = runtime;
             return true;
         }
@@ -15,16 +15,16 @@ bool wf_named_runtime(wf_runtime *out, const wf_setup *setup)
     return false;
 }
 
-int wf_find_other_runtime(wf_runtime *out, const wf_setup *setup, const wf_container_host *host,
+int wf_find_other_runtime(wf_runtime *out, const wf_run_config *config, const wf_container_host *host,
                           wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *version;
-    if (wf_named_runtime(out, setup) && *out != WF_BUILTIN)
+    if (wf_named_runtime(out, config) && *out != WF_BUILTIN)
         return WF_OK;
     wf_error_set(err, WF_ENOTFOUND, "neither docker nor podman is installed");
     for (*out = WF_DOCKER; *out <= WF_PODMAN; ++*out)
-        if (wf_docker_is_installed(*out, setup->net.env) &&
+        if (wf_docker_is_installed(*out, config->net.env) &&
             wf_docker_version(&version, &arena, *out, host, err) == 0)
             return WF_OK;
     return wf_error_code(err);
@@ -55,7 +55,7 @@ static int examine(wf_error *obstacle, const choice *c, wf_error *err)
     EACH(container, c)
     {
         const char *flag = first_word(container->options.privileges);
-        if (*flag && !c->job->places.trusted && !c->job->setup->allow_docker)
+        if (*flag && !c->job->places.trusted && !c->job->config->allow_docker)
             return wf_fail(err, WF_EINVAL,
                            "%s: the option %s is not understood, or reaches beyond the container. With "
                            "--allow docker it is passed on to Docker or podman",
@@ -64,14 +64,15 @@ static int examine(wf_error *obstacle, const choice *c, wf_error *err)
             wf_error_set(obstacle, WF_EINVAL, "the built-in engine does not understand the option %s of %s",
                          flag, container->label);
     }
-    const wf_value *env = c->job->setup->net.env;
+    const wf_value *env = c->job->config->net.env;
     bool has_other = wf_docker_is_installed(WF_DOCKER, env) || wf_docker_is_installed(WF_PODMAN, env);
     /* Where there is no other, starting it is the only probe that is needed. */
-    if (!obstacle->code && !c->is_fixed && has_other && !atomic_load(&c->job->setup->builtin_works)) {
+    if (!obstacle->code && !c->is_fixed && has_other &&
+        !wf_session_has_flag(c->job->session, WF_BUILTIN_ENGINE_WORKS)) {
         if (wf_builtin_probe(true, obstacle) < 0)
             wf_error_prefix(obstacle, "the built-in engine does not work here");
         else
-            atomic_store(&c->job->setup->builtin_works, true);
+            wf_session_set_flag(c->job->session, WF_BUILTIN_ENGINE_WORKS);
     }
     return WF_OK;
 }
@@ -92,7 +93,7 @@ static bool is_kept_elsewhere(choice *c, wf_container *container)
     stored.pull = WF_PULL_NEVER;
     wf_error ignored;
     for (c->runtime = WF_DOCKER; c->runtime <= WF_PODMAN; c->runtime++)
-        if (wf_docker_is_installed(c->runtime, c->job->setup->net.env) &&
+        if (wf_docker_is_installed(c->runtime, c->job->config->net.env) &&
             get_image(container, c, &stored, &ignored) == 0)
             return true;
     return false;
@@ -134,14 +135,14 @@ int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *call
     const wf_job_places *places = &caller->job->places;
     choice c = {first, all ? NULL : first->next, caller->job, wf_container_host_of_step(&arena, caller),
                 places->runtime};
-    c.is_fixed = places->has_runtime || wf_named_runtime(&c.runtime, caller->job->setup);
+    c.is_fixed = places->has_runtime || wf_named_runtime(&c.runtime, caller->job->config);
     wf_error obstacle = {0};
     WF_TRY(examine(&obstacle, &c, err));
     if (obstacle.code && c.runtime == WF_BUILTIN) {
         const char *advice = obstacle.code == WF_EINVAL ? NULL : wf_builtin_advice(&arena);
         if (c.is_fixed)
             return wf_fail(err, WF_EINVAL, "%s; --engine docker or podman passes it on", obstacle.message);
-        if (wf_find_other_runtime(&c.runtime, caller->job->setup, &c.host, err) < 0)
+        if (wf_find_other_runtime(&c.runtime, caller->job->config, &c.host, err) < 0)
             return wf_wrap(err, "%s%s%s; and no other engine can serve", obstacle.message, advice ? "; " : "",
                            advice ? advice : "");
         wf_say(&c.host.images.messages, false, "%s", obstacle.message);

@@ -1,0 +1,62 @@
+/* config.h: a run's configuration: what its options, the settings and its source have decided.
+ *
+ * core/api fills it in before the first job starts. All other code has it as const. A cluster's node is sent
+ * the fields that cluster/job_spec.c lists, so a new field that a job reads belongs in that list too. */
+#pragma once
+
+#include "net/http.h"
+#include "schedule/stub.h"
+#include "session/hooks.h"
+#include "store/gc.h"
+
+typedef struct wf_run_config {
+    /* What runs. */
+    const char *root;         /* of the repository, or else the current folder */
+    const wf_value *snapshot; /* git/snapshot.h */
+    const char *stale_ref; /* the --ref that could not be fetched, so that the snapshot may be old; or NULL */
+    const char *refusal;   /* why GitHub would not start the workflow, or NULL */
+    wf_schedule_input input; /* the workflow, its contexts and secrets, and the selected jobs */
+    wf_stubs stubs;
+    const wf_value *folders; /* for remote actions: OWNER/REPO@REF -> folder */
+    bool is_rerun;
+
+    /* Environment variables. */
+    const wf_value *machine_env; /* what steps inherit */
+    const wf_value *given_env;   /* from --env and its files */
+    const wf_value *outside_env; /* both, for code that runs outside a job */
+
+    /* Where jobs run. */
+    const char *isolation;     /* overrides the jobs' own, or NULL */
+    const char *engine;        /* NULL chooses one for each job */
+    const wf_value *platforms; /* runner label -> image, or "" for this machine */
+    const wf_value *runners;   /* label or group -> a request for devices */
+    const wf_value *mounts;    /* absolute folders that jobs may write to */
+    bool allow_docker;
+    bool has_cluster; /* jobs may be submitted to one */
+    unsigned parallel;
+
+    /* What jobs may reach outside this machine. */
+    wf_net net;
+    const char *github_server;   /* where OWNER/REPO is */
+    const wf_value *cache_tiers; /* as the settings list them */
+    bool publish, no_publish;    /* as the options say */
+
+    /* How jobs are watched and judged. */
+    const wf_value *junit;  /* job id -> patterns */
+    double monitor_seconds; /* 0 for no samples */
+    bool strict;
+
+    /* Where things are stored. */
+    wf_store store;
+    wf_bounds bounds;
+    wf_record record;           /* this run's id and folders */
+    const char *cache_folder;   /* of this repository's cache entries */
+    const char *tools_parent;   /* the folder that has RUNNER_TOOL_CACHE, as `tools` */
+    const char *carried_images; /* an image store that came in a bundle, or NULL */
+    const char *commands;       /* on a cluster's node: a private folder for scripts and command files */
+
+    /* Code that jobs call. */
+    const wf_scripting *scripting;
+    const struct wf_extension *extensions; /* the host's actions and primitives */
+    wf_debugger debugger;
+} wf_run_config;

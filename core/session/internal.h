@@ -1,0 +1,32 @@
+/* internal.h: the inside of a session, for the files of this folder. */
+#pragma once
+
+#include "session/session.h"
+
+typedef struct wf_timings {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    struct wf_timing_set *sets;
+    bool are_inherited; /* from an earlier run */
+} wf_timings;
+
+struct wf_session {
+    const wf_run_config *config;
+    wf_events *events;
+    wf_masker *masker;
+
+    wf_alarm cancel, hurry;
+    _Atomic(const char *) cancel_cause;
+    atomic_uint flags;
+    atomic_uint last_artifact_id;
+    atomic_uint tier_failures;
+
+    wf_builtin_cache builtins;
+    wf_source source;
+    wf_timings timings;
+    wf_inventory devices;
+    wf_supervisors supervisors;
+    wf_folder_pool *folder_pool;
+    struct wf_remotes *remotes;
+    struct wf_submitter_link *submitter; /* NULL but on a cluster's node */
+};
