@@ -124,7 +124,7 @@ static int prepare(wf_cluster_worker *node, wf_error *err)
                                       wf_value_get(node->spec, "needs"), .lock = -1};
     WF_TRY(wf_node_folders_check(request->session, wf_number_at(node->spec, "started"), err));
     WF_TRY(load(node, err));
-    return wf_node_folders_take(&node->folders, wf_get_text(node->spec, "workspaces"), &node->cell,
+    return wf_node_folders_open(&node->folders, wf_get_text(node->spec, "workspaces"), &node->cell,
                                 node->resumed.folder ? &node->resumed : NULL, err);
 }
 
@@ -213,7 +213,7 @@ static void tell_end(wf_cluster_worker *node)
     wf_set(&arena, end, "outputs", out->outputs);
     wf_set_text(&arena, end, "reason", out->reason);
     wf_set_text(&arena, end, "kept", out->kept);
-    wf_set(&arena, end, "traces", wf_job_spec_traces(&arena, node->request->session));
+    wf_set(&arena, end, "traces", wf_job_spec_session_changes(&arena, node->request->session));
     wf_set_number(&arena, end, "signal", atomic_load(&node->signal));
     wf_submitter_link_send(node->link, arena.failed ? NULL : end);
 }
@@ -226,7 +226,7 @@ bool wf_cluster_worker_run(wf_cluster_worker *node)
         refuse(node, WF_FAILURE, &err);
     wf_session_end_jobs(session);
     bool stays = node->outcome.kept || (node->resumed.folder && node->outcome.result != WF_SUCCESS);
-    if (wf_node_folders_leave(&node->folders, stays, &err) < 0)
+    if (wf_node_folders_close(&node->folders, stays, &err) < 0)
         warn(node, err.message);
     wf_events_dispatch(wf_session_events(session), forward, node);
     if (wf_events_check(wf_session_events(session), &err) < 0)

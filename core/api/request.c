@@ -75,7 +75,7 @@ static bool is_selected(wf_request *request, const wf_remote_call *call)
 static const char *find_remote(void *user, const wf_reference *reference, const wf_remote_call *call)
 {
     wf_request *request = user;
-    wf_stubs stubs = wf_remote_spare_stubs(&request->arena, &request->config);
+    wf_stubs stubs = wf_remote_copy_stubs(&request->arena, &request->config);
     if (call && (!is_selected(request, call) ||
                  wf_stub_for_job(&stubs, &(wf_cell){.job = call->job, .id = call->id})))
         return NULL;

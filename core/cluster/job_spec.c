@@ -226,7 +226,7 @@ int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf
     return compare_steps(differs, arena, cell->job, wf_value_get(spec, "steps"), err);
 }
 
-const wf_value *wf_job_spec_traces(wf_arena *arena, wf_session *session)
+const wf_value *wf_job_spec_session_changes(wf_arena *arena, wf_session *session)
 {
     const wf_run_config *config = wf_session_config(session);
     wf_value *traces = wf_object(arena), *stubs = wf_map(arena);
@@ -239,7 +239,7 @@ const wf_value *wf_job_spec_traces(wf_arena *arena, wf_session *session)
     return traces;
 }
 
-void wf_job_spec_take_traces(wf_session *session, const wf_value *traces)
+void wf_job_spec_apply_changes(wf_session *session, const wf_value *traces)
 {
     const wf_run_config *config = wf_session_config(session);
     for (wf_stub *stub = config->stubs.items; stub < config->stubs.items + config->stubs.count; stub++)

@@ -24,5 +24,5 @@ WF_MUST_USE int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool 
                                       const wf_run_config *config, const wf_value *spec, wf_error *err);
 
 /* What a job has changed in the setup that matters to the whole run, and the reverse. */
-const wf_value *wf_job_spec_traces(wf_arena *arena, wf_session *session);
-void wf_job_spec_take_traces(wf_session *session, const wf_value *traces);
+const wf_value *wf_job_spec_session_changes(wf_arena *arena, wf_session *session);
+void wf_job_spec_apply_changes(wf_session *session, const wf_value *traces);

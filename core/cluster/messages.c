@@ -99,7 +99,7 @@ static void end(wf_node_connection *connection, const wf_value *message)
     out->outputs = wf_value_copy(&out->arena, wf_value_get(message, "outputs"));
     out->reason = wf_strdup(&out->arena, wf_get_text(message, "reason"));
     out->kept = wf_strdup(&out->arena, wf_get_text(message, "kept"));
-    wf_job_spec_take_traces(connection->cluster_job->cluster->session, wf_value_get(message, "traces"));
+    wf_job_spec_apply_changes(connection->cluster_job->cluster->session, wf_value_get(message, "traces"));
     connection->signal = (int)wf_number_at(message, "signal");
     connection->has_ended = true;
 }

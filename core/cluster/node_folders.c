@@ -174,7 +174,7 @@ static int move_to_disk(wf_node_folders *self, const char *workspaces, int job, 
     return wf_make_folders(config->record.work, 0700, err);
 }
 
-int wf_node_folders_take(wf_node_folders *self, const char *workspaces, const wf_cell *cell,
+int wf_node_folders_open(wf_node_folders *self, const char *workspaces, const wf_cell *cell,
                          const wf_kept_job *resumed, wf_error *err)
 {
     wf_arena *arena = self->arena;
@@ -209,7 +209,7 @@ static int keep(const wf_node_folders *self, wf_error *err)
                            (wf_span){wf_buf_text(&state), state.len}, err);
 }
 
-int wf_node_folders_leave(wf_node_folders *self, bool is_kept, wf_error *err)
+int wf_node_folders_close(wf_node_folders *self, bool is_kept, wf_error *err)
 {
     int status = self->scripts ? wf_remove_owned(self->scripts, err) : WF_OK;
     wf_close(&self->lock);

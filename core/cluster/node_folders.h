@@ -24,7 +24,7 @@ typedef struct wf_node_folders {
 WF_MUST_USE int wf_node_folders_check(wf_session *session, double started, wf_error *err);
 /* Fill the first four fields and set `lock` to -1. Sets the setup's `commands` and `record.work`.
  * `workspaces` and `resumed` may be NULL. */
-WF_MUST_USE int wf_node_folders_take(wf_node_folders *folders, const char *workspaces, const wf_cell *cell,
+WF_MUST_USE int wf_node_folders_open(wf_node_folders *folders, const char *workspaces, const wf_cell *cell,
                                      const wf_kept_job *resumed, wf_error *err);
-/* Also after a failure of wf_node_folders_take. */
-WF_MUST_USE int wf_node_folders_leave(wf_node_folders *folders, bool is_kept, wf_error *err);
+/* Also after a failure of wf_node_folders_open. */
+WF_MUST_USE int wf_node_folders_close(wf_node_folders *folders, bool is_kept, wf_error *err);

@@ -249,7 +249,7 @@ static void *linger(void *argument)
     return NULL;
 }
 
-void wf_log_linger(wf_log *log, int step, int pipes[2])
+void wf_log_keep_reading(wf_log *log, int step, int pipes[2])
 {
     wf_lingerer *self = malloc(sizeof *self);
     wf_error err = {WF_ENOMEM, "out of memory"};

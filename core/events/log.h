@@ -29,7 +29,7 @@ uint64_t wf_log_heading(wf_log *log, const char *name);
 /* The last lines from offset `from` on. */
 const wf_value *wf_log_tail(wf_log *log, wf_arena *arena, uint64_t from);
 /* Goes on reading pipes that a background process holds, until the log is closed. Takes them over. */
-void wf_log_linger(wf_log *log, int step, int pipes[2]);
+void wf_log_keep_reading(wf_log *log, int step, int pipes[2]);
 
 /* Is offered each line that may be a workflow command, and returns whether it was one. `whole` is false if
  * the line was too long to keep, and only its start is given. */

@@ -41,7 +41,7 @@ void wf_exec_end(wf_exec *exec)
     wf_stream_end(&exec->streams[WF_STDOUT]);
     wf_stream_end(&exec->streams[WF_STDERR]);
     if (exec->child.ended && (pipes[0] >= 0 || pipes[1] >= 0))
-        wf_log_linger(exec->streams[0].log, exec->streams[0].step, pipes);
+        wf_log_keep_reading(exec->streams[0].log, exec->streams[0].step, pipes);
     wf_child_free(&exec->child);
     if (exec->lender)
         wf_place_reclaim(exec->lender);

@@ -310,7 +310,7 @@ int wf_prefetch_walk(const wf_value **out, wf_fetch_context *fetch, wf_prefetch_
     const wf_run_config *config = wf_session_config(fetch->session);
     wf_arena *arena = fetch->arena;
     const wf_schedule_input *input = &config->input;
-    wf_prefetch s = {fetch, goal, wf_remote_spare_stubs(arena, config), wf_map(arena)};
+    wf_prefetch s = {fetch, goal, wf_remote_copy_stubs(arena, config), wf_map(arena)};
     wf_value *contexts = wf_object_clone(arena, input->contexts), *needs = wf_array(arena);
     wf_value *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
     wf_set(arena, github, "token", wf_value_get(input->secrets, "GITHUB_TOKEN"));

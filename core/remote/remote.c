@@ -58,7 +58,7 @@ void wf_remotes_free(wf_remotes *remotes)
     wf_arena_free(&remotes->arena);
 }
 
-wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_run_config *config)
+wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config)
 {
     wf_stubs spare = {WF_NEW_ARRAY(arena, wf_stub, config->stubs.count), 0};
     for (; spare.items && spare.count < config->stubs.count; spare.count++)

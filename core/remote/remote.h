@@ -50,7 +50,7 @@ void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options);
  * work. */
 bool wf_remote_recover(wf_fetch_context *fetch, int status);
 /* A copy of the run's stubs, which can be matched without marking those as used. */
-wf_stubs wf_remote_spare_stubs(wf_arena *arena, const wf_run_config *config);
+wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config);
 /* Where OWNER/REPO is for a checkout: as github.server_url, unless the user has named a server. */
 const char *wf_remote_home(wf_arena *arena, wf_session *session);
 

@@ -175,7 +175,7 @@ static treatment treatment_of(const wf_rerun *rerun, const wf_value *stored, con
     return REUSE;
 }
 
-bool wf_rerun_spares(const wf_rerun *rerun, const wf_cell *cell)
+bool wf_rerun_will_not_run(const wf_rerun *rerun, const wf_cell *cell)
 {
     return rerun && treatment_of(rerun, find_earlier(rerun, cell), cell->id) <= REUSE;
 }
@@ -261,7 +261,7 @@ int wf_rerun_decide(const wf_value **outputs, wf_rerun *rerun, const wf_cell *ce
     return wf_arena_check(rerun->arena, err);
 }
 
-bool wf_rerun_left_all_out(const wf_rerun *rerun)
+bool wf_rerun_skipped_all(const wf_rerun *rerun)
 {
     bool any = false;
     WF_EACH(stored, rerun && !wf_value_count(rerun->fresh) ? rerun->reused : NULL)

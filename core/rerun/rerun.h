@@ -40,7 +40,7 @@ const wf_value *wf_rerun_reused_events(const wf_rerun *rerun, const wf_cell *cel
 /* For each cell, in any run: `rerun` may be NULL. */
 
 /* Tells whether wf_rerun_decide will end the cell without running it. */
-bool wf_rerun_spares(const wf_rerun *rerun, const wf_cell *cell);
+bool wf_rerun_will_not_run(const wf_rerun *rerun, const wf_cell *cell);
 /* Tells whether the cell failed in the earlier run, or one that did needs it. */
 bool wf_rerun_is_urgent(const wf_rerun *rerun, const wf_cell *cell);
 /* Gives the kept job that a cell goes on in, or NULL. */
@@ -57,7 +57,7 @@ bool wf_rerun_has_newer_source(const wf_rerun *rerun);
 /* Lists the earlier run's failed cells that were to be repeated, and were not. */
 const wf_value *wf_rerun_unrepeated(const wf_rerun *rerun);
 /* Tells whether the rerun has repeated no job, but passed some over. */
-bool wf_rerun_left_all_out(const wf_rerun *rerun);
+bool wf_rerun_skipped_all(const wf_rerun *rerun);
 /* Unlocks the kept jobs. */
 void wf_rerun_free(wf_rerun *rerun);
 

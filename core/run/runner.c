@@ -104,9 +104,9 @@ static bool is_stubbed(void *user, const wf_cell *cell)
     return wf_stub_for_job(&wf_session_config(((runner *)user)->session)->stubs, cell) != NULL;
 }
 
-static bool is_spared(void *user, const wf_cell *cell)
+static bool will_not_run(void *user, const wf_cell *cell)
 {
-    return wf_rerun_spares(((runner *)user)->rerun, cell);
+    return wf_rerun_will_not_run(((runner *)user)->rerun, cell);
 }
 
 static bool is_urgent(void *user, const wf_cell *cell)
@@ -437,7 +437,7 @@ static wf_verdict judge(runner *r, wf_error *err)
     }
     if (wf_filter_check(wf_session_config(r->session)->input.filter, err) < 0)
         return WF_NOTHING_RUN;
-    if (wf_rerun_left_all_out(r->rerun)) {
+    if (wf_rerun_skipped_all(r->rerun)) {
         wf_error_set(err, WF_EINVAL, "every job that had not passed is left out; name one with --job");
         return WF_NOTHING_RUN;
     }
@@ -529,7 +529,7 @@ wf_verdict wf_runner_run(const wf_runner_input *input)
                 .arena = arena,
                 .woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int cause = errno;
-    wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, warn, is_spared, is_urgent};
+    wf_schedule_hooks hooks = {&r, ask, is_stubbed, enter, stop, ended, warn, will_not_run, is_urgent};
     r.completeness = wf_completeness_new(arena, session, r.rerun);
     int64_t started = wf_now();
     wf_stop cancel = wf_next_cancel(session);

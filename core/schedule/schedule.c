@@ -309,7 +309,7 @@ static int find_omission(wf_schedule *s, wf_cell *c, const wf_scope *scope, wf_e
     wf_approval approval = c->follows_altered ? (wf_approval){s->approval.all} : s->approval;
     WF_TRY(wf_foreign_label(&label, s->arena, c->job, scope, err));
     WF_TRY(wf_held_environment(&environment, s->arena, &approval, c->id, c->job, scope, err));
-    c->holds_back = environment && !(s->hooks.is_spared && s->hooks.is_spared(s->hooks.user, c));
+    c->holds_back = environment && !(s->hooks.will_not_run && s->hooks.will_not_run(s->hooks.user, c));
     if (label || c->holds_back) {
         c->omission = label ? WF_FOREIGN : WF_HELD;
         c->wanted = label ? label : environment;

@@ -66,7 +66,7 @@ typedef struct wf_schedule_hooks {
 
     /* These two may be NULL. */
     /* Whether the cell will end without running a step, so that there is nothing to hold back. */
-    bool (*is_spared)(void *user, const wf_cell *cell);
+    bool (*will_not_run)(void *user, const wf_cell *cell);
     /* Whether a ready cell is handed out before the others. */
     bool (*is_urgent)(void *user, const wf_cell *cell);
 } wf_schedule_hooks;
