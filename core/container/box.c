@@ -49,7 +49,7 @@ static void borrow(const wf_fs *fs, const char *path, bool to_write)
 {
     wf_error ignored;
     if (((const wf_box *)fs)->lends)
-        ask(NULL, (wf_box *)fs, (wf_setup_op){WF_DO_BORROW, 0, to_write}, path, NULL, &ignored);
+        ask(NULL, (wf_box *)fs, (wf_setup_op){WF_DO_ALLOW, 0, to_write}, path, NULL, &ignored);
 }
 
 static void claim(const wf_fs *fs, const char *folder)
@@ -60,7 +60,7 @@ static void claim(const wf_fs *fs, const char *folder)
 static void tell(wf_box *box, wf_setup_op_kind kind, int fd)
 {
     pthread_mutex_lock(&box->lock);
-    wf_supervisor_tell(&box->supervisor, kind, fd);
+    wf_supervisor_try(&box->supervisor, kind, fd);
     pthread_mutex_unlock(&box->lock);
 }
 
@@ -110,7 +110,7 @@ static void hold(wf_place *place, int fd)
 int wf_box_catch_up(wf_box *box, wf_error *err)
 {
     WF_AUTO_FD int root = -1;
-    return ask(&root, box, (wf_setup_op){WF_DO_SHOW}, NULL, NULL, err);
+    return ask(&root, box, (wf_setup_op){WF_DO_OPEN_ROOT}, NULL, NULL, err);
 }
 
 int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
@@ -180,7 +180,7 @@ static void furnish(wf_buf *ops, const wf_box_spec *spec)
     if (wf_value_count(spec->libraries))
         wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",
                         wf_format(&arena, "%s\n", wf_join_lines(&arena, spec->libraries)));
-    wf_setup_op_add(ops, (wf_setup_op){WF_DO_SHOW}, NULL, NULL);
+    wf_setup_op_add(ops, (wf_setup_op){WF_DO_OPEN_ROOT}, NULL, NULL);
 }
 
 /* An image without ldconfig has no cache either, and LD_LIBRARY_PATH serves it. */
@@ -205,7 +205,7 @@ static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
     if (ours < 0)
         return wf_fail_errno(err, "share the job's folder");
     if (spec->commands) {
-        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_LENT}, spec->job_folder, NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_IN_TURNS}, spec->job_folder, NULL);
         wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
     }
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count;
@@ -213,7 +213,7 @@ static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
         bool is_jobs = (spec->job_folder && wf_path_within(spec->job_folder, mount->source)) ||
                        wf_streq(spec->commands, mount->source);
         if (mount->kind == WF_WRITABLE && geteuid() != 0 && !(is_jobs && spec->commands))
-            wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_LEFT : WF_SHARE_CREATED},
+            wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_AT_END : WF_SHARE_CREATED},
                             mount->target, NULL);
     }
     box->lends = true;
@@ -253,7 +253,7 @@ static int settle_user(wf_box *box, const wf_container_host *host, const wf_box_
         return WF_OK;
     const char *ids = wf_format(&box->arena, "%u %u%s", user.id, user.group, user.more_groups);
     if (!is_root) /* root keeps the user's groups, which open device files */
-        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_setup_op){WF_DO_BECOME}, ids, -1, err));
+        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_setup_op){WF_DO_SET_USER}, ids, -1, err));
     return share(box, spec, err);
 }
 

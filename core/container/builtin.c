@@ -74,7 +74,7 @@ int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err)
 {
     WF_AUTO_BUF wf_buf ops = {0};
     if (user)
-        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SQUASH}, wf_format(&box->arena, "%u 0 1", user->id),
+        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_MAP_USER}, wf_format(&box->arena, "%u 0 1", user->id),
                         wf_format(&box->arena, "%u 0 1", user->group));
     wf_setup_op_add(&ops, (wf_setup_op){WF_DO_CONFINE}, NULL, NULL);
     return wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err);

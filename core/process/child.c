@@ -43,17 +43,26 @@ int wf_child_start(wf_child *child, wf_place *place, const wf_command *command, 
                    wf_error *err)
 {
     *child = wf_child_for(command);
-    WF_AUTO_FD int nothing = input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+    WF_AUTO_FD int nothing = -1;
     WF_AUTO_FD int out = -1;
     WF_AUTO_FD int errors = -1;
-    if ((input < 0 && nothing < 0) || (output < 0 && open_pipe(&child->pipes[WF_STDOUT], &out) < 0) ||
-        open_pipe(&child->pipes[WF_STDERR], &errors) < 0)
+    if (input < 0) {
+        nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+        if (nothing < 0)
+            return wf_fail_errno(err, "start %s", child->program);
+        input = nothing;
+    }
+    if (output < 0) {
+        if (open_pipe(&child->pipes[WF_STDOUT], &out) < 0)
+            return wf_fail_errno(err, "start %s", child->program);
+        output = out;
+    }
+    if (open_pipe(&child->pipes[WF_STDERR], &errors) < 0)
         return wf_fail_errno(err, "start %s", child->program);
-    return place->spawn(&child->control, place, command,
-                        (int[]){input < 0 ? nothing : input, output < 0 ? out : output, errors}, err);
+    return place->spawn(&child->control, place, command, (int[]){input, output, errors}, err);
 }
 
-/* Returns how many bytes it passed on. */
+/* Reads a pipe once, and closes it at its end. Returns how many bytes it passed to the sink. */
 static size_t read_chunk(int *pipe, int stream, const wf_sink *sink)
 {
     char chunk[CHUNK];
@@ -79,11 +88,11 @@ void wf_pipe_read(int *pipe, int stream, const wf_sink *sink)
         waiting -= (int)read_chunk(pipe, stream, sink);
 }
 
-static int read_report(wf_child *child, wf_error *err)
+static int read_exit_status(wf_child *child, wf_error *err)
 {
     wf_exit_status exit_status = {0};
     ssize_t got = TEMP_FAILURE_RETRY(recv(child->control, &exit_status, sizeof exit_status, 0));
-    if (got < 0 && errno == ECONNRESET) /* a signal of ours went unread; the report is still queued */
+    if (got < 0 && errno == ECONNRESET) /* a signal of ours went unread; the exit status is still queued */
         got = recv(child->control, &exit_status, sizeof exit_status, 0);
     wf_close(&child->control);
     child->ended = true;
@@ -100,11 +109,17 @@ static int read_report(wf_child *child, wf_error *err)
         return wf_fail_errno(err, "run %s", child->program);
     child->cpu_us = exit_status.cpu_us;
     child->peak_kb = exit_status.peak_kb;
-    child->signal = WIFSIGNALED(exit_status.value) ? WTERMSIG(exit_status.value) : 0;
-    child->code = child->signal ? 128 + child->signal : WEXITSTATUS(exit_status.value);
+    if (WIFSIGNALED(exit_status.value)) {
+        child->signal = WTERMSIG(exit_status.value);
+        child->code = 128 + child->signal;
+    } else {
+        child->signal = 0;
+        child->code = WEXITSTATUS(exit_status.value);
+    }
     return WF_OK;
 }
 
+/* Sends a command that is to stop its next signal, if that is due. */
 static void escalate(wf_child *child, wf_stop_reason reason)
 {
     int last = WF_COUNT(escalation) - 1;
@@ -114,7 +129,8 @@ static void escalate(wf_child *child, wf_stop_reason reason)
         return;
     if (child->signals_sent > last) { /* even SIGKILL did not end it: leave it to the job's sweep */
         child->ended = true;
-        child->code = 128 + (child->signal = SIGKILL);
+        child->signal = SIGKILL;
+        child->code = 128 + SIGKILL;
         return;
     }
     int stage = skip_grace ? last : child->signals_sent;
@@ -123,7 +139,7 @@ static void escalate(wf_child *child, wf_stop_reason reason)
     child->next_at = wf_now() + escalation[stage].wait_ms;
 }
 
-/* What the command itself wrote is in the pipes by now, and is read however slow the sink was. */
+/* Reads what an ended command itself wrote, which is in the pipes by now, however slow the sink was. */
 static void read_remainder(wf_child *child, const wf_sink *sink)
 {
     for (int stream = 0; stream < 2; stream++)
@@ -148,14 +164,18 @@ int wf_child_wait(wf_child *child, const wf_stop *stop, const wf_sink *sink, str
         struct pollfd fds[] = {{child->pipes[0], POLLIN, 0},
                                {child->pipes[1], POLLIN, 0},
                                {child->control, POLLIN, 0},
-                               watch && !child->stopped ? *watch : (struct pollfd){.fd = -1}};
+                               {.fd = -1}};
+        if (watch && !child->stopped)
+            fds[3] = *watch;
         wf_stop_poll(stop, child->stopped, fds, WF_COUNT(fds), child->next_at);
         for (int stream = 0; stream < 2; stream++)
             if (fds[stream].revents)
                 wf_pipe_read(&child->pipes[stream], stream, sink);
         if (fds[2].revents)
-            WF_TRY(read_report(child, err));
-        if (watch && (watch->revents = fds[3].revents))
+            WF_TRY(read_exit_status(child, err));
+        if (watch)
+            watch->revents = fds[3].revents;
+        if (fds[3].revents)
             return WF_OK;
     }
 }
@@ -169,9 +189,12 @@ void wf_child_free(wf_child *child)
 
 int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err)
 {
-    WF_AUTO_FD int input = helper->input ? wf_memory_file(wf_span_of(helper->input)) : -1;
-    if (helper->input && input < 0)
-        return wf_fail_errno(err, "run %s", helper->command->argv[0]);
+    WF_AUTO_FD int input = -1;
+    if (helper->input) {
+        input = wf_memory_file(wf_span_of(helper->input));
+        if (input < 0)
+            return wf_fail_errno(err, "run %s", helper->command->argv[0]);
+    }
     wf_supervisors supervisors = WF_SUPERVISORS_INIT;
     wf_place *place;
     WF_TRY(wf_host_open(&place, &supervisors, err));
@@ -185,7 +208,8 @@ int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err)
     else
         place->close(place, &ignored);
     wf_supervisors_free(&supervisors);
-    return status < 0 ? status : wf_stop_fail(helper->stop, err);
+    WF_TRY(status);
+    return wf_stop_fail(helper->stop, err);
 }
 
 void wf_collect_output(void *buffers, int stream, wf_span bytes)
@@ -197,8 +221,9 @@ int wf_capture(wf_buf *out, const wf_command *command, const wf_stop *stop, wf_e
 {
     WF_AUTO_BUF wf_buf errors = {0};
     wf_child child;
-    WF_TRY(wf_run_helper(&child, &(wf_helper){command, stop, {wf_collect_output, (wf_buf *[]){out, &errors}}},
-                         err));
+    wf_helper helper = {
+        .command = command, .stop = stop, .sink = {wf_collect_output, (wf_buf *[]){out, &errors}}};
+    WF_TRY(wf_run_helper(&child, &helper, err));
     wf_span cause = wf_trim(wf_span_of(wf_buf_text(&errors)));
     if (child.code)
         return wf_fail(err, WF_ESYSTEM, "%s exited with status %d: %.*s", child.program, child.code,

@@ -45,8 +45,9 @@ static int take_supervisor(host *self, wf_error *err)
     if (!take_idle(&self->supervisor, self->pool))
         WF_TRY(wf_supervisor_start(&self->supervisor, err));
     atomic_store(&self->place.root, self->supervisor.server);
-    return self->scripts ? wf_supervisor_guard_scripts(&self->supervisor, self->scripts, WF_SCRIPTS_OWN, err)
-                         : WF_OK;
+    if (!self->scripts)
+        return WF_OK;
+    return wf_supervisor_guard_scripts(&self->supervisor, self->scripts, WF_SCRIPTS_OWN, err);
 }
 
 void wf_host_guard_scripts(wf_place *place, const char *folder)
@@ -60,7 +61,7 @@ void wf_host_guard_scripts(wf_place *place, const char *folder)
     pthread_mutex_unlock(&self->lock);
 }
 
-static int deliver(int *control, host *self, const wf_command *command, const int fds[3], wf_error *err)
+static int spawn_locked(int *control, host *self, const wf_command *command, const int fds[3], wf_error *err)
 {
     if (self->supervisor.child) {
         int status = wf_supervisor_spawn(control, &self->supervisor, command, fds, err);
@@ -77,7 +78,7 @@ static int host_spawn(int *control, wf_place *place, const wf_command *command, 
 {
     host *self = (host *)place;
     pthread_mutex_lock(&self->lock);
-    int status = deliver(control, self, command, fds, err);
+    int status = spawn_locked(control, self, command, fds, err);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
@@ -85,17 +86,19 @@ static int host_spawn(int *control, wf_place *place, const wf_command *command, 
 static void host_hold(wf_place *place, int fd)
 {
     host *self = (host *)place;
-    wf_error later; /* the next command meets the same fault */
+    wf_error later; /* the next command meets the same failure */
     pthread_mutex_lock(&self->lock);
     if (self->supervisor.child || take_supervisor(self, &later) == 0)
-        wf_supervisor_tell(&self->supervisor, WF_DO_HOLD, fd);
+        wf_supervisor_try(&self->supervisor, WF_DO_HOLD, fd);
     pthread_mutex_unlock(&self->lock);
 }
 
 static int host_close(wf_place *place, wf_error *err)
 {
     host *self = (host *)place;
-    int status = self->supervisor.child ? wf_supervisor_sweep(&self->supervisor, err) : WF_OK;
+    int status = WF_OK;
+    if (self->supervisor.child)
+        status = wf_supervisor_sweep(&self->supervisor, err);
     if (status < 0 || !self->supervisor.child || !put_idle(self->pool, &self->supervisor))
         wf_supervisor_end(&self->supervisor);
     free(self);
@@ -105,7 +108,7 @@ static int host_close(wf_place *place, wf_error *err)
 void wf_host_leave(wf_place *place)
 {
     host *self = (host *)place;
-    wf_supervisor_tell(&self->supervisor, WF_DO_LEAVE, -1);
+    wf_supervisor_try(&self->supervisor, WF_DO_LEAVE, -1);
     wf_supervisor_end(&self->supervisor);
     free(self);
 }
@@ -115,10 +118,10 @@ int wf_host_open(wf_place **out, wf_supervisors *supervisors, wf_error *err)
     host *self = malloc(sizeof *self);
     if (!self)
         return wf_fail_memory(err);
-    *self = (host){{wf_host_fs, host_spawn, host_close, host_hold},
-                   supervisors,
-                   PTHREAD_MUTEX_INITIALIZER,
-                   WF_NO_SUPERVISOR};
+    *self = (host){.place = {.fs = wf_host_fs, .spawn = host_spawn, .close = host_close, .hold = host_hold},
+                   .pool = supervisors,
+                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                   .supervisor = WF_NO_SUPERVISOR};
     *out = &self->place;
     return WF_OK;
 }

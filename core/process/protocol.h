@@ -10,7 +10,9 @@ enum { WF_REQUEST_SPAWN = 1, WF_REQUEST_SWEEP, WF_REQUEST_SETUP, WF_REQUEST_SCRI
 /* A spawn passes the command's stdin, stdout, stderr and socket. */
 enum { WF_SPAWN_FDS = 4 };
 
-/* A spawn is followed by `size` bytes of NUL-terminated strings: the folder, the search path, the arguments
+/* The head of every request.
+ *
+ * A spawn is followed by `size` bytes of NUL-terminated strings: the folder, the search path, the arguments
  * and the environment. It is answered by one byte before the command starts, so that a dying supervisor
  * cannot swallow it. A sweep is answered by an int32_t: how many processes could not be ended. */
 typedef struct wf_supervisor_request {
@@ -30,48 +32,49 @@ typedef enum wf_script_use {
 
 enum { WF_COMMAND_EXITED = 1, WF_COMMAND_NO_FOLDER, WF_COMMAND_NO_PROGRAM };
 
+/* How a command ended, or why it did not start. It is sent on the command's own socket. */
 typedef struct wf_exit_status {
     int32_t kind;
     int32_t value;           /* a wait status, or errno */
     int64_t cpu_us, peak_kb; /* of the command and the descendants that it waited for */
 } wf_exit_status;
 
-/* Chores are followed by `size` bytes of records, each a wf_setup_op and two NUL-terminated strings, a and b.
- * They may pass one descriptor. The answer is a wf_setup_reply, which may pass one back. A target is a path
- * in the new root, which its links cannot leave; it is made if it is missing. */
+/* A setup request is followed by `size` bytes of records, each a wf_setup_op and two NUL-terminated strings,
+ * a and b. It may pass one descriptor. The answer is a wf_setup_reply, which may pass one back. A target is a
+ * path in the new root, which its links cannot leave; it is made if it is missing. */
 typedef enum wf_setup_op_kind {
     WF_DO_UNSHARE,  /* number: CLONE_ flags. With a new process namespace, its first process serves from then
                        on */
     WF_DO_JOIN,     /* a: a namespace's file */
-    WF_DO_SQUASH,   /* a, b: the maps of an inner user namespace, for users and for groups */
+    WF_DO_MAP_USER, /* a, b: the maps of an inner user namespace, for users and for groups */
     WF_DO_HOSTNAME, /* a */
     WF_DO_UMASK,    /* number: that of the commands */
     WF_DO_LOOPBACK, /* brings it up */
-    WF_DO_CONFINE,  /* gives up the powers that reach beyond the namespaces */
+    WF_DO_CONFINE,  /* gives up the capabilities that reach beyond the namespaces */
     WF_DO_SOCKET,   /* number: a family. Passes back a stream socket */
 
-    WF_DO_ROOT,    /* a: the folder that is the new root */
-    WF_DO_MOUNT,   /* target a; b: "TYPE OPTIONS" */
-    WF_DO_TAKE,    /* a: a source for a later bind; number: WF_BIND_ flags */
-    WF_DO_BIND,    /* target a; source b, or "" for the oldest that was taken; number: WF_BIND_ flags */
-    WF_DO_MASK,    /* covers target a if it is a socket */
-    WF_DO_LOWER,   /* a: a layer for the next overlay, uppermost first */
-    WF_DO_OVERLAY, /* target a; b: the folder for its changes; number: whether it may use trusted attributes
-                    */
-    WF_DO_FOLDER,  /* target a; number: its mode */
-    WF_DO_LINK,    /* target a, pointing to b; number: whether to leave a file that is there */
-    WF_DO_WRITE,   /* replaces target a by the text b; number: its mode, or 0 to append */
-    WF_DO_COPY,    /* target a; source b */
-    WF_DO_PIVOT,   /* enters the new root */
-    WF_DO_SHOW,    /* passes back the root */
+    WF_DO_ROOT,      /* a: the folder that is the new root */
+    WF_DO_MOUNT,     /* target a; b: "TYPE OPTIONS" */
+    WF_DO_TAKE,      /* a: a source for a later bind; number: WF_BIND_ flags */
+    WF_DO_BIND,      /* target a; source b, or "" for the oldest that was taken; number: WF_BIND_ flags */
+    WF_DO_MASK,      /* covers target a if it is a socket */
+    WF_DO_LOWER,     /* a: a layer for the next overlay, uppermost first */
+    WF_DO_OVERLAY,   /* target a; b: the folder for its changes; number: whether it may use trusted attributes
+                      */
+    WF_DO_FOLDER,    /* target a; number: its mode */
+    WF_DO_LINK,      /* target a, pointing to b; number: whether to leave a file that is there */
+    WF_DO_WRITE,     /* replaces target a by the text b; number: its mode, or 0 to append */
+    WF_DO_COPY,      /* target a; source b */
+    WF_DO_PIVOT,     /* enters the new root */
+    WF_DO_OPEN_ROOT, /* passes back the root */
 
-    WF_DO_BECOME, /* a: "UID GID GROUP...", for the commands that follow */
+    WF_DO_SET_USER, /* a: "UID GID GROUP...", for the commands that follow */
     WF_DO_SHARE, /* a: a folder of the library's user, who owns the passed descriptor; number: a wf_sharing */
-    WF_DO_RECLAIM, /* hands lent files back, unless a command is running */
-    WF_DO_BORROW,  /* opens the way to path a of the image for the library until the next command; number:
-                      whether to write there */
-    WF_DO_OWN,     /* gives the files in folder a the owners that file b lists. It must be the last chore */
-    WF_DO_DISOWN,  /* makes all in folder a ours, listing the owners in file b unless that is "" */
+    WF_DO_RECLAIM, /* gives WF_SHARE_IN_TURNS files back to the library, unless a command is running */
+    WF_DO_ALLOW, /* gives the library access to path a of the image until the next command; number: whether to
+                    write there */
+    WF_DO_OWN,   /* gives the files in folder a the owners that file b lists. It must be the last op */
+    WF_DO_DISOWN, /* makes all in folder a ours, listing the owners in file b unless that is "" */
 
     WF_DO_HOLD, /* keeps the passed descriptor open until all the commands are gone */
     WF_DO_LEAVE /* lets what the commands have left running outlive the supervisor */
@@ -79,14 +82,16 @@ typedef enum wf_setup_op_kind {
 
 enum { WF_BIND_READ_ONLY = 1, WF_BIND_DEVICES = 2, WF_BIND_ALONE = 4 /* without the mounts below */ };
 
+/* How a folder's files pass between the library's user and the commands' user. */
 typedef enum wf_sharing {
-    WF_SHARE_LENT,   /* belongs to the commands' user from a command's start until it is reclaimed */
-    WF_SHARE_BOTH,   /* both may write at any time */
-    WF_SHARE_LEFT,   /* all of it is handed over at the end, whichever user made it */
-    WF_SHARE_CREATED /* only what the commands made there is handed over, at the end */
+    WF_SHARE_IN_TURNS, /* belongs to the commands' user from a command's start until it is reclaimed */
+    WF_SHARE_BOTH,     /* both may write at any time */
+    WF_SHARE_AT_END,   /* all of it is handed over at the end, whichever user made it */
+    WF_SHARE_CREATED   /* only what the commands made there is handed over, at the end */
 } wf_sharing;
 
-enum { WF_MAY_FAIL = 1, WF_INSTEAD = 2 /* only if the chore before it failed */ };
+/* A setup op's flags. */
+enum { WF_MAY_FAIL = 1, WF_INSTEAD = 2 /* only if the op before it failed */ };
 
 typedef struct wf_setup_op {
     uint16_t kind, flags;
@@ -95,6 +100,6 @@ typedef struct wf_setup_op {
 
 typedef struct wf_setup_reply {
     int32_t error;   /* errno, or 0 */
-    uint32_t offset; /* of the chore that failed */
+    uint32_t offset; /* of the op that failed */
     int32_t pid;     /* of the process that serves, as the library sees it; 0 if unchanged */
 } wf_setup_reply;

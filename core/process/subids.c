@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* They are set-id programs, so the user's PATH has no say. */
+/* Where newuidmap and newgidmap are. They are set-id programs, so the user's PATH has no say. */
 #define MAP_TOOLS "/run/wrappers/bin:/usr/local/bin:/usr/bin:/bin"
 
 enum { MAX_TABLE = 16 << 20, TOOL_LIMIT_MS = 30000 };
@@ -20,44 +20,54 @@ typedef struct range {
 
 bool wf_is_privileged(void)
 {
-    struct __user_cap_data_struct powers[2];
-    return geteuid() == 0 &&
-           syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, powers) ==
-               0 &&
-           powers[0].effective >> CAP_SYS_ADMIN & 1;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct capabilities[2];
+    if (geteuid() != 0 || syscall(SYS_capget, &header, capabilities) != 0)
+        return false;
+    return capabilities[0].effective >> CAP_SYS_ADMIN & 1;
 }
 
-static range subordinate(const char *table)
+/* Returns whether `owner`, a name or a number, is this process's user. `user` is its entry, or NULL. */
+static bool is_this_user(wf_span owner, const struct passwd *user)
+{
+    uint64_t id;
+    if (wf_parse_digits(owner, 10, &id))
+        return id == geteuid();
+    return user && wf_span_is(owner, user->pw_name);
+}
+
+/* Finds this user's first range in /etc/subuid or /etc/subgid. It is empty if there is none. */
+static range subordinate_range(const char *table)
 {
     WF_AUTO_BUF wf_buf text = {0};
-    struct passwd entry, *found = NULL;
-    char strings[4096];
     wf_error ignored;
     if (wf_read_file(&text, table, MAX_TABLE, &ignored) < 0)
         return (range){0};
-    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &found);
+    struct passwd entry;
+    struct passwd *user = NULL;
+    char strings[4096];
+    getpwuid_r(geteuid(), &entry, strings, sizeof strings, &user);
     for (wf_span rest = wf_span_of(wf_buf_text(&text)), line, owner, first; wf_split(&rest, '\n', &line);) {
+        if (!wf_split(&line, ':', &owner) || !wf_split(&line, ':', &first) || !is_this_user(owner, user))
+            continue;
         range given;
-        uint64_t id;
-        if (wf_split(&line, ':', &owner) && wf_split(&line, ':', &first) &&
-            (wf_parse_digits(owner, 10, &id) ? id == geteuid()
-                                             : found && wf_span_is(owner, found->pw_name)) &&
-            wf_parse_digits(first, 10, &given.first) && wf_parse_digits(wf_trim(line), 10, &given.count))
+        if (wf_parse_digits(first, 10, &given.first) && wf_parse_digits(wf_trim(line), 10, &given.count))
             return given;
     }
     return (range){0};
 }
 
-/* Root, too, may be inside a user namespace. */
+/* Counts the ids that this process's user namespace has: root, too, may be inside one. */
 static uint64_t mapped_ids(void)
 {
     WF_AUTO_BUF wf_buf text = {0};
     wf_error ignored;
-    uint64_t total = 0, count;
+    uint64_t total = 0;
     if (wf_read_file(&text, "/proc/self/uid_map", MAX_TABLE, &ignored) < 0)
         return UINT32_MAX;
     for (wf_span rest = wf_span_of(wf_buf_text(&text)), line; wf_split(&rest, '\n', &line);) {
         const char *last = memrchr(line.ptr, ' ', line.len);
+        uint64_t count;
         if (last &&
             wf_parse_digits((wf_span){last + 1, (size_t)(line.ptr + line.len - last - 1)}, 10, &count))
             total += count;
@@ -67,16 +77,19 @@ static uint64_t mapped_ids(void)
 
 uint32_t wf_id_count(void)
 {
-    uint64_t count = wf_is_privileged()
-                         ? mapped_ids()
-                         : 1 + WF_MIN(subordinate("/etc/subuid").count, subordinate("/etc/subgid").count);
+    uint64_t count;
+    if (wf_is_privileged())
+        count = mapped_ids();
+    else
+        count = 1 + WF_MIN(subordinate_range("/etc/subuid").count, subordinate_range("/etc/subgid").count);
     return (uint32_t)WF_MIN(count, UINT32_MAX);
 }
 
+/* Starts newuidmap, or without `users` newgidmap, on the process `pid`. */
 static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t pid, bool users,
                          wf_error *err)
 {
-    range more = subordinate(users ? "/etc/subuid" : "/etc/subgid");
+    range more = subordinate_range(users ? "/etc/subuid" : "/etc/subgid");
     const char *argv[] = {users ? "newuidmap" : "newgidmap",
                           wf_format(arena, "%d", pid),
                           "0",
@@ -86,16 +99,17 @@ static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t
                           wf_format(arena, "%" PRIu64, more.first),
                           wf_format(arena, "%" PRIu64, more.count),
                           NULL};
-    return wf_child_start(child, host, &(wf_command){argv, (const char *[]){NULL}, "/", MAP_TOOLS}, -1, -1,
-                          err);
+    wf_command command = {.argv = argv, .env = (const char *[]){NULL}, .cwd = "/", .search_path = MAP_TOOLS};
+    return wf_child_start(child, host, &command, -1, -1, err);
 }
 
-/* Sets whether the users, and the groups, could be mapped. The two tools run side by side. */
+/* Maps the subordinate ids into the namespace of `pid`, and sets whether the users, and the groups, could be
+ * mapped. The two tools run side by side. */
 static void map_many(bool mapped[2], wf_arena *arena, pid_t pid)
 {
     wf_supervisors supervisors = WF_SUPERVISORS_INIT;
-    wf_stop limit = {NULL, WF_KILLED, NULL, wf_now() + TOOL_LIMIT_MS};
-    WF_AUTO_BUF wf_buf said = {0};
+    wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + TOOL_LIMIT_MS};
+    WF_AUTO_BUF wf_buf output = {0};
     wf_child tools[2];
     wf_place *host;
     wf_error ignored;
@@ -104,20 +118,21 @@ static void map_many(bool mapped[2], wf_arena *arena, pid_t pid)
     for (int i = 0; i < 2; i++)
         mapped[i] = start_mapping(&tools[i], host, arena, pid, i == 0, &ignored) == 0;
     for (int i = 0; i < 2; i++) {
-        wf_sink sink = {wf_collect_output, (wf_buf *[]){&said, &said}};
-        mapped[i] =
-            mapped[i] && wf_child_wait(&tools[i], &limit, &sink, NULL, &ignored) == 0 && !tools[i].code;
+        wf_sink sink = {wf_collect_output, (wf_buf *[]){&output, &output}};
+        if (mapped[i])
+            mapped[i] = wf_child_wait(&tools[i], &limit, &sink, NULL, &ignored) == 0 && !tools[i].code;
         wf_child_free(&tools[i]);
     }
     host->close(host, &ignored);
     wf_supervisors_free(&supervisors);
 }
 
-static int put_map(wf_arena *arena, pid_t pid, const char *name, const char *text, wf_error *err)
+static int write_map(wf_arena *arena, pid_t pid, const char *name, const char *text, wf_error *err)
 {
     WF_AUTO_FD int fd = open(wf_format(arena, "/proc/%d/%s", pid, name), O_WRONLY | O_CLOEXEC);
-    return fd < 0 || wf_write_all(fd, text, strlen(text)) < 0 ? wf_fail_errno(err, "set up a user namespace")
-                                                              : WF_OK;
+    if (fd < 0 || wf_write_all(fd, text, strlen(text)) < 0)
+        return wf_fail_errno(err, "set up a user namespace");
+    return WF_OK;
 }
 
 int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_error *err)
@@ -127,20 +142,22 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
     *count = many ? wf_id_count() : 1;
     if (wf_is_privileged())
         return WF_OK;
-    WF_TRY(wf_supervisor_do_one(NULL, supervisor, (wf_setup_op){WF_DO_UNSHARE, 0, CLONE_NEWUSER}, NULL, -1,
-                                err));
+    WF_TRY(wf_supervisor_do_one(
+        NULL, supervisor, (wf_setup_op){.kind = WF_DO_UNSHARE, .number = CLONE_NEWUSER}, NULL, -1, err));
     bool mapped[2] = {false, false};
     if (*count > 1)
         map_many(mapped, &arena, pid);
-    *count = mapped[0] && mapped[1] ? *count : 1;
+    if (!mapped[0] || !mapped[1])
+        *count = 1;
     if (!mapped[0])
-        WF_TRY(put_map(&arena, pid, "uid_map", wf_format(&arena, "0 %u 1", geteuid()), err));
+        WF_TRY(write_map(&arena, pid, "uid_map", wf_format(&arena, "0 %u 1", geteuid()), err));
     if (mapped[1])
         return WF_OK;
-    WF_TRY(put_map(&arena, pid, "setgroups", "deny", err));
-    return put_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
+    WF_TRY(write_map(&arena, pid, "setgroups", "deny", err));
+    return write_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
 }
 
+/* Has one setup op done by a new supervisor that is root over the subordinate ids. */
 static int as_root(wf_setup_op_kind kind, const char *folder, const char *list, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
@@ -148,14 +165,15 @@ static int as_root(wf_setup_op_kind kind, const char *folder, const char *list, 
     uint32_t count;
     WF_TRY(wf_supervisor_start(&supervisor, err));
     WF_TRY(wf_become_root(&count, &supervisor, true, err));
-    wf_setup_op_add(&ops, (wf_setup_op){(uint16_t)kind}, folder, list);
+    wf_setup_op_add(&ops, (wf_setup_op){.kind = (uint16_t)kind}, folder, list);
     return wf_supervisor_do(NULL, &supervisor, &ops, -1, err);
 }
 
 static int change_layer(wf_setup_op_kind kind, const char *layer, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *root = wf_path_join(&arena, layer, "root"), *list = wf_path_join(&arena, layer, "owners");
+    const char *root = wf_path_join(&arena, layer, "root");
+    const char *list = wf_path_join(&arena, layer, "owners");
     WF_TRY(wf_arena_check(&arena, err));
     return as_root(kind, root, list, err);
 }

@@ -4,19 +4,19 @@
 
 #include "process/supervisor.h"
 
-/* Whether this process can make mounts without a user namespace. */
+/* Returns whether this process can make mounts without a user namespace. */
 bool wf_is_privileged(void);
-/* How many ids from 0 up a container can have: 1 for a user without subordinate ones. */
+/* Returns how many ids from 0 up a container can have: 1 for a user without subordinate ones. */
 uint32_t wf_id_count(void);
 /* Makes a fresh supervisor root, in a user namespace unless it is privileged. With `many`, it gets the
  * subordinate ids too. *count is then as wf_id_count, or 1 if they could not be had. */
 WF_MUST_USE int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_error *err);
 
-/* A layer is a folder with its files in `root`, and in `owners` a record "UID GID OCTAL-MODE PATH\0" for each
- * that is not root's. The first gives the files those owners; the second writes the list and makes them ours.
- */
+/* Gives a layer's files the owners that it lists. A layer is a folder with its files in `root`, and in
+ * `owners` a record "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
 WF_MUST_USE int wf_layer_own(const char *layer, wf_error *err);
+/* Writes a layer's `owners` list, and makes its files this user's. */
 WF_MUST_USE int wf_layer_disown(const char *layer, wf_error *err);
 
-/* As wf_remove_tree, also where such users own some of the tree. */
+/* Removes a tree as wf_remove_tree does, even if subordinate ids own some of it. */
 WF_MUST_USE int wf_remove_owned(const char *path, wf_error *err);

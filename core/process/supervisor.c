@@ -14,6 +14,8 @@
 #define MFD_EXEC 0x10U
 #endif
 
+#define TAKE_DESCRIPTOR "take a descriptor from the process supervisor"
+
 /* The supervisor's executable, embedded by the build. */
 extern const unsigned char wf_supervisor_image[];
 extern const size_t wf_supervisor_size;
@@ -23,6 +25,7 @@ wf_span wf_supervisor_program(void)
     return (wf_span){(const char *)wf_supervisor_image, wf_supervisor_size};
 }
 
+/* Puts the supervisor's executable into a file in memory. */
 static int open_image(void)
 {
     WF_AUTO_FD int fd = memfd_create("wf-supervisor", MFD_CLOEXEC | MFD_EXEC);
@@ -33,8 +36,8 @@ static int open_image(void)
     return fcntl(fd, F_DUPFD_CLOEXEC, 3); /* clear of the three that the spawn replaces */
 }
 
-/* Returns 0 or an errno. In a session of its own, the supervisor is out of reach of the terminal's signals.
- */
+/* Spawns the supervisor in a session of its own, out of reach of the terminal's signals. Returns 0 or an
+ * errno. */
 static int launch(pid_t *pid, int image, int socket)
 {
     char path[32];
@@ -69,9 +72,10 @@ int wf_supervisor_start(wf_supervisor *out, wf_error *err)
     WF_AUTO_FD int ours = ends[0];
     WF_AUTO_FD int theirs = ends[1];
     pid_t pid = 0;
-    if ((errno = launch(&pid, image, theirs)))
+    errno = launch(&pid, image, theirs);
+    if (errno)
         return wf_fail_errno(err, "start the process supervisor");
-    *out = (wf_supervisor){wf_take_fd(&ours), pid, pid};
+    *out = (wf_supervisor){.socket = wf_take_fd(&ours), .child = pid, .server = pid};
     return WF_OK;
 }
 
@@ -93,20 +97,25 @@ static int send_request(int socket, wf_supervisor_request header, const wf_buf *
     struct iovec parts[] = {{&header, sizeof header}, {body->ptr, body->len}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     if (fd_count) {
-        struct cmsghdr *passed = message.msg_control = control;
+        message.msg_control = control;
         message.msg_controllen = CMSG_SPACE(fd_count * sizeof *fds);
-        *passed = (struct cmsghdr){CMSG_LEN(fd_count * sizeof *fds), SOL_SOCKET, SCM_RIGHTS};
+        struct cmsghdr *passed = message.msg_control;
+        *passed = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(fd_count * sizeof *fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         memcpy(CMSG_DATA(passed), fds, fd_count * sizeof *fds);
     }
     ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
     if (sent < (ssize_t)sizeof header)
         return -1;
-    for (size_t done = (size_t)sent - sizeof header; done < body->len; done += (size_t)sent)
-        if ((sent = TEMP_FAILURE_RETRY(send(socket, body->ptr + done, body->len - done, MSG_NOSIGNAL))) < 0)
+    for (size_t done = (size_t)sent - sizeof header; done < body->len; done += (size_t)sent) {
+        sent = TEMP_FAILURE_RETRY(send(socket, body->ptr + done, body->len - done, MSG_NOSIGNAL));
+        if (sent < 0)
             return -1;
+    }
     return 0;
 }
 
+/* Appends each string with its NUL, and returns how many there were. */
 static uint32_t add_strings(wf_buf *out, const char *const *strings)
 {
     uint32_t count = 0;
@@ -146,7 +155,8 @@ int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, w
     wf_buf_putc(&body, (char)use);
     add_strings(&body, (const char *[]){folder, NULL});
     WF_TRY(wf_buf_check(&body, err));
-    if (send_request(supervisor->socket, (wf_supervisor_request){WF_REQUEST_SCRIPTS}, &body, NULL, 0) < 0)
+    wf_supervisor_request header = {.kind = WF_REQUEST_SCRIPTS};
+    if (send_request(supervisor->socket, header, &body, NULL, 0) < 0)
         return wf_fail_errno(err, "reach the process supervisor");
     return WF_OK;
 }
@@ -154,12 +164,14 @@ int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, w
 int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err)
 {
     int32_t left = -1;
-    if (send_request(supervisor->socket, (wf_supervisor_request){WF_REQUEST_SWEEP}, &(wf_buf){0}, NULL, 0) ==
-        0)
+    wf_supervisor_request header = {.kind = WF_REQUEST_SWEEP};
+    if (send_request(supervisor->socket, header, &(wf_buf){0}, NULL, 0) == 0)
         TEMP_FAILURE_RETRY(recv(supervisor->socket, &left, sizeof left, MSG_WAITALL));
     if (left < 0)
         return wf_fail(err, WF_ESYSTEM, "the process supervisor was killed, so processes may be left");
-    return left ? wf_fail(err, WF_ESYSTEM, "%d of the job's processes could not be ended", left) : WF_OK;
+    if (left)
+        return wf_fail(err, WF_ESYSTEM, "%d of the job's processes could not be ended", left);
+    return WF_OK;
 }
 
 void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b)
@@ -168,24 +180,27 @@ void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b)
     add_strings(ops, (const char *[]){a ? a : "", b ? b : "", NULL});
 }
 
-static const char *describe(wf_arena *arena, const char *record)
+/* Says what the setup op at `record` does, in words that follow "cannot". */
+static const char *describe_op(wf_arena *arena, const char *record)
 {
     wf_setup_op op;
     memcpy(&op, record, sizeof op);
-    const char *a = record + sizeof op, *b = a + strlen(a) + 1;
+    const char *a = record + sizeof op;
+    const char *b = a + strlen(a) + 1;
     switch (op.kind) {
     case WF_DO_UNSHARE:
-    case WF_DO_SQUASH:
-        return op.kind == WF_DO_SQUASH || op.number & CLONE_NEWUSER ? "make a user namespace"
-                                                                    : "make namespaces";
+        return op.number & CLONE_NEWUSER ? "make a user namespace" : "make namespaces";
+    case WF_DO_MAP_USER:
+        return "make a user namespace";
     case WF_DO_JOIN:
         return "enter the job's namespaces";
     case WF_DO_MOUNT:
         return wf_format(arena, "mount %.*s on %s", (int)strcspn(b, " "), b, a);
     case WF_DO_TAKE:
     case WF_DO_BIND:
-        return *b && !wf_streq(a, b) ? wf_format(arena, "mount %s on %s", b, a)
-                                     : wf_format(arena, "mount %s", a);
+        if (*b && !wf_streq(a, b))
+            return wf_format(arena, "mount %s on %s", b, a);
+        return wf_format(arena, "mount %s", a);
     case WF_DO_OVERLAY:
         return wf_format(arena, "mount an overlay in %s", b);
     case WF_DO_PIVOT:
@@ -200,15 +215,15 @@ static const char *describe(wf_arena *arena, const char *record)
     }
 }
 
-static int receive_answer(wf_setup_reply *answer, int *fd, int socket)
+static int receive_reply(wf_setup_reply *reply, int *fd, int socket)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *fd)];
-    struct msghdr message = {.msg_iov = &(struct iovec){answer, sizeof *answer},
+    struct msghdr message = {.msg_iov = &(struct iovec){reply, sizeof *reply},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     errno = EPIPE;
-    if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC)) != sizeof *answer)
+    if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC)) != sizeof *reply)
         return -1;
     const struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
     if (passed && passed->cmsg_len == CMSG_LEN(sizeof *fd))
@@ -216,26 +231,37 @@ static int receive_answer(wf_setup_reply *answer, int *fd, int socket)
     return 0;
 }
 
+/* Fails for the setup op that a reply names. */
+static int fail_op(const wf_buf *ops, const wf_setup_reply *reply, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *what = TAKE_DESCRIPTOR;
+    if (reply->offset + sizeof(wf_setup_op) + 2 <= ops->len)
+        what = describe_op(&arena, ops->ptr + reply->offset);
+    errno = reply->error;
+    return wf_fail_errno(err, "%s", what);
+}
+
 int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *ops, int passed, wf_error *err)
 {
     WF_TRY(wf_buf_check(ops, err));
     WF_AUTO_FD int fd = -1;
-    wf_setup_reply answer;
-    if (send_request(supervisor->socket, (wf_supervisor_request){WF_REQUEST_SETUP}, ops, &passed,
-                     passed >= 0) < 0 ||
-        receive_answer(&answer, &fd, supervisor->socket) < 0)
+    wf_supervisor_request header = {.kind = WF_REQUEST_SETUP};
+    wf_setup_reply reply;
+    if (send_request(supervisor->socket, header, ops, &passed, passed >= 0 ? 1 : 0) < 0 ||
+        receive_reply(&reply, &fd, supervisor->socket) < 0)
         return wf_fail_errno(err, "reach the process supervisor");
-    supervisor->server = answer.pid ? answer.pid : supervisor->server;
-    if (answer.error || (out && fd < 0)) {
-        WF_AUTO_ARENA wf_arena arena = {0};
-        const char *what = answer.error && answer.offset + sizeof(wf_setup_op) + 2 <= ops->len
-                               ? describe(&arena, ops->ptr + answer.offset)
-                               : "take a descriptor from the process supervisor";
-        errno = answer.error ? answer.error : EMFILE;
-        return wf_fail_errno(err, "%s", what);
+    if (reply.pid)
+        supervisor->server = reply.pid;
+    if (reply.error)
+        return fail_op(ops, &reply, err);
+    if (!out)
+        return WF_OK;
+    if (fd < 0) {
+        errno = EMFILE;
+        return wf_fail_errno(err, TAKE_DESCRIPTOR);
     }
-    if (out)
-        *out = wf_take_fd(&fd);
+    *out = wf_take_fd(&fd);
     return WF_OK;
 }
 
@@ -247,10 +273,11 @@ int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_setup_op op, co
     return wf_supervisor_do(out, supervisor, &ops, passed, err);
 }
 
-void wf_supervisor_tell(wf_supervisor *supervisor, wf_setup_op_kind kind, int passed)
+void wf_supervisor_try(wf_supervisor *supervisor, wf_setup_op_kind kind, int passed)
 {
     wf_error ignored;
-    if (wf_supervisor_do_one(NULL, supervisor, (wf_setup_op){(uint16_t)kind}, NULL, passed, &ignored) < 0)
+    if (wf_supervisor_do_one(NULL, supervisor, (wf_setup_op){.kind = (uint16_t)kind}, NULL, passed,
+                             &ignored) < 0)
         return;
 }
 

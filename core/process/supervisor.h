@@ -4,6 +4,7 @@
 #include "process/place.h"
 #include "process/protocol.h"
 
+/* The library's connection to one running supervisor. */
 typedef struct wf_supervisor {
     int socket;
     pid_t child;  /* the process that we started and must reap; 0 if an engine started it */
@@ -13,31 +14,33 @@ typedef struct wf_supervisor {
 #define WF_NO_SUPERVISOR ((wf_supervisor){.socket = -1})
 #define WF_AUTO_SUPERVISOR __attribute__((cleanup(wf_supervisor_end)))
 
-/* Its executable. Given the path of a socket as its argument, it connects there for its requests. */
+/* Gives the supervisor's executable. With the path of a socket as its argument, that program connects there
+ * for its requests. */
 wf_span wf_supervisor_program(void);
 
 WF_MUST_USE int wf_supervisor_start(wf_supervisor *out, wf_error *err);
-/* Ends it with all its commands. Accepts WF_NO_SUPERVISOR, and leaves that. */
+/* Ends a supervisor with all its commands, and sets it to WF_NO_SUPERVISOR, which it also accepts. */
 void wf_supervisor_end(wf_supervisor *supervisor);
 bool wf_supervisor_is_gone(const wf_supervisor *supervisor);
 
-/* As a place's `spawn`. */
+/* Starts a command on the given stdin, stdout and stderr. *control speaks protocol.h. */
 WF_MUST_USE int wf_supervisor_spawn(int *control, wf_supervisor *supervisor, const wf_command *command,
                                     const int fds[3], wf_error *err);
 /* Names the folder of a job's scripts, for it to empty as protocol.h says. It does not wait for the
  * supervisor. */
 WF_MUST_USE int wf_supervisor_guard_scripts(wf_supervisor *supervisor, const char *folder, wf_script_use use,
                                             wf_error *err);
-/* Ends its commands and their descendants. */
+/* Ends a supervisor's commands and their descendants. */
 WF_MUST_USE int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err);
 
-/* Adds to a list of chores. The strings may be NULL. */
+/* Appends a setup op to a list. The strings may be NULL. */
 void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b);
-/* Does the chores up to the first that fails. `passed` may be -1. `out` takes the descriptor that they pass
- * back, and is NULL if they pass none. */
+/* Has a supervisor do a list of setup ops, up to the first that fails. `passed` is a descriptor for them, or
+ * -1. `out` takes the descriptor that they pass back, and is NULL if they pass none. */
 WF_MUST_USE int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *ops, int passed,
                                  wf_error *err);
+/* Has a supervisor do one setup op, as wf_supervisor_do does a list. */
 WF_MUST_USE int wf_supervisor_do_one(int *out, wf_supervisor *supervisor, wf_setup_op op, const char *a,
                                      int passed, wf_error *err);
-/* For a chore that fails only if the supervisor is gone, which its next command reports. */
-void wf_supervisor_tell(wf_supervisor *supervisor, wf_setup_op_kind kind, int passed);
+/* Has a supervisor do a setup op that fails only if it is gone, which its next command reports. */
+void wf_supervisor_try(wf_supervisor *supervisor, wf_setup_op_kind kind, int passed);

@@ -21,11 +21,14 @@ static bool read_process(process *out, wf_arena *arena, const char *pid)
         wf_read_file(&text, wf_format(arena, "/proc/%s/stat", pid), 4096, &gone) < 0)
         return false;
     const char *name_end = strrchr(wf_buf_text(&text), ')');
-    wf_span rest = wf_trim(wf_span_of(name_end ? name_end + 1 : "")), word;
+    if (!name_end)
+        return false;
+    wf_span rest = wf_trim(wf_span_of(name_end + 1));
+    wf_span word;
     for (size_t field = 3; field <= RESIDENT && wf_split(&rest, ' ', &word); field++)
         if (!wf_parse_digits(word, 10, &out->fields[field]))
             out->fields[field] = 0;
-    return name_end != NULL;
+    return true;
 }
 
 static void add_tree(wf_process_usage *sum, process *all, size_t count, process *top)
@@ -47,10 +50,14 @@ wf_process_usage wf_process_usage_take(int root)
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, "/proc");
     process *all = WF_NEW_ARRAY(&arena, process, wf_value_count(names));
-    size_t count = 0;
-    WF_EACH(name, all ? names : NULL)
-        count += read_process(&all[count], &arena, wf_value_text(name->value));
     wf_process_usage sum = {0};
+    if (!all)
+        return sum;
+    size_t count = 0;
+    WF_EACH(name, names) {
+        if (read_process(&all[count], &arena, wf_value_text(name->value)))
+            count++;
+    }
     for (size_t i = 0; i < count; i++)
         if (all[i].pid == (uint64_t)root)
             add_tree(&sum, all, count, &all[i]);

@@ -9,5 +9,6 @@ typedef struct wf_process_usage {
     unsigned processes;
 } wf_process_usage;
 
-/* The root is the tree's supervisor: only the time of its reaped children counts. */
+/* Measures the descendants of the process `root`, a supervisor. Of the root itself, only the time of its
+ * reaped children counts. */
 wf_process_usage wf_process_usage_take(int root);

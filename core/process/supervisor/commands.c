@@ -20,10 +20,19 @@ typedef struct command {
 static command commands[MAX_COMMANDS];
 static size_t command_count;
 
-static void exit_status(int socket, wf_exit_status message)
+static void send_exit_status(int socket, wf_exit_status message)
 {
     send(socket, &message, sizeof message, MSG_NOSIGNAL);
     close(socket);
+}
+
+/* Returns the running command with this process id, or NULL. */
+static command *find_command(pid_t pid)
+{
+    for (size_t i = 0; i < command_count; i++)
+        if (commands[i].pid == pid)
+            return &commands[i];
+    return NULL;
 }
 
 bool reap(void)
@@ -34,22 +43,21 @@ bool reap(void)
             return false;
         if (!info.si_pid)
             return true;
-        size_t i = 0;
-        while (i < command_count && commands[i].pid != info.si_pid)
-            i++;
+        command *ended = find_command(info.si_pid);
         /* A command that was told to stop takes its group along, before its id can be used again. */
-        if (i < command_count && commands[i].signalled)
+        if (ended && ended->signalled)
             kill(-info.si_pid, SIGKILL);
         int status = 0;
         struct rusage used = {0};
         wait4(info.si_pid, &status, 0, &used);
+        if (!ended)
+            continue;
         int64_t cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
                          used.ru_stime.tv_usec;
-        if (i < command_count) {
-            exit_status(commands[i].socket,
-                        (wf_exit_status){WF_COMMAND_EXITED, status, cpu_us, used.ru_maxrss});
-            commands[i] = commands[--command_count];
-        }
+        wf_exit_status message = {
+            .kind = WF_COMMAND_EXITED, .value = status, .cpu_us = cpu_us, .peak_kb = used.ru_maxrss};
+        send_exit_status(ended->socket, message);
+        *ended = commands[--command_count];
     }
 }
 
@@ -64,28 +72,32 @@ static pid_t parent_of(const char *pid)
     close(fd);
     text[length > 0 ? length : 0] = '\0';
     const char *name_end = strrchr(text, ')'); /* then " S ppid" */
-    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : -1;
+    if (!name_end || strlen(name_end) <= 4)
+        return -1;
+    return (pid_t)strtol(name_end + 4, NULL, 10);
 }
 
-/* Only our own children are killed: until we reap them, their ids cannot mean anyone else. */
+/* Kills our own children, and returns how many there were. Until we reap them, their ids cannot mean anyone
+ * else. */
 static int kill_children(void)
 {
-    int found = 0;
     pid_t self = getpid();
     DIR *processes = opendir("/proc");
-    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+    if (!processes)
+        return 0;
+    int found = 0;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 0 && parent_of(entry->d_name) == self) {
             kill(pid, SIGKILL);
             found++;
         }
     }
-    if (processes)
-        closedir(processes);
+    closedir(processes);
     return found;
 }
 
-/* Each killed child hands us its own children. */
+/* Kills round after round, since each killed child leaves us its own children. */
 int32_t end_commands(void)
 {
     sigset_t child_ended;
@@ -96,7 +108,11 @@ int32_t end_commands(void)
     while (reap()) {
         for (size_t i = 0; i < command_count; i++)
             kill(-commands[i].pid, SIGKILL);
-        int found = getpid() == 1 ? kill(-1, SIGKILL) == 0 : kill_children();
+        int found;
+        if (getpid() == 1) /* all the namespace's processes are ours */
+            found = kill(-1, SIGKILL) == 0;
+        else
+            found = kill_children();
         clock_gettime(CLOCK_MONOTONIC, &now);
         if (now.tv_sec - start.tv_sec > SWEEP_SECONDS)
             return found ? found : 1;
@@ -112,7 +128,8 @@ static void try_program(const char *path, char **arguments, char **variables)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
 }
 
-/* Returns only on failure, with the cause. */
+/* Executes the program, looking for it in the folders of `search`. Returns only on failure, with the errno.
+ */
 static int run_program(const char *search, char **arguments, char **variables)
 {
     const char *name = arguments[0];
@@ -131,16 +148,20 @@ static int run_program(const char *search, char **arguments, char **variables)
             try_program(path, arguments, variables);
             if (errno != ENOENT && errno != ENOTDIR && errno != EACCES)
                 return errno;
-            cause = errno == EACCES && access(path, F_OK) == 0 ? EACCES : cause;
+            if (errno == EACCES && access(path, F_OK) == 0)
+                cause = EACCES;
         }
-        search += length + (search[length] == ':');
+        search += length;
+        if (*search == ':')
+            search++;
     }
     return cause;
 }
 
 static volatile wf_exit_status failure; /* written by the child, which shares our memory */
 
-static _Noreturn void become(char **strings, size_t argument_count, const int *fds)
+/* Turns the child of vfork into the command. */
+static _Noreturn void exec_command(char **strings, size_t argument_count, const int *fds)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -152,33 +173,39 @@ static _Noreturn void become(char **strings, size_t argument_count, const int *f
     bool entered = take_identity() == 0 && chdir(strings[0]) == 0;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    failure.value = entered ? run_program(strings[1], strings + 2, strings + 3 + argument_count) : errno;
-    failure.kind = entered ? WF_COMMAND_NO_PROGRAM : WF_COMMAND_NO_FOLDER;
+    if (entered) {
+        failure.value = run_program(strings[1], strings + 2, strings + 3 + argument_count);
+        failure.kind = WF_COMMAND_NO_PROGRAM;
+    } else {
+        failure.value = errno;
+        failure.kind = WF_COMMAND_NO_FOLDER;
+    }
     _exit(127);
 }
 
 void spawn(char **strings, size_t argument_count, const int *fds)
 {
-    lend_files();
+    give_files_to_commands();
     failure.kind = 0;
     errno = EAGAIN;
     /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): the child makes only system calls. */
     pid_t pid = command_count < MAX_COMMANDS ? vfork() : -1;
     if (pid == 0)
-        become(strings, argument_count, fds);
+        exec_command(strings, argument_count, fds);
     /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
     int cause = errno;
     for (int i = 0; i < 3; i++)
         close(fds[i]);
     if (pid < 0)
-        exit_status(fds[3], (wf_exit_status){WF_COMMAND_NO_PROGRAM, cause});
+        send_exit_status(fds[3], (wf_exit_status){.kind = WF_COMMAND_NO_PROGRAM, .value = cause});
     else if (failure.kind)
-        exit_status(fds[3], (wf_exit_status){failure.kind, failure.value});
+        send_exit_status(fds[3], (wf_exit_status){.kind = failure.kind, .value = failure.value});
     else
-        commands[command_count++] = (command){pid, fds[3], false};
+        commands[command_count++] = (command){.pid = pid, .socket = fds[3]};
 }
 
-/* A socket that closes means that nobody waits for the command any more. */
+/* Sends a command's group the signal that the library asks for. If the socket has closed, nobody waits for
+ * the command any more, and it is killed. */
 static void forward_signal(command *target)
 {
     int32_t number = SIGKILL;

@@ -1,4 +1,16 @@
-/* internal.h: the supervisor's parts. A function that returns int gives -1 and sets errno on failure. */
+/* internal.h: the main header of the supervisor, a program of its own that the library embeds. It is the
+ * parent of a place's commands, and in a box the first process. place.h defines the terms.
+ *
+ *   main.c        reads the library's requests (protocol.h) and serves them
+ *   commands.c    starts, signals, reaps and ends commands
+ *   scripts.c     removes a job's scripts
+ *   namespaces.c  setup ops for namespaces and capabilities
+ *   mounts.c      setup ops that build a new root
+ *   users.c       runs commands as another user, and passes shared folders between the two
+ *   ownership.c   gives the library temporary access to an image's files
+ *
+ * "The library" is the wfrun process at the other end of the socket. A function that returns int gives -1 and
+ * sets errno on failure. Each do_NAME does the setup op WF_DO_NAME, which protocol.h describes. */
 #pragma once
 
 #include "process/protocol.h"
@@ -29,28 +41,31 @@ static inline void close_fd(const int *fd)
 
 /* commands.c */
 
-/* `strings` are those of a spawn, with NULL after the arguments and after the variables. Takes `fds` over. */
+/* Starts a command. `strings` are those of the request, with NULL after the arguments and after the
+ * variables. Takes `fds` over. */
 void spawn(char **strings, size_t argument_count, const int *fds);
 /* Reaps what has ended. Returns whether any child is left. */
 bool reap(void);
-/* Returns how many processes outlasted it. */
+/* Kills all descendants, and returns how many outlasted that. */
 int32_t end_commands(void);
 /* Returns how many commands run, and fills `watch` (may be NULL) with their sockets. */
 size_t watch_commands(struct pollfd *watch);
+/* Passes on the signals that wait on the sockets from watch_commands. */
 void forward_signals(const struct pollfd *watch);
 
 /* scripts.c */
 
+/* Remembers the folder of a job's scripts, for remove_scripts. */
 void note_scripts(const char *folder, wf_script_use use);
-/* After the last command has ended. `is_asked` is false if the library is gone. */
+/* Empties the noted folder, once the last command has ended. `is_asked` is false if the library is gone. */
 void remove_scripts(bool is_asked);
 
-/* The rest do the chores of the same names. spaces.c: */
+/* namespaces.c */
 
 /* Sets *pid if another process serves from now on. */
 int do_unshare(int32_t *pid, int flags);
 int do_join(const char *path);
-int do_squash(const char *users, const char *groups);
+int do_map_user(const char *users, const char *groups);
 int do_loopback(void);
 int do_confine(void);
 
@@ -64,35 +79,38 @@ int do_mask(const char *target);
 int do_lower(const char *path);
 int do_overlay(const char *target, const char *changes, bool trusted);
 int do_folder(const char *target, mode_t mode);
-int do_link(const char *target, const char *content, bool yields);
+int do_link(const char *target, const char *content, bool keeps_existing);
 int do_write(const char *target, const char *text, mode_t mode);
 int do_copy(const char *target, const char *source);
 int do_pivot(void);
 
 /* users.c */
 
-int do_become(const char *ids);
+int do_set_user(const char *ids);
 int do_share(const char *path, wf_sharing how, int owned);
 int do_reclaim(void);
 int do_own(const char *folder, const char *list);
 int do_disown(const char *folder, const char *list);
-/* Before a command starts. */
-void lend_files(void);
-/* In its process; makes only system calls. */
+/* Gives the shared folders to the commands' user, before a command starts. */
+void give_files_to_commands(void);
+/* Changes to the commands' user, in a command's process. It makes only system calls. */
 int take_identity(void);
-/* After the last has ended. */
-void hand_files_over(void);
+/* Gives the shared folders to the library's user, once the last command has ended. */
+void give_files_to_library(void);
 /* Changes an owner, and the mode from `had` to `wanted`. */
-int give(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted);
+int change_owner(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted);
 
-typedef struct parties {
-    uid_t user, home; /* the commands', and the library's as it appears here */
-    gid_t group;
-} parties;
+/* The two users between whom files pass. */
+typedef struct owner_ids {
+    uid_t user;    /* the commands' */
+    gid_t group;   /* the commands' */
+    uid_t library; /* the library's user, as it appears here */
+} owner_ids;
 
-parties who(void);
+owner_ids current_owner_ids(void);
 
-/* loans.c */
+/* ownership.c */
 
-int do_borrow(char *path, bool to_write);
-void return_loans(void);
+int do_allow(char *path, bool to_write);
+/* Undoes every do_allow, and gives what the library has made meanwhile to the commands' user. */
+void restore_owners(void);

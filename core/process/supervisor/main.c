@@ -1,4 +1,4 @@
-/* The supervisor: a program of its own, carried inside the library. It sets up namespaces, starts a job's
+/* The supervisor: a program of its own, embedded in the library. It sets up namespaces, starts a job's
  * commands, and ends them all when asked or when the library's end of its socket closes. */
 #include "process/supervisor/internal.h"
 
@@ -17,66 +17,74 @@ static int32_t sweep(bool is_asked)
 {
     int32_t left = end_commands();
     remove_scripts(is_asked);
-    hand_files_over();
+    give_files_to_library();
     while (held_count)
         close(held[--held_count]);
     return left;
 }
 
-/* The oldest gives way: it is of a lease that was released long ago. */
+/* Keeps a copy of `fd` until the next sweep. In a full table the oldest but one is closed: it is of a lease
+ * that was released long ago. */
 static int hold(int fd)
 {
     if (held_count == MAX_HELD) {
         close(held[1]);
         memmove(held + 1, held + 2, (--held_count - 1) * sizeof *held);
     }
-    return (held[held_count++] = fcntl(fd, F_DUPFD_CLOEXEC, 3));
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    held[held_count++] = copy;
+    return copy;
 }
 
 static bool serve_spawn(const wf_supervisor_request *request, char *text, const int *fds)
 {
-    size_t arguments_end = 2 + (size_t)request->argument_count,
-           count = arguments_end + 1 + request->variable_count;
+    size_t arguments_end = 2 + (size_t)request->argument_count;
+    size_t count = arguments_end + 1 + request->variable_count;
     char **strings = calloc(count + 1, sizeof *strings);
-    for (size_t i = 0; strings && i < count; i++) {
+    if (!strings)
+        return false;
+    for (size_t i = 0; i < count; i++) {
         if (i != arguments_end) {
             strings[i] = text;
             text += strlen(text) + 1;
         }
     }
-    bool accepted = strings && request->argument_count && send(REQUESTS, "", 1, MSG_NOSIGNAL) == 1;
+    bool accepted = request->argument_count && send(REQUESTS, "", 1, MSG_NOSIGNAL) == 1;
     if (accepted)
         spawn(strings, request->argument_count, fds);
     free(strings);
     return accepted;
 }
 
-typedef struct fetch {
-    int passed, result;
-    mode_t mask; /* chores themselves have none */
-    wf_setup_reply answer;
-} fetch;
+/* What the ops of one setup request share. */
+typedef struct setup_state {
+    int passed;  /* the descriptor that came with the request, or -1 */
+    int result;  /* the descriptor to pass back, or -1 */
+    mode_t mask; /* the commands' umask; the ops themselves have none */
+    wf_setup_reply reply;
+} setup_state;
 
-static int do_setup_op(fetch *e, wf_setup_op op, char *a, char *b)
+static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
 {
     switch ((wf_setup_op_kind)op.kind) {
     case WF_DO_UNSHARE:
-        return do_unshare(&e->answer.pid, (int)op.number);
+        return do_unshare(&state->reply.pid, (int)op.number);
     case WF_DO_JOIN:
         return do_join(a);
-    case WF_DO_SQUASH:
-        return do_squash(a, b);
+    case WF_DO_MAP_USER:
+        return do_map_user(a, b);
     case WF_DO_HOSTNAME:
         return sethostname(a, strlen(a));
     case WF_DO_UMASK:
-        e->mask = op.number;
+        state->mask = op.number;
         return 0;
     case WF_DO_LOOPBACK:
         return do_loopback();
     case WF_DO_CONFINE:
         return do_confine();
     case WF_DO_SOCKET:
-        return (e->result = socket((int)op.number, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+        state->result = socket((int)op.number, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        return state->result;
     case WF_DO_ROOT:
         return do_root(a);
     case WF_DO_MOUNT:
@@ -101,22 +109,23 @@ static int do_setup_op(fetch *e, wf_setup_op op, char *a, char *b)
         return do_copy(a, b);
     case WF_DO_PIVOT:
         return do_pivot();
-    case WF_DO_SHOW:
-        return (e->result = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
-    case WF_DO_BECOME:
-        return do_become(a);
+    case WF_DO_OPEN_ROOT:
+        state->result = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+        return state->result;
+    case WF_DO_SET_USER:
+        return do_set_user(a);
     case WF_DO_SHARE:
-        return do_share(a, (wf_sharing)op.number, e->passed);
+        return do_share(a, (wf_sharing)op.number, state->passed);
     case WF_DO_RECLAIM:
         return do_reclaim();
-    case WF_DO_BORROW:
-        return do_borrow(a, op.number);
+    case WF_DO_ALLOW:
+        return do_allow(a, op.number);
     case WF_DO_OWN:
         return do_own(a, b);
     case WF_DO_DISOWN:
         return do_disown(a, b);
     case WF_DO_HOLD:
-        return hold(e->passed);
+        return hold(state->passed);
     case WF_DO_LEAVE:
         leaving = true;
         return 0;
@@ -125,36 +134,42 @@ static int do_setup_op(fetch *e, wf_setup_op op, char *a, char *b)
     return -1;
 }
 
-static bool send_answer(fetch *e)
+static bool send_reply(setup_state *state)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof e->result)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&e->answer, sizeof e->answer}, .msg_iovlen = 1};
-    if (e->result >= 0) {
-        struct cmsghdr *passed = message.msg_control = control;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof state->result)] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&state->reply, sizeof state->reply}, .msg_iovlen = 1};
+    if (state->result >= 0) {
+        message.msg_control = control;
         message.msg_controllen = sizeof control;
-        *passed = (struct cmsghdr){CMSG_LEN(sizeof e->result), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(passed), &e->result, sizeof e->result);
+        struct cmsghdr *passed = message.msg_control;
+        *passed = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof state->result), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(passed), &state->result, sizeof state->result);
     }
-    return sendmsg(REQUESTS, &message, MSG_NOSIGNAL) == sizeof e->answer;
+    return sendmsg(REQUESTS, &message, MSG_NOSIGNAL) == sizeof state->reply;
 }
 
 static bool serve_setup_ops(char *text, size_t size, int passed)
 {
-    fetch e = {passed, -1, umask(0)};
+    setup_state state = {.passed = passed, .result = -1, .mask = umask(0)};
     bool failed = false;
-    for (char *record = text, *next; record < text + size && !e.answer.error; record = next) {
+    for (char *record = text, *next; record < text + size && !state.reply.error; record = next) {
         wf_setup_op op;
         memcpy(&op, record, sizeof op);
-        char *a = record + sizeof op, *b = a + strlen(a) + 1;
+        char *a = record + sizeof op;
+        char *b = a + strlen(a) + 1;
         next = b + strlen(b) + 1;
-        failed = (failed || !(op.flags & WF_INSTEAD)) && do_setup_op(&e, op, a, b) < 0;
-        e.answer.error = failed && !(op.flags & WF_MAY_FAIL) ? errno : 0;
-        e.answer.offset = (uint32_t)(record - text);
+        bool is_due = failed || !(op.flags & WF_INSTEAD);
+        if (is_due)
+            failed = do_setup_op(&state, op, a, b) < 0;
+        if (failed && !(op.flags & WF_MAY_FAIL))
+            state.reply.error = errno;
+        state.reply.offset = (uint32_t)(record - text);
     }
-    umask(e.mask);
-    bool sent = send_answer(&e);
-    close_fd(&e.result);
-    close_fd(&e.passed);
+    umask(state.mask);
+    bool sent = send_reply(&state);
+    close_fd(&state.result);
+    close_fd(&state.passed);
     return sent;
 }
 
@@ -171,7 +186,7 @@ static bool serve_body(const wf_supervisor_request *request, char *text, const i
     }
 }
 
-/* Returns false once the library is gone. */
+/* Reads one request and serves it. Returns false once the library is gone. */
 static bool serve_request(void)
 {
     wf_supervisor_request request;
@@ -191,9 +206,10 @@ static bool serve_request(void)
     if (passed)
         memcpy(fds, CMSG_DATA(passed), passed->cmsg_len - CMSG_LEN(0));
     char *text = calloc(1, (size_t)request.size + 1);
-    bool served =
-        text && (!request.size || recv(REQUESTS, text, request.size, MSG_WAITALL) == (ssize_t)request.size) &&
-        serve_body(&request, text, fds);
+    if (!text)
+        return false;
+    bool is_whole = !request.size || recv(REQUESTS, text, request.size, MSG_WAITALL) == (ssize_t)request.size;
+    bool served = is_whole && serve_body(&request, text, fds);
     free(text);
     return served;
 }
@@ -206,13 +222,15 @@ static void close_inherited(void)
         close(fd);
 }
 
-/* As the first process of an engine's container, it has to call the library. */
+/* Connects to the library, as the first process of a container of Docker's or podman's has to. */
 static int call_back(const char *path)
 {
-    struct sockaddr_un address = {AF_UNIX};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ? -1 : dup2(fd, REQUESTS);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return -1;
+    return dup2(fd, REQUESTS);
 }
 
 int main(int argc, char **argv)
@@ -225,8 +243,9 @@ int main(int argc, char **argv)
     close_inherited();
     prctl(PR_SET_NAME, "wf-supervisor");
     int signals = signalfd(-1, &child_ended, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || chdir("/") < 0 ||
-        (argc > 1 && call_back(argv[1]) < 0))
+    if (signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || chdir("/") < 0)
+        return 1;
+    if (argc > 1 && call_back(argv[1]) < 0)
         return 1;
 
     static struct pollfd watch[2 + MAX_COMMANDS];
@@ -242,5 +261,7 @@ int main(int argc, char **argv)
         if (watch[0].revents)
             serving = serve_request();
     }
-    return !leaving && sweep(false) != 0;
+    if (leaving)
+        return 0;
+    return sweep(false) == 0 ? 0 : 1;
 }

@@ -27,35 +27,48 @@ static fd_name name_of(int fd)
 
 static int enqueue(int fd)
 {
-    if (fd >= 0 && queue_end < MAX_QUEUED)
-        return (queue[queue_end++] = fd);
-    errno = fd < 0 ? errno : E2BIG;
-    close_fd(&fd);
-    return -1;
+    if (fd < 0)
+        return -1;
+    if (queue_end >= MAX_QUEUED) {
+        errno = E2BIG;
+        close_fd(&fd);
+        return -1;
+    }
+    queue[queue_end++] = fd;
+    return fd;
 }
 
+/* Opens a path in the new root, or in the present one until there is a new one. */
 static int open_inside(const char *path, int flags, mode_t mode)
 {
-    struct open_how how = {(unsigned)(flags | O_CLOEXEC), mode, root < 0 ? 0 : RESOLVE_IN_ROOT};
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC), .mode = mode};
+    int at = AT_FDCWD;
+    if (root >= 0) {
+        at = root;
+        how.resolve = RESOLVE_IN_ROOT;
+    }
     int fd;
-    do /* a mount or rename anywhere on the machine spoils the lookup */
-        fd = (int)syscall(SYS_openat2, root < 0 ? AT_FDCWD : root, path, &how, sizeof how);
+    do /* a mount or rename anywhere on the machine interrupts the lookup */
+        fd = (int)syscall(SYS_openat2, at, path, &how, sizeof how);
     while (fd < 0 && errno == EAGAIN);
     return fd;
 }
 
-static int open_made(const char *path, bool is_folder);
+static int open_or_make(const char *path, bool is_folder);
 
+/* Opens the folder above `path`, making it if it is missing, and gives the path's last name. */
 static int open_parent(const char **name, const char *path)
 {
-    char above[PATH_MAX];
+    char above[PATH_MAX] = "/";
     const char *slash = strrchr(path, '/');
     *name = slash ? slash + 1 : path;
-    snprintf(above, sizeof above, "%.*s", (int)(*name - path > 1 ? *name - path - 1 : 1), slash ? path : "/");
-    return open_made(above, true);
+    if (slash && slash != path)
+        snprintf(above, sizeof above, "%.*s", (int)(slash - path), path);
+    return open_or_make(above, true);
 }
 
-static int open_made(const char *path, bool is_folder)
+/* Opens a path in the new root, making it an empty folder or file if it is missing. */
+static int open_or_make(const char *path, bool is_folder)
 {
     int fd = open_inside(path, O_PATH, 0);
     if (fd >= 0 || errno != ENOENT || !path[1])
@@ -65,15 +78,22 @@ static int open_made(const char *path, bool is_folder)
     if (parent < 0)
         return -1;
     unlinkat(parent, name, 0); /* a link that leads nowhere */
-    if ((is_folder ? mkdirat(parent, name, 0755) : mknodat(parent, name, S_IFREG | 0644, 0)) < 0)
+    int status;
+    if (is_folder)
+        status = mkdirat(parent, name, 0755);
+    else
+        status = mknodat(parent, name, S_IFREG | 0644, 0);
+    if (status < 0)
         return -1;
     return open_inside(path, O_PATH, 0);
 }
 
 static int mount_on(const char *target, const char *type, unsigned long flags, const char *options)
 {
-    AUTO_FD int fd = open_made(target, true);
-    return fd < 0 ? -1 : (int)syscall(SYS_mount, type, name_of(fd).text, type, flags, options);
+    AUTO_FD int fd = open_or_make(target, true);
+    if (fd < 0)
+        return -1;
+    return (int)syscall(SYS_mount, type, name_of(fd).text, type, flags, options);
 }
 
 static int set_propagation(unsigned long kind)
@@ -82,30 +102,41 @@ static int set_propagation(unsigned long kind)
                         sizeof(struct mount_attr));
 }
 
-/* While it is being built, a bind of a folder above it must not take it along. */
+/* Makes the new root unbindable: while it is being built, a bind of a folder above it must not take it along.
+ */
 int do_root(const char *path)
 {
     root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return root < 0 ? -1 : strcmp(path, "/") == 0 ? 0 : set_propagation(MS_UNBINDABLE);
+    if (root < 0)
+        return -1;
+    if (strcmp(path, "/") == 0)
+        return 0;
+    return set_propagation(MS_UNBINDABLE);
 }
 
 int do_mount(const char *target, char *how)
 {
     const char *type = strsep(&how, " ");
-    unsigned long flags = strcmp(type, "proc") == 0     ? MS_NODEV | MS_NOEXEC
-                          : strcmp(type, "devpts") == 0 ? MS_NOEXEC
-                                                        : MS_NODEV;
+    unsigned long flags = MS_NODEV;
+    if (strcmp(type, "proc") == 0)
+        flags = MS_NODEV | MS_NOEXEC;
+    else if (strcmp(type, "devpts") == 0)
+        flags = MS_NOEXEC;
     return mount_on(target, type, flags | MS_NOSUID, how);
 }
 
 static int clone_tree(const char *source, unsigned flags)
 {
     unsigned depth = flags & WF_BIND_ALONE ? 0 : AT_RECURSIVE;
-    struct mount_attr attributes = {(flags & WF_BIND_READ_ONLY ? MOUNT_ATTR_RDONLY : 0U) |
-                                    (flags & WF_BIND_DEVICES ? 0U : MOUNT_ATTR_NODEV)};
+    struct mount_attr attributes = {0};
+    if (flags & WF_BIND_READ_ONLY)
+        attributes.attr_set |= MOUNT_ATTR_RDONLY;
+    if (!(flags & WF_BIND_DEVICES))
+        attributes.attr_set |= MOUNT_ATTR_NODEV;
     int tree = (int)syscall(SYS_open_tree, AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | depth);
-    if (tree < 0 ||
-        syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | depth, &attributes, sizeof attributes) == 0)
+    if (tree < 0)
+        return -1;
+    if (syscall(SYS_mount_setattr, tree, "", AT_EMPTY_PATH | depth, &attributes, sizeof attributes) == 0)
         return tree;
     close_fd(&tree);
     return -1;
@@ -116,26 +147,37 @@ int do_take(const char *source, unsigned flags)
     return enqueue(clone_tree(source, flags));
 }
 
+/* Gives the mount to bind: a copy of `source`, or for "" the oldest that do_take has queued. */
+static int tree_to_bind(const char *source, unsigned flags)
+{
+    if (*source)
+        return clone_tree(source, flags);
+    if (queue_start < queue_end)
+        return queue[queue_start++];
+    return -1;
+}
+
 int do_bind(const char *target, const char *source, unsigned flags)
 {
     struct stat info;
     errno = EBADF;
-    AUTO_FD int tree = *source                   ? clone_tree(source, flags)
-                       : queue_start < queue_end ? queue[queue_start++]
-                                                 : -1;
-    AUTO_FD int point = tree < 0 || fstat(tree, &info) < 0 ? -1 : open_made(target, S_ISDIR(info.st_mode));
-    return point < 0 ? -1
-                     : (int)syscall(SYS_move_mount, tree, "", point, "",
-                                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+    AUTO_FD int tree = tree_to_bind(source, flags);
+    if (tree < 0 || fstat(tree, &info) < 0)
+        return -1;
+    AUTO_FD int point = open_or_make(target, S_ISDIR(info.st_mode));
+    if (point < 0)
+        return -1;
+    return (int)syscall(SYS_move_mount, tree, "", point, "",
+                        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
 int do_mask(const char *target)
 {
     struct stat info;
     AUTO_FD int fd = open_inside(target, O_PATH, 0);
-    return fd >= 0 && fstat(fd, &info) == 0 && S_ISSOCK(info.st_mode)
-               ? do_bind(target, "/dev/null", WF_BIND_READ_ONLY)
-               : 0;
+    if (fd < 0 || fstat(fd, &info) < 0 || !S_ISSOCK(info.st_mode))
+        return 0;
+    return do_bind(target, "/dev/null", WF_BIND_READ_ONLY);
 }
 
 int do_lower(const char *path)
@@ -143,16 +185,20 @@ int do_lower(const char *path)
     return enqueue(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
+/* Opens one of an overlay's own folders. If it is missing, it is made with the mode and, where that is
+ * allowed, the owner of `like` (may be NULL). */
 static int open_part(int folder, const char *name, const struct stat *like)
 {
-    if (mkdirat(folder, name, like ? like->st_mode & 07777 : 0700) == 0 && like &&
-        fchownat(folder, name, like->st_uid, like->st_gid, 0) < 0 && errno != EINVAL && errno != EPERM)
-        return -1;
+    bool is_new = mkdirat(folder, name, like ? like->st_mode & 07777 : 0700) == 0;
+    if (is_new && like) {
+        if (fchownat(folder, name, like->st_uid, like->st_gid, 0) < 0 && errno != EINVAL && errno != EPERM)
+            return -1;
+    }
     return openat(folder, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* The layers are named by their descriptors: paths would need escaping, and overflow the page for options.
- * `volatile` saves writing out the whole disk at the unmount. */
+/* Mounts an overlay of the queued layers. They are named by their descriptors: paths would need escaping, and
+ * overflow the page for options. `volatile` saves writing out the whole disk at the unmount. */
 static int mount_overlay(const char *target, const char *changes, bool trusted)
 {
     struct stat top;
@@ -160,24 +206,35 @@ static int mount_overlay(const char *target, const char *changes, bool trusted)
     if (!queue_end || fstat(queue[0], &top) < 0 || (mkdir(changes, 0700) < 0 && errno != EEXIST))
         return -1;
     AUTO_FD int folder = open(changes, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FD int upper = folder < 0 ? -1 : open_part(folder, "root", &top);
-    AUTO_FD int work = upper < 0 ? -1 : open_part(folder, "work", NULL);
+    if (folder < 0)
+        return -1;
+    AUTO_FD int upper = open_part(folder, "root", &top);
+    if (upper < 0)
+        return -1;
+    AUTO_FD int work = open_part(folder, "work", NULL);
+    if (work < 0)
+        return -1;
     char options[4096];
     int length = snprintf(options, sizeof options, "%s,index=off,volatile,upperdir=%d,workdir=%d,lowerdir",
                           trusted ? "redirect_dir=on" : "userxattr", upper, work);
     for (size_t i = 0; i < queue_end; i++)
         length +=
             snprintf(options + length, sizeof options - (size_t)length, "%c%d", i ? ':' : '=', queue[i]);
-    return work < 0 || chdir("/proc/self/fd") < 0 ? -1 : mount_on(target, "overlay", MS_NODEV, options);
+    if (chdir("/proc/self/fd") < 0)
+        return -1;
+    return mount_on(target, "overlay", MS_NODEV, options);
 }
 
 int do_overlay(const char *target, const char *changes, bool trusted)
 {
-    int status = mount_overlay(target, changes, trusted), cause = errno;
-    struct statvfs disk;
-    /* An overlay that cannot make its own files gives some other reason. */
-    if (status < 0)
-        errno = statvfs(changes, &disk) == 0 && disk.f_files && !disk.f_favail ? ENOSPC : cause;
+    int status = mount_overlay(target, changes, trusted);
+    if (status < 0) {
+        /* An overlay that cannot make its own files gives some other reason. */
+        int cause = errno;
+        struct statvfs disk;
+        bool lacks_inodes = statvfs(changes, &disk) == 0 && disk.f_files && !disk.f_favail;
+        errno = lacks_inodes ? ENOSPC : cause;
+    }
     while (queue_end)
         close_fd(&queue[--queue_end]);
     return status;
@@ -187,11 +244,15 @@ int do_folder(const char *target, mode_t mode)
 {
     const char *name;
     AUTO_FD int parent = open_parent(&name, target);
-    return parent < 0 || (mkdirat(parent, name, mode) < 0 && errno != EEXIST) ? -1 : 0;
+    if (parent < 0)
+        return -1;
+    if (mkdirat(parent, name, mode) < 0 && errno != EEXIST)
+        return -1;
+    return 0;
 }
 
-/* Opens the folder in which `target` is to be made anew. */
-static int clear(const char **name, const char *target)
+/* Unlinks `target`, and opens the folder in which it is to be made anew. */
+static int remove_target(const char **name, const char *target)
 {
     int parent = open_parent(name, target);
     if (parent >= 0)
@@ -199,31 +260,42 @@ static int clear(const char **name, const char *target)
     return parent;
 }
 
-int do_link(const char *target, const char *content, bool yields)
+int do_link(const char *target, const char *content, bool keeps_existing)
 {
     const char *name;
-    AUTO_FD int parent = yields ? open_parent(&name, target) : clear(&name, target);
-    return parent < 0 ? -1 : symlinkat(content, parent, name);
+    AUTO_FD int parent = keeps_existing ? open_parent(&name, target) : remove_target(&name, target);
+    if (parent < 0)
+        return -1;
+    return symlinkat(content, parent, name);
 }
 
 int do_write(const char *target, const char *text, mode_t mode)
 {
     const char *name;
-    AUTO_FD int parent = mode ? clear(&name, target) : open_parent(&name, target);
-    AUTO_FD int fd = parent < 0 ? -1
-                                : open_inside(target, O_WRONLY | O_CREAT | (mode ? O_TRUNC : O_APPEND),
-                                              mode ? mode : 0644);
-    errno = fd < 0 ? errno : ENOSPC;
-    return fd >= 0 && write(fd, text, strlen(text)) == (ssize_t)strlen(text) ? 0 : -1;
+    bool appends = mode == 0;
+    AUTO_FD int parent = appends ? open_parent(&name, target) : remove_target(&name, target);
+    if (parent < 0)
+        return -1;
+    AUTO_FD int fd = -1;
+    if (appends)
+        fd = open_inside(target, O_WRONLY | O_CREAT | O_APPEND, 0644);
+    else
+        fd = open_inside(target, O_WRONLY | O_CREAT | O_TRUNC, mode);
+    if (fd < 0)
+        return -1;
+    errno = ENOSPC; /* for a short write */
+    if (write(fd, text, strlen(text)) != (ssize_t)strlen(text))
+        return -1;
+    return 0;
 }
 
 int do_copy(const char *target, const char *source)
 {
     struct stat info;
     AUTO_FD int from = open(source, O_RDONLY | O_CLOEXEC);
-    AUTO_FD int to = from < 0 || fstat(from, &info) < 0
-                         ? -1
-                         : open_inside(target, O_WRONLY | O_CREAT | O_EXCL, info.st_mode & 0777);
+    AUTO_FD int to = -1;
+    if (from >= 0 && fstat(from, &info) == 0)
+        to = open_inside(target, O_WRONLY | O_CREAT | O_EXCL, info.st_mode & 0777);
     if (to < 0)
         return errno == EEXIST ? 0 : -1; /* a kept layer has its own */
     ssize_t sent;
@@ -236,5 +308,7 @@ int do_pivot(void)
 {
     if (set_propagation(MS_PRIVATE) < 0 || fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0)
         return -1;
-    return syscall(SYS_umount2, ".", DETACH) < 0 ? -1 : chdir("/");
+    if (syscall(SYS_umount2, ".", DETACH) < 0)
+        return -1;
+    return chdir("/");
 }

@@ -1,4 +1,4 @@
-/* Namespaces, and the powers that are left inside them. */
+/* Namespaces, and the capabilities that are left inside them. */
 #include "process/supervisor/internal.h"
 
 #include <linux/capability.h>
@@ -11,14 +11,17 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-static int put(const char *path, const char *text)
+static int write_text(const char *path, const char *text)
 {
     AUTO_FD int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : 0;
+    if (fd < 0 || write(fd, text, strlen(text)) < 0)
+        return -1;
+    return 0;
 }
 
-/* The parent stays only to be waited for: its end tells the library that the namespace is gone. */
-static int enter_process_space(int32_t *pid)
+/* Forks, and goes on as the first process of the new namespace. The parent stays only to be waited for: its
+ * end tells the library that the namespace is gone. */
+static int enter_pid_namespace(int32_t *pid)
 {
     pid_t child = fork();
     if (child > 0) {
@@ -35,22 +38,30 @@ static int enter_process_space(int32_t *pid)
 
 int do_unshare(int32_t *pid, int flags)
 {
-    if (unshare(flags) < 0 || (flags & CLONE_NEWNS && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0))
+    if (unshare(flags) < 0)
         return -1;
-    return flags & CLONE_NEWPID ? enter_process_space(pid) : 0;
+    if (flags & CLONE_NEWNS && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return -1;
+    if (flags & CLONE_NEWPID)
+        return enter_pid_namespace(pid);
+    return 0;
 }
 
 int do_join(const char *path)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -1 : setns(fd, 0);
+    if (fd < 0)
+        return -1;
+    return setns(fd, 0);
 }
 
-int do_squash(const char *users, const char *groups)
+int do_map_user(const char *users, const char *groups)
 {
-    if (unshare(CLONE_NEWUSER) < 0 || put("/proc/self/setgroups", "deny") < 0)
+    if (unshare(CLONE_NEWUSER) < 0 || write_text("/proc/self/setgroups", "deny") < 0)
         return -1;
-    return put("/proc/self/uid_map", users) < 0 ? -1 : put("/proc/self/gid_map", groups);
+    if (write_text("/proc/self/uid_map", users) < 0)
+        return -1;
+    return write_text("/proc/self/gid_map", groups);
 }
 
 int do_loopback(void)
@@ -58,11 +69,13 @@ int do_loopback(void)
     struct ifreq request = {.ifr_name = "lo"};
     request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
     AUTO_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    put("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); /* as in Docker */
-    return fd < 0 ? -1 : ioctl(fd, SIOCSIFFLAGS, &request);
+    write_text("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); /* as in Docker */
+    if (fd < 0)
+        return -1;
+    return ioctl(fd, SIOCSIFFLAGS, &request);
 }
 
-/* Abstract sockets have no file to hide. Landlock shuts them out from Linux 6.12 on. */
+/* Shuts out the machine's abstract sockets, which have no file to hide. Landlock can from Linux 6.12 on. */
 static void hide_abstract_sockets(void)
 {
 #ifdef SYS_landlock_create_ruleset
@@ -74,8 +87,8 @@ static void hide_abstract_sockets(void)
 #endif
 }
 
-/* What remains acts on files and processes in sight. Without CAP_SYS_ADMIN no mount can be undone, and
- * without CAP_MKNOD no disk can be reached. */
+/* Drops all capabilities but those that act on files and processes in sight. Without CAP_SYS_ADMIN no mount
+ * can be undone, and without CAP_MKNOD no disk can be reached. */
 int do_confine(void)
 {
     static const int kept[] = {
@@ -87,13 +100,17 @@ int do_confine(void)
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
         mask |= 1U << kept[i];
     hide_abstract_sockets();
-    for (int power = 0; power < 64; power++)
-        if ((power >= 32 || !(mask >> power & 1)) && prctl(PR_CAPBSET_DROP, power) < 0 && errno != EINVAL)
+    for (int capability = 0; capability < 64; capability++) {
+        bool is_kept = capability < 32 && mask >> capability & 1;
+        if (!is_kept && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)
             return -1;
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct had[2], left[2] = {0};
+    }
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct had[2];
+    struct __user_cap_data_struct left[2] = {0};
     if (syscall(SYS_capget, &header, had) < 0)
         return -1;
-    left[0].effective = left[0].permitted = had[0].permitted & mask;
+    left[0].permitted = had[0].permitted & mask;
+    left[0].effective = left[0].permitted;
     return (int)syscall(SYS_capset, &header, left);
 }

@@ -8,15 +8,16 @@
 
 enum { OPEN_FOLDERS = 64 };
 
-typedef struct loan {
-    struct loan *next;
+/* A file whose owner and mode are to be restored. */
+typedef struct change {
+    struct change *next;
     struct stat had;
     bool is_written;
     char path[];
-} loan;
+} change;
 
-static loan *loans;
-static time_t since;
+static change *changes;
+static time_t changed_since;
 
 static bool is_in_image(const char *path)
 {
@@ -26,87 +27,108 @@ static bool is_in_image(const char *path)
            root.stx_mnt_id == file.stx_mnt_id;
 }
 
-/* `needs` are bits such as S_IROTH. Only what the commands' user may use itself is lent. */
-static void borrow(const char *path, mode_t needs)
+/* Gives the library's user the access `wanted`, in bits such as S_IROTH, to one file. It gets only what the
+ * commands' user may use itself. */
+static void allow(const char *path, mode_t wanted)
 {
-    parties ids = who();
+    owner_ids ids = current_owner_ids();
     struct stat info;
-    if (lstat(path, &info) < 0 || S_ISLNK(info.st_mode) || (ids.user && info.st_uid != ids.user) ||
-        !is_in_image(path))
+    if (lstat(path, &info) < 0 || S_ISLNK(info.st_mode))
         return;
-    mode_t has = info.st_uid == ids.home ? info.st_mode >> 6 : info.st_mode;
-    bool is_written = needs & S_IWOTH && ids.user != ids.home;
-    loan *made = (has & needs) != needs || is_written ? malloc(sizeof *made + strlen(path) + 1) : NULL;
+    if ((ids.user && info.st_uid != ids.user) || !is_in_image(path))
+        return;
+    mode_t has = info.st_uid == ids.library ? info.st_mode >> 6 : info.st_mode;
+    bool is_written = wanted & S_IWOTH && ids.user != ids.library;
+    if ((has & wanted) == wanted && !is_written)
+        return;
+    change *made = malloc(sizeof *made + strlen(path) + 1);
     if (!made)
         return;
-    since = loans ? since : time(NULL) - 1;
-    *made = (loan){loans, info, is_written};
+    if (!changes)
+        changed_since = time(NULL) - 1;
+    *made = (change){.next = changes, .had = info, .is_written = is_written};
     memcpy(made->path, path, strlen(path) + 1);
-    loans = made;
-    give(AT_FDCWD, path, ids.home, (gid_t)-1, info.st_mode, info.st_mode | needs << 6);
+    changes = made;
+    change_owner(AT_FDCWD, path, ids.library, (gid_t)-1, info.st_mode, info.st_mode | wanted << 6);
 }
 
-static int borrow_folder(const char *path, const struct stat *info, int kind, struct FTW *where)
+static int allow_folder(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
     (void)info;
     (void)where;
     if (kind == FTW_D)
-        borrow(path, S_IRWXO);
+        allow(path, S_IRWXO);
     return 0;
 }
 
-int do_borrow(char *path, bool to_write)
+static mode_t access_for(const struct stat *info, bool to_write)
+{
+    if (to_write)
+        return S_IRWXO;
+    return S_ISDIR(info->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+}
+
+int do_allow(char *path, bool to_write)
 {
     char real[PATH_MAX];
     bool exists = true;
-    for (char *slash; !realpath(path, real); exists = false) {
-        if (!(slash = strrchr(path, '/')) || !path[1])
+    while (!realpath(path, real)) { /* go up to the nearest folder that exists */
+        char *slash = strrchr(path, '/');
+        if (!slash || !path[1])
             return 0;
-        slash[slash == path] = '\0';
-    }
-    for (char *slash = real; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        if (slash == path)
+            slash++;
         *slash = '\0';
-        borrow(real, S_IXOTH);
+        exists = false;
+    }
+    for (char *slash = strchr(real + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        allow(real, S_IXOTH);
+        *slash = '/';
     }
     struct stat info;
     if (to_write && exists && is_in_image(real))
-        nftw(real, borrow_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
+        nftw(real, allow_folder, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
     else if (stat(real, &info) == 0)
-        borrow(real, to_write ? S_IRWXO : S_ISDIR(info.st_mode) ? S_IROTH | S_IXOTH : S_IROTH);
+        allow(real, access_for(&info, to_write));
     return 0;
 }
 
-static int adopt(const char *path, const struct stat *info, int kind, struct FTW *where)
+static int give_new_file(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
     (void)where;
-    parties ids = who();
-    if (kind == FTW_NS || info->st_uid != ids.home || info->st_ctime < since || !is_in_image(path))
+    owner_ids ids = current_owner_ids();
+    if (kind == FTW_NS || info->st_uid != ids.library || info->st_ctime < changed_since || !is_in_image(path))
         return FTW_SKIP_SUBTREE;
-    give(AT_FDCWD, path, ids.user, ids.group, info->st_mode, info->st_mode);
+    change_owner(AT_FDCWD, path, ids.user, ids.group, info->st_mode, info->st_mode);
     return FTW_CONTINUE;
 }
 
-/* What the library has made in the folder goes to the commands' user. */
-static void adopt_content(const char *folder)
+/* Gives what the library has made in a folder to the commands' user. */
+static void give_new_files(const char *folder)
 {
     DIR *entries = opendir(folder);
-    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
         char path[PATH_MAX];
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-            snprintf(path, sizeof path, "%s/%s", folder, entry->d_name) < (int)sizeof path)
-            nftw(path, adopt, OPEN_FOLDERS, FTW_PHYS | FTW_ACTIONRETVAL);
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        if (snprintf(path, sizeof path, "%s/%s", folder, entry->d_name) < (int)sizeof path)
+            nftw(path, give_new_file, OPEN_FOLDERS, FTW_PHYS | FTW_ACTIONRETVAL);
     }
-    if (entries)
-        closedir(entries);
+    closedir(entries);
 }
 
-void return_loans(void)
+void restore_owners(void)
 {
-    for (const loan *old = loans; old; old = old->next)
-        give(AT_FDCWD, old->path, old->had.st_uid, old->had.st_gid, 0, old->had.st_mode);
-    for (loan *old; (old = loans); free(old)) {
-        loans = old->next;
+    for (const change *old = changes; old; old = old->next)
+        change_owner(AT_FDCWD, old->path, old->had.st_uid, old->had.st_gid, 0, old->had.st_mode);
+    while (changes) {
+        change *old = changes;
+        changes = old->next;
         if (old->is_written)
-            adopt_content(old->path);
+            give_new_files(old->path);
+        free(old);
     }
 }

@@ -15,7 +15,9 @@ static struct {
 static uint64_t mount_of(const char *path)
 {
     struct statx info;
-    return statx(AT_FDCWD, path, 0, STATX_MNT_ID, &info) == 0 ? info.stx_mnt_id : 0;
+    if (statx(AT_FDCWD, path, 0, STATX_MNT_ID, &info) < 0)
+        return 0;
+    return info.stx_mnt_id;
 }
 
 void note_scripts(const char *folder, wf_script_use use)
@@ -25,7 +27,7 @@ void note_scripts(const char *folder, wf_script_use use)
     scripts.mount = mount_of(folder);
 }
 
-/* A step may have put a link or a mount in the folder's place, or above it. */
+/* Checks that no step has put a link or a mount in the folder's place, or above it. */
 static bool is_still_the_jobs(const char *folder)
 {
     char real[PATH_MAX];

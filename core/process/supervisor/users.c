@@ -19,18 +19,18 @@ static struct {
     wf_sharing how;
 } shared[MAX_SHARED];
 static size_t shared_count;
-static struct stat home; /* the library's user, as it appears here */
+static struct stat library; /* the library's user, as it appears here */
 static time_t began;
-static bool is_lent;
+static bool is_commands_turn;
 
 /* For nftw, whose callbacks take no argument of ours. */
 typedef int (*visitor)(const char *path, const struct stat *info, int kind, struct FTW *where);
 static visitor visiting;
-static wf_sharing current;
+static wf_sharing current_sharing;
 static FILE *listing;
-static size_t prefix;
+static size_t prefix_length;
 
-int do_become(const char *ids)
+int do_set_user(const char *ids)
 {
     char *rest;
     identity.user = (uid_t)strtoul(ids, &rest, 10);
@@ -44,36 +44,40 @@ int take_identity(void)
 {
     if (!identity.is_set)
         return 0;
-    /* Or it could not open /dev/stdout. */
+    /* The streams become the user's, or the command could not open /dev/stdout. */
     for (int fd = 0; fd < 3; fd++) {
         struct stat info;
-        if (fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || !info.st_nlink || isatty(fd)) &&
-            fchown(fd, identity.user, (gid_t)-1) < 0)
+        bool is_made_for_it =
+            fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || !info.st_nlink || isatty(fd));
+        if (is_made_for_it && fchown(fd, identity.user, (gid_t)-1) < 0)
             fchmod(fd, 0666);
     }
-    return setgroups(identity.group_count, identity.groups) < 0 || setgid(identity.groups[0]) < 0
-               ? -1
-               : setuid(identity.user);
+    if (setgroups(identity.group_count, identity.groups) < 0 || setgid(identity.groups[0]) < 0)
+        return -1;
+    return setuid(identity.user);
 }
 
 int do_share(const char *path, wf_sharing how, int owned)
 {
     errno = E2BIG;
-    if (shared_count == MAX_SHARED || fstat(owned, &home) < 0 || !(shared[shared_count].path = strdup(path)))
+    if (shared_count == MAX_SHARED || fstat(owned, &library) < 0)
+        return -1;
+    shared[shared_count].path = strdup(path);
+    if (!shared[shared_count].path)
         return -1;
     shared[shared_count++].how = how;
     began = time(NULL) - 1;
     return 0;
 }
 
-parties who(void)
+owner_ids current_owner_ids(void)
 {
-    return (parties){identity.user, home.st_uid, identity.groups[0]};
+    return (owner_ids){.user = identity.user, .group = identity.groups[0], .library = library.st_uid};
 }
 
-static bool is_stranger(void)
+static bool users_differ(void)
 {
-    return identity.user != home.st_uid;
+    return identity.user != library.st_uid;
 }
 
 static bool is_mount_point(const char *path)
@@ -83,7 +87,8 @@ static bool is_mount_point(const char *path)
            info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
-/* FTW_MOUNT compares devices, so it takes a bind mount from the same file system for a plain folder. */
+/* Skips mount points. FTW_MOUNT compares devices, so it takes a bind mount from the same file system for a
+ * plain folder. */
 static int visit_unless_mounted(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
     if (where->level && is_mount_point(path + where->base))
@@ -101,52 +106,60 @@ static int walk(const char *path, visitor visit)
 
 static void walk_shared(wf_sharing how, visitor visit)
 {
-    current = how;
+    current_sharing = how;
     for (size_t i = 0; i < shared_count; i++)
         if (shared[i].how == how)
             walk(shared[i].path, visit);
 }
 
-/* A change of owner clears the set-id bits, so the mode is set again. */
-int give(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted)
+int change_owner(int at, const char *name, uid_t user, gid_t group, mode_t had, mode_t wanted)
 {
     if (fchownat(at, name, user, group, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
-    return !S_ISLNK(had) && (wanted != had || wanted & 06000) ? fchmodat(at, name, wanted & 07777, 0) : 0;
+    /* A change of owner clears the set-id bits, so then too the mode is set again. */
+    if (!S_ISLNK(had) && (wanted != had || wanted & 06000))
+        return fchmodat(at, name, wanted & 07777, 0);
+    return 0;
 }
 
-/* The library's user keeps its way in through the group. */
-static int lend(const char *path, const struct stat *info, int kind, struct FTW *where)
+/* Gives one file to the commands' user. The library's user keeps its way in through the group. */
+static int give_to_commands(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
-    mode_t wanted = info->st_mode | (current == WF_SHARE_BOTH ? 060 : 0) | (S_ISDIR(info->st_mode) ? 050 : 0);
-    if (kind != FTW_NS && info->st_uid == home.st_uid)
-        give(AT_FDCWD, path + where->base, identity.user, (gid_t)-1, info->st_mode, wanted);
+    if (kind == FTW_NS || info->st_uid != library.st_uid)
+        return 0;
+    mode_t wanted = info->st_mode;
+    if (current_sharing == WF_SHARE_BOTH)
+        wanted |= S_IRGRP | S_IWGRP;
+    if (S_ISDIR(info->st_mode))
+        wanted |= S_IRGRP | S_IXGRP;
+    change_owner(AT_FDCWD, path + where->base, identity.user, (gid_t)-1, info->st_mode, wanted);
     return 0;
 }
 
 static int take_back(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
     if (kind != FTW_NS && info->st_uid == identity.user)
-        give(AT_FDCWD, path + where->base, home.st_uid, home.st_gid, info->st_mode, info->st_mode);
+        change_owner(AT_FDCWD, path + where->base, library.st_uid, library.st_gid, info->st_mode,
+                     info->st_mode);
     return 0;
 }
 
-void lend_files(void)
+void give_files_to_commands(void)
 {
-    return_loans();
-    if (!shared_count || !is_stranger())
+    restore_owners();
+    if (!shared_count || !users_differ())
         return;
-    walk_shared(WF_SHARE_BOTH, lend);
-    if (!is_lent)
-        walk_shared(WF_SHARE_LENT, lend);
-    is_lent = true;
+    walk_shared(WF_SHARE_BOTH, give_to_commands);
+    if (!is_commands_turn)
+        walk_shared(WF_SHARE_IN_TURNS, give_to_commands);
+    is_commands_turn = true;
 }
 
 int do_reclaim(void)
 {
-    if (is_lent && !watch_commands(NULL)) {
-        walk_shared(WF_SHARE_LENT, take_back);
-        is_lent = false;
+    if (is_commands_turn && !watch_commands(NULL)) {
+        walk_shared(WF_SHARE_IN_TURNS, take_back);
+        is_commands_turn = false;
     }
     return 0;
 }
@@ -158,28 +171,32 @@ static bool was_made_here(const char *name)
            info.stx_mask & STATX_BTIME && info.stx_btime.tv_sec >= began;
 }
 
-static int hand_over(const char *path, const struct stat *info, int kind, struct FTW *where)
+static int give_to_library(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
-    if (kind == FTW_NS || info->st_uid == home.st_uid || info->st_ctime < began)
+    if (kind == FTW_NS || info->st_uid == library.st_uid || info->st_ctime < began)
         return 0;
-    if (current == WF_SHARE_CREATED)
-        return was_made_here(path + where->base) ? take_back(path, info, kind, where) : 0;
-    give(AT_FDCWD, path + where->base, home.st_uid, home.st_gid, info->st_mode, info->st_mode);
+    if (current_sharing == WF_SHARE_CREATED) {
+        if (was_made_here(path + where->base))
+            take_back(path, info, kind, where);
+        return 0;
+    }
+    change_owner(AT_FDCWD, path + where->base, library.st_uid, library.st_gid, info->st_mode, info->st_mode);
     return 0;
 }
 
-void hand_files_over(void)
+void give_files_to_library(void)
 {
-    return_loans();
-    walk_shared(WF_SHARE_LENT, hand_over);
-    walk_shared(WF_SHARE_LEFT, hand_over);
-    if (is_stranger())
-        walk_shared(WF_SHARE_CREATED, hand_over);
+    restore_owners();
+    walk_shared(WF_SHARE_IN_TURNS, give_to_library);
+    walk_shared(WF_SHARE_AT_END, give_to_library);
+    if (users_differ())
+        walk_shared(WF_SHARE_CREATED, give_to_library);
     while (shared_count)
         free(shared[--shared_count].path);
 }
 
-/* An owner that is not mapped stays root, as it does where there are no subordinate ids at all. */
+/* Applies one record of an `owners` list. An owner that is not mapped stays root, as it does where there are
+ * no subordinate ids at all. */
 static int own_one(int folder, const char *record)
 {
     char *rest;
@@ -191,15 +208,18 @@ static int own_one(int folder, const char *record)
     if (fstatat(folder, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
     mode_t wanted = (info.st_mode & S_IFMT) | (mode & 07777);
-    return give(folder, path, user, group, info.st_mode, wanted) < 0 && errno != EINVAL ? -1 : 0;
+    if (change_owner(folder, path, user, group, info.st_mode, wanted) < 0 && errno != EINVAL)
+        return -1;
+    return 0;
 }
 
 int do_own(const char *folder, const char *list)
 {
     FILE *records = fopen(list, "re");
     AUTO_FD int at = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int status =
-        records && at >= 0 && fchdir(at) == 0 && chroot(".") == 0 ? 0 : -1; /* so that no link leads out */
+    int status = -1;
+    if (records && at >= 0 && fchdir(at) == 0)
+        status = chroot("."); /* so that no link leads out */
     char *record = NULL;
     for (size_t size = 0; status == 0 && getdelim(&record, &size, '\0', records) > 0;)
         status = own_one(at, record);
@@ -215,10 +235,13 @@ static int disown(const char *path, const struct stat *info, int kind, struct FT
 {
     if (kind == FTW_NS || (!info->st_uid && !info->st_gid))
         return 0;
-    if (listing)
-        fprintf(listing, "%u %u %o %s%c", info->st_uid, info->st_gid, info->st_mode & 07777,
-                path + prefix + (path[prefix] == '/'), '\0');
-    give(AT_FDCWD, path + where->base, 0, 0, info->st_mode, info->st_mode & ~06000U);
+    if (listing) {
+        const char *relative = path + prefix_length;
+        if (*relative == '/')
+            relative++;
+        fprintf(listing, "%u %u %o %s%c", info->st_uid, info->st_gid, info->st_mode & 07777, relative, '\0');
+    }
+    change_owner(AT_FDCWD, path + where->base, 0, 0, info->st_mode, info->st_mode & ~06000U);
     return 0;
 }
 
@@ -227,9 +250,12 @@ int do_disown(const char *folder, const char *list)
     errno = EBUSY;
     if (is_mount_point(folder))
         return -1;
-    if (*list && !(listing = fopen(list, "we")))
-        return -1;
-    prefix = strlen(folder);
+    if (*list) {
+        listing = fopen(list, "we");
+        if (!listing)
+            return -1;
+    }
+    prefix_length = strlen(folder);
     int status = walk(folder, disown);
     if (listing && fclose(listing) != 0)
         status = -1;
