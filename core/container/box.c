@@ -15,12 +15,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { MAX_LOOKUP_RETRIES = 1000 };
+
 const char *wf_runtime_name(wf_runtime runtime)
 {
-    return (const char *[]){"builtin", "docker", "podman"}[runtime];
+    static const char *const names[] = {
+        [WF_BUILTIN] = "builtin", [WF_DOCKER] = "docker", [WF_PODMAN] = "podman"};
+    return names[runtime];
 }
 
-static int ask(int *out, wf_box *box, wf_setup_op op, const char *a, const char *b, wf_error *err)
+static int do_op(int *out, wf_box *box, wf_setup_op op, const char *a, const char *b, wf_error *err)
 {
     WF_AUTO_BUF wf_buf ops = {0};
     wf_setup_op_add(&ops, op, a, b);
@@ -30,34 +34,38 @@ static int ask(int *out, wf_box *box, wf_setup_op op, const char *a, const char 
     return status;
 }
 
-static int open_as_we_are(const wf_fs *fs, const char *path, int flags, mode_t mode)
+/* Opens a path in the box with the rights of wfrun's own user. */
+static int open_in_root(const wf_fs *fs, const char *path, int flags, mode_t mode)
 {
-    bool creates = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
-    unsigned usable = flags & O_PATH ? O_PATH | O_DIRECTORY | O_NOFOLLOW : ~0U;
-    struct open_how how = {((unsigned)flags & usable) | O_CLOEXEC, creates ? mode & 07777 : 0,
-                           RESOLVE_IN_ROOT};
-    int fd;
-    for (int tries = 0;
-         (fd = (int)syscall(SYS_openat2, ((const wf_box *)fs)->root, path, &how, sizeof how)) < 0 &&
-         errno == EAGAIN && tries < 1000;
-         tries++)
-        continue; /* a mount or rename anywhere on the machine spoils the lookup */
-    return fd;
+    const wf_box *box = (const wf_box *)fs;
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    if (flags & O_PATH) /* openat2 refuses what open would ignore */
+        how.flags &= O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    if (flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE)
+        how.mode = mode & 07777;
+    /* A mount or rename anywhere on the machine interrupts the lookup. */
+    for (int retries = 0;; retries++) {
+        int fd = (int)syscall(SYS_openat2, box->root, path, &how, sizeof how);
+        if (fd >= 0 || errno != EAGAIN || retries == MAX_LOOKUP_RETRIES)
+            return fd;
+    }
 }
 
-static void borrow(const wf_fs *fs, const char *path, bool to_write)
+/* Has the supervisor give wfrun's user access to a path of the image, until the next command. */
+static void allow_access(const wf_fs *fs, const char *path, bool to_write)
 {
     wf_error ignored;
-    if (((const wf_box *)fs)->lends)
-        ask(NULL, (wf_box *)fs, (wf_setup_op){WF_DO_ALLOW, 0, to_write}, path, NULL, &ignored);
+    if (((const wf_box *)fs)->shares_files)
+        do_op(NULL, (wf_box *)fs, (wf_setup_op){.kind = WF_DO_ALLOW, .number = to_write}, path, NULL,
+              &ignored);
 }
 
 static void claim(const wf_fs *fs, const char *folder)
 {
-    borrow(fs, folder, true);
+    allow_access(fs, folder, true);
 }
 
-static void tell(wf_box *box, wf_setup_op_kind kind, int fd)
+static void try_op(wf_box *box, wf_setup_op_kind kind, int fd)
 {
     pthread_mutex_lock(&box->lock);
     wf_supervisor_try(&box->supervisor, kind, fd);
@@ -66,60 +74,64 @@ static void tell(wf_box *box, wf_setup_op_kind kind, int fd)
 
 static void reclaim(wf_place *place)
 {
-    if (((wf_box *)place)->lends)
-        tell((wf_box *)place, WF_DO_RECLAIM, -1);
+    if (((wf_box *)place)->shares_files)
+        try_op((wf_box *)place, WF_DO_RECLAIM, -1);
 }
 
 static int open_in_box(const wf_fs *fs, const char *path, int flags, mode_t mode)
 {
-    int fd = open_as_we_are(fs, path, flags, mode);
+    int fd = open_in_root(fs, path, flags, mode);
     if (fd >= 0 || errno != EACCES)
         return fd;
     reclaim((wf_place *)fs);
-    borrow(fs, path, false);
-    return open_as_we_are(fs, path, flags, mode);
+    allow_access(fs, path, false);
+    return open_in_root(fs, path, flags, mode);
 }
 
 static int spawn(int *control, wf_place *place, const wf_command *command, const int fds[3], wf_error *err)
 {
     wf_box *box = (wf_box *)place;
     pthread_mutex_lock(&box->lock);
-    int status = box->supervisor.socket < 0
-                     ? wf_fail(err, WF_EINVAL, "the container has been closed")
-                     : wf_supervisor_spawn(control, &box->supervisor, command, fds, err);
+    int status;
+    if (box->supervisor.socket < 0)
+        status = wf_fail(err, WF_EINVAL, "the container has been closed");
+    else
+        status = wf_supervisor_spawn(control, &box->supervisor, command, fds, err);
     pthread_mutex_unlock(&box->lock);
     return status;
 }
 
 int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err)
 {
-    return ask(NULL, box, (wf_setup_op){WF_DO_WRITE, 0, 0644}, path, text, err);
+    return do_op(NULL, box, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0644}, path, text, err);
 }
 
 void wf_box_make_folder(wf_box *box, const char *path)
 {
     wf_error ignored;
-    ask(NULL, box, (wf_setup_op){WF_DO_FOLDER, 0, 0755}, path, NULL, &ignored);
+    do_op(NULL, box, (wf_setup_op){.kind = WF_DO_FOLDER, .number = 0755}, path, NULL, &ignored);
 }
 
 static void hold(wf_place *place, int fd)
 {
-    tell((wf_box *)place, WF_DO_HOLD, fd);
+    try_op((wf_box *)place, WF_DO_HOLD, fd);
 }
 
 int wf_box_catch_up(wf_box *box, wf_error *err)
 {
     WF_AUTO_FD int root = -1;
-    return ask(&root, box, (wf_setup_op){WF_DO_OPEN_ROOT}, NULL, NULL, err);
+    return do_op(&root, box, (wf_setup_op){.kind = WF_DO_OPEN_ROOT}, NULL, NULL, err);
 }
 
 int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
 {
-    if (!box)
-        return (*out = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0
-                   ? wf_fail_errno(err, "make a socket")
-                   : WF_OK;
-    return ask(out, box, (wf_setup_op){WF_DO_SOCKET, 0, (uint32_t)family}, NULL, NULL, err);
+    if (box)
+        return do_op(out, box, (wf_setup_op){.kind = WF_DO_SOCKET, .number = (uint32_t)family}, NULL, NULL,
+                     err);
+    *out = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (*out < 0)
+        return wf_fail_errno(err, "make a socket");
+    return WF_OK;
 }
 
 int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
@@ -137,7 +149,9 @@ int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
 int wf_box_stop(wf_box *box, wf_error *err)
 {
     pthread_mutex_lock(&box->lock);
-    int status = box->supervisor.socket >= 0 ? wf_supervisor_sweep(&box->supervisor, err) : WF_OK;
+    int status = WF_OK;
+    if (box->supervisor.socket >= 0)
+        status = wf_supervisor_sweep(&box->supervisor, err);
     wf_supervisor_end(&box->supervisor);
     if (box->mark && wf_docker_remove(box, err) < 0)
         status = err->code;
@@ -163,98 +177,118 @@ static int close_box(wf_place *place, wf_error *err)
     return status;
 }
 
-static void furnish(wf_buf *ops, const wf_box_spec *spec)
+/* Adds the setup ops that write wfrun's own files and links in a new box, and then pass back its root. */
+static void add_file_ops(wf_buf *ops, const wf_box_spec *spec)
 {
     if (spec->needs_sudo)
-        wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE, 0, 0755}, WF_BOX_TOOLS "/sudo", wf_sudo_script);
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0755}, WF_BOX_TOOLS "/sudo",
+                        wf_sudo_script);
     if (spec->real_sudo)
-        wf_setup_op_add(ops, (wf_setup_op){WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY}, spec->real_sudo,
-                        WF_BOX_TOOLS "/sudo");
+        wf_setup_op_add(ops,
+                        (wf_setup_op){.kind = WF_DO_BIND, .flags = WF_MAY_FAIL, .number = WF_BIND_READ_ONLY},
+                        spec->real_sudo, WF_BOX_TOOLS "/sudo");
     if (spec->image && spec->hosts)
-        wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE}, "/etc/hosts", spec->hosts);
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE}, "/etc/hosts", spec->hosts);
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
         if (mount->kind == WF_LINK)
-            wf_setup_op_add(ops, (wf_setup_op){WF_DO_LINK, WF_MAY_FAIL, !spec->image}, mount->target,
-                            mount->source);
+            wf_setup_op_add(ops,
+                            (wf_setup_op){.kind = WF_DO_LINK, .flags = WF_MAY_FAIL, .number = !spec->image},
+                            mount->target, mount->source);
     WF_AUTO_ARENA wf_arena arena = {0};
     if (wf_value_count(spec->libraries))
-        wf_setup_op_add(ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/ld.so.conf.d/00-wfrun.conf",
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE, .flags = WF_MAY_FAIL, .number = 0644},
+                        "/etc/ld.so.conf.d/00-wfrun.conf",
                         wf_format(&arena, "%s\n", wf_join_lines(&arena, spec->libraries)));
-    wf_setup_op_add(ops, (wf_setup_op){WF_DO_OPEN_ROOT}, NULL, NULL);
+    wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_OPEN_ROOT}, NULL, NULL);
 }
 
-/* An image without ldconfig has no cache either, and LD_LIBRARY_PATH serves it. */
+/* Runs ldconfig in the box. An image without it has no cache either, and LD_LIBRARY_PATH serves it. */
 static void cache_libraries(wf_box *box, const wf_stop *stop)
 {
-    wf_command command = {(const char *[]){"ldconfig", NULL}, (const char *[]){NULL}, "/",
-                          "/sbin:/usr/sbin:/usr/bin"};
-    WF_AUTO_BUF wf_buf said = {0};
+    wf_command command = {.argv = (const char *[]){"ldconfig", NULL},
+                          .env = (const char *[]){NULL},
+                          .cwd = "/",
+                          .search_path = "/sbin:/usr/sbin:/usr/bin"};
+    WF_AUTO_BUF wf_buf output = {0};
     wf_child child;
     wf_error ignored;
+    wf_sink sink = {wf_collect_output, (wf_buf *[]){&output, &output}};
     if (wf_child_start(&child, &box->place, &command, -1, -1, &ignored) == 0 &&
-        wf_child_wait(&child, stop, &(wf_sink){wf_collect_output, (wf_buf *[]){&said, &said}}, NULL,
-                      &ignored) < 0)
-        child.code = 0;
+        wf_child_wait(&child, stop, &sink, NULL, &ignored) < 0)
+        child.code = 0; /* a failure is of no account */
     wf_child_free(&child);
 }
 
-static int share(wf_box *box, const wf_box_spec *spec, wf_error *err)
+/* Names the folders whose files must pass between the commands' user and ours. */
+static int share_folders(wf_box *box, const wf_box_spec *spec, wf_error *err)
 {
     WF_AUTO_BUF wf_buf ops = {0};
     WF_AUTO_FD int ours = wf_memory_file(wf_span_of(""));
     if (ours < 0)
         return wf_fail_errno(err, "share the job's folder");
     if (spec->commands) {
-        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_IN_TURNS}, spec->job_folder, NULL);
-        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, WF_SHARE_BOTH}, spec->commands, NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = WF_SHARE_IN_TURNS},
+                        spec->job_folder, NULL);
+        wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = WF_SHARE_BOTH}, spec->commands,
+                        NULL);
     }
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count;
          mount++) {
         bool is_jobs = (spec->job_folder && wf_path_within(spec->job_folder, mount->source)) ||
                        wf_streq(spec->commands, mount->source);
-        if (mount->kind == WF_WRITABLE && geteuid() != 0 && !(is_jobs && spec->commands))
-            wf_setup_op_add(&ops, (wf_setup_op){WF_DO_SHARE, 0, is_jobs ? WF_SHARE_AT_END : WF_SHARE_CREATED},
-                            mount->target, NULL);
+        if (mount->kind != WF_WRITABLE || geteuid() == 0 || (is_jobs && spec->commands))
+            continue;
+        wf_sharing how = is_jobs ? WF_SHARE_AT_END : WF_SHARE_CREATED;
+        wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = how}, mount->target, NULL);
     }
-    box->lends = true;
+    box->shares_files = true;
     return wf_supervisor_do(NULL, &box->supervisor, &ops, ours, err);
 }
 
-/* The real sudo, and apt's downloads, would change to another user. */
+/* Adapts an image to having only one user: the real sudo, and apt's downloads, would change to another. */
 static int suit_single_user(wf_box *box, wf_error *err)
 {
     WF_AUTO_BUF wf_buf ops = {0};
     struct stat info;
     if (wf_fs_stat(&box->place.fs, "/usr/bin/sudo", false, &info) == 0)
-        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0755}, "/usr/bin/sudo", wf_sudo_script);
+        wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_WRITE, .flags = WF_MAY_FAIL, .number = 0755},
+                        "/usr/bin/sudo", wf_sudo_script);
     if (wf_fs_stat(&box->place.fs, "/etc/apt/apt.conf.d", true, &info) == 0)
-        wf_setup_op_add(&ops, (wf_setup_op){WF_DO_WRITE, WF_MAY_FAIL, 0644}, "/etc/apt/apt.conf.d/99wfrun",
-                        "APT::Sandbox::User \"root\";\n");
-    return ops.len ? wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err) : wf_buf_check(&ops, err);
+        wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_WRITE, .flags = WF_MAY_FAIL, .number = 0644},
+                        "/etc/apt/apt.conf.d/99wfrun", "APT::Sandbox::User \"root\";\n");
+    if (!ops.len)
+        return wf_buf_check(&ops, err);
+    return wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err);
 }
 
-/* Where the user's id does not exist, the only one that does takes that number. */
-static int settle_user(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
+/* Chooses the commands' user and confines the box. Where that user's id does not exist, the only one that
+ * does takes that number. */
+static int set_up_user(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
-    wf_user user = {geteuid(), getegid(), NULL, ""};
+    wf_user user = {.id = geteuid(), .group = getegid(), .more_groups = ""};
     if (spec->image)
         WF_TRY(wf_user_find(&user, &box->arena, &box->place.fs, spec->user, spec->groups, err));
     box->home = user.home;
-    bool is_root = !user.id && !user.group, exists = WF_MAX(user.id, user.group) < box->id_count;
-    bool squashed = spec->image ? !exists : !wf_is_privileged() && !is_root;
-    box->has_one_user = spec->image && (squashed || box->id_count == 1);
+    bool is_root = !user.id && !user.group;
+    bool is_mapped; /* the box's only id takes the user's number */
+    if (spec->image)
+        is_mapped = WF_MAX(user.id, user.group) >= box->id_count;
+    else
+        is_mapped = !wf_is_privileged() && !is_root;
+    box->has_one_user = spec->image && (is_mapped || box->id_count == 1);
     if (box->has_one_user && spec->commands)
         WF_TRY(suit_single_user(box, err));
     if (box->runtime == WF_BUILTIN)
-        WF_TRY(wf_builtin_confine(box, squashed ? &user : NULL, err));
+        WF_TRY(wf_builtin_confine(box, is_mapped ? &user : NULL, err));
     if (wf_value_count(spec->libraries))
         cache_libraries(box, host->images.stop);
     if (!spec->image || box->has_one_user || (is_root && geteuid() == 0))
         return WF_OK;
     const char *ids = wf_format(&box->arena, "%u %u%s", user.id, user.group, user.more_groups);
     if (!is_root) /* root keeps the user's groups, which open device files */
-        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_setup_op){WF_DO_SET_USER}, ids, -1, err));
-    return share(box, spec, err);
+        WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_setup_op){.kind = WF_DO_SET_USER}, ids, -1,
+                                    err));
+    return share_folders(box, spec, err);
 }
 
 static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
@@ -265,12 +299,15 @@ static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *
     snprintf(box->name, sizeof box->name, "wfrun-%016llx", (unsigned long long)random);
     WF_TRY(wf_arena_check(spec->mounts.arena, err));
     WF_TRY(wf_make_folders(spec->layer, 0700, err));
-    WF_TRY((spec->runtime == WF_BUILTIN ? wf_builtin_start : wf_docker_start)(box, host, spec, err));
+    if (spec->runtime == WF_BUILTIN)
+        WF_TRY(wf_builtin_start(box, host, spec, err));
+    else
+        WF_TRY(wf_docker_start(box, host, spec, err));
     WF_AUTO_BUF wf_buf ops = {0};
-    furnish(&ops, spec);
+    add_file_ops(&ops, spec);
     WF_TRY(wf_supervisor_do(&box->root, &box->supervisor, &ops, -1, err));
     atomic_store(&box->place.root, box->supervisor.server);
-    WF_TRY(settle_user(box, host, spec, err));
+    WF_TRY(set_up_user(box, host, spec, err));
     if (spec->scripts)
         WF_TRY(wf_supervisor_guard_scripts(&box->supervisor, spec->scripts, spec->script_use, err));
     return wf_arena_check(&box->arena, err);
@@ -281,8 +318,12 @@ int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *
     wf_box *box = malloc(sizeof *box);
     if (!box)
         return wf_fail_memory(err);
-    *box = (wf_box){{{open_in_box, claim}, spawn, close_box, hold, reclaim},
-                    spec->runtime,
+    *box = (wf_box){.place = {.fs = {.open = open_in_box, .claim = claim},
+                              .spawn = spawn,
+                              .close = close_box,
+                              .hold = hold,
+                              .reclaim = reclaim},
+                    .runtime = spec->runtime,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .supervisor = WF_NO_SUPERVISOR,
                     .root = -1,
@@ -295,35 +336,4 @@ int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *
     else
         *out = box;
     return status;
-}
-
-int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *names = wf_names_in(&arena, layer);
-    WF_EACH(name, names) {
-        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
-        if (!wf_is_folder(wf_path_join(&arena, part, "root")))
-            continue;
-        WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
-        if (had_other_users && geteuid() != 0)
-            WF_TRY(wf_layer_disown(part, err));
-    }
-    return wf_arena_check(&arena, err);
-}
-
-int wf_box_reuse_layer(const char *layer, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *names = wf_names_in(&arena, layer);
-    WF_EACH(name, names) {
-        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
-        const char *list = wf_path_join(&arena, part, "owners");
-        if (wf_exists(list))
-            WF_TRY(wf_layer_own(part, err));
-        unlink(list);
-        if (wf_is_folder(part)) /* a killed wfrun leaves it, and an overlay would refuse it */
-            WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
-    }
-    return wf_arena_check(&arena, err);
 }

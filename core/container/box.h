@@ -1,7 +1,24 @@
-/* box.h: a sandbox or a container, as a place.
+/* box.h: the main header of core/container, which isolates a job's commands from this machine.
  *
- * Its first process is our supervisor under every engine, so commands, files, users and cleanup work alike.
- */
+ * A box is a sandbox or a container. A sandbox shows this machine's own files, but keeps changes to them
+ * apart; a container shows an image's. Each box is a place (process/place.h): somewhere to run commands and
+ * to read and write files. Its layer is the folder that takes what it changes. The runtime, which users call
+ * the engine, is what makes the box: our built-in code, Docker or podman. A box's first process is our
+ * supervisor under every runtime, so commands, files, users and cleanup work alike.
+ *
+ *   box.c             opens, uses and closes a box
+ *   box_layer.c       keeps a box's layer for a later box
+ *   builtin.h         the built-in runtime, from namespaces
+ *   builtin_probe.c   whether this machine allows that, and advice if not
+ *   root.h            the built-in runtime's plan of a box's root
+ *   docker.h          Docker and podman: containers (docker.c) and images (docker_images.c)
+ *   docker_command.h  one call of either program
+ *   mounts.h          what a box sees of this machine
+ *   network.h         a private network that boxes share
+ *   forward.h         port forwarding
+ *   options.h         a container's options, from `docker create`'s flags
+ *   user.h            finds a container's user in its /etc/passwd
+ *   sudo.c            the script that stands in for sudo */
 #pragma once
 
 #include "container/mounts.h"
@@ -16,6 +33,7 @@ const char *wf_runtime_name(wf_runtime runtime);
 /* In every box: a folder of ours, to go at the end of the PATH. */
 #define WF_BOX_TOOLS "/run/wfrun/bin"
 
+/* What a box is to be made of. */
 typedef struct wf_box_spec {
     wf_runtime runtime;
     const wf_image *image; /* NULL for a sandbox */
@@ -38,12 +56,13 @@ typedef struct wf_box_spec {
     const wf_value *flags;     /* further arguments for Docker or podman */
 } wf_box_spec;
 
-/* What boxes need of the machine. The images' voice and stop serve for all the work. */
+/* What boxes need of the machine. The message sink and the stop in `images` serve for all the work. */
 typedef struct wf_container_host {
     wf_images images;
     const char *marks; /* a folder that lists Docker's and podman's live containers */
 } wf_container_host;
 
+/* An open sandbox or container. Any thread may use it. */
 typedef struct wf_box {
     wf_place place; /* closing it frees the box */
     wf_runtime runtime;
@@ -57,25 +76,27 @@ typedef struct wf_box {
     wf_supervisor supervisor;
     int root;
     uint32_t id_count;
-    bool lends;
+    bool shares_files; /* the supervisor passes files between its commands' user and ours */
     const wf_value *engine_env;
-    const char *mark;
+    const char *mark; /* see wf_docker_mark; NULL for the built-in runtime */
     int mark_lock;
 } wf_box;
 
+/* Makes a box and starts its supervisor. Close it through its place. */
 WF_MUST_USE int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *spec,
                             wf_error *err);
-/* Any thread may call all that follow. This one ends the box's processes; later commands fail. */
+/* Ends a box's processes. Later commands fail. */
 WF_MUST_USE int wf_box_stop(wf_box *box, wf_error *err);
 /* Returns once the commands that were spawned have started, or have reported that they cannot. */
 WF_MUST_USE int wf_box_catch_up(wf_box *box, wf_error *err);
-/* A non-blocking stream socket in the box's network, or in this machine's for NULL. */
+/* Makes a non-blocking stream socket in the box's network, or in this machine's for NULL. */
 WF_MUST_USE int wf_box_socket(int *out, wf_box *box, int family, wf_error *err);
 /* Adds device files and read-only mounts to a running box. */
 WF_MUST_USE int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err);
 
-/* These act as the box's root. The folder is made only if it can be. */
+/* Writes a file in a box, as the box's root. */
 WF_MUST_USE int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err);
+/* Makes a folder in a box, as the box's root, if it can be made. */
 void wf_box_make_folder(wf_box *box, const char *path);
 
 bool wf_box_is_running(wf_box *box);

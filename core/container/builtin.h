@@ -4,18 +4,26 @@
 #include "container/box.h"
 #include "container/user.h"
 
-/* Leaves the box's supervisor in its new root, with all its powers. */
+#include <sched.h>
+
+/* The namespaces that every built-in box has to itself. */
+enum { WF_BOX_NAMESPACES = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS };
+
+/* Starts a box's supervisor, and leaves it in its new root with all its capabilities. */
 WF_MUST_USE int wf_builtin_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec,
                                  wf_error *err);
-/* Takes those away. With `user`, the box's only id becomes that user's. */
+/* Drops the capabilities that reach beyond a box. With `user`, the box's only id becomes that user's. */
 WF_MUST_USE int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err);
+/* Mounts device files and read-only files in a running box, where it lacks them. */
 WF_MUST_USE int wf_builtin_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err);
 
 /* Tries namespaces and, with `overlay`, an overlay in them. */
 WF_MUST_USE int wf_builtin_probe(bool overlay, wf_error *err);
-/* What to change on this machine if that fails; NULL if nothing is known to be wrong. */
+/* Says what to change on this machine if it refuses namespaces. Returns NULL if nothing is known to be wrong.
+ */
 const char *wf_builtin_advice(wf_arena *arena);
 /* The same for a box that did not start; NULL if something had merely run out. */
 const char *wf_builtin_advice_on(wf_arena *arena, const wf_error *failure);
 
+/* The shell script that stands in for sudo. */
 extern const char wf_sudo_script[];

@@ -4,11 +4,12 @@
 #include "container/box.h"
 
 bool wf_docker_is_installed(wf_runtime runtime, const wf_value *env);
-/* Fails, with the engine's own words, unless it answers. */
+/* Asks an engine for its version. Fails, in the engine's own words, unless it answers. */
 WF_MUST_USE int wf_docker_version(const char **out, wf_arena *arena, wf_runtime runtime,
                                   const wf_container_host *host, wf_error *err);
 
-/* As wf_image_get, from the engine's own store. The image has no layers. */
+/* Finds or pulls an image in the engine's own store, as wf_image_get does in ours. The image has no layers.
+ */
 WF_MUST_USE int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runtime,
                                 const wf_container_host *host, const wf_image_options *options,
                                 wf_error *err);
@@ -16,15 +17,17 @@ WF_MUST_USE int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runti
 WF_MUST_USE int wf_docker_build(const char **id, wf_arena *arena, wf_runtime runtime,
                                 const wf_container_host *host, const char *dockerfile, const char *scratch,
                                 wf_error *err);
+/* Writes one of the engine's images to an archive, by `docker save`. */
 WF_MUST_USE int wf_docker_save(wf_runtime runtime, const wf_container_host *host, const char *id,
                                const char *archive, wf_error *err);
 
-/* For box.c. */
+/* Starts the container of a box, and waits for its supervisor to connect. */
 WF_MUST_USE int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec,
                                 wf_error *err);
+/* Removes the container of a box, and then its mark. */
 WF_MUST_USE int wf_docker_remove(wf_box *box, wf_error *err);
 /* Removes the containers and credentials that killed runs have left. */
 void wf_docker_clear_up(const wf_container_host *host);
 
-/* The sockets by which this user reaches an engine. */
+/* Lists the sockets by which this user reaches an engine. */
 const wf_value *wf_docker_sockets(wf_arena *arena, const wf_value *env);

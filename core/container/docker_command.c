@@ -4,11 +4,12 @@
 
 enum { KEPT_BYTES = 16 << 20, SHOWN_LINES = 3 };
 
-typedef struct listener {
+/* What an engine has printed, by stream. */
+typedef struct engine_output {
     const wf_message_sink *messages;
     wf_buf text[2];
-    size_t said[2];
-} listener;
+    size_t shown[2]; /* how much of the text has gone to `messages` */
+} engine_output;
 
 void wf_docker_add(wf_docker_call *call, ...)
 {
@@ -23,43 +24,51 @@ void wf_docker_add(wf_docker_call *call, ...)
     va_end(words);
 }
 
-static void hear(void *user, int stream, wf_span bytes)
+static void take_output(void *user, int stream, wf_span bytes)
 {
-    listener *self = user;
-    wf_buf *text = &self->text[stream];
-    size_t *said = &self->said[stream];
+    engine_output *output = user;
+    wf_buf *text = &output->text[stream];
+    size_t *shown = &output->shown[stream];
     if (text->len > KEPT_BYTES) {
         wf_buf_resize(text, 0);
-        *said = 0;
+        *shown = 0;
     }
     wf_buf_add(text, bytes.ptr, bytes.len);
-    for (const char *end;
-         self->messages && (end = memchr(wf_buf_text(text) + *said, '\n', text->len - *said));) {
-        wf_say(self->messages, false, "%.*s", (int)(end - text->ptr - (ptrdiff_t)*said), text->ptr + *said);
-        *said = (size_t)(end + 1 - text->ptr);
+    if (!output->messages)
+        return;
+    for (;;) {
+        const char *line = wf_buf_text(text) + *shown;
+        const char *end = memchr(line, '\n', text->len - *shown);
+        if (!end)
+            return;
+        wf_say(output->messages, false, "%.*s", (int)(end - line), line);
+        *shown += (size_t)(end - line) + 1;
     }
 }
 
 int wf_docker_run(const char **out, const wf_docker_call *call, wf_error *err)
 {
     wf_arena *arena = call->arena;
-    wf_command command = {wf_string_list(arena, call->words), wf_variable_list(arena, call->env), "/",
-                          wf_text_at(call->env, "PATH")};
+    wf_command command = {.argv = wf_string_list(arena, call->words),
+                          .env = wf_variable_list(arena, call->env),
+                          .cwd = "/",
+                          .search_path = wf_text_at(call->env, "PATH")};
     WF_TRY(wf_arena_check(arena, err));
-    listener heard = {call->messages};
+    engine_output output = {.messages = call->messages};
     wf_child ended;
     /* Podman's monitor and its keeper of the user namespace outlive the command. */
-    int status = wf_run_helper(
-        &ended, &(wf_helper){&command, call->stop, {hear, &heard}, .leaves_daemons = true}, err);
-    wf_span said = wf_trim(wf_span_of(wf_buf_text(&heard.text[WF_STDOUT]))),
-            cause = wf_trim(wf_span_of(wf_buf_text(&heard.text[WF_STDERR])));
+    wf_helper helper = {
+        .command = &command, .stop = call->stop, .sink = {take_output, &output}, .leaves_daemons = true};
+    int status = wf_run_helper(&ended, &helper, err);
+    wf_span result = wf_trim(wf_span_of(wf_buf_text(&output.text[WF_STDOUT])));
+    wf_span cause = wf_trim(wf_span_of(wf_buf_text(&output.text[WF_STDERR])));
     size_t from = wf_last_lines(cause, SHOWN_LINES);
     if (status == 0 && ended.code)
         status = wf_fail(err, WF_ESYSTEM, "%s failed: %.*s", command.argv[0], (int)(cause.len - from),
                          cause.ptr + from);
     if (status == 0 && out)
-        *out = wf_strndup(arena, said.ptr, said.len);
-    wf_buf_free(&heard.text[WF_STDOUT]);
-    wf_buf_free(&heard.text[WF_STDERR]);
+        *out = wf_strndup(arena, result.ptr, result.len);
+    wf_buf_free(&output.text[WF_STDOUT]);
+    wf_buf_free(&output.text[WF_STDERR]);
     return status;
 }

@@ -7,8 +7,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 400, BUFFER = 32 * 1024, CONNECT_LIMIT_MS = 3000 };
+enum { MAX_CONNECTIONS = 400, BUFFER = 32 * 1024, CONNECT_LIMIT_MS = 3000 };
 
+/* A listening socket and where its connections lead, or a pipe and the file that it leads to. */
 typedef struct route {
     int listener;
     wf_box *to;
@@ -33,8 +34,10 @@ typedef union address {
 static address loopback(int family, uint16_t port)
 {
     if (family == AF_INET6)
-        return (address){.six = {AF_INET6, htons(port), 0, IN6ADDR_LOOPBACK_INIT}};
-    return (address){.four = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}};
+        return (address){
+            .six = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
+    return (address){
+        .four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}}};
 }
 
 static int add_route(wf_forwarder *forwarder, wf_box *from, int family, uint16_t *port, route to,
@@ -45,9 +48,11 @@ static int add_route(wf_forwarder *forwarder, wf_box *from, int family, uint16_t
     WF_TRY(wf_box_socket(&fd, from, family, err));
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (bind(fd, &at.any, sizeof at) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, &at.any, &(socklen_t){sizeof at}) < 0)
-        return errno == EADDRINUSE ? wf_fail(err, WF_EEXISTS, "the port %u is in use", *port)
-                                   : wf_fail_errno(err, "listen on the port %u", *port);
+        getsockname(fd, &at.any, &(socklen_t){sizeof at}) < 0) {
+        if (errno == EADDRINUSE)
+            return wf_fail(err, WF_EEXISTS, "the port %u is in use", *port);
+        return wf_fail_errno(err, "listen on the port %u", *port);
+    }
     if (!wf_buf_reserve(&forwarder->routes, sizeof to))
         return wf_fail_memory(err);
     *port = ntohs(at.four.sin_port);
@@ -59,13 +64,15 @@ static int add_route(wf_forwarder *forwarder, wf_box *from, int family, uint16_t
 int wf_forward(wf_forwarder *forwarder, wf_box *from, uint16_t *port, wf_box *to, uint16_t to_port,
                wf_error *err)
 {
-    route target = {-1, to, to_port};
+    route target = {.listener = -1, .to = to, .port = to_port};
     bool is_fixed = *port != 0;
     WF_TRY(add_route(forwarder, from, AF_INET, port, target, err));
     /* Some clients try only ::1 for localhost; not every machine has it. Another's server there would get
      * them. */
-    return add_route(forwarder, from, AF_INET6, port, target, err) == WF_EEXISTS && is_fixed ? WF_EEXISTS
-                                                                                             : WF_OK;
+    int status = add_route(forwarder, from, AF_INET6, port, target, err);
+    if (status == WF_EEXISTS && is_fixed)
+        return WF_EEXISTS;
+    return WF_OK;
 }
 
 int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err)
@@ -76,53 +83,68 @@ int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *
     if (pipe2(ends, O_CLOEXEC) < 0)
         return wf_fail_errno(err, "make a pipe");
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    wf_buf_add(&forwarder->routes, &(route){ends[0], .writer = ends[1], .file = file}, sizeof(route));
+    wf_buf_add(&forwarder->routes, &(route){.listener = ends[0], .writer = ends[1], .file = file},
+               sizeof(route));
     *writer = ends[1];
     return WF_OK;
 }
 
-/* Takes no more than the pipe holds now, so that a busy writer holds nothing up. */
-static void store_output(const route *way)
+/* Copies a pipe's content to its file. It takes no more than the pipe holds now, so that a busy writer holds
+ * nothing up. */
+static void store_output(const route *via)
 {
     char bytes[BUFFER];
     int waiting = 0;
-    ioctl(way->listener, FIONREAD, &waiting);
-    for (ssize_t got; waiting > 0 && (got = read(way->listener, bytes, sizeof bytes)) > 0;
-         waiting -= (int)got)
-        if (wf_write_all(way->file, bytes, (size_t)got) < 0)
+    ioctl(via->listener, FIONREAD, &waiting);
+    while (waiting > 0) {
+        ssize_t got = read(via->listener, bytes, sizeof bytes);
+        if (got <= 0 || wf_write_all(via->file, bytes, (size_t)got) < 0)
             return;
+        waiting -= (int)got;
+    }
 }
 
-static int dial(const route *way, int family)
+static int connect_to(const route *via, int family)
 {
     WF_AUTO_FD int fd = -1;
-    address at = loopback(family, way->port);
+    address at = loopback(family, via->port);
     wf_error ignored;
+    if (wf_box_socket(&fd, via->to, family, &ignored) < 0)
+        return -1;
+    if (connect(fd, &at.any, sizeof at) < 0 && errno != EINPROGRESS)
+        return -1;
+    if (poll(&(struct pollfd){fd, POLLOUT, 0}, 1, CONNECT_LIMIT_MS) < 1)
+        return -1;
     int cause = 0;
-    if (wf_box_socket(&fd, way->to, family, &ignored) < 0 ||
-        (connect(fd, &at.any, sizeof at) < 0 && errno != EINPROGRESS) ||
-        poll(&(struct pollfd){fd, POLLOUT, 0}, 1, CONNECT_LIMIT_MS) < 1 ||
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0 || cause)
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0 || cause)
         return -1;
     return wf_take_fd(&fd);
 }
 
-static side *take_call(const route *way)
+/* Accepts a client and connects to its server. Returns the two sides, or NULL. */
+static side *accept_connection(const route *via)
 {
-    WF_AUTO_FD int caller = accept4(way->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (caller < 0)
+    WF_AUTO_FD int client = accept4(via->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (client < 0) {
         poll(NULL, 0, errno == EAGAIN ? 0 : 20); /* out of descriptors, it would spin */
-    WF_AUTO_FD int called = caller < 0 ? -1 : dial(way, AF_INET);
-    called = caller >= 0 && called < 0 ? dial(way, AF_INET6) : called;
-    side *link = called < 0 ? NULL : calloc(2, sizeof *link);
-    for (int i = 0; link && i < 2; i++) {
-        link[i].fd = wf_take_fd(i ? &called : &caller);
-        setsockopt(link[i].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        return NULL;
     }
-    return link;
+    WF_AUTO_FD int server = connect_to(via, AF_INET);
+    if (server < 0)
+        server = connect_to(via, AF_INET6);
+    if (server < 0)
+        return NULL;
+    side *connection = calloc(2, sizeof *connection);
+    if (!connection)
+        return NULL;
+    connection[0].fd = wf_take_fd(&client);
+    connection[1].fd = wf_take_fd(&server);
+    for (int i = 0; i < 2; i++)
+        setsockopt(connection[i].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return connection;
 }
 
-/* False if the connection is broken. */
+/* Moves bytes one way through a connection. Returns false if the connection is broken. */
 static bool pass_on(side *from, const side *to)
 {
     if (from->start == from->end && !from->ended) {
@@ -131,63 +153,89 @@ static bool pass_on(side *from, const side *to)
             return errno == EAGAIN;
         from->start = 0;
         from->end = (size_t)got;
-        if ((from->ended = !got))
+        from->ended = got == 0;
+        if (from->ended)
             shutdown(to->fd, SHUT_WR);
     }
-    ssize_t sent = from->start < from->end
-                       ? send(to->fd, from->bytes + from->start, from->end - from->start, MSG_NOSIGNAL)
-                       : 0;
-    from->start += (size_t)WF_MAX(sent, 0);
-    return sent >= 0 || errno == EAGAIN;
+    if (from->start == from->end)
+        return true;
+    ssize_t sent = send(to->fd, from->bytes + from->start, from->end - from->start, MSG_NOSIGNAL);
+    if (sent < 0)
+        return errno == EAGAIN;
+    from->start += (size_t)sent;
+    return true;
 }
 
+/* Says what to wait for on one side of a connection. */
 static struct pollfd interest(const side *own, const side *other)
 {
-    short events = (short)((own->start == own->end && !own->ended ? POLLIN : 0) |
-                           (other->start < other->end ? POLLOUT : 0));
+    short events = 0;
+    if (own->start == own->end && !own->ended)
+        events |= POLLIN;
+    if (other->start < other->end)
+        events |= POLLOUT;
     return (struct pollfd){events ? own->fd : -1, events, 0};
 }
 
-static void hang_up(side *link)
+static void close_connection(side *connection)
 {
-    wf_close(&link[0].fd);
-    wf_close(&link[1].fd);
-    free(link);
+    wf_close(&connection[0].fd);
+    wf_close(&connection[1].fd);
+    free(connection);
+}
+
+/* Moves bytes both ways. Returns false once the connection is broken, or both sides have ended. */
+static bool exchange(side *connection)
+{
+    if (!pass_on(&connection[0], &connection[1]) || !pass_on(&connection[1], &connection[0]))
+        return false;
+    return !connection[0].ended || !connection[1].ended;
 }
 
 static void *serve(void *argument)
 {
     const wf_forwarder *forwarder = argument;
     const route *routes = (const route *)forwarder->routes.ptr;
-    size_t route_count = forwarder->routes.len / sizeof *routes, count = 0;
-    side *links[MAX_LINKS];
-    struct pollfd *watch = calloc(1 + route_count + 2 * (size_t)MAX_LINKS, sizeof *watch);
-    while (watch && !wf_alarm_is_due(&forwarder->ending)) {
-        struct pollfd *sides = watch + 1 + route_count;
+    size_t route_count = forwarder->routes.len / sizeof *routes;
+    side *connections[MAX_CONNECTIONS];
+    size_t count = 0;
+    struct pollfd *watch = calloc(1 + route_count + 2 * (size_t)MAX_CONNECTIONS, sizeof *watch);
+    if (!watch)
+        return NULL;
+    struct pollfd *listeners = watch + 1;
+    struct pollfd *sides = listeners + route_count;
+    while (!wf_alarm_is_due(&forwarder->ending)) {
         watch[0] = (struct pollfd){forwarder->ending.fd, POLLIN, 0};
-        for (size_t i = 0; i < route_count; i++)
-            watch[1 + i] =
-                (struct pollfd){count < MAX_LINKS || !routes[i].port ? routes[i].listener : -1, POLLIN, 0};
-        for (size_t i = 0; i < 2 * count; i++)
-            sides[i] = interest(&links[i / 2][i % 2], &links[i / 2][1 - i % 2]);
+        for (size_t i = 0; i < route_count; i++) {
+            bool can_serve = count < MAX_CONNECTIONS || !routes[i].port;
+            listeners[i] = (struct pollfd){can_serve ? routes[i].listener : -1, POLLIN, 0};
+        }
+        for (size_t i = 0; i < count; i++) {
+            sides[2 * i] = interest(&connections[i][0], &connections[i][1]);
+            sides[2 * i + 1] = interest(&connections[i][1], &connections[i][0]);
+        }
         poll(watch, 1 + route_count + 2 * count, -1);
         for (size_t i = count; i--;) {
-            side *link = links[i];
-            if ((sides[2 * i].revents || sides[2 * i + 1].revents) &&
-                (!pass_on(&link[0], &link[1]) || !pass_on(&link[1], &link[0]) ||
-                 (link[0].ended && link[1].ended))) {
-                hang_up(link);
-                links[i] = links[--count];
+            bool is_ready = sides[2 * i].revents || sides[2 * i + 1].revents;
+            if (is_ready && !exchange(connections[i])) {
+                close_connection(connections[i]);
+                connections[i] = connections[--count];
             }
         }
-        for (size_t i = 0; i < route_count; i++)
-            if (watch[1 + i].revents && !routes[i].port)
+        for (size_t i = 0; i < route_count; i++) {
+            if (!listeners[i].revents)
+                continue;
+            if (!routes[i].port) {
                 store_output(&routes[i]);
-            else if (watch[1 + i].revents && count < MAX_LINKS && (links[count] = take_call(&routes[i])))
-                count++;
+            } else if (count < MAX_CONNECTIONS) {
+                side *accepted = accept_connection(&routes[i]);
+                if (accepted)
+                    connections[count++] = accepted;
+            }
+        }
     }
     while (count)
-        hang_up(links[--count]);
+        close_connection(connections[--count]);
     free(watch);
     return NULL;
 }
@@ -198,7 +246,8 @@ int wf_forwarder_start(wf_forwarder *forwarder, wf_error *err)
         return WF_OK;
     WF_TRY(wf_alarm_init(&forwarder->ending, err));
     int status = wf_thread_start(&forwarder->thread, serve, forwarder, err);
-    if (!(forwarder->started = status == 0))
+    forwarder->started = status == 0;
+    if (!forwarder->started)
         wf_alarm_free(&forwarder->ending);
     return status;
 }
@@ -211,12 +260,12 @@ void wf_forwarder_free(wf_forwarder *forwarder)
         wf_alarm_free(&forwarder->ending);
     }
     for (size_t i = 0; i < forwarder->routes.len / sizeof(route); i++) {
-        route *way = (route *)forwarder->routes.ptr + i;
-        if (!way->port) {
-            store_output(way);
-            wf_close(&way->writer);
+        route *via = (route *)forwarder->routes.ptr + i;
+        if (!via->port) {
+            store_output(via);
+            wf_close(&via->writer);
         }
-        wf_close(&way->listener);
+        wf_close(&via->listener);
     }
     wf_buf_free(&forwarder->routes);
     forwarder->started = false;

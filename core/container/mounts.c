@@ -4,7 +4,9 @@ enum { MAX_TABLE = 64 << 20 };
 
 void wf_mounts_add(wf_mounts *mounts, wf_mount_kind kind, const char *source, const char *target)
 {
-    wf_mount mount = {kind, source, wf_path_resolve(mounts->arena, "/", target ? target : source)};
+    wf_mount mount = {.kind = kind,
+                      .source = source,
+                      .target = wf_path_resolve(mounts->arena, "/", target ? target : source)};
     for (size_t i = 0; i < mounts->count; i++) {
         if (wf_streq(mounts->items[i].target, mount.target)) {
             mounts->items[i] = mount;
@@ -37,7 +39,9 @@ bool wf_mounts_cover(const wf_mounts *mounts, wf_mount_kind kind, const char *ta
 static wf_span read_table(wf_buf *text, const char *path)
 {
     wf_error ignored;
-    return wf_span_of(wf_read_file(text, path, MAX_TABLE, &ignored) < 0 ? "" : wf_buf_text(text));
+    if (wf_read_file(text, path, MAX_TABLE, &ignored) < 0)
+        return wf_span_of("");
+    return wf_span_of(wf_buf_text(text));
 }
 
 void wf_mounts_mask_sockets(wf_mounts *mounts, const char *source, const char *target)
@@ -47,21 +51,23 @@ void wf_mounts_mask_sockets(wf_mounts *mounts, const char *source, const char *t
     wf_value *seen = wf_map(arena);
     for (wf_span rest = read_table(&text, "/proc/net/unix"), line; wf_split(&rest, '\n', &line);) {
         const char *start = memmem(line.ptr, line.len, " /", 2);
-        const char *path =
-            start ? wf_strndup(arena, start + 1, (size_t)(line.ptr + line.len - start - 1)) : NULL;
-        if (!path || wf_find(seen, path))
+        if (!start)
+            continue;
+        const char *path = wf_strndup(arena, start + 1, (size_t)(line.ptr + line.len - start - 1));
+        if (wf_find(seen, path))
             continue;
         wf_set(arena, seen, path, NULL);
         struct stat info;
         const char *inside = wf_path_within(source, wf_real_path(arena, path));
-        const char *there = inside ? wf_path_resolve(arena, target, inside) : NULL;
-        if (there && !wf_mounts_cover(mounts, WF_WRITABLE, there) && stat(path, &info) == 0 &&
-            S_ISSOCK(info.st_mode))
+        if (!inside)
+            continue;
+        const char *there = wf_path_resolve(arena, target, inside);
+        if (!wf_mounts_cover(mounts, WF_WRITABLE, there) && stat(path, &info) == 0 && S_ISSOCK(info.st_mode))
             wf_mounts_add(mounts, WF_MASK, "/dev/null", there);
     }
 }
 
-/* The kernel writes blanks and backslashes as octal escapes. */
+/* Decodes a path of the mount table, where the kernel writes blanks and backslashes as octal escapes. */
 static const char *unescape(wf_arena *arena, wf_span text)
 {
     WF_AUTO_BUF wf_buf plain = {0};
@@ -69,8 +75,12 @@ static const char *unescape(wf_arena *arena, wf_span text)
         uint64_t code = 0;
         bool escaped = text.ptr[i] == '\\' && i + 3 < text.len &&
                        wf_parse_digits((wf_span){text.ptr + i + 1, 3}, 8, &code);
-        wf_buf_putc(&plain, (char)(escaped ? (char)code : text.ptr[i]));
-        i += escaped ? 3 : 0;
+        if (escaped) {
+            wf_buf_putc(&plain, (char)code);
+            i += 3;
+        } else {
+            wf_buf_putc(&plain, text.ptr[i]);
+        }
     }
     return wf_buf_keep(&plain, arena);
 }

@@ -14,25 +14,26 @@ typedef enum wf_mount_kind {
     WF_LINK     /* the source is its content */
 } wf_mount_kind;
 
+/* One path of this machine (the source), and where a box sees it (the target). */
 typedef struct wf_mount {
     wf_mount_kind kind;
     const char *source, *target;
 } wf_mount;
 
-/* Set the arena and zero the rest. A folder comes before what is inside it. */
+/* A list of mounts, in which a folder comes before what is inside it. Set the arena and zero the rest. */
 typedef struct wf_mounts {
     wf_arena *arena;
     wf_mount *items;
     size_t count, capacity;
 } wf_mounts;
 
-/* A NULL `target` is the source's own path. A later mount on the same target replaces an earlier one. */
+/* Adds a mount, or replaces an earlier one on the same target. A NULL `target` is the source's own path. */
 void wf_mounts_add(wf_mounts *mounts, wf_mount_kind kind, const char *source, const char *target);
-/* Whether `target` is, or is inside, the target of a mount of that kind. */
+/* Returns whether `target` is, or is inside, the target of a mount of that kind. */
 bool wf_mounts_cover(const wf_mounts *mounts, wf_mount_kind kind, const char *target);
 /* Covers the sockets that this machine's processes listen on in `source`, which is mounted on `target`. A
  * read-only mount would let them be reached. */
 void wf_mounts_mask_sockets(wf_mounts *mounts, const char *source, const char *target);
 
-/* This machine's mounts, in their order: path -> {type, read_only}. */
+/* Lists this machine's mounts, in their order: path -> {type, read_only}. */
 const wf_value *wf_mount_table(wf_arena *arena);

@@ -4,9 +4,10 @@
 
 #include <math.h>
 
-/* Docker's. */
+/* Docker's default size of /dev/shm. */
 #define USUAL_SHM (64 << 20)
 
+/* Flags that take no value. */
 #define SWITCHES                                                                                             \
     "--init --rm --interactive -i --tty -t -it -ti --detach -d -itd -dit --no-healthcheck --privileged "     \
     "--read-only --publish-all -P --oom-kill-disable"
@@ -18,14 +19,14 @@
     "--memory-reservation --memory-swappiness --pids-limit --ulimit --oom-kill-disable --dns --dns-search "  \
     "--dns-option --sysctl --cap-drop"
 /* What the built-in engine allows anyway. */
-#define USUAL_POWERS                                                                                         \
+#define USUAL_PRIVILEGES                                                                                     \
     "SYS_PTRACE IPC_LOCK SYS_NICE NET_RAW NET_BIND_SERVICE SYS_CHROOT AUDIT_WRITE seccomp=unconfined seccomp:unconfined"
 
 wf_container_options wf_container_options_new(wf_arena *arena)
 {
-    return (wf_container_options){arena,
+    return (wf_container_options){.arena = arena,
                                   .env = wf_map(arena),
-                                  .volumes = {arena},
+                                  .volumes = {.arena = arena},
                                   .ports = wf_array(arena),
                                   .hosts = wf_array(arena),
                                   .aliases = wf_array(arena),
@@ -36,6 +37,7 @@ wf_container_options wf_container_options_new(wf_arena *arena)
                                   .privileges = wf_array(arena)};
 }
 
+/* Takes the text before the next `separator` off `rest`, and copies it. */
 static const char *take(wf_arena *arena, wf_span *rest, char separator)
 {
     wf_span piece = {"", 0};
@@ -56,8 +58,10 @@ static int add_volume(wf_container_options *options, wf_mount_kind kind, const c
 int wf_container_options_add_volume(wf_container_options *options, const char *text, wf_error *err)
 {
     wf_span rest = wf_span_of(text);
-    const char *source = strchr(text, ':') ? take(options->arena, &rest, ':') : "",
-               *target = take(options->arena, &rest, ':');
+    const char *source = "";
+    if (strchr(text, ':'))
+        source = take(options->arena, &rest, ':');
+    const char *target = take(options->arena, &rest, ':');
     wf_mount_kind kind = WF_WRITABLE;
     while (rest.len) {
         const char *mode = take(options->arena, &rest, ',');
@@ -65,18 +69,20 @@ int wf_container_options_add_volume(wf_container_options *options, const char *t
                 mode,
                 "ro rw z Z cached delegated consistent nocopy private rprivate slave rslave shared rshared"))
             return wf_fail(err, WF_EINVAL, "the mount '%s' has the unknown mode '%s'", text, mode);
-        kind = wf_streq(mode, "ro") ? WF_READ_ONLY : kind;
+        if (wf_streq(mode, "ro"))
+            kind = WF_READ_ONLY;
     }
     return add_volume(options, kind, source, target, err);
 }
 
 static int read_mount(wf_container_options *options, const char *text, wf_error *err)
 {
-    const char *source = "", *target = "";
+    const char *source = "";
+    const char *target = "";
     wf_mount_kind kind = WF_WRITABLE;
     for (wf_span rest = wf_span_of(text), field; wf_split(&rest, ',', &field);) {
-        const char *key = take(options->arena, &field, '='),
-                   *value = wf_strndup(options->arena, field.ptr ? field.ptr : "", field.len);
+        const char *key = take(options->arena, &field, '=');
+        const char *value = wf_strndup(options->arena, field.ptr ? field.ptr : "", field.len);
         if (wf_word_in(key, "source src"))
             source = value;
         else if (wf_word_in(key, "target destination dst"))
@@ -105,7 +111,8 @@ static int read_tmpfs(wf_container_options *options, const char *text, wf_error 
 static int read_device(wf_container_options *options, const char *text, wf_error *err)
 {
     wf_span rest = wf_span_of(text);
-    const char *source = take(options->arena, &rest, ':'), *target = take(options->arena, &rest, ':');
+    const char *source = take(options->arena, &rest, ':');
+    const char *target = take(options->arena, &rest, ':');
     return add_volume(options, WF_DEVICE, source, *target == '/' ? target : source, err);
 }
 
@@ -113,20 +120,24 @@ int wf_container_options_set_shm_size(wf_container_options *options, const char 
 {
     static const char units[] = "kmgt";
     size_t digits = strspn(text, "0123456789.");
-    const char *unit = text + digits + strspn(text + digits, " "),
-               *power = *unit ? strchr(units, *unit | 0x20) : NULL;
-    const char *rest = unit + (power != NULL);
+    const char *unit = text + digits + strspn(text + digits, " ");
+    const char *power = *unit ? strchr(units, *unit | 0x20) : NULL; /* in either case */
+    const char *rest = unit;
+    double exponent = 0;
+    if (power) {
+        exponent = (double)(power - units + 1);
+        rest++;
+    }
     double number;
     if (!wf_parse_decimal((wf_span){text, digits}, &number) || !(number > 0) ||
         (*rest && !wf_word_in(rest, "b B iB ib")))
         return wf_fail(err, WF_EINVAL, "the size of shared memory must be such as 256m or 2g, not '%s'",
                        text);
-    options->shm_size =
-        (uint64_t)ceil(WF_MIN(number * pow(1024, power ? (double)(power - units + 1) : 0), 1e18));
+    options->shm_size = (uint64_t)ceil(WF_MIN(number * pow(1024, exponent), 1e18));
     return WF_OK;
 }
 
-/* As Go writes them: "1m30s". */
+/* Reads a duration as Go writes it, such as "1m30s", into milliseconds. */
 static int read_duration(double *out, const char *text, wf_error *err)
 {
     static const struct {
@@ -135,7 +146,8 @@ static int read_duration(double *out, const char *text, wf_error *err)
     } units[] = {{"ms", 1}, {"us", 1e-3}, {"ns", 1e-6}, {"s", 1e3}, {"m", 6e4}, {"h", 36e5}};
     *out = 0;
     for (const char *rest = wf_streq(text, "0") ? "0s" : text; *rest || rest == text;) {
-        size_t digits = strspn(rest, "0123456789."), unit = 0;
+        size_t digits = strspn(rest, "0123456789.");
+        size_t unit = 0;
         double number;
         while (unit < WF_COUNT(units) && !wf_starts_with(rest + digits, units[unit].name))
             unit++;
@@ -153,16 +165,19 @@ static int read_health(wf_health *health, const char *what, const char *value, w
         health->command = value;
         return WF_OK;
     }
-    if (wf_streq(what, "retries"))
-        return wf_parse_decimal(wf_span_of(value), &health->retries)
-                   ? WF_OK
-                   : wf_fail(err, WF_EINVAL, "'%s' is no number", value);
-    return read_duration(wf_streq(what, "interval")  ? &health->interval
-                         : wf_streq(what, "timeout") ? &health->timeout
-                                                     : &health->start_period,
-                         value, err);
+    if (wf_streq(what, "retries")) {
+        if (!wf_parse_decimal(wf_span_of(value), &health->retries))
+            return wf_fail(err, WF_EINVAL, "'%s' is no number", value);
+        return WF_OK;
+    }
+    if (wf_streq(what, "interval"))
+        return read_duration(&health->interval, value, err);
+    if (wf_streq(what, "timeout"))
+        return read_duration(&health->timeout, value, err);
+    return read_duration(&health->start_period, value, err);
 }
 
+/* Stores the value of a flag that needs no parsing. Returns false for any other flag. */
 static bool read_plain(wf_container_options *options, const char *flag, const char *value)
 {
     const struct {
@@ -189,15 +204,29 @@ static bool read_plain(wf_container_options *options, const char *flag, const ch
     return false;
 }
 
+/* Chooses the list for a flag that only Docker and podman act on. */
+static wf_value *list_for(const wf_container_options *options, const char *flag, const char *value)
+{
+    if (wf_word_in(flag, "--cap-add --security-opt")) {
+        const char *name = wf_starts_with(value, "CAP_") ? value + strlen("CAP_") : value;
+        if (wf_word_in(name, USUAL_PRIVILEGES))
+            return options->hints;
+    }
+    return wf_word_in(flag, LIMITS) ? options->limits : options->privileges;
+}
+
+/* Keeps a flag for Docker and podman. `value` may be NULL. */
 static void pass_on(wf_container_options *options, const char *flag, const char *value)
 {
-    bool is_usual = wf_word_in(flag, "--cap-add --security-opt") &&
-                    wf_word_in(value + (wf_starts_with(value, "CAP_") ? 4 : 0), USUAL_POWERS);
-    wf_push(options->arena,
-            is_usual                   ? options->hints
-            : wf_word_in(flag, LIMITS) ? options->limits
-                                       : options->privileges,
-            wf_string(options->arena, value ? wf_format(options->arena, "%s=%s", flag, value) : flag));
+    const char *word = value ? wf_format(options->arena, "%s=%s", flag, value) : flag;
+    wf_push(options->arena, list_for(options, flag, value), wf_string(options->arena, word));
+}
+
+static int pull_policy(const char *name)
+{
+    if (wf_streq(name, "always"))
+        return WF_PULL_ALWAYS;
+    return wf_streq(name, "never") ? WF_PULL_NEVER : WF_PULL_MISSING;
 }
 
 static int read_flag(wf_container_options *options, const char *flag, const char *value, wf_error *err)
@@ -208,12 +237,16 @@ static int read_flag(wf_container_options *options, const char *flag, const char
     if (wf_word_in(flag,
                    "--health-cmd --health-interval --health-timeout --health-start-period --health-retries"))
         return read_health(&options->health, flag + strlen("--health-"), value, err);
-    if (wf_word_in(flag, "--volume -v --mount --tmpfs --device --shm-size"))
-        return (wf_streq(flag, "--mount")      ? read_mount
-                : wf_streq(flag, "--tmpfs")    ? read_tmpfs
-                : wf_streq(flag, "--device")   ? read_device
-                : wf_streq(flag, "--shm-size") ? wf_container_options_set_shm_size
-                                               : wf_container_options_add_volume)(options, value, err);
+    if (wf_word_in(flag, "--volume -v"))
+        return wf_container_options_add_volume(options, value, err);
+    if (wf_streq(flag, "--mount"))
+        return read_mount(options, value, err);
+    if (wf_streq(flag, "--tmpfs"))
+        return read_tmpfs(options, value, err);
+    if (wf_streq(flag, "--device"))
+        return read_device(options, value, err);
+    if (wf_streq(flag, "--shm-size"))
+        return wf_container_options_set_shm_size(options, value, err);
     if (wf_word_in(flag, "--env -e")) { /* a name alone would take the user's value */
         if (strchr(value, '='))
             wf_set_text(arena, options->env, wf_strndup(arena, value, strcspn(value, "=")),
@@ -226,11 +259,10 @@ static int read_flag(wf_container_options *options, const char *flag, const char
     } else if (wf_word_in(flag, "--network --net") && wf_word_in(value, "host none private bridge default")) {
         options->network = wf_word_in(value, "bridge default") ? "private" : value;
     } else if (wf_streq(flag, "--ipc") && wf_word_in(value, "host private shareable")) {
-        options->shm_size = wf_streq(value, "host") ? 0 : options->shm_size;
+        if (wf_streq(value, "host"))
+            options->shm_size = 0;
     } else if (wf_streq(flag, "--pull") && wf_word_in(value, "always missing never")) {
-        options->image.pull = *value == 'a'   ? WF_PULL_ALWAYS
-                              : *value == 'n' ? WF_PULL_NEVER
-                                              : WF_PULL_MISSING;
+        options->image.pull = pull_policy(value);
     } else {
         pass_on(options, flag, value);
     }
@@ -245,15 +277,27 @@ static void read_switch(wf_container_options *options, const char *flag, const c
         pass_on(options, flag, value);
 }
 
+/* Measures the flag in "--name=value", "-it" or "-pVALUE". */
+static size_t flag_length(const char *word)
+{
+    if (word[1] == '-')
+        return strcspn(word, "=");
+    return wf_word_in(word, SWITCHES) ? strlen(word) : 2;
+}
+
 static int read_words(wf_container_options *options, const wf_value *words, wf_error *err)
 {
     for (size_t i = 0; i < wf_value_count(words); i++) {
         const char *word = wf_value_text(wf_value_at(words, i));
         if (word[0] != '-' || !word[1] || wf_streq(word, "--"))
             return wf_fail(err, WF_EINVAL, "'%s' is not an option", word);
-        size_t length = word[1] == '-' ? strcspn(word, "=") : wf_word_in(word, SWITCHES) ? strlen(word) : 2;
-        const char *flag = wf_strndup(options->arena, word, length),
-                   *value = word[length] ? word + length + (word[length] == '=') : NULL;
+        size_t length = flag_length(word);
+        const char *flag = wf_strndup(options->arena, word, length);
+        const char *value = NULL;
+        if (word[length] == '=')
+            value = word + length + 1;
+        else if (word[length])
+            value = word + length;
         if (wf_word_in(flag, SWITCHES)) {
             read_switch(options, flag, value);
             continue;
@@ -268,10 +312,12 @@ static int read_words(wf_container_options *options, const wf_value *words, wf_e
     return WF_OK;
 }
 
+/* Returns whether a word opens a single quote that it does not close. */
 static bool has_open_quote(const wf_value *words)
 {
     WF_EACH(word, words) {
-        const char *text = wf_value_text(word->value), *quote = strchr(text, '\'');
+        const char *text = wf_value_text(word->value);
+        const char *quote = strchr(text, '\'');
         if (quote && quote == strrchr(text, '\'') && (quote == text || quote[-1] == '='))
             return true;
     }
@@ -284,22 +330,30 @@ int wf_container_options_parse(wf_container_options *options, const char *text, 
     wf_arena *arena = options->arena;
     wf_value *words = wf_array(arena);
     wf_split_arguments(arena, words, text, NULL);
-    if ((options->had_single_quotes = has_open_quote(words))) {
+    options->had_single_quotes = has_open_quote(words);
+    if (options->had_single_quotes) {
         char *doubled = (char *)wf_strdup(arena, text);
         for (char *quote = doubled; (quote = strchr(quote, '\''));)
             *quote = '"';
-        wf_split_arguments(arena, words = wf_array(arena), doubled, NULL);
+        words = wf_array(arena);
+        wf_split_arguments(arena, words, doubled, NULL);
     }
-    return read_words(options, words, err) < 0 ? wf_wrap(err, "options") : wf_arena_check(arena, err);
+    if (read_words(options, words, err) < 0)
+        return wf_wrap(err, "options");
+    return wf_arena_check(arena, err);
 }
 
 const wf_value *wf_container_arguments(const wf_container_options *options, const wf_image *image)
 {
+    const wf_value *entrypoint = options->entrypoint;
+    const wf_value *command = options->command;
+    if (!entrypoint) {
+        entrypoint = wf_value_get(image->config, "Entrypoint");
+        if (!wf_value_count(command))
+            command = wf_value_get(image->config, "Cmd");
+    }
     wf_value *words = wf_array(options->arena);
-    wf_extend(options->arena, words,
-              options->entrypoint ? options->entrypoint : wf_value_get(image->config, "Entrypoint"));
-    wf_extend(options->arena, words,
-              wf_value_count(options->command) || options->entrypoint ? options->command
-                                                                      : wf_value_get(image->config, "Cmd"));
+    wf_extend(options->arena, words, entrypoint);
+    wf_extend(options->arena, words, command);
     return words;
 }

@@ -4,12 +4,14 @@
 #include "container/mounts.h"
 #include "image/images.h"
 
+/* A container's health check, from the --health- flags. */
 typedef struct wf_health {
     const char *command;
     bool disabled;
     double interval, timeout, start_period, retries; /* milliseconds; 0 for the image's or the default */
 } wf_health;
 
+/* What a workflow asks of one container. */
 typedef struct wf_container_options {
     wf_arena *arena;
     wf_image_options image;
@@ -29,12 +31,13 @@ typedef struct wf_container_options {
 } wf_container_options;
 
 wf_container_options wf_container_options_new(wf_arena *arena);
+/* Adds the flags in `text`, a container's `options`. */
 WF_MUST_USE int wf_container_options_parse(wf_container_options *options, const char *text, wf_error *err);
-/* "SOURCE:TARGET[:ro]". A path alone needs no mount. */
+/* Adds the volume "SOURCE:TARGET[:ro]". A path alone needs no mount. */
 WF_MUST_USE int wf_container_options_add_volume(wf_container_options *options, const char *text,
                                                 wf_error *err);
-/* "64m" or "2g", in powers of 1024. */
+/* Sets the size of /dev/shm from a text such as "64m" or "2g", in powers of 1024. */
 WF_MUST_USE int wf_container_options_set_shm_size(wf_container_options *options, const char *text,
                                                   wf_error *err);
-/* The entrypoint and the command, with the image's where the wish has none. */
+/* Lists the entrypoint and the command, with the image's where the options have none. */
 const wf_value *wf_container_arguments(const wf_container_options *options, const wf_image *image);

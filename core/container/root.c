@@ -9,10 +9,12 @@
 
 enum { MAX_COPIED = 1 << 20 };
 
-/* Made anew in every box, or out of sight. */
+#define KERNEL_FILE_SYSTEMS "autofs nsfs proc sysfs devtmpfs devpts cgroup cgroup2"
+
+/* Folders that are made anew in every box, or out of sight. */
 static const char *const replaced[] = {"/proc", "/sys", "/dev", "/run", "/var/run", NULL};
 static const char *const temporary[] = {"/tmp", "/var/tmp", NULL};
-/* Others' containers: many mounts, and nothing that a job needs. */
+/* Folders of other programs' containers: many mounts, and nothing that a job needs. */
 static const char *const foreign[] = {"/var/lib/docker", "/var/lib/containers", "/var/lib/kubelet", NULL};
 
 static bool is_within(const char *const *folders, const char *path)
@@ -26,9 +28,11 @@ static bool is_within(const char *const *folders, const char *path)
 static void add(wf_root_plan *plan, wf_setup_op_kind kind, uint16_t flags, uint32_t number, const char *a,
                 const char *b)
 {
-    wf_setup_op_add(&plan->ops, (wf_setup_op){(uint16_t)kind, flags, number}, a, b);
+    wf_setup_op_add(&plan->ops, (wf_setup_op){.kind = (uint16_t)kind, .flags = flags, .number = number}, a,
+                    b);
 }
 
+/* Names the folder, in the box's layer, that takes the changes at `target`. */
 static const char *part_for(wf_root_plan *plan, const char *target, bool for_overlay)
 {
     return wf_format(plan->arena, "%s/%s%s", plan->spec->layer,
@@ -44,14 +48,16 @@ static void add_fresh(wf_root_plan *plan, const char *target, mode_t mode)
     add(plan, WF_DO_BIND, 0, 0, target, folder);
 }
 
-/* A sandbox's own layers are never an image's, so root can use what lets folders be renamed. */
+/* Mounts an overlay of `source` on `at`, with its changes filed under `target`. Unless it is `required`, a
+ * read-only bind may stand in. A sandbox's own layers are never an image's, so root can use the trusted
+ * attributes that let folders be renamed. */
 static void add_overlay(wf_root_plan *plan, const char *source, const char *target, const char *at,
                         bool required)
 {
     uint16_t flags = required ? 0 : WF_MAY_FAIL;
     add(plan, WF_DO_LOWER, flags, 0, source, NULL);
-    add(plan, WF_DO_OVERLAY, flags, plan->privileged && wf_id_count() == UINT32_MAX, at,
-        part_for(plan, target, true));
+    bool is_trusted = plan->privileged && wf_id_count() == UINT32_MAX;
+    add(plan, WF_DO_OVERLAY, flags, is_trusted, at, part_for(plan, target, true));
     if (!required)
         add(plan, WF_DO_BIND, WF_INSTEAD | WF_MAY_FAIL, WF_BIND_READ_ONLY | WF_BIND_ALONE, at, source);
 }
@@ -66,14 +72,14 @@ static bool has_mounts_below(const wf_root_plan *plan, const char *folder)
     return false;
 }
 
-/* An overlay does not show the mounts below its folder, so each gets one of its own. */
+/* Adds the machine's mounts below `source`. An overlay does not show them, so each gets one of its own. */
 static void add_mounts_below(wf_root_plan *plan, const char *source, const char *target)
 {
     WF_EACH(mount, plan->table) {
         const char *below = wf_path_within(source, mount->key);
-        if (!below || !*below || is_within(replaced, mount->key) || is_within(foreign, mount->key) ||
-            wf_word_in(wf_text_at(mount->value, "type"),
-                       "autofs nsfs proc sysfs devtmpfs devpts cgroup cgroup2"))
+        if (!below || !*below || is_within(replaced, mount->key) || is_within(foreign, mount->key))
+            continue;
+        if (wf_word_in(wf_text_at(mount->value, "type"), KERNEL_FILE_SYSTEMS))
             continue;
         const char *at = wf_path_resolve(plan->arena, target, below);
         if (wf_flag_at(mount->value, "read_only"))
@@ -87,6 +93,7 @@ static void add_mounts_below(wf_root_plan *plan, const char *source, const char 
 
 static void add_layered(wf_root_plan *plan, const char *source, const char *target, bool required);
 
+/* Adds one entry of a folder that add_layered builds again. */
 static void add_piece(wf_root_plan *plan, const char *source, const char *target)
 {
     struct stat info;
@@ -102,8 +109,8 @@ static void add_piece(wf_root_plan *plan, const char *source, const char *target
             target, source);
 }
 
-/* In a user namespace the kernel refuses an overlay that would uncover what mounts hide, so such a folder is
- * built again from its pieces. */
+/* Shows `source` so that writes go to the layer. In a user namespace the kernel refuses an overlay that would
+ * uncover what mounts hide, so such a folder is built again from its pieces. */
 static void add_layered(wf_root_plan *plan, const char *source, const char *target, bool required)
 {
     struct stat info;
@@ -130,7 +137,7 @@ static void add_kernel_folders(wf_root_plan *plan)
                                            {"/dev/stdout", "/proc/self/fd/1"},
                                            {"/dev/stderr", "/proc/self/fd/2"},
                                            {"/dev/ptmx", "pts/ptmx"}};
-    /* The kernel lets the machine's root write these, whatever its powers. */
+    /* The kernel lets the machine's root write these, whatever its capabilities. */
     static const char *const settings[] = {"sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi"};
     uint64_t shm = plan->spec->shm_size;
     add(plan, WF_DO_MOUNT, 0, 0, "/proc", "proc");
@@ -147,17 +154,20 @@ static void add_kernel_folders(wf_root_plan *plan)
     for (size_t i = 0; i < WF_COUNT(links); i++)
         add(plan, WF_DO_LINK, 0, 0, links[i][0], links[i][1]);
     add(plan, WF_DO_MOUNT, 0, 0, "/dev/pts", "devpts newinstance,ptmxmode=0666,mode=0620");
-    add(plan, WF_DO_MOUNT, 0, 0, "/dev/shm",
-        shm ? wf_format(plan->arena, "tmpfs size=%" PRIu64, shm) : "tmpfs");
+    const char *shm_mount = shm ? wf_format(plan->arena, "tmpfs size=%" PRIu64, shm) : "tmpfs";
+    add(plan, WF_DO_MOUNT, 0, 0, "/dev/shm", shm_mount);
 }
 
 static const char *read_text(wf_arena *arena, const char *path)
 {
     WF_AUTO_BUF wf_buf text = {0};
     wf_error ignored;
-    return wf_read_file(&text, path, MAX_COPIED * 16, &ignored) < 0 ? "" : wf_buf_keep(&text, arena);
+    if (wf_read_file(&text, path, MAX_COPIED * 16, &ignored) < 0)
+        return "";
+    return wf_buf_keep(&text, arena);
 }
 
+/* Gives the text of the box's /etc/resolv.conf. */
 static const char *resolver(wf_root_plan *plan)
 {
     const char *own = read_text(plan->arena, "/etc/resolv.conf");
@@ -171,6 +181,7 @@ static const char *resolver(wf_root_plan *plan)
     return wf_buf_keep(&text, plan->arena);
 }
 
+/* Builds a container's root from its image. */
 static void add_image(wf_root_plan *plan, const char *root)
 {
     const wf_box_spec *spec = plan->spec;
@@ -186,13 +197,14 @@ static void add_image(wf_root_plan *plan, const char *root)
     add(plan, WF_DO_LINK, WF_MAY_FAIL, true, "/etc/mtab", "/proc/mounts");
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/resolv.conf", resolver(plan));
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/hostname", wf_format(plan->arena, "%s\n", spec->hostname));
+    const char *machine_hosts = spec->network ? "" : read_text(plan->arena, "/etc/hosts");
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/hosts",
-        wf_format(plan->arena, "%s\n127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n",
-                  spec->network ? "" : read_text(plan->arena, "/etc/hosts"), spec->hostname));
+        wf_format(plan->arena, "%s\n127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n", machine_hosts,
+                  spec->hostname));
     add_kernel_folders(plan);
 }
 
-/* The machine's file may be read-only, or a link into /run. */
+/* Mounts a new file over one of the machine's, which may be read-only, or a link into /run. */
 static void replace_file(wf_root_plan *plan, const char *path, const char *text)
 {
     const char *copy = wf_path_join(plan->arena, plan->spec->layer, wf_path_name(path));
@@ -201,7 +213,7 @@ static void replace_file(wf_root_plan *plan, const char *path, const char *text)
     add(plan, WF_DO_BIND, WF_MAY_FAIL, 0, wf_real_path(plan->arena, path), copy);
 }
 
-/* Some systems reach their programs through links in /run. */
+/* Mounts an empty /run, but with the machine's links: some systems reach their programs through those. */
 static void add_run_folder(wf_root_plan *plan)
 {
     add(plan, WF_DO_MOUNT, 0, 0, "/run", "tmpfs mode=755");
@@ -215,6 +227,7 @@ static void add_run_folder(wf_root_plan *plan)
     }
 }
 
+/* Builds a sandbox's root from this machine's. */
 static void add_machine(wf_root_plan *plan, const char *root)
 {
     if (plan->privileged)
@@ -222,11 +235,13 @@ static void add_machine(wf_root_plan *plan, const char *root)
     else
         add(plan, WF_DO_BIND, 0, WF_BIND_READ_ONLY, root, "/");
     add(plan, WF_DO_ROOT, 0, 0, root, NULL);
-    if (plan->privileged)
+    if (plan->privileged) {
         add_mounts_below(plan, "/", "/");
-    for (const char *const *folder = temporary; !plan->privileged && *folder; folder++)
-        if (wf_is_folder(*folder))
-            add_fresh(plan, *folder, 01777);
+    } else {
+        for (const char *const *folder = temporary; *folder; folder++)
+            if (wf_is_folder(*folder))
+                add_fresh(plan, *folder, 01777);
+    }
     add_kernel_folders(plan);
     add_run_folder(plan);
     if (plan->spec->network || is_within(replaced, wf_real_path(plan->arena, "/etc/resolv.conf")))
@@ -236,8 +251,8 @@ static void add_machine(wf_root_plan *plan, const char *root)
                      wf_format(plan->arena, "%s%s", plan->spec->hosts, read_text(plan->arena, "/etc/hosts")));
 }
 
-/* In a sandbox: whether the path, as the machine has it, needs a mount to be seen or, if `written`, changed.
- */
+/* Returns whether a layered or revealed path needs a mount of its own. In a sandbox, it may be in sight, or
+ * writable, already. */
 static bool needs_mount(const wf_root_plan *plan, const wf_mount *mount)
 {
     const wf_mounts earlier = {.items = plan->spec->mounts.items,
@@ -257,9 +272,10 @@ static void add_mount(wf_root_plan *plan, const wf_mount *mount)
 {
     switch (mount->kind) {
     case WF_WRITABLE:
+        add(plan, WF_DO_BIND, 0, 0, mount->target, mount->source);
+        break;
     case WF_READ_ONLY:
-        add(plan, WF_DO_BIND, 0, mount->kind == WF_READ_ONLY ? WF_BIND_READ_ONLY : 0, mount->target,
-            mount->source);
+        add(plan, WF_DO_BIND, 0, WF_BIND_READ_ONLY, mount->target, mount->source);
         break;
     case WF_LAYERED:
         if (needs_mount(plan, mount))
@@ -291,10 +307,15 @@ int wf_plan_root(wf_root_plan *plan, wf_error *err)
     plan->table = wf_mount_table(plan->arena);
     if (plan->in_memory)
         add(plan, WF_DO_MOUNT, 0, 0, wf_path_join(plan->arena, spec->layer, "memory"), "tmpfs");
-    (spec->image ? add_image : add_machine)(plan, root);
+    if (spec->image)
+        add_image(plan, root);
+    else
+        add_machine(plan, root);
     for (size_t i = 0; i < spec->mounts.count; i++)
         add_mount(plan, &spec->mounts.items[i]);
     add(plan, WF_DO_PIVOT, 0, 0, NULL, NULL);
     *err = plan->error;
-    return plan->error.code ? plan->error.code : wf_arena_check(plan->arena, err);
+    if (plan->error.code)
+        return plan->error.code;
+    return wf_arena_check(plan->arena, err);
 }

@@ -1,3 +1,4 @@
+/* The script that stands in for sudo in a box. */
 #include "container/builtin.h"
 
 const char wf_sudo_script[] =

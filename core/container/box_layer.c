@@ -1,0 +1,37 @@
+/* Keeps the layer of a box that has ended, and readies it for another. */
+#include "container/box.h"
+
+#include "process/subids.h"
+
+#include <unistd.h>
+
+int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, layer);
+    WF_EACH(name, names) {
+        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
+        if (!wf_is_folder(wf_path_join(&arena, part, "root")))
+            continue;
+        WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
+        if (had_other_users && geteuid() != 0)
+            WF_TRY(wf_layer_disown(part, err));
+    }
+    return wf_arena_check(&arena, err);
+}
+
+int wf_box_reuse_layer(const char *layer, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, layer);
+    WF_EACH(name, names) {
+        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
+        const char *list = wf_path_join(&arena, part, "owners");
+        if (wf_exists(list))
+            WF_TRY(wf_layer_own(part, err));
+        unlink(list);
+        if (wf_is_folder(part)) /* a killed wfrun leaves it, and an overlay would refuse it */
+            WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
+    }
+    return wf_arena_check(&arena, err);
+}
