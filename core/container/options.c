@@ -222,7 +222,7 @@ static void pass_on(wf_container_options *options, const char *flag, const char 
     wf_push(options->arena, list_for(options, flag, value), wf_string(options->arena, word));
 }
 
-static int pull_policy(const char *name)
+static wf_pull_policy pull_policy(const char *name)
 {
     if (wf_streq(name, "always"))
         return WF_PULL_ALWAYS;

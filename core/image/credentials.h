@@ -4,13 +4,14 @@
 #include "image/images.h"
 #include "image/reference.h"
 
-/* All NULL if there are none. */
+/* A login for one registry. All NULL if there is none. */
 typedef struct wf_credentials {
     const char *username, *password;
     const char *identity_token; /* to be exchanged for a token */
     const char *origin;         /* for messages: the file or the helper */
 } wf_credentials;
 
-/* A file or helper that fails gives a warning and no credentials, since public images need none. */
+/* Looks for the credentials of an image's registry. A file or helper that fails gives a warning and no
+ * credentials, since public images need none. */
 WF_MUST_USE int wf_credentials_find(wf_credentials *out, wf_arena *arena, const wf_images *images,
                                     const wf_image_name *reference, wf_error *err);

@@ -16,71 +16,75 @@ typedef struct packer {
     wf_error *err;
 } packer;
 
-static int put_file(packer *p, struct archive_entry *entry, const char *name)
+static int put_file(packer *self, struct archive_entry *header, const char *name)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    const char *path = wf_path_join(&scratch, p->root, name);
+    const char *path = wf_path_join(&scratch, self->root, name);
     struct stat info;
     if (lstat(path, &info) < 0)
-        return wf_fail_errno(p->err, "read %s", path);
-    const char *inode = wf_format(&scratch, "%llu", (unsigned long long)info.st_ino),
-               *first = wf_get_text(p->linked, inode);
+        return wf_fail_errno(self->err, "read %s", path);
+    const char *inode = wf_format(&scratch, "%llu", (unsigned long long)info.st_ino);
+    const char *first = wf_get_text(self->linked, inode);
     if (!first && info.st_nlink > 1)
-        wf_set_text(p->arena, p->linked, wf_strdup(p->arena, inode), name);
-    archive_entry_set_filetype(entry, S_ISFIFO(info.st_mode) ? AE_IFIFO : AE_IFREG);
+        wf_set_text(self->arena, self->linked, wf_strdup(self->arena, inode), name);
+    archive_entry_set_filetype(header, S_ISFIFO(info.st_mode) ? AE_IFIFO : AE_IFREG);
     if (first)
-        archive_entry_copy_hardlink(entry, first);
+        archive_entry_copy_hardlink(header, first);
     if (first || !S_ISREG(info.st_mode) || !info.st_size)
-        return wf_tar_put_header(&p->tar, p->err);
+        return wf_tar_put_header(&self->tar, self->err);
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return wf_fail_errno(p->err, "read %s", path);
-    archive_entry_set_size(entry, info.st_size);
-    WF_TRY(wf_tar_put_header(&p->tar, p->err));
-    return wf_tar_put_content(&p->tar, fd, p->err);
+        return wf_fail_errno(self->err, "read %s", path);
+    archive_entry_set_size(header, info.st_size);
+    WF_TRY(wf_tar_put_header(&self->tar, self->err));
+    return wf_tar_put_content(&self->tar, fd, self->err);
 }
 
-/* `line` is one of the layer's `entries`, which docs/images.md describes. */
-static int put_entry(packer *p, char *line, const char *link)
+/* Writes the entry for `line`, one of the layer's `entries`, which docs/images.md describes. */
+static int put_entry(packer *self, char *line, const char *link)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    char kind = *line, *rest = line + 1;
-    long long uid = strtoll(rest, &rest, 10), gid = strtoll(rest, &rest, 10), mode = strtoll(rest, &rest, 8),
-              time = strtoll(rest, &rest, 10);
-    const char *name = rest + (*rest == ' ');
+    char kind = *line;
+    char *rest = line + 1;
+    long long uid = strtoll(rest, &rest, 10);
+    long long gid = strtoll(rest, &rest, 10);
+    long long mode = strtoll(rest, &rest, 8);
+    long long time = strtoll(rest, &rest, 10);
+    const char *name = *rest == ' ' ? rest + 1 : rest;
     if (kind == WF_ENTRY_WHITEOUT) {
         const char *last = wf_path_name(name);
-        return wf_tar_add_text(&p->tar, wf_format(&scratch, "%.*s.wh.%s", (int)(last - name), name, last),
-                               wf_span_of(""), p->err);
+        return wf_tar_add_text(&self->tar, wf_format(&scratch, "%.*s.wh.%s", (int)(last - name), name, last),
+                               wf_span_of(""), self->err);
     }
-    struct archive_entry *entry = wf_tar_begin(&p->tar, name, 0);
-    archive_entry_set_uid(entry, uid);
-    archive_entry_set_gid(entry, gid);
-    archive_entry_set_perm(entry, (mode_t)mode);
-    archive_entry_set_mtime(entry, (time_t)time, 0);
+    struct archive_entry *header = wf_tar_begin(&self->tar, name, 0);
+    archive_entry_set_uid(header, uid);
+    archive_entry_set_gid(header, gid);
+    archive_entry_set_perm(header, (mode_t)mode);
+    archive_entry_set_mtime(header, (time_t)time, 0);
     if (kind == WF_ENTRY_FILE)
-        return put_file(p, entry, name);
-    archive_entry_set_filetype(entry, kind == WF_ENTRY_LINK ? AE_IFLNK : AE_IFDIR);
+        return put_file(self, header, name);
+    archive_entry_set_filetype(header, kind == WF_ENTRY_LINK ? AE_IFLNK : AE_IFDIR);
     if (kind == WF_ENTRY_LINK)
-        archive_entry_copy_symlink(entry, link);
-    WF_TRY(wf_tar_put_header(&p->tar, p->err));
-    return kind == WF_ENTRY_OPAQUE ? wf_tar_add_text(&p->tar, wf_path_join(&scratch, name, ".wh..wh..opq"),
-                                                     wf_span_of(""), p->err)
-                                   : WF_OK;
+        archive_entry_copy_symlink(header, link);
+    WF_TRY(wf_tar_put_header(&self->tar, self->err));
+    if (kind != WF_ENTRY_OPAQUE)
+        return WF_OK;
+    return wf_tar_add_text(&self->tar, wf_path_join(&scratch, name, ".wh..wh..opq"), wf_span_of(""),
+                           self->err);
 }
 
-static int put_entries(packer *p, int fd, const char *folder)
+static int put_entries(packer *self, int fd, const char *folder)
 {
     WF_AUTO_BUF wf_buf entries = {0};
-    WF_TRY(wf_read_file(&entries, wf_path_join(p->arena, folder, "entries"), SIZE_MAX, p->err));
-    WF_TRY(wf_tar_writer_open(&p->tar, fd, false, p->err));
+    WF_TRY(wf_read_file(&entries, wf_path_join(self->arena, folder, "entries"), SIZE_MAX, self->err));
+    WF_TRY(wf_tar_writer_open(&self->tar, fd, false, self->err));
     for (size_t at = 0; at < entries.len;) {
         char *line = entries.ptr + at;
         const char *link = entries.ptr + WF_MIN(at + strlen(line) + 1, entries.len);
         at = (size_t)(link - entries.ptr) + strlen(link) + 1;
-        WF_TRY(put_entry(p, line, link));
+        WF_TRY(put_entry(self, line, link));
     }
-    return wf_tar_writer_finish(&p->tar, p->err);
+    return wf_tar_writer_finish(&self->tar, self->err);
 }
 
 static int pack_layer(wf_digest *digest, const char *folder, const char *path, wf_error *err)
@@ -89,9 +93,10 @@ static int pack_layer(wf_digest *digest, const char *folder, const char *path, w
     WF_AUTO_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", path);
-    packer p = {{0}, &arena, wf_path_join(&arena, folder, "root"), wf_map(&arena), err};
-    int status = put_entries(&p, fd, folder);
-    wf_tar_writer_free(&p.tar);
+    packer self = {
+        .arena = &arena, .root = wf_path_join(&arena, folder, "root"), .linked = wf_map(&arena), .err = err};
+    int status = put_entries(&self, fd, folder);
+    wf_tar_writer_free(&self.tar);
     WF_TRY(status);
     if (lseek(fd, 0, SEEK_SET) < 0 || wf_digest_fd(digest, fd) < 0)
         return wf_fail_errno(err, "read %s", path);
@@ -101,14 +106,16 @@ static int pack_layer(wf_digest *digest, const char *folder, const char *path, w
 static int put_documents(wf_tar_writer *tar, wf_arena *arena, const wf_value *stored, const wf_value *digests,
                          const wf_value *names, wf_error *err)
 {
-    wf_value *config = wf_object_clone(arena, stored), *rootfs = wf_object(arena), *image = wf_object(arena);
+    wf_value *config = wf_object_clone(arena, stored);
+    wf_value *rootfs = wf_object(arena);
+    wf_value *image = wf_object(arena);
     wf_set_text(arena, rootfs, "type", "layers");
     wf_set(arena, rootfs, "diff_ids", digests);
     wf_set(arena, config, "rootfs", rootfs);
     wf_set_text(arena, image, "Config", "config.json");
     wf_set(arena, image, "Layers", names);
-    const char *text = wf_json_text(arena, config, 0),
-               *manifest = wf_format(arena, "[%s]", wf_json_text(arena, image, 0));
+    const char *text = wf_json_text(arena, config, 0);
+    const char *manifest = wf_format(arena, "[%s]", wf_json_text(arena, image, 0));
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_tar_add_text(tar, "config.json", wf_span_of(text), err));
     return wf_tar_add_text(tar, "manifest.json", wf_span_of(manifest), err);
@@ -130,7 +137,8 @@ int wf_image_export(const wf_images *images, const char *id, const char *archive
         return wf_fail_errno(err, "write %s", archive);
     WF_AUTO_TAR_WRITER wf_tar_writer tar = {0};
     WF_TRY(wf_tar_writer_open(&tar, fd, false, err));
-    wf_value *digests = wf_array(&arena), *names = wf_array(&arena);
+    wf_value *digests = wf_array(&arena);
+    wf_value *names = wf_array(&arena);
     const char *part = wf_path_join(&arena, scratch, "layer.tar");
     WF_EACH(layer, layers) {
         wf_digest digest = {0};

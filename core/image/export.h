@@ -3,7 +3,7 @@
 
 #include "image/images.h"
 
-/* The store keeps layers only unpacked, so the copy has the same files and settings under another id.
- * `scratch` is a folder for the layers meanwhile. */
+/* Writes the image `id` to `archive`. The store keeps layers only unpacked, so the copy has the same files
+ * and settings under another id. `scratch` is a folder for the layers meanwhile. */
 WF_MUST_USE int wf_image_export(const wf_images *images, const char *id, const char *archive,
                                 const char *scratch, wf_error *err);

@@ -8,9 +8,9 @@ static int take(wf_image *out, wf_image_store *store, const char *id, wf_error *
     const wf_value *config, *names;
     WF_TRY(wf_image_store_lock(store, wf_digest_hex(id), F_RDLCK, err));
     int status = wf_image_store_read_config(&config, &names, store, id, err);
-    if (status < 0)
-        return status == WF_EINVAL ? wf_fail(err, WF_ENOTFOUND, "the stored image %s is damaged", id)
-                                   : status;
+    if (status == WF_EINVAL)
+        return wf_fail(err, WF_ENOTFOUND, "the stored image %s is damaged", id);
+    WF_TRY(status);
     wf_value *layers = wf_array(arena);
     WF_EACH(name, names) {
         const char *folder = wf_image_store_path(store, "layers", wf_value_text(name->value));
@@ -19,12 +19,16 @@ static int take(wf_image *out, wf_image_store *store, const char *id, wf_error *
         wf_push(arena, layers, wf_string(arena, folder));
     }
     WF_TRY(wf_arena_check(arena, err));
-    *out = (wf_image){id, wf_value_get(config, "config"), layers, wf_take_fd(&store->locks)};
+    *out = (wf_image){.id = id,
+                      .config = wf_value_get(config, "config"),
+                      .layers = layers,
+                      .hold = wf_take_fd(&store->locks)};
     return WF_OK;
 }
 
-/* Beyond its own name and platform, an image answers to its id and to its manifest's digest. */
-static bool answers(const wf_value *record, const wf_pull *pull)
+/* Returns whether a record is of the wanted image: by its id, or else by its platform and either its name or
+ * its manifest's digest. */
+static bool matches(const wf_value *record, const wf_pull *pull)
 {
     const wf_image_name *reference = &pull->reference;
     const char *name = wf_text_at(record, "name");
@@ -32,10 +36,13 @@ static bool answers(const wf_value *record, const wf_pull *pull)
         return wf_streq(wf_get_text(record, "id"), reference->name);
     if (!wf_streq(wf_get_text(record, "platform"), pull->platform))
         return false;
-    size_t stem = strlen(reference->name) - strlen(reference->version) - 1;
-    return wf_streq(name, reference->name) ||
-           (reference->pinned && wf_streq(wf_get_text(record, "digest"), reference->version) &&
-            strncmp(name, reference->name, stem) == 0 && name[stem] == ':');
+    if (wf_streq(name, reference->name))
+        return true;
+    if (!reference->pinned || !wf_streq(wf_get_text(record, "digest"), reference->version))
+        return false;
+    size_t stem =
+        strlen(reference->name) - strlen(reference->version) - 1; /* the registry and the repository */
+    return strncmp(name, reference->name, stem) == 0 && name[stem] == ':';
 }
 
 static int take_stored(wf_image *out, const wf_value **record, wf_arena *arena, const wf_pull *pull,
@@ -50,7 +57,7 @@ static int take_stored(wf_image *out, const wf_value **record, wf_arena *arena, 
     if (!*record)
         WF_TRY(wf_image_store_names(&records, &store, err));
     WF_EACH(other, records)
-        if (answers(other->value, pull))
+        if (matches(other->value, pull))
             *record = other->value;
     if (!*record)
         return wf_fail(err, WF_ENOTFOUND, "it is not stored");
@@ -68,15 +75,25 @@ static int take_pulled(wf_image *out, wf_arena *arena, const wf_pull *pull, wf_e
     if (status == WF_OK)
         status = take(out, &reader, id, err);
     wf_image_store_finish(&writer);
-    return status < 0 ? wf_wrap(err, "cannot pull %s", pull->reference.name) : WF_OK;
+    if (status < 0)
+        return wf_wrap(err, "cannot pull %s", pull->reference.name);
+    return WF_OK;
 }
 
 static const char *age_of(wf_arena *arena, const wf_value *record)
 {
     double minutes = WF_MAX((double)wf_wall_time() - wf_number_at(record, "stored"), 0) / 60000;
-    const char *unit = minutes < 120 ? "minute" : minutes < 48 * 60 ? "hour" : "day";
-    double count = minutes / (*unit == 'm' ? 1 : *unit == 'h' ? 60 : 24 * 60);
-    return wf_format(arena, "%.0f %s%s", count, unit, count > 0.5 && count < 1.5 ? "" : "s");
+    const char *unit = "day";
+    double count = minutes / (24 * 60);
+    if (minutes < 120) {
+        unit = "minute";
+        count = minutes;
+    } else if (minutes < 48 * 60) {
+        unit = "hour";
+        count = minutes / 60;
+    }
+    bool is_one = count > 0.5 && count < 1.5;
+    return wf_format(arena, "%.0f %s%s", count, unit, is_one ? "" : "s");
 }
 
 /* Replaces the stored image in *out by the registry's, if that can be reached. */
@@ -102,12 +119,15 @@ static int refuse_missing(const wf_pull *pull, wf_error *err)
     const char *name = pull->options->reference;
     if (!pull->reference.registry)
         return wf_fail(err, WF_ENOTFOUND, "no image with the id %s is stored", name);
+    const char *why =
+        pull->options->pull == WF_PULL_NEVER ? "may not be pulled" : "--offline forbids pulling it";
+    const char *flag = pull->options->platform ? " --platform " : "";
+    const char *platform = pull->options->platform ? pull->platform : "";
     return wf_fail(
         err, WF_ENOTFOUND,
         "the image %s is not stored, and %s; get it with `wfrun images pull %s%s%s` or `wfrun images "
         "import ARCHIVE`",
-        name, pull->options->pull == WF_PULL_NEVER ? "may not be pulled" : "--offline forbids pulling it",
-        name, pull->options->platform ? " --platform " : "", pull->options->platform ? pull->platform : "");
+        name, why, name, flag, platform);
 }
 
 const char *wf_image_carried_name(wf_arena *arena, const char *reference)
@@ -115,15 +135,18 @@ const char *wf_image_carried_name(wf_arena *arena, const char *reference)
     return wf_format(arena, "localhost/carried:%s", wf_digest_name(arena, reference));
 }
 
-/* A kept job asks for its image by the id that it has here. */
+/* Holds an image from a bundle's store, if that has it. A kept job asks for its image by the id that it has
+ * there. */
 static bool take_carried(wf_image *out, wf_arena *arena, const wf_images *images, const char *reference)
 {
-    wf_images carried = {images->carried, images->net, images->messages, images->stop};
-    wf_image_options by_name = {wf_image_carried_name(arena, reference), .pull = WF_PULL_NEVER},
-                     by_id = {reference, .pull = WF_PULL_NEVER};
+    wf_images carried = {
+        .folder = images->carried, .net = images->net, .messages = images->messages, .stop = images->stop};
+    wf_image_options by_name = {.reference = wf_image_carried_name(arena, reference), .pull = WF_PULL_NEVER};
+    wf_image_options by_id = {.reference = reference, .pull = WF_PULL_NEVER};
     wf_error absent;
-    return wf_image_get(out, arena, &carried, &by_name, &absent) == 0 ||
-           (wf_is_digest(reference) && wf_image_get(out, arena, &carried, &by_id, &absent) == 0);
+    if (wf_image_get(out, arena, &carried, &by_name, &absent) == 0)
+        return true;
+    return wf_is_digest(reference) && wf_image_get(out, arena, &carried, &by_id, &absent) == 0;
 }
 
 int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const wf_image_options *options,
@@ -132,7 +155,7 @@ int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const 
     if (images->carried && take_carried(out, arena, images, options->reference))
         return WF_OK;
     *out = (wf_image){.hold = -1};
-    wf_pull pull = {images, options};
+    wf_pull pull = {.images = images, .options = options};
     WF_TRY(wf_image_name_parse(&pull.reference, arena, options->reference, err));
     WF_TRY(wf_platform_parse(&pull.platform, arena, options->platform, err));
     const wf_value *record = NULL;
@@ -151,11 +174,14 @@ int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const 
 int wf_image_list(const wf_value **out, wf_arena *arena, const wf_images *images, wf_error *err)
 {
     WF_AUTO_IMAGE_STORE wf_image_store store = {0};
-    wf_value *list = wf_array(arena), *keys = wf_array(arena), *by_key = wf_map(arena);
+    wf_value *list = wf_array(arena);
+    wf_value *keys = wf_array(arena);
+    wf_value *by_key = wf_map(arena);
     *out = list;
     int status = wf_image_store_open(&store, arena, images, WF_IMAGE_STORE_READ, err);
-    if (status < 0)
-        return status == WF_ENOTFOUND ? WF_OK : status;
+    if (status == WF_ENOTFOUND)
+        return WF_OK;
+    WF_TRY(status);
     const wf_value *records;
     WF_TRY(wf_image_store_names(&records, &store, err));
     WF_EACH(record, records) {

@@ -1,8 +1,25 @@
-/* images.h: the image store. Any thread, and any number of processes at once. */
+/* images.h: the main header of core/image, the built-in runtime's store of container images. Any thread, and
+ * any number of processes at once.
+ *
+ * The terms are OCI's. An image is a configuration and a stack of layers, and its id is the configuration's
+ * digest. A manifest lists an image's blobs, each by a descriptor; an index lists one manifest for each
+ * platform. A reference is an image's name as a workflow writes it. Our own terms: a record is the stored
+ * file that ties a name to an id, and to hold an image is to keep it from being collected.
+ *
+ *   images.c          finds a stored image, and decides when to pull
+ *   reference.h       references, digests and platforms
+ *   store.h           the store's folder, locks and records
+ *   collect.c         removes images, and what nothing refers to
+ *   pull.h            pulls, with registry.h, registry_blobs.h and credentials.h
+ *   import.c          reads `docker save` and OCI archives
+ *   export.h          writes such an archive, with tar_writer.h
+ *   plan.h            reads manifests (plan.c) and stores their layers (install.c)
+ *   layer.h           unpacks a layer, with layer_stream.h and layer_tree.h */
 #pragma once
 
 #include "net/http.h"
 
+/* Where the store is, and what work on it needs. */
 typedef struct wf_images {
     const char *folder;
     const wf_net *net;
@@ -11,6 +28,7 @@ typedef struct wf_images {
     const char *carried; /* a store that is asked first, by wf_image_carried_name; or NULL */
 } wf_images;
 
+/* A stored image that is being held. */
 typedef struct wf_image {
     const char *id;         /* "sha256:..." of its configuration */
     const wf_value *config; /* the configuration's "config": Env, User, WorkingDir, Entrypoint, Cmd, ... */
@@ -20,29 +38,40 @@ typedef struct wf_image {
     int hold; /* while this is open, the layers are not removed; the caller closes it */
 } wf_image;
 
+/* When to ask the registry for an image. */
+typedef enum wf_pull_policy {
+    WF_PULL_MISSING,
+    WF_PULL_NEVER,
+    WF_PULL_ALWAYS, /* even for a stored image, which serves if the registry is unreachable */
+    WF_PULL_OR_FAIL /* even for a stored image, and fail if the registry is unreachable */
+} wf_pull_policy;
+
+/* Which image is wanted, and how to get it. */
 typedef struct wf_image_options {
     const char *reference;
     const char *platform;            /* "linux/arm64"; NULL for this machine's */
     const char *username, *password; /* NULL for those of Docker's configuration */
-    /* The last two ask the registry even for a stored image; the first of them can do without an answer. */
-    enum { WF_PULL_MISSING, WF_PULL_NEVER, WF_PULL_ALWAYS, WF_PULL_OR_FAIL } pull;
+    wf_pull_policy pull;
 } wf_image_options;
 
-/* What a bundle's store calls the image that a workflow names so. */
+/* Gives the name that the image `reference` has in a bundle's store. */
 const char *wf_image_carried_name(wf_arena *arena, const char *reference);
-/* WF_ENOTFOUND if there is no such image. */
+/* Finds an image in the store, or pulls it, and holds it. WF_ENOTFOUND if there is no such image. */
 WF_MUST_USE int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images,
                              const wf_image_options *options, wf_error *err);
-/* Takes a `docker save` or OCI archive. `name` (may be NULL) replaces its own names. *out lists the names. */
+/* Stores the images of a `docker save` or OCI archive. `name` (may be NULL) replaces its own names. *out
+ * lists the names. */
 WF_MUST_USE int wf_image_import(const wf_value **out, wf_arena *arena, const wf_images *images,
                                 const char *archive, const char *name, wf_error *err);
-/* Every stored name, in order: {name, id, platform, size, stored}, and `digest` where a manifest is known. */
+/* Lists every stored name, in order: {name, id, platform, size, stored}, and `digest` where a manifest is
+ * known. */
 WF_MUST_USE int wf_image_list(const wf_value **out, wf_arena *arena, const wf_images *images, wf_error *err);
-/* Takes a name, or an id or the start of one. *out lists the names that went. An image that is in use loses
- * its name now, and its layers at the first collection after that use. */
+/* Removes an image by its name, its id or the start of its id. *out lists the names that went. An image that
+ * is in use loses its name now, and its layers at the first collection after that use. */
 WF_MUST_USE int wf_image_remove(const wf_value **out, wf_arena *arena, const wf_images *images,
                                 const char *which, wf_error *err);
 
+/* What wf_images_collect is to remove, and has removed. */
 typedef struct wf_image_sweep {
     bool all; /* remove every name first */
 
@@ -54,5 +83,5 @@ typedef struct wf_image_sweep {
 /* Removes what killed processes left, and the images and layers that have no name and are not in use. It
  * needs only images->folder, and makes no store where there is none. */
 WF_MUST_USE int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *err);
-/* Whether the store has an entry of this name at its top. */
+/* Returns whether the store has an entry of this name at its top. */
 bool wf_images_owns(const char *name);

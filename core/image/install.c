@@ -1,4 +1,4 @@
-/* The part of image_plan.h that writes to the store. */
+/* The part of plan.h that writes to the store. */
 #include "base/json.h"
 #include "image/layer.h"
 #include "image/plan.h"
@@ -23,16 +23,20 @@ static int hold_config(const wf_image_plan *plan, const wf_image_store *store, w
 /* Locks the missing layers, so that each is fetched once. Everyone goes upwards, so nobody deadlocks. */
 static int claim_layers(bool *missing, const wf_image_plan *plan, const wf_image_store *store, wf_error *err)
 {
-    bool told = false;
+    bool has_announced_wait = false;
     for (size_t i = 0; i < wf_value_count(plan->names); i++) {
-        const char *name = layer_name(plan, i), *folder = wf_image_store_path(store, "layers", name);
+        const char *name = layer_name(plan, i);
+        const char *folder = wf_image_store_path(store, "layers", name);
         if (wf_exists(folder))
             continue;
-        if (!told && (told = !wf_image_store_try(store, name, F_WRLCK)))
+        if (!has_announced_wait && !wf_image_store_try(store, name, F_WRLCK)) {
+            has_announced_wait = true;
             wf_say(&store->images->messages, false,
                    "Waiting for another job that is storing the same layers");
+        }
         WF_TRY(wf_image_store_lock(store, name, F_WRLCK, err));
-        if (!(missing[i] = !wf_exists(folder)))
+        missing[i] = !wf_exists(folder);
+        if (!missing[i])
             wf_image_store_try(store, name, F_UNLCK);
     }
     return WF_OK;
@@ -42,7 +46,8 @@ static int add_layer(wf_layer_tree *tree, const wf_image_plan *plan, size_t inde
                      const wf_image_store *store, wf_image_source *source, wf_error *err)
 {
     wf_arena *arena = store->arena;
-    const char *name = layer_name(plan, index), *folder = wf_image_store_path(store, "layers", name);
+    const char *name = layer_name(plan, index);
+    const char *folder = wf_image_store_path(store, "layers", name);
     const char *draft = wf_path_join(arena, store->scratch, name);
     while (tree->top < index)
         WF_TRY(

@@ -13,6 +13,7 @@ static int damaged(const wf_tar *tar, wf_error *err)
     return wf_fail(err, WF_EINVAL, "it is not a whole tar archive: %s", cause ? cause : "it ends too soon");
 }
 
+/* Gives libarchive the next uncompressed bytes, and adds them to the digest. */
 static la_ssize_t read_plain(struct archive *entries, void *user, const void **out)
 {
     (void)entries;
@@ -23,16 +24,20 @@ static la_ssize_t read_plain(struct archive *entries, void *user, const void **o
     if (tar->ended)
         return 0;
     int status = ARCHIVE_OK;
-    while (status == ARCHIVE_OK && !size)
-        status = wf_stop_check(tar->stop) ? ARCHIVE_FATAL
-                                          : archive_read_data_block(tar->plain, out, &size, &offset);
+    while (status == ARCHIVE_OK && !size) {
+        if (wf_stop_check(tar->stop))
+            status = ARCHIVE_FATAL;
+        else
+            status = archive_read_data_block(tar->plain, out, &size, &offset);
+    }
     if (status == ARCHIVE_EOF) {
         /* Some tools leave out the padding of the last file, and Docker accepts that. */
         tar->ended = true;
         *out = zeros;
         return tar->hasher ? (la_ssize_t)(-tar->length % BLOCK) : 0;
     }
-    if ((tar->broken = status != ARCHIVE_OK))
+    tar->broken = status != ARCHIVE_OK;
+    if (tar->broken)
         return -1;
     if (tar->hasher)
         wf_hasher_add(tar->hasher, *out, size);
@@ -42,7 +47,8 @@ static la_ssize_t read_plain(struct archive *entries, void *user, const void **o
 
 int wf_tar_open(wf_tar *tar, int fd, wf_hasher *hasher, const wf_stop *stop, wf_error *err)
 {
-    *tar = (wf_tar){archive_read_new(), archive_read_new(), stop, hasher};
+    *tar =
+        (wf_tar){.entries = archive_read_new(), .plain = archive_read_new(), .stop = stop, .hasher = hasher};
     if (!tar->entries || !tar->plain)
         return wf_fail_memory(err);
     archive_read_support_filter_gzip(tar->plain);
@@ -69,21 +75,32 @@ int wf_tar_next(struct archive_entry **out, wf_tar *tar, wf_error *err)
 {
     int status = archive_read_next_header(tar->entries, out);
     /* It warns of a name that the locale cannot show, and gives its bytes. */
-    if (status == ARCHIVE_OK || status == ARCHIVE_WARN)
-        return archive_entry_pathname(*out) ? WF_OK : damaged(tar, err);
+    if (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
+        if (!archive_entry_pathname(*out))
+            return damaged(tar, err);
+        return WF_OK;
+    }
     *out = NULL;
-    for (const void *ignored; status == ARCHIVE_EOF && !tar->ended && !tar->broken;)
+    if (status != ARCHIVE_EOF)
+        return damaged(tar, err);
+    const void *ignored;
+    while (!tar->ended && !tar->broken) /* the digest covers what follows the last entry */
         read_plain(NULL, tar, &ignored);
-    return status == ARCHIVE_EOF && !tar->broken ? WF_OK : damaged(tar, err);
+    if (tar->broken)
+        return damaged(tar, err);
+    return WF_OK;
 }
 
 int wf_tar_copy(wf_tar *tar, struct archive_entry *entry, int fd, wf_error *err)
 {
     const void *bytes;
     size_t size;
-    la_int64_t offset, end = 0;
-    for (int status;
-         (status = archive_read_data_block(tar->entries, &bytes, &size, &offset)) != ARCHIVE_EOF;) {
+    la_int64_t offset;
+    la_int64_t end = 0;
+    for (;;) {
+        int status = archive_read_data_block(tar->entries, &bytes, &size, &offset);
+        if (status == ARCHIVE_EOF)
+            break;
         if (status != ARCHIVE_OK)
             return damaged(tar, err);
         if ((offset != end && lseek(fd, offset, SEEK_SET) < 0) || wf_write_all(fd, bytes, size) < 0)

@@ -7,6 +7,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+/* A tar archive that is being read. */
 typedef struct wf_tar {
     struct archive *entries; /* reads what `plain` gives */
     struct archive *plain;
@@ -16,9 +17,10 @@ typedef struct wf_tar {
     bool ended, broken;
 } wf_tar;
 
-/* `hasher` may be NULL. The reader must not move; release it with wf_tar_close, also after a failure. */
+/* Starts reading `fd`. `hasher` may be NULL. The reader must not move; release it with wf_tar_close, also
+ * after a failure. */
 WF_MUST_USE int wf_tar_open(wf_tar *tar, int fd, wf_hasher *hasher, const wf_stop *stop, wf_error *err);
-/* *out is NULL after the last entry; the hasher has then seen every byte. */
+/* Reads the next entry's header. *out is NULL after the last entry; the hasher has then seen every byte. */
 WF_MUST_USE int wf_tar_next(struct archive_entry **out, wf_tar *tar, wf_error *err);
 /* Writes the entry's content to the empty file `fd`, and leaves its holes as holes. */
 WF_MUST_USE int wf_tar_copy(wf_tar *tar, struct archive_entry *entry, int fd, wf_error *err);

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-/* The letters are those of a layer's `entries` file. */
+/* What a name is. The letters are those of a layer's `entries` file. */
 typedef enum wf_layer_entry_kind {
     WF_ENTRY_NONE = 0,
     WF_ENTRY_FOLDER = 'd',
@@ -16,21 +16,23 @@ typedef enum wf_layer_entry_kind {
     WF_ENTRY_WHITEOUT = 'w'
 } wf_layer_entry_kind;
 
-typedef struct wf_layer_entry_facts {
+/* What a layer says of one name. */
+typedef struct wf_layer_entry_info {
     wf_layer_entry_kind kind;
     uint32_t uid, gid, mode;
     struct timespec time;
     const char *link;
-} wf_layer_entry_facts;
+} wf_layer_entry_info;
 
+/* One name in the tree. It stays there, as WF_ENTRY_NONE, when no layer has it. */
 typedef struct wf_layer_entry {
     struct wf_layer_entry *parent, *children, *sibling, *same_hash;
     const char *name;
     size_t layer; /* the highest that has it, from 1; 0 for none */
-    wf_layer_entry_facts is;
+    wf_layer_entry_info info;
 } wf_layer_entry;
 
-/* Zero it to begin with, and free its arena at the end. */
+/* The merged entries of a stack of layers. Zero it to begin with, and free its arena at the end. */
 typedef struct wf_layer_tree {
     wf_arena arena;
     wf_layer_entry root;
@@ -39,14 +41,14 @@ typedef struct wf_layer_tree {
     size_t top;        /* the number of the newest */
 } wf_layer_tree;
 
-static inline bool wf_layer_entry_is_folder(const wf_layer_entry *node)
+static inline bool wf_layer_entry_is_folder(const wf_layer_entry *entry)
 {
-    return node->is.kind == WF_ENTRY_FOLDER || node->is.kind == WF_ENTRY_OPAQUE;
+    return entry->info.kind == WF_ENTRY_FOLDER || entry->info.kind == WF_ENTRY_OPAQUE;
 }
 
-static inline bool wf_layer_entry_exists(const wf_layer_entry *node)
+static inline bool wf_layer_entry_exists(const wf_layer_entry *entry)
 {
-    return node->is.kind != WF_ENTRY_NONE && node->is.kind != WF_ENTRY_WHITEOUT;
+    return entry->info.kind != WF_ENTRY_NONE && entry->info.kind != WF_ENTRY_WHITEOUT;
 }
 
 /* Starts an empty layer on top, which is or will be stored in `folder`. */
@@ -56,13 +58,14 @@ WF_MUST_USE int wf_layer_tree_load(wf_layer_tree *tree, const char *folder, wf_e
 /* Writes the top layer's `entries` and `owners` into `folder`. */
 WF_MUST_USE int wf_layer_tree_save(const wf_layer_tree *tree, const char *folder, wf_error *err);
 
-/* The node of a path, which need not exist. Links are followed as inside the image, but for the last name.
- * It is an error if the path has `..`, or if a link on the way does not lead to a folder of the image. */
+/* Finds the entry of a path, which need not exist. Links are followed as inside the image, but for the last
+ * name. It is an error if the path has `..`, or if a link on the way does not lead to a folder of the image.
+ */
 WF_MUST_USE int wf_layer_tree_find(wf_layer_entry **out, wf_layer_tree *tree, const char *path,
                                    wf_error *err);
-/* NULL when out of memory. */
+/* Finds or adds the entry `name` in a folder. Returns NULL when out of memory. */
 wf_layer_entry *wf_layer_entry_child(wf_layer_tree *tree, wf_layer_entry *folder, wf_span name);
-/* Makes the node and all below it not exist. */
-void wf_layer_entry_forget(wf_layer_entry *node);
-/* Relative to the root, and with no link in it. */
-const char *wf_layer_entry_path(wf_arena *arena, const wf_layer_entry *node);
+/* Makes an entry and all below it not exist. */
+void wf_layer_entry_forget(wf_layer_entry *entry);
+/* Gives an entry's path, relative to the root and with no link in it. */
+const char *wf_layer_entry_path(wf_arena *arena, const wf_layer_entry *entry);

@@ -7,16 +7,21 @@ enum { MAX_INDEX_DEPTH = 8 };
 
 static const char *platform_of(wf_arena *arena, const wf_value *object)
 {
-    const char *os = wf_text_at(object, "os"), *architecture = wf_text_at(object, "architecture");
-    return *architecture
-               ? wf_platform_name(arena, *os ? os : "linux", architecture, wf_text_at(object, "variant"))
-               : "";
+    const char *os = wf_text_at(object, "os");
+    const char *architecture = wf_text_at(object, "architecture");
+    if (!*architecture)
+        return "";
+    return wf_platform_name(arena, *os ? os : "linux", architecture, wf_text_at(object, "variant"));
 }
 
-/* An entry with no platform suits any. */
+/* Scores a platform against the wanted one; 0 if it does not suit. An entry with no platform suits any. */
 static int suitability(const char *offered, const char *wanted)
 {
-    return wf_streq(offered, wanted) ? 3 : wf_platform_serves(offered, wanted) ? 2 : !*offered;
+    if (wf_streq(offered, wanted))
+        return 3;
+    if (wf_platform_serves(offered, wanted))
+        return 2;
+    return *offered ? 0 : 1;
 }
 
 bool wf_plan_suits(const wf_image_plan *plan, const char *platform)
@@ -46,7 +51,8 @@ int wf_choose_platform(const wf_value **out, wf_arena *arena, const wf_value *en
         if (score > best || !count)
             *out = entry->value;
         best = WF_MAX(best, score);
-        wf_buf_printf(&offers, "%s%s", count++ ? ", " : "", offered);
+        wf_buf_printf(&offers, "%s%s", count ? ", " : "", offered);
+        count++;
     }
     if (best || (any_platform && count == 1))
         return WF_OK;
@@ -98,7 +104,8 @@ int wf_plan_from_config(wf_image_plan *out, wf_arena *arena, wf_span config, con
 static int plan_image(wf_image_plan *out, wf_arena *arena, wf_image_source *source, const wf_value *manifest,
                       wf_error *err)
 {
-    const wf_value *config = wf_value_get(manifest, "config"), *layers = wf_value_get(manifest, "layers");
+    const wf_value *config = wf_value_get(manifest, "config");
+    const wf_value *layers = wf_value_get(manifest, "layers");
     const char *type = wf_text_at(config, "mediaType");
     if (wf_find(manifest, "fsLayers"))
         return wf_fail(err, WF_EINVAL, "its manifest has Docker's retired schema 1; push the image again");
@@ -122,7 +129,8 @@ int wf_plan_from_manifest(wf_image_plan *out, wf_arena *arena, wf_image_source *
 {
     out->digest = wf_digest_of(arena, manifest);
     for (int depth = 0; depth < MAX_INDEX_DEPTH; depth++) {
-        const wf_value *parsed, *entry = NULL;
+        const wf_value *parsed;
+        const wf_value *entry = NULL;
         if (wf_json_parse(&parsed, arena, manifest, WF_JSON_EXACT_KEYS, err) < 0)
             return wf_wrap(err, "its manifest is not JSON");
         const wf_value *entries = wf_value_get(parsed, "manifests");

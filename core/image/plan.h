@@ -5,6 +5,7 @@
 
 enum { WF_DOCUMENT_LIMIT = 16 << 20 };
 
+/* What an image consists of, as its manifest and configuration say. */
 typedef struct wf_image_plan {
     const char *digest; /* of the first manifest or index; may be NULL */
     const char *id;
@@ -17,12 +18,13 @@ typedef struct wf_image_plan {
 
 typedef struct wf_image_source wf_image_source;
 
+/* Where an image's blobs come from: a registry or an archive. */
 struct wf_image_source {
-    /* A manifest or a configuration, which lives in the arena. The caller checks the digest. */
+    /* Reads a manifest or a configuration, which lives in the arena. The caller checks the digest. */
     int (*read)(wf_span *out, wf_image_source *source, const char *digest, bool is_manifest, wf_error *err);
-    /* May be NULL. Hears which layers will be opened, before the first is. */
+    /* Learns which layers will be opened, before the first is. May be NULL. */
     int (*expect)(wf_image_source *source, const wf_image_plan *plan, const bool *missing, wf_error *err);
-    /* The layer's archive, with its digest checked. */
+    /* Opens a layer's archive, with its digest checked. */
     int (*open)(int *out, wf_image_source *source, const wf_image_plan *plan, size_t index, wf_error *err);
     bool any_platform; /* take an index's only image, whatever it is for */
 };
@@ -30,22 +32,22 @@ struct wf_image_source {
 /* Follows a manifest or an index to the image for the platform. */
 WF_MUST_USE int wf_plan_from_manifest(wf_image_plan *out, wf_arena *arena, wf_image_source *source,
                                       wf_span manifest, const char *platform, wf_error *err);
-/* Sets all but out->digest. */
+/* Makes a plan from a configuration and its layers' blobs. It sets all but out->digest. */
 WF_MUST_USE int wf_plan_from_config(wf_image_plan *out, wf_arena *arena, wf_span config,
                                     const wf_value *blobs, wf_error *err);
 bool wf_plan_suits(const wf_image_plan *plan, const char *platform);
-/* Such an image may still run, under an emulator. */
+/* Warns if an image is for another platform. It may still run, under an emulator. */
 void wf_plan_warn_if_foreign(const wf_image_plan *plan, const wf_images *images, const char *name,
                              const char *platform);
-/* An index's entry for the platform. */
+/* Chooses an index's entry for the platform. */
 WF_MUST_USE int wf_choose_platform(const wf_value **out, wf_arena *arena, const wf_value *entries,
                                    const char *platform, bool any_platform, wf_error *err);
-/* The document that a descriptor points to, with its digest checked. */
+/* Reads the document that a descriptor points to, and checks its digest. */
 WF_MUST_USE int wf_read_described(wf_span *out, wf_arena *arena, wf_image_source *source,
                                   const wf_value *descriptor, bool is_manifest, wf_error *err);
 
-/* Stores the configuration and the layers that are missing. The visit, which must have a scratch folder,
- * holds the image from then on. */
+/* Stores the configuration and the layers that are missing. `store`, which must have a scratch folder, holds
+ * the image from then on. */
 WF_MUST_USE int wf_plan_install(const wf_image_plan *plan, wf_image_store *store, wf_image_source *source,
                                 wf_error *err);
 /* Gives an installed image a name, under which those who ask for the platform `wanted` find it. */

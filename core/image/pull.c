@@ -12,28 +12,28 @@ typedef struct puller {
     wf_blob_downloads *downloads;
 } puller;
 
-static int get_document(wf_http_response *out, puller *p, const char *kind, const char *version,
+static int get_document(wf_http_response *out, puller *self, const char *kind, const char *version,
                         wf_error *err)
 {
     /* A job that has a stored copy to fall back on does not wait for a registry that is down. */
-    bool impatient = p->pull->stored_id && p->pull->options->pull == WF_PULL_ALWAYS;
-    return wf_registry_get(out, &p->registry, wf_format(p->registry.arena, "%s/%s", kind, version),
-                           (wf_http_request){.limit = WF_DOCUMENT_LIMIT, .retries = impatient ? 0 : RETRIES},
-                           err);
+    bool has_fallback = self->pull->stored_id && self->pull->options->pull == WF_PULL_ALWAYS;
+    return wf_registry_get(
+        out, &self->registry, wf_format(self->registry.arena, "%s/%s", kind, version),
+        (wf_http_request){.limit = WF_DOCUMENT_LIMIT, .retries = has_fallback ? 0 : RETRIES}, err);
 }
 
 static int read_document(wf_span *out, wf_image_source *source, const char *digest, bool is_manifest,
                          wf_error *err)
 {
-    puller *p = (puller *)source;
+    puller *self = (puller *)source;
     WF_AUTO_BUF wf_buf stored = {0};
-    if (!is_manifest && wf_streq(digest, p->pull->stored_id) &&
-        wf_read_file(&stored, wf_image_store_config_path(p->store, digest), WF_DOCUMENT_LIMIT, err) == 0) {
-        *out = (wf_span){wf_buf_keep(&stored, p->registry.arena), stored.len};
-        return wf_arena_check(p->registry.arena, err);
+    if (!is_manifest && wf_streq(digest, self->pull->stored_id) &&
+        wf_read_file(&stored, wf_image_store_config_path(self->store, digest), WF_DOCUMENT_LIMIT, err) == 0) {
+        *out = (wf_span){wf_buf_keep(&stored, self->registry.arena), stored.len};
+        return wf_arena_check(self->registry.arena, err);
     }
     wf_http_response response;
-    WF_TRY(get_document(&response, p, is_manifest ? "manifests" : "blobs", digest, err));
+    WF_TRY(get_document(&response, self, is_manifest ? "manifests" : "blobs", digest, err));
     *out = response.body;
     return WF_OK;
 }
@@ -41,19 +41,22 @@ static int read_document(wf_span *out, wf_image_source *source, const char *dige
 static int start_downloads(wf_image_source *source, const wf_image_plan *plan, const bool *missing,
                            wf_error *err)
 {
-    puller *p = (puller *)source;
+    puller *self = (puller *)source;
     size_t count = 0;
     uint64_t bytes = 0;
     for (size_t i = 0; i < wf_value_count(plan->blobs); i++) {
-        count += missing[i];
-        bytes += missing[i] ? (uint64_t)wf_number_at(wf_value_at(plan->blobs, i), "size") : 0;
+        if (!missing[i])
+            continue;
+        count++;
+        bytes += (uint64_t)wf_number_at(wf_value_at(plan->blobs, i), "size");
     }
     if (!count)
         return WF_OK;
     char size[WF_NUMBER_SIZE];
-    wf_say(&p->pull->images->messages, false, "Pulling %s: %zu of %zu layers, %s", p->pull->reference.name,
-           count, wf_value_count(plan->blobs), wf_size_text(size, bytes));
-    return wf_blob_downloads_start(&p->downloads, &p->registry, plan->blobs, missing, p->store->scratch, err);
+    wf_say(&self->pull->images->messages, false, "Pulling %s: %zu of %zu layers, %s",
+           self->pull->reference.name, count, wf_value_count(plan->blobs), wf_size_text(size, bytes));
+    return wf_blob_downloads_start(&self->downloads, &self->registry, plan->blobs, missing,
+                                   self->store->scratch, err);
 }
 
 static int open_layer(int *out, wf_image_source *source, const wf_image_plan *plan, size_t index,
@@ -63,19 +66,20 @@ static int open_layer(int *out, wf_image_source *source, const wf_image_plan *pl
     return wf_blob_downloads_take(out, ((puller *)source)->downloads, index, err);
 }
 
-static int make_plan(wf_image_plan *out, puller *p, wf_error *err)
+static int make_plan(wf_image_plan *out, puller *self, wf_error *err)
 {
-    wf_arena *arena = p->registry.arena;
-    const wf_pull *pull = p->pull;
+    wf_arena *arena = self->registry.arena;
+    const wf_pull *pull = self->pull;
     wf_http_response response;
-    WF_TRY(get_document(&response, p, "manifests", pull->reference.version, err));
-    const char *expected = pull->reference.pinned ? pull->reference.version
-                                                  : wf_get_text(response.headers, "docker-content-digest");
+    WF_TRY(get_document(&response, self, "manifests", pull->reference.version, err));
+    const char *expected = wf_get_text(response.headers, "docker-content-digest");
+    if (pull->reference.pinned)
+        expected = pull->reference.version;
     /* Schema 1 has a digest of another kind, and is refused by name below. */
     bool is_signed = wf_ends_with(wf_text_at(response.headers, "content-type"), "+prettyjws");
     if (wf_is_digest(expected) && (pull->reference.pinned || !is_signed))
         WF_TRY(wf_digest_expect("its manifest", expected, wf_digest_of(arena, response.body), err));
-    WF_TRY(wf_plan_from_manifest(out, arena, &p->source, response.body, pull->platform, err));
+    WF_TRY(wf_plan_from_manifest(out, arena, &self->source, response.body, pull->platform, err));
     if (pull->options->platform && !wf_plan_suits(out, pull->platform))
         return wf_fail(err, WF_ENOTFOUND, "there is no image for %s, only for %s", pull->platform,
                        out->platform);
@@ -83,27 +87,31 @@ static int make_plan(wf_image_plan *out, puller *p, wf_error *err)
     return WF_OK;
 }
 
-static int pull_into_store(const char **id, puller *p, wf_error *err)
+static int pull_into_store(const char **id, puller *self, wf_error *err)
 {
     wf_image_plan plan = {0};
-    WF_TRY(wf_image_store_open(p->store, p->registry.arena, p->pull->images, WF_IMAGE_STORE_CREATE, err));
-    WF_TRY(make_plan(&plan, p, err));
-    WF_TRY(wf_image_store_scratch(p->store, err));
-    WF_TRY(wf_plan_install(&plan, p->store, &p->source, err));
+    WF_TRY(wf_image_store_open(self->store, self->registry.arena, self->pull->images, WF_IMAGE_STORE_CREATE,
+                               err));
+    WF_TRY(make_plan(&plan, self, err));
+    WF_TRY(wf_image_store_scratch(self->store, err));
+    WF_TRY(wf_plan_install(&plan, self->store, &self->source, err));
     *id = plan.id;
-    return wf_plan_name(&plan, p->store, p->pull->reference.name, p->pull->platform, err);
+    return wf_plan_name(&plan, self->store, self->pull->reference.name, self->pull->platform, err);
 }
 
 int wf_pull_image(const char **id, wf_image_store *store, wf_arena *arena, const wf_pull *pull, wf_error *err)
 {
-    puller p = {
-        {read_document, start_downloads, open_layer}, pull, {arena, pull->images, &pull->reference}, store};
+    puller self = {.source = {.read = read_document, .expect = start_downloads, .open = open_layer},
+                   .pull = pull,
+                   .registry = {.arena = arena, .images = pull->images, .reference = &pull->reference},
+                   .store = store};
     const wf_image_options *options = pull->options;
     if (options->username && *options->username)
-        p.registry.credentials = (wf_credentials){
-            options->username, options->password ? options->password : "", .origin = "the workflow"};
-    int status = pull_into_store(id, &p, err);
-    wf_blob_downloads_end(p.downloads);
-    wf_http_pool_free(&p.registry.pool);
+        self.registry.credentials = (wf_credentials){.username = options->username,
+                                                     .password = options->password ? options->password : "",
+                                                     .origin = "the workflow"};
+    int status = pull_into_store(id, &self, err);
+    wf_blob_downloads_end(self.downloads);
+    wf_http_pool_free(&self.registry.pool);
     return status;
 }

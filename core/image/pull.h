@@ -3,6 +3,7 @@
 
 #include "image/plan.h"
 
+/* One image to pull, with its reference and platform parsed. */
 typedef struct wf_pull {
     const wf_images *images;
     const wf_image_options *options;
@@ -11,7 +12,7 @@ typedef struct wf_pull {
     const char *stored_id; /* of the copy that the store has already, or NULL */
 } wf_pull;
 
-/* Opens the zeroed `shelf`, which then holds the image. Follow with wf_image_store_finish, also after a
- * failure. */
+/* Pulls an image. It opens the zeroed `store`, which then holds the image. Follow with wf_image_store_finish,
+ * also after a failure. */
 WF_MUST_USE int wf_pull_image(const char **id, wf_image_store *store, wf_arena *arena, const wf_pull *pull,
                               wf_error *err);

@@ -47,49 +47,65 @@ int wf_digest_expect(const char *what, const char *expected, const char *actual,
     return wf_fail(err, WF_EINVAL, "%s has the wrong digest: expected %s, got %s", what, expected, actual);
 }
 
-/* The length of the host in "host", "host:port" or "[address]:port". */
+/* Measures the host in "host", "host:port" or "[address]:port". */
 static size_t host_length(wf_span registry)
 {
     bool bracketed = registry.len && *registry.ptr == '[';
     const char *end = memchr(registry.ptr, bracketed ? ']' : ':', registry.len);
-    return end ? (size_t)(end - registry.ptr) + bracketed : registry.len;
+    if (!end)
+        return registry.len;
+    size_t length = (size_t)(end - registry.ptr);
+    return bracketed ? length + 1 : length;
 }
 
 bool wf_registry_is_loopback(wf_span registry)
 {
     char host[INET6_ADDRSTRLEN] = "";
     size_t length = host_length(registry);
-    uint64_t port;
-    if (length >= sizeof host ||
-        (length < registry.len &&
-         !wf_parse_digits((wf_span){registry.ptr + length + 1, registry.len - length - 1}, 10, &port)))
+    if (length >= sizeof host)
         return false;
+    if (length < registry.len) {
+        wf_span digits = {registry.ptr + length + 1, registry.len - length - 1};
+        uint64_t port;
+        if (!wf_parse_digits(digits, 10, &port))
+            return false;
+    }
     memcpy(host, registry.ptr, length);
     unsigned char address[4];
     return wf_equal_folded(host, "localhost") || wf_streq(host, "[::1]") ||
            (inet_pton(AF_INET, host, address) == 1 && address[0] == 127);
 }
 
+/* Returns whether the first `length` bytes are a host's name, or an IPv6 address in brackets. */
+static bool is_host(const char *text, size_t length)
+{
+    if (*text == '[')
+        return length > 2 && strspn(text + 1, DIGITS "abcdefABCDEF:.") == length - 2 &&
+               text[length - 1] == ']';
+    return length && strspn(text, DIGITS LOWER UPPER ".-") == length && !strchr(".-", *text);
+}
+
 static bool is_registry(const char *text)
 {
     size_t length = host_length(wf_span_of(text));
-    bool host =
-        *text == '['
-            ? length > 2 && strspn(text + 1, DIGITS "abcdefABCDEF:.") == length - 2 && text[length - 1] == ']'
-            : length && strspn(text, DIGITS LOWER UPPER ".-") == length && !strchr(".-", *text);
-    return host && (!text[length] || (text[length] == ':' && is_made_of(text + length + 1, DIGITS)));
+    if (!is_host(text, length))
+        return false;
+    return !text[length] || (text[length] == ':' && is_made_of(text + length + 1, DIGITS));
 }
 
-/* Runs of lower-case letters and digits, joined by `/`, `.`, `_`, `__` or dashes. */
+/* Accepts runs of lower-case letters and digits, joined by `/`, `.`, `_`, `__` or dashes. */
 static bool is_repository(const char *text)
 {
     for (size_t run; (run = strspn(text, DIGITS LOWER));) {
         text += run;
         if (!*text)
             return true;
-        text += *text == '-'                 ? strspn(text, "-")
-                : wf_starts_with(text, "__") ? 2
-                                             : strchr("/._", *text) != NULL;
+        if (*text == '-')
+            text += strspn(text, "-");
+        else if (wf_starts_with(text, "__"))
+            text += 2;
+        else if (strchr("/._", *text))
+            text++;
     }
     return false;
 }
@@ -115,11 +131,13 @@ static const char *take_registry(wf_arena *arena, const char **text)
     return wf_registry_name(first);
 }
 
-/* Says what is wrong, or gives NULL. */
+/* Takes a reference apart into *out. Returns what is wrong with it, or NULL. */
 static const char *split_reference(wf_image_name *out, wf_arena *arena, const char *text)
 {
-    const char *digest = strchr(text, '@'), *rest = wf_strndup(arena, text, strcspn(text, "@"));
-    const char *registry = take_registry(arena, &rest), *tag = strchr(rest, ':');
+    const char *digest = strchr(text, '@');
+    const char *rest = wf_strndup(arena, text, strcspn(text, "@"));
+    const char *registry = take_registry(arena, &rest);
+    const char *tag = strchr(rest, ':');
     const char *repository = wf_strndup(arena, rest, strcspn(rest, ":"));
     if (strstr(text, "://"))
         return "it must not have a scheme";
@@ -133,18 +151,30 @@ static const char *split_reference(wf_image_name *out, wf_arena *arena, const ch
         return "its digest must be 'sha256:' and 64 hexadecimal digits";
     if (wf_streq(registry, WF_DOCKER_HUB) && !strchr(repository, '/'))
         repository = wf_format(arena, "library/%s", repository);
-    const char *version = digest ? wf_strdup(arena, digest + 1) : tag ? tag + 1 : "latest";
-    *out = (wf_image_name){wf_format(arena, "%s/%s%c%s", registry, repository, digest ? '@' : ':', version),
-                           registry, repository, version, digest != NULL};
+    const char *version = "latest";
+    if (digest)
+        version = wf_strdup(arena, digest + 1);
+    else if (tag)
+        version = tag + 1;
+    const char *name = wf_format(arena, "%s/%s%c%s", registry, repository, digest ? '@' : ':', version);
+    *out = (wf_image_name){.name = name,
+                           .registry = registry,
+                           .repository = repository,
+                           .version = version,
+                           .pinned = digest != NULL};
     return NULL;
 }
 
 int wf_image_name_parse(wf_image_name *out, wf_arena *arena, const char *text, wf_error *err)
 {
-    *out = (wf_image_name){wf_strdup(arena, text)};
-    const char *fault = wf_is_digest(text) ? NULL : split_reference(out, arena, text);
+    *out = (wf_image_name){.name = wf_strdup(arena, text)};
+    const char *problem = NULL;
+    if (!wf_is_digest(text))
+        problem = split_reference(out, arena, text);
     WF_TRY(wf_arena_check(arena, err));
-    return fault ? wf_fail(err, WF_EINVAL, "'%s' is not an image's name: %s", text, fault) : WF_OK;
+    if (problem)
+        return wf_fail(err, WF_EINVAL, "'%s' is not an image's name: %s", text, problem);
+    return WF_OK;
 }
 
 const char *wf_platform_name(wf_arena *arena, const char *os, const char *architecture, const char *variant)
@@ -165,9 +195,12 @@ int wf_platform_parse(const char **out, wf_arena *arena, const char *text, wf_er
     struct utsname machine;
     if (!text && uname(&machine) < 0)
         return wf_fail_errno(err, "find this machine's architecture");
-    const char *parts[3] = {"", "", ""}, *whole = text ? text : machine.machine;
-    whole = strchr(whole, '/') ? whole : wf_format(arena, "linux/%s", whole);
-    wf_span rest = wf_span_of(whole), piece;
+    const char *parts[3] = {"", "", ""};
+    const char *whole = text ? text : machine.machine;
+    if (!strchr(whole, '/'))
+        whole = wf_format(arena, "linux/%s", whole);
+    wf_span rest = wf_span_of(whole);
+    wf_span piece;
     for (size_t i = 0; i < WF_COUNT(parts) && wf_split(&rest, '/', &piece); i++)
         parts[i] = wf_strndup(arena, piece.ptr, piece.len);
     if (rest.len || !*parts[0] || !*parts[1] || !is_made_of(whole, DIGITS LOWER "/_.-"))

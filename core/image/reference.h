@@ -5,6 +5,7 @@
 
 #define WF_DOCKER_HUB "docker.io"
 
+/* A reference, taken apart. */
 typedef struct wf_image_name {
     const char *name;       /* in full: "docker.io/library/node:20". With a digest it has no tag */
     const char *registry;   /* "host" or "host:port"; NULL if the name is an image's id */
@@ -14,23 +15,25 @@ typedef struct wf_image_name {
 } wf_image_name;
 
 WF_MUST_USE int wf_image_name_parse(wf_image_name *out, wf_arena *arena, const char *text, wf_error *err);
-/* One name for Docker Hub's several hosts; any other host as it is. */
+/* Gives one name for Docker Hub's several hosts, and any other host as it is. */
 const char *wf_registry_name(const char *host);
-/* Whether "host" or "host:port" is this machine by its very name. */
+/* Returns whether "host" or "host:port" is this machine by its very name. */
 bool wf_registry_is_loopback(wf_span registry);
 
-/* "sha256:" and 64 digits. Such a text is safe in a path and in a URL. NULL is none. */
+/* Returns whether `text`, which may be NULL, is "sha256:" and 64 digits. Such a text is safe in a path and in
+ * a URL. */
 bool wf_is_digest(const char *text);
 const char *wf_digest_text(wf_arena *arena, wf_digest digest);
 const char *wf_digest_of(wf_arena *arena, wf_span bytes);
-/* The digits of a digest. */
+/* Gives the digits of a digest. */
 const char *wf_digest_hex(const char *digest);
-/* `what` names the thing in the message. */
+/* Fails unless two digests are the same. `what` names the thing in the message. */
 WF_MUST_USE int wf_digest_expect(const char *what, const char *expected, const char *actual, wf_error *err);
 
-/* "OS/ARCHITECTURE" in its usual spelling, with "/VARIANT" unless that is the architecture's default. */
+/* Gives "OS/ARCHITECTURE" in its usual spelling, with "/VARIANT" unless that is the architecture's default.
+ */
 const char *wf_platform_name(wf_arena *arena, const char *os, const char *architecture, const char *variant);
-/* The same from a user's text; NULL means this machine's. */
+/* Spells a user's platform as wf_platform_name does. NULL means this machine's. */
 WF_MUST_USE int wf_platform_parse(const char **out, wf_arena *arena, const char *text, wf_error *err);
-/* Whether they are the same, or `offered` is a variant of `wanted`. */
+/* Returns whether the platform `offered` is `wanted`, or a variant of it. */
 bool wf_platform_serves(const char *offered, const char *wanted);

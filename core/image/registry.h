@@ -3,8 +3,8 @@
 
 #include "image/credentials.h"
 
-/* Set the first four and zero the rest; free the pool at the end. One thread at a time: another takes a copy
- * with an arena and a pool of its own. */
+/* A client of one repository. Set the fields up to `credentials` and zero the rest; free the pool at the end.
+ * One thread at a time: another takes a copy with an arena and a pool of its own. */
 typedef struct wf_registry {
     wf_arena *arena;
     const wf_images *images;
@@ -15,7 +15,8 @@ typedef struct wf_registry {
     wf_net net;
     const char *base;
     const char *token;
-    bool basic, searched;
+    bool basic;    /* the registry takes the credentials themselves, not a token */
+    bool searched; /* stored credentials have been looked for */
 } wf_registry;
 
 /* Gets "manifests/..." or "blobs/...", and logs in if it is asked to. `request` needs only its retries, sink,

@@ -12,8 +12,9 @@ enum { LOCK_RETRY_MS = 10, KEY_DIGITS = 15, MAX_LAYERS = 500 };
 
 const char *wf_image_store_path(const wf_image_store *store, const char *kind, const char *name)
 {
-    return wf_format(store->arena, "%s/%s%s%s", store->images->folder, kind, name ? "/" : "",
-                     name ? name : "");
+    if (!name)
+        return wf_format(store->arena, "%s/%s", store->images->folder, kind);
+    return wf_format(store->arena, "%s/%s/%s", store->images->folder, kind, name);
 }
 
 const char *wf_image_store_config_path(const wf_image_store *store, const char *id)
@@ -39,15 +40,17 @@ bool wf_images_owns(const char *name)
            wf_starts_with(name, "format" WF_DRAFT_MARK);
 }
 
-/* A collection empties the store's folders, so a folder with the user's files must not become a store. */
+/* Fails if the folder has the user's files. It must not become a store, since a collection empties the
+ * store's folders. */
 static int check_unused(const wf_image_store *store, wf_error *err)
 {
     const wf_value *names = wf_names_in(store->arena, store->images->folder);
     WF_EACH(entry, names) {
         const char *name = wf_value_text(entry->value);
-        if (wf_streq(name, "lost+found") ||
-            (wf_images_owns(name) &&
-             !wf_value_count(wf_names_in(store->arena, wf_image_store_path(store, name, NULL)))))
+        if (wf_streq(name, "lost+found"))
+            continue;
+        if (wf_images_owns(name) &&
+            !wf_value_count(wf_names_in(store->arena, wf_image_store_path(store, name, NULL))))
             continue;
         if (check_format(store, err) == WF_OK) /* another process has made the store meanwhile */
             return WF_OK;
@@ -59,7 +62,8 @@ static int check_unused(const wf_image_store *store, wf_error *err)
     return wf_arena_check(store->arena, err);
 }
 
-/* Layers hold set-user-ID programs that belong to this user, so nobody else may enter. */
+/* Makes the store's folders. Layers hold set-user-ID programs that belong to this user, so nobody else may
+ * enter. */
 static int create(const wf_image_store *store, wf_error *err)
 {
     static const char *const kinds[] = {"names", "configs", "layers", "tmp"};
@@ -73,7 +77,7 @@ static int create(const wf_image_store *store, wf_error *err)
 int wf_image_store_open(wf_image_store *out, wf_arena *arena, const wf_images *images,
                         wf_image_store_access access, wf_error *err)
 {
-    *out = (wf_image_store){images, arena, -1};
+    *out = (wf_image_store){.images = images, .arena = arena, .locks = -1};
     int status = check_format(out, err);
     if (status < 0 && (status != WF_ENOTFOUND || access != WF_IMAGE_STORE_CREATE))
         return status;
@@ -105,8 +109,8 @@ int wf_image_store_scratch(wf_image_store *store, wf_error *err)
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) < 0)
         return wf_fail_errno(err, "choose a name");
-    const char *name = wf_format(store->arena, "%016" PRIx64, random),
-               *path = wf_image_store_path(store, "tmp", name);
+    const char *name = wf_format(store->arena, "%016" PRIx64, random);
+    const char *path = wf_image_store_path(store, "tmp", name);
     WF_TRY(wf_arena_check(store->arena, err));
     WF_TRY(wf_image_store_lock(store, name, F_WRLCK, err));
     WF_TRY(wf_make_folders(path, 0700, err));
@@ -152,25 +156,32 @@ int wf_image_store_save_name(const wf_image_store *store, const wf_value *record
     return status;
 }
 
-/* Fails only if it cannot tell whether the file is a record. */
+/* Reads a record, or gives NULL for a file that is none. Fails only if it cannot tell which. */
 static int read_name(const wf_value **out, const wf_image_store *store, const char *path, wf_error *err)
 {
-    int status = wf_ends_with(path, ".json") ? wf_json_load(out, store->arena, path, err) : WF_ENOTFOUND;
+    int status = WF_ENOTFOUND;
+    if (wf_ends_with(path, ".json"))
+        status = wf_json_load(out, store->arena, path, err);
     if (status < 0 || !wf_is_digest(wf_get_text(*out, "id")))
         *out = NULL;
-    return status == WF_ENOTFOUND || status == WF_EINVAL ? WF_OK : status;
+    if (status == WF_ENOTFOUND || status == WF_EINVAL)
+        return WF_OK;
+    return status;
 }
 
 const wf_value *wf_image_store_find_name(const wf_image_store *store, const char *name, const char *wanted)
 {
     const wf_value *record;
     wf_error ignored;
-    return read_name(&record, store, name_path(store, name, wanted), &ignored) < 0 ? NULL : record;
+    if (read_name(&record, store, name_path(store, name, wanted), &ignored) < 0)
+        return NULL;
+    return record;
 }
 
 int wf_image_store_names(const wf_value **out, const wf_image_store *store, wf_error *err)
 {
-    wf_value *files, *records = wf_map(store->arena);
+    wf_value *files;
+    wf_value *records = wf_map(store->arena);
     WF_TRY(wf_list_folder(&files, store->arena, AT_FDCWD, wf_image_store_path(store, "names", NULL), err));
     WF_EACH(file, files) {
         const char *path = wf_image_store_path(store, "names", wf_value_text(file->value));
@@ -195,7 +206,10 @@ int wf_layer_names(const wf_value **out, wf_arena *arena, const wf_value *config
         const char *diff_id = wf_to_text(arena, entry->value);
         if (!wf_is_digest(diff_id))
             return wf_fail(err, WF_EINVAL, "its configuration has '%.80s' for a SHA-256 digest", diff_id);
-        chain = chain ? wf_digest_of(arena, wf_span_of(wf_format(arena, "%s %s", chain, diff_id))) : diff_id;
+        if (chain)
+            chain = wf_digest_of(arena, wf_span_of(wf_format(arena, "%s %s", chain, diff_id)));
+        else
+            chain = diff_id;
         wf_push(arena, names, wf_string(arena, wf_digest_hex(chain)));
     }
     *out = names;

@@ -14,7 +14,7 @@ static int check(wf_tar_writer *tar, la_ssize_t status, wf_error *err)
 
 int wf_tar_writer_open(wf_tar_writer *tar, int fd, bool compress, wf_error *err)
 {
-    *tar = (wf_tar_writer){archive_write_new(), archive_entry_new()};
+    *tar = (wf_tar_writer){.archive = archive_write_new(), .entry = archive_entry_new()};
     if (!tar->archive || !tar->entry)
         return wf_fail_memory(err);
     WF_TRY(check(tar, archive_write_set_format_gnutar(tar->archive), err));
@@ -40,17 +40,24 @@ int wf_tar_put_header(wf_tar_writer *tar, wf_error *err)
 
 int wf_tar_put_bytes(wf_tar_writer *tar, wf_span bytes, wf_error *err)
 {
-    la_ssize_t written = bytes.len ? archive_write_data(tar->archive, bytes.ptr, bytes.len) : 0;
-    if (written >= 0 && (size_t)written != bytes.len)
+    if (!bytes.len)
+        return WF_OK;
+    la_ssize_t written = archive_write_data(tar->archive, bytes.ptr, bytes.len);
+    if (written < 0)
+        return check(tar, ARCHIVE_FATAL, err);
+    if ((size_t)written != bytes.len)
         return wf_fail(err, WF_EINVAL, "%s is longer than it was said to be",
                        archive_entry_pathname(tar->entry));
-    return check(tar, written < 0 ? ARCHIVE_FATAL : ARCHIVE_OK, err);
+    return WF_OK;
 }
 
 int wf_tar_put_content(wf_tar_writer *tar, int fd, wf_error *err)
 {
     char block[1 << 16];
-    for (ssize_t length; (length = TEMP_FAILURE_RETRY(read(fd, block, sizeof block)));) {
+    for (;;) {
+        ssize_t length = TEMP_FAILURE_RETRY(read(fd, block, sizeof block));
+        if (length == 0)
+            break;
         if (length < 0)
             return wf_fail_errno(err, "read %s", archive_entry_pathname(tar->entry));
         WF_TRY(wf_tar_put_bytes(tar, (wf_span){block, (size_t)length}, err));
