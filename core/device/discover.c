@@ -1,9 +1,9 @@
+/* Finds each vendor's devices, in the order and under the masks by which its runtime numbers them. */
 #include "device/probe.h"
 
 #include "base/file.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 enum { INTEL = 0x8086, GOOGLE = 0x1ae0 };
 
@@ -33,10 +33,12 @@ static void add_file(wf_arena *arena, wf_value *device, const char *path)
     wf_push(arena, (wf_value *)wf_value_get(device, "files"), wf_string(arena, path));
 }
 
-/* Vendors' runtimes give no number to a GPU whose render node they cannot open. */
-static bool can_render(wf_arena *arena, const wf_machine *machine, const char *node)
+/* Returns whether a GPU's render file in /dev/dri can be opened. If not, vendors' runtimes give the GPU no
+ * number. */
+static bool can_render(wf_arena *arena, const wf_machine *machine, const char *render_file)
 {
-    WF_AUTO_FD int fd = open(wf_format(arena, "%s/dev/dri/%s", machine->root, node), O_RDWR | O_CLOEXEC);
+    WF_AUTO_FD int fd =
+        open(wf_format(arena, "%s/dev/dri/%s", machine->root, render_file), O_RDWR | O_CLOEXEC);
     return fd >= 0;
 }
 
@@ -50,26 +52,6 @@ static const char *first_set(const wf_value *env, const char *const *names)
     return text;
 }
 
-const char *wf_devices_mask(const char *kind, const wf_value *env)
-{
-    if (wf_streq(kind, "cuda") || wf_streq(kind, "rocm"))
-        return wf_get_text(env, wf_streq(kind, "cuda") ? "CUDA_VISIBLE_DEVICES" : "ROCR_VISIBLE_DEVICES");
-    /* These two runtimes take an empty mask for none. */
-    const char *mask = wf_streq(kind, "xpu")   ? wf_text_at(env, "ZE_AFFINITY_MASK")
-                       : wf_streq(kind, "tpu") ? wf_text_at(env, "TPU_VISIBLE_CHIPS")
-                                               : "";
-    return *mask && !wf_streq(mask, "default") ? mask : NULL;
-}
-
-bool wf_device_mask_lists(const char *mask, const char *entry)
-{
-    for (wf_span rest = wf_span_of(mask), piece; wf_split(&rest, ',', &piece);) {
-        if (wf_span_is(wf_trim(piece), entry))
-            return true;
-    }
-    return false;
-}
-
 static bool has_id(const wf_value *devices, const char *id)
 {
     WF_EACH(device, devices) {
@@ -79,30 +61,13 @@ static bool has_id(const wf_value *devices, const char *id)
     return false;
 }
 
-const wf_value *wf_device_named(const wf_value *devices, const char *entry)
-{
-    uint64_t index;
-    if (wf_parse_digits(wf_span_of(entry), 10, &index))
-        return index < wf_value_count(devices) ? wf_value_at(devices, index) : NULL;
-    if (strncasecmp(entry, "GPU-", 4) != 0 || !entry[4])
-        return NULL;
-    const wf_value *found = NULL;
-    WF_EACH(device, devices) {
-        if (strncasecmp(wf_text_at(device->value, "id"), entry, strlen(entry)) != 0)
-            continue;
-        if (found)
-            return NULL;
-        found = device->value;
-    }
-    return found;
-}
-
+/* How a vendor's runtime reads its mask. */
 enum {
     SKIP_REPEATS = 1, /* which otherwise end the mask */
     TRUST_MIG = 2     /* the list of GPUs does not show those instances */
 };
 
-/* What `mask` (NULL for none) lists before its first invalid entry. */
+/* Gives the devices that `mask` (NULL for none) lists before its first invalid entry. */
 static const wf_value *apply_mask(wf_arena *arena, const wf_value *devices, const char *mask, unsigned rules)
 {
     if (!mask || !wf_value_count(devices))
@@ -123,7 +88,7 @@ static const wf_value *apply_mask(wf_arena *arena, const wf_value *devices, cons
 
 /* NVIDIA */
 
-/* The ids are UUIDs, because CUDA may number the GPUs otherwise than nvidia-smi does. */
+/* Finds NVIDIA's GPUs. The ids are UUIDs, because CUDA may number the GPUs otherwise than nvidia-smi does. */
 static int find_cuda(const wf_value **out, wf_arena *arena, const wf_machine *machine, wf_error *err)
 {
     const wf_value *rows;
@@ -131,8 +96,8 @@ static int find_cuda(const wf_value **out, wf_arena *arena, const wf_machine *ma
         return wf_wrap(err, "cannot list the NVIDIA GPUs");
     wf_value *devices = wf_array(arena);
     WF_EACH(row, rows) {
-        const char *id = wf_value_text(wf_value_at(row->value, 1)),
-                   *name = wf_value_text(wf_value_at(row->value, 2));
+        const char *id = wf_value_text(wf_value_at(row->value, 1));
+        const char *name = wf_value_text(wf_value_at(row->value, 2));
         if (!wf_starts_with(id, "GPU-") || !*name)
             return wf_fail(err, WF_ESYSTEM, "nvidia-smi gave no UUID and name for GPU %s: '%s'",
                            wf_value_text(wf_value_at(row->value, 0)), wf_excerpt(arena, wf_span_of(id), 200));
@@ -144,7 +109,7 @@ static int find_cuda(const wf_value **out, wf_arena *arena, const wf_machine *ma
 
 /* AMD */
 
-/* From lines of "<key> <decimal>"; 0 if missing. */
+/* Reads a number from lines of "<key> <decimal>". Gives 0 if the key is missing. */
 static uint64_t kfd_property(const char *properties, const char *key)
 {
     for (wf_span rest = wf_span_of(properties), line, word; wf_split(&rest, '\n', &line);) {
@@ -155,21 +120,23 @@ static uint64_t kfd_property(const char *properties, const char *key)
     return 0;
 }
 
-static const char *kfd_render_node(wf_arena *arena, const char *properties)
+static const char *kfd_render_file(wf_arena *arena, const char *properties)
 {
     return wf_format(arena, "renderD%" PRIu64, kfd_property(properties, "drm_render_minor"));
 }
 
-/* The `properties` of each GPU node, in the runtime's order. */
+/* Lists the `properties` of each GPU in the driver's topology, in the runtime's order. */
 static const wf_value *kfd_gpus(wf_arena *arena, const wf_machine *machine)
 {
     wf_value *gpus = wf_array(arena);
-    const char *nodes = wf_format(arena, "%s/sys/class/kfd/kfd/topology/nodes", machine->root);
-    size_t count = has_file(arena, machine, "/dev/kfd") ? wf_value_count(wf_names_in(arena, nodes)) : 0;
-    for (size_t node = 0; node < count; node++) {
-        const char *properties = wf_attribute(arena, nodes, wf_format(arena, "%zu/properties", node));
+    const char *topology = wf_format(arena, "%s/sys/class/kfd/kfd/topology/nodes", machine->root);
+    if (!has_file(arena, machine, "/dev/kfd"))
+        return gpus;
+    size_t count = wf_value_count(wf_names_in(arena, topology));
+    for (size_t i = 0; i < count; i++) {
+        const char *properties = wf_attribute(arena, topology, wf_format(arena, "%zu/properties", i));
         if (kfd_property(properties, "simd_count") &&
-            can_render(arena, machine, kfd_render_node(arena, properties)))
+            can_render(arena, machine, kfd_render_file(arena, properties)))
             wf_push(arena, gpus, wf_string(arena, properties));
     }
     return gpus;
@@ -184,17 +151,22 @@ static const wf_value *find_rocm(wf_arena *arena, const wf_machine *machine)
         uint64_t target = kfd_property(wf_value_text(gpu->value), "gfx_target_version");
         /* Some GPUs have no UUID, and the partitions of one GPU may share theirs. */
         size_t holders = 0;
-        WF_EACH(other, gpus)
-            holders += kfd_property(wf_value_text(other->value), "unique_id") == uuid;
-        const char *id =
-            uuid && holders == 1 ? wf_format(arena, "GPU-%016" PRIx64, uuid) : next_index(arena, devices);
+        WF_EACH(other, gpus) {
+            if (kfd_property(wf_value_text(other->value), "unique_id") == uuid)
+                holders++;
+        }
+        const char *id;
+        if (uuid && holders == 1)
+            id = wf_format(arena, "GPU-%016" PRIx64, uuid);
+        else
+            id = next_index(arena, devices);
         const char *name = wf_format(arena, "AMD gfx%" PRIu64 "%" PRIx64 "%" PRIx64, target / 10000,
                                      target / 100 % 100, target % 100);
-        const char *node = kfd_render_node(arena, wf_value_text(gpu->value));
+        const char *drm_name = kfd_render_file(arena, wf_value_text(gpu->value));
         wf_value *device = add_device(arena, devices, id, target ? name : "AMD GPU");
-        add_file(arena, device, wf_path_join(arena, "/dev/dri", node));
+        add_file(arena, device, wf_path_join(arena, "/dev/dri", drm_name));
         wf_set_text(arena, device, "folder",
-                    wf_format(arena, "%s/sys/class/drm/%s/device", machine->root, node));
+                    wf_format(arena, "%s/sys/class/drm/%s/device", machine->root, drm_name));
     }
     /* One of these counts among the devices that ROCR_VISIBLE_DEVICES leaves. */
     const char *inner[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", NULL};
@@ -204,8 +176,8 @@ static const wf_value *find_rocm(wf_arena *arena, const wf_machine *machine)
 
 /* Intel */
 
-/* The name of the card's DRM node that starts with `prefix`, or NULL. */
-static const char *drm_node(wf_arena *arena, const char *card, const char *prefix)
+/* Names the card's DRM device file that starts with `prefix`, or returns NULL. */
+static const char *drm_file(wf_arena *arena, const char *card, const char *prefix)
 {
     return wf_first_named(arena, wf_path_join(arena, card, "drm"), prefix);
 }
@@ -215,43 +187,50 @@ static bool is_max_series(wf_arena *arena, const char *card)
     return wf_pci_number(arena, card, "device") >> 8 == 0x0b;
 }
 
-/* Level Zero puts the integrated GPU last, unless it is asked for PCI order. */
+/* Lists the folders of Intel's cards. Level Zero puts the integrated GPU last, unless it is asked for PCI
+ * order. */
 static const wf_value *intel_cards(wf_arena *arena, const wf_machine *machine, bool pci_order)
 {
-    wf_value *cards = wf_array(arena), *last = wf_array(arena);
+    wf_value *cards = wf_array(arena);
+    wf_value *last = wf_array(arena);
     const wf_value *folders = wf_pci_folders(arena, machine, INTEL);
     WF_EACH(folder, folders) {
-        const char *card = wf_value_text(folder->value), *render = drm_node(arena, card, "renderD");
-        if (render && can_render(arena, machine, render))
-            wf_push(arena, !pci_order && wf_ends_with(card, "/0000:00:02.0") ? last : cards, folder->value);
+        const char *card = wf_value_text(folder->value);
+        const char *render = drm_file(arena, card, "renderD");
+        if (!render || !can_render(arena, machine, render))
+            continue;
+        bool goes_last = !pci_order && wf_ends_with(card, "/0000:00:02.0");
+        wf_push(arena, goes_last ? last : cards, folder->value);
     }
     wf_extend(arena, cards, last);
     return cards;
 }
 
-/* The xe driver shows tiles. i915 shows GTs, and a second GT is a tile only in the Max series: elsewhere it
- * is a media engine. */
+/* Counts a card's tiles. The xe driver shows tiles. i915 shows GTs, and a second GT is a tile only in the Max
+ * series: elsewhere it is a media engine. */
 static size_t tile_count(wf_arena *arena, const char *card)
 {
-    const char *node = is_max_series(arena, card) ? drm_node(arena, card, "card") : NULL;
+    const char *drm_name = is_max_series(arena, card) ? drm_file(arena, card, "card") : NULL;
     size_t count = 1;
     while (wf_exists(wf_format(arena, "%s/tile%zu", card, count)) ||
-           (node && wf_exists(wf_format(arena, "%s/drm/%s/gt/gt%zu", card, node, count))))
+           (drm_name && wf_exists(wf_format(arena, "%s/drm/%s/gt/gt%zu", card, drm_name, count))))
         count++;
     return count;
 }
 
-/* Where xe, or else i915, counts the time that a tile has slept. */
+/* Names the attribute in which xe, or else i915, counts the time that a tile has slept. */
 static const char *sleep_attribute(wf_arena *arena, const char *card, size_t tile)
 {
-    const char *gt = wf_first_named(arena, wf_format(arena, "%s/tile%zu", card, tile), "gt"),
-               *node = drm_node(arena, card, "card");
-    return gt     ? wf_format(arena, "tile%zu/%s/gtidle/idle_residency_ms", tile, gt)
-           : node ? wf_format(arena, "drm/%s/gt/gt%zu/rc6_residency_ms", node, tile)
-                  : "";
+    const char *gt = wf_first_named(arena, wf_format(arena, "%s/tile%zu", card, tile), "gt");
+    const char *drm_name = drm_file(arena, card, "card");
+    if (gt)
+        return wf_format(arena, "tile%zu/%s/gtidle/idle_residency_ms", tile, gt);
+    if (drm_name)
+        return wf_format(arena, "drm/%s/gt/gt%zu/rc6_residency_ms", drm_name, tile);
+    return "";
 }
 
-/* Whether a mask counts cards rather than tiles. Only the Max series is flat by default. */
+/* Returns whether a mask counts cards rather than tiles. Only the Max series is flat by default. */
 static bool is_composite(wf_arena *arena, const wf_machine *machine, const wf_value *cards)
 {
     const char *hierarchy = wf_text_at(machine->env, "ZE_FLAT_DEVICE_HIERARCHY");
@@ -260,7 +239,7 @@ static bool is_composite(wf_arena *arena, const wf_machine *machine, const wf_va
     return wf_value_count(cards) && !is_max_series(arena, wf_value_text(wf_value_at(cards, 0)));
 }
 
-/* The number of a card's first tile in Level Zero's default order. */
+/* Gives the number of a card's first tile in Level Zero's default order. */
 static size_t first_tile(wf_arena *arena, const wf_value *cards, const char *card)
 {
     size_t number = 0;
@@ -272,9 +251,16 @@ static size_t first_tile(wf_arena *arena, const wf_value *cards, const char *car
     return number;
 }
 
-/* A device is a tile, and its id is its number in the flat hierarchy and Level Zero's default order. The
- * user's mask is read under the user's own order and hierarchy. It is a set, whose invalid entries are
- * ignored. */
+/* Returns whether a mask of the composite hierarchy lists a tile, as "CARD" or as "CARD.TILE". */
+static bool lists_tile_of_card(wf_arena *arena, const char *mask, size_t card, size_t tile)
+{
+    return wf_device_mask_lists(mask, wf_format(arena, "%zu", card)) ||
+           wf_device_mask_lists(mask, wf_format(arena, "%zu.%zu", card, tile));
+}
+
+/* Finds Intel's devices. A device is a tile, and its id is its number in the flat hierarchy and Level Zero's
+ * default order. The user's mask is read under the user's own order and hierarchy. It is a set, whose invalid
+ * entries are ignored. */
 static const wf_value *find_xpu(wf_arena *arena, const wf_machine *machine)
 {
     const char *mask = wf_devices_mask("xpu", machine->env);
@@ -286,10 +272,12 @@ static const wf_value *find_xpu(wf_arena *arena, const wf_machine *machine)
     for (size_t index = 0, flat = 0; index < wf_value_count(cards); index++) {
         const char *card = wf_value_text(wf_value_at(cards, index));
         const char *name = wf_format(arena, "Intel GPU %s", wf_attribute(arena, card, "device"));
-        size_t first = first_tile(arena, by_default, card), tiles = tile_count(arena, card);
+        size_t first = first_tile(arena, by_default, card);
+        size_t tiles = tile_count(arena, card);
         for (size_t tile = 0; tile < tiles; tile++, flat++) {
-            if (mask && !wf_device_mask_lists(mask, wf_format(arena, "%zu", composite ? index : flat)) &&
-                !(composite && wf_device_mask_lists(mask, wf_format(arena, "%zu.%zu", index, tile))))
+            if (mask && composite && !lists_tile_of_card(arena, mask, index, tile))
+                continue;
+            if (mask && !composite && !wf_device_mask_lists(mask, wf_format(arena, "%zu", flat)))
                 continue;
             wf_value *device = add_device(arena, devices, wf_format(arena, "%zu", first + tile),
                                           tiles > 1 ? wf_format(arena, "%s, tile %zu", name, tile) : name);
@@ -302,7 +290,7 @@ static const wf_value *find_xpu(wf_arena *arena, const wf_machine *machine)
 
 /* Google */
 
-/* Google's virtual network cards and disks have the same vendor. */
+/* The TPUs' PCI ids. Google's virtual network cards and disks have the same vendor. */
 static const struct {
     uint64_t device;
     const char *name;
@@ -321,8 +309,9 @@ static const char *tpu_model(wf_arena *arena, const char *folder)
     return NULL;
 }
 
-/* A container sees all chips on the bus, but has the files of only its own. Up to v4 those are /dev/accelN,
- * which are dealt out in order; later ones are opened through their IOMMU group. */
+/* Finds a TPU's device file, or returns NULL. A container sees all chips on the bus, but has the files of
+ * only its own. Up to v4 those are /dev/accelN, which are dealt out in order; later ones are opened through
+ * their IOMMU group. */
 static const char *tpu_file(wf_arena *arena, const wf_machine *machine, const char *folder, wf_span *accels)
 {
     const char *group = wf_path_name(wf_real_path(arena, wf_path_join(arena, folder, "iommu_group")));
@@ -336,16 +325,20 @@ static const char *tpu_file(wf_arena *arena, const wf_machine *machine, const ch
     return NULL;
 }
 
-/* A chip is a PCI slot: TPU7x has a function, and a file, for each of its two cores. */
+/* Lists the TPU chips. A chip is a PCI slot: TPU7x has a function, and a file, for each of its two cores. */
 static const wf_value *tpu_chips(wf_arena *arena, const wf_machine *machine)
 {
-    wf_value *chips = wf_array(arena), *chip = NULL;
+    wf_value *chips = wf_array(arena);
+    wf_value *chip = NULL;
     const wf_value *folders = wf_pci_folders(arena, machine, GOOGLE);
     const wf_value *names = wf_names_in(arena, wf_format(arena, "%s/dev", machine->root));
     wf_span accels = wf_span_of(names ? wf_join_lines(arena, names) : "");
     WF_EACH(entry, folders) {
-        const char *folder = wf_value_text(entry->value), *model = tpu_model(arena, folder);
-        const char *file = model ? tpu_file(arena, machine, folder, &accels) : NULL;
+        const char *folder = wf_value_text(entry->value);
+        const char *model = tpu_model(arena, folder);
+        if (!model)
+            continue;
+        const char *file = tpu_file(arena, machine, folder, &accels);
         if (!file)
             continue;
         if (strncmp(wf_text_at(chip, "folder"), folder, strlen(folder) - 1) != 0) {
@@ -357,21 +350,24 @@ static const wf_value *tpu_chips(wf_arena *arena, const wf_machine *machine)
     return chips;
 }
 
-/* TPU_VISIBLE_DEVICES counts only without TPU_VISIBLE_CHIPS. It numbers the files, and a chip needs all of
- * its. */
+/* Finds the TPU chips that the masks leave. TPU_VISIBLE_DEVICES counts only without TPU_VISIBLE_CHIPS. It
+ * numbers the files, and a chip needs all of its. */
 static const wf_value *find_tpu(wf_arena *arena, const wf_machine *machine)
 {
     const wf_value *chips = tpu_chips(arena, machine);
-    const char *mask = wf_devices_mask("tpu", machine->env),
-               *cores = wf_text_at(machine->env, "TPU_VISIBLE_DEVICES");
+    const char *mask = wf_devices_mask("tpu", machine->env);
+    const char *cores = wf_text_at(machine->env, "TPU_VISIBLE_DEVICES");
     if (mask || !*cores)
         return apply_mask(arena, chips, mask, 0);
     wf_value *left = wf_array(arena);
     size_t core = 0;
     WF_EACH(chip, chips) {
         bool is_whole = true;
-        WF_EACH(file, wf_value_get(chip->value, "files"))
-            is_whole &= wf_device_mask_lists(cores, wf_format(arena, "%zu", core++));
+        WF_EACH(file, wf_value_get(chip->value, "files")) {
+            if (!wf_device_mask_lists(cores, wf_format(arena, "%zu", core)))
+                is_whole = false;
+            core++;
+        }
         if (is_whole)
             wf_push(arena, left, chip->value);
     }
@@ -380,15 +376,18 @@ static const wf_value *find_tpu(wf_arena *arena, const wf_machine *machine)
 
 static const wf_value *find_in_sysfs(wf_arena *arena, const char *kind, const wf_machine *machine)
 {
-    return wf_streq(kind, "rocm")  ? find_rocm(arena, machine)
-           : wf_streq(kind, "xpu") ? find_xpu(arena, machine)
-           : wf_streq(kind, "tpu") ? find_tpu(arena, machine)
-                                   : wf_array(arena);
+    if (wf_streq(kind, "rocm"))
+        return find_rocm(arena, machine);
+    if (wf_streq(kind, "xpu"))
+        return find_xpu(arena, machine);
+    if (wf_streq(kind, "tpu"))
+        return find_tpu(arena, machine);
+    return wf_array(arena);
 }
 
 const wf_value *wf_devices_all(wf_arena *arena, const char *kind, const wf_machine *machine)
 {
-    return find_in_sysfs(arena, kind, &(wf_machine){machine->root});
+    return find_in_sysfs(arena, kind, &(wf_machine){.root = machine->root});
 }
 
 int wf_devices_discover(const wf_value **out, wf_arena *arena, const char *kind, const wf_machine *machine,

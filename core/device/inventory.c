@@ -2,7 +2,7 @@
 
 #include "device/vendors.h"
 
-/* Followed by the kind. The lease's name lets a wfrun that a step starts divide it. */
+/* Prefixes of variables, followed by the kind. The lease's name lets a wfrun that a step starts divide it. */
 #define IDS_VARIABLE "WFRUN_DEVICES_"
 #define LEASE_VARIABLE "WFRUN_LEASE_"
 
@@ -15,11 +15,12 @@ int wf_check_devices(const char *kind, const wf_value *ids, wf_error *err)
     wf_value *seen = wf_map(&scratch);
     WF_EACH(entry, ids) {
         const char *id = wf_value_text(entry->value);
-        if (!*id || strchr(id, ',') || wf_find(seen, id))
-            return wf_fail(err, WF_EINVAL, "the device id '%s' %s", id,
-                           !*id              ? "is empty"
-                           : strchr(id, ',') ? "has a comma"
-                                             : "is listed twice");
+        if (!*id)
+            return wf_fail(err, WF_EINVAL, "the device id '' is empty");
+        if (strchr(id, ','))
+            return wf_fail(err, WF_EINVAL, "the device id '%s' has a comma", id);
+        if (wf_find(seen, id))
+            return wf_fail(err, WF_EINVAL, "the device id '%s' is listed twice", id);
         wf_set(&scratch, seen, id, NULL);
     }
     return WF_OK;
@@ -60,11 +61,12 @@ static const wf_value *within_mask(wf_inventory *inventory, const char *kind, co
     return kept;
 }
 
-static int look(wf_inventory *inventory, const char *kind, const wf_stop *stop, wf_error *err)
+/* Finds the ids of one kind, and adds them to inventory->known. */
+static int look_for(wf_inventory *inventory, const char *kind, const wf_stop *stop, wf_error *err)
 {
     wf_arena *arena = &inventory->arena;
-    const wf_value *declared = wf_value_get(wf_value_get(inventory->declared, kind), "ids"), *found = NULL,
-                   *ids;
+    const wf_value *declared = wf_value_get(wf_value_get(inventory->declared, kind), "ids");
+    const wf_value *ids;
     const char *within = wf_text_at(inventory->env, variable(arena, LEASE_VARIABLE, kind));
     if (*within) {
         ids = wf_split_device_ids(arena, wf_text_at(inventory->env, variable(arena, IDS_VARIABLE, kind)));
@@ -72,14 +74,18 @@ static int look(wf_inventory *inventory, const char *kind, const wf_stop *stop, 
         ids = within_mask(inventory, kind, declared);
     } else {
         wf_value *list = wf_array(arena);
-        WF_TRY(wf_devices_discover(&found, arena, kind, &(wf_machine){"", inventory->env, stop}, err));
+        const wf_value *found = NULL;
+        wf_machine machine = {.root = "", .env = inventory->env, .stop = stop};
+        WF_TRY(wf_devices_discover(&found, arena, kind, &machine, err));
         WF_EACH(device, found)
             wf_push(arena, list, wf_value_get(device->value, "id"));
         ids = list;
-        inventory->found = inventory->found ? inventory->found : wf_map(arena);
+        if (!inventory->found)
+            inventory->found = wf_map(arena);
         wf_set(arena, inventory->found, wf_strdup(arena, kind), found);
     }
-    inventory->known = inventory->known ? inventory->known : wf_map(arena);
+    if (!inventory->known)
+        inventory->known = wf_map(arena);
     wf_set(arena, inventory->known, wf_strdup(arena, kind), ids);
     return wf_arena_check(arena, err);
 }
@@ -90,35 +96,45 @@ int wf_inventory_devices(wf_device_set *out, wf_inventory *inventory, const char
     WF_AUTO_ARENA wf_arena scratch = {0};
     WF_TRY(wf_check_devices(kind, NULL, err));
     pthread_mutex_lock(&inventory->lock);
-    int status = wf_find(inventory->known, kind) ? WF_OK : look(inventory, kind, stop, err);
-    *out = (wf_device_set){kind, wf_text_at(inventory->env, variable(&scratch, LEASE_VARIABLE, kind)),
-                           wf_value_get(inventory->known, kind)};
+    int status = WF_OK;
+    if (!wf_find(inventory->known, kind))
+        status = look_for(inventory, kind, stop, err);
+    *out = (wf_device_set){.kind = kind,
+                           .within = wf_text_at(inventory->env, variable(&scratch, LEASE_VARIABLE, kind)),
+                           .ids = wf_value_get(inventory->known, kind)};
     pthread_mutex_unlock(&inventory->lock);
-    return status < 0 ? status : wf_arena_check(&scratch, err);
+    WF_TRY(status);
+    return wf_arena_check(&scratch, err);
 }
 
 const char *wf_inventory_name(wf_inventory *inventory, const char *kind, const char *id)
 {
     const char *name = NULL;
     pthread_mutex_lock(&inventory->lock);
-    WF_EACH(device, wf_value_get(inventory->found, kind))
-        name = wf_streq(wf_text_at(device->value, "id"), id) ? wf_text_at(device->value, "name") : name;
+    WF_EACH(device, wf_value_get(inventory->found, kind)) {
+        if (wf_streq(wf_text_at(device->value, "id"), id))
+            name = wf_text_at(device->value, "name");
+    }
     pthread_mutex_unlock(&inventory->lock);
     return name;
 }
 
-/* A pattern with {id} is repeated for each id, with commas between. */
+/* Fills in a pattern. One with {id} is repeated for each id, with commas between. */
 static const char *fill(wf_arena *arena, const char *pattern, const wf_value *ids)
 {
+    if (!strstr(pattern, "{id}"))
+        return pattern;
     WF_AUTO_BUF wf_buf text = {0};
-    WF_EACH(id, strstr(pattern, "{id}") ? ids : NULL) {
+    WF_EACH(id, ids) {
         const char *rest = pattern;
         wf_buf_puts(&text, text.len ? "," : "");
         for (const char *mark; (mark = strstr(rest, "{id}")); rest = mark + 4)
             wf_buf_printf(&text, "%.*s%s", (int)(mark - rest), rest, wf_value_text(id->value));
         wf_buf_puts(&text, rest);
     }
-    return text.len || text.failed ? wf_buf_keep(&text, arena) : pattern;
+    if (!text.len && !text.failed)
+        return pattern;
+    return wf_buf_keep(&text, arena);
 }
 
 void wf_inventory_enclose(wf_value *env, wf_arena *arena, const char *kind, const char *within,

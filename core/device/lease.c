@@ -10,30 +10,36 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { NUMBER_DIGITS = 16, MAX_RECORD = 1 << 20, GUARD_LIMIT_MS = 10000 };
+enum { NUMBER_DIGITS = 16, MAX_RECORD = 1 << 20, LOCK_LIMIT_MS = 10000 };
 
-/* Every user shares the folder, so no link in it is followed. */
+/* Opens the folder of leases, making it if it is missing. Every user shares it, so no link in it is followed.
+ */
 static int open_folder(int *out, const char *path, wf_error *err)
 {
     bool made = mkdir(path, 0700) == 0;
-    if ((*out = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) < 0 ||
-        (made && fchmod(*out, 01777) < 0))
+    *out = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (*out < 0 || (made && fchmod(*out, 01777) < 0))
         return wf_fail_errno(err, "open the folder of device leases, %s", path);
     return WF_OK;
 }
 
-/* It is held only for moments, unless its holder has been suspended. */
-static int guard(int *out, int folder, wf_error *err)
+/* Locks the folder of leases until *out is closed. The lock is held only for moments, unless its holder has
+ * been suspended. */
+static int lock_folder(int *out, int folder, wf_error *err)
 {
-    if ((*out = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+    *out = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*out < 0)
         return wf_fail_errno(err, "open the folder of device leases");
-    for (int64_t limit = wf_now() + GUARD_LIMIT_MS; flock(*out, LOCK_EX | LOCK_NB) < 0; poll(NULL, 0, 1))
+    int64_t limit = wf_now() + LOCK_LIMIT_MS;
+    while (flock(*out, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK || wf_now() > limit)
             return wf_fail_errno(err, "lock the folder of device leases");
+        poll(NULL, 0, 1);
+    }
     return WF_OK;
 }
 
-/* The live requests by name, in order. Dead ones are removed where we may. Needs the guard. */
+/* Maps the live requests by name, in order, and removes dead ones where it may. The folder must be locked. */
 static int read_requests(wf_value **out, wf_arena *arena, int folder, wf_error *err)
 {
     wf_value *names;
@@ -61,7 +67,8 @@ static int read_requests(wf_value **out, wf_arena *arena, int folder, wf_error *
     return wf_arena_check(arena, err);
 }
 
-/* A record only grows, and one that could not be written is withdrawn before anyone reads it. */
+/* Writes a lease's record over the old one, since it only grows. One that could not be written is withdrawn
+ * before anyone reads it. */
 static int write_record(wf_lease *lease, wf_error *err)
 {
     const char *text = wf_json_text(&lease->arena, lease->record, 0);
@@ -75,12 +82,14 @@ static int write_record(wf_lease *lease, wf_error *err)
 
 int wf_lease_ask(wf_lease **out, const wf_lease_request *request, wf_error *err)
 {
-    wf_lease *lease = *out = malloc(sizeof *lease);
+    wf_lease *lease = malloc(sizeof *lease);
+    *out = lease;
     if (!lease)
         return wf_fail_memory(err);
     *lease = (wf_lease){.folder = -1, .fd = -1, .passes_queue = request->passes_queue};
     wf_arena *arena = &lease->arena;
-    wf_value *record = lease->record = wf_object(arena), *others;
+    wf_value *record = wf_object(arena);
+    lease->record = record;
     wf_set_text(arena, record, "kind", wf_strdup(arena, request->kind));
     wf_set_text(arena, record, "within", wf_strdup(arena, request->within));
     wf_set(arena, record, "candidates", wf_value_copy(arena, request->candidates));
@@ -89,9 +98,10 @@ int wf_lease_ask(wf_lease **out, const wf_lease_request *request, wf_error *err)
     wf_set_number(arena, record, "pid", getpid());
 
     WF_AUTO_ARENA wf_arena scratch = {0};
-    WF_AUTO_FD int guarded = -1;
+    WF_AUTO_FD int folder_lock = -1;
     WF_TRY(open_folder(&lease->folder, request->folder, err));
-    WF_TRY(guard(&guarded, lease->folder, err));
+    WF_TRY(lock_folder(&folder_lock, lease->folder, err));
+    wf_value *others;
     WF_TRY(read_requests(&others, &scratch, lease->folder, err));
     uint64_t last = 0;
     if (others->count)
@@ -112,19 +122,22 @@ bool wf_lease_competes(const wf_value *request, const char *kind, const char *wi
 int wf_lease_try(wf_lease *lease, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    WF_AUTO_FD int guarded = -1;
-    wf_value *requests, *taken = wf_map(&scratch), *ids = wf_array(&scratch);
-    WF_TRY(guard(&guarded, lease->folder, err));
+    WF_AUTO_FD int folder_lock = -1;
+    wf_value *requests;
+    wf_value *taken = wf_map(&scratch);
+    wf_value *ids = wf_array(&scratch);
+    WF_TRY(lock_folder(&folder_lock, lease->folder, err));
     WF_TRY(read_requests(&requests, &scratch, lease->folder, err));
     if (!wf_find(requests, lease->name))
         return wf_fail(err, WF_EINVAL, "the request for devices was removed from the folder of leases");
     WF_EACH(other, requests) {
+        if (!wf_lease_competes(other->value, wf_text_at(lease->record, "kind"),
+                               wf_text_at(lease->record, "within")))
+            continue;
         const wf_value *claimed = wf_value_get(other->value, "ids");
         if (!claimed && !lease->passes_queue && strcmp(other->key, lease->name) < 0)
             claimed = wf_value_get(other->value, "candidates");
-        bool competes = wf_lease_competes(other->value, wf_text_at(lease->record, "kind"),
-                                          wf_text_at(lease->record, "within"));
-        WF_EACH(id, competes ? claimed : NULL)
+        WF_EACH(id, claimed)
             wf_set(&scratch, taken, wf_value_text(id->value), NULL);
     }
     size_t count = (size_t)wf_number_at(lease->record, "count");
@@ -158,11 +171,11 @@ void wf_lease_release(wf_lease **handle)
 int wf_lease_list(const wf_value **out, wf_arena *arena, const char *path, wf_error *err)
 {
     WF_AUTO_FD int folder = -1;
-    WF_AUTO_FD int guarded = -1;
+    WF_AUTO_FD int folder_lock = -1;
     wf_value *requests = NULL;
     if (wf_exists(path)) {
         WF_TRY(open_folder(&folder, path, err));
-        WF_TRY(guard(&guarded, folder, err));
+        WF_TRY(lock_folder(&folder_lock, folder, err));
         WF_TRY(read_requests(&requests, arena, folder, err));
     }
     *out = requests;

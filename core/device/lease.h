@@ -6,6 +6,7 @@
 
 #include "base/value.h"
 
+/* Asks for `count` of the ids in `candidates`. */
 typedef struct wf_lease_request {
     const char *folder;
     const char *kind;
@@ -16,6 +17,7 @@ typedef struct wf_lease_request {
     const char *holder; /* for people to read */
 } wf_lease_request;
 
+/* A request in the queue, and once `ids` is set, the devices that it holds. */
 typedef struct wf_lease {
     wf_arena arena;
     int folder, fd;
@@ -29,9 +31,9 @@ typedef struct wf_lease {
 WF_MUST_USE int wf_lease_ask(wf_lease **out, const wf_lease_request *request, wf_error *err);
 /* Sets lease->ids if the lease can be granted now. */
 WF_MUST_USE int wf_lease_try(wf_lease *lease, wf_error *err);
-/* Sets *lease, which may be NULL, to NULL. */
+/* Gives up a lease or a request, and sets *lease, which may be NULL, to NULL. */
 void wf_lease_release(wf_lease **lease);
-/* The requests in order: {kind, within, candidates, count, ids, holder, pid}. */
+/* Lists the requests in order: {kind, within, candidates, count, ids, holder, pid}. */
 WF_MUST_USE int wf_lease_list(const wf_value **out, wf_arena *arena, const char *folder, wf_error *err);
-/* Whether a listed request draws on the same devices as one of this kind, within this lease. */
+/* Returns whether a listed request draws on the same devices as one of this kind, within this lease. */
 bool wf_lease_competes(const wf_value *request, const char *kind, const char *within);

@@ -19,7 +19,9 @@ uint64_t wf_pci_number(wf_arena *arena, const char *folder, const char *name)
 {
     const char *text = wf_attribute(arena, folder, name);
     uint64_t number;
-    return wf_starts_with(text, "0x") && wf_parse_digits(wf_span_of(text + 2), 16, &number) ? number : 0;
+    if (!wf_starts_with(text, "0x") || !wf_parse_digits(wf_span_of(text + 2), 16, &number))
+        return 0;
+    return number;
 }
 
 const wf_value *wf_pci_folders(wf_arena *arena, const wf_machine *machine, uint64_t vendor)
@@ -45,7 +47,7 @@ const char *wf_first_named(wf_arena *arena, const char *folder, const char *pref
     return NULL;
 }
 
-/* Warnings come among the rows, and have no index. */
+/* Splits nvidia-smi's listing into rows. It skips the warnings among them, which have no index. */
 static const wf_value *read_rows(wf_arena *arena, wf_span listing)
 {
     wf_value *rows = wf_array(arena);
@@ -65,8 +67,11 @@ int wf_ask_nvidia_smi(const wf_value **rows, wf_arena *arena, const char *fields
 {
     const char *argv[] = {"nvidia-smi", wf_format(arena, "--query-gpu=index,%s", fields),
                           "--format=csv,noheader,nounits", NULL};
-    wf_command command = {argv, wf_variable_list(arena, machine->env), "/", wf_text_at(machine->env, "PATH")};
-    wf_stop limit = {machine->stop, WF_KILLED, NULL, wf_now() + NVIDIA_SMI_LIMIT_MS};
+    wf_command command = {.argv = argv,
+                          .env = wf_variable_list(arena, machine->env),
+                          .cwd = "/",
+                          .search_path = wf_text_at(machine->env, "PATH")};
+    wf_stop limit = {.outer = machine->stop, .reason = WF_KILLED, .time = wf_now() + NVIDIA_SMI_LIMIT_MS};
     WF_AUTO_BUF wf_buf listing = {0};
     WF_TRY(wf_arena_check(arena, err));
     int status = wf_capture(&listing, &command, &limit, err);
@@ -74,11 +79,12 @@ int wf_ask_nvidia_smi(const wf_value **rows, wf_arena *arena, const char *fields
     if (status == WF_ESTOPPED)
         return wf_fail(err, WF_ESYSTEM, "nvidia-smi gave no answer in %d s", NVIDIA_SMI_LIMIT_MS / 1000);
     /* It explains a broken driver on stdout. */
-    wf_span said = wf_trim(wf_span_of(wf_buf_text(&listing)));
-    if (status < 0 && status != WF_ENOTFOUND && !wf_span_is(said, "No devices were found"))
-        return wf_fail(err, status, "%s%s%s", wf_strdup(arena, err->message),
-                       said.len && !wf_ends_with(err->message, " ") ? "; " : "",
-                       wf_excerpt(arena, said, 300));
-    *rows = read_rows(arena, said);
+    wf_span output = wf_trim(wf_span_of(wf_buf_text(&listing)));
+    if (status < 0 && status != WF_ENOTFOUND && !wf_span_is(output, "No devices were found")) {
+        const char *separator = output.len && !wf_ends_with(err->message, " ") ? "; " : "";
+        return wf_fail(err, status, "%s%s%s", wf_strdup(arena, err->message), separator,
+                       wf_excerpt(arena, output, 300));
+    }
+    *rows = read_rows(arena, output);
     return WF_OK;
 }

@@ -3,7 +3,7 @@
 
 #include "device/vendors.h"
 
-/* Set the machine and zero the rest; free the arena at the end. */
+/* What is remembered between readings. Set the machine and zero the rest; free the arena at the end. */
 typedef struct wf_device_usage {
     wf_machine machine;
     wf_arena arena;
@@ -13,5 +13,5 @@ typedef struct wf_device_usage {
 /* Adds {kind, id, busy_percent, memory} to `out` for each id, without the figures that cannot be had. They
  * are the device's, whoever uses it. `now` is in milliseconds: some loads are the change since the last
  * reading. */
-void wf_device_usage_read(wf_value *out, wf_arena *arena, wf_device_usage *device_usage, const char *kind,
+void wf_device_usage_read(wf_value *out, wf_arena *arena, wf_device_usage *usage, const char *kind,
                           const wf_value *ids, int64_t now);
