@@ -12,15 +12,18 @@ static int refuse(const char *name, wf_error *err)
 
 int wf_executor_open(wf_executor **out, const wf_executor_options *options, wf_error *err)
 {
-    return wf_streq(options->name, "slurm") ? wf_slurm_open(out, options, err) : refuse(options->name, err);
+    if (wf_streq(options->name, "slurm"))
+        return wf_slurm_open(out, options, err);
+    return refuse(options->name, err);
 }
 
 int wf_allocation_read(wf_allocation *out, wf_arena *arena, const wf_value *request, const wf_value *env,
                        wf_error *err)
 {
     const char *name = wf_text_at(request, "executor");
-    return wf_streq(name, "slurm") ? wf_slurm_read_allocation(out, arena, request, env, err)
-                                   : refuse(name, err);
+    if (wf_streq(name, "slurm"))
+        return wf_slurm_read_allocation(out, arena, request, env, err);
+    return refuse(name, err);
 }
 
 bool wf_is_of_allocation(const char *name)

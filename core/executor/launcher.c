@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* It reads "+ PID" and "- PID" until we are gone, and gives up five minutes later. */
+/* The watchdog reads "+ PID" and "- PID" until we are gone, and gives up five minutes later. */
 static const char watchdog_script[] =
     "exec 2>/dev/null; pids=' '\n"
     "while read -r sign pid; do case $sign$pids in\n"
@@ -20,11 +20,11 @@ static const char watchdog_script[] =
     "  for pid; do shift; kill -TERM $pid && set -- \"$@\" $pid; done; sleep 1\n"
     "done";
 
-/* A carrier signs in by itself, since we may be killed while it starts. Until then it holds the sentry's
- * input open. */
-static const char sign_in_script[] = "trap : PIPE; echo + $$ 2>/dev/null >&3; exec \"$@\" 3>&-";
+/* A launcher registers with the watchdog by itself, since we may be killed while it starts. Until then it
+ * holds the watchdog's input open. */
+static const char register_script[] = "trap : PIPE; echo + $$ 2>/dev/null >&3; exec \"$@\" 3>&-";
 
-/* Returns 0 or an errno. In a session of its own, it is out of reach of the terminal's signals. */
+/* Spawns a program in a session of its own, out of reach of the terminal's signals. Returns 0 or an errno. */
 static int launch(pid_t *pid, const char *const *argv, const char *const *env, const int fds[4])
 {
     sigset_t all, none;
@@ -38,7 +38,8 @@ static int launch(pid_t *pid, const char *const *argv, const char *const *env, c
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    int failure = 0, count = fds[3] < 0 ? 3 : 4;
+    int failure = 0;
+    int count = fds[3] < 0 ? 3 : 4;
     for (int fd = 0; fd < count && !failure; fd++)
         failure = posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
     if (!failure)
@@ -52,16 +53,22 @@ static int launch(pid_t *pid, const char *const *argv, const char *const *env, c
     return failure;
 }
 
+/* Makes the two ends of one stream: a socket for input, else a pipe. */
 static int open_ends(int *ours, int *theirs, bool is_input)
 {
     int ends[2];
-    if ((is_input ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) : pipe2(ends, O_CLOEXEC)) < 0)
+    int status;
+    if (is_input)
+        status = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    else
+        status = pipe2(ends, O_CLOEXEC);
+    if (status < 0)
         return -1;
     *ours = fcntl(ends[0], F_DUPFD_CLOEXEC, 4); /* clear of those that a spawn replaces */
     *theirs = fcntl(ends[1], F_DUPFD_CLOEXEC, 4);
     wf_close(&ends[0]);
     wf_close(&ends[1]);
-    return WF_MIN(*ours, *theirs);
+    return *ours < 0 || *theirs < 0 ? -1 : 0;
 }
 
 static int start(wf_launcher *out, int watchdog, const char *const *argv, const char *const *env,
@@ -71,16 +78,18 @@ static int start(wf_launcher *out, int watchdog, const char *const *argv, const 
     WF_AUTO_FD int input = -1;
     WF_AUTO_FD int output = -1;
     WF_AUTO_FD int errors = -1;
-    if (open_ends(&launcher.input, &input, true) < 0 || open_ends(&launcher.output, &output, false) < 0 ||
-        open_ends(&launcher.errors, &errors, false) < 0 ||
-        (errno = launch(&launcher.pid, argv, env, (int[]){input, output, errors, watchdog}))) {
-        wf_error_set_errno(err, "run %s", argv[3]);
-        wf_launcher_end(&launcher);
-        return wf_error_code(err);
+    if (open_ends(&launcher.input, &input, true) == 0 && open_ends(&launcher.output, &output, false) == 0 &&
+        open_ends(&launcher.errors, &errors, false) == 0) {
+        errno = launch(&launcher.pid, argv, env, (int[]){input, output, errors, watchdog});
+        if (!errno) {
+            launcher.watchdog = watchdog;
+            *out = launcher;
+            return WF_OK;
+        }
     }
-    launcher.watchdog = watchdog;
-    *out = launcher;
-    return WF_OK;
+    wf_error_set_errno(err, "run %s", argv[3]);
+    wf_launcher_end(&launcher);
+    return wf_error_code(err);
 }
 
 int wf_watchdog_start(wf_launcher *out, wf_error *err)
@@ -93,7 +102,7 @@ int wf_launcher_start(wf_launcher *out, const wf_launcher *watchdog, const wf_va
                       const char *const *env, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *const before[] = {"/bin/sh", "-c", sign_in_script, wf_value_text(wf_value_at(words, 0))};
+    const char *const before[] = {"/bin/sh", "-c", register_script, wf_value_text(wf_value_at(words, 0))};
     wf_value *all = wf_array(&arena);
     for (size_t i = 0; i < WF_COUNT(before); i++)
         wf_push(&arena, all, wf_string(&arena, before[i]));
@@ -127,7 +136,7 @@ int wf_launcher_end(wf_launcher *launcher)
     wf_close(&launcher->errors);
     if (launcher->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(launcher->pid, &status, 0));
-    wf_launcher_release(launcher); /* only now can it no longer sign in */
+    wf_launcher_release(launcher); /* only now can it no longer register */
     *launcher = WF_NO_LAUNCHER;
     return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }

@@ -1,4 +1,5 @@
-/* The one thread that asks the controller about our jobs. A job that runs and is heard of needs no asking. */
+/* The one thread that asks the controller about our jobs. A job that runs and sends messages needs no asking.
+ */
 #include "executor/slurm.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 
 enum {
     URGENT_MS = 500, /* between listings, when one is to say why a job has ended */
-    USUAL_MS = 2000, /* the same, when a job has begun to wait; it doubles while no other does */
+    USUAL_MS = 2000, /* between listings, when a job has begun to wait; it doubles while no other does */
     SLOWEST_MS = 30000,
     REFRESH_LIMIT_MS = 3000,
     LOOK_MS = 20,
@@ -21,7 +22,7 @@ enum {
 
 typedef struct listing {
     wf_arena arena;
-    wf_value *strays; /* the ids of our live jobs that no posting has */
+    wf_value *strays; /* the ids of our live jobs that no submission has */
     bool is_completing;
 } listing;
 
@@ -30,21 +31,24 @@ static void keep(char *to, size_t size, wf_span text)
     snprintf(to, size, "%.*s", (int)text.len, text.ptr);
 }
 
-/* With the lock held. The reason comes last, since it may hold anything. */
+/* Takes in one line of squeue's, with the lock held. The reason comes last, since it may hold anything. */
 static void take_line(wf_slurm_queue *queue, listing *list, wf_span line)
 {
     wf_span id, state, partitions, comment;
     size_t length = strlen(queue->token);
     uint64_t serial;
     if (!wf_split(&line, '|', &id) || !wf_split(&line, '|', &state) || !wf_split(&line, '|', &partitions) ||
-        !wf_split(&line, '|', &comment) || comment.len < length ||
-        memcmp(comment.ptr, queue->token, length) != 0 ||
-        !wf_parse_digits((wf_span){comment.ptr + length, comment.len - length}, 10, &serial))
+        !wf_split(&line, '|', &comment))
+        return;
+    if (comment.len < length || memcmp(comment.ptr, queue->token, length) != 0)
+        return;
+    if (!wf_parse_digits((wf_span){comment.ptr + length, comment.len - length}, 10, &serial))
         return;
     wf_slurm_submission *submission = queue->submissions;
     while (submission && submission->serial != serial)
         submission = submission->next;
-    list->is_completing |= wf_span_is(state, "COMPLETING");
+    if (wf_span_is(state, "COMPLETING"))
+        list->is_completing = true;
     if (submission) {
         submission->has_several_partitions = memchr(partitions.ptr, ',', partitions.len) != NULL;
         keep(submission->listed_id, sizeof submission->listed_id, id);
@@ -62,12 +66,13 @@ static void cancel_strays(const wf_slurm *slurm, listing *list, const wf_stop *s
     wf_error later; /* the next listing shows whether they have gone */
     wf_push(&list->arena, words, wf_string(&list->arena, "scancel"));
     wf_extend(&list->arena, words, list->strays);
-    if (wf_slurm_call(&ignored, wf_string_list(&list->arena, words), slurm->env, slurm->search_path, stop,
-                      &later) < 0)
+    if (wf_slurm_call(&ignored, NULL, wf_string_list(&list->arena, words), slurm->env, slurm->search_path,
+                      stop, &later) < 0)
         return;
 }
 
-/* What is asked for while the call is under way needs another. */
+/* Notes which requests this listing will serve: what is asked for while it is under way needs another.
+ * Returns whether there may have been strays. */
 static bool begin_listing(wf_slurm_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
@@ -79,7 +84,18 @@ static bool begin_listing(wf_slurm_queue *queue)
     return had_strays;
 }
 
-/* Returns whether a job of ours is still completing. */
+/* Takes in a whole listing, with the lock held. */
+static void take_listing(wf_slurm_queue *queue, listing *list, const char *shown)
+{
+    for (wf_slurm_submission *submission = queue->submissions; submission; submission = submission->next)
+        if (*submission->state) /* until its line is found again */
+            keep(submission->state, sizeof submission->state, wf_span_of(WF_SLURM_UNLISTED));
+    for (wf_span rest = wf_span_of(shown), line; wf_split(&rest, '\n', &line);)
+        take_line(queue, list, line);
+}
+
+/* Runs squeue, updates the submissions and cancels the strays. Returns whether a job of ours is still
+ * completing. */
 static bool list_jobs(wf_slurm *slurm, const wf_stop *stop)
 {
     wf_slurm_queue *queue = &slurm->queue;
@@ -96,20 +112,25 @@ static bool list_jobs(wf_slurm *slurm, const wf_stop *stop)
     wf_error err;
     int64_t began = wf_now();
     bool had_strays = begin_listing(queue);
-    bool failed = wf_slurm_call(&shown, argv, slurm->env, slurm->search_path, stop, &err) < 0;
+    bool is_unreachable;
+    bool failed =
+        wf_slurm_call(&shown, &is_unreachable, argv, slurm->env, slurm->search_path, stop, &err) < 0;
     pthread_mutex_lock(&queue->lock);
-    for (wf_slurm_submission *submission = queue->submissions; submission && !failed;
-         submission = submission->next)
-        if (*submission->state) /* until its line is found again */
-            keep(submission->state, sizeof submission->state, wf_span_of(WF_SLURM_UNLISTED));
-    for (wf_span rest = wf_span_of(failed ? "" : wf_buf_text(&shown)), line; wf_split(&rest, '\n', &line);)
-        take_line(queue, &list, line);
+    if (!failed)
+        take_listing(queue, &list, wf_buf_text(&shown));
     for (wf_slurm_submission *submission = queue->submissions; submission; submission = submission->next)
-        submission->is_urgent &= !submission->is_listed;
-    queue->may_have_strays |= (failed && had_strays) || wf_value_count(list.strays);
-    queue->unreachable_since = !failed ? 0 : queue->unreachable_since ? queue->unreachable_since : began;
-    if (failed && err.code != WF_ESTOPPED)
+        if (submission->is_listed)
+            submission->is_urgent = false;
+    if ((failed && had_strays) || wf_value_count(list.strays))
+        queue->may_have_strays = true;
+    if (!failed)
+        queue->unreachable_since = 0;
+    else if (!queue->unreachable_since)
+        queue->unreachable_since = began;
+    if (failed && err.code != WF_ESTOPPED) {
         queue->failure = err;
+        queue->was_unreachable = is_unreachable;
+    }
     pthread_mutex_unlock(&queue->lock);
     if (wf_value_count(list.strays))
         cancel_strays(slurm, &list, stop);
@@ -117,17 +138,24 @@ static bool list_jobs(wf_slurm *slurm, const wf_stop *stop)
     return list.is_completing;
 }
 
-/* How long after the last listing the next is due; negative if none is. */
+/* Returns how soon one submission needs another listing. */
+static int64_t pause_of(const wf_slurm_submission *submission, int64_t routine)
+{
+    if (submission->is_urgent)
+        return URGENT_MS;
+    if (!submission->is_watched)
+        return WF_NEVER;
+    return submission->is_listed ? routine : USUAL_MS;
+}
+
+/* Returns how long after the last listing the next is due; negative if none is. */
 static int64_t pause_for(wf_slurm_queue *queue, int64_t routine)
 {
     pthread_mutex_lock(&queue->lock);
     int64_t pause = queue->may_have_strays ? USUAL_MS : WF_NEVER;
     for (const wf_slurm_submission *submission = queue->submissions; submission;
          submission = submission->next) {
-        int64_t own = submission->is_urgent     ? URGENT_MS
-                      : !submission->is_watched ? WF_NEVER
-                      : submission->is_listed   ? routine
-                                                : USUAL_MS;
+        int64_t own = pause_of(submission, routine);
         pause = WF_MIN(pause, own);
     }
     pthread_mutex_unlock(&queue->lock);
@@ -138,8 +166,10 @@ static void *watch(void *argument)
 {
     wf_slurm *slurm = argument;
     wf_slurm_queue *queue = &slurm->queue;
-    wf_stop stop = {NULL, WF_KILLED, &queue->closing, 0};
-    for (int64_t last = wf_now() - SLOWEST_MS, routine = USUAL_MS; !wf_stop_check(&stop);) {
+    wf_stop stop = {.reason = WF_KILLED, .alarm = &queue->closing};
+    int64_t last = wf_now() - SLOWEST_MS;
+    int64_t routine = USUAL_MS;
+    while (!wf_stop_check(&stop)) {
         eventfd_t ignored;
         eventfd_read(queue->woken, &ignored);
         int64_t pause = pause_for(queue, routine);
@@ -159,9 +189,10 @@ int wf_slurm_queue_start(wf_slurm *slurm, wf_error *err)
 {
     wf_slurm_queue *queue = &slurm->queue;
     uint64_t random;
-    *queue = (wf_slurm_queue){PTHREAD_MUTEX_INITIALIZER, .woken = -1, .closing.fd = -1};
-    if (getrandom(&random, sizeof random, 0) < 0 ||
-        (queue->woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+    *queue = (wf_slurm_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .woken = -1, .closing.fd = -1};
+    if (getrandom(&random, sizeof random, 0) >= 0)
+        queue->woken = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (queue->woken < 0)
         return wf_fail_errno(err, "watch Slurm's queue");
     snprintf(queue->token, sizeof queue->token, "wfrun-%016" PRIx64 "-", random);
     if (wf_alarm_init(&queue->closing, err) == 0 && wf_thread_start(&queue->thread, watch, slurm, err) == 0)
@@ -188,7 +219,8 @@ void wf_slurm_queue_watch(wf_slurm_submission *submission, bool is_watched)
     if (is_watched != submission->is_watched) {
         submission->is_watched = is_watched;
         submission->is_listed = false;
-        *submission->state = *submission->reason = 0;
+        *submission->state = '\0';
+        *submission->reason = '\0';
         eventfd_write(queue->woken, 1);
     }
     pthread_mutex_unlock(&queue->lock);
@@ -219,10 +251,11 @@ void wf_slurm_queue_remove(wf_slurm_submission *submission, bool may_be_left)
     while (*link != submission)
         link = &(*link)->next;
     *link = submission->next;
-    queue->may_have_strays |= may_be_left;
-    queue->had_mishap |= may_be_left;
-    if (may_be_left)
+    if (may_be_left) {
+        queue->may_have_strays = true;
+        queue->may_have_left_job = true;
         eventfd_write(queue->woken, 1);
+    }
     pthread_mutex_unlock(&queue->lock);
 }
 
@@ -233,17 +266,18 @@ int wf_slurm_queue_end(wf_slurm *slurm, const wf_stop *stop, wf_error *err)
     pthread_join(queue->thread, NULL);
     wf_alarm_free(&queue->closing);
     wf_close(&queue->woken);
-    int64_t linger = wf_now() + (queue->had_mishap ? STRAY_LINGER_MS : LINGER_MS),
-            until = wf_later(queue->unreachable_since ? queue->unreachable_since : wf_now(),
-                             slurm->is.patience_seconds * 1000);
+    int64_t linger = wf_now() + (queue->may_have_left_job ? STRAY_LINGER_MS : LINGER_MS);
+    int64_t since = queue->unreachable_since ? queue->unreachable_since : wf_now();
+    int64_t until = wf_later(since, slurm->base.patience_seconds * 1000);
     for (int64_t pause = 50; queue->serials && !slurm->allocation; pause = WF_MIN(2 * pause, USUAL_MS)) {
         bool is_completing = list_jobs(slurm, stop);
-        bool is_in_vain = queue->unreachable_since && !wf_slurm_is_unreachable(queue->failure.message);
-        if (is_in_vain ||
-            wf_now() + pause >= (queue->may_have_strays ? until
-                                 : is_completing        ? linger
-                                                        : 0) ||
-            wf_stop_wait(stop, -1, 0, wf_now() + pause, err) < 0)
+        if (queue->unreachable_since &&
+            !queue->was_unreachable) /* squeue fails for a reason that will not pass */
+            break;
+        if (!queue->may_have_strays && !is_completing)
+            break;
+        int64_t limit = queue->may_have_strays ? until : linger;
+        if (wf_now() + pause >= limit || wf_stop_wait(stop, -1, 0, wf_now() + pause, err) < 0)
             break;
     }
     if (!queue->may_have_strays)

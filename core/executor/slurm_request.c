@@ -8,12 +8,13 @@
 
 enum { LONGEST_NAME = 100, MOST_MINUTES = 500000 };
 
-typedef struct draft {
+/* A request that is being put together. `profile` is the settings' entry for the job's labels, or NULL. */
+typedef struct request_draft {
     wf_arena *arena;
     const wf_slurm *slurm;
     const wf_value *profile;
     wf_value *request, *arguments;
-} draft;
+} request_draft;
 
 static const wf_value *entry_for(const wf_slurm *self, const wf_value *labels)
 {
@@ -31,12 +32,15 @@ bool wf_slurm_keeps_local(const wf_executor *self, const wf_value *labels)
     return wf_flag_at(entry_for((const wf_slurm *)self, labels), "local");
 }
 
+/* Takes the first entry off a GRES list. *detail is what stands in its brackets. */
 static wf_span take_entry(wf_span *list, wf_span *detail)
 {
     size_t name = 0;
     while (name < list->len && !strchr("(,", list->ptr[name]))
         name++;
-    wf_span entry = {list->ptr, name}, rest = {list->ptr + name, list->len - name}, ignored;
+    wf_span entry = {list->ptr, name};
+    wf_span rest = {list->ptr + name, list->len - name};
+    wf_span ignored;
     *detail = wf_span_of("");
     if (rest.len && *rest.ptr == '(') {
         rest = (wf_span){rest.ptr + 1, rest.len - 1};
@@ -47,18 +51,22 @@ static wf_span take_entry(wf_span *list, wf_span *detail)
     return entry;
 }
 
-/* scontrol gives some counts as "name(CNT:2)". */
+/* Reads a GRES entry's count, which is 1 if it has none. scontrol gives some counts as "name(CNT:2)". */
 static uint64_t count_of(wf_span entry, wf_span detail)
 {
     const char *colon = memrchr(entry.ptr, ':', entry.len);
-    wf_span last = colon ? (wf_span){colon + 1, (size_t)(entry.ptr + entry.len - colon - 1)} : wf_span_of("");
+    wf_span last = wf_span_of("");
+    if (colon)
+        last = (wf_span){colon + 1, (size_t)(entry.ptr + entry.len - colon - 1)};
     if (detail.len > 4 && memcmp(detail.ptr, "CNT:", 4) == 0)
         last = (wf_span){detail.ptr + 4, detail.len - 4};
     bool is_scaled = last.len > 1 && strchr("KMGT", last.ptr[last.len - 1]);
+    if (is_scaled)
+        last.len--;
     uint64_t count;
-    return !wf_parse_digits((wf_span){last.ptr, last.len - is_scaled}, 10, &count) ? 1
-           : is_scaled                                                             ? count << 10
-                                                                                   : count;
+    if (!wf_parse_digits(last, 10, &count))
+        return 1;
+    return is_scaled ? count << 10 : count;
 }
 
 bool wf_slurm_next_gres(wf_span *list, const char *gres, uint64_t *count, wf_span *detail)
@@ -85,7 +93,8 @@ const wf_value *wf_slurm_job_gres(wf_arena *arena, const char *shown)
     return lists;
 }
 
-/* sinfo marks the default partition with a star. */
+/* Returns whether a partition is in the list `wanted`, or for "" is the default, which sinfo marks with a
+ * star. */
 static bool is_among(const char *partition, const char *wanted)
 {
     if (!*wanted)
@@ -96,94 +105,114 @@ static bool is_among(const char *partition, const char *wanted)
     return false;
 }
 
-/* The most that one node has. NULL stands for any partition, and "" for the default one. */
+/* Gives the most of a GRES that one node has. For `partitions`, NULL stands for any, and "" for the default
+ * one. */
 static uint64_t most_of(const wf_slurm *self, const char *gres, const char *partitions)
 {
     uint64_t most = 0;
-    WF_EACH(sort, self->device_set) {
-        uint64_t total = 0, count;
-        for (wf_span list = wf_span_of(wf_text_at(sort->value, "gres")), detail;
+    WF_EACH(type, self->node_types) {
+        uint64_t total = 0;
+        uint64_t count;
+        for (wf_span list = wf_span_of(wf_text_at(type->value, "gres")), detail;
              wf_slurm_next_gres(&list, gres, &count, &detail);)
             total += count;
-        if (!partitions || is_among(wf_text_at(sort->value, "partition"), partitions))
+        if (!partitions || is_among(wf_text_at(type->value, "partition"), partitions))
             most = WF_MAX(most, total);
     }
     return most;
 }
 
-/* NULL for a kind that Slurm does not manage. */
+/* Names the GRES of a kind of device, or returns NULL for a kind that Slurm does not manage. */
 static const char *gres_for(wf_arena *arena, const wf_slurm *self, const char *kind)
 {
-    const char *named = wf_get_text(wf_value_get(self->settings, "gres"), kind),
-               *typed = wf_format(arena, "gpu:%s", kind);
+    const char *named = wf_get_text(wf_value_get(self->settings, "gres"), kind);
+    const char *typed = wf_format(arena, "gpu:%s", kind);
     if (named)
         return wf_streq(named, "none") ? NULL : named;
-    return most_of(self, kind, NULL)     ? kind
-           : most_of(self, typed, NULL)  ? typed
-           : wf_word_in(kind, GPU_KINDS) ? "gpu"
-                                         : kind;
+    if (most_of(self, kind, NULL))
+        return kind;
+    if (most_of(self, typed, NULL))
+        return typed;
+    return wf_word_in(kind, GPU_KINDS) ? "gpu" : kind;
 }
 
-static void add(draft *d, const char *flag, const char *value)
+/* Adds an argument, unless `value` is NULL. */
+static void add(request_draft *draft, const char *flag, const char *value)
 {
     if (value)
-        wf_push(d->arena, d->arguments, wf_string(d->arena, wf_format(d->arena, "%s%s", flag, value)));
+        wf_push(draft->arena, draft->arguments,
+                wf_string(draft->arena, wf_format(draft->arena, "%s%s", flag, value)));
 }
 
-static const char *setting(const draft *d, const char *key)
+static const char *setting(const request_draft *draft, const char *key)
 {
-    const wf_value *value = wf_value_get(wf_find(d->profile, key) ? d->profile : d->slurm->settings, key);
-    return value ? wf_to_text(d->arena, value) : NULL;
+    const wf_value *source = wf_find(draft->profile, key) ? draft->profile : draft->slurm->settings;
+    const wf_value *value = wf_value_get(source, key);
+    return value ? wf_to_text(draft->arena, value) : NULL;
 }
 
-/* The kinds whose devices on the node are only those that Slurm grants, each with its GRES. */
-static wf_value *gpu_kinds(const draft *d)
+/* Maps the kinds whose devices on the node are only those that Slurm allocates, each to its GRES. */
+static wf_value *gpu_kinds(const request_draft *draft)
 {
-    wf_value *kinds = wf_map(d->arena);
+    wf_value *kinds = wf_map(draft->arena);
     for (wf_span rest = wf_span_of(GPU_KINDS), word; wf_split(&rest, ' ', &word);) {
-        const char *kind = wf_strndup(d->arena, word.ptr, word.len),
-                   *gres = gres_for(d->arena, d->slurm, kind);
-        if (gres && most_of(d->slurm, gres, NULL))
-            wf_set_text(d->arena, kinds, kind, gres);
+        const char *kind = wf_strndup(draft->arena, word.ptr, word.len);
+        const char *gres = gres_for(draft->arena, draft->slurm, kind);
+        if (gres && most_of(draft->slurm, gres, NULL))
+            wf_set_text(draft->arena, kinds, kind, gres);
     }
     return kinds;
 }
 
-/* A step that overlaps the one around us gets all that the job has on its node, and leases its part there. */
-static int add_devices(draft *d, const wf_resources *resources, wf_error *err)
+/* Asks for the job's devices. A step that overlaps the one around us gets all that the job has on its node,
+ * and leases its part there. */
+static int add_devices(request_draft *draft, const wf_resources *resources, wf_error *err)
 {
-    const wf_slurm *self = d->slurm;
-    const char *gres = resources->kind ? gres_for(d->arena, self, resources->kind) : NULL,
-               *partition = setting(d, "partition");
-    wf_value *kinds = gpu_kinds(d);
-    wf_set(d->arena, d->request, "kinds", kinds);
+    const wf_slurm *self = draft->slurm;
+    const char *gres = resources->kind ? gres_for(draft->arena, self, resources->kind) : NULL;
+    const char *partition = setting(draft, "partition");
+    wf_value *kinds = gpu_kinds(draft);
+    wf_set(draft->arena, draft->request, "kinds", kinds);
     if (!gres) {
-        add(d, "--gres=", self->allocation ? "none" : NULL);
+        if (self->allocation)
+            add(draft, "--gres=", "none");
         return WF_OK;
     }
-    uint64_t most = most_of(self, gres, NULL), near = most_of(self, gres, partition ? partition : ""),
-             count = resources->count ? resources->count : WF_MAX(near ? near : most, 1);
-    if (count > most && resources->optional)
-        return wf_fail(
-            err, WF_ENOTFOUND,
-            "it needs %" PRIu64 " %s device%s, but no node%s has more than %" PRIu64 " of the GRES %s", count,
-            resources->kind, count == 1 ? "" : "s", self->allocation ? " of the allocation" : "", most, gres);
-    add(d,
-        "--gres=", wf_format(d->arena, "%s:%" PRIu64, gres, self->is_in_step ? WF_MAX(most, count) : count));
-    wf_set_text(d->arena, kinds, resources->kind, gres);
-    wf_set_text(d->arena, d->request, "kind", resources->kind);
+    uint64_t most = most_of(self, gres, NULL);
+    uint64_t count = resources->count;
+    if (!count) { /* all that one node has, preferably of the job's partition */
+        uint64_t in_partition = most_of(self, gres, partition ? partition : "");
+        count = in_partition ? in_partition : WF_MAX(most, 1);
+    }
+    if (count > most && resources->optional) {
+        const char *plural = count == 1 ? "" : "s";
+        const char *where = self->allocation ? " of the allocation" : "";
+        return wf_fail(err, WF_ENOTFOUND,
+                       "it needs %" PRIu64 " %s device%s, but no node%s has more than %" PRIu64
+                       " of the GRES %s",
+                       count, resources->kind, plural, where, most, gres);
+    }
+    if (self->is_in_step)
+        count = WF_MAX(most, count);
+    add(draft, "--gres=", wf_format(draft->arena, "%s:%" PRIu64, gres, count));
+    wf_set_text(draft->arena, kinds, resources->kind, gres);
+    wf_set_text(draft->arena, draft->request, "kind", resources->kind);
     return WF_OK;
 }
 
-/* Without these a step takes all of the job's processors and memory, and the next one waits. */
-static void add_for_step(draft *d)
+/* Adds the arguments of a step inside an allocation. Without them it takes all of the job's processors and
+ * memory, and the next one waits. */
+static void add_for_step(request_draft *draft)
 {
-    add(d, "--exact", "");
-    add(d, "--overlap", d->slurm->is_in_step ? "" : NULL);
-    add(d, "--cpus-per-task=", setting(d, "cpus") ? NULL : "1");
-    add(d, "--mem=", setting(d, "memory") ? NULL : "0");
-    wf_set(d->arena, d->request, "is_step", wf_bool(true));
-    wf_set(d->arena, d->request, "overlaps", wf_bool(d->slurm->is_in_step));
+    add(draft, "--exact", "");
+    if (draft->slurm->is_in_step)
+        add(draft, "--overlap", "");
+    if (!setting(draft, "cpus"))
+        add(draft, "--cpus-per-task=", "1");
+    if (!setting(draft, "memory"))
+        add(draft, "--mem=", "0");
+    wf_set(draft->arena, draft->request, "is_step", wf_bool(true));
+    wf_set(draft->arena, draft->request, "overlaps", wf_bool(draft->slurm->is_in_step));
 }
 
 static bool has_feature(const char *features, wf_span wanted)
@@ -194,26 +223,29 @@ static bool has_feature(const char *features, wf_span wanted)
     return false;
 }
 
-/* From left to right, as Slurm does. */
+/* Returns whether a node's features meet a constraint, read from left to right as Slurm does. */
 static bool meets(const char *features, const char *constraint)
 {
     bool is_met = true;
     for (char joint = '&'; joint; joint = *constraint++) {
         wf_span name = {constraint, strcspn(constraint, "&,|")};
-        is_met = joint == '|' ? is_met || has_feature(features, name) : is_met && has_feature(features, name);
+        if (joint == '|')
+            is_met = is_met || has_feature(features, name);
+        else
+            is_met = is_met && has_feature(features, name);
         constraint += name.len;
     }
     return is_met;
 }
 
-/* For a step Slurm takes only a single feature, and with any other constraint, or one that no node of the job
- * meets, the step waits for ever. */
-static int add_constraint(draft *d, wf_error *err)
+/* Adds the constraint on the node's features. For a step Slurm takes only a single feature, and with any
+ * other constraint, or one that no node of the job meets, the step waits for ever. */
+static int add_constraint(request_draft *draft, wf_error *err)
 {
-    const char *constraint = setting(d, "constraint");
-    const wf_value *nodes = d->slurm->features;
+    const char *constraint = setting(draft, "constraint");
+    const wf_value *nodes = draft->slurm->features;
     if (!constraint || !wf_value_count(nodes)) {
-        add(d, "--constraint=", constraint);
+        add(draft, "--constraint=", constraint);
         return WF_OK;
     }
     if (strpbrk(constraint, "()[]*"))
@@ -230,19 +262,23 @@ static int add_constraint(draft *d, wf_error *err)
     }
     if (!fitting)
         return wf_fail(err, WF_EINVAL, "no node of Slurm's job %s meets the constraint '%s'",
-                       d->slurm->allocation, constraint);
+                       draft->slurm->allocation, constraint);
     if (!strpbrk(constraint, "&,|"))
-        add(d, "--constraint=", constraint);
+        add(draft, "--constraint=", constraint);
     else if (others.len)
-        add(d, "--exclude=", wf_buf_text(&others));
+        add(draft, "--exclude=", wf_buf_text(&others));
     return wf_buf_check(&others, err);
 }
 
 static const char *job_name(wf_arena *arena, const char *name)
 {
     WF_AUTO_BUF wf_buf plain = {0};
-    for (const char *c = wf_excerpt(arena, wf_span_of(name), LONGEST_NAME); *c; c++)
-        wf_buf_add(&plain, (unsigned char)*c < ' ' || *c == '|' ? " " : c, 1);
+    for (const char *c = wf_excerpt(arena, wf_span_of(name), LONGEST_NAME); *c; c++) {
+        if ((unsigned char)*c < ' ' || *c == '|')
+            wf_buf_putc(&plain, ' ');
+        else
+            wf_buf_putc(&plain, *c);
+    }
     return wf_buf_keep(&plain, arena);
 }
 
@@ -250,24 +286,29 @@ int wf_slurm_request(const wf_value **out, wf_arena *arena, const wf_executor *e
                      const wf_resources *resources, wf_error *err)
 {
     const wf_slurm *self = (const wf_slurm *)executor;
-    draft d = {arena, self, entry_for(self, resources->labels), wf_object(arena), wf_array(arena)};
-    wf_set_text(arena, d.request, "executor", executor->name);
-    wf_set(arena, d.request, "arguments", d.arguments);
-    add(&d, "--job-name=", job_name(arena, resources->name));
-    add(&d, "--partition=", self->allocation ? NULL : setting(&d, "partition"));
-    add(&d, "--account=", self->allocation ? NULL : setting(&d, "account"));
-    WF_TRY(add_constraint(&d, err));
-    add(&d, "--cpus-per-task=", setting(&d, "cpus"));
-    add(&d, "--mem=", setting(&d, "memory"));
+    request_draft draft = {.arena = arena,
+                           .slurm = self,
+                           .profile = entry_for(self, resources->labels),
+                           .request = wf_object(arena),
+                           .arguments = wf_array(arena)};
+    wf_set_text(arena, draft.request, "executor", executor->name);
+    wf_set(arena, draft.request, "arguments", draft.arguments);
+    add(&draft, "--job-name=", job_name(arena, resources->name));
+    if (!self->allocation) {
+        add(&draft, "--partition=", setting(&draft, "partition"));
+        add(&draft, "--account=", setting(&draft, "account"));
+    }
+    WF_TRY(add_constraint(&draft, err));
+    add(&draft, "--cpus-per-task=", setting(&draft, "cpus"));
+    add(&draft, "--mem=", setting(&draft, "memory"));
     if (self->allocation)
-        add_for_step(&d);
-    WF_TRY(add_devices(&d, resources, err));
-    wf_extend(arena, d.arguments, wf_value_get(self->settings, "args"));
-    wf_extend(arena, d.arguments, wf_value_get(d.profile, "args"));
-    add(&d, "--time=",
-        resources->minutes > 0 ? wf_format(arena, "%.0f", ceil(WF_MIN(resources->minutes, MOST_MINUTES)))
-                               : NULL);
-    add(&d, "--nodelist=", resources->node);
-    *out = d.request;
+        add_for_step(&draft);
+    WF_TRY(add_devices(&draft, resources, err));
+    wf_extend(arena, draft.arguments, wf_value_get(self->settings, "args"));
+    wf_extend(arena, draft.arguments, wf_value_get(draft.profile, "args"));
+    if (resources->minutes > 0)
+        add(&draft, "--time=", wf_format(arena, "%.0f", ceil(WF_MIN(resources->minutes, MOST_MINUTES))));
+    add(&draft, "--nodelist=", resources->node);
+    *out = draft.request;
     return wf_arena_check(arena, err);
 }

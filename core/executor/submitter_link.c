@@ -30,7 +30,8 @@ wf_value *wf_link_message(wf_arena *arena, const char *say)
     return message;
 }
 
-static void heed(wf_submitter_link *link, wf_stop_reason reason)
+/* Notes a reason to stop, and rings the attached alarms for the most urgent one so far. */
+static void request_stop(wf_submitter_link *link, wf_stop_reason reason)
 {
     pthread_mutex_lock(&link->lock);
     link->asked = WF_MAX(link->asked, reason);
@@ -41,20 +42,21 @@ static void heed(wf_submitter_link *link, wf_stop_reason reason)
     pthread_mutex_unlock(&link->lock);
 }
 
-static void break_off(wf_submitter_link *link)
+static void mark_broken(wf_submitter_link *link)
 {
     atomic_store(&link->is_broken, true);
     eventfd_write(link->answered, 1);
-    heed(link, WF_CANCELLED);
+    request_stop(link, WF_CANCELLED);
 }
 
 static void write_message(wf_submitter_link *link, const wf_value *message)
 {
     WF_AUTO_BUF wf_buf frame = {0};
     wf_wire_put(&frame, message);
-    if (!atomic_load(&link->is_broken) &&
-        (!message || frame.failed || wf_write_all(link->output, frame.ptr, frame.len) < 0))
-        break_off(link);
+    if (atomic_load(&link->is_broken))
+        return;
+    if (!message || frame.failed || wf_write_all(link->output, frame.ptr, frame.len) < 0)
+        mark_broken(link);
 }
 
 void wf_submitter_link_send(wf_submitter_link *link, const wf_value *message)
@@ -64,7 +66,7 @@ void wf_submitter_link_send(wf_submitter_link *link, const wf_value *message)
     pthread_mutex_unlock(&link->writing);
 }
 
-/* One who is writing shows well enough that we are alive. */
+/* Shows the submitter that we are alive, unless another thread is writing, which shows it as well. */
 static void beat(wf_submitter_link *link)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -78,8 +80,10 @@ static void beat(wf_submitter_link *link)
 static int take_message(wf_submitter_link *link, const wf_value *message, wf_error *err)
 {
     const char *say = wf_text_at(message, "say");
-    if (wf_word_in(say, "cancel hurry"))
-        heed(link, wf_streq(say, "hurry") ? WF_KILLED : WF_CANCELLED);
+    if (wf_streq(say, "cancel"))
+        request_stop(link, WF_CANCELLED);
+    if (wf_streq(say, "hurry"))
+        request_stop(link, WF_KILLED);
     if (!wf_streq(say, "answer"))
         return WF_OK;
     pthread_mutex_lock(&link->lock);
@@ -93,21 +97,24 @@ static int take_message(wf_submitter_link *link, const wf_value *message, wf_err
 static int take_messages(wf_submitter_link *link, wf_buf *inbox, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_span rest = {wf_buf_text(inbox), inbox->len}, line;
+    wf_span rest = {wf_buf_text(inbox), inbox->len};
+    wf_span line;
     const wf_value *message;
     int status;
     while ((status = wf_wire_take(&message, &line, &arena, &rest, err)) == 0)
         WF_TRY(take_message(link, message, err));
     if (rest.len < inbox->len)
         wf_buf_drop(inbox, inbox->len - rest.len);
-    return status == WF_ENOTFOUND ? wf_buf_check(inbox, err) : status;
+    if (status != WF_ENOTFOUND)
+        return status;
+    return wf_buf_check(inbox, err);
 }
 
 static void *listen_to(void *argument)
 {
     wf_submitter_link *link = argument;
     WF_AUTO_BUF wf_buf inbox = {0};
-    wf_stop stop = {NULL, WF_KILLED, &link->closing, 0};
+    wf_stop stop = {.reason = WF_KILLED, .alarm = &link->closing};
     wf_error err;
     for (int64_t next = wf_now() + WF_BEAT_MS; !wf_stop_check(&stop);) {
         struct pollfd ready = {link->input, POLLIN, 0};
@@ -115,7 +122,7 @@ static void *listen_to(void *argument)
         if (ready.revents)
             wf_pipe_read(&link->input, 0, &(wf_sink){wf_collect_output, (wf_buf *[]){&inbox}});
         if (take_messages(link, &inbox, &err) < 0 || link->input < 0) {
-            break_off(link);
+            mark_broken(link);
             break;
         }
         if (wf_now() >= next) {
@@ -140,15 +147,18 @@ int wf_submitter_link_open(wf_submitter_link **out, int input, int output, wf_er
     wf_submitter_link *link = malloc(sizeof *link);
     if (!link)
         return wf_fail_memory(err);
-    *link = (wf_submitter_link){fcntl(input, F_DUPFD_CLOEXEC, 3),
-                                output,
+    *link = (wf_submitter_link){.input = fcntl(input, F_DUPFD_CLOEXEC, 3),
+                                .output = output,
                                 .closing.fd = -1,
                                 .writing = PTHREAD_MUTEX_INITIALIZER,
                                 .asking = PTHREAD_MUTEX_INITIALIZER,
                                 .answered = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
-    int status = link->input < 0 || link->answered < 0 ? wf_fail_errno(err, "listen to the run")
-                                                       : wf_alarm_init(&link->closing, err);
+    int status;
+    if (link->input < 0 || link->answered < 0)
+        status = wf_fail_errno(err, "listen to the run");
+    else
+        status = wf_alarm_init(&link->closing, err);
     if (status < 0 || wf_thread_start(&link->thread, listen_to, link, err) < 0) {
         release(link);
         return wf_error_code(err);
@@ -163,7 +173,7 @@ void wf_submitter_link_attach(wf_submitter_link *link, wf_alarm *cancel, wf_alar
     link->cancel = cancel;
     link->hurry = hurry;
     pthread_mutex_unlock(&link->lock);
-    heed(link, WF_GO_ON);
+    request_stop(link, WF_GO_ON);
 }
 
 static wf_value *await_answer(wf_submitter_link *link)
@@ -178,7 +188,7 @@ static wf_value *await_answer(wf_submitter_link *link)
         if (answer || atomic_load(&link->is_broken))
             return answer;
         if (wf_now() >= until)
-            break_off(link);
+            mark_broken(link);
         wf_stop_poll(NULL, WF_GO_ON, &(struct pollfd){link->answered, POLLIN, 0}, 1, until);
     }
 }

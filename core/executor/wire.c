@@ -2,7 +2,7 @@
 
 #include <endian.h>
 
-/* Then eight bytes of length, one value and a newline. */
+/* Starts a frame. It is followed by eight bytes of length, one value and a newline. */
 #define MARK "\033wfrun"
 
 enum { MARK_SIZE = sizeof MARK - 1, HEAD_SIZE = MARK_SIZE + 8, DEEPEST = 500, LONGEST_LINE = 64 << 10 };
@@ -23,14 +23,19 @@ static void put_value(wf_buf *out, const wf_value *value)
 {
     wf_kind kind = wf_kind_of(value);
     uint64_t bits;
-    if (kind == WF_NULL || kind == WF_BOOL) {
-        wf_buf_puts(out, kind == WF_NULL ? "-" : value->boolean ? "t" : "f");
+    if (kind == WF_NULL) {
+        wf_buf_putc(out, '-');
+    } else if (kind == WF_BOOL) {
+        wf_buf_putc(out, value->boolean ? 't' : 'f');
     } else if (kind == WF_NUMBER) {
         memcpy(&bits, &value->number, sizeof bits);
         wf_buf_putc(out, 'n');
         put_count(out, bits);
     } else if (kind == WF_ARRAY || kind == WF_OBJECT) {
-        wf_buf_puts(out, kind == WF_ARRAY ? "a" : value->case_sensitive ? "m" : "o");
+        if (kind == WF_ARRAY)
+            wf_buf_putc(out, 'a');
+        else
+            wf_buf_putc(out, value->case_sensitive ? 'm' : 'o');
         put_count(out, value->count);
         WF_EACH(entry, value) {
             if (kind == WF_OBJECT)
@@ -61,49 +66,53 @@ typedef struct reader {
     bool is_damaged;
 } reader;
 
-static wf_span take_bytes(reader *r, uint64_t count)
+static wf_span take_bytes(reader *from, uint64_t count)
 {
-    r->is_damaged |= count > r->rest.len;
-    wf_span taken = {r->rest.ptr, r->is_damaged ? 0 : count};
-    r->rest = (wf_span){r->rest.ptr + taken.len, r->rest.len - taken.len};
+    if (count > from->rest.len)
+        from->is_damaged = true;
+    wf_span taken = {from->rest.ptr, from->is_damaged ? 0 : count};
+    from->rest = (wf_span){from->rest.ptr + taken.len, from->rest.len - taken.len};
     return taken;
 }
 
-static uint64_t take_count(reader *r)
+static uint64_t take_count(reader *from)
 {
     uint64_t bytes = 0;
-    wf_span taken = take_bytes(r, sizeof bytes);
+    wf_span taken = take_bytes(from, sizeof bytes);
     memcpy(&bytes, taken.ptr, taken.len);
     return le64toh(bytes);
 }
 
-static const wf_value *take_value(reader *r, int depth);
+static const wf_value *take_value(reader *from, int depth);
 
-static const wf_value *take_entries(reader *r, wf_value *collection, bool has_keys, int depth)
+static const wf_value *take_entries(reader *from, wf_value *collection, bool has_keys, int depth)
 {
-    r->is_damaged |= depth > DEEPEST;
-    for (uint64_t left = take_count(r); left && !r->is_damaged; left--) {
-        wf_span key = take_bytes(r, has_keys ? take_count(r) : 0);
-        const wf_value *value = take_value(r, depth + 1);
+    if (depth > DEEPEST)
+        from->is_damaged = true;
+    for (uint64_t left = take_count(from); left && !from->is_damaged; left--) {
+        wf_span key = wf_span_of("");
         if (has_keys)
-            wf_set(r->arena, collection, wf_strndup(r->arena, key.ptr, key.len), value);
+            key = take_bytes(from, take_count(from));
+        const wf_value *value = take_value(from, depth + 1);
+        if (has_keys)
+            wf_set(from->arena, collection, wf_strndup(from->arena, key.ptr, key.len), value);
         else
-            wf_push(r->arena, collection, value);
+            wf_push(from->arena, collection, value);
     }
     return collection;
 }
 
-static const wf_value *take_number(reader *r)
+static const wf_value *take_number(reader *from)
 {
-    uint64_t bits = take_count(r);
+    uint64_t bits = take_count(from);
     double number;
     memcpy(&number, &bits, sizeof number);
-    return wf_number(r->arena, number);
+    return wf_number(from->arena, number);
 }
 
-static const wf_value *take_value(reader *r, int depth)
+static const wf_value *take_value(reader *from, int depth)
 {
-    wf_span tag = take_bytes(r, 1);
+    wf_span tag = take_bytes(from, 1);
     switch (tag.len ? *tag.ptr : 0) {
     case '-':
         return NULL;
@@ -111,22 +120,23 @@ static const wf_value *take_value(reader *r, int depth)
     case 'f':
         return wf_bool(*tag.ptr == 't');
     case 'n':
-        return take_number(r);
+        return take_number(from);
     case 's':
-        return wf_string_copy(r->arena, take_bytes(r, take_count(r)));
+        return wf_string_copy(from->arena, take_bytes(from, take_count(from)));
     case 'a':
-        return take_entries(r, wf_array(r->arena), false, depth);
+        return take_entries(from, wf_array(from->arena), false, depth);
     case 'm':
-        return take_entries(r, wf_map(r->arena), true, depth);
+        return take_entries(from, wf_map(from->arena), true, depth);
     case 'o':
-        return take_entries(r, wf_object(r->arena), true, depth);
+        return take_entries(from, wf_object(from->arena), true, depth);
     default:
-        r->is_damaged = true;
+        from->is_damaged = true;
         return NULL;
     }
 }
 
-/* It also ends where a frame starts, since a prolog need not end what it prints. */
+/* Takes a foreign line off *rest. It also ends where a frame starts, since a prolog need not end what it
+ * prints. */
 static int take_line(wf_span *line, wf_span *rest)
 {
     const char *newline = memchr(rest->ptr, '\n', rest->len);
@@ -145,8 +155,8 @@ int wf_wire_take(const wf_value **message, wf_span *line, wf_arena *arena, wf_sp
     *line = wf_span_of("");
     if (rest->len < MARK_SIZE || memcmp(rest->ptr, MARK, MARK_SIZE) != 0)
         return take_line(line, rest);
-    reader frame = {arena, {rest->ptr + MARK_SIZE, rest->len - MARK_SIZE}};
-    reader body = {arena, take_bytes(&frame, take_count(&frame))};
+    reader frame = {.arena = arena, .rest = {rest->ptr + MARK_SIZE, rest->len - MARK_SIZE}};
+    reader body = {.arena = arena, .rest = take_bytes(&frame, take_count(&frame))};
     wf_span end = take_bytes(&frame, 1);
     if (frame.is_damaged)
         return WF_ENOTFOUND;
