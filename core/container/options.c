@@ -92,7 +92,9 @@ static int read_mount(wf_container_options *options, const char *text, wf_error 
         else if (wf_streq(key, "type") && wf_streq(value, "tmpfs"))
             kind = WF_SCRATCH;
     }
-    return add_volume(options, kind, kind == WF_SCRATCH ? "" : source, target, err);
+    if (kind == WF_SCRATCH)
+        source = "";
+    return add_volume(options, kind, source, target, err);
 }
 
 static int read_tmpfs(wf_container_options *options, const char *text, wf_error *err)
@@ -113,7 +115,9 @@ static int read_device(wf_container_options *options, const char *text, wf_error
     wf_span rest = wf_span_of(text);
     const char *source = take(options->arena, &rest, ':');
     const char *target = take(options->arena, &rest, ':');
-    return add_volume(options, WF_DEVICE, source, *target == '/' ? target : source, err);
+    if (*target != '/')
+        target = source;
+    return add_volume(options, WF_DEVICE, source, target, err);
 }
 
 int wf_container_options_set_shm_size(wf_container_options *options, const char *text, wf_error *err)
@@ -145,7 +149,10 @@ static int read_duration(double *out, const char *text, wf_error *err)
         double ms;
     } units[] = {{"ms", 1}, {"us", 1e-3}, {"ns", 1e-6}, {"s", 1e3}, {"m", 6e4}, {"h", 36e5}};
     *out = 0;
-    for (const char *rest = wf_streq(text, "0") ? "0s" : text; *rest || rest == text;) {
+    if (wf_streq(text, "0"))
+        return WF_OK;
+    const char *rest = text;
+    do {
         size_t digits = strspn(rest, "0123456789.");
         size_t unit = 0;
         double number;
@@ -155,7 +162,7 @@ static int read_duration(double *out, const char *text, wf_error *err)
             return wf_fail(err, WF_EINVAL, "'%s' is no duration such as 10s or 1m30s", text);
         *out += number * units[unit].ms;
         rest += digits + strlen(units[unit].name);
-    }
+    } while (*rest);
     return WF_OK;
 }
 

@@ -104,9 +104,10 @@ static void add_piece(wf_root_plan *plan, const char *source, const char *target
         add_layered(plan, source, target, false);
     else if (S_ISLNK(info.st_mode) && readlink(source, content, sizeof content - 1) > 0)
         add(plan, WF_DO_LINK, WF_MAY_FAIL, 0, target, content);
+    else if (S_ISREG(info.st_mode) && info.st_size <= MAX_COPIED)
+        add(plan, WF_DO_COPY, WF_MAY_FAIL, WF_BIND_READ_ONLY, target, source);
     else if (S_ISREG(info.st_mode))
-        add(plan, info.st_size <= MAX_COPIED ? WF_DO_COPY : WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY,
-            target, source);
+        add(plan, WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY, target, source);
 }
 
 /* Shows `source` so that writes go to the layer. In a user namespace the kernel refuses an overlay that would
@@ -130,8 +131,8 @@ static void add_layered(wf_root_plan *plan, const char *source, const char *targ
 
 static void add_kernel_folders(wf_root_plan *plan)
 {
-    static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
-                                          "/dev/random", "/dev/urandom", "/dev/tty"};
+    static const char *const devices[] = {"/dev/zero", "/dev/full", "/dev/random", "/dev/urandom",
+                                          "/dev/tty"};
     static const char *const links[][2] = {{"/dev/fd", "/proc/self/fd"},
                                            {"/dev/stdin", "/proc/self/fd/0"},
                                            {"/dev/stdout", "/proc/self/fd/1"},
@@ -148,9 +149,10 @@ static void add_kernel_folders(wf_root_plan *plan)
     }
     add(plan, WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY, "/sys", "/sys");
     add(plan, WF_DO_MOUNT, 0, 0, "/dev", "tmpfs mode=755");
+    uint32_t as_device = WF_BIND_READ_ONLY | WF_BIND_DEVICES;
+    add(plan, WF_DO_BIND, 0, as_device, "/dev/null", "/dev/null");
     for (size_t i = 0; i < WF_COUNT(devices); i++)
-        add(plan, WF_DO_BIND, i ? WF_MAY_FAIL : 0, WF_BIND_READ_ONLY | WF_BIND_DEVICES, devices[i],
-            devices[i]);
+        add(plan, WF_DO_BIND, WF_MAY_FAIL, as_device, devices[i], devices[i]);
     for (size_t i = 0; i < WF_COUNT(links); i++)
         add(plan, WF_DO_LINK, 0, 0, links[i][0], links[i][1]);
     add(plan, WF_DO_MOUNT, 0, 0, "/dev/pts", "devpts newinstance,ptmxmode=0666,mode=0620");
@@ -197,7 +199,9 @@ static void add_image(wf_root_plan *plan, const char *root)
     add(plan, WF_DO_LINK, WF_MAY_FAIL, true, "/etc/mtab", "/proc/mounts");
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/resolv.conf", resolver(plan));
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/hostname", wf_format(plan->arena, "%s\n", spec->hostname));
-    const char *machine_hosts = spec->network ? "" : read_text(plan->arena, "/etc/hosts");
+    const char *machine_hosts = "";
+    if (!spec->network)
+        machine_hosts = read_text(plan->arena, "/etc/hosts");
     add(plan, WF_DO_WRITE, 0, 0644, "/etc/hosts",
         wf_format(plan->arena, "%s\n127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n", machine_hosts,
                   spec->hostname));

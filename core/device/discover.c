@@ -210,7 +210,9 @@ static const wf_value *intel_cards(wf_arena *arena, const wf_machine *machine, b
  * series: elsewhere it is a media engine. */
 static size_t tile_count(wf_arena *arena, const char *card)
 {
-    const char *drm_name = is_max_series(arena, card) ? drm_file(arena, card, "card") : NULL;
+    const char *drm_name = NULL;
+    if (is_max_series(arena, card))
+        drm_name = drm_file(arena, card, "card");
     size_t count = 1;
     while (wf_exists(wf_format(arena, "%s/tile%zu", card, count)) ||
            (drm_name && wf_exists(wf_format(arena, "%s/drm/%s/gt/gt%zu", card, drm_name, count))))
@@ -266,7 +268,9 @@ static const wf_value *find_xpu(wf_arena *arena, const wf_machine *machine)
     const char *mask = wf_devices_mask("xpu", machine->env);
     bool pci_order = wf_streq(wf_get_text(machine->env, "ZE_ENABLE_PCI_ID_DEVICE_ORDER"), "1");
     const wf_value *by_default = intel_cards(arena, machine, false);
-    const wf_value *cards = pci_order ? intel_cards(arena, machine, true) : by_default;
+    const wf_value *cards = by_default;
+    if (pci_order)
+        cards = intel_cards(arena, machine, true);
     bool composite = is_composite(arena, machine, by_default);
     wf_value *devices = wf_array(arena);
     for (size_t index = 0, flat = 0; index < wf_value_count(cards); index++) {

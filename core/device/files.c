@@ -160,9 +160,8 @@ const wf_value *wf_devices_driver(wf_arena *arena, const char *kind, const wf_ma
     const char *pattern = wf_format(arena, "lib{cuda,nv}*%s", version ? version : ".so.1");
     const char *folder = wf_path_parent(arena, library);
     add_matching(&search, folder, pattern);
-    if (!wf_exists(wf_format(arena, "%s%s/%s", machine->root, folder, wf_path_name(real))))
-        add_matching(&search, wf_path_parent(arena, real + strlen(machine->root)),
-                     pattern); /* as on Debian */
+    if (!wf_exists(wf_format(arena, "%s%s/%s", machine->root, folder, wf_path_name(real)))) /* as on Debian */
+        add_matching(&search, wf_path_parent(arena, real + strlen(machine->root)), pattern);
     const char *tool = wf_find_program(arena, &wf_host_fs, wf_text_at(machine->env, "PATH"), "nvidia-smi");
     if (tool)
         wf_push(arena, search.found, wf_string(arena, tool));

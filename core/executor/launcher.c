@@ -68,7 +68,9 @@ static int open_ends(int *ours, int *theirs, bool is_input)
     *theirs = fcntl(ends[1], F_DUPFD_CLOEXEC, 4);
     wf_close(&ends[0]);
     wf_close(&ends[1]);
-    return *ours < 0 || *theirs < 0 ? -1 : 0;
+    if (*ours < 0 || *theirs < 0)
+        return -1;
+    return 0;
 }
 
 static int start(wf_launcher *out, int watchdog, const char *const *argv, const char *const *env,

@@ -148,7 +148,7 @@ static int64_t pause_of(const wf_slurm_submission *submission, int64_t routine)
     return submission->is_listed ? routine : USUAL_MS;
 }
 
-/* Returns how long after the last listing the next is due; negative if none is. */
+/* Returns how long after the last listing the next is due; WF_NEVER if none is. */
 static int64_t pause_for(wf_slurm_queue *queue, int64_t routine)
 {
     pthread_mutex_lock(&queue->lock);
@@ -159,7 +159,7 @@ static int64_t pause_for(wf_slurm_queue *queue, int64_t routine)
         pause = WF_MIN(pause, own);
     }
     pthread_mutex_unlock(&queue->lock);
-    return pause == WF_NEVER ? -1 : pause;
+    return pause;
 }
 
 static void *watch(void *argument)
@@ -173,9 +173,9 @@ static void *watch(void *argument)
         eventfd_t ignored;
         eventfd_read(queue->woken, &ignored);
         int64_t pause = pause_for(queue, routine);
-        if (pause < 0 || wf_now() < last + pause) {
-            wf_stop_poll(&stop, WF_GO_ON, &(struct pollfd){queue->woken, POLLIN, 0}, 1,
-                         pause < 0 ? WF_NEVER : last + pause);
+        int64_t due = pause == WF_NEVER ? WF_NEVER : last + pause;
+        if (wf_now() < due) {
+            wf_stop_poll(&stop, WF_GO_ON, &(struct pollfd){queue->woken, POLLIN, 0}, 1, due);
             continue;
         }
         list_jobs(slurm, &stop);
@@ -271,8 +271,8 @@ int wf_slurm_queue_end(wf_slurm *slurm, const wf_stop *stop, wf_error *err)
     int64_t until = wf_later(since, slurm->base.patience_seconds * 1000);
     for (int64_t pause = 50; queue->serials && !slurm->allocation; pause = WF_MIN(2 * pause, USUAL_MS)) {
         bool is_completing = list_jobs(slurm, stop);
-        if (queue->unreachable_since &&
-            !queue->was_unreachable) /* squeue fails for a reason that will not pass */
+        /* squeue fails for a reason that will not pass. */
+        if (queue->unreachable_since && !queue->was_unreachable)
             break;
         if (!queue->may_have_strays && !is_completing)
             break;

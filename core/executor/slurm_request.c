@@ -169,7 +169,9 @@ static wf_value *gpu_kinds(const request_draft *draft)
 static int add_devices(request_draft *draft, const wf_resources *resources, wf_error *err)
 {
     const wf_slurm *self = draft->slurm;
-    const char *gres = resources->kind ? gres_for(draft->arena, self, resources->kind) : NULL;
+    const char *gres = NULL;
+    if (resources->kind)
+        gres = gres_for(draft->arena, self, resources->kind);
     const char *partition = setting(draft, "partition");
     wf_value *kinds = gpu_kinds(draft);
     wf_set(draft->arena, draft->request, "kinds", kinds);

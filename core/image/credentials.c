@@ -47,7 +47,9 @@ static const wf_entry *find_registry(const search *lookup, const wf_value *by_re
     const wf_entry *best = NULL;
     size_t best_rank = 0;
     WF_EACH(entry, by_registry) {
-        size_t rank = entry->key ? rank_key(lookup, entry->key) : 0;
+        if (!entry->key)
+            continue;
+        size_t rank = rank_key(lookup, entry->key);
         if (rank > best_rank) {
             best = entry;
             best_rank = rank;
@@ -152,7 +154,9 @@ static int search_file(wf_credentials *out, const search *lookup, const char *pa
         return status;
     WF_TRY(read_entry(out, lookup->arena, entry, err));
     out->origin = path;
-    return has_any(out) ? WF_OK : status;
+    if (has_any(out))
+        return WF_OK;
+    return status;
 }
 
 /* Gives the path of `name` in the folder that a variable names, or else in `fallback` under the home folder.
@@ -164,7 +168,9 @@ static const char *locate(const search *lookup, const char *variable, const char
     const char *home = nonempty_text(env, "HOME");
     if (!folder && home && fallback)
         folder = wf_path_join(lookup->arena, home, fallback);
-    return folder ? wf_path_join(lookup->arena, folder, name) : NULL;
+    if (!folder)
+        return NULL;
+    return wf_path_join(lookup->arena, folder, name);
 }
 
 int wf_credentials_find(wf_credentials *out, wf_arena *arena, const wf_images *images,

@@ -63,9 +63,12 @@ static int put_entry(packer *self, char *line, const char *link)
     archive_entry_set_mtime(header, (time_t)time, 0);
     if (kind == WF_ENTRY_FILE)
         return put_file(self, header, name);
-    archive_entry_set_filetype(header, kind == WF_ENTRY_LINK ? AE_IFLNK : AE_IFDIR);
-    if (kind == WF_ENTRY_LINK)
+    if (kind == WF_ENTRY_LINK) {
+        archive_entry_set_filetype(header, AE_IFLNK);
         archive_entry_copy_symlink(header, link);
+    } else {
+        archive_entry_set_filetype(header, AE_IFDIR);
+    }
     WF_TRY(wf_tar_put_header(&self->tar, self->err));
     if (kind != WF_ENTRY_OPAQUE)
         return WF_OK;

@@ -40,8 +40,8 @@ static bool matches(const wf_value *record, const wf_pull *pull)
         return true;
     if (!reference->pinned || !wf_streq(wf_get_text(record, "digest"), reference->version))
         return false;
-    size_t stem =
-        strlen(reference->name) - strlen(reference->version) - 1; /* the registry and the repository */
+    /* The registry and the repository. */
+    size_t stem = strlen(reference->name) - strlen(reference->version) - 1;
     return strncmp(name, reference->name, stem) == 0 && name[stem] == ':';
 }
 

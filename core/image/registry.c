@@ -42,7 +42,8 @@ static int probe(wf_registry *registry, const char *scheme)
     wf_http_response response;
     wf_error ignored;
     int status = wf_http_send(&response, registry->arena, &request, &ignored);
-    return status < 0 ? status : response.status;
+    WF_TRY(status);
+    return response.status;
 }
 
 /* Finds the registry's URL. Only a registry on this machine may do without TLS. One that has it answers plain

@@ -90,10 +90,12 @@ static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t
                          wf_error *err)
 {
     range more = subordinate_range(users ? "/etc/subuid" : "/etc/subgid");
-    const char *argv[] = {users ? "newuidmap" : "newgidmap",
+    const char *tool = users ? "newuidmap" : "newgidmap";
+    unsigned own_id = users ? geteuid() : getegid();
+    const char *argv[] = {tool,
                           wf_format(arena, "%d", pid),
                           "0",
-                          wf_format(arena, "%u", users ? geteuid() : getegid()),
+                          wf_format(arena, "%u", own_id),
                           "1",
                           "1",
                           wf_format(arena, "%" PRIu64, more.first),
@@ -139,7 +141,9 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     pid_t pid = supervisor->child;
-    *count = many ? wf_id_count() : 1;
+    *count = 1;
+    if (many)
+        *count = wf_id_count();
     if (wf_is_privileged())
         return WF_OK;
     WF_TRY(wf_supervisor_do_one(

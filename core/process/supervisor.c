@@ -115,12 +115,17 @@ static int send_request(int socket, wf_supervisor_request header, const wf_buf *
     return 0;
 }
 
+static void add_string(wf_buf *out, const char *text)
+{
+    wf_buf_add(out, text, strlen(text) + 1);
+}
+
 /* Appends each string with its NUL, and returns how many there were. */
 static uint32_t add_strings(wf_buf *out, const char *const *strings)
 {
     uint32_t count = 0;
     for (; strings[count]; count++)
-        wf_buf_add(out, strings[count], strlen(strings[count]) + 1);
+        add_string(out, strings[count]);
     return count;
 }
 
@@ -177,7 +182,8 @@ int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err)
 void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b)
 {
     wf_buf_add(ops, &op, sizeof op);
-    add_strings(ops, (const char *[]){a ? a : "", b ? b : "", NULL});
+    add_string(ops, a ? a : "");
+    add_string(ops, b ? b : "");
 }
 
 /* Says what the setup op at `record` does, in words that follow "cannot". */

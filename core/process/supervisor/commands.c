@@ -189,7 +189,9 @@ void spawn(char **strings, size_t argument_count, const int *fds)
     failure.kind = 0;
     errno = EAGAIN;
     /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): the child makes only system calls. */
-    pid_t pid = command_count < MAX_COMMANDS ? vfork() : -1;
+    pid_t pid = -1;
+    if (command_count < MAX_COMMANDS)
+        pid = vfork();
     if (pid == 0)
         exec_command(strings, argument_count, fds);
     /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */

@@ -261,7 +261,7 @@ int main(int argc, char **argv)
         if (watch[0].revents)
             serving = serve_request();
     }
-    if (leaving)
-        return 0;
-    return sweep(false) == 0 ? 0 : 1;
+    if (!leaving && sweep(false) != 0)
+        return 1;
+    return 0;
 }

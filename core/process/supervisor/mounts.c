@@ -251,11 +251,11 @@ int do_folder(const char *target, mode_t mode)
     return 0;
 }
 
-/* Unlinks `target`, and opens the folder in which it is to be made anew. */
-static int remove_target(const char **name, const char *target)
+/* Opens the folder in which `target` is to be made. With `replaces`, it unlinks what is there. */
+static int open_for_making(const char **name, const char *target, bool replaces)
 {
     int parent = open_parent(name, target);
-    if (parent >= 0)
+    if (parent >= 0 && replaces)
         unlinkat(parent, *name, 0);
     return parent;
 }
@@ -263,7 +263,7 @@ static int remove_target(const char **name, const char *target)
 int do_link(const char *target, const char *content, bool keeps_existing)
 {
     const char *name;
-    AUTO_FD int parent = keeps_existing ? open_parent(&name, target) : remove_target(&name, target);
+    AUTO_FD int parent = open_for_making(&name, target, !keeps_existing);
     if (parent < 0)
         return -1;
     return symlinkat(content, parent, name);
@@ -273,7 +273,7 @@ int do_write(const char *target, const char *text, mode_t mode)
 {
     const char *name;
     bool appends = mode == 0;
-    AUTO_FD int parent = appends ? open_parent(&name, target) : remove_target(&name, target);
+    AUTO_FD int parent = open_for_making(&name, target, !appends);
     if (parent < 0)
         return -1;
     AUTO_FD int fd = -1;
@@ -296,8 +296,10 @@ int do_copy(const char *target, const char *source)
     AUTO_FD int to = -1;
     if (from >= 0 && fstat(from, &info) == 0)
         to = open_inside(target, O_WRONLY | O_CREAT | O_EXCL, info.st_mode & 0777);
+    if (to < 0 && errno == EEXIST) /* a kept layer has its own */
+        return 0;
     if (to < 0)
-        return errno == EEXIST ? 0 : -1; /* a kept layer has its own */
+        return -1;
     ssize_t sent;
     while ((sent = sendfile(to, from, NULL, 1 << 30)) > 0)
         continue;
