@@ -11,12 +11,12 @@ static _Thread_local wf_api_scope *current;
 
 wf_error *wf_api_enter(wf_api_scope *api_scope, wf_error *err)
 {
-    sigset_t held;
-    sigemptyset(&held);
-    sigaddset(&held, SIGCHLD);
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
     for (size_t i = 0; i < WF_COUNT(write_signals); i++)
-        sigaddset(&held, write_signals[i]);
-    pthread_sigmask(SIG_BLOCK, &held, &api_scope->mask);
+        sigaddset(&blocked, write_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &api_scope->mask);
     sigpending(&api_scope->pending);
     api_scope->locale = uselocale(wf_c_locale());
     api_scope->outer = current;
@@ -43,7 +43,7 @@ void wf_api_leave(wf_api_scope *api_scope)
 
 wf_callback_scope wf_callback_begin(void)
 {
-    wf_callback_scope callback_scope = {current};
+    wf_callback_scope callback_scope = {.api_scope = current};
     if (current)
         wf_api_leave(current);
     else /* a thread of ours */
@@ -59,9 +59,10 @@ void wf_callback_end(wf_callback_scope callback_scope)
         uselocale(callback_scope.locale);
 }
 
-int wf_callback_check(int status, wf_error *said, const char *silent, wf_error *err)
+int wf_callback_check(int status, wf_error *host_err, const char *fallback, wf_error *err)
 {
-    said->message[sizeof said->message - 1] = '\0';
-    return status == WF_OK ? WF_OK
-                           : wf_fail(err, WF_ECALLBACK, "%s", *said->message ? said->message : silent);
+    host_err->message[sizeof host_err->message - 1] = '\0';
+    if (status == WF_OK)
+        return WF_OK;
+    return wf_fail(err, WF_ECALLBACK, "%s", *host_err->message ? host_err->message : fallback);
 }

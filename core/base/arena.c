@@ -11,12 +11,12 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 enum { GAP = 8 };
-#define forbid __asan_poison_memory_region
-#define permit __asan_unpoison_memory_region
+#define poison __asan_poison_memory_region
+#define unpoison __asan_unpoison_memory_region
 #else
 enum { GAP = 0 };
-#define forbid(memory, size) ((void)0)
-#define permit(memory, size) ((void)0)
+#define poison(memory, size) ((void)0)
+#define unpoison(memory, size) ((void)0)
 #endif
 
 struct wf_arena_block {
@@ -39,6 +39,7 @@ static void *fail(wf_arena *arena)
     return NULL;
 }
 
+/* Allocates `wanted` bytes without zeroing them, or returns NULL. */
 static char *take(wf_arena *arena, size_t wanted)
 {
     /* Nothing is built on what is missing: a path without one of its parts would name another file. */
@@ -54,7 +55,7 @@ static char *take(wf_arena *arena, size_t wanted)
         block->next = arena->blocks;
         arena->blocks = block;
         arena->total += capacity;
-        forbid((char *)block->data + wanted, capacity - wanted);
+        poison((char *)block->data + wanted, capacity - wanted);
         if (capacity == size) /* a block of its own: the current one still has room */
             return (char *)block->data;
         arena->next = (char *)block->data;
@@ -63,7 +64,7 @@ static char *take(wf_arena *arena, size_t wanted)
     char *memory = arena->next;
     arena->next += size;
     arena->left -= size;
-    permit(memory, wanted);
+    unpoison(memory, wanted);
     return memory;
 }
 
@@ -73,12 +74,16 @@ void *wf_alloc(wf_arena *arena, size_t count, size_t size)
     if (__builtin_mul_overflow(count, size, &bytes))
         return fail(arena);
     char *memory = take(arena, bytes);
-    return memory ? memset(memory, 0, bytes) : NULL;
+    if (!memory)
+        return NULL;
+    return memset(memory, 0, bytes);
 }
 
 const char *wf_strndup(wf_arena *arena, const char *text, size_t length)
 {
-    char *copy = length ? take(arena, length + 1) : NULL;
+    if (!length)
+        return "";
+    char *copy = take(arena, length + 1);
     if (!copy)
         return "";
     memcpy(copy, text, length);
@@ -88,21 +93,27 @@ const char *wf_strndup(wf_arena *arena, const char *text, size_t length)
 
 const char *wf_strdup(wf_arena *arena, const char *text)
 {
-    return text ? wf_strndup(arena, text, strlen(text)) : NULL;
+    if (!text)
+        return NULL;
+    return wf_strndup(arena, text, strlen(text));
 }
 
 const char *wf_vformat(wf_arena *arena, const char *format, va_list args)
 {
     char small[256];
-    va_list again;
-    va_copy(again, args);
+    va_list args_copy;
+    va_copy(args_copy, args);
     int length = vsnprintf(small, sizeof small, format, args);
-    char *text = length < 0 ? fail(arena) : take(arena, (size_t)length + 1);
+    char *text = NULL;
+    if (length < 0)
+        fail(arena);
+    else
+        text = take(arena, (size_t)length + 1);
     if (text && (size_t)length < sizeof small)
         memcpy(text, small, (size_t)length + 1);
     else if (text)
-        vsnprintf(text, (size_t)length + 1, format, again);
-    va_end(again);
+        vsnprintf(text, (size_t)length + 1, format, args_copy);
+    va_end(args_copy);
     return text ? text : "";
 }
 
@@ -121,14 +132,18 @@ int wf_arena_check(const wf_arena *arena, wf_error *err)
         errno = arena->resource_errno;
         return wf_fail_errno(err, "read a folder");
     }
-    return arena->failed ? wf_fail_memory(err) : WF_OK;
+    if (arena->failed)
+        return wf_fail_memory(err);
+    return WF_OK;
 }
 
 void wf_arena_free(wf_arena *arena)
 {
-    for (struct wf_arena_block *block = arena->blocks, *next; block; block = next) {
-        next = block->next;
+    struct wf_arena_block *block = arena->blocks;
+    while (block) {
+        struct wf_arena_block *next = block->next;
         free(block);
+        block = next;
     }
     *arena = (wf_arena){0};
 }

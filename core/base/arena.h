@@ -8,13 +8,14 @@
 
 #include <stdarg.h>
 
+/* A zeroed arena is empty and ready for use. */
 typedef struct wf_arena {
     struct wf_arena_block *blocks;
-    char *next;
-    size_t left;
-    size_t total;
+    char *next;   /* the free part of the current block */
+    size_t left;  /* bytes at `next` */
+    size_t total; /* bytes in all blocks */
     bool failed;
-    int resource_errno; /* the errno, if it failed for want of something else that a listing in it needed */
+    int resource_errno; /* why it failed, if wf_note_resource_error failed it; else 0 */
 } wf_arena;
 
 /* How often an arena or a buffer has failed on this thread, for code that is given values without their
@@ -23,17 +24,20 @@ extern _Thread_local unsigned wf_failed_allocations;
 
 #define WF_AUTO_ARENA __attribute__((cleanup(wf_arena_free)))
 
-/* Zeroed, or NULL. */
+/* Allocates `count` zeroed items of `size` bytes. Returns NULL when out of memory. */
 void *wf_alloc(wf_arena *arena, size_t count, size_t size);
 #define WF_NEW(arena, type) ((type *)wf_alloc(arena, 1, sizeof(type)))
 #define WF_NEW_ARRAY(arena, type, count) ((type *)wf_alloc(arena, count, sizeof(type)))
 
+/* Copies `length` bytes into the arena, and adds a NUL. */
 const char *wf_strndup(wf_arena *arena, const char *text, size_t length);
-/* NULL stays NULL. */
+/* Copies a string into the arena. NULL stays NULL. */
 const char *wf_strdup(wf_arena *arena, const char *text);
+/* Formats a string in the arena, as printf does. */
 WF_PRINTF(2, 3) const char *wf_format(wf_arena *arena, const char *format, ...);
 WF_PRINTF(2, 0) const char *wf_vformat(wf_arena *arena, const char *format, va_list args);
 
+/* Fails if anything that was to be built in the arena is missing. */
 WF_MUST_USE int wf_arena_check(const wf_arena *arena, wf_error *err);
-/* Leaves the arena empty and usable. */
+/* Frees all that the arena holds, and leaves it empty and usable. */
 void wf_arena_free(wf_arena *arena);

@@ -1,4 +1,4 @@
-/* budget.h: the space that a bound allows, given out to entries in the order of their worth. */
+/* budget.h: decides which entries of a store fit under its size limit. Offer the most valuable one first. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,8 +8,9 @@ typedef struct wf_budget {
     uint64_t left;
 } wf_budget;
 
-/* Returns whether the entry fits. One that does not takes nothing, even if it is in use and so must stay: it
- * goes alone, now or later, and does not push out the smaller ones behind it. */
+/* Takes `size` from the budget if that much is left, and returns whether it did. An entry that does not fit
+ * takes nothing, even if it is in use and so must stay: it is removed alone, now or later, and does not push
+ * out the smaller ones behind it. */
 static inline bool wf_budget_take(wf_budget *budget, uint64_t size)
 {
     if (size > budget->left)

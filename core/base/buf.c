@@ -36,7 +36,9 @@ void wf_buf_resize(wf_buf *buf, size_t length)
 
 void wf_buf_add(wf_buf *buf, const void *bytes, size_t length)
 {
-    char *end = length ? wf_buf_reserve(buf, length) : NULL;
+    if (!length)
+        return;
+    char *end = wf_buf_reserve(buf, length);
     if (!end)
         return;
     memcpy(end, bytes, length);
@@ -97,13 +99,16 @@ const char *wf_buf_text(const wf_buf *buf)
 
 const char *wf_buf_keep(const wf_buf *buf, wf_arena *arena)
 {
-    arena->failed |= buf->failed;
+    if (buf->failed)
+        arena->failed = true;
     return wf_strndup(arena, wf_buf_text(buf), buf->len);
 }
 
 int wf_buf_check(const wf_buf *buf, wf_error *err)
 {
-    return buf->failed ? wf_fail_memory(err) : WF_OK;
+    if (buf->failed)
+        return wf_fail_memory(err);
+    return WF_OK;
 }
 
 void wf_buf_free(wf_buf *buf)

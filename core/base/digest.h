@@ -9,6 +9,7 @@
 
 enum { WF_DIGEST_SIZE = 32 };
 
+/* A digest, as bytes and in hexadecimal. */
 typedef struct wf_digest {
     unsigned char bytes[WF_DIGEST_SIZE];
     char hex[WF_DIGEST_SIZE * 2 + 1];
@@ -19,9 +20,10 @@ typedef SHA256_CTX wf_hasher;
 void wf_hasher_start(wf_hasher *hasher);
 void wf_hasher_add(wf_hasher *hasher, const void *bytes, size_t length);
 wf_digest wf_hasher_finish(wf_hasher *hasher);
-/* Reads `fd` to its end. Sets errno and returns -1 on failure. */
+/* Hashes what `fd` holds, to its end. Sets errno and returns -1 on failure. */
 WF_MUST_USE int wf_digest_fd(wf_digest *out, int fd);
-/* 128 bits of the text's digest in hexadecimal: a safe file name for any text. */
+/* Makes a safe file name for any text: 128 bits of its digest, in hexadecimal. */
 const char *wf_digest_name(wf_arena *arena, const char *text);
-/* Whether a file's name starts as those of wf_digest_name do, which tells wfrun's files from a user's. */
+/* Returns whether a file's name starts as those of wf_digest_name do. This distinguishes wfrun's files from a
+ * user's. */
 bool wf_starts_with_digest(const char *name);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Ends `text` with WF_CUT if it fills its `size` bytes, and so may have been cut short. */
 static void mark_if_full(char *text, size_t size)
 {
     if (strlen(text) == size - 1)
@@ -20,14 +21,26 @@ static void append(wf_error *err, const char *text)
     mark_if_full(err->message, sizeof err->message);
 }
 
+void wf_error_vset(wf_error *err, int code, const char *format, va_list args)
+{
+    vsnprintf(err->message, sizeof err->message, format, args);
+    mark_if_full(err->message, sizeof err->message);
+    err->code = code;
+}
+
 void wf_error_set(wf_error *err, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    wf_error_vset(err, code, format, args);
     va_end(args);
-    mark_if_full(err->message, sizeof err->message);
-    err->code = code;
+}
+
+static int code_for_errno(int number)
+{
+    if (number == ENOENT || number == ENOTDIR)
+        return WF_ENOTFOUND;
+    return number == ENOMEM ? WF_ENOMEM : WF_ESYSTEM;
 }
 
 void wf_error_set_errno(wf_error *err, const char *format, ...)
@@ -40,9 +53,7 @@ void wf_error_set_errno(wf_error *err, const char *format, ...)
     va_end(args);
 
     mark_if_full(text, sizeof text);
-    int code = number == ENOENT || number == ENOTDIR ? WF_ENOTFOUND
-               : number == ENOMEM                    ? WF_ENOMEM
-                                                     : WF_ESYSTEM;
+    int code = code_for_errno(number);
     char cause[100];
     wf_error_set(err, code, "cannot %s: %s", text, strerror_r(number, cause, sizeof cause));
     errno = number;

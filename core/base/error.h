@@ -1,6 +1,37 @@
-/* error.h: errors as values, and the attributes that every module uses. */
+/* error.h: errors as values, and the attributes that every module uses. Nearly every file includes it.
+ *
+ * core/base has the tools that every other folder uses. It knows nothing of workflows or runs.
+ *
+ *   error.h          error codes and messages
+ *   arena.h, buf.h   memory that is freed all at once; growing buffers
+ *   text.h           strings (text.c), UTF-8 and case (unicode.c), numbers (number.c), typos (nearest.c)
+ *   search.h         fast searches through long text
+ *   value.h          trees of values (value.c, value_text.c, value_owned.c)
+ *   json.h           JSON (json_read.c, json_write.c)
+ *   path.h           paths as text
+ *   file.h           files and locks (file.c), and folders (folder.c)
+ *   open_beneath.h   opens a path without leaving a folder
+ *   pattern.h        matches a path against wildcards, with extglob.h for groups such as @(a|b)
+ *   glob.h           finds the files that a list of patterns names
+ *   digest.h         SHA-256
+ *   stop.h           clocks, threads, and waits that can be cancelled
+ *   budget.h         which entries fit under a size limit
+ *   message_sink.h   where low-level code sends notices and warnings
+ *   api_scope.h      saves and restores the host's locale and signal mask
+ *
+ * Terms:
+ *   host      the program that embeds the library; in wf_host_fs, this machine outside any sandbox
+ *   span      a pointer and a length, into text that something else owns
+ *   value     null, a boolean, a number, a string, an array or an object; the last two are collections
+ *   entry     one member of a collection, with its key if it has one
+ *   document  the tree of values that a workflow's or an action's file holds
+ *   sticky    said of a failure that an arena or a buffer remembers, so that one check at the end is enough
+ *   stop      a chain of reasons to end some work early, such as a timeout or a cancel
+ *
+ * A function that can fail returns WF_OK or a negative code, and fills the caller's wf_error. */
 #pragma once
 
+#include <stdarg.h>
 #include <wfrun.h>
 
 #define WF_MUST_USE __attribute__((warn_unused_result))
@@ -17,7 +48,7 @@ enum {
     /* No usable answer came: the run is offline, or the server is unknown, down, stalled, cut the transfer or
      * is overloaded. A stored copy may stand in. Any other code means that a request was refused or wrong. */
     WF_EUNREACHABLE = -32,
-    /* Some bytes are not what their digest or label says. */
+    /* Some bytes are not what their digest or metadata says. */
     WF_EDAMAGED = -33,
     /* Git changed a working tree while its snapshot was being taken. */
     WF_EDISTURBED = -36,
@@ -35,21 +66,24 @@ enum {
             return try_status;                                                                               \
     } while (0)
 
+/* Fills `err` with the code and a formatted message. */
 WF_PRINTF(3, 4) void wf_error_set(wf_error *err, int code, const char *format, ...);
+WF_PRINTF(3, 0) void wf_error_vset(wf_error *err, int code, const char *format, va_list args);
+/* Fills `err` with "cannot <what>: <errno's text>" and a code that fits errno. Keeps errno. */
 WF_PRINTF(2, 3) void wf_error_set_errno(wf_error *err, const char *format, ...);
+/* Puts "<context>: " before the message in `err`. */
 WF_PRINTF(2, 3) void wf_error_prefix(wf_error *err, const char *format, ...);
 /* Whether the cause of an error is ENOSPC, in our own call or in that of a library or program. */
 bool wf_error_is_disk_full(const wf_error *err);
 
-/* Written so that an analyser can see that the result is negative. */
+/* Returns the code in `err`, in such a way that an analyser can see that it is negative. */
 static inline int wf_error_code(const wf_error *err)
 {
     return err->code < 0 ? err->code : WF_ESYSTEM;
 }
 
-/* Each fills `err` and gives its code. wf_fail_errno says "cannot <what>: <errno's text>". */
+/* These macros fill `err` as the wf_error_ functions do, and give its code for the caller to return. */
 #define wf_fail(err, code, ...) (wf_error_set(err, code, __VA_ARGS__), wf_error_code(err))
 #define wf_fail_errno(err, ...) (wf_error_set_errno(err, __VA_ARGS__), wf_error_code(err))
 #define wf_fail_memory(err) wf_fail(err, WF_ENOMEM, "out of memory")
-/* Puts "<context>: " before the message. */
 #define wf_wrap(err, ...) (wf_error_prefix(err, __VA_ARGS__), wf_error_code(err))

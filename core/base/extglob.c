@@ -1,113 +1,155 @@
-/* A pattern moves a set of positions in the name forward. What a group does from one position is found once.
- */
+/* Matching keeps a set of positions in the name: those that the pattern so far can have reached. Each piece
+ * of the pattern moves the set forward. Where a group can end from one position is found only once. */
 #include "base/extglob.h"
 
 #include <fnmatch.h>
 
 enum { LONGEST_PATTERN = 1024 };
 
-typedef struct matcher {
+typedef struct extglob {
     wf_arena arena;
     const char *pattern;
     wf_span name;
     const bool ***ends; /* by a group's offset and a position: where one of its alternatives can end */
-} matcher;
+} extglob;
 
-/* The end of the escape, bracket expression or plain byte at `at`. */
+/* Returns the end of the escape or plain byte at `at`. */
+static const char *skip_escaped(const char *at)
+{
+    return *at == '\\' && at[1] ? at + 2 : at + 1;
+}
+
+/* Returns the end of the escape, bracket expression or plain byte at `at`. */
 static const char *skip_byte(const char *at)
 {
     if (*at != '[')
-        return at + 1 + (*at == '\\' && at[1]);
-    const char *c = at + 1 + (at[1] == '!' || at[1] == '^');
-    for (c += *c == ']'; *c && *c != ']'; c++) {
-        const char *class_end = wf_starts_with(c, "[:") ? strstr(c + 2, ":]") : NULL;
-        c = class_end ? class_end + 1 : c + (*c == '\\' && c[1]);
+        return skip_escaped(at);
+    const char *c = at + 1;
+    if (*c == '!' || *c == '^')
+        c++;
+    if (*c == ']') /* a member, since it stands first */
+        c++;
+    while (*c && *c != ']') {
+        const char *class_end = NULL;
+        if (wf_starts_with(c, "[:"))
+            class_end = strstr(c + 2, ":]");
+        c = class_end ? class_end + 2 : skip_escaped(c);
     }
-    return *c ? c + 1 : at + 1;
+    if (!*c) /* it is not closed, so the bracket is a plain byte */
+        return at + 1;
+    return c + 1;
 }
 
-/* The `|` or `)` that ends the alternative at `at`, or the pattern's end. */
+/* Returns the `|` or `)` that ends the alternative at `at`, or the pattern's end. */
 static const char *skip_alternative(const char *at)
 {
-    for (size_t depth = 0; *at && (depth || !strchr("|)", *at)); at = skip_byte(at))
-        depth = depth + (*at == '(') - (*at == ')');
+    for (size_t depth = 0; *at && (depth || !strchr("|)", *at)); at = skip_byte(at)) {
+        if (*at == '(')
+            depth++;
+        else if (*at == ')')
+            depth--;
+    }
     return at;
 }
 
-/* NULL if no group starts at `at`. */
+/* Returns the end of the group that starts at `at`, or NULL if none does. */
 static const char *skip_group(const char *at)
 {
-    if (!strchr("?*+@!", *at++) || *at != '(')
+    if (!strchr("?*+@!", at[0]) || at[1] != '(')
         return NULL;
+    at++;
     while (*at && *at != ')')
         at = skip_alternative(at + 1);
     return *at ? at + 1 : NULL;
 }
 
-static bool *new_set(matcher *m)
+static bool *new_set(extglob *match)
 {
-    return WF_NEW_ARRAY(&m->arena, bool, m->name.len + 1);
+    return WF_NEW_ARRAY(&match->arena, bool, match->name.len + 1);
 }
 
-static void add_all(const matcher *m, bool *into, const bool *from)
+static void add_all(const extglob *match, bool *into, const bool *from)
 {
-    for (size_t i = 0; from && i <= m->name.len; i++)
+    for (size_t i = 0; from && i <= match->name.len; i++)
         into[i] |= from[i];
 }
 
-static void advance(matcher *m, bool *set, const char *at, const char *end);
+static void advance(extglob *match, bool *set, const char *at, const char *end);
 
-/* NULL when out of memory. */
-static const bool *ends_from(matcher *m, const char *group, size_t start)
+/* Returns the positions at which one of a group's alternatives can end if it begins at `start`; NULL when out
+ * of memory. */
+static const bool *ends_from(extglob *match, const char *group, size_t start)
 {
-    const bool ***known = &m->ends[group - m->pattern];
-    if (!*known && !(*known = WF_NEW_ARRAY(&m->arena, const bool *, m->name.len + 1)))
+    const bool ***known = &match->ends[group - match->pattern];
+    if (!*known)
+        *known = WF_NEW_ARRAY(&match->arena, const bool *, match->name.len + 1);
+    if (!*known)
         return NULL;
     if ((*known)[start])
         return (*known)[start];
-    bool *ends = new_set(m), *set = new_set(m);
+    bool *ends = new_set(match);
+    bool *set = new_set(match);
     for (const char *at = group + 1; ends && set && *at != ')'; at = skip_alternative(at + 1)) {
-        memset(set, false, m->name.len + 1);
+        memset(set, false, match->name.len + 1);
         set[start] = true;
-        advance(m, set, at + 1, skip_alternative(at + 1));
-        add_all(m, ends, set);
+        advance(match, set, at + 1, skip_alternative(at + 1));
+        add_all(match, ends, set);
     }
-    return (*known)[start] = ends;
+    (*known)[start] = ends;
+    return ends;
 }
 
-static void pass_group(matcher *m, bool *set, const char *group)
+/* Moves the set past a group. */
+static void pass_group(extglob *match, bool *set, const char *group)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    bool *next = WF_NEW_ARRAY(&scratch, bool, m->name.len + 1), repeats = strchr("*+", *group);
-    for (size_t start = 0; next && start <= m->name.len; start++) {
-        const bool *ends = set[start] || (repeats && next[start]) ? ends_from(m, group, start) : NULL;
-        for (size_t i = start; ends && i <= m->name.len; i++)
-            next[i] |= ends[i] != (*group == '!');
+    bool *next = WF_NEW_ARRAY(&scratch, bool, match->name.len + 1);
+    bool repeats = strchr("*+", *group);
+    bool negates = *group == '!';
+    bool is_optional = strchr("?*", *group);
+    for (size_t start = 0; next && start <= match->name.len; start++) {
+        bool is_reached = set[start] || (repeats && next[start]);
+        if (!is_reached)
+            continue;
+        const bool *ends = ends_from(match, group, start);
+        for (size_t i = start; ends && i <= match->name.len; i++)
+            next[i] |= ends[i] != negates;
     }
-    if (!strchr("?*", *group))
-        memset(set, false, m->name.len + 1);
-    add_all(m, set, next);
+    if (!is_optional)
+        memset(set, false, match->name.len + 1);
+    add_all(match, set, next);
 }
 
-static void pass_byte(const matcher *m, bool *set, wf_span wanted)
+/* Moves the set past a piece that matches one byte. */
+static void pass_byte(const extglob *match, bool *set, wf_span wanted)
 {
     char pattern[LONGEST_PATTERN + 1];
-    *(char *)mempcpy(pattern, wanted.ptr, wanted.len) = '\0';
-    for (size_t i = m->name.len; i--;)
-        set[i + 1] = set[i] && fnmatch(pattern, (char[]){m->name.ptr[i], '\0'}, 0) == 0;
+    memcpy(pattern, wanted.ptr, wanted.len);
+    pattern[wanted.len] = '\0';
+    for (size_t i = match->name.len; i--;)
+        set[i + 1] = set[i] && fnmatch(pattern, (char[]){match->name.ptr[i], '\0'}, 0) == 0;
     set[0] = false;
 }
 
-static void advance(matcher *m, bool *set, const char *at, const char *end)
+/* Moves the set past a `*`. */
+static void pass_star(const extglob *match, bool *set)
 {
-    while (at < end && memchr(set, true, m->name.len + 1)) {
-        const char *group_end = skip_group(at), *next = group_end ? group_end : skip_byte(at);
+    for (size_t i = 0; i < match->name.len; i++)
+        set[i + 1] |= set[i];
+}
+
+/* Moves the set past the part of the pattern from `at` to `end`. */
+static void advance(extglob *match, bool *set, const char *at, const char *end)
+{
+    while (at < end && memchr(set, true, match->name.len + 1)) {
+        const char *group_end = skip_group(at);
+        const char *next = group_end ? group_end : skip_byte(at);
         if (group_end)
-            pass_group(m, set, at);
-        else if (*at != '*')
-            pass_byte(m, set, (wf_span){at, (size_t)(next - at)});
-        for (size_t i = 0; !group_end && *at == '*' && i < m->name.len; i++)
-            set[i + 1] |= set[i];
+            pass_group(match, set, at);
+        else if (*at == '*')
+            pass_star(match, set);
+        else
+            pass_byte(match, set, (wf_span){at, (size_t)(next - at)});
         at = next;
     }
 }
@@ -117,13 +159,15 @@ bool wf_extglob_matches(const char *pattern, const char *name)
     size_t length = strlen(pattern);
     if (length > LONGEST_PATTERN || !strchr(pattern, '('))
         return fnmatch(pattern, name, 0) == 0;
-    matcher m = {.pattern = pattern, .name = wf_span_of(name)};
-    bool *set = new_set(&m);
-    if (set && (m.ends = WF_NEW_ARRAY(&m.arena, const bool **, length))) {
+    extglob match = {.pattern = pattern, .name = wf_span_of(name)};
+    bool *set = new_set(&match);
+    if (set)
+        match.ends = WF_NEW_ARRAY(&match.arena, const bool **, length);
+    if (match.ends) {
         set[0] = true;
-        advance(&m, set, pattern, pattern + length);
+        advance(&match, set, pattern, pattern + length);
     }
-    bool matches = set && !m.arena.failed && set[m.name.len];
-    wf_arena_free(&m.arena);
+    bool matches = set && !match.arena.failed && set[match.name.len];
+    wf_arena_free(&match.arena);
     return matches;
 }

@@ -3,6 +3,6 @@
 
 #include "base/text.h"
 
-/* As fnmatch with FNM_EXTMATCH, which takes exponential time and cannot be stopped. A pattern of more than
- * 1,024 bytes has no groups. */
+/* Matches a name as fnmatch does with FNM_EXTMATCH, but without its exponential time, which cannot be
+ * stopped. A pattern of more than 1,024 bytes has no groups. */
 bool wf_extglob_matches(const char *pattern, const char *name);

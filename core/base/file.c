@@ -26,7 +26,8 @@ bool wf_is_resource_error(int number)
 
 int wf_read_all(wf_buf *out, int fd, size_t limit)
 {
-    for (size_t total = 0, room = 4096;; room = WF_MIN(room * 2, (size_t)CHUNK)) {
+    size_t total = 0;
+    for (size_t room = 4096;; room = WF_MIN(room * 2, (size_t)CHUNK)) {
         char *end = wf_buf_reserve(out, room);
         if (!end) {
             errno = ENOMEM;
@@ -36,7 +37,8 @@ int wf_read_all(wf_buf *out, int fd, size_t limit)
         if (got <= 0)
             return (int)got;
         wf_buf_resize(out, out->len + (size_t)got);
-        if ((total += (size_t)got) > limit) {
+        total += (size_t)got;
+        if (total > limit) {
             errno = EFBIG;
             return -1;
         }
@@ -68,22 +70,29 @@ static int open_on_host(const wf_fs *fs, const char *path, int flags, mode_t mod
     return open(path, flags | O_CLOEXEC, mode);
 }
 
-const wf_fs wf_host_fs = {open_on_host};
+const wf_fs wf_host_fs = {.open = open_on_host};
 
 int wf_fs_open(const wf_fs *fs, const char *path, int flags)
 {
     return fs->open(fs, path, flags | O_CLOEXEC, 0666);
 }
 
+/* Opens a folder, after making it and those above it if they are missing. Sets errno and returns -1 on
+ * failure. */
 static int open_made_folder(const wf_fs *fs, const char *path, mode_t mode)
 {
     int fd = wf_fs_open(fs, path, O_PATH | O_DIRECTORY);
     if (fd >= 0 || errno != ENOENT)
         return fd;
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *above = wf_path_parent(&arena, path), *name = wf_path_name(path);
-    WF_AUTO_FD int parent = *above && !wf_streq(above, path) ? open_made_folder(fs, above, mode) : -1;
-    if (parent < 0 || (*name && mkdirat(parent, name, mode) < 0 && errno != EEXIST))
+    const char *above = wf_path_parent(&arena, path);
+    const char *name = wf_path_name(path);
+    if (!*above || wf_streq(above, path))
+        return -1;
+    WF_AUTO_FD int parent = open_made_folder(fs, above, mode);
+    if (parent < 0)
+        return -1;
+    if (*name && mkdirat(parent, name, mode) < 0 && errno != EEXIST)
         return -1;
     return wf_fs_open(fs, path, O_PATH | O_DIRECTORY);
 }
@@ -98,7 +107,9 @@ int wf_fs_open_folder(const wf_fs *fs, const char *path)
 int wf_fs_stat(const wf_fs *fs, const char *path, bool follow, struct stat *out)
 {
     WF_AUTO_FD int fd = wf_fs_open(fs, path, O_PATH | (follow ? 0 : O_NOFOLLOW));
-    return fd < 0 ? -1 : fstat(fd, out);
+    if (fd < 0)
+        return -1;
+    return fstat(fd, out);
 }
 
 int wf_fs_read(wf_buf *out, const wf_fs *fs, const char *path, size_t limit, wf_error *err)
@@ -143,7 +154,7 @@ int wf_create_file(const char *path, wf_span content, wf_error *err)
     return status;
 }
 
-static int pour(int from, int to)
+static int copy_bytes(int from, int to)
 {
     char chunk[CHUNK];
     ssize_t got;
@@ -161,7 +172,11 @@ static int put_in_place(const char *path, int source, wf_span content, wf_error 
     WF_AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", path);
-    int filled = source >= 0 ? pour(source, fd) : wf_write_all(fd, content.ptr, content.len);
+    int filled;
+    if (source >= 0)
+        filled = copy_bytes(source, fd);
+    else
+        filled = wf_write_all(fd, content.ptr, content.len);
     if (filled == 0 && close(wf_take_fd(&fd)) == 0 && rename(draft, path) == 0)
         return WF_OK;
     int status = wf_fail_errno(err, "write %s", path);
@@ -177,7 +192,9 @@ int wf_replace_file(const char *path, wf_span content, wf_error *err)
 int wf_copy_file(const char *from, const char *to, wf_error *err)
 {
     WF_AUTO_FD int source = open(from, O_RDONLY | O_CLOEXEC);
-    return source < 0 ? wf_fail_errno(err, "read %s", from) : put_in_place(to, source, (wf_span){0}, err);
+    if (source < 0)
+        return wf_fail_errno(err, "read %s", from);
+    return put_in_place(to, source, (wf_span){0}, err);
 }
 
 bool wf_exists(const char *path)
@@ -194,7 +211,9 @@ bool wf_is_folder(const char *path)
 const char *wf_real_path(wf_arena *arena, const char *path)
 {
     char real[PATH_MAX];
-    return wf_strdup(arena, realpath(path, real) ? real : path);
+    if (!realpath(path, real))
+        return wf_strdup(arena, path);
+    return wf_strdup(arena, real);
 }
 
 const char *wf_resolve_links(wf_arena *arena, const char *path)
@@ -209,7 +228,9 @@ int wf_make_folders(const char *path, mode_t mode, wf_error *err)
     if (mkdir(path, mode) == 0)
         return WF_OK;
     WF_AUTO_FD int fd = open_made_folder(&wf_host_fs, path, mode);
-    return fd < 0 ? wf_fail_errno(err, "make the folder %s", path) : WF_OK;
+    if (fd < 0)
+        return wf_fail_errno(err, "make the folder %s", path);
+    return WF_OK;
 }
 
 int wf_lock(int *out, const char *path, int operation, wf_error *err)
@@ -219,8 +240,9 @@ int wf_lock(int *out, const char *path, int operation, wf_error *err)
         *out = wf_take_fd(&fd);
         return WF_OK;
     }
-    return errno == EWOULDBLOCK ? wf_fail(err, WF_EEXISTS, "%s is in use", path)
-                                : wf_fail_errno(err, "lock %s", path);
+    if (errno == EWOULDBLOCK)
+        return wf_fail(err, WF_EEXISTS, "%s is in use", path);
+    return wf_fail_errno(err, "lock %s", path);
 }
 
 bool wf_is_locked(const char *path)

@@ -11,6 +11,7 @@
 void wf_close(int *fd);
 #define WF_AUTO_FD __attribute__((cleanup(wf_close)))
 
+/* Returns *fd and sets it to -1, so that WF_AUTO_FD does not close it. */
 static inline int wf_take_fd(int *fd)
 {
     int taken = *fd;
@@ -18,55 +19,62 @@ static inline int wf_take_fd(int *fd)
     return taken;
 }
 
-/* Whether an errno says that descriptors, memory or space ran out, and so nothing about the file. */
+/* Returns whether an errno says that descriptors, memory or space ran out, and so nothing about the file. */
 bool wf_is_resource_error(int number);
 
-/* These two set errno and return -1 on failure; the read appends, and gives EFBIG past `limit` bytes. */
+/* Appends the rest of `fd` to `out`. Sets errno and returns -1 on failure: EFBIG past `limit` bytes. */
 WF_MUST_USE int wf_read_all(wf_buf *out, int fd, size_t limit);
+/* Writes all the bytes. Sets errno and returns -1 on failure. */
 WF_MUST_USE int wf_write_all(int fd, const void *bytes, size_t length);
-/* A nameless file that holds `content`, positioned at its start; or -1 and errno. */
+/* Opens a nameless file that holds `content`, at its start. Sets errno and returns -1 on failure. */
 int wf_memory_file(wf_span content);
 
+/* Appends a file's bytes to `out`. More than `limit` of them is WF_EINVAL. */
 WF_MUST_USE int wf_read_file(wf_buf *out, const char *path, size_t limit, wf_error *err);
+/* Creates or truncates a file, and writes `content` to it. */
 WF_MUST_USE int wf_write_file(const char *path, wf_span content, wf_error *err);
-/* Gives WF_EEXISTS if something has that name, be it a dangling link. A failure leaves no part behind. */
+/* Writes a new file. Gives WF_EEXISTS if something has that name, be it a dangling link. A failure leaves no
+ * part behind. */
 WF_MUST_USE int wf_create_file(const char *path, wf_span content, wf_error *err);
-/* Readers see the old content or the new, never a part. A killed writer leaves a file with this in its name.
- */
+/* Part of the name of the temporary file that wf_replace_file or wf_copy_file leaves if it is killed. */
 #define WF_DRAFT_MARK ".new-"
+/* Replaces a file by rename, so that readers see the old content or the new, never a part. */
 WF_MUST_USE int wf_replace_file(const char *path, wf_span content, wf_error *err);
+/* Copies a file's content to a temporary file, and renames that to `to`. */
 WF_MUST_USE int wf_copy_file(const char *from, const char *to, wf_error *err);
 bool wf_exists(const char *path);
 bool wf_is_folder(const char *path);
-/* With every link resolved; `path` itself if it does not exist. */
+/* Resolves every link in `path`. Returns a copy of `path` itself if it does not exist. */
 const char *wf_real_path(wf_arena *arena, const char *path);
-/* The same for an absolute path whose end may not exist yet. */
+/* Resolves every link in an absolute path whose end may not exist yet. */
 const char *wf_resolve_links(wf_arena *arena, const char *path);
 
 /* Makes the folder and those above it. */
 WF_MUST_USE int wf_make_folders(const char *path, mode_t mode, wf_error *err);
-/* The names in a folder, sorted. */
+/* Lists the names in a folder, sorted. */
 WF_MUST_USE int wf_list_folder(wf_value **out, wf_arena *arena, int at, const char *path, wf_error *err);
-/* As wf_list_folder, for a folder that may be missing or unreadable: that gives NULL. A shortage also
+/* Lists the names in a folder, sorted, or returns NULL if it is missing or unreadable. A resource error also
  * fails the arena, so that it cannot pass for an empty folder. */
 const wf_value *wf_names_in(wf_arena *arena, const char *path);
-/* Fails the arena if errno is a shortage. */
+/* Fails the arena if errno is a resource error. */
 void wf_note_resource_error(wf_arena *arena);
-/* Whether something is mounted on this file or folder, be it a bind mount from the same file system. */
+/* Returns whether something is mounted on this file or folder, be it a bind mount from the same file system.
+ */
 bool wf_is_mount_point(int at, const char *path);
 /* Removes a file or a whole folder, read-only parts too. Follows no link, and enters no mount: it removes the
  * rest, and fails with the mount points' names. A missing path is no error. */
 WF_MUST_USE int wf_remove_tree(int at, const char *path, wf_error *err);
-/* The same for leftovers, where failing costs only space. */
+/* Removes as much as it can of a file or a folder, silently. For leftovers, where failing costs only space.
+ */
 void wf_discard_tree(const char *path);
 /* Makes `to` a copy of a folder of files that are only ever replaced, as hard links where it can. */
 WF_MUST_USE int wf_link_tree(const char *from, const char *to, wf_error *err);
-/* Bytes on disk, without what is mounted there. */
+/* Returns the bytes that a file or a whole folder takes on disk, without what is mounted there. */
 uint64_t wf_tree_size(int at, const char *path);
 
 /* Opens `path`, creating it, and takes a flock. With LOCK_NB, a lock that is held gives WF_EEXISTS. */
 WF_MUST_USE int wf_lock(int *out, const char *path, int operation, wf_error *err);
-/* Whether someone holds an exclusive flock on `path`. */
+/* Returns whether someone holds an exclusive flock on `path`. */
 bool wf_is_locked(const char *path);
 
 /* The files as some job sees them. Paths are absolute. */
@@ -75,11 +83,17 @@ typedef struct wf_fs {
     void (*claim)(const struct wf_fs *fs, const char *folder); /* before writing below it; may be NULL */
 } wf_fs;
 
+/* The files as this process sees them. */
 extern const wf_fs wf_host_fs;
 
-/* These set errno and return -1 on failure. wf_fs_open_folder makes the folder if it is missing. */
+/* Opens a file in `fs`. Sets errno and returns -1 on failure. */
 int wf_fs_open(const wf_fs *fs, const char *path, int flags);
+/* Opens a folder in `fs` to write below it, and makes it if it is missing. Sets errno and returns -1 on
+ * failure. */
 int wf_fs_open_folder(const wf_fs *fs, const char *path);
+/* Reads the status of a file in `fs`. Sets errno and returns -1 on failure. */
 int wf_fs_stat(const wf_fs *fs, const char *path, bool follow, struct stat *out);
+/* Appends the bytes of a file in `fs` to `out`. More than `limit` of them is WF_EINVAL. */
 WF_MUST_USE int wf_fs_read(wf_buf *out, const wf_fs *fs, const char *path, size_t limit, wf_error *err);
+/* Creates or truncates a file in `fs`, and writes `content` to it. */
 WF_MUST_USE int wf_fs_write(const wf_fs *fs, const char *path, wf_span content, wf_error *err);

@@ -18,13 +18,15 @@ static void close_dir(DIR **dir)
 static DIR *open_dir(int at, const char *path, int flags)
 {
     WF_AUTO_FD int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (fd < 0)
+        return NULL;
+    DIR *dir = fdopendir(fd);
     if (dir)
         wf_take_fd(&fd);
     return dir;
 }
 
-/* NULL at the end, with errno 0 unless reading failed. */
+/* Reads the next entry but `.` and `..`. Returns NULL at the end, with errno 0 unless reading failed. */
 static const struct dirent *next_entry(DIR *dir)
 {
     const struct dirent *entry;
@@ -69,7 +71,7 @@ const wf_value *wf_names_in(wf_arena *arena, const char *path)
     return NULL;
 }
 
-static int examine(struct statx *out, int at, const char *path, unsigned wanted)
+static int stat_no_follow(struct statx *out, int at, const char *path, unsigned wanted)
 {
     return statx(at, path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, wanted, out);
 }
@@ -77,7 +79,7 @@ static int examine(struct statx *out, int at, const char *path, unsigned wanted)
 bool wf_is_mount_point(int at, const char *path)
 {
     struct statx info;
-    return examine(&info, at, path, 0) == 0 && info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+    return stat_no_follow(&info, at, path, 0) == 0 && info.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 /* An entry of the tree that is being removed, linked to the folder that holds it. */
@@ -108,7 +110,7 @@ static bool note_mount(wf_buf *mounts, int at, const tree_entry *entry)
 
 static int remove_entry(wf_buf *mounts, int at, const tree_entry *entry, bool is_folder);
 
-/* Goes on past what it cannot remove, and returns the first cause or 0. */
+/* Removes what a folder holds. Goes on past what it cannot remove, and returns the first errno or 0. */
 static int empty_folder(wf_buf *mounts, int at, const tree_entry *folder)
 {
     WF_AUTO_DIR DIR *dir = open_dir(at, folder->name, O_NOFOLLOW);
@@ -116,14 +118,15 @@ static int empty_folder(wf_buf *mounts, int at, const tree_entry *folder)
         return errno;
     int cause = 0;
     for (const struct dirent *entry; (entry = next_entry(dir));) {
-        int failure =
-            remove_entry(mounts, dirfd(dir), &(tree_entry){folder, entry->d_name}, entry->d_type == DT_DIR);
-        cause = cause ? cause : failure;
+        tree_entry child = {.parent = folder, .name = entry->d_name};
+        int failure = remove_entry(mounts, dirfd(dir), &child, entry->d_type == DT_DIR);
+        if (!cause)
+            cause = failure;
     }
     return cause;
 }
 
-/* Returns 0 or an errno. */
+/* Removes a file or a whole folder, and returns 0 or an errno. `is_folder` is false if that is not known. */
 static int remove_entry(wf_buf *mounts, int at, const tree_entry *entry, bool is_folder)
 {
     if (!is_folder && (unlinkat(at, entry->name, 0) == 0 || errno == ENOENT))
@@ -144,25 +147,30 @@ static int remove_entry(wf_buf *mounts, int at, const tree_entry *entry, bool is
 int wf_remove_tree(int at, const char *path, wf_error *err)
 {
     WF_AUTO_BUF wf_buf mounts = {0};
-    errno = remove_entry(&mounts, at, &(tree_entry){NULL, path}, false);
+    errno = remove_entry(&mounts, at, &(tree_entry){.name = path}, false);
     if (mounts.len)
         return wf_fail(err, WF_ESYSTEM, "cannot remove %s: what is mounted on %s was left alone; unmount it",
                        path, wf_buf_text(&mounts));
-    return errno ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+    if (errno)
+        return wf_fail_errno(err, "remove %s", path);
+    return WF_OK;
 }
 
 void wf_discard_tree(const char *path)
 {
     WF_AUTO_BUF wf_buf mounts = {0};
-    remove_entry(&mounts, AT_FDCWD, &(tree_entry){NULL, path}, false);
+    remove_entry(&mounts, AT_FDCWD, &(tree_entry){.name = path}, false);
 }
 
 int wf_link_tree(const char *from, const char *to, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_value *names = NULL;
-    if (!wf_is_folder(from))
-        return link(from, to) == 0 || errno == EEXIST ? WF_OK : wf_copy_file(from, to, err);
+    if (!wf_is_folder(from)) {
+        if (link(from, to) == 0 || errno == EEXIST)
+            return WF_OK;
+        return wf_copy_file(from, to, err);
+    }
     WF_TRY(wf_list_folder(&names, &arena, AT_FDCWD, from, err));
     WF_TRY(wf_make_folders(to, 0700, err));
     WF_EACH(name, names)
@@ -174,12 +182,16 @@ int wf_link_tree(const char *from, const char *to, wf_error *err)
 uint64_t wf_tree_size(int at, const char *path)
 {
     struct statx info;
-    if (examine(&info, at, path, STATX_TYPE | STATX_BLOCKS) < 0 ||
+    if (stat_no_follow(&info, at, path, STATX_TYPE | STATX_BLOCKS) < 0 ||
         info.stx_attributes & STATX_ATTR_MOUNT_ROOT)
         return 0;
     uint64_t size = info.stx_blocks * 512;
-    WF_AUTO_DIR DIR *dir = S_ISDIR(info.stx_mode) ? open_dir(at, path, O_NOFOLLOW) : NULL;
-    for (const struct dirent *entry; dir && (entry = next_entry(dir));)
+    if (!S_ISDIR(info.stx_mode))
+        return size;
+    WF_AUTO_DIR DIR *dir = open_dir(at, path, O_NOFOLLOW);
+    if (!dir)
+        return size;
+    for (const struct dirent *entry; (entry = next_entry(dir));)
         size += wf_tree_size(dirfd(dir), entry->d_name);
     return size;
 }

@@ -4,9 +4,10 @@
 
 #include <errno.h>
 
+/* One line of the patterns. */
 struct wf_glob_rule {
-    const char *root;
-    wf_pattern rest;
+    const char *root; /* its names before the first wildcard, as an absolute path */
+    wf_pattern rest;  /* its other names */
     bool exclude;
     bool folders_only;
 };
@@ -15,7 +16,8 @@ static const char *unescape(wf_arena *arena, wf_span text)
 {
     WF_AUTO_BUF wf_buf plain = {0};
     for (size_t i = 0; i < text.len; i++) {
-        i += text.ptr[i] == '\\' && i + 1 < text.len;
+        if (text.ptr[i] == '\\' && i + 1 < text.len)
+            i++;
         wf_buf_putc(&plain, text.ptr[i]);
     }
     return wf_buf_keep(&plain, arena);
@@ -24,19 +26,25 @@ static const char *unescape(wf_arena *arena, wf_span text)
 static int compile_rule(struct wf_glob_rule *rule, const wf_glob *glob, wf_arena *arena, wf_span line,
                         wf_error *err)
 {
-    for (; line.len && line.ptr[0] == '!'; rule->exclude = !rule->exclude)
+    while (line.len && line.ptr[0] == '!') {
+        rule->exclude = !rule->exclude;
         line = wf_trim((wf_span){line.ptr + 1, line.len - 1});
+    }
     if (!line.len)
         return wf_fail(err, WF_EINVAL, "a path pattern has nothing after its '!'");
     rule->folders_only = line.ptr[line.len - 1] == '/';
     rule->root = line.ptr[0] == '/' ? "/" : glob->base;
 
-    wf_span rest = line, name;
+    wf_span rest = line;
+    wf_span name;
     for (wf_span after = rest; wf_split(&after, '/', &name) && !wf_has_wildcard(name); rest = after) {
         bool home = name.ptr == line.ptr && wf_span_is(name, "~");
         if (home && !glob->home)
             return wf_fail(err, WF_EINVAL, "'%.*s' needs HOME, which is not set", (int)line.len, line.ptr);
-        rule->root = wf_path_resolve(arena, rule->root, home ? glob->home : unescape(arena, name));
+        if (home)
+            rule->root = wf_path_resolve(arena, rule->root, glob->home);
+        else
+            rule->root = wf_path_resolve(arena, rule->root, unescape(arena, name));
     }
     if (wf_pattern_compile(&rule->rest, arena, rest))
         return WF_OK;
@@ -44,6 +52,7 @@ static int compile_rule(struct wf_glob_rule *rule, const wf_glob *glob, wf_arena
     return wf_fail(err, WF_EINVAL, "the path pattern '%.*s' has too many parts", (int)line.len, line.ptr);
 }
 
+/* Returns whether the root of the rule at `index` is searched anyway, from the root of another rule. */
 static bool is_covered(const wf_glob *glob, size_t index)
 {
     for (size_t i = 0; i < glob->rule_count; i++) {
@@ -61,7 +70,8 @@ int wf_glob_compile(wf_glob *glob, wf_arena *arena, const char *patterns, wf_err
         lines += *c == '\n';
     glob->rule_count = 0;
     glob->roots = wf_array(arena);
-    if (!(glob->rules = WF_NEW_ARRAY(arena, struct wf_glob_rule, lines)))
+    glob->rules = WF_NEW_ARRAY(arena, struct wf_glob_rule, lines);
+    if (!glob->rules)
         return wf_fail_memory(err);
     for (wf_span rest = wf_span_of(patterns), line; wf_split(&rest, '\n', &line);) {
         line = wf_trim(line);
@@ -74,44 +84,61 @@ int wf_glob_compile(wf_glob *glob, wf_arena *arena, const char *patterns, wf_err
     return wf_arena_check(arena, err);
 }
 
+/* What the rules make of a path, before it is known whether that is a file or a folder. */
 typedef struct verdict {
-    bool as_file, as_folder, descend;
+    bool as_file;   /* it matches if it is a file */
+    bool as_folder; /* it matches if it is a folder */
+    bool descend;   /* something below it may match */
 } verdict;
 
-/* The last rule that matches decides. */
-static verdict judge(const wf_glob *glob, const char *path)
+/* Returns the WF_MATCH_ bits of one rule for an absolute path. */
+static unsigned match_rule(const struct wf_glob_rule *rule, const char *path)
+{
+    const char *below = wf_path_within(rule->root, path);
+    if (below)
+        return wf_pattern_match(&rule->rest, below);
+    return wf_path_within(path, rule->root) ? WF_MATCH_BELOW : 0;
+}
+
+/* Returns whether a rule that matches a folder also applies to what the folder holds. */
+static bool applies_below(const wf_glob *glob, const struct wf_glob_rule *rule)
+{
+    return glob->depth == WF_GLOB_DESCENDANTS || (glob->depth == WF_GLOB_MATCHES && rule->exclude);
+}
+
+/* Applies all the rules to a path. The last rule that matches decides. */
+static verdict apply_rules(const wf_glob *glob, const char *path)
 {
     verdict result = {0};
     for (size_t i = 0; i < glob->rule_count; i++) {
         const struct wf_glob_rule *rule = &glob->rules[i];
-        const char *below = wf_path_within(rule->root, path);
-        unsigned match = below                              ? wf_pattern_match(&rule->rest, below)
-                         : wf_path_within(path, rule->root) ? WF_MATCH_BELOW
-                                                            : 0;
-        bool inherited = match & WF_MATCH_ABOVE && (glob->depth == WF_GLOB_DESCENDANTS ||
-                                                    (glob->depth == WF_GLOB_MATCHES && rule->exclude));
+        unsigned match = match_rule(rule, path);
+        bool inherited = match & WF_MATCH_ABOVE && applies_below(glob, rule);
         if (match & WF_MATCH_PATH || inherited)
             result.as_folder = !rule->exclude;
         if ((match & WF_MATCH_PATH && !rule->folders_only) || inherited)
             result.as_file = !rule->exclude;
-        result.descend |= match & WF_MATCH_BELOW && !rule->exclude;
+        if (match & WF_MATCH_BELOW && !rule->exclude)
+            result.descend = true;
     }
-    result.descend |= result.as_folder && glob->depth != WF_GLOB_MATCHES;
+    if (result.as_folder && glob->depth != WF_GLOB_MATCHES)
+        result.descend = true;
     return result;
 }
 
-typedef struct walk {
+typedef struct glob_walk {
     const wf_glob *glob;
     wf_glob_visitor visit;
     void *user;
-    size_t root;
+    size_t root; /* index into glob->roots */
     wf_error *err;
-} walk;
+} glob_walk;
 
+/* A path that the walk has reached, linked to the folders above it. */
 typedef struct level {
-    const struct level *up;
+    const struct level *up; /* NULL for a root */
     struct stat info;
-    bool whole;
+    bool whole; /* all that it holds matches */
 } level;
 
 static bool is_loop(const level *here)
@@ -122,53 +149,73 @@ static bool is_loop(const level *here)
     return false;
 }
 
-static int walk_path(const walk *w, const char *path, const level *up);
+static int walk_path(const glob_walk *walk, const char *path, const level *up);
 
-static int walk_folder(const walk *w, const char *path, const level *here)
+static int walk_folder(const glob_walk *walk, const char *path, const level *here)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_value *names = NULL;
     {
-        WF_AUTO_FD int fd = wf_fs_open(w->glob->fs, path, O_RDONLY | O_DIRECTORY);
+        WF_AUTO_FD int fd = wf_fs_open(walk->glob->fs, path, O_RDONLY | O_DIRECTORY);
         if (fd < 0)
-            return wf_fail_errno(w->err, "list %s", path);
-        WF_TRY(wf_list_folder(&names, &arena, fd, ".", w->err));
+            return wf_fail_errno(walk->err, "list %s", path);
+        WF_TRY(wf_list_folder(&names, &arena, fd, ".", walk->err));
     }
     WF_EACH(name, names)
-        WF_TRY(walk_path(w, wf_path_join(&arena, path, wf_value_text(name->value)), here));
-    return wf_arena_check(&arena, w->err);
+        WF_TRY(walk_path(walk, wf_path_join(&arena, path, wf_value_text(name->value)), here));
+    return wf_arena_check(&arena, walk->err);
 }
 
-static int walk_path(const walk *w, const char *path, const level *up)
+/* Returns whether to follow a root that is a link. One that a pattern only passes through by name is
+ * followed, whatever the options say. */
+static bool follows_root(const wf_glob *glob, const char *path, verdict wanted)
 {
-    const wf_glob *glob = w->glob;
-    WF_TRY(wf_stop_fail(glob->stop, w->err));
-    verdict wanted = up && up->whole ? (verdict){true, true, true} : judge(glob, path);
-    if ((!wanted.as_file && !wanted.as_folder && !wanted.descend) ||
-        (glob->skip_hidden && wf_path_name(path)[0] == '.'))
+    if (!wanted.as_folder)
+        return true;
+    if (!glob->follow_roots)
+        return false;
+    struct stat target;
+    return wf_fs_stat(glob->fs, path, true, &target) == 0 || wf_is_resource_error(errno);
+}
+
+static int walk_path(const glob_walk *walk, const char *path, const level *up)
+{
+    const wf_glob *glob = walk->glob;
+    WF_TRY(wf_stop_fail(glob->stop, walk->err));
+    verdict wanted = {.as_file = true, .as_folder = true, .descend = true};
+    if (!up || !up->whole)
+        wanted = apply_rules(glob, path);
+    if (!wanted.as_file && !wanted.as_folder && !wanted.descend)
+        return WF_OK;
+    if (glob->skip_hidden && wf_path_name(path)[0] == '.')
         return WF_OK;
 
-    /* A link that a pattern passes through by name is followed, whatever the options say. */
     level here = {.up = up};
-    bool follow = glob->follow_links || (!up && !wanted.as_folder) ||
-                  (!up && glob->follow_roots &&
-                   (wf_fs_stat(glob->fs, path, true, &here.info) == 0 || wf_is_resource_error(errno)));
-    if (wf_fs_stat(glob->fs, path, follow, &here.info) < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? WF_OK
-                                                                     : wf_fail_errno(w->err, "read %s", path);
+    bool follow = glob->follow_links || (!up && follows_root(glob, path, wanted));
+    if (wf_fs_stat(glob->fs, path, follow, &here.info) < 0) {
+        if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+            return WF_OK;
+        return wf_fail_errno(walk->err, "read %s", path);
+    }
     bool folder = S_ISDIR(here.info.st_mode);
     if (folder && is_loop(&here))
         return WF_OK;
-    if (folder ? wanted.as_folder : wanted.as_file)
-        WF_TRY(w->visit(&(wf_glob_hit){path, w->root, &here.info}, w->user, w->err));
+    bool matches = folder ? wanted.as_folder : wanted.as_file;
+    if (matches) {
+        wf_glob_hit hit = {.path = path, .root = walk->root, .info = &here.info};
+        WF_TRY(walk->visit(&hit, walk->user, walk->err));
+    }
+    if (!folder || !wanted.descend)
+        return WF_OK;
     here.whole = wanted.as_folder && glob->depth == WF_GLOB_WHOLE;
-    return folder && wanted.descend ? walk_folder(w, path, &here) : WF_OK;
+    return walk_folder(walk, path, &here);
 }
 
 int wf_glob_walk(const wf_glob *glob, wf_glob_visitor visit, void *user, wf_error *err)
 {
-    for (walk w = {glob, visit, user, 0, err}; w.root < wf_value_count(glob->roots); w.root++)
-        WF_TRY(walk_path(&w, wf_value_text(wf_value_at(glob->roots, w.root)), NULL));
+    glob_walk walk = {.glob = glob, .visit = visit, .user = user, .err = err};
+    for (; walk.root < wf_value_count(glob->roots); walk.root++)
+        WF_TRY(walk_path(&walk, wf_value_text(wf_value_at(glob->roots, walk.root)), NULL));
     return WF_OK;
 }
 
@@ -184,8 +231,11 @@ static int hash_file(const wf_glob_hit *hit, void *user, wf_error *err)
     struct stat target;
     if (!wf_path_within(state->glob->base, hit->path))
         return WF_OK;
-    if (wf_fs_stat(state->glob->fs, hit->path, true, &target) < 0)
-        return wf_is_resource_error(errno) ? wf_fail_errno(err, "read %s", hit->path) : WF_OK;
+    if (wf_fs_stat(state->glob->fs, hit->path, true, &target) < 0) {
+        if (wf_is_resource_error(errno))
+            return wf_fail_errno(err, "read %s", hit->path);
+        return WF_OK;
+    }
     if (!S_ISREG(target.st_mode))
         return WF_OK;
     WF_AUTO_FD int fd = wf_fs_open(state->glob->fs, hit->path, O_RDONLY);
@@ -205,6 +255,8 @@ int wf_glob_hash(const char **out, wf_arena *arena, wf_glob *glob, const char *p
     WF_TRY(wf_glob_compile(glob, arena, patterns, err));
     WF_TRY(wf_glob_walk(glob, hash_file, &state, err));
     wf_digest digest = wf_hasher_finish(&state.all);
-    *out = state.any ? wf_strdup(arena, digest.hex) : "";
+    *out = "";
+    if (state.any)
+        *out = wf_strdup(arena, digest.hex);
     return WF_OK;
 }

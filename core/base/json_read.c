@@ -1,282 +1,359 @@
+/* Reads JSON: strictly, or leniently as GitHub's fromJSON does. */
 #include "base/file.h"
 #include "base/json.h"
 
 #include <math.h>
 
-typedef struct reader {
+typedef struct json_reader {
     wf_arena *arena; /* NULL only checks the text */
     const char *start, *at, *end;
     unsigned flags;
-    size_t spent, nodes;
-    wf_buf text;
+    size_t spent;  /* values that were made before this text */
+    size_t values; /* read from this text so far */
+    wf_buf text;   /* the string that is being read */
     wf_error *err;
-} reader;
+} json_reader;
 
-static int refuse(reader *r, const char *cause)
+/* Fails with `cause`, and the line and column at which the reader stands. */
+static int refuse(json_reader *json, const char *cause)
 {
     int line = 1;
-    const char *line_start = r->start;
-    for (const char *c = r->start; c < r->at; c++) {
+    const char *line_start = json->start;
+    for (const char *c = json->start; c < json->at; c++) {
         if (*c == '\n') {
             line++;
             line_start = c + 1;
         }
     }
-    size_t column = wf_utf8_count((wf_span){line_start, (size_t)(r->at - line_start)}) + 1;
-    return wf_fail(r->err, WF_EINVAL, "%s at line %d, column %zu of the JSON", cause, line, column);
+    size_t column = wf_utf8_count((wf_span){line_start, (size_t)(json->at - line_start)}) + 1;
+    return wf_fail(json->err, WF_EINVAL, "%s at line %d, column %zu of the JSON", cause, line, column);
 }
 
-static bool lenient(const reader *r)
+static bool is_lenient(const json_reader *json)
 {
-    return r->flags & WF_JSON_LENIENT;
+    return json->flags & WF_JSON_LENIENT;
 }
 
-static bool is_at(const reader *r, const char *word)
+static bool is_at(const json_reader *json, const char *word)
 {
     size_t length = strlen(word);
-    return (size_t)(r->end - r->at) >= length && memcmp(r->at, word, length) == 0;
+    return (size_t)(json->end - json->at) >= length && memcmp(json->at, word, length) == 0;
 }
 
-static bool take(reader *r, const char *word)
+/* Steps over `word` if the reader stands at it, and returns whether it did. */
+static bool take(json_reader *json, const char *word)
 {
-    if (!is_at(r, word))
+    if (!is_at(json, word))
         return false;
-    r->at += strlen(word);
+    json->at += strlen(word);
     return true;
 }
 
 /* Refuses what stands at the reader's place. If it is one of the things that people type, or that an editor
  * or a web page puts in, the message names it in place of the `expectation`. */
-static int refuse_unexpected(reader *r, const char *expectation)
+static int refuse_unexpected(json_reader *json, const char *expectation)
 {
     static const struct {
         const char *start, *cause;
-    } suspect_reads[] = {{"//", "a comment is not allowed"},
-                         {"/*", "a comment is not allowed"},
-                         {"#", "a comment is not allowed"},
-                         {"'", "single quotes must be double quotes"},
-                         {"\xe2\x80\x98", "curly quotes must be straight double quotes"},
-                         {"\xe2\x80\x99", "curly quotes must be straight double quotes"},
-                         {"\xe2\x80\x9c", "curly quotes must be straight double quotes"},
-                         {"\xe2\x80\x9d", "curly quotes must be straight double quotes"},
-                         {"\xe2\x80\x9e", "curly quotes must be straight double quotes"},
-                         {"\xc2\xa0", "a no-break space must be a plain space"},
-                         {"\xe2\x80\xaf", "a no-break space must be a plain space"},
-                         {"\xe2\x80\x8b", "a zero-width space is not allowed"},
-                         {"\xef\xbb\xbf", "a byte order mark is not allowed"},
-                         {"```", "a Markdown fence is not allowed"},
-                         {"NaN", "NaN is not allowed"},
-                         {"Infinity", "infinity is not allowed"},
-                         {"-Infinity", "infinity is not allowed"},
-                         {"True", "'True' must be 'true'"},
-                         {"False", "'False' must be 'false'"},
-                         {"None", "'None' must be 'null'"}};
-    for (size_t i = 0; i < WF_COUNT(suspect_reads) && !lenient(r); i++)
-        if (is_at(r, suspect_reads[i].start))
-            return refuse(r, suspect_reads[i].cause);
-    return refuse(r, expectation);
+    } mistakes[] = {{"//", "a comment is not allowed"},
+                    {"/*", "a comment is not allowed"},
+                    {"#", "a comment is not allowed"},
+                    {"'", "single quotes must be double quotes"},
+                    {"\xe2\x80\x98", "curly quotes must be straight double quotes"},
+                    {"\xe2\x80\x99", "curly quotes must be straight double quotes"},
+                    {"\xe2\x80\x9c", "curly quotes must be straight double quotes"},
+                    {"\xe2\x80\x9d", "curly quotes must be straight double quotes"},
+                    {"\xe2\x80\x9e", "curly quotes must be straight double quotes"},
+                    {"\xc2\xa0", "a no-break space must be a plain space"},
+                    {"\xe2\x80\xaf", "a no-break space must be a plain space"},
+                    {"\xe2\x80\x8b", "a zero-width space is not allowed"},
+                    {"\xef\xbb\xbf", "a byte order mark is not allowed"},
+                    {"```", "a Markdown fence is not allowed"},
+                    {"NaN", "NaN is not allowed"},
+                    {"Infinity", "infinity is not allowed"},
+                    {"-Infinity", "infinity is not allowed"},
+                    {"True", "'True' must be 'true'"},
+                    {"False", "'False' must be 'false'"},
+                    {"None", "'None' must be 'null'"}};
+    for (size_t i = 0; i < WF_COUNT(mistakes) && !is_lenient(json); i++)
+        if (is_at(json, mistakes[i].start))
+            return refuse(json, mistakes[i].cause);
+    return refuse(json, expectation);
 }
 
-static void skip_blanks(reader *r)
+/* Steps over the start of a comment. Returns the text that will end it, or NULL if none starts here. */
+static const char *take_comment_start(json_reader *json)
+{
+    if (!is_lenient(json))
+        return NULL;
+    if (take(json, "//"))
+        return "\n";
+    if (take(json, "/*"))
+        return "*/";
+    return NULL;
+}
+
+/* Steps over white space and, where they are allowed, comments. */
+static void skip_blanks(json_reader *json)
 {
     for (;;) {
-        while (r->at < r->end && wf_is_space(*r->at))
-            r->at++;
-        const char *closer = !lenient(r) ? NULL : take(r, "//") ? "\n" : take(r, "/*") ? "*/" : NULL;
+        while (json->at < json->end && wf_is_space(*json->at))
+            json->at++;
+        const char *closer = take_comment_start(json);
         if (!closer)
             return;
-        while (r->at < r->end && !take(r, closer))
-            r->at++;
+        while (json->at < json->end && !take(json, closer))
+            json->at++;
     }
 }
 
-static bool at_quote(const reader *r)
+static bool at_quote(const json_reader *json)
 {
-    return r->at < r->end && (*r->at == '"' || (*r->at == '\'' && lenient(r)));
+    return json->at < json->end && (*json->at == '"' || (*json->at == '\'' && is_lenient(json)));
 }
 
-static bool take_unit(reader *r, uint32_t *unit)
+/* Reads the four hexadecimal digits of a UTF-16 code unit. */
+static bool take_unit(json_reader *json, uint32_t *unit)
 {
     uint64_t value;
-    if (r->end - r->at < 4 || !wf_parse_digits((wf_span){r->at, 4}, 16, &value))
+    if (json->end - json->at < 4 || !wf_parse_digits((wf_span){json->at, 4}, 16, &value))
         return false;
-    r->at += 4;
+    json->at += 4;
     *unit = (uint32_t)value;
     return true;
 }
 
-static int read_escape(reader *r)
+/* Reads what follows a backslash, and appends its meaning to r->text. */
+static int read_escape(json_reader *json)
 {
-    static const char letters[] = "bfnrt\"\\/'", meanings[] = "\b\f\n\r\t\"\\/'";
-    const char *letter = r->at < r->end && *r->at ? strchr(letters, *r->at) : NULL;
+    static const char letters[] = "bfnrt\"\\/'";
+    static const char meanings[] = "\b\f\n\r\t\"\\/'";
+    const char *letter = NULL;
+    if (json->at < json->end && *json->at)
+        letter = strchr(letters, *json->at);
     if (letter) {
-        wf_buf_putc(&r->text, meanings[letter - letters]);
-        r->at++;
+        wf_buf_putc(&json->text, meanings[letter - letters]);
+        json->at++;
         return WF_OK;
     }
     uint32_t code, low;
-    if (!take(r, "u") || !take_unit(r, &code))
-        return refuse(r, "bad escape");
-    const char *after = r->at;
-    if ((code & 0xfc00) == 0xd800 && take(r, "\\u") && take_unit(r, &low) && (low & 0xfc00) == 0xdc00)
+    if (!take(json, "u") || !take_unit(json, &code))
+        return refuse(json, "bad escape");
+    const char *after = json->at;
+    if ((code & 0xfc00) == 0xd800 && take(json, "\\u") && take_unit(json, &low) && (low & 0xfc00) == 0xdc00)
         code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
     else
-        r->at = after;
-    wf_utf8_encode(&r->text, code);
+        json->at = after;
+    wf_utf8_encode(&json->text, code);
     return WF_OK;
 }
 
-static int read_string(reader *r, const wf_value **out)
+static int read_string(json_reader *json, const wf_value **out)
 {
-    char quote = *r->at++;
-    wf_buf_resize(&r->text, 0);
+    char quote = *json->at++;
+    wf_buf_resize(&json->text, 0);
     for (;;) {
-        const char *run = r->at;
-        while (r->at < r->end && *r->at != quote && *r->at != '\\')
-            r->at++;
-        wf_buf_add(&r->text, run, (size_t)(r->at - run));
-        if (r->at == r->end)
-            return refuse(r, "a string is not closed");
-        if (*r->at++ == quote)
+        const char *run = json->at;
+        while (json->at < json->end && *json->at != quote && *json->at != '\\')
+            json->at++;
+        wf_buf_add(&json->text, run, (size_t)(json->at - run));
+        if (json->at == json->end)
+            return refuse(json, "a string is not closed");
+        if (*json->at++ == quote)
             break;
-        WF_TRY(read_escape(r));
+        WF_TRY(read_escape(json));
     }
-    *out = r->arena ? wf_string_from(r->arena, &r->text) : NULL;
+    *out = NULL;
+    if (json->arena)
+        *out = wf_string_from(json->arena, &json->text);
     return WF_OK;
 }
 
-static wf_span take_word(reader *r, const char *punctuation)
+static bool is_in_word(const json_reader *json, char c, const char *punctuation)
 {
-    const char *start = r->at;
-    while (r->at < r->end && *r->at &&
-           (wf_is_letter(*r->at) || wf_is_digit(*r->at) || (lenient(r) && (*r->at & 0x80)) ||
-            strchr(punctuation, *r->at)))
-        r->at++;
-    return (wf_span){start, (size_t)(r->at - start)};
+    if (wf_is_letter(c) || wf_is_digit(c))
+        return true;
+    if (is_lenient(json) && (c & 0x80))
+        return true;
+    return c && strchr(punctuation, c);
 }
 
-/* The numbers that Json.NET takes beyond JSON's. */
-static bool lenient_number(wf_span word, double *out)
+/* Reads a run of letters, digits and `punctuation`, which may be empty. */
+static wf_span take_word(json_reader *json, const char *punctuation)
+{
+    const char *start = json->at;
+    while (json->at < json->end && is_in_word(json, *json->at, punctuation))
+        json->at++;
+    return (wf_span){start, (size_t)(json->at - start)};
+}
+
+/* Parses hexadecimal after "0x", or octal after "0". */
+static bool parse_prefixed_digits(wf_span word, uint64_t *out)
+{
+    if (word.len < 2 || word.ptr[0] != '0')
+        return false;
+    if ((word.ptr[1] | 0x20) == 'x')
+        return wf_parse_digits((wf_span){word.ptr + 2, word.len - 2}, 16, out);
+    return wf_parse_digits(word, 8, out);
+}
+
+/* Parses the numbers that Json.NET takes beyond JSON's. */
+static bool parse_lenient_number(wf_span word, double *out)
 {
     uint64_t digits;
     if (wf_span_is(word, "NaN"))
         *out = (double)NAN;
-    else if (wf_span_is(word, "Infinity") || wf_span_is(word, "-Infinity"))
-        *out = word.ptr[0] == '-' ? -HUGE_VAL : HUGE_VAL;
-    else if (word.len > 1 && word.ptr[0] == '0' &&
-             ((word.ptr[1] | 0x20) == 'x'
-                  ? wf_parse_digits((wf_span){word.ptr + 2, word.len - 2}, 16, &digits)
-                  : wf_parse_digits(word, 8, &digits)))
+    else if (wf_span_is(word, "Infinity"))
+        *out = HUGE_VAL;
+    else if (wf_span_is(word, "-Infinity"))
+        *out = -HUGE_VAL;
+    else if (parse_prefixed_digits(word, &digits))
         *out = (double)digits;
     else
         return false;
     return true;
 }
 
-static int read_word(reader *r, const wf_value **out)
+static bool parse_number(const json_reader *json, wf_span word, double *out)
 {
-    wf_span word = take_word(r, "+-.");
+    if (is_lenient(json) && parse_lenient_number(word, out))
+        return true;
+    return wf_parse_decimal(word, out) && word.ptr[0] != '+';
+}
+
+/* Reads null, a boolean or a number. */
+static int read_word(json_reader *json, const wf_value **out)
+{
+    wf_span word = take_word(json, "+-.");
     double number;
     if (wf_span_is(word, "null")) {
         *out = NULL;
     } else if (wf_span_is(word, "true") || wf_span_is(word, "false")) {
         *out = wf_bool(word.ptr[0] == 't');
-    } else if ((lenient(r) && lenient_number(word, &number)) ||
-               (wf_parse_decimal(word, &number) && word.ptr[0] != '+')) {
-        *out = r->arena ? wf_number(r->arena, number) : NULL;
+    } else if (parse_number(json, word, &number)) {
+        *out = NULL;
+        if (json->arena)
+            *out = wf_number(json->arena, number);
     } else {
-        r->at = word.ptr;
-        return refuse_unexpected(r, r->at == r->end ? "a value is missing" : "expected a value");
+        json->at = word.ptr;
+        return refuse_unexpected(json, json->at == json->end ? "a value is missing" : "expected a value");
     }
     return WF_OK;
 }
 
-static int read_key(reader *r, const char **out)
+/* Reads an object's key and the colon after it. */
+static int read_key(json_reader *json, const char **out)
 {
-    const wf_value *key = NULL;
-    wf_span bare = lenient(r) ? take_word(r, "_$") : (wf_span){0};
-    if (!bare.len && !at_quote(r))
-        return refuse_unexpected(r, lenient(r) ? "expected a key" : "expected a key in double quotes");
-    if (!bare.len)
-        WF_TRY(read_string(r, &key));
-    *out = bare.len && r->arena ? wf_strndup(r->arena, bare.ptr, bare.len) : wf_value_text(key);
-    skip_blanks(r);
-    return take(r, ":") ? WF_OK : refuse_unexpected(r, "expected ':'");
+    wf_span bare = {0};
+    if (is_lenient(json))
+        bare = take_word(json, "_$");
+    if (bare.len) {
+        *out = "";
+        if (json->arena)
+            *out = wf_strndup(json->arena, bare.ptr, bare.len);
+    } else if (at_quote(json)) {
+        const wf_value *key = NULL;
+        WF_TRY(read_string(json, &key));
+        *out = wf_value_text(key);
+    } else {
+        return refuse_unexpected(json,
+                                 is_lenient(json) ? "expected a key" : "expected a key in double quotes");
+    }
+    skip_blanks(json);
+    if (!take(json, ":"))
+        return refuse_unexpected(json, "expected ':'");
+    return WF_OK;
 }
 
-static int read_value(reader *r, const wf_value **out, int depth);
+static int read_value(json_reader *json, const wf_value **out, int depth);
 
-static int read_members(reader *r, wf_value *collection, bool keyed, int depth)
+/* Reads the entries of an array or an object, and its closing bracket. */
+static int read_members(json_reader *json, wf_value *collection, bool is_object, int depth)
 {
-    const char *closer = keyed ? "}" : "]";
+    const char *closer = is_object ? "}" : "]";
     if (depth > WF_MAX_DEPTH)
-        return refuse(r, "nested deeper than the limit of 100 levels");
+        return refuse(json, "nested deeper than the limit of 100 levels");
     for (const char *comma = NULL;;) {
-        skip_blanks(r);
-        if (take(r, closer)) {
-            if (!comma || lenient(r))
+        skip_blanks(json);
+        if (take(json, closer)) {
+            if (!comma || is_lenient(json))
                 return WF_OK;
-            r->at = comma;
-            return refuse(r, "a trailing comma is not allowed");
+            json->at = comma;
+            return refuse(json, "a trailing comma is not allowed");
         }
         const char *key = NULL;
         const wf_value *item = NULL;
-        if (keyed)
-            WF_TRY(read_key(r, &key));
-        WF_TRY(read_value(r, &item, depth));
-        if (keyed)
-            wf_set(r->arena, collection, key, item);
+        if (is_object)
+            WF_TRY(read_key(json, &key));
+        WF_TRY(read_value(json, &item, depth));
+        if (is_object)
+            wf_set(json->arena, collection, key, item);
         else
-            wf_push(r->arena, collection, item);
-        skip_blanks(r);
-        if (take(r, closer))
+            wf_push(json->arena, collection, item);
+        skip_blanks(json);
+        if (take(json, closer))
             return WF_OK;
-        comma = r->at;
-        if (!take(r, ","))
-            return refuse_unexpected(r, keyed ? "expected ',' or '}'" : "expected ',' or ']'");
+        comma = json->at;
+        if (!take(json, ","))
+            return refuse_unexpected(json, is_object ? "expected ',' or '}'" : "expected ',' or ']'");
     }
 }
 
-static int read_value(reader *r, const wf_value **out, int depth)
+static wf_value *new_collection(const json_reader *json, bool is_object)
 {
-    if (r->spent + ++r->nodes > WF_MAX_VALUES)
-        return refuse(r, r->spent ? "more than the limit of 1,000,000 values in all"
-                                  : "more than the limit of 1,000,000 values");
-    skip_blanks(r);
-    if (at_quote(r))
-        return read_string(r, out);
-    bool keyed = take(r, "{");
-    if (!keyed && !take(r, "["))
-        return read_word(r, out);
-    wf_value *collection = !r->arena                       ? NULL
-                           : !keyed                        ? wf_array(r->arena)
-                           : r->flags & WF_JSON_EXACT_KEYS ? wf_map(r->arena)
-                                                           : wf_object(r->arena);
+    if (!json->arena)
+        return NULL;
+    if (!is_object)
+        return wf_array(json->arena);
+    if (json->flags & WF_JSON_EXACT_KEYS)
+        return wf_map(json->arena);
+    return wf_object(json->arena);
+}
+
+static int read_value(json_reader *json, const wf_value **out, int depth)
+{
+    json->values++;
+    if (json->spent + json->values > WF_MAX_VALUES)
+        return refuse(json, json->spent ? "more than the limit of 1,000,000 values in all"
+                                        : "more than the limit of 1,000,000 values");
+    skip_blanks(json);
+    if (at_quote(json))
+        return read_string(json, out);
+    bool is_object = take(json, "{");
+    if (!is_object && !take(json, "["))
+        return read_word(json, out);
+    wf_value *collection = new_collection(json, is_object);
     *out = collection;
-    return read_members(r, collection, keyed, depth + 1);
+    return read_members(json, collection, is_object, depth + 1);
 }
 
 static int read_text(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, size_t spent,
                      wf_error *err)
 {
-    reader r = {arena, text.ptr, text.ptr, text.ptr + text.len, flags, spent, .err = err};
+    json_reader json = {.arena = arena,
+                        .start = text.ptr,
+                        .at = text.ptr,
+                        .end = text.ptr + text.len,
+                        .flags = flags,
+                        .spent = spent,
+                        .err = err};
     const wf_value *value = NULL;
-    int status = read_value(&r, &value, 0);
-    wf_buf_free(&r.text);
+    int status = read_value(&json, &value, 0);
+    wf_buf_free(&json.text);
     if (arena)
         WF_TRY(wf_arena_check(arena, err));
     WF_TRY(status);
-    skip_blanks(&r);
-    if (r.at < r.end)
-        return refuse_unexpected(&r, "text after the value");
+    skip_blanks(&json);
+    if (json.at < json.end)
+        return refuse_unexpected(&json, "text after the value");
     *out = value;
     return WF_OK;
 }
 
-/* Text that is long enough to be past the limit is checked first, so that refusing it takes no memory. */
 int wf_json_parse_more(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags, size_t spent,
                        wf_error *err)
 {
+    /* Text that is long enough to be past the limit is checked first, so that refusing it takes no memory. */
     const wf_value *nothing;
     if (spent + text.len / 2 >= WF_MAX_VALUES)
         WF_TRY(read_text(&nothing, NULL, text, flags, spent, err));

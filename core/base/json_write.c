@@ -1,3 +1,4 @@
+/* Writes JSON. */
 #include "base/file.h"
 #include "base/json.h"
 
@@ -15,7 +16,8 @@ static size_t write_escapes(wf_buf *out, wf_span text)
     static const char letters[128] = {
         ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't', ['"'] = '"', ['\\'] = '\\'};
     enum { BLOCK = 256, LONGEST = 6 };
-    char block[BLOCK * LONGEST], *end = block;
+    char block[BLOCK * LONGEST];
+    char *end = block;
     size_t taken = 0;
     for (; taken < WF_MIN(text.len, BLOCK) && is_escaped((unsigned char)text.ptr[taken]); taken++) {
         unsigned char byte = (unsigned char)text.ptr[taken];
@@ -44,7 +46,8 @@ void wf_json_write_string(wf_buf *out, wf_span text, unsigned flags)
         wf_span rest = {text.ptr + i, text.len - i};
         if (byte < 0x80) {
             wf_buf_add(out, text.ptr + written, i - written);
-            written = i += write_escapes(out, rest);
+            i += write_escapes(out, rest);
+            written = i;
             continue;
         }
         uint32_t code = 0xfffd;
@@ -56,21 +59,26 @@ void wf_json_write_string(wf_buf *out, wf_span text, unsigned flags)
         }
         wf_buf_add(out, text.ptr + written, i - written);
         wf_buf_printf(out, "\\u%04x", code);
-        written = i += WF_MAX(size, 1);
+        i += WF_MAX(size, 1);
+        written = i;
     }
     wf_buf_add(out, text.ptr + written, text.len - written);
     wf_buf_putc(out, '"');
 }
 
+/* Writes a number with 15 digits, or with 17 if it would otherwise not read back the same. */
 static void write_number(wf_buf *out, double number, unsigned flags)
 {
     char text[WF_NUMBER_SIZE];
-    double again;
+    double parsed;
     wf_number_text(text, number, 15);
-    bool exact = wf_parse_decimal(wf_span_of(text), &again) && again == number;
-    wf_buf_puts(out, exact || flags & WF_JSON_GITHUB ? text
-                     : isfinite(number)              ? wf_number_text(text, number, 17)
-                                                     : "null");
+    bool exact = wf_parse_decimal(wf_span_of(text), &parsed) && parsed == number;
+    if (exact || flags & WF_JSON_GITHUB)
+        wf_buf_puts(out, text);
+    else if (isfinite(number))
+        wf_buf_puts(out, wf_number_text(text, number, 17));
+    else
+        wf_buf_puts(out, "null");
 }
 
 static void new_line(wf_buf *out, unsigned flags, size_t depth)
@@ -81,33 +89,42 @@ static void new_line(wf_buf *out, unsigned flags, size_t depth)
     wf_buf_repeat(out, ' ', depth * 2);
 }
 
+static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size_t depth, size_t enough);
+
+static void write_collection(wf_buf *out, const wf_value *value, unsigned flags, size_t depth, size_t enough)
+{
+    const char *brackets = value->kind == WF_ARRAY ? "[]" : "{}";
+    wf_buf_putc(out, brackets[0]);
+    WF_EACH(entry, value) {
+        if (entry != value->entries)
+            wf_buf_putc(out, ',');
+        new_line(out, flags, depth + 1);
+        if (entry->key) {
+            wf_json_write_string(out, wf_span_of(entry->key), flags);
+            wf_buf_puts(out, flags & WF_JSON_INDENT ? ": " : ":");
+        }
+        write_value(out, entry->value, flags, depth + 1, enough);
+        if (out->len > enough)
+            return;
+    }
+    if (value->count)
+        new_line(out, flags, depth);
+    wf_buf_putc(out, brackets[1]);
+}
+
 static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size_t depth, size_t enough)
 {
     wf_kind kind = wf_kind_of(value);
-    if (kind == WF_NULL || kind == WF_BOOL) {
-        wf_buf_puts(out, kind == WF_NULL ? "null" : value->boolean ? "true" : "false");
-    } else if (kind == WF_NUMBER) {
+    if (kind == WF_NULL)
+        wf_buf_puts(out, "null");
+    else if (kind == WF_BOOL)
+        wf_buf_puts(out, value->boolean ? "true" : "false");
+    else if (kind == WF_NUMBER)
         write_number(out, value->number, flags);
-    } else if (kind != WF_ARRAY && kind != WF_OBJECT) {
+    else if (kind == WF_ARRAY || kind == WF_OBJECT)
+        write_collection(out, value, flags, depth, enough);
+    else
         wf_json_write_string(out, wf_value_span(value), flags);
-    } else {
-        wf_buf_putc(out, kind == WF_ARRAY ? '[' : '{');
-        WF_EACH(entry, value) {
-            if (entry != value->entries)
-                wf_buf_putc(out, ',');
-            new_line(out, flags, depth + 1);
-            if (entry->key) {
-                wf_json_write_string(out, wf_span_of(entry->key), flags);
-                wf_buf_puts(out, flags & WF_JSON_INDENT ? ": " : ":");
-            }
-            write_value(out, entry->value, flags, depth + 1, enough);
-            if (out->len > enough)
-                return;
-        }
-        if (value->count)
-            new_line(out, flags, depth);
-        wf_buf_putc(out, kind == WF_ARRAY ? ']' : '}');
-    }
 }
 
 void wf_json_write(wf_buf *out, const wf_value *value, unsigned flags)

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-static int step_into(int at, const char *name, wf_beneath mode)
+static int open_subfolder(int at, const char *name, wf_beneath mode)
 {
     enum { FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
     if (wf_is_mount_point(at, name)) {
@@ -12,10 +12,15 @@ static int step_into(int at, const char *name, wf_beneath mode)
         return -1;
     }
     int fd = openat(at, name, FLAGS);
-    if (fd >= 0 || mode == WF_BENEATH_FIND ||
-        (errno != ENOENT && (errno != ENOTDIR || unlinkat(at, name, 0) < 0)))
+    if (fd >= 0 || mode == WF_BENEATH_FIND)
         return fd;
-    return mkdirat(at, name, 0777) < 0 && errno != EEXIST ? -1 : openat(at, name, FLAGS);
+    if (errno != ENOENT && errno != ENOTDIR)
+        return -1;
+    if (errno == ENOTDIR && unlinkat(at, name, 0) < 0) /* a file or link stands there */
+        return -1;
+    if (mkdirat(at, name, 0777) < 0 && errno != EEXIST)
+        return -1;
+    return openat(at, name, FLAGS);
 }
 
 int wf_open_beneath(int root, wf_span path, wf_beneath mode)
@@ -26,11 +31,16 @@ int wf_open_beneath(int root, wf_span path, wf_beneath mode)
             continue;
         WF_AUTO_FD int above = fd;
         char name[NAME_MAX + 1] = "";
-        if (piece.len > NAME_MAX || wf_span_is(piece, "..")) {
-            errno = piece.len > NAME_MAX ? ENAMETOOLONG : EXDEV;
+        if (piece.len > NAME_MAX) {
+            errno = ENAMETOOLONG;
             return -1;
         }
-        fd = step_into(above, memcpy(name, piece.ptr, piece.len), mode);
+        if (wf_span_is(piece, "..")) {
+            errno = EXDEV;
+            return -1;
+        }
+        memcpy(name, piece.ptr, piece.len);
+        fd = open_subfolder(above, name, mode);
     }
     return fd;
 }
@@ -45,5 +55,7 @@ int wf_fail_beneath(wf_error *err, const char *path)
 wf_span wf_folder_part(const char *path)
 {
     const char *slash = strrchr(path, '/');
-    return (wf_span){path, slash ? (size_t)(slash - path) : 0};
+    if (!slash)
+        return (wf_span){path, 0};
+    return (wf_span){path, (size_t)(slash - path)};
 }

@@ -33,27 +33,38 @@ const char *wf_path_resolve(wf_arena *arena, const char *base, const char *path)
 const char *wf_path_within(const char *folder, const char *path)
 {
     size_t length = wf_streq(folder, "/") ? 0 : strlen(folder);
-    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+    if (strncmp(path, folder, length) != 0)
         return NULL;
-    return path + length + (path[length] == '/');
+    const char *rest = path + length;
+    if (*rest == '/')
+        return rest + 1;
+    return *rest ? NULL : rest;
 }
 
 const char *wf_path_relative(wf_arena *arena, const char *from, const char *to)
 {
-    const char *up = "", *rest;
-    while (!(rest = wf_path_within(from, to))) {
+    const char *up = "";
+    const char *rest = wf_path_within(from, to);
+    while (!rest) {
         if (!strchr(from, '/') || wf_streq(from, "/"))
             return to;
         from = wf_path_parent(arena, from);
         up = wf_path_join(arena, up, "..");
+        rest = wf_path_within(from, to);
     }
-    return *up || *rest ? wf_path_join(arena, up, rest) : ".";
+    if (!*up && !*rest)
+        return ".";
+    return wf_path_join(arena, up, rest);
 }
 
 const char *wf_path_parent(wf_arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/');
-    return !slash ? "." : slash == path ? "/" : wf_strndup(arena, path, (size_t)(slash - path));
+    if (!slash)
+        return ".";
+    if (slash == path)
+        return "/";
+    return wf_strndup(arena, path, (size_t)(slash - path));
 }
 
 const char *wf_path_name(const char *path)

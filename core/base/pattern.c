@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 
+/* Matching keeps a set of states in 64 bits. Bit i means that the pattern's first i names have matched. */
 enum { MAX_NAMES = 62 };
 
 bool wf_pattern_compile(wf_pattern *out, wf_arena *arena, wf_span text)
@@ -19,7 +20,7 @@ bool wf_pattern_compile(wf_pattern *out, wf_arena *arena, wf_span text)
     return !arena->failed && out->count <= MAX_NAMES;
 }
 
-/* Bit i of a state set means that the pattern's first i names have been matched. */
+/* Adds the states that are reached when a `**` matches no name at all. */
 static uint64_t skip_globstars(const wf_pattern *pattern, uint64_t states)
 {
     for (size_t i = 0; i < pattern->count; i++)
@@ -28,6 +29,7 @@ static uint64_t skip_globstars(const wf_pattern *pattern, uint64_t states)
     return states;
 }
 
+/* Returns the states that follow `states` after one more name of the path. */
 static uint64_t advance(const wf_pattern *pattern, uint64_t states, const char *name)
 {
     uint64_t next = 0;
@@ -44,17 +46,23 @@ static uint64_t advance(const wf_pattern *pattern, uint64_t states, const char *
 
 unsigned wf_pattern_match(const wf_pattern *pattern, const char *path)
 {
-    uint64_t whole = (uint64_t)1 << pattern->count, states = skip_globstars(pattern, 1);
+    uint64_t whole = (uint64_t)1 << pattern->count;
+    uint64_t states = skip_globstars(pattern, 1);
     unsigned match = 0;
     for (wf_span rest = wf_span_of(path), piece; states && wf_split(&rest, '/', &piece);) {
         char name[NAME_MAX + 1];
         size_t length = WF_MIN(piece.len, sizeof name - 1);
         memcpy(name, piece.ptr, length);
         name[length] = '\0';
-        match |= states & whole ? WF_MATCH_ABOVE : 0;
+        if (states & whole)
+            match |= WF_MATCH_ABOVE;
         states = advance(pattern, states, name);
     }
-    return match | (states & whole ? WF_MATCH_PATH : 0) | (states & ~whole ? WF_MATCH_BELOW : 0);
+    if (states & whole)
+        match |= WF_MATCH_PATH;
+    if (states & ~whole)
+        match |= WF_MATCH_BELOW;
+    return match;
 }
 
 bool wf_has_wildcard(wf_span name)
@@ -69,14 +77,19 @@ bool wf_has_wildcard(wf_span name)
     return false;
 }
 
-/* Expands the innermost braces first. `budget` bounds the alternatives tried. */
+/* Matches a name against each expansion of the pattern's `{a,b}`, the innermost braces first. `budget` bounds
+ * the alternatives that are tried. */
 static bool match_alternatives(const char *pattern, const char *name, int *budget)
 {
     const char *close = strchr(pattern, '}');
-    const char *open = close ? memrchr(pattern, '{', (size_t)(close - pattern)) : NULL;
+    const char *open = NULL;
+    if (close)
+        open = memrchr(pattern, '{', (size_t)(close - pattern));
     if (!open || !memchr(open, ',', (size_t)(close - open)))
         return wf_extglob_matches(pattern, name);
-    for (const char *from = open + 1; from <= close && --*budget > 0;) {
+    for (const char *from = open + 1; from <= close;) {
+        if (--*budget <= 0)
+            return false;
         size_t length = strcspn(from, ",}");
         WF_AUTO_BUF wf_buf one = {0};
         wf_buf_printf(&one, "%.*s%.*s%s", (int)(open - pattern), pattern, (int)length, from, close + 1);
@@ -91,5 +104,6 @@ bool wf_name_matches(const char *pattern, const char *name)
 {
     size_t negations = strspn(pattern, "!");
     int budget = 4096;
-    return match_alternatives(pattern + negations, name, &budget) != (negations % 2 == 1);
+    bool matches = match_alternatives(pattern + negations, name, &budget);
+    return negations % 2 ? !matches : matches;
 }

@@ -3,7 +3,7 @@
 /* Compilers turn a loop of a fixed length without branches into vector instructions. */
 enum { BLOCK = 128 };
 
-/* Reads one byte past the block. */
+/* Returns whether `second` follows `first` anywhere in the block. Reads one byte past the block. */
 static bool block_has_pair(const char *block, char first, char second)
 {
     unsigned char found = 0;
@@ -35,7 +35,8 @@ static unsigned char lines_in_block(const char *block)
 
 size_t wf_count_lines(wf_span text)
 {
-    size_t count = 0, at = 0;
+    size_t count = 0;
+    size_t at = 0;
     for (; text.len - at >= BLOCK; at += BLOCK)
         count += lines_in_block(text.ptr + at);
     for (; at < text.len; at++)

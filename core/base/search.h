@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-/* Where the first two bytes of `pair` first stand together in [from, end), or `end`. */
+/* Finds where the first two bytes of `pair` first stand together in [from, end). Returns `end` if nowhere. */
 const char *wf_find_pair(const char *from, const char *end, const char *pair);
 /* Counts newlines, so not a last line without one. */
 size_t wf_count_lines(wf_span text);

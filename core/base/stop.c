@@ -28,7 +28,9 @@ int64_t wf_wall_time(void)
 
 int64_t wf_later(int64_t moment, double delay)
 {
-    return moment == WF_NEVER || !(delay < 1e15) ? WF_NEVER : moment + (int64_t)WF_MAX(delay, 0);
+    if (moment == WF_NEVER || !(delay < 1e15))
+        return WF_NEVER;
+    return moment + (int64_t)WF_MAX(delay, 0);
 }
 
 /* Lua's limit on nested C calls, and ours on nested values, count on more than a host's default may be. */
@@ -52,7 +54,7 @@ int wf_thread_start(pthread_t *out, void *(*body)(void *), void *argument, wf_er
     thread_start *start = malloc(sizeof *start);
     if (!start)
         return wf_fail_memory(err);
-    *start = (thread_start){body, argument};
+    *start = (thread_start){.body = body, .argument = argument};
 
     /* With SIGPIPE and SIGXFSZ blocked, the thread's failed writes are plain errors. */
     sigset_t all, previous;
@@ -65,7 +67,8 @@ int wf_thread_start(pthread_t *out, void *(*body)(void *), void *argument, wf_er
     pthread_attr_setstacksize(&attributes, WF_MAX(stack, (size_t)LEAST_STACK));
     errno = 0;
     int failure = pthread_create(out, &attributes, enter_thread, start);
-    failure = failure && errno == ENOMEM ? ENOMEM : failure; /* which glibc returns as EAGAIN */
+    if (failure && errno == ENOMEM)
+        failure = ENOMEM; /* which glibc returns as EAGAIN */
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (!failure)
@@ -79,7 +82,9 @@ int wf_alarm_init(wf_alarm *alarm, wf_error *err)
 {
     atomic_init(&alarm->at, WF_NEVER);
     alarm->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return alarm->fd < 0 ? wf_fail_errno(err, "make an event descriptor") : WF_OK;
+    if (alarm->fd < 0)
+        return wf_fail_errno(err, "make an event descriptor");
+    return WF_OK;
 }
 
 void wf_alarm_set(wf_alarm *alarm, int64_t at)
@@ -115,7 +120,9 @@ void wf_alarm_free(wf_alarm *alarm)
 
 static int64_t due_at(const wf_stop *stop)
 {
-    return stop->alarm ? wf_later(atomic_load(&stop->alarm->at), (double)stop->time) : stop->time;
+    if (!stop->alarm)
+        return stop->time;
+    return wf_later(atomic_load(&stop->alarm->at), (double)stop->time);
 }
 
 wf_stop_reason wf_stop_check(const wf_stop *stop)
@@ -135,12 +142,19 @@ int wf_stop_fail(const wf_stop *stop, wf_error *err)
     return wf_fail(err, WF_ESTOPPED, "%s", reason == WF_TIMED_OUT ? "timed out" : "cancelled");
 }
 
-static bool is_watched(const struct pollfd *fds, size_t count, int fd)
+static bool is_polled(const struct pollfd *fds, size_t count, int fd)
 {
     for (size_t i = 0; i < count; i++)
         if (fds[i].fd == fd)
             return true;
     return false;
+}
+
+static int poll_timeout(int64_t now, int64_t until)
+{
+    if (until == WF_NEVER)
+        return -1;
+    return (int)WF_MIN(WF_MAX(until - now, 0), INT_MAX);
 }
 
 void wf_stop_poll(const wf_stop *stop, wf_stop_reason known, struct pollfd *fds, size_t count, int64_t until)
@@ -155,7 +169,7 @@ void wf_stop_poll(const wf_stop *stop, wf_stop_reason known, struct pollfd *fds,
         if (stop->reason <= known)
             continue;
         /* An alarm that is due stays readable, so from then on only its time is watched. */
-        if (stop->alarm && atomic_load(&stop->alarm->at) > now && !is_watched(all, total, stop->alarm->fd)) {
+        if (stop->alarm && atomic_load(&stop->alarm->at) > now && !is_polled(all, total, stop->alarm->fd)) {
             if (total < WF_COUNT(all))
                 all[total++] = (struct pollfd){stop->alarm->fd, POLLIN, 0};
             else
@@ -164,17 +178,17 @@ void wf_stop_poll(const wf_stop *stop, wf_stop_reason known, struct pollfd *fds,
         int64_t due = due_at(stop);
         until = WF_MIN(until, due);
     }
-    poll(all, total, until == WF_NEVER ? -1 : (int)WF_MIN(WF_MAX(until - now, 0), INT_MAX));
+    poll(all, total, poll_timeout(now, until));
     for (size_t i = 0; i < count; i++)
         fds[i].revents = all[i].revents;
 }
 
 int wf_stop_wait(const wf_stop *stop, int fd, short events, int64_t until, wf_error *err)
 {
-    struct pollfd watch = {fd, events, 0};
+    struct pollfd polled = {fd, events, 0};
     do {
         WF_TRY(wf_stop_fail(stop, err));
-        wf_stop_poll(stop, WF_GO_ON, &watch, 1, until);
-    } while (!watch.revents && wf_now() < until);
+        wf_stop_poll(stop, WF_GO_ON, &polled, 1, until);
+    } while (!polled.revents && wf_now() < until);
     return WF_OK;
 }

@@ -19,7 +19,9 @@ static bool has_text(const wf_value *value)
 const wf_entry *wf_entries(const wf_value *collection)
 {
     static const wf_entry none[1];
-    return is_collection(collection) && collection->entries ? collection->entries : none;
+    if (!is_collection(collection) || !collection->entries)
+        return none;
+    return collection->entries;
 }
 
 const char *wf_kind_name(wf_kind kind)
@@ -41,12 +43,16 @@ size_t wf_value_count(const wf_value *collection)
 
 const wf_value *wf_value_at(const wf_value *collection, size_t index)
 {
-    return index < wf_value_count(collection) ? collection->entries[index].value : NULL;
+    if (index >= wf_value_count(collection))
+        return NULL;
+    return collection->entries[index].value;
 }
 
 const char *wf_value_key(const wf_value *object, size_t index)
 {
-    return index < wf_value_count(object) ? object->entries[index].key : NULL;
+    if (index >= wf_value_count(object))
+        return NULL;
+    return object->entries[index].key;
 }
 
 const char *wf_value_text(const wf_value *string)
@@ -109,7 +115,9 @@ wf_value *wf_number(wf_arena *arena, double number)
 
 wf_value *wf_string(wf_arena *arena, const char *text)
 {
-    wf_value *value = text ? wf_value_new(arena, WF_STRING) : NULL;
+    if (!text)
+        return NULL;
+    wf_value *value = wf_value_new(arena, WF_STRING);
     if (value) {
         value->text = text;
         value->count = strlen(text);
@@ -130,7 +138,8 @@ wf_value *wf_string_copy(wf_arena *arena, wf_span text)
 
 wf_value *wf_string_from(wf_arena *arena, const wf_buf *text)
 {
-    arena->failed |= text->failed;
+    if (text->failed)
+        arena->failed = true;
     return wf_string_copy(arena, (wf_span){wf_buf_text(text), text->len});
 }
 
@@ -152,7 +161,7 @@ wf_value *wf_map(wf_arena *arena)
     return map;
 }
 
-/* Keys that are equal but for case hash alike. */
+/* Hashes a key with FNV-1a, so that keys that are equal but for case hash alike. */
 static size_t hash_key(const char *key)
 {
     WF_AUTO_BUF wf_buf folded = {0};
@@ -165,9 +174,11 @@ static size_t hash_key(const char *key)
     return hash ^ hash >> 15;
 }
 
+/* Enters the entry at `position` in the object's hash index. A slot holds a position plus 1, or 0. */
 static void index_entry(wf_value *object, size_t position)
 {
-    size_t mask = object->capacity * 2 - 1, slot = hash_key(object->entries[position].key) & mask;
+    size_t mask = object->capacity * 2 - 1;
+    size_t slot = hash_key(object->entries[position].key) & mask;
     while (object->index[slot])
         slot = (slot + 1) & mask;
     object->index[slot] = (uint32_t)position + 1;
@@ -178,7 +189,9 @@ static bool grow(wf_arena *arena, wf_value *collection)
     size_t capacity = collection->capacity ? collection->capacity * 2 : 4;
     bool indexed = collection->kind == WF_OBJECT && capacity > LINEAR_LIMIT;
     wf_entry *entries = WF_NEW_ARRAY(arena, wf_entry, capacity);
-    uint32_t *index = indexed ? WF_NEW_ARRAY(arena, uint32_t, capacity * 2) : NULL;
+    uint32_t *index = NULL;
+    if (indexed)
+        index = WF_NEW_ARRAY(arena, uint32_t, capacity * 2);
     if (!entries || (indexed && !index))
         return false;
     if (collection->count)
@@ -193,7 +206,9 @@ static bool grow(wf_arena *arena, wf_value *collection)
 
 static wf_entry *append(wf_arena *arena, wf_value *collection, const char *key, const wf_value *value)
 {
-    if (!collection || (collection->count == collection->capacity && !grow(arena, collection)))
+    if (!collection)
+        return NULL;
+    if (collection->count == collection->capacity && !grow(arena, collection))
         return NULL;
     size_t position = collection->count++;
     collection->entries[position] = (wf_entry){.key = key, .value = value};
@@ -265,7 +280,8 @@ wf_value *wf_object_clone(wf_arena *arena, const wf_value *object)
     if (!object->count)
         return clone;
     clone->entries = WF_NEW_ARRAY(arena, wf_entry, object->capacity);
-    clone->index = object->index ? WF_NEW_ARRAY(arena, uint32_t, object->capacity * 2) : NULL;
+    if (object->index)
+        clone->index = WF_NEW_ARRAY(arena, uint32_t, object->capacity * 2);
     if (!clone->entries || (object->index && !clone->index))
         return NULL;
     memcpy(clone->entries, object->entries, object->count * sizeof *object->entries);
@@ -278,7 +294,9 @@ wf_value *wf_object_clone(wf_arena *arena, const wf_value *object)
 
 const wf_value *wf_value_copy(wf_arena *arena, const wf_value *value)
 {
-    wf_value *copy = value ? wf_value_new(arena, value->kind) : NULL;
+    if (!value)
+        return NULL;
+    wf_value *copy = wf_value_new(arena, value->kind);
     if (!copy)
         return NULL;
     if (is_collection(value)) {
@@ -295,11 +313,6 @@ const wf_value *wf_value_copy(wf_arena *arena, const wf_value *value)
     return arena->failed ? NULL : copy;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(wf_value_text(((const wf_entry *)a)->value), wf_value_text(((const wf_entry *)b)->value));
-}
-
 const wf_value *wf_ignoring_case(wf_arena *arena, const wf_value *value)
 {
     wf_kind kind = wf_kind_of(value);
@@ -313,6 +326,11 @@ const wf_value *wf_ignoring_case(wf_arena *arena, const wf_value *value)
             wf_set(arena, copy, entry->key, wf_ignoring_case(arena, entry->value));
     }
     return copy;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(wf_value_text(((const wf_entry *)a)->value), wf_value_text(((const wf_entry *)b)->value));
 }
 
 void wf_sort_strings(wf_value *array)
@@ -361,106 +379,4 @@ double wf_number_at(const wf_value *object, const char *key)
 bool wf_flag_at(const wf_value *object, const char *key)
 {
     return wf_value_truthy(wf_value_get(object, key));
-}
-
-const char *wf_key_hint(wf_arena *arena, const wf_value *object, const char *name)
-{
-    enum { MOST_KEYS = 1000 }; /* there may be as many misspelt names as keys */
-    wf_nearest nearest = {.name = name};
-    WF_EACH(entry, wf_value_count(object) <= MOST_KEYS ? object : NULL) {
-        if (entry->key)
-            wf_nearest_offer(&nearest, entry->key);
-    }
-    return wf_nearest_hint(&nearest, arena);
-}
-
-const char *wf_to_text(wf_arena *arena, const wf_value *value)
-{
-    char number[WF_NUMBER_SIZE];
-    switch (wf_kind_of(value)) {
-    case WF_BOOL:
-        return value->boolean ? "true" : "false";
-    case WF_NUMBER:
-        return wf_strdup(arena, wf_number_text(number, value->number, 15));
-    case WF_ARRAY:
-        return "Array";
-    case WF_OBJECT:
-        return "Object";
-    default:
-        return wf_value_text(value);
-    }
-}
-
-const wf_value *wf_stringify(wf_arena *arena, const wf_value *value)
-{
-    return wf_kind_of(value) == WF_STRING ? value : wf_string(arena, wf_to_text(arena, value));
-}
-
-const char **wf_string_list(wf_arena *arena, const wf_value *array)
-{
-    size_t count = wf_value_count(array);
-    const char **list = WF_NEW_ARRAY(arena, const char *, count + 1);
-    for (size_t i = 0; list && i < count; i++)
-        list[i] = wf_to_text(arena, wf_value_at(array, i));
-    return list;
-}
-
-typedef struct owned {
-    wf_value root;
-    wf_arena arena;
-} owned;
-
-wf_value *wf_owned_new(void)
-{
-    owned *box = calloc(1, sizeof *box);
-    if (!box)
-        return NULL;
-    box->root.kind = WF_OBJECT;
-    return &box->root;
-}
-
-wf_arena *wf_owned_arena(wf_value *value)
-{
-    return &((owned *)value)->arena;
-}
-
-int wf_owned_copy(wf_value **out, const wf_value *value, wf_error *err)
-{
-    wf_value *root = wf_owned_new();
-    const wf_value *copy = root ? wf_value_copy(wf_owned_arena(root), value) : NULL;
-    if (!root || wf_owned_arena(root)->failed) {
-        wf_value_free(root);
-        return wf_fail_memory(err);
-    }
-    *root = copy ? *copy : (wf_value){.kind = WF_NULL};
-    *out = root;
-    return WF_OK;
-}
-
-void wf_value_free(wf_value *value)
-{
-    if (!value)
-        return;
-    wf_arena_free(wf_owned_arena(value));
-    free(value);
-}
-
-void wf_value_release(wf_value **value)
-{
-    wf_value_free(*value);
-}
-
-const char *wf_as_typed(wf_arena *arena, const wf_value *scalar)
-{
-    bool has_spelling = wf_kind_of(scalar) == WF_NUMBER || wf_kind_of(scalar) == WF_BOOL;
-    return has_spelling && scalar->written ? scalar->written : wf_to_text(arena, scalar);
-}
-
-const char *wf_join_lines(wf_arena *arena, const wf_value *value)
-{
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_buf_puts(&text, wf_value_text(value));
-    WF_EACH(line, value)
-        wf_buf_printf(&text, "%s%s", text.len ? "\n" : "", wf_value_text(line->value));
-    return wf_buf_keep(&text, arena);
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 
+/* The scalars come first, up to WF_STRING. */
 typedef enum wf_kind {
     WF_NULL,
     WF_BOOL,
@@ -24,12 +25,14 @@ typedef struct wf_pos {
     int column;
 } wf_pos;
 
+/* One member of an array or an object. */
 typedef struct wf_entry {
     const char *key; /* NULL in an array */
     const wf_value *value;
     const wf_value *written_key; /* in documents: the key as written, with its position */
 } wf_entry;
 
+/* Which part of the union is in use follows from `kind`. */
 struct wf_value {
     wf_kind kind;
     bool case_sensitive; /* an object whose keys, unlike GitHub's usual ones, differ by case */
@@ -63,7 +66,7 @@ struct wf_value {
          entry < entry##_end; entry++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* The event lives until it returns. */
+/* Receives one event of a run. The event lives until the callback returns. */
 typedef void (*wf_event_callback)(const wf_value *event, void *user);
 
 static inline wf_kind wf_kind_of(const wf_value *value)
@@ -71,67 +74,83 @@ static inline wf_kind wf_kind_of(const wf_value *value)
     return value ? value->kind : WF_NULL;
 }
 
+/* Returns the first entry of a collection. Never NULL, even for a value that has none. */
 const wf_entry *wf_entries(const wf_value *collection);
-/* With its article, for messages: "a string". */
+/* Names a kind for a message, with its article: "a string". */
 const char *wf_kind_name(wf_kind kind);
+/* Returns whether the value is null, a boolean, a number or a string. */
 bool wf_is_scalar(const wf_value *value);
 
+/* Makes an empty or zero value of this kind. */
 wf_value *wf_value_new(wf_arena *arena, wf_kind kind);
+/* Returns a shared constant, so it needs no arena. */
 const wf_value *wf_bool(bool value);
 wf_value *wf_number(wf_arena *arena, double number);
-/* Refers to `text`. NULL gives null. */
+/* Makes a string that refers to `text`. NULL gives null. */
 wf_value *wf_string(wf_arena *arena, const char *text);
+/* Makes a string from a copy of `text`. */
 wf_value *wf_string_copy(wf_arena *arena, wf_span text);
+/* Makes a string from a copy of a buffer's content. The arena inherits the buffer's failure. */
 wf_value *wf_string_from(wf_arena *arena, const wf_buf *text);
 wf_value *wf_array(wf_arena *arena);
+/* Makes an object whose keys ignore case. */
 wf_value *wf_object(wf_arena *arena);
-/* An object with case-sensitive keys. */
+/* Makes an object with case-sensitive keys. */
 wf_value *wf_map(wf_arena *arena);
 
+/* Appends an item to an array. */
 void wf_push(wf_arena *arena, wf_value *array, const wf_value *item);
-/* Replaces the value of an existing key, which keeps its place and spelling. Returns the entry or NULL. */
+/* Sets a key of an object. A key that exists keeps its place and spelling. Returns the entry or NULL. */
 wf_entry *wf_set(wf_arena *arena, wf_value *object, const char *key, const wf_value *value);
-/* A NULL `text` sets nothing. */
+/* Sets a key to a string that refers to `text`. A NULL `text` sets nothing. */
 void wf_set_text(wf_arena *arena, wf_value *object, const char *key, const char *text);
 void wf_set_number(wf_arena *arena, wf_value *object, const char *key, double number);
 /* Adds all of `other`'s entries to an object or array. */
 void wf_extend(wf_arena *arena, wf_value *collection, const wf_value *other);
-/* A new object with the same entries; an empty one if `object` is none. */
+/* Makes a new object with the same entries; an empty one if `object` is no object. */
 wf_value *wf_object_clone(wf_arena *arena, const wf_value *object);
-/* Shares nothing with the original but positions' file names and compiled code. */
+/* Copies a tree. The copy shares nothing with it but positions' file names and compiled code. */
 const wf_value *wf_value_copy(wf_arena *arena, const wf_value *value);
-/* A deep copy of stored values whose objects ignore case again, as those of expressions do. */
+/* Copies the collections of a stored tree so that its objects ignore case, as those of expressions do. */
 const wf_value *wf_ignoring_case(wf_arena *arena, const wf_value *value);
 /* Sorts an array of strings by their bytes. */
 void wf_sort_strings(wf_value *array);
 
+/* Returns the entry of an object that has this key, or NULL. */
 const wf_entry *wf_find(const wf_value *object, const char *key);
 /* Follows a dotted path of keys. */
 const wf_value *wf_dig(const wf_value *object, const char *path);
-/* The string at `key`, or NULL if there is none. */
+/* Returns the string at `key`, or NULL if there is none. */
 const char *wf_get_text(const wf_value *object, const char *key);
-/* The string at `key`, or "". */
+/* Returns the string at `key`, or "". */
 const char *wf_text_at(const wf_value *object, const char *key);
+/* Returns the number at `key`, or 0. */
 double wf_number_at(const wf_value *object, const char *key);
+/* Returns whether the value at `key` is truthy. */
 bool wf_flag_at(const wf_value *object, const char *key);
+/* Returns a string's text with its length; an empty span for a value without text. */
 wf_span wf_value_span(const wf_value *string);
-/* The key of `object` that `name` most likely meant, as wf_nearest_hint gives it. */
+/* Returns " (did you mean 'x'?)" for the key of `object` that `name` most likely meant, or "". */
 const char *wf_key_hint(wf_arena *arena, const wf_value *object, const char *name);
 
-/* Any value as a string, by the rules of expressions. */
+/* Converts any value to a string value, by the rules of expressions. */
 const wf_value *wf_stringify(wf_arena *arena, const wf_value *value);
+/* Converts any value to text, by the rules of expressions. */
 const char *wf_to_text(wf_arena *arena, const wf_value *value);
-/* A scalar from a YAML file as it was typed, so that 3.10 and 007 stay what they are. */
+/* Returns a scalar from a YAML file as it was typed, so that 3.10 and 007 stay what they are. */
 const char *wf_as_typed(wf_arena *arena, const wf_value *scalar);
-/* A string, or an array's strings with a newline between them. */
+/* Returns a string's text, or an array's strings with a newline between them. */
 const char *wf_join_lines(wf_arena *arena, const wf_value *value);
-/* An array's strings, ending in NULL. NULL when out of memory. */
+/* Lists an array's items as text, ending in NULL. Returns NULL when out of memory. */
 const char **wf_string_list(wf_arena *arena, const wf_value *array);
 
-/* An empty object that owns the arena given by wf_owned_arena, for wf_value_free. NULL when out of memory. */
+/* Makes an owned value: an empty object with an arena of its own, which wf_value_free frees along with it.
+ * Returns NULL when out of memory. */
 wf_value *wf_owned_new(void);
+/* Returns the arena in which to build the content of an owned value. */
 wf_arena *wf_owned_arena(wf_value *owned);
-/* A deep copy that the caller frees with wf_value_free. */
+/* Copies a tree into a new owned value, which the caller frees with wf_value_free. */
 WF_MUST_USE int wf_owned_copy(wf_value **out, const wf_value *value, wf_error *err);
+/* Frees the owned value in a variable, for WF_AUTO_VALUE. */
 void wf_value_release(wf_value **owned);
 #define WF_AUTO_VALUE __attribute__((cleanup(wf_value_release)))
