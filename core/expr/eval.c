@@ -1,8 +1,20 @@
+/* Evaluates a parsed expression, with the language's rules for converting and comparing values. */
 #include "base/json.h"
 #include "expr/functions.h"
 #include "expr/trace.h"
 
 #include <math.h>
+
+/* Parses hexadecimal after "0x", or octal after "0o". */
+static bool parse_prefixed_digits(wf_span text, uint64_t *out)
+{
+    if (text.len <= 2 || text.ptr[0] != '0')
+        return false;
+    wf_span digits = {text.ptr + 2, text.len - 2};
+    if (text.ptr[1] == 'x')
+        return wf_parse_digits(digits, 16, out);
+    return text.ptr[1] == 'o' && wf_parse_digits(digits, 8, out);
+}
 
 double wf_parse_number(wf_span text)
 {
@@ -11,12 +23,13 @@ double wf_parse_number(wf_span text)
     if (!text.len || wf_parse_decimal(text, &number))
         return number;
     uint64_t digits;
-    if (text.len > 2 && text.ptr[0] == '0' && (text.ptr[1] == 'x' || text.ptr[1] == 'o') &&
-        wf_parse_digits((wf_span){text.ptr + 2, text.len - 2}, text.ptr[1] == 'x' ? 16 : 8, &digits))
-        return digits <= UINT32_MAX ? (double)(int32_t)digits : (double)NAN;
+    if (parse_prefixed_digits(text, &digits) && digits <= UINT32_MAX)
+        return (double)(int32_t)digits;
     if (wf_span_is(text, "Infinity") || wf_span_is(text, "+Infinity"))
         return HUGE_VAL;
-    return wf_span_is(text, "-Infinity") ? -HUGE_VAL : (double)NAN;
+    if (wf_span_is(text, "-Infinity"))
+        return -HUGE_VAL;
+    return (double)NAN;
 }
 
 double wf_to_number(const wf_value *value)
@@ -37,15 +50,16 @@ double wf_to_number(const wf_value *value)
     }
 }
 
-/* Negative, zero or positive; NaN when the two have no order. */
+/* Orders two values: returns a negative number, zero or a positive one, or NaN when they have no order. */
 static double compare(const wf_value *a, const wf_value *b)
 {
     if (wf_kind_of(a) == WF_STRING && wf_kind_of(b) == WF_STRING)
         return wf_compare_folded(wf_value_span(a), wf_value_span(b));
     if (!wf_is_scalar(a) && a == b)
         return 0;
-    double left = wf_to_number(a), right = wf_to_number(b);
-    return left == right ? 0 : left - right;
+    double left = wf_to_number(a);
+    double right = wf_to_number(b);
+    return left == right ? 0 : left - right; /* the difference of equal infinities is NaN */
 }
 
 bool wf_loosely_equal(const wf_value *a, const wf_value *b)
@@ -53,6 +67,7 @@ bool wf_loosely_equal(const wf_value *a, const wf_value *b)
     return compare(a, b) == 0;
 }
 
+/* Returns whether a comparison is true of two values that compare() has put in this order. */
 static bool holds(wf_op op, double order)
 {
     switch (op) {
@@ -71,23 +86,24 @@ static bool holds(wf_op op, double order)
     }
 }
 
-static const wf_entry *member(wf_arena *arena, const wf_value *collection, const wf_value *index)
+static const wf_entry *find_member(wf_arena *arena, const wf_value *collection, const wf_value *index)
 {
     if (!wf_is_scalar(index))
         return NULL;
     if (wf_kind_of(collection) == WF_OBJECT)
         return wf_find(collection, wf_to_text(arena, index));
     double position = wf_to_number(index);
-    return position >= 0 && position < (double)wf_value_count(collection)
-               ? &wf_entries(collection)[(size_t)position]
-               : NULL;
+    if (position >= 0 && position < (double)wf_value_count(collection))
+        return &wf_entries(collection)[(size_t)position];
+    return NULL;
 }
 
+/* Evaluates `from[index]`, or `from.*` if `all` is set. After a filter, that applies to each item. */
 static const wf_value *select_members(wf_arena *arena, const wf_value *from, bool all, const wf_value *index)
 {
     bool filtered = from && from->filtered;
     if (!all && !filtered) {
-        const wf_entry *entry = member(arena, from, index);
+        const wf_entry *entry = find_member(arena, from, index);
         return entry ? entry->value : NULL;
     }
     wf_value *selected = wf_array(arena);
@@ -98,21 +114,26 @@ static const wf_value *select_members(wf_arena *arena, const wf_value *from, boo
         return selected;
     }
     WF_EACH(item, from) {
-        const wf_entry *entry = all ? NULL : member(arena, item->value, index);
-        if (all)
+        if (all) {
             wf_extend(arena, selected, item->value);
-        else if (entry)
+            continue;
+        }
+        const wf_entry *entry = find_member(arena, item->value, index);
+        if (entry)
             wf_push(arena, selected, entry->value);
     }
     return selected;
 }
 
-/* Each call's result is limited, but an expression may hold many calls, and a template many expressions. */
+/* Adds to the scope's budget, and fails past its limits. Each call's result is limited too, but an expression
+ * may hold many calls, and a template many expressions. */
 static int count_made(const wf_scope *scope, size_t text, size_t values, wf_error *err)
 {
-    if ((scope->made->text += text) > WF_MAX_TEXT)
+    scope->made->text += text;
+    if (scope->made->text > WF_MAX_TEXT)
         return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 64 MiB of text in all");
-    if ((scope->made->values += values) > WF_MAX_VALUES)
+    scope->made->values += values;
+    if (scope->made->values > WF_MAX_VALUES)
         return wf_fail(err, WF_EINVAL, "the expression makes more than the limit of 1,000,000 values in all");
     return WF_OK;
 }
@@ -133,16 +154,17 @@ static int eval_call(const wf_value **out, wf_arena *arena, const wf_expr *expr,
         WF_TRY(wf_expr_eval(out, arena, operand, scope, err));
         wf_push(arena, args, *out);
     }
-    wf_function_call call = {expr, arena, scope, err, .args = args};
+    wf_function_call call = {.expr = expr, .arena = arena, .scope = scope, .err = err, .args = args};
     if (expr->function->run(&call) < 0) {
-        if (call.blamed)
+        if (call.has_column)
             return wf_error_code(err);
         wf_error_prefix(err, "%s()", expr->function->name);
-        return wf_expr_blame(err, expr->source, expr->offset);
+        return wf_expr_wrap_column(err, expr->source, expr->offset);
     }
     *out = call.result;
     /* A lazy function only passes a collection on. */
-    return count_made(scope, wf_value_length(*out), expr->function->lazy ? 0 : values_below(*out), err);
+    size_t new_values = expr->function->lazy ? 0 : values_below(*out);
+    return count_made(scope, wf_value_length(*out), new_values, err);
 }
 
 static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
@@ -162,18 +184,24 @@ static int eval_join(const wf_value **out, wf_arena *arena, const wf_expr *expr,
 static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
                          wf_error *err)
 {
-    const wf_value *left = NULL, *right = NULL;
+    const wf_value *left = NULL;
+    const wf_value *right = NULL;
     WF_TRY(wf_expr_eval(&left, arena, expr->first, scope, err));
     if (expr->first->next)
         WF_TRY(wf_expr_eval(&right, arena, expr->first->next, scope, err));
     if (expr->op == WF_OP_INDEX || expr->op == WF_OP_STAR)
         *out = select_members(arena, left, expr->op == WF_OP_STAR, right);
+    else if (expr->op == WF_OP_NOT)
+        *out = wf_bool(!wf_value_truthy(left));
     else
-        *out =
-            wf_bool(expr->op == WF_OP_NOT ? !wf_value_truthy(left) : holds(expr->op, compare(left, right)));
-    if (!*out && wf_value_count(left) && right && right->kind == WF_STRING && wf_expr_is_outputs(expr->first))
+        *out = wf_bool(holds(expr->op, compare(left, right)));
+    bool is_missing_key = !*out && wf_value_count(left) && right && right->kind == WF_STRING;
+    if (is_missing_key && wf_expr_is_outputs(expr->first))
         wf_check_suspect_read(scope, wf_expr_text(arena, expr->first), left, right->text);
-    return count_made(scope, 0, *out && (*out)->filtered ? wf_value_count(*out) : 0, err);
+    size_t new_values = 0;
+    if (*out && (*out)->filtered)
+        new_values = wf_value_count(*out);
+    return count_made(scope, 0, new_values, err);
 }
 
 int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,

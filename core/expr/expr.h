@@ -1,4 +1,24 @@
-/* expr.h: GitHub's expression language. A parsed expression never changes, so threads may share it. */
+/* expr.h: GitHub's expression language. A parsed expression never changes, so threads may share it.
+ *
+ * core/expr parses and evaluates what stands in ${{ }}. It does no I/O.
+ *
+ *   expr.h        parsing (parser.c) and evaluating (eval.c) one expression
+ *   lexer.h       its tokens
+ *   functions.h   the built-in functions
+ *   template.h    text and trees with expressions in them, and conditions
+ *   trace.h       what an evaluation read (trace.c), a part of an expression as text (expr_text.c), and the
+ *                 warning about a misspelt output (suspect_read.c)
+ *
+ * Terms:
+ *   part          an operator, a call, a name or a literal in a parsed expression, with its operands
+ *   context       a named value that expressions read, such as `github` or `steps`
+ *   words         the contexts that an expression may name, with spaces between. The word `hashFiles`
+ *                 allows that function, and `status` allows success(), failure(), cancelled() and always().
+ *   scope         what an expression is evaluated against: the contexts' values and the job's status
+ *   template      a string with ${{ }} in it, compiled; to expand it is to replace it by its value
+ *   condition     the expression of an `if`
+ *   filter        `.*`, which selects every member of a collection
+ *   suspect read  a read of an output that was never set, whose name is one typo away from one that was */
 #pragma once
 
 #include "base/value.h"
@@ -23,12 +43,13 @@ typedef enum wf_op {
     WF_OP_JOIN /* the pieces of a template, as one string */
 } wf_op;
 
+/* One part of a parsed expression. */
 typedef struct wf_expr {
     wf_op op;
     const wf_value *value;               /* a literal, or a name's text */
     const struct wf_function *function;  /* of a call */
     struct wf_expr *first, *last, *next; /* its operands, and the operand after it */
-    size_t count;
+    size_t count;                        /* of its operands */
     int depth;
     const char *source; /* the whole expression */
     size_t offset;      /* where this part starts in it */
@@ -38,16 +59,18 @@ typedef struct wf_expr {
 typedef struct wf_expr_names {
     const char *words;      /* contexts, `hashFiles` and `status`, with spaces between */
     const wf_value *values; /* further names: this object's keys */
-    size_t *parts;          /* counts those of many expressions towards one limit; may be NULL */
+    size_t *parts;          /* a count shared by many expressions, towards WF_MAX_EXPR_PARTS; may be NULL */
 } wf_expr_names;
 
+/* The words that are allowed before a job's matrix is expanded, in one of its cells, once that has a runner,
+ * and in a step. */
 #define WF_JOB_WORDS "github inputs vars needs"
 #define WF_CELL_WORDS WF_JOB_WORDS " strategy matrix"
 #define WF_RUNNER_WORDS WF_CELL_WORDS " steps job runner env"
 #define WF_STEP_WORDS WF_RUNNER_WORDS " secrets hashFiles"
 
 /* What functions and filters have made: bytes of text, and members of collections.
- * Refused JSON and oversized results count too, since evaluations that share a tally may go on. */
+ * Refused JSON and oversized results count too, since evaluations that share a budget may go on. */
 typedef struct wf_expr_budget {
     size_t text, values;
 } wf_expr_budget;
@@ -56,31 +79,34 @@ typedef struct wf_expr_budget {
 typedef struct wf_scope {
     const wf_value *contexts;
     bool success, failure, cancelled;
-    /* NULL where there is no workspace. */
+    /* Computes hashFiles(). NULL where there is no workspace. */
     int (*hash_files)(const char **out, const struct wf_scope *scope, wf_arena *arena, const char *patterns,
                       bool follow_links, wf_error *err);
     void *user;
-    /* See watch.h. Either may be NULL. */
+    /* Receives the warning about a suspect read. May be NULL. */
     void (*on_suspect_read)(const struct wf_scope *scope, const char *message);
-    struct wf_trace *trace;
-    wf_pos at;            /* of what is being evaluated, if that is known */
-    wf_expr_budget *made; /* NULL, unless several evaluations are to share the limits */
+    struct wf_trace *trace; /* records what is read; may be NULL */
+    wf_pos at;              /* of what is being evaluated, if that is known */
+    wf_expr_budget *made;   /* NULL, unless several evaluations are to share the limits */
 } wf_scope;
 
-/* An error names the column. */
-WF_MUST_USE int wf_expr_parse(const wf_expr **out, wf_arena *arena, wf_span text,
-                              const wf_expr_names *vocabulary, wf_error *err);
-/* The result may refer to the contexts and to the expression. */
+/* Parses one expression, given without its ${{ }}. An error names the column. */
+WF_MUST_USE int wf_expr_parse(const wf_expr **out, wf_arena *arena, wf_span text, const wf_expr_names *names,
+                              wf_error *err);
+/* Evaluates an expression. The result may refer to the contexts and to the expression. */
 WF_MUST_USE int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr,
                              const wf_scope *scope, wf_error *err);
 
+/* Returns whether the expression calls success(), failure(), cancelled() or always(). */
 bool wf_expr_calls_status(const wf_expr *expr);
+/* Returns whether the expression names the context. */
 bool wf_expr_reads(const wf_expr *expr, const char *context);
-/* Adds " at column N of '...'" to the message, and returns its code. */
-int wf_expr_blame(wf_error *err, const char *source, size_t offset);
+/* Adds " at column N of: <expression>" to the message, and returns its code. */
+int wf_expr_wrap_column(wf_error *err, const char *source, size_t offset);
 
-/* The language's `==`, and its reading of any value as a number. */
+/* Compares two values as the language's `==` does. */
 bool wf_loosely_equal(const wf_value *a, const wf_value *b);
+/* Converts any value to a number, as the language does. A collection gives NaN. */
 double wf_to_number(const wf_value *value);
-/* NaN if `text` is no number. */
+/* Converts text to a number, as the language does. Blank text gives 0, and what is no number NaN. */
 double wf_parse_number(wf_span text);

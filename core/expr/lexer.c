@@ -1,9 +1,12 @@
 #include "expr/lexer.h"
 
-/* The length of the white space at `text`. A no-break space, as copying from a web page leaves, counts. */
+/* Returns the length of the white space character at `text`, or 0. A no-break space counts, since copying
+ * from a web page leaves those. */
 static size_t space_at(const char *text)
 {
-    return wf_is_space(*text) ? 1 : wf_starts_with(text, "\xc2\xa0") ? 2 : 0;
+    if (wf_is_space(*text))
+        return 1;
+    return wf_starts_with(text, "\xc2\xa0") ? 2 : 0;
 }
 
 static bool is_boundary(const char *at)
@@ -22,20 +25,24 @@ static wf_token read_string(const char *start)
     return (wf_token){WF_TOKEN_BAD, wf_span_of(start)};
 }
 
-static wf_token read_word(const char *start, bool number)
+static wf_token read_word(const char *start, bool is_number)
 {
     const char *end = start + 1;
-    while (!is_boundary(end) || (number && *end == '.'))
+    while (!is_boundary(end) || (is_number && *end == '.'))
         end++;
     wf_span text = {start, (size_t)(end - start)};
-    return (wf_token){number ? WF_TOKEN_NUMBER : wf_is_identifier(text) ? WF_TOKEN_WORD : WF_TOKEN_BAD, text};
+    if (is_number)
+        return (wf_token){WF_TOKEN_NUMBER, text};
+    return (wf_token){wf_is_identifier(text) ? WF_TOKEN_WORD : WF_TOKEN_BAD, text};
 }
 
-/* After a value a dot selects a property; anywhere else it starts a number. */
+/* Returns whether a value can end with this token. A dot then selects a property; anywhere else it starts a
+ * number. */
 static bool ends_a_value(wf_token token)
 {
-    return token.kind == WF_TOKEN_SYMBOL ? strchr(")]*", token.text.ptr[0]) != NULL
-                                         : token.kind != WF_TOKEN_END;
+    if (token.kind == WF_TOKEN_SYMBOL)
+        return strchr(")]*", token.text.ptr[0]) != NULL;
+    return token.kind != WF_TOKEN_END;
 }
 
 wf_token wf_token_after(wf_token previous)

@@ -17,6 +17,6 @@ typedef struct wf_token {
     wf_span text;
 } wf_token;
 
-/* The token that follows `previous` in a NUL-terminated expression. Start with an empty token at its start.
- */
+/* Reads the token that follows `previous` in a NUL-terminated expression. For the first token, pass an empty
+ * one at the expression's start. */
 wf_token wf_token_after(wf_token previous);

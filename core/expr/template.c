@@ -3,15 +3,19 @@
 const char *wf_pos_text(wf_arena *arena, wf_pos pos)
 {
     const char *file = pos.file ? pos.file : "?";
-    return pos.column ? wf_format(arena, "%s:%d:%d", file, pos.line, pos.column)
-           : pos.line ? wf_format(arena, "%s:%d", file, pos.line)
-                      : file;
+    if (pos.column)
+        return wf_format(arena, "%s:%d:%d", file, pos.line, pos.column);
+    if (pos.line)
+        return wf_format(arena, "%s:%d", file, pos.line);
+    return file;
 }
 
 int wf_wrap_pos(wf_error *err, wf_pos pos)
 {
+    if (!pos.file)
+        return wf_error_code(err);
     WF_AUTO_ARENA wf_arena arena = {0};
-    return pos.file ? wf_wrap(err, "%s", wf_pos_text(&arena, pos)) : wf_error_code(err);
+    return wf_wrap(err, "%s", wf_pos_text(&arena, pos));
 }
 
 bool wf_has_expression(const wf_value *string)
@@ -19,10 +23,12 @@ bool wf_has_expression(const wf_value *string)
     return wf_kind_of(string) == WF_STRING && strstr(string->text, "${{");
 }
 
+/* Finds the first "}}" outside a quoted string, or returns NULL. */
 static const char *find_closer(const char *text)
 {
     for (bool quoted = false; *text; text++) {
-        quoted ^= *text == '\'';
+        if (*text == '\'')
+            quoted = !quoted;
         if (!quoted && text[0] == '}' && text[1] == '}')
             return text;
     }
@@ -31,14 +37,19 @@ static const char *find_closer(const char *text)
 
 static void add_piece(wf_expr *whole, wf_expr *piece)
 {
-    *(whole->last ? &whole->last->next : &whole->first) = piece;
+    if (whole->last)
+        whole->last->next = piece;
+    else
+        whole->first = piece;
     whole->last = piece;
     whole->count++;
 }
 
 static void add_literal(wf_arena *arena, wf_expr *whole, const char *from, const char *to)
 {
-    wf_expr *piece = from < to ? WF_NEW(arena, wf_expr) : NULL;
+    if (from >= to)
+        return;
+    wf_expr *piece = WF_NEW(arena, wf_expr);
     if (!piece)
         return;
     piece->value = wf_string_copy(arena, (wf_span){from, (size_t)(to - from)});
@@ -59,7 +70,7 @@ static int make_template(const wf_value **out, wf_arena *arena, const wf_value *
 }
 
 int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
-                        const wf_expr_names *vocabulary, wf_error *err)
+                        const wf_expr_names *names, wf_error *err)
 {
     if (!wf_has_expression(string)) {
         *out = string;
@@ -69,7 +80,8 @@ int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *s
     if (!whole)
         return wf_fail_memory(err);
     whole->op = WF_OP_JOIN;
-    const char *rest = string->text, *end = rest + strlen(rest);
+    const char *rest = string->text;
+    const char *end = rest + strlen(rest);
     /* Not strstr, which under a sanitizer measures all the rest for each expression. */
     for (const char *open; (open = memmem(rest, (size_t)(end - rest), "${{", 3));) {
         const char *close = find_closer(open + 3);
@@ -77,17 +89,20 @@ int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *s
             return wf_fail(err, WF_EINVAL, "the expression is not closed with '}}': %.*s",
                            (int)WF_MIN(strcspn(open, "\n"), 100), open);
         const wf_expr *expr;
-        WF_TRY(wf_expr_parse(&expr, arena, wf_trim((wf_span){open + 3, (size_t)(close - open - 3)}),
-                             vocabulary, err));
+        WF_TRY(wf_expr_parse(&expr, arena, wf_trim((wf_span){open + 3, (size_t)(close - open - 3)}), names,
+                             err));
         add_literal(arena, whole, rest, open);
         add_piece(whole, (wf_expr *)expr);
         rest = close + 2;
     }
     add_literal(arena, whole, rest, string->text + string->count);
 
-    const wf_expr *only = whole->count == 1 ? whole->first : NULL;
-    if (!only || only->op != WF_OP_LITERAL || wf_kind_of(only->value) != WF_STRING)
-        return make_template(out, arena, string, only ? only : whole, err);
+    /* An expression that stands alone keeps its type, and one that is a quoted string is plain text. */
+    const wf_expr *only = whole->first;
+    if (!only || only->next)
+        return make_template(out, arena, string, whole, err);
+    if (only->op != WF_OP_LITERAL || wf_kind_of(only->value) != WF_STRING)
+        return make_template(out, arena, string, only, err);
     wf_value *literal = wf_string_copy(arena, wf_value_span(only->value));
     if (literal)
         literal->pos = string->pos;
@@ -96,29 +111,35 @@ int wf_template_compile(const wf_value **out, wf_arena *arena, const wf_value *s
 }
 
 int wf_condition_compile(const wf_value **out, wf_arena *arena, const wf_value *string,
-                         const wf_expr_names *vocabulary, wf_error *err)
+                         const wf_expr_names *names, wf_error *err)
 {
     const wf_value *text = NULL;
-    WF_TRY(wf_template_compile(&text, arena, string, vocabulary, err));
-    if (wf_kind_of(text) == WF_TEMPLATE || !wf_trim(wf_value_span(text)).len) {
-        *out = wf_kind_of(text) == WF_TEMPLATE ? text : NULL;
+    WF_TRY(wf_template_compile(&text, arena, string, names, err));
+    if (wf_kind_of(text) == WF_TEMPLATE) {
+        *out = text;
+        return WF_OK;
+    }
+    if (!wf_trim(wf_value_span(text)).len) {
+        *out = NULL;
         return WF_OK;
     }
     const wf_expr *expr;
-    WF_TRY(wf_expr_parse(&expr, arena, wf_trim(wf_value_span(text)), vocabulary, err));
+    WF_TRY(wf_expr_parse(&expr, arena, wf_trim(wf_value_span(text)), names, err));
     return make_template(out, arena, text, expr, err);
 }
 
 static int wrong_type(const wf_value *tree, const wf_value *got, const char *wanted, wf_error *err)
 {
     bool convertible = wf_kind_of(got) == WF_STRING && got->count;
-    wf_error_set(err, WF_EINVAL, "expected %s, but %.200s gave %s%s", wanted,
-                 wf_kind_of(tree) == WF_TEMPLATE ? tree->text : "this", wf_kind_name(wf_kind_of(got)),
-                 convertible ? " (fromJSON() converts a string)" : "");
+    const char *source = wf_kind_of(tree) == WF_TEMPLATE ? tree->text : "this";
+    const char *hint = convertible ? " (fromJSON() converts a string)" : "";
+    wf_error_set(err, WF_EINVAL, "expected %s, but %.200s gave %s%s", wanted, source,
+                 wf_kind_name(wf_kind_of(got)), hint);
     return wf_wrap_pos(err, tree->pos);
 }
 
-/* Besides plain keys there are keys made by an expression, and `${{ insert }}`, which merges a mapping. */
+/* Sets an expanded `value` in `object` under the entry's key. Besides plain keys there are keys made by an
+ * expression, and `${{ insert }}`, which merges a mapping. */
 static int expand_member(wf_value *object, wf_arena *arena, const wf_entry *entry, const wf_value *value,
                          const wf_scope *scope, wf_error *err)
 {
@@ -142,7 +163,9 @@ int wf_expand(const wf_value **out, wf_arena *arena, const wf_value *tree, const
     if (wf_kind_of(tree) == WF_TEMPLATE) {
         wf_scope here = *scope;
         here.at = tree->pos;
-        return wf_expr_eval(out, arena, tree->code, &here, err) < 0 ? wf_wrap_pos(err, tree->pos) : WF_OK;
+        if (wf_expr_eval(out, arena, tree->code, &here, err) < 0)
+            return wf_wrap_pos(err, tree->pos);
+        return WF_OK;
     }
     if (!wf_value_count(tree))
         return WF_OK;
