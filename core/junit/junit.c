@@ -9,19 +9,21 @@
 
 enum { BLOCK = 65536, MAX_MESSAGE = 600, MAX_NESTING = 100 };
 
-typedef struct reader {
+typedef struct junit_reader {
     XML_Parser parser;
     const wf_junit_options *options;
     wf_suite suites[MAX_NESTING]; /* the open ones, from the root in */
     size_t suite_count;
     wf_arena arena; /* of the open test */
     wf_listing listing;
-    wf_buf text;
-    int depth, test_depth, failure_depth;
-    bool has_root, may_be_unrunnable, out_of_memory;
+    wf_buf text;                   /* of the open failure */
+    int depth;                     /* how many elements are open */
+    int test_depth, failure_depth; /* the depths of the open test and the open failure, or 0 */
+    bool has_root, out_of_memory;
+    bool may_be_unrunnable;  /* the open test is one that CTest did not run */
     bool has_decimal_points; /* in the numbers so far */
-    const char *refusal;
-} reader;
+    const char *refusal;     /* why we have stopped the parser, or NULL */
+} junit_reader;
 
 static const char *attribute(const XML_Char **attributes, const char *name)
 {
@@ -31,22 +33,25 @@ static const char *attribute(const XML_Char **attributes, const char *name)
     return "";
 }
 
-/* Tools write numbers in their locale: "1,200.5", "1.200,5", "1 200,5" and "0,160". A lone comma, as in
- * "1,200", groups thousands if the report has had a decimal point and three digits follow. */
-static char decimal_mark(const reader *r, const char *text)
+/* Returns the decimal mark of a number. Tools write numbers in their locale: "1,200.5", "1.200,5", "1 200,5"
+ * and "0,160". A lone comma, as in "1,200", groups thousands if the report has had a decimal point and three
+ * digits follow. */
+static char decimal_mark(const junit_reader *reader, const char *text)
 {
-    const char *comma = strrchr(text, ','), *point = strrchr(text, '.');
+    const char *comma = strrchr(text, ',');
+    const char *point = strrchr(text, '.');
     if (!comma || (point && point > comma) || comma != strchr(text, ','))
         return '.';
     bool may_group = !point && *text != '0' && comma - text <= 3 && strspn(comma + 1, "0123456789") == 3;
-    return may_group && r->has_decimal_points ? '.' : ',';
+    return may_group && reader->has_decimal_points ? '.' : ',';
 }
 
-/* 0 unless the attribute is a positive number. */
-static double amount(reader *r, const XML_Char **attributes, const char *name)
+/* Reads an attribute as a positive number. Returns 0 if it is anything else. */
+static double number_attribute(junit_reader *reader, const XML_Char **attributes, const char *name)
 {
     const char *text = attribute(attributes, name);
-    char mark = decimal_mark(r, text), plain[WF_NUMBER_SIZE * 2];
+    char mark = decimal_mark(reader, text);
+    char plain[WF_NUMBER_SIZE * 2];
     size_t length = 0;
     for (const char *c = text; *c && length < sizeof plain; c++) {
         bool groups_digits = strchr(",.' ", *c) || (*c & 0x80); /* the latter: no-break spaces */
@@ -55,148 +60,180 @@ static double amount(reader *r, const XML_Char **attributes, const char *name)
         else if (!groups_digits)
             plain[length++] = *c;
     }
-    r->has_decimal_points |= mark == '.' && strchr(text, '.');
+    if (mark == '.' && strchr(text, '.'))
+        reader->has_decimal_points = true;
     double number;
-    return wf_parse_decimal((wf_span){plain, length}, &number) && number > 0 ? number : 0;
+    if (wf_parse_decimal((wf_span){plain, length}, &number) && number > 0)
+        return number;
+    return 0;
 }
 
-static void open_suite(reader *r, const XML_Char **attributes)
+static void open_suite(junit_reader *reader, const XML_Char **attributes)
 {
-    wf_suite *parent = r->suite_count ? &r->suites[r->suite_count - 1] : NULL;
-    wf_failure_counts counted = {amount(r, attributes, "failures"), amount(r, attributes, "errors")};
-    r->suites[r->suite_count++] = (wf_suite){r->options, parent, counted};
-    amount(r, attributes, "time"); /* only for its decimal mark */
+    wf_suite *parent = reader->suite_count ? &reader->suites[reader->suite_count - 1] : NULL;
+    wf_failure_counts counted = {.failures = number_attribute(reader, attributes, "failures"),
+                                 .errors = number_attribute(reader, attributes, "errors")};
+    reader->suites[reader->suite_count++] =
+        (wf_suite){.options = reader->options, .parent = parent, .counted = counted};
+    number_attribute(reader, attributes, "time"); /* only for its decimal mark */
 }
 
-static void close_suite(reader *r)
+static void close_suite(junit_reader *reader)
 {
-    r->out_of_memory |= !wf_suite_close(&r->suites[--r->suite_count]);
+    reader->suite_count--;
+    if (!wf_suite_close(&reader->suites[reader->suite_count]))
+        reader->out_of_memory = true;
 }
 
-static const char *without_colours(reader *r, const char *text)
+static const char *without_colours(junit_reader *reader, const char *text)
 {
     WF_AUTO_BUF wf_buf plain = {0};
     wf_strip_colour_codes(&plain, text);
-    return wf_buf_keep(&plain, &r->arena);
+    return wf_buf_keep(&plain, &reader->arena);
 }
 
 static wf_test_result result_of(const char *status)
 {
     if (wf_word_in(status, "fail failed failure error"))
         return WF_TEST_FAILED;
-    return wf_word_in(status, "notrun disabled skipped") ? WF_TEST_SKIPPED : WF_TEST_PASSED;
+    if (wf_word_in(status, "notrun disabled skipped"))
+        return WF_TEST_SKIPPED;
+    return WF_TEST_PASSED;
 }
 
-static void open_test(reader *r, const XML_Char **attributes, const char *name)
+static void open_test(junit_reader *reader, const XML_Char **attributes, const char *name)
 {
     const char *status = attribute(attributes, "status");
-    r->test_depth = r->depth;
-    r->listing =
-        (wf_listing){{without_colours(r, name), without_colours(r, attribute(attributes, "classname")),
-                      wf_strdup(&r->arena, attribute(attributes, "file")), "", amount(r, attributes, "time"),
-                      result_of(status)},
-                     wf_strdup(&r->arena, attribute(attributes, "line"))};
+    reader->test_depth = reader->depth;
+    wf_test test = {.name = without_colours(reader, name),
+                    .class_name = without_colours(reader, attribute(attributes, "classname")),
+                    .file = wf_strdup(&reader->arena, attribute(attributes, "file")),
+                    .message = "",
+                    .seconds = number_attribute(reader, attributes, "time"),
+                    .result = result_of(status)};
+    reader->listing =
+        (wf_listing){.test = test, .line = wf_strdup(&reader->arena, attribute(attributes, "line"))};
     /* GoogleTest, which alone has `result`, says "notrun" of a disabled test. */
-    r->may_be_unrunnable = wf_streq(status, "notrun") && !*attribute(attributes, "result");
+    reader->may_be_unrunnable = wf_streq(status, "notrun") && !*attribute(attributes, "result");
 }
 
-static void close_test(reader *r)
+static void close_test(junit_reader *reader)
 {
-    wf_failure_counts *failures = &r->listing.failures;
-    if (r->listing.test.result == WF_TEST_FAILED && failures->failures + failures->errors < 1)
+    wf_failure_counts *failures = &reader->listing.failures;
+    if (reader->listing.test.result == WF_TEST_FAILED && failures->failures + failures->errors < 1)
         failures->failures = 1; /* only its status says so */
-    wf_suite_add(&r->suites[r->suite_count - 1], &r->listing);
-    r->out_of_memory |= r->arena.failed;
-    r->test_depth = 0;
-    wf_arena_free(&r->arena);
+    wf_suite_add(&reader->suites[reader->suite_count - 1], &reader->listing);
+    if (reader->arena.failed)
+        reader->out_of_memory = true;
+    reader->test_depth = 0;
+    wf_arena_free(&reader->arena);
 }
 
-static void set_message(reader *r, const char *message)
+/* Gives the open test this message, unless it has one. */
+static void set_message(junit_reader *reader, const char *message)
 {
-    wf_test *test = &r->listing.test;
+    wf_test *test = &reader->listing.test;
     if (!*test->message)
-        test->message = wf_excerpt(&r->arena, wf_trim(wf_span_of(without_colours(r, message))), MAX_MESSAGE);
+        test->message =
+            wf_excerpt(&reader->arena, wf_trim(wf_span_of(without_colours(reader, message))), MAX_MESSAGE);
 }
 
-static void add_diagnostic(reader *r, const char *element, wf_test_result result)
+static void count_failure(junit_reader *reader, const char *element, wf_test_result result)
 {
-    r->listing.test.result = WF_MAX(r->listing.test.result, result);
+    reader->listing.test.result = WF_MAX(reader->listing.test.result, result);
     if (wf_word_in(element, "error flakyError"))
-        r->listing.failures.errors++;
+        reader->listing.failures.errors++;
     else
-        r->listing.failures.failures++;
+        reader->listing.failures.failures++;
 }
 
-static void start(void *user, const XML_Char *element, const XML_Char **attributes)
+static void mark_skipped(junit_reader *reader, const char *message)
 {
-    reader *r = user;
-    wf_test *test = &r->listing.test;
+    wf_test *test = &reader->listing.test;
+    /* CTest calls a test skipped also when its program or fixture is missing. */
+    if (reader->may_be_unrunnable && !wf_starts_with(message, "SKIP_") && !wf_streq(message, "Disabled")) {
+        test->result = WF_TEST_FAILED;
+        set_message(reader, message);
+    } else {
+        test->result = WF_MAX(test->result, WF_TEST_SKIPPED);
+        set_message(reader, "");
+    }
+}
+
+static void refuse(junit_reader *reader, const char *reason)
+{
+    reader->refusal = reason;
+    XML_StopParser(reader->parser, XML_FALSE);
+}
+
+static void on_start_tag(void *user, const XML_Char *element, const XML_Char **attributes)
+{
+    junit_reader *reader = user;
     const char *message = attribute(attributes, "message");
     bool is_suite = wf_word_in(element, "testsuites testsuite");
-    r->has_root = true;
-    if (++r->depth > MAX_NESTING || (r->depth == 1 && !is_suite)) {
-        r->refusal = r->depth == 1 ? "this is no JUnit report: it must start with <testsuites> or <testsuite>"
-                                   : "the elements are nested too deeply";
-        XML_StopParser(r->parser, XML_FALSE);
+    reader->has_root = true;
+    reader->depth++;
+    if (reader->depth > MAX_NESTING) {
+        refuse(reader, "the elements are nested too deeply");
     } else if (is_suite) {
-        open_suite(r, attributes);
-    } else if (wf_streq(element, "testcase") && !r->test_depth) {
-        open_test(r, attributes, attribute(attributes, "name"));
+        open_suite(reader, attributes);
+    } else if (reader->depth == 1) {
+        refuse(reader, "this is no JUnit report: it must start with <testsuites> or <testsuite>");
+    } else if (wf_streq(element, "testcase") && !reader->test_depth) {
+        open_test(reader, attributes, attribute(attributes, "name"));
     } else if (wf_word_in(element, "failure error")) {
-        if (!r->test_depth)
-            open_test(r, attributes, WF_OUTSIDE_TESTS);
-        add_diagnostic(r, element, WF_TEST_FAILED);
-        r->failure_depth = r->depth;
-        set_message(r, message);
-    } else if (r->test_depth && wf_streq(element, "skipped")) {
-        /* CTest calls a test skipped also when its program or fixture is missing. */
-        bool unrunnable =
-            r->may_be_unrunnable && !wf_starts_with(message, "SKIP_") && !wf_streq(message, "Disabled");
-        test->result = WF_MAX(test->result, unrunnable ? WF_TEST_FAILED : WF_TEST_SKIPPED);
-        set_message(r, unrunnable ? message : "");
-    } else if (r->test_depth && wf_word_in(element, "flakyFailure flakyError rerun")) {
-        add_diagnostic(r, element, WF_TEST_FLAKY);
+        if (!reader->test_depth)
+            open_test(reader, attributes, WF_OUTSIDE_TESTS);
+        count_failure(reader, element, WF_TEST_FAILED);
+        reader->failure_depth = reader->depth;
+        set_message(reader, message);
+    } else if (reader->test_depth && wf_streq(element, "skipped")) {
+        mark_skipped(reader, message);
+    } else if (reader->test_depth && wf_word_in(element, "flakyFailure flakyError rerun")) {
+        count_failure(reader, element, WF_TEST_FLAKY);
     }
 }
 
-static void characters(void *user, const XML_Char *text, int length)
+static void on_text(void *user, const XML_Char *text, int length)
 {
-    reader *r = user;
-    if (r->failure_depth && r->text.len < BLOCK)
-        wf_buf_add(&r->text, text, (size_t)length);
+    junit_reader *reader = user;
+    if (reader->failure_depth && reader->text.len < BLOCK)
+        wf_buf_add(&reader->text, text, (size_t)length);
 }
 
-static void end(void *user, const XML_Char *element)
+static void on_end_tag(void *user, const XML_Char *element)
 {
-    reader *r = user;
-    if (r->refusal) /* expat still ends an empty element at whose start it was stopped */
+    junit_reader *reader = user;
+    if (reader->refusal) /* expat still ends an empty element at whose start it was stopped */
         return;
-    if (r->depth == r->failure_depth) {
-        set_message(r, wf_buf_text(&r->text));
-        wf_buf_free(&r->text);
-        r->failure_depth = 0;
+    if (reader->depth == reader->failure_depth) {
+        set_message(reader, wf_buf_text(&reader->text));
+        wf_buf_free(&reader->text);
+        reader->failure_depth = 0;
     }
-    if (r->depth-- == r->test_depth)
-        close_test(r);
+    if (reader->depth == reader->test_depth)
+        close_test(reader);
+    reader->depth--;
     if (wf_word_in(element, "testsuites testsuite"))
-        close_suite(r);
+        close_suite(reader);
 }
 
-static int parse(reader *r, const wf_buf *text, bool is_last, wf_error *err)
+static int parse(junit_reader *reader, const wf_buf *text, bool is_last, wf_error *err)
 {
     WF_TRY(wf_buf_check(text, err));
-    if (XML_Parse(r->parser, wf_buf_text(text), (int)text->len, is_last) == XML_STATUS_OK)
+    if (XML_Parse(reader->parser, wf_buf_text(text), (int)text->len, is_last) == XML_STATUS_OK)
         return WF_OK;
-    if (!r->has_root && XML_GetErrorCode(r->parser) == XML_ERROR_NO_ELEMENTS)
+    if (!reader->has_root && XML_GetErrorCode(reader->parser) == XML_ERROR_NO_ELEMENTS)
         return WF_OK; /* an empty file */
-    unsigned long line = XML_GetCurrentLineNumber(r->parser);
-    if (r->refusal)
-        return wf_fail(err, WF_EINVAL, "line %lu: %s", line, r->refusal);
+    unsigned long line = XML_GetCurrentLineNumber(reader->parser);
+    if (reader->refusal)
+        return wf_fail(err, WF_EINVAL, "line %lu: %s", line, reader->refusal);
     return wf_fail(err, WF_EINVAL, "line %lu: invalid XML: %s", line,
-                   XML_ErrorString(XML_GetErrorCode(r->parser)));
+                   XML_ErrorString(XML_GetErrorCode(reader->parser)));
 }
 
-/* Expat decodes UTF-16 itself, which scrubbing would spoil. */
+/* Returns whether a report that starts with these bytes is in UTF-16. Expat decodes that itself, and
+ * scrubbing would corrupt it. */
 static bool is_utf16(const wf_buf *start)
 {
     return start->len >= 2 && (!start->ptr[0] || !start->ptr[1] || wf_starts_with(start->ptr, "\xff\xfe") ||
@@ -216,20 +253,23 @@ static int read_block(wf_buf *unread, bool *is_last, int fd, wf_error *err)
     return WF_OK;
 }
 
-static int feed(reader *r, int fd, wf_error *err)
+/* Passes the whole file to the parser, a block at a time. */
+static int feed(junit_reader *reader, int fd, wf_error *err)
 {
     WF_AUTO_BUF wf_buf unread = {0};
     bool is_last = false;
     WF_TRY(read_block(&unread, &is_last, fd, err));
-    for (bool scrubs = !is_utf16(&unread);;) {
+    bool scrubs = !is_utf16(&unread);
+    for (;;) {
         WF_AUTO_BUF wf_buf scrubbed = {0};
-        size_t taken =
-            scrubs ? wf_xml_scrub(&scrubbed, (wf_span){unread.ptr, unread.len}, is_last) : unread.len;
-        WF_TRY(parse(r, scrubs ? &scrubbed : &unread, is_last, err));
+        size_t taken = unread.len;
+        if (scrubs)
+            taken = wf_xml_scrub(&scrubbed, (wf_span){unread.ptr, unread.len}, is_last);
+        WF_TRY(parse(reader, scrubs ? &scrubbed : &unread, is_last, err));
         if (is_last)
             return WF_OK;
         wf_buf_drop(&unread, taken);
-        WF_TRY(wf_stop_fail(r->options->stop, err));
+        WF_TRY(wf_stop_fail(reader->options->stop, err));
         WF_TRY(read_block(&unread, &is_last, fd, err));
     }
 }
@@ -237,17 +277,19 @@ static int feed(reader *r, int fd, wf_error *err)
 int wf_junit_read(int fd, const wf_junit_options *options, wf_error *err)
 {
     /* Scrubbed text is UTF-8, whatever the report declares. */
-    reader r = {XML_ParserCreate("UTF-8"), options};
-    if (!r.parser)
+    junit_reader reader = {.parser = XML_ParserCreate("UTF-8"), .options = options};
+    if (!reader.parser)
         return wf_fail_memory(err);
-    XML_SetUserData(r.parser, &r);
-    XML_SetElementHandler(r.parser, start, end);
-    XML_SetCharacterDataHandler(r.parser, characters);
-    int status = feed(&r, fd, err);
-    while (r.suite_count) /* of a report that is cut short */
-        close_suite(&r);
-    XML_ParserFree(r.parser);
-    wf_buf_free(&r.text);
-    wf_arena_free(&r.arena);
-    return status == WF_OK && r.out_of_memory ? wf_fail_memory(err) : status;
+    XML_SetUserData(reader.parser, &reader);
+    XML_SetElementHandler(reader.parser, on_start_tag, on_end_tag);
+    XML_SetCharacterDataHandler(reader.parser, on_text);
+    int status = feed(&reader, fd, err);
+    while (reader.suite_count) /* of a report that is cut short */
+        close_suite(&reader);
+    XML_ParserFree(reader.parser);
+    wf_buf_free(&reader.text);
+    wf_arena_free(&reader.arena);
+    if (status == WF_OK && reader.out_of_memory)
+        return wf_fail_memory(err);
+    return status;
 }

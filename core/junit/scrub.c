@@ -9,15 +9,19 @@ static bool is_xml_character(uint64_t code)
     return code < 0xd800 || (code >= 0xe000 && code <= 0xfffd) || (code >= 0x10000 && code <= 0x10ffff);
 }
 
-/* The length of the reference, such as "&#27;" or "&#x1b;", at the start of `text`, or 0. */
+/* Reads a reference, such as "&#27;" or "&#x1b;", at the start of `text`. Returns its length, or 0. */
 static size_t read_reference(wf_span text, uint64_t *code)
 {
     if (text.len < 4 || text.ptr[0] != '&' || text.ptr[1] != '#')
         return 0;
     const char *end = memchr(text.ptr, ';', WF_MIN(text.len, LONGEST_REFERENCE));
-    bool is_hex = text.ptr[2] == 'x';
-    const char *digits = text.ptr + 2 + is_hex;
-    if (!end || !wf_parse_digits((wf_span){digits, (size_t)(end - digits)}, is_hex ? 16 : 10, code))
+    const char *digits = text.ptr + 2;
+    int base = 10;
+    if (*digits == 'x') {
+        digits++;
+        base = 16;
+    }
+    if (!end || !wf_parse_digits((wf_span){digits, (size_t)(end - digits)}, base, code))
         return 0;
     return (size_t)(end + 1 - text.ptr);
 }
@@ -39,8 +43,10 @@ static size_t scrub_character(wf_buf *out, wf_span text)
     }
     if (is_xml_character(code))
         wf_buf_add(out, text.ptr, length);
+    else if (code < ' ')
+        wf_utf8_encode(out, CONTROL_PICTURES + (uint32_t)code);
     else
-        wf_utf8_encode(out, code < ' ' ? CONTROL_PICTURES + (uint32_t)code : REPLACEMENT);
+        wf_utf8_encode(out, REPLACEMENT);
     return length;
 }
 
@@ -51,7 +57,10 @@ static bool is_plain(char c)
 
 size_t wf_xml_scrub(wf_buf *out, wf_span text, bool is_last)
 {
-    size_t at = 0, end = is_last ? text.len : text.len - WF_MIN(text.len, LONGEST_REFERENCE);
+    size_t at = 0;
+    size_t end = text.len;
+    if (!is_last)
+        end -= WF_MIN(text.len, LONGEST_REFERENCE);
     while (at < end) {
         size_t start = at;
         while (at < end && is_plain(text.ptr[at]))
@@ -70,7 +79,8 @@ void wf_strip_colour_codes(wf_buf *out, const char *text)
         wf_buf_add(out, text, (size_t)(code - text));
         text = code + strlen(opener);
         text += strspn(text, "0123456789;:?");
-        text += wf_is_letter(*text);
+        if (wf_is_letter(*text))
+            text++;
     }
     wf_buf_puts(out, text);
 }

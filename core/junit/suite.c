@@ -10,21 +10,23 @@ typedef struct history {
     attempt *first, *last;
 } history;
 
-static void add_diagnostics(wf_failure_counts *sum, wf_failure_counts more)
+static void add_counts(wf_failure_counts *sum, wf_failure_counts more)
 {
     sum->failures += more.failures;
     sum->errors += more.errors;
 }
 
-static void hand_over(wf_suite *suite, const wf_listing *listing)
+static void call_handler(wf_suite *suite, const wf_listing *listing)
 {
-    suite->has_failed |= listing->test.result == WF_TEST_FAILED;
+    if (listing->test.result == WF_TEST_FAILED)
+        suite->has_failed = true;
     if (listing->test.result == WF_TEST_FLAKY)
-        add_diagnostics(&suite->forgiven, listing->failures);
+        add_counts(&suite->flaky, listing->failures);
     suite->options->on_test(suite->options->user, &listing->test);
 }
 
-/* NULL if the test's first listing did not fail: no tool reruns such a test, so a later one is a namesake. */
+/* Finds or starts the history of a listing's test. Returns NULL if the test's first listing did not fail: no
+ * tool reruns such a test, so a later listing is another test of the same name. */
 static history *history_of(wf_suite *suite, const wf_listing *listing)
 {
     const wf_test *test = &listing->test;
@@ -52,17 +54,23 @@ void wf_suite_add(wf_suite *suite, const wf_listing *listing)
 {
     const wf_test *test = &listing->test;
     wf_arena *arena = &suite->arena;
-    history *earlier = suite->options->merges_reruns && *test->name ? history_of(suite, listing) : NULL;
-    attempt *held = earlier ? WF_NEW(arena, attempt) : NULL;
+    history *earlier = NULL;
+    if (suite->options->merges_reruns && *test->name)
+        earlier = history_of(suite, listing);
+    attempt *held = NULL;
+    if (earlier)
+        held = WF_NEW(arena, attempt);
     if (!held) {
-        hand_over(suite, listing);
+        call_handler(suite, listing);
         return;
     }
-    held->listing = (wf_listing){{wf_strdup(arena, test->name), wf_strdup(arena, test->class_name),
-                                  wf_strdup(arena, test->file), wf_strdup(arena, test->message),
-                                  test->seconds, test->result},
-                                 "",
-                                 listing->failures};
+    wf_test copy = {.name = wf_strdup(arena, test->name),
+                    .class_name = wf_strdup(arena, test->class_name),
+                    .file = wf_strdup(arena, test->file),
+                    .message = wf_strdup(arena, test->message),
+                    .seconds = test->seconds,
+                    .result = test->result};
+    held->listing = (wf_listing){.test = copy, .line = "", .failures = listing->failures};
     if (earlier->last)
         earlier->last->next = held;
     else
@@ -70,32 +78,35 @@ void wf_suite_add(wf_suite *suite, const wf_listing *listing)
     earlier->last = held;
 }
 
-/* A test that passed in the end is one flaky test. Otherwise each listing stands as it is. */
-static void settle(wf_suite *suite, const history *attempts)
+/* Passes a test's history to the handler: as one flaky test if it passed in the end, and otherwise each
+ * listing as it is. */
+static void conclude_test(wf_suite *suite, const history *attempts)
 {
     if (!attempts->last)
         return;
     wf_listing merged = attempts->last->listing;
     if (merged.test.result != WF_TEST_PASSED && merged.test.result != WF_TEST_FLAKY) {
         for (const attempt *each = attempts->first; each; each = each->next)
-            hand_over(suite, &each->listing);
+            call_handler(suite, &each->listing);
         return;
     }
     for (const attempt *each = attempts->first; each != attempts->last; each = each->next) {
         merged.test.seconds += each->listing.test.seconds;
-        add_diagnostics(&merged.failures, each->listing.failures);
+        add_counts(&merged.failures, each->listing.failures);
     }
     merged.test.result = WF_TEST_FLAKY;
-    hand_over(suite, &merged);
+    call_handler(suite, &merged);
 }
 
-/* Some tools count errors among the failures, but a flaky assertion never accounts for an error. */
-static const char *unlisted_faults(const wf_suite *suite)
+/* Returns a message if the suite counts more failures than its flaky tests explain, or NULL. Some tools count
+ * errors among the failures, but a flaky assertion never accounts for an error. */
+static const char *unlisted_failures(const wf_suite *suite)
 {
-    wf_failure_counts counted = suite->counted, forgiven = suite->forgiven;
-    if (counted.errors > forgiven.errors)
+    wf_failure_counts counted = suite->counted;
+    wf_failure_counts flaky = suite->flaky;
+    if (counted.errors > flaky.errors)
         return "the report counts errors that it does not list";
-    if (counted.failures + counted.errors > forgiven.failures + forgiven.errors)
+    if (counted.failures + counted.errors > flaky.failures + flaky.errors)
         return "the report counts failures that it does not list";
     return NULL;
 }
@@ -104,13 +115,20 @@ bool wf_suite_close(wf_suite *suite)
 {
     const history *histories = (const history *)suite->histories.ptr;
     for (size_t i = 0; i < suite->histories.len / sizeof *histories; i++)
-        settle(suite, &histories[i]);
-    const char *unlisted = unlisted_faults(suite);
-    if (unlisted && !suite->has_failed)
-        hand_over(suite, &(wf_listing){{WF_OUTSIDE_TESTS, "", "", unlisted, 0, WF_TEST_FAILED}});
+        conclude_test(suite, &histories[i]);
+    const char *unlisted = unlisted_failures(suite);
+    if (unlisted && !suite->has_failed) {
+        wf_test test = {.name = WF_OUTSIDE_TESTS,
+                        .class_name = "",
+                        .file = "",
+                        .message = unlisted,
+                        .result = WF_TEST_FAILED};
+        call_handler(suite, &(wf_listing){.test = test});
+    }
     if (suite->parent) {
-        suite->parent->has_failed |= suite->has_failed;
-        add_diagnostics(&suite->parent->forgiven, suite->forgiven);
+        if (suite->has_failed)
+            suite->parent->has_failed = true;
+        add_counts(&suite->parent->flaky, suite->flaky);
     }
     bool had_memory = !suite->arena.failed && !suite->histories.failed;
     wf_buf_free(&suite->histories);

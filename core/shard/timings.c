@@ -1,3 +1,4 @@
+/* Reads and checks timings: the seconds that each item took. */
 #include "shard/shard.h"
 
 #include "base/json.h"
