@@ -1,24 +1,24 @@
 #include "model/cron.h"
 
-typedef struct field {
+typedef struct cron_field {
     const char *name;
     uint64_t least, most;
-    const char *words;
-} field;
+    const char *words; /* the names of its values, from the least */
+} cron_field;
 
-static const field fields[] = {{"minute", 0, 59, ""},
-                               {"hour", 0, 23, ""},
-                               {"day", 1, 31, ""},
-                               {"month", 1, 12, "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"},
-                               {"weekday", 0, 7, "Sun Mon Tue Wed Thu Fri Sat"}};
+static const cron_field fields[] = {{"minute", 0, 59, ""},
+                                    {"hour", 0, 23, ""},
+                                    {"day", 1, 31, ""},
+                                    {"month", 1, 12, "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"},
+                                    {"weekday", 0, 7, "Sun Mon Tue Wed Thu Fri Sat"}};
 
-static bool read_value(uint64_t *out, wf_span text, const field *f)
+static bool read_value(uint64_t *out, wf_span text, const cron_field *field)
 {
-    *out = f->least;
-    for (wf_span words = wf_span_of(f->words), word; wf_split(&words, ' ', &word); ++*out)
+    *out = field->least;
+    for (wf_span words = wf_span_of(field->words), word; wf_split(&words, ' ', &word); ++*out)
         if (wf_compare_folded(word, text) == 0)
             return true;
-    return wf_parse_digits(text, 10, out) && *out >= f->least && *out <= f->most;
+    return wf_parse_digits(text, 10, out) && *out >= field->least && *out <= field->most;
 }
 
 /* Takes off the end of `text` what follows `mark`. Its `ptr` is NULL if there is no mark. */
@@ -32,66 +32,94 @@ static wf_span cut_at(wf_span *text, char mark)
     return rest;
 }
 
-/* `*`, a value or a range, with an optional step. */
-static bool add_part(uint64_t *values, wf_span part, const field *f)
+/* Adds the values of one item of a field's list: `*`, a value or a range, with an optional step. Returns
+ * false if it is malformed. */
+static bool add_part(uint64_t *values, wf_span part, const cron_field *field)
 {
-    wf_span step = cut_at(&part, '/'), end = cut_at(&part, '-');
-    uint64_t first = f->least, last = f->most, size = 1;
+    wf_span step = cut_at(&part, '/');
+    wf_span end = cut_at(&part, '-');
+    bool is_weekday = field == &fields[WF_WEEKDAY];
+    uint64_t first = field->least;
+    uint64_t last = field->most;
+    uint64_t size = 1;
     if (step.ptr && (!wf_parse_digits(step, 10, &size) || !size || size > UINT32_MAX))
         return false;
-    if (end.ptr || !wf_span_is(part, "*")) {
-        if (!read_value(&first, part, f) || (end.ptr && !read_value(&last, end, f)))
+    if (end.ptr) {
+        if (!read_value(&first, part, field) || !read_value(&last, end, field))
             return false;
-        last = !end.ptr && !step.ptr ? first : f == &fields[WF_WEEKDAY] && last == 0 && first ? 7 : last;
+        if (is_weekday && last == 0 && first) /* as in Fri-Sun */
+            last = 7;
+    } else if (!wf_span_is(part, "*")) {
+        if (!read_value(&first, part, field))
+            return false;
+        if (!step.ptr)
+            last = first;
     }
-    for (uint64_t value = first; value <= last; value += size)
-        *values |= UINT64_C(1) << (f == &fields[WF_WEEKDAY] ? value % 7 : value);
+    for (uint64_t value = first; value <= last; value += size) {
+        uint64_t bit = is_weekday ? value % 7 : value;
+        *values |= UINT64_C(1) << bit;
+    }
     return first <= last;
+}
+
+/* Parses a field's list into a bit for each value. Returns false if it is malformed. */
+static bool parse_field(uint64_t *values, const char *text, const cron_field *field)
+{
+    if (wf_ends_with(text, ","))
+        return false;
+    for (wf_span rest = wf_span_of(text), part; wf_split(&rest, ',', &part);)
+        if (!add_part(values, part, field))
+            return false;
+    return true;
 }
 
 int wf_cron_parse(wf_cron *out, wf_arena *arena, const char *text, wf_error *err)
 {
     *out = (wf_cron){0};
     size_t count = 0;
-    for (const char *at = text; *(at += strspn(at, " \t\n")); at += strcspn(at, " \t\n"))
-        if (count++ < WF_CRON_FIELDS)
-            out->written[count - 1] = wf_strndup(arena, at, strcspn(at, " \t\n"));
+    static const char blanks[] = " \t\n";
+    for (const char *at = text + strspn(text, blanks); *at; at += strspn(at, blanks)) {
+        size_t length = strcspn(at, blanks);
+        if (count < WF_CRON_FIELDS)
+            out->written[count] = wf_strndup(arena, at, length);
+        count++;
+        at += length;
+    }
     if (count != WF_CRON_FIELDS)
         return wf_fail(err, WF_EINVAL,
                        "the schedule '%s' needs five fields: minute, hour, day, month and weekday", text);
     for (size_t i = 0; i < WF_CRON_FIELDS; i++) {
-        bool valid = !wf_ends_with(out->written[i], ",");
-        for (wf_span rest = wf_span_of(out->written[i]), part; wf_split(&rest, ',', &part);)
-            valid = valid && add_part(&out->values[i], part, &fields[i]);
-        if (!valid)
+        if (!parse_field(&out->values[i], out->written[i], &fields[i]))
             return wf_fail(err, WF_ENOTFOUND, "'%s' as a schedule's %s", out->written[i], fields[i].name);
     }
     return WF_OK;
 }
 
-/* Unless either starts with `*`, a day need only fit one of the two. */
-static bool is_either_day(const wf_cron *table)
+/* Returns whether a date need only fit one of the day and the weekday, as it does unless either starts with
+ * `*`. */
+static bool is_either_day(const wf_cron *cron)
 {
-    return *table->written[WF_DAY] != '*' && *table->written[WF_WEEKDAY] != '*';
+    return *cron->written[WF_DAY] != '*' && *cron->written[WF_WEEKDAY] != '*';
 }
 
-bool wf_cron_ever_comes(const wf_cron *table)
+bool wf_cron_ever_comes(const wf_cron *cron)
 {
     static const int days[] = {0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     for (int month = 1; month <= 12; month++)
-        if (table->values[WF_MONTH] >> month & 1 &&
-            table->values[WF_DAY] & ((UINT64_C(2) << days[month]) - 1))
+        if (cron->values[WF_MONTH] >> month & 1 && cron->values[WF_DAY] & ((UINT64_C(2) << days[month]) - 1))
             return true;
-    return is_either_day(table);
+    return is_either_day(cron);
 }
 
-static const char *listed(wf_arena *arena, const wf_cron *table, size_t index, bool by_name)
+/* Formats every value of one field, with commas between: as numbers, or by name. */
+static const char *list_values(wf_arena *arena, const wf_cron *cron, size_t index, bool by_name)
 {
     WF_AUTO_BUF wf_buf list = {0};
     for (size_t value = 0; value <= fields[index].most; value++) {
-        if (!(table->values[index] >> value & 1))
+        if (!(cron->values[index] >> value & 1))
             continue;
-        wf_buf_puts(&list, list.len ? "," : "");
+        if (list.len)
+            wf_buf_putc(&list, ',');
         if (by_name)
             wf_buf_add(&list, fields[index].words + value * strlen("Sun "), strlen("Sun"));
         else
@@ -100,27 +128,38 @@ static const char *listed(wf_arena *arena, const wf_cron *table, size_t index, b
     return wf_buf_keep(&list, arena);
 }
 
-const char *wf_cron_for_cron(wf_arena *arena, const wf_cron *table)
+const char *wf_cron_for_cron(wf_arena *arena, const wf_cron *cron)
 {
     WF_AUTO_BUF wf_buf text = {0};
     for (size_t i = 0; i < WF_CRON_FIELDS; i++) {
         /* Not every cron takes `20/15`, or names in lists and ranges. */
-        const char *written = table->written[i];
+        const char *written = cron->written[i];
         bool is_plain =
             *written == '*' || (!written[strspn(written, "0123456789,-")] && !strstr(written, "-0"));
-        wf_buf_printf(&text, "%s%s", i ? " " : "", is_plain ? written : listed(arena, table, i, false));
+        if (!is_plain)
+            written = list_values(arena, cron, i, false);
+        wf_buf_printf(&text, "%s%s", i ? " " : "", written);
     }
     return wf_buf_keep(&text, arena);
 }
 
-void wf_cron_for_systemd(const char *out[2], wf_arena *arena, const wf_cron *table)
+void wf_cron_for_systemd(const char *out[2], wf_arena *arena, const wf_cron *cron)
 {
     const char *parts[WF_CRON_FIELDS];
-    for (size_t i = 0; i < WF_CRON_FIELDS; i++)
-        parts[i] = wf_streq(table->written[i], "*") ? "*" : listed(arena, table, i, i == WF_WEEKDAY);
-    const char *time = wf_format(arena, "%s:%s:00", parts[WF_HOUR], parts[WF_MINUTE]),
-               *weekdays = *parts[WF_WEEKDAY] == '*' ? "" : wf_format(arena, "%s ", parts[WF_WEEKDAY]);
-    bool either = is_either_day(table);
-    out[0] = wf_format(arena, "%s*-%s-%s %s", either ? "" : weekdays, parts[WF_MONTH], parts[WF_DAY], time);
-    out[1] = either ? wf_format(arena, "%s*-%s-* %s", weekdays, parts[WF_MONTH], time) : NULL;
+    for (size_t i = 0; i < WF_CRON_FIELDS; i++) {
+        parts[i] = "*";
+        if (!wf_streq(cron->written[i], "*"))
+            parts[i] = list_values(arena, cron, i, i == WF_WEEKDAY);
+    }
+    const char *time = wf_format(arena, "%s:%s:00", parts[WF_HOUR], parts[WF_MINUTE]);
+    const char *weekdays = "";
+    if (*parts[WF_WEEKDAY] != '*')
+        weekdays = wf_format(arena, "%s ", parts[WF_WEEKDAY]);
+    if (is_either_day(cron)) {
+        out[0] = wf_format(arena, "*-%s-%s %s", parts[WF_MONTH], parts[WF_DAY], time);
+        out[1] = wf_format(arena, "%s*-%s-* %s", weekdays, parts[WF_MONTH], time);
+    } else {
+        out[0] = wf_format(arena, "%s*-%s-%s %s", weekdays, parts[WF_MONTH], parts[WF_DAY], time);
+        out[1] = NULL;
+    }
 }

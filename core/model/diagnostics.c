@@ -7,7 +7,7 @@
 #undef wf_diagnose
 #undef wf_diagnose_warning
 
-enum { MAX_FAULTS = 200 };
+enum { MAX_LISTED = 200 };
 
 wf_pos wf_pos_of(const wf_value *value)
 {
@@ -21,14 +21,24 @@ wf_pos wf_key_pos(const wf_entry *entry)
 
 wf_pos wf_diagnostic_pos(const wf_value *diagnostic)
 {
-    return (wf_pos){wf_get_text(diagnostic, "file"), (int)wf_number_at(diagnostic, "line"),
-                    (int)wf_number_at(diagnostic, "column")};
+    return (wf_pos){.file = wf_get_text(diagnostic, "file"),
+                    .line = (int)wf_number_at(diagnostic, "line"),
+                    .column = (int)wf_number_at(diagnostic, "column")};
+}
+
+static const char *file_of(wf_pos pos)
+{
+    return pos.file ? pos.file : "";
 }
 
 static int compare_positions(wf_pos a, wf_pos b)
 {
-    int order = strcmp(a.file ? a.file : "", b.file ? b.file : "");
-    return order ? order : a.line != b.line ? a.line - b.line : a.column - b.column;
+    int order = strcmp(file_of(a), file_of(b));
+    if (order)
+        return order;
+    if (a.line != b.line)
+        return a.line - b.line;
+    return a.column - b.column;
 }
 
 WF_PRINTF(4, 0)
@@ -36,8 +46,8 @@ static void add(wf_diagnostics *diagnostics, const char *severity, wf_pos pos, c
                 va_list args)
 {
     wf_arena *arena = diagnostics->arena;
-    if (wf_value_count(diagnostics->list) >= MAX_FAULTS &&
-        (diagnostics->errors || !wf_streq(severity, "error")))
+    bool is_first_error = !diagnostics->errors && wf_streq(severity, "error");
+    if (wf_value_count(diagnostics->list) >= MAX_LISTED && !is_first_error)
         return;
     const char *message = wf_vformat(arena, format, args);
     WF_EACH(known, diagnostics->list) {
@@ -89,9 +99,12 @@ void wf_diagnose_refusal(wf_diagnostics *diagnostics, wf_pos pos, const char *fo
 
 static int by_position(const void *a, const void *b)
 {
-    const wf_value *left = ((const wf_entry *)a)->value, *right = ((const wf_entry *)b)->value;
+    const wf_value *left = ((const wf_entry *)a)->value;
+    const wf_value *right = ((const wf_entry *)b)->value;
     int order = compare_positions(wf_diagnostic_pos(left), wf_diagnostic_pos(right));
-    return order ? order : strcmp(wf_text_at(left, "message"), wf_text_at(right, "message"));
+    if (order)
+        return order;
+    return strcmp(wf_text_at(left, "message"), wf_text_at(right, "message"));
 }
 
 void wf_diagnostics_sort(wf_diagnostics *diagnostics)

@@ -3,11 +3,12 @@
 
 #include "base/value.h"
 
-/* What it takes to expand matrices. Each cell is written out whole, with all its nodes and bytes. */
+/* What it takes to expand matrices. Each cell is written out whole, with all its values and bytes. */
 typedef struct wf_matrix_cost {
-    size_t cells, comparisons, nodes, bytes;
+    size_t cells, comparisons, values, bytes;
 } wf_matrix_cost;
 
+/* The diagnostics of one load. Set `arena`, which also holds what is loaded, and zero the rest. */
 typedef struct wf_diagnostics {
     wf_arena *arena;
     wf_value *list; /* of {file, line, column, severity, message} */
@@ -18,13 +19,17 @@ typedef struct wf_diagnostics {
     wf_matrix_cost matrices;
 } wf_diagnostics;
 
-/* A repeat, as an alias makes, is dropped; so is everything past the first 200, but for a first error. */
+/* Records an error. A repeat, as an alias makes, is left out of the list; so is everything past the first
+ * 200, but for a first error. */
 WF_PRINTF(3, 4) void wf_diagnose(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...);
+/* Records a warning, unless it is a repeat or the list has 200 entries. */
 WF_PRINTF(3, 4) void wf_diagnose_warning(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...);
-/* Warns of something that GitHub refuses although wfrun can run it, and records it in faults->refusal. */
+/* Warns of something that GitHub refuses although wfrun can run it, and records it in diagnostics->refusal.
+ */
 WF_PRINTF(3, 4) void wf_diagnose_refusal(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...);
 
-/* Past this many, with repeats, the arguments are not even evaluated: hints are dear. */
+/* Past this many errors or warnings, repeats included, the macros below do not even evaluate their arguments,
+ * since hints are slow to compute. */
 enum { WF_MANY_DIAGNOSTICS = 1000 };
 #define wf_diagnose(diagnostics, ...)                                                                        \
     ((diagnostics)->errors < WF_MANY_DIAGNOSTICS ? wf_diagnose(diagnostics, __VA_ARGS__)                     \
@@ -36,8 +41,10 @@ enum { WF_MANY_DIAGNOSTICS = 1000 };
 void wf_diagnostics_sort(wf_diagnostics *diagnostics);
 /* Fails with the errors as its message, if there are any. */
 WF_MUST_USE int wf_diagnostics_check(const wf_diagnostics *diagnostics, wf_error *err);
+/* Returns the position of an item of the list. */
 wf_pos wf_diagnostic_pos(const wf_value *diagnostic);
 
+/* Returns where a value was written; an unknown position for NULL. */
 wf_pos wf_pos_of(const wf_value *value);
-/* Where an entry's key was written. */
+/* Returns where an entry's key was written, or else its value. */
 wf_pos wf_key_pos(const wf_entry *entry);

@@ -1,17 +1,27 @@
 #include "model/inputs.h"
 
+static bool has_type(const wf_value *definition, const char *type)
+{
+    return wf_streq(wf_text_at(definition, "type"), type);
+}
+
+/* Returns the kind of value that an input takes: by its `type`, or without one by its default. */
 static wf_kind type_of(const wf_value *definition)
 {
-    const char *type = wf_text_at(definition, "type");
-    if (!*type && wf_is_scalar(wf_value_get(definition, "default")) && wf_value_get(definition, "default"))
-        return wf_value_get(definition, "default")->kind;
-    return wf_streq(type, "boolean") ? WF_BOOL : wf_streq(type, "number") ? WF_NUMBER : WF_STRING;
+    if (has_type(definition, "boolean"))
+        return WF_BOOL;
+    if (has_type(definition, "number"))
+        return WF_NUMBER;
+    const wf_value *fallback = wf_value_get(definition, "default");
+    if (has_type(definition, "") && fallback && wf_is_scalar(fallback))
+        return fallback->kind;
+    return WF_STRING;
 }
 
 static int check_choice(wf_arena *arena, const wf_entry *input, const char *text, wf_error *err)
 {
     const wf_value *options = wf_value_get(input->value, "options");
-    if (!wf_streq(wf_text_at(input->value, "type"), "choice"))
+    if (!has_type(input->value, "choice"))
         return WF_OK;
     WF_AUTO_BUF wf_buf all = {0};
     WF_EACH(option, options) {
@@ -23,16 +33,22 @@ static int check_choice(wf_arena *arena, const wf_entry *input, const char *text
                    wf_buf_keep(&all, arena), text);
 }
 
-/* Any scalar will do for a string, and null for anything; otherwise the type must be right. */
+/* Converts *value to the input's type. Any scalar will do for a string, and null for anything; otherwise the
+ * type must be right. */
 static int coerce(const wf_value **value, wf_arena *arena, const wf_entry *input, wf_error *err)
 {
-    wf_kind wanted = type_of(input->value), found = wf_kind_of(*value);
+    wf_kind wanted = type_of(input->value);
+    wf_kind found = wf_kind_of(*value);
     if (wanted == WF_STRING && wf_is_scalar(*value)) {
         *value = wf_stringify(arena, *value);
-        return found == WF_NULL ? WF_OK : check_choice(arena, input, wf_value_text(*value), err);
+        if (found == WF_NULL)
+            return WF_OK;
+        return check_choice(arena, input, wf_value_text(*value), err);
     }
-    if (found == WF_NULL)
-        *value = wanted == WF_BOOL ? wf_bool(false) : wf_number(arena, 0);
+    if (found == WF_NULL && wanted == WF_BOOL)
+        *value = wf_bool(false);
+    else if (found == WF_NULL)
+        *value = wf_number(arena, 0);
     else if (found != wanted)
         return wf_fail(err, WF_EINVAL, "the input '%s' must be %s, but is %s ('%s')", input->key,
                        wf_kind_name(wanted), wf_kind_name(found), wf_to_text(arena, *value));
@@ -42,8 +58,10 @@ static int coerce(const wf_value **value, wf_arena *arena, const wf_entry *input
 /* Reads text as the input's type where it can; coerce() refuses the rest. */
 static const wf_value *parse(wf_arena *arena, const wf_entry *input, const wf_value *value)
 {
+    if (wf_kind_of(value) != WF_STRING)
+        return value;
     const char *text = wf_value_text(value);
-    wf_kind wanted = wf_kind_of(value) == WF_STRING ? type_of(input->value) : WF_STRING;
+    wf_kind wanted = type_of(input->value);
     double number;
     if (wanted != WF_STRING && !*text)
         return NULL;
@@ -54,17 +72,27 @@ static const wf_value *parse(wf_arena *arena, const wf_entry *input, const wf_va
     return value;
 }
 
+/* Reports defaults that do not fit their inputs. With `as_text`, as for workflow_dispatch, a default is first
+ * read as the input's type, and one that does not fit is only a warning. */
 static void check_defaults(wf_diagnostics *diagnostics, const wf_value *definitions, bool as_text)
 {
     WF_EACH(input, definitions) {
         const wf_value *written = wf_value_get(input->value, "default");
-        const wf_value *value = as_text ? parse(diagnostics->arena, input, written) : written;
-        wf_error err;
-        if (wf_streq(wf_text_at(input->value, "type"), "choice") &&
-            !wf_value_count(wf_value_get(input->value, "options")))
+        const wf_value *value = written;
+        if (as_text)
+            value = parse(diagnostics->arena, input, written);
+        if (has_type(input->value, "choice") && !wf_value_count(wf_value_get(input->value, "options"))) {
             wf_diagnose(diagnostics, wf_key_pos(input), "the choice input '%s' needs 'options'", input->key);
-        else if (value && value->kind != WF_TEMPLATE && coerce(&value, diagnostics->arena, input, &err) < 0)
-            (as_text ? wf_diagnose_warning : wf_diagnose)(diagnostics, wf_pos_of(written), "%s", err.message);
+            continue;
+        }
+        wf_error err;
+        if (!value || value->kind == WF_TEMPLATE || coerce(&value, diagnostics->arena, input, &err) == WF_OK)
+            continue;
+        /* The parentheses call the functions, not the macros that stop at WF_MANY_DIAGNOSTICS. */
+        if (as_text)
+            (wf_diagnose_warning)(diagnostics, wf_pos_of(written), "%s", err.message);
+        else
+            (wf_diagnose)(diagnostics, wf_pos_of(written), "%s", err.message);
     }
 }
 
@@ -80,6 +108,8 @@ void wf_inputs_check_definitions(wf_diagnostics *diagnostics, const wf_workflow 
                     "'inputs' stands both at the top level and under 'on'");
 }
 
+/* Reports the names that a calling job gives although they are not declared, and the required ones that it
+ * leaves out. `what` is "input" or "secret". */
 static void check_names(wf_diagnostics *diagnostics, const wf_job *job, const wf_value *given,
                         const wf_value *declared, const char *what)
 {
@@ -96,25 +126,34 @@ static void check_names(wf_diagnostics *diagnostics, const wf_job *job, const wf
     }
 }
 
-/* 0 for none, 1 for read and 2 for write. */
-static int level_of(const wf_value *permissions, const char *scope)
+typedef enum access_level { NO_ACCESS, READ_ACCESS, WRITE_ACCESS } access_level;
+
+static access_level level_of(const wf_value *permissions, const char *scope)
 {
-    const char *level =
-        wf_kind_of(permissions) == WF_STRING ? permissions->text : wf_text_at(permissions, scope);
-    return wf_starts_with(level, "write") ? 2 : wf_starts_with(level, "read");
+    const char *level = wf_text_at(permissions, scope);
+    if (wf_kind_of(permissions) == WF_STRING) /* read-all or write-all */
+        level = permissions->text;
+    if (wf_starts_with(level, "write"))
+        return WRITE_ACCESS;
+    return wf_starts_with(level, "read") ? READ_ACCESS : NO_ACCESS;
 }
 
 static const wf_value *permissions_of(const wf_workflow *workflow, const wf_job *job)
 {
-    return wf_value_get(wf_find(job->document, "permissions") ? job->document : workflow->document,
-                        "permissions");
+    const wf_entry *own = wf_find(job->document, "permissions");
+    if (own)
+        return own->value;
+    return wf_value_get(workflow->document, "permissions");
 }
 
-/* No token is limited here, but GitHub would not start such a workflow. */
+/* Warns of a called job that asks for more than its caller was granted. No token is limited here, but GitHub
+ * would not start such a workflow. */
 static void check_permissions(wf_diagnostics *diagnostics, const wf_value *granted, const wf_job *job)
 {
-    for (const wf_job *inner = job->called->jobs;
-         granted && inner < job->called->jobs + job->called->job_count; inner++) {
+    if (!granted)
+        return;
+    for (const wf_job *inner = job->called->jobs; inner < job->called->jobs + job->called->job_count;
+         inner++) {
         WF_EACH(asked, permissions_of(job->called, inner)) {
             if (level_of(permissions_of(job->called, inner), asked->key) > level_of(granted, asked->key))
                 wf_diagnose_refusal(
@@ -150,34 +189,48 @@ void wf_inputs_check_call(wf_diagnostics *diagnostics, const wf_workflow *workfl
         check_names(diagnostics, job, job->secrets, secrets, "secret");
 }
 
-int wf_inputs_from_text(const wf_value **out, wf_arena *arena, const wf_workflow *workflow, const char *event,
-                        const wf_value *given, const wf_scope *scope, wf_error *err)
+/* Fails if `given` names an input that the workflow does not take on this event. */
+static int check_given_names(wf_arena *arena, const wf_workflow *workflow, const char *event,
+                             const wf_value *given, wf_error *err)
 {
     const wf_value *definitions = wf_workflow_inputs(workflow, event);
     WF_EACH(entry, given) {
-        if (!wf_find(definitions, entry->key))
-            return wf_fail(err, WF_EINVAL, "%s has no input '%s'%s%s", workflow->label, entry->key,
-                           workflow->inputs || !workflow->triggers ? "" : wf_format(arena, " on %s", event),
-                           wf_key_hint(arena, definitions, entry->key));
+        if (wf_find(definitions, entry->key))
+            continue;
+        const char *on_event = "";
+        if (!workflow->inputs && workflow->triggers)
+            on_event = wf_format(arena, " on %s", event);
+        return wf_fail(err, WF_EINVAL, "%s has no input '%s'%s%s", workflow->label, entry->key, on_event,
+                       wf_key_hint(arena, definitions, entry->key));
     }
+    return WF_OK;
+}
+
+int wf_inputs_from_text(const wf_value **out, wf_arena *arena, const wf_workflow *workflow, const char *event,
+                        const wf_value *given, const wf_scope *scope, wf_error *err)
+{
+    WF_TRY(check_given_names(arena, workflow, event, given, err));
+    const wf_value *definitions = wf_workflow_inputs(workflow, event);
     /* GitHub hands a dispatched workflow everything but booleans as strings. */
     bool typed = workflow->inputs || !wf_streq(event, "workflow_dispatch");
     wf_value *inputs = wf_object(arena);
     WF_EACH(input, definitions) {
         const wf_value *text = wf_value_get(given, input->key);
-        bool choice = wf_streq(wf_text_at(input->value, "type"), "choice"), is_given = text != NULL;
+        bool is_given = text != NULL;
         if (!text)
             WF_TRY(wf_expand(&text, arena, wf_value_get(input->value, "default"), scope, err));
-        if (!text && choice && !typed)
+        if (!text && has_type(input->value, "choice") && !typed)
             text = wf_value_at(wf_value_get(input->value, "options"), 0);
-        bool as_text = !typed && !wf_streq(wf_text_at(input->value, "type"), "boolean");
+        bool as_text = !typed && !has_type(input->value, "boolean");
         if (!text && wf_flag_at(input->value, "required") && (typed || as_text))
             return wf_fail(err, WF_EINVAL, "%s requires the input '%s': add --input %s=VALUE",
                            workflow->label, input->key, input->key);
         const wf_value *value = parse(arena, input, text);
         if (!as_text || (is_given && wf_get_text(input->value, "type")))
             WF_TRY(coerce(&value, arena, input, err));
-        wf_set(arena, inputs, input->key, as_text ? wf_stringify(arena, text) : value);
+        if (as_text)
+            value = wf_stringify(arena, text);
+        wf_set(arena, inputs, input->key, value);
     }
     *out = inputs;
     return wf_arena_check(arena, err);
@@ -188,8 +241,10 @@ int wf_inputs_from_call(const wf_value **out, wf_arena *arena, const wf_job *job
 {
     wf_value *inputs = wf_object(arena);
     WF_EACH(input, wf_workflow_inputs(job->called, "workflow_call")) {
-        const wf_value *written = wf_value_get(job->with, input->key), *value;
-        written = written ? written : wf_value_get(input->value, "default");
+        const wf_value *written = wf_value_get(job->with, input->key);
+        if (!written)
+            written = wf_value_get(input->value, "default");
+        const wf_value *value;
         WF_TRY(wf_expand(&value, arena, written, scope, err));
         if (coerce(&value, arena, input, err) < 0)
             return wf_wrap_pos(err, wf_pos_of(written));

@@ -8,10 +8,10 @@ void wf_inputs_check_definitions(wf_diagnostics *diagnostics, const wf_workflow 
 /* Reports the inputs and secrets that a job gives wrongly, or fails to give, to job->called. */
 void wf_inputs_check_call(wf_diagnostics *diagnostics, const wf_workflow *workflow, const wf_job *job);
 
-/* The `inputs` context of a run. `given` holds text, which is read as each input's type. */
+/* Builds the `inputs` context of a run. `given` holds text, which is read as each input's type. */
 WF_MUST_USE int wf_inputs_from_text(const wf_value **out, wf_arena *arena, const wf_workflow *workflow,
                                     const char *event, const wf_value *given, const wf_scope *scope,
                                     wf_error *err);
-/* The `inputs` context of the workflow that a job calls. */
+/* Builds the `inputs` context of the workflow that a job calls. */
 WF_MUST_USE int wf_inputs_from_call(const wf_value **out, wf_arena *arena, const wf_job *job,
                                     const wf_scope *scope, wf_error *err);

@@ -3,6 +3,6 @@
 
 #include "model/loader.h"
 
-/* Looks at the workflow and those that it calls. Local actions are read through the loader, and their faults
+/* Looks at the workflow and those that it calls. Local actions are read through the loader, and their errors
  * become warnings: a step could still write them before they are used. */
 void wf_lint(wf_loader *loader, const wf_workflow *workflow);

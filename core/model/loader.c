@@ -5,6 +5,7 @@
 #include "model/matrix.h"
 #include "model/yaml/reader.h"
 
+/* A workflow file that has been read, so that each is read only once. */
 struct wf_loaded {
     struct wf_loaded *next;
     const char *path;
@@ -14,19 +15,20 @@ struct wf_loaded {
 
 /* How a file came to be loaded. */
 typedef struct origin {
-    const char *root;
-    bool remote;
-    bool guarded; /* remote, or called by a guarded first file */
+    const char *root; /* of its repository */
+    bool remote;      /* it is in another repository */
+    bool guarded;     /* remote, or called by a guarded first file */
     bool is_called_by_yaml;
-    int depth;
-    wf_pos pos;
+    int depth;           /* how many calls led to it */
+    wf_pos pos;          /* of the `uses` that calls it; unknown for the first file */
     const char *callers; /* their ids, each with a slash after it */
 } origin;
 
 const char *wf_label_for(const char *root, const char *path)
 {
-    const char *remote = wf_path_within(WF_REMOTE_ROOT, path),
-               *inside = remote ? remote : wf_path_within(root, path);
+    const char *inside = wf_path_within(WF_REMOTE_ROOT, path);
+    if (!inside)
+        inside = wf_path_within(root, path);
     return inside && *inside ? inside : path;
 }
 
@@ -34,7 +36,9 @@ const char *wf_folder_for(wf_arena *arena, const wf_value *folders, const wf_ref
 {
     const char *exact =
         wf_get_text(folders, wf_format(arena, "%s@%s", reference->repository, reference->ref));
-    return exact ? exact : wf_get_text(folders, reference->repository);
+    if (exact)
+        return exact;
+    return wf_get_text(folders, reference->repository);
 }
 
 bool wf_leaves_repository(wf_arena *arena, const wf_reference *reference)
@@ -49,11 +53,14 @@ const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing)
     wf_error err;
     int status = loader->read(&text, loader->user, path, &err);
     *missing = status == WF_ENOTFOUND;
-    if (status == 0 && (status = wf_decode_text(&text, &err)) == 0)
+    if (status == WF_OK)
+        status = wf_decode_text(&text, &err);
+    if (status == WF_OK)
         return wf_yaml_read(loader->diagnostics, label, (wf_span){wf_buf_text(&text), text.len});
-    loader->diagnostics->arena->failed |= status == WF_ENOMEM;
+    if (status == WF_ENOMEM)
+        loader->diagnostics->arena->failed = true;
     if (!*missing)
-        wf_diagnose(loader->diagnostics, (wf_pos){label, 1, 1}, "%s", err.message);
+        wf_diagnose(loader->diagnostics, (wf_pos){.file = label, .line = 1, .column = 1}, "%s", err.message);
     return NULL;
 }
 
@@ -63,17 +70,20 @@ const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *mis
     const wf_value *document = wf_load_yaml(loader, wf_path_join(arena, folder, "action.yml"), missing);
     if (*missing)
         document = wf_load_yaml(loader, wf_path_join(arena, folder, "action.yaml"), missing);
-    wf_action *action = document ? wf_action_build(loader->diagnostics, document, WF_YAML) : NULL;
+    if (!document)
+        return NULL;
+    wf_action *action = wf_action_build(loader->diagnostics, document, WF_YAML);
     if (action)
         action->folder = folder;
     return action;
 }
 
+/* Reads a YAML file or, if that is allowed, runs a Lua one. Returns NULL after an error. */
 static const wf_value *read_document(wf_loader *loader, const char *path, wf_dialect dialect,
                                      const origin *from)
 {
     const char *label = wf_label_for(loader->root, path);
-    wf_pos pos = from->pos.file ? from->pos : (wf_pos){label, 0, 0};
+    wf_pos pos = from->pos.file ? from->pos : (wf_pos){.file = label};
     bool missing;
     if (dialect == WF_YAML) {
         const wf_value *document = wf_load_yaml(loader, path, &missing);
@@ -101,13 +111,20 @@ static const wf_value *read_document(wf_loader *loader, const char *path, wf_dia
 
 static const wf_workflow *load(wf_loader *loader, const char *path, const origin *from);
 
+static bool names_a_workflow(const wf_reference *reference)
+{
+    if (reference->kind == WF_USES_IMAGE)
+        return false;
+    return wf_ends_with(reference->path, ".yml") || wf_ends_with(reference->path, ".yaml") ||
+           wf_ends_with(reference->path, ".lua");
+}
+
+/* Loads the workflow that a job calls into job->called. `from` is the origin of the job's own workflow. */
 static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job *job, origin from)
 {
     wf_arena *arena = loader->diagnostics->arena;
     wf_reference reference;
-    if (!wf_reference_parse(&reference, arena, job->uses->text) || reference.kind == WF_USES_IMAGE ||
-        (!wf_ends_with(reference.path, ".yml") && !wf_ends_with(reference.path, ".yaml") &&
-         !wf_ends_with(reference.path, ".lua"))) {
+    if (!wf_reference_parse(&reference, arena, job->uses->text) || !names_a_workflow(&reference)) {
         wf_diagnose(loader->diagnostics, job->uses->pos,
                     "'%s' is not of the form ./path/to/workflow.yml or owner/repo/path/to/workflow.yml@ref",
                     job->uses->text);
@@ -119,12 +136,15 @@ static void resolve_call(wf_loader *loader, const wf_workflow *workflow, wf_job 
     }
     if (loader->skips_lua && wf_ends_with(reference.path, ".lua"))
         return;
-    wf_remote_call call = {workflow, job, wf_format(arena, "%s%s", from.callers, job->id)};
+    wf_remote_call call = {
+        .workflow = workflow, .job = job, .id = wf_format(arena, "%s%s", from.callers, job->id)};
     if (reference.kind == WF_USES_REMOTE) {
-        from.remote = from.guarded = true;
+        from.remote = true;
+        from.guarded = true;
         from.root = wf_folder_for(arena, loader->folders, &reference);
-        if (!from.root &&
-            (!loader->find_remote || !(from.root = loader->find_remote(loader->user, &reference, &call))))
+        if (!from.root && loader->find_remote)
+            from.root = loader->find_remote(loader->user, &reference, &call);
+        if (!from.root)
             return;
     }
     from.callers = wf_format(arena, "%s/", call.id);
@@ -146,7 +166,8 @@ static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin
         if (!job->called)
             continue;
         workflow->height = WF_MAX(workflow->height, job->called->height + 1);
-        if ((workflow->total_jobs += job->known_cells * job->called->total_jobs) > WF_MAX_JOBS) {
+        workflow->total_jobs += job->known_cells * job->called->total_jobs;
+        if (workflow->total_jobs > WF_MAX_JOBS) {
             wf_diagnose(loader->diagnostics, job->pos,
                         "the called workflows add up to more than the limit of 100,000 jobs");
             workflow->total_jobs = 0;
@@ -165,7 +186,8 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
                     wf_label_for(loader->root, path));
         return NULL;
     }
-    if (from->depth + (file && file->workflow ? file->workflow->height : 1) > WF_MAX_NESTING) {
+    int height = file && file->workflow ? file->workflow->height : 1;
+    if (from->depth + height > WF_MAX_NESTING) {
         wf_diagnose(loader->diagnostics, from->pos, "workflows are nested deeper than the limit of %d",
                     WF_MAX_NESTING);
         return NULL;
@@ -175,16 +197,20 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
 
     wf_dialect dialect = wf_ends_with(path, ".lua") ? WF_LUA : WF_YAML;
     const wf_value *document = read_document(loader, path, dialect, from);
-    wf_workflow *workflow = document ? wf_workflow_build(loader->diagnostics, document, dialect) : NULL;
-    if (!(file = WF_NEW(loader->diagnostics->arena, struct wf_loaded)))
+    wf_workflow *workflow = NULL;
+    if (document)
+        workflow = wf_workflow_build(loader->diagnostics, document, dialect);
+    file = WF_NEW(loader->diagnostics->arena, struct wf_loaded);
+    if (!file)
         return NULL;
-    *file = (struct wf_loaded){loader->loaded, path, workflow, true};
+    *file = (struct wf_loaded){.next = loader->loaded, .path = path, .workflow = workflow, .open = true};
     loader->loaded = file;
     if (workflow) {
         workflow->path = path;
         workflow->foreign_root = from->remote ? from->root : NULL;
         workflow->label = wf_label_for(loader->root, path);
-        workflow->name = workflow->name && *workflow->name ? workflow->name : workflow->label;
+        if (!workflow->name || !*workflow->name)
+            workflow->name = workflow->label;
         resolve_calls(loader, workflow, from);
     }
     file->open = false;

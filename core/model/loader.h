@@ -13,19 +13,20 @@ typedef struct wf_remote_call {
     const char *id; /* with its callers */
 } wf_remote_call;
 
+/* How to load, and the callbacks through which files are read. */
 typedef struct wf_loader {
     wf_diagnostics *diagnostics;
     const char *root;        /* what ./ means, and what labels are relative to */
     const wf_value *folders; /* OWNER/REPO@REF -> the folder that stands in for it */
     bool allow_lua;          /* also where YAML or someone else's workflow calls it */
-    bool skips_lua;          /* a job that calls Lua is left unresolved, without a fault */
+    bool skips_lua;          /* a job that calls Lua is left unresolved, without an error */
     bool is_guarded;         /* the first file counts as another repository's, unless it is Lua */
 
     /* Gives a file's bytes. A missing file is WF_ENOTFOUND. */
     int (*read)(wf_buf *out, void *user, const char *path, wf_error *err);
-    /* Runs a Lua file and gives the document that it returns; NULL after a fault. */
+    /* Runs a Lua file and gives the document that it returns; NULL after an error. */
     const wf_value *(*run_lua)(void *user, wf_diagnostics *diagnostics, const char *path);
-    /* A built-in action by its name, or NULL. Needed only by wf_lint. */
+    /* Finds a built-in action by its name, or gives NULL. Needed only by wf_lint. */
     const wf_action *(*builtin)(void *user, const char *name);
     void *user;
     /* Makes another repository readable and gives its root, or NULL. `call` is NULL for an action. May be
@@ -35,15 +36,16 @@ typedef struct wf_loader {
     struct wf_loaded *loaded; /* private */
 } wf_loader;
 
-/* `path` is absolute. Usable only if no error was reported; NULL implies that one was. */
+/* Loads the workflow at an absolute path. The result is usable only if no error was reported; NULL implies
+ * that one was. */
 const wf_workflow *wf_load_workflow(wf_loader *loader, const char *path);
-/* Reads action.yml or action.yaml in `folder`. Sets *missing, without a fault, if there is neither. */
+/* Reads action.yml or action.yaml in `folder`. Sets *missing, without an error, if there is neither. */
 const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *missing);
-/* Reads a YAML file into a document. Returns NULL after a fault, or after setting *missing. */
+/* Reads a YAML file into a document. Returns NULL after an error, or after setting *missing. */
 const wf_value *wf_load_yaml(wf_loader *loader, const char *path, bool *missing);
-/* The folder that stands in for a remote reference's repository, or NULL. */
+/* Returns the folder that stands in for a remote reference's repository, or NULL. */
 const char *wf_folder_for(wf_arena *arena, const wf_value *folders, const wf_reference *reference);
-/* Whether its path is absolute or has a `..`. */
+/* Returns whether the reference's path is absolute or has a `..`. */
 bool wf_leaves_repository(wf_arena *arena, const wf_reference *reference);
-/* A path as messages show it: relative to the root if it is inside, or OWNER/REPO@REF/PATH. */
+/* Returns a path as messages show it: relative to the root if it is inside, or OWNER/REPO@REF/PATH. */
 const char *wf_label_for(const char *root, const char *path);

@@ -18,13 +18,16 @@ wf_code *wf_code_raw(wf_arena *arena, const char *text)
     return code;
 }
 
-/* The length of a control character that a terminal would act on, in its 7-bit or 8-bit form; or 0. */
+/* Returns the length of a control character that a terminal would act on, in its 7-bit or 8-bit form; or 0.
+ */
 static int control_length(const char *text)
 {
     const unsigned char *c = (const unsigned char *)text;
     if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
         return 2;
-    return (*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f;
+    if ((*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f)
+        return 1;
+    return 0;
 }
 
 static bool has_control(const char *text)
@@ -40,8 +43,12 @@ static const char *quote(wf_arena *arena, const char *text)
     char mark = strchr(text, '"') && !strchr(text, '\'') ? '\'' : '"';
     wf_buf_putc(&out, mark);
     for (const char *c = text; *c; c++) {
-        if (*c == mark || *c == '\\' || *c == '\n' || *c == '\t')
-            wf_buf_printf(&out, "\\%c", *c == '\n' ? 'n' : *c == '\t' ? 't' : *c);
+        if (*c == '\n')
+            wf_buf_puts(&out, "\\n");
+        else if (*c == '\t')
+            wf_buf_puts(&out, "\\t");
+        else if (*c == mark || *c == '\\')
+            wf_buf_printf(&out, "\\%c", *c);
         else if (control_length(c) == 2)
             wf_buf_printf(&out, "\\u{%x}", (unsigned char)*++c);
         else if (control_length(c))
@@ -53,13 +60,14 @@ static const char *quote(wf_arena *arena, const char *text)
     return wf_buf_keep(&out, arena);
 }
 
-/* Text of several lines keeps its own indentation: it may be Python, or hold a here-document. */
 wf_code *wf_code_string(wf_arena *arena, const char *text)
 {
     const char *newline = strchr(text, '\n');
     if (!newline || !newline[1] || has_control(text))
         return wf_code_raw(arena, quote(arena, text));
-    const char *level = "", *ending = wf_format(arena, "%s]", text);
+    /* Text of several lines keeps its own indentation: it may be Python, or hold a here-document. */
+    const char *level = "";
+    const char *ending = wf_format(arena, "%s]", text);
     while (!arena->failed && strstr(ending, wf_format(arena, "]%s]", level)))
         level = wf_format(arena, "%s=", level);
     return wf_code_raw(arena, wf_format(arena, "[%s[\n%s]%s]", level, text, level));
@@ -80,19 +88,24 @@ void wf_code_add(wf_code *table, const char *key, wf_code *value)
     if (!table || !value)
         return;
     value->key = key;
-    *(table->last ? &table->last->next : &table->first) = value;
+    if (table->last)
+        table->last->next = value;
+    else
+        table->first = value;
     table->last = value;
 }
 
 static void write_start(wf_buf *out, wf_arena *arena, const wf_code *code)
 {
-    if (code->key)
-        wf_buf_printf(out, wf_is_lua_name(code->key) ? "%s = " : "[%s] = ",
-                      wf_is_lua_name(code->key) ? code->key : quote(arena, code->key));
+    if (code->key && wf_is_lua_name(code->key))
+        wf_buf_printf(out, "%s = ", code->key);
+    else if (code->key)
+        wf_buf_printf(out, "[%s] = ", quote(arena, code->key));
     wf_buf_puts(out, code->text);
 }
 
-/* Gives up, returning false, once the text is past `limit` or has a line break. */
+/* Writes a piece on one line. Gives up, returning false, once the text is past `limit` or has a line break.
+ */
 static bool write_flat(wf_buf *out, wf_arena *arena, const wf_code *code, size_t limit)
 {
     write_start(out, arena, code);
@@ -108,13 +121,16 @@ static bool write_flat(wf_buf *out, wf_arena *arena, const wf_code *code, size_t
     return out->len <= limit;
 }
 
+/* Writes a piece on one line if it fits, and otherwise each item of its table on a line of its own. */
 static void write_at(wf_buf *out, wf_arena *arena, const wf_code *code, size_t indent)
 {
     size_t start = out->len;
     bool is_step_list = wf_streq(code->key, "steps") && code->first && code->first->next;
-    if (!is_step_list &&
-        (write_flat(out, arena, code, start + WIDTH - WF_MIN(indent, (size_t)WIDTH)) || !code->is_table))
-        return;
+    if (!is_step_list) {
+        bool fits = write_flat(out, arena, code, start + WIDTH - WF_MIN(indent, (size_t)WIDTH));
+        if (fits || !code->is_table)
+            return;
+    }
     wf_buf_resize(out, start);
     write_start(out, arena, code);
     wf_buf_puts(out, "{\n");

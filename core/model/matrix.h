@@ -5,6 +5,7 @@
 
 enum { WF_GITHUB_MAX_CELLS = 256, WF_MAX_CELLS = 4096, WF_MAX_JOBS = 100000 };
 
+/* A job's strategy, expanded. */
 typedef struct wf_strategy {
     /* Of {matrix, label}: the cell's context and its values for the job's name. A job without a matrix has
      * one cell, with neither. */
@@ -13,10 +14,10 @@ typedef struct wf_strategy {
     size_t max_parallel;
 } wf_strategy;
 
-/* `strategy` may be NULL. An error starts with its position. */
+/* Evaluates a checked strategy, which may be NULL, and makes its cells. An error starts with its position. */
 WF_MUST_USE int wf_strategy_expand(wf_strategy *out, wf_arena *arena, const wf_value *strategy,
                                    const wf_scope *scope, wf_error *err);
 /* Reports what is wrong with the parts that hold no expression, and gives how many cells they make. */
 size_t wf_strategy_check(wf_diagnostics *diagnostics, const wf_value *strategy);
-/* The `strategy` context of a cell. */
+/* Builds the `strategy` context of a cell. */
 const wf_value *wf_strategy_context(wf_arena *arena, const wf_strategy *strategy, size_t index);

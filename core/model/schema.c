@@ -11,8 +11,8 @@ const wf_schema wf_names_schema = {
     .kinds = WF_IS_STRING | WF_IS_LIST, .non_empty = true, .item = &wf_name_schema};
 const wf_schema wf_text_schema = {.kinds = WF_IS_STRING, .any_scalar = true};
 
-/* Where in the document the check stands. */
-typedef struct spot {
+/* Where in the document the check stands, and what the schemas above have said of that place. */
+typedef struct checker {
     wf_diagnostics *diagnostics;
     wf_arena *arena;
     wf_dialect dialect;
@@ -20,7 +20,7 @@ typedef struct spot {
     bool in_list;
     const char *words;
     bool is_literal, as_typed;
-} spot;
+} checker;
 
 const char *wf_spell_key(wf_arena *arena, const char *name, wf_dialect dialect)
 {
@@ -34,13 +34,17 @@ const char *wf_spell_key(wf_arena *arena, const char *name, wf_dialect dialect)
     return spelt;
 }
 
+/* Returns whether `key` is the dialect's spelling of a field's `name`. */
 static bool is_spelt(const char *key, const char *name, wf_dialect dialect)
 {
     if (dialect == WF_LUA && wf_streq(name, "if"))
         return wf_streq(key, "when");
-    for (; *key && *key == (*name == '-' && dialect == WF_LUA ? '_' : *name); key++)
-        name++;
-    return !*key && !*name;
+    for (; *name; key++, name++) {
+        bool is_respelt = *name == '-' && dialect == WF_LUA;
+        if (*key != (is_respelt ? '_' : *name))
+            return false;
+    }
+    return !*key;
 }
 
 static bool has_key(const wf_value *mapping, const char *name, wf_dialect dialect)
@@ -61,7 +65,8 @@ const wf_schema *wf_schema_variant(const wf_schema *schema, const wf_value *mapp
 
 static bool applies(const wf_field *field, wf_dialect dialect)
 {
-    return !(field->flags & (dialect == WF_LUA ? WF_YAML_ONLY : WF_LUA_ONLY));
+    unsigned other_dialect = dialect == WF_LUA ? WF_YAML_ONLY : WF_LUA_ONLY;
+    return !(field->flags & other_dialect);
 }
 
 static const wf_field *find_field(const wf_schema *schema, const char *key, wf_dialect dialect)
@@ -72,87 +77,114 @@ static const wf_field *find_field(const wf_schema *schema, const char *key, wf_d
     return NULL;
 }
 
-static const char *subject(const spot *at)
+/* Names the value that is being checked, for a message. */
+static const char *subject(const checker *check)
 {
-    return !at->key ? "the file" : wf_format(at->arena, "%s'%s'", at->in_list ? "an item of " : "", at->key);
+    if (!check->key)
+        return "the file";
+    return wf_format(check->arena, "%s'%s'", check->in_list ? "an item of " : "", check->key);
 }
 
-static void report_kind(const spot *at, const wf_value *node, unsigned kinds)
+/* Says what a value is, for a message: "a list", or "a number ('3')". */
+static const char *describe(wf_arena *arena, const wf_value *value)
+{
+    if (value->kind == WF_NULL)
+        return "empty";
+    if (!wf_is_scalar(value))
+        return wf_kind_name(value->kind);
+    return wf_format(arena, "%s ('%s')", wf_kind_name(value->kind),
+                     wf_excerpt(arena, wf_span_of(wf_to_text(arena, value)), 60));
+}
+
+/* Reports a value that is of none of the `kinds`. */
+static void report_kind(const checker *check, const wf_value *value, unsigned kinds)
 {
     WF_AUTO_BUF wf_buf wanted = {0};
-    kinds &= ~(unsigned)WF_IS_NULL;
-    for (wf_kind kind = WF_BOOL; kind <= WF_FUNCTION; kind++)
-        if (kinds >> kind & 1)
-            wf_buf_printf(&wanted, "%s%s",
-                          !wanted.len         ? ""
-                          : kinds >> kind > 1 ? ", "
-                                              : " or ",
-                          wf_kind_name(kind));
-    const char *found = node->kind == WF_NULL ? "empty"
-                        : wf_is_scalar(node)
-                            ? wf_format(at->arena, "%s ('%s')", wf_kind_name(node->kind),
-                                        wf_excerpt(at->arena, wf_span_of(wf_to_text(at->arena, node)), 60))
-                            : wf_kind_name(node->kind);
-    wf_diagnose(at->diagnostics, node->pos, "%s must be %s, but is %s", subject(at),
+    for (wf_kind kind = WF_BOOL; kind <= WF_FUNCTION; kind++) {
+        if (!(kinds >> kind & 1))
+            continue;
+        bool is_last = kinds >> kind == 1;
+        if (wanted.len)
+            wf_buf_puts(&wanted, is_last ? " or " : ", ");
+        wf_buf_puts(&wanted, wf_kind_name(kind));
+    }
+    const char *found = describe(check->arena, value);
+    wf_diagnose(check->diagnostics, value->pos, "%s must be %s, but is %s", subject(check),
                 wanted.len ? wanted.ptr : "empty", found);
 }
 
-static void report_unknown(const spot *at, const wf_entry *entry, const wf_schema *schema,
-                           const wf_schema *family)
+/* Reports a key that `schema` lacks. `variants` is the first of the variants that `schema` is one of. */
+static void report_unknown(const checker *check, const wf_entry *entry, const wf_schema *schema,
+                           const wf_schema *variants)
 {
-    bool lua = at->dialect == WF_LUA;
+    bool lua = check->dialect == WF_LUA;
     wf_nearest nearest = {.name = entry->key};
     const char *hint = NULL;
     for (const wf_field *field = schema->fields; field && field->name; field++) {
-        if (applies(field, at->dialect))
-            wf_nearest_offer(&nearest, wf_spell_key(at->arena, field->name, at->dialect));
+        if (applies(field, check->dialect))
+            wf_nearest_offer(&nearest, wf_spell_key(check->arena, field->name, check->dialect));
         if (lua && wf_streq(entry->key, "if") && wf_streq(field->name, "if"))
             hint = " (did you mean 'when'?)";
         if (lua && wf_streq(entry->key, "strategy") && wf_streq(field->name, "strategy"))
             hint = " (put 'matrix', 'fail_fast' and 'max_parallel' directly on the job)";
     }
-    for (; family; family = family->otherwise) {
-        if (family == schema || !find_field(family, entry->key, at->dialect))
+    for (; variants; variants = variants->otherwise) {
+        if (variants == schema || !find_field(variants, entry->key, check->dialect))
             continue;
-        wf_diagnose(at->diagnostics, wf_key_pos(entry), "'%s' is not allowed %s '%s'", entry->key,
-                    schema->marker ? "together with" : "without",
-                    schema->marker ? schema->marker : family->marker);
+        if (schema->marker)
+            wf_diagnose(check->diagnostics, wf_key_pos(entry), "'%s' is not allowed together with '%s'",
+                        entry->key, schema->marker);
+        else
+            wf_diagnose(check->diagnostics, wf_key_pos(entry), "'%s' is not allowed without '%s'", entry->key,
+                        variants->marker);
         return;
     }
     if (wf_streq(entry->key, "<<"))
         hint = " (GitHub has aliases, but no merge keys)";
-    wf_diagnose(at->diagnostics, wf_key_pos(entry), "unknown key '%s'%s", entry->key,
-                hint ? hint : wf_nearest_hint(&nearest, at->arena));
+    wf_diagnose(check->diagnostics, wf_key_pos(entry), "unknown key '%s'%s", entry->key,
+                hint ? hint : wf_nearest_hint(&nearest, check->arena));
 }
 
-static wf_value *like(const spot *at, const wf_value *node, wf_kind kind)
+/* Makes a value of another kind at the same position: a string of the scalar's text, or an empty collection.
+ */
+static wf_value *convert_to(const checker *check, const wf_value *value, wf_kind kind)
 {
-    const char *(*to_text)(wf_arena *, const wf_value *) = at->as_typed ? wf_as_typed : wf_to_text;
-    wf_value *value =
-        kind == WF_STRING ? wf_string(at->arena, to_text(at->arena, node)) : wf_value_new(at->arena, kind);
-    if (value)
-        value->pos = node->pos;
-    return value;
+    wf_value *converted;
+    if (kind != WF_STRING)
+        converted = wf_value_new(check->arena, kind);
+    else if (check->as_typed)
+        converted = wf_string(check->arena, wf_as_typed(check->arena, value));
+    else
+        converted = wf_string(check->arena, wf_to_text(check->arena, value));
+    if (converted)
+        converted->pos = value->pos;
+    return converted;
 }
 
-static const wf_value *compile(const spot *at, const wf_value *node, bool is_condition)
+/* Compiles a string's expressions. Returns NULL after an error, and for a blank condition. */
+static const wf_value *compile(const checker *check, const wf_value *value, bool is_condition)
 {
-    if (!*at->words) {
-        wf_diagnose(at->diagnostics, node->pos, "an expression is not allowed in %s", subject(at));
+    if (!*check->words) {
+        wf_diagnose(check->diagnostics, value->pos, "an expression is not allowed in %s", subject(check));
         return NULL;
     }
     const wf_value *compiled = NULL;
     wf_error err;
-    if ((is_condition ? wf_condition_compile : wf_template_compile)(
-            &compiled, at->arena, node, &(wf_expr_names){at->words, NULL, &at->diagnostics->expression_parts},
-            &err) == 0)
+    wf_expr_names names = {.words = check->words, .parts = &check->diagnostics->expression_parts};
+    int status;
+    if (is_condition)
+        status = wf_condition_compile(&compiled, check->arena, value, &names, &err);
+    else
+        status = wf_template_compile(&compiled, check->arena, value, &names, &err);
+    if (status == WF_OK)
         return compiled;
-    wf_diagnose(at->diagnostics, node->pos, "%s", err.message);
+    wf_diagnose(check->diagnostics, value->pos, "%s", err.message);
     return NULL;
 }
 
-static const wf_value *check(spot at, const wf_value *node, const wf_schema *schema);
+static const wf_value *check_value(checker check, const wf_value *value, const wf_schema *schema);
 
+/* Returns whether a key is `${{ insert }}`, which merges a mapping into the one around it. */
 static bool is_insert(const char *key)
 {
     size_t length = strlen(key);
@@ -160,144 +192,184 @@ static bool is_insert(const char *key)
            wf_span_is(wf_trim((wf_span){key + 3, length - 5}), "insert");
 }
 
-/* Returns whether the key is computed, and so may stand for any other. */
-static bool check_member(spot at, wf_value *checked, const wf_entry *entry, const wf_schema *schema,
-                         const wf_schema *family)
+/* Checks one entry of a mapping, and adds it to `checked`. Returns whether its key is computed, and so may
+ * stand for any other. */
+static bool check_member(checker check, wf_value *checked, const wf_entry *entry, const wf_schema *schema,
+                         const wf_schema *variants)
 {
-    const wf_field *field = find_field(schema, entry->key, at.dialect);
+    const wf_field *field = find_field(schema, entry->key, check.dialect);
     const wf_schema *inner = field ? field->schema : schema->rest;
     const wf_value *written_key = entry->written_key;
     const char *key = field ? field->name : entry->key;
-    bool computed = !at.is_literal && wf_has_expression(written_key);
-    if (computed && *at.words && is_insert(key)) {
-        written_key = like(&at, written_key, WF_STRING);
-        if (written_key)
-            ((wf_value *)written_key)->kind = WF_TEMPLATE; /* with no code */
+    bool computed = !check.is_literal && wf_has_expression(written_key);
+    if (computed && *check.words && is_insert(key)) {
+        wf_value *insert = convert_to(&check, written_key, WF_STRING);
+        if (insert)
+            insert->kind = WF_TEMPLATE; /* with no code */
+        written_key = insert;
         inner = &wf_any_schema;
     } else if (computed) {
-        if (!(written_key = compile(&at, written_key, false)))
+        written_key = compile(&check, written_key, false);
+        if (!written_key)
             return true;
         key = written_key->text;
-        inner = inner ? inner : &wf_any_schema;
+        if (!inner)
+            inner = &wf_any_schema;
     }
 
     if (!inner) {
-        report_unknown(&at, entry, schema, family);
+        report_unknown(&check, entry, schema, variants);
     } else if (!*key && inner != &wf_any_schema) {
-        wf_diagnose(at.diagnostics, wf_key_pos(entry), "a key in %s is empty", subject(&at));
+        wf_diagnose(check.diagnostics, wf_key_pos(entry), "a key in %s is empty", subject(&check));
     } else if (wf_find(checked, key)) {
-        wf_diagnose(at.diagnostics, wf_key_pos(entry), "'%s' is already defined (case makes no difference)",
-                    key);
+        wf_diagnose(check.diagnostics, wf_key_pos(entry),
+                    "'%s' is already defined (case makes no difference)", key);
     } else {
-        at.key = entry->key;
-        at.in_list = false;
-        wf_entry *added = wf_set(at.arena, checked, key, check(at, entry->value, inner));
+        check.key = entry->key;
+        check.in_list = false;
+        wf_entry *added = wf_set(check.arena, checked, key, check_value(check, entry->value, inner));
         if (added)
             added->written_key = written_key;
     }
     return computed;
 }
 
-/* Then the rest of the document is left out. */
-static bool is_hopeless(const wf_diagnostics *diagnostics)
+/* Returns whether there are so many errors or expressions that the rest of the document is left out. */
+static bool must_give_up(const wf_diagnostics *diagnostics)
 {
     return diagnostics->errors >= WF_MANY_DIAGNOSTICS || diagnostics->expression_parts > WF_MAX_EXPR_PARTS;
 }
 
-static const wf_value *check_mapping(const spot *at, const wf_value *node, const wf_schema *family)
+static bool is_required(const wf_field *field, wf_dialect dialect)
 {
-    const wf_schema *schema = wf_schema_variant(family, node, at->dialect);
-    wf_value *checked = like(at, node, WF_OBJECT);
+    return field->flags & WF_REQUIRED || (dialect == WF_YAML && field->flags & WF_REQUIRED_IN_YAML);
+}
+
+static const wf_value *check_mapping(const checker *check, const wf_value *value, const wf_schema *variants)
+{
+    const wf_schema *schema = wf_schema_variant(variants, value, check->dialect);
+    wf_value *checked = convert_to(check, value, WF_OBJECT);
     if (!checked)
         return NULL;
     checked->case_sensitive = schema->case_sensitive;
-    bool open = false;
-    WF_EACH(entry, node)
-        open |= is_hopeless(at->diagnostics) || check_member(*at, checked, entry, schema, family);
+    bool may_have_any_key = false;
+    WF_EACH(entry, value) {
+        if (must_give_up(check->diagnostics))
+            return checked;
+        if (check_member(*check, checked, entry, schema, variants))
+            may_have_any_key = true;
+    }
+    if (may_have_any_key)
+        return checked;
 
-    unsigned required = WF_REQUIRED | (at->dialect == WF_YAML ? WF_REQUIRED_IN_YAML : 0);
-    for (const wf_field *field = schema->fields; field && field->name && !open; field++)
-        if (field->flags & required && !wf_find(checked, field->name))
-            wf_diagnose(at->diagnostics, node->pos, "%s needs the key '%s'%s", subject(at),
-                        wf_spell_key(at->arena, field->name, at->dialect),
-                        family != schema ? wf_format(at->arena, " or '%s'", family->marker) : "");
-    return checked;
-}
-
-static const wf_value *check_list(spot at, const wf_value *node, const wf_schema *schema)
-{
-    wf_value *checked = like(&at, node, WF_ARRAY);
-    at.in_list = true;
-    WF_EACH(entry, node) {
-        const wf_value *item = is_hopeless(at.diagnostics) ? NULL : check(at, entry->value, schema->item);
-        if (item)
-            wf_push(at.arena, checked, item);
+    for (const wf_field *field = schema->fields; field && field->name; field++) {
+        if (!is_required(field, check->dialect) || wf_find(checked, field->name))
+            continue;
+        const char *alternative = "";
+        if (variants != schema)
+            alternative = wf_format(check->arena, " or '%s'", variants->marker);
+        wf_diagnose(check->diagnostics, value->pos, "%s needs the key '%s'%s", subject(check),
+                    wf_spell_key(check->arena, field->name, check->dialect), alternative);
     }
     return checked;
 }
 
-static const wf_value *check_string(const spot *at, const wf_value *node, const wf_schema *schema)
+static const wf_value *check_list(checker check, const wf_value *value, const wf_schema *schema)
 {
-    if (!schema->is_binary && strlen(node->text) != node->count) {
-        wf_diagnose(at->diagnostics, node->pos, "%s holds a NUL byte", subject(at));
-    } else if (schema->non_empty && !node->count) {
-        wf_diagnose(at->diagnostics, node->pos, "%s must not be empty", subject(at));
-    } else if (schema->choices && !wf_word_in(node->text, schema->choices)) {
-        wf_nearest nearest = {.name = node->text};
-        for (wf_span rest = wf_span_of(schema->choices), choice; wf_split(&rest, ' ', &choice);)
-            wf_nearest_offer(&nearest, wf_strndup(at->arena, choice.ptr, choice.len));
-        wf_diagnose(at->diagnostics, node->pos, "'%s' is not a valid value for %s%s",
-                    wf_excerpt(at->arena, wf_value_span(node), 60), subject(at),
-                    nearest.best ? wf_nearest_hint(&nearest, at->arena)
-                                 : wf_format(at->arena, " (one of: %s)", schema->choices));
+    wf_value *checked = convert_to(&check, value, WF_ARRAY);
+    check.in_list = true;
+    WF_EACH(entry, value) {
+        if (must_give_up(check.diagnostics))
+            break;
+        const wf_value *item = check_value(check, entry->value, schema->item);
+        if (item)
+            wf_push(check.arena, checked, item);
+    }
+    return checked;
+}
+
+/* Returns a hint for a string that is none of the `choices`: the nearest of them, or else all. */
+static const char *choice_hint(wf_arena *arena, const char *text, const char *choices)
+{
+    wf_nearest nearest = {.name = text};
+    for (wf_span rest = wf_span_of(choices), choice; wf_split(&rest, ' ', &choice);)
+        wf_nearest_offer(&nearest, wf_strndup(arena, choice.ptr, choice.len));
+    if (nearest.best)
+        return wf_nearest_hint(&nearest, arena);
+    return wf_format(arena, " (one of: %s)", choices);
+}
+
+static const wf_value *check_string(const checker *check, const wf_value *value, const wf_schema *schema)
+{
+    if (!schema->is_binary && strlen(value->text) != value->count) {
+        wf_diagnose(check->diagnostics, value->pos, "%s holds a NUL byte", subject(check));
+    } else if (schema->non_empty && !value->count) {
+        wf_diagnose(check->diagnostics, value->pos, "%s must not be empty", subject(check));
+    } else if (schema->choices && !wf_word_in(value->text, schema->choices)) {
+        wf_diagnose(check->diagnostics, value->pos, "'%s' is not a valid value for %s%s",
+                    wf_excerpt(check->arena, wf_value_span(value), 60), subject(check),
+                    choice_hint(check->arena, value->text, schema->choices));
     } else {
-        return node;
+        return value;
     }
     return NULL;
 }
 
-static const wf_value *check(spot at, const wf_value *node, const wf_schema *schema)
+/* Checks a value and all that it holds. Returns its checked form, or NULL if it is left out. */
+static const wf_value *check_value(checker check, const wf_value *value, const wf_schema *schema)
 {
-    bool lua = at.dialect == WF_LUA;
-    unsigned kinds = schema->kinds | (lua ? schema->lua_kinds : 0);
-    at.words = schema->words ? schema->words : at.words;
-    at.is_literal |= schema->is_literal;
-    at.as_typed |= schema->as_typed;
-    if (!node)
+    bool lua = check.dialect == WF_LUA;
+    unsigned kinds = schema->kinds;
+    if (lua)
+        kinds |= schema->lua_kinds;
+    if (schema->words)
+        check.words = schema->words;
+    if (schema->is_literal)
+        check.is_literal = true;
+    if (schema->as_typed)
+        check.as_typed = true;
+    if (!value)
         return NULL;
-    if (schema->is_condition && wf_is_scalar(node) && (!lua || node->kind != WF_NUMBER))
-        return (node = like(&at, node, WF_STRING)) ? compile(&at, node, true) : NULL;
-    if (!at.is_literal && wf_has_expression(node)) {
-        node = compile(&at, node, false);
-        if (wf_kind_of(node) != WF_STRING)
-            return node;
+    if (schema->is_condition && wf_is_scalar(value) && (!lua || value->kind != WF_NUMBER)) {
+        const wf_value *text = convert_to(&check, value, WF_STRING);
+        if (!text)
+            return NULL;
+        return compile(&check, text, true);
+    }
+    if (!check.is_literal && wf_has_expression(value)) {
+        value = compile(&check, value, false);
+        if (wf_kind_of(value) != WF_STRING)
+            return value;
     }
 
-    if (!(kinds >> node->kind & 1)) {
-        if (wf_is_scalar(node) && kinds & WF_IS_STRING && (!lua || schema->any_scalar)) {
-            node = like(&at, node, WF_STRING);
-        } else if (lua && node->kind == WF_ARRAY && !node->count && kinds & WF_IS_MAPPING) {
-            node = like(&at, node, WF_OBJECT); /* an empty table is either */
+    if (!(kinds >> value->kind & 1)) {
+        if (wf_is_scalar(value) && kinds & WF_IS_STRING && (!lua || schema->any_scalar)) {
+            value = convert_to(&check, value, WF_STRING);
+        } else if (lua && value->kind == WF_ARRAY && !value->count && kinds & WF_IS_MAPPING) {
+            value = convert_to(&check, value, WF_OBJECT); /* an empty table is either */
         } else {
-            report_kind(&at, node,
-                        schema->is_condition && lua ? WF_IS_BOOL | WF_IS_STRING | WF_IS_FUNCTION : kinds);
+            if (schema->is_condition && lua) /* the forms that a user writes */
+                kinds = WF_IS_BOOL | WF_IS_STRING | WF_IS_FUNCTION;
+            report_kind(&check, value, kinds);
             return NULL;
         }
     }
-    switch (wf_kind_of(node)) {
+    switch (wf_kind_of(value)) {
     case WF_STRING:
-        return check_string(&at, node, schema);
+        return check_string(&check, value, schema);
     case WF_ARRAY:
-        return check_list(at, node, schema);
+        return check_list(check, value, schema);
     case WF_OBJECT:
-        return check_mapping(&at, node, schema);
+        return check_mapping(&check, value, schema);
     default:
-        return node;
+        return value;
     }
 }
 
 const wf_value *wf_schema_check(wf_diagnostics *diagnostics, const wf_value *document,
                                 const wf_schema *schema, wf_dialect dialect)
 {
-    return check((spot){diagnostics, diagnostics->arena, dialect, .words = ""}, document, schema);
+    checker check = {
+        .diagnostics = diagnostics, .arena = diagnostics->arena, .dialect = dialect, .words = ""};
+    return check_value(check, document, schema);
 }

@@ -1,4 +1,4 @@
-/* Checks what stands under `on`, beyond its shape. */
+/* Builds a workflow's triggers from `on`, with the checks that its schema cannot make. */
 #include "model/cron.h"
 #include "model/workflow.h"
 #include "model/workflow_schema.h"
@@ -20,7 +20,9 @@ static void add_named_trigger(wf_diagnostics *diagnostics, wf_value *triggers, c
 static void check_filters(wf_diagnostics *diagnostics, const wf_value *settings)
 {
     WF_EACH(entry, settings) {
-        const char *opposite = entry->key ? wf_format(diagnostics->arena, "%s-ignore", entry->key) : "";
+        if (!entry->key)
+            continue;
+        const char *opposite = wf_format(diagnostics->arena, "%s-ignore", entry->key);
         if (wf_find(settings, opposite))
             wf_diagnose_refusal(diagnostics, wf_key_pos(wf_find(settings, opposite)),
                                 "GitHub does not allow '%s' together with '%s'", opposite, entry->key);
@@ -29,9 +31,11 @@ static void check_filters(wf_diagnostics *diagnostics, const wf_value *settings)
 
 static void check_cron(wf_diagnostics *diagnostics, const wf_value *cron)
 {
-    wf_cron table;
+    if (!cron)
+        return;
+    wf_cron parsed;
     wf_error err;
-    int status = cron ? wf_cron_parse(&table, diagnostics->arena, wf_value_text(cron), &err) : WF_OK;
+    int status = wf_cron_parse(&parsed, diagnostics->arena, wf_value_text(cron), &err);
     if (status == WF_ENOTFOUND)
         wf_diagnose_refusal(diagnostics, cron->pos, "GitHub refuses %s", err.message);
     else if (status < 0)

@@ -8,7 +8,9 @@ const wf_job *wf_workflow_job(const wf_workflow *workflow, const char *id)
 {
     const wf_value *jobs = wf_value_get(workflow->document, "jobs");
     const wf_entry *entry = wf_find(jobs, id);
-    return entry ? &workflow->jobs[entry - wf_entries(jobs)] : NULL;
+    if (!entry)
+        return NULL;
+    return &workflow->jobs[entry - wf_entries(jobs)];
 }
 
 bool wf_workflow_takes(const wf_workflow *workflow, const char *event)
@@ -18,14 +20,15 @@ bool wf_workflow_takes(const wf_workflow *workflow, const char *event)
 
 const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *event)
 {
-    return workflow->inputs ? workflow->inputs
-                            : wf_value_get(wf_value_get(workflow->triggers, event), "inputs");
+    if (workflow->inputs)
+        return workflow->inputs;
+    return wf_value_get(wf_value_get(workflow->triggers, event), "inputs");
 }
 
 wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_cache_access access = {true, true};
+    wf_cache_access access = {.may_restore = true, .may_save = true};
     for (wf_span rest = wf_span_of(job_path), id; workflow && wf_split(&rest, '/', &id);) {
         const wf_job *job = wf_workflow_job(workflow, wf_strndup(&arena, id.ptr, id.len));
         if (!job)
@@ -33,8 +36,10 @@ wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char
         const char *mode = wf_get_text(job->document, "cache-mode");
         if (!mode)
             mode = wf_text_at(workflow->document, "cache-mode");
-        access.may_restore &= !wf_word_in(mode, "write-only none");
-        access.may_save &= !wf_word_in(mode, "read none");
+        if (wf_word_in(mode, "write-only none"))
+            access.may_restore = false;
+        if (wf_word_in(mode, "read none"))
+            access.may_save = false;
         workflow = job->called;
     }
     return access;
@@ -43,21 +48,27 @@ wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char
 static const wf_value *build_outputs(wf_arena *arena, const wf_workflow *workflow)
 {
     const wf_value *declared = wf_value_get(workflow->document, "outputs");
+    if (!declared)
+        declared = wf_dig(workflow->triggers, "workflow_call.outputs");
     wf_value *outputs = wf_object(arena);
-    WF_EACH(entry, declared ? declared : wf_dig(workflow->triggers, "workflow_call.outputs"))
-        wf_set(arena, outputs, entry->key,
-               wf_kind_of(entry->value) == WF_OBJECT ? wf_value_get(entry->value, "value") : entry->value);
+    WF_EACH(entry, declared) {
+        const wf_value *value = entry->value;
+        if (wf_kind_of(value) == WF_OBJECT)
+            value = wf_value_get(value, "value");
+        wf_set(arena, outputs, entry->key, value);
+    }
     return outputs;
 }
 
 static void build_needs(wf_diagnostics *diagnostics, const wf_workflow *workflow, wf_job *job)
 {
     const wf_value *needs = wf_value_get(job->document, "needs");
-    size_t count = wf_kind_of(needs) == WF_STRING ? 1 : wf_value_count(needs);
+    bool is_single = wf_kind_of(needs) == WF_STRING;
+    size_t count = is_single ? 1 : wf_value_count(needs);
     job->needs = WF_NEW_ARRAY(diagnostics->arena, size_t, count);
     wf_value *seen = wf_object(diagnostics->arena);
     for (size_t i = 0; job->needs && i < count; i++) {
-        const wf_value *name = needs->kind == WF_STRING ? needs : wf_value_at(needs, i);
+        const wf_value *name = is_single ? needs : wf_value_at(needs, i);
         const wf_job *needed = wf_workflow_job(workflow, name->text);
         if (!needed)
             wf_diagnose(
@@ -70,7 +81,7 @@ static void build_needs(wf_diagnostics *diagnostics, const wf_workflow *workflow
     }
 }
 
-/* Lua puts the strategy's keys on the job itself. */
+/* Returns a job's strategy: YAML's `strategy`, or one made of the keys that Lua puts on the job itself. */
 static const wf_value *gather_strategy(wf_arena *arena, const wf_value *job)
 {
     static const char *const keys[] = {"matrix", "shards", "fail-fast", "max-parallel"};
@@ -111,56 +122,59 @@ static void build_job(wf_diagnostics *diagnostics, const wf_workflow *workflow, 
     job->known_cells = wf_strategy_check(diagnostics, job->strategy);
 }
 
-typedef struct visit {
-    size_t next_need;
-    size_t from;
+/* How far the search for cycles has got with one job. */
+typedef struct job_mark {
+    size_t next_need; /* index into the job's needs */
+    size_t from;      /* the job from which the search reached it */
     enum { UNSEEN, OPEN, DONE } state;
-} visit;
+} job_mark;
 
-/* `start` is the job whose need closes the cycle. */
-static void report_cycle(wf_diagnostics *diagnostics, const wf_workflow *workflow, const visit *visits,
+/* Reports a cycle with its path. `start` is the job whose need closes it. */
+static void report_cycle(wf_diagnostics *diagnostics, const wf_workflow *workflow, const job_mark *marks,
                          size_t start)
 {
     WF_AUTO_BUF wf_buf path = {0};
     size_t at = start;
     do {
         wf_buf_printf(&path, "%s -> ", workflow->jobs[at].id);
-        at = workflow->jobs[at].needs[visits[at].next_need - 1];
+        at = workflow->jobs[at].needs[marks[at].next_need - 1];
     } while (at != start && path.len < 500);
     const wf_job *job = &workflow->jobs[start];
     wf_diagnose(diagnostics, wf_pos_of(wf_value_get(job->document, "needs")),
                 "jobs need each other in a cycle: %s%s", wf_buf_text(&path), at == start ? job->id : "...");
 }
 
-/* Depth first, without recursion: a chain may be as long as the file allows. */
+/* Reports jobs that need each other. Searches depth first, without recursion: a chain may be as long as the
+ * file allows. */
 static void check_cycles(wf_diagnostics *diagnostics, const wf_workflow *workflow)
 {
-    visit *visits = WF_NEW_ARRAY(diagnostics->arena, visit, workflow->job_count);
-    for (size_t root = 0; visits && root < workflow->job_count; root++) {
-        for (size_t at = root; visits[root].state != DONE;) {
+    job_mark *marks = WF_NEW_ARRAY(diagnostics->arena, job_mark, workflow->job_count);
+    for (size_t root = 0; marks && root < workflow->job_count; root++) {
+        for (size_t at = root; marks[root].state != DONE;) {
             const wf_job *job = &workflow->jobs[at];
-            visits[at].state = OPEN;
-            if (visits[at].next_need == job->need_count) {
-                visits[at].state = DONE;
-                at = visits[at].from;
+            marks[at].state = OPEN;
+            if (marks[at].next_need == job->need_count) {
+                marks[at].state = DONE;
+                at = marks[at].from;
                 continue;
             }
-            size_t need = job->needs[visits[at].next_need++];
-            if (visits[need].state == OPEN) {
-                report_cycle(diagnostics, workflow, visits, at);
-            } else if (visits[need].state == UNSEEN) {
-                visits[need].from = at;
+            size_t need = job->needs[marks[at].next_need++];
+            if (marks[need].state == OPEN) {
+                report_cycle(diagnostics, workflow, marks, at);
+            } else if (marks[need].state == UNSEEN) {
+                marks[need].from = at;
                 at = need;
             }
         }
     }
 }
 
-/* The cycle or unknown job behind this is reported too, at its own place. */
+/* Reports a workflow in which every job needs another. The cycle or unknown job behind that is reported too,
+ * at its own place. */
 static void check_start(wf_diagnostics *diagnostics, const wf_workflow *workflow)
 {
     for (size_t i = 0; i < workflow->job_count; i++) {
-        const wf_value *document = workflow->jobs[i].document, *needs = wf_value_get(document, "needs");
+        const wf_value *needs = wf_value_get(workflow->jobs[i].document, "needs");
         if (wf_kind_of(needs) != WF_STRING && !wf_value_count(needs))
             return;
     }
@@ -202,14 +216,16 @@ wf_workflow *wf_workflow_build(wf_diagnostics *diagnostics, const wf_value *docu
 
 size_t wf_step_index(const wf_steps *steps, const char *name)
 {
+    for (size_t i = 0; i < steps->count; i++)
+        if (wf_equal_folded(steps->items[i].id, name))
+            return i;
+    for (size_t i = 0; i < steps->count; i++)
+        if (wf_equal_folded(wf_value_text(steps->items[i].name), name))
+            return i;
     uint64_t number;
-    for (int by_name = 0; by_name < 2; by_name++)
-        for (size_t i = 0; i < steps->count; i++)
-            if (wf_equal_folded(by_name ? wf_value_text(steps->items[i].name) : steps->items[i].id, name))
-                return i;
-    return wf_parse_digits(wf_span_of(name), 10, &number) && number && number <= steps->count
-               ? (size_t)number - 1
-               : steps->count;
+    if (wf_parse_digits(wf_span_of(name), 10, &number) && number && number <= steps->count)
+        return (size_t)number - 1;
+    return steps->count;
 }
 
 const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id)
@@ -217,8 +233,12 @@ const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id)
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_job *job = NULL;
     for (wf_span rest = wf_span_of(id), part; wf_split(&rest, '/', &part);) {
-        *workflow = job ? job->called : *workflow;
-        if (!*workflow || !(job = wf_workflow_job(*workflow, wf_strndup(&arena, part.ptr, part.len))))
+        if (job)
+            *workflow = job->called;
+        if (!*workflow)
+            return NULL;
+        job = wf_workflow_job(*workflow, wf_strndup(&arena, part.ptr, part.len));
+        if (!job)
             return NULL;
     }
     return job;

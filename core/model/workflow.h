@@ -1,15 +1,47 @@
 /* workflow.h: the model that Lua and YAML both load into. It never changes once loaded.
  *
- * A wf_value field is a part of the checked document (see schema.h), or NULL where the key was left out. */
+ * core/model turns a file into a checked workflow or action, and says what is wrong with it. A file is read
+ * into a document, the document is checked against a schema, and the model is built from the result.
+ *
+ *   loader.h           loads a workflow and those that it calls; the place to start
+ *   yaml/reader.h      YAML into a document
+ *   schema.h           checks a document, and compiles its expressions
+ *   workflow_schema.h  the keys of a workflow (workflow_schema.c), of `on` (trigger_schema.c) and of an
+ *                      action (action_schema.c)
+ *   workflow.h         builds jobs (workflow.c), steps (steps.c) and triggers (triggers.c), and parses
+ *                      what follows `uses` (reference.c)
+ *   action.h           builds an action
+ *   inputs.h           a workflow's inputs, and what a job gives to a workflow that it calls
+ *   matrix.h           a job's strategy into its cells
+ *   cron.h             the five fields of a schedule
+ *   secrets.h          which secrets a part of a workflow reads
+ *   diagnostics.h      gathers errors and warnings
+ *   lint.h             warnings about a valid workflow
+ *   convert.h          a YAML workflow as Lua, laid out by lua_text.h
+ *
+ * Terms:
+ *   document    the tree of values, with positions, that a YAML file holds or a Lua file returns
+ *   dialect     whether a document came from YAML or from Lua, which spell some keys differently
+ *   schema      a description of what a part of a document may hold
+ *   checked     said of a tree that has been through its schema: it has YAML's keys, and compiled templates
+ *   diagnostic  an error or a warning about a file, with its position
+ *   refusal     a warning about something that wfrun can run, but GitHub refuses
+ *   cell        one combination of a matrix, which runs as one job
+ *   reference   what follows `uses`
+ *   label       a file's path as messages show it; of a cell, its values as the job's name shows them
+ *
+ * In the structs below, a wf_value field is a part of the checked document, or NULL where the key was left
+ * out. */
 #pragma once
 
 #include "model/schema.h"
 
+/* The most levels of workflows or composite actions inside each other. */
 enum { WF_MAX_NESTING = 10 };
-/* In all the composite actions inside one step of a job. */
+/* The most steps in all the composite actions inside one step of a job. */
 enum { WF_MAX_INNER_STEPS = 10000 };
 
-/* The expression decides first; then a function, if there is one, is asked. */
+/* The `if` of a job or step. The expression decides first; then a Lua function, if there is one, is asked. */
 typedef struct wf_condition {
     const wf_value *expression; /* NULL for success() */
     const wf_value *function;
@@ -76,28 +108,31 @@ typedef struct wf_workflow {
     size_t total_jobs; /* its known cells, with those of the workflows that they call */
 } wf_workflow;
 
-/* Builds the model from a document, reporting what is wrong. Calls are left for the loader to resolve.
- * NULL if too little of it is usable. */
+/* Builds the model from a document, and reports what is wrong. Calls are left for the loader to resolve.
+ * Returns NULL if too little of it is usable. */
 wf_workflow *wf_workflow_build(wf_diagnostics *diagnostics, const wf_value *document, wf_dialect dialect);
-/* For a job's or a composite action's checked `steps`. */
+/* Builds the steps of a job or a composite action from its checked `steps`. */
 wf_steps wf_steps_build(wf_diagnostics *diagnostics, const wf_value *list);
-/* For a checked `on`: event -> its settings. */
+/* Builds an object of each event's settings from a checked `on`. NULL stays NULL. */
 const wf_value *wf_triggers_build(wf_diagnostics *diagnostics, const wf_value *on);
+/* Builds a condition from a checked `if`, which may be NULL. */
 wf_condition wf_condition_of(const wf_value *checked);
 /* Reports an id that GitHub would refuse. */
 void wf_check_id(wf_diagnostics *diagnostics, wf_pos pos, const char *what, const char *id);
 
+/* Finds one of the workflow's own jobs by its id, or returns NULL. */
 const wf_job *wf_workflow_job(const wf_workflow *workflow, const char *id);
+/* Returns whether the event triggers the workflow. */
 bool wf_workflow_takes(const wf_workflow *workflow, const char *event);
-/* The definitions of the inputs that the workflow takes on this event. */
+/* Returns the definitions of the inputs that the workflow takes on this event. */
 const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *event);
 
 typedef struct wf_cache_access {
     bool may_restore, may_save;
 } wf_cache_access;
 
-/* What `cache-mode` leaves to the job with a path such as "caller/job". A job's mode beats its workflow's,
- * and a called workflow gets no more than its caller has. */
+/* Returns what `cache-mode` allows the job with a path such as "caller/job". A job's mode beats its
+ * workflow's, and a called workflow gets no more than its caller has. */
 wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path);
 
 /* What follows `uses`. */
@@ -109,6 +144,7 @@ typedef struct wf_reference {
     const char *ref;
 } wf_reference;
 
+/* Parses what follows `uses`. Returns false if it has none of the allowed forms. */
 bool wf_reference_parse(wf_reference *out, wf_arena *arena, const char *uses);
 
 /* Finds the step with this id, name or number from 1. Gives the count of steps if there is none. */

@@ -20,13 +20,13 @@ static const wf_field concurrency_fields[] = {{"group", &wf_name_schema, WF_REQU
                                               {"cancel-in-progress", &wf_bool_schema},
                                               {"queue", WF_CHOICE("single max")},
                                               {0}};
-#define CONCURRENCY(vocabulary)                                                                              \
-    WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .fields = concurrency_fields, .words = (vocabulary))
+#define CONCURRENCY(allowed_words)                                                                           \
+    WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .fields = concurrency_fields, .words = (allowed_words))
 
 static const wf_field run_defaults[] = {
     {"shell", &wf_name_schema}, {"working-directory", &wf_name_schema}, {0}};
-#define DEFAULTS(vocabulary)                                                                                 \
-    WF_RECORD({"run", WF_SCHEMA(.kinds = WF_IS_MAPPING, .fields = run_defaults, .words = (vocabulary))})
+#define DEFAULTS(allowed_words)                                                                              \
+    WF_RECORD({"run", WF_SCHEMA(.kinds = WF_IS_MAPPING, .fields = run_defaults, .words = (allowed_words))})
 
 /* Steps. */
 
