@@ -291,6 +291,7 @@ static int set_up_user(wf_box *box, const wf_container_host *host, const wf_box_
     return share_folders(box, spec, err);
 }
 
+/* Starts a box. A failure of the system leaves its cause in errno. */
 static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     uint64_t random;
@@ -313,8 +314,10 @@ static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *
     return wf_arena_check(&box->arena, err);
 }
 
-int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
+int wf_box_open(wf_box **out, bool *ran_out, const wf_container_host *host, const wf_box_spec *spec,
+                wf_error *err)
 {
+    *ran_out = false;
     wf_box *box = malloc(sizeof *box);
     if (!box)
         return wf_fail_memory(err);
@@ -329,11 +332,18 @@ int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *
                     .root = -1,
                     .id_count = UINT32_MAX,
                     .mark_lock = -1};
+    unsigned failed_allocations = wf_failed_allocations;
+    errno = 0;
     int status = start(box, host, spec, err);
-    wf_error ignored;
-    if (status < 0)
-        close_box(&box->place, &ignored);
-    else
+    if (status == WF_OK) {
         *out = box;
+        return WF_OK;
+    }
+    /* An arena or a buffer fails without an errno. */
+    bool has_errno =
+        status == WF_ESYSTEM || (status == WF_ENOMEM && wf_failed_allocations == failed_allocations);
+    *ran_out = has_errno && (wf_is_resource_error(errno) || errno == EAGAIN);
+    wf_error ignored;
+    close_box(&box->place, &ignored);
     return status;
 }

@@ -82,9 +82,11 @@ typedef struct wf_box {
     int mark_lock;
 } wf_box;
 
-/* Makes a box and starts its supervisor. Close it through its place. */
-WF_MUST_USE int wf_box_open(wf_box **out, const wf_container_host *host, const wf_box_spec *spec,
-                            wf_error *err);
+/* Makes a box and starts its supervisor. Close it through its place. After a built-in box's failure, *ran_out
+ * says whether something had merely run out, such as space or descriptors, so that wf_builtin_advice does not
+ * apply. */
+WF_MUST_USE int wf_box_open(wf_box **out, bool *ran_out, const wf_container_host *host,
+                            const wf_box_spec *spec, wf_error *err);
 /* Ends a box's processes. Later commands fail. */
 WF_MUST_USE int wf_box_stop(wf_box *box, wf_error *err);
 /* Returns once the commands that were spawned have started, or have reported that they cannot. */

@@ -3,6 +3,7 @@
 #include "container/root.h"
 #include "process/subids.h"
 
+#include <errno.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -67,9 +68,12 @@ int wf_builtin_start(wf_box *box, const wf_container_host *host, const wf_box_sp
     int status = attempt(box, host, spec, false, err);
     if (status == 0 || status == WF_ESTOPPED)
         return status;
+    int cause = errno;
     wf_error second;
-    if (attempt(box, host, spec, true, &second) < 0)
+    if (attempt(box, host, spec, true, &second) < 0) {
+        errno = cause;
         return status;
+    }
     wf_say(&host->images.messages, false,
            "%s, so changes outside the job's folder stay in memory, or are refused", err->message);
     return WF_OK;

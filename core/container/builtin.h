@@ -9,7 +9,8 @@
 /* The namespaces that every built-in box has to itself. */
 enum { WF_BOX_NAMESPACES = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS };
 
-/* Starts a box's supervisor, and leaves it in its new root with all its capabilities. */
+/* Starts a box's supervisor, and leaves it in its new root with all its capabilities. A failure of the system
+ * leaves its cause in errno. */
 WF_MUST_USE int wf_builtin_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec,
                                  wf_error *err);
 /* Drops the capabilities that reach beyond a box. With `user`, the box's only id becomes that user's. */
@@ -22,8 +23,6 @@ WF_MUST_USE int wf_builtin_probe(bool overlay, wf_error *err);
 /* Says what to change on this machine if it refuses namespaces. Returns NULL if nothing is known to be wrong.
  */
 const char *wf_builtin_advice(wf_arena *arena);
-/* The same for a box that did not start; NULL if something had merely run out. */
-const char *wf_builtin_advice_on(wf_arena *arena, const wf_error *failure);
 
 /* The shell script that stands in for sudo. */
 extern const char wf_sudo_script[];

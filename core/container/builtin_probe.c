@@ -3,8 +3,6 @@
 
 #include "process/subids.h"
 
-#include <errno.h>
-
 int wf_builtin_probe(bool overlay, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
@@ -46,15 +44,4 @@ const char *wf_builtin_advice(wf_arena *arena)
     if (wf_exists(WF_BOX_TOOLS) || wf_exists("/.dockerenv") || wf_exists("/run/.containerenv"))
         return "wfrun is inside a sandbox or container already, which does not allow another; start that container with --privileged";
     return NULL;
-}
-
-const char *wf_builtin_advice_on(wf_arena *arena, const wf_error *failure)
-{
-    static const int shortages[] = {ENOSPC, EDQUOT, EMFILE, ENFILE, EAGAIN, ENOMEM};
-    char text[100];
-    /* Where user namespaces are limited to none, the kernel says that there is no space. */
-    for (size_t i = strstr(failure->message, "user namespace") != NULL; i < WF_COUNT(shortages); i++)
-        if (wf_ends_with(failure->message, strerror_r(shortages[i], text, sizeof text)))
-            return NULL;
-    return wf_builtin_advice(arena);
 }

@@ -145,13 +145,14 @@ int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *images, w
         wf_network_free(network);
     pid_t holder = network->holder.child;
     pthread_mutex_unlock(&network->lock);
+    WF_TRY(status);
     WF_AUTO_ARENA wf_arena arena = {0};
     if (!wf_is_privileged())
         wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/user", holder),
                         NULL);
     wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/net", holder),
                     NULL);
-    return status;
+    return WF_OK;
 }
 
 void wf_network_free(wf_network *network)

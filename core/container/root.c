@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "process/subids.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <unistd.h>
@@ -45,6 +46,8 @@ static void add_fresh(wf_root_plan *plan, const char *target, mode_t mode)
     const char *folder = wf_path_join(plan->arena, part_for(plan, target, false), "root");
     if (wf_make_folders(folder, 0700, &plan->error) == 0)
         chmod(folder, mode);
+    else
+        plan->error_number = errno;
     add(plan, WF_DO_BIND, 0, 0, target, folder);
 }
 
@@ -214,6 +217,8 @@ static void replace_file(wf_root_plan *plan, const char *path, const char *text)
     const char *copy = wf_path_join(plan->arena, plan->spec->layer, wf_path_name(path));
     if (wf_write_file(copy, wf_span_of(text), &plan->error) == 0)
         chmod(copy, 0644);
+    else
+        plan->error_number = errno;
     add(plan, WF_DO_BIND, WF_MAY_FAIL, 0, wf_real_path(plan->arena, path), copy);
 }
 
@@ -319,7 +324,9 @@ int wf_plan_root(wf_root_plan *plan, wf_error *err)
         add_mount(plan, &spec->mounts.items[i]);
     add(plan, WF_DO_PIVOT, 0, 0, NULL, NULL);
     *err = plan->error;
-    if (plan->error.code)
+    if (plan->error.code) {
+        errno = plan->error_number;
         return plan->error.code;
+    }
     return wf_arena_check(plan->arena, err);
 }

@@ -14,7 +14,8 @@ typedef struct wf_root_plan {
     /* Private. */
     bool privileged;
     const wf_value *table; /* from wf_mount_table */
-    wf_error error;
+    wf_error error;        /* the last failure so far */
+    int error_number;      /* its errno */
 } wf_root_plan;
 
 /* Adds to plan->ops all from the first mount to the pivot. */

@@ -81,12 +81,14 @@ int wf_supervisor_start(wf_supervisor *out, wf_error *err)
 
 void wf_supervisor_end(wf_supervisor *supervisor)
 {
+    int saved = errno;
     if (supervisor->socket >= 0)
         shutdown(supervisor->socket, SHUT_RDWR);
     wf_close(&supervisor->socket);
     if (supervisor->child)
         TEMP_FAILURE_RETRY(waitpid(supervisor->child, NULL, 0));
     *supervisor = WF_NO_SUPERVISOR;
+    errno = saved;
 }
 
 static int send_request(int socket, wf_supervisor_request header, const wf_buf *body, const int *fds,
@@ -186,6 +188,13 @@ void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b)
     add_string(ops, b ? b : "");
 }
 
+static bool makes_user_namespace(const char *record)
+{
+    wf_setup_op op;
+    memcpy(&op, record, sizeof op);
+    return op.kind == WF_DO_MAP_USER || (op.kind == WF_DO_UNSHARE && op.number & CLONE_NEWUSER);
+}
+
 /* Says what the setup op at `record` does, in words that follow "cannot". */
 static const char *describe_op(wf_arena *arena, const char *record)
 {
@@ -193,11 +202,11 @@ static const char *describe_op(wf_arena *arena, const char *record)
     memcpy(&op, record, sizeof op);
     const char *a = record + sizeof op;
     const char *b = a + strlen(a) + 1;
+    if (makes_user_namespace(record))
+        return "make a user namespace";
     switch (op.kind) {
     case WF_DO_UNSHARE:
-        return op.number & CLONE_NEWUSER ? "make a user namespace" : "make namespaces";
-    case WF_DO_MAP_USER:
-        return "make a user namespace";
+        return "make namespaces";
     case WF_DO_JOIN:
         return "enter the job's namespaces";
     case WF_DO_MOUNT:
@@ -240,12 +249,18 @@ static int receive_reply(wf_setup_reply *reply, int *fd, int socket)
 /* Fails for the setup op that a reply names. */
 static int fail_op(const wf_buf *ops, const wf_setup_reply *reply, wf_error *err)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const char *what = TAKE_DESCRIPTOR;
-    if (reply->offset + sizeof(wf_setup_op) + 2 <= ops->len)
-        what = describe_op(&arena, ops->ptr + reply->offset);
     errno = reply->error;
-    return wf_fail_errno(err, "%s", what);
+    if (reply->offset + sizeof(wf_setup_op) + 2 > ops->len)
+        return wf_fail_errno(err, TAKE_DESCRIPTOR);
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *record = ops->ptr + reply->offset;
+    const char *what = describe_op(&arena, record);
+    errno = reply->error;
+    int status = wf_fail_errno(err, "%s", what);
+    /* Where user namespaces are limited to none, the kernel says that there is no space. */
+    if (reply->error == ENOSPC && makes_user_namespace(record))
+        errno = EUSERS;
+    return status;
 }
 
 int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *ops, int passed, wf_error *err)

@@ -19,7 +19,8 @@ typedef struct wf_supervisor {
 wf_span wf_supervisor_program(void);
 
 WF_MUST_USE int wf_supervisor_start(wf_supervisor *out, wf_error *err);
-/* Ends a supervisor with all its commands, and sets it to WF_NO_SUPERVISOR, which it also accepts. */
+/* Ends a supervisor with all its commands, and sets it to WF_NO_SUPERVISOR, which it also accepts. It leaves
+ * errno as it is. */
 void wf_supervisor_end(wf_supervisor *supervisor);
 bool wf_supervisor_is_gone(const wf_supervisor *supervisor);
 
@@ -36,7 +37,8 @@ WF_MUST_USE int wf_supervisor_sweep(wf_supervisor *supervisor, wf_error *err);
 /* Appends a setup op to a list. The strings may be NULL. */
 void wf_setup_op_add(wf_buf *ops, wf_setup_op op, const char *a, const char *b);
 /* Has a supervisor do a list of setup ops, up to the first that fails. `passed` is a descriptor for them, or
- * -1. `out` takes the descriptor that they pass back, and is NULL if they pass none. */
+ * -1. `out` takes the descriptor that they pass back, and is NULL if they pass none. A failure leaves its
+ * cause in errno: EUSERS, and not the kernel's ENOSPC, if no more user namespaces are allowed. */
 WF_MUST_USE int wf_supervisor_do(int *out, wf_supervisor *supervisor, const wf_buf *ops, int passed,
                                  wf_error *err);
 /* Has a supervisor do one setup op, as wf_supervisor_do does a list. */

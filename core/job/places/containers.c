@@ -288,9 +288,11 @@ int wf_container_start(wf_container *c, const wf_step_ref *caller, wf_error *err
     wf_box_spec spec;
     if (describe(&spec, c, caller, err) < 0)
         return wf_wrap(err, "%s", c->label);
-    if (wf_box_open(&c->box, &host, &spec, err) < 0) {
-        const char *advice =
-            c->runtime == WF_BUILTIN && err->code == WF_ESYSTEM ? wf_builtin_advice_on(&c->arena, err) : NULL;
+    bool ran_out;
+    if (wf_box_open(&c->box, &ran_out, &host, &spec, err) < 0) {
+        const char *advice = NULL;
+        if (c->runtime == WF_BUILTIN && err->code == WF_ESYSTEM && !ran_out)
+            advice = wf_builtin_advice(&c->arena);
         return wf_fail(err, err->code, "cannot start %s: %s%s%s", c->label,
                        wf_strdup(&c->arena, err->message), advice ? "; " : "", advice ? advice : "");
     }

@@ -114,9 +114,9 @@ static void stand_in_for_sudo(wf_box_spec *spec, wf_value *env)
     spec->real_sudo = wf_is_privileged() ? NULL : real;
 }
 
-static int explain_sandbox(wf_arena *arena, wf_error *err)
+static int explain_sandbox(wf_arena *arena, bool ran_out, wf_error *err)
 {
-    const char *advice = wf_builtin_advice_on(arena, err);
+    const char *advice = ran_out ? NULL : wf_builtin_advice(arena);
     return wf_fail(err, WF_ESYSTEM,
                    "the job cannot have a sandbox: %s%s%s. `wfrun doctor` checks this machine; "
                    "--isolation host runs the job on it unprotected",
@@ -149,9 +149,10 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->folder, "inner-state"));
     wf_set_text(arena, env, "WFRUN_LEASES", wf_path_join(arena, job->folder, "inner-leases"));
     wf_container_host host = wf_container_host_of_step(arena, caller);
-    int status = wf_box_open(&places->box, &host, &spec, err);
+    bool ran_out;
+    int status = wf_box_open(&places->box, &ran_out, &host, &spec, err);
     if (status < 0)
-        return status == WF_ESTOPPED ? status : explain_sandbox(arena, err);
+        return status == WF_ESTOPPED ? status : explain_sandbox(arena, ran_out, err);
     places->env = env;
     places->in_reach = spec.mounts;
     return WF_OK;
