@@ -198,7 +198,7 @@ static void judge(watch *w, const wf_queue_status *queue_status)
     else if (!connection->has_ended)
         conclude(w, WF_FAILURE,
                  connection->is_greeted ? "the node was lost, or wfrun was killed there"
-                 : strstr(queue_status->why, "execve")
+                 : queue_status->cannot_execute
                      ? wf_format(connection->arena, "the node cannot run %s", w->executor->program)
                      : wf_format(connection->arena, "%s did not start it", w->executor->title),
                  queue_status->why);

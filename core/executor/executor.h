@@ -41,6 +41,7 @@ typedef struct wf_queue_status {
         WF_DROPPED    /* it can never start, or the scheduler has ended it */
     } state;
     char why[800];
+    bool cannot_execute; /* from `finish`: the node could not execute the program */
 } wf_queue_status;
 
 /* One submitted program. An executor extends it. */

@@ -167,6 +167,7 @@ wf_queue_status wf_slurm_finish(wf_submission *submission, bool as_planned, cons
         snprintf(status.why, sizeof status.why, "its srun was killed on this machine, by SIG%s",
                  name ? name : "RT");
     }
+    status.cannot_execute = mentions(wf_span_of(status.why), "execve");
     /* srun gives its allocation back, unless it was killed or could not reach the controller. */
     bool ended_badly = was_forced || !as_planned || !submission->has_arrived ||
                        mentions(wf_span_of(wf_buf_text(&self->printed)), "error");
