@@ -136,10 +136,10 @@ static int call_body(lua_State *L)
     const char *traceback = field_text(L, failure, "traceback");
     wfl_flush(script->invocation);
     if (call->step && *traceback)
-        wf_log_line(&call->step->job->log, call->step->number, "%s", traceback);
+        wf_log_line(wf_step_log(call->step), wf_step_number(call->step), "%s", traceback);
     const char *message = field_text(L, failure, "message");
     if (call->step && strlen(message) >= sizeof script->error.message) /* the error itself will be cut */
-        wf_log_line(&call->step->job->log, call->step->number, "%s", message);
+        wf_log_line(wf_step_log(call->step), wf_step_number(call->step), "%s", message);
     return lua_error(L);
 }
 

@@ -240,10 +240,10 @@ int wfl_enter(wf_script **handle, wfl_invocation *invocation, lua_CFunction body
         pthread_detach(thread);
         *handle = NULL;
         if (invocation->step)
-            wf_job_warn(
-                invocation->step->job,
+            wf_step_warn(
+                invocation->step,
                 "the function of '%s' was stuck in a C call and was left behind, with any functions deferred until then",
-                invocation->step->name);
+                wf_step_name(invocation->step));
         return wf_stop_fail(invocation->stop, err);
     }
     pthread_join(thread, NULL);
@@ -266,25 +266,33 @@ void wfl_close(wf_script *script)
     free_script(script);
 }
 
+wf_step_run *wfl_running_step(const wfl_invocation *invocation)
+{
+    return invocation->diagnostics ? NULL : invocation->step;
+}
+
+/* Gives the stream that takes what the invocation prints: its step's, or else one into a log of its own. */
 static wf_stream output_for(wfl_invocation *invocation)
 {
-    wf_step_run *step = invocation->step;
-    if (step && !invocation->diagnostics)
-        return (wf_stream){&step->job->log, step->number, wf_step_take_command, step, wfl_worker_label()};
+    wf_step_run *step = wfl_running_step(invocation);
+    if (step) {
+        wf_stream stream = wf_step_output_stream(step);
+        stream.label = wfl_worker_label();
+        return stream;
+    }
     wf_error never;
     if (!invocation->log.masker &&
         wf_log_open(&invocation->log, NULL, wf_session_masker(invocation->session), 0, NULL, &never) < 0)
         invocation->log.error = never;
-    invocation->log.events =
-        invocation->diagnostics && invocation->quiet ? NULL : wf_session_events(invocation->session);
+    bool drops_output = invocation->diagnostics && invocation->quiet;
+    invocation->log.events = drops_output ? NULL : wf_session_events(invocation->session);
     return (wf_stream){.log = &invocation->log};
 }
 
-wf_exec_context wfl_for_worker(wf_exec_context exec_context, wf_arena *arena)
+wf_exec_context wfl_step_exec_context(wf_step_run *step, const wf_container *container, wf_arena *arena)
 {
-    wf_extend(arena, (wf_value *)exec_context.env, wfl_worker_env());
+    wf_exec_context exec_context = wf_step_function_context(step, arena, container, wfl_worker_env());
     exec_context.output.label = wfl_worker_label();
-    exec_context.reclaims = true;
     return exec_context;
 }
 
@@ -292,18 +300,19 @@ int wfl_exec_context(wf_exec_context *out, wfl_invocation *invocation, wf_arena 
 {
     if (!invocation->session)
         return wf_fail(err, WF_EINVAL, "the job has ended");
-    if (invocation->step && !invocation->diagnostics) {
-        *out = wfl_for_worker(wf_step_exec_context(invocation->step, arena), arena);
+    wf_step_run *step = wfl_running_step(invocation);
+    if (step) {
+        *out = wfl_step_exec_context(step, NULL, arena);
         return wf_arena_check(arena, err);
     }
     if (!invocation->place)
         WF_TRY(wf_host_open(&invocation->place, wf_session_supervisors(invocation->session), err));
-    *out = (wf_exec_context){invocation->place,
-                             wf_session_config(invocation->session)->outside_env,
-                             wf_session_config(invocation->session)->root,
-                             NULL,
-                             invocation->stop,
-                             output_for(invocation)};
+    const wf_run_config *config = wf_session_config(invocation->session);
+    *out = (wf_exec_context){.place = invocation->place,
+                             .env = config->outside_env,
+                             .cwd = config->root,
+                             .stop = invocation->stop,
+                             .output = output_for(invocation)};
     return WF_OK;
 }
 
@@ -311,16 +320,16 @@ bool wfl_may_use(const wfl_invocation *invocation, const char *path, bool writes
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *whole = wf_path_resolve(&arena, "/", path);
-    const wf_job_places *places =
-        invocation->step && !invocation->diagnostics ? &invocation->step->job->places : NULL;
-    bool allowed = !places
-                       ? !writes || !wf_path_within(wf_session_config(invocation->session)->root, whole)
-                       : !places->box || wf_word_in(whole, "/dev/null /dev/zero /dev/random /dev/urandom") ||
-                             wf_mounts_cover(&places->in_reach, WF_WRITABLE, whole) ||
-                             wf_mounts_cover(&places->in_reach, WF_DEVICE, whole) ||
-                             (!writes && wf_mounts_cover(&places->in_reach, WF_READ_ONLY, whole));
-    errno = allowed ? errno : places ? EACCES : EROFS;
-    return allowed;
+    const wf_step_run *step = wfl_running_step(invocation);
+    if (step && !wf_step_may_use(step, whole, writes)) {
+        errno = EACCES;
+        return false;
+    }
+    if (!step && writes && wf_path_within(wf_session_config(invocation->session)->root, whole)) {
+        errno = EROFS;
+        return false;
+    }
+    return true;
 }
 
 void wfl_print(wfl_invocation *invocation, wf_span text)

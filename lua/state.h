@@ -56,8 +56,10 @@ void wfl_close(wf_script *script);
 /* Where the visit's commands run and its relative paths start: the step's, or else the repository's root. */
 WF_MUST_USE int wfl_exec_context(wf_exec_context *out, wfl_invocation *invocation, wf_arena *arena,
                                  wf_error *err);
-/* A step's site as a function uses it, with what a pool's worker adds. */
-wf_exec_context wfl_for_worker(wf_exec_context exec_context, wf_arena *arena);
+/* Gives the exec context of a step's function, with what a pool's worker adds. `container` may be NULL. */
+wf_exec_context wfl_step_exec_context(wf_step_run *step, const wf_container *container, wf_arena *arena);
+/* Gives the invocation's step; NULL outside one, and while a workflow file is loaded again for one. */
+wf_step_run *wfl_running_step(const wfl_invocation *invocation);
 /* Outside a step, relative paths lead into the user's checkout, which is never written. In a sandbox or
  * container, only the job's folder and its mounts may be used. Sets errno. */
 bool wfl_may_use(const wfl_invocation *invocation, const char *path, bool writes);

@@ -3,8 +3,9 @@
 
 #include "api/fetch.h"
 #include "base/api_scope.h"
+#include "base/glob.h"
 #include "base/json.h"
-#include "job/step.h"
+#include "job/job.h"
 
 int wf_check(wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {

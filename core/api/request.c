@@ -2,7 +2,7 @@
 
 #include "git/repo_info.h"
 #include "git/snapshot.h"
-#include "job/step.h"
+#include "job/job.h"
 #include "lua/scripting.h"
 #include "model/inputs.h"
 #include "model/lint.h"

@@ -1,7 +1,7 @@
 #include "cluster/job_spec.h"
 
 #include "job/actions/extension.h"
-#include "job/checkpoints.h"
+#include "job/job.h"
 #include "remote/remote.h"
 
 typedef enum field_kind { VALUE, TEXT, FLAG, NUMBER } field_kind;

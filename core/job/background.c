@@ -1,6 +1,7 @@
 /* Background steps. Each runs on a thread and in a lane of its own; as on GitHub, its outputs, variables and
  * result reach the job only when something waits for it. */
-#include "job/step.h"
+#include "job/actions/internal.h"
+#include "job/lifecycle_parts.h"
 
 #include <stdlib.h>
 
@@ -70,7 +71,7 @@ static void hand_over(wf_action_run *action_run, const wf_step_sequence *from, w
 {
     for (; action_run; action_run = action_run->next) {
         action_run->inner.sequence = action_run->inner.sequence == from ? to : action_run->inner.sequence;
-        hand_over(action_run->inner.uses, from, to);
+        hand_over(action_run->inner.action_runs, from, to);
     }
 }
 
@@ -92,7 +93,7 @@ static void join(wf_background *self, wf_frame *frame)
     }
     if (self->run.action_run && self->run.action_run->inner.sequence) {
         self->run.action_run->inner.sequence = sequence;
-        hand_over(self->run.action_run->inner.uses, &self->sequence, sequence);
+        hand_over(self->run.action_run->inner.action_runs, &self->sequence, sequence);
     }
     wf_action_run **last = &self->sequence.posts;
     while (*last)
@@ -123,7 +124,7 @@ void wf_step_perform_control(wf_step_run *run)
         if (run->step->kind == WF_STEP_WAIT && !wf_alarm_is_due(&self->cancel))
             run->outcome = WF_MAX(run->outcome, self->run.conclusion);
     }
-    run->relays = true;
+    run->inherits_result = true;
 }
 
 void wf_background_wait_all(wf_frame *frame)

@@ -1,6 +1,8 @@
-#include "job/step.h"
+#include "job/breakpoints.h"
 
-#include "job/edits.h"
+#include "job/command_parts.h"
+#include "job/context_parts.h"
+#include "job/debug_parts.h"
 #include "session/secret_refs.h"
 
 static bool has_step(const wf_workflow *workflow, const char *name)
@@ -150,7 +152,7 @@ bool wf_pause_after(wf_step_run *run)
 {
     /* An action's failure has stopped at its own step already; a background step's stops where it is waited
      * for. */
-    bool is_news = !run->relays || run->step->kind == WF_STEP_WAIT;
+    bool is_news = !run->inherits_result || run->step->kind == WF_STEP_WAIT;
     if (!run->job->config->debugger.on_failure || run->conclusion != WF_FAILURE || !is_news ||
         !can_pause(run) || may_be_excused(run))
         return false;

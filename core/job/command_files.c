@@ -1,7 +1,6 @@
 /* GITHUB_ENV, GITHUB_OUTPUT and the other files through which a step talks to the runner. */
-#include "job/step.h"
-
 #include "base/json.h"
+#include "job/command_parts.h"
 
 #include <errno.h>
 #include <stdio.h>

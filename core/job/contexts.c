@@ -1,15 +1,9 @@
-#include "job/step.h"
-
+/* The contexts that a job's and a step's expressions see, and the job's GITHUB_ and RUNNER_ variables. */
+#include "job/command_parts.h"
+#include "job/context_parts.h"
 #include "remote/remote.h"
 
 #include <sys/utsname.h>
-
-wf_result wf_job_status(const wf_job_run *job)
-{
-    return wf_alarm_is_due(job->cancel) ? WF_RESULT_CANCELLED
-           : atomic_load(&job->failed)  ? WF_FAILURE
-                                        : WF_SUCCESS;
-}
 
 const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *folder)
 {
@@ -188,73 +182,6 @@ wf_scope wf_step_scope_if_cancelled(wf_step_run *run)
 {
     return scope_for(run->frame, &run->arena, wf_object_clone(&run->arena, run->contexts),
                      WF_RESULT_CANCELLED, WF_RESULT_CANCELLED);
-}
-
-static const char *with_added_paths(const wf_step_sequence *sequence, wf_arena *arena, const char *path)
-{
-    WF_AUTO_BUF wf_buf all = {0};
-    for (size_t i = wf_value_count(sequence->paths); i--;)
-        wf_buf_printf(&all, "%s%s", wf_value_text(wf_value_at(sequence->paths, i)), i || *path ? ":" : "");
-    wf_buf_puts(&all, path);
-    return wf_buf_keep(&all, arena);
-}
-
-const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
-{
-    return with_added_paths(run->sequence, arena, run->job->places.tool_path);
-}
-
-static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_place *place,
-                                       const wf_value *inherited)
-{
-    static const char *const from_github[][2] = {{"GITHUB_ACTION", "action"},
-                                                 {"GITHUB_ACTION_PATH", "action_path"},
-                                                 {"GITHUB_ACTION_REF", "action_ref"},
-                                                 {"GITHUB_ACTION_REPOSITORY", "action_repository"},
-                                                 {"GITHUB_ENV", "env"},
-                                                 {"GITHUB_OUTPUT", "output"},
-                                                 {"GITHUB_PATH", "path"},
-                                                 {"GITHUB_STATE", "state"},
-                                                 {"GITHUB_STEP_SUMMARY", "step_summary"}};
-    wf_job_run *job = run->job;
-    wf_value *env = wf_object_clone(arena, inherited);
-    /* Before a checkout, git must not find a repository that the state folder happens to be in. */
-    wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", wf_path_parent(arena, job->folder));
-    wf_extend(arena, env, run->env);
-    wf_extend(arena, env, run->action_env);
-    wf_extend(arena, env, job->variables);
-    const wf_value *github = wf_value_get(run->contexts, "github");
-    for (size_t i = 0; i < WF_COUNT(from_github); i++)
-        wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
-    return (wf_exec_context){.place = place,
-                             .env = env,
-                             .cwd = run->cwd,
-                             .stop = run->stop,
-                             .output = {&job->log, run->number, wf_step_take_command, run},
-                             .usage = &run->usage,
-                             .oom = place == job->place ? &job->monitor.oom : NULL};
-}
-
-wf_exec_context wf_step_exec_context(wf_step_run *run, wf_arena *arena)
-{
-    wf_exec_context exec_context = exec_context_in(run, arena, run->job->place, run->job->places.env);
-    if (wf_value_count(run->sequence->paths))
-        wf_set_text(arena, (wf_value *)exec_context.env, "PATH",
-                    with_added_paths(run->sequence, arena, wf_text_at(exec_context.env, "PATH")));
-    return exec_context;
-}
-
-wf_exec_context wf_step_exec_context_in(wf_step_run *run, wf_arena *arena, const wf_container *container)
-{
-    return exec_context_in(run, arena, &container->box->place, container->env);
-}
-
-void wf_step_sequence_free(wf_step_sequence *sequence)
-{
-    for (size_t i = 0; i < sequence->held_scripts.len / sizeof(int); i++)
-        wf_close((int *)sequence->held_scripts.ptr + i);
-    wf_buf_free(&sequence->held_scripts);
-    wf_arena_free(&sequence->arena);
 }
 
 wf_glob wf_step_glob(const wf_step_run *run)

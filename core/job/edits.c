@@ -2,7 +2,7 @@
 
 #include "base/digest.h"
 #include "git/edits.h"
-#include "job/step.h"
+#include "job/debug_parts.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* What a running job records for `wfrun why`. */
-#include "job/step.h"
+#include "job/context_parts.h"
 
 void wf_step_explain(wf_step_run *run, const wf_condition *condition, bool holds)
 {

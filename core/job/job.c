@@ -1,15 +1,18 @@
 #include "job/job.h"
 
-#include "job/actions/extension.h"
-#include "job/step.h"
-#include "model/secrets.h"
+#include "job/actions/internal.h"
+#include "job/command_parts.h"
+#include "job/context_parts.h"
+#include "job/debug_parts.h"
+#include "job/lifecycle_parts.h"
+#include "job/test_parts.h"
 #include "process/subids.h"
 #include "session/timings.h"
 
 #include <math.h>
 
 /* GitHub's. */
-enum { DEFAULT_TIMEOUT_MINUTES = 360, DEFAULT_CANCEL_MINUTES = 5 };
+enum { DEFAULT_TIMEOUT_MINUTES = 360 };
 
 static const char *repository_name(const wf_cell *cell)
 {
@@ -25,99 +28,8 @@ static void fail_on(wf_job_run *job, int status, const wf_error *err)
     wf_job_fail(job, wf_strdup(&job->sequence.arena, err->message));
 }
 
-static void mention_unhonoured(wf_job_run *job)
+static int make_folders(wf_job_run *job, wf_error *err)
 {
-    static const char *const keys[][2] = {
-        {"environment", "its protection rules, secrets and variables do not apply"},
-        {"permissions", "GITHUB_TOKEN is only what --secret gives"},
-        {"snapshot", "no runner image is made"}};
-    for (size_t i = 0; i < WF_COUNT(keys); i++)
-        if (wf_find(job->cell->job->document, keys[i][0]) ||
-            wf_find(job->cell->workflow->document, keys[i][0]))
-            wf_job_warn(job, "'%s' is not honoured: %s", keys[i][0], keys[i][1]);
-}
-
-static int read_minutes(double *out, wf_job_run *job, const wf_value *written, const wf_scope *scope,
-                        wf_error *err)
-{
-    double minutes = 0;
-    WF_TRY(wf_expand_number(&minutes, &job->sequence.arena, written, scope, err));
-    minutes = job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
-    *out = minutes > 0 ? minutes : *out;
-    return WF_OK;
-}
-
-static int read_env(wf_job_run *job, wf_error *err)
-{
-    const wf_cell *cell = job->cell;
-    wf_arena *arena = &job->sequence.arena;
-    wf_scope scope = {job->contexts, .user = job, .on_suspect_read = wf_job_on_suspect_read};
-    wf_value *env = job->sequence.env;
-    wf_extend(arena, env, job->config->given_env);
-    WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));
-    if (wf_find(cell->job->document, "shards")) {
-        wf_set(arena, env, "SHARD_NUMBER", wf_stringify(arena, wf_dig(job->contexts, "matrix.shard")));
-        wf_set(arena, env, "NUM_TEST_SHARDS",
-               wf_stringify(arena, wf_dig(job->contexts, "matrix.num_shards")));
-    }
-    return wf_expand_strings(env, arena, cell->job->env, &scope, err);
-}
-
-static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
-{
-    wf_arena *arena = &job->sequence.arena;
-    wf_value *defaults = wf_object(arena);
-    WF_TRY(wf_expand_strings(defaults, arena, job->cell->workflow->defaults, scope, err));
-    WF_TRY(wf_expand_strings(defaults, arena, job->cell->job->defaults, scope, err));
-    job->shell = wf_get_text(defaults, "shell");
-    job->working_directory = wf_text_at(defaults, "working-directory");
-    return WF_OK;
-}
-
-/* A host's action gets the step's contexts whole, so it may read any secret. */
-static bool has_host_actions(const wf_run_config *config)
-{
-    for (const wf_extension *extension = config->extensions; extension; extension = extension->next)
-        if (extension->is_action)
-            return true;
-    return false;
-}
-
-/* As on GitHub, a job gets the secrets that it names, and the token. */
-static const wf_value *choose_secrets(wf_job_run *job)
-{
-    const wf_cell *cell = job->cell;
-    wf_arena *arena = &job->sequence.arena;
-    wf_value *names = wf_object(arena), *chosen = wf_object(arena);
-    if (has_host_actions(job->config) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
-        !wf_find_secret_names(arena, names, cell->job->document))
-        return cell->secrets;
-    wf_set(arena, names, "GITHUB_TOKEN", NULL);
-    WF_EACH(secret, cell->secrets) {
-        if (wf_find(names, secret->key))
-            wf_set(arena, chosen, secret->key, secret->value);
-    }
-    return chosen;
-}
-
-static int prepare(wf_job_run *job, wf_frame *frame, double *timeout, wf_error *err)
-{
-    const wf_cell *cell = job->cell;
-    wf_arena *arena = &job->sequence.arena;
-    job->secrets = choose_secrets(job);
-    WF_EACH(secret, job->secrets)
-        WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
-    wf_job_describe(job, arena);
-    WF_TRY(read_env(job, err));
-    wf_scope scope = wf_frame_scope(frame, arena);
-    double cancel_minutes = DEFAULT_CANCEL_MINUTES;
-    if (!job->stub)
-        mention_unhonoured(job);
-    WF_TRY(read_defaults(job, &scope, err));
-    WF_TRY(read_minutes(timeout, job, cell->job->timeout_minutes, &scope, err));
-    WF_TRY(read_minutes(&cancel_minutes, job, cell->job->cancel_timeout_minutes, &scope, err));
-    job->limit.time = wf_later(0, WF_MIN(cancel_minutes, 1e6) * 60000);
-    WF_TRY(wf_arena_check(arena, err));
     if (!job->checkpoints.resumed)
         wf_folder_pool_provide(
             wf_session_folder_pool(job->session), job->folder,
@@ -224,7 +136,9 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
     int status =
         wf_log_open(&job->log, wf_session_events(job->session), job->masker, job->cell->number, log, &err);
     if (status == 0)
-        status = prepare(job, frame, timeout, &err);
+        status = wf_job_read_settings(timeout, frame, &err);
+    if (status == 0)
+        status = make_folders(job, &err);
     job->deadline = log ? wf_later(wf_now(), ceil(*timeout * 60000)) : WF_NEVER;
     wf_alarm_set(job->cancel, job->deadline);
     if (status == 0)

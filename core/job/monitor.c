@@ -1,7 +1,7 @@
 #include "job/monitor.h"
 
 #include "device/usage.h"
-#include "job/step.h"
+#include "job/internal.h"
 #include "process/usage.h"
 
 #include <math.h>

@@ -1,86 +1,180 @@
-#include "job/repositories.h"
-
+/* Writes repositories into a job's folder: a step's checkouts, and copies of the actions' repositories. */
 #include "base/open_beneath.h"
-#include "job/step.h"
+#include "job/actions/internal.h"
+#include "job/debug_parts.h"
+#include "remote/remote.h"
 
-static void say(void *user, bool warning, const char *line)
+static void log_message(void *user, bool warning, const char *line)
 {
-    const wf_fetch_log *log = user;
-    wf_log_line(&log->job->log, log->step, "%s%s", warning ? "warning: " : "", line);
+    const wf_step_ref *caller = user;
+    wf_log_line(&caller->job->log, caller->step, "%s%s", warning ? "warning: " : "", line);
     if (warning)
-        wf_job_warn(log->job, "%s", line);
+        wf_job_warn(caller->job, "%s", line);
 }
 
 static void warn_stale(void *user, const char *message)
 {
-    const wf_fetch_log *log = user;
-    wf_job_run *job = log->job;
-    wf_log_line(&job->log, log->step, "warning: %s", message);
+    const wf_step_ref *caller = user;
+    wf_job_run *job = caller->job;
+    wf_log_line(&job->log, caller->step, "warning: %s", message);
     wf_emit_gap(wf_session_events(job->session), job->masker,
                 (wf_gap){.kind = WF_GAP_STALE_REF, .job = job->cell->number}, "%s", message);
 }
 
-wf_fetch_context wf_job_fetch_context(wf_fetch_log *log, wf_arena *arena, const wf_stop *stop, wf_error *err)
+/* Makes a fetch context that logs for `caller`, which must outlive it. */
+static wf_fetch_context fetch_context_for(wf_step_ref *caller, wf_arena *arena, wf_error *err)
 {
-    return (wf_fetch_context){.session = log->job->session,
+    return (wf_fetch_context){.session = caller->job->session,
                               .arena = arena,
-                              .messages = {.say = say, .user = log},
-                              .stop = stop,
+                              .messages = {.say = log_message, .user = caller},
+                              .stop = caller->stop,
                               .err = err,
                               .warn_stale = warn_stale};
 }
 
-int wf_job_open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_run *job, const char *path,
+/* Opens a folder inside the job's, making it if need be, and names a scratch folder to go with it. Follows no
+ * link. */
+static int open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_run *job, const char *path,
                        wf_error *err)
 {
     const char *inside = wf_path_within(job->folder, path);
-    WF_AUTO_FD int root = inside ? open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (root < 0 || (*out = wf_open_beneath(root, wf_span_of(inside), WF_BENEATH_MAKE)) < 0)
+    if (!inside)
+        return wf_fail_beneath(err, path);
+    WF_AUTO_FD int root = open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return wf_fail_beneath(err, path);
+    *out = wf_open_beneath(root, wf_span_of(inside), WF_BENEATH_MAKE);
+    if (*out < 0)
         return wf_fail_beneath(err, path);
     *scratch = wf_format(arena, "%s.checkout-%d", job->folder, atomic_fetch_add(&job->script_count, 1));
     return wf_arena_check(arena, err);
 }
 
-/* The copy of a repository is shared by a lane's steps. Another lane gets its own, as it may be in use. */
-static const char *copy_folder(wf_step_sequence *sequence, const wf_reference *reference)
+/* Finds the real path of a checkout's folder. The folder is emptied, so neither `..` nor a link may lead out
+ * of the workspace. */
+static int find_checkout_path(const char **out, wf_arena *arena, const wf_step_run *run, const char *path,
+                              wf_error *err)
+{
+    const char *workspace = run->job->workspace;
+    const char *target = wf_path_resolve(arena, run->cwd, path);
+    const char *existing = target;
+    while (*existing == '/' && !wf_exists(existing))
+        existing = wf_path_parent(arena, existing);
+    const char *real = wf_real_path(arena, existing);
+    /* A step may have removed the workspace itself. */
+    bool is_above_workspace = wf_streq(real, existing) && wf_path_within(real, workspace);
+    if (!wf_path_within(workspace, target) || (!wf_path_within(workspace, real) && !is_above_workspace))
+        return wf_fail(err, WF_EINVAL, "the path '%s' is outside the workspace", path);
+    *out = wf_format(arena, "%s%s", real, target + strlen(existing));
+    return WF_OK;
+}
+
+int wf_step_open_checkout(wf_checkout_folder *out, wf_arena *arena, wf_step_run *run, const wf_value *options,
+                          wf_error *err)
+{
+    WF_AUTO_FD int fd = -1;
+    WF_TRY(find_checkout_path(&out->path, arena, run, wf_text_at(options, "path"), err));
+    WF_TRY(open_folder(&fd, &out->scratch, arena, run->job, out->path, err));
+    out->fd = wf_take_fd(&fd);
+    return WF_OK;
+}
+
+/* Adds a checkout to the job's checkpoints if it holds the run's own source. */
+static void note_own_source(wf_job_run *job, const wf_value *options, const char *path,
+                            const wf_checked_out *result)
+{
+    const char *repository = wf_text_at(options, "repository");
+    if (*repository &&
+        !wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository"))))
+        return;
+    bool is_merged = wf_value_truthy(wf_value_get(options, "merge"));
+    if (!is_merged && result->commit &&
+        !wf_streq(result->commit, wf_text_at(job->config->snapshot, "commit")))
+        return;
+    bool is_sparse = wf_value_truthy(wf_value_get(options, "sparse-checkout"));
+    wf_checkpoints_add_checkout(job, path, !is_merged && !is_sparse && !wf_flag_at(options, "lfs"));
+}
+
+int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, const wf_value *options,
+                      const wf_checkout_folder *folder, wf_error *err)
+{
+    wf_job_run *job = run->job;
+    wf_checkout_request request = {.options = options,
+                                   .github = wf_value_get(job->contexts, "github"),
+                                   .fs = &job->place->fs,
+                                   .masker = job->masker,
+                                   .target = folder->fd,
+                                   .scratch = folder->scratch};
+    wf_step_ref caller = {.job = job, .step = run->number, .stop = run->stop};
+    wf_fetch_context fetch = fetch_context_for(&caller, arena, err);
+    int status = wf_remote_checkout(out, &fetch, &request);
+    if (status == WF_EUNREACHABLE && job->config->net.offline)
+        return wf_wrap(err, "--offline needs `wfrun fetch`, or a run with a network, first");
+    WF_TRY(status);
+    note_own_source(job, options, folder->path, out);
+    return WF_OK;
+}
+
+/* Names the folder for a copy of a repository. The job's own steps share one. A background step gets another,
+ * as that one may be in use. */
+static const char *folder_for_copy(wf_step_sequence *sequence, const wf_reference *reference)
 {
     wf_job_run *job = sequence->job;
-    const char *name =
-        reference ? wf_format(&sequence->arena, "%s/%s", reference->repository, reference->ref) : NULL;
-    if (name && sequence == &job->sequence)
-        return wf_format(&sequence->arena, "%s/_work/_actions/%s", job->folder, name);
+    if (reference && sequence == &job->sequence)
+        return wf_format(&sequence->arena, "%s/_work/_actions/%s/%s", job->folder, reference->repository,
+                         reference->ref);
     return wf_format(&sequence->arena, "%s/_work/_actions/_%d", job->folder,
                      atomic_fetch_add(&job->script_count, 1));
+}
+
+static int copy_own_repository(const char *folder, const wf_step_ref *caller, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int target = -1;
+    const char *scratch = NULL;
+    WF_TRY(open_folder(&target, &scratch, &arena, caller->job, folder, err));
+    wf_checkout checkout = {.snapshot = caller->job->config->snapshot,
+                            .target = target,
+                            .scratch = scratch,
+                            .depth = 1,
+                            .stop = caller->stop};
+    wf_checked_out result;
+    return wf_git_checkout(&result, &arena, &checkout, err);
+}
+
+/* Unpacks another repository into `folder`, unless a mark beside that says that it is there already. */
+static int copy_remote_repository(const char *folder, const wf_reference *reference, wf_step_ref *caller,
+                                  wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int target = -1;
+    wf_fetch_context fetch = fetch_context_for(caller, &arena, err);
+    const char *mark = wf_format(&arena, "%s.completed", folder);
+    const wf_value *found;
+    WF_TRY(wf_remote_repository(&found, &fetch, reference)); /* before its names are used as a path */
+    struct stat info;
+    if (lstat(mark, &info) == 0)
+        return WF_OK;
+
+    const char *scratch = NULL;
+    const char *commit = NULL;
+    WF_TRY(open_folder(&target, &scratch, &arena, caller->job, folder, err));
+    WF_TRY(wf_remote_unpack(&commit, &fetch, reference, target, scratch));
+    wf_close(&target);
+    WF_TRY(open_folder(&target, &scratch, &arena, caller->job, mark, err));
+    wf_say(&fetch.messages, false, "%s@%s is %s", reference->repository, reference->ref, commit);
+    return WF_OK;
 }
 
 int wf_job_copy_repository(const char **out, wf_step_sequence *sequence, const wf_reference *reference,
                            int step, const wf_stop *stop, wf_error *err)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    WF_AUTO_FD int target = -1;
-    wf_job_run *job = sequence->job;
-    wf_fetch_log log = {job, step};
-    wf_fetch_context fetch = wf_job_fetch_context(&log, &arena, stop, err);
-    const char *folder = copy_folder(sequence, reference), *scratch = NULL, *commit = NULL;
-    const char *mark = wf_format(&arena, "%s.completed", folder);
-    const wf_value *found;
-    struct stat info;
-    if (reference) /* before its names become a path */
-        WF_TRY(wf_remote_repository(&found, &fetch, reference));
-    if (reference && lstat(mark, &info) == 0) {
-        *out = folder;
-        return WF_OK;
-    }
-    WF_TRY(wf_job_open_folder(&target, &scratch, &arena, job, folder, err));
-    wf_checkout own = {job->config->snapshot, .target = target, .scratch = scratch, .depth = 1, .stop = stop};
-    wf_checked_out result;
-    WF_TRY(reference ? wf_remote_unpack(&commit, &fetch, reference, target, scratch)
-                     : wf_git_checkout(&result, &arena, &own, err));
-    if (reference) {
-        wf_close(&target);
-        WF_TRY(wf_job_open_folder(&target, &scratch, &arena, job, mark, err));
-        wf_say(&fetch.messages, false, "%s@%s is %s", reference->repository, reference->ref, commit);
-    }
+    wf_step_ref caller = {.job = sequence->job, .step = step, .stop = stop};
+    const char *folder = folder_for_copy(sequence, reference);
+    if (reference)
+        WF_TRY(copy_remote_repository(folder, reference, &caller, err));
+    else
+        WF_TRY(copy_own_repository(folder, &caller, err));
     *out = folder;
     return WF_OK;
 }

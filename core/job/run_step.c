@@ -1,5 +1,7 @@
 /* What a step's `run` does: a script, an argument list or a function. */
-#include "job/step.h"
+#include "job/command_parts.h"
+#include "job/context_parts.h"
+#include "job/test_parts.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -76,6 +78,17 @@ int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const 
     wf_split_arguments(arena, words, arguments, file);
     *argv = wf_string_list(arena, words);
     return wf_arena_check(arena, err);
+}
+
+int wf_step_function_script(const char ***argv, wf_exec_context *exec_context, wf_step_run *run,
+                            wf_arena *arena, const wf_container *container, wf_span script, wf_error *err)
+{
+    if (container) {
+        exec_context->search_path = wf_text_at(container->env, "PATH");
+        return wf_step_script(argv, run, arena, container->shell, script, err);
+    }
+    exec_context->search_path = wf_step_tool_path(run, arena);
+    return wf_step_script(argv, run, arena, wf_job_lua_shell(run->job), script, err);
 }
 
 static bool is_acceptable(const wf_step_run *run, int code)

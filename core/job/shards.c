@@ -1,5 +1,5 @@
 /* A job's share of some items, and the time that each of them turns out to take. */
-#include "job/step.h"
+#include "job/test_parts.h"
 #include "session/timings.h"
 #include "shard/shard.h"
 
@@ -123,13 +123,15 @@ const char *wf_job_item_of(wf_job_run *job, const wf_test *test, const char *rep
     return item ? item->text : NULL;
 }
 
-void wf_job_measure(wf_job_run *job, const char *item, double seconds)
+void wf_step_record_timing(wf_step_run *run, const char *item, double seconds)
 {
-    wf_job_items *own = &job->items;
+    wf_job_items *own = &run->job->items;
     pthread_mutex_lock(&own->lock);
-    own->measured = own->measured ? own->measured : wf_map(&own->arena);
-    double longest = WF_MAX(round(WF_MIN(seconds, 1e9) * 1000) / 1000, wf_number_at(own->measured, item));
-    if (!wf_holds_secret(job->masker, wf_span_of(item)))
+    if (!own->measured)
+        own->measured = wf_map(&own->arena);
+    double rounded = round(WF_MIN(seconds, 1e9) * 1000) / 1000;
+    double longest = WF_MAX(rounded, wf_number_at(own->measured, item));
+    if (!wf_holds_secret(run->job->masker, wf_span_of(item)))
         wf_set_number(&own->arena, own->measured, wf_strdup(&own->arena, item), longest);
     pthread_mutex_unlock(&own->lock);
 }

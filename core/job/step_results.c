@@ -1,50 +1,8 @@
-#include "job/step.h"
+/* What a step sets: its error, annotations and outputs, and variables, paths and masks for later steps. */
+#include "job/internal.h"
 
 /* As on GitHub. Further annotations are only logged. */
 enum { MAX_ANNOTATIONS = 30, MAX_SUMMARY = 1 << 20 };
-
-wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type)
-{
-    wf_value *event = wf_event(arena, type);
-    wf_set_number(arena, event, "job", job->cell->number);
-    return event;
-}
-
-void wf_job_emit(const wf_job_run *job, const wf_value *event)
-{
-    wf_emit(wf_session_events(job->session), job->masker, event);
-}
-
-void wf_job_fail(wf_job_run *job, const char *reason)
-{
-    job->failure = job->failure ? job->failure : reason;
-    atomic_store(&job->failed, true);
-}
-
-void wf_job_warn(wf_job_run *job, const char *format, ...)
-{
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    wf_value *event = wf_job_event(&scratch, job, "warning");
-    va_list args;
-    va_start(args, format);
-    wf_set_text(&scratch, event, "message", wf_vformat(&scratch, format, args));
-    va_end(args);
-    wf_job_emit(job, event);
-}
-
-void wf_job_warn_stubbed_step(wf_job_run *job, const char *name)
-{
-    wf_emit_gap(wf_session_events(job->session), job->masker,
-                (wf_gap){WF_GAP_STUBBED_STEP, job->cell->number}, "the step '%s' was stubbed", name);
-}
-
-void wf_step_warn_not_run(wf_step_run *run)
-{
-    wf_job_run *job = run->job;
-    wf_emit_gap(wf_session_events(job->session), job->masker, (wf_gap){WF_GAP_UNRUN_STEP, job->cell->number},
-                "the action %s was not run", run->step->uses);
-    wf_session_set_flag(job->session, WF_WORK_LEFT_OUT);
-}
 
 void wf_step_fail(wf_step_run *run, const char *format, ...)
 {
@@ -105,6 +63,12 @@ void wf_step_set_env(wf_step_run *run, const char *name, wf_span value)
         store(run, run->sequence->exported, name, value);
 }
 
+void wf_step_set_env_now(wf_step_run *run, const char *name, wf_span value)
+{
+    wf_step_set_env(run, name, value);
+    wf_set(&run->arena, run->env, wf_strdup(&run->arena, name), wf_value_get(run->sequence->env, name));
+}
+
 void wf_step_save_state(wf_step_run *run, const char *name, wf_span value)
 {
     if (run->action_run)
@@ -120,6 +84,11 @@ void wf_step_sequence_add_path(wf_step_sequence *sequence, wf_span folder)
     }
     wf_push(&sequence->arena, paths, wf_string_copy(&sequence->arena, folder));
     sequence->paths = paths;
+}
+
+void wf_step_add_path(wf_step_run *run, wf_span folder)
+{
+    wf_step_sequence_add_path(run->sequence, folder);
 }
 
 void wf_step_add_mask(wf_step_run *run, wf_span secret)

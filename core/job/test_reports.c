@@ -1,5 +1,5 @@
 /* A step's JUnit reports: which of them it wrote, and what they say of it. */
-#include "job/step.h"
+#include "job/test_parts.h"
 
 #include <time.h>
 
@@ -115,7 +115,7 @@ static void sum_up(const budget *t)
     wf_set(arena, summary, "flaky", t->flaky);
     run->reports.summary = summary;
     WF_EACH(item, t->seconds)
-        wf_job_measure(run->job, item->key, wf_value_number(item->value));
+        wf_step_record_timing(run, item->key, wf_value_number(item->value));
     size_t failed = t->counts[WF_TEST_FAILED];
     if (failed)
         wf_step_fail(run, "the test report has %zu failed test%s", failed, failed == 1 ? "" : "s");

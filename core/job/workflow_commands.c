@@ -1,5 +1,5 @@
 /* Workflow commands: "::name key=value,key=value::data", and the older "##[name key=value;key=value]data". */
-#include "job/step.h"
+#include "job/internal.h"
 
 #define COMMANDS                                                                                              \
     "add-mask add-matcher add-path debug echo endgroup error group notice remove-matcher save-state set-env " \

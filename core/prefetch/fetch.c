@@ -4,7 +4,8 @@
 #include "base/json.h"
 #include "container/builtin.h"
 #include "container/docker.h"
-#include "job/step.h"
+#include "job/job.h"
+#include "job/places/runtime.h"
 #include "net/url.h"
 #include "schedule/plan.h"
 

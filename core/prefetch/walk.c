@@ -1,6 +1,7 @@
 #include "prefetch/fetch.h"
 
-#include "job/step.h"
+#include "job/job.h"
+#include "job/places/runtime.h"
 #include "model/inputs.h"
 #include "model/loader.h"
 #include "schedule/plan.h"

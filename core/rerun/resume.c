@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "git/snapshot.h"
-#include "job/checkpoints.h"
+#include "job/job.h"
 #include "session/secret_refs.h"
 #include "session/session.h"
 

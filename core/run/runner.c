@@ -4,7 +4,7 @@
 #include "container/docker.h"
 #include "job/edits.h"
 #include "job/places/devices.h"
-#include "job/places/places.h"
+#include "job/places/runtime.h"
 #include "net/downloads.h"
 #include "run/completeness.h"
 #include "run/wait_queue.h"

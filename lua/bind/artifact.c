@@ -2,6 +2,7 @@
 #include "cache/artifact.h"
 #include "cache/published.h"
 #include "executor/submitter_link.h"
+#include "job/sharing.h"
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
 
@@ -9,12 +10,13 @@ enum { RETRIES = 3 };
 
 static const char *artifacts_folder(const wfl_call *call)
 {
-    return wf_path_join(call->arena, call->step->job->config->record.folder, "artifacts");
+    return wf_path_join(call->arena, wf_step_config(call->step)->record.folder, "artifacts");
 }
 
 static const char *masked(const wfl_call *call, const char *text)
 {
-    return wf_value_text(wf_mask_value(call->step->job->masker, call->arena, wf_string(call->arena, text)));
+    return wf_value_text(
+        wf_mask_value(wf_step_masker(call->step), call->arena, wf_string(call->arena, text)));
 }
 
 static int report_no_files(wfl_call *call, const wf_upload *upload)
@@ -45,7 +47,7 @@ static int open_target(wf_publish_target *target, wfl_call *call, const char *op
         return wf_fail(call->err, WF_EINVAL, "the job cannot write to %s; --mount lets it", address);
     target->store = wfl_downloads(call);
     target->objects = (wf_object_store){call->arena,
-                                        wfl_net(call),
+                                        wf_step_net(call->arena, call->step),
                                         here.stop,
                                         wfl_messages(call),
                                         here.fs,
@@ -63,22 +65,6 @@ static void close_target(wf_publish_target *target)
 }
 
 #define AUTO_OUTLET __attribute__((cleanup(close_target)))
-
-/* Why this job keeps its uploads local; NULL if it publishes them. */
-static const char *reason_to_withhold(const wf_job_run *job)
-{
-    const wf_run_config *config = job->config;
-    if (config->publish)
-        return NULL;
-    if (config->no_publish)
-        return "the run is --no-publish";
-    if (config->net.offline)
-        return "the run is --offline";
-    if (job->checkpoints.is_altered)
-        return "the job rests on edits or older source (--publish sends it)";
-    return wf_flag_at(config->snapshot, "dirty") ? "there are uncommitted changes (--publish sends it)"
-                                                 : NULL;
-}
 
 static int send_artifact(wfl_call *call, wf_publish_target *target, const wf_upload *request)
 {
@@ -98,9 +84,8 @@ static int send_artifact(wfl_call *call, wf_publish_target *target, const wf_upl
 static void report_upload(wfl_call *call, const wf_value *label, const char *withheld)
 {
     wf_arena *arena = call->arena;
-    wf_job_run *job = call->step->job;
     const char *name = wf_text_at(label, "name"), *to = wf_get_text(label, "to");
-    wf_value *result = wf_object(arena), *event = wf_job_event(arena, job, "artifact");
+    wf_value *result = wf_object(arena), *event = wf_step_job_event(arena, call->step, "artifact");
     WF_EACH(entry, label) {
         if (wf_word_in(entry->key, "name id files size sha256 to"))
             wf_set(arena, result, entry->key, entry->value);
@@ -108,7 +93,7 @@ static void report_upload(wfl_call *call, const wf_value *label, const char *wit
     if (to)
         wf_set(arena, result, "published", wf_bool(!withheld));
     wf_extend(arena, event, result);
-    wf_job_emit(job, event);
+    wf_step_emit(call->step, event);
     call->results[0] = result;
 
     char size[WF_NUMBER_SIZE];
@@ -119,22 +104,23 @@ static void report_upload(wfl_call *call, const wf_value *label, const char *wit
                      : "",
             files, files == 1 ? "" : "s", wf_size_text(size, (uint64_t)wf_number_at(label, "size")));
     if (withheld)
-        wf_job_warn(job, "'%s' was kept local and not published to %s, since %s", name, to, withheld);
+        wf_step_warn(call->step, "'%s' was kept local and not published to %s, since %s", name, to, withheld);
 }
 
 static wf_upload read_upload(wfl_call *call, const char *to)
 {
     const wf_value *options = call->args[0];
-    wf_upload request = {wf_step_glob(call->step),
-                         wf_find(options, "name") ? wf_text_at(options, "name") : "artifact",
-                         .paths = wf_join_lines(call->arena, wf_value_get(options, "path")),
-                         .job = masked(call, call->step->job->cell->name),
-                         .id = wf_next_artifact_id(call->step->job->session, call->step->job->cell->number),
-                         .plain = wf_flag_at(options, "plain"),
-                         .overwrite = wf_flag_at(options, "overwrite"),
-                         .single = wfl_is_false(options, "archive"),
-                         .to = to,
-                         .shown_to = to ? masked(call, to) : NULL};
+    wf_upload request = {
+        wf_step_glob(call->step),
+        wf_find(options, "name") ? wf_text_at(options, "name") : "artifact",
+        .paths = wf_join_lines(call->arena, wf_value_get(options, "path")),
+        .job = masked(call, wf_step_cell(call->step)->name),
+        .id = wf_next_artifact_id(wf_step_session(call->step), wf_step_cell(call->step)->number),
+        .plain = wf_flag_at(options, "plain"),
+        .overwrite = wf_flag_at(options, "overwrite"),
+        .single = wfl_is_false(options, "archive"),
+        .to = to,
+        .shown_to = to ? masked(call, to) : NULL};
     request.glob.depth = WF_GLOB_DESCENDANTS;
     request.glob.follow_links = request.plain;
     request.glob.skip_hidden = wfl_is_false(options, "include-hidden-files");
@@ -149,7 +135,7 @@ static int upload(wfl_call *call)
     wfl_pause(NULL);
     WF_TRY(wf_artifact_prepare(&request, call->arena, call->err));
     request.shown_name = masked(call, request.name);
-    const char *withheld = request.to ? reason_to_withhold(call->step->job) : NULL;
+    const char *withheld = request.to ? wf_step_why_not_published(call->step) : NULL;
     request.withheld = withheld != NULL;
     const wf_value *label;
     WF_TRY(wf_artifact_upload(&label, call->arena, artifacts_folder(call), &request, call->err));
@@ -198,7 +184,7 @@ static int choose(wf_value *chosen, wfl_call *call)
 static const char *withheld_archive(const wfl_call *call, const wf_publish_target *target, const char *name)
 {
     const char *path = wf_artifact_path(call->arena, artifacts_folder(call), name, target->objects.shown);
-    if (reason_to_withhold(call->step->job))
+    if (wf_step_why_not_published(call->step))
         return wf_exists(path) ? path : NULL;
     WF_AUTO_FD int archive = -1;
     const wf_value *label = NULL;

@@ -93,7 +93,7 @@ static int call_primitive(lua_State *L)
     wfl_invocation *invocation = current.call.invocation = wfl_acquire(script);
     if (!invocation)
         return luaL_error(L, "abandoned");
-    current.call.step = invocation->diagnostics ? NULL : invocation->step;
+    current.call.step = wfl_running_step(invocation);
     int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
     if (current.status == WF_ESTOPPED && wf_stop_check(invocation->stop))
         atomic_store(&script->interrupted, true);

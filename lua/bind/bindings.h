@@ -48,7 +48,7 @@ int wfl_sh(wfl_call *call, const wf_container *box);
 int wfl_call_host(wfl_call *call);
 
 /* Logs a line of ours for the step. */
-#define wfl_say(call, ...) wf_log_line(&(call)->step->job->log, (call)->step->number, __VA_ARGS__)
+#define wfl_say(call, ...) wf_log_line(wf_step_log((call)->step), wf_step_number((call)->step), __VA_ARGS__)
 
 /* (setup): makes the module wfrun.private.core. */
 int wfl_open_core(lua_State *L);

@@ -1,81 +1,48 @@
 /* ctx:checkout, and what the built-in setup actions need. */
-#include "job/repositories.h"
 #include "lua/bind/bindings.h"
 #include "lua/workers.h"
 
 #include <math.h>
 
-/* The target is emptied, so neither `..` nor a link may lead out of the workspace. */
-static int find_target(const char **out, wfl_call *call, const char *path)
+static void log_checkout(const wfl_call *call, const wf_checked_out *result)
 {
-    const char *workspace = call->step->job->workspace;
-    const char *target = wf_path_resolve(call->arena, call->step->cwd, path), *existing = target;
-    while (*existing == '/' && !wf_exists(existing))
-        existing = wf_path_parent(call->arena, existing);
-    const char *real = wf_real_path(call->arena, existing);
-    if (!wf_path_within(workspace, target) ||
-        (!wf_path_within(workspace, real) && !(wf_streq(real, existing) && wf_path_within(real, workspace))))
-        return wf_fail(call->err, WF_EINVAL, "the path '%s' is outside the workspace", path);
-    *out = wf_format(call->arena, "%s%s", real, target + strlen(existing));
-    return WF_OK;
-}
-
-static void note_own_source(wf_job_run *job, const wf_value *options, const char *path,
-                            const wf_checked_out *result)
-{
-    const char *repository = wf_text_at(options, "repository");
-    bool is_merged = wf_value_truthy(wf_value_get(options, "merge"));
-    if ((!*repository ||
-         wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository")))) &&
-        (is_merged || !result->commit ||
-         wf_streq(result->commit, wf_text_at(job->config->snapshot, "commit"))))
-        wf_checkpoints_add_checkout(job, path,
-                                    !is_merged && !wf_flag_at(options, "lfs") &&
-                                        !wf_value_truthy(wf_value_get(options, "sparse-checkout")));
+    const char *plural = result->files == 1 ? "" : "s";
+    if (!result->commit) {
+        wfl_say(call, "checked out %zu file%s", result->files, plural);
+        return;
+    }
+    const char *changes = result->with_changes ? ", with uncommitted changes" : "";
+    wfl_say(call, "checked out %zu file%s of %.12s%s", result->files, plural, result->commit, changes);
 }
 
 static int checkout(wfl_call *call)
 {
-    wf_arena *arena = call->arena;
-    wf_job_run *job = call->step->job;
     const wf_value *options = call->args[0];
     double depth = wf_number_at(options, "fetch-depth");
     if (!(depth >= 0) || depth != floor(depth))
         return wf_fail(call->err, WF_EINVAL, "'fetch_depth' must be a whole number; 0 means all history");
-    const char *path = NULL;
-    WF_AUTO_FD int target = -1;
-    wf_checkout_request order = {options, wf_value_get(job->contexts, "github"), &job->place->fs,
-                                 job->masker};
-    WF_TRY(find_target(&path, call, wf_text_at(options, "path")));
-    WF_TRY(wf_job_open_folder(&target, &order.scratch, arena, job, path, call->err));
-    order.target = target;
-    wf_fetch_log log = {job, call->step->number};
-    wf_fetch_context fetch = wf_job_fetch_context(&log, arena, call->step->stop, call->err);
-    wf_checked_out result;
+    wf_checkout_folder folder;
+    WF_TRY(wf_step_open_checkout(&folder, call->arena, call->step, options, call->err));
     wfl_pause(NULL);
-    int status = wf_remote_checkout(&result, &fetch, &order);
-    if (status == WF_EUNREACHABLE && job->config->net.offline)
-        return wf_wrap(call->err, "--offline needs `wfrun fetch`, or a run with a network, first");
+    wf_checked_out result;
+    int status = wf_step_check_out(&result, call->arena, call->step, options, &folder, call->err);
+    wf_close(&folder.fd);
     WF_TRY(status);
-    note_own_source(job, options, path, &result);
-    wfl_say(call, "checked out %zu file%s%s%.12s%s", result.files, result.files == 1 ? "" : "s",
-            result.commit ? " of " : "", result.commit ? result.commit : "",
-            result.with_changes && result.commit ? ", with uncommitted changes" : "");
-    call->results[0] = wf_string(arena, result.commit);
-    call->results[1] = wf_string(arena, result.ref);
+    log_checkout(call, &result);
+    call->results[0] = wf_string(call->arena, result.commit);
+    call->results[1] = wf_string(call->arena, result.ref);
     return WF_OK;
 }
 
 static int use_real_action(wfl_call *call)
 {
-    if (call->step->action_run)
-        call->step->action_run->action = NULL;
+    wf_step_use_real_action(call->step);
     return WF_OK;
 }
 
 static int add_path(wfl_call *call)
 {
-    wf_step_sequence_add_path(call->step->sequence, wf_value_span(call->args[0]));
+    wf_step_add_path(call->step, wf_value_span(call->args[0]));
     return WF_OK;
 }
 

@@ -20,34 +20,30 @@ static const char *describe(wf_arena *arena, const wf_value *command)
     return brief ? wf_format(arena, "`%.*s`", (int)whole.len, whole.ptr) : "the command";
 }
 
-/* `box` is NULL for the job's own place. */
-static int prepare(wf_exec_context *exec_context, const char ***argv, wfl_call *call, const wf_container *box)
+/* Works out the arguments and the exec context of ctx:sh. `container` is NULL for the job's own place. */
+static int prepare(wf_exec_context *exec_context, const char ***argv, wfl_call *call,
+                   const wf_container *container)
 {
-    const wf_value *command = call->args[0], *options = call->args[1];
-    if (box) {
-        *exec_context = wfl_for_worker(wf_step_exec_context_in(call->step, call->arena, box), call->arena);
-        wf_extend(call->arena, (wf_value *)exec_context->env, box->options.env);
-        exec_context->cwd = box->workdir && box->workdir[1] ? box->workdir : exec_context->cwd;
-        wf_place_reclaim(call->step->job->place);
-    } else {
+    const wf_value *command = call->args[0];
+    const wf_value *options = call->args[1];
+    if (container)
+        *exec_context = wfl_step_exec_context(call->step, container, call->arena);
+    else
         WF_TRY(wfl_exec_context(exec_context, call->invocation, call->arena, call->err));
-    }
     wf_value *env = wf_object_clone(call->arena, exec_context->env);
     wf_extend(call->arena, env, wf_value_get(options, "env"));
     exec_context->env = env;
     exec_context->cwd = wf_path_resolve(call->arena, exec_context->cwd, wf_text_at(options, "cwd"));
-    if (command->kind == WF_STRING) {
-        exec_context->search_path =
-            box ? wf_text_at(box->env, "PATH") : wf_step_tool_path(call->step, call->arena);
-        return wf_step_script(argv, call->step, call->arena,
-                              box ? box->shell : wf_job_lua_shell(call->step->job), wf_value_span(command),
-                              call->err);
-    }
+    if (command->kind == WF_STRING)
+        return wf_step_function_script(argv, exec_context, call->step, call->arena, container,
+                                       wf_value_span(command), call->err);
     *argv = wf_string_list(call->arena, command);
-    return command->count ? WF_OK : wf_fail(call->err, WF_EINVAL, "the argument list is empty");
+    if (!command->count)
+        return wf_fail(call->err, WF_EINVAL, "the argument list is empty");
+    return WF_OK;
 }
 
-int wfl_sh(wfl_call *call, const wf_container *box)
+int wfl_sh(wfl_call *call, const wf_container *container)
 {
     wf_arena *arena = call->arena;
     const wf_value *options = call->args[1], *text = wf_value_get(options, "stdin");
@@ -56,7 +52,7 @@ int wfl_sh(wfl_call *call, const wf_container *box)
     double minutes = wf_number_at(options, "timeout-minutes");
     wf_exec_context exec_context;
     const char **argv = NULL;
-    WF_TRY(prepare(&exec_context, &argv, call, box));
+    WF_TRY(prepare(&exec_context, &argv, call, container));
     WF_AUTO_FD int input = text ? wf_memory_file(wf_value_span(text)) : -1;
     if (text && input < 0)
         return wf_fail_errno(call->err, "pass 'stdin'");

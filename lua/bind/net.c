@@ -1,5 +1,6 @@
 /* ctx:fetch and ctx:http. */
 #include "base/json.h"
+#include "job/sharing.h"
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
 #include "net/atomic_copy.h"
@@ -31,8 +32,8 @@ static int read_request(wf_http_request *out, wfl_call *call, const wf_value *op
                       wf_url_shown(call->arena, wf_text_at(options, "url")));
     wf_value *headers = wf_object(call->arena);
     wf_extend(call->arena, headers, wf_value_get(options, "headers"));
-    *out = (wf_http_request){wfl_net(call),
-                             call->step->stop,
+    *out = (wf_http_request){wf_step_net(call->arena, call->step),
+                             wf_step_stop(call->step),
                              .url = wf_text_at(options, "url"),
                              .headers = headers,
                              .retries = wf_find(options, "retries") ? (int)retries : usual_retries,
@@ -61,7 +62,7 @@ static int read_target(const char **out, wfl_call *call, const wf_value *options
     WF_TRY(wf_url_parse(&url, call->arena, NULL, wf_text_at(options, "url"), call->err));
     *out = wfl_resolve(call, given);
     if (*given && !wf_ends_with(given, "/") &&
-        (wf_fs_stat(&call->step->job->place->fs, *out, true, &info) < 0 || !S_ISDIR(info.st_mode)))
+        (wf_fs_stat(wf_step_glob(call->step).fs, *out, true, &info) < 0 || !S_ISDIR(info.st_mode)))
         return WF_OK;
     const char *name = wf_path_name(wf_url_shown(call->arena, url.text));
     if (!*name || wf_word_in(name, ". .."))

@@ -4,33 +4,34 @@
 #include "model/workflow_schema.h"
 #include "session/timings.h"
 
+/* (request, most) -> a lease, as wf_step_lease gives it */
 static int lease(wfl_call *call)
 {
-    wf_lease_options options = {call->args[0], (size_t)wf_value_number(call->args[1]), wfl_worker_label(),
-                                call->step->number, call->invocation->stop};
+    wf_lease_options options = {
+        .request = call->args[0], .most = (size_t)wf_value_number(call->args[1]), .item = wfl_worker_label()};
     wfl_flush(call->invocation);
     wfl_pause(NULL);
-    return wf_job_lease(&call->results[0], call->arena, call->step->job, &options, call->err);
+    return wf_step_lease(&call->results[0], call->arena, call->step, &options, call->err);
 }
 
 static int release(wfl_call *call)
 {
-    wf_job_release(call->step->job, (size_t)wf_value_number(call->args[0]), 0);
+    wf_step_release(call->step, (size_t)wf_value_number(call->args[0]));
     return WF_OK;
 }
 
 static int timings(wfl_call *call)
 {
-    return wf_timings_get(&call->results[0], call->invocation->session, call->step->job->cell, call->err);
+    return wf_timings_get(&call->results[0], call->invocation->session, wf_step_cell(call->step), call->err);
 }
 
 static int begin_item(wfl_call *call)
 {
-    wf_step_run *step = call->step;
-    const wf_value *name = wf_mask_value(step->job->masker, call->arena, call->args[0]);
+    wf_arena *step_arena = wf_step_arena(call->step);
+    const wf_value *name = wf_mask_value(wf_step_masker(call->step), call->arena, call->args[0]);
     wfl_flush(call->invocation);
-    wfl_bind_worker(wf_value_copy(&step->arena, call->args[1]),
-                    wf_format(&step->arena, "[%s] ", wf_excerpt(call->arena, wf_value_span(name), 60)));
+    wfl_bind_worker(wf_value_copy(step_arena, call->args[1]),
+                    wf_format(step_arena, "[%s] ", wf_excerpt(call->arena, wf_value_span(name), 60)));
     call->results[0] = wf_number(call->arena, (double)wf_now());
     return WF_OK;
 }
@@ -45,7 +46,7 @@ static int end_item(wfl_call *call)
     else
         wfl_say(call, "%spassed in %.1fs", label, seconds);
     if (call->args[1])
-        wf_job_measure(call->step->job, call->args[1]->text, seconds);
+        wf_step_record_timing(call->step, call->args[1]->text, seconds);
     return WF_OK;
 }
 

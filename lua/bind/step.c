@@ -18,12 +18,10 @@ static int output(wfl_call *call)
 
 static int set_env(wfl_call *call)
 {
-    wf_step_run *step = call->step;
     const char *name = call->args[0]->text;
     if (strchr(name, '=') || wf_equal_folded(name, "NODE_OPTIONS"))
         return wf_fail(call->err, WF_EINVAL, "the variable '%s' cannot be set by a step", name);
-    wf_step_set_env(step, name, as_text(call, call->args[1]));
-    wf_set(&step->arena, step->env, wf_strdup(&step->arena, name), wf_value_get(step->sequence->env, name));
+    wf_step_set_env_now(call->step, name, as_text(call, call->args[1]));
     return WF_OK;
 }
 
@@ -110,34 +108,28 @@ static int did_read(wfl_call *call)
     return WF_OK;
 }
 
-/* A deferred function later runs with the directory and variables that its step has now. */
+/* () -> cwd, env. Counts a deferred function, and gives what to pass to `resume` when its turn comes. */
 static int defer(wfl_call *call)
 {
     call->script->deferred++;
-    atomic_store(&call->step->job->checkpoints.has_deferred, true);
-    call->results[0] = wf_string(call->arena, call->step->cwd);
-    call->results[1] = call->step->own_env;
+    wf_deferral deferral = wf_step_defer(call->step);
+    call->results[0] = wf_string(call->arena, deferral.cwd);
+    call->results[1] = deferral.env;
     return WF_OK;
 }
 
+/* (cwd, env). Gives a deferred function the directory and variables of the step that deferred it. */
 static int resume(wfl_call *call)
 {
-    wf_step_run *step = call->step;
-    struct stat info;
-    if (wf_fs_stat(&step->job->place->fs, call->args[0]->text, true, &info) == 0)
-        step->cwd = wf_strdup(&step->arena, call->args[0]->text);
-    else if (wf_fs_stat(&step->job->place->fs, step->cwd, true, &info) < 0) /* cleanup must run somewhere */
-        step->cwd = step->job->folder;
-    const wf_value *env = wf_value_copy(&step->arena, call->args[1]);
-    wf_extend(&step->arena, step->env, env);
-    wf_extend(&step->arena, step->own_env, env);
+    wf_step_enter_deferred(call->step, (wf_deferral){.cwd = call->args[0]->text, .env = call->args[1]});
     return WF_OK;
 }
 
+/* () -> the inputs and the saved state of the step's action */
 static int action(wfl_call *call)
 {
-    call->results[0] = call->step->inputs;
-    call->results[1] = call->step->action_run ? call->step->action_run->state : NULL;
+    call->results[0] = wf_step_action_inputs(call->step);
+    call->results[1] = wf_step_action_state(call->step);
     return WF_OK;
 }
 

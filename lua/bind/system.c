@@ -66,7 +66,8 @@ static int rename_file(wfl_call *call)
 
 static int temporary_name(wfl_call *call)
 {
-    const char *folder = call->step ? wf_value_text(wf_dig(call->step->contexts, "runner.temp")) : "/tmp";
+    const char *folder =
+        call->step ? wf_value_text(wf_dig(wf_step_contexts(call->step), "runner.temp")) : "/tmp";
     char *path = (char *)wf_path_join(call->arena, folder, "lua_XXXXXX");
     WF_TRY(wf_arena_check(call->arena, call->err));
     WF_AUTO_FD int fd = mkostemp(path, O_CLOEXEC);

@@ -1,7 +1,7 @@
 /* step.h: a step without a process, for the targets that feed it commands. */
 #pragma once
 
-#include "job/step.h"
+#include "job/command_parts.h"
 #include "tests/fuzz/fuzz.h"
 
 typedef struct fuzz_step {

@@ -7,7 +7,7 @@
 #include "cli/console/output.h"
 #include "container/docker.h"
 #include "git/repo_info.h"
-#include "job/places/places.h"
+#include "job/places/runtime.h"
 
 /* The variables by which shells, cron and systemd tell one start from another. */
 #define NEW_AT_EACH_START                                                                                    \

@@ -1,145 +1,20 @@
 /* What a step's `uses` does: composite, node and built-in actions, with their pre and post stages. */
-#include "job/step.h"
-
-#include "job/actions/extension.h"
-#include "job/repositories.h"
+#include "job/actions/internal.h"
+#include "job/command_parts.h"
+#include "job/context_parts.h"
+#include "job/lifecycle_parts.h"
 #include "model/loader.h"
-#include "model/yaml/reader.h"
-
-typedef struct wf_builtin {
-    struct wf_builtin *next;
-    const char *name;
-    const wf_action *action; /* NULL if the name is none */
-} wf_builtin;
 
 wf_action_run *wf_action_run_of(wf_frame *frame, const wf_step *step)
 {
-    wf_action_run *action_run = frame->uses;
+    wf_action_run *action_run = frame->action_runs;
     while (action_run && action_run->step != step)
         action_run = action_run->next;
     if (action_run || !(action_run = WF_NEW(&frame->sequence->arena, wf_action_run)))
         return action_run;
-    *action_run =
-        (wf_action_run){frame->uses, .step = step, .frame = frame, .state = wf_map(&frame->sequence->arena)};
-    return frame->uses = action_run;
-}
-
-static const wf_action *make_builtin(wf_session *session, wf_diagnostics *diagnostics, const char *name)
-{
-    const wf_run_config *config = wf_session_config(session);
-    const wf_extension *extension = wf_extension_find(config->extensions, name, true);
-    if (extension) {
-        wf_action *action = WF_NEW(diagnostics->arena, wf_action);
-        if (action)
-            *action = (wf_action){WF_ACTION_HOST, .takes_any_input = true, .extension = extension};
-        return action;
-    }
-    const wf_value *document = config->scripting->builtin(session, diagnostics, name);
-    return document ? wf_action_build(diagnostics, document, WF_LUA) : NULL;
-}
-
-int wf_find_builtin(const wf_action **out, wf_session *session, const char *name, wf_error *err)
-{
-    wf_builtin_cache *cache = wf_session_builtins(session);
-    pthread_mutex_lock(&cache->lock);
-    wf_builtin *known = cache->first;
-    while (known && !wf_streq(known->name, name))
-        known = known->next;
-    wf_diagnostics diagnostics = {&cache->arena};
-    if (!known && (known = WF_NEW(diagnostics.arena, wf_builtin))) {
-        *known = (wf_builtin){cache->first, wf_strdup(diagnostics.arena, name),
-                              make_builtin(session, &diagnostics, name)};
-        cache->first = diagnostics.errors ? cache->first : known;
-    }
-    *out = known ? known->action : NULL;
-    int status = wf_diagnostics_check(&diagnostics, err);
-    pthread_mutex_unlock(&cache->lock);
-    return status;
-}
-
-static int read_in_job(wf_buf *out, void *job, const char *path, wf_error *err)
-{
-    return wf_fs_read(out, &((wf_job_run *)job)->place->fs, path, WF_MAX_FILE_SIZE, err);
-}
-
-static int load_manifest(const wf_action **out, wf_step_sequence *sequence, const char *folder,
-                         const char *uses, bool local, wf_error *err)
-{
-    wf_diagnostics diagnostics = {&sequence->arena};
-    wf_loader loader = {&diagnostics, sequence->job->workspace, .read = read_in_job, .user = sequence->job};
-    bool missing;
-    *out = wf_load_action(&loader, folder, &missing);
-    if (missing && (*out = wf_bare_docker_action(sequence, folder)))
-        return WF_OK;
-    if (missing)
-        return wf_fail(err, WF_ENOTFOUND, "the action %s has no action.yml in %s%s", uses, folder,
-                       local ? "; has an earlier step checked out the repository?" : "");
-    return wf_diagnostics_check(&diagnostics, err);
-}
-
-static int unavailable(wf_step_sequence *sequence, const wf_reference *reference, const char *uses,
-                       wf_error *err)
-{
-    const char *name = wf_strndup(&sequence->arena, uses, strcspn(uses, "@"));
-    const char *cause = wf_excerpt(&sequence->arena, wf_span_of(err->message), sizeof err->message / 2);
-    return wf_fail(err, WF_ENOTFOUND,
-                   "the action %s is not available: %s\n%s it with --action %s@%s=DIR, stand in for it with "
-                   "--stub %s, or add to .wfrun.yml:\n  stubs:\n    %s: {outputs: {}}",
-                   uses, cause,
-                   sequence->job->config->net.offline ? "Get it with `wfrun fetch`, supply" : "Supply",
-                   reference->repository, reference->ref, name, name);
-}
-
-/* Who waits for an action's files. */
-typedef struct asking {
-    wf_step_sequence *sequence;
-    int step;
-    const wf_stop *stop;
-} asking;
-
-static int load_remote(wf_action_run *action_run, const asking *by, const wf_reference *reference,
-                       wf_error *err)
-{
-    wf_step_sequence *sequence = by->sequence;
-    int status =
-        wf_job_copy_repository(&action_run->foreign_root, sequence, reference, by->step, by->stop, err);
-    if (status < 0)
-        return status == WF_ESTOPPED ? status : unavailable(sequence, reference, action_run->step->uses, err);
-    return load_manifest(&action_run->action, sequence,
-                         wf_path_resolve(&sequence->arena, action_run->foreign_root, reference->path),
-                         action_run->step->uses, false, err);
-}
-
-static int load_action(wf_action_run *action_run, const asking *by, wf_error *err)
-{
-    wf_step_sequence *sequence = by->sequence;
-    wf_arena *arena = &sequence->arena;
-    wf_session *session = sequence->job->session;
-    const char *uses = action_run->step->uses;
-    wf_reference reference, of_workflow;
-    if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
-        return (action_run->action = wf_image_action(arena, uses)) ? WF_OK : wf_fail_memory(err);
-    bool local = reference.kind == WF_USES_LOCAL;
-    action_run->foreign_root = reference.repository
-                                   ? wf_folder_for(arena, wf_session_config(session)->folders, &reference)
-                                   : action_run->frame->foreign_root;
-    if (reference.kind == WF_USES_SELF && wf_remote_of_root(&of_workflow, arena, action_run->foreign_root)) {
-        of_workflow.path = reference.path;
-        return load_remote(action_run, by, &of_workflow, err);
-    }
-    bool own = reference.kind == WF_USES_SELF && !action_run->foreign_root;
-    if (own && !sequence->own_source)
-        WF_TRY(wf_job_copy_repository(&sequence->own_source, sequence, NULL, by->step, &sequence->job->limit,
-                                      err));
-    const char *base = local ? sequence->job->workspace
-                       : own ? sequence->own_source
-                             : action_run->foreign_root;
-    if (base)
-        return load_manifest(&action_run->action, sequence, wf_path_resolve(arena, base, reference.path),
-                             uses, local, err);
-    WF_TRY(wf_find_builtin(&action_run->action, session,
-                           wf_path_join(arena, reference.repository, reference.path), err));
-    return action_run->action ? WF_OK : load_remote(action_run, by, &reference, err);
+    *action_run = (wf_action_run){frame->action_runs, .step = step, .frame = frame,
+                                  .state = wf_map(&frame->sequence->arena)};
+    return frame->action_runs = action_run;
 }
 
 static void warn_of_inputs(wf_step_run *run, const wf_action *action)
@@ -231,7 +106,7 @@ static int open_frame(wf_action_run *action_run, const wf_step_run *run, wf_erro
                    .action_path = action_run->action->folder,
                    .name = wf_strdup(arena, run->name + (run->stage == WF_PRE ? strlen("Pre ") : 0)),
                    .foreign_root = action_run->foreign_root,
-                   .uses = action_run->inner.uses,
+                   .action_runs = action_run->inner.action_runs,
                    .limits = run->limits,
                    .status = WF_SUCCESS,
                    .follows_cancel = !run->outlives_cancel,
@@ -250,7 +125,7 @@ static int run_composite(wf_step_run *run, const wf_action *action, wf_error *er
     if (inner->status == WF_SUCCESS) /* continue-on-error inside must not hide a limit */
         WF_TRY(check_limits(run->action_run, err));
     run->outcome = inner->status;
-    run->relays = inner->status != WF_SUCCESS;
+    run->inherits_result = inner->status != WF_SUCCESS;
 
     wf_scope scope = wf_frame_scope(inner, &run->arena);
     WF_EACH(output, action->outputs) {
@@ -281,7 +156,7 @@ void wf_run_post_steps(wf_action_run *action_run)
     if (action_run->action->kind != WF_ACTION_COMPOSITE)
         wf_run_step(action_run->frame, action_run->step, WF_POST, action_run);
     for (size_t i = action_run->action->steps.count; i--;)
-        for (wf_action_run *inner = action_run->inner.uses; inner; inner = inner->next)
+        for (wf_action_run *inner = action_run->inner.action_runs; inner; inner = inner->next)
             if (inner->step == &action_run->action->steps.items[i])
                 wf_run_post_steps(inner);
 }
@@ -294,6 +169,12 @@ static int not_run(wf_step_run *run, int status)
     return status;
 }
 
+void wf_step_use_real_action(wf_step_run *run)
+{
+    if (run->action_run)
+        run->action_run->action = NULL;
+}
+
 /* A built-in action that cannot do what is asked clears use->action, and the real one takes its place. */
 static int run_builtin(wf_step_run *run, const wf_action *action, wf_error *err)
 {
@@ -303,8 +184,8 @@ static int run_builtin(wf_step_run *run, const wf_action *action, wf_error *err)
     if (action_run->action || status < 0 ||
         !wf_reference_parse(&reference, &run->sequence->arena, action_run->step->uses))
         return status;
-    if ((status =
-             load_remote(action_run, &(asking){run->sequence, run->number, run->stop}, &reference, err)) < 0)
+    if ((status = wf_action_run_load_remote(
+             action_run, &(wf_action_waiter){run->sequence, run->number, run->stop}, &reference, err)) < 0)
         return not_run(run, status);
     run->exit_code = -1;
     return wf_step_perform_action(run, err);
@@ -316,9 +197,10 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
         run->action_run ? run->action_run : wf_action_run_of(run->frame, run->step);
     if (!action_run)
         return wf_fail_memory(err);
-    int status = action_run->action
-                     ? WF_OK
-                     : load_action(action_run, &(asking){run->sequence, run->number, run->stop}, err);
+    int status =
+        action_run->action
+            ? WF_OK
+            : wf_action_run_load(action_run, &(wf_action_waiter){run->sequence, run->number, run->stop}, err);
     if (status < 0)
         return not_run(run, status);
     const wf_action *action = action_run->action;
@@ -365,7 +247,8 @@ void wf_run_pre_steps(wf_frame *frame, const wf_steps *steps)
             wf_stub_for_step(&job->config->stubs, job->cell, step))
             continue;
         wf_action_run *action_run = wf_action_run_of(frame, step);
-        if (!action_run || load_action(action_run, &(asking){frame->sequence, 0, &cancel}, &later) < 0 ||
+        if (!action_run ||
+            wf_action_run_load(action_run, &(wf_action_waiter){frame->sequence, 0, &cancel}, &later) < 0 ||
             !action_run->action)
             continue;
         if (action_run->action->kind == WF_ACTION_COMPOSITE)

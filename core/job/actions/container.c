@@ -1,8 +1,9 @@
 /* Actions that run in a container of their own. */
-#include "job/step.h"
-
 #include "container/docker.h"
 #include "image/reference.h"
+#include "job/actions/internal.h"
+#include "job/command_parts.h"
+#include "job/context_parts.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,8 @@
 
 #include "base/api_scope.h"
 #include "base/json.h"
-#include "job/step.h"
+#include "job/actions/internal.h"
+#include "job/context_parts.h"
 
 const wf_extension *wf_extension_find(const wf_extension *list, const char *name, bool is_action)
 {

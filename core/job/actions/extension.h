@@ -2,9 +2,9 @@
 #pragma once
 
 #include "job/exec.h"
-#include "model/action.h"
+#include "session/hooks.h"
 
-/* It never changes, and the list only grows at its head. */
+/* An action or primitive of the host's. It never changes, and the list only grows at its head. */
 typedef struct wf_extension {
     struct wf_extension *next;
     bool is_action;
@@ -13,9 +13,11 @@ typedef struct wf_extension {
     char name[];
 } wf_extension;
 
-/* As in `uses`, an action's name may have any case. */
+/* Finds an action or a primitive by name; NULL if there is none. As in `uses`, an action's name may have any
+ * case. */
 const wf_extension *wf_extension_find(const wf_extension *list, const char *name, bool is_action);
 
+/* One call of an extension, which wfrun.h lets the host read and answer. */
 struct wf_call {
     const wf_extension *extension;
     wf_arena *arena;
@@ -28,12 +30,11 @@ struct wf_call {
     const wf_value *returned;
 };
 
-struct wf_step_run;
-
-/* Takes all that the call will read of the step, so that a pool's worker can let go of that. */
-wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, struct wf_step_run *run,
+/* Prepares a call. Copies all that it will read of the step, so that a pool's worker can let go of the step.
+ */
+wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, wf_step_run *run,
                         const wf_exec_context *exec_context, wf_arena *arena);
+/* Calls the host. */
 WF_MUST_USE int wf_call_make(wf_call *call, wf_error *err);
-void wf_call_set_outputs(const wf_call *call, struct wf_step_run *run);
-/* All three, for an action. */
-WF_MUST_USE int wf_step_run_extension(struct wf_step_run *run, const wf_extension *extension, wf_error *err);
+/* Gives a step the outputs that the host has set in a call. */
+void wf_call_set_outputs(const wf_call *call, wf_step_run *run);

@@ -1,9 +1,9 @@
 /* JavaScript actions. As on GitHub they run on the runner's node, not the image's: a copy of this machine's,
  * with its libraries, is in a folder that every job's container has. */
-#include "job/step.h"
-
 #include "base/digest.h"
 #include "base/json.h"
+#include "job/actions/internal.h"
+#include "job/command_parts.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -143,7 +143,8 @@ static int bring_node(wf_step_run *run, wf_error *err)
         WF_TRY(wf_read_file(&text, path, MAX_MODULE, err));
         WF_TRY(wf_box_write(sequence->job->places.box, path, wf_buf_text(&text), err));
     }
-    sequence->node = status == 0 ? wf_strdup(&sequence->arena, wf_text_at(about, "command")) : "node";
+    sequence->nodejs_command =
+        status == 0 ? wf_strdup(&sequence->arena, wf_text_at(about, "command")) : "node";
     return WF_OK;
 }
 
@@ -151,9 +152,10 @@ int wf_step_run_javascript(wf_step_run *run, const wf_action *action, wf_error *
 {
     wf_arena *arena = &run->arena;
     wf_value *words = wf_array(arena);
-    if (run->job->places.container && !run->sequence->node)
+    if (run->job->places.container && !run->sequence->nodejs_command)
         WF_TRY(bring_node(run, err));
-    wf_split_arguments(arena, words, run->sequence->node ? run->sequence->node : "node", NULL);
+    wf_split_arguments(arena, words, run->sequence->nodejs_command ? run->sequence->nodejs_command : "node",
+                       NULL);
     wf_push(
         arena, words,
         wf_string(arena, wf_path_resolve(arena, action->folder, wf_value_text(action->entry[run->stage]))));

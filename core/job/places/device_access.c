@@ -1,8 +1,7 @@
 /* Turns a lease into the device files, libraries and variables that a box needs, from the vendor's CDI spec
  * where there is one. */
-#include "job/step.h"
-
 #include "device/vendors.h"
+#include "job/internal.h"
 #include "model/loader.h"
 #include "model/yaml/reader.h"
 

@@ -1,7 +1,7 @@
-#include "job/step.h"
-
+/* What a job's sandbox and containers see of this machine. */
 #include "base/digest.h"
 #include "container/docker.h"
+#include "job/internal.h"
 
 enum { MAX_BORROWING = 5 }; /* git's */
 
@@ -204,4 +204,15 @@ int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, wf_job_ru
     for (size_t i = 0; i < container->options.volumes.count; i++)
         WF_TRY(add_asked(spec, job, &container->options.volumes.items[i], err));
     return WF_OK;
+}
+
+bool wf_step_may_use(const wf_step_run *run, const char *path, bool writes)
+{
+    const wf_job_places *places = &run->job->places;
+    if (!places->box || wf_word_in(path, "/dev/null /dev/zero /dev/random /dev/urandom"))
+        return true;
+    const wf_mounts *mounts = &places->box_mounts;
+    if (wf_mounts_cover(mounts, WF_WRITABLE, path) || wf_mounts_cover(mounts, WF_DEVICE, path))
+        return true;
+    return !writes && wf_mounts_cover(mounts, WF_READ_ONLY, path);
 }

@@ -1,16 +1,10 @@
-#include "job/step.h"
-
+/* Reads a job's `container` and `services`, and opens and closes the place where its steps run. */
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "job/internal.h"
 #include "process/subids.h"
 
 #include <unistd.h>
-
-const char *wf_image_for_runner(const wf_value *platforms, const wf_value *runs_on)
-{
-    const char *image = wf_value_text(wf_for_runner(platforms, runs_on));
-    return *image && !wf_streq(image, "-self-hosted") ? image : NULL;
-}
 
 static const wf_value *split(wf_arena *arena, const char *text)
 {
@@ -154,7 +148,7 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     if (status < 0)
         return status == WF_ESTOPPED ? status : explain_sandbox(arena, ran_out, err);
     places->env = env;
-    places->in_reach = spec.mounts;
+    places->box_mounts = spec.mounts;
     return WF_OK;
 }
 

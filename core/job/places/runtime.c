@@ -1,8 +1,41 @@
-/* Chooses the engine for containers, and gets their images. */
-#include "job/step.h"
+#include "job/places/runtime.h"
 
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "job/internal.h"
+
+wf_container_host wf_container_host_of_run(wf_arena *arena, const wf_run_config *config, const wf_stop *stop)
+{
+    return (wf_container_host){.images = {.folder = wf_path_join(arena, config->store.cache, "images"),
+                                          .net = &config->net,
+                                          .stop = stop,
+                                          .carried = config->carried_images},
+                               .marks = wf_path_join(arena, config->store.state, "containers")};
+}
+
+static void log_message(void *user, bool warning, const char *line)
+{
+    const wf_step_ref *caller = user;
+    if (warning)
+        wf_job_warn(caller->job, "%s", line);
+    else
+        wf_log_line(&caller->job->log, caller->step, "%s", line);
+}
+
+wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *caller)
+{
+    wf_container_host host = wf_container_host_of_run(arena, caller->job->config, caller->stop);
+    host.images.messages = (wf_message_sink){.say = log_message, .user = (void *)caller};
+    return host;
+}
+
+const char *wf_image_for_runner(const wf_value *platforms, const wf_value *runs_on)
+{
+    const char *image = wf_value_text(wf_for_runner(platforms, runs_on));
+    if (!*image || wf_streq(image, "-self-hosted"))
+        return NULL;
+    return image;
+}
 
 bool wf_named_runtime(wf_runtime *out, const wf_run_config *config)
 {

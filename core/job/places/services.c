@@ -1,13 +1,10 @@
-/* A job's services: their ports, their start, and the wait until they are ready. */
-#include "job/step.h"
+/* Starts a job's services, and forwards their ports. */
+#include "job/internal.h"
 
-#include <math.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-/* The first three are Docker's. */
-enum { HEALTH_INTERVAL_MS = 30000, HEALTH_TIMEOUT_MS = 30000, HEALTH_RETRIES = 3, PORT_WAIT_MS = 10000 };
-enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000, MAX_RANGE = 200 };
+/* The most ports in one mapping. */
+enum { MAX_RANGE = 200 };
 
 typedef struct mapping {
     uint64_t outer, inner, count; /* an outer port of 0 is to be chosen */
@@ -15,7 +12,6 @@ typedef struct mapping {
 } mapping;
 
 typedef struct starter {
-    const wf_step_ref *caller;
     wf_job_run *job;
     wf_arena *arena;
     wf_value *listeners; /* port -> the label of the service that has it */
@@ -133,7 +129,7 @@ static int publish_all(starter *s, wf_container *service, wf_value *services)
     return WF_OK;
 }
 
-static wf_command command_in(wf_container *service, const wf_value *words)
+wf_command wf_service_command(wf_container *service, const wf_value *words)
 {
     return (wf_command){wf_string_list(&service->arena, words),
                         wf_variable_list(&service->arena, service->env),
@@ -145,7 +141,7 @@ static wf_command command_in(wf_container *service, const wf_value *words)
 static int launch(starter *s, wf_container *service)
 {
     const wf_value *words = wf_container_arguments(&service->options, &service->image);
-    wf_command command = command_in(service, words);
+    wf_command command = wf_service_command(service, words);
     WF_TRY(wf_arena_check(&service->arena, s->err));
     if (!wf_value_count(words))
         return wf_fail(s->err, WF_EINVAL, "the image has no command, and none is given");
@@ -174,131 +170,6 @@ void wf_log_service_output(wf_container *service, wf_job_run *job)
     wf_stream_end(&stream);
 }
 
-/* Asks the kernel: a connection would use up a server that takes only one. */
-static bool listens(const starter *s, const wf_container *service)
-{
-    WF_AUTO_BUF wf_buf table = {0};
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    wf_error ignored;
-    if (wf_fs_read(&table, &service->box->place.fs, "/proc/1/net/tcp", SIZE_MAX, &ignored) < 0)
-        return true;
-    bool has_six = wf_fs_read(&table, &service->box->place.fs, "/proc/1/net/tcp6", SIZE_MAX, &ignored) == 0,
-         has_port = false;
-    WF_EACH(port, s->listeners) {
-        uint64_t number;
-        if (wf_value_text(port->value) != service->label ||
-            !wf_parse_digits(wf_span_of(port->key), 10, &number))
-            continue;
-        has_port = true;
-        for (int digits = 8; digits <= (has_six ? 32 : 8); digits += 24)
-            if (strstr(wf_buf_text(&table),
-                       wf_format(&scratch, ":%04X %0*d:0000 0A", (unsigned)number, digits, 0)))
-                return true;
-    }
-    return !has_port;
-}
-
-/* NULL while it runs. */
-static const char *how_it_ended(wf_container *service)
-{
-    wf_child child = {.control = service->control,
-                      .pipes = {-1, -1},
-                      .program = "its command",
-                      .cwd = "of the image",
-                      .next_at = WF_NEVER};
-    wf_error err;
-    if (poll(&(struct pollfd){service->control, POLLIN, 0}, 1, 0) < 1)
-        return NULL;
-    service->control = -1;
-    return wf_child_wait(&child, NULL, NULL, NULL, &err) < 0
-               ? wf_format(&service->arena, "did not start: %s", err.message)
-               : wf_exit_text(&service->arena, &child);
-}
-
-static double first_set(double own, double nanoseconds, double usual)
-{
-    return own > 0 ? own : nanoseconds > 0 ? nanoseconds / 1e6 : usual;
-}
-
-/* *words is empty if there is no check. */
-static wf_health health_of(wf_value **words, wf_container *service)
-{
-    wf_arena *arena = &service->arena;
-    const wf_health *own = &service->options.health;
-    const wf_value *image = wf_value_get(service->image.config, "Healthcheck"),
-                   *test = wf_value_get(image, "Test");
-    const char *form = wf_value_text(wf_value_at(test, 0));
-    const char *script = own->command                  ? own->command
-                         : wf_streq(form, "CMD-SHELL") ? wf_value_text(wf_value_at(test, 1))
-                                                       : NULL;
-    *words = wf_array(arena);
-    for (const char *const *word = (const char *[]){"/bin/sh", "-c", script, NULL};
-         script && !own->disabled && *word; word++)
-        wf_push(arena, *words, wf_string(arena, *word));
-    for (size_t i = 1; !script && !own->disabled && wf_streq(form, "CMD") && i < wf_value_count(test); i++)
-        wf_push(arena, *words, wf_value_at(test, i));
-    return (wf_health){
-        .interval = first_set(own->interval, wf_number_at(image, "Interval"), HEALTH_INTERVAL_MS),
-        .timeout = first_set(own->timeout, wf_number_at(image, "Timeout"), HEALTH_TIMEOUT_MS),
-        .start_period = first_set(own->start_period, wf_number_at(image, "StartPeriod"), 0),
-        .retries = first_set(own->retries, wf_number_at(image, "Retries") * 1e6, HEALTH_RETRIES)};
-}
-
-/* Gives NULL if the check passes, and else why not. */
-static const char *check(starter *s, wf_container *service, const wf_command *command, double timeout)
-{
-    wf_stop limit = {s->caller->stop, WF_KILLED, NULL, wf_later(wf_now(), ceil(timeout))};
-    WF_AUTO_BUF wf_buf said = {0};
-    wf_child child;
-    wf_error err;
-    int status = wf_child_start(&child, &service->box->place, command, -1, -1, &err);
-    if (status == 0)
-        status = wf_child_wait(&child, &limit, &(wf_sink){wf_collect_output, (wf_buf *[]){&said, &said}},
-                               NULL, &err);
-    wf_child_free(&child);
-    if (status < 0 || child.stopped)
-        return status < 0 ? wf_format(&service->arena, "could not run: %s", err.message) : "timed out";
-    return child.code ? wf_format(&service->arena, "%s%s%s", wf_exit_text(&service->arena, &child),
-                                  said.len ? ": " : "",
-                                  wf_excerpt(&service->arena, wf_trim(wf_span_of(wf_buf_text(&said))), 300))
-                      : NULL;
-}
-
-/* Most servers' images change to a user of their own. */
-static const char *likely_cause(const wf_container *service)
-{
-    return service->box->has_one_user ? ". Without subordinate ids it cannot change users; see `wfrun doctor`"
-                                      : "";
-}
-
-/* Docker checks first after a whole interval. We ask at once and often, and give up when Docker would. Within
- * that first interval the service must also listen: some run a private server while they set themselves up.
- */
-static int await(starter *s, wf_container *service, int64_t began)
-{
-    wf_value *words;
-    wf_health health = health_of(&words, service);
-    wf_command command = command_in(service, words);
-    bool has_check = wf_value_count(words) > 0;
-    int64_t settled = wf_later(began, has_check ? health.interval : PORT_WAIT_MS),
-            limit = wf_later(began, health.start_period + health.interval * health.retries);
-    WF_TRY(wf_arena_check(&service->arena, s->err));
-    for (int64_t pause = FIRST_PAUSE_MS, failures = 0;; pause = WF_MIN(pause + pause / 4, LONGEST_PAUSE_MS)) {
-        const char *ended = how_it_ended(service), *why = NULL;
-        if (ended && (has_check || wf_starts_with(ended, "did not start")))
-            return wf_fail(s->err, WF_EINVAL, "it %s%s", ended, likely_cause(service));
-        if (ended) /* GitHub goes on */
-            wf_job_warn(s->job, "%s %s%s", service->label, ended, likely_cause(service));
-        if (ended || ((wf_now() >= settled || listens(s, service)) &&
-                      (!has_check || !(why = check(s, service, &command, health.timeout)))))
-            return WF_OK;
-        WF_TRY(wf_stop_fail(s->caller->stop, s->err));
-        if (why && (double)++failures >= health.retries && wf_now() >= limit)
-            return wf_fail(s->err, WF_EINVAL, "it is unhealthy: its health check %s", why);
-        WF_TRY(wf_stop_wait(s->caller->stop, service->control, POLLIN, wf_now() + pause, s->err));
-    }
-}
-
 /* A proxy on this machine's loopback stays in reach at the same address. */
 static void keep_proxies(starter *s)
 {
@@ -323,7 +194,8 @@ static void keep_proxies(starter *s)
 int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err)
 {
     wf_job_run *job = caller->job;
-    starter s = {caller, job, &job->sequence.arena, wf_map(&job->sequence.arena), err};
+    starter s = {
+        .job = job, .arena = &job->sequence.arena, .listeners = wf_map(&job->sequence.arena), .err = err};
     wf_value *services = wf_object(s.arena);
     *context = services;
     EACH_SERVICE(service, &job->places)
@@ -337,7 +209,7 @@ int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_er
     int64_t began = wf_now();
     EACH_SERVICE(service, &job->places)
     {
-        if (await(&s, service, began) < 0)
+        if (wf_service_await(service, s.listeners, began, caller, err) < 0)
             return wf_wrap(err, "%s", service->label);
     }
     return WF_OK;

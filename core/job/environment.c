@@ -1,0 +1,81 @@
+/* Where a step's commands run, and the variables and PATH that they get. */
+#include "job/context_parts.h"
+
+static const char *with_added_paths(const wf_step_sequence *sequence, wf_arena *arena, const char *path)
+{
+    WF_AUTO_BUF wf_buf all = {0};
+    for (size_t i = wf_value_count(sequence->paths); i--;)
+        wf_buf_printf(&all, "%s%s", wf_value_text(wf_value_at(sequence->paths, i)), i || *path ? ":" : "");
+    wf_buf_puts(&all, path);
+    return wf_buf_keep(&all, arena);
+}
+
+const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
+{
+    return with_added_paths(run->sequence, arena, run->job->places.tool_path);
+}
+
+static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_place *place,
+                                       const wf_value *inherited)
+{
+    static const char *const from_github[][2] = {{"GITHUB_ACTION", "action"},
+                                                 {"GITHUB_ACTION_PATH", "action_path"},
+                                                 {"GITHUB_ACTION_REF", "action_ref"},
+                                                 {"GITHUB_ACTION_REPOSITORY", "action_repository"},
+                                                 {"GITHUB_ENV", "env"},
+                                                 {"GITHUB_OUTPUT", "output"},
+                                                 {"GITHUB_PATH", "path"},
+                                                 {"GITHUB_STATE", "state"},
+                                                 {"GITHUB_STEP_SUMMARY", "step_summary"}};
+    wf_job_run *job = run->job;
+    wf_value *env = wf_object_clone(arena, inherited);
+    /* Before a checkout, git must not find a repository that the state folder happens to be in. */
+    wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", wf_path_parent(arena, job->folder));
+    wf_extend(arena, env, run->env);
+    wf_extend(arena, env, run->action_env);
+    wf_extend(arena, env, job->variables);
+    const wf_value *github = wf_value_get(run->contexts, "github");
+    for (size_t i = 0; i < WF_COUNT(from_github); i++)
+        wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
+    return (wf_exec_context){.place = place,
+                             .env = env,
+                             .cwd = run->cwd,
+                             .stop = run->stop,
+                             .output = wf_step_output_stream(run),
+                             .usage = &run->usage,
+                             .oom = place == job->place ? &job->monitor.oom : NULL};
+}
+
+wf_exec_context wf_step_exec_context(wf_step_run *run, wf_arena *arena)
+{
+    wf_exec_context exec_context = exec_context_in(run, arena, run->job->place, run->job->places.env);
+    if (wf_value_count(run->sequence->paths))
+        wf_set_text(arena, (wf_value *)exec_context.env, "PATH",
+                    with_added_paths(run->sequence, arena, wf_text_at(exec_context.env, "PATH")));
+    return exec_context;
+}
+
+wf_exec_context wf_step_exec_context_in(wf_step_run *run, wf_arena *arena, const wf_container *container)
+{
+    return exec_context_in(run, arena, &container->box->place, container->env);
+}
+
+wf_exec_context wf_step_function_context(wf_step_run *run, wf_arena *arena, const wf_container *container,
+                                         const wf_value *more_env)
+{
+    wf_exec_context exec_context;
+    if (container)
+        exec_context = wf_step_exec_context_in(run, arena, container);
+    else
+        exec_context = wf_step_exec_context(run, arena);
+    wf_extend(arena, (wf_value *)exec_context.env, more_env);
+    exec_context.reclaims = true;
+    if (!container)
+        return exec_context;
+
+    wf_extend(arena, (wf_value *)exec_context.env, container->options.env);
+    if (container->workdir && container->workdir[1] != '\0' /* an image's "/" is only the default */)
+        exec_context.cwd = container->workdir;
+    wf_place_reclaim(run->job->place);
+    return exec_context;
+}

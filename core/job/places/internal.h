@@ -1,0 +1,179 @@
+/* internal.h: core/job/places opens the place where a job's steps run, and the containers beside it.
+ *
+ * A place is this machine, a sandbox or a container; the last two are boxes. A box's layer is the folder that
+ * takes its writes. A runtime is what --engine chooses: the built-in engine, Docker or podman. A lease is the
+ * right to some devices.
+ *
+ *   places.c               reads `container` and `services`, and opens and closes a job's places
+ *   runtime.c, runtime.h   chooses the runtime and gets the images
+ *   containers.c           starts and stops one container
+ *   container_spec.c       the variables, mounts, network and devices of a container
+ *   function_containers.c  ctx:container
+ *   mounts.c               what a box sees of this machine
+ *   services.c             starts the services, and forwards their ports
+ *   service_health.c       waits until a service is ready
+ *   devices.c, devices.h   the devices that a job needs before it starts
+ *   leases.c               the devices that a job's functions take
+ *   device_access.c        the files, libraries and variables that a box needs for its devices */
+#pragma once
+
+#include "container/forward.h"
+#include "container/options.h"
+#include "job/places/devices.h"
+#include "job/places/runtime.h"
+#include "job/step.h"
+
+struct wf_job_run;
+
+/* What a container is for. */
+typedef enum wf_role { WF_FOR_JOB, WF_FOR_SERVICE, WF_FOR_ACTION, WF_FOR_FUNCTION } wf_role;
+
+/* One of a job's containers. It stays in the job's list until the job ends, also once it has been stopped. */
+struct wf_container {
+    struct wf_container *next; /* an earlier one */
+    wf_arena arena;
+    wf_role role;
+    const char *label; /* for messages: "the service 'redis'" */
+    int number;
+    wf_container_options options;
+    wf_device_set devices; /* its kind is NULL for the job's own */
+
+    wf_runtime runtime;
+    wf_image image;
+    bool is_built; /* just now, by the engine that runs it */
+    const char *layer;
+    wf_network network; /* unless it is in the job's or this machine's */
+    wf_box *box;
+    wf_value *env;       /* that its commands start from */
+    const char *workdir; /* or NULL */
+    const char *shell;   /* for Lua's scripts */
+
+    /* Of a service. */
+    const char *name;
+    int control, output;
+};
+
+/* Where a job's steps run, and all its containers. */
+typedef struct wf_job_places {
+    bool trusted;            /* the job's isolation is "host", so it may mount anything */
+    wf_box *box;             /* where its steps run; NULL on the host */
+    wf_container *container; /* that the box is, unless it is a sandbox */
+    bool stands_for_runner;  /* that container is there by -P */
+    const wf_value *env;     /* what its steps inherit */
+    const char *tool_path;   /* where the runner's own programs are looked for */
+    wf_mounts box_mounts;    /* which are all that `io` and `os` may touch in a box */
+    const char *layers;      /* a folder beside the job's own */
+    const char *image_id;    /* of its container */
+    bool had_other_users;
+    wf_value *service_names;
+
+    wf_network network;
+    bool has_network;   /* its containers join `network` */
+    bool is_in_network; /* its steps do too */
+    bool has_runtime;   /* its containers all run on `runtime` */
+    wf_runtime runtime;
+    wf_forwarder forwarder;
+
+    pthread_mutex_t lock;
+    wf_container *containers; /* latest first */
+} wf_job_places;
+
+/* The leases that a job's functions have taken. */
+typedef struct wf_job_leases {
+    pthread_mutex_t lock;
+    struct wf_held_lease *held;
+    size_t serial; /* of the latest */
+} wf_job_leases;
+
+/* The step for which something is done: where lines are logged, and what ends a wait. */
+typedef struct wf_step_ref {
+    struct wf_job_run *job;
+    int step; /* its number, or 0 for the job itself */
+    const wf_stop *stop;
+} wf_step_ref;
+
+/* places.c */
+
+/* Opens the job's place and starts its services. Sets job->place, even if a service then fails to start. */
+WF_MUST_USE int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_error *err);
+/* Ends all the job's processes and containers. */
+WF_MUST_USE int wf_job_close_places(struct wf_job_run *job, wf_error *err);
+/* Removes the layers, or with `keep` all but that of the job's own box. */
+WF_MUST_USE int wf_job_clear_layers(struct wf_job_run *job, bool keep, wf_error *err);
+
+/* runtime.c. Any thread. */
+
+/* Gives the run's container host, with its messages going to the caller's log. */
+wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *caller);
+/* Chooses one runtime for `first` and, with `all`, the containers before it, and gets their images. */
+WF_MUST_USE int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller,
+                                      wf_error *err);
+
+/* containers.c and container_spec.c. Any thread. step.h has wf_container_stop. */
+
+/* Adds a container to the job's list. NULL when out of memory. */
+wf_container *wf_container_new(struct wf_job_run *job, wf_role role, const char *label);
+/* Describes the box for a container, and sets the container's variables and devices. */
+WF_MUST_USE int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
+                                      wf_error *err);
+/* Opens the box of a container that has its image. Runs no command in it. */
+WF_MUST_USE int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_error *err);
+void wf_container_free(wf_container *container);
+
+/* mounts.c */
+
+/* Mounts the job's folder, --mount, the tool cache, and the git objects that its checkouts refer to. */
+void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
+/* Mounts what a sandbox needs of the user's folders, and hides those of other jobs. */
+void wf_mount_for_sandbox(wf_mounts *mounts, const struct wf_job_run *job);
+/* Mounts the engines' sockets under --allow docker, and sets in `env` the variables that lead to them. */
+void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image);
+/* Mounts the volumes that a container's options ask for, as far as the job may have them. */
+WF_MUST_USE int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, struct wf_job_run *job,
+                                 wf_error *err);
+
+/* services.c and service_health.c */
+
+/* Gives lines for /etc/hosts that name the job's services, or NULL if it has none. */
+const char *wf_service_hosts(wf_arena *arena, const wf_job_places *places);
+/* Starts the job's services and waits until they are ready. Gives the job.services context. */
+WF_MUST_USE int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err);
+/* Makes a command that runs in a service's container. */
+wf_command wf_service_command(wf_container *service, const wf_value *words);
+/* Waits until a service that started at `began` is ready. `listeners` maps ports to their services' labels.
+ */
+WF_MUST_USE int wf_service_await(wf_container *service, const wf_value *listeners, int64_t began,
+                                 const wf_step_ref *caller, wf_error *err);
+/* Copies all that a service has printed to the job's log. */
+void wf_log_service_output(wf_container *service, struct wf_job_run *job);
+
+/* devices.c */
+
+/* Sets wanted->count from a request. Too few devices is WF_ENOTFOUND, with `owner` in the message. */
+WF_MUST_USE int wf_device_request_read_count(wf_device_request *wanted, const wf_value *request,
+                                             const char *owner, wf_error *err);
+
+/* leases.c. Any thread. */
+
+/* Waits for devices for the caller's step. The result is as for wf_step_lease. */
+WF_MUST_USE int wf_job_lease(const wf_value **out, wf_arena *arena, const wf_step_ref *caller,
+                             const wf_lease_options *options, wf_error *err);
+/* Makes all that the job holds now last until the place's processes are gone, even if wfrun is killed. */
+void wf_job_pin_leases(struct wf_job_run *job, wf_place *place);
+/* Lists all the devices that the job holds now: kind -> ids. */
+const wf_value *wf_job_devices(wf_arena *arena, struct wf_job_run *job);
+/* Releases the leases with this serial, taken by this step. 0 stands for any. */
+void wf_job_release(struct wf_job_run *job, size_t serial, int step);
+
+/* device_access.c */
+
+/* Where wf_add_device_access puts what a box needs. */
+typedef struct wf_device_access {
+    wf_mounts *mounts;
+    wf_value *env;
+    wf_value *libraries; /* folders; NULL for a sandbox, which has the machine's */
+} wf_device_access;
+
+/* Adds the files, libraries and variables that a box needs to use some devices. */
+WF_MUST_USE int wf_add_device_access(const wf_device_access *access, wf_session *session,
+                                     const wf_device_set *held, wf_error *err);

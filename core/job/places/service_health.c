@@ -1,0 +1,180 @@
+/* The wait until a service is ready: until it listens on its ports, and passes its health check. */
+#include "job/internal.h"
+
+#include <math.h>
+
+/* Docker's defaults. */
+enum { HEALTH_INTERVAL_MS = 30000, HEALTH_TIMEOUT_MS = 30000, HEALTH_RETRIES = 3 };
+/* How long a service without a health check gets to listen. */
+enum { PORT_WAIT_MS = 10000 };
+enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000 };
+
+/* Says whether a table from /proc/net has a socket that listens on `port`, with addresses of `digits` digits.
+ */
+static bool has_listener(const wf_buf *table, unsigned port, int digits)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    return strstr(wf_buf_text(table), wf_format(&scratch, ":%04X %0*d:0000 0A", port, digits, 0)) != NULL;
+}
+
+/* Says whether a service listens on one of its ports, or has none. It asks the kernel, since a connection
+ * would use up a server that takes only one. */
+static bool listens(const wf_container *service, const wf_value *listeners)
+{
+    enum { IPV4_DIGITS = 8, IPV6_DIGITS = 32 };
+    const wf_fs *fs = &service->box->place.fs;
+    WF_AUTO_BUF wf_buf table = {0};
+    wf_error ignored;
+    if (wf_fs_read(&table, fs, "/proc/1/net/tcp", SIZE_MAX, &ignored) < 0)
+        return true;
+    bool has_ipv6 = wf_fs_read(&table, fs, "/proc/1/net/tcp6", SIZE_MAX, &ignored) == 0;
+    bool has_port = false;
+    WF_EACH(port, listeners) {
+        uint64_t number;
+        if (wf_value_text(port->value) != service->label ||
+            !wf_parse_digits(wf_span_of(port->key), 10, &number))
+            continue;
+        has_port = true;
+        if (has_listener(&table, (unsigned)number, IPV4_DIGITS))
+            return true;
+        if (has_ipv6 && has_listener(&table, (unsigned)number, IPV6_DIGITS))
+            return true;
+    }
+    return !has_port;
+}
+
+/* How a service's command has ended. */
+typedef struct ending {
+    const char *text; /* NULL while it runs */
+    bool never_started;
+} ending;
+
+static ending ending_of(wf_container *service)
+{
+    if (poll(&(struct pollfd){service->control, POLLIN, 0}, 1, 0) < 1)
+        return (ending){0};
+    wf_child child = {.control = service->control,
+                      .pipes = {-1, -1},
+                      .program = "its command",
+                      .cwd = "of the image",
+                      .next_at = WF_NEVER};
+    service->control = -1;
+    wf_error err;
+    if (wf_child_wait(&child, NULL, NULL, NULL, &err) < 0)
+        return (ending){.text = wf_format(&service->arena, "did not start: %s", err.message),
+                        .never_started = true};
+    return (ending){.text = wf_exit_text(&service->arena, &child)};
+}
+
+/* Gives the first of a service's own setting, its image's and the default that is set. */
+static double first_set(double own, double of_image, double usual)
+{
+    if (own > 0)
+        return own;
+    return of_image > 0 ? of_image : usual;
+}
+
+/* Gives a service's health settings, with its image's and Docker's for those that its options leave out. */
+static wf_health health_of(const wf_container *service)
+{
+    const double ns_per_ms = 1e6;
+    const wf_health *own = &service->options.health;
+    const wf_value *image = wf_value_get(service->image.config, "Healthcheck");
+    return (wf_health){
+        .interval = first_set(own->interval, wf_number_at(image, "Interval") / ns_per_ms, HEALTH_INTERVAL_MS),
+        .timeout = first_set(own->timeout, wf_number_at(image, "Timeout") / ns_per_ms, HEALTH_TIMEOUT_MS),
+        .start_period = first_set(own->start_period, wf_number_at(image, "StartPeriod") / ns_per_ms, 0),
+        .retries = first_set(own->retries, wf_number_at(image, "Retries"), HEALTH_RETRIES)};
+}
+
+/* Gives the command of a service's health check, which is empty if it has none. */
+static const wf_value *health_check_of(wf_container *service)
+{
+    wf_arena *arena = &service->arena;
+    wf_value *words = wf_array(arena);
+    if (service->options.health.disabled)
+        return words;
+    const wf_value *test = wf_value_get(wf_value_get(service->image.config, "Healthcheck"), "Test");
+    const char *form = wf_value_text(wf_value_at(test, 0));
+    const char *script = service->options.health.command;
+    if (!script && wf_streq(form, "CMD-SHELL"))
+        script = wf_value_text(wf_value_at(test, 1));
+    if (script) {
+        wf_push(arena, words, wf_string(arena, "/bin/sh"));
+        wf_push(arena, words, wf_string(arena, "-c"));
+        wf_push(arena, words, wf_string(arena, script));
+    } else if (wf_streq(form, "CMD")) {
+        for (size_t i = 1; i < wf_value_count(test); i++)
+            wf_push(arena, words, wf_value_at(test, i));
+    }
+    return words;
+}
+
+/* Runs a health check once. Gives NULL if it passes, and else why not. */
+static const char *run_check(wf_container *service, const wf_command *command, double timeout,
+                             const wf_stop *stop)
+{
+    wf_arena *arena = &service->arena;
+    wf_stop limit = {.outer = stop, .reason = WF_KILLED, .time = wf_later(wf_now(), ceil(timeout))};
+    WF_AUTO_BUF wf_buf output = {0};
+    wf_sink sink = {.write = wf_collect_output, .user = (wf_buf *[]){&output, &output}};
+    wf_child child;
+    wf_error err;
+    int status = wf_child_start(&child, &service->box->place, command, -1, -1, &err);
+    if (status == 0)
+        status = wf_child_wait(&child, &limit, &sink, NULL, &err);
+    wf_child_free(&child);
+    if (status < 0)
+        return wf_format(arena, "could not run: %s", err.message);
+    if (child.stopped)
+        return "timed out";
+    if (!child.code)
+        return NULL;
+    const char *excerpt = wf_excerpt(arena, wf_trim(wf_span_of(wf_buf_text(&output))), 300);
+    return wf_format(arena, "%s%s%s", wf_exit_text(arena, &child), output.len ? ": " : "", excerpt);
+}
+
+/* Guesses why a service has ended: most servers' images change to a user of their own. */
+static const char *likely_cause(const wf_container *service)
+{
+    if (service->box->has_one_user)
+        return ". Without subordinate ids it cannot change users; see `wfrun doctor`";
+    return "";
+}
+
+/* Docker checks first after a whole interval. We check at once and often, and give up when Docker would.
+ * Within that first interval the service must also listen: some run a private server while they set
+ * themselves up. */
+int wf_service_await(wf_container *service, const wf_value *listeners, int64_t began,
+                     const wf_step_ref *caller, wf_error *err)
+{
+    wf_health health = health_of(service);
+    const wf_value *words = health_check_of(service);
+    wf_command command = wf_service_command(service, words);
+    bool has_check = wf_value_count(words) > 0;
+    int64_t must_listen_until = wf_later(began, has_check ? health.interval : PORT_WAIT_MS);
+    int64_t limit = wf_later(began, health.start_period + health.interval * health.retries);
+    int64_t failures = 0;
+    WF_TRY(wf_arena_check(&service->arena, err));
+    for (int64_t pause = FIRST_PAUSE_MS;; pause = WF_MIN(pause + pause / 4, LONGEST_PAUSE_MS)) {
+        ending end = ending_of(service);
+        if (end.text && (has_check || end.never_started))
+            return wf_fail(err, WF_EINVAL, "it %s%s", end.text, likely_cause(service));
+        if (end.text) { /* GitHub goes on */
+            wf_job_warn(caller->job, "%s %s%s", service->label, end.text, likely_cause(service));
+            return WF_OK;
+        }
+        const char *why = NULL;
+        if (wf_now() >= must_listen_until || listens(service, listeners)) {
+            if (has_check)
+                why = run_check(service, &command, health.timeout, caller->stop);
+            if (!why)
+                return WF_OK;
+            failures++;
+        }
+        WF_TRY(wf_stop_fail(caller->stop, err));
+        if (why && (double)failures >= health.retries && wf_now() >= limit)
+            return wf_fail(err, WF_EINVAL, "it is unhealthy: its health check %s", why);
+        WF_TRY(wf_stop_wait(caller->stop, service->control, POLLIN, wf_now() + pause, err));
+    }
+}

@@ -1,0 +1,382 @@
+/* A step's course, in the order of GitHub's runner: env, name, condition, timeout, the work, command files,
+ * continue-on-error. */
+#include "job/actions/internal.h"
+#include "job/command_parts.h"
+#include "job/context_parts.h"
+#include "job/debug_parts.h"
+#include "job/lifecycle_parts.h"
+
+#include <math.h>
+
+enum { HURRIED_CLEANUP_MS = 5000, DEFERRED_MINUTES = 5 };
+
+static const char *default_name(wf_step_run *run)
+{
+    const wf_step *step = run->step;
+    if (step->kind == WF_STEP_WAIT || step->kind == WF_STEP_CANCEL)
+        return step->kind == WF_STEP_WAIT ? "Wait for background steps" : "Cancel a background step";
+    if (step->uses)
+        return wf_format(&run->arena, "Run %s", step->uses);
+    if (wf_kind_of(step->run) == WF_FUNCTION)
+        return wf_starts_with(step->id, "__") ? wf_format(&run->arena, "Run the function at %s",
+                                                          wf_pos_text(&run->arena, step->run->pos))
+                                              : step->id;
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_EACH(argument, step->run)
+        wf_buf_printf(&text, "%s ", wf_value_text(argument->value));
+    wf_span script = wf_trim(text.len ? wf_span_of(text.ptr) : wf_value_span(step->run)), line = {"", 0};
+    wf_split(&script, '\n', &line);
+    return wf_format(&run->arena, "Run %s", wf_excerpt(&run->arena, line, 72));
+}
+
+static void name_step(wf_step_run *run)
+{
+    const char *name = "";
+    wf_error ignored; /* a name that cannot be evaluated is shown as written */
+    if (wf_expand_text(&name, &run->arena, run->step->name, &run->scope, &ignored) < 0)
+        name = wf_value_text(run->step->name);
+    wf_span own = wf_trim(wf_span_of(*name ? name : default_name(run)));
+    const char *caller = run->frame->name;
+    run->name = wf_format(&run->arena, "%s%s%s%.*s", (const char *[]){"Pre ", "", "Post "}[run->stage],
+                          caller ? caller : "", caller ? " / " : "", (int)own.len, own.ptr);
+}
+
+static const wf_condition *condition_of(const wf_step_run *run)
+{
+    return run->stage == WF_MAIN ? &run->step->condition : &run->action_run->action->condition[run->stage];
+}
+
+/* A cancel evaluates the running step's condition again. Nothing else in it changes meanwhile, so the answer
+ * is found now, on the step's own thread. */
+static bool outlives_cancel(wf_step_run *run)
+{
+    const wf_value *condition = condition_of(run)->expression;
+    if (run->scope.cancelled || run->is_deferred)
+        return true;
+    if (!condition || !wf_expr_calls_status(condition->code))
+        return false;
+    wf_scope scope = wf_step_scope_if_cancelled(run);
+    bool holds = false;
+    wf_error ignored;
+    return wf_condition_eval(&holds, &run->arena, condition, &scope, &ignored) == 0 && holds;
+}
+
+/* Sets up the step's stops, with a timeout of `minutes` from now unless that is 0. */
+static void arm_stops(wf_step_run *run, double minutes)
+{
+    int64_t deadline = WF_NEVER;
+    if (minutes > 0)
+        deadline = wf_later(wf_now(), ceil(minutes * 60000));
+    run->on_timeout = (wf_stop){.outer = run->frame->limits, .reason = WF_TIMED_OUT, .time = deadline};
+    run->on_hurry = (wf_stop){.outer = &run->on_timeout,
+                              .reason = WF_KILLED,
+                              .alarm = wf_session_hurry_alarm(run->job->session),
+                              .time = run->hurried ? HURRIED_CLEANUP_MS : 0};
+    run->on_cancel = (wf_stop){.outer = &run->on_hurry, .reason = WF_CANCELLED, .alarm = run->job->cancel};
+    run->limits = &run->on_timeout;
+    run->stop = run->outlives_cancel ? &run->on_hurry : &run->on_cancel;
+}
+
+void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_stage stage,
+                   wf_action_run *action_run)
+{
+    wf_job_run *job = frame->sequence->job;
+    *run = (wf_step_run){job,
+                         frame->sequence,
+                         frame,
+                         step,
+                         stage,
+                         action_run,
+                         .is_deferred = !step->document && !step->run,
+                         .number = atomic_fetch_add(&job->step_count, 1) + 1,
+                         .cwd = job->workspace,
+                         .hurried = wf_alarm_is_due(wf_session_hurry_alarm(job->session)),
+                         .outputs = wf_object(&frame->sequence->arena),
+                         .exit_code = -1};
+    wf_error err;
+    int status = wf_step_describe(run, &err);
+    name_step(run);
+    if (status < 0)
+        run->error = wf_strdup(&run->arena, err.message);
+    run->outlives_cancel = outlives_cancel(run);
+    arm_stops(run, 0);
+}
+
+static int decide(bool *runs, wf_step_run *run, wf_error *err)
+{
+    const wf_condition *condition = condition_of(run);
+    if (run->error)
+        return wf_fail(err, WF_EINVAL, "%s", run->error);
+    *runs = run->is_deferred || run->step->kind > WF_STEP_USES;
+    if (*runs)
+        return WF_OK;
+    run->scope.trace = wf_explain_begin(&run->arena, condition);
+    int status = wf_condition_eval(runs, &run->arena, condition->expression, &run->scope, err);
+    if (status == 0 && *runs && condition->function) {
+        wf_session *session = run->job->session;
+        wf_script_call call = {WF_CALL_CONDITION, condition->function, run, &run->scope, run->stop};
+        status = wf_session_config(session)->scripting->call(&run->sequence->script, session, &call, err);
+        *runs = call.answer;
+    }
+    wf_step_explain(run, condition, status == 0 && *runs);
+    return status;
+}
+
+static wf_value *step_event(wf_step_run *run, const char *type)
+{
+    wf_arena *arena = &run->arena;
+    wf_value *event = wf_job_event(arena, run->job, type);
+    wf_set_number(arena, event, "step", run->number);
+    wf_set_text(arena, event, "id", run->stage == WF_MAIN ? wf_get_text(run->step->document, "id") : NULL);
+    wf_set_text(arena, event, "name", run->name);
+    if (run->frame->depth)
+        wf_set_number(arena, event, "depth", run->frame->depth);
+    return event;
+}
+
+static void announce(wf_step_run *run)
+{
+    run->started = wf_now();
+    run->log_offset = wf_log_heading(&run->job->log, run->name);
+    wf_value *event = step_event(run, "step.start");
+    wf_set_number(&run->arena, event, "log_offset", (double)run->log_offset);
+    wf_job_emit(run->job, event);
+}
+
+static void report(wf_step_run *run)
+{
+    wf_arena *arena = &run->arena;
+    wf_value *event = step_event(run, "step.end");
+    wf_set_text(arena, event, "outcome", wf_result_name(run->outcome));
+    wf_set_text(arena, event, "conclusion", wf_result_name(run->conclusion));
+    wf_set_number(arena, event, "duration_ms", run->started ? (double)(wf_now() - run->started) : 0);
+    if (run->usage.peak_kb) {
+        wf_set_number(arena, event, "cpu_ms", round((double)run->usage.cpu_us / 1000));
+        wf_set_number(arena, event, "peak_memory", (double)run->usage.peak_kb * 1024);
+    }
+    if (run->exit_code > 0)
+        wf_set_number(arena, event, "exit_code", run->exit_code);
+    if (run->attempts > 1)
+        wf_set_number(arena, event, "attempts", run->attempts);
+    wf_set_text(arena, event, "error", run->error);
+    if (run->explanation)
+        wf_set(arena, event, "condition", run->explanation);
+    if (run->reports.summary)
+        wf_set(arena, event, "tests", run->reports.summary);
+    if (run->outcome > WF_SUCCESS && !run->inherits_result)
+        wf_set(arena, event, "tail", wf_log_tail(&run->job->log, arena, run->log_offset));
+    wf_job_emit(run->job, event);
+}
+
+/* As on GitHub, a timeout that is no number is reported and ignored. */
+static double timeout_of(wf_step_run *run)
+{
+    double minutes = run->is_deferred ? DEFERRED_MINUTES : 0;
+    wf_error err;
+    if (wf_expand_number(&minutes, &run->arena, run->step->timeout_minutes, &run->scope, &err) < 0)
+        wf_step_annotate(run, "error", wf_format(&run->arena, "the step has no timeout: %s", err.message),
+                         NULL);
+    return run->job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
+}
+
+static int perform(wf_step_run *run, wf_error *err)
+{
+    wf_job_run *job = run->job;
+    const wf_stub *stub = job->stub          ? job->stub
+                          : run->is_deferred ? NULL
+                                             : wf_stub_for_step(&job->config->stubs, job->cell, run->step);
+    if (stub && !job->stub)
+        wf_job_warn_stubbed_step(job, run->name);
+    if (stub)
+        return wf_step_perform_stub(run, stub, err);
+    if (run->is_deferred)
+        return wf_step_call(run, NULL, err);
+    if (run->step->kind == WF_STEP_RUN)
+        return wf_step_perform_run(run, err);
+    if (run->step->kind == WF_STEP_USES)
+        return wf_step_perform_action(run, err);
+    wf_step_perform_control(run);
+    return WF_OK;
+}
+
+static void take_failure(wf_step_run *run, int status, const wf_error *err, double minutes)
+{
+    char number[WF_NUMBER_SIZE];
+    wf_stop_reason reason = status == WF_ESTOPPED ? wf_stop_check(run->stop) : WF_GO_ON;
+    if (reason >= WF_CANCELLED) {
+        run->outcome = WF_RESULT_CANCELLED;
+        wf_log_line(&run->job->log, run->number,
+                    reason == WF_KILLED ? "killed: there is no time left for it" : "cancelled");
+    } else if (reason == WF_TIMED_OUT && wf_now() >= run->on_timeout.time) {
+        wf_step_fail(run, "the step timed out after %s minute%s", wf_number_text(number, minutes, 15),
+                     minutes == 1 ? "" : "s");
+    } else {
+        wf_step_fail(run, "%s", err->message);
+    }
+}
+
+static void attempt(wf_step_run *run, double minutes)
+{
+    wf_error err;
+    run->attempts++;
+    run->splits = 0;
+    run->outcome = WF_SUCCESS;
+    arm_stops(run, minutes);
+    int status = run->step->kind > WF_STEP_USES ? WF_OK : wf_stop_fail(run->stop, &err);
+    if (status == 0)
+        status = wf_step_make_files(run, &err);
+    if (status == 0) {
+        status = perform(run, &err);
+        wf_step_read_files(run);
+    }
+    if (status == 0 && run->outcome != WF_RESULT_CANCELLED && !run->error &&
+        (status = wf_arena_check(&run->arena, &err)) == 0)
+        status = wf_arena_check(&run->sequence->arena, &err);
+    if (status < 0)
+        take_failure(run, status, &err, minutes);
+    if (run->error && run->outcome == WF_SUCCESS)
+        run->outcome = WF_FAILURE;
+}
+
+static void forget_attempt(wf_step_run *run)
+{
+    run->error = run->stop_token = NULL;
+    run->exit_code = -1;
+    run->outputs = wf_object(&run->sequence->arena);
+}
+
+/* Returns whether there is to be another attempt. */
+static bool prepare_retry(wf_step_run *run)
+{
+    const wf_step *step = run->step;
+    if (run->outcome != WF_FAILURE || run->stage != WF_MAIN || run->attempts >= step->attempts)
+        return false;
+    wf_log_line(&run->job->log, run->number, "attempt %u of %u failed; trying again", run->attempts,
+                step->attempts);
+    wf_job_release(run->job, 0, run->number);
+    arm_stops(run, 0);
+    wf_error err;
+    if (wf_stop_wait(run->stop, -1, 0, wf_later(wf_now(), step->delay_seconds * 1000), &err) < 0) {
+        take_failure(run, WF_ESTOPPED, &err, 0);
+        return false;
+    }
+    forget_attempt(run);
+    return true;
+}
+
+void wf_step_publish(const wf_step_run *run, wf_frame *frame)
+{
+    if (run->stage != WF_MAIN || wf_starts_with(run->step->id, "__"))
+        return;
+    wf_arena *arena = &frame->sequence->arena;
+    wf_value *entry = wf_object(arena);
+    wf_set(arena, entry, "outputs", run->outputs);
+    wf_set_text(arena, entry, "outcome", wf_result_name(run->outcome));
+    wf_set_text(arena, entry, "conclusion", wf_result_name(run->conclusion));
+    if (run->step->ok_exit_codes && run->exit_code >= 0)
+        wf_set_number(arena, entry, "exit_code", run->exit_code);
+    wf_set(arena, frame->steps, run->step->id, entry);
+}
+
+static void excuse(wf_step_run *run)
+{
+    bool excused = false;
+    wf_error err;
+    run->conclusion = run->outcome;
+    if (run->outcome != WF_FAILURE)
+        return;
+    wf_step_publish(run, run->frame); /* the expression may read the step's own outputs */
+    if (wf_expand_bool(&excused, &run->arena, run->step->continue_on_error, &run->scope, &err) < 0)
+        wf_step_fail(run, "%s", err.message);
+    /* A post stage runs after its callers have ended, and they would have excused it too. */
+    for (const wf_action_run *caller = run->stage == WF_MAIN ? NULL : run->frame->caller; caller && !excused;
+         caller = caller->frame->caller) {
+        wf_scope scope = wf_frame_scope(caller->frame, &run->arena);
+        if (wf_expand_bool(&excused, &run->arena, caller->step->continue_on_error, &scope, &err) < 0)
+            wf_step_fail(run, "%s", err.message);
+    }
+    run->conclusion = excused ? WF_SUCCESS : WF_FAILURE;
+}
+
+void wf_step_execute(wf_step_run *run)
+{
+    announce(run);
+    wf_step_name_action(run, run->step);
+    double minutes = timeout_of(run);
+    do
+        attempt(run, minutes);
+    while (prepare_retry(run));
+    for (excuse(run); wf_pause_after(run); excuse(run)) {
+        wf_job_warn(run->job, "the step '%s' failed, and was retried by hand", run->name);
+        wf_job_release(run->job, 0, run->number);
+        forget_attempt(run);
+        attempt(run, minutes);
+    }
+    /* Nothing excuses output that was lost. */
+    wf_error err;
+    if (!run->job->log_failed && wf_log_check(&run->job->log, &err) < 0) {
+        run->job->log_failed = true;
+        wf_step_fail(run, "%s", err.message);
+        run->outcome = run->conclusion = WF_FAILURE;
+    }
+    report(run);
+}
+
+static void conclude(const wf_step_run *run, wf_frame *frame)
+{
+    wf_job_run *job = run->job;
+    wf_step_publish(run, frame);
+    if (frame->action_path && run->stage == WF_MAIN) {
+        if (run->conclusion > WF_SUCCESS && frame->status != WF_RESULT_CANCELLED)
+            frame->status = run->conclusion;
+    } else if (run->conclusion == WF_FAILURE) {
+        wf_job_fail(job, wf_format(&job->sequence.arena, "the step '%s' failed", run->name));
+    }
+}
+
+bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_action_run *action_run)
+{
+    wf_step_run run;
+    wf_step_begin(&run, frame, step, stage, action_run);
+    bool runs = false, bad_env = run.error != NULL, background = step->background && stage == WF_MAIN;
+    wf_error err;
+    int status = decide(&runs, &run, &err);
+    if (status == 0 && runs)
+        wf_pause_before(&run);
+    if (status == 0 && runs && background && (status = wf_background_start(&run, &err)) == 0) {
+        wf_arena_free(&run.arena);
+        return true;
+    }
+    if (status == 0 && runs) {
+        wf_step_execute(&run);
+    } else {
+        run.error = NULL;
+        if (status < 0) {
+            announce(&run);
+            take_failure(&run, status, &err, 0);
+        }
+        run.conclusion = run.outcome = run.error ? WF_FAILURE : run.outcome;
+        report(&run);
+    }
+    wf_checkpoints_note_result(&run);
+    conclude(&run, frame);
+    wf_arena_free(&run.arena);
+    return status == 0 || status == WF_ESTOPPED || bad_env;
+}
+
+void wf_run_deferred(wf_frame *frame)
+{
+    static const wf_value name = {.kind = WF_STRING, .text = "Deferred function", .count = 17};
+    static const wf_step deferred = {.id = "__deferred", .name = &name, .attempts = 1};
+    const wf_scripting *scripting = frame->sequence->job->config->scripting;
+    while (scripting->take_deferred(frame->sequence->script))
+        wf_run_step(frame, &deferred, WF_MAIN, NULL);
+}
+
+void wf_step_sequence_free(wf_step_sequence *sequence)
+{
+    for (size_t i = 0; i < sequence->held_scripts.len / sizeof(int); i++)
+        wf_close((int *)sequence->held_scripts.ptr + i);
+    wf_buf_free(&sequence->held_scripts);
+    wf_arena_free(&sequence->arena);
+}
