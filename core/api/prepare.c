@@ -5,6 +5,7 @@
 #include "api/fetch.h"
 #include "base/json.h"
 #include "session/secret_refs.h"
+#include "store/journal.h"
 
 #include <inttypes.h>
 
@@ -161,11 +162,9 @@ static int begin_record(wf_run *run, const char *path, const wf_value *plan, wf_
     wf_set(arena, event, "planned", planned);
     WF_TRY(wf_arena_check(arena, err));
 
-    const char *journal = wf_path_join(arena, record->folder, "events.jsonl");
-    int fd = open(journal, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return wf_fail_errno(err, "write %s", journal);
-    wf_events_store(wf_session_events(session), fd);
+    int journal;
+    WF_TRY(wf_journal_create(&journal, record->folder, err));
+    wf_events_store(wf_session_events(session), journal);
     wf_session_emit(session, event);
     return wf_record_save(record, &request->config.store, stored, err);
 }

@@ -13,6 +13,7 @@
 #include "git/pack.h"
 #include "image/export.h"
 #include "model/loader.h"
+#include "store/journal.h"
 
 typedef struct writer {
     const wf_bundle_options *is;
@@ -345,8 +346,7 @@ static int add_record(writer *w)
     }
     WF_TRY(add_timings(w));
     WF_TRY(add_outside_files(w, ""));
-    return wf_copy_events(wf_path_join(arena, folder, "events.jsonl"),
-                          wf_path_join(arena, w->draft, "events.jsonl"), scrub_event, w->is->scrub, w->err);
+    return wf_journal_copy(folder, w->draft, scrub_event, w->is->scrub, w->err);
 }
 
 /* Stars cannot stand in the keys that --payload gave, nor in the refs that were taken from it. */

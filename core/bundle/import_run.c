@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/stop.h"
+#include "store/journal.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,36 +17,6 @@ int wf_new_source(const char **out, wf_arena *arena, const wf_store *store, cons
         return wf_fail_errno(err, "make %s", folder);
     *out = folder;
     return WF_OK;
-}
-
-static int copy_line(FILE *to, wf_span line, wf_event_editor edit, const void *user, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *event;
-    if (wf_json_parse(&event, &arena, line, WF_JSON_EXACT_KEYS, err) < 0)
-        return wf_wrap(err, "its events are damaged");
-    event = wf_kind_of(event) == WF_OBJECT ? edit(user, &arena, event) : NULL;
-    if (event)
-        fprintf(to, "%s\n", wf_json_text(&arena, event, WF_JSON_BYTES));
-    return wf_arena_check(&arena, err);
-}
-
-/* A killed run's last line may be cut. */
-int wf_copy_events(const char *from, const char *to, wf_event_editor edit, const void *user, wf_error *err)
-{
-    FILE *source = fopen(from, "re"), *target = source ? fopen(to, "we") : NULL;
-    int status = target ? WF_OK : wf_fail_errno(err, "open %s", source ? to : from);
-    char *line = NULL;
-    size_t size = 0;
-    for (ssize_t length; target && status == 0 && (length = getline(&line, &size, source)) > 0;)
-        if (line[length - 1] == '\n')
-            status = copy_line(target, (wf_span){line, (size_t)length}, edit, user, err);
-    free(line);
-    if (target && (ferror(source) | ferror(target) | fclose(target)) && status == 0)
-        status = wf_fail_errno(err, "write %s", to);
-    if (source)
-        fclose(source);
-    return status;
 }
 
 static bool is_local_key(const char *key)
@@ -85,8 +55,7 @@ static int fill(const wf_record *record, wf_arena *arena, const wf_run_import *i
              *imported = wf_object_clone(arena, import->imported);
     wf_set_number(arena, start, "run", (double)record->id);
     wf_set_number(arena, imported, "run", (double)record->id);
-    WF_TRY(wf_copy_events(wf_path_join(arena, import->draft, "events.jsonl"),
-                          wf_path_join(arena, record->folder, "events.jsonl"), localise, start, err));
+    WF_TRY(wf_journal_copy(import->draft, record->folder, localise, start, err));
     WF_TRY(wf_arena_check(arena, err));
     return wf_json_save(wf_path_join(arena, record->folder, WF_IMPORTED), imported, err);
 }

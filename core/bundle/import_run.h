@@ -14,15 +14,10 @@ typedef struct wf_run_import {
     const wf_value *snapshot, *github;
     const wf_value *imported;
     const char *result;
-    /* A folder on the store's file system, with events.jsonl and any of logs, artifacts, replaced, timings
+    /* A folder on the store's file system, with a journal and any of logs, artifacts, replaced, timings
      * and files. Nothing in it is believed about this machine. */
     const char *draft;
 } wf_run_import;
 
 /* Moves the draft's parts into a new run. */
 WF_MUST_USE int wf_import_run(uint64_t *id, wf_arena *arena, const wf_run_import *import, wf_error *err);
-
-/* Gives the event to store instead, or NULL. */
-typedef const wf_value *(*wf_event_editor)(const void *user, wf_arena *arena, const wf_value *event);
-WF_MUST_USE int wf_copy_events(const char *from, const char *to, wf_event_editor edit, const void *user,
-                               wf_error *err);

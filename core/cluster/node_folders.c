@@ -34,8 +34,7 @@ int wf_node_folders_check(wf_session *session, double started, wf_error *err)
         refresh(&arena, wf_path_join(&arena, config->record.folder, "artifacts"));
         refresh(&arena, wf_text_at(config->snapshot, "objects"));
         refresh(&arena, config->record.work);
-        if (wf_json_load(&record, &arena, wf_path_join(&arena, config->record.folder, "run.json"), err) ==
-                0 &&
+        if (wf_record_load(&record, &arena, &config->record, err) == 0 &&
             wf_number_at(record, "started") == started)
             return WF_OK;
         if (wf_now() >= until)

@@ -277,6 +277,11 @@ int wf_record_save(const wf_record *record, const wf_store *store, const wf_valu
                        record->id, err);
 }
 
+int wf_record_load(const wf_value **out, wf_arena *arena, const wf_record *record, wf_error *err)
+{
+    return wf_json_load(out, arena, wf_path_join(arena, record->folder, "run.json"), err);
+}
+
 void wf_record_end(wf_record *record, const wf_store *store)
 {
     if (record->lock < 0)

@@ -44,6 +44,8 @@ WF_MUST_USE int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store 
 /* Writes run.json. The first call makes this the repository's latest run. */
 WF_MUST_USE int wf_record_save(const wf_record *record, const wf_store *store, const wf_value *description,
                                wf_error *err);
+/* Reads back what wf_record_save has written. */
+WF_MUST_USE int wf_record_load(const wf_value **out, wf_arena *arena, const wf_record *record, wf_error *err);
 /* Marks the run as no longer active. */
 void wf_record_end(wf_record *record, const wf_store *store);
 /* Clears up after runs that were killed. */

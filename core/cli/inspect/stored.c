@@ -1,26 +1,14 @@
 #include "cli/inspect/stored.h"
 
 #include "api/run_values.h"
-#include "base/json.h"
 #include "cli/console/output.h"
 #include "schedule/selection.h"
 
 #include <errno.h>
-#include <unistd.h>
 
-static int add_events(stored_run *run, wf_error *err)
+static void add_event(const wf_value *event, void *view)
 {
-    const char *last = memrchr(wf_buf_text(&run->partial), '\n', run->partial.len);
-    size_t whole = last ? (size_t)(last - run->partial.ptr) + 1 : 0;
-    for (wf_span rest = {run->partial.ptr, whole}, line; wf_split(&rest, '\n', &line);) {
-        WF_AUTO_ARENA wf_arena scratch = {0};
-        const wf_value *event;
-        if (wf_json_parse(&event, &scratch, line, WF_JSON_EXACT_KEYS, err) < 0)
-            return wf_wrap(err, "%s/events.jsonl is damaged", run->folder);
-        report_add(&run->report, event);
-    }
-    wf_buf_drop(&run->partial, whole);
-    return wf_buf_check(&run->partial, err);
+    report_add(view, event);
 }
 
 int stored_refresh(stored_run *run, cli *c, wf_error *err)
@@ -28,13 +16,7 @@ int stored_refresh(stored_run *run, cli *c, wf_error *err)
     WF_AUTO_ARENA wf_arena scratch = {0};
     const wf_value *record;
     WF_TRY(wf_store_read_run(&record, &scratch, &c->engine->store, run->id, err));
-    char chunk[64 << 10];
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(run->journal, chunk, sizeof chunk)));) {
-        if (got < 0)
-            return wf_fail_errno(err, "read the events in %s", run->folder);
-        wf_buf_add(&run->partial, chunk, (size_t)got);
-        WF_TRY(add_events(run, err));
-    }
+    WF_TRY(wf_journal_read(&run->journal, add_event, &run->report, err));
     report *r = &run->report;
     if (!wf_streq(wf_text_at(r->run, "result"), wf_text_at(record, "result")))
         wf_set(&r->arena, r->run, "result", wf_value_copy(&r->arena, wf_value_get(record, "result")));
@@ -45,8 +27,9 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
 {
     const wf_store *store = &c->engine->store;
     const wf_value *record;
-    *run = (stored_run){
-        .journal = -1, .only_jobs = wf_value_get(c->flags, "job"), .only_matrix = wf_object(&c->arena)};
+    *run = (stored_run){.journal = WF_NO_JOURNAL,
+                        .only_jobs = wf_value_get(c->flags, "job"),
+                        .only_matrix = wf_object(&c->arena)};
     report_init(&run->report);
     WF_TRY(wf_read_matrix_filter(run->only_matrix, &c->arena,
                                  wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
@@ -56,15 +39,13 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
     wf_extend(&run->report.arena, run->report.run,
               out_pick(&run->report.arena, record, "started rerun_of attempt"));
     run->folder = wf_store_path(&c->arena, store, "runs", run->id);
-    if ((run->journal = open(wf_path_join(&c->arena, run->folder, "events.jsonl"), O_RDONLY | O_CLOEXEC)) < 0)
-        return wf_fail_errno(err, "read the events in %s", run->folder);
+    WF_TRY(wf_journal_open(&run->journal, run->folder, err));
     return stored_refresh(run, c, err);
 }
 
 void stored_close(stored_run *run)
 {
-    wf_close(&run->journal);
-    wf_buf_free(&run->partial);
+    wf_journal_close(&run->journal);
     report_free(&run->report);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/console/report.h"
+#include "store/journal.h"
 
 typedef struct stored_run {
     uint64_t id;
@@ -11,8 +12,7 @@ typedef struct stored_run {
     report report;
     const wf_value *only_jobs; /* from --job */
     wf_value *only_matrix;     /* from --matrix: key -> values */
-    int journal;
-    wf_buf partial; /* a line that is still being written */
+    wf_journal_reader journal;
 } stored_run;
 
 /* `named` is a run's number; NULL or "latest" is the repository's latest. Close it also after a failure. */

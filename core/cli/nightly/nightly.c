@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "events/events.h"
+#include "store/journal.h"
 
 #include <sys/file.h>
 #include <unistd.h>
@@ -100,10 +101,11 @@ static int store_skipped(night *n, const wf_record *record, const char *commit, 
     wf_value *event = wf_event(arena, "run.end");
     wf_set_number(arena, event, "run", (double)record->id);
     wf_extend(arena, event, about);
-    const char *line = wf_format(arena, "%s\n", wf_json_text(arena, event, 0));
-    WF_TRY(wf_write_file(wf_path_join(arena, record->folder, "events.jsonl"), wf_span_of(line), err));
+    wf_value *events = wf_array(arena);
+    wf_push(arena, events, event);
+    WF_TRY(wf_journal_write(record->folder, events, err));
     if (n->c->json)
-        out_write(wf_span_of(line));
+        out_write(wf_span_of(wf_format(arena, "%s\n", wf_json_text(arena, event, 0))));
     else if (!n->is_cron)
         out_printf("Run %.0f was skipped: %s\n", (double)record->id, reason);
     return wf_record_save(record, &n->c->engine->store, stored, err);

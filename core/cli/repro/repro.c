@@ -8,6 +8,7 @@
 #include "cli/console/terminal.h"
 #include "cli/repro/bundle.h"
 #include "rerun/rerun.h"
+#include "store/journal.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -151,14 +152,7 @@ static int write_events(const repro *r, const char *draft)
     wf_extend(r->arena, events, r->pins);
     wf_extend(r->arena, events, r->cells);
     wf_push(r->arena, events, end);
-    WF_AUTO_BUF wf_buf lines = {0};
-    WF_EACH(event, events) {
-        wf_json_write(&lines, event->value, 0);
-        wf_buf_putc(&lines, '\n');
-    }
-    WF_TRY(wf_buf_check(&lines, r->err));
-    return wf_write_file(wf_path_join(r->arena, draft, "events.jsonl"), (wf_span){lines.ptr, lines.len},
-                         r->err);
+    return wf_journal_write(draft, events, r->err);
 }
 
 static const wf_value *describe(const repro *r)
