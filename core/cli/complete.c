@@ -94,7 +94,7 @@ static void offer_jobs_of_run(completion *x, const char *named, const char *pref
     stored_run run;
     wf_error ignored;
     if (stored_open(&run, x->c, named, &ignored) == 0) {
-        WF_EACH(job, run.report.jobs)
+        WF_EACH(job, run.view.jobs)
             offer(x, wf_format(x->arena, "%s%s", prefix, wf_text_at(job->value, "id")), "");
     }
     stored_close(&run);

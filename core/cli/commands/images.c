@@ -40,7 +40,7 @@ static void print_line(void *user, bool warning, const char *line)
     out_error_text(wf_format(user, "%s%s\n", warning ? "wfrun: warning: " : "", line));
 }
 
-static int report(const wf_error *err)
+static int run_view(const wf_error *err)
 {
     return out_fail(EXIT_FAILED, "%s", err->message);
 }
@@ -137,14 +137,14 @@ static int change(cli *c, const wf_images *images, const char *verb)
     const wf_value *records = NULL;
     wf_error err;
     if (act == remove_image && wf_image_list(&records, &c->arena, images, &err) < 0)
-        return report(&err);
+        return run_view(&err);
     int status = 0;
     catch_signals();
     for (size_t i = 1; cli_operand(c, i) && !caught; i++)
         if (act(touched, c, images, cli_operand(c, i), &err) < 0)
-            status = report(&err);
+            status = run_view(&err);
     if (c->json && !records && wf_image_list(&records, &c->arena, images, &err) < 0)
-        return report(&err);
+        return run_view(&err);
     if (c->json)
         print_json(&c->arena, records, touched);
     return caught ? EXIT_SIGNAL + caught : status;

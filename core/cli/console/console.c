@@ -32,7 +32,7 @@ typedef struct console_job {
 void console_init(console *c)
 {
     *c = (console){.open_line = -1};
-    report_init(&c->report);
+    run_view_init(&c->view);
 }
 
 void console_free(console *c)
@@ -42,7 +42,7 @@ void console_free(console *c)
         wf_buf_free(&job->tail);
         free(job);
     }
-    report_free(&c->report);
+    run_view_free(&c->view);
 }
 
 static void print_prefix(int job, const char *name, size_t width)
@@ -122,7 +122,7 @@ static void show_output(console *c, console_job *job, wf_span text, wf_arena *sc
         say(c, job, OUT_YELLOW,
             wf_format(scratch,
                       "... only the end of this step follows; `wfrun logs %.0f --job %s` has all of it",
-                      wf_number_at(c->report.run, "run"), job->id));
+                      wf_number_at(c->view.run, "run"), job->id));
     job->overflowing = true;
     size_t start = wf_last_lines(hidden, TAIL_LINES + 1);
     job->hidden_lines += wf_count_lines(hidden);
@@ -161,7 +161,7 @@ static void start_job(console *c, const wf_value *event)
     console_job **last = &c->running;
     while (*last)
         last = &(*last)->next;
-    const wf_value *known = report_job(&c->report, event);
+    const wf_value *known = run_view_job(&c->view, event);
     if (!(*last = calloc(1, sizeof **last)))
         return;
     **last = (console_job){NULL,
@@ -255,7 +255,7 @@ void console_event(const wf_value *event, void *user)
     console *c = user;
     WF_AUTO_ARENA wf_arena scratch = {0};
     const char *type = wf_text_at(event, "type");
-    report_add(&c->report, event);
+    run_view_add(&c->view, event);
     console_job **link = &c->running;
     for (int number = (int)wf_number_at(event, "job"); *link && (*link)->number != number;)
         link = &(*link)->next;
@@ -264,7 +264,7 @@ void console_event(const wf_value *event, void *user)
     } else if (wf_streq(type, "run.end")) {
         if (!c->quiet)
             say(c, NULL, OUT_PLAIN, "");
-        report_print(&c->report, c->cwd);
+        summary_print(&c->view, c->cwd);
     } else if (*link) {
         job_event(c, link, type, event, &scratch);
     } else if (!c->quiet) {

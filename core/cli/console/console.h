@@ -1,10 +1,10 @@
 /* console.h: shows a run as it happens. On a terminal, the running jobs stay in view below the output. */
 #pragma once
 
-#include "cli/console/report.h"
+#include "cli/console/summary.h"
 
 typedef struct console {
-    report report;
+    run_view view;
     size_t log_limit; /* 0 for none */
     bool quiet;
     const char *cwd;

@@ -72,7 +72,7 @@ static void add_source(wf_arena *arena, wf_value *source, const stored_run *run)
 }
 
 /* The flags are laid over these. */
-static void add_inputs(wf_arena *arena, wf_value *inputs, const report *r)
+static void add_inputs(wf_arena *arena, wf_value *inputs, const run_view *r)
 {
     bool has_file = false;
     WF_EACH(word, wf_value_get(r->run, "flags"))
@@ -98,7 +98,7 @@ static void add_job_facts(wf_arena *arena, const wf_value *facts, const wf_value
 
 static const wf_value *facts_of(wf_arena *arena, const stored_run *run)
 {
-    const report *r = &run->report;
+    const run_view *r = &run->view;
     wf_value *facts = wf_map(arena);
     for (size_t i = 0; i < DIFF_SECTIONS; i++)
         wf_set(arena, facts, diff_sections[i][0], wf_map(arena));
@@ -177,11 +177,11 @@ static const wf_value *compare(wf_arena *arena, const stored_run *a, const store
 {
     const wf_value *left = facts_of(arena, a), *right = facts_of(arena, b);
     wf_value *all = wf_object(arena);
-    wf_set(arena, all, "a", outcome_of(arena, a->report.run));
-    wf_set(arena, all, "b", outcome_of(arena, b->report.run));
+    wf_set(arena, all, "a", outcome_of(arena, a->view.run));
+    wf_set(arena, all, "b", outcome_of(arena, b->view.run));
     WF_EACH(entry, left)
         wf_set(arena, all, entry->key, pair_up(arena, entry->value, wf_value_get(right, entry->key)));
-    wf_set(arena, all, "jobs", pair_work(arena, a->report.jobs, b->report.jobs, true));
+    wf_set(arena, all, "jobs", pair_work(arena, a->view.jobs, b->view.jobs, true));
     return all;
 }
 
@@ -190,8 +190,8 @@ int diff_show(cli *c, stored_run *run, wf_error *err)
     stored_run other;
     int status = stored_open(&other, c, cli_value(c, "diff"), err);
     if (status == 0) {
-        why_annotate(&run->report);
-        why_annotate(&other.report);
+        why_annotate(&run->view);
+        why_annotate(&other.view);
         const wf_value *all = compare(&c->arena, run, &other);
         if ((status = wf_arena_check(&c->arena, err)) == 0 && c->json)
             out_json(all, WF_JSON_INDENT);

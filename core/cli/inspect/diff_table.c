@@ -50,7 +50,7 @@ static void add_section(wf_arena *arena, wf_value *rows, const char *title, cons
 static bool was_timed(const wf_value *outcome)
 {
     return wf_find(outcome, "duration_ms") && !wf_find(outcome, "reused_from") &&
-           !report_has(outcome, "result", "skipped");
+           !has_result(outcome, "result", "skipped");
 }
 
 static const char *outcome_text(wf_arena *arena, const wf_value *outcome)
@@ -58,7 +58,7 @@ static const char *outcome_text(wf_arena *arena, const wf_value *outcome)
     const char *result = wf_find(outcome, "result") ? wf_text_at(outcome, "result")
                          : outcome                  ? "unfinished"
                                                     : "-",
-               *reuse = report_reuse(arena, outcome);
+               *reuse = reuse_text(arena, outcome);
     return reuse                ? wf_format(arena, "%s, %s", result, reuse)
            : was_timed(outcome) ? wf_format(arena, "%-9s %6s", result,
                                             out_duration(arena, wf_number_at(outcome, "duration_ms")))

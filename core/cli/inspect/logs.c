@@ -73,7 +73,7 @@ static void explain_silence(cli *c, const wf_value *job)
 static int print_logs(cli *c, stored_run *run, wf_error *err)
 {
     printer p = {c, run, wf_map(&c->arena), false, -1};
-    const report *r = &run->report;
+    const run_view *r = &run->view;
     for (;;) {
         bool goes_on = cli_has(c, "follow") && wf_streq(wf_text_at(r->run, "result"), "running");
         size_t selected = 0;

@@ -64,7 +64,7 @@ static void write_digest(page_sink *sink, const char *text)
 
 static int write_logs(page_sink *sink, const stored_run *run, wf_error *err)
 {
-    WF_EACH(job, run->report.jobs) {
+    WF_EACH(job, run->view.jobs) {
         WF_AUTO_ARENA wf_arena scratch = {0};
         const char *path;
         WF_AUTO_FD int fd = -1;
@@ -80,8 +80,8 @@ static int fill(page_sink *sink, wf_span blank, stored_run *run, wf_error *err)
     if (wf_span_is(blank, "logs"))
         return write_logs(sink, run, err);
     if (wf_span_is(blank, "run")) {
-        const wf_value *all = report_value(&run->report);
-        WF_TRY(wf_arena_check(&run->report.arena, err));
+        const wf_value *all = run_view_value(&run->view);
+        WF_TRY(wf_arena_check(&run->view.arena, err));
         return page_write_json(sink, all, err);
     }
     const char *text = wf_starts_with(blank.ptr, "style") ? page_style : page_script;
@@ -131,7 +131,7 @@ static int save(cli *c, stored_run *run, const char *path, wf_error *err)
 static int report_run(cli *c, stored_run *run, wf_error *err)
 {
     const char *output = cli_value(c, "output");
-    why_annotate(&run->report);
+    why_annotate(&run->view);
     if (output ? wf_streq(output, "-") : !isatty(STDOUT_FILENO))
         return write_page(&(page_sink){-1}, run, err); /* main() reports output that was lost */
     const char *path = output ? wf_path_resolve(&c->arena, c->cwd, output)

@@ -71,14 +71,14 @@ int cli_runs(cli *c)
 
 static int show(cli *c, stored_run *run, wf_error *err)
 {
-    report *r = &run->report;
+    run_view *r = &run->view;
     WF_EACH(entry, r->jobs) { /* gc may have taken it since */
         const char *workspace = wf_get_text(entry->value, "workspace");
         if (workspace && !wf_exists(workspace) && !wf_kept_job_node(&c->arena, &c->engine->store, workspace))
             wf_set(&r->arena, (wf_value *)entry->value, "workspace", NULL);
     }
     if (c->json) {
-        out_json(report_value(r), WF_JSON_INDENT);
+        out_json(run_view_value(r), WF_JSON_INDENT);
         return wf_arena_check(&r->arena, err);
     }
     console_print_heading(r->run);
@@ -86,11 +86,11 @@ static int show(cli *c, stored_run *run, wf_error *err)
     WF_EACH(entry, r->summaries) {
         wf_span markdown = wf_trim(wf_span_of(wf_text_at(entry->value, "markdown")));
         out_field(OUT_BOLD,
-                  wf_format(&c->arena, "Summary from %s", wf_text_at(report_job(r, entry->value), "name")),
+                  wf_format(&c->arena, "Summary from %s", wf_text_at(run_view_job(r, entry->value), "name")),
                   0);
         out_text(wf_span_of(wf_format(&c->arena, "\n%.*s\n\n", (int)markdown.len, markdown.ptr)));
     }
-    report_print(r, wf_real_path(&c->arena, "."));
+    summary_print(r, wf_real_path(&c->arena, "."));
     return WF_OK;
 }
 

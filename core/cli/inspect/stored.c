@@ -8,7 +8,7 @@
 
 static void add_event(const wf_value *event, void *view)
 {
-    report_add(view, event);
+    run_view_add(view, event);
 }
 
 int stored_refresh(stored_run *run, cli *c, wf_error *err)
@@ -16,8 +16,8 @@ int stored_refresh(stored_run *run, cli *c, wf_error *err)
     WF_AUTO_ARENA wf_arena scratch = {0};
     const wf_value *record;
     WF_TRY(wf_store_read_run(&record, &scratch, &c->engine->store, run->id, err));
-    WF_TRY(wf_journal_read(&run->journal, add_event, &run->report, err));
-    report *r = &run->report;
+    WF_TRY(wf_journal_read(&run->journal, add_event, &run->view, err));
+    run_view *r = &run->view;
     if (!wf_streq(wf_text_at(r->run, "result"), wf_text_at(record, "result")))
         wf_set(&r->arena, r->run, "result", wf_value_copy(&r->arena, wf_value_get(record, "result")));
     return wf_arena_check(&r->arena, err);
@@ -30,14 +30,14 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
     *run = (stored_run){.journal = WF_NO_JOURNAL,
                         .only_jobs = wf_value_get(c->flags, "job"),
                         .only_matrix = wf_object(&c->arena)};
-    report_init(&run->report);
+    run_view_init(&run->view);
     WF_TRY(wf_read_matrix_filter(run->only_matrix, &c->arena,
                                  wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
     WF_TRY(wf_store_find_run(&run->id, store, c->root, named, err));
     WF_TRY(wf_store_read_run(&record, &c->arena, store, run->id, err));
     run->record = record;
-    wf_extend(&run->report.arena, run->report.run,
-              out_pick(&run->report.arena, record, "started rerun_of attempt"));
+    wf_extend(&run->view.arena, run->view.run,
+              out_pick(&run->view.arena, record, "started rerun_of attempt"));
     run->folder = wf_store_path(&c->arena, store, "runs", run->id);
     WF_TRY(wf_journal_open(&run->journal, run->folder, err));
     return stored_refresh(run, c, err);
@@ -46,7 +46,7 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
 void stored_close(stored_run *run)
 {
     wf_journal_close(&run->journal);
-    report_free(&run->report);
+    run_view_free(&run->view);
 }
 
 int stored_command(cli *c, int (*body)(cli *c, stored_run *run, wf_error *err))
@@ -72,10 +72,10 @@ int stored_open_log(int *fd, const char **path, wf_arena *arena, const stored_ru
 
 bool stored_selects(const stored_run *run, const wf_value *job)
 {
-    return wf_is_chosen(job, run->report.jobs, run->only_jobs, run->only_matrix);
+    return wf_is_chosen(job, run->view.jobs, run->only_jobs, run->only_matrix);
 }
 
-int stored_no_job(cli *c, const report *r, wf_error *err)
+int stored_no_job(cli *c, const run_view *r, wf_error *err)
 {
     wf_value *ids = wf_object(&c->arena);
     WF_AUTO_BUF wf_buf all = {0};

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "cli/console/report.h"
+#include "cli/console/summary.h"
 #include "store/journal.h"
 
 typedef struct stored_run {
     uint64_t id;
     const char *folder;
     const wf_value *record; /* run.json, as it was when the run was opened */
-    report report;
+    run_view view;
     const wf_value *only_jobs; /* from --job */
     wf_value *only_matrix;     /* from --matrix: key -> values */
     wf_journal_reader journal;
@@ -29,4 +29,4 @@ WF_MUST_USE int stored_open_log(int *fd, const char **path, wf_arena *arena, con
 /* Whether --job and --matrix leave this job of a report. */
 bool stored_selects(const stored_run *run, const wf_value *job);
 /* The error for when they leave none. */
-WF_MUST_USE int stored_no_job(cli *c, const report *r, wf_error *err);
+WF_MUST_USE int stored_no_job(cli *c, const run_view *r, wf_error *err);

@@ -19,7 +19,7 @@ static const char *value_text(wf_arena *arena, const wf_value *operand)
 {
     const wf_value *value = wf_value_get(operand, "value");
     if (wf_find(operand, "hidden"))
-        return report_has(operand, "hidden", "secret") ? "***"
+        return has_result(operand, "hidden", "secret") ? "***"
                                                        : "(not stored: from the environment or a file)";
     if (!wf_find(operand, "value"))
         return wf_find(operand, "excerpt") ? wf_text_at(operand, "excerpt") : "?";
@@ -109,7 +109,7 @@ static void print_steps(wf_arena *arena, const wf_value *job, bool all)
     WF_EACH(entry, wf_value_get(job, "steps")) {
         const wf_value *step = entry->value;
         int indent = 2 + 2 * (int)WF_MAX(0, WF_MIN(wf_number_at(step, "depth"), 20));
-        if (!all && !wf_find(step, "because") && report_has(step, "outcome", "success")) {
+        if (!all && !wf_find(step, "because") && has_result(step, "outcome", "success")) {
             plain++;
             continue;
         }
@@ -154,7 +154,7 @@ static void print_warnings(wf_arena *arena, int indent, const wf_value *subject)
         print_line(indent, OUT_YELLOW, wf_format(arena, "warning: %s", wf_value_text(warning->value)));
 }
 
-static void print_all(cli *c, const report *r, const wf_value *all)
+static void print_all(cli *c, const run_view *r, const wf_value *all)
 {
     console_print_heading(r->run);
     if (wf_find(all, "reason"))
@@ -174,10 +174,10 @@ static void print_all(cli *c, const report *r, const wf_value *all)
 }
 
 /* Gives each warning to its job, or else to the run. */
-static void file_warnings(report *r)
+static void file_warnings(run_view *r)
 {
     WF_EACH(note, r->notes) {
-        wf_value *owner = report_job(r, note->value) ? (wf_value *)report_job(r, note->value) : r->run;
+        wf_value *owner = run_view_job(r, note->value) ? (wf_value *)run_view_job(r, note->value) : r->run;
         if (wf_find(note->value, "level"))
             continue;
         if (!wf_find(owner, "warnings"))
@@ -203,7 +203,7 @@ static const wf_value *pick_job(wf_arena *arena, const wf_value *job)
 
 static int why(cli *c, stored_run *run, wf_error *err)
 {
-    report *r = &run->report;
+    run_view *r = &run->view;
     why_annotate(r);
     file_warnings(r);
     wf_value *jobs = wf_array(&r->arena),

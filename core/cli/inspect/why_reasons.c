@@ -7,9 +7,9 @@
 
 enum { MAX_DEPTH = 16 };
 
-static const char *not_ended(const report *r)
+static const char *not_ended(const run_view *r)
 {
-    return report_has(r->run, "result", "running") ? "it is still running" : "wfrun was killed while it ran";
+    return has_result(r->run, "result", "running") ? "it is still running" : "wfrun was killed while it ran";
 }
 
 static const char *unless_condition_held(const wf_value *condition)
@@ -32,11 +32,11 @@ static const char *obstacle(wf_arena *arena, const wf_value *job, const wf_value
                             const wf_value *failed)
 {
     const char *reason = wf_get_text(job, "reason");
-    if (report_has(condition, "status", "cancelled"))
+    if (has_result(condition, "status", "cancelled"))
         return reason ? wf_format(arena, "the job was cancelled: %s", reason) : "the job was cancelled";
     if (failed)
         return wf_format(arena, "the step '%s' failed", wf_text_at(failed, "name"));
-    return reason && report_has(condition, "status", "failure")
+    return reason && has_result(condition, "status", "failure")
                ? wf_format(arena, "the job had failed: %s", reason)
                : "a step before it did not succeed";
 }
@@ -48,29 +48,29 @@ static const char *step_failure(wf_arena *arena, const wf_value *step)
                      wf_find(step, "attempts")
                          ? wf_format(arena, ", on the last of %.0f attempts", wf_number_at(step, "attempts"))
                          : "",
-                     report_has(step, "conclusion", "success") ? "; continue-on-error excuses it" : "");
+                     has_result(step, "conclusion", "success") ? "; continue-on-error excuses it" : "");
 }
 
-static const char *step_reason(report *r, const wf_value *job, const wf_value *step, const wf_value *failed)
+static const char *step_reason(run_view *r, const wf_value *job, const wf_value *step, const wf_value *failed)
 {
     wf_arena *arena = &r->arena;
     const wf_value *condition = wf_value_get(step, "condition");
-    if (report_reuse(arena, step))
-        return report_reuse(arena, step);
+    if (reuse_text(arena, step))
+        return reuse_text(arena, step);
     if (!wf_find(step, "outcome"))
         return not_ended(r);
-    if (report_has(step, "outcome", "failure"))
+    if (has_result(step, "outcome", "failure"))
         return step_failure(arena, step);
-    if (report_has(step, "outcome", "cancelled"))
-        return report_has(job, "result", "cancelled") ? wf_get_text(job, "reason")
+    if (has_result(step, "outcome", "cancelled"))
+        return has_result(job, "result", "cancelled") ? wf_get_text(job, "reason")
                : wf_find(job, "result")               ? "a `cancel` step stopped it"
                                                       : NULL;
-    if (report_has(step, "outcome", "skipped") && lacked_success(condition))
+    if (has_result(step, "outcome", "skipped") && lacked_success(condition))
         return wf_format(arena, "the implicit success() is false, as %s",
                          obstacle(arena, job, condition, failed));
-    if (report_has(step, "outcome", "skipped"))
+    if (has_result(step, "outcome", "skipped"))
         return !condition ? NULL
-               : report_has(condition, "status", "success")
+               : has_result(condition, "status", "success")
                    ? unless_condition_held(condition)
                    : wf_format(arena, "%s, after %s", unless_condition_held(condition),
                                obstacle(arena, job, condition, failed));
@@ -88,7 +88,7 @@ static int by_number(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void annotate_steps(report *r, const wf_value *job)
+static void annotate_steps(run_view *r, const wf_value *job)
 {
     const wf_value *steps = wf_value_get(job, "steps");
     const wf_value *failed[MAX_DEPTH + 1] = {0}; /* the first in the job, and in each action that is open */
@@ -100,34 +100,34 @@ static void annotate_steps(report *r, const wf_value *job)
         failed[depth + 1] = NULL;
         wf_set_text(&r->arena, step, "because",
                     step_reason(r, job, step, failed[depth] ? failed[depth] : failed[0]));
-        if (!failed[depth] && report_has(step, "conclusion", "failure"))
+        if (!failed[depth] && has_result(step, "conclusion", "failure"))
             failed[depth] = step;
     }
 }
 
-static const char *job_reason(report *r, const wf_value *job)
+static const char *job_reason(run_view *r, const wf_value *job)
 {
     wf_arena *arena = &r->arena;
-    const char *reason = wf_get_text(job, "reason"), *reuse = report_reuse(arena, job);
+    const char *reason = wf_get_text(job, "reason"), *reuse = reuse_text(arena, job);
     if (reuse)
         return reason ? wf_format(arena, "%s; %s", reason, reuse) : reuse;
     if (!wf_find(job, "result"))
         return not_ended(r);
-    if (report_has(job, "result", "failure") && report_has(job, "conclusion", "success"))
+    if (has_result(job, "result", "failure") && has_result(job, "conclusion", "success"))
         return wf_format(arena, "%s; continue-on-error excuses it", reason ? reason : "a job in it failed");
     if (reason && wf_starts_with(reason, "its condition is false") && wf_find(job, "condition"))
         return unless_condition_held(wf_value_get(job, "condition"));
-    if (reason || !wf_flag_at(job, "call") || report_has(job, "result", "success"))
+    if (reason || !wf_flag_at(job, "call") || has_result(job, "result", "success"))
         return reason ? reason : when_condition_held(job);
-    return report_has(job, "result", "skipped") ? "every job of the workflow that it calls was skipped"
+    return has_result(job, "result", "skipped") ? "every job of the workflow that it calls was skipped"
                                                 : "a job of the workflow that it calls did not succeed";
 }
 
 static int gravity(const wf_value *job)
 {
     return !job                                     ? 0
-           : report_has(job, "result", "failure")   ? 3
-           : report_has(job, "result", "cancelled") ? 2
+           : has_result(job, "result", "failure")   ? 3
+           : has_result(job, "result", "cancelled") ? 2
                                                     : 1;
 }
 
@@ -153,19 +153,19 @@ static bool was_skipped_for_needs(const wf_value *job)
 {
     const wf_value *condition = wf_value_get(job, "condition");
     const char *text = wf_text_at(condition, "text");
-    return report_has(job, "result", "skipped") && !wf_flag_at(condition, "holds") &&
+    return has_result(job, "result", "skipped") && !wf_flag_at(condition, "holds") &&
            (lacked_success(condition) || strcasestr(text, "needs") || strcasestr(text, "success") ||
             strcasestr(text, "failure"));
 }
 
 /* `origins` holds, for each job so far, the job at which the trouble in it or before it began. */
-static void trace_back(report *r, wf_value *origins, wf_value *job)
+static void trace_back(run_view *r, wf_value *origins, wf_value *job)
 {
     wf_arena *arena = &r->arena;
     const wf_value *before = NULL, *inside = wf_value_get(origins, key_of(arena, job, "job", ""));
     WF_EACH(need, wf_value_get(job, "needed"))
         before = graver(before, wf_value_get(origins, key_of(arena, job, "caller", need->key)));
-    bool passed = !report_has(job, "conclusion", "failure cancelled skipped");
+    bool passed = !has_result(job, "conclusion", "failure cancelled skipped");
     const wf_value *cause = passed                       ? NULL
                             : wf_flag_at(job, "call")    ? inside
                             : was_skipped_for_needs(job) ? before
@@ -177,12 +177,12 @@ static void trace_back(report *r, wf_value *origins, wf_value *job)
     blame(arena, origins, key_of(arena, job, "caller", ""), origin);
 }
 
-void why_annotate(report *r)
+void why_annotate(run_view *r)
 {
     wf_value *origins = wf_object(&r->arena);
     WF_EACH(open, r->open_steps) {
         if (open->value)
-            wf_push(&r->arena, (wf_value *)wf_value_get(report_job(r, open->value), "steps"), open->value);
+            wf_push(&r->arena, (wf_value *)wf_value_get(run_view_job(r, open->value), "steps"), open->value);
     }
     /* A job stands behind those that it needs, and a call behind its jobs. */
     WF_EACH(entry, r->jobs) {

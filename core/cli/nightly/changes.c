@@ -57,7 +57,7 @@ static void add_outside_files(wf_arena *arena, wf_value *files, const char *copi
         add_outside_files(arena, files, copies, wf_format(arena, "%s/%s", path, wf_value_text(name->value)));
 }
 
-const wf_value *night_dependencies(cli *c, const report *r)
+const wf_value *night_dependencies(cli *c, const run_view *r)
 {
     wf_arena *arena = &c->arena;
     uint64_t id = (uint64_t)wf_number_at(r->run, "run");

@@ -12,14 +12,14 @@
 enum { MAX_COMMITS = 20, LONGEST_LINE = 900, ALL_GAPS = 1000000 };
 
 /* The job that a warning says was not run, or not run whole; else NULL. */
-static const wf_value *job_with_gap(const report *r, const wf_value *note)
+static const wf_value *job_with_gap(const run_view *r, const wf_value *note)
 {
-    if (!wf_find(note, "gap") || report_has(note, "gap", WF_GAP_STALE_REF))
+    if (!wf_find(note, "gap") || has_result(note, "gap", WF_GAP_STALE_REF))
         return NULL;
-    if (!report_has(note, "gap", WF_GAP_UNRUN_JOB))
-        return report_job(r, note);
+    if (!has_result(note, "gap", WF_GAP_UNRUN_JOB))
+        return run_view_job(r, note);
     WF_EACH(job, r->jobs) {
-        if (report_has(job->value, "result", "skipped") &&
+        if (has_result(job->value, "result", "skipped") &&
             wf_streq(wf_text_at(job->value, "name"), wf_text_at(note, "name")))
             return job->value;
     }
@@ -34,20 +34,20 @@ static const char *cell_key(wf_arena *arena, const wf_value *job)
 }
 
 /* How many of the job's steps were stubbed or left out; ALL_GAPS if the job itself was. */
-static double count_gaps(const report *r, const wf_value *job)
+static double count_gaps(const run_view *r, const wf_value *job)
 {
     double count = 0;
     WF_EACH(note, r->notes) {
         if (job_with_gap(r, note->value) != job)
             continue;
-        if (report_has(note->value, "gap", WF_GAP_UNRUN_JOB " " WF_GAP_STUBBED_JOB))
+        if (has_result(note->value, "gap", WF_GAP_UNRUN_JOB " " WF_GAP_STUBBED_JOB))
             return ALL_GAPS;
         count++;
     }
     return count;
 }
 
-bool night_has_gaps(const report *r)
+bool night_has_gaps(const run_view *r)
 {
     WF_EACH(note, r->notes) {
         if (job_with_gap(r, note->value))
@@ -56,11 +56,11 @@ bool night_has_gaps(const report *r)
     return false;
 }
 
-const wf_value *night_passed_jobs(wf_arena *arena, const report *r)
+const wf_value *night_passed_jobs(wf_arena *arena, const run_view *r)
 {
     wf_value *passed = wf_map(arena);
     WF_EACH(job, r->jobs) {
-        if (!report_has(job->value, "conclusion", "success"))
+        if (!has_result(job->value, "conclusion", "success"))
             continue;
         const wf_value *gaps = wf_number(arena, count_gaps(r, job->value));
         wf_set(arena, passed, wf_text_at(job->value, "name"), gaps);
@@ -69,7 +69,7 @@ const wf_value *night_passed_jobs(wf_arena *arena, const report *r)
     return passed;
 }
 
-const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *passed)
+const wf_value *night_gaps(wf_arena *arena, const run_view *r, const wf_value *passed)
 {
     wf_value *gaps = wf_array(arena);
     WF_EACH(note, r->notes) {
@@ -80,13 +80,13 @@ const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *pas
                    *key = wf_find(passed, name) ? name : cell_key(arena, job);
         if (wf_find(passed, key) && count_gaps(r, job) > wf_number_at(passed, key))
             wf_push(arena, gaps,
-                    wf_string(arena, report_job(r, note->value) ? wf_format(arena, "%s: %s", name, message)
-                                                                : message));
+                    wf_string(arena, run_view_job(r, note->value) ? wf_format(arena, "%s: %s", name, message)
+                                                                  : message));
     }
     return gaps;
 }
 
-void night_print_commits(cli *c, const report *r, const wf_value *green)
+void night_print_commits(cli *c, const run_view *r, const wf_value *green)
 {
     const char *older = wf_text_at(green, "commit"), *newer = wf_text_at(r->run, "commit");
     const wf_value *record, *commits = NULL;

@@ -26,7 +26,7 @@ typedef struct night {
     wf_value *ledger;  /* {format, troubled, unfinished, green: {run, commit, dirty, flags, used, jobs}} */
     const char *terms; /* a digest of the flags that count */
     int lock;
-    report report;
+    run_view view;
     const char *stale;  /* why --ref is not what the server has */
     wf_value *problems; /* lines that say why nothing ran */
 } night;
@@ -128,14 +128,14 @@ static int hear(const wf_value *event, void *user)
     night *n = user;
     wf_arena *arena = &n->c->arena;
     const char *type = wf_text_at(event, "type"), *message = wf_text_at(event, "message");
-    bool is_early = !wf_find(n->report.run, "run");
+    bool is_early = !wf_find(n->view.run, "run");
     if (wf_streq(type, "fault") && wf_streq(wf_text_at(event, "severity"), "error"))
         wf_push(arena, n->problems,
                 wf_string_copy(arena, wf_trim(wf_span_of(cli_diagnostic_line(arena, event)))));
     if (is_early && wf_streq(wf_text_at(event, "gap"), WF_GAP_STALE_REF) && cli_has(n->c, "ref") &&
         !cli_has(n->c, "offline"))
         n->stale = wf_strdup(arena, message);
-    report_add(&n->report, event);
+    run_view_add(&n->view, event);
     return 0;
 }
 
@@ -164,7 +164,7 @@ static void announce(night *n, const char *status, const char *what, const char 
     wf_set_text(arena, news, "text", text);
     wf_set_text(arena, news, "root", c->root);
     wf_set_text(arena, news, "file", n->file);
-    wf_extend(arena, news, out_pick(arena, n->report.run, "run commit"));
+    wf_extend(arena, news, out_pick(arena, n->view.run, "run commit"));
     if (printed)
         out_write(wf_span_of(text));
     out_flush();
@@ -222,10 +222,10 @@ static int stand_back(night *n)
     return EXIT_FAILED;
 }
 
-static bool ran_a_job(const report *r)
+static bool ran_a_job(const run_view *r)
 {
     WF_EACH(job, r->jobs) {
-        if (!report_has(job->value, "result", "skipped"))
+        if (!has_result(job->value, "result", "skipped"))
             return true;
     }
     return false;
@@ -245,9 +245,9 @@ static const char *digest(night *n, const wf_value *gaps, bool has_failed)
     out_capture(&text);
     if (n->stale)
         print_paragraph(&c->arena, "The newest commit may not have been tested: ", n->stale);
-    if (!has_failed && !ran_a_job(&n->report))
+    if (!has_failed && !ran_a_job(&n->view))
         out_printf("No job ran on the event %s; `wfrun why %.0f` says what skipped each.\n",
-                   wf_text_at(n->report.run, "event"), wf_number_at(n->report.run, "run"));
+                   wf_text_at(n->view.run, "event"), wf_number_at(n->view.run, "run"));
     if (wf_value_count(gaps))
         out_printf("%sLess was run than on the last green night (run %.0f)\n", text.len ? "\n" : "",
                    wf_number_at(green, "run"));
@@ -257,9 +257,9 @@ static const char *digest(night *n, const wf_value *gaps, bool has_failed)
         out_printf("If that is as it should be, remove %s.\n", n->ledger_path);
     if (text.len && has_failed)
         out_printf("\n");
-    report_print_digest(&n->report);
+    summary_print_digest(&n->view);
     if (has_failed)
-        night_print_commits(c, &n->report, green);
+        night_print_commits(c, &n->view, green);
     out_capture(NULL);
     return wf_buf_keep(&text, &c->arena);
 }
@@ -272,7 +272,7 @@ static void tell_result(night *n, int status, const wf_value *gaps, bool is_gree
         announce(n, "failure", "failed", body, true);
     else if (is_green)
         announce(n, "recovery", "passes again", body, false);
-    else if (!ran_a_job(&n->report))
+    else if (!ran_a_job(&n->view))
         announce(n, "incomplete", "ran no job", body, true);
     else
         announce(n, "incomplete", status ? "is incomplete" : "passed, but not in full", body, true);
@@ -281,15 +281,15 @@ static void tell_result(night *n, int status, const wf_value *gaps, bool is_gree
 static int conclude(night *n, int status)
 {
     wf_arena *arena = &n->c->arena;
-    const wf_value *gaps = night_gaps(arena, &n->report, wf_dig(n->ledger, "green.jobs"));
-    bool is_green = status == 0 && ran_a_job(&n->report) && !wf_value_count(gaps);
+    const wf_value *gaps = night_gaps(arena, &n->view, wf_dig(n->ledger, "green.jobs"));
+    bool is_green = status == 0 && ran_a_job(&n->view) && !wf_value_count(gaps);
     if (n->is_cron && (!is_green || wf_flag_at(n->ledger, "troubled")))
         tell_result(n, status, gaps, is_green);
     if (is_green) {
-        wf_value *green = wf_object_clone(arena, out_pick(arena, n->report.run, "run commit dirty event"));
+        wf_value *green = wf_object_clone(arena, out_pick(arena, n->view.run, "run commit dirty event"));
         wf_set_text(arena, green, "flags", n->terms);
-        wf_set(arena, green, "used", night_dependencies(n->c, &n->report));
-        wf_set(arena, green, "jobs", night_passed_jobs(arena, &n->report));
+        wf_set(arena, green, "used", night_dependencies(n->c, &n->view));
+        wf_set(arena, green, "jobs", night_passed_jobs(arena, &n->view));
         wf_set(arena, n->ledger, "green", green);
     }
     wf_error err;
@@ -354,9 +354,9 @@ int night_run(cli *c, const char *path)
                .lock = -1, .problems = wf_array(&c->arena)};
     if (n.is_cron && (c->json || cli_has(c, "shell-on-failure") || cli_has(c, "break")))
         return out_fail(EXIT_UNUSABLE, "--cron does not go with --json, --shell-on-failure or --break");
-    report_init(&n.report);
+    run_view_init(&n.view);
     int status = spend(&n);
-    report_free(&n.report);
+    run_view_free(&n.view);
     wf_close(&n.lock);
     return status;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "cli/console/report.h"
+#include "cli/console/summary.h"
 
 /* night.c: `wfrun run` with --cron or --if-changed. */
 int night_run(cli *c, const char *path);
@@ -10,7 +10,7 @@ int night_run(cli *c, const char *path);
 /* night_changes.c */
 
 /* What the run depended on beside its commit and flags; NULL if that cannot be compared later. */
-const wf_value *night_dependencies(cli *c, const report *r);
+const wf_value *night_dependencies(cli *c, const run_view *r);
 /* Whether a run would now have the commit and the dependencies (`used`) of that `green` one. Any doubt is a
  * change, and is left for the run itself to report. */
 bool night_is_unchanged(cli *c, const wf_value *green);
@@ -18,13 +18,13 @@ bool night_is_unchanged(cli *c, const wf_value *green);
 /* night_digest.c */
 
 /* Whether anything was stubbed or left out. */
-bool night_has_gaps(const report *r);
+bool night_has_gaps(const run_view *r);
 /* The jobs that passed, each with how much of it was stubbed or left out. */
-const wf_value *night_passed_jobs(wf_arena *arena, const report *r);
+const wf_value *night_passed_jobs(wf_arena *arena, const run_view *r);
 /* The warnings that say what a job lacked tonight, if that is more than in `passed`. */
-const wf_value *night_gaps(wf_arena *arena, const report *r, const wf_value *passed);
+const wf_value *night_gaps(wf_arena *arena, const run_view *r, const wf_value *passed);
 /* Prints the commits between the run of the last `green` night, which may be NULL, and this one. */
-void night_print_commits(cli *c, const report *r, const wf_value *green);
+void night_print_commits(cli *c, const run_view *r, const wf_value *green);
 /* Valid UTF-8 without control characters, in lines that mail can carry. */
 const char *night_plain_text(wf_arena *arena, const char *text);
 

@@ -34,13 +34,13 @@ static const wf_value *read_night(cli *c, const wf_value *listed)
     stored_run run;
     wf_error ignored;
     bool is_open = stored_open(&run, c, wf_to_text(arena, wf_value_get(listed, "id")), &ignored) == 0;
-    WF_EACH(job, is_open ? run.report.jobs : NULL) {
+    WF_EACH(job, is_open ? run.view.jobs : NULL) {
         WF_EACH(step, wf_value_get(job->value, "steps")) {
             if (wf_find(step->value, "tests"))
                 add_tests(arena, ran, marks, job->value, wf_value_get(step->value, "tests"));
         }
     }
-    if (is_open && report_has(listed, "result", "success") && night_has_gaps(&run.report))
+    if (is_open && has_result(listed, "result", "success") && night_has_gaps(&run.view))
         wf_set(arena, night, "partial", wf_value_get(listed, "id"));
     stored_close(&run);
     wf_set(arena, night, "ran", ran);
@@ -107,7 +107,7 @@ void night_print_unsteady(cli *c, const wf_value *runs)
     for (size_t i = wf_value_count(runs); i-- > 0;) {
         const wf_value *run = wf_value_at(runs, i);
         bool is_night = wf_flag_at(run, "night") || wf_streq(wf_text_at(run, "event"), "schedule");
-        if (!is_night || wf_find(run, "rerun_of") || report_has(run, "result", "skipped running"))
+        if (!is_night || wf_find(run, "rerun_of") || has_result(run, "result", "skipped running"))
             continue;
         const char *file = wf_path_relative(
             arena, c->root, wf_path_resolve(arena, wf_text_at(run, "root"), wf_text_at(run, "file")));

@@ -1,145 +1,16 @@
-#include "cli/console/report.h"
+#include "cli/console/summary.h"
 
 #include "base/path.h"
 #include "cli/console/output.h"
 
 enum { MAX_NAME_WIDTH = 48, MAX_FAILURES = 5, MAX_LISTED = 20 };
 
-void report_init(report *r)
-{
-    *r = (report){0};
-    r->run = wf_object(&r->arena);
-    r->jobs = wf_map(&r->arena);
-    r->open_steps = wf_map(&r->arena);
-    r->notes = wf_array(&r->arena);
-    r->artifacts = wf_map(&r->arena);
-    r->caches = wf_array(&r->arena);
-    r->summaries = wf_array(&r->arena);
-    r->remotes = wf_array(&r->arena);
-}
-
-void report_free(report *r)
-{
-    wf_arena_free(&r->arena);
-}
-
-const wf_value *report_job(const report *r, const wf_value *event)
-{
-    char number[WF_NUMBER_SIZE];
-    return wf_value_get(r->jobs, wf_number_text(number, wf_number_at(event, "job"), 15));
-}
-
-static wf_value *merge(report *r, wf_value *into, const wf_value *event)
-{
-    WF_EACH(entry, event) {
-        if (!wf_word_in(entry->key, "type time needs inputs strategy planned"))
-            wf_set(&r->arena, into, wf_strdup(&r->arena, entry->key), wf_value_copy(&r->arena, entry->value));
-    }
-    return into;
-}
-
-/* Made on first sight, since a reused job has events without having started. */
-static wf_value *job_for(report *r, const wf_value *event)
-{
-    wf_value *job = (wf_value *)report_job(r, event);
-    if (!job) {
-        wf_set(&r->arena, r->jobs, wf_to_text(&r->arena, wf_value_get(event, "job")),
-               job = wf_object(&r->arena));
-        wf_set(&r->arena, job, "steps", wf_array(&r->arena));
-    }
-    return job;
-}
-
-static void add_job(report *r, wf_value *job, const wf_value *event)
-{
-    bool starts = wf_streq(wf_text_at(event, "type"), "job.start");
-    wf_set_number(&r->arena, merge(r, job, event), starts ? "started" : "ended", wf_number_at(event, "time"));
-    if (!r->inputs && !wf_find(event, "caller"))
-        r->inputs = wf_value_copy(&r->arena, wf_value_get(event, "inputs"));
-}
-
-static void add_step(report *r, const wf_value *job, const wf_value *event)
-{
-    wf_arena *arena = &r->arena;
-    const char *key = wf_format(arena, "%.0f.%.0f", wf_number_at(event, "job"), wf_number_at(event, "step"));
-    wf_value *known = (wf_value *)wf_value_get(r->open_steps, key),
-             *step = merge(r, known ? known : wf_object(arena), event);
-    bool starts = wf_streq(wf_text_at(event, "type"), "step.start");
-    wf_set(arena, r->open_steps, key, starts ? step : NULL);
-    if (starts)
-        wf_set_number(arena, step, "started", wf_number_at(event, "time"));
-    else
-        wf_push(arena, (wf_value *)wf_value_get(job, "steps"), step);
-}
-
-/* Appends the event to one of the job's lists. */
-static void add_detail(report *r, wf_value *job, const char *list, const wf_value *event)
-{
-    wf_value *entry = merge(r, wf_object(&r->arena), event);
-    wf_set_number(&r->arena, entry, "time", wf_number_at(event, "time"));
-    if (!wf_find(job, list))
-        wf_set(&r->arena, job, list, wf_array(&r->arena));
-    wf_push(&r->arena, (wf_value *)wf_value_get(job, list), entry);
-}
-
-void report_add(report *r, const wf_value *event)
-{
-    wf_arena *arena = &r->arena;
-    const char *type = wf_text_at(event, "type");
-    if (wf_streq(type, "log"))
-        return;
-    if (wf_word_in(type, "run.start run.end")) {
-        merge(r, r->run, event);
-    } else if (wf_word_in(type, "job.start job.end")) {
-        add_job(r, job_for(r, event), event);
-    } else if (wf_word_in(type, "step.start step.end")) {
-        add_step(r, job_for(r, event), event);
-    } else if (wf_word_in(type, "shard sample container")) {
-        add_detail(r, job_for(r, event),
-                   wf_streq(type, "shard")    ? "shards"
-                   : wf_streq(type, "sample") ? "samples"
-                                              : "containers",
-                   event);
-    } else if (wf_streq(type, "artifact")) {
-        wf_set(arena, r->artifacts,
-               wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to")),
-               merge(r, wf_object(arena), event));
-    } else if (wf_streq(type, "remote")) {
-        wf_push(arena, r->remotes, merge(r, wf_object(arena), event));
-    } else if (wf_word_in(type, "warning annotation cache.restore summary")) {
-        wf_push(arena,
-                wf_streq(type, "summary")         ? r->summaries
-                : wf_streq(type, "cache.restore") ? r->caches
-                                                  : r->notes,
-                merge(r, wf_object(arena), event));
-    }
-}
-
-static const wf_value *as_list(report *r, const wf_value *collection)
-{
-    wf_value *list = wf_array(&r->arena);
-    wf_extend(&r->arena, list, collection);
-    return list;
-}
-
-const wf_value *report_value(report *r)
-{
-    wf_value *all = wf_object_clone(&r->arena, r->run);
-    wf_set(&r->arena, all, "jobs", as_list(r, r->jobs));
-    wf_set(&r->arena, all, "notes", r->notes);
-    wf_set(&r->arena, all, "artifacts", as_list(r, r->artifacts));
-    wf_set(&r->arena, all, "caches", r->caches);
-    wf_set(&r->arena, all, "summaries", r->summaries);
-    wf_set(&r->arena, all, "remotes", r->remotes);
-    return all;
-}
-
-bool report_has(const wf_value *subject, const char *key, const char *results)
+bool has_result(const wf_value *subject, const char *key, const char *results)
 {
     return wf_word_in(wf_text_at(subject, key), results);
 }
 
-const char *report_reuse(wf_arena *arena, const wf_value *subject)
+const char *reuse_text(wf_arena *arena, const wf_value *subject)
 {
     return wf_value_get(subject, "reused_from")
                ? wf_format(arena, "reused from run %s%s",
@@ -148,7 +19,7 @@ const char *report_reuse(wf_arena *arena, const wf_value *subject)
                : NULL;
 }
 
-static void add_work(report *r, wf_buf *text, const wf_value *job)
+static void add_work(run_view *r, wf_buf *text, const wf_value *job)
 {
     double items = 0, planned = 0, tests = 0;
     WF_EACH(split, wf_value_get(job, "shards")) {
@@ -167,23 +38,23 @@ static void add_work(report *r, wf_buf *text, const wf_value *job)
 }
 
 /* What a job's line says after its time. */
-static const char *remark(report *r, const wf_value *job)
+static const char *remark(run_view *r, const wf_value *job)
 {
     WF_AUTO_BUF wf_buf text = {0};
     const char *reason = wf_text_at(job, "reason");
     wf_buf_printf(&text, "%.*s", (int)strcspn(reason, "\n"), reason);
-    if (report_has(job, "result", "failure") && report_has(job, "conclusion", "success"))
+    if (has_result(job, "result", "failure") && has_result(job, "conclusion", "success"))
         wf_buf_puts(&text, " (continue-on-error)");
-    if (report_reuse(&r->arena, job))
-        wf_buf_printf(&text, "%s%s", text.len ? "; " : "", report_reuse(&r->arena, job));
+    if (reuse_text(&r->arena, job))
+        wf_buf_printf(&text, "%s%s", text.len ? "; " : "", reuse_text(&r->arena, job));
     else if (wf_flag_at(job, "older_source"))
         wf_buf_printf(&text, "%swent on in a workspace from older source", text.len ? "; " : "");
     if (wf_find(job, "patch"))
         wf_buf_printf(&text, "%swith the edits in %s", text.len ? "; " : "", wf_text_at(job, "patch"));
     add_work(r, &text, job);
     size_t skipped = 0;
-    WF_EACH(step, report_has(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
-        if (report_has(step->value, "outcome", "skipped") && ++skipped <= 3)
+    WF_EACH(step, has_result(job, "result", "success") ? wf_value_get(job, "steps") : NULL) {
+        if (has_result(step->value, "outcome", "skipped") && ++skipped <= 3)
             wf_buf_printf(&text, "%s%s",
                           skipped > 1 ? ", "
                           : text.len  ? "; skipped: "
@@ -195,7 +66,7 @@ static const char *remark(report *r, const wf_value *job)
     return wf_buf_keep(&text, &r->arena);
 }
 
-static void print_jobs(report *r, bool only_trouble)
+static void print_jobs(run_view *r, bool only_trouble)
 {
     size_t width = 0, troubled = 0;
     WF_EACH(entry, r->jobs)
@@ -205,13 +76,13 @@ static void print_jobs(report *r, bool only_trouble)
     WF_EACH(entry, r->jobs) {
         const wf_value *job = entry->value;
         if (wf_flag_at(job, "call") ||
-            (only_trouble && (report_has(job, "conclusion", "success skipped") || ++troubled > MAX_LISTED)))
+            (only_trouble && (has_result(job, "conclusion", "success skipped") || ++troubled > MAX_LISTED)))
             continue;
-        bool passed = report_has(job, "result", "success"), failed = report_has(job, "result", "failure");
+        bool passed = has_result(job, "result", "success"), failed = has_result(job, "result", "failure");
         const char *word = passed                                    ? "ok"
                            : failed                                  ? "FAILED"
                            : wf_find(job, "result")                  ? wf_text_at(job, "result")
-                           : report_has(r->run, "result", "running") ? "running"
+                           : has_result(r->run, "result", "running") ? "running"
                                                                      : "unfinished";
         const char *note = remark(r, job),
                    *time = wf_find(job, "duration_ms")
@@ -231,8 +102,8 @@ static void print_jobs(report *r, bool only_trouble)
 static bool is_failed(const wf_value *job)
 {
     return !wf_flag_at(job, "call") &&
-           (report_has(job, "conclusion", "failure") ||
-            (report_has(job, "result", "cancelled") && wf_find(job, "workspace")));
+           (has_result(job, "conclusion", "failure") ||
+            (has_result(job, "result", "cancelled") && wf_find(job, "workspace")));
 }
 
 static void print_quoted(wf_span text)
@@ -244,12 +115,12 @@ static void print_quoted(wf_span text)
     }
 }
 
-static void print_failure(report *r, const wf_value *job)
+static void print_failure(run_view *r, const wf_value *job)
 {
     bool explained = false;
     WF_EACH(entry, wf_value_get(job, "steps")) {
         const wf_value *step = entry->value;
-        if (!wf_find(step, "tail") || !report_has(step, "conclusion", "failure cancelled"))
+        if (!wf_find(step, "tail") || !has_result(step, "conclusion", "failure cancelled"))
             continue;
         explained = true;
         out_printf("\n");
@@ -279,16 +150,16 @@ static void print_failure(report *r, const wf_value *job)
 }
 
 /* Lines that several jobs have in common are printed once: text -> the jobs' names. */
-static void add_line(report *r, wf_value *lines, const wf_value *event, const char *text)
+static void add_line(run_view *r, wf_value *lines, const wf_value *event, const char *text)
 {
     wf_value *jobs = (wf_value *)wf_value_get(lines, text);
     if (!jobs)
         wf_set(&r->arena, lines, text, jobs = wf_map(&r->arena));
-    if (report_job(r, event))
-        wf_set(&r->arena, jobs, wf_text_at(report_job(r, event), "name"), NULL);
+    if (run_view_job(r, event))
+        wf_set(&r->arena, jobs, wf_text_at(run_view_job(r, event), "name"), NULL);
 }
 
-static void print_lines(report *r, const char *heading, const wf_value *lines, size_t most)
+static void print_lines(run_view *r, const char *heading, const wf_value *lines, size_t most)
 {
     if (!wf_value_count(lines))
         return;
@@ -309,7 +180,7 @@ static void print_lines(report *r, const char *heading, const wf_value *lines, s
     out_printf("\n");
 }
 
-static void print_tests(report *r)
+static void print_tests(run_view *r)
 {
     wf_value *failed = wf_map(&r->arena), *flaky = wf_map(&r->arena);
     WF_EACH(job, r->jobs) {
@@ -338,7 +209,7 @@ static const char *describe_artifact(wf_arena *arena, const wf_value *artifact)
                      out_size(arena, wf_number_at(artifact, "size")), fate, wf_text_at(artifact, "to"));
 }
 
-static void print_notes(report *r)
+static void print_notes(run_view *r)
 {
     wf_arena *arena = &r->arena;
     wf_value *warnings = wf_map(arena), *annotations = wf_map(arena), *caches = wf_map(arena),
@@ -357,18 +228,18 @@ static void print_notes(report *r)
     WF_EACH(job, r->jobs) {
         WF_EACH(entry, wf_value_get(job->value, "steps")) {
             const wf_value *step = entry->value;
-            if (report_reuse(arena, step) && !report_reuse(arena, job->value))
+            if (reuse_text(arena, step) && !reuse_text(arena, job->value))
                 add_line(r, reused, step,
-                         wf_format(arena, "%s (%s)", wf_text_at(step, "name"), report_reuse(arena, step)));
-            if (report_has(step, "outcome", "failure") && report_has(step, "conclusion", "success"))
+                         wf_format(arena, "%s (%s)", wf_text_at(step, "name"), reuse_text(arena, step)));
+            if (has_result(step, "outcome", "failure") && has_result(step, "conclusion", "success"))
                 add_line(r, warnings, step,
                          wf_format(arena, "the step '%s' failed, which continue-on-error excuses",
                                    wf_text_at(step, "name")));
-            else if (wf_find(step, "attempts") && report_has(step, "outcome", "success"))
+            else if (wf_find(step, "attempts") && has_result(step, "outcome", "success"))
                 add_line(r, warnings, step,
                          wf_format(arena, "the step '%s' passed only on attempt %.0f",
                                    wf_text_at(step, "name"), wf_number_at(step, "attempts")));
-            else if (wf_find(step, "exit_code") && report_has(step, "outcome", "success"))
+            else if (wf_find(step, "exit_code") && has_result(step, "outcome", "success"))
                 add_line(r, warnings, step,
                          wf_format(arena, "the step '%s' exited with status %.0f, which it accepts",
                                    wf_text_at(step, "name"), wf_number_at(step, "exit_code")));
@@ -391,7 +262,7 @@ static void add_word(wf_buf *command, const char *word)
     wf_shell_quote(command, word);
 }
 
-static const char *selection_of(report *r, const wf_value *job)
+static const char *selection_of(run_view *r, const wf_value *job)
 {
     WF_AUTO_BUF wf_buf words = {0};
     add_word(&words, "--job");
@@ -406,14 +277,14 @@ static const char *selection_of(report *r, const wf_value *job)
     return wf_buf_keep(&words, &r->arena);
 }
 
-static void print_command(report *r, const char *purpose, const char *command, const char *flags)
+static void print_command(run_view *r, const char *purpose, const char *command, const char *flags)
 {
     out_printf("  %-15swfrun %s %.0f", purpose, command, wf_number_at(r->run, "run"));
     out_field(OUT_PLAIN, flags, 0);
     out_printf("\n");
 }
 
-static void print_next(report *r, const wf_value *job, const char *cwd)
+static void print_next(run_view *r, const wf_value *job, const char *cwd)
 {
     const char *selection = selection_of(r, job), *directory = wf_text_at(r->run, "directory");
     WF_AUTO_BUF wf_buf again = {0};
@@ -432,7 +303,7 @@ static void print_next(report *r, const wf_value *job, const char *cwd)
     print_command(r, "after a fix:", "rerun", wf_format(&r->arena, "%s --current", wf_buf_text(&again)));
 }
 
-static void print_verdict(report *r)
+static void print_verdict(run_view *r)
 {
     static const char *const kinds[][2] = {
         {"success", "passed"}, {"failure", "failed"}, {"cancelled", "cancelled"}, {"skipped", "skipped"}};
@@ -450,7 +321,7 @@ static void print_verdict(report *r)
     for (size_t kind = 0, listed = 0; kind < WF_COUNT(kinds); kind++) {
         size_t count = 0;
         WF_EACH(job, r->jobs)
-            count += !wf_flag_at(job->value, "call") && report_has(job->value, "result", kinds[kind][0]);
+            count += !wf_flag_at(job->value, "call") && has_result(job->value, "result", kinds[kind][0]);
         if (count)
             wf_buf_printf(&line, "%s%s %s", listed++ ? ", " : ": ",
                           out_plural(&r->arena, (double)count, "job"), kinds[kind][1]);
@@ -468,7 +339,7 @@ static void print_verdict(report *r)
 }
 
 /* The command comes last, so that it can be copied to the end of the line. */
-static void print_missing(report *r)
+static void print_missing(run_view *r)
 {
     const char *command = wf_text_at(r->run, "command");
     out_field(
@@ -480,7 +351,7 @@ static void print_missing(report *r)
 }
 
 /* Gives the first job that failed, or NULL. */
-static const wf_value *print_failures(report *r)
+static const wf_value *print_failures(run_view *r)
 {
     const wf_value *first = NULL;
     size_t failures = 0;
@@ -498,7 +369,7 @@ static const wf_value *print_failures(report *r)
     return first;
 }
 
-void report_print(report *r, const char *cwd)
+void summary_print(run_view *r, const char *cwd)
 {
     print_jobs(r, false);
     const wf_value *first = print_failures(r);
@@ -506,19 +377,19 @@ void report_print(report *r, const char *cwd)
     print_verdict(r);
     if (first)
         print_next(r, first, cwd);
-    if (report_has(r->run, "result", "incomplete"))
+    if (has_result(r->run, "result", "incomplete"))
         print_missing(r);
 }
 
-void report_print_digest(report *r)
+void summary_print_digest(run_view *r)
 {
     print_jobs(r, true);
     const wf_value *first = print_failures(r);
     print_verdict(r);
     if (first)
         print_next(r, first, NULL);
-    else if (!report_has(r->run, "result", "success incomplete"))
+    else if (!has_result(r->run, "result", "success incomplete"))
         print_command(r, "why:", "why", "");
-    if (report_has(r->run, "result", "incomplete"))
+    if (has_result(r->run, "result", "incomplete"))
         print_missing(r);
 }

@@ -1,0 +1,134 @@
+#include "cli/run_view.h"
+
+#include "base/text.h"
+
+void run_view_init(run_view *view)
+{
+    *view = (run_view){0};
+    view->run = wf_object(&view->arena);
+    view->jobs = wf_map(&view->arena);
+    view->open_steps = wf_map(&view->arena);
+    view->notes = wf_array(&view->arena);
+    view->artifacts = wf_map(&view->arena);
+    view->caches = wf_array(&view->arena);
+    view->summaries = wf_array(&view->arena);
+    view->remotes = wf_array(&view->arena);
+}
+
+void run_view_free(run_view *view)
+{
+    wf_arena_free(&view->arena);
+}
+
+const wf_value *run_view_job(const run_view *view, const wf_value *event)
+{
+    char number[WF_NUMBER_SIZE];
+    return wf_value_get(view->jobs, wf_number_text(number, wf_number_at(event, "job"), 15));
+}
+
+static wf_value *merge(run_view *view, wf_value *into, const wf_value *event)
+{
+    WF_EACH(entry, event) {
+        if (!wf_word_in(entry->key, "type time needs inputs strategy planned"))
+            wf_set(&view->arena, into, wf_strdup(&view->arena, entry->key),
+                   wf_value_copy(&view->arena, entry->value));
+    }
+    return into;
+}
+
+/* Made on first sight, since a reused job has events without having started. */
+static wf_value *job_for(run_view *view, const wf_value *event)
+{
+    wf_value *job = (wf_value *)run_view_job(view, event);
+    if (!job) {
+        wf_set(&view->arena, view->jobs, wf_to_text(&view->arena, wf_value_get(event, "job")),
+               job = wf_object(&view->arena));
+        wf_set(&view->arena, job, "steps", wf_array(&view->arena));
+    }
+    return job;
+}
+
+static void add_job(run_view *view, wf_value *job, const wf_value *event)
+{
+    bool starts = wf_streq(wf_text_at(event, "type"), "job.start");
+    wf_set_number(&view->arena, merge(view, job, event), starts ? "started" : "ended",
+                  wf_number_at(event, "time"));
+    if (!view->inputs && !wf_find(event, "caller"))
+        view->inputs = wf_value_copy(&view->arena, wf_value_get(event, "inputs"));
+}
+
+static void add_step(run_view *view, const wf_value *job, const wf_value *event)
+{
+    wf_arena *arena = &view->arena;
+    const char *key = wf_format(arena, "%.0f.%.0f", wf_number_at(event, "job"), wf_number_at(event, "step"));
+    wf_value *known = (wf_value *)wf_value_get(view->open_steps, key),
+             *step = merge(view, known ? known : wf_object(arena), event);
+    bool starts = wf_streq(wf_text_at(event, "type"), "step.start");
+    wf_set(arena, view->open_steps, key, starts ? step : NULL);
+    if (starts)
+        wf_set_number(arena, step, "started", wf_number_at(event, "time"));
+    else
+        wf_push(arena, (wf_value *)wf_value_get(job, "steps"), step);
+}
+
+/* Appends the event to one of the job's lists. */
+static void add_detail(run_view *view, wf_value *job, const char *list, const wf_value *event)
+{
+    wf_value *entry = merge(view, wf_object(&view->arena), event);
+    wf_set_number(&view->arena, entry, "time", wf_number_at(event, "time"));
+    if (!wf_find(job, list))
+        wf_set(&view->arena, job, list, wf_array(&view->arena));
+    wf_push(&view->arena, (wf_value *)wf_value_get(job, list), entry);
+}
+
+void run_view_add(run_view *view, const wf_value *event)
+{
+    wf_arena *arena = &view->arena;
+    const char *type = wf_text_at(event, "type");
+    if (wf_streq(type, "log"))
+        return;
+    if (wf_word_in(type, "run.start run.end")) {
+        merge(view, view->run, event);
+    } else if (wf_word_in(type, "job.start job.end")) {
+        add_job(view, job_for(view, event), event);
+    } else if (wf_word_in(type, "step.start step.end")) {
+        add_step(view, job_for(view, event), event);
+    } else if (wf_word_in(type, "shard sample container")) {
+        add_detail(view, job_for(view, event),
+                   wf_streq(type, "shard")    ? "shards"
+                   : wf_streq(type, "sample") ? "samples"
+                                              : "containers",
+                   event);
+    } else if (wf_streq(type, "artifact")) {
+        wf_set(arena, view->artifacts,
+               wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to")),
+               merge(view, wf_object(arena), event));
+    } else if (wf_streq(type, "remote")) {
+        wf_push(arena, view->remotes, merge(view, wf_object(arena), event));
+    } else if (wf_word_in(type, "warning annotation cache.restore summary")) {
+        wf_push(arena,
+                wf_streq(type, "summary")         ? view->summaries
+                : wf_streq(type, "cache.restore") ? view->caches
+                                                  : view->notes,
+                merge(view, wf_object(arena), event));
+    }
+}
+
+static const wf_value *as_list(run_view *view, const wf_value *collection)
+{
+    wf_value *list = wf_array(&view->arena);
+    wf_extend(&view->arena, list, collection);
+    return list;
+}
+
+const wf_value *run_view_value(run_view *view)
+{
+    wf_value *all = wf_object_clone(&view->arena, view->run);
+    wf_set(&view->arena, all, "jobs", as_list(view, view->jobs));
+    wf_set(&view->arena, all, "notes", view->notes);
+    wf_set(&view->arena, all, "artifacts", as_list(view, view->artifacts));
+    wf_set(&view->arena, all, "caches", view->caches);
+    wf_set(&view->arena, all, "summaries", view->summaries);
+    wf_set(&view->arena, all, "remotes", view->remotes);
+    return all;
+}

@@ -1,0 +1,23 @@
+/* run_view.h: what a run's events add up to, whether they come live or from its journal. */
+#pragma once
+
+#include "base/value.h"
+
+typedef struct run_view {
+    wf_arena arena;
+    wf_value *run;          /* run.start, with run.end laid over it */
+    wf_value *jobs;         /* number -> its events merged, with `steps` */
+    wf_value *notes;        /* warnings and annotations */
+    wf_value *open_steps;   /* "job.step" -> its start, or null once it has ended */
+    const wf_value *inputs; /* the workflow's, with their defaults, once a job has started */
+    wf_value *artifacts, *caches, *summaries, *remotes;
+} run_view;
+
+void run_view_init(run_view *view);
+/* Copies what the view keeps of an event. */
+void run_view_add(run_view *view, const wf_value *event);
+/* Finds the job that an event belongs to, or gives NULL. */
+const wf_value *run_view_job(const run_view *view, const wf_value *event);
+/* Gives the run as one object, for --json. */
+const wf_value *run_view_value(run_view *view);
+void run_view_free(run_view *view);
