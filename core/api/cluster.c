@@ -1,4 +1,4 @@
-#include "api/cluster.h"
+#include "api/internal.h"
 
 #include "cluster/submit.h"
 

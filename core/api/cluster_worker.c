@@ -1,6 +1,7 @@
 /* Runs one job on a cluster's node, from its order. */
-#include "api/cluster.h"
+#include "api/internal.h"
 
+#include "api/cluster_worker.h"
 #include "cluster/job_spec.h"
 #include "cluster/node_folders.h"
 #include "executor/executor.h"

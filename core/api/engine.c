@@ -1,4 +1,4 @@
-#include "api/engine.h"
+#include "api/internal.h"
 
 #include "base/api_scope.h"
 #include "git/repo_info.h"
@@ -113,4 +113,59 @@ void wf_engine_free(wf_engine *engine)
     }
     wf_arena_free(&engine->arena);
     free(engine);
+}
+
+const char *wf_engine_cwd(const wf_engine *engine)
+{
+    return engine->cwd;
+}
+
+const char *wf_engine_root(const wf_engine *engine)
+{
+    return engine->root;
+}
+
+bool wf_engine_is_repository(const wf_engine *engine)
+{
+    return engine->is_repository;
+}
+
+const wf_value *wf_engine_environment(const wf_engine *engine)
+{
+    return engine->environment;
+}
+
+const char *wf_engine_login(const wf_engine *engine)
+{
+    return engine->login;
+}
+
+const char *wf_engine_config_home(const wf_engine *engine)
+{
+    return engine->config_home;
+}
+
+const char *wf_engine_program(const wf_engine *engine)
+{
+    return engine->program;
+}
+
+const wf_store *wf_engine_store(const wf_engine *engine)
+{
+    return &engine->store;
+}
+
+const wf_settings *wf_engine_settings(const wf_engine *engine)
+{
+    return &engine->settings;
+}
+
+bool wf_engine_is_guarded(const wf_engine *engine)
+{
+    return engine->is_guarded;
+}
+
+void wf_engine_set_guarded(wf_engine *engine, bool is_guarded)
+{
+    engine->is_guarded = is_guarded;
 }

@@ -1,5 +1,5 @@
 /* Adds the host's actions and primitives to an engine. */
-#include "api/engine.h"
+#include "api/internal.h"
 
 #include "base/api_scope.h"
 #include "job/actions/extension.h"

@@ -1,5 +1,6 @@
 #include "api/fetch.h"
 
+#include "api/internal.h"
 #include "base/json.h"
 #include "prefetch/walk.h"
 

@@ -1,11 +1,8 @@
 /* fetch.h: what a workflow needs from elsewhere, before it runs. */
 #pragma once
 
-#include "api/request.h"
+#include "base/value.h"
 
-/* For a request that has its event. Fails, after a fault for each, if a called workflow is not to be had or,
- * offline, if anything that the run needs is missing. With `lenient` these are only warnings. */
-WF_MUST_USE int wf_request_check_needs(wf_request *request, const char *path, bool lenient, wf_error *err);
 /* Gets all that can be known to be needed. *out lists {kind, name, state, detail, commit, file, line}, as in
  * docs/remote.md; the caller frees it. A toolchain is installed by a run, whose events go to the options'
  * callback. */

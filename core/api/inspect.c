@@ -1,5 +1,5 @@
 /* check, plan and eval: what can be told without running a step. */
-#include "api/request.h"
+#include "api/internal.h"
 
 #include "api/fetch.h"
 #include "base/api_scope.h"

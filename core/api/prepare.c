@@ -1,9 +1,9 @@
 /* All that comes before a run's first job: the snapshot, the workflow, the plan and the record. */
-#include "api/run.h"
+#include "api/internal.h"
 
-#include "api/cluster.h"
 #include "api/fetch.h"
 #include "base/json.h"
+#include "job/breakpoints.h"
 #include "session/secret_refs.h"
 #include "store/journal.h"
 

@@ -1,4 +1,4 @@
-#include "api/request.h"
+#include "api/internal.h"
 
 #include "git/repo_info.h"
 #include "git/snapshot.h"
@@ -370,6 +370,56 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
 int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)
 {
     return wf_plan_jobs(jobs, &request->arena, &request->config.input, err);
+}
+
+void wf_request_skip_lua(wf_request *request)
+{
+    request->loader.skips_lua = true;
+}
+
+const wf_workflow *wf_request_workflow(const wf_request *request)
+{
+    return request->config.input.workflow;
+}
+
+const wf_value *wf_request_get_snapshot(const wf_request *request)
+{
+    return request->config.snapshot;
+}
+
+wf_mirrors *wf_request_mirrors(wf_request *request)
+{
+    return wf_remotes_mirrors(request->remotes);
+}
+
+const wf_value *wf_request_payload(const wf_request *request)
+{
+    return request->given.payload;
+}
+
+void wf_request_use_commit(wf_request *request, const char *commit, const wf_value *fetched)
+{
+    request->ref = commit;
+    request->fetched = fetched;
+    request->loader.is_guarded = request->engine->is_guarded;
+}
+
+void wf_request_use_snapshot(wf_request *request, const wf_value *snapshot)
+{
+    wf_source *source = wf_session_source(request->session);
+    request->config.snapshot = snapshot;
+    source->snapshot = snapshot;
+    source->committed_only = true;
+}
+
+void wf_request_pin(wf_request *request, const wf_value *events)
+{
+    wf_remotes_pin(request->session, events);
+}
+
+void wf_request_mute(wf_request *request)
+{
+    request->listener.callback = NULL;
 }
 
 static int mask_failure(const wf_request *request, wf_error *err)

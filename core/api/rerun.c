@@ -1,4 +1,4 @@
-#include "api/rerun.h"
+#include "api/internal.h"
 
 #include <inttypes.h>
 

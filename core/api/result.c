@@ -1,5 +1,5 @@
 /* What a run that has ended gives its host. */
-#include "api/run.h"
+#include "api/internal.h"
 
 #include "base/api_scope.h"
 #include "cache/artifact.h"

@@ -1,5 +1,5 @@
 /* A run's handle, from new to free. */
-#include "api/run.h"
+#include "api/internal.h"
 
 #include "base/api_scope.h"
 #include "run/runner.h"

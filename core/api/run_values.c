@@ -1,12 +1,13 @@
 #include "api/run_values.h"
 
-#include "api/value_file.h"
+#include "api/internal.h"
 #include "base/api_scope.h"
-#include "base/digest.h"
 #include "base/json.h"
 #include "device/inventory.h"
 #include "git/tracked.h"
 #include "model/loader.h"
+#include "options/options.h"
+#include "options/value_file.h"
 
 #define INHERITED                                                                                            \
     "PATH HOME USER LOGNAME SHELL TMPDIR TZ LANG LANGUAGE XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME "     \
@@ -27,13 +28,6 @@ typedef struct gatherer {
     wf_error *err;
 } gatherer;
 
-static void add_flag(gatherer *g, const char *flag, const char *value)
-{
-    wf_push(g->arena, g->given->flags, wf_string(g->arena, flag));
-    if (value)
-        wf_push(g->arena, g->given->flags, wf_string(g->arena, wf_strdup(g->arena, value)));
-}
-
 static void note_by_name(gatherer *g, const char *name, const wf_value *value)
 {
     wf_value *values = wf_array(g->arena);
@@ -42,17 +36,12 @@ static void note_by_name(gatherer *g, const char *name, const wf_value *value)
     wf_set(g->arena, g->given->by_name, name, values);
 }
 
-const char *wf_values_digest(wf_arena *arena, const wf_value *values)
-{
-    return wf_digest_name(arena, wf_json_text(arena, values, WF_JSON_BYTES));
-}
-
 /* A digest would let a secret be found by trying, so it has none. */
 static wf_value *note_source(gatherer *g, const char *flag, const wf_value *values)
 {
     wf_value *source = wf_object(g->arena);
-    wf_set_text(g->arena, source, "flag", flag + strlen("--"));
-    if (!wf_streq(flag, "--secret"))
+    wf_set_text(g->arena, source, "flag", flag);
+    if (!wf_streq(flag, "secret"))
         wf_set_text(g->arena, source, "digest", wf_values_digest(g->arena, values));
     wf_push(g->arena, g->given->sources, source);
     return source;
@@ -118,7 +107,7 @@ int wf_run_values_ask_secret(const wf_value **out, wf_run_values *given, wf_aren
         return wf_wrap(err, "the secret %s", name);
     if (text) {
         wf_set(arena, given->secrets, name, *out = wf_string_copy(arena, wf_span_of(text)));
-        add_flag(&(gatherer){given, arena}, "--secret", name);
+        wf_words_add(given->flags, arena, "secret", name);
     }
     return wf_arena_check(arena, err);
 }
@@ -131,9 +120,9 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
                                          : wf_value_get(g->engine->environment, name);
     WF_TRY(wf_arena_check(g->arena, g->err));
     if (!length)
-        return wf_fail(g->err, WF_EINVAL, "%s needs NAME=VALUE or NAME", flag);
+        return wf_fail(g->err, WF_EINVAL, "--%s needs NAME=VALUE or NAME", flag);
     if (wf_check_stray_spaces(wf_span_of(name), g->err) < 0)
-        return wf_wrap(g->err, "%s", flag);
+        return wf_wrap(g->err, "--%s", flag);
     const wf_value *kept = NULL;
     if (!pair[length] && into == g->given->secrets && g->given->keeper.callback)
         WF_TRY(wf_run_values_ask_secret(&kept, g->given, g->arena, name, g->err));
@@ -141,14 +130,14 @@ static int read_pair(gatherer *g, wf_value *into, const char *flag, const char *
         return WF_OK;
     if (!value)
         return wf_fail(g->err, WF_EINVAL,
-                       "%s %s: the environment has no such variable; set it, or give %s=VALUE", flag, name,
+                       "--%s %s: the environment has no such variable; set it, or give %s=VALUE", flag, name,
                        name);
     wf_set(g->arena, into, name, value);
     if (!pair[length]) {
         note_by_name(g, name, value);
         wf_set_text(g->arena, note_source(g, flag, value), "name", name);
     }
-    add_flag(g, flag, into == g->given->secrets ? name : pair);
+    wf_words_add(g->given->flags, g->arena, flag, into == g->given->secrets ? name : pair);
     return WF_OK;
 }
 
@@ -180,7 +169,7 @@ static int read_values(gatherer *g, wf_value *into, const char *flag, const char
         const char *path = wf_path_resolve(g->arena, g->engine->cwd, *files);
         WF_TRY(check_links(g, path));
         WF_TRY(read_file(g, into, flag, path));
-        add_flag(g, wf_format(g->arena, "%s-file", flag), *files);
+        wf_words_add(g->given->flags, g->arena, wf_format(g->arena, "%s-file", flag), *files);
     }
     for (; pairs && *pairs; pairs++)
         WF_TRY(read_pair(g, into, flag, *pairs));
@@ -208,28 +197,12 @@ static void read_machine_env(gatherer *g, bool everything)
     wf_set_text(g->arena, env, "WFRUN_BIN", engine->program);
 }
 
-int wf_read_matrix_filter(wf_value *filter, wf_arena *arena, const char *const *pairs, wf_error *err)
-{
-    for (const char *const *pair = pairs; pair && *pair; pair++) {
-        size_t length = strcspn(*pair, "=:");
-        if (!length || !(*pair)[length])
-            return wf_fail(err, WF_EINVAL, "--matrix needs KEY=VALUE, not '%s'", *pair);
-        const char *key = wf_strndup(arena, *pair, length);
-        wf_value *values = wf_array(arena);
-        wf_extend(arena, values, wf_value_get(filter, key));
-        wf_push(arena, values, wf_string_copy(arena, wf_span_of(*pair + length + 1)));
-        wf_set(arena, filter, key, values);
-    }
-    return WF_OK;
-}
-
 static int read_selection(gatherer *g, const wf_options *options)
 {
     for (const char *const *job = options->jobs; job && *job; job++)
         wf_push(g->arena, g->given->jobs, wf_string_copy(g->arena, wf_span_of(*job)));
     for (const char *const *name = options->environments; name && *name; name++) {
         wf_push(g->arena, g->given->environments, wf_string_copy(g->arena, wf_span_of(*name)));
-        add_flag(g, "--environment", *name);
     }
     return wf_read_matrix_filter(g->given->matrix, g->arena, options->matrix, g->err);
 }
@@ -247,11 +220,9 @@ static int read_stand_ins(gatherer *g, const wf_options *options)
         if (!wf_is_folder(folder))
             return wf_fail(g->err, WF_ENOTFOUND, "--action %s: %s is not a folder", name, folder);
         wf_set_text(g->arena, g->given->folders, name, folder);
-        add_flag(g, "--action", *pair);
     }
     for (const char *const *pattern = options->stubs; pattern && *pattern; pattern++) {
         wf_push(g->arena, g->given->stubs, wf_string_copy(g->arena, wf_span_of(*pattern)));
-        add_flag(g, "--stub", *pattern);
     }
     return WF_OK;
 }
@@ -266,14 +237,12 @@ static int read_places(gatherer *g, const wf_options *options)
             return wf_wrap(g->err, "-P");
         wf_set_text(g->arena, g->given->platforms, wf_strndup(g->arena, *pair, length),
                     wf_strdup(g->arena, *pair + length + 1));
-        add_flag(g, "--platform", *pair);
     }
     for (const char *const *path = options->mounts; path && *path; path++) {
         const char *folder = wf_path_resolve(g->arena, g->engine->cwd, *path);
         if (!wf_exists(folder))
             return wf_fail(g->err, WF_ENOTFOUND, "--mount %s: there is no such folder", *path);
         wf_push(g->arena, g->given->mounts, wf_string(g->arena, folder));
-        add_flag(g, "--mount", *path);
     }
     return WF_OK;
 }
@@ -309,35 +278,38 @@ static int read_payload(gatherer *g, const char *file)
         return wf_wrap(g->err, "%s", file);
     if (wf_kind_of(g->given->payload) != WF_OBJECT)
         return wf_fail(g->err, WF_EINVAL, "%s: the payload must be a JSON object", file);
-    note_file(g, "--payload", wf_path_resolve(g->arena, g->engine->cwd, file), g->given->payload);
+    note_file(g, "payload", wf_path_resolve(g->arena, g->engine->cwd, file), g->given->payload);
     return WF_OK;
 }
 
-static void record_switches(gatherer *g, const wf_options *options)
+/* Reads the values of one option, such as --env, and of its files. */
+static int read_option_values(gatherer *g, const wf_options *options, const wf_option *option)
 {
-    const char *const valued[][2] = {{"--event", options->event},   {"--payload", options->payload_file},
-                                     {"--ref", options->ref},       {"--isolation", options->isolation},
-                                     {"--engine", options->engine}, {"--executor", options->executor}};
-    for (size_t i = 0; i < WF_COUNT(valued); i++)
-        if (valued[i][1])
-            add_flag(g, valued[i][0], valued[i][1]);
-    for (const char *const *allowed = options->allow; allowed && *allowed; allowed++)
-        add_flag(g, "--allow", *allowed);
-    for (const char *const *pair = options->devices; pair && *pair; pair++)
-        add_flag(g, "--device", *pair);
-    char number[WF_NUMBER_SIZE];
-    if (options->parallel)
-        add_flag(g, "--parallel", wf_number_text(number, options->parallel, 15));
-    if (options->monitor_seconds > 0)
-        add_flag(g, "--monitor", wf_number_text(number, options->monitor_seconds, 15));
-    if (options->inherit_env)
-        add_flag(g, "--inherit-env", NULL);
-    if (options->strict)
-        add_flag(g, "--strict", NULL);
-    if (options->offline)
-        add_flag(g, "--offline", NULL);
-    if (options->no_publish)
-        add_flag(g, "--no-publish", NULL);
+    wf_run_values *given = g->given;
+    const char *flag = option->flag;
+    const char *const *pairs = wf_option_list(options, option);
+    if (wf_streq(flag, "secret"))
+        return read_values(g, given->secrets, flag, pairs, options->secret_files,
+                           (const char *[]){".secrets", NULL});
+    if (wf_streq(flag, "input"))
+        return read_values(g, given->inputs, flag, pairs, options->input_files, NULL);
+    if (wf_streq(flag, "env"))
+        return read_values(g, given->env, flag, pairs, options->env_files,
+                           wf_string_list(g->arena, g->engine->settings.env_files));
+    return read_values(g, given->vars, flag, pairs, options->var_files, (const char *[]){".vars", NULL});
+}
+
+/* Reads the values, and notes every option that is stored. A value's words depend on where it came from, so
+ * read_values notes those and their files. */
+static int read_options(gatherer *g, const wf_options *options)
+{
+    for (const wf_option *option = wf_option_table; option->flag; option++) {
+        if (option->traits & WF_OPTION_VALUE)
+            WF_TRY(read_option_values(g, options, option));
+        else if ((option->traits & WF_OPTION_STORED) && !(option->traits & WF_OPTION_VALUE_FILE))
+            wf_words_add_option(g->given->flags, g->arena, options, option);
+    }
+    return WF_OK;
 }
 
 int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *engine,
@@ -365,15 +337,9 @@ int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *eng
                            .no_token = wf_string(arena, "")};
     gatherer g = {out, arena, engine, err};
     WF_TRY(wf_arena_check(arena, err));
-    record_switches(&g, options);
+
     wf_set(arena, out->secrets, "GITHUB_TOKEN", out->no_token);
-    WF_TRY(read_values(&g, out->secrets, "--secret", options->secrets, options->secret_files,
-                       (const char *[]){".secrets", NULL}));
-    WF_TRY(read_values(&g, out->inputs, "--input", options->inputs, options->input_files, NULL));
-    WF_TRY(read_values(&g, out->env, "--env", options->env, options->env_files,
-                       wf_string_list(arena, engine->settings.env_files)));
-    WF_TRY(read_values(&g, out->vars, "--var", options->vars, options->var_files,
-                       (const char *[]){".vars", NULL}));
+    WF_TRY(read_options(&g, options));
     WF_TRY(read_selection(&g, options));
     WF_TRY(read_stand_ins(&g, options));
     WF_TRY(read_places(&g, options));

@@ -1,7 +1,7 @@
 /* run_values.h: the values that a run is given, from its options, their files and the settings. */
 #pragma once
 
-#include "api/engine.h"
+#include "base/value.h"
 
 typedef struct wf_run_values {
     wf_value *inputs, *env, *vars, *secrets;
@@ -29,14 +29,9 @@ typedef struct wf_run_values {
 
 WF_MUST_USE int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *engine,
                                    const wf_options *options, wf_error *err);
-/* The digest that `sources` has for a file's values, or for one value from the environment. */
-const char *wf_values_digest(wf_arena *arena, const wf_value *values);
 /* Adds a secret if the host's callback has it, and then sets *out. */
 WF_MUST_USE int wf_run_values_ask_secret(const wf_value **out, wf_run_values *given, wf_arena *arena,
                                          const char *name, wf_error *err);
-/* Adds KEY=VALUE pairs to a map of key -> values. */
-WF_MUST_USE int wf_read_matrix_filter(wf_value *filter, wf_arena *arena, const char *const *pairs,
-                                      wf_error *err);
 /* The settings' devices with those of --device over them: kind -> {ids, env}. */
 WF_MUST_USE int wf_declared_devices(const wf_value **out, wf_arena *arena, const wf_engine *engine,
                                     const char *const *pairs, wf_error *err);

@@ -1,5 +1,5 @@
 /* Asks the host for the secrets that a workflow names. */
-#include "api/request.h"
+#include "api/internal.h"
 
 #include "model/secrets.h"
 

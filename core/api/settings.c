@@ -1,8 +1,6 @@
-#include "api/engine.h"
+#include "api/internal.h"
 
-#include "api/cluster.h"
 #include "api/tier_settings.h"
-#include "api/value_file.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "device/inventory.h"
@@ -10,6 +8,7 @@
 #include "model/loader.h"
 #include "model/workflow_schema.h"
 #include "model/yaml/reader.h"
+#include "options/value_file.h"
 
 #include <math.h>
 #include <sched.h>

@@ -1,5 +1,5 @@
 /* The setting `slurm`. */
-#include "api/cluster.h"
+#include "api/internal.h"
 
 #include <math.h>
 

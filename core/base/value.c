@@ -380,3 +380,13 @@ bool wf_flag_at(const wf_value *object, const char *key)
 {
     return wf_value_truthy(wf_value_get(object, key));
 }
+
+wf_value *wf_pick(wf_arena *arena, const wf_value *object, const char *keys)
+{
+    wf_value *picked = wf_object(arena);
+    WF_EACH(entry, object) {
+        if (entry->key && wf_word_in(entry->key, keys))
+            wf_set(arena, picked, entry->key, entry->value);
+    }
+    return picked;
+}

@@ -154,3 +154,6 @@ WF_MUST_USE int wf_owned_copy(wf_value **out, const wf_value *value, wf_error *e
 /* Frees the owned value in a variable, for WF_AUTO_VALUE. */
 void wf_value_release(wf_value **owned);
 #define WF_AUTO_VALUE __attribute__((cleanup(wf_value_release)))
+
+/* Makes an object with those of the space-separated keys that `object` has. It copies no key or value. */
+wf_value *wf_pick(wf_arena *arena, const wf_value *object, const char *keys);

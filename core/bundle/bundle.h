@@ -35,7 +35,4 @@ WF_MUST_USE int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_bundle_reader 
 /* Leaves nothing of one that was not stored. */
 void wf_bundle_close(wf_bundle_reader *reader);
 
-/* A new object with those of the space-separated keys that `object` has. */
-wf_value *wf_bundle_pick(wf_arena *arena, const wf_value *object, const char *keys);
-
 #define WF_BUNDLE_ABOUT "workflow name file event ref commit dirty only_jobs only_matrix"

@@ -27,16 +27,6 @@ typedef struct writer {
     wf_error *err;
 } writer;
 
-wf_value *wf_bundle_pick(wf_arena *arena, const wf_value *object, const char *keys)
-{
-    wf_value *picked = wf_object(arena);
-    WF_EACH(entry, object) {
-        if (entry->key && wf_word_in(entry->key, keys))
-            wf_set(arena, picked, entry->key, entry->value);
-    }
-    return picked;
-}
-
 static int make_room(const char **path, writer *w, const char *name)
 {
     *path = wf_path_join(w->arena, w->draft, name);
@@ -48,7 +38,7 @@ static int add_snapshot(wf_value **out, writer *w, const wf_value *snapshot)
     const char *path, *shallow = NULL;
     WF_TRY(make_room(&path, w, wf_format(w->arena, "git/%zu.pack", w->packs++)));
     WF_TRY(wf_git_pack_write(&shallow, w->arena, snapshot, w->history, path, w->err));
-    wf_value *described = *out = wf_bundle_pick(w->arena, snapshot, "commit ref origin tree dirty"),
+    wf_value *described = *out = wf_pick(w->arena, snapshot, "commit ref origin tree dirty"),
              *submodules = wf_map(w->arena);
     wf_set_text(w->arena, described, "shallow", shallow);
     wf_set(w->arena, described, "is_repository", wf_bool(wf_find(snapshot, "borrowed")));
@@ -130,7 +120,7 @@ static int add_folder(wf_value *repositories, writer *w, const char *name, const
     if (wf_git_commit_folder(&snapshot, w->arena, folder, w->scratch, w->err) < 0 ||
         add_snapshot(&described, w, snapshot) < 0)
         return wf_wrap(w->err, "the folder of %s", name);
-    wf_value *files = wf_bundle_pick(w->arena, snapshot, "objects tree"); /* without a commit, all are new */
+    wf_value *files = wf_pick(w->arena, snapshot, "objects tree"); /* without a commit, all are new */
     WF_TRY(search_changes(w, files, wf_format(w->arena, "%s's file", name)));
     wf_set_text(w->arena, described, "repository", wf_strndup(w->arena, name, strcspn(name, "@")));
     wf_set_text(w->arena, described, "name", at ? at + 1 : NULL);
@@ -161,7 +151,7 @@ static int add_source(wf_value **out, writer *w, const wf_value *snapshot)
     WF_EACH(event, w->is->run->remotes) {
         if (!wf_flag_at(event->value, "own"))
             continue;
-        wf_value *other = wf_bundle_pick(w->arena, snapshot, "objects shallow");
+        wf_value *other = wf_pick(w->arena, snapshot, "objects shallow");
         w->history = true;
         WF_TRY(wf_git_describe_commit(other, w->arena, wf_text_at(snapshot, "objects"),
                                       wf_text_at(event->value, "commit"), w->err));
@@ -223,7 +213,7 @@ static int scrub_file(const wf_value **original, writer *w, const char *name, co
     const char *path = wf_path_join(w->arena, w->draft, name);
     WF_TRY(wf_json_load(original, w->arena, path, w->err));
     wf_value *copy = wf_object_clone(w->arena, *original);
-    const wf_value *shown = wf_bundle_pick(w->arena, *original, keys);
+    const wf_value *shown = wf_pick(w->arena, *original, keys);
     WF_EACH(entry, shown)
         wf_set(w->arena, copy, entry->key, wf_scrub_value(w->is->scrub, w->arena, entry->value));
     return wf_json_save(path, copy, w->err);
@@ -262,7 +252,7 @@ static int add_artifacts(wf_value *listed, writer *w, const char *part)
         WF_TRY(wf_leaks_search_file(
             &w->leaks, wf_format(w->arena, "the artifact %s", wf_text_at(label->value, "name")),
             wf_path_join(w->arena, wf_text_at(label->value, "path"), "files.tar.zst"), w->err));
-        wf_push(w->arena, listed, wf_bundle_pick(w->arena, label->value, "name files size"));
+        wf_push(w->arena, listed, wf_pick(w->arena, label->value, "name files size"));
     }
     return WF_OK;
 }
@@ -330,7 +320,7 @@ static int add_outside_files(writer *w, const char *path)
 static const wf_value *scrub_event(const void *user, wf_arena *arena, const wf_value *event)
 {
     if (wf_streq(wf_text_at(event, "type"), "run.start"))
-        return wf_scrub_event(user, arena, wf_bundle_pick(arena, event, "type time planned"));
+        return wf_scrub_event(user, arena, wf_pick(arena, event, "type time planned"));
     return wf_scrub_event(user, arena, event);
 }
 
@@ -373,7 +363,7 @@ static wf_value *describe(writer *w)
     wf_value *manifest = wf_object(arena), *starred = wf_array(arena);
     wf_set_number(arena, manifest, "format", WF_BUNDLE_FORMAT);
     wf_set_text(arena, manifest, "wfrun", WF_VERSION);
-    wf_extend(arena, manifest, wf_bundle_pick(arena, record, WF_BUNDLE_ABOUT " root result"));
+    wf_extend(arena, manifest, wf_pick(arena, record, WF_BUNDLE_ABOUT " root result"));
     wf_set(arena, manifest, "name", wf_scrub_value(w->is->scrub, arena, wf_value_get(record, "name")));
     wf_set_text(arena, manifest, "path", wf_path_within(root, path) ? wf_path_within(root, path) : path);
     wf_set(arena, manifest, "github", wf_scrub_github(w->is->scrub, record, starred));

@@ -61,7 +61,7 @@ static int check_ids(importer *r, const wf_value *described)
     if (!valid)
         return wf_fail(r->err, WF_EINVAL, "it names a commit, tree or ref that cannot be one");
     WF_AUTO_BUF wf_buf nothing = {0};
-    wf_value *probe = wf_bundle_pick(r->arena, described, "tree");
+    wf_value *probe = wf_pick(r->arena, described, "tree");
     wf_set_text(r->arena, probe, "objects", r->is->source);
     return wf_snapshot_read(&nothing, probe, ".git", 0, r->err) == WF_ENOTFOUND
                ? WF_OK
@@ -195,7 +195,7 @@ int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_bundle_reader *reader, con
     importer r = {reader, arena, .err = err};
     const wf_value *manifest = reader->manifest;
     wf_value *snapshot = NULL, *repositories = wf_array(arena), *imported = wf_object(arena),
-             *about = wf_bundle_pick(arena, manifest, WF_BUNDLE_ABOUT " path");
+             *about = wf_pick(arena, manifest, WF_BUNDLE_ABOUT " path");
     if (wf_kind_of(wf_value_get(manifest, "github")) != WF_OBJECT ||
         (wf_kind_of(wf_value_get(manifest, "only_matrix")) != WF_OBJECT))
         return wf_fail(err, WF_EINVAL, "its " WF_BUNDLE_MANIFEST " is incomplete");

@@ -1,10 +1,11 @@
 /* act's habits: .actrc, an event as the first word, and finding the workflow without naming its file. */
 #include "cli/cli.h"
 
-#include "api/request.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "git/tracked.h"
+#include "model/loader.h"
 #include "model/workflow_schema.h"
 
 #define FOR_ANY_ACTRC                                                                                        \
@@ -44,7 +45,7 @@ static bool allows_lua(const cli *c)
         if (wf_streq(wf_value_text(allowed->value), "lua"))
             return true;
     }
-    return c->engine->settings.allow_lua;
+    return wf_engine_settings(c->engine)->allow_lua;
 }
 
 /* Why a repository's .actrc may not have this flag, or NULL. */
@@ -114,9 +115,10 @@ static int read_actrc(cli *c, wf_value *found, const char *path, bool trusted, w
 static int read_all_actrc(cli *c, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    const char *home = wf_text_at(c->engine->environment, "HOME");
+    const char *home = wf_text_at(wf_engine_environment(c->engine), "HOME");
     wf_value *found = wf_array(arena);
-    WF_TRY(read_actrc(c, found, wf_path_join(arena, c->engine->config_home, "act/actrc"), true, err));
+    WF_TRY(
+        read_actrc(c, found, wf_path_join(arena, wf_engine_config_home(c->engine), "act/actrc"), true, err));
     if (!wf_streq(home, c->root))
         WF_TRY(read_actrc(c, found, wf_path_join(arena, home, ".actrc"), true, err));
     WF_TRY(read_actrc(c, found, wf_path_join(arena, c->root, ".actrc"), false, err));
@@ -203,10 +205,10 @@ static const wf_value *outline(cli *c, const char *file)
     wf_error ignored;
     bool loaded = !wf_ends_with(file, ".lua") && wf_request_new(&request, c->engine, &options, &ignored) == 0;
     if (loaded) {
-        request->loader.skips_lua = true;
+        wf_request_skip_lua(request);
         loaded = wf_request_load(request, file, false, &ignored) == 0;
     }
-    const wf_value *about = loaded ? describe(&c->arena, request->config.input.workflow) : NULL;
+    const wf_value *about = loaded ? describe(&c->arena, wf_request_workflow(request)) : NULL;
     wf_request_free(request);
     return about;
 }

@@ -44,8 +44,11 @@ const char *cli_operand(const cli *c, size_t index);
 WF_MUST_USE int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err);
 /* --timeout in milliseconds; 0 without it. */
 WF_MUST_USE int cli_timeout(double *out, const cli *c, wf_error *err);
-WF_MUST_USE int cli_options(wf_options *out, cli *c, wf_error *err);
 void cli_print_flags(const char *command);
+
+/* options.c */
+
+WF_MUST_USE int cli_options(wf_options *out, cli *c, wf_error *err);
 
 /* act.c */
 

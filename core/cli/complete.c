@@ -2,7 +2,7 @@
  * stores nothing and keeps its failures to itself. */
 #include "cli/flags.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "cli/console/output.h"
 #include "cli/inspect/stored.h"
 #include "model/workflow_schema.h"
@@ -56,15 +56,15 @@ static bool open_engine(cli *c)
     wf_error ignored;
     if (wf_engine_new(&c->engine, &options, &ignored) < 0)
         return false;
-    c->cwd = c->engine->cwd;
-    c->root = c->engine->root;
+    c->cwd = wf_engine_cwd(c->engine);
+    c->root = wf_engine_root(c->engine);
     return true;
 }
 
 /* This repository's latest runs; with `file`, only that workflow's. */
 static const wf_value *latest_runs(completion *x, const char *file, size_t most)
 {
-    const wf_store *store = &x->c->engine->store;
+    const wf_store *store = wf_engine_store(x->c->engine);
     wf_value *runs = wf_array(x->arena);
     wf_error ignored;
     const wf_value *ids =

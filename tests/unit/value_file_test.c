@@ -1,7 +1,7 @@
 #include "unit.h"
 
-#include "api/engine.h"
-#include "api/value_file.h"
+#include "api/private.h"
+#include "options/value_file.h"
 
 TEST(value_files_are_read_as_people_write_them)
 {

@@ -1,6 +1,7 @@
 #include "cli/commands/cluster_worker.h"
 
-#include "api/cluster.h"
+#include "api/cluster_worker.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "cluster/job_spec.h"
@@ -113,12 +114,13 @@ static wf_value *shell_environment(cli *c, const wf_value *request)
 {
     wf_arena *arena = &c->arena;
     wf_value *env = wf_map(arena);
-    WF_EACH(variable, c->engine->environment) {
+    WF_EACH(variable, wf_engine_environment(c->engine)) {
         if (!wf_is_of_allocation(variable->key) || wf_starts_with(variable->key, "SLURM_"))
             wf_set(arena, env, variable->key, variable->value);
     }
     wf_set_text(arena, env, SENT, wf_json_text(arena, request, 0));
-    wf_set_text(arena, env, "WFRUN_HOME", *wf_text_at(env, "WFRUN_HOME") ? c->engine->store.state : NULL);
+    wf_set_text(arena, env, "WFRUN_HOME",
+                *wf_text_at(env, "WFRUN_HOME") ? wf_engine_store(c->engine)->state : NULL);
     return env;
 }
 
@@ -142,16 +144,18 @@ static int send_shell(cli *c, const wf_executor *executor, uint64_t run, const w
 
 int cli_reopen_on_node(cli *c, uint64_t run, const wf_value *cell, wf_error *err)
 {
-    const wf_value *note = wf_kept_job_node(&c->arena, &c->engine->store, wf_text_at(cell, "workspace"));
+    const wf_value *note =
+        wf_kept_job_node(&c->arena, wf_engine_store(c->engine), wf_text_at(cell, "workspace"));
     bool needs_devices = wf_dig(note, "needs.kind") && !cli_has(c, "device");
-    if (!note || !wf_find(cell, "node") || wf_find(c->engine->environment, SENT) ||
+    if (!note || !wf_find(cell, "node") || wf_find(wf_engine_environment(c->engine), SENT) ||
         (wf_exists(wf_text_at(note, "folder")) && !needs_devices))
         return WF_OK;
     out_fail(0, "%s ran on %s, and is opened there", wf_text_at(cell, "name"), wf_text_at(note, "node"));
     wf_executor *executor;
     wf_error later;
-    wf_executor_options options = {wf_value_text(wf_dig(note, "needs.executor")), c->engine->settings.slurm,
-                                   c->engine->environment, c->engine->program};
+    wf_executor_options options = {wf_value_text(wf_dig(note, "needs.executor")),
+                                   wf_engine_settings(c->engine)->slurm, wf_engine_environment(c->engine),
+                                   wf_engine_program(c->engine)};
     WF_TRY(wf_executor_open(&executor, &options, err));
     int status = send_shell(c, executor, run, note, err);
     executor->close(executor, NULL, &later);

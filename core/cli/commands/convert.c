@@ -1,7 +1,7 @@
 /* wfrun convert. */
 #include "cli/cli.h"
 
-#include "api/request.h"
+#include "api/private.h"
 #include "cli/console/output.h"
 #include "model/convert.h"
 
@@ -15,7 +15,7 @@ static int convert(cli *c, wf_request **request, wf_error *err)
     WF_TRY(cli_options(&options, c, err));
     WF_TRY(wf_request_new(request, c->engine, &options, err));
     WF_TRY(wf_request_load(*request, path, false, err));
-    WF_TRY(wf_convert(&text, (*request)->config.input.workflow, err));
+    WF_TRY(wf_convert(&text, wf_request_workflow(*request), err));
     if (!output) {
         out_write((wf_span){text.ptr, text.len});
         return WF_OK;

@@ -1,6 +1,7 @@
 /* `wfrun devices`. */
 #include "cli/cli.h"
 
+#include "api/private.h"
 #include "api/run_values.h"
 #include "base/json.h"
 #include "cli/console/output.h"
@@ -107,7 +108,7 @@ int cli_devices(cli *c)
 {
     wf_arena *arena = &c->arena;
     listing l = {arena,
-                 {PTHREAD_MUTEX_INITIALIZER, .env = c->engine->environment},
+                 {PTHREAD_MUTEX_INITIALIZER, .env = wf_engine_environment(c->engine)},
                  wf_array(arena),
                  wf_array(arena),
                  wf_array(arena)};

@@ -1,7 +1,7 @@
 /* wfrun doctor. */
 #include "cli/cli.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "container/builtin.h"
@@ -74,12 +74,12 @@ static void check_ids(const doctor *d)
                  d->arena,
                  "run `sudo apt install uidmap && sudo usermod --add-subuids 100000-165535 --add-subgids "
                  "100000-165535 %s`, with a range that /etc/subuid has free",
-                 d->engine->login));
+                 wf_engine_login(d->engine)));
 }
 
 static void check_way_out(const doctor *d)
 {
-    const char *helper = wf_network_find_helper(d->arena, d->engine->environment);
+    const char *helper = wf_network_find_helper(d->arena, wf_engine_environment(d->engine));
     bool has_tunnel = access("/dev/net/tun", R_OK | W_OK) == 0;
     if (helper)
         note(d, "network", wf_format(d->arena, "private networks lead out through %s", helper), NULL);
@@ -94,9 +94,9 @@ static void check_way_out(const doctor *d)
 static void check_engine(const doctor *d, wf_runtime runtime)
 {
     const char *name = wf_runtime_name(runtime), *version;
-    wf_container_host host = {{.net = &(wf_net){d->engine->environment}}};
+    wf_container_host host = {{.net = &(wf_net){wf_engine_environment(d->engine)}}};
     wf_error err;
-    if (!wf_docker_is_installed(runtime, d->engine->environment))
+    if (!wf_docker_is_installed(runtime, wf_engine_environment(d->engine)))
         note(d, name, "not installed; only Dockerfile actions and unusual options need Docker or podman",
              wf_format(d->arena, "run `sudo apt install %s`", runtime == WF_DOCKER ? "docker.io" : name));
     else if (wf_docker_version(&version, d->arena, runtime, &host, &err) < 0)
@@ -111,7 +111,7 @@ static void check_engine(const doctor *d, wf_runtime runtime)
 
 static void check_program(const doctor *d, const char *name, const char *package, const char *use)
 {
-    const wf_value *env = d->engine->environment;
+    const wf_value *env = wf_engine_environment(d->engine);
     wf_command command = {(const char *[]){name, "--version", NULL}, wf_variable_list(d->arena, env), "/",
                           wf_text_at(env, "PATH")};
     WF_AUTO_BUF wf_buf text = {0};

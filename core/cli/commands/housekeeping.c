@@ -1,5 +1,5 @@
 /* wfrun cache and gc. */
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cache/cache.h"
 #include "cli/cli.h"
@@ -10,16 +10,16 @@
 int cli_cache_folder(const char **out, cli *c, wf_error *err)
 {
     wf_value *facts = NULL;
-    if (c->engine->is_repository)
+    if (wf_engine_is_repository(c->engine))
         WF_TRY(wf_git_repo_info(&facts, &c->arena, c->root, NULL, err));
-    *out = wf_store_cache(&c->arena, &c->engine->store, wf_get_text(facts, "origin"), c->root);
+    *out = wf_store_cache(&c->arena, wf_engine_store(c->engine), wf_get_text(facts, "origin"), c->root);
     return WF_OK;
 }
 
 static int find_entries(wf_value *entries, cli *c, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    const wf_store *store = &c->engine->store;
+    const wf_store *store = wf_engine_store(c->engine);
     const char *root = wf_path_join(arena, store->cache, "cache");
 
     WF_TRY(wf_store_open(store, false, err));
@@ -88,16 +88,16 @@ int cli_cache(cli *c)
 int cli_gc(cli *c)
 {
     wf_arena *arena = &c->arena;
-    wf_collection collection = {cli_has(c, "all") ? (wf_bounds){0} : c->engine->settings.bounds,
+    wf_collection collection = {cli_has(c, "all") ? (wf_bounds){0} : wf_engine_settings(c->engine)->bounds,
                                 .job_folders = true};
     wf_error err;
-    if (wf_store_open(&c->engine->store, false, &err) < 0)
+    if (wf_store_open(wf_engine_store(c->engine), false, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    int status = wf_collect(&c->engine->store, &collection, &err);
+    int status = wf_collect(wf_engine_store(c->engine), &collection, &err);
     wf_image_sweep sweep = {cli_has(c, "all")};
     wf_error later;
-    if (wf_images_collect(&(wf_images){wf_path_join(arena, c->engine->store.cache, "images")}, &sweep,
-                          status < 0 ? &later : &err) < 0)
+    if (wf_images_collect(&(wf_images){wf_path_join(arena, wf_engine_store(c->engine)->cache, "images")},
+                          &sweep, status < 0 ? &later : &err) < 0)
         status = err.code;
     collection.freed += sweep.freed;
     wf_value *result = wf_object(arena);

@@ -1,6 +1,6 @@
 /* wfrun images. */
 #include "image/images.h"
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/cli.h"
 #include "cli/console/output.h"
@@ -155,9 +155,9 @@ int cli_images(cli *c)
     const char *verb = cli_operand(c, 0);
     if (!is_well_formed(c, verb))
         return out_fail(EXIT_UNUSABLE, USAGE);
-    const wf_store *store = &c->engine->store;
+    const wf_store *store = wf_engine_store(c->engine);
     wf_images images = {wf_path_join(&c->arena, store->cache, "images"),
-                        &(wf_net){c->engine->environment, cli_has(c, "offline")},
+                        &(wf_net){wf_engine_environment(c->engine), cli_has(c, "offline")},
                         {print_line, &c->arena},
                         &(wf_stop){.reason = WF_CANCELLED, .alarm = &interruption}};
     wf_error err;

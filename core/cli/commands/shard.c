@@ -1,9 +1,10 @@
 /* `wfrun shard` and `wfrun timings`. */
 #include "cli/cli.h"
 
-#include "api/run_values.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/console/output.h"
+#include "options/options.h"
 #include "schedule/selection.h"
 #include "session/timings.h"
 #include "shard/shard.h"
@@ -59,9 +60,9 @@ static int read_items(wf_value *items, wf_arena *arena, wf_error *err)
 
 static int tell_job(cli *c, bool idle, wf_error *err)
 {
-    const char *temp = wf_text_at(c->engine->environment, "RUNNER_TEMP");
+    const char *temp = wf_text_at(wf_engine_environment(c->engine), "RUNNER_TEMP");
     const char *mark = wf_path_join(&c->arena, temp, WF_IDLE_MARK);
-    if (!*temp || !wf_find(c->engine->environment, "WFRUN"))
+    if (!*temp || !wf_find(wf_engine_environment(c->engine), "WFRUN"))
         return WF_OK;
     return idle ? wf_write_file(mark, wf_span_of(""), err) : wf_remove_tree(AT_FDCWD, mark, err);
 }
@@ -120,9 +121,9 @@ int cli_timings(cli *c)
     wf_value *matrix = wf_object(arena);
     if (wf_read_matrix_filter(matrix, arena, wf_string_list(arena, wf_value_get(c->flags, "matrix")), &err) <
             0 ||
-        wf_store_open(&c->engine->store, false, &err) < 0 || cli_cache_folder(&caches, c, &err) < 0)
+        wf_store_open(wf_engine_store(c->engine), false, &err) < 0 || cli_cache_folder(&caches, c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    const char *folder = wf_timings_folder(arena, &c->engine->store, caches);
+    const char *folder = wf_timings_folder(arena, wf_engine_store(c->engine), caches);
     const wf_value *names = wf_names_in(arena, folder);
     wf_value *records = wf_array(arena), *rows = wf_array(arena);
     out_add_row(arena, rows, (const char *[]){"FILE", "JOB", "MATRIX", "ITEMS", NULL});

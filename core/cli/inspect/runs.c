@@ -1,5 +1,5 @@
 /* wfrun runs and show. */
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/console/console.h"
 #include "cli/console/output.h"
@@ -37,7 +37,7 @@ static void print_runs(cli *c, const wf_value *runs)
 
 int cli_runs(cli *c)
 {
-    const wf_store *store = &c->engine->store;
+    const wf_store *store = wf_engine_store(c->engine);
     uint64_t limit = 20;
     wf_error err;
     if (cli_count(&limit, c, "limit", 0, &err) < 0 || wf_store_open(store, false, &err) < 0)
@@ -74,7 +74,8 @@ static int show(cli *c, stored_run *run, wf_error *err)
     run_view *r = &run->view;
     WF_EACH(entry, r->jobs) { /* gc may have taken it since */
         const char *workspace = wf_get_text(entry->value, "workspace");
-        if (workspace && !wf_exists(workspace) && !wf_kept_job_node(&c->arena, &c->engine->store, workspace))
+        if (workspace && !wf_exists(workspace) &&
+            !wf_kept_job_node(&c->arena, wf_engine_store(c->engine), workspace))
             wf_set(&r->arena, (wf_value *)entry->value, "workspace", NULL);
     }
     if (c->json) {

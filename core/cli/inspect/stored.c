@@ -1,7 +1,8 @@
 #include "cli/inspect/stored.h"
 
-#include "api/run_values.h"
+#include "api/private.h"
 #include "cli/console/output.h"
+#include "options/options.h"
 #include "schedule/selection.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ int stored_refresh(stored_run *run, cli *c, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     const wf_value *record;
-    WF_TRY(wf_store_read_run(&record, &scratch, &c->engine->store, run->id, err));
+    WF_TRY(wf_store_read_run(&record, &scratch, wf_engine_store(c->engine), run->id, err));
     WF_TRY(wf_journal_read(&run->journal, add_event, &run->view, err));
     run_view *r = &run->view;
     if (!wf_streq(wf_text_at(r->run, "result"), wf_text_at(record, "result")))
@@ -25,7 +26,7 @@ int stored_refresh(stored_run *run, cli *c, wf_error *err)
 
 int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
 {
-    const wf_store *store = &c->engine->store;
+    const wf_store *store = wf_engine_store(c->engine);
     const wf_value *record;
     *run = (stored_run){.journal = WF_NO_JOURNAL,
                         .only_jobs = wf_value_get(c->flags, "job"),

@@ -1,9 +1,10 @@
 /* wfrun cron: a crontab line or a systemd timer for a workflow. */
 #include "cli/cli.h"
 
-#include "api/request.h"
+#include "api/private.h"
 #include "cli/console/output.h"
 #include "model/cron.h"
+#include "options/options.h"
 
 #include <unistd.h>
 
@@ -22,7 +23,7 @@ static int read_schedules(booking *b, wf_request *request, wf_error *err)
 {
     wf_arena *arena = &b->c->arena;
     wf_request_connect(request);
-    if (request->ref)
+    if (cli_has(b->c, "ref"))
         WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load(request, b->file, false, err));
     WF_EACH(given, wf_value_get(b->c->flags, "schedule")) {
@@ -30,7 +31,7 @@ static int read_schedules(booking *b, wf_request *request, wf_error *err)
         wf_set(arena, schedule, "cron", given->value);
         wf_push(arena, b->schedules, schedule);
     }
-    const wf_value *own = wf_value_get(request->config.input.workflow->triggers, "schedule");
+    const wf_value *own = wf_value_get(wf_request_workflow(request)->triggers, "schedule");
     WF_EACH(entry, cli_has(b->c, "schedule") ? NULL : own) {
         wf_value *schedule = wf_object_clone(arena, wf_value_copy(arena, entry->value));
         wf_set_text(arena, schedule, "timezone", wf_find(schedule, "timezone") ? NULL : "UTC");
@@ -63,7 +64,7 @@ static int add_flag(booking *b, const char *name, const char *value, wf_error *e
     if (wf_streq(name, "secret"))
         return wf_fail(err, WF_EINVAL,
                        "others could read a --secret in a scheduled command; use --secret-file");
-    if (wf_word_in(name, "env var input") && !strchr(value, '='))
+    if (wf_option_is(name, WF_OPTION_VALUE) && !strchr(value, '='))
         return wf_fail(err, WF_EINVAL, "cron will not have your %s; give --%s NAME=VALUE, or --%s-file",
                        value, name, name);
     wf_push(arena, b->words, wf_string(arena, written));
@@ -75,20 +76,20 @@ static int add_flag(booking *b, const char *name, const char *value, wf_error *e
 static int make_command(booking *b, wf_error *err)
 {
     cli *c = b->c;
-    const char *start[] = {c->engine->program, "-C", c->cwd, b->file, "--cron"};
+    const char *start[] = {wf_engine_program(c->engine), "-C", c->cwd, b->file, "--cron"};
     for (size_t i = 0; i < WF_COUNT(start); i++)
         wf_push(&c->arena, b->words, wf_string(&c->arena, start[i]));
     WF_EACH(flag, c->flags) {
         WF_EACH(value, wf_word_in(flag->key, "schedule systemd output directory cron") ? NULL : flag->value)
             WF_TRY(add_flag(b, flag->key, wf_value_text(value->value), err));
     }
-    WF_EACH(variable, c->engine->environment) {
+    WF_EACH(variable, wf_engine_environment(c->engine)) {
         if (wf_word_in(variable->key,
                        "PATH XDG_CONFIG_HOME XDG_STATE_HOME XDG_CACHE_HOME WFRUN_GITHUB_SERVER SLURM_CONF"))
             wf_set(&c->arena, b->variables, variable->key, variable->value);
     }
-    if (*wf_text_at(c->engine->environment, "WFRUN_HOME"))
-        wf_set_text(&c->arena, b->variables, "WFRUN_HOME", c->engine->store.state);
+    if (*wf_text_at(wf_engine_environment(c->engine), "WFRUN_HOME"))
+        wf_set_text(&c->arena, b->variables, "WFRUN_HOME", wf_engine_store(c->engine)->state);
     wf_value *all = wf_array(&c->arena);
     wf_extend(&c->arena, all, b->words);
     wf_extend(&c->arena, all, b->variables);

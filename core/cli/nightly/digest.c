@@ -1,7 +1,7 @@
 /* What a night's digest says beyond the run's own summary. */
 #include "cli/nightly/nightly.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "cli/console/output.h"
@@ -101,8 +101,8 @@ void night_print_commits(cli *c, const run_view *r, const wf_value *green)
         out_printf("  (uncommitted changes)\n");
     if (wf_streq(older, newer))
         return;
-    if (wf_store_read_run(&record, &c->arena, &c->engine->store, (uint64_t)wf_number_at(r->run, "run"),
-                          &err) < 0 ||
+    if (wf_store_read_run(&record, &c->arena, wf_engine_store(c->engine),
+                          (uint64_t)wf_number_at(r->run, "run"), &err) < 0 ||
         wf_git_commits_between(&commits, &c->arena, wf_value_get(record, "snapshot"), older, newer,
                                MAX_COMMITS + 1, &err) < 0)
         out_printf("  not known: %s\n", err.message);

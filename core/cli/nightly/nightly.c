@@ -1,22 +1,18 @@
 /* --cron and --if-changed: whether tonight runs, and who hears of it. */
 #include "cli/nightly/nightly.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "events/events.h"
+#include "options/options.h"
 #include "store/journal.h"
 
 #include <sys/file.h>
 #include <unistd.h>
 
 enum { LEDGER_FORMAT = 1, HOUR_MS = 3600000 };
-
-/* Runs that differ in these have nights of their own. */
-#define SELECTING "ref event job matrix input input-file"
-/* A commit has passed only with the flags that it passed with, but for these. */
-#define IMMATERIAL "cron if-changed timeout quiet json log-limit parallel directory secret"
 
 typedef struct night {
     cli *c;
@@ -31,20 +27,49 @@ typedef struct night {
     wf_value *problems; /* lines that say why nothing ran */
 } night;
 
-static const char *digest_of_flags(cli *c, const char *prefix, const char *names, bool among)
+/* Tells whether runs that differ in this flag have nights of their own. */
+static bool selects_nights(const char *flag)
+{
+    return wf_option_is(flag, WF_OPTION_SELECTS);
+}
+
+/* Tells whether a commit has passed only with the value that this flag had. */
+static bool changes_test(const char *flag)
+{
+    return !wf_option_is(flag, WF_OPTION_NEUTRAL) &&
+           !wf_word_in(flag, "cron if-changed quiet json directory");
+}
+
+static const char *digest_of_flags(cli *c, const char *prefix, bool (*counts)(const char *flag))
 {
     wf_value *lines = wf_array(&c->arena);
     /* The records of nights are filed under this event, whichever the workflow then gets. */
-    if (among && cli_has(c, "cron") && !cli_has(c, "event"))
+    if (counts == selects_nights && cli_has(c, "cron") && !cli_has(c, "event"))
         wf_push(&c->arena, lines, wf_string(&c->arena, "event [\"schedule\"]"));
     WF_EACH(flag, c->flags) {
-        if (wf_word_in(flag->key, names) == among)
+        if (counts(flag->key))
             wf_push(&c->arena, lines,
                     wf_string(&c->arena, wf_format(&c->arena, "%s %s", flag->key,
                                                    wf_json_text(&c->arena, flag->value, 0))));
     }
     wf_sort_strings(lines);
     return wf_digest_name(&c->arena, wf_format(&c->arena, "%s\n%s", prefix, wf_join_lines(&c->arena, lines)));
+}
+
+static const wf_value *night_dependencies(cli *c, const run_view *view)
+{
+    wf_ended_run run = {.id = (uint64_t)wf_number_at(view->run, "run"),
+                        .jobs = view->jobs,
+                        .remotes = view->remotes,
+                        .inherits_env = cli_has(c, "inherit-env")};
+    return wf_run_dependencies(&c->arena, c->engine, &run);
+}
+
+static bool night_is_unchanged(cli *c, const wf_value *green)
+{
+    wf_options options;
+    wf_error left_to_the_run;
+    return cli_options(&options, c, &left_to_the_run) == 0 && wf_is_unchanged(c->engine, &options, green);
 }
 
 /* A damaged ledger only makes this the first night. */
@@ -65,10 +90,10 @@ static int read_ledger(night *n, wf_error *err)
 static int begin(night *n, wf_error *err)
 {
     cli *c = n->c;
-    const char *folder = wf_path_join(&c->arena, c->engine->store.state, "nights"),
-               *key = digest_of_flags(c, wf_format(&c->arena, "%s\n%s", c->root, n->file), SELECTING, true);
+    const char *folder = wf_path_join(&c->arena, wf_engine_store(c->engine)->state, "nights"),
+               *key = digest_of_flags(c, wf_format(&c->arena, "%s\n%s", c->root, n->file), selects_nights);
     WF_TRY(cli_need_repository(c, err));
-    WF_TRY(wf_store_open(&c->engine->store, true, err));
+    WF_TRY(wf_store_open(wf_engine_store(c->engine), true, err));
     WF_TRY(wf_make_folders(folder, 0700, err));
     n->ledger_path = wf_format(&c->arena, "%s/%s.json", folder, key);
     if (n->is_cron) {
@@ -76,7 +101,7 @@ static int begin(night *n, wf_error *err)
         if (futimens(n->lock, NULL) < 0)
             return wf_fail_errno(err, "write %s.lock", n->ledger_path);
     }
-    n->terms = digest_of_flags(c, n->is_cron ? "night" : "", IMMATERIAL, false);
+    n->terms = digest_of_flags(c, n->is_cron ? "night" : "", changes_test);
     return read_ledger(n, err);
 }
 
@@ -108,19 +133,20 @@ static int store_skipped(night *n, const wf_record *record, const char *commit, 
         out_write(wf_span_of(wf_format(arena, "%s\n", wf_json_text(arena, event, 0))));
     else if (!n->is_cron)
         out_printf("Run %.0f was skipped: %s\n", (double)record->id, reason);
-    return wf_record_save(record, &n->c->engine->store, stored, err);
+    return wf_record_save(record, wf_engine_store(n->c->engine), stored, err);
 }
 
 static int skip(night *n, const char *commit, const char *reason, wf_error *err)
 {
     const wf_engine *engine = n->c->engine;
     wf_record record = {.lock = -1};
-    int status = wf_record_begin(&record, &n->c->arena, &engine->store, engine->root, err);
+    int status = wf_record_begin(&record, &n->c->arena, wf_engine_store(engine), wf_engine_root(engine), err);
     if (status == 0)
         status = store_skipped(n, &record, commit, reason, err);
-    wf_record_end(&record, &engine->store);
+    wf_record_end(&record, wf_engine_store(engine));
     return status < 0 ? status
-                      : wf_collect_if_due(&engine->store, &engine->settings.bounds, record.id, 0, err);
+                      : wf_collect_if_due(wf_engine_store(engine), &wf_engine_settings(engine)->bounds,
+                                          record.id, 0, err);
 }
 
 static int hear(const wf_value *event, void *user)

@@ -7,14 +7,6 @@
 /* night.c: `wfrun run` with --cron or --if-changed. */
 int night_run(cli *c, const char *path);
 
-/* night_changes.c */
-
-/* What the run depended on beside its commit and flags; NULL if that cannot be compared later. */
-const wf_value *night_dependencies(cli *c, const run_view *r);
-/* Whether a run would now have the commit and the dependencies (`used`) of that `green` one. Any doubt is a
- * change, and is left for the run itself to report. */
-bool night_is_unchanged(cli *c, const wf_value *green);
-
 /* night_digest.c */
 
 /* Whether anything was stubbed or left out. */

@@ -1,7 +1,7 @@
 /* A night's news, sent to a webhook and a command. */
 #include "cli/nightly/nightly.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "net/http.h"
@@ -13,7 +13,7 @@ static int post(cli *c, const char *url, const wf_value *news, wf_error *err)
 {
     wf_value *headers = wf_object(&c->arena);
     wf_set_text(&c->arena, headers, "Content-Type", "application/json");
-    wf_http_request request = {.net = &(wf_net){c->engine->environment, cli_has(c, "offline")},
+    wf_http_request request = {.net = &(wf_net){wf_engine_environment(c->engine), cli_has(c, "offline")},
                                .stop = &(wf_stop){NULL, WF_TIMED_OUT, .time = wf_now() + PATIENCE_MS},
                                .method = "POST",
                                .url = url,
@@ -30,7 +30,7 @@ static int post(cli *c, const char *url, const wf_value *news, wf_error *err)
 static int run_command(cli *c, const char *script, const wf_value *news, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    wf_value *variables = wf_object_clone(arena, c->engine->environment);
+    wf_value *variables = wf_object_clone(arena, wf_engine_environment(c->engine));
     wf_set(arena, variables, "WFRUN_STATUS", wf_value_get(news, "status"));
     wf_set(arena, variables, "WFRUN_SUBJECT", wf_value_get(news, "subject"));
     wf_set(arena, variables, "WFRUN_RUN", wf_value_get(news, "run"));
@@ -57,8 +57,8 @@ static int run_command(cli *c, const char *script, const wf_value *news, wf_erro
 
 void night_notify(cli *c, const wf_value *news)
 {
-    const char *webhook = wf_get_text(c->engine->settings.notify, "webhook"),
-               *command = wf_get_text(c->engine->settings.notify, "command");
+    const char *webhook = wf_get_text(wf_engine_settings(c->engine)->notify, "webhook"),
+               *command = wf_get_text(wf_engine_settings(c->engine)->notify, "command");
     wf_error err;
     if (webhook && post(c, webhook, news, &err) < 0)
         out_fail(0, "the notification's webhook failed: %s", night_plain_text(&c->arena, err.message));

@@ -11,7 +11,7 @@
 /* Whether one of a job's own steps uploads, or downloads, an artifact of this name. */
 static bool handles(const repro *r, const char *id, bool uploads, const char *name)
 {
-    const wf_workflow *workflow = r->request->config.input.workflow;
+    const wf_workflow *workflow = wf_request_workflow(r->request);
     const wf_job *job = *id ? wf_job_by_path(&workflow, id) : NULL;
     for (size_t i = 0; job && i < job->steps.count; i++) {
         const wf_step *step = &job->steps.items[i];

@@ -1,7 +1,7 @@
 /* wfrun bundle. */
 #include "cli/repro/bundle.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "bundle/bundle.h"
 #include "cli/console/output.h"
 
@@ -27,9 +27,9 @@ static void add_line(wf_arena *arena, wf_value *lines, const char *line)
     wf_push(arena, lines, wf_string(arena, line));
 }
 
-static void print_contents(const bundle_values *w, const wf_value *manifest)
+static void print_contents(const wf_bundle_values *w, const wf_value *manifest)
 {
-    wf_arena *arena = &w->c->arena;
+    wf_arena *arena = w->arena;
     wf_value *open = wf_array(arena), *wanted = wf_array(arena), *absent = wf_array(arena);
     WF_EACH(artifact, wf_value_get(manifest, "artifacts"))
         add_line(arena, open,
@@ -49,7 +49,7 @@ static void print_contents(const bundle_values *w, const wf_value *manifest)
             wf_push(arena, withheld, entry->value);
     }
     if (wf_value_count(withheld))
-        add_line(arena, wanted, bundle_wanted_text(arena, withheld));
+        add_line(arena, wanted, wf_bundle_wanted_text(arena, withheld));
     WF_EACH(flag, w->dropped)
         add_line(arena, absent, wf_format(arena, "%s: whoever replays it decides that", flag->key));
     WF_EACH(image, wf_value_get(manifest, "images")) {
@@ -80,15 +80,21 @@ static int write_bundle(cli *c, const char *output, wf_error *err)
     wf_stored_run run;
     const char *path = wf_path_resolve(arena, c->cwd, output);
     WF_TRY(cli_enter_run(&run, c, err));
-    bundle_values w;
-    WF_TRY(bundle_find_values(&w, c, &run, err));
-    wf_bundle_options options = {.store = &c->engine->store,
+    wf_bundle_values w;
+    wf_bundle_values_options origin = {.run = &run,
+                                       .environment = wf_engine_environment(c->engine),
+                                       .folders = wf_engine_settings(c->engine)->actions,
+                                       .asked = wf_value_get(c->flags, "with-value"),
+                                       .is_guarded = wf_engine_is_guarded(c->engine),
+                                       .messages = {.say = cli_say}};
+    WF_TRY(wf_bundle_find_values(&w, arena, &origin, err));
+    wf_bundle_options options = {.store = wf_engine_store(c->engine),
                                  .run = &run,
                                  .flags = w.flags,
                                  .wanted = w.wanted,
                                  .folders = w.folders,
                                  .scrub = &w.scrub,
-                                 .environment = c->engine->environment,
+                                 .environment = wf_engine_environment(c->engine),
                                  .images = cli_has(c, "images"),
                                  .history = cli_has(c, "history"),
                                  .untracked = cli_has(c, "untracked"),

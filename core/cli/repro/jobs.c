@@ -73,7 +73,7 @@ static wf_value *make_cell(repro *r, const wf_value *job)
                          : wf_word_in(conclusion, "failure timed_out startup_failure") ? "failure"
                                                                                        : "cancelled";
     guess g = {arena, wf_text_at(job, "name"), wf_array(arena)};
-    offer_jobs(&g, r->request->config.input.workflow, "", "");
+    offer_jobs(&g, wf_request_workflow(r->request), "", "");
     wf_value *cell = wf_event(arena, "job.end");
     wf_set_number(arena, cell, "job", (double)wf_value_count(r->cells) + 1);
     wf_set_text(arena, cell, "id", g.best ? wf_value_text(wf_value_at(g.ids, 0)) : "");
@@ -137,7 +137,7 @@ static void leave_out_others(repro *r)
 
 static int find_job(const wf_job **out, repro *r, const char *flag, const char *id)
 {
-    const wf_workflow *workflow = r->request->config.input.workflow;
+    const wf_workflow *workflow = wf_request_workflow(r->request);
     if (!(*out = wf_job_by_path(&workflow, id)))
         return wf_fail(r->err, WF_EINVAL, "--%s: the workflow has no job '%s'", flag, id);
     return WF_OK;
@@ -206,8 +206,7 @@ static int find_repeated(repro *r)
 {
     wf_needed_outputs reading;
     WF_TRY(wf_find_needed_outputs(&reading, r->arena, r->cells, &(wf_rerun_options){.failed_only = true},
-                                  r->request->config.input.workflow, (wf_job_selection){r->only_jobs},
-                                  r->err));
+                                  wf_request_workflow(r->request), (wf_job_selection){r->only_jobs}, r->err));
     r->selected = reading.selected;
     WF_EACH(read, reading.read) {
         if (wf_find(r->running, read->key))

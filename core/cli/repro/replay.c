@@ -1,7 +1,7 @@
 /* wfrun replay. */
 #include "cli/repro/bundle.h"
 
-#include "api/engine.h"
+#include "api/private.h"
 #include "bundle/bundle.h"
 #include "cli/console/output.h"
 
@@ -32,10 +32,10 @@ static int check_wanted(cli *c, const wf_value *manifest, wf_error *err)
             err, WF_EINVAL,
             "its run was given values that it does not hold. Supply each as NAME=VALUE, or as NAME to "
             "take it from your environment: %s",
-            bundle_wanted_text(arena, needed));
+            wf_bundle_wanted_text(arena, needed));
     if (wf_value_count(optional))
         out_fail(0, "the bundle's run also had these values, which you have not supplied: %s",
-                 bundle_wanted_text(arena, optional));
+                 wf_bundle_wanted_text(arena, optional));
     return WF_OK;
 }
 
@@ -50,13 +50,13 @@ static void mention(cli *c, const char *what, const wf_value *names)
 
 static int import(uint64_t *id, wf_bundle_reader *reader, cli *c, const char *path, wf_error *err)
 {
-    WF_TRY(wf_bundle_open(reader, &c->arena, &c->engine->store, path, err));
+    WF_TRY(wf_bundle_open(reader, &c->arena, wf_engine_store(c->engine), path, err));
     const wf_value *manifest = reader->manifest;
     WF_TRY(check_wanted(c, manifest, err));
     mention(c, "the bundle's run also had these untracked files", wf_value_get(manifest, "left_out"));
     mention(c, "the bundle has stars for values in", wf_value_get(manifest, "starred"));
     WF_TRY(wf_bundle_store(id, &c->arena, reader, c->root,
-                           bundle_portable_flags(&c->arena, wf_value_get(manifest, "flags")), err));
+                           wf_bundle_portable_flags(&c->arena, wf_value_get(manifest, "flags")), err));
     if (!cli_has(c, "quiet") && !c->json)
         out_fail(0, "stored the bundle as run %" PRIu64 "%s", *id,
                  wf_ends_with(wf_text_at(manifest, "path"), ".lua")

@@ -1,6 +1,7 @@
 /* wfrun repro. */
 #include "cli/repro/repro.h"
 
+#include "api/private.h"
 #include "base/json.h"
 #include "bundle/file.h"
 #include "bundle/import_run.h"
@@ -121,7 +122,7 @@ static void show_plan(const repro *r)
         tell(r, "fork",
              wf_format(arena, "this is someone else's code, from the fork %s",
                        *fork ? fork : "that has since been deleted"));
-    if (r->c->engine->is_guarded)
+    if (wf_engine_is_guarded(r->c->engine))
         tell(r, "guarded",
              wf_format(
                  arena,
@@ -159,7 +160,7 @@ static const wf_value *describe(const repro *r)
 {
     wf_arena *arena = r->arena;
     wf_value *about = wf_object(arena);
-    wf_set_text(arena, about, "workflow", wf_strdup(arena, r->request->config.input.workflow->name));
+    wf_set_text(arena, about, "workflow", wf_strdup(arena, wf_request_workflow(r->request)->name));
     wf_set_text(arena, about, "name", wf_get_text(r->run, "display_title"));
     wf_set_text(arena, about, "file", r->path);
     wf_set(arena, about, "event", wf_value_get(r->context, "event_name"));
@@ -177,7 +178,7 @@ static const wf_value *describe(const repro *r)
 static int store(uint64_t *id, repro *r)
 {
     wf_arena *arena = r->arena;
-    const wf_value *snapshot = r->request->config.snapshot;
+    const wf_value *snapshot = wf_request_get_snapshot(r->request);
     const char *draft = wf_path_join(arena, r->source, "draft");
     bool is_alone = wf_streq(wf_text_at(snapshot, "objects"), r->source);
     WF_TRY(wf_make_folders(draft, 0700, r->err));
@@ -185,11 +186,11 @@ static int store(uint64_t *id, repro *r)
     WF_TRY(write_events(r, draft));
     wf_value *imported = wf_object(arena);
     wf_set_text(arena, imported, "from", "github");
-    wf_set(arena, imported, "trusted", wf_bool(!r->c->engine->is_guarded));
+    wf_set(arena, imported, "trusted", wf_bool(!wf_engine_is_guarded(r->c->engine)));
     wf_set_text(arena, imported, "store", is_alone ? r->source : NULL);
     WF_TRY(wf_import_run(id, arena,
-                         &(wf_run_import){&r->c->engine->store, r->c->root, describe(r), snapshot, r->context,
-                                          imported, "failure", draft},
+                         &(wf_run_import){wf_engine_store(r->c->engine), r->c->root, describe(r), snapshot,
+                                          r->context, imported, "failure", draft},
                          r->err));
     r->source = is_alone ? draft : r->source; /* what is left to remove */
     return WF_OK;
@@ -202,7 +203,7 @@ static int import(uint64_t *id, repro *r)
         return wf_fail(r->err, WF_EINVAL, "--%s is for `wfrun rerun`, once repro has run",
                        cli_has(r->c, "offline") ? "offline" : "from-step");
     WF_TRY(ask_github(r));
-    WF_TRY(wf_new_source(&r->source, r->arena, &r->c->engine->store, "github", r->err));
+    WF_TRY(wf_new_source(&r->source, r->arena, wf_engine_store(r->c->engine), "github", r->err));
     WF_TRY(repro_find_source(r));
     WF_TRY(repro_choose_jobs(r));
     WF_TRY(repro_choose_artifacts(r));
@@ -229,18 +230,19 @@ int cli_repro(cli *c)
 {
     wf_error err;
     wf_arena *arena = &c->arena;
-    repro r = {c,
-               arena,
-               &err,
-               {arena, {c->engine->environment}, {cli_say}, c->engine->settings.github_server},
-               .pins = wf_array(arena),
-               .guesses = wf_array(arena)};
+    repro r = {
+        c,
+        arena,
+        &err,
+        {arena, {wf_engine_environment(c->engine)}, {cli_say}, wf_engine_settings(c->engine)->github_server},
+        .pins = wf_array(arena),
+        .guesses = wf_array(arena)};
     uint64_t id = 0;
     int status = import(&id, &r);
     if (status < 0)
         status = wf_request_finish(r.request, status, &err);
     if (r.request && id)
-        r.request->listener.callback = NULL; /* the rerun says the same */
+        wf_request_mute(r.request); /* the rerun says the same */
     wf_request_free(r.request);
     wf_http_pool_free(&r.github.pool);
     if (r.source)

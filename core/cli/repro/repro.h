@@ -1,7 +1,7 @@
 /* repro.h: the stages from a URL to a stored run that can be repeated. */
 #pragma once
 
-#include "api/request.h"
+#include "api/private.h"
 #include "cli/cli.h"
 #include "net/github.h"
 

@@ -20,7 +20,7 @@ static const char *text_in(const wf_value *object, const char *path)
 static const char *own_remote(const repro *r)
 {
     static const char *const names[] = {NULL, "upstream"};
-    for (size_t i = 0; r->c->engine->is_repository && i < WF_COUNT(names); i++) {
+    for (size_t i = 0; wf_engine_is_repository(r->c->engine) && i < WF_COUNT(names); i++) {
         const char *url = wf_git_remote_url(r->arena, r->c->root, names[i]);
         wf_value *facts = wf_object(r->arena);
         wf_set_text(r->arena, facts, "server_url", PUBLIC_SERVER);
@@ -41,7 +41,7 @@ static int fetch_from(const wf_value **out, repro *r, const char *url, const cha
     if (r->github.token && wf_streq(options.address.server, r->github.server))
         options.login =
             (wf_git_login){options.address.server, "x-access-token", r->github.token, .is_optional = true};
-    return wf_mirror_get(out, r->arena, wf_remotes_mirrors(r->request->remotes), &options, r->err);
+    return wf_mirror_get(out, r->arena, wf_request_mirrors(r->request), &options, r->err);
 }
 
 /* As for a checkout, a server that the settings name stands in for github.com. */
@@ -104,7 +104,7 @@ static int find_commit(const char **commit, const wf_value **fetched, repro *r, 
         *fetched = find_merge(r, pull);
     }
     wf_value *facts;
-    if (!*fetched && r->c->engine->is_repository &&
+    if (!*fetched && wf_engine_is_repository(r->c->engine) &&
         wf_git_repo_info(&facts, r->arena, r->c->root, *commit, r->err) == 0)
         return WF_OK;
     if (!*fetched && fetch(fetched, r, r->github.repository, *commit) < 0 &&
@@ -133,9 +133,7 @@ static int take_alone(repro *r, const wf_value *fetched)
     wf_set_text(arena, snapshot, "objects", r->source);
     wf_set_text(arena, snapshot, "borrowed", r->source);
     wf_set(arena, snapshot, "dirty", wf_bool(false));
-    wf_session *session = r->request->session;
-    wf_session_source(session)->snapshot = r->request->config.snapshot = snapshot;
-    wf_session_source(session)->committed_only = true;
+    wf_request_use_snapshot(r->request, snapshot);
     return WF_OK;
 }
 
@@ -164,9 +162,9 @@ static const wf_value *known_payload(repro *r, const wf_value *pull)
         wf_set_text(arena, request, "state", "open"); /* as it was then */
         wf_set(arena, payload, "pull_request", lay_over(arena, pull, request));
     }
-    if (!r->request->given.payload)
+    if (!wf_request_payload(r->request))
         repro_guess(r, "the event's payload is made from the commit and the run; --payload FILE adds to it");
-    return lay_over(arena, payload, r->request->given.payload);
+    return lay_over(arena, payload, wf_request_payload(r->request));
 }
 
 /* The API calls a tag a branch too. */
@@ -189,20 +187,20 @@ static int make_context(repro *r, const char *commit, const wf_value *fetched, c
     wf_arena *arena = r->arena;
     const char *event = cli_has(r->c, "event") ? cli_value(r->c, "event") : wf_text_at(r->run, "event");
     wf_value *facts = NULL;
-    WF_TRY(wf_git_repo_info_as(&facts, arena, wf_text_at(r->request->config.snapshot, "root"), commit,
+    WF_TRY(wf_git_repo_info_as(&facts, arena, wf_text_at(wf_request_get_snapshot(r->request), "root"), commit,
                                fetched, r->err));
     if (!wf_starts_with(event, "pull_request"))
         wf_set_text(arena, facts, "ref", ref_of(r));
     wf_set_text(arena, facts, "server_url", r->github.server);
     wf_set_text(arena, facts, "repository", r->github.repository);
-    r->context =
-        wf_github_context(arena, &(wf_trigger){event, r->request->config.input.workflow, facts,
-                                               known_payload(r, pull), r->c->root, r->c->engine->login});
+    r->context = wf_github_context(arena, &(wf_trigger){event, wf_request_workflow(r->request), facts,
+                                                        known_payload(r, pull), r->c->root,
+                                                        wf_engine_login(r->c->engine)});
     wf_set_text(arena, r->context, "api_url", r->github.api);
     wf_set_text(arena, r->context, "run_id", wf_format(arena, "%" PRIu64, r->github.run));
     wf_set_text(arena, r->context, "run_number", wf_to_text(arena, wf_value_get(r->run, "run_number")));
     wf_set_text(arena, r->context, "run_attempt", wf_format(arena, "%" PRIu64, r->github.attempt));
-    if (wf_value_count(wf_workflow_inputs(r->request->config.input.workflow, event)))
+    if (wf_value_count(wf_workflow_inputs(wf_request_workflow(r->request), event)))
         repro_guess(r, "the inputs have their defaults, but for those that --input gives");
     return wf_arena_check(arena, r->err);
 }
@@ -212,18 +210,22 @@ int repro_find_source(repro *r)
     wf_engine *engine = r->c->engine;
     wf_options options;
     r->is_own = own_remote(r) != NULL;
-    engine->is_guarded = r->is_fork || !r->is_own;
+    wf_engine_set_guarded(engine, r->is_fork || !r->is_own);
     WF_TRY(cli_options(&options, r->c, r->err));
     options.jobs = NULL;
     WF_TRY(wf_request_new(&r->request, engine, &options, r->err));
     wf_request *request = r->request;
     wf_request_connect(request);
     const wf_value *pull = wf_starts_with(wf_text_at(r->run, "event"), "pull_request") ? find_pull(r) : NULL;
-    WF_TRY(find_commit(&request->ref, &request->fetched, r, pull));
-    WF_TRY(request->fetched && !r->is_own ? take_alone(r, request->fetched)
-                                          : wf_request_snapshot(request, r->err));
-    request->loader.is_guarded = engine->is_guarded;
-    wf_remotes_pin(request->session, r->pins);
-    WF_TRY(wf_request_load(request, wf_path_join(r->arena, engine->root, r->path), false, r->err));
-    return make_context(r, request->ref, request->fetched, pull);
+    const char *commit;
+    const wf_value *fetched = NULL;
+    WF_TRY(find_commit(&commit, &fetched, r, pull));
+    wf_request_use_commit(request, commit, fetched);
+    if (fetched && !r->is_own)
+        WF_TRY(take_alone(r, fetched));
+    else
+        WF_TRY(wf_request_snapshot(request, r->err));
+    wf_request_pin(request, r->pins);
+    WF_TRY(wf_request_load(request, wf_path_join(r->arena, wf_engine_root(engine), r->path), false, r->err));
+    return make_context(r, commit, fetched, pull);
 }

@@ -2,7 +2,7 @@
  * names its line. */
 #include "tests/fuzz/fuzz.h"
 
-#include "api/value_file.h"
+#include "options/value_file.h"
 
 /* NULL if it is refused. */
 static const wf_value *read_file(wf_arena *arena, const char *name, wf_span content)

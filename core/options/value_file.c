@@ -1,4 +1,4 @@
-#include "api/value_file.h"
+#include "options/value_file.h"
 
 #include "base/file.h"
 #include "model/yaml/reader.h"

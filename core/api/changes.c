@@ -1,13 +1,12 @@
 /* --if-changed: what a green run depended on beside its commit, and whether all of that is still the same. */
-#include "cli/nightly/nightly.h"
+#include "api/internal.h"
 
-#include "api/request.h"
 #include "base/digest.h"
 #include "base/json.h"
-#include "cli/console/output.h"
 #include "container/docker.h"
 #include "git/repo_info.h"
 #include "job/places/runtime.h"
+#include "options/options.h"
 
 /* The variables by which shells, cron and systemd tell one start from another. */
 #define NEW_AT_EACH_START                                                                                    \
@@ -25,18 +24,18 @@ static const char *digest_of_values(wf_arena *arena, const wf_value *sources)
 }
 
 /* Of the variables that --inherit-env or the setting of that name passes on. */
-static const char *digest_of_inherited(cli *c)
+static const char *digest_of_inherited(wf_arena *arena, const wf_engine *engine, bool inherits_all)
 {
-    const wf_value *environment = c->engine->environment;
-    wf_value *inherited = wf_map(&c->arena);
-    WF_EACH(name, c->engine->settings.inherit_env)
-        wf_set(&c->arena, inherited, wf_value_text(name->value),
+    const wf_value *environment = engine->environment;
+    wf_value *inherited = wf_map(arena);
+    WF_EACH(name, engine->settings.inherit_env)
+        wf_set(arena, inherited, wf_value_text(name->value),
                wf_value_get(environment, wf_value_text(name->value)));
-    WF_EACH(entry, cli_has(c, "inherit-env") ? environment : NULL) {
+    WF_EACH(entry, inherits_all ? environment : NULL) {
         if (!wf_word_in(entry->key, NEW_AT_EACH_START))
-            wf_set(&c->arena, inherited, entry->key, entry->value);
+            wf_set(arena, inherited, entry->key, entry->value);
     }
-    return wf_values_digest(&c->arena, inherited);
+    return wf_values_digest(arena, inherited);
 }
 
 static const char *digest_of_file(wf_arena *arena, const char *path)
@@ -57,13 +56,12 @@ static void add_outside_files(wf_arena *arena, wf_value *files, const char *copi
         add_outside_files(arena, files, copies, wf_format(arena, "%s/%s", path, wf_value_text(name->value)));
 }
 
-const wf_value *night_dependencies(cli *c, const run_view *r)
+const wf_value *wf_run_dependencies(wf_arena *arena, const wf_engine *engine, const wf_ended_run *run)
 {
-    wf_arena *arena = &c->arena;
-    uint64_t id = (uint64_t)wf_number_at(r->run, "run");
+    uint64_t id = run->id;
     const wf_value *record;
     wf_error unknown;
-    if (wf_store_read_run(&record, arena, &c->engine->store, id, &unknown) < 0)
+    if (wf_store_read_run(&record, arena, &engine->store, id, &unknown) < 0)
         return NULL;
     WF_EACH(source, wf_value_get(record, "values")) {
         if (wf_flag_at(source->value, "is_pipe")) /* comparing it would use it up */
@@ -72,20 +70,22 @@ const wf_value *night_dependencies(cli *c, const run_view *r)
     wf_value *all = wf_object(arena), *files = wf_map(arena), *images = wf_map(arena),
              *remotes = wf_array(arena);
     add_outside_files(arena, files,
-                      wf_path_join(arena, wf_store_path(arena, &c->engine->store, "runs", id), "files"), "");
-    WF_EACH(job, r->jobs) {
+                      wf_path_join(arena, wf_store_path(arena, &engine->store, "runs", id), "files"), "");
+    WF_EACH(job, run->jobs) {
         WF_EACH(container, wf_value_get(job->value, "containers")) {
-            const wf_value *image = out_pick(arena, container->value, "image image_id engine");
+            const wf_value *image =
+                wf_value_copy(arena, wf_pick(arena, container->value, "image image_id engine"));
             wf_set(arena, images, wf_json_text(arena, image, 0), image);
         }
     }
-    WF_EACH(remote, r->remotes)
-        wf_push(arena, remotes, out_pick(arena, remote->value, "url name ref commit own"));
+    WF_EACH(remote, run->remotes)
+        wf_push(arena, remotes,
+                wf_value_copy(arena, wf_pick(arena, remote->value, "url name ref commit own")));
     wf_value *image_list = wf_array(arena);
     wf_extend(arena, image_list, images);
     wf_set_text(arena, all, "values", digest_of_values(arena, wf_value_get(record, "values")));
-    wf_set_text(arena, all, "settings", c->engine->settings.digest);
-    wf_set_text(arena, all, "inherited", digest_of_inherited(c));
+    wf_set_text(arena, all, "settings", engine->settings.digest);
+    wf_set_text(arena, all, "inherited", digest_of_inherited(arena, engine, run->inherits_env));
     wf_set(arena, all, "ref", wf_dig(record, "snapshot.ref"));
     wf_set(arena, all, "files", files);
     wf_set(arena, all, "images", image_list);
@@ -162,18 +162,18 @@ static bool is_same(wf_request *request, const wf_value *green)
     return true;
 }
 
-bool night_is_unchanged(cli *c, const wf_value *green)
+bool wf_is_unchanged(const wf_engine *engine, const wf_options *options, const wf_value *green)
 {
-    wf_options options;
-    wf_error err;
-    if (wf_flag_at(green, "dirty") ||
-        !wf_streq(wf_get_text(wf_value_get(green, "used"), "settings"), c->engine->settings.digest) ||
-        !wf_streq(wf_get_text(wf_value_get(green, "used"), "inherited"), digest_of_inherited(c)) ||
-        cli_options(&options, c, &err) < 0)
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *used = wf_value_get(green, "used");
+    if (wf_flag_at(green, "dirty") || !wf_streq(wf_get_text(used, "settings"), engine->settings.digest) ||
+        !wf_streq(wf_get_text(used, "inherited"), digest_of_inherited(&arena, engine, options->inherit_env)))
         return false;
-    options.on_event = NULL;
+    wf_options quiet = *options;
+    quiet.on_event = NULL;
     wf_request *request = NULL;
-    bool same = wf_request_new(&request, c->engine, &options, &err) == 0 && is_same(request, green);
+    wf_error err;
+    bool same = wf_request_new(&request, engine, &quiet, &err) == 0 && is_same(request, green);
     wf_request_free(request);
     return same;
 }

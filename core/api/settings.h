@@ -1,9 +1,8 @@
-/* engine.h: the inside of an engine, for api/ and for the commands that wfrun.h does not cover. */
+/* settings.h: what the user's config.yml and the repository's .wfrun.yml say. docs/settings.md lists the
+ * keys. */
 #pragma once
 
 #include "store/gc.h"
-
-#include <stdatomic.h>
 
 typedef struct wf_settings {
     unsigned parallel;
@@ -28,27 +27,5 @@ typedef struct wf_settings {
     wf_bounds bounds;
 } wf_settings;
 
-struct wf_engine {
-    wf_arena arena;
-    const char *cwd;
-    const char *root; /* of the repository, or else the current folder */
-    bool is_repository;
-    bool is_guarded; /* it runs someone else's code, which gets no value file that was not named */
-    const wf_value *environment; /* HOME and PATH are always set */
-    const char *login;
-    const char *config_home;
-    const char *program;
-    wf_store store;
-    wf_settings settings;
-    const wf_value *info;
-    atomic_uint users;
-    _Atomic(struct wf_extension *) extensions;
-};
-
-/* Adds a user, who ends with wf_engine_free. */
-wf_engine *wf_engine_keep(wf_engine *engine);
-
-/* Reads the user's settings, and then the repository's over them. */
-WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);
 /* "500M", "5 GB" or a number of bytes. */
 bool wf_parse_size(const char *text, uint64_t *out);
