@@ -95,7 +95,7 @@ void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options 
                              const struct wf_debugger *hooks, void (*before_storing)(wf_run *run));
 /* Hears a run's events as well as the console, or alone. */
 typedef struct cli_listener {
-    wf_event_cb hear;
+    wf_event_cb on_event;
     void *user;
     bool is_alone;
     wf_error refusal; /* why the run did not start, which is then not printed */

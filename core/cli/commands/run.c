@@ -75,7 +75,7 @@ static int tell(const wf_value *event, void *user)
         console_event(event, to->screen);
     else if (!to->listener)
         cli_print_message(event, NULL);
-    return to->listener ? to->listener->hear(event, to->listener->user) : 0;
+    return to->listener ? to->listener->on_event(event, to->listener->user) : 0;
 }
 
 static int follow(wf_run *run, console *screen, debugger *person, int64_t deadline)
