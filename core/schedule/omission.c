@@ -19,7 +19,8 @@ static const char *const processors[] = {
  * processor. */
 #define TOOLCHAIN_WORDS "cross toolchain gcc clang llvm eabi eabihf gnueabi gnueabihf elf qemu"
 
-/* Whether the label has one of the space-separated words, as "windows-2022" and "linux.arm64.large" do. */
+/* Tells whether the label has one of the space-separated words, as "windows-2022" and "linux.arm64.large" do.
+ */
 static bool has_word(const char *label, const char *words, bool with_digits)
 {
     for (const char *start = label; *start;) {
@@ -39,7 +40,7 @@ static bool names_other_system(const char *label)
     return has_word(label, "windows macos", false) && !has_word(label, "linux ubuntu", false);
 }
 
-/* Whether the label names this machine's processor or, without `own`, another. */
+/* Tells whether the label names this machine's processor or, without `own`, another. */
 static bool names_processor(const char *label, bool own)
 {
     struct utsname system = {0};
@@ -50,20 +51,31 @@ static bool names_processor(const char *label, bool own)
     return false;
 }
 
-/* A cross-compiler's labels name two processors, so one for this machine's outweighs the other. */
+/* Finds a foreign label in a list, or in a single label. A cross-compiler's labels name two processors, so
+ * one for this machine's outweighs the other. */
 static const char *find_foreign(const wf_value *labels)
 {
     const char *other_processor = NULL;
     bool has_own_processor = false;
     for (size_t i = 0; i < WF_MAX(wf_value_count(labels), 1); i++) {
-        const char *label = wf_value_text(wf_value_count(labels) ? wf_value_at(labels, i) : labels);
+        const char *label = wf_value_text(labels);
+        if (wf_value_count(labels))
+            label = wf_value_text(wf_value_at(labels, i));
         if (names_other_system(label))
             return label;
         if (names_processor(label, false) && !has_word(label, TOOLCHAIN_WORDS, false))
             other_processor = label;
-        has_own_processor |= names_processor(label, true);
+        if (names_processor(label, true))
+            has_own_processor = true;
     }
     return has_own_processor ? NULL : other_processor;
+}
+
+static bool is_empty(wf_arena *arena, const wf_value *value)
+{
+    if (wf_is_scalar(value))
+        return !*wf_to_text(arena, value);
+    return !wf_value_count(value);
 }
 
 int wf_foreign_label(const char **label, wf_arena *arena, const wf_job *job, const wf_scope *scope,
@@ -72,12 +84,13 @@ int wf_foreign_label(const char **label, wf_arena *arena, const wf_job *job, con
     const wf_value *runs_on;
     *label = NULL;
     WF_TRY(wf_expand(&runs_on, arena, job->runs_on, scope, err));
-    if (job->runs_on && !wf_value_count(runs_on) &&
-        !*wf_to_text(arena, wf_is_scalar(runs_on) ? runs_on : NULL)) {
+    if (job->runs_on && is_empty(arena, runs_on)) {
         wf_error_set(err, WF_EINVAL, "'runs-on' names no runner");
         return wf_wrap_pos(err, job->runs_on->pos);
     }
-    *label = find_foreign(wf_kind_of(runs_on) == WF_OBJECT ? wf_value_get(runs_on, "labels") : runs_on);
+    if (wf_kind_of(runs_on) == WF_OBJECT)
+        runs_on = wf_value_get(runs_on, "labels");
+    *label = find_foreign(runs_on);
     return WF_OK;
 }
 
@@ -94,7 +107,7 @@ bool wf_is_all_foreign(const wf_job *job, const wf_scope *scope)
     WF_AUTO_ARENA wf_arena arena = {0};
     if (job->called) {
         for (size_t i = 0; i < job->called->job_count; i++)
-            if (!wf_is_all_foreign(&job->called->jobs[i], &(wf_scope){wf_object(&arena)}))
+            if (!wf_is_all_foreign(&job->called->jobs[i], &(wf_scope){.contexts = wf_object(&arena)}))
                 return false;
         return true;
     }
@@ -106,7 +119,7 @@ bool wf_is_all_foreign(const wf_job *job, const wf_scope *scope)
         return false;
     for (size_t i = 0; i < wf_value_count(strategy.cells); i++) {
         const char *label;
-        wf_scope own = {wf_cell_contexts(&arena, scope->contexts, &strategy, i)};
+        wf_scope own = {.contexts = wf_cell_contexts(&arena, scope->contexts, &strategy, i)};
         if (wf_foreign_label(&label, &arena, job, &own, &unknown) < 0 || !label)
             return false;
     }
@@ -122,7 +135,8 @@ static bool is_listed(const wf_value *list, const char *name)
     return false;
 }
 
-/* Whether an evaluation found a variable, an input or an output empty, which it may not be on GitHub. */
+/* Tells whether an evaluation found a variable, an input or an output empty, which it may not be on GitHub.
+ */
 static bool has_read_unset(const wf_trace *trace)
 {
     static const char *const roots[] = {"vars", "inputs", "needs", "github.event.inputs"};
@@ -140,19 +154,21 @@ static bool has_read_unset(const wf_trace *trace)
 int wf_held_environment(const char **environment, wf_arena *arena, const wf_approval *approval,
                         const char *id, const wf_job *job, const wf_scope *scope, wf_error *err)
 {
-    const wf_value *written = wf_value_get(job->document, "environment"), *value;
+    const wf_value *written = wf_value_get(job->document, "environment");
     *environment = NULL;
     if (!written || approval->all || is_listed(approval->jobs, id))
         return WF_OK;
     /* Its `url` may read the steps' outputs, so only the name is evaluated. */
     if (wf_kind_of(written) == WF_OBJECT)
         written = wf_value_get(written, "name");
-    wf_trace trace = {arena};
+    wf_trace trace = {.arena = arena};
     wf_scope traced = *scope;
     traced.trace = &trace;
+    const wf_value *value;
     WF_TRY(wf_expand(&value, arena, written, &traced, err));
-    const char *name =
-        wf_to_text(arena, wf_kind_of(value) == WF_OBJECT ? wf_value_get(value, "name") : value);
+    if (wf_kind_of(value) == WF_OBJECT)
+        value = wf_value_get(value, "name");
+    const char *name = wf_to_text(arena, value);
     if ((*name || has_read_unset(&trace)) && !is_listed(approval->environments, name))
         *environment = name;
     return WF_OK;
@@ -175,7 +191,7 @@ const wf_value *wf_held_environments(wf_arena *arena, const wf_approval *approva
         return names;
     for (size_t i = 0; i < wf_value_count(strategy.cells); i++) {
         const char *name;
-        wf_scope own = {wf_cell_contexts(arena, scope->contexts, &strategy, i)};
+        wf_scope own = {.contexts = wf_cell_contexts(arena, scope->contexts, &strategy, i)};
         if (wf_held_environment(&name, arena, approval, id, job, &own, &unknown) == 0 && name && *name)
             wf_set(arena, names, name, NULL);
     }

@@ -13,9 +13,9 @@ const char *wf_default_event(const wf_workflow *workflow, bool has_inputs)
         !wf_workflow_takes(workflow, "workflow_dispatch") && wf_workflow_takes(workflow, "workflow_call");
     if (has_inputs)
         return callable_only ? "workflow_call" : "workflow_dispatch";
-    return wf_workflow_takes(workflow, "push") || !wf_value_count(workflow->triggers)
-               ? "push"
-               : wf_value_key(workflow->triggers, 0);
+    if (wf_workflow_takes(workflow, "push") || !wf_value_count(workflow->triggers))
+        return "push";
+    return wf_value_key(workflow->triggers, 0);
 }
 
 /* Sets a value at a dotted path, copying the objects on the way. */
@@ -37,6 +37,7 @@ static void put_text(wf_arena *arena, wf_value *object, const char *path, const 
     put(arena, object, path, wf_string(arena, text));
 }
 
+/* Merges `top` into a copy of `base`, object by object. */
 static const wf_value *overlay(wf_arena *arena, const wf_value *base, const wf_value *top)
 {
     if (wf_kind_of(base) != WF_OBJECT || wf_kind_of(top) != WF_OBJECT)
@@ -52,14 +53,18 @@ static const char *text_or(const wf_value *value, const char *otherwise)
     return wf_value_length(value) ? value->text : otherwise;
 }
 
+/* Gives a text of the repository's facts, or `otherwise` if it is missing or empty. */
 static const char *fact(const wf_trigger *trigger, const char *path, const char *otherwise)
 {
     return text_or(wf_dig(trigger->facts, path), otherwise);
 }
 
+/* Gives a ref without its start, such as "refs/heads/". */
 static const char *short_ref(const char *ref)
 {
-    const char *slash = wf_starts_with(ref, "refs/") ? strchr(ref + strlen("refs/"), '/') : NULL;
+    if (!wf_starts_with(ref, "refs/"))
+        return ref;
+    const char *slash = strchr(ref + strlen("refs/"), '/');
     return slash ? slash + 1 : ref;
 }
 
@@ -70,7 +75,9 @@ static const char *owner_of(wf_arena *arena, const char *full_name)
 
 static const wf_value *describe_repository(wf_arena *arena, const wf_trigger *trigger)
 {
-    const char *folder = *wf_path_name(trigger->root) ? wf_path_name(trigger->root) : "root";
+    const char *folder = wf_path_name(trigger->root);
+    if (!*folder)
+        folder = "root";
     const char *name = fact(trigger, "repository", wf_format(arena, "local/%s", folder));
     const char *url = wf_format(arena, "%s/%s", fact(trigger, "server_url", "https://github.com"), name);
     wf_value *repository = wf_object(arena);
@@ -88,9 +95,11 @@ static void describe_push(wf_arena *arena, wf_value *payload, const wf_trigger *
 {
     char timestamp[32] = "";
     struct tm parts;
-    if (gmtime_r(&(time_t){(time_t)wf_number_at(trigger->facts, "time")}, &parts))
+    time_t committed = (time_t)wf_number_at(trigger->facts, "time");
+    if (gmtime_r(&committed, &parts))
         strftime(timestamp, sizeof timestamp, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    wf_value *commit = wf_object(arena), *commits = wf_array(arena);
+    wf_value *commit = wf_object(arena);
+    wf_value *commits = wf_array(arena);
     put_text(arena, commit, "id", fact(trigger, "commit", NO_COMMIT));
     put_text(arena, commit, "tree_id", fact(trigger, "tree", NO_COMMIT));
     put_text(arena, commit, "message", fact(trigger, "message", ""));
@@ -107,19 +116,31 @@ static void describe_push(wf_arena *arena, wf_value *payload, const wf_trigger *
     put(arena, payload, "pusher", wf_value_get(trigger->facts, "author"));
 }
 
-/* The current branch against the default one; on the default branch itself, the last commit is the change. */
+static const wf_value *pull_request_number(wf_arena *arena, const wf_trigger *trigger, const char *ref)
+{
+    const wf_value *number = wf_dig(trigger->given, "pull_request.number");
+    if (!number)
+        number = wf_value_get(trigger->given, "number");
+    if (number)
+        return number;
+    if (wf_starts_with(ref, "refs/pull/"))
+        return wf_number(arena, (double)strtol(short_ref(ref), NULL, 10));
+    return wf_number(arena, 1);
+}
+
+/* Describes a pull request of the current branch against the default one. On the default branch itself, the
+ * last commit is the change. */
 static void describe_pull_request(wf_arena *arena, wf_value *payload, const wf_trigger *trigger,
                                   const char *ref)
 {
-    const char *head = fact(trigger, "commit", NO_COMMIT), *base = fact(trigger, "base", head);
-    base = wf_streq(base, head) ? fact(trigger, "parent", head) : base;
+    const char *head = fact(trigger, "commit", NO_COMMIT);
+    const char *base = fact(trigger, "base", head);
+    if (wf_streq(base, head))
+        base = fact(trigger, "parent", head);
     const char *message = fact(trigger, "message", "");
     size_t title = strcspn(message, "\n");
-    const wf_value *number = wf_dig(trigger->given, "pull_request.number");
-    number = number ? number : wf_value_get(trigger->given, "number");
-    bool fetched = wf_starts_with(ref, "refs/pull/");
-    number = number ? number : wf_number(arena, fetched ? (double)strtol(short_ref(ref), NULL, 10) : 1);
-    if (fetched && wf_ends_with(ref, "/merge")) {
+    const wf_value *number = pull_request_number(arena, trigger, ref);
+    if (wf_starts_with(ref, "refs/pull/") && wf_ends_with(ref, "/merge")) {
         base = fact(trigger, "parent", base);
         head = fact(trigger, "second_parent", head);
     }
@@ -146,7 +167,9 @@ static void describe_pull_request(wf_arena *arena, wf_value *payload, const wf_t
 static const wf_value *make_payload(wf_arena *arena, const wf_trigger *trigger, const char *ref)
 {
     const char *event = trigger->event;
-    const wf_value *settings = trigger->workflow ? wf_value_get(trigger->workflow->triggers, event) : NULL;
+    const wf_value *settings = NULL;
+    if (trigger->workflow)
+        settings = wf_value_get(trigger->workflow->triggers, event);
     wf_value *payload = wf_object(arena);
     put(arena, payload, "repository", describe_repository(arena, trigger));
     put_text(arena, payload, "sender.login", fact(trigger, "user", trigger->login));
@@ -161,15 +184,20 @@ static const wf_value *make_payload(wf_arena *arena, const wf_trigger *trigger, 
     else if (wf_streq(event, "workflow_dispatch") && trigger->workflow)
         put_text(arena, payload, "workflow", trigger->workflow->label);
     const wf_value *types = wf_value_get(settings, "types");
-    if (wf_value_length(types) || wf_value_count(types))
-        put(arena, payload, "action", wf_value_count(types) ? wf_value_at(types, 0) : types);
-    return trigger->given ? overlay(arena, payload, trigger->given) : payload;
+    if (wf_value_count(types))
+        put(arena, payload, "action", wf_value_at(types, 0));
+    else if (wf_value_length(types))
+        put(arena, payload, "action", types);
+    if (!trigger->given)
+        return payload;
+    return overlay(arena, payload, trigger->given);
 }
 
+/* Gives github.ref for an event. `own` is the ref that is checked out. */
 static const char *ref_of(wf_arena *arena, const char *event, const wf_value *payload, const char *own)
 {
-    const char *named = text_or(wf_value_get(payload, "ref"), ""),
-               *tag = text_or(wf_dig(payload, "release.tag_name"), NULL);
+    const char *named = text_or(wf_value_get(payload, "ref"), "");
+    const char *tag = text_or(wf_dig(payload, "release.tag_name"), NULL);
     if (wf_streq(event, "pull_request_target") ||
         (wf_streq(event, "pull_request") && wf_value_truthy(wf_dig(payload, "pull_request.merged"))))
         return wf_format(arena, "refs/heads/%s", wf_value_text(wf_dig(payload, "pull_request.base.ref")));
@@ -182,8 +210,19 @@ static const char *ref_of(wf_arena *arena, const char *event, const wf_value *pa
         return text_or(wf_dig(payload, "merge_group.head_ref"), own);
     if (!*named || !wf_word_in(event, "push workflow_dispatch workflow_call create"))
         return own;
-    const char *kind = wf_streq(wf_text_at(payload, "ref_type"), "tag") ? "tags" : "heads";
-    return wf_starts_with(named, "refs/") ? named : wf_format(arena, "refs/%s/%s", kind, named);
+    if (wf_starts_with(named, "refs/"))
+        return named;
+    if (wf_streq(wf_text_at(payload, "ref_type"), "tag"))
+        return wf_format(arena, "refs/tags/%s", named);
+    return wf_format(arena, "refs/heads/%s", named);
+}
+
+/* Gives the branch at `path` in the payload, or "" for an event that has no head and base. */
+static const char *pull_request_branch(const char *event, const wf_value *payload, const char *path)
+{
+    if (!wf_word_in(event, "pull_request pull_request_target"))
+        return "";
+    return wf_value_text(wf_dig(payload, path));
 }
 
 wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger)
@@ -191,22 +230,26 @@ wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger)
     const char *own_ref =
         fact(trigger, "ref", wf_format(arena, "refs/heads/%s", fact(trigger, "default_branch", "main")));
     const wf_value *payload = make_payload(arena, trigger, own_ref);
-    const char *ref = ref_of(arena, trigger->event, payload, own_ref),
-               *sha = fact(trigger, "commit", NO_COMMIT);
+    const char *ref = ref_of(arena, trigger->event, payload, own_ref);
+    const char *sha = fact(trigger, "commit", NO_COMMIT);
     const char *repository = text_or(wf_dig(payload, "repository.full_name"), "local/project");
-    const char *server = fact(trigger, "server_url", "https://github.com"),
-               *actor = wf_value_text(wf_dig(payload, "sender.login"));
+    const char *server = fact(trigger, "server_url", "https://github.com");
+    const char *actor = wf_value_text(wf_dig(payload, "sender.login"));
     const char *label = trigger->workflow ? trigger->workflow->label : "";
-    bool public = wf_streq(server, "https://github.com"),
-         pull = wf_word_in(trigger->event, "pull_request pull_request_target");
+    const char *api_url = "https://api.github.com";
+    const char *graphql_url = "https://api.github.com/graphql";
+    if (!wf_streq(server, "https://github.com")) {
+        api_url = wf_format(arena, "%s/api/v3", server);
+        graphql_url = wf_format(arena, "%s/api/graphql", server);
+    }
     const char *const texts[][2] = {
         {"event_name", trigger->event},
         {"ref", ref},
         {"ref_name", short_ref(ref)},
         {"ref_type", wf_starts_with(ref, "refs/tags/") ? "tag" : "branch"},
         {"sha", sha},
-        {"head_ref", pull ? wf_value_text(wf_dig(payload, "pull_request.head.ref")) : ""},
-        {"base_ref", pull ? wf_value_text(wf_dig(payload, "pull_request.base.ref")) : ""},
+        {"head_ref", pull_request_branch(trigger->event, payload, "pull_request.head.ref")},
+        {"base_ref", pull_request_branch(trigger->event, payload, "pull_request.base.ref")},
         {"repository", repository},
         {"repository_owner", owner_of(arena, repository)},
         {"repository_id", wf_to_text(arena, wf_dig(payload, "repository.id"))},
@@ -219,9 +262,8 @@ wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger)
         {"workflow_ref", wf_format(arena, "%s/%s@%s", repository, label, ref)},
         {"workflow_sha", sha},
         {"server_url", server},
-        {"api_url", public ? "https://api.github.com" : wf_format(arena, "%s/api/v3", server)},
-        {"graphql_url",
-         public ? "https://api.github.com/graphql" : wf_format(arena, "%s/api/graphql", server)},
+        {"api_url", api_url},
+        {"graphql_url", graphql_url},
         {"run_id", "0"},
         {"run_number", "0"},
         {"run_attempt", "1"},

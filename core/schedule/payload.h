@@ -3,19 +3,20 @@
 
 #include "model/workflow.h"
 
-/* The event for a run that names none. */
+/* Gives the event for a run that names none. */
 const char *wf_default_event(const wf_workflow *workflow, bool has_inputs);
 
+/* What starts a run, and all that its payload is made from. */
 typedef struct wf_trigger {
     const char *event;
     const wf_workflow *workflow; /* may be NULL */
-    const wf_value *facts;       /* see git/facts.h; NULL for a plain folder */
+    const wf_value *facts;       /* see git/repo_info.h; NULL for a plain folder */
     const wf_value *given;       /* from --payload: laid over what is made from the facts */
     const char *root;
     const char *login; /* the actor, if git names none */
 } wf_trigger;
 
-/* The context, with the payload as its `event`. What differs by run or job is added later. */
+/* Makes the `github` context, with the payload as its `event`. What differs by run or job is added later. */
 wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger);
 /* Puts a dispatch's inputs into the payload too, as strings. */
 void wf_github_add_inputs(wf_arena *arena, wf_value *github, const wf_value *inputs);

@@ -7,5 +7,6 @@
  * selection that is sure to be empty. */
 WF_MUST_USE int wf_plan_jobs(const wf_value **out, wf_arena *arena, const wf_schedule_input *input,
                              wf_error *err);
-/* Whether the tree reads none of the contexts that come later. One that `contexts` lacks is not known yet. */
+/* Tells whether a tree can be evaluated yet: whether `contexts` has each of the late contexts, such as
+ * `needs` and `steps`, that the tree reads. */
 bool wf_is_known(const wf_value *tree, const wf_value *contexts);

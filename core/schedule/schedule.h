@@ -1,5 +1,23 @@
-/* schedule.h: decides which job runs when. It does no I/O and keeps no time: it hands out the cells that are
- * ready and is told how they ended. One thread at a time; its hooks must not call back into it. */
+/* schedule.h: core/schedule decides which job runs when. It does no I/O and keeps no time: a schedule hands
+ * out the cells that are ready and is told how they ended. One thread at a time; its hooks must not call back
+ * into it.
+ *
+ * A cell is one combination of a job's matrix, or the whole of a job without one. A call is one use of a
+ * workflow: by a cell whose job has `uses`, or by the run itself. A cell is released when max-parallel has
+ * room for it, and ready when its concurrency groups have admitted it too. An omitted cell is one that GitHub
+ * would run and wfrun does not. An altered one ran on edits to its workspace, or on older source.
+ *
+ *   schedule.c       a cell's states, results, fail-fast and cancelling
+ *   conditions.c     a job's `if`, and why a job is skipped
+ *   cells.c          a job's cells and their concurrency groups
+ *   calls.c          a called workflow's inputs, secrets and outputs
+ *   omitted_cells.c  which cells are omitted, and which jobs that blocks
+ *   omission.h       whether one job is for another system, or is held back because it deploys
+ *   selection.h      --job and --matrix, and the names of cells
+ *   stub.h           --stub
+ *   explain.h        why a condition came out as it did
+ *   plan.h           what a run would do, for `wfrun plan`
+ *   payload.h        the event and the `github` context */
 #pragma once
 
 #include "schedule/explain.h"
@@ -9,6 +27,7 @@
 /* Of several results, the later one here wins. */
 typedef enum wf_result { WF_SKIPPED, WF_SUCCESS, WF_RESULT_CANCELLED, WF_FAILURE } wf_result;
 
+/* Gives a result's name, as in events and expressions. */
 const char *wf_result_name(wf_result result);
 
 /* A job, one cell of its matrix, or one call of a workflow. The run itself is a call without a job. */
@@ -40,8 +59,11 @@ typedef struct wf_cell {
     bool holds_back;             /* it deploys and was not asked for, so no job that needs it may run */
     const struct wf_cell *cause; /* of a blocked cell: the foreign or held one that it needs */
 
-    void *user;
+    void *user; /* for whoever drives the schedule */
 } wf_cell;
+
+/* Gives the `isolation` of a job's cells, in the call that `caller` makes of `workflow`. */
+const char *wf_cell_isolation(const wf_cell *caller, const wf_workflow *workflow, const wf_job *job);
 
 /* A workflow's or a job's `concurrency`. */
 typedef struct wf_concurrency {
@@ -50,27 +72,31 @@ typedef struct wf_concurrency {
     bool queue; /* wait behind the other pending ones, rather than cancel them */
 } wf_concurrency;
 
+/* How a schedule asks its driver, and reports to it. */
 typedef struct wf_schedule_hooks {
     void *user;
     /* Asks a job's function condition. */
     int (*ask)(bool *answer, void *user, const wf_value *function, const wf_scope *scope, wf_error *err);
+    /* Tells whether a stub stands in for the cell's job. */
     bool (*is_stubbed)(void *user, const wf_cell *cell);
-    /* The cell waits until wf_schedule_admit or wf_schedule_cancel, and holds the group until it ends. */
+    /* Enters a cell in a concurrency group. The cell waits until wf_schedule_admit or wf_schedule_cancel, and
+     * holds the group until it ends. */
     int (*enter)(void *user, wf_cell *cell, const wf_concurrency *concurrency, wf_error *err);
-    /* A running cell must be cancelled; wf_schedule_finish still follows. */
+    /* Cancels a running cell; wf_schedule_finish still follows. */
     void (*stop)(void *user, wf_cell *cell);
-    /* Called once for every cell, whether it ran or not. */
+    /* Reports a cell's end: once for every cell, whether it ran or not. */
     void (*ended)(void *user, wf_cell *cell);
-    /* Something was not selected, or looks like a slip. */
+    /* Warns that something was not selected, or looks like a typing error. */
     void (*warn)(void *user, const char *message);
 
-    /* These two may be NULL. */
-    /* Whether the cell will end without running a step, so that there is nothing to hold back. */
+    /* Tells whether the cell will end without running a step, so that there is nothing to hold back. May be
+     * NULL. */
     bool (*will_not_run)(void *user, const wf_cell *cell);
-    /* Whether a ready cell is handed out before the others. */
+    /* Tells whether a ready cell is handed out before the others. May be NULL. */
     bool (*is_urgent)(void *user, const wf_cell *cell);
 } wf_schedule_hooks;
 
+/* What a run is to do. */
 typedef struct wf_schedule_input {
     const wf_workflow *workflow;
     const wf_value *contexts; /* github, inputs and vars */
@@ -83,18 +109,20 @@ typedef struct wf_schedule_input {
 
 typedef struct wf_schedule wf_schedule;
 
-/* Everything, the cells too, lives in `arena`. NULL when out of memory. */
+/* Starts a schedule, which lives in `arena` with all its cells. Gives NULL when out of memory. */
 wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
                                const wf_schedule_hooks *hooks);
-/* A cell that is ready, now counted as running; or NULL. */
+/* Gives a cell that is ready, now counted as running; or NULL. */
 wf_cell *wf_schedule_next(wf_schedule *schedule);
-/* Copies `outputs` and `reason` (may be NULL). */
+/* Ends a cell that wf_schedule_next gave. Copies `outputs` and `reason` (may be NULL). */
 void wf_schedule_finish(wf_schedule *schedule, wf_cell *cell, wf_result result, const wf_value *outputs,
                         const char *reason);
+/* Lets a cell go on that was waiting in a concurrency group. */
 void wf_schedule_admit(wf_schedule *schedule, wf_cell *cell);
 /* Cancels a cell. Inside a call, jobs whose conditions still hold go on or start later. */
 void wf_schedule_cancel(wf_schedule *schedule, wf_cell *cell, const char *reason);
 /* Cancels everything, whatever its condition. */
 void wf_schedule_halt(wf_schedule *schedule, const char *reason);
+/* Gives the cell that stands for the run itself. */
 wf_cell *wf_schedule_root(wf_schedule *schedule);
 bool wf_schedule_is_done(const wf_schedule *schedule);

@@ -23,12 +23,13 @@ static int choose_named(wf_choice *choices, wf_arena *arena, const wf_workflow *
                        id, path);
     wf_choice *choice = &choices[job - workflow->jobs];
     bool whole = !path[length] || (choice->selected && !choice->inner.jobs);
-    wf_value *inner = whole ? NULL : wf_array(arena);
-    if (inner) {
+    wf_value *inner = NULL;
+    if (!whole) {
+        inner = wf_array(arena);
         wf_extend(arena, inner, choice->inner.jobs);
         wf_push(arena, inner, wf_string(arena, path + length + 1));
     }
-    *choice = (wf_choice){.selected = true, .narrow = true, .inner = {inner, true}};
+    *choice = (wf_choice){.selected = true, .narrow = true, .inner = {.jobs = inner, .narrow = true}};
     return WF_OK;
 }
 
@@ -36,7 +37,8 @@ int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow
                    wf_error *err)
 {
     wf_choice *choices = WF_NEW_ARRAY(arena, wf_choice, workflow->job_count);
-    size_t *pending = WF_NEW_ARRAY(arena, size_t, workflow->job_count), count = 0;
+    size_t *pending = WF_NEW_ARRAY(arena, size_t, workflow->job_count);
+    size_t count = 0;
     if (!choices || !pending)
         return wf_fail_memory(err);
     WF_EACH(path, selection.jobs)
@@ -44,7 +46,7 @@ int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow
     for (size_t i = 0; i < workflow->job_count; i++) {
         if (!wf_value_count(selection.jobs))
             choices[i] =
-                (wf_choice){.selected = true, .narrow = selection.narrow, .inner = {NULL, selection.narrow}};
+                (wf_choice){.selected = true, .narrow = selection.narrow, .inner.narrow = selection.narrow};
         if (choices[i].selected)
             pending[count++] = i;
     }
@@ -54,7 +56,8 @@ int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow
             wf_choice *need = &choices[job->needs[i]];
             if (!need->selected)
                 pending[count++] = job->needs[i];
-            need->selected = need->has_dependants = true;
+            need->selected = true;
+            need->has_dependants = true;
             need->inner.jobs = NULL; /* a call that is needed runs whole */
         }
     }
@@ -79,7 +82,8 @@ void wf_add_with_callers(wf_arena *arena, wf_value *ids, const char *id)
         wf_set(arena, ids, wf_strndup(arena, id, (size_t)(part.ptr - id) + part.len), NULL);
 }
 
-/* A key may be a dotted path into an object, and may have any case. Stored objects tell cases apart. */
+/* Looks up a key of --matrix, which may be a dotted path into an object and may have any case. Stored objects
+ * tell cases apart, so wf_dig will not do. */
 static const wf_value *matrix_value(const wf_value *matrix, const char *key)
 {
     WF_EACH(entry, matrix) {
@@ -87,7 +91,9 @@ static const wf_value *matrix_value(const wf_value *matrix, const char *key)
             return entry->value;
     }
     const char *dot = strchr(key, '.');
-    WF_EACH(entry, dot ? matrix : NULL) {
+    if (!dot)
+        return NULL;
+    WF_EACH(entry, matrix) {
         if (entry->key && !wf_compare_folded(wf_span_of(entry->key), (wf_span){key, (size_t)(dot - key)}))
             return matrix_value(entry->value, dot + 1);
     }
@@ -102,8 +108,10 @@ static const wf_value *value_in(const wf_value *cell, const char *key)
 /* Gives the one of `values` that `actual` equals, or NULL. The number 3.1 also equals the text "3.10". */
 static const wf_value *find_equal(const wf_value *actual, const wf_value *values)
 {
+    if (!actual || !wf_is_scalar(actual))
+        return NULL;
     WF_AUTO_ARENA wf_arena scratch = {0};
-    WF_EACH(value, actual && wf_is_scalar(actual) ? values : NULL) {
+    WF_EACH(value, values) {
         if (wf_loosely_equal(wf_stringify(&scratch, actual), value->value) ||
             (actual->kind == WF_NUMBER && wf_value_length(value->value) &&
              wf_loosely_equal(actual, value->value)))
@@ -112,6 +120,7 @@ static const wf_value *find_equal(const wf_value *actual, const wf_value *values
     return NULL;
 }
 
+/* Gives the one of a key's wanted values that the cell has, or NULL. */
 static const wf_value *matching(const wf_entry *wanted, const wf_value *cell)
 {
     return find_equal(value_in(cell, wanted->key), wanted->value);
@@ -122,7 +131,7 @@ bool wf_matrix_matches(const wf_value *matrix, const char *key, const wf_value *
     return find_equal(matrix_value(matrix, key), values) != NULL;
 }
 
-/* Whether one of the cells has the key. With an `id`, only that job's count. */
+/* Tells whether one of the cells has the key. With an `id`, only that job's cells count. */
 static bool any_has_key(const wf_value *cells, const char *id, const char *key)
 {
     WF_EACH(cell, cells) {
@@ -156,15 +165,41 @@ bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *j
         return false;
     bool has_a_key = false;
     for (const wf_value *level = cell; level; level = caller_of(level, cells)) {
-        WF_EACH(wanted, wf_value_count(wf_value_get(level, "matrix")) ? matrix : NULL) {
+        if (!wf_value_count(wf_value_get(level, "matrix")))
+            continue;
+        WF_EACH(wanted, matrix) {
             if (matching(wanted, level))
                 has_a_key = true;
             else if (value_in(level, wanted->key) || any_has_key(cells, wf_text_at(level, "id"), wanted->key))
                 return false;
         }
     }
-    WF_EACH(wanted, has_a_key ? NULL : matrix) {
+    if (has_a_key)
+        return true;
+    WF_EACH(wanted, matrix) {
         if (!wf_value_count(jobs) || !any_has_key(cells, NULL, wanted->key))
+            return false;
+    }
+    return true;
+}
+
+/* Gives those of the wanted keys that some cell of the matrix has, with their wanted values. */
+static const wf_value *keys_in_matrix(const wf_filter *filter, wf_arena *arena, const wf_strategy *strategy)
+{
+    wf_value *keys = wf_object(arena);
+    WF_EACH(wanted, filter->wanted) {
+        WF_EACH(cell, strategy->cells) {
+            if (value_in(cell->value, wanted->key))
+                wf_set(arena, keys, wanted->key, wanted->value);
+        }
+    }
+    return keys;
+}
+
+static bool matches_all(const wf_value *keys, const wf_value *cell)
+{
+    WF_EACH(wanted, keys) {
+        if (!matching(wanted, cell))
             return false;
     }
     return true;
@@ -172,22 +207,16 @@ bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *j
 
 const wf_value *wf_filter_cells(wf_filter *filter, wf_arena *arena, const wf_strategy *strategy, bool narrow)
 {
-    wf_value *relevant = wf_object(arena), *indexes = wf_array(arena);
-    WF_EACH(wanted, narrow ? filter->wanted : NULL) {
-        WF_EACH(cell, strategy->cells) {
-            if (value_in(cell->value, wanted->key))
-                wf_set(arena, relevant, wanted->key, wanted->value);
-        }
-    }
+    const wf_value *keys = NULL;
+    if (narrow)
+        keys = keys_in_matrix(filter, arena, strategy);
+    wf_value *indexes = wf_array(arena);
     for (size_t i = 0; i < wf_value_count(strategy->cells); i++) {
         const wf_value *cell = wf_value_at(strategy->cells, i);
-        bool kept = true;
-        WF_EACH(wanted, relevant)
-            kept &= matching(wanted, cell) != NULL;
-        if (!kept)
+        if (!matches_all(keys, cell))
             continue;
         wf_push(arena, indexes, wf_number(arena, (double)i));
-        WF_EACH(wanted, relevant)
+        WF_EACH(wanted, keys)
             wf_set(arena, filter->found,
                    wf_format(arena, "%s=%s", wanted->key, wf_value_text(matching(wanted, cell))), NULL);
     }
@@ -215,8 +244,11 @@ int wf_cell_name(const char **out, wf_arena *arena, const wf_job *job, const wf_
     const char *name = "", *label = wf_text_at(cell, "label");
     int status = wf_expand_text(&name, arena, job->name, scope, err);
     bool self_describing = *name && wf_kind_of(job->name) == WF_TEMPLATE;
-    name = *name ? name : job->id;
-    *out = *label && !self_describing ? wf_format(arena, "%s (%s)", name, label) : name;
+    if (!*name)
+        name = job->id;
+    if (*label && !self_describing)
+        name = wf_format(arena, "%s (%s)", name, label);
+    *out = name;
     return status;
 }
 

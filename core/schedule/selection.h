@@ -10,6 +10,7 @@ typedef struct wf_job_selection {
     bool narrow;          /* --matrix applies: to the jobs that were named, not to those that they need */
 } wf_job_selection;
 
+/* What a selection means for one job. */
 typedef struct wf_choice {
     bool selected;
     bool narrow;
@@ -21,29 +22,30 @@ typedef struct wf_choice {
 WF_MUST_USE int wf_choose_jobs(wf_choice **out, wf_arena *arena, const wf_workflow *workflow,
                                wf_job_selection selection, wf_error *err);
 
+/* The values that --matrix asks for, and which of them have matched. */
 typedef struct wf_filter {
     const wf_value *wanted; /* key -> the values that are asked for */
     wf_value *found;        /* "KEY=VALUE" as keys, for those that some cell has had */
 } wf_filter;
 
-/* The indexes of the cells to run, as numbers. Keys that the matrix lacks do not narrow it. */
+/* Gives the indexes of the cells to run, as numbers. Keys that the matrix lacks do not narrow it. */
 const wf_value *wf_filter_cells(wf_filter *filter, wf_arena *arena, const wf_strategy *strategy, bool narrow);
 /* Fails if a value that was asked for has matched no cell. */
 WF_MUST_USE int wf_filter_check(const wf_filter *filter, wf_error *err);
 
-/* Whether a cell's id is one of `jobs`, or inside a call that is. An empty list has all. */
+/* Tells whether a cell's id is one of `jobs`, or inside a call that is. An empty list has all. */
 bool wf_is_among_jobs(const char *id, const wf_value *jobs);
 /* Adds a cell's id, and those of the calls that it is inside, as keys. */
 void wf_add_with_callers(wf_arena *arena, wf_value *ids, const char *id);
-/* Whether a matrix has, for `key`, one of the values that --matrix gave. */
+/* Tells whether a matrix has, for `key`, one of the values that --matrix gave. */
 bool wf_matrix_matches(const wf_value *matrix, const char *key, const wf_value *values);
-/* Whether --job and --matrix choose a cell of a stored run. `cells` has all of them, by number; `jobs` may
- * hold names as well as ids. A job without any of the matrix's keys is chosen only if `jobs` names it. */
+/* Tells whether --job and --matrix choose a cell of a stored run. `cells` has all of them, by number; `jobs`
+ * may hold names as well as ids. A job without any of the matrix's keys is chosen only if `jobs` names it. */
 bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *jobs, const wf_value *matrix);
 
-/* A cell's name, as GitHub shows it. `scope` has the cell's contexts. */
+/* Gives a cell's name, as GitHub shows it, even after a failure. `scope` has the cell's contexts. */
 WF_MUST_USE int wf_cell_name(const char **out, wf_arena *arena, const wf_job *job, const wf_value *cell,
                              const wf_scope *scope, wf_error *err);
-/* The contexts of one cell, on top of its job's. */
+/* Makes the contexts of one cell, on top of its job's. */
 wf_value *wf_cell_contexts(wf_arena *arena, const wf_value *job_contexts, const wf_strategy *strategy,
                            size_t index);

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+/* What runs in place of whatever matches a pattern. */
 typedef struct wf_stub {
     const char *pattern;
     const wf_value *outputs; /* strings */
@@ -18,8 +19,10 @@ typedef struct wf_stubs {
     size_t count;
 } wf_stubs;
 
-/* `defined` maps patterns to {outputs, run}; `patterns` lists further ones, with neither. */
+/* Makes a run's stubs. `defined` maps patterns to {outputs, run}; `patterns` lists further ones, with
+ * neither. */
 wf_stubs wf_stubs_make(wf_arena *arena, const wf_value *defined, const wf_value *patterns);
-/* The first stub that matches, now marked as used; or NULL. Any thread. */
+/* Gives the first stub that matches a cell's job, and marks it as used; or NULL. Any thread. */
 const wf_stub *wf_stub_for_job(const wf_stubs *stubs, const wf_cell *cell);
+/* Gives the first stub that matches a step, and marks it as used; or NULL. Any thread. */
 const wf_stub *wf_stub_for_step(const wf_stubs *stubs, const wf_cell *cell, const wf_step *step);
