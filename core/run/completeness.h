@@ -6,15 +6,16 @@
 
 #include "rerun/rerun.h"
 
+/* What the cells that have ended so far say about the run. */
 typedef struct wf_completeness {
     wf_arena *arena;
-    wf_session *session;
+    const wf_run_config *config;
     const wf_rerun *rerun; /* or NULL */
     wf_value *missing;     /* "KIND ID" -> {kind, id, message} */
     wf_value *ran;         /* the ids of the jobs that ran or were reused, and of their callers, as keys */
     wf_value *skipped;     /* id -> why its first skipped cell was */
     wf_value *foreign;     /* the ids of the jobs with a cell for another system, as keys */
-    wf_value *blocked;     /* those of the jobs that need an omitted one, and of their callers */
+    wf_value *blocked;     /* the ids of the jobs that need an omitted one, and of their callers */
     bool needs_current;    /* the completing rerun must run everything on the working tree */
     wf_value *flags;       /* that the completing rerun needs, as keys */
     wf_value *patches;     /* digest -> the path of a patch that it needs applied first */
@@ -23,8 +24,8 @@ typedef struct wf_completeness {
     const char *refusal;       /* why GitHub would not run the workflow, or NULL */
 } wf_completeness;
 
-wf_completeness wf_completeness_new(wf_arena *arena, wf_session *session, const wf_rerun *rerun);
+wf_completeness wf_completeness_new(wf_arena *arena, const wf_run_config *config, const wf_rerun *rerun);
 /* Takes note of a cell that has ended, and of its job.end event. */
-void wf_completeness_add(wf_completeness *c, const wf_cell *cell, const wf_value *end);
-/* Once all cells have ended. Gives {reason, missing, command}, or NULL if nothing is missing. */
-const wf_value *wf_completeness_finish(wf_completeness *c);
+void wf_completeness_add(wf_completeness *self, const wf_cell *cell, const wf_value *end);
+/* Gives {reason, missing, command} once all cells have ended, or NULL if nothing is missing. */
+const wf_value *wf_completeness_finish(wf_completeness *self);

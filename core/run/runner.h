@@ -1,4 +1,16 @@
-/* runner.h: drives a run: gives each ready cell a thread, watches for cancels, and keeps the record. */
+/* runner.h: core/run drives one run: it gives each cell that the schedule hands out a thread, watches for
+ * cancels, and ends the run's record.
+ *
+ * A task is a cell on its thread, whether the job runs here or on a cluster. All else happens on the runner's
+ * thread, which is the one that calls wf_runner_run. The verdict is how the run as a whole ended.
+ *
+ *   runner.c        the main loop, and the schedule's hooks
+ *   tasks.c         starts, reuses and reaps cells, within --parallel
+ *   groups.c        the cells' places in concurrency groups
+ *   job_events.c    "job.start" and "job.end"
+ *   verdict.c       the verdict, --strict, and the end of the record
+ *   wait_queue.h    the cells that wait for devices or for room
+ *   completeness.h  what makes a run incomplete */
 #pragma once
 
 #include "cluster/submit.h"

@@ -13,14 +13,14 @@ typedef struct wf_wait_queue {
     struct wf_waiter *first;
 } wf_wait_queue;
 
-/* Returns false if the cell can start now. Otherwise it is queued, or ended if it can never have its devices.
- */
-bool wf_wait_queue_add(wf_wait_queue *wait_queue, wf_cell *cell, bool has_room);
+/* Queues a cell, or ends it if it can never have its devices. Returns false, and does neither, if the cell
+ * can start now. */
+bool wf_wait_queue_add(wf_wait_queue *queue, wf_cell *cell, bool has_room);
 /* Ends a cell that lacks its optional devices. */
-void wf_wait_queue_skip(wf_wait_queue *wait_queue, wf_cell *cell, const char *reason);
+void wf_wait_queue_skip(wf_wait_queue *queue, wf_cell *cell, const char *reason);
 /* Marks a cell to be ended by the next wf_wait_queue_next. */
-void wf_wait_queue_cancel(wf_wait_queue *wait_queue, const wf_cell *cell);
-/* A cell whose lease, if it needs one, has been granted; or NULL. The caller releases *lease. Without
+void wf_wait_queue_cancel(wf_wait_queue *queue, const wf_cell *cell);
+/* Gives a cell whose lease, if it needs one, has been granted; or NULL. The caller releases *lease. Without
  * `has_room` it only ends the cancelled cells and leaves the host's queue, where a running job might
  * otherwise wait behind it for ever. */
-wf_cell *wf_wait_queue_next(wf_lease **lease, wf_wait_queue *wait_queue, bool has_room);
+wf_cell *wf_wait_queue_next(wf_lease **lease, wf_wait_queue *queue, bool has_room);

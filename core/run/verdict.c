@@ -1,0 +1,116 @@
+/* Decides how a run has ended, and stores and emits that. */
+#include "run/internal.h"
+
+/* Warns of each --stub that matched nothing. Returns whether any stub was used. */
+static bool check_stubs(const wf_runner *runner)
+{
+    const wf_stubs *stubs = &runner->config->stubs;
+    bool any_used = false;
+    for (size_t i = 0; i < stubs->count; i++) {
+        const wf_stub *stub = &stubs->items[i];
+        if (stub->used)
+            any_used = true;
+        else if (stub->from_flag)
+            wf_session_warn(runner->session, "--stub %s matched nothing that ran", stub->pattern);
+    }
+    return any_used;
+}
+
+wf_verdict wf_runner_judge(wf_runner *runner, wf_error *err)
+{
+    const wf_cell *root = wf_schedule_root(runner->schedule);
+    bool stubbed = check_stubs(runner) || runner->reused_stub;
+    if (wf_events_check(wf_session_events(runner->session), err) < 0 ||
+        wf_arena_check(runner->arena, err) < 0)
+        return WF_FAILED;
+    if (root->result > WF_SUCCESS) {
+        wf_error_set(err, WF_EINVAL, "%s", root->reason ? root->reason : "");
+        return WF_FAILED;
+    }
+    if (wf_filter_check(runner->config->input.filter, err) < 0)
+        return WF_NOTHING_RUN;
+    if (wf_rerun_skipped_all(runner->rerun)) {
+        wf_error_set(err, WF_EINVAL, "every job that had not passed is left out; name one with --job");
+        return WF_NOTHING_RUN;
+    }
+    runner->missing = wf_completeness_finish(&runner->completeness);
+    if (wf_arena_check(runner->arena, err) < 0)
+        return WF_FAILED;
+    if (runner->foreign && !runner->started && !runner->missing) {
+        wf_error_set(err, WF_EINVAL, "no job is for this platform");
+        return WF_NOTHING_RUN;
+    }
+    bool has_unrun_work = runner->foreign || wf_session_has_flag(runner->session, WF_WORK_LEFT_OUT);
+    if (runner->config->strict && (stubbed || has_unrun_work)) {
+        wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
+        return WF_FAILED;
+    }
+    return runner->missing ? WF_INCOMPLETE : WF_PASSED;
+}
+
+static bool was_cancelled(const wf_runner *runner)
+{
+    if (!runner->schedule)
+        return false;
+    return runner->handled_stop || wf_schedule_root(runner->schedule)->result == WF_RESULT_CANCELLED;
+}
+
+static const char *result_name(const wf_runner *runner, wf_verdict verdict)
+{
+    if (verdict == WF_PASSED)
+        return "success";
+    if (verdict == WF_INCOMPLETE)
+        return "incomplete";
+    if (verdict == WF_FAILED && was_cancelled(runner))
+        return "cancelled";
+    return "failure";
+}
+
+/* Sets the keys that the record and "run.end" share. */
+static void add_result(const wf_runner *runner, wf_value *object, wf_verdict verdict, const wf_error *why)
+{
+    wf_arena *arena = runner->arena;
+    wf_masker *masker = wf_session_masker(runner->session);
+    wf_set_text(arena, object, "result", result_name(runner, verdict));
+    if (verdict == WF_INCOMPLETE)
+        wf_extend(arena, object, wf_mask_value(masker, arena, runner->missing));
+    else if (verdict != WF_PASSED && *why->message)
+        wf_set(arena, object, "reason", wf_mask_value(masker, arena, wf_string(arena, why->message)));
+    wf_set_number(arena, object, "duration_ms", (double)(wf_now() - runner->began));
+}
+
+static int save_record(const wf_runner *runner, wf_value *description, wf_verdict verdict,
+                       const wf_error *why, wf_error *err)
+{
+    add_result(runner, description, verdict, why);
+    return wf_record_save(&runner->config->record, &runner->config->store, description, err);
+}
+
+wf_verdict wf_runner_end_record(wf_runner *runner, wf_value *description, wf_verdict verdict,
+                                const wf_error *why)
+{
+    wf_session *session = runner->session;
+    wf_error save_error;
+    if (save_record(runner, description, verdict, why, &save_error) < 0) {
+        verdict = WF_FAILED;
+        why = &save_error;
+    }
+    wf_value *event = wf_event(runner->arena, "run.end");
+    wf_set_number(runner->arena, event, "run", (double)runner->config->record.id);
+    add_result(runner, event, verdict, why);
+    const wf_value *outputs = NULL;
+    if (runner->schedule)
+        outputs = wf_schedule_root(runner->schedule)->outputs;
+    wf_set(runner->arena, event, "outputs", outputs);
+
+    wf_error journal_error;
+    int status =
+        wf_events_conclude(wf_session_events(session), wf_session_masker(session), event, &journal_error);
+    if (status < 0 && (verdict == WF_PASSED || verdict == WF_INCOMPLETE)) {
+        verdict = WF_FAILED;
+        bool is_corrected = save_record(runner, description, verdict, &journal_error, &save_error) == 0;
+        add_result(runner, event, verdict, is_corrected ? &journal_error : &save_error);
+    }
+    wf_session_emit(session, event);
+    return verdict;
+}
