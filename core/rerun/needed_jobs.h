@@ -8,5 +8,5 @@
  * jobs' callers; in the result, a call stands for all that is inside it. */
 const wf_value *wf_needed_jobs(wf_arena *arena, const wf_workflow *workflow, wf_job_selection selection,
                                const wf_value *ids, bool with_dependants);
-/* Whether the keys of `ids` have this id, or that of a call which it is inside. */
+/* Tells whether the keys of `ids` have this id, or that of a call which it is inside. */
 bool wf_has_job_or_caller(const wf_value *ids, const char *id);

@@ -1,5 +1,19 @@
-/* rerun.h: a run that repeats an earlier one: which cells keep their results, and which go on where they
- * failed. Only the runner's thread uses it, but for what `wish` and `resumed` hold, which never changes. */
+/* rerun.h: core/rerun makes a run repeat an earlier one. The whole workflow is scheduled as usual, and the
+ * rerun says of each ready cell whether it reuses its stored result, runs anew, or goes on where it failed.
+ *
+ * A stored cell is the earlier run's record of a cell (store/stored_run.h). Its result is stale if it is from
+ * other source than this run's, or from edits. A kept job is a failed one whose folder still exists. Only the
+ * runner's thread uses a rerun, but its options and kept jobs never change, so any thread may read those.
+ *
+ *   rerun.c           decides on each cell
+ *   prepare.c         what is done before the first job
+ *   stored_cells.c    matches a cell to the stored one, and says what that came to
+ *   results.c         where each cell's result came from, and which failures were not repeated
+ *   reopen.c          opens a kept job for `wfrun shell`
+ *   resume.h          takes a kept job over, and checks --from-step
+ *   source_changes.h  whether the source differs from the earlier run's
+ *   needed_jobs.h     the jobs that those which run need
+ *   needed_outputs.h  the jobs that must run since their outputs are read but were not stored */
 #pragma once
 
 #include "session/session.h"

@@ -2,7 +2,7 @@
 
 #include "git/snapshot.h"
 
-/* The workflow and its modules may lie outside the snapshot, or be ignored by git. */
+/* Compares the workflow and its modules, where they lie outside the snapshot or are ignored by git. */
 static bool has_same_outside_files(wf_arena *arena, wf_session *session, const wf_stored_run *earlier)
 {
     WF_EACH(file, wf_session_source(session)->outside) {
@@ -17,7 +17,8 @@ static bool has_same_outside_files(wf_arena *arena, wf_session *session, const w
     return true;
 }
 
-/* `since` is in milliseconds. A folder's own time shows that a file was added, moved or removed. */
+/* Tells whether anything under `path` has changed after `since`, in milliseconds. A folder's own time shows
+ * that a file was added, moved or removed. */
 static bool was_written_since(const char *path, double since)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -25,7 +26,9 @@ static bool was_written_since(const char *path, double since)
     if (lstat(path, &info) < 0 ||
         (double)info.st_mtim.tv_sec * 1e3 + (double)info.st_mtim.tv_nsec / 1e6 > since)
         return true;
-    const wf_value *names = S_ISDIR(info.st_mode) ? wf_names_in(&arena, path) : NULL;
+    if (!S_ISDIR(info.st_mode))
+        return false;
+    const wf_value *names = wf_names_in(&arena, path);
     WF_EACH(name, names) {
         const char *inner = wf_value_text(name->value);
         if (!wf_streq(inner, ".git") && was_written_since(wf_path_join(&arena, path, inner), since))

@@ -4,8 +4,8 @@
 #include "session/session.h"
 #include "store/stored_run.h"
 
-/* Compares the snapshot and the folders that stand in for actions; and with `current`, also the workflow's
- * files outside the snapshot. */
+/* Tells whether the snapshot, or a folder that stands in for an action, has changed since the earlier run.
+ * With `current`, it also compares the workflow's files outside the snapshot. */
 bool wf_source_has_changed(wf_arena *arena, wf_session *session, const wf_stored_run *earlier, bool current);
-/* Whether the run came in a bundle that left out untracked files which its jobs had. */
+/* Tells whether the run came in a bundle that left out untracked files which its jobs had. */
 bool wf_source_lacks_files(const wf_stored_run *earlier);
