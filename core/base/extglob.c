@@ -163,7 +163,7 @@ bool wf_extglob_matches(const char *pattern, const char *name)
     bool *set = new_set(&match);
     if (set)
         match.ends = WF_NEW_ARRAY(&match.arena, const bool **, length);
-    if (match.ends) {
+    if (set && match.ends) {
         set[0] = true;
         advance(&match, set, pattern, pattern + length);
     }
