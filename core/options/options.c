@@ -128,7 +128,9 @@ bool wf_words_next(wf_words_reader *reader)
 {
     while (reader->next < wf_value_count(reader->words)) {
         const char *word = take_word(reader);
-        const wf_option *option = wf_starts_with(word, "--") ? wf_option_find(word + 2) : NULL;
+        if (!wf_starts_with(word, "--"))
+            continue;
+        const wf_option *option = wf_option_find(word + 2);
         if (!option)
             continue;
         reader->flag = option->flag;
