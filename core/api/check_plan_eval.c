@@ -1,7 +1,6 @@
-/* check, plan and eval: what can be told without running a step. */
+/* wf_check, wf_plan and wf_eval: what can be told without running a step. */
 #include "api/internal.h"
 
-#include "api/fetch.h"
 #include "base/api_scope.h"
 #include "base/glob.h"
 #include "base/json.h"
@@ -21,14 +20,16 @@ int wf_check(wf_engine *engine, const char *path, const wf_options *options, wf_
     return status;
 }
 
-/* Frees the request, and gives the value that was made in it. */
-static int hand_over(wf_value **out, wf_request *request, const wf_value *value, int status, wf_error *err)
+/* Gives the caller a masked copy of a value that was made in the request, and frees the request. */
+static int finish_with_value(wf_value **out, wf_request *request, const wf_value *value, int status,
+                             wf_error *err)
 {
     if (status == 0) {
         value = wf_mask_value(wf_session_masker(request->session), &request->arena, value);
         status = wf_arena_check(&request->arena, err);
     }
-    if ((status = wf_request_finish(request, status, err)) == 0)
+    status = wf_request_finish(request, status, err);
+    if (status == 0)
         status = wf_owned_copy(out, value, err);
     wf_request_free(request);
     return status;
@@ -46,7 +47,8 @@ static int plan(const wf_value **out, wf_request *request, const char *path, wf_
     WF_TRY(wf_request_check_needs(request, path, true, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
     const wf_workflow *workflow = request->config.input.workflow;
-    wf_value *result = wf_object(arena), *events = wf_array(arena);
+    wf_value *result = wf_object(arena);
+    wf_value *events = wf_array(arena);
     WF_EACH(trigger, workflow->triggers)
         wf_push(arena, events, wf_string(arena, trigger->key));
     wf_set_text(arena, result, "name", workflow->name);
@@ -69,33 +71,36 @@ int wf_plan(wf_value **out, wf_engine *engine, const char *path, const wf_option
     int status = wf_request_new(&request, engine, options, err);
     if (status == 0)
         status = plan(&result, request, path, err);
-    return hand_over(out, request, result, status, err);
+    return finish_with_value(out, request, result, status, err);
 }
 
 static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
                       bool follow_links, wf_error *err)
 {
     const wf_engine *engine = scope->user;
-    wf_glob glob = {&wf_host_fs, engine->root, wf_get_text(engine->environment, "HOME"),
+    wf_glob glob = {.fs = &wf_host_fs,
+                    .base = engine->root,
+                    .home = wf_get_text(engine->environment, "HOME"),
                     .follow_links = follow_links};
     return wf_glob_hash(out, arena, &glob, patterns, err);
 }
 
 static int evaluate(const wf_value **out, wf_arena *arena, wf_engine *engine, const char *expression,
-                    const wf_expr_names *vocabulary, wf_error *err)
+                    const wf_expr_names *names, wf_error *err)
 {
-    const wf_value *text = wf_string(arena, expression), *compiled;
-    const wf_expr *expr;
-    wf_scope scope = {vocabulary->values, .success = true, .hash_files = hash_files, .user = engine};
+    const wf_value *text = wf_string(arena, expression);
+    wf_scope scope = {.contexts = names->values, .success = true, .hash_files = hash_files, .user = engine};
     WF_TRY(wf_arena_check(arena, err));
     wf_span trimmed = wf_trim(wf_span_of(expression));
     if (!trimmed.len) { /* null to GitHub's evaluator, though its workflow parser refuses an empty ${{ }} */
         *out = NULL;
     } else if (wf_starts_with(trimmed.ptr, "${{")) {
-        WF_TRY(wf_template_compile(&compiled, arena, text, vocabulary, err));
+        const wf_value *compiled;
+        WF_TRY(wf_template_compile(&compiled, arena, text, names, err));
         WF_TRY(wf_expand(out, arena, compiled, &scope, err));
     } else {
-        WF_TRY(wf_expr_parse(&expr, arena, wf_span_of(expression), vocabulary, err));
+        const wf_expr *expr;
+        WF_TRY(wf_expr_parse(&expr, arena, wf_span_of(expression), names, err));
         WF_TRY(wf_expr_eval(out, arena, expr, &scope, err));
     }
     return wf_arena_check(arena, err);
@@ -110,7 +115,8 @@ static int eval_in_run(const wf_value **out, wf_request *request, wf_engine *eng
     wf_set(arena, contexts, "env", request->given.env);
     wf_set(arena, contexts, "secrets", request->given.secrets);
     wf_set(arena, contexts, "runner", wf_runner_context(arena, &request->config, NULL));
-    return evaluate(out, arena, engine, expression, &(wf_expr_names){WF_STEP_WORDS " status", contexts}, err);
+    wf_expr_names names = {.words = WF_STEP_WORDS " status", .values = contexts};
+    return evaluate(out, arena, engine, expression, &names, err);
 }
 
 static int eval_in_json(wf_value **out, wf_engine *engine, const char *expression, const char *json,
@@ -122,7 +128,8 @@ static int eval_in_json(wf_value **out, wf_engine *engine, const char *expressio
         return wf_wrap(err, "the context");
     if (wf_kind_of(contexts) != WF_OBJECT)
         return wf_fail(err, WF_EINVAL, "the context must be a JSON object");
-    WF_TRY(evaluate(&value, &arena, engine, expression, &(wf_expr_names){"hashFiles status", contexts}, err));
+    wf_expr_names names = {.words = "hashFiles status", .values = contexts};
+    WF_TRY(evaluate(&value, &arena, engine, expression, &names, err));
     return wf_owned_copy(out, value, err);
 }
 
@@ -141,5 +148,5 @@ int wf_eval(wf_value **out, wf_engine *engine, const char *expression, const cha
     int status = wf_request_new(&request, engine, options, err);
     if (status == 0)
         status = eval_in_run(&value, request, engine, expression, err);
-    return hand_over(out, request, value, status, err);
+    return finish_with_value(out, request, value, status, err);
 }

@@ -1,11 +1,14 @@
+/* Opens the executor that --executor names, for a run whose jobs go to a cluster. */
 #include "api/internal.h"
 
 #include "cluster/submit.h"
 
-/* Enough to keep a small cluster busy, and few enough for a login node and a site's limits. */
-enum { USUAL_QUEUE = 64 };
+/* How many jobs are submitted at once by default: enough to keep a small cluster busy, and few enough for a
+ * login node and a site's limits. */
+enum { DEFAULT_QUEUE_LIMIT = 64 };
 
-/* The node reads no settings and no value file, so that it need not see the repository or the user's home. */
+/* Describes the engine and the request for a worker. That reads no settings and no value file, so that its
+ * node need not see the repository or the user's home. */
 static wf_value *describe(wf_request *request, const char *path)
 {
     wf_arena *arena = &request->arena;
@@ -23,15 +26,8 @@ static wf_value *describe(wf_request *request, const char *path)
     return about;
 }
 
-/* The file as it was loaded, since a node may not see the links that led to it. */
-static const char *whole_path(wf_request *request, const char *path)
-{
-    wf_arena *arena = &request->arena;
-    const char *whole = wf_path_resolve(arena, request->engine->cwd, path);
-    return wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
-}
-
-/* Slurm's commands get a few of the user's variables by name, and none of those may be a secret. */
+/* Gives the user's environment without the secrets, since Slurm's commands get a few of its variables by
+ * name. */
 static const wf_value *without_secrets(wf_request *request)
 {
     wf_value *env = wf_map(&request->arena);
@@ -66,8 +62,9 @@ int wf_request_open_executor(wf_request *request, const char *path, wf_error *er
                      .env = without_secrets(request),
                      .program = wf_path_resolve(&request->arena, engine->cwd, engine->program),
                      .stop = &request->cancel},
-        .queue_limit = names_parallel ? request->config.parallel : USUAL_QUEUE,
-        .about = describe(request, whole_path(request, path))};
+        .queue_limit = names_parallel ? request->config.parallel : DEFAULT_QUEUE_LIMIT,
+        /* The path is the one that was loaded, since a node may not see the links that led to it. */
+        .about = describe(request, wf_request_workflow_path(request, path))};
     request->config.has_cluster = true;
     return wf_cluster_open(&request->cluster, &request->arena, request->session, &options, err);
 }

@@ -1,3 +1,4 @@
+/* An engine's life, and what it knows of the repository and the user. */
 #include "api/internal.h"
 
 #include "base/api_scope.h"
@@ -15,29 +16,42 @@ const char *wf_version(void)
     return WF_VERSION;
 }
 
+/* Sets the login and HOME, from the user database where the environment lacks them. */
+static void read_user(wf_engine *engine, wf_value *environment)
+{
+    wf_arena *arena = &engine->arena;
+    engine->login = wf_get_text(environment, "USER");
+    if (!engine->login)
+        engine->login = wf_get_text(environment, "LOGNAME");
+    bool has_home = *wf_text_at(environment, "HOME");
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char storage[4096];
+    if ((!engine->login || !has_home) && !arena->failed)
+        getpwuid_r(geteuid(), &entry, storage, sizeof storage, &found);
+    if (!engine->login)
+        engine->login = found ? wf_strdup(arena, found->pw_name) : "local";
+    if (!has_home)
+        wf_set_text(arena, environment, "HOME", found ? wf_strdup(arena, found->pw_dir) : "/");
+}
+
 static void read_environment(wf_engine *engine, const char *const *list)
 {
     wf_arena *arena = &engine->arena;
+    if (!list)
+        list = (const char *const *)environ;
     wf_value *environment = wf_variable_map(arena, list);
-    engine->login = wf_get_text(environment, "USER") ? wf_get_text(environment, "USER")
-                                                     : wf_get_text(environment, "LOGNAME");
-    struct passwd entry, *found = NULL;
-    char storage[4096];
-    if ((!engine->login || !*wf_text_at(environment, "HOME")) && !arena->failed)
-        getpwuid_r(geteuid(), &entry, storage, sizeof storage, &found);
-    engine->login = engine->login ? engine->login : found ? wf_strdup(arena, found->pw_name) : "local";
-    if (!*wf_text_at(environment, "HOME"))
-        wf_set_text(arena, environment, "HOME", found ? wf_strdup(arena, found->pw_dir) : "/");
+    read_user(engine, environment);
     if (!wf_find(environment, "PATH"))
         wf_set_text(arena, environment, "PATH",
                     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-    const char *config = wf_text_at(environment, "XDG_CONFIG_HOME");
-    engine->config_home =
-        *config == '/' ? config : wf_path_join(arena, wf_text_at(environment, "HOME"), ".config");
+    engine->config_home = wf_text_at(environment, "XDG_CONFIG_HOME");
+    if (*engine->config_home != '/')
+        engine->config_home = wf_path_join(arena, wf_text_at(environment, "HOME"), ".config");
     engine->environment = environment;
 }
 
-static const wf_value *describe(wf_engine *engine)
+static const wf_value *make_info(wf_engine *engine)
 {
     wf_arena *arena = &engine->arena;
     wf_value *info = wf_object(arena);
@@ -49,7 +63,7 @@ static const wf_value *describe(wf_engine *engine)
     return info;
 }
 
-static int fill(wf_engine *engine, const wf_engine_options *options, wf_error *err)
+static int init_engine(wf_engine *engine, const wf_engine_options *options, wf_error *err)
 {
     wf_arena *arena = &engine->arena;
     const char *directory = options->directory ? options->directory : ".";
@@ -60,31 +74,34 @@ static int fill(wf_engine *engine, const wf_engine_options *options, wf_error *e
     engine->cwd = wf_strdup(arena, real);
     engine->root = wf_git_find_root(arena, engine->cwd);
     engine->is_repository = engine->root != NULL;
-    engine->root = engine->root ? engine->root : engine->cwd;
-    engine->program = options->program && strchr(options->program, '/') /* steps run in other folders */
-                          ? wf_path_resolve(arena, engine->cwd, options->program)
-                          : wf_strdup(arena, options->program);
-    read_environment(engine, options->environment ? options->environment : (const char *const *)environ);
+    if (!engine->is_repository)
+        engine->root = engine->cwd;
+    if (options->program && strchr(options->program, '/')) /* steps run in other folders */
+        engine->program = wf_path_resolve(arena, engine->cwd, options->program);
+    else
+        engine->program = wf_strdup(arena, options->program);
+    read_environment(engine, options->environment);
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_store_locate(&engine->store, arena, engine->environment, engine->cwd, err));
     if (wf_settings_read(engine, err) < 0 && !arena->failed)
         return wf_error_code(err);
-    engine->info = describe(engine);
+    engine->info = make_info(engine);
     return wf_arena_check(arena, err);
 }
 
 int wf_engine_new(wf_engine **out, const wf_engine_options *options, wf_error *err)
 {
-    static const wf_engine_options defaults = {WF_ENGINE_OPTIONS_VERSION};
+    static const wf_engine_options defaults = {.version = WF_ENGINE_OPTIONS_VERSION};
     WF_ENTER(err);
     WF_NEED(err, out);
-    options = options ? options : &defaults;
+    if (!options)
+        options = &defaults;
     if (options->version != WF_ENGINE_OPTIONS_VERSION)
         return wf_fail(err, WF_EINVAL, "wf_engine_options has the unknown version %u", options->version);
     wf_engine *engine = calloc(1, sizeof *engine);
     if (!engine)
         return wf_fail_memory(err);
-    int status = fill(wf_engine_keep(engine), options, err);
+    int status = init_engine(wf_engine_keep(engine), options, err);
     if (status < 0)
         wf_engine_free(engine);
     else
@@ -107,9 +124,11 @@ void wf_engine_free(wf_engine *engine)
 {
     if (!engine || atomic_fetch_sub(&engine->users, 1) > 1)
         return;
-    for (wf_extension *extension = atomic_load(&engine->extensions), *next; extension; extension = next) {
-        next = extension->next;
+    wf_extension *extension = atomic_load(&engine->extensions);
+    while (extension) {
+        wf_extension *next = extension->next;
         free(extension);
+        extension = next;
     }
     wf_arena_free(&engine->arena);
     free(engine);

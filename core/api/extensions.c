@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 
+/* Puts an extension at the head of the engine's list, which other threads may read or add to meanwhile. */
 static int add(wf_engine *engine, const char *name, const wf_extension *fields, wf_error *err)
 {
     size_t size = strlen(name) + 1;
@@ -36,7 +37,7 @@ int wf_engine_add_action(wf_engine *engine, const char *name, wf_call_cb callbac
     WF_TRY(wf_arena_check(&arena, err));
     if (!fits)
         return wf_fail(err, WF_EINVAL, "an action's name is OWNER/NAME, without a ref, not '%s'", name);
-    return add(engine, name, &(wf_extension){NULL, true, callback, user}, err);
+    return add(engine, name, &(wf_extension){.is_action = true, .callback = callback, .user = user}, err);
 }
 
 int wf_engine_add_primitive(wf_engine *engine, const char *name, wf_call_cb callback, void *user,
@@ -47,5 +48,5 @@ int wf_engine_add_primitive(wf_engine *engine, const char *name, wf_call_cb call
     WF_NEED(err, name);
     WF_NEED(err, callback);
     WF_TRY(wfl_check_primitive_name(name, err));
-    return add(engine, name, &(wf_extension){NULL, false, callback, user}, err);
+    return add(engine, name, &(wf_extension){.is_action = false, .callback = callback, .user = user}, err);
 }

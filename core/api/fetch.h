@@ -1,4 +1,4 @@
-/* fetch.h: what a workflow needs from elsewhere, before it runs. */
+/* fetch.h: `wfrun fetch`, which gets what a workflow needs from the network before it runs. */
 #pragma once
 
 #include "base/value.h"

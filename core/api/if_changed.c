@@ -12,7 +12,8 @@
 #define NEW_AT_EACH_START                                                                                    \
     "_ OLDPWD SHLVL XDG_SESSION_ID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID TRIGGER_TIMER_REALTIME_USEC TRIGGER_TIMER_MONOTONIC_USEC"
 
-/* Secrets that are given by a flag are left out: a token changes without changing what is tested. */
+/* Gives the digest of where a run's values came from. Secrets that are given by a flag are left out: a token
+ * changes without changing what is tested. */
 static const char *digest_of_values(wf_arena *arena, const wf_value *sources)
 {
     wf_value *counted = wf_array(arena);
@@ -23,7 +24,7 @@ static const char *digest_of_values(wf_arena *arena, const wf_value *sources)
     return wf_values_digest(arena, counted);
 }
 
-/* Of the variables that --inherit-env or the setting of that name passes on. */
+/* Gives the digest of the variables that --inherit-env or the setting of that name passes on. */
 static const char *digest_of_inherited(wf_arena *arena, const wf_engine *engine, bool inherits_all)
 {
     const wf_value *environment = engine->environment;
@@ -31,25 +32,32 @@ static const char *digest_of_inherited(wf_arena *arena, const wf_engine *engine,
     WF_EACH(name, engine->settings.inherit_env)
         wf_set(arena, inherited, wf_value_text(name->value),
                wf_value_get(environment, wf_value_text(name->value)));
-    WF_EACH(entry, inherits_all ? environment : NULL) {
-        if (!wf_word_in(entry->key, NEW_AT_EACH_START))
-            wf_set(arena, inherited, entry->key, entry->value);
+    if (inherits_all) {
+        WF_EACH(entry, environment) {
+            if (!wf_word_in(entry->key, NEW_AT_EACH_START))
+                wf_set(arena, inherited, entry->key, entry->value);
+        }
     }
     return wf_values_digest(arena, inherited);
 }
 
+/* Gives the digest of a file's content, or NULL if it cannot be read. */
 static const char *digest_of_file(wf_arena *arena, const char *path)
 {
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     wf_digest digest;
-    return fd < 0 || wf_digest_fd(&digest, fd) < 0 ? NULL : wf_strdup(arena, digest.hex);
+    if (fd < 0 || wf_digest_fd(&digest, fd) < 0)
+        return NULL;
+    return wf_strdup(arena, digest.hex);
 }
 
 /* Adds the digests of the files that a run read from outside its snapshot, which it stored under `copies`. */
 static void add_outside_files(wf_arena *arena, wf_value *files, const char *copies, const char *path)
 {
     const char *copy = wf_format(arena, "%s%s", copies, path);
-    const wf_value *names = wf_streq(path, WF_REMOTE_ROOT) ? NULL : wf_names_in(arena, copy);
+    const wf_value *names = NULL;
+    if (!wf_streq(path, WF_REMOTE_ROOT))
+        names = wf_names_in(arena, copy);
     if (*path && !wf_is_folder(copy))
         wf_set_text(arena, files, path, digest_of_file(arena, copy));
     WF_EACH(name, names)
@@ -67,8 +75,10 @@ const wf_value *wf_run_dependencies(wf_arena *arena, const wf_engine *engine, co
         if (wf_flag_at(source->value, "is_pipe")) /* comparing it would use it up */
             return NULL;
     }
-    wf_value *all = wf_object(arena), *files = wf_map(arena), *images = wf_map(arena),
-             *remotes = wf_array(arena);
+    wf_value *all = wf_object(arena);
+    wf_value *files = wf_map(arena);
+    wf_value *images = wf_map(arena);
+    wf_value *remotes = wf_array(arena);
     add_outside_files(arena, files,
                       wf_path_join(arena, wf_store_path(arena, &engine->store, "runs", id), "files"), "");
     WF_EACH(job, run->jobs) {
@@ -93,63 +103,84 @@ const wf_value *wf_run_dependencies(wf_arena *arena, const wf_engine *engine, co
     return all;
 }
 
-/* A run takes the image that its engine has stored, so that is the one to compare. */
+/* Tells whether an image is still the one that was used. A run takes the image that its container engine has
+ * stored, so that is the one to compare. */
 static bool is_same_image(wf_request *request, const wf_value *used)
 {
     wf_arena *arena = &request->arena;
     const char *engine = wf_text_at(used, "engine");
     wf_container_host host = wf_container_host_of_run(arena, &request->config, &request->cancel);
-    wf_image_options options = {wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
+    wf_image_options options = {.reference = wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
     wf_image image = {.hold = -1};
     wf_error err;
-    int status = wf_word_in(engine, "docker podman")
-                     ? wf_docker_image(&image, arena, wf_streq(engine, "docker") ? WF_DOCKER : WF_PODMAN,
-                                       &host, &options, &err)
-                     : wf_image_get(&image, arena, &host.images, &options, &err);
+    int status;
+    if (wf_streq(engine, "docker"))
+        status = wf_docker_image(&image, arena, WF_DOCKER, &host, &options, &err);
+    else if (wf_streq(engine, "podman"))
+        status = wf_docker_image(&image, arena, WF_PODMAN, &host, &options, &err);
+    else
+        status = wf_image_get(&image, arena, &host.images, &options, &err);
     wf_close(&image.hold);
     return status == 0 && wf_streq(image.id, wf_text_at(used, "image_id"));
 }
 
+/* Tells whether the ref of a "remote" event still means the same commit. */
 static bool is_same_remote(wf_request *request, const wf_value *used)
 {
     wf_arena *arena = &request->arena;
-    const char *name = wf_text_at(used, "name"), *commit = wf_text_at(used, "commit");
+    const char *name = wf_text_at(used, "name");
+    const char *commit = wf_text_at(used, "commit");
     wf_error err;
+    if (wf_git_is_id(name))
+        return true;
     /* The source's own ref has been fetched and compared already. */
-    if (wf_git_is_id(name) ||
-        (request->ref && wf_streq(commit, wf_text_at(request->config.snapshot, "commit"))))
+    if (request->ref && wf_streq(commit, wf_text_at(request->config.snapshot, "commit")))
         return true;
     if (wf_flag_at(used, "own")) {
-        wf_value *facts = NULL;
-        return wf_git_repo_info(&facts, arena, request->engine->root, name, &err) == 0 &&
-               wf_streq(wf_text_at(facts, "commit"), commit);
+        wf_value *repo_info = NULL;
+        if (wf_git_repo_info(&repo_info, arena, request->engine->root, name, &err) != 0)
+            return false;
+        return wf_streq(wf_text_at(repo_info, "commit"), commit);
     }
     wf_fetch_context fetch = wf_request_fetch_context(request, &err);
-    wf_mirror_options options = {.ref = wf_streq(name, "HEAD") ? NULL : wf_get_text(used, "ref")};
+    wf_mirror_options options = {0};
+    if (!wf_streq(name, "HEAD"))
+        options.ref = wf_get_text(used, "ref");
+    if (wf_git_address_parse(&options.address, arena, wf_text_at(used, "url"), &err) != 0)
+        return false;
     const wf_value *found;
-    return wf_git_address_parse(&options.address, arena, wf_text_at(used, "url"), &err) == 0 &&
-           wf_remote_get(&found, &fetch, &options) == 0 && !wf_value_get(found, "cause") &&
-           wf_streq(wf_text_at(found, "commit"), commit);
+    if (wf_remote_get(&found, &fetch, &options) != 0 || wf_value_get(found, "cause"))
+        return false;
+    return wf_streq(wf_text_at(found, "commit"), commit);
+}
+
+/* Takes the request's snapshot, and tells whether it is the green run's commit and ref, without changes. */
+static bool is_same_source(wf_request *request, const wf_value *green)
+{
+    const wf_run_config *config = &request->config;
+    wf_error err;
+    wf_request_connect(request);
+    if (wf_request_snapshot(request, &err) < 0)
+        return false;
+    if (config->stale_ref || wf_flag_at(config->snapshot, "dirty"))
+        return false;
+    return wf_streq(wf_text_at(config->snapshot, "commit"), wf_text_at(green, "commit")) &&
+           wf_streq(wf_text_at(config->snapshot, "ref"), wf_text_at(wf_value_get(green, "used"), "ref"));
 }
 
 static bool is_same(wf_request *request, const wf_value *green)
 {
     const wf_value *used = wf_value_get(green, "used");
-    const wf_run_config *config = &request->config;
-    wf_error err;
     /* An action in a folder may have changed in any way. */
-    if (wf_value_count(request->given.folders) ||
-        !wf_streq(digest_of_values(&request->arena, request->given.sources), wf_text_at(used, "values")))
+    if (wf_value_count(request->given.folders))
+        return false;
+    if (!wf_streq(digest_of_values(&request->arena, request->given.sources), wf_text_at(used, "values")))
         return false;
     WF_EACH(file, wf_value_get(used, "files")) {
         if (!wf_streq(digest_of_file(&request->arena, file->key), wf_value_text(file->value)))
             return false;
     }
-    wf_request_connect(request);
-    if (wf_request_snapshot(request, &err) < 0 || config->stale_ref ||
-        wf_flag_at(config->snapshot, "dirty") ||
-        !wf_streq(wf_text_at(config->snapshot, "commit"), wf_text_at(green, "commit")) ||
-        !wf_streq(wf_text_at(config->snapshot, "ref"), wf_text_at(used, "ref")))
+    if (!is_same_source(request, green))
         return false;
     WF_EACH(image, wf_value_get(used, "images")) {
         if (!is_same_image(request, image->value))

@@ -20,101 +20,123 @@ struct wf_engine {
     const wf_value *environment; /* HOME and PATH are always set */
     const char *login;
     const char *config_home;
-    const char *program;
+    const char *program; /* the wfrun command, or NULL */
     wf_store store;
     wf_settings settings;
-    const wf_value *info;
-    atomic_uint users;
+    const wf_value *info; /* for wf_engine_info */
+    atomic_uint users;    /* the host, and each of its runs */
     _Atomic(struct wf_extension *) extensions;
 };
-
-/* Adds a user, who ends with wf_engine_free. */
-wf_engine *wf_engine_keep(wf_engine *engine);
-
-/* Reads the user's settings, and then the repository's over them. */
-WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);
 
 struct wf_request {
     wf_arena arena;
     const wf_engine *engine;
     wf_listener listener;
     wf_stop cancel; /* for the work before the jobs */
-    const char *event, *ref, *executor;
-    bool is_night;     /* the event is `schedule` unless the workflow lacks that trigger */
-    const char *text;  /* of the workflow, or NULL */
-    unsigned parallel; /* as the options say */
+
+    /* From the options. */
+    const char *event, *ref, *executor; /* or NULL */
+    bool is_nightly;                    /* the event is `schedule` unless the workflow lacks that trigger */
+    const char *text;                   /* of the workflow, or NULL to read its file */
+    unsigned parallel;                  /* 0 if not given */
     wf_run_values given;
+
+    /* Made on the way to the run. */
     wf_run_config config;
     wf_session *session;
     wf_diagnostics diagnostics;
     wf_loader loader;
-    wf_filter filter;
-    wf_value *github;
+    wf_filter filter; /* --matrix */
+    wf_value *github; /* the context, or NULL until the event is chosen */
     wf_remotes *remotes;
     const wf_rerun_options *rerun_options; /* NULL unless it repeats a run */
     wf_rerun *rerun;
     wf_cluster *cluster;     /* NULL runs all jobs on this machine */
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
-    wf_value *facts;         /* of the commit that runs (git/facts.h), or NULL until they are read */
+    wf_value *repo_info;     /* of the commit that runs (git/repo_info.h), or NULL until it is read */
 };
 
-WF_MUST_USE int wf_check_options_version(const wf_options *options, wf_error *err);
-/* For work before the jobs. Its progress goes to the host at once, and its warnings into the run. */
-wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err);
-/* Chooses the event and makes the contexts. */
-WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
-WF_MUST_USE int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err);
-/* For a loaded workflow: adds the secrets that it names and the host has. */
-WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);
-
-/* fetch.c */
-
-/* For a request that has its event. Fails, after a fault for each, if a called workflow is not to be had or,
- * offline, if anything that the run needs is missing. With `lenient` these are only warnings. */
-WF_MUST_USE int wf_request_check_needs(wf_request *request, const char *path, bool lenient, wf_error *err);
-
-/* rerun.c */
-
-/* For prepare.c, in place of wf_request_snapshot: takes the earlier run's source, and the commits that its
- * refs meant. */
-WF_MUST_USE int wf_request_use_earlier_source(wf_request *request, wf_error *err);
-/* Once the run has its source: keeps an imported one from what is the user's. `imported` may be NULL. */
-WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *err);
-/* Gives the run the earlier one's github.run_id and run_number, as GitHub does, and the next attempt. */
-void wf_request_number_attempt(wf_request *request);
-
-/* cluster.c */
-
-/* For a loaded workflow. Does nothing unless the options name a cluster. */
-WF_MUST_USE int wf_request_open_executor(wf_request *request, const char *path, wf_error *err);
-
-/* slurm_settings.c */
-
-extern const wf_schema wf_slurm_schema;
-/* `earlier` with a file's checked `slurm` over it. Only the user's own file is `trusted`. */
-const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *earlier,
-                                       const wf_value *written, bool trusted);
+typedef enum wf_run_state {
+    WF_RUN_NEW,
+    WF_RUN_REFUSED,  /* wf_run_start has failed */
+    WF_RUN_PREPARED, /* wf_run_start has succeeded. The jobs start at the first wf_run_dispatch */
+    WF_RUN_STARTED,  /* the run's thread has not been joined yet */
+    WF_RUN_ENDED
+} wf_run_state;
 
 enum { WF_MAX_CAUSE = 200 };
 
 struct wf_run {
     wf_engine *engine;
     wf_request *request;
-    const char *path;
+    const char *path; /* of the workflow */
     wf_private_options private_options;
     wf_value *description; /* the record so far */
     wf_value *result;      /* owned; gathered from the events */
     pthread_t thread;
-    enum { WF_RUN_NEW, WF_RUN_REFUSED, WF_RUN_PREPARED, WF_RUN_STARTED, WF_RUN_ENDED } state;
+    wf_run_state state;
     atomic_int verdict;
     atomic_bool is_busy; /* inside a call that may call the host */
-    bool is_doomed;      /* the host has freed it meanwhile */
+    bool free_pending;   /* the host has freed it during that call */
     atomic_flag has_cause;
-    char cause[WF_MAX_CAUSE];
+    char cause[WF_MAX_CAUSE]; /* the first that the host gave for a cancel */
 };
 
+/* The engine and its settings. */
+
+/* Adds a user of the engine, who ends with wf_engine_free. */
+wf_engine *wf_engine_keep(wf_engine *engine);
+/* Reads the user's settings, and then the repository's over them. */
+WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);
+
+extern const wf_schema wf_slurm_schema;
+/* Gives `base` with one file's `slurm` over it, and checks the latter. Only the user's own file is `trusted`.
+ */
+const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *base,
+                                       const wf_value *written, bool trusted);
+
+/* Making a request. */
+
+/* Refuses options of a version that this library does not know. Accepts NULL. */
+WF_MUST_USE int wf_check_options_version(const wf_options *options, wf_error *err);
+/* Makes the loader that reads the request's workflow and all that it uses. */
+wf_loader wf_request_loader(wf_request *request);
+/* Makes the context for fetching before the jobs. Its progress goes to the host at once, and its warnings
+ * into the run. */
+wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err);
+
+/* The stages of a request, in the order in which wf_run_prepare takes them. private.h has those for taking
+ * the snapshot and loading the workflow. */
+
+/* Takes the earlier run's source, and the commits that its refs meant, in place of wf_request_snapshot. */
+WF_MUST_USE int wf_request_use_earlier_source(wf_request *request, wf_error *err);
+/* Keeps an imported run from the user's tokens, caches and tools. Does nothing if `imported` is NULL. */
+WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *err);
+/* Gives the absolute path under which the workflow is loaded, with the links in its folder's path resolved.
+ */
+const char *wf_request_workflow_path(wf_request *request, const char *path);
+/* Adds the secrets that the loaded workflow names and the host has. */
+WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);
+/* Chooses the event and makes the contexts. Without `need_inputs`, required inputs may be missing if none at
+ * all was given. */
+WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
+/* Fails, after a diagnostic for each, if a called workflow is not to be had or, offline, if anything that the
+ * run needs is missing. With `lenient` these are only warnings. */
+WF_MUST_USE int wf_request_check_needs(wf_request *request, const char *path, bool lenient, wf_error *err);
+/* Lists the selected jobs and their cells, as far as they are known before any has run. */
+WF_MUST_USE int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err);
+/* Opens the executor that the options name. Does nothing unless that is a cluster's. */
+WF_MUST_USE int wf_request_open_executor(wf_request *request, const char *path, wf_error *err);
+/* Gives a rerun the earlier run's github.run_id and run_number, as GitHub does, and the next attempt. */
+void wf_request_number_attempt(wf_request *request);
+
+/* A run. */
+
+/* Tells whether the run only opens a shell in a failed job of an earlier run. */
 bool wf_run_reopens_job(const wf_run *run);
-/* prepare.c: all that comes before the first job. */
+/* Does all that comes before the first job. */
 WF_MUST_USE int wf_run_prepare(wf_run *run, wf_error *err);
-/* result.c: keeps what wf_run_result needs of an event. */
-void wf_run_note(wf_run *run, const wf_value *event);
+/* Gives the run its id and folder, stores its record and emits "run.start". */
+WF_MUST_USE int wf_run_begin_record(wf_run *run, const wf_value *plan, wf_error *err);
+/* Keeps what wf_run_result needs of an event. */
+void wf_run_add_to_result(wf_run *run, const wf_value *event);

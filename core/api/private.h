@@ -2,7 +2,39 @@
  *
  * core/api implements wfrun.h. An engine is one repository as one user sees it: its root, the settings, the
  * state folder and the environment. A request is one set of options on its way to a run, a plan or a check:
- * it takes the snapshot, loads the workflow and makes the contexts. internal.h has the inside of both. */
+ * it takes the snapshot, loads the workflow and makes the contexts. internal.h has the inside of both.
+ *
+ *   engine.c           wf_engine_new, and what an engine knows
+ *   settings.c         config.yml and .wfrun.yml, and what a repository may not set
+ *   slurm_settings.c   the setting `slurm`
+ *   tier_settings.c    the setting `cache-tiers`
+ *   extensions.c       the host's own actions and primitives
+ *
+ *   request.c          checks the options, and makes a run's configuration from them
+ *   run_values.c       reads --job, --action, --platform, --mount, --device and the like
+ *   given_values.c     reads --input, --env, --var, --secret, their files, and --payload
+ *   inherited_env.c    which of the user's variables steps inherit
+ *   secrets.c          asks the host for secrets
+ *   snapshot.c         takes the snapshot, of the working tree or of --ref
+ *   load.c             loads the workflow
+ *   trigger.c          chooses the event, and makes the `github` and `inputs` contexts
+ *   missing.c          refuses a run that lacks a called workflow or, with --offline, anything else
+ *   listener.c         delivers events to the host
+ *
+ *   run.c              a run's handle: wf_run_new, _start, _dispatch, _cancel and _free
+ *   prepare.c          the order of all that comes before the first job
+ *   record.c           what a new run's record and "run.start" event say
+ *   result.c           wf_run_result and wf_run_extract
+ *   rerun.c            a rerun's source and the number of its attempt
+ *   rerun_options.c    which settings and options a rerun takes over
+ *   guard.c            what a run from a bundle or from GitHub is kept from
+ *   cluster.c          opens the executor of --executor
+ *   cluster_worker.c   runs one job on a cluster's node
+ *
+ *   check_plan_eval.c  wf_check, wf_plan and wf_eval
+ *   fetch.c            `wfrun fetch`
+ *   if_changed.c       whether --if-changed may skip a run
+ *   value.c            wf_value_type and wf_value_json */
 #pragma once
 
 #include "api/settings.h"
@@ -28,7 +60,7 @@ const wf_settings *wf_engine_settings(const wf_engine *engine);
 bool wf_engine_is_guarded(const wf_engine *engine);
 void wf_engine_set_guarded(wf_engine *engine, bool is_guarded);
 
-/* request.c: for commands that load a workflow without running it. */
+/* Requests, for commands that load a workflow without running it. */
 
 typedef struct wf_request wf_request;
 
@@ -52,7 +84,7 @@ WF_MUST_USE int wf_request_finish(wf_request *request, int status, wf_error *err
 /* Delivers the events that are left, and frees the request. Accepts NULL. */
 void wf_request_free(wf_request *request);
 
-/* request.c: for `wfrun repro`, which learns the commit only after it has made the request. */
+/* Requests, for `wfrun repro`, which learns the commit only after it has made the request. */
 
 wf_mirrors *wf_request_mirrors(wf_request *request);
 /* Gives the JSON of --payload, or NULL. */
@@ -73,7 +105,7 @@ void wf_request_mute(wf_request *request);
 typedef struct wf_private_options {
     const wf_rerun_options *rerun; /* or NULL; it must last as long as the run */
     wf_debugger debugger;
-    bool is_night;         /* --cron */
+    bool is_nightly;       /* --cron */
     const wf_value *flags; /* words for the run's record, of the options that only the command line obeys */
     /* Called just before the run is stored. From then on only a cancel leaves its record whole. May be NULL.
      */
@@ -93,8 +125,9 @@ WF_MUST_USE int wf_engine_enter_run(wf_engine **engine, const wf_rerun_options *
 WF_MUST_USE int wf_add_stored_flags(wf_value *flags, wf_arena *arena, const wf_engine *engine,
                                     const wf_rerun_options *options, wf_error *err);
 
-/* changes.c: --if-changed. */
+/* if_changed.c */
 
+/* What the events of a run that has ended say about its dependencies. */
 typedef struct wf_ended_run {
     uint64_t id;
     const wf_value *jobs;    /* each with its "container" events as `containers` */

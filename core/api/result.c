@@ -4,6 +4,7 @@
 #include "base/api_scope.h"
 #include "cache/artifact.h"
 
+/* Gives the list at a key of the result, and makes it if it is missing. */
 static wf_value *list_at(wf_value *result, const char *key)
 {
     if (!wf_find(result, key))
@@ -11,7 +12,7 @@ static wf_value *list_at(wf_value *result, const char *key)
     return (wf_value *)wf_value_get(result, key);
 }
 
-void wf_run_note(wf_run *run, const wf_value *event)
+void wf_run_add_to_result(wf_run *run, const wf_value *event)
 {
     wf_arena *arena = wf_owned_arena(run->result);
     const char *type = wf_text_at(event, "type");
@@ -26,12 +27,13 @@ void wf_run_note(wf_run *run, const wf_value *event)
         wf_extend(arena, run->result, wf_value_copy(arena, event));
 }
 
-/* The last events are delivered after the jobs have ended, so a callback is always too early. */
+/* Fails unless the run has its verdict. The last events are delivered after the jobs have ended, so a call
+ * from a callback is always too early. */
 static int check_ended(wf_run *run, wf_error *err)
 {
-    return !atomic_load(&run->is_busy) && run->state == WF_RUN_ENDED
-               ? WF_OK
-               : wf_fail(err, WF_ESTATE, "the run has no verdict yet");
+    if (atomic_load(&run->is_busy) || run->state != WF_RUN_ENDED)
+        return wf_fail(err, WF_ESTATE, "the run has no verdict yet");
+    return WF_OK;
 }
 
 int wf_run_result(wf_value **out, wf_run *run, wf_error *err)
@@ -57,12 +59,12 @@ int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_err
     WF_NEED(err, folder);
     WF_TRY(check_ended(run, err));
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *label;
+    const wf_value *metadata;
     const char *stored = wf_path_join(&arena, run->request->config.record.folder, "artifacts");
-    wf_unpacking unpacking = {&wf_host_fs, NULL, wf_path_resolve(&arena, run->engine->cwd, folder)};
-    WF_TRY(wf_artifact_find(&label, &arena, stored, artifact, err));
+    wf_unpacking unpacking = {.fs = &wf_host_fs, .base = wf_path_resolve(&arena, run->engine->cwd, folder)};
+    WF_TRY(wf_artifact_find(&metadata, &arena, stored, artifact, err));
     WF_TRY(wf_arena_check(&arena, err));
-    return wf_stored_archive_unpack(wf_text_at(label, "path"), &unpacking, err) < 0
-               ? wf_wrap(err, "artifact '%s'", artifact)
-               : WF_OK;
+    if (wf_stored_archive_unpack(wf_text_at(metadata, "path"), &unpacking, err) < 0)
+        return wf_wrap(err, "artifact '%s'", artifact);
+    return WF_OK;
 }

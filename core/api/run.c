@@ -15,6 +15,15 @@ static void destroy(wf_run *run)
     free(run);
 }
 
+static int init_run(wf_run *run, const char *path, const wf_options *options, wf_error *err)
+{
+    if (!run->result)
+        return wf_fail_memory(err);
+    WF_TRY(wf_request_new(&run->request, run->engine, options, err));
+    run->path = wf_strdup(&run->request->arena, path);
+    return wf_arena_check(&run->request->arena, err);
+}
+
 int wf_run_new(wf_run **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
     WF_ENTER(err);
@@ -24,12 +33,9 @@ int wf_run_new(wf_run **out, wf_engine *engine, const char *path, const wf_optio
     wf_run *run = malloc(sizeof *run);
     if (!run)
         return wf_fail_memory(err);
-    *run = (wf_run){wf_engine_keep(engine), .result = wf_owned_new(), .has_cause = ATOMIC_FLAG_INIT};
-    int status = run->result ? wf_request_new(&run->request, engine, options, err) : wf_fail_memory(err);
-    if (status == 0) {
-        run->path = wf_strdup(&run->request->arena, path);
-        status = wf_arena_check(&run->request->arena, err);
-    }
+    *run =
+        (wf_run){.engine = wf_engine_keep(engine), .result = wf_owned_new(), .has_cause = ATOMIC_FLAG_INIT};
+    int status = init_run(run, path, options, err);
     if (status < 0) {
         status = wf_request_finish(run->request, status, err);
         destroy(run);
@@ -44,18 +50,21 @@ void wf_run_set_private_options(wf_run *run, const wf_private_options *private_o
     run->private_options = *private_options;
 }
 
-static int occupy(wf_run *run, wf_error *err)
+/* Marks the run as busy with a call that may call the host. Fails if it is busy already. */
+static int begin_call(wf_run *run, wf_error *err)
 {
-    return atomic_exchange(&run->is_busy, true)
-               ? wf_fail(err, WF_ESTATE, "the run is in use by another call, or by the one that called back")
-               : WF_OK;
+    if (atomic_exchange(&run->is_busy, true))
+        return wf_fail(err, WF_ESTATE, "the run is in use by another call, or by the one that called back");
+    return WF_OK;
 }
 
-static int vacate(wf_run *run, int status, wf_error *err)
+/* Ends the call that begin_call began, and gives its `status`. Frees the run if the host has asked for that
+ * meanwhile. */
+static int end_call(wf_run *run, int status, wf_error *err)
 {
-    bool is_doomed = run->is_doomed;
+    bool free_pending = run->free_pending;
     atomic_store(&run->is_busy, false);
-    if (!is_doomed)
+    if (!free_pending)
         return status;
     wf_run_free(run);
     return wf_fail(err, WF_ESTOPPED, "the callback has freed the run");
@@ -67,11 +76,12 @@ static int start(wf_run *run, wf_error *err)
     if (run->state != WF_RUN_NEW)
         return wf_fail(err, WF_ESTATE, "a run can be started only once");
     int status = wf_run_prepare(run, err);
-    run->state = status < 0 ? WF_RUN_REFUSED : WF_RUN_PREPARED;
     if (status == 0) {
+        run->state = WF_RUN_PREPARED;
         wf_events_wake(wf_session_events(session));
         return WF_OK;
     }
+    run->state = WF_RUN_REFUSED;
     wf_record_end(&run->request->config.record, &run->request->config.store);
     return wf_request_finish(run->request, status, err);
 }
@@ -80,11 +90,12 @@ int wf_run_start(wf_run *run, wf_error *err)
 {
     WF_ENTER(err);
     WF_NEED(err, run);
-    WF_TRY(occupy(run, err));
-    return vacate(run, start(run, err), err);
+    WF_TRY(begin_call(run, err));
+    return end_call(run, start(run, err), err);
 }
 
-static void *drive(void *argument)
+/* Runs all the jobs and sets the verdict. It is the body of the run's thread. */
+static void *run_jobs(void *argument)
 {
     wf_run *run = argument;
     wf_session *session = run->request->session;
@@ -111,22 +122,23 @@ static void start_jobs(wf_run *run)
     wf_error err;
     wf_events_set_bounded(wf_session_events(session), true);
     run->state = WF_RUN_STARTED;
-    if (wf_thread_start(&run->thread, drive, run, &err) == 0)
+    if (wf_thread_start(&run->thread, run_jobs, run, &err) == 0)
         return;
     /* Without threads no job can start either; each says so, and the record is completed. */
     wf_events_set_bounded(wf_session_events(session), false);
     run->state = WF_RUN_ENDED;
-    drive(run);
+    run_jobs(run);
 }
 
-static void relay(const wf_value *event, void *user)
+static void on_event(const wf_value *event, void *user)
 {
     wf_run *run = user;
-    wf_run_note(run, event);
-    wf_listener_tell(event, &run->request->listener);
+    wf_run_add_to_result(run, event);
+    wf_listener_send(event, &run->request->listener);
 }
 
-/* The verdict is given only once every event has been delivered. */
+/* Starts the jobs if need be, waits for events and delivers them. The run counts as ended only once every
+ * event has been delivered. */
 static void take_events(wf_run *run, int timeout_ms)
 {
     wf_events *events = wf_session_events(run->request->session);
@@ -134,11 +146,11 @@ static void take_events(wf_run *run, int timeout_ms)
         start_jobs(run);
     if (atomic_load(&run->verdict) == WF_RUNNING)
         poll(&(struct pollfd){wf_events_fd(events), POLLIN, 0}, 1, timeout_ms);
-    wf_events_dispatch(events, relay, run);
+    wf_events_dispatch(events, on_event, run);
     if (run->state == WF_RUN_STARTED && atomic_load(&run->verdict) != WF_RUNNING) {
         pthread_join(run->thread, NULL);
         run->state = WF_RUN_ENDED;
-        wf_events_dispatch(events, relay, run);
+        wf_events_dispatch(events, on_event, run);
     }
 }
 
@@ -163,8 +175,8 @@ int wf_run_dispatch(wf_verdict *out, wf_run *run, int timeout_ms, wf_error *err)
     WF_ENTER(err);
     WF_NEED(err, out);
     WF_NEED(err, run);
-    WF_TRY(occupy(run, err));
-    return vacate(run, dispatch(out, run, timeout_ms, err), err);
+    WF_TRY(begin_call(run, err));
+    return end_call(run, dispatch(out, run, timeout_ms, err), err);
 }
 
 int wf_run_fd(const wf_run *run)
@@ -201,8 +213,8 @@ void wf_run_free(wf_run *run)
         return;
     run->request->listener.callback = NULL;
     wf_run_hurry(run, NULL);
-    if (occupy(run, err) < 0) {
-        run->is_doomed = true;
+    if (begin_call(run, err) < 0) {
+        run->free_pending = true;
         return;
     }
     wf_listener_free(&run->request->listener);

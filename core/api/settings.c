@@ -1,3 +1,4 @@
+/* Reads the user's config.yml and the repository's .wfrun.yml, and refuses what a repository may not set. */
 #include "api/internal.h"
 
 #include "api/tier_settings.h"
@@ -49,7 +50,7 @@ static const wf_schema schema = {
         {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema},
         {"allow", &allowed})};
 
-/* What a cloned repository must not decide for the person who runs it. */
+/* The keys that a cloned repository must not set for the person who runs it. */
 #define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify allow"
 
 bool wf_parse_size(const char *text, uint64_t *out)
@@ -57,25 +58,36 @@ bool wf_parse_size(const char *text, uint64_t *out)
     static const char units[] = "KMGT";
     size_t digits = strspn(text, "0123456789.");
     const char *unit = text + digits + strspn(text + digits, " ");
-    const char *power = *unit ? strchr(units, *unit & ~0x20) : NULL, *rest = unit + (power != NULL);
+    const char *prefix = NULL;
+    if (*unit)
+        prefix = strchr(units, *unit & ~0x20); /* in upper case */
+    double factor = 1;
+    if (prefix) {
+        double base = 1000;
+        unit++;
+        if (*unit == 'i') {
+            base = 1024;
+            unit++;
+        }
+        factor = pow(base, (double)(prefix - units + 1));
+    }
     double number;
-    bool binary = power && *rest == 'i';
-    if (!wf_parse_decimal((wf_span){text, digits}, &number) ||
-        (rest[binary] && !wf_equal_folded(rest + binary, "B")))
+    if (!wf_parse_decimal((wf_span){text, digits}, &number) || (*unit && !wf_equal_folded(unit, "B")))
         return false;
-    *out =
-        (uint64_t)WF_MIN(number * pow(binary ? 1024 : 1000, power ? (double)(power - units + 1) : 0), 1e18);
+    *out = (uint64_t)WF_MIN(number * factor, 1e18);
     return true;
 }
 
+/* Gives the whole number at `key`, or `otherwise` if it is missing or wrong. */
 static double count_of(wf_diagnostics *diagnostics, const wf_value *document, const char *key, double least,
                        double otherwise)
 {
     const wf_value *value = wf_value_get(document, key);
-    if (value && (!(value->number >= least && value->number <= 1e9) || value->number != floor(value->number)))
-        wf_diagnose(diagnostics, value->pos, "'%s' must be a whole number from %.0f", key, least);
-    else if (value)
+    if (!value)
+        return otherwise;
+    if (value->number >= least && value->number <= 1e9 && value->number == floor(value->number))
         return value->number;
+    wf_diagnose(diagnostics, value->pos, "'%s' must be a whole number from %.0f", key, least);
     return otherwise;
 }
 
@@ -102,12 +114,14 @@ static const wf_value *as_list(wf_arena *arena, const wf_value *value)
     return list;
 }
 
+/* Lays one file's settings over those so far. Relative paths start at `folder`. */
 static void apply(wf_settings *settings, wf_diagnostics *diagnostics, const wf_value *document,
                   const char *folder, const char *home)
 {
     wf_arena *arena = diagnostics->arena;
     settings->parallel = (unsigned)count_of(diagnostics, document, "parallel", 1, settings->parallel);
-    settings->names_parallel |= wf_find(document, "parallel") != NULL;
+    if (wf_find(document, "parallel"))
+        settings->names_parallel = true;
     settings->log_limit =
         (size_t)count_of(diagnostics, document, "log-limit", 0, (double)settings->log_limit);
     settings->bounds.days = count_of(diagnostics, document, "keep-days", 0, settings->bounds.days);
@@ -122,8 +136,10 @@ static void apply(wf_settings *settings, wf_diagnostics *diagnostics, const wf_v
         settings->env_files = as_list(arena, wf_value_get(document, "env-file"));
     const wf_value *allow = as_list(arena, wf_value_get(document, "allow"));
     WF_EACH(word, allow) {
-        settings->allow_lua |= wf_streq(wf_value_text(word->value), "lua");
-        settings->allow_docker |= wf_streq(wf_value_text(word->value), "docker");
+        if (wf_streq(wf_value_text(word->value), "lua"))
+            settings->allow_lua = true;
+        if (wf_streq(wf_value_text(word->value), "docker"))
+            settings->allow_docker = true;
     }
     settings->digest =
         wf_digest_name(arena, wf_format(arena, "%s\n%s", settings->digest, wf_json_text(arena, document, 0)));
@@ -149,12 +165,15 @@ static void apply(wf_settings *settings, wf_diagnostics *diagnostics, const wf_v
                     wf_path_resolve(arena, folder, wf_value_text(entry->value)));
 }
 
-static int read_plainly(wf_buf *out, void *user, const char *path, wf_error *err)
+static int read_from_disk(wf_buf *out, void *user, const char *path, wf_error *err)
 {
     (void)user;
-    return wf_exists(path) ? wf_read_file(out, path, WF_MAX_FILE_SIZE, err) : WF_ENOTFOUND;
+    if (!wf_exists(path))
+        return WF_ENOTFOUND;
+    return wf_read_file(out, path, WF_MAX_FILE_SIZE, err);
 }
 
+/* Tells whether an entry of `devices` names files of this machine. */
 static bool names_files(const wf_value *kind)
 {
     WF_EACH(id, wf_value_get(kind, "ids")) {
@@ -164,6 +183,7 @@ static bool names_files(const wf_value *kind)
     return wf_find(kind, "files") || wf_find(kind, "cdi");
 }
 
+/* Reports the keys, at any depth, that have stray spaces. */
 static void check_names(wf_diagnostics *diagnostics, const wf_value *tree)
 {
     WF_EACH(entry, tree) {
@@ -185,26 +205,55 @@ static void check_env_files(wf_diagnostics *diagnostics, const wf_value *paths)
     }
 }
 
+/* Reports what only the user's own file may set. */
+static void check_repository_settings(const wf_engine *engine, wf_diagnostics *diagnostics,
+                                      const wf_value *document)
+{
+    check_env_files(diagnostics, as_list(diagnostics->arena, wf_value_get(document, "env-file")));
+    WF_EACH(entry, document) {
+        bool is_host_isolation =
+            wf_streq(entry->key, "isolation") && wf_streq(wf_value_text(entry->value), "host");
+        if (wf_word_in(entry->key, USER_ONLY) || is_host_isolation)
+            wf_diagnose(diagnostics, wf_key_pos(entry),
+                        "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
+                        is_host_isolation ? ": host" : "", engine->config_home);
+    }
+    WF_EACH(kind, wf_value_get(document, "devices")) {
+        if (names_files(kind->value))
+            wf_diagnose(diagnostics, wf_key_pos(kind),
+                        "a repository cannot name device files; put them in %s/wfrun/config.yml",
+                        engine->config_home);
+    }
+}
+
+static wf_pos start_of(const wf_engine *engine, const char *path)
+{
+    return (wf_pos){.file = wf_label_for(engine->root, path), .line = 1, .column = 1};
+}
+
 /* Gives STEM.yml or STEM.yaml, whichever there is. */
 static const char *find_file(const wf_engine *engine, wf_diagnostics *diagnostics, const char *stem)
 {
-    const char *path = wf_format(diagnostics->arena, "%s.yml", stem),
-               *other = wf_format(diagnostics->arena, "%s.yaml", stem);
+    const char *path = wf_format(diagnostics->arena, "%s.yml", stem);
+    const char *other = wf_format(diagnostics->arena, "%s.yaml", stem);
     if (!wf_exists(other))
         return path;
     if (wf_exists(path))
-        wf_diagnose(diagnostics, (wf_pos){wf_label_for(engine->root, other), 1, 1},
+        wf_diagnose(diagnostics, start_of(engine, other),
                     "there is also %s; keep the settings in one of them", wf_path_name(path));
     return other;
 }
 
+/* Reads one settings file, if it is there. Only the user's own is `trusted`. */
 static void read_file(wf_engine *engine, wf_diagnostics *diagnostics, const char *stem, bool trusted)
 {
-    wf_loader loader = {diagnostics, engine->root, .read = read_plainly};
+    wf_loader loader = {.diagnostics = diagnostics, .root = engine->root, .read = read_from_disk};
     const char *path = find_file(engine, diagnostics, stem);
-    const char *link = trusted ? NULL : wf_git_link_out(diagnostics->arena, engine->root, path);
+    const char *link = NULL;
+    if (!trusted)
+        link = wf_git_link_out(diagnostics->arena, engine->root, path);
     if (link && wf_exists(path)) {
-        wf_diagnose(diagnostics, (wf_pos){wf_label_for(engine->root, path), 1, 1},
+        wf_diagnose(diagnostics, start_of(engine, path),
                     "it is not read, since the repository's link %s leads out of it",
                     wf_label_for(engine->root, link));
         return;
@@ -214,20 +263,7 @@ static void read_file(wf_engine *engine, wf_diagnostics *diagnostics, const char
     check_names(diagnostics, written);
     const wf_value *document = wf_schema_check(diagnostics, written, &schema, WF_YAML);
     if (!trusted)
-        check_env_files(diagnostics, as_list(diagnostics->arena, wf_value_get(document, "env-file")));
-    WF_EACH(entry, trusted ? NULL : document) {
-        if (wf_word_in(entry->key, USER_ONLY) ||
-            (wf_streq(entry->key, "isolation") && wf_streq(wf_value_text(entry->value), "host")))
-            wf_diagnose(diagnostics, wf_key_pos(entry),
-                        "a repository cannot set '%s%s'; put it in %s/wfrun/config.yml", entry->key,
-                        wf_streq(entry->key, "isolation") ? ": host" : "", engine->config_home);
-    }
-    WF_EACH(kind, trusted ? NULL : wf_value_get(document, "devices")) {
-        if (names_files(kind->value))
-            wf_diagnose(diagnostics, wf_key_pos(kind),
-                        "a repository cannot name device files; put them in %s/wfrun/config.yml",
-                        engine->config_home);
-    }
+        check_repository_settings(engine, diagnostics, document);
     if (wf_find(document, "slurm"))
         engine->settings.slurm = wf_slurm_settings_read(diagnostics, engine->settings.slurm,
                                                         wf_value_get(document, "slurm"), trusted);
@@ -235,25 +271,34 @@ static void read_file(wf_engine *engine, wf_diagnostics *diagnostics, const char
           wf_text_at(engine->environment, "HOME"));
 }
 
+/* Counts the processors that this process may use. Gives 0 if that is unknown. */
+static int count_processors(void)
+{
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
+        return 0;
+    return CPU_COUNT(&cpus);
+}
+
 int wf_settings_read(wf_engine *engine, wf_error *err)
 {
     wf_arena *arena = &engine->arena;
-    cpu_set_t cpus;
-    int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
-    engine->settings = (wf_settings){.parallel = (unsigned)WF_MAX(count, 2),
-                                     .log_limit = 20000,
-                                     .digest = "",
-                                     .env = wf_map(arena),
-                                     .vars = wf_object(arena),
-                                     .stubs = wf_object(arena),
-                                     .junit = wf_object(arena),
-                                     .devices = wf_map(arena),
-                                     .runners = wf_object(arena),
-                                     .actions = wf_object(arena),
-                                     .platforms = wf_object(arena),
-                                     .github_server = "https://github.com",
-                                     .bounds = {30, 10000000000, 10000000000}};
-    wf_diagnostics diagnostics = {arena};
+    int count = count_processors();
+    engine->settings =
+        (wf_settings){.parallel = (unsigned)WF_MAX(count, 2),
+                      .log_limit = 20000,
+                      .digest = "",
+                      .env = wf_map(arena),
+                      .vars = wf_object(arena),
+                      .stubs = wf_object(arena),
+                      .junit = wf_object(arena),
+                      .devices = wf_map(arena),
+                      .runners = wf_object(arena),
+                      .actions = wf_object(arena),
+                      .platforms = wf_object(arena),
+                      .github_server = "https://github.com",
+                      .bounds = {.days = 30, .run_bytes = 10000000000, .cache_bytes = 10000000000}};
+    wf_diagnostics diagnostics = {.arena = arena};
     read_file(engine, &diagnostics, wf_path_join(arena, engine->config_home, "wfrun/config"), true);
     read_file(engine, &diagnostics, wf_path_join(arena, engine->root, ".wfrun"), false);
     if (*wf_text_at(engine->environment, "WFRUN_GITHUB_SERVER"))

@@ -6,19 +6,20 @@
 
 typedef struct wf_settings {
     unsigned parallel;
-    bool names_parallel; /* else that is this machine's number, which says nothing of a cluster */
+    bool names_parallel; /* a file sets it. Else it is this machine's number, which says nothing of a cluster
+                          */
     size_t log_limit;
     const char *isolation;
     wf_value *env, *vars;
-    wf_value *stubs;   /* pattern -> {outputs, run} */
-    wf_value *actions; /* OWNER/REPO@REF -> absolute folder */
-    wf_value *junit;   /* job id -> patterns */
-    wf_value *devices; /* kind -> {ids, env} */
-    wf_value *runners; /* label or group -> {kind, count, missing} */
-    const wf_value *inherit_env;
-    const wf_value *env_files; /* paths, from the repository's root */
+    wf_value *stubs;             /* pattern -> {outputs, run} */
+    wf_value *actions;           /* OWNER/REPO@REF -> absolute folder */
+    wf_value *junit;             /* job id -> patterns */
+    wf_value *devices;           /* kind -> {ids, env} */
+    wf_value *runners;           /* label or group -> {kind, count, missing} */
+    const wf_value *inherit_env; /* names */
+    const wf_value *env_files;   /* paths, from the repository's root */
     bool allow_lua, allow_docker;
-    const char *digest; /* of the files that they were read from */
+    const char *digest; /* of the files that the settings were read from */
     const wf_value *cache_tiers;
     const wf_value *slurm;  /* as executor/slurm.h reads it */
     const wf_value *notify; /* {webhook, command} */
@@ -27,5 +28,5 @@ typedef struct wf_settings {
     wf_bounds bounds;
 } wf_settings;
 
-/* "500M", "5 GB" or a number of bytes. */
+/* Parses "500M", "5 GB", "2GiB" or a number of bytes. Gives false for anything else. */
 bool wf_parse_size(const char *text, uint64_t *out);

@@ -1,4 +1,4 @@
-/* The setting `slurm`. */
+/* Checks and merges the setting `slurm`. */
 #include "api/internal.h"
 
 #include <math.h>
@@ -10,7 +10,8 @@
         "args", WF_LIST_OF(&wf_name_schema)                                                                  \
     }
 
-/* Each of these can name a command or a folder on the user's machines. */
+/* The keys that a repository must not set, since each can name a command or a folder on the user's machines.
+ */
 #define USER_ONLY "args program workspaces"
 
 const wf_schema wf_slurm_schema = {
@@ -27,7 +28,8 @@ static bool is_memory(const char *text)
     return digits && (!text[digits] || (strchr("KMGT", text[digits]) && !text[digits + 1]));
 }
 
-/* The job's order, with its secrets, and its events travel over srun's streams. */
+/* Tells whether an option of srun changes its standard streams. The job spec, with its secrets, and the job's
+ * events travel over them. */
 static bool changes_streams(const char *option)
 {
     static const char *const names[] = {"--input",      "--output", "--error",     "--label",
@@ -39,9 +41,23 @@ static bool changes_streams(const char *option)
     return *option && option[1] && strchr("ioelu", option[1]);
 }
 
+static void check_args(wf_diagnostics *diagnostics, const wf_value *args)
+{
+    WF_EACH(word, args) {
+        const char *option = wf_value_text(word->value);
+        if (*option != '-' || wf_streq(option, "--"))
+            wf_diagnose(diagnostics, wf_pos_of(word->value),
+                        "each of 'args' must be one option with its value, such as --qos=high");
+        else if (changes_streams(option))
+            wf_diagnose(diagnostics, wf_pos_of(word->value),
+                        "'args' cannot have %s, since wfrun talks to the node over srun's streams", option);
+    }
+}
+
 static void check_value(wf_diagnostics *diagnostics, const char *key, const wf_value *value)
 {
-    double number = wf_value_number(value), least = wf_streq(key, "silence-seconds") ? 5 : 1;
+    double number = wf_value_number(value);
+    double least = wf_streq(key, "silence-seconds") ? 5 : 1;
     if (wf_word_in(key, "cpus silence-seconds patience-seconds") &&
         (!(number >= least && number <= 1e6) || number != floor(number)))
         wf_diagnose(diagnostics, wf_pos_of(value), "'%s' must be a whole number from %.0f", key, least);
@@ -50,18 +66,11 @@ static void check_value(wf_diagnostics *diagnostics, const char *key, const wf_v
     if (wf_streq(key, "memory") && !is_memory(wf_value_text(value)))
         wf_diagnose(diagnostics, wf_pos_of(value),
                     "'memory' must be a size as Slurm takes it, such as 500M or 16G");
-    WF_EACH(word, wf_streq(key, "args") ? value : NULL) {
-        if (*wf_value_text(word->value) != '-' || wf_streq(wf_value_text(word->value), "--"))
-            wf_diagnose(diagnostics, wf_pos_of(word->value),
-                        "each of 'args' must be one option with its value, such as --qos=high");
-        else if (changes_streams(wf_value_text(word->value)))
-            wf_diagnose(diagnostics, wf_pos_of(word->value),
-                        "'args' cannot have %s, since wfrun talks to the node over srun's streams",
-                        wf_value_text(word->value));
-    }
+    if (wf_streq(key, "args"))
+        check_args(diagnostics, value);
 }
 
-static void check(wf_diagnostics *diagnostics, const wf_value *section, bool trusted)
+static void check_section(wf_diagnostics *diagnostics, const wf_value *section, bool trusted)
 {
     WF_EACH(entry, section) {
         if (!trusted && wf_word_in(entry->key, USER_ONLY))
@@ -72,17 +81,17 @@ static void check(wf_diagnostics *diagnostics, const wf_value *section, bool tru
     }
 }
 
-const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *earlier,
+const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *base,
                                        const wf_value *written, bool trusted)
 {
     wf_arena *arena = diagnostics->arena;
-    wf_value *merged = wf_object_clone(arena, earlier),
-             *gres = wf_object_clone(arena, wf_value_get(earlier, "gres")),
-             *runners = wf_object_clone(arena, wf_value_get(earlier, "runners"));
-    check(diagnostics, written, trusted);
+    wf_value *merged = wf_object_clone(arena, base);
+    wf_value *gres = wf_object_clone(arena, wf_value_get(base, "gres"));
+    wf_value *runners = wf_object_clone(arena, wf_value_get(base, "runners"));
+    check_section(diagnostics, written, trusted);
     WF_EACH(runner, wf_value_get(written, "runners")) {
         wf_value *entry = wf_object_clone(arena, wf_value_get(runners, runner->key));
-        check(diagnostics, runner->value, trusted);
+        check_section(diagnostics, runner->value, trusted);
         wf_extend(arena, entry, runner->value);
         wf_set(arena, runners, runner->key, entry);
     }

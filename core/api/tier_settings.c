@@ -32,8 +32,9 @@ const wf_value *wf_cache_tiers_read(wf_diagnostics *diagnostics, const wf_value 
     if (wf_value_count(list) > WF_MOST_TIERS)
         wf_diagnose(diagnostics, list->pos, "'cache-tiers' may list at most %d tiers", WF_MOST_TIERS);
     WF_EACH(entry, list) {
-        const wf_value *url =
-            wf_kind_of(entry->value) == WF_STRING ? entry->value : wf_value_get(entry->value, "url");
+        const wf_value *url = entry->value;
+        if (wf_kind_of(url) != WF_STRING)
+            url = wf_value_get(entry->value, "url");
         const char *address;
         wf_error err;
         if (!url)

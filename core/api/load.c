@@ -1,0 +1,125 @@
+/* Loads a request's workflow, with all that it calls, and emits the diagnostics. */
+#include "api/internal.h"
+
+#include "job/job.h"
+#include "lua/scripting.h"
+#include "model/lint.h"
+
+static int read_source(wf_buf *out, void *request, const char *path, wf_error *err)
+{
+    return wf_source_read(out, wf_session_source(((wf_request *)request)->session), path, err);
+}
+
+static const wf_value *run_lua(void *user, wf_diagnostics *diagnostics, const char *path)
+{
+    wf_request *request = user;
+    return wfl_load_workflow(request->session, diagnostics, path, &request->cancel);
+}
+
+static const wf_action *find_builtin(void *user, const char *name)
+{
+    wf_request *request = user;
+    const wf_action *action = NULL;
+    wf_error err;
+    if (wf_find_builtin(&action, request->session, name, &err) < 0)
+        request->arena.failed = true;
+    return action;
+}
+
+/* Tells whether a job that calls a workflow may be among the selected. --job may name a job inside a call,
+ * which cannot be checked before that call is loaded. */
+static bool is_selected(wf_request *request, const wf_remote_call *call)
+{
+    wf_arena *arena = &request->arena;
+    wf_value *outermost = wf_array(arena);
+    WF_EACH(entry, request->given.jobs) {
+        const char *id = wf_value_text(entry->value);
+        wf_push(arena, outermost, wf_string_copy(arena, (wf_span){id, strcspn(id, "/")}));
+    }
+    wf_choice *choices;
+    wf_error ignored; /* the plan reports it */
+    if (strchr(call->id, '/'))
+        return true;
+    if (wf_choose_jobs(&choices, arena, call->workflow, (wf_job_selection){.jobs = outermost}, &ignored) < 0)
+        return true;
+    return choices[call->job - call->workflow->jobs].selected;
+}
+
+/* Gives the root of another repository's files, or NULL if they are not needed or not to be had. A failure is
+ * reported once the plan shows that the job is to run. */
+static const char *find_remote(void *user, const wf_reference *reference, const wf_remote_call *call)
+{
+    wf_request *request = user;
+    wf_stubs stubs = wf_remote_copy_stubs(&request->arena, &request->config);
+    if (call && !is_selected(request, call))
+        return NULL;
+    if (call && wf_stub_for_job(&stubs, &(wf_cell){.job = call->job, .id = call->id}))
+        return NULL;
+    wf_error ignored;
+    wf_fetch_context fetch = wf_request_fetch_context(request, &ignored);
+    const char *root;
+    if (wf_remote_mount(&root, &fetch, reference) < 0)
+        return NULL;
+    return root;
+}
+
+wf_loader wf_request_loader(wf_request *request)
+{
+    return (wf_loader){.diagnostics = &request->diagnostics,
+                       .root = request->engine->root,
+                       .read = read_source,
+                       .run_lua = run_lua,
+                       .builtin = find_builtin,
+                       .user = request,
+                       .find_remote = find_remote};
+}
+
+void wf_request_skip_lua(wf_request *request)
+{
+    request->loader.skips_lua = true;
+}
+
+const char *wf_request_workflow_path(wf_request *request, const char *path)
+{
+    wf_arena *arena = &request->arena;
+    const char *whole = wf_path_resolve(arena, request->engine->cwd, path);
+    return wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
+}
+
+int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const char *whole = wf_request_workflow_path(request, path);
+    if (request->text)
+        WF_TRY(wf_source_supply(wf_session_source(request->session), whole, wf_span_of(request->text), err));
+    else if (wf_is_folder(whole))
+        return wf_fail(err, WF_EINVAL, "%s is a folder, not a workflow file", path);
+    const wf_workflow *workflow = wf_load_workflow(&request->loader, whole);
+    request->config.input.workflow = workflow;
+    if (workflow && lint)
+        wf_lint(&request->loader, workflow);
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_arena_check(&wf_session_source(request->session)->arena, err));
+    WF_TRY(wf_stop_fail(&request->cancel, err));
+    request->config.refusal = request->diagnostics.refusal;
+    wf_diagnostics_sort(&request->diagnostics);
+    WF_EACH(diagnostic, request->diagnostics.list) {
+        wf_value *event = wf_event(arena, "fault");
+        wf_extend(arena, event, diagnostic->value);
+        wf_session_emit(request->session, event);
+    }
+    WF_TRY(wf_events_check(wf_session_events(request->session), err));
+    if (request->diagnostics.errors && wf_session_has_flag(request->session, WF_SCRIPT_OUT_OF_MEMORY))
+        return wf_fail(err, WF_ENOMEM, "out of memory while loading %s", path);
+    /* Without a callback, only the message can say what is wrong. */
+    if (!request->listener.callback && wf_diagnostics_check(&request->diagnostics, err) < 0)
+        return wf_wrap(err, "%s is not a valid workflow", path);
+    if (request->diagnostics.errors || !workflow)
+        return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
+    return WF_OK;
+}
+
+const wf_workflow *wf_request_workflow(const wf_request *request)
+{
+    return request->config.input.workflow;
+}

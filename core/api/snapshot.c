@@ -1,0 +1,76 @@
+/* Gives a request its source: a snapshot of the working tree, or of the commit that --ref names. */
+#include "api/internal.h"
+
+#include "git/snapshot.h"
+
+/* Fetches the branch of a remote that --ref names, if it names one. */
+static int fetch_ref(wf_request *request, wf_error *err)
+{
+    wf_fetch_context fetch = wf_request_fetch_context(request, err);
+    const wf_value *found = NULL;
+    if (!request->ref || !wf_remote_tracks(&request->arena, request->session, request->ref))
+        return WF_OK;
+    if (wf_remote_own(&found, &fetch, request->ref, (wf_mirror_options){.extent = WF_GIT_HISTORY}) < 0) {
+        if (err->code == WF_EUNREACHABLE)
+            err->code = WF_ENOTFOUND;
+        return wf_wrap(err, "--ref %s", request->ref);
+    }
+    request->fetched = wf_find(found, "mirror") ? found : NULL;
+    /* Without a mirror, the user's own copy stood in. With --offline, that is what was asked for. */
+    if (!request->config.net.offline && (!request->fetched || wf_value_get(found, "cause")))
+        request->config.stale_ref = request->ref;
+    return WF_OK;
+}
+
+int wf_request_snapshot(wf_request *request, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const wf_engine *engine = request->engine;
+    wf_session *session = request->session;
+    if (request->ref && !engine->is_repository)
+        return wf_fail(err, WF_EINVAL, "--ref needs a git repository, and %s is none", engine->root);
+    if (wf_streq(engine->store.state, engine->root))
+        return wf_fail(err, WF_EINVAL, "WFRUN_HOME must not be the repository's own root");
+    wf_value *excluded = wf_object_clone(arena, request->given.secret_files);
+    wf_set(arena, excluded, engine->store.state, NULL);
+    wf_set(arena, excluded, engine->store.cache, NULL);
+    wf_snapshot_options options = {.folder = wf_path_join(arena, engine->store.state, "sources"),
+                                   .root = engine->root,
+                                   .is_repository = engine->is_repository,
+                                   .revision = request->ref,
+                                   .excluded = excluded,
+                                   .home = wf_get_text(engine->environment, "HOME"),
+                                   .config_home = engine->config_home,
+                                   .search_path = wf_text_at(engine->environment, "PATH"),
+                                   .stop = &request->cancel,
+                                   .repo_info = &request->repo_info};
+    WF_TRY(wf_store_open(&engine->store, true, err));
+    WF_TRY(fetch_ref(request, err));
+    options.fetched = request->fetched;
+    WF_TRY(wf_snapshot_take(&request->config.snapshot, arena, &options, err));
+    wf_session_source(session)->snapshot = request->config.snapshot;
+    wf_session_source(session)->committed_only = request->ref != NULL;
+    request->config.cache_folder =
+        wf_store_cache(arena, &engine->store, wf_get_text(request->config.snapshot, "origin"), engine->root);
+    return wf_arena_check(arena, err);
+}
+
+void wf_request_use_commit(wf_request *request, const char *commit, const wf_value *fetched)
+{
+    request->ref = commit;
+    request->fetched = fetched;
+    request->loader.is_guarded = request->engine->is_guarded;
+}
+
+void wf_request_use_snapshot(wf_request *request, const wf_value *snapshot)
+{
+    wf_source *source = wf_session_source(request->session);
+    request->config.snapshot = snapshot;
+    source->snapshot = snapshot;
+    source->committed_only = true;
+}
+
+const wf_value *wf_request_get_snapshot(const wf_request *request)
+{
+    return request->config.snapshot;
+}
