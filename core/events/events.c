@@ -60,6 +60,7 @@ void wf_events_set_bounded(wf_events *events, bool bounded)
     events->bounded = bounded;
 }
 
+/* wf_failed_allocations, as it was when this thread began its latest event. */
 static _Thread_local unsigned failed_before_event;
 
 wf_value *wf_event(wf_arena *arena, const char *type)
@@ -71,7 +72,7 @@ wf_value *wf_event(wf_arena *arena, const char *type)
     return event;
 }
 
-/* After a failed write the journal may end in half a line, so nothing more is added. */
+/* Writes lines to the journal. After a failed write that may end in half a line, so nothing more is added. */
 static void append(wf_events *events, const wf_buf *lines)
 {
     if (events->journal >= 0 && wf_write_all(events->journal, lines->ptr, lines->len) < 0) {
@@ -94,7 +95,8 @@ void wf_events_store(wf_events *events, int journal)
     pthread_mutex_unlock(&events->lock);
 }
 
-/* Takes the event over. */
+/* Queues an owned event, which it takes over, and appends `line` (may be NULL) to the journal. A NULL event
+ * counts as lost. */
 static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
 {
     pthread_mutex_lock(&events->lock);
@@ -116,18 +118,29 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
         eventfd_write(events->ready, 1);
 }
 
-/* An owned copy, which is also written to `line`. NULL if any of it may be missing for want of memory. */
-static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *event)
+static void copy_masked(wf_value *copy, wf_masker *masker, const wf_value *event)
 {
     /* Readers depend on these words, which come from us and never from a secret. */
-    static const char fixed[] = "type result conclusion outcome level severity gap";
-    wf_value *copy = event ? wf_owned_new() : NULL;
+    static const char unmasked_keys[] = "type result conclusion outcome level severity gap";
+    wf_arena *arena = wf_owned_arena(copy);
+    WF_EACH(entry, event) {
+        const char *key = wf_strdup(arena, entry->key);
+        if (wf_word_in(entry->key, unmasked_keys))
+            wf_set(arena, copy, key, wf_value_copy(arena, entry->value));
+        else
+            wf_set(arena, copy, key, wf_mask_value(masker, arena, entry->value));
+    }
+}
+
+/* Gives an owned, masked copy of an event, and writes it to `line`. Gives NULL if any of it may be missing
+ * for want of memory. */
+static wf_value *mask_event(wf_buf *line, wf_masker *masker, const wf_value *event)
+{
+    wf_value *copy = NULL;
+    if (event)
+        copy = wf_owned_new();
     if (copy) {
-        wf_arena *arena = wf_owned_arena(copy);
-        WF_EACH(entry, event)
-            wf_set(arena, copy, wf_strdup(arena, entry->key),
-                   wf_word_in(entry->key, fixed) ? wf_value_copy(arena, entry->value)
-                                                 : wf_mask_value(masker, arena, entry->value));
+        copy_masked(copy, masker, event);
         wf_json_write(line, copy, WF_JSON_BYTES);
         wf_buf_putc(line, '\n');
     }
@@ -148,14 +161,16 @@ int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *las
 {
     WF_AUTO_BUF wf_buf line = {0};
     wf_value *copy = mask_event(&line, masker, last);
-    bool whole = copy;
+    bool whole = copy != NULL;
     wf_value_free(copy);
     pthread_mutex_lock(&events->lock);
     if (whole)
         append(events, &line);
     wf_close(&events->journal);
     pthread_mutex_unlock(&events->lock);
-    return whole ? wf_events_check(events, err) : wf_fail_memory(err);
+    if (!whole)
+        return wf_fail_memory(err);
+    return wf_events_check(events, err);
 }
 
 void wf_emit_output(wf_events *events, int job, int step, wf_span text)

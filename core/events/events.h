@@ -1,6 +1,13 @@
-/* events.h: the one stream that the console, --json, the stored run and the host all read.
+/* events.h: core/events has the one stream that the console, --json, the stored run and the host all read,
+ * and keeps secrets out of it. docs/events.md lists the events.
  *
- * Any thread emits; one thread at a time dispatches. docs/events.md lists the events. */
+ * To emit an event is to mask it, append it to the journal, which is the run's stored copy, and queue it. To
+ * dispatch is to hand the queued events to a callback. Any thread emits; one thread at a time dispatches.
+ *
+ *   log.h           a job's output: log.c stores it, and stream.c cuts it into lines and finds its commands
+ *   mask.h          the masker, which hides secrets in their usual encodings
+ *   mask_table.h    the search for many texts at once, behind the masker
+ *   mask_digests.h  masks that can be stored without their secrets */
 #pragma once
 
 #include "base/stop.h"
@@ -20,7 +27,7 @@ void wf_events_set_bounded(wf_events *events, bool bounded);
 /* Stores the waiting events, and all later ones, in `journal`, which it takes over. */
 void wf_events_store(wf_events *events, int journal);
 
-/* An event with its type and time, in a scratch arena. */
+/* Makes an event with its type and time, in a scratch arena. */
 wf_value *wf_event(wf_arena *arena, const char *type);
 /* Emits a masked copy. If memory has run out on this thread since wf_event, the event counts as lost. */
 void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event);
@@ -31,6 +38,7 @@ void wf_emit_output(wf_events *events, int job, int step, wf_span text);
 /* Emits a "notice", which is only for information, or a "warning", which the summary repeats. */
 WF_PRINTF(4, 5)
 void wf_emit_message(wf_events *events, wf_masker *masker, const char *type, const char *format, ...);
+/* Emits a notice or a warning, with the arguments as a va_list. */
 WF_PRINTF(4, 0)
 void wf_emit_message_v(wf_events *events, wf_masker *masker, const char *type, const char *format,
                        va_list args);
@@ -42,12 +50,14 @@ void wf_emit_message_v(wf_events *events, wf_masker *masker, const char *type, c
 #define WF_GAP_UNRUN_STEP "unrun_step"
 #define WF_GAP_STALE_REF "stale_ref"
 
+/* Something that a run lacks. `kind` is one of WF_GAP_*. */
 typedef struct wf_gap {
     const char *kind;
     int job;          /* 0 outside a job */
     const char *name; /* of a job that was not run */
 } wf_gap;
 
+/* Emits a warning about a gap. */
 WF_PRINTF(4, 5) void wf_emit_gap(wf_events *events, wf_masker *masker, wf_gap gap, const char *format, ...);
 
 /* Hands the waiting events to `callback` (may be NULL). */

@@ -3,7 +3,7 @@
 
 #include "events/events.h"
 
-/* Any thread may write. */
+/* One job's log. Any thread may write. */
 typedef struct wf_log {
     wf_events *events; /* NULL emits nothing */
     wf_masker *masker;
@@ -11,22 +11,24 @@ typedef struct wf_log {
     int fd; /* -1 stores nothing */
     pthread_mutex_t lock;
     uint64_t size;
-    wf_error error; /* the first failed write */
-    struct wf_lingerer *lingerers;
+    wf_error error;                /* the first failed write */
+    struct wf_log_reader *readers; /* see wf_log_keep_reading */
 } wf_log;
 
-/* `path` may be NULL. The log is usable, and must be closed, even if this fails. */
+/* Opens a log that is stored at `path`, or with NULL is not stored. The log is usable, and must be closed,
+ * even if this fails. */
 WF_MUST_USE int wf_log_open(wf_log *log, wf_events *events, wf_masker *masker, int job, const char *path,
                             wf_error *err);
-/* Call once the job's processes are gone. Fails if anything could not be stored. */
+/* Closes a log once the job's processes are gone. Fails if anything could not be stored. */
 WF_MUST_USE int wf_log_close(wf_log *log, wf_error *err);
+/* Fails if anything could not be stored so far. */
 WF_MUST_USE int wf_log_check(wf_log *log, wf_error *err);
 
 /* Writes a line of our own. */
 WF_PRINTF(3, 4) void wf_log_line(wf_log *log, int step, const char *format, ...);
 /* Stores a step's heading, which is no event. Returns where the step's output starts. */
 uint64_t wf_log_heading(wf_log *log, const char *name);
-/* The last lines from offset `from` on. */
+/* Gives the last lines from offset `from` on. */
 const wf_value *wf_log_tail(wf_log *log, wf_arena *arena, uint64_t from);
 /* Goes on reading pipes that a background process holds, until the log is closed. Takes them over. */
 void wf_log_keep_reading(wf_log *log, int step, int pipes[2]);

@@ -5,10 +5,10 @@
 
 typedef struct wf_masker wf_masker;
 
-/* Starts with all that `parent` (may be NULL) hides; the parent must not change any more. NULL when out of
- * memory. */
+/* Makes a masker that starts with all that `parent` (may be NULL) hides; the parent must not change any more.
+ * Gives NULL when out of memory. */
 wf_masker *wf_masker_new(const wf_masker *parent);
-/* Each line of the secret is hidden by itself. */
+/* Adds a secret. Each of its lines is hidden by itself. */
 WF_MUST_USE int wf_masker_add(wf_masker *masker, wf_span secret, wf_error *err);
 /* Adds a secret without those of its lines that are mere punctuation, such as the braces of JSON. That is
  * how it is hidden outside the jobs that get it. */
@@ -24,12 +24,12 @@ void wf_masker_free(wf_masker *masker);
 /* Gives `text` with each run of secrets, overlapping or not, as one "***". The result is `text` itself or
  * lives in `scratch`. */
 wf_span wf_mask(wf_masker *masker, wf_buf *scratch, wf_span text);
-/* The same for a piece of longer text. Unless this is the `last` piece, an end that could start a secret is
- * held back: *text keeps it, to be passed again with what follows. *covered starts as 0 and carries a mask
- * from one piece to the next. */
+/* Masks one piece of a longer text, as wf_mask does a whole one. Unless this is the `last` piece, an end that
+ * could start a secret is held back: *text keeps it, to be passed again with what follows. *covered starts as
+ * 0 and carries a mask from one piece to the next. */
 wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t *covered, bool last);
-/* A deep copy with every string masked. */
+/* Gives a deep copy of a value, with every string masked. */
 const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value);
 bool wf_holds_secret(wf_masker *masker, wf_span text);
-/* Whether the text holds a secret that was added to this masker itself, and not only to its parent. */
+/* Tells whether the text holds a secret that was added to this masker itself, and not only to its parent. */
 bool wf_holds_own_secret(wf_masker *masker, wf_span text);

@@ -21,7 +21,7 @@ struct wf_mask_digests {
     bool has_short; /* some text has fewer than HASHED_BYTES */
 };
 
-/* This is part of the stored format, so it does not depend on the machine's byte order. */
+/* Hashes a text's start. The result is stored, so it must not depend on the machine's byte order. */
 static size_t bucket_of(wf_span text)
 {
     uint32_t word = 0;
@@ -41,29 +41,41 @@ static wf_digest digest_of(const wf_mask_digests *digests, wf_span text)
 
 static int add_entry(wf_mask_digests *digests, wf_arena *arena, const wf_value *saved, wf_error *err)
 {
-    double bucket = wf_value_number(wf_value_at(saved, 0)), length = wf_value_number(wf_value_at(saved, 1));
+    double bucket = wf_value_number(wf_value_at(saved, 0));
+    double length = wf_value_number(wf_value_at(saved, 1));
     if (!(bucket >= 0 && bucket < BUCKETS && length >= 1 && length <= MAX_LENGTH))
         return wf_fail(err, WF_EINVAL, "the stored masks are damaged");
     entry *added = WF_NEW(arena, entry);
     if (!added)
         return wf_fail_memory(err);
-    *added = (entry){digests->buckets[(size_t)bucket], (size_t)length, wf_value_text(wf_value_at(saved, 2))};
+    *added = (entry){.next = digests->buckets[(size_t)bucket],
+                     .length = (size_t)length,
+                     .digest = wf_value_text(wf_value_at(saved, 2))};
     digests->buckets[(size_t)bucket] = added;
     digests->longest = WF_MAX(digests->longest, added->length);
-    digests->has_short |= added->length < HASHED_BYTES;
+    if (added->length < HASHED_BYTES)
+        digests->has_short = true;
+    return WF_OK;
+}
+
+static int make_salt(const char **out, wf_arena *arena, wf_error *err)
+{
+    uint64_t random[2];
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return wf_fail_errno(err, "make a salt");
+    *out = wf_format(arena, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     return WF_OK;
 }
 
 int wf_mask_digests_load(wf_mask_digests **out, wf_arena *arena, const wf_value *saved, wf_error *err)
 {
-    uint64_t random[2];
     wf_mask_digests *digests = WF_NEW(arena, wf_mask_digests);
     if (!digests)
         return wf_fail_memory(err);
-    if (!saved && getrandom(random, sizeof random, 0) != sizeof random)
-        return wf_fail_errno(err, "make a salt");
-    digests->salt = saved ? wf_strdup(arena, wf_text_at(saved, "salt"))
-                          : wf_format(arena, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    if (saved)
+        digests->salt = wf_strdup(arena, wf_text_at(saved, "salt"));
+    else
+        WF_TRY(make_salt(&digests->salt, arena, err));
     digests->saved = wf_value_copy(arena, wf_value_get(saved, "digests"));
     WF_EACH(one, digests->saved)
         WF_TRY(add_entry(digests, arena, one->value, err));
@@ -73,7 +85,8 @@ int wf_mask_digests_load(wf_mask_digests **out, wf_arena *arena, const wf_value 
 
 const wf_value *wf_mask_digests_save(const wf_mask_digests *digests, wf_arena *arena, const wf_value *texts)
 {
-    wf_value *saved = wf_object(arena), *entries = wf_array(arena);
+    wf_value *saved = wf_object(arena);
+    wf_value *entries = wf_array(arena);
     wf_extend(arena, entries, wf_value_copy(arena, digests->saved));
     WF_EACH(one, texts) {
         wf_span text = wf_value_span(one->value);
@@ -96,14 +109,17 @@ const wf_value *wf_mask_digests_save(const wf_mask_digests *digests, wf_arena *a
 size_t wf_mask_digests_match(const wf_mask_digests *digests, wf_span text)
 {
     size_t best = 0;
-    for (size_t hashed = digests->has_short ? 1 : HASHED_BYTES;
-         hashed <= WF_MIN(text.len, (size_t)HASHED_BYTES); hashed++) {
-        for (const entry *e = digests->buckets[bucket_of((wf_span){text.ptr, hashed})]; e; e = e->next) {
-            if (e->length <= best || e->length > text.len ||
-                WF_MIN(e->length, (size_t)HASHED_BYTES) != hashed)
+    size_t fewest = digests->has_short ? 1 : HASHED_BYTES;
+    size_t most = WF_MIN(text.len, (size_t)HASHED_BYTES);
+    for (size_t hashed = fewest; hashed <= most; hashed++) {
+        for (const entry *known = digests->buckets[bucket_of((wf_span){text.ptr, hashed})]; known;
+             known = known->next) {
+            if (known->length <= best || known->length > text.len ||
+                WF_MIN(known->length, (size_t)HASHED_BYTES) != hashed)
                 continue;
-            wf_digest digest = digest_of(digests, (wf_span){text.ptr, e->length});
-            best = wf_streq(digest.hex, e->digest) ? e->length : best;
+            wf_digest digest = digest_of(digests, (wf_span){text.ptr, known->length});
+            if (wf_streq(digest.hex, known->digest))
+                best = known->length;
         }
     }
     return best;
