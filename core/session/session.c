@@ -131,7 +131,7 @@ wf_alarm *wf_session_hurry_alarm(wf_session *session)
 wf_stop wf_next_cancel(wf_session *session)
 {
     const wf_alarm *next = wf_alarm_is_due(&session->cancel) ? &session->hurry : &session->cancel;
-    return (wf_stop){NULL, WF_CANCELLED, next, 0};
+    return (wf_stop){.reason = WF_CANCELLED, .alarm = next};
 }
 
 void wf_session_set_flag(wf_session *session, wf_session_flag flag)
@@ -157,8 +157,7 @@ unsigned wf_next_artifact_id(wf_session *session, int job)
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *answer;
     wf_error gone;
-    /* With the submitter gone, cleanup steps still save their files, under ids that no recorded artifact has.
-     */
+    /* Without the submitter, cleanup steps still save their files, under ids that no recorded one has. */
     if (wf_submitter_link_ask(&answer, &arena, session->submitter, wf_link_message(&arena, "artifact"),
                               &gone) < 0)
         return UNRECORDED + (unsigned)job * EACH_JOB + count_artifact(session) % EACH_JOB;

@@ -7,7 +7,9 @@
 
 void wf_source_init(wf_source *source, const char *root, const wf_value *snapshot, bool committed_only)
 {
-    *source = (wf_source){PTHREAD_MUTEX_INITIALIZER, .root = root, .snapshot = snapshot,
+    *source = (wf_source){.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .root = root,
+                          .snapshot = snapshot,
                           .committed_only = committed_only};
     source->files = wf_map(&source->arena);
     source->outside = wf_map(&source->arena);
@@ -33,7 +35,7 @@ const wf_value *wf_source_mounted(wf_source *source, const char *root)
     return commit;
 }
 
-/* A ref may hold slashes, so the longest root is the right one. */
+/* Reads a file of a mounted commit. A ref may hold slashes, so the longest root is the right one. */
 static int read_mounted(wf_buf *out, const wf_source *source, const char *path, wf_error *err)
 {
     const wf_entry *best = NULL;
@@ -41,8 +43,9 @@ static int read_mounted(wf_buf *out, const wf_source *source, const char *path, 
         if (wf_path_within(mount->key, path) && (!best || strlen(mount->key) > strlen(best->key)))
             best = mount;
     }
-    return best ? wf_snapshot_read(out, best->value, wf_path_within(best->key, path), WF_MAX_FILE_SIZE, err)
-                : WF_ENOTFOUND;
+    if (!best)
+        return WF_ENOTFOUND;
+    return wf_snapshot_read(out, best->value, wf_path_within(best->key, path), WF_MAX_FILE_SIZE, err);
 }
 
 static int store_file(wf_source *source, const char *path, const wf_value *text, wf_error *err)
@@ -52,32 +55,68 @@ static int store_file(wf_source *source, const char *path, const wf_value *text,
     return wf_replace_file(copy, wf_value_span(text), err);
 }
 
-static int fetch(wf_source *source, const char *path, wf_error *err)
+/* Reads a file from the snapshot, also through links on the disk. Sets *is_inside if the file's place is
+ * within the root. */
+static int read_snapshot(wf_buf *out, bool *is_inside, wf_source *source, const char *path, wf_error *err)
+{
+    const char *inside = wf_path_within(source->root, path);
+    if (!inside)
+        return WF_ENOTFOUND;
+    *is_inside = true;
+    int status = wf_snapshot_read(out, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
+    if (status != WF_ENOTFOUND)
+        return status;
+    const char *real = wf_real_path(&source->arena, path);
+    if (wf_streq(real, path))
+        return WF_ENOTFOUND;
+    inside = wf_path_within(source->root, real);
+    *is_inside = inside != NULL;
+    if (!inside)
+        return WF_ENOTFOUND;
+    return wf_snapshot_read(out, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
+}
+
+/* Reads a file from the first place that has it: the earlier run, the snapshot, or else a mounted commit or
+ * the disk. Sets *is_outside for the last two. */
+static int read_anywhere(wf_buf *out, bool *is_outside, wf_source *source, const char *path, wf_error *err)
+{
+    int status = WF_ENOTFOUND;
+    if (source->stored)
+        status =
+            wf_read_file(out, wf_format(&source->arena, "%s%s", source->stored, path), WF_MAX_FILE_SIZE, err);
+    bool is_inside = false;
+    if (status == WF_ENOTFOUND && source->snapshot)
+        status = read_snapshot(out, &is_inside, source, path, err);
+    if (status != WF_ENOTFOUND)
+        return status;
+    if (is_inside && (source->committed_only || source->stored))
+        return WF_ENOTFOUND;
+    *is_outside = true;
+    if (wf_path_within(WF_REMOTE_ROOT, path))
+        return read_mounted(out, source, path, err);
+    return wf_read_file(out, path, WF_MAX_FILE_SIZE, err);
+}
+
+/* Enters a file in `files`, with the lock held. */
+static int load_file(wf_source *source, const char *path, wf_error *err)
 {
     wf_arena *arena = &source->arena;
     WF_AUTO_BUF wf_buf bytes = {0};
-    const char *inside = source->snapshot ? wf_path_within(source->root, path) : NULL;
-    int status = source->stored ? wf_read_file(&bytes, wf_format(arena, "%s%s", source->stored, path),
-                                               WF_MAX_FILE_SIZE, err)
-                                : WF_ENOTFOUND;
-    if (inside && status == WF_ENOTFOUND)
-        status = wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
-    const char *real = inside && status == WF_ENOTFOUND ? wf_real_path(arena, path) : path;
-    if (inside && !wf_streq(real, path) && (inside = wf_path_within(source->root, real)))
-        status = wf_snapshot_read(&bytes, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
-    bool from_disk = status == WF_ENOTFOUND && !(inside && (source->committed_only || source->stored));
-    if (from_disk)
-        status = wf_path_within(WF_REMOTE_ROOT, path) ? read_mounted(&bytes, source, path, err)
-                                                      : wf_read_file(&bytes, path, WF_MAX_FILE_SIZE, err);
+    bool is_outside = false;
+    int status = read_anywhere(&bytes, &is_outside, source, path, err);
     if (status < 0 && status != WF_ENOTFOUND)
         return status;
-
-    const wf_value *text = status == 0 ? wf_string_from(arena, &bytes) : NULL;
-    wf_set(arena, source->files, path = wf_strdup(arena, path), text);
-    if (text && from_disk)
-        wf_set(arena, source->outside, path, text);
+    const wf_value *text = NULL;
+    if (status == 0)
+        text = wf_string_from(arena, &bytes);
+    const char *key = wf_strdup(arena, path);
+    wf_set(arena, source->files, key, text);
+    if (text && is_outside)
+        wf_set(arena, source->outside, key, text);
     WF_TRY(wf_arena_check(arena, err));
-    return text && from_disk && source->folder ? store_file(source, path, text, err) : WF_OK;
+    if (text && is_outside && source->folder)
+        return store_file(source, key, text, err);
+    return WF_OK;
 }
 
 int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error *err)
@@ -85,15 +124,18 @@ int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error
     if (text.len > WF_MAX_FILE_SIZE)
         return wf_fail(err, WF_EINVAL, "%s is larger than the limit of %d MiB", path, WF_MAX_FILE_SIZE >> 20);
     const wf_value *copy = wf_string_copy(&source->arena, text);
-    wf_set(&source->arena, source->files, path = wf_strdup(&source->arena, path), copy);
-    wf_set(&source->arena, source->outside, path, copy);
+    const char *key = wf_strdup(&source->arena, path);
+    wf_set(&source->arena, source->files, key, copy);
+    wf_set(&source->arena, source->outside, key, copy);
     return wf_arena_check(&source->arena, err);
 }
 
 int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err)
 {
     pthread_mutex_lock(&source->lock);
-    int status = wf_find(source->files, path) ? WF_OK : fetch(source, path, err);
+    int status = WF_OK;
+    if (!wf_find(source->files, path))
+        status = load_file(source, path, err);
     const wf_value *text = wf_value_get(source->files, path);
     pthread_mutex_unlock(&source->lock);
     WF_TRY(status);

@@ -13,20 +13,20 @@ typedef struct wf_source {
     const wf_value *snapshot; /* NULL reads the working tree */
     bool committed_only;      /* the snapshot is a commit: a file that it lacks is missing */
     wf_value *files;          /* path -> text, or null for a missing file */
-    wf_value *outside;        /* those of them that did not come from the snapshot */
+    wf_value *outside;        /* the files that did not come from the snapshot */
     wf_value *mounts;         /* a folder under WF_REMOTE_ROOT -> its commit in a mirror */
-    const char *stored;       /* where an earlier run has those, which then stand; or NULL */
-    const char *folder;       /* where these are stored, once there is a run */
+    const char *stored;       /* where an earlier run stored its `outside`, which is read first; or NULL */
+    const char *folder;       /* where this run stores its `outside`, once it has a folder */
 } wf_source;
 
 void wf_source_init(wf_source *source, const char *root, const wf_value *snapshot, bool committed_only);
-/* From here on, the files under `root` are those of a commit in a mirror. */
+/* Makes the files under `root` those of a commit in a mirror. */
 WF_MUST_USE int wf_source_mount(wf_source *source, const char *root, const wf_value *commit, wf_error *err);
-/* That commit, or NULL. */
+/* Gives the commit that is mounted at `root`, or NULL. */
 const wf_value *wf_source_mounted(wf_source *source, const char *root);
-/* Gives a file's text, in place of what the snapshot or the disk has. It is stored as one from outside. */
+/* Sets a file's text, in place of what the snapshot or the disk has. It is stored as one from outside. */
 WF_MUST_USE int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error *err);
-/* `path` is absolute. WF_ENOTFOUND if there is no such file. */
+/* Adds the text of the file at an absolute path to `out`. WF_ENOTFOUND if there is no such file. */
 WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
 /* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */
 WF_MUST_USE int wf_source_keep(wf_source *source, const char *folder, wf_error *err);

@@ -8,14 +8,16 @@
 
 #include <stdio.h>
 
+/* What the shards of one job share. A set holds either their timings or the digests of their splits. */
 typedef struct wf_timing_set {
     struct wf_timing_set *next;
     const char *name; /* of its files */
     wf_value *label;
-    const wf_value *seconds; /* NULL until read */
-    wf_value *measured, *passed;
-    wf_value *digests;       /* of this run's splits, by name */
-    const wf_value *earlier; /* the earlier run's; NULL until read */
+    const wf_value *seconds;         /* NULL until read */
+    wf_value *measured;              /* seconds by item, in this run */
+    wf_value *passed;                /* the numbers of the shards that have, as keys */
+    wf_value *digests;               /* of this run's splits, by name */
+    const wf_value *earlier_digests; /* NULL until read */
     bool has_reused, has_changed;
 } timing_set;
 
@@ -24,9 +26,11 @@ const char *wf_timings_folder(wf_arena *arena, const wf_store *store, const char
     return wf_format(arena, "%s/timings/%s", store->state, wf_path_name(cache_folder));
 }
 
+/* Gives {file, id, matrix}, which is the same for all the shards of a job. */
 static wf_value *label_of(wf_arena *arena, wf_session *session, const wf_cell *cell)
 {
-    wf_value *label = wf_object(arena), *matrix = wf_object(arena);
+    wf_value *label = wf_object(arena);
+    wf_value *matrix = wf_object(arena);
     WF_EACH(entry, wf_value_get(cell->contexts, "matrix")) {
         if (!wf_word_in(entry->key, "shard num_shards"))
             wf_set(arena, matrix, entry->key, entry->value);
@@ -37,26 +41,50 @@ static wf_value *label_of(wf_arena *arena, wf_session *session, const wf_cell *c
     return label;
 }
 
-/* With the lock held. NULL when out of memory. The calls of one workflow share their timings, but their
- * inputs may give them different items, so splits are kept in sets of their own. */
-static timing_set *set_of(wf_session *session, const wf_cell *cell, bool for_splits)
+/* Gives the name of a set's files. The calls of one workflow share their timings, but their inputs may give
+ * them different items, so splits are kept in sets of their own. */
+static const char *set_name(wf_arena *arena, wf_session *session, const wf_cell *cell, bool for_splits)
+{
+    const char *label = wf_json_text(arena, label_of(arena, session, cell), WF_JSON_BYTES);
+    if (for_splits && cell->caller)
+        label = wf_format(arena, "%s%s", label,
+                          wf_json_text(arena, wf_value_get(cell->contexts, "inputs"), WF_JSON_BYTES));
+    return wf_format(arena, "%s.%s", wf_digest_name(arena, label), for_splits ? "splits" : "json");
+}
+
+/* Finds or makes a cell's set, with the lock held. Gives NULL when out of memory. */
+static timing_set *find_set(wf_session *session, const wf_cell *cell, bool for_splits)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
+    const char *name = set_name(&scratch, session, cell, for_splits);
+    for (timing_set *known = session->timings.sets; known; known = known->next)
+        if (wf_streq(known->name, name))
+            return known;
+    if (scratch.failed)
+        return NULL;
     wf_arena *arena = &session->timings.arena;
-    const char *label = wf_json_text(&scratch, label_of(&scratch, session, cell), WF_JSON_BYTES);
-    if (for_splits && cell->caller)
-        label = wf_format(&scratch, "%s%s", label,
-                          wf_json_text(&scratch, wf_value_get(cell->contexts, "inputs"), WF_JSON_BYTES));
-    const char *name =
-        wf_format(&scratch, "%s.%s", wf_digest_name(&scratch, label), for_splits ? "splits" : "json");
-    timing_set *set = session->timings.sets;
-    while (set && !wf_streq(set->name, name))
-        set = set->next;
-    if (set || scratch.failed || !(set = WF_NEW(arena, timing_set)))
-        return set;
-    *set = (timing_set){session->timings.sets,     wf_strdup(arena, name),   label_of(arena, session, cell),
-                        .measured = wf_map(arena), .digests = wf_map(arena), .passed = wf_map(arena)};
-    return session->timings.sets = set;
+    timing_set *set = WF_NEW(arena, timing_set);
+    if (!set)
+        return NULL;
+    *set = (timing_set){.next = session->timings.sets,
+                        .name = wf_strdup(arena, name),
+                        .label = label_of(arena, session, cell),
+                        .measured = wf_map(arena),
+                        .digests = wf_map(arena),
+                        .passed = wf_map(arena)};
+    session->timings.sets = set;
+    return set;
+}
+
+/* Gives the folder in which a run keeps the timings that it split by. */
+static const char *run_folder(wf_session *session)
+{
+    return wf_path_join(&session->timings.arena, session->config->record.folder, "timings");
+}
+
+static const char *learned_folder(wf_session *session)
+{
+    return wf_timings_folder(&session->timings.arena, &session->config->store, session->config->cache_folder);
 }
 
 static int save(wf_session *session, const char *folder, const timing_set *set, const wf_value *seconds,
@@ -74,8 +102,7 @@ static int save(wf_session *session, const char *folder, const timing_set *set, 
 static const wf_value *read_learned(wf_session *session, const timing_set *set)
 {
     wf_arena *arena = &session->timings.arena;
-    const char *path = wf_path_join(
-        arena, wf_timings_folder(arena, &session->config->store, session->config->cache_folder), set->name);
+    const char *path = wf_path_join(arena, learned_folder(session), set->name);
     const wf_value *record = NULL;
     wf_error err;
     if (!wf_exists(path))
@@ -89,44 +116,58 @@ static const wf_value *read_learned(wf_session *session, const timing_set *set)
     return wf_map(arena);
 }
 
-/* A rerun splits as its earlier run did, whose copies it has: that way no item falls between a reused shard
- * and a repeated one. */
-static int read_inherited(timing_set *set, wf_session *session, wf_error *err)
+/* Reads the earlier run's copy at `path`, if there is one. A rerun splits as that run did, so that no item
+ * falls between a reused shard and a repeated one. */
+static int read_inherited(timing_set *set, wf_arena *arena, const char *path, wf_error *err)
 {
-    wf_arena *arena = &session->timings.arena;
-    const char *path = wf_format(arena, "%s/timings/%s", session->config->record.folder, set->name);
     const wf_value *record = NULL;
     if (wf_exists(path))
         WF_TRY(wf_json_load(&record, arena, path, err));
-    set->seconds = record ? wf_value_get(record, "seconds") : wf_map(arena);
+    if (record)
+        set->seconds = wf_value_get(record, "seconds");
+    else
+        set->seconds = wf_map(arena);
     return WF_OK;
 }
 
+/* Reads the file that a job's `timings` names. */
+static int read_pinned(const wf_value **out, wf_session *session, const wf_cell *cell, const char *file,
+                       wf_error *err)
+{
+    wf_arena *arena = &session->timings.arena;
+    const char *root = cell->workflow->foreign_root;
+    if (!root)
+        root = session->config->root;
+    WF_AUTO_BUF wf_buf bytes = {0};
+    WF_TRY(wf_source_read(&bytes, &session->source, wf_path_resolve(arena, root, file), err));
+    return wf_timings_parse(out, arena, &bytes, err);
+}
+
+/* Sets a set's `seconds`, and keeps a copy with the run. */
 static int read_set(timing_set *set, wf_session *session, const wf_cell *cell, wf_error *err)
 {
     wf_arena *arena = &session->timings.arena;
-    const char *pinned = wf_get_text(cell->job->document, "timings"), *foreign = cell->workflow->foreign_root;
-    if (session->timings.are_inherited &&
-        (!pinned || wf_exists(wf_format(arena, "%s/timings/%s", session->config->record.folder, set->name))))
-        return read_inherited(set, session, err);
-    const wf_value *seconds = pinned ? NULL : read_learned(session, set);
-    WF_AUTO_BUF wf_buf bytes = {0};
-    if (pinned &&
-        (wf_source_read(&bytes, &session->source,
-                        wf_path_resolve(arena, foreign ? foreign : session->config->root, pinned), err) < 0 ||
-         wf_timings_parse(&seconds, arena, &bytes, err) < 0))
+    const char *pinned = wf_get_text(cell->job->document, "timings");
+    if (session->timings.are_inherited) {
+        const char *copy = wf_path_join(arena, run_folder(session), set->name);
+        if (!pinned || wf_exists(copy))
+            return read_inherited(set, arena, copy, err);
+    }
+    const wf_value *seconds = NULL;
+    if (!pinned)
+        seconds = read_learned(session, set);
+    else if (read_pinned(&seconds, session, cell, pinned, err) < 0)
         return wf_wrap(err, "%s", pinned);
     WF_TRY(wf_arena_check(arena, err));
     if (wf_value_count(seconds))
-        WF_TRY(
-            save(session, wf_path_join(arena, session->config->record.folder, "timings"), set, seconds, err));
+        WF_TRY(save(session, run_folder(session), set, seconds, err));
     set->seconds = seconds;
     return WF_OK;
 }
 
-/* On a cluster's node. `out` may be NULL. */
-static int ask_the_run(const wf_value **out, wf_session *session, wf_arena *arena, const wf_value *question,
-                       wf_error *err)
+/* Has the submitter answer for a cluster's node. `out` may be NULL. */
+static int ask_submitter(const wf_value **out, wf_session *session, wf_arena *arena, const wf_value *question,
+                         wf_error *err)
 {
     const wf_value *answer;
     WF_TRY(wf_submitter_link_ask(&answer, arena, session->submitter, question, err));
@@ -144,15 +185,25 @@ void wf_timings_inherit(wf_session *session)
     session->timings.are_inherited = true;
 }
 
+static int get_locked(const wf_value **out, wf_session *session, const wf_cell *cell, wf_error *err)
+{
+    *out = NULL;
+    timing_set *set = find_set(session, cell, false);
+    if (!set)
+        return wf_fail_memory(err);
+    if (!set->seconds)
+        WF_TRY(read_set(set, session, cell, err));
+    *out = set->seconds;
+    return WF_OK;
+}
+
 int wf_timings_get(const wf_value **out, wf_session *session, const wf_cell *cell, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     if (session->submitter)
-        return ask_the_run(out, session, &scratch, wf_link_message(&scratch, "timings"), err);
+        return ask_submitter(out, session, &scratch, wf_link_message(&scratch, "timings"), err);
     pthread_mutex_lock(&session->timings.lock);
-    timing_set *set = set_of(session, cell, false);
-    int status = !set ? wf_fail_memory(err) : set->seconds ? WF_OK : read_set(set, session, cell, err);
-    *out = set ? set->seconds : NULL;
+    int status = get_locked(out, session, cell, err);
     pthread_mutex_unlock(&session->timings.lock);
     return status;
 }
@@ -174,24 +225,32 @@ static bool has_digest(const wf_value *digests, const char *digest)
     return false;
 }
 
-/* The file starts as the earlier run's, and stays true of every shard that passes or is reused. */
-static int agree(timing_set *set, wf_session *session, const char *split, const char *digest, wf_error *err)
+static int agree_locked(wf_session *session, const wf_cell *cell, const char *split, const char *digest,
+                        wf_error *err)
 {
     wf_arena *arena = &session->timings.arena;
-    if (wf_find(set->digests, split))
-        return wf_streq(wf_text_at(set->digests, split), digest)
-                   ? WF_OK
-                   : wf_fail(err, WF_EINVAL,
-                             "the shards were given different items, so some would run twice or not at all");
-    const char *folder = wf_path_join(arena, session->config->record.folder, "timings");
+    timing_set *set = find_set(session, cell, true);
+    if (!set)
+        return wf_fail_memory(err);
+    if (wf_find(set->digests, split)) {
+        if (wf_streq(wf_text_at(set->digests, split), digest))
+            return WF_OK;
+        return wf_fail(err, WF_EINVAL,
+                       "the shards were given different items, so some would run twice or not at all");
+    }
+    /* The file starts as the earlier run's, and stays true of every shard that passes or is reused. */
+    const char *folder = run_folder(session);
     const char *path = wf_path_join(arena, folder, set->name);
-    if (!set->earlier && wf_exists(path))
-        WF_TRY(wf_json_load(&set->earlier, arena, path, err));
-    set->earlier = set->earlier ? set->earlier : wf_map(arena);
-    bool is_known = has_digest(set->earlier, digest), differs = !is_known && wf_value_count(set->earlier);
-    if (differs && set->has_reused)
-        return refuse_mixing(err);
-    set->has_changed |= differs;
+    if (!set->earlier_digests && wf_exists(path))
+        WF_TRY(wf_json_load(&set->earlier_digests, arena, path, err));
+    if (!set->earlier_digests)
+        set->earlier_digests = wf_map(arena);
+    bool is_known = has_digest(set->earlier_digests, digest);
+    if (!is_known && wf_value_count(set->earlier_digests)) {
+        if (set->has_reused)
+            return refuse_mixing(err);
+        set->has_changed = true;
+    }
     wf_set_text(arena, set->digests, wf_strdup(arena, split), wf_strdup(arena, digest));
     WF_TRY(wf_arena_check(arena, err));
     if (is_known && !set->has_changed)
@@ -208,13 +267,23 @@ int wf_timings_agree(wf_session *session, const wf_cell *cell, const char *split
         wf_value *question = wf_link_message(&scratch, "agree");
         wf_set_text(&scratch, question, "split", split);
         wf_set_text(&scratch, question, "digest", digest);
-        return ask_the_run(NULL, session, &scratch, question, err);
+        return ask_submitter(NULL, session, &scratch, question, err);
     }
     pthread_mutex_lock(&session->timings.lock);
-    timing_set *set = set_of(session, cell, true);
-    int status = set ? agree(set, session, split, digest, err) : wf_fail_memory(err);
+    int status = agree_locked(session, cell, split, digest, err);
     pthread_mutex_unlock(&session->timings.lock);
     return status;
+}
+
+static int reuse_locked(wf_session *session, const wf_cell *cell, wf_error *err)
+{
+    timing_set *set = find_set(session, cell, true);
+    if (!set)
+        return wf_fail_memory(err);
+    if (set->has_changed)
+        return refuse_mixing(err);
+    set->has_reused = true;
+    return WF_OK;
 }
 
 int wf_timings_reuse(wf_session *session, const wf_cell *cell, wf_error *err)
@@ -222,24 +291,24 @@ int wf_timings_reuse(wf_session *session, const wf_cell *cell, wf_error *err)
     if (!wf_dig(cell->contexts, "matrix.num_shards"))
         return WF_OK;
     pthread_mutex_lock(&session->timings.lock);
-    timing_set *set = set_of(session, cell, true);
-    int status = !set ? wf_fail_memory(err) : set->has_changed ? refuse_mixing(err) : WF_OK;
-    if (status == 0)
-        set->has_reused = true;
+    int status = reuse_locked(session, cell, err);
     pthread_mutex_unlock(&session->timings.lock);
     return status;
 }
 
-static int pass(timing_set *set, wf_session *session, const wf_cell *cell, const wf_value *measured,
-                wf_error *err)
+static int pass_locked(wf_session *session, const wf_cell *cell, const wf_value *measured, wf_error *err)
 {
     wf_arena *arena = &session->timings.arena;
-    const wf_value *total = wf_dig(cell->contexts, "matrix.num_shards");
+    timing_set *set = find_set(session, cell, false);
+    if (!set)
+        return wf_fail_memory(err);
     wf_set(arena, set->passed, wf_to_text(arena, wf_dig(cell->contexts, "matrix.shard")), NULL);
     wf_extend(arena, set->measured, wf_value_copy(arena, measured));
-    const char *folder = wf_timings_folder(arena, &session->config->store, session->config->cache_folder);
+    const char *folder = learned_folder(session);
     WF_TRY(wf_arena_check(arena, err));
-    if ((total && (double)set->passed->count != wf_to_number(total)) || !set->measured->count)
+    const wf_value *total = wf_dig(cell->contexts, "matrix.num_shards");
+    bool is_last = !total || (double)set->passed->count == wf_to_number(total);
+    if (!is_last || !set->measured->count)
         return WF_OK;
     return save(session, folder, set, set->measured, err);
 }
@@ -252,11 +321,10 @@ int wf_timings_pass(wf_session *session, const wf_cell *cell, const wf_value *me
     if (session->submitter) {
         wf_value *question = wf_link_message(&scratch, "pass");
         wf_set(&scratch, question, "measured", measured);
-        return ask_the_run(NULL, session, &scratch, question, err);
+        return ask_submitter(NULL, session, &scratch, question, err);
     }
     pthread_mutex_lock(&session->timings.lock);
-    timing_set *set = set_of(session, cell, false);
-    int status = set ? pass(set, session, cell, measured, err) : wf_fail_memory(err);
+    int status = pass_locked(session, cell, measured, err);
     pthread_mutex_unlock(&session->timings.lock);
     return status;
 }

@@ -4,11 +4,12 @@
 
 #include "session/session.h"
 
-/* Where a repository's learned timings are: a file of {file, id, matrix, seconds} for each job. */
+/* Gives the folder of a repository's learned timings, which has a file of {file, id, matrix, seconds} for
+ * each job. */
 const char *wf_timings_folder(wf_arena *arena, const wf_store *store, const char *cache_folder);
 /* Says that the run's folder has the timings of an earlier run, which it repeats. */
 void wf_timings_inherit(wf_session *session);
-/* The seconds by item that hold for this cell throughout the run. */
+/* Gives the seconds by item that hold for this cell throughout the run. */
 WF_MUST_USE int wf_timings_get(const wf_value **out, wf_session *session, const wf_cell *cell, wf_error *err);
 /* Fails unless the other shards' splits of this name, reused ones too, have had this digest. */
 WF_MUST_USE int wf_timings_agree(wf_session *session, const wf_cell *cell, const char *split,
