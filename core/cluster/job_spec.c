@@ -11,7 +11,7 @@ typedef enum field_kind { VALUE, TEXT, FLAG, NUMBER } field_kind;
 #member, offsetof(wf_run_config, member), kind                                                       \
     }
 
-/* What a job reads of the setup, unless the node finds it out for itself. */
+/* What a job reads of the configuration, unless the node finds it out for itself. */
 static const struct field {
     const char *name;
     size_t offset;
@@ -31,16 +31,19 @@ static const struct field {
               FIELD(FLAG, no_publish),       FIELD(FLAG, strict),
               FIELD(NUMBER, monitor_seconds)};
 
-static const wf_value *read_field(wf_arena *arena, const wf_run_config *config, const struct field *field)
+static const wf_value *field_value(wf_arena *arena, const wf_run_config *config, const struct field *field)
 {
     const void *place = (const char *)config + field->offset;
-    return field->kind == VALUE  ? *(const wf_value *const *)place
-           : field->kind == TEXT ? wf_string(arena, *(const char *const *)place)
-           : field->kind == FLAG ? wf_bool(*(const bool *)place)
-                                 : wf_number(arena, *(const double *)place);
+    if (field->kind == VALUE)
+        return *(const wf_value *const *)place;
+    if (field->kind == TEXT)
+        return wf_string(arena, *(const char *const *)place);
+    if (field->kind == FLAG)
+        return wf_bool(*(const bool *)place);
+    return wf_number(arena, *(const double *)place);
 }
 
-static void write_field(wf_run_config *config, const struct field *field, const wf_value *spec)
+static void set_field(wf_run_config *config, const struct field *field, const wf_value *spec)
 {
     void *place = (char *)config + field->offset;
     if (field->kind == VALUE)
@@ -102,15 +105,16 @@ void wf_job_spec_add_session(wf_value *spec, wf_arena *arena, wf_session *sessio
 {
     const wf_run_config *config = wf_session_config(session);
     for (size_t i = 0; i < WF_COUNT(fields); i++)
-        wf_set(arena, spec, fields[i].name, read_field(arena, config, &fields[i]));
+        wf_set(arena, spec, fields[i].name, field_value(arena, config, &fields[i]));
     wf_set_number(arena, spec, "run", (double)config->record.id);
     wf_set_number(arena, spec, "artifacts", wf_session_last_artifact_id(session));
     wf_set_number(arena, spec, "tier_faults", atomic_load(wf_session_tier_failures(session)));
     wf_set(arena, spec, "stubs", stubs_of(arena, &config->stubs));
     wf_set(arena, spec, "extensions", extensions_of(arena, config->extensions));
-    wf_set(arena, spec, "pins", wf_remotes_recorded(arena, wf_session_remotes(session)));
-    wf_set(arena, spec, "carried", wf_remotes_carried(wf_session_remotes(session)));
-    wf_set_text(arena, spec, "own_repository", wf_remotes_mirrors(wf_session_remotes(session))->root);
+    wf_remotes *remotes = wf_session_remotes(session);
+    wf_set(arena, spec, "pins", wf_remotes_recorded(arena, remotes));
+    wf_set(arena, spec, "carried", wf_remotes_carried(remotes));
+    wf_set_text(arena, spec, "own_repository", wf_remotes_mirrors(remotes)->root);
     wf_set(arena, spec, "devices.declared", wf_session_devices(session)->declared);
     add_source(spec, arena, wf_session_source(session));
 }
@@ -125,7 +129,8 @@ static int refuse_extension(wf_call *call, void *user, wf_error *err)
         call->extension->name);
 }
 
-/* Without these, an action of that name would be fetched and run in its place. */
+/* Registers, for each of the host's extensions, one that fails. Otherwise an action of that name would be
+ * fetched and run in its place. */
 static void stand_in_for_extensions(wf_run_config *config, wf_arena *arena, const wf_value *listed)
 {
     wf_extension *list = NULL;
@@ -134,9 +139,11 @@ static void stand_in_for_extensions(wf_run_config *config, wf_arena *arena, cons
         wf_extension *one = wf_alloc(arena, 1, sizeof *one + name.len + 1);
         if (!one)
             return;
-        *one = (wf_extension){list, wf_flag_at(entry->value, "is_action"), refuse_extension};
+        *one = (wf_extension){
+            .next = list, .is_action = wf_flag_at(entry->value, "is_action"), .callback = refuse_extension};
         memcpy(one->name, name.ptr, name.len + 1);
-        config->extensions = list = one;
+        list = one;
+        config->extensions = list;
     }
 }
 
@@ -144,7 +151,7 @@ int wf_job_spec_read_session(wf_run_config *config, wf_session *session, wf_aren
                              const wf_value *spec, wf_error *err)
 {
     for (size_t i = 0; i < WF_COUNT(fields); i++)
-        write_field(config, &fields[i], spec);
+        set_field(config, &fields[i], spec);
     WF_EACH(secret, config->input.secrets)
         WF_TRY(wf_masker_add_text(wf_session_masker(session), wf_value_span(secret->value), err));
     config->record.id = (uint64_t)wf_number_at(spec, "run");
@@ -152,8 +159,9 @@ int wf_job_spec_read_session(wf_run_config *config, wf_session *session, wf_aren
     atomic_store(wf_session_tier_failures(session), (unsigned)wf_number_at(spec, "tier_faults"));
     config->stubs = wf_stubs_make(arena, wf_value_get(spec, "stubs"), NULL);
     stand_in_for_extensions(config, arena, wf_value_get(spec, "extensions"));
-    wf_remotes_set_carried(wf_session_remotes(session), wf_value_get(spec, "carried"));
-    wf_remotes_mirrors(wf_session_remotes(session))->root = wf_get_text(spec, "own_repository");
+    wf_remotes *remotes = wf_session_remotes(session);
+    wf_remotes_set_carried(remotes, wf_value_get(spec, "carried"));
+    wf_remotes_mirrors(remotes)->root = wf_get_text(spec, "own_repository");
     wf_remotes_pin(session, wf_value_get(spec, "pins"));
     wf_session_devices(session)->declared = wf_value_get(spec, "devices.declared");
     WF_TRY(read_source(wf_session_source(session), spec, err));
@@ -187,28 +195,34 @@ void wf_job_spec_add_cell(wf_value *spec, wf_arena *arena, const wf_cell *cell, 
     wf_set_number(arena, spec, "first_step", (double)resumed->first_step);
 }
 
-/* A Lua workflow is run again to load it, and may make something else of another machine or moment. */
+/* Compares a job's steps (`job` may be NULL) with their digests on the submitter. A Lua workflow is run again
+ * to load it, and may make something else of another machine or moment. */
 static int compare_steps(bool *differs, wf_arena *arena, const wf_job *job, const wf_value *planned,
                          wf_error *err)
 {
-    const wf_value *loaded = job ? digests_of(arena, &job->steps) : NULL;
-    bool is_alike = job && wf_value_count(loaded) == wf_value_count(planned);
+    const wf_value *loaded = NULL;
+    if (job)
+        loaded = digests_of(arena, &job->steps);
     WF_TRY(wf_arena_check(arena, err));
+    bool has_same_steps = job && wf_value_count(loaded) == wf_value_count(planned);
     WF_EACH(step, planned) {
-        is_alike &= wf_find(loaded, step->key) != NULL;
-        *differs |= !wf_streq(wf_text_at(loaded, step->key), wf_value_text(step->value));
+        if (!wf_find(loaded, step->key))
+            has_same_steps = false;
+        if (!wf_streq(wf_text_at(loaded, step->key), wf_value_text(step->value)))
+            *differs = true;
     }
-    return is_alike ? WF_OK
-                    : wf_fail(err, WF_EINVAL,
-                              "the workflow gives this job other steps when it is loaded there; "
-                              "its top level must not depend on the machine or on chance");
+    if (!has_same_steps)
+        return wf_fail(err, WF_EINVAL,
+                       "the workflow gives this job other steps when it is loaded there; "
+                       "its top level must not depend on the machine or on chance");
+    return WF_OK;
 }
 
 int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf_arena *arena,
                           const wf_run_config *config, const wf_value *spec, wf_error *err)
 {
-    *cell = (wf_cell){(int)wf_number_at(spec, "job"),
-                      config->input.workflow,
+    *cell = (wf_cell){.number = (int)wf_number_at(spec, "job"),
+                      .workflow = config->input.workflow,
                       .id = wf_text_at(spec, "id"),
                       .name = wf_text_at(spec, "name"),
                       .contexts = wf_value_get(spec, "contexts"),
@@ -229,25 +243,26 @@ int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf
 const wf_value *wf_job_spec_session_changes(wf_arena *arena, wf_session *session)
 {
     const wf_run_config *config = wf_session_config(session);
-    wf_value *traces = wf_object(arena), *stubs = wf_map(arena);
+    wf_value *changes = wf_object(arena);
+    wf_value *stubs = wf_map(arena);
     for (const wf_stub *stub = config->stubs.items; stub < config->stubs.items + config->stubs.count; stub++)
         wf_set(arena, stubs, stub->pattern, wf_bool(atomic_load(&stub->used)));
-    wf_set(arena, traces, "stubs", stubs);
-    wf_set(arena, traces, "left_out", wf_bool(wf_session_has_flag(session, WF_WORK_LEFT_OUT)));
-    wf_set(arena, traces, "cache_grew", wf_bool(wf_session_has_flag(session, WF_CACHE_GREW)));
-    wf_set_number(arena, traces, "tier_faults", atomic_load(wf_session_tier_failures(session)));
-    return traces;
+    wf_set(arena, changes, "stubs", stubs);
+    wf_set(arena, changes, "left_out", wf_bool(wf_session_has_flag(session, WF_WORK_LEFT_OUT)));
+    wf_set(arena, changes, "cache_grew", wf_bool(wf_session_has_flag(session, WF_CACHE_GREW)));
+    wf_set_number(arena, changes, "tier_faults", atomic_load(wf_session_tier_failures(session)));
+    return changes;
 }
 
-void wf_job_spec_apply_changes(wf_session *session, const wf_value *traces)
+void wf_job_spec_apply_changes(wf_session *session, const wf_value *changes)
 {
     const wf_run_config *config = wf_session_config(session);
     for (wf_stub *stub = config->stubs.items; stub < config->stubs.items + config->stubs.count; stub++)
-        if (wf_flag_at(wf_value_get(traces, "stubs"), stub->pattern))
+        if (wf_flag_at(wf_value_get(changes, "stubs"), stub->pattern))
             atomic_store(&stub->used, true);
-    if (wf_flag_at(traces, "left_out"))
+    if (wf_flag_at(changes, "left_out"))
         wf_session_set_flag(session, WF_WORK_LEFT_OUT);
-    if (wf_flag_at(traces, "cache_grew"))
+    if (wf_flag_at(changes, "cache_grew"))
         wf_session_set_flag(session, WF_CACHE_GREW);
-    atomic_fetch_or(wf_session_tier_failures(session), (unsigned)wf_number_at(traces, "tier_faults"));
+    atomic_fetch_or(wf_session_tier_failures(session), (unsigned)wf_number_at(changes, "tier_faults"));
 }

@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 
+/* Puts an answer into the outbox: `value`, or the error in `err` if `status` is one. */
 static int answer(wf_node_connection *connection, wf_arena *arena, int status, const wf_value *value,
                   wf_error *err)
 {
@@ -24,7 +25,8 @@ static int answer(wf_node_connection *connection, wf_arena *arena, int status, c
     return wf_buf_check(&connection->outbox, err);
 }
 
-/* No secret goes to a program that has not shown itself to be this one. */
+/* Answers the node's first message with the job spec. No secret goes to a program that has not shown itself
+ * to be this one. */
 static int greet(wf_node_connection *connection, wf_arena *arena, const wf_value *hello, wf_error *err)
 {
     const wf_cluster_job *cluster_job = connection->cluster_job;
@@ -39,7 +41,7 @@ static int greet(wf_node_connection *connection, wf_arena *arena, const wf_value
     wf_set(arena, spec, "request", connection->request);
     wf_set(arena, spec, "needs", connection->resources);
     wf_set_number(arena, spec, "started", cluster->started);
-    wf_job_spec_add_session(spec, arena, cluster_job->cluster->session);
+    wf_job_spec_add_session(spec, arena, cluster->session);
     wf_job_spec_add_cell(spec, arena, cluster_job->cell, cluster_job->resumed);
     return answer(connection, arena, WF_OK, spec, err);
 }
@@ -50,7 +52,7 @@ static void note_place(wf_node_connection *connection, const wf_value *message)
     snprintf(connection->submission->id, sizeof connection->submission->id, "%s", wf_text_at(message, "id"));
 }
 
-static void start(wf_node_connection *connection, wf_arena *arena, const wf_value *message)
+static void on_start_message(wf_node_connection *connection, wf_arena *arena, const wf_value *message)
 {
     const wf_cluster_job *cluster_job = connection->cluster_job;
     const wf_executor *executor = cluster_job->cluster->executor;
@@ -61,13 +63,21 @@ static void start(wf_node_connection *connection, wf_arena *arena, const wf_valu
     wf_set_text(arena, place, "executor_id", connection->submission->id);
     if (wf_value_get(message, "devices"))
         wf_set(arena, place, "devices", wf_value_get(message, "devices"));
-    cluster_job->arrive(cluster_job->user, place);
+    cluster_job->on_start(cluster_job->user, place);
     wf_session_notice(cluster_job->cluster->session, "%s runs on %s, as %s job %s", cluster_job->cell->name,
                       connection->node, executor->title, connection->submission->id);
 }
 
-/* The job's own masker has been over it. Times are those of our clock, so that they can be compared. */
-static void relay(wf_node_connection *connection, wf_arena *arena, const wf_value *sent)
+/* Sets the entry in `open_steps` for the step that `event` is about. */
+static void set_open_step(wf_node_connection *connection, const wf_value *event, const wf_value *start)
+{
+    const char *number = wf_format(connection->arena, "%.0f", wf_number_at(event, "step"));
+    wf_set(connection->arena, connection->open_steps, number, start);
+}
+
+/* Emits an event of the node's, which the job's own masker has been over. It gets the time of our clock, so
+ * that times can be compared. */
+static void on_event_message(wf_node_connection *connection, wf_arena *arena, const wf_value *sent)
 {
     wf_session *session = connection->cluster_job->cluster->session;
     const char *type = wf_text_at(sent, "type");
@@ -78,24 +88,30 @@ static void relay(wf_node_connection *connection, wf_arena *arena, const wf_valu
     }
     wf_value *event = wf_object_clone(arena, sent);
     wf_set_number(arena, event, "time", (double)wf_wall_time());
-    if (wf_word_in(type, "step.start step.end"))
-        wf_set(connection->arena, connection->open_steps,
-               wf_format(connection->arena, "%.0f", wf_number_at(event, "step")),
-               wf_streq(type, "step.start") ? wf_value_copy(connection->arena, event) : NULL);
+    if (wf_streq(type, "step.start"))
+        set_open_step(connection, event, wf_value_copy(connection->arena, event));
+    else if (wf_streq(type, "step.end"))
+        set_open_step(connection, event, NULL);
     if (wf_streq(type, "remote"))
         wf_remotes_adopt(session, event);
     else
         wf_session_emit(session, event);
 }
 
-static void end(wf_node_connection *connection, const wf_value *message)
+/* Gives the result of this name. An unknown one is a failure. */
+static wf_result result_named(const char *name)
+{
+    for (wf_result result = WF_SKIPPED; result < WF_FAILURE; result++)
+        if (wf_streq(name, wf_result_name(result)))
+            return result;
+    return WF_FAILURE;
+}
+
+static void on_end_message(wf_node_connection *connection, const wf_value *message)
 {
     wf_job_outcome *out = connection->outcome;
-    const char *result = wf_text_at(message, "result");
     note_place(connection, message);
-    out->result = WF_FAILURE;
-    for (wf_result each = WF_SKIPPED; each < WF_FAILURE; each++)
-        out->result = wf_streq(result, wf_result_name(each)) ? each : out->result;
+    out->result = result_named(wf_text_at(message, "result"));
     out->outputs = wf_value_copy(&out->arena, wf_value_get(message, "outputs"));
     out->reason = wf_strdup(&out->arena, wf_get_text(message, "reason"));
     out->kept = wf_strdup(&out->arena, wf_get_text(message, "kept"));
@@ -104,7 +120,8 @@ static void end(wf_node_connection *connection, const wf_value *message)
     connection->has_ended = true;
 }
 
-static int serve(wf_node_connection *connection, wf_arena *arena, const wf_value *question, wf_error *err)
+static int on_question(wf_node_connection *connection, wf_arena *arena, const wf_value *question,
+                       wf_error *err)
 {
     wf_session *session = connection->cluster_job->cluster->session;
     const wf_cell *cell = connection->cluster_job->cell;
@@ -125,7 +142,7 @@ static int serve(wf_node_connection *connection, wf_arena *arena, const wf_value
     return answer(connection, arena, status, value, err);
 }
 
-static int take(wf_node_connection *connection, wf_arena *arena, const wf_value *message, wf_error *err)
+static int on_message(wf_node_connection *connection, wf_arena *arena, const wf_value *message, wf_error *err)
 {
     const char *say = wf_text_at(message, "say");
     if (wf_streq(say, "beat") || connection->has_ended)
@@ -133,13 +150,13 @@ static int take(wf_node_connection *connection, wf_arena *arena, const wf_value 
     if (!connection->is_greeted)
         return greet(connection, arena, message, err);
     if (wf_streq(say, "event"))
-        relay(connection, arena, wf_value_get(message, "event"));
+        on_event_message(connection, arena, wf_value_get(message, "event"));
     else if (wf_streq(say, "start"))
-        start(connection, arena, message);
+        on_start_message(connection, arena, message);
     else if (wf_streq(say, "end"))
-        end(connection, message);
+        on_end_message(connection, message);
     else
-        return serve(connection, arena, message, err);
+        return on_question(connection, arena, message, err);
     WF_TRY(wf_arena_check(&connection->outcome->arena, err));
     return wf_arena_check(arena, err);
 }
@@ -147,18 +164,24 @@ static int take(wf_node_connection *connection, wf_arena *arena, const wf_value 
 int wf_node_connection_read(wf_node_connection *connection, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_span rest = {wf_buf_text(&connection->inbox), connection->inbox.len}, line;
-    const wf_value *message;
+    wf_span rest = {wf_buf_text(&connection->inbox), connection->inbox.len};
+    wf_span line;
     int status;
-    while ((status = wf_wire_take(&message, &line, &arena, &rest, err)) == 0) {
+    for (;;) {
+        const wf_value *message;
+        status = wf_wire_take(&message, &line, &arena, &rest, err);
+        if (status < 0)
+            break;
         if (message)
-            WF_TRY(take(connection, &arena, message, err));
+            WF_TRY(on_message(connection, &arena, message, err));
         else
             connection->cluster_job->cluster->executor->on_line(connection->submission, line);
     }
     if (rest.len < connection->inbox.len)
         wf_buf_drop(&connection->inbox, connection->inbox.len - rest.len);
-    return status == WF_ENOTFOUND ? wf_buf_check(&connection->inbox, err) : status;
+    if (status != WF_ENOTFOUND)
+        return status;
+    return wf_buf_check(&connection->inbox, err);
 }
 
 void wf_node_connection_close_steps(wf_node_connection *connection)

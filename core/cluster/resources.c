@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* GitHub's time for the steps that follow a cancel, and ours for the job's start and end. */
-enum { CANCEL_MINUTES = 5, SPARE_MINUTES = 1 };
+enum { CANCEL_MINUTES = 5, MARGIN_MINUTES = 1 };
 
 static void add_labels(wf_arena *arena, wf_value *labels, const wf_value *runs_on)
 {
@@ -20,7 +20,7 @@ static int read_labels(const wf_value **out, wf_arena *arena, const wf_cell *cel
 {
     const wf_value *runs_on;
     wf_value *labels = wf_array(arena);
-    WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &(wf_scope){cell->contexts}, err));
+    WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &(wf_scope){.contexts = cell->contexts}, err));
     add_labels(arena, labels, runs_on);
     *out = labels;
     return wf_arena_check(arena, err);
@@ -29,37 +29,51 @@ static int read_labels(const wf_value **out, wf_arena *arena, const wf_cell *cel
 bool wf_cluster_takes(const wf_cluster *cluster, const wf_cell *cell, const wf_kept_job *resumed)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *labels;
-    wf_error later;
     if (!cluster || wf_stub_for_job(&wf_session_config(cluster->session)->stubs, cell))
         return false;
-    return (resumed && resumed->node) || read_labels(&labels, &arena, cell, &later) < 0 ||
-           !cluster->executor->keeps_local(cluster->executor, labels);
+    if (resumed && resumed->node)
+        return true;
+    const wf_value *labels;
+    wf_error ignored;
+    if (read_labels(&labels, &arena, cell, &ignored) < 0)
+        return true; /* wf_cluster_resources reports it */
+    return !cluster->executor->keeps_local(cluster->executor, labels);
 }
 
-/* 0 if the job gives none. The job itself reports a fault in it. */
+/* Evaluates a job's time limit. Gives 0 if it has none, or a bad one, which the job itself reports. */
 static double minutes_of(wf_arena *arena, const wf_cell *cell, const wf_value *written)
 {
     double minutes = 0;
-    wf_error later;
-    if (wf_expand_number(&minutes, arena, written, &(wf_scope){cell->contexts}, &later) < 0 || !(minutes > 0))
+    wf_error ignored;
+    if (wf_expand_number(&minutes, arena, written, &(wf_scope){.contexts = cell->contexts}, &ignored) < 0 ||
+        !(minutes > 0))
         return 0;
     return cell->workflow->whole_minutes ? trunc(minutes) : minutes;
+}
+
+/* Gives the minutes for which a job needs its node, with its cleanup; 0 if it has no limit. */
+static double minutes_on_node(wf_arena *arena, const wf_cell *cell)
+{
+    double limit = minutes_of(arena, cell, cell->job->timeout_minutes);
+    double cleanup = minutes_of(arena, cell, cell->job->cancel_timeout_minutes);
+    if (limit <= 0)
+        return 0;
+    if (cleanup <= 0)
+        cleanup = CANCEL_MINUTES;
+    return limit + cleanup + MARGIN_MINUTES;
 }
 
 int wf_cluster_resources(wf_resources *out, wf_arena *arena, const wf_cluster_job *cluster_job, wf_error *err)
 {
     const wf_cell *cell = cluster_job->cell;
-    const wf_value *devices;
-    double limit = minutes_of(arena, cell, cell->job->timeout_minutes),
-           cleanup = minutes_of(arena, cell, cell->job->cancel_timeout_minutes);
-    *out = (wf_resources){
-        wf_value_text(wf_mask_value(wf_session_masker(cluster_job->cluster->session), arena,
-                                    wf_string(arena, cell->name))),
-        .minutes = limit > 0 ? limit + (cleanup > 0 ? cleanup : CANCEL_MINUTES) + SPARE_MINUTES : 0,
-        .node = cluster_job->resumed ? cluster_job->resumed->node : NULL};
+    wf_session *session = cluster_job->cluster->session;
+    const wf_value *name = wf_mask_value(wf_session_masker(session), arena, wf_string(arena, cell->name));
+    *out = (wf_resources){.name = wf_value_text(name), .minutes = minutes_on_node(arena, cell)};
+    if (cluster_job->resumed)
+        out->node = cluster_job->resumed->node;
     WF_TRY(read_labels(&out->labels, arena, cell, err));
-    WF_TRY(wf_devices_asked(&devices, arena, wf_session_config(cluster_job->cluster->session), cell, err));
+    const wf_value *devices;
+    WF_TRY(wf_devices_asked(&devices, arena, wf_session_config(session), cell, err));
     if (!devices)
         return WF_OK;
     out->kind = wf_text_at(devices, "kind");

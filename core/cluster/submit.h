@@ -1,4 +1,19 @@
-/* submit.h: runs a cell on a cluster's node, through an executor. To the runner it is as wf_run_job. */
+/* submit.h: core/cluster has both ends of a job that runs on another machine. To the runner,
+ * wf_cluster_run_job is as wf_run_job.
+ *
+ * The submitter is the wfrun that drives the run. Through an executor (executor/executor.h) it has the
+ * cluster's scheduler start a second wfrun on a node. That one says hello, gets a job spec in answer, runs
+ * the job, and sends its events back. The launcher, such as srun, is the local process that connects the two.
+ *
+ * On the submitter:
+ *   submit.c        one job's way through the queue, and its outcome
+ *   messages.c      what the node sends
+ *   resources.c     which cells go to the cluster, and what they need of a node
+ *   cluster.c       opens and closes the executor
+ * On both:
+ *   job_spec.h      a job and its configuration, as a value
+ * On the node, for api/cluster_worker.c:
+ *   node_folders.h  the job's folders */
 #pragma once
 
 #include "executor/executor.h"
@@ -19,16 +34,18 @@ unsigned wf_cluster_queue_limit(const wf_cluster *cluster);
 /* Sets the run's `started`, as in its record, by which a node knows that it sees this run's folder. */
 void wf_cluster_set_run_start(wf_cluster *cluster, double started);
 
-/* For the runner's thread. `cluster` and `resumed` may be NULL. */
+/* Tells whether a cell is to run on the cluster. For the runner's thread. `cluster` and `resumed` may be
+ * NULL. */
 bool wf_cluster_takes(const wf_cluster *cluster, const wf_cell *cell, const wf_kept_job *resumed);
 
+/* A cell to submit. */
 typedef struct wf_cluster_job {
     const wf_cluster *cluster;
     const wf_cell *cell;
     const wf_kept_job *resumed;
     const wf_alarm *cancel;
     /* Called once the job is about to start, if it ever is, with its keys for the "job.start" event. */
-    void (*arrive)(void *user, const wf_value *place);
+    void (*on_start)(void *user, const wf_value *place);
     void *user;
 } wf_cluster_job;
 

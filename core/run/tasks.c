@@ -22,7 +22,7 @@ static void *run_task(void *argument)
                               .cell = task->cell,
                               .resumed = task->resumed,
                               .cancel = &task->cancel,
-                              .arrive = on_node_start,
+                              .on_start = on_node_start,
                               .user = task};
         wf_cluster_run_job(&task->outcome, &job);
     } else {
