@@ -13,153 +13,197 @@
 
 enum { SEARCH_LIMIT_MS = 60000 };
 
-static const char *key_of(const wf_prefetch *s, const char *kind, const char *key)
+static const char *key_of(const wf_prefetch *prefetch, const char *kind, const char *key)
 {
-    return wf_format(s->fetch->arena, "%s %s", kind, key);
+    return wf_format(prefetch->fetch->arena, "%s %s", kind, key);
 }
 
-static bool is_settled(const wf_prefetch *s, const char *kind, const char *key)
+static bool is_listed(const wf_prefetch *prefetch, const char *kind, const char *key)
 {
-    return wf_find(s->needs, key_of(s, kind, key));
+    return wf_find(prefetch->requirements, key_of(prefetch, kind, key));
 }
 
-static wf_value *add(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
-                     const char *state)
+static wf_value *add_requirement(wf_prefetch *prefetch, const char *kind, const char *name, const char *key,
+                                 wf_pos pos, const char *state)
 {
-    wf_arena *arena = s->fetch->arena;
-    wf_value *need = wf_object(arena);
-    wf_set_text(arena, need, "kind", kind);
-    wf_set_text(arena, need, "name", name);
-    wf_set_text(arena, need, "state", state);
-    if (need && !is_settled(s, kind, key)) {
-        need->pos = pos;
-        wf_set(arena, s->needs, key_of(s, kind, key), need);
+    wf_arena *arena = prefetch->fetch->arena;
+    wf_value *requirement = wf_object(arena);
+    wf_set_text(arena, requirement, "kind", kind);
+    wf_set_text(arena, requirement, "name", name);
+    wf_set_text(arena, requirement, "state", state);
+    if (requirement && !is_listed(prefetch, kind, key)) {
+        requirement->pos = pos;
+        wf_set(arena, prefetch->requirements, key_of(prefetch, kind, key), requirement);
     }
-    return need;
+    return requirement;
 }
 
-wf_value *wf_need_settle(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
-                         int status)
+wf_value *wf_prefetch_add(wf_prefetch *prefetch, const char *kind, const char *name, const char *key,
+                          wf_pos pos, int status)
 {
-    wf_arena *arena = s->fetch->arena;
-    wf_value *need = add(s, kind, name, key, pos, status < 0 ? "missing" : "ready");
-    wf_set_text(arena, need, "detail", status < 0 ? wf_strdup(arena, s->fetch->err->message) : NULL);
-    return need;
+    wf_arena *arena = prefetch->fetch->arena;
+    if (status >= 0)
+        return add_requirement(prefetch, kind, name, key, pos, "ready");
+    wf_value *requirement = add_requirement(prefetch, kind, name, key, pos, "missing");
+    wf_set_text(arena, requirement, "detail", wf_strdup(arena, prefetch->fetch->err->message));
+    return requirement;
 }
 
-static wf_value *add_unknown(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
+static wf_value *add_unknown(wf_prefetch *prefetch, const char *kind, const char *name, const char *key,
+                             wf_pos pos, const char *why)
+{
+    wf_value *requirement = add_requirement(prefetch, kind, name, key, pos, "unknown");
+    wf_set_text(prefetch->fetch->arena, requirement, "detail", why);
+    return requirement;
+}
+
+void wf_prefetch_add_unknown(wf_prefetch *prefetch, const char *kind, const char *name, wf_pos pos,
                              const char *why)
 {
-    wf_value *need = add(s, kind, name, key, pos, "unknown");
-    wf_set_text(s->fetch->arena, need, "detail", why);
-    return need;
+    add_unknown(prefetch, kind, name, wf_format(prefetch->fetch->arena, "%s?%s", name, why), pos, why);
 }
 
-void wf_need_unknown(wf_prefetch *s, const char *kind, const char *name, wf_pos pos, const char *why)
-{
-    add_unknown(s, kind, name, wf_format(s->fetch->arena, "%s?%s", name, why), pos, why);
-}
-
-const wf_value *wf_planned_job_value(wf_arena *arena, const wf_planned_job *at, const wf_value *tree)
+const wf_value *wf_planned_job_value(wf_arena *arena, const wf_planned_job *planned, const wf_value *tree)
 {
     const wf_value *value = NULL;
-    wf_error later;
-    if (!wf_is_known(tree, at->cell.contexts) ||
-        wf_expand(&value, arena, tree, &(wf_scope){at->cell.contexts}, &later) < 0)
+    wf_error ignored;
+    if (!wf_is_known(tree, planned->cell.contexts) ||
+        wf_expand(&value, arena, tree, &(wf_scope){.contexts = planned->cell.contexts}, &ignored) < 0)
         return NULL;
     /* An earlier step may set a variable that the workflow does not. */
-    return wf_tree_reads(tree, "env") && !wf_value_truthy(value) ? NULL
-           : value                                               ? value
-                                                                 : wf_string(arena, "");
+    if (wf_tree_reads(tree, "env") && !wf_value_truthy(value))
+        return NULL;
+    if (!value)
+        return wf_string(arena, "");
+    return value;
 }
 
-const char *wf_need_repository(wf_prefetch *s, const char *kind, const wf_value *uses,
-                               const wf_reference *reference)
+const char *wf_prefetch_repository(wf_prefetch *prefetch, const char *kind, const wf_value *uses,
+                                   const wf_reference *reference)
 {
     const char *root = NULL;
     const wf_value *found = NULL;
-    int status = wf_remote_mount(&root, s->fetch, reference);
-    if (status == 0 && !is_settled(s, kind, uses->text))
-        status = wf_remote_repository(&found, s->fetch, reference);
-    wf_value *need = wf_need_settle(s, kind, uses->text, uses->text, uses->pos, status);
-    wf_set_text(s->fetch->arena, need, "commit", wf_get_text(found, "commit"));
+    int status = wf_remote_mount(&root, prefetch->fetch, reference);
+    if (status == 0 && !is_listed(prefetch, kind, uses->text))
+        status = wf_remote_repository(&found, prefetch->fetch, reference);
+    wf_value *requirement = wf_prefetch_add(prefetch, kind, uses->text, uses->text, uses->pos, status);
+    wf_set_text(prefetch->fetch->arena, requirement, "commit", wf_get_text(found, "commit"));
     return status < 0 ? NULL : root;
 }
 
-/* From the engine that a job would choose. */
-static int get_image(wf_prefetch *s, wf_image_options options)
+/* Tells whether Docker or podman has the image already. */
+static bool is_in_other_engine(wf_image *image, const wf_fetch_context *fetch, wf_container_host *host,
+                               wf_image_options options)
 {
-    const wf_fetch_context *fetch = s->fetch;
+    const wf_run_config *config = wf_session_config(fetch->session);
+    options.pull = WF_PULL_NEVER;
+    for (wf_runtime runtime = WF_DOCKER; runtime <= WF_PODMAN; runtime++) {
+        wf_error ignored;
+        if (wf_docker_is_installed(runtime, config->net.env) &&
+            wf_docker_image(image, fetch->arena, runtime, host, &options, &ignored) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Gets an image into the engine that a job would choose. */
+static int get_image(const wf_fetch_context *fetch, wf_image_options options)
+{
     const wf_run_config *config = wf_session_config(fetch->session);
     wf_arena *arena = fetch->arena;
     wf_container_host host = wf_container_host_of_run(arena, config, fetch->stop);
     host.images.messages = fetch->messages;
-    wf_runtime runtime = WF_BUILTIN, other;
-    wf_image image = {.hold = -1};
+    wf_runtime runtime = WF_BUILTIN;
+    wf_runtime other;
     wf_error ignored;
-    bool is_fixed = wf_named_runtime(&runtime, config);
-    if (!is_fixed && wf_builtin_probe(true, &ignored) < 0 &&
+    bool is_named = wf_named_runtime(&runtime, config);
+    if (!is_named && wf_builtin_probe(true, &ignored) < 0 &&
         wf_find_other_runtime(&other, config, &host, &ignored) == 0)
         runtime = other;
-    int status = runtime == WF_BUILTIN ? wf_image_get(&image, arena, &host.images, &options, fetch->err)
-                                       : wf_docker_image(&image, arena, runtime, &host, &options, fetch->err);
-    options.pull = WF_PULL_NEVER;
-    for (other = WF_DOCKER; status < 0 && !is_fixed && other <= WF_PODMAN; other++)
-        if (wf_docker_is_installed(other, config->net.env) &&
-            wf_docker_image(&image, arena, other, &host, &options, &ignored) == 0)
-            status = WF_OK;
-    if (status == 0)
-        wf_close(&image.hold);
-    return status;
+
+    wf_image image = {.hold = -1};
+    int status;
+    if (runtime == WF_BUILTIN)
+        status = wf_image_get(&image, arena, &host.images, &options, fetch->err);
+    else
+        status = wf_docker_image(&image, arena, runtime, &host, &options, fetch->err);
+    if (status < 0 && (is_named || !is_in_other_engine(&image, fetch, &host, options)))
+        return status;
+    wf_close(&image.hold);
+    return WF_OK;
 }
 
+/* Gives the value of --platform in a container's `options`, or NULL. */
 static const char *platform_in(wf_arena *arena, const wf_value *options)
 {
     wf_value *words = wf_array(arena);
     wf_split_arguments(arena, words, wf_value_text(options), NULL);
     for (size_t i = 0; i < wf_value_count(words); i++) {
         const char *word = wf_value_text(wf_value_at(words, i));
-        if (wf_streq(word, "--platform") || wf_starts_with(word, "--platform="))
-            return strchr(word, '=') ? strchr(word, '=') + 1 : wf_value_text(wf_value_at(words, i + 1));
+        if (wf_streq(word, "--platform"))
+            return wf_value_text(wf_value_at(words, i + 1));
+        if (wf_starts_with(word, "--platform="))
+            return word + strlen("--platform=");
     }
     return NULL;
 }
 
-const wf_value *wf_need_image(wf_prefetch *s, const wf_planned_job *at, const wf_value *container)
+static wf_image_options image_options(wf_arena *arena, const wf_planned_job *planned, const char *name,
+                                      const wf_value *container)
 {
-    wf_arena *arena = s->fetch->arena;
-    const wf_value *written =
-        wf_kind_of(container) == WF_OBJECT ? wf_value_get(container, "image") : container;
-    const wf_value *value = written ? wf_planned_job_value(arena, at, written) : NULL, *whole = container;
-    if (written && !value) {
-        wf_need_unknown(s, "image", wf_value_text(written), written->pos, "it is chosen during the run");
-        return written;
-    }
-    if (wf_kind_of(value) == WF_OBJECT)
-        value = wf_value_get(whole = value, "image");
-    const char *name = wf_value_text(value);
-    name += wf_starts_with(name, "docker://") ? strlen("docker://") : 0;
-    const wf_value *login = wf_planned_job_value(arena, at, wf_value_get(whole, "credentials"));
-    wf_image_options options = {
-        name, platform_in(arena, wf_planned_job_value(arena, at, wf_value_get(whole, "options")))};
+    const wf_value *login = wf_planned_job_value(arena, planned, wf_value_get(container, "credentials"));
+    const wf_value *arguments = wf_planned_job_value(arena, planned, wf_value_get(container, "options"));
+    wf_image_options options = {.reference = name, .platform = platform_in(arena, arguments)};
     if (*wf_text_at(login, "username")) {
         options.username = wf_text_at(login, "username");
         options.password = wf_text_at(login, "password");
     }
-    const char *key = wf_format(arena, "%s %s", name, options.platform ? options.platform : "");
-    if (*name && !is_settled(s, "image", key))
-        wf_need_settle(s, "image", name, key, wf_pos_of(written), get_image(s, options));
-    return *name ? value : NULL;
+    return options;
 }
 
-/* The step's inputs as text. `unknown` gets the names of those that only the run can tell, as keys. */
-static wf_value *known_inputs(wf_arena *arena, const wf_planned_job *at, const wf_step *step,
+const wf_value *wf_prefetch_image(wf_prefetch *prefetch, const wf_planned_job *planned,
+                                  const wf_value *container)
+{
+    wf_arena *arena = prefetch->fetch->arena;
+    const wf_value *written = container;
+    if (wf_kind_of(container) == WF_OBJECT)
+        written = wf_value_get(container, "image");
+    if (!written)
+        return NULL;
+    const wf_value *value = wf_planned_job_value(arena, planned, written);
+    if (!value) {
+        wf_prefetch_add_unknown(prefetch, "image", wf_value_text(written), written->pos,
+                                "it is chosen during the run");
+        return written;
+    }
+    if (wf_kind_of(value) == WF_OBJECT) { /* one expression gave the whole container */
+        container = value;
+        value = wf_value_get(container, "image");
+    }
+    const char *name = wf_value_text(value);
+    if (wf_starts_with(name, "docker://"))
+        name += strlen("docker://");
+    if (!*name)
+        return NULL;
+    wf_image_options options = image_options(arena, planned, name, container);
+    const char *key = wf_format(arena, "%s %s", name, options.platform ? options.platform : "");
+    if (!is_listed(prefetch, "image", key))
+        wf_prefetch_add(prefetch, "image", name, key, wf_pos_of(written),
+                        get_image(prefetch->fetch, options));
+    return value;
+}
+
+/* Gives the step's inputs as text. `unknown` gets the names of those that only the run can tell, as keys. */
+static wf_value *known_inputs(wf_arena *arena, const wf_planned_job *planned, const wf_step *step,
                               wf_value *unknown)
 {
     wf_value *inputs = wf_object(arena);
     WF_EACH(input, step->with) {
-        const wf_value *value = wf_planned_job_value(arena, at, input->value);
-        wf_set(arena, value ? inputs : unknown, input->key, value ? wf_stringify(arena, value) : NULL);
+        const wf_value *value = wf_planned_job_value(arena, planned, input->value);
+        if (value)
+            wf_set(arena, inputs, input->key, wf_stringify(arena, value));
+        else
+            wf_set(arena, unknown, input->key, NULL);
     }
     return inputs;
 }
@@ -173,127 +217,183 @@ static const char *scratch_name(const wf_fetch_context *fetch)
                      wf_digest_name(fetch->arena, unique));
 }
 
-void wf_need_checkout(wf_prefetch *s, const wf_planned_job *at, const wf_step *step)
+/* Gives REPOSITORY or REPOSITORY@REF. */
+static const char *checkout_name(wf_arena *arena, const wf_value *inputs, const wf_value *github)
 {
-    wf_arena *arena = s->fetch->arena;
-    const wf_value *github = wf_value_get(at->cell.contexts, "github");
-    wf_pos pos = wf_pos_of(wf_value_get(step->document, "uses"));
-    wf_value *unknown = wf_object(arena), *inputs = known_inputs(arena, at, step, unknown);
-    const char *repository = wf_text_at(inputs, "repository"), *ref = wf_text_at(inputs, "ref");
-    const char *name = wf_format(
-        arena, "%s%s%s", *repository ? wf_url_shown(arena, repository) : wf_text_at(github, "repository"),
-        *ref ? "@" : "", ref);
-    bool open = false;
-    WF_EACH(input, unknown) {
-        if (wf_word_in(
-                input->key,
-                "repository github-server-url ref merge merge-repository submodules lfs fetch-depth")) {
-            wf_need_unknown(
-                s, "repository",
-                wf_find(unknown, "repository") ? wf_value_text(wf_value_get(step->with, "repository")) : name,
-                pos, wf_format(arena, "its '%s' is chosen during the run", input->key));
-            open = true;
-        }
-    }
-    const char *key = wf_json_text(arena, inputs, 0);
-    if (is_settled(s, "repository", key) || (open && s->goal != WF_PREFETCH_POSSIBLE) ||
-        wf_find(unknown, "repository") || wf_find(unknown, "github-server-url"))
-        return;
-    wf_checked_out result = {0};
-    wf_checkout_request order = {inputs,
-                                 github,
-                                 at->on_host ? &wf_host_fs : NULL,
-                                 wf_session_masker(s->fetch->session),
-                                 -1,
-                                 scratch_name(s->fetch),
-                                 open};
-    s->fetch->used = NULL;
-    int status = wf_remote_checkout(&result, s->fetch, &order);
-    if (status == WF_EEXISTS)
-        wf_need_unknown(s, "repository", name, pos, "only the job can tell whether it may read that folder");
-    else if (status < 0 || s->fetch->used) /* the run's own files are no need */
-        wf_set_text(arena, wf_need_settle(s, "repository", name, key, pos, status), "commit",
-                    status < 0 ? NULL : result.commit);
+    const char *repository = wf_text_at(github, "repository");
+    if (*wf_text_at(inputs, "repository"))
+        repository = wf_url_shown(arena, wf_text_at(inputs, "repository"));
+    const char *ref = wf_text_at(inputs, "ref");
+    return wf_format(arena, "%s%s%s", repository, *ref ? "@" : "", ref);
 }
 
-/* Whether this machine or the tool cache has the version. See toolchain.lua for the answer. */
-static int search_toolchain(bool *found, wf_prefetch *s, const wf_action *action, const wf_value *inputs)
+/* Lists each of a checkout's `unknown` inputs that changes what is fetched. Returns whether there was one. */
+static bool add_unknown_inputs(wf_prefetch *prefetch, const wf_step *step, const wf_value *unknown,
+                               const char *name, wf_pos pos)
 {
-    wf_fetch_context *fetch = s->fetch;
+    static const char deciding[] =
+        "repository github-server-url ref merge merge-repository submodules lfs fetch-depth";
+    if (wf_find(unknown, "repository"))
+        name = wf_value_text(wf_value_get(step->with, "repository"));
+    bool any = false;
+    WF_EACH(input, unknown) {
+        if (!wf_word_in(input->key, deciding))
+            continue;
+        const char *why = wf_format(prefetch->fetch->arena, "its '%s' is chosen during the run", input->key);
+        wf_prefetch_add_unknown(prefetch, "repository", name, pos, why);
+        any = true;
+    }
+    return any;
+}
+
+void wf_prefetch_checkout(wf_prefetch *prefetch, const wf_planned_job *planned, const wf_step *step)
+{
+    wf_fetch_context *fetch = prefetch->fetch;
+    wf_arena *arena = fetch->arena;
+    const wf_value *github = wf_value_get(planned->cell.contexts, "github");
+    wf_pos pos = wf_pos_of(wf_value_get(step->document, "uses"));
+    wf_value *unknown = wf_object(arena);
+    wf_value *inputs = known_inputs(arena, planned, step, unknown);
+    const char *name = checkout_name(arena, inputs, github);
+    bool is_uncertain = add_unknown_inputs(prefetch, step, unknown, name, pos);
+    const char *key = wf_json_text(arena, inputs, 0);
+    if (is_listed(prefetch, "repository", key) || (is_uncertain && prefetch->goal != WF_PREFETCH_POSSIBLE))
+        return;
+    if (wf_find(unknown, "repository") || wf_find(unknown, "github-server-url"))
+        return;
+
+    wf_checked_out result = {0};
+    wf_checkout_request request = {.options = inputs,
+                                   .github = github,
+                                   .fs = planned->on_host ? &wf_host_fs : NULL,
+                                   .masker = wf_session_masker(fetch->session),
+                                   .target = -1,
+                                   .scratch = scratch_name(fetch),
+                                   .any_ref = is_uncertain};
+    fetch->used = NULL;
+    int status = wf_remote_checkout(&result, fetch, &request);
+    if (status == WF_EEXISTS) {
+        wf_prefetch_add_unknown(prefetch, "repository", name, pos,
+                                "only the job can tell whether it may read that folder");
+    } else if (status < 0) {
+        wf_prefetch_add(prefetch, "repository", name, key, pos, status);
+    } else if (fetch->used) { /* the run's own files are no requirement */
+        wf_value *requirement = wf_prefetch_add(prefetch, "repository", name, key, pos, status);
+        wf_set_text(arena, requirement, "commit", result.commit);
+    }
+}
+
+/* Asks a built-in setup action whether this machine or the tool cache has the version. See toolchain.lua for
+ * the answer. */
+static int search_toolchain(bool *found, wf_prefetch *prefetch, const wf_action *action,
+                            const wf_value *inputs)
+{
+    wf_fetch_context *fetch = prefetch->fetch;
     wf_session *session = fetch->session;
     const wf_run_config *config = wf_session_config(session);
     wf_value *contexts = wf_object(fetch->arena);
     wf_set(fetch->arena, contexts, "asked", inputs);
     wf_set(fetch->arena, contexts, "runner", wf_runner_context(fetch->arena, config, NULL));
-    wf_stop limit = {fetch->stop, WF_TIMED_OUT, NULL, wf_now() + SEARCH_LIMIT_MS};
+    wf_stop limit = {.outer = fetch->stop, .reason = WF_TIMED_OUT, .time = wf_now() + SEARCH_LIMIT_MS};
     wf_script *script = NULL;
-    wf_script_call call = {WF_CALL_CONDITION, action->entry[WF_MAIN], NULL, &(wf_scope){contexts}, &limit};
+    wf_script_call call = {.kind = WF_CALL_CONDITION,
+                           .function = action->entry[WF_MAIN],
+                           .scope = &(wf_scope){.contexts = contexts},
+                           .stop = &limit};
     int status = config->scripting->call(&script, session, &call, fetch->err);
     config->scripting->close(script);
     *found = call.answer;
     return status;
 }
 
-static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *at, const wf_step *step,
-                                      const wf_value *inputs)
+/* Tells whether an input of a setup action goes into the job that only installs. */
+static bool is_for_installing(const wf_step *step, const wf_entry *input)
 {
-    wf_value *job = wf_object(arena), *steps = wf_array(arena), *checkout = wf_object(arena),
-             *session = wf_object(arena);
+    if (wf_starts_with(input->key, "cache") || wf_starts_with(input->key, "gpg-") ||
+        strstr(input->key, "token"))
+        return false;
+    return !wf_tree_reads(wf_value_get(step->with, input->key), "secrets") &&
+           !wf_has_expression(input->value);
+}
+
+static const wf_value *installing_steps(wf_arena *arena, const wf_step *step, const wf_value *inputs)
+{
     wf_value *with = wf_object(arena);
     bool names_version = false;
     WF_EACH(input, inputs) {
-        names_version |= wf_ends_with(input->key, "-version") && wf_value_length(input->value);
-        if (!wf_starts_with(input->key, "cache") && !strstr(input->key, "token") &&
-            !wf_starts_with(input->key, "gpg-") &&
-            !wf_tree_reads(wf_value_get(step->with, input->key), "secrets") &&
-            !wf_has_expression(input->value))
+        if (wf_ends_with(input->key, "-version") && wf_value_length(input->value))
+            names_version = true;
+        if (is_for_installing(step, input))
             wf_set(arena, with, input->key, input->value);
     }
-    wf_set_text(arena, checkout, "uses", "actions/checkout@v4");
-    if (!names_version)
+    wf_value *steps = wf_array(arena);
+    if (!names_version) { /* then a file of the repository does */
+        wf_value *checkout = wf_object(arena);
+        wf_set_text(arena, checkout, "uses", "actions/checkout@v4");
         wf_push(arena, steps, checkout);
-    wf_set_text(arena, session, "uses", step->uses);
-    wf_set(arena, session, "with", with);
-    wf_push(arena, steps, session);
+    }
+    wf_value *setup = wf_object(arena);
+    wf_set_text(arena, setup, "uses", step->uses);
+    wf_set(arena, setup, "with", with);
+    wf_push(arena, steps, setup);
+    return steps;
+}
+
+/* Makes the document of a job that only installs a step's toolchain. */
+static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *planned, const wf_step *step,
+                                      const wf_value *inputs)
+{
+    wf_value *job = wf_object(arena);
     wf_set_text(arena, job, "runs-on", "wfrun-fetch");
-    if (at->image) {
+    if (planned->image) {
         wf_value *container = wf_object(arena);
-        wf_set_text(arena, container, "image", wf_value_text(at->image));
-        wf_set_text(arena, container, "options",
-                    "--user 0"); /* another user's tool cache ends with the job */
+        wf_set_text(arena, container, "image", wf_value_text(planned->image));
+        /* Another user's tool cache ends with the job. */
+        wf_set_text(arena, container, "options", "--user 0");
         wf_set(arena, job, "container", container);
     }
-    wf_set(arena, job, "steps", steps);
+    wf_set(arena, job, "steps", installing_steps(arena, step, inputs));
     return job;
 }
 
-void wf_need_toolchain(wf_prefetch *s, const wf_planned_job *at, const wf_step *step, const wf_action *action)
+void wf_prefetch_toolchain(wf_prefetch *prefetch, const wf_planned_job *planned, const wf_step *step,
+                           const wf_action *action)
 {
-    wf_arena *arena = s->fetch->arena;
+    wf_arena *arena = prefetch->fetch->arena;
     wf_pos pos = wf_pos_of(wf_value_get(step->document, "uses"));
-    wf_value *unknown = wf_object(arena), *inputs = known_inputs(arena, at, step, unknown);
-    const char *tool =
-        wf_strndup(arena, strchr(step->uses, '-') + 1, strcspn(strchr(step->uses, '-') + 1, "@"));
-    const char *version = wf_format(arena, "%s-version", tool), *file = wf_format(arena, "%s-file", version);
-    if (wf_find(unknown, version) || wf_find(unknown, file) || wf_kind_of(at->image) == WF_TEMPLATE) {
-        wf_need_unknown(s, "toolchain", tool, pos,
-                        "its version, or the job's image, is chosen during the run");
+    wf_value *unknown = wf_object(arena);
+    wf_value *inputs = known_inputs(arena, planned, step, unknown);
+    const char *after_dash = strchr(step->uses, '-') + 1;
+    const char *tool = wf_strndup(arena, after_dash, strcspn(after_dash, "@"));
+    const char *version_key = wf_format(arena, "%s-version", tool);
+    const char *file_key = wf_format(arena, "%s-file", version_key);
+    if (wf_find(unknown, version_key) || wf_find(unknown, file_key) ||
+        wf_kind_of(planned->image) == WF_TEMPLATE) {
+        wf_prefetch_add_unknown(prefetch, "toolchain", tool, pos,
+                                "its version, or the job's image, is chosen during the run");
         return;
     }
-    const char *wanted = wf_text_at(inputs, *wf_text_at(inputs, version) ? version : file);
+    const char *wanted = wf_text_at(inputs, version_key);
+    if (!*wanted)
+        wanted = wf_text_at(inputs, file_key);
     const char *name = wf_format(arena, "%s%s%s", tool, *wanted ? " " : "", wanted);
-    const wf_value *job = installing_job(arena, at, step, inputs);
+    const wf_value *job = installing_job(arena, planned, step, inputs);
     const char *key = wf_json_text(arena, job, 0);
-    if (is_settled(s, "toolchain", key))
+    if (is_listed(prefetch, "toolchain", key))
         return;
+
     bool found = false;
-    int status = at->image ? WF_OK : search_toolchain(&found, s, action, inputs);
-    wf_value *need = found || (status < 0 && !*at->tools_may_change)
-                         ? wf_need_settle(s, "toolchain", name, key, pos, status)
-                         : add_unknown(s, "toolchain", name, key, pos,
-                                       "only the job can tell whether it has that version");
-    if (!found && (at->image || status < 0)) {
-        wf_set(arena, need, "job", job);
-        wf_set(arena, need, "on_host", wf_bool(at->on_host));
+    int status = WF_OK;
+    if (!planned->image)
+        status = search_toolchain(&found, prefetch, action, inputs);
+    wf_value *requirement;
+    if (found || (status < 0 && !*planned->tools_may_change))
+        requirement = wf_prefetch_add(prefetch, "toolchain", name, key, pos, status);
+    else
+        requirement = add_unknown(prefetch, "toolchain", name, key, pos,
+                                  "only the job can tell whether it has that version");
+    if (!found && (planned->image || status < 0)) {
+        wf_set(arena, requirement, "job", job);
+        wf_set(arena, requirement, "on_host", wf_bool(planned->on_host));
     }
 }

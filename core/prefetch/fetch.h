@@ -1,19 +1,21 @@
-/* fetch.h: a survey under way. remote_survey.c finds what is needed, and remote_needs.c sees to it. */
+/* fetch.h: gets or looks for each requirement that walk.c finds, and lists it with its state. */
 #pragma once
 
 #include "prefetch/walk.h"
 
+/* One walk over a workflow. */
 typedef struct wf_prefetch {
     wf_fetch_context *fetch;
+    const wf_run_config *config;
     wf_prefetch_goal goal;
     wf_stubs stubs;
-    wf_value *needs; /* by kind and name, and all else that tells two apart */
-    size_t visits;
-    size_t inner_steps; /* of the composite actions inside the job's step that is being surveyed */
+    wf_value *requirements; /* by kind and name, and all else that tells two apart */
+    size_t walked;          /* cells and steps so far */
+    size_t inner_steps;     /* of the composite actions inside the job's step that is being walked */
 } wf_prefetch;
 
-/* A job's cell, or an action inside it, as far as it is known before the run. A context that is absent is
- * not. */
+/* A job's cell, or an action inside it, as far as it is known before the run. A context that the cell lacks
+ * is not known yet. */
 typedef struct wf_planned_job {
     wf_cell cell;
     const char *root;       /* what $/ means */
@@ -23,19 +25,25 @@ typedef struct wf_planned_job {
     int depth;
 } wf_planned_job;
 
-/* Enters what `status` and the errand's error say. The first entry for a key stands. */
-wf_value *wf_need_settle(wf_prefetch *s, const char *kind, const char *name, const char *key, wf_pos pos,
-                         int status);
-void wf_need_unknown(wf_prefetch *s, const char *kind, const char *name, wf_pos pos, const char *why);
-/* A tree's value, or NULL if only the run can tell. */
-const wf_value *wf_planned_job_value(wf_arena *arena, const wf_planned_job *at, const wf_value *tree);
+/* Lists a requirement as ready or, if `status` is an error, as missing with the fetch context's message. The
+ * first entry for a key stands. */
+wf_value *wf_prefetch_add(wf_prefetch *prefetch, const char *kind, const char *name, const char *key,
+                          wf_pos pos, int status);
+/* Lists a requirement of which only the run can tell, with the reason. */
+void wf_prefetch_add_unknown(wf_prefetch *prefetch, const char *kind, const char *name, wf_pos pos,
+                             const char *why);
+/* Evaluates a tree. Gives NULL if only the run can tell its value. */
+const wf_value *wf_planned_job_value(wf_arena *arena, const wf_planned_job *planned, const wf_value *tree);
 
-/* Gives the root from which the repository can be read, or NULL. */
-const char *wf_need_repository(wf_prefetch *s, const char *kind, const wf_value *uses,
-                               const wf_reference *reference);
-/* `container` is an image's name or {image, credentials}, with expressions. Gives its value, or NULL for
- * none. */
-const wf_value *wf_need_image(wf_prefetch *s, const wf_planned_job *at, const wf_value *container);
-void wf_need_checkout(wf_prefetch *s, const wf_planned_job *at, const wf_step *step);
-void wf_need_toolchain(wf_prefetch *s, const wf_planned_job *at, const wf_step *step,
-                       const wf_action *action);
+/* Gets the repository of an action or a workflow. Gives the root from which it can be read, or NULL. */
+const char *wf_prefetch_repository(wf_prefetch *prefetch, const char *kind, const wf_value *uses,
+                                   const wf_reference *reference);
+/* Gets an image. `container` is its name or {image, credentials}, with expressions. Gives the name, as
+ * written if only the run can tell it; or NULL for no image. */
+const wf_value *wf_prefetch_image(wf_prefetch *prefetch, const wf_planned_job *planned,
+                                  const wf_value *container);
+/* Gets the repositories that a step's actions/checkout reads. */
+void wf_prefetch_checkout(wf_prefetch *prefetch, const wf_planned_job *planned, const wf_step *step);
+/* Looks for the version that a step's setup action, such as actions/setup-python, asks for. */
+void wf_prefetch_toolchain(wf_prefetch *prefetch, const wf_planned_job *planned, const wf_step *step,
+                           const wf_action *action);

@@ -5,30 +5,41 @@
 
 #include <math.h>
 
-typedef struct ordering {
+/* One checkout under way. */
+typedef struct checkout_context {
     wf_fetch_context *fetch;
-    const wf_checkout_request *order;
+    const wf_checkout_request *request;
     wf_git_login login; /* that the inputs give */
-} ordering;
+} checkout_context;
 
-/* NULL if it is absent or blank. */
-static const char *option(const ordering *o, const char *key)
+/* Gives an input as text, or NULL if it is absent or blank. */
+static const char *option(const checkout_context *self, const char *key)
 {
-    wf_arena *arena = o->fetch->arena;
-    const wf_value *value = wf_value_get(o->order->options, key);
-    wf_span text = wf_trim(
-        wf_span_of(wf_kind_of(value) == WF_ARRAY ? wf_join_lines(arena, value) : wf_to_text(arena, value)));
-    return text.len ? wf_strndup(arena, text.ptr, text.len) : NULL;
+    wf_arena *arena = self->fetch->arena;
+    const wf_value *value = wf_value_get(self->request->options, key);
+    const char *whole;
+    if (wf_kind_of(value) == WF_ARRAY)
+        whole = wf_join_lines(arena, value);
+    else
+        whole = wf_to_text(arena, value);
+    wf_span text = wf_trim(wf_span_of(whole));
+    if (!text.len)
+        return NULL;
+    return wf_strndup(arena, text.ptr, text.len);
 }
 
-static bool says(const ordering *o, const char *key, const char *text)
+static bool option_is(const checkout_context *self, const char *key, const char *text)
 {
-    return option(o, key) && wf_equal_folded(option(o, key), text);
+    const char *given = option(self, key);
+    return given && wf_equal_folded(given, text);
 }
 
-static bool flag(const ordering *o, const char *key, bool otherwise)
+static bool option_flag(const checkout_context *self, const char *key, bool otherwise)
 {
-    return option(o, key) ? says(o, key, "true") : otherwise;
+    const char *given = option(self, key);
+    if (!given)
+        return otherwise;
+    return wf_equal_folded(given, "true");
 }
 
 static bool is_within(const char *folder, const char *path)
@@ -36,16 +47,18 @@ static bool is_within(const char *folder, const char *path)
     return folder && wf_path_within(folder, path);
 }
 
-static bool is_on_server(const ordering *o, const char *folder)
+/* Tells whether a folder is inside the one that stands in for GitHub. */
+static bool is_on_server(const checkout_context *self, const char *folder)
 {
     wf_git_address server;
     wf_error ignored;
-    return wf_git_address_parse(&server, o->fetch->arena, wf_session_config(o->fetch->session)->github_server,
-                                &ignored) == 0 &&
+    return wf_git_address_parse(&server, self->fetch->arena,
+                                wf_session_config(self->fetch->session)->github_server, &ignored) == 0 &&
            is_within(server.folder, folder);
 }
 
-/* Not by its device, which an overlay changes. No job can choose the other two. */
+/* Tells whether a job sees this very file at its path. It compares the inode and the time of change, which no
+ * job can choose, and not the device, which an overlay changes. */
 static bool sees_file(const wf_fs *fs, const char *path)
 {
     struct stat ours, theirs;
@@ -54,98 +67,118 @@ static bool sees_file(const wf_fs *fs, const char *path)
            ours.st_ctim.tv_nsec == theirs.st_ctim.tv_nsec;
 }
 
-/* git runs on this machine with the user's rights. For an isolated job it may read only a repository that the
- * job can read too, and that the job cannot have written. */
-static int check_folder(const ordering *o, const char *folder)
+/* Tells whether any job can write at this real path. */
+static bool is_writable(wf_arena *arena, const wf_run_config *config, const char *real)
 {
-    const wf_run_config *config = wf_session_config(o->fetch->session);
-    wf_arena *arena = o->fetch->arena;
-    const wf_fs *fs = o->order->fs;
-    if (!folder || is_on_server(o, folder) || (fs && fs->open == wf_host_fs.open))
+    WF_EACH(mount, config->mounts) {
+        if (is_within(wf_real_path(arena, wf_value_text(mount->value)), real))
+            return true;
+    }
+    return is_within(config->store.state, real) || is_within(config->store.cache, real);
+}
+
+/* Fails unless the job may check out the repository in `folder` (may be NULL). git runs on this machine with
+ * the user's rights, so for an isolated job it may read only a repository that the job can read too, and that
+ * the job cannot have written. */
+static int check_folder(const checkout_context *self, const char *folder)
+{
+    const wf_run_config *config = wf_session_config(self->fetch->session);
+    wf_arena *arena = self->fetch->arena;
+    const wf_fs *fs = self->request->fs;
+    if (!folder || is_on_server(self, folder) || (fs && fs->open == wf_host_fs.open))
         return WF_OK;
     if (!fs)
-        return wf_fail(o->fetch->err, WF_EEXISTS, "whether the job may read %s", folder);
+        return wf_fail(self->fetch->err, WF_EEXISTS, "whether the job may read %s", folder);
     const char *real = wf_real_path(arena, folder);
-    bool writable = is_within(config->store.state, real) || is_within(config->store.cache, real);
-    WF_EACH(mount, config->mounts)
-        writable |= is_within(wf_real_path(arena, wf_value_text(mount->value)), real);
-    if (!writable && wf_streq(real, folder) &&
+    if (!is_writable(arena, config, real) && wf_streq(real, folder) &&
         (sees_file(fs, wf_path_join(arena, folder, "HEAD")) ||
          sees_file(fs, wf_path_join(arena, folder, ".git/HEAD"))))
         return WF_OK;
     return wf_fail(
-        o->fetch->err, WF_EINVAL,
+        self->fetch->err, WF_EINVAL,
         "an isolated job can check out only a folder that it can read but not write, by a path without "
         "links; %s is none",
         folder);
 }
 
-static int make_options(wf_mirror_options *options, const ordering *o, const char *url)
+static int make_options(wf_mirror_options *options, const checkout_context *self, const char *url)
 {
-    *options = (wf_mirror_options){.login = o->login};
-    WF_TRY(wf_git_address_parse(&options->address, o->fetch->arena, url, o->fetch->err));
-    if (options->address.password && o->order->masker)
-        WF_TRY(wf_masker_add(o->order->masker, wf_span_of(options->address.password), o->fetch->err));
-    return check_folder(o, options->address.folder);
+    *options = (wf_mirror_options){.login = self->login};
+    WF_TRY(wf_git_address_parse(&options->address, self->fetch->arena, url, self->fetch->err));
+    if (options->address.password && self->request->masker)
+        WF_TRY(wf_masker_add(self->request->masker, wf_span_of(options->address.password), self->fetch->err));
+    return check_folder(self, options->address.folder);
 }
 
-static const char *url_of(const ordering *o, const char *repository)
+static const char *url_of(const checkout_context *self, const char *repository)
 {
-    wf_arena *arena = o->fetch->arena;
+    wf_arena *arena = self->fetch->arena;
     if (!wf_git_is_short_name(repository))
         return repository;
-    const char *server = option(o, "github-server-url"), *user = option(o, "ssh-user");
-    server = server ? server : wf_remote_home(arena, o->fetch->session);
+    const char *server = option(self, "github-server-url");
+    const char *user = option(self, "ssh-user");
+    if (!server)
+        server = wf_remote_home(arena, self->fetch->session);
     wf_git_address address;
-    wf_error later;
-    if (o->login.ssh_key && wf_git_address_parse(&address, arena, server, &later) == 0 && address.server)
+    wf_error ignored;
+    if (self->login.ssh_key && wf_git_address_parse(&address, arena, server, &ignored) == 0 && address.server)
         return wf_format(arena, "%s@%s:%s.git", user ? user : "git", address.host, repository);
     return wf_path_join(arena, server, repository);
 }
 
-static int get_other(const wf_value **out, const ordering *o, const char *repository, const char *ref,
-                     wf_git_extent extent)
+static int get_other(const wf_value **out, const checkout_context *self, const char *repository,
+                     const char *ref, wf_git_extent extent)
 {
     wf_mirror_options options;
-    WF_TRY(make_options(&options, o, url_of(o, repository)));
+    WF_TRY(make_options(&options, self, url_of(self, repository)));
     options.ref = ref;
     options.extent = extent;
-    return wf_remote_get(out, o->fetch, &options);
+    return wf_remote_get(out, self->fetch, &options);
 }
 
 static int supply_submodule(const wf_value **out, void *user, const wf_value *parent, const char *url,
                             const char *commit, wf_error *err)
 {
-    const ordering *o = user;
-    wf_arena *arena = o->fetch->arena;
-    wf_git_address above = {0}, own;
+    const checkout_context *self = user;
+    wf_arena *arena = self->fetch->arena;
+    wf_git_address parent_address = {0};
+    wf_git_address own;
     wf_error ignored;
-    bool is_far =
-        wf_git_address_parse(&above, arena, wf_text_at(parent, "origin"), &ignored) == 0 && above.host;
-    const char *ssh_form = above.server ? wf_format(arena, "git@%s:", above.host) : NULL;
-    if (ssh_form && !o->login.ssh_key && wf_starts_with(url, ssh_form)) /* as actions/checkout does */
-        url = wf_path_join(arena, above.server, url + strlen(ssh_form));
+    bool is_from_server =
+        wf_git_address_parse(&parent_address, arena, wf_text_at(parent, "origin"), &ignored) == 0 &&
+        parent_address.host;
+    /* Without a key, an SSH address on the parent's server becomes a web one, as in actions/checkout. */
+    if (parent_address.server && !self->login.ssh_key) {
+        const char *ssh_form = wf_format(arena, "git@%s:", parent_address.host);
+        if (wf_starts_with(url, ssh_form))
+            url = wf_path_join(arena, parent_address.server, url + strlen(ssh_form));
+    }
     WF_TRY(wf_git_address_parse(&own, arena, url, err));
-    if (is_far && own.folder && !is_on_server(o, own.folder))
+    if (is_from_server && own.folder && !is_on_server(self, own.folder))
         return wf_fail(err, WF_EINVAL, "a repository from a server cannot name the folder %s as a submodule",
                        own.folder);
     wf_mirror_options options;
-    WF_TRY(make_options(&options, o, url));
+    WF_TRY(make_options(&options, self, url));
     options.ref = commit;
-    options.extent =
-        !option(o, "fetch-depth") || wf_streq(option(o, "fetch-depth"), "1") ? WF_GIT_TIP : WF_GIT_HISTORY;
-    return wf_remote_get(out, o->fetch, &options);
+    const char *depth = option(self, "fetch-depth");
+    options.extent = WF_GIT_TIP;
+    if (depth && !wf_streq(depth, "1"))
+        options.extent = WF_GIT_HISTORY;
+    return wf_remote_get(out, self->fetch, &options);
 }
 
 static int supply_large_files(const char **out, void *user, const wf_value *parent, const wf_value *objects,
                               const char *endpoint, wf_error *err)
 {
-    const ordering *o = user;
-    wf_arena *arena = o->fetch->arena;
-    const char *root = wf_get_text(parent, "root"), *named = option(o, "repository");
-    const char *url = root ? wf_git_remote_url(arena, root, NULL) : wf_get_text(parent, "origin");
-    wf_mirror_options options = {.login = o->login,
-                                 .is_own = wf_streq(root, wf_session_config(o->fetch->session)->root)};
+    const checkout_context *self = user;
+    wf_arena *arena = self->fetch->arena;
+    const char *root = wf_get_text(parent, "root");
+    const char *named = option(self, "repository");
+    const char *url = wf_get_text(parent, "origin");
+    if (root)
+        url = wf_git_remote_url(arena, root, NULL);
+    wf_mirror_options options = {.login = self->login,
+                                 .is_own = wf_streq(root, wf_session_config(self->fetch->session)->root)};
     wf_git_address given;
     if (!url)
         return wf_fail(err, WF_ENOTFOUND, "%s lacks some of its files in Git LFS, and has no remote", root);
@@ -154,141 +187,187 @@ static int supply_large_files(const char **out, void *user, const wf_value *pare
     WF_TRY(wf_git_address_parse(&options.address, arena, url, err));
     if (endpoint && (wf_git_address_parse(&given, arena, endpoint, err) < 0 || !given.host))
         return wf_fail(err, WF_EINVAL, ".lfsconfig must name a server");
-    wf_remote_complete(o->fetch, &options);
-    return wf_lfs_get(out, arena, &wf_session_remotes(o->fetch->session)->mirrors, &options, objects,
+    wf_remote_complete(self->fetch, &options);
+    return wf_lfs_get(out, arena, &wf_session_remotes(self->fetch->session)->mirrors, &options, objects,
                       endpoint, err);
 }
 
-static bool is_own(const ordering *o, const char *repository)
+/* Tells whether `repository` (may be NULL) means the run's own. */
+static bool is_own(const checkout_context *self, const char *repository)
 {
-    const char *server = option(o, "github-server-url");
-    return !repository || (wf_equal_folded(repository, wf_text_at(o->order->github, "repository")) &&
-                           (!server || wf_streq(server, wf_text_at(o->order->github, "server_url"))));
+    if (!repository)
+        return true;
+    const wf_value *github = self->request->github;
+    const char *server = option(self, "github-server-url");
+    return wf_equal_folded(repository, wf_text_at(github, "repository")) &&
+           (!server || wf_streq(server, wf_text_at(github, "server_url")));
 }
 
-/* The token is for the repository that is checked out, and so not for another server's submodule or base. */
-static const char *server_of_token(const ordering *o)
+/* Gives the server of the repository that is checked out, or NULL. The token is for that one, and so not for
+ * another server's submodule or base. */
+static const char *server_of_token(const checkout_context *self)
 {
-    const char *repository = option(o, "repository");
+    const char *repository = option(self, "repository");
+    const char *url = wf_text_at(self->request->github, "server_url");
+    if (!is_own(self, repository))
+        url = url_of(self, repository);
     wf_git_address address;
-    wf_error later;
-    const char *url =
-        is_own(o, repository) ? wf_text_at(o->order->github, "server_url") : url_of(o, repository);
-    return wf_git_address_parse(&address, o->fetch->arena, url, &later) < 0 ? NULL : address.server;
+    wf_error ignored;
+    if (wf_git_address_parse(&address, self->fetch->arena, url, &ignored) < 0)
+        return NULL;
+    return address.server;
 }
 
-/* A password in the repository's URL serves as a token does, and so for its submodules too. */
-static void complete_login(ordering *o)
+/* Says which server the login is for. A password in the repository's URL serves as a token does, and so for
+ * its submodules too. */
+static void complete_login(checkout_context *self)
 {
-    const char *repository = option(o, "repository");
+    const char *repository = option(self, "repository");
     wf_git_address given;
-    wf_error later;
-    if (o->login.password) {
-        o->login.server = server_of_token(o);
-    } else if (repository && wf_git_address_parse(&given, o->fetch->arena, repository, &later) == 0 &&
+    wf_error ignored;
+    if (self->login.password) {
+        self->login.server = server_of_token(self);
+    } else if (repository && wf_git_address_parse(&given, self->fetch->arena, repository, &ignored) == 0 &&
                given.password) {
-        o->login.server = given.server;
-        o->login.user = given.user;
-        o->login.password = given.password;
+        self->login.server = given.server;
+        self->login.user = given.user;
+        self->login.password = given.password;
     }
 }
 
-static int find_source(wf_checkout *request, const ordering *o, bool merges)
+/* Gives how much of a repository has to be fetched. */
+static wf_git_extent extent_of(const wf_checkout *checkout, const checkout_context *self, bool merges)
 {
-    const char *repository = option(o, "repository");
-    wf_git_extent extent = !request->depth || request->tags || o->order->any_ref ? WF_GIT_EVERYTHING
-                           : request->depth > 1 || merges                        ? WF_GIT_HISTORY
-                                                                                 : WF_GIT_TIP;
-    if (!is_own(o, repository))
-        return get_other(&request->snapshot, o, repository, request->ref, extent);
-    int status = wf_remote_choose_own(request, o->fetch);
-    if (status != WF_ENOTFOUND || !wf_find(request->snapshot, "origin"))
+    if (!checkout->depth || checkout->tags || self->request->any_ref)
+        return WF_GIT_EVERYTHING;
+    if (checkout->depth > 1 || merges)
+        return WF_GIT_HISTORY;
+    return WF_GIT_TIP;
+}
+
+/* Finds the commit to check out: in the run's snapshot, the user's repository or a mirror. */
+static int find_source(wf_checkout *checkout, const checkout_context *self, bool merges)
+{
+    const char *repository = option(self, "repository");
+    wf_git_extent extent = extent_of(checkout, self, merges);
+    if (!is_own(self, repository))
+        return get_other(&checkout->snapshot, self, repository, checkout->ref, extent);
+    int status = wf_remote_choose_own(checkout, self->fetch);
+    if (status != WF_ENOTFOUND || !wf_find(checkout->snapshot, "origin"))
         return status;
     const wf_value *fetched = NULL;
-    status = wf_remote_own(&fetched, o->fetch, request->ref,
-                           (wf_mirror_options){.login = o->login, .extent = extent});
+    status = wf_remote_own(&fetched, self->fetch, checkout->ref,
+                           (wf_mirror_options){.login = self->login, .extent = extent});
     if (status < 0 && status != WF_ESTOPPED)
-        return wf_wrap(o->fetch->err, "the repository has no branch, tag or commit '%s'", request->ref);
-    request->snapshot = wf_find(fetched, "mirror") ? fetched : request->snapshot;
+        return wf_wrap(self->fetch->err, "the repository has no branch, tag or commit '%s'", checkout->ref);
+    if (wf_find(fetched, "mirror"))
+        checkout->snapshot = fetched;
     return status;
 }
 
-/* `merge: true` takes the pull request's base, or else the default branch. */
-static int find_base(wf_checkout *request, const ordering *o, const char *name)
+/* Gives the branch that `merge: true` means: the pull request's base, or else the default branch of
+ * `repository`. That is NULL where only its server knows it. */
+static const char *usual_base(const checkout_context *self, const char *repository)
 {
-    const wf_run_config *config = wf_session_config(o->fetch->session);
-    wf_arena *arena = o->fetch->arena;
-    const wf_value *github = o->order->github, *found = NULL;
-    const char *repository = option(o, "merge-repository");
-    bool of_this_run = is_own(o, option(o, "repository"));
-    repository = repository ? repository : option(o, "repository");
-    if ((request->as_pull_request = wf_equal_folded(name, "true")))
-        name = of_this_run && *wf_text_at(github, "base_ref") ? wf_text_at(github, "base_ref")
-               : is_own(o, repository) ? wf_value_text(wf_dig(github, "event.repository.default_branch"))
-                                       : NULL;
-    if (is_own(o, repository))
-        WF_TRY(wf_remote_own(&found, o->fetch, name,
-                             (wf_mirror_options){.login = o->login, .extent = WF_GIT_HISTORY}));
+    const wf_value *github = self->request->github;
+    if (is_own(self, option(self, "repository")) && *wf_text_at(github, "base_ref"))
+        return wf_text_at(github, "base_ref");
+    if (is_own(self, repository))
+        return wf_value_text(wf_dig(github, "event.repository.default_branch"));
+    return NULL;
+}
+
+/* Finds the commit to merge with. `name` is the input `merge`. */
+static int find_base(wf_checkout *checkout, const checkout_context *self, const char *name)
+{
+    const wf_run_config *config = wf_session_config(self->fetch->session);
+    wf_arena *arena = self->fetch->arena;
+    const char *repository = option(self, "merge-repository");
+    if (!repository)
+        repository = option(self, "repository");
+    checkout->as_pull_request = wf_equal_folded(name, "true");
+    if (checkout->as_pull_request)
+        name = usual_base(self, repository);
+    const wf_value *found = NULL;
+    if (is_own(self, repository))
+        WF_TRY(wf_remote_own(&found, self->fetch, name,
+                             (wf_mirror_options){.login = self->login, .extent = WF_GIT_HISTORY}));
     else
-        WF_TRY(get_other(&found, o, repository, name, WF_GIT_HISTORY));
+        WF_TRY(get_other(&found, self, repository, name, WF_GIT_HISTORY));
     wf_value *base = wf_object_clone(arena, found);
     wf_set_text(arena, base, "name", name ? name : "the default branch");
     if (!wf_find(base, "objects"))
         wf_set_text(arena, base, "objects", wf_text_at(config->snapshot, "borrowed"));
-    if (!wf_find(request->snapshot, "borrowed") && !wf_find(request->snapshot, "mirror"))
-        return wf_fail(o->fetch->err, WF_EINVAL, "%s is no git repository, so nothing can be merged into it",
-                       config->root);
-    if (request->target >= 0)
-        wf_say(&o->fetch->messages, false, "merging %s at %.12s", wf_text_at(base, "name"),
+    if (!wf_find(checkout->snapshot, "borrowed") && !wf_find(checkout->snapshot, "mirror"))
+        return wf_fail(self->fetch->err, WF_EINVAL,
+                       "%s is no git repository, so nothing can be merged into it", config->root);
+    if (checkout->target >= 0)
+        wf_say(&self->fetch->messages, false, "merging %s at %.12s", wf_text_at(base, "name"),
                wf_text_at(base, "commit"));
-    request->base = base;
+    checkout->base = base;
     return WF_OK;
 }
 
-static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *order)
+/* Gives the number of commits to check out, or 0 for those of all branches. */
+static unsigned depth_of(const checkout_context *self, bool merges)
 {
-    ordering o = {fetch, order};
-    o.login = (wf_git_login){.user = "x-access-token",
-                             .password = option(&o, "token"),
-                             .ssh_key = option(&o, "ssh-key"),
-                             .known_hosts = option(&o, "ssh-known-hosts"),
-                             .trusts_any_host = !flag(&o, "ssh-strict", true)};
-    complete_login(&o);
-    const char *merge = says(&o, "merge", "false") ? NULL : option(&o, "merge");
-    double depth = option(&o, "fetch-depth") ? wf_parse_number(wf_span_of(option(&o, "fetch-depth")))
-                   : merge                   ? WF_WHOLE_HISTORY
-                                             : 1;
-    wf_checkout_supplier supplier = {supply_submodule, supply_large_files, &o};
-    wf_checkout request = {.snapshot = wf_session_config(fetch->session)->snapshot,
-                           .run_ref = wf_text_at(order->github, "ref"),
-                           .target = order->target,
-                           .scratch = order->scratch,
-                           .ref = option(&o, "ref"),
-                           .depth = depth > 0 ? (unsigned)fmin(depth, WF_WHOLE_HISTORY) : 0,
-                           .tags = flag(&o, "fetch-tags", false),
-                           .keep_untracked = !flag(&o, "clean", true),
-                           .submodules = says(&o, "submodules", "recursive") ? WF_ALL_SUBMODULES
-                                         : flag(&o, "submodules", false)     ? WF_DIRECT_SUBMODULES
-                                                                             : WF_NO_SUBMODULES,
-                           .sparse = option(&o, "sparse-checkout"),
-                           .cone = flag(&o, "sparse-checkout-cone-mode", true),
-                           .lfs = flag(&o, "lfs", false),
-                           .supplier = &supplier,
-                           .stop = fetch->stop};
-    if (o.login.password && order->masker)
-        WF_TRY(wf_masker_add(order->masker, wf_span_of(o.login.password), fetch->err));
-    if (!merge && option(&o, "merge-repository"))
-        return wf_fail(fetch->err, WF_EINVAL, "a repository to merge from needs 'merge', to name the branch");
-    WF_TRY(find_source(&request, &o, merge));
-    if (merge)
-        WF_TRY(find_base(&request, &o, merge));
-    if (order->target < 0 && !request.submodules && !request.lfs)
-        return wf_git_choose_commit(out, fetch->arena, &request, fetch->err);
-    return wf_git_checkout(out, fetch->arena, &request, fetch->err);
+    const char *given = option(self, "fetch-depth");
+    if (!given)
+        return merges ? WF_WHOLE_HISTORY : 1;
+    double depth = wf_parse_number(wf_span_of(given));
+    if (depth > 0)
+        return (unsigned)fmin(depth, WF_WHOLE_HISTORY);
+    return 0;
 }
 
-int wf_remote_checkout(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *order)
+static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *request)
 {
-    int status = check_out(out, fetch, order);
-    return wf_remote_recover(fetch, status) ? check_out(out, fetch, order) : status;
+    checkout_context self = {.fetch = fetch, .request = request};
+    self.login = (wf_git_login){.user = "x-access-token",
+                                .password = option(&self, "token"),
+                                .ssh_key = option(&self, "ssh-key"),
+                                .known_hosts = option(&self, "ssh-known-hosts"),
+                                .trusts_any_host = !option_flag(&self, "ssh-strict", true)};
+    complete_login(&self);
+    const char *merge = option(&self, "merge");
+    if (option_is(&self, "merge", "false"))
+        merge = NULL;
+    wf_checkout_supplier supplier = {
+        .submodule = supply_submodule, .large_files = supply_large_files, .user = &self};
+    wf_checkout checkout = {.snapshot = wf_session_config(fetch->session)->snapshot,
+                            .run_ref = wf_text_at(request->github, "ref"),
+                            .target = request->target,
+                            .scratch = request->scratch,
+                            .ref = option(&self, "ref"),
+                            .depth = depth_of(&self, merge != NULL),
+                            .tags = option_flag(&self, "fetch-tags", false),
+                            .keep_untracked = !option_flag(&self, "clean", true),
+                            .submodules = WF_NO_SUBMODULES,
+                            .sparse = option(&self, "sparse-checkout"),
+                            .cone = option_flag(&self, "sparse-checkout-cone-mode", true),
+                            .lfs = option_flag(&self, "lfs", false),
+                            .supplier = &supplier,
+                            .stop = fetch->stop};
+    if (option_is(&self, "submodules", "recursive"))
+        checkout.submodules = WF_ALL_SUBMODULES;
+    else if (option_flag(&self, "submodules", false))
+        checkout.submodules = WF_DIRECT_SUBMODULES;
+    if (self.login.password && request->masker)
+        WF_TRY(wf_masker_add(request->masker, wf_span_of(self.login.password), fetch->err));
+    if (!merge && option(&self, "merge-repository"))
+        return wf_fail(fetch->err, WF_EINVAL, "a repository to merge from needs 'merge', to name the branch");
+    WF_TRY(find_source(&checkout, &self, merge != NULL));
+    if (merge)
+        WF_TRY(find_base(&checkout, &self, merge));
+    if (request->target < 0 && !checkout.submodules && !checkout.lfs)
+        return wf_git_choose_commit(out, fetch->arena, &checkout, fetch->err);
+    return wf_git_checkout(out, fetch->arena, &checkout, fetch->err);
+}
+
+int wf_remote_checkout(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *request)
+{
+    int status = check_out(out, fetch, request);
+    if (wf_remote_recover(fetch, status))
+        status = check_out(out, fetch, request);
+    return status;
 }

@@ -6,31 +6,41 @@
 
 #define OWN_REPOSITORY "."
 
-/* The remote that REMOTE/BRANCH names, or NULL. *branch is what is left of the revision. */
+/* Gives the remote that REMOTE/BRANCH names, or NULL. *branch is what is left of the revision. */
 static const char *split_remote(const char **branch, wf_arena *arena, wf_session *session,
                                 const char *revision)
 {
-    const char *name = revision + (wf_starts_with(revision, "refs/remotes/") ? strlen("refs/remotes/") : 0);
-    const char *slash = strchr(name, '/'),
-               *remote = slash ? wf_strndup(arena, name, (size_t)(slash - name)) : NULL;
-    bool known = remote && wf_remote_own_url(arena, session, remote);
-    *branch = known ? slash + 1 : revision;
-    return known ? remote : NULL;
+    *branch = revision;
+    const char *name = revision;
+    if (wf_starts_with(name, "refs/remotes/"))
+        name += strlen("refs/remotes/");
+    const char *slash = strchr(name, '/');
+    if (!slash)
+        return NULL;
+    const char *remote = wf_strndup(arena, name, (size_t)(slash - name));
+    if (!wf_remote_own_url(arena, session, remote))
+        return NULL;
+    *branch = slash + 1;
+    return remote;
 }
 
 bool wf_remote_tracks(wf_arena *arena, wf_session *session, const char *revision)
 {
     const char *branch;
-    return wf_git_is_ref_name(revision) &&
-           (split_remote(&branch, arena, session, revision) ||
-            (wf_starts_with(revision, "refs/pull/") && wf_remote_own_url(arena, session, NULL)));
+    if (!wf_git_is_ref_name(revision))
+        return false;
+    if (split_remote(&branch, arena, session, revision))
+        return true;
+    return wf_starts_with(revision, "refs/pull/") && wf_remote_own_url(arena, session, NULL);
 }
 
+/* Gives {commit, ref} for a revision of the user's repository. */
 static int local_commit(const wf_value **out, const wf_fetch_context *fetch, const char *revision,
                         wf_error *err)
 {
     const char *root = wf_session_remotes(fetch->session)->mirrors.root;
-    wf_value *facts = NULL, *found = wf_object(fetch->arena);
+    wf_value *facts = NULL;
+    wf_value *found = wf_object(fetch->arena);
     if (!root)
         return wf_fail(err, WF_EINVAL, "%s is no git repository, so it has no refs",
                        wf_session_config(fetch->session)->root);
@@ -41,33 +51,56 @@ static int local_commit(const wf_value **out, const wf_fetch_context *fetch, con
     return WF_OK;
 }
 
+/* Gives the server's name for a remote's branch; NULL for its default branch. */
 static const char *ref_on_server(wf_arena *arena, const char *branch)
 {
-    return wf_streq(branch, "HEAD")          ? NULL
-           : wf_starts_with(branch, "pull/") ? wf_format(arena, "refs/%s", branch)
-                                             : branch;
+    if (wf_streq(branch, "HEAD"))
+        return NULL;
+    if (wf_starts_with(branch, "pull/"))
+        return wf_format(arena, "refs/%s", branch);
+    return branch;
 }
 
-/* The remote's ref, or the user's own copy of it. Without a `wish`, errand->err has the cause. */
-static int get_own(const wf_value **out, wf_fetch_context *fetch, const char *revision, const char *tracking,
-                   wf_mirror_options *options)
+static void warn_not_fetched(const wf_fetch_context *fetch, const char *revision, const wf_value *found,
+                             const char *cause)
 {
-    wf_session *session = fetch->session;
-    const wf_run_config *config = wf_session_config(session);
+    if (wf_session_config(fetch->session)->net.offline ||
+        !wf_remotes_is_first_mention(wf_session_remotes(fetch->session), revision))
+        return;
+    wf_fetch_warn_stale(
+        fetch, wf_format(fetch->arena, "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
+                         revision, wf_text_at(found, "commit"), cause));
+}
+
+/* Lets the user's own copy of a ref stand in, after a failure with this status and the cause in fetch->err.
+ */
+static int fall_back(const wf_value **out, wf_fetch_context *fetch, const char *revision, int status)
+{
+    const char *cause = wf_strdup(fetch->arena, fetch->err->message);
     wf_error absent;
-    int status = options ? wf_remote_get_quietly(out, fetch, options) : WF_EINVAL;
-    if (status == 0 && (!wf_value_get(*out, "checked") ||
-                        !wf_git_own_ref(fetch->arena, config->root, tracking, wf_text_at(*out, "commit"))))
+    if (status == WF_ESTOPPED || local_commit(out, fetch, revision, &absent) < 0)
+        return status;
+    warn_not_fetched(fetch, revision, *out, cause);
+    return WF_OK;
+}
+
+/* Gets a ref from the remote. If that cannot be asked, the user's own `tracking` ref may be a better copy
+ * than the mirror's. */
+static int get_from_remote(const wf_value **out, wf_fetch_context *fetch, const char *revision,
+                           const char *tracking, wf_mirror_options *options)
+{
+    int status = wf_remote_get_quietly(out, fetch, options);
+    if (status < 0)
+        return fall_back(out, fetch, revision, status);
+    const char *root = wf_session_config(fetch->session)->root;
+    if (!wf_value_get(*out, "checked") ||
+        !wf_git_own_ref(fetch->arena, root, tracking, wf_text_at(*out, "commit")))
         return WF_OK;
-    const char *cause =
-        status == 0 ? wf_text_at(*out, "cause") : wf_strdup(fetch->arena, fetch->err->message);
-    if (status == WF_ESTOPPED || local_commit(out, fetch, status == 0 ? tracking : revision, &absent) < 0)
-        return status < 0 ? status : wf_fail(fetch->err, absent.code, "%s", absent.message);
-    if (!config->net.offline && wf_remotes_is_news(wf_session_remotes(session), revision))
-        wf_fetch_warn_stale(fetch,
-                            wf_format(fetch->arena,
-                                      "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
-                                      revision, wf_text_at(*out, "commit"), cause));
+    const char *cause = wf_text_at(*out, "cause");
+    wf_error absent;
+    if (local_commit(out, fetch, tracking, &absent) < 0)
+        return wf_fail(fetch->err, absent.code, "%s", absent.message);
+    warn_not_fetched(fetch, revision, *out, cause);
     return WF_OK;
 }
 
@@ -75,47 +108,60 @@ int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *rev
                   wf_mirror_options options)
 {
     wf_arena *arena = fetch->arena;
-    const char *branch, *remote = split_remote(&branch, arena, fetch->session, revision),
-                        *url = wf_remote_own_url(arena, fetch->session, remote);
+    const char *branch;
+    const char *remote = split_remote(&branch, arena, fetch->session, revision);
+    const char *url = wf_remote_own_url(arena, fetch->session, remote);
     wf_error absent;
     if (wf_git_is_id(revision) && local_commit(out, fetch, revision, &absent) == 0)
         return WF_OK;
-    bool asks = url && wf_git_is_ref_name(revision);
-    url = asks && wf_git_address_parse(&options.address, arena, url, fetch->err) == 0 ? options.address.url
-                                                                                      : NULL;
-    options.ref = asks ? ref_on_server(arena, branch) : revision;
+    bool asks_remote = url && wf_git_is_ref_name(revision);
+    bool has_address = asks_remote && wf_git_address_parse(&options.address, arena, url, fetch->err) == 0;
+    const char *recorded_url = has_address ? options.address.url : OWN_REPOSITORY;
     options.is_own = true;
-    const wf_value *pin = wf_pin_find(fetch, "own", url ? url : OWN_REPOSITORY, options.ref);
+    options.ref = revision;
+    if (asks_remote)
+        options.ref = ref_on_server(arena, branch);
+    const wf_value *pin = wf_pin_find(fetch, "own", recorded_url, options.ref);
     const char *tracking = wf_format(arena, "refs/remotes/%s/%s", remote ? remote : "origin", branch);
-    WF_TRY(pin    ? local_commit(out, fetch, wf_text_at(pin, "commit"), fetch->err)
-           : asks ? get_own(out, fetch, revision, tracking, url ? &options : NULL)
-                  : local_commit(out, fetch, revision, fetch->err));
+    if (pin)
+        WF_TRY(local_commit(out, fetch, wf_text_at(pin, "commit"), fetch->err));
+    else if (has_address)
+        WF_TRY(get_from_remote(out, fetch, revision, tracking, &options));
+    else if (asks_remote)
+        WF_TRY(fall_back(out, fetch, revision, WF_EINVAL));
+    else
+        WF_TRY(local_commit(out, fetch, revision, fetch->err));
+
     if (wf_find(*out, "mirror"))
         wf_remote_announce(fetch, options.ref, *out);
     else
-        wf_remote_announce_own(fetch, url ? url : OWN_REPOSITORY, options.ref, *out);
+        wf_remote_announce_own(fetch, recorded_url, options.ref, *out);
     return WF_OK;
 }
 
-/* Whether the earlier run took this ref from the remote, since the user's repository lacked it. */
+/* Tells whether the earlier run took this ref from the remote, since the user's repository lacked it. */
 static bool came_from_remote(const wf_fetch_context *fetch, const char *revision)
 {
-    const char *branch, *remote = split_remote(&branch, fetch->arena, fetch->session, revision),
-                        *url = wf_remote_own_url(fetch->arena, fetch->session, remote);
+    const char *branch;
+    const char *remote = split_remote(&branch, fetch->arena, fetch->session, revision);
+    const char *url = wf_remote_own_url(fetch->arena, fetch->session, remote);
     wf_mirror_options options = {.ref = ref_on_server(fetch->arena, branch)};
     wf_error ignored;
     return url && wf_git_address_parse(&options.address, fetch->arena, url, &ignored) == 0 &&
            wf_pin_for(fetch, &options);
 }
 
-/* The user may move a branch while the run goes on. */
+/* Gives what a ref meant when the run first resolved it, as the user may move a branch while the run goes on.
+ */
 static const wf_value *first_meaning(wf_remotes *remotes, const char *name, const wf_value *meaning)
 {
     wf_arena *arena = &remotes->arena;
     pthread_mutex_lock(&remotes->lock);
-    if (!wf_find(remotes->settled, name))
-        wf_set(arena, remotes->settled, wf_strdup(arena, name), wf_value_copy(arena, meaning));
-    const wf_value *first = arena->failed ? meaning : wf_value_get(remotes->settled, name);
+    if (!wf_find(remotes->own_refs, name))
+        wf_set(arena, remotes->own_refs, wf_strdup(arena, name), wf_value_copy(arena, meaning));
+    const wf_value *first = meaning;
+    if (!arena->failed)
+        first = wf_value_get(remotes->own_refs, name);
     pthread_mutex_unlock(&remotes->lock);
     return first;
 }
@@ -132,10 +178,10 @@ int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
         return WF_OK;
     if (wf_session_remotes(fetch->session)->pins && came_from_remote(fetch, request->ref))
         return WF_ENOTFOUND;
-    wf_value *settled = wf_object(arena);
-    wf_set_text(arena, settled, "ref", chosen.ref);
-    wf_set_text(arena, settled, "commit", chosen.commit);
-    request->resolved = first_meaning(wf_session_remotes(fetch->session), request->ref, settled);
+    wf_value *meaning = wf_object(arena);
+    wf_set_text(arena, meaning, "ref", chosen.ref);
+    wf_set_text(arena, meaning, "commit", chosen.commit);
+    request->resolved = first_meaning(wf_session_remotes(fetch->session), request->ref, meaning);
     wf_remote_announce_own(fetch, OWN_REPOSITORY, request->ref, request->resolved);
     return WF_OK;
 }

@@ -15,22 +15,25 @@ static const char *age_text(wf_arena *arena, double checked)
                      seconds == 1 ? "" : "s");
 }
 
-bool wf_remotes_is_news(wf_remotes *remotes, const char *key)
+bool wf_remotes_is_first_mention(wf_remotes *remotes, const char *key)
 {
     pthread_mutex_lock(&remotes->lock);
-    bool news = !wf_find(remotes->announced, key);
-    if (news)
+    bool is_first = !wf_find(remotes->announced, key);
+    if (is_first)
         wf_set(&remotes->arena, remotes->announced, wf_strdup(&remotes->arena, key), NULL);
     pthread_mutex_unlock(&remotes->lock);
-    return news;
+    return is_first;
 }
 
-/* A name may be a tag's for an action and a branch's for a checkout, and either in the user's repository. */
+/* Gives the kind of an event's ref. A name may be a tag's for an action and a branch's for a checkout, and
+ * either in the user's repository. */
 static const char *kind_of(const wf_value *event)
 {
-    return wf_flag_at(event, "own")                                 ? "own"
-           : wf_starts_with(wf_text_at(event, "ref"), "refs/tags/") ? "tag"
-                                                                    : "other";
+    if (wf_flag_at(event, "own"))
+        return "own";
+    if (wf_starts_with(wf_text_at(event, "ref"), "refs/tags/"))
+        return "tag";
+    return "other";
 }
 
 static const char *pin_key(wf_arena *arena, const char *kind, const char *url, const char *name)
@@ -51,17 +54,20 @@ const wf_value *wf_pin_find(const wf_fetch_context *fetch, const char *kind, con
 
 const wf_value *wf_pin_for(const wf_fetch_context *fetch, const wf_mirror_options *options)
 {
-    const wf_value *tag = wf_pin_find(fetch, "tag", options->address.url, options->ref),
-                   *other = wf_pin_find(fetch, "other", options->address.url, options->ref);
-    return tag && (options->tags_first || !other) ? tag : other;
+    const wf_value *tag = wf_pin_find(fetch, "tag", options->address.url, options->ref);
+    const wf_value *other = wf_pin_find(fetch, "other", options->address.url, options->ref);
+    if (tag && (options->tags_first || !other))
+        return tag;
+    return other;
 }
 
-/* Returns the commit that the ref meant first. */
+/* Keeps an event in `recorded`, unless its key has one. Returns the commit that the ref meant first. */
 static const char *remember(wf_remotes *remotes, const char *key, const wf_value *event)
 {
     wf_arena *arena = &remotes->arena;
     pthread_mutex_lock(&remotes->lock);
-    remotes->recorded = remotes->recorded ? remotes->recorded : wf_map(arena);
+    if (!remotes->recorded)
+        remotes->recorded = wf_map(arena);
     if (!wf_find(remotes->recorded, key))
         wf_set(arena, remotes->recorded, wf_strdup(arena, key), wf_value_copy(arena, event));
     const char *first = wf_text_at(wf_value_get(remotes->recorded, key), "commit");
@@ -77,13 +83,14 @@ const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes)
     return events;
 }
 
-/* False if the run has recorded it already. */
+/* Emits a "remote" event. Returns false, and does not, if the run has recorded it already. */
 static bool record(wf_session *session, wf_arena *arena, const wf_value *event)
 {
-    if (!wf_remotes_is_news(wf_session_remotes(session),
-                            wf_format(arena, "%s %s", key_of(arena, event), wf_text_at(event, "commit"))))
+    wf_remotes *remotes = wf_session_remotes(session);
+    const char *key = key_of(arena, event);
+    if (!wf_remotes_is_first_mention(remotes, wf_format(arena, "%s %s", key, wf_text_at(event, "commit"))))
         return false;
-    remember(wf_session_remotes(session), key_of(arena, event), event);
+    remember(remotes, key, event);
     wf_session_emit(session, event);
     return true;
 }
@@ -91,8 +98,8 @@ static bool record(wf_session *session, wf_arena *arena, const wf_value *event)
 void wf_remotes_adopt(wf_session *session, const wf_value *event)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *first = remember(wf_session_remotes(session), key_of(&arena, event), event),
-               *commit = wf_text_at(event, "commit");
+    const char *first = remember(wf_session_remotes(session), key_of(&arena, event), event);
+    const char *commit = wf_text_at(event, "commit");
     if (record(session, &arena, event) && !wf_streq(first, commit))
         wf_session_warn(session,
                         "%s of %s moved while two nodes fetched it: one job has %.12s, and another %.12s",
@@ -147,12 +154,15 @@ void wf_remotes_pin(wf_session *session, const wf_value *events)
 
 const char *wf_pin_object(const wf_value *pin)
 {
-    return wf_text_at(pin, wf_find(pin, "tag") ? "tag" : "commit");
+    if (wf_find(pin, "tag"))
+        return wf_text_at(pin, "tag");
+    return wf_text_at(pin, "commit");
 }
 
 const wf_value *wf_pin_name(wf_arena *arena, const wf_value *found, const wf_value *pin)
 {
-    wf_value *named = wf_object_clone(arena, found), *refs = wf_map(arena);
+    wf_value *named = wf_object_clone(arena, found);
+    wf_value *refs = wf_map(arena);
     wf_extend(arena, refs, wf_value_get(found, "refs"));
     if (wf_get_text(pin, "ref"))
         wf_set_text(arena, refs, wf_get_text(pin, "ref"), wf_pin_object(pin));

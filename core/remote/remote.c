@@ -13,11 +13,12 @@ wf_remotes *wf_remotes_new(wf_arena *arena, const wf_run_config *config, bool is
     if (!remotes)
         return NULL;
     *remotes = (wf_remotes){.lock = PTHREAD_MUTEX_INITIALIZER};
-    wf_mirrors_init(&remotes->mirrors, wf_path_join(arena, config->store.cache, "git"),
-                    is_repository ? config->root : NULL, (wf_net){config->net.env, true});
+    const char *own_root = is_repository ? config->root : NULL;
+    wf_mirrors_init(&remotes->mirrors, wf_path_join(arena, config->store.cache, "git"), own_root,
+                    (wf_net){.env = config->net.env, .offline = true});
     remotes->announced = wf_map(&remotes->arena);
     remotes->failures = wf_map(&remotes->arena);
-    remotes->settled = wf_map(&remotes->arena);
+    remotes->own_refs = wf_map(&remotes->arena);
     return remotes;
 }
 
@@ -60,36 +61,55 @@ void wf_remotes_free(wf_remotes *remotes)
 
 wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config)
 {
-    wf_stubs spare = {WF_NEW_ARRAY(arena, wf_stub, config->stubs.count), 0};
-    for (; spare.items && spare.count < config->stubs.count; spare.count++)
-        spare.items[spare.count].pattern = config->stubs.items[spare.count].pattern;
-    return spare;
+    wf_stub *items = WF_NEW_ARRAY(arena, wf_stub, config->stubs.count);
+    if (!items)
+        return (wf_stubs){0};
+    for (size_t i = 0; i < config->stubs.count; i++)
+        items[i].pattern = config->stubs.items[i].pattern;
+    return (wf_stubs){.items = items, .count = config->stubs.count};
 }
 
 const char *wf_remote_own_url(wf_arena *arena, wf_session *session, const char *remote)
 {
     const char *root = wf_session_remotes(session)->mirrors.root;
-    return root ? wf_git_remote_url(arena, root, remote) : NULL;
+    if (!root)
+        return NULL;
+    return wf_git_remote_url(arena, root, remote);
 }
 
 const char *wf_remote_home(wf_arena *arena, wf_session *session)
 {
-    const wf_run_config *config = wf_session_config(session);
-    const char *origin =
-        wf_streq(config->github_server, PUBLIC_SERVER) ? wf_remote_own_url(arena, session, NULL) : NULL;
+    const char *server = wf_session_config(session)->github_server;
+    if (!wf_streq(server, PUBLIC_SERVER))
+        return server;
+    const char *origin = wf_remote_own_url(arena, session, NULL);
+    if (!origin)
+        return server;
     wf_value *facts = wf_object(arena);
-    if (origin)
-        wf_git_describe_remote(facts, arena, origin);
-    return wf_find(facts, "server_url") ? wf_text_at(facts, "server_url") : config->github_server;
+    wf_git_describe_remote(facts, arena, origin);
+    if (!wf_find(facts, "server_url"))
+        return server;
+    return wf_text_at(facts, "server_url");
+}
+
+/* Gives the secret GITHUB_TOKEN if `server` is the one that it is for, and otherwise NULL. */
+static const char *token_for(const wf_fetch_context *fetch, const char *server)
+{
+    const char *token = wf_text_at(wf_session_config(fetch->session)->input.secrets, "GITHUB_TOKEN");
+    if (!*token)
+        return NULL;
+    const char *home_url = wf_remote_home(fetch->arena, fetch->session);
+    wf_git_address home;
+    wf_error ignored;
+    if (wf_git_address_parse(&home, fetch->arena, home_url, &ignored) < 0 || !wf_streq(home.server, server))
+        return NULL;
+    return token;
 }
 
 void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options)
 {
     const wf_git_address *address = &options->address;
-    const char *token = wf_text_at(wf_session_config(fetch->session)->input.secrets, "GITHUB_TOKEN");
     wf_git_login *login = &options->login;
-    wf_git_address home;
-    wf_error ignored;
     options->messages = fetch->messages;
     options->stop = fetch->stop;
     if (!address->server || (login->password && wf_streq(login->server, address->server)))
@@ -97,51 +117,59 @@ void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options)
     login->server = address->server;
     login->is_optional = !address->password;
     login->user = address->user ? address->user : "x-access-token";
-    login->password = address->password ? address->password : address->user ? "" : NULL;
-    if (address->user && !address->password) /* a token alone, or else a name for the user's helper */
+    login->password = address->password;
+    if (!address->user) {
+        const char *token = token_for(fetch, address->server);
+        if (token)
+            login->password = token;
+    } else if (!address->password) { /* a token alone, or else a name for the user's helper */
+        login->password = "";
         login->name_only = true;
-    else if (!address->user && *token &&
-             wf_git_address_parse(&home, fetch->arena, wf_remote_home(fetch->arena, fetch->session),
-                                  &ignored) == 0 &&
-             wf_streq(home.server, address->server))
-        login->password = token;
+    }
 }
 
-/* OWNER/REPO may be on another server here than where the bundle was made. */
+/* Finds the carried commit that the options ask for, or gives NULL. OWNER/REPO may be on another server here
+ * than where the bundle was made. */
 static const wf_value *find_carried(const wf_fetch_context *fetch, const wf_mirror_options *options)
 {
+    const char *ref = options->ref ? options->ref : "HEAD";
     const wf_value *found = NULL;
     WF_EACH(entry, wf_session_remotes(fetch->session)->carried) {
-        const char *name = wf_get_text(entry->value, "name"), *origin = wf_get_text(entry->value, "origin");
+        const char *name = wf_get_text(entry->value, "name");
+        const char *origin = wf_get_text(entry->value, "origin");
         const char *tail = wf_format(fetch->arena, "/%s", wf_text_at(entry->value, "repository"));
-        if ((name && !wf_streq(name, options->ref ? options->ref : "HEAD")) ||
-            (!origin && !options->tags_first))
+        if ((name && !wf_streq(name, ref)) || (!origin && !options->tags_first))
             continue;
         if (wf_streq(origin, options->address.url) && (!found || wf_find(found, "origin")))
             return entry->value;
         if (!found && wf_ends_with(options->address.url, tail))
             found = entry->value;
     }
-    wf_value *here = found ? wf_object_clone(fetch->arena, found) : NULL;
+    if (!found)
+        return NULL;
+    wf_value *here = wf_object_clone(fetch->arena, found);
     wf_set_text(fetch->arena, here, "origin", options->address.url);
     return here;
 }
 
 int wf_remote_get_quietly(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options *options)
 {
-    if ((*out = find_carried(fetch, options)))
+    *out = find_carried(fetch, options);
+    if (*out)
         return WF_OK;
-    WF_TRY(wf_store_open(&wf_session_config(fetch->session)->store, false,
-                         fetch->err)); /* a plan has not looked yet */
+    /* A plan has not opened the store yet. */
+    WF_TRY(wf_store_open(&wf_session_config(fetch->session)->store, false, fetch->err));
     wf_remote_complete(fetch, options);
     const wf_value *pin = wf_pin_for(fetch, options);
     wf_mirror_options pinned = *options;
-    pinned.ref = pin ? wf_pin_object(pin) : options->ref;
+    if (pin)
+        pinned.ref = wf_pin_object(pin);
     WF_TRY(
         wf_mirror_get(out, fetch->arena, &wf_session_remotes(fetch->session)->mirrors, &pinned, fetch->err));
     if (pin)
         *out = wf_pin_name(fetch->arena, *out, pin);
-    fetch->used = fetch->used ? fetch->used : wf_map(fetch->arena);
+    if (!fetch->used)
+        fetch->used = wf_map(fetch->arena);
     wf_set(fetch->arena, fetch->used, wf_text_at(*out, "mirror"), NULL);
     return WF_OK;
 }
@@ -155,11 +183,14 @@ int wf_remote_get(const wf_value **out, wf_fetch_context *fetch, wf_mirror_optio
 
 bool wf_remote_recover(wf_fetch_context *fetch, int status)
 {
+    if (status != WF_ESYSTEM || strstr(fetch->err->message, "No space left"))
+        return false;
+    wf_mirrors *mirrors = &wf_session_remotes(fetch->session)->mirrors;
     bool recovered = false;
-    WF_EACH(folder,
-            status == WF_ESYSTEM && !strstr(fetch->err->message, "No space left") ? fetch->used : NULL)
-        recovered |= wf_mirror_discard_if_damaged(&wf_session_remotes(fetch->session)->mirrors, folder->key,
-                                                  &fetch->messages, fetch->stop);
+    WF_EACH(folder, fetch->used) {
+        if (wf_mirror_discard_if_damaged(mirrors, folder->key, &fetch->messages, fetch->stop))
+            recovered = true;
+    }
     return recovered;
 }
 
@@ -181,6 +212,7 @@ static const char *name_of(wf_arena *arena, const wf_reference *reference)
     return wf_format(arena, "%s@%s", reference->repository, reference->ref);
 }
 
+/* Makes an error stand for the rest of the run, unless it is a stop. Returns `status`. */
 static int note_failure(const wf_fetch_context *fetch, const wf_reference *reference, int status)
 {
     wf_remotes *remotes = wf_session_remotes(fetch->session);
@@ -209,13 +241,16 @@ int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch, const wf
     return note_failure(fetch, reference, get_repository(out, fetch, reference));
 }
 
-/* Reading the file now shows a damaged mirror while that can still be mended. */
+/* Gets a repository and reads the reference's file, which shows a damaged mirror while that can still be
+ * mended. */
 static int get_readable(const wf_value **out, wf_fetch_context *fetch, const wf_reference *reference)
 {
     WF_AUTO_BUF wf_buf text = {0};
     WF_TRY(wf_remote_repository(out, fetch, reference));
     int status = wf_snapshot_read(&text, *out, reference->path, SIZE_MAX, fetch->err);
-    return status == WF_ENOTFOUND ? WF_OK : status;
+    if (status == WF_ENOTFOUND)
+        return WF_OK;
+    return status;
 }
 
 int wf_remote_mount(const char **out, wf_fetch_context *fetch, const wf_reference *reference)
@@ -231,7 +266,9 @@ int wf_remote_mount(const char **out, wf_fetch_context *fetch, const wf_referenc
 
 bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root)
 {
-    const char *name = root ? wf_path_within(WF_REMOTE_ROOT, root) : NULL;
+    if (!root)
+        return false;
+    const char *name = wf_path_within(WF_REMOTE_ROOT, root);
     return name && wf_reference_parse(out, arena, name);
 }
 
@@ -241,8 +278,8 @@ void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_session *session
     if (!wf_remote_of_root(&reference, arena, workflow->foreign_root))
         return;
     const wf_value *commit = wf_source_mounted(wf_session_source(session), workflow->foreign_root);
-    const char *file = wf_path_within(workflow->foreign_root, workflow->path),
-               *ref = wf_get_text(commit, "ref");
+    const char *file = wf_path_within(workflow->foreign_root, workflow->path);
+    const char *ref = wf_get_text(commit, "ref");
     wf_set_text(arena, job, "workflow_ref",
                 wf_format(arena, "%s/%s@%s", reference.repository, file, ref ? ref : reference.ref));
     wf_set_text(arena, job, "workflow_sha", wf_text_at(commit, "commit"));
@@ -264,5 +301,7 @@ int wf_remote_unpack(const char **commit, wf_fetch_context *fetch, const wf_refe
 {
     wf_checkout request = {.target = target, .scratch = scratch, .files_only = true, .stop = fetch->stop};
     int status = unpack(commit, fetch, reference, request);
-    return wf_remote_recover(fetch, status) ? unpack(commit, fetch, reference, request) : status;
+    if (wf_remote_recover(fetch, status))
+        status = unpack(commit, fetch, reference, request);
+    return status;
 }

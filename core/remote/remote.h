@@ -1,4 +1,14 @@
-/* remote.h: what a run takes from other repositories. Any thread. */
+/* remote.h: core/remote gets what a run takes from other repositories, and sees to it that a ref means one
+ * commit throughout the run and its reruns. Any thread.
+ *
+ * A mirror is our stored copy of a repository (git/mirror/mirror.h). The "own" repository is the user's, in
+ * which the run was started. Each ref that is resolved is recorded as a "remote" event; a pin is such an
+ * event of an earlier run, or of the submitter on a cluster's node. A carried commit came in a bundle.
+ *
+ *   remote.c    logins, and the repositories of actions and called workflows
+ *   checkout.c  from the inputs of actions/checkout to the repositories that they need
+ *   own_refs.c  the refs of the own repository, and of its remotes
+ *   pins.c      records what each ref meant, and finds the pins */
 #pragma once
 
 #include "git/checkout.h"
@@ -13,16 +23,17 @@ wf_remotes *wf_remotes_new(wf_arena *arena, const wf_run_config *config, bool is
 wf_mirrors *wf_remotes_mirrors(wf_remotes *remotes);
 /* Tells whether the repository of an action or a workflow could not be had. No job may be running. */
 bool wf_remotes_have_failures(const wf_remotes *remotes);
-/* Set and get the commits that came in a bundle. Each is described as in a mirror, with the `name` that was
+/* Sets the commits that came in a bundle. Each is described as in a mirror, with the `name` that was
  * asked for. One without an `origin` stands for the actions and workflows of its `repository`, at any ref if
  * it has no name. */
 void wf_remotes_set_carried(wf_remotes *remotes, const wf_value *commits);
+/* Gives the commits that wf_remotes_set_carried has set, or NULL. */
 const wf_value *wf_remotes_carried(const wf_remotes *remotes);
-/* Has these refs mean what they did in an earlier run, and records that again. */
+/* Has the refs of these "remote" events mean what they did then, and records that again. */
 void wf_remotes_pin(wf_session *session, const wf_value *events);
-/* The "remote" events so far, by which a cluster's node takes the same commits. */
+/* Gives the "remote" events so far, by which a cluster's node takes the same commits. */
 const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes);
-/* Records such an event of a node's. It warns if the ref has meant another commit in this run. */
+/* Records a "remote" event that a node has sent. Warns if the ref has meant another commit in this run. */
 void wf_remotes_adopt(wf_session *session, const wf_value *event);
 void wf_remotes_free(wf_remotes *remotes);
 
@@ -41,46 +52,48 @@ typedef struct wf_fetch_context {
 /* Warns that an older commit stands in for a ref that could not be fetched. */
 void wf_fetch_warn_stale(const wf_fetch_context *fetch, const char *message);
 
-/* As wf_mirror_get. It fills in the wish's voice, stop and usual token, records the commit, and warns of a
- * stored copy. */
+/* Gets a commit as wf_mirror_get does, unless it is carried, and by its pin if it has one. Completes the
+ * options, records the commit, and warns if a stored copy stands in. */
 WF_MUST_USE int wf_remote_get(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options *options);
-/* Only fills in the wish. */
+/* Fills in the options' messages, stop and usual login. */
 void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options);
-/* After a failure: whether a damaged mirror was the cause and is now set aside, so that a second try can
- * work. */
+/* Sets a damaged mirror aside, if that was the cause of `status`. Returns whether it did, so that a second
+ * try can work. */
 bool wf_remote_recover(wf_fetch_context *fetch, int status);
-/* A copy of the run's stubs, which can be matched without marking those as used. */
+/* Copies the patterns of the run's stubs, so that they can be matched without marking those as used. */
 wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config);
-/* Where OWNER/REPO is for a checkout: as github.server_url, unless the user has named a server. */
+/* Gives the server on which OWNER/REPO is for a checkout: github.server_url, unless the user has named one.
+ */
 const char *wf_remote_home(wf_arena *arena, wf_session *session);
 
-/* The repository of an action or a workflow. A failure stands for the rest of the run. */
+/* Gets the repository of an action or a workflow. A failure stands for the rest of the run. */
 WF_MUST_USE int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch,
                                      const wf_reference *reference);
-/* Lets setup->source read that repository, and gives the folder that it then seems to be in. */
+/* Lets the session's source read the repository of an action or a workflow, and gives the folder that it then
+ * seems to be in. */
 WF_MUST_USE int wf_remote_mount(const char **out, wf_fetch_context *fetch, const wf_reference *reference);
-/* The reverse. False if `root` is a real folder. */
+/* Gives the reference that wf_remote_mount made `root` (may be NULL) for. Returns false if `root` is a real
+ * folder. */
 bool wf_remote_of_root(wf_reference *out, wf_arena *arena, const char *root);
 /* Sets the workflow_ keys of a `job` context, if the workflow has come from a mirror. */
 void wf_remote_name_workflow(wf_value *job, wf_arena *arena, wf_session *session,
                              const wf_workflow *workflow);
-/* Writes that repository's files into `target`. */
+/* Writes the files of an action's repository into `target`. */
 WF_MUST_USE int wf_remote_unpack(const char **commit, wf_fetch_context *fetch, const wf_reference *reference,
                                  int target, const char *scratch);
 
-/* Whether `revision` is REMOTE/BRANCH or a pull request's ref, which the user's repository may have out of
- * date. */
+/* Tells whether `revision` is REMOTE/BRANCH or a pull request's ref, which the user's repository may have out
+ * of date. */
 bool wf_remote_tracks(wf_arena *arena, wf_session *session, const char *revision);
-/* A ref as the remote of the user's repository has it now. If that cannot be asked and the user's own copy is
- * the best there is, the result has only `commit` and `ref`. */
+/* Gets a ref as the remote of the user's repository has it now. If that cannot be asked and the user's own
+ * copy is the best there is, the result has only `commit` and `ref`. */
 WF_MUST_USE int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *revision,
                               wf_mirror_options options);
-/* Settles and records what a checkout's ref means in the user's repository. WF_ENOTFOUND if it is for
- * wf_remote_own to get. */
+/* Resolves and records a checkout's ref in the user's repository. WF_ENOTFOUND if it is for wf_remote_own to
+ * get. */
 WF_MUST_USE int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch);
 
-/* remote_checkout.c */
-
+/* One use of actions/checkout. */
 typedef struct wf_checkout_request {
     const wf_value *options; /* of actions/checkout, typed or as text */
     const wf_value *github;
@@ -93,4 +106,4 @@ typedef struct wf_checkout_request {
 
 /* Checks out the run's own repository or another. WF_EEXISTS if only a job can tell whether it may. */
 WF_MUST_USE int wf_remote_checkout(wf_checked_out *out, wf_fetch_context *fetch,
-                                   const wf_checkout_request *order);
+                                   const wf_checkout_request *request);

@@ -24,25 +24,31 @@ bool wf_is_known(const wf_value *tree, const wf_value *contexts)
 static int plan_workflow(const wf_value **out, planner *plan, const wf_workflow *workflow,
                          const wf_value *contexts, wf_job_selection selection, const char *prefix);
 
+wf_value *wf_known_call_contexts(wf_arena *arena, const wf_job *job, const wf_value *contexts)
+{
+    wf_value *inner = wf_object(arena);
+    wf_set(arena, inner, "github", wf_value_get(contexts, "github"));
+    wf_set(arena, inner, "vars", wf_value_get(contexts, "vars"));
+    const wf_value *inputs;
+    wf_error ignored; /* the job may never run, so a bad input is its own to report */
+    if (wf_is_known(job->with, contexts) &&
+        wf_inputs_from_call(&inputs, arena, job, &(wf_scope){.contexts = contexts}, &ignored) == 0)
+        wf_set(arena, inner, "inputs", inputs);
+    return inner;
+}
+
 static int plan_call(wf_value *entry, planner *plan, const wf_job *job, const wf_value *contexts,
                      wf_job_selection selection)
 {
-    wf_value *inner = wf_object(plan->arena);
-    wf_set(plan->arena, inner, "github", wf_value_get(contexts, "github"));
-    wf_set(plan->arena, inner, "vars", wf_value_get(contexts, "vars"));
-    const wf_value *inputs, *jobs;
-    wf_error ignored; /* the job may never run, so a bad input is its own to report */
-    if (wf_is_known(job->with, contexts) &&
-        wf_inputs_from_call(&inputs, plan->arena, job, &(wf_scope){.contexts = contexts}, &ignored) == 0)
-        wf_set(plan->arena, inner, "inputs", inputs);
-    WF_TRY(plan_workflow(&jobs, plan, job->called, inner, selection,
-                         wf_format(plan->arena, "%s/", wf_text_at(entry, "id"))));
+    const wf_value *inner = wf_known_call_contexts(plan->arena, job, contexts);
+    const char *prefix = wf_format(plan->arena, "%s/", wf_text_at(entry, "id"));
+    const wf_value *jobs;
+    WF_TRY(plan_workflow(&jobs, plan, job->called, inner, selection, prefix));
     wf_set(plan->arena, entry, "jobs", jobs);
     return WF_OK;
 }
 
-/* Gives the label for which a cell is sure to be foreign, or NULL. */
-static const char *known_foreign_label(wf_arena *arena, const wf_job *job, const wf_scope *scope)
+const char *wf_known_foreign_label(wf_arena *arena, const wf_job *job, const wf_scope *scope)
 {
     const char *label;
     wf_error ignored;
@@ -79,7 +85,7 @@ static const wf_value *plan_cell(planner *plan, const char *id, const wf_job *jo
     const char *foreign = NULL;
     wf_error ignored;
     if (wf_cell_name(&name, arena, named, values, &scope, &ignored) == 0)
-        foreign = known_foreign_label(arena, job, &scope);
+        foreign = wf_known_foreign_label(arena, job, &scope);
     wf_value *cell = wf_object(arena);
     wf_set_text(arena, cell, "name", name);
     wf_set(arena, cell, "matrix", wf_value_get(values, "matrix"));
@@ -109,8 +115,9 @@ static int plan_cells(wf_value *entry, planner *plan, const wf_job *job, const w
                                     plan->err);
     if (status < 0) {
         leave_cells_unknown(entry, plan, narrow);
-        /* A job that may be skipped reports a bad matrix only when it runs. */
-        return is_sure_to_run ? status : WF_OK;
+        if (is_sure_to_run)
+            return status;
+        return WF_OK; /* a job that may be skipped reports a bad matrix only when it runs */
     }
     wf_value *cells = wf_array(plan->arena);
     const wf_value *indexes = wf_filter_cells(plan->filter, plan->arena, &strategy, narrow);

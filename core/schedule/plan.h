@@ -10,3 +10,8 @@ WF_MUST_USE int wf_plan_jobs(const wf_value **out, wf_arena *arena, const wf_sch
 /* Tells whether a tree can be evaluated yet: whether `contexts` has each of the late contexts, such as
  * `needs` and `steps`, that the tree reads. */
 bool wf_is_known(const wf_value *tree, const wf_value *contexts);
+
+/* Gives the label for which a cell is sure to be foreign, or NULL. */
+const char *wf_known_foreign_label(wf_arena *arena, const wf_job *job, const wf_scope *scope);
+/* Gives the contexts of the workflow that a job calls, as far as they are known: `inputs` may be absent. */
+wf_value *wf_known_call_contexts(wf_arena *arena, const wf_job *job, const wf_value *contexts);
