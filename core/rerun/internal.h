@@ -32,7 +32,7 @@ void wf_rerun_index_cells(wf_rerun *rerun);
 const wf_value *wf_rerun_find_stored(const wf_rerun *rerun, const wf_cell *cell);
 /* Tells whether GitHub, which cuts long names, could show a cell of this name as `shown`. */
 bool wf_is_github_name(const char *shown, const char *name);
-/* Tells whether a stored cell is a job's own failure or timeout, and was not left out of the run. */
+/* Tells whether a stored cell is a job's own failure or timeout, and one that the user asked for. */
 bool wf_stored_cell_failed(const wf_value *stored);
 /* Tells whether the rerun's own --job and --matrix name a stored cell, rather than something that needs it.
  */

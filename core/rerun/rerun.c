@@ -93,9 +93,9 @@ bool wf_rerun_will_not_run(const wf_rerun *rerun, const wf_cell *cell)
 }
 
 /* Lists the labels of the earlier run's artifacts, the replaced ones too. */
-static const wf_value *list_artifacts(wf_arena *arena, const wf_stored_run *earlier)
+static const wf_value *list_artifacts(wf_arena *arena, const wf_stored_run *earlier_run)
 {
-    const char *folder = wf_path_join(arena, earlier->folder, "artifacts");
+    const char *folder = wf_path_join(arena, earlier_run->folder, "artifacts");
     wf_value *labels = wf_stored_archive_list(arena, folder);
     wf_extend(arena, labels, wf_stored_archive_list(arena, wf_replaced_artifacts(arena, folder)));
     return labels;
@@ -121,14 +121,14 @@ static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_ce
                       double last_artifact, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_stored_run *earlier = rerun->options.earlier;
+    const wf_stored_run *earlier_run = rerun->options.earlier;
     bool is_whole = last_artifact < 0;
     const wf_value *labels = NULL;
     WF_EACH(entry, wf_value_get(stored, "events")) {
         bool is_artifact = wf_streq(wf_text_at(entry->value, "type"), "artifact");
         bool is_carried = is_whole && !is_artifact;
         if (is_artifact && !labels)
-            labels = list_artifacts(&arena, earlier);
+            labels = list_artifacts(&arena, earlier_run);
         double id = wf_number_at(entry->value, "id");
         if (is_artifact && (is_whole || id <= last_artifact))
             WF_TRY(link_artifact(&is_carried, rerun, &arena, labels, id, err));
@@ -139,9 +139,9 @@ static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_ce
         wf_set_number(&arena, event, "time", (double)wf_wall_time());
         wf_session_emit(rerun->session, event);
     }
-    if (!wf_is_folder(earlier->folder))
+    if (!wf_is_folder(earlier_run->folder))
         return wf_fail(err, WF_ENOTFOUND, "run %" PRIu64 " was collected, so the artifacts of %s are gone",
-                       earlier->id, cell->name);
+                       earlier_run->id, cell->name);
     return wf_arena_check(&arena, err);
 }
 

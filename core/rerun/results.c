@@ -61,8 +61,7 @@ const wf_value *wf_rerun_reused_events(const wf_rerun *rerun, const wf_cell *cel
     return wf_value_get(wf_value_get(rerun->reused, wf_format(rerun->arena, "%d", cell->number)), "events");
 }
 
-/* Tells whether a stored cell has run again. A new cell of the same job may be this one under another name.
- */
+/* Tells whether a stored cell has run again, perhaps as a new cell of its job with another name. */
 static bool was_repeated(const wf_rerun *rerun, const wf_value *stored)
 {
     WF_EACH(id, wf_value_get(stored, "ids")) {

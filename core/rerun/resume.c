@@ -36,7 +36,7 @@ static int read_state(wf_kept_job *kept, wf_arena *arena, const wf_run_config *c
 }
 
 int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_run_config *config,
-                     const wf_stored_run *earlier, wf_error *err)
+                     const wf_stored_run *earlier_run, wf_error *err)
 {
     int status = read_state(kept, arena, config, err);
     if (status == WF_EEXISTS)
@@ -45,12 +45,12 @@ int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_run_config *co
         return wf_fail(err, WF_ENOTFOUND,
                        "its workspace is gone: it was collected, or a later run passed in it. "
                        "`wfrun rerun %" PRIu64 " --failed` makes a new one",
-                       earlier->id);
+                       earlier_run->id);
     WF_TRY(status);
     double owner = wf_number_at(kept->state, "run");
     if (wf_number_at(kept->state, "format") > WF_STORE_FORMAT)
         return wf_fail(err, WF_EINVAL, "its workspace was kept by a newer wfrun");
-    if (owner != (double)earlier->id)
+    if (owner != (double)earlier_run->id)
         return wf_fail(err, WF_EINVAL, "run %.0f has taken its workspace over; name that run instead", owner);
     const wf_value *checkpoints = wf_value_get(kept->state, "points");
     size_t failed_step = (size_t)wf_number_at(wf_value_get(kept->state, "scene"), "step");

@@ -7,7 +7,7 @@
 
 /* Locks the folder of `kept->stored` and reads its state. */
 WF_MUST_USE int wf_kept_job_open(wf_kept_job *kept, wf_arena *arena, const wf_run_config *config,
-                                 const wf_stored_run *earlier, wf_error *err);
+                                 const wf_stored_run *earlier_run, wf_error *err);
 /* Sets the step from which the job goes on, or fails with the reason why it cannot. */
 WF_MUST_USE int wf_kept_job_choose(wf_kept_job *kept, wf_arena *arena, const wf_run_config *config,
                                    const char *step, wf_error *err);

@@ -3,13 +3,13 @@
 #include "git/snapshot.h"
 
 /* Compares the workflow and its modules, where they lie outside the snapshot or are ignored by git. */
-static bool has_same_outside_files(wf_arena *arena, wf_session *session, const wf_stored_run *earlier)
+static bool has_same_outside_files(wf_arena *arena, wf_session *session, const wf_stored_run *earlier_run)
 {
     WF_EACH(file, wf_session_source(session)->outside) {
         WF_AUTO_BUF wf_buf before = {0};
         wf_span now = wf_value_span(file->value);
         wf_error absent;
-        const char *copy = wf_format(arena, "%s/files%s", earlier->folder, file->key);
+        const char *copy = wf_format(arena, "%s/files%s", earlier_run->folder, file->key);
         if (wf_read_file(&before, copy, now.len, &absent) < 0 || before.len != now.len ||
             memcmp(wf_buf_text(&before), now.ptr, now.len) != 0)
             return false;
@@ -37,21 +37,22 @@ static bool was_written_since(const char *path, double since)
     return arena.failed;
 }
 
-bool wf_source_has_changed(wf_arena *arena, wf_session *session, const wf_stored_run *earlier, bool current)
+bool wf_source_has_changed(wf_arena *arena, wf_session *session, const wf_stored_run *earlier_run,
+                           bool current)
 {
     const wf_run_config *config = wf_session_config(session);
     /* No run keeps a copy of such a folder, so every rerun reads it as it is now. */
     WF_EACH(folder, config->folders) {
         const char *path = wf_real_path(arena, wf_value_text(folder->value));
-        if (wf_is_folder(path) && was_written_since(path, wf_number_at(earlier->record, "started")))
+        if (wf_is_folder(path) && was_written_since(path, wf_number_at(earlier_run->record, "started")))
             return true;
     }
-    return !wf_snapshot_is_same(config->snapshot, wf_value_get(earlier->record, "snapshot")) ||
-           (current && !has_same_outside_files(arena, session, earlier));
+    return !wf_snapshot_is_same(config->snapshot, wf_value_get(earlier_run->record, "snapshot")) ||
+           (current && !has_same_outside_files(arena, session, earlier_run));
 }
 
-bool wf_source_lacks_files(const wf_stored_run *earlier)
+bool wf_source_lacks_files(const wf_stored_run *earlier_run)
 {
-    return wf_flag_at(earlier->imported, "lacks_files") &&
-           wf_number_at(earlier->imported, "run") == (double)earlier->id;
+    return wf_flag_at(earlier_run->imported, "lacks_files") &&
+           wf_number_at(earlier_run->imported, "run") == (double)earlier_run->id;
 }
