@@ -82,6 +82,13 @@ static inline int wf_error_code(const wf_error *err)
     return err->code < 0 ? err->code : WF_ESYSTEM;
 }
 
+/* Gives an error another code, and returns that. The message stays. */
+static inline int wf_recode(wf_error *err, int code)
+{
+    err->code = code;
+    return code;
+}
+
 /* These macros fill `err` as the wf_error_ functions do, and give its code for the caller to return. */
 #define wf_fail(err, code, ...) (wf_error_set(err, code, __VA_ARGS__), wf_error_code(err))
 #define wf_fail_errno(err, ...) (wf_error_set_errno(err, __VA_ARGS__), wf_error_code(err))
