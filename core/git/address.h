@@ -3,6 +3,7 @@
 
 #include "base/value.h"
 
+/* A repository's address, taken apart. A web URL is one with http or https. */
 typedef struct wf_git_address {
     const char *url;             /* without a password, or a web URL's user */
     const char *server;          /* SCHEME://HOST[:PORT] of a web URL, else NULL */
@@ -11,7 +12,7 @@ typedef struct wf_git_address {
     const char *user, *password; /* that a web URL held */
 } wf_git_address;
 
-/* Refuses whatever git could take for an option or for the name of a program. */
+/* Reads an address. Refuses whatever git could take for an option or for the name of a program. */
 WF_MUST_USE int wf_git_address_parse(wf_git_address *out, wf_arena *arena, const char *text, wf_error *err);
 /* Whether the text is of the form OWNER/REPO. */
 bool wf_git_is_short_name(const char *text);

@@ -5,6 +5,7 @@
 
 WF_GIT_CLEANUP(git_diff)
 
+/* Finds the tree that the id of a commit or tree leads to. Returns libgit2's status. */
 static int find_tree(git_object **out, git_repository *repository, const char *hex)
 {
     WF_GIT(git_object, object);
@@ -14,22 +15,17 @@ static int find_tree(git_object **out, git_repository *repository, const char *h
     return git_object_peel(out, object, GIT_OBJECT_TREE);
 }
 
-static int open_objects(git_repository **out, const wf_value *snapshot, wf_error *err)
-{
-    if (!wf_is_folder(wf_text_at(snapshot, "objects")))
-        return wf_fail(err, WF_ENOTFOUND, "its git objects are gone");
-    return wf_git_open_store(out, wf_text_at(snapshot, "objects"), NULL, err);
-}
-
+/* Compares a snapshot's commit, if it has one, with its tree. */
 static int compare(git_diff **out, git_repository *repository, const wf_value *snapshot, wf_error *err)
 {
     WF_GIT(git_object, before);
     WF_GIT(git_object, after);
     const char *commit = wf_get_text(snapshot, "commit");
-    bool failed = (commit && find_tree(&before, repository, commit) < 0) ||
-                  find_tree(&after, repository, wf_text_at(snapshot, "tree")) < 0 ||
-                  git_diff_tree_to_tree(out, repository, (git_tree *)before, (git_tree *)after, NULL) < 0;
-    return wf_git_try(failed ? -1 : 0, err, "read the snapshot");
+    if ((commit && find_tree(&before, repository, commit) < 0) ||
+        find_tree(&after, repository, wf_text_at(snapshot, "tree")) < 0 ||
+        git_diff_tree_to_tree(out, repository, (git_tree *)before, (git_tree *)after, NULL) < 0)
+        return wf_git_try(-1, err, "read the snapshot");
+    return WF_OK;
 }
 
 static int list_untracked(wf_value *paths, wf_arena *arena, const wf_value *snapshot, const char *prefix,
@@ -37,7 +33,7 @@ static int list_untracked(wf_value *paths, wf_arena *arena, const wf_value *snap
 {
     WF_GIT(git_repository, repository);
     WF_GIT(git_diff, diff);
-    WF_TRY(open_objects(&repository, snapshot, err));
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
     WF_TRY(compare(&diff, repository, snapshot, err));
     wf_value *added = wf_array(arena);
     for (size_t i = 0; i < git_diff_num_deltas(diff); i++) {
@@ -59,20 +55,29 @@ int wf_git_list_untracked(wf_value *paths, wf_arena *arena, const wf_value *snap
     return list_untracked(paths, arena, snapshot, "", err);
 }
 
+/* Writes a tree like the one with the id `hex`, without `paths`. Returns libgit2's status. */
+static int write_tree_without(git_oid *out, git_repository *repository, const char *hex,
+                              const wf_value *paths)
+{
+    WF_GIT(git_object, tree);
+    WF_GIT(git_index, index);
+    if (find_tree(&tree, repository, hex) < 0 || git_index_new(&index) < 0 ||
+        git_index_read_tree(index, (git_tree *)tree) < 0)
+        return -1;
+    /* From the end, so that the index has little to move. */
+    for (size_t i = wf_value_count(paths); i--;)
+        if (git_index_remove(index, wf_value_text(wf_value_at(paths, i)), 0) < 0)
+            return -1;
+    return git_index_write_tree_to(out, index, repository);
+}
+
 static int remove_from_tree(wf_value *snapshot, wf_arena *arena, const wf_value *paths, wf_error *err)
 {
     WF_GIT(git_repository, repository);
-    WF_GIT(git_object, tree);
-    WF_GIT(git_index, index);
     git_oid id;
-    WF_TRY(open_objects(&repository, snapshot, err));
-    bool failed = find_tree(&tree, repository, wf_text_at(snapshot, "tree")) < 0 ||
-                  git_index_new(&index) < 0 || git_index_read_tree(index, (git_tree *)tree) < 0;
-    /* From the end, so that the index has little to move. */
-    for (size_t i = wf_value_count(paths); i-- && !failed;)
-        failed = git_index_remove(index, wf_value_text(wf_value_at(paths, i)), 0) < 0;
-    WF_TRY(wf_git_try(failed ? -1 : git_index_write_tree_to(&id, index, repository), err,
-                      "leave files out of the snapshot"));
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
+    int status = write_tree_without(&id, repository, wf_text_at(snapshot, "tree"), paths);
+    WF_TRY(wf_git_try(status, err, "leave files out of the snapshot"));
     wf_set_text(arena, snapshot, "tree", wf_git_hex(arena, &id));
     return WF_OK;
 }
@@ -80,12 +85,17 @@ static int remove_from_tree(wf_value *snapshot, wf_arena *arena, const wf_value 
 int wf_git_without_files(const wf_value **out, wf_arena *arena, const wf_value *snapshot,
                          const wf_value *paths, wf_error *err)
 {
-    wf_value *reduced = wf_object_clone(arena, snapshot), *submodules = wf_map(arena);
+    wf_value *reduced = wf_object_clone(arena, snapshot);
+    wf_value *submodules = wf_map(arena);
     WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
-        wf_value *inside = wf_array(arena), *others = wf_array(arena);
+        wf_value *inside = wf_array(arena);
+        wf_value *others = wf_array(arena);
         WF_EACH(path, paths) {
             const char *within = wf_path_within(submodule->key, wf_value_text(path->value));
-            wf_push(arena, within ? inside : others, within ? wf_string(arena, within) : path->value);
+            if (within)
+                wf_push(arena, inside, wf_string(arena, within));
+            else
+                wf_push(arena, others, path->value);
         }
         const wf_value *inner = NULL;
         WF_TRY(wf_git_without_files(&inner, arena, submodule->value, inside, err));
@@ -99,6 +109,7 @@ int wf_git_without_files(const wf_value **out, wf_arena *arena, const wf_value *
     return wf_arena_check(arena, err);
 }
 
+/* Reads the old or new content of a changed file. *text lives as long as *out. */
 static int read_side(git_blob **out, wf_span *text, git_repository *repository, const git_diff_file *file,
                      wf_error *err)
 {
@@ -117,7 +128,7 @@ static int each_change(const wf_value *snapshot, const char *prefix, wf_change_h
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_GIT(git_repository, repository);
     WF_GIT(git_diff, diff);
-    WF_TRY(open_objects(&repository, snapshot, err));
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
     WF_TRY(compare(&diff, repository, snapshot, err));
     for (size_t i = 0; i < git_diff_num_deltas(diff); i++) {
         const git_diff_delta *delta = git_diff_get_delta(diff, i);

@@ -11,7 +11,7 @@ WF_MUST_USE int wf_git_list_untracked(wf_value *paths, wf_arena *arena, const wf
 WF_MUST_USE int wf_git_without_files(const wf_value **out, wf_arena *arena, const wf_value *snapshot,
                                      const wf_value *paths, wf_error *err);
 
-/* `before` is empty for a new file. */
+/* Receives a changed file's old and new content. `before` is empty for a new file. */
 typedef void (*wf_change_handler)(void *user, const char *path, wf_span before, wf_span after);
 /* Calls `handle` for each file that the snapshot has added or changed. */
 WF_MUST_USE int wf_git_each_change(const wf_value *snapshot, wf_change_handler handle, void *user,

@@ -8,13 +8,15 @@
 #include "base/stop.h"
 #include "base/value.h"
 
+/* Which submodules a checkout includes. */
 typedef enum wf_submodules { WF_NO_SUBMODULES, WF_DIRECT_SUBMODULES, WF_ALL_SUBMODULES } wf_submodules;
 
 /* As a depth: the commit's whole history, without other refs. */
 #define WF_WHOLE_HISTORY 0x7fffffffU
 
-/* Gets what a snapshot does not hold. `parent` is the snapshot that needs it. */
+/* Callbacks that get what a snapshot does not hold. `parent` is the snapshot that needs it. */
 typedef struct wf_checkout_supplier {
+    /* Gives a submodule's commit, described as a snapshot. */
     int (*submodule)(const wf_value **out, void *user, const wf_value *parent, const char *url,
                      const char *commit, wf_error *err);
     /* Gives a git folder that holds these objects of Git LFS. */
@@ -23,6 +25,7 @@ typedef struct wf_checkout_supplier {
     void *user;
 } wf_checkout_supplier;
 
+/* What to check out, and where. */
 typedef struct wf_checkout {
     const wf_value *snapshot;
     const char *run_ref; /* github.ref */
@@ -35,7 +38,7 @@ typedef struct wf_checkout {
     bool keep_untracked; /* where the target holds a checkout already */
     wf_submodules submodules;
     const char *sparse; /* a folder or pattern to a line; NULL for everything */
-    bool cone;
+    bool cone;          /* `sparse` lists folders, as in git's cone mode */
     bool lfs;
     const wf_value *resolved; /* {commit, ref} that `ref` means in the user's repository; or NULL */
     const wf_value *base;     /* to merge: {commit, objects, shallow, name}; or NULL */
@@ -44,16 +47,17 @@ typedef struct wf_checkout {
     const wf_stop *stop;
 } wf_checkout;
 
+/* What a checkout holds. */
 typedef struct wf_checked_out {
     const char *commit; /* NULL where there is none yet */
     const char *ref;    /* NULL for a plain commit */
     size_t files;
-    bool with_changes;
+    bool with_changes; /* it is the snapshot, with its uncommitted changes */
 } wf_checked_out;
 
 /* Finds what `request->ref` means, and reads nothing else. WF_ENOTFOUND if the user's repository lacks it. */
 WF_MUST_USE int wf_git_choose_commit(wf_checked_out *out, wf_arena *arena, const wf_checkout *request,
                                      wf_error *err);
-/* Empties the target first. Uncommitted changes appear as staged. */
+/* Empties the target and writes the checkout into it. Uncommitted changes appear as staged. */
 WF_MUST_USE int wf_git_checkout(wf_checked_out *out, wf_arena *arena, const wf_checkout *request,
                                 wf_error *err);

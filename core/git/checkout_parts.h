@@ -4,6 +4,7 @@
 #include "git/checkout.h"
 #include "git/libgit2.h"
 
+/* The state of one call of wf_git_checkout. */
 typedef struct wf_checkout_work {
     const wf_checkout *request;
     wf_arena *arena;
@@ -17,16 +18,16 @@ typedef struct wf_checkout_work {
 
 /* dot_git.c */
 
-/* Makes the folder, and opens it as c->repository. */
-WF_MUST_USE int wf_dot_git_create(wf_checkout_work *c);
+/* Makes the private .git, and opens it as work->repository. */
+WF_MUST_USE int wf_dot_git_create(wf_checkout_work *work);
 /* Adds HEAD, the refs and the end of the history, once the commit is known. `sparse` may be NULL. */
-WF_MUST_USE int wf_dot_git_finish(wf_checkout_work *c, const char *sparse);
-/* The snapshot's remote, with a relative path made absolute; or NULL. */
+WF_MUST_USE int wf_dot_git_finish(wf_checkout_work *work, const char *sparse);
+/* Gives the snapshot's remote, with a relative path made absolute; or NULL. */
 const char *wf_checkout_origin(wf_arena *arena, const wf_value *snapshot);
 
 /* checkout_extras.c */
 
-/* For wf_tree_writer, with a wf_checkout_work. */
-WF_MUST_USE int wf_checkout_find_large(void *c, const wf_value *objects, wf_error *err);
-/* `commits` maps their paths to their commits. */
-WF_MUST_USE int wf_checkout_submodules(wf_checkout_work *c, const wf_value *commits);
+/* Finds or fetches objects of Git LFS. It is wf_tree_writer's `find_large`, with a wf_checkout_work. */
+WF_MUST_USE int wf_checkout_find_large(void *work, const wf_value *objects, wf_error *err);
+/* Checks out the submodules. `commits` maps their paths to their commits. */
+WF_MUST_USE int wf_checkout_submodules(wf_checkout_work *work, const wf_value *commits);

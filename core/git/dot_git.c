@@ -1,15 +1,18 @@
-/* A checkout's private .git, which borrows its objects. */
+/* Writes a checkout's private .git, which borrows its objects. */
 #include "git/checkout_parts.h"
 
-static int put(wf_checkout_work *c, const char *name, const char *text)
+#include "git/ref_name.h"
+
+static int write_git_file(wf_checkout_work *work, const char *name, const char *text)
 {
-    const char *path = wf_path_join(c->arena, c->git_folder, name);
-    WF_TRY(wf_arena_check(c->arena, c->err));
+    const char *path = wf_path_join(work->arena, work->git_folder, name);
+    WF_TRY(wf_arena_check(work->arena, work->err));
     if (strchr(name, '/'))
-        WF_TRY(wf_make_folders(wf_path_parent(c->arena, path), 0777, c->err));
-    return wf_write_file(path, wf_span_of(text), c->err);
+        WF_TRY(wf_make_folders(wf_path_parent(work->arena, path), 0777, work->err));
+    return wf_write_file(path, wf_span_of(text), work->err);
 }
 
+/* Adds a line of git's configuration, with `value` quoted between `before` and `after`. */
 static void add_setting(wf_buf *config, const char *before, const char *value, const char *after)
 {
     wf_buf_printf(config, "%s\"", before);
@@ -21,28 +24,23 @@ static void add_setting(wf_buf *config, const char *before, const char *value, c
     wf_buf_printf(config, "\"%s\n", after);
 }
 
-static const char *branch_of(const wf_checkout_work *c)
-{
-    return c->result.ref && wf_starts_with(c->result.ref, "refs/heads/")
-               ? c->result.ref + strlen("refs/heads/")
-               : NULL;
-}
-
 const char *wf_checkout_origin(wf_arena *arena, const wf_value *snapshot)
 {
     const char *origin = wf_get_text(snapshot, "origin");
-    return origin && !strchr(origin, ':') ? wf_path_resolve(arena, wf_text_at(snapshot, "root"), origin)
-                                          : origin;
+    if (!origin || strchr(origin, ':'))
+        return origin;
+    return wf_path_resolve(arena, wf_text_at(snapshot, "root"), origin);
 }
 
-static int write_config(wf_checkout_work *c)
+static int write_config(wf_checkout_work *work)
 {
-    const wf_checkout *request = c->request;
+    const wf_checkout *request = work->request;
     WF_AUTO_BUF wf_buf config = {0};
-    wf_buf_printf(
+    wf_buf_puts(
         &config,
-        "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\tautocrlf = false\n%s",
-        request->sparse ? "\tsparseCheckout = true\n" : "");
+        "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\tautocrlf = false\n");
+    if (request->sparse)
+        wf_buf_puts(&config, "\tsparseCheckout = true\n");
     /* A job's `git fetch` must not count on the history behind a mirror's refs. */
     if (wf_find(request->snapshot, "mirror") || wf_find(request->base, "mirror"))
         wf_buf_puts(&config, "\talternateRefsPrefixes = refs/none\n");
@@ -50,146 +48,178 @@ static int write_config(wf_checkout_work *c)
     if (request->lfs)
         wf_buf_puts(&config,
                     "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n");
-    const char *origin = wf_checkout_origin(c->arena, request->snapshot);
+    const char *origin = wf_checkout_origin(work->arena, request->snapshot);
     if (origin)
         add_setting(&config, "[remote \"origin\"]\n\turl = ", origin,
                     "\n\tfetch = +refs/heads/*:refs/remotes/origin/*");
-    if (origin && branch_of(c)) {
-        add_setting(&config, "[branch ", branch_of(c), "]\n\tremote = origin");
-        add_setting(&config, "\tmerge = ", c->result.ref, "");
+    const char *branch = wf_git_branch_name(work->result.ref);
+    if (origin && branch) {
+        add_setting(&config, "[branch ", branch, "]\n\tremote = origin");
+        add_setting(&config, "\tmerge = ", work->result.ref, "");
     }
-    return put(c, "config", wf_buf_keep(&config, c->arena));
+    return write_git_file(work, "config", wf_buf_keep(&config, work->arena));
 }
 
-int wf_dot_git_create(wf_checkout_work *c)
+static const char *head_text(const wf_checkout_work *work)
+{
+    const char *branch = wf_git_branch_name(work->result.ref);
+    if (branch)
+        return wf_format(work->arena, "ref: refs/heads/%s\n", branch);
+    if (!work->result.commit)
+        return "ref: refs/heads/main\n";
+    return wf_format(work->arena, "%s\n", work->result.commit);
+}
+
+int wf_dot_git_create(wf_checkout_work *work)
 {
     static const char *const folders[] = {"objects/pack", "refs/heads", "refs/tags", "hooks", "info"};
-    const wf_value *snapshot = c->request->snapshot;
+    const wf_value *snapshot = work->request->snapshot;
     const char *const stores[] = {wf_text_at(snapshot, "objects"), wf_text_at(snapshot, "borrowed"),
-                                  wf_text_at(c->request->base, "objects")};
+                                  wf_text_at(work->request->base, "objects")};
     WF_AUTO_BUF wf_buf alternates = {0};
     for (size_t i = 0; i < WF_COUNT(stores); i++)
         if (wf_is_folder(stores[i]) && (!i || !wf_streq(stores[i], stores[0])))
             wf_buf_printf(&alternates, "%s\n", stores[i]);
-    WF_TRY(put(c, "objects/info/alternates", wf_buf_keep(&alternates, c->arena)));
+    WF_TRY(write_git_file(work, "objects/info/alternates", wf_buf_keep(&alternates, work->arena)));
     for (size_t i = 0; i < WF_COUNT(folders); i++)
-        WF_TRY(wf_make_folders(wf_path_join(c->arena, c->git_folder, folders[i]), 0777, c->err));
-    WF_TRY(put(c, "HEAD",
-               branch_of(c) || !c->result.commit
-                   ? wf_format(c->arena, "ref: refs/heads/%s\n", branch_of(c) ? branch_of(c) : "main")
-                   : wf_format(c->arena, "%s\n", c->result.commit)));
-    WF_TRY(write_config(c));
-    return wf_git_open(&c->repository, c->request->scratch, c->err);
+        WF_TRY(wf_make_folders(wf_path_join(work->arena, work->git_folder, folders[i]), 0777, work->err));
+    WF_TRY(write_git_file(work, "HEAD", head_text(work)));
+    WF_TRY(write_config(work));
+    return wf_git_open(&work->repository, work->request->scratch, work->err);
 }
 
-static bool is_whole(const wf_checkout *request)
+static bool has_whole_history(const wf_checkout *request)
 {
     return !request->depth || request->depth == WF_WHOLE_HISTORY;
 }
 
 /* Walks back level by level, and marks where the history is cut. `history` gets the commits as keys. */
-static int write_shallow(wf_checkout_work *c, wf_value *history)
+static int write_shallow(wf_checkout_work *work, wf_value *history)
 {
-    const char *inherited = wf_format(c->arena, "%s%s", wf_text_at(c->request->snapshot, "shallow"),
-                                      wf_text_at(c->request->base, "shallow"));
+    const char *inherited = wf_format(work->arena, "%s%s", wf_text_at(work->request->snapshot, "shallow"),
+                                      wf_text_at(work->request->base, "shallow"));
     WF_AUTO_BUF wf_buf boundary = {0};
-    if (is_whole(c->request) || !c->result.commit)
-        return *inherited ? put(c, "shallow", inherited) : WF_OK;
-    wf_set_number(c->arena, history, c->result.commit, 1);
+    if (has_whole_history(work->request) || !work->result.commit) {
+        if (!*inherited)
+            return WF_OK;
+        return write_git_file(work, "shallow", inherited);
+    }
+    wf_set_number(work->arena, history, work->result.commit, 1);
     for (size_t i = 0; i < wf_value_count(history); i++) {
         const char *hex = wf_value_key(history, i);
         double depth = wf_value_number(wf_value_at(history, i));
         git_oid id;
         WF_GIT(git_commit, commit);
-        if (git_oid_fromstr(&id, hex) < 0 || git_commit_lookup(&commit, c->repository, &id) < 0)
-            return wf_git_try(-1, c->err, "read the commit %s", hex);
-        if (depth >= c->request->depth || strstr(inherited, hex)) {
+        if (git_oid_fromstr(&id, hex) < 0 || git_commit_lookup(&commit, work->repository, &id) < 0)
+            return wf_git_try(-1, work->err, "read the commit %s", hex);
+        if (depth >= work->request->depth || strstr(inherited, hex)) {
             wf_buf_printf(&boundary, "%s\n", hex);
             continue;
         }
         for (unsigned parent = 0; parent < git_commit_parentcount(commit); parent++) {
-            const char *next = wf_git_hex(c->arena, git_commit_parent_id(commit, parent));
+            const char *next = wf_git_hex(work->arena, git_commit_parent_id(commit, parent));
             if (!wf_find(history, next))
-                wf_set_number(c->arena, history, next, depth + 1);
+                wf_set_number(work->arena, history, next, depth + 1);
         }
     }
-    return boundary.len ? put(c, "shallow", wf_buf_keep(&boundary, c->arena)) : WF_OK;
+    if (!boundary.len)
+        return WF_OK;
+    return write_git_file(work, "shallow", wf_buf_keep(&boundary, work->arena));
 }
 
-/* The user's remote branches, and the local ones that the remote lacks, stand for the remote's. */
-static int list_own_refs(wf_checkout_work *c, wf_value *refs)
+/* Adds the user's refs under the names that the remote would have. The user's remote branches, and the local
+ * ones that the remote lacks, stand for the remote's. */
+static int list_own_refs(wf_checkout_work *work, wf_value *refs)
 {
     static const char remote[] = "refs/remotes/origin/";
     WF_GIT(git_repository, source);
     git_strarray names = {0};
-    WF_TRY(wf_git_open(&source, wf_text_at(c->request->snapshot, "root"), c->err));
-    WF_TRY(wf_git_try(git_reference_list(&names, source), c->err, "list the refs"));
+    WF_TRY(wf_git_open(&source, wf_text_at(work->request->snapshot, "root"), work->err));
+    WF_TRY(wf_git_try(git_reference_list(&names, source), work->err, "list the refs"));
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.strings[i];
         bool tracks = wf_starts_with(name, remote) && !wf_ends_with(name, "/HEAD");
-        const char *theirs =
-            tracks ? wf_format(c->arena, "refs/heads/%s", name + strlen(remote)) : wf_strdup(c->arena, name);
+        const char *remote_name;
+        if (tracks)
+            remote_name = wf_format(work->arena, "refs/heads/%s", name + strlen(remote));
+        else
+            remote_name = wf_strdup(work->arena, name);
         git_oid id;
-        if ((tracks || !wf_find(refs, theirs)) && git_reference_name_to_id(&id, source, name) == 0)
-            wf_set_text(c->arena, refs, theirs, wf_git_hex(c->arena, &id));
+        if ((tracks || !wf_find(refs, remote_name)) && git_reference_name_to_id(&id, source, name) == 0)
+            wf_set_text(work->arena, refs, remote_name, wf_git_hex(work->arena, &id));
     }
     git_strarray_dispose(&names);
     return WF_OK;
 }
 
-static int gather_refs(wf_checkout_work *c, wf_value *refs, const wf_value *history)
+/* Whether the checkout gets a tag: it must be asked for, and lead to a commit that the checkout has. */
+static bool wants_tag(const wf_checkout_work *work, const char *ref, const char *id, const wf_value *history)
 {
-    const wf_checkout *request = c->request;
-    wf_value *remote = wf_map(c->arena);
-    wf_extend(c->arena, remote, wf_value_get(request->snapshot, "refs"));
+    const wf_checkout *request = work->request;
+    if (request->depth && !request->tags && !wf_streq(ref, work->result.ref))
+        return false;
+    if (has_whole_history(request))
+        return true;
+    const char *commit = wf_git_peel_id(work->arena, work->repository, id);
+    return commit && wf_find(history, commit);
+}
+
+/* Adds the remote's branches and tags that the checkout gets. */
+static int gather_refs(wf_checkout_work *work, wf_value *refs, const wf_value *history)
+{
+    const wf_checkout *request = work->request;
+    wf_value *remote = wf_map(work->arena);
+    wf_extend(work->arena, remote, wf_value_get(request->snapshot, "refs"));
     if (wf_is_folder(wf_text_at(request->snapshot, "borrowed")))
-        WF_TRY(list_own_refs(c, remote));
+        WF_TRY(list_own_refs(work, remote));
     WF_EACH(entry, remote) {
-        if (!request->depth && wf_starts_with(entry->key, "refs/heads/"))
-            wf_set(c->arena, refs,
-                   wf_format(c->arena, "refs/remotes/origin/%s", entry->key + strlen("refs/heads/")),
-                   entry->value);
-        if (!wf_starts_with(entry->key, "refs/tags/") ||
-            (request->depth && !request->tags && !wf_streq(entry->key, c->result.ref)))
-            continue;
-        const char *commit =
-            is_whole(request) ? NULL : wf_git_peel_id(c->arena, c->repository, wf_value_text(entry->value));
-        if (is_whole(request) || (commit && wf_find(history, commit)))
-            wf_set(c->arena, refs, entry->key, entry->value);
+        const char *branch = wf_git_branch_name(entry->key);
+        if (branch && !request->depth)
+            wf_set(work->arena, refs, wf_format(work->arena, "refs/remotes/origin/%s", branch), entry->value);
+        if (wf_starts_with(entry->key, "refs/tags/") &&
+            wants_tag(work, entry->key, wf_value_text(entry->value), history))
+            wf_set(work->arena, refs, entry->key, entry->value);
     }
     return WF_OK;
 }
 
-static int write_refs(wf_checkout_work *c, const wf_value *history)
+static int write_refs(wf_checkout_work *work, const wf_value *history)
 {
-    const char *ref = c->result.ref, *commit = branch_of(c) ? c->result.commit : c->unmerged;
+    const char *ref = work->result.ref;
+    const char *branch = wf_git_branch_name(ref);
+    const char *commit = branch ? work->result.commit : work->unmerged;
     bool is_tag = ref && wf_starts_with(ref, "refs/tags/");
-    wf_value *refs = wf_map(c->arena);
-    if (!c->request->depth || c->request->tags || is_tag)
-        WF_TRY(gather_refs(c, refs, history));
-    if (branch_of(c))
-        wf_set_text(c->arena, refs, wf_format(c->arena, "refs/remotes/origin/%s", branch_of(c)), c->unmerged);
+    wf_value *refs = wf_map(work->arena);
+    if (!work->request->depth || work->request->tags || is_tag)
+        WF_TRY(gather_refs(work, refs, history));
+    if (branch)
+        wf_set_text(work->arena, refs, wf_format(work->arena, "refs/remotes/origin/%s", branch),
+                    work->unmerged);
     if (ref && wf_starts_with(ref, "refs/pull/"))
-        wf_set_text(c->arena, refs, wf_format(c->arena, "refs/remotes/%s", ref + strlen("refs/")),
-                    c->result.commit);
+        wf_set_text(work->arena, refs, wf_format(work->arena, "refs/remotes/%s", ref + strlen("refs/")),
+                    work->result.commit);
     else if (ref && !wf_find(refs, ref))
-        wf_set_text(c->arena, refs, ref, commit);
+        wf_set_text(work->arena, refs, ref, commit);
     WF_AUTO_BUF wf_buf packed = {0};
     WF_EACH(entry, refs) {
         int valid = 0;
         if (git_reference_name_is_valid(&valid, entry->key) < 0 || !valid)
-            return wf_fail(c->err, WF_EINVAL, "'%s' is not a valid name for a ref", entry->key);
+            return wf_fail(work->err, WF_EINVAL, "'%s' is not a valid name for a ref", entry->key);
         wf_buf_printf(&packed, "%s %s\n", wf_value_text(entry->value), entry->key);
     }
-    return packed.len ? put(c, "packed-refs", wf_buf_keep(&packed, c->arena)) : WF_OK;
+    if (!packed.len)
+        return WF_OK;
+    return write_git_file(work, "packed-refs", wf_buf_keep(&packed, work->arena));
 }
 
-int wf_dot_git_finish(wf_checkout_work *c, const char *sparse)
+int wf_dot_git_finish(wf_checkout_work *work, const char *sparse)
 {
-    wf_value *history = wf_map(c->arena);
-    if (!branch_of(c) && c->result.commit != c->unmerged)
-        WF_TRY(put(c, "HEAD", wf_format(c->arena, "%s\n", c->result.commit)));
-    WF_TRY(write_shallow(c, history));
-    WF_TRY(write_refs(c, history));
-    return sparse ? put(c, "info/sparse-checkout", sparse) : WF_OK;
+    wf_value *history = wf_map(work->arena);
+    if (!wf_git_branch_name(work->result.ref) && work->result.commit != work->unmerged)
+        WF_TRY(write_git_file(work, "HEAD", wf_format(work->arena, "%s\n", work->result.commit)));
+    WF_TRY(write_shallow(work, history));
+    WF_TRY(write_refs(work, history));
+    if (!sparse)
+        return WF_OK;
+    return write_git_file(work, "info/sparse-checkout", sparse);
 }

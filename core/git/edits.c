@@ -14,7 +14,8 @@ static bool is_later(struct timespec a, struct timespec b)
     return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
 }
 
-/* Adding, moving or removing a file changes the nearest folder that is left above it. */
+/* Whether the nearest folder that is left above `path` has changed, as adding, moving or removing a file
+ * makes it. */
 static bool has_folder_changed(wf_arena *arena, const char *path, struct timespec since)
 {
     struct stat info = {0};
@@ -24,16 +25,18 @@ static bool has_folder_changed(wf_arena *arena, const char *path, struct timespe
     return is_later(info.st_mtim, since);
 }
 
-/* The time of a file's last change of status is not enough: a container's user, or a restored backup, sets
- * it. */
+/* Whether a file has changed since the search's time. The time of its last change of status is not enough: a
+ * container's user, or a restored backup, sets that. */
 static bool has_changed(const wf_edit_search *search, const git_diff_delta *delta, const char *path)
 {
     struct stat info;
     if (lstat(path, &info) < 0)
         return has_folder_changed(search->arena, path, search->since);
     bool has_new_mode = delta->status == GIT_DELTA_MODIFIED && delta->old_file.mode != delta->new_file.mode;
-    return is_later(info.st_ctim, search->since) && (is_later(info.st_mtim, search->since) || has_new_mode ||
-                                                     has_folder_changed(search->arena, path, search->since));
+    if (!is_later(info.st_ctim, search->since))
+        return false;
+    return is_later(info.st_mtim, search->since) || has_new_mode ||
+           has_folder_changed(search->arena, path, search->since);
 }
 
 static bool is_edit(const wf_edit_search *search, const git_diff_delta *delta, const char *path)
@@ -54,8 +57,9 @@ static int add_line(const git_diff_delta *delta, const git_diff_hunk *hunk, cons
     return 0;
 }
 
-static int report_diff(const wf_edit_search *search, wf_edit edit, const char *file, git_diff *diff,
-                       size_t index, wf_error *err)
+/* Completes an edit from the delta at `index`, and gives it to the search's callback. */
+static int pass_on_diff(const wf_edit_search *search, wf_edit edit, const char *file, git_diff *diff,
+                        size_t index, wf_error *err)
 {
     WF_GIT(git_patch, patch);
     WF_AUTO_BUF wf_buf added = {0};
@@ -82,33 +86,53 @@ static const char *why_not_diffed(const git_diff_delta *delta)
 {
     if (delta->status == GIT_DELTA_IGNORED)
         return "git ignores it";
-    bool is_large = delta->status == GIT_DELTA_UNTRACKED && delta->new_file.size > LARGEST_NEW_FILE;
-    return is_large ? "it is new, and over 1 MiB" : NULL;
+    if (delta->status == GIT_DELTA_UNTRACKED && delta->new_file.size > LARGEST_NEW_FILE)
+        return "it is new, and over 1 MiB";
+    return NULL;
 }
 
-/* `prefix` leads from the outermost repository to this one, and is "" or ends in a slash. */
+/* Gives a repository a working tree, an empty index and no settings. Returns libgit2's status. */
+static int attach_folder(git_repository *repository, const char *folder)
+{
+    WF_GIT(git_index, index);
+    WF_GIT(git_config, config);
+    if (git_index_new(&index) < 0 || git_repository_set_index(repository, index) < 0)
+        return -1;
+    if (git_config_new(&config) < 0 || git_repository_set_config(repository, config) < 0)
+        return -1;
+    return git_repository_set_workdir(repository, folder, 0);
+}
+
+/* Looks up the snapshot's tree; *out stays NULL if it has none. Returns libgit2's status. */
+static int find_tree(git_tree **out, git_repository *repository, const wf_value *snapshot)
+{
+    git_oid id;
+    if (!wf_find(snapshot, "tree"))
+        return 0;
+    if (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0)
+        return -1;
+    return git_tree_lookup(out, repository, &id);
+}
+
+/* Compares the snapshot's tree with `folder`. `prefix` leads from the outermost repository to this one, and
+ * is "" or ends in a slash. */
 static int compare(git_diff **out, git_repository *repository, const char *folder, const wf_value *snapshot,
                    const char *prefix, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    WF_GIT(git_index, index);
-    WF_GIT(git_config, config);
     WF_GIT(git_tree, tree);
-    git_oid id;
-    git_diff_options options = {GIT_DIFF_OPTIONS_VERSION,
-                                GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS |
-                                    GIT_DIFF_SHOW_UNTRACKED_CONTENT | GIT_DIFF_SHOW_BINARY |
-                                    GIT_DIFF_INCLUDE_IGNORED | GIT_DIFF_RECURSE_IGNORED_DIRS |
-                                    GIT_DIFF_IGNORE_SUBMODULES,
-                                .context_lines = 3, .old_prefix = wf_format(&arena, "a/%s", prefix),
+    git_diff_options options = {.version = GIT_DIFF_OPTIONS_VERSION,
+                                .flags = GIT_DIFF_INCLUDE_UNTRACKED | GIT_DIFF_RECURSE_UNTRACKED_DIRS |
+                                         GIT_DIFF_SHOW_UNTRACKED_CONTENT | GIT_DIFF_SHOW_BINARY |
+                                         GIT_DIFF_INCLUDE_IGNORED | GIT_DIFF_RECURSE_IGNORED_DIRS |
+                                         GIT_DIFF_IGNORE_SUBMODULES,
+                                .context_lines = 3,
+                                .old_prefix = wf_format(&arena, "a/%s", prefix),
                                 .new_prefix = wf_format(&arena, "b/%s", prefix)};
-    bool failed = git_index_new(&index) < 0 || git_repository_set_index(repository, index) < 0 ||
-                  git_config_new(&config) < 0 || git_repository_set_config(repository, config) < 0 ||
-                  git_repository_set_workdir(repository, folder, 0) < 0 ||
-                  (wf_find(snapshot, "tree") && (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0 ||
-                                                 git_tree_lookup(&tree, repository, &id) < 0)) ||
-                  git_diff_tree_to_workdir(out, repository, tree, &options) < 0;
-    return wf_git_try(failed ? -1 : 0, err, "look for edits in %s", folder);
+    if (attach_folder(repository, folder) < 0 || find_tree(&tree, repository, snapshot) < 0 ||
+        git_diff_tree_to_workdir(out, repository, tree, &options) < 0)
+        return wf_git_try(-1, err, "look for edits in %s", folder);
+    return WF_OK;
 }
 
 static int find_edits(wf_edit_search *search, const char *folder, const wf_value *snapshot,
@@ -128,11 +152,12 @@ static int find_edits(wf_edit_search *search, const char *folder, const wf_value
         if (!is_edit(search, delta, path))
             continue;
         wf_set(arena, search->edited, path, NULL);
-        wf_edit edit = {wf_format(arena, "%s%s", prefix, delta->new_file.path), why_not_diffed(delta)};
+        wf_edit edit = {.path = wf_format(arena, "%s%s", prefix, delta->new_file.path),
+                        .not_diffed = why_not_diffed(delta)};
         if (edit.not_diffed)
             search->found(search->user, &edit);
         else
-            WF_TRY(report_diff(search, edit, path, diff, i, err));
+            WF_TRY(pass_on_diff(search, edit, path, diff, i, err));
     }
     WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
         const char *inner = wf_path_join(arena, folder, submodule->key);

@@ -5,6 +5,7 @@
 
 #include <time.h>
 
+/* One edited file. */
 typedef struct wf_edit {
     const char *path;       /* from the outermost repository's root */
     const char *not_diffed; /* why it has no diff, or NULL */
@@ -12,6 +13,7 @@ typedef struct wf_edit {
     wf_span added;          /* the lines that it adds, or the whole of a binary file */
 } wf_edit;
 
+/* What counts as an edit, and the callback that gets each. */
 typedef struct wf_edit_search {
     wf_arena *arena;
     struct timespec since; /* a file that has not changed after this is a job's work, and no edit */

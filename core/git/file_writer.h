@@ -5,7 +5,7 @@
 #include "git/ignore.h"
 #include "git/libgit2.h"
 
-/* For one thread. Set the first five fields, and `at` to -1. */
+/* A writer of files below one folder, for one thread. Set the first five fields, and `folder_fd` to -1. */
 typedef struct wf_file_writer {
     git_repository *repository;
     int target;                 /* a folder */
@@ -14,15 +14,16 @@ typedef struct wf_file_writer {
     wf_error *err;
 
     wf_buf folder; /* of the last file */
-    int at;        /* that folder */
+    int folder_fd; /* open on that folder */
 } wf_file_writer;
 
 /* Makes a folder below the target, also in place of a file or link. */
 WF_MUST_USE int wf_file_writer_enter(wf_file_writer *writer, wf_span folder);
-/* These two note in each entry what git needs to see that its file has not changed. Many files are shared
- * with further threads, if the repository has a folder from which those can open it. */
+/* Writes the entries' files, and notes in each entry what git needs to see that its file has not changed.
+ * Many files are shared with further threads, if the repository has a folder from which those can open it. */
 WF_MUST_USE int wf_file_writer_write(wf_file_writer *writer, git_index_entry *const *entries, size_t count);
-/* The content is that of an object in Git LFS (lfs.h), which has its `file`. */
+/* Writes an entry's file from an object in Git LFS (lfs.h), which has its `file`, and notes the file's status
+ * in the entry. */
 WF_MUST_USE int wf_file_writer_write_large(wf_file_writer *writer, git_index_entry *entry,
                                            const wf_value *object);
 void wf_file_writer_free(wf_file_writer *writer);

@@ -13,7 +13,8 @@ static void add_commit(wf_arena *arena, wf_value *commits, git_commit *commit)
     wf_push(arena, commits, about);
 }
 
-/* NULL if a commit is missing, even one from before `older`. */
+/* Lists the commits from `id` back to `older`. Gives NULL if a commit is missing, even one from before
+ * `older`. */
 static wf_value *walk_all(wf_arena *arena, git_repository *repository, const git_oid *older, git_oid id,
                           size_t most)
 {
@@ -23,8 +24,10 @@ static wf_value *walk_all(wf_arena *arena, git_repository *repository, const git
         return NULL;
     git_revwalk_sorting(walk, GIT_SORT_TOPOLOGICAL);
     wf_value *commits = wf_array(arena);
-    for (int status;
-         wf_value_count(commits) < most && (status = git_revwalk_next(&id, walk)) != GIT_ITEROVER;) {
+    while (wf_value_count(commits) < most) {
+        int status = git_revwalk_next(&id, walk);
+        if (status == GIT_ITEROVER)
+            break;
         WF_GIT(git_commit, commit);
         if (status < 0 || git_commit_lookup(&commit, repository, &id) < 0)
             return NULL;
@@ -61,8 +64,12 @@ int wf_git_commits_between(const wf_value **out, wf_arena *arena, const wf_value
     if (git_oid_fromstr(&from, older) < 0 || git_commit_lookup(&base, repository, &from) < 0)
         return wf_fail(err, WF_ENOTFOUND, "the repository no longer has %.8s", older);
     /* libgit2's own walk fails, and leaks, at a shallow history's edge. */
-    *out = *wf_text_at(snapshot, "shallow") ? walk_first_parents(arena, repository, base, to, most)
-                                            : walk_all(arena, repository, &from, to, most);
+    if (*wf_text_at(snapshot, "shallow"))
+        *out = walk_first_parents(arena, repository, base, to, most);
+    else
+        *out = walk_all(arena, repository, &from, to, most);
     WF_TRY(wf_arena_check(arena, err));
-    return wf_git_try(*out ? 0 : -1, err, "read the history");
+    if (!*out)
+        return wf_git_try(-1, err, "read the history");
+    return WF_OK;
 }

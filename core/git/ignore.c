@@ -12,17 +12,21 @@ struct wf_ignore {
 
 static wf_span without_trailing_blanks(wf_span line)
 {
-    line.len -= line.len && line.ptr[line.len - 1] == '\r';
+    if (line.len && line.ptr[line.len - 1] == '\r')
+        line.len--;
     size_t end = 0;
     for (size_t i = 0; i < line.len; i++) {
-        bool escape = line.ptr[i] == '\\' && i + 1 < line.len;
-        i += escape;
-        end = escape || line.ptr[i] != ' ' ? i + 1 : end;
+        bool is_escape = line.ptr[i] == '\\' && i + 1 < line.len;
+        if (is_escape)
+            i++;
+        if (is_escape || line.ptr[i] != ' ')
+            end = i + 1;
     }
     return (wf_span){line.ptr, end};
 }
 
-/* In git these match nothing, while fnmatch would take them literally. */
+/* Whether a pattern has "//" or an unclosed '['. In git it then matches nothing, while fnmatch would take it
+ * literally. */
 static bool is_malformed(const char *text)
 {
     const char *bracket = strrchr(text, '[');
@@ -33,9 +37,11 @@ static bool is_malformed(const char *text)
 static bool parse_rule(wf_ignore *rule, wf_arena *arena, wf_span line)
 {
     rule->negated = line.ptr[0] == '!';
-    line = (wf_span){line.ptr + rule->negated, line.len - rule->negated};
+    if (rule->negated)
+        line = (wf_span){line.ptr + 1, line.len - 1};
     rule->folders_only = line.len && line.ptr[line.len - 1] == '/';
-    line.len -= rule->folders_only;
+    if (rule->folders_only)
+        line.len--;
     rule->anchored = memchr(line.ptr, '/', line.len) != NULL;
     const char *text = wf_strndup(arena, line.ptr, line.len);
     if (wf_ends_with(text, "/**")) /* what is inside, but not the folder itself */
@@ -50,7 +56,9 @@ const wf_ignore *wf_ignore_add(wf_arena *arena, const wf_ignore *older, const ch
         text = (wf_span){text.ptr + 3, text.len - 3};
     for (wf_span line; wf_split(&text, '\n', &line);) {
         line = without_trailing_blanks(line);
-        wf_ignore *rule = line.len && line.ptr[0] != '#' ? WF_NEW(arena, wf_ignore) : NULL;
+        if (!line.len || line.ptr[0] == '#')
+            continue;
+        wf_ignore *rule = WF_NEW(arena, wf_ignore);
         if (!rule || !parse_rule(rule, arena, line))
             continue;
         rule->older = older;
@@ -64,10 +72,12 @@ const wf_ignore *wf_ignore_add(wf_arena *arena, const wf_ignore *older, const ch
 bool wf_ignore_matches(const wf_ignore *rules, const char *path, bool is_folder, bool otherwise)
 {
     const char *name = wf_path_name(path);
-    for (const wf_ignore *rule = rules; rule; rule = rule->older)
-        if ((is_folder || !rule->folders_only) &&
-            wf_pattern_match(&rule->pattern, rule->anchored ? path + rule->folder_length : name) &
-                WF_MATCH_PATH)
+    for (const wf_ignore *rule = rules; rule; rule = rule->older) {
+        if (rule->folders_only && !is_folder)
+            continue;
+        const char *subject = rule->anchored ? path + rule->folder_length : name;
+        if (wf_pattern_match(&rule->pattern, subject) & WF_MATCH_PATH)
             return !rule->negated;
+    }
     return otherwise;
 }

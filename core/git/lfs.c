@@ -34,10 +34,15 @@ const char *wf_lfs_path(wf_arena *arena, const char *git_folder, const wf_value 
 int wf_lfs_copy(int to, const char *from, const wf_value *object, const wf_stop *stop, wf_error *err)
 {
     WF_AUTO_FD int source = open(from, O_RDONLY | O_CLOEXEC);
+    if (source < 0)
+        return wf_fail_errno(err, "copy %s", from);
     char chunk[64 * 1024];
     wf_hasher hasher;
     wf_hasher_start(&hasher);
-    for (ssize_t got; (got = source < 0 ? -1 : TEMP_FAILURE_RETRY(read(source, chunk, sizeof chunk)));) {
+    for (;;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(source, chunk, sizeof chunk));
+        if (got == 0)
+            break;
         if (got < 0 || (to >= 0 && wf_write_all(to, chunk, (size_t)got) < 0))
             return wf_fail_errno(err, "copy %s", from);
         wf_hasher_add(&hasher, chunk, (size_t)got);

@@ -7,9 +7,9 @@
 /* How a pointer file starts. */
 #define WF_LFS_POINTER_START "version https://git-lfs.github.com/spec/v1\noid sha256:"
 
-/* The object that a pointer file names, or NULL if `content` is no pointer. */
+/* Gives the object that a pointer file names, or NULL if `content` is no pointer. */
 wf_value *wf_lfs_parse_pointer(wf_arena *arena, wf_span content);
-/* Where a git folder keeps the object. */
+/* Gives the path at which a git folder keeps an object. */
 const char *wf_lfs_path(wf_arena *arena, const char *git_folder, const wf_value *object);
 /* Copies the object from the file `from` to `to`, or only reads it if that is -1. WF_EINVAL if it is not what
  * its pointer says. */

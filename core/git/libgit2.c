@@ -17,26 +17,31 @@ int wf_git_try(int status, wf_error *err, const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
     const git_error *cause = git_error_last();
-    const char *shortage = wf_is_resource_error(number) ? strerror_r(number, reason, sizeof reason) : NULL;
+    const char *shortage = NULL;
+    if (wf_is_resource_error(number))
+        shortage = strerror_r(number, reason, sizeof reason);
     if (number == ENOMEM || (cause && strstr(cause->message, strerror(ENOMEM))))
         return wf_fail(err, WF_ENOMEM, "cannot %s: out of memory", what);
     /* libgit2 takes a file that it could not open for one that is missing. */
     if (shortage && !(cause && strstr(cause->message, shortage)))
         return wf_fail(err, WF_ESYSTEM, "cannot %s: %s", what, shortage);
-    return wf_fail(err, WF_ESYSTEM, "cannot %s: %s%s", what, cause ? cause->message : "libgit2 failed",
-                   status == GIT_ENOTFOUND && cause && cause->klass == GIT_ERROR_ODB
-                       ? " (a partial clone must fetch it first, as `git checkout` does)"
-                       : "");
+    if (!cause)
+        return wf_fail(err, WF_ESYSTEM, "cannot %s: libgit2 failed", what);
+    const char *hint = "";
+    if (status == GIT_ENOTFOUND && cause->klass == GIT_ERROR_ODB)
+        hint = " (a partial clone must fetch it first, as `git checkout` does)";
+    return wf_fail(err, WF_ESYSTEM, "cannot %s: %s%s", what, cause->message, hint);
 }
 
 static int start_status;
 
 static void start(void)
 {
-    /* None of these changes how objects and refs are read. */
+    /* None of these extensions changes how objects and refs are read. */
     static const char *extensions[] = {"worktreeconfig", "partialclone", "preciousobjects",
                                        "relativeworktrees"};
-    if ((start_status = git_libgit2_init()) >= 0)
+    start_status = git_libgit2_init();
+    if (start_status >= 0)
         git_libgit2_opts(GIT_OPT_SET_EXTENSIONS, extensions, WF_COUNT(extensions));
     if (start_status == 1) /* otherwise the host has started it, and it is left as it is */
         wf_git_use_allocator();
@@ -49,15 +54,19 @@ int wf_git_start(wf_error *err)
     return wf_git_try(start_status, err, "initialise libgit2");
 }
 
-/* libgit2 would open them on first use, but then leaks if that fails. */
+/* Opens a repository's objects at once. libgit2 would open them on first use, but then leaks if that
+ * fails. */
 static int attach_objects(git_repository *repository)
 {
     git_buf folder = {0};
     WF_GIT(git_odb, objects);
     int status = git_repository_item_path(&folder, repository, GIT_REPOSITORY_ITEM_OBJECTS);
-    status = status < 0 ? status : git_odb_open(&objects, folder.ptr);
+    if (status >= 0)
+        status = git_odb_open(&objects, folder.ptr);
     git_buf_dispose(&folder);
-    return status < 0 ? status : git_repository_set_odb(repository, objects);
+    if (status < 0)
+        return status;
+    return git_repository_set_odb(repository, objects);
 }
 
 int wf_git_open(git_repository **out, const char *root, wf_error *err)
@@ -65,8 +74,9 @@ int wf_git_open(git_repository **out, const char *root, wf_error *err)
     WF_TRY(wf_git_start(err));
     WF_GIT(git_repository, repository);
     int status = git_repository_open_ext(&repository, root, GIT_REPOSITORY_OPEN_NO_SEARCH, NULL);
-    status =
-        wf_git_try(status < 0 ? status : attach_objects(repository), err, "open the git repository %s", root);
+    if (status >= 0)
+        status = attach_objects(repository);
+    status = wf_git_try(status, err, "open the git repository %s", root);
     if (status < 0 && strstr(err->message, "unsupported extension"))
         return wf_wrap(err, "repositories with SHA-256 or reftable are not supported");
     if (status < 0 && (strstr(err->message, "'safe.directory'") || strstr(err->message, "not owned by")))
@@ -101,6 +111,13 @@ int wf_git_open_store(git_repository **out, const char *folder, const char *borr
     return wf_git_try(git_repository_wrap_odb(out, objects), err, "open %s", folder);
 }
 
+int wf_git_open_snapshot(git_repository **out, const wf_value *snapshot, wf_error *err)
+{
+    if (!wf_is_folder(wf_text_at(snapshot, "objects")))
+        return wf_fail(err, WF_ENOTFOUND, "its git objects are gone");
+    return wf_git_open_store(out, wf_text_at(snapshot, "objects"), NULL, err);
+}
+
 int wf_git_describe_commit(wf_value *into, wf_arena *arena, const char *objects, const char *id,
                            wf_error *err)
 {
@@ -127,11 +144,16 @@ int wf_git_make_commit(git_oid *out, git_repository *repository, const git_oid *
 {
     WF_GIT(git_signature, author);
     WF_GIT(git_tree, tree);
-    git_time_t time = parents ? WF_MAX(git_commit_time(parents[0]), git_commit_time(parents[1])) + 1 : 0;
+    git_time_t time = 0;
+    size_t parent_count = 0;
+    if (parents) {
+        time = WF_MAX(git_commit_time(parents[0]), git_commit_time(parents[1])) + 1;
+        parent_count = 2;
+    }
     if (git_signature_new(&author, "wfrun", "wfrun@localhost", time, 0) < 0 ||
         git_tree_lookup(&tree, repository, tree_id) < 0 ||
-        git_commit_create(out, repository, NULL, author, author, NULL, message, tree, parents ? 2 : 0,
-                          parents) < 0)
+        git_commit_create(out, repository, NULL, author, author, NULL, message, tree, parent_count, parents) <
+            0)
         return wf_git_try(-1, err, "make a commit");
     return WF_OK;
 }
@@ -155,23 +177,26 @@ const char *wf_git_config_text(wf_arena *arena, git_config *config, const char *
 const char *wf_git_setting(wf_arena *arena, git_repository *repository, const char *name)
 {
     WF_GIT(git_config, config);
-    return git_repository_config(&config, repository) < 0 ? NULL : wf_git_config_text(arena, config, name);
+    if (git_repository_config(&config, repository) < 0)
+        return NULL;
+    return wf_git_config_text(arena, config, name);
 }
 
 bool wf_git_flag(git_repository *repository, const char *name, bool otherwise)
 {
     WF_GIT(git_config, config);
     int value;
-    return git_repository_config(&config, repository) < 0 || git_config_get_bool(&value, config, name) < 0
-               ? otherwise
-               : value;
+    if (git_repository_config(&config, repository) < 0 || git_config_get_bool(&value, config, name) < 0)
+        return otherwise;
+    return value;
 }
 
 static const char *peel(wf_arena *arena, const git_object *object)
 {
     WF_GIT(git_object, commit);
-    return git_object_peel(&commit, object, GIT_OBJECT_COMMIT) < 0 ? NULL
-                                                                   : wf_git_hex(arena, git_object_id(commit));
+    if (git_object_peel(&commit, object, GIT_OBJECT_COMMIT) < 0)
+        return NULL;
+    return wf_git_hex(arena, git_object_id(commit));
 }
 
 const char *wf_git_peel_id(wf_arena *arena, git_repository *repository, const char *id)
@@ -187,14 +212,15 @@ const char *wf_git_peel_id(wf_arena *arena, git_repository *repository, const ch
 const char *wf_git_peel(wf_arena *arena, git_repository *repository, const char *ref)
 {
     git_oid id;
-    return git_reference_name_to_id(&id, repository, ref) < 0
-               ? NULL
-               : wf_git_peel_id(arena, repository, wf_git_hex(arena, &id));
+    if (git_reference_name_to_id(&id, repository, ref) < 0)
+        return NULL;
+    return wf_git_peel_id(arena, repository, wf_git_hex(arena, &id));
 }
 
 int wf_git_resolve(const char **commit, const char **ref, wf_arena *arena, git_repository *repository,
                    const char *revision, wf_error *err)
 {
+    /* A revision that starts with `given` is looked up under `local`, and named as under `remote`. */
     static const struct {
         const char *given, *local, *remote;
     } spellings[] = {
@@ -212,7 +238,10 @@ int wf_git_resolve(const char **commit, const char **ref, wf_arena *arena, git_r
     }
     WF_GIT(git_object, object);
     *ref = NULL;
-    if (git_revparse_single(&object, repository, revision) == 0 && (*commit = peel(arena, object)))
-        return WF_OK;
+    if (git_revparse_single(&object, repository, revision) == 0) {
+        *commit = peel(arena, object);
+        if (*commit)
+            return WF_OK;
+    }
     return wf_fail(err, WF_ENOTFOUND, "the repository has no branch, tag or commit '%s'", revision);
 }

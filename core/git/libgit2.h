@@ -27,7 +27,7 @@ WF_GIT_CLEANUP(git_tree)
 WF_GIT_CLEANUP(git_treebuilder)
 WF_GIT_CLEANUP(git_tree_entry)
 
-/* Declares a libgit2 object that is freed at the end of its block. */
+/* Declares a libgit2 object that is freed at the end of its block. Its type needs a WF_GIT_CLEANUP. */
 #define WF_GIT(type, name) __attribute__((cleanup(wf_release_##type))) type *name = NULL /* NOLINT */
 
 /* Turns libgit2's status into ours: "cannot <what>: <its message>". */
@@ -35,29 +35,37 @@ WF_PRINTF(3, 4) int wf_git_try(int status, wf_error *err, const char *format, ..
 
 /* Initialises libgit2 on first use. */
 WF_MUST_USE int wf_git_start(wf_error *err);
-/* For wf_git_start: keeps libgit2's small allocations from failing. */
+/* Keeps libgit2's small allocations from failing. Only wf_git_start calls it. */
 void wf_git_use_allocator(void);
+/* Opens the repository at `root`, without looking in the folders above. */
 WF_MUST_USE int wf_git_open(git_repository **out, const char *root, wf_error *err);
-/* Objects are written to `folder`, and also read from `borrowed` (may be NULL), which is never touched. */
+/* Opens an object database that writes to `folder`, and also reads from `borrowed` (may be NULL), which is
+ * never touched. */
 WF_MUST_USE int wf_git_open_objects(git_odb **out, const char *folder, const char *borrowed, wf_error *err);
-/* The same objects as a repository without refs or files. */
+/* Opens the objects in `folder` and `borrowed` (may be NULL) as a repository without refs or files. */
 WF_MUST_USE int wf_git_open_store(git_repository **out, const char *folder, const char *borrowed,
                                   wf_error *err);
+/* Opens a snapshot's objects as a repository without refs or files. WF_ENOTFOUND if they are gone. */
+WF_MUST_USE int wf_git_open_snapshot(git_repository **out, const wf_value *snapshot, wf_error *err);
+
 /* Sets `commit` and `tree` from an id, a tag's id or the start of one. WF_ENOTFOUND if `objects` lacks it. */
 WF_MUST_USE int wf_git_describe_commit(wf_value *into, wf_arena *arena, const char *objects, const char *id,
                                        wf_error *err);
-/* Makes a commit that depends on nothing but these. `parents` is NULL or has two. */
+/* Makes a commit whose id depends on nothing but the arguments. `parents` is NULL or has two. */
 WF_MUST_USE int wf_git_make_commit(git_oid *out, git_repository *repository, const git_oid *tree,
                                    const git_commit **parents, const char *message, wf_error *err);
 
+/* Gives an object's id as text. */
 const char *wf_git_hex(wf_arena *arena, const git_oid *id);
-/* NULL if the setting is absent. */
+/* Reads a setting of a repository. NULL if it is absent. */
 const char *wf_git_setting(wf_arena *arena, git_repository *repository, const char *name);
+/* Reads a setting from `config` (may be NULL). NULL if it is absent. */
 const char *wf_git_config_text(wf_arena *arena, git_config *config, const char *name);
+/* Reads a boolean setting of a repository, or gives `otherwise`. */
 bool wf_git_flag(git_repository *repository, const char *name, bool otherwise);
-/* The commit that a full ref name leads to, or NULL. */
+/* Gives the commit that a full ref name leads to, or NULL. */
 const char *wf_git_peel(wf_arena *arena, git_repository *repository, const char *ref);
-/* The same for an object's id. */
+/* Gives the commit that an object's id leads to, or NULL. */
 const char *wf_git_peel_id(wf_arena *arena, git_repository *repository, const char *id);
 /* Reads a branch, tag, ref or commit as actions/checkout does. *ref is its name as a remote would have it, or
  * NULL for a plain commit. */

@@ -2,6 +2,7 @@
 
 enum { MAX_NAMES = 700 };
 
+/* Writes a merged index as a tree, or fails with the names of its conflicts. `what` names our side. */
 static int write_result(git_oid *out, const wf_merge *merge, git_index *index, const char *what,
                         wf_error *err)
 {
@@ -35,15 +36,18 @@ static int merge_commits(git_oid *out, const wf_merge *merge, const git_commit *
     WF_TRY(wf_git_try(git_merge_commits(&index, merge->repository, head, base, NULL), err, "merge %s",
                       merge->base_name));
     WF_TRY(write_result(&tree, merge, index, merge->head_name, err));
-    bool pull = merge->as_pull_request;
-    const char *message = wf_format(&arena, "Merge %s into %s\n", pull ? merge->head : merge->base_name,
-                                    pull ? merge->base : merge->head_name);
-    return wf_git_make_commit(out, merge->repository, &tree,
-                              (const git_commit *[]){pull ? base : head, pull ? head : base}, message, err);
+    if (merge->as_pull_request) {
+        const char *message = wf_format(&arena, "Merge %s into %s\n", merge->head, merge->base);
+        return wf_git_make_commit(out, merge->repository, &tree, (const git_commit *[]){base, head}, message,
+                                  err);
+    }
+    const char *message = wf_format(&arena, "Merge %s into %s\n", merge->base_name, merge->head_name);
+    return wf_git_make_commit(out, merge->repository, &tree, (const git_commit *[]){head, base}, message,
+                              err);
 }
 
 /* Lays what was not committed over the merged files. */
-static int carry_changes(wf_merge *merge, const git_commit *head, const git_oid *merged_id, wf_error *err)
+static int merge_uncommitted(wf_merge *merge, const git_commit *head, const git_oid *merged_id, wf_error *err)
 {
     WF_GIT(git_commit, merged);
     WF_GIT(git_tree, before);
@@ -84,5 +88,5 @@ int wf_git_merge(wf_merge *merge, wf_arena *arena, wf_error *err)
     else
         WF_TRY(merge_commits(&result, merge, head, base, err));
     merge->commit = wf_git_hex(arena, &result);
-    return carry_changes(merge, head, &result, err);
+    return merge_uncommitted(merge, head, &result, err);
 }

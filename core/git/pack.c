@@ -9,14 +9,8 @@
 WF_GIT_CLEANUP(git_indexer)
 WF_GIT_CLEANUP(git_packbuilder)
 
-static int open_snapshot(git_repository **out, const wf_value *snapshot, wf_error *err)
-{
-    if (!wf_is_folder(wf_text_at(snapshot, "objects")))
-        return wf_fail(err, WF_ENOTFOUND, "its git objects are gone");
-    return wf_git_open_store(out, wf_text_at(snapshot, "objects"), NULL, err);
-}
-
-/* Returns libgit2's status. */
+/* Adds the snapshot's commit to a pack, with its ancestors if `history` is set. `shallow` gets the commits
+ * whose parents are left out. Returns libgit2's status. */
 static int add_commits(git_packbuilder *pack, wf_buf *shallow, wf_arena *arena, git_repository *repository,
                        const wf_value *snapshot, bool history)
 {
@@ -54,19 +48,21 @@ int wf_git_pack_write(const char **shallow, wf_arena *arena, const wf_value *sna
     WF_GIT(git_repository, repository);
     WF_GIT(git_packbuilder, pack);
     WF_AUTO_BUF wf_buf boundary = {0};
-    WF_TRY(open_snapshot(&repository, snapshot, err));
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
     WF_AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", path);
     git_oid tree;
-    if (git_packbuilder_new(&pack, repository) < 0 ||
-        (wf_get_text(snapshot, "commit") &&
-         add_commits(pack, &boundary, arena, repository, snapshot, history) < 0) ||
-        git_oid_fromstr(&tree, wf_text_at(snapshot, "tree")) < 0 ||
+    int status = git_packbuilder_new(&pack, repository);
+    if (status >= 0 && wf_get_text(snapshot, "commit"))
+        status = add_commits(pack, &boundary, arena, repository, snapshot, history);
+    if (status < 0 || git_oid_fromstr(&tree, wf_text_at(snapshot, "tree")) < 0 ||
         git_packbuilder_insert_tree(pack, &tree) < 0 || git_packbuilder_foreach(pack, write_block, &fd) < 0)
         return wf_git_try(-1, err, "pack its git objects");
     *shallow = wf_buf_keep(&boundary, arena);
-    return close(wf_take_fd(&fd)) < 0 ? wf_fail_errno(err, "write %s", path) : wf_arena_check(arena, err);
+    if (close(wf_take_fd(&fd)) < 0)
+        return wf_fail_errno(err, "write %s", path);
+    return wf_arena_check(arena, err);
 }
 
 int wf_git_pack_read(const char *objects, const char *path, wf_error *err)
@@ -82,19 +78,24 @@ int wf_git_pack_read(const char *objects, const char *path, wf_error *err)
     git_indexer_progress progress = {0};
     int status = git_indexer_new(&indexer, folder, 0444, NULL, NULL);
     char block[1 << 16];
-    for (ssize_t length; status == 0 && (length = TEMP_FAILURE_RETRY(read(fd, block, sizeof block)));) {
+    while (status == 0) {
+        ssize_t length = TEMP_FAILURE_RETRY(read(fd, block, sizeof block));
+        if (length == 0)
+            break;
         if (length < 0)
             return wf_fail_errno(err, "read %s", path);
         status = git_indexer_append(indexer, block, (size_t)length, &progress);
     }
-    return wf_git_try(status < 0 ? status : git_indexer_commit(indexer, &progress), err,
-                      "read its git objects");
+    if (status >= 0)
+        status = git_indexer_commit(indexer, &progress);
+    return wf_git_try(status, err, "read its git objects");
 }
 
 int wf_git_stand_in(const char **root, wf_arena *arena, const char *objects, const char *commit,
                     const char *origin, const char *shallow, wf_error *err)
 {
-    const char *folder = wf_path_join(arena, *root = wf_path_join(arena, objects, "root"), ".git");
+    *root = wf_path_join(arena, objects, "root");
+    const char *folder = wf_path_join(arena, *root, ".git");
     const char *const files[][2] = {
         {"HEAD", wf_format(arena, "%s\n", commit ? commit : "ref: refs/heads/main")},
         {"config", "[core]\n\trepositoryformatversion = 0\n"},
@@ -118,12 +119,15 @@ int wf_git_commit_folder(const wf_value **out, wf_arena *arena, const char *fold
                          wf_error *err)
 {
     const wf_value *snapshot = NULL;
-    wf_snapshot_options options = {scratch, folder, .excluded = wf_map(arena), .config_home = scratch,
+    wf_snapshot_options options = {.folder = scratch,
+                                   .root = folder,
+                                   .excluded = wf_map(arena),
+                                   .config_home = scratch,
                                    .search_path = ""};
     WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
     WF_GIT(git_repository, repository);
     git_oid tree, commit;
-    WF_TRY(open_snapshot(&repository, snapshot, err));
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
     WF_TRY(wf_git_try(git_oid_fromstr(&tree, wf_text_at(snapshot, "tree")), err, "read %s", folder));
     WF_TRY(wf_git_make_commit(&commit, repository, &tree, NULL, "A folder's files", err));
     wf_value *committed = wf_object_clone(arena, snapshot);

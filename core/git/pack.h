@@ -13,6 +13,6 @@ WF_MUST_USE int wf_git_pack_read(const char *objects, const char *path, wf_error
  * and whose remote is `origin` (may be NULL). It stands for the user's where a snapshot has none here. */
 WF_MUST_USE int wf_git_stand_in(const char **root, wf_arena *arena, const char *objects, const char *commit,
                                 const char *origin, const char *shallow, wf_error *err);
-/* The snapshot of a plain folder, with a commit of its files. */
+/* Takes the snapshot of a plain folder, and gives it a commit of its files. */
 WF_MUST_USE int wf_git_commit_folder(const wf_value **out, wf_arena *arena, const char *folder,
                                      const char *scratch, wf_error *err);

@@ -6,7 +6,9 @@ const char *wf_git_find_root(wf_arena *arena, const char *folder)
 {
     for (; *folder == '/'; folder = wf_path_parent(arena, folder)) {
         const char *dot_git = wf_path_join(arena, folder, ".git");
-        if (wf_exists(wf_is_folder(dot_git) ? wf_path_join(arena, dot_git, "HEAD") : dot_git))
+        if (wf_is_folder(dot_git))
+            dot_git = wf_path_join(arena, dot_git, "HEAD");
+        if (wf_exists(dot_git))
             return folder;
         if (!folder[1])
             break;
@@ -14,25 +16,25 @@ const char *wf_git_find_root(wf_arena *arena, const char *folder)
     return NULL;
 }
 
-void wf_git_describe_remote(wf_value *facts, wf_arena *arena, const char *url)
+/* Adds `server_url`. `host` is the remote's URL from its host on. */
+static void describe_server(wf_value *info, wf_arena *arena, const char *url, const char *host)
 {
-    const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
-    size_t authority = strcspn(host, scheme_end ? "/" : "/:");
-    bool web = wf_starts_with(url, "http"), hosted = authority && host[authority] == (scheme_end ? '/' : ':');
-    const char *at = memrchr(host, '@', authority), *path = host + authority + hosted;
-    wf_set_text(arena, facts, "origin",
-                web && at ? wf_format(arena, "%.*s%s", (int)(host - url), url, at + 1) : url);
-    if (!hosted)
-        return;
-    host = at ? at + 1 : host;
+    bool is_web = wf_starts_with(url, "http");
+    const char *server = wf_strndup(arena, host, strcspn(host, is_web ? "/" : "/:"));
     /* An SSH host without a dot is an alias from the user's configuration, which names no server. */
-    const char *server = wf_strndup(arena, host, strcspn(host, web ? "/" : "/:"));
-    if (web ||
-        (strchr(server, '.') && !wf_starts_with(server, "github.com") && !wf_streq(server, "ssh.github.com")))
-        wf_set_text(arena, facts, "server_url",
-                    wf_format(arena, "%s://%s", wf_starts_with(url, "http:") ? "http" : "https", server));
+    bool is_alias = !strchr(server, '.');
+    bool is_github = wf_starts_with(server, "github.com") || wf_streq(server, "ssh.github.com");
+    if (!is_web && (is_alias || is_github))
+        return;
+    const char *scheme = wf_starts_with(url, "http:") ? "http" : "https";
+    wf_set_text(arena, info, "server_url", wf_format(arena, "%s://%s", scheme, server));
+}
 
-    wf_span owner = {0}, name = {0};
+/* Adds `repository`, from the last two names in the path of a remote's URL. */
+static void describe_repository(wf_value *info, wf_arena *arena, const char *path)
+{
+    wf_span owner = {0};
+    wf_span name = {0};
     for (wf_span rest = wf_span_of(path), piece; wf_split(&rest, '/', &piece);) {
         if (piece.len) {
             owner = name;
@@ -42,19 +44,41 @@ void wf_git_describe_remote(wf_value *facts, wf_arena *arena, const char *url)
     if (name.len > 4 && memcmp(name.ptr + name.len - 4, ".git", 4) == 0)
         name.len -= 4;
     if (owner.len && !wf_span_is(name, ".") && !wf_span_is(name, ".."))
-        wf_set_text(arena, facts, "repository",
+        wf_set_text(arena, info, "repository",
                     wf_format(arena, "%.*s/%.*s", (int)owner.len, owner.ptr, (int)name.len, name.ptr));
+}
+
+void wf_git_describe_remote(wf_value *info, wf_arena *arena, const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *authority = url;
+    size_t length = strcspn(url, "/:");
+    char separator = ':'; /* between the host and the path */
+    if (scheme_end) {
+        authority = scheme_end + strlen("://");
+        length = strcspn(authority, "/");
+        separator = '/';
+    }
+    const char *at = memrchr(authority, '@', length);
+    const char *origin = url;
+    if (at && wf_starts_with(url, "http"))
+        origin = wf_format(arena, "%.*s%s", (int)(authority - url), url, at + 1);
+    wf_set_text(arena, info, "origin", origin);
+    if (!length || authority[length] != separator)
+        return;
+    describe_server(info, arena, url, at ? at + 1 : authority);
+    describe_repository(info, arena, authority + length + 1);
 }
 
 static const char *symbolic_target(wf_arena *arena, git_repository *repository, const char *name)
 {
     WF_GIT(git_reference, ref);
-    return git_reference_lookup(&ref, repository, name) < 0
-               ? NULL
-               : wf_strdup(arena, git_reference_symbolic_target(ref));
+    if (git_reference_lookup(&ref, repository, name) < 0)
+        return NULL;
+    return wf_strdup(arena, git_reference_symbolic_target(ref));
 }
 
-/* On a detached HEAD, a tag or else a branch that stands there names the run. */
+/* Finds a tag, or else a branch, that leads to `commit`. On a detached HEAD, that names the run. */
 static const char *ref_at(wf_arena *arena, git_repository *repository, const char *commit)
 {
     static const char *const kinds[] = {"refs/tags/", "refs/heads/"};
@@ -70,37 +94,41 @@ static const char *ref_at(wf_arena *arena, git_repository *repository, const cha
     return found;
 }
 
-static void describe_commit(wf_value *facts, wf_arena *arena, git_repository *repository, const char *hex)
+static void describe_commit(wf_value *info, wf_arena *arena, git_repository *repository, const char *hex)
 {
     git_oid id;
     WF_GIT(git_commit, commit);
     if (git_oid_fromstr(&id, hex) < 0 || git_commit_lookup(&commit, repository, &id) < 0)
         return;
-    wf_set_text(arena, facts, "commit", hex);
-    wf_set_text(arena, facts, "tree", wf_git_hex(arena, git_commit_tree_id(commit)));
+    wf_set_text(arena, info, "commit", hex);
+    wf_set_text(arena, info, "tree", wf_git_hex(arena, git_commit_tree_id(commit)));
     if (git_commit_parentcount(commit))
-        wf_set_text(arena, facts, "parent", wf_git_hex(arena, git_commit_parent_id(commit, 0)));
+        wf_set_text(arena, info, "parent", wf_git_hex(arena, git_commit_parent_id(commit, 0)));
     if (git_commit_parentcount(commit) > 1)
-        wf_set_text(arena, facts, "second_parent", wf_git_hex(arena, git_commit_parent_id(commit, 1)));
-    wf_set(arena, facts, "message", wf_string_copy(arena, wf_trim(wf_span_of(git_commit_message(commit)))));
-    wf_set_number(arena, facts, "time", (double)git_commit_time(commit));
+        wf_set_text(arena, info, "second_parent", wf_git_hex(arena, git_commit_parent_id(commit, 1)));
+    wf_set(arena, info, "message", wf_string_copy(arena, wf_trim(wf_span_of(git_commit_message(commit)))));
+    wf_set_number(arena, info, "time", (double)git_commit_time(commit));
     wf_value *author = wf_object(arena);
     wf_set_text(arena, author, "name", wf_strdup(arena, git_commit_author(commit)->name));
     wf_set_text(arena, author, "email", wf_strdup(arena, git_commit_author(commit)->email));
-    wf_set(arena, facts, "author", author);
+    wf_set(arena, info, "author", author);
 }
 
-static void describe_base(wf_value *facts, wf_arena *arena, git_repository *repository)
+/* Adds `default_branch` and its commit, `base`. */
+static void describe_base(wf_value *info, wf_arena *arena, git_repository *repository)
 {
     static const char remote[] = "refs/remotes/origin/";
     const char *head = symbolic_target(arena, repository, "refs/remotes/origin/HEAD");
-    const char *names[] = {head && wf_starts_with(head, remote) ? head + strlen(remote) : "main", "main",
-                           "master", "develop", "trunk"};
+    const char *names[] = {"main", "main", "master", "develop", "trunk"};
+    if (head && wf_starts_with(head, remote))
+        names[0] = head + strlen(remote);
     for (size_t i = 0; i < WF_COUNT(names); i++) {
         const char *base = wf_git_peel(arena, repository, wf_format(arena, "%s%s", remote, names[i]));
-        if (base || (base = wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", names[i])))) {
-            wf_set_text(arena, facts, "default_branch", names[i]);
-            wf_set_text(arena, facts, "base", base);
+        if (!base)
+            base = wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", names[i]));
+        if (base) {
+            wf_set_text(arena, info, "default_branch", names[i]);
+            wf_set_text(arena, info, "base", base);
             return;
         }
     }
@@ -119,10 +147,11 @@ static int take_first_url(const git_config_entry *entry, void *user)
     return 0;
 }
 
-/* Not git_remote_list: libgit2 1.5 leaks memory at every match of a regular expression. */
+/* Gives the URL of origin, or else of the first remote. It avoids git_remote_list, since libgit2 1.5 leaks
+ * memory at every match of a regular expression. */
 static const char *remote_url(wf_arena *arena, git_repository *repository)
 {
-    remote_search search = {arena, wf_git_setting(arena, repository, "remote.origin.url")};
+    remote_search search = {.arena = arena, .url = wf_git_setting(arena, repository, "remote.origin.url")};
     WF_GIT(git_config, config);
     if (!search.url && git_repository_config(&config, repository) == 0)
         git_config_foreach(config, take_first_url, &search);
@@ -135,21 +164,32 @@ const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *nam
     wf_error ignored;
     if (wf_git_open(&repository, root, &ignored) < 0)
         return NULL;
-    const char *url = name ? wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", name))
-                           : remote_url(arena, repository);
-    return url && !strchr(url, ':') ? wf_path_resolve(arena, root, url) : url;
+    const char *url;
+    if (name)
+        url = wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", name));
+    else
+        url = remote_url(arena, repository);
+    if (!url || strchr(url, ':'))
+        return url;
+    return wf_path_resolve(arena, root, url);
+}
+
+static bool descends_from(git_repository *repository, const char *commit, const char *ancestor)
+{
+    git_oid newer, older;
+    if (git_oid_fromstr(&newer, commit) < 0 || git_oid_fromstr(&older, ancestor) < 0)
+        return false;
+    return git_graph_descendant_of(repository, &newer, &older) == 1;
 }
 
 const char *wf_git_own_ref(wf_arena *arena, const char *root, const char *ref, const char *since)
 {
     WF_GIT(git_repository, repository);
     wf_error ignored;
-    git_oid newer, older;
-    const char *commit =
-        wf_git_open(&repository, root, &ignored) < 0 ? NULL : wf_git_peel(arena, repository, ref);
-    if (commit && since &&
-        (git_oid_fromstr(&newer, commit) < 0 || git_oid_fromstr(&older, since) < 0 ||
-         git_graph_descendant_of(repository, &newer, &older) != 1))
+    if (wf_git_open(&repository, root, &ignored) < 0)
+        return NULL;
+    const char *commit = wf_git_peel(arena, repository, ref);
+    if (commit && since && !descends_from(repository, commit, since))
         return NULL;
     return commit;
 }
@@ -160,7 +200,8 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
     WF_GIT(git_repository, repository);
     WF_GIT(git_repository, mirror);
     WF_TRY(wf_git_open(&repository, root, err));
-    const char *commit = wf_get_text(fetched, "commit"), *ref = wf_get_text(fetched, "ref");
+    const char *commit = wf_get_text(fetched, "commit");
+    const char *ref = wf_get_text(fetched, "ref");
     if (fetched)
         WF_TRY(wf_git_open_store(&mirror, wf_text_at(fetched, "objects"), NULL, err));
     else if (revision)
@@ -168,20 +209,23 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
     const char *head = wf_git_peel(arena, repository, "HEAD");
     if (!head && git_repository_head_unborn(repository) != 1)
         return wf_git_try(-1, err, "read HEAD in %s", root);
-    commit = revision ? commit : head;
+    if (!revision)
+        commit = head;
     if (!ref && (!revision || wf_streq(commit, head)))
         ref = symbolic_target(arena, repository, "HEAD");
+    if (!ref)
+        ref = ref_at(arena, repository, commit);
 
-    wf_value *facts = wf_object(arena);
-    wf_set_text(arena, facts, "ref", ref ? ref : ref_at(arena, repository, commit));
+    wf_value *info = wf_object(arena);
+    wf_set_text(arena, info, "ref", ref);
     if (commit)
-        describe_commit(facts, arena, mirror ? mirror : repository, commit);
-    describe_base(facts, arena, repository);
-    wf_set_text(arena, facts, "user", wf_git_setting(arena, repository, "github.user"));
+        describe_commit(info, arena, mirror ? mirror : repository, commit);
+    describe_base(info, arena, repository);
+    wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository);
     if (url)
-        wf_git_describe_remote(facts, arena, url);
-    *out = facts;
+        wf_git_describe_remote(info, arena, url);
+    *out = info;
     return wf_arena_check(arena, err);
 }
 

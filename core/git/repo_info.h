@@ -3,7 +3,7 @@
 
 #include "base/value.h"
 
-/* The top of the work tree that holds `folder`, or NULL. */
+/* Finds the top of the working tree that holds `folder`, or gives NULL. */
 const char *wf_git_find_root(wf_arena *arena, const char *folder);
 
 /* Describes `revision`, or HEAD if that is NULL. Keys that cannot be known are absent:
@@ -11,14 +11,15 @@ const char *wf_git_find_root(wf_arena *arena, const char *folder);
  * credentials), server_url, repository, default_branch and base (that branch's commit). */
 WF_MUST_USE int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *root, const char *revision,
                                  wf_error *err);
-/* The same, but `fetched` (may be NULL), a commit in a mirror, is what the revision means. */
+/* Describes a revision with the keys of wf_git_repo_info. If `fetched`, a commit in a mirror, is not NULL,
+ * that is what the revision means. */
 WF_MUST_USE int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
                                     const wf_value *fetched, wf_error *err);
-/* Adds origin, server_url and repository, as far as the URL tells them. */
-void wf_git_describe_remote(wf_value *facts, wf_arena *arena, const char *url);
-/* The URL, with any credentials, of one of the repository's remotes, or of its main one if `name` is NULL.
- * NULL if there is none. */
+/* Adds origin, server_url and repository, as far as the URL gives them. */
+void wf_git_describe_remote(wf_value *info, wf_arena *arena, const char *url);
+/* Gives the URL, with any credentials, of one of the repository's remotes, or of its main one if `name` is
+ * NULL. NULL if there is none. */
 const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *name);
-/* The commit that a full ref of the repository leads to, or NULL. With `since`, only if it descends from
- * that. */
+/* Gives the commit that a full ref of the repository leads to, or NULL. If `since` is not NULL, the commit
+ * must descend from that one. */
 const char *wf_git_own_ref(wf_arena *arena, const char *root, const char *ref, const char *since);

@@ -4,6 +4,7 @@
 #include "git/libgit2.h"
 #include "git/snapshot.h"
 
+/* What to scan, and the results. */
 typedef struct wf_scan {
     const wf_snapshot_options *options;
     const char *root;
@@ -16,5 +17,6 @@ typedef struct wf_scan {
     wf_value *left_out;   /* untracked secret files */
 } wf_scan;
 
-/* In a repository the files are those of `git ls-files --cached --others --exclude-standard`. */
+/* Stores the folder's files and makes their tree. In a repository the files are those of `git ls-files
+ * --cached --others --exclude-standard`. */
 WF_MUST_USE int wf_scan_folder(wf_scan *scan, wf_arena *arena, wf_error *err);

@@ -9,14 +9,14 @@
 #include <git2/sys/repository.h>
 #include <unistd.h>
 
-enum { MAX_ATTEMPTS = 10 };
+enum { MAX_ATTEMPTS = 10, MAX_ALTERNATES_DEPTH = 5 };
 
-/* A store only grows. Naming it after the user's largest pack starts a new one when git repacks everything,
- * and the old one goes with the last run that needs it. */
-static const char *store_name(wf_arena *arena, const char *root, const char *borrowed)
+/* Gives the name of the largest pack among a repository's objects, or "". */
+static const char *largest_pack(wf_arena *arena, const char *objects)
 {
-    const char *largest = "", *packs = borrowed ? wf_path_join(arena, borrowed, "pack") : NULL;
-    const wf_value *names = packs ? wf_names_in(arena, packs) : NULL;
+    const char *packs = wf_path_join(arena, objects, "pack");
+    const wf_value *names = wf_names_in(arena, packs);
+    const char *largest = "";
     off_t most = 0;
     WF_EACH(name, names) {
         struct stat info;
@@ -27,10 +27,27 @@ static const char *store_name(wf_arena *arena, const char *root, const char *bor
             most = info.st_size;
         }
     }
-    return wf_digest_name(arena, wf_format(arena, "%s\n%s", borrowed ? borrowed : root, largest));
+    return largest;
 }
 
-static int adopt_folder(const char *from, const char *to, bool packs, wf_error *err)
+/* Names a snapshot's object folder. The folder only grows. Naming it after the user's largest pack starts a
+ * new one when git repacks everything, and the old one goes with the last run that needs it. */
+static const char *store_name(wf_arena *arena, const char *root, const char *borrowed)
+{
+    if (!borrowed)
+        return wf_digest_name(arena, wf_format(arena, "%s\n", root));
+    return wf_digest_name(arena, wf_format(arena, "%s\n%s", borrowed, largest_pack(arena, borrowed)));
+}
+
+static bool is_object_file(const char *name, bool among_packs)
+{
+    if (among_packs)
+        return wf_ends_with(name, ".pack") || wf_ends_with(name, ".idx");
+    return wf_hex_digit(name[0]) >= 0;
+}
+
+/* Links, or else copies, the packs or the loose objects in one folder into another. */
+static int link_folder(const char *from, const char *to, bool packs, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, from);
@@ -38,49 +55,54 @@ static int adopt_folder(const char *from, const char *to, bool packs, wf_error *
     /* Backwards, so that a pack is there before its index announces it. */
     for (size_t i = wf_value_count(names); i--;) {
         const char *name = wf_value_text(wf_value_at(names, i));
-        if (packs ? !wf_ends_with(name, ".pack") && !wf_ends_with(name, ".idx") : wf_hex_digit(name[0]) < 0)
+        if (!is_object_file(name, packs))
             continue;
-        const char *source = wf_path_join(&arena, from, name), *target = wf_path_join(&arena, to, name);
+        const char *source = wf_path_join(&arena, from, name);
+        const char *target = wf_path_join(&arena, to, name);
         if (link(source, target) < 0 && errno != EEXIST && errno != ENOENT && !wf_exists(target))
             WF_TRY(wf_copy_file(source, target, err));
     }
     return wf_arena_check(&arena, err);
 }
 
-static int adopt_objects(const char *from, const char *to, int depth, wf_error *err)
+/* Links all of a repository's objects, and those of its alternates, into an object folder. */
+static int link_objects(const char *from, const char *to, int depth, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, from);
     WF_EACH(entry, names) {
         const char *name = wf_value_text(entry->value);
         if (strlen(name) == 2 || wf_streq(name, "pack"))
-            WF_TRY(adopt_folder(wf_path_join(&arena, from, name), wf_path_join(&arena, to, name),
-                                name[0] == 'p', err));
+            WF_TRY(link_folder(wf_path_join(&arena, from, name), wf_path_join(&arena, to, name),
+                               wf_streq(name, "pack"), err));
     }
     WF_AUTO_BUF wf_buf alternates = {0};
     wf_error absent;
-    if (depth < 5 && wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX,
-                                  &absent) == WF_ESYSTEM)
+    if (depth < MAX_ALTERNATES_DEPTH &&
+        wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX, &absent) ==
+            WF_ESYSTEM)
         wf_note_resource_error(&arena); /* or the borrowed objects would be left out */
     for (wf_span rest = {alternates.ptr, alternates.len}, line;
          alternates.len && wf_split(&rest, '\n', &line);)
         if (line.len && line.ptr[0] != '#')
-            WF_TRY(adopt_objects(wf_path_resolve(&arena, from, wf_strndup(&arena, line.ptr, line.len)), to,
-                                 depth + 1, err));
+            WF_TRY(link_objects(wf_path_resolve(&arena, from, wf_strndup(&arena, line.ptr, line.len)), to,
+                                depth + 1, err));
     return wf_arena_check(&arena, err);
 }
 
-/* A mark for each snapshot saves going over the user's objects when nothing has changed. */
+/* Gives the snapshot's object folder its own links to the borrowed objects. A mark for each snapshot saves
+ * going over them when nothing has changed. */
 static int keep_objects(wf_arena *arena, const wf_value *snapshot, const wf_value *fetched, wf_error *err)
 {
-    const char *objects = wf_text_at(snapshot, "objects"), *borrowed = wf_get_text(snapshot, "borrowed");
+    const char *objects = wf_text_at(snapshot, "objects");
+    const char *borrowed = wf_get_text(snapshot, "borrowed");
     const char *mark = wf_format(arena, "%s/kept/%s-%s", objects, wf_text_at(snapshot, "commit"),
                                  wf_text_at(snapshot, "tree"));
     if (!borrowed || wf_exists(mark))
         return WF_OK;
-    WF_TRY(adopt_objects(borrowed, objects, 0, err));
+    WF_TRY(link_objects(borrowed, objects, 0, err));
     if (fetched)
-        WF_TRY(adopt_objects(wf_text_at(fetched, "objects"), objects, 0, err));
+        WF_TRY(link_objects(wf_text_at(fetched, "objects"), objects, 0, err));
     WF_TRY(wf_make_folders(wf_path_parent(arena, mark), 0700, err));
     return wf_write_file(mark, wf_span_of(""), err);
 }
@@ -89,12 +111,12 @@ static int describe(wf_value *snapshot, wf_arena *arena, git_repository *reposit
                     const wf_snapshot_options *options, wf_error *err)
 {
     static const char *const kept[] = {"commit", "ref", "origin", "tree"};
-    wf_value *facts;
-    WF_TRY(wf_git_repo_info_as(&facts, arena, options->root, options->revision, options->fetched, err));
+    wf_value *info;
+    WF_TRY(wf_git_repo_info_as(&info, arena, options->root, options->revision, options->fetched, err));
     if (options->repo_info)
-        *options->repo_info = facts;
+        *options->repo_info = info;
     for (size_t i = 0; i < WF_COUNT(kept); i++)
-        wf_set_text(arena, snapshot, kept[i], wf_get_text(facts, kept[i]));
+        wf_set_text(arena, snapshot, kept[i], wf_get_text(info, kept[i]));
     const char *common = git_repository_commondir(repository);
     wf_set_text(arena, snapshot, "borrowed", wf_path_resolve(arena, common, "objects"));
     WF_AUTO_BUF wf_buf shallow = {0};
@@ -112,7 +134,8 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
     WF_EACH(submodule, scan->submodules) {
         wf_snapshot_options options = *scan->options;
         options.root = wf_path_join(arena, scan->root, submodule->key);
-        options.revision = options.revision ? "HEAD" : NULL;
+        if (options.revision)
+            options.revision = "HEAD";
         options.fetched = NULL;
         options.repo_info = NULL;
         const wf_value *inner = NULL;
@@ -127,7 +150,8 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
     return WF_OK;
 }
 
-/* `repository` is open already, unless the root is a plain folder. The caller frees it. */
+/* Fills in a snapshot. `repository` is open already, unless the root is a plain folder. The caller frees
+ * it. */
 static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository,
                 const wf_snapshot_options *options, wf_error *err)
 {
@@ -143,13 +167,21 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
     WF_TRY(wf_make_folders(wf_path_join(arena, store, "pack"), 0755, err));
     utimensat(AT_FDCWD, store, NULL, 0); /* tells gc that a run is about to need it */
     WF_TRY(wf_git_open_objects(&objects, store, borrowed, err));
-    WF_TRY(wf_git_try(*repository ? git_repository_set_odb(*repository, objects)
-                                  : git_repository_wrap_odb(repository, objects),
-                      err, "open %s", store));
+    int status;
+    if (*repository)
+        status = git_repository_set_odb(*repository, objects);
+    else
+        status = git_repository_wrap_odb(repository, objects);
+    WF_TRY(wf_git_try(status, err, "open %s", store));
 
-    wf_scan scan = {options, options->root, *repository, options->revision != NULL};
+    wf_scan scan = {.options = options,
+                    .root = options->root,
+                    .repository = *repository,
+                    .index_only = options->revision != NULL};
     WF_TRY(wf_scan_folder(&scan, arena, err));
-    const char *tree = scan.index_only ? wf_text_at(snapshot, "tree") : wf_git_hex(arena, &scan.tree);
+    const char *tree = wf_text_at(snapshot, "tree");
+    if (!scan.index_only)
+        tree = wf_git_hex(arena, &scan.tree);
     wf_set(arena, snapshot, "dirty", wf_bool(!wf_streq(tree, wf_text_at(snapshot, "tree"))));
     wf_set_text(arena, snapshot, "tree", tree);
     wf_set(arena, snapshot, "left_out", scan.left_out);
@@ -157,7 +189,8 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
     return wf_arena_check(arena, err);
 }
 
-/* WF_EDISTURBED also stands for a failure meanwhile, since files vanish under a scan while git is at work. */
+/* Tries once to take a snapshot. If git was at work meanwhile it gives WF_EDISTURBED, even after a failure,
+ * since files then vanish under a scan. */
 static int attempt(wf_value *snapshot, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
 {
     WF_GIT(git_repository, repository);
@@ -168,7 +201,9 @@ static int attempt(wf_value *snapshot, wf_arena *arena, const wf_snapshot_option
         return fill(snapshot, arena, &repository, options, err);
     WF_TRY(wf_git_await_quiet(&stamp, repository, options->stop, err));
     int status = fill(snapshot, arena, &repository, options, err);
-    return wf_git_stayed_quiet(repository, &stamp) ? status : WF_EDISTURBED;
+    if (!wf_git_stayed_quiet(repository, &stamp))
+        return WF_EDISTURBED;
+    return status;
 }
 
 int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
@@ -219,7 +254,8 @@ const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot)
     const char *name = wf_text_at(snapshot, "tree");
     WF_EACH(submodule, wf_value_get(snapshot, "submodules")) {
         const char *inner = wf_snapshot_changes(arena, submodule->value);
-        name = inner ? wf_digest_name(arena, wf_format(arena, "%s %s", name, inner)) : name;
+        if (inner)
+            name = wf_digest_name(arena, wf_format(arena, "%s %s", name, inner));
     }
     return name;
 }

@@ -1,39 +1,59 @@
-/* snapshot.h: a run's source: HEAD, the uncommitted changes, and the untracked files that are not ignored.
+/* snapshot.h: a run's source, and the first header to read in this folder.
  *
- * A snapshot is a value that can be stored:
- *   root        the user's folder
- *   objects     our git objects, with links to (or copies of) the user's, so that `git gc` there loses
- * nothing borrowed    the user's objects, for the history of other refs; absent for a plain folder commit,
- * ref, origin, shallow    as in the user's repository, where they exist tree        the files; `dirty` if it
- * differs from the commit's, here or in a submodule submodules  path -> snapshot left_out    the secret files
- * that it does not hold */
+ * core/git reads and writes git repositories, through libgit2. It never changes the user's.
+ *
+ *   Taking a snapshot   snapshot; scan and scan_file.c (the working tree); quiet (waiting for git);
+ *                       ignore (the rules of .gitignore)
+ *   Using one           changes (against its commit); history; pack (for another machine)
+ *   Checking one out    checkout, with dot_git.c and checkout_extras.c; merge; tree_writer and
+ *                       file_writer; lfs (pointer files)
+ *   After a checkout    edits (what a person changed); update (to another snapshot)
+ *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)
+ *   Helpers             address, ref_name, libgit2 and allocator.c
+ *   mirror/             copies of other repositories; see mirror/mirror.h
+ *
+ * A plain folder is one that is no repository. An object folder holds git objects that are ours.
+ * A snapshot holds HEAD, the uncommitted changes, and the untracked files that are not ignored. It is a
+ * value that can be stored:
+ *
+ *   root         the user's folder
+ *   objects      our object folder, with links to (or copies of) the user's objects, so that `git gc`
+ *                there loses nothing
+ *   borrowed     the user's objects, for the history of other refs; absent for a plain folder
+ *   commit, ref, origin, shallow
+ *                as in the user's repository, where they exist
+ *   tree         the files
+ *   dirty        whether the tree differs from the commit's, here or in a submodule
+ *   submodules   path -> snapshot
+ *   left_out     the secret files that it does not hold */
 #pragma once
 
 #include "base/stop.h"
 #include "base/value.h"
 
+/* What to take a snapshot of, and where to keep it. */
 typedef struct wf_snapshot_options {
-    const char *folder; /* where object stores are kept, one subfolder each */
+    const char *folder; /* where object folders are kept, one subfolder each */
     const char *root;
     bool is_repository;
     const char *revision;     /* take this commit instead of the working tree */
     const wf_value *excluded; /* absolute paths, as keys, that never enter */
     const char *home, *config_home, *search_path;
-    const wf_value *fetched; /* the revision in a mirror (mirror.h), or NULL if it is the repository's own */
+    const wf_value *fetched; /* the revision in a mirror (mirror/mirror.h), or NULL if it is the user's own */
     const wf_stop *stop;     /* ends a wait for git; may be NULL */
-    wf_value **repo_info;    /* receives those of the snapshot's commit (facts.h); may be NULL */
+    wf_value **repo_info;    /* receives the description of its commit (repo_info.h); may be NULL */
 } wf_snapshot_options;
 
-/* Writes nothing to the user's repository. Waits while git changes the working tree, and starts again if git
- * did so meanwhile; fails if that goes on. */
+/* Takes a snapshot, and writes nothing to the user's repository. Waits while git changes the working tree,
+ * and starts again if git did so meanwhile; fails if that goes on. */
 WF_MUST_USE int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options,
                                  wf_error *err);
 /* Reads one file, by its path from the root. WF_ENOTFOUND if the snapshot has no plain file there. */
 WF_MUST_USE int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, size_t limit,
                                  wf_error *err);
-/* A short name for the uncommitted changes, or NULL if there are none. */
+/* Gives a short name for the uncommitted changes, or NULL if there are none. */
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot);
-/* Whether they have the same files. */
+/* Whether two snapshots have the same files. */
 bool wf_snapshot_is_same(const wf_value *a, const wf_value *b);
-/* Adds the names of the object stores that a snapshot needs, as keys. */
+/* Adds the names of the object folders that a snapshot needs, as keys. */
 void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot);

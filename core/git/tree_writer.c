@@ -3,7 +3,7 @@
 #include "git/file_writer.h"
 #include "git/lfs.h"
 
-typedef struct writing {
+typedef struct write_state {
     wf_tree_writer *options;
     wf_arena *arena;
     git_odb *objects;
@@ -13,16 +13,16 @@ typedef struct writing {
     wf_buf plain;    /* pointers to the entries whose content git has */
     wf_value *large; /* the objects in Git LFS, each with its `entry` in the index */
     wf_error *err;
-} writing;
+} write_state;
 
-/* Only what does not order an entry is changed, and in place: adding it again would drop the index's record
- * of its trees, which keeps `git status` quick. */
-static git_index_entry *entry_at(const writing *w, size_t place)
+/* Gives an index entry to change in place, though not in what orders it. Adding it again would drop the
+ * index's record of its trees, which keeps `git status` quick. */
+static git_index_entry *entry_at(const write_state *state, size_t position)
 {
-    return (git_index_entry *)git_index_get_byindex(w->index, place);
+    return (git_index_entry *)git_index_get_byindex(state->index, position);
 }
 
-/* A pattern for at least the files that a line of .gitattributes converts, in any folder; or "". */
+/* Gives a pattern for at least the files that a line of .gitattributes converts, in any folder; or "". */
 static const char *converted_by(wf_arena *arena, wf_span line)
 {
     line = wf_trim(line);
@@ -35,113 +35,130 @@ static const char *converted_by(wf_arena *arena, wf_span line)
     return wf_format(arena, "**/%s", wf_path_name(wf_strndup(arena, text, strcspn(text, " \t\r"))));
 }
 
-static int add_converted(writing *w, const git_index_entry *attributes)
+static int add_converted(write_state *state, const git_index_entry *attributes)
 {
     WF_GIT(git_odb_object, blob);
-    WF_TRY(wf_git_try(git_odb_read(&blob, w->objects, &attributes->id), w->err, "read %s", attributes->path));
-    bool ignore_case = wf_git_flag(w->options->repository, "core.ignoreCase", false);
+    WF_TRY(wf_git_try(git_odb_read(&blob, state->objects, &attributes->id), state->err, "read %s",
+                      attributes->path));
+    bool ignore_case = wf_git_flag(state->options->repository, "core.ignoreCase", false);
     for (wf_span rest = {git_odb_object_data(blob), git_odb_object_size(blob)}, line;
          wf_split(&rest, '\n', &line);)
-        w->files.converted = wf_ignore_add(w->arena, w->files.converted, "",
-                                           wf_span_of(converted_by(w->arena, line)), ignore_case);
+        state->files.converted = wf_ignore_add(state->arena, state->files.converted, "",
+                                               wf_span_of(converted_by(state->arena, line)), ignore_case);
     return WF_OK;
 }
 
-/* Asking libgit2 for a file's attributes takes longer than writing it, so it is asked only about the files
- * that some line may convert. */
-static int read_attributes(writing *w)
+/* Finds the files that some line of a .gitattributes may convert. libgit2 is asked only about those, since
+ * asking it for a file's attributes takes longer than writing the file. */
+static int read_attributes(write_state *state)
 {
-    for (size_t i = 0; i < git_index_entrycount(w->index); i++) {
-        const git_index_entry *entry = entry_at(w, i);
+    for (size_t i = 0; i < git_index_entrycount(state->index); i++) {
+        const git_index_entry *entry = entry_at(state, i);
         if (entry->mode != GIT_FILEMODE_COMMIT && wf_streq(wf_path_name(entry->path), ".gitattributes")) {
-            w->has_attributes = true;
-            WF_TRY(add_converted(w, entry));
+            state->has_attributes = true;
+            WF_TRY(add_converted(state, entry));
         }
     }
-    if (!w->has_attributes)
+    if (!state->has_attributes)
         return WF_OK;
-    const char *line_ends = wf_git_setting(w->arena, w->options->repository, "core.eol");
+    const char *line_ends = wf_git_setting(state->arena, state->options->repository, "core.eol");
     if (line_ends && wf_equal_folded(line_ends, "crlf"))
-        w->files.converted = wf_ignore_add(w->arena, NULL, "", wf_span_of("*"), false);
-    WF_TRY(wf_arena_check(w->arena, w->err));
+        state->files.converted = wf_ignore_add(state->arena, NULL, "", wf_span_of("*"), false);
+    WF_TRY(wf_arena_check(state->arena, state->err));
     /* libgit2 finds the attributes in the index, since the files are not there. */
-    return wf_git_try(git_index_write(w->index), w->err, "write the index");
+    return wf_git_try(git_index_write(state->index), state->err, "write the index");
 }
 
-/* Notes a file whose content is in Git LFS. These are written last, once all have been fetched together. */
-static bool defer_large(writing *w, const git_index_entry *entry, size_t place)
+static bool has_lfs_filter(const write_state *state, const git_index_entry *entry)
 {
     const char *filter = NULL;
+    if (!state->has_attributes || !S_ISREG(entry->mode))
+        return false;
+    if (git_attr_get(&filter, state->options->repository, GIT_ATTR_CHECK_INDEX_ONLY, entry->path, "filter") <
+        0)
+        return false;
+    return git_attr_value(filter) == GIT_ATTR_VALUE_STRING && wf_streq(filter, "lfs");
+}
+
+/* Notes a file if its content is in Git LFS, and returns whether it is. Such files are written last, once all
+ * have been fetched together. */
+static bool defer_large(write_state *state, const git_index_entry *entry, size_t position)
+{
+    if (!state->options->find_large || !has_lfs_filter(state, entry))
+        return false;
     WF_GIT(git_odb_object, blob);
-    if (!w->options->find_large || !w->has_attributes || !S_ISREG(entry->mode) ||
-        git_attr_get(&filter, w->options->repository, GIT_ATTR_CHECK_INDEX_ONLY, entry->path, "filter") < 0 ||
-        git_attr_value(filter) != GIT_ATTR_VALUE_STRING || !wf_streq(filter, "lfs") ||
-        git_odb_read(&blob, w->objects, &entry->id) < 0)
+    if (git_odb_read(&blob, state->objects, &entry->id) < 0)
         return false;
     wf_value *object =
-        wf_lfs_parse_pointer(w->arena, (wf_span){git_odb_object_data(blob), git_odb_object_size(blob)});
-    if (object) {
-        wf_set_number(w->arena, object, "entry", (double)place);
-        wf_push(w->arena, w->large, object);
-    }
-    return object;
+        wf_lfs_parse_pointer(state->arena, (wf_span){git_odb_object_data(blob), git_odb_object_size(blob)});
+    if (!object)
+        return false;
+    wf_set_number(state->arena, object, "entry", (double)position);
+    wf_push(state->arena, state->large, object);
+    return true;
 }
 
-/* Files are only noted, to be written together. */
-static int take_entry(writing *w, git_index_entry *entry, size_t place)
+/* Makes a submodule's folder, or notes a file, to be written together with the others. */
+static int take_entry(write_state *state, git_index_entry *entry, size_t position)
 {
-    bool pretend = w->options->target < 0;
+    bool dry_run = state->options->target < 0;
     if (entry->mode == GIT_FILEMODE_COMMIT) {
-        wf_set_text(w->arena, w->options->submodules, wf_strdup(w->arena, entry->path),
-                    wf_git_hex(w->arena, &entry->id));
-        return pretend ? WF_OK : wf_file_writer_enter(&w->files, wf_span_of(entry->path));
+        wf_set_text(state->arena, state->options->submodules, wf_strdup(state->arena, entry->path),
+                    wf_git_hex(state->arena, &entry->id));
+        if (dry_run)
+            return WF_OK;
+        return wf_file_writer_enter(&state->files, wf_span_of(entry->path));
     }
-    w->options->files++;
-    if (!defer_large(w, entry, place) && !pretend)
-        wf_buf_add(&w->plain, &entry, sizeof(git_index_entry *));
-    return wf_buf_check(&w->plain, w->err);
+    state->options->files++;
+    if (!defer_large(state, entry, position) && !dry_run)
+        wf_buf_add(&state->plain, &entry, sizeof(git_index_entry *));
+    return wf_buf_check(&state->plain, state->err);
 }
 
-static int write_large(writing *w)
+static int write_large(write_state *state)
 {
-    WF_TRY(w->options->find_large(w->options->user, w->large, w->err));
-    WF_EACH(object, w->options->target < 0 ? NULL : w->large)
+    WF_TRY(state->options->find_large(state->options->user, state->large, state->err));
+    if (state->options->target < 0)
+        return WF_OK;
+    WF_EACH(object, state->large)
         WF_TRY(wf_file_writer_write_large(
-            &w->files, entry_at(w, (size_t)wf_number_at(object->value, "entry")), object->value));
+            &state->files, entry_at(state, (size_t)wf_number_at(object->value, "entry")), object->value));
     return WF_OK;
 }
 
-/* The deepest rule that speaks of the path or a folder above it decides. */
+/* Whether a sparse checkout has this path. The deepest rule that matches it or a folder above it decides. */
 static bool is_wanted(const wf_ignore *sparse, const char *path)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     bool wanted = false;
-    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
         wanted = wf_ignore_matches(sparse, wf_strndup(&scratch, path, (size_t)(slash - path)), true, wanted);
     return wf_ignore_matches(sparse, path, false, wanted);
 }
 
-static int write_entries(writing *w)
+static int write_entries(write_state *state)
 {
-    const wf_tree_writer *options = w->options;
-    size_t count = git_index_entrycount(w->index);
+    const wf_tree_writer *options = state->options;
+    size_t count = git_index_entrycount(state->index);
     if (options->index_path)
-        WF_TRY(read_attributes(w));
+        WF_TRY(read_attributes(state));
     for (size_t i = 0; i < count; i++) {
-        WF_TRY(wf_stop_fail(options->stop, w->err));
-        git_index_entry *entry = entry_at(w, i);
+        WF_TRY(wf_stop_fail(options->stop, state->err));
+        git_index_entry *entry = entry_at(state, i);
         if (options->only && !wf_find(options->only, entry->path))
             continue;
         if (options->sparse && !is_wanted(options->sparse, entry->path))
             entry->flags_extended |= GIT_INDEX_ENTRY_SKIP_WORKTREE;
         else
-            WF_TRY(take_entry(w, entry, i));
+            WF_TRY(take_entry(state, entry, i));
     }
-    WF_TRY(wf_file_writer_write(&w->files, (git_index_entry **)w->plain.ptr,
-                                w->plain.len / sizeof(git_index_entry *)));
-    if (wf_value_count(w->large))
-        WF_TRY(write_large(w));
-    return options->index_path ? wf_git_try(git_index_write(w->index), w->err, "write the index") : WF_OK;
+    WF_TRY(wf_file_writer_write(&state->files, (git_index_entry **)state->plain.ptr,
+                                state->plain.len / sizeof(git_index_entry *)));
+    if (wf_value_count(state->large))
+        WF_TRY(write_large(state));
+    if (!options->index_path)
+        return WF_OK;
+    return wf_git_try(git_index_write(state->index), state->err, "write the index");
 }
 
 int wf_write_tree(wf_tree_writer *writer, wf_arena *arena, const git_oid *tree_id, wf_error *err)
@@ -154,15 +171,19 @@ int wf_write_tree(wf_tree_writer *writer, wf_arena *arena, const git_oid *tree_i
         git_index_open(&index, writer->index_path) < 0 || git_index_read_tree(index, tree) < 0)
         return wf_git_try(-1, err, "read the tree to check out");
     writer->submodules = wf_map(arena);
-    writing w = {writer,
-                 arena,
-                 objects,
-                 index,
-                 {writer->repository, writer->target, NULL, writer->stop, err, .at = -1},
-                 .large = wf_array(arena),
-                 .err = err};
-    int status = write_entries(&w);
-    wf_file_writer_free(&w.files);
-    wf_buf_free(&w.plain);
+    write_state state = {.options = writer,
+                         .arena = arena,
+                         .objects = objects,
+                         .index = index,
+                         .files = {.repository = writer->repository,
+                                   .target = writer->target,
+                                   .stop = writer->stop,
+                                   .err = err,
+                                   .folder_fd = -1},
+                         .large = wf_array(arena),
+                         .err = err};
+    int status = write_entries(&state);
+    wf_file_writer_free(&state.files);
+    wf_buf_free(&state.plain);
     return status;
 }

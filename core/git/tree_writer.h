@@ -6,6 +6,7 @@
 #include "git/ignore.h"
 #include "git/libgit2.h"
 
+/* Where and how to write a tree, and the results. */
 typedef struct wf_tree_writer {
     git_repository *repository;
     int target;              /* a folder; -1 writes no file */
@@ -22,4 +23,5 @@ typedef struct wf_tree_writer {
     wf_value *submodules; /* path -> commit */
 } wf_tree_writer;
 
+/* Writes the tree's files and index. Submodules are only listed, and get an empty folder. */
 WF_MUST_USE int wf_write_tree(wf_tree_writer *writer, wf_arena *arena, const git_oid *tree, wf_error *err);

@@ -12,7 +12,9 @@ static int find_tree(git_tree **out, git_repository *repository, const wf_value 
 {
     git_oid id;
     int status = git_oid_fromstr(&id, wf_text_at(snapshot, "tree"));
-    return wf_git_try(status < 0 ? status : git_tree_lookup(out, repository, &id), err, "read the snapshot");
+    if (status >= 0)
+        status = git_tree_lookup(out, repository, &id);
+    return wf_git_try(status, err, "read the snapshot");
 }
 
 static int remove_file(int target, const char *path, wf_error *err)
@@ -36,16 +38,17 @@ static int update_files(size_t *changed, wf_arena *arena, int target, const wf_v
     WF_TRY(wf_git_try(git_diff_tree_to_tree(&diff, repository, old_tree, new_tree, NULL), err,
                       "compare the snapshots"));
     wf_value *written = wf_map(arena);
-    for (size_t i = 0; i < git_diff_num_deltas(diff); i++, ++*changed) {
+    for (size_t i = 0; i < git_diff_num_deltas(diff); i++) {
         const git_diff_delta *delta = git_diff_get_delta(diff, i);
         if (delta->status == GIT_DELTA_DELETED)
             WF_TRY(remove_file(target, delta->old_file.path, err));
         else
             wf_set(arena, written, wf_strdup(arena, delta->new_file.path), NULL);
+        ++*changed;
     }
     WF_TRY(wf_arena_check(arena, err));
-    return wf_write_tree(&(wf_tree_writer){repository, target, .only = written}, arena, git_tree_id(new_tree),
-                         err);
+    wf_tree_writer writer = {.repository = repository, .target = target, .only = written};
+    return wf_write_tree(&writer, arena, git_tree_id(new_tree), err);
 }
 
 int wf_git_update(size_t *changed, wf_arena *arena, int target, const wf_value *from, const wf_value *to,
@@ -54,8 +57,9 @@ int wf_git_update(size_t *changed, wf_arena *arena, int target, const wf_value *
     WF_TRY(update_files(changed, arena, target, from, to, err));
     WF_EACH(submodule, wf_value_get(to, "submodules")) {
         const wf_value *before = wf_value_get(wf_value_get(from, "submodules"), submodule->key);
-        WF_AUTO_FD int inner =
-            before ? wf_open_beneath(target, wf_span_of(submodule->key), WF_BENEATH_FIND) : -1;
+        if (!before)
+            continue;
+        WF_AUTO_FD int inner = wf_open_beneath(target, wf_span_of(submodule->key), WF_BENEATH_FIND);
         if (inner >= 0 && faccessat(inner, ".git", F_OK, 0) == 0)
             WF_TRY(wf_git_update(changed, arena, inner, before, submodule->value, err));
     }

@@ -10,7 +10,7 @@ typedef struct wf_git_login {
     const char *server; /* the only SCHEME://HOST[:PORT] that gets the password */
     const char *user, *password;
     bool is_optional; /* if the server refuses it, the user's own are tried */
-    bool name_only;   /* and these for `user` */
+    bool name_only;   /* the user's own are asked for under the name `user` */
     const char *ssh_key, *known_hosts;
     bool trusts_any_host;
 } wf_git_login;
@@ -23,6 +23,7 @@ typedef struct wf_git_failure {
     bool unknown_command; /* git has no such subcommand */
 } wf_git_failure;
 
+/* How to run git. */
 typedef struct wf_git_call {
     const wf_value *env;      /* the user's */
     const wf_value *settings; /* further configuration: name, value, name, ... */
@@ -30,11 +31,11 @@ typedef struct wf_git_call {
     const char *folder;       /* the bare repository, or NULL */
     const char *input;        /* may be NULL */
     int quiet_seconds;        /* it is ended once it has said nothing for this long; 0 for never */
-    wf_message_sink messages; /* hears of its progress now and then */
+    wf_message_sink messages; /* gets its progress now and then */
     const wf_stop *stop;
     wf_git_failure *failure; /* filled in if git fails; may be NULL */
 } wf_git_call;
 
-/* `args` follow "git" and end in NULL. `out` (may be NULL) gets stdout. A server's no is WF_ENOTFOUND, a
- * fault of this machine WF_ESYSTEM, and any other failure WF_EUNREACHABLE. */
+/* Runs git with `args`, which end in NULL. `out` (may be NULL) gets stdout. A server's refusal is
+ * WF_ENOTFOUND, a failure of this machine WF_ESYSTEM, and any other failure WF_EUNREACHABLE. */
 WF_MUST_USE int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err);

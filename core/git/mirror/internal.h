@@ -1,12 +1,10 @@
-/* internal.h: one request to a mirror, for the files that share the work.
- *
- * A listing is {head, refs: {name: {id, checked}}}. The server gives one, and the mirror's record is one too,
- * of the refs whose objects it has. */
+/* internal.h: one request to a mirror, for the files that share the work. */
 #pragma once
 
 #include "git/libgit2.h"
 #include "git/mirror/mirror.h"
 
+/* The state of one call of wf_mirror_get. */
 typedef struct wf_mirror_request {
     wf_mirrors *mirrors;
     const wf_mirror_options *options;
@@ -15,25 +13,24 @@ typedef struct wf_mirror_request {
     const char *folder;
     const wf_value *record;  /* NULL if there is none */
     const wf_value *listing; /* with `stored` and `cause` if it is the record's */
-    const char *ref, *id;    /* what the wish means in it */
+    const char *ref, *id;    /* what options->ref means in the listing */
     wf_git_failure failure;  /* of the last listing or fetch that failed */
 } wf_mirror_request;
 
-/* mirror_listing.c */
+/* listing.c */
 
-bool wf_is_branch_or_tag(const char *ref);
-/* Sets g->listing to the server's. */
-WF_MUST_USE int wf_listing_ask(wf_mirror_request *g);
-/* Sets g->id, and g->ref unless the wish is for an id. False if the listing has no such name. */
-bool wf_listing_resolve(wf_mirror_request *g);
-/* The refs that come with the commit: name -> id. */
-wf_value *wf_listing_wanted(const wf_mirror_request *g, bool everything);
-/* The error for a name that the server does not have. */
-int wf_listing_lacks(const wf_mirror_request *g);
+/* Asks the server for its refs, and sets request->listing. */
+WF_MUST_USE int wf_listing_fetch(wf_mirror_request *request);
+/* Sets request->id, and request->ref unless an id is asked for. False if the listing has no such name. */
+bool wf_listing_resolve(wf_mirror_request *request);
+/* Gives the refs that come with the commit: name -> id. */
+wf_value *wf_listing_wanted(const wf_mirror_request *request, bool everything);
+/* Fails with the error for a name that the server does not have. */
+int wf_listing_fail_missing(const wf_mirror_request *request);
 
-/* mirror_update.c */
+/* update.c */
 
-/* Describes g->id. WF_EINVAL if the mirror has never held as much as is wished for. */
-WF_MUST_USE int wf_mirror_describe(const wf_value **out, const wf_mirror_request *g, wf_error *err);
-/* Fetches what the wish means in a server's listing, and describes it. Needs the lock. */
-WF_MUST_USE int wf_mirror_update(const wf_value **out, wf_mirror_request *g);
+/* Describes the commit request->id. WF_EINVAL if the mirror has never held as much as is asked for. */
+WF_MUST_USE int wf_mirror_describe(const wf_value **out, const wf_mirror_request *request, wf_error *err);
+/* Fetches what options->ref means in a server's listing, and describes it. Needs the lock. */
+WF_MUST_USE int wf_mirror_update(const wf_value **out, wf_mirror_request *request);

@@ -14,23 +14,28 @@ static int add_pointer(git_treebuilder *builder, git_repository *repository, con
         wf_format(&arena, WF_LFS_POINTER_START "%s\nsize %.0f\n", oid, wf_number_at(object, "size"));
     git_oid id;
     int status = git_blob_create_from_buffer(&id, repository, text, strlen(text));
-    return status < 0 ? status : git_treebuilder_insert(NULL, builder, oid, &id, GIT_FILEMODE_BLOB);
+    if (status < 0)
+        return status;
+    return git_treebuilder_insert(NULL, builder, oid, &id, GIT_FILEMODE_BLOB);
 }
 
-/* git-lfs fetches what a commit points to. One that we make up asks for just these objects, whether or not
- * the server knows the commit that they belong to. */
-static int make_order(const char **out, wf_arena *arena, const char *folder, const wf_value *objects,
-                      wf_error *err)
+/* Makes a commit of pointers to `objects`. git-lfs fetches what a commit points to, so this one asks for just
+ * these objects, whether or not the server knows the commit that they belong to. */
+static int commit_pointers(const char **out, wf_arena *arena, const char *folder, const wf_value *objects,
+                           wf_error *err)
 {
     WF_GIT(git_repository, repository);
     WF_GIT(git_treebuilder, builder);
     WF_TRY(wf_git_open_store(&repository, wf_path_join(arena, folder, "objects"), NULL, err));
     int status = git_treebuilder_new(&builder, repository, NULL);
-    WF_EACH(object, objects)
-        status = status < 0 ? status : add_pointer(builder, repository, object->value);
+    WF_EACH(object, objects) {
+        if (status >= 0)
+            status = add_pointer(builder, repository, object->value);
+    }
     git_oid tree, commit;
-    WF_TRY(
-        wf_git_try(status < 0 ? status : git_treebuilder_write(&tree, builder), err, "write to %s", folder));
+    if (status >= 0)
+        status = git_treebuilder_write(&tree, builder);
+    WF_TRY(wf_git_try(status, err, "write to %s", folder));
     WF_TRY(wf_git_make_commit(&commit, repository, &tree, NULL, "Objects to fetch\n", err));
     *out = wf_git_hex(arena, &commit);
     return WF_OK;
@@ -39,9 +44,9 @@ static int make_order(const char **out, wf_arena *arena, const char *folder, con
 static int download(wf_arena *arena, wf_git_call call, const wf_mirror_options *options,
                     const wf_value *objects, const char *endpoint, wf_error *err)
 {
-    const char *order;
+    const char *commit;
     WF_TRY(wf_mirror_prepare(call.folder, err));
-    WF_TRY(make_order(&order, arena, call.folder, objects, err));
+    WF_TRY(commit_pointers(&commit, arena, call.folder, objects, err));
     const char *const fixed[][2] = {{"remote.origin.url", options->address.url},
                                     {"remote.origin.lfsurl", endpoint},
                                     {"lfs.fetchinclude", ""},
@@ -50,21 +55,25 @@ static int download(wf_arena *arena, wf_git_call call, const wf_mirror_options *
                                     {"lfs.transfer.maxretries", "2"}};
     wf_value *settings = wf_array(arena);
     wf_extend(arena, settings, call.settings);
-    for (size_t i = 0; i < WF_COUNT(fixed); i++)
-        for (int part = 0; part < 2 && fixed[i][1]; part++)
-            wf_push(arena, settings, wf_string(arena, fixed[i][part]));
+    for (size_t i = 0; i < WF_COUNT(fixed); i++) {
+        if (!fixed[i][1])
+            continue;
+        wf_push(arena, settings, wf_string(arena, fixed[i][0]));
+        wf_push(arena, settings, wf_string(arena, fixed[i][1]));
+    }
     wf_git_failure failure = {0};
     call.settings = settings;
     call.failure = &failure;
     size_t count = wf_value_count(objects);
     wf_say(&options->messages, false, "fetching %zu file%s from Git LFS", count, count == 1 ? "" : "s");
-    int status = wf_git_run(NULL, &call, (const char *[]){"lfs", "fetch", "origin", order, NULL}, err);
+    int status = wf_git_run(NULL, &call, (const char *[]){"lfs", "fetch", "origin", commit, NULL}, err);
     if (status == WF_ESYSTEM && failure.unknown_command)
         return wf_fail(err, WF_ESYSTEM, "'lfs' needs the git-lfs program, which is not on the PATH");
     return status;
 }
 
-/* A damaged object counts as missing, and is removed. */
+/* Lists the objects that a git folder lacks. With `verify`, a damaged one is removed and counts as
+ * missing. */
 static const wf_value *missing_from(wf_arena *arena, const char *folder, const wf_value *objects,
                                     const wf_mirror_options *options, bool verify)
 {

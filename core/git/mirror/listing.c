@@ -1,50 +1,30 @@
+/* Asks a server for its refs, and finds what a name means among them. */
 #include "git/mirror/internal.h"
 
-/* git is silent until it has the whole list. With a stored copy to fall back on, less patience will do. */
+/* git is silent until it has the whole list. With a stored copy to fall back on, a shorter wait will do. */
 enum { SHORT_SECONDS = 20, LONG_SECONDS = 60 };
+enum { SHORTEST_ID = 7 };
 
-static bool is_hex(const char *name, size_t least)
+/* Gives the full ref that is asked for, if it is no branch or tag; else NULL. A server may have 100,000 refs
+ * for pull requests, so those are asked for one at a time. */
+static const char *special_ref(const wf_mirror_request *request)
 {
-    size_t length = name ? strspn(name, "0123456789abcdefABCDEF") : 0;
-    return length >= least && length <= GIT_OID_HEXSZ && !name[length];
-}
-
-bool wf_git_is_id(const char *name)
-{
-    return is_hex(name, GIT_OID_HEXSZ);
-}
-
-bool wf_git_is_ref_name(const char *name)
-{
-    for (const char *c = name; *c; c++)
-        if ((unsigned char)*c <= ' ' || strchr("~^:?*[\\\x7f", *c))
-            return false;
-    return *name && !strchr("-/.", *name) && !strstr(name, "..") && !strstr(name, "//") &&
-           !strstr(name, "/.") && !strstr(name, "@{") && !wf_ends_with(name, "/") &&
-           !wf_ends_with(name, ".lock");
-}
-
-bool wf_is_branch_or_tag(const char *ref)
-{
-    return wf_starts_with(ref, "refs/heads/") || wf_starts_with(ref, "refs/tags/");
-}
-
-/* A server may have 100,000 refs for pull requests, so those are asked for one at a time. */
-static const char *special_ref(const wf_mirror_request *g)
-{
-    const char *ref = g->options->ref;
-    return ref && wf_starts_with(ref, "refs/") && !wf_is_branch_or_tag(ref) ? ref : NULL;
+    const char *ref = request->options->ref;
+    if (ref && wf_starts_with(ref, "refs/") && !wf_git_is_branch_or_tag(ref))
+        return ref;
+    return NULL;
 }
 
 static const wf_value *parse_listing(wf_arena *arena, wf_span text)
 {
-    wf_value *listing = wf_object(arena), *refs = wf_map(arena);
+    wf_value *listing = wf_object(arena);
+    wf_value *refs = wf_map(arena);
     double now = (double)wf_wall_time();
     for (wf_span line, first; wf_split(&text, '\n', &line);) {
         if (!wf_split(&line, '\t', &first))
             continue;
-        const char *id = wf_strndup(arena, first.ptr, first.len),
-                   *name = wf_strndup(arena, line.ptr, line.len);
+        const char *id = wf_strndup(arena, first.ptr, first.len);
+        const char *name = wf_strndup(arena, line.ptr, line.len);
         if (wf_starts_with(id, "ref: ") && wf_streq(name, "HEAD") && wf_git_is_ref_name(id + strlen("ref: ")))
             wf_set_text(arena, listing, "head", id + strlen("ref: "));
         if (!wf_git_is_id(id) || !wf_git_is_ref_name(name))
@@ -58,68 +38,83 @@ static const wf_value *parse_listing(wf_arena *arena, wf_span text)
     return listing;
 }
 
-/* git sends only --heads and --tags on to the server as a filter, and HEAD is neither. */
-int wf_listing_ask(wf_mirror_request *g)
+int wf_listing_fetch(wf_mirror_request *request)
 {
-    wf_git_call call = wf_mirror_call(g->arena, g->mirrors, g->options);
+    wf_git_call call = wf_mirror_call(request->arena, request->mirrors, request->options);
     call.folder = NULL;
-    call.failure = &g->failure;
-    call.quiet_seconds = g->record ? SHORT_SECONDS : LONG_SECONDS;
+    call.failure = &request->failure;
+    call.quiet_seconds = request->record ? SHORT_SECONDS : LONG_SECONDS;
     WF_AUTO_BUF wf_buf text = {0};
-    const char *url = g->options->address.url;
-    const char *const all[] = {"ls-remote",    "--symref",    "--",           url, "HEAD",
-                               "refs/heads/*", "refs/tags/*", special_ref(g), NULL};
+    const char *url = request->options->address.url;
+    const char *const all[] = {"ls-remote",   "--symref",           "--", url, "HEAD", "refs/heads/*",
+                               "refs/tags/*", special_ref(request), NULL};
     const char *const usual[] = {"ls-remote", "--heads", "--tags", "--", url, NULL};
-    bool narrow = g->options->ref && !special_ref(g);
-    WF_TRY(wf_git_run(&text, &call, narrow ? usual : all, g->err));
-    g->listing = parse_listing(g->arena, wf_span_of(wf_buf_text(&text)));
+    /* git sends only --heads and --tags on to the server as a filter, and HEAD is neither. */
+    bool narrow = request->options->ref && !special_ref(request);
+    WF_TRY(wf_git_run(&text, &call, narrow ? usual : all, request->err));
+    request->listing = parse_listing(request->arena, wf_span_of(wf_buf_text(&text)));
     return WF_OK;
 }
 
-bool wf_listing_resolve(wf_mirror_request *g)
+/* Sets request->ref and request->id if the listing has the full ref `ref` (may be NULL). */
+static bool try_ref(wf_mirror_request *request, const char *ref)
 {
-    const char *name = g->options->ref, *head = wf_get_text(g->listing, "head");
-    const char *branch = name ? wf_format(g->arena, "refs/heads/%s", name) : NULL;
-    const char *tag = name ? wf_format(g->arena, "refs/tags/%s", name) : NULL;
-    const char *candidates[] = {!name                           ? head
-                                : wf_starts_with(name, "refs/") ? name
-                                                                : NULL,
-                                g->options->tags_first ? tag : branch, g->options->tags_first ? branch : tag,
-                                name ? NULL : "HEAD"};
-    g->ref = NULL;
-    g->id = wf_git_is_id(name) ? name : NULL;
-    for (size_t i = 0; i < WF_COUNT(candidates) && !g->id; i++) {
-        const wf_value *entry =
-            candidates[i] ? wf_value_get(wf_value_get(g->listing, "refs"), candidates[i]) : NULL;
-        if (wf_git_is_id(wf_get_text(entry, "id"))) {
-            g->ref = candidates[i];
-            g->id = wf_get_text(entry, "id");
-        }
-    }
-    if (!g->id && is_hex(name, 7))
-        g->id = name;
-    return g->id;
+    if (!ref)
+        return false;
+    const char *id = wf_get_text(wf_value_get(wf_value_get(request->listing, "refs"), ref), "id");
+    if (!wf_git_is_id(id))
+        return false;
+    request->ref = ref;
+    request->id = id;
+    return true;
 }
 
-wf_value *wf_listing_wanted(const wf_mirror_request *g, bool everything)
+/* Tries a name as a full ref, and then as a branch and a tag. */
+static bool try_name(wf_mirror_request *request, const char *name)
 {
-    wf_value *refs = wf_map(g->arena);
-    WF_EACH(entry, wf_value_get(g->listing, "refs")) {
-        if ((everything && wf_is_branch_or_tag(entry->key)) || wf_streq(entry->key, g->ref))
-            wf_set(g->arena, refs, entry->key, wf_value_get(entry->value, "id"));
+    if (wf_starts_with(name, "refs/") && try_ref(request, name))
+        return true;
+    const char *branch = wf_format(request->arena, "refs/heads/%s", name);
+    const char *tag = wf_format(request->arena, "refs/tags/%s", name);
+    if (request->options->tags_first)
+        return try_ref(request, tag) || try_ref(request, branch);
+    return try_ref(request, branch) || try_ref(request, tag);
+}
+
+bool wf_listing_resolve(wf_mirror_request *request)
+{
+    const char *name = request->options->ref;
+    request->ref = NULL;
+    request->id = NULL;
+    if (!name)
+        return try_ref(request, wf_get_text(request->listing, "head")) || try_ref(request, "HEAD");
+    if (!wf_git_is_id(name) && try_name(request, name))
+        return true;
+    if (!wf_git_is_id_prefix(name, SHORTEST_ID))
+        return false;
+    request->id = name;
+    return true;
+}
+
+wf_value *wf_listing_wanted(const wf_mirror_request *request, bool everything)
+{
+    wf_value *refs = wf_map(request->arena);
+    WF_EACH(entry, wf_value_get(request->listing, "refs")) {
+        if ((everything && wf_git_is_branch_or_tag(entry->key)) || wf_streq(entry->key, request->ref))
+            wf_set(request->arena, refs, entry->key, wf_value_get(entry->value, "id"));
     }
     return refs;
 }
 
-int wf_listing_lacks(const wf_mirror_request *g)
+int wf_listing_fail_missing(const wf_mirror_request *request)
 {
-    wf_nearest nearest = {.name = g->options->ref};
+    wf_nearest nearest = {.name = request->options->ref};
     if (!nearest.name)
-        return wf_fail(g->err, WF_ENOTFOUND, "it has no default branch");
-    WF_EACH(entry, wf_value_get(g->listing, "refs")) {
-        if (wf_is_branch_or_tag(entry->key))
+        return wf_fail(request->err, WF_ENOTFOUND, "it has no default branch");
+    WF_EACH(entry, wf_value_get(request->listing, "refs")) {
+        if (wf_git_is_branch_or_tag(entry->key))
             wf_nearest_offer(&nearest, strchr(entry->key + strlen("refs/"), '/') + 1);
     }
-    return wf_fail(g->err, WF_ENOTFOUND, "it has no branch, tag or commit '%s'%s", nearest.name,
-                   wf_nearest_hint(&nearest, g->arena));
+    return wf_fail(request->err, WF_ENOTFOUND, "it has no branch, tag or commit '%s'%s", nearest.name,
+                   wf_nearest_hint(&nearest, request->arena));
 }

@@ -12,14 +12,15 @@
 
 #define RECORD "wfrun.json"
 
-enum { LOCK_POLL_MS = 20, PATIENCE_MS = 3000, MAX_NAME = 40 };
+enum { LOCK_POLL_MS = 20, ANNOUNCE_WAIT_MS = 3000, MAX_NAME = 40 };
 
 const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url)
 {
     size_t length = strlen(url);
     while (length && url[length - 1] == '/')
         length--;
-    length -= length > 4 && memcmp(url + length - 4, ".git", 4) == 0 ? 4 : 0;
+    if (length > 4 && memcmp(url + length - 4, ".git", 4) == 0)
+        length -= 4;
     const char *plain = wf_strndup(arena, url, length);
     WF_AUTO_BUF wf_buf name = {0};
     for (const char *c = wf_path_name(plain); *c && name.len < MAX_NAME; c++)
@@ -27,7 +28,8 @@ const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url
     return wf_format(arena, "%s/%s-%s", store, wf_buf_keep(&name, arena), wf_digest_name(arena, plain));
 }
 
-/* Locks stand apart from their mirror and are never removed, so that all processes agree on the file. */
+/* Gives the path of a mirror's lock. Locks stand apart from their mirror and are never removed, so that all
+ * processes agree on the file. */
 static const char *lock_path(wf_arena *arena, const char *folder, const char *kind)
 {
     return wf_format(arena, "%s/locks/%s.%s", wf_path_parent(arena, folder), wf_path_name(folder), kind);
@@ -39,13 +41,13 @@ int wf_mirror_lock(int *out, const char *folder, const wf_message_sink *messages
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *path = lock_path(&arena, folder, "update");
     WF_TRY(wf_make_folders(wf_path_parent(&arena, path), 0777, err));
-    for (int64_t speak_at = wf_now() + PATIENCE_MS;;) {
+    for (int64_t announce_at = wf_now() + ANNOUNCE_WAIT_MS;;) {
         int status = wf_lock(out, path, LOCK_EX | LOCK_NB, err);
         if (status != WF_EEXISTS)
             return status;
-        if (wf_now() >= speak_at) {
+        if (wf_now() >= announce_at) {
             wf_say(messages, false, "waiting for another job or run to update %s", folder);
-            speak_at = WF_NEVER;
+            announce_at = WF_NEVER;
         }
         WF_TRY(wf_stop_wait(stop, -1, 0, wf_now() + LOCK_POLL_MS, err));
     }
@@ -93,7 +95,9 @@ int wf_mirror_set_aside(const char *folder, wf_error *err)
     const char *aside = wf_format(&arena, "%s.damaged", folder);
     WF_TRY(wf_arena_check(&arena, err));
     wf_discard_tree(aside);
-    return rename(folder, aside) < 0 && errno != ENOENT ? wf_fail_errno(err, "set %s aside", folder) : WF_OK;
+    if (rename(folder, aside) < 0 && errno != ENOENT)
+        return wf_fail_errno(err, "set %s aside", folder);
+    return WF_OK;
 }
 
 int wf_mirror_read_record(const wf_value **out, wf_arena *arena, const char *folder, wf_error *err)
@@ -112,7 +116,7 @@ int wf_mirror_write_record(const char *folder, const wf_value *record, wf_error 
     return wf_json_save(wf_path_join(&arena, folder, RECORD), record, err);
 }
 
-/* Renamed first, so that nobody finds half a mirror. */
+/* Removes a mirror unless it is in use. It is renamed first, so that nobody finds half a mirror. */
 static bool remove_unused(wf_arena *arena, const char *folder)
 {
     WF_AUTO_FD int use = -1;
@@ -120,9 +124,11 @@ static bool remove_unused(wf_arena *arena, const char *folder)
     const wf_value *record;
     wf_error busy;
     if (wf_lock(&use, lock_path(arena, folder, "use"), LOCK_EX | LOCK_NB, &busy) < 0 ||
-        wf_lock(&update, lock_path(arena, folder, "update"), LOCK_EX | LOCK_NB, &busy) < 0 ||
-        wf_mirror_read_record(&record, arena, folder, &busy) < 0 || /* a newer release's */
-        wf_mirror_set_aside(folder, &busy) < 0)
+        wf_lock(&update, lock_path(arena, folder, "update"), LOCK_EX | LOCK_NB, &busy) < 0)
+        return false;
+    if (wf_mirror_read_record(&record, arena, folder, &busy) < 0) /* a newer release's */
+        return false;
+    if (wf_mirror_set_aside(folder, &busy) < 0)
         return false;
     wf_close(&use);
     wf_discard_tree(wf_format(arena, "%s.damaged", folder));
@@ -141,7 +147,7 @@ uint64_t wf_mirrors_trim(const char *store, uint64_t bytes)
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *names = wf_names_in(&arena, store);
     wf_value *by_age = wf_array(&arena);
-    wf_budget budget = {bytes};
+    wf_budget budget = {.left = bytes};
     uint64_t freed = 0;
     WF_EACH(name, names) {
         const char *folder = wf_path_join(&arena, store, wf_value_text(name->value));
@@ -149,18 +155,22 @@ uint64_t wf_mirrors_trim(const char *store, uint64_t bytes)
             continue;
         bool scratch = *wf_path_name(folder) == '.';
         struct stat used = {0};
-        stat(scratch ? folder : lock_path(&arena, folder, "use"), &used);
+        if (scratch)
+            stat(folder, &used);
+        else
+            stat(lock_path(&arena, folder, "use"), &used);
         if (wf_ends_with(folder, ".damaged") || (scratch && time(NULL) - used.st_mtime > DAY)) {
             freed += wf_tree_size(AT_FDCWD, folder);
             wf_discard_tree(folder);
         } else if (!scratch) {
-            wf_push(
-                &arena, by_age,
-                wf_string(&arena, wf_format(&arena, "%0*lld%s", STAMP, (long long)used.st_mtime, folder)));
+            const char *sort_key = wf_format(&arena, "%0*lld%s", STAMP, (long long)used.st_mtime, folder);
+            wf_push(&arena, by_age, wf_string(&arena, sort_key));
         }
     }
     wf_sort_strings(by_age);
-    for (size_t i = arena.failed ? 0 : wf_value_count(by_age); i--;) {
+    if (arena.failed)
+        return freed;
+    for (size_t i = wf_value_count(by_age); i--;) {
         const char *folder = wf_value_text(wf_value_at(by_age, i)) + STAMP;
         uint64_t size = wf_tree_size(AT_FDCWD, folder);
         if (!wf_budget_take(&budget, size) && remove_unused(&arena, folder))
