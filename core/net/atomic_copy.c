@@ -23,48 +23,61 @@ const char *wf_draft_name(wf_arena *arena)
     return wf_format(arena, ".wfrun-%016" PRIx64 ".part", tag);
 }
 
-static int fill(int *fd, wf_atomic_copy *d, wf_error *err)
+static int fill(int *fd, wf_atomic_copy *copy, wf_error *err)
 {
     char chunk[128 * 1024];
-    d->progress.total = d->body.size;
-    for (uint64_t at = 0; at < d->body.size; at += sizeof chunk) {
-        size_t count = (size_t)WF_MIN(sizeof chunk, d->body.size - at);
-        WF_TRY(wf_stop_fail(d->stop, err));
-        WF_TRY(d->body.read(&d->body, at, chunk, count, err));
+    copy->progress.total = copy->body.size;
+    for (uint64_t at = 0; at < copy->body.size; at += sizeof chunk) {
+        size_t count = (size_t)WF_MIN(sizeof chunk, copy->body.size - at);
+        WF_TRY(wf_stop_fail(copy->stop, err));
+        WF_TRY(copy->body.read(&copy->body, at, chunk, count, err));
         if (wf_write_all(*fd, chunk, count) < 0)
-            return wf_fail_errno(err, "write %s", d->path);
-        wf_progress_note(&d->progress, at + count);
+            return wf_fail_errno(err, "write %s", copy->path);
+        wf_progress_note(&copy->progress, at + count);
     }
-    if ((d->durable && fdatasync(*fd) < 0 && errno != EINVAL) || close(wf_take_fd(fd)) < 0)
-        return wf_fail_errno(err, "write %s", d->path);
+    if (copy->durable && fdatasync(*fd) < 0 && errno != EINVAL)
+        return wf_fail_errno(err, "write %s", copy->path);
+    if (close(wf_take_fd(fd)) < 0)
+        return wf_fail_errno(err, "write %s", copy->path);
     return WF_OK;
 }
 
-static int put_in_place(int folder, const char *draft, const wf_atomic_copy *d, wf_error *err)
+static int put_in_place(int folder, const char *draft, const wf_atomic_copy *copy, wf_error *err)
 {
     /* Unlike RENAME_NOREPLACE, a link works on NFS. A file system without links gets a plain rename. */
-    if (d->only_new && linkat(folder, draft, folder, wf_path_name(d->path), 0) == 0)
+    if (copy->only_new && linkat(folder, draft, folder, wf_path_name(copy->path), 0) == 0)
         return WF_OK;
-    if (d->only_new && errno == EEXIST)
-        return wf_fail(err, WF_EEXISTS, "%s exists", d->path);
-    if (renameat(folder, draft, folder, wf_path_name(d->path)) < 0)
-        return wf_fail_errno(err, "write %s", d->path);
+    if (copy->only_new && errno == EEXIST)
+        return wf_fail(err, WF_EEXISTS, "%s exists", copy->path);
+    if (renameat(folder, draft, folder, wf_path_name(copy->path)) < 0)
+        return wf_fail_errno(err, "write %s", copy->path);
     return WF_OK;
 }
 
-int wf_atomic_copy_run(wf_atomic_copy *delivery, wf_error *err)
+static int write_through_draft(int folder, const char *draft, wf_atomic_copy *copy, wf_error *err)
+{
+    mode_t mode = copy->executable ? 0777 : 0666;
+    WF_AUTO_FD int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", copy->path);
+    WF_TRY(fill(&fd, copy, err));
+    return put_in_place(folder, draft, copy, err);
+}
+
+int wf_atomic_copy_run(wf_atomic_copy *copy, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *draft = wf_draft_name(&arena);
-    WF_AUTO_FD int folder = wf_fs_open_folder(delivery->fs, wf_path_parent(&arena, delivery->path));
-    WF_AUTO_FD int fd = folder < 0 ? -1
-                                   : openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                            delivery->executable ? 0777 : 0666);
-    int status = fd < 0 ? wf_fail_errno(err, "write %s", delivery->path) : fill(&fd, delivery, err);
-    if (status == WF_OK)
-        status = put_in_place(folder, draft, delivery, err);
-    if (folder >= 0)
+    WF_AUTO_FD int folder = wf_fs_open_folder(copy->fs, wf_path_parent(&arena, copy->path));
+    int status;
+    if (folder < 0) {
+        status = wf_fail_errno(err, "write %s", copy->path);
+    } else {
+        status = write_through_draft(folder, draft, copy, err);
         unlinkat(folder, draft, 0);
+    }
     /* A folder that cannot be made must not pass for a missing source. */
-    return status == WF_ENOTFOUND ? err->code = WF_ESYSTEM : status;
+    if (status == WF_ENOTFOUND)
+        return wf_recode(err, WF_ESYSTEM);
+    return status;
 }

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "net/progress.h"
 
+/* What to write, and where. */
 typedef struct wf_atomic_copy {
     const wf_fs *fs;
     const wf_stop *stop;
@@ -15,8 +16,9 @@ typedef struct wf_atomic_copy {
     wf_progress progress;
 } wf_atomic_copy;
 
-WF_MUST_USE int wf_atomic_copy_run(wf_atomic_copy *delivery, wf_error *err);
-/* All of an open file, as a body. */
+/* Writes the body to a draft beside the path, and then gives it the path's name. */
+WF_MUST_USE int wf_atomic_copy_run(wf_atomic_copy *copy, wf_error *err);
+/* Makes a body of all of an open file. */
 WF_MUST_USE int wf_whole_file(wf_http_body *out, int fd, wf_error *err);
-/* A hidden name that no other writer, on any machine, will choose. */
+/* Gives a hidden name for a draft, which no other writer, on any machine, will choose. */
 const char *wf_draft_name(wf_arena *arena);

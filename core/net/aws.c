@@ -7,7 +7,8 @@ enum { FILE_LIMIT = 1 << 20 };
 
 static const char *text_or(const wf_value *object, const char *key, const char *otherwise)
 {
-    return *wf_text_at(object, key) ? wf_text_at(object, key) : otherwise;
+    const char *text = wf_text_at(object, key);
+    return *text ? text : otherwise;
 }
 
 static const char *keep_trimmed(wf_arena *arena, wf_span text)
@@ -30,10 +31,14 @@ static void read_section(wf_value *settings, wf_arena *arena, wf_span text, cons
             inside = wf_split(&line, ']', &name) && wf_span_is(wf_trim(name), section);
             group = NULL;
         } else if (inside && wf_split(&line, '=', &name)) {
-            const char *key = keep_trimmed(arena, name), *value = keep_trimmed(arena, line);
-            bool nested = group && wf_is_space(*raw.ptr);
-            wf_set_text(arena, settings, nested ? wf_format(arena, "%s.%s", group, key) : key, value);
-            group = nested ? group : *value ? NULL : key;
+            const char *key = keep_trimmed(arena, name);
+            const char *value = keep_trimmed(arena, line);
+            if (group && wf_is_space(*raw.ptr)) {
+                wf_set_text(arena, settings, wf_format(arena, "%s.%s", group, key), value);
+            } else {
+                wf_set_text(arena, settings, key, value);
+                group = *value ? NULL : key;
+            }
         }
     }
 }
@@ -42,7 +47,9 @@ static int read_aws_file(wf_span *out, wf_arena *arena, const wf_value *env, con
                          const char *name, wf_error *err)
 {
     const char *home = text_or(env, "HOME", NULL);
-    const char *path = text_or(env, variable, home ? wf_format(arena, "%s/.aws/%s", home, name) : NULL);
+    const char *path = text_or(env, variable, NULL);
+    if (!path && home)
+        path = wf_format(arena, "%s/.aws/%s", home, name);
     if (path && home && wf_starts_with(path, "~/"))
         path = wf_path_join(arena, home, path + 2);
     WF_AUTO_BUF wf_buf text = {0};
@@ -71,7 +78,8 @@ static int read_profile(wf_value *settings, wf_arena *arena, const wf_value *env
     return WF_OK;
 }
 
-/* The variables are the profile's names in upper case, and both objects are searched by those. */
+/* Takes the credentials from `source`, the variables or a profile. A profile's names are the variables' in
+ * lower case, and the search ignores case. */
 static int take_keys(wf_aws *out, const wf_value *source, const char *profile, wf_error *err)
 {
     out->key = text_or(source, "AWS_ACCESS_KEY_ID", NULL);
@@ -97,15 +105,20 @@ bool wf_aws_is_region(const char *text)
 
 int wf_aws_read(wf_aws *out, wf_arena *arena, const wf_value *env, const char *profile, wf_error *err)
 {
-    const char *name = profile ? profile : text_or(env, "AWS_PROFILE", "default");
+    const char *name = profile;
+    if (!name)
+        name = text_or(env, "AWS_PROFILE", "default");
     wf_value *settings = wf_object(arena);
     WF_TRY(read_profile(settings, arena, env, name, err));
-    WF_TRY(take_keys(out, !profile && *wf_text_at(env, "AWS_ACCESS_KEY_ID") ? env : settings, name, err));
+    bool keys_in_env = !profile && *wf_text_at(env, "AWS_ACCESS_KEY_ID");
+    WF_TRY(take_keys(out, keys_in_env ? env : settings, name, err));
     out->region = text_or(env, "AWS_REGION",
                           text_or(env, "AWS_DEFAULT_REGION", text_or(settings, "region", "us-east-1")));
     const char *by_profile = text_or(settings, "s3.endpoint_url", text_or(settings, "endpoint_url", NULL));
     const char *by_variable = text_or(env, "AWS_ENDPOINT_URL_S3", text_or(env, "AWS_ENDPOINT_URL", NULL));
-    out->endpoint = !by_variable || (profile && by_profile) ? by_profile : by_variable;
+    out->endpoint = by_variable;
+    if (!by_variable || (profile && by_profile))
+        out->endpoint = by_profile;
     if (!wf_aws_is_region(out->region))
         return wf_fail(err, WF_EINVAL, "'%s' is not an AWS region", out->region);
     if (out->endpoint && !wf_is_http_url(out->endpoint))

@@ -29,8 +29,12 @@ int wf_downloads_open(int *out, const wf_downloads *store, const char *sha256, w
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *path = stored_path(&arena, store, sha256);
-    WF_AUTO_FD int fd = wf_is_sha256(sha256) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    int status = fd < 0 ? WF_ENOTFOUND : wf_check_file(fd, sha256, store->stop, err);
+    WF_AUTO_FD int fd = -1;
+    if (wf_is_sha256(sha256))
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+    int status = WF_ENOTFOUND;
+    if (fd >= 0)
+        status = wf_check_file(fd, sha256, store->stop, err);
     if (status == WF_EDAMAGED) {
         wf_say(&store->messages, true, "the stored download %s was damaged, and is dropped", path);
         unlink(path);
@@ -43,12 +47,14 @@ int wf_downloads_open(int *out, const wf_downloads *store, const char *sha256, w
     return WF_OK;
 }
 
-/* The lock counts only if the last holder has not renamed or removed the file meanwhile. */
+/* Locks a partial file. The lock counts only if the last holder has not renamed or removed the file
+ * meanwhile. */
 static bool try_claim(int fd, const char *path)
 {
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return false;
     struct stat held, named;
-    return (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) && fstat(fd, &held) == 0 &&
-           stat(path, &named) == 0 && held.st_ino == named.st_ino;
+    return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
 }
 
 /* Gives the stored file, or else takes the partial one. Of jobs that want the same file, one transfers it. */
@@ -77,10 +83,12 @@ static int receive(wf_hashed_file *hashed_file, const char *sha256, wf_download_
     if (sink.held && wf_hashed_file_check(hashed_file, sha256, err) == WF_OK)
         return WF_OK;
     WF_TRY(source(user, &sink, err));
-    int status = sha256 ? wf_hashed_file_check(hashed_file, sha256, err) : WF_OK;
+    if (!sha256)
+        return WF_OK;
+    int status = wf_hashed_file_check(hashed_file, sha256, err);
     if (status == WF_OK || !sink.held)
         return status;
-    /* The fault may be in what an earlier run left. */
+    /* The damage may be in what an earlier run left. */
     WF_TRY(sink.restart(sink.user, err));
     sink.held = 0;
     WF_TRY(source(user, &sink, err));
@@ -111,19 +119,24 @@ int wf_downloads_get(wf_download *out, const wf_downloads *store, const char *sh
         snprintf(out->digest.hex, sizeof out->digest.hex, "%s", sha256);
         if (fd < 0)
             return WF_OK;
-    } else if ((fd = mkostemp(path, O_CLOEXEC)) < 0) {
-        return wf_fail_errno(err, "write in %s", store->folder);
+    } else {
+        fd = mkostemp(path, O_CLOEXEC);
+        if (fd < 0)
+            return wf_fail_errno(err, "write in %s", store->folder);
     }
-    flock(fd, LOCK_EX); /* keeps wf_downloads_trim away */
+    flock(fd, LOCK_EX); /* keeps wf_downloads_trim from removing it */
 
     wf_hashed_file hashed_file;
     WF_TRY(wf_hashed_file_start(&hashed_file, fd, store->stop, err));
     int status = receive(&hashed_file, sha256, source, user, err);
     if (status == WF_OK)
         status = keep(out, &arena, store, &hashed_file, path, err);
-    if (status == WF_OK)
+    if (status == WF_OK) {
         out->fd = wf_take_fd(&fd);
-    else if (!sha256 || !hashed_file.size || (status != WF_EUNREACHABLE && status != WF_ESTOPPED))
+        return WF_OK;
+    }
+    bool can_resume = sha256 && hashed_file.size && (status == WF_EUNREACHABLE || status == WF_ESTOPPED);
+    if (!can_resume)
         unlink(path);
     return status;
 }
@@ -133,12 +146,14 @@ static const char *note_path(wf_arena *arena, const wf_downloads *store, const c
     return wf_format(arena, "%s/notes/%s.json", store->folder, wf_digest_name(arena, address));
 }
 
-/* NULL if it is missing or damaged. */
+/* Reads a note. NULL if it is missing or damaged. */
 static const wf_value *read_note(wf_arena *arena, const char *path)
 {
     const wf_value *note;
     wf_error ignored;
-    return wf_json_load(&note, arena, path, &ignored) < 0 ? NULL : note;
+    if (wf_json_load(&note, arena, path, &ignored) < 0)
+        return NULL;
+    return note;
 }
 
 static bool is_newer_note(wf_arena *arena, const char *path)
@@ -187,9 +202,14 @@ void wf_downloads_warn_stale(const wf_downloads *store, const wf_net *net, const
     while (unit + 1 < WF_COUNT(units) && age < units[unit].seconds)
         unit++;
     long long count = age / units[unit].seconds;
-    wf_say(&store->messages, !net->offline, "using the stored copy of %s, fetched %lld %s%s ago%s%s", what,
-           count, units[unit].name, count == 1 ? "" : "s",
-           net->offline ? "" : ", as the server is unreachable: ", net->offline ? "" : cause->message);
+    const char *plural = count == 1 ? "" : "s";
+    if (net->offline)
+        wf_say(&store->messages, false, "using the stored copy of %s, fetched %lld %s%s ago", what, count,
+               units[unit].name, plural);
+    else
+        wf_say(&store->messages, true,
+               "using the stored copy of %s, fetched %lld %s%s ago, as the server is unreachable: %s", what,
+               count, units[unit].name, plural, cause->message);
 }
 
 typedef struct stored_file {
@@ -200,7 +220,8 @@ typedef struct stored_file {
 
 static int latest_first(const void *a, const void *b)
 {
-    int64_t left = ((const stored_file *)a)->used, right = ((const stored_file *)b)->used;
+    int64_t left = ((const stored_file *)a)->used;
+    int64_t right = ((const stored_file *)b)->used;
     return (right > left) - (right < left);
 }
 
@@ -217,8 +238,9 @@ static void list_files(wf_buf *files, wf_arena *arena, const char *folder)
         struct stat info;
         if (!is_own_name(wf_path_name(path)) || stat(path, &info) < 0)
             continue;
-        stored_file file = {path, (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000,
-                            (uint64_t)WF_MAX(info.st_size, LEAST_FILE_SIZE)};
+        stored_file file = {.path = path,
+                            .used = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000,
+                            .size = (uint64_t)WF_MAX(info.st_size, LEAST_FILE_SIZE)};
         wf_buf_add(files, &file, sizeof file);
     }
 }
@@ -235,7 +257,7 @@ uint64_t wf_downloads_trim(const char *cache, uint64_t limit)
     if (count > 1)
         qsort(files, count, sizeof *files, latest_first);
 
-    wf_budget budget = {limit};
+    wf_budget budget = {.left = limit};
     uint64_t freed = 0;
     for (size_t i = 0; i < count; i++) {
         if (!wf_budget_take(&budget, files[i].size) && !wf_is_locked(files[i].path) &&

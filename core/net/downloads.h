@@ -4,13 +4,14 @@
 
 #include "net/hashed_file.h"
 
+/* The store of downloads, as one caller uses it. */
 typedef struct wf_downloads {
     const char *folder;
     const wf_stop *stop;
     wf_message_sink messages;
 } wf_downloads;
 
-/* Where the store is, under the state's cache folder. */
+/* Gives the store's folder, under the state's cache folder. */
 const char *wf_downloads_folder(wf_arena *arena, const char *cache);
 
 /* Opens a stored file after checking it. WF_ENOTFOUND if there is none; a damaged one is dropped, with a
@@ -20,6 +21,7 @@ WF_MUST_USE int wf_downloads_open(int *out, const wf_downloads *store, const cha
 /* Sends a file's bytes to the sink, from sink->held on. */
 typedef int (*wf_download_source)(void *user, const wf_http_sink *sink, wf_error *err);
 
+/* A stored file, open for reading. */
 typedef struct wf_download {
     int fd; /* the caller's to close */
     wf_digest digest;
@@ -30,9 +32,10 @@ typedef struct wf_download {
 WF_MUST_USE int wf_downloads_get(wf_download *out, const wf_downloads *store, const char *sha256,
                                  wf_download_source source, void *user, wf_error *err);
 
-/* Notes are objects. Only a digest of the `address` is stored, and saving one adds the time as `fetched`. */
+/* Saves a note, an object that says what an address gave, and adds the time as `fetched`. Only a digest of
+ * the `address` is stored. */
 void wf_downloads_note(const wf_downloads *store, const char *address, const wf_value *note);
-/* NULL if there is none. */
+/* Reads the note on an address. NULL if there is none. */
 const wf_value *wf_downloads_find_last(wf_arena *arena, const wf_downloads *store, const char *address);
 /* Says that the copy that a note describes stands in, and how old it is. `cause` is why. */
 void wf_downloads_warn_stale(const wf_downloads *store, const wf_net *net, const char *what,

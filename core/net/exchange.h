@@ -4,17 +4,20 @@
 
 #include "net/http.h"
 
+/* A request to send, the callbacks for its answer, and the results. */
 typedef struct wf_exchange {
     const wf_http_request *request; /* as it is to be sent: nothing is dropped from it here */
     wf_arena *arena;
-    /* Called when the status and headers are known, and then for each piece of the body. */
-    int (*begin)(struct wf_exchange *exchange, wf_error *err);
-    int (*take)(struct wf_exchange *exchange, wf_span bytes, wf_error *err);
-    void (*sent)(struct wf_exchange *exchange, uint64_t bytes); /* so far */
+    /* on_headers is called once the status and headers are known, and on_body_bytes for each piece after. */
+    int (*on_headers)(struct wf_exchange *exchange, wf_error *err);
+    int (*on_body_bytes)(struct wf_exchange *exchange, wf_span bytes, wf_error *err);
+    void (*on_sent)(struct wf_exchange *exchange, uint64_t bytes); /* of the request's body, so far */
     void *user;
 
+    /* Results. */
     int status;
     wf_value *headers;
 } wf_exchange;
 
+/* Sends the request and reads the answer. Any HTTP status is a result. */
 WF_MUST_USE int wf_exchange_run(wf_exchange *exchange, wf_error *err);

@@ -1,4 +1,4 @@
-/* From a run's URL to its API, and to the token that is meant for that. */
+/* Finds the API that a run's URL belongs to, and the token that is meant for that. */
 #include "net/github.h"
 
 #include "net/url.h"
@@ -25,7 +25,20 @@ static bool is_plain(const char *name)
            !wf_word_in(name, ". ..");
 }
 
-/* OWNER/REPO, and then pairs of a word and a number: actions/runs/1/attempts/2/job/3, or the older runs/3. */
+/* Gives the field for the number that follows `word` in a URL's path, or NULL. */
+static uint64_t *field_for(wf_github *github, const char *word, bool is_actions)
+{
+    if (wf_streq(word, "runs"))
+        return is_actions ? &github->run : &github->job;
+    if (wf_streq(word, "attempts"))
+        return &github->attempt;
+    if (wf_word_in(word, "job jobs"))
+        return &github->job;
+    return NULL;
+}
+
+/* Reads OWNER/REPO, and then pairs of a word and a number: actions/runs/1/attempts/2/job/3, or the older
+ * runs/3. */
 static bool read_path(wf_github *github, wf_span path)
 {
     const char *names[MOST_NAMES + 1] = {0};
@@ -37,63 +50,86 @@ static bool read_path(wf_github *github, wf_span path)
         return false;
     github->repository = wf_format(github->arena, "%s/%s", names[0], names[1]);
     bool is_actions = wf_streq(names[2], "actions");
-    for (size_t i = 2 + is_actions; i + 1 < count; i += 2) {
-        uint64_t *number = wf_streq(names[i], "runs")         ? (is_actions ? &github->run : &github->job)
-                           : wf_streq(names[i], "attempts")   ? &github->attempt
-                           : wf_word_in(names[i], "job jobs") ? &github->job
-                                                              : NULL;
+    size_t first = is_actions ? 3 : 2;
+    for (size_t i = first; i + 1 < count; i += 2) {
+        uint64_t *number = field_for(github, names[i], is_actions);
         if (!number || !wf_parse_digits(wf_span_of(names[i + 1]), 10, number))
             return false;
     }
     return github->run || github->job;
 }
 
-/* gh would answer with a variable's token whatever the host, so it is not shown those. */
+/* Asks gh for the server's token, or gives "". gh would answer with a variable's token whatever the host, so
+ * it is not shown those. */
 static const char *ask_gh(const wf_github *github)
 {
     wf_arena *arena = github->arena;
-    wf_command command = {
-        (const char *[]){"gh", "auth", "token", "--hostname", strstr(github->server, "://") + 3, NULL},
-        wf_env_list(arena, github->net.env, TOKENS), "/", wf_text_at(github->net.env, "PATH")};
+    const char *argv[] = {"gh", "auth", "token", "--hostname", strstr(github->server, "://") + 3, NULL};
+    wf_command command = {.argv = argv,
+                          .env = wf_env_list(arena, github->net.env, TOKENS),
+                          .cwd = "/",
+                          .search_path = wf_text_at(github->net.env, "PATH")};
+    wf_stop deadline = {.reason = WF_TIMED_OUT, .time = wf_now() + GH_WAIT_MS};
     WF_AUTO_BUF wf_buf answer = {0};
     wf_error none;
-    if (!command.env ||
-        wf_capture(&answer, &command, &(wf_stop){NULL, WF_TIMED_OUT, NULL, wf_now() + GH_WAIT_MS}, &none) < 0)
-        return NULL;
+    if (!command.env || wf_capture(&answer, &command, &deadline, &none) < 0)
+        return "";
     return wf_buf_keep(&answer, arena);
+}
+
+/* Gives the token that the variables have for the server, or "". */
+static const char *token_from_variables(const wf_github *github, bool is_public)
+{
+    if (!github->is_named)
+        return "";
+    const char *names = "GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN GH_TOKEN GITHUB_TOKEN";
+    if (is_public)
+        names = "GH_TOKEN GITHUB_TOKEN";
+    for (wf_span rest = wf_span_of(names), name; wf_split(&rest, ' ', &name);) {
+        const char *token = wf_text_at(github->net.env, wf_strndup(github->arena, name.ptr, name.len));
+        if (*token)
+            return token;
+    }
+    return "";
 }
 
 static void find_token(wf_github *github, bool is_public)
 {
-    const char *names = !github->is_named ? ""
-                        : is_public       ? "GH_TOKEN GITHUB_TOKEN"
-                                    : "GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN GH_TOKEN GITHUB_TOKEN",
-               *token = "";
-    for (wf_span rest = wf_span_of(names), name; !*token && wf_split(&rest, ' ', &name);)
-        token = wf_text_at(github->net.env, wf_strndup(github->arena, name.ptr, name.len));
+    const char *token = token_from_variables(github, is_public);
     if (!*token && (github->is_named || wf_starts_with(github->server, "https:")))
         token = ask_gh(github);
-    wf_span text = wf_trim(wf_span_of(token ? token : ""));
-    github->token = text.len ? wf_strndup(github->arena, text.ptr, text.len) : NULL;
+    wf_span text = wf_trim(wf_span_of(token));
+    github->token = NULL;
+    if (text.len)
+        github->token = wf_strndup(github->arena, text.ptr, text.len);
 }
 
-/* GITHUB_API_URL belongs to GITHUB_SERVER_URL, as in a job. */
+/* Finds the server's API and token. GITHUB_API_URL belongs to GITHUB_SERVER_URL, as in a job. */
 static void find_api(wf_github *github)
 {
     wf_arena *arena = github->arena;
     const wf_value *env = github->net.env;
-    const char *server = github->server, *host = strstr(server, "://") + 3,
-               *api = wf_text_at(env, "GITHUB_API_URL"),
-               *usual = *wf_text_at(env, "GITHUB_SERVER_URL") ? wf_text_at(env, "GITHUB_SERVER_URL")
-                                                              : PUBLIC_SERVER;
-    bool is_public = is_same_server(arena, PUBLIC_SERVER, server),
-         is_usual = is_same_server(arena, usual, server) || is_same_server(arena, api, server);
+    const char *server = github->server;
+    const char *host = strstr(server, "://") + 3;
+    const char *api = wf_text_at(env, "GITHUB_API_URL");
+    const char *usual = wf_text_at(env, "GITHUB_SERVER_URL");
+    if (!*usual)
+        usual = PUBLIC_SERVER;
+    bool is_public = is_same_server(arena, PUBLIC_SERVER, server);
+    bool is_usual = is_same_server(arena, usual, server) || is_same_server(arena, api, server);
     github->is_named =
         is_usual || (!is_public && is_same_server(arena, github->home, server)) ||
         is_same_server(arena, wf_format(arena, "https://%s", wf_text_at(env, "GH_HOST")), server);
-    github->api = is_usual && *api ? wf_strndup(arena, api, strlen(api) - wf_ends_with(api, "/"))
-                  : is_public || wf_ends_with(host, ".ghe.com") ? wf_format(arena, "https://api.%s", host)
-                                                                : wf_format(arena, "%s/api/v3", server);
+    if (is_usual && *api) {
+        size_t length = strlen(api);
+        if (wf_ends_with(api, "/"))
+            length--;
+        github->api = wf_strndup(arena, api, length);
+    } else if (is_public || wf_ends_with(host, ".ghe.com")) {
+        github->api = wf_format(arena, "https://api.%s", host);
+    } else {
+        github->api = wf_format(arena, "%s/api/v3", server);
+    }
     find_token(github, is_public);
 }
 
@@ -101,9 +137,13 @@ int wf_github_locate(wf_github *github, const char *url, wf_error *err)
 {
     wf_arena *arena = github->arena;
     wf_url parsed = {0};
-    const char *text = wf_starts_with(url, "github.com/") ? wf_format(arena, "https://%s", url) : url;
+    const char *text = url;
+    if (wf_starts_with(url, "github.com/"))
+        text = wf_format(arena, "https://%s", url);
     bool is_url = wf_is_http_url(text) && wf_url_parse(&parsed, arena, NULL, text, err) == 0;
-    const char *path = is_url ? strchr(strstr(parsed.text, "://") + 3, '/') : NULL;
+    const char *path = NULL;
+    if (is_url)
+        path = strchr(strstr(parsed.text, "://") + 3, '/');
     if (!path || !read_path(github, (wf_span){path, strcspn(path, "?#")}))
         return wf_fail(
             err, WF_EINVAL,

@@ -6,17 +6,19 @@
 
 int wf_hashed_file_start(wf_hashed_file *hashed_file, int fd, const wf_stop *stop, wf_error *err)
 {
-    *hashed_file = (wf_hashed_file){fd};
+    *hashed_file = (wf_hashed_file){.fd = fd};
     wf_hasher_start(&hashed_file->hasher);
     char chunk[128 * 1024];
-    for (ssize_t got; (got = pread(fd, chunk, sizeof chunk, (off_t)hashed_file->size));) {
+    for (;;) {
+        ssize_t got = pread(fd, chunk, sizeof chunk, (off_t)hashed_file->size);
+        if (got == 0)
+            return WF_OK;
         if (got < 0)
             return wf_fail_errno(err, "read a file to hash it");
         wf_hasher_add(&hashed_file->hasher, chunk, (size_t)got);
         hashed_file->size += (uint64_t)got;
         WF_TRY(wf_stop_fail(stop, err));
     }
-    return WF_OK;
 }
 
 static int take(void *user, wf_span bytes, wf_error *err)
@@ -40,7 +42,11 @@ static int restart(void *user, wf_error *err)
 
 wf_http_sink wf_hashed_file_sink(wf_hashed_file *hashed_file, bool verified)
 {
-    return (wf_http_sink){take, restart, hashed_file, verified, hashed_file->size};
+    return (wf_http_sink){.write = take,
+                          .restart = restart,
+                          .user = hashed_file,
+                          .verified = verified,
+                          .held = hashed_file->size};
 }
 
 wf_digest wf_hashed_file_digest(const wf_hashed_file *hashed_file)

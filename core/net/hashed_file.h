@@ -4,21 +4,23 @@
 #include "base/digest.h"
 #include "net/http.h"
 
+/* An open file, and the hash of its bytes so far. */
 typedef struct wf_hashed_file {
     int fd; /* not owned; open for reading and writing */
     uint64_t size;
     wf_hasher hasher;
 } wf_hashed_file;
 
-/* Starts with all that the file holds already. */
+/* Starts the hash with all that the file holds already. */
 WF_MUST_USE int wf_hashed_file_start(wf_hashed_file *hashed_file, int fd, const wf_stop *stop, wf_error *err);
-/* `verified` promises that the digest will be compared with a known one. */
+/* Gives a sink that appends to the file. `verified` promises that the digest will be compared with a known
+ * one. */
 wf_http_sink wf_hashed_file_sink(wf_hashed_file *hashed_file, bool verified);
-/* Of the bytes so far. */
+/* Gives the digest of the bytes so far. */
 wf_digest wf_hashed_file_digest(const wf_hashed_file *hashed_file);
-/* WF_EDAMAGED unless they have this digest. */
+/* Fails with WF_EDAMAGED unless the bytes so far have this digest. */
 WF_MUST_USE int wf_hashed_file_check(const wf_hashed_file *hashed_file, const char *sha256, wf_error *err);
-/* The same for a whole file, whose position stays as it is. */
+/* Fails with WF_EDAMAGED unless a whole file has this digest. Its position stays as it is. */
 WF_MUST_USE int wf_check_file(int fd, const char *sha256, const wf_stop *stop, wf_error *err);
 /* Whether `text` is 64 hexadecimal digits in lower case. */
 bool wf_is_sha256(const char *text);

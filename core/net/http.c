@@ -6,10 +6,8 @@
 #include "net/url.h"
 
 #include <curl/curl.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
     BODY_LIMIT = 16 << 20,
@@ -21,184 +19,166 @@ enum {
 };
 
 /* A request through all its attempts and redirects. */
-typedef struct transfer {
+typedef struct http_transfer {
     wf_http_request request;
     wf_arena *arena;
     const char *origin;
     wf_http_response response;
     wf_buf body;
     wf_progress progress;
-    bool to_sink;          /* the answer that is coming in */
-    char opening[64];      /* of that answer's body */
-    uint64_t held;         /* by the sink */
+    bool to_sink;          /* the answer that is coming in goes to the sink */
+    char opening[64];      /* the start of that answer's body */
+    uint64_t held;         /* how many bytes the sink has */
     uint64_t skip;         /* bytes of this answer that the sink has already */
     const char *validator; /* of what the sink holds */
     bool final;            /* another attempt cannot help */
-} transfer;
+} http_transfer;
 
-static int read_text(const wf_http_body *body, uint64_t at, char *out, size_t count, wf_error *err)
-{
-    (void)err;
-    memcpy(out, (const char *)body->user + at, count);
-    return WF_OK;
-}
-
-static int read_file(const wf_http_body *body, uint64_t at, char *out, size_t count, wf_error *err)
-{
-    for (size_t done = 0; done < count;) {
-        ssize_t got = pread(body->fd, out + done, count - done, (off_t)(body->start + at + done));
-        if (got == 0)
-            return wf_fail(err, WF_ESYSTEM, "the file shrank while it was being sent");
-        if (got < 0 && errno != EINTR)
-            return wf_fail_errno(err, "read the file to send");
-        done += (size_t)WF_MAX(got, 0);
-    }
-    return WF_OK;
-}
-
-wf_http_body wf_http_body_text(wf_span text)
-{
-    return (wf_http_body){.size = text.len, .read = read_text, .user = text.ptr};
-}
-
-wf_http_body wf_http_body_file(int fd, uint64_t start, uint64_t size)
-{
-    return (wf_http_body){.size = size, .read = read_file, .fd = fd, .start = start};
-}
-
-static bool is_success(int status)
-{
-    return status >= 200 && status < 300;
-}
-
-static bool is_passing(int status)
-{
-    return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
-}
-
-/* What If-Range accepts: a strong ETag, or a date. */
+/* Gives what If-Range accepts: a strong ETag, or a date. */
 static const char *validator_of(const wf_value *headers)
 {
     const char *tag = wf_get_text(headers, "etag");
-    return tag && !wf_starts_with(tag, "W/") ? tag : wf_get_text(headers, "last-modified");
+    if (tag && !wf_starts_with(tag, "W/"))
+        return tag;
+    return wf_get_text(headers, "last-modified");
 }
 
-static bool can_resume(const transfer *t)
+static bool can_resume(const http_transfer *transfer)
 {
-    return t->held && wf_streq(t->request.method, "GET") && (t->validator || t->request.sink->verified) &&
-           !wf_find(t->request.headers, "range");
+    return transfer->held && wf_streq(transfer->request.method, "GET") &&
+           (transfer->validator || transfer->request.sink->verified) &&
+           !wf_find(transfer->request.headers, "range");
 }
 
-static int restart(transfer *t, wf_error *err)
+static int restart(http_transfer *transfer, wf_error *err)
 {
-    const wf_http_sink *sink = t->request.sink;
-    t->final = !sink->restart;
-    if (t->final)
+    const wf_http_sink *sink = transfer->request.sink;
+    transfer->final = !sink->restart;
+    if (transfer->final)
         return wf_fail(err, WF_EUNREACHABLE, "the transfer was cut short, and the server cannot resume it");
-    t->held = 0;
+    transfer->held = 0;
     return sink->restart(sink->user, err);
 }
 
 /* Lines up a new answer with what the sink has from earlier ones. */
-static int join(transfer *t, const wf_exchange *exchange, wf_error *err)
+static int align_with_sink(http_transfer *transfer, const wf_exchange *exchange, wf_error *err)
 {
     const char *validator = validator_of(exchange->headers);
-    if (exchange->status == 206 && can_resume(t)) {
-        const char *start = wf_format(t->arena, "bytes %" PRIu64 "-", t->held);
+    if (exchange->status == 206 && can_resume(transfer)) {
+        const char *start = wf_format(transfer->arena, "bytes %" PRIu64 "-", transfer->held);
         if (wf_starts_with(wf_text_at(exchange->headers, "content-range"), start) &&
-            (!validator || !t->validator || wf_streq(validator, t->validator)))
+            (!validator || !transfer->validator || wf_streq(validator, transfer->validator)))
             return WF_OK;
-        WF_TRY(restart(t, err));
+        WF_TRY(restart(transfer, err));
         return wf_fail(err, WF_EUNREACHABLE, "the server did not resume where the transfer had stopped");
     }
-    if (!t->request.sink->restart && (t->request.sink->verified || wf_streq(validator, t->validator))) {
-        t->skip = t->held;
+    if (!transfer->request.sink->restart &&
+        (transfer->request.sink->verified || wf_streq(validator, transfer->validator))) {
+        transfer->skip = transfer->held;
         return WF_OK;
     }
-    return restart(t, err);
+    return restart(transfer, err);
 }
 
 static int begin_answer(wf_exchange *exchange, wf_error *err)
 {
-    transfer *t = exchange->user;
-    wf_buf_free(&t->body);
-    t->skip = 0;
-    *t->opening = '\0';
-    t->to_sink = t->request.sink && is_success(exchange->status);
-    if (!t->to_sink)
+    http_transfer *transfer = exchange->user;
+    wf_buf_free(&transfer->body);
+    transfer->skip = 0;
+    *transfer->opening = '\0';
+    transfer->to_sink = transfer->request.sink && wf_http_is_success(exchange->status);
+    if (!transfer->to_sink)
         return WF_OK;
-    if (t->held)
-        WF_TRY(join(t, exchange, err));
-    if (!t->held)
-        t->validator = validator_of(exchange->headers);
+    if (transfer->held)
+        WF_TRY(align_with_sink(transfer, exchange, err));
+    if (!transfer->held)
+        transfer->validator = validator_of(exchange->headers);
     uint64_t length = strtoull(wf_text_at(exchange->headers, "content-length"), NULL, 10);
-    t->progress.total = length ? length + t->held - t->skip : 0;
+    transfer->progress.total = 0;
+    if (length)
+        transfer->progress.total = length + transfer->held - transfer->skip;
     return WF_OK;
 }
 
-static int keep_bytes(transfer *t, int status, wf_span bytes, wf_error *err)
+static size_t body_limit(const wf_http_request *request)
 {
-    size_t limit = t->request.sink ? ERROR_BODY_LIMIT : t->request.limit ? t->request.limit : BODY_LIMIT;
+    if (request->sink)
+        return ERROR_BODY_LIMIT;
+    return request->limit ? request->limit : BODY_LIMIT;
+}
+
+static int keep_bytes(http_transfer *transfer, int status, wf_span bytes, wf_error *err)
+{
+    size_t limit = body_limit(&transfer->request);
     char size[WF_NUMBER_SIZE];
-    if (bytes.len > limit - t->body.len && is_success(status))
+    if (bytes.len > limit - transfer->body.len && wf_http_is_success(status))
         return wf_fail(err, WF_EINVAL, "the response is larger than %s", wf_size_text(size, limit));
-    wf_buf_add(&t->body, bytes.ptr, WF_MIN(bytes.len, limit - t->body.len));
-    return wf_buf_check(&t->body, err);
+    wf_buf_add(&transfer->body, bytes.ptr, WF_MIN(bytes.len, limit - transfer->body.len));
+    return wf_buf_check(&transfer->body, err);
 }
 
 static int take_bytes(wf_exchange *exchange, wf_span bytes, wf_error *err)
 {
-    transfer *t = exchange->user;
-    strncat(t->opening, bytes.ptr, WF_MIN(bytes.len, sizeof t->opening - 1 - strlen(t->opening)));
-    if (!t->to_sink)
-        return keep_bytes(t, exchange->status, bytes, err);
-    size_t skipped = (size_t)WF_MIN(t->skip, bytes.len);
-    t->skip -= skipped;
+    http_transfer *transfer = exchange->user;
+    strncat(transfer->opening, bytes.ptr,
+            WF_MIN(bytes.len, sizeof transfer->opening - 1 - strlen(transfer->opening)));
+    if (!transfer->to_sink)
+        return keep_bytes(transfer, exchange->status, bytes, err);
+    size_t skipped = (size_t)WF_MIN(transfer->skip, bytes.len);
+    transfer->skip -= skipped;
     bytes = (wf_span){bytes.ptr + skipped, bytes.len - skipped};
-    WF_TRY(t->request.sink->write(t->request.sink->user, bytes, err));
-    t->held += bytes.len;
-    wf_progress_note(&t->progress, t->held);
+    WF_TRY(transfer->request.sink->write(transfer->request.sink->user, bytes, err));
+    transfer->held += bytes.len;
+    wf_progress_note(&transfer->progress, transfer->held);
     return WF_OK;
 }
 
 static void note_sent(wf_exchange *exchange, uint64_t bytes)
 {
-    transfer *t = exchange->user;
-    t->progress.total = t->request.body.size;
-    wf_progress_note(&t->progress, bytes);
+    http_transfer *transfer = exchange->user;
+    transfer->progress.total = transfer->request.body.size;
+    wf_progress_note(&transfer->progress, bytes);
 }
 
-static int ask(transfer *t, wf_http_request hop, wf_error *err)
+static int send_hop(http_transfer *transfer, wf_http_request hop, wf_error *err)
 {
-    if (can_resume(t)) {
-        wf_value *headers = wf_object_clone(t->arena, hop.headers);
-        wf_set_text(t->arena, headers, "Range", wf_format(t->arena, "bytes=%" PRIu64 "-", t->held));
-        wf_set_text(t->arena, headers, "If-Range", t->validator);
+    if (can_resume(transfer)) {
+        wf_value *headers = wf_object_clone(transfer->arena, hop.headers);
+        wf_set_text(transfer->arena, headers, "Range",
+                    wf_format(transfer->arena, "bytes=%" PRIu64 "-", transfer->held));
+        wf_set_text(transfer->arena, headers, "If-Range", transfer->validator);
         hop.headers = headers;
     }
-    wf_exchange exchange = {&hop, t->arena, begin_answer, take_bytes, note_sent, t};
-    t->response = (wf_http_response){.url = hop.url};
+    wf_exchange exchange = {.request = &hop,
+                            .arena = transfer->arena,
+                            .on_headers = begin_answer,
+                            .on_body_bytes = take_bytes,
+                            .on_sent = note_sent,
+                            .user = transfer};
+    transfer->response = (wf_http_response){.url = hop.url};
     WF_TRY(wf_exchange_run(&exchange, err));
-    t->response.status = exchange.status;
-    t->response.headers = exchange.headers;
+    transfer->response.status = exchange.status;
+    transfer->response.headers = exchange.headers;
     return WF_OK;
 }
 
-static bool is_redirect(const transfer *t)
+static bool is_redirect(const http_transfer *transfer)
 {
-    int status = t->response.status;
-    return ((status >= 301 && status <= 303) || status == 307 || status == 308) &&
-           wf_find(t->response.headers, "location") && !t->request.aws_region;
+    int status = transfer->response.status;
+    bool redirects = (status >= 301 && status <= 303) || status == 307 || status == 308;
+    return redirects && wf_find(transfer->response.headers, "location") && !transfer->request.aws_region;
 }
 
-static const char *show(wf_arena *arena, const wf_http_request *request, const char *url)
+static const char *shown_url(wf_arena *arena, const wf_http_request *request, const char *url)
 {
-    return (request->secret_path ? wf_url_server : wf_url_shown)(arena, url);
+    if (request->secret_path)
+        return wf_url_server(arena, url);
+    return wf_url_shown(arena, url);
 }
 
-/* The parser's own message would quote a secret path. */
-static int parse(wf_url *out, wf_arena *arena, const wf_http_request *request, const char *base,
-                 const char *text, wf_error *err)
+/* Parses a URL of the request. The parser's own message is replaced where it would quote a secret path. */
+static int parse_url(wf_url *out, wf_arena *arena, const wf_http_request *request, const char *base,
+                     const char *text, wf_error *err)
 {
     int status = wf_url_parse(out, arena, base, text, err);
     if (status != WF_EINVAL || !request->secret_path)
@@ -206,55 +186,67 @@ static int parse(wf_url *out, wf_arena *arena, const wf_http_request *request, c
     return wf_fail(err, WF_EINVAL, "the address is not a valid http:// or https:// URL");
 }
 
-static int redirect(transfer *t, wf_http_request *hop, wf_error *err)
+static bool turns_into_get(int status, const char *method)
+{
+    if (status == 303)
+        return !wf_streq(method, "HEAD");
+    return status < 303 && wf_streq(method, "POST");
+}
+
+/* Changes `hop` into the request that the redirect asks for. */
+static int redirect(http_transfer *transfer, wf_http_request *hop, wf_error *err)
 {
     wf_url next;
-    if (parse(&next, t->arena, hop, hop->url, wf_text_at(t->response.headers, "location"), err) < 0)
+    if (parse_url(&next, transfer->arena, hop, hop->url, wf_text_at(transfer->response.headers, "location"),
+                  err) < 0)
         return wf_wrap(err, "cannot follow a redirect");
     if (wf_starts_with(hop->url, "https:") && !wf_starts_with(next.text, "https:"))
         return wf_fail(err, WF_EINVAL, "refusing a redirect from https to %s",
-                       show(t->arena, hop, next.text));
+                       shown_url(transfer->arena, hop, next.text));
     hop->url = next.text;
-    if (!wf_streq(next.origin, t->origin)) {
+    if (!wf_streq(next.origin, transfer->origin)) {
         hop->headers = NULL;
-        hop->user = hop->password = NULL;
+        hop->user = NULL;
+        hop->password = NULL;
         if (hop->secret_body)
             hop->body = (wf_http_body){0};
     }
-    int status = t->response.status;
-    if (status == 303 ? !wf_streq(hop->method, "HEAD") : status < 303 && wf_streq(hop->method, "POST")) {
+    if (turns_into_get(transfer->response.status, hop->method)) {
         hop->method = "GET";
         hop->body = (wf_http_body){0};
     }
     return WF_OK;
 }
 
-static bool is_page(const transfer *t)
+static bool is_page(const http_transfer *transfer)
 {
-    const char *type = wf_text_at(t->response.headers, "content-type");
-    const char *text = t->opening + strspn(t->opening, " \t\r\n");
+    const char *type = wf_text_at(transfer->response.headers, "content-type");
+    const char *text = transfer->opening + strspn(transfer->opening, " \t\r\n");
     return strcasestr(type, "text/html") || strcasestr(text, "<!doctype html") == text ||
            strcasestr(text, "<html") == text;
 }
 
-/* The last part of the URL's path, without a slash after it, and with its escapes undone. */
+/* Gives the last part of the URL's path, without a slash after it, and with its escapes undone. */
 static const char *name_in(wf_arena *arena, const char *url)
 {
     const char *shown = wf_url_shown(arena, url);
-    size_t length = strlen(shown) - wf_ends_with(shown, "/");
+    size_t length = strlen(shown);
+    if (wf_ends_with(shown, "/"))
+        length--;
     char *decoded = curl_easy_unescape(NULL, shown, (int)length, NULL);
     const char *name = wf_strdup(arena, wf_path_name(decoded ? decoded : shown));
     curl_free(decoded);
     return name;
 }
 
-/* Judges the answer that `last` got, at the end of one or more redirects. */
-static void judge_redirects(transfer *t, const wf_http_request *last)
+/* Sets `is_renamed` and `is_diverted` for the answer that `last` got, at the end of one or more redirects. */
+static void check_redirects(http_transfer *transfer, const wf_http_request *last)
 {
-    const wf_http_request *asked = &t->request;
-    wf_http_response *response = &t->response;
-    response->is_renamed = !wf_streq(name_in(t->arena, asked->url), name_in(t->arena, last->url));
-    if (!is_success(response->status))
+    const wf_http_request *asked = &transfer->request;
+    wf_http_response *response = &transfer->response;
+    response->is_renamed =
+        !wf_streq(name_in(transfer->arena, asked->url), name_in(transfer->arena, last->url));
+    if (!wf_http_is_success(response->status))
         return;
     if (!wf_word_in(asked->method, "GET HEAD OPTIONS"))
         response->is_diverted =
@@ -263,54 +255,67 @@ static void judge_redirects(transfer *t, const wf_http_request *last)
         response->is_diverted = response->is_page && response->is_renamed;
 }
 
-static int attempt(transfer *t, wf_error *err)
+static int attempt(http_transfer *transfer, wf_error *err)
 {
-    wf_http_request hop = t->request;
+    wf_http_request hop = transfer->request;
     bool was_redirected = false;
     for (int count = 0; count <= MOST_REDIRECTS; count++) {
-        WF_TRY(ask(t, hop, err));
-        if (t->response.status == 416 && can_resume(t)) {
-            WF_TRY(restart(t, err));
-        } else if (is_redirect(t)) {
-            WF_TRY(redirect(t, &hop, err));
+        WF_TRY(send_hop(transfer, hop, err));
+        if (transfer->response.status == 416 && can_resume(transfer)) {
+            WF_TRY(restart(transfer, err));
+        } else if (is_redirect(transfer)) {
+            WF_TRY(redirect(transfer, &hop, err));
             was_redirected = true;
         } else {
-            t->response.is_page = is_page(t);
+            transfer->response.is_page = is_page(transfer);
             if (was_redirected)
-                judge_redirects(t, &hop);
+                check_redirects(transfer, &hop);
             return WF_OK;
         }
     }
     return wf_fail(err, WF_EINVAL, "more than %d redirects", MOST_REDIRECTS);
 }
 
-/* Doubles each time, with some scatter so that parallel jobs do not come back together. */
-static int64_t delay_before_retry(const transfer *t, int retries_made)
+/* Gives a delay that doubles each time, with some scatter so that parallel jobs do not come back together.
+ * Retry-After can lengthen it. */
+static int64_t delay_before_retry(const http_transfer *transfer, int retries_made)
 {
     int64_t delay = WF_MIN((int64_t)FIRST_DELAY << WF_MIN(retries_made, 10), LONGEST_DELAY);
     delay += wf_now() % (delay / 4);
-    const char *asked = wf_get_text(t->response.headers, "retry-after");
+    const char *asked = wf_get_text(transfer->response.headers, "retry-after");
+    if (!asked)
+        return delay;
     uint64_t seconds;
-    if (asked && wf_parse_digits(wf_span_of(asked), 10, &seconds))
+    if (wf_parse_digits(wf_span_of(asked), 10, &seconds))
         return WF_MAX(delay, (int64_t)WF_MIN(seconds, INT32_MAX) * 1000);
-    int64_t until_date = asked ? (int64_t)curl_getdate(asked, NULL) * 1000 - wf_wall_time() : 0;
+    int64_t until_date = (int64_t)curl_getdate(asked, NULL) * 1000 - wf_wall_time();
     return WF_MAX(delay, until_date);
 }
 
-static int persist(transfer *t, const char *shown, wf_error *err)
+/* Whether another attempt may help after one that ended with `status`. */
+static bool is_worth_retrying(const http_transfer *transfer, int status)
+{
+    if (status < 0)
+        return status == WF_EUNREACHABLE && !transfer->final;
+    int answer = transfer->response.status;
+    return wf_http_is_transient(answer) && answer != transfer->request.final_status;
+}
+
+static int send_with_retries(http_transfer *transfer, const char *shown, wf_error *err)
 {
     for (int retries_made = 0;; retries_made++) {
-        int status = attempt(t, err);
-        bool passing = status < 0 ? status == WF_EUNREACHABLE && !t->final : is_passing(t->response.status);
-        int64_t delay = delay_before_retry(t, retries_made);
-        if (status == WF_OK && t->response.status == t->request.final_status)
+        int status = attempt(transfer, err);
+        if (!is_worth_retrying(transfer, status) || retries_made >= transfer->request.retries)
             return status;
-        if (!passing || retries_made >= t->request.retries || delay > LONGEST_RETRY_AFTER)
+        int64_t delay = delay_before_retry(transfer, retries_made);
+        if (delay > LONGEST_RETRY_AFTER)
             return status;
-        wf_say(&t->request.messages, false, "%s: %s; trying again in %.1f s", shown,
-               status < 0 ? err->message : wf_format(t->arena, "HTTP %d", t->response.status),
+        const char *cause = err->message;
+        if (status >= 0)
+            cause = wf_format(transfer->arena, "HTTP %d", transfer->response.status);
+        wf_say(&transfer->request.messages, false, "%s: %s; trying again in %.1f s", shown, cause,
                (double)delay / 1000);
-        WF_TRY(wf_stop_wait(t->request.stop, -1, 0, wf_now() + delay, err));
+        WF_TRY(wf_stop_wait(transfer->request.stop, -1, 0, wf_now() + delay, err));
     }
 }
 
@@ -342,70 +347,37 @@ static int check_request(const wf_http_request *request, wf_arena *arena, wf_err
 int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *request, wf_error *err)
 {
     wf_url url;
-    WF_TRY(parse(&url, arena, request, NULL, request->url, err));
+    WF_TRY(parse_url(&url, arena, request, NULL, request->url, err));
     wf_http_pool pool = {0};
-    transfer t = {*request, arena, url.origin, .progress = {request->messages, request->label},
-                  .held = request->sink ? request->sink->held : 0};
-    t.request.url = url.text;
-    t.request.method = request->method ? request->method : "GET";
-    t.request.pool = request->pool ? request->pool : &pool;
+    http_transfer transfer = {.request = *request,
+                              .arena = arena,
+                              .origin = url.origin,
+                              .progress = {.messages = request->messages, .label = request->label}};
+    if (request->sink)
+        transfer.held = request->sink->held;
+    transfer.request.url = url.text;
+    if (!request->method)
+        transfer.request.method = "GET";
+    if (!request->pool)
+        transfer.request.pool = &pool;
     if (!request->user && !wf_find(request->headers, "authorization")) {
-        t.request.user = url.user;
-        t.request.password = url.password;
+        transfer.request.user = url.user;
+        transfer.request.password = url.password;
     }
 
-    const char *shown = show(arena, request, url.text);
-    int status = check_request(&t.request, arena, err);
+    const char *shown = shown_url(arena, request, url.text);
+    int status = check_request(&transfer.request, arena, err);
     if (status == WF_OK)
-        status = persist(&t, shown, err);
-    t.response.body = (wf_span){wf_strndup(arena, wf_buf_text(&t.body), t.body.len), t.body.len};
-    wf_buf_free(&t.body);
+        status = send_with_retries(&transfer, shown, err);
+    transfer.response.body =
+        (wf_span){wf_strndup(arena, wf_buf_text(&transfer.body), transfer.body.len), transfer.body.len};
+    wf_buf_free(&transfer.body);
     wf_http_pool_free(&pool);
     if (status < 0)
         return wf_wrap(err, "%s", shown);
     if (request->secret_path)
-        t.response.url = wf_url_server(arena, t.response.url);
+        transfer.response.url = wf_url_server(arena, transfer.response.url);
     WF_TRY(wf_arena_check(arena, err));
-    *out = t.response;
+    *out = transfer.response;
     return WF_OK;
-}
-
-static const char *meaning_of(int status)
-{
-    switch (status) {
-    case 401:
-        return " (credentials are missing or wrong)";
-    case 403:
-        return " (forbidden)";
-    case 404:
-        return " (not found)";
-    case 429:
-        return " (too many requests)";
-    case 507:
-        return " (the server's disk is full)";
-    default:
-        return status >= 500 ? " (a fault of the server)" : "";
-    }
-}
-
-int wf_http_check(const wf_http_response *response, wf_error *err)
-{
-    int status = response->status;
-    if (is_success(status) && !response->is_diverted)
-        return WF_OK;
-    WF_AUTO_ARENA wf_arena arena = {0};
-    if (response->is_diverted)
-        return wf_fail(err, WF_EINVAL, "the request was redirected to %s, which %s; is that a sign-in page?",
-                       wf_url_shown(&arena, response->url),
-                       response->is_page ? "answered with a web page" : "was not sent its content");
-    int code = status == 404 || status == 410 ? WF_ENOTFOUND
-               : is_passing(status)           ? WF_EUNREACHABLE
-                                              : WF_EINVAL;
-    return wf_fail(err, code, "%s: HTTP %d%s", wf_url_shown(&arena, response->url), status,
-                   meaning_of(status));
-}
-
-bool wf_http_is_refusal(int status)
-{
-    return status >= 300 && (status < 502 || status > 504);
 }

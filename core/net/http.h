@@ -1,4 +1,20 @@
-/* http.h: HTTP over libcurl. Any thread. */
+/* http.h: HTTP over libcurl, for any thread, and the first header to read in this folder.
+ *
+ * core/net moves bytes to and from servers and shared folders.
+ *
+ *   http            a request with its retries, redirects and resuming; http_body.c and http_status.c
+ *   exchange        one request and its answer, through libcurl
+ *   url, progress   URLs as text; the lines about a long transfer
+ *   downloads       the store of downloaded files; fetch gets a URL through it
+ *   object_store    named objects in a folder, under an HTTP URL or in a bucket, with a file for each kind
+ *   s3, aws         signed requests, and s3_parts.c for multipart uploads; credentials
+ *   github          GitHub's REST API; github_locate.c finds the server and token
+ *   hashed_file     a file that is hashed as it arrives
+ *   atomic_copy     a file that appears whole or not at all
+ *
+ * A body is what a request sends, and a sink takes what comes back. An attempt is one try of a request, and
+ * a hop one exchange of an attempt: each redirect adds one. A label starts the lines about progress. A note
+ * records what an address last gave. A draft is a file that is still being written, under a hidden name. */
 #pragma once
 
 #include "base/message_sink.h"
@@ -21,7 +37,9 @@ typedef struct wf_http_body {
     uint64_t start;
 } wf_http_body;
 
+/* Makes a body that refers to `text`. */
 wf_http_body wf_http_body_text(wf_span text);
+/* Makes a body of `size` bytes of an open file, from `start` on. */
 wf_http_body wf_http_body_file(int fd, uint64_t start, uint64_t size);
 
 /* Takes the body of a 2xx response, each byte once and in order, however many attempts that needs. */
@@ -41,7 +59,7 @@ typedef struct wf_http_pool {
 
 void wf_http_pool_free(wf_http_pool *pool);
 
-/* Only `net` and `url` are needed. */
+/* A request. Only `net` and `url` are needed; the comments give the defaults. */
 typedef struct wf_http_request {
     const wf_net *net;
     const wf_stop *stop;
@@ -49,8 +67,8 @@ typedef struct wf_http_request {
     const char *method; /* GET */
     const char *url;
 
-    /* These, and a user and password in the URL, are dropped at a redirect to another scheme, host or port.
-     */
+    /* The headers and credentials, also those in the URL, are dropped at a redirect to another scheme, host
+     * or port. */
     const wf_value *headers; /* an object of strings */
     const char *user;        /* basic authentication, or the key with aws_region */
     const char *password;
@@ -66,10 +84,11 @@ typedef struct wf_http_request {
     int final_status;         /* one of those that the caller would rather see at once, or 0 */
     int64_t connect_time;     /* 15 s */
     int64_t stall_time;       /* the longest silence: 60 s */
-    wf_message_sink messages; /* hears of retries, and of progress under a `label` */
+    wf_message_sink messages; /* gets the retries, and the progress under a `label` */
     const char *label;
 } wf_http_request;
 
+/* The last answer to a request. */
 typedef struct wf_http_response {
     int status;
     const wf_value *headers; /* names in lower case; repeated ones are joined by ", " */
@@ -83,12 +102,17 @@ typedef struct wf_http_response {
     bool is_diverted;
 } wf_http_response;
 
-/* Any status is a result: look at it, or call wf_http_check. The response lives in the arena. Errors name the
- * URL as wf_url_shown does. */
+/* Sends a request. Any status is a result: look at it, or call wf_http_check. The response lives in the
+ * arena. Errors name the URL as wf_url_shown does. */
 WF_MUST_USE int wf_http_send(wf_http_response *out, wf_arena *arena, const wf_http_request *request,
                              wf_error *err);
 /* Fails unless the status is 2xx and the request was not diverted: WF_ENOTFOUND for 404 and 410,
  * WF_EUNREACHABLE for the statuses that are retried, WF_EINVAL for the rest. */
 WF_MUST_USE int wf_http_check(const wf_http_response *response, wf_error *err);
-/* Whether a status is an error that the server itself gave, and not a gateway's news that it is away. */
+/* Whether a status is an error that the server itself gave, and not a gateway's answer that the server is
+ * down. */
 bool wf_http_is_refusal(int status);
+/* Whether a status is 2xx. */
+bool wf_http_is_success(int status);
+/* Whether a status is an error that may pass by itself, and so is retried. */
+bool wf_http_is_transient(int status);

@@ -3,7 +3,11 @@
 #include "net/hashed_file.h"
 #include "net/url.h"
 
-enum { SMALL_OBJECT_LIMIT = 4 << 20, SLOWEST_DISK = 20000 /* bytes in a millisecond */ };
+enum {
+    SMALL_OBJECT_LIMIT = 4 << 20,
+    USUAL_STALL_TIME = 60000,
+    SLOWEST_DISK = 20000 /* bytes in a millisecond */
+};
 
 static int check_bucket(wf_arena *arena, const char *address, wf_error *err)
 {
@@ -32,25 +36,35 @@ int wf_object_store_locate(const char **out, wf_arena *arena, const char *addres
     else if (strstr(address, "://"))
         return wf_fail(err, WF_EINVAL, "'%s' is neither a folder nor an http://, https:// or s3:// URL",
                        wf_url_shown(arena, address));
-    bool at_home = wf_streq(address, "~") || wf_starts_with(address, "~/");
-    if (at_home && !home)
+    if (!wf_streq(address, "~") && !wf_starts_with(address, "~/")) {
+        *out = wf_path_resolve(arena, cwd, address);
+        return WF_OK;
+    }
+    if (!home)
         return wf_fail(err, WF_EINVAL, "'%s' needs HOME, which is not set", address);
-    *out = wf_path_resolve(arena, at_home ? home : cwd, at_home ? address + strspn(address, "~/") : address);
+    *out = wf_path_resolve(arena, home, address + strspn(address, "~/"));
     return WF_OK;
 }
 
 void wf_object_store_open(wf_object_store *store, const char *address, const char *below)
 {
     bool is_http = wf_is_http_url(address);
-    size_t length = is_http ? strcspn(address, "?#") : strlen(address);
-    store->kind = is_http           ? &wf_http_object_store
-                  : *address == '/' ? &wf_folder_object_store
-                                    : &wf_s3_object_store;
+    size_t length = strlen(address);
+    if (is_http) {
+        store->kind = &wf_http_object_store;
+        length = strcspn(address, "?#");
+    } else if (*address == '/') {
+        store->kind = &wf_folder_object_store;
+    } else {
+        store->kind = &wf_s3_object_store;
+    }
     store->query = wf_strndup(store->arena, address + length, strcspn(address + length, "#"));
     while (length > 1 && address[length - 1] == '/')
         length--;
     store->base = wf_format(store->arena, "%.*s%s%s", (int)length, address, *below ? "/" : "", below);
-    store->shown = is_http ? wf_url_shown(store->arena, store->base) : store->base;
+    store->shown = store->base;
+    if (is_http)
+        store->shown = wf_url_shown(store->arena, store->base);
 }
 
 void wf_object_store_close(wf_object_store *store)
@@ -84,7 +98,8 @@ static int forget(void *text, wf_error *err)
 int wf_object_store_read(wf_span *out, wf_object_store *store, const char *name, wf_error *err)
 {
     WF_AUTO_BUF wf_buf text = {0};
-    WF_TRY(store->kind->get(store, name, &(wf_http_sink){gather, forget, &text}, NULL, err));
+    wf_http_sink sink = {.write = gather, .restart = forget, .user = &text};
+    WF_TRY(store->kind->get(store, name, &sink, NULL, err));
     *out = (wf_span){wf_buf_keep(&text, store->arena), text.len};
     return wf_arena_check(store->arena, err);
 }
@@ -92,13 +107,14 @@ int wf_object_store_read(wf_span *out, wf_object_store *store, const char *name,
 wf_http_request wf_object_store_request(wf_object_store *store, const char *method, uint64_t body_size)
 {
     /* A server is silent while it moves a large body into place. */
-    int64_t stall_time = (store->patience ? store->patience : 60000) + (int64_t)(body_size / SLOWEST_DISK);
-    return (wf_http_request){store->net,
-                             store->stop,
-                             &store->pool,
-                             method,
+    int64_t stall_time = store->timeout ? store->timeout : USUAL_STALL_TIME;
+    stall_time += (int64_t)(body_size / SLOWEST_DISK);
+    return (wf_http_request){.net = store->net,
+                             .stop = store->stop,
+                             .pool = &store->pool,
+                             .method = method,
                              .retries = store->retries,
-                             .connect_time = store->patience,
+                             .connect_time = store->timeout,
                              .stall_time = stall_time,
                              .messages = store->messages};
 }
@@ -107,6 +123,8 @@ int wf_object_store_check(const wf_http_response *response, wf_error *err)
 {
     int status = wf_http_check(response, err);
     if (response->status == 412)
-        return err->code = WF_EEXISTS;
-    return status == WF_EUNREACHABLE && wf_http_is_refusal(response->status) ? err->code = WF_EINVAL : status;
+        return wf_recode(err, WF_EEXISTS);
+    if (status == WF_EUNREACHABLE && wf_http_is_refusal(response->status))
+        return wf_recode(err, WF_EINVAL);
+    return status;
 }

@@ -1,4 +1,4 @@
-/* A depot on any server that takes GET and PUT. MKCOL and DELETE are used where it has them. */
+/* An object store on any server that takes GET and PUT. MKCOL and DELETE are used where it has them. */
 #include "net/object_store.h"
 
 #include "base/digest.h"
@@ -14,7 +14,7 @@ enum {
     INDEX_FORMAT = 1,
     MOST_INDEXED = 5000,
     INDEX_ROUNDS = 12,
-    SETTLING_TIME = 60,
+    LEAST_INDEX_DELAY = 60,
     LOCK_CHECK_TIME = 10,
     LARGE_BODY = 1 << 20
 };
@@ -41,7 +41,7 @@ static int get(wf_object_store *store, const char *name, const wf_http_sink *sin
     wf_http_response response;
     WF_TRY(wf_http_send(&response, store->arena, &request, err));
     int status = response.status;
-    store->only_takes =
+    store->is_write_only =
         status == 401 || status == 403 || status == 405 || status == 501 || response.is_diverted;
     const char *answered = wf_url_shown(store->arena, response.url);
     if (wf_ends_with(answered, "/") && !response.is_diverted)
@@ -49,7 +49,8 @@ static int get(wf_object_store *store, const char *name, const wf_http_sink *sin
     return wf_object_store_check(&response, err);
 }
 
-/* WebDAV makes one folder at a time. Returns whether any was made; the PUT that follows has the last word. */
+/* Makes the store's folders one at a time, as WebDAV needs. Returns whether any was made; the PUT that
+ * follows shows whether that was enough. */
 static bool make_folders(wf_object_store *store)
 {
     bool made = false;
@@ -63,7 +64,8 @@ static bool make_folders(wf_object_store *store)
         wf_error ignored;
         if (wf_http_send(&response, store->arena, &request, &ignored) < 0)
             break;
-        made |= response.status == 201 || response.status == 405; /* the latter: someone else just has */
+        if (response.status == 201 || response.status == 405) /* 405: someone else has just made it */
+            made = true;
     }
     return made;
 }
@@ -76,42 +78,45 @@ typedef struct comparison {
 
 static int compare(void *user, wf_span bytes, wf_error *err)
 {
-    comparison *c = user;
+    comparison *state = user;
     char expected[16384];
-    for (size_t done = 0, count; done < bytes.len; done += count, c->at += count) {
-        count = WF_MIN(sizeof expected, bytes.len - done);
-        if (count > c->sent.size - c->at)
+    for (size_t done = 0; done < bytes.len;) {
+        size_t count = WF_MIN(sizeof expected, bytes.len - done);
+        if (count > state->sent.size - state->at)
             return wf_fail(err, WF_EINVAL, "it is longer than what was sent");
-        WF_TRY(c->sent.read(&c->sent, c->at, expected, count, err));
+        WF_TRY(state->sent.read(&state->sent, state->at, expected, count, err));
         if (memcmp(expected, bytes.ptr + done, count) != 0)
             return wf_fail(err, WF_EINVAL, "it is not what was sent");
+        done += count;
+        state->at += count;
     }
     return WF_OK;
 }
 
-static int compare_again(void *user, wf_error *err)
+static int restart_comparison(void *user, wf_error *err)
 {
     (void)err;
     ((comparison *)user)->at = 0;
     return WF_OK;
 }
 
-/* A sign-in page answers 200 to anything, so such an answer from another address, or with a page, proves
- * nothing. */
+/* Whether an answer to a PUT may be a sign-in page's, which says 200 to anything: it comes from another
+ * address, or is a page. */
 static bool is_doubtful(const wf_http_response *response)
 {
     bool is_other_success = response->status / 100 == 2 && response->status != 201;
     return response->is_diverted || (is_other_success && (response->is_renamed || response->is_page));
 }
 
-/* Settles a doubtful answer to a PUT by reading the object back. */
+/* Reads an object back, to see whether a PUT with a doubtful answer has stored it. */
 static int confirm(wf_object_store *store, const char *name, wf_http_body body,
                    const wf_http_response *answer, wf_error *err)
 {
-    comparison c = {body};
-    store->only_takes = false;
-    int status = get(store, name, &(wf_http_sink){compare, compare_again, &c, .verified = true}, NULL, err);
-    if ((status == WF_OK && c.at == body.size) || (store->only_takes && !answer->is_diverted))
+    comparison state = {.sent = body};
+    store->is_write_only = false;
+    wf_http_sink sink = {.write = compare, .restart = restart_comparison, .user = &state, .verified = true};
+    int status = get(store, name, &sink, NULL, err);
+    if ((status == WF_OK && state.at == body.size) || (store->is_write_only && !answer->is_diverted))
         return WF_OK;
     if (status != WF_OK && status != WF_ENOTFOUND && status != WF_EINVAL)
         return status;
@@ -137,16 +142,19 @@ static int send_object(wf_object_store *store, const char *name, wf_http_body bo
     bool may_lack_folder = response.status == 404 || response.status == 409 || response.status == 500;
     if (may_lack_folder && (make_folders(store) || (response.status == 500 && request.retries))) {
         request.final_status = 0;
-        request.retries -= request.retries > 0;
+        if (request.retries > 0)
+            request.retries--;
         WF_TRY(wf_http_send(&response, store->arena, &request, err));
     }
     if (is_doubtful(&response))
         return confirm(store, name, body, &response, err);
     int status = wf_object_store_check(&response, err);
-    return status == WF_ENOTFOUND ? err->code = WF_EINVAL : status;
+    if (status == WF_ENOTFOUND)
+        return wf_recode(err, WF_EINVAL);
+    return status;
 }
 
-/* A missing or damaged index is an empty one. */
+/* Reads the index's entries. *entries is NULL if the index is missing or damaged. */
 static int read_index(const wf_value **entries, wf_object_store *store, wf_error *err)
 {
     wf_span text;
@@ -157,22 +165,26 @@ static int read_index(const wf_value **entries, wf_object_store *store, wf_error
     if (status == WF_OK && wf_json_parse(&index, store->arena, text, WF_JSON_EXACT_KEYS, err) == WF_OK &&
         wf_number_at(index, "format") > INDEX_FORMAT)
         return wf_fail(err, WF_EINVAL, "%s was written by a newer wfrun", store->shown);
-    *entries =
-        wf_kind_of(wf_value_get(index, "entries")) == WF_OBJECT ? wf_value_get(index, "entries") : NULL;
+    *entries = wf_value_get(index, "entries");
+    if (wf_kind_of(*entries) != WF_OBJECT)
+        *entries = NULL;
     return WF_OK;
 }
 
-/* Entries are kept in the order of their writing, so that the oldest drop out. */
+/* Rewrites the index with `name` as its last entry. Entries are kept in the order of their writing, so that
+ * the oldest drop out. */
 static int add_to_index(wf_object_store *store, const char *name, wf_error *err)
 {
     wf_arena *arena = store->arena;
     const wf_value *earlier = NULL;
     WF_TRY(read_index(&earlier, store, err));
-    wf_value *index = wf_object(arena), *entries = wf_map(arena);
+    wf_value *index = wf_object(arena);
+    wf_value *entries = wf_map(arena);
     size_t left = wf_value_count(earlier);
     WF_EACH(entry, earlier) {
-        if (left-- < MOST_INDEXED && !wf_streq(entry->key, name))
+        if (left < MOST_INDEXED && !wf_streq(entry->key, name))
             wf_set(arena, entries, entry->key, entry->value);
+        left--;
     }
     wf_set_number(arena, entries, name, (double)wf_wall_time());
     wf_set_number(arena, index, "format", INDEX_FORMAT);
@@ -188,9 +200,11 @@ static int add_under_lock(int64_t *took, wf_object_store *store, const char *nam
     const char *path =
         wf_format(store->arena, "%s/index-%.2s", store->locks, wf_digest_name(store->arena, store->shown));
     WF_TRY(wf_make_folders(store->locks, 0700, err));
-    int status;
-    while ((status = wf_lock(&lock, path, LOCK_EX | LOCK_NB, err)) == WF_EEXISTS)
+    int status = wf_lock(&lock, path, LOCK_EX | LOCK_NB, err);
+    while (status == WF_EEXISTS) {
         WF_TRY(wf_stop_wait(store->stop, -1, 0, wf_now() + LOCK_CHECK_TIME, err));
+        status = wf_lock(&lock, path, LOCK_EX | LOCK_NB, err);
+    }
     WF_TRY(status);
     int64_t start = wf_now();
     status = add_to_index(store, name, err);
@@ -198,9 +212,10 @@ static int add_under_lock(int64_t *took, wf_object_store *store, const char *nam
     return status;
 }
 
-/* Plain servers have no lock. Writers on this machine take turns; against others, each waits for longer than
- * a rival needs between its read and its write, and then looks whether its entry has survived. */
-static int announce(wf_object_store *store, const char *name, wf_error *err)
+/* Adds a name to the index until it stays there. Plain servers have no lock. Writers on this machine take
+ * turns; against others, each waits for longer than another needs between its read and its write, and then
+ * looks whether its entry has survived. */
+static int add_and_verify(wf_object_store *store, const char *name, wf_error *err)
 {
     for (int round = 1; round <= INDEX_ROUNDS; round++) {
         int64_t took;
@@ -209,7 +224,7 @@ static int announce(wf_object_store *store, const char *name, wf_error *err)
         WF_TRY(add_under_lock(&took, store, name, err));
         if (getrandom(&scatter, sizeof scatter, 0) < 0)
             scatter = 0;
-        int64_t delay = SETTLING_TIME + WF_MIN(took * 2, 2000) + scatter % (SETTLING_TIME * round);
+        int64_t delay = LEAST_INDEX_DELAY + WF_MIN(took * 2, 2000) + scatter % (LEAST_INDEX_DELAY * round);
         WF_TRY(wf_stop_wait(store->stop, -1, 0, wf_now() + delay, err));
         WF_TRY(read_index(&entries, store, err));
         if (wf_find(entries, name) || !entries) /* a server that gives nothing back has no use for an index */
@@ -222,8 +237,10 @@ static int put(wf_object_store *store, const char *name, wf_http_body body, unsi
                wf_error *err)
 {
     WF_TRY(send_object(store, name, body, flags, label, err));
-    int status = flags & WF_PUT_LISTED ? announce(store, name, err) : WF_OK;
-    if (status != WF_EINVAL || !store->only_takes)
+    if (!(flags & WF_PUT_LISTED))
+        return WF_OK;
+    int status = add_and_verify(store, name, err);
+    if (status != WF_EINVAL || !store->is_write_only)
         return status;
     wf_say(&store->messages, false, "no pattern will find it, since the index cannot be read: %s",
            err->message);
@@ -251,4 +268,5 @@ static int list(wf_value *names, wf_object_store *store, const char *prefix, wf_
     return WF_OK;
 }
 
-const wf_object_store_kind wf_http_object_store = {get, put, remove_object, list};
+const wf_object_store_kind wf_http_object_store = {
+    .get = get, .put = put, .remove = remove_object, .list = list};

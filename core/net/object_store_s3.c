@@ -1,4 +1,4 @@
-/* A depot that is a prefix in an S3 bucket. */
+/* An object store that is a prefix in an S3 bucket. */
 #include "net/s3.h"
 
 #include "net/url.h"
@@ -8,7 +8,7 @@
 static int get(wf_object_store *store, const char *name, const wf_http_sink *sink, const char *label,
                wf_error *err)
 {
-    wf_s3_call call = {wf_object_store_request(store, "GET", 0), name};
+    wf_s3_call call = {.request = wf_object_store_request(store, "GET", 0), .name = name};
     call.request.sink = sink;
     call.request.label = label;
     return wf_s3_send(store, &call, err);
@@ -17,43 +17,55 @@ static int get(wf_object_store *store, const char *name, const wf_http_sink *sin
 static int put(wf_object_store *store, const char *name, wf_http_body body, unsigned flags, const char *label,
                wf_error *err)
 {
-    wf_s3_call call = {wf_object_store_request(store, "PUT", body.size), name,
+    wf_s3_call call = {.request = wf_object_store_request(store, "PUT", body.size),
+                       .name = name,
                        .only_new = flags & WF_PUT_ONLY_NEW};
     call.request.body = body;
     call.request.label = label;
-    int status = body.size > WF_S3_PART_SIZE ? wf_s3_put_in_parts(store, name, body, label, err)
-                                             : wf_s3_send(store, &call, err);
-    return status == WF_ENOTFOUND ? err->code = WF_EINVAL : status;
+    int status;
+    if (body.size > WF_S3_PART_SIZE)
+        status = wf_s3_put_in_parts(store, name, body, label, err);
+    else
+        status = wf_s3_send(store, &call, err);
+    if (status == WF_ENOTFOUND)
+        return wf_recode(err, WF_EINVAL);
+    return status;
 }
 
 static int remove_object(wf_object_store *store, const char *name, wf_error *err)
 {
-    wf_s3_call call = {wf_object_store_request(store, "DELETE", 0), name};
+    wf_s3_call call = {.request = wf_object_store_request(store, "DELETE", 0), .name = name};
     call.request.retries = 0;
     return wf_s3_send(store, &call, err);
 }
 
-/* Of "2024-05-06T07:08:09.123Z". */
+/* Reads a time such as "2024-05-06T07:08:09.123Z" as milliseconds since 1970; 0 if it is none. */
 static double moment_of(const char *text)
 {
     struct tm parts = {0};
     const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (!rest)
+        return 0;
     double fraction = 0;
-    if (rest && !wf_parse_decimal((wf_span){rest, strcspn(rest, "Z+")}, &fraction))
+    if (!wf_parse_decimal((wf_span){rest, strcspn(rest, "Z+")}, &fraction))
         fraction = 0;
-    return rest ? ((double)timegm(&parts) + fraction) * 1000 : 0;
+    return ((double)timegm(&parts) + fraction) * 1000;
 }
 
+/* Adds one page of a listing. *token is NULL for the first, and becomes the next one's or NULL. */
 static int list_page(const char **token, wf_value *names, wf_object_store *store, const char *prefix,
                      wf_error *err)
 {
     wf_arena *arena = store->arena;
-    const char *own = wf_s3_prefix(store), *whole = wf_format(arena, "%s%s", own, prefix);
-    wf_s3_call call = {wf_object_store_request(store, "GET", 0)};
-    call.query =
-        wf_format(arena, "%s%slist-type=2&prefix=%s",
-                  *token ? wf_format(arena, "continuation-token=%s&", wf_url_escape(arena, *token, "")) : "",
-                  wf_ends_with(prefix, "/") ? "" : "delimiter=%2F&", wf_url_escape(arena, whole, ""));
+    const char *own = wf_s3_prefix(store);
+    const char *whole = wf_format(arena, "%s%s", own, prefix);
+    wf_s3_call call = {.request = wf_object_store_request(store, "GET", 0)};
+    const char *continuation = "";
+    if (*token)
+        continuation = wf_format(arena, "continuation-token=%s&", wf_url_escape(arena, *token, ""));
+    const char *delimiter = wf_ends_with(prefix, "/") ? "" : "delimiter=%2F&";
+    call.query = wf_format(arena, "%s%slist-type=2&prefix=%s", continuation, delimiter,
+                           wf_url_escape(arena, whole, ""));
     WF_TRY(wf_s3_send(store, &call, err));
     const char *next = wf_text_at(call.fields, "NextContinuationToken");
     bool more = wf_streq(wf_text_at(call.fields, "IsTruncated"), "true");
@@ -76,4 +88,5 @@ static int list(wf_value *names, wf_object_store *store, const char *prefix, wf_
     return WF_OK;
 }
 
-const wf_object_store_kind wf_s3_object_store = {get, put, remove_object, list};
+const wf_object_store_kind wf_s3_object_store = {
+    .get = get, .put = put, .remove = remove_object, .list = list};

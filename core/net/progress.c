@@ -4,7 +4,8 @@ enum { QUIET_TIME = 2000 };
 
 void wf_progress_note(wf_progress *progress, uint64_t done)
 {
-    int64_t now = wf_now(), passed = now - progress->said_at;
+    int64_t now = wf_now();
+    int64_t passed = now - progress->said_at;
     if (!progress->label || (progress->said_at && passed < QUIET_TIME))
         return;
     if (progress->said_at && done > progress->said) {

@@ -1,11 +1,12 @@
-/* s3.h: signed requests to a bucket. Private to the S3 depot. */
+/* s3.h: signed requests to a bucket. Private to the S3 object store. */
 #pragma once
 
 #include "net/object_store.h"
 
+/* One request to S3, and its answer. */
 typedef struct wf_s3_call {
     wf_http_request request; /* from wf_object_store_request, without a URL */
-    const char *name;        /* below the depot's prefix; NULL for the bucket itself */
+    const char *name;        /* below the store's prefix; NULL for the bucket itself */
     const char *query;       /* escaped, sorted and with every `=`, since libcurl signs it as it stands */
     bool only_new;
 
@@ -15,13 +16,13 @@ typedef struct wf_s3_call {
     wf_value *objects; /* of a listing: key -> LastModified */
 } wf_s3_call;
 
-/* Fails unless the server has done what was asked. */
+/* Signs and sends a request. Fails unless the server has done what was asked. */
 WF_MUST_USE int wf_s3_send(wf_object_store *store, wf_s3_call *call, wf_error *err);
-/* "" or "a/b/". */
+/* Gives the store's prefix in its bucket: "", or such as "a/b/". */
 const char *wf_s3_prefix(const wf_object_store *store);
 
 enum { WF_S3_PART_SIZE = 16 << 20 };
 
-/* A multipart upload, which is aborted if it fails. */
+/* Writes an object by a multipart upload, which is aborted if it fails. */
 WF_MUST_USE int wf_s3_put_in_parts(wf_object_store *store, const char *name, wf_http_body body,
                                    const char *label, wf_error *err);

@@ -20,7 +20,9 @@ static const char *part_of(wf_arena *arena, CURLU *url, CURLUPart part, unsigned
 
 static CURLUcode read_url(wf_url *out, wf_arena *arena, CURLU *url, const char *base, const char *text)
 {
-    CURLUcode code = base ? curl_url_set(url, CURLUPART_URL, base, 0) : CURLUE_OK;
+    CURLUcode code = CURLUE_OK;
+    if (base)
+        code = curl_url_set(url, CURLUPART_URL, base, 0);
     if (code == CURLUE_OK)
         code = curl_url_set(url, CURLUPART_URL, wf_url_escape(arena, text, "!#$%&'()*+,/:;=?@[]"), 0);
     if (code != CURLUE_OK)
@@ -56,24 +58,30 @@ int wf_url_parse(wf_url *out, wf_arena *arena, const char *base, const char *tex
     return wf_arena_check(arena, err);
 }
 
-const char *wf_url_shown(wf_arena *arena, const char *text)
+/* Gives what follows a URL's "://", or all of a text without one. */
+static const char *after_scheme(const char *text)
 {
     const char *slashes = strstr(text, "://");
-    const char *start = slashes ? slashes + 3 : text, *host = start;
+    return slashes ? slashes + strlen("://") : text;
+}
+
+const char *wf_url_shown(wf_arena *arena, const char *text)
+{
+    const char *start = after_scheme(text);
     size_t length = strcspn(start, "/?#");
-    const char *at = memrchr(start, '@', length), *colon = memrchr(start, ':', length);
+    const char *at = memrchr(start, '@', length);
+    const char *colon = memrchr(start, ':', length);
     /* What stands where a port should, and is none, is a password with an unescaped `/`, `?` or `#` in it. */
     if (!at && colon && *start != '[' && colon + 1 + strspn(colon + 1, "0123456789") < start + length)
         at = strrchr(start, '@');
-    if (at)
-        host = at + 1;
+    const char *host = at ? at + 1 : start;
     return wf_format(arena, "%.*s%.*s", (int)(start - text), text, (int)strcspn(host, "?#"), host);
 }
 
 const char *wf_url_server(wf_arena *arena, const char *text)
 {
-    const char *shown = wf_url_shown(arena, text), *slashes = strstr(shown, "://");
-    const char *host = slashes ? slashes + 3 : shown;
+    const char *shown = wf_url_shown(arena, text);
+    const char *host = after_scheme(shown);
     return wf_strndup(arena, shown, (size_t)(host - shown) + strcspn(host, "/"));
 }
 
