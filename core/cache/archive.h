@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/glob.h"
 
+/* Which files to pack, and how to name them. */
 typedef struct wf_packing {
     const wf_glob *glob;
     /* Names are relative to this folder. With NULL, each starts with the number of its glob root. */
@@ -11,6 +12,7 @@ typedef struct wf_packing {
     bool plain; /* files only, all with mode 644, as in GitHub's artifacts */
 } wf_packing;
 
+/* What was packed, and the archive's size and digest. */
 typedef struct wf_packed {
     size_t files; /* folders are not counted */
     size_t entries;
@@ -18,8 +20,10 @@ typedef struct wf_packed {
     wf_digest digest;
 } wf_packed;
 
+/* Writes an archive of the files that the glob matches to `fd`. */
 WF_MUST_USE int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err);
 
+/* Where to unpack, and what to leave alone there. */
 typedef struct wf_unpacking {
     const wf_fs *fs;
     const wf_stop *stop;
@@ -31,10 +35,10 @@ typedef struct wf_unpacking {
 
 typedef int (*wf_entry_visitor)(void *user, const char *name, bool is_folder, wf_error *err);
 /* Calls `visit` with each entry's name, up to its first failure. Writes nothing. */
-WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor tiers_open, void *user, wf_error *err);
+WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err);
 
-/* Replaces what is in the way, unless told to keep it. Follows no link below the base or a root, so nothing
- * lands outside them. */
+/* Unpacks an archive. Replaces what is in the way, unless told to keep it. Follows no link below the base or
+ * a root, so nothing lands outside them. */
 WF_MUST_USE int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err);
-/* The same, but an archive with another digest is WF_EDAMAGED, and then nothing has been written. */
+/* Unpacks an archive if it has this digest. Otherwise it gives WF_EDAMAGED, and nothing has been written. */
 WF_MUST_USE int wf_unpack_checked(int fd, const char *sha256, const wf_unpacking *unpacking, wf_error *err);

@@ -38,18 +38,21 @@ int wf_artifact_check_name(const char *name, bool published, wf_error *err)
     return WF_OK;
 }
 
-typedef struct usage {
+typedef struct file_count {
     wf_arena *arena;
     const char *first;
     size_t count;
-} usage;
+} file_count;
 
 static int count_file(const wf_glob_hit *hit, void *user, wf_error *err)
 {
     (void)err;
-    usage *files = user;
-    if (!S_ISDIR(hit->info->st_mode) && !files->count++)
+    file_count *files = user;
+    if (S_ISDIR(hit->info->st_mode))
+        return WF_OK;
+    if (!files->count)
         files->first = wf_strdup(files->arena, hit->path);
+    files->count++;
     return WF_OK;
 }
 
@@ -57,32 +60,33 @@ int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error *err)
 {
     WF_TRY(wf_glob_compile(&upload->glob, arena, upload->paths, err));
     upload->glob.follow_roots = true;
-    upload->glob.follow_links |= upload->single;
-    usage files = {arena};
-    if (upload->single)
+    file_count files = {.arena = arena};
+    if (upload->single) {
+        upload->glob.follow_links = true;
         WF_TRY(wf_glob_walk(&upload->glob, count_file, &files, err));
+    }
     if (files.count > 1)
         return wf_fail(err, WF_EINVAL, "with 'archive: false' the path must match one file, but matches %zu",
                        files.count);
     upload->file = files.first;
-    upload->name = files.first ? wf_path_name(files.first) : upload->name;
+    if (files.first)
+        upload->name = wf_path_name(files.first);
     return wf_artifact_check_name(upload->name, upload->to != NULL, err);
 }
 
 const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to)
 {
-    return wf_path_join(arena, folder,
-                        wf_digest_name(arena, to ? wf_format(arena, "%s\n%s", name, to) : name));
+    const char *identity = name;
+    if (to)
+        identity = wf_format(arena, "%s\n%s", name, to);
+    return wf_path_join(arena, folder, wf_digest_name(arena, identity));
 }
 
-/* GitHub does not say which job made an artifact, so one from there gives way to a job that makes it anew. */
+/* Whether the artifact at `path` came from GitHub. GitHub does not say which job made an artifact, so such a
+ * one gives way to a job that makes it anew. */
 static bool is_provisional(wf_arena *arena, const char *path)
 {
-    WF_AUTO_FD int archive = -1;
-    const wf_value *label;
-    wf_error absent;
-    return wf_stored_archive_open(&archive, &label, arena, path, &absent) == 0 &&
-           wf_flag_at(label, "provisional");
+    return wf_flag_at(wf_stored_archive_label(arena, path), "provisional");
 }
 
 const char *wf_replaced_artifacts(wf_arena *arena, const char *folder)
@@ -96,21 +100,19 @@ static const char *replaced_path(wf_arena *arena, const char *path, double id)
                      wf_path_name(path), id);
 }
 
-/* 0 if there is none. */
+/* Gives the id of the artifact at `path`, or 0 if there is none. */
 static double id_at(wf_arena *arena, const char *path)
 {
-    WF_AUTO_FD int archive = -1;
-    const wf_value *label;
-    wf_error absent;
-    return wf_stored_archive_open(&archive, &label, arena, path, &absent) == 0 ? wf_number_at(label, "id")
-                                                                               : 0;
+    return wf_number_at(wf_stored_archive_label(arena, path), "id");
 }
 
 int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err)
 {
-    const char *from = wf_text_at(label, "path"), *name = wf_path_name(from);
+    const char *from = wf_text_at(label, "path");
+    const char *name = wf_path_name(from);
     const char *path = wf_format(arena, "%s/%.*s", folder, (int)strcspn(name, "."), name);
-    double own = wf_number_at(label, "id"), present = id_at(arena, path);
+    double own = wf_number_at(label, "id");
+    double present = id_at(arena, path);
     if (present > own)
         return wf_link_tree(from, replaced_path(arena, path, own), err);
     if (present > 0 && present < own) {
@@ -118,6 +120,15 @@ int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label
         WF_TRY(wf_stored_archive_remove(path, err));
     }
     return wf_link_tree(from, path, err);
+}
+
+/* Links the artifact at `path`, if there is one, among the replaced ones. */
+static void keep_replaced(wf_arena *arena, const char *path)
+{
+    double id = id_at(arena, path);
+    wf_error lost; /* another job may be replacing it too */
+    if (id > 0 && wf_link_tree(path, replaced_path(arena, path, id), &lost) < 0)
+        wf_discard_tree(replaced_path(arena, path, id));
 }
 
 int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder, wf_upload *upload,
@@ -131,21 +142,23 @@ int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *fold
     wf_set_text(arena, fresh, "to", upload->shown_to);
     if (upload->withheld)
         wf_set(arena, fresh, "withheld", wf_bool(true));
-    const char *base =
-        upload->file ? wf_path_parent(arena, upload->file) : common_folder(arena, &upload->glob);
-    wf_packing packing = {&upload->glob, base, upload->plain};
+    wf_packing packing = {.glob = &upload->glob, .plain = upload->plain};
+    if (upload->file)
+        packing.base = wf_path_parent(arena, upload->file);
+    else
+        packing.base = common_folder(arena, &upload->glob);
     const char *path = wf_artifact_path(arena, folder, name, upload->to);
-    double replaced = upload->overwrite ? id_at(arena, path) : 0;
-    wf_error lost; /* another job may be replacing it too */
-    if (replaced > 0 && wf_link_tree(path, replaced_path(arena, path, replaced), &lost) < 0)
-        wf_discard_tree(replaced_path(arena, path, replaced));
+    if (upload->overwrite)
+        keep_replaced(arena, path);
     int status = wf_stored_archive_save(path, arena, fresh, &packing,
                                         upload->overwrite || is_provisional(arena, path), err);
     if (status == WF_EEXISTS)
         return wf_fail(err, status,
                        "this run already has an artifact named '%s'; use another name or 'overwrite'", name);
-    *label = status == 0 ? fresh : NULL;
-    return status == 0 || status == WF_ENOTFOUND ? WF_OK : wf_wrap(err, "artifact '%s'", name);
+    *label = status == WF_OK ? fresh : NULL;
+    if (status == WF_OK || status == WF_ENOTFOUND)
+        return WF_OK;
+    return wf_wrap(err, "artifact '%s'", name);
 }
 
 int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder, const char *name,

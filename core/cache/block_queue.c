@@ -4,9 +4,12 @@
 
 int wf_block_queue_start(wf_block_queue *queue, void *(*body)(void *), void *argument, wf_error *err)
 {
-    *queue = (wf_block_queue){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+    *queue = (wf_block_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
                               .blocks = malloc((size_t)WF_QUEUE_BLOCKS * WF_QUEUE_BLOCK_SIZE)};
-    int status = queue->blocks ? wf_thread_start(&queue->helper, body, argument, err) : wf_fail_memory(err);
+    if (!queue->blocks)
+        return wf_fail_memory(err);
+    int status = wf_thread_start(&queue->helper, body, argument, err);
     if (status < 0)
         free(queue->blocks);
     return status;
@@ -21,8 +24,10 @@ static char *block_at(const wf_block_queue *queue, size_t count)
 static bool pass_block(wf_block_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    if (!queue->ended)
-        queue->lengths[queue->filled++ % WF_QUEUE_BLOCKS] = queue->pending;
+    if (!queue->ended) {
+        queue->lengths[queue->filled % WF_QUEUE_BLOCKS] = queue->pending;
+        queue->filled++;
+    }
     pthread_cond_signal(&queue->changed);
     while (!queue->ended && queue->filled - queue->emptied == WF_QUEUE_BLOCKS)
         pthread_cond_wait(&queue->changed, &queue->lock);
@@ -54,13 +59,15 @@ void wf_block_queue_flush(wf_block_queue *queue)
 wf_span wf_block_queue_take(wf_block_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    queue->emptied += queue->taking;
+    if (queue->taking)
+        queue->emptied++;
     pthread_cond_signal(&queue->changed);
     while (!queue->ended && queue->filled == queue->emptied)
         pthread_cond_wait(&queue->changed, &queue->lock);
     queue->taking = queue->filled > queue->emptied;
-    wf_span bytes = {block_at(queue, queue->emptied),
-                     queue->taking ? queue->lengths[queue->emptied % WF_QUEUE_BLOCKS] : 0};
+    wf_span bytes = {block_at(queue, queue->emptied), 0};
+    if (queue->taking)
+        bytes.len = queue->lengths[queue->emptied % WF_QUEUE_BLOCKS];
     pthread_mutex_unlock(&queue->lock);
     return bytes;
 }

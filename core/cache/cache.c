@@ -15,7 +15,8 @@ static int check_key(const char *key, wf_error *err)
     return WF_OK;
 }
 
-/* Entries belong to their list of paths, as written. */
+/* Checks the request, and finds the folder for its paths. Entries belong to their list of paths, as
+ * written. */
 static int prepare(const char **folder, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                    wf_error *err)
 {
@@ -28,7 +29,8 @@ static int prepare(const char **folder, wf_arena *arena, const wf_cache *cache, 
     WF_AUTO_BUF wf_buf identity = {0};
     for (wf_span rest = wf_span_of(request->paths), line; wf_split(&rest, '\n', &line);) {
         line = wf_trim(line);
-        const char *text = wf_strndup(arena, line.ptr, line.len), *own = strstr(text, cache->job_folder);
+        const char *text = wf_strndup(arena, line.ptr, line.len);
+        const char *own = strstr(text, cache->job_folder);
         if (own)
             wf_buf_printf(&identity, "%.*s<job>%s\n", (int)(own - text), text,
                           own + strlen(cache->job_folder));
@@ -44,10 +46,13 @@ static bool names_commit(const wf_cache *cache, const char *key)
     return strlen(cache->commit) >= SHORT_COMMIT && memmem(key, strlen(key), cache->commit, SHORT_COMMIT);
 }
 
-/* With uncommitted changes the commit id no longer names the source, so the changes join such a key. */
+/* Gives the uncommitted changes that join a key, or "". They join one with the commit's id, since that no
+ * longer names the source. */
 static const char *changes_for(const wf_cache *cache, const char *key)
 {
-    return cache->changes && names_commit(cache, key) ? cache->changes : "";
+    if (cache->changes && names_commit(cache, key))
+        return cache->changes;
+    return "";
 }
 
 static const char *entry_path(wf_arena *arena, const char *folder, const char *key, const char *changes)
@@ -60,6 +65,7 @@ static bool is_same_source(const wf_cache *cache, const wf_value *label)
     return wf_streq(wf_text_at(label, "changes"), changes_for(cache, wf_text_at(label, "key")));
 }
 
+/* Finds the local entry with this very key, or else the newest with it as a prefix. */
 static const wf_value *find_by(const wf_cache *cache, const wf_value *labels, const char *key)
 {
     const wf_value *newest = NULL;
@@ -75,84 +81,92 @@ static const wf_value *find_by(const wf_cache *cache, const wf_value *labels, co
 }
 
 /* One request, in the local folder for its paths and in the tiers. */
-typedef struct tiers_open {
+typedef struct request_state {
     wf_arena *arena;
     const wf_cache *cache;
     wf_cache_request *request;
     const char *folder;
     wf_open_tiers tiers;
     const char *missing; /* the entry that was last listed, and then not there */
-} tiers_open;
+} request_state;
 
-/* This very key in the first tier that has it, or else the newest entry of all with it as a prefix. */
-static int find_anywhere(const wf_value **out, tiers_open *v, const wf_value *labels, const char *key,
+/* Finds this very key, locally or in the first tier that has it; or else the newest entry of all with it as a
+ * prefix. */
+static int find_anywhere(const wf_value **out, request_state *state, const wf_value *labels, const char *key,
                          wf_error *err)
 {
-    const wf_value *local = find_by(v->cache, labels, key), *shared = NULL;
+    const wf_value *local = find_by(state->cache, labels, key);
+    const wf_value *shared = NULL;
     *out = local;
     /* Tiers hold only what committed source made, which a key with the commit's id does not mean now. */
-    if (wf_streq(wf_text_at(local, "key"), key) || *changes_for(v->cache, key))
+    if (wf_streq(wf_text_at(local, "key"), key) || *changes_for(state->cache, key))
         return WF_OK;
-    WF_TRY(wf_tiers_find(&shared, &v->tiers, key, err));
+    WF_TRY(wf_tiers_find(&shared, &state->tiers, key, err));
     bool exact = shared != NULL;
     if (!exact)
-        WF_TRY(wf_tiers_find_newest(&shared, &v->tiers, key, err));
+        WF_TRY(wf_tiers_find_newest(&shared, &state->tiers, key, err));
     if (shared && (exact || !local || wf_number_at(shared, "created") > wf_number_at(local, "created")))
         *out = shared;
     return WF_OK;
 }
 
-static int find(const wf_value **out, tiers_open *v, wf_error *err)
+static int find(const wf_value **out, request_state *state, wf_error *err)
 {
-    const wf_value *labels = wf_stored_archive_list(v->arena, v->folder), *keys = v->request->restore_keys;
-    WF_TRY(find_anywhere(out, v, labels, v->request->key, err));
+    const wf_value *labels = wf_stored_archive_list(state->arena, state->folder);
+    const wf_value *keys = state->request->restore_keys;
+    WF_TRY(find_anywhere(out, state, labels, state->request->key, err));
     for (size_t i = 0; !*out && i < wf_value_count(keys); i++)
-        WF_TRY(find_anywhere(out, v, labels, wf_value_text(wf_value_at(keys, i)), err));
+        WF_TRY(find_anywhere(out, state, labels, wf_value_text(wf_value_at(keys, i)), err));
     return WF_OK;
 }
 
-/* WF_ENOTFOUND if the entry is gone, or after a warning if it is of no use. */
-static int unpack(wf_cache_result *out, tiers_open *v, const wf_value *label, wf_error *err)
+/* Unpacks a label's entry, after downloading it if it is a tier's. WF_ENOTFOUND if the entry is gone, or
+ * after a warning if it is of no use. */
+static int unpack(wf_cache_result *out, request_state *state, const wf_value *label, wf_error *err)
 {
-    const wf_glob *glob = &v->request->glob;
-    const char *key = wf_text_at(label, "key"), *path = wf_get_text(label, "path");
+    const wf_glob *glob = &state->request->glob;
+    const char *key = wf_text_at(label, "key");
+    const char *path = wf_get_text(label, "path");
     if (!path) {
-        path = entry_path(v->arena, v->folder, key, "");
-        WF_TRY(wf_tiers_bring(&v->tiers, label, path, err));
+        path = entry_path(state->arena, state->folder, key, "");
+        WF_TRY(wf_tiers_download(&state->tiers, label, path, err));
         out->grew = true;
     }
-    int status =
-        wf_stored_archive_unpack(path, &(wf_unpacking){glob->fs, glob->stop, .roots = glob->roots}, err);
+    wf_unpacking unpacking = {.fs = glob->fs, .stop = glob->stop, .roots = glob->roots};
+    int status = wf_stored_archive_unpack(path, &unpacking, err);
     if (status != WF_EINVAL && status != WF_ENOTFOUND)
         return status;
     /* Another process may have evicted it. It is damaged only if the next listing still has it. */
-    if (status == WF_ENOTFOUND && !wf_streq(v->missing, path)) {
-        v->missing = path;
+    if (status == WF_ENOTFOUND && !wf_streq(state->missing, path)) {
+        state->missing = path;
         return status;
     }
-    wf_say(&v->cache->tiers.messages, true, "the cache entry '%s' was dropped: %s", key, err->message);
+    wf_say(&state->cache->tiers.messages, true, "the cache entry '%s' was dropped: %s", key, err->message);
     if (wf_stored_archive_remove(path, err) < 0)
-        return err->code = WF_ESYSTEM;
+        return wf_recode(err, WF_ESYSTEM);
     return WF_ENOTFOUND;
 }
 
-static int restore(wf_cache_result *out, tiers_open *v, wf_error *err)
+static int restore(wf_cache_result *out, request_state *state, wf_error *err)
 {
     for (;;) {
         const wf_value *label;
-        WF_TRY(find(&label, v, err));
-        int status = !label || v->request->lookup_only ? WF_OK : unpack(out, v, label, err);
+        WF_TRY(find(&label, state, err));
+        int status = WF_OK;
+        if (label && !state->request->lookup_only)
+            status = unpack(out, state, label, err);
         const char *key = wf_get_text(label, "key");
         if (status == WF_OK) {
-            /* The caller compares keys to tell an exact hit, which this must not pass for. */
-            out->key =
-                !key || is_same_source(v->cache, label) ? key : wf_format(v->arena, "%s+other-source", key);
+            out->key = key;
+            /* The caller compares keys, and must not take another source's entry for an exact hit. */
+            if (key && !is_same_source(state->cache, label))
+                out->key = wf_format(state->arena, "%s+other-source", key);
             out->size = (uint64_t)wf_number_at(label, "size");
             return WF_OK;
         }
         if (status != WF_ENOTFOUND)
             return wf_wrap(err, "cache '%s'", key);
-        WF_TRY(wf_arena_check(v->arena, err));
+        WF_TRY(wf_arena_check(state->arena, err));
     }
 }
 
@@ -166,18 +180,19 @@ static bool is_unclean(wf_arena *arena, const char *path)
            !wf_flag_at(label, "clean");
 }
 
-static int save(wf_cache_result *out, tiers_open *v, wf_error *err)
+static int save(wf_cache_result *out, request_state *state, wf_error *err)
 {
-    const wf_cache *cache = v->cache;
-    const char *key = v->request->key, *path = entry_path(v->arena, v->folder, key, changes_for(cache, key));
-    wf_value *label = wf_object(v->arena);
-    wf_set_text(v->arena, label, "key", key);
-    wf_set_text(v->arena, label, "changes", changes_for(cache, key));
-    wf_set(v->arena, label, "clean", wf_bool(cache->tiers.may_write));
-    wf_set_text(v->arena, label, "repository", cache->repository);
-    bool replace = wf_tiers_are_writable(&v->tiers) && is_unclean(v->arena, path);
-    int status =
-        wf_stored_archive_save(path, v->arena, label, &(wf_packing){.glob = &v->request->glob}, replace, err);
+    const wf_cache *cache = state->cache;
+    const char *key = state->request->key;
+    const char *path = entry_path(state->arena, state->folder, key, changes_for(cache, key));
+    wf_value *label = wf_object(state->arena);
+    wf_set_text(state->arena, label, "key", key);
+    wf_set_text(state->arena, label, "changes", changes_for(cache, key));
+    wf_set(state->arena, label, "clean", wf_bool(cache->tiers.may_write));
+    wf_set_text(state->arena, label, "repository", cache->repository);
+    bool replace = wf_tiers_are_writable(&state->tiers) && is_unclean(state->arena, path);
+    int status = wf_stored_archive_save(path, state->arena, label,
+                                        &(wf_packing){.glob = &state->request->glob}, replace, err);
     if (status == WF_ENOTFOUND || status == WF_ESYSTEM) {
         wf_say(&cache->tiers.messages, true, "the cache '%s' was not saved: %s", key,
                status == WF_ENOTFOUND ? "its paths match nothing" : err->message);
@@ -187,32 +202,35 @@ static int save(wf_cache_result *out, tiers_open *v, wf_error *err)
         return wf_wrap(err, "cache '%s'", key);
     out->existed = status == WF_EEXISTS;
     if (!out->existed)
-        *out = (wf_cache_result){key, (uint64_t)wf_number_at(label, "size"), .grew = true};
-    return wf_tiers_share(&v->tiers, v->tiers.count, path, err);
+        *out = (wf_cache_result){.key = key, .size = (uint64_t)wf_number_at(label, "size"), .grew = true};
+    return wf_tiers_share(&state->tiers, state->tiers.count, path, err);
 }
 
-static int pay_visit(wf_cache_result *out, tiers_open v,
-                     int (*act)(wf_cache_result *, tiers_open *, wf_error *), wf_error *err)
+/* Opens the tiers for a request, and restores or saves it by `act`. */
+static int with_tiers(wf_cache_result *out, request_state state,
+                      int (*act)(wf_cache_result *, request_state *, wf_error *), wf_error *err)
 {
-    WF_TRY(prepare(&v.folder, v.arena, v.cache, v.request, err));
+    WF_TRY(prepare(&state.folder, state.arena, state.cache, state.request, err));
     *out = (wf_cache_result){0};
-    wf_tiers_open(&v.tiers, v.arena, &v.cache->tiers, v.request->glob.stop,
-                  wf_format(v.arena, "%s/%s", v.cache->server, v.cache->repository), wf_path_name(v.folder));
-    int status = act(out, &v, err);
-    wf_tiers_close(&v.tiers);
-    return status < 0 ? status : wf_arena_check(v.arena, err);
+    wf_tiers_open(&state.tiers, state.arena, &state.cache->tiers, state.request->glob.stop,
+                  wf_format(state.arena, "%s/%s", state.cache->server, state.cache->repository),
+                  wf_path_name(state.folder));
+    int status = act(out, &state, err);
+    wf_tiers_close(&state.tiers);
+    WF_TRY(status);
+    return wf_arena_check(state.arena, err);
 }
 
 int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                      wf_error *err)
 {
-    return pay_visit(out, (tiers_open){arena, cache, request}, restore, err);
+    return with_tiers(out, (request_state){.arena = arena, .cache = cache, .request = request}, restore, err);
 }
 
 int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
                   wf_error *err)
 {
-    return pay_visit(out, (tiers_open){arena, cache, request}, save, err);
+    return with_tiers(out, (request_state){.arena = arena, .cache = cache, .request = request}, save, err);
 }
 
 wf_value *wf_cache_list(wf_arena *arena, const char *folder)
@@ -247,7 +265,7 @@ uint64_t wf_cache_trim(const char *root, uint64_t limit, size_t *removed)
     if (wf_value_count(labels) > 1)
         qsort(labels->entries, labels->count, sizeof *labels->entries, latest_use_first);
 
-    wf_budget budget = {limit};
+    wf_budget budget = {.left = limit};
     uint64_t freed = 0;
     WF_EACH(entry, labels) {
         uint64_t size = (uint64_t)wf_number_at(entry->value, "size");

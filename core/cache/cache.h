@@ -1,9 +1,22 @@
-/* cache.h: files kept between runs under a key. An entry never changes once saved. */
+/* cache.h: files kept between runs under a key, and the first header to read in this folder.
+ *
+ * core/cache keeps caches and artifacts, on this machine and in object stores (net/object_store.h).
+ *
+ *   cache            restores and saves by key; tiers does so in the shared caches behind the local one
+ *   artifact         a run's artifacts; published puts them in an object store, and takes them from one
+ *   stored_archive   a cache entry or an artifact on this machine
+ *   remote_entry     a cache entry or an artifact in an object store
+ *   archive          tar with zstd: pack.c, unpack.c and checked.c, whose threads use block_queue
+ *
+ * An entry is what is saved under one key and list of paths. It never changes once saved. A label is the JSON
+ * object that describes an archive. A tier is a shared cache. A stem is the start of the names of a remote
+ * entry's objects. An entry is clean if committed source made it, so that it may go to the tiers. */
 #pragma once
 
 #include "cache/stored_archive.h"
 #include "cache/tiers.h"
 
+/* One repository's cache, as a job sees it. */
 typedef struct wf_cache {
     const char *folder; /* this repository's entries */
     const char *repository;
@@ -11,9 +24,10 @@ typedef struct wf_cache {
     const char *commit;
     const char *changes; /* names the uncommitted changes; NULL if there are none */
     const char *server;  /* the repository's */
-    wf_tiers tiers;      /* its voice also hears the local cache's warnings */
+    wf_tiers tiers;      /* its `messages` also get the local cache's warnings */
 } wf_cache;
 
+/* What to restore or save. */
 typedef struct wf_cache_request {
     wf_glob glob; /* its settings; not yet compiled */
     const char *paths;
@@ -22,22 +36,24 @@ typedef struct wf_cache_request {
     bool lookup_only;
 } wf_cache_request;
 
+/* What was restored or saved. */
 typedef struct wf_cache_result {
     const char *key; /* that matched or was saved; NULL if none was */
     uint64_t size;
-    bool existed; /* so nothing was saved */
-    bool grew;    /* the local cache did */
+    bool existed; /* the key was taken, so nothing was saved */
+    bool grew;    /* the local cache has a new entry */
 } wf_cache_result;
 
 /* Tries the key, then it and each restore key as a prefix, newest first, in every tier. A damaged entry is
  * dropped. */
 WF_MUST_USE int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
                                  wf_cache_request *request, wf_error *err);
-/* A key that is taken, paths that match nothing and a full disk are no errors. */
+/* Saves the paths under the key, and shares the entry with the tiers. A key that is taken, paths that match
+ * nothing and a full disk are no errors. */
 WF_MUST_USE int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
                               wf_cache_request *request, wf_error *err);
 
-/* The labels of all entries in a repository's folder. */
+/* Lists the labels of all entries in a repository's folder. */
 wf_value *wf_cache_list(wf_arena *arena, const char *folder);
 /* Keeps the entries of all repositories under `root` that fit into `limit` bytes, the last used first.
  * Returns the bytes freed, and adds the number of removed entries to *removed. */

@@ -3,19 +3,19 @@
 #include "cache/artifact.h"
 #include "net/atomic_copy.h"
 
-enum { RETRIES_WITH_COPY = 1, PATIENCE_WITH_COPY = 5000 };
-
-/* What a name stands for is described by a note: {archive: SHA256}, or {files: {PATH: SHA256}, executable}.
- */
+enum { RETRIES_WITH_COPY = 1, TIMEOUT_WITH_COPY = 5000 };
 
 static const char *address_of(const wf_object_store *objects, const char *name)
 {
     return wf_format(objects->arena, "%s/%s", objects->shown, name);
 }
 
+/* Makes the note that says what a name stands for: {archive: SHA256}, or {files: {PATH: SHA256},
+ * executable}. */
 static wf_value *note_of(wf_arena *arena, const char *name, const wf_value *label)
 {
-    wf_value *note = wf_object(arena), *files = wf_map(arena);
+    wf_value *note = wf_object(arena);
+    wf_value *files = wf_map(arena);
     wf_set(arena, files, name, wf_value_get(label, "sha256"));
     if (wf_flag_at(label, "file"))
         wf_set(arena, note, "files", files);
@@ -28,7 +28,11 @@ static wf_value *note_of(wf_arena *arena, const char *name, const wf_value *labe
 static int publish(wf_publish_target *target, const char *name, const wf_value *label, int fd, wf_error *err)
 {
     wf_object_store *objects = &target->objects;
-    wf_remote_entry entry = {name, label, fd, true, wf_format(objects->arena, "uploading '%s'", name)};
+    wf_remote_entry entry = {.stem = name,
+                             .label = label,
+                             .fd = fd,
+                             .replace = true,
+                             .progress = wf_format(objects->arena, "uploading '%s'", name)};
     WF_TRY(wf_remote_entry_put(objects, &entry, err));
     /* A stored copy of what was there before must not stand in for this. */
     if (wf_downloads_find_last(objects->arena, &target->store, address_of(objects, name)))
@@ -70,34 +74,41 @@ int wf_publish_file(wf_publish_target *target, const char *name, const char *pat
     return publish(target, name, label, fd, err);
 }
 
-/* Asks for an artifact's label, or with "" for the list of names. With a copy to fall back on, a server that
- * is away is not waited for long. */
-static int ask_for(const wf_value **out, wf_publish_target *target, const char *name, wf_error *err)
+/* Reads an artifact's label, or with "" the list of names. With a copy to fall back on, an unreachable server
+ * is not waited for long. */
+static int read_label_or_names(const wf_value **out, wf_publish_target *target, const char *name,
+                               wf_error *err)
 {
     wf_object_store *objects = &target->objects;
     const wf_object_store usual = *objects;
     if (wf_downloads_find_last(objects->arena, &target->store, address_of(objects, name))) {
         objects->retries = RETRIES_WITH_COPY;
-        objects->patience = PATIENCE_WITH_COPY;
+        objects->timeout = TIMEOUT_WITH_COPY;
     }
-    int status =
-        *name ? wf_remote_entry_label(out, objects, name, err) : wf_remote_entry_list(out, objects, "", err);
+    int status;
+    if (*name)
+        status = wf_remote_entry_label(out, objects, name, err);
+    else
+        status = wf_remote_entry_list(out, objects, "", err);
     objects->retries = usual.retries;
-    objects->patience = usual.patience;
+    objects->timeout = usual.timeout;
     return status;
 }
 
-/* After a failure to reach the depot: the note on what it last gave, or that failure. */
+/* Gives the note on what the object store last gave, if `err` says that it cannot be reached. Otherwise the
+ * failure stands. */
 static int fall_back(const wf_value **note, wf_publish_target *target, const char *name, wf_error *err)
 {
     const wf_object_store *objects = &target->objects;
     const char *address = address_of(objects, name);
-    if (err->code == WF_EUNREACHABLE &&
-        (*note = wf_downloads_find_last(objects->arena, &target->store, address))) {
+    if (err->code != WF_EUNREACHABLE)
+        return wf_error_code(err);
+    *note = wf_downloads_find_last(objects->arena, &target->store, address);
+    if (*note) {
         wf_downloads_warn_stale(&target->store, objects->net, address, *note, err);
         return WF_OK;
     }
-    if (err->code == WF_EUNREACHABLE && objects->net->offline)
+    if (objects->net->offline)
         return wf_fail(err, WF_EUNREACHABLE,
                        "%s is not stored, and the run is --offline; run the workflow once online to store it",
                        address);
@@ -107,12 +118,13 @@ static int fall_back(const wf_value **note, wf_publish_target *target, const cha
 int wf_published_names(const wf_value **out, wf_publish_target *target, wf_error *err)
 {
     wf_arena *arena = target->objects.arena;
-    const wf_value *stems = NULL, *stored;
-    if (ask_for(&stems, target, "", err) == WF_OK) {
+    const wf_value *stems = NULL;
+    if (read_label_or_names(&stems, target, "", err) == WF_OK) {
         wf_value *note = wf_object(arena);
         wf_set(arena, note, "names", stems);
         wf_downloads_note(&target->store, address_of(&target->objects, ""), note);
     } else {
+        const wf_value *stored;
         WF_TRY(fall_back(&stored, target, "", err));
         stems = wf_value_get(stored, "names");
     }
@@ -124,24 +136,26 @@ int wf_published_names(const wf_value **out, wf_publish_target *target, wf_error
     return WF_OK;
 }
 
-typedef struct object {
+typedef struct object_ref {
     wf_object_store *objects;
     const char *name;
-} object;
+} object_ref;
 
 static int transfer(void *user, const wf_http_sink *sink, wf_error *err)
 {
-    const object *o = user;
-    return o->objects->kind->get(o->objects, o->name, sink,
-                                 wf_format(o->objects->arena, "downloading %s", o->name), err);
+    const object_ref *object = user;
+    return object->objects->kind->get(object->objects, object->name, sink,
+                                      wf_format(object->objects->arena, "downloading %s", object->name), err);
 }
 
 static int store_object(wf_download *out, wf_publish_target *target, const char *name, const char *sha256,
                         wf_error *err)
 {
-    int status =
-        wf_downloads_get(out, &target->store, sha256, transfer, &(object){&target->objects, name}, err);
-    return status == WF_EDAMAGED ? wf_wrap(err, "%s is damaged", address_of(&target->objects, name)) : status;
+    object_ref object = {.objects = &target->objects, .name = name};
+    int status = wf_downloads_get(out, &target->store, sha256, transfer, &object, err);
+    if (status == WF_EDAMAGED)
+        return wf_wrap(err, "%s is damaged", address_of(&target->objects, name));
+    return status;
 }
 
 static bool stays_inside(const char *path)
@@ -164,12 +178,14 @@ static int store_file(wf_value *files, wf_publish_target *target, const char *na
     return WF_OK;
 }
 
-/* What other tools have put there, which has no digest to check. */
+/* Downloads a file or folder that other tools have put there, which has no digest to check, and gives its
+ * note. */
 static int store_foreign(const wf_value **out, wf_publish_target *target, const char *name, wf_error *err)
 {
     wf_object_store *objects = &target->objects;
-    wf_value *note = wf_object(objects->arena), *files = wf_map(objects->arena),
-             *below = wf_map(objects->arena);
+    wf_value *note = wf_object(objects->arena);
+    wf_value *files = wf_map(objects->arena);
+    wf_value *below = wf_map(objects->arena);
     int status = store_file(files, target, name, name, err);
     if (status != WF_ENOTFOUND)
         WF_TRY(status);
@@ -188,7 +204,8 @@ static int store_foreign(const wf_value **out, wf_publish_target *target, const 
     return WF_OK;
 }
 
-/* Content vanishes, or differs, when someone replaces the artifact meanwhile; the new label then leads on. */
+/* Downloads a label's content, and gives its note. Content vanishes, or differs, when someone replaces the
+ * artifact meanwhile; the new label is then followed. */
 static int store_labelled(const wf_value **note, int *content, wf_publish_target *target, const char *name,
                           const wf_value *label, wf_error *err)
 {
@@ -202,9 +219,10 @@ static int store_labelled(const wf_value **note, int *content, wf_publish_target
             *note = note_of(arena, name, label);
             return WF_OK;
         }
+        if (!attempts || (status != WF_ENOTFOUND && status != WF_EDAMAGED))
+            return status;
         wf_error ignored;
-        if (!attempts || (status != WF_ENOTFOUND && status != WF_EDAMAGED) ||
-            wf_remote_entry_label(&label, &target->objects, name, &ignored) < 0 ||
+        if (wf_remote_entry_label(&label, &target->objects, name, &ignored) < 0 ||
             wf_streq(sha256, wf_text_at(label, "sha256")))
             return status;
     }
@@ -215,11 +233,14 @@ static int open_stored(int *out, const wf_publish_target *target, const char *sh
     if (*out < 0 && wf_downloads_open(out, &target->store, sha256, err) == WF_ENOTFOUND)
         return wf_fail(err, WF_ENOTFOUND, "the stored copy is gone, and %s cannot be reached",
                        target->objects.shown);
-    return *out < 0 ? wf_error_code(err) : WF_OK;
+    if (*out < 0)
+        return wf_error_code(err);
+    return WF_OK;
 }
 
-/* `content` is the note's one stored file if that is open already, or else -1. */
-static int hand_over(wf_publish_target *target, const wf_value *note, int *content, const wf_unpacking *into,
+/* Writes the files of a note from the store of downloads. `content` is the note's one stored file if that is
+ * open already, or else -1. */
+static int write_out(wf_publish_target *target, const wf_value *note, int *content, const wf_unpacking *into,
                      wf_error *err)
 {
     if (wf_find(note, "archive")) {
@@ -229,12 +250,13 @@ static int hand_over(wf_publish_target *target, const wf_value *note, int *conte
     WF_EACH(file, wf_value_get(note, "files")) {
         if (!file->key || !stays_inside(file->key))
             return wf_fail(err, WF_EDAMAGED, "the note on the stored copy is damaged");
-        wf_atomic_copy delivery = {into->fs, into->stop,
-                                   wf_path_join(target->objects.arena, into->base, file->key),
-                                   .executable = wf_flag_at(note, "executable")};
+        wf_atomic_copy copy = {.fs = into->fs,
+                               .stop = into->stop,
+                               .path = wf_path_join(target->objects.arena, into->base, file->key),
+                               .executable = wf_flag_at(note, "executable")};
         WF_TRY(open_stored(content, target, wf_value_text(file->value), err));
-        WF_TRY(wf_whole_file(&delivery.body, *content, err));
-        WF_TRY(wf_atomic_copy_run(&delivery, err));
+        WF_TRY(wf_whole_file(&copy.body, *content, err));
+        WF_TRY(wf_atomic_copy_run(&copy, err));
         wf_close(content);
     }
     return WF_OK;
@@ -242,9 +264,10 @@ static int hand_over(wf_publish_target *target, const wf_value *note, int *conte
 
 int wf_published_take(wf_publish_target *target, const char *name, const wf_unpacking *into, wf_error *err)
 {
-    const wf_value *label = NULL, *note = NULL;
+    const wf_value *label = NULL;
+    const wf_value *note = NULL;
     WF_AUTO_FD int content = -1;
-    int status = ask_for(&label, target, name, err);
+    int status = read_label_or_names(&label, target, name, err);
     if (status == WF_OK)
         WF_TRY(store_labelled(&note, &content, target, name, label, err));
     else if (status == WF_ENOTFOUND)
@@ -253,5 +276,5 @@ int wf_published_take(wf_publish_target *target, const char *name, const wf_unpa
         WF_TRY(fall_back(&note, target, name, err));
     if (status == WF_OK || status == WF_ENOTFOUND)
         wf_downloads_note(&target->store, address_of(&target->objects, name), note);
-    return hand_over(target, note, &content, into, err);
+    return write_out(target, note, &content, into, err);
 }

@@ -21,7 +21,8 @@ static int read_label(const wf_value **out, bool *is_newer, wf_object_store *obj
     WF_TRY(wf_object_store_read(&text, objects, name, err));
     if (wf_json_parse(&label, objects->arena, text, 0, err) == WF_ENOMEM)
         return WF_ENOMEM;
-    if ((*is_newer = wf_number_at(label, "format") > FORMAT))
+    *is_newer = wf_number_at(label, "format") > FORMAT;
+    if (*is_newer)
         return wf_fail(err, WF_EINVAL, "%s/%s was written by a newer wfrun", objects->shown, name);
     double size = wf_number_at(label, "size");
     if (!wf_is_sha256(wf_text_at(label, "sha256")) || !(size >= 0 && size < 1e18))
@@ -38,9 +39,9 @@ int wf_remote_entry_label(const wf_value **out, wf_object_store *objects, const 
 
 const char *wf_remote_entry_content(wf_arena *arena, const char *stem, const wf_value *label)
 {
-    return wf_flag_at(label, "file")
-               ? stem
-               : wf_format(arena, "%s.%.16s.tar.zst", stem, wf_text_at(label, "sha256"));
+    if (wf_flag_at(label, "file"))
+        return stem;
+    return wf_format(arena, "%s.%.16s.tar.zst", stem, wf_text_at(label, "sha256"));
 }
 
 static int newest_first(const void *a, const void *b)
@@ -53,7 +54,8 @@ static int newest_first(const void *a, const void *b)
 int wf_remote_entry_list(const wf_value **out, wf_object_store *objects, const char *prefix, wf_error *err)
 {
     wf_arena *arena = objects->arena;
-    wf_value *names = wf_map(arena), *stems = wf_array(arena);
+    wf_value *names = wf_map(arena);
+    wf_value *stems = wf_array(arena);
     WF_TRY(objects->kind->list(names, objects, prefix, err));
     if (wf_value_count(names) > 1) /* nothing is looked up in it afterwards */
         qsort(names->entries, names->count, sizeof *names->entries, newest_first);
@@ -67,8 +69,8 @@ int wf_remote_entry_list(const wf_value **out, wf_object_store *objects, const c
     return wf_arena_check(arena, err);
 }
 
-/* *out is NULL if there is none or it cannot be had, as from a server that only takes uploads. It fails only
- * on a newer release's label, which must stay. */
+/* Reads a label without retries. *out is NULL if there is none or it cannot be had, as from a server that
+ * only takes uploads. It fails only on a newer release's label, which must stay. */
 static int peek(const wf_value **out, wf_object_store *objects, const char *stem, wf_error *err)
 {
     bool is_newer = false;
@@ -81,13 +83,13 @@ static int peek(const wf_value **out, wf_object_store *objects, const char *stem
 }
 
 /* Removes the content of a label that has lost its place, unless the present one names it too. */
-static void remove_content(wf_object_store *objects, const char *stem, const wf_value *loser)
+static void remove_content(wf_object_store *objects, const char *stem, const wf_value *old_label)
 {
-    const wf_value *winner = NULL;
-    const char *content = wf_remote_entry_content(objects->arena, stem, loser);
+    const wf_value *present = NULL;
+    const char *content = wf_remote_entry_content(objects->arena, stem, old_label);
     wf_error ignored;
-    if (loser && peek(&winner, objects, stem, &ignored) == WF_OK && winner &&
-        !wf_streq(content, wf_remote_entry_content(objects->arena, stem, winner)))
+    if (old_label && peek(&present, objects, stem, &ignored) == WF_OK && present &&
+        !wf_streq(content, wf_remote_entry_content(objects->arena, stem, present)))
         objects->kind->remove(objects, content, &ignored);
 }
 
@@ -98,8 +100,11 @@ static int put_label(wf_object_store *objects, const wf_remote_entry *entry, wf_
     wf_extend(objects->arena, label, entry->label);
     const char *text = wf_json_text(objects->arena, label, WF_JSON_BYTES);
     WF_TRY(wf_arena_check(objects->arena, err));
+    unsigned flags = WF_PUT_LISTED;
+    if (!entry->replace)
+        flags |= WF_PUT_ONLY_NEW;
     return objects->kind->put(objects, label_name(objects, entry->stem), wf_http_body_text(wf_span_of(text)),
-                              WF_PUT_LISTED | (entry->replace ? 0 : WF_PUT_ONLY_NEW), NULL, err);
+                              flags, NULL, err);
 }
 
 int wf_remote_entry_put(wf_object_store *objects, const wf_remote_entry *entry, wf_error *err)
@@ -113,10 +118,15 @@ int wf_remote_entry_put(wf_object_store *objects, const wf_remote_entry *entry, 
                               body, 0, entry->progress, err));
     /* Not every server heeds WF_PUT_ONLY_NEW, and the content may have taken long. */
     WF_TRY(peek(&earlier, objects, entry->stem, err));
-    int status = earlier && !entry->replace ? wf_fail(err, WF_EEXISTS, "%s exists", entry->stem)
-                                            : put_label(objects, entry, err);
-    if (status == WF_OK || status == WF_EEXISTS)
-        remove_content(objects, entry->stem, status == WF_OK && entry->replace ? earlier : entry->label);
+    int status;
+    if (earlier && !entry->replace)
+        status = wf_fail(err, WF_EEXISTS, "%s exists", entry->stem);
+    else
+        status = put_label(objects, entry, err);
+    if (status == WF_OK && entry->replace)
+        remove_content(objects, entry->stem, earlier);
+    else if (status == WF_OK || status == WF_EEXISTS)
+        remove_content(objects, entry->stem, entry->label);
     return status;
 }
 

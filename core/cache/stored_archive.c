@@ -40,7 +40,7 @@ static int fill(const char *draft, wf_arena *arena, wf_value *label, wf_stored_a
     return wf_json_save(wf_path_join(arena, draft, LABEL), label, err);
 }
 
-static int publish(const char *draft, const char *path, bool replace, wf_error *err)
+static int put_in_place(const char *draft, const char *path, bool replace, wf_error *err)
 {
     if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
         return WF_OK;
@@ -48,8 +48,9 @@ static int publish(const char *draft, const char *path, bool replace, wf_error *
         WF_TRY(wf_stored_archive_remove(path, err));
     if (rename(draft, path) == 0)
         return WF_OK;
-    return errno == ENOTEMPTY || errno == EEXIST ? wf_fail(err, WF_EEXISTS, "%s exists", path)
-                                                 : wf_fail_errno(err, "write %s", path);
+    if (errno == ENOTEMPTY || errno == EEXIST)
+        return wf_fail(err, WF_EEXISTS, "%s exists", path);
+    return wf_fail_errno(err, "write %s", path);
 }
 
 int wf_stored_archive_make(const char *path, wf_arena *arena, wf_value *label,
@@ -59,13 +60,13 @@ int wf_stored_archive_make(const char *path, wf_arena *arena, wf_value *label,
         return wf_fail(err, WF_EEXISTS, "%s exists", path);
     const char *draft;
     if (make_draft(&draft, arena, path, err) < 0)
-        return err->code = WF_ESYSTEM;
+        return wf_recode(err, WF_ESYSTEM);
     WF_AUTO_FD int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (held >= 0)
         flock(held, LOCK_EX); /* tells wf_stored_archive_tidy that the draft has a writer */
     int status = fill(draft, arena, label, filler, user, err);
     if (status == 0)
-        status = publish(draft, path, replace, err);
+        status = put_in_place(draft, path, replace, err);
     wf_discard_tree(draft);
     return status;
 }
@@ -75,7 +76,8 @@ static int pack(int fd, wf_arena *arena, wf_value *label, const void *user, wf_e
     const wf_packing *packing = user;
     wf_packed packed;
     WF_TRY(wf_pack(&packed, fd, packing, err));
-    if (!(packing->base ? packed.files : packed.entries))
+    size_t count = packing->base ? packed.files : packed.entries;
+    if (!count)
         return wf_fail(err, WF_ENOFILES, "no files were found");
     wf_set_number(arena, label, "size", (double)packed.size);
     wf_set_number(arena, label, "files", (double)packed.files);
@@ -89,19 +91,23 @@ int wf_stored_archive_save(const char *path, wf_arena *arena, wf_value *label, c
 {
     int status = wf_stored_archive_make(path, arena, label, pack, packing, replace, err);
     if (status == WF_ENOTFOUND) /* a file vanished, which is not the same as finding none */
-        return err->code = WF_ESYSTEM;
-    return status == WF_ENOFILES ? err->code = WF_ENOTFOUND : status;
+        return wf_recode(err, WF_ESYSTEM);
+    if (status == WF_ENOFILES)
+        return wf_recode(err, WF_ENOTFOUND);
+    return status;
 }
 
 int wf_stored_archive_open(int *archive, const wf_value **label, wf_arena *arena, const char *path,
                            wf_error *err)
 {
-    /* Both files are opened through one descriptor, so that they belong to the same parcel. */
+    /* Both files are opened through one descriptor, so that they belong together. */
     WF_AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return wf_fail_errno(err, "open %s", path);
     WF_AUTO_FD int fd = openat(folder, ARCHIVE, O_RDONLY | O_CLOEXEC);
-    WF_AUTO_FD int label_file = fd < 0 ? -1 : openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "read %s", path);
+    WF_AUTO_FD int label_file = openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
     WF_AUTO_BUF wf_buf text = {0};
     if (label_file < 0 || wf_read_all(&text, label_file, SIZE_MAX) < 0)
         return wf_fail_errno(err, "read %s", path);
@@ -109,6 +115,16 @@ int wf_stored_archive_open(int *archive, const wf_value **label, wf_arena *arena
     futimens(folder, NULL);
     *archive = wf_take_fd(&fd);
     return WF_OK;
+}
+
+const wf_value *wf_stored_archive_label(wf_arena *arena, const char *path)
+{
+    WF_AUTO_FD int archive = -1;
+    const wf_value *label;
+    wf_error absent;
+    if (wf_stored_archive_open(&archive, &label, arena, path, &absent) < 0)
+        return NULL;
+    return label;
 }
 
 int wf_stored_archive_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
@@ -120,15 +136,19 @@ int wf_stored_archive_unpack(const char *path, const wf_unpacking *unpacking, wf
     int status = wf_unpack_checked(archive, wf_text_at(label, "sha256"), unpacking, err);
     if (status == WF_EDAMAGED)
         return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
+    if (status == WF_OK || status == WF_ESTOPPED)
+        return status;
     /* Files may have been written, so another failure must not pass for a miss. */
-    return status == WF_OK || status == WF_ESTOPPED ? status : (err->code = WF_ESYSTEM);
+    return wf_recode(err, WF_ESYSTEM);
 }
 
 static int by_age(const void *a, const void *b)
 {
-    const wf_value *left = ((const wf_entry *)a)->value, *right = ((const wf_entry *)b)->value;
+    const wf_value *left = ((const wf_entry *)a)->value;
+    const wf_value *right = ((const wf_entry *)b)->value;
     double order = wf_number_at(left, "created") - wf_number_at(right, "created");
-    order = order != 0 ? order : wf_number_at(left, "id") - wf_number_at(right, "id");
+    if (order == 0)
+        order = wf_number_at(left, "id") - wf_number_at(right, "id");
     return (order > 0) - (order < 0);
 }
 
@@ -164,7 +184,9 @@ int wf_stored_archive_remove(const char *path, wf_error *err)
     const char *draft = "";
     if (make_draft(&draft, &arena, path, err) < 0) /* a full disk is when removing matters most */
         return wf_remove_tree(AT_FDCWD, path, err);
-    int status = rename(path, draft) < 0 && errno != ENOENT ? wf_fail_errno(err, "remove %s", path) : WF_OK;
+    int status = WF_OK;
+    if (rename(path, draft) < 0 && errno != ENOENT)
+        status = wf_fail_errno(err, "remove %s", path);
     wf_discard_tree(draft);
     return status;
 }

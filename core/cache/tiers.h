@@ -6,6 +6,7 @@
 
 enum { WF_MOST_TIERS = 16 };
 
+/* The tiers of a run. */
 typedef struct wf_tiers {
     const wf_value *list;  /* of {url, read-only, timeout-seconds, token-env, profile}; may be NULL */
     atomic_uint *failures; /* the run's, starting at 0: two bits for each tier */
@@ -17,30 +18,31 @@ typedef struct wf_tiers {
 
 /* The tiers' folders for one repository and list of paths. One thread at a time. */
 typedef struct wf_open_tiers {
-    const wf_tiers *tiers;
+    const wf_tiers *config;
     wf_arena *arena;
     size_t count;
     wf_object_store stores[WF_MOST_TIERS];
-    wf_value *refused; /* the entries that could not be had */
+    wf_value *unusable; /* the entries that could not be had */
 } wf_open_tiers;
 
-/* `repository` tells repositories apart on every machine; `paths` is a plain name. */
-void wf_tiers_open(wf_open_tiers *tiers_open, wf_arena *arena, const wf_tiers *tiers, const wf_stop *stop,
+/* Opens the tiers without any I/O. `repository` tells repositories apart on every machine; `paths` is a plain
+ * name. */
+void wf_tiers_open(wf_open_tiers *tiers, wf_arena *arena, const wf_tiers *config, const wf_stop *stop,
                    const char *repository, const char *paths);
-void wf_tiers_close(wf_open_tiers *tiers_open);
+void wf_tiers_close(wf_open_tiers *tiers);
 
-/* These give a label with `tier`, its tier's index, or NULL: the first tier's entry with this very key, and
- * the newest of all whose key starts with `prefix`. */
-WF_MUST_USE int wf_tiers_find(const wf_value **out, wf_open_tiers *tiers_open, const char *key,
-                              wf_error *err);
-WF_MUST_USE int wf_tiers_find_newest(const wf_value **out, wf_open_tiers *tiers_open, const char *prefix,
+/* Finds the first tier's entry with this very key. Gives its label with `tier`, the tier's index; or NULL. */
+WF_MUST_USE int wf_tiers_find(const wf_value **out, wf_open_tiers *tiers, const char *key, wf_error *err);
+/* Finds the newest entry of all tiers whose key starts with `prefix`. Gives its label with `tier`, the tier's
+ * index; or NULL. */
+WF_MUST_USE int wf_tiers_find_newest(const wf_value **out, wf_open_tiers *tiers, const char *prefix,
                                      wf_error *err);
-/* Makes the local parcel `path` from a label's entry, and hands that on to the tiers before its own. Gives
+/* Makes the stored archive `path` from a label's entry, and hands that on to the tiers before its own. Gives
  * WF_ENOTFOUND, after a warning, if it cannot; the entry is then not found again. */
-WF_MUST_USE int wf_tiers_bring(wf_open_tiers *tiers_open, const wf_value *label, const char *path,
-                               wf_error *err);
+WF_MUST_USE int wf_tiers_download(wf_open_tiers *tiers, const wf_value *label, const char *path,
+                                  wf_error *err);
 
 /* Whether any tier would take an entry. */
-bool wf_tiers_are_writable(const wf_open_tiers *tiers_open);
-/* Copies a local parcel to those of the first `count` tiers that lack it. */
-WF_MUST_USE int wf_tiers_share(wf_open_tiers *tiers_open, size_t count, const char *path, wf_error *err);
+bool wf_tiers_are_writable(const wf_open_tiers *tiers);
+/* Copies a stored archive to those of the first `count` tiers that lack it. */
+WF_MUST_USE int wf_tiers_share(wf_open_tiers *tiers, size_t count, const char *path, wf_error *err);

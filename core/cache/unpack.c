@@ -1,4 +1,5 @@
-/* libarchive's own disk writer changes the process's folder and umask, so entries are written here. */
+/* Unpacks and lists archives. libarchive's own disk writer changes the process's folder and umask, so entries
+ * are written here. */
 #include "cache/archive.h"
 
 #include "cache/block_queue.h"
@@ -8,42 +9,43 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* A folder's mode and time are set last: it may be read-only, and filling it changes its time. */
-typedef struct folder {
-    struct folder *next;
+/* An entry's mode and times. Those of folders are kept in a list and set last: a folder may be read-only, and
+ * filling it changes its time. */
+typedef struct entry_details {
+    struct entry_details *next;
     const char *name;
     mode_t mode;
     struct timespec times[2];
-} folder;
+} entry_details;
 
 /* The first half of the work, on a thread of its own: from the file to tar's bytes. */
-typedef struct expander {
+typedef struct zstd_stage {
     wf_block_queue queue;
     int fd;
-    wf_error error; /* may be read once the relay has run dry */
-} expander;
+    wf_error error; /* may be read once the queue is empty and ended */
+} zstd_stage;
 
-typedef struct unpacker {
+typedef struct unpack_state {
     const wf_unpacking *options;
     struct archive *archive;
     wf_arena arena;
-    folder *folders;
+    entry_details *folders;
     const char *root; /* the one that root_fd is open on */
     int root_fd;
     wf_buf parent; /* the folder below that root that parent_fd is open on: neighbours share it */
     int parent_fd;
-    wf_value *leaves;            /* roots that the archive made as files or links */
-    wf_entry_visitor tiers_open; /* if set, it takes the entries, and nothing is written */
+    wf_value *leaves;       /* roots that the archive made as files or links */
+    wf_entry_visitor visit; /* if set, it takes the entries, and nothing is written */
     void *user;
     wf_error *err;
-} unpacker;
+} unpack_state;
 
-static bool expand_all(expander *e, struct archive *zstd)
+static bool expand_all(zstd_stage *expander, struct archive *zstd)
 {
     struct archive_entry *stream;
     archive_read_support_format_raw(zstd);
     archive_read_support_filter_zstd(zstd);
-    if (archive_read_open_fd(zstd, e->fd, 128 << 10) != ARCHIVE_OK ||
+    if (archive_read_open_fd(zstd, expander->fd, 128 << 10) != ARCHIVE_OK ||
         archive_read_next_header(zstd, &stream) != ARCHIVE_OK)
         return false;
     for (;;) {
@@ -51,133 +53,158 @@ static bool expand_all(expander *e, struct archive *zstd)
         size_t length;
         la_int64_t offset;
         int status = archive_read_data_block(zstd, &bytes, &length, &offset);
-        if (status != ARCHIVE_OK || !wf_block_queue_give(&e->queue, (wf_span){bytes, length}))
+        if (status != ARCHIVE_OK || !wf_block_queue_give(&expander->queue, (wf_span){bytes, length}))
             return status >= ARCHIVE_OK;
     }
 }
 
 static void *run_expander(void *argument)
 {
-    expander *e = argument;
+    zstd_stage *expander = argument;
     struct archive *zstd = archive_read_new();
-    if (!zstd || !expand_all(e, zstd)) {
+    if (!zstd || !expand_all(expander, zstd)) {
         const char *cause = zstd ? archive_error_string(zstd) : "out of memory";
-        wf_error_set(&e->error, WF_EINVAL, "%s", cause ? cause : "it cannot be read");
+        wf_error_set(&expander->error, WF_EINVAL, "%s", cause ? cause : "it cannot be read");
     }
-    wf_block_queue_flush(&e->queue);
-    wf_block_queue_end(&e->queue);
+    wf_block_queue_flush(&expander->queue);
+    wf_block_queue_end(&expander->queue);
     archive_read_free(zstd);
     return NULL;
 }
 
 static la_ssize_t read_tar(struct archive *archive, void *user, const void **out)
 {
-    expander *e = user;
-    wf_span bytes = wf_block_queue_take(&e->queue);
+    zstd_stage *expander = user;
+    wf_span bytes = wf_block_queue_take(&expander->queue);
     *out = bytes.ptr;
-    if (bytes.len || !e->error.code)
+    if (bytes.len || !expander->error.code)
         return (la_ssize_t)bytes.len;
-    archive_set_error(archive, EINVAL, "%s", e->error.message);
+    archive_set_error(archive, EINVAL, "%s", expander->error.message);
     return ARCHIVE_FATAL;
 }
 
-static int damaged(const unpacker *u)
+static int fail_damaged(const unpack_state *unpacker)
 {
-    const char *cause = archive_error_string(u->archive);
-    return wf_fail(u->err, WF_EINVAL, "the archive is damaged: %s", cause ? cause : "it cannot be read");
+    const char *cause = archive_error_string(unpacker->archive);
+    return wf_fail(unpacker->err, WF_EINVAL, "the archive is damaged: %s",
+                   cause ? cause : "it cannot be read");
 }
 
-static int refuse(const unpacker *u, const char *name)
+static int fail_outside(const unpack_state *unpacker, const char *name)
 {
-    return wf_fail(u->err, WF_EINVAL, "the archive's entry '%s' points outside its folder", name);
+    return wf_fail(unpacker->err, WF_EINVAL, "the archive's entry '%s' points outside its folder", name);
 }
 
+/* Opens a folder, and makes it if it is missing. With `replace`, a file or link in its place is removed.
+ * Fails as a system call does. */
 static int enter(int parent, const char *name, bool replace)
 {
-    int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC, fd = openat(parent, name, flags);
-    if (fd >= 0 || (errno != ENOENT && (!replace || errno != ENOTDIR || unlinkat(parent, name, 0) < 0)))
+    int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    int fd = openat(parent, name, flags);
+    if (fd >= 0)
         return fd;
-    return mkdirat(parent, name, 0777) < 0 && errno != EEXIST ? -1 : openat(parent, name, flags);
+    if (replace && errno == ENOTDIR) {
+        if (unlinkat(parent, name, 0) < 0)
+            return -1;
+    } else if (errno != ENOENT) {
+        return -1;
+    }
+    if (mkdirat(parent, name, 0777) < 0 && errno != EEXIST)
+        return -1;
+    return openat(parent, name, flags);
 }
 
 /* Finds which root an entry belongs to, and the rest of its name. */
-static int split_name(unpacker *u, const char *name, const char **root, wf_span *rest)
+static int split_name(unpack_state *unpacker, const char *name, const char **root, wf_span *rest)
 {
-    *root = u->options->base;
+    *root = unpacker->options->base;
     *rest = wf_span_of(name);
     wf_span piece;
     uint64_t index;
     if (!*root && wf_split(rest, '/', &piece) && wf_parse_digits(piece, 10, &index) &&
-        index < wf_value_count(u->options->roots))
-        *root = wf_value_text(wf_value_at(u->options->roots, index));
+        index < wf_value_count(unpacker->options->roots))
+        *root = wf_value_text(wf_value_at(unpacker->options->roots, index));
     for (wf_span scan = *rest; wf_split(&scan, '/', &piece);)
         if (!piece.len || wf_span_is(piece, ".."))
-            return refuse(u, name);
-    return *root && !wf_find(u->leaves, *root) ? WF_OK : refuse(u, name);
+            return fail_outside(unpacker, name);
+    if (!*root || wf_find(unpacker->leaves, *root))
+        return fail_outside(unpacker, name);
+    return WF_OK;
 }
 
-/* Opens the folder `path` below a root as u->parent_fd, making what is missing. */
-static int descend(unpacker *u, wf_arena *scratch, const char *root, wf_span path, const char *name)
+/* Opens the folder `path` below a root as unpacker->parent_fd, making what is missing. */
+static int descend(unpack_state *unpacker, wf_arena *scratch, const char *root, wf_span path,
+                   const char *name)
 {
-    if (root == u->root && u->parent_fd >= 0 && wf_span_is(path, wf_buf_text(&u->parent)))
+    if (root == unpacker->root && unpacker->parent_fd >= 0 &&
+        wf_span_is(path, wf_buf_text(&unpacker->parent)))
         return WF_OK;
-    if (root != u->root) {
-        wf_close(&u->root_fd);
-        u->root = root;
-        u->root_fd = wf_fs_open_folder(u->options->fs, root);
+    if (root != unpacker->root) {
+        wf_close(&unpacker->root_fd);
+        unpacker->root = root;
+        unpacker->root_fd = wf_fs_open_folder(unpacker->options->fs, root);
     }
-    wf_close(&u->parent_fd);
-    u->parent_fd = u->root_fd < 0 ? -1 : fcntl(u->root_fd, F_DUPFD_CLOEXEC, 0);
-    for (wf_span rest = path, piece; u->parent_fd >= 0 && wf_split(&rest, '/', &piece);) {
+    wf_close(&unpacker->parent_fd);
+    if (unpacker->root_fd >= 0)
+        unpacker->parent_fd = fcntl(unpacker->root_fd, F_DUPFD_CLOEXEC, 0);
+    for (wf_span rest = path, piece; unpacker->parent_fd >= 0 && wf_split(&rest, '/', &piece);) {
         const char *step = wf_strndup(scratch, piece.ptr, piece.len);
-        WF_AUTO_FD int above = u->parent_fd;
-        u->parent_fd = enter(above, step, false);
-        if (u->parent_fd < 0 && errno == ENOTDIR)
-            return wf_fail(u->err, WF_EINVAL, "cannot unpack '%s': '%s' is a link or a file, not a folder",
-                           name, step);
+        WF_AUTO_FD int above = unpacker->parent_fd;
+        unpacker->parent_fd = enter(above, step, false);
+        if (unpacker->parent_fd < 0 && errno == ENOTDIR)
+            return wf_fail(unpacker->err, WF_EINVAL,
+                           "cannot unpack '%s': '%s' is a link or a file, not a folder", name, step);
     }
-    if (u->parent_fd < 0)
-        return wf_fail_errno(u->err, "unpack '%s' into %s", name, root);
-    wf_buf_free(&u->parent);
-    wf_buf_add(&u->parent, path.ptr, path.len);
-    return wf_buf_check(&u->parent, u->err);
+    if (unpacker->parent_fd < 0)
+        return wf_fail_errno(unpacker->err, "unpack '%s' into %s", name, root);
+    wf_buf_free(&unpacker->parent);
+    wf_buf_add(&unpacker->parent, path.ptr, path.len);
+    return wf_buf_check(&unpacker->parent, unpacker->err);
 }
 
-/* Opens the folder that holds an entry as u->parent_fd, and gives the entry's name in it. */
-static int locate(const char **leaf, wf_arena *scratch, unpacker *u, const char *name, bool is_folder)
+/* Opens the folder that holds an entry as unpacker->parent_fd, and gives the entry's name in it. */
+static int locate(const char **leaf, wf_arena *scratch, unpack_state *unpacker, const char *name,
+                  bool is_folder)
 {
     const char *root;
     wf_span rest;
-    WF_TRY(split_name(u, name, &root, &rest));
+    WF_TRY(split_name(unpacker, name, &root, &rest));
     if (!rest.len && !is_folder) {
-        if (u->options->base)
-            return refuse(u, name);
-        wf_set(&u->arena, u->leaves, root, NULL);
+        if (unpacker->options->base)
+            return fail_outside(unpacker, name);
+        wf_set(&unpacker->arena, unpacker->leaves, root, NULL);
         *leaf = wf_path_name(root);
-        u->root = NULL;
-        wf_close(&u->parent_fd);
-        u->parent_fd = wf_fs_open_folder(u->options->fs, wf_path_parent(scratch, root));
-        return u->parent_fd < 0 ? wf_fail_errno(u->err, "make the folder of %s", root) : WF_OK;
+        unpacker->root = NULL;
+        wf_close(&unpacker->parent_fd);
+        unpacker->parent_fd = wf_fs_open_folder(unpacker->options->fs, wf_path_parent(scratch, root));
+        if (unpacker->parent_fd < 0)
+            return wf_fail_errno(unpacker->err, "make the folder of %s", root);
+        return WF_OK;
     }
-    rest.len -= rest.len && rest.ptr[rest.len - 1] == '/';
+    if (rest.len && rest.ptr[rest.len - 1] == '/')
+        rest.len--;
     size_t above = rest.len;
     while (above && rest.ptr[above - 1] != '/')
         above--;
-    *leaf = rest.len ? wf_strndup(scratch, rest.ptr + above, rest.len - above) : ".";
-    return descend(u, scratch, root, (wf_span){rest.ptr, above}, name);
+    *leaf = ".";
+    if (rest.len)
+        *leaf = wf_strndup(scratch, rest.ptr + above, rest.len - above);
+    return descend(unpacker, scratch, root, (wf_span){rest.ptr, above}, name);
 }
 
-static int write_content(unpacker *u, int fd, const char *name)
+static int write_content(unpack_state *unpacker, int fd, const char *name)
 {
     char chunk[128 * 1024];
-    for (la_ssize_t got; (got = archive_read_data(u->archive, chunk, sizeof chunk));) {
+    for (;;) {
+        la_ssize_t got = archive_read_data(unpacker->archive, chunk, sizeof chunk);
+        if (got == 0)
+            return WF_OK;
         if (got < 0)
-            return damaged(u);
+            return fail_damaged(unpacker);
         if (wf_write_all(fd, chunk, (size_t)got) < 0)
-            return wf_fail_errno(u->err, "unpack '%s'", name);
-        WF_TRY(wf_stop_fail(u->options->stop, u->err));
+            return wf_fail_errno(unpacker->err, "unpack '%s'", name);
+        WF_TRY(wf_stop_fail(unpacker->options->stop, unpacker->err));
     }
-    return WF_OK;
 }
 
 static int create(int parent, const char *leaf, const char *link)
@@ -187,70 +214,81 @@ static int create(int parent, const char *leaf, const char *link)
     return openat(parent, leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-static int write_leaf(unpacker *u, int parent, const char *leaf, const char *link, const folder *details)
+/* Writes a file, or a link to `link` if that is not NULL. */
+static int write_leaf(unpack_state *unpacker, int parent, const char *leaf, const char *link,
+                      const entry_details *details)
 {
     int made = create(parent, leaf, link);
-    if (made < 0 && errno == EEXIST && !u->options->keep_files &&
-        (unlinkat(parent, leaf, 0) == 0 || unlinkat(parent, leaf, AT_REMOVEDIR) == 0))
-        made = create(parent, leaf, link);
-    if (made < 0)
-        return wf_fail_errno(u->err, "unpack '%s'", details->name);
-    if (!link) {
-        WF_AUTO_FD int fd = made;
-        int status = write_content(u, fd, details->name);
-        futimens(fd, details->times);
-        if (status == 0 && (fchmod(fd, details->mode) < 0 || close(wf_take_fd(&fd)) < 0))
-            status = wf_fail_errno(u->err, "unpack '%s'", details->name);
-        if (status < 0)
-            unlinkat(parent, leaf, 0);
-        return status;
+    if (made < 0 && errno == EEXIST && !unpacker->options->keep_files) {
+        if (unlinkat(parent, leaf, 0) == 0 || unlinkat(parent, leaf, AT_REMOVEDIR) == 0)
+            made = create(parent, leaf, link);
     }
-    utimensat(parent, leaf, details->times, AT_SYMLINK_NOFOLLOW);
+    if (made < 0)
+        return wf_fail_errno(unpacker->err, "unpack '%s'", details->name);
+    if (link) {
+        utimensat(parent, leaf, details->times, AT_SYMLINK_NOFOLLOW);
+        return WF_OK;
+    }
+    WF_AUTO_FD int fd = made;
+    int status = write_content(unpacker, fd, details->name);
+    futimens(fd, details->times);
+    if (status == 0 && (fchmod(fd, details->mode) < 0 || close(wf_take_fd(&fd)) < 0))
+        status = wf_fail_errno(unpacker->err, "unpack '%s'", details->name);
+    if (status < 0)
+        unlinkat(parent, leaf, 0);
+    return status;
+}
+
+/* Makes a folder, and notes it for finish_folder. */
+static int write_folder(unpack_state *unpacker, const char *leaf, entry_details details)
+{
+    struct stat there;
+    if (unpacker->options->keep_folders &&
+        fstatat(unpacker->parent_fd, leaf, &there, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(there.st_mode))
+        return WF_OK;
+    WF_AUTO_FD int made = enter(unpacker->parent_fd, leaf, !unpacker->options->keep_files);
+    if (made < 0)
+        return wf_fail_errno(unpacker->err, "unpack '%s'", details.name);
+    fchmodat(made, ".", details.mode | 0700, 0);
+    details.next = unpacker->folders;
+    unpacker->folders = WF_NEW(&unpacker->arena, entry_details);
+    if (!unpacker->folders)
+        return wf_fail_memory(unpacker->err);
+    details.name = wf_strdup(&unpacker->arena, details.name);
+    *unpacker->folders = details;
     return WF_OK;
 }
 
-static int take_entry(unpacker *u, struct archive_entry *entry)
+static int take_entry(unpack_state *unpacker, struct archive_entry *entry)
 {
     const char *name = archive_entry_pathname(entry);
     mode_t mode = archive_entry_mode(entry);
-    const char *link = S_ISLNK(mode) ? archive_entry_symlink(entry) : NULL;
+    const char *link = NULL;
+    if (S_ISLNK(mode))
+        link = archive_entry_symlink(entry);
     if (!name || archive_entry_hardlink(entry) || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
-        return wf_fail(u->err, WF_EINVAL, "the archive's entry '%s' is no file, folder or symbolic link",
-                       name ? name : "");
-    if (u->tiers_open)
-        return u->tiers_open(u->user, name, S_ISDIR(mode), u->err);
-    struct timespec time = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
-    folder details = {u->folders,
-                      name,
-                      mode & 0777,
-                      {{0, UTIME_OMIT}, time.tv_sec ? time : (struct timespec){0, UTIME_OMIT}}};
+        return wf_fail(unpacker->err, WF_EINVAL,
+                       "the archive's entry '%s' is no file, folder or symbolic link", name ? name : "");
+    if (unpacker->visit)
+        return unpacker->visit(unpacker->user, name, S_ISDIR(mode), unpacker->err);
+    entry_details details = {.name = name, .mode = mode & 0777, .times = {{0, UTIME_OMIT}, {0, UTIME_OMIT}}};
+    if (archive_entry_mtime(entry))
+        details.times[1] = (struct timespec){archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
 
     WF_AUTO_ARENA wf_arena scratch = {0};
     const char *leaf = ".";
-    WF_TRY(locate(&leaf, &scratch, u, name, S_ISDIR(mode)));
-    if (!S_ISDIR(mode))
-        return write_leaf(u, u->parent_fd, leaf, link, &details);
-    struct stat there;
-    if (u->options->keep_folders && fstatat(u->parent_fd, leaf, &there, AT_SYMLINK_NOFOLLOW) == 0 &&
-        S_ISDIR(there.st_mode))
-        return WF_OK;
-    WF_AUTO_FD int made = enter(u->parent_fd, leaf, !u->options->keep_files);
-    if (made < 0)
-        return wf_fail_errno(u->err, "unpack '%s'", name);
-    fchmodat(made, ".", details.mode | 0700, 0);
-    if (!(u->folders = WF_NEW(&u->arena, folder)))
-        return wf_fail_memory(u->err);
-    details.name = wf_strdup(&u->arena, name);
-    *u->folders = details;
-    return WF_OK;
+    WF_TRY(locate(&leaf, &scratch, unpacker, name, S_ISDIR(mode)));
+    if (S_ISDIR(mode))
+        return write_folder(unpacker, leaf, details);
+    return write_leaf(unpacker, unpacker->parent_fd, leaf, link, &details);
 }
 
-static int finish_folder(unpacker *u, const folder *details)
+static int finish_folder(unpack_state *unpacker, const entry_details *details)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     const char *leaf = ".";
-    WF_TRY(locate(&leaf, &scratch, u, details->name, true));
-    WF_AUTO_FD int fd = openat(u->parent_fd, leaf, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    WF_TRY(locate(&leaf, &scratch, unpacker, details->name, true));
+    WF_AUTO_FD int fd = openat(unpacker->parent_fd, leaf, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd >= 0) {
         futimens(fd, details->times);
         fchmod(fd, details->mode);
@@ -258,40 +296,47 @@ static int finish_folder(unpacker *u, const folder *details)
     return WF_OK;
 }
 
-static int read_archive(unpacker *u, expander *source)
+static int read_archive(unpack_state *unpacker, zstd_stage *source)
 {
-    if (!u->archive)
-        return wf_fail_memory(u->err);
-    archive_read_support_format_tar(u->archive);
-    if (archive_read_open(u->archive, source, NULL, read_tar, NULL) != ARCHIVE_OK)
-        return damaged(u);
-    struct archive_entry *entry;
-    for (int status; (status = archive_read_next_header(u->archive, &entry)) != ARCHIVE_EOF;) {
+    if (!unpacker->archive)
+        return wf_fail_memory(unpacker->err);
+    archive_read_support_format_tar(unpacker->archive);
+    if (archive_read_open(unpacker->archive, source, NULL, read_tar, NULL) != ARCHIVE_OK)
+        return fail_damaged(unpacker);
+    for (;;) {
+        struct archive_entry *entry;
+        int status = archive_read_next_header(unpacker->archive, &entry);
+        if (status == ARCHIVE_EOF)
+            break;
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
-            return damaged(u);
-        WF_TRY(wf_stop_fail(u->options->stop, u->err));
-        WF_TRY(take_entry(u, entry));
+            return fail_damaged(unpacker);
+        WF_TRY(wf_stop_fail(unpacker->options->stop, unpacker->err));
+        WF_TRY(take_entry(unpacker, entry));
     }
-    for (const folder *details = u->folders; details; details = details->next)
-        WF_TRY(finish_folder(u, details));
-    return wf_arena_check(&u->arena, u->err);
+    for (const entry_details *details = unpacker->folders; details; details = details->next)
+        WF_TRY(finish_folder(unpacker, details));
+    return wf_arena_check(&unpacker->arena, unpacker->err);
 }
 
-static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor tiers_open, void *user,
-                     wf_error *err)
+static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor visit, void *user, wf_error *err)
 {
-    expander source = {.fd = fd};
+    zstd_stage source = {.fd = fd};
     WF_TRY(wf_block_queue_start(&source.queue, run_expander, &source, err));
-    unpacker u = {unpacking,    archive_read_new(), .root_fd = -1, .parent_fd = -1, .tiers_open = tiers_open,
-                  .user = user, .err = err};
-    u.leaves = wf_map(&u.arena);
-    int status = read_archive(&u, &source);
-    archive_read_free(u.archive);
+    unpack_state unpacker = {.options = unpacking,
+                             .archive = archive_read_new(),
+                             .root_fd = -1,
+                             .parent_fd = -1,
+                             .visit = visit,
+                             .user = user,
+                             .err = err};
+    unpacker.leaves = wf_map(&unpacker.arena);
+    int status = read_archive(&unpacker, &source);
+    archive_read_free(unpacker.archive);
     wf_block_queue_finish(&source.queue);
-    wf_close(&u.root_fd);
-    wf_close(&u.parent_fd);
-    wf_buf_free(&u.parent);
-    wf_arena_free(&u.arena);
+    wf_close(&unpacker.root_fd);
+    wf_close(&unpacker.parent_fd);
+    wf_buf_free(&unpacker.parent);
+    wf_arena_free(&unpacker.arena);
     return status;
 }
 
@@ -300,7 +345,7 @@ int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err)
     return read_file(fd, unpacking, NULL, NULL, err);
 }
 
-int wf_archive_list(int fd, wf_entry_visitor tiers_open, void *user, wf_error *err)
+int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err)
 {
-    return read_file(fd, &(wf_unpacking){0}, tiers_open, user, err);
+    return read_file(fd, &(wf_unpacking){0}, visit, user, err);
 }
