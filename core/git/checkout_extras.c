@@ -74,8 +74,8 @@ static const wf_value *own_submodule(const wf_checkout_work *work, const char *p
     if (!own || work->result.with_changes)
         return own;
     wf_value *committed = wf_object_clone(work->arena, own);
-    wf_set(work->arena, committed, "commit",
-           NULL); /* another commit of the parent gets none of its changes */
+    /* Another commit of the parent gets none of the submodule's changes. */
+    wf_set(work->arena, committed, "commit", NULL);
     return committed ? committed : own;
 }
 

@@ -76,7 +76,7 @@ static int get_stored(const wf_value **out, wf_mirror_request *request)
 
 /* Keeps the request's listing for the rest of the run, and gives the run's. A listing that the run has
  * already is only added to: the refs that it has keep their meaning. */
-static const wf_value *pin_listing(wf_mirror_request *request)
+static const wf_value *keep_listing(wf_mirror_request *request)
 {
     wf_mirrors *mirrors = request->mirrors;
     wf_arena *arena = &mirrors->arena;
@@ -123,7 +123,7 @@ static int get_online(const wf_value **out, wf_mirror_request *request)
     int status = ask_server(request);
     if (known) {
         WF_TRY(status);
-        request->listing = pin_listing(request);
+        request->listing = keep_listing(request);
         return wf_mirror_update(out, request);
     }
     if (status == WF_OK)
@@ -133,7 +133,7 @@ static int get_online(const wf_value **out, wf_mirror_request *request)
         status = get_stored(out, request);
     }
     if (status == WF_OK)
-        pin_listing(request);
+        keep_listing(request);
     return status;
 }
 
@@ -157,7 +157,7 @@ static int get(const wf_value **out, wf_mirror_request *request)
     request->listing = remember(request->mirrors, request->mirrors->listings, request->folder, NULL);
     if (!request->listing) {
         request->listing = stored_listing(request, NULL);
-        request->listing = pin_listing(request);
+        request->listing = keep_listing(request);
     }
     return get_stored(out, request);
 }
