@@ -115,7 +115,7 @@ $(BUILD)/obj/%.o: %.c | libraries
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
 # The assembler reads these, so the compiler does not list them.
-$(BUILD)/obj/core/cli/inspect/page.o: $(wildcard core/cli/inspect/page/*)
+$(BUILD)/obj/core/cli/inspect/report.o: $(wildcard core/cli/inspect/page/*)
 $(BUILD)/obj/core/cli/commands/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
 
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static

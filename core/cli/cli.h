@@ -1,30 +1,93 @@
-/* cli.h: the command line, once it has been read, and the commands. */
+/* cli.h: core/cli is the wfrun program. It reads the arguments, calls the library and prints.
+ *
+ *   main.c          the table of commands, and the way from the arguments to one of them
+ *   flags.c         the table of flags, the parser, and the functions that read a flag
+ *   options.c       turns the flags into a run's wf_options
+ *   help.c          --help and docs/commands.md
+ *   complete.c      answers a shell's completion
+ *   workflows.c     chooses the workflow when no file is named, and lists the workflows
+ *   actrc.c         reads act's .actrc files
+ *   run_view.c      adds a run's events up, for the console and for the commands on stored runs
+ *   certificates.c  keeps libgit2 from parsing the root certificates
+ *   embed.h         puts files of the source tree into the program
+ *
+ *   commands/       one file for each simple command, named after it
+ *   console/        all that reaches the terminal: a live run, its summary, the debugger (see console.h)
+ *   inspect/        the commands that explain stored runs: runs, show, logs, why and report (see stored.h)
+ *   nightly/        --cron, --if-changed and `wfrun cron` (see nightly.h)
+ *   repro/          the commands that move a run between machines: repro, bundle and replay (see repro.h)
+ *
+ * A word is one argument. A flag is `--name` or `-n`, and a switch is a flag without a value. The other words
+ * are operands. An option is a field of wf_options, which a flag sets.
+ *
+ * To add a command NAME, write `int cli_NAME(cli *c)` in commands/NAME.c, declare it below, and give it a row
+ * in main.c. Name it in the rows of flags.c whose flags it takes. Help and completion follow from the two
+ * tables, and `make docs` writes the reference from them. */
 #pragma once
 
 #include "base/value.h"
 
+/* The exit statuses other than 0. help.c says what each means. */
 enum { EXIT_FAILED = 1, EXIT_UNUSABLE = 2, EXIT_INCOMPLETE = 3, EXIT_SIGNAL = 128 };
 
+struct wf_debugger;
+struct wf_rerun_options;
 typedef struct cli cli;
 
+/* A row of the table of commands. */
 typedef struct cli_command {
     const char *name;
-    const char *operands;
+    const char *operands; /* as the usage line shows them */
     const char *summary;
     int (*run)(cli *c); /* returns the exit status */
-    size_t least, most; /* operands */
+    size_t min_operands, max_operands;
 } cli_command;
 
+/* One invocation of wfrun, with its arguments parsed. */
 struct cli {
-    wf_arena arena;
+    wf_arena arena; /* lasts until the program ends */
     const cli_command *command;
-    wf_value *operands;
+    wf_value *operands;   /* without the command's name */
     size_t before_dashes; /* how many operands stand before `--` */
     wf_value *flags;      /* long name -> list of its values, "" for a switch */
     wf_engine *engine;
-    const char *cwd, *root;
-    bool json;
+    const char *cwd;  /* the folder of -C, or else the current one */
+    const char *root; /* of the repository, or else `cwd` */
+    bool json;        /* --json */
 };
+
+/* The commands, each in the file of its name. They return the exit status. */
+
+/* commands/ */
+int cli_artifacts(cli *c);
+int cli_cache(cli *c);
+int cli_check(cli *c);
+int cli_convert(cli *c);
+int cli_devices(cli *c);
+int cli_doctor(cli *c);
+int cli_eval(cli *c);
+int cli_fetch(cli *c);
+int cli_gc(cli *c);
+int cli_images(cli *c);
+int cli_init(cli *c);
+int cli_plan(cli *c);
+int cli_rerun(cli *c);
+int cli_run(cli *c);
+int cli_shard(cli *c);
+int cli_shell(cli *c);
+int cli_timings(cli *c);
+/* inspect/ */
+int cli_logs(cli *c);
+int cli_report(cli *c);
+int cli_runs(cli *c);
+int cli_show(cli *c);
+int cli_why(cli *c);
+/* nightly/ */
+int cli_cron(cli *c);
+/* repro/ */
+int cli_bundle(cli *c);
+int cli_replay(cli *c);
+int cli_repro(cli *c);
 
 /* flags.c */
 
@@ -32,85 +95,80 @@ struct cli {
 WF_MUST_USE int cli_parse(cli *c, const char *const *words, wf_error *err);
 /* Fails on a flag that the command does not take. */
 WF_MUST_USE int cli_check_flags(const cli *c, wf_error *err);
-/* The long name of a flag as written ("-j", "--job"), and whether it takes a value; NULL if it is none. */
+/* Gives the long name of a flag as written ("-j", "--job"), or NULL if it is none. */
 const char *cli_flag_name(wf_span written, bool *takes_value);
+/* Adds a value to a flag. With `first` it goes before the others, which then override it. */
 void cli_add_flag(cli *c, const char *name, const char *value, bool first);
-/* The same, as its value with this index. */
-void cli_insert_flag(cli *c, const char *name, const char *value, size_t index);
+/* Tells whether the flag with this long name was given. */
 bool cli_has(const cli *c, const char *name);
-/* The last value, or NULL. */
+/* Gives a flag's last value, or NULL. */
 const char *cli_value(const cli *c, const char *name);
+/* Gives an operand, or NULL past the last. */
 const char *cli_operand(const cli *c, size_t index);
+/* Reads a flag's value as a whole number. Leaves *out as it is if the flag was not given. */
 WF_MUST_USE int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err);
-/* --timeout in milliseconds; 0 without it. */
+/* Reads --timeout in milliseconds; 0 without it. */
 WF_MUST_USE int cli_timeout(double *out, const cli *c, wf_error *err);
-void cli_print_flags(const char *command);
 
 /* options.c */
 
+/* Fills the options from the flags. Their event callback is cli_print_message. */
 WF_MUST_USE int cli_options(wf_options *out, cli *c, wf_error *err);
+/* Gives a run that has not started what wfrun.h does not offer, such as repeating a run or stopping for a
+ * person. `rerun` may be NULL. */
+void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options *rerun,
+                             const struct wf_debugger *debugger, void (*before_storing)(wf_run *run));
 
-/* act.c */
+/* workflows.c */
 
-/* Adds the flags of .actrc, and gives the workflow that the operands, -W, an event and --job leave. Prints
- * why if there is not exactly one. */
+/* Adds the flags of .actrc, and gives the workflow that the operands, -W, an event and --job leave. If there
+ * is not exactly one, it prints why and gives NULL. */
 const char *cli_choose_workflow(cli *c);
+/* Tells whether a word is the name of an event, such as "push". */
 bool cli_is_event(const char *word);
+/* Lists the workflows and their jobs, for `wfrun` alone and for --list. Gives the exit status. */
 int cli_list_workflows(cli *c);
 
-/* The commands. */
+/* actrc.c */
 
-int cli_run(cli *c);
-int cli_rerun(cli *c);
-int cli_shell(cli *c);
-int cli_repro(cli *c);
-int cli_bundle(cli *c);
-int cli_replay(cli *c);
-int cli_cron(cli *c);
-int cli_plan(cli *c);
-int cli_check(cli *c);
-int cli_convert(cli *c);
-int cli_eval(cli *c);
-int cli_runs(cli *c);
-int cli_show(cli *c);
-int cli_logs(cli *c);
-int cli_artifacts(cli *c);
-int cli_cache(cli *c);
-int cli_gc(cli *c);
-int cli_devices(cli *c);
-int cli_shard(cli *c);
-int cli_timings(cli *c);
-int cli_images(cli *c);
-int cli_doctor(cli *c);
-int cli_fetch(cli *c);
-int cli_init(cli *c);
+/* Adds the flags of the user's and the repository's .actrc. Those that were typed override them. */
+WF_MUST_USE int cli_read_actrc(cli *c, wf_error *err);
+/* Tells whether --allow or the settings let wfrun load a Lua file that the user has not named. */
+bool cli_allows_lua(const cli *c);
 
-/* Runs a workflow by the flags, on the console, and gives the exit status. `again` may be NULL. */
-struct wf_rerun_options;
-int cli_follow_run(cli *c, const char *path, const struct wf_rerun_options *rerun);
-/* Before a run starts: gives it what wfrun.h does not offer, such as repeating a run or stopping for a
- * person. */
-struct wf_debugger;
-void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options *rerun,
-                             const struct wf_debugger *hooks, void (*before_storing)(wf_run *run));
-/* Hears a run's events as well as the console, or alone. */
+/* commands/run.c */
+
+/* Receives a run's events as well as the console, or in its place. */
 typedef struct cli_listener {
     wf_event_cb on_event;
     void *user;
-    bool is_alone;
+    bool is_alone;    /* the console shows nothing */
     wf_error refusal; /* why the run did not start, which is then not printed */
 } cli_listener;
+
+/* Runs a workflow by the flags, on the console, and gives the exit status. `rerun` may be NULL. */
+int cli_follow_run(cli *c, const char *path, const struct wf_rerun_options *rerun);
+/* Runs a workflow as cli_follow_run does, and passes its events to `listener`, which may be NULL. */
 int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options *rerun,
                         cli_listener *listener);
-/* An unwatched run must not take a copy of whatever folder it was started in. */
+/* Fails outside a git repository: an unwatched run must not copy whatever folder it was started in. */
 WF_MUST_USE int cli_need_repository(const cli *c, wf_error *err);
-/* `wfrun rerun` of one stored run. It may replace c->engine. `asked` lists the jobs that the user named. */
+
+/* commands/rerun.c */
+
+/* Reruns one stored run, and gives the exit status. It may replace c->engine. `asked` lists the jobs that the
+ * user named. */
 int cli_rerun_stored(cli *c, uint64_t id, const wf_value *asked);
 
-/* The folder of this repository's cache entries, whose name also files its timings. */
+/* commands/cache.c */
+
+/* Gives the folder of this repository's cache entries. Its timings are stored under the same name. */
 WF_MUST_USE int cli_cache_folder(const char **out, cli *c, wf_error *err);
 
-/* An event callback for commands that run no step: faults and messages go to stderr. */
+/* console/messages.c */
+
+/* Prints an event's diagnostic, log text or message on stderr. It is the event callback of the commands that
+ * run no step. */
 int cli_print_message(const wf_value *event, void *user);
-/* "file:line:column: severity: message" and a newline. */
+/* Formats a diagnostic as "file:line:column: severity: message" and a newline. */
 const char *cli_diagnostic_line(wf_arena *arena, const wf_value *diagnostic);

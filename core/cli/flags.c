@@ -3,12 +3,16 @@
 
 #include "cli/console/output.h"
 
+/* The commands that take inputs, variables and secrets. */
 #define VALUES "run plan eval fetch"
 #define ALL "*"
-/* These take the flags of run and of rerun. */
+/* The commands that take the flags of run and of rerun. */
 #define REPEATING "rerun replay repro"
+/* The flags of run that shell takes too. */
 #define FOR_SHELL                                                                                            \
     "job matrix input env var secret env-file var-file secret-file inherit-env device mount allow offline"
+
+enum { MAX_COUNT = 1000000000, HELP_COLUMN = 34 };
 
 static const cli_flag flags[] = {
     {"job", 'j', "ID", "run plan fetch logs why timings",
@@ -101,38 +105,39 @@ const cli_flag *cli_flag_at(size_t index)
     return index < WF_COUNT(flags) ? &flags[index] : NULL;
 }
 
+static bool is_written_as(const cli_flag *flag, wf_span written)
+{
+    if (written.len > 2)
+        return written.ptr[1] == '-' && wf_span_is((wf_span){written.ptr + 2, written.len - 2}, flag->name);
+    return written.len == 2 && written.ptr[1] == flag->letter;
+}
+
 const cli_flag *cli_find_flag(wf_span written)
 {
-    if (wf_span_is(written, "--eventpath"))
+    if (wf_span_is(written, "--eventpath")) /* act's name */
         written = wf_span_of("--payload");
-    for (const cli_flag *f = flags; f < flags + WF_COUNT(flags); f++)
-        if (written.len > 2
-                ? written.ptr[1] == '-' && wf_span_is((wf_span){written.ptr + 2, written.len - 2}, f->name)
-                : written.len == 2 && written.ptr[1] == f->letter)
-            return f;
+    for (const cli_flag *flag = flags; flag < flags + WF_COUNT(flags); flag++)
+        if (is_written_as(flag, written))
+            return flag;
     return NULL;
 }
 
 const char *cli_flag_name(wf_span written, bool *takes_value)
 {
-    const cli_flag *f = cli_find_flag(written);
-    *takes_value = f && f->value;
-    return f ? f->name : NULL;
-}
-
-void cli_insert_flag(cli *c, const char *name, const char *value, size_t index)
-{
-    const wf_value *old = wf_value_get(c->flags, name);
-    wf_value *values = wf_array(&c->arena);
-    for (size_t i = 0; i <= wf_value_count(old); i++)
-        wf_push(&c->arena, values,
-                i == index ? wf_string(&c->arena, value) : wf_value_at(old, i - (i > index)));
-    wf_set(&c->arena, c->flags, name, values);
+    const cli_flag *flag = cli_find_flag(written);
+    *takes_value = flag && flag->value;
+    return flag ? flag->name : NULL;
 }
 
 void cli_add_flag(cli *c, const char *name, const char *value, bool first)
 {
-    cli_insert_flag(c, name, value, first ? 0 : wf_value_count(wf_value_get(c->flags, name)));
+    wf_value *values = wf_array(&c->arena);
+    if (first)
+        wf_push(&c->arena, values, wf_string(&c->arena, value));
+    wf_extend(&c->arena, values, wf_value_get(c->flags, name));
+    if (!first)
+        wf_push(&c->arena, values, wf_string(&c->arena, value));
+    wf_set(&c->arena, c->flags, name, values);
 }
 
 static int unknown_flag(cli *c, wf_span written, wf_error *err)
@@ -143,63 +148,95 @@ static int unknown_flag(cli *c, wf_span written, wf_error *err)
     return wf_fail(err, WF_EINVAL, "unknown flag %s%s", nearest.name, wf_nearest_hint(&nearest, &c->arena));
 }
 
+/* Reads the flag in words[0]. Gives how many words it took: 2 if its value is the next, and else 1. */
+static int parse_flag(cli *c, const char *const *words, wf_error *err)
+{
+    const char *word = words[0];
+    bool is_long = word[1] == '-';
+    wf_span written = {word, is_long ? strcspn(word, "=") : 2};
+    const char *attached = NULL; /* the value in --job=ID, -j=ID or -jID */
+    if (word[written.len] == '=')
+        attached = word + written.len + 1;
+    else if (word[written.len])
+        attached = word + written.len;
+
+    const cli_flag *flag = cli_find_flag(written);
+    if (!flag || (!flag->value && attached && !is_long))
+        return unknown_flag(c, is_long ? written : wf_span_of(word), err);
+    if (!flag->value) {
+        if (attached)
+            return wf_fail(err, WF_EINVAL, "--%s takes no value", flag->name);
+        cli_add_flag(c, flag->name, "", false);
+        return 1;
+    }
+    if (attached) {
+        cli_add_flag(c, flag->name, attached, false);
+        return 1;
+    }
+    if (!words[1])
+        return wf_fail(err, WF_EINVAL, "--%s needs a value: %s", flag->name, flag->value);
+    cli_add_flag(c, flag->name, words[1], false);
+    return 2;
+}
+
+/* Tells whether a word has the form of a flag. "-" alone and negative numbers are operands. */
+static bool looks_like_flag(const char *word)
+{
+    return word[0] == '-' && word[1] && !wf_is_digit(word[1]);
+}
+
 int cli_parse(cli *c, const char *const *words, wf_error *err)
 {
-    for (bool only_operands = false; *words; words++) {
-        const char *word = *words;
-        if (!only_operands && wf_streq(word, "--")) {
-            only_operands = true;
-            continue;
+    bool after_dashes = false;
+    while (*words) {
+        int taken = 1;
+        if (after_dashes || !looks_like_flag(*words)) {
+            wf_push(&c->arena, c->operands, wf_string(&c->arena, *words));
+            if (!after_dashes)
+                c->before_dashes++;
+        } else if (wf_streq(*words, "--")) {
+            after_dashes = true;
+        } else {
+            taken = parse_flag(c, words, err);
+            WF_TRY(taken);
         }
-        if (only_operands || word[0] != '-' || !word[1] || wf_is_digit(word[1])) {
-            wf_push(&c->arena, c->operands, wf_string(&c->arena, word));
-            c->before_dashes += !only_operands;
-            continue;
-        }
-        wf_span written = {word, word[1] == '-' ? strcspn(word, "=") : 2};
-        const char *attached = word[written.len] ? word + written.len + (word[written.len] == '=') : NULL;
-        const cli_flag *f = cli_find_flag(written);
-        if (!f || (!f->value && attached && word[1] != '-'))
-            return unknown_flag(c, word[1] == '-' ? written : wf_span_of(word), err);
-        if (f->value ? !attached && !words[1] : attached != NULL)
-            return wf_fail(err, WF_EINVAL, "--%s %s%s", f->name,
-                           f->value ? "needs a value: " : "takes no value", f->value ? f->value : "");
-        cli_add_flag(c, f->name, !f->value ? "" : attached ? attached : *++words, false);
+        words += taken;
     }
     return wf_arena_check(&c->arena, err);
 }
 
-bool cli_flag_applies(const cli_flag *f, const char *command)
+bool cli_flag_applies(const cli_flag *flag, const char *command)
 {
-    bool is_runs = wf_word_in("run", f->commands) && !wf_word_in(f->name, "workflows list dryrun");
-    return wf_streq(f->commands, ALL) || wf_word_in(command, f->commands) ||
-           (wf_word_in(command, REPEATING) &&
-            ((is_runs && !wf_word_in(f->name, "cron if-changed")) || wf_word_in("rerun", f->commands))) ||
-           (wf_streq(command, "cron") && is_runs &&
-            !wf_word_in(f->name, "json quiet shell-on-failure break")) ||
-           (wf_streq(command, "shell") && wf_word_in(f->name, FOR_SHELL));
+    if (wf_streq(flag->commands, ALL) || wf_word_in(command, flag->commands))
+        return true;
+    bool is_of_run = wf_word_in("run", flag->commands) && !wf_word_in(flag->name, "workflows list dryrun");
+    if (wf_word_in(command, REPEATING))
+        return wf_word_in("rerun", flag->commands) ||
+               (is_of_run && !wf_word_in(flag->name, "cron if-changed"));
+    if (wf_streq(command, "cron"))
+        return is_of_run && !wf_word_in(flag->name, "json quiet shell-on-failure break");
+    return wf_streq(command, "shell") && wf_word_in(flag->name, FOR_SHELL);
 }
 
 int cli_check_flags(const cli *c, wf_error *err)
 {
-    for (const cli_flag *f = flags; f < flags + WF_COUNT(flags); f++)
-        if (cli_has(c, f->name) && !cli_flag_applies(f, c->command->name))
+    for (const cli_flag *flag = flags; flag < flags + WF_COUNT(flags); flag++)
+        if (cli_has(c, flag->name) && !cli_flag_applies(flag, c->command->name))
             return wf_fail(err, WF_EINVAL, "%s does not take --%s; see `wfrun %s --help`", c->command->name,
-                           f->name, c->command->name);
+                           flag->name, c->command->name);
     return WF_OK;
 }
 
 void cli_print_flags(const char *command)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    for (const cli_flag *f = flags; f < flags + WF_COUNT(flags); f++) {
-        if (!f->help || !cli_flag_applies(f, command))
+    for (const cli_flag *flag = flags; flag < flags + WF_COUNT(flags); flag++) {
+        if (!flag->help || !cli_flag_applies(flag, command))
             continue;
-        out_field(OUT_PLAIN,
-                  wf_format(&arena, "  %s --%s %s", f->letter ? wf_format(&arena, "-%c,", f->letter) : "   ",
-                            f->name, f->value ? f->value : ""),
-                  34);
-        out_printf(" %s\n", f->help);
+        const char *letter = flag->letter ? wf_format(&arena, "-%c,", flag->letter) : "   ";
+        const char *value = flag->value ? flag->value : "";
+        out_field(OUT_PLAIN, wf_format(&arena, "  %s --%s %s", letter, flag->name, value), HELP_COLUMN);
+        out_printf(" %s\n", flag->help);
     }
 }
 
@@ -211,31 +248,50 @@ bool cli_has(const cli *c, const char *name)
 const char *cli_value(const cli *c, const char *name)
 {
     const wf_value *values = wf_value_get(c->flags, name);
-    return values ? wf_value_text(wf_value_at(values, wf_value_count(values) - 1)) : NULL;
+    if (!values)
+        return NULL;
+    return wf_value_text(wf_value_at(values, wf_value_count(values) - 1));
 }
 
 const char *cli_operand(const cli *c, size_t index)
 {
-    return index < wf_value_count(c->operands) ? wf_value_text(wf_value_at(c->operands, index)) : NULL;
+    if (index >= wf_value_count(c->operands))
+        return NULL;
+    return wf_value_text(wf_value_at(c->operands, index));
 }
 
 int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err)
 {
     const char *text = cli_value(c, name);
-    if (text && (!wf_parse_digits(wf_span_of(text), 10, out) || *out < least || *out > 1000000000))
+    if (text && (!wf_parse_digits(wf_span_of(text), 10, out) || *out < least || *out > MAX_COUNT))
         return wf_fail(err, WF_EINVAL, "--%s takes a whole number from %u, not '%s'", name, (unsigned)least,
                        text);
     return WF_OK;
 }
 
+/* Gives the milliseconds in a unit of --timeout, or 0 if it is none. */
+static double unit_ms(const char *unit)
+{
+    if (wf_streq(unit, "s"))
+        return 1e3;
+    if (wf_streq(unit, "m") || !*unit)
+        return 60e3;
+    if (wf_streq(unit, "h"))
+        return 3600e3;
+    return 0;
+}
+
 int cli_timeout(double *out, const cli *c, wf_error *err)
 {
-    const char *text = cli_value(c, "timeout"), *unit = text ? text + strspn(text, "0123456789.") : "";
+    const char *text = cli_value(c, "timeout");
     *out = 0;
-    if (text && (!wf_parse_decimal((wf_span){text, (size_t)(unit - text)}, out) || !(*out > 0) ||
-                 (*unit && !wf_word_in(unit, "s m h"))))
+    if (!text)
+        return WF_OK;
+    wf_span number = {text, strspn(text, "0123456789.")};
+    double unit = unit_ms(text + number.len);
+    if (!wf_parse_decimal(number, out) || !(*out > 0) || unit == 0)
         return wf_fail(err, WF_EINVAL, "--timeout takes a time above 0 such as 30s, 90m or 2h, not '%s'",
                        text);
-    *out *= *unit == 's' ? 1e3 : *unit == 'h' ? 3600e3 : 60e3;
+    *out *= unit;
     return WF_OK;
 }

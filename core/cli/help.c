@@ -26,7 +26,9 @@ const cli_command *cli_find_command(cli_commands commands, const char *name)
 
 static const char *capitalised(wf_arena *arena, const char *text)
 {
-    return wf_is_letter(*text) ? wf_format(arena, "%c%s", *text & ~0x20, text + 1) : text;
+    if (*text < 'a' || *text > 'z')
+        return text;
+    return wf_format(arena, "%c%s", *text - 'a' + 'A', text + 1);
 }
 
 void cli_print_help(cli_commands commands, const cli_command *command)
@@ -50,7 +52,7 @@ void cli_print_help(cli_commands commands, const cli_command *command)
         out_printf("  %-6s %s\n", statuses[i].status, statuses[i].meaning);
 }
 
-/* `cells` ends in NULL. */
+/* Prints a row of a Markdown table. `cells` ends in NULL. */
 static void print_row(const char *const *cells)
 {
     for (; *cells; cells++) {
@@ -62,7 +64,8 @@ static void print_row(const char *const *cells)
     out_printf("|\n");
 }
 
-static const char *takers(wf_arena *arena, cli_commands commands, const cli_flag *flag)
+/* Lists the names of the commands that take a flag. */
+static const char *commands_taking(wf_arena *arena, cli_commands commands, const cli_flag *flag)
 {
     WF_AUTO_BUF wf_buf names = {0};
     bool all = true;
@@ -75,17 +78,22 @@ static const char *takers(wf_arena *arena, cli_commands commands, const cli_flag
     return all ? "all" : wf_buf_keep(&names, arena);
 }
 
+/* Gives a flag in Markdown: "`-j`, `--job ID`". */
+static const char *flag_usage(wf_arena *arena, const cli_flag *flag)
+{
+    const char *letter = flag->letter ? wf_format(arena, "`-%c`, ", flag->letter) : "";
+    if (!flag->value)
+        return wf_format(arena, "%s`--%s`", letter, flag->name);
+    return wf_format(arena, "%s`--%s %s`", letter, flag->name, flag->value);
+}
+
 static void print_flag_rows(wf_arena *arena, cli_commands commands)
 {
-    const cli_flag *flag;
-    for (size_t i = 0; (flag = cli_flag_at(i)); i++) {
-        if (!flag->help)
-            continue;
-        const char *written =
-            wf_format(arena, "%s`--%s%s%s`", flag->letter ? wf_format(arena, "`-%c`, ", flag->letter) : "",
-                      flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
-        print_row(
-            (const char *[]){written, capitalised(arena, flag->help), takers(arena, commands, flag), NULL});
+    for (size_t i = 0; cli_flag_at(i); i++) {
+        const cli_flag *flag = cli_flag_at(i);
+        if (flag->help)
+            print_row((const char *[]){flag_usage(arena, flag), capitalised(arena, flag->help),
+                                       commands_taking(arena, commands, flag), NULL});
     }
 }
 

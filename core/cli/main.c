@@ -1,11 +1,10 @@
+/* The table of commands, and the way from the arguments to one of them. */
 #include "cli/cli.h"
 
 #include "base/file.h"
 #include "cli/commands/cluster_worker.h"
 #include "cli/console/output.h"
 #include "cli/flags.h"
-#include "cli/inspect/page.h"
-#include "cli/inspect/why.h"
 #include "git/repo_info.h"
 
 #include <errno.h>
@@ -42,7 +41,7 @@ static const cli_command commands[] = {
     {"init", "", "write a first workflow for a make, CMake or pytest project", cli_init, 0, 0},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},
 };
-static const cli_commands table = {commands, commands + WF_COUNT(commands)};
+static const cli_commands table = {.first = commands, .end = commands + WF_COUNT(commands)};
 
 static void drop_first_operand(cli *c)
 {
@@ -50,10 +49,11 @@ static void drop_first_operand(cli *c)
     for (size_t i = 1; i < wf_value_count(c->operands); i++)
         wf_push(&c->arena, rest, wf_value_at(c->operands, i));
     c->operands = rest;
-    c->before_dashes -= c->before_dashes > 0;
+    if (c->before_dashes > 0)
+        c->before_dashes--;
 }
 
-/* A word that is neither a file nor an event was probably meant as a command. */
+/* Fails on a first operand that is neither a file nor an event: it was probably meant as a command. */
 static int check_first_word(cli *c, wf_error *err)
 {
     const char *word = cli_operand(c, 0);
@@ -67,46 +67,67 @@ static int check_first_word(cli *c, wf_error *err)
                    wf_nearest_hint(&nearest, &c->arena));
 }
 
-/* Cron starts in any folder, so a night belongs to the repository that holds its workflow. */
-static void follow_workflow(cli *c)
+/* Sets -C to the repository that holds the workflow, since cron starts in any folder. */
+static void enter_workflow_repository(cli *c)
 {
     wf_arena *arena = &c->arena;
-    const char *cwd = wf_real_path(arena, "."), *file = cli_operand(c, 0);
-    if (!file || cli_has(c, "directory") || wf_value_count(c->operands) > 1 || (*file != '/' && *cwd != '/'))
+    const char *cwd = wf_real_path(arena, ".");
+    const char *file = cli_operand(c, 0);
+    if (!file || cli_has(c, "directory") || wf_value_count(c->operands) > 1)
         return;
-    file = wf_path_resolve(arena, *cwd == '/' ? cwd : "/", file);
+    bool has_cwd = *cwd == '/';
+    if (*file != '/' && !has_cwd)
+        return;
+    file = wf_path_resolve(arena, has_cwd ? cwd : "/", file);
     const char *root = wf_git_find_root(arena, wf_resolve_links(arena, wf_path_parent(arena, file)));
     if (!root || wf_streq(root, wf_git_find_root(arena, cwd)))
         return;
     cli_add_flag(c, "directory", root, false);
-    wf_push(arena, c->operands = wf_array(arena), wf_string(arena, file));
+    c->operands = wf_array(arena);
+    wf_push(arena, c->operands, wf_string(arena, file));
 }
 
-static int prepare(cli *c, bool named, wf_error *err)
+/* Checks the flags and operands against the command, and opens the engine. */
+static int prepare(cli *c, wf_error *err)
 {
     WF_TRY(cli_check_flags(c, err));
     size_t count = wf_value_count(c->operands);
-    if (count < c->command->least || count > c->command->most)
+    if (count < c->command->min_operands || count > c->command->max_operands)
         return wf_fail(err, WF_EINVAL, "usage: wfrun %s [FLAGS] %s", c->command->name, c->command->operands);
     if (cli_has(c, "cron") || c->command->run == cli_cron)
-        follow_workflow(c);
-    wf_engine_options options = {WF_ENGINE_OPTIONS_VERSION, cli_value(c, "directory"), NULL,
-                                 wf_real_path(&c->arena, "/proc/self/exe")};
+        enter_workflow_repository(c);
+    wf_engine_options options = {.version = WF_ENGINE_OPTIONS_VERSION,
+                                 .directory = cli_value(c, "directory"),
+                                 .program = wf_real_path(&c->arena, "/proc/self/exe")};
     WF_TRY(wf_engine_new(&c->engine, &options, err));
     c->cwd = wf_text_at(wf_engine_info(c->engine), "directory");
     c->root = wf_text_at(wf_engine_info(c->engine), "root");
     c->json = cli_has(c, "json");
-    return named ? WF_OK : check_first_word(c, err);
+    return WF_OK;
 }
 
+/* Tells whether there is no operand, and no flag but -C and --json. */
+static bool is_bare(const cli *c)
+{
+    WF_EACH(flag, c->flags) {
+        if (!wf_word_in(flag->key, "directory json"))
+            return false;
+    }
+    return !wf_value_count(c->operands);
+}
+
+/* Runs the command that the words name, or else `run`. Gives the exit status. */
 static int dispatch(cli *c, const char *const *words)
 {
     wf_error err;
-    /* These two are private: the completion scripts and `make docs` call them. */
-    if (wf_streq(*words, "__complete"))
-        return cli_complete(c, table, words + 1), 0;
-    if (wf_streq(*words, "__reference"))
-        return cli_print_reference(table), 0;
+    if (wf_streq(*words, "__complete")) { /* private, for the completion scripts */
+        cli_complete(c, table, words + 1);
+        return 0;
+    }
+    if (wf_streq(*words, "__reference")) { /* private, for `make docs` */
+        cli_print_reference(table);
+        return 0;
+    }
     if (cli_parse(c, words, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     if (wf_streq(cli_operand(c, 0), "help")) {
@@ -125,13 +146,25 @@ static int dispatch(cli *c, const char *const *words)
     if (named)
         drop_first_operand(c);
     c->command = named ? named : cli_find_command(table, "run");
-    if (prepare(c, named != NULL, &err) < 0)
+    if (prepare(c, &err) < 0 || (!named && check_first_word(c, &err) < 0))
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
-    bool bare = !named && !wf_value_count(c->operands) &&
-                wf_value_count(c->flags) == (size_t)cli_has(c, "directory") + c->json;
-    if (bare || cli_has(c, "list"))
+    if ((!named && is_bare(c)) || cli_has(c, "list"))
         return cli_list_workflows(c);
-    return cli_has(c, "dryrun") ? cli_plan(c) : c->command->run(c);
+    if (cli_has(c, "dryrun"))
+        return cli_plan(c);
+    return c->command->run(c);
+}
+
+/* Flushes the output, and gives the exit status: the command's, unless output was lost. */
+static int finish_output(int status)
+{
+    out_flush();
+    int failure = out_lost();
+    if (!failure || status >= EXIT_SIGNAL)
+        return status;
+    if (failure == EPIPE)
+        return EXIT_SIGNAL + SIGPIPE;
+    return out_fail(WF_MAX(status, EXIT_FAILED), "cannot write the output: %s", strerror(failure));
 }
 
 int main(int argc, char **argv)
@@ -146,19 +179,18 @@ int main(int argc, char **argv)
     cli c = {0};
     c.operands = wf_array(&c.arena);
     c.flags = wf_map(&c.arena);
-    const char *const *words = (const char *const *)argv + (argc > 0);
-    int status = cli_is_on_node(words) ? cli_on_node(&c.arena, words) : dispatch(&c, words);
+    const char *const *words = (const char *const *)argv;
+    if (argc > 0)
+        words++;
+    int status;
+    if (cli_is_cluster_worker(words))
+        status = cli_cluster_worker(&c.arena, words);
+    else
+        status = dispatch(&c, words);
     wf_error err;
     if (status == 0 && wf_arena_check(&c.arena, &err) < 0) /* what it printed may lack something */
         status = out_fail(EXIT_FAILED, "%s", err.message);
     wf_engine_free(c.engine);
     wf_arena_free(&c.arena);
-
-    out_flush();
-    int failure = out_lost();
-    if (failure == EPIPE && status < EXIT_SIGNAL)
-        return EXIT_SIGNAL + SIGPIPE;
-    return failure && status < EXIT_SIGNAL
-               ? out_fail(WF_MAX(status, EXIT_FAILED), "cannot write the output: %s", strerror(failure))
-               : status;
+    return finish_output(status);
 }

@@ -52,7 +52,7 @@ int cli_options(wf_options *out, cli *c, wf_error *err)
 }
 
 /* Gives the options that the library never sees as words, so that they are stored and a rerun has them. */
-static const wf_value *own_words(cli *c)
+static const wf_value *cli_only_words(cli *c)
 {
     wf_value *words = wf_array(&c->arena);
     for (const wf_option *option = wf_option_table; option->flag; option++)
@@ -67,7 +67,7 @@ void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun,
     wf_private_options options = {.rerun = rerun,
                                   .debugger = *debugger,
                                   .is_nightly = cli_has(c, "cron"),
-                                  .flags = own_words(c),
+                                  .flags = cli_only_words(c),
                                   .before_storing = before_storing};
     wf_run_set_private_options(run, &options);
 }

@@ -26,6 +26,7 @@ const wf_value *run_view_job(const run_view *view, const wf_value *event)
     return wf_value_get(view->jobs, wf_number_text(number, wf_number_at(event, "job"), 15));
 }
 
+/* Copies an event's keys into an object, but for those that no reader needs. Gives that object. */
 static wf_value *merge(run_view *view, wf_value *into, const wf_value *event)
 {
     WF_EACH(entry, event) {
@@ -36,45 +37,54 @@ static wf_value *merge(run_view *view, wf_value *into, const wf_value *event)
     return into;
 }
 
-/* Made on first sight, since a reused job has events without having started. */
+/* Gives an event's job, and adds it if it is new: a reused job has events without having started. */
 static wf_value *job_for(run_view *view, const wf_value *event)
 {
     wf_value *job = (wf_value *)run_view_job(view, event);
-    if (!job) {
-        wf_set(&view->arena, view->jobs, wf_to_text(&view->arena, wf_value_get(event, "job")),
-               job = wf_object(&view->arena));
-        wf_set(&view->arena, job, "steps", wf_array(&view->arena));
-    }
+    if (job)
+        return job;
+    job = wf_object(&view->arena);
+    wf_set(&view->arena, view->jobs, wf_to_text(&view->arena, wf_value_get(event, "job")), job);
+    wf_set(&view->arena, job, "steps", wf_array(&view->arena));
     return job;
 }
 
 static void add_job(run_view *view, wf_value *job, const wf_value *event)
 {
     bool starts = wf_streq(wf_text_at(event, "type"), "job.start");
-    wf_set_number(&view->arena, merge(view, job, event), starts ? "started" : "ended",
-                  wf_number_at(event, "time"));
+    merge(view, job, event);
+    wf_set_number(&view->arena, job, starts ? "started" : "ended", wf_number_at(event, "time"));
     if (!view->inputs && !wf_find(event, "caller"))
         view->inputs = wf_value_copy(&view->arena, wf_value_get(event, "inputs"));
 }
 
+/* Keeps a step in `open_steps` from its start, and moves it to its job's `steps` at its end. */
 static void add_step(run_view *view, const wf_value *job, const wf_value *event)
 {
     wf_arena *arena = &view->arena;
     const char *key = wf_format(arena, "%.0f.%.0f", wf_number_at(event, "job"), wf_number_at(event, "step"));
-    wf_value *known = (wf_value *)wf_value_get(view->open_steps, key),
-             *step = merge(view, known ? known : wf_object(arena), event);
-    bool starts = wf_streq(wf_text_at(event, "type"), "step.start");
-    wf_set(arena, view->open_steps, key, starts ? step : NULL);
-    if (starts)
+    wf_value *step = (wf_value *)wf_value_get(view->open_steps, key);
+    if (!step)
+        step = wf_object(arena);
+    merge(view, step, event);
+    if (wf_streq(wf_text_at(event, "type"), "step.start")) {
+        wf_set(arena, view->open_steps, key, step);
         wf_set_number(arena, step, "started", wf_number_at(event, "time"));
-    else
+    } else {
+        wf_set(arena, view->open_steps, key, NULL);
         wf_push(arena, (wf_value *)wf_value_get(job, "steps"), step);
+    }
+}
+
+static wf_value *copy_event(run_view *view, const wf_value *event)
+{
+    return merge(view, wf_object(&view->arena), event);
 }
 
 /* Appends the event to one of the job's lists. */
 static void add_detail(run_view *view, wf_value *job, const char *list, const wf_value *event)
 {
-    wf_value *entry = merge(view, wf_object(&view->arena), event);
+    wf_value *entry = copy_event(view, event);
     wf_set_number(&view->arena, entry, "time", wf_number_at(event, "time"));
     if (!wf_find(job, list))
         wf_set(&view->arena, job, list, wf_array(&view->arena));
@@ -93,24 +103,23 @@ void run_view_add(run_view *view, const wf_value *event)
         add_job(view, job_for(view, event), event);
     } else if (wf_word_in(type, "step.start step.end")) {
         add_step(view, job_for(view, event), event);
-    } else if (wf_word_in(type, "shard sample container")) {
-        add_detail(view, job_for(view, event),
-                   wf_streq(type, "shard")    ? "shards"
-                   : wf_streq(type, "sample") ? "samples"
-                                              : "containers",
-                   event);
+    } else if (wf_streq(type, "shard")) {
+        add_detail(view, job_for(view, event), "shards", event);
+    } else if (wf_streq(type, "sample")) {
+        add_detail(view, job_for(view, event), "samples", event);
+    } else if (wf_streq(type, "container")) {
+        add_detail(view, job_for(view, event), "containers", event);
     } else if (wf_streq(type, "artifact")) {
-        wf_set(arena, view->artifacts,
-               wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to")),
-               merge(view, wf_object(arena), event));
+        const char *key = wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to"));
+        wf_set(arena, view->artifacts, key, copy_event(view, event));
     } else if (wf_streq(type, "remote")) {
-        wf_push(arena, view->remotes, merge(view, wf_object(arena), event));
-    } else if (wf_word_in(type, "warning annotation cache.restore summary")) {
-        wf_push(arena,
-                wf_streq(type, "summary")         ? view->summaries
-                : wf_streq(type, "cache.restore") ? view->caches
-                                                  : view->notes,
-                merge(view, wf_object(arena), event));
+        wf_push(arena, view->remotes, copy_event(view, event));
+    } else if (wf_streq(type, "summary")) {
+        wf_push(arena, view->summaries, copy_event(view, event));
+    } else if (wf_streq(type, "cache.restore")) {
+        wf_push(arena, view->caches, copy_event(view, event));
+    } else if (wf_word_in(type, "warning annotation")) {
+        wf_push(arena, view->notes, copy_event(view, event));
     }
 }
 
@@ -131,4 +140,18 @@ const wf_value *run_view_value(run_view *view)
     wf_set(&view->arena, all, "summaries", view->summaries);
     wf_set(&view->arena, all, "remotes", view->remotes);
     return all;
+}
+
+bool has_result(const wf_value *subject, const char *key, const char *results)
+{
+    return wf_word_in(wf_text_at(subject, key), results);
+}
+
+const char *reuse_text(wf_arena *arena, const wf_value *subject)
+{
+    const wf_value *run = wf_value_get(subject, "reused_from");
+    if (!run)
+        return NULL;
+    const char *remark = wf_flag_at(subject, "older_source") ? ", on older source" : "";
+    return wf_format(arena, "reused from run %s%s", wf_to_text(arena, run), remark);
 }

@@ -6,37 +6,41 @@
 
 #include <errno.h>
 
-/* One artifact that was asked for by its very name goes straight into the folder; others get one each. */
-static bool is_alone(const cli *c, const char *name)
+/* Tells whether an artifact alone was asked for, by its very name. It then goes straight into the folder of
+ * --output, while others get a folder each. */
+static bool is_named_alone(const cli *c, const char *name)
 {
     return wf_value_count(wf_value_get(c->flags, "name")) == 1 && wf_streq(cli_value(c, "name"), name);
 }
 
-/* What stands where the artifacts' entries would go. */
-typedef struct obstacles {
+/* The files that exist where the artifacts' entries would go. */
+typedef struct conflicts {
     cli *c;
     const char *output; /* absolute */
     const char *inside; /* the current artifact's folder in it, or "." */
     const char *first;  /* the first of the files that only --force replaces */
     size_t count;
-} obstacles;
+} conflicts;
 
-/* Files are only ever replaced by files. No link is followed, and no folder or file gives way to the other.
- */
+/* Checks the place of one entry of an archive. Files are only ever replaced by files: no link is followed,
+ * and no folder or file gives way to the other. */
 static int check_entry(void *user, const char *name, bool is_folder, wf_error *err)
 {
-    obstacles *o = user;
+    conflicts *found = user;
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *path = o->output;
-    for (wf_span rest = wf_span_of(wf_path_join(&arena, o->inside, name)), part;
-         wf_split(&rest, '/', &part);) {
+    const char *path = found->output;
+    wf_span rest = wf_span_of(wf_path_join(&arena, found->inside, name));
+    for (wf_span part; wf_split(&rest, '/', &part);) {
         struct stat info;
         if (!part.len || wf_span_is(part, "."))
             continue;
         path = wf_path_join(&arena, path, wf_strndup(&arena, part.ptr, part.len));
         WF_TRY(wf_arena_check(&arena, err));
-        if (lstat(path, &info) < 0)
-            return errno == ENOENT ? WF_OK : wf_fail_errno(err, "write %s", path);
+        if (lstat(path, &info) < 0) {
+            if (errno == ENOENT)
+                return WF_OK;
+            return wf_fail_errno(err, "write %s", path);
+        }
         bool needs_folder = is_folder || rest.len;
         if (needs_folder && !S_ISDIR(info.st_mode))
             return wf_fail(err, WF_EEXISTS, "%s is a file or link where a folder has to go; move it away",
@@ -44,32 +48,35 @@ static int check_entry(void *user, const char *name, bool is_folder, wf_error *e
         if (!needs_folder && S_ISDIR(info.st_mode))
             return wf_fail(err, WF_EEXISTS, "%s is a folder where a file has to go; move it away", path);
     }
-    if (!is_folder && !o->count++)
-        o->first = wf_strdup(&o->c->arena, path);
+    if (is_folder)
+        return WF_OK;
+    if (!found->count)
+        found->first = wf_strdup(&found->c->arena, path);
+    found->count++;
     return WF_OK;
 }
 
-static int check_artifact(obstacles *o, const wf_value *label, wf_error *err)
+static int check_artifact(conflicts *found, const wf_value *artifact, wf_error *err)
 {
-    const char *name = wf_text_at(label, "name");
+    const char *name = wf_text_at(artifact, "name");
     if (strchr(name, '/') || wf_word_in(name, ". .."))
         return wf_fail(err, WF_EINVAL, "it is damaged: that is no valid name");
-    if (!wf_exists(o->output))
+    if (!wf_exists(found->output))
         return WF_OK;
     WF_AUTO_FD int archive = -1;
     const wf_value *stored;
-    o->inside = is_alone(o->c, name) ? "." : name;
-    WF_TRY(wf_stored_archive_open(&archive, &stored, &o->c->arena, wf_text_at(label, "path"), err));
-    return wf_archive_list(archive, check_entry, o, err);
+    found->inside = is_named_alone(found->c, name) ? "." : name;
+    WF_TRY(wf_stored_archive_open(&archive, &stored, &found->c->arena, wf_text_at(artifact, "path"), err));
+    return wf_archive_list(archive, check_entry, found, err);
 }
 
-/* All are checked before any is written, so that a refusal leaves the folder as it was. */
-static int check_output(cli *c, const wf_value *labels, wf_error *err)
+/* Checks all the artifacts before any is written, so that a refusal leaves the folder as it was. */
+static int check_output(cli *c, const wf_value *artifacts, wf_error *err)
 {
-    obstacles found = {c, wf_path_resolve(&c->arena, c->cwd, cli_value(c, "output"))};
-    WF_EACH(label, labels) {
-        if (check_artifact(&found, label->value, err) < 0)
-            return wf_wrap(err, "nothing was extracted: artifact '%s'", wf_text_at(label->value, "name"));
+    conflicts found = {.c = c, .output = wf_path_resolve(&c->arena, c->cwd, cli_value(c, "output"))};
+    WF_EACH(artifact, artifacts) {
+        if (check_artifact(&found, artifact->value, err) < 0)
+            return wf_wrap(err, "nothing was extracted: artifact '%s'", wf_text_at(artifact->value, "name"));
     }
     if (!found.count || cli_has(c, "force"))
         return WF_OK;
@@ -79,15 +86,18 @@ static int check_output(cli *c, const wf_value *labels, wf_error *err)
                    found.first, out_plural(&c->arena, (double)found.count - 1, "other file"));
 }
 
-static int extract(cli *c, const wf_value *labels, wf_error *err)
+static int extract(cli *c, const wf_value *artifacts, wf_error *err)
 {
-    WF_TRY(check_output(c, labels, err));
-    WF_EACH(label, labels) {
-        const char *name = wf_text_at(label->value, "name"), *folder = cli_value(c, "output");
-        const char *target = is_alone(c, name) ? folder : wf_path_join(&c->arena, folder, name);
-        wf_unpacking unpacking = {&wf_host_fs, NULL, wf_path_resolve(&c->arena, c->cwd, target),
-                                  .keep_files = !cli_has(c, "force"), .keep_folders = true};
-        if (wf_stored_archive_unpack(wf_text_at(label->value, "path"), &unpacking, err) < 0)
+    WF_TRY(check_output(c, artifacts, err));
+    WF_EACH(artifact, artifacts) {
+        const char *name = wf_text_at(artifact->value, "name");
+        const char *folder = cli_value(c, "output");
+        const char *target = is_named_alone(c, name) ? folder : wf_path_join(&c->arena, folder, name);
+        wf_unpacking unpacking = {.fs = &wf_host_fs,
+                                  .base = wf_path_resolve(&c->arena, c->cwd, target),
+                                  .keep_files = !cli_has(c, "force"),
+                                  .keep_folders = true};
+        if (wf_stored_archive_unpack(wf_text_at(artifact->value, "path"), &unpacking, err) < 0)
             return wf_wrap(err, "artifact '%s'", name);
         if (!c->json)
             out_text(wf_span_of(wf_format(&c->arena, "extracted %s to %s\n", name, target)));
@@ -95,28 +105,37 @@ static int extract(cli *c, const wf_value *labels, wf_error *err)
     return WF_OK;
 }
 
-static int artifacts(cli *c, stored_run *run, wf_error *err)
+/* Tells whether --name, if it is given, selects the artifact with this name. */
+static bool is_wanted(const cli *c, const char *name)
+{
+    WF_EACH(entry, wf_value_get(c->flags, "name")) {
+        const char *pattern = wf_value_text(entry->value);
+        if (wf_streq(pattern, name) || wf_name_matches(pattern, name))
+            return true;
+    }
+    return !cli_has(c, "name");
+}
+
+static int list_or_extract(cli *c, stored_run *run, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    const wf_value *labels = wf_stored_archive_list(arena, wf_path_join(arena, run->folder, "artifacts"));
+    const wf_value *artifacts = wf_stored_archive_list(arena, wf_path_join(arena, run->folder, "artifacts"));
     WF_TRY(wf_arena_check(arena, err));
-    wf_value *chosen = wf_array(arena), *listed = wf_array(arena), *rows = wf_array(arena);
+    wf_value *chosen = wf_array(arena);
+    wf_value *listed = wf_array(arena);
+    wf_value *rows = wf_array(arena);
     out_add_row(arena, rows, (const char *[]){"NAME", "FILES", "SIZE", "JOB", NULL});
-    WF_EACH(entry, labels) {
-        const wf_value *label = entry->value;
-        const char *name = wf_text_at(label, "name");
-        bool wanted = !cli_has(c, "name");
-        WF_EACH(pattern, wf_value_get(c->flags, "name"))
-            wanted |= wf_streq(wf_value_text(pattern->value), name) ||
-                      wf_name_matches(wf_value_text(pattern->value), name);
-        if (!wanted)
+    WF_EACH(entry, artifacts) {
+        const wf_value *artifact = entry->value;
+        const char *name = wf_text_at(artifact, "name");
+        if (!is_wanted(c, name))
             continue;
-        wf_push(arena, chosen, label);
-        wf_push(arena, listed, out_pick(arena, label, "name id job files size sha256 created"));
+        wf_push(arena, chosen, artifact);
+        wf_push(arena, listed, out_pick(arena, artifact, "name id job files size sha256 created"));
         out_add_row(arena, rows,
-                    (const char *[]){name, wf_to_text(arena, wf_value_get(label, "files")),
-                                     out_size(arena, wf_number_at(label, "size")), wf_text_at(label, "job"),
-                                     NULL});
+                    (const char *[]){name, wf_to_text(arena, wf_value_get(artifact, "files")),
+                                     out_size(arena, wf_number_at(artifact, "size")),
+                                     wf_text_at(artifact, "job"), NULL});
     }
     if (!wf_value_count(chosen) && (cli_has(c, "name") || cli_has(c, "output")))
         return wf_fail(err, WF_ENOTFOUND, "run %.0f has no %sartifact", (double)run->id,
@@ -135,5 +154,5 @@ static int artifacts(cli *c, stored_run *run, wf_error *err)
 
 int cli_artifacts(cli *c)
 {
-    return stored_command(c, artifacts);
+    return stored_command(c, list_or_extract);
 }

@@ -7,7 +7,8 @@
 
 static int convert(cli *c, wf_request **request, wf_error *err)
 {
-    const char *path = cli_operand(c, 0), *output = cli_value(c, "output");
+    const char *path = cli_operand(c, 0);
+    const char *output = cli_value(c, "output");
     wf_options options;
     WF_AUTO_BUF wf_buf text = {0};
     if (wf_ends_with(path, ".lua"))
@@ -31,5 +32,7 @@ int cli_convert(cli *c)
     wf_error err;
     int status = convert(c, &request, &err);
     wf_request_free(request);
-    return status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
+    if (status < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    return 0;
 }

@@ -8,8 +8,10 @@
 static size_t count_in_state(const wf_value *needs, const char *state)
 {
     size_t count = 0;
-    WF_EACH(need, needs)
-        count += wf_streq(wf_text_at(need->value, "state"), state);
+    WF_EACH(need, needs) {
+        if (wf_streq(wf_text_at(need->value, "state"), state))
+            count++;
+    }
     return count;
 }
 

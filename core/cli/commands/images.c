@@ -1,9 +1,10 @@
 /* wfrun images. */
-#include "image/images.h"
+#include "cli/cli.h"
+
 #include "api/private.h"
 #include "base/json.h"
-#include "cli/cli.h"
 #include "cli/console/output.h"
+#include "image/images.h"
 #include "image/reference.h"
 
 #include <unistd.h>
@@ -16,7 +17,8 @@ enum { SHORT_ID = 12 };
 static wf_alarm interruption;
 static volatile sig_atomic_t caught;
 
-/* The first signal lets a download be cleared away; the second leaves that to the next command. */
+/* Stops the work at the first signal, so that a download is cleaned up. A second leaves that to the next
+ * command. */
 static void on_signal(int number)
 {
     if (caught)
@@ -28,11 +30,14 @@ static void on_signal(int number)
 static void catch_signals(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction before;
-    for (size_t i = 0; i < WF_COUNT(numbers); i++)
-        if (sigaction(numbers[i], NULL, &before) == 0 &&
-            (numbers[i] != SIGHUP || before.sa_handler != SIG_IGN))
+    for (size_t i = 0; i < WF_COUNT(numbers); i++) {
+        struct sigaction before;
+        if (sigaction(numbers[i], NULL, &before) < 0)
+            continue;
+        bool is_nohup = numbers[i] == SIGHUP && before.sa_handler == SIG_IGN;
+        if (!is_nohup)
             sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+    }
 }
 
 static void print_line(void *user, bool warning, const char *line)
@@ -40,7 +45,7 @@ static void print_line(void *user, bool warning, const char *line)
     out_error_text(wf_format(user, "%s%s\n", warning ? "wfrun: warning: " : "", line));
 }
 
-static int run_view(const wf_error *err)
+static int print_failure(const wf_error *err)
 {
     return out_fail(EXIT_FAILED, "%s", err->message);
 }
@@ -61,7 +66,7 @@ static void print_table(wf_arena *arena, const wf_value *records)
     out_table(rows);
 }
 
-/* With `names`, only the records that have one of them. */
+/* Prints the images' records; with `names`, only those that have one of them. */
 static void print_json(wf_arena *arena, const wf_value *records, const wf_value *names)
 {
     wf_value *listed = wf_array(arena);
@@ -71,6 +76,7 @@ static void print_json(wf_arena *arena, const wf_value *records, const wf_value 
     out_json(listed, WF_JSON_INDENT);
 }
 
+/* Adds the names to `touched`, and prints each after `verb`. */
 static void note_names(wf_value *touched, cli *c, const char *verb, const wf_value *names)
 {
     WF_EACH(entry, names) {
@@ -83,7 +89,8 @@ static void note_names(wf_value *touched, cli *c, const char *verb, const wf_val
 
 static int pull(wf_value *touched, cli *c, const wf_images *images, const char *operand, wf_error *err)
 {
-    wf_image_options options = {operand, cli_value(c, "platform"), .pull = WF_PULL_OR_FAIL};
+    wf_image_options options = {
+        .reference = operand, .platform = cli_value(c, "platform"), .pull = WF_PULL_OR_FAIL};
     wf_image_name reference;
     wf_image image;
     WF_TRY(wf_image_name_parse(&reference, &c->arena, operand, err));
@@ -119,32 +126,43 @@ static int remove_image(wf_value *touched, cli *c, const wf_images *images, cons
 static bool is_well_formed(const cli *c, const char *verb)
 {
     size_t count = wf_value_count(c->operands);
-    if ((cli_has(c, "name") && (!wf_streq(verb, "import") || count != 2)) ||
-        (cli_has(c, "platform") && !wf_streq(verb, "pull")))
+    if (cli_has(c, "name") && (!wf_streq(verb, "import") || count != 2))
         return false;
-    return !verb ||
-           (wf_word_in(verb, "ls list") ? count == 1 : wf_word_in(verb, "pull import rm") && count > 1);
+    if (cli_has(c, "platform") && !wf_streq(verb, "pull"))
+        return false;
+    if (!verb)
+        return true;
+    if (wf_word_in(verb, "ls list"))
+        return count == 1;
+    return wf_word_in(verb, "pull import rm") && count > 1;
 }
 
-/* Goes on to the next operand after a failure. */
-static int change(cli *c, const wf_images *images, const char *verb)
+static int change_one(wf_value *touched, cli *c, const wf_images *images, const char *operand, wf_error *err)
 {
-    int (*act)(wf_value *, cli *, const wf_images *, const char *, wf_error *) = wf_streq(verb, "pull") ? pull
-                                                                                 : wf_streq(verb, "import")
-                                                                                     ? import
-                                                                                     : remove_image;
+    const char *verb = cli_operand(c, 0);
+    if (wf_streq(verb, "pull"))
+        return pull(touched, c, images, operand, err);
+    if (wf_streq(verb, "import"))
+        return import(touched, c, images, operand, err);
+    return remove_image(touched, c, images, operand, err);
+}
+
+/* Pulls, imports or removes each operand, and goes on to the next after a failure. */
+static int change_all(cli *c, const wf_images *images, const char *verb)
+{
     wf_value *touched = wf_map(&c->arena);
     const wf_value *records = NULL;
     wf_error err;
-    if (act == remove_image && wf_image_list(&records, &c->arena, images, &err) < 0)
-        return run_view(&err);
+    /* --json describes removed images too, so their records are read first. */
+    if (wf_streq(verb, "rm") && wf_image_list(&records, &c->arena, images, &err) < 0)
+        return print_failure(&err);
     int status = 0;
     catch_signals();
     for (size_t i = 1; cli_operand(c, i) && !caught; i++)
-        if (act(touched, c, images, cli_operand(c, i), &err) < 0)
-            status = run_view(&err);
+        if (change_one(touched, c, images, cli_operand(c, i), &err) < 0)
+            status = print_failure(&err);
     if (c->json && !records && wf_image_list(&records, &c->arena, images, &err) < 0)
-        return run_view(&err);
+        return print_failure(&err);
     if (c->json)
         print_json(&c->arena, records, touched);
     return caught ? EXIT_SIGNAL + caught : status;
@@ -156,16 +174,17 @@ int cli_images(cli *c)
     if (!is_well_formed(c, verb))
         return out_fail(EXIT_UNUSABLE, USAGE);
     const wf_store *store = wf_engine_store(c->engine);
-    wf_images images = {wf_path_join(&c->arena, store->cache, "images"),
-                        &(wf_net){wf_engine_environment(c->engine), cli_has(c, "offline")},
-                        {print_line, &c->arena},
-                        &(wf_stop){.reason = WF_CANCELLED, .alarm = &interruption}};
+    wf_images images = {
+        .folder = wf_path_join(&c->arena, store->cache, "images"),
+        .net = &(wf_net){.env = wf_engine_environment(c->engine), .offline = cli_has(c, "offline")},
+        .messages = {.say = print_line, .user = &c->arena},
+        .stop = &(wf_stop){.reason = WF_CANCELLED, .alarm = &interruption}};
     wf_error err;
-    if (wf_store_open(store, verb && wf_word_in(verb, "pull import"), &err) < 0 ||
-        wf_alarm_init(&interruption, &err) < 0)
+    bool adds = verb && wf_word_in(verb, "pull import");
+    if (wf_store_open(store, adds, &err) < 0 || wf_alarm_init(&interruption, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     if (cli_operand(c, 1))
-        return change(c, &images, verb);
+        return change_all(c, &images, verb);
 
     const wf_value *records;
     if (wf_image_list(&records, &c->arena, &images, &err) < 0)

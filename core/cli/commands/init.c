@@ -19,13 +19,14 @@ EMBED(init_coverage_module, EMBED_FILE("stdlib/wfrun/coverage.lua"));
 EMBED(init_ctest_module, EMBED_FILE("stdlib/wfrun/ctest.lua"));
 EMBED(init_pytest_module, EMBED_FILE("stdlib/wfrun/pytest.lua"));
 
+/* A file to write. */
 typedef struct new_file {
     const char *path; /* from the repository's root */
     const char *text; /* NULL if the project has no use for it */
     const char *note; /* for the user, once it is written; may be NULL */
 } new_file;
 
-/* NULL unless it is a file that can be read. */
+/* Reads a file of the repository. Gives NULL unless it is a regular file that can be read. */
 static const char *read_text(cli *c, const char *name)
 {
     const char *path = wf_path_resolve(&c->arena, c->root, name);
@@ -43,14 +44,16 @@ static bool file_has(cli *c, const char *name, const char *part)
     return text && strstr(text, part);
 }
 
-/* The template with `added` put before `mark`, of which `dropped` bytes go. */
+/* Gives the template with `added` put before `mark`, of which `dropped` bytes go. */
 static const char *edited(cli *c, const char *template, const char *mark, size_t dropped, const char *added)
 {
     const char *at = strstr(template, mark);
-    return at ? wf_format(&c->arena, "%.*s%s%s", (int)(at - template), template, added, at + dropped)
-              : template;
+    if (!at)
+        return template;
+    return wf_format(&c->arena, "%.*s%s%s", (int)(at - template), template, added, at + dropped);
 }
 
+/* Comments out the step that starts with the text `step`, and notes the reason. */
 static void leave_tests_out(cli *c, new_file *file, const char *step, const char *reason)
 {
     file->text = edited(c, file->text, step, 0, "-- ");
@@ -58,14 +61,17 @@ static void leave_tests_out(cli *c, new_file *file, const char *step, const char
                            file->path, reason);
 }
 
-/* Goes by the text, since even `make -n` runs some of a Makefile's commands. */
+/* Tells whether a Makefile has a rule for a target. It goes by the text, since even `make -n` runs some
+ * commands. */
 static bool has_rule(cli *c, const char *makefile, const char *target)
 {
     for (wf_span rest = wf_span_of(makefile), line; wf_split(&rest, '\n', &line);) {
         size_t length = strcspn(line.ptr, ":=#\n");
         const char *after = line.ptr + length;
-        if (line.len && *line.ptr != '\t' && *after == ':' && after[strcspn(after, "=;#\n")] != '=' &&
-            wf_word_in(target, wf_strndup(&c->arena, line.ptr, length)))
+        if (!line.len || *line.ptr == '\t' || *after != ':')
+            continue;
+        bool is_assignment = after[strcspn(after, "=;#\n")] == '=';
+        if (!is_assignment && wf_word_in(target, wf_strndup(&c->arena, line.ptr, length)))
             return true;
     }
     return false;
@@ -73,10 +79,11 @@ static bool has_rule(cli *c, const char *makefile, const char *target)
 
 static new_file for_make(cli *c)
 {
-    const char *names[] = {"GNUmakefile", "makefile", "Makefile"}, *makefile = NULL;
+    static const char *const names[] = {"GNUmakefile", "makefile", "Makefile"};
+    const char *makefile = NULL;
     for (size_t i = 0; i < WF_COUNT(names) && !makefile; i++)
         makefile = read_text(c, names[i]);
-    new_file file = {"ci/make.lua", makefile ? init_make : NULL};
+    new_file file = {.path = "ci/make.lua", .text = makefile ? init_make : NULL};
     if (!makefile || has_rule(c, makefile, "test"))
         return file;
     if (has_rule(c, makefile, "check"))
@@ -99,7 +106,7 @@ static bool enables_ctest(cli *c, const char *lists)
 static new_file for_cmake(cli *c)
 {
     const char *lists = read_text(c, "CMakeLists.txt");
-    new_file file = {"ci/cmake.lua", lists ? init_cmake : NULL};
+    new_file file = {.path = "ci/cmake.lua", .text = lists ? init_cmake : NULL};
     if (lists && !enables_ctest(c, lists))
         leave_tests_out(c, &file, "require(\"wfrun.ctest\")",
                         "CMakeLists.txt has neither enable_testing() nor include(CTest)");
@@ -115,42 +122,45 @@ static int look_for_tests(const wf_glob_hit *hit, void *user, wf_error *err)
 {
     (void)err;
     test_search *search = user;
-    search->found = search->found || file_has(search->c, hit->path, "def test");
+    if (!search->found)
+        search->found = file_has(search->c, hit->path, "def test");
     return WF_OK;
 }
 
 static bool uses_pytest(cli *c)
 {
-    static const char *const settings[][2] = {{"pytest.ini", ""},
-                                              {"conftest.py", ""},
-                                              {"pyproject.toml", "[tool.pytest"},
-                                              {"tox.ini", "[pytest]"},
-                                              {"setup.cfg", "[tool:pytest]"}};
+    static const struct {
+        const char *file, *text;
+    } settings[] = {{"pytest.ini", ""},
+                    {"conftest.py", ""},
+                    {"pyproject.toml", "[tool.pytest"},
+                    {"tox.ini", "[pytest]"},
+                    {"setup.cfg", "[tool:pytest]"}};
     static const char *const folders[] = {".", "*", "test/**", "tests/**", "*/tests/**", "src/**"};
-    test_search search = {c};
+    test_search search = {.c = c};
     for (size_t i = 0; i < WF_COUNT(settings) && !search.found; i++)
-        search.found = file_has(c, settings[i][0], settings[i][1]);
+        search.found = file_has(c, settings[i].file, settings[i].text);
     for (size_t i = 0; i < WF_COUNT(folders) && !search.found; i++) {
-        wf_glob glob = {&wf_host_fs, c->root, .skip_hidden = true};
+        wf_glob glob = {.fs = &wf_host_fs, .base = c->root, .skip_hidden = true};
         const char *patterns = wf_format(&c->arena, "%s/test_*.py\n%s/*_test.py", folders[i], folders[i]);
         wf_error err;
         if (wf_glob_compile(&glob, &c->arena, patterns, &err) < 0 ||
             wf_glob_walk(&glob, look_for_tests, &search, &err) < 0)
-            out_fail(0, "while looking for Python tests: %s", err.message);
+            out_notice("while looking for Python tests: %s", err.message);
     }
     return search.found;
 }
 
 static new_file for_pytest(cli *c)
 {
-    new_file file = {"ci/pytest.lua", uses_pytest(c) ? init_pytest : NULL};
+    new_file file = {.path = "ci/pytest.lua", .text = uses_pytest(c) ? init_pytest : NULL};
     if (file.text && wf_is_folder(wf_path_join(&c->arena, c->root, "src")) &&
         !read_text(c, "src/__init__.py"))
         file.text = edited(c, file.text, "${{ github.workspace }}", 0, "${{ github.workspace }}/src:");
     return file;
 }
 
-/* A module without its code: the annotations that stand alone, and its members with theirs. */
+/* Gives a Lua module without its code: the annotations that stand alone, and its members with theirs. */
 static const char *declarations(cli *c, const char *name, const char *source)
 {
     WF_AUTO_BUF wf_buf out = {0};
@@ -171,18 +181,17 @@ static const char *declarations(cli *c, const char *name, const char *source)
     return wf_format(&c->arena, "%sreturn M\n", wf_buf_text(&out));
 }
 
-/* Gives 1 if it wrote the file, and 0 if something has that name, be it a dangling link. */
-static int create(cli *c, const new_file *file, wf_error *err)
+/* Writes a file, unless something has that name, be it a dangling link. *written says which. */
+static int create(bool *written, cli *c, const new_file *file, wf_error *err)
 {
     const char *path = wf_path_join(&c->arena, c->root, file->path);
     WF_TRY(wf_make_folders(wf_path_parent(&c->arena, path), 0777, err));
     int status = wf_create_file(path, wf_span_of(file->text), err);
-    if (status == WF_EEXISTS)
-        return 0;
-    return status < 0 ? status : 1;
+    *written = status >= 0;
+    return status == WF_EEXISTS ? WF_OK : status;
 }
 
-static const char *shown(cli *c, const char *path)
+static const char *relative_to_cwd(cli *c, const char *path)
 {
     return wf_path_relative(&c->arena, c->cwd, wf_path_join(&c->arena, c->root, path));
 }
@@ -192,10 +201,14 @@ static int create_all(cli *c, const new_file *files, size_t count, wf_error *err
     for (const new_file *file = files; file < files + count; file++) {
         if (!file->text)
             continue;
-        int written = create(c, file, err);
-        WF_TRY(written);
-        out_printf(written ? "Wrote %s\n" : "Kept  %s, which already exists\n", shown(c, file->path));
-        if (written && file->note)
+        bool written = false;
+        WF_TRY(create(&written, c, file, err));
+        if (!written) {
+            out_printf("Kept  %s, which already exists\n", relative_to_cwd(c, file->path));
+            continue;
+        }
+        out_printf("Wrote %s\n", relative_to_cwd(c, file->path));
+        if (file->note)
             out_printf("      %s\n", file->note);
     }
     return WF_OK;
@@ -204,8 +217,9 @@ static int create_all(cli *c, const new_file *files, size_t count, wf_error *err
 static int set_up_editor(cli *c, wf_error *err)
 {
     /* The language server would read a new .luarc.json in place of a .luarc.jsonc. */
-    const char *settings =
-        read_text(c, ".luarc.jsonc") && !read_text(c, ".luarc.json") ? ".luarc.jsonc" : ".luarc.json";
+    const char *settings = ".luarc.json";
+    if (read_text(c, ".luarc.jsonc") && !read_text(c, ".luarc.json"))
+        settings = ".luarc.jsonc";
     const new_file files[] = {
         {TYPES "/workflow.lua", init_workflow_types},
         {TYPES "/context.lua", init_context_types},
@@ -225,8 +239,10 @@ static int set_up_editor(cli *c, wf_error *err)
 int cli_init(cli *c)
 {
     /* A Makefile beside CMakeLists.txt is CMake's output, or a wrapper around it. */
-    new_file cmake = for_cmake(c);
-    const new_file workflows[] = {cmake.text ? cmake : for_make(c), for_pytest(c)};
+    new_file build = for_cmake(c);
+    if (!build.text)
+        build = for_make(c);
+    const new_file workflows[] = {build, for_pytest(c)};
     if (!workflows[0].text && !workflows[1].text)
         return out_fail(EXIT_UNUSABLE,
                         "found no Makefile, CMakeLists.txt or pytest tests in %s, so nothing was written",
@@ -237,6 +253,6 @@ int cli_init(cli *c)
     out_printf("\nTo run it:\n");
     for (size_t i = 0; i < WF_COUNT(workflows); i++)
         if (workflows[i].text)
-            out_printf("  wfrun %s\n", shown(c, workflows[i].path));
+            out_printf("  wfrun %s\n", relative_to_cwd(c, workflows[i].path));
     return 0;
 }

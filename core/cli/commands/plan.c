@@ -4,17 +4,21 @@
 #include "base/json.h"
 #include "cli/console/output.h"
 
-static bool has_cells(const wf_value *job)
+/* Tells whether a job's cells are shown apart from it. A job without a matrix is its one cell. */
+static bool shows_cells(const wf_value *job)
 {
     const wf_value *cells = wf_value_get(job, "cells");
     return !cells || wf_value_count(cells) != 1 || wf_value_get(wf_value_at(cells, 0), "matrix");
 }
 
-static const char *not_run(wf_arena *arena, const wf_value *cell)
+/* Says why a cell will not run, or gives "". */
+static const char *why_not_run(wf_arena *arena, const wf_value *cell)
 {
     if (wf_find(cell, "held_for"))
         return wf_format(arena, "  held back until --environment %s", wf_text_at(cell, "held_for"));
-    return wf_find(cell, "not_run") ? wf_format(arena, "  not run: %s", wf_text_at(cell, "not_run")) : "";
+    if (wf_find(cell, "not_run"))
+        return wf_format(arena, "  not run: %s", wf_text_at(cell, "not_run"));
+    return "";
 }
 
 static const char *details(wf_arena *arena, const wf_value *job)
@@ -28,7 +32,8 @@ static const char *details(wf_arena *arena, const wf_value *job)
     wf_span condition = wf_trim(wf_span_of(wf_text_at(job, "if")));
     if (condition.len)
         wf_buf_printf(&text, "  if %.*s", (int)condition.len, condition.ptr);
-    wf_buf_puts(&text, has_cells(job) ? "" : not_run(arena, wf_value_at(wf_value_get(job, "cells"), 0)));
+    if (!shows_cells(job))
+        wf_buf_puts(&text, why_not_run(arena, wf_value_at(wf_value_get(job, "cells"), 0)));
     return wf_buf_keep(&text, arena);
 }
 
@@ -40,21 +45,32 @@ static void print_branch(const char *indent, bool last, out_style style, const c
     out_printf("\n");
 }
 
+static void print_cells(wf_arena *arena, const wf_value *job, const char *indent)
+{
+    const wf_value *cells = wf_value_get(job, "cells");
+    bool jobs_follow = wf_value_get(job, "jobs") != NULL;
+    if (!cells) {
+        print_branch(indent, !jobs_follow, OUT_DIM, "its cells are known only during the run", "");
+    } else if (!wf_value_count(cells)) {
+        print_branch(indent, !jobs_follow, OUT_DIM, "no cell is selected", "");
+    } else if (shows_cells(job)) {
+        WF_EACH(cell, cells) {
+            bool last = cell + 1 == cell_end && !jobs_follow;
+            print_branch(indent, last, OUT_PLAIN, wf_text_at(cell->value, "name"),
+                         why_not_run(arena, cell->value));
+        }
+    }
+}
+
 static void print_tree(wf_arena *arena, const wf_value *jobs, const char *indent)
 {
     WF_EACH(entry, jobs) {
-        const wf_value *job = entry->value, *cells = wf_value_get(job, "cells"),
-                       *inner = wf_value_get(job, "jobs");
+        const wf_value *job = entry->value;
         bool last = entry + 1 == entry_end;
         const char *below = wf_format(arena, "%s%s", indent, last ? "   " : "|  ");
         print_branch(indent, last, OUT_BOLD, wf_text_at(job, "id"), details(arena, job));
-        if (!wf_value_count(cells))
-            print_branch(below, !inner, OUT_DIM,
-                         cells ? "no cell is selected" : "its cells are known only during the run", "");
-        WF_EACH(cell, has_cells(job) ? cells : NULL)
-            print_branch(below, cell + 1 == cell_end && !inner, OUT_PLAIN, wf_text_at(cell->value, "name"),
-                         not_run(arena, cell->value));
-        print_tree(arena, inner, below);
+        print_cells(arena, job, below);
+        print_tree(arena, wf_value_get(job, "jobs"), below);
     }
 }
 
@@ -70,19 +86,22 @@ static const char *mermaid_text(wf_arena *arena, const char *text)
     return wf_buf_keep(&out, arena);
 }
 
-/* Nodes are numbered: a job may be called "end", which Mermaid reserves. */
+/* Prints jobs as part of a flowchart. They go by `numbers`, since a job may be called "end", which Mermaid
+ * reserves. */
 static void print_mermaid(wf_arena *arena, wf_value *numbers, const wf_value *jobs, int depth)
 {
     WF_EACH(entry, jobs)
         wf_set_number(arena, numbers, wf_text_at(entry->value, "id"), (double)wf_value_count(numbers) + 1);
     WF_EACH(entry, jobs) {
-        const wf_value *job = entry->value, *cells = wf_value_get(job, "cells");
+        const wf_value *job = entry->value;
+        const wf_value *cells = wf_value_get(job, "cells");
         const char *id = wf_text_at(job, "id");
         double number = wf_number_at(numbers, id);
-        bool group = wf_find(job, "jobs") || (cells && has_cells(job));
-        out_printf("%*s%sj%.0f[\"%s%s\"]\n", depth * 2, "", group ? "subgraph " : "", number,
-                   mermaid_text(arena, id), cells ? "" : " (matrix)");
-        for (size_t i = 0; has_cells(job) && i < wf_value_count(cells); i++)
+        bool group = wf_find(job, "jobs") || (cells && shows_cells(job));
+        const char *keyword = group ? "subgraph " : "";
+        const char *remark = cells ? "" : " (matrix)";
+        out_printf("%*s%sj%.0f[\"%s%s\"]\n", depth * 2, "", keyword, number, mermaid_text(arena, id), remark);
+        for (size_t i = 0; shows_cells(job) && i < wf_value_count(cells); i++)
             out_printf("%*s  j%.0fc%zu[\"%s\"]\n", depth * 2, "", number, i + 1,
                        mermaid_text(arena, wf_text_at(wf_value_at(cells, i), "name")));
         print_mermaid(arena, numbers, wf_value_get(job, "jobs"), depth + 1);
@@ -97,9 +116,16 @@ static void print_mermaid(wf_arena *arena, wf_value *numbers, const wf_value *jo
     }
 }
 
+static const char *chosen_format(const cli *c)
+{
+    if (c->json)
+        return "json";
+    return cli_has(c, "format") ? cli_value(c, "format") : "tree";
+}
+
 int cli_plan(cli *c)
 {
-    const char *format = c->json ? "json" : cli_has(c, "format") ? cli_value(c, "format") : "tree";
+    const char *format = chosen_format(c);
     WF_AUTO_VALUE wf_value *plan = NULL;
     wf_options options;
     wf_error err;

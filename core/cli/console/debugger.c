@@ -6,33 +6,46 @@
 
 #include <sys/eventfd.h>
 
-static wf_debug_action await_person(void *user, const wf_pause *pause)
+/* Blocks a paused job's thread until the main thread has the user's answer. */
+static wf_debug_action await_answer(void *user, const wf_pause *pause)
 {
-    debugger *d = user;
-    pthread_mutex_lock(&d->lock);
-    while (d->waiting)
-        pthread_cond_wait(&d->changed, &d->lock);
-    d->waiting = pause;
-    d->answered = false;
+    debugger *debug = user;
+    pthread_mutex_lock(&debug->lock);
+    while (debug->waiting)
+        pthread_cond_wait(&debug->changed, &debug->lock);
+    debug->waiting = pause;
+    debug->answered = false;
     eventfd_write(pause->wake, 1);
-    while (!d->answered)
-        pthread_cond_wait(&d->changed, &d->lock);
-    wf_debug_action choice = d->choice;
-    d->waiting = NULL;
-    pthread_cond_broadcast(&d->changed);
-    pthread_mutex_unlock(&d->lock);
-    return choice;
+    while (!debug->answered)
+        pthread_cond_wait(&debug->changed, &debug->lock);
+    wf_debug_action action = debug->action;
+    debug->waiting = NULL;
+    pthread_cond_broadcast(&debug->changed);
+    pthread_mutex_unlock(&debug->lock);
+    return action;
 }
 
-int debugger_init(debugger *d, cli *c, const wf_rerun_options *rerun, wf_error *err)
+/* Gives the flag that asks to stop the run, or NULL. */
+static const char *stopping_flag(const wf_debugger *hooks)
 {
-    *d = (debugger){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .is_visit = rerun && rerun->reopened,
-                    .status = -1};
-    d->hooks =
-        (wf_debugger){await_person, d, cli_has(c, "shell-on-failure"), wf_value_get(c->flags, "break")};
-    if (d->is_visit && cli_operand(c, c->before_dashes))
-        d->command = wf_string_list(&c->arena, c->operands) + c->before_dashes;
-    const char *flag = d->hooks.on_failure ? "--shell-on-failure" : d->hooks.breaks ? "--break" : NULL;
+    if (hooks->on_failure)
+        return "--shell-on-failure";
+    return hooks->breaks ? "--break" : NULL;
+}
+
+int debugger_init(debugger *debug, cli *c, const wf_rerun_options *rerun, wf_error *err)
+{
+    *debug = (debugger){.lock = PTHREAD_MUTEX_INITIALIZER,
+                        .changed = PTHREAD_COND_INITIALIZER,
+                        .is_reopening = rerun && rerun->reopened,
+                        .status = -1};
+    debug->hooks = (wf_debugger){.pause = await_answer,
+                                 .user = debug,
+                                 .on_failure = cli_has(c, "shell-on-failure"),
+                                 .breaks = wf_value_get(c->flags, "break")};
+    if (debug->is_reopening && cli_operand(c, c->before_dashes))
+        debug->command = wf_string_list(&c->arena, c->operands) + c->before_dashes;
+    const char *flag = stopping_flag(&debug->hooks);
     if (flag && (!terminal_is_there() || c->json))
         return wf_fail(
             err, WF_EINVAL,
@@ -42,16 +55,16 @@ int debugger_init(debugger *d, cli *c, const wf_rerun_options *rerun, wf_error *
     return WF_OK;
 }
 
-bool debugger_is_wanted(debugger *d)
+bool debugger_is_wanted(debugger *debug)
 {
-    pthread_mutex_lock(&d->lock);
-    bool is_wanted = d->waiting && !d->answered;
-    pthread_mutex_unlock(&d->lock);
+    pthread_mutex_lock(&debug->lock);
+    bool is_wanted = debug->waiting && !debug->answered;
+    pthread_mutex_unlock(&debug->lock);
     return is_wanted;
 }
 
-/* On stderr, so that a command's output stays its own. */
-static void introduce(const wf_pause *pause)
+/* Says where the job stands and what to type, on stderr so that a command's output stays its own. */
+static void print_banner(const wf_pause *pause)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *what = pause->kind == WF_AT_BREAK ? "has stopped before" : "failed in";
@@ -62,10 +75,13 @@ static void introduce(const wf_pause *pause)
         out_error_text("  $WFRUN_STEP   runs the step's script\n");
     else if (pause->kind == WF_ON_REOPEN)
         out_error_text("  The step is no script; `wfrun rerun --from-step` runs it again.\n");
-    out_error_text(pause->kind == WF_ON_REOPEN ? "  exit          leaves\n"
-                                               : "  exit          asks how to go on\n");
+    if (pause->kind == WF_ON_REOPEN)
+        out_error_text("  exit          leaves\n");
+    else
+        out_error_text("  exit          asks how to go on\n");
 }
 
+/* Runs a command, or with NULL a shell, in the paused job. Gives its exit status. */
 static int run_inside(const wf_pause *pause, const char *const *command)
 {
     wf_error err;
@@ -75,36 +91,45 @@ static int run_inside(const wf_pause *pause, const char *const *command)
     return code;
 }
 
-static wf_debug_action converse(debugger *d, const wf_pause *pause)
+static char ask_how_to_go_on(const wf_pause *pause)
 {
-    bool has_failed = pause->kind == WF_AT_FAILURE;
-    if (!d->command && terminal_is_there())
-        introduce(pause);
-    if (pause->kind == WF_ON_REOPEN) {
-        d->status = run_inside(pause, d->command);
-        return WF_CONTINUE;
-    }
-    char answer = 's';
-    while (answer == 's') {
-        run_inside(pause, NULL);
-        answer =
-            terminal_ask(has_failed ? "[r]etry the step, [c]ontinue with it failed, [a]bort, or [s]hell? "
-                                    : "[c]ontinue with the step, [a]bort, or [s]hell? ",
-                         has_failed ? "rcas" : "cas", pause->exec_context.stop);
-    }
-    return answer == 'r'                                              ? WF_RETRY
-           : answer == 'c' || wf_stop_check(pause->exec_context.stop) ? WF_CONTINUE
-                                                                      : WF_ABORT;
+    const wf_stop *stop = pause->exec_context.stop;
+    if (pause->kind == WF_AT_FAILURE)
+        return terminal_ask("[r]etry the step, [c]ontinue with it failed, [a]bort, or [s]hell? ", "rcas",
+                            stop);
+    return terminal_ask("[c]ontinue with the step, [a]bort, or [s]hell? ", "cas", stop);
 }
 
-void debugger_serve(debugger *d)
+/* Lets the user work in the paused job, and gives what the job is to do next. */
+static wf_debug_action interact(debugger *debug, const wf_pause *pause)
+{
+    if (wf_stop_check(pause->exec_context.stop))
+        return WF_CONTINUE;
+    if (!debug->command && terminal_is_there())
+        print_banner(pause);
+    if (pause->kind == WF_ON_REOPEN) {
+        debug->status = run_inside(pause, debug->command);
+        return WF_CONTINUE;
+    }
+    char answer;
+    do {
+        run_inside(pause, NULL);
+        answer = ask_how_to_go_on(pause);
+    } while (answer == 's');
+    if (answer == 'r')
+        return WF_RETRY;
+    if (answer == 'c' || wf_stop_check(pause->exec_context.stop))
+        return WF_CONTINUE;
+    return WF_ABORT;
+}
+
+void debugger_serve(debugger *debug)
 {
     /* `waiting` does not change until it is answered. */
-    wf_debug_action choice =
-        wf_stop_check(d->waiting->exec_context.stop) ? WF_CONTINUE : converse(d, d->waiting);
-    pthread_mutex_lock(&d->lock);
-    d->choice = choice;
-    d->answered = true;
-    pthread_cond_broadcast(&d->changed);
-    pthread_mutex_unlock(&d->lock);
+    wf_debug_action action = interact(debug, debug->waiting);
+    pthread_mutex_lock(&debug->lock);
+    debug->action = action;
+    debug->answered = true;
+    pthread_cond_broadcast(&debug->changed);
+    pthread_mutex_unlock(&debug->lock);
 }

@@ -4,22 +4,25 @@
 #include "cli/cli.h"
 #include "job/breakpoints.h"
 
+/* Where the threads of paused jobs meet the main thread, one job at a time. */
 typedef struct debugger {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    const wf_pause *waiting; /* the one whose turn it is */
+    const wf_pause *waiting; /* the pause whose turn it is */
     bool answered;
-    wf_debug_action choice;
+    wf_debug_action action; /* the answer */
 
-    wf_debugger hooks;
+    wf_debugger hooks; /* for the run */
 
-    bool is_visit;
-    const char *const *command; /* for a visit; NULL for a shell */
-    int status;                 /* of a visit; negative until there is one */
+    /* For `wfrun shell`, which reopens a failed job. */
+    bool is_reopening;
+    const char *const *command; /* NULL for an interactive shell */
+    int status;                 /* the command's exit status; negative until there is one */
 } debugger;
 
-/* Reads the flags; those that stop a run need a terminal. `again` may be NULL. */
-WF_MUST_USE int debugger_init(debugger *d, cli *c, const struct wf_rerun_options *rerun, wf_error *err);
-bool debugger_is_wanted(debugger *d);
-/* Hands the terminal to the job that waits, until the person is done. */
-void debugger_serve(debugger *d);
+/* Reads the flags; those that stop a run need a terminal. `rerun` may be NULL. */
+WF_MUST_USE int debugger_init(debugger *debug, cli *c, const struct wf_rerun_options *rerun, wf_error *err);
+/* Tells whether a job has paused and waits for debugger_serve. */
+bool debugger_is_wanted(debugger *debug);
+/* Hands the terminal to the job that waits, until the user is done. */
+void debugger_serve(debugger *debug);

@@ -13,17 +13,18 @@
 
 enum { FLUSH_AT = 64 << 10, STALL_MS = 2000, MAX_COLUMNS = 10 };
 
-volatile sig_atomic_t out_impatient;
+volatile sig_atomic_t out_cancelling;
 
 static char pending[FLUSH_AT];
 static size_t used;
 static bool terminal, colour;
-static int failure;
+static int failure; /* the errno with which output was lost */
 static wf_buf *captured;
 
 void out_init(void)
 {
-    const char *term = getenv("TERM"), *no_colour = getenv("NO_COLOR");
+    const char *term = getenv("TERM");
+    const char *no_colour = getenv("NO_COLOR");
     terminal = isatty(STDOUT_FILENO) && !wf_streq(term, "dumb");
     colour = terminal && !(no_colour && *no_colour);
 }
@@ -46,13 +47,15 @@ void out_flush(void)
 {
     for (size_t done = 0; done < used && !failure;) {
         struct pollfd room = {STDOUT_FILENO, POLLOUT, 0};
-        bool impatient = out_impatient;
-        if (impatient && poll(&room, 1, STALL_MS) == 0) {
+        bool cancelling = out_cancelling;
+        if (cancelling && poll(&room, 1, STALL_MS) == 0) {
             failure = ETIMEDOUT;
             break;
         }
-        ssize_t wrote = write(STDOUT_FILENO, pending + done,
-                              impatient ? WF_MIN(used - done, (size_t)PIPE_BUF) : used - done);
+        size_t count = used - done;
+        if (cancelling) /* no more than fits without blocking */
+            count = WF_MIN(count, (size_t)PIPE_BUF);
+        ssize_t wrote = write(STDOUT_FILENO, pending + done, count);
         if (wrote >= 0)
             done += (size_t)wrote;
         else if (errno == EAGAIN)
@@ -80,8 +83,10 @@ void out_capture(wf_buf *text)
 {
     out_init();
     captured = text;
-    terminal |= text != NULL;
-    colour &= text == NULL;
+    if (text) {
+        terminal = true; /* so that escapes are filtered */
+        colour = false;
+    }
 }
 
 void out_write(wf_span bytes)
@@ -94,7 +99,8 @@ void out_write(wf_span bytes)
         size_t count = WF_MIN(bytes.len, sizeof pending - used);
         memcpy(pending + used, bytes.ptr, count);
         bytes = (wf_span){bytes.ptr + count, bytes.len - count};
-        if ((used += count) == sizeof pending)
+        used += count;
+        if (used == sizeof pending)
             out_flush();
     }
 }
@@ -108,21 +114,27 @@ void out_printf(const char *format, ...)
     va_end(args);
 }
 
-/* The length of the escape sequence at the start of `text`. One that is not closed ends with the line. */
+/* Measures the escape sequence at the start of `text`. One that is not closed ends with the line. */
 static size_t escape_length(wf_span text)
 {
-    bool control = text.len > 1 && text.ptr[1] == '[',
-         string = text.len > 1 && text.ptr[1] && strchr("]P^_X", text.ptr[1]);
-    size_t length = 2;
-    while (length < text.len && text.ptr[length] != '\n' && (control || string)) {
-        char c = text.ptr[length++];
-        if (control ? c >= '@' && c <= '~' : c == '\a' || (c == '\\' && text.ptr[length - 2] == '\033'))
-            break;
+    if (text.len < 2 || text.ptr[1] == '\n')
+        return 1;
+    bool is_control_sequence = text.ptr[1] == '[';
+    bool is_string = text.ptr[1] && strchr("]P^_X", text.ptr[1]);
+    if (!is_control_sequence && !is_string)
+        return 2;
+    size_t at = 2;
+    for (; at < text.len && text.ptr[at] != '\n'; at++) {
+        char c = text.ptr[at];
+        if (is_control_sequence && c >= '@' && c <= '~')
+            return at + 1;
+        if (is_string && (c == '\a' || (c == '\\' && text.ptr[at - 1] == '\033')))
+            return at + 1;
     }
-    return text.len > 1 && text.ptr[1] == '\n' ? 1 : WF_MIN(length, text.len);
+    return at;
 }
 
-/* Only the sequences that set a colour or style get through, and only if they hold nothing else. */
+/* Tells whether an escape sequence sets a colour or style, and holds nothing else. */
 static bool is_style(wf_span escape)
 {
     if (escape.len < 3 || escape.ptr[1] != '[' || escape.ptr[escape.len - 1] != 'm')
@@ -170,13 +182,16 @@ void out_text(wf_span text)
 
 void out_field(out_style style, const char *text, size_t width)
 {
-    static const char *const codes[] = {"\033[0m",  "\033[1m",  "\033[2m",  "\033[1;31m", "\033[32m",
-                                        "\033[33m", "\033[34m", "\033[35m", "\033[36m"};
+    static const char *const codes[] = {
+        [OUT_PLAIN] = "\033[0m",  [OUT_BOLD] = "\033[1m",     [OUT_DIM] = "\033[2m",
+        [OUT_RED] = "\033[1;31m", [OUT_GREEN] = "\033[32m",   [OUT_YELLOW] = "\033[33m",
+        [OUT_BLUE] = "\033[34m",  [OUT_MAGENTA] = "\033[35m", [OUT_CYAN] = "\033[36m"};
     if (colour && style)
         out_write(wf_span_of(codes[style]));
     for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
         out_text(line);
-        out_write((wf_span){" ", rest.len > 0});
+        if (rest.len)
+            out_write((wf_span){" ", 1});
     }
     if (colour && style)
         out_write(wf_span_of("\033[0m"));
@@ -189,7 +204,8 @@ void out_json(const wf_value *value, unsigned flags)
     WF_AUTO_BUF wf_buf text = {0};
     wf_json_write(&text, value, flags);
     wf_buf_putc(&text, '\n');
-    failure = text.failed ? ENOMEM : failure;
+    if (text.failed)
+        failure = ENOMEM;
     /* JSON leaves the C1 controls as they are, and they can stand only inside its strings. */
     size_t start = 0;
     for (size_t i = 0, length; terminal && i < text.len; i += length) {
@@ -227,9 +243,9 @@ void out_table(const wf_value *rows)
         for (size_t i = 0; i + 1 < wf_value_count(row->value) && i < MAX_COLUMNS; i++)
             widths[i] = WF_MAX(widths[i], wf_utf8_count(wf_value_span(wf_value_at(row->value, i))) + 2);
     WF_EACH(row, rows) {
+        out_style style = row == rows->entries ? OUT_BOLD : OUT_PLAIN;
         for (size_t i = 0; i < wf_value_count(row->value) && i < MAX_COLUMNS; i++)
-            out_field(row == rows->entries ? OUT_BOLD : OUT_PLAIN, wf_value_text(wf_value_at(row->value, i)),
-                      widths[i]);
+            out_field(style, wf_value_text(wf_value_at(row->value, i)), widths[i]);
         out_write(wf_span_of("\n"));
     }
 }
@@ -239,36 +255,60 @@ void out_error_text(const char *text)
     out_flush();
     /* An error may quote names from a bundle or a server, which must not command the terminal. */
     for (wf_span rest = wf_span_of(text); rest.len;) {
-        size_t plain = 0, length = 0;
+        size_t plain = 0;
+        size_t length = 0;
         while (plain < rest.len && !is_control(&length, (wf_span){rest.ptr + plain, rest.len - plain}))
             plain += length;
-        bool has_control = plain < rest.len;
-        if (wf_write_all(STDERR_FILENO, rest.ptr, plain) < 0 ||
-            wf_write_all(STDERR_FILENO, "?", has_control) < 0)
+        if (wf_write_all(STDERR_FILENO, rest.ptr, plain) < 0)
             return; /* there is nowhere left to say so */
-        size_t used_up = has_control ? plain + length : plain;
-        rest = (wf_span){rest.ptr + used_up, rest.len - used_up};
+        if (plain == rest.len || wf_write_all(STDERR_FILENO, "?", 1) < 0)
+            return;
+        rest = (wf_span){rest.ptr + plain + length, rest.len - plain - length};
     }
+}
+
+WF_PRINTF(1, 0) static void print_notice(const char *format, va_list args)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *line = wf_format(&arena, "wfrun: %s\n", wf_vformat(&arena, format, args));
+    out_error_text(arena.failed ? "wfrun: out of memory\n" : line);
+}
+
+void out_notice(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_notice(format, args);
+    va_end(args);
 }
 
 int out_fail(int status, const char *format, ...)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
     va_list args;
     va_start(args, format);
-    const char *line = wf_format(&arena, "wfrun: %s\n", wf_vformat(&arena, format, args));
+    print_notice(format, args);
     va_end(args);
-    out_error_text(arena.failed ? "wfrun: out of memory\n" : line);
     return status;
+}
+
+out_style out_result_style(const char *result)
+{
+    if (wf_streq(result, "success"))
+        return OUT_GREEN;
+    if (wf_streq(result, "failure"))
+        return OUT_RED;
+    return OUT_YELLOW;
 }
 
 const char *out_duration(wf_arena *arena, double milliseconds)
 {
-    long tenths = (long)(milliseconds / 100 + 0.5), seconds = tenths / 10;
+    long tenths = (long)(milliseconds / 100 + 0.5);
+    long seconds = tenths / 10;
     if (seconds < 60)
         return wf_format(arena, "%ld.%lds", seconds, tenths % 10);
-    return seconds < 3600 ? wf_format(arena, "%ldm%02lds", seconds / 60, seconds % 60)
-                          : wf_format(arena, "%ldh%02ldm", seconds / 3600, seconds / 60 % 60);
+    if (seconds < 3600)
+        return wf_format(arena, "%ldm%02lds", seconds / 60, seconds % 60);
+    return wf_format(arena, "%ldh%02ldm", seconds / 3600, seconds / 60 % 60);
 }
 
 const char *out_size(wf_arena *arena, double bytes)
@@ -281,8 +321,9 @@ const char *out_moment(wf_arena *arena, double milliseconds)
 {
     char text[32] = "";
     struct tm parts;
+    time_t seconds = (time_t)(milliseconds / 1000);
     tzset();
-    if (localtime_r(&(time_t){(time_t)(milliseconds / 1000)}, &parts))
+    if (localtime_r(&seconds, &parts))
         strftime(text, sizeof text, "%Y-%m-%d %H:%M", &parts);
     return wf_strdup(arena, text);
 }

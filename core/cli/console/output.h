@@ -1,4 +1,7 @@
-/* output.h: standard output and error. Only the main thread prints. */
+/* output.h: standard output and error. Only the main thread prints.
+ *
+ * Untrusted text is text that users or their programs may have chosen. On a terminal, its escape sequences
+ * and control characters are dropped, but for colours. */
 #pragma once
 
 #include "base/value.h"
@@ -18,41 +21,59 @@ typedef enum out_style {
 } out_style;
 
 /* Set once a run is being cancelled: a reader that has stalled is then not waited for. */
-extern volatile sig_atomic_t out_impatient;
+extern volatile sig_atomic_t out_cancelling;
 
+/* Finds out whether standard output is a terminal, and whether it gets colours. */
 void out_init(void);
 bool out_is_terminal(void);
+/* Gives the terminal's size, or 80 by 24. */
 void out_terminal_size(size_t *columns, size_t *rows);
+
+/* Standard output, which is buffered. */
 
 /* Sends what is printed to `text` instead, without any escapes, until it is called with NULL. */
 void out_capture(wf_buf *text);
 /* Prints the bytes as they are. */
 void out_write(wf_span bytes);
-/* These print text that users or their programs may have chosen: on a terminal, only its colours get through.
- */
+/* Prints untrusted text. */
 void out_text(wf_span text);
+/* Formats, and prints the result as untrusted text. */
 WF_PRINTF(1, 2) void out_printf(const char *format, ...);
-/* Prints such text in a style and on one line, filled with spaces to `width`. */
+/* Prints untrusted text in a style and on one line, filled with spaces to `width`. */
 void out_field(out_style style, const char *text, size_t width);
+/* Prints a value and a newline. `flags` are those of wf_json_write. */
 void out_json(const wf_value *value, unsigned flags);
-/* A copy with only these keys, so that what is stored can change without changing what is printed. */
-const wf_value *out_pick(wf_arena *arena, const wf_value *object, const char *keys);
-/* Rows of strings in aligned columns; the first row is the heading. */
+/* Prints rows of strings in aligned columns; the first row is the heading. */
 void out_table(const wf_value *rows);
-/* `cells` ends in NULL. */
+/* Appends a row for out_table. `cells` ends in NULL. */
 void out_add_row(wf_arena *arena, wf_value *rows, const char *const *cells);
 void out_flush(void);
-/* 0, or the errno with which output was lost. */
+/* Gives the errno with which output was lost, or 0. */
 int out_lost(void);
-/* Whether the reader has gone, which shows even before the next write. */
+/* Tells whether the reader has gone, which shows even before the next write. */
 bool out_is_closed(void);
 
-/* Prints "wfrun: ..." on stderr, and gives `status`. */
-WF_PRINTF(2, 3) int out_fail(int status, const char *format, ...);
-void out_error_text(const char *text);
+/* Standard error. Each of its functions flushes standard output first. */
 
+/* Prints text with "?" for each control character. */
+void out_error_text(const char *text);
+/* Prints the line "wfrun: ...". */
+WF_PRINTF(1, 2) void out_notice(const char *format, ...);
+/* Prints the line "wfrun: ...", and gives `status`. */
+WF_PRINTF(2, 3) int out_fail(int status, const char *format, ...);
+
+/* What to print. */
+
+/* Copies only these space-separated keys of an object, so that what is stored can change without changing
+ * what is printed. */
+const wf_value *out_pick(wf_arena *arena, const wf_value *object, const char *keys);
+/* Gives green for the result "success", red for "failure", and yellow for any other or NULL. */
+out_style out_result_style(const char *result);
+/* Formats a duration: "1.5s", "2m05s" or "1h30m". */
 const char *out_duration(wf_arena *arena, double milliseconds);
+/* Formats a size: "512 B" or "1.5 MB". */
 const char *out_size(wf_arena *arena, double bytes);
+/* Formats a time since 1970 as the local date, hour and minute. */
 const char *out_moment(wf_arena *arena, double milliseconds);
-/* "1 file", "2 files". */
+/* Formats a count: "1 file" or "2 files". */
 const char *out_plural(wf_arena *arena, double count, const char *noun);

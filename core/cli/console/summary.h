@@ -3,12 +3,22 @@
 
 #include "cli/run_view.h"
 
-/* Tells whether the text at `key` of a job or step is one of the space-separated results. */
-bool has_result(const wf_value *subject, const char *key, const char *results);
-/* Gives "reused from run 3" for a job or step that did not run again, and otherwise NULL. */
-const char *reuse_text(wf_arena *arena, const wf_value *subject);
+/* The most lines of a list that could be long. */
+enum { SUMMARY_MAX_LISTED = 20 };
+
+/* summary.c */
+
 /* Prints each job's result and time, what failed, what was not run, and what to type next. `cwd` is the
  * reader's. */
 void summary_print(run_view *view, const char *cwd);
 /* Prints only what went wrong, for a reader in any folder. */
 void summary_print_digest(run_view *view);
+/* Gives the word that stands before a job or step with this result: "ok", "FAILED", or the result itself. */
+const char *summary_result_word(const char *result);
+
+/* summary_lists.c */
+
+/* Prints the lists of failed and of flaky tests. */
+void summary_print_tests(run_view *view);
+/* Prints the lists of annotations, warnings, reused steps, restored caches and artifacts. */
+void summary_print_notes(run_view *view);

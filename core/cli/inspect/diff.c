@@ -1,4 +1,3 @@
-/* Each run is boiled down to sections of named facts, and those are paired by name. */
 #include "cli/inspect/diff.h"
 
 #include "base/json.h"
@@ -8,7 +7,7 @@
 
 #define BY_NAME "(from the environment)"
 
-const char *const diff_sections[DIFF_SECTIONS][2] = {
+const diff_section diff_sections[DIFF_SECTIONS] = {
     {"source", "Source"}, {"inputs", "Inputs"},       {"environment", "Environment"}, {"options", "Options"},
     {"images", "Images"}, {"remotes", "Remote refs"}, {"outputs", "Job outputs"}};
 
@@ -17,30 +16,32 @@ static wf_value *section(const wf_value *facts, const char *name)
     return (wf_value *)wf_value_get(facts, name);
 }
 
-/* A flag that is given again adds to the list. */
+/* Sets a fact to a word, or adds the word to its list: a flag may be given several times. */
 static void add_word(wf_arena *arena, wf_value *into, const char *name, const char *word)
 {
     const char *known = wf_get_text(into, name);
-    wf_set_text(arena, into, name, known ? wf_format(arena, "%s, %s", known, word) : word);
+    if (known)
+        word = wf_format(arena, "%s, %s", known, word);
+    wf_set_text(arena, into, name, word);
 }
 
 static void add_flag(wf_arena *arena, const wf_value *facts, const char *flag, const char *value)
 {
     size_t length = strcspn(value, "=");
-    const char *name = wf_strndup(arena, value, length),
-               *given = value[length] ? value + length + 1 : BY_NAME;
+    const char *name = wf_strndup(arena, value, length);
+    const char *given = value[length] ? value + length + 1 : BY_NAME;
+    if (wf_streq(flag, "--secret"))
+        given = "(given)";
     if (wf_streq(flag, "--input"))
         wf_set_text(arena, section(facts, "inputs"), name, given);
+    else if (wf_streq(flag, "--input-file"))
+        add_word(arena, section(facts, "inputs"), flag, value);
     else if (wf_word_in(flag, "--env --var --secret"))
-        wf_set_text(arena, section(facts, "environment"), wf_format(arena, "%s %s", flag, name),
-                    wf_streq(flag, "--secret") ? "(given)" : given);
+        wf_set_text(arena, section(facts, "environment"), wf_format(arena, "%s %s", flag, name), given);
+    else if (wf_ends_with(flag, "-file") || wf_streq(flag, "--inherit-env"))
+        add_word(arena, section(facts, "environment"), flag, value);
     else
-        add_word(arena,
-                 section(facts, wf_streq(flag, "--input-file") ? "inputs"
-                                : wf_ends_with(flag, "-file") || wf_streq(flag, "--inherit-env")
-                                    ? "environment"
-                                    : "options"),
-                 flag, value);
+        add_word(arena, section(facts, "options"), flag, value);
 }
 
 static void add_flags(wf_arena *arena, const wf_value *facts, const wf_value *run)
@@ -50,8 +51,12 @@ static void add_flags(wf_arena *arena, const wf_value *facts, const wf_value *ru
         const char *flag = wf_value_text(wf_value_at(words, i));
         bool takes_value = false;
         cli_flag_name(wf_span_of(flag), &takes_value);
-        add_flag(arena, facts, flag,
-                 takes_value && i + 1 < words->count ? wf_value_text(wf_value_at(words, ++i)) : "yes");
+        const char *value = "yes";
+        if (takes_value && i + 1 < words->count) {
+            i++;
+            value = wf_value_text(wf_value_at(words, i));
+        }
+        add_flag(arena, facts, flag, value);
     }
     WF_EACH(job, wf_value_get(run, "only_jobs"))
         add_word(arena, section(facts, "options"), "--job", wf_value_text(job->value));
@@ -71,17 +76,22 @@ static void add_source(wf_arena *arena, wf_value *source, const stored_run *run)
                 wf_snapshot_changes(arena, wf_value_get(run->record, "snapshot")));
 }
 
-/* The flags are laid over these. */
-static void add_inputs(wf_arena *arena, wf_value *inputs, const run_view *r)
+/* Adds the workflow's inputs. Call it before add_flags, which overrides those that were given. */
+static void add_inputs(wf_arena *arena, wf_value *inputs, const run_view *view)
 {
     bool has_file = false;
-    WF_EACH(word, wf_value_get(r->run, "flags"))
-        has_file |= wf_streq(wf_value_text(word->value), "--input-file");
-    WF_EACH(input, r->inputs)
-        wf_set_text(arena, inputs, input->key,
-                    has_file                     ? "(from a file, or the default)"
-                    : wf_is_scalar(input->value) ? wf_to_text(arena, input->value)
-                                                 : wf_json_text(arena, input->value, 0));
+    WF_EACH(word, wf_value_get(view->run, "flags")) {
+        if (wf_streq(wf_value_text(word->value), "--input-file"))
+            has_file = true;
+    }
+    WF_EACH(input, view->inputs) {
+        if (has_file)
+            wf_set_text(arena, inputs, input->key, "(from a file, or the default)");
+        else if (wf_is_scalar(input->value))
+            wf_set_text(arena, inputs, input->key, wf_to_text(arena, input->value));
+        else
+            wf_set_text(arena, inputs, input->key, wf_json_text(arena, input->value, 0));
+    }
 }
 
 static void add_job_facts(wf_arena *arena, const wf_value *facts, const wf_value *job)
@@ -96,29 +106,31 @@ static void add_job_facts(wf_arena *arena, const wf_value *facts, const wf_value
                     wf_to_text(arena, output->value));
 }
 
+/* Gives a run's facts: section -> name -> text. */
 static const wf_value *facts_of(wf_arena *arena, const stored_run *run)
 {
-    const run_view *r = &run->view;
+    const run_view *view = &run->view;
     wf_value *facts = wf_map(arena);
     for (size_t i = 0; i < DIFF_SECTIONS; i++)
-        wf_set(arena, facts, diff_sections[i][0], wf_map(arena));
+        wf_set(arena, facts, diff_sections[i].key, wf_map(arena));
     add_source(arena, section(facts, "source"), run);
-    add_inputs(arena, section(facts, "inputs"), r);
-    add_flags(arena, facts, r->run);
-    WF_EACH(remote, r->remotes)
+    add_inputs(arena, section(facts, "inputs"), view);
+    add_flags(arena, facts, view->run);
+    WF_EACH(remote, view->remotes)
         wf_set_text(
             arena, section(facts, "remotes"),
             wf_format(arena, "%s@%s", wf_text_at(remote->value, "url"), wf_text_at(remote->value, "name")),
             wf_text_at(remote->value, "commit"));
-    WF_EACH(job, r->jobs)
+    WF_EACH(job, view->jobs)
         add_job_facts(arena, facts, job->value);
     return facts;
 }
 
-/* [{name, a, b}] for the names in either object. A side that lacks the name is null. */
+/* Gives [{name, a, b}] for the names in either object. A side that lacks the name is null. */
 static wf_value *pair_up(wf_arena *arena, const wf_value *a, const wf_value *b)
 {
-    wf_value *names = wf_map(arena), *pairs = wf_array(arena);
+    wf_value *names = wf_map(arena);
+    wf_value *pairs = wf_array(arena);
     wf_extend(arena, names, a);
     wf_extend(arena, names, b);
     WF_EACH(name, names) {
@@ -131,22 +143,26 @@ static wf_value *pair_up(wf_arena *arena, const wf_value *a, const wf_value *b)
     return pairs;
 }
 
-/* Names need not be unique, so a second one becomes "name #2". */
+/* Maps jobs or steps by their names, without the calls. Names need not be unique, so a second one becomes
+ * "name #2". */
 static wf_value *by_name(wf_arena *arena, const wf_value *subjects)
 {
-    wf_value *named = wf_map(arena), *counts = wf_map(arena);
+    wf_value *named = wf_map(arena);
+    wf_value *counts = wf_map(arena);
     WF_EACH(subject, subjects) {
         const char *name = wf_text_at(subject->value, "name");
         double count = wf_number_at(counts, name) + 1;
         wf_set_number(arena, counts, name, count);
-        if (!wf_flag_at(subject->value, "call"))
-            wf_set(arena, named, count > 1 ? wf_format(arena, "%s #%.0f", name, count) : name,
-                   subject->value);
+        if (wf_flag_at(subject->value, "call"))
+            continue;
+        if (count > 1)
+            name = wf_format(arena, "%s #%.0f", name, count);
+        wf_set(arena, named, name, subject->value);
     }
     return named;
 }
 
-/* Of a run, a job or a step. */
+/* Gives the result and time of a run, a job or a step. Accepts NULL. */
 static const wf_value *outcome_of(wf_arena *arena, const wf_value *subject)
 {
     if (!subject)
@@ -157,16 +173,18 @@ static const wf_value *outcome_of(wf_arena *arena, const wf_value *subject)
     return outcome;
 }
 
-static const wf_value *pair_work(wf_arena *arena, const wf_value *left, const wf_value *right,
-                                 bool with_steps)
+/* Pairs the outcomes of two lists of jobs, or of steps. */
+static const wf_value *pair_outcomes(wf_arena *arena, const wf_value *left, const wf_value *right,
+                                     bool with_steps)
 {
     wf_value *pairs = pair_up(arena, by_name(arena, left), by_name(arena, right));
     WF_EACH(entry, pairs) {
         wf_value *pair = (wf_value *)entry->value;
-        const wf_value *a = wf_value_get(pair, "a"), *b = wf_value_get(pair, "b");
+        const wf_value *a = wf_value_get(pair, "a");
+        const wf_value *b = wf_value_get(pair, "b");
         if (with_steps)
             wf_set(arena, pair, "steps",
-                   pair_work(arena, wf_value_get(a, "steps"), wf_value_get(b, "steps"), false));
+                   pair_outcomes(arena, wf_value_get(a, "steps"), wf_value_get(b, "steps"), false));
         wf_set(arena, pair, "a", outcome_of(arena, a));
         wf_set(arena, pair, "b", outcome_of(arena, b));
     }
@@ -175,29 +193,36 @@ static const wf_value *pair_work(wf_arena *arena, const wf_value *left, const wf
 
 static const wf_value *compare(wf_arena *arena, const stored_run *a, const stored_run *b)
 {
-    const wf_value *left = facts_of(arena, a), *right = facts_of(arena, b);
-    wf_value *all = wf_object(arena);
-    wf_set(arena, all, "a", outcome_of(arena, a->view.run));
-    wf_set(arena, all, "b", outcome_of(arena, b->view.run));
+    const wf_value *left = facts_of(arena, a);
+    const wf_value *right = facts_of(arena, b);
+    wf_value *comparison = wf_object(arena);
+    wf_set(arena, comparison, "a", outcome_of(arena, a->view.run));
+    wf_set(arena, comparison, "b", outcome_of(arena, b->view.run));
     WF_EACH(entry, left)
-        wf_set(arena, all, entry->key, pair_up(arena, entry->value, wf_value_get(right, entry->key)));
-    wf_set(arena, all, "jobs", pair_work(arena, a->view.jobs, b->view.jobs, true));
-    return all;
+        wf_set(arena, comparison, entry->key, pair_up(arena, entry->value, wf_value_get(right, entry->key)));
+    wf_set(arena, comparison, "jobs", pair_outcomes(arena, a->view.jobs, b->view.jobs, true));
+    return comparison;
+}
+
+static int print_comparison(cli *c, stored_run *a, stored_run *b, wf_error *err)
+{
+    why_annotate(&a->view);
+    why_annotate(&b->view);
+    const wf_value *comparison = compare(&c->arena, a, b);
+    WF_TRY(wf_arena_check(&c->arena, err));
+    if (c->json)
+        out_json(comparison, WF_JSON_INDENT);
+    else
+        diff_print(&c->arena, comparison);
+    return WF_OK;
 }
 
 int diff_show(cli *c, stored_run *run, wf_error *err)
 {
     stored_run other;
     int status = stored_open(&other, c, cli_value(c, "diff"), err);
-    if (status == 0) {
-        why_annotate(&run->view);
-        why_annotate(&other.view);
-        const wf_value *all = compare(&c->arena, run, &other);
-        if ((status = wf_arena_check(&c->arena, err)) == 0 && c->json)
-            out_json(all, WF_JSON_INDENT);
-        else if (status == 0)
-            diff_print(&c->arena, all);
-    }
+    if (status == 0)
+        status = print_comparison(c, run, &other, err);
     stored_close(&other);
     return status;
 }

@@ -18,10 +18,11 @@ int stored_refresh(stored_run *run, cli *c, wf_error *err)
     const wf_value *record;
     WF_TRY(wf_store_read_run(&record, &scratch, wf_engine_store(c->engine), run->id, err));
     WF_TRY(wf_journal_read(&run->journal, add_event, &run->view, err));
-    run_view *r = &run->view;
-    if (!wf_streq(wf_text_at(r->run, "result"), wf_text_at(record, "result")))
-        wf_set(&r->arena, r->run, "result", wf_value_copy(&r->arena, wf_value_get(record, "result")));
-    return wf_arena_check(&r->arena, err);
+    run_view *view = &run->view;
+    if (!wf_streq(wf_text_at(view->run, "result"), wf_text_at(record, "result")))
+        wf_set(&view->arena, view->run, "result",
+               wf_value_copy(&view->arena, wf_value_get(record, "result")));
+    return wf_arena_check(&view->arena, err);
 }
 
 int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
@@ -58,17 +59,20 @@ int stored_command(cli *c, int (*body)(cli *c, stored_run *run, wf_error *err))
     if (status == 0)
         status = body(c, &run, &err);
     stored_close(&run);
-    return status < 0 ? out_fail(status == WF_ESYSTEM ? EXIT_FAILED : EXIT_UNUSABLE, "%s", err.message) : 0;
+    if (status >= 0)
+        return 0;
+    return out_fail(status == WF_ESYSTEM ? EXIT_FAILED : EXIT_UNUSABLE, "%s", err.message);
 }
 
 int stored_open_log(int *fd, const char **path, wf_arena *arena, const stored_run *run, const wf_value *job,
                     wf_error *err)
 {
     *path = wf_format(arena, "%s/logs/%.0f.log", run->folder, wf_number_at(job, "job"));
-    bool has_none = !wf_value_count(wf_value_get(job, "steps")) || wf_find(job, "reused_from");
-    return (*fd = open(*path, O_RDONLY | O_CLOEXEC)) >= 0 || (errno == ENOENT && has_none)
-               ? WF_OK
-               : wf_fail_errno(err, "read %s", *path);
+    bool may_have_none = !wf_value_count(wf_value_get(job, "steps")) || wf_find(job, "reused_from");
+    *fd = open(*path, O_RDONLY | O_CLOEXEC);
+    if (*fd >= 0 || (errno == ENOENT && may_have_none))
+        return WF_OK;
+    return wf_fail_errno(err, "read %s", *path);
 }
 
 bool stored_selects(const stored_run *run, const wf_value *job)
@@ -76,14 +80,14 @@ bool stored_selects(const stored_run *run, const wf_value *job)
     return wf_is_chosen(job, run->view.jobs, run->only_jobs, run->only_matrix);
 }
 
-int stored_no_job(cli *c, const run_view *r, wf_error *err)
+int stored_no_job(cli *c, const run_view *view, wf_error *err)
 {
     wf_value *ids = wf_object(&c->arena);
     WF_AUTO_BUF wf_buf all = {0};
-    WF_EACH(job, r->jobs)
+    WF_EACH(job, view->jobs)
         wf_set(&c->arena, ids, wf_text_at(job->value, "id"), NULL);
     WF_EACH(id, ids)
         wf_buf_printf(&all, "%s%s", all.len ? ", " : "", id->key);
-    return wf_fail(err, WF_ENOTFOUND, "no job of run %.0f matches (it has %s)", wf_number_at(r->run, "run"),
-                   all.len ? all.ptr : "none");
+    return wf_fail(err, WF_ENOTFOUND, "no job of run %.0f matches (it has %s)",
+                   wf_number_at(view->run, "run"), all.len ? all.ptr : "none");
 }

@@ -6,7 +6,15 @@
 #include "cli/console/output.h"
 #include "cli/inspect/stored.h"
 
+/* The keys that --json prints. */
+#define RUN_KEYS "run result reason missing command rerun_of attempt warnings"
+#define JOB_KEYS                                                                                             \
+    "job id name matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings"
+#define STEP_KEYS "step id name depth outcome conclusion because condition reused_from older_source"
+
 enum { RESULT_WIDTH = 11, MAX_OPERAND_WIDTH = 56 };
+/* The columns of an operand's row. */
+enum { OPERAND_TEXT, OPERAND_VALUE, OPERAND_NOTE };
 
 static void print_line(int indent, out_style style, const char *text)
 {
@@ -15,17 +23,20 @@ static void print_line(int indent, out_style style, const char *text)
     out_printf("\n");
 }
 
+/* Gives an operand's value as an expression would write it, or what stands in its place. */
 static const char *value_text(wf_arena *arena, const wf_value *operand)
 {
-    const wf_value *value = wf_value_get(operand, "value");
+    if (wf_streq(wf_text_at(operand, "hidden"), "secret"))
+        return "***";
     if (wf_find(operand, "hidden"))
-        return has_result(operand, "hidden", "secret") ? "***"
-                                                       : "(not stored: from the environment or a file)";
+        return "(not stored: from the environment or a file)";
     if (!wf_find(operand, "value"))
         return wf_find(operand, "excerpt") ? wf_text_at(operand, "excerpt") : "?";
+    const wf_value *value = wf_value_get(operand, "value");
     const char *json = wf_json_text(arena, value, 0);
-    return wf_kind_of(value) == WF_STRING && !strpbrk(json, "\\'") ? wf_format(arena, "'%s'", value->text)
-                                                                   : json;
+    if (wf_kind_of(value) == WF_STRING && !strpbrk(json, "\\'"))
+        return wf_format(arena, "'%s'", value->text);
+    return json;
 }
 
 static void add_row(wf_arena *arena, wf_value *rows, const char *text, const char *value, const char *note)
@@ -52,57 +63,53 @@ static void print_operands(wf_arena *arena, int indent, const wf_value *rows)
 {
     size_t width = 0;
     WF_EACH(row, rows) {
-        size_t length = wf_utf8_count(wf_value_span(wf_value_at(row->value, 0)));
-        width = length > MAX_OPERAND_WIDTH ? width : WF_MAX(width, length);
+        size_t length = wf_utf8_count(wf_value_span(wf_value_at(row->value, OPERAND_TEXT)));
+        if (length <= MAX_OPERAND_WIDTH)
+            width = WF_MAX(width, length);
     }
     WF_EACH(row, rows) {
-        const char *note = wf_value_text(wf_value_at(row->value, 2));
+        const char *note = wf_value_text(wf_value_at(row->value, OPERAND_NOTE));
         out_printf("%*s", indent, "");
-        out_field(OUT_PLAIN, wf_value_text(wf_value_at(row->value, 0)), width);
+        out_field(OUT_PLAIN, wf_value_text(wf_value_at(row->value, OPERAND_TEXT)), width);
         out_printf("  ->  ");
-        out_field(OUT_CYAN, wf_value_text(wf_value_at(row->value, 1)), 0);
+        out_field(OUT_CYAN, wf_value_text(wf_value_at(row->value, OPERAND_VALUE)), 0);
         print_line(0, OUT_DIM, *note ? wf_format(arena, "  (%s)", note) : "");
     }
 }
 
 static void print_condition(wf_arena *arena, int indent, const wf_value *condition)
 {
-    bool asks = wf_flag_at(condition, "function");
+    bool has_function = wf_flag_at(condition, "function");
     wf_span text = wf_trim(wf_span_of(wf_text_at(condition, "text")));
-    if (!text.len && !asks)
+    if (!text.len && !has_function)
         return;
+    const char *function = "";
+    if (has_function)
+        function = text.len ? ", then a function" : "a function";
+    const char *place = "";
+    if (wf_find(condition, "line"))
+        place =
+            wf_format(arena, "  (%s:%.0f)", wf_text_at(condition, "file"), wf_number_at(condition, "line"));
     out_printf("%*sif: ", indent, "");
-    out_field(OUT_PLAIN,
-              wf_format(arena, "%.*s%s", (int)text.len, text.ptr,
-                        !asks      ? ""
-                        : text.len ? ", then a function"
-                                   : "a function"),
-              0);
-    print_line(0, OUT_DIM,
-               wf_find(condition, "line") ? wf_format(arena, "  (%s:%.0f)", wf_text_at(condition, "file"),
-                                                      wf_number_at(condition, "line"))
-                                          : "");
+    out_field(OUT_PLAIN, wf_format(arena, "%.*s%s", (int)text.len, text.ptr, function), 0);
+    print_line(0, OUT_DIM, place);
     print_operands(arena, indent + 2, operand_rows(arena, condition));
 }
 
-/* The result, the name and the reason, on one line. */
+/* Prints the result, the name and the reason of a job or step on one line. `key` is that of its result. */
 static void print_subject(wf_arena *arena, int indent, const wf_value *subject, const char *key)
 {
-    const char *result = wf_get_text(subject, key), *because = wf_get_text(subject, "because");
-    bool passed = wf_streq(result, "success"), failed = wf_streq(result, "failure");
+    const char *result = wf_get_text(subject, key);
+    if (!result)
+        result = "unfinished";
+    const char *because = wf_get_text(subject, "because");
     out_printf("%*s", indent, "");
-    out_field(passed   ? OUT_GREEN
-              : failed ? OUT_RED
-                       : OUT_YELLOW,
-              passed   ? "ok"
-              : failed ? "FAILED"
-              : result ? result
-                       : "unfinished",
-              RESULT_WIDTH);
+    out_field(out_result_style(result), summary_result_word(result), RESULT_WIDTH);
     out_field(indent ? OUT_PLAIN : OUT_BOLD, wf_text_at(subject, "name"), 0);
     print_line(0, OUT_PLAIN, because ? wf_format(arena, ": %s", because) : "");
 }
 
+/* Prints a job's steps. Without `all`, those that passed with nothing to explain are only counted. */
 static void print_steps(wf_arena *arena, const wf_value *job, bool all)
 {
     size_t plain = 0;
@@ -127,10 +134,13 @@ static const char *what_happened(const char *result)
 {
     if (wf_streq(result, "incomplete"))
         return "is incomplete";
-    return wf_streq(result, "success")   ? "passed"
-           : wf_streq(result, "failure") ? "failed"
-           : wf_streq(result, "skipped") ? "was skipped"
-                                         : "was cancelled";
+    if (wf_streq(result, "success"))
+        return "passed";
+    if (wf_streq(result, "failure"))
+        return "failed";
+    if (wf_streq(result, "skipped"))
+        return "was skipped";
+    return "was cancelled";
 }
 
 static void print_needs(wf_arena *arena, const wf_value *job)
@@ -154,9 +164,9 @@ static void print_warnings(wf_arena *arena, int indent, const wf_value *subject)
         print_line(indent, OUT_YELLOW, wf_format(arena, "warning: %s", wf_value_text(warning->value)));
 }
 
-static void print_all(cli *c, const run_view *r, const wf_value *all)
+static void print_run(cli *c, const run_view *view, const wf_value *all)
 {
-    console_print_heading(r->run);
+    console_print_heading(view->run);
     if (wf_find(all, "reason"))
         print_line(0, OUT_PLAIN,
                    wf_format(&c->arena, "It %s: %s", what_happened(wf_text_at(all, "result")),
@@ -174,53 +184,50 @@ static void print_all(cli *c, const run_view *r, const wf_value *all)
 }
 
 /* Gives each warning to its job, or else to the run. */
-static void file_warnings(run_view *r)
+static void assign_warnings(run_view *view)
 {
-    WF_EACH(note, r->notes) {
-        wf_value *owner = run_view_job(r, note->value) ? (wf_value *)run_view_job(r, note->value) : r->run;
-        if (wf_find(note->value, "level"))
+    WF_EACH(note, view->notes) {
+        if (wf_find(note->value, "level")) /* an annotation */
             continue;
+        wf_value *owner = (wf_value *)run_view_job(view, note->value);
+        if (!owner)
+            owner = view->run;
         if (!wf_find(owner, "warnings"))
-            wf_set(&r->arena, owner, "warnings", wf_array(&r->arena));
-        wf_push(&r->arena, (wf_value *)wf_value_get(owner, "warnings"), wf_value_get(note->value, "message"));
+            wf_set(&view->arena, owner, "warnings", wf_array(&view->arena));
+        wf_push(&view->arena, (wf_value *)wf_value_get(owner, "warnings"),
+                wf_value_get(note->value, "message"));
     }
 }
 
 static const wf_value *pick_job(wf_arena *arena, const wf_value *job)
 {
-    wf_value *
-        steps = wf_array(arena),
-       *picked = (wf_value *)out_pick(
-           arena, job,
-           "job id name matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings");
+    wf_value *steps = wf_array(arena);
+    wf_value *picked = (wf_value *)out_pick(arena, job, JOB_KEYS);
     WF_EACH(step, wf_value_get(job, "steps"))
-        wf_push(arena, steps,
-                out_pick(arena, step->value,
-                         "step id name depth outcome conclusion because condition reused_from older_source"));
+        wf_push(arena, steps, out_pick(arena, step->value, STEP_KEYS));
     wf_set(arena, picked, "steps", steps);
     return picked;
 }
 
 static int why(cli *c, stored_run *run, wf_error *err)
 {
-    run_view *r = &run->view;
-    why_annotate(r);
-    file_warnings(r);
-    wf_value *jobs = wf_array(&r->arena),
-             *all = (wf_value *)out_pick(&r->arena, r->run,
-                                         "run result reason missing command rerun_of attempt warnings");
-    WF_EACH(job, r->jobs) {
+    run_view *view = &run->view;
+    why_annotate(view);
+    assign_warnings(view);
+    wf_value *jobs = wf_array(&view->arena);
+    wf_value *all = (wf_value *)out_pick(&view->arena, view->run, RUN_KEYS);
+    WF_EACH(job, view->jobs) {
         if (stored_selects(run, job->value))
-            wf_push(&r->arena, jobs, pick_job(&r->arena, job->value));
+            wf_push(&view->arena, jobs, pick_job(&view->arena, job->value));
     }
-    wf_set(&r->arena, all, "jobs", jobs);
-    WF_TRY(wf_arena_check(&r->arena, err));
+    wf_set(&view->arena, all, "jobs", jobs);
+    WF_TRY(wf_arena_check(&view->arena, err));
     if (!wf_value_count(jobs) && (cli_has(c, "job") || cli_has(c, "matrix")))
-        return stored_no_job(c, r, err);
+        return stored_no_job(c, view, err);
     if (c->json)
         out_json(all, WF_JSON_INDENT);
     else
-        print_all(c, r, all);
+        print_run(c, view, all);
     return WF_OK;
 }
 

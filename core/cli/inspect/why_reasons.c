@@ -1,3 +1,4 @@
+/* Works out the reason for each job's and step's result from a run's events. */
 #include "cli/inspect/why.h"
 
 #include "base/path.h"
@@ -7,188 +8,245 @@
 
 enum { MAX_DEPTH = 16 };
 
-static const char *not_ended(const run_view *r)
+static const char *not_ended(const run_view *view)
 {
-    return has_result(r->run, "result", "running") ? "it is still running" : "wfrun was killed while it ran";
+    if (has_result(view->run, "result", "running"))
+        return "it is still running";
+    return "wfrun was killed while it ran";
 }
 
-static const char *unless_condition_held(const wf_value *condition)
+static const char *false_condition_reason(const wf_value *condition)
 {
     return wf_flag_at(condition, "function") ? "its condition did not hold" : "its condition is false";
 }
 
-static const char *when_condition_held(const wf_value *subject)
+/* Gives the reason of a job or step that ran because its condition held, and otherwise NULL. */
+static const char *true_condition_reason(const wf_value *subject)
 {
     return wf_flag_at(wf_value_get(subject, "condition"), "holds") ? "its condition is true" : NULL;
 }
 
+/* Tells whether a condition was false for the success() that it implicitly starts with. */
 static bool lacked_success(const wf_value *condition)
 {
     return wf_find(condition, "implicit_success") && !wf_flag_at(condition, "implicit_success");
 }
 
-/* What made success() false for a step. `failed` is the first step of its list that failed, or NULL. */
-static const char *obstacle(wf_arena *arena, const wf_value *job, const wf_value *condition,
-                            const wf_value *failed)
+/* Says what made success() false for a step. `failed` is the first step of its list that failed, or NULL. */
+static const char *why_not_success(wf_arena *arena, const wf_value *job, const wf_value *condition,
+                                   const wf_value *failed)
 {
     const char *reason = wf_get_text(job, "reason");
-    if (has_result(condition, "status", "cancelled"))
-        return reason ? wf_format(arena, "the job was cancelled: %s", reason) : "the job was cancelled";
+    if (has_result(condition, "status", "cancelled")) {
+        if (reason)
+            return wf_format(arena, "the job was cancelled: %s", reason);
+        return "the job was cancelled";
+    }
     if (failed)
         return wf_format(arena, "the step '%s' failed", wf_text_at(failed, "name"));
-    return reason && has_result(condition, "status", "failure")
-               ? wf_format(arena, "the job had failed: %s", reason)
-               : "a step before it did not succeed";
+    if (reason && has_result(condition, "status", "failure"))
+        return wf_format(arena, "the job had failed: %s", reason);
+    return "a step before it did not succeed";
 }
 
-static const char *step_failure(wf_arena *arena, const wf_value *step)
+static const char *failed_step_reason(wf_arena *arena, const wf_value *step)
 {
     const char *error = wf_get_text(step, "error");
-    return wf_format(arena, "%s%s%s", error ? error : "a step that it runs or waits for failed",
-                     wf_find(step, "attempts")
-                         ? wf_format(arena, ", on the last of %.0f attempts", wf_number_at(step, "attempts"))
-                         : "",
-                     has_result(step, "conclusion", "success") ? "; continue-on-error excuses it" : "");
+    if (!error)
+        error = "a step that it runs or waits for failed";
+    const char *attempts = "";
+    if (wf_find(step, "attempts"))
+        attempts = wf_format(arena, ", on the last of %.0f attempts", wf_number_at(step, "attempts"));
+    const char *excuse = has_result(step, "conclusion", "success") ? "; continue-on-error excuses it" : "";
+    return wf_format(arena, "%s%s%s", error, attempts, excuse);
 }
 
-static const char *step_reason(run_view *r, const wf_value *job, const wf_value *step, const wf_value *failed)
+static const char *cancelled_step_reason(const wf_value *job)
 {
-    wf_arena *arena = &r->arena;
-    const wf_value *condition = wf_value_get(step, "condition");
-    if (reuse_text(arena, step))
-        return reuse_text(arena, step);
-    if (!wf_find(step, "outcome"))
-        return not_ended(r);
-    if (has_result(step, "outcome", "failure"))
-        return step_failure(arena, step);
-    if (has_result(step, "outcome", "cancelled"))
-        return has_result(job, "result", "cancelled") ? wf_get_text(job, "reason")
-               : wf_find(job, "result")               ? "a `cancel` step stopped it"
-                                                      : NULL;
-    if (has_result(step, "outcome", "skipped") && lacked_success(condition))
+    if (has_result(job, "result", "cancelled"))
+        return wf_get_text(job, "reason");
+    return wf_find(job, "result") ? "a `cancel` step stopped it" : NULL;
+}
+
+static const char *skipped_step_reason(wf_arena *arena, const wf_value *job, const wf_value *condition,
+                                       const wf_value *failed)
+{
+    if (!condition)
+        return NULL;
+    if (lacked_success(condition))
         return wf_format(arena, "the implicit success() is false, as %s",
-                         obstacle(arena, job, condition, failed));
+                         why_not_success(arena, job, condition, failed));
+    if (has_result(condition, "status", "success"))
+        return false_condition_reason(condition);
+    return wf_format(arena, "%s, after %s", false_condition_reason(condition),
+                     why_not_success(arena, job, condition, failed));
+}
+
+/* Gives the reason for a step's result, or NULL if there is nothing to explain. `failed` is the first step of
+ * its list that failed, or NULL. */
+static const char *step_reason(run_view *view, const wf_value *job, const wf_value *step,
+                               const wf_value *failed)
+{
+    wf_arena *arena = &view->arena;
+    const char *reuse = reuse_text(arena, step);
+    if (reuse)
+        return reuse;
+    if (!wf_find(step, "outcome"))
+        return not_ended(view);
+    if (has_result(step, "outcome", "failure"))
+        return failed_step_reason(arena, step);
+    if (has_result(step, "outcome", "cancelled"))
+        return cancelled_step_reason(job);
     if (has_result(step, "outcome", "skipped"))
-        return !condition ? NULL
-               : has_result(condition, "status", "success")
-                   ? unless_condition_held(condition)
-                   : wf_format(arena, "%s, after %s", unless_condition_held(condition),
-                               obstacle(arena, job, condition, failed));
+        return skipped_step_reason(arena, job, wf_value_get(step, "condition"), failed);
     if (wf_find(step, "attempts"))
         return wf_format(arena, "it passed on attempt %.0f", wf_number_at(step, "attempts"));
     if (wf_find(step, "exit_code"))
         return wf_format(arena, "it accepts the exit status %.0f", wf_number_at(step, "exit_code"));
-    return when_condition_held(step);
+    return true_condition_reason(step);
 }
 
 static int by_number(const void *a, const void *b)
 {
-    double left = wf_number_at(((const wf_entry *)a)->value, "step"),
-           right = wf_number_at(((const wf_entry *)b)->value, "step");
+    double left = wf_number_at(((const wf_entry *)a)->value, "step");
+    double right = wf_number_at(((const wf_entry *)b)->value, "step");
     return (left > right) - (left < right);
 }
 
-static void annotate_steps(run_view *r, const wf_value *job)
+static void annotate_steps(run_view *view, const wf_value *job)
 {
     const wf_value *steps = wf_value_get(job, "steps");
-    const wf_value *failed[MAX_DEPTH + 1] = {0}; /* the first in the job, and in each action that is open */
+    /* By depth, the first step that failed: in the job, and in each action that is open. */
+    const wf_value *failed[MAX_DEPTH + 1] = {0};
     if (wf_value_count(steps))
         qsort(steps->entries, steps->count, sizeof *steps->entries, by_number);
     WF_EACH(entry, steps) {
         wf_value *step = (wf_value *)entry->value;
         size_t depth = (size_t)WF_MAX(0, WF_MIN(wf_number_at(step, "depth"), MAX_DEPTH - 1));
         failed[depth + 1] = NULL;
-        wf_set_text(&r->arena, step, "because",
-                    step_reason(r, job, step, failed[depth] ? failed[depth] : failed[0]));
+        const wf_value *first_failed = failed[depth] ? failed[depth] : failed[0];
+        wf_set_text(&view->arena, step, "because", step_reason(view, job, step, first_failed));
         if (!failed[depth] && has_result(step, "conclusion", "failure"))
             failed[depth] = step;
     }
 }
 
-static const char *job_reason(run_view *r, const wf_value *job)
+/* Tells whether a job's stored reason only repeats its condition, which `wfrun why` prints by itself. The
+ * words are those of core/schedule. No key says the same: a reason in which a secret was masked is shown as
+ * it is. */
+static bool only_repeats_condition(const wf_value *job)
 {
-    wf_arena *arena = &r->arena;
-    const char *reason = wf_get_text(job, "reason"), *reuse = reuse_text(arena, job);
+    return wf_starts_with(wf_text_at(job, "reason"), "its condition is false") && wf_find(job, "condition");
+}
+
+/* Gives the reason for a job's result, or NULL if there is nothing to explain. */
+static const char *job_reason(run_view *view, const wf_value *job)
+{
+    wf_arena *arena = &view->arena;
+    const char *reason = wf_get_text(job, "reason");
+    const char *reuse = reuse_text(arena, job);
+    if (reuse && reason)
+        return wf_format(arena, "%s; %s", reason, reuse);
     if (reuse)
-        return reason ? wf_format(arena, "%s; %s", reason, reuse) : reuse;
+        return reuse;
     if (!wf_find(job, "result"))
-        return not_ended(r);
+        return not_ended(view);
     if (has_result(job, "result", "failure") && has_result(job, "conclusion", "success"))
         return wf_format(arena, "%s; continue-on-error excuses it", reason ? reason : "a job in it failed");
-    if (reason && wf_starts_with(reason, "its condition is false") && wf_find(job, "condition"))
-        return unless_condition_held(wf_value_get(job, "condition"));
-    if (reason || !wf_flag_at(job, "call") || has_result(job, "result", "success"))
-        return reason ? reason : when_condition_held(job);
-    return has_result(job, "result", "skipped") ? "every job of the workflow that it calls was skipped"
-                                                : "a job of the workflow that it calls did not succeed";
+    if (only_repeats_condition(job))
+        return false_condition_reason(wf_value_get(job, "condition"));
+    if (reason)
+        return reason;
+    if (!wf_flag_at(job, "call") || has_result(job, "result", "success"))
+        return true_condition_reason(job);
+    if (has_result(job, "result", "skipped"))
+        return "every job of the workflow that it calls was skipped";
+    return "a job of the workflow that it calls did not succeed";
 }
 
-static int gravity(const wf_value *job)
+static int severity(const wf_value *job)
 {
-    return !job                                     ? 0
-           : has_result(job, "result", "failure")   ? 3
-           : has_result(job, "result", "cancelled") ? 2
-                                                    : 1;
+    if (!job)
+        return 0;
+    if (has_result(job, "result", "failure"))
+        return 3;
+    if (has_result(job, "result", "cancelled"))
+        return 2;
+    return 1;
 }
 
-static const wf_value *graver(const wf_value *first, const wf_value *second)
+/* Gives the job with the worse result, or the first if they are equal. Either may be NULL. */
+static const wf_value *worse_of(const wf_value *first, const wf_value *second)
 {
-    return gravity(second) > gravity(first) ? second : first;
+    return severity(second) > severity(first) ? second : first;
 }
 
-/* A job's id is unique within one call of its workflow, which "CALLER/ID" names. "CALLER/" is the whole call.
- */
+/* Gives a job's key in `origins`: "CALLER/ID", with the caller's number, since an id is unique only within
+ * one call of its workflow. "CALLER/" is the whole call. */
 static const char *key_of(wf_arena *arena, const wf_value *job, const char *number_key, const char *id)
 {
     return wf_format(arena, "%.0f/%s", wf_number_at(job, number_key), wf_path_name(id));
 }
 
-static void blame(wf_arena *arena, wf_value *origins, const char *key, const wf_value *origin)
+static void note_origin(wf_arena *arena, wf_value *origins, const char *key, const wf_value *origin)
 {
-    wf_set(arena, origins, key, graver(wf_value_get(origins, key), origin));
+    wf_set(arena, origins, key, worse_of(wf_value_get(origins, key), origin));
 }
 
-/* A condition such as `always() && false` owes nothing to the jobs before it. */
+/* Tells whether a job was skipped because of the jobs before it. A condition such as `always() && false` owes
+ * nothing to them. */
 static bool was_skipped_for_needs(const wf_value *job)
 {
     const wf_value *condition = wf_value_get(job, "condition");
     const char *text = wf_text_at(condition, "text");
-    return has_result(job, "result", "skipped") && !wf_flag_at(condition, "holds") &&
-           (lacked_success(condition) || strcasestr(text, "needs") || strcasestr(text, "success") ||
-            strcasestr(text, "failure"));
+    if (!has_result(job, "result", "skipped") || wf_flag_at(condition, "holds"))
+        return false;
+    return lacked_success(condition) || strcasestr(text, "needs") || strcasestr(text, "success") ||
+           strcasestr(text, "failure");
 }
 
-/* `origins` holds, for each job so far, the job at which the trouble in it or before it began. */
-static void trace_back(run_view *r, wf_value *origins, wf_value *job)
+/* Gives the job that the result of one that did not pass goes back to, or NULL if the result is its own.
+ * `before` is the origin among the jobs that it needs. */
+static const wf_value *cause_of(wf_arena *arena, const wf_value *origins, const wf_value *job,
+                                const wf_value *before)
 {
-    wf_arena *arena = &r->arena;
-    const wf_value *before = NULL, *inside = wf_value_get(origins, key_of(arena, job, "job", ""));
+    if (wf_flag_at(job, "call"))
+        return wf_value_get(origins, key_of(arena, job, "job", ""));
+    return was_skipped_for_needs(job) ? before : NULL;
+}
+
+/* Sets a job's `cause`, and adds the job to `origins`. That holds each job's origin so far: the job at which
+ * the trouble in it or before it began. */
+static void trace_back(run_view *view, wf_value *origins, wf_value *job)
+{
+    wf_arena *arena = &view->arena;
+    const wf_value *before = NULL;
     WF_EACH(need, wf_value_get(job, "needed"))
-        before = graver(before, wf_value_get(origins, key_of(arena, job, "caller", need->key)));
-    bool passed = !has_result(job, "conclusion", "failure cancelled skipped");
-    const wf_value *cause = passed                       ? NULL
-                            : wf_flag_at(job, "call")    ? inside
-                            : was_skipped_for_needs(job) ? before
-                                                         : NULL;
-    if (cause)
-        wf_set(arena, job, "cause", out_pick(arena, cause, "job id name result because"));
-    const wf_value *origin = passed ? before : cause ? cause : graver(job, before);
-    blame(arena, origins, key_of(arena, job, "caller", wf_text_at(job, "id")), origin);
-    blame(arena, origins, key_of(arena, job, "caller", ""), origin);
+        before = worse_of(before, wf_value_get(origins, key_of(arena, job, "caller", need->key)));
+    const wf_value *origin = before;
+    if (has_result(job, "conclusion", "failure cancelled skipped")) {
+        const wf_value *cause = cause_of(arena, origins, job, before);
+        if (cause)
+            wf_set(arena, job, "cause", out_pick(arena, cause, "job id name result because"));
+        origin = cause ? cause : worse_of(job, before);
+    }
+    note_origin(arena, origins, key_of(arena, job, "caller", wf_text_at(job, "id")), origin);
+    note_origin(arena, origins, key_of(arena, job, "caller", ""), origin);
 }
 
-void why_annotate(run_view *r)
+void why_annotate(run_view *view)
 {
-    wf_value *origins = wf_object(&r->arena);
-    WF_EACH(open, r->open_steps) {
+    wf_value *origins = wf_object(&view->arena);
+    WF_EACH(open, view->open_steps) {
         if (open->value)
-            wf_push(&r->arena, (wf_value *)wf_value_get(run_view_job(r, open->value), "steps"), open->value);
+            wf_push(&view->arena, (wf_value *)wf_value_get(run_view_job(view, open->value), "steps"),
+                    open->value);
     }
-    /* A job stands behind those that it needs, and a call behind its jobs. */
-    WF_EACH(entry, r->jobs) {
+    /* In the view a job comes after those that it needs, and a call after its jobs. */
+    WF_EACH(entry, view->jobs) {
         wf_value *job = (wf_value *)entry->value;
-        wf_set_text(&r->arena, job, "because", job_reason(r, job));
-        annotate_steps(r, job);
-        trace_back(r, origins, job);
+        wf_set_text(&view->arena, job, "because", job_reason(view, job));
+        annotate_steps(view, job);
+        trace_back(view, origins, job);
     }
 }

@@ -41,7 +41,7 @@ class Abi(Case):
             return {line.split()[0] for line in lines if line.startswith(("wf_", "wfl_"))}
 
         allowed = set(abi.functions(abi.HEADER)) | names("--defined-only", "core/base/*.o")
-        files = "commands/run commands/plan commands/inspect flags console/console console/output".split()
+        files = "commands/run commands/plan commands/check commands/eval flags console/messages console/console console/output".split()
         used = names("--undefined-only", *(f"core/cli/{name}.o" for name in files))
         self.assertLessEqual({"wf_run_start", "wf_plan", "wf_check", "wf_eval"}, used)
         self.assertEqual(used - allowed, set())

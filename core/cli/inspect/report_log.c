@@ -1,6 +1,6 @@
 /* A log inside the page: a short one as a JSON string, any other as gzip in base64. Either gives the browser
  * the stored bytes, to which the steps' offsets refer. */
-#include "cli/inspect/page.h"
+#include "cli/inspect/report.h"
 
 #include "base/file.h"
 
@@ -13,50 +13,55 @@
 /* A piece is a multiple of three bytes, so that only the last one's base64 is padded. */
 enum { MAX_PLAIN = 256 << 10, PIECE = 3 << 16 };
 
-typedef struct packer {
+/* A log on its way through gzip into the page. */
+typedef struct log_packer {
     page_sink *sink;
     int job;
-    wf_buf packed, encoded;
-} packer;
+    wf_buf packed;  /* gzip's output that is not yet written */
+    wf_buf encoded; /* room for one piece in base64 */
+} log_packer;
 
 static void open_element(page_sink *sink, int job, const char *encoding)
 {
     WF_AUTO_BUF wf_buf tag = {0};
     wf_buf_printf(&tag, "<script type=\"text/plain\" data-log=\"%d\" data-encoding=\"%s\">", job, encoding);
-    sink->failure = tag.failed ? ENOMEM : sink->failure;
+    if (tag.failed)
+        sink->failure = ENOMEM;
     page_write(sink, (wf_span){tag.ptr, tag.len});
 }
 
-static void write_piece(packer *p, size_t length)
+/* Writes the first `length` packed bytes as one element. */
+static void write_piece(log_packer *packer, size_t length)
 {
-    unsigned char *room = (unsigned char *)wf_buf_reserve(&p->encoded, (size_t)PIECE / 3 * 4 + 1);
+    unsigned char *room = (unsigned char *)wf_buf_reserve(&packer->encoded, (size_t)PIECE / 3 * 4 + 1);
     if (!room || !length)
         return;
-    int written = EVP_EncodeBlock(room, (const unsigned char *)p->packed.ptr, (int)length);
-    open_element(p->sink, p->job, "gzip");
-    page_write(p->sink, (wf_span){(const char *)room, (size_t)written});
-    page_write(p->sink, wf_span_of("</script>\n"));
-    wf_buf_drop(&p->packed, length);
+    int written = EVP_EncodeBlock(room, (const unsigned char *)packer->packed.ptr, (int)length);
+    open_element(packer->sink, packer->job, "gzip");
+    page_write(packer->sink, (wf_span){(const char *)room, (size_t)written});
+    page_write(packer->sink, wf_span_of("</script>\n"));
+    wf_buf_drop(&packer->packed, length);
 }
 
 static la_ssize_t take_packed(struct archive *gzip, void *user, const void *bytes, size_t length)
 {
     (void)gzip;
-    packer *p = user;
-    wf_buf_add(&p->packed, bytes, length);
-    while (p->packed.len >= PIECE && !p->encoded.failed)
-        write_piece(p, PIECE);
+    log_packer *packer = user;
+    wf_buf_add(&packer->packed, bytes, length);
+    while (packer->packed.len >= PIECE && !packer->encoded.failed)
+        write_piece(packer, PIECE);
     return (la_ssize_t)length;
 }
 
 static int check(struct archive *gzip, la_ssize_t status, wf_error *err)
 {
-    const char *cause = status < 0 ? archive_error_string(gzip) : NULL;
-    return status < 0 ? wf_fail(err, WF_ESYSTEM, "cannot compress it: %s", cause ? cause : "no reason given")
-                      : WF_OK;
+    if (status >= 0)
+        return WF_OK;
+    const char *cause = archive_error_string(gzip);
+    return wf_fail(err, WF_ESYSTEM, "cannot compress it: %s", cause ? cause : "no reason given");
 }
 
-static int pack(packer *p, struct archive *gzip, struct archive_entry *entry, int fd, off_t size,
+static int pack(log_packer *packer, struct archive *gzip, struct archive_entry *entry, int fd, off_t size,
                 wf_error *err)
 {
     archive_entry_set_filetype(entry, AE_IFREG);
@@ -64,42 +69,52 @@ static int pack(packer *p, struct archive *gzip, struct archive_entry *entry, in
     WF_TRY(check(gzip, archive_write_add_filter_gzip(gzip), err));
     WF_TRY(check(gzip, archive_write_set_options(gzip, "gzip:compression-level=3,gzip:!timestamp"), err));
     WF_TRY(check(gzip, archive_write_set_bytes_per_block(gzip, 0), err));
-    WF_TRY(check(gzip, archive_write_open2(gzip, p, NULL, take_packed, NULL, NULL), err));
+    WF_TRY(check(gzip, archive_write_open2(gzip, packer, NULL, take_packed, NULL, NULL), err));
     WF_TRY(check(gzip, archive_write_header(gzip, entry), err));
     char chunk[64 << 10];
-    for (off_t at = 0; at < size && !p->sink->failure;) {
+    for (off_t at = 0; at < size && !packer->sink->failure;) {
         ssize_t got =
             TEMP_FAILURE_RETRY(pread(fd, chunk, (size_t)WF_MIN(size - at, (off_t)sizeof chunk), at));
-        if (got <= 0)
-            return got ? wf_fail_errno(err, "read it")
-                       : wf_fail(err, WF_ESYSTEM, "it shrank while it was read");
+        if (got < 0)
+            return wf_fail_errno(err, "read it");
+        if (got == 0)
+            return wf_fail(err, WF_ESYSTEM, "it shrank while it was read");
         WF_TRY(check(gzip, archive_write_data(gzip, chunk, (size_t)got), err));
         at += got;
     }
     WF_TRY(check(gzip, archive_write_close(gzip), err));
-    write_piece(p, p->packed.len);
-    return p->packed.failed || p->encoded.failed ? wf_fail_memory(err) : WF_OK;
+    write_piece(packer, packer->packed.len);
+    if (packer->packed.failed || packer->encoded.failed)
+        return wf_fail_memory(err);
+    return WF_OK;
 }
 
 static int write_packed(page_sink *sink, int job, int fd, off_t size, wf_error *err)
 {
-    packer p = {sink, job};
+    log_packer packer = {.sink = sink, .job = job};
     struct archive *gzip = archive_write_new();
     struct archive_entry *entry = archive_entry_new();
-    int status = gzip && entry ? pack(&p, gzip, entry, fd, size, err) : wf_fail_memory(err);
+    int status;
+    if (gzip && entry)
+        status = pack(&packer, gzip, entry, fd, size, err);
+    else
+        status = wf_fail_memory(err);
     archive_write_free(gzip);
     archive_entry_free(entry);
-    wf_buf_free(&p.packed);
-    wf_buf_free(&p.encoded);
+    wf_buf_free(&packer.packed);
+    wf_buf_free(&packer.encoded);
     return status;
 }
 
 static bool is_utf8(wf_span text)
 {
-    uint32_t code;
-    for (size_t size; text.len; text = (wf_span){text.ptr + size, text.len - size})
-        if (!(size = wf_utf8_decode(text, &code)))
+    while (text.len) {
+        uint32_t code;
+        size_t size = wf_utf8_decode(text, &code);
+        if (!size)
             return false;
+        text = (wf_span){text.ptr + size, text.len - size};
+    }
     return true;
 }
 
@@ -113,7 +128,8 @@ int page_write_log(page_sink *sink, int job, int fd, wf_error *err)
         !is_utf8((wf_span){text.ptr, text.len}))
         return write_packed(sink, job, fd, info.st_size, err);
     open_element(sink, job, "json");
-    WF_TRY(page_write_json(sink, &(wf_value){WF_STRING, .text = wf_buf_text(&text), .count = text.len}, err));
+    wf_value string = {.kind = WF_STRING, .text = wf_buf_text(&text), .count = text.len};
+    WF_TRY(page_write_json(sink, &string, err));
     page_write(sink, wf_span_of("</script>\n"));
     return WF_OK;
 }

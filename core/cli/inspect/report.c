@@ -1,4 +1,4 @@
-#include "cli/inspect/page.h"
+#include "cli/inspect/report.h"
 
 #include "base/digest.h"
 #include "base/file.h"
@@ -42,15 +42,18 @@ int page_write_json(page_sink *sink, const wf_value *value, wf_error *err)
     for (const char *at = wf_buf_text(&json); *at;) {
         size_t length = strcspn(at, "<");
         wf_buf_add(&safe, at, length);
-        wf_buf_puts(&safe, at[length] ? "\\u003c" : "");
-        at += length + (at[length] != '\0');
+        at += length;
+        if (*at == '<') {
+            wf_buf_puts(&safe, "\\u003c");
+            at++;
+        }
     }
     WF_TRY(wf_buf_check(&json, err));
     page_write(sink, (wf_span){safe.ptr, safe.len});
     return wf_buf_check(&safe, err);
 }
 
-/* For the Content-Security-Policy, which lets only these very texts run. */
+/* Writes a text's digest for the Content-Security-Policy, which lets only that very text run. */
 static void write_digest(page_sink *sink, const char *text)
 {
     wf_hasher hasher;
@@ -75,7 +78,8 @@ static int write_logs(page_sink *sink, const stored_run *run, wf_error *err)
     return WF_OK;
 }
 
-static int fill(page_sink *sink, wf_span blank, stored_run *run, wf_error *err)
+/* Writes what stands for one blank of page.html. */
+static int fill_blank(page_sink *sink, wf_span blank, stored_run *run, wf_error *err)
 {
     if (wf_span_is(blank, "logs"))
         return write_logs(sink, run, err);
@@ -84,65 +88,82 @@ static int fill(page_sink *sink, wf_span blank, stored_run *run, wf_error *err)
         WF_TRY(wf_arena_check(&run->view.arena, err));
         return page_write_json(sink, all, err);
     }
-    const char *text = wf_starts_with(blank.ptr, "style") ? page_style : page_script;
-    if (memchr(blank.ptr, '-', blank.len))
-        write_digest(sink, text);
-    else
-        page_write(sink, wf_span_of(text));
+    if (wf_span_is(blank, "style"))
+        page_write(sink, wf_span_of(page_style));
+    else if (wf_span_is(blank, "script"))
+        page_write(sink, wf_span_of(page_script));
+    else if (wf_span_is(blank, "style-digest"))
+        write_digest(sink, page_style);
+    else if (wf_span_is(blank, "script-digest"))
+        write_digest(sink, page_script);
     return WF_OK;
 }
 
-/* The blanks in page.html are {{run}}, {{logs}}, {{style}}, {{script}}, {{style-digest}} and
- * {{script-digest}}. */
+/* Writes page.html with its blanks, such as {{run}}, filled in. */
 static int write_page(page_sink *sink, stored_run *run, wf_error *err)
 {
     const char *rest = page_html;
-    for (const char *open; (open = strstr(rest, "{{"));) {
+    for (const char *open = strstr(rest, "{{"); open; open = strstr(rest, "{{")) {
         wf_span blank = {open + 2, strcspn(open + 2, "}")};
         page_write(sink, (wf_span){rest, (size_t)(open - rest)});
-        WF_TRY(fill(sink, blank, run, err));
+        WF_TRY(fill_blank(sink, blank, run, err));
         rest = blank.ptr + blank.len + 2;
     }
     page_write(sink, wf_span_of(rest));
     return WF_OK;
 }
 
-/* A file appears whole or not at all. A device or a pipe is written to as it is. */
+/* Writes the page to `fd`, and closes that. Errors name `path`. */
+static int write_and_close(int fd, stored_run *run, const char *path, wf_error *err)
+{
+    page_sink sink = {.fd = fd};
+    int status = write_page(&sink, run, err);
+    if (close(fd) < 0 && !sink.failure)
+        sink.failure = errno;
+    if (status < 0 || !sink.failure)
+        return status;
+    errno = sink.failure;
+    return wf_fail_errno(err, "write %s", path);
+}
+
+/* Writes the page to a file, which appears whole or not at all. A device or a pipe is written to as it is. */
 static int save(cli *c, stored_run *run, const char *path, wf_error *err)
 {
     struct stat info;
-    bool special = stat(path, &info) == 0 && !S_ISREG(info.st_mode);
-    const char *real = wf_real_path(&c->arena, path),
-               *draft = special ? path : wf_format(&c->arena, "%s.%d.part", real, getpid());
-    page_sink sink = {open(draft, O_WRONLY | O_CLOEXEC | (special ? 0 : O_CREAT | O_EXCL), 0666)};
-    if (sink.fd < 0)
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) {
+        int fd = open(path, O_WRONLY | O_CLOEXEC);
+        if (fd < 0)
+            return wf_fail_errno(err, "write %s", path);
+        return write_and_close(fd, run, path, err);
+    }
+    const char *real = wf_real_path(&c->arena, path);
+    const char *draft = wf_format(&c->arena, "%s.%d.part", real, getpid());
+    int fd = open(draft, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0666);
+    if (fd < 0)
         return wf_fail_errno(err, "write %s", path);
-    int status = write_page(&sink, run, err);
-    if (close(sink.fd) < 0 && !sink.failure)
-        sink.failure = errno;
-    errno = sink.failure;
-    if (status == 0 && (sink.failure || (!special && rename(draft, real) < 0)))
+    int status = write_and_close(fd, run, path, err);
+    if (status == 0 && rename(draft, real) < 0)
         status = wf_fail_errno(err, "write %s", path);
-    if (status < 0 && !special)
+    if (status < 0)
         unlink(draft);
     return status;
 }
 
-static int report_run(cli *c, stored_run *run, wf_error *err)
+static int write_report(cli *c, stored_run *run, wf_error *err)
 {
     const char *output = cli_value(c, "output");
     why_annotate(&run->view);
-    if (output ? wf_streq(output, "-") : !isatty(STDOUT_FILENO))
-        return write_page(&(page_sink){-1}, run, err); /* main() reports output that was lost */
-    const char *path = output ? wf_path_resolve(&c->arena, c->cwd, output)
-                              : wf_path_join(&c->arena, run->folder, "report.html");
+    if (wf_streq(output, "-") || (!output && !isatty(STDOUT_FILENO)))
+        return write_page(&(page_sink){.fd = -1}, run, err); /* main() reports output that was lost */
+    if (output)
+        return save(c, run, wf_path_resolve(&c->arena, c->cwd, output), err);
+    const char *path = wf_path_join(&c->arena, run->folder, "report.html");
     WF_TRY(save(c, run, path, err));
-    if (!output)
-        out_text(wf_span_of(wf_format(&c->arena, "%s\n", path)));
+    out_text(wf_span_of(wf_format(&c->arena, "%s\n", path)));
     return WF_OK;
 }
 
 int cli_report(cli *c)
 {
-    return stored_command(c, report_run);
+    return stored_command(c, write_report);
 }
