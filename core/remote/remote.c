@@ -183,7 +183,7 @@ int wf_remote_get(const wf_value **out, wf_fetch_context *fetch, wf_mirror_optio
 
 bool wf_remote_recover(wf_fetch_context *fetch, int status)
 {
-    if (status != WF_ESYSTEM || strstr(fetch->err->message, "No space left"))
+    if (status != WF_ESYSTEM || wf_error_is_disk_full(fetch->err))
         return false;
     wf_mirrors *mirrors = &wf_session_remotes(fetch->session)->mirrors;
     bool recovered = false;
