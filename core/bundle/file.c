@@ -11,7 +11,7 @@
 
 #define DIGESTS "digests.json"
 
-bool wf_node_connections_inside(const char *path)
+bool wf_path_stays_inside(const char *path)
 {
     for (wf_span rest = wf_span_of(path), name; wf_split(&rest, '/', &name);)
         if (!name.len || wf_span_is(name, ".") || wf_span_is(name, ".."))
@@ -100,7 +100,7 @@ static int damaged(unpacker *u)
 static int write_entry(unpacker *u, struct archive_entry *entry)
 {
     const char *name = wf_strdup(u->arena, archive_entry_pathname(entry));
-    if (!name || !wf_node_connections_inside(name))
+    if (!name || !wf_path_stays_inside(name))
         return wf_fail(u->err, WF_EINVAL, "its entry '%s' points outside its folder", name ? name : "");
     if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
         return wf_fail(u->err, WF_EINVAL,

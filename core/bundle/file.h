@@ -13,4 +13,4 @@ WF_MUST_USE int wf_bundle_pack(const char *path, const char *folder, wf_error *e
 WF_MUST_USE int wf_bundle_unpack(const wf_value **manifest, wf_arena *arena, const char *path,
                                  const char *folder, wf_error *err);
 /* Whether a path is relative, and none of its names is empty, `.` or `..`. */
-bool wf_node_connections_inside(const char *path);
+bool wf_path_stays_inside(const char *path);

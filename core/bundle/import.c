@@ -82,7 +82,7 @@ static int take_snapshot(wf_value **out, importer *r, const wf_value *described)
     wf_set_text(arena, snapshot, "borrowed", wf_flag_at(described, "is_repository") ? r->is->source : NULL);
     WF_EACH(submodule, wf_value_get(described, "submodules")) {
         wf_value *inner = NULL;
-        if (!submodule->key || !wf_node_connections_inside(submodule->key))
+        if (!submodule->key || !wf_path_stays_inside(submodule->key))
             return wf_fail(r->err, WF_EINVAL, "one of its submodules points outside its folder");
         WF_TRY(take_snapshot(&inner, r, submodule->value));
         wf_set(arena, submodules, submodule->key, inner);
@@ -158,7 +158,7 @@ static int check_artifacts(importer *r)
               wf_stored_archive_list(r->arena, wf_path_join(r->arena, r->is->draft, "replaced")));
     WF_EACH(label, labels) {
         const char *name = wf_text_at(label->value, "name");
-        if (strchr(name, '/') || !wf_node_connections_inside(name))
+        if (strchr(name, '/') || !wf_path_stays_inside(name))
             return wf_fail(r->err, WF_EINVAL, "its artifact '%s' points outside its folder", name);
     }
     return WF_OK;
@@ -174,7 +174,7 @@ static int take_files(importer *r, const wf_value *snapshot, const char *root)
                *theirs = wf_format(arena, "%s%s", files,
                                    wf_path_resolve(arena, "/", wf_text_at(r->is->manifest, "root"))),
                *aside = wf_path_join(arena, r->is->source, "moving");
-    if (!wf_node_connections_inside(path + (*path == '/')))
+    if (!wf_path_stays_inside(path + (*path == '/')))
         return wf_fail(r->err, WF_EINVAL, "its workflow '%s' points outside its folder", path);
     if (wf_is_folder(theirs)) {
         WF_TRY(wf_link_tree(theirs, aside, r->err));

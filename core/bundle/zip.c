@@ -25,7 +25,7 @@ static int copy_entry(converter *c, struct archive_entry *entry)
     if (archive_entry_filetype(entry) == AE_IFDIR)
         return WF_OK;
     if (!name || archive_entry_filetype(entry) != AE_IFREG ||
-        !wf_node_connections_inside(name += wf_starts_with(name, "./") ? 2 : 0))
+        !wf_path_stays_inside(name += wf_starts_with(name, "./") ? 2 : 0))
         return wf_fail(c->err, WF_EINVAL, "its entry '%s' is no plain file, or points outside its folder",
                        name ? name : "");
     archive_entry_set_mtime(wf_tar_begin(&c->tar, name, (uint64_t)archive_entry_size(entry)),

@@ -42,7 +42,7 @@ static int read_run(repro *r)
 {
     const char *path = wf_text_at(r->run, "path");
     r->path = wf_strndup(r->arena, path, strcspn(path, "@"));
-    if (!wf_git_is_id(wf_text_at(r->run, "head_sha")) || !wf_node_connections_inside(r->path) ||
+    if (!wf_git_is_id(wf_text_at(r->run, "head_sha")) || !wf_path_stays_inside(r->path) ||
         !(wf_ends_with(r->path, ".yml") || wf_ends_with(r->path, ".yaml")))
         return wf_fail(r->err, WF_EINVAL, "that run is not of a workflow file at a commit (its path is '%s')",
                        path);
