@@ -8,155 +8,164 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* With more than these, going through them twice would cost more than it saves. */
+/* The largest tree that the thread takes. Going through a larger one twice would cost more than it saves. */
 enum { MOST_FOLDERS = 16 };
 
 struct wf_folder_pool {
     pthread_mutex_t lock;
-    pthread_cond_t called;
+    pthread_cond_t has_work;
     pthread_t thread;
     bool started, closing;
-    char *doomed; /* an empty tree that waits for the thread */
+    char *to_remove; /* an empty tree that waits for the thread */
 
     wf_arena arena;
     const char *spare, *spare_parts[2]; /* a folder for the next job, and the deepest ones in it */
     enum { WF_SPARE_NONE, WF_SPARE_WANTED, WF_SPARE_READY } spare_state;
 };
 
-/* Returns whether nothing is left but folders, and no more of them than *allowed. Stops at a mount. */
+/* Removes the files of a tree. Returns whether nothing is left but folders, and no more of them than
+ * *allowed. Stops at a mount. */
 static bool remove_files(int at, const char *name, int *allowed)
 {
-    if (--*allowed < 0 || wf_is_mount_point(at, name))
+    if (*allowed == 0 || wf_is_mount_point(at, name))
         return false;
+    (*allowed)--;
     WF_AUTO_FD int fd = openat(at, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return false;
     _Alignas(struct dirent64) char entries[2048];
-    ssize_t length = -1;
-    while (fd >= 0 && (length = getdents64(fd, entries, sizeof entries)) > 0) {
-        const struct dirent64 *entry;
-        for (ssize_t offset = 0; offset < length; offset += entry->d_reclen) {
-            entry = (const struct dirent64 *)(entries + offset);
-            if (entry->d_type == DT_DIR
-                    ? !wf_word_in(entry->d_name, ". ..") && !remove_files(fd, entry->d_name, allowed)
-                    : unlinkat(fd, entry->d_name, 0) < 0)
+    for (;;) {
+        ssize_t length = getdents64(fd, entries, sizeof entries);
+        if (length <= 0)
+            return length == 0;
+        for (ssize_t offset = 0; offset < length;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + offset);
+            offset += entry->d_reclen;
+            if (entry->d_type != DT_DIR) {
+                if (unlinkat(fd, entry->d_name, 0) < 0)
+                    return false;
+            } else if (!wf_word_in(entry->d_name, ". ..") && !remove_files(fd, entry->d_name, allowed)) {
                 return false;
+            }
         }
     }
-    return length == 0;
 }
 
-static bool make_spare(const wf_folder_pool *folder_pool)
+static bool make_spare(const wf_folder_pool *pool)
 {
-    wf_error ignored; /* the job meets the same fault */
-    return wf_make_folders(folder_pool->spare_parts[0], 0777, &ignored) == 0 &&
-           wf_make_folders(folder_pool->spare_parts[1], 0777, &ignored) == 0;
+    wf_error ignored; /* the job meets the same error */
+    return wf_make_folders(pool->spare_parts[0], 0777, &ignored) == 0 &&
+           wf_make_folders(pool->spare_parts[1], 0777, &ignored) == 0;
 }
 
-/* Does what waits, without the lock meanwhile. */
-static void do_setup_ops(wf_folder_pool *folder_pool)
+/* Makes the spare and removes the empty tree, whichever waits. Releases the lock meanwhile. */
+static void do_pending_work(wf_folder_pool *pool)
 {
-    char *doomed = folder_pool->doomed;
-    bool wanted = folder_pool->spare_state == WF_SPARE_WANTED;
-    folder_pool->doomed = NULL;
-    pthread_mutex_unlock(&folder_pool->lock);
-    bool made = wanted && make_spare(folder_pool);
-    if (doomed)
-        wf_discard_tree(doomed); /* gc deals with what is left */
-    free(doomed);
-    pthread_mutex_lock(&folder_pool->lock);
+    char *to_remove = pool->to_remove;
+    bool wanted = pool->spare_state == WF_SPARE_WANTED;
+    pool->to_remove = NULL;
+    pthread_mutex_unlock(&pool->lock);
+    bool made = wanted && make_spare(pool);
+    if (to_remove)
+        wf_discard_tree(to_remove); /* gc deals with what is left */
+    free(to_remove);
+    pthread_mutex_lock(&pool->lock);
     if (wanted)
-        folder_pool->spare_state = made ? WF_SPARE_READY : WF_SPARE_NONE;
+        pool->spare_state = made ? WF_SPARE_READY : WF_SPARE_NONE;
 }
 
-static void *serve(void *argument)
+static void *pool_thread(void *argument)
 {
-    wf_folder_pool *folder_pool = argument;
-    pthread_mutex_lock(&folder_pool->lock);
-    while (folder_pool->doomed || !folder_pool->closing) {
-        if (folder_pool->doomed || folder_pool->spare_state == WF_SPARE_WANTED)
-            do_setup_ops(folder_pool);
+    wf_folder_pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (pool->to_remove || !pool->closing) {
+        if (pool->to_remove || pool->spare_state == WF_SPARE_WANTED)
+            do_pending_work(pool);
         else
-            pthread_cond_wait(&folder_pool->called, &folder_pool->lock);
+            pthread_cond_wait(&pool->has_work, &pool->lock);
     }
-    pthread_mutex_unlock(&folder_pool->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-static void name_spare(wf_folder_pool *folder_pool, const char *folder, const char *const parts[2])
+static void name_spare(wf_folder_pool *pool, const char *folder, const char *const parts[2])
 {
-    folder_pool->spare = wf_format(&folder_pool->arena, "%s.next", folder);
-    for (size_t i = 0; i < WF_COUNT(folder_pool->spare_parts); i++)
-        folder_pool->spare_parts[i] = wf_path_join(&folder_pool->arena, folder_pool->spare, parts[i]);
+    pool->spare = wf_format(&pool->arena, "%s.next", folder);
+    for (size_t i = 0; i < WF_COUNT(pool->spare_parts); i++)
+        pool->spare_parts[i] = wf_path_join(&pool->arena, pool->spare, parts[i]);
 }
 
-/* The thread starts when a job has ended, so a run of one job makes no spare. */
-void wf_folder_pool_provide(wf_folder_pool *folder_pool, const char *folder, const char *const parts[2])
+void wf_folder_pool_provide(wf_folder_pool *pool, const char *folder, const char *const parts[2])
 {
-    pthread_mutex_lock(&folder_pool->lock);
-    if (folder_pool->started && !folder_pool->spare)
-        name_spare(folder_pool, folder, parts);
-    if (folder_pool->spare_state == WF_SPARE_READY && rename(folder_pool->spare, folder) == 0)
-        folder_pool->spare_state = WF_SPARE_NONE;
-    if (folder_pool->spare && folder_pool->spare_state == WF_SPARE_NONE && !folder_pool->arena.failed)
-        folder_pool->spare_state = WF_SPARE_WANTED;
-    pthread_mutex_unlock(&folder_pool->lock);
-    pthread_cond_signal(&folder_pool->called);
+    pthread_mutex_lock(&pool->lock);
+    /* The thread starts when a job has ended, so a run of one job makes no spare. */
+    if (pool->started && !pool->spare)
+        name_spare(pool, folder, parts);
+    if (pool->spare_state == WF_SPARE_READY && rename(pool->spare, folder) == 0)
+        pool->spare_state = WF_SPARE_NONE;
+    if (pool->spare && pool->spare_state == WF_SPARE_NONE && !pool->arena.failed)
+        pool->spare_state = WF_SPARE_WANTED;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->has_work);
 }
 
-/* Returns false if the thread is behind with its work, or cannot be had. */
-static bool hand_over(wf_folder_pool *folder_pool, const char *folder)
+/* Renames an empty tree aside, for the thread to remove. Returns false if the thread is behind with its work,
+ * or cannot be had. */
+static bool remove_later(wf_folder_pool *pool, const char *folder)
 {
     char *aside = NULL;
     wf_error ignored;
     if (asprintf(&aside, "%s.empty", folder) < 0)
         return false;
-    pthread_mutex_lock(&folder_pool->lock);
-    folder_pool->started =
-        folder_pool->started || wf_thread_start(&folder_pool->thread, serve, folder_pool, &ignored) == 0;
-    bool taken = folder_pool->started && !folder_pool->doomed && rename(folder, aside) == 0;
+    pthread_mutex_lock(&pool->lock);
+    if (!pool->started)
+        pool->started = wf_thread_start(&pool->thread, pool_thread, pool, &ignored) == 0;
+    bool taken = pool->started && !pool->to_remove && rename(folder, aside) == 0;
     if (taken)
-        folder_pool->doomed = aside;
+        pool->to_remove = aside;
     else
         free(aside);
-    pthread_mutex_unlock(&folder_pool->lock);
-    pthread_cond_signal(&folder_pool->called);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->has_work);
     return taken;
 }
 
-int wf_folder_pool_remove(wf_folder_pool *folder_pool, const char *folder, wf_error *err)
+int wf_folder_pool_remove(wf_folder_pool *pool, const char *folder, wf_error *err)
 {
-    return remove_files(AT_FDCWD, folder, &(int){MOST_FOLDERS}) && hand_over(folder_pool, folder)
-               ? WF_OK
-               : wf_remove_owned(folder, err);
+    int allowed = MOST_FOLDERS;
+    if (remove_files(AT_FDCWD, folder, &allowed) && remove_later(pool, folder))
+        return WF_OK;
+    return wf_remove_owned(folder, err);
 }
 
-void wf_folder_pool_finish(wf_folder_pool *folder_pool)
+void wf_folder_pool_finish(wf_folder_pool *pool)
 {
-    pthread_mutex_lock(&folder_pool->lock);
-    folder_pool->closing = true;
-    pthread_cond_signal(&folder_pool->called);
-    pthread_mutex_unlock(&folder_pool->lock);
-    if (folder_pool->started)
-        pthread_join(folder_pool->thread, NULL);
-    if (folder_pool->spare)
-        wf_discard_tree(folder_pool->spare);
-    wf_arena_free(&folder_pool->arena);
-    folder_pool->spare = NULL;
-    folder_pool->spare_state = WF_SPARE_NONE;
-    folder_pool->started = folder_pool->closing = false;
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_signal(&pool->has_work);
+    pthread_mutex_unlock(&pool->lock);
+    if (pool->started)
+        pthread_join(pool->thread, NULL);
+    if (pool->spare)
+        wf_discard_tree(pool->spare);
+    wf_arena_free(&pool->arena);
+    pool->spare = NULL;
+    pool->spare_state = WF_SPARE_NONE;
+    pool->started = false;
+    pool->closing = false;
 }
 
 wf_folder_pool *wf_folder_pool_new(void)
 {
-    wf_folder_pool *folder_pool = malloc(sizeof *folder_pool);
-    if (folder_pool)
-        *folder_pool =
-            (wf_folder_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .called = PTHREAD_COND_INITIALIZER};
-    return folder_pool;
+    wf_folder_pool *pool = malloc(sizeof *pool);
+    if (pool)
+        *pool = (wf_folder_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER};
+    return pool;
 }
 
-void wf_folder_pool_free(wf_folder_pool *folder_pool)
+void wf_folder_pool_free(wf_folder_pool *pool)
 {
-    if (folder_pool)
-        wf_folder_pool_finish(folder_pool);
-    free(folder_pool);
+    if (pool)
+        wf_folder_pool_finish(pool);
+    free(pool);
 }

@@ -11,12 +11,12 @@ typedef struct wf_folder_pool wf_folder_pool;
 /* Gives NULL when out of memory. The thread starts only once there is work for it. */
 wf_folder_pool *wf_folder_pool_new(void);
 /* Finishes the pool's work, and frees it. Accepts NULL. */
-void wf_folder_pool_free(wf_folder_pool *folder_pool);
+void wf_folder_pool_free(wf_folder_pool *pool);
 /* Puts a new folder at `folder` if one is ready; otherwise the caller makes it. `parts` are the two relative
  * paths below it that every job of the run needs. */
-void wf_folder_pool_provide(wf_folder_pool *folder_pool, const char *folder, const char *const parts[2]);
-/* As wf_remove_owned: the files and the path are gone on return. A few empty folders may stay beside it for a
- * moment. */
-WF_MUST_USE int wf_folder_pool_remove(wf_folder_pool *folder_pool, const char *folder, wf_error *err);
-/* Waits until nothing of the janitor's is left. Call it when no job runs any more. */
-void wf_folder_pool_finish(wf_folder_pool *folder_pool);
+void wf_folder_pool_provide(wf_folder_pool *pool, const char *folder, const char *const parts[2]);
+/* Removes a job's folder as wf_remove_owned does: the files and the path are gone on return. A few empty
+ * folders may stay beside it for a moment. */
+WF_MUST_USE int wf_folder_pool_remove(wf_folder_pool *pool, const char *folder, wf_error *err);
+/* Waits until none of the pool's own folders is left. Call it when no job runs any more. */
+void wf_folder_pool_finish(wf_folder_pool *pool);

@@ -3,12 +3,14 @@
 
 #include "store/store.h"
 
+/* The settings keep-days, keep-size and cache-size. */
 typedef struct wf_bounds {
     double days;
     uint64_t run_bytes; /* records, logs, artifacts and kept job folders */
     uint64_t cache_bytes;
 } wf_bounds;
 
+/* What one collection is to remove, and what it has removed. */
 typedef struct wf_collection {
     wf_bounds bounds;
     bool job_folders; /* remove the kept ones too */
@@ -19,8 +21,9 @@ typedef struct wf_collection {
     uint64_t freed;
 } wf_collection;
 
-/* Goes on past what it cannot remove, and fails with the causes. */
+/* Removes what is past the bounds. Goes on past what it cannot remove, and fails with the causes. */
 WF_MUST_USE int wf_collect(const wf_store *store, wf_collection *collection, wf_error *err);
-/* Adds a run's size to the tally, and collects if that is past the bound or a day has gone by. */
+/* Adds a run's size to the total in tally.json, and collects if that is past the bound or a day has gone by.
+ */
 WF_MUST_USE int wf_collect_if_due(const wf_store *store, const wf_bounds *bounds, uint64_t run,
                                   uint64_t bytes, wf_error *err);

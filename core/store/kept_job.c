@@ -28,12 +28,12 @@ const wf_value *wf_kept_job_node(wf_arena *arena, const wf_store *store, const c
 {
     const char *job_folder = wf_path_resolve(arena, workspace, "../../..");
     const wf_value *note;
-    wf_error none;
-    if (*workspace != '/' ||
-        wf_json_load(
-            &note, arena,
-            wf_kept_job_file(arena, wf_kept_job_shared_folder(arena, store, job_folder), WF_KEPT_NODE),
-            &none) < 0)
+    wf_error ignored;
+    if (*workspace != '/')
         return NULL;
-    return wf_streq(wf_text_at(note, "folder"), job_folder) ? note : NULL;
+    const char *path =
+        wf_kept_job_file(arena, wf_kept_job_shared_folder(arena, store, job_folder), WF_KEPT_NODE);
+    if (wf_json_load(&note, arena, path, &ignored) < 0 || !wf_streq(wf_text_at(note, "folder"), job_folder))
+        return NULL;
+    return note;
 }

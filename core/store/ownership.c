@@ -9,14 +9,14 @@
 
 enum { RANDOM_LENGTH = 6 }; /* of the ending that mkstemp and mkdtemp give a name */
 
-/* Whether `name` is a digest or one of the words, then `mark`, then a random ending. */
+/* Tells whether `name` is a digest or one of the words, then `mark`, then a random ending. */
 static bool is_temporary_name(const char *name, const char *words, const char *mark)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *found = strstr(name, mark);
-    return found && strlen(found) == strlen(mark) + RANDOM_LENGTH &&
-           (wf_starts_with_digest(name) ||
-            wf_word_in(wf_strndup(&arena, name, (size_t)(found - name)), words));
+    if (!found || strlen(found) != strlen(mark) + RANDOM_LENGTH)
+        return false;
+    return wf_starts_with_digest(name) || wf_word_in(wf_strndup(&arena, name, (size_t)(found - name)), words);
 }
 
 bool wf_is_own_draft(const char *name)
@@ -49,7 +49,7 @@ bool wf_is_own_run(wf_arena *arena, const char *folder)
     return parts != NULL;
 }
 
-/* Whether wfrun could have made `name` in this folder of the store's. */
+/* Tells whether wfrun could have made `name` in this folder of the store's. */
 static bool belongs_in(const char *folder, const char *name)
 {
     if (wf_word_in(folder, "cache node sources nights"))
@@ -61,8 +61,9 @@ static bool belongs_in(const char *folder, const char *name)
     return wf_streq(folder, "git") && (wf_streq(name, "locks") || wf_mirrors_owns(name));
 }
 
-/* The entry's path, or that of something in it, if it is not wfrun's; else NULL. The store's folders may be
- * there before `format` is: a disk may be mounted on one, and `plan` fills `git` in a folder that is new. */
+/* Gives an entry's path, or that of something in it, if it is not wfrun's; else NULL. The store's folders may
+ * be there before `format` is: a disk may be mounted on one, and `plan` fills `git` in a folder that is new.
+ */
 static const char *find_foreign(wf_arena *arena, const char *store, const char *name)
 {
     if (wf_word_in(name, "format tools lost+found") || wf_is_own_draft(name))
@@ -92,8 +93,9 @@ int wf_check_own_folder(const char *folder, wf_error *err)
     if (has_stored_runs(&arena, folder))
         return WF_OK;
     int status = wf_list_folder(&names, &arena, AT_FDCWD, folder, err);
-    if (status < 0)
-        return status == WF_ENOTFOUND ? WF_OK : status;
+    if (status == WF_ENOTFOUND)
+        return WF_OK;
+    WF_TRY(status);
     WF_EACH(name, names) {
         const char *foreign = find_foreign(&arena, folder, wf_value_text(name->value));
         if (foreign)

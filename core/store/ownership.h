@@ -9,9 +9,9 @@
 /* Fails, naming the folder and the fix, if it holds something that wfrun would not have put there. A missing
  * folder passes, and so does one in which wfrun has stored runs. */
 WF_MUST_USE int wf_check_own_folder(const char *folder, wf_error *err);
-/* Whether a run's folder holds nothing but the parts of a run. For those whose record does not tell. */
+/* Tells whether a run's folder holds nothing but the parts of a run, for when its record does not tell. */
 bool wf_is_own_run(wf_arena *arena, const char *folder);
-/* Whether a folder under `sources` is an object store. */
+/* Tells whether a folder under `sources` is one of wfrun's stores of git objects. */
 bool wf_is_own_source(wf_arena *arena, const char *folder);
-/* Whether the name is that of a draft, as wf_replace_file makes them, of one of the store's files. */
+/* Tells whether a name is that of a draft, as wf_replace_file makes them, of one of the store's files. */
 bool wf_is_own_draft(const char *name);

@@ -1,4 +1,23 @@
-/* store.h: the state folder and the runs in it. docs/storage.md gives the layout. */
+/* store.h: core/store keeps the state folder, in which runs are stored. docs/storage.md gives the layout.
+ *
+ *   store.c        where the state folder and the cache are, and whether they may be used
+ *   record.c       a run's id and record: writes, reads and finds them
+ *   recover.c      clears up after runs that were killed, and removes the scripts of jobs
+ *   journal.h      a run's events
+ *   stored_run.h   a stored run, read back in order to repeat it
+ *   kept_job.h     a failed job whose folder was kept
+ *   gc.h           removes what is past the bounds
+ *   ownership.h    tells wfrun's files from the user's
+ *   concurrency.h  concurrency groups
+ *   folder_pool.h  makes and removes job folders on a thread
+ *
+ * Terms:
+ *   store    the state folder and the cache folder, which may be the same
+ *   record   a run's run.json
+ *   journal  a run's events.jsonl
+ *   mark     the file active/ID, which a run keeps locked. One that is not locked asks for clearing up
+ *   source   a folder of git objects under `sources`, which snapshots refer to
+ *   draft    a temporary file that is renamed once it is whole */
 #pragma once
 
 #include "base/file.h"
@@ -14,6 +33,7 @@ enum { WF_STORE_FORMAT = 1 };
 #define WF_KEPT_STATE "state.json"
 #define WF_KEPT_LOCK "lock"
 
+/* The absolute paths of the store's folders. */
 typedef struct wf_store {
     const char *state;
     const char *cache;
@@ -24,18 +44,18 @@ WF_MUST_USE int wf_store_locate(wf_store *out, wf_arena *arena, const wf_value *
                                 wf_error *err);
 /* Refuses a folder that is not wfrun's or has a newer format. With `create`, makes what is missing. */
 WF_MUST_USE int wf_store_open(const wf_store *store, bool create, wf_error *err);
-/* `kind` is "runs", "work" or "active". */
+/* Gives the path of a run's entry in the state folder. `kind` is "runs", "work" or "active". */
 const char *wf_store_path(wf_arena *arena, const wf_store *store, const char *kind, uint64_t run);
-/* Where the cache entries of a repository are; its clones share them. */
+/* Gives the folder of a repository's cache entries. Clones of one origin share it. */
 const char *wf_store_cache(wf_arena *arena, const wf_store *store, const char *origin, const char *root);
 
 /* A run that is being written. */
 typedef struct wf_record {
     uint64_t id;
-    uint64_t number; /* among the runs of its repository */
-    const char *folder;
-    const char *work;
-    int lock;
+    uint64_t number;    /* among the runs of its repository */
+    const char *folder; /* of its record, journal, logs and artifacts */
+    const char *work;   /* of its job folders */
+    int lock;           /* on its mark, or -1 */
 } wf_record;
 
 /* Takes the next id, and clears up after runs that were killed. Release `out->lock` even after a failure. */
@@ -50,16 +70,18 @@ WF_MUST_USE int wf_record_load(const wf_value **out, wf_arena *arena, const wf_r
 void wf_record_end(wf_record *record, const wf_store *store);
 /* Clears up after runs that were killed. */
 void wf_store_recover(const wf_store *store);
-/* Has the same done for a kept job's folder that the caller has locked, once that lock is gone. */
+/* Marks the run of a kept job's folder that the caller has locked, so that the folder is cleared up once that
+ * lock is gone. */
 WF_MUST_USE int wf_store_reopen(const wf_store *store, const char *job_folder, wf_error *err);
 
-/* A stored run's run.json. Its `result` is "running" or "interrupted" if it has not ended. */
+/* Reads a stored run's record. Its `result` is "running" or "interrupted" if it has not ended. Gives
+ * WF_EEXISTS if a newer wfrun has stored it. */
 WF_MUST_USE int wf_store_read_run(const wf_value **out, wf_arena *arena, const wf_store *store, uint64_t id,
                                   wf_error *err);
-/* The ids of all stored runs, as numbers, newest first. */
+/* Lists the ids of all stored runs, as numbers, newest first. */
 const wf_value *wf_store_run_ids(wf_arena *arena, const wf_store *store);
-/* The run that a user's word means. NULL and "latest" are the repository's latest. */
+/* Finds the run that a user's word means. NULL and "latest" are the repository's latest. */
 WF_MUST_USE int wf_store_find_run(uint64_t *out, const wf_store *store, const char *root, const char *named,
                                   wf_error *err);
-/* WF_ENOTFOUND if the repository has had no run. */
+/* Finds a repository's latest run. Gives WF_ENOTFOUND if it has had none. */
 WF_MUST_USE int wf_store_latest(uint64_t *out, const wf_store *store, const char *root, wf_error *err);

@@ -15,22 +15,23 @@ static void take_event(const wf_value *event, void *user)
     const sorted_events *sorted = user;
     wf_arena *arena = sorted->arena;
     const char *type = wf_text_at(event, "type");
-    bool is_own = wf_word_in(type, "job.start job.end");
+    bool is_start_or_end = wf_word_in(type, "job.start job.end");
     if (wf_streq(type, "remote"))
         wf_push(arena, sorted->remotes, wf_value_copy(arena, event));
     if (wf_streq(type, "notice"))
         wf_push(arena, sorted->notices, wf_value_copy(arena, event));
-    if (!wf_find(event, "job") || (!is_own && !wf_word_in(type, "artifact warning container")))
+    if (!wf_find(event, "job") || (!is_start_or_end && !wf_word_in(type, "artifact warning container")))
         return;
     event = wf_value_copy(arena, event);
     const char *number = wf_to_text(arena, wf_value_get(event, "job"));
     wf_value *cell = (wf_value *)wf_value_get(sorted->cells, number);
     if (!cell) {
-        wf_set(arena, sorted->cells, number, cell = wf_object(arena));
+        cell = wf_object(arena);
+        wf_set(arena, sorted->cells, number, cell);
         wf_set(arena, cell, "events", wf_array(arena));
     }
     wf_value *events = (wf_value *)wf_value_get(cell, "events");
-    if (is_own)
+    if (is_start_or_end)
         wf_extend(arena, cell, event);
     else
         wf_push(arena, events, event);
@@ -54,7 +55,7 @@ static int read_events(wf_stored_run *run, wf_arena *arena, wf_error *err)
 
 int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *store, uint64_t id, wf_error *err)
 {
-    *out = (wf_stored_run){id, wf_store_path(arena, store, "runs", id)};
+    *out = (wf_stored_run){.id = id, .folder = wf_store_path(arena, store, "runs", id)};
     WF_TRY(wf_store_read_run(&out->record, arena, store, id, err));
     if (wf_streq(wf_text_at(out->record, "result"), "running"))
         return wf_fail(err, WF_EINVAL,

@@ -18,6 +18,6 @@ typedef struct wf_stored_run {
     const wf_value *imported; /* its WF_IMPORTED, or NULL */
 } wf_stored_run;
 
-/* Refuses a run that is still going on. */
+/* Reads a run's record and journal. Refuses a run that is still going on, or that was skipped. */
 WF_MUST_USE int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *store, uint64_t id,
                                    wf_error *err);
