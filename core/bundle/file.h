@@ -7,10 +7,10 @@ enum { WF_BUNDLE_FORMAT = 1 };
 
 #define WF_BUNDLE_MANIFEST "bundle.json"
 
-/* The file appears whole or not at all. */
+/* Packs a folder into a bundle at `path`, which appears whole or not at all. */
 WF_MUST_USE int wf_bundle_pack(const char *path, const char *folder, wf_error *err);
 /* Fills the new `folder` with plain files, and checks them. After a failure the caller removes it. */
 WF_MUST_USE int wf_bundle_unpack(const wf_value **manifest, wf_arena *arena, const char *path,
                                  const char *folder, wf_error *err);
-/* Whether a path is relative, and none of its names is empty, `.` or `..`. */
+/* Tells whether a path is relative, and none of its names is empty, `.` or `..`. */
 bool wf_path_stays_inside(const char *path);

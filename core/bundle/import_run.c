@@ -25,16 +25,20 @@ static bool is_local_key(const char *key)
            wf_equal_folded(key, "command") || wf_streq(key, "reused_from");
 }
 
-/* Other runs' numbers, kept folders and patches mean nothing here, and nobody else's command is suggested. */
+/* Edits an event of the imported run. Other runs' numbers, kept folders and patches mean nothing here, and
+ * nobody else's command is suggested. `start` has the new keys of "run.start". */
 static const wf_value *localise(const void *start, wf_arena *arena, const wf_value *event)
 {
     bool is_start = wf_streq(wf_text_at(event, "type"), "run.start");
     wf_value *copy = wf_map(arena);
     WF_EACH(entry, event) {
         bool is_kept = is_start ? wf_word_in(entry->key, "type time planned") : !is_local_key(entry->key);
-        if (is_kept)
-            wf_set(arena, copy, entry->key,
-                   wf_streq(entry->key, "run") ? wf_value_get(start, "run") : entry->value);
+        if (!is_kept)
+            continue;
+        if (wf_streq(entry->key, "run"))
+            wf_set(arena, copy, entry->key, wf_value_get(start, "run"));
+        else
+            wf_set(arena, copy, entry->key, entry->value);
     }
     if (wf_find(event, "patch"))
         wf_set(arena, copy, "older_source", wf_bool(true));
@@ -43,7 +47,7 @@ static const wf_value *localise(const void *start, wf_arena *arena, const wf_val
     return copy;
 }
 
-static int fill(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
+static int move_parts(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
 {
     static const char *const parts[] = {"logs", "artifacts", "replaced", "timings", "files"};
     for (size_t i = 0; i < WF_COUNT(parts); i++) {
@@ -51,8 +55,8 @@ static int fill(const wf_record *record, wf_arena *arena, const wf_run_import *i
         if (wf_is_folder(from) && rename(from, wf_path_join(arena, record->folder, parts[i])) < 0)
             WF_TRY(wf_link_tree(from, wf_path_join(arena, record->folder, parts[i]), err));
     }
-    wf_value *start = wf_object_clone(arena, import->about),
-             *imported = wf_object_clone(arena, import->imported);
+    wf_value *start = wf_object_clone(arena, import->about);
+    wf_value *imported = wf_object_clone(arena, import->imported);
     wf_set_number(arena, start, "run", (double)record->id);
     wf_set_number(arena, imported, "run", (double)record->id);
     WF_TRY(wf_journal_copy(import->draft, record->folder, localise, start, err));
@@ -60,7 +64,7 @@ static int fill(const wf_record *record, wf_arena *arena, const wf_run_import *i
     return wf_json_save(wf_path_join(arena, record->folder, WF_IMPORTED), imported, err);
 }
 
-static int save(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
+static int save_record(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
 {
     wf_value *run = wf_object(arena);
     wf_set_number(arena, run, "format", WF_STORE_FORMAT);
@@ -81,8 +85,10 @@ int wf_import_run(uint64_t *id, wf_arena *arena, const wf_run_import *import, wf
 {
     wf_record record = {.lock = -1};
     int status = wf_record_begin(&record, arena, import->store, import->root, err);
-    status = status < 0 ? status : fill(&record, arena, import, err);
-    status = status < 0 ? status : save(&record, arena, import, err);
+    if (status == 0)
+        status = move_parts(&record, arena, import, err);
+    if (status == 0)
+        status = save_record(&record, arena, import, err);
     if (status < 0 && record.lock >= 0)
         wf_discard_tree(record.folder);
     wf_record_end(&record, import->store);

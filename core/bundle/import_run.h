@@ -3,16 +3,17 @@
 
 #include "store/stored_run.h"
 
-/* A new folder under `sources`, which is collected once no run's snapshot has it as its `objects`. */
+/* Makes a new folder under `sources`, which is collected once no run's snapshot has it as its `objects`. */
 WF_MUST_USE int wf_new_source(const char **out, wf_arena *arena, const wf_store *store, const char *kind,
                               wf_error *err);
 
+/* A run from elsewhere, ready to be stored. */
 typedef struct wf_run_import {
     const wf_store *store;
     const char *root;      /* the repository or folder whose run it becomes */
     const wf_value *about; /* as in its "run.start" event */
     const wf_value *snapshot, *github;
-    const wf_value *imported;
+    const wf_value *imported; /* becomes its WF_IMPORTED */
     const char *result;
     /* A folder on the store's file system, with a journal and any of logs, artifacts, replaced, timings
      * and files. Nothing in it is believed about this machine. */

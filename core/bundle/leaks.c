@@ -10,16 +10,21 @@ static bool is_in_word(char c)
     return wf_is_letter(c) || wf_is_digit(c) || c == '_';
 }
 
-/* A short text is part of many longer ones by chance, so it counts only as a word of its own. */
+/* Tells whether `text` holds `sought`. A short text is part of many longer ones by chance, so it counts only
+ * as a word of its own. */
 static bool holds(wf_span text, const char *sought)
 {
     size_t length = strlen(sought);
-    const char *found;
-    for (size_t at = 0; at < text.len && (found = memmem(text.ptr + at, text.len - at, sought, length));
-         at++) {
+    for (size_t at = 0; at < text.len; at++) {
+        const char *found = memmem(text.ptr + at, text.len - at, sought, length);
+        if (!found)
+            return false;
+        if (length > LONGEST_WORD)
+            return true;
         at = (size_t)(found - text.ptr);
-        if (length > LONGEST_WORD ||
-            !((at && is_in_word(found[-1])) || (at + length < text.len && is_in_word(found[length]))))
+        bool joins_before = at > 0 && is_in_word(found[-1]);
+        bool joins_after = at + length < text.len && is_in_word(found[length]);
+        if (!joins_before && !joins_after)
             return true;
     }
     return false;
@@ -45,14 +50,17 @@ void wf_leaks_search_keys(wf_leaks *leaks, const char *place, const wf_value *va
     }
 }
 
-/* These two return libarchive's status. */
+/* Searches the content of a stream's current entry. Returns libarchive's status. */
 static int search_content(wf_leaks *leaks, const char *place, struct archive *stream)
 {
     size_t overlap = 0; /* a text may stand across two blocks */
     WF_EACH(hidden, leaks->scrub->texts)
         overlap = WF_MAX(overlap, strlen(hidden->key));
     WF_AUTO_BUF wf_buf window = {0};
-    for (char *room; (room = wf_buf_reserve(&window, BLOCK));) {
+    for (;;) {
+        char *room = wf_buf_reserve(&window, BLOCK);
+        if (!room)
+            return ARCHIVE_FATAL;
         la_ssize_t length = archive_read_data(stream, room, BLOCK);
         if (length <= 0)
             return (int)length;
@@ -60,9 +68,15 @@ static int search_content(wf_leaks *leaks, const char *place, struct archive *st
         wf_leaks_search_text(leaks, place, wf_span_of(""), (wf_span){window.ptr, window.len});
         wf_buf_drop(&window, window.len - WF_MIN(window.len, overlap));
     }
-    return ARCHIVE_FATAL;
 }
 
+static void search_name(wf_leaks *leaks, const char *place, const char *name)
+{
+    if (name)
+        wf_leaks_search_text(leaks, place, wf_span_of(""), wf_span_of(name));
+}
+
+/* Searches the names and the content of a file's entries. Returns libarchive's status. */
 static int search_stream(wf_leaks *leaks, const char *place, struct archive *stream, int fd)
 {
     struct archive_entry *entry;
@@ -71,15 +85,20 @@ static int search_stream(wf_leaks *leaks, const char *place, struct archive *str
     archive_read_support_format_raw(stream);
     archive_read_support_format_empty(stream);
     int status = archive_read_open_fd(stream, fd, BLOCK);
-    /* A name that is not in the locale's encoding gets a warning, and stays as it is. */
-    while (status == ARCHIVE_OK && (status = archive_read_next_header(stream, &entry)) >= ARCHIVE_WARN &&
-           status != ARCHIVE_EOF) {
-        const char *names[] = {archive_entry_pathname(entry), archive_entry_symlink(entry)};
-        for (size_t i = 0; i < WF_COUNT(names) && archive_format(stream) != ARCHIVE_FORMAT_RAW; i++)
-            wf_leaks_search_text(leaks, place, wf_span_of(""), wf_span_of(names[i] ? names[i] : ""));
+    while (status == ARCHIVE_OK) {
+        status = archive_read_next_header(stream, &entry);
+        if (status == ARCHIVE_EOF)
+            return ARCHIVE_OK;
+        /* A name that is not in the locale's encoding gets a warning, and stays as it is. */
+        if (status < ARCHIVE_WARN)
+            return status;
+        if (archive_format(stream) != ARCHIVE_FORMAT_RAW) {
+            search_name(leaks, place, archive_entry_pathname(entry));
+            search_name(leaks, place, archive_entry_symlink(entry));
+        }
         status = search_content(leaks, place, stream);
     }
-    return status == ARCHIVE_EOF ? ARCHIVE_OK : status;
+    return status;
 }
 
 int wf_leaks_search_file(wf_leaks *leaks, const char *place, const char *path, wf_error *err)

@@ -5,16 +5,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* wfrun's own words and ids, which a value may happen to equal. */
+/* The keys of events that hold wfrun's own words and ids, which a value may happen to equal. */
 #define OWN_KEYS                                                                                             \
     "type result conclusion outcome id ids file commit sha256 image_id engine role level gap event needed "  \
     "status hidden kind omitted"
-/* Below these, keys and numbers are the user's too. */
+/* The keys of events below which all keys and numbers are the user's too. */
 #define DATA_KEYS "matrix inputs outputs value"
 
 enum { SHORTEST_LINE = 3, BLOCK = 1 << 20 };
 
-/* Also as toJSON shows it. */
+/* Has a line hidden, as it is and as toJSON shows it. */
 static void add_forms(wf_scrub *scrub, wf_span line, const char *label)
 {
     const char *quoted = wf_json_text(scrub->arena, wf_string_copy(scrub->arena, line), WF_JSON_BYTES);
@@ -37,13 +37,19 @@ void wf_scrub_add(wf_scrub *scrub, const char *text, const char *label)
 /* Appends `count` bytes of `text` from `start`, with stars for all that belongs to a hidden text. */
 static void hide(const wf_scrub *scrub, wf_buf *out, wf_span text, size_t start, size_t count)
 {
-    size_t base = out->len, end = start + count;
+    size_t base = out->len;
+    size_t end = start + count;
     wf_buf_add(out, text.ptr + start, count);
-    WF_EACH(hidden, out->failed ? NULL : scrub->texts) {
-        size_t length = strlen(hidden->key), limit = WF_MIN(end + length - 1, text.len);
-        const char *found;
-        for (size_t at = start - WF_MIN(start, length - 1);
-             at < limit && (found = memmem(text.ptr + at, limit - at, hidden->key, length)); at++) {
+    if (out->failed)
+        return;
+    WF_EACH(hidden, scrub->texts) {
+        /* A text may start before the stretch, or end after it. */
+        size_t length = strlen(hidden->key);
+        size_t limit = WF_MIN(end + length - 1, text.len);
+        for (size_t at = start - WF_MIN(start, length - 1); at < limit; at++) {
+            const char *found = memmem(text.ptr + at, limit - at, hidden->key, length);
+            if (!found)
+                break;
             at = (size_t)(found - text.ptr);
             size_t first = WF_MAX(at, start);
             memset(out->ptr + base + (first - start), '*', WF_MIN(at + length, end) - first);
@@ -51,6 +57,7 @@ static void hide(const wf_scrub *scrub, wf_buf *out, wf_span text, size_t start,
     }
 }
 
+/* Scrubs a value. Unless it `is_data`, its numbers and what is under OWN_KEYS stay as they are. */
 static const wf_value *scrub_at(const wf_scrub *scrub, wf_arena *arena, const wf_value *value, bool is_data)
 {
     wf_kind kind = wf_kind_of(value);
@@ -81,6 +88,7 @@ const wf_value *wf_scrub_value(const wf_scrub *scrub, wf_arena *arena, const wf_
     return scrub_at(scrub, arena, value, true);
 }
 
+/* Takes the withheld inputs out of the `inputs` of an event or a payload, and scrubs the others. */
 static void drop_inputs(const wf_scrub *scrub, wf_arena *arena, wf_value *holder)
 {
     wf_value *kept = wf_map(arena);
@@ -137,7 +145,7 @@ static const wf_value *scrub_given(const wf_scrub *scrub, const wf_value *value,
     return copy;
 }
 
-/* For a run that does not say what --payload gave: the keys that wfrun does not make from git. */
+/* Guesses what --payload gave, for a run that does not say: the keys that wfrun does not make from git. */
 static const wf_value *assumed_shape(wf_arena *arena, const wf_value *payload)
 {
     wf_value *shape = wf_map(arena);
@@ -151,13 +159,14 @@ static const wf_value *assumed_shape(wf_arena *arena, const wf_value *payload)
 const wf_value *wf_scrub_github(const wf_scrub *scrub, const wf_value *record, wf_value *starred)
 {
     wf_arena *arena = scrub->arena;
-    const wf_value *github = wf_value_get(record, "github"), *shape = wf_value_get(record, "given_payload");
-    wf_value *copy = wf_object_clone(arena, github),
-             *payload = wf_object_clone(arena, wf_value_get(github, "event"));
+    const wf_value *github = wf_value_get(record, "github");
+    const wf_value *shape = wf_value_get(record, "given_payload");
+    wf_value *copy = wf_object_clone(arena, github);
+    wf_value *payload = wf_object_clone(arena, wf_value_get(github, "event"));
     drop_inputs(scrub, arena, payload);
-    wf_set(
-        arena, copy, "event",
-        scrub_given(scrub, payload, shape ? shape : assumed_shape(arena, payload), "github.event", starred));
+    if (!shape)
+        shape = assumed_shape(arena, payload);
+    wf_set(arena, copy, "event", scrub_given(scrub, payload, shape, "github.event", starred));
     return copy;
 }
 
@@ -165,14 +174,18 @@ static int write_hidden(const wf_scrub *scrub, wf_span text, const char *to, wf_
 {
     WF_AUTO_BUF wf_buf block = {0};
     WF_AUTO_FD int fd = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    for (size_t at = 0; fd >= 0 && at < text.len; at += BLOCK) {
+    if (fd < 0)
+        return wf_fail_errno(err, "write %s", to);
+    for (size_t at = 0; at < text.len; at += BLOCK) {
         wf_buf_drop(&block, block.len);
         hide(scrub, &block, text, at, WF_MIN(text.len - at, (size_t)BLOCK));
         WF_TRY(wf_buf_check(&block, err));
         if (wf_write_all(fd, block.ptr, block.len) < 0)
-            wf_close(&fd);
+            return wf_fail_errno(err, "write %s", to);
     }
-    return fd < 0 || close(wf_take_fd(&fd)) < 0 ? wf_fail_errno(err, "write %s", to) : WF_OK;
+    if (close(wf_take_fd(&fd)) < 0)
+        return wf_fail_errno(err, "write %s", to);
+    return WF_OK;
 }
 
 int wf_scrub_log(const wf_scrub *scrub, const char *from, const char *to, wf_error *err)

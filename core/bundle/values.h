@@ -14,6 +14,7 @@ typedef struct wf_bundle_values_options {
     wf_message_sink messages;
 } wf_bundle_values_options;
 
+/* A run's options and values, sorted into those that its bundle carries and those that it does not. */
 typedef struct wf_bundle_values {
     wf_arena *arena;
     wf_bundle_values_options options;
@@ -21,10 +22,11 @@ typedef struct wf_bundle_values {
     wf_value *flags, *wanted, *folders; /* as wf_bundle_options takes them */
     wf_value *dropped;                  /* the flags that grant or name something here, as keys */
     wf_value *tracked;                  /* the value files that the run's snapshot has, as keys */
-    wf_value *settled;                  /* "FLAG NAME" of the values that are carried or wanted, as keys */
+    wf_value *decided;                  /* "FLAG NAME" of the values that are carried or wanted, as keys */
 } wf_bundle_values;
 
-/* Fails if a value cannot be had again as the run had it, since it could then not be taken out. */
+/* Sorts a run's options and values. Fails if a value cannot be had again as the run had it, since it could
+ * then not be taken out. */
 WF_MUST_USE int wf_bundle_find_values(wf_bundle_values *out, wf_arena *arena,
                                       const wf_bundle_values_options *options, wf_error *err);
 /* Gives those of a run's options, as words, that mean the same anywhere and grant nothing. */
