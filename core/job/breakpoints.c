@@ -7,10 +7,12 @@
 
 static bool has_step(const wf_workflow *workflow, const char *name)
 {
-    for (const wf_job *job = workflow->jobs; job < workflow->jobs + workflow->job_count; job++)
-        if (wf_step_index(&job->steps, name) < job->steps.count ||
-            (job->called && has_step(job->called, name)))
+    for (const wf_job *job = workflow->jobs; job < workflow->jobs + workflow->job_count; job++) {
+        if (wf_step_index(&job->steps, name) < job->steps.count)
             return true;
+        if (job->called && has_step(job->called, name))
+            return true;
+    }
     return false;
 }
 
@@ -50,7 +52,9 @@ static int write_launcher(const char **out, wf_step_run *run, const wf_value *co
     WF_TRY(wf_job_write_file(run->job, path, wf_span_of(wf_buf_text(&text)), err));
     WF_AUTO_FD int fd = wf_fs_open(&run->job->place->fs, path, O_RDONLY);
     *out = path;
-    return fd < 0 || fchmod(fd, 0755) < 0 ? wf_fail_errno(err, "write %s", path) : WF_OK;
+    if (fd < 0 || fchmod(fd, 0755) < 0)
+        return wf_fail_errno(err, "write %s", path);
+    return WF_OK;
 }
 
 static const char *masked(wf_step_run *run, const char *text)
@@ -58,7 +62,7 @@ static const char *masked(wf_step_run *run, const char *text)
     return wf_value_text(wf_mask_value(run->job->masker, &run->arena, wf_string(&run->arena, text)));
 }
 
-/* The limits are those of the composite steps around it, which wait on this same thread. */
+/* Adds `delay` to the timeouts of the composite steps around a paused one, which wait on this same thread. */
 static void extend_timeouts(const wf_stop *limits, double delay)
 {
     for (; limits; limits = limits->outer)
@@ -66,29 +70,43 @@ static void extend_timeouts(const wf_stop *limits, double delay)
             ((wf_stop *)limits)->time = wf_later(limits->time, delay);
 }
 
-/* The time of the job, and of the steps around this one, stands still meanwhile. */
-static wf_debug_action ask(wf_step_run *run, wf_pause pause, const wf_value *command)
+/* Chooses the shell's folder: the step's, or the nearest of the job's that a step has not removed. */
+static const char *folder_for_shell(const wf_step_run *run)
+{
+    const wf_job_run *job = run->job;
+    struct stat info;
+    if (wf_fs_stat(&job->place->fs, run->cwd, true, &info) == 0)
+        return run->cwd;
+    return wf_exists(job->workspace) ? job->workspace : job->folder;
+}
+
+/* Completes a pause that has its kind and exec context. `command` is as wf_step_command gives it. */
+static void describe_pause(wf_pause *pause, wf_step_run *run, const wf_value *command)
 {
     wf_job_run *job = run->job;
-    wf_arena *arena = &run->arena;
-    const wf_fs *fs = &job->place->fs;
-    /* The run's cancel does not reach an always() job, nor any while the runner waits for the console. */
-    wf_stop whole_run = {NULL, WF_CANCELLED, wf_session_cancel_alarm(job->session), 0};
-    wf_stop stop = {&whole_run, WF_CANCELLED, job->cancel, 0};
     wf_error err;
-    struct stat info;
-    if (write_launcher(&pause.command, run, command, &err) < 0)
+    if (write_launcher(&pause->command, run, command, &err) < 0)
         wf_job_warn(job, "%s", err.message);
-    pause.job = masked(run, job->cell->name);
-    pause.step = masked(run, run->name);
+    pause->job = masked(run, job->cell->name);
+    pause->step = masked(run, run->name);
+    pause->wake = wf_events_fd(wf_session_events(job->session));
+    pause->exec_context.cwd = folder_for_shell(run);
+    pause->shell = wf_find_program(&run->arena, &job->place->fs, job->places.tool_path, "bash");
+    if (!pause->shell)
+        pause->shell = "/bin/sh";
+    wf_set_text(&run->arena, (wf_value *)pause->exec_context.env, "WFRUN_STEP", pause->command);
+}
+
+/* Hands a step to the debugger, and gives its answer. The timeouts of the job, and of the steps around this
+ * one, stand still meanwhile. */
+static wf_debug_action call_debugger(wf_step_run *run, wf_pause pause, const wf_value *command)
+{
+    wf_job_run *job = run->job;
+    /* The run's cancel does not reach an always() job, nor any while the runner waits for the console. */
+    wf_stop whole_run = {.reason = WF_CANCELLED, .alarm = wf_session_cancel_alarm(job->session)};
+    wf_stop stop = {.outer = &whole_run, .reason = WF_CANCELLED, .alarm = job->cancel};
     pause.exec_context.stop = &stop;
-    pause.wake = wf_events_fd(wf_session_events(job->session));
-    pause.exec_context.cwd = wf_fs_stat(fs, run->cwd, true, &info) == 0 ? run->cwd
-                             : wf_exists(job->workspace)                ? job->workspace
-                                                                        : job->folder;
-    pause.shell = wf_find_program(arena, fs, job->places.tool_path, "bash");
-    pause.shell = pause.shell ? pause.shell : "/bin/sh";
-    wf_set_text(arena, (wf_value *)pause.exec_context.env, "WFRUN_STEP", pause.command);
+    describe_pause(&pause, run, command);
 
     int64_t began = wf_now();
     if (!wf_alarm_move(job->cancel, job->deadline, WF_NEVER))
@@ -98,22 +116,22 @@ static wf_debug_action ask(wf_step_run *run, wf_pause pause, const wf_value *com
     extend_timeouts(run->frame->limits, paused);
     job->deadline = wf_later(job->deadline, paused);
     wf_alarm_set(job->cancel, job->deadline);
-    if (choice == WF_ABORT) {
+    if (choice == WF_ABORT)
         wf_session_cancel(job->session, "at the prompt");
-    }
     if (wf_stop_check(&whole_run))
         wf_alarm_ring(job->cancel);
     return choice;
 }
 
-static wf_debug_action ask_at(wf_step_run *run, unsigned kind)
+/* Pauses a running job at a step, and afterwards collects what the person has edited. */
+static wf_debug_action pause_at(wf_step_run *run, unsigned kind)
 {
     const wf_value *command = wf_step_command(run);
     struct timespec since;
     wf_error err;
     int status = wf_edits_begin(&since, run->job, &err);
-    wf_debug_action choice =
-        ask(run, (wf_pause){kind, .exec_context = wf_step_exec_context(run, &run->arena)}, command);
+    wf_pause pause = {.kind = kind, .exec_context = wf_step_exec_context(run, &run->arena)};
+    wf_debug_action choice = call_debugger(run, pause, command);
     /* A job that fails keeps its workspace, and with that the edits. */
     if (status < 0 || wf_edits_collect(run->job, since, &err) < 0)
         wf_job_fail(run->job, wf_format(&run->sequence->arena,
@@ -121,6 +139,7 @@ static wf_debug_action ask_at(wf_step_run *run, unsigned kind)
     return choice;
 }
 
+/* Says whether a step may pause: not in the background, and not after a cancel. */
 static bool can_pause(const wf_step_run *run)
 {
     return run->sequence == &run->job->sequence && !wf_alarm_is_due(run->job->cancel) &&
@@ -130,33 +149,52 @@ static bool can_pause(const wf_step_run *run)
 void wf_pause_before(wf_step_run *run)
 {
     const wf_steps *steps = &run->job->cell->job->steps;
-    WF_EACH(name, run->stage == WF_MAIN && can_pause(run) ? run->job->config->debugger.breaks : NULL) {
+    if (run->stage != WF_MAIN || !can_pause(run))
+        return;
+    WF_EACH(name, run->job->config->debugger.breaks) {
         size_t index = wf_step_index(steps, wf_value_text(name->value));
         if (index < steps->count && run->step == &steps->items[index]) {
-            ask_at(run, WF_AT_BREAK);
+            pause_at(run, WF_AT_BREAK);
             return;
         }
     }
 }
 
+/* Says whether a step is inside an action whose caller has `continue-on-error: true`. */
 static bool may_be_excused(const wf_step_run *run)
 {
-    for (const wf_action_run *caller = run->frame->caller; caller; caller = caller->frame->caller)
-        if (wf_kind_of(caller->step->continue_on_error) == WF_BOOL &&
-            caller->step->continue_on_error->boolean)
+    for (const wf_action_run *caller = run->frame->caller; caller; caller = caller->frame->caller) {
+        const wf_value *setting = caller->step->continue_on_error;
+        if (wf_kind_of(setting) == WF_BOOL && setting->boolean)
             return true;
+    }
     return false;
 }
 
 bool wf_pause_after(wf_step_run *run)
 {
-    /* An action's failure has stopped at its own step already; a background step's stops where it is waited
-     * for. */
-    bool is_news = !run->inherits_result || run->step->kind == WF_STEP_WAIT;
-    if (!run->job->config->debugger.on_failure || run->conclusion != WF_FAILURE || !is_news ||
-        !can_pause(run) || may_be_excused(run))
+    if (!run->job->config->debugger.on_failure || run->conclusion != WF_FAILURE)
         return false;
-    return ask_at(run, WF_AT_FAILURE) == WF_RETRY;
+    /* A failure inside an action has paused at its own step already. That of a background step pauses where
+     * it is waited for. */
+    if (run->inherits_result && run->step->kind != WF_STEP_WAIT)
+        return false;
+    if (!can_pause(run) || may_be_excused(run))
+        return false;
+    return pause_at(run, WF_AT_FAILURE) == WF_RETRY;
+}
+
+/* Warns of the values that could not be stored with a failure state. `missing` maps each to the name of the
+ * secret or variable that it needs, or to NULL if it was masked. */
+static void warn_of_missing(wf_job_run *job, const wf_value *missing)
+{
+    WF_EACH(entry, missing) {
+        if (entry->value)
+            wf_job_warn(job, "'%s' is left out: it needs the value of %s, from --secret or --env", entry->key,
+                        wf_value_text(entry->value));
+        else
+            wf_job_warn(job, "'%s' is left out: it was masked, so it was not kept", entry->key);
+    }
 }
 
 int wf_pause_in_kept_job(wf_frame *frame, wf_error *err)
@@ -167,24 +205,27 @@ int wf_pause_in_kept_job(wf_frame *frame, wf_error *err)
     const wf_value *failure_state =
         wf_secrets_from_refs(arena, wf_value_get(job->checkpoints.resumed->state, "scene"),
                              wf_unstored_values(arena, job->config, false), missing);
-    WF_EACH(entry, missing) {
-        if (entry->value)
-            wf_job_warn(job, "'%s' is left out: it needs the value of %s, from --secret or --env", entry->key,
-                        wf_value_text(entry->value));
-        else
-            wf_job_warn(job, "'%s' is left out: it was masked, so it was not kept", entry->key);
-    }
-    wf_step_run run = {
-        job, frame->sequence, frame,
-        .name = wf_find(failure_state, "name") ? wf_text_at(failure_state, "name") : "the job's end",
-        .cwd = wf_find(failure_state, "cwd") ? wf_text_at(failure_state, "cwd") : job->workspace};
+    warn_of_missing(job, missing);
+
+    wf_step_run run = {.job = job,
+                       .sequence = frame->sequence,
+                       .frame = frame,
+                       .name = "the job's end",
+                       .cwd = job->workspace};
+    if (wf_find(failure_state, "name"))
+        run.name = wf_text_at(failure_state, "name");
+    if (wf_find(failure_state, "cwd"))
+        run.cwd = wf_text_at(failure_state, "cwd");
     wf_value *env = wf_object_clone(arena, job->places.env);
     wf_extend(arena, env, job->sequence.env);
     wf_extend(arena, env, wf_value_get(failure_state, "env"));
     wf_extend(arena, env, job->variables);
-    bool is_whole = !wf_find(missing, "script") && !wf_find(missing, "arguments");
-    ask(&run, (wf_pause){WF_ON_REOPEN, .exec_context = {job->place, env}},
-        is_whole ? wf_value_get(failure_state, "command") : NULL);
+    const wf_value *command = wf_value_get(failure_state, "command");
+    if (wf_find(missing, "script") || wf_find(missing, "arguments"))
+        command = NULL;
+
+    wf_pause pause = {.kind = WF_ON_REOPEN, .exec_context = {.place = job->place, .env = env}};
+    call_debugger(&run, pause, command);
     wf_arena_free(&run.arena);
     return wf_arena_check(arena, err);
 }

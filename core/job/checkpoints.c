@@ -12,39 +12,58 @@ static bool has_same(const wf_value *object, const wf_entry *entry)
     return wf_value_get(object, entry->key) == entry->value;
 }
 
-/* What the run was given and the workflow says is worked out again, and so is never stored. */
+/* Gives the variables in `env` that steps have set. What the run was given and what the workflow says is
+ * worked out again on a rerun, and so is never stored. */
 static const wf_value *changes_in(wf_arena *arena, const wf_job_run *job, const wf_value *env)
 {
     wf_value *changes = wf_map(arena);
     WF_EACH(entry, env) {
-        if (!has_same(job->checkpoints.first_env, entry) && !has_same(job->places.env, entry) &&
-            !has_same(job->variables, entry))
-            wf_set(arena, changes, wf_strdup(arena, entry->key),
-                   env == job->sequence.env ? entry->value : wf_value_copy(arena, entry->value));
+        if (has_same(job->checkpoints.first_env, entry) || has_same(job->places.env, entry) ||
+            has_same(job->variables, entry))
+            continue;
+        const wf_value *value = entry->value;
+        if (env != job->sequence.env) /* only those values last as long as the job */
+            value = wf_value_copy(arena, value);
+        wf_set(arena, changes, wf_strdup(arena, entry->key), value);
     }
     return changes;
 }
 
-static const char *obstacle_in(wf_job_run *job)
+static bool has_function_container(wf_job_places *places)
 {
-    bool has_box = false;
-    pthread_mutex_lock(&job->places.lock);
-    for (const wf_container *c = job->places.containers; c; c = c->next)
-        has_box |= c->role == WF_FOR_FUNCTION && c->box && wf_box_is_running(c->box);
-    pthread_mutex_unlock(&job->places.lock);
-    return job->checkpoints.has_deferred                     ? "a deferred function"
-           : has_box                                         ? "a container"
-           : wf_background_is_busy(job)                      ? "a background step"
-           : job->leases.held != job->checkpoints.own_leases ? "a device lease"
-                                                             : NULL;
+    bool found = false;
+    pthread_mutex_lock(&places->lock);
+    for (const wf_container *container = places->containers; container; container = container->next) {
+        if (container->role == WF_FOR_FUNCTION && container->box && wf_box_is_running(container->box))
+            found = true;
+    }
+    pthread_mutex_unlock(&places->lock);
+    return found;
 }
 
-static void write_out(wf_buf *text, wf_arena *arena, const wf_value *value)
+/* Names what the job now has that cannot be stored, so that no rerun can start here; NULL if there is none.
+ */
+static const char *obstacle_to_resuming(wf_job_run *job)
+{
+    bool has_container = has_function_container(&job->places);
+    if (job->checkpoints.has_deferred)
+        return "a deferred function";
+    if (has_container)
+        return "a container";
+    if (wf_background_is_busy(job))
+        return "a background step";
+    if (job->leases.held != job->checkpoints.own_leases)
+        return "a device lease";
+    return NULL;
+}
+
+/* Writes a value and all that it holds as text, for a digest. */
+static void write_value(wf_buf *text, wf_arena *arena, const wf_value *value)
 {
     wf_buf_printf(text, "%s(", wf_to_text(arena, value));
     WF_EACH(entry, value) {
         wf_buf_printf(text, "%s:", entry->key ? entry->key : "");
-        write_out(text, arena, entry->value);
+        write_value(text, arena, entry->value);
     }
     wf_buf_putc(text, ')');
 }
@@ -52,8 +71,9 @@ static void write_out(wf_buf *text, wf_arena *arena, const wf_value *value)
 const char *wf_step_digest(wf_arena *arena, const wf_step *step)
 {
     WF_AUTO_BUF wf_buf text = {0};
-    write_out(&text, arena, step->document);
-    arena->failed |= text.failed;
+    write_value(&text, arena, step->document);
+    if (text.failed)
+        arena->failed = true;
     return wf_digest_name(arena, wf_buf_text(&text));
 }
 
@@ -68,11 +88,11 @@ void wf_checkpoints_take(wf_frame *frame, const wf_step *step)
     wf_set(arena, checkpoint, "masked", wf_bool(job->checkpoints.has_masked));
     wf_set(arena, checkpoint, "env", changes_in(arena, job, sequence->env));
     wf_set(arena, checkpoint, "paths", sequence->paths);
-    wf_set(arena, checkpoint, "reports",
-           sequence->reports ? wf_object_clone(arena, sequence->reports) : NULL);
+    const wf_value *reports = sequence->reports ? wf_object_clone(arena, sequence->reports) : NULL;
+    wf_set(arena, checkpoint, "reports", reports);
     wf_set(arena, checkpoint, "failed", wf_bool(wf_job_status(job) != WF_SUCCESS));
     wf_set_number(arena, checkpoint, "artifacts", wf_session_last_artifact_id(job->session));
-    wf_set_text(arena, checkpoint, "obstacle", obstacle_in(job));
+    wf_set_text(arena, checkpoint, "obstacle", obstacle_to_resuming(job));
     wf_push(arena, job->checkpoints.list, checkpoint);
 }
 
@@ -81,7 +101,7 @@ static const wf_value *name_of(const wf_step_run *run)
     return wf_string_copy(&run->sequence->arena, wf_span_of(run->name));
 }
 
-static const wf_value *scene_of(wf_step_run *run)
+static const wf_value *failure_state_of(wf_step_run *run)
 {
     wf_arena *arena = &run->sequence->arena;
     wf_value *failure_state = wf_object(arena);
@@ -94,8 +114,8 @@ static const wf_value *scene_of(wf_step_run *run)
     return failure_state;
 }
 
-/* A post stage fails long after its step, whose point must show that. */
-static void blame_owner(const wf_step_run *run)
+/* Marks the checkpoint of the job's own step whose post stage, or that of an action inside it, has failed. */
+static void note_failed_post(const wf_step_run *run)
 {
     const wf_step *step = run->step;
     for (const wf_action_run *caller = run->frame->caller; caller; caller = caller->frame->caller)
@@ -107,28 +127,39 @@ static void blame_owner(const wf_step_run *run)
 }
 
 /* A failure inside an action is the scene, unless the step that uses the action is then excused. */
+static void note_own_result(wf_value *checkpoint, const wf_step_run *run)
+{
+    wf_arena *arena = &run->sequence->arena;
+    wf_set(arena, checkpoint, "name", name_of(run));
+    wf_set_text(arena, checkpoint, "outcome", wf_result_name(run->outcome));
+    wf_set_text(arena, checkpoint, "conclusion", wf_result_name(run->conclusion));
+    wf_set(arena, checkpoint, "post", wf_bool(run->action_run && run->action_run->post_is_due));
+}
+
 void wf_checkpoints_note_result(wf_step_run *run)
 {
     wf_job_run *job = run->job;
     wf_checkpoints *checkpoints = &job->checkpoints;
-    wf_arena *arena = &job->sequence.arena;
-    bool is_own = !run->frame->caller, is_bad = run->conclusion > WF_SUCCESS;
     wf_value *checkpoint = (wf_value *)wf_value_at(checkpoints->list, wf_value_count(checkpoints->list) - 1);
     if (run->sequence != &job->sequence || !checkpoint)
         return;
-    if (is_own && run->stage == WF_MAIN && !run->is_deferred) {
-        wf_set(arena, checkpoint, "name", name_of(run));
-        wf_set_text(arena, checkpoint, "outcome", wf_result_name(run->outcome));
-        wf_set_text(arena, checkpoint, "conclusion", wf_result_name(run->conclusion));
-        wf_set(arena, checkpoint, "post", wf_bool(run->action_run && run->action_run->post_is_due));
-    }
-    if (is_bad && run->stage == WF_POST)
-        blame_owner(run);
+    bool is_own = !run->frame->caller;
+    bool has_failed = run->conclusion > WF_SUCCESS;
+    if (is_own && run->stage == WF_MAIN && !run->is_deferred)
+        note_own_result(checkpoint, run);
+    if (has_failed && run->stage == WF_POST)
+        note_failed_post(run);
     if (checkpoints->failure_state && run->started && (checkpoints->is_failure_final || !is_own))
-        wf_push(arena, checkpoints->later_steps, name_of(run));
-    if (is_bad && !checkpoints->failure_state)
-        checkpoints->failure_state = scene_of(run);
-    if (is_own && !checkpoints->is_failure_final && !(checkpoints->is_failure_final = is_bad)) {
+        wf_push(&job->sequence.arena, checkpoints->later_steps, name_of(run));
+    if (has_failed && !checkpoints->failure_state)
+        checkpoints->failure_state = failure_state_of(run);
+    if (!is_own || checkpoints->is_failure_final)
+        return;
+
+    /* A failure inside an action gives the failure state, unless the step that uses the action is excused. */
+    if (has_failed) {
+        checkpoints->is_failure_final = true;
+    } else {
         checkpoints->failure_state = NULL;
         checkpoints->later_steps->count = 0;
     }
@@ -144,6 +175,11 @@ void wf_checkpoints_add_checkout(wf_job_run *job, const char *folder, bool is_pl
     pthread_mutex_unlock(&job->places.lock);
 }
 
+const wf_value *wf_checkpoints_kept_state(const wf_job_run *job)
+{
+    return job->checkpoints.resumed ? job->checkpoints.resumed->state : NULL;
+}
+
 int wf_checkpoints_write_state(wf_job_run *job, const wf_value *state, wf_error *err)
 {
     WF_TRY(wf_arena_check(&job->sequence.arena, err));
@@ -151,9 +187,10 @@ int wf_checkpoints_write_state(wf_job_run *job, const wf_value *state, wf_error 
     return wf_json_save(wf_path_join(&job->sequence.arena, job->places.layers, WF_KEPT_STATE), state, err);
 }
 
-/* The name is only shown, so masking does for it. */
-static const wf_value *seal_parts(wf_job_run *job, const wf_value *object, const char *keys,
-                                  const wf_value *unstorable)
+/* Copies an object for storing: in its fields `keys`, references replace the secrets. Its name is only shown,
+ * so masking does for that. */
+static const wf_value *without_secrets(wf_job_run *job, const wf_value *object, const char *keys,
+                                       const wf_value *unstorable)
 {
     wf_arena *arena = &job->sequence.arena;
     wf_value *copy = wf_object_clone(arena, object);
@@ -166,37 +203,51 @@ static const wf_value *seal_parts(wf_job_run *job, const wf_value *object, const
     return copy;
 }
 
-int wf_checkpoints_save(wf_frame *frame, wf_error *err)
+/* Adds to `state` what the job's steps have done, unless the job took over a kept one and got to no step. */
+static void add_progress(wf_value *state, wf_frame *frame)
 {
     wf_job_run *job = frame->sequence->job;
     wf_arena *arena = &job->sequence.arena;
     const wf_checkpoints *checkpoints = &job->checkpoints;
-    const wf_value *before = checkpoints->resumed ? checkpoints->resumed->state : NULL;
     const wf_value *unstorable = wf_unstored_values(arena, job->config, true);
-    wf_value *state = wf_object_clone(arena, before), *points = wf_array(arena), *steps = wf_map(arena);
+    wf_value *list = wf_array(arena);
     for (size_t i = 0; i < wf_value_count(checkpoints->list); i++) {
         wf_value *checkpoint = (wf_value *)wf_value_at(checkpoints->list, i);
         wf_set_text(arena, checkpoint, "digest", wf_step_digest(arena, &job->cell->job->steps.items[i]));
-        wf_push(arena, points, seal_parts(job, checkpoint, "env paths reports", unstorable));
+        wf_push(arena, list, without_secrets(job, checkpoint, "env paths reports", unstorable));
     }
+    wf_value *steps = wf_map(arena);
     WF_EACH(step, frame->steps)
-        wf_set(arena, steps, step->key, seal_parts(job, step->value, "outputs", unstorable));
-    wf_set(arena, state, "updated", wf_bool(checkpoints->is_newer && !wf_value_count(points)));
-    if (!before || wf_value_count(points)) { /* else it did not get as far as a step */
-        wf_set(arena, state, "points", points);
-        wf_set(arena, state, "masks", checkpoints->has_masked ? wf_masker_save(job->masker, arena) : NULL);
-        wf_set(arena, state, "steps", steps);
-        wf_set(arena, state, "scene",
-               seal_parts(job, checkpoints->failure_state, "command cwd env", unstorable));
-        wf_set(arena, state, "later", wf_mask_value(job->masker, arena, checkpoints->later_steps));
-    }
+        wf_set(arena, steps, step->key, without_secrets(job, step->value, "outputs", unstorable));
+    bool reached_a_step = wf_value_count(list) > 0;
+    wf_set(arena, state, "updated", wf_bool(checkpoints->is_newer && !reached_a_step));
+    if (wf_checkpoints_kept_state(job) && !reached_a_step)
+        return;
+    wf_set(arena, state, "points", list);
+    const wf_value *masks = checkpoints->has_masked ? wf_masker_save(job->masker, arena) : NULL;
+    wf_set(arena, state, "masks", masks);
+    wf_set(arena, state, "steps", steps);
+    wf_set(arena, state, "scene",
+           without_secrets(job, checkpoints->failure_state, "command cwd env", unstorable));
+    wf_set(arena, state, "later", wf_mask_value(job->masker, arena, checkpoints->later_steps));
+}
+
+int wf_checkpoints_save(wf_frame *frame, wf_error *err)
+{
+    wf_job_run *job = frame->sequence->job;
+    wf_arena *arena = &job->sequence.arena;
+    wf_value *state = wf_object_clone(arena, wf_checkpoints_kept_state(job));
+    add_progress(state, frame);
     wf_set_number(arena, state, "format", WF_STORE_FORMAT);
     wf_set_number(arena, state, "run", (double)job->config->record.id);
     wf_set(arena, state, "snapshot", job->config->snapshot);
-    wf_set(arena, state, "edited", checkpoints->edited);
-    wf_set_text(arena, state, "checkouts", wf_buf_keep(&checkpoints->checkouts, arena));
-    wf_set_text(arena, state, "isolation", !job->place ? NULL : job->places.trusted ? "host" : "sandbox");
-    wf_set_text(arena, state, "image", job->places.image_id);
-    wf_set_text(arena, state, "engine", job->places.image_id ? wf_runtime_name(job->places.runtime) : NULL);
+    wf_set(arena, state, "edited", job->checkpoints.edited);
+    wf_set_text(arena, state, "checkouts", wf_buf_keep(&job->checkpoints.checkouts, arena));
+    if (job->place)
+        wf_set_text(arena, state, "isolation", job->places.trusted ? "host" : "sandbox");
+    if (job->places.image_id) {
+        wf_set_text(arena, state, "image", job->places.image_id);
+        wf_set_text(arena, state, "engine", wf_runtime_name(job->places.runtime));
+    }
     return wf_checkpoints_write_state(job, state, err);
 }

@@ -6,16 +6,20 @@
 #include "job/debug_parts.h"
 #include "session/secret_refs.h"
 
+/* Applies to each of the kept job's checkouts what has changed in the run's source since. */
 static int update_checkouts(wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = &job->sequence.arena;
     const wf_value *state = job->checkpoints.resumed->state;
     WF_AUTO_FD int root = open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     size_t changed = 0;
-    for (wf_span rest = wf_span_of(wf_text_at(state, "checkouts")), line;
-         wf_split(&rest, '\n', &line) && line.len > 2;) {
+    wf_span rest = wf_span_of(wf_text_at(state, "checkouts"));
+    wf_span line;
+    while (wf_split(&rest, '\n', &line) && line.len > 2) {
         wf_span path = {line.ptr + 2, line.len - 2};
-        WF_AUTO_FD int target = root < 0 ? -1 : wf_open_beneath(root, path, WF_BENEATH_FIND);
+        WF_AUTO_FD int target = -1;
+        if (root >= 0)
+            target = wf_open_beneath(root, path, WF_BENEATH_FIND);
         if (target < 0)
             return wf_fail_errno(err, "apply the changes to %s/%.*s", job->folder, (int)path.len, path.ptr);
         WF_TRY(wf_git_update(&changed, arena, target, wf_value_get(state, "snapshot"), job->config->snapshot,
@@ -26,7 +30,8 @@ static int update_checkouts(wf_job_run *job, wf_error *err)
     return WF_OK;
 }
 
-/* The state was written when the job ended, so whatever has changed since then, a person has changed. */
+/* Updates the kept job's checkouts unless their source `is_same`, and collects the edits in them. The state
+ * was written when the job ended, so whatever has changed since then, a person has changed. */
 static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
 {
     wf_arena *arena = &job->sequence.arena;
@@ -47,25 +52,9 @@ static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
     return wf_checkpoints_write_state(job, updated, err);
 }
 
-int wf_checkpoints_begin(wf_job_run *job, wf_error *err)
+/* Warns of the ways in which a kept job may no longer be as it was at its failure. */
+static void warn_of_differences(wf_job_run *job, const wf_value *state)
 {
-    wf_arena *arena = &job->sequence.arena;
-    wf_checkpoints *checkpoints = &job->checkpoints;
-    checkpoints->first_env = wf_object_clone(arena, job->sequence.env);
-    checkpoints->list = wf_array(arena);
-    checkpoints->later_steps = wf_array(arena);
-    const wf_value *state = checkpoints->resumed ? checkpoints->resumed->state : NULL;
-    checkpoints->edited = wf_map(arena);
-    checkpoints->is_altered = job->cell->follows_altered;
-    if (!state)
-        return WF_OK;
-    wf_extend(arena, checkpoints->edited, wf_value_get(state, "edited"));
-    /* Files in the workspace may hold what any step masked, also one that is now repeated. */
-    checkpoints->has_masked = wf_value_get(state, "masks") != NULL;
-    if (checkpoints->has_masked)
-        WF_TRY(wf_masker_restore(job->masker, wf_value_get(state, "masks"), err));
-    wf_buf_puts(&checkpoints->checkouts, wf_text_at(state, "checkouts"));
-    WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
     WF_AUTO_BUF wf_buf later = {0};
     WF_EACH(name, wf_value_get(state, "later"))
         wf_buf_printf(&later, "%s'%s'", later.len ? ", " : "", wf_value_text(name->value));
@@ -78,13 +67,45 @@ int wf_checkpoints_begin(wf_job_run *job, wf_error *err)
         wf_job_warn(
             job, "%s keeps only the job's folder: what the steps changed elsewhere in the container is gone",
             wf_text_at(state, "engine"));
-    bool is_same = wf_snapshot_is_same(job->config->snapshot, wf_value_get(state, "snapshot"));
-    checkpoints->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
-    checkpoints->is_altered =
-        checkpoints->is_altered || wf_kept_job_is_stale(checkpoints->resumed, job->config->snapshot);
-    return job->is_reopened ? WF_OK : bring_up_to_date(job, is_same, err);
 }
 
+static int take_over_kept_job(wf_job_run *job, const wf_value *state, wf_error *err)
+{
+    wf_arena *arena = &job->sequence.arena;
+    wf_checkpoints *checkpoints = &job->checkpoints;
+    wf_extend(arena, checkpoints->edited, wf_value_get(state, "edited"));
+    /* Files in the workspace may hold what any step masked, also one that is now repeated. */
+    checkpoints->has_masked = wf_value_get(state, "masks") != NULL;
+    if (checkpoints->has_masked)
+        WF_TRY(wf_masker_restore(job->masker, wf_value_get(state, "masks"), err));
+    wf_buf_puts(&checkpoints->checkouts, wf_text_at(state, "checkouts"));
+    WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
+    warn_of_differences(job, state);
+    bool is_same = wf_snapshot_is_same(job->config->snapshot, wf_value_get(state, "snapshot"));
+    checkpoints->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */
+    if (!checkpoints->is_altered)
+        checkpoints->is_altered = wf_kept_job_is_stale(checkpoints->resumed, job->config->snapshot);
+    if (job->is_reopened)
+        return WF_OK;
+    return bring_up_to_date(job, is_same, err);
+}
+
+int wf_checkpoints_begin(wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = &job->sequence.arena;
+    wf_checkpoints *checkpoints = &job->checkpoints;
+    checkpoints->first_env = wf_object_clone(arena, job->sequence.env);
+    checkpoints->list = wf_array(arena);
+    checkpoints->later_steps = wf_array(arena);
+    checkpoints->edited = wf_map(arena);
+    checkpoints->is_altered = job->cell->follows_altered;
+    const wf_value *state = wf_checkpoints_kept_state(job);
+    if (!state)
+        return WF_OK;
+    return take_over_kept_job(job, state, err);
+}
+
+/* Emits the end of a step that is not run again, as its checkpoint has it. */
 static void report_passed_over(wf_job_run *job, wf_value *checkpoint, const wf_step *step)
 {
     static const char *const keys[] = {"name", "outcome", "conclusion", "reused_from", "older_source"};
@@ -109,6 +130,29 @@ static void report_passed_over(wf_job_run *job, wf_value *checkpoint, const wf_s
                     wf_text_at(checkpoint, "name"));
 }
 
+/* Gives the job back the checkpoint and the result of a step that is not run again. */
+static void restore_step(wf_frame *frame, const wf_value *state, size_t index)
+{
+    wf_job_run *job = frame->sequence->job;
+    wf_arena *arena = &frame->sequence->arena;
+    const wf_step *step = &job->cell->job->steps.items[index];
+    const wf_value *result = wf_value_get(wf_value_get(state, "steps"), step->id);
+    wf_value *checkpoint = wf_object_clone(arena, wf_value_at(wf_value_get(state, "points"), index));
+    const char *outcome = "success";
+    const char *conclusion = "success";
+    if (result) {
+        wf_set(arena, frame->steps, step->id, wf_ignoring_case(arena, result));
+        outcome = wf_text_at(result, "outcome");
+        conclusion = wf_text_at(result, "conclusion");
+    }
+    if (!wf_find(checkpoint, "outcome")) { /* a background step */
+        wf_set_text(arena, checkpoint, "outcome", outcome);
+        wf_set_text(arena, checkpoint, "conclusion", conclusion);
+    }
+    report_passed_over(job, checkpoint, step);
+    wf_push(arena, job->checkpoints.list, checkpoint);
+}
+
 void wf_checkpoints_restore(wf_frame *frame)
 {
     wf_step_sequence *sequence = frame->sequence;
@@ -117,25 +161,12 @@ void wf_checkpoints_restore(wf_frame *frame)
     const wf_kept_job *resumed = job->checkpoints.resumed;
     const wf_value *state = wf_secrets_from_refs(
         arena, resumed->state, wf_unstored_values(arena, job->config, false), wf_map(arena));
-    const wf_value *points = wf_value_get(state, "points"),
-                   *checkpoint = wf_value_at(points, resumed->first_step);
+    const wf_value *checkpoint = wf_value_at(wf_value_get(state, "points"), resumed->first_step);
     wf_extend(arena, sequence->env, wf_value_get(checkpoint, "env"));
     sequence->paths = wf_array(arena);
     wf_extend(arena, sequence->paths, wf_value_get(checkpoint, "paths"));
-    sequence->reports = wf_value_get(checkpoint, "reports")
-                            ? wf_object_clone(arena, wf_value_get(checkpoint, "reports"))
-                            : NULL;
-    for (size_t i = 0; i < resumed->first_step; i++) {
-        const wf_step *step = &job->cell->job->steps.items[i];
-        const wf_value *result = wf_value_get(wf_value_get(state, "steps"), step->id);
-        wf_value *own = wf_object_clone(arena, wf_value_at(points, i));
-        if (result)
-            wf_set(arena, frame->steps, step->id, wf_ignoring_case(arena, result));
-        if (!wf_find(own, "outcome")) { /* a background step */
-            wf_set_text(arena, own, "outcome", result ? wf_text_at(result, "outcome") : "success");
-            wf_set_text(arena, own, "conclusion", result ? wf_text_at(result, "conclusion") : "success");
-        }
-        report_passed_over(job, own, step);
-        wf_push(arena, job->checkpoints.list, own);
-    }
+    const wf_value *reports = wf_value_get(checkpoint, "reports");
+    sequence->reports = reports ? wf_object_clone(arena, reports) : NULL;
+    for (size_t i = 0; i < resumed->first_step; i++)
+        restore_step(frame, state, i);
 }

@@ -6,8 +6,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum { MAX_FILE = 16 << 20 };
 
+/* For each wf_command_file: its key in the `github` context, and its variable. */
 static const struct {
     const char *key, *variable;
 } kinds[WF_FILE_COUNT] = {{"path", "GITHUB_PATH"},
@@ -46,9 +49,10 @@ static const char *file_path(wf_step_run *run, int kind, int step)
 
 void wf_step_name_files(wf_step_run *run, wf_value *github)
 {
-    for (int kind = 0; kind < WF_FILE_COUNT; kind++)
-        wf_set_text(&run->arena, github, kinds[kind].key,
-                    run->files[kind] = file_path(run, kind, run->number));
+    for (int kind = 0; kind < WF_FILE_COUNT; kind++) {
+        run->files[kind] = file_path(run, kind, run->number);
+        wf_set_text(&run->arena, github, kinds[kind].key, run->files[kind]);
+    }
 }
 
 /* Every step has names of its own, but renaming a file that stayed empty is cheaper than making one. */
@@ -64,70 +68,108 @@ int wf_step_make_files(wf_step_run *run, wf_error *err)
     return WF_OK;
 }
 
-static int read_block(wf_span *value, wf_span *rest, wf_span delimiter)
+/* Takes lines from `rest` up to the delimiter's, and gives those before it. False if there is no such line.
+ */
+static bool read_block(wf_span *value, wf_span *rest, wf_span delimiter)
 {
     *value = (wf_span){rest->ptr, 0};
-    for (wf_span line; wf_split(rest, '\n', &line); value->len = (size_t)(line.ptr - value->ptr) + line.len)
+    wf_span line;
+    while (wf_split(rest, '\n', &line)) {
         if (line.len == delimiter.len && memcmp(line.ptr, delimiter.ptr, line.len) == 0)
-            return WF_OK;
-    return WF_EINVAL;
+            return true;
+        value->len = (size_t)(line.ptr - value->ptr) + line.len;
+    }
+    return false;
+}
+
+/* Reads the pair that starts on `line`. The value of a block is taken from `rest`. */
+static int read_pair(wf_span *name, wf_span *value, wf_span line, wf_span *rest, wf_error *err)
+{
+    const char *end = line.ptr + line.len;
+    const char *equals = memchr(line.ptr, '=', line.len);
+    const char *arrows = memmem(line.ptr, line.len, "<<", 2);
+    bool is_block = arrows && (!equals || arrows < equals);
+    const char *sign = is_block ? arrows : equals;
+    int shown = (int)WF_MIN(line.len, sizeof err->message);
+    if (!sign || sign == line.ptr || (is_block && arrows + 2 == end))
+        return wf_fail(err, WF_EINVAL, "this line is neither NAME=VALUE nor NAME<<DELIMITER: %.*s", shown,
+                       line.ptr);
+    *name = (wf_span){line.ptr, (size_t)(sign - line.ptr)};
+    if (!is_block) {
+        *value = (wf_span){equals + 1, (size_t)(end - equals - 1)};
+        return WF_OK;
+    }
+    wf_span delimiter = {arrows + 2, (size_t)(end - arrows - 2)};
+    if (!read_block(value, rest, delimiter))
+        return wf_fail(err, WF_EINVAL, "this block is not closed by its delimiter on a line of its own: %.*s",
+                       shown, line.ptr);
+    return WF_OK;
 }
 
 int wf_parse_command_file(wf_span text, wf_pair_handler on_pair, void *user, wf_error *err)
 {
-    for (wf_span line; wf_split(&text, '\n', &line);) {
+    wf_span line;
+    while (wf_split(&text, '\n', &line)) {
         if (!line.len)
             continue;
-        const char *equals = memchr(line.ptr, '=', line.len), *arrows = memmem(line.ptr, line.len, "<<", 2);
-        bool block = arrows && (!equals || arrows < equals);
-        const char *sign = block ? arrows : equals, *after = sign ? sign + 1 + block : NULL;
-        int shown = (int)WF_MIN(line.len, sizeof err->message);
-        if (!sign || sign == line.ptr || (block && after == line.ptr + line.len))
-            return wf_fail(err, WF_EINVAL, "this line is neither NAME=VALUE nor NAME<<DELIMITER: %.*s", shown,
-                           line.ptr);
-        wf_span value = {after, (size_t)(line.ptr + line.len - after)};
-        if (block && read_block(&value, &text, value) < 0)
-            return wf_fail(err, WF_EINVAL,
-                           "this block is not closed by its delimiter on a line of its own: %.*s", shown,
-                           line.ptr);
-        WF_AUTO_BUF wf_buf name = {0};
-        wf_buf_add(&name, line.ptr, (size_t)(sign - line.ptr));
-        WF_TRY(wf_buf_check(&name, err));
-        on_pair(user, name.ptr, value);
+        wf_span name, value;
+        WF_TRY(read_pair(&name, &value, line, &text, err));
+        WF_AUTO_BUF wf_buf name_text = {0};
+        wf_buf_add(&name_text, name.ptr, name.len);
+        WF_TRY(wf_buf_check(&name_text, err));
+        on_pair(user, name_text.ptr, value);
     }
     return WF_OK;
 }
 
-typedef struct target {
+/* The step and the kind of command file that some pairs come from. */
+typedef struct pair_source {
     wf_step_run *run;
     int kind;
-} target;
+} pair_source;
 
 static void apply_pair(void *user, const char *name, wf_span value)
 {
-    const target *to = user;
-    (to->kind == WF_FILE_ENV      ? wf_step_set_env
-     : to->kind == WF_FILE_OUTPUT ? wf_step_set_output
-                                  : wf_step_save_state)(to->run, name, value);
+    const pair_source *source = user;
+    if (source->kind == WF_FILE_ENV)
+        wf_step_set_env(source->run, name, value);
+    else if (source->kind == WF_FILE_OUTPUT)
+        wf_step_set_output(source->run, name, value);
+    else
+        wf_step_save_state(source->run, name, value);
+}
+
+static void add_paths(wf_step_run *run, wf_span text)
+{
+    wf_span line;
+    while (wf_split(&text, '\n', &line)) {
+        if (line.len && line.ptr[line.len - 1] == '\r')
+            line.len--;
+        if (line.len)
+            wf_step_add_path(run, line);
+    }
 }
 
 static int apply_file(wf_step_run *run, int kind, wf_error *err)
 {
     WF_AUTO_BUF wf_buf bytes = {0};
     int status = wf_fs_read(&bytes, &run->job->place->fs, run->files[kind], MAX_FILE, err);
-    if (status < 0 && (status != WF_EINVAL || kind != WF_FILE_SUMMARY))
+    bool is_long_summary = status == WF_EINVAL && kind == WF_FILE_SUMMARY; /* which is only dropped */
+    if (status < 0 && !is_long_summary)
         return status;
-    if (wf_starts_with(wf_buf_text(&bytes), "\xef\xbb\xbf"))
-        wf_buf_drop(&bytes, 3);
+    if (wf_starts_with(wf_buf_text(&bytes), BYTE_ORDER_MARK))
+        wf_buf_drop(&bytes, strlen(BYTE_ORDER_MARK));
     wf_span text = {wf_buf_text(&bytes), bytes.len};
-    if (kind == WF_FILE_SUMMARY)
+    switch (kind) {
+    case WF_FILE_SUMMARY:
         wf_step_add_summary(run, text);
-    else if (kind != WF_FILE_PATH)
-        return wf_parse_command_file(text, apply_pair, &(target){run, kind}, err);
-    for (wf_span line; kind == WF_FILE_PATH && wf_split(&text, '\n', &line);)
-        if ((line.len -= line.len && line.ptr[line.len - 1] == '\r'))
-            wf_step_sequence_add_path(run->sequence, line);
-    return WF_OK;
+        return WF_OK;
+    case WF_FILE_PATH:
+        add_paths(run, text);
+        return WF_OK;
+    default:
+        return wf_parse_command_file(text, apply_pair, &(pair_source){.run = run, .kind = kind}, err);
+    }
 }
 
 void wf_step_read_files(wf_step_run *run)

@@ -5,31 +5,47 @@
 
 #include <sys/utsname.h>
 
+/* Gives GitHub's name for the architecture that uname calls `machine`. */
+static const char *architecture_name(wf_arena *arena, const char *machine)
+{
+    if (wf_streq(machine, "x86_64"))
+        return "X64";
+    if (wf_streq(machine, "aarch64"))
+        return "ARM64";
+    if (wf_starts_with(machine, "arm"))
+        return "ARM";
+    if (wf_ends_with(machine, "86"))
+        return "X86";
+    return wf_strdup(arena, machine);
+}
+
+static bool wants_debug_log(const wf_run_config *config)
+{
+    const wf_value *setting = wf_value_get(config->input.secrets, "ACTIONS_STEP_DEBUG");
+    if (!setting)
+        setting = wf_dig(config->input.contexts, "vars.ACTIONS_STEP_DEBUG");
+    return wf_equal_folded(wf_value_text(setting), "true");
+}
+
 const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *folder)
 {
     struct utsname system = {0};
     uname(&system);
-    const char *machine = system.machine;
     wf_value *runner = wf_object(arena);
     wf_set_text(arena, runner, "name", wf_strdup(arena, system.nodename));
     wf_set_text(arena, runner, "os", "Linux");
-    wf_set_text(arena, runner, "arch",
-                wf_streq(machine, "x86_64")      ? "X64"
-                : wf_streq(machine, "aarch64")   ? "ARM64"
-                : wf_starts_with(machine, "arm") ? "ARM"
-                : wf_ends_with(machine, "86")    ? "X86"
-                                                 : wf_strdup(arena, machine));
+    wf_set_text(arena, runner, "arch", architecture_name(arena, system.machine));
     wf_set_text(arena, runner, "environment", "self-hosted");
     wf_set_text(arena, runner, "tool_cache", wf_path_join(arena, config->tools_parent, "tools"));
-    wf_set_text(arena, runner, "temp", folder ? wf_path_join(arena, folder, "_work/_temp") : NULL);
-    const wf_value *debug = wf_value_get(config->input.secrets, "ACTIONS_STEP_DEBUG");
-    if (wf_equal_folded(
-            wf_value_text(debug ? debug : wf_dig(config->input.contexts, "vars.ACTIONS_STEP_DEBUG")), "true"))
+    if (folder)
+        wf_set_text(arena, runner, "temp", wf_path_join(arena, folder, "_work/_temp"));
+    if (wants_debug_log(config))
         wf_set_text(arena, runner, "debug", "1");
     return runner;
 }
 
-static void export(wf_arena *arena, wf_value *variables, const char *prefix, const wf_entry *entry)
+/* Sets the variable for an entry of a context: `prefix` and its key in upper case. */
+static void export_entry(wf_arena *arena, wf_value *variables, const char *prefix, const wf_entry *entry)
 {
     WF_AUTO_BUF wf_buf name = {0};
     wf_buf_puts(&name, prefix);
@@ -39,7 +55,8 @@ static void export(wf_arena *arena, wf_value *variables, const char *prefix, con
 
 static wf_value *job_context(wf_arena *arena, const wf_cell *cell, const wf_value *github)
 {
-    const char *repository = wf_text_at(github, "repository"), *file = cell->workflow->label;
+    const char *repository = wf_text_at(github, "repository");
+    const char *file = cell->workflow->label;
     wf_value *job = wf_object(arena);
     wf_set_number(arena, job, "check_run_id", cell->number);
     wf_set_text(arena, job, "workflow_ref",
@@ -48,6 +65,25 @@ static wf_value *job_context(wf_arena *arena, const wf_cell *cell, const wf_valu
     wf_set_text(arena, job, "workflow_repository", repository);
     wf_set_text(arena, job, "workflow_file_path", file);
     return job;
+}
+
+/* Makes the variables that all of a job's commands get: those of the two contexts, and of its devices. */
+static const wf_value *job_variables(wf_arena *arena, const wf_job_run *job, const wf_value *github,
+                                     const wf_value *runner)
+{
+    wf_value *variables = wf_map(arena);
+    wf_set_text(arena, variables, "GITHUB_ACTIONS", "true");
+    WF_EACH(entry, github) {
+        if (!wf_word_in(entry->key, "event repositoryUrl secret_source"))
+            export_entry(arena, variables, "GITHUB_", entry);
+    }
+    WF_EACH(entry, runner)
+        export_entry(arena, variables, "RUNNER_", entry);
+    if (job->lease) {
+        wf_device_set held = wf_device_set_of(job->lease);
+        wf_extend(arena, variables, wf_inventory_bind(arena, wf_session_devices(job->session), &held));
+    }
+    return variables;
 }
 
 void wf_job_describe(wf_job_run *job, wf_arena *arena)
@@ -59,20 +95,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
     wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->folder));
     wf_set_text(arena, runner, "workspace", wf_path_parent(arena, job->workspace));
-
-    wf_value *variables = wf_map(arena);
-    wf_set_text(arena, variables, "GITHUB_ACTIONS", "true");
-    WF_EACH(entry, github) {
-        if (!wf_word_in(entry->key, "event repositoryUrl secret_source"))
-            export(arena, variables, "GITHUB_", entry);
-    }
-    WF_EACH(entry, runner)
-        export(arena, variables, "RUNNER_", entry);
-    if (job->lease) {
-        wf_device_set held = wf_device_set_of(job->lease);
-        wf_extend(arena, variables, wf_inventory_bind(arena, wf_session_devices(job->session), &held));
-    }
-    job->variables = variables;
+    job->variables = job_variables(arena, job, github, runner); /* before `github` has the token */
 
     wf_set(arena, github, "token", wf_value_get(cell->secrets, "GITHUB_TOKEN"));
     wf_value *contexts = wf_object_clone(arena, cell->contexts);
@@ -91,18 +114,27 @@ static const char *home_of(const wf_job_run *job, const wf_value *env)
     return own ? own : wf_get_text(job->places.env, "HOME");
 }
 
+/* Computes hashFiles() for a scope whose user is a job. */
 static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
                       bool follow_links, wf_error *err)
 {
     enum { TIME_LIMIT_MS = 120000 }; /* GitHub's */
+    enum { AFTER_HURRY_MS = 5000 };
     const wf_job_run *job = scope->user;
-    wf_stop hurry = {&job->limit, WF_KILLED, wf_session_hurry_alarm(job->session), 5000};
-    wf_stop stop = {&hurry, WF_TIMED_OUT, NULL, wf_now() + TIME_LIMIT_MS};
-    wf_glob glob = {job->place ? &job->place->fs : &wf_host_fs, job->workspace, home_of(job, NULL), &stop,
+    wf_stop hurry = {.outer = &job->limit,
+                     .reason = WF_KILLED,
+                     .alarm = wf_session_hurry_alarm(job->session),
+                     .time = AFTER_HURRY_MS};
+    wf_stop stop = {.outer = &hurry, .reason = WF_TIMED_OUT, .time = wf_now() + TIME_LIMIT_MS};
+    wf_glob glob = {.fs = job->place ? &job->place->fs : &wf_host_fs,
+                    .base = job->workspace,
+                    .home = home_of(job, NULL),
+                    .stop = &stop,
                     .follow_links = follow_links};
     return wf_glob_hash(out, arena, &glob, patterns, err);
 }
 
+/* Makes a scope over `contexts`, and sets job.status in them. success() and failure() go by `status`. */
 static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *contexts, wf_result job_status,
                           wf_result status)
 {
@@ -110,19 +142,24 @@ static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *cont
     wf_value *described = wf_object_clone(arena, wf_value_get(job->contexts, "job"));
     wf_set_text(arena, described, "status", wf_result_name(job_status));
     wf_set(arena, contexts, "job", described);
-    return (wf_scope){
-        contexts, status == WF_SUCCESS,  status == WF_FAILURE, job_status == WF_RESULT_CANCELLED, hash_files,
-        job,      wf_job_on_suspect_read};
+    return (wf_scope){.contexts = contexts,
+                      .success = status == WF_SUCCESS,
+                      .failure = status == WF_FAILURE,
+                      .cancelled = job_status == WF_RESULT_CANCELLED,
+                      .hash_files = hash_files,
+                      .user = job,
+                      .on_suspect_read = wf_job_on_suspect_read};
 }
 
 static wf_value *frame_contexts(const wf_frame *frame, wf_arena *arena)
 {
     wf_value *contexts = wf_object_clone(arena, frame->sequence->job->contexts);
-    wf_value *env = wf_object_clone(arena, frame->sequence->env),
-             *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
+    wf_value *env = wf_object_clone(arena, frame->sequence->env);
+    wf_value *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
     wf_extend(arena, env, frame->env);
     wf_set_text(arena, github, "action_path", frame->action_path);
-    wf_set_text(arena, github, "action_status", frame->action_path ? wf_result_name(frame->status) : NULL);
+    if (frame->action_path)
+        wf_set_text(arena, github, "action_status", wf_result_name(frame->status));
     wf_set(arena, contexts, "env", env);
     wf_set(arena, contexts, "github", github);
     wf_set(arena, contexts, "steps", frame->steps);
@@ -136,7 +173,7 @@ wf_scope wf_frame_scope(wf_frame *frame, wf_arena *arena)
     return scope_for(frame, arena, frame_contexts(frame, arena), status, status);
 }
 
-/* Inside a composite action, success() and failure() speak of the action's own steps. */
+/* Says whether a step's success() and failure() mean the steps of the composite action that it is in. */
 static bool has_own_status(const wf_step_run *run)
 {
     return run->frame->action_path && run->stage == WF_MAIN;
@@ -144,12 +181,17 @@ static bool has_own_status(const wf_step_run *run)
 
 void wf_step_name_action(wf_step_run *run, const wf_step *step)
 {
-    wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
     wf_reference reference = {0};
-    bool remote =
-        step && step->uses && wf_reference_parse(&reference, &run->arena, step->uses) && reference.repository;
-    wf_set_text(&run->arena, github, "action_repository", remote ? reference.repository : "");
-    wf_set_text(&run->arena, github, "action_ref", remote ? reference.ref : "");
+    const char *repository = "";
+    const char *ref = "";
+    if (step && step->uses && wf_reference_parse(&reference, &run->arena, step->uses) &&
+        reference.repository) {
+        repository = reference.repository;
+        ref = reference.ref;
+    }
+    wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
+    wf_set_text(&run->arena, github, "action_repository", repository);
+    wf_set_text(&run->arena, github, "action_ref", ref);
 }
 
 int wf_step_describe(wf_step_run *run, wf_error *err)
@@ -159,8 +201,8 @@ int wf_step_describe(wf_step_run *run, wf_error *err)
     if (job_status == WF_RESULT_CANCELLED && run->frame->follows_cancel)
         run->frame->status = WF_RESULT_CANCELLED;
     run->contexts = frame_contexts(run->frame, arena);
-    run->scope = scope_for(run->frame, arena, run->contexts, job_status,
-                           has_own_status(run) ? run->frame->status : job_status);
+    wf_result status = has_own_status(run) ? run->frame->status : job_status;
+    run->scope = scope_for(run->frame, arena, run->contexts, job_status, status);
     run->env = (wf_value *)wf_value_get(run->contexts, "env");
 
     wf_value *github = (wf_value *)wf_value_get(run->contexts, "github");
@@ -186,5 +228,6 @@ wf_scope wf_step_scope_if_cancelled(wf_step_run *run)
 
 wf_glob wf_step_glob(const wf_step_run *run)
 {
-    return (wf_glob){&run->job->place->fs, run->cwd, home_of(run->job, run->env), run->stop};
+    return (wf_glob){
+        .fs = &run->job->place->fs, .base = run->cwd, .home = home_of(run->job, run->env), .stop = run->stop};
 }

@@ -16,6 +16,8 @@ void wf_checkpoints_note_result(wf_step_run *run);
 void wf_checkpoints_add_checkout(wf_job_run *job, const char *folder, bool is_plain);
 /* Stores the checkpoints and the failure state beside the folder of a job that is kept. */
 WF_MUST_USE int wf_checkpoints_save(wf_frame *frame, wf_error *err);
+/* Gives the stored state of the kept job that this one goes on in, or NULL if there is none. */
+const wf_value *wf_checkpoints_kept_state(const wf_job_run *job);
 /* Replaces the stored state of a kept job. */
 WF_MUST_USE int wf_checkpoints_write_state(wf_job_run *job, const wf_value *state, wf_error *err);
 

@@ -1,11 +1,15 @@
 /* Where a step's commands run, and the variables and PATH that they get. */
 #include "job/context_parts.h"
 
+/* Gives a PATH with the folders from GITHUB_PATH before it, latest first. */
 static const char *with_added_paths(const wf_step_sequence *sequence, wf_arena *arena, const char *path)
 {
     WF_AUTO_BUF wf_buf all = {0};
-    for (size_t i = wf_value_count(sequence->paths); i--;)
-        wf_buf_printf(&all, "%s%s", wf_value_text(wf_value_at(sequence->paths, i)), i || *path ? ":" : "");
+    for (size_t left = wf_value_count(sequence->paths); left > 0; left--) {
+        wf_buf_puts(&all, wf_value_text(wf_value_at(sequence->paths, left - 1)));
+        if (left > 1 || *path)
+            wf_buf_putc(&all, ':');
+    }
     wf_buf_puts(&all, path);
     return wf_buf_keep(&all, arena);
 }
@@ -15,18 +19,21 @@ const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
     return with_added_paths(run->sequence, arena, run->job->places.tool_path);
 }
 
+/* Makes a step's exec context in a place whose commands start from the variables `inherited`. */
 static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_place *place,
                                        const wf_value *inherited)
 {
-    static const char *const from_github[][2] = {{"GITHUB_ACTION", "action"},
-                                                 {"GITHUB_ACTION_PATH", "action_path"},
-                                                 {"GITHUB_ACTION_REF", "action_ref"},
-                                                 {"GITHUB_ACTION_REPOSITORY", "action_repository"},
-                                                 {"GITHUB_ENV", "env"},
-                                                 {"GITHUB_OUTPUT", "output"},
-                                                 {"GITHUB_PATH", "path"},
-                                                 {"GITHUB_STATE", "state"},
-                                                 {"GITHUB_STEP_SUMMARY", "step_summary"}};
+    static const struct {
+        const char *variable, *key;
+    } from_github[] = {{"GITHUB_ACTION", "action"},
+                       {"GITHUB_ACTION_PATH", "action_path"},
+                       {"GITHUB_ACTION_REF", "action_ref"},
+                       {"GITHUB_ACTION_REPOSITORY", "action_repository"},
+                       {"GITHUB_ENV", "env"},
+                       {"GITHUB_OUTPUT", "output"},
+                       {"GITHUB_PATH", "path"},
+                       {"GITHUB_STATE", "state"},
+                       {"GITHUB_STEP_SUMMARY", "step_summary"}};
     wf_job_run *job = run->job;
     wf_value *env = wf_object_clone(arena, inherited);
     /* Before a checkout, git must not find a repository that the state folder happens to be in. */
@@ -36,7 +43,7 @@ static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_pla
     wf_extend(arena, env, job->variables);
     const wf_value *github = wf_value_get(run->contexts, "github");
     for (size_t i = 0; i < WF_COUNT(from_github); i++)
-        wf_set_text(arena, env, from_github[i][0], wf_get_text(github, from_github[i][1]));
+        wf_set_text(arena, env, from_github[i].variable, wf_get_text(github, from_github[i].key));
     return (wf_exec_context){.place = place,
                              .env = env,
                              .cwd = run->cwd,

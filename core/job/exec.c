@@ -6,15 +6,18 @@
 int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char *const *argv, int input,
                   int output, wf_error *err)
 {
-    *exec = (wf_exec){{.control = -1, .pipes = {-1, -1}},
-                      exec_context->stop,
-                      {exec_context->output, exec_context->output},
-                      exec_context->reclaims ? exec_context->place : NULL};
+    *exec = (wf_exec){.child = {.control = -1, .pipes = {-1, -1}},
+                      .stop = exec_context->stop,
+                      .streams = {exec_context->output, exec_context->output},
+                      .reclaim_from = exec_context->reclaims ? exec_context->place : NULL};
     WF_TRY(wf_stop_fail(exec_context->stop, err));
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_command command = {argv, wf_variable_list(&arena, exec_context->env), exec_context->cwd,
-                          exec_context->search_path ? exec_context->search_path
-                                                    : wf_text_at(exec_context->env, "PATH")};
+    wf_command command = {.argv = argv,
+                          .env = wf_variable_list(&arena, exec_context->env),
+                          .cwd = exec_context->cwd,
+                          .search_path = exec_context->search_path};
+    if (!command.search_path)
+        command.search_path = wf_text_at(exec_context->env, "PATH");
     if (!argv || !command.env)
         return wf_fail_memory(err);
     return wf_child_start(&exec->child, exec_context->place, &command, input, output, err);
@@ -31,8 +34,11 @@ static void take_output(void *user, int stream, wf_span bytes)
 
 int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err)
 {
-    WF_TRY(wf_child_wait(&exec->child, exec->stop, &(wf_sink){take_output, exec}, watch, err));
-    return exec->capture ? wf_buf_check(exec->capture, err) : WF_OK;
+    wf_sink sink = {.write = take_output, .user = exec};
+    WF_TRY(wf_child_wait(&exec->child, exec->stop, &sink, watch, err));
+    if (exec->capture)
+        return wf_buf_check(exec->capture, err);
+    return WF_OK;
 }
 
 void wf_exec_end(wf_exec *exec)
@@ -43,8 +49,19 @@ void wf_exec_end(wf_exec *exec)
     if (exec->child.ended && (pipes[0] >= 0 || pipes[1] >= 0))
         wf_log_keep_reading(exec->streams[0].log, exec->streams[0].step, pipes);
     wf_child_free(&exec->child);
-    if (exec->lender)
-        wf_place_reclaim(exec->lender);
+    if (exec->reclaim_from)
+        wf_place_reclaim(exec->reclaim_from);
+}
+
+/* Adds what a command has used. A pool's workers may do so at the same time. */
+static void add_usage(wf_usage *usage, const wf_child *child)
+{
+    atomic_fetch_add(&usage->cpu_us, child->cpu_us);
+    int64_t peak = 0; /* an exchange that fails loads the current one */
+    while (peak < child->peak_kb) {
+        if (atomic_compare_exchange_weak(&usage->peak_kb, &peak, child->peak_kb))
+            break;
+    }
 }
 
 int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const char *const *argv, int input,
@@ -60,24 +77,20 @@ int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const cha
     *result = exec.child;
     if (result->code == 128 + SIGKILL && !result->stopped && earlier_kills >= 0)
         result->oom_kills = wf_oom_kills(exec_context->oom) - earlier_kills;
-    if (exec_context->usage) {
-        atomic_fetch_add(&exec_context->usage->cpu_us, result->cpu_us);
-        for (int64_t peak = 0;
-             peak < result->peak_kb &&
-             !atomic_compare_exchange_weak(&exec_context->usage->peak_kb, &peak, result->peak_kb);)
-            continue;
-    }
+    if (exec_context->usage)
+        add_usage(exec_context->usage, result);
     return status;
 }
 
 static const char *status_text(wf_arena *arena, const wf_child *child)
 {
     const char *name = child->signal ? sigabbrev_np(child->signal) : NULL;
-    const char *relayed = child->code > 128 ? sigabbrev_np(child->code - 128) : NULL;
-    return name ? wf_format(arena, "was killed by SIG%s", name)
-           : relayed
-               ? wf_format(arena, "exited with status %d, as a shell does after SIG%s", child->code, relayed)
-               : wf_format(arena, "exited with status %d", child->code);
+    if (name)
+        return wf_format(arena, "was killed by SIG%s", name);
+    name = child->code > 128 ? sigabbrev_np(child->code - 128) : NULL;
+    if (name)
+        return wf_format(arena, "exited with status %d, as a shell does after SIG%s", child->code, name);
+    return wf_format(arena, "exited with status %d", child->code);
 }
 
 /* The kernel does not say whom it killed, and other jobs share the cgroup: hence "probably", and the

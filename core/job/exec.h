@@ -10,35 +10,39 @@ typedef struct wf_usage {
     _Atomic int64_t cpu_us, peak_kb;
 } wf_usage;
 
-/* Where, and for whom, a command runs. */
+/* Where a command runs, with which variables, and where its output goes. */
 typedef struct wf_exec_context {
     wf_place *place;
     const wf_value *env;
     const char *cwd;
     const char *search_path; /* NULL for the PATH in env */
     const wf_stop *stop;
-    wf_stream output; /* the pattern for its streams */
+    wf_stream output; /* each of the command's two streams starts as a copy of this */
     wf_usage *usage;  /* that wf_exec_run adds to; may be NULL */
-    bool reclaims;    /* our own work on the job's files follows each command */
+    bool reclaims; /* call wf_place_reclaim after each command, as our own work on the job's files follows */
 
     const wf_oom_counter *oom; /* of the place's cgroup; may be NULL */
 } wf_exec_context;
 
+/* A command that has been started. */
 typedef struct wf_exec {
     wf_child child;
     const wf_stop *stop;
     wf_stream streams[2];
-    wf_place *lender; /* to reclaim the job's files from at the end; may be NULL */
-    wf_buf *capture;  /* set after the start, to get stdout here instead of in the log */
+    wf_place *reclaim_from; /* the place to reclaim the job's files from at the end; may be NULL */
+    wf_buf *capture;        /* set after the start, to get stdout here instead of in the log */
 } wf_exec;
 
-/* As wf_child_start and wf_child_wait. Always follow with wf_exec_end, after which child's results remain. */
+/* Starts a command. `input` and `output` are as for wf_child_start. Follow with wf_exec_end even on failure.
+ */
 WF_MUST_USE int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char *const *argv,
                               int input, int output, wf_error *err);
+/* Logs a command's output until it ends, or until `watch` (may be NULL) is ready. */
 WF_MUST_USE int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err);
+/* Ends a command's streams and frees what it holds. The results in exec->child remain. */
 void wf_exec_end(wf_exec *exec);
-/* All three. */
+/* Runs a command from start to end. With `capture`, its stdout goes there instead of to the log. */
 WF_MUST_USE int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const char *const *argv,
                             int input, wf_buf *capture, wf_error *err);
-/* "exited with status 3" or "was killed by SIGSEGV". */
+/* Says how a command ended: "exited with status 3" or "was killed by SIGSEGV". */
 const char *wf_exit_text(wf_arena *arena, const wf_child *child);

@@ -14,12 +14,16 @@
 /* GitHub's. */
 enum { DEFAULT_TIMEOUT_MINUTES = 360 };
 
+/* Gives the name of the workspace's folder. */
 static const char *repository_name(const wf_cell *cell)
 {
     const char *name = wf_path_name(wf_value_text(wf_dig(cell->contexts, "github.repository")));
-    return !*name || wf_word_in(name, ". .. _temp") ? "project" : name;
+    if (!*name || wf_word_in(name, ". .. _temp"))
+        return "project";
+    return name;
 }
 
+/* Logs an error and makes the job fail, unless `status` is a success or says that the job was stopped. */
 static void fail_on(wf_job_run *job, int status, const wf_error *err)
 {
     if (status >= 0 || status == WF_ESTOPPED)
@@ -41,12 +45,13 @@ static int make_folders(wf_job_run *job, wf_error *err)
     return wf_job_make_commands_folder(job, err);
 }
 
-/* As on GitHub, a service that fails to start fails the job, and its always() steps still run. */
+/* Opens the job's places. As on GitHub, a service that fails to start fails the job, and its always() steps
+ * still run. */
 static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
 {
     wf_scope scope = wf_frame_scope(frame, &job->sequence.arena);
-    wf_stop stop = {&job->limit, WF_CANCELLED, job->cancel, 0};
-    int status = wf_job_open_places(&(wf_step_ref){job, 0, &stop}, &scope, err);
+    wf_stop stop = {.outer = &job->limit, .reason = WF_CANCELLED, .alarm = job->cancel};
+    int status = wf_job_open_places(&(wf_step_ref){.job = job, .stop = &stop}, &scope, err);
     if (!job->place)
         return status;
     fail_on(job, status, err);
@@ -58,11 +63,13 @@ static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
 static void run_steps(wf_job_run *job, wf_frame *frame)
 {
     const wf_steps *steps = &job->cell->job->steps;
-    size_t first = job->checkpoints.resumed ? job->checkpoints.resumed->first_step : 0;
+    size_t first = 0;
     job->checkpoints.own_leases = job->leases.held;
-    if (job->checkpoints.resumed)
+    if (job->checkpoints.resumed) {
+        first = job->checkpoints.resumed->first_step;
         wf_checkpoints_restore(frame);
-    wf_run_pre_steps(frame, &(wf_steps){steps->items + first, steps->count - first});
+    }
+    wf_run_pre_steps(frame, &(wf_steps){.items = steps->items + first, .count = steps->count - first});
     for (size_t i = first; i < steps->count; i++) {
         wf_checkpoints_take(frame, &steps->items[i]);
         wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);
@@ -72,7 +79,8 @@ static void run_steps(wf_job_run *job, wf_frame *frame)
         wf_job_fail(job, wf_format(&job->sequence.arena,
                                    "no step wrote a test report that matches %s, as the settings require",
                                    wf_join_lines(&job->sequence.arena, job->junit)));
-    for (wf_action_run *action_run; (action_run = job->sequence.posts);) {
+    while (job->sequence.posts) {
+        wf_action_run *action_run = job->sequence.posts;
         job->sequence.posts = action_run->next_post;
         wf_run_post_steps(action_run);
     }
@@ -80,13 +88,14 @@ static void run_steps(wf_job_run *job, wf_frame *frame)
     wf_run_deferred(frame);
 }
 
-/* A stubbed job is one step, whose outputs are the job's. */
+/* Runs a stubbed job as one step, and gives that step's outputs as the job's. */
 static const wf_value *run_stub(wf_job_run *job, wf_frame *frame)
 {
     static const wf_value name = {.kind = WF_STRING, .text = "Stub", .count = 4};
     static const wf_step step = {.id = "stub", .name = &name, .run = &name, .attempts = 1};
-    wf_emit_gap(wf_session_events(job->session), job->masker, (wf_gap){WF_GAP_STUBBED_JOB, job->cell->number},
-                "the job was stubbed by '%s'", job->stub->pattern);
+    wf_emit_gap(wf_session_events(job->session), job->masker,
+                (wf_gap){.kind = WF_GAP_STUBBED_JOB, .job = job->cell->number}, "the job was stubbed by '%s'",
+                job->stub->pattern);
     wf_run_step(frame, &step, WF_MAIN, NULL);
     return wf_dig(frame->steps, "stub.outputs");
 }
@@ -118,6 +127,7 @@ static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const w
     return safe;
 }
 
+/* Ends all that runs for the job, releases its devices and closes its log. */
 static void tear_down(wf_job_run *job)
 {
     wf_error err;
@@ -129,7 +139,8 @@ static void tear_down(wf_job_run *job)
         fail_on(job, err.code, &err);
 }
 
-/* Returns whether the job got as far as its steps. */
+/* Gets a job ready for its steps, and returns whether that worked. Without `log`, a path, it has no timeout.
+ */
 static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char *log)
 {
     wf_error err;
@@ -139,7 +150,9 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
         status = wf_job_read_settings(timeout, frame, &err);
     if (status == 0)
         status = make_folders(job, &err);
-    job->deadline = log ? wf_later(wf_now(), ceil(*timeout * 60000)) : WF_NEVER;
+    job->deadline = WF_NEVER;
+    if (log)
+        job->deadline = wf_later(wf_now(), ceil(*timeout * 60000));
     wf_alarm_set(job->cancel, job->deadline);
     if (status == 0)
         status = open_places(job, frame, &err);
@@ -149,13 +162,17 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
     return status == 0;
 }
 
-static void clear_up(wf_job_run *job, bool keep)
+/* Removes the job's folders, or with `keep` only what a kept job does not need. */
+static void remove_folders(wf_job_run *job, bool keep)
 {
-    wf_error err;
-    if (job->sequence.arena.failed)
+    if (job->sequence.arena.failed) /* the paths cannot be relied on */
         return;
-    int status = keep ? wf_remove_owned(job->commands, &err)
-                      : wf_folder_pool_remove(wf_session_folder_pool(job->session), job->folder, &err);
+    wf_error err;
+    int status;
+    if (keep)
+        status = wf_remove_owned(job->commands, &err);
+    else
+        status = wf_folder_pool_remove(wf_session_folder_pool(job->session), job->folder, &err);
     if (status < 0 || wf_job_clear_layers(job, keep, &err) < 0)
         wf_job_warn(job, "%s", err.message);
 }
@@ -170,54 +187,90 @@ static void reopen_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
     out->result = is_open ? WF_SUCCESS : WF_FAILURE;
     job->failed = false; /* or the services' output would follow */
     tear_down(job);
-    clear_up(job, true);
+    remove_folders(job, true);
+}
+
+static const char *timeout_reason(wf_arena *arena, double minutes)
+{
+    char number[WF_NUMBER_SIZE];
+    return wf_format(arena, "it timed out after %s minute%s", wf_number_text(number, minutes, 15),
+                     minutes == 1 ? "" : "s");
+}
+
+static const char *failure_reason(wf_arena *arena, const wf_job_run *job)
+{
+    WF_AUTO_BUF wf_buf masked = {0};
+    wf_span failure = wf_mask(job->masker, &masked, wf_span_of(job->failure ? job->failure : ""));
+    return wf_strndup(arena, failure.ptr, failure.len);
 }
 
 static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 {
     wf_arena *arena = &job->sequence.arena;
     double timeout = DEFAULT_TIMEOUT_MINUTES;
-    wf_error err;
-    bool is_open = set_up(job, frame, &timeout,
-                          wf_format(arena, "%s/logs/%d.log", job->config->record.folder, job->cell->number));
-    if (is_open && !job->stub)
+    const char *log = wf_format(arena, "%s/logs/%d.log", job->config->record.folder, job->cell->number);
+    bool is_open = set_up(job, frame, &timeout, log);
+    if (is_open && job->stub) {
+        out->outputs = without_secrets(job, &out->arena, run_stub(job, frame));
+    } else if (is_open) {
         run_steps(job, frame);
-    if (is_open)
-        out->outputs = without_secrets(job, &out->arena,
-                                       job->stub ? run_stub(job, frame) : evaluate_outputs(job, frame));
-    bool cancelled = (is_open || !job->failed) && wf_alarm_is_due(job->cancel),
-         timed_out = cancelled && atomic_load(&job->cancel->at) == job->deadline;
+        out->outputs = without_secrets(job, &out->arena, evaluate_outputs(job, frame));
+    }
+    bool cancelled = (is_open || !job->failed) && wf_alarm_is_due(job->cancel);
+    bool timed_out = cancelled && atomic_load(&job->cancel->at) == job->deadline;
     tear_down(job);
     if (arena->failed || out->arena.failed)
         wf_job_fail(job, "out of memory");
 
-    char number[WF_NUMBER_SIZE];
-    WF_AUTO_BUF wf_buf masked = {0};
-    wf_span failure = wf_mask(job->masker, &masked, wf_span_of(job->failure ? job->failure : ""));
-    out->result = cancelled ? WF_RESULT_CANCELLED : job->failed ? WF_FAILURE : WF_SUCCESS;
-    out->reason = timed_out     ? wf_format(&out->arena, "it timed out after %s minute%s",
-                                            wf_number_text(number, timeout, 15), timeout == 1 ? "" : "s")
-                  : job->failed ? wf_strndup(&out->arena, failure.ptr, failure.len)
-                                : NULL;
+    if (cancelled)
+        out->result = WF_RESULT_CANCELLED;
+    else
+        out->result = job->failed ? WF_FAILURE : WF_SUCCESS;
+    if (timed_out)
+        out->reason = timeout_reason(&out->arena, timeout);
+    else if (job->failed)
+        out->reason = failure_reason(&out->arena, job);
+    else
+        out->reason = NULL;
+    wf_error err;
     if (out->result == WF_SUCCESS && wf_timings_pass(job->session, job->cell, job->items.measured, &err) < 0)
         wf_job_warn(job, "the timings were not stored: %s", err.message);
-    /* A folder that was taken over is given up only by passing in it. */
-    if (job->checkpoints.resumed ? out->result != WF_SUCCESS : is_open && (job->failed || timed_out))
+
+    bool keep = is_open && (job->failed || timed_out);
+    if (job->checkpoints.resumed) /* a folder that was taken over is given up only by passing in it */
+        keep = out->result != WF_SUCCESS;
+    if (keep)
         out->kept = wf_strdup(&out->arena, job->workspace);
-    clear_up(job, out->kept != NULL);
+    remove_folders(job, out->kept != NULL);
     if (out->kept && wf_checkpoints_save(frame, &err) < 0)
         wf_job_warn(job, "the job cannot be opened again: %s", err.message);
 }
 
+static void name_folders(wf_job_run *job)
+{
+    wf_arena *arena = &job->sequence.arena;
+    const char *repository = repository_name(job->cell);
+    if (job->checkpoints.resumed)
+        job->folder = job->checkpoints.resumed->folder;
+    else
+        job->folder = wf_format(arena, "%s/%d", job->config->record.work, job->cell->number);
+    job->workspace = wf_format(arena, "%s/_work/%s/%s", job->folder, repository, repository);
+    job->places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job->folder);
+    job->commands = job->config->commands;
+    if (!job->commands)
+        job->commands = wf_path_join(arena, job->folder, WF_COMMANDS_FOLDER);
+}
+
+/* Makes a job's structs, runs or reopens the job, and frees them. */
 static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
                      const wf_kept_job *resumed, wf_alarm *cancel, bool is_reopened)
 {
     const wf_run_config *config = wf_session_config(session);
     *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
-    wf_job_run job = {session,
-                      config,
-                      cell,
-                      wf_stub_for_job(&config->stubs, cell),
+    wf_job_run job = {.session = session,
+                      .config = config,
+                      .cell = cell,
+                      .stub = wf_stub_for_job(&config->stubs, cell),
                       .masker = wf_masker_new(wf_session_masker(session)),
                       .is_reopened = is_reopened,
                       .cancel = cancel,
@@ -227,17 +280,16 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .junit = wf_value_get(config->junit, cell->id),
-                      .limit = {NULL, WF_KILLED, cancel, 0}};
+                      .limit = {.reason = WF_KILLED, .alarm = cancel}};
     wf_arena *arena = &job.sequence.arena;
     job.sequence.job = &job;
     job.sequence.env = wf_map(arena);
-    job.folder = resumed ? resumed->folder : wf_format(arena, "%s/%d", config->record.work, cell->number);
-    job.workspace =
-        wf_format(arena, "%s/_work/%s/%s", job.folder, repository_name(cell), repository_name(cell));
-    job.places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job.folder);
-    job.commands = config->commands ? config->commands : wf_path_join(arena, job.folder, WF_COMMANDS_FOLDER);
-    wf_frame frame = {&job.sequence, wf_object(arena), wf_value_get(cell->contexts, "inputs"),
-                      .foreign_root = cell->workflow->foreign_root, .limits = &job.limit};
+    name_folders(&job);
+    wf_frame frame = {.sequence = &job.sequence,
+                      .steps = wf_object(arena),
+                      .inputs = wf_value_get(cell->contexts, "inputs"),
+                      .foreign_root = cell->workflow->foreign_root,
+                      .limits = &job.limit};
     if (job.masker && !arena->failed) {
         if (is_reopened)
             reopen_job(out, &job, &frame);

@@ -46,14 +46,16 @@ void wf_job_warn(wf_job_run *job, const char *format, ...)
 void wf_job_warn_stubbed_step(wf_job_run *job, const char *name)
 {
     wf_emit_gap(wf_session_events(job->session), job->masker,
-                (wf_gap){WF_GAP_STUBBED_STEP, job->cell->number}, "the step '%s' was stubbed", name);
+                (wf_gap){.kind = WF_GAP_STUBBED_STEP, .job = job->cell->number}, "the step '%s' was stubbed",
+                name);
 }
 
 void wf_step_warn_not_run(wf_step_run *run)
 {
     wf_job_run *job = run->job;
-    wf_emit_gap(wf_session_events(job->session), job->masker, (wf_gap){WF_GAP_UNRUN_STEP, job->cell->number},
-                "the action %s was not run", run->step->uses);
+    wf_emit_gap(wf_session_events(job->session), job->masker,
+                (wf_gap){.kind = WF_GAP_UNRUN_STEP, .job = job->cell->number}, "the action %s was not run",
+                run->step->uses);
     wf_session_set_flag(job->session, WF_WORK_LEFT_OUT);
 }
 

@@ -8,7 +8,8 @@
 /* GitHub's. */
 enum { DEFAULT_CANCEL_MINUTES = 5 };
 
-/* A host's action gets the step's contexts whole, so it may read any secret. */
+/* Says whether the host has added an action. One gets the step's contexts whole, so it may read any secret.
+ */
 static bool has_host_actions(const wf_run_config *config)
 {
     for (const wf_extension *extension = config->extensions; extension; extension = extension->next)
@@ -17,12 +18,13 @@ static bool has_host_actions(const wf_run_config *config)
     return false;
 }
 
-/* As on GitHub, a job gets the secrets that it names, and the token. */
+/* Gives the secrets that a job gets: as on GitHub, those that it names, and the token. */
 static const wf_value *choose_secrets(wf_job_run *job)
 {
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->sequence.arena;
-    wf_value *names = wf_object(arena), *chosen = wf_object(arena);
+    wf_value *names = wf_object(arena);
+    wf_value *chosen = wf_object(arena);
     if (has_host_actions(job->config) || !wf_find_secret_names(arena, names, cell->workflow->env) ||
         !wf_find_secret_names(arena, names, cell->job->document))
         return cell->secrets;
@@ -38,7 +40,7 @@ static int read_env(wf_job_run *job, wf_error *err)
 {
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->sequence.arena;
-    wf_scope scope = {job->contexts, .user = job, .on_suspect_read = wf_job_on_suspect_read};
+    wf_scope scope = {.contexts = job->contexts, .user = job, .on_suspect_read = wf_job_on_suspect_read};
     wf_value *env = job->sequence.env;
     wf_extend(arena, env, job->config->given_env);
     WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));
@@ -50,16 +52,19 @@ static int read_env(wf_job_run *job, wf_error *err)
     return wf_expand_strings(env, arena, cell->job->env, &scope, err);
 }
 
+/* Warns of the job's and the workflow's keys that have no effect here. */
 static void mention_unhonoured(wf_job_run *job)
 {
-    static const char *const keys[][2] = {
-        {"environment", "its protection rules, secrets and variables do not apply"},
-        {"permissions", "GITHUB_TOKEN is only what --secret gives"},
-        {"snapshot", "no runner image is made"}};
-    for (size_t i = 0; i < WF_COUNT(keys); i++)
-        if (wf_find(job->cell->job->document, keys[i][0]) ||
-            wf_find(job->cell->workflow->document, keys[i][0]))
-            wf_job_warn(job, "'%s' is not honoured: %s", keys[i][0], keys[i][1]);
+    static const struct {
+        const char *key, *consequence;
+    } unhonoured[] = {{"environment", "its protection rules, secrets and variables do not apply"},
+                      {"permissions", "GITHUB_TOKEN is only what --secret gives"},
+                      {"snapshot", "no runner image is made"}};
+    for (size_t i = 0; i < WF_COUNT(unhonoured); i++) {
+        const char *key = unhonoured[i].key;
+        if (wf_find(job->cell->job->document, key) || wf_find(job->cell->workflow->document, key))
+            wf_job_warn(job, "'%s' is not honoured: %s", key, unhonoured[i].consequence);
+    }
 }
 
 static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
@@ -73,13 +78,16 @@ static int read_defaults(wf_job_run *job, const wf_scope *scope, wf_error *err)
     return WF_OK;
 }
 
+/* Evaluates a timeout. Leaves *out alone unless that is above 0. */
 static int read_minutes(double *out, wf_job_run *job, const wf_value *written, const wf_scope *scope,
                         wf_error *err)
 {
     double minutes = 0;
     WF_TRY(wf_expand_number(&minutes, &job->sequence.arena, written, scope, err));
-    minutes = job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
-    *out = minutes > 0 ? minutes : *out;
+    if (job->cell->workflow->whole_minutes)
+        minutes = trunc(minutes);
+    if (minutes > 0)
+        *out = minutes;
     return WF_OK;
 }
 

@@ -16,32 +16,45 @@ static void add_devices(wf_value *event, wf_arena *arena, wf_job_run *job, wf_de
         wf_set(arena, event, "devices", devices);
 }
 
+/* The processes' usage at one moment. */
+typedef struct sample {
+    wf_process_usage usage;
+    int64_t at; /* 0 if there was no process to measure */
+} sample;
+
+/* Emits a sample, and gives it as the baseline of the next. */
+static sample emit_sample(wf_job_run *job, sample last, wf_device_usage *device_usage)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    int root = atomic_load(&job->place->root);
+    wf_process_usage used = {0};
+    if (root)
+        used = wf_process_usage_take(root);
+    int64_t now = wf_now();
+    wf_value *event = wf_job_event(&scratch, job, "sample");
+    wf_set_number(&scratch, event, "processes", used.processes);
+    wf_set_number(&scratch, event, "memory", (double)used.memory);
+    /* A supervisor's count includes its earlier jobs, so the first sample is only a baseline. */
+    if (last.at && now > last.at && used.cpu_ms >= last.usage.cpu_ms)
+        wf_set_number(&scratch, event, "cpu_percent",
+                      round(100 * (double)(used.cpu_ms - last.usage.cpu_ms) / (double)(now - last.at)));
+    add_devices(event, &scratch, job, device_usage);
+    wf_job_emit(job, event);
+    return (sample){.usage = used, .at = root ? now : 0};
+}
+
 static void *watch(void *argument)
 {
     wf_monitor *monitor = argument;
     wf_job_run *job = monitor->job;
-    wf_stop stop = {NULL, WF_KILLED, &monitor->ending, 0};
-    wf_device_usage device_usage = {{"", wf_session_devices(job->session)->env, &stop}};
-    wf_process_usage last = {0};
+    wf_stop stop = {.reason = WF_KILLED, .alarm = &monitor->ending};
+    wf_device_usage device_usage = {
+        .machine = {.root = "", .env = wf_session_devices(job->session)->env, .stop = &stop}};
+    double interval = job->config->monitor_seconds * 1000;
+    sample last = {0};
     wf_error ended;
-    for (int64_t last_at = 0;
-         wf_stop_wait(&stop, -1, 0, wf_later(wf_now(), job->config->monitor_seconds * 1000), &ended) == 0;) {
-        WF_AUTO_ARENA wf_arena scratch = {0};
-        int root = atomic_load(&job->place->root);
-        wf_process_usage used = root ? wf_process_usage_take(root) : (wf_process_usage){0};
-        int64_t now = wf_now();
-        wf_value *event = wf_job_event(&scratch, job, "sample");
-        wf_set_number(&scratch, event, "processes", used.processes);
-        wf_set_number(&scratch, event, "memory", (double)used.memory);
-        /* A supervisor's count includes its earlier jobs, so the first sample is only a baseline. */
-        if (last_at && now > last_at && used.cpu_ms >= last.cpu_ms)
-            wf_set_number(&scratch, event, "cpu_percent",
-                          round(100 * (double)(used.cpu_ms - last.cpu_ms) / (double)(now - last_at)));
-        add_devices(event, &scratch, job, &device_usage);
-        wf_job_emit(job, event);
-        last = used;
-        last_at = root ? now : 0;
-    }
+    while (wf_stop_wait(&stop, -1, 0, wf_later(wf_now(), interval), &ended) == 0)
+        last = emit_sample(job, last, &device_usage);
     wf_arena_free(&device_usage.arena);
     return NULL;
 }

@@ -9,8 +9,12 @@
 #define POWERSHELL_START "$ErrorActionPreference = 'stop'\n"
 #define POWERSHELL_END "\nif ((Test-Path -LiteralPath variable:\\LASTEXITCODE)) { exit $LASTEXITCODE }\n"
 
+/* How a shell runs a script's file, and what it needs around the script. */
 typedef struct shell {
-    const char *name, *arguments, *extension, *before, *after;
+    const char *name;
+    const char *arguments; /* with {0} for the file */
+    const char *extension;
+    const char *before, *after;
 } shell;
 
 static const shell shells[] = {
@@ -26,7 +30,8 @@ const char *wf_job_lua_shell(const wf_job_run *job)
     return job->places.container ? job->places.container->shell : WF_LUA_SHELL;
 }
 
-/* A full disk is when cleanup matters most. */
+/* Keeps a script in memory, and changes *file to its path there. A full disk is when cleanup matters most.
+ * `err` holds the disk's error, which stands if this fails on the host too. */
 static int write_to_memory(const char **file, wf_step_run *run, wf_arena *arena, wf_span script,
                            wf_error *err)
 {
@@ -34,7 +39,9 @@ static int write_to_memory(const char **file, wf_step_run *run, wf_arena *arena,
         *file = wf_path_join(arena, "/dev/shm", wf_path_name(*file));
         return wf_fs_write(&run->job->place->fs, *file, script, err);
     }
-    int fd = wf_buf_reserve(&run->sequence->held_scripts, sizeof fd) ? wf_memory_file(script) : -1;
+    if (!wf_buf_reserve(&run->sequence->held_scripts, sizeof(int)))
+        return wf_error_code(err);
+    int fd = wf_memory_file(script);
     if (fd < 0)
         return wf_error_code(err);
     wf_buf_add(&run->sequence->held_scripts, &fd, sizeof fd);
@@ -49,20 +56,33 @@ static int write_script(const char **file, wf_step_run *run, wf_arena *arena, co
                       atomic_fetch_add(&run->job->script_count, 1) + 1, extension);
     WF_TRY(wf_arena_check(arena, err));
     int status = wf_job_write_file(run->job, *file, script, err);
-    return status < 0 && (errno == ENOSPC || errno == EDQUOT) ? write_to_memory(file, run, arena, script, err)
-                                                              : status;
+    if (status < 0 && (errno == ENOSPC || errno == EDQUOT))
+        return write_to_memory(file, run, arena, script, err);
+    return status;
+}
+
+/* Gives the known shell of this name, or else one that takes a script as it is and has no arguments yet. */
+static shell shell_named(const char *name)
+{
+    for (size_t i = 0; i < WF_COUNT(shells); i++) {
+        if (wf_equal_folded(name, shells[i].name))
+            return shells[i];
+    }
+    return (shell){.name = name, .arguments = "", .extension = "", .before = "", .after = ""};
 }
 
 int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const char *spec, wf_span script,
                    wf_error *err)
 {
-    wf_span rest = wf_trim(wf_span_of(spec && *spec ? spec : "bash -e {0}")), first = {"", 0};
+    if (!spec || !*spec)
+        spec = "bash -e {0}";
+    wf_span rest = wf_trim(wf_span_of(spec));
+    wf_span first = {"", 0};
     wf_split(&rest, ' ', &first);
-    shell chosen = {wf_strndup(arena, first.ptr, first.len), "", "", "", ""};
-    for (size_t i = 0; i < WF_COUNT(shells); i++)
-        chosen = wf_equal_folded(chosen.name, shells[i].name) ? shells[i] : chosen;
-    const char *arguments = rest.len ? wf_strndup(arena, rest.ptr, rest.len) : chosen.arguments;
-    if (!strstr(arguments, "{0}"))
+    shell chosen = shell_named(wf_strndup(arena, first.ptr, first.len));
+    if (rest.len)
+        chosen.arguments = wf_strndup(arena, rest.ptr, rest.len);
+    if (!strstr(chosen.arguments, "{0}"))
         return wf_fail(
             err, WF_EINVAL,
             "the shell '%s' must be bash, sh, python or pwsh, or a command with {0} for the script's file",
@@ -75,7 +95,7 @@ int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const 
     WF_TRY(write_script(&file, run, arena, chosen.extension, script, err));
     wf_value *words = wf_array(arena);
     wf_push(arena, words, wf_string(arena, chosen.name));
-    wf_split_arguments(arena, words, arguments, file);
+    wf_split_arguments(arena, words, chosen.arguments, file);
     *argv = wf_string_list(arena, words);
     return wf_arena_check(arena, err);
 }
@@ -137,43 +157,57 @@ static int run_script(wf_step_run *run, const char *spec, const wf_value *script
 
 int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err)
 {
-    wf_session *session = run->job->session;
-    wf_script_call call = {function ? WF_CALL_STEP : WF_CALL_DEFERRED, function, run, &run->scope, run->stop};
-    wf_place_reclaim(run->job->place);
-    WF_TRY(wf_session_config(session)->scripting->call(&run->sequence->script, session, &call, err));
+    wf_job_run *job = run->job;
+    wf_script_call call = {.kind = function ? WF_CALL_STEP : WF_CALL_DEFERRED,
+                           .function = function,
+                           .step = run,
+                           .scope = &run->scope,
+                           .stop = run->stop};
+    wf_place_reclaim(job->place);
+    WF_TRY(job->config->scripting->call(&run->sequence->script, job->session, &call, err));
     run->exit_code = call.exit_code;
     if (!is_acceptable(run, call.exit_code))
         wf_step_fail(run, "the function exited with status %d", call.exit_code);
     return WF_OK;
 }
 
-/* The job's defaults do not reach into a composite action. */
+/* Sets the step's working directory. The job's default does not reach into a composite action. */
 static int enter_directory(wf_step_run *run, wf_error *err)
 {
-    const char *directory = run->frame->action_path ? "" : run->job->working_directory;
-    const char *own = "";
-    WF_TRY(wf_expand_text(&own, &run->arena, run->step->working_directory, &run->scope, err));
-    run->cwd = wf_path_resolve(&run->arena, run->job->workspace, *own ? own : directory);
+    const char *directory = "";
+    WF_TRY(wf_expand_text(&directory, &run->arena, run->step->working_directory, &run->scope, err));
+    if (!*directory && !run->frame->action_path)
+        directory = run->job->working_directory;
+    run->cwd = wf_path_resolve(&run->arena, run->job->workspace, directory);
     return WF_OK;
 }
 
+/* Says whether the default shell is sh, as on GitHub: in a job's container, and on a runner without bash. */
+static bool defaults_to_sh(const wf_job_places *places)
+{
+    if (!places->container)
+        return false;
+    return !places->stands_for_runner || !wf_streq(places->container->shell, WF_LUA_SHELL);
+}
+
+/* Evaluates a step's `run` into `command`: {shell, script} or {arguments}. */
 static int read_command(wf_value *command, wf_step_run *run, wf_error *err)
 {
-    const wf_job_places *places = &run->job->places;
-    const wf_value *written = run->step->run, *value;
+    const wf_value *written = run->step->run;
+    const wf_value *value;
     WF_TRY(wf_expand(&value, &run->arena, written, &run->scope, err));
     if (wf_kind_of(written) == WF_ARRAY) {
         wf_set(&run->arena, command, "arguments", value);
-        return wf_value_count(value) ? WF_OK : wf_fail(err, WF_EINVAL, "the argument list is empty");
+        if (!wf_value_count(value))
+            return wf_fail(err, WF_EINVAL, "the argument list is empty");
+        return WF_OK;
     }
     if (!wf_is_scalar(value))
         return wf_fail(err, WF_EINVAL, "%s: 'run' must be a string, but is %s",
                        wf_pos_text(&run->arena, written->pos), wf_kind_name(value->kind));
     const char *spec = run->job->shell;
     WF_TRY(wf_expand_text(&spec, &run->arena, run->step->shell, &run->scope, err));
-    /* GitHub's default in a job's container, and on a runner without bash. */
-    if ((!spec || !*spec) && places->container &&
-        (!places->stands_for_runner || !wf_streq(places->container->shell, WF_LUA_SHELL)))
+    if ((!spec || !*spec) && defaults_to_sh(&run->job->places))
         spec = "sh";
     wf_set_text(&run->arena, command, "shell", spec);
     wf_set(&run->arena, command, "script", wf_stringify(&run->arena, value));
@@ -186,7 +220,9 @@ const wf_value *wf_step_command(wf_step_run *run)
     wf_error ignored; /* running the step reports it */
     if (!run->step->run || enter_directory(run, &ignored) < 0 || run->step->run->kind == WF_FUNCTION)
         return NULL;
-    return read_command(command, run, &ignored) < 0 ? NULL : command;
+    if (read_command(command, run, &ignored) < 0)
+        return NULL;
+    return command;
 }
 
 static int perform(wf_step_run *run, wf_error *err)
@@ -224,5 +260,7 @@ int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_error *err)
     wf_log_line(&run->job->log, run->number, "stubbed by '%s'", stub->pattern);
     WF_EACH(output, stub->outputs)
         wf_step_set_output(run, output->key, wf_value_span(output->value));
-    return stub->run ? run_script(run, wf_job_lua_shell(run->job), stub->run, err) : WF_OK;
+    if (!stub->run)
+        return WF_OK;
+    return run_script(run, wf_job_lua_shell(run->job), stub->run, err);
 }

@@ -5,35 +5,56 @@
 
 #include <math.h>
 
-/* As pytest names it in a report: "tests/a.py::Case" is "tests.a.Case". */
-static const char *dotted(wf_arena *arena, const char *item)
+/* Gives an item's name as pytest has it in a test report: "tests/a.py::Case" is "tests.a.Case". */
+static const char *pytest_name(wf_arena *arena, const char *item)
 {
     WF_AUTO_BUF wf_buf text = {0};
-    const char *c = item + (wf_starts_with(item, "./") ? 2 : 0);
-    for (; *c && *c != '['; c++) {
-        if (wf_streq(c, ".py") || wf_starts_with(c, ".py::"))
-            c += 2;
-        else if (wf_starts_with(c, "::") || *c == '/')
-            wf_buf_putc(&text, '.'), c += *c == ':';
-        else
-            wf_buf_putc(&text, *c);
+    const char *rest = item;
+    if (wf_starts_with(rest, "./"))
+        rest += strlen("./");
+    while (*rest && *rest != '[') {
+        if (wf_streq(rest, ".py") || wf_starts_with(rest, ".py::")) {
+            rest += strlen(".py");
+        } else if (wf_starts_with(rest, "::")) {
+            wf_buf_putc(&text, '.');
+            rest += strlen("::");
+        } else {
+            wf_buf_putc(&text, *rest == '/' ? '.' : *rest);
+            rest++;
+        }
     }
-    wf_buf_puts(&text, c);
+    wf_buf_puts(&text, rest);
     return wf_buf_keep(&text, arena);
 }
 
-static void adopt(wf_job_items *own, const wf_value *items)
+/* Notes what a test report may call each item. An item's own name beats another item's alias. */
+static void add_aliases(wf_job_items *own, const wf_value *items)
 {
     wf_arena *arena = &own->arena;
-    own->aliases = own->aliases ? own->aliases : wf_map(arena);
+    if (!own->aliases)
+        own->aliases = wf_map(arena);
     WF_EACH(entry, items) {
         const wf_value *item = wf_stringify(arena, wf_value_copy(arena, entry->value));
-        const char *names[] = {wf_value_text(item), dotted(arena, wf_value_text(item)),
-                               wf_path_name(wf_value_text(item))};
-        for (size_t i = 0; i < WF_COUNT(names); i++)
-            if (!i || !wf_find(own->aliases, names[i]))
-                wf_set(arena, own->aliases, names[i], item);
+        const char *name = wf_value_text(item);
+        const char *aliases[] = {pytest_name(arena, name), wf_path_name(name)};
+        wf_set(arena, own->aliases, name, item);
+        for (size_t i = 0; i < WF_COUNT(aliases); i++) {
+            if (!wf_find(own->aliases, aliases[i]))
+                wf_set(arena, own->aliases, aliases[i], item);
+        }
     }
+}
+
+/* Notes the items that a split of `all` items has given the step's job. */
+static void note_split(wf_step_run *run, const wf_value *mine, size_t all)
+{
+    wf_job_items *own = &run->job->items;
+    pthread_mutex_lock(&own->lock);
+    add_aliases(own, mine);
+    bool had_work = own->split_by == run->number && !own->is_idle; /* from an earlier split in this step */
+    own->is_idle = !had_work && all > 0 && !wf_value_count(mine);
+    own->split_by = run->number;
+    pthread_mutex_unlock(&own->lock);
 }
 
 static void announce(wf_step_run *run, const wf_shard_plan *plan, size_t shard, size_t total, size_t own,
@@ -57,33 +78,36 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
                   wf_error *err)
 {
     wf_job_run *job = run->job;
-    const wf_value *matrix = wf_value_get(job->contexts, "matrix"), *timings;
+    const wf_value *matrix = wf_value_get(job->contexts, "matrix");
     bool sharded = wf_find(matrix, "shard") || wf_find(matrix, "num_shards");
-    double shard = sharded ? wf_to_number(wf_value_get(matrix, "shard")) : 1;
-    double total = sharded ? wf_to_number(wf_value_get(matrix, "num_shards")) : 1;
-    if (!(shard >= 1 && shard <= total && total <= WF_MAX_SHARDS) || shard != floor(shard) ||
-        total != floor(total))
+    double shard = 1;
+    double total = 1;
+    if (sharded) {
+        shard = wf_to_number(wf_value_get(matrix, "shard"));
+        total = wf_to_number(wf_value_get(matrix, "num_shards"));
+    }
+    bool in_range = shard >= 1 && shard <= total && total <= WF_MAX_SHARDS;
+    if (!in_range || shard != floor(shard) || total != floor(total))
         return wf_fail(err, WF_EINVAL, "matrix.shard must be a whole number from 1 to matrix.num_shards");
-    wf_value *names = wf_array(arena), *mine = wf_array(arena);
+
+    wf_value *names = wf_array(arena);
+    wf_value *mine = wf_array(arena);
     WF_EACH(item, items)
         wf_push(arena, names, wf_stringify(arena, item->value));
-    wf_shard_plan plan;
     WF_TRY(wf_arena_check(arena, err));
+    const wf_value *timings;
     WF_TRY(wf_timings_get(&timings, job->session, job->cell, err));
+    wf_shard_plan plan;
     WF_TRY(wf_shard_split(&plan, arena, names, timings, (size_t)total, err));
-    for (size_t i = 0; i < items->count; i++)
+    for (size_t i = 0; i < items->count; i++) {
         if (plan.shards[i] == (size_t)shard)
             wf_push(arena, mine, wf_value_at(items, i));
+    }
     announce(run, &plan, (size_t)shard, (size_t)total, wf_value_count(mine), items->count);
+    note_split(run, mine, items->count);
 
-    wf_job_items *own = &job->items;
-    pthread_mutex_lock(&own->lock);
-    adopt(own, mine);
-
-    own->is_idle = (own->is_idle || own->split_by != run->number) && items->count && !wf_value_count(mine);
-    own->split_by = run->number;
-    pthread_mutex_unlock(&own->lock);
-    const char *split = wf_format(arena, "%s %u", run->step->id, run->splits++);
+    const char *split = wf_format(arena, "%s %u", run->step->id, run->splits);
+    run->splits++;
     if (sharded)
         WF_TRY(wf_timings_agree(job->session, job->cell, split, plan.digest, err));
     if (!items->count)
@@ -104,21 +128,35 @@ bool wf_job_is_idle(wf_job_run *job)
     return idle || wf_fs_stat(&job->place->fs, mark, false, &info) == 0;
 }
 
+/* Finds the item for "CLASS.NAME", or else for the longest part of that which ends before a dot. */
+static const wf_value *item_by_dotted_name(const wf_value *aliases, const wf_test *test)
+{
+    WF_AUTO_BUF wf_buf name = {0};
+    wf_buf_printf(&name, "%s.%s", test->class_name, test->name);
+    if (!aliases || !name.ptr)
+        return NULL;
+    for (;;) {
+        const wf_value *item = wf_value_get(aliases, name.ptr);
+        const char *dot = strrchr(name.ptr, '.');
+        if (item || !dot)
+            return item;
+        wf_buf_resize(&name, (size_t)(dot - name.ptr));
+    }
+}
+
 const char *wf_job_item_of(wf_job_run *job, const wf_test *test, const char *report)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    WF_AUTO_BUF wf_buf path = {0};
-    pthread_mutex_lock(&job->items.lock);
-    const wf_value *aliases = job->items.aliases, *item = NULL;
-    wf_buf_printf(&path, "%s.%s", test->class_name, test->name);
-    for (const char *dot = aliases ? path.ptr : NULL; dot && !(item = wf_value_get(aliases, path.ptr));)
-        if ((dot = strrchr(path.ptr, '.')))
-            wf_buf_resize(&path, (size_t)(dot - path.ptr));
     const char *file = wf_path_name(report);
-    const char *others[] = {test->file, test->name,
-                            wf_strndup(&scratch, file, strlen(file) - (wf_ends_with(file, ".xml") ? 4 : 0))};
-    for (size_t i = 0; i < WF_COUNT(others) && !item; i++)
-        item = wf_value_get(aliases, others[i]);
+    size_t stem_length = strlen(file);
+    if (wf_ends_with(file, ".xml"))
+        stem_length -= strlen(".xml");
+    const char *other_names[] = {test->file, test->name, wf_strndup(&scratch, file, stem_length)};
+
+    pthread_mutex_lock(&job->items.lock);
+    const wf_value *item = item_by_dotted_name(job->items.aliases, test);
+    for (size_t i = 0; i < WF_COUNT(other_names) && !item; i++)
+        item = wf_value_get(job->items.aliases, other_names[i]);
     pthread_mutex_unlock(&job->items.lock);
     return item ? item->text : NULL;
 }

@@ -1,5 +1,5 @@
-/* A step's course, in the order of GitHub's runner: env, name, condition, timeout, the work, command files,
- * continue-on-error. */
+/* A step from start to end, in the order of GitHub's runner: env, name, condition, timeout, the work, command
+ * files, continue-on-error. */
 #include "job/actions/internal.h"
 #include "job/command_parts.h"
 #include "job/context_parts.h"
@@ -10,44 +10,67 @@
 
 enum { HURRIED_CLEANUP_MS = 5000, DEFERRED_MINUTES = 5 };
 
+/* Says whether a step's id is the workflow's own. The ids that are made up start with "__". */
+static bool has_written_id(const wf_step *step)
+{
+    return !wf_starts_with(step->id, "__");
+}
+
+/* Says whether a step only waits for background steps or cancels one. */
+static bool is_control(const wf_step *step)
+{
+    return step->kind > WF_STEP_USES;
+}
+
 static const char *default_name(wf_step_run *run)
 {
     const wf_step *step = run->step;
-    if (step->kind == WF_STEP_WAIT || step->kind == WF_STEP_CANCEL)
-        return step->kind == WF_STEP_WAIT ? "Wait for background steps" : "Cancel a background step";
+    if (step->kind == WF_STEP_WAIT)
+        return "Wait for background steps";
+    if (step->kind == WF_STEP_CANCEL)
+        return "Cancel a background step";
     if (step->uses)
         return wf_format(&run->arena, "Run %s", step->uses);
-    if (wf_kind_of(step->run) == WF_FUNCTION)
-        return wf_starts_with(step->id, "__") ? wf_format(&run->arena, "Run the function at %s",
-                                                          wf_pos_text(&run->arena, step->run->pos))
-                                              : step->id;
-    WF_AUTO_BUF wf_buf text = {0};
+    if (wf_kind_of(step->run) == WF_FUNCTION) {
+        if (has_written_id(step))
+            return step->id;
+        return wf_format(&run->arena, "Run the function at %s", wf_pos_text(&run->arena, step->run->pos));
+    }
+    WF_AUTO_BUF wf_buf arguments = {0};
     WF_EACH(argument, step->run)
-        wf_buf_printf(&text, "%s ", wf_value_text(argument->value));
-    wf_span script = wf_trim(text.len ? wf_span_of(text.ptr) : wf_value_span(step->run)), line = {"", 0};
+        wf_buf_printf(&arguments, "%s ", wf_value_text(argument->value));
+    wf_span script = wf_trim(arguments.len ? wf_span_of(arguments.ptr) : wf_value_span(step->run));
+    wf_span line = {"", 0};
     wf_split(&script, '\n', &line);
     return wf_format(&run->arena, "Run %s", wf_excerpt(&run->arena, line, 72));
 }
 
 static void name_step(wf_step_run *run)
 {
+    static const char *const prefixes[] = {[WF_PRE] = "Pre ", [WF_MAIN] = "", [WF_POST] = "Post "};
     const char *name = "";
     wf_error ignored; /* a name that cannot be evaluated is shown as written */
     if (wf_expand_text(&name, &run->arena, run->step->name, &run->scope, &ignored) < 0)
         name = wf_value_text(run->step->name);
-    wf_span own = wf_trim(wf_span_of(*name ? name : default_name(run)));
-    const char *caller = run->frame->name;
-    run->name = wf_format(&run->arena, "%s%s%s%.*s", (const char *[]){"Pre ", "", "Post "}[run->stage],
-                          caller ? caller : "", caller ? " / " : "", (int)own.len, own.ptr);
+    if (!*name)
+        name = default_name(run);
+    wf_span own = wf_trim(wf_span_of(name));
+    const char *prefix = prefixes[run->stage];
+    if (run->frame->name)
+        run->name = wf_format(&run->arena, "%s%s / %.*s", prefix, run->frame->name, (int)own.len, own.ptr);
+    else
+        run->name = wf_format(&run->arena, "%s%.*s", prefix, (int)own.len, own.ptr);
 }
 
 static const wf_condition *condition_of(const wf_step_run *run)
 {
-    return run->stage == WF_MAIN ? &run->step->condition : &run->action_run->action->condition[run->stage];
+    if (run->stage == WF_MAIN)
+        return &run->step->condition;
+    return &run->action_run->action->condition[run->stage];
 }
 
-/* A cancel evaluates the running step's condition again. Nothing else in it changes meanwhile, so the answer
- * is found now, on the step's own thread. */
+/* Says whether a step goes on when its job is cancelled. A cancel evaluates the running step's condition
+ * again. Nothing else in it changes meanwhile, so the answer is found now, on the step's own thread. */
 static bool outlives_cancel(wf_step_run *run)
 {
     const wf_value *condition = condition_of(run)->expression;
@@ -81,12 +104,12 @@ void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_st
                    wf_action_run *action_run)
 {
     wf_job_run *job = frame->sequence->job;
-    *run = (wf_step_run){job,
-                         frame->sequence,
-                         frame,
-                         step,
-                         stage,
-                         action_run,
+    *run = (wf_step_run){.job = job,
+                         .sequence = frame->sequence,
+                         .frame = frame,
+                         .step = step,
+                         .stage = stage,
+                         .action_run = action_run,
                          .is_deferred = !step->document && !step->run,
                          .number = atomic_fetch_add(&job->step_count, 1) + 1,
                          .cwd = job->workspace,
@@ -102,20 +125,24 @@ void wf_step_begin(wf_step_run *run, wf_frame *frame, const wf_step *step, wf_st
     arm_stops(run, 0);
 }
 
-static int decide(bool *runs, wf_step_run *run, wf_error *err)
+/* Decides whether a step runs. An error in its `env` counts as one in its condition. */
+static int evaluate_condition(bool *runs, wf_step_run *run, wf_error *err)
 {
     const wf_condition *condition = condition_of(run);
     if (run->error)
         return wf_fail(err, WF_EINVAL, "%s", run->error);
-    *runs = run->is_deferred || run->step->kind > WF_STEP_USES;
+    *runs = run->is_deferred || is_control(run->step);
     if (*runs)
         return WF_OK;
     run->scope.trace = wf_explain_begin(&run->arena, condition);
     int status = wf_condition_eval(runs, &run->arena, condition->expression, &run->scope, err);
     if (status == 0 && *runs && condition->function) {
-        wf_session *session = run->job->session;
-        wf_script_call call = {WF_CALL_CONDITION, condition->function, run, &run->scope, run->stop};
-        status = wf_session_config(session)->scripting->call(&run->sequence->script, session, &call, err);
+        wf_script_call call = {.kind = WF_CALL_CONDITION,
+                               .function = condition->function,
+                               .step = run,
+                               .scope = &run->scope,
+                               .stop = run->stop};
+        status = run->job->config->scripting->call(&run->sequence->script, run->job->session, &call, err);
         *runs = call.answer;
     }
     wf_step_explain(run, condition, status == 0 && *runs);
@@ -127,14 +154,15 @@ static wf_value *step_event(wf_step_run *run, const char *type)
     wf_arena *arena = &run->arena;
     wf_value *event = wf_job_event(arena, run->job, type);
     wf_set_number(arena, event, "step", run->number);
-    wf_set_text(arena, event, "id", run->stage == WF_MAIN ? wf_get_text(run->step->document, "id") : NULL);
+    if (run->stage == WF_MAIN)
+        wf_set_text(arena, event, "id", wf_get_text(run->step->document, "id"));
     wf_set_text(arena, event, "name", run->name);
     if (run->frame->depth)
         wf_set_number(arena, event, "depth", run->frame->depth);
     return event;
 }
 
-static void announce(wf_step_run *run)
+static void emit_start(wf_step_run *run)
 {
     run->started = wf_now();
     run->log_offset = wf_log_heading(&run->job->log, run->name);
@@ -143,7 +171,7 @@ static void announce(wf_step_run *run)
     wf_job_emit(run->job, event);
 }
 
-static void report(wf_step_run *run)
+static void emit_end(wf_step_run *run)
 {
     wf_arena *arena = &run->arena;
     wf_value *event = step_event(run, "step.end");
@@ -168,7 +196,7 @@ static void report(wf_step_run *run)
     wf_job_emit(run->job, event);
 }
 
-/* As on GitHub, a timeout that is no number is reported and ignored. */
+/* Gives a step's timeout in minutes, or 0. As on GitHub, one that is no number is reported and ignored. */
 static double timeout_of(wf_step_run *run)
 {
     double minutes = run->is_deferred ? DEFERRED_MINUTES : 0;
@@ -176,21 +204,23 @@ static double timeout_of(wf_step_run *run)
     if (wf_expand_number(&minutes, &run->arena, run->step->timeout_minutes, &run->scope, &err) < 0)
         wf_step_annotate(run, "error", wf_format(&run->arena, "the step has no timeout: %s", err.message),
                          NULL);
-    return run->job->cell->workflow->whole_minutes ? trunc(minutes) : minutes;
+    if (run->job->cell->workflow->whole_minutes)
+        return trunc(minutes);
+    return minutes;
 }
 
 static int perform(wf_step_run *run, wf_error *err)
 {
     wf_job_run *job = run->job;
-    const wf_stub *stub = job->stub          ? job->stub
-                          : run->is_deferred ? NULL
-                                             : wf_stub_for_step(&job->config->stubs, job->cell, run->step);
-    if (stub && !job->stub)
-        wf_job_warn_stubbed_step(job, run->name);
-    if (stub)
-        return wf_step_perform_stub(run, stub, err);
+    if (job->stub)
+        return wf_step_perform_stub(run, job->stub, err);
     if (run->is_deferred)
         return wf_step_call(run, NULL, err);
+    const wf_stub *stub = wf_stub_for_step(&job->config->stubs, job->cell, run->step);
+    if (stub) {
+        wf_job_warn_stubbed_step(job, run->name);
+        return wf_step_perform_stub(run, stub, err);
+    }
     if (run->step->kind == WF_STEP_RUN)
         return wf_step_perform_run(run, err);
     if (run->step->kind == WF_STEP_USES)
@@ -199,7 +229,8 @@ static int perform(wf_step_run *run, wf_error *err)
     return WF_OK;
 }
 
-static void take_failure(wf_step_run *run, int status, const wf_error *err, double minutes)
+/* Records why a step's work returned an error: a cancel, its timeout of `minutes`, or the error itself. */
+static void note_failure(wf_step_run *run, int status, const wf_error *err, double minutes)
 {
     char number[WF_NUMBER_SIZE];
     wf_stop_reason reason = status == WF_ESTOPPED ? wf_stop_check(run->stop) : WF_GO_ON;
@@ -215,37 +246,44 @@ static void take_failure(wf_step_run *run, int status, const wf_error *err, doub
     }
 }
 
+/* Does a step's work between making its command files and reading them. */
+static int perform_with_files(wf_step_run *run, wf_error *err)
+{
+    if (!is_control(run->step))
+        WF_TRY(wf_stop_fail(run->stop, err));
+    WF_TRY(wf_step_make_files(run, err));
+    int status = perform(run, err);
+    wf_step_read_files(run);
+    if (status != 0 || run->outcome == WF_RESULT_CANCELLED || run->error)
+        return status;
+    WF_TRY(wf_arena_check(&run->arena, err));
+    return wf_arena_check(&run->sequence->arena, err);
+}
+
+/* Runs a step once, and sets its outcome. */
 static void attempt(wf_step_run *run, double minutes)
 {
-    wf_error err;
     run->attempts++;
     run->splits = 0;
     run->outcome = WF_SUCCESS;
     arm_stops(run, minutes);
-    int status = run->step->kind > WF_STEP_USES ? WF_OK : wf_stop_fail(run->stop, &err);
-    if (status == 0)
-        status = wf_step_make_files(run, &err);
-    if (status == 0) {
-        status = perform(run, &err);
-        wf_step_read_files(run);
-    }
-    if (status == 0 && run->outcome != WF_RESULT_CANCELLED && !run->error &&
-        (status = wf_arena_check(&run->arena, &err)) == 0)
-        status = wf_arena_check(&run->sequence->arena, &err);
+    wf_error err;
+    int status = perform_with_files(run, &err);
     if (status < 0)
-        take_failure(run, status, &err, minutes);
+        note_failure(run, status, &err, minutes);
     if (run->error && run->outcome == WF_SUCCESS)
         run->outcome = WF_FAILURE;
 }
 
 static void forget_attempt(wf_step_run *run)
 {
-    run->error = run->stop_token = NULL;
+    run->error = NULL;
+    run->stop_token = NULL;
     run->exit_code = -1;
     run->outputs = wf_object(&run->sequence->arena);
 }
 
-/* Returns whether there is to be another attempt. */
+/* Waits out the delay if a failed step has attempts left. Returns whether there is to be another. */
 static bool prepare_retry(wf_step_run *run)
 {
     const wf_step *step = run->step;
@@ -257,7 +295,7 @@ static bool prepare_retry(wf_step_run *run)
     arm_stops(run, 0);
     wf_error err;
     if (wf_stop_wait(run->stop, -1, 0, wf_later(wf_now(), step->delay_seconds * 1000), &err) < 0) {
-        take_failure(run, WF_ESTOPPED, &err, 0);
+        note_failure(run, WF_ESTOPPED, &err, 0);
         return false;
     }
     forget_attempt(run);
@@ -266,7 +304,7 @@ static bool prepare_retry(wf_step_run *run)
 
 void wf_step_publish(const wf_step_run *run, wf_frame *frame)
 {
-    if (run->stage != WF_MAIN || wf_starts_with(run->step->id, "__"))
+    if (run->stage != WF_MAIN || !has_written_id(run->step))
         return;
     wf_arena *arena = &frame->sequence->arena;
     wf_value *entry = wf_object(arena);
@@ -278,50 +316,57 @@ void wf_step_publish(const wf_step_run *run, wf_frame *frame)
     wf_set(arena, frame->steps, run->step->id, entry);
 }
 
-static void excuse(wf_step_run *run)
+/* Sets a step's conclusion: its outcome, or success if continue-on-error excuses its failure. */
+static void apply_continue_on_error(wf_step_run *run)
 {
-    bool excused = false;
-    wf_error err;
     run->conclusion = run->outcome;
     if (run->outcome != WF_FAILURE)
         return;
     wf_step_publish(run, run->frame); /* the expression may read the step's own outputs */
+    bool excused = false;
+    wf_error err;
     if (wf_expand_bool(&excused, &run->arena, run->step->continue_on_error, &run->scope, &err) < 0)
         wf_step_fail(run, "%s", err.message);
     /* A post stage runs after its callers have ended, and they would have excused it too. */
-    for (const wf_action_run *caller = run->stage == WF_MAIN ? NULL : run->frame->caller; caller && !excused;
-         caller = caller->frame->caller) {
-        wf_scope scope = wf_frame_scope(caller->frame, &run->arena);
-        if (wf_expand_bool(&excused, &run->arena, caller->step->continue_on_error, &scope, &err) < 0)
-            wf_step_fail(run, "%s", err.message);
+    if (run->stage != WF_MAIN) {
+        for (const wf_action_run *caller = run->frame->caller; caller && !excused;
+             caller = caller->frame->caller) {
+            wf_scope scope = wf_frame_scope(caller->frame, &run->arena);
+            if (wf_expand_bool(&excused, &run->arena, caller->step->continue_on_error, &scope, &err) < 0)
+                wf_step_fail(run, "%s", err.message);
+        }
     }
     run->conclusion = excused ? WF_SUCCESS : WF_FAILURE;
 }
 
 void wf_step_execute(wf_step_run *run)
 {
-    announce(run);
+    emit_start(run);
     wf_step_name_action(run, run->step);
     double minutes = timeout_of(run);
     do
         attempt(run, minutes);
     while (prepare_retry(run));
-    for (excuse(run); wf_pause_after(run); excuse(run)) {
+    apply_continue_on_error(run);
+    while (wf_pause_after(run)) {
         wf_job_warn(run->job, "the step '%s' failed, and was retried by hand", run->name);
         wf_job_release(run->job, 0, run->number);
         forget_attempt(run);
         attempt(run, minutes);
+        apply_continue_on_error(run);
     }
     /* Nothing excuses output that was lost. */
     wf_error err;
     if (!run->job->log_failed && wf_log_check(&run->job->log, &err) < 0) {
         run->job->log_failed = true;
         wf_step_fail(run, "%s", err.message);
-        run->outcome = run->conclusion = WF_FAILURE;
+        run->outcome = WF_FAILURE;
+        run->conclusion = WF_FAILURE;
     }
-    report(run);
+    emit_end(run);
 }
 
+/* Passes a step's result on: to the composite action that it is in, or else to the job. */
 static void conclude(const wf_step_run *run, wf_frame *frame)
 {
     wf_job_run *job = run->job;
@@ -334,34 +379,46 @@ static void conclude(const wf_step_run *run, wf_frame *frame)
     }
 }
 
+/* Ends a step that did not start: it is skipped, or with a negative `status` it has failed with `err`. */
+static void end_unstarted(wf_step_run *run, int status, const wf_error *err)
+{
+    run->error = NULL;
+    if (status < 0) {
+        emit_start(run);
+        note_failure(run, status, err, 0);
+    }
+    if (run->error)
+        run->outcome = WF_FAILURE;
+    run->conclusion = run->outcome;
+    emit_end(run);
+}
+
 bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_action_run *action_run)
 {
     wf_step_run run;
     wf_step_begin(&run, frame, step, stage, action_run);
-    bool runs = false, bad_env = run.error != NULL, background = step->background && stage == WF_MAIN;
+    bool has_bad_env = run.error != NULL;
+    bool runs = false;
     wf_error err;
-    int status = decide(&runs, &run, &err);
-    if (status == 0 && runs)
-        wf_pause_before(&run);
-    if (status == 0 && runs && background && (status = wf_background_start(&run, &err)) == 0) {
-        wf_arena_free(&run.arena);
-        return true;
-    }
+    int status = evaluate_condition(&runs, &run, &err);
     if (status == 0 && runs) {
-        wf_step_execute(&run);
-    } else {
-        run.error = NULL;
-        if (status < 0) {
-            announce(&run);
-            take_failure(&run, status, &err, 0);
+        wf_pause_before(&run);
+        if (step->background && stage == WF_MAIN) {
+            status = wf_background_start(&run, &err);
+            if (status == 0) {
+                wf_arena_free(&run.arena);
+                return true;
+            }
         }
-        run.conclusion = run.outcome = run.error ? WF_FAILURE : run.outcome;
-        report(&run);
     }
+    if (status == 0 && runs)
+        wf_step_execute(&run);
+    else
+        end_unstarted(&run, status, &err);
     wf_checkpoints_note_result(&run);
     conclude(&run, frame);
     wf_arena_free(&run.arena);
-    return status == 0 || status == WF_ESTOPPED || bad_env;
+    return status == 0 || status == WF_ESTOPPED || has_bad_env;
 }
 
 void wf_run_deferred(wf_frame *frame)

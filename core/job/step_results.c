@@ -12,7 +12,25 @@ void wf_step_fail(wf_step_run *run, const char *format, ...)
     const char *message = wf_vformat(&scratch, format, args);
     va_end(args);
     wf_log_line(&run->job->log, run->number, "error: %s", message);
-    run->error = run->error ? run->error : wf_strdup(&run->arena, message);
+    if (!run->error)
+        run->error = wf_strdup(&run->arena, message);
+}
+
+/* Logs an annotation as "LEVEL: FILE:LINE: TITLE: MESSAGE", without the parts that it lacks. */
+static void log_annotation(wf_step_run *run, const char *level, const char *message,
+                           const wf_value *properties)
+{
+    const char *file = wf_get_text(properties, "file");
+    const char *line = wf_get_text(properties, "line");
+    const char *title = wf_get_text(properties, "title");
+    WF_AUTO_BUF wf_buf prefix = {0};
+    if (file && line)
+        wf_buf_printf(&prefix, "%s:%s: ", file, line);
+    else if (file)
+        wf_buf_printf(&prefix, "%s: ", file);
+    if (title)
+        wf_buf_printf(&prefix, "%s: ", title);
+    wf_log_line(&run->job->log, run->number, "%s: %s%s", level, wf_buf_text(&prefix), message);
 }
 
 void wf_step_annotate(wf_step_run *run, const char *level, const char *message, const wf_value *properties)
@@ -26,25 +44,24 @@ void wf_step_annotate(wf_step_run *run, const char *level, const char *message, 
     for (size_t i = 0; i < WF_COUNT(details); i++)
         wf_set_text(&scratch, event, details[i], wf_get_text(properties, details[i]));
 
-    const char *title = wf_get_text(properties, "title"), *file = wf_get_text(properties, "file");
-    const char *line = file ? wf_get_text(properties, "line") : NULL;
-    wf_log_line(&run->job->log, run->number, "%s: %s%s%s%s%s%s%s", level, file ? file : "", line ? ":" : "",
-                line ? line : "", file ? ": " : "", title ? title : "", title ? ": " : "", message);
-    if (++run->annotations <= MAX_ANNOTATIONS)
+    log_annotation(run, level, message, properties);
+    run->annotations++;
+    if (run->annotations <= MAX_ANNOTATIONS)
         wf_job_emit(run->job, event);
 }
 
-/* A command that is printed again and again must not use more and more memory. */
-static const wf_value *store(wf_step_run *run, wf_value *object, const char *name, wf_span text)
+/* Sets a key to a copy of `text` that lasts as long as the job. It keeps an equal one, since a command that
+ * is printed again and again must not use more and more memory. */
+static void store(wf_step_run *run, wf_value *object, const char *name, wf_span text)
 {
     wf_arena *arena = &run->sequence->arena;
     const wf_entry *known = wf_find(object, name);
     if (known && wf_value_length(known->value) == text.len &&
         memcmp(wf_value_text(known->value), text.ptr, text.len) == 0)
-        return known->value;
+        return;
     const wf_value *value = wf_string_copy(arena, text);
-    wf_set(arena, object, known ? known->key : wf_strdup(arena, name), value);
-    return value;
+    const char *key = known ? known->key : wf_strdup(arena, name);
+    wf_set(arena, object, key, value);
 }
 
 void wf_step_set_output(wf_step_run *run, const char *name, wf_span value)
