@@ -5,37 +5,45 @@
 #include "job/actions/internal.h"
 #include "job/context_parts.h"
 
+static bool has_name(const wf_extension *extension, const char *name)
+{
+    if (extension->is_action)
+        return wf_equal_folded(extension->name, name);
+    return wf_streq(extension->name, name);
+}
+
 const wf_extension *wf_extension_find(const wf_extension *list, const char *name, bool is_action)
 {
-    while (list &&
-           (list->is_action != is_action || !(is_action ? wf_equal_folded : wf_streq)(list->name, name)))
-        list = list->next;
-    return list;
+    for (const wf_extension *extension = list; extension; extension = extension->next) {
+        if (extension->is_action == is_action && has_name(extension, name))
+            return extension;
+    }
+    return NULL;
 }
 
 wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, wf_step_run *run,
                         const wf_exec_context *exec_context, wf_arena *arena)
 {
-    return (wf_call){extension,
-                     arena,
-                     input,
-                     wf_value_copy(arena, run->scope.contexts),
-                     exec_context->stop,
-                     exec_context->output,
-                     wf_map(arena)};
+    return (wf_call){.extension = extension,
+                     .arena = arena,
+                     .input = input,
+                     .contexts = wf_value_copy(arena, run->scope.contexts),
+                     .stop = exec_context->stop,
+                     .output = exec_context->output,
+                     .outputs = wf_map(arena)};
 }
 
 int wf_call_make(wf_call *call, wf_error *err)
 {
     WF_TRY(wf_arena_check(call->arena, err));
     WF_TRY(wf_stop_fail(call->stop, err));
-    wf_error said = {0};
+    wf_error host_error = {0};
     wf_callback_scope callback_scope = wf_callback_begin();
-    int status = call->extension->callback(call, call->extension->user, &said);
+    int status = call->extension->callback(call, call->extension->user, &host_error);
     wf_callback_end(callback_scope);
     wf_stream_end(&call->output);
     WF_TRY(wf_stop_fail(call->stop, err));
-    WF_TRY(wf_callback_check(status, &said, "the host's callback failed", err));
+    WF_TRY(wf_callback_check(status, &host_error, "the host's callback failed", err));
     return wf_arena_check(call->arena, err);
 }
 
@@ -88,12 +96,13 @@ int wf_call_output(wf_call *call, const char *name, const char *text, wf_error *
     return wf_arena_check(call->arena, err);
 }
 
+/* Fails unless the call is a primitive's, which alone can return a value. */
 static int check_returns(const wf_call *call, wf_error *err)
 {
-    return call->extension->is_action
-               ? wf_fail(err, WF_ESTATE, "the action %s can set outputs, but returns nothing",
-                         call->extension->name)
-               : WF_OK;
+    if (call->extension->is_action)
+        return wf_fail(err, WF_ESTATE, "the action %s can set outputs, but returns nothing",
+                       call->extension->name);
+    return WF_OK;
 }
 
 int wf_call_return_text(wf_call *call, const char *text, size_t length, wf_error *err)
@@ -122,5 +131,6 @@ int wf_call_wait(wf_call *call, int fd, int timeout_ms, wf_error *err)
 {
     WF_ENTER(err);
     WF_NEED(err, call);
-    return wf_stop_wait(call->stop, fd, POLLIN, timeout_ms < 0 ? WF_NEVER : wf_now() + timeout_ms, err);
+    int64_t until = timeout_ms < 0 ? WF_NEVER : wf_now() + timeout_ms;
+    return wf_stop_wait(call->stop, fd, POLLIN, until, err);
 }

@@ -4,10 +4,11 @@
 #include "model/yaml/reader.h"
 #include "remote/remote.h"
 
+/* A name that has been looked up, in the session's cache. */
 typedef struct wf_builtin {
     struct wf_builtin *next;
     const char *name;
-    const wf_action *action; /* NULL if the name is none */
+    const wf_action *action; /* NULL if no built-in action has this name */
 } wf_builtin;
 
 static const wf_action *make_builtin(wf_session *session, wf_diagnostics *diagnostics, const char *name)
@@ -17,27 +18,43 @@ static const wf_action *make_builtin(wf_session *session, wf_diagnostics *diagno
     if (extension) {
         wf_action *action = WF_NEW(diagnostics->arena, wf_action);
         if (action)
-            *action = (wf_action){WF_ACTION_HOST, .takes_any_input = true, .extension = extension};
+            *action = (wf_action){.kind = WF_ACTION_HOST, .takes_any_input = true, .extension = extension};
         return action;
     }
     const wf_value *document = config->scripting->builtin(session, diagnostics, name);
-    return document ? wf_action_build(diagnostics, document, WF_LUA) : NULL;
+    if (!document)
+        return NULL;
+    return wf_action_build(diagnostics, document, WF_LUA);
+}
+
+/* Looks up a name that is not in the cache, and enters it unless that fails. */
+static const wf_action *add_builtin(wf_builtin_cache *cache, wf_session *session, wf_diagnostics *diagnostics,
+                                    const char *name)
+{
+    wf_builtin *builtin = WF_NEW(&cache->arena, wf_builtin);
+    if (!builtin)
+        return NULL;
+    builtin->name = wf_strdup(&cache->arena, name);
+    builtin->action = make_builtin(session, diagnostics, name);
+    if (!diagnostics->errors) {
+        builtin->next = cache->first;
+        cache->first = builtin;
+    }
+    return builtin->action;
 }
 
 int wf_find_builtin(const wf_action **out, wf_session *session, const char *name, wf_error *err)
 {
     wf_builtin_cache *cache = wf_session_builtins(session);
     pthread_mutex_lock(&cache->lock);
-    wf_builtin *known = cache->first;
+    const wf_builtin *known = cache->first;
     while (known && !wf_streq(known->name, name))
         known = known->next;
-    wf_diagnostics diagnostics = {&cache->arena};
-    if (!known && (known = WF_NEW(diagnostics.arena, wf_builtin))) {
-        *known = (wf_builtin){cache->first, wf_strdup(diagnostics.arena, name),
-                              make_builtin(session, &diagnostics, name)};
-        cache->first = diagnostics.errors ? cache->first : known;
-    }
-    *out = known ? known->action : NULL;
+    wf_diagnostics diagnostics = {.arena = &cache->arena};
+    if (known)
+        *out = known->action;
+    else
+        *out = add_builtin(cache, session, &diagnostics, name);
     int status = wf_diagnostics_check(&diagnostics, err);
     pthread_mutex_unlock(&cache->lock);
     return status;
@@ -48,21 +65,27 @@ static int read_in_job(wf_buf *out, void *job, const char *path, wf_error *err)
     return wf_fs_read(out, &((wf_job_run *)job)->place->fs, path, WF_MAX_FILE_SIZE, err);
 }
 
+/* Loads the action in a folder, as the job sees that. `is_local` is for one in the workspace. */
 static int load_manifest(const wf_action **out, wf_step_sequence *sequence, const char *folder,
-                         const char *uses, bool local, wf_error *err)
+                         const char *uses, bool is_local, wf_error *err)
 {
-    wf_diagnostics diagnostics = {&sequence->arena};
-    wf_loader loader = {&diagnostics, sequence->job->workspace, .read = read_in_job, .user = sequence->job};
+    wf_diagnostics diagnostics = {.arena = &sequence->arena};
+    wf_loader loader = {.diagnostics = &diagnostics,
+                        .root = sequence->job->workspace,
+                        .read = read_in_job,
+                        .user = sequence->job};
     bool missing;
     *out = wf_load_action(&loader, folder, &missing);
-    if (missing && (*out = wf_bare_docker_action(sequence, folder)))
+    if (!missing)
+        return wf_diagnostics_check(&diagnostics, err);
+    *out = wf_bare_docker_action(sequence, folder);
+    if (*out)
         return WF_OK;
-    if (missing)
-        return wf_fail(err, WF_ENOTFOUND, "the action %s has no action.yml in %s%s", uses, folder,
-                       local ? "; has an earlier step checked out the repository?" : "");
-    return wf_diagnostics_check(&diagnostics, err);
+    return wf_fail(err, WF_ENOTFOUND, "the action %s has no action.yml in %s%s", uses, folder,
+                   is_local ? "; has an earlier step checked out the repository?" : "");
 }
 
+/* Turns the error of getting an action's repository into one that says what the user can do. */
 static int unavailable(wf_step_sequence *sequence, const wf_reference *reference, const char *uses,
                        wf_error *err)
 {
@@ -82,41 +105,65 @@ int wf_action_run_load_remote(wf_action_run *action_run, const wf_action_waiter 
     wf_step_sequence *sequence = waiter->sequence;
     int status = wf_job_copy_repository(&action_run->foreign_root, sequence, reference, waiter->step,
                                         waiter->stop, err);
+    if (status == WF_ESTOPPED)
+        return status;
     if (status < 0)
-        return status == WF_ESTOPPED ? status : unavailable(sequence, reference, action_run->step->uses, err);
+        return unavailable(sequence, reference, action_run->step->uses, err);
     return load_manifest(&action_run->action, sequence,
                          wf_path_resolve(&sequence->arena, action_run->foreign_root, reference->path),
                          action_run->step->uses, false, err);
+}
+
+/* Gives the folder that a reference's path starts from, or NULL if the action is built in or must be fetched.
+ */
+static int find_base(const char **out, const wf_action_run *action_run, const wf_action_waiter *waiter,
+                     const wf_reference *reference, wf_error *err)
+{
+    wf_step_sequence *sequence = waiter->sequence;
+    if (reference->kind == WF_USES_LOCAL) {
+        *out = sequence->job->workspace;
+    } else if (reference->kind == WF_USES_SELF && !action_run->foreign_root) {
+        if (!sequence->own_source)
+            WF_TRY(wf_job_copy_repository(&sequence->own_source, sequence, NULL, waiter->step,
+                                          &sequence->job->limit, err));
+        *out = sequence->own_source;
+    } else {
+        *out = action_run->foreign_root;
+    }
+    return WF_OK;
 }
 
 int wf_action_run_load(wf_action_run *action_run, const wf_action_waiter *waiter, wf_error *err)
 {
     wf_step_sequence *sequence = waiter->sequence;
     wf_arena *arena = &sequence->arena;
-    wf_session *session = sequence->job->session;
     const char *uses = action_run->step->uses;
-    wf_reference reference, of_workflow;
-    if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE)
-        return (action_run->action = wf_image_action(arena, uses)) ? WF_OK : wf_fail_memory(err);
-    bool local = reference.kind == WF_USES_LOCAL;
-    action_run->foreign_root = reference.repository
-                                   ? wf_folder_for(arena, wf_session_config(session)->folders, &reference)
-                                   : action_run->frame->foreign_root;
+    wf_reference reference;
+    if (!wf_reference_parse(&reference, arena, uses) || reference.kind == WF_USES_IMAGE) {
+        action_run->action = wf_image_action(arena, uses);
+        if (!action_run->action)
+            return wf_fail_memory(err);
+        return WF_OK;
+    }
+    if (reference.repository)
+        action_run->foreign_root = wf_folder_for(arena, sequence->job->config->folders, &reference);
+    else
+        action_run->foreign_root = action_run->frame->foreign_root;
+
+    /* In a workflow from another repository, $/ means that one. */
+    wf_reference of_workflow;
     if (reference.kind == WF_USES_SELF && wf_remote_of_root(&of_workflow, arena, action_run->foreign_root)) {
         of_workflow.path = reference.path;
         return wf_action_run_load_remote(action_run, waiter, &of_workflow, err);
     }
-    bool own = reference.kind == WF_USES_SELF && !action_run->foreign_root;
-    if (own && !sequence->own_source)
-        WF_TRY(wf_job_copy_repository(&sequence->own_source, sequence, NULL, waiter->step,
-                                      &sequence->job->limit, err));
-    const char *base = local ? sequence->job->workspace
-                       : own ? sequence->own_source
-                             : action_run->foreign_root;
+    const char *base;
+    WF_TRY(find_base(&base, action_run, waiter, &reference, err));
     if (base)
         return load_manifest(&action_run->action, sequence, wf_path_resolve(arena, base, reference.path),
-                             uses, local, err);
-    WF_TRY(wf_find_builtin(&action_run->action, session,
+                             uses, reference.kind == WF_USES_LOCAL, err);
+    WF_TRY(wf_find_builtin(&action_run->action, sequence->job->session,
                            wf_path_join(arena, reference.repository, reference.path), err));
-    return action_run->action ? WF_OK : wf_action_run_load_remote(action_run, waiter, &reference, err);
+    if (action_run->action)
+        return WF_OK;
+    return wf_action_run_load_remote(action_run, waiter, &reference, err);
 }

@@ -8,147 +8,200 @@
     "PATH HOME USER LOGNAME SHELL TMPDIR LANG LANGUAGE PWD OLDPWD HOSTNAME SSL_CERT_FILE SSL_CERT_DIR "      \
     "CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS WFRUN_BIN WFRUN_HOME WFRUN_LEASES"
 
-static void gather_env(wf_container *c, const wf_job_run *job)
+static bool describes_this_machine(const char *variable)
 {
-    wf_arena *arena = &c->arena;
-    c->env = wf_map(arena);
-    wf_set_text(arena, c->env, "PATH", USUAL_PATH);
-    WF_EACH(entry, wf_value_get(c->image.config, "Env")) {
-        const char *pair = wf_value_text(entry->value), *equals = strchr(pair, '=');
+    return wf_word_in(variable, LOCAL_VARIABLES) || wf_starts_with(variable, "XDG_") ||
+           wf_starts_with(variable, "LC_") || wf_starts_with(variable, "LD_");
+}
+
+/* Starts a container's variables: its image's and, unless it is a service, those that steps inherit. */
+static void gather_env(wf_container *container, const wf_job_run *job)
+{
+    wf_arena *arena = &container->arena;
+    wf_value *env = wf_map(arena);
+    wf_set_text(arena, env, "PATH", USUAL_PATH);
+    WF_EACH(entry, wf_value_get(container->image.config, "Env")) {
+        const char *pair = wf_value_text(entry->value);
+        const char *equals = strchr(pair, '=');
         if (equals)
-            wf_set_text(arena, c->env, wf_strndup(arena, pair, (size_t)(equals - pair)), equals + 1);
+            wf_set_text(arena, env, wf_strndup(arena, pair, (size_t)(equals - pair)), equals + 1);
     }
-    WF_EACH(entry, c->role == WF_FOR_SERVICE ? NULL : job->config->machine_env) {
-        if (!wf_word_in(entry->key, LOCAL_VARIABLES) && !wf_starts_with(entry->key, "XDG_") &&
-            !wf_starts_with(entry->key, "LC_") && !wf_starts_with(entry->key, "LD_"))
-            wf_set(arena, c->env, entry->key, entry->value);
+    if (container->role != WF_FOR_SERVICE) {
+        WF_EACH(entry, job->config->machine_env) {
+            if (!describes_this_machine(entry->key))
+                wf_set(arena, env, entry->key, entry->value);
+        }
     }
-    wf_set_text(arena, c->env, "CI", "true");
-    wf_set_text(arena, c->env, "GITHUB_ACTIONS", "true");
+    wf_set_text(arena, env, "CI", "true");
+    wf_set_text(arena, env, "GITHUB_ACTIONS", "true");
+    container->env = env;
 }
 
-static bool is_as_on_github(const wf_container *c, const wf_job_run *job)
+/* Says whether GitHub would have this container too, and would give it folders at fixed paths. */
+static bool is_as_on_github(const wf_container *container, const wf_job_run *job)
 {
-    return c->role == WF_FOR_ACTION || (c->role == WF_FOR_JOB && !job->places.stands_for_runner);
+    return container->role == WF_FOR_ACTION ||
+           (container->role == WF_FOR_JOB && !job->places.stands_for_runner);
 }
 
-/* Everything is at its usual path. These are the others that scripts written for GitHub count on. */
-static int mount_as_on_github(wf_mounts *mounts, const wf_container *c, const wf_job_run *job, wf_error *err)
+/* Says whether a path leads through a symbolic link, which a step may have put there. */
+static bool has_link(wf_arena *arena, const char *path)
+{
+    return !wf_streq(wf_resolve_links(arena, path), path);
+}
+
+/* Mounts the job's folders also at the paths that scripts written for GitHub count on. */
+static int mount_as_on_github(wf_mounts *mounts, const wf_container *container, const wf_job_run *job,
+                              wf_error *err)
 {
     wf_arena *arena = mounts->arena;
-    const char *temp = wf_value_text(wf_dig(job->contexts, "runner.temp")),
-               *work = wf_path_parent(arena, temp);
-    const char *const links[][2] = {{wf_path_join(arena, temp, "_github_home"), "/github/home"},
-                                    {wf_path_join(arena, temp, "_github_workflow"), "/github/workflow"},
-                                    {work, "/__w"},
-                                    {job->workspace, "/github/workspace"},
-                                    {job->commands, "/github/file_commands"},
-                                    {temp, "/github/runner_temp"}};
-    for (size_t i = 0; i < (c->role == WF_FOR_ACTION ? WF_COUNT(links) : 3); i++) {
-        if (!wf_streq(wf_resolve_links(arena, links[i][0]), links[i][0]))
-            return wf_fail(err, WF_EINVAL, "%s has become a link", links[i][0]);
-        WF_TRY(wf_make_folders(links[i][0], 0777, err));
-        wf_mounts_add(mounts, WF_WRITABLE, links[i][0], links[i][1]);
+    const char *temp = wf_value_text(wf_dig(job->contexts, "runner.temp"));
+    const struct {
+        const char *source, *target;
+        bool only_for_actions;
+    } folders[] = {{wf_path_join(arena, temp, "_github_home"), "/github/home", false},
+                   {wf_path_join(arena, temp, "_github_workflow"), "/github/workflow", false},
+                   {wf_path_parent(arena, temp), "/__w", false},
+                   {job->workspace, "/github/workspace", true},
+                   {job->commands, "/github/file_commands", true},
+                   {temp, "/github/runner_temp", true}};
+    for (size_t i = 0; i < WF_COUNT(folders); i++) {
+        const char *source = folders[i].source;
+        if (folders[i].only_for_actions && container->role != WF_FOR_ACTION)
+            continue;
+        if (has_link(arena, source))
+            return wf_fail(err, WF_EINVAL, "%s has become a link", source);
+        WF_TRY(wf_make_folders(source, 0777, err));
+        wf_mounts_add(mounts, WF_WRITABLE, source, folders[i].target);
     }
     wf_mounts_add(mounts, WF_LINK, wf_value_text(wf_dig(job->contexts, "github.event_path")),
                   "/github/workflow/event.json");
-    wf_set_text(arena, c->env, "HOME", "/github/home");
+    wf_set_text(arena, container->env, "HOME", "/github/home");
     return WF_OK;
 }
 
-/* `--gpus` becomes a lease, so that two jobs cannot both have "all". */
-static int lease_gpus(wf_container *c, const wf_step_ref *caller, wf_error *err)
+/* Leases the devices for `--gpus`, so that two jobs cannot both have "all". */
+static int lease_gpus(wf_container *container, const wf_step_ref *caller, wf_error *err)
 {
-    wf_arena *arena = &c->arena;
+    wf_arena *arena = &container->arena;
     wf_value *request = wf_object(arena);
-    const wf_value *granted;
-    double count;
     wf_set_text(arena, request, "kind", "cuda");
-    wf_set(arena, request, "count",
-           wf_parse_decimal(wf_span_of(c->options.gpus), &count) ? wf_number(arena, count)
-                                                                 : wf_string(arena, "all"));
+    double count;
+    if (wf_parse_decimal(wf_span_of(container->options.gpus), &count))
+        wf_set_number(arena, request, "count", count);
+    else
+        wf_set_text(arena, request, "count", "all");
+    const wf_value *granted;
     if (wf_job_lease(&granted, arena, caller, &(wf_lease_options){.request = request}, err) < 0)
-        return wf_wrap(err, "--gpus %s", c->options.gpus);
-    c->devices = (wf_device_set){"cuda", "", wf_value_get(granted, "ids")};
-    wf_extend(arena, c->options.env, wf_value_get(granted, "env"));
+        return wf_wrap(err, "--gpus %s", container->options.gpus);
+    container->devices = (wf_device_set){.kind = "cuda", .within = "", .ids = wf_value_get(granted, "ids")};
+    wf_extend(arena, container->options.env, wf_value_get(granted, "env"));
     return WF_OK;
 }
 
-static int add_devices(wf_box_spec *spec, wf_container *c, const wf_step_ref *caller, wf_error *err)
+/* Gives a container devices that its job holds already. */
+static void share_devices(wf_container *container, const wf_job_run *job, wf_device_set devices)
+{
+    wf_arena *arena = &container->arena;
+    container->devices = devices;
+    wf_extend(arena, container->env, wf_inventory_bind(arena, wf_session_devices(job->session), &devices));
+}
+
+/* Chooses a container's devices, and adds what it needs to use them. A service gets none without `--gpus`. */
+static int add_devices(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller, wf_error *err)
 {
     wf_job_run *job = caller->job;
-    wf_value *libraries = wf_array(&c->arena);
+    wf_value *libraries = wf_array(&container->arena);
     const wf_container *own = job->places.container;
-    if (!c->devices.kind && job->lease && (c->role != WF_FOR_SERVICE || c->options.gpus)) {
-        c->devices = wf_device_set_of(job->lease);
-        wf_extend(&c->arena, c->env,
-                  wf_inventory_bind(&c->arena, wf_session_devices(job->session), &c->devices));
-    } else if (c->options.gpus && own && own->devices.kind) {
-        c->devices = own->devices;
-        wf_extend(&c->arena, c->env,
-                  wf_inventory_bind(&c->arena, wf_session_devices(job->session), &c->devices));
-    } else if (c->options.gpus) {
-        WF_TRY(lease_gpus(c, caller, err));
-    }
+    bool wants_gpus = container->options.gpus != NULL;
+    if (!container->devices.kind && job->lease && (container->role != WF_FOR_SERVICE || wants_gpus))
+        share_devices(container, job, wf_device_set_of(job->lease));
+    else if (wants_gpus && own && own->devices.kind)
+        share_devices(container, job, own->devices);
+    else if (wants_gpus)
+        WF_TRY(lease_gpus(container, caller, err));
     spec->libraries = libraries;
-    return c->devices.kind ? wf_add_device_access(&(wf_device_access){&spec->mounts, c->env, libraries},
-                                                  job->session, &c->devices, err)
-                           : WF_OK;
+    if (!container->devices.kind)
+        return WF_OK;
+    wf_device_access access = {.mounts = &spec->mounts, .env = container->env, .libraries = libraries};
+    return wf_add_device_access(&access, job->session, &container->devices, err);
 }
 
-static wf_network *network_for(wf_container *c, wf_job_run *job)
+/* Chooses a container's network: the job's, one of its own, or NULL for this machine's. */
+static wf_network *network_for(wf_container *container, wf_job_run *job)
 {
     wf_job_places *places = &job->places;
-    const char *asked = c->options.network;
-    bool offline = job->config->net.offline;
-    if (c->role == WF_FOR_JOB)
+    if (container->role == WF_FOR_JOB)
         return places->is_in_network ? &places->network : NULL;
-    if (c->role == WF_FOR_SERVICE ||
-        (places->has_network && (!asked || (offline && wf_streq(asked, "host")))))
+    if (container->role == WF_FOR_SERVICE)
         return &places->network;
-    c->network.loopback_only = offline || wf_streq(asked, "none");
-    return offline || (asked ? !wf_streq(asked, "host") : c->runtime != WF_BUILTIN) ? &c->network : NULL;
+
+    const char *asked = container->options.network;
+    bool offline = job->config->net.offline;
+    bool asks_for_host = wf_streq(asked, "host");
+    if (places->has_network && (!asked || (offline && asks_for_host)))
+        return &places->network;
+    container->network.loopback_only = offline || wf_streq(asked, "none");
+    if (offline)
+        return &container->network;
+    if (asks_for_host || (!asked && container->runtime == WF_BUILTIN))
+        return NULL;
+    return &container->network;
 }
 
-static const char *hosts_for(wf_container *c, const wf_job_run *job, const wf_network *network)
+/* Gives a container's lines for /etc/hosts: the job's services if it can reach them, and its --add-host. */
+static const char *hosts_for(wf_container *container, const wf_job_run *job, const wf_network *network)
 {
     WF_AUTO_BUF wf_buf lines = {0};
-    const char *services = network != &c->network ? wf_service_hosts(&c->arena, &job->places) : NULL;
-    wf_buf_puts(&lines, services ? services : "");
-    WF_EACH(entry, c->options.hosts) {
-        const char *pair = wf_value_text(entry->value);
-        size_t length = strcspn(pair, ":=");
-        const char *address = pair + length + (pair[length] != '\0');
-        wf_buf_printf(&lines, "%s %.*s\n", wf_streq(address, "host-gateway") ? "127.0.0.1" : address,
-                      (int)length, pair);
+    if (network != &container->network) {
+        const char *services = wf_service_hosts(&container->arena, &job->places);
+        if (services)
+            wf_buf_puts(&lines, services);
     }
-    return lines.len ? wf_buf_keep(&lines, &c->arena) : NULL;
+    WF_EACH(entry, container->options.hosts) {
+        const char *pair = wf_value_text(entry->value);
+        size_t name_length = strcspn(pair, ":=");
+        const char *address = pair[name_length] ? pair + name_length + 1 : "";
+        if (wf_streq(address, "host-gateway"))
+            address = "127.0.0.1";
+        wf_buf_printf(&lines, "%s %.*s\n", address, (int)name_length, pair);
+    }
+    if (!lines.len)
+        return NULL;
+    return wf_buf_keep(&lines, &container->arena);
 }
 
-/* Offline nothing can be downloaded again, so the shared cache's versions show in `own`, for reading. */
+static bool is_complete_tool(wf_arena *arena, const char *folder)
+{
+    return wf_exists(wf_path_join(arena, folder, "x64.complete")) ||
+           wf_exists(wf_path_join(arena, folder, "arm64.complete"));
+}
+
+/* Shows the shared tool cache's versions in `own`, for reading, since nothing can be downloaded again
+ * offline. */
 static int show_shared_tools(wf_mounts *mounts, const char *shared, const char *own, wf_error *err)
 {
     wf_arena *arena = mounts->arena;
     const wf_value *tools = wf_names_in(arena, shared);
     WF_EACH(tool, tools) {
-        const char *folder = wf_path_join(arena, shared, wf_value_text(tool->value)),
-                   *place = wf_path_join(arena, own, wf_value_text(tool->value));
-        const wf_value *versions = wf_names_in(arena, folder);
-        WF_EACH(version, wf_streq(wf_resolve_links(arena, place), place) ? versions : NULL) {
-            const char *path = wf_path_join(arena, folder, wf_value_text(version->value));
-            if (!wf_streq(wf_resolve_links(arena, path), path) ||
-                (!wf_exists(wf_path_join(arena, path, "x64.complete")) &&
-                 !wf_exists(wf_path_join(arena, path, "arm64.complete"))))
+        const char *shared_tool = wf_path_join(arena, shared, wf_value_text(tool->value));
+        const char *own_tool = wf_path_join(arena, own, wf_value_text(tool->value));
+        const wf_value *versions = wf_names_in(arena, shared_tool);
+        if (has_link(arena, own_tool))
+            continue;
+        WF_EACH(version, versions) {
+            const char *path = wf_path_join(arena, shared_tool, wf_value_text(version->value));
+            if (has_link(arena, path) || !is_complete_tool(arena, path))
                 continue;
-            WF_TRY(wf_make_folders(place, 0755, err));
+            WF_TRY(wf_make_folders(own_tool, 0755, err));
             wf_mounts_add(mounts, WF_READ_ONLY, path, NULL);
         }
     }
     return WF_OK;
 }
 
-/* The shared tool cache is closed to other users, so such a one gets a cache that is lent with the job's
- * folder. */
+/* Gives a container that runs as another user a tool cache in the job's folder, which that user may write to.
+ * The shared one is closed to other users. */
 static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = spec->mounts.arena;
@@ -156,51 +209,58 @@ static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *e
     if (!*user || wf_word_in(user, "0 root") || (spec->runtime == WF_BUILTIN && wf_id_count() == 1))
         return WF_OK;
     const char *folder = wf_path_join(arena, job->folder, "_tool");
-    if (!wf_streq(wf_resolve_links(arena, folder), folder))
+    if (has_link(arena, folder))
         return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
     WF_TRY(wf_make_folders(folder, 0755, err));
     const char *shared = wf_path_join(arena, job->config->tools_parent, "tools");
     wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, shared);
-    return job->config->net.offline ? show_shared_tools(&spec->mounts, shared, folder, err) : WF_OK;
+    if (job->config->net.offline)
+        return show_shared_tools(&spec->mounts, shared, folder, err);
+    return WF_OK;
 }
 
-int wf_container_describe(wf_box_spec *spec, wf_container *c, const wf_step_ref *caller, wf_error *err)
+int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
+                          wf_error *err)
 {
     wf_job_run *job = caller->job;
-    wf_arena *arena = &c->arena;
+    wf_arena *arena = &container->arena;
     wf_value *flags = wf_array(arena);
-    wf_network *network = network_for(c, job);
-    wf_extend(arena, flags, c->options.hints);
-    wf_extend(arena, flags, c->options.limits);
-    wf_extend(arena, flags, c->options.privileges);
-    *spec = (wf_box_spec){c->runtime,
-                          &c->image,
-                          c->layer,
-                          {arena},
-                          network,
-                          hosts_for(c, job, network),
-                          c->options.shm_size,
-                          .needs_sudo = c->role == WF_FOR_JOB && job->places.stands_for_runner,
-                          .user = c->options.user ? c->options.user : wf_get_text(c->image.config, "User"),
-                          .hostname = c->options.hostname,
-                          .groups = c->options.groups,
+    wf_network *network = network_for(container, job);
+    wf_extend(arena, flags, container->options.hints);
+    wf_extend(arena, flags, container->options.limits);
+    wf_extend(arena, flags, container->options.privileges);
+    *spec = (wf_box_spec){.runtime = container->runtime,
+                          .image = &container->image,
+                          .layer = container->layer,
+                          .mounts = {.arena = arena},
+                          .network = network,
+                          .hosts = hosts_for(container, job, network),
+                          .shm_size = container->options.shm_size,
+                          .needs_sudo = container->role == WF_FOR_JOB && job->places.stands_for_runner,
+                          .user = container->options.user,
+                          .hostname = container->options.hostname,
+                          .groups = container->options.groups,
                           .job_folder = job->folder,
                           .flags = flags};
-    gather_env(c, job);
-    if (c->role != WF_FOR_SERVICE) {
-        spec->commands = spec->scripts = job->commands;
-        spec->script_use = c->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
+    if (!spec->user)
+        spec->user = wf_get_text(container->image.config, "User");
+    gather_env(container, job);
+    if (container->role != WF_FOR_SERVICE) {
+        spec->commands = job->commands;
+        spec->scripts = job->commands;
+        spec->script_use = container->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
         wf_mount_job(&spec->mounts, job);
         WF_TRY(mount_own_tools(spec, job, err));
     }
-    if (c->role == WF_FOR_JOB)
+    if (container->role == WF_FOR_JOB)
         WF_TRY(wf_mount_nodejs(&spec->mounts, job->config, err));
-    if (is_as_on_github(c, job))
-        WF_TRY(mount_as_on_github(&spec->mounts, c, job, err));
-    wf_mount_engines(&spec->mounts, c->env, job->config, true);
-    WF_TRY(add_devices(spec, c, caller, err));
+    if (is_as_on_github(container, job))
+        WF_TRY(mount_as_on_github(&spec->mounts, container, job, err));
+    wf_mount_engines(&spec->mounts, container->env, job->config, true);
+    WF_TRY(add_devices(spec, container, caller, err));
     if (spec->needs_sudo)
-        wf_set_text(arena, c->env, "PATH", wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(c->env, "PATH")));
-    wf_extend(arena, c->env, c->options.env);
-    return wf_mount_volumes(spec, c, job, err);
+        wf_set_text(arena, container->env, "PATH",
+                    wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(container->env, "PATH")));
+    wf_extend(arena, container->env, container->options.env);
+    return wf_mount_volumes(spec, container, job, err);
 }

@@ -9,99 +9,126 @@
 wf_container *wf_container_new(wf_job_run *job, wf_role role, const char *label)
 {
     wf_job_places *places = &job->places;
-    wf_container *c = malloc(sizeof *c);
-    if (!c)
+    wf_container *container = malloc(sizeof *container);
+    if (!container)
         return NULL;
-    *c = (wf_container){
+    *container = (wf_container){
         .role = role, .image.hold = -1, .network = WF_NETWORK_INIT(false), .control = -1, .output = -1};
-    c->options = wf_container_options_new(&c->arena);
-    c->label = wf_strdup(&c->arena, label);
+    container->options = wf_container_options_new(&container->arena);
+    container->label = wf_strdup(&container->arena, label);
     pthread_mutex_lock(&places->lock);
-    c->next = places->containers;
-    c->number = c->next ? c->next->number + 1 : 1;
-    c->layer = role == WF_FOR_JOB ? wf_path_join(&c->arena, places->layers, "job")
-                                  : wf_format(&c->arena, "%s/%d", places->layers, c->number);
-    places->containers = c;
+    container->next = places->containers;
+    container->number = container->next ? container->next->number + 1 : 1;
+    if (role == WF_FOR_JOB)
+        container->layer = wf_path_join(&container->arena, places->layers, "job");
+    else
+        container->layer = wf_format(&container->arena, "%s/%d", places->layers, container->number);
+    places->containers = container;
     pthread_mutex_unlock(&places->lock);
-    return c;
+    return container;
 }
 
-static void announce(wf_container *c, const wf_step_ref *caller)
+static void announce(wf_container *container, const wf_step_ref *caller)
 {
-    wf_arena *arena = &c->arena;
+    static const char *const role_names[] = {[WF_FOR_JOB] = "job",
+                                             [WF_FOR_SERVICE] = "service",
+                                             [WF_FOR_ACTION] = "action",
+                                             [WF_FOR_FUNCTION] = "function"};
+    wf_arena *arena = &container->arena;
     wf_value *event = wf_job_event(arena, caller->job, "container");
-    wf_set_text(arena, event, "role", (const char *[]){"job", "service", "action", "function"}[c->role]);
-    wf_set_text(arena, event, "name", c->name);
-    wf_set_text(arena, event, "image", c->options.image.reference);
-    wf_set_text(arena, event, "image_id", c->image.id);
-    wf_set_text(arena, event, "engine", wf_runtime_name(c->runtime));
+    wf_set_text(arena, event, "role", role_names[container->role]);
+    wf_set_text(arena, event, "name", container->name);
+    wf_set_text(arena, event, "image", container->options.image.reference);
+    wf_set_text(arena, event, "image_id", container->image.id);
+    wf_set_text(arena, event, "engine", wf_runtime_name(container->runtime));
     wf_job_emit(caller->job, event);
-    wf_log_line(&caller->job->log, caller->step, "%s: %s (engine: %s)", c->label, c->options.image.reference,
-                wf_runtime_name(c->runtime));
+    wf_log_line(&caller->job->log, caller->step, "%s: %s (engine: %s)", container->label,
+                container->options.image.reference, wf_runtime_name(container->runtime));
 }
 
-/* An engine sets them for what it starts itself. */
-static void complete_env(wf_container *c)
+/* Sets HOME and HOSTNAME, as an engine does for the commands that it starts itself. */
+static void complete_env(wf_container *container)
 {
     WF_AUTO_BUF wf_buf name = {0};
     wf_error ignored;
-    if (!wf_find(c->env, "HOME"))
-        wf_set_text(&c->arena, c->env, "HOME", c->box->home);
-    if (!wf_find(c->env, "HOSTNAME") &&
-        wf_fs_read(&name, &c->box->place.fs, "/etc/hostname", 4096, &ignored) == 0)
-        wf_set(&c->arena, c->env, "HOSTNAME",
-               wf_string_copy(&c->arena, wf_trim(wf_span_of(wf_buf_text(&name)))));
+    if (!wf_find(container->env, "HOME"))
+        wf_set_text(&container->arena, container->env, "HOME", container->box->home);
+    if (!wf_find(container->env, "HOSTNAME") &&
+        wf_fs_read(&name, &container->box->place.fs, "/etc/hostname", 4096, &ignored) == 0)
+        wf_set(&container->arena, container->env, "HOSTNAME",
+               wf_string_copy(&container->arena, wf_trim(wf_span_of(wf_buf_text(&name)))));
 }
 
-int wf_container_start(wf_container *c, const wf_step_ref *caller, wf_error *err)
+/* Turns the error of opening a container's box into one that names the container and, if it can, a remedy. */
+static int explain_failure(wf_container *container, bool ran_out, wf_error *err)
+{
+    const char *advice = NULL;
+    if (container->runtime == WF_BUILTIN && err->code == WF_ESYSTEM && !ran_out)
+        advice = wf_builtin_advice(&container->arena);
+    const char *cause = wf_strdup(&container->arena, err->message);
+    if (advice)
+        return wf_fail(err, err->code, "cannot start %s: %s; %s", container->label, cause, advice);
+    return wf_fail(err, err->code, "cannot start %s: %s", container->label, cause);
+}
+
+static void choose_workdir(wf_container *container)
+{
+    const char *workdir = container->options.workdir;
+    if (!workdir)
+        workdir = wf_text_at(container->image.config, "WorkingDir");
+    if (!*workdir)
+        return;
+    container->workdir = wf_path_resolve(&container->arena, "/", workdir);
+    if (container->role != WF_FOR_JOB)
+        wf_box_make_folder(container->box, container->workdir);
+}
+
+int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_error *err)
 {
     wf_job_places *places = &caller->job->places;
-    wf_container_host host = wf_container_host_of_step(&c->arena, caller);
+    wf_container_host host = wf_container_host_of_step(&container->arena, caller);
     wf_box_spec spec;
-    if (wf_container_describe(&spec, c, caller, err) < 0)
-        return wf_wrap(err, "%s", c->label);
+    if (wf_container_describe(&spec, container, caller, err) < 0)
+        return wf_wrap(err, "%s", container->label);
     bool ran_out;
-    if (wf_box_open(&c->box, &ran_out, &host, &spec, err) < 0) {
-        const char *advice = NULL;
-        if (c->runtime == WF_BUILTIN && err->code == WF_ESYSTEM && !ran_out)
-            advice = wf_builtin_advice(&c->arena);
-        return wf_fail(err, err->code, "cannot start %s: %s%s%s", c->label,
-                       wf_strdup(&c->arena, err->message), advice ? "; " : "", advice ? advice : "");
-    }
-    wf_job_pin_leases(caller->job, &c->box->place);
-    if (c->role <= WF_FOR_SERVICE && c->runtime != WF_BUILTIN && spec.network && !*places->network.first)
-        snprintf(places->network.first, sizeof places->network.first, "%s", c->box->name);
-    if (c->role == WF_FOR_JOB)
+    if (wf_box_open(&container->box, &ran_out, &host, &spec, err) < 0)
+        return explain_failure(container, ran_out, err);
+    wf_job_pin_leases(caller->job, &container->box->place);
+    /* Under Docker and podman, the first to start has the network that the later ones join. */
+    bool lasts_for_job = container->role == WF_FOR_JOB || container->role == WF_FOR_SERVICE;
+    if (lasts_for_job && container->runtime != WF_BUILTIN && spec.network && !*places->network.first)
+        snprintf(places->network.first, sizeof places->network.first, "%s", container->box->name);
+    if (container->role == WF_FOR_JOB)
         places->box_mounts = spec.mounts;
-    complete_env(c);
-    const char *workdir = c->options.workdir ? c->options.workdir : wf_text_at(c->image.config, "WorkingDir");
-    c->workdir = *workdir ? wf_path_resolve(&c->arena, "/", workdir) : NULL;
-    if (c->workdir && c->role != WF_FOR_JOB)
-        wf_box_make_folder(c->box, c->workdir);
-    bool has_bash = wf_find_program(&c->arena, &c->box->place.fs, wf_text_at(c->env, "PATH"), "bash") != NULL;
-    c->shell = has_bash ? WF_LUA_SHELL : WF_LUA_SHELL_WITHOUT_BASH;
-    announce(c, caller);
-    return wf_arena_check(&c->arena, err);
+    complete_env(container);
+    choose_workdir(container);
+    bool has_bash = wf_find_program(&container->arena, &container->box->place.fs,
+                                    wf_text_at(container->env, "PATH"), "bash") != NULL;
+    container->shell = has_bash ? WF_LUA_SHELL : WF_LUA_SHELL_WITHOUT_BASH;
+    announce(container, caller);
+    return wf_arena_check(&container->arena, err);
 }
 
-int wf_container_stop(wf_container *c, wf_error *err)
+int wf_container_stop(wf_container *container, wf_error *err)
 {
-    if (c->box)
-        WF_TRY(wf_box_stop(c->box, err));
-    wf_network_free(&c->network);
-    wf_close(&c->image.hold);
-    return c->role == WF_FOR_JOB ? WF_OK : wf_remove_owned(c->layer, err);
+    if (container->box)
+        WF_TRY(wf_box_stop(container->box, err));
+    wf_network_free(&container->network);
+    wf_close(&container->image.hold);
+    if (container->role == WF_FOR_JOB)
+        return WF_OK;
+    return wf_remove_owned(container->layer, err);
 }
 
-void wf_container_free(wf_container *c)
+void wf_container_free(wf_container *container)
 {
     wf_error ignored;
-    if (c->box)
-        c->box->place.close(&c->box->place, &ignored);
-    wf_network_free(&c->network);
-    wf_close(&c->image.hold);
-    wf_close(&c->control);
-    wf_close(&c->output);
-    wf_arena_free(&c->arena);
-    free(c);
+    if (container->box)
+        container->box->place.close(&container->box->place, &ignored);
+    wf_network_free(&container->network);
+    wf_close(&container->image.hold);
+    wf_close(&container->control);
+    wf_close(&container->output);
+    wf_arena_free(&container->arena);
+    free(container);
 }

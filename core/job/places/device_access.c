@@ -22,28 +22,31 @@ static void add_library_folder(const wf_device_access *access, const char *folde
 
 static void append_to_path(const wf_device_access *access, const char *variable, const char *folder)
 {
+    wf_arena *arena = access->mounts->arena;
     const char *old = wf_text_at(access->env, variable);
-    wf_set_text(access->mounts->arena, access->env, variable,
-                *old ? wf_format(access->mounts->arena, "%s:%s", old, folder) : folder);
+    const char *path = *old ? wf_format(arena, "%s:%s", old, folder) : folder;
+    wf_set_text(arena, access->env, variable, path);
 }
 
-/* Programs ask for a library by the names of its links, which go along. */
+/* Mounts a library, and makes the links to it that this machine has: programs ask for it by their names. */
 static void add_library(const wf_device_access *access, const char *source, const char *target)
 {
+    static const char *const endings[] = {".so", ".so.0", ".so.1", ".so.2", ".so.4"};
     wf_arena *arena = access->mounts->arena;
-    const char *folder = wf_path_parent(arena, source), *there = wf_path_parent(arena, target),
-               *real = wf_real_path(arena, source);
-    const char *stem = wf_strndup(arena, wf_path_name(source),
-                                  (size_t)(strstr(wf_path_name(source), ".so") - wf_path_name(source)));
-    for (const char *const *ending = (const char *[]){".so", ".so.0", ".so.1", ".so.2", ".so.4", NULL};
-         *ending; ending++) {
-        const char *name = wf_format(arena, "%s%s", stem, *ending);
-        if (wf_streq(wf_real_path(arena, wf_path_join(arena, folder, name)), real) &&
-            !wf_streq(name, wf_path_name(target)))
-            wf_mounts_add(access->mounts, WF_LINK, wf_path_name(target), wf_path_join(arena, there, name));
+    const char *source_folder = wf_path_parent(arena, source);
+    const char *target_folder = wf_path_parent(arena, target);
+    const char *real = wf_real_path(arena, source);
+    const char *file = wf_path_name(source);
+    const char *stem = wf_strndup(arena, file, (size_t)(strstr(file, ".so") - file));
+    for (size_t i = 0; i < WF_COUNT(endings); i++) {
+        const char *name = wf_format(arena, "%s%s", stem, endings[i]);
+        bool leads_to_it = wf_streq(wf_real_path(arena, wf_path_join(arena, source_folder, name)), real);
+        if (leads_to_it && !wf_streq(name, wf_path_name(target)))
+            wf_mounts_add(access->mounts, WF_LINK, wf_path_name(target),
+                          wf_path_join(arena, target_folder, name));
     }
     wf_mounts_add(access->mounts, WF_READ_ONLY, source, target);
-    add_library_folder(access, there);
+    add_library_folder(access, target_folder);
 }
 
 static bool is_library(const char *path)
@@ -51,19 +54,21 @@ static bool is_library(const char *path)
     return wf_starts_with(wf_path_name(path), "lib") && strstr(wf_path_name(path), ".so");
 }
 
-/* Sockets and device files come and go. A library that is gone means a new driver, and without one a suite
- * would find no device and skip its tests. */
+/* Adds a mount from a CDI spec. A socket or device file may be missing, as those come and go. A library that
+ * is gone means a new driver, and without one a suite would find no device and skip its tests. */
 static int add_cdi_mount(const wf_device_access *access, const wf_value *mount, wf_error *err)
 {
-    const char *source = wf_text_at(mount, "hostPath"), *target = wf_text_at(mount, "containerPath");
+    const char *source = wf_text_at(mount, "hostPath");
+    const char *target = wf_text_at(mount, "containerPath");
     struct stat info;
     if (*source != '/' || *target != '/')
         return WF_OK;
-    if (stat(source, &info) < 0)
-        return is_library(source)
-                   ? wf_fail(err, WF_ENOTFOUND, "the CDI spec %s is out of date: %s does not exist",
-                             mount->pos.file, source)
-                   : WF_OK;
+    if (stat(source, &info) < 0) {
+        if (!is_library(source))
+            return WF_OK;
+        return wf_fail(err, WF_ENOTFOUND, "the CDI spec %s is out of date: %s does not exist",
+                       mount->pos.file, source);
+    }
     if (S_ISREG(info.st_mode) && is_library(source))
         add_library(access, source, target);
     else
@@ -71,35 +76,45 @@ static int add_cdi_mount(const wf_device_access *access, const wf_value *mount, 
     return WF_OK;
 }
 
-/* Hooks are programs for the host, and are not run. NVIDIA's make links, which their arguments spell out. */
+/* Makes the links that a hook of NVIDIA's would, which its arguments spell out. Hooks are programs for the
+ * host, and are not run. */
 static void add_cdi_links(const wf_device_access *access, const wf_value *hook)
 {
     WF_EACH(argument, wf_value_get(hook, "args")) {
-        const char *text = wf_value_text(argument->value), *colons = strstr(text, "::/");
-        text += wf_starts_with(text, "--link=") ? strlen("--link=") : 0;
+        const char *text = wf_value_text(argument->value);
+        const char *colons = strstr(text, "::/");
+        if (wf_starts_with(text, "--link="))
+            text += strlen("--link=");
         if (colons)
             wf_mounts_add(access->mounts, WF_LINK,
                           wf_strndup(access->mounts->arena, text, (size_t)(colons - text)), colons + 2);
     }
 }
 
-static int add_edits(const wf_device_access *access, const wf_value *owner, wf_error *err)
+/* Applies the containerEdits of a CDI spec or of one of its devices. A sandbox needs no mounts or links. */
+static int add_cdi_edits(const wf_device_access *access, const wf_value *owner, wf_error *err)
 {
     wf_arena *arena = access->mounts->arena;
     const wf_value *edits = wf_value_get(owner, "containerEdits");
-    WF_EACH(node, wf_value_get(edits, "deviceNodes")) {
-        const char *path = wf_text_at(node->value, "path"), *source = wf_get_text(node->value, "hostPath");
-        if (wf_exists(source ? source : path))
-            wf_mounts_add(access->mounts, WF_DEVICE, source ? source : path, path);
+    WF_EACH(device_file, wf_value_get(edits, "deviceNodes")) {
+        const char *path = wf_text_at(device_file->value, "path");
+        const char *source = wf_get_text(device_file->value, "hostPath");
+        if (!source)
+            source = path;
+        if (wf_exists(source))
+            wf_mounts_add(access->mounts, WF_DEVICE, source, path);
     }
     WF_EACH(entry, wf_value_get(edits, "env")) {
-        const char *pair = wf_value_text(entry->value), *equals = strchr(pair, '=');
+        const char *pair = wf_value_text(entry->value);
+        const char *equals = strchr(pair, '=');
         if (equals)
             wf_set_text(arena, access->env, wf_strndup(arena, pair, (size_t)(equals - pair)), equals + 1);
     }
-    WF_EACH(hook, access->libraries ? wf_value_get(edits, "hooks") : NULL)
+    if (!access->libraries)
+        return WF_OK;
+    WF_EACH(hook, wf_value_get(edits, "hooks"))
         add_cdi_links(access, hook->value);
-    WF_EACH(mount, access->libraries ? wf_value_get(edits, "mounts") : NULL)
+    WF_EACH(mount, wf_value_get(edits, "mounts"))
         WF_TRY(add_cdi_mount(access, mount->value, err));
     return WF_OK;
 }
@@ -114,46 +129,57 @@ static void add_cdi_devices(wf_arena *arena, wf_value *devices, const wf_value *
     }
 }
 
-/* name -> {spec, device}. A kind's devices may be spread over several specs, and for one name the later
- * folder wins. YAML reads JSON too; a broken spec is passed over. */
+/* Reads a CDI spec; NULL if the file is none, or is broken. YAML reads JSON too. */
+static const wf_value *read_cdi_spec(wf_arena *arena, const char *path)
+{
+    if (!wf_ends_with(path, ".json") && !wf_ends_with(path, ".yaml"))
+        return NULL;
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error ignored;
+    if (wf_read_file(&text, path, WF_MAX_FILE_SIZE, &ignored) < 0)
+        return NULL;
+    wf_diagnostics diagnostics = {.arena = arena};
+    return wf_yaml_read(&diagnostics, path, wf_span_of(wf_buf_keep(&text, arena)));
+}
+
+/* Finds the devices of a CDI kind (may be NULL): name -> {spec, device}. They may be spread over several
+ * specs, and for one name the later folder wins. */
 static const wf_value *find_cdi_devices(wf_arena *arena, const wf_value *env, const char *kind)
 {
-    const char *folders = wf_get_text(env, "WFRUN_CDI_PATH");
     wf_value *devices = wf_map(arena);
-    for (wf_span rest = wf_span_of(folders ? folders : "/etc/cdi:/var/run/cdi"), piece;
-         kind && wf_split(&rest, ':', &piece);) {
+    if (!kind)
+        return devices;
+    const char *folders = wf_get_text(env, "WFRUN_CDI_PATH");
+    wf_span rest = wf_span_of(folders ? folders : "/etc/cdi:/var/run/cdi");
+    wf_span piece;
+    while (wf_split(&rest, ':', &piece)) {
         const char *folder = wf_strndup(arena, piece.ptr, piece.len);
         const wf_value *names = wf_names_in(arena, folder);
         WF_EACH(name, names) {
-            const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
-            WF_AUTO_BUF wf_buf text = {0};
-            wf_diagnostics diagnostics = {arena};
-            wf_error ignored;
-            if ((!wf_ends_with(path, ".json") && !wf_ends_with(path, ".yaml")) ||
-                wf_read_file(&text, path, WF_MAX_FILE_SIZE, &ignored) < 0)
-                continue;
-            const wf_value *spec = wf_yaml_read(&diagnostics, path, wf_span_of(wf_buf_keep(&text, arena)));
-            if (wf_streq(wf_get_text(spec, "kind"), kind))
+            const wf_value *spec =
+                read_cdi_spec(arena, wf_path_join(arena, folder, wf_value_text(name->value)));
+            if (spec && wf_streq(wf_get_text(spec, "kind"), kind))
                 add_cdi_devices(arena, devices, spec);
         }
     }
     return devices;
 }
 
-/* The edits of these devices, each after those of its spec. */
+/* Applies the edits of the chosen devices, each after those of its spec. */
 static int add_from_specs(const wf_device_access *access, const wf_value *chosen, wf_error *err)
 {
     const wf_value *last_spec = NULL;
     WF_EACH(found, chosen) {
         const wf_value *spec = wf_value_get(found->value, "spec");
         if (spec != last_spec)
-            WF_TRY(add_edits(access, spec, err));
-        WF_TRY(add_edits(access, wf_value_get(found->value, "device"), err));
+            WF_TRY(add_cdi_edits(access, spec, err));
+        WF_TRY(add_cdi_edits(access, wf_value_get(found->value, "device"), err));
         last_spec = spec;
     }
     return WF_OK;
 }
 
+/* Adds devices whose kind the settings map to the CDI kind `kind`. */
 static int add_declared(const wf_device_access *access, const wf_device_set *held, const char *kind,
                         const wf_value *env, wf_error *err)
 {
@@ -171,11 +197,13 @@ static int add_declared(const wf_device_access *access, const wf_device_set *hel
     return add_from_specs(access, chosen, err);
 }
 
+/* Mounts a driver's libraries and programs where NVIDIA's images look for them. */
 static void add_driver(const wf_device_access *access, const wf_value *driver)
 {
     wf_arena *arena = access->mounts->arena;
     WF_EACH(file, driver) {
-        const char *path = wf_value_text(file->value), *name = wf_path_name(path);
+        const char *path = wf_value_text(file->value);
+        const char *name = wf_path_name(path);
         if (strstr(name, ".so")) {
             add_library(access, path, wf_path_join(arena, DRIVER_FOLDER "/lib64", name));
         } else {
@@ -186,8 +214,8 @@ static void add_driver(const wf_device_access *access, const wf_value *driver)
     }
 }
 
-/* A vendor's spec may know a device only by a number of its own. It then gives just the driver, which is why
- * the device files always come from the machine as well. */
+/* Adds devices of a kind that wfrun knows. A vendor's spec may know a device only by a number of its own. It
+ * then gives just the driver, which is why the device files always come from the machine as well. */
 static int add_vendors(const wf_device_access *access, const wf_device_set *held, const wf_machine *machine,
                        wf_error *err)
 {
@@ -197,7 +225,8 @@ static int add_vendors(const wf_device_access *access, const wf_device_set *held
         wf_mounts_add(access->mounts, WF_DEVICE, wf_value_text(file->value), NULL);
     const wf_value *devices = find_cdi_devices(arena, machine->env, wf_devices_cdi_kind(held->kind));
     if (!wf_value_count(devices)) {
-        add_driver(access, access->libraries ? wf_devices_driver(arena, held->kind, machine) : NULL);
+        if (access->libraries)
+            add_driver(access, wf_devices_driver(arena, held->kind, machine));
         return WF_OK;
     }
     if (wf_ids_are_positions(held->ids))
@@ -207,9 +236,22 @@ static int add_vendors(const wf_device_access *access, const wf_device_set *held
         if (wf_find(devices, wf_value_text(id->value)))
             wf_push(arena, chosen, wf_value_get(devices, wf_value_text(id->value)));
     }
-    return wf_value_count(chosen)
-               ? add_from_specs(access, chosen, err)
-               : add_edits(access, wf_value_get(wf_value_at(devices, devices->count - 1), "spec"), err);
+    if (wf_value_count(chosen))
+        return add_from_specs(access, chosen, err);
+    const wf_value *last = wf_value_at(devices, devices->count - 1);
+    return add_cdi_edits(access, wf_value_get(last, "spec"), err);
+}
+
+/* Mounts a file that the settings list for a device, which need not be a device file. */
+static int add_listed_file(const wf_device_access *access, const char *path, const char *kind, wf_error *err)
+{
+    if (!wf_exists(path))
+        return wf_fail(err, WF_ENOTFOUND, "the %s device's file %s does not exist", kind, path);
+    struct stat info;
+    bool is_plain = stat(path, &info) == 0 && !S_ISCHR(info.st_mode) && !S_ISBLK(info.st_mode) &&
+                    !wf_path_within("/dev", path);
+    wf_mounts_add(access->mounts, is_plain ? WF_WRITABLE : WF_DEVICE, path, NULL);
+    return WF_OK;
 }
 
 int wf_add_device_access(const wf_device_access *access, wf_session *session, const wf_device_set *held,
@@ -218,18 +260,13 @@ int wf_add_device_access(const wf_device_access *access, wf_session *session, co
     wf_arena *arena = access->mounts->arena;
     const wf_inventory *inventory = wf_session_devices(session);
     const wf_value *files = wf_inventory_files(arena, inventory, held);
-    WF_EACH(file, files) {
-        if (!wf_exists(wf_value_text(file->value)))
-            return wf_fail(err, WF_ENOTFOUND, "the %s device's file %s does not exist", held->kind,
-                           wf_value_text(file->value));
-        struct stat info;
-        bool is_plain = stat(wf_value_text(file->value), &info) == 0 && !S_ISCHR(info.st_mode) &&
-                        !S_ISBLK(info.st_mode) && !wf_path_within("/dev", wf_value_text(file->value));
-        wf_mounts_add(access->mounts, is_plain ? WF_WRITABLE : WF_DEVICE, wf_value_text(file->value), NULL);
-    }
+    WF_EACH(file, files)
+        WF_TRY(add_listed_file(access, wf_value_text(file->value), held->kind, err));
     const char *declared = wf_get_text(wf_value_get(inventory->declared, held->kind), "cdi");
-    WF_TRY(declared ? add_declared(access, held, declared, inventory->env, err)
-                    : add_vendors(access, held, &(wf_machine){"", inventory->env}, err));
+    if (declared)
+        WF_TRY(add_declared(access, held, declared, inventory->env, err));
+    else
+        WF_TRY(add_vendors(access, held, &(wf_machine){.root = "", .env = inventory->env}, err));
     WF_EACH(folder, access->libraries)
         append_to_path(access, "LD_LIBRARY_PATH", wf_value_text(folder->value));
     return wf_arena_check(arena, err);

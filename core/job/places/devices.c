@@ -6,7 +6,8 @@
 
 wf_device_set wf_device_set_of(const wf_lease *granted)
 {
-    return (wf_device_set){wf_text_at(granted->record, "kind"), granted->name, granted->ids};
+    return (wf_device_set){
+        .kind = wf_text_at(granted->record, "kind"), .within = granted->name, .ids = granted->ids};
 }
 
 const wf_value *wf_lease_describe(wf_arena *arena, const wf_lease *granted)
@@ -22,11 +23,14 @@ const wf_value *wf_lease_describe(wf_arena *arena, const wf_lease *granted)
 int wf_devices_count(size_t *out, const wf_value *request, size_t all, wf_error *err)
 {
     const wf_value *written = wf_value_get(request, "count");
-    bool is_all = wf_streq(wf_value_text(written), "all");
-    double count = written && !is_all ? wf_to_number(written) : 1;
+    if (wf_streq(wf_value_text(written), "all")) {
+        *out = all;
+        return WF_OK;
+    }
+    double count = written ? wf_to_number(written) : 1;
     if (!(count >= 1 && count <= 1e6) || count != floor(count))
         return wf_fail(err, WF_EINVAL, "the 'count' of devices must be a whole number from 1, or \"all\"");
-    *out = is_all ? all : (size_t)count;
+    *out = (size_t)count;
     return WF_OK;
 }
 
@@ -43,20 +47,25 @@ int wf_device_request_read_count(wf_device_request *wanted, const wf_value *requ
 
 const wf_value *wf_for_runner(const wf_value *runners, const wf_value *runs_on)
 {
-    const wf_value *request = wf_kind_of(runs_on) == WF_STRING ? wf_value_get(runners, runs_on->text) : NULL;
-    WF_EACH(part, runs_on)
-        request = request ? request : wf_for_runner(runners, part->value);
-    return request;
+    if (wf_kind_of(runs_on) == WF_STRING)
+        return wf_value_get(runners, runs_on->text);
+    WF_EACH(part, runs_on) {
+        const wf_value *found = wf_for_runner(runners, part->value);
+        if (found)
+            return found;
+    }
+    return NULL;
 }
 
 int wf_devices_asked(const wf_value **out, wf_arena *arena, const wf_run_config *config, const wf_cell *cell,
                      wf_error *err)
 {
-    const wf_value *request = wf_value_get(cell->job->document, "devices"), *runs_on;
-    wf_scope scope = {cell->contexts};
+    const wf_value *request = wf_value_get(cell->job->document, "devices");
+    wf_scope scope = {.contexts = cell->contexts};
     if (request) {
         WF_TRY(wf_expand(&request, arena, request, &scope, err));
     } else if (wf_value_count(config->runners)) {
+        const wf_value *runs_on;
         WF_TRY(wf_expand(&runs_on, arena, cell->job->runs_on, &scope, err));
         request = wf_for_runner(config->runners, runs_on);
     }
@@ -77,30 +86,31 @@ int wf_device_request_of(wf_device_request *out, wf_arena *arena, wf_session *se
     WF_TRY(wf_inventory_devices(&out->device_set, wf_session_devices(session), wf_text_at(request, "kind"),
                                 &stop, err));
     out->optional = wf_streq(wf_text_at(request, "missing"), "skip");
-    return wf_device_request_read_count(out, request,
-                                        *out->device_set.within ? "the enclosing job" : "this machine", err);
+    const char *owner = *out->device_set.within ? "the enclosing job" : "this machine";
+    return wf_device_request_read_count(out, request, owner, err);
 }
 
 int wf_device_request_enqueue(wf_lease **out, wf_session *session, const wf_cell *cell,
                               const wf_device_request *wanted, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    const wf_value *holder = wf_string(&scratch, wf_format(&scratch, "%s in run %.0f", cell->name,
-                                                           (double)wf_session_config(session)->record.id));
-    wf_lease_request request = {wf_inventory_folder(wf_session_devices(session)),
-                                wanted->device_set.kind,
-                                wanted->device_set.within,
-                                wanted->device_set.ids,
-                                wanted->count,
-                                wanted->passes_queue,
-                                wf_value_text(wf_mask_value(wf_session_masker(session), &scratch, holder))};
+    const char *holder =
+        wf_format(&scratch, "%s in run %.0f", cell->name, (double)wf_session_config(session)->record.id);
+    const wf_value *masked = wf_mask_value(wf_session_masker(session), &scratch, wf_string(&scratch, holder));
+    wf_lease_request request = {.folder = wf_inventory_folder(wf_session_devices(session)),
+                                .kind = wanted->device_set.kind,
+                                .within = wanted->device_set.within,
+                                .candidates = wanted->device_set.ids,
+                                .count = wanted->count,
+                                .passes_queue = wanted->passes_queue,
+                                .holder = wf_value_text(masked)};
     return wf_lease_ask(out, &request, err);
 }
 
 int wf_device_request_await(wf_lease **out, wf_session *session, const wf_cell *cell,
                             const wf_device_request *wanted, wf_error *err)
 {
-    wf_stop stop = {NULL, WF_CANCELLED, wf_session_cancel_alarm(session), 0};
+    wf_stop stop = {.reason = WF_CANCELLED, .alarm = wf_session_cancel_alarm(session)};
     if (!wanted->device_set.kind)
         return WF_OK;
     WF_TRY(wf_device_request_enqueue(out, session, cell, wanted, err));

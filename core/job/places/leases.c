@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+/* A lease that a function or container of the job holds. */
 typedef struct wf_held_lease {
     struct wf_held_lease *next;
     size_t serial;
@@ -77,11 +78,14 @@ static int await(wf_lease **out, const wf_step_ref *caller, const wf_device_requ
     return WF_OK;
 }
 
+/* Describes a lease as {kind, ids, env, parts}. */
 static wf_value *describe(wf_arena *arena, const wf_inventory *inventory, const wf_lease *lease)
 {
     wf_device_set device_set = wf_device_set_of(lease);
-    wf_value *result = wf_object(arena), *parts = wf_array(arena);
-    const wf_value *ids = device_set.ids = wf_value_copy(arena, device_set.ids);
+    wf_value *result = wf_object(arena);
+    wf_value *parts = wf_array(arena);
+    const wf_value *ids = wf_value_copy(arena, device_set.ids);
+    device_set.ids = ids;
     wf_set_text(arena, result, "kind", wf_strdup(arena, device_set.kind));
     wf_set(arena, result, "ids", ids);
     wf_set(arena, result, "env", wf_inventory_bind(arena, inventory, &device_set));
@@ -95,24 +99,28 @@ static wf_value *describe(wf_arena *arena, const wf_inventory *inventory, const 
     return result;
 }
 
-/* A box has only the files of the devices that its job holds. */
+/* Lets the job's place use a new lease. A box has only the files of the devices that its job holds. */
 static int add_to_place(wf_job_run *job, const wf_lease *lease, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_device_set device_set = wf_device_set_of(lease);
-    wf_mounts mounts = {&arena};
+    wf_mounts mounts = {.arena = &arena};
     if (job->place)
         job->place->hold(job->place, lease->fd);
     if (!job->places.box || (job->lease && wf_streq(wf_device_set_of(job->lease).kind, device_set.kind)))
         return WF_OK;
-    wf_device_access access = {&mounts, wf_map(&arena), job->places.container ? wf_array(&arena) : NULL};
+    wf_device_access access = {.mounts = &mounts, .env = wf_map(&arena)};
+    if (job->places.container)
+        access.libraries = wf_array(&arena);
     WF_TRY(wf_add_device_access(&access, job->session, &device_set, err));
     if (wf_value_count(access.libraries)) /* running processes could not be told where they are */
         return wf_fail(
             err, WF_EINVAL,
             "a running container cannot be given the %s driver; ask for the devices in the job's 'devices'",
             device_set.kind);
-    return mounts.count ? wf_box_add_devices(job->places.box, &mounts, err) : WF_OK;
+    if (!mounts.count)
+        return WF_OK;
+    return wf_box_add_devices(job->places.box, &mounts, err);
 }
 
 int wf_job_lease(const wf_value **out, wf_arena *arena, const wf_step_ref *caller,
@@ -168,12 +176,14 @@ static void add_ids(wf_arena *arena, wf_value *kinds, const wf_lease *lease)
 const wf_value *wf_job_devices(wf_arena *arena, wf_job_run *job)
 {
     wf_value *kinds = wf_map(arena);
-    const char *divided = job->lease ? wf_device_set_of(job->lease).kind : NULL;
-    if (job->lease)
+    const char *own_kind = NULL; /* later leases of this kind are parts of the job's own */
+    if (job->lease) {
+        own_kind = wf_device_set_of(job->lease).kind;
         add_ids(arena, kinds, job->lease);
+    }
     pthread_mutex_lock(&job->leases.lock);
     for (const held_lease *held = job->leases.held; held; held = held->next)
-        if (!wf_streq(wf_device_set_of(held->lease).kind, divided))
+        if (!wf_streq(wf_device_set_of(held->lease).kind, own_kind))
             add_ids(arena, kinds, held->lease);
     pthread_mutex_unlock(&job->leases.lock);
     return kinds;

@@ -3,7 +3,7 @@
 #include "container/docker.h"
 #include "job/internal.h"
 
-enum { MAX_BORROWING = 5 }; /* git's */
+enum { MAX_ALTERNATES_DEPTH = 5 }; /* git's */
 
 static void add_if_there(wf_mounts *mounts, wf_mount_kind kind, const char *path)
 {
@@ -11,8 +11,8 @@ static void add_if_there(wf_mounts *mounts, wf_mount_kind kind, const char *path
         wf_mounts_add(mounts, kind, path, NULL);
 }
 
-/* It may be filled while the job runs, so it must be there beforehand. */
-static void add_store(wf_mounts *mounts, wf_mount_kind kind, const char *parent, const char *name)
+/* Makes and mounts a folder that may be filled while the job runs, and so must be there beforehand. */
+static void add_shared_folder(wf_mounts *mounts, wf_mount_kind kind, const char *parent, const char *name)
 {
     const char *folder = wf_path_join(mounts->arena, parent, name);
     wf_error ignored;
@@ -20,29 +20,34 @@ static void add_store(wf_mounts *mounts, wf_mount_kind kind, const char *parent,
         wf_mounts_add(mounts, kind, folder, NULL);
 }
 
+/* Mounts a folder of git objects, and those that its alternates name. */
 static void add_objects(wf_mounts *mounts, const char *folder, int depth)
 {
+    wf_arena *arena = mounts->arena;
+    add_if_there(mounts, WF_READ_ONLY, folder);
+    if (depth == MAX_ALTERNATES_DEPTH)
+        return;
     WF_AUTO_BUF wf_buf text = {0};
     wf_error ignored;
-    add_if_there(mounts, WF_READ_ONLY, folder);
-    if (depth == MAX_BORROWING ||
-        wf_read_file(&text, wf_path_join(mounts->arena, folder, "info/alternates"), 1 << 20, &ignored) < 0)
+    if (wf_read_file(&text, wf_path_join(arena, folder, "info/alternates"), 1 << 20, &ignored) < 0)
         return;
-    for (wf_span rest = wf_span_of(wf_buf_text(&text)), line; wf_split(&rest, '\n', &line);)
+    wf_span rest = wf_span_of(wf_buf_text(&text));
+    wf_span line;
+    while (wf_split(&rest, '\n', &line)) {
         if (line.len && *line.ptr != '#')
-            add_objects(mounts,
-                        wf_path_resolve(mounts->arena, folder, wf_strndup(mounts->arena, line.ptr, line.len)),
+            add_objects(mounts, wf_path_resolve(arena, folder, wf_strndup(arena, line.ptr, line.len)),
                         depth + 1);
+    }
 }
 
-/* A snapshot holds those of its submodules. */
-static void add_borrowed(wf_mounts *mounts, const wf_value *snapshot)
+/* Mounts the git objects of a snapshot, and of the submodules' snapshots that it holds. */
+static void add_snapshot_objects(wf_mounts *mounts, const wf_value *snapshot)
 {
     add_if_there(mounts, WF_READ_ONLY, wf_get_text(snapshot, "objects"));
     if (*wf_text_at(snapshot, "borrowed"))
         add_objects(mounts, wf_text_at(snapshot, "borrowed"), 0);
     WF_EACH(part, snapshot)
-        add_borrowed(mounts, part->value);
+        add_snapshot_objects(mounts, part->value);
 }
 
 void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
@@ -52,15 +57,16 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
         add_if_there(mounts, WF_READ_ONLY, wf_value_text(folder->value));
     WF_EACH(folder, config->mounts)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
-    add_borrowed(mounts, config->snapshot);
-    add_store(mounts, WF_READ_ONLY, config->store.cache, "git");
-    add_store(mounts, WF_WRITABLE, config->tools_parent, "tools");
+    add_snapshot_objects(mounts, config->snapshot);
+    add_shared_folder(mounts, WF_READ_ONLY, config->store.cache, "git");
+    add_shared_folder(mounts, WF_WRITABLE, config->tools_parent, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
     if (config->commands)
         wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);
 }
 
-/* The link that leads to it may be in a folder that the sandbox has fresh. */
+/* Mounts a folder under a layer. A link that leads to it is made anew, as it may be in a folder that the
+ * sandbox starts empty. */
 static void add_layered(wf_mounts *mounts, const char *path)
 {
     if (*path != '/' || !wf_exists(path))
@@ -82,14 +88,15 @@ void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
     add_if_there(mounts, WF_REVEALED, config->root);
     for (size_t i = 0; i < WF_COUNT(read); i++)
         add_if_there(mounts, WF_REVEALED, wf_get_text(config->outside_env, read[i]));
-    for (wf_span rest = wf_span_of(wf_text_at(config->outside_env, "PATH")), entry;
-         wf_split(&rest, ':', &entry);)
+    wf_span rest = wf_span_of(wf_text_at(config->outside_env, "PATH"));
+    wf_span entry;
+    while (wf_split(&rest, ':', &entry))
         add_if_there(mounts, WF_REVEALED, wf_strndup(arena, entry.ptr, entry.len));
     for (size_t i = 0; i < WF_COUNT(written); i++)
         add_layered(mounts, wf_text_at(config->outside_env, written[i]));
     /* Other jobs' folders hold their scripts and layers. */
-    const char *work = wf_path_parent(arena, config->record.work),
-               *shared = wf_path_join(arena, config->store.state, "work");
+    const char *work = wf_path_parent(arena, config->record.work);
+    const char *shared = wf_path_join(arena, config->store.state, "work");
     wf_mounts_add(mounts, WF_SCRATCH, "mode=755", work);
     if (!wf_streq(work, shared))
         wf_mounts_add(mounts, WF_SCRATCH, "mode=755", shared);
@@ -103,7 +110,7 @@ void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *con
     static const char *const variables[] = {"DOCKER_HOST",     "CONTAINER_HOST", "DOCKER_API_VERSION",
                                             "DOCKER_CONTEXT",  "DOCKER_CONFIG",  "DOCKER_TLS_VERIFY",
                                             "DOCKER_CERT_PATH"};
-    enum { FOR_IMAGES = 3 };
+    enum { FOR_IMAGES = 3 }; /* the others need this machine's files */
     if (!config->allow_docker)
         return;
     const wf_value *sockets = wf_docker_sockets(mounts->arena, config->net.env);
@@ -111,11 +118,13 @@ void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *con
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(socket->value), NULL);
     if (wf_value_count(sockets))
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(wf_value_at(sockets, 0)), "/var/run/docker.sock");
-    for (size_t i = 0; i < (in_image ? FOR_IMAGES : WF_COUNT(variables)); i++)
+    size_t count = in_image ? FOR_IMAGES : WF_COUNT(variables);
+    for (size_t i = 0; i < count; i++)
         wf_set_text(mounts->arena, env, variables[i], wf_get_text(config->net.env, variables[i]));
 }
 
-/* A folder that lasts as long as the job, and that its containers share whichever users they run as. */
+/* Mounts a folder that lasts as long as the job, and that its containers share whichever users they run as.
+ */
 static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *asked, wf_error *err)
 {
     const char *folder = wf_format(mounts->arena, "%s/volumes/%s", job->places.layers,
@@ -128,7 +137,8 @@ static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *
     return WF_OK;
 }
 
-static bool is_opened(const wf_job_run *job, wf_arena *arena, const char *real)
+/* Says whether a real path is in the job's folder or in one that --mount names. */
+static bool may_write(const wf_job_run *job, wf_arena *arena, const char *real)
 {
     WF_EACH(folder, job->config->mounts) {
         if (wf_path_within(wf_real_path(arena, wf_value_text(folder->value)), real))
@@ -137,19 +147,28 @@ static bool is_opened(const wf_job_run *job, wf_arena *arena, const char *real)
     return wf_path_within(job->folder, real) != NULL;
 }
 
-/* A workflow's word is not enough to write to this machine, or to reach its daemons and devices. */
+/* Says whether a real path leads to this machine's daemons or devices, or to wfrun's own state. */
+static bool is_sensitive(const wf_run_config *config, const char *real)
+{
+    struct stat info;
+    if (stat(real, &info) == 0 && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
+        return true;
+    bool is_root = !real[1];
+    return is_root || wf_path_within("/proc", real) || wf_path_within("/dev", real) ||
+           wf_path_within("/run", real) || wf_path_within(config->store.state, real);
+}
+
+/* Mounts what the user has not permitted only as far as is harmless. A workflow's word is not enough to write
+ * to this machine, or to reach its daemons and devices. */
 static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, const char *real,
                        wf_error *err)
 {
-    struct stat info;
-    bool is_special = stat(real, &info) == 0 && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode);
     if (wf_streq(real, "/dev/shm") && wf_streq(asked->target, real)) {
         spec->shm_size = 0;
     } else if (wf_ends_with(asked->source, "/docker.sock")) {
         if (!job->config->allow_docker)
             wf_job_warn(job, "%s was not mounted; --allow docker lets steps reach the engine", asked->source);
-    } else if (is_special || !real[1] || wf_path_within("/proc", real) || wf_path_within("/dev", real) ||
-               wf_path_within("/run", real) || wf_path_within(job->config->store.state, real)) {
+    } else if (is_sensitive(job->config, real)) {
         wf_job_warn(job, "%s was not mounted; --mount %s permits it", asked->source, asked->source);
     } else if (!wf_exists(real)) {
         return add_volume(&spec->mounts, job, asked, err);
@@ -177,10 +196,10 @@ static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, 
 {
     wf_mounts *mounts = &spec->mounts;
     const char *real = wf_resolve_links(mounts->arena, wf_path_resolve(mounts->arena, "/", asked->source));
-    bool is_free = job->places.trusted || is_opened(job, mounts->arena, real);
+    bool is_permitted = job->places.trusted || may_write(job, mounts->arena, real);
     if (asked->kind == WF_DEVICE && has_device(mounts, asked->source))
         return WF_OK; /* the lease has brought its share of it */
-    if (asked->kind == WF_DEVICE && !is_free && !job->config->allow_docker)
+    if (asked->kind == WF_DEVICE && !is_permitted && !job->config->allow_docker)
         return wf_fail(err, WF_EINVAL,
                        "the job holds no lease on the device %s. Map its runner label to devices in the "
                        "settings, or permit it with --mount %s",
@@ -191,7 +210,7 @@ static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, 
     }
     if (*asked->source != '/')
         return add_volume(mounts, job, asked, err);
-    if (!is_free)
+    if (!is_permitted)
         return add_guarded(spec, job, asked, real, err);
     if (!wf_exists(real)) /* as Docker does */
         WF_TRY(wf_make_folders(real, 0777, err));

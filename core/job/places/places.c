@@ -6,20 +6,16 @@
 
 #include <unistd.h>
 
-static const wf_value *split(wf_arena *arena, const char *text)
-{
-    wf_value *words = wf_array(arena);
-    wf_split_arguments(arena, words, text, NULL);
-    return words;
-}
-
+/* Reads a job's `container`, or one of its `services`. */
 static int read_options(wf_container_options *options, const wf_value *written, wf_error *err)
 {
     wf_arena *arena = options->arena;
     options->image.username = wf_get_text(wf_value_get(written, "credentials"), "username");
     options->image.password = wf_get_text(wf_value_get(written, "credentials"), "password");
-    if (options->image.username && !*options->image.username)
-        options->image.username = options->image.password = NULL;
+    if (options->image.username && !*options->image.username) {
+        options->image.username = NULL;
+        options->image.password = NULL;
+    }
     WF_TRY(wf_container_options_parse(options, wf_text_at(written, "options"), err));
     WF_EACH(entry, wf_value_get(written, "env"))
         wf_set(arena, options->env, entry->key, wf_stringify(arena, entry->value));
@@ -32,25 +28,33 @@ static int read_options(wf_container_options *options, const wf_value *written, 
         wf_push(arena, program, wf_value_get(written, "entrypoint"));
         options->entrypoint = program;
     }
-    options->command = split(arena, wf_text_at(written, "command"));
+    wf_value *words = wf_array(arena);
+    wf_split_arguments(arena, words, wf_text_at(written, "command"), NULL);
+    options->command = words;
     return WF_OK;
 }
 
-/* `name` is a service's, or NULL for the job's container. An empty image is GitHub's way to say "none". */
+/* Adds a service called `name`, or with NULL the job's container. An empty image is GitHub's way to say
+ * "none". */
 static int add_container(wf_job_run *job, const char *name, const wf_value *written, wf_error *err)
 {
-    const char *image =
-        wf_kind_of(written) == WF_OBJECT ? wf_text_at(written, "image") : wf_value_text(written);
+    wf_arena *arena = &job->sequence.arena;
+    const char *image = wf_value_text(written);
+    if (wf_kind_of(written) == WF_OBJECT)
+        image = wf_text_at(written, "image");
     if (!*image)
         return WF_OK;
-    wf_container *container = wf_container_new(
-        job, name ? WF_FOR_SERVICE : WF_FOR_JOB,
-        name ? wf_format(&job->sequence.arena, "the service '%s'", name) : "the job's container");
+    if (wf_starts_with(image, "docker://"))
+        image += strlen("docker://");
+    wf_container *container;
+    if (name)
+        container = wf_container_new(job, WF_FOR_SERVICE, wf_format(arena, "the service '%s'", name));
+    else
+        container = wf_container_new(job, WF_FOR_JOB, "the job's container");
     if (!container)
         return wf_fail_memory(err);
     container->name = name;
-    container->options.image.reference =
-        image + (wf_starts_with(image, "docker://") ? strlen("docker://") : 0);
+    container->options.image.reference = image;
     if (read_options(&container->options, written, err) < 0)
         return wf_wrap(err, "%s", container->label);
     if (!name) {
@@ -58,15 +62,16 @@ static int add_container(wf_job_run *job, const char *name, const wf_value *writ
         return WF_OK;
     }
     job->places.has_network = true;
-    wf_push(&job->sequence.arena, job->places.service_names, wf_string(&job->sequence.arena, name));
-    wf_extend(&job->sequence.arena, job->places.service_names, container->options.aliases);
+    wf_push(arena, job->places.service_names, wf_string(arena, name));
+    wf_extend(arena, job->places.service_names, container->options.aliases);
     return WF_OK;
 }
 
 static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err)
 {
     wf_arena *arena = &job->sequence.arena;
-    const wf_value *document = job->cell->job->document, *written;
+    const wf_value *document = job->cell->job->document;
+    const wf_value *written;
     WF_TRY(wf_expand(&written, arena, wf_value_get(document, "container"), scope, err));
     WF_TRY(add_container(job, NULL, written, err));
     if (!job->places.container && wf_value_count(job->config->platforms)) {
@@ -78,43 +83,61 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
     if (job->places.container && job->places.stands_for_runner)
         job->places.container->options.shm_size = 0;
     WF_TRY(wf_expand(&written, arena, wf_value_get(document, "services"), scope, err));
-    WF_EACH(service, wf_kind_of(written) == WF_OBJECT ? written : NULL)
+    if (wf_kind_of(written) != WF_OBJECT)
+        return WF_OK;
+    WF_EACH(service, written)
         WF_TRY(add_container(job, service->key, service->value, err));
     return WF_OK;
 }
 
-/* A way out of a private network costs several times a built-in container's start, so one is made only for a
- * reason. */
+/* Says whether the job's steps run in a network of the job's own. A way out of one costs several times a
+ * built-in container's start, so one is made only for a reason. `asked` is the container's --network, or
+ * NULL. */
+static bool needs_own_network(const wf_job_places *places, const char *asked, bool offline)
+{
+    if (!places->container && places->trusted)
+        return false;
+    if (offline)
+        return true;
+    if (wf_streq(asked, "host"))
+        return false;
+    if (places->has_network)
+        return true;
+    return places->container && (asked || places->runtime != WF_BUILTIN);
+}
+
 static void choose_network(wf_job_run *job)
 {
     wf_job_places *places = &job->places;
     const char *asked = places->container ? places->container->options.network : NULL;
     bool offline = job->config->net.offline;
-    bool wants_own = places->container && (asked || places->runtime != WF_BUILTIN);
     places->network.loopback_only = offline || wf_streq(asked, "none");
-    places->is_in_network = (places->container || !places->trusted) &&
-                            (offline || (!wf_streq(asked, "host") && (places->has_network || wants_own)));
-    places->has_network |= places->is_in_network;
+    places->is_in_network = needs_own_network(places, asked, offline);
+    if (places->is_in_network)
+        places->has_network = true;
 }
 
-/* Under root the real one works. */
+/* Gives a sandbox a `sudo` that works in it. Under root the real one does. */
 static void stand_in_for_sudo(wf_box_spec *spec, wf_value *env)
 {
     wf_arena *arena = spec->mounts.arena;
-    const char *path = wf_text_at(env, "PATH"), *real = wf_find_program(arena, &wf_host_fs, path, "sudo");
+    const char *path = wf_text_at(env, "PATH");
+    const char *real = wf_find_program(arena, &wf_host_fs, path, "sudo");
     if (!real)
         wf_set_text(arena, env, "PATH", wf_format(arena, "%s:" WF_BOX_TOOLS, path));
     spec->needs_sudo = true;
     spec->real_sudo = wf_is_privileged() ? NULL : real;
 }
 
+/* Turns the error of opening a sandbox into one that says what the user can do. */
 static int explain_sandbox(wf_arena *arena, bool ran_out, wf_error *err)
 {
     const char *advice = ran_out ? NULL : wf_builtin_advice(arena);
+    const char *separator = advice ? "; " : "";
     return wf_fail(err, WF_ESYSTEM,
                    "the job cannot have a sandbox: %s%s%s. `wfrun doctor` checks this machine; "
                    "--isolation host runs the job on it unprotected",
-                   wf_strdup(arena, err->message), advice ? "; " : "", advice ? advice : "");
+                   wf_strdup(arena, err->message), separator, advice ? advice : "");
 }
 
 static int open_sandbox(const wf_step_ref *caller, wf_error *err)
@@ -123,21 +146,22 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     wf_job_places *places = &job->places;
     wf_arena *arena = &job->sequence.arena;
     wf_value *env = wf_object_clone(arena, places->env);
-    wf_box_spec spec = {WF_BUILTIN,
-                        NULL,
-                        wf_path_join(arena, places->layers, "job"),
-                        {arena},
-                        places->is_in_network ? &places->network : NULL,
-                        wf_service_hosts(arena, places),
+    wf_box_spec spec = {.runtime = WF_BUILTIN,
+                        .layer = wf_path_join(arena, places->layers, "job"),
+                        .mounts = {.arena = arena},
+                        .network = places->is_in_network ? &places->network : NULL,
+                        .hosts = wf_service_hosts(arena, places),
                         .scripts = job->commands,
                         .script_use = WF_SCRIPTS_OWN};
-    wf_device_set held = job->lease ? wf_device_set_of(job->lease) : (wf_device_set){0};
     wf_mount_for_sandbox(&spec.mounts, job);
     wf_mount_job(&spec.mounts, job);
     wf_mount_engines(&spec.mounts, env, job->config, false);
     wf_mounts_mask_sockets(&spec.mounts, "/", "/");
-    if (job->lease)
-        WF_TRY(wf_add_device_access(&(wf_device_access){&spec.mounts, env}, job->session, &held, err));
+    if (job->lease) {
+        wf_device_set held = wf_device_set_of(job->lease);
+        wf_device_access access = {.mounts = &spec.mounts, .env = env};
+        WF_TRY(wf_add_device_access(&access, job->session, &held, err));
+    }
     stand_in_for_sudo(&spec, env);
     /* A wfrun that a step starts cannot write to this one's folders. */
     wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->folder, "inner-state"));
@@ -145,14 +169,17 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     wf_container_host host = wf_container_host_of_step(arena, caller);
     bool ran_out;
     int status = wf_box_open(&places->box, &ran_out, &host, &spec, err);
+    if (status == WF_ESTOPPED)
+        return status;
     if (status < 0)
-        return status == WF_ESTOPPED ? status : explain_sandbox(arena, ran_out, err);
+        return explain_sandbox(arena, ran_out, err);
     places->env = env;
     places->box_mounts = spec.mounts;
     return WF_OK;
 }
 
-static int open_own(const wf_step_ref *caller, wf_error *err)
+/* Opens the place where the job's steps run, and sets job->place. */
+static int open_own_place(const wf_step_ref *caller, wf_error *err)
 {
     wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
@@ -161,22 +188,25 @@ static int open_own(const wf_step_ref *caller, wf_error *err)
         wf_host_guard_scripts(job->place, job->commands);
         return WF_OK;
     }
-    WF_TRY(places->container ? wf_container_start(places->container, caller, err)
-                             : open_sandbox(caller, err));
     if (places->container) {
+        WF_TRY(wf_container_start(places->container, caller, err));
         places->box = places->container->box;
         places->image_id = wf_strdup(&job->sequence.arena, places->container->image.id);
         places->env = places->container->env;
         places->tool_path = wf_text_at(places->env, "PATH");
+    } else {
+        WF_TRY(open_sandbox(caller, err));
     }
     job->place = &places->box->place;
     return WF_OK;
 }
 
-static void describe(wf_job_run *job, const wf_value *services)
+/* Sets job.container and job.services. */
+static void add_to_job_context(wf_job_run *job, const wf_value *services)
 {
     wf_arena *arena = &job->sequence.arena;
-    wf_value *context = (wf_value *)wf_value_get(job->contexts, "job"), *container = wf_object(arena);
+    wf_value *context = (wf_value *)wf_value_get(job->contexts, "job");
+    wf_value *container = wf_object(arena);
     if (job->places.container && !job->places.stands_for_runner) {
         wf_set_text(arena, container, "id", wf_strdup(arena, job->places.box->name));
         wf_set(arena, context, "container", container);
@@ -185,13 +215,16 @@ static void describe(wf_job_run *job, const wf_value *services)
         wf_set(arena, context, "services", services);
 }
 
-/* A kept layer fits only the image that was under it. */
+/* Makes the job's container use the image and runtime of a kept job. A kept layer fits only the image that
+ * was under it. */
 static void recall_image(wf_job_places *places, const wf_value *state)
 {
-    for (wf_runtime runtime = WF_BUILTIN; runtime <= WF_PODMAN && places->container; runtime++) {
+    if (!places->container)
+        return;
+    for (wf_runtime runtime = WF_BUILTIN; runtime <= WF_PODMAN; runtime++) {
         if (wf_streq(wf_get_text(state, "engine"), wf_runtime_name(runtime))) {
             places->container->options.image =
-                (wf_image_options){wf_text_at(state, "image"), .pull = WF_PULL_NEVER};
+                (wf_image_options){.reference = wf_text_at(state, "image"), .pull = WF_PULL_NEVER};
             places->has_runtime = true;
             places->runtime = runtime;
         }
@@ -219,39 +252,55 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
         places->runtime = places->containers->runtime;
     }
     choose_network(job);
-    WF_TRY(open_own(caller, err));
+    WF_TRY(open_own_place(caller, err));
     if (!places->container)
         wf_job_pin_leases(job, job->place);
     const wf_value *services = NULL;
     int status = wf_start_services(&services, caller, err);
-    describe(job, services);
+    add_to_job_context(job, services);
     return status;
+}
+
+/* Puts `cause` in `err`, unless *status has an earlier error. */
+static void keep_first_error(int *status, const wf_error *cause, wf_error *err)
+{
+    if (*status < 0)
+        return;
+    *err = *cause;
+    *status = err->code;
+}
+
+/* Stops the job's containers: those in another's network, or with `owner` the one whose network that is. */
+static void stop_containers(int *status, wf_job_run *job, bool owner, wf_error *err)
+{
+    for (wf_container *container = job->places.containers; container; container = container->next) {
+        if (!container->box || wf_streq(container->box->name, job->places.network.first) != owner)
+            continue;
+        wf_error cause;
+        if (wf_container_stop(container, &cause) < 0)
+            keep_first_error(status, &cause, err);
+        if (container->role == WF_FOR_SERVICE && job->failed)
+            wf_log_service_output(container, job);
+    }
 }
 
 int wf_job_close_places(wf_job_run *job, wf_error *err)
 {
     wf_job_places *places = &job->places;
-    wf_error later;
     int status = WF_OK;
     wf_forwarder_free(&places->forwarder);
     /* Under Docker and podman the others are in the network of the one that was started first. */
-    for (int last = 0; last < 2; last++) {
-        for (wf_container *c = places->containers; c; c = c->next) {
-            if (!c->box || wf_streq(c->box->name, places->network.first) != last)
-                continue;
-            if (wf_container_stop(c, status < 0 ? &later : err) < 0)
-                status = err->code;
-            if (c->role == WF_FOR_SERVICE && job->failed)
-                wf_log_service_output(c, job);
-        }
-    }
+    stop_containers(&status, job, false, err);
+    stop_containers(&status, job, true, err);
     places->had_other_users =
         places->container && places->box && places->runtime == WF_BUILTIN && places->box->id_count > 1;
-    if (job->place && !places->container && job->place->close(job->place, status < 0 ? &later : err) < 0)
-        status = err->code;
-    for (wf_container *c; (c = places->containers);) {
-        places->containers = c->next;
-        wf_container_free(c);
+    wf_error cause;
+    if (job->place && !places->container && job->place->close(job->place, &cause) < 0)
+        keep_first_error(&status, &cause, err);
+    while (places->containers) {
+        wf_container *container = places->containers;
+        places->containers = container->next;
+        wf_container_free(container);
     }
     wf_network_free(&places->network);
     return status;
@@ -265,7 +314,7 @@ int wf_job_clear_layers(wf_job_run *job, bool keep, wf_error *err)
         return wf_remove_owned(places->layers, err);
     WF_TRY(wf_remove_owned(wf_path_join(arena, places->layers, "volumes"), err));
     const char *own = wf_path_join(arena, places->layers, "job");
-    return places->container && places->runtime != WF_BUILTIN
-               ? wf_remove_owned(own, err)
-               : wf_box_keep_layer(own, places->had_other_users, err);
+    if (places->container && places->runtime != WF_BUILTIN)
+        return wf_remove_owned(own, err);
+    return wf_box_keep_layer(own, places->had_other_users, err);
 }

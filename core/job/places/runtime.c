@@ -51,44 +51,35 @@ bool wf_named_runtime(wf_runtime *out, const wf_run_config *config)
 int wf_find_other_runtime(wf_runtime *out, const wf_run_config *config, const wf_container_host *host,
                           wf_error *err)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const char *version;
     if (wf_named_runtime(out, config) && *out != WF_BUILTIN)
         return WF_OK;
+    WF_AUTO_ARENA wf_arena arena = {0};
     wf_error_set(err, WF_ENOTFOUND, "neither docker nor podman is installed");
-    for (*out = WF_DOCKER; *out <= WF_PODMAN; ++*out)
+    for (*out = WF_DOCKER; *out <= WF_PODMAN; ++*out) {
+        const char *version;
         if (wf_docker_is_installed(*out, config->net.env) &&
             wf_docker_version(&version, &arena, *out, host, err) == 0)
             return WF_OK;
+    }
     return wf_error_code(err);
 }
 
-typedef struct choice {
+/* The choice of one runtime for some containers. */
+typedef struct runtime_choice {
     wf_container *first;
-    const wf_container *end;
+    const wf_container *end; /* the one after the last, or NULL */
     wf_job_run *job;
     wf_container_host host;
     wf_runtime runtime;
-    bool is_fixed;
-} choice;
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): `container` is the name of a variable. */
-#define EACH(container, c)                                                                                   \
-    for (wf_container *container = (c)->first; container != (c)->end; container = container->next)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-static const char *first_word(const wf_value *flags)
-{
-    return wf_value_text(wf_value_at(flags, 0));
-}
+    bool is_fixed; /* no other may be tried */
+} runtime_choice;
 
 /* Sets *obstacle if the built-in engine cannot serve the containers. */
-static int examine(wf_error *obstacle, const choice *c, wf_error *err)
+static int find_obstacle(wf_error *obstacle, const runtime_choice *choice, wf_error *err)
 {
-    EACH(container, c)
-    {
-        const char *flag = first_word(container->options.privileges);
-        if (*flag && !c->job->places.trusted && !c->job->config->allow_docker)
+    for (wf_container *container = choice->first; container != choice->end; container = container->next) {
+        const char *flag = wf_value_text(wf_value_at(container->options.privileges, 0));
+        if (*flag && !choice->job->places.trusted && !choice->job->config->allow_docker)
             return wf_fail(err, WF_EINVAL,
                            "%s: the option %s is not understood, or reaches beyond the container. With "
                            "--allow docker it is passed on to Docker or podman",
@@ -97,91 +88,110 @@ static int examine(wf_error *obstacle, const choice *c, wf_error *err)
             wf_error_set(obstacle, WF_EINVAL, "the built-in engine does not understand the option %s of %s",
                          flag, container->label);
     }
-    const wf_value *env = c->job->config->net.env;
+    const wf_value *env = choice->job->config->net.env;
     bool has_other = wf_docker_is_installed(WF_DOCKER, env) || wf_docker_is_installed(WF_PODMAN, env);
     /* Where there is no other, starting it is the only probe that is needed. */
-    if (!obstacle->code && !c->is_fixed && has_other &&
-        !wf_session_has_flag(c->job->session, WF_BUILTIN_ENGINE_WORKS)) {
+    if (!obstacle->code && !choice->is_fixed && has_other &&
+        !wf_session_has_flag(choice->job->session, WF_BUILTIN_ENGINE_WORKS)) {
         if (wf_builtin_probe(true, obstacle) < 0)
             wf_error_prefix(obstacle, "the built-in engine does not work here");
         else
-            wf_session_set_flag(c->job->session, WF_BUILTIN_ENGINE_WORKS);
+            wf_session_set_flag(choice->job->session, WF_BUILTIN_ENGINE_WORKS);
     }
     return WF_OK;
 }
 
-static int get_image(wf_container *container, const choice *c, const wf_image_options *options, wf_error *err)
+static int get_image(wf_container *container, const runtime_choice *choice, const wf_image_options *options,
+                     wf_error *err)
 {
     wf_close(&container->image.hold);
-    container->runtime = c->runtime;
-    if (c->runtime == WF_BUILTIN)
-        return wf_image_get(&container->image, &container->arena, &c->host.images, options, err);
-    return wf_docker_image(&container->image, &container->arena, c->runtime, &c->host, options, err);
+    container->runtime = choice->runtime;
+    if (choice->runtime == WF_BUILTIN)
+        return wf_image_get(&container->image, &container->arena, &choice->host.images, options, err);
+    return wf_docker_image(&container->image, &container->arena, choice->runtime, &choice->host, options,
+                           err);
 }
 
-/* An image that was built with Docker or podman is in no registry. */
-static bool is_kept_elsewhere(choice *c, wf_container *container)
+/* Says whether Docker or podman has a container's image, and then chooses that one. An image that was built
+ * with either is in no registry. */
+static bool is_kept_elsewhere(runtime_choice *choice, wf_container *container)
 {
     wf_image_options stored = container->options.image;
     stored.pull = WF_PULL_NEVER;
     wf_error ignored;
-    for (c->runtime = WF_DOCKER; c->runtime <= WF_PODMAN; c->runtime++)
-        if (wf_docker_is_installed(c->runtime, c->job->config->net.env) &&
-            get_image(container, c, &stored, &ignored) == 0)
+    for (choice->runtime = WF_DOCKER; choice->runtime <= WF_PODMAN; choice->runtime++)
+        if (wf_docker_is_installed(choice->runtime, choice->job->config->net.env) &&
+            get_image(container, choice, &stored, &ignored) == 0)
             return true;
     return false;
 }
 
-static int get_images(choice *c, wf_error *err)
+/* Gets all the images. If only another runtime has one, it starts again with that. */
+static int get_images(runtime_choice *choice, wf_error *err)
 {
-    EACH(container, c)
-    {
-        int status = get_image(container, c, &container->options.image, err);
+    for (wf_container *container = choice->first; container != choice->end; container = container->next) {
+        int status = get_image(container, choice, &container->options.image, err);
         if (status == 0)
             continue;
-        if (status == WF_ESTOPPED || c->is_fixed || !is_kept_elsewhere(c, container))
+        if (status == WF_ESTOPPED || choice->is_fixed || !is_kept_elsewhere(choice, container))
             return wf_wrap(err, "%s", container->label);
-        wf_say(&c->host.images.messages, false, "only %s has the image %s", wf_runtime_name(c->runtime),
-               container->options.image.reference);
-        c->is_fixed = true;
-        return get_images(c, err);
+        wf_say(&choice->host.images.messages, false, "only %s has the image %s",
+               wf_runtime_name(choice->runtime), container->options.image.reference);
+        choice->is_fixed = true;
+        return get_images(choice, err);
     }
     return WF_OK;
 }
 
-static void mention_options(const choice *c)
+/* Warns of the containers' options that will not do what they say. */
+static void mention_options(const runtime_choice *choice)
 {
-    EACH(container, c)
-    {
-        WF_EACH(flag, c->runtime == WF_BUILTIN ? container->options.limits : NULL)
-            wf_job_warn(c->job, "%s: the built-in engine does not apply the option %s", container->label,
-                        wf_value_text(flag->value));
+    for (wf_container *container = choice->first; container != choice->end; container = container->next) {
+        if (choice->runtime == WF_BUILTIN) {
+            WF_EACH(flag, container->options.limits)
+                wf_job_warn(choice->job, "%s: the built-in engine does not apply the option %s",
+                            container->label, wf_value_text(flag->value));
+        }
         if (container->options.had_single_quotes)
-            wf_job_warn(c->job, "%s: GitHub does not read single quotes in 'options'; use double ones",
+            wf_job_warn(choice->job, "%s: GitHub does not read single quotes in 'options'; use double ones",
                         container->label);
     }
+}
+
+/* Changes to Docker or podman because of an obstacle to the built-in engine. */
+static int choose_other_runtime(runtime_choice *choice, const wf_error *obstacle, wf_arena *arena,
+                                wf_error *err)
+{
+    const char *advice = NULL;
+    if (obstacle->code != WF_EINVAL) /* the probe failed */
+        advice = wf_builtin_advice(arena);
+    if (choice->is_fixed)
+        return wf_fail(err, WF_EINVAL, "%s; --engine docker or podman passes it on", obstacle->message);
+    if (wf_find_other_runtime(&choice->runtime, choice->job->config, &choice->host, err) < 0) {
+        if (advice)
+            return wf_wrap(err, "%s; %s; and no other engine can serve", obstacle->message, advice);
+        return wf_wrap(err, "%s; and no other engine can serve", obstacle->message);
+    }
+    wf_say(&choice->host.images.messages, false, "%s", obstacle->message);
+    choice->is_fixed = true;
+    return WF_OK;
 }
 
 int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_job_places *places = &caller->job->places;
-    choice c = {first, all ? NULL : first->next, caller->job, wf_container_host_of_step(&arena, caller),
-                places->runtime};
-    c.is_fixed = places->has_runtime || wf_named_runtime(&c.runtime, caller->job->config);
+    runtime_choice choice = {.first = first,
+                             .end = all ? NULL : first->next,
+                             .job = caller->job,
+                             .host = wf_container_host_of_step(&arena, caller),
+                             .runtime = places->runtime};
+    choice.is_fixed = places->has_runtime || wf_named_runtime(&choice.runtime, caller->job->config);
     wf_error obstacle = {0};
-    WF_TRY(examine(&obstacle, &c, err));
-    if (obstacle.code && c.runtime == WF_BUILTIN) {
-        const char *advice = obstacle.code == WF_EINVAL ? NULL : wf_builtin_advice(&arena);
-        if (c.is_fixed)
-            return wf_fail(err, WF_EINVAL, "%s; --engine docker or podman passes it on", obstacle.message);
-        if (wf_find_other_runtime(&c.runtime, caller->job->config, &c.host, err) < 0)
-            return wf_wrap(err, "%s%s%s; and no other engine can serve", obstacle.message, advice ? "; " : "",
-                           advice ? advice : "");
-        wf_say(&c.host.images.messages, false, "%s", obstacle.message);
-        c.is_fixed = true;
-    }
-    WF_TRY(get_images(&c, err));
-    mention_options(&c);
+    WF_TRY(find_obstacle(&obstacle, &choice, err));
+    if (obstacle.code && choice.runtime == WF_BUILTIN)
+        WF_TRY(choose_other_runtime(&choice, &obstacle, &arena, err));
+    WF_TRY(get_images(&choice, err));
+    mention_options(&choice);
     return WF_OK;
 }
