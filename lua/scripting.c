@@ -5,7 +5,7 @@
 
 enum { LOAD_LIMIT_MS = 60000 };
 
-/* module -> place in its document -> function */
+/* The registry's table of the workflows' functions: module -> place in its document -> function. */
 #define FUNCTIONS "wfrun.functions"
 
 static wfl_invocation *invocation_of(lua_State *L)
@@ -13,9 +13,24 @@ static wfl_invocation *invocation_of(lua_State *L)
     return wfl_script_of(L)->invocation;
 }
 
+/* Pushes a table's field, and gives its text; "" if it is no string. */
 static const char *field_text(lua_State *L, int table, const char *key)
 {
     return lua_getfield(L, table, key) == LUA_TSTRING ? lua_tostring(L, -1) : "";
+}
+
+/* Diagnoses the {file, line, cause} at index `failure` that loading gave. `pos` serves if that has no file.
+ */
+static void diagnose_failure(lua_State *L, int failure, wf_diagnostics *diagnostics, wf_pos pos)
+{
+    const char *file = field_text(L, failure, "file");
+    lua_getfield(L, failure, "line");
+    if (*file)
+        pos = (wf_pos){.file = wf_strdup(diagnostics->arena, file), .line = (int)lua_tointeger(L, -1)};
+    if (wf_stop_check(invocation_of(L)->stop))
+        wf_diagnose(diagnostics, pos, "loading was stopped here, as it took too long");
+    else
+        wf_diagnose(diagnostics, pos, "%s", field_text(L, failure, "cause"));
 }
 
 /* Runs a workflow file (an absolute path) or a built-in action (its name), and registers its functions. */
@@ -23,7 +38,7 @@ static const wf_value *run_module(lua_State *L, wf_diagnostics *diagnostics, con
 {
     wfl_invocation *invocation = invocation_of(L);
     const wf_run_config *config = wf_session_config(invocation->session);
-    wf_pos pos = {wf_strdup(diagnostics->arena, wf_label_for(config->root, module)), 1, 0};
+    wf_pos pos = {.file = wf_strdup(diagnostics->arena, wf_label_for(config->root, module)), .line = 1};
     int top = lua_gettop(L);
     invocation->diagnostics = diagnostics;
     lua_pushstring(L, module);
@@ -35,32 +50,28 @@ static const wf_value *run_module(lua_State *L, wf_diagnostics *diagnostics, con
     const wf_value *document = NULL;
     int result = top + 2;
     if (!lua_toboolean(L, top + 1)) {
-        const char *file = field_text(L, result, "file");
-        lua_getfield(L, result, "line");
-        pos = *file ? (wf_pos){wf_strdup(diagnostics->arena, file), (int)lua_tointeger(L, -1), 0} : pos;
-        wf_diagnose(diagnostics, pos, "%s",
-                    wf_stop_check(invocation->stop) ? "loading was stopped here, as it took too long"
-                                                    : field_text(L, result, "cause"));
+        diagnose_failure(L, result, diagnostics, pos);
     } else if (!lua_isnil(L, result)) {
         luaL_getsubtable(L, LUA_REGISTRYINDEX, FUNCTIONS);
         luaL_getsubtable(L, -1, module);
-        document = wfl_read_value(
-            L, result, &(wfl_reading){diagnostics, wf_strdup(diagnostics->arena, module), lua_gettop(L)},
-            pos);
+        wfl_reading reading = {.diagnostics = diagnostics,
+                               .module = wf_strdup(diagnostics->arena, module),
+                               .functions = lua_gettop(L)};
+        document = wfl_read_value(L, result, &reading, pos);
     }
     lua_settop(L, top);
     return document;
 }
 
-typedef struct loading {
+typedef struct load_request {
     wf_diagnostics *diagnostics;
     const char *module;
     const wf_value *document;
-} loading;
+} load_request;
 
 static int load_body(lua_State *L)
 {
-    loading *request = invocation_of(L)->user;
+    load_request *request = invocation_of(L)->user;
     request->document = run_module(L, request->diagnostics, request->module);
     return 0;
 }
@@ -68,16 +79,17 @@ static int load_body(lua_State *L)
 const wf_value *wfl_load_workflow(wf_session *session, wf_diagnostics *diagnostics, const char *path,
                                   const wf_stop *stop)
 {
-    loading request = {diagnostics, path, NULL};
-    wf_stop limit = {stop, WF_TIMED_OUT, NULL, wf_now() + LOAD_LIMIT_MS};
-    wfl_invocation invocation = {session, .stop = &limit, .user = &request};
+    load_request request = {.diagnostics = diagnostics, .module = path};
+    wf_stop limit = {.outer = stop, .reason = WF_TIMED_OUT, .time = wf_now() + LOAD_LIMIT_MS};
+    wfl_invocation invocation = {.session = session, .stop = &limit, .user = &request};
     wf_script *script = NULL;
     wf_error err;
     int status = wfl_enter(&script, &invocation, load_body, &err);
-    if (status == WF_ENOMEM || (script && atomic_load(&script->starved)))
+    if (status == WF_ENOMEM || (script && atomic_load(&script->out_of_memory)))
         wf_session_set_flag(session, WF_SCRIPT_OUT_OF_MEMORY);
     if (status < 0)
-        wf_diagnose(diagnostics, (wf_pos){wf_label_for(wf_session_config(session)->root, path), 1, 0},
+        wf_diagnose(diagnostics,
+                    (wf_pos){.file = wf_label_for(wf_session_config(session)->root, path), .line = 1},
                     "loading failed: %s", err.message);
     wfl_close(script);
     return request.document;
@@ -88,10 +100,10 @@ static const wf_value *builtin(wf_session *session, wf_diagnostics *diagnostics,
     return wfl_load_workflow(session, diagnostics, name, NULL);
 }
 
-typedef struct calling {
+typedef struct call_request {
     wf_script_call *call;
     wf_arena scratch;
-} calling;
+} call_request;
 
 static bool push_known_function(lua_State *L, const wf_value *function)
 {
@@ -100,12 +112,13 @@ static bool push_known_function(lua_State *L, const wf_value *function)
            lua_getfield(L, -1, function->text) == LUA_TFUNCTION;
 }
 
-/* The plan made at the start decides what runs: loading again only supplies the functions. */
+/* Pushes a function of the workflow's, and loads its file in this state if need be. The plan made at the
+ * start decides what runs: loading again only supplies the functions. */
 static void push_function(lua_State *L, const wf_value *function, wf_arena *scratch)
 {
     if (push_known_function(L, function))
         return;
-    wf_diagnostics diagnostics = {scratch};
+    wf_diagnostics diagnostics = {.arena = scratch};
     wf_error err;
     run_module(L, &diagnostics, function->code);
     if (wf_diagnostics_check(&diagnostics, &err) < 0)
@@ -117,37 +130,50 @@ static void push_function(lua_State *L, const wf_value *function, wf_arena *scra
             function->text);
 }
 
-static int call_body(lua_State *L)
+/* Raises the {message, traceback} on top of the stack as its message, after logging what that would lose. */
+static int raise_failure(lua_State *L, const wf_step_run *step)
 {
     wf_script *script = wfl_script_of(L);
-    calling *request = script->invocation->user;
-    wf_script_call *call = request->call;
-    if (call->function)
-        push_function(L, call->function, &request->scratch);
-    wfl_call_runtime(L, call->function ? "call" : "call_deferred", call->function != NULL);
-    if (lua_toboolean(L, -2) || script->exiting) {
-        call->answer = !script->exiting && lua_toboolean(L, -1);
-        call->exit_code = script->exit_code;
-        return script->exiting && call->kind == WF_CALL_CONDITION
-                   ? luaL_error(L, "a condition cannot call os.exit")
-                   : 0;
-    }
     int failure = lua_gettop(L);
     const char *traceback = field_text(L, failure, "traceback");
     wfl_flush(script->invocation);
-    if (call->step && *traceback)
-        wf_log_line(wf_step_log(call->step), wf_step_number(call->step), "%s", traceback);
+    if (step && *traceback)
+        wf_log_line(wf_step_log(step), wf_step_number(step), "%s", traceback);
     const char *message = field_text(L, failure, "message");
-    if (call->step && strlen(message) >= sizeof script->error.message) /* the error itself will be cut */
-        wf_log_line(wf_step_log(call->step), wf_step_number(call->step), "%s", message);
+    if (step && strlen(message) >= sizeof script->error.message) /* the error itself will be cut */
+        wf_log_line(wf_step_log(step), wf_step_number(step), "%s", message);
     return lua_error(L);
+}
+
+static int call_body(lua_State *L)
+{
+    wf_script *script = wfl_script_of(L);
+    call_request *request = script->invocation->user;
+    wf_script_call *call = request->call;
+    if (call->function) {
+        push_function(L, call->function, &request->scratch);
+        wfl_call_runtime(L, "call", 1);
+    } else {
+        wfl_call_runtime(L, "call_deferred", 0);
+    }
+    if (!lua_toboolean(L, -2) && !script->exiting)
+        return raise_failure(L, call->step);
+    call->answer = !script->exiting && lua_toboolean(L, -1);
+    call->exit_code = script->exit_code;
+    if (script->exiting && call->kind == WF_CALL_CONDITION)
+        return luaL_error(L, "a condition cannot call os.exit");
+    return 0;
 }
 
 static int call(wf_script **script, wf_session *session, wf_script_call *request, wf_error *err)
 {
-    calling state = {.call = request};
-    wfl_invocation invocation = {session,       request->step, request->scope,
-                                 request->stop, .quiet = true, .user = &state};
+    call_request state = {.call = request};
+    wfl_invocation invocation = {.session = session,
+                                 .step = request->step,
+                                 .scope = request->scope,
+                                 .stop = request->stop,
+                                 .quiet = true,
+                                 .user = &state};
     int status = wfl_enter(script, &invocation, call_body, err);
     wf_arena_free(&state.scratch);
     return status;
@@ -155,7 +181,11 @@ static int call(wf_script **script, wf_session *session, wf_script_call *request
 
 static bool take_deferred(wf_script *script)
 {
-    return script && script->deferred && script->deferred--;
+    if (!script || !script->deferred)
+        return false;
+    script->deferred--;
+    return true;
 }
 
-const wf_scripting wfl_scripting = {call, take_deferred, wfl_close, builtin};
+const wf_scripting wfl_scripting = {
+    .call = call, .take_deferred = take_deferred, .close = wfl_close, .builtin = builtin};

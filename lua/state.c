@@ -3,12 +3,13 @@
 #include "lua/bind/bindings.h"
 #include "lua/workers.h"
 
-#include <errno.h>
 #include <lualib.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-enum { HOOK_INSTRUCTIONS = 1000, GRACE_MS = 7500, HURRIED_GRACE_MS = 200, CLOSE_LIMIT_MS = 10000 };
+enum { HOOK_INSTRUCTIONS = 1000, CLOSE_LIMIT_MS = 10000 };
+/* How long code that is being stopped may go on before it is abandoned. */
+enum { GRACE_MS = 7500, HURRIED_GRACE_MS = 200 };
 
 #define RUNTIME "wfrun.private.runtime"
 
@@ -21,7 +22,8 @@ wfl_invocation *wfl_acquire(wf_script *script)
 {
     pthread_mutex_lock(&script->lock);
     wfl_invocation *invocation = script->invocation;
-    script->acquired += invocation != NULL;
+    if (invocation)
+        script->acquired++;
     pthread_mutex_unlock(&script->lock);
     if (invocation)
         wfl_take_step();
@@ -36,7 +38,7 @@ void wfl_release(wf_script *script)
     pthread_mutex_unlock(&script->lock);
 }
 
-int wfl_checkpoint(lua_State *L)
+int wfl_raise_if_stopping(lua_State *L)
 {
     const wf_script *script = wfl_script_of(L);
     if (!atomic_load(&script->interrupted) && !script->exiting)
@@ -45,12 +47,13 @@ int wfl_checkpoint(lua_State *L)
     return lua_error(L);
 }
 
-/* The stdlib's own code is left to finish: it has no endless loops, and it tidies up after the user's. */
+/* Interrupts the user's code once it is being stopped. The stdlib's own is left to finish: it has no endless
+ * loops, and it tidies up after the user's. */
 static void hook(lua_State *L, lua_Debug *where)
 {
     if (atomic_load_explicit(&wfl_script_of(L)->interrupted, memory_order_relaxed) &&
         lua_getinfo(L, "S", where) && !wf_starts_with(where->source, "@stdlib/"))
-        wfl_checkpoint(L);
+        wfl_raise_if_stopping(L);
 }
 
 wf_pos wfl_user_position(lua_State *L)
@@ -129,6 +132,7 @@ static void free_script(wf_script *script)
     free(script);
 }
 
+/* Runs one invocation, on its own thread. If the script is abandoned meanwhile, this thread frees it. */
 static void *run_body(void *argument)
 {
     wf_script *script = argument;
@@ -140,9 +144,11 @@ static void *run_body(void *argument)
     } else {
         lua_pushcfunction(L, start_body);
         int status = lua_pcall(L, 0, 0, 0);
-        if (status != LUA_OK)
-            wf_error_set(&script->error, status == LUA_ERRMEM ? WF_ENOMEM : WF_EINVAL, "%s",
-                         lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a Lua error");
+        if (status != LUA_OK) {
+            int code = status == LUA_ERRMEM ? WF_ENOMEM : WF_EINVAL;
+            const char *message = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a Lua error";
+            wf_error_set(&script->error, code, "%s", message);
+        }
         lua_settop(L, 0);
     }
     pthread_mutex_lock(&script->lock);
@@ -155,6 +161,7 @@ static void *run_body(void *argument)
     return NULL;
 }
 
+/* Allocates for Lua, and notes when memory runs out. */
 static void *allocate(void *script, void *block, size_t old_size, size_t size)
 {
     (void)old_size;
@@ -162,8 +169,9 @@ static void *allocate(void *script, void *block, size_t old_size, size_t size)
         free(block);
         return NULL;
     }
-    if (!(block = realloc(block, size)))
-        atomic_store(&((wf_script *)script)->starved, true);
+    block = realloc(block, size);
+    if (!block)
+        atomic_store(&((wf_script *)script)->out_of_memory, true);
     return block;
 }
 
@@ -172,10 +180,15 @@ static int make_script(wf_script **out, wf_error *err)
     wf_script *script = malloc(sizeof *script);
     if (!script)
         return wf_fail_memory(err);
-    *script = (wf_script){luaL_newstate(), PTHREAD_MUTEX_INITIALIZER,
+    *script = (wf_script){.lua = luaL_newstate(),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
                           .done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     if (!script->lua || script->done < 0) {
-        int status = script->lua ? wf_fail_errno(err, "make a Lua state") : wf_fail_memory(err);
+        int status;
+        if (script->lua)
+            status = wf_fail_errno(err, "make a Lua state");
+        else
+            status = wf_fail_memory(err);
         free_script(script);
         return status;
     }
@@ -185,39 +198,39 @@ static int make_script(wf_script **out, wf_error *err)
     return WF_OK;
 }
 
-/* Returns false if the thread had to be abandoned. */
-static bool await(wf_script *script, const wf_stop *stop)
+/* Interrupts a script that must stop, and abandons it once its grace is over. Returns whether it has done
+ * that. *grace_began is WF_NEVER on the first call. */
+static bool interrupt_or_abandon(wf_script *script, wf_stop_reason reason, int64_t *grace_began)
 {
-    eventfd_t ignored;
-    for (int64_t since = WF_NEVER; eventfd_read(script->done, &ignored) < 0;) {
-        wf_stop_reason reason = wf_stop_check(stop);
-        if (reason) {
-            atomic_store(&script->interrupted, true);
-            pthread_mutex_lock(&script->lock);
-            /* A primitive ends by itself; the grace is for the code that it returns to. */
-            since = script->acquired || since == WF_NEVER ? wf_now() : since;
-            bool give_up = wf_now() - since > (reason == WF_KILLED ? HURRIED_GRACE_MS : GRACE_MS);
-            if (give_up) /* otherwise a borrower may be reading it */
-                script->invocation = NULL;
-            pthread_mutex_unlock(&script->lock);
-            if (give_up)
-                return false;
-        }
-        wf_stop_poll(stop, reason, &(struct pollfd){script->done, POLLIN, 0}, 1,
-                     reason ? wf_now() + 50 : WF_NEVER);
-    }
-    return true;
+    atomic_store(&script->interrupted, true);
+    pthread_mutex_lock(&script->lock);
+    /* A primitive ends by itself; the grace is for the code that it returns to. */
+    if (script->acquired || *grace_began == WF_NEVER)
+        *grace_began = wf_now();
+    int64_t grace = reason == WF_KILLED ? HURRIED_GRACE_MS : GRACE_MS;
+    bool gives_up = wf_now() - *grace_began > grace;
+    if (gives_up) /* otherwise whoever has acquired it may be reading it */
+        script->invocation = NULL;
+    pthread_mutex_unlock(&script->lock);
+    return gives_up;
 }
 
-static void end_invocation(wfl_invocation *invocation)
+/* Waits for the script's thread. Returns false if that had to be abandoned. */
+static bool await(wf_script *script, const wf_stop *stop)
 {
-    wf_error ignored;
-    wfl_flush(invocation);
-    if (invocation->place)
-        invocation->place->close(invocation->place, &ignored);
-    if (invocation->log.masker && wf_log_close(&invocation->log, &ignored) == 0)
-        invocation->log.masker = NULL;
-    invocation->place = NULL;
+    int64_t grace_began = WF_NEVER;
+    eventfd_t ignored;
+    while (eventfd_read(script->done, &ignored) < 0) {
+        wf_stop_reason reason = wf_stop_check(stop);
+        int64_t until = WF_NEVER;
+        if (reason) {
+            if (interrupt_or_abandon(script, reason, &grace_began))
+                return false;
+            until = wf_now() + 50;
+        }
+        wf_stop_poll(stop, reason, &(struct pollfd){script->done, POLLIN, 0}, 1, until);
+    }
+    return true;
 }
 
 int wfl_enter(wf_script **handle, wfl_invocation *invocation, lua_CFunction body, wf_error *err)
@@ -235,7 +248,7 @@ int wfl_enter(wf_script **handle, wfl_invocation *invocation, lua_CFunction body
     pthread_t thread;
     WF_TRY(wf_thread_start(&thread, run_body, script, err));
     bool ended = await(script, invocation->stop);
-    end_invocation(invocation);
+    wfl_end_invocation(invocation);
     if (!ended) {
         pthread_detach(thread);
         *handle = NULL;
@@ -258,92 +271,11 @@ void wfl_close(wf_script *script)
 {
     if (!script)
         return;
-    wfl_invocation invocation = {.stop = &(wf_stop){NULL, WF_KILLED, NULL, wf_now() + CLOSE_LIMIT_MS}};
+    wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + CLOSE_LIMIT_MS};
+    wfl_invocation invocation = {.stop = &limit};
     wf_error ignored;
     script->closing = true;
     if (wfl_enter(&script, &invocation, NULL, &ignored) < 0 && !script)
         return; /* abandoned: its thread frees it */
     free_script(script);
-}
-
-wf_step_run *wfl_running_step(const wfl_invocation *invocation)
-{
-    return invocation->diagnostics ? NULL : invocation->step;
-}
-
-/* Gives the stream that takes what the invocation prints: its step's, or else one into a log of its own. */
-static wf_stream output_for(wfl_invocation *invocation)
-{
-    wf_step_run *step = wfl_running_step(invocation);
-    if (step) {
-        wf_stream stream = wf_step_output_stream(step);
-        stream.label = wfl_worker_label();
-        return stream;
-    }
-    wf_error never;
-    if (!invocation->log.masker &&
-        wf_log_open(&invocation->log, NULL, wf_session_masker(invocation->session), 0, NULL, &never) < 0)
-        invocation->log.error = never;
-    bool drops_output = invocation->diagnostics && invocation->quiet;
-    invocation->log.events = drops_output ? NULL : wf_session_events(invocation->session);
-    return (wf_stream){.log = &invocation->log};
-}
-
-wf_exec_context wfl_step_exec_context(wf_step_run *step, const wf_container *container, wf_arena *arena)
-{
-    wf_exec_context exec_context = wf_step_function_context(step, arena, container, wfl_worker_env());
-    exec_context.output.label = wfl_worker_label();
-    return exec_context;
-}
-
-int wfl_exec_context(wf_exec_context *out, wfl_invocation *invocation, wf_arena *arena, wf_error *err)
-{
-    if (!invocation->session)
-        return wf_fail(err, WF_EINVAL, "the job has ended");
-    wf_step_run *step = wfl_running_step(invocation);
-    if (step) {
-        *out = wfl_step_exec_context(step, NULL, arena);
-        return wf_arena_check(arena, err);
-    }
-    if (!invocation->place)
-        WF_TRY(wf_host_open(&invocation->place, wf_session_supervisors(invocation->session), err));
-    const wf_run_config *config = wf_session_config(invocation->session);
-    *out = (wf_exec_context){.place = invocation->place,
-                             .env = config->outside_env,
-                             .cwd = config->root,
-                             .stop = invocation->stop,
-                             .output = output_for(invocation)};
-    return WF_OK;
-}
-
-bool wfl_may_use(const wfl_invocation *invocation, const char *path, bool writes)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const char *whole = wf_path_resolve(&arena, "/", path);
-    const wf_step_run *step = wfl_running_step(invocation);
-    if (step && !wf_step_may_use(step, whole, writes)) {
-        errno = EACCES;
-        return false;
-    }
-    if (!step && writes && wf_path_within(wf_session_config(invocation->session)->root, whole)) {
-        errno = EROFS;
-        return false;
-    }
-    return true;
-}
-
-void wfl_print(wfl_invocation *invocation, wf_span text)
-{
-    if (!invocation->session)
-        return;
-    if (!invocation->output.log)
-        invocation->output = output_for(invocation);
-    wf_stream_write(&invocation->output, text);
-}
-
-void wfl_flush(wfl_invocation *invocation)
-{
-    if (invocation->output.log)
-        wf_stream_end(&invocation->output);
-    invocation->output.log = NULL;
 }

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+/* The registry's weak table of positions: table -> "LINE:FILE". */
 #define POSITIONS "wfrun.positions"
 
 void wfl_mark_position(lua_State *L, wf_pos pos)
@@ -22,48 +23,53 @@ void wfl_mark_position(lua_State *L, wf_pos pos)
     lua_pop(L, 1);
 }
 
+/* Gives the position that a table is marked with, or `otherwise`. */
 static wf_pos position_of(lua_State *L, int table, wf_arena *arena, wf_pos otherwise)
 {
     int top = lua_gettop(L);
     if (lua_getfield(L, LUA_REGISTRYINDEX, POSITIONS) == LUA_TTABLE) {
         lua_pushvalue(L, table);
-        wf_span file = wf_span_of(lua_rawget(L, -2) == LUA_TSTRING ? lua_tostring(L, -1) : ""), digits;
+        const char *mark = lua_rawget(L, -2) == LUA_TSTRING ? lua_tostring(L, -1) : "";
+        wf_span file = wf_span_of(mark);
+        wf_span digits;
         uint64_t line;
         if (wf_split(&file, ':', &digits) && wf_parse_digits(digits, 10, &line))
-            otherwise = (wf_pos){wf_strdup(arena, file.ptr), (int)line, 0};
+            otherwise = (wf_pos){.file = wf_strdup(arena, file.ptr), .line = (int)line};
     }
     lua_settop(L, top);
     return otherwise;
 }
 
 /* Where a value stands in its document. */
-typedef struct checkpoints {
-    const struct checkpoints *up;
+typedef struct location {
+    const struct location *up;
     const char *key; /* NULL in a list */
     size_t index;
     int depth;
     wf_pos pos;
-} checkpoints;
+} location;
 
-static const char *path_of(wf_arena *arena, const checkpoints *at)
+static const char *path_of(wf_arena *arena, const location *at)
 {
     if (!at->up)
         return "";
     const char *above = path_of(arena, at->up);
-    return at->key ? wf_format(arena, "%s%s%s", above, *above ? "." : "", at->key)
-                   : wf_format(arena, "%s[%zu]", above, at->index);
+    if (!at->key)
+        return wf_format(arena, "%s[%zu]", above, at->index);
+    return wf_format(arena, "%s%s%s", above, *above ? "." : "", at->key);
 }
 
-static wf_value *refuse(wfl_reading *reading, const checkpoints *at, const char *cause)
+/* Diagnoses a value that cannot be read, and gives NULL. */
+static wf_value *refuse(wfl_reading *reading, const location *at, const char *cause)
 {
     const char *path = at->depth > 20 ? "a table" : path_of(reading->diagnostics->arena, at);
     wf_diagnose(reading->diagnostics, at->pos, "%s %s", *path ? path : "the value", cause);
     return NULL;
 }
 
-static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, checkpoints at);
+static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, location at);
 
-static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, const checkpoints *at)
+static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, const location *at)
 {
     wf_arena *arena = reading->diagnostics->arena;
     if (!reading->module)
@@ -71,8 +77,10 @@ static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, co
     lua_Debug defined;
     lua_pushvalue(L, index);
     lua_getinfo(L, ">S", &defined);
-    wf_pos pos = {wf_strdup(arena, defined.source + (defined.source[0] == '@')),
-                  WF_MAX(defined.linedefined, 0), 0};
+    const char *file = defined.source;
+    if (*file == '@')
+        file++;
+    wf_pos pos = {.file = wf_strdup(arena, file), .line = WF_MAX(defined.linedefined, 0)};
     wf_value *function =
         wf_string(arena, wf_format(arena, "%s (%s)", path_of(arena, at), wf_pos_text(arena, pos)));
     if (!function)
@@ -85,11 +93,11 @@ static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, co
     return function;
 }
 
-static wf_value *read_list(lua_State *L, int table, wfl_reading *reading, const checkpoints *at, size_t count)
+static wf_value *read_list(lua_State *L, int table, wfl_reading *reading, const location *at, size_t count)
 {
     wf_value *list = wf_array(reading->diagnostics->arena);
     for (size_t i = 1; i <= count; i++) {
-        checkpoints inner = {at, NULL, i, at->depth + 1, at->pos};
+        location inner = {.up = at, .index = i, .depth = at->depth + 1, .pos = at->pos};
         if (lua_rawgeti(L, table, (lua_Integer)i) == LUA_TNIL)
             return refuse(reading, &inner, "is nil, which leaves a hole in the list");
         wf_push(reading->diagnostics->arena, list, read_at(L, lua_gettop(L), reading, inner));
@@ -98,7 +106,7 @@ static wf_value *read_list(lua_State *L, int table, wfl_reading *reading, const 
     return list;
 }
 
-static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, const checkpoints *at,
+static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, const location *at,
                              const wf_value *keys)
 {
     wf_arena *arena = reading->diagnostics->arena;
@@ -106,7 +114,7 @@ static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, cons
     WF_EACH(key, keys) {
         lua_pushlstring(L, wf_value_text(key->value), wf_value_length(key->value));
         lua_rawget(L, table);
-        checkpoints inner = {at, wf_value_text(key->value), 0, at->depth + 1, at->pos};
+        location inner = {.up = at, .key = wf_value_text(key->value), .depth = at->depth + 1, .pos = at->pos};
         const wf_value *value = read_at(L, lua_gettop(L), reading, inner);
         wf_entry *entry = wf_set(arena, record, inner.key, value);
         if (entry && key->value) {
@@ -125,15 +133,17 @@ static wf_value *read_string(lua_State *L, int index, wf_arena *arena)
     return wf_string_copy(arena, text);
 }
 
-static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const checkpoints *at)
+static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const location *at)
 {
     wf_arena *arena = reading->diagnostics->arena;
     wf_value *keys = wf_array(arena);
     if (luaL_getmetafield(L, table, "__target") == LUA_TTABLE)
         table = lua_gettop(L);
     if (luaL_getmetafield(L, table, "__order") == LUA_TTABLE) {
-        for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++, lua_pop(L, 1))
+        for (lua_Integer i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++) {
             wf_push(arena, keys, read_string(L, -1, arena));
+            lua_pop(L, 1);
+        }
         return read_record(L, table, reading, at, keys);
     }
     size_t items = 0;
@@ -150,11 +160,12 @@ static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const
             reading, at,
             wf_format(arena, "mixes list items with keys such as '%s'", wf_value_text(wf_value_at(keys, 0))));
     wf_sort_strings(keys);
-    return wf_value_count(keys) ? read_record(L, table, reading, at, keys)
-                                : read_list(L, table, reading, at, items);
+    if (wf_value_count(keys))
+        return read_record(L, table, reading, at, keys);
+    return read_list(L, table, reading, at, items);
 }
 
-static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const checkpoints *at)
+static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const location *at)
 {
     wf_arena *arena = reading->diagnostics->arena;
     wf_value *value;
@@ -163,7 +174,8 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
     case LUA_TNIL:
         return wf_value_new(arena, WF_NULL);
     case LUA_TBOOLEAN:
-        if ((value = wf_value_new(arena, WF_BOOL)))
+        value = wf_value_new(arena, WF_BOOL);
+        if (value)
             value->boolean = lua_toboolean(L, index);
         return value;
     case LUA_TNUMBER:
@@ -181,7 +193,7 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
     }
 }
 
-static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, checkpoints at)
+static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, location at)
 {
     luaL_checkstack(L, 8, NULL);
     if (lua_isfunction(L, index))
@@ -196,26 +208,41 @@ static const wf_value *read_at(lua_State *L, int index, wfl_reading *reading, ch
     return value;
 }
 
-/* Counts the value on top of the stack, and pops it. Gives the limit that it is past, or NULL; *pos then
- * becomes that of the innermost marked table. */
-static const char *weigh(lua_State *L, wfl_reading *reading, int depth, wf_pos *pos)
+/* Counts the value at `index` without what it holds. Gives the limit that it is past, or NULL. */
+static const char *count_value(lua_State *L, int index, wfl_reading *reading, int depth)
+{
+    reading->values++;
+    if (lua_type(L, index) == LUA_TSTRING)
+        reading->bytes += lua_rawlen(L, index);
+    if (reading->values > WF_MAX_VALUES)
+        return "is past the limit of 1,000,000 values";
+    if (reading->bytes > WF_MAX_TEXT)
+        return "is past the limit of 64 MiB of text";
+    if (lua_istable(L, index) && depth >= WF_MAX_DEPTH)
+        return "is nested deeper than the limit of 100 levels, or holds itself";
+    return NULL;
+}
+
+/* Counts the value on top of the stack with all that it holds, and pops it. Gives the limit that it is past,
+ * or NULL; *pos then becomes that of the innermost marked table. */
+static const char *measure(lua_State *L, wfl_reading *reading, int depth, wf_pos *pos)
 {
     int value = lua_gettop(L);
-    bool is_table = lua_istable(L, value);
-    reading->bytes += lua_type(L, value) == LUA_TSTRING ? lua_rawlen(L, value) : 0;
-    const char *cause = ++reading->nodes > WF_MAX_VALUES ? "is past the limit of 1,000,000 values"
-                        : reading->bytes > WF_MAX_TEXT   ? "is past the limit of 64 MiB of text"
-                        : is_table && depth >= WF_MAX_DEPTH
-                            ? "is nested deeper than the limit of 100 levels, or holds itself"
-                            : NULL;
+    const char *cause = count_value(L, value, reading, depth);
     luaL_checkstack(L, 8, NULL);
-    int table = is_table && luaL_getmetafield(L, value, "__target") == LUA_TTABLE ? lua_gettop(L) : value;
-    for (lua_pushnil(L); is_table && !cause && lua_next(L, table);) {
-        reading->bytes += lua_type(L, -2) == LUA_TSTRING ? lua_rawlen(L, -2) : 0;
-        cause = weigh(L, reading, depth + 1, pos);
+    if (lua_istable(L, value)) {
+        int table = value;
+        if (luaL_getmetafield(L, value, "__target") == LUA_TTABLE)
+            table = lua_gettop(L);
+        lua_pushnil(L);
+        while (!cause && lua_next(L, table)) {
+            if (lua_type(L, -2) == LUA_TSTRING)
+                reading->bytes += lua_rawlen(L, -2);
+            cause = measure(L, reading, depth + 1, pos);
+        }
+        if (cause && reading->module && !pos->file)
+            *pos = position_of(L, value, reading->diagnostics->arena, *pos);
     }
-    if (cause && is_table && reading->module && !pos->file)
-        *pos = position_of(L, value, reading->diagnostics->arena, *pos);
     lua_settop(L, value - 1);
     return cause;
 }
@@ -227,9 +254,11 @@ const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf
     luaL_checkstack(L, 8, NULL);
     lua_pushvalue(L, index);
     wf_pos marked = {0};
-    const char *cause = weigh(L, reading, 0, &marked);
-    checkpoints top = {.pos = marked.file ? marked : pos};
-    return cause ? refuse(reading, &top, cause) : read_at(L, index, reading, top);
+    const char *cause = measure(L, reading, 0, &marked);
+    location top = {.pos = marked.file ? marked : pos};
+    if (cause)
+        return refuse(reading, &top, cause);
+    return read_at(L, index, reading, top);
 }
 
 void wfl_push_value(lua_State *L, const wf_value *value)

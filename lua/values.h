@@ -1,21 +1,24 @@
-/* values.h: between Lua's values and ours. Both directions may raise, but only for want of memory. */
+/* values.h: converts between Lua's values and ours. Both directions may raise, but only for want of memory.
+ */
 #pragma once
 
 #include "lua/state.h"
 
+/* How Lua values are being read, and how much has been read so far. */
 typedef struct wfl_reading {
     wf_diagnostics *diagnostics;
     /* The file whose document this is. Its functions are then entered in the table at `functions`, by where
-     * they stand. With NULL, a function is a fault. */
+     * they stand. With NULL, a function is an error. */
     const char *module;
     int functions;
-    size_t nodes, bytes;
+    size_t values, bytes;
 } wfl_reading;
 
-/* A table's keys are sorted, unless its metatable lists them as `__order`; `__target` names a table to read
- * in its place. `pos` is for what no constructor has marked. */
+/* Copies a Lua value, and diagnoses what cannot be copied. A table's keys are sorted, unless its metatable
+ * lists them as `__order`; `__target` names a table to read in its place. `pos` is for what no constructor
+ * has marked. */
 const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf_pos pos);
-/* Whole numbers become integers and null becomes nil. */
+/* Pushes a copy of a value. Whole numbers become integers and null becomes nil. */
 void wfl_push_value(lua_State *L, const wf_value *value);
-/* Marks the table on top of the stack with its place in the user's file. */
+/* Marks the table on top of the stack with its position in the user's file. */
 void wfl_mark_position(lua_State *L, wf_pos pos);

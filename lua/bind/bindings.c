@@ -7,16 +7,18 @@
 
 const wf_schema wfl_lines_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_string_schema};
 
+/* What call_primitive shares with its protected part. */
 typedef struct primitive_call {
     const wfl_primitive *primitive;
     wfl_call call;
     int status;
 } primitive_call;
 
+/* Copies the arguments from the stack index `first` on into call->args, and checks them. */
 static int read_arguments(lua_State *L, int first, const wfl_primitive *primitive, wfl_call *call)
 {
-    wf_diagnostics diagnostics = {call->arena};
-    wfl_reading reading = {&diagnostics};
+    wf_diagnostics diagnostics = {.arena = call->arena};
+    wfl_reading reading = {.diagnostics = &diagnostics};
     wf_value *given = wf_map(call->arena);
     wf_field fields[WFL_MAX_VALUES + 1] = {0};
     int count = 0;
@@ -38,19 +40,22 @@ static int read_arguments(lua_State *L, int first, const wfl_primitive *primitiv
     return WF_OK;
 }
 
+/* Checks a call and runs its primitive. The arguments start at the stack index 2, with ctx if it is a method.
+ */
 static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
 {
     bool method = primitive->flags & WFL_METHOD;
     if (method && (!lua_istable(L, 2) || luaL_getmetafield(L, 2, "__name") != LUA_TSTRING))
         return wf_fail(call->err, WF_EINVAL, "call it with a colon, as ctx:%s(...)", primitive->name);
-    lua_settop(L, lua_gettop(L) - method);
+    if (method)
+        lua_pop(L, 1); /* the name */
     if (!call->invocation->session)
         return wf_fail(call->err, WF_EINVAL, "the job has ended");
     if (!call->step && !(primitive->flags & WFL_ANYWHERE))
         return wf_fail(call->err, WF_EINVAL, "it can be used only in a step");
     if (primitive->run == wfl_call_host && lua_gettop(L) > 3)
         return wf_fail(call->err, WF_EINVAL, "it takes one argument; put several in a table");
-    WF_TRY(read_arguments(L, 2 + method, primitive, call));
+    WF_TRY(read_arguments(L, method ? 3 : 2, primitive, call));
     if (method)
         wfl_flush(call->invocation);
     int status = primitive->run(call);
@@ -64,10 +69,13 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
     return status;
 }
 
+/* Runs a primitive and pushes its results. It is under lua_pcall, so that the caller can clean up after an
+ * error. */
 static int protected_part(lua_State *L)
 {
     primitive_call *current = lua_touserdata(L, 1);
-    if ((current->status = invoke(L, current->primitive, &current->call)) < 0)
+    current->status = invoke(L, current->primitive, &current->call);
+    if (current->status < 0)
         return 0;
     int count = WFL_MAX_VALUES;
     while (count > 1 && !current->call.results[count - 1])
@@ -77,28 +85,33 @@ static int protected_part(lua_State *L)
     return count;
 }
 
+/* Calls the primitive in the closure's upvalue from Lua. */
 static int call_primitive(lua_State *L)
 {
     const wfl_primitive *primitive = lua_touserdata(L, lua_upvalueindex(1));
     wf_script *script = wfl_script_of(L);
     wf_arena arena = {0};
     wf_error err;
-    primitive_call current = {
-        primitive,
-        {script, .arena = &arena, .pos = wfl_user_position(L), .err = &err, .name = primitive->name}};
+    primitive_call current = {.primitive = primitive,
+                              .call = {.script = script,
+                                       .arena = &arena,
+                                       .pos = wfl_user_position(L),
+                                       .err = &err,
+                                       .name = primitive->name}};
     lua_pushcfunction(L, protected_part);
     lua_pushlightuserdata(L, &current);
     lua_rotate(L, 1, 2);
 
-    wfl_invocation *invocation = current.call.invocation = wfl_acquire(script);
+    wfl_invocation *invocation = wfl_acquire(script);
     if (!invocation)
         return luaL_error(L, "abandoned");
+    current.call.invocation = invocation;
     current.call.step = wfl_running_step(invocation);
     int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
     if (current.status == WF_ESTOPPED && wf_stop_check(invocation->stop))
         atomic_store(&script->interrupted, true);
     if (current.status == WF_ENOMEM || arena.failed)
-        atomic_store(&script->starved, true);
+        atomic_store(&script->out_of_memory, true);
     if (current.call.invocation)
         wfl_release(script);
     wf_arena_free(&arena);
@@ -117,7 +130,8 @@ static int call_primitive(lua_State *L)
     return lua_error(L);
 }
 
-/* Being a C function, a constructor sees its caller even in a tail call. */
+/* Calls the constructor in the upvalue, and marks its result with the caller's position. Being a C function,
+ * it sees its caller even in a tail call. */
 static int call_located(lua_State *L)
 {
     wf_pos pos = wfl_user_position(L);
@@ -128,6 +142,7 @@ static int call_located(lua_State *L)
     return 1;
 }
 
+/* Wraps a constructor in call_located. */
 static int make_located(lua_State *L)
 {
     lua_settop(L, 1);
@@ -139,23 +154,26 @@ static int make_located(lua_State *L)
 static int compile(lua_State *L)
 {
     size_t length;
-    const char *text = luaL_checklstring(L, 1, &length),
-               *name = lua_pushfstring(L, "@%s", luaL_checkstring(L, 2));
+    const char *text = luaL_checklstring(L, 1, &length);
+    const char *file = luaL_checkstring(L, 2);
+    const char *chunk_name = lua_pushfstring(L, "@%s", file);
     wf_buf source = {0};
     wf_error err;
     wf_buf_add(&source, text, length);
-    int status = wf_decode_text(&source, &err) < 0 || wf_buf_check(&source, &err) < 0 ? -1 : LUA_OK;
-    if (status == LUA_OK) {
-        size_t skipped = wf_starts_with(wf_buf_text(&source), "#") ? strcspn(source.ptr, "\n") : 0;
-        status = luaL_loadbufferx(L, wf_buf_text(&source) + skipped, source.len - skipped, name, "t");
+    bool is_decoded = wf_decode_text(&source, &err) >= 0 && wf_buf_check(&source, &err) >= 0;
+    bool is_compiled = false;
+    if (is_decoded) {
+        const char *code = wf_buf_text(&source);
+        size_t shebang = *code == '#' ? strcspn(code, "\n") : 0;
+        is_compiled = luaL_loadbufferx(L, code + shebang, source.len - shebang, chunk_name, "t") == LUA_OK;
     }
     if (source.failed)
-        atomic_store(&wfl_script_of(L)->starved, true);
+        atomic_store(&wfl_script_of(L)->out_of_memory, true);
     wf_buf_free(&source);
-    if (status == LUA_OK)
+    if (is_compiled)
         return 1;
-    if (status < 0)
-        lua_pushfstring(L, "%s:1: %s", name + 1, err.message);
+    if (!is_decoded)
+        lua_pushfstring(L, "%s:1: %s", file, err.message);
     lua_pushnil(L);
     lua_insert(L, -2);
     return 2;
@@ -188,12 +206,14 @@ int wfl_check_primitive_name(const char *name, wf_error *err)
     return wf_word_in(name, taken) ? wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name) : WF_OK;
 }
 
+/* Any value, with the case of its keys kept. */
 static const wf_schema exact_schema = {.kinds = WF_IS_NULL | WF_IS_SCALAR | WF_IS_LIST | WF_IS_MAPPING,
                                        .case_sensitive = true,
                                        .rest = &exact_schema,
                                        .item = &exact_schema};
 
-/* Each lives in the state, which may outlast the engine if it is abandoned. */
+/* Adds the host's primitives to the table on top of the stack. Each lives in the state, which may outlast the
+ * engine if it is abandoned. */
 static void add_host_primitives(lua_State *L, const wf_extension *extension)
 {
     for (; extension; extension = extension->next) {
@@ -201,10 +221,10 @@ static void add_host_primitives(lua_State *L, const wf_extension *extension)
             continue;
         size_t size = strlen(extension->name) + 1;
         wfl_primitive *primitive = lua_newuserdatauv(L, sizeof *primitive + size, 0);
-        *primitive = (wfl_primitive){memcpy(primitive + 1, extension->name, size),
-                                     wfl_call_host,
-                                     WFL_METHOD,
-                                     {{"argument", &exact_schema}}};
+        *primitive = (wfl_primitive){.name = memcpy(primitive + 1, extension->name, size),
+                                     .run = wfl_call_host,
+                                     .flags = WFL_METHOD,
+                                     .parameters = {{"argument", &exact_schema}}};
         lua_pushcclosure(L, call_primitive, 1);
         lua_setfield(L, -2, primitive->name);
     }
@@ -213,21 +233,23 @@ static void add_host_primitives(lua_State *L, const wf_extension *extension)
 int wfl_open_core(lua_State *L)
 {
     wf_session *session = lua_touserdata(L, 1);
-    static const luaL_Reg functions[] = {{"checkpoint", wfl_checkpoint},   {"compile", compile},
-                                         {"is_stopping", is_stopping},     {"located", make_located},
-                                         {"run_workers", wfl_run_workers}, {0}};
+    static const luaL_Reg functions[] = {{"checkpoint", wfl_raise_if_stopping}, {"compile", compile},
+                                         {"is_stopping", is_stopping},          {"located", make_located},
+                                         {"run_workers", wfl_run_workers},      {0}};
     lua_newtable(L);
+    int module = lua_gettop(L);
     luaL_setfuncs(L, functions, 0);
     wfl_add_file_functions(L);
     lua_newtable(L);
+    int methods = lua_gettop(L);
     for (size_t i = 0; i < WF_COUNT(lists); i++) {
         for (const wfl_primitive *primitive = lists[i]; primitive->name; primitive++) {
             lua_pushlightuserdata(L, (void *)primitive);
             lua_pushcclosure(L, call_primitive, 1);
-            lua_setfield(L, primitive->flags & WFL_METHOD ? -2 : -3, primitive->name);
+            lua_setfield(L, (primitive->flags & WFL_METHOD) ? methods : module, primitive->name);
         }
     }
     add_host_primitives(L, wf_session_config(session)->extensions);
-    lua_setfield(L, -2, "methods");
+    lua_setfield(L, module, "methods");
     return 1;
 }

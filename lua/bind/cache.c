@@ -5,6 +5,7 @@
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
 
+/* wf_cache_restore or wf_cache_save. */
 typedef int (*operation)(wf_cache_result *, wf_arena *, const wf_cache *, wf_cache_request *, wf_error *);
 
 static const wf_value *read_restore_keys(wf_arena *arena, const wf_value *options)
@@ -57,7 +58,7 @@ static int restore(wfl_call *call)
     wf_cache_result result;
     char size[WF_NUMBER_SIZE];
     if (!wf_step_cache_access(call->step).may_restore) {
-        wfl_say(call, "the cache '%s' is not restored: the job's cache-mode does not allow it",
+        wfl_log(call, "the cache '%s' is not restored: the job's cache-mode does not allow it",
                 wf_text_at(call->args[0], "key"));
         call->results[0] = NULL;
         return WF_OK;
@@ -65,11 +66,11 @@ static int restore(wfl_call *call)
     WF_TRY(use_cache(&result, call, wf_cache_restore));
     call->results[0] = wf_string(call->arena, result.key);
     if (!result.key) {
-        wfl_say(call, "no cache matches '%s'", wf_text_at(call->args[0], "key"));
+        wfl_log(call, "no cache matches '%s'", wf_text_at(call->args[0], "key"));
     } else if (wf_flag_at(call->args[0], "lookup-only")) {
-        wfl_say(call, "the cache '%s' exists", result.key);
+        wfl_log(call, "the cache '%s' exists", result.key);
     } else {
-        wfl_say(call, "restored the cache '%s' (%s)", result.key, wf_size_text(size, result.size));
+        wfl_log(call, "restored the cache '%s' (%s)", result.key, wf_size_text(size, result.size));
         wf_value *event = wf_step_job_event(call->arena, call->step, "cache.restore");
         wf_set_text(call->arena, event, "key", result.key);
         wf_step_emit(call->step, event);
@@ -82,7 +83,7 @@ static int save(wfl_call *call)
     wf_cache_result result;
     char size[WF_NUMBER_SIZE];
     if (!wf_step_cache_access(call->step).may_save) {
-        wfl_say(call, "the cache '%s' is not saved: the job's cache-mode does not allow it",
+        wfl_log(call, "the cache '%s' is not saved: the job's cache-mode does not allow it",
                 wf_text_at(call->args[0], "key"));
         call->results[0] = wf_bool(false);
         return WF_OK;
@@ -90,16 +91,16 @@ static int save(wfl_call *call)
     WF_TRY(use_cache(&result, call, wf_cache_save));
     call->results[0] = wf_bool(result.key != NULL);
     if (result.key) {
-        wfl_say(call, "saved the cache '%s' (%s)", result.key, wf_size_text(size, result.size));
+        wfl_log(call, "saved the cache '%s' (%s)", result.key, wf_size_text(size, result.size));
     } else if (result.existed) {
-        wfl_say(call, "the cache '%s' exists already, and entries never change",
+        wfl_log(call, "the cache '%s' exists already, and entries never change",
                 wf_text_at(call->args[0], "key"));
     }
     if (!result.key || !wf_value_count(wf_step_config(call->step)->cache_tiers))
         return WF_OK;
     const char *reason = wf_step_why_not_shared(call->arena, call->step);
     if (reason)
-        wfl_say(call, "it is not shared with the other tiers, since %s", reason);
+        wfl_log(call, "it is not shared with the other tiers, since %s", reason);
     return WF_OK;
 }
 

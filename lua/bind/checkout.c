@@ -8,11 +8,11 @@ static void log_checkout(const wfl_call *call, const wf_checked_out *result)
 {
     const char *plural = result->files == 1 ? "" : "s";
     if (!result->commit) {
-        wfl_say(call, "checked out %zu file%s", result->files, plural);
+        wfl_log(call, "checked out %zu file%s", result->files, plural);
         return;
     }
     const char *changes = result->with_changes ? ", with uncommitted changes" : "";
-    wfl_say(call, "checked out %zu file%s of %.12s%s", result->files, plural, result->commit, changes);
+    wfl_log(call, "checked out %zu file%s of %.12s%s", result->files, plural, result->commit, changes);
 }
 
 static int checkout(wfl_call *call)
@@ -46,9 +46,9 @@ static int add_path(wfl_call *call)
     return WF_OK;
 }
 
-/* (argv) -> stdout, or nothing if it fails. Outside a job it runs on this machine, and so without the
- * variables that a repository can set. */
-static int ask(wfl_call *call)
+/* (argv) -> stdout, or nothing if the command fails. Outside a job it runs on this machine, and so without
+ * the variables that a repository can set. */
+static int capture(wfl_call *call)
 {
     WF_AUTO_BUF wf_buf output = {0};
     wf_exec_context exec_context;
@@ -58,7 +58,8 @@ static int ask(wfl_call *call)
         exec_context.env = wf_session_config(call->invocation->session)->machine_env;
     WF_TRY(wf_exec_run(&ended, &exec_context, wf_string_list(call->arena, call->args[0]), -1, &output,
                        call->err));
-    call->results[0] = ended.code ? NULL : wf_string_from(call->arena, &output);
+    if (!ended.code)
+        call->results[0] = wf_string_from(call->arena, &output);
     return wf_stop_fail(exec_context.stop, call->err);
 }
 
@@ -79,6 +80,6 @@ const wfl_primitive wfl_checkout_primitives[] = {
                  {"github-server-url", &wf_string_schema})}}},
     {"use_real_action", use_real_action},
     {"add_path", add_path, 0, {{"folder", &wf_name_schema, WF_REQUIRED}}},
-    {"ask", ask, WFL_ANYWHERE, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
+    {"ask", capture, WFL_ANYWHERE, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
     {0},
 };

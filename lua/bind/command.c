@@ -8,16 +8,19 @@
 /* As timeout(1) gives. */
 enum { TIMED_OUT_CODE = 124 };
 
+/* Names a command for a message: by its text if that is one short line. */
 static const char *describe(wf_arena *arena, const wf_value *command)
 {
     WF_AUTO_BUF wf_buf text = {0};
     WF_EACH(argument, command) {
-        wf_buf_puts(&text, text.len ? " " : "");
+        if (text.len)
+            wf_buf_putc(&text, ' ');
         wf_shell_quote(&text, wf_value_text(argument->value));
     }
     wf_span whole = wf_trim(text.len ? wf_span_of(text.ptr) : wf_value_span(command));
-    bool brief = whole.len < 200 && !memchr(whole.ptr, '\n', whole.len);
-    return brief ? wf_format(arena, "`%.*s`", (int)whole.len, whole.ptr) : "the command";
+    if (whole.len >= 200 || memchr(whole.ptr, '\n', whole.len))
+        return "the command";
+    return wf_format(arena, "`%.*s`", (int)whole.len, whole.ptr);
 }
 
 /* Works out the arguments and the exec context of ctx:sh. `container` is NULL for the job's own place. */
@@ -46,18 +49,23 @@ static int prepare(wf_exec_context *exec_context, const char ***argv, wfl_call *
 int wfl_sh(wfl_call *call, const wf_container *container)
 {
     wf_arena *arena = call->arena;
-    const wf_value *options = call->args[1], *text = wf_value_get(options, "stdin");
-    bool check = !wf_find(options, "check") || wf_flag_at(options, "check"),
-         capture = wf_flag_at(options, "capture");
+    const wf_value *options = call->args[1];
+    const wf_value *text = wf_value_get(options, "stdin");
+    bool check = !wf_find(options, "check") || wf_flag_at(options, "check");
+    bool capture = wf_flag_at(options, "capture");
     double minutes = wf_number_at(options, "timeout-minutes");
     wf_exec_context exec_context;
     const char **argv = NULL;
     WF_TRY(prepare(&exec_context, &argv, call, container));
-    WF_AUTO_FD int input = text ? wf_memory_file(wf_value_span(text)) : -1;
-    if (text && input < 0)
-        return wf_fail_errno(call->err, "pass 'stdin'");
-    wf_stop timeout = {exec_context.stop, WF_TIMED_OUT, NULL,
-                       minutes > 0 ? wf_later(wf_now(), ceil(minutes * 60000)) : WF_NEVER};
+    WF_AUTO_FD int input = -1;
+    if (text) {
+        input = wf_memory_file(wf_value_span(text));
+        if (input < 0)
+            return wf_fail_errno(call->err, "pass 'stdin'");
+    }
+    wf_stop timeout = {.outer = exec_context.stop, .reason = WF_TIMED_OUT, .time = WF_NEVER};
+    if (minutes > 0)
+        timeout.time = wf_later(wf_now(), ceil(minutes * 60000));
     exec_context.stop = &timeout;
 
     WF_AUTO_BUF wf_buf output = {0};
@@ -66,12 +74,14 @@ int wfl_sh(wfl_call *call, const wf_container *container)
     int status = wf_exec_run(&ended, &exec_context, argv, input, capture ? &output : NULL, call->err);
     WF_TRY(wf_stop_fail(timeout.outer, call->err));
     if (status == WF_ENOTFOUND && !check && ended.ended) /* as a shell would say it */
-        wfl_say(call, "%s", call->err->message);
+        wfl_log(call, "%s", call->err->message);
     else
         WF_TRY(status);
-    if (check && (ended.stopped || ended.code))
+    if (check && ended.stopped)
+        return wf_fail(call->err, WF_EINVAL, "%s timed out", describe(arena, call->args[0]));
+    if (check && ended.code)
         return wf_fail(call->err, WF_EINVAL, "%s %s", describe(arena, call->args[0]),
-                       ended.stopped ? "timed out" : wf_exit_text(arena, &ended));
+                       wf_exit_text(arena, &ended));
 
     wf_value *result = wf_object(arena);
     wf_set_number(arena, result, "code", ended.stopped ? TIMED_OUT_CODE : ended.code);

@@ -9,9 +9,9 @@
 
 #include <math.h>
 
-enum { MOST_RETRIES = 100, HTTP_RETRIES = 3, BODY_LIMIT = 64 << 20, QUOTED_BYTES = 200 };
+enum { MAX_RETRIES = 100, HTTP_RETRIES = 3, BODY_LIMIT = 64 << 20, QUOTED_BYTES = 200 };
 
-/* A URL alone will do for the options. */
+/* Gives the call's options. A URL alone will do for them. */
 static const wf_value *options_of(wfl_call *call)
 {
     if (wf_kind_of(call->args[0]) != WF_STRING)
@@ -23,17 +23,18 @@ static const wf_value *options_of(wfl_call *call)
 
 static int read_request(wf_http_request *out, wfl_call *call, const wf_value *options, int usual_retries)
 {
-    double retries = wf_number_at(options, "retries"), stall = wf_number_at(options, "stall-seconds");
-    if (!(retries >= 0 && retries <= MOST_RETRIES) || retries != floor(retries))
-        return wf_fail(call->err, WF_EINVAL, "'retries' must be a whole number from 0 to %d", MOST_RETRIES);
+    double retries = wf_number_at(options, "retries");
+    double stall = wf_number_at(options, "stall-seconds");
+    if (!(retries >= 0 && retries <= MAX_RETRIES) || retries != floor(retries))
+        return wf_fail(call->err, WF_EINVAL, "'retries' must be a whole number from 0 to %d", MAX_RETRIES);
     if (wf_find(options, "stall-seconds") && !(stall >= 0.001 && stall <= 1e6))
         return wf_fail(call->err, WF_EINVAL, "'stall_seconds' must be a number from 0.001 to 1000000");
     wfl_guard_address(call, wf_text_at(options, "url"),
                       wf_url_shown(call->arena, wf_text_at(options, "url")));
     wf_value *headers = wf_object(call->arena);
     wf_extend(call->arena, headers, wf_value_get(options, "headers"));
-    *out = (wf_http_request){wf_step_net(call->arena, call->step),
-                             wf_step_stop(call->step),
+    *out = (wf_http_request){.net = wf_step_net(call->arena, call->step),
+                             .stop = wf_step_stop(call->step),
                              .url = wf_text_at(options, "url"),
                              .headers = headers,
                              .retries = wf_find(options, "retries") ? (int)retries : usual_retries,
@@ -45,15 +46,17 @@ static int read_request(wf_http_request *out, wfl_call *call, const wf_value *op
 static int read_digest(const char **out, wfl_call *call, const wf_value *options)
 {
     char *digest = (char *)wf_strdup(call->arena, wf_get_text(options, "sha256"));
-    for (char *c = digest; c && *c; c++)
-        *c = (char)(*c | (wf_is_letter(*c) ? 0x20 : 0));
+    for (char *c = digest; c && *c; c++) {
+        if (wf_is_letter(*c))
+            *c |= 0x20; /* lower case */
+    }
     if (digest && !wf_is_sha256(digest))
         return wf_fail(call->err, WF_EINVAL, "'sha256' must be 64 hexadecimal digits, but is '%s'", digest);
     *out = digest;
     return WF_OK;
 }
 
-/* Without a path, or in a folder, the file is named as the URL ends. */
+/* Gives the path to fetch to. Without `path`, or in a folder, the file is named as the URL ends. */
 static int read_target(const char **out, wfl_call *call, const wf_value *options)
 {
     const char *given = wf_text_at(options, "path");
@@ -77,37 +80,38 @@ static int fetch(wfl_call *call)
     wf_arena *arena = call->arena;
     const wf_value *options = options_of(call);
     wf_glob here = wf_step_glob(call->step);
-    wf_atomic_copy delivery = {here.fs, here.stop, .executable = wf_flag_at(options, "executable")};
+    wf_atomic_copy copy = {.fs = here.fs, .stop = here.stop, .executable = wf_flag_at(options, "executable")};
     wf_http_request request;
     const char *sha256;
     WF_TRY(read_request(&request, call, options, WF_USUAL_RETRIES));
     WF_TRY(read_digest(&sha256, call, options));
-    WF_TRY(read_target(&delivery.path, call, options));
-    request.label = wf_format(arena, "fetching %s", wf_path_name(delivery.path));
+    WF_TRY(read_target(&copy.path, call, options));
+    request.label = wf_format(arena, "fetching %s", wf_path_name(copy.path));
 
     wf_downloads store = wfl_downloads(call);
-    wf_download got;
+    wf_download download;
     wfl_pause(NULL);
-    WF_TRY(wf_fetch_url(&got, &store, &request, sha256, call->err));
-    WF_AUTO_FD int fd = got.fd;
-    WF_TRY(wf_whole_file(&delivery.body, fd, call->err));
-    WF_TRY(wf_atomic_copy_run(&delivery, call->err));
+    WF_TRY(wf_fetch_url(&download, &store, &request, sha256, call->err));
+    WF_AUTO_FD int fd = download.fd;
+    WF_TRY(wf_whole_file(&copy.body, fd, call->err));
+    WF_TRY(wf_atomic_copy_run(&copy, call->err));
 
     char size[WF_NUMBER_SIZE];
-    wfl_say(call, "fetched %s to %s (%s)", wf_url_shown(arena, request.url),
-            wf_path_relative(arena, here.base, delivery.path), wf_size_text(size, delivery.body.size));
+    wfl_log(call, "fetched %s to %s (%s)", wf_url_shown(arena, request.url),
+            wf_path_relative(arena, here.base, copy.path), wf_size_text(size, copy.body.size));
     wf_value *result = wf_object(arena);
-    wf_set_text(arena, result, "path", delivery.path);
-    wf_set_number(arena, result, "size", (double)delivery.body.size);
-    wf_set_text(arena, result, "sha256", wf_strdup(arena, got.digest.hex));
+    wf_set_text(arena, result, "path", copy.path);
+    wf_set_number(arena, result, "size", (double)copy.body.size);
+    wf_set_text(arena, result, "sha256", wf_strdup(arena, download.digest.hex));
     call->results[0] = result;
     return WF_OK;
 }
 
 static const char *method_of(wfl_call *call, const wf_value *options)
 {
+    bool has_body = wf_find(options, "body") || wf_find(options, "json");
     if (!wf_find(options, "method"))
-        return wf_find(options, "body") || wf_find(options, "json") ? "POST" : "GET";
+        return has_body ? "POST" : "GET";
     WF_AUTO_BUF wf_buf upper = {0};
     wf_fold(&upper, wf_span_of(wf_text_at(options, "method")));
     return wf_buf_keep(&upper, call->arena);
@@ -115,14 +119,16 @@ static const char *method_of(wfl_call *call, const wf_value *options)
 
 static int read_body(wf_http_request *request, wfl_call *call, const wf_value *options)
 {
-    const wf_value *body = wf_value_get(options, "body"), *json = wf_value_get(options, "json");
+    const wf_value *body = wf_value_get(options, "body");
+    const wf_value *json = wf_value_get(options, "json");
     if (body && json)
         return wf_fail(call->err, WF_EINVAL, "'body' and 'json' cannot be used together");
     if (json && !wf_find(request->headers, "content-type"))
         wf_set_text(call->arena, (wf_value *)request->headers, "Content-Type", "application/json");
-    if (body || json)
-        request->body =
-            wf_http_body_text(body ? wf_value_span(body) : wf_span_of(wf_json_text(call->arena, json, 0)));
+    if (body)
+        request->body = wf_http_body_text(wf_value_span(body));
+    else if (json)
+        request->body = wf_http_body_text(wf_span_of(wf_json_text(call->arena, json, 0)));
     return wf_arena_check(call->arena, call->err);
 }
 
@@ -141,7 +147,7 @@ static const wf_value *describe(wf_arena *arena, const wf_http_response *respons
     return result;
 }
 
-/* A server's own words about an error help, unless they are a whole page. */
+/* Adds the server's own words to an error, unless they are a whole page. */
 static int fail_with_body(wfl_call *call, const wf_http_response *response)
 {
     wf_span text = wf_trim(response->body);
@@ -157,8 +163,8 @@ static int http(wfl_call *call)
     const wf_value *options = options_of(call);
     const char *method = method_of(call, options);
     wf_http_request request;
-    WF_TRY(
-        read_request(&request, call, options, wf_word_in(method, "GET HEAD PUT DELETE") ? HTTP_RETRIES : 0));
+    bool is_idempotent = wf_word_in(method, "GET HEAD PUT DELETE");
+    WF_TRY(read_request(&request, call, options, is_idempotent ? HTTP_RETRIES : 0));
     WF_TRY(read_body(&request, call, options));
     request.method = method;
     request.limit = BODY_LIMIT;

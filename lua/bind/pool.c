@@ -25,6 +25,7 @@ static int timings(wfl_call *call)
     return wf_timings_get(&call->results[0], call->invocation->session, wf_step_cell(call->step), call->err);
 }
 
+/* (name, env) -> the time. Labels this worker's lines with an item, and gives its commands more variables. */
 static int begin_item(wfl_call *call)
 {
     wf_arena *step_arena = wf_step_arena(call->step);
@@ -36,15 +37,16 @@ static int begin_item(wfl_call *call)
     return WF_OK;
 }
 
+/* (began, item, failure). Logs how an item went, and records its time if `item` is given. */
 static int end_item(wfl_call *call)
 {
     double seconds = ((double)wf_now() - call->args[0]->number) / 1000;
     const char *label = wfl_worker_label();
     wfl_flush(call->invocation);
     if (call->args[2])
-        wfl_say(call, "%sfailed: %s", label, call->args[2]->text);
+        wfl_log(call, "%sfailed: %s", label, call->args[2]->text);
     else
-        wfl_say(call, "%spassed in %.1fs", label, seconds);
+        wfl_log(call, "%spassed in %.1fs", label, seconds);
     if (call->args[1])
         wf_step_record_timing(call->step, call->args[1]->text, seconds);
     return WF_OK;

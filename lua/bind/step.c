@@ -3,11 +3,13 @@
 #include "lua/bind/bindings.h"
 #include "model/workflow_schema.h"
 
-/* A table would read "Object" in an expression, which is of use to nobody, so it becomes JSON. */
+/* Gives a value as text. A table would read "Object" in an expression, which is of no use, so it becomes
+ * JSON. */
 static wf_span as_text(wfl_call *call, const wf_value *value)
 {
-    return wf_span_of(wf_is_scalar(value) ? wf_to_text(call->arena, value)
-                                          : wf_json_text(call->arena, value, WF_JSON_BYTES));
+    if (wf_is_scalar(value))
+        return wf_span_of(wf_to_text(call->arena, value));
+    return wf_span_of(wf_json_text(call->arena, value, WF_JSON_BYTES));
 }
 
 static int output(wfl_call *call)
@@ -39,15 +41,15 @@ static int summary(wfl_call *call)
 
 static int eval(wfl_call *call)
 {
-    wf_expr_names vocabulary = {call->step ? WF_STEP_WORDS " status" : WF_JOB_WORDS " status", NULL};
+    wf_expr_names names = {.words = call->step ? WF_STEP_WORDS " status" : WF_JOB_WORDS " status"};
     const wf_value *compiled;
-    WF_TRY(wf_condition_compile(&compiled, call->arena, call->args[0], &vocabulary, call->err));
+    WF_TRY(wf_condition_compile(&compiled, call->arena, call->args[0], &names, call->err));
     return wf_expand(&call->results[0], call->arena, compiled, call->invocation->scope, call->err);
 }
 
 static int expand(wfl_call *call)
 {
-    wf_diagnostics diagnostics = {call->arena};
+    wf_diagnostics diagnostics = {.arena = call->arena};
     const wf_value *compiled =
         wf_schema_check(&diagnostics, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_WORDS), WF_LUA);
     WF_TRY(wf_diagnostics_check(&diagnostics, call->err));
@@ -72,7 +74,7 @@ static int add_path(const wf_glob_hit *hit, void *user, wf_error *err)
 static int glob(wfl_call *call)
 {
     wf_glob search = wf_step_glob(call->step);
-    listing list = {call->arena, search.base, wf_array(call->arena)};
+    listing list = {.arena = call->arena, .base = search.base, .paths = wf_array(call->arena)};
     WF_TRY(wf_glob_compile(&search, call->arena, wf_join_lines(call->arena, call->args[0]), call->err));
     WF_TRY(wf_glob_walk(&search, add_path, &list, call->err));
     wf_sort_strings(list.paths);
@@ -85,22 +87,25 @@ static int shard(wfl_call *call)
     return wf_step_shard(&call->results[0], call->arena, call->step, call->args[0], call->err);
 }
 
+/* (name) -> that context, and whether reads are being traced */
 static int context(wfl_call *call)
 {
-    call->results[0] = call->invocation->scope && !call->invocation->diagnostics
-                           ? wf_value_get(call->invocation->scope->contexts, call->args[0]->text)
-                           : NULL;
-    call->results[1] = wf_bool(call->invocation->scope && call->invocation->scope->trace);
+    const wf_scope *scope = call->invocation->scope;
+    if (scope && !call->invocation->diagnostics)
+        call->results[0] = wf_value_get(scope->contexts, call->args[0]->text);
+    call->results[1] = wf_bool(scope && scope->trace);
     return WF_OK;
 }
 
-/* A function has read ctx.<path>.<key>. */
+/* (path, key, value). Notes that a function has read ctx.<path>.<key>, and warns if that looks like a typo.
+ */
 static int did_read(wfl_call *call)
 {
     if (!call->invocation->scope)
         return WF_OK;
     wf_scope scope = *call->invocation->scope;
-    const char *path = call->args[0]->text, *key = call->args[1]->text;
+    const char *path = call->args[0]->text;
+    const char *key = call->args[1]->text;
     scope.at = call->pos;
     wf_trace_read(scope.trace, wf_format(call->arena, "ctx.%s.%s", path, key), call->args[2]);
     if (!call->args[2] && wf_ends_with(path, ".outputs"))
@@ -146,7 +151,7 @@ static int warn(wfl_call *call)
     return WF_OK;
 }
 
-/* The keys that any step may have. */
+/* () -> the keys that any step may have */
 static int step_keys(wfl_call *call)
 {
     wf_value *keys = wf_array(call->arena);
@@ -158,6 +163,7 @@ static int step_keys(wfl_call *call)
     return WF_OK;
 }
 
+/* (name, candidates) -> a hint at the candidate that was probably meant */
 static int nearest(wfl_call *call)
 {
     wf_nearest search = {.name = call->args[0]->text};
@@ -167,14 +173,15 @@ static int nearest(wfl_call *call)
     return WF_OK;
 }
 
-/* While a workflow is being loaded, a fault joins the others and the file goes on. */
+/* (message). While a workflow is being loaded, adds an error to the others and lets the file go on; else
+ * raises. */
 static int diagnostic(wfl_call *call)
 {
     wf_diagnostics *diagnostics = call->invocation->diagnostics;
     if (!diagnostics)
         return wf_fail(call->err, WF_EINVAL, "%s", call->args[0]->text);
-    wf_diagnose(diagnostics, (wf_pos){wf_strdup(diagnostics->arena, call->pos.file), call->pos.line, 0}, "%s",
-                call->args[0]->text);
+    wf_pos pos = {.file = wf_strdup(diagnostics->arena, call->pos.file), .line = call->pos.line};
+    wf_diagnose(diagnostics, pos, "%s", call->args[0]->text);
     return WF_OK;
 }
 

@@ -16,28 +16,31 @@ static int get_env(wfl_call *call)
     return WF_OK;
 }
 
-/* As the standard library answers: true, or nil, a message and errno. */
+/* Answers as the standard library does: true, or nil, a message and errno. */
 static int give_result(wfl_call *call, bool succeeded)
 {
-    int number = errno;
-    char cause[100];
-    call->results[0] = succeeded ? wf_bool(true) : NULL;
-    if (!succeeded) {
-        call->results[1] = wf_string(call->arena, wf_format(call->arena, "%s: %s", call->args[0]->text,
-                                                            strerror_r(number, cause, sizeof cause)));
-        call->results[2] = wf_number(call->arena, number);
+    if (succeeded) {
+        call->results[0] = wf_bool(true);
+        return WF_OK;
     }
+    int number = errno;
+    char buffer[100];
+    const char *cause = strerror_r(number, buffer, sizeof buffer);
+    call->results[1] = wf_string(call->arena, wf_format(call->arena, "%s: %s", call->args[0]->text, cause));
+    call->results[2] = wf_number(call->arena, number);
     return WF_OK;
 }
 
+/* Opens the folder of a path that is to be changed, and gives the path's name in it. -1 and errno on failure.
+ */
 static int open_parent(const char **name, const wfl_call *call, const wf_exec_context *exec_context,
                        const wf_value *path)
 {
     size_t length = path->count;
     while (length > 1 && path->text[length - 1] == '/')
         length--;
-    const char *whole = wf_path_join(call->arena, *path->text == '/' ? "" : exec_context->cwd,
-                                     wf_strndup(call->arena, path->text, length));
+    const char *base = *path->text == '/' ? "" : exec_context->cwd;
+    const char *whole = wf_path_join(call->arena, base, wf_strndup(call->arena, path->text, length));
     *name = length ? wf_path_name(whole) : "";
     if (!wfl_may_use(call->invocation, whole, true))
         return -1;
@@ -50,29 +53,52 @@ static int remove_file(wfl_call *call)
     const char *name;
     WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
     WF_AUTO_FD int parent = open_parent(&name, call, &exec_context, call->args[0]);
-    return give_result(call, parent >= 0 && (unlinkat(parent, name, 0) == 0 ||
-                                             (errno == EISDIR && unlinkat(parent, name, AT_REMOVEDIR) == 0)));
+    if (parent < 0)
+        return give_result(call, false);
+    int status = unlinkat(parent, name, 0);
+    if (status < 0 && errno == EISDIR)
+        status = unlinkat(parent, name, AT_REMOVEDIR);
+    return give_result(call, status == 0);
 }
 
 static int rename_file(wfl_call *call)
 {
     wf_exec_context exec_context;
-    const char *old_name, *new_name = "";
+    const char *old_name, *new_name;
     WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
     WF_AUTO_FD int from = open_parent(&old_name, call, &exec_context, call->args[0]);
-    WF_AUTO_FD int to = from < 0 ? -1 : open_parent(&new_name, call, &exec_context, call->args[1]);
-    return give_result(call, to >= 0 && renameat(from, old_name, to, new_name) == 0);
+    if (from < 0)
+        return give_result(call, false);
+    WF_AUTO_FD int to = open_parent(&new_name, call, &exec_context, call->args[1]);
+    if (to < 0)
+        return give_result(call, false);
+    return give_result(call, renameat(from, old_name, to, new_name) == 0);
 }
 
 static int temporary_name(wfl_call *call)
 {
-    const char *folder =
-        call->step ? wf_value_text(wf_dig(wf_step_contexts(call->step), "runner.temp")) : "/tmp";
+    const char *folder = "/tmp";
+    if (call->step)
+        folder = wf_value_text(wf_dig(wf_step_contexts(call->step), "runner.temp"));
     char *path = (char *)wf_path_join(call->arena, folder, "lua_XXXXXX");
     WF_TRY(wf_arena_check(call->arena, call->err));
     WF_AUTO_FD int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(call->err, "make a file in %s", folder);
     call->results[0] = wf_string(call->arena, path);
-    return fd < 0 ? wf_fail_errno(call->err, "make a file in %s", folder) : WF_OK;
+    return WF_OK;
+}
+
+/* Gives the status for os.exit's argument. One out of range is 255: a process's would wrap, and 256 would
+ * pass for success. */
+static int exit_code_of(const wf_value *code)
+{
+    if (wf_kind_of(code) == WF_BOOL)
+        return code->boolean ? 0 : 1;
+    double number = wf_value_number(code);
+    if (number >= 0 && number <= 255)
+        return (int)number;
+    return 255;
 }
 
 static int exit_step(wfl_call *call)
@@ -80,15 +106,10 @@ static int exit_step(wfl_call *call)
     if (wfl_is_worker())
         return wf_fail(call->err, WF_EINVAL,
                        "os.exit cannot be used in a pool, whose other items it would lose");
-    const wf_value *code = call->args[0];
-    double number = wf_value_number(code);
     if (!call->step)
         return wf_fail(call->err, WF_EINVAL, "os.exit can be used only in a step");
     call->script->exiting = true;
-    /* A process's status would wrap, and 256 would pass for success. */
-    call->script->exit_code = wf_kind_of(code) == WF_BOOL    ? !code->boolean
-                              : number >= 0 && number <= 255 ? (int)number
-                                                             : 255;
+    call->script->exit_code = exit_code_of(call->args[0]);
     return wf_fail(call->err, WF_ESTOPPED, "exit");
 }
 
@@ -100,8 +121,9 @@ static int read_source(wfl_call *call)
     const char *path = wf_path_resolve(call->arena, config->root, call->args[0]->text);
     WF_AUTO_BUF wf_buf text = {0};
     int status = wf_source_read(&text, wf_session_source(session), path, call->err);
-    if (status < 0)
-        return status == WF_ENOTFOUND ? WF_OK : status;
+    if (status == WF_ENOTFOUND)
+        return WF_OK;
+    WF_TRY(status);
     call->results[0] = wf_string_from(call->arena, &text);
     call->results[1] = wf_string(call->arena, wf_label_for(config->root, path));
     return WF_OK;

@@ -9,18 +9,18 @@ void wfl_warn(wfl_call *call, const char *message)
     wfl_leave_step();
 }
 
-static void say(void *user, bool warning, const char *line)
+static void log_message(void *user, bool warning, const char *line)
 {
     wfl_call *call = user;
     if (warning)
         wfl_warn(call, line);
     else
-        wfl_say(call, "%s", line);
+        wfl_log(call, "%s", line);
 }
 
 wf_message_sink wfl_messages(wfl_call *call)
 {
-    return (wf_message_sink){say, call};
+    return (wf_message_sink){.say = log_message, .user = call};
 }
 
 void wfl_guard_address(wfl_call *call, const char *address, const char *shown)
@@ -35,8 +35,9 @@ wf_downloads wfl_downloads(wfl_call *call)
 {
     wf_session *session = wf_step_session(call->step);
     wf_session_set_flag(session, WF_CACHE_GREW);
-    return (wf_downloads){wf_downloads_folder(call->arena, wf_session_config(session)->store.cache),
-                          wf_step_stop(call->step), wfl_messages(call)};
+    return (wf_downloads){.folder = wf_downloads_folder(call->arena, wf_session_config(session)->store.cache),
+                          .stop = wf_step_stop(call->step),
+                          .messages = wfl_messages(call)};
 }
 
 const char *wfl_locks_folder(const wfl_call *call)
@@ -48,9 +49,9 @@ const char *wfl_locks_folder(const wfl_call *call)
 const char *wfl_resolve(const wfl_call *call, const char *path)
 {
     wf_glob here = wf_step_glob(call->step);
-    bool home = here.home && (wf_streq(path, "~") || wf_starts_with(path, "~/"));
-    return wf_path_resolve(call->arena, home ? here.home : here.base,
-                           home ? path + strspn(path, "~/") : path);
+    if (here.home && (wf_streq(path, "~") || wf_starts_with(path, "~/")))
+        return wf_path_resolve(call->arena, here.home, path + strspn(path, "~/"));
+    return wf_path_resolve(call->arena, here.base, path);
 }
 
 bool wfl_is_false(const wf_value *options, const char *key)

@@ -1,4 +1,5 @@
-/* require("wfrun") for a stock Lua 5.4, on wfrun.h alone. docs/lua-module.md describes it.
+/* require("wfrun") for a stock Lua 5.4, on wfrun.h alone. docs/lua-module.md describes it. options.c reads
+ * its table of options, and module.lua has its types for editors.
  *
  * A userdata owns whatever the library hands out before any call that can raise. */
 #include "options.h"
@@ -52,35 +53,39 @@ static void push_value(lua_State *L, const wf_value *value)
     }
 }
 
+/* Takes (handle, event), and adds a copy of the event to the handle's queue. */
 static int enqueue(lua_State *L)
 {
-    handle *h = lua_touserdata(L, 1);
+    handle *self = lua_touserdata(L, 1);
     lua_getiuservalue(L, 1, 1);
     push_value(L, lua_touserdata(L, 2));
-    lua_rawseti(L, -2, h->queued + 1);
-    h->queued++;
+    lua_rawseti(L, -2, self->queued + 1);
+    self->queued++;
     return 0;
 }
 
-/* No error may jump through the library, so `leave` raises it afterwards. */
+/* Queues an event. No error may jump through the library, so end_library_call raises it afterwards. */
 static int on_event(const wf_value *event, void *user)
 {
-    handle *h = user;
-    if (!h->caller || h->has_raised)
+    handle *self = user;
+    if (!self->caller || self->has_raised)
         return 1;
-    h->is_ending |= strcmp(wf_value_text(wf_value_get(event, "type")), "run.end") == 0;
-    lua_pushcfunction(h->caller, enqueue);
-    lua_pushvalue(h->caller, 1);
-    lua_pushlightuserdata(h->caller, (void *)event);
-    h->has_raised = lua_pcall(h->caller, 2, 0, 0) != LUA_OK;
-    return h->has_raised;
+    if (strcmp(wf_value_text(wf_value_get(event, "type")), "run.end") == 0)
+        self->is_ending = true;
+    lua_pushcfunction(self->caller, enqueue);
+    lua_pushvalue(self->caller, 1);
+    lua_pushlightuserdata(self->caller, (void *)event);
+    self->has_raised = lua_pcall(self->caller, 2, 0, 0) != LUA_OK;
+    return self->has_raised;
 }
 
-static void leave(lua_State *L, handle *h)
+/* Ends a call in which the library may have delivered events, and raises the error that one of those caused.
+ */
+static void end_library_call(lua_State *L, handle *self)
 {
-    h->caller = NULL;
-    if (h->has_raised) {
-        h->has_raised = false;
+    self->caller = NULL;
+    if (self->has_raised) {
+        self->has_raised = false;
         lua_error(L);
     }
 }
@@ -91,7 +96,8 @@ static void check_status(lua_State *L, int status, const wf_error *err)
         luaL_error(L, "wfrun: %s", err->message);
 }
 
-/* The field of the event on top of the stack, as text that lives as long as the event; "" if it has none. */
+/* Gives a field of the event on top of the stack, as text that lives as long as the event; "" if it has none.
+ */
 static const char *text_at(lua_State *L, const char *key)
 {
     const char *text = lua_getfield(L, -1, key) == LUA_TSTRING ? lua_tostring(L, -1) : "";
@@ -107,14 +113,16 @@ static lua_Integer integer_at(lua_State *L, const char *key)
     return number;
 }
 
-/* Pushes a list of the queued faults, and then a text with a line for each that is an error. */
-static void push_diagnostics(lua_State *L, const handle *h)
+/* Pushes a list of the queued "fault" events, and then a text with a line for each that is an error. */
+static void push_diagnostics(lua_State *L, const handle *self)
 {
     lua_newtable(L);
-    int list = lua_gettop(L), lines = list + 1, queue = list + 2;
+    int list = lua_gettop(L);
     lua_pushliteral(L, "");
+    int lines = lua_gettop(L);
     lua_getiuservalue(L, 1, 1);
-    for (lua_Integer i = 1; i <= h->queued; i++, lua_settop(L, queue)) {
+    int queue = lua_gettop(L);
+    for (lua_Integer i = 1; i <= self->queued; i++) {
         lua_rawgeti(L, queue, i);
         if (strcmp(text_at(L, "severity"), "error") == 0) {
             lua_pushfstring(L, "%s\n%s:%I:%I: %s", lua_tostring(L, lines), text_at(L, "file"),
@@ -123,17 +131,18 @@ static void push_diagnostics(lua_State *L, const handle *h)
         }
         if (strcmp(text_at(L, "type"), "fault") == 0)
             lua_rawseti(L, list, (lua_Integer)lua_rawlen(L, list) + 1);
+        lua_settop(L, queue);
     }
     lua_pop(L, 1);
 }
 
-/* Ends a call that loaded a workflow. The library's message leaves the faults to their events. */
-static void check_loaded(lua_State *L, handle *h, int status, const wf_error *err)
+/* Ends a call that loaded a workflow. The library's message leaves the diagnostics to their events. */
+static void check_loaded(lua_State *L, handle *self, int status, const wf_error *err)
 {
-    leave(L, h);
+    end_library_call(L, self);
     if (status == WF_OK)
         return;
-    push_diagnostics(L, h);
+    push_diagnostics(L, self);
     luaL_error(L, "wfrun: %s%s", err->message, lua_tostring(L, -1));
 }
 
@@ -142,28 +151,28 @@ static handle *begin(lua_State *L, const char **path, module_options *options)
 {
     *path = module_check_text(L, 1, "the workflow's path");
     lua_settop(L, 2);
-    handle *h = lua_newuserdatauv(L, sizeof *h, 1);
-    *h = (handle){0};
+    handle *self = lua_newuserdatauv(L, sizeof *self, 1);
+    *self = (handle){0};
     luaL_setmetatable(L, RUN);
     lua_newtable(L);
     lua_setiuservalue(L, -2, 1);
     lua_insert(L, 1);
     module_read_options(options, L, 3);
     options->run.on_event = on_event;
-    options->run.user = h;
+    options->run.user = self;
     wf_error err;
-    check_status(L, wf_engine_new(&h->engine, &options->engine, &err), &err);
-    return h;
+    check_status(L, wf_engine_new(&self->engine, &options->engine, &err), &err);
+    return self;
 }
 
-static void release(handle *h)
+static void release(handle *self)
 {
-    wf_run_free(h->run);
-    wf_value_free(h->value);
-    wf_engine_free(h->engine);
-    h->run = NULL;
-    h->value = NULL;
-    h->engine = NULL;
+    wf_run_free(self->run);
+    wf_value_free(self->value);
+    wf_engine_free(self->engine);
+    self->run = NULL;
+    self->value = NULL;
+    self->engine = NULL;
 }
 
 static int module_check(lua_State *L)
@@ -171,13 +180,13 @@ static int module_check(lua_State *L)
     const char *path;
     module_options options;
     wf_error err;
-    handle *h = begin(L, &path, &options);
+    handle *self = begin(L, &path, &options);
     lua_toclose(L, 1);
-    h->caller = L;
-    int status = wf_check(h->engine, path, &options.run, &err);
-    leave(L, h);
+    self->caller = L;
+    int status = wf_check(self->engine, path, &options.run, &err);
+    end_library_call(L, self);
     lua_pushboolean(L, status == WF_OK);
-    push_diagnostics(L, h);
+    push_diagnostics(L, self);
     if (status != WF_EINVAL || !lua_rawlen(L, -1))
         check_status(L, status, &err);
     lua_pop(L, 1);
@@ -189,11 +198,11 @@ static int module_plan(lua_State *L)
     const char *path;
     module_options options;
     wf_error err;
-    handle *h = begin(L, &path, &options);
+    handle *self = begin(L, &path, &options);
     lua_toclose(L, 1);
-    h->caller = L;
-    check_loaded(L, h, wf_plan(&h->value, h->engine, path, &options.run, &err), &err);
-    push_value(L, h->value);
+    self->caller = L;
+    check_loaded(L, self, wf_plan(&self->value, self->engine, path, &options.run, &err), &err);
+    push_value(L, self->value);
     return 1;
 }
 
@@ -202,65 +211,69 @@ static int module_run(lua_State *L)
     const char *path;
     module_options options;
     wf_error err;
-    handle *h = begin(L, &path, &options);
-    h->caller = L;
-    int status = wf_run_new(&h->run, h->engine, path, &options.run, &err);
+    handle *self = begin(L, &path, &options);
+    self->caller = L;
+    int status = wf_run_new(&self->run, self->engine, path, &options.run, &err);
     if (status == WF_OK)
-        status = wf_run_start(h->run, &err);
+        status = wf_run_start(self->run, &err);
     if (status == WF_OK) /* the first dispatch starts the jobs */
-        status = wf_run_dispatch(&h->verdict, h->run, 0, &err);
-    if (status < 0 || h->has_raised)
-        release(h);
-    check_loaded(L, h, status, &err);
+        status = wf_run_dispatch(&self->verdict, self->run, 0, &err);
+    if (status < 0 || self->has_raised)
+        release(self);
+    check_loaded(L, self, status, &err);
     lua_settop(L, 1);
     return 1;
 }
 
-/* A finalizer or a hook can reach a run while it delivers events. */
+/* Gives the handle at index 1, unless it is delivering events: a finalizer or a hook can reach it then. */
 static handle *check_idle(lua_State *L)
 {
-    handle *h = luaL_checkudata(L, 1, RUN);
-    if (h->caller)
+    handle *self = luaL_checkudata(L, 1, RUN);
+    if (self->caller)
         luaL_error(L, "wfrun: the run is busy");
-    return h;
+    return self;
 }
 
 static handle *check_open(lua_State *L)
 {
-    handle *h = check_idle(L);
-    if (!h->run)
+    handle *self = check_idle(L);
+    if (!self->run)
         luaL_error(L, "wfrun: the run is closed");
-    return h;
+    return self;
 }
 
-static int nothing(lua_State *L)
+static int do_nothing(lua_State *L)
 {
     (void)L;
     return 0;
 }
 
-/* "run.end" waits for the verdict, so that whoever has read it can extract. */
+/* Returns the next event, or nothing after the last. "run.end" waits for the verdict, so that whoever has
+ * read it can extract. */
 static int next_event(lua_State *L)
 {
-    handle *h = check_open(L);
-    while (h->verdict == WF_RUNNING && (h->taken == h->queued || h->is_ending)) {
+    handle *self = check_open(L);
+    while (self->verdict == WF_RUNNING && (self->taken == self->queued || self->is_ending)) {
         wf_error err;
-        h->caller = L;
-        int status = wf_run_dispatch(&h->verdict, h->run, HOOK_DELAY_MS, &err);
-        leave(L, h);
+        self->caller = L;
+        int status = wf_run_dispatch(&self->verdict, self->run, HOOK_DELAY_MS, &err);
+        end_library_call(L, self);
         check_status(L, status, &err);
-        lua_pushcfunction(L, nothing); /* a call is where a hook gets its turn */
+        lua_pushcfunction(L, do_nothing); /* a call is where a hook gets its turn */
         lua_call(L, 0, 0);
         check_open(L);
     }
-    if (h->taken == h->queued)
+    if (self->taken == self->queued)
         return 0;
     lua_getiuservalue(L, 1, 1);
-    lua_rawgeti(L, -1, ++h->taken);
+    self->taken++;
+    lua_rawgeti(L, -1, self->taken);
     lua_pushnil(L);
-    lua_rawseti(L, -3, h->taken);
-    if (h->taken == h->queued)
-        h->taken = h->queued = 0;
+    lua_rawseti(L, -3, self->taken);
+    if (self->taken == self->queued) {
+        self->taken = 0;
+        self->queued = 0;
+    }
     return 1;
 }
 
@@ -281,31 +294,31 @@ static int run_events(lua_State *L)
 
 static int run_result(lua_State *L)
 {
-    handle *h = check_open(L);
+    handle *self = check_open(L);
     wf_error err;
     while (next_event(L))
         lua_settop(L, 1);
-    if (!h->value)
-        check_status(L, wf_run_result(&h->value, h->run, &err), &err);
-    push_value(L, h->value);
-    lua_pushboolean(L, h->verdict == WF_PASSED);
+    if (!self->value)
+        check_status(L, wf_run_result(&self->value, self->run, &err), &err);
+    push_value(L, self->value);
+    lua_pushboolean(L, self->verdict == WF_PASSED);
     lua_setfield(L, -2, "passed");
     return 1;
 }
 
 static int run_extract(lua_State *L)
 {
-    handle *h = check_open(L);
+    handle *self = check_open(L);
     wf_error err;
     const char *name = module_check_text(L, 2, "the artifact's name");
-    check_status(L, wf_run_extract(h->run, name, module_check_text(L, 3, "the folder"), &err), &err);
+    check_status(L, wf_run_extract(self->run, name, module_check_text(L, 3, "the folder"), &err), &err);
     return 0;
 }
 
 static int run_cancel(lua_State *L)
 {
-    const handle *h = luaL_checkudata(L, 1, RUN);
-    wf_run_cancel(h->run, NULL);
+    const handle *self = luaL_checkudata(L, 1, RUN);
+    wf_run_cancel(self->run, NULL);
     return 0;
 }
 

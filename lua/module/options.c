@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The kind of Lua value that an option takes. */
 typedef enum shape {
     TEXT,
     LIST,  /* a string, or a list of them */
@@ -33,12 +34,15 @@ static const option options[] = {
 };
 /* clang-format on */
 
+/* Raises unless `holds`, saying that the value at `index` is not what is `wanted`. */
 static void expect(lua_State *L, bool holds, int index, const char *what, const char *wanted)
 {
-    if (!holds)
-        luaL_error(L, "wfrun: %s must be %s, not %s%s", what, wanted,
-                   lua_isnoneornil(L, index) ? "" : "this ",
-                   lua_isnone(L, index) ? "nil" : luaL_typename(L, index));
+    if (holds)
+        return;
+    if (lua_isnoneornil(L, index))
+        luaL_error(L, "wfrun: %s must be %s, not nil", what, wanted);
+    else
+        luaL_error(L, "wfrun: %s must be %s, not this %s", what, wanted, luaL_typename(L, index));
 }
 
 const char *module_check_text(lua_State *L, int index, const char *what)
@@ -57,6 +61,7 @@ static void keep(lua_State *L, int owner)
     lua_rawseti(L, owner, (lua_Integer)lua_rawlen(L, owner) + 1);
 }
 
+/* Pops a string, and gives its text, which the table `owner` keeps. */
 static const char *keep_text(lua_State *L, int owner, const char *what)
 {
     const char *text = module_check_text(L, -1, what);
@@ -64,7 +69,7 @@ static const char *keep_text(lua_State *L, int owner, const char *what)
     return text;
 }
 
-/* Takes the value off a key and value. */
+/* Pops the value of a key and value, and gives "KEY=value", which the table `owner` keeps. */
 static const char *keep_pair(lua_State *L, int owner, const char *what)
 {
     const char *name = module_check_text(L, -2, what);
@@ -84,28 +89,47 @@ static int by_bytes(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* The items in their order, and then the pairs, sorted because Lua's order is by chance. */
+/* Makes room for `count` strings and a NULL, which the table `owner` keeps. */
+static const char **new_list(lua_State *L, int owner, size_t count)
+{
+    const char **list = lua_newuserdatauv(L, (count + 1) * sizeof *list, 0);
+    keep(L, owner);
+    return list;
+}
+
+/* Reads the string on top of the stack as a list of one. */
+static const char **read_single(lua_State *L, int owner, const char *what)
+{
+    const char **list = new_list(L, owner, 1);
+    list[0] = keep_text(L, owner, what);
+    list[1] = NULL;
+    return list;
+}
+
+/* Reads the table or string on top of the stack: the items in their order, and then the pairs, sorted because
+ * Lua's order is by chance. */
 static const char **read_list(lua_State *L, int owner, const char *what, bool with_pairs)
 {
     int table = lua_gettop(L);
-    bool is_one = lua_type(L, table) == LUA_TSTRING;
-    expect(L, is_one || lua_istable(L, table), table, what, "a table or a string");
-    size_t room = is_one, items = is_one ? 1 : lua_rawlen(L, table), count = 0;
-    for (lua_pushnil(L); !is_one && lua_next(L, table); lua_pop(L, 1))
+    if (lua_type(L, table) == LUA_TSTRING)
+        return read_single(L, owner, what);
+    expect(L, lua_istable(L, table), table, what, "a table or a string");
+    size_t items = lua_rawlen(L, table);
+    size_t room = 0;
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1))
         room++;
-    const char **list = lua_newuserdatauv(L, (room + 1) * sizeof *list, 0);
-    keep(L, owner);
-    lua_pushfstring(L, is_one ? "%s" : "an item of %s", what);
+    if (items > room)
+        items = room;
+    const char **list = new_list(L, owner, room);
+    lua_pushfstring(L, "an item of %s", what);
     const char *item = keep_text(L, owner, what);
-    for (; count < items && count < room; count++) {
-        if (is_one)
-            lua_pushvalue(L, table);
-        else
-            lua_rawgeti(L, table, (lua_Integer)count + 1);
-        list[count] = keep_text(L, owner, item);
+    for (size_t i = 0; i < items; i++) {
+        lua_rawgeti(L, table, (lua_Integer)i + 1);
+        list[i] = keep_text(L, owner, item);
     }
-    items = count;
-    for (lua_pushnil(L); count < room && lua_next(L, table);) {
+    size_t count = items;
+    lua_pushnil(L);
+    while (count < room && lua_next(L, table)) {
         if (lua_isinteger(L, -2) && (lua_Unsigned)lua_tointeger(L, -2) - 1 < items)
             lua_pop(L, 1);
         else if (with_pairs && lua_type(L, -2) == LUA_TSTRING)
@@ -118,17 +142,18 @@ static const char **read_list(lua_State *L, int owner, const char *what, bool wi
     return list;
 }
 
-static void read_option(void *field, lua_State *L, int owner, const option *o)
+/* Reads the value on top of the stack into an option's field. */
+static void read_option(void *field, lua_State *L, int owner, const option *known)
 {
-    const char *what = lua_pushfstring(L, "the option '%s'", o->name);
+    const char *what = lua_pushfstring(L, "the option '%s'", known->name);
     lua_insert(L, -2);
-    switch (o->shape) {
+    switch (known->shape) {
     case TEXT:
         *(const char **)field = keep_text(L, owner, what);
         break;
     case LIST:
     case PAIRS:
-        *(const char *const **)field = read_list(L, owner, what, o->shape == PAIRS);
+        *(const char *const **)field = read_list(L, owner, what, known->shape == PAIRS);
         break;
     case SWITCH:
         expect(L, lua_isboolean(L, -1), -1, what, "a boolean");
@@ -149,7 +174,7 @@ static void read_option(void *field, lua_State *L, int owner, const option *o)
 
 void module_read_options(module_options *out, lua_State *L, int index)
 {
-    *out = (module_options){{WF_ENGINE_OPTIONS_VERSION}, {WF_OPTIONS_VERSION}};
+    *out = (module_options){.engine.version = WF_ENGINE_OPTIONS_VERSION, .run.version = WF_OPTIONS_VERSION};
     lua_newtable(L);
     int owner = lua_gettop(L);
     if (lua_isnil(L, index))
@@ -157,11 +182,11 @@ void module_read_options(module_options *out, lua_State *L, int index)
     expect(L, lua_istable(L, index), index, "the options", "a table");
     for (lua_pushnil(L); lua_next(L, index); lua_settop(L, owner + 1)) {
         const char *name = module_check_text(L, -2, "an option's name");
-        const option *o = options;
-        while (o->name && strcmp(o->name, name) != 0)
-            o++;
-        if (!o->name)
+        const option *known = options;
+        while (known->name && strcmp(known->name, name) != 0)
+            known++;
+        if (!known->name)
             luaL_error(L, "wfrun: there is no option '%s'", name);
-        read_option((char *)out + o->offset, L, owner, o);
+        read_option((char *)out + known->offset, L, owner, known);
     }
 }

@@ -5,6 +5,7 @@
 
 #include <lauxlib.h>
 
+/* All that a table of options can set. */
 typedef struct module_options {
     wf_engine_options engine;
     wf_options run;
@@ -13,5 +14,5 @@ typedef struct module_options {
 /* Reads the table, or nil, at the absolute `index`, and raises on a wrong key or type. Pushes a table that
  * owns all that *out points to. */
 void module_read_options(module_options *out, lua_State *L, int index);
-/* The string at `index`, which must hold no NUL. `what` names it in the error. */
+/* Gives the string at `index`, which must hold no NUL. `what` names it in the error. */
 const char *module_check_text(lua_State *L, int index, const char *what);
