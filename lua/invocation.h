@@ -1,5 +1,5 @@
-/* invocation.h: one call into a Lua state: where its commands run, the files that it may use, and its output.
- */
+/* invocation.h: one call into a Lua state: where its commands run, the files that it may use,
+ * and its output. */
 #pragma once
 
 #include "job/step.h"

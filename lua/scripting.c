@@ -19,8 +19,8 @@ static const char *field_text(lua_State *L, int table, const char *key)
     return lua_getfield(L, table, key) == LUA_TSTRING ? lua_tostring(L, -1) : "";
 }
 
-/* Diagnoses the {file, line, cause} at index `failure` that loading gave. `pos` serves if that has no file.
- */
+/* Diagnoses the {file, line, cause} at index `failure` that loading gave. `pos` serves if that
+ * has no file. */
 static void diagnose_failure(lua_State *L, int failure, wf_diagnostics *diagnostics, wf_pos pos)
 {
     const char *file = field_text(L, failure, "file");

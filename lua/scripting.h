@@ -15,8 +15,7 @@
  *   files.c       the file handles of `io`
  *   workers.c     a pool's threads
  *   bind/         the primitives; see bind/bindings.h
- *   module/       require("wfrun") for a stock Lua, which is a client of wfrun.h and uses none of the above
- */
+ *   module/       require("wfrun") for a stock Lua, which uses only wfrun.h */
 #pragma once
 
 #include "session/session.h"

@@ -61,7 +61,7 @@ wf_pos wfl_user_position(lua_State *L)
     lua_Debug frame;
     for (int level = 0; lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame); level++)
         if (frame.currentline > 0 && frame.source[0] == '@' && !wf_starts_with(frame.source, "@stdlib/"))
-            return (wf_pos){frame.source + 1, frame.currentline, 0};
+            return (wf_pos){.file = frame.source + 1, .line = frame.currentline};
     return (wf_pos){0};
 }
 

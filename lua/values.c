@@ -62,8 +62,12 @@ static const char *path_of(wf_arena *arena, const location *at)
 /* Diagnoses a value that cannot be read, and gives NULL. */
 static wf_value *refuse(wfl_reading *reading, const location *at, const char *cause)
 {
-    const char *path = at->depth > 20 ? "a table" : path_of(reading->diagnostics->arena, at);
-    wf_diagnose(reading->diagnostics, at->pos, "%s %s", *path ? path : "the value", cause);
+    const char *subject = "a table";
+    if (at->depth <= 20)
+        subject = path_of(reading->diagnostics->arena, at);
+    if (!*subject)
+        subject = "the value";
+    wf_diagnose(reading->diagnostics, at->pos, "%s %s", subject, cause);
     return NULL;
 }
 

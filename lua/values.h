@@ -1,5 +1,5 @@
-/* values.h: converts between Lua's values and ours. Both directions may raise, but only for want of memory.
- */
+/* values.h: converts between Lua's values and ours. Both directions may raise, but only for
+ * want of memory. */
 #pragma once
 
 #include "lua/state.h"

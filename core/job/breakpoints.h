@@ -4,7 +4,7 @@
 #include "job/exec.h"
 #include "session/hooks.h"
 
-/* A paused job, as the debugger is told of it. */
+/* A paused job, as the debugger sees it. */
 typedef struct wf_pause {
     enum { WF_AT_BREAK, WF_AT_FAILURE, WF_ON_REOPEN } kind;
     const char *job, *step;       /* their names, masked */

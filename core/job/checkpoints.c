@@ -41,8 +41,8 @@ static bool has_function_container(wf_job_places *places)
     return found;
 }
 
-/* Names what the job now has that cannot be stored, so that no rerun can start here; NULL if there is none.
- */
+/* Names what the job now has that cannot be stored, so that no rerun can start here; NULL if
+ * there is none. */
 static const char *obstacle_to_resuming(wf_job_run *job)
 {
     bool has_container = has_function_container(&job->places);
@@ -88,7 +88,9 @@ void wf_checkpoints_take(wf_frame *frame, const wf_step *step)
     wf_set(arena, checkpoint, "masked", wf_bool(job->checkpoints.has_masked));
     wf_set(arena, checkpoint, "env", changes_in(arena, job, sequence->env));
     wf_set(arena, checkpoint, "paths", sequence->paths);
-    const wf_value *reports = sequence->reports ? wf_object_clone(arena, sequence->reports) : NULL;
+    const wf_value *reports = NULL;
+    if (sequence->reports)
+        reports = wf_object_clone(arena, sequence->reports);
     wf_set(arena, checkpoint, "reports", reports);
     wf_set(arena, checkpoint, "failed", wf_bool(wf_job_status(job) != WF_SUCCESS));
     wf_set_number(arena, checkpoint, "artifacts", wf_session_last_artifact_id(job->session));
@@ -126,7 +128,7 @@ static void note_failed_post(const wf_step_run *run)
     }
 }
 
-/* A failure inside an action is the scene, unless the step that uses the action is then excused. */
+/* Enters the result of one of the job's own steps in its checkpoint. */
 static void note_own_result(wf_value *checkpoint, const wf_step_run *run)
 {
     wf_arena *arena = &run->sequence->arena;
@@ -224,7 +226,9 @@ static void add_progress(wf_value *state, wf_frame *frame)
     if (wf_checkpoints_kept_state(job) && !reached_a_step)
         return;
     wf_set(arena, state, "points", list);
-    const wf_value *masks = checkpoints->has_masked ? wf_masker_save(job->masker, arena) : NULL;
+    const wf_value *masks = NULL;
+    if (checkpoints->has_masked)
+        masks = wf_masker_save(job->masker, arena);
     wf_set(arena, state, "masks", masks);
     wf_set(arena, state, "steps", steps);
     wf_set(arena, state, "scene",

@@ -1,5 +1,5 @@
-/* Lets a job go on in a kept job's folder: updates its checkouts, and gives back what the earlier steps left.
- */
+/* Lets a job go on in a kept job's folder: updates its checkouts, and gives back what the
+ * earlier steps left. */
 #include "base/open_beneath.h"
 #include "git/snapshot.h"
 #include "git/update.h"
@@ -166,7 +166,8 @@ void wf_checkpoints_restore(wf_frame *frame)
     sequence->paths = wf_array(arena);
     wf_extend(arena, sequence->paths, wf_value_get(checkpoint, "paths"));
     const wf_value *reports = wf_value_get(checkpoint, "reports");
-    sequence->reports = reports ? wf_object_clone(arena, reports) : NULL;
+    if (reports)
+        sequence->reports = wf_object_clone(arena, reports);
     for (size_t i = 0; i < resumed->first_step; i++)
         restore_step(frame, state, i);
 }

@@ -68,8 +68,8 @@ int wf_step_make_files(wf_step_run *run, wf_error *err)
     return WF_OK;
 }
 
-/* Takes lines from `rest` up to the delimiter's, and gives those before it. False if there is no such line.
- */
+/* Takes lines from `rest` up to the delimiter's, and gives those before it. False if there is
+ * no such line. */
 static bool read_block(wf_span *value, wf_span *rest, wf_span delimiter)
 {
     *value = (wf_span){rest->ptr, 0};

@@ -33,8 +33,8 @@ typedef struct wf_exec {
     wf_buf *capture;        /* set after the start, to get stdout here instead of in the log */
 } wf_exec;
 
-/* Starts a command. `input` and `output` are as for wf_child_start. Follow with wf_exec_end even on failure.
- */
+/* Starts a command. `input` and `output` are as for wf_child_start. Follow with wf_exec_end
+ * even on failure. */
 WF_MUST_USE int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char *const *argv,
                               int input, int output, wf_error *err);
 /* Logs a command's output until it ends, or until `watch` (may be NULL) is ready. */

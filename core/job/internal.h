@@ -202,6 +202,10 @@ struct wf_step_run {
 wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type);
 /* Emits an event, masked with the job's masker. */
 void wf_job_emit(const wf_job_run *job, const wf_value *event);
+/* Starts a step's clock and its part of the log, and emits "step.start". */
+void wf_step_emit_start(wf_step_run *run);
+/* Emits "step.end", with the step's results. */
+void wf_step_emit_end(wf_step_run *run);
 /* Gives the job's result so far. */
 wf_result wf_job_status(const wf_job_run *job);
 /* Makes the job fail; `reason` must last as long as the job. Only on the job's own thread. */

@@ -139,8 +139,8 @@ static void tear_down(wf_job_run *job)
         fail_on(job, err.code, &err);
 }
 
-/* Gets a job ready for its steps, and returns whether that worked. Without `log`, a path, it has no timeout.
- */
+/* Gets a job ready for its steps, and returns whether that worked. Without `log`, a path, it
+ * has no timeout. */
 static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char *log)
 {
     wf_error err;

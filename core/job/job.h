@@ -15,31 +15,31 @@
  * Other folders include this header, step.h, sharing.h, exec.h, breakpoints.h, edits.h, actions/extension.h,
  * places/devices.h and places/runtime.h. The job's structs are in internal.h, and are private.
  *
- *   job.c                a job from start to end
- *   job_settings.c       a job's secrets, `env`, `defaults` and timeouts
- *   job_events.c         a job's events, warnings and failure
- *   step_lifecycle.c     a step from start to end: condition, timeout, retries, continue-on-error
- *   background.c         background steps, and the steps that wait for them or cancel them
- *   run_step.c           what `run` does: shells, scripts, argument lists and functions
- *   actions/             what `uses` does
- *   places/              sandboxes, containers, services and devices
- *   contexts.c           the contexts that expressions see
- *   environment.c        the variables and PATH that commands get
- *   exec.c               one command, with its output going to a log
- *   workflow_commands.c  `::name::` lines
- *   command_files.c      GITHUB_ENV, GITHUB_OUTPUT and their like
- *   step_results.c       a step's outputs, variables, annotations and errors
- *   step.c               what a Lua function reads of its step; deferred functions
- *   sharing.c            whether a job publishes artifacts and shares caches, and with which credentials
- *   repositories.c       checkouts, and copies of actions' repositories
- *   shards.c             a shard's items and their timings
- *   test_reports.c       JUnit reports
- *   monitor.c            samples of what a job uses
- *   explain.c            what `wfrun why` is told
- *   breakpoints.c        --break, --shell-on-failure and `wfrun shell`
- *   checkpoints.c        records and stores checkpoints and the failure state
+ *   job.c                  a job from start to end
+ *   job_settings.c         a job's secrets, `env`, `defaults` and timeouts
+ *   job_events.c           the events and warnings of a job and its steps
+ *   step_lifecycle.c       a step from start to end: condition, timeout, retries, continue-on-error
+ *   background.c           background steps, and the steps that wait for them or cancel them
+ *   run_step.c             what `run` does: shells, scripts, argument lists and functions
+ *   actions/               what `uses` does
+ *   places/                sandboxes, containers, services and devices
+ *   contexts.c             the contexts that expressions see
+ *   environment.c          the variables and PATH that commands get
+ *   exec.c                 one command, with its output going to a log
+ *   workflow_commands.c    `::name::` lines
+ *   command_files.c        GITHUB_ENV, GITHUB_OUTPUT and their like
+ *   step_results.c         a step's outputs, variables, annotations and errors
+ *   step.c                 what a Lua function reads of its step; deferred functions
+ *   sharing.c              whether a job publishes artifacts and shares caches, and with which credentials
+ *   repositories.c         checkouts, and copies of actions' repositories
+ *   shards.c               a shard's items and their timings
+ *   test_reports.c         JUnit reports
+ *   monitor.c              samples of what a job uses
+ *   explain.c              what a job records for `wfrun why`
+ *   breakpoints.c          --break, --shell-on-failure and `wfrun shell`
+ *   checkpoints.c          records and stores checkpoints and the failure state
  *   checkpoints_restore.c  goes on from those in a kept job
- *   edits.c              what a person changes in a job's checkouts */
+ *   edits.c                what a person changes in a job's checkouts */
 #pragma once
 
 #include "device/lease.h"

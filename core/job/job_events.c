@@ -1,5 +1,7 @@
-/* A job's events and warnings, and its result so far. */
+/* The events and warnings of a job and its steps, and the job's result so far. */
 #include "job/internal.h"
+
+#include <math.h>
 
 wf_value *wf_job_event(wf_arena *arena, const wf_job_run *job, const char *type)
 {
@@ -75,4 +77,52 @@ void wf_step_warn(const wf_step_run *run, const char *format, ...)
     va_start(args, format);
     emit_warning(run->job, format, args);
     va_end(args);
+}
+
+static wf_value *step_event(wf_step_run *run, const char *type)
+{
+    wf_arena *arena = &run->arena;
+    wf_value *event = wf_job_event(arena, run->job, type);
+    wf_set_number(arena, event, "step", run->number);
+    if (run->stage == WF_MAIN)
+        wf_set_text(arena, event, "id", wf_get_text(run->step->document, "id"));
+    wf_set_text(arena, event, "name", run->name);
+    if (run->frame->depth)
+        wf_set_number(arena, event, "depth", run->frame->depth);
+    return event;
+}
+
+void wf_step_emit_start(wf_step_run *run)
+{
+    run->started = wf_now();
+    run->log_offset = wf_log_heading(&run->job->log, run->name);
+    wf_value *event = step_event(run, "step.start");
+    wf_set_number(&run->arena, event, "log_offset", (double)run->log_offset);
+    wf_job_emit(run->job, event);
+}
+
+void wf_step_emit_end(wf_step_run *run)
+{
+    wf_arena *arena = &run->arena;
+    wf_value *event = step_event(run, "step.end");
+    wf_set_text(arena, event, "outcome", wf_result_name(run->outcome));
+    wf_set_text(arena, event, "conclusion", wf_result_name(run->conclusion));
+    int64_t duration = run->started ? wf_now() - run->started : 0;
+    wf_set_number(arena, event, "duration_ms", (double)duration);
+    if (run->usage.peak_kb) {
+        wf_set_number(arena, event, "cpu_ms", round((double)run->usage.cpu_us / 1000));
+        wf_set_number(arena, event, "peak_memory", (double)run->usage.peak_kb * 1024);
+    }
+    if (run->exit_code > 0)
+        wf_set_number(arena, event, "exit_code", run->exit_code);
+    if (run->attempts > 1)
+        wf_set_number(arena, event, "attempts", run->attempts);
+    wf_set_text(arena, event, "error", run->error);
+    if (run->explanation)
+        wf_set(arena, event, "condition", run->explanation);
+    if (run->reports.summary)
+        wf_set(arena, event, "tests", run->reports.summary);
+    if (run->outcome > WF_SUCCESS && !run->inherits_result)
+        wf_set(arena, event, "tail", wf_log_tail(&run->job->log, arena, run->log_offset));
+    wf_job_emit(run->job, event);
 }

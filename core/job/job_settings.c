@@ -8,8 +8,8 @@
 /* GitHub's. */
 enum { DEFAULT_CANCEL_MINUTES = 5 };
 
-/* Says whether the host has added an action. One gets the step's contexts whole, so it may read any secret.
- */
+/* Says whether the host has added an action. One gets the step's contexts whole, so it may
+ * read any secret. */
 static bool has_host_actions(const wf_run_config *config)
 {
     for (const wf_extension *extension = config->extensions; extension; extension = extension->next)

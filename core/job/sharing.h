@@ -1,8 +1,7 @@
 /* sharing.h: what a step may send to servers and to other runs, and with whose credentials.
  *
  * What was built from other files than a commit's must not pass for that commit's, so it stays on this
- * machine.
- */
+ * machine. */
 #pragma once
 
 #include "cache/cache.h"

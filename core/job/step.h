@@ -1,8 +1,8 @@
 /* step.h: a running step, as the Lua bindings see it: what they may read of it, and do to it and its job.
  *
  * wf_step_run is opaque. One thread at a time may use a step, except through the functions marked "any
- * thread", which a pool's workers call while another worker has the step. Text that is passed in is copied.
- */
+ * thread", which a pool's workers call while another worker has the step. Text that is passed
+ * in is copied. */
 #pragma once
 
 #include "base/glob.h"
@@ -44,8 +44,8 @@ wf_log *wf_step_log(const wf_step_run *run);
 int wf_step_number(const wf_step_run *run);
 /* Gives a stream into the log that obeys workflow commands, as a command's output does. */
 wf_stream wf_step_output_stream(wf_step_run *run);
-/* Obeys a line if it is a workflow command, and returns whether it is. A wf_line_handler for a wf_step_run.
- */
+/* Obeys a line if it is a workflow command, and returns whether it is. A wf_line_handler
+ * for a wf_step_run. */
 bool wf_step_take_command(void *run, wf_span line, bool whole);
 /* Makes an event about the step's job. Any thread. */
 wf_value *wf_step_job_event(wf_arena *arena, const wf_step_run *run, const char *type);
@@ -91,8 +91,7 @@ typedef struct wf_deferral {
 } wf_deferral;
 
 /* Notes that the step defers a function, and gives what that takes over. The result lasts as long as the
- * step.
- */
+ * step. */
 wf_deferral wf_step_defer(wf_step_run *run);
 /* Gives a deferred function's step what it takes over. If that directory is gone, it runs in the workspace,
  * or else in the job's folder. */

@@ -39,7 +39,10 @@ static const char *default_name(wf_step_run *run)
     WF_AUTO_BUF wf_buf arguments = {0};
     WF_EACH(argument, step->run)
         wf_buf_printf(&arguments, "%s ", wf_value_text(argument->value));
-    wf_span script = wf_trim(arguments.len ? wf_span_of(arguments.ptr) : wf_value_span(step->run));
+    wf_span script = wf_value_span(step->run);
+    if (arguments.len)
+        script = wf_span_of(arguments.ptr);
+    script = wf_trim(script);
     wf_span line = {"", 0};
     wf_split(&script, '\n', &line);
     return wf_format(&run->arena, "Run %s", wf_excerpt(&run->arena, line, 72));
@@ -149,53 +152,6 @@ static int evaluate_condition(bool *runs, wf_step_run *run, wf_error *err)
     return status;
 }
 
-static wf_value *step_event(wf_step_run *run, const char *type)
-{
-    wf_arena *arena = &run->arena;
-    wf_value *event = wf_job_event(arena, run->job, type);
-    wf_set_number(arena, event, "step", run->number);
-    if (run->stage == WF_MAIN)
-        wf_set_text(arena, event, "id", wf_get_text(run->step->document, "id"));
-    wf_set_text(arena, event, "name", run->name);
-    if (run->frame->depth)
-        wf_set_number(arena, event, "depth", run->frame->depth);
-    return event;
-}
-
-static void emit_start(wf_step_run *run)
-{
-    run->started = wf_now();
-    run->log_offset = wf_log_heading(&run->job->log, run->name);
-    wf_value *event = step_event(run, "step.start");
-    wf_set_number(&run->arena, event, "log_offset", (double)run->log_offset);
-    wf_job_emit(run->job, event);
-}
-
-static void emit_end(wf_step_run *run)
-{
-    wf_arena *arena = &run->arena;
-    wf_value *event = step_event(run, "step.end");
-    wf_set_text(arena, event, "outcome", wf_result_name(run->outcome));
-    wf_set_text(arena, event, "conclusion", wf_result_name(run->conclusion));
-    wf_set_number(arena, event, "duration_ms", run->started ? (double)(wf_now() - run->started) : 0);
-    if (run->usage.peak_kb) {
-        wf_set_number(arena, event, "cpu_ms", round((double)run->usage.cpu_us / 1000));
-        wf_set_number(arena, event, "peak_memory", (double)run->usage.peak_kb * 1024);
-    }
-    if (run->exit_code > 0)
-        wf_set_number(arena, event, "exit_code", run->exit_code);
-    if (run->attempts > 1)
-        wf_set_number(arena, event, "attempts", run->attempts);
-    wf_set_text(arena, event, "error", run->error);
-    if (run->explanation)
-        wf_set(arena, event, "condition", run->explanation);
-    if (run->reports.summary)
-        wf_set(arena, event, "tests", run->reports.summary);
-    if (run->outcome > WF_SUCCESS && !run->inherits_result)
-        wf_set(arena, event, "tail", wf_log_tail(&run->job->log, arena, run->log_offset));
-    wf_job_emit(run->job, event);
-}
-
 /* Gives a step's timeout in minutes, or 0. As on GitHub, one that is no number is reported and ignored. */
 static double timeout_of(wf_step_run *run)
 {
@@ -233,7 +189,9 @@ static int perform(wf_step_run *run, wf_error *err)
 static void note_failure(wf_step_run *run, int status, const wf_error *err, double minutes)
 {
     char number[WF_NUMBER_SIZE];
-    wf_stop_reason reason = status == WF_ESTOPPED ? wf_stop_check(run->stop) : WF_GO_ON;
+    wf_stop_reason reason = WF_GO_ON;
+    if (status == WF_ESTOPPED)
+        reason = wf_stop_check(run->stop);
     if (reason >= WF_CANCELLED) {
         run->outcome = WF_RESULT_CANCELLED;
         wf_log_line(&run->job->log, run->number,
@@ -341,7 +299,7 @@ static void apply_continue_on_error(wf_step_run *run)
 
 void wf_step_execute(wf_step_run *run)
 {
-    emit_start(run);
+    wf_step_emit_start(run);
     wf_step_name_action(run, run->step);
     double minutes = timeout_of(run);
     do
@@ -363,7 +321,7 @@ void wf_step_execute(wf_step_run *run)
         run->outcome = WF_FAILURE;
         run->conclusion = WF_FAILURE;
     }
-    emit_end(run);
+    wf_step_emit_end(run);
 }
 
 /* Passes a step's result on: to the composite action that it is in, or else to the job. */
@@ -384,13 +342,13 @@ static void end_unstarted(wf_step_run *run, int status, const wf_error *err)
 {
     run->error = NULL;
     if (status < 0) {
-        emit_start(run);
+        wf_step_emit_start(run);
         note_failure(run, status, err, 0);
     }
     if (run->error)
         run->outcome = WF_FAILURE;
     run->conclusion = run->outcome;
-    emit_end(run);
+    wf_step_emit_end(run);
 }
 
 bool wf_run_step(wf_frame *frame, const wf_step *step, wf_stage stage, wf_action_run *action_run)

@@ -25,8 +25,8 @@ static const syntax current_syntax = {
 static const syntax old_syntax = {
     .closer = "]", .separator = ';', .escaped_in_data = "\r\n%;]", .escaped_in_properties = "\r\n%;]"};
 
-/* Gives the character that an escape such as %0A at text[at] stands for, if it is one of `escaped`; else 0.
- */
+/* Gives the character that an escape such as %0A at text[at] stands for, if it is one of
+ * `escaped`; else 0. */
 static char escape_at(wf_span text, size_t at, const char *escaped)
 {
     uint64_t code = 0;
@@ -134,8 +134,8 @@ static void stop_commands(wf_step_run *run, workflow_command *command)
         wf_step_add_mask(run, wf_value_span(command->data));
 }
 
-/* Returns whether add-path and set-env are allowed. If not, fails the step and names the file to use instead.
- */
+/* Returns whether add-path and set-env are allowed. If not, fails the step and names the file
+ * to use instead. */
 static bool check_unsecure(wf_step_run *run, const workflow_command *command, const char *variable)
 {
     if (is_enabled(run, "ACTIONS_ALLOW_UNSECURE_COMMANDS"))

@@ -34,8 +34,8 @@ static int report_no_files(wfl_call *call, const wf_upload *upload)
     return WF_OK;
 }
 
-/* Opens the object store that `option`, "to" or "from", names. Leaves it without a `kind` if that is absent.
- */
+/* Opens the object store that `option`, "to" or "from", names. Leaves it without a `kind` if
+ * that is absent. */
 static int open_target(wf_publish_target *target, wfl_call *call, const char *option)
 {
     const char *given = wf_get_text(call->args[0], option);
@@ -149,7 +149,9 @@ static int upload(wfl_call *call)
     wfl_pause(NULL);
     WF_TRY(wf_artifact_prepare(&request, call->arena, call->err));
     request.shown_name = masked(call, request.name);
-    const char *withheld = request.to ? wf_step_why_not_published(call->step) : NULL;
+    const char *withheld = NULL;
+    if (request.to)
+        withheld = wf_step_why_not_published(call->step);
     request.withheld = withheld != NULL;
     const wf_value *metadata;
     WF_TRY(wf_artifact_upload(&metadata, call->arena, artifacts_folder(call), &request, call->err));

@@ -40,8 +40,8 @@ static int read_arguments(lua_State *L, int first, const wfl_primitive *primitiv
     return WF_OK;
 }
 
-/* Checks a call and runs its primitive. The arguments start at the stack index 2, with ctx if it is a method.
- */
+/* Checks a call and runs its primitive. The arguments start at the stack index 2, with ctx if it
+ * is a method. */
 static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
 {
     bool method = primitive->flags & WFL_METHOD;
@@ -203,7 +203,9 @@ int wfl_check_primitive_name(const char *name, wf_error *err)
     static const char taken[] =
         "github env inputs matrix needs steps secrets vars job runner strategy sh output setenv mask summary eval "
         "glob shard devices device container each defer cache_restore cache_save checkout upload download fetch http";
-    return wf_word_in(name, taken) ? wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name) : WF_OK;
+    if (wf_word_in(name, taken))
+        return wf_fail(err, WF_EEXISTS, "ctx has '%s' already", name);
+    return WF_OK;
 }
 
 /* Any value, with the case of its keys kept. */

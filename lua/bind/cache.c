@@ -20,8 +20,8 @@ static const wf_value *read_restore_keys(wf_arena *arena, const wf_value *option
     return keys;
 }
 
-/* Gives a key without its secrets, which are never stored. A digest keeps apart keys that differ in a secret.
- */
+/* Gives a key without its secrets, which are never stored. A digest keeps apart keys that differ
+ * in a secret. */
 static const char *storable_key(const wfl_call *call, const char *key)
 {
     wf_masker *masker = wf_step_masker(call->step);

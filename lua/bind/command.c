@@ -17,7 +17,10 @@ static const char *describe(wf_arena *arena, const wf_value *command)
             wf_buf_putc(&text, ' ');
         wf_shell_quote(&text, wf_value_text(argument->value));
     }
-    wf_span whole = wf_trim(text.len ? wf_span_of(text.ptr) : wf_value_span(command));
+    wf_span whole = wf_value_span(command);
+    if (text.len)
+        whole = wf_span_of(text.ptr);
+    whole = wf_trim(whole);
     if (whole.len >= 200 || memchr(whole.ptr, '\n', whole.len))
         return "the command";
     return wf_format(arena, "`%.*s`", (int)whole.len, whole.ptr);
@@ -85,7 +88,8 @@ int wfl_sh(wfl_call *call, const wf_container *container)
 
     wf_value *result = wf_object(arena);
     wf_set_number(arena, result, "code", ended.stopped ? TIMED_OUT_CODE : ended.code);
-    wf_set(arena, result, "stdout", capture ? wf_string_from(arena, &output) : NULL);
+    if (capture)
+        wf_set(arena, result, "stdout", wf_string_from(arena, &output));
     call->results[0] = result;
     return WF_OK;
 }
@@ -104,7 +108,8 @@ static int execute(wfl_call *call)
     wfl_pause(&exec_context.output);
     WF_TRY(wf_exec_run(&ended, &exec_context, (const char *[]){"/bin/sh", "-c", call->args[0]->text, NULL},
                        -1, NULL, call->err));
-    call->results[0] = ended.code ? NULL : wf_bool(true);
+    if (!ended.code)
+        call->results[0] = wf_bool(true);
     call->results[1] = wf_string(call->arena, ended.signal ? "signal" : "exit");
     call->results[2] = wf_number(call->arena, ended.signal ? ended.signal : ended.code);
     return wf_stop_fail(exec_context.stop, call->err);

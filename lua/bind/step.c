@@ -97,8 +97,8 @@ static int context(wfl_call *call)
     return WF_OK;
 }
 
-/* (path, key, value). Notes that a function has read ctx.<path>.<key>, and warns if that looks like a typo.
- */
+/* (path, key, value). Notes that a function has read ctx.<path>.<key>, and warns if that looks
+ * like a typo. */
 static int did_read(wfl_call *call)
 {
     if (!call->invocation->scope)

@@ -31,8 +31,8 @@ static int give_result(wfl_call *call, bool succeeded)
     return WF_OK;
 }
 
-/* Opens the folder of a path that is to be changed, and gives the path's name in it. -1 and errno on failure.
- */
+/* Opens the folder of a path that is to be changed, and gives the path's name in it. -1 and
+ * errno on failure. */
 static int open_parent(const char **name, const wfl_call *call, const wf_exec_context *exec_context,
                        const wf_value *path)
 {

@@ -79,8 +79,8 @@ static int on_event(const wf_value *event, void *user)
     return self->has_raised;
 }
 
-/* Ends a call in which the library may have delivered events, and raises the error that one of those caused.
- */
+/* Ends a call in which the library may have delivered events, and raises the error that one
+ * of those caused. */
 static void end_library_call(lua_State *L, handle *self)
 {
     self->caller = NULL;
@@ -96,8 +96,8 @@ static void check_status(lua_State *L, int status, const wf_error *err)
         luaL_error(L, "wfrun: %s", err->message);
 }
 
-/* Gives a field of the event on top of the stack, as text that lives as long as the event; "" if it has none.
- */
+/* Gives a field of the event on top of the stack, as text that lives as long as the event; "" if
+ * it has none. */
 static const char *text_at(lua_State *L, const char *key)
 {
     const char *text = lua_getfield(L, -1, key) == LUA_TSTRING ? lua_tostring(L, -1) : "";

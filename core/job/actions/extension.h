@@ -30,8 +30,8 @@ struct wf_call {
     const wf_value *returned;
 };
 
-/* Prepares a call. Copies all that it will read of the step, so that a pool's worker can let go of the step.
- */
+/* Prepares a call. Copies all that it will read of the step, so that a pool's worker can let go
+ * of the step. */
 wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, wf_step_run *run,
                         const wf_exec_context *exec_context, wf_arena *arena);
 /* Calls the host. */

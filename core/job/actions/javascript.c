@@ -164,8 +164,8 @@ static int find_copy(const wf_value **about, wf_step_run *run, wf_error *err)
     return wf_json_load(about, arena, record, err);
 }
 
-/* Gets the job's container ready for JavaScript actions. If this machine has no Node.js, the image's must do.
- */
+/* Gets the job's container ready for JavaScript actions. If this machine has no Node.js, the
+ * image's must do. */
 static int provide_nodejs(wf_step_run *run, wf_error *err)
 {
     wf_step_sequence *sequence = run->sequence;

@@ -114,8 +114,8 @@ int wf_action_run_load_remote(wf_action_run *action_run, const wf_action_waiter 
                          action_run->step->uses, false, err);
 }
 
-/* Gives the folder that a reference's path starts from, or NULL if the action is built in or must be fetched.
- */
+/* Gives the folder that a reference's path starts from, or NULL if the action is built in or
+ * must be fetched. */
 static int find_base(const char **out, const wf_action_run *action_run, const wf_action_waiter *waiter,
                      const wf_reference *reference, wf_error *err)
 {

@@ -205,7 +205,9 @@ static int show_shared_tools(wf_mounts *mounts, const char *shared, const char *
 static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = spec->mounts.arena;
-    const char *user = spec->user ? wf_strndup(arena, spec->user, strcspn(spec->user, ":")) : "";
+    if (!spec->user)
+        return WF_OK;
+    const char *user = wf_strndup(arena, spec->user, strcspn(spec->user, ":"));
     if (!*user || wf_word_in(user, "0 root") || (spec->runtime == WF_BUILTIN && wf_id_count() == 1))
         return WF_OK;
     const char *folder = wf_path_join(arena, job->folder, "_tool");

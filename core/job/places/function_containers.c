@@ -1,25 +1,36 @@
 /* The containers that a step's function starts with ctx:container. */
 #include "job/internal.h"
 
-/* Reads SOURCE[:TARGET][:ro] or {source, target, read-only}. A source may be relative to the step's folder,
- * and is its own target unless one is given. */
-static int read_mount(wf_container_options *options, const wf_value *mount, const char *cwd, wf_error *err)
+/* Resolves a mount's source, which may be relative to the step's folder, and fails unless it exists. */
+static int find_source(const char **out, wf_arena *arena, const char *cwd, const char *given, wf_error *err)
+{
+    *out = wf_path_resolve(arena, cwd, given);
+    if (!wf_exists(*out))
+        return wf_fail(err, WF_ENOTFOUND, "the mount's source %s does not exist", *out);
+    return WF_OK;
+}
+
+/* Reads SOURCE[:TARGET][:ro]. The source is its own target unless one is given. */
+static int read_mount_text(wf_container_options *options, const char *text, const char *cwd, wf_error *err)
 {
     wf_arena *arena = options->arena;
-    bool is_table = wf_kind_of(mount) == WF_OBJECT;
-    const char *text = is_table ? wf_text_at(mount, "source") : mount->text;
-    size_t length = is_table ? strlen(text) : strcspn(text, ":");
-    const char *source = wf_path_resolve(arena, cwd, wf_strndup(arena, text, length));
-    if (!wf_exists(source))
-        return wf_fail(err, WF_ENOTFOUND, "the mount's source %s does not exist", source);
-    if (!is_table) {
-        const char *rest = text + length;
-        bool has_target = *rest && !wf_streq(rest, ":ro");
-        if (has_target)
-            return wf_container_options_add_volume(options, wf_format(arena, "%s%s", source, rest), err);
-        return wf_container_options_add_volume(options, wf_format(arena, "%s:%s%s", source, source, rest),
-                                               err);
-    }
+    size_t length = strcspn(text, ":");
+    const char *source;
+    WF_TRY(find_source(&source, arena, cwd, wf_strndup(arena, text, length), err));
+    const char *rest = text + length;
+    bool has_target = *rest && !wf_streq(rest, ":ro");
+    if (has_target)
+        return wf_container_options_add_volume(options, wf_format(arena, "%s%s", source, rest), err);
+    return wf_container_options_add_volume(options, wf_format(arena, "%s:%s%s", source, source, rest), err);
+}
+
+/* Reads a mount: {source, target, read-only}, or a text. */
+static int read_mount(wf_container_options *options, const wf_value *mount, const char *cwd, wf_error *err)
+{
+    if (wf_kind_of(mount) != WF_OBJECT)
+        return read_mount_text(options, mount->text, cwd, err);
+    const char *source;
+    WF_TRY(find_source(&source, options->arena, cwd, wf_text_at(mount, "source"), err));
     const char *target = wf_get_text(mount, "target");
     if (target && *target != '/')
         return wf_fail(err, WF_EINVAL, "a mount's target must be an absolute path, not '%s'", target);

@@ -140,8 +140,8 @@ const char *wf_service_hosts(wf_arena *arena, const wf_job_places *places);
 WF_MUST_USE int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err);
 /* Makes a command that runs in a service's container. */
 wf_command wf_service_command(wf_container *service, const wf_value *words);
-/* Waits until a service that started at `began` is ready. `listeners` maps ports to their services' labels.
- */
+/* Waits until a service that started at `began` is ready. `listeners` maps ports to
+ * their services' labels. */
 WF_MUST_USE int wf_service_await(wf_container *service, const wf_value *listeners, int64_t began,
                                  const wf_step_ref *caller, wf_error *err);
 /* Copies all that a service has printed to the job's log. */

@@ -123,8 +123,8 @@ void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *con
         wf_set_text(mounts->arena, env, variables[i], wf_get_text(config->net.env, variables[i]));
 }
 
-/* Mounts a folder that lasts as long as the job, and that its containers share whichever users they run as.
- */
+/* Mounts a folder that lasts as long as the job, and that its containers share whichever users
+ * they run as. */
 static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *asked, wf_error *err)
 {
     const char *folder = wf_format(mounts->arena, "%s/volumes/%s", job->places.layers,

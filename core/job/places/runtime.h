@@ -1,5 +1,5 @@
-/* runtime.h: the image and the runtime (the built-in engine, Docker or podman) that a run's containers get.
- */
+/* runtime.h: the image and the runtime (the built-in engine, Docker or podman) that a
+ * run's containers get. */
 #pragma once
 
 #include "container/box.h"

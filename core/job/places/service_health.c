@@ -9,8 +9,8 @@ enum { HEALTH_INTERVAL_MS = 30000, HEALTH_TIMEOUT_MS = 30000, HEALTH_RETRIES = 3
 enum { PORT_WAIT_MS = 10000 };
 enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000 };
 
-/* Says whether a table from /proc/net has a socket that listens on `port`, with addresses of `digits` digits.
- */
+/* Says whether a table from /proc/net has a socket that listens on `port`, with addresses
+ * of `digits` digits. */
 static bool has_listener(const wf_buf *table, unsigned port, int digits)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
