@@ -43,7 +43,7 @@ static void print_runs(cli *c, const wf_value *runs)
         out_printf("No runs are stored.\n");
     else
         out_printf("No runs are stored for %s.\n", c->root);
-    night_print_unsteady(c, runs);
+    night_print_flaky_tests(c, runs);
 }
 
 /* Adds a run's record to the list, unless it is another repository's. One that cannot be read is reported. */

@@ -8,56 +8,64 @@
 
 #include <unistd.h>
 
-/* Debian's cron refuses a longer one. */
+/* The longest command that Debian's cron takes. */
 enum { LONGEST_COMMAND = 998 };
 
-typedef struct booking {
+/* The command that is to be scheduled, and when. */
+typedef struct scheduled_command {
     cli *c;
-    const char *file;
+    const char *file;    /* the workflow's absolute path */
     wf_value *schedules; /* {cron, timezone}; the zone is absent for this machine's */
     wf_value *variables; /* name -> value */
-    wf_value *words;
-} booking;
+    wf_value *words;     /* of the command */
+} scheduled_command;
 
-static int read_schedules(booking *b, wf_request *request, wf_error *err)
+/* Takes the schedules of --schedule, or else the workflow's own. */
+static int read_schedules(scheduled_command *scheduled, wf_request *request, wf_error *err)
 {
-    wf_arena *arena = &b->c->arena;
+    wf_arena *arena = &scheduled->c->arena;
     wf_request_connect(request);
-    if (cli_has(b->c, "ref"))
+    if (cli_has(scheduled->c, "ref"))
         WF_TRY(wf_request_snapshot(request, err));
-    WF_TRY(wf_request_load(request, b->file, false, err));
-    WF_EACH(given, wf_value_get(b->c->flags, "schedule")) {
+    WF_TRY(wf_request_load(request, scheduled->file, false, err));
+    WF_EACH(given, wf_value_get(scheduled->c->flags, "schedule")) {
         wf_value *schedule = wf_object(arena);
         wf_set(arena, schedule, "cron", given->value);
-        wf_push(arena, b->schedules, schedule);
+        wf_push(arena, scheduled->schedules, schedule);
     }
     const wf_value *own = wf_value_get(wf_request_workflow(request)->triggers, "schedule");
-    WF_EACH(entry, cli_has(b->c, "schedule") ? NULL : own) {
-        wf_value *schedule = wf_object_clone(arena, wf_value_copy(arena, entry->value));
-        wf_set_text(arena, schedule, "timezone", wf_find(schedule, "timezone") ? NULL : "UTC");
-        wf_push(arena, b->schedules, schedule);
+    if (!cli_has(scheduled->c, "schedule")) {
+        WF_EACH(entry, own) {
+            wf_value *schedule = wf_object_clone(arena, wf_value_copy(arena, entry->value));
+            if (!wf_find(schedule, "timezone"))
+                wf_set_text(arena, schedule, "timezone", "UTC");
+            wf_push(arena, scheduled->schedules, schedule);
+        }
     }
-    if (!wf_value_count(b->schedules))
+    if (!wf_value_count(scheduled->schedules))
         return wf_fail(err, WF_EINVAL, "%s has no schedule; give one, such as --schedule '17 3 * * *'",
-                       b->file);
+                       scheduled->file);
     return WF_OK;
 }
 
-static int read_timetable(wf_cron *out, wf_arena *arena, const wf_value *schedule, wf_error *err)
+static int parse_schedule(wf_cron *out, wf_arena *arena, const wf_value *schedule, wf_error *err)
 {
-    const char *text = wf_text_at(schedule, "cron"), *zone = wf_text_at(schedule, "timezone");
+    const char *text = wf_text_at(schedule, "cron");
+    const char *zone = wf_text_at(schedule, "timezone");
     int status = wf_cron_parse(out, arena, text, err);
     if (status == WF_ENOTFOUND)
         return wf_fail(err, WF_EINVAL, "cron refuses %s", wf_strdup(arena, err->message));
     WF_TRY(status);
     if (strpbrk(zone, " \t\r\n\\"))
         return wf_fail(err, WF_EINVAL, "'%s' is no time zone", zone);
-    return wf_cron_ever_comes(out) ? WF_OK : wf_fail(err, WF_EINVAL, "the schedule '%s' never comes", text);
+    if (!wf_cron_ever_comes(out))
+        return wf_fail(err, WF_EINVAL, "the schedule '%s' never comes", text);
+    return WF_OK;
 }
 
-static int add_flag(booking *b, const char *name, const char *value, wf_error *err)
+static int add_flag(scheduled_command *scheduled, const char *name, const char *value, wf_error *err)
 {
-    wf_arena *arena = &b->c->arena;
+    wf_arena *arena = &scheduled->c->arena;
     bool takes_value;
     const char *written = wf_format(arena, "--%s", name);
     cli_flag_name(wf_span_of(written), &takes_value);
@@ -67,32 +75,34 @@ static int add_flag(booking *b, const char *name, const char *value, wf_error *e
     if (wf_option_is(name, WF_OPTION_VALUE) && !strchr(value, '='))
         return wf_fail(err, WF_EINVAL, "cron will not have your %s; give --%s NAME=VALUE, or --%s-file",
                        value, name, name);
-    wf_push(arena, b->words, wf_string(arena, written));
+    wf_push(arena, scheduled->words, wf_string(arena, written));
     if (takes_value)
-        wf_push(arena, b->words, wf_string(arena, value));
+        wf_push(arena, scheduled->words, wf_string(arena, value));
     return WF_OK;
 }
 
-static int make_command(booking *b, wf_error *err)
+static int make_command(scheduled_command *scheduled, wf_error *err)
 {
-    cli *c = b->c;
-    const char *start[] = {wf_engine_program(c->engine), "-C", c->cwd, b->file, "--cron"};
+    cli *c = scheduled->c;
+    const char *start[] = {wf_engine_program(c->engine), "-C", c->cwd, scheduled->file, "--cron"};
     for (size_t i = 0; i < WF_COUNT(start); i++)
-        wf_push(&c->arena, b->words, wf_string(&c->arena, start[i]));
+        wf_push(&c->arena, scheduled->words, wf_string(&c->arena, start[i]));
     WF_EACH(flag, c->flags) {
-        WF_EACH(value, wf_word_in(flag->key, "schedule systemd output directory cron") ? NULL : flag->value)
-            WF_TRY(add_flag(b, flag->key, wf_value_text(value->value), err));
+        if (wf_word_in(flag->key, "schedule systemd output directory cron"))
+            continue;
+        WF_EACH(value, flag->value)
+            WF_TRY(add_flag(scheduled, flag->key, wf_value_text(value->value), err));
     }
     WF_EACH(variable, wf_engine_environment(c->engine)) {
         if (wf_word_in(variable->key,
                        "PATH XDG_CONFIG_HOME XDG_STATE_HOME XDG_CACHE_HOME WFRUN_GITHUB_SERVER SLURM_CONF"))
-            wf_set(&c->arena, b->variables, variable->key, variable->value);
+            wf_set(&c->arena, scheduled->variables, variable->key, variable->value);
     }
     if (*wf_text_at(wf_engine_environment(c->engine), "WFRUN_HOME"))
-        wf_set_text(&c->arena, b->variables, "WFRUN_HOME", wf_engine_store(c->engine)->state);
+        wf_set_text(&c->arena, scheduled->variables, "WFRUN_HOME", wf_engine_store(c->engine)->state);
     wf_value *all = wf_array(&c->arena);
-    wf_extend(&c->arena, all, b->words);
-    wf_extend(&c->arena, all, b->variables);
+    wf_extend(&c->arena, all, scheduled->words);
+    wf_extend(&c->arena, all, scheduled->variables);
     WF_EACH(word, all) {
         if (strpbrk(wf_value_text(word->value), "\r\n"))
             return wf_fail(err, WF_EINVAL, "a scheduled command cannot hold the line break in '%s'",
@@ -101,8 +111,8 @@ static int make_command(booking *b, wf_error *err)
     return wf_arena_check(&c->arena, err);
 }
 
-/* Crons differ over two backslashes in a row, so none are written. A `%` is escaped outside the quotes, so
- * that the command also works in a shell. */
+/* Appends a word, quoted for a crontab. Crons differ over two backslashes in a row, so none are written. A
+ * `%` is escaped outside the quotes, so that the command also works in a shell. */
 static void add_cron_word(wf_buf *line, const char *word)
 {
     WF_AUTO_BUF wf_buf quoted = {0};
@@ -115,31 +125,37 @@ static void add_cron_word(wf_buf *line, const char *word)
     for (; *word; word++) {
         if (*word == '%' || *word == '\'')
             wf_buf_printf(line, "'\\%c'", *word);
+        else if (*word == '\\')
+            wf_buf_puts(line, "\\''");
         else
-            wf_buf_printf(line, "%c%s", *word, *word == '\\' ? "''" : "");
+            wf_buf_putc(line, *word);
     }
     wf_buf_putc(line, '\'');
 }
 
-static int print_crontab(const booking *b, wf_error *err)
+static int print_crontab(const scheduled_command *scheduled, wf_error *err)
 {
-    WF_AUTO_BUF wf_buf command = {0}, text = {0};
-    WF_EACH(variable, b->variables) {
+    WF_AUTO_BUF wf_buf command = {0};
+    WF_AUTO_BUF wf_buf text = {0};
+    WF_EACH(variable, scheduled->variables) {
         wf_buf_printf(&command, " %s=", variable->key);
         add_cron_word(&command, wf_value_text(variable->value));
     }
-    WF_EACH(word, b->words) {
+    WF_EACH(word, scheduled->words) {
         wf_buf_putc(&command, ' ');
         add_cron_word(&command, wf_value_text(word->value));
     }
     WF_TRY(wf_buf_check(&command, err));
-    WF_EACH(entry, b->schedules) {
-        wf_cron table;
-        WF_TRY(read_timetable(&table, &b->c->arena, entry->value, err));
+    WF_EACH(entry, scheduled->schedules) {
+        wf_cron cron;
+        WF_TRY(parse_schedule(&cron, &scheduled->c->arena, entry->value, err));
         const char *zone = wf_get_text(entry->value, "timezone");
-        wf_buf_printf(&text, "# cron goes by this machine's time zone; GitHub's schedule%s in %s.\n%s%s\n",
-                      zone ? " is" : "s are", zone ? zone : "UTC", wf_cron_for_cron(&b->c->arena, &table),
-                      command.ptr);
+        wf_buf_puts(&text, "# cron goes by this machine's time zone; ");
+        if (zone)
+            wf_buf_printf(&text, "GitHub's schedule is in %s.\n", zone);
+        else
+            wf_buf_puts(&text, "GitHub's schedules are in UTC.\n");
+        wf_buf_printf(&text, "%s%s\n", wf_cron_for_cron(&scheduled->c->arena, &cron), command.ptr);
     }
     if (command.len > LONGEST_COMMAND)
         out_fail(0, "the command has %zu bytes, and some crons take only %d; shorten PATH, or use --systemd",
@@ -148,7 +164,7 @@ static int print_crontab(const booking *b, wf_error *err)
     return wf_buf_check(&text, err);
 }
 
-/* systemd doubles `%` everywhere, and `$` in a command's arguments. */
+/* Appends a word, quoted for a unit. systemd doubles `%` everywhere, and `$` in a command's arguments. */
 static void add_unit_word(wf_buf *unit, const char *word, bool is_argument)
 {
     wf_buf_putc(unit, '"');
@@ -162,70 +178,74 @@ static void add_unit_word(wf_buf *unit, const char *word, bool is_argument)
     wf_buf_putc(unit, '"');
 }
 
-/* Only wfrun gets the signal to stop, and it has the time to clean up. */
-static const char *service_text(const booking *b, const char *name)
+/* Gives the text of the service. Only wfrun gets the signal to stop, and it has the time to clean up. */
+static const char *service_text(const scheduled_command *scheduled, const char *name)
 {
     WF_AUTO_BUF wf_buf unit = {0};
     wf_buf_printf(&unit,
                   "[Unit]\nDescription=%s\n\n[Service]\nType=oneshot\nKillMode=mixed\nTimeoutStopSec=6min\n",
                   name);
-    WF_EACH(variable, b->variables) {
+    WF_EACH(variable, scheduled->variables) {
         wf_buf_puts(&unit, "Environment=");
-        add_unit_word(&unit, wf_format(&b->c->arena, "%s=%s", variable->key, wf_value_text(variable->value)),
+        add_unit_word(&unit,
+                      wf_format(&scheduled->c->arena, "%s=%s", variable->key, wf_value_text(variable->value)),
                       false);
         wf_buf_putc(&unit, '\n');
     }
-    WF_EACH(word, b->words) {
-        bool is_program = word == wf_entries(b->words);
+    WF_EACH(word, scheduled->words) {
+        bool is_program = word == wf_entries(scheduled->words);
         wf_buf_puts(&unit, is_program ? "ExecStart=" : " ");
         add_unit_word(&unit, wf_value_text(word->value), !is_program);
     }
     wf_buf_putc(&unit, '\n');
-    return wf_buf_keep(&unit, &b->c->arena);
+    return wf_buf_keep(&unit, &scheduled->c->arena);
 }
 
-static int timer_text(const char **out, const booking *b, const char *name, wf_error *err)
+static int timer_text(const char **out, const scheduled_command *scheduled, const char *name, wf_error *err)
 {
     WF_AUTO_BUF wf_buf unit = {0};
     wf_buf_printf(&unit, "[Unit]\nDescription=%s\n\n[Timer]\n", name);
     wf_buf_puts(&unit, "# GitHub's schedules are in UTC. A time without a zone is this machine's.\n");
-    WF_EACH(entry, b->schedules) {
-        wf_cron table;
-        const char *events[2], *zone = wf_text_at(entry->value, "timezone");
-        WF_TRY(read_timetable(&table, &b->c->arena, entry->value, err));
-        wf_cron_for_systemd(events, &b->c->arena, &table);
+    WF_EACH(entry, scheduled->schedules) {
+        wf_cron cron;
+        const char *events[2];
+        const char *zone = wf_text_at(entry->value, "timezone");
+        WF_TRY(parse_schedule(&cron, &scheduled->c->arena, entry->value, err));
+        wf_cron_for_systemd(events, &scheduled->c->arena, &cron);
         for (size_t i = 0; i < 2 && events[i]; i++)
             wf_buf_printf(&unit, "OnCalendar=%s%s%s\n", events[i], *zone ? " " : "", zone);
     }
     wf_buf_puts(&unit, "Persistent=true\n\n[Install]\nWantedBy=timers.target\n");
-    *out = wf_buf_keep(&unit, &b->c->arena);
-    return wf_arena_check(&b->c->arena, err);
+    *out = wf_buf_keep(&unit, &scheduled->c->arena);
+    return wf_arena_check(&scheduled->c->arena, err);
 }
 
-static const char *unit_name(const booking *b)
+static const char *unit_name(const scheduled_command *scheduled)
 {
     WF_AUTO_BUF wf_buf name = {0};
-    const char *file = wf_path_name(b->file);
-    wf_buf_printf(&name, "wfrun-%.80s-%.*s", wf_path_name(b->c->root), (int)WF_MIN(strcspn(file, "."), 80U),
-                  file);
+    const char *file = wf_path_name(scheduled->file);
+    wf_buf_printf(&name, "wfrun-%.80s-%.*s", wf_path_name(scheduled->c->root),
+                  (int)WF_MIN(strcspn(file, "."), 80U), file);
     for (size_t i = 0; i < name.len; i++)
         if (!wf_is_letter(name.ptr[i]) && !wf_is_digit(name.ptr[i]))
             name.ptr[i] = '-';
-    return wf_buf_keep(&name, &b->c->arena);
+    return wf_buf_keep(&name, &scheduled->c->arena);
 }
 
-static int give_units(const booking *b, wf_error *err)
+/* Prints the service and the timer, or writes them to the folder of --output. */
+static int output_units(const scheduled_command *scheduled, wf_error *err)
 {
-    wf_arena *arena = &b->c->arena;
-    const char *name = unit_name(b), *output = cli_value(b->c, "output");
-    const char *files[] = {wf_format(arena, "%s.service", name), wf_format(arena, "%s.timer", name)},
-               *texts[] = {service_text(b, name), NULL};
-    WF_TRY(timer_text(&texts[1], b, name, err));
+    wf_arena *arena = &scheduled->c->arena;
+    const char *name = unit_name(scheduled);
+    const char *output = cli_value(scheduled->c, "output");
+    const char *files[] = {wf_format(arena, "%s.service", name), wf_format(arena, "%s.timer", name)};
+    const char *texts[] = {service_text(scheduled, name), NULL};
+    WF_TRY(timer_text(&texts[1], scheduled, name, err));
     if (!output) {
         out_printf("# %s\n%s\n# %s\n%s", files[0], texts[0], files[1], texts[1]);
         return WF_OK;
     }
-    const char *folder = wf_path_resolve(arena, b->c->cwd, output);
+    const char *folder = wf_path_resolve(arena, scheduled->c->cwd, output);
     for (size_t i = 0; i < 2; i++)
         if (wf_exists(wf_path_join(arena, folder, files[i])))
             return wf_fail(err, WF_EEXISTS, "%s/%s exists; remove it first", folder, files[i]);
@@ -238,30 +258,37 @@ static int give_units(const booking *b, wf_error *err)
     return WF_OK;
 }
 
-static int book(cli *c, wf_error *err)
+static int output_schedule(cli *c, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    booking b = {c, wf_path_resolve(arena, c->cwd, cli_operand(c, 0)), wf_array(arena), wf_map(arena),
-                 wf_array(arena)};
+    scheduled_command scheduled = {.c = c,
+                                   .file = wf_path_resolve(arena, c->cwd, cli_operand(c, 0)),
+                                   .schedules = wf_array(arena),
+                                   .variables = wf_map(arena),
+                                   .words = wf_array(arena)};
     wf_options options;
     double timeout;
     if (cli_has(c, "output") && !cli_has(c, "systemd"))
         return wf_fail(err, WF_EINVAL, "--output goes with --systemd");
     WF_TRY(cli_need_repository(c, err));
-    WF_TRY(make_command(&b, err));
+    WF_TRY(make_command(&scheduled, err));
     WF_TRY(cli_timeout(&timeout, c, err));
     WF_TRY(cli_options(&options, c, err));
     wf_request *request = NULL;
     int status = wf_request_new(&request, c->engine, &options, err);
     if (status == 0)
-        status = read_schedules(&b, request, err);
+        status = read_schedules(&scheduled, request, err);
     wf_request_free(request);
     WF_TRY(status);
-    return cli_has(c, "systemd") ? give_units(&b, err) : print_crontab(&b, err);
+    if (cli_has(c, "systemd"))
+        return output_units(&scheduled, err);
+    return print_crontab(&scheduled, err);
 }
 
 int cli_cron(cli *c)
 {
     wf_error err;
-    return book(c, &err) < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
+    if (output_schedule(c, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    return 0;
 }

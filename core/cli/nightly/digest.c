@@ -1,95 +1,21 @@
-/* What a night's digest says beyond the run's own summary. */
-#include "cli/nightly/nightly.h"
+/* Writes a night's digest: the run's own summary, with what was left out and the commits since the last green
+ * night. */
+#include "cli/nightly/internal.h"
 
 #include "api/private.h"
-#include "base/digest.h"
-#include "base/json.h"
 #include "cli/console/output.h"
-#include "events/events.h"
 #include "git/history.h"
 
-/* Mail carries lines of 998 bytes. */
-enum { MAX_COMMITS = 20, LONGEST_LINE = 900, ALL_GAPS = 1000000 };
+enum { MAX_COMMITS = 20 };
+enum { LONGEST_LINE = 900 }; /* mail carries lines of 998 bytes */
 
-/* The job that a warning says was not run, or not run whole; else NULL. */
-static const wf_value *job_with_gap(const run_view *r, const wf_value *note)
+/* Prints the commits between the last `green` night, which may be NULL, and this one. */
+static void print_commits(cli *c, const run_view *view, const wf_value *green)
 {
-    if (!wf_find(note, "gap") || has_result(note, "gap", WF_GAP_STALE_REF))
-        return NULL;
-    if (!has_result(note, "gap", WF_GAP_UNRUN_JOB))
-        return run_view_job(r, note);
-    WF_EACH(job, r->jobs) {
-        if (has_result(job->value, "result", "skipped") &&
-            wf_streq(wf_text_at(job->value, "name"), wf_text_at(note, "name")))
-            return job->value;
-    }
-    return NULL;
-}
-
-/* A job is known by its name and by this, since either may hold a date or a commit. */
-static const char *cell_key(wf_arena *arena, const wf_value *job)
-{
-    return wf_format(arena, "%s\n%s", wf_text_at(job, "id"),
-                     wf_digest_name(arena, wf_json_text(arena, wf_value_get(job, "matrix"), 0)));
-}
-
-/* How many of the job's steps were stubbed or left out; ALL_GAPS if the job itself was. */
-static double count_gaps(const run_view *r, const wf_value *job)
-{
-    double count = 0;
-    WF_EACH(note, r->notes) {
-        if (job_with_gap(r, note->value) != job)
-            continue;
-        if (has_result(note->value, "gap", WF_GAP_UNRUN_JOB " " WF_GAP_STUBBED_JOB))
-            return ALL_GAPS;
-        count++;
-    }
-    return count;
-}
-
-bool night_has_gaps(const run_view *r)
-{
-    WF_EACH(note, r->notes) {
-        if (job_with_gap(r, note->value))
-            return true;
-    }
-    return false;
-}
-
-const wf_value *night_passed_jobs(wf_arena *arena, const run_view *r)
-{
-    wf_value *passed = wf_map(arena);
-    WF_EACH(job, r->jobs) {
-        if (!has_result(job->value, "conclusion", "success"))
-            continue;
-        const wf_value *gaps = wf_number(arena, count_gaps(r, job->value));
-        wf_set(arena, passed, wf_text_at(job->value, "name"), gaps);
-        wf_set(arena, passed, cell_key(arena, job->value), gaps);
-    }
-    return passed;
-}
-
-const wf_value *night_gaps(wf_arena *arena, const run_view *r, const wf_value *passed)
-{
-    wf_value *gaps = wf_array(arena);
-    WF_EACH(note, r->notes) {
-        const wf_value *job = job_with_gap(r, note->value);
-        if (!job)
-            continue;
-        const char *name = wf_text_at(job, "name"), *message = wf_text_at(note->value, "message"),
-                   *key = wf_find(passed, name) ? name : cell_key(arena, job);
-        if (wf_find(passed, key) && count_gaps(r, job) > wf_number_at(passed, key))
-            wf_push(arena, gaps,
-                    wf_string(arena, run_view_job(r, note->value) ? wf_format(arena, "%s: %s", name, message)
-                                                                  : message));
-    }
-    return gaps;
-}
-
-void night_print_commits(cli *c, const run_view *r, const wf_value *green)
-{
-    const char *older = wf_text_at(green, "commit"), *newer = wf_text_at(r->run, "commit");
-    const wf_value *record, *commits = NULL;
+    const char *older = wf_text_at(green, "commit");
+    const char *newer = wf_text_at(view->run, "commit");
+    const wf_value *record;
+    const wf_value *commits = NULL;
     wf_error err;
     if (!green) {
         out_printf("\nNo earlier night was green.\n");
@@ -97,12 +23,12 @@ void night_print_commits(cli *c, const run_view *r, const wf_value *green)
     }
     out_printf("\n%s since the last green night (run %.0f, at %.8s)\n",
                wf_streq(older, newer) ? "No commits" : "Commits", wf_number_at(green, "run"), older);
-    if (wf_flag_at(r->run, "dirty"))
+    if (wf_flag_at(view->run, "dirty"))
         out_printf("  (uncommitted changes)\n");
     if (wf_streq(older, newer))
         return;
     if (wf_store_read_run(&record, &c->arena, wf_engine_store(c->engine),
-                          (uint64_t)wf_number_at(r->run, "run"), &err) < 0 ||
+                          (uint64_t)wf_number_at(view->run, "run"), &err) < 0 ||
         wf_git_commits_between(&commits, &c->arena, wf_value_get(record, "snapshot"), older, newer,
                                MAX_COMMITS + 1, &err) < 0)
         out_printf("  not known: %s\n", err.message);
@@ -128,16 +54,52 @@ const char *night_plain_text(wf_arena *arena, const char *text)
     for (wf_span rest = wf_span_of(text); rest.len;) {
         uint32_t code = 0;
         size_t length = wf_utf8_decode(rest, &code);
-        code = length ? code : 0xFFFD;
+        if (!length) {
+            code = 0xFFFD;
+            length = 1;
+        }
         if (code != '\n' && plain.len - line_start >= LONGEST_LINE) {
             line_start = plain.len;
             wf_buf_puts(&plain, "\n  ");
         }
         if (code == '\n' || code == '\t' || (code >= ' ' && (code < 0x7F || code > 0x9F)))
             wf_utf8_encode(&plain, code);
-        line_start = code == '\n' ? plain.len : line_start;
-        length = WF_MAX(length, 1U);
+        if (code == '\n')
+            line_start = plain.len;
         rest = (wf_span){rest.ptr + length, rest.len - length};
     }
     return wf_buf_keep(&plain, arena);
+}
+
+static void print_paragraph(wf_arena *arena, const char *start, const char *rest)
+{
+    out_field(OUT_PLAIN, wf_format(arena, "%s%s", start, rest), 0);
+    out_printf("\n");
+}
+
+const char *night_digest(night *tonight, const wf_value *gaps, bool has_failed)
+{
+    cli *c = tonight->c;
+    const wf_value *green = wf_value_get(tonight->history, "green");
+    WF_AUTO_BUF wf_buf text = {0};
+    out_capture(&text);
+    if (tonight->stale)
+        print_paragraph(&c->arena, "The newest commit may not have been tested: ", tonight->stale);
+    if (!has_failed && !night_ran_a_job(&tonight->view))
+        out_printf("No job ran on the event %s; `wfrun why %.0f` says what skipped each.\n",
+                   wf_text_at(tonight->view.run, "event"), wf_number_at(tonight->view.run, "run"));
+    if (wf_value_count(gaps))
+        out_printf("%sLess was run than on the last green night (run %.0f)\n", text.len ? "\n" : "",
+                   wf_number_at(green, "run"));
+    WF_EACH(gap, gaps)
+        print_paragraph(&c->arena, "  ", wf_value_text(gap->value));
+    if (wf_value_count(gaps))
+        out_printf("If that is as it should be, remove %s.\n", tonight->history_path);
+    if (text.len && has_failed)
+        out_printf("\n");
+    summary_print_digest(&tonight->view);
+    if (has_failed)
+        print_commits(c, &tonight->view, green);
+    out_capture(NULL);
+    return wf_buf_keep(&text, &c->arena);
 }

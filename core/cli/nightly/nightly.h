@@ -1,29 +1,29 @@
-/* nightly.h: runs that nobody watches. docs/nightly.md gives the rules. */
+/* nightly.h: core/cli/nightly has the runs that nobody watches. docs/nightly.md gives the rules.
+ *
+ *   nightly.c      whether a night runs or is skipped, and whether it is green
+ *   history.c      which runs are of one series, its lock and its history
+ *   skipped.c      stores a night that does not run
+ *   gaps.c         whether less was run than on the last green night
+ *   digest.c       the text that a night prints
+ *   notify.c       prints that text, and sends it to the webhook and the command
+ *   flaky_tests.c  what `wfrun runs` says about the nights that it lists
+ *   cron.c         `wfrun cron`: crontab lines and systemd units
+ *
+ * api/if_changed.c compares what a green night depended on.
+ *
+ * Terms:
+ *   night    one `wfrun run` with --cron or --if-changed
+ *   series   the nights that have the same repository, workflow and selecting flags
+ *   green    said of a night that passed, ran a job, and ran no less than the green one before it
+ *   history  a series' file under `nights` in the state folder: its last green night, and how the last one
+ * ended gap      a job or step that was stubbed or left out digest   the text that says what went wrong in a
+ * night */
 #pragma once
 
 #include "cli/cli.h"
-#include "cli/console/summary.h"
 
-/* night.c: `wfrun run` with --cron or --if-changed. */
+/* Does `wfrun run` with --cron or --if-changed, and gives the exit status. */
 int night_run(cli *c, const char *path);
-
-/* night_digest.c */
-
-/* Whether anything was stubbed or left out. */
-bool night_has_gaps(const run_view *r);
-/* The jobs that passed, each with how much of it was stubbed or left out. */
-const wf_value *night_passed_jobs(wf_arena *arena, const run_view *r);
-/* The warnings that say what a job lacked tonight, if that is more than in `passed`. */
-const wf_value *night_gaps(wf_arena *arena, const run_view *r, const wf_value *passed);
-/* Prints the commits between the run of the last `green` night, which may be NULL, and this one. */
-void night_print_commits(cli *c, const run_view *r, const wf_value *green);
-/* Valid UTF-8 without control characters, in lines that mail can carry. */
-const char *night_plain_text(wf_arena *arena, const char *text);
-
-/* night_notify.c: tells the webhook and the command in the settings. `news` has the keys of the webhook's
- * JSON. A failure is printed. */
-void night_notify(cli *c, const wf_value *news);
-
-/* night_tests.c: of the scheduled ones among `runs`, which are newest first, prints those that passed in
- * part, and the tests that come and go. */
-void night_print_unsteady(cli *c, const wf_value *runs);
+/* Prints the nights among `runs` that passed with gaps, and the tests that come and go. `runs` are newest
+ * first. */
+void night_print_flaky_tests(cli *c, const wf_value *runs);
