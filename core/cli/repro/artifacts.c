@@ -1,5 +1,5 @@
-/* The artifacts of the jobs that passed. The API does not say which job made one, so that is guessed from the
- * names in the workflow, and then from the times. */
+/* Chooses and downloads the artifacts of the jobs that passed. The API does not say which job made one, so
+ * that is guessed from the names in the workflow, and then from the times. */
 #include "cli/repro/repro.h"
 
 #include "bundle/zip.h"
@@ -8,27 +8,39 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-/* Whether one of a job's own steps uploads, or downloads, an artifact of this name. */
+/* Gives a pattern for the names of the artifacts that a step uploads or downloads. */
+static const char *step_pattern(wf_arena *arena, const wf_step *step, bool uploads)
+{
+    const char *name = wf_value_text(wf_value_get(step->with, "name"));
+    const char *pattern = wf_value_text(wf_value_get(step->with, "pattern"));
+    if (*name)
+        return repro_pattern(arena, name);
+    if (uploads)
+        return "artifact";
+    if (*pattern && !strchr(pattern, '{'))
+        return pattern;
+    return "*";
+}
+
+/* Tells whether one of a job's own steps uploads, or downloads, an artifact of this name. */
 static bool handles(const repro *r, const char *id, bool uploads, const char *name)
 {
+    if (!*id)
+        return false;
     const wf_workflow *workflow = wf_request_workflow(r->request);
-    const wf_job *job = *id ? wf_job_by_path(&workflow, id) : NULL;
+    const wf_job *job = wf_job_by_path(&workflow, id);
+    const char *action = uploads ? "/upload-artifact@" : "/download-artifact@";
     for (size_t i = 0; job && i < job->steps.count; i++) {
         const wf_step *step = &job->steps.items[i];
-        if (!step->uses || !strstr(step->uses, uploads ? "/upload-artifact@" : "/download-artifact@"))
+        if (!step->uses || !strstr(step->uses, action))
             continue;
-        const char *written = wf_value_text(wf_value_get(step->with, "name")),
-                   *pattern = wf_value_text(wf_value_get(step->with, "pattern"));
-        pattern = *written                            ? repro_pattern(r->arena, written)
-                  : uploads                           ? "artifact"
-                  : *pattern && !strchr(pattern, '{') ? pattern
-                                                      : "*";
-        if (fnmatch(pattern, name, 0) == 0)
+        if (fnmatch(step_pattern(r->arena, step, uploads), name, 0) == 0)
             return true;
     }
     return false;
 }
 
+/* Tells whether a job was running when an artifact was made. */
 static bool was_running(const wf_value *job, const wf_value *artifact)
 {
     const char *created = wf_text_at(artifact, "created_at");
@@ -36,15 +48,18 @@ static bool was_running(const wf_value *job, const wf_value *artifact)
            (!*wf_text_at(job, "completed_at") || strcmp(created, wf_text_at(job, "completed_at")) <= 0);
 }
 
-/* The cells that it fits best. */
+/* Gives the cells that most likely made an artifact. A step that names it counts for more than the times. */
 static const wf_value *find_makers(const repro *r, const wf_value *artifact)
 {
     wf_value *makers = wf_array(r->arena);
     int best = 0;
     for (size_t i = 0; i < wf_value_count(r->cells); i++) {
         const wf_value *cell = wf_value_at(r->cells, i);
-        int fit = 2 * handles(r, wf_text_at(cell, "id"), true, wf_text_at(artifact, "name")) +
-                  was_running(wf_value_at(r->jobs, i), artifact);
+        int fit = 0;
+        if (handles(r, wf_text_at(cell, "id"), true, wf_text_at(artifact, "name")))
+            fit += 2;
+        if (was_running(wf_value_at(r->jobs, i), artifact))
+            fit += 1;
         if (fit < best || wf_streq(wf_text_at(cell, "result"), "skipped"))
             continue;
         if (fit > best)
@@ -55,8 +70,8 @@ static const wf_value *find_makers(const repro *r, const wf_value *artifact)
     return makers;
 }
 
-/* The id of a job that may have made it, and that will not run. A step may fetch it from one that is not
- * needed. */
+/* Gives the id of a job that may have made an artifact and will not run, or NULL. The job must be a needed
+ * one unless a step downloads the artifact, which it may do from any job. */
 static const char *kept_maker(const repro *r, const wf_value *artifact, bool is_downloaded)
 {
     const wf_value *makers = find_makers(r, artifact);
@@ -69,11 +84,16 @@ static const char *kept_maker(const repro *r, const wf_value *artifact, bool is_
     return NULL;
 }
 
+/* Adds an artifact to the downloads if its maker will not run. Fails if it has expired and a job downloads
+ * it. */
 static int consider(repro *r, const wf_value *artifact)
 {
-    const char *name = wf_text_at(artifact, "name"), *reader = NULL;
-    WF_EACH(job, r->running)
-        reader = handles(r, job->key, false, name) ? job->key : reader;
+    const char *name = wf_text_at(artifact, "name");
+    const char *reader = NULL;
+    WF_EACH(job, r->running) {
+        if (handles(r, job->key, false, name))
+            reader = job->key;
+    }
     const char *maker = kept_maker(r, artifact, reader != NULL);
     if (!maker)
         return WF_OK;
@@ -93,22 +113,39 @@ static int consider(repro *r, const wf_value *artifact)
     return WF_OK;
 }
 
-/* The list has those of all attempts. Of one name, the last that this attempt could have seen stands. */
+/* Gives the time at which the attempt's last job ended. Times are ISO 8601, and so compare as text. */
+static const char *end_of_attempt(const repro *r)
+{
+    const char *end = "";
+    WF_EACH(job, r->jobs) {
+        const char *completed = wf_text_at(job->value, "completed_at");
+        if (!*completed)
+            completed = "9"; /* later than any time */
+        if (strcmp(completed, end) > 0)
+            end = completed;
+    }
+    return end;
+}
+
+/* Tells whether an artifact made at `created` takes the place of one of its name made at `other`, which may
+ * be NULL. The last that an attempt ending at `end` could have seen stands. */
+static bool supersedes(const char *created, const char *other, const char *end)
+{
+    if (!other)
+        return true;
+    if (strcmp(created, end) > 0)
+        return false;
+    return strcmp(other, end) > 0 || strcmp(created, other) >= 0;
+}
+
 int repro_choose_artifacts(repro *r)
 {
     wf_value *latest = wf_map(r->arena);
-    const char *end = "";
-    WF_EACH(job, r->jobs) {
-        const char *completed =
-            *wf_text_at(job->value, "completed_at") ? wf_text_at(job->value, "completed_at") : "9";
-        end = strcmp(completed, end) > 0 ? completed : end;
-    }
-    WF_EACH(entry, r->artifacts) {
-        const char *name = wf_text_at(entry->value, "name"),
-                   *created = wf_text_at(entry->value, "created_at"),
-                   *other = wf_get_text(wf_value_get(latest, name), "created_at");
-        bool is_in_time = strcmp(created, end) <= 0;
-        if (!other || (strcmp(other, end) > 0 ? is_in_time : is_in_time && strcmp(created, other) >= 0))
+    const char *end = end_of_attempt(r);
+    WF_EACH(entry, r->artifacts) { /* of all attempts */
+        const char *name = wf_text_at(entry->value, "name");
+        const char *other = wf_get_text(wf_value_get(latest, name), "created_at");
+        if (supersedes(wf_text_at(entry->value, "created_at"), other, end))
             wf_set(r->arena, latest, name, entry->value);
     }
     r->downloads = wf_array(r->arena);
@@ -120,8 +157,9 @@ int repro_choose_artifacts(repro *r)
 static int download(repro *r, const wf_value *artifact, double number, const char *folder)
 {
     wf_arena *arena = r->arena;
-    const char *name = wf_text_at(artifact, "name"), *expected = wf_text_at(artifact, "digest"),
-               *path = wf_path_join(arena, wf_path_parent(arena, folder), "download");
+    const char *name = wf_text_at(artifact, "name");
+    const char *expected = wf_text_at(artifact, "digest");
+    const char *path = wf_path_join(arena, wf_path_parent(arena, folder), "download");
     WF_AUTO_FD int fd = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(r->err, "write %s", path);
@@ -133,19 +171,20 @@ static int download(repro *r, const wf_value *artifact, double number, const cha
         return wf_fail_errno(r->err, "read %s", path);
     if (wf_starts_with(expected, "sha256:") && !wf_equal_folded(expected + strlen("sha256:"), digest.hex))
         return wf_fail(r->err, WF_EINVAL, "the download does not match its digest");
-    wf_value *label = wf_object(arena);
-    wf_set_text(arena, label, "name", name);
-    wf_set_number(arena, label, "id", number);
-    wf_set_text(arena, label, "job", wf_text_at(artifact, "maker"));
-    wf_set(arena, label, "provisional", wf_bool(true));
-    return wf_zip_to_stored_archive(wf_artifact_path(arena, folder, name, NULL), arena, label, fd, r->err);
+    wf_value *metadata = wf_object(arena);
+    wf_set_text(arena, metadata, "name", name);
+    wf_set_number(arena, metadata, "id", number);
+    wf_set_text(arena, metadata, "job", wf_text_at(artifact, "maker"));
+    wf_set(arena, metadata, "provisional", wf_bool(true));
+    return wf_zip_to_stored_archive(wf_artifact_path(arena, folder, name, NULL), arena, metadata, fd, r->err);
 }
 
 int repro_download(repro *r, const char *folder)
 {
     double number = 0;
     WF_EACH(entry, r->downloads) {
-        if (download(r, entry->value, ++number, folder) < 0)
+        number++;
+        if (download(r, entry->value, number, folder) < 0)
             return wf_wrap(r->err, "the artifact %s (--with-job %s makes it anew)",
                            wf_text_at(entry->value, "name"), wf_text_at(entry->value, "maker"));
     }

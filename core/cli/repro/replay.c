@@ -1,4 +1,4 @@
-/* wfrun replay. */
+/* wfrun replay: stores a bundle as a run, and repeats that. */
 #include "cli/repro/bundle.h"
 
 #include "api/private.h"
@@ -18,11 +18,13 @@ static bool is_supplied(const cli *c, wf_arena *arena, const wf_value *entry)
     return cli_has(c, wf_format(arena, "%s-file", flag));
 }
 
-/* Only a flag that was typed here can take a value from this environment. */
+/* Fails unless the user has supplied the values that the bundle is without. Only a flag that was typed here
+ * can take a value from this environment. */
 static int check_wanted(cli *c, const wf_value *manifest, wf_error *err)
 {
     wf_arena *arena = &c->arena;
-    wf_value *needed = wf_array(arena), *optional = wf_array(arena);
+    wf_value *needed = wf_array(arena);
+    wf_value *optional = wf_array(arena);
     WF_EACH(entry, wf_value_get(manifest, "wanted")) {
         if (!is_supplied(c, arena, entry->value))
             wf_push(arena, wf_flag_at(entry->value, "optional") ? optional : needed, entry->value);
@@ -39,6 +41,7 @@ static int check_wanted(cli *c, const wf_value *manifest, wf_error *err)
     return WF_OK;
 }
 
+/* Prints a list of names after `what`, unless it is empty. */
 static void mention(cli *c, const char *what, const wf_value *names)
 {
     WF_AUTO_BUF wf_buf list = {0};
@@ -57,11 +60,12 @@ static int import(uint64_t *id, wf_bundle_reader *reader, cli *c, const char *pa
     mention(c, "the bundle has stars for values in", wf_value_get(manifest, "starred"));
     WF_TRY(wf_bundle_store(id, &c->arena, reader, c->root,
                            wf_bundle_portable_flags(&c->arena, wf_value_get(manifest, "flags")), err));
-    if (!cli_has(c, "quiet") && !c->json)
-        out_fail(0, "stored the bundle as run %" PRIu64 "%s", *id,
-                 wf_ends_with(wf_text_at(manifest, "path"), ".lua")
-                     ? "; its workflow is Lua, which is trusted code and runs on this machine"
-                     : "");
+    if (cli_has(c, "quiet") || c->json)
+        return WF_OK;
+    const char *caution = "";
+    if (wf_ends_with(wf_text_at(manifest, "path"), ".lua"))
+        caution = "; its workflow is Lua, which is trusted code and runs on this machine";
+    out_fail(0, "stored the bundle as run %" PRIu64 "%s", *id, caution);
     return WF_OK;
 }
 

@@ -1,4 +1,4 @@
-/* wfrun repro. */
+/* wfrun repro: asks GitHub about a run, shows the plan, and stores a run that is then repeated. */
 #include "cli/repro/repro.h"
 
 #include "api/private.h"
@@ -22,12 +22,13 @@ void repro_guess(repro *r, const char *format, ...)
     va_end(args);
 }
 
-/* OWNER/REPO/PATH@REF, with the commit that it meant. */
+/* Pins a called workflow, OWNER/REPO/PATH@REF, to the commit that its ref meant on GitHub. */
 static void pin_workflow(repro *r, const wf_value *called)
 {
     wf_reference reference;
-    if (!wf_reference_parse(&reference, r->arena, wf_text_at(called, "path")) ||
-        reference.kind != WF_USES_REMOTE || !wf_git_is_id(wf_text_at(called, "sha")) ||
+    if (!wf_reference_parse(&reference, r->arena, wf_text_at(called, "path")))
+        return;
+    if (reference.kind != WF_USES_REMOTE || !wf_git_is_id(wf_text_at(called, "sha")) ||
         wf_git_is_id(reference.ref))
         return;
     wf_value *event = wf_event(r->arena, "remote");
@@ -53,11 +54,13 @@ static int read_run(repro *r)
     return WF_OK;
 }
 
-/* 0 for what is no id. */
+/* Gives the id at a key of the API's answer, or 0 for what is no id. */
 static uint64_t id_at(const wf_value *object, const char *key)
 {
     double number = wf_number_at(object, key);
-    return number >= 1 && number < 0x1p63 ? (uint64_t)number : 0;
+    if (number >= 1 && number < 0x1p63)
+        return (uint64_t)number;
+    return 0;
 }
 
 static int ask_github(repro *r)
@@ -72,21 +75,19 @@ static int ask_github(repro *r)
         github->attempt = id_at(job, "run_attempt");
     }
     const char *run = wf_format(arena, "actions/runs/%" PRIu64, github->run);
-    WF_TRY(wf_github_get(
-        &r->run, github,
-        github->attempt ? wf_format(arena, "%s/attempts/%" PRIu64, run, github->attempt) : run, r->err));
+    const char *attempt = run; /* which means the latest */
+    if (github->attempt)
+        attempt = wf_format(arena, "%s/attempts/%" PRIu64, run, github->attempt);
+    WF_TRY(wf_github_get(&r->run, github, attempt, r->err));
     WF_TRY(read_run(r));
-    WF_TRY(wf_github_list(&r->jobs, github,
-                          github->attempt
-                              ? wf_format(arena, "%s/attempts/%" PRIu64 "/jobs", run, github->attempt)
-                              : wf_format(arena, "%s/jobs", run),
-                          "jobs", r->err));
+    WF_TRY(wf_github_list(&r->jobs, github, wf_format(arena, "%s/jobs", attempt), "jobs", r->err));
     github->attempt = WF_MAX(id_at(r->run, "run_attempt"), 1);
     return wf_github_list(&r->artifacts, github, wf_format(arena, "%s/artifacts", run), "artifacts", r->err);
 }
 
-/* With --json, standard output is for the events. */
-static void tell(const repro *r, const char *label, const char *text)
+/* Prints a line of the plan. With --json it goes to standard error, since standard output is for the events.
+ */
+static void print_line(const repro *r, const char *label, const char *text)
 {
     if (r->c->json) {
         out_fail(0, "%s%s%s", label, *label ? " " : "", text);
@@ -101,33 +102,35 @@ static void tell(const repro *r, const char *label, const char *text)
 static void show_plan(const repro *r)
 {
     wf_arena *arena = r->arena;
-    tell(r, "",
-         wf_format(arena, "Run %" PRIu64 " of %s, attempt %" PRIu64 ": %s on %s, at %.12s", r->github.run,
-                   r->github.repository, r->github.attempt, r->path, wf_text_at(r->context, "event_name"),
-                   wf_text_at(r->context, "sha")));
+    print_line(r, "",
+               wf_format(arena, "Run %" PRIu64 " of %s, attempt %" PRIu64 ": %s on %s, at %.12s",
+                         r->github.run, r->github.repository, r->github.attempt, r->path,
+                         wf_text_at(r->context, "event_name"), wf_text_at(r->context, "sha")));
     WF_EACH(cell, r->failed)
-        tell(r, "run",
-             wf_format(arena, "%s: %s", wf_text_at(cell->value, "name"), wf_text_at(cell->value, "reason")));
+        print_line(
+            r, "run",
+            wf_format(arena, "%s: %s", wf_text_at(cell->value, "name"), wf_text_at(cell->value, "reason")));
     WF_EACH(job, r->repeated)
-        tell(r, "run", wf_format(arena, "%s, which passed, %s", job->key, wf_value_text(job->value)));
+        print_line(r, "run", wf_format(arena, "%s, which passed, %s", job->key, wf_value_text(job->value)));
     WF_EACH(artifact, r->downloads)
-        tell(r, "download",
-             wf_format(arena, "%s (%s), taken to be from %s", wf_text_at(artifact->value, "name"),
-                       out_size(arena, wf_number_at(artifact->value, "size_in_bytes")),
-                       wf_text_at(artifact->value, "maker")));
+        print_line(r, "download",
+                   wf_format(arena, "%s (%s), taken to be from %s", wf_text_at(artifact->value, "name"),
+                             out_size(arena, wf_number_at(artifact->value, "size_in_bytes")),
+                             wf_text_at(artifact->value, "maker")));
     WF_EACH(guess, r->guesses)
-        tell(r, "guessed", wf_value_text(guess->value));
+        print_line(r, "guessed", wf_value_text(guess->value));
     const char *fork = wf_value_text(wf_dig(r->run, "head_repository.full_name"));
     if (r->is_fork)
-        tell(r, "fork",
-             wf_format(arena, "this is someone else's code, from the fork %s",
-                       *fork ? fork : "that has since been deleted"));
+        print_line(r, "fork",
+                   wf_format(arena, "this is someone else's code, from the fork %s",
+                             *fork ? fork : "that has since been deleted"));
     if (wf_engine_is_guarded(r->c->engine))
-        tell(r, "guarded",
-             wf_format(
-                 arena,
-                 "%sit is not given your .secrets, .env, .vars or caches; but a sandbox can read your files",
-                 r->is_fork ? "" : "you are not in a clone of that repository, so "));
+        print_line(
+            r, "guarded",
+            wf_format(
+                arena,
+                "%sit is not given your .secrets, .env, .vars or caches; but a sandbox can read your files",
+                r->is_fork ? "" : "you are not in a clone of that repository, so "));
     out_flush();
 }
 
@@ -139,14 +142,15 @@ static int confirm(const repro *r)
         return wf_fail(
             r->err, WF_EINVAL,
             "there is no terminal to ask on whether to run a fork's code; read it, and then add --yes");
-    return terminal_ask("Run the fork's code on this machine? [y/n] ", "yn", NULL) == 'y'
-               ? WF_OK
-               : wf_fail(r->err, WF_ESTOPPED, "nothing was run");
+    if (terminal_ask("Run the fork's code on this machine? [y/n] ", "yn", NULL) != 'y')
+        return wf_fail(r->err, WF_ESTOPPED, "nothing was run");
+    return WF_OK;
 }
 
 static int write_events(const repro *r, const char *draft)
 {
-    wf_value *events = wf_array(r->arena), *end = wf_event(r->arena, "run.end");
+    wf_value *events = wf_array(r->arena);
+    wf_value *end = wf_event(r->arena, "run.end");
     wf_set_number(r->arena, end, "run", 0);
     wf_set_text(r->arena, end, "result", "failure");
     wf_push(r->arena, events, wf_event(r->arena, "run.start"));
@@ -180,23 +184,30 @@ static int store(uint64_t *id, repro *r)
     wf_arena *arena = r->arena;
     const wf_value *snapshot = wf_request_get_snapshot(r->request);
     const char *draft = wf_path_join(arena, r->source, "draft");
-    bool is_alone = wf_streq(wf_text_at(snapshot, "objects"), r->source);
+    bool has_objects = wf_streq(wf_text_at(snapshot, "objects"), r->source);
     WF_TRY(wf_make_folders(draft, 0700, r->err));
     WF_TRY(repro_download(r, wf_path_join(arena, draft, "artifacts")));
     WF_TRY(write_events(r, draft));
     wf_value *imported = wf_object(arena);
     wf_set_text(arena, imported, "from", "github");
     wf_set(arena, imported, "trusted", wf_bool(!wf_engine_is_guarded(r->c->engine)));
-    wf_set_text(arena, imported, "store", is_alone ? r->source : NULL);
-    WF_TRY(wf_import_run(id, arena,
-                         &(wf_run_import){wf_engine_store(r->c->engine), r->c->root, describe(r), snapshot,
-                                          r->context, imported, "failure", draft},
-                         r->err));
-    r->source = is_alone ? draft : r->source; /* what is left to remove */
+    if (has_objects)
+        wf_set_text(arena, imported, "store", r->source);
+    wf_run_import run = {.store = wf_engine_store(r->c->engine),
+                         .root = r->c->root,
+                         .about = describe(r),
+                         .snapshot = snapshot,
+                         .github = r->context,
+                         .imported = imported,
+                         .result = "failure",
+                         .draft = draft};
+    WF_TRY(wf_import_run(id, arena, &run, r->err));
+    if (has_objects) /* the run needs the objects, so only the draft is left to remove */
+        r->source = draft;
     return WF_OK;
 }
 
-/* *id stays 0 if only the plan was asked for. */
+/* Makes a stored run from the one on GitHub. *id stays 0 if only the plan was asked for. */
 static int import(uint64_t *id, repro *r)
 {
     if (cli_has(r->c, "from-step") || cli_has(r->c, "offline"))
@@ -214,8 +225,8 @@ static int import(uint64_t *id, repro *r)
     return store(id, r);
 }
 
-/* These have gone into the stored run. */
-static void settle_flags(cli *c)
+/* Makes the flags those of a `rerun --failed`, without the ones that have gone into the stored run. */
+static void set_rerun_flags(cli *c)
 {
     wf_value *flags = wf_map(&c->arena);
     WF_EACH(flag, c->flags) {
@@ -230,13 +241,15 @@ int cli_repro(cli *c)
 {
     wf_error err;
     wf_arena *arena = &c->arena;
-    repro r = {
-        c,
-        arena,
-        &err,
-        {arena, {wf_engine_environment(c->engine)}, {cli_say}, wf_engine_settings(c->engine)->github_server},
-        .pins = wf_array(arena),
-        .guesses = wf_array(arena)};
+    repro r = {.c = c,
+               .arena = arena,
+               .err = &err,
+               .github = {.arena = arena,
+                          .net = {.env = wf_engine_environment(c->engine)},
+                          .messages = {.say = cli_say},
+                          .home = wf_engine_settings(c->engine)->github_server},
+               .pins = wf_array(arena),
+               .guesses = wf_array(arena)};
     uint64_t id = 0;
     int status = import(&id, &r);
     if (status < 0)
@@ -247,11 +260,13 @@ int cli_repro(cli *c)
     wf_http_pool_free(&r.github.pool);
     if (r.source)
         wf_discard_tree(r.source);
-    if (status < 0 || !id)
-        return status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : 0;
+    if (status < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    if (!id)
+        return 0;
     if (!c->json)
         out_printf("\n");
     const wf_value *asked = wf_value_get(c->flags, "job");
-    settle_flags(c);
+    set_rerun_flags(c);
     return cli_rerun_stored(c, id, asked);
 }

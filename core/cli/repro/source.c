@@ -1,13 +1,10 @@
-/* The commit that a run on GitHub had, and as much of its event as the API tells. */
+/* Finds and fetches the commit that a run on GitHub had, and loads its workflow. */
 #include "cli/repro/repro.h"
 
 #include "git/libgit2.h"
 #include "git/pack.h"
 #include "git/repo_info.h"
 #include "net/url.h"
-#include "schedule/payload.h"
-
-#include <inttypes.h>
 
 #define PUBLIC_SERVER "https://github.com"
 
@@ -16,18 +13,20 @@ static const char *text_in(const wf_value *object, const char *path)
     return wf_value_text(wf_dig(object, path));
 }
 
-/* The URL of the remote, if the repository that we are in has one for the run's. */
+/* Gives the URL of the remote, if the repository that we are in has one for the run's; else NULL. */
 static const char *own_remote(const repro *r)
 {
     static const char *const names[] = {NULL, "upstream"};
-    for (size_t i = 0; wf_engine_is_repository(r->c->engine) && i < WF_COUNT(names); i++) {
+    if (!wf_engine_is_repository(r->c->engine))
+        return NULL;
+    for (size_t i = 0; i < WF_COUNT(names); i++) {
         const char *url = wf_git_remote_url(r->arena, r->c->root, names[i]);
-        wf_value *facts = wf_object(r->arena);
-        wf_set_text(r->arena, facts, "server_url", PUBLIC_SERVER);
+        wf_value *repo_info = wf_object(r->arena);
+        wf_set_text(r->arena, repo_info, "server_url", PUBLIC_SERVER);
         if (url)
-            wf_git_describe_remote(facts, r->arena, url);
-        if (wf_equal_folded(wf_text_at(facts, "repository"), r->github.repository) &&
-            wf_equal_folded(wf_text_at(facts, "server_url"), r->github.server))
+            wf_git_describe_remote(repo_info, r->arena, url);
+        if (wf_equal_folded(wf_text_at(repo_info, "repository"), r->github.repository) &&
+            wf_equal_folded(wf_text_at(repo_info, "server_url"), r->github.server))
             return url;
     }
     return NULL;
@@ -39,21 +38,28 @@ static int fetch_from(const wf_value **out, repro *r, const char *url, const cha
         .ref = ref, .extent = WF_GIT_HISTORY, .is_own = is_own, .messages = r->github.messages};
     WF_TRY(wf_git_address_parse(&options.address, r->arena, url, r->err));
     if (r->github.token && wf_streq(options.address.server, r->github.server))
-        options.login =
-            (wf_git_login){options.address.server, "x-access-token", r->github.token, .is_optional = true};
+        options.login = (wf_git_login){.server = options.address.server,
+                                       .user = "x-access-token",
+                                       .password = r->github.token,
+                                       .is_optional = true};
     return wf_mirror_get(out, r->arena, wf_request_mirrors(r->request), &options, r->err);
 }
 
-/* As for a checkout, a server that the settings name stands in for github.com. */
+/* Fetches a ref of a repository into a mirror. As for a checkout, a server that the settings name stands in
+ * for github.com. */
 static int fetch(const wf_value **out, repro *r, const char *repository, const char *ref)
 {
     const char *server = wf_streq(r->github.server, PUBLIC_SERVER) ? r->github.home : r->github.server;
-    const char *own =
-        repository == r->github.repository && wf_streq(server, r->github.server) ? own_remote(r) : NULL;
-    return fetch_from(out, r, own ? own : wf_path_join(r->arena, server, repository), ref, own != NULL);
+    if (repository == r->github.repository && wf_streq(server, r->github.server)) {
+        const char *own = own_remote(r);
+        if (own)
+            return fetch_from(out, r, own, ref, true);
+    }
+    return fetch_from(out, r, wf_path_join(r->arena, server, repository), ref, false);
 }
 
-/* A fork's run does not list its pull request. */
+/* Finds the run's pull request, or gives NULL. A fork's run does not list it, so the API is asked by the
+ * branch. */
 static const wf_value *find_pull(repro *r)
 {
     const wf_value *listed = wf_value_get(r->run, "pull_requests");
@@ -72,19 +78,29 @@ static const wf_value *find_pull(repro *r)
     return NULL;
 }
 
-/* GitHub ran a merge of the head into the base, and keeps only the latest such merge. */
+/* Tells whether a fetched commit is a merge of the run's head into something. */
+static bool merges_head(repro *r, const wf_value *merge)
+{
+    WF_GIT(git_repository, repository);
+    WF_GIT(git_commit, commit);
+    git_oid id;
+    if (wf_git_open_store(&repository, wf_text_at(merge, "objects"), NULL, r->err) != 0)
+        return false;
+    if (git_oid_fromstr(&id, wf_text_at(merge, "commit")) != 0 ||
+        git_commit_lookup(&commit, repository, &id) != 0)
+        return false;
+    if (git_commit_parentcount(commit) != 2)
+        return false;
+    return wf_streq(wf_git_hex(r->arena, git_commit_parent_id(commit, 1)), wf_text_at(r->run, "head_sha"));
+}
+
+/* Fetches the merge of a pull request's head into its base, which is what GitHub ran, or gives NULL. GitHub
+ * keeps only the latest such merge. */
 static const wf_value *find_merge(repro *r, const wf_value *pull)
 {
     const char *ref = wf_format(r->arena, "refs/pull/%.0f/merge", wf_number_at(pull, "number"));
     const wf_value *merge = NULL;
-    WF_GIT(git_repository, repository);
-    WF_GIT(git_commit, commit);
-    git_oid id;
-    if (pull && fetch(&merge, r, r->github.repository, ref) == 0 &&
-        wf_git_open_store(&repository, wf_text_at(merge, "objects"), NULL, r->err) == 0 &&
-        git_oid_fromstr(&id, wf_text_at(merge, "commit")) == 0 &&
-        git_commit_lookup(&commit, repository, &id) == 0 && git_commit_parentcount(commit) == 2 &&
-        wf_streq(wf_git_hex(r->arena, git_commit_parent_id(commit, 1)), wf_text_at(r->run, "head_sha"))) {
+    if (pull && fetch(&merge, r, r->github.repository, ref) == 0 && merges_head(r, merge)) {
         repro_guess(r, "the commit is %s as it is now; its base may have moved since the run", ref);
         return merge;
     }
@@ -92,10 +108,28 @@ static const wf_value *find_merge(repro *r, const wf_value *pull)
     return NULL;
 }
 
-/* *fetched stays NULL if the repository that we are in has the commit. */
+/* Fetches a commit from the run's repository, or else from the fork that it came from. */
+static int fetch_commit(const wf_value **out, repro *r, const char *commit)
+{
+    const char *fork = text_in(r->run, "head_repository.full_name");
+    int status = fetch(out, r, r->github.repository, commit);
+    if (status < 0 && r->is_fork && wf_git_is_short_name(fork))
+        return fetch(out, r, fork, commit);
+    return status;
+}
+
+static bool has_commit_here(repro *r, const char *commit)
+{
+    wf_value *repo_info;
+    return wf_engine_is_repository(r->c->engine) &&
+           wf_git_repo_info(&repo_info, r->arena, r->c->root, commit, r->err) == 0;
+}
+
+/* Chooses the commit to run, and fetches it. *fetched stays NULL if the repository that we are in has the
+ * commit. */
 static int find_commit(const char **commit, const wf_value **fetched, repro *r, const wf_value *pull)
 {
-    const char *event = wf_text_at(r->run, "event"), *fork = text_in(r->run, "head_repository.full_name");
+    const char *event = wf_text_at(r->run, "event");
     *commit = wf_text_at(r->run, "head_sha");
     if (wf_streq(event, "pull_request_target") && wf_git_is_id(text_in(pull, "base.sha"))) {
         *commit = text_in(pull, "base.sha");
@@ -103,22 +137,20 @@ static int find_commit(const char **commit, const wf_value **fetched, repro *r, 
     } else if (wf_starts_with(event, "pull_request")) {
         *fetched = find_merge(r, pull);
     }
-    wf_value *facts;
-    if (!*fetched && wf_engine_is_repository(r->c->engine) &&
-        wf_git_repo_info(&facts, r->arena, r->c->root, *commit, r->err) == 0)
+    if (!*fetched && has_commit_here(r, *commit))
         return WF_OK;
-    if (!*fetched && fetch(fetched, r, r->github.repository, *commit) < 0 &&
-        (!r->is_fork || !wf_git_is_short_name(fork) || fetch(fetched, r, fork, *commit) < 0))
+    if (!*fetched && fetch_commit(fetched, r, *commit) < 0)
         return wf_wrap(r->err, "the commit %.12s cannot be fetched (a clone that has it will do)", *commit);
     *commit = wf_text_at(*fetched, "commit");
     return WF_OK;
 }
 
-/* For a commit of which there is no repository here. */
-static int take_alone(repro *r, const wf_value *fetched)
+/* Makes the snapshot of a fetched commit, for when there is no repository of it here. */
+static int snapshot_without_repository(repro *r, const wf_value *fetched)
 {
     wf_arena *arena = r->arena;
-    const char *root, *origin = wf_path_join(arena, r->github.server, r->github.repository);
+    const char *root;
+    const char *origin = wf_path_join(arena, r->github.server, r->github.repository);
     WF_TRY(wf_link_tree(wf_text_at(fetched, "objects"), r->source, r->err));
     const wf_value *names = wf_names_in(arena, r->source);
     WF_EACH(name, names)
@@ -137,74 +169,6 @@ static int take_alone(repro *r, const wf_value *fetched)
     return WF_OK;
 }
 
-static const wf_value *lay_over(wf_arena *arena, const wf_value *under, const wf_value *over)
-{
-    wf_value *both = wf_object_clone(arena, under);
-    WF_EACH(entry, over) {
-        const wf_value *old = wf_value_get(under, entry->key);
-        bool are_objects = wf_kind_of(old) == WF_OBJECT && wf_kind_of(entry->value) == WF_OBJECT;
-        wf_set(arena, both, entry->key, are_objects ? lay_over(arena, old, entry->value) : entry->value);
-    }
-    return both;
-}
-
-static const wf_value *known_payload(repro *r, const wf_value *pull)
-{
-    wf_arena *arena = r->arena;
-    wf_value *payload = wf_object(arena), *request = wf_object(arena), *head = wf_object(arena);
-    wf_set(arena, payload, "repository", wf_object_clone(arena, wf_value_get(r->run, "repository")));
-    wf_set(arena, payload, "sender", wf_object_clone(arena, wf_value_get(r->run, "actor")));
-    if (wf_starts_with(wf_text_at(r->run, "event"), "pull_request")) {
-        wf_set_text(arena, head, "ref", wf_text_at(r->run, "head_branch"));
-        wf_set_text(arena, head, "sha", wf_text_at(r->run, "head_sha"));
-        wf_set(arena, head, "repo", wf_value_get(r->run, "head_repository"));
-        wf_set(arena, request, "head", head);
-        wf_set_text(arena, request, "state", "open"); /* as it was then */
-        wf_set(arena, payload, "pull_request", lay_over(arena, pull, request));
-    }
-    if (!wf_request_payload(r->request))
-        repro_guess(r, "the event's payload is made from the commit and the run; --payload FILE adds to it");
-    return lay_over(arena, payload, wf_request_payload(r->request));
-}
-
-/* The API calls a tag a branch too. */
-static const char *ref_of(repro *r)
-{
-    const char *name = wf_text_at(r->run, "head_branch"), *event = wf_text_at(r->run, "event");
-    const wf_value *tag = NULL;
-    wf_error none;
-    bool is_tag = wf_streq(event, "release") ||
-                  (wf_word_in(event, "push workflow_dispatch") &&
-                   wf_github_get(&tag, &r->github,
-                                 wf_format(r->arena, "git/ref/tags/%s", wf_url_escape(r->arena, name, "/")),
-                                 &none) == 0 &&
-                   wf_find(tag, "ref"));
-    return *name ? wf_format(r->arena, "refs/%s/%s", is_tag ? "tags" : "heads", name) : NULL;
-}
-
-static int make_context(repro *r, const char *commit, const wf_value *fetched, const wf_value *pull)
-{
-    wf_arena *arena = r->arena;
-    const char *event = cli_has(r->c, "event") ? cli_value(r->c, "event") : wf_text_at(r->run, "event");
-    wf_value *facts = NULL;
-    WF_TRY(wf_git_repo_info_as(&facts, arena, wf_text_at(wf_request_get_snapshot(r->request), "root"), commit,
-                               fetched, r->err));
-    if (!wf_starts_with(event, "pull_request"))
-        wf_set_text(arena, facts, "ref", ref_of(r));
-    wf_set_text(arena, facts, "server_url", r->github.server);
-    wf_set_text(arena, facts, "repository", r->github.repository);
-    r->context = wf_github_context(arena, &(wf_trigger){event, wf_request_workflow(r->request), facts,
-                                                        known_payload(r, pull), r->c->root,
-                                                        wf_engine_login(r->c->engine)});
-    wf_set_text(arena, r->context, "api_url", r->github.api);
-    wf_set_text(arena, r->context, "run_id", wf_format(arena, "%" PRIu64, r->github.run));
-    wf_set_text(arena, r->context, "run_number", wf_to_text(arena, wf_value_get(r->run, "run_number")));
-    wf_set_text(arena, r->context, "run_attempt", wf_format(arena, "%" PRIu64, r->github.attempt));
-    if (wf_value_count(wf_workflow_inputs(wf_request_workflow(r->request), event)))
-        repro_guess(r, "the inputs have their defaults, but for those that --input gives");
-    return wf_arena_check(arena, r->err);
-}
-
 int repro_find_source(repro *r)
 {
     wf_engine *engine = r->c->engine;
@@ -216,16 +180,18 @@ int repro_find_source(repro *r)
     WF_TRY(wf_request_new(&r->request, engine, &options, r->err));
     wf_request *request = r->request;
     wf_request_connect(request);
-    const wf_value *pull = wf_starts_with(wf_text_at(r->run, "event"), "pull_request") ? find_pull(r) : NULL;
+    const wf_value *pull = NULL;
+    if (wf_starts_with(wf_text_at(r->run, "event"), "pull_request"))
+        pull = find_pull(r);
     const char *commit;
     const wf_value *fetched = NULL;
     WF_TRY(find_commit(&commit, &fetched, r, pull));
     wf_request_use_commit(request, commit, fetched);
     if (fetched && !r->is_own)
-        WF_TRY(take_alone(r, fetched));
+        WF_TRY(snapshot_without_repository(r, fetched));
     else
         WF_TRY(wf_request_snapshot(request, r->err));
     wf_request_pin(request, r->pins);
     WF_TRY(wf_request_load(request, wf_path_join(r->arena, wf_engine_root(engine), r->path), false, r->err));
-    return make_context(r, commit, fetched, pull);
+    return repro_make_context(r, commit, fetched, pull);
 }
