@@ -5,10 +5,8 @@
 
 /* The flags that `wfrun fetch` shares with a run. */
 #define FETCH_FLAGS                                                                                          \
-    "--event --payload --ref --input --env --var --secret --input-file --env-file --var-file --secret-file " \
-    "--platform --engine --action --stub --allow"
-/* The flags that take no argument. */
-#define SWITCHES "--inherit-env --strict --offline --no-publish --publish"
+    "event payload ref input env var secret input-file env-file var-file secret-file "                       \
+    "platform engine action stub allow"
 #define NOT_AVAILABLE "the %s %s is not available: %s"
 
 static void add_word(wf_buf *command, const char *word)
@@ -24,13 +22,10 @@ static const char *fetch_command(wf_request *request, const char *path)
     WF_AUTO_BUF wf_buf command = {0};
     wf_buf_puts(&command, "wfrun fetch");
     add_word(&command, path);
-    for (size_t i = 0; i < wf_value_count(given->flags); i++) {
-        const char *flag = wf_value_text(wf_value_at(given->flags, i));
-        if (!wf_word_in(flag, SWITCHES))
-            i++; /* to its argument */
-        if (wf_word_in(flag, FETCH_FLAGS)) {
-            add_word(&command, flag);
-            add_word(&command, wf_value_text(wf_value_at(given->flags, i)));
+    for (wf_words_reader word = {.words = given->flags}; wf_words_next(&word);) {
+        if (wf_word_in(word.flag, FETCH_FLAGS)) {
+            add_word(&command, wf_format(&request->arena, "--%s", word.flag));
+            add_word(&command, word.argument);
         }
     }
     WF_EACH(job, given->jobs) {

@@ -1,5 +1,4 @@
-/* Clears up after runs that were killed: their scripts, half-written artifacts, and folders without a record.
- */
+/* Clears up after killed runs: their scripts, half-written artifacts, and folders without a record. */
 #include "store/internal.h"
 
 #include "cache/stored_archive.h"
