@@ -5,18 +5,20 @@
 
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 enum { QUEUE_BYTES = 1 << 20 };
 
 struct wf_events {
     pthread_mutex_t lock;
     pthread_cond_t room;
-    wf_buf queue;   /* of owned events */
-    size_t bytes;   /* that they take */
-    bool bounded;   /* emitting waits for the dispatcher; off while that thread is itself busy loading */
-    int ready;      /* readable while events wait */
-    int journal;    /* every event but output is appended here, once it is set */
-    wf_error error; /* the first event that was lost */
+    wf_buf queue;     /* of owned events */
+    size_t bytes;     /* that they take */
+    bool bounded;     /* emitting waits for the dispatcher; off while that thread is itself busy loading */
+    int ready;        /* readable while events wait */
+    int journal;      /* every event but output is appended here, once it is set */
+    off_t end_offset; /* where the run's last event starts in the journal; -1 until it is stored */
+    wf_error error;   /* the first event that was lost */
 };
 
 int wf_events_new(wf_events **out, wf_error *err)
@@ -30,7 +32,8 @@ int wf_events_new(wf_events **out, wf_error *err)
     *events = (wf_events){.lock = PTHREAD_MUTEX_INITIALIZER,
                           .room = PTHREAD_COND_INITIALIZER,
                           .ready = wf_take_fd(&ready),
-                          .journal = -1};
+                          .journal = -1,
+                          .end_offset = -1};
     *out = events;
     return WF_OK;
 }
@@ -73,12 +76,16 @@ wf_value *wf_event(wf_arena *arena, const char *type)
 }
 
 /* Writes lines to the journal. After a failed write that may end in half a line, so nothing more is added. */
+static void give_up_journal(wf_events *events)
+{
+    wf_error_set_errno(&events->error, "write the run's record");
+    wf_close(&events->journal);
+}
+
 static void append(wf_events *events, const wf_buf *lines)
 {
-    if (events->journal >= 0 && wf_write_all(events->journal, lines->ptr, lines->len) < 0) {
-        wf_error_set_errno(&events->error, "write the run's record");
-        wf_close(&events->journal);
-    }
+    if (events->journal >= 0 && wf_write_all(events->journal, lines->ptr, lines->len) < 0)
+        give_up_journal(events);
 }
 
 void wf_events_store(wf_events *events, int journal)
@@ -103,7 +110,7 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
     while (events->bounded && events->bytes > QUEUE_BYTES)
         pthread_cond_wait(&events->room, &events->lock);
     bool whole = event && !wf_owned_arena(event)->failed;
-    if (whole && line)
+    if (whole && line && events->end_offset < 0)
         append(events, line);
     bool is_first = !events->queue.len;
     if (whole && wf_buf_reserve(&events->queue, sizeof(wf_value *))) {
@@ -157,20 +164,43 @@ void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event)
     enqueue(events, mask_event(&line, masker, event), &line);
 }
 
-int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err)
+/* Notes where the last event goes, or removes the one that is there. That takes no space on the disk. */
+static void make_way_for_end(wf_events *events)
+{
+    if (events->journal < 0)
+        return;
+    bool is_ready;
+    if (events->end_offset < 0) {
+        events->end_offset = lseek(events->journal, 0, SEEK_END);
+        is_ready = events->end_offset >= 0;
+    } else {
+        is_ready = ftruncate(events->journal, events->end_offset) == 0;
+    }
+    if (!is_ready)
+        give_up_journal(events);
+}
+
+int wf_events_store_end(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err)
 {
     WF_AUTO_BUF wf_buf line = {0};
     wf_value *copy = mask_event(&line, masker, last);
     bool whole = copy != NULL;
     wf_value_free(copy);
     pthread_mutex_lock(&events->lock);
+    make_way_for_end(events);
     if (whole)
         append(events, &line);
-    wf_close(&events->journal);
     pthread_mutex_unlock(&events->lock);
     if (!whole)
         return wf_fail_memory(err);
     return wf_events_check(events, err);
+}
+
+void wf_events_close_journal(wf_events *events)
+{
+    pthread_mutex_lock(&events->lock);
+    wf_close(&events->journal);
+    pthread_mutex_unlock(&events->lock);
 }
 
 void wf_emit_output(wf_events *events, int job, int step, wf_span text)

@@ -31,8 +31,11 @@ void wf_events_store(wf_events *events, int journal);
 wf_value *wf_event(wf_arena *arena, const char *type);
 /* Emits a masked copy. If memory has run out on this thread since wf_event, the event counts as lost. */
 void wf_emit(wf_events *events, wf_masker *masker, const wf_value *event);
-/* Stores the run's last event without emitting it, and nothing after it. Fails if any event was lost. */
-WF_MUST_USE int wf_events_conclude(wf_events *events, wf_masker *masker, const wf_value *last, wf_error *err);
+/* Stores the run's last event without emitting it. No event is stored after it, but a further call replaces
+ * it. Fails if any event was lost. */
+WF_MUST_USE int wf_events_store_end(wf_events *events, wf_masker *masker, const wf_value *last,
+                                    wf_error *err);
+void wf_events_close_journal(wf_events *events);
 /* Emits output that is masked already. */
 void wf_emit_output(wf_events *events, int job, int step, wf_span text);
 /* Emits a "notice", which is only for information, or a "warning", which the summary repeats. */

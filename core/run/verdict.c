@@ -79,22 +79,10 @@ static void add_result(const wf_runner *runner, wf_value *object, wf_verdict ver
     wf_set_number(arena, object, "duration_ms", (double)(wf_now() - runner->began));
 }
 
-static int save_record(const wf_runner *runner, wf_value *description, wf_verdict verdict,
-                       const wf_error *why, wf_error *err)
+/* Makes the "run.end" event, and stores it in the journal in place of any earlier one. */
+static int store_end(const wf_value **out, const wf_runner *runner, wf_verdict verdict, const wf_error *why,
+                     wf_error *err)
 {
-    add_result(runner, description, verdict, why);
-    return wf_record_save(&runner->config->record, &runner->config->store, description, err);
-}
-
-wf_verdict wf_runner_end_record(wf_runner *runner, wf_value *description, wf_verdict verdict,
-                                const wf_error *why)
-{
-    wf_session *session = runner->session;
-    wf_error save_error;
-    if (save_record(runner, description, verdict, why, &save_error) < 0) {
-        verdict = WF_FAILED;
-        why = &save_error;
-    }
     wf_value *event = wf_event(runner->arena, "run.end");
     wf_set_number(runner->arena, event, "run", (double)runner->config->record.id);
     add_result(runner, event, verdict, why);
@@ -102,15 +90,40 @@ wf_verdict wf_runner_end_record(wf_runner *runner, wf_value *description, wf_ver
     if (runner->schedule)
         outputs = wf_schedule_root(runner->schedule)->outputs;
     wf_set(runner->arena, event, "outputs", outputs);
+    *out = event;
+    return wf_events_store_end(wf_session_events(runner->session), wf_session_masker(runner->session), event,
+                               err);
+}
 
-    wf_error journal_error;
-    int status =
-        wf_events_conclude(wf_session_events(session), wf_session_masker(session), event, &journal_error);
-    if (status < 0 && (verdict == WF_PASSED || verdict == WF_INCOMPLETE)) {
+/* Replaces the end by that of a failure. If that cannot be stored either, the journal is left without one. */
+static const wf_value *store_failure(const wf_runner *runner, const wf_error *why)
+{
+    const wf_value *event;
+    wf_error ignored;
+    int status = store_end(&event, runner, WF_FAILED, why, &ignored);
+    (void)status;
+    return event;
+}
+
+/* The record is written last. It could not be corrected on a full disk, whereas the journal can be cut back.
+ */
+wf_verdict wf_runner_end_record(wf_runner *runner, wf_value *description, wf_verdict verdict,
+                                const wf_error *why)
+{
+    const wf_value *event;
+    wf_error journal_error, save_error;
+    bool has_failed = verdict != WF_PASSED && verdict != WF_INCOMPLETE;
+    if (store_end(&event, runner, verdict, why, &journal_error) < 0 && !has_failed) {
         verdict = WF_FAILED;
-        bool is_corrected = save_record(runner, description, verdict, &journal_error, &save_error) == 0;
-        add_result(runner, event, verdict, is_corrected ? &journal_error : &save_error);
+        why = &journal_error;
+        event = store_failure(runner, why);
     }
-    wf_session_emit(session, event);
+    add_result(runner, description, verdict, why);
+    if (wf_record_save(&runner->config->record, &runner->config->store, description, &save_error) < 0) {
+        verdict = WF_FAILED;
+        event = store_failure(runner, &save_error);
+    }
+    wf_events_close_journal(wf_session_events(runner->session));
+    wf_session_emit(runner->session, event);
     return verdict;
 }

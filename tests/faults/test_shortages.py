@@ -70,6 +70,16 @@ class Starve:
     def test_a_write_fails(self):
         self.sweep_calls(SPACE, errno.ENOSPC, NO_SPACE)
 
+    def test_the_disk_fills_as_the_end_is_stored(self):
+        """The last calls write the journal's end and the record, and then nothing can be corrected."""
+        last = self.count_calls(SPACE | FIRST_ONLY)
+        for moment in (last + 10, last - 1, last - 2):  # one past the end is moved to the very last
+            outcome = self.strike(SPACE | FIRST_ONLY, moment, errno=errno.ENOSPC, lasting=True)
+            ends = [event["result"] for event in self.events() if event["type"] == "run.end"]
+            self.assertEqual(ends == ["success"], outcome.status == 0, ends)
+            self.judge(f"from call {moment}", outcome, NO_SPACE)
+        self.conclude()
+
     def test_a_descriptor_is_refused(self):
         self.sweep_calls(DESCRIPTORS, errno.EMFILE, NO_DESCRIPTOR)
 
