@@ -18,8 +18,11 @@ static const char *pytest_name(wf_arena *arena, const char *item)
         } else if (wf_starts_with(rest, "::")) {
             wf_buf_putc(&text, '.');
             rest += strlen("::");
+        } else if (*rest == '/') {
+            wf_buf_putc(&text, '.');
+            rest++;
         } else {
-            wf_buf_putc(&text, *rest == '/' ? '.' : *rest);
+            wf_buf_putc(&text, *rest);
             rest++;
         }
     }
