@@ -5,7 +5,7 @@
 
 #include <strings.h>
 
-#define FIELD(kind, name) WF_OPTION_##kind, offsetof(wf_options, name)
+#define FIELD(kind, name) offsetof(wf_options, name), WF_OPTION_##kind
 
 enum {
     STORED = WF_OPTION_STORED,
@@ -55,8 +55,8 @@ const wf_option wf_option_table[] = {
     {"platform", FIELD(LIST, platforms), STORED | NAMED | PORTABLE},
     {"mount", FIELD(LIST, mounts), STORED | PATH | LOCAL},
 
-    {"timeout", WF_OPTION_NO_FIELD, 0, STORED | NEUTRAL},
-    {"log-limit", WF_OPTION_NO_FIELD, 0, STORED | NEUTRAL},
+    {"timeout", 0, WF_OPTION_NO_FIELD, STORED | NEUTRAL},
+    {"log-limit", 0, WF_OPTION_NO_FIELD, STORED | NEUTRAL},
     {NULL}};
 
 const wf_option *wf_option_find(const char *flag)

@@ -42,8 +42,8 @@ typedef enum wf_option_trait {
 
 typedef struct wf_option {
     const char *flag; /* without its dashes */
+    size_t offset;    /* of its field in wf_options */
     wf_option_kind kind;
-    size_t offset;   /* of its field in wf_options */
     unsigned traits; /* of wf_option_trait */
 } wf_option;
 
