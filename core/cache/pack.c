@@ -39,8 +39,6 @@ static int check_archive(struct archive *archive, la_ssize_t status, wf_error *e
     if (status >= 0 || status == ARCHIVE_WARN)
         return WF_OK;
     const char *cause = archive_error_string(archive);
-    if (cause && !*cause)
-        return WF_OK;
     return wf_fail(err, WF_ESYSTEM, "cannot write the archive: %s", cause ? cause : "?");
 }
 

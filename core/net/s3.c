@@ -102,7 +102,7 @@ static const char *call_url(const wf_object_store *store, const wf_s3_call *call
     const char *path = "";
     if (call->name)
         path = wf_url_escape(arena, wf_format(arena, "/%s%s", wf_s3_prefix(store), call->name), "/");
-    else if (!strchr(strstr(bucket, "://") + 3, '/'))
+    else if (!arena->failed && !strchr(strstr(bucket, "://") + 3, '/'))
         path = "/";
     if (call->query)
         return wf_format(arena, "%s%s?%s", bucket, path, call->query);
