@@ -4,9 +4,9 @@
  * Terms:
  *   script      a Lua state. Each step sequence of a job has its own, which loads the workflow again
  *   invocation  one call from C into a script: loading a file, a step's function, a condition, or closing it
- *   primitive   a C function that Lua calls. Those that are methods of ctx are public; the stdlib has the
- * rest abandoned   a script whose thread was stuck in a C call, and was left behind worker      one of the
- * threads of a pool, as ctx:each starts them
+ *   primitive   a C function that Lua calls: a method of ctx, or one that only the stdlib uses
+ *   abandoned   a script whose thread was stuck in a C call, and was left behind
+ *   worker      one of the threads of a pool, as ctx:each starts them
  *
  *   scripting.c   loads workflows, and calls their functions
  *   state.c       a script, its thread, and the way into it

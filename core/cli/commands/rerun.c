@@ -3,7 +3,6 @@
 
 #include "api/private.h"
 #include "cli/console/output.h"
-#include "cli/repro/bundle.h"
 #include "options/options.h"
 
 #include <inttypes.h>

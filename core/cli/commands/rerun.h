@@ -1,4 +1,4 @@
-/* rerun.h: what `wfrun shell` shares with `wfrun rerun`, since it is a rerun that reopens one failed job. */
+/* rerun.h: what `wfrun shell` and `wfrun bundle` share with `wfrun rerun`. */
 #pragma once
 
 #include "cli/cli.h"
@@ -11,3 +11,5 @@ WF_MUST_USE int cli_rerun_options(wf_rerun_options *options, wf_stored_run *earl
 WF_MUST_USE int cli_enter_repository(cli *c, const wf_rerun_options *options, wf_error *err);
 /* Gives the path of a stored run's workflow, as it is to be named from c->cwd. */
 const char *cli_stored_workflow(cli *c, const wf_stored_run *earlier);
+/* Reads the run that the first operand names, and puts its repository's settings in c->engine. */
+WF_MUST_USE int cli_enter_run(wf_stored_run *out, cli *c, wf_error *err);

@@ -158,8 +158,8 @@ static int print_crontab(const scheduled_command *scheduled, wf_error *err)
         wf_buf_printf(&text, "%s%s\n", wf_cron_for_cron(&scheduled->c->arena, &cron), command.ptr);
     }
     if (command.len > LONGEST_COMMAND)
-        out_fail(0, "the command has %zu bytes, and some crons take only %d; shorten PATH, or use --systemd",
-                 command.len, LONGEST_COMMAND);
+        out_notice("the command has %zu bytes, and some crons take only %d; shorten PATH, or use --systemd",
+                   command.len, LONGEST_COMMAND);
     out_write(wf_span_of(wf_buf_text(&text)));
     return wf_buf_check(&text, err);
 }

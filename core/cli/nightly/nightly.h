@@ -15,9 +15,9 @@
  *   night    one `wfrun run` with --cron or --if-changed
  *   series   the nights that have the same repository, workflow and selecting flags
  *   green    said of a night that passed, ran a job, and ran no less than the green one before it
- *   history  a series' file under `nights` in the state folder: its last green night, and how the last one
- * ended gap      a job or step that was stubbed or left out digest   the text that says what went wrong in a
- * night */
+ *   history  a series' file in the state folder: its last green night, and how the last one ended
+ *   gap      a job or step that was stubbed or left out
+ *   digest   the text that says what went wrong in a night */
 #pragma once
 
 #include "cli/cli.h"

@@ -66,9 +66,9 @@ static void notify(cli *c, const wf_value *notification)
     const char *command = wf_get_text(wf_engine_settings(c->engine)->notify, "command");
     wf_error err;
     if (webhook && post(c, webhook, notification, &err) < 0)
-        out_fail(0, "the notification's webhook failed: %s", night_plain_text(&c->arena, err.message));
+        out_notice("the notification's webhook failed: %s", night_plain_text(&c->arena, err.message));
     if (command && run_command(c, command, notification, &err) < 0)
-        out_fail(0, "the notification's command failed: %s", night_plain_text(&c->arena, err.message));
+        out_notice("the notification's command failed: %s", night_plain_text(&c->arena, err.message));
 }
 
 void night_announce(night *tonight, const char *status, const char *what, const char *body, bool printed)

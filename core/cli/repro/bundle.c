@@ -3,6 +3,7 @@
 
 #include "api/private.h"
 #include "bundle/bundle.h"
+#include "cli/commands/rerun.h"
 #include "cli/console/output.h"
 
 #include <inttypes.h>
@@ -83,7 +84,7 @@ void cli_say(void *user, bool warning, const char *line)
 {
     (void)user;
     (void)warning;
-    out_fail(0, "%s", line);
+    out_notice("%s", line);
 }
 
 static int write_bundle(cli *c, const char *output, wf_error *err)
@@ -117,7 +118,7 @@ static int write_bundle(cli *c, const char *output, wf_error *err)
     stat(path, &info);
     if (c->json) {
         WF_EACH(file, values.tracked)
-            out_fail(0, "the run's source has the value file %s, which is not scrubbed", file->key);
+            out_notice("the run's source has the value file %s, which is not scrubbed", file->key);
         out_json(out_pick(arena, manifest,
                           "format workflow commit result wanted artifacts untracked left_out starred images"),
                  0);

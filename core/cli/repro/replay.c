@@ -36,8 +36,8 @@ static int check_wanted(cli *c, const wf_value *manifest, wf_error *err)
             "take it from your environment: %s",
             wf_bundle_wanted_text(arena, needed));
     if (wf_value_count(optional))
-        out_fail(0, "the bundle's run also had these values, which you have not supplied: %s",
-                 wf_bundle_wanted_text(arena, optional));
+        out_notice("the bundle's run also had these values, which you have not supplied: %s",
+                   wf_bundle_wanted_text(arena, optional));
     return WF_OK;
 }
 
@@ -48,7 +48,7 @@ static void mention(cli *c, const char *what, const wf_value *names)
     WF_EACH(name, names)
         wf_buf_printf(&list, "%s%s", list.len ? ", " : "", wf_value_text(name->value));
     if (list.len)
-        out_fail(0, "%s: %s", what, wf_excerpt(&c->arena, wf_span_of(wf_buf_text(&list)), 300));
+        out_notice("%s: %s", what, wf_excerpt(&c->arena, wf_span_of(wf_buf_text(&list)), 300));
 }
 
 static int import(uint64_t *id, wf_bundle_reader *reader, cli *c, const char *path, wf_error *err)
@@ -65,7 +65,7 @@ static int import(uint64_t *id, wf_bundle_reader *reader, cli *c, const char *pa
     const char *caution = "";
     if (wf_ends_with(wf_text_at(manifest, "path"), ".lua"))
         caution = "; its workflow is Lua, which is trusted code and runs on this machine";
-    out_fail(0, "stored the bundle as run %" PRIu64 "%s", *id, caution);
+    out_notice("stored the bundle as run %" PRIu64 "%s", *id, caution);
     return WF_OK;
 }
 

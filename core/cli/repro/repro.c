@@ -90,7 +90,7 @@ static int ask_github(repro *r)
 static void print_line(const repro *r, const char *label, const char *text)
 {
     if (r->c->json) {
-        out_fail(0, "%s%s%s", label, *label ? " " : "", text);
+        out_notice("%s%s%s", label, *label ? " " : "", text);
         return;
     }
     if (*label)

@@ -1,4 +1,5 @@
 -- The inputs of the built-in actions. Like any action's, they arrive as text.
+local builtin_actions = require("wfrun.private.builtin_actions")
 local core = require("wfrun.private.core")
 
 local M = {}
@@ -10,31 +11,6 @@ local M = {}
 ---@field required? boolean
 ---@field or_boolean? boolean Lua may give a boolean for this text.
 ---@field lenient? boolean When the step runs, any other text means "false", as in the real action.
-
-local MODULES = {
-  ["actions/checkout"] = { "checkout" },
-  ["actions/cache"] = { "cache", "both" },
-  ["actions/cache/restore"] = { "cache", "restore" },
-  ["actions/cache/save"] = { "cache", "save" },
-  ["actions/upload-artifact"] = { "upload", "github" },
-  ["actions/download-artifact"] = { "download", "github" },
-  ["actions/setup-python"] = { "setup_python" },
-  ["actions/setup-node"] = { "setup_node" },
-  ["actions/setup-go"] = { "setup_go" },
-  ["actions/setup-java"] = { "setup_java" },
-  ["wfrun/cache"] = { "cache", "native" },
-  ["wfrun/download"] = { "download", "native" },
-  ["wfrun/upload"] = { "upload", "native" },
-}
-
----@param name string As in `uses`, without the ref.
----@return { inputs: table<string, wfrun.InputDefinition>, runs: table }? action `nil` if it is not built in.
-function M.find_action(name)
-  local entry = MODULES[name:lower()]
-  if not entry then return nil end
-  local module = require("wfrun.private.actions." .. entry[1])
-  return entry[2] and module[entry[2]] or module
-end
 
 ---@param definitions table<string, wfrun.InputDefinition>
 ---@param outputs string[]
@@ -133,7 +109,7 @@ end
 ---@param verb string Starts the step's name, if it is given none.
 ---@return wfrun.Step
 function M.to_step(spec, uses, verb)
-  local definitions = assert(M.find_action(uses:match("[^@]*"))).inputs
+  local definitions = assert(builtin_actions.find(uses:match("[^@]*"))).inputs
   local names, keys, own = {}, core.step_keys(), { step_name = "name" }
   for _, key in ipairs(keys) do
     own[key] = key

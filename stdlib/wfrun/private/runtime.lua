@@ -92,7 +92,7 @@ end
 ---@return any
 function M.load_action(name)
   return protect(function()
-    return require("wfrun.private.inputs").find_action(name)
+    return require("wfrun.private.builtin_actions").find(name)
   end)
 end
 

@@ -41,10 +41,13 @@ class Abi(Case):
             return {line.split()[0] for line in lines if line.startswith(("wf_", "wfl_"))}
 
         allowed = set(abi.functions(abi.HEADER)) | names("--defined-only", "core/base/*.o")
-        files = "commands/run commands/plan commands/check commands/eval flags console/messages console/console console/output".split()
+        files = ["commands/run", "commands/plan", "commands/check", "commands/eval", "flags",
+                 "console/messages", "console/console", "console/output"]
         used = names("--undefined-only", *(f"core/cli/{name}.o" for name in files))
         self.assertLessEqual({"wf_run_start", "wf_plan", "wf_check", "wf_eval"}, used)
         self.assertEqual(used - allowed, set())
+        for_options = {"wf_option_table", "wf_words_add", "wf_run_set_private_options"}
+        self.assertEqual(names("--undefined-only", "core/cli/options.o") - allowed, for_options)
 
     def test_the_header_stands_alone_in_c_and_cpp(self):
         for compiler, language, standard in (("cc", "c", "c99"), ("c++", "c++", "c++11")):
