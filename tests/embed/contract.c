@@ -15,6 +15,7 @@
     "local wf = require('wfrun') return wf.workflow({ jobs = { wf.job('a', { steps = { wf.step({ run = "     \
     "function(ctx) " body " end }) } }) } })"
 #define WAITING YAML(STEP("run: 'echo waiting; sleep 600'") STEP("if: always(), run: echo cleaned"))
+#define FIRST_JOURNAL "../state/runs/1/events.jsonl"
 
 static wf_engine *engine;
 static wf_run *run;
@@ -165,12 +166,28 @@ static void values_have_types_and_read_as_nothing_otherwise(void)
     wf_value_free(value);
 }
 
+/* Waits up to a minute for a file to hold a text within its first 64 KiB. */
+static void wait_for_text(const char *path, const char *text)
+{
+    static char content[1 << 16];
+    for (int tries = 0;; tries++) {
+        FILE *file = fopen(path, "re");
+        content[file ? fread(content, 1, sizeof content - 1, file) : 0] = '\0';
+        if (file)
+            fclose(file);
+        if (strstr(content, text))
+            return;
+        CHECK(tries < 6000);
+        usleep(10000);
+    }
+}
+
 static bool reenter(const wf_value *event)
 {
     wf_verdict verdict;
     wf_value *result;
-    if (has(event, "type", "run.start")) /* so that, as a rule, the jobs have ended before the later events */
-        usleep(500000);
+    if (has(event, "type", "run.start")) /* so that the job has ended before the later events */
+        wait_for_text(FIRST_JOURNAL, "\"job.end\"");
     CHECK_FAILS(wf_run_dispatch(&verdict, run, 0, &err), WF_ESTATE, "in use");
     CHECK_FAILS(wf_run_result(&result, run, &err), WF_ESTATE, "no verdict");
     CHECK_FAILS(wf_run_extract(run, "a", "b", &err), WF_ESTATE, "no verdict");
@@ -437,9 +454,16 @@ static void a_signal_handler_can_cancel(void)
     CHECK(result_has("\"result\":\"cancelled\"") && result_has("cancelled by the alarm"));
 }
 
-static void *cancel_soon(void *unused)
+static void *cancel_once_loading(void *unused)
 {
-    usleep(200000);
+    wait_for_text("../loading", "yes");
+    wf_run_cancel(run, NULL);
+    return unused;
+}
+
+static void *cancel_once_running(void *unused)
+{
+    wait_for_text(FIRST_JOURNAL, "\"step.start\"");
     wf_run_cancel(run, NULL);
     return unused;
 }
@@ -447,13 +471,13 @@ static void *cancel_soon(void *unused)
 static void another_thread_can_cancel_even_the_start(void)
 {
     pthread_t thread;
-    wf_options options = options_for("while true do end");
+    wf_options options = options_for("io.open('../loading', 'w'):write('yes'):close() while true do end");
     CHECK_OK(wf_run_new(&run, engine, "a.lua", &options, &err));
-    CHECK(pthread_create(&thread, NULL, cancel_soon, NULL) == 0);
+    CHECK(pthread_create(&thread, NULL, cancel_once_loading, NULL) == 0);
     CHECK_FAILS(wf_run_start(run, &err), WF_ESTOPPED, "cancelled");
     pthread_join(thread, NULL);
     begin("a.yml", WAITING);
-    CHECK(pthread_create(&thread, NULL, cancel_soon, NULL) == 0);
+    CHECK(pthread_create(&thread, NULL, cancel_once_running, NULL) == 0);
     CHECK(finish(run) == WF_FAILED && result_has("\"result\":\"cancelled\""));
     pthread_join(thread, NULL);
 }

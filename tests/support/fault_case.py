@@ -109,7 +109,7 @@ class PipelineCase(boxes.BoxCase):
         report.write_bytes(bytes(REPORT.size))
         report.chmod(0o666)
         order = f"{kinds} {moment} {signal} {errno} {lasting:d} {report}"
-        outcome = self.watched("env", f"LD_PRELOAD={fault_injector()}", f"SABOTAGE={order}", words=words)
+        outcome = self.watched("env", f"LD_PRELOAD={fault_injector()}", f"INJECT_FAULT={order}", words=words)
         outcome.calls, outcome.struck_at, call = REPORT.unpack(report.read_bytes())
         outcome.call = call.rstrip(b"\0").decode(errors="replace")
         return outcome

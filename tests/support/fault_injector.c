@@ -1,7 +1,7 @@
 /* Preloaded into wfrun, this counts its calls into the C library and disturbs a chosen one. A moment that is
  * counted rather than timed lands in the same part of a run however busy the machine is.
  *
- * SABOTAGE="KINDS MOMENT SIGNAL ERRNO LASTING FILE". KINDS is a mask of the calls that count. At the one
+ * INJECT_FAULT="KINDS MOMENT SIGNAL ERRNO LASTING FILE". KINDS is a mask of the calls that count. At the one
  * with the number MOMENT it sends SIGNAL, where SIGPIPE stands for stdout's reader going away; or it fails
  * the call with ERRNO, and with LASTING all later ones too. FILE gets a `report`. */
 #include <dlfcn.h>
@@ -38,7 +38,7 @@ static _Thread_local bool is_own_call;
 
 __attribute__((constructor)) static void arm(void)
 {
-    char *rest = getenv("SABOTAGE");
+    char *rest = getenv("INJECT_FAULT");
     if (!rest)
         return;
     long *const numbers[] = {&kinds, &moment, &signal_number, &error_number, &lasting};
@@ -50,7 +50,7 @@ __attribute__((constructor)) static void arm(void)
         abort();
     close(fd);
     backtrace(&(void *){NULL}, 1); /* it loads a library the first time */
-    unsetenv("SABOTAGE");
+    unsetenv("INJECT_FAULT");
     unsetenv("LD_PRELOAD");
     victim = getpid();
     report = shared;
