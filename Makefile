@@ -56,7 +56,8 @@ TOPICS := $(filter-out architecture commands development install performance,$(b
 MAN_PAGES := $(addprefix $(BUILD)/man/,wfrun.1 libwfrun.3 $(TOPICS:%=wfrun-%.7))
 
 .PHONY: install uninstall dist deb docs abi
-.PHONY: all libraries demo test test-all soak coverage lint format bench clean
+.PHONY: all libraries demo soak coverage lint format bench clean
+.PHONY: build-tests build-address build-thread test test-servers test-faults test-slow test-address test-thread test-all
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/wfrun $(BUILD)/libwfrun.so $(BUILD)/libwfrun.a $(BUILD)/lua/wfrun.so $(MAN_PAGES)
@@ -170,35 +171,47 @@ abi: $(BUILD)/libwfrun.so
 
 # These install what is missing first, and so build in a make of their own.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
-SANITIZED = CFLAGS='-O1 -g -fno-omit-frame-pointer' all
+RUN_TESTS = $(PYTHON) tests/tools/run-tests
+# Unoptimised, since the tests spend less time in wfrun's own code than the compiler would need to optimise it.
+SANITIZED_CFLAGS = -O0 -g1
+SANITIZE_address = -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE_thread = -fsanitize=thread
 
 demo:
 	@tests/tools/packages build demo
 	+@$(SUBMAKE) all
 	@tests/tools/demo $(BUILD)
 
-test:
+build-tests:
 	@tests/tools/packages build demo test
 	+@$(SUBMAKE) all $(BUILD)/unit-tests
-	@$(PYTHON) tests/tools/run-tests --build $(BUILD)
+
+build-address build-thread: build-%:
+	@tests/tools/packages build demo test sanitize
+	+@$(SUBMAKE) BUILD=$(BUILD)/$* CFLAGS='$(SANITIZED_CFLAGS)' INSTRUMENT='$(SANITIZE_$*)' all $(BUILD)/$*/unit-tests
+
+test: build-tests
+	@$(RUN_TESTS) --build $(BUILD)
+
+test-servers: build-tests
+	@tests/tools/packages servers
+	@$(RUN_TESTS) --build $(BUILD) --servers
+
+test-faults test-slow: test-%: build-tests
+	@$(RUN_TESTS) --build $(BUILD) --$*
 
 # ThreadSanitizer needs the address layout that it was written for, hence setarch.
-test-all: test
-	@tests/tools/packages sanitize servers
-	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --servers
-	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --faults
-	@$(PYTHON) tests/tools/run-tests --build $(BUILD) --slow
-	+@$(SUBMAKE) BUILD=$(BUILD)/asan INSTRUMENT='-fsanitize=address,undefined -fno-sanitize-recover=all' \
-		$(SANITIZED) $(BUILD)/asan/unit-tests
-	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/asan --label address
-	+@$(SUBMAKE) BUILD=$(BUILD)/tsan INSTRUMENT=-fsanitize=thread $(SANITIZED) $(BUILD)/tsan/unit-tests
-	@setarch -R $(PYTHON) tests/tools/run-tests --build $(BUILD)/tsan --label thread
-	+@$(MAKE) --no-print-directory fuzz-quick
+test-address test-thread: test-%: build-%
+	@setarch -R $(RUN_TESTS) --build $(BUILD)/$* --label $* $(if $(SOAK),,--rules tests/sanitizers/$*.txt)
+
+# One at a time, also under -j. .ci/run has the same targets, some of them side by side.
+test-all:
+	+@for target in test test-servers test-faults test-slow test-address test-thread fuzz-quick; do \
+		$(MAKE) --no-print-directory $$target || exit; done
 
 soak:
-	@tests/tools/packages build demo test
-	+@$(SUBMAKE) all
-	@SOAK=1 $(PYTHON) tests/tools/run-tests --build $(BUILD) --faults
+	+@for target in test-faults test-address test-thread lint; do \
+		SOAK=1 $(MAKE) --no-print-directory $$target || exit; done
 	+@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=600
 
 coverage:

@@ -102,6 +102,7 @@ class Install(Case):
         self.write("../inside", LAYERS + f"""
     cp '{package}' ../wfrun.deb
     mount -t tmpfs tmpfs '{ROOT}'
+    rm -f /var/lib/man-db/auto-update  # or man-db indexes every page of the machine
     dpkg --install ../wfrun.deb
     /usr/bin/wfrun ci/coverage.lua
     lua5.4 ../host.lua
