@@ -2,7 +2,7 @@
  * and its output. */
 #pragma once
 
-#include "job/step.h"
+#include "job/step_api.h"
 
 /* One call into a state. It is the caller's memory; state.h says when Lua's thread may touch it. */
 typedef struct wfl_invocation {

@@ -3,6 +3,7 @@
 
 #include "base/api_scope.h"
 #include "base/glob.h"
+#include "base/hash_files.h"
 #include "base/json.h"
 #include "job/job.h"
 
@@ -115,7 +116,7 @@ static int eval_in_run(const wf_value **out, wf_request *request, wf_engine *eng
     wf_set(arena, contexts, "env", request->given.env);
     wf_set(arena, contexts, "secrets", request->given.secrets);
     wf_set(arena, contexts, "runner", wf_runner_context(arena, &request->config, NULL));
-    wf_expr_names names = {.words = WF_STEP_WORDS " status", .values = contexts};
+    wf_expr_names names = {.words = WF_STEP_CONTEXTS " status", .values = contexts};
     return evaluate(out, arena, engine, expression, &names, err);
 }
 

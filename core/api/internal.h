@@ -1,8 +1,8 @@
 /* internal.h: the inside of an engine, a request and a run, for the files of this folder. */
 #pragma once
 
+#include "api/api.h"
 #include "api/listener.h"
-#include "api/private.h"
 #include "api/run_values.h"
 #include "cluster/submit.h"
 #include "model/loader.h"
@@ -90,8 +90,8 @@ wf_engine *wf_engine_keep(wf_engine *engine);
 WF_MUST_USE int wf_settings_read(wf_engine *engine, wf_error *err);
 
 extern const wf_schema wf_slurm_schema;
-/* Gives `base` with one file's `slurm` over it, and checks the latter. Only the user's own file is `trusted`.
- */
+/* Gives `base` with one file's `slurm` over it, and checks the latter. Only the user's own file
+ * is `trusted`. */
 const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_value *base,
                                        const wf_value *written, bool trusted);
 
@@ -105,15 +105,15 @@ wf_loader wf_request_loader(wf_request *request);
  * into the run. */
 wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err);
 
-/* The stages of a request, in the order in which wf_run_prepare takes them. private.h has those for taking
+/* The stages of a request, in the order in which wf_run_prepare takes them. api.h has those for taking
  * the snapshot and loading the workflow. */
 
 /* Takes the earlier run's source, and the commits that its refs meant, in place of wf_request_snapshot. */
 WF_MUST_USE int wf_request_use_earlier_source(wf_request *request, wf_error *err);
 /* Keeps an imported run from the user's tokens, caches and tools. Does nothing if `imported` is NULL. */
 WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *err);
-/* Gives the absolute path under which the workflow is loaded, with the links in its folder's path resolved.
- */
+/* Gives the absolute path under which the workflow is loaded, with the links in its folder's
+ * path resolved. */
 const char *wf_request_workflow_path(wf_request *request, const char *path);
 /* Adds the secrets that the loaded workflow names and the host has. */
 WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);

@@ -1,5 +1,5 @@
-/* What a rerun takes from the earlier run once it has a request: the source, and the number of its attempt.
- */
+/* What a rerun takes from the earlier run once it has a request: the source, and the number of
+ * its attempt. */
 #include "api/internal.h"
 
 #include <inttypes.h>

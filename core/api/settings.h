@@ -6,8 +6,8 @@
 
 typedef struct wf_settings {
     unsigned parallel;
-    bool names_parallel; /* a file sets it. Else it is this machine's number, which says nothing of a cluster
-                          */
+    bool names_parallel; /* a file sets it. Else it is this machine's number, which says nothing of
+                          * a cluster */
     size_t log_limit;
     const char *isolation;
     wf_value *env, *vars;

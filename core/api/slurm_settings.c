@@ -10,8 +10,8 @@
         "args", WF_LIST_OF(&wf_name_schema)                                                                  \
     }
 
-/* The keys that a repository must not set, since each can name a command or a folder on the user's machines.
- */
+/* The keys that a repository must not set, since each can name a command or a folder on the
+ * user's machines. */
 #define USER_ONLY "args program workspaces"
 
 const wf_schema wf_slurm_schema = {

@@ -13,6 +13,7 @@
  *   open_beneath.h   opens a path without leaving a folder
  *   pattern.h        matches a path against wildcards, with extglob.h for groups such as @(a|b)
  *   glob.h           finds the files that a list of patterns names
+ *   hash_files.h     hashFiles(): one digest of those files
  *   digest.h         SHA-256
  *   stop.h           clocks, threads, and waits that can be cancelled
  *   budget.h         which entries fit under a size limit

@@ -58,14 +58,14 @@ WF_MUST_USE int wf_list_folder(wf_value **out, wf_arena *arena, int at, const ch
 const wf_value *wf_names_in(wf_arena *arena, const char *path);
 /* Fails the arena if errno is a resource error. */
 void wf_note_resource_error(wf_arena *arena);
-/* Returns whether something is mounted on this file or folder, be it a bind mount from the same file system.
- */
+/* Returns whether something is mounted on this file or folder, be it a bind mount from the same
+ * file system. */
 bool wf_is_mount_point(int at, const char *path);
 /* Removes a file or a whole folder, read-only parts too. Follows no link, and enters no mount: it removes the
  * rest, and fails with the mount points' names. A missing path is no error. */
 WF_MUST_USE int wf_remove_tree(int at, const char *path, wf_error *err);
-/* Removes as much as it can of a file or a folder, silently. For leftovers, where failing costs only space.
- */
+/* Removes as much as it can of a file or a folder, silently. For leftovers, where failing costs
+ * only space. */
 void wf_discard_tree(const char *path);
 /* Makes `to` a copy of a folder of files that are only ever replaced, as hard links where it can. */
 WF_MUST_USE int wf_link_tree(const char *from, const char *to, wf_error *err);

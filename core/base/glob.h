@@ -44,6 +44,3 @@ typedef int (*wf_glob_visitor)(const wf_glob_hit *hit, void *user, wf_error *err
 WF_MUST_USE int wf_glob_compile(wf_glob *glob, wf_arena *arena, const char *patterns, wf_error *err);
 /* Calls `visit` for each match: root by root, a folder before its content, names in order. */
 WF_MUST_USE int wf_glob_walk(const wf_glob *glob, wf_glob_visitor visit, void *user, wf_error *err);
-/* Computes hashFiles: a digest of the matching files inside glob->base, or "" if there are none. */
-WF_MUST_USE int wf_glob_hash(const char **out, wf_arena *arena, wf_glob *glob, const char *patterns,
-                             wf_error *err);

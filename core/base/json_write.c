@@ -9,8 +9,8 @@ static bool is_escaped(unsigned char byte)
     return byte < 0x20 || byte == '"' || byte == '\\';
 }
 
-/* Escapes the ASCII bytes that need it at the start of `text`, a block at a time. Returns how many it took.
- */
+/* Escapes the ASCII bytes that need it at the start of `text`, a block at a time. Returns how many
+ * it took. */
 static size_t write_escapes(wf_buf *out, wf_span text)
 {
     static const char letters[128] = {

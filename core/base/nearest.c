@@ -8,8 +8,8 @@ static bool alike(char a, char b)
     return a == b || (wf_is_letter(a) && (a ^ b) == 0x20) || (strchr("-_", a) && strchr("-_", b));
 }
 
-/* Counts the edits that turn `a` into `b`. A swap of neighbours is one; case and the kind of dash are none.
- */
+/* Counts the edits that turn `a` into `b`. A swap of neighbours is one; case and the kind of dash
+ * are none. */
 static size_t edit_distance(wf_span a, wf_span b)
 {
     unsigned char cost[LONGEST_NAME + 1][LONGEST_NAME + 1];

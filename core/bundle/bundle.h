@@ -2,8 +2,8 @@
  * docs/repro.md gives the rules and the format.
  *
  *   values.h          which options and values a bundle carries, and which it withholds
- *   scrub.h           puts stars over withheld values in logs, events and the payload
- *   leaks.h           searches for them where stars cannot go
+ *   scrub.h           replaces withheld values by *** in logs, events and the payload
+ *   leaks.h           searches for them in the files that cannot be changed
  *   export.c          writes a bundle: its manifest, and the order of its parts
  *   export_source.c   packs the source, other repositories and untracked files
  *   export_results.c  packs the journal, logs, timings, artifacts and images
@@ -14,7 +14,7 @@
  *
  * Terms:
  *   manifest  bundle.json, the first file of a bundle, which describes the rest
- *   withheld  said of a value that came from the environment or a file, which the bundle is to be without
+ *   withheld  said of a value that came from the environment or a file, which the bundle leaves out
  *   wanted    said of a withheld value or a secret that a replay must be given
  *   carried   said of an option, a repository or an image that is in the bundle
  *   draft     the folder that has a bundle's files, before packing or after unpacking */
@@ -36,8 +36,8 @@ typedef struct wf_bundle_options {
     wf_message_sink messages;
 } wf_bundle_options;
 
-/* Writes a run's bundle to `path`, and gives its manifest. Writes nothing if it would hold a withheld value.
- */
+/* Writes a run's bundle to `path`, and gives its manifest. Writes nothing if it would hold a
+ * withheld value. */
 WF_MUST_USE int wf_bundle_write(const wf_value **manifest, wf_arena *arena, const wf_bundle_options *options,
                                 const char *path, wf_error *err);
 

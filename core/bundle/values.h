@@ -1,4 +1,4 @@
-/* values.h: which of a run's options and values its bundle carries, and which it is to be without. */
+/* values.h: which of a run's options and values its bundle carries, and which it leaves out. */
 #pragma once
 
 #include "base/message_sink.h"

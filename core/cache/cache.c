@@ -65,7 +65,8 @@ static bool is_same_source(const wf_cache *cache, const wf_value *label)
     return wf_streq(wf_text_at(label, "changes"), changes_for(cache, wf_text_at(label, "key")));
 }
 
-/* Finds the local entry with this very key, or else the newest with it as a prefix. */
+/* Finds the local entry with this very key, or else the newest with it as a prefix. `labels` are oldest
+ * first. */
 static const wf_value *find_by(const wf_cache *cache, const wf_value *labels, const char *key)
 {
     const wf_value *newest = NULL;

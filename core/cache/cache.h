@@ -2,11 +2,13 @@
  *
  * core/cache keeps caches and artifacts, on this machine and in object stores (net/object_store.h).
  *
- *   cache            restores and saves by key; tiers does so in the shared caches behind the local one
- *   artifact         a run's artifacts; published puts them in an object store, and takes them from one
- *   stored_archive   a cache entry or an artifact on this machine
- *   remote_entry     a cache entry or an artifact in an object store
- *   archive          tar with zstd: pack.c, unpack.c and checked.c, whose threads use block_queue
+ *   cache.h           restores and saves by key
+ *   tiers.h           the shared caches behind the local one
+ *   artifact.h        a run's artifacts
+ *   published.h       artifacts in an object store. job/sharing.h decides whether a job may put them there
+ *   stored_archive.h  a cache entry or an artifact on this machine
+ *   remote_entry.h    a cache entry or an artifact in an object store
+ *   archive.h         tar with zstd: pack.c, unpack.c and checked.c, whose threads use block_queue.h
  *
  * An entry is what is saved under one key and list of paths. It never changes once saved. A label is the JSON
  * object that describes an archive. A tier is a shared cache. A stem is the start of the names of a remote

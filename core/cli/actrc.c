@@ -1,7 +1,7 @@
 /* Reads act's .actrc files, which hold flags for every run. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "git/tracked.h"
 #include "model/loader.h"

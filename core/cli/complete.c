@@ -2,7 +2,7 @@
  * stores nothing and keeps its failures to itself. */
 #include "cli/flags.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "cli/inspect/stored.h"
 #include "model/workflow_schema.h"

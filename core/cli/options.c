@@ -1,7 +1,7 @@
 /* Turns the flags into a run's options, by the table in options/options.c. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "options/options.h"
 
 static int read_count(unsigned *out, const cli *c, const char *flag, wf_error *err)

@@ -1,7 +1,7 @@
 /* Lists the workflows, and chooses one as act does when no file is named: by an event, --job or -W. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "model/workflow_schema.h"

@@ -20,8 +20,8 @@ WF_MUST_USE int wf_builtin_add_devices(wf_box *box, const wf_mounts *mounts, wf_
 
 /* Tries namespaces and, with `overlay`, an overlay in them. */
 WF_MUST_USE int wf_builtin_probe(bool overlay, wf_error *err);
-/* Says what to change on this machine if it refuses namespaces. Returns NULL if nothing is known to be wrong.
- */
+/* Says what to change on this machine if it refuses namespaces. Returns NULL if nothing is known to
+ * be wrong. */
 const char *wf_builtin_advice(wf_arena *arena);
 
 /* The shell script that stands in for sudo. */

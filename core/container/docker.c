@@ -154,8 +154,8 @@ int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spe
     return status;
 }
 
-/* Removes a container, and tries until it is gone: the engine may be removing it already, and then refuses.
- */
+/* Removes a container, and tries until it is gone: the engine may be removing it already, and
+ * then refuses. */
 static int remove_container(wf_runtime runtime, const wf_value *env, const char *name, wf_error *err)
 {
     wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + REMOVE_LIMIT_MS};

@@ -8,8 +8,8 @@ bool wf_docker_is_installed(wf_runtime runtime, const wf_value *env);
 WF_MUST_USE int wf_docker_version(const char **out, wf_arena *arena, wf_runtime runtime,
                                   const wf_container_host *host, wf_error *err);
 
-/* Finds or pulls an image in the engine's own store, as wf_image_get does in ours. The image has no layers.
- */
+/* Finds or pulls an image in the engine's own store, as wf_image_get does in ours. The image has
+ * no layers. */
 WF_MUST_USE int wf_docker_image(wf_image *out, wf_arena *arena, wf_runtime runtime,
                                 const wf_container_host *host, const wf_image_options *options,
                                 wf_error *err);

@@ -9,7 +9,7 @@ typedef struct wf_user {
     const char *more_groups; /* " GID" for each */
 } wf_user;
 
-/* Looks up `name`, which is USER[:GROUP] by name or number, or NULL for root. `groups` lists further groups.
- */
+/* Looks up `name`, which is USER[:GROUP] by name or number, or NULL for root. `groups` lists
+ * further groups. */
 WF_MUST_USE int wf_user_find(wf_user *out, wf_arena *arena, const wf_fs *fs, const char *name,
                              const wf_value *groups, wf_error *err);

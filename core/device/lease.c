@@ -12,8 +12,8 @@
 
 enum { NUMBER_DIGITS = 16, MAX_RECORD = 1 << 20, LOCK_LIMIT_MS = 10000 };
 
-/* Opens the folder of leases, making it if it is missing. Every user shares it, so no link in it is followed.
- */
+/* Opens the folder of leases, making it if it is missing. Every user shares it, so no link in it
+ * is followed. */
 static int open_folder(int *out, const char *path, wf_error *err)
 {
     bool made = mkdir(path, 0700) == 0;

@@ -34,8 +34,8 @@ void wf_devices_bind(wf_value *env, wf_arena *arena, const char *kind, const wf_
 
 /* Returns whether the ids are numbers, which a runtime counts among the devices that it can open. */
 bool wf_ids_are_positions(const wf_value *ids);
-/* Lists the device files that a process needs for these ids. For positions, that is those of the whole kind.
- */
+/* Lists the device files that a process needs for these ids. For positions, that is those of the
+ * whole kind. */
 const wf_value *wf_devices_files(wf_arena *arena, const char *kind, const wf_value *ids,
                                  const wf_machine *machine);
 /* Lists the libraries and tools that must match the kernel's driver, so that no image can bring its own. */

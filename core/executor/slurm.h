@@ -1,8 +1,8 @@
 /* slurm.h: the Slurm executor, for the files that share its work.
  *
  * Each job is one srun, not a batch job. Its input and output are a connection that Slurm authenticates and
- * stores nowhere, which secrets and live logs need, and srun learns of a job's start and end without asking.
- */
+ * stores nowhere, which secrets and live logs need, and srun learns of a job's start and end
+ * without asking. */
 #pragma once
 
 #include "executor/executor.h"
@@ -27,8 +27,8 @@ typedef struct wf_slurm_submission {
     char state[32], reason[200], listed_id[24];
 } wf_slurm_submission;
 
-/* One thread asks the controller about all the submissions at once, and cancels what they have left behind.
- */
+/* One thread asks the controller about all the submissions at once, and cancels what they have
+ * left behind. */
 typedef struct wf_slurm_queue {
     pthread_mutex_t lock;
     pthread_t thread;

@@ -1,5 +1,5 @@
-/* The one thread that asks the controller about our jobs. A job that runs and sends messages needs no asking.
- */
+/* The one thread that asks the controller about our jobs. A job that runs and sends messages needs
+ * no asking. */
 #include "executor/slurm.h"
 
 #include <inttypes.h>

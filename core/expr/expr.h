@@ -4,7 +4,7 @@
  *
  *   expr.h        parsing (parser.c) and evaluating (eval.c) one expression
  *   lexer.h       its tokens
- *   functions.h   the built-in functions
+ *   functions.h   the built-in functions. hashFiles() calls the scope, which uses base/hash_files.h
  *   template.h    text and trees with expressions in them, and conditions
  *   trace.h       what an evaluation read (trace.c), a part of an expression as text (expr_text.c), and the
  *                 warning about a misspelt output (suspect_read.c)
@@ -12,8 +12,6 @@
  * Terms:
  *   part          an operator, a call, a name or a literal in a parsed expression, with its operands
  *   context       a named value that expressions read, such as `github` or `steps`
- *   words         the contexts that an expression may name, with spaces between. The word `hashFiles`
- *                 allows that function, and `status` allows success(), failure(), cancelled() and always().
  *   scope         what an expression is evaluated against: the contexts' values and the job's status
  *   template      a string with ${{ }} in it, compiled; to expand it is to replace it by its value
  *   condition     the expression of an `if`
@@ -55,19 +53,20 @@ typedef struct wf_expr {
     size_t offset;      /* where this part starts in it */
 } wf_expr;
 
-/* What an expression may name. */
+/* What an expression may name. `hashFiles` allows that function, and `status` allows success(), failure(),
+ * cancelled() and always(). */
 typedef struct wf_expr_names {
     const char *words;      /* contexts, `hashFiles` and `status`, with spaces between */
     const wf_value *values; /* further names: this object's keys */
     size_t *parts;          /* a count shared by many expressions, towards WF_MAX_EXPR_PARTS; may be NULL */
 } wf_expr_names;
 
-/* The words that are allowed before a job's matrix is expanded, in one of its cells, once that has a runner,
+/* The names that are allowed before a job's matrix is expanded, in one of its cells, once that has a runner,
  * and in a step. */
-#define WF_JOB_WORDS "github inputs vars needs"
-#define WF_CELL_WORDS WF_JOB_WORDS " strategy matrix"
-#define WF_RUNNER_WORDS WF_CELL_WORDS " steps job runner env"
-#define WF_STEP_WORDS WF_RUNNER_WORDS " secrets hashFiles"
+#define WF_JOB_CONTEXTS "github inputs vars needs"
+#define WF_CELL_CONTEXTS WF_JOB_CONTEXTS " strategy matrix"
+#define WF_RUNNER_CONTEXTS WF_CELL_CONTEXTS " steps job runner env"
+#define WF_STEP_CONTEXTS WF_RUNNER_CONTEXTS " secrets hashFiles"
 
 /* What functions and filters have made: bytes of text, and members of collections.
  * Refused JSON and oversized results count too, since evaluations that share a budget may go on. */

@@ -180,7 +180,7 @@ static wf_expr *parse_call(expr_parser *parser, const char *name, size_t offset)
 
 static wf_expr *parse_name(expr_parser *parser, const wf_value *word, size_t offset)
 {
-    static const char contexts[] = WF_RUNNER_WORDS " secrets jobs";
+    static const char contexts[] = WF_RUNNER_CONTEXTS " secrets jobs";
     const char *name = wf_value_text(word);
     bool is_no_context = wf_equal_folded(name, "status") || wf_equal_folded(name, "hashFiles");
     if (wf_find(parser->names->values, name) || (!is_no_context && is_allowed(parser, name)))

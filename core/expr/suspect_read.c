@@ -17,8 +17,8 @@ bool wf_expr_is_outputs(const wf_expr *expr)
            is_word(root, WF_OP_NAME, "jobs");
 }
 
-/* Returns whether two names are the same but for their digits: `py38` beside `py39` is a series, not a typo.
- */
+/* Returns whether two names are the same but for their digits: `py38` beside `py39` is a series, not
+ * a typo. */
 static bool differ_only_in_digits(const char *a, const char *b)
 {
     for (;; a++, b++) {

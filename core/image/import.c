@@ -203,8 +203,8 @@ static int find_oci_image(importer *self, const wf_value *entries, const char *l
     return add_image(self, &plan, names, err);
 }
 
-/* Finds the images in index.json. Entries that have a platform and the same label are one image's variants.
- */
+/* Finds the images in index.json. Entries that have a platform and the same label are one
+ * image's variants. */
 static int find_oci_images(importer *self, wf_error *err)
 {
     wf_arena *arena = self->arena;

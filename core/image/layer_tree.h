@@ -59,8 +59,8 @@ WF_MUST_USE int wf_layer_tree_load(wf_layer_tree *tree, const char *folder, wf_e
 WF_MUST_USE int wf_layer_tree_save(const wf_layer_tree *tree, const char *folder, wf_error *err);
 
 /* Finds the entry of a path, which need not exist. Links are followed as inside the image, but for the last
- * name. It is an error if the path has `..`, or if a link on the way does not lead to a folder of the image.
- */
+ * name. It is an error if the path has `..`, or if a link on the way does not lead to a folder of
+ * the image. */
 WF_MUST_USE int wf_layer_tree_find(wf_layer_entry **out, wf_layer_tree *tree, const char *path,
                                    wf_error *err);
 /* Finds or adds the entry `name` in a folder. Returns NULL when out of memory. */

@@ -30,8 +30,8 @@ const char *wf_digest_hex(const char *digest);
 /* Fails unless two digests are the same. `what` names the thing in the message. */
 WF_MUST_USE int wf_digest_expect(const char *what, const char *expected, const char *actual, wf_error *err);
 
-/* Gives "OS/ARCHITECTURE" in its usual spelling, with "/VARIANT" unless that is the architecture's default.
- */
+/* Gives "OS/ARCHITECTURE" in its usual spelling, with "/VARIANT" unless that is the
+ * architecture's default. */
 const char *wf_platform_name(wf_arena *arena, const char *os, const char *architecture, const char *variant);
 /* Spells a user's platform as wf_platform_name does. NULL means this machine's. */
 WF_MUST_USE int wf_platform_parse(const char **out, wf_arena *arena, const char *text, wf_error *err);

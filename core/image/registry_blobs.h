@@ -1,5 +1,5 @@
-/* registry_blobs.h: downloads an image's layers on a few threads, while the caller unpacks the earlier ones.
- */
+/* registry_blobs.h: downloads an image's layers on a few threads, while the caller unpacks the
+ * earlier ones. */
 #pragma once
 
 #include "image/registry.h"

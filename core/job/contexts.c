@@ -1,4 +1,5 @@
 /* The contexts that a job's and a step's expressions see, and the job's GITHUB_ and RUNNER_ variables. */
+#include "base/hash_files.h"
 #include "job/command_parts.h"
 #include "job/context_parts.h"
 #include "remote/remote.h"

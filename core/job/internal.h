@@ -13,7 +13,7 @@
 #include "job/job.h"
 #include "job/monitor.h"
 #include "job/places/internal.h"
-#include "job/step.h"
+#include "job/step_api.h"
 
 typedef struct wf_job_run wf_job_run;
 typedef struct wf_action_run wf_action_run;
@@ -217,7 +217,7 @@ void wf_job_warn_stubbed_step(wf_job_run *job, const char *name);
 /* Warns that a step's action could not be run. --strict and nightly runs count this warning. */
 void wf_step_warn_not_run(wf_step_run *run);
 
-/* step_results.c, beside what step.h declares. */
+/* step_results.c, beside what step_api.h declares. */
 
 /* Sets a variable for the later steps. */
 void wf_step_set_env(wf_step_run *run, const char *name, wf_span value);

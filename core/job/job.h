@@ -12,8 +12,9 @@
  *   checkpoint     a job's state before one of its steps
  *   failure state  the name, command, folder and variables of the step at which a job failed
  *
- * Other folders include this header, step.h, sharing.h, exec.h, breakpoints.h, edits.h, actions/extension.h,
- * places/devices.h and places/runtime.h. The job's structs are in internal.h, and are private.
+ * The public headers are this one, step_api.h, sharing.h, exec.h, breakpoints.h, edits.h,
+ * actions/extension.h, places/devices.h and places/runtime.h. The job's structs are private, in internal.h.
+ * The *_parts.h headers declare the private functions, one subject each.
  *
  *   job.c                  a job from start to end
  *   job_settings.c         a job's secrets, `env`, `defaults` and timeouts
@@ -21,15 +22,15 @@
  *   step_lifecycle.c       a step from start to end: condition, timeout, retries, continue-on-error
  *   background.c           background steps, and the steps that wait for them or cancel them
  *   run_step.c             what `run` does: shells, scripts, argument lists and functions
- *   actions/               what `uses` does
- *   places/                sandboxes, containers, services and devices
+ *   actions/               what `uses` does; see actions/internal.h
+ *   places/                sandboxes, containers, services and devices; see places/internal.h
  *   contexts.c             the contexts that expressions see
  *   environment.c          the variables and PATH that commands get
  *   exec.c                 one command, with its output going to a log
  *   workflow_commands.c    `::name::` lines
  *   command_files.c        GITHUB_ENV, GITHUB_OUTPUT and their like
  *   step_results.c         a step's outputs, variables, annotations and errors
- *   step.c                 what a Lua function reads of its step; deferred functions
+ *   step_api.c             what Lua functions may do with their step; deferred functions
  *   sharing.c              whether a job publishes artifacts and shares caches, and with which credentials
  *   repositories.c         checkouts, and copies of actions' repositories
  *   shards.c               a shard's items and their timings

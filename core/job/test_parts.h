@@ -4,7 +4,7 @@
 #include "job/internal.h"
 #include "junit/junit.h"
 
-/* shards.c, beside what step.h declares. Any thread. */
+/* shards.c, beside what step_api.h declares. Any thread. */
 
 /* Says whether the other shards got all the items, so that this job need not write a test report. */
 bool wf_job_is_idle(wf_job_run *job);

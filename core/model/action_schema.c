@@ -6,18 +6,18 @@
     WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .rest = &ignored, .fields = WF_FIELDS(__VA_ARGS__))
 /* clang-format off */
 #define STEP_KEYS \
-    {"name", WF_TYPED(WF_IS_STRING, WF_ACTION_WORDS)}, \
+    {"name", WF_TYPED(WF_IS_STRING, WF_ACTION_CONTEXTS)}, \
     {"id", &wf_name_schema}, \
-    {"if", WF_CONDITION(WF_ACTION_WORDS)}, \
-    {"env", WF_VARIABLES(WF_ACTION_WORDS)}, \
-    {"continue-on-error", WF_TYPED(WF_IS_BOOL, WF_ACTION_WORDS)}
+    {"if", WF_CONDITION(WF_ACTION_CONTEXTS)}, \
+    {"env", WF_VARIABLES(WF_ACTION_CONTEXTS)}, \
+    {"continue-on-error", WF_TYPED(WF_IS_BOOL, WF_ACTION_CONTEXTS)}
 /* clang-format on */
 
 static const wf_schema ignored = {.kinds = WF_IS_NULL | WF_IS_SCALAR | WF_IS_LIST | WF_IS_MAPPING,
                                   .is_literal = true,
                                   .rest = &wf_any_schema,
                                   .item = &wf_any_schema};
-static const wf_schema text = {.kinds = WF_IS_STRING, .words = WF_ACTION_WORDS};
+static const wf_schema text = {.kinds = WF_IS_STRING, .words = WF_ACTION_CONTEXTS};
 static const wf_schema entry = {.kinds = WF_IS_STRING, .lua_kinds = WF_IS_FUNCTION, .non_empty = true};
 
 static const wf_schema run_step = {.kinds = WF_IS_MAPPING,
@@ -28,7 +28,7 @@ static const wf_schema step = {
     .kinds = WF_IS_MAPPING,
     .marker = "uses",
     .otherwise = &run_step,
-    .fields = WF_FIELDS(STEP_KEYS, {"uses", &wf_name_schema}, {"with", WF_STRINGS(WF_ACTION_WORDS)})};
+    .fields = WF_FIELDS(STEP_KEYS, {"uses", &wf_name_schema}, {"with", WF_STRINGS(WF_ACTION_CONTEXTS)})};
 
 static const wf_schema runs = {
     .kinds = WF_IS_MAPPING,

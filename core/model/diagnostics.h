@@ -24,8 +24,8 @@ typedef struct wf_diagnostics {
 WF_PRINTF(3, 4) void wf_diagnose(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...);
 /* Records a warning, unless it is a repeat or the list has 200 entries. */
 WF_PRINTF(3, 4) void wf_diagnose_warning(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...);
-/* Warns of something that GitHub refuses although wfrun can run it, and records it in diagnostics->refusal.
- */
+/* Warns of something that GitHub refuses although wfrun can run it, and records it
+ * in diagnostics->refusal. */
 WF_PRINTF(3, 4) void wf_diagnose_refusal(wf_diagnostics *diagnostics, wf_pos pos, const char *format, ...);
 
 /* Past this many errors or warnings, repeats included, the macros below do not even evaluate their arguments,

@@ -18,8 +18,8 @@ wf_code *wf_code_raw(wf_arena *arena, const char *text)
     return code;
 }
 
-/* Returns the length of a control character that a terminal would act on, in its 7-bit or 8-bit form; or 0.
- */
+/* Returns the length of a control character that a terminal would act on, in its 7-bit or 8-bit form;
+ * or 0. */
 static int control_length(const char *text)
 {
     const unsigned char *c = (const unsigned char *)text;
@@ -104,8 +104,8 @@ static void write_start(wf_buf *out, wf_arena *arena, const wf_code *code)
     wf_buf_puts(out, code->text);
 }
 
-/* Writes a piece on one line. Gives up, returning false, once the text is past `limit` or has a line break.
- */
+/* Writes a piece on one line. Gives up, returning false, once the text is past `limit` or has a
+ * line break. */
 static bool write_flat(wf_buf *out, wf_arena *arena, const wf_code *code, size_t limit)
 {
     write_start(out, arena, code);

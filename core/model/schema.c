@@ -145,8 +145,8 @@ static void report_unknown(const checker *check, const wf_entry *entry, const wf
                 hint ? hint : wf_nearest_hint(&nearest, check->arena));
 }
 
-/* Makes a value of another kind at the same position: a string of the scalar's text, or an empty collection.
- */
+/* Makes a value of another kind at the same position: a string of the scalar's text, or an
+ * empty collection. */
 static wf_value *convert_to(const checker *check, const wf_value *value, wf_kind kind)
 {
     wf_value *converted;

@@ -33,13 +33,14 @@ static const wf_schema dispatch_input = {
 static const wf_schema call = {
     .kinds = WF_IS_NULL | WF_IS_MAPPING,
     .fields = WF_FIELDS(
-        {"inputs", WF_MAPPING_OF(WF_RECORD(
-                       {"description", WF_PROSE}, {"type", WF_CHOICE("string boolean number"), WF_REQUIRED},
-                       {"required", &wf_bool_schema}, {"default", WF_TYPED(WF_IS_SCALAR, WF_GIVEN_WORDS)}))},
+        {"inputs", WF_MAPPING_OF(WF_RECORD({"description", WF_PROSE},
+                                           {"type", WF_CHOICE("string boolean number"), WF_REQUIRED},
+                                           {"required", &wf_bool_schema},
+                                           {"default", WF_TYPED(WF_IS_SCALAR, WF_GIVEN_CONTEXTS)}))},
         {"secrets", WF_MAPPING_OF(OPTIONAL({"description", WF_PROSE}, {"required", &wf_bool_schema}))},
-        {"outputs",
-         WF_MAPPING_OF(WF_RECORD({"description", WF_PROSE},
-                                 {"value", WF_TYPED(WF_IS_STRING, WF_GIVEN_WORDS " jobs"), WF_REQUIRED}))})};
+        {"outputs", WF_MAPPING_OF(WF_RECORD(
+                        {"description", WF_PROSE},
+                        {"value", WF_TYPED(WF_IS_STRING, WF_GIVEN_CONTEXTS " jobs"), WF_REQUIRED}))})};
 
 static const wf_field events[] = {
     {"branch_protection_rule", &edits},

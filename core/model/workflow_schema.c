@@ -32,14 +32,14 @@ static const wf_field run_defaults[] = {
 
 /* clang-format off */
 #define STEP_LABELS \
-    {"name", WF_TYPED(WF_IS_STRING, WF_STEP_WORDS)}, \
+    {"name", WF_TYPED(WF_IS_STRING, WF_STEP_CONTEXTS)}, \
     {"id", &wf_name_schema}, \
-    {"continue-on-error", WF_TYPED(WF_IS_BOOL, WF_STEP_WORDS)}
+    {"continue-on-error", WF_TYPED(WF_IS_BOOL, WF_STEP_CONTEXTS)}
 #define STEP_KEYS \
     STEP_LABELS, \
-    {"if", WF_CONDITION(WF_RUNNER_WORDS " hashFiles")}, \
-    {"timeout-minutes", WF_TYPED(WF_IS_NUMBER, WF_STEP_WORDS)}, \
-    {"env", WF_VARIABLES(WF_STEP_WORDS)}, \
+    {"if", WF_CONDITION(WF_RUNNER_CONTEXTS " hashFiles")}, \
+    {"timeout-minutes", WF_TYPED(WF_IS_NUMBER, WF_STEP_CONTEXTS)}, \
+    {"env", WF_VARIABLES(WF_STEP_CONTEXTS)}, \
     {"background", &wf_bool_schema}, \
     {"retry", &retry, WF_LUA_ONLY}
 /* clang-format on */
@@ -54,13 +54,13 @@ static const wf_schema run_step = {
         WF_FIELDS(STEP_KEYS,
                   {"run",
                    WF_SCHEMA(.kinds = WF_IS_STRING, .lua_kinds = WF_IS_LIST | WF_IS_FUNCTION,
-                             .item = &wf_text_schema, .words = WF_STEP_WORDS),
+                             .item = &wf_text_schema, .words = WF_STEP_CONTEXTS),
                    WF_REQUIRED},
-                  {"working-directory", WF_TYPED(WF_IS_STRING, WF_STEP_WORDS)}, {"shell", &wf_name_schema},
+                  {"working-directory", WF_TYPED(WF_IS_STRING, WF_STEP_CONTEXTS)}, {"shell", &wf_name_schema},
                   {"ok-exit-codes", WF_LIST_OF(&wf_number_schema), WF_LUA_ONLY},
                   {"junit",
                    WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_LIST, .non_empty = true, .item = &wf_name_schema,
-                             .words = WF_STEP_WORDS),
+                             .words = WF_STEP_CONTEXTS),
                    WF_LUA_ONLY})};
 
 static const wf_schema steps = {.kinds = WF_IS_LIST, .item = &wf_step_schema};
@@ -81,45 +81,45 @@ const wf_schema wf_step_schema = {
     .kinds = WF_IS_MAPPING,
     .marker = "uses",
     .otherwise = &wait_step,
-    .fields = WF_FIELDS(STEP_KEYS, {"uses", &wf_name_schema}, {"with", WF_STRINGS(WF_STEP_WORDS)})};
+    .fields = WF_FIELDS(STEP_KEYS, {"uses", &wf_name_schema}, {"with", WF_STRINGS(WF_STEP_CONTEXTS)})};
 
 /* Jobs. */
 
 static const wf_schema filters = {.kinds = WF_IS_LIST, .item = WF_MAPPING_OF(&wf_any_schema)};
 static const wf_schema matrix = {.kinds = WF_IS_MAPPING,
-                                 .words = WF_JOB_WORDS,
+                                 .words = WF_JOB_CONTEXTS,
                                  .fields = WF_FIELDS({"include", &filters}, {"exclude", &filters}),
                                  .rest = WF_LIST_OF(&wf_any_schema)};
 static const wf_schema strategy = {
     .kinds = WF_IS_MAPPING,
-    .words = WF_JOB_WORDS,
+    .words = WF_JOB_CONTEXTS,
     .fields =
         WF_FIELDS({"fail-fast", &wf_bool_schema}, {"max-parallel", &wf_number_schema}, {"matrix", &matrix})};
 
 static const wf_schema credentials = {
     .kinds = WF_IS_MAPPING,
-    .words = WF_CELL_WORDS " secrets env",
+    .words = WF_CELL_CONTEXTS " secrets env",
     .fields = WF_FIELDS({"username", &wf_name_schema}, {"password", &wf_name_schema})};
 #define CONTAINER(...)                                                                                       \
-    WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .words = WF_CELL_WORDS,                                 \
+    WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .words = WF_CELL_CONTEXTS,                              \
               .fields = WF_FIELDS({"image", &wf_string_schema, WF_REQUIRED}, {"options", &wf_string_schema}, \
-                                  {"env", WF_VARIABLES(WF_RUNNER_WORDS " secrets")},                         \
+                                  {"env", WF_VARIABLES(WF_RUNNER_CONTEXTS " secrets")},                      \
                                   {"ports", WF_LIST_OF(&wf_text_schema)},                                    \
                                   {"volumes", WF_LIST_OF(&wf_name_schema)}, __VA_ARGS__))
 
 /* clang-format off */
 #define JOB_KEYS \
-    {"name", WF_TYPED(WF_IS_STRING, WF_CELL_WORDS)}, \
+    {"name", WF_TYPED(WF_IS_STRING, WF_CELL_CONTEXTS)}, \
     {"needs", &wf_names_schema}, \
-    {"if", WF_CONDITION(WF_JOB_WORDS)}, \
+    {"if", WF_CONDITION(WF_JOB_CONTEXTS)}, \
     {"permissions", &permissions}, \
     {"cache-mode", &cache_mode}, \
-    {"concurrency", CONCURRENCY(WF_CELL_WORDS)}, \
+    {"concurrency", CONCURRENCY(WF_CELL_CONTEXTS)}, \
     {"strategy", &strategy, WF_YAML_ONLY}, \
     {"matrix", &matrix, WF_LUA_ONLY}, \
-    {"fail-fast", WF_TYPED(WF_IS_BOOL, WF_JOB_WORDS), WF_LUA_ONLY}, \
-    {"max-parallel", WF_TYPED(WF_IS_NUMBER, WF_JOB_WORDS), WF_LUA_ONLY}, \
-    {"shards", WF_TYPED(WF_IS_NUMBER, WF_JOB_WORDS), WF_LUA_ONLY}, \
+    {"fail-fast", WF_TYPED(WF_IS_BOOL, WF_JOB_CONTEXTS), WF_LUA_ONLY}, \
+    {"max-parallel", WF_TYPED(WF_IS_NUMBER, WF_JOB_CONTEXTS), WF_LUA_ONLY}, \
+    {"shards", WF_TYPED(WF_IS_NUMBER, WF_JOB_CONTEXTS), WF_LUA_ONLY}, \
     {"isolation", WF_CHOICE("host sandbox"), WF_LUA_ONLY}
 /* clang-format on */
 
@@ -129,32 +129,32 @@ static const wf_schema steps_job = {
         JOB_KEYS,
         {"runs-on",
          WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_LIST | WF_IS_MAPPING, .non_empty = true,
-                   .words = WF_CELL_WORDS, .item = &wf_name_schema,
+                   .words = WF_CELL_CONTEXTS, .item = &wf_name_schema,
                    .fields = WF_FIELDS({"group", &wf_name_schema}, {"labels", &wf_names_schema})),
          WF_REQUIRED_IN_YAML},
-        {"timeout-minutes", WF_TYPED(WF_IS_NUMBER, WF_CELL_WORDS)},
-        {"cancel-timeout-minutes", WF_TYPED(WF_IS_NUMBER, WF_CELL_WORDS)},
-        {"continue-on-error", WF_TYPED(WF_IS_BOOL, WF_CELL_WORDS)},
+        {"timeout-minutes", WF_TYPED(WF_IS_NUMBER, WF_CELL_CONTEXTS)},
+        {"cancel-timeout-minutes", WF_TYPED(WF_IS_NUMBER, WF_CELL_CONTEXTS)},
+        {"continue-on-error", WF_TYPED(WF_IS_BOOL, WF_CELL_CONTEXTS)},
         {"container", CONTAINER({"credentials", &credentials})},
         {"services",
-         WF_SCHEMA(.kinds = WF_IS_MAPPING, .words = WF_CELL_WORDS,
+         WF_SCHEMA(.kinds = WF_IS_MAPPING, .words = WF_CELL_CONTEXTS,
                    .rest = CONTAINER({"credentials", &credentials}, {"entrypoint", &wf_string_schema},
                                      {"command", &wf_string_schema}))},
-        {"env", WF_VARIABLES(WF_CELL_WORDS " secrets")},
-        {"environment", WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .words = WF_CELL_WORDS,
+        {"env", WF_VARIABLES(WF_CELL_CONTEXTS " secrets")},
+        {"environment", WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .words = WF_CELL_CONTEXTS,
                                   .fields = WF_FIELDS({"name", &wf_string_schema, WF_REQUIRED},
-                                                      {"url", WF_TYPED(WF_IS_STRING, WF_RUNNER_WORDS)},
+                                                      {"url", WF_TYPED(WF_IS_STRING, WF_RUNNER_CONTEXTS)},
                                                       {"deployment", &wf_bool_schema}))},
         {"outputs", WF_MAPPING_OF(WF_SCHEMA(.kinds = WF_IS_STRING, .any_scalar = true,
-                                            .words = WF_RUNNER_WORDS " secrets"))},
+                                            .words = WF_RUNNER_CONTEXTS " secrets"))},
         {"timings", &wf_name_schema, WF_LUA_ONLY},
-        {"devices", WF_SCHEMA(.kinds = WF_IS_MAPPING, .words = WF_CELL_WORDS, .fields = WF_DEVICE_FIELDS),
+        {"devices", WF_SCHEMA(.kinds = WF_IS_MAPPING, .words = WF_CELL_CONTEXTS, .fields = WF_DEVICE_FIELDS),
          WF_LUA_ONLY},
-        {"defaults", DEFAULTS(WF_CELL_WORDS " env")}, {"steps", &steps, WF_REQUIRED},
+        {"defaults", DEFAULTS(WF_CELL_CONTEXTS " env")}, {"steps", &steps, WF_REQUIRED},
         {"snapshot",
-         WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .non_empty = true, .words = WF_CELL_WORDS,
+         WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .non_empty = true, .words = WF_CELL_CONTEXTS,
                    .fields = WF_FIELDS({"image-name", &wf_name_schema, WF_REQUIRED},
-                                       {"if", WF_CONDITION(WF_RUNNER_WORDS " hashFiles")},
+                                       {"if", WF_CONDITION(WF_RUNNER_CONTEXTS " hashFiles")},
                                        {"version", &wf_name_schema}))})};
 
 static const wf_schema job = {
@@ -162,30 +162,31 @@ static const wf_schema job = {
     .marker = "uses",
     .otherwise = &steps_job,
     .fields = WF_FIELDS(JOB_KEYS, {"uses", &wf_name_schema},
-                        {"with", WF_MAPPING_OF(WF_TYPED(WF_IS_SCALAR, WF_CELL_WORDS))},
+                        {"with", WF_MAPPING_OF(WF_TYPED(WF_IS_SCALAR, WF_CELL_CONTEXTS))},
                         {"secrets", WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_MAPPING, .choices = "inherit",
-                                              .rest = WF_TYPED(WF_IS_SCALAR, WF_CELL_WORDS " secrets"))})};
+                                              .rest = WF_TYPED(WF_IS_SCALAR, WF_CELL_CONTEXTS " secrets"))})};
 
 /* Workflows. */
 
 static const wf_schema lua_input = {
     .kinds = WF_IS_MAPPING,
     .fields = WF_FIELDS({"description", WF_PROSE}, {"type", WF_CHOICE("string boolean number choice")},
-                        {"required", &wf_bool_schema}, {"default", WF_TYPED(WF_IS_SCALAR, WF_GIVEN_WORDS)},
+                        {"required", &wf_bool_schema}, {"default", WF_TYPED(WF_IS_SCALAR, WF_GIVEN_CONTEXTS)},
                         {"options", WF_LIST_OF(&wf_text_schema)})};
 
 static const wf_schema lua_output = {
     .kinds = WF_IS_STRING | WF_IS_MAPPING,
-    .words = WF_GIVEN_WORDS " jobs",
+    .words = WF_GIVEN_CONTEXTS " jobs",
     .fields = WF_FIELDS({"description", WF_PROSE}, {"value", &wf_text_schema, WF_REQUIRED})};
 
 const wf_schema wf_workflow_schema = {
     .kinds = WF_IS_MAPPING,
-    .fields = WF_FIELDS(
-        {"name", WF_PROSE}, {"description", WF_PROSE}, {"run-name", WF_TYPED(WF_IS_STRING, WF_GIVEN_WORDS)},
-        {"on", &wf_triggers_schema, WF_REQUIRED_IN_YAML}, {"defaults", DEFAULTS("")},
-        {"env", WF_VARIABLES(WF_GIVEN_WORDS " secrets")}, {"permissions", &permissions},
-        {"cache-mode", &cache_mode}, {"concurrency", CONCURRENCY(WF_GIVEN_WORDS)},
-        {"jobs", WF_MAPPING_OF(&job), WF_REQUIRED}, {"whole-minute-timeouts", &wf_bool_schema, WF_LUA_ONLY},
-        {"inputs", WF_MAPPING_OF(&lua_input), WF_LUA_ONLY},
-        {"outputs", WF_MAPPING_OF(&lua_output), WF_LUA_ONLY})};
+    .fields = WF_FIELDS({"name", WF_PROSE}, {"description", WF_PROSE},
+                        {"run-name", WF_TYPED(WF_IS_STRING, WF_GIVEN_CONTEXTS)},
+                        {"on", &wf_triggers_schema, WF_REQUIRED_IN_YAML}, {"defaults", DEFAULTS("")},
+                        {"env", WF_VARIABLES(WF_GIVEN_CONTEXTS " secrets")}, {"permissions", &permissions},
+                        {"cache-mode", &cache_mode}, {"concurrency", CONCURRENCY(WF_GIVEN_CONTEXTS)},
+                        {"jobs", WF_MAPPING_OF(&job), WF_REQUIRED},
+                        {"whole-minute-timeouts", &wf_bool_schema, WF_LUA_ONLY},
+                        {"inputs", WF_MAPPING_OF(&lua_input), WF_LUA_ONLY},
+                        {"outputs", WF_MAPPING_OF(&lua_output), WF_LUA_ONLY})};

@@ -11,9 +11,9 @@ extern const wf_schema wf_action_schema;
 extern const wf_schema wf_step_schema;
 
 /* What an expression may name outside any job. */
-#define WF_GIVEN_WORDS "github inputs vars"
+#define WF_GIVEN_CONTEXTS "github inputs vars"
 /* What an expression may name in a composite action. */
-#define WF_ACTION_WORDS "github inputs strategy matrix steps job runner env hashFiles"
+#define WF_ACTION_CONTEXTS "github inputs strategy matrix steps job runner env hashFiles"
 
 /* An `if`. In Lua it may also be a function, or a function behind a status check: {gate, ask}. */
 #define WF_CONDITION(allowed_words)                                                                          \
@@ -23,7 +23,7 @@ extern const wf_schema wf_step_schema;
                   WF_FIELDS({"gate", WF_SCHEMA(.kinds = WF_IS_STRING, .is_condition = true), WF_REQUIRED},   \
                             {"ask", WF_SCHEMA(.kinds = WF_IS_FUNCTION), WF_REQUIRED}))
 /* An action's pre-if or post-if. */
-#define WF_HOOK_CONDITION WF_CONDITION(WF_RUNNER_WORDS " hashFiles")
+#define WF_HOOK_CONDITION WF_CONDITION(WF_RUNNER_CONTEXTS " hashFiles")
 /* A value of these kinds, or an expression. */
 #define WF_TYPED(kind, allowed_words) WF_SCHEMA(.kinds = (kind), .words = (allowed_words))
 /* A mapping of scalars, which become strings. */

@@ -4,7 +4,8 @@
  * is stored with a run, repeated by a rerun, passed on in a bundle and counted by a nightly run. A run stores
  * its options as words, the way they would be typed: ["--stub", "deploy", "--strict"].
  *
- * A value is an input, a variable, a var or a secret. value_file.h reads the files that hold them. */
+ * A value here is what --input, --env, --var or --secret gives. value_file.h reads the files that
+ * hold them. */
 #pragma once
 
 #include "base/value.h"

@@ -139,11 +139,16 @@ static void escalate(wf_child *child, wf_stop_reason reason)
     child->next_at = wf_now() + escalation[stage].wait_ms;
 }
 
+/* Enough to empty a pipe of 1 MiB, the usual most, and few enough that a background process cannot
+ * keep us. */
+enum { REMAINDER_READS = (1 << 20) / CHUNK + 1 };
+
 /* Reads what an ended command itself wrote, which is in the pipes by now, however slow the sink was. */
 static void read_remainder(wf_child *child, const wf_sink *sink)
 {
     for (int stream = 0; stream < 2; stream++)
-        for (int reads = 0; reads < 17 && poll(&(struct pollfd){child->pipes[stream], POLLIN, 0}, 1, 0) > 0;
+        for (int reads = 0;
+             reads < REMAINDER_READS && poll(&(struct pollfd){child->pipes[stream], POLLIN, 0}, 1, 0) > 0;
              reads++)
             wf_pipe_read(&child->pipes[stream], stream, sink);
 }

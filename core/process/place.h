@@ -8,7 +8,7 @@
  *   place.h       the interface of a place
  *   host.c        the host as a place, and the pool of idle supervisors
  *   arguments.c   a command's arguments, variables and program
- *   child.h       one running command, and the helper programs that wfrun itself runs
+ *   child.h       a running command's output and end; stopping it by SIGINT, SIGTERM and SIGKILL
  *   supervisor.h  starts a supervisor and sends it requests
  *   protocol.h    those requests and their replies
  *   supervisor/   the supervisor itself

@@ -59,8 +59,8 @@ typedef enum wf_setup_op_kind {
     WF_DO_BIND,      /* target a; source b, or "" for the oldest that was taken; number: WF_BIND_ flags */
     WF_DO_MASK,      /* covers target a if it is a socket */
     WF_DO_LOWER,     /* a: a layer for the next overlay, uppermost first */
-    WF_DO_OVERLAY,   /* target a; b: the folder for its changes; number: whether it may use trusted attributes
-                      */
+    WF_DO_OVERLAY,   /* target a; b: the folder for its changes; number: whether it may use
+                      * trusted attributes */
     WF_DO_FOLDER,    /* target a; number: its mode */
     WF_DO_LINK,      /* target a, pointing to b; number: whether to leave a file that is there */
     WF_DO_WRITE,     /* replaces target a by the text b; number: its mode, or 0 to append */

@@ -72,8 +72,8 @@ static void warn_not_fetched(const wf_fetch_context *fetch, const char *revision
                          revision, wf_text_at(found, "commit"), cause));
 }
 
-/* Lets the user's own copy of a ref stand in, after a failure with this status and the cause in fetch->err.
- */
+/* Lets the user's own copy of a ref stand in, after a failure with this status and the cause
+ * in fetch->err. */
 static int fall_back(const wf_value **out, wf_fetch_context *fetch, const char *revision, int status)
 {
     const char *cause = wf_strdup(fetch->arena, fetch->err->message);
@@ -151,8 +151,8 @@ static bool came_from_remote(const wf_fetch_context *fetch, const char *revision
            wf_pin_for(fetch, &options);
 }
 
-/* Gives what a ref meant when the run first resolved it, as the user may move a branch while the run goes on.
- */
+/* Gives what a ref meant when the run first resolved it, as the user may move a branch while the run
+ * goes on. */
 static const wf_value *first_meaning(wf_remotes *remotes, const char *name, const wf_value *meaning)
 {
     wf_arena *arena = &remotes->arena;

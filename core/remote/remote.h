@@ -62,8 +62,8 @@ void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options);
 bool wf_remote_recover(wf_fetch_context *fetch, int status);
 /* Copies the patterns of the run's stubs, so that they can be matched without marking those as used. */
 wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config);
-/* Gives the server on which OWNER/REPO is for a checkout: github.server_url, unless the user has named one.
- */
+/* Gives the server on which OWNER/REPO is for a checkout: github.server_url, unless the user has
+ * named one. */
 const char *wf_remote_home(wf_arena *arena, wf_session *session);
 
 /* Gets the repository of an action or a workflow. A failure stands for the rest of the run. */

@@ -34,8 +34,8 @@ const wf_value *wf_rerun_find_stored(const wf_rerun *rerun, const wf_cell *cell)
 bool wf_is_github_name(const char *shown, const char *name);
 /* Tells whether a stored cell is a job's own failure or timeout, and one that the user asked for. */
 bool wf_stored_cell_failed(const wf_value *stored);
-/* Tells whether the rerun's own --job and --matrix name a stored cell, rather than something that needs it.
- */
+/* Tells whether the rerun's own --job and --matrix name a stored cell, rather than something that
+ * needs it. */
 bool wf_rerun_names(const wf_rerun *rerun, const wf_value *stored);
 /* Tells whether a stored cell's result says nothing sure of the source that runs now. */
 bool wf_rerun_is_stale(const wf_rerun *rerun, const wf_value *stored);

@@ -75,6 +75,6 @@ bool wf_rerun_skipped_all(const wf_rerun *rerun);
 /* Unlocks the kept jobs. */
 void wf_rerun_free(wf_rerun *rerun);
 
-/* Opens the kept job that `reopened` names and pauses in it, in place of a run. It runs and stores nothing.
- */
+/* Opens the kept job that `reopened` names and pauses in it, in place of a run. It runs and
+ * stores nothing. */
 wf_verdict wf_reopen_job(wf_rerun *rerun);

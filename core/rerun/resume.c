@@ -68,8 +68,8 @@ static const char *step_argument(wf_arena *arena, const wf_value *checkpoint, si
     return id;
 }
 
-/* Gives the variables and paths of a checkpoint that cannot be restored, as wf_secrets_from_refs lists them.
- */
+/* Gives the variables and paths of a checkpoint that cannot be restored, as wf_secrets_from_refs
+ * lists them. */
 static const wf_value *missing_in(wf_arena *arena, const wf_value *checkpoint, const wf_value *given)
 {
     wf_value *missing = wf_map(arena);

@@ -56,8 +56,8 @@ static void need_flag(wf_completeness *self, const char *flag, const char *value
     wf_set(self->arena, self->flags, wf_format(self->arena, "%s %s", flag, quoted(self->arena, value)), NULL);
 }
 
-/* Notes a blocked cell. It may have an environment of its own, which the completing command must ask for too.
- */
+/* Notes a blocked cell. It may have an environment of its own, which the completing command must ask
+ * for too. */
 static void add_blocked(wf_completeness *self, const wf_cell *cell)
 {
     const wf_value *environments = wf_held_environments(self->arena, &self->config->input.approval, cell->id,

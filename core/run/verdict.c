@@ -105,8 +105,8 @@ static const wf_value *store_failure(const wf_runner *runner, const wf_error *wh
     return event;
 }
 
-/* The record is written last. It could not be corrected on a full disk, whereas the journal can be cut back.
- */
+/* The record is written last. It could not be corrected on a full disk, whereas the journal can be
+ * cut back. */
 wf_verdict wf_runner_end_record(wf_runner *runner, wf_value *description, wf_verdict verdict,
                                 const wf_error *why)
 {

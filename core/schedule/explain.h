@@ -1,5 +1,5 @@
-/* explain.h: why a condition came out as it did, in a form that may be stored. docs/events.md has its keys.
- */
+/* explain.h: why a condition came out as it did, in a form that may be stored. docs/events.md has
+ * its keys. */
 #pragma once
 
 #include "events/mask.h"

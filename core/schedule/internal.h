@@ -126,7 +126,7 @@ const wf_value *wf_schedule_needs_context(wf_schedule *schedule, const scheduled
 /* Evaluates the outputs of a call whose jobs have ended, and sets them as its caller's. */
 WF_MUST_USE int wf_schedule_set_call_outputs(wf_schedule *schedule, scheduled_call *call, wf_error *err);
 
-/* omitted_cells.c */
+/* blocking.c */
 
 /* Gives, of two omitted cells, the one that has more effect on what follows. Either may be NULL. */
 const wf_cell *wf_stronger_omission(const wf_cell *known, const wf_cell *other);

@@ -19,8 +19,8 @@ static const char *const processors[] = {
  * processor. */
 #define TOOLCHAIN_WORDS "cross toolchain gcc clang llvm eabi eabihf gnueabi gnueabihf elf qemu"
 
-/* Tells whether the label has one of the space-separated words, as "windows-2022" and "linux.arm64.large" do.
- */
+/* Tells whether the label has one of the space-separated words, as "windows-2022" and
+ * "linux.arm64.large" do. */
 static bool has_word(const char *label, const char *words, bool with_digits)
 {
     for (const char *start = label; *start;) {
@@ -135,8 +135,8 @@ static bool is_listed(const wf_value *list, const char *name)
     return false;
 }
 
-/* Tells whether an evaluation found a variable, an input or an output empty, which it may not be on GitHub.
- */
+/* Tells whether an evaluation found a variable, an input or an output empty, which it may not be
+ * on GitHub. */
 static bool has_read_unset(const wf_trace *trace)
 {
     static const char *const roots[] = {"vars", "inputs", "needs", "github.event.inputs"};

@@ -5,13 +5,13 @@
  * A cell is one combination of a job's matrix, or the whole of a job without one. A call is one use of a
  * workflow: by a cell whose job has `uses`, or by the run itself. A cell is released when max-parallel has
  * room for it, and ready when its concurrency groups have admitted it too. An omitted cell is one that GitHub
- * would run and wfrun does not. An altered one ran on edits to its workspace, or on older source.
+ * would run and wfrun does not. An altered cell ran on edits to its workspace, or on older source.
  *
  *   schedule.c       a cell's states, results, fail-fast and cancelling
  *   conditions.c     a job's `if`, and why a job is skipped
  *   cells.c          a job's cells and their concurrency groups
  *   calls.c          a called workflow's inputs, secrets and outputs
- *   omitted_cells.c  which cells are omitted, and which jobs that blocks
+ *   blocking.c       which cells are omitted, and which jobs that blocks
  *   omission.h       whether one job is for another system, or is held back because it deploys
  *   selection.h      --job and --matrix, and the names of cells
  *   stub.h           --stub

@@ -16,7 +16,7 @@ const wf_value *wf_inputs_to_refs(wf_arena *arena, const wf_value *inputs, wf_se
 const wf_value *wf_secrets_to_refs(wf_arena *arena, const wf_value *value, const wf_value *secrets,
                                    wf_masker *masker);
 /* Gives a copy in which each ref is replaced by its value in `secrets`. A string that cannot be restored is
- * not copied, and `missing` gets its key -> the name of the secret that it lacks, or null if it was dropped.
- */
+ * not copied, and `missing` gets its key -> the name of the secret that it lacks, or null if it
+ * was dropped. */
 const wf_value *wf_secrets_from_refs(wf_arena *arena, const wf_value *value, const wf_value *secrets,
                                      wf_value *missing);

@@ -1,6 +1,6 @@
 /* Puts each item, the longest first, on the lightest shard, and then makes exchanges that shorten the longest
- * shard. Costs are whole milliseconds and effort is counted in steps, so every machine finds the same split.
- */
+ * shard. Costs are whole milliseconds and effort is counted in steps, so every machine finds the
+ * same split. */
 #include "shard/shard.h"
 
 #include "base/digest.h"

@@ -23,7 +23,7 @@ typedef struct wf_collection {
 
 /* Removes what is past the bounds. Goes on past what it cannot remove, and fails with the causes. */
 WF_MUST_USE int wf_collect(const wf_store *store, wf_collection *collection, wf_error *err);
-/* Adds a run's size to the total in tally.json, and collects if that is past the bound or a day has gone by.
- */
+/* Adds a run's size to the total in tally.json, and collects if that is past the bound or a day has
+ * gone by. */
 WF_MUST_USE int wf_collect_if_due(const wf_store *store, const wf_bounds *bounds, uint64_t run,
                                   uint64_t bytes, wf_error *err);

@@ -62,8 +62,8 @@ static bool belongs_in(const char *folder, const char *name)
 }
 
 /* Gives an entry's path, or that of something in it, if it is not wfrun's; else NULL. The store's folders may
- * be there before `format` is: a disk may be mounted on one, and `plan` fills `git` in a folder that is new.
- */
+ * be there before `format` is: a disk may be mounted on one, and `plan` fills `git` in a folder that
+ * is new. */
 static const char *find_foreign(wf_arena *arena, const char *store, const char *name)
 {
     if (wf_word_in(name, "format tools lost+found") || wf_is_own_draft(name))

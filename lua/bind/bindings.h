@@ -1,7 +1,8 @@
 /* bindings.h: lua/bind has the primitives: the C functions that ctx and the stdlib are built on.
  *
  * A primitive never touches Lua: it gets checked values and gives values back, so no Lua error can jump past
- * its cleanup. One that fails raises, with the caller's file and line. It reaches its job through job/step.h.
+ * its cleanup. One that fails raises, with the caller's file and line. It reaches its job through
+ * job/step_api.h.
  *
  *   bindings.c   calls a primitive from Lua, and makes the module that has them all
  *   step.c       outputs, variables, masks, contexts, expressions, globs, shards and deferred functions

@@ -41,7 +41,7 @@ static int summary(wfl_call *call)
 
 static int eval(wfl_call *call)
 {
-    wf_expr_names names = {.words = call->step ? WF_STEP_WORDS " status" : WF_JOB_WORDS " status"};
+    wf_expr_names names = {.words = call->step ? WF_STEP_CONTEXTS " status" : WF_JOB_CONTEXTS " status"};
     const wf_value *compiled;
     WF_TRY(wf_condition_compile(&compiled, call->arena, call->args[0], &names, call->err));
     return wf_expand(&call->results[0], call->arena, compiled, call->invocation->scope, call->err);
@@ -51,7 +51,7 @@ static int expand(wfl_call *call)
 {
     wf_diagnostics diagnostics = {.arena = call->arena};
     const wf_value *compiled =
-        wf_schema_check(&diagnostics, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_WORDS), WF_LUA);
+        wf_schema_check(&diagnostics, call->args[0], WF_TYPED(WF_IS_SCALAR, WF_STEP_CONTEXTS), WF_LUA);
     WF_TRY(wf_diagnostics_check(&diagnostics, call->err));
     return wf_expand(&call->results[0], call->arena, compiled, call->invocation->scope, call->err);
 }

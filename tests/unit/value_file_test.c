@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "options/value_file.h"
 
 TEST(value_files_are_read_as_people_write_them)

@@ -1,7 +1,7 @@
 /* wfrun cache. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cache/cache.h"
 #include "cli/console/output.h"

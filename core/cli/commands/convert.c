@@ -1,7 +1,7 @@
 /* wfrun convert. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "model/convert.h"
 

@@ -1,7 +1,7 @@
 /* wfrun devices. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "api/run_values.h"
 #include "base/json.h"
 #include "cli/console/output.h"

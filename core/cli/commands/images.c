@@ -1,7 +1,7 @@
 /* wfrun images. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "image/images.h"

@@ -1,7 +1,7 @@
 /* wfrun rerun. */
 #include "cli/commands/rerun.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "options/options.h"
 

@@ -1,7 +1,7 @@
 /* wfrun shard. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "session/timings.h"
 #include "shard/shard.h"

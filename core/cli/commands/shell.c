@@ -1,7 +1,7 @@
 /* wfrun shell: reopens a failed job, here or on the cluster's node that has its workspace. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/commands/cluster_worker.h"
 #include "cli/commands/rerun.h"

@@ -1,6 +1,6 @@
 #include "cli/console/debugger.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "cli/console/terminal.h"
 

@@ -1,7 +1,7 @@
 /* wfrun runs. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "cli/nightly/nightly.h"

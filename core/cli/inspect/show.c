@@ -1,5 +1,5 @@
 /* wfrun show. */
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/console/console.h"
 #include "cli/console/output.h"

@@ -1,6 +1,6 @@
 #include "cli/inspect/stored.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "options/options.h"
 #include "schedule/selection.h"

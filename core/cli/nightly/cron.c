@@ -1,7 +1,7 @@
 /* wfrun cron: a crontab line or a systemd timer for a workflow. */
 #include "cli/cli.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "model/cron.h"
 #include "options/options.h"

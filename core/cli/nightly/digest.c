@@ -2,7 +2,7 @@
  * night. */
 #include "cli/nightly/internal.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "git/history.h"
 

@@ -1,7 +1,7 @@
 /* Which runs are nights of one series, and that series' lock and history. */
 #include "cli/nightly/internal.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "options/options.h"

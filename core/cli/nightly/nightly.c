@@ -1,7 +1,7 @@
 /* --cron and --if-changed: whether a night runs, whether it is green, and what it announces. */
 #include "cli/nightly/internal.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/console/output.h"
 #include "events/events.h"
 

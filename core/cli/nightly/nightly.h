@@ -1,11 +1,11 @@
 /* nightly.h: core/cli/nightly has the runs that nobody watches. docs/nightly.md gives the rules.
  *
- *   nightly.c      whether a night runs or is skipped, and whether it is green
+ *   nightly.c      whether a night runs or is skipped, whether it is green, and whether it stays silent
  *   history.c      which runs are of one series, its lock and its history
  *   skipped.c      stores a night that does not run
  *   gaps.c         whether less was run than on the last green night
  *   digest.c       the text that a night prints
- *   notify.c       prints that text, and sends it to the webhook and the command
+ *   notify.c       delivers that text: to standard output, the webhook and the command
  *   flaky_tests.c  what `wfrun runs` says about the nights that it lists
  *   cron.c         `wfrun cron`: crontab lines and systemd units
  *
@@ -17,7 +17,7 @@
  *   green    said of a night that passed, ran a job, and ran no less than the green one before it
  *   history  a series' file in the state folder: its last green night, and how the last one ended
  *   gap      a job or step that was stubbed or left out
- *   digest   the text that says what went wrong in a night */
+ *   digest   the text that says what went wrong in a night, as in the manual; elsewhere a SHA-256 */
 #pragma once
 
 #include "cli/cli.h"

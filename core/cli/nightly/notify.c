@@ -1,7 +1,7 @@
 /* Prints a night's digest, and sends it to a webhook and a command. */
 #include "cli/nightly/internal.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "net/http.h"

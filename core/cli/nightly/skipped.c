@@ -1,7 +1,7 @@
 /* Stores a night that does not run, so that `wfrun runs` lists it. */
 #include "cli/nightly/internal.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "events/events.h"

@@ -1,7 +1,7 @@
 /* wfrun bundle: writes a run's bundle, and says what is in it and what is not. */
 #include "cli/repro/bundle.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "bundle/bundle.h"
 #include "cli/commands/rerun.h"
 #include "cli/console/output.h"

@@ -1,7 +1,7 @@
 /* wfrun replay: stores a bundle as a run, and repeats that. */
 #include "cli/repro/bundle.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "bundle/bundle.h"
 #include "cli/console/output.h"
 

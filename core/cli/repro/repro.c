@@ -1,7 +1,7 @@
 /* wfrun repro: asks GitHub about a run, shows the plan, and stores a run that is then repeated. */
 #include "cli/repro/repro.h"
 
-#include "api/private.h"
+#include "api/api.h"
 #include "base/json.h"
 #include "bundle/file.h"
 #include "bundle/import_run.h"
@@ -85,8 +85,8 @@ static int ask_github(repro *r)
     return wf_github_list(&r->artifacts, github, wf_format(arena, "%s/artifacts", run), "artifacts", r->err);
 }
 
-/* Prints a line of the plan. With --json it goes to standard error, since standard output is for the events.
- */
+/* Prints a line of the plan. With --json it goes to standard error, since standard output is for
+ * the events. */
 static void print_line(const repro *r, const char *label, const char *text)
 {
     if (r->c->json) {

@@ -13,7 +13,7 @@
  *   guess  something that GitHub's API does not tell, and that the plan therefore lists as assumed */
 #pragma once
 
-#include "api/private.h"
+#include "api/api.h"
 #include "cli/cli.h"
 #include "net/github.h"
 

@@ -21,7 +21,7 @@
 #include "container/options.h"
 #include "job/places/devices.h"
 #include "job/places/runtime.h"
-#include "job/step.h"
+#include "job/step_api.h"
 
 struct wf_job_run;
 
@@ -109,7 +109,7 @@ wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *
 WF_MUST_USE int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller,
                                       wf_error *err);
 
-/* containers.c and container_spec.c. Any thread. step.h has wf_container_stop. */
+/* containers.c and container_spec.c. Any thread. step_api.h has wf_container_stop. */
 
 /* Adds a container to the job's list. NULL when out of memory. */
 wf_container *wf_container_new(struct wf_job_run *job, wf_role role, const char *label);

@@ -128,8 +128,8 @@ static void try_program(const char *path, char **arguments, char **variables)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
 }
 
-/* Executes the program, looking for it in the folders of `search`. Returns only on failure, with the errno.
- */
+/* Executes the program, looking for it in the folders of `search`. Returns only on failure, with
+ * the errno. */
 static int run_program(const char *search, char **arguments, char **variables)
 {
     const char *name = arguments[0];

@@ -102,8 +102,8 @@ static int set_propagation(unsigned long kind)
                         sizeof(struct mount_attr));
 }
 
-/* Makes the new root unbindable: while it is being built, a bind of a folder above it must not take it along.
- */
+/* Makes the new root unbindable: while it is being built, a bind of a folder above it must not take
+ * it along. */
 int do_root(const char *path)
 {
     root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -11,7 +11,7 @@ static const char contexts[] =
     " needs: {a: {result: 'success', outputs: {name: 'x', py38: '0x1f'}}, b: {result: 'failure'}},"
     " matrix: {list: [1, '1', true, [], {}]}}";
 
-static const wf_expr_names vocabulary = {WF_CELL_WORDS " hashFiles status"};
+static const wf_expr_names vocabulary = {WF_CELL_CONTEXTS " hashFiles status"};
 
 static int echo_patterns(const char **out, const wf_scope *scope, wf_arena *arena, const char *patterns,
                          bool follow_links, wf_error *err)

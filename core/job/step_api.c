@@ -1,4 +1,4 @@
-#include "job/step.h"
+#include "job/step_api.h"
 
 #include "job/internal.h"
 

@@ -1,4 +1,4 @@
-/* private.h: what core/api gives the command line beyond wfrun.h. None of it is promised to other programs.
+/* api.h: what core/api gives the command line beyond wfrun.h. None of it is promised to other programs.
  *
  * core/api implements wfrun.h. An engine is one repository as one user sees it: its root, the settings, the
  * state folder and the environment. A request is one set of options on its way to a run, a plan or a check:
@@ -107,8 +107,8 @@ typedef struct wf_private_options {
     wf_debugger debugger;
     bool is_nightly;       /* --cron */
     const wf_value *flags; /* words for the run's record, of the options that only the command line obeys */
-    /* Called just before the run is stored. From then on only a cancel leaves its record whole. May be NULL.
-     */
+    /* Called just before the run is stored. From then on only a cancel leaves its record whole. May
+     * be NULL. */
     void (*before_storing)(wf_run *run);
 } wf_private_options;
 

@@ -1,4 +1,4 @@
-/* step.h: a running step, as the Lua bindings see it: what they may read of it, and do to it and its job.
+/* step_api.h: a running step, as the Lua bindings see it: what they may read of it, and do to it and its job.
  *
  * wf_step_run is opaque. One thread at a time may use a step, except through the functions marked "any
  * thread", which a pool's workers call while another worker has the step. Text that is passed

@@ -50,8 +50,8 @@ static bool has_read(const wf_trace *trace, const wf_value *unknown_outputs)
     return false;
 }
 
-/* Tells whether the job would run if its omitted ancestors had passed. Where that cannot be told, it would.
- */
+/* Tells whether the job would run if its omitted ancestors had passed. Where that cannot be told,
+ * it would. */
 static bool would_run(wf_schedule *schedule, const scheduled_job *job)
 {
     wf_arena *arena = schedule->arena;
