@@ -84,7 +84,6 @@ static bool open_in_snapshot(int *fd, const wf_run_config *config, wf_arena *are
 /* Opens a file as an invocation sees it. Gives -1 and sets errno on failure. */
 static int open_for(wfl_invocation *invocation, const char *name, int flags)
 {
-    const wf_run_config *config = wf_session_config(invocation->session);
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_exec_context exec_context;
     wf_error err;
@@ -94,6 +93,7 @@ static int open_for(wfl_invocation *invocation, const char *name, int flags)
     const char *path = *name == '/' ? name : wf_path_join(&arena, exec_context.cwd, name);
     if (wf_word_in(path, "/dev/stdin /dev/tty"))
         path = "/dev/null";
+    const wf_run_config *config = wf_session_config(invocation->session);
     /* A workflow that is loading reads from the snapshot, so that it sees the same in every job. */
     int fd;
     if (invocation->diagnostics && flags == O_RDONLY && open_in_snapshot(&fd, config, &arena, path))

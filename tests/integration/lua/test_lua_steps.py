@@ -15,6 +15,19 @@ class Primitives(Case):
             note(ctx:sh("kill -SEGV $$", { check = false }).code, ctx:sh({ "no-such" }, { check = false }).code)""")
         self.run_it(has=["logged"], trace=["0 true", "${{ 1 }}", "124", "139 127"])
 
+    def test_a_finalizer_that_runs_as_its_state_closes_can_do_nothing(self):
+        self.function("""
+            KEPT = setmetatable({}, { __gc = function()
+              for _, call in ipairs({ io.open, io.lines, io.popen, os.remove, os.execute, os.getenv, dofile, require, print }) do
+                pcall(call, "file")
+              end
+              pcall(os.tmpname)
+              pcall(ctx.sh, ctx, 'echo late >> "$TRACE"')
+              pcall(note, "late")
+            end })
+            note("ran")""")
+        self.run_it(trace=["ran"])
+
     def test_misuse_raises_with_the_callers_line(self):
         for call, cause in (('ctx.sh("true")', "with a colon"), ('ctx:sh("true", { capure = true })', "'capture'"),
                             ("ctx:sh()", "is missing"), ('ctx:sh({ "false" })', "exited with status 1"),
