@@ -75,7 +75,7 @@ wf_value *wf_event(wf_arena *arena, const char *type)
     return event;
 }
 
-/* Writes lines to the journal. After a failed write that may end in half a line, so nothing more is added. */
+/* Notes a failure by errno. The journal may now end in half a line, so nothing more is added to it. */
 static void give_up_journal(wf_events *events)
 {
     wf_error_set_errno(&events->error, "write the run's record");

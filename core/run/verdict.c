@@ -119,7 +119,8 @@ wf_verdict wf_runner_end_record(wf_runner *runner, wf_value *description, wf_ver
         event = store_failure(runner, why);
     }
     add_result(runner, description, verdict, why);
-    if (wf_record_save(&runner->config->record, &runner->config->store, description, &save_error) < 0) {
+    if (wf_arena_check(runner->arena, &save_error) < 0 ||
+        wf_record_save(&runner->config->record, &runner->config->store, description, &save_error) < 0) {
         verdict = WF_FAILED;
         event = store_failure(runner, &save_error);
     }
