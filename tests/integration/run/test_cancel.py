@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 
 from conditions import is_stalled
 from harness import Case
@@ -59,6 +60,7 @@ class Cancel(Case):
         self.wait_for("ready")
         run.send_signal(signal.SIGINT)
         self.wait_for("slow")
+        time.sleep(0.1)  # two that come closer together count as one key press
         self.interrupt(run)
         self.assertEqual((self.trace(), self.job_processes()), (["ready", "slow", "cleanup"], []))
 
