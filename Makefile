@@ -68,7 +68,7 @@ libraries:
 
 $(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/private.a
 	@echo "  LD $@"
-	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
+	@$(LINK) $(PROGRAM_LDFLAGS) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
 
 $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/private.a | $(HOSTS)
 	@echo "  LD $@"
@@ -176,6 +176,8 @@ RUN_TESTS = $(PYTHON) tests/tools/run-tests
 SANITIZED_CFLAGS = -O0 -g1
 SANITIZE_address = -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_thread = -fsanitize=thread
+# The tests start wfrun thousands of times, and it starts faster with gcc's two runtimes linked in, as clang's always is.
+RUNTIME_address = $(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan)
 
 demo:
 	@tests/tools/packages build demo
@@ -188,7 +190,8 @@ build-tests:
 
 build-address build-thread: build-%:
 	@tests/tools/packages build demo test sanitize
-	+@$(SUBMAKE) BUILD=$(BUILD)/$* CFLAGS='$(SANITIZED_CFLAGS)' INSTRUMENT='$(SANITIZE_$*)' all $(BUILD)/$*/unit-tests
+	+@$(SUBMAKE) BUILD=$(BUILD)/$* CFLAGS='$(SANITIZED_CFLAGS)' INSTRUMENT='$(SANITIZE_$*)' \
+		PROGRAM_LDFLAGS='$(RUNTIME_$*)' all $(BUILD)/$*/unit-tests
 
 test: build-tests
 	@$(RUN_TESTS) --build $(BUILD)
