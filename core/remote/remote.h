@@ -8,7 +8,7 @@
  *   remote.c    logins, and the repositories of actions and called workflows
  *   checkout.c  from the inputs of actions/checkout to the repositories that they need
  *   own_refs.c  the refs of the own repository, and of its remotes
- *   pins.c      records what each ref meant, and finds the pins */
+ *   pins.c      records what each ref meant, warns if that is a stored copy, and finds the pins */
 #pragma once
 
 #include "git/checkout.h"

@@ -6,11 +6,11 @@
  *
  *   runner.c        the main loop, and the schedule's hooks
  *   tasks.c         starts, reuses and reaps cells, within --parallel
- *   groups.c        the cells' places in concurrency groups
+ *   groups.c        admits and cancels cells as their concurrency groups (store/concurrency.h) decide
  *   job_events.c    "job.start" and "job.end"
  *   verdict.c       the verdict, --strict, and the end of the record
  *   wait_queue.h    the cells that wait for devices or for room
- *   completeness.h  what makes a run incomplete */
+ *   completeness.h  what makes a run incomplete, and the command that completes it */
 #pragma once
 
 #include "cluster/submit.h"

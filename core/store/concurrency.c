@@ -43,6 +43,7 @@ int wf_ticket_take(wf_ticket *out, wf_arena *arena, const wf_ticket_options *opt
             continue;
         }
         bool cancels = is_first ? options->cancel_in_progress : !options->queue;
+        /* Its holder takes a ticket that is not empty for cancelled. */
         if (cancels && truncate(path, 1) < 0)
             return wf_fail_errno(err, "cancel an earlier member of the concurrency group '%s'",
                                  options->group);

@@ -8,7 +8,7 @@
  *   kept_job.h     a failed job whose folder was kept
  *   gc.h           removes what is past the bounds
  *   ownership.h    tells wfrun's files from the user's
- *   concurrency.h  concurrency groups
+ *   concurrency.h  who runs, waits or is cancelled in a concurrency group
  *   folder_pool.h  makes and removes job folders on a thread
  *
  * Terms:
