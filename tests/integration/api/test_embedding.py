@@ -1,6 +1,7 @@
 """wfrun.h, through the hosts in tests/embed."""
 
 import itertools
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from harness import SANITIZER, WFRUN, Case
 
 HOSTS = Path(WFRUN).parent / "embed"
 # A sweep takes quadratic time. It counts leaks by itself, and ThreadSanitizer adds little to it.
+SOAK = bool(os.environ.get("SOAK"))
 STRIDE = 17 if SANITIZER == "tsan" else 1
 
 
@@ -88,11 +90,12 @@ class Guest(Host):
             self.write(f"{name}/ci.lua", BUSY)
             self.sh(f"cd {name}; printf {name} > name; git init -q; git add -A; git commit -qm Start")
         self.sh("localedef -i de_DE -f UTF-8 ../de_DE.UTF-8")
-        run = self.host("busy", "200", self.repo / "left", self.repo / "right", self.scratch)
+        runs = 40 if SANITIZER and not SOAK else 200  # a sanitizer sees a race without its having to strike
+        run = self.host("busy", str(runs), self.repo / "left", self.repo / "right", self.scratch)
         self.assertEqual((run.stdout, run.stderr), ("", ""))
         for name in ("left", "right"):
             self.state = self.repo / f"{name}.state"
-            self.assertEqual(len(list(self.state.glob("runs/*"))), 200)
+            self.assertEqual(len(list(self.state.glob("runs/*"))), runs)
             self.assertEqual(self.job_processes(), [])
 
 
@@ -122,7 +125,9 @@ class Starved(Host):
             local job = wf.job("a", { shards = 2, steps = { wf.checkout(), wf.step({ run = function() end }) } })
             return wf.workflow({ inputs = { quick = { type = "boolean", default = true } }, jobs = { job } })
             """)
-        self.sweep(call, how, file, STRIDE)
+        # Nearly all of a Lua workflow's allocations are Lua's own, which fail alike. The plain build tries each.
+        is_thinned = SANITIZER and not SOAK and file == "ci.lua"
+        self.sweep(call, how, file, max(STRIDE, 7) if is_thinned else STRIDE)
 
     def test_a_run_that_lacks_memory_fails_or_is_whole(self):
         self.yaml("""
