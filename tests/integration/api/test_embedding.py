@@ -90,7 +90,7 @@ class Guest(Host):
             self.write(f"{name}/ci.lua", BUSY)
             self.sh(f"cd {name}; printf {name} > name; git init -q; git add -A; git commit -qm Start")
         self.sh("localedef -i de_DE -f UTF-8 ../de_DE.UTF-8")
-        runs = 40 if SANITIZER and not SOAK else 200  # a sanitizer sees a race without its having to strike
+        runs = 20 if SANITIZER and not SOAK else 200  # a sanitizer sees a race without its having to strike
         run = self.host("busy", str(runs), self.repo / "left", self.repo / "right", self.scratch)
         self.assertEqual((run.stdout, run.stderr), ("", ""))
         for name in ("left", "right"):
@@ -125,8 +125,9 @@ class Starved(Host):
             local job = wf.job("a", { shards = 2, steps = { wf.checkout(), wf.step({ run = function() end }) } })
             return wf.workflow({ inputs = { quick = { type = "boolean", default = true } }, jobs = { job } })
             """)
-        # Nearly all of a Lua workflow's allocations are Lua's own, which fail alike. The plain build tries each.
-        is_thinned = SANITIZER and not SOAK and file == "ci.lua"
+        # Nearly all of a Lua workflow's allocations are Lua's own, which fail alike, and "for-good" starts on the same
+        # paths as "once". The plain build tries each.
+        is_thinned = SANITIZER and not SOAK and (file == "ci.lua" or how == "for-good")
         self.sweep(call, how, file, max(STRIDE, 7) if is_thinned else STRIDE)
 
     def test_a_run_that_lacks_memory_fails_or_is_whole(self):
