@@ -4,6 +4,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
+OBJDUMP ?= objdump
 PYTHON ?= python3
 JOBS := $(shell nproc)
 export PYTHONDONTWRITEBYTECODE = 1
@@ -24,12 +25,18 @@ SONAME = libwfrun.so.0
 # Empty until the packages are installed, so these are looked up late.
 LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
 	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
-PACKAGES = yaml-0.1 libgit2 libarchive libcrypto expat libcurl
+LINKED_PACKAGES = yaml-0.1 libgit2 libcrypto expat
+# These are loaded on first use, as core/base/shared_library.h explains, by the sonames of the ones that are built against.
+LOADED_PACKAGES = libarchive libcurl
+PACKAGES = $(LINKED_PACKAGES) $(LOADED_PACKAGES)
 once = $(eval $(1) := $$(shell $(2)))$($(1))
 LUA_CFLAGS = $(call once,LUA_CFLAGS,$(PKG_CONFIG) --cflags $(LUA_PACKAGE))
 LUA_LIBS = $(call once,LUA_LIBS,$(PKG_CONFIG) --libs $(LUA_PACKAGE))
 OTHER_CFLAGS = $(call once,OTHER_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES))
-OTHER_LIBS = $(call once,OTHER_LIBS,$(PKG_CONFIG) --libs $(PACKAGES))
+OTHER_LIBS = $(call once,OTHER_LIBS,$(PKG_CONFIG) --libs $(LINKED_PACKAGES))
+LOADED_LIBS = $(call once,LOADED_LIBS,$(PKG_CONFIG) --libs $(LOADED_PACKAGES))
+soname = $(or $(shell $(OBJDUMP) -p "$$($(PKG_CONFIG) --variable=libdir $(1))/$(1).so" | sed -n 's/^ *SONAME *//p'),\
+	$(error The shared library $(1).so is not in the folder that pkg-config names))
 PACKAGE_CFLAGS = $(patsubst -I%,-isystem %,$(filter-out -I/usr/include,$(LUA_CFLAGS) $(OTHER_CFLAGS)))
 PACKAGE_LIBS = $(LUA_LIBS) $(OTHER_LIBS)
 
@@ -72,7 +79,7 @@ $(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/private.a
 
 $(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/private.a | $(HOSTS)
 	@echo "  LD $@"
-	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) -lcmocka -lm $(LDLIBS)
+	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) $(LOADED_LIBS) -lcmocka -lm $(LDLIBS)
 
 $(HOSTS): $(BUILD)/%: $(BUILD)/obj/tests/%.o $(BUILD)/private.a
 	@mkdir -p $(@D)
@@ -113,7 +120,10 @@ $(BUILD)/lua/wfrun.so: $(call objects,$(MODULE_SOURCES)) $(BUILD)/obj/public.o l
 $(BUILD)/obj/%.o: %.c | libraries
 	@mkdir -p $(@D)
 	@echo "  CC $<"
-	@$(COMPILE) -MMD -MP -c -o $@ $<
+	@$(COMPILE) $(DEFINES) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/core/base/libarchive.o: DEFINES = -DWF_SONAME='"$(call soname,libarchive)"'
+$(BUILD)/obj/core/net/libcurl.o: DEFINES = -DWF_SONAME='"$(call soname,libcurl)"'
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/core/cli/inspect/report.o: $(wildcard core/cli/inspect/page/*)
@@ -158,6 +168,7 @@ uninstall:
 dist:
 	@core/package/dist
 
+deb: export LOADED = $(LOADED_LIBS)
 deb: all
 	+@MAKE='$(MAKE)' core/package/deb
 

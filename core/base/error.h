@@ -18,6 +18,7 @@
  *   stop.h           clocks, threads, and waits that can be cancelled
  *   budget.h         which entries fit under a size limit
  *   message_sink.h   where low-level code sends notices and warnings
+ *   shared_library.h loads a library when it is first needed, such as libarchive (libarchive.h)
  *   api_scope.h      saves and restores the host's locale and signal mask
  *
  * Terms:

@@ -104,11 +104,11 @@ static int fail_damaged(bundle_unpacker *unpacker)
 /* Unpacks one entry. Only plain files are ever made, so no path leads through a link. */
 static int write_entry(bundle_unpacker *unpacker, struct archive_entry *entry)
 {
-    const char *name = wf_strdup(unpacker->arena, archive_entry_pathname(entry));
+    const char *name = wf_strdup(unpacker->arena, dl_archive_entry_pathname(entry));
     if (!name || !wf_path_stays_inside(name))
         return wf_fail(unpacker->err, WF_EINVAL, "its entry '%s' points outside its folder",
                        name ? name : "");
-    if (archive_entry_filetype(entry) != AE_IFREG || archive_entry_hardlink(entry))
+    if (dl_archive_entry_filetype(entry) != AE_IFREG || dl_archive_entry_hardlink(entry))
         return wf_fail(unpacker->err, WF_EINVAL,
                        "its entry '%s' is no plain file, and could point outside its folder", name);
     if (!unpacker->manifest && !wf_streq(name, WF_BUNDLE_MANIFEST))

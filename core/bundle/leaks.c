@@ -1,7 +1,6 @@
 #include "bundle/leaks.h"
 
-#include <archive.h>
-#include <archive_entry.h>
+#include "base/libarchive.h"
 
 enum { LONGEST_WORD = 3, BLOCK = 1 << 18 };
 
@@ -61,7 +60,7 @@ static int search_content(wf_leaks *leaks, const char *place, struct archive *st
         char *room = wf_buf_reserve(&window, BLOCK);
         if (!room)
             return ARCHIVE_FATAL;
-        la_ssize_t length = archive_read_data(stream, room, BLOCK);
+        la_ssize_t length = dl_archive_read_data(stream, room, BLOCK);
         if (length <= 0)
             return (int)length;
         wf_buf_resize(&window, window.len + (size_t)length);
@@ -80,21 +79,21 @@ static void search_name(wf_leaks *leaks, const char *place, const char *name)
 static int search_stream(wf_leaks *leaks, const char *place, struct archive *stream, int fd)
 {
     struct archive_entry *entry;
-    archive_read_support_filter_zstd(stream);
-    archive_read_support_format_tar(stream);
-    archive_read_support_format_raw(stream);
-    archive_read_support_format_empty(stream);
-    int status = archive_read_open_fd(stream, fd, BLOCK);
+    dl_archive_read_support_filter_zstd(stream);
+    dl_archive_read_support_format_tar(stream);
+    dl_archive_read_support_format_raw(stream);
+    dl_archive_read_support_format_empty(stream);
+    int status = dl_archive_read_open_fd(stream, fd, BLOCK);
     while (status == ARCHIVE_OK) {
-        status = archive_read_next_header(stream, &entry);
+        status = dl_archive_read_next_header(stream, &entry);
         if (status == ARCHIVE_EOF)
             return ARCHIVE_OK;
         /* A name that is not in the locale's encoding gets a warning, and stays as it is. */
         if (status < ARCHIVE_WARN)
             return status;
-        if (archive_format(stream) != ARCHIVE_FORMAT_RAW) {
-            search_name(leaks, place, archive_entry_pathname(entry));
-            search_name(leaks, place, archive_entry_symlink(entry));
+        if (dl_archive_format(stream) != ARCHIVE_FORMAT_RAW) {
+            search_name(leaks, place, dl_archive_entry_pathname(entry));
+            search_name(leaks, place, dl_archive_entry_symlink(entry));
         }
         status = search_content(leaks, place, stream);
     }
@@ -105,18 +104,19 @@ int wf_leaks_search_file(wf_leaks *leaks, const char *place, const char *path, w
 {
     if (!wf_value_count(leaks->scrub->texts))
         return WF_OK;
+    WF_TRY(wf_libarchive_load(err));
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return wf_fail_errno(err, "read %s", path);
-    struct archive *stream = archive_read_new();
+    struct archive *stream = dl_archive_read_new();
     if (!stream)
         return wf_fail_memory(err);
     int status = WF_OK;
     if (search_stream(leaks, place, stream, fd) != ARCHIVE_OK) {
-        const char *cause = archive_error_string(stream);
+        const char *cause = dl_archive_error_string(stream);
         status = wf_fail(err, WF_EINVAL, "%s cannot be read: %s", place, cause ? cause : "out of memory");
     }
-    archive_read_free(stream);
+    dl_archive_read_free(stream);
     return status;
 }
 

@@ -15,28 +15,28 @@ typedef struct zip_converter {
 
 static int fail_damaged(zip_converter *converter)
 {
-    const char *cause = archive_error_string(converter->zip);
+    const char *cause = dl_archive_error_string(converter->zip);
     return wf_fail(converter->err, WF_EINVAL, "its zip archive is damaged: %s", cause ? cause : "it is cut");
 }
 
 static int copy_entry(zip_converter *converter, struct archive_entry *entry)
 {
-    const char *name = archive_entry_pathname(entry);
-    if (archive_entry_filetype(entry) == AE_IFDIR)
+    const char *name = dl_archive_entry_pathname(entry);
+    if (dl_archive_entry_filetype(entry) == AE_IFDIR)
         return WF_OK;
-    bool is_file = name && archive_entry_filetype(entry) == AE_IFREG;
+    bool is_file = name && dl_archive_entry_filetype(entry) == AE_IFREG;
     if (is_file && wf_starts_with(name, "./"))
         name += 2;
     if (!is_file || !wf_path_stays_inside(name))
         return wf_fail(converter->err, WF_EINVAL,
                        "its entry '%s' is no plain file, or points outside its folder", name ? name : "");
-    archive_entry_set_mtime(wf_tar_begin(&converter->tar, name, (uint64_t)archive_entry_size(entry)),
-                            archive_entry_mtime(entry), 0);
+    dl_archive_entry_set_mtime(wf_tar_begin(&converter->tar, name, (uint64_t)dl_archive_entry_size(entry)),
+                               dl_archive_entry_mtime(entry), 0);
     WF_TRY(wf_tar_put_header(&converter->tar, converter->err));
     converter->files++;
     char block[1 << 16];
     for (;;) {
-        la_ssize_t length = archive_read_data(converter->zip, block, sizeof block);
+        la_ssize_t length = dl_archive_read_data(converter->zip, block, sizeof block);
         if (length == 0)
             return WF_OK;
         if (length < 0)
@@ -47,12 +47,12 @@ static int copy_entry(zip_converter *converter, struct archive_entry *entry)
 
 static int copy_entries(zip_converter *converter, int from)
 {
-    if (archive_read_support_format_zip_seekable(converter->zip) != ARCHIVE_OK ||
-        archive_read_open_fd(converter->zip, from, 1 << 16) != ARCHIVE_OK)
+    if (dl_archive_read_support_format_zip_seekable(converter->zip) != ARCHIVE_OK ||
+        dl_archive_read_open_fd(converter->zip, from, 1 << 16) != ARCHIVE_OK)
         return fail_damaged(converter);
     for (;;) {
         struct archive_entry *entry;
-        int status = archive_read_next_header(converter->zip, &entry);
+        int status = dl_archive_read_next_header(converter->zip, &entry);
         if (status == ARCHIVE_EOF)
             return WF_OK;
         if (status < ARCHIVE_WARN)
@@ -66,13 +66,13 @@ static int copy_zip(zip_converter *converter, int from)
 {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t before = uselocale(utf8);
-    converter->zip = archive_read_new();
+    converter->zip = dl_archive_read_new();
     int status;
     if (converter->zip)
         status = copy_entries(converter, from);
     else
         status = wf_fail_memory(converter->err);
-    archive_read_free(converter->zip);
+    dl_archive_read_free(converter->zip);
     uselocale(before);
     if (utf8)
         freelocale(utf8);

@@ -2,10 +2,9 @@
  * writer hashes and writes the result. */
 #include "cache/archive.h"
 
+#include "base/libarchive.h"
 #include "cache/block_queue.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
@@ -38,7 +37,7 @@ static int check_archive(struct archive *archive, la_ssize_t status, wf_error *e
 {
     if (status >= 0 || status == ARCHIVE_WARN)
         return WF_OK;
-    const char *cause = archive_error_string(archive);
+    const char *cause = dl_archive_error_string(archive);
     return wf_fail(err, WF_ESYSTEM, "cannot write the archive: %s", cause ? cause : "?");
 }
 
@@ -85,21 +84,21 @@ static int compress_all(zstd_stage *compressor, struct archive *zstd, struct arc
 {
     if (!zstd || !stream)
         return wf_fail_memory(err);
-    WF_TRY(check_archive(zstd, archive_write_set_format_raw(zstd), err));
-    if (archive_write_add_filter_zstd(zstd) != ARCHIVE_OK)
+    WF_TRY(check_archive(zstd, dl_archive_write_set_format_raw(zstd), err));
+    if (dl_archive_write_add_filter_zstd(zstd) != ARCHIVE_OK)
         return wf_fail(err, WF_ESYSTEM, "this libarchive was built without zstd");
-    WF_TRY(check_archive(zstd, archive_write_set_bytes_per_block(zstd, 0), err));
-    WF_TRY(
-        check_archive(zstd, archive_write_open2(zstd, compressor, NULL, write_compressed, NULL, NULL), err));
-    archive_entry_set_filetype(stream, AE_IFREG);
-    WF_TRY(check_archive(zstd, archive_write_header(zstd, stream), err));
+    WF_TRY(check_archive(zstd, dl_archive_write_set_bytes_per_block(zstd, 0), err));
+    WF_TRY(check_archive(zstd, dl_archive_write_open2(zstd, compressor, NULL, write_compressed, NULL, NULL),
+                         err));
+    dl_archive_entry_set_filetype(stream, AE_IFREG);
+    WF_TRY(check_archive(zstd, dl_archive_write_header(zstd, stream), err));
     while (!compressor->broken) {
         wf_span bytes = wf_block_queue_take(&compressor->queue);
         if (!bytes.len)
             break;
-        WF_TRY(check_archive(zstd, archive_write_data(zstd, bytes.ptr, bytes.len), err));
+        WF_TRY(check_archive(zstd, dl_archive_write_data(zstd, bytes.ptr, bytes.len), err));
     }
-    return check_archive(zstd, archive_write_close(zstd), err);
+    return check_archive(zstd, dl_archive_write_close(zstd), err);
 }
 
 static void *run_compressor(void *argument)
@@ -107,11 +106,11 @@ static void *run_compressor(void *argument)
     zstd_stage *compressor = argument;
     if (wf_block_queue_start(&compressor->writer.queue, run_writer, &compressor->writer,
                              &compressor->error) == WF_OK) {
-        struct archive *zstd = archive_write_new();
-        struct archive_entry *stream = archive_entry_new();
+        struct archive *zstd = dl_archive_write_new();
+        struct archive_entry *stream = dl_archive_entry_new();
         compress_all(compressor, zstd, stream, &compressor->error);
-        archive_entry_free(stream);
-        archive_write_free(zstd);
+        dl_archive_entry_free(stream);
+        dl_archive_write_free(zstd);
         wf_block_queue_flush(&compressor->writer.queue);
         wf_block_queue_finish(&compressor->writer.queue);
     }
@@ -142,7 +141,7 @@ static int add_content(tar_stage *packer, const wf_glob_hit *hit, wf_error *err)
             return wf_fail_errno(err, "read %s", hit->path);
         if (got == 0)
             return wf_fail(err, WF_ESYSTEM, "%s shrank while it was being read", hit->path);
-        WF_TRY(check(packer, archive_write_data(packer->archive, chunk, (size_t)got), err));
+        WF_TRY(check(packer, dl_archive_write_data(packer->archive, chunk, (size_t)got), err));
         WF_TRY(wf_stop_fail(glob->stop, err));
         left -= (size_t)got;
     }
@@ -155,7 +154,7 @@ static int set_link(tar_stage *packer, const char *path, wf_error *err)
     WF_AUTO_FD int fd = wf_fs_open(packer->packing->glob->fs, path, O_PATH | O_NOFOLLOW);
     if (fd < 0 || readlinkat(fd, "", target, PATH_MAX) < 0)
         return wf_fail_errno(err, "read the link %s", path);
-    archive_entry_copy_symlink(packer->entry, target);
+    dl_archive_entry_copy_symlink(packer->entry, target);
     return WF_OK;
 }
 
@@ -186,18 +185,18 @@ static int add_entry(const wf_glob_hit *hit, void *user, wf_error *err)
                        "as on GitHub, a file's name must have none of \" : < > | * ? or a line break: %s",
                        name.ptr);
 
-    archive_entry_clear(packer->entry);
-    archive_entry_copy_pathname(packer->entry, name.ptr);
-    archive_entry_set_size(packer->entry, S_ISREG(mode) ? hit->info->st_size : 0);
+    dl_archive_entry_clear(packer->entry);
+    dl_archive_entry_copy_pathname(packer->entry, name.ptr);
+    dl_archive_entry_set_size(packer->entry, S_ISREG(mode) ? hit->info->st_size : 0);
     if (packing->plain) {
-        archive_entry_set_mode(packer->entry, S_IFREG | 0644);
+        dl_archive_entry_set_mode(packer->entry, S_IFREG | 0644);
     } else {
-        archive_entry_set_mode(packer->entry, mode & (S_IFMT | 0777));
-        archive_entry_set_mtime(packer->entry, hit->info->st_mtim.tv_sec, hit->info->st_mtim.tv_nsec);
+        dl_archive_entry_set_mode(packer->entry, mode & (S_IFMT | 0777));
+        dl_archive_entry_set_mtime(packer->entry, hit->info->st_mtim.tv_sec, hit->info->st_mtim.tv_nsec);
     }
     if (S_ISLNK(mode))
         WF_TRY(set_link(packer, hit->path, err));
-    WF_TRY(check(packer, archive_write_header(packer->archive, packer->entry), err));
+    WF_TRY(check(packer, dl_archive_write_header(packer->archive, packer->entry), err));
     packer->result.entries++;
     if (!S_ISDIR(mode))
         packer->result.files++;
@@ -210,29 +209,30 @@ static int write_archive(tar_stage *packer, wf_error *err)
 {
     if (!packer->archive || !packer->entry)
         return wf_fail_memory(err);
-    WF_TRY(check(packer, archive_write_set_format_pax(packer->archive), err));
-    WF_TRY(
-        check(packer, archive_write_set_format_option(packer->archive, "pax", "hdrcharset", "BINARY"), err));
-    WF_TRY(check(packer, archive_write_set_bytes_per_block(packer->archive, 0), err));
-    WF_TRY(check(packer, archive_write_open2(packer->archive, packer, NULL, write_tar, NULL, NULL), err));
+    WF_TRY(check(packer, dl_archive_write_set_format_pax(packer->archive), err));
+    WF_TRY(check(packer, dl_archive_write_set_format_option(packer->archive, "pax", "hdrcharset", "BINARY"),
+                 err));
+    WF_TRY(check(packer, dl_archive_write_set_bytes_per_block(packer->archive, 0), err));
+    WF_TRY(check(packer, dl_archive_write_open2(packer->archive, packer, NULL, write_tar, NULL, NULL), err));
     WF_TRY(wf_glob_walk(packer->packing->glob, add_entry, packer, err));
-    return check(packer, archive_write_close(packer->archive), err);
+    return check(packer, dl_archive_write_close(packer->archive), err);
 }
 
 int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err)
 {
+    WF_TRY(wf_libarchive_load(err));
     tar_stage packer = {.packing = packing, .compressor.writer.fd = fd};
     zstd_stage *compressor = &packer.compressor;
     wf_hasher_start(&compressor->writer.hasher);
     WF_TRY(wf_block_queue_start(&compressor->queue, run_compressor, compressor, err));
-    packer.archive = archive_write_new();
-    packer.entry = archive_entry_new();
+    packer.archive = dl_archive_write_new();
+    packer.entry = dl_archive_entry_new();
     int status = write_archive(&packer, err);
     packer.broken = true; /* whatever freeing still flushes is of no use */
     wf_block_queue_flush(&compressor->queue);
     wf_block_queue_finish(&compressor->queue);
-    archive_entry_free(packer.entry);
-    archive_write_free(packer.archive);
+    dl_archive_entry_free(packer.entry);
+    dl_archive_write_free(packer.archive);
 
     *out = (wf_packed){.files = packer.result.files,
                        .entries = packer.result.entries,

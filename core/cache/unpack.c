@@ -2,10 +2,9 @@
  * are written here. */
 #include "cache/archive.h"
 
+#include "base/libarchive.h"
 #include "cache/block_queue.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <errno.h>
 #include <unistd.h>
 
@@ -43,16 +42,16 @@ typedef struct unpack_state {
 static bool expand_all(zstd_stage *expander, struct archive *zstd)
 {
     struct archive_entry *stream;
-    archive_read_support_format_raw(zstd);
-    archive_read_support_filter_zstd(zstd);
-    if (archive_read_open_fd(zstd, expander->fd, 128 << 10) != ARCHIVE_OK ||
-        archive_read_next_header(zstd, &stream) != ARCHIVE_OK)
+    dl_archive_read_support_format_raw(zstd);
+    dl_archive_read_support_filter_zstd(zstd);
+    if (dl_archive_read_open_fd(zstd, expander->fd, 128 << 10) != ARCHIVE_OK ||
+        dl_archive_read_next_header(zstd, &stream) != ARCHIVE_OK)
         return false;
     for (;;) {
         const void *bytes;
         size_t length;
         la_int64_t offset;
-        int status = archive_read_data_block(zstd, &bytes, &length, &offset);
+        int status = dl_archive_read_data_block(zstd, &bytes, &length, &offset);
         if (status != ARCHIVE_OK || !wf_block_queue_give(&expander->queue, (wf_span){bytes, length}))
             return status >= ARCHIVE_OK;
     }
@@ -61,14 +60,14 @@ static bool expand_all(zstd_stage *expander, struct archive *zstd)
 static void *run_expander(void *argument)
 {
     zstd_stage *expander = argument;
-    struct archive *zstd = archive_read_new();
+    struct archive *zstd = dl_archive_read_new();
     if (!zstd || !expand_all(expander, zstd)) {
-        const char *cause = zstd ? archive_error_string(zstd) : "out of memory";
+        const char *cause = zstd ? dl_archive_error_string(zstd) : "out of memory";
         wf_error_set(&expander->error, WF_EINVAL, "%s", cause ? cause : "it cannot be read");
     }
     wf_block_queue_flush(&expander->queue);
     wf_block_queue_end(&expander->queue);
-    archive_read_free(zstd);
+    dl_archive_read_free(zstd);
     return NULL;
 }
 
@@ -79,13 +78,13 @@ static la_ssize_t read_tar(struct archive *archive, void *user, const void **out
     *out = bytes.ptr;
     if (bytes.len || !expander->error.code)
         return (la_ssize_t)bytes.len;
-    archive_set_error(archive, EINVAL, "%s", expander->error.message);
+    dl_archive_set_error(archive, EINVAL, "%s", expander->error.message);
     return ARCHIVE_FATAL;
 }
 
 static int fail_damaged(const unpack_state *unpacker)
 {
-    const char *cause = archive_error_string(unpacker->archive);
+    const char *cause = dl_archive_error_string(unpacker->archive);
     return wf_fail(unpacker->err, WF_EINVAL, "the archive is damaged: %s",
                    cause ? cause : "it cannot be read");
 }
@@ -196,7 +195,7 @@ static int write_content(unpack_state *unpacker, int fd, const char *name)
 {
     char chunk[128 * 1024];
     for (;;) {
-        la_ssize_t got = archive_read_data(unpacker->archive, chunk, sizeof chunk);
+        la_ssize_t got = dl_archive_read_data(unpacker->archive, chunk, sizeof chunk);
         if (got == 0)
             return WF_OK;
         if (got < 0)
@@ -261,19 +260,20 @@ static int write_folder(unpack_state *unpacker, const char *leaf, entry_details 
 
 static int take_entry(unpack_state *unpacker, struct archive_entry *entry)
 {
-    const char *name = archive_entry_pathname(entry);
-    mode_t mode = archive_entry_mode(entry);
+    const char *name = dl_archive_entry_pathname(entry);
+    mode_t mode = dl_archive_entry_mode(entry);
     const char *link = NULL;
     if (S_ISLNK(mode))
-        link = archive_entry_symlink(entry);
-    if (!name || archive_entry_hardlink(entry) || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
+        link = dl_archive_entry_symlink(entry);
+    if (!name || dl_archive_entry_hardlink(entry) || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
         return wf_fail(unpacker->err, WF_EINVAL,
                        "the archive's entry '%s' is no file, folder or symbolic link", name ? name : "");
     if (unpacker->visit)
         return unpacker->visit(unpacker->user, name, S_ISDIR(mode), unpacker->err);
     entry_details details = {.name = name, .mode = mode & 0777, .times = {{0, UTIME_OMIT}, {0, UTIME_OMIT}}};
-    if (archive_entry_mtime(entry))
-        details.times[1] = (struct timespec){archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+    if (dl_archive_entry_mtime(entry))
+        details.times[1] =
+            (struct timespec){dl_archive_entry_mtime(entry), dl_archive_entry_mtime_nsec(entry)};
 
     WF_AUTO_ARENA wf_arena scratch = {0};
     const char *leaf = ".";
@@ -300,12 +300,12 @@ static int read_archive(unpack_state *unpacker, zstd_stage *source)
 {
     if (!unpacker->archive)
         return wf_fail_memory(unpacker->err);
-    archive_read_support_format_tar(unpacker->archive);
-    if (archive_read_open(unpacker->archive, source, NULL, read_tar, NULL) != ARCHIVE_OK)
+    dl_archive_read_support_format_tar(unpacker->archive);
+    if (dl_archive_read_open(unpacker->archive, source, NULL, read_tar, NULL) != ARCHIVE_OK)
         return fail_damaged(unpacker);
     for (;;) {
         struct archive_entry *entry;
-        int status = archive_read_next_header(unpacker->archive, &entry);
+        int status = dl_archive_read_next_header(unpacker->archive, &entry);
         if (status == ARCHIVE_EOF)
             break;
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
@@ -320,10 +320,11 @@ static int read_archive(unpack_state *unpacker, zstd_stage *source)
 
 static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor visit, void *user, wf_error *err)
 {
+    WF_TRY(wf_libarchive_load(err));
     zstd_stage source = {.fd = fd};
     WF_TRY(wf_block_queue_start(&source.queue, run_expander, &source, err));
     unpack_state unpacker = {.options = unpacking,
-                             .archive = archive_read_new(),
+                             .archive = dl_archive_read_new(),
                              .root_fd = -1,
                              .parent_fd = -1,
                              .visit = visit,
@@ -331,7 +332,7 @@ static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor vis
                              .err = err};
     unpacker.leaves = wf_map(&unpacker.arena);
     int status = read_archive(&unpacker, &source);
-    archive_read_free(unpacker.archive);
+    dl_archive_read_free(unpacker.archive);
     wf_block_queue_finish(&source.queue);
     wf_close(&unpacker.root_fd);
     wf_close(&unpacker.parent_fd);

@@ -27,15 +27,15 @@ static int put_file(packer *self, struct archive_entry *header, const char *name
     const char *first = wf_get_text(self->linked, inode);
     if (!first && info.st_nlink > 1)
         wf_set_text(self->arena, self->linked, wf_strdup(self->arena, inode), name);
-    archive_entry_set_filetype(header, S_ISFIFO(info.st_mode) ? AE_IFIFO : AE_IFREG);
+    dl_archive_entry_set_filetype(header, S_ISFIFO(info.st_mode) ? AE_IFIFO : AE_IFREG);
     if (first)
-        archive_entry_copy_hardlink(header, first);
+        dl_archive_entry_copy_hardlink(header, first);
     if (first || !S_ISREG(info.st_mode) || !info.st_size)
         return wf_tar_put_header(&self->tar, self->err);
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return wf_fail_errno(self->err, "read %s", path);
-    archive_entry_set_size(header, info.st_size);
+    dl_archive_entry_set_size(header, info.st_size);
     WF_TRY(wf_tar_put_header(&self->tar, self->err));
     return wf_tar_put_content(&self->tar, fd, self->err);
 }
@@ -57,17 +57,17 @@ static int put_entry(packer *self, char *line, const char *link)
                                wf_span_of(""), self->err);
     }
     struct archive_entry *header = wf_tar_begin(&self->tar, name, 0);
-    archive_entry_set_uid(header, uid);
-    archive_entry_set_gid(header, gid);
-    archive_entry_set_perm(header, (mode_t)mode);
-    archive_entry_set_mtime(header, (time_t)time, 0);
+    dl_archive_entry_set_uid(header, uid);
+    dl_archive_entry_set_gid(header, gid);
+    dl_archive_entry_set_perm(header, (mode_t)mode);
+    dl_archive_entry_set_mtime(header, (time_t)time, 0);
     if (kind == WF_ENTRY_FILE)
         return put_file(self, header, name);
     if (kind == WF_ENTRY_LINK) {
-        archive_entry_set_filetype(header, AE_IFLNK);
-        archive_entry_copy_symlink(header, link);
+        dl_archive_entry_set_filetype(header, AE_IFLNK);
+        dl_archive_entry_copy_symlink(header, link);
     } else {
-        archive_entry_set_filetype(header, AE_IFDIR);
+        dl_archive_entry_set_filetype(header, AE_IFDIR);
     }
     WF_TRY(wf_tar_put_header(&self->tar, self->err));
     if (kind != WF_ENTRY_OPAQUE)

@@ -47,14 +47,14 @@ static int check_member(importer *self, const char *name, int fd, wf_error *err)
 static int copy_member(importer *self, wf_tar *tar, struct archive_entry *entry, size_t number, wf_error *err)
 {
     wf_arena *arena = self->arena;
-    const char *name = wf_path_resolve(arena, "/", archive_entry_pathname(entry));
-    const char *hard = archive_entry_hardlink(entry);
-    const char *soft = archive_entry_symlink(entry);
+    const char *name = wf_path_resolve(arena, "/", dl_archive_entry_pathname(entry));
+    const char *hard = dl_archive_entry_hardlink(entry);
+    const char *soft = dl_archive_entry_symlink(entry);
     if (hard)
         wf_set_text(arena, self->links, name, wf_path_resolve(arena, "/", hard));
     else if (soft)
         wf_set_text(arena, self->links, name, wf_path_resolve(arena, wf_path_parent(arena, name), soft));
-    if (hard || archive_entry_filetype(entry) != AE_IFREG)
+    if (hard || dl_archive_entry_filetype(entry) != AE_IFREG)
         return WF_OK;
     const char *copy = wf_format(arena, "%s/%zu", self->store.scratch, number);
     WF_AUTO_FD int fd = open(copy, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

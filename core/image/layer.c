@@ -155,8 +155,8 @@ static void copy_attributes(struct archive_entry *header, int fd)
     const char *name;
     const void *value;
     size_t size;
-    archive_entry_xattr_reset(header);
-    while (archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK)
+    dl_archive_entry_xattr_reset(header);
+    while (dl_archive_entry_xattr_next(header, &name, &value, &size) == ARCHIVE_OK)
         if (wf_starts_with(name, "user.") && !wf_starts_with(name, "user.overlay."))
             fsetxattr(fd, name, value, size, 0);
 }
@@ -257,7 +257,7 @@ static int write_folder(unpacker *self, wf_layer_entry *entry, struct archive_en
     WF_TRY(claim_folder(self, entry));
     info.kind = entry->info.kind;
     entry->info = info;
-    if (archive_entry_xattr_count(header)) {
+    if (dl_archive_entry_xattr_count(header)) {
         WF_AUTO_FD int fd = open_folder(self, entry);
         copy_attributes(header, fd);
     }
@@ -267,12 +267,13 @@ static int write_folder(unpacker *self, wf_layer_entry *entry, struct archive_en
 static int write_by_type(unpacker *self, wf_layer_entry *entry, struct archive_entry *header)
 {
     wf_arena *arena = &self->tree->arena;
-    wf_layer_entry_info info = {.kind = WF_ENTRY_FILE,
-                                .uid = (uint32_t)archive_entry_uid(header),
-                                .gid = (uint32_t)archive_entry_gid(header),
-                                .mode = archive_entry_perm(header) & 07777,
-                                .time = {archive_entry_mtime(header), archive_entry_mtime_nsec(header)}};
-    switch (archive_entry_filetype(header)) {
+    wf_layer_entry_info info = {
+        .kind = WF_ENTRY_FILE,
+        .uid = (uint32_t)dl_archive_entry_uid(header),
+        .gid = (uint32_t)dl_archive_entry_gid(header),
+        .mode = dl_archive_entry_perm(header) & 07777,
+        .time = {dl_archive_entry_mtime(header), dl_archive_entry_mtime_nsec(header)}};
+    switch (dl_archive_entry_filetype(header)) {
     case AE_IFDIR:
         return write_folder(self, entry, header, info);
     case AE_IFREG:
@@ -280,7 +281,7 @@ static int write_by_type(unpacker *self, wf_layer_entry *entry, struct archive_e
         return write_file(self, entry, header);
     case AE_IFLNK:
         info.kind = WF_ENTRY_LINK;
-        info.link = wf_strdup(arena, archive_entry_symlink(header));
+        info.link = wf_strdup(arena, dl_archive_entry_symlink(header));
         if (!info.link || !*info.link)
             return wf_fail(self->err, WF_EINVAL, "the link '%s' has no target", path_of(self, entry));
         WF_TRY(claim_leaf(self, entry, info));
@@ -301,12 +302,12 @@ static int write_by_type(unpacker *self, wf_layer_entry *entry, struct archive_e
 static int write_entry(unpacker *self, struct archive_entry *header)
 {
     wf_layer_entry *entry;
-    WF_TRY(wf_layer_tree_find(&entry, self->tree, archive_entry_pathname(header), self->err));
+    WF_TRY(wf_layer_tree_find(&entry, self->tree, dl_archive_entry_pathname(header), self->err));
     if (wf_starts_with(entry->name, RESERVED) && !wf_streq(entry->name, OPAQUE))
         return WF_OK;
     if (wf_starts_with(entry->name, WHITEOUT))
         return write_whiteout(self, entry);
-    const char *target = archive_entry_hardlink(header);
+    const char *target = dl_archive_entry_hardlink(header);
     if (target)
         return write_hard_link(self, entry, target);
     return write_by_type(self, entry, header);

@@ -9,7 +9,7 @@ enum { BLOCK = 512, CHUNK = 256 * 1024 };
 static int damaged(const wf_tar *tar, wf_error *err)
 {
     WF_TRY(wf_stop_fail(tar->stop, err));
-    const char *cause = archive_error_string(tar->broken ? tar->plain : tar->entries);
+    const char *cause = dl_archive_error_string(tar->broken ? tar->plain : tar->entries);
     return wf_fail(err, WF_EINVAL, "it is not a whole tar archive: %s", cause ? cause : "it ends too soon");
 }
 
@@ -28,7 +28,7 @@ static la_ssize_t read_plain(struct archive *entries, void *user, const void **o
         if (wf_stop_check(tar->stop))
             status = ARCHIVE_FATAL;
         else
-            status = archive_read_data_block(tar->plain, out, &size, &offset);
+            status = dl_archive_read_data_block(tar->plain, out, &size, &offset);
     }
     if (status == ARCHIVE_EOF) {
         /* Some tools leave out the padding of the last file, and Docker accepts that. */
@@ -47,36 +47,38 @@ static la_ssize_t read_plain(struct archive *entries, void *user, const void **o
 
 int wf_tar_open(wf_tar *tar, int fd, wf_hasher *hasher, const wf_stop *stop, wf_error *err)
 {
-    *tar =
-        (wf_tar){.entries = archive_read_new(), .plain = archive_read_new(), .stop = stop, .hasher = hasher};
+    *tar = (wf_tar){.stop = stop, .hasher = hasher};
+    WF_TRY(wf_libarchive_load(err));
+    tar->entries = dl_archive_read_new();
+    tar->plain = dl_archive_read_new();
     if (!tar->entries || !tar->plain)
         return wf_fail_memory(err);
-    archive_read_support_filter_gzip(tar->plain);
-    archive_read_support_filter_zstd(tar->plain);
-    archive_read_support_filter_xz(tar->plain);
-    archive_read_support_filter_bzip2(tar->plain);
-    archive_read_support_format_raw(tar->plain);
-    archive_read_support_format_empty(tar->plain);
-    archive_read_support_format_tar(tar->entries);
-    archive_read_support_format_empty(tar->entries);
+    dl_archive_read_support_filter_gzip(tar->plain);
+    dl_archive_read_support_filter_zstd(tar->plain);
+    dl_archive_read_support_filter_xz(tar->plain);
+    dl_archive_read_support_filter_bzip2(tar->plain);
+    dl_archive_read_support_format_raw(tar->plain);
+    dl_archive_read_support_format_empty(tar->plain);
+    dl_archive_read_support_format_tar(tar->entries);
+    dl_archive_read_support_format_empty(tar->entries);
 
     struct archive_entry *whole;
-    int status = archive_read_open_fd(tar->plain, fd, CHUNK);
+    int status = dl_archive_read_open_fd(tar->plain, fd, CHUNK);
     if (status == ARCHIVE_OK)
-        status = archive_read_next_header(tar->plain, &whole);
+        status = dl_archive_read_next_header(tar->plain, &whole);
     tar->ended = status == ARCHIVE_EOF;
     tar->broken = status != ARCHIVE_OK && !tar->ended;
-    if (tar->broken || archive_read_open(tar->entries, tar, NULL, read_plain, NULL) != ARCHIVE_OK)
+    if (tar->broken || dl_archive_read_open(tar->entries, tar, NULL, read_plain, NULL) != ARCHIVE_OK)
         return damaged(tar, err);
     return WF_OK;
 }
 
 int wf_tar_next(struct archive_entry **out, wf_tar *tar, wf_error *err)
 {
-    int status = archive_read_next_header(tar->entries, out);
+    int status = dl_archive_read_next_header(tar->entries, out);
     /* It warns of a name that the locale cannot show, and gives its bytes. */
     if (status == ARCHIVE_OK || status == ARCHIVE_WARN) {
-        if (!archive_entry_pathname(*out))
+        if (!dl_archive_entry_pathname(*out))
             return damaged(tar, err);
         return WF_OK;
     }
@@ -98,23 +100,25 @@ int wf_tar_copy(wf_tar *tar, struct archive_entry *entry, int fd, wf_error *err)
     la_int64_t offset;
     la_int64_t end = 0;
     for (;;) {
-        int status = archive_read_data_block(tar->entries, &bytes, &size, &offset);
+        int status = dl_archive_read_data_block(tar->entries, &bytes, &size, &offset);
         if (status == ARCHIVE_EOF)
             break;
         if (status != ARCHIVE_OK)
             return damaged(tar, err);
         if ((offset != end && lseek(fd, offset, SEEK_SET) < 0) || wf_write_all(fd, bytes, size) < 0)
-            return wf_fail_errno(err, "unpack '%s'", archive_entry_pathname(entry));
+            return wf_fail_errno(err, "unpack '%s'", dl_archive_entry_pathname(entry));
         end = offset + (la_int64_t)size;
     }
-    if (archive_entry_sparse_count(entry) && ftruncate(fd, archive_entry_size(entry)) < 0)
-        return wf_fail_errno(err, "unpack '%s'", archive_entry_pathname(entry));
+    if (dl_archive_entry_sparse_count(entry) && ftruncate(fd, dl_archive_entry_size(entry)) < 0)
+        return wf_fail_errno(err, "unpack '%s'", dl_archive_entry_pathname(entry));
     return WF_OK;
 }
 
 void wf_tar_close(wf_tar *tar)
 {
-    archive_read_free(tar->entries);
-    archive_read_free(tar->plain);
+    if (tar->entries)
+        dl_archive_read_free(tar->entries);
+    if (tar->plain)
+        dl_archive_read_free(tar->plain);
     *tar = (wf_tar){0};
 }

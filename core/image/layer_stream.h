@@ -2,10 +2,8 @@
 #pragma once
 
 #include "base/digest.h"
+#include "base/libarchive.h"
 #include "base/stop.h"
-
-#include <archive.h>
-#include <archive_entry.h>
 
 /* A tar archive that is being read. */
 typedef struct wf_tar {

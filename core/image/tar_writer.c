@@ -7,47 +7,50 @@ static int check(wf_tar_writer *tar, la_ssize_t status, wf_error *err)
 {
     if (status >= ARCHIVE_WARN)
         return WF_OK;
-    int cause = archive_errno(tar->archive);
-    const char *message = cause > 0 ? strerror(cause) : archive_error_string(tar->archive);
+    int cause = dl_archive_errno(tar->archive);
+    const char *message = cause > 0 ? strerror(cause) : dl_archive_error_string(tar->archive);
     return wf_fail(err, WF_ESYSTEM, "cannot write the archive: %s", message ? message : "unknown cause");
 }
 
 int wf_tar_writer_open(wf_tar_writer *tar, int fd, bool compress, wf_error *err)
 {
-    *tar = (wf_tar_writer){.archive = archive_write_new(), .entry = archive_entry_new()};
+    *tar = (wf_tar_writer){0};
+    WF_TRY(wf_libarchive_load(err));
+    tar->archive = dl_archive_write_new();
+    tar->entry = dl_archive_entry_new();
     if (!tar->archive || !tar->entry)
         return wf_fail_memory(err);
-    WF_TRY(check(tar, archive_write_set_format_gnutar(tar->archive), err));
+    WF_TRY(check(tar, dl_archive_write_set_format_gnutar(tar->archive), err));
     if (compress)
-        WF_TRY(check(tar, archive_write_add_filter_zstd(tar->archive), err));
-    archive_write_set_bytes_in_last_block(tar->archive, 1);
-    return check(tar, archive_write_open_fd(tar->archive, fd), err);
+        WF_TRY(check(tar, dl_archive_write_add_filter_zstd(tar->archive), err));
+    dl_archive_write_set_bytes_in_last_block(tar->archive, 1);
+    return check(tar, dl_archive_write_open_fd(tar->archive, fd), err);
 }
 
 struct archive_entry *wf_tar_begin(wf_tar_writer *tar, const char *name, uint64_t size)
 {
-    archive_entry_clear(tar->entry);
-    archive_entry_copy_pathname(tar->entry, name);
-    archive_entry_set_mode(tar->entry, AE_IFREG | 0644);
-    archive_entry_set_size(tar->entry, (la_int64_t)size);
+    dl_archive_entry_clear(tar->entry);
+    dl_archive_entry_copy_pathname(tar->entry, name);
+    dl_archive_entry_set_mode(tar->entry, AE_IFREG | 0644);
+    dl_archive_entry_set_size(tar->entry, (la_int64_t)size);
     return tar->entry;
 }
 
 int wf_tar_put_header(wf_tar_writer *tar, wf_error *err)
 {
-    return check(tar, archive_write_header(tar->archive, tar->entry), err);
+    return check(tar, dl_archive_write_header(tar->archive, tar->entry), err);
 }
 
 int wf_tar_put_bytes(wf_tar_writer *tar, wf_span bytes, wf_error *err)
 {
     if (!bytes.len)
         return WF_OK;
-    la_ssize_t written = archive_write_data(tar->archive, bytes.ptr, bytes.len);
+    la_ssize_t written = dl_archive_write_data(tar->archive, bytes.ptr, bytes.len);
     if (written < 0)
         return check(tar, ARCHIVE_FATAL, err);
     if ((size_t)written != bytes.len)
         return wf_fail(err, WF_EINVAL, "%s is longer than it was said to be",
-                       archive_entry_pathname(tar->entry));
+                       dl_archive_entry_pathname(tar->entry));
     return WF_OK;
 }
 
@@ -59,7 +62,7 @@ int wf_tar_put_content(wf_tar_writer *tar, int fd, wf_error *err)
         if (length == 0)
             break;
         if (length < 0)
-            return wf_fail_errno(err, "read %s", archive_entry_pathname(tar->entry));
+            return wf_fail_errno(err, "read %s", dl_archive_entry_pathname(tar->entry));
         WF_TRY(wf_tar_put_bytes(tar, (wf_span){block, (size_t)length}, err));
     }
     return WF_OK;
@@ -85,12 +88,14 @@ int wf_tar_add_file(wf_tar_writer *tar, const char *name, const char *path, wf_e
 
 int wf_tar_writer_finish(wf_tar_writer *tar, wf_error *err)
 {
-    return check(tar, archive_write_close(tar->archive), err);
+    return check(tar, dl_archive_write_close(tar->archive), err);
 }
 
 void wf_tar_writer_free(wf_tar_writer *tar)
 {
-    archive_write_free(tar->archive);
-    archive_entry_free(tar->entry);
+    if (tar->archive)
+        dl_archive_write_free(tar->archive);
+    if (tar->entry)
+        dl_archive_entry_free(tar->entry);
     *tar = (wf_tar_writer){0};
 }

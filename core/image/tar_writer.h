@@ -2,9 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-
-#include <archive.h>
-#include <archive_entry.h>
+#include "base/libarchive.h"
 
 typedef struct wf_tar_writer {
     struct archive *archive;

@@ -1,6 +1,7 @@
 #include "net/exchange.h"
 
-#include <curl/curl.h>
+#include "net/libcurl.h"
+
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -20,15 +21,10 @@ typedef struct easy_call {
     int64_t active_at; /* 0 until there is a connection */
 } easy_call;
 
-static void start_curl(void)
-{
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
-
 void wf_http_pool_free(wf_http_pool *pool)
 {
     if (pool->multi)
-        curl_multi_cleanup(pool->multi);
+        dl_curl_multi_cleanup(pool->multi);
     pool->multi = NULL;
 }
 
@@ -95,7 +91,7 @@ static int finish_headers(easy_call *call)
         return WF_OK;
     call->begun = true;
     long status = 0;
-    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    dl_curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
     call->exchange->status = (int)status;
     return call->exchange->on_headers(call->exchange, call->err);
 }
@@ -159,10 +155,10 @@ static void set_route(easy_call *call)
     const char *proxies = "http_proxy HTTP_PROXY all_proxy ALL_PROXY";
     if (wf_starts_with(exchange->request->url, "https:"))
         proxies = "https_proxy HTTPS_PROXY all_proxy ALL_PROXY";
-    curl_easy_setopt(call->easy, CURLOPT_URL, exchange->request->url);
-    curl_easy_setopt(call->easy, CURLOPT_PROXY, variable(exchange, proxies, ""));
-    curl_easy_setopt(call->easy, CURLOPT_NOPROXY, variable(exchange, "no_proxy NO_PROXY", ""));
-    curl_easy_setopt(call->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    dl_curl_easy_setopt(call->easy, CURLOPT_URL, exchange->request->url);
+    dl_curl_easy_setopt(call->easy, CURLOPT_PROXY, variable(exchange, proxies, ""));
+    dl_curl_easy_setopt(call->easy, CURLOPT_NOPROXY, variable(exchange, "no_proxy NO_PROXY", ""));
+    dl_curl_easy_setopt(call->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 
     const char *bundles = "CURL_CA_BUNDLE SSL_CERT_FILE REQUESTS_CA_BUNDLE";
     if (exchange->request->aws_region)
@@ -170,43 +166,44 @@ static void set_route(easy_call *call)
     const char *bundle = variable(exchange, bundles, NULL);
     const char *folder = variable(exchange, "SSL_CERT_DIR", NULL);
     if (bundle) {
-        curl_easy_setopt(call->easy, CURLOPT_CAINFO, bundle);
-        curl_easy_setopt(call->easy, CURLOPT_PROXY_CAINFO, bundle);
+        dl_curl_easy_setopt(call->easy, CURLOPT_CAINFO, bundle);
+        dl_curl_easy_setopt(call->easy, CURLOPT_PROXY_CAINFO, bundle);
     }
     if (folder) {
-        curl_easy_setopt(call->easy, CURLOPT_CAPATH, folder);
-        curl_easy_setopt(call->easy, CURLOPT_PROXY_CAPATH, folder);
+        dl_curl_easy_setopt(call->easy, CURLOPT_CAPATH, folder);
+        dl_curl_easy_setopt(call->easy, CURLOPT_PROXY_CAPATH, folder);
     }
 }
 
 static void set_callbacks(easy_call *call)
 {
-    curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->detail);
-    curl_easy_setopt(call->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-    curl_easy_setopt(call->easy, CURLOPT_PREREQFUNCTION, on_connected);
-    curl_easy_setopt(call->easy, CURLOPT_PREREQDATA, call);
-    curl_easy_setopt(call->easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(call->easy, CURLOPT_HEADERDATA, call);
-    curl_easy_setopt(call->easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(call->easy, CURLOPT_WRITEDATA, call);
-    curl_easy_setopt(call->easy, CURLOPT_READFUNCTION, on_read);
-    curl_easy_setopt(call->easy, CURLOPT_READDATA, call);
-    curl_easy_setopt(call->easy, CURLOPT_SEEKFUNCTION, on_seek);
-    curl_easy_setopt(call->easy, CURLOPT_SEEKDATA, call);
+    dl_curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->detail);
+    dl_curl_easy_setopt(call->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    dl_curl_easy_setopt(call->easy, CURLOPT_PREREQFUNCTION, on_connected);
+    dl_curl_easy_setopt(call->easy, CURLOPT_PREREQDATA, call);
+    dl_curl_easy_setopt(call->easy, CURLOPT_HEADERFUNCTION, on_header);
+    dl_curl_easy_setopt(call->easy, CURLOPT_HEADERDATA, call);
+    dl_curl_easy_setopt(call->easy, CURLOPT_WRITEFUNCTION, on_body);
+    dl_curl_easy_setopt(call->easy, CURLOPT_WRITEDATA, call);
+    dl_curl_easy_setopt(call->easy, CURLOPT_READFUNCTION, on_read);
+    dl_curl_easy_setopt(call->easy, CURLOPT_READDATA, call);
+    dl_curl_easy_setopt(call->easy, CURLOPT_SEEKFUNCTION, on_seek);
+    dl_curl_easy_setopt(call->easy, CURLOPT_SEEKDATA, call);
 }
 
 static void set_tuning(easy_call *call)
 {
     int64_t connect_time = call->exchange->request->connect_time;
-    curl_easy_setopt(call->easy, CURLOPT_CONNECTTIMEOUT_MS,
-                     (long)(connect_time ? connect_time : CONNECT_TIME));
-    curl_easy_setopt(call->easy, CURLOPT_EXPECT_100_TIMEOUT_MS, 300L);
-    curl_easy_setopt(call->easy, CURLOPT_USERAGENT, "wfrun/" WF_VERSION);
-    curl_easy_setopt(call->easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(call->easy, CURLOPT_BUFFERSIZE, 256L << 10);
-    curl_easy_setopt(call->easy, CURLOPT_UPLOAD_BUFFERSIZE, 256L << 10);
+    dl_curl_easy_setopt(call->easy, CURLOPT_CONNECTTIMEOUT_MS,
+                        (long)(connect_time ? connect_time : CONNECT_TIME));
+    dl_curl_easy_setopt(call->easy, CURLOPT_EXPECT_100_TIMEOUT_MS, 300L);
+    dl_curl_easy_setopt(call->easy, CURLOPT_USERAGENT, "wfrun/" WF_VERSION);
+    dl_curl_easy_setopt(call->easy, CURLOPT_NOSIGNAL, 1L);
+    dl_curl_easy_setopt(call->easy, CURLOPT_BUFFERSIZE, 256L << 10);
+    dl_curl_easy_setopt(call->easy, CURLOPT_UPLOAD_BUFFERSIZE, 256L << 10);
 #if LIBCURL_VERSION_NUM >= 0x075700
-    curl_easy_setopt(call->easy, CURLOPT_QUICK_EXIT, 1L); /* a cancellation does not wait for a name lookup */
+    dl_curl_easy_setopt(call->easy, CURLOPT_QUICK_EXIT,
+                        1L); /* a cancellation does not wait for a name lookup */
 #endif
 }
 
@@ -214,24 +211,24 @@ static void set_request(easy_call *call)
 {
     const wf_http_request *request = call->exchange->request;
     if (wf_streq(request->method, "HEAD")) {
-        curl_easy_setopt(call->easy, CURLOPT_NOBODY, 1L);
+        dl_curl_easy_setopt(call->easy, CURLOPT_NOBODY, 1L);
     } else if (request->body.read || wf_word_in(request->method, "POST PUT PATCH")) {
-        curl_easy_setopt(call->easy, CURLOPT_UPLOAD, 1L);
-        curl_easy_setopt(call->easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body.size);
+        dl_curl_easy_setopt(call->easy, CURLOPT_UPLOAD, 1L);
+        dl_curl_easy_setopt(call->easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->body.size);
     }
-    curl_easy_setopt(call->easy, CURLOPT_CUSTOMREQUEST, request->method);
+    dl_curl_easy_setopt(call->easy, CURLOPT_CUSTOMREQUEST, request->method);
     if (request->user) {
-        curl_easy_setopt(call->easy, CURLOPT_USERNAME, request->user);
-        curl_easy_setopt(call->easy, CURLOPT_PASSWORD, request->password ? request->password : "");
+        dl_curl_easy_setopt(call->easy, CURLOPT_USERNAME, request->user);
+        dl_curl_easy_setopt(call->easy, CURLOPT_PASSWORD, request->password ? request->password : "");
     }
     if (request->user && request->aws_region)
-        curl_easy_setopt(call->easy, CURLOPT_AWS_SIGV4,
-                         wf_format(call->exchange->arena, "aws:amz:%s:s3", request->aws_region));
+        dl_curl_easy_setopt(call->easy, CURLOPT_AWS_SIGV4,
+                            wf_format(call->exchange->arena, "aws:amz:%s:s3", request->aws_region));
 }
 
 static int add_header_line(easy_call *call, const char *line)
 {
-    struct curl_slist *longer = curl_slist_append(call->header_lines, line);
+    struct curl_slist *longer = dl_curl_slist_append(call->header_lines, line);
     if (!longer)
         return wf_fail_memory(call->err);
     call->header_lines = longer;
@@ -249,13 +246,13 @@ static int set_headers(easy_call *call)
      * send it. */
     if (call->exchange->request->body.size < 1 << 20 && !call->exchange->request->aws_region)
         WF_TRY(add_header_line(call, "Expect:"));
-    curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->header_lines);
+    dl_curl_easy_setopt(call->easy, CURLOPT_HTTPHEADER, call->header_lines);
     return WF_OK;
 }
 
 static int fail_by_code(const easy_call *call, CURLcode code)
 {
-    const char *detail = *call->detail ? call->detail : curl_easy_strerror(code);
+    const char *detail = *call->detail ? call->detail : dl_curl_easy_strerror(code);
     switch (code) {
     case CURLE_OUT_OF_MEMORY:
         return wf_fail_memory(call->err);
@@ -265,7 +262,7 @@ static int fail_by_code(const easy_call *call, CURLcode code)
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
     case CURLE_BAD_FUNCTION_ARGUMENT:
-        return wf_fail(call->err, WF_EINVAL, "%s", curl_easy_strerror(code));
+        return wf_fail(call->err, WF_EINVAL, "%s", dl_curl_easy_strerror(code));
     case CURLE_COULDNT_RESOLVE_PROXY: /* the detail may quote the proxy's URL, password and all */
         return wf_fail(call->err, WF_EUNREACHABLE, "the proxy is unknown, or its address is malformed");
     case CURLE_PARTIAL_FILE:
@@ -281,7 +278,7 @@ static int run_until_done(easy_call *call, CURLM *multi)
     int64_t stall_time = request->stall_time ? request->stall_time : STALL_TIME;
     for (int running = 1;;) {
         WF_TRY(wf_stop_fail(request->stop, call->err));
-        CURLMcode code = curl_multi_perform(multi, &running);
+        CURLMcode code = dl_curl_multi_perform(multi, &running);
         if (code == CURLM_OK && !running)
             break;
         if (call->active_at && wf_now() - call->active_at > stall_time)
@@ -289,12 +286,12 @@ static int run_until_done(easy_call *call, CURLM *multi)
                            "the transfer stalled: timed out after %g s of silence",
                            (double)stall_time / 1000);
         if (code == CURLM_OK)
-            code = curl_multi_poll(multi, NULL, 0, STOP_CHECK_TIME, NULL);
+            code = dl_curl_multi_poll(multi, NULL, 0, STOP_CHECK_TIME, NULL);
         if (code != CURLM_OK)
-            return wf_fail(call->err, WF_ESYSTEM, "%s", curl_multi_strerror(code));
+            return wf_fail(call->err, WF_ESYSTEM, "%s", dl_curl_multi_strerror(code));
     }
     int left;
-    const CURLMsg *message = curl_multi_info_read(multi, &left);
+    const CURLMsg *message = dl_curl_multi_info_read(multi, &left);
     CURLcode result = message ? message->data.result : CURLE_FAILED_INIT;
     if (call->status < 0)
         return call->status;
@@ -313,24 +310,22 @@ static int perform(easy_call *call, CURLM *multi)
     set_request(call);
     WF_TRY(set_headers(call));
     WF_TRY(wf_arena_check(call->exchange->arena, call->err));
-    if (curl_multi_add_handle(multi, call->easy) != CURLM_OK)
+    if (dl_curl_multi_add_handle(multi, call->easy) != CURLM_OK)
         return wf_fail_memory(call->err);
     int status = run_until_done(call, multi);
-    curl_multi_remove_handle(multi, call->easy);
+    dl_curl_multi_remove_handle(multi, call->easy);
     return status;
 }
 
 int wf_exchange_run(wf_exchange *exchange, wf_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_curl);
-
+    WF_TRY(wf_libcurl_load(err));
     wf_http_pool *pool = exchange->request->pool;
     if (!pool->multi)
-        pool->multi = curl_multi_init();
-    easy_call call = {.exchange = exchange, .easy = curl_easy_init(), .err = err};
+        pool->multi = dl_curl_multi_init();
+    easy_call call = {.exchange = exchange, .easy = dl_curl_easy_init(), .err = err};
     int status = perform(&call, pool->multi);
-    curl_easy_cleanup(call.easy);
-    curl_slist_free_all(call.header_lines);
+    dl_curl_easy_cleanup(call.easy);
+    dl_curl_slist_free_all(call.header_lines);
     return status;
 }

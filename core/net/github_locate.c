@@ -1,6 +1,7 @@
 /* Finds the API that a run's URL belongs to, and the token that is meant for that. */
 #include "net/github.h"
 
+#include "net/libcurl.h"
 #include "net/url.h"
 #include "process/child.h"
 
@@ -136,6 +137,7 @@ static void find_api(wf_github *github)
 int wf_github_locate(wf_github *github, const char *url, wf_error *err)
 {
     wf_arena *arena = github->arena;
+    WF_TRY(wf_libcurl_load(err)); /* so that its absence is not blamed on the URL */
     wf_url parsed = {0};
     const char *text = url;
     if (wf_starts_with(url, "github.com/"))

@@ -2,10 +2,10 @@
 
 #include "base/path.h"
 #include "net/exchange.h"
+#include "net/libcurl.h"
 #include "net/progress.h"
 #include "net/url.h"
 
-#include <curl/curl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -233,9 +233,9 @@ static const char *name_in(wf_arena *arena, const char *url)
     size_t length = strlen(shown);
     if (wf_ends_with(shown, "/"))
         length--;
-    char *decoded = curl_easy_unescape(NULL, shown, (int)length, NULL);
+    char *decoded = dl_curl_easy_unescape(NULL, shown, (int)length, NULL);
     const char *name = wf_strdup(arena, wf_path_name(decoded ? decoded : shown));
-    curl_free(decoded);
+    dl_curl_free(decoded);
     return name;
 }
 
@@ -288,7 +288,7 @@ static int64_t delay_before_retry(const http_transfer *transfer, int retries_mad
     uint64_t seconds;
     if (wf_parse_digits(wf_span_of(asked), 10, &seconds))
         return WF_MAX(delay, (int64_t)WF_MIN(seconds, INT32_MAX) * 1000);
-    int64_t until_date = (int64_t)curl_getdate(asked, NULL) * 1000 - wf_wall_time();
+    int64_t until_date = (int64_t)dl_curl_getdate(asked, NULL) * 1000 - wf_wall_time();
     return WF_MAX(delay, until_date);
 }
 

@@ -3,7 +3,7 @@
  * core/net moves bytes to and from servers and shared folders.
  *
  *   http            a request with its retries, redirects and resuming; http_body.c and http_status.c
- *   exchange        one request and its answer, through libcurl
+ *   exchange        one request and its answer, through libcurl; libcurl.c loads that
  *   url, progress   URLs as text; the lines about a long transfer
  *   downloads       the store of downloaded files; fetch gets a URL through it
  *   object_store    named objects in a folder, under an HTTP URL or in a bucket, with a file for each kind

@@ -1,6 +1,7 @@
 #include "net/url.h"
 
-#include <curl/curl.h>
+#include "net/libcurl.h"
+
 #include <strings.h>
 
 bool wf_is_http_url(const char *text)
@@ -11,10 +12,10 @@ bool wf_is_http_url(const char *text)
 static const char *part_of(wf_arena *arena, CURLU *url, CURLUPart part, unsigned flags)
 {
     char *text = NULL;
-    if (curl_url_get(url, part, &text, flags) != CURLUE_OK)
+    if (dl_curl_url_get(url, part, &text, flags) != CURLUE_OK)
         return NULL;
     const char *kept = wf_strdup(arena, text);
-    curl_free(text);
+    dl_curl_free(text);
     return kept;
 }
 
@@ -22,15 +23,15 @@ static CURLUcode read_url(wf_url *out, wf_arena *arena, CURLU *url, const char *
 {
     CURLUcode code = CURLUE_OK;
     if (base)
-        code = curl_url_set(url, CURLUPART_URL, base, 0);
+        code = dl_curl_url_set(url, CURLUPART_URL, base, 0);
     if (code == CURLUE_OK)
-        code = curl_url_set(url, CURLUPART_URL, wf_url_escape(arena, text, "!#$%&'()*+,/:;=?@[]"), 0);
+        code = dl_curl_url_set(url, CURLUPART_URL, wf_url_escape(arena, text, "!#$%&'()*+,/:;=?@[]"), 0);
     if (code != CURLUE_OK)
         return code;
     out->user = part_of(arena, url, CURLUPART_USER, CURLU_URLDECODE);
     out->password = part_of(arena, url, CURLUPART_PASSWORD, CURLU_URLDECODE);
-    curl_url_set(url, CURLUPART_USER, NULL, 0);
-    curl_url_set(url, CURLUPART_PASSWORD, NULL, 0);
+    dl_curl_url_set(url, CURLUPART_USER, NULL, 0);
+    dl_curl_url_set(url, CURLUPART_PASSWORD, NULL, 0);
     out->text = part_of(arena, url, CURLUPART_URL, 0);
     if (!out->text || !wf_is_http_url(out->text))
         return CURLUE_UNSUPPORTED_SCHEME;
@@ -44,17 +45,18 @@ int wf_url_parse(wf_url *out, wf_arena *arena, const char *base, const char *tex
 {
     CURLUcode code = CURLUE_UNSUPPORTED_SCHEME;
     if (base || wf_is_http_url(text)) {
-        CURLU *url = curl_url();
+        WF_TRY(wf_libcurl_load(err));
+        CURLU *url = dl_curl_url();
         if (!url)
             return wf_fail_memory(err);
         code = read_url(out, arena, url, base, text);
-        curl_url_cleanup(url);
+        dl_curl_url_cleanup(url);
     }
     if (code == CURLUE_UNSUPPORTED_SCHEME)
         return wf_fail(err, WF_EINVAL, "'%s' is not an http:// or https:// URL", wf_url_shown(arena, text));
     if (code != CURLUE_OK)
         return wf_fail(err, WF_EINVAL, "'%s' is not a valid URL: %s", wf_url_shown(arena, text),
-                       curl_url_strerror(code));
+                       dl_curl_url_strerror(code));
     return wf_arena_check(arena, err);
 }
 

@@ -3,9 +3,8 @@
 #include "cli/inspect/report.h"
 
 #include "base/file.h"
+#include "base/libarchive.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <errno.h>
 #include <openssl/evp.h>
 #include <unistd.h>
@@ -57,20 +56,20 @@ static int check(struct archive *gzip, la_ssize_t status, wf_error *err)
 {
     if (status >= 0)
         return WF_OK;
-    const char *cause = archive_error_string(gzip);
+    const char *cause = dl_archive_error_string(gzip);
     return wf_fail(err, WF_ESYSTEM, "cannot compress it: %s", cause ? cause : "no reason given");
 }
 
 static int pack(log_packer *packer, struct archive *gzip, struct archive_entry *entry, int fd, off_t size,
                 wf_error *err)
 {
-    archive_entry_set_filetype(entry, AE_IFREG);
-    WF_TRY(check(gzip, archive_write_set_format_raw(gzip), err));
-    WF_TRY(check(gzip, archive_write_add_filter_gzip(gzip), err));
-    WF_TRY(check(gzip, archive_write_set_options(gzip, "gzip:compression-level=3,gzip:!timestamp"), err));
-    WF_TRY(check(gzip, archive_write_set_bytes_per_block(gzip, 0), err));
-    WF_TRY(check(gzip, archive_write_open2(gzip, packer, NULL, take_packed, NULL, NULL), err));
-    WF_TRY(check(gzip, archive_write_header(gzip, entry), err));
+    dl_archive_entry_set_filetype(entry, AE_IFREG);
+    WF_TRY(check(gzip, dl_archive_write_set_format_raw(gzip), err));
+    WF_TRY(check(gzip, dl_archive_write_add_filter_gzip(gzip), err));
+    WF_TRY(check(gzip, dl_archive_write_set_options(gzip, "gzip:compression-level=3,gzip:!timestamp"), err));
+    WF_TRY(check(gzip, dl_archive_write_set_bytes_per_block(gzip, 0), err));
+    WF_TRY(check(gzip, dl_archive_write_open2(gzip, packer, NULL, take_packed, NULL, NULL), err));
+    WF_TRY(check(gzip, dl_archive_write_header(gzip, entry), err));
     char chunk[64 << 10];
     for (off_t at = 0; at < size && !packer->sink->failure;) {
         ssize_t got =
@@ -79,10 +78,10 @@ static int pack(log_packer *packer, struct archive *gzip, struct archive_entry *
             return wf_fail_errno(err, "read it");
         if (got == 0)
             return wf_fail(err, WF_ESYSTEM, "it shrank while it was read");
-        WF_TRY(check(gzip, archive_write_data(gzip, chunk, (size_t)got), err));
+        WF_TRY(check(gzip, dl_archive_write_data(gzip, chunk, (size_t)got), err));
         at += got;
     }
-    WF_TRY(check(gzip, archive_write_close(gzip), err));
+    WF_TRY(check(gzip, dl_archive_write_close(gzip), err));
     write_piece(packer, packer->packed.len);
     if (packer->packed.failed || packer->encoded.failed)
         return wf_fail_memory(err);
@@ -91,16 +90,17 @@ static int pack(log_packer *packer, struct archive *gzip, struct archive_entry *
 
 static int write_packed(page_sink *sink, int job, int fd, off_t size, wf_error *err)
 {
+    WF_TRY(wf_libarchive_load(err));
     log_packer packer = {.sink = sink, .job = job};
-    struct archive *gzip = archive_write_new();
-    struct archive_entry *entry = archive_entry_new();
+    struct archive *gzip = dl_archive_write_new();
+    struct archive_entry *entry = dl_archive_entry_new();
     int status;
     if (gzip && entry)
         status = pack(&packer, gzip, entry, fd, size, err);
     else
         status = wf_fail_memory(err);
-    archive_write_free(gzip);
-    archive_entry_free(entry);
+    dl_archive_write_free(gzip);
+    dl_archive_entry_free(entry);
     wf_buf_free(&packer.packed);
     wf_buf_free(&packer.encoded);
     return status;

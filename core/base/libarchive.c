@@ -1,0 +1,13 @@
+#include "base/libarchive.h"
+
+WF_LIBARCHIVE_FUNCTIONS(WF_DEFINE_SHARED)
+
+int wf_libarchive_load(wf_error *err)
+{
+    static const wf_shared_function functions[] = {WF_LIBARCHIVE_FUNCTIONS(WF_LIST_SHARED)};
+    static wf_shared_library library = {.soname = WF_SONAME,
+                                        .functions = functions,
+                                        .count = WF_COUNT(functions),
+                                        .lock = PTHREAD_MUTEX_INITIALIZER};
+    return wf_shared_library_load(&library, err);
+}
