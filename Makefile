@@ -35,8 +35,7 @@ LUA_LIBS = $(call once,LUA_LIBS,$(PKG_CONFIG) --libs $(LUA_PACKAGE))
 OTHER_CFLAGS = $(call once,OTHER_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES))
 OTHER_LIBS = $(call once,OTHER_LIBS,$(PKG_CONFIG) --libs $(LINKED_PACKAGES))
 LOADED_LIBS = $(call once,LOADED_LIBS,$(PKG_CONFIG) --libs $(LOADED_PACKAGES))
-soname = $(or $(shell $(OBJDUMP) -p "$$($(PKG_CONFIG) --variable=libdir $(1))/$(1).so" | sed -n 's/^ *SONAME *//p'),\
-	$(error The shared library $(1).so is not in the folder that pkg-config names))
+soname = $(shell $(OBJDUMP) -p "$$($(PKG_CONFIG) --variable=libdir $(1))/$(1).so" | sed -n 's/^ *SONAME *//p')
 PACKAGE_CFLAGS = $(patsubst -I%,-isystem %,$(filter-out -I/usr/include,$(LUA_CFLAGS) $(OTHER_CFLAGS)))
 PACKAGE_LIBS = $(LUA_LIBS) $(OTHER_LIBS)
 

@@ -1,5 +1,7 @@
 #include "base/libarchive.h"
 
+_Static_assert(sizeof WF_SONAME > 1, "libarchive.so is not in the folder that pkg-config names");
+
 WF_LIBARCHIVE_FUNCTIONS(WF_DEFINE_SHARED)
 
 int wf_libarchive_load(wf_error *err)

@@ -1,5 +1,7 @@
 #include "net/libcurl.h"
 
+_Static_assert(sizeof WF_SONAME > 1, "libcurl.so is not in the folder that pkg-config names");
+
 WF_LIBCURL_FUNCTIONS(WF_DEFINE_SHARED)
 
 static void initialise(void)
