@@ -220,12 +220,7 @@ void out_json(const wf_value *value, unsigned flags)
 
 const wf_value *out_pick(wf_arena *arena, const wf_value *object, const char *keys)
 {
-    wf_value *picked = wf_object(arena);
-    WF_EACH(entry, object) {
-        if (wf_word_in(entry->key, keys))
-            wf_set(arena, picked, wf_strdup(arena, entry->key), wf_value_copy(arena, entry->value));
-    }
-    return picked;
+    return wf_value_copy(arena, wf_pick(arena, object, keys));
 }
 
 void out_add_row(wf_arena *arena, wf_value *rows, const char *const *cells)

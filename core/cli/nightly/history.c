@@ -23,21 +23,35 @@ static bool changes_test(const char *flag)
            !wf_word_in(flag, "cron if-changed quiet json directory");
 }
 
-/* Gives a digest of `prefix` and of the flags that count, whatever their order. */
-static const char *digest_of_flags(cli *c, const char *prefix, bool (*counts)(const char *flag))
+/* Gives a line for each of the given flags that counts, with its values. */
+static wf_value *flag_lines(cli *c, bool (*counts)(const char *flag))
 {
     wf_value *lines = wf_array(&c->arena);
-    /* Histories are filed under this event, whichever the workflow then gets. */
-    if (counts == selects_series && cli_has(c, "cron") && !cli_has(c, "event"))
-        wf_push(&c->arena, lines, wf_string(&c->arena, "event [\"schedule\"]"));
     WF_EACH(flag, c->flags) {
         if (counts(flag->key))
             wf_push(&c->arena, lines,
                     wf_string(&c->arena, wf_format(&c->arena, "%s %s", flag->key,
                                                    wf_json_text(&c->arena, flag->value, 0))));
     }
+    return lines;
+}
+
+/* Gives a digest of `prefix` and of the lines, whatever their order. */
+static const char *digest_of_lines(cli *c, const char *prefix, wf_value *lines)
+{
     wf_sort_strings(lines);
     return wf_digest_name(&c->arena, wf_format(&c->arena, "%s\n%s", prefix, wf_join_lines(&c->arena, lines)));
+}
+
+/* Gives the name under which the history of tonight's series is stored. */
+static const char *series_key(const night *tonight)
+{
+    cli *c = tonight->c;
+    wf_value *lines = flag_lines(c, selects_series);
+    /* Histories are filed under this event, whichever the workflow then gets. */
+    if (cli_has(c, "cron") && !cli_has(c, "event"))
+        wf_push(&c->arena, lines, wf_string(&c->arena, "event [\"schedule\"]"));
+    return digest_of_lines(c, wf_format(&c->arena, "%s\n%s", c->root, tonight->file), lines);
 }
 
 /* Reads the series' history. A damaged one only makes this the first night. */
@@ -58,8 +72,7 @@ int night_open_history(night *tonight, wf_error *err)
 {
     cli *c = tonight->c;
     const char *folder = wf_path_join(&c->arena, wf_engine_store(c->engine)->state, "nights");
-    const char *key =
-        digest_of_flags(c, wf_format(&c->arena, "%s\n%s", c->root, tonight->file), selects_series);
+    const char *key = series_key(tonight);
     WF_TRY(cli_need_repository(c, err));
     WF_TRY(wf_store_open(wf_engine_store(c->engine), true, err));
     WF_TRY(wf_make_folders(folder, 0700, err));
@@ -70,7 +83,7 @@ int night_open_history(night *tonight, wf_error *err)
         if (futimens(tonight->lock, NULL) < 0)
             return wf_fail_errno(err, "write %s.lock", tonight->history_path);
     }
-    tonight->flags_digest = digest_of_flags(c, tonight->is_cron ? "night" : "", changes_test);
+    tonight->flags_digest = digest_of_lines(c, tonight->is_cron ? "night" : "", flag_lines(c, changes_test));
     return read_history(tonight, err);
 }
 
