@@ -15,12 +15,12 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the allocators' own names. */
+/* NOLINTBEGIN(clang-diagnostic-reserved-identifier): the allocators' own names. */
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t),
     __libc_free(void *);
 __attribute__((weak)) void *__interceptor_malloc(size_t), *__interceptor_calloc(size_t, size_t),
     *__interceptor_realloc(void *, size_t), __interceptor_free(void *);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTEND(clang-diagnostic-reserved-identifier) */
 #define REAL(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
 /* These run before a sanitizer is ready. */
 #define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))

@@ -95,6 +95,7 @@ class Install(Case):
     def test_as_a_debian_package(self):
         if os.geteuid() or subprocess.run(["unshare", "--mount", "true"]).returncode:
             self.skipTest("dpkg needs root, and a mount namespace to keep the package off this machine")
+        self.env["DPKG_DEB_COMPRESSOR_TYPE"] = "gzip"  # far quicker than the default
         package = ROOT / self.make(f"deb BUILD='{BUILD}'", ROOT).splitlines()[-1]
         depends = self.sh(f"dpkg-deb --field '{package}' Depends")
         for name in ("libc6", "liblua5.4", "libyaml", "libgit2", "libcurl", "libarchive", "libssl", "libexpat"):

@@ -34,7 +34,7 @@ def make_repo(repo: Path, case: dict, files: dict[str, str]) -> None:
             if text.startswith("#!"):
                 file.chmod(0o755)
     for args in (
-        ["init", "-q", "-b", "main"],
+        ["init", "-q", "-b", "main", "--template="],
         ["remote", "add", "origin", "https://github.com/example/project.git"],
         ["add", "-A"],
         ["commit", "-q", "-m", "First commit"],
