@@ -18,8 +18,8 @@ static bool add_entry(wf_tar_writer *tar, const char *name, wf_span content)
     if (*name != '@')
         return wf_tar_add_text(tar, name, content, &ignored) == 0;
     struct archive_entry *entry = wf_tar_begin(tar, name + 1, 0);
-    archive_entry_set_filetype(entry, AE_IFLNK);
-    archive_entry_set_symlink(entry, "../../../..");
+    dl_archive_entry_set_filetype(entry, AE_IFLNK);
+    dl_archive_entry_copy_symlink(entry, "../../../..");
     return wf_tar_put_header(tar, &ignored) == 0;
 }
 
