@@ -186,8 +186,9 @@ RUN_TESTS = $(PYTHON) tests/tools/run-tests
 SANITIZED_CFLAGS = -O0 -g1
 SANITIZE_address = -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_thread = -fsanitize=thread
-# The tests start wfrun thousands of times, and it starts faster with gcc's two runtimes linked in, as clang's always is.
-RUNTIME_address = $(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan)
+# The tests start wfrun thousands of times. It starts faster at a fixed address, where the sanitizers' tables need no
+# relocation, and with gcc's two runtimes linked in, as clang's always is.
+RUNTIME_address = -no-pie $(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan)
 
 demo:
 	@tests/tools/packages build demo

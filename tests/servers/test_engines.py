@@ -220,7 +220,8 @@ class Scenarios(engine_host.EngineCase):
 
     def test_the_scenarios_pass_in_an_ordinary_users_sandbox(self):
         shutil.copytree(harness.ROOT / "tests/scenarios", self.repo / "cases")
-        shutil.copy(harness.ROOT / "tests/support/scenarios.py", self.repo)
+        for name in ("scenarios.py", "empty_repository.py"):
+            shutil.copy(harness.ROOT / "tests/support" / name, self.repo)
         self.write("all.py", """
             import pathlib, sys, tempfile, concurrent.futures, scenarios
             def judge(path):

@@ -10,6 +10,8 @@ import time
 import unittest
 from pathlib import Path
 
+import empty_repository
+
 WFRUN = os.environ["WFRUN"]
 SANITIZER = next((name for name in ("asan", "tsan") if f"__{name}_init".encode() in Path(WFRUN).read_bytes()), None)
 ROOT = Path(__file__).resolve().parent.parent.parent
@@ -35,10 +37,7 @@ class Case(unittest.TestCase):
                     for key, value in (("NAME", "Test"), ("EMAIL", "test@example.com"))}
         self.env = os.environ | identity | {"WFRUN_HOME": str(self.state), "HOME": str(self.home),
                                             "TRACE": str(self.trace_file), "WFRUN_LEASES": str(self.scratch / "leases")}
-        # Git's template is a dozen sample hooks, which would be most of the files that a test makes.
-        self.sh("git init -q -b main --template=; git remote add origin https://github.com/example/project.git")
-        for name in ("hooks", "info"):
-            (self.repo / ".git" / name).mkdir()
+        empty_repository.create(self.repo)
 
     def as_user(self, *words):
         """The command line by which the user that the test plays runs these words."""

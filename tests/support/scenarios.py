@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import empty_repository
+
 try:
     import tomllib
 except ModuleNotFoundError:  # before Python 3.11
@@ -33,12 +35,8 @@ def make_repo(repo: Path, case: dict, files: dict[str, str]) -> None:
             file.write_text(text)
             if text.startswith("#!"):
                 file.chmod(0o755)
-    for args in (
-        ["init", "-q", "-b", "main", "--template="],
-        ["remote", "add", "origin", "https://github.com/example/project.git"],
-        ["add", "-A"],
-        ["commit", "-q", "-m", "First commit"],
-    ):
+    empty_repository.create(repo)
+    for args in (["add", "-A"], ["commit", "-q", "-m", "First commit"]):
         subprocess.run(GIT + args, cwd=repo, check=True)
     if "setup" in case:
         identity = {f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER")
