@@ -1,6 +1,5 @@
 """What the fault tests share: a run that uses everything, ways to disturb it, and what must hold afterwards."""
 
-import ast
 import collections
 import contextlib
 import dataclasses
@@ -99,12 +98,11 @@ class PipelineCase(boxes.BoxCase):
     def watched(self, *before, stdout=subprocess.PIPE, words=None):
         """Runs the workflow under subreaper.py. `before` is a command that ends by executing its arguments."""
         self.trace_file.write_text("")
-        report = self.scratch / "subreaper.report"
+        report = self.scratch / "subreaper.json"
         command = self.as_user(*before, self.program, *(words or self.run_words()))
         run = subprocess.run([sys.executable, "-IS", HERE / "subreaper.py", report, *command], cwd=self.repo, env=self.env,
                              stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE, check=True)
-        output = ((run.stdout or b"") + run.stderr).decode(errors="replace")
-        return Outcome(**ast.literal_eval(report.read_text()), output=output)
+        return Outcome(**json.loads(report.read_text()), output=((run.stdout or b"") + run.stderr).decode(errors="replace"))
 
     def with_fault(self, kinds, moment, signal=0, errno=0, lasting=False, words=None):
         report = self.scratch / "injected"

@@ -1,10 +1,10 @@
 """subreaper.py REPORT COMMAND...: runs a command as the subreaper of all that it starts, so that no process can hide.
 
-REPORT gets its status (minus the signal, or None if it hung), the processes that outlived it, and those that stayed.
-It is a Python literal, since importing json would take a third of this script's time, and it runs very often.
+REPORT gets its status (minus the signal, or null if it hung), the processes that outlived it, and those that stayed.
 """
 
 import ctypes
+import json
 import os
 import signal
 import sys
@@ -62,7 +62,7 @@ def main(report, *command):
             os.kill(child, signal.SIGKILL)
         reap(0.1)
     with open(report, "w") as file:
-        file.write(ascii({"status": status, "outlived": list(outlived.values()), "stayed": list(stayed.values())}))
+        json.dump({"status": status, "outlived": list(outlived.values()), "stayed": list(stayed.values())}, file)
 
 
 if __name__ == "__main__":
