@@ -72,3 +72,11 @@ const char *wf_path_name(const char *path)
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
+
+bool wf_path_stays_inside(const char *path)
+{
+    for (wf_span rest = wf_span_of(path), name; wf_split(&rest, '/', &name);)
+        if (!name.len || wf_span_is(name, ".") || wf_span_is(name, ".."))
+            return false;
+    return *path && !wf_ends_with(path, "/");
+}

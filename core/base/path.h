@@ -15,3 +15,5 @@ const char *wf_path_relative(wf_arena *arena, const char *from, const char *to);
 const char *wf_path_parent(wf_arena *arena, const char *path);
 /* Returns what follows the last slash, or the whole path if it has none. */
 const char *wf_path_name(const char *path);
+/* Tells whether a path is relative, and none of its names is empty, `.` or `..`. */
+bool wf_path_stays_inside(const char *path);

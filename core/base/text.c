@@ -104,3 +104,13 @@ void wf_shell_quote(wf_buf *out, const char *word)
     }
     wf_buf_putc(out, '\'');
 }
+
+const char *wf_lower_ascii(wf_arena *arena, wf_span text)
+{
+    char *copy = (char *)wf_strndup(arena, text.ptr, text.len);
+    for (char *c = copy; *c; c++) {
+        if (wf_is_letter(*c))
+            *c |= 0x20;
+    }
+    return copy;
+}

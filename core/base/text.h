@@ -55,6 +55,8 @@ bool wf_split(wf_span *rest, char separator, wf_span *piece);
 bool wf_word_in(const char *word, const char *list);
 /* Copies at most `most` bytes of the text, in whole characters, and adds WF_CUT if there was more. */
 const char *wf_excerpt(wf_arena *arena, wf_span text, size_t most);
+/* Copies the text with A to Z in lower case, whatever the locale. */
+const char *wf_lower_ascii(wf_arena *arena, wf_span text);
 /* Returns the offset at which the last `count` lines start. */
 size_t wf_last_lines(wf_span text, size_t count);
 

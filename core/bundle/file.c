@@ -11,14 +11,6 @@
 
 #define DIGESTS "digests.json"
 
-bool wf_path_stays_inside(const char *path)
-{
-    for (wf_span rest = wf_span_of(path), name; wf_split(&rest, '/', &name);)
-        if (!name.len || wf_span_is(name, ".") || wf_span_is(name, ".."))
-            return false;
-    return *path && !wf_ends_with(path, "/");
-}
-
 static int note_digest(wf_value *digests, wf_arena *arena, const char *folder, const char *name,
                        wf_error *err)
 {

@@ -12,5 +12,3 @@ WF_MUST_USE int wf_bundle_pack(const char *path, const char *folder, wf_error *e
 /* Fills the new `folder` with plain files, and checks them. After a failure the caller removes it. */
 WF_MUST_USE int wf_bundle_unpack(const wf_value **manifest, wf_arena *arena, const char *path,
                                  const char *folder, wf_error *err);
-/* Tells whether a path is relative, and none of its names is empty, `.` or `..`. */
-bool wf_path_stays_inside(const char *path);

@@ -1,6 +1,5 @@
 #include "bundle/zip.h"
 
-#include "bundle/file.h"
 #include "cache/stored_archive.h"
 #include "image/tar_writer.h"
 

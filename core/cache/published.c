@@ -158,18 +158,10 @@ static int store_object(wf_download *out, wf_publish_target *target, const char 
     return status;
 }
 
-static bool stays_inside(const char *path)
-{
-    for (wf_span rest = wf_span_of(path), part; wf_split(&rest, '/', &part);)
-        if (!part.len || wf_span_is(part, ".") || wf_span_is(part, ".."))
-            return false;
-    return *path;
-}
-
 static int store_file(wf_value *files, wf_publish_target *target, const char *name, const char *path,
                       wf_error *err)
 {
-    if (!stays_inside(path))
+    if (!wf_path_stays_inside(path))
         return wf_fail(err, WF_EINVAL, "the object '%s' points outside its folder", name);
     wf_download got;
     WF_TRY(store_object(&got, target, name, NULL, err));
@@ -248,7 +240,7 @@ static int write_out(wf_publish_target *target, const wf_value *note, int *conte
         return wf_unpack(*content, into, err);
     }
     WF_EACH(file, wf_value_get(note, "files")) {
-        if (!file->key || !stays_inside(file->key))
+        if (!file->key || !wf_path_stays_inside(file->key))
             return wf_fail(err, WF_EDAMAGED, "the note on the stored copy is damaged");
         wf_atomic_copy copy = {.fs = into->fs,
                                .stop = into->stop,

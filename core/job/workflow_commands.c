@@ -53,16 +53,6 @@ static const wf_value *unescape(wf_arena *arena, wf_span text, const char *escap
     return wf_string_from(arena, &plain);
 }
 
-static const char *lower(wf_arena *arena, wf_span text)
-{
-    char *copy = (char *)wf_strndup(arena, text.ptr, text.len);
-    for (char *c = copy; *c; c++) {
-        if (wf_is_letter(*c))
-            *c |= 0x20;
-    }
-    return copy;
-}
-
 /* Says whether a name is a command's now. After stop-commands, only its token is. */
 static bool is_command(const wf_step_run *run, const char *name)
 {
@@ -84,7 +74,7 @@ static bool parse_form(workflow_command *command, const wf_step_run *run, wf_spa
     wf_span name = {0};
     if (!wf_split(&head, ' ', &name))
         return false;
-    command->name = lower(arena, name);
+    command->name = wf_lower_ascii(arena, name);
     if (!is_command(run, command->name))
         return false;
     command->data = unescape(arena, data, form->escaped_in_data);
@@ -123,7 +113,7 @@ static bool is_enabled(const wf_step_run *run, const char *variable)
 
 static void stop_commands(wf_step_run *run, workflow_command *command)
 {
-    const char *token = lower(&run->arena, wf_value_span(command->data));
+    const char *token = wf_lower_ascii(&run->arena, wf_value_span(command->data));
     if ((!*token || wf_word_in(token, COMMANDS " pause-logging")) &&
         !is_enabled(run, "ACTIONS_ALLOW_UNSECURE_STOPCOMMAND_TOKENS")) {
         wf_step_fail(run, "stop-commands needs a token that is not empty and is no command's name");
@@ -195,7 +185,7 @@ static void obey(wf_step_run *run, workflow_command *command)
     } else if (wf_streq(name, "add-matcher")) {
         wf_job_warn(run->job, "problem matchers are not applied, so no annotations come from them");
     } else if (wf_streq(name, "echo")) {
-        const char *setting = lower(&command->arena, wf_trim(wf_value_span(command->data)));
+        const char *setting = wf_lower_ascii(&command->arena, wf_trim(wf_value_span(command->data)));
         atomic_store(&run->job->echo_commands, wf_streq(setting, "on"));
         if (!wf_word_in(setting, "on off"))
             wf_step_fail(run, "the echo command takes 'on' or 'off', not '%s'", data);

@@ -50,14 +50,7 @@ static void keep_header(wf_exchange *exchange, wf_span line)
     wf_span name;
     if (!memchr(line.ptr, ':', line.len) || !wf_split(&line, ':', &name))
         return;
-    char *key = wf_alloc(exchange->arena, name.len + 1, 1);
-    if (!key)
-        return;
-    for (size_t i = 0; i < name.len; i++) {
-        key[i] = name.ptr[i];
-        if (wf_is_letter(key[i]))
-            key[i] |= 0x20; /* to lower case */
-    }
+    const char *key = wf_lower_ascii(exchange->arena, name);
     line = wf_trim(line);
     const char *value = wf_strndup(exchange->arena, line.len ? line.ptr : "", line.len);
     const char *earlier = wf_get_text(exchange->headers, key);

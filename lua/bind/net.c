@@ -45,11 +45,8 @@ static int read_request(wf_http_request *out, wfl_call *call, const wf_value *op
 
 static int read_digest(const char **out, wfl_call *call, const wf_value *options)
 {
-    char *digest = (char *)wf_strdup(call->arena, wf_get_text(options, "sha256"));
-    for (char *c = digest; c && *c; c++) {
-        if (wf_is_letter(*c))
-            *c |= 0x20; /* lower case */
-    }
+    const char *given = wf_get_text(options, "sha256");
+    const char *digest = given ? wf_lower_ascii(call->arena, wf_span_of(given)) : NULL;
     if (digest && !wf_is_sha256(digest))
         return wf_fail(call->err, WF_EINVAL, "'sha256' must be 64 hexadecimal digits, but is '%s'", digest);
     *out = digest;

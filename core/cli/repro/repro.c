@@ -3,7 +3,6 @@
 
 #include "api/api.h"
 #include "base/json.h"
-#include "bundle/file.h"
 #include "bundle/import_run.h"
 #include "cli/console/output.h"
 #include "cli/console/terminal.h"
