@@ -1,6 +1,6 @@
 /* shared_library.h: loads a shared library when it is first needed.
  *
- * libcurl and libarchive bring some thirty other libraries with them. Loading those would take most of
+ * libcurl and libarchive bring some thirty other libraries with them. Loading those would take a third of
  * wfrun's start-up time, and most commands use none of them. So wfrun is not linked to the two. It calls them
  * through pointers, each named as the function is with `dl_` in front, which are NULL until the library is
  * loaded. net/libcurl.h is an example. */
