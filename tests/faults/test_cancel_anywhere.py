@@ -4,7 +4,8 @@ import bisect
 import itertools
 import signal
 
-from fault_case import ALL_CALLS, SOAK, WHOLE_TRACE, in_each_variant
+from fault_case import ALL_CALLS, WHOLE_TRACE, in_each_variant
+from harness import SOAK
 
 
 @in_each_variant

@@ -6,7 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import state_checks
-from fault_case import SOAK, WHOLE_TRACE, PipelineCase
+from fault_case import WHOLE_TRACE, PipelineCase
+from harness import SOAK
 
 AT_ONCE = 16
 

@@ -3,7 +3,8 @@
 import signal
 
 import state_checks
-from fault_case import ALL_CALLS, SECRET, SOAK, in_each_variant
+from fault_case import ALL_CALLS, SECRET, in_each_variant
+from harness import SOAK
 
 PHASES = {"start", "job set-up", "checkout", "cache", "script", "upload", "download", "after a step", "end"}
 

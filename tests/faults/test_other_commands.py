@@ -9,7 +9,8 @@ import tarfile
 
 import boxes
 import state_checks
-from fault_case import ALL_CALLS, DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, PipelineCase
+from fault_case import ALL_CALLS, DESCRIPTORS, FIRST_ONLY, SPACE, PipelineCase
+from harness import SOAK
 
 
 class OtherCommands(PipelineCase):

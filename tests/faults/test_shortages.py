@@ -9,9 +9,9 @@ import subprocess
 import threading
 from pathlib import Path
 
-from harness import Case
+from harness import Case, SOAK
 from conditions import is_stalled
-from fault_case import DESCRIPTORS, FIRST_ONLY, SOAK, SPACE, TASKS, WHOLE_TRACE, in_each_variant
+from fault_case import DESCRIPTORS, FIRST_ONLY, SPACE, TASKS, WHOLE_TRACE, in_each_variant
 
 PAGE = 4096
 NO_SPACE = "No space left on device|I/O error"  # the second is what dash says of it

@@ -16,10 +16,9 @@ from pathlib import Path
 
 import boxes
 import state_checks
-from harness import ROOT
+from harness import ROOT, SOAK
 
 HERE = Path(__file__).resolve().parent
-SOAK = bool(os.environ.get("SOAK"))
 SEED = os.environ.get("SEED", "1")
 SECRET = "quince-lantern-4417"
 JOBS = ["build", "test (1)", "test (2)", "report"]

@@ -14,6 +14,7 @@ import empty_repository
 
 WFRUN = os.environ["WFRUN"]
 SANITIZER = next((name for name in ("asan", "tsan") if f"__{name}_init".encode() in Path(WFRUN).read_bytes()), None)
+SOAK = bool(os.environ.get("SOAK"))
 ROOT = Path(__file__).resolve().parent.parent.parent
 PRELUDE = """local wf = require("wfrun") local function note(...) \
 local file = assert(io.open(os.getenv("TRACE"), "a")) local words = table.pack(...) \

@@ -1,16 +1,14 @@
 """wfrun.h, through the hosts in tests/embed."""
 
 import itertools
-import os
 import subprocess
 from pathlib import Path
 
 import boxes
-from harness import SANITIZER, WFRUN, Case
+from harness import SANITIZER, SOAK, WFRUN, Case
 
 HOSTS = Path(WFRUN).parent / "embed"
 # A sweep takes quadratic time. It counts leaks by itself, and ThreadSanitizer adds little to it.
-SOAK = bool(os.environ.get("SOAK"))
 STRIDE = 17 if SANITIZER == "tsan" else 1
 
 
