@@ -1,4 +1,4 @@
-/* The variables, mounts, network and devices that a container's role calls for. */
+/* The variables, mounts and devices that a container's role calls for. */
 #include "job/actions/internal.h"
 #include "process/subids.h"
 
@@ -127,50 +127,6 @@ static int add_devices(wf_box_spec *spec, wf_container *container, const wf_step
     return wf_add_device_access(&access, job->session, &container->devices, err);
 }
 
-/* Chooses a container's network: the job's, one of its own, or NULL for this machine's. */
-static wf_network *network_for(wf_container *container, wf_job_run *job)
-{
-    wf_job_places *places = &job->places;
-    if (container->role == WF_FOR_JOB)
-        return places->is_in_network ? &places->network : NULL;
-    if (container->role == WF_FOR_SERVICE)
-        return &places->network;
-
-    const char *asked = container->options.network;
-    bool offline = job->config->net.offline;
-    bool asks_for_host = wf_streq(asked, "host");
-    if (places->has_network && (!asked || (offline && asks_for_host)))
-        return &places->network;
-    container->network.loopback_only = offline || wf_streq(asked, "none");
-    if (offline)
-        return &container->network;
-    if (asks_for_host || (!asked && container->runtime == WF_BUILTIN))
-        return NULL;
-    return &container->network;
-}
-
-/* Gives a container's lines for /etc/hosts: the job's services if it can reach them, and its --add-host. */
-static const char *hosts_for(wf_container *container, const wf_job_run *job, const wf_network *network)
-{
-    WF_AUTO_BUF wf_buf lines = {0};
-    if (network != &container->network) {
-        const char *services = wf_service_hosts(&container->arena, &job->places);
-        if (services)
-            wf_buf_puts(&lines, services);
-    }
-    WF_EACH(entry, container->options.hosts) {
-        const char *pair = wf_value_text(entry->value);
-        size_t name_length = strcspn(pair, ":=");
-        const char *address = pair[name_length] ? pair + name_length + 1 : "";
-        if (wf_streq(address, "host-gateway"))
-            address = "127.0.0.1";
-        wf_buf_printf(&lines, "%s %.*s\n", address, (int)name_length, pair);
-    }
-    if (!lines.len)
-        return NULL;
-    return wf_buf_keep(&lines, &container->arena);
-}
-
 static bool is_complete_tool(wf_arena *arena, const char *folder)
 {
     return wf_exists(wf_path_join(arena, folder, "x64.complete")) ||
@@ -227,7 +183,6 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
     wf_job_run *job = caller->job;
     wf_arena *arena = &container->arena;
     wf_value *flags = wf_array(arena);
-    wf_network *network = network_for(container, job);
     wf_extend(arena, flags, container->options.hints);
     wf_extend(arena, flags, container->options.limits);
     wf_extend(arena, flags, container->options.privileges);
@@ -235,8 +190,6 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
                           .image = &container->image,
                           .layer = container->layer,
                           .mounts = {.arena = arena},
-                          .network = network,
-                          .hosts = hosts_for(container, job, network),
                           .shm_size = container->options.shm_size,
                           .needs_sudo = container->role == WF_FOR_JOB && job->places.stands_for_runner,
                           .user = container->options.user,
@@ -247,6 +200,7 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
     if (!spec->user)
         spec->user = wf_get_text(container->image.config, "User");
     gather_env(container, job);
+    WF_TRY(wf_give_network(spec, container, caller, err));
     if (container->role != WF_FOR_SERVICE) {
         spec->commands = job->commands;
         spec->scripts = job->commands;

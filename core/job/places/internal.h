@@ -7,9 +7,10 @@
  *   places.c               reads `container` and `services`, and opens and closes a job's places
  *   runtime.c, runtime.h   chooses the runtime and gets the images
  *   containers.c           starts and stops one container
- *   container_spec.c       the variables, mounts, network and devices of a container
+ *   container_spec.c       the variables, mounts and devices of a container
  *   function_containers.c  ctx:container
  *   mounts.c               what a box sees of this machine
+ *   networks.c             which network each box is in, and the names that it knows there
  *   services.c             starts the services, and forwards their ports
  *   service_health.c       waits until a service is ready
  *   devices.c, devices.h   the devices that a job needs before it starts
@@ -131,6 +132,16 @@ void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *con
 /* Mounts the volumes that a container's options ask for, as far as the job may have them. */
 WF_MUST_USE int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, struct wf_job_run *job,
                                  wf_error *err);
+
+/* networks.c */
+
+/* Starts to make the job's network, once its containers and their runtime are known. */
+WF_MUST_USE int wf_job_open_network(const wf_step_ref *caller, wf_error *err);
+/* Sets the network and the host names in the description of a container, or with NULL of the sandbox. */
+WF_MUST_USE int wf_give_network(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
+                                wf_error *err);
+/* Ends the job's network, after its boxes. */
+void wf_job_close_network(struct wf_job_run *job);
 
 /* services.c and service_health.c */
 

@@ -57,13 +57,8 @@ static int add_container(wf_job_run *job, const char *name, const wf_value *writ
     container->options.image.reference = image;
     if (read_options(&container->options, written, err) < 0)
         return wf_wrap(err, "%s", container->label);
-    if (!name) {
+    if (!name)
         job->places.container = container;
-        return WF_OK;
-    }
-    job->places.has_network = true;
-    wf_push(arena, job->places.service_names, wf_string(arena, name));
-    wf_extend(arena, job->places.service_names, container->options.aliases);
     return WF_OK;
 }
 
@@ -88,33 +83,6 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
     WF_EACH(service, written)
         WF_TRY(add_container(job, service->key, service->value, err));
     return WF_OK;
-}
-
-/* Says whether the job's steps run in a network of the job's own. A way out of one costs several times a
- * built-in container's start, so one is made only for a reason. `asked` is the container's --network, or
- * NULL. */
-static bool needs_own_network(const wf_job_places *places, const char *asked, bool offline)
-{
-    if (!places->container && places->trusted)
-        return false;
-    if (offline)
-        return true;
-    if (wf_streq(asked, "host"))
-        return false;
-    if (places->has_network)
-        return true;
-    return places->container && (asked || places->runtime != WF_BUILTIN);
-}
-
-static void choose_network(wf_job_run *job)
-{
-    wf_job_places *places = &job->places;
-    const char *asked = places->container ? places->container->options.network : NULL;
-    bool offline = job->config->net.offline;
-    places->network.loopback_only = offline || wf_streq(asked, "none");
-    places->is_in_network = needs_own_network(places, asked, offline);
-    if (places->is_in_network)
-        places->has_network = true;
 }
 
 /* Gives a sandbox a `sudo` that works in it. Under root the real one does. */
@@ -149,10 +117,9 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     wf_box_spec spec = {.runtime = WF_BUILTIN,
                         .layer = wf_path_join(arena, places->layers, "job"),
                         .mounts = {.arena = arena},
-                        .network = places->is_in_network ? &places->network : NULL,
-                        .hosts = wf_service_hosts(arena, places),
                         .scripts = job->commands,
                         .script_use = WF_SCRIPTS_OWN};
+    WF_TRY(wf_give_network(&spec, NULL, caller, err));
     wf_mount_for_sandbox(&spec.mounts, job);
     wf_mount_job(&spec.mounts, job);
     wf_mount_engines(&spec.mounts, env, job->config, false);
@@ -238,7 +205,6 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
     const char *isolation = job->config->isolation ? job->config->isolation : job->cell->isolation;
     places->trusted = !wf_streq(isolation, "sandbox");
     places->env = job->config->machine_env;
-    places->service_names = wf_array(&job->sequence.arena);
     places->tool_path = wf_text_at(job->config->outside_env, "PATH");
     if (!job->stub)
         WF_TRY(read_containers(job, scope, err));
@@ -251,7 +217,7 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
         places->has_runtime = true;
         places->runtime = places->containers->runtime;
     }
-    choose_network(job);
+    WF_TRY(wf_job_open_network(caller, err));
     WF_TRY(open_own_place(caller, err));
     if (!places->container)
         wf_job_pin_leases(job, job->place);
@@ -302,7 +268,7 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
         places->containers = container->next;
         wf_container_free(container);
     }
-    wf_network_free(&places->network);
+    wf_job_close_network(job);
     return status;
 }
 
