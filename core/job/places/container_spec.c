@@ -1,6 +1,5 @@
 /* The variables, mounts and devices that a container's role calls for. */
 #include "job/actions/internal.h"
-#include "process/subids.h"
 
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* The variables that describe this machine, and would be wrong in an image. */
@@ -127,56 +126,6 @@ static int add_devices(wf_box_spec *spec, wf_container *container, const wf_step
     return wf_add_device_access(&access, job->session, &container->devices, err);
 }
 
-static bool is_complete_tool(wf_arena *arena, const char *folder)
-{
-    return wf_exists(wf_path_join(arena, folder, "x64.complete")) ||
-           wf_exists(wf_path_join(arena, folder, "arm64.complete"));
-}
-
-/* Shows the shared tool cache's versions in `own`, for reading, since nothing can be downloaded again
- * offline. */
-static int show_shared_tools(wf_mounts *mounts, const char *shared, const char *own, wf_error *err)
-{
-    wf_arena *arena = mounts->arena;
-    const wf_value *tools = wf_names_in(arena, shared);
-    WF_EACH(tool, tools) {
-        const char *shared_tool = wf_path_join(arena, shared, wf_value_text(tool->value));
-        const char *own_tool = wf_path_join(arena, own, wf_value_text(tool->value));
-        const wf_value *versions = wf_names_in(arena, shared_tool);
-        if (has_link(arena, own_tool))
-            continue;
-        WF_EACH(version, versions) {
-            const char *path = wf_path_join(arena, shared_tool, wf_value_text(version->value));
-            if (has_link(arena, path) || !is_complete_tool(arena, path))
-                continue;
-            WF_TRY(wf_make_folders(own_tool, 0755, err));
-            wf_mounts_add(mounts, WF_READ_ONLY, path, NULL);
-        }
-    }
-    return WF_OK;
-}
-
-/* Gives a container that runs as another user a tool cache in the job's folder, which that user may write to.
- * The shared one is closed to other users. */
-static int mount_own_tools(wf_box_spec *spec, const wf_job_run *job, wf_error *err)
-{
-    wf_arena *arena = spec->mounts.arena;
-    if (!spec->user)
-        return WF_OK;
-    const char *user = wf_strndup(arena, spec->user, strcspn(spec->user, ":"));
-    if (!*user || wf_word_in(user, "0 root") || (spec->runtime == WF_BUILTIN && wf_id_count() == 1))
-        return WF_OK;
-    const char *folder = wf_path_join(arena, job->folder, "_tool");
-    if (has_link(arena, folder))
-        return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
-    WF_TRY(wf_make_folders(folder, 0755, err));
-    const char *shared = wf_path_join(arena, job->config->tools_parent, "tools");
-    wf_mounts_add(&spec->mounts, WF_WRITABLE, folder, shared);
-    if (job->config->net.offline)
-        return show_shared_tools(&spec->mounts, shared, folder, err);
-    return WF_OK;
-}
-
 int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
                           wf_error *err)
 {
@@ -206,7 +155,7 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         spec->scripts = job->commands;
         spec->script_use = container->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
         wf_mount_job(&spec->mounts, job);
-        WF_TRY(mount_own_tools(spec, job, err));
+        WF_TRY(wf_tool_cache_mount(spec, job, err));
     }
     if (container->role == WF_FOR_JOB)
         WF_TRY(wf_mount_nodejs(&spec->mounts, job->config, err));

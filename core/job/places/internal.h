@@ -11,6 +11,8 @@
  *   function_containers.c  ctx:container
  *   mounts.c               what a box sees of this machine
  *   networks.c             which network each box is in, and the names that it knows there
+ *   tool_cache.h           what a job sees as RUNNER_TOOL_CACHE, and which of its downloads are kept
+ *   packages.h             the packages that apt has downloaded in a sandbox
  *   services.c             starts the services, and forwards their ports
  *   service_health.c       waits until a service is ready
  *   devices.c, devices.h   the devices that a job needs before it starts
@@ -21,7 +23,9 @@
 #include "container/forward.h"
 #include "container/options.h"
 #include "job/places/devices.h"
+#include "job/places/packages.h"
 #include "job/places/runtime.h"
+#include "job/places/tool_cache.h"
 #include "job/step_api.h"
 
 struct wf_job_run;
@@ -123,7 +127,7 @@ void wf_container_free(wf_container *container);
 
 /* mounts.c */
 
-/* Mounts the job's folder, --mount, the tool cache, and the git objects that its checkouts refer to. */
+/* Mounts the job's folder, --mount, and the git objects that its checkouts refer to. */
 void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
 /* Mounts what a sandbox needs of the user's folders, and hides those of other jobs. */
 void wf_mount_for_sandbox(wf_mounts *mounts, const struct wf_job_run *job);

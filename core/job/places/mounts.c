@@ -59,7 +59,6 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
     add_snapshot_objects(mounts, config->snapshot);
     add_shared_folder(mounts, WF_READ_ONLY, config->store.cache, "git");
-    add_shared_folder(mounts, WF_WRITABLE, config->tools_parent, "tools");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
     if (config->commands)
         wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);

@@ -122,6 +122,7 @@ static int open_sandbox(const wf_step_ref *caller, wf_error *err)
     WF_TRY(wf_give_network(&spec, NULL, caller, err));
     wf_mount_for_sandbox(&spec.mounts, job);
     wf_mount_job(&spec.mounts, job);
+    WF_TRY(wf_tool_cache_mount(&spec, job, err));
     wf_mount_engines(&spec.mounts, env, job->config, false);
     wf_mounts_mask_sockets(&spec.mounts, "/", "/");
     if (job->lease) {
