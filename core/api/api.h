@@ -11,7 +11,8 @@
  *   extensions.c       the host's own actions and primitives
  *
  *   request.c          checks the options, and makes a run's configuration from them
- *   run_values.c       reads --job, --action, --platform, --mount, --device and the like
+ *   run_values.c       reads --job, --action, --platform, --device and the like
+ *   grants.c           reads --share, --mount, --host-port and the settings that grant such things
  *   given_values.c     reads --input, --env, --var, --secret, their files, and --payload
  *   inherited_env.c    which of the user's variables steps inherit
  *   secrets.c          asks the host for secrets

@@ -103,6 +103,9 @@ static int fill_config(wf_request *request, const wf_options *options, wf_error 
     config->engine = option_or_setting(arena, options->engine, settings->engine);
     config->platforms = given->platforms;
     config->mounts = given->mounts;
+    config->shares = given->shares;
+    config->host_ports = given->host_ports;
+    config->repositories = settings->repositories;
     config->net = (wf_net){.env = request->engine->environment, .offline = options->offline};
     config->github_server = settings->github_server;
     config->cache_tiers = settings->cache_tiers;
@@ -129,7 +132,10 @@ static wf_options widen(const wf_options *options)
         return whole;
     if (options->version == WF_OPTIONS_VERSION)
         return *options;
-    memcpy(&whole, options, offsetof(wf_options, environments));
+    size_t size = offsetof(wf_options, environments);
+    if (options->version == 2)
+        size = offsetof(wf_options, shares);
+    memcpy(&whole, options, size);
     return whole;
 }
 

@@ -1,5 +1,6 @@
 #include "api/run_values.h"
 
+#include "api/grants.h"
 #include "api/internal.h"
 #include "device/inventory.h"
 #include "options/value_file.h"
@@ -43,7 +44,7 @@ static int read_actions_and_stubs(wf_values_reader *reader, const wf_options *op
     return WF_OK;
 }
 
-static int read_platforms_and_mounts(wf_values_reader *reader, const wf_options *options)
+static int read_platforms(wf_values_reader *reader, const wf_options *options)
 {
     for (const char *const *pair = options->platforms; pair && *pair; pair++) {
         size_t length = strcspn(*pair, "=");
@@ -53,12 +54,6 @@ static int read_platforms_and_mounts(wf_values_reader *reader, const wf_options 
             return wf_wrap(reader->err, "-P");
         wf_set_text(reader->arena, reader->given->platforms, wf_strndup(reader->arena, *pair, length),
                     wf_strdup(reader->arena, *pair + length + 1));
-    }
-    for (const char *const *path = options->mounts; path && *path; path++) {
-        const char *folder = wf_path_resolve(reader->arena, reader->engine->cwd, *path);
-        if (!wf_exists(folder))
-            return wf_fail(reader->err, WF_ENOTFOUND, "--mount %s: there is no such folder", *path);
-        wf_push(reader->arena, reader->given->mounts, wf_string(reader->arena, folder));
     }
     return WF_OK;
 }
@@ -112,6 +107,8 @@ int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *eng
                            .stubs = wf_array(arena),
                            .platforms = wf_object_clone(arena, engine->settings.platforms),
                            .mounts = wf_array(arena),
+                           .shares = wf_array(arena),
+                           .host_ports = wf_array(arena),
                            .jobs = wf_array(arena),
                            .matrix = wf_object(arena),
                            .environments = wf_array(arena),
@@ -130,7 +127,8 @@ int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *eng
     WF_TRY(read_options(&reader, options));
     WF_TRY(read_selection(&reader, options));
     WF_TRY(read_actions_and_stubs(&reader, options));
-    WF_TRY(read_platforms_and_mounts(&reader, options));
+    WF_TRY(read_platforms(&reader, options));
+    WF_TRY(wf_read_grants(&reader, options));
     if (options->payload_file)
         WF_TRY(wf_read_payload(&reader, options->payload_file));
     wf_read_inherited_env(&reader, options->inherit_env);

@@ -6,11 +6,12 @@
 /* The options that are lists or pairs, parsed and laid over the settings. */
 typedef struct wf_run_values {
     wf_value *inputs, *env, *vars, *secrets;
-    wf_value *machine_env; /* what steps inherit */
-    wf_value *folders;     /* --action: OWNER/REPO@REF -> absolute folder */
-    wf_value *stubs;       /* patterns */
-    wf_value *platforms;   /* runner label -> image */
-    wf_value *mounts;      /* absolute folders */
+    wf_value *machine_env;     /* what steps inherit */
+    wf_value *folders;         /* --action: OWNER/REPO@REF -> absolute folder */
+    wf_value *stubs;           /* patterns */
+    wf_value *platforms;       /* runner label -> image */
+    wf_value *mounts, *shares; /* absolute paths */
+    wf_value *host_ports;      /* numbers */
     wf_value *jobs, *matrix, *environments;
     const wf_value *payload; /* or NULL */
     wf_value *secret_files;  /* the value files, which stay out of the snapshot: absolute paths, as keys */

@@ -1,6 +1,7 @@
 /* Reads the user's config.yml and the repository's .wfrun.yml, and refuses what a repository may not set. */
 #include "api/internal.h"
 
+#include "api/grants.h"
 #include "api/tier_settings.h"
 #include "base/digest.h"
 #include "base/json.h"
@@ -47,11 +48,14 @@ static const wf_schema schema = {
         {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema},
         {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema}, {"notify", &notify},
         {"slurm", &wf_slurm_schema}, {"engine", WF_CHOICE("builtin docker podman")},
-        {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema},
-        {"allow", &allowed})};
+        {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema}, {"allow", &allowed},
+        {"share", &wf_names_schema}, {"mounts", &wf_names_schema}, {"host-ports", &wf_host_ports_schema},
+        {"repositories", &wf_names_schema})};
 
 /* The keys that a cloned repository must not set for the person who runs it. */
-#define USER_ONLY "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify allow"
+#define USER_ONLY                                                                                            \
+    "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify allow "              \
+    "share mounts host-ports repositories"
 
 bool wf_parse_size(const char *text, uint64_t *out)
 {
@@ -262,7 +266,9 @@ static void read_file(wf_engine *engine, wf_diagnostics *diagnostics, const char
     const wf_value *written = wf_load_yaml(&loader, path, &missing);
     check_names(diagnostics, written);
     const wf_value *document = wf_schema_check(diagnostics, written, &schema, WF_YAML);
-    if (!trusted)
+    if (trusted)
+        wf_read_grant_settings(engine, diagnostics, document);
+    else
         check_repository_settings(engine, diagnostics, document);
     if (wf_find(document, "slurm"))
         engine->settings.slurm = wf_slurm_settings_read(diagnostics, engine->settings.slurm,

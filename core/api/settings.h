@@ -11,13 +11,16 @@ typedef struct wf_settings {
     size_t log_limit;
     const char *isolation;
     wf_value *env, *vars;
-    wf_value *stubs;             /* pattern -> {outputs, run} */
-    wf_value *actions;           /* OWNER/REPO@REF -> absolute folder */
-    wf_value *junit;             /* job id -> patterns */
-    wf_value *devices;           /* kind -> {ids, env} */
-    wf_value *runners;           /* label or group -> {kind, count, missing} */
-    const wf_value *inherit_env; /* names */
-    const wf_value *env_files;   /* paths, from the repository's root */
+    wf_value *stubs;                 /* pattern -> {outputs, run} */
+    wf_value *actions;               /* OWNER/REPO@REF -> absolute folder */
+    wf_value *junit;                 /* job id -> patterns */
+    wf_value *devices;               /* kind -> {ids, env} */
+    wf_value *runners;               /* label or group -> {kind, count, missing} */
+    const wf_value *inherit_env;     /* names */
+    const wf_value *env_files;       /* paths, from the repository's root */
+    const wf_value *shares, *mounts; /* absolute paths, each with its position in the file */
+    const wf_value *host_ports;      /* numbers */
+    const wf_value *repositories;    /* OWNER/REPO patterns and URLs */
     bool allow_lua, allow_docker;
     const char *digest; /* of the files that the settings were read from */
     const wf_value *cache_tiers;

@@ -148,7 +148,7 @@ typedef int (*wf_secret_cb)(const char **value, const char *name, void *user, wf
 
 /* What to run and with which values. Set `version`, and zero what you do not set. Lists end in NULL. From
  * `jobs` on, each field means what the command's flag of that name does. NULL stands for the defaults. */
-#define WF_OPTIONS_VERSION 2
+#define WF_OPTIONS_VERSION 3
 typedef struct wf_options {
     unsigned version;
     wf_event_cb on_event;
@@ -194,6 +194,10 @@ typedef struct wf_options {
 
     /* From version 2. */
     const char *const *environments; /* the names whose jobs may run, as --environment gives them */
+
+    /* From version 3. */
+    const char *const *shares;     /* folders and files, as --share gives them */
+    const char *const *host_ports; /* numbers, as --host-port gives them */
 } wf_options;
 
 /* These run no step, though loading a Lua file runs its top level; YAML may call one only if `allow` has

@@ -54,6 +54,8 @@ const wf_option wf_option_table[] = {
     {"stub", FIELD(LIST, stubs), STORED | PORTABLE},
     {"platform", FIELD(LIST, platforms), STORED | NAMED | PORTABLE},
     {"mount", FIELD(LIST, mounts), STORED | PATH | LOCAL},
+    {"share", FIELD(LIST, shares), STORED | PATH | LOCAL},
+    {"host-port", FIELD(LIST, host_ports), STORED | LOCAL},
 
     {"timeout", 0, WF_OPTION_NO_FIELD, STORED | NEUTRAL},
     {"log-limit", 0, WF_OPTION_NO_FIELD, STORED | NEUTRAL},

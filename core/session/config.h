@@ -30,10 +30,15 @@ typedef struct wf_run_config {
     const char *engine;        /* NULL chooses one for each job */
     const wf_value *platforms; /* runner label -> image, or "" for this machine */
     const wf_value *runners;   /* label or group -> a request for devices */
-    const wf_value *mounts;    /* absolute folders that jobs may write to */
     bool allow_docker;
     bool has_cluster; /* jobs may be submitted to one */
     unsigned parallel;
+
+    /* What the user grants isolated jobs. */
+    const wf_value *mounts;       /* absolute paths that they may write to */
+    const wf_value *shares;       /* absolute paths that they may read */
+    const wf_value *host_ports;   /* numbers of ports on this machine's loopback */
+    const wf_value *repositories; /* OWNER/REPO patterns and URLs that get the user's git credentials */
 
     /* What jobs may reach outside this machine. */
     wf_net net;

@@ -40,6 +40,8 @@
 ---@field no_publish? boolean
 ---@field executor? "local"|"slurm"
 ---@field environments? wfrun.Lines As `--environment`.
+---@field shares? wfrun.Lines As `--share`.
+---@field host_ports? integer|integer[] As `--host-port`.
 
 ---An event, with the keys that `wfrun run --json` prints.
 ---@class wfrun.Event

@@ -6,8 +6,9 @@
 /* The kind of Lua value that an option takes. */
 typedef enum shape {
     TEXT,
-    LIST,  /* a string, or a list of them */
-    PAIRS, /* the same, and NAME = value for "NAME=value" */
+    LIST,    /* a string, or a list of them */
+    PAIRS,   /* the same, and NAME = value for "NAME=value" */
+    NUMBERS, /* a whole number, or a list of them */
     SWITCH,
     COUNT,
     SECONDS
@@ -30,7 +31,7 @@ static const option options[] = {
     RUN(actions, PAIRS), RUN(stubs, LIST), RUN(allow, LIST), RUN(isolation, TEXT), RUN(parallel, COUNT),
     RUN(strict, SWITCH), RUN(devices, PAIRS), RUN(monitor_seconds, SECONDS), RUN(engine, TEXT),
     RUN(platforms, PAIRS), RUN(mounts, LIST), RUN(offline, SWITCH), RUN(publish, SWITCH), RUN(no_publish, SWITCH),
-    RUN(executor, TEXT), RUN(environments, LIST), {0},
+    RUN(executor, TEXT), RUN(environments, LIST), RUN(shares, LIST), RUN(host_ports, NUMBERS), {0},
 };
 /* clang-format on */
 
@@ -142,6 +143,27 @@ static const char **read_list(lua_State *L, int owner, const char *what, bool wi
     return list;
 }
 
+/* Replaces the whole number or list of them on top of the stack by a list of strings. */
+static void spell_numbers(lua_State *L, const char *what)
+{
+    if (!lua_istable(L, -1)) {
+        lua_newtable(L);
+        lua_insert(L, -2);
+        lua_rawseti(L, -2, 1);
+    }
+    int numbers = lua_gettop(L);
+    lua_newtable(L);
+    for (lua_pushnil(L); lua_next(L, numbers); lua_pop(L, 1)) {
+        int is_whole;
+        lua_Integer number = lua_tointegerx(L, -1, &is_whole);
+        expect(L, is_whole, -1, what, "a whole number or a list of them");
+        lua_pushvalue(L, -2);
+        lua_pushfstring(L, "%I", number);
+        lua_rawset(L, numbers + 1);
+    }
+    lua_replace(L, numbers);
+}
+
 /* Reads the value on top of the stack into an option's field. */
 static void read_option(void *field, lua_State *L, int owner, const option *known)
 {
@@ -154,6 +176,10 @@ static void read_option(void *field, lua_State *L, int owner, const option *know
     case LIST:
     case PAIRS:
         *(const char *const **)field = read_list(L, owner, what, known->shape == PAIRS);
+        break;
+    case NUMBERS:
+        spell_numbers(L, what);
+        *(const char *const **)field = read_list(L, owner, what, false);
         break;
     case SWITCH:
         expect(L, lua_isboolean(L, -1), -1, what, "a boolean");

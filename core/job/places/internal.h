@@ -13,6 +13,7 @@
  *   networks.c             which network each box is in, and the names that it knows there
  *   tool_cache.h           what a job sees as RUNNER_TOOL_CACHE, and which of its downloads are kept
  *   packages.h             the packages that apt has downloaded in a sandbox
+ *   volumes.c              the volumes that a container asks for
  *   services.c             starts the services, and forwards their ports
  *   service_health.c       waits until a service is ready
  *   devices.c, devices.h   the devices that a job needs before it starts
@@ -133,6 +134,9 @@ void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
 void wf_mount_for_sandbox(wf_mounts *mounts, const struct wf_job_run *job);
 /* Mounts the engines' sockets under --allow docker, and sets in `env` the variables that lead to them. */
 void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image);
+
+/* volumes.c */
+
 /* Mounts the volumes that a container's options ask for, as far as the job may have them. */
 WF_MUST_USE int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, struct wf_job_run *job,
                                  wf_error *err);
