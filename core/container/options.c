@@ -2,10 +2,16 @@
 
 #include "process/place.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <unistd.h>
 
 /* Docker's default size of /dev/shm. */
 #define USUAL_SHM (64 << 20)
+
+/* The least that Docker takes for --memory and for --cpus. */
+#define LEAST_MEMORY (6 << 20)
+#define LEAST_CPUS 0.01
 
 /* Flags that take no value. */
 #define SWITCHES                                                                                             \
@@ -14,13 +20,15 @@
 #define IGNORED                                                                                              \
     "--init --rm --interactive -i --tty -t -it -ti --detach -d -itd -dit --label -l --restart --expose "     \
     "--log-driver --log-opt --stop-signal --stop-timeout --health-start-interval --publish-all -P"
-#define LIMITS                                                                                               \
-    "--cpus --cpu-shares -c --cpu-period --cpu-quota --cpuset-cpus --cpuset-mems --memory -m --memory-swap " \
+#define RESTRICTIONS                                                                                         \
+    "--cpu-shares -c --cpu-period --cpu-quota --cpuset-cpus --cpuset-mems "                                  \
     "--memory-reservation --memory-swappiness --pids-limit --ulimit --oom-kill-disable --dns --dns-search "  \
     "--dns-option --sysctl --cap-drop"
 /* What the built-in engine allows anyway. */
-#define USUAL_PRIVILEGES                                                                                     \
-    "SYS_PTRACE IPC_LOCK SYS_NICE NET_RAW NET_BIND_SERVICE SYS_CHROOT AUDIT_WRITE seccomp=unconfined seccomp:unconfined"
+#define USUAL_CAPABILITIES                                                                                   \
+    "chown dac_override fowner fsetid kill setgid setuid setpcap setfcap sys_chroot net_raw audit_write "    \
+    "net_bind_service ipc_lock sys_nice sys_ptrace"
+#define USUAL_SECURITY "seccomp=unconfined seccomp:unconfined"
 
 wf_container_options wf_container_options_new(wf_arena *arena)
 {
@@ -33,8 +41,9 @@ wf_container_options wf_container_options_new(wf_arena *arena)
                                   .groups = wf_array(arena),
                                   .shm_size = USUAL_SHM,
                                   .hints = wf_array(arena),
-                                  .limits = wf_array(arena),
-                                  .privileges = wf_array(arena)};
+                                  .restrictions = wf_array(arena),
+                                  .privileges = wf_array(arena),
+                                  .unknown = wf_array(arena)};
 }
 
 /* Takes the text before the next `separator` off `rest`, and copies it. */
@@ -120,7 +129,8 @@ static int read_device(wf_container_options *options, const char *text, wf_error
     return add_volume(options, WF_DEVICE, source, target, err);
 }
 
-int wf_container_options_set_shm_size(wf_container_options *options, const char *text, wf_error *err)
+/* Reads a size such as "64m" or "2g", in powers of 1024. Returns whether it is one. */
+static bool parse_size(uint64_t *out, const char *text)
 {
     static const char units[] = "kmgt";
     size_t digits = strspn(text, "0123456789.");
@@ -133,11 +143,62 @@ int wf_container_options_set_shm_size(wf_container_options *options, const char 
         rest++;
     }
     double number;
-    if (!wf_parse_decimal((wf_span){text, digits}, &number) || !(number > 0) ||
-        (*rest && !wf_word_in(rest, "b B iB ib")))
+    if (!wf_parse_decimal((wf_span){text, digits}, &number) || (*rest && !wf_word_in(rest, "b B iB ib")))
+        return false;
+    *out = (uint64_t)ceil(WF_MIN(number * pow(1024, exponent), 1e18));
+    return true;
+}
+
+int wf_container_options_set_shm_size(wf_container_options *options, const char *text, wf_error *err)
+{
+    if (!parse_size(&options->shm_size, text) || !options->shm_size)
         return wf_fail(err, WF_EINVAL, "the size of shared memory must be such as 256m or 2g, not '%s'",
                        text);
-    options->shm_size = (uint64_t)ceil(WF_MIN(number * pow(1024, exponent), 1e18));
+    return WF_OK;
+}
+
+static int read_memory(uint64_t *out, const char *text, wf_error *err)
+{
+    if (!parse_size(out, text))
+        return wf_fail(err, WF_EINVAL, "'%s' is no size such as 512m or 2g", text);
+    if (*out && *out < LEAST_MEMORY)
+        return wf_fail(err, WF_EINVAL, "'%s' is less than 6m, the least limit; a number alone counts bytes",
+                       text);
+    return WF_OK;
+}
+
+static int read_memory_and_swap(uint64_t *out, const char *text, wf_error *err)
+{
+    if (!wf_streq(text, "-1"))
+        return read_memory(out, text, err);
+    *out = UINT64_MAX;
+    return WF_OK;
+}
+
+static int read_cpus(double *out, const char *text, wf_error *err)
+{
+    if (!wf_parse_decimal(wf_span_of(text), out) || (*out != 0 && *out < LEAST_CPUS))
+        return wf_fail(err, WF_EINVAL, "'%s' is no number of processors, such as 2 or 0.5", text);
+    /* Docker refuses more than the machine has, and the workflow may be written for a larger one. */
+    *out = WF_MIN(*out, (double)sysconf(_SC_NPROCESSORS_ONLN));
+    return WF_OK;
+}
+
+/* Sets the limit on swap as Docker does: without --memory-swap, it is as much again as --memory. */
+static int set_swap(wf_container_options *options, wf_error *err)
+{
+    wf_limits *limits = &options->limits;
+    uint64_t total = options->memory_and_swap;
+    if (!total)
+        limits->swap = limits->memory;
+    else if (total == UINT64_MAX)
+        limits->swap = UINT64_MAX;
+    else if (limits->memory && total >= limits->memory)
+        limits->swap = total - limits->memory;
+    else
+        return wf_fail(
+            err, WF_EINVAL,
+            "--memory-swap limits memory and swap together, so it needs a --memory that is no larger");
     return WF_OK;
 }
 
@@ -211,15 +272,28 @@ static bool read_plain(wf_container_options *options, const char *flag, const ch
     return false;
 }
 
+static bool is_usual_capability(wf_arena *arena, const char *name)
+{
+    const char *lower = wf_lower_ascii(arena, wf_span_of(name));
+    if (wf_starts_with(lower, "cap_"))
+        lower += strlen("cap_");
+    return wf_word_in(lower, USUAL_CAPABILITIES);
+}
+
 /* Chooses the list for a flag that only Docker and podman act on. */
 static wf_value *list_for(const wf_container_options *options, const char *flag, const char *value)
 {
-    if (wf_word_in(flag, "--cap-add --security-opt")) {
-        const char *name = wf_starts_with(value, "CAP_") ? value + strlen("CAP_") : value;
-        if (wf_word_in(name, USUAL_PRIVILEGES))
-            return options->hints;
-    }
-    return wf_word_in(flag, LIMITS) ? options->limits : options->privileges;
+    bool is_capability = wf_streq(flag, "--cap-add");
+    bool is_security = wf_streq(flag, "--security-opt");
+    if ((is_capability && is_usual_capability(options->arena, value)) ||
+        (is_security && wf_word_in(value, USUAL_SECURITY)))
+        return options->hints;
+    if (wf_word_in(flag, RESTRICTIONS) ||
+        (is_security && wf_word_in(value, "no-new-privileges no-new-privileges=true no-new-privileges:true")))
+        return options->restrictions;
+    if (is_capability || is_security || wf_streq(flag, "--privileged"))
+        return options->privileges;
+    return options->unknown;
 }
 
 /* Keeps a flag for Docker and podman. `value` may be NULL. */
@@ -254,6 +328,12 @@ static int read_flag(wf_container_options *options, const char *flag, const char
         return read_device(options, value, err);
     if (wf_streq(flag, "--shm-size"))
         return wf_container_options_set_shm_size(options, value, err);
+    if (wf_word_in(flag, "--memory -m"))
+        return read_memory(&options->limits.memory, value, err);
+    if (wf_streq(flag, "--memory-swap"))
+        return read_memory_and_swap(&options->memory_and_swap, value, err);
+    if (wf_streq(flag, "--cpus"))
+        return read_cpus(&options->limits.cpus, value, err);
     if (wf_word_in(flag, "--env -e")) { /* a name alone would take the user's value */
         if (strchr(value, '='))
             wf_set_text(arena, options->env, wf_strndup(arena, value, strcspn(value, "=")),
@@ -280,7 +360,7 @@ static void read_switch(wf_container_options *options, const char *flag, const c
 {
     if (wf_streq(flag, "--no-healthcheck"))
         options->health.disabled = !wf_streq(value, "false");
-    else if (!wf_word_in(flag, IGNORED))
+    else if (!wf_word_in(flag, IGNORED) && !wf_streq(value, "false"))
         pass_on(options, flag, value);
 }
 
@@ -345,7 +425,7 @@ int wf_container_options_parse(wf_container_options *options, const char *text, 
         words = wf_array(arena);
         wf_split_arguments(arena, words, doubled, NULL);
     }
-    if (read_words(options, words, err) < 0)
+    if (read_words(options, words, err) < 0 || set_swap(options, err) < 0)
         return wf_wrap(err, "options");
     return wf_arena_check(arena, err);
 }
@@ -363,4 +443,27 @@ const wf_value *wf_container_arguments(const wf_container_options *options, cons
     wf_extend(options->arena, words, entrypoint);
     wf_extend(options->arena, words, command);
     return words;
+}
+
+const wf_value *wf_container_engine_flags(const wf_container_options *options, bool with_privileges)
+{
+    wf_arena *arena = options->arena;
+    const wf_limits *limits = &options->limits;
+    wf_value *flags = wf_array(arena);
+    char number[WF_NUMBER_SIZE];
+    if (limits->memory)
+        wf_push(arena, flags, wf_string(arena, wf_format(arena, "--memory=%" PRIu64, limits->memory)));
+    if (limits->memory && options->memory_and_swap) /* no limit becomes -1 */
+        wf_push(
+            arena, flags,
+            wf_string(arena, wf_format(arena, "--memory-swap=%" PRId64, (int64_t)options->memory_and_swap)));
+    if (limits->cpus > 0)
+        wf_push(arena, flags,
+                wf_string(arena, wf_format(arena, "--cpus=%s", wf_number_text(number, limits->cpus, 6))));
+    wf_extend(arena, flags, options->hints);
+    wf_extend(arena, flags, options->restrictions);
+    wf_extend(arena, flags, options->unknown);
+    if (with_privileges)
+        wf_extend(arena, flags, options->privileges);
+    return flags;
 }

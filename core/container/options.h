@@ -3,6 +3,7 @@
 
 #include "container/mounts.h"
 #include "image/images.h"
+#include "process/cgroup.h"
 
 /* A container's health check, from the --health- flags. */
 typedef struct wf_health {
@@ -22,11 +23,14 @@ typedef struct wf_container_options {
     const wf_value *entrypoint, *command; /* NULL for the image's */
     uint64_t shm_size;                    /* 0 for half the memory */
     wf_health health;
+    wf_limits limits;
+    uint64_t memory_and_swap; /* as given: 0 for the default, UINT64_MAX for no limit */
 
     /* Flags as lists of words, for Docker and podman. */
-    wf_value *hints;      /* the built-in engine needs none of them */
-    wf_value *limits;     /* it does not enforce these */
-    wf_value *privileges; /* it cannot serve these, and they may reach beyond the container */
+    wf_value *hints;        /* the built-in engine needs none of them */
+    wf_value *restrictions; /* it does not enforce these */
+    wf_value *privileges;   /* they ask for power over the machine, and the container runs without them too */
+    wf_value *unknown;      /* it cannot serve these, and they may reach beyond the container */
     bool had_single_quotes;
 } wf_container_options;
 
@@ -41,3 +45,5 @@ WF_MUST_USE int wf_container_options_set_shm_size(wf_container_options *options,
                                                   wf_error *err);
 /* Lists the entrypoint and the command, with the image's where the options have none. */
 const wf_value *wf_container_arguments(const wf_container_options *options, const wf_image *image);
+/* Lists the flags that Docker or podman is to get for the limits and the lists of words. */
+const wf_value *wf_container_engine_flags(const wf_container_options *options, bool with_privileges);

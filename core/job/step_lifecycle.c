@@ -297,6 +297,14 @@ static void apply_continue_on_error(wf_step_run *run)
     run->conclusion = excused ? WF_SUCCESS : WF_FAILURE;
 }
 
+/* Fails a step that has ended, whatever its continue-on-error says. */
+static void fail_without_excuse(wf_step_run *run, const wf_error *cause)
+{
+    wf_step_fail(run, "%s", cause->message);
+    run->outcome = WF_FAILURE;
+    run->conclusion = WF_FAILURE;
+}
+
 void wf_step_execute(wf_step_run *run)
 {
     wf_step_emit_start(run);
@@ -313,13 +321,14 @@ void wf_step_execute(wf_step_run *run)
         attempt(run, minutes);
         apply_continue_on_error(run);
     }
-    /* Nothing excuses output that was lost. */
     wf_error err;
     if (!run->job->log_failed && wf_log_check(&run->job->log, &err) < 0) {
         run->job->log_failed = true;
-        wf_step_fail(run, "%s", err.message);
-        run->outcome = WF_FAILURE;
-        run->conclusion = WF_FAILURE;
+        fail_without_excuse(run, &err);
+    }
+    while (wf_limits_check(run->job, &err) < 0) {
+        run->error = NULL; /* a command that was killed is only the effect */
+        fail_without_excuse(run, &err);
     }
     wf_step_emit_end(run);
 }

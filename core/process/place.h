@@ -5,16 +5,18 @@
  * small program that is embedded in the library. To sweep is to end them all, with their descendants. A setup
  * op is one thing that a supervisor does besides running commands, such as a mount.
  *
- *   place.h       the interface of a place
- *   host.c        the host as a place, and the pool of idle supervisors
- *   arguments.c   a command's arguments, variables and program
- *   child.h       a running command's output and end; stopping it by SIGINT, SIGTERM and SIGKILL
- *   supervisor.h  starts a supervisor and sends it requests
- *   protocol.h    those requests and their replies
- *   supervisor/   the supervisor itself
- *   subids.h      user namespaces, subordinate ids, and the files that those own
- *   usage.h       the processor time and memory of a tree of processes
- *   oom.h         counts the kernel's kills for lack of memory */
+ *   place.h         the interface of a place
+ *   host.c          the host as a place, and the pool of idle supervisors
+ *   arguments.c     a command's arguments, variables and program
+ *   child.h         a running command's output and end; stopping it by SIGINT, SIGTERM and SIGKILL
+ *   supervisor.h    starts a supervisor and sends it requests
+ *   protocol.h      those requests and their replies
+ *   supervisor/     the supervisor itself
+ *   subids.h        user namespaces, subordinate ids, and the files that those own
+ *   usage.h         the processor time and memory of a tree of processes
+ *   cgroup.h        limits on memory and processors, where a cgroup is delegated
+ *   memory_guard.h  a limit on memory elsewhere, by measuring
+ *   oom.h           counts the kernel's kills for lack of memory */
 #pragma once
 
 #include "base/file.h"

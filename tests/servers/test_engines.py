@@ -33,6 +33,12 @@ class Pulling(container_suite.Suite):
         self.assertEqual(self.stored_files_with("bWU6c2VjcmV0"), [])
         self.assertEqual(self.sh("grep -rls bWU6c2VjcmV0 ~ || true"), "")
 
+    def test_a_job_that_passes_its_memory_limit_fails(self):
+        self.job(f"container: {{image: '{self.image('tiny')}', options: -m 16m --memory-swap 16m}}", """
+            - run: dd if=/dev/zero of=/dev/null bs=200M count=100000
+            - {run: echo cleaned up >> $TRACE, if: always()}""")
+        self.run_it(status=1, trace=["cleaned up"], has=["out of memory"])
+
     def test_two_cells_each_reach_their_own_redis_on_the_same_port(self):
         redis = self.image("redis")
         services = f"""
@@ -144,13 +150,18 @@ class Other(Pulling):
         tiny = self.pulled()
         self.job(f"container: {tiny}", "- run: 'true'")
         self.unnamed(has=["(engine: builtin)"])
-        self.job(f"container: {{image: '{tiny}', options: --cap-add MKNOD}}", "- run: 'true'")
-        self.unnamed("--engine", "builtin", "--allow", "docker", status=1, has=["does not understand the option --cap-add"])
-        self.unnamed("--allow", "docker", has=["does not understand the option --cap-add=MKNOD", f"(engine: {self.engine})"])
+        self.job(f"container: {{image: '{tiny}', options: --cgroupns host}}", "- run: 'true'")
+        self.unnamed("--engine", "builtin", "--allow", "docker", status=1, has=["does not understand the option --cgroupns"])
+        self.unnamed("--allow", "docker", has=["does not understand the option --cgroupns=host", f"(engine: {self.engine})"])
         local = f"{engine_host.REGISTRY}/only-in-{self.engine}:1"
         self.assertEqual(self.host.run(self.engine, "tag", tiny, local).returncode, 0)
         self.job(f"container: {local}", "- run: 'true'")
         self.unnamed(has=[f"only {self.engine} has the image", f"(engine: {self.engine})"])
+
+    def test_privileges_are_passed_on_where_the_user_allows_the_engine(self):
+        self.job(f"container: {{image: '{self.pulled()}', options: --cap-add SYS_ADMIN}}", "- run: mount -t tmpfs none /tmp")
+        self.run_it("--allow", "docker", lacks=["runs without"])
+        self.unnamed("--allow", "docker", status=1, has=["runs without --cap-add=SYS_ADMIN", "(engine: builtin)"])
 
     def test_the_next_run_removes_a_container_that_a_killed_one_left(self):
         self.job(f"container: {self.image('tiny')}", "- run: 'true'")

@@ -130,9 +130,17 @@ class Suite:
 
     def test_options_that_reach_beyond_the_container_are_refused(self):
         image = self.image("tiny")
-        for option in ("--privileged", "--pid=host", "--frobnicate 3", "--device /dev/zero:/dev/disk", "--shm-size huge"):
+        for option in ("--pid=host", "--frobnicate 3", "--device /dev/zero:/dev/disk", "--shm-size huge"):
             self.job(f"container: {{image: '{image}', options: {option}}}", "- run: echo ran >> $TRACE")
             self.run_it(status=1, trace=[], has=[option.split()[0] if "device" not in option else "no lease on the device"])
+
+    def test_options_that_ask_for_privileges_give_a_warning_and_none(self):
+        image, step = self.image("tiny"), "- run: (grep -E '^(CapBnd|Seccomp):' /proc/self/status; ls /dev) >> $TRACE"
+        self.job(f"container: {{image: '{image}', options: --privileged=false}}", step)
+        self.run_it(lacks=["runs without"])
+        usual, options = self.trace(), ["--privileged", "--cap-add=SYS_ADMIN", "--security-opt=apparmor=unconfined"]
+        self.job(f"container: {{image: '{image}', options: {' '.join(options)}}}", step)
+        self.run_it(trace=usual, has=[f"the job's container runs without {option}," for option in options])
 
     def test_a_workflows_volumes_cannot_write_to_the_machine(self):
         data = self.scratch / "data"

@@ -131,10 +131,8 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
 {
     wf_job_run *job = caller->job;
     wf_arena *arena = &container->arena;
-    wf_value *flags = wf_array(arena);
-    wf_extend(arena, flags, container->options.hints);
-    wf_extend(arena, flags, container->options.limits);
-    wf_extend(arena, flags, container->options.privileges);
+    const wf_value *flags =
+        wf_container_engine_flags(&container->options, wf_container_gets_privileges(container, job));
     *spec = (wf_box_spec){.runtime = container->runtime,
                           .image = &container->image,
                           .layer = container->layer,

@@ -94,6 +94,7 @@ int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_er
     if (wf_box_open(&container->box, &ran_out, &host, &spec, err) < 0)
         return explain_failure(container, ran_out, err);
     wf_job_pin_leases(caller->job, &container->box->place);
+    WF_TRY(wf_limits_start(container, caller->job, err));
     /* Under Docker and podman, the first to start has the network that the later ones join. */
     bool lasts_for_job = container->role == WF_FOR_JOB || container->role == WF_FOR_SERVICE;
     if (lasts_for_job && container->runtime != WF_BUILTIN && spec.network && !*places->network.first)
@@ -115,9 +116,9 @@ int wf_container_stop(wf_container *container, wf_error *err)
         WF_TRY(wf_box_stop(container->box, err));
     wf_network_free(&container->network);
     wf_close(&container->image.hold);
-    if (container->role == WF_FOR_JOB)
-        return WF_OK;
-    return wf_remove_owned(container->layer, err);
+    if (container->role != WF_FOR_JOB)
+        WF_TRY(wf_remove_owned(container->layer, err));
+    return wf_limits_end(container, err);
 }
 
 void wf_container_free(wf_container *container)
@@ -125,6 +126,7 @@ void wf_container_free(wf_container *container)
     wf_error ignored;
     if (container->box)
         container->box->place.close(&container->box->place, &ignored);
+    wf_limits_end(container, &ignored);
     wf_network_free(&container->network);
     wf_close(&container->image.hold);
     wf_close(&container->control);

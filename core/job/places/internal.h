@@ -8,6 +8,7 @@
  *   runtime.c, runtime.h   chooses the runtime and gets the images
  *   containers.c           starts and stops one container
  *   container_spec.c       the variables, mounts and devices of a container
+ *   limits.c, limits.h     holds a container to its --memory and --cpus
  *   function_containers.c  ctx:container
  *   mounts.c               what a box sees of this machine
  *   networks.c             which network each box is in, and the names that it knows there
@@ -24,6 +25,7 @@
 #include "container/forward.h"
 #include "container/options.h"
 #include "job/places/devices.h"
+#include "job/places/limits.h"
 #include "job/places/packages.h"
 #include "job/places/runtime.h"
 #include "job/places/tool_cache.h"
@@ -50,6 +52,7 @@ struct wf_container {
     const char *layer;
     wf_network network; /* unless it is in the job's or this machine's */
     wf_box *box;
+    wf_limiter limiter;
     wf_value *env;       /* that its commands start from */
     const char *workdir; /* or NULL */
     const char *shell;   /* for Lua's scripts */
@@ -114,6 +117,8 @@ wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *
 /* Chooses one runtime for `first` and, with `all`, the containers before it, and gets their images. */
 WF_MUST_USE int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller,
                                       wf_error *err);
+/* Returns whether a container that has its runtime gets what --privileged and its like ask for. */
+bool wf_container_gets_privileges(const wf_container *container, const struct wf_job_run *job);
 
 /* containers.c and container_spec.c. Any thread. step_api.h has wf_container_stop. */
 

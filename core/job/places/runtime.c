@@ -64,6 +64,17 @@ int wf_find_other_runtime(wf_runtime *out, const wf_run_config *config, const wf
     return wf_error_code(err);
 }
 
+/* Returns whether the user has given a job power over this machine. */
+static bool may_reach_machine(const wf_job_run *job)
+{
+    return job->places.trusted || job->config->allow_docker;
+}
+
+bool wf_container_gets_privileges(const wf_container *container, const wf_job_run *job)
+{
+    return container->runtime != WF_BUILTIN && may_reach_machine(job);
+}
+
 /* The choice of one runtime for some containers. */
 typedef struct runtime_choice {
     wf_container *first;
@@ -78,8 +89,8 @@ typedef struct runtime_choice {
 static int find_obstacle(wf_error *obstacle, const runtime_choice *choice, wf_error *err)
 {
     for (wf_container *container = choice->first; container != choice->end; container = container->next) {
-        const char *flag = wf_value_text(wf_value_at(container->options.privileges, 0));
-        if (*flag && !choice->job->places.trusted && !choice->job->config->allow_docker)
+        const char *flag = wf_value_text(wf_value_at(container->options.unknown, 0));
+        if (*flag && !may_reach_machine(choice->job))
             return wf_fail(err, WF_EINVAL,
                            "%s: the option %s is not understood, or reaches beyond the container. With "
                            "--allow docker it is passed on to Docker or podman",
@@ -148,9 +159,17 @@ static void mention_options(const runtime_choice *choice)
 {
     for (wf_container *container = choice->first; container != choice->end; container = container->next) {
         if (choice->runtime == WF_BUILTIN) {
-            WF_EACH(flag, container->options.limits)
+            WF_EACH(flag, container->options.restrictions)
                 wf_job_warn(choice->job, "%s: the built-in engine does not apply the option %s",
                             container->label, wf_value_text(flag->value));
+        }
+        if (!wf_container_gets_privileges(container, choice->job)) {
+            WF_EACH(flag, container->options.privileges)
+                wf_job_warn(
+                    choice->job,
+                    "%s runs without %s, which would give it power over this machine. With --allow docker "
+                    "and --engine docker or podman it is passed on",
+                    container->label, wf_value_text(flag->value));
         }
         if (container->options.had_single_quotes)
             wf_job_warn(choice->job, "%s: GitHub does not read single quotes in 'options'; use double ones",

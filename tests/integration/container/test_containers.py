@@ -16,9 +16,9 @@ class Builtin(container_suite.Suite, boxes.BoxCase):
         self.assertEqual(self.json("gc")["job_folders"], 1)
         self.assertEqual(list(self.state.glob("work/*")), [])
 
-    def test_limits_are_named_as_not_applied(self):
-        self.job(f"container: {{image: '{self.image('tiny')}', options: --cpus 1}}", "- run: 'true'")
-        self.run_it(has=["does not apply the option --cpus=1"])
+    def test_restrictions_are_named_as_not_applied(self):
+        self.job(f"container: {{image: '{self.image('tiny')}', options: --cpu-shares 2}}", "- run: 'true'")
+        self.run_it(has=["does not apply the option --cpu-shares=2"])
 
     def test_its_root_cannot_undo_the_isolation(self):
         self.job(f"container: {self.image('tiny')}", """
