@@ -17,6 +17,7 @@ DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 LUA_CMODDIR ?= $(LIBDIR)/lua/5.4
 ZSH_COMPLETIONS ?= $(DATADIR)/zsh/site-functions
+APPARMOR_DIR ?= /etc/apparmor.d
 
 VERSION := $(shell sed -n 's/^.define WF_VERSION "\(.*\)"/\1/p' core/include/wfrun.h)
 # It would change only if a program that was built against an earlier wfrun.h could stop working.
@@ -155,7 +156,8 @@ $(BUILD)/man/wfrun-%.7: docs/%.md core/package/man.awk core/include/wfrun.h
 
 # The scripts in core/package take these from their environment.
 install: export LIBS = $(PACKAGE_LIBS) -lm -pthread $(LDLIBS)
-PASSED = BUILD VERSION SONAME MAN_PAGES DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR LUA_CMODDIR ZSH_COMPLETIONS
+PASSED = BUILD VERSION SONAME MAN_PAGES DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR LUA_CMODDIR ZSH_COMPLETIONS \
+  APPARMOR_DIR
 $(foreach name,$(PASSED),$(eval install uninstall dist deb: export $(name) := $$($(name))))
 
 install: all

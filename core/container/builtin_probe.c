@@ -3,6 +3,9 @@
 
 #include "process/subids.h"
 
+/* The most characters in the name of an AppArmor profile. core/package/install names its profile alike. */
+enum { MAX_PROFILE_NAME = 100 };
+
 int wf_builtin_probe(bool overlay, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
@@ -31,12 +34,55 @@ static bool setting_is(wf_arena *arena, const char *name, const char *value)
            wf_span_is(wf_trim(wf_span_of(wf_buf_text(&text))), value);
 }
 
+/* Returns whether AppArmor keeps user namespaces from this process, for want of a profile that allows them.
+ */
+static bool is_restricted_by_apparmor(wf_arena *arena)
+{
+    WF_AUTO_BUF wf_buf label = {0};
+    wf_error ignored;
+    if (!setting_is(arena, "kernel/apparmor_restrict_unprivileged_userns", "1"))
+        return false;
+    return wf_read_file(&label, "/proc/self/attr/apparmor/current", 4096, &ignored) < 0 ||
+           !strstr(wf_buf_text(&label), " (unconfined)");
+}
+
+/* Copies `text` with `other` for each byte that is no letter, no digit and not in `kept`. */
+static const char *with_only(wf_arena *arena, const char *text, const char *kept, char other)
+{
+    WF_AUTO_BUF wf_buf copy = {0};
+    for (; *text; text++) {
+        if (wf_is_letter(*text) || wf_is_digit(*text) || strchr(kept, *text))
+            wf_buf_putc(&copy, *text);
+        else
+            wf_buf_putc(&copy, other);
+    }
+    return wf_buf_keep(&copy, arena);
+}
+
+/* Gives the command that installs a profile for this program, wherever it lies. The supervisor, which makes
+ * the namespaces, inherits the profile: an unconfined one stays across the exec of a file that has none. */
+static const char *apparmor_advice(wf_arena *arena)
+{
+    const char *program = wf_real_path(arena, "/proc/self/exe");
+    const char *name = with_only(arena, program, "_-", '.');
+    if (strlen(name) > MAX_PROFILE_NAME)
+        name += strlen(name) - MAX_PROFILE_NAME;
+    name += strspn(name, ".-");
+    /* What AppArmor or a shell would read as more than itself becomes ?, which stands for any one byte. */
+    const char *pattern = with_only(arena, program, "/._+ -", '?');
+    return wf_format(
+        arena,
+        "AppArmor allows user namespaces only to programs with a profile, as on Ubuntu 24.04. Add one for this "
+        "program alone with `echo 'abi <abi/4.0>, profile %s \"%s\" flags=(unconfined) { userns, }' | "
+        "sudo tee /etc/apparmor.d/%s && sudo apparmor_parser -r /etc/apparmor.d/%s`",
+        name, pattern, name, name);
+}
+
 const char *wf_builtin_advice(wf_arena *arena)
 {
     bool needs_users = !wf_is_privileged();
-    if (needs_users && setting_is(arena, "kernel/apparmor_restrict_unprivileged_userns", "1"))
-        return "AppArmor restricts user namespaces, as on Ubuntu from 23.10. Lift that with `echo "
-               "kernel.apparmor_restrict_unprivileged_userns=0 | sudo tee /etc/sysctl.d/60-userns.conf && sudo sysctl --system`";
+    if (needs_users && is_restricted_by_apparmor(arena))
+        return apparmor_advice(arena);
     if (needs_users && setting_is(arena, "kernel/unprivileged_userns_clone", "0"))
         return "user namespaces are switched off; run `sudo sysctl -w kernel.unprivileged_userns_clone=1`";
     if (needs_users && setting_is(arena, "user/max_user_namespaces", "0"))

@@ -34,7 +34,15 @@ class Install(Case):
         self.prefix, self.source = self.scratch / "prefix", self.scratch / "source"
         self.env = {name: value for name, value in self.env.items() if not name.startswith("LUA_")
                     and name not in ("BUILD", "CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "PREFIX", "DESTDIR", "INSTRUMENT")}
-        self.env |= {"PKG_CONFIG_PATH": f"{self.prefix}/lib/pkgconfig", "PATH": f"{self.env['PATH']}:/usr/sbin:/sbin"}
+        self.env |= {"PKG_CONFIG_PATH": f"{self.prefix}/lib/pkgconfig", "PATH": f"{self.env['PATH']}:/usr/sbin:/sbin",
+                     "APPARMOR_DIR": f"{self.scratch}/apparmor.d"}
+
+    def stand_in_for_apparmor(self):
+        """Its programs only note in the trace what they are asked to do."""
+        self.write("../tools/aa-enabled", "#!/bin/sh")
+        self.write("../tools/apparmor_parser", '#!/bin/sh\necho "$2 $(grep ^profile "$3")" >> "$TRACE"')
+        self.sh("chmod +x ../tools/*")
+        self.env["PATH"] = f"{self.scratch}/tools:{self.env['PATH']}"
 
     def make(self, words, folder=None):
         return self.sh(f"cd '{folder or self.source}'; {MAKE} {words}", timeout=1800)
@@ -100,20 +108,45 @@ class Install(Case):
         depends = self.sh(f"dpkg-deb --field '{package}' Depends")
         for name in ("libc6", "liblua5.4", "libyaml", "libgit2", "libcurl", "libarchive", "libssl", "libexpat"):
             self.assertRegex(depends, rf"(^|, ){name}")
+        self.stand_in_for_apparmor()
         self.write("../inside", LAYERS + f"""
     cp '{package}' ../wfrun.deb
     mount -t tmpfs tmpfs '{ROOT}'
     rm -f /var/lib/man-db/auto-update  # or man-db indexes every page of the machine
+    rm -rf /etc/apparmor.d/abi
     dpkg --install ../wfrun.deb
+    test ! -e /etc/apparmor.d/usr.bin.wfrun
+    mkdir -p /etc/apparmor.d/abi; touch /etc/apparmor.d/abi/4.0
+    dpkg --install ../wfrun.deb
+    grep userns, /etc/apparmor.d/usr.bin.wfrun
     /usr/bin/wfrun ci/coverage.lua
     lua5.4 ../host.lua
     cc -o ../host ../examples/host.c $(pkg-config --cflags --libs wfrun)
     ../host
     dpkg --purge wfrun
-    find ../layers/usr -path '*wfrun*' -printf 'left: %p\\n'""")
+    find ../layers/usr ../layers/etc -path '*wfrun*' -printf 'left: %p\\n'""")
         output = self.sh("mkdir ../layers; unshare --mount bash -e ../inside", timeout=600)
         self.assertRegex(output, r"(?s)\| All \| 51 \|.*build\tsuccess\nhello, world")
         self.assertNotIn("left:", output)
+        profile = 'profile usr.bin.wfrun "/usr/bin/wfrun" flags=(unconfined) {'
+        self.assertEqual(self.trace(), [f"--replace {profile}", f"--remove {profile}"])
+
+    def test_the_apparmor_profile_is_loaded_where_apparmor_can_read_it(self):
+        self.stand_in_for_apparmor()
+        folder, words = self.scratch / "apparmor.d", f"BUILD='{BUILD}' PREFIX={self.scratch}/link"
+        self.write("../apparmor.d/abi/3.0", "")
+        self.sh("mkdir '../a [b]'; ln -s 'a [b]' ../link")
+        self.make(f"install {words}", ROOT)
+        self.assertEqual((self.files(folder), self.trace()), (["abi/3.0"], []))
+        self.write("../apparmor.d/abi/4.0", "")
+        self.make(f"install {words} DESTDIR={self.scratch}/stage", ROOT)
+        self.assertEqual((len(self.files(Path(f"{self.scratch}/stage{folder}"))), self.trace()), (1, []))
+        self.make(f"install {words}", ROOT)
+        [installed] = folder.glob("*.a..b..bin.wfrun")
+        profile = f'profile {installed.name} "{self.scratch}/a ?b?/bin/wfrun" flags=(unconfined) {{'
+        self.assertIn(f"{profile}\n  userns,", installed.read_text())
+        self.make(f"uninstall {words}", ROOT)
+        self.assertEqual((installed.exists(), self.trace()), (False, [f"--replace {profile}", f"--remove {profile}"]))
 
     def test_destdir_holds_everything_and_uninstall_takes_it_away(self):
         stage = self.scratch / "a stage"

@@ -6,6 +6,7 @@
 #include "cli/console/output.h"
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "process/cgroup.h"
 #include "process/child.h"
 #include "process/subids.h"
 
@@ -102,6 +103,30 @@ static void check_network(const check_list *list)
     add_check(list, "network", "a job with services has no way out of its private network", fix);
 }
 
+static void check_limits(const check_list *list)
+{
+    wf_cgroup_owner owner = wf_cgroup_this_process();
+    bool has_memory = wf_cgroup_is_delegated(&owner, "memory");
+    if (has_memory && wf_cgroup_is_delegated(&owner, "cpu")) {
+        add_check(list, "limits", "a delegated cgroup applies --memory and --cpus", NULL);
+        return;
+    }
+    if (has_memory) {
+        add_check(
+            list, "limits", "a delegated cgroup applies --memory, but not --cpus",
+            "run `sudo systemctl edit user@.service`, add `Delegate=cpu memory pids` under `[Service]`, and log in again");
+        return;
+    }
+    const char *fix = "start wfrun with `systemd-run --user --scope -p Delegate=yes wfrun ...`";
+    if (!wf_exists("/sys/fs/cgroup/cgroup.controllers"))
+        fix = "boot with `systemd.unified_cgroup_hierarchy=1`, for cgroups of version 2 alone";
+    else if (owner.user == 0)
+        fix = "start wfrun with `systemd-run --scope -p Delegate=yes wfrun ...`";
+    add_check(list, "limits",
+              "no cgroup is delegated, so a container's --memory is only measured and --cpus is not applied",
+              fix);
+}
+
 static void check_runtime(const check_list *list, wf_runtime runtime)
 {
     const char *name = wf_runtime_name(runtime);
@@ -162,6 +187,7 @@ int cli_doctor(cli *c)
     bool has_sandbox = check_sandbox(&list);
     check_subids(&list);
     check_network(&list);
+    check_limits(&list);
     check_runtime(&list, WF_DOCKER);
     check_runtime(&list, WF_PODMAN);
     check_program(&list, "node", "nodejs", "JavaScript actions need it");
