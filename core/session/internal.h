@@ -22,6 +22,7 @@ struct wf_session {
     atomic_uint tier_failures;
 
     wf_builtin_cache builtins;
+    wf_user_files_cache user_files;
     wf_source source;
     wf_timings timings;
     wf_inventory devices;

@@ -25,6 +25,7 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
                             .cancel.fd = -1,
                             .hurry.fd = -1,
                             .builtins.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .user_files.lock = PTHREAD_MUTEX_INITIALIZER,
                             .timings.lock = PTHREAD_MUTEX_INITIALIZER,
                             .devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .env = config->net.env},
                             .supervisors = WF_SUPERVISORS_INIT,
@@ -59,6 +60,7 @@ void wf_session_free(wf_session *session)
     wf_arena_free(&session->devices.arena);
     wf_masker_free(session->masker);
     wf_arena_free(&session->builtins.arena);
+    wf_arena_free(&session->user_files.arena);
     free(session);
 }
 
@@ -181,6 +183,11 @@ void wf_session_reserve_artifact_ids(wf_session *session, unsigned last)
 wf_builtin_cache *wf_session_builtins(wf_session *session)
 {
     return &session->builtins;
+}
+
+wf_user_files_cache *wf_session_user_files(wf_session *session)
+{
+    return &session->user_files;
 }
 
 wf_source *wf_session_source(wf_session *session)

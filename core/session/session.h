@@ -86,7 +86,15 @@ typedef struct wf_builtin_cache {
     struct wf_builtin *first;
 } wf_builtin_cache;
 
+/* What sandboxes show of the user's files, once a job has needed it; see wf_user_files_of. */
+typedef struct wf_user_files_cache {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    const struct wf_user_files *found;
+} wf_user_files_cache;
+
 wf_builtin_cache *wf_session_builtins(wf_session *session);
+wf_user_files_cache *wf_session_user_files(wf_session *session);
 wf_source *wf_session_source(wf_session *session);
 wf_inventory *wf_session_devices(wf_session *session);
 wf_supervisors *wf_session_supervisors(wf_session *session);
