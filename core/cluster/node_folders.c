@@ -204,7 +204,6 @@ int wf_node_folders_open(wf_node_folders *folders, const char *workspaces, const
     wf_arena *arena = folders->arena;
     wf_run_config *config = folders->config;
     WF_TRY(make_scripts_folder(folders, err));
-    WF_TRY(wf_make_folders(wf_path_join(arena, config->tools_parent, "tools"), 0700, err));
     if (resumed)
         return use_kept_folder(folders, resumed->folder, err);
     refresh(arena, "/");

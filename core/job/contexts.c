@@ -37,7 +37,7 @@ const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, 
     wf_set_text(arena, runner, "os", "Linux");
     wf_set_text(arena, runner, "arch", architecture_name(arena, system.machine));
     wf_set_text(arena, runner, "environment", "self-hosted");
-    wf_set_text(arena, runner, "tool_cache", wf_tool_cache_folder(arena, config));
+    wf_set_text(arena, runner, "tool_cache", WF_TOOL_CACHE); /* until the job's place is open */
     if (folder)
         wf_set_text(arena, runner, "temp", wf_path_join(arena, folder, "_work/_temp"));
     if (wants_debug_log(config))

@@ -105,6 +105,7 @@ void wf_step_sequence_add_path(wf_step_sequence *sequence, wf_span folder)
 
 void wf_step_add_path(wf_step_run *run, wf_span folder)
 {
+    wf_tool_cache_use(run, folder);
     wf_step_sequence_add_path(run->sequence, folder);
 }
 

@@ -6,6 +6,7 @@
 #include "container/docker.h"
 #include "job/job.h"
 #include "job/places/runtime.h"
+#include "job/places/tool_cache.h"
 #include "net/url.h"
 #include "schedule/plan.h"
 
@@ -286,22 +287,28 @@ void wf_prefetch_checkout(wf_prefetch *prefetch, const wf_planned_job *planned, 
 /* Asks a built-in setup action whether this machine or the tool cache has the version. See toolchain.lua for
  * the answer. */
 static int search_toolchain(bool *found, wf_prefetch *prefetch, const wf_action *action,
-                            const wf_value *inputs)
+                            const wf_value *inputs, bool on_host)
 {
     wf_fetch_context *fetch = prefetch->fetch;
     wf_session *session = fetch->session;
     const wf_run_config *config = wf_session_config(session);
     wf_value *contexts = wf_object(fetch->arena);
     wf_set(fetch->arena, contexts, "asked", inputs);
-    wf_set(fetch->arena, contexts, "runner", wf_runner_context(fetch->arena, config, NULL));
+    wf_value *runner = wf_object_clone(fetch->arena, wf_runner_context(fetch->arena, config, NULL));
+    const char *tool_cache = scratch_name(fetch);
+    wf_set_text(fetch->arena, runner, "tool_cache", tool_cache);
+    wf_set(fetch->arena, contexts, "runner", runner);
     wf_stop limit = {.outer = fetch->stop, .reason = WF_TIMED_OUT, .time = wf_now() + SEARCH_LIMIT_MS};
     wf_script *script = NULL;
     wf_script_call call = {.kind = WF_CALL_CONDITION,
                            .function = action->entry[WF_MAIN],
                            .scope = &(wf_scope){.contexts = contexts},
                            .stop = &limit};
-    int status = config->scripting->call(&script, session, &call, fetch->err);
+    int status = wf_tool_cache_preview(tool_cache, config, on_host, fetch->err);
+    if (status == 0)
+        status = config->scripting->call(&script, session, &call, fetch->err);
     config->scripting->close(script);
+    wf_discard_tree(tool_cache);
     *found = call.answer;
     return status;
 }
@@ -310,7 +317,7 @@ static int search_toolchain(bool *found, wf_prefetch *prefetch, const wf_action 
 static bool is_for_installing(const wf_step *step, const wf_entry *input)
 {
     if (wf_starts_with(input->key, "cache") || wf_starts_with(input->key, "gpg-") ||
-        strstr(input->key, "token"))
+        wf_starts_with(input->key, "pip-") || strstr(input->key, "token"))
         return false;
     return !wf_tree_reads(wf_value_get(step->with, input->key), "secrets") &&
            !wf_has_expression(input->value);
@@ -348,8 +355,6 @@ static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *pla
     if (planned->image) {
         wf_value *container = wf_object(arena);
         wf_set_text(arena, container, "image", wf_value_text(planned->image));
-        /* Another user's tool cache ends with the job. */
-        wf_set_text(arena, container, "options", "--user 0");
         wf_set(arena, job, "container", container);
     }
     wf_set(arena, job, "steps", installing_steps(arena, step, inputs));
@@ -385,7 +390,7 @@ void wf_prefetch_toolchain(wf_prefetch *prefetch, const wf_planned_job *planned,
     bool found = false;
     int status = WF_OK;
     if (!planned->image)
-        status = search_toolchain(&found, prefetch, action, inputs);
+        status = search_toolchain(&found, prefetch, action, inputs, planned->on_host);
     wf_value *requirement;
     if (found || (status < 0 && !*planned->tools_may_change))
         requirement = wf_prefetch_add(prefetch, "toolchain", name, key, pos, status);

@@ -56,7 +56,7 @@ typedef struct wf_run_config {
     wf_bounds bounds;
     wf_record record;           /* this run's id and folders */
     const char *cache_folder;   /* of this repository's cache entries */
-    const char *tools_parent;   /* the folder that has RUNNER_TOOL_CACHE, as `tools` */
+    const char *tools_parent;   /* of the stored toolchains and packages */
     const char *carried_images; /* an image store that came in a bundle, or NULL */
     const char *commands;       /* on a cluster's node: a private folder for scripts and command files */
 

@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include "base/digest.h"
+#include "cache/toolchains.h"
 #include "store/internal.h"
 #include "store/ownership.h"
 
@@ -116,12 +117,14 @@ static int check_folder(wf_arena *arena, const char *folder, wf_error *err)
     return status;
 }
 
-static int claim_folder(wf_arena *arena, const char *folder, wf_error *err)
+static int claim_folder(wf_arena *arena, const wf_store *store, const char *folder, wf_error *err)
 {
     const char *path = wf_path_join(arena, folder, "format");
     if (wf_exists(path))
         return WF_OK;
     WF_TRY(wf_make_folders(folder, 0700, err));
+    if (wf_streq(folder, store->cache))
+        wf_toolchains_trust(folder);
     return wf_write_count(arena, path, WF_STORE_FORMAT, err);
 }
 
@@ -133,7 +136,7 @@ int wf_store_open(const wf_store *store, bool create, wf_error *err)
     for (size_t i = 0; i < count; i++)
         WF_TRY(check_folder(&arena, folders[i], err));
     for (size_t i = 0; create && i < count; i++)
-        WF_TRY(claim_folder(&arena, folders[i], err));
+        WF_TRY(claim_folder(&arena, store, folders[i], err));
     return WF_OK;
 }
 

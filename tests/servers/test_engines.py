@@ -6,6 +6,7 @@ import engine_host
 import boxes
 import container_suite
 import harness
+import tool_cache_suite
 
 
 class Pulling(container_suite.Suite):
@@ -224,6 +225,26 @@ class Docker(Other, engine_host.EngineCase):
         self.assertEqual((self.trace(), exists()), (["mounted", "removed"], False))
         self.wfrun("gc")
         self.assertEqual(list(self.state.glob("work/*")), [])
+
+
+class ToolCacheUnderDocker(tool_cache_suite.Suite, engine_host.EngineCase):
+    variant, engine = "docker", "docker"
+    image_name = "tiny"
+
+    def run_words(self):
+        return [*super().run_words(), "--engine", self.engine]
+
+    def keys(self):
+        return f"container: '{self.image(self.image_name)}'"
+
+
+class ToolCacheUnderPodman(ToolCacheUnderDocker):
+    variant, engine = "podman", "podman"
+    image_name = "app"
+
+
+class ToolCacheWithSubordinateIds(ToolCacheUnderPodman):
+    variant, engine = "user", "builtin"
 
 
 class Scenarios(engine_host.EngineCase):

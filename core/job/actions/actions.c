@@ -141,6 +141,7 @@ static int run_composite(wf_step_run *run, const wf_action *action, wf_error *er
     for (size_t i = 0; i < action->steps.count; i++) {
         if (!wf_run_step(inner, &action->steps.items[i], WF_MAIN, NULL))
             break;
+        wf_tool_cache_after_action(run, inner->status == WF_SUCCESS);
     }
     inner->limits = &run->job->limit;
     if (inner->status == WF_SUCCESS) /* continue-on-error inside must not hide a limit */
@@ -224,6 +225,24 @@ static int run_builtin(wf_step_run *run, const wf_action *action, wf_error *err)
     return wf_step_perform_action(run, err);
 }
 
+static int run_action(wf_step_run *run, const wf_action *action, wf_error *err)
+{
+    switch (action->kind) {
+    case WF_ACTION_COMPOSITE:
+        return run_composite(run, action, err);
+    case WF_ACTION_BUILTIN:
+        return run_builtin(run, action, err);
+    case WF_ACTION_HOST:
+        return wf_step_run_extension(run, action->extension, err);
+    case WF_ACTION_JAVASCRIPT:
+        export_inputs(run);
+        return wf_step_run_javascript(run, action, err);
+    default:
+        export_inputs(run);
+        return wf_step_run_container(run, action, err);
+    }
+}
+
 int wf_step_perform_action(wf_step_run *run, wf_error *err)
 {
     if (!run->action_run)
@@ -243,20 +262,10 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
     if (action->entry[WF_POST] && run->stage != WF_POST)
         schedule_post(action_run, run->sequence);
     WF_TRY(gather_inputs(run, action, err));
-    switch (action->kind) {
-    case WF_ACTION_COMPOSITE:
-        return run_composite(run, action, err);
-    case WF_ACTION_BUILTIN:
-        return run_builtin(run, action, err);
-    case WF_ACTION_HOST:
-        return wf_step_run_extension(run, action->extension, err);
-    case WF_ACTION_JAVASCRIPT:
-        export_inputs(run);
-        return wf_step_run_javascript(run, action, err);
-    default:
-        export_inputs(run);
-        return wf_step_run_container(run, action, err);
-    }
+    wf_tool_cache_before_action(run);
+    int status = run_action(run, action, err);
+    wf_tool_cache_after_action(run, status == 0 && !run->error && run->outcome == WF_SUCCESS);
+    return status;
 }
 
 static void run_inner_pre_steps(wf_frame *frame, wf_action_run *action_run)

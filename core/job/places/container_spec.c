@@ -153,10 +153,11 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         spec->scripts = job->commands;
         spec->script_use = container->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
         wf_mount_job(&spec->mounts, job);
-        WF_TRY(wf_tool_cache_mount(spec, job, err));
     }
     if (container->role == WF_FOR_JOB)
         WF_TRY(wf_mount_nodejs(&spec->mounts, job->config, err));
+    if (container->role == WF_FOR_JOB)
+        WF_TRY(wf_tool_cache_mount(spec, job, err));
     if (is_as_on_github(container, job))
         WF_TRY(mount_as_on_github(&spec->mounts, container, job, err));
     wf_mount_engines(&spec->mounts, container->env, job->config, true);

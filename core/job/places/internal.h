@@ -75,6 +75,7 @@ typedef struct wf_job_places {
     const char *image_id;    /* of its container */
     bool had_other_users;
     wf_value *service_names;
+    wf_tool_cache tools;
 
     wf_network network;
     bool has_network;   /* its containers join `network` */

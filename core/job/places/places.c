@@ -220,6 +220,7 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
     }
     WF_TRY(wf_job_open_network(caller, err));
     WF_TRY(open_own_place(caller, err));
+    WF_TRY(wf_tool_cache_open(job, err));
     if (!places->container)
         wf_job_pin_leases(job, job->place);
     const wf_value *services = NULL;
@@ -270,6 +271,7 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
         wf_container_free(container);
     }
     wf_job_close_network(job);
+    wf_tool_cache_close(&places->tools);
     return status;
 }
 
