@@ -209,8 +209,11 @@ static int run_checkout(wf_checkout_work *work)
     if (request->target >= 0)
         WF_TRY(clear_target(work));
     WF_TRY(write_files(work, with_git, sparse));
-    if (with_git && request->target >= 0 && renameat(AT_FDCWD, work->git_folder, request->target, ".git") < 0)
-        return wf_fail_errno(work->err, "write .git");
+    if (with_git && request->target >= 0) {
+        WF_TRY(wf_checkout_copy_objects(work));
+        if (renameat(AT_FDCWD, work->git_folder, request->target, ".git") < 0)
+            return wf_fail_errno(work->err, "write .git");
+    }
     return wf_arena_check(work->arena, work->err);
 }
 

@@ -1,5 +1,5 @@
 /* checkout.h: writes a snapshot, another commit of its repository, or a commit in a mirror into a folder with
- * a private .git.
+ * a private .git. That has the objects which its refs reach within its depth, and no others.
  *
  * A job may be changing that folder meanwhile. So the .git is put together elsewhere and then moved in, and
  * nothing in the folder is reached through a link. */
@@ -44,6 +44,7 @@ typedef struct wf_checkout {
     const wf_value *base;     /* to merge: {commit, objects, shallow, name}; or NULL */
     bool as_pull_request;     /* see merge.h */
     const wf_checkout_supplier *supplier; /* needed for `submodules` and `lfs` */
+    const wf_value *env;                  /* the user's, for the git program; not needed for `files_only` */
     const wf_stop *stop;
 } wf_checkout;
 

@@ -116,6 +116,7 @@ static int check_out_submodule(wf_checkout_work *work, const char *path, const c
                          .submodules = recursive ? WF_ALL_SUBMODULES : WF_NO_SUBMODULES,
                          .lfs = request->lfs,
                          .supplier = request->supplier,
+                         .env = request->env,
                          .stop = request->stop};
     wf_checked_out result;
     WF_TRY(find_submodule(&inner, work, path, url));

@@ -14,6 +14,9 @@ typedef struct wf_checkout_work {
     git_oid tree;
     const char *git_folder; /* under request->scratch */
     git_repository *repository;
+    const wf_value *stores; /* the object folders that the .git borrows from while it is put together */
+    const char *refs;       /* the text of its packed-refs */
+    const char *shallow;    /* the text of its file of that name */
 } wf_checkout_work;
 
 /* dot_git.c */
@@ -24,6 +27,11 @@ WF_MUST_USE int wf_dot_git_create(wf_checkout_work *work);
 WF_MUST_USE int wf_dot_git_finish(wf_checkout_work *work, const char *sparse);
 /* Gives the snapshot's remote, with a relative path made absolute; or NULL. */
 const char *wf_checkout_origin(wf_arena *arena, const wf_value *snapshot);
+
+/* checkout_objects.c */
+
+/* Gives the finished .git its own copy of the objects that it needs, and ends its borrowing. */
+WF_MUST_USE int wf_checkout_copy_objects(wf_checkout_work *work);
 
 /* checkout_extras.c */
 

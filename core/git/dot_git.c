@@ -1,4 +1,4 @@
-/* Writes a checkout's private .git, which borrows its objects. */
+/* Writes a checkout's private .git. It borrows its objects until checkout_objects.c has copied them. */
 #include "git/checkout_parts.h"
 
 #include "git/ref_name.h"
@@ -41,9 +41,6 @@ static int write_config(wf_checkout_work *work)
         "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n\tautocrlf = false\n");
     if (request->sparse)
         wf_buf_puts(&config, "\tsparseCheckout = true\n");
-    /* A job's `git fetch` must not count on the history behind a mirror's refs. */
-    if (wf_find(request->snapshot, "mirror") || wf_find(request->base, "mirror"))
-        wf_buf_puts(&config, "\talternateRefsPrefixes = refs/none\n");
     wf_buf_puts(&config, "[gc]\n\tauto = 0\n");
     if (request->lfs)
         wf_buf_puts(&config,
@@ -76,10 +73,14 @@ int wf_dot_git_create(wf_checkout_work *work)
     const wf_value *snapshot = work->request->snapshot;
     const char *const stores[] = {wf_text_at(snapshot, "objects"), wf_text_at(snapshot, "borrowed"),
                                   wf_text_at(work->request->base, "objects")};
-    WF_AUTO_BUF wf_buf alternates = {0};
+    wf_value *present = wf_map(work->arena);
     for (size_t i = 0; i < WF_COUNT(stores); i++)
-        if (wf_is_folder(stores[i]) && (!i || !wf_streq(stores[i], stores[0])))
-            wf_buf_printf(&alternates, "%s\n", stores[i]);
+        if (wf_is_folder(stores[i]))
+            wf_set(work->arena, present, stores[i], NULL);
+    work->stores = present;
+    WF_AUTO_BUF wf_buf alternates = {0};
+    WF_EACH(store, present)
+        wf_buf_printf(&alternates, "%s\n", store->key);
     WF_TRY(write_git_file(work, "objects/info/alternates", wf_buf_keep(&alternates, work->arena)));
     for (size_t i = 0; i < WF_COUNT(folders); i++)
         WF_TRY(wf_make_folders(wf_path_join(work->arena, work->git_folder, folders[i]), 0777, work->err));
@@ -93,17 +94,16 @@ static bool has_whole_history(const wf_checkout *request)
     return !request->depth || request->depth == WF_WHOLE_HISTORY;
 }
 
-/* Walks back level by level, and marks where the history is cut. `history` gets the commits as keys. */
-static int write_shallow(wf_checkout_work *work, wf_value *history)
+/* Walks back level by level, and sets work->shallow to where the history is cut. `history` gets the commits
+ * as keys. */
+static int cut_history(wf_checkout_work *work, wf_value *history)
 {
     const char *inherited = wf_format(work->arena, "%s%s", wf_text_at(work->request->snapshot, "shallow"),
                                       wf_text_at(work->request->base, "shallow"));
+    work->shallow = inherited;
+    if (has_whole_history(work->request) || !work->result.commit)
+        return WF_OK;
     WF_AUTO_BUF wf_buf boundary = {0};
-    if (has_whole_history(work->request) || !work->result.commit) {
-        if (!*inherited)
-            return WF_OK;
-        return write_git_file(work, "shallow", inherited);
-    }
     wf_set_number(work->arena, history, work->result.commit, 1);
     for (size_t i = 0; i < wf_value_count(history); i++) {
         const char *hex = wf_value_key(history, i);
@@ -122,9 +122,11 @@ static int write_shallow(wf_checkout_work *work, wf_value *history)
                 wf_set_number(work->arena, history, next, depth + 1);
         }
     }
-    if (!boundary.len)
-        return WF_OK;
-    return write_git_file(work, "shallow", wf_buf_keep(&boundary, work->arena));
+    /* A ref still leads to the commit before a merge, which may lie past the depth. */
+    if (!wf_find(history, work->unmerged))
+        wf_buf_printf(&boundary, "%s\n", work->unmerged);
+    work->shallow = wf_buf_keep(&boundary, work->arena);
+    return WF_OK;
 }
 
 /* Adds the user's refs under the names that the remote would have. The user's remote branches, and the local
@@ -207,9 +209,10 @@ static int write_refs(wf_checkout_work *work, const wf_value *history)
             return wf_fail(work->err, WF_EINVAL, "'%s' is not a valid name for a ref", entry->key);
         wf_buf_printf(&packed, "%s %s\n", wf_value_text(entry->value), entry->key);
     }
+    work->refs = wf_buf_keep(&packed, work->arena);
     if (!packed.len)
         return WF_OK;
-    return write_git_file(work, "packed-refs", wf_buf_keep(&packed, work->arena));
+    return write_git_file(work, "packed-refs", work->refs);
 }
 
 int wf_dot_git_finish(wf_checkout_work *work, const char *sparse)
@@ -217,7 +220,9 @@ int wf_dot_git_finish(wf_checkout_work *work, const char *sparse)
     wf_value *history = wf_map(work->arena);
     if (!wf_git_branch_name(work->result.ref) && work->result.commit != work->unmerged)
         WF_TRY(write_git_file(work, "HEAD", wf_format(work->arena, "%s\n", work->result.commit)));
-    WF_TRY(write_shallow(work, history));
+    WF_TRY(cut_history(work, history));
+    if (*work->shallow)
+        WF_TRY(write_git_file(work, "shallow", work->shallow));
     WF_TRY(write_refs(work, history));
     if (!sparse)
         return WF_OK;

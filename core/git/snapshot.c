@@ -162,7 +162,6 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
     const char *borrowed = wf_get_text(snapshot, "borrowed");
     const char *store = wf_path_join(arena, options->folder, store_name(arena, options->root, borrowed));
     wf_set_text(arena, snapshot, "objects", store);
-    /* The folder keeps others out. A store in it is mounted for the users of images. */
     WF_TRY(wf_make_folders(options->folder, 0700, err));
     WF_TRY(wf_make_folders(wf_path_join(arena, store, "pack"), 0755, err));
     utimensat(AT_FDCWD, store, NULL, 0); /* tells gc that a run is about to need it */

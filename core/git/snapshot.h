@@ -7,7 +7,10 @@
  *   Using one           changes (against its commit); history; pack (for another machine)
  *   Checking one out    checkout, with dot_git.c and checkout_extras.c; merge; tree_writer and
  *                       file_writer; lfs (pointer files)
- *   After a checkout    edits (what a person changed); update (to another snapshot)
+ *   A checkout's objects
+ *                       checkout_objects.c, with object_list (which it needs) and pack_cache
+ *   After a checkout    edits (what a person changed); update (to another snapshot); dissociate (copies
+ *                       what it borrows)
  *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)
  *   Helpers             address, ref_name, libgit2 and allocator.c
  *   mirror/             copies of other repositories; see mirror/mirror.h

@@ -243,6 +243,7 @@ int wf_checkpoints_save(wf_frame *frame, wf_error *err)
     wf_value *state = wf_object_clone(arena, wf_checkpoints_kept_state(job));
     add_progress(state, frame);
     wf_set_number(arena, state, "format", WF_STORE_FORMAT);
+    wf_set(arena, state, "own_objects", wf_bool(true));
     wf_set_number(arena, state, "run", (double)job->config->record.id);
     wf_set(arena, state, "snapshot", job->config->snapshot);
     wf_set(arena, state, "edited", job->checkpoints.edited);

@@ -1,6 +1,7 @@
 /* Lets a job go on in a kept job's folder: updates its checkouts, and gives back what the
  * earlier steps left. */
 #include "base/open_beneath.h"
+#include "git/dissociate.h"
 #include "git/snapshot.h"
 #include "git/update.h"
 #include "job/debug_parts.h"
@@ -47,6 +48,7 @@ static int bring_up_to_date(wf_job_run *job, bool is_same, wf_error *err)
     WF_TRY(wf_edits_collect(job, kept.st_mtim, err));
     wf_value *updated = wf_object_clone(arena, job->checkpoints.resumed->state);
     wf_set(arena, updated, "snapshot", job->config->snapshot);
+    wf_set(arena, updated, "own_objects", wf_bool(true));
     wf_set(arena, updated, "updated", wf_bool(job->checkpoints.is_newer));
     wf_set(arena, updated, "edited", job->checkpoints.edited);
     return wf_checkpoints_write_state(job, updated, err);
@@ -80,6 +82,9 @@ static int take_over_kept_job(wf_job_run *job, const wf_value *state, wf_error *
         WF_TRY(wf_masker_restore(job->masker, wf_value_get(state, "masks"), err));
     wf_buf_puts(&checkpoints->checkouts, wf_text_at(state, "checkouts"));
     WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
+    if (!wf_flag_at(state, "own_objects"))
+        WF_TRY(wf_git_dissociate(job->folder, wf_value_get(state, "snapshot"),
+                                 wf_path_join(arena, job->config->store.cache, "git"), &job->limit, err));
     warn_of_differences(job, state);
     bool is_same = wf_snapshot_is_same(job->config->snapshot, wf_value_get(state, "snapshot"));
     checkpoints->is_newer = !is_same || wf_flag_at(state, "updated"); /* by an attempt that then broke off */

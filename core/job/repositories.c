@@ -137,6 +137,7 @@ static int copy_own_repository(const char *folder, const wf_step_ref *caller, wf
                             .target = target,
                             .scratch = scratch,
                             .depth = 1,
+                            .env = caller->job->config->net.env,
                             .stop = caller->stop};
     wf_checked_out result;
     return wf_git_checkout(&result, &arena, &checkout, err);

@@ -347,6 +347,7 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
                             .cone = option_flag(&self, "sparse-checkout-cone-mode", true),
                             .lfs = option_flag(&self, "lfs", false),
                             .supplier = &supplier,
+                            .env = wf_session_config(fetch->session)->net.env,
                             .stop = fetch->stop};
     if (option_is(&self, "submodules", "recursive"))
         checkout.submodules = WF_ALL_SUBMODULES;

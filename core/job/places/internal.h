@@ -134,7 +134,7 @@ void wf_container_free(wf_container *container);
 
 /* mounts.c */
 
-/* Mounts the job's folder, --mount, and the git objects that its checkouts refer to. */
+/* Mounts the job's folder, and those of --action and --mount. */
 void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
 /* Mounts what a sandbox needs of the user's folders, and hides those of other jobs. */
 void wf_mount_for_sandbox(wf_mounts *mounts, const struct wf_job_run *job);

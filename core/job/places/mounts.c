@@ -2,51 +2,10 @@
 #include "container/docker.h"
 #include "job/internal.h"
 
-enum { MAX_ALTERNATES_DEPTH = 5 }; /* git's */
-
 static void add_if_there(wf_mounts *mounts, wf_mount_kind kind, const char *path)
 {
     if (path && path[0] == '/' && path[1] && wf_exists(path))
         wf_mounts_add(mounts, kind, path, NULL);
-}
-
-/* Makes and mounts a folder that may be filled while the job runs, and so must be there beforehand. */
-static void add_shared_folder(wf_mounts *mounts, wf_mount_kind kind, const char *parent, const char *name)
-{
-    const char *folder = wf_path_join(mounts->arena, parent, name);
-    wf_error ignored;
-    if (wf_make_folders(folder, 0755, &ignored) == 0)
-        wf_mounts_add(mounts, kind, folder, NULL);
-}
-
-/* Mounts a folder of git objects, and those that its alternates name. */
-static void add_objects(wf_mounts *mounts, const char *folder, int depth)
-{
-    wf_arena *arena = mounts->arena;
-    add_if_there(mounts, WF_READ_ONLY, folder);
-    if (depth == MAX_ALTERNATES_DEPTH)
-        return;
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_error ignored;
-    if (wf_read_file(&text, wf_path_join(arena, folder, "info/alternates"), 1 << 20, &ignored) < 0)
-        return;
-    wf_span rest = wf_span_of(wf_buf_text(&text));
-    wf_span line;
-    while (wf_split(&rest, '\n', &line)) {
-        if (line.len && *line.ptr != '#')
-            add_objects(mounts, wf_path_resolve(arena, folder, wf_strndup(arena, line.ptr, line.len)),
-                        depth + 1);
-    }
-}
-
-/* Mounts the git objects of a snapshot, and of the submodules' snapshots that it holds. */
-static void add_snapshot_objects(wf_mounts *mounts, const wf_value *snapshot)
-{
-    add_if_there(mounts, WF_READ_ONLY, wf_get_text(snapshot, "objects"));
-    if (*wf_text_at(snapshot, "borrowed"))
-        add_objects(mounts, wf_text_at(snapshot, "borrowed"), 0);
-    WF_EACH(part, snapshot)
-        add_snapshot_objects(mounts, part->value);
 }
 
 void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
@@ -56,8 +15,6 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
         add_if_there(mounts, WF_READ_ONLY, wf_value_text(folder->value));
     WF_EACH(folder, config->mounts)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
-    add_snapshot_objects(mounts, config->snapshot);
-    add_shared_folder(mounts, WF_READ_ONLY, config->store.cache, "git");
     wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
     if (config->commands)
         wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);

@@ -74,15 +74,6 @@ class Sandbox(boxes.BoxCase):
         self.assertEqual([path.name for path in self.home.rglob("*")], ["a, b:c", "made"])
         self.run_it("--mount", "nowhere", status=2, has=["--mount nowhere: there is no such folder"])
 
-    def test_borrowed_objects_are_read_only(self):
-        self.yaml_steps("""
-            - uses: actions/checkout@v4
-            - run: |
-                git log --format=%s >> $TRACE
-                for store in $(cat .git/objects/info/alternates); do touch $store/x || echo refused >> $TRACE; done""")
-        self.commit()
-        self.run_it(trace=["Change", "refused", "refused"])
-
     def test_a_jobs_link_does_not_lead_wfrun_out(self):
         (self.home / "file").write_text("mine")
         self.yaml_steps("""

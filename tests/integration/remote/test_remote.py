@@ -122,12 +122,6 @@ class Checkout(RemoteCase):
             self.assertEqual(list(self.state.glob(f"git/{folder}-*")), [])
         self.run_it("--isolation", "host")
 
-    def test_an_isolated_job_cannot_write_to_a_mirror(self):
-        self.publish("acme/lib", {"file": "lib\n"})
-        self.check_out("repository: acme/lib", "git cat-file -p HEAD:file; ! touch $(cat .git/objects/info/alternates)/new")
-        self.run_it(trace=["lib"])
-        self.assertFalse((self.mirror("lib") / "objects/new").exists())
-
     def test_servers_that_know_no_depth_or_give_out_only_refs(self):
         server = self.serve()
         first = self.publish("acme/lib", {"file": "one\n"})
@@ -248,7 +242,7 @@ class Actions(RemoteCase):
             - run: mkdir mine; touch mine/file
             - uses: acme/tool@v1
             - {uses: actions/checkout@v4, with: {repository: acme/tool}}
-            - run: touch action.yml .git/new; ls $(cat .git/objects/info/alternates)/pack/*.pack; ls >> $TRACE""")
+            - run: touch action.yml .git/new; cat .git/objects/pack/* > /dev/null; ls >> $TRACE""")
         self.run_it("-P", "ubuntu-latest=app:1", trace=["tool", "action.yml"])
 
     def test_a_moved_tag_is_followed_and_a_commit_needs_no_server(self):

@@ -90,6 +90,9 @@ class Opening:
         self.wfrun("shell", "--", "sh", "-c", 'echo "$(cat made) $LEFT $KEY" > $TRACE')
         self.again("rerun", "--from-step", "verdict", trace=["prepared over sesame", CHECKED])
 
+    def test_the_kept_checkout_has_its_objects(self):
+        self.wfrun("shell", "--", "sh", "-ec", "git fsck --no-dangling; git cat-file -e HEAD:source; ! ls .git/objects/info/alt*")
+
     def test_a_stored_run_can_be_bundled(self):
         self.wfrun("bundle", "--images", "--output", "../new.wfrun")
         self.again("replay", "../new.wfrun", "--failed", "--allow", "lua", "--env", "TRACE", "--env", "STAMP",

@@ -21,7 +21,7 @@ local INPUTS = {
   ["ssh-strict"] = { type = "boolean", lenient = true },
   ["ssh-user"] = {},
   ["github-server-url"] = {},
-  -- These make no difference to a checkout that borrows its objects and holds no credentials.
+  -- These make no difference to a checkout that copies its objects from this machine and holds no credentials.
   filter = {},
   ["persist-credentials"] = { or_boolean = true },
   ["show-progress"] = { or_boolean = true },

@@ -1,0 +1,108 @@
+"""A checkout has the objects that its refs and index reach, and a job can read no others."""
+
+import shutil
+from pathlib import Path
+
+from git_server import RemoteCase
+
+# Prints "exact" if the repository in the current folder is whole and holds nothing that it does not need.
+EXACT = """git fsck --no-dangling 2>&1; test ! -e .git/objects/info/alternates
+    diff <(git cat-file --batch-all-objects --batch-check='%(objectname)' | sort) \
+         <(git rev-list --all --objects --no-object-names $(git write-tree) | sort -u) && echo exact"""
+HISTORY = "git log --format=%s | xargs"
+
+
+class CheckoutObjects(RemoteCase):
+    def setUp(self):
+        super().setUp()
+        self.sh("""for n in 1 2 3; do seq $((4000 - n)) > file; git add file; git commit -qm c$n; git tag -am $n v$n; done
+                   git checkout -qb side; echo side > other; git add other; git commit -qm side; git checkout -q -
+                   git gc -q; echo stashed > file; git stash -q""")
+
+    def packs(self):
+        return sorted(self.state.glob("sources/*/checkouts/*/*.pack"))
+
+    def test_depth_tags_and_refs_decide_what_it_holds(self):
+        for inputs, wanted in (("", ["c3", ""]), ("fetch-depth: 2, fetch-tags: true", ["c3 c2", "v2 v3"]),
+                               ("ref: v2", ["c2", "v2"]), ("fetch-depth: 0", ["c3 c2 c1", "v1 v2 v3"]),
+                               ("merge: side, fetch-depth: 1", ["side", ""])):
+            self.check_out(inputs, f"{EXACT}; {HISTORY}; git tag | xargs")
+            self.run_it(trace=["exact", *wanted])
+
+    def test_a_commit_past_the_depth_cannot_be_read(self):
+        older = self.sh("git rev-parse HEAD~").strip()
+        self.check_out("", f"git diff --stat {older} 2>&1 | head -1")
+        for isolation in ("sandbox", "host"):
+            self.run_it("--isolation", isolation, trace=[f"fatal: bad object {older}"])
+
+    def test_uncommitted_files_come_without_a_new_pack(self):
+        self.check_out("", f"{EXACT}; git cat-file -p :file | tail -1; git cat-file -p :in/new")
+        for number, edit in enumerate(("echo edited > file", "git show v1:file > file")):
+            self.sh(f"{edit}; mkdir -p in; echo {number} > in/new")
+            self.run_it(trace=["exact", ("edited", "3999")[number], str(number)])
+        self.assertEqual(len(self.packs()), 1)
+
+    def test_a_merge_has_its_own_objects(self):
+        self.sh("echo main > third; git add third; git commit -qm c4")
+        self.check_out("merge: side", f"{EXACT}; git rev-list --count HEAD")
+        for _ in range(2):
+            self.run_it(trace=["exact", "6"])
+
+    def test_submodules_and_other_repositories(self):
+        for number in "12":
+            self.publish("acme/lib", {"file": number})
+        self.sh(f"git -c protocol.file.allow=always submodule -q add {self.hub}/acme/lib lib; git commit -qm Submodule")
+        self.yaml_steps(f"""
+            - {{uses: actions/checkout@v4, with: {{submodules: true}}}}
+            - {{uses: actions/checkout@v4, with: {{repository: acme/lib, ref: main, path: other}}}}
+            - run: |
+                exec >> $TRACE
+                for folder in lib other; do (cd $folder
+                {EXACT.replace(chr(10), ";")}; git rev-list --count HEAD); done""")
+        self.run_it(trace=["exact", "1"] * 2)
+
+    def test_a_job_cannot_change_the_next_ones_pack(self):
+        self.check_out("", f"{EXACT}; chmod u+w .git/objects/pack/*; for f in .git/objects/pack/*; do echo x 1<> $f; done")
+        for _ in range(2):
+            self.run_it(trace=["exact"])
+
+    def test_a_cached_pack_that_is_cut_short_is_made_again(self):
+        self.check_out("", EXACT)
+        self.run_it()
+        pack, = self.packs()
+        whole = pack.read_bytes()
+        pack.chmod(0o644)
+        pack.write_bytes(whole[:-30])
+        self.run_it(trace=["exact"])
+        self.assertEqual(pack.read_bytes(), whole)
+
+    def test_only_the_last_eight_packs_are_kept(self):
+        self.sh("for n in $(seq 9); do git commit -q --allow-empty -m $n; done")
+        self.function("for depth = 1, 10 do ctx:checkout({ fetch_depth = depth }) end")
+        self.run_it()
+        self.assertEqual(len(self.packs()), 8)
+
+    def test_it_needs_no_git_program(self):
+        git = shutil.which("git")
+        self.function(f"""ctx:checkout() ctx:sh([[exec >> $TRACE; export PATH={self.env["PATH"]}; {EXACT}]])""")
+        (self.scratch / "bin").mkdir()
+        for name in ("bash", "sh"):
+            (self.scratch / "bin" / name).symlink_to(Path(git).parent / name)
+        self.env["PATH"] = str(self.scratch / "bin")
+        self.run_it(trace=["exact"])
+
+    def test_a_partial_clone_gives_what_it_has(self):
+        self.sh("""git config uploadpack.allowFilter true; mv .git ../whole; rm file
+                   git clone -q --filter=blob:none file://$PWD/../whole .""")
+        self.check_out("fetch-depth: 0", f"{HISTORY}; git cat-file -p HEAD:file | tail -1")
+        self.run_it(trace=["c3 c2 c1", "3997"])
+        self.assertEqual(self.packs(), [])
+
+    def test_a_resumed_job_is_not_given_the_objects_that_it_asks_for(self):
+        self.yaml_steps(f"""
+            - uses: actions/checkout@v4
+            - run: echo {self.repo}/.git/objects > .git/objects/info/alternates
+            - {{name: last, run: 'find .git/objects/pack -type f | wc -l >> $TRACE; test ! -e .git/objects/info/alternates'}}""")
+        self.run_it(status=1, trace=["2"])
+        self.wfrun("rerun", "--from-step", "last", status=1)
+        self.assertEqual(self.trace(), ["2", "2"])
