@@ -30,10 +30,10 @@ static int prepare(const char **folder, wf_arena *arena, const wf_cache *cache, 
     for (wf_span rest = wf_span_of(request->paths), line; wf_split(&rest, '\n', &line);) {
         line = wf_trim(line);
         const char *text = wf_strndup(arena, line.ptr, line.len);
-        const char *own = strstr(text, cache->job_folder);
+        const char *own = strstr(text, cache->work_folder);
         if (own)
-            wf_buf_printf(&identity, "%.*s<job>%s\n", (int)(own - text), text,
-                          own + strlen(cache->job_folder));
+            wf_buf_printf(&identity, "%.*s<job>/_work%s\n", (int)(own - text), text,
+                          own + strlen(cache->work_folder));
         else if (*text)
             wf_buf_printf(&identity, "%s\n", text);
     }

@@ -24,7 +24,8 @@
 typedef struct wf_cache {
     const char *folder; /* this repository's entries */
     const char *repository;
-    const char *job_folder; /* differs from job to job, so it is no part of an entry's identity */
+    const char
+        *work_folder; /* the job's; it differs from place to place, so it is no part of an entry's identity */
     const char *commit;
     const char *changes; /* names the uncommitted changes; NULL if there are none */
     const char *server;  /* the repository's */

@@ -2,6 +2,7 @@
 
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "container/sandbox/sandbox.h"
 #include "container/user.h"
 #include "process/child.h"
 #include "process/subids.h"
@@ -148,6 +149,7 @@ int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
 
 int wf_box_stop(wf_box *box, wf_error *err)
 {
+    wf_sandbox_stop_waiting(box->sandbox);
     pthread_mutex_lock(&box->lock);
     int status = WF_OK;
     if (box->supervisor.socket >= 0)
@@ -170,6 +172,9 @@ bool wf_box_is_running(wf_box *box)
 static int close_box(wf_place *place, wf_error *err)
 {
     wf_box *box = (wf_box *)place;
+    wf_sandbox_stop_waiting(box->sandbox);
+    wf_sandbox_free(box->sandbox);
+    box->sandbox = NULL;
     wf_close(&box->root); /* it would keep the mounts alive */
     int status = wf_box_stop(box, err);
     wf_arena_free(&box->arena);
@@ -183,10 +188,6 @@ static void add_file_ops(wf_buf *ops, const wf_box_spec *spec)
     if (spec->needs_sudo)
         wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0755}, WF_BOX_TOOLS "/sudo",
                         wf_sudo_script);
-    if (spec->real_sudo)
-        wf_setup_op_add(ops,
-                        (wf_setup_op){.kind = WF_DO_BIND, .flags = WF_MAY_FAIL, .number = WF_BIND_READ_ONLY},
-                        spec->real_sudo, WF_BOX_TOOLS "/sudo");
     if (spec->image && spec->hosts)
         wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE}, "/etc/hosts", spec->hosts);
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
@@ -228,7 +229,7 @@ static int share_folders(wf_box *box, const wf_box_spec *spec, wf_error *err)
         return wf_fail_errno(err, "share the job's folder");
     if (spec->commands) {
         wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = WF_SHARE_IN_TURNS},
-                        spec->job_folder, NULL);
+                        spec->job_folder_target, NULL);
         wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = WF_SHARE_BOTH}, spec->commands,
                         NULL);
     }
@@ -236,13 +237,20 @@ static int share_folders(wf_box *box, const wf_box_spec *spec, wf_error *err)
          mount++) {
         bool is_jobs = (spec->job_folder && wf_path_within(spec->job_folder, mount->source)) ||
                        wf_streq(spec->commands, mount->source);
-        if (mount->kind != WF_WRITABLE || geteuid() == 0 || (is_jobs && spec->commands))
+        if (mount->kind != WF_WRITABLE || (geteuid() == 0 && spec->image) || (is_jobs && spec->commands))
             continue;
         wf_sharing how = is_jobs ? WF_SHARE_AT_END : WF_SHARE_CREATED;
         wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = how}, mount->target, NULL);
     }
-    box->shares_files = true;
     return wf_supervisor_do(NULL, &box->supervisor, &ops, ours, err);
+}
+
+int wf_box_reclaim_at_end(wf_box *box, const wf_box_spec *spec, wf_error *err)
+{
+    pthread_mutex_lock(&box->lock);
+    int status = share_folders(box, spec, err);
+    pthread_mutex_unlock(&box->lock);
+    return status;
 }
 
 /* Adapts an image to having only one user: the real sudo, and apt's downloads, would change to another. */
@@ -261,33 +269,31 @@ static int suit_single_user(wf_box *box, wf_error *err)
     return wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err);
 }
 
-/* Chooses the commands' user and confines the box. Where that user's id does not exist, the only one that
+/* Chooses a container's user and confines it. Where that user's id does not exist, the only one that
  * does takes that number. */
 static int set_up_user(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
-    wf_user user = {.id = geteuid(), .group = getegid(), .more_groups = ""};
-    if (spec->image)
-        WF_TRY(wf_user_find(&user, &box->arena, &box->place.fs, spec->user, spec->groups, err));
+    wf_user user = {0};
+    WF_TRY(wf_user_find(&user, &box->arena, &box->place.fs, spec->user, spec->groups, err));
     box->home = user.home;
     bool is_root = !user.id && !user.group;
-    bool is_mapped; /* the box's only id takes the user's number */
-    if (spec->image)
-        is_mapped = WF_MAX(user.id, user.group) >= box->id_count;
-    else
-        is_mapped = !wf_is_privileged() && !is_root;
-    box->has_one_user = spec->image && (is_mapped || box->id_count == 1);
+    bool is_mapped =
+        WF_MAX(user.id, user.group) >= box->id_count; /* the box's only id takes the user's number */
+    box->has_one_user = is_mapped || box->id_count == 1;
+    box->has_other_users = box->runtime == WF_BUILTIN && box->id_count > 1;
     if (box->has_one_user && spec->commands)
         WF_TRY(suit_single_user(box, err));
     if (box->runtime == WF_BUILTIN)
         WF_TRY(wf_builtin_confine(box, is_mapped ? &user : NULL, err));
     if (wf_value_count(spec->libraries))
         cache_libraries(box, host->images.stop);
-    if (!spec->image || box->has_one_user || (is_root && geteuid() == 0))
+    if (box->has_one_user || (is_root && geteuid() == 0))
         return WF_OK;
     const char *ids = wf_format(&box->arena, "%u %u%s", user.id, user.group, user.more_groups);
     if (!is_root) /* root keeps the user's groups, which open device files */
         WF_TRY(wf_supervisor_do_one(NULL, &box->supervisor, (wf_setup_op){.kind = WF_DO_SET_USER}, ids, -1,
                                     err));
+    box->shares_files = true;
     return share_folders(box, spec, err);
 }
 
@@ -300,6 +306,8 @@ static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *
     snprintf(box->name, sizeof box->name, "wfrun-%016llx", (unsigned long long)random);
     WF_TRY(wf_arena_check(spec->mounts.arena, err));
     WF_TRY(wf_make_folders(spec->layer, 0700, err));
+    if (!spec->image)
+        WF_TRY(wf_sandbox_new(box, host, spec, err));
     if (spec->runtime == WF_BUILTIN)
         WF_TRY(wf_builtin_start(box, host, spec, err));
     else
@@ -308,7 +316,10 @@ static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *
     add_file_ops(&ops, spec);
     WF_TRY(wf_supervisor_do(&box->root, &box->supervisor, &ops, -1, err));
     atomic_store(&box->place.root, box->supervisor.server);
-    WF_TRY(set_up_user(box, host, spec, err));
+    if (box->sandbox)
+        WF_TRY(wf_sandbox_start(box->sandbox, err));
+    else
+        WF_TRY(set_up_user(box, host, spec, err));
     if (spec->scripts)
         WF_TRY(wf_supervisor_guard_scripts(&box->supervisor, spec->scripts, spec->script_use, err));
     return wf_arena_check(&box->arena, err);

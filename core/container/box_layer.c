@@ -5,6 +5,12 @@
 
 #include <unistd.h>
 
+static int remove_work_folders(wf_arena *arena, const char *part, wf_error *err)
+{
+    WF_TRY(wf_remove_owned(wf_path_join(arena, part, "work"), err));
+    return wf_remove_owned(wf_path_join(arena, part, WF_SYSTEM_WORK), err);
+}
+
 int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -13,7 +19,7 @@ int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
         const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
         if (!wf_is_folder(wf_path_join(&arena, part, "root")))
             continue;
-        WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
+        WF_TRY(remove_work_folders(&arena, part, err));
         if (had_other_users && geteuid() != 0)
             WF_TRY(wf_layer_disown(part, err));
     }
@@ -31,7 +37,7 @@ int wf_box_reuse_layer(const char *layer, wf_error *err)
             WF_TRY(wf_layer_own(part, err));
         unlink(list);
         if (wf_is_folder(part)) /* a killed wfrun leaves it, and an overlay would refuse it */
-            WF_TRY(wf_remove_owned(wf_path_join(&arena, part, "work"), err));
+            WF_TRY(remove_work_folders(&arena, part, err));
     }
     return wf_arena_check(&arena, err);
 }

@@ -1,6 +1,6 @@
 #include "container/builtin.h"
 
-#include "container/root.h"
+#include "container/sandbox/sandbox.h"
 #include "process/subids.h"
 
 #include <errno.h>
@@ -33,7 +33,7 @@ static int enter(wf_box *box, const wf_container_host *host, wf_root_plan *plan,
         box->id_count = spec->network->id_count;
         plan->nameserver = spec->network->nameserver;
     } else {
-        WF_TRY(wf_become_root(&box->id_count, &box->supervisor, spec->image != NULL, err));
+        WF_TRY(wf_become_root(&box->id_count, &box->supervisor, true, err));
     }
     if (spec->image) {
         WF_EACH(layer, spec->image->layers)
@@ -44,7 +44,12 @@ static int enter(wf_box *box, const wf_container_host *host, wf_root_plan *plan,
     if (spec->image)
         wf_setup_op_add(&plan->ops, (wf_setup_op){.kind = WF_DO_HOSTNAME}, spec->hostname, NULL);
     WF_TRY(wf_plan_root(plan, err));
-    return wf_supervisor_do(NULL, &box->supervisor, &plan->ops, -1, err);
+    int *memory = NULL;
+    if (box->sandbox && plan->in_memory) {
+        box->sandbox->in_memory = true;
+        memory = &box->sandbox->memory;
+    }
+    return wf_supervisor_do(memory, &box->supervisor, &plan->ops, -1, err);
 }
 
 /* Tries once to start a box, with the overlays' changes on disk or `in_memory`. */
@@ -55,7 +60,7 @@ static int attempt(wf_box *box, const wf_container_host *host, const wf_box_spec
     wf_box_spec named = *spec;
     if (!named.hostname)
         named.hostname = box->name;
-    wf_root_plan plan = {.arena = &arena, .spec = &named, .in_memory = in_memory};
+    wf_root_plan plan = {.arena = &arena, .spec = &named, .sandbox = box->sandbox, .in_memory = in_memory};
     int status = enter(box, host, &plan, err);
     wf_buf_free(&plan.ops);
     if (status < 0)
@@ -90,6 +95,14 @@ int wf_builtin_confine(wf_box *box, const wf_user *user, wf_error *err)
     return wf_supervisor_do(NULL, &box->supervisor, &ops, -1, err);
 }
 
+void wf_builtin_add_mounter_ops(wf_buf *ops, wf_arena *arena, const wf_box *box)
+{
+    if (!wf_is_privileged())
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_JOIN},
+                        wf_format(arena, "/proc/%d/ns/user", box->supervisor.child), NULL);
+    wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_UNSHARE, .number = CLONE_NEWNS}, NULL, NULL);
+}
+
 /* The box can mount nothing itself. A second supervisor takes the files along from outside, into the
  * namespaces of the process that waits for the box's first. */
 int wf_builtin_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
@@ -98,10 +111,7 @@ int wf_builtin_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err)
     WF_AUTO_BUF wf_buf ops = {0};
     WF_AUTO_BUF wf_buf inside = {0};
     WF_AUTO_SUPERVISOR wf_supervisor mounter = WF_NO_SUPERVISOR;
-    if (!wf_is_privileged())
-        wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_JOIN},
-                        wf_format(&arena, "/proc/%d/ns/user", box->supervisor.child), NULL);
-    wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_UNSHARE, .number = CLONE_NEWNS}, NULL, NULL);
+    wf_builtin_add_mounter_ops(&ops, &arena, box);
     for (const wf_mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++) {
         struct stat info;
         if (wf_fs_stat(&box->place.fs, mount->target, false, &info) == 0)

@@ -6,8 +6,7 @@
 typedef enum wf_mount_kind {
     WF_WRITABLE,
     WF_READ_ONLY,
-    WF_LAYERED,  /* writes go to the layer; read-only under Docker and podman */
-    WF_REVEALED, /* in a sandbox: read-only, and only if it would be out of sight */
+    WF_LAYERED, /* writes go to the layer; read-only under Docker and podman */
     WF_DEVICE,
     WF_SCRATCH, /* in memory; the source holds tmpfs options */
     WF_MASK,    /* covers a socket */

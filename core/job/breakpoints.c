@@ -77,7 +77,9 @@ static const char *folder_for_shell(const wf_step_run *run)
     struct stat info;
     if (wf_fs_stat(&job->place->fs, run->cwd, true, &info) == 0)
         return run->cwd;
-    return wf_exists(job->workspace) ? job->workspace : job->folder;
+    if (wf_fs_stat(&job->place->fs, job->workspace, true, &info) == 0)
+        return job->workspace;
+    return job->view.target;
 }
 
 /* Completes a pause that has its kind and exec context. `command` is as wf_step_command gives it. */

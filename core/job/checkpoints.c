@@ -170,7 +170,8 @@ void wf_checkpoints_note_result(wf_step_run *run)
 void wf_checkpoints_add_checkout(wf_job_run *job, const char *folder, bool is_plain)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const char *line = wf_format(&arena, "%d %s\n", !is_plain, wf_path_within(job->folder, folder));
+    const char *line = wf_format(&arena, "%d %s\n", !is_plain,
+                                 wf_path_within(job->folder, wf_job_host_path(&arena, job, folder)));
     pthread_mutex_lock(&job->places.lock);
     if (!strstr(wf_buf_text(&job->checkpoints.checkouts), line))
         wf_buf_puts(&job->checkpoints.checkouts, line);
@@ -248,6 +249,7 @@ int wf_checkpoints_save(wf_frame *frame, wf_error *err)
     wf_set(arena, state, "snapshot", job->config->snapshot);
     wf_set(arena, state, "edited", job->checkpoints.edited);
     wf_set_text(arena, state, "checkouts", wf_buf_keep(&job->checkpoints.checkouts, arena));
+    wf_set(arena, state, "hosted_paths", wf_bool(!wf_streq(job->view.target, job->folder)));
     if (job->place)
         wf_set_text(arena, state, "isolation", job->places.trusted ? "host" : "sandbox");
     if (job->places.image_id) {

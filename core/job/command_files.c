@@ -1,6 +1,7 @@
 /* GITHUB_ENV, GITHUB_OUTPUT and the other files through which a step talks to the runner. */
 #include "base/json.h"
 #include "job/command_parts.h"
+#include "process/subids.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -24,12 +25,27 @@ int wf_job_make_commands_folder(const wf_job_run *job, wf_error *err)
     WF_AUTO_BUF wf_buf payload = {0};
     wf_json_write(&payload, wf_dig(job->contexts, "github.event"), WF_JSON_INDENT);
     WF_TRY(wf_buf_check(&payload, err));
+    WF_AUTO_ARENA wf_arena arena = {0};
     const wf_fs *fs = job->place ? &job->place->fs : &wf_host_fs;
-    WF_AUTO_FD int folder = wf_fs_open_folder(fs, job->commands);
+    const char *path = job->place ? job->commands : wf_job_host_path(&arena, job, job->commands);
+    WF_AUTO_FD int folder = wf_fs_open_folder(fs, path);
     if (folder < 0)
-        return wf_fail_errno(err, "make the folder %s", job->commands);
-    return wf_fs_write(fs, wf_value_text(wf_dig(job->contexts, "github.event_path")),
-                       (wf_span){payload.ptr, payload.len}, err);
+        return wf_fail_errno(err, "make the folder %s", path);
+    const char *event = wf_path_join(&arena, path, "event.json");
+    WF_TRY(wf_arena_check(&arena, err));
+    return wf_fs_write(fs, event, (wf_span){payload.ptr, payload.len}, err);
+}
+
+int wf_job_remove_commands_folder(const wf_job_run *job, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *path = wf_job_host_path(&arena, job, job->commands);
+    const char *above = wf_path_parent(&arena, path);
+    bool is_behind_link = !job->config->commands && !wf_streq(wf_resolve_links(&arena, above), above);
+    WF_TRY(wf_arena_check(&arena, err));
+    if (is_behind_link)
+        return WF_OK;
+    return wf_remove_owned(path, err);
 }
 
 int wf_job_write_file(const wf_job_run *job, const char *path, wf_span content, wf_error *err)

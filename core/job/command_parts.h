@@ -34,6 +34,8 @@ WF_MUST_USE int wf_step_perform_stub(wf_step_run *run, const wf_stub *stub, wf_e
 
 /* Makes the job's folder for scripts and command files, with the event's payload in it. */
 WF_MUST_USE int wf_job_make_commands_folder(const wf_job_run *job, wf_error *err);
+/* Removes that folder once the job's processes are gone, but not through a link that they have made. */
+WF_MUST_USE int wf_job_remove_commands_folder(const wf_job_run *job, wf_error *err);
 /* Writes a file in that folder as the job sees it, so that no link of the job's leads out of its box. */
 WF_MUST_USE int wf_job_write_file(const wf_job_run *job, const char *path, wf_span content, wf_error *err);
 /* Chooses the paths of the step's command files, and enters them in its `github` context. */

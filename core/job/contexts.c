@@ -28,7 +28,7 @@ static bool wants_debug_log(const wf_run_config *config)
     return wf_equal_folded(wf_value_text(setting), "true");
 }
 
-const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *folder)
+const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *work)
 {
     struct utsname system = {0};
     uname(&system);
@@ -38,8 +38,8 @@ const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, 
     wf_set_text(arena, runner, "arch", architecture_name(arena, system.machine));
     wf_set_text(arena, runner, "environment", "self-hosted");
     wf_set_text(arena, runner, "tool_cache", WF_TOOL_CACHE); /* until the job's place is open */
-    if (folder)
-        wf_set_text(arena, runner, "temp", wf_path_join(arena, folder, "_work/_temp"));
+    if (work)
+        wf_set_text(arena, runner, "temp", wf_path_join(arena, work, "_temp"));
     if (wants_debug_log(config))
         wf_set_text(arena, runner, "debug", "1");
     return runner;
@@ -94,7 +94,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set_text(arena, github, "job", cell->job->id);
     wf_set_text(arena, github, "workspace", job->workspace);
     wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
-    wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->folder));
+    wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->view.work));
     wf_set_text(arena, runner, "workspace", wf_path_parent(arena, job->workspace));
     job->variables = job_variables(arena, job, github, runner); /* before `github` has the token */
 

@@ -85,7 +85,8 @@ static int find_edits(patch_draft *patch, wf_job_run *job, wf_error *err)
     wf_edit_search search = {
         .arena = arena, .since = patch->since, .edited = patch->edited, .found = add_edit, .user = patch};
     const char *folder = wf_real_path(arena, job->folder);
-    const char *workspace = wf_path_join(arena, folder, wf_path_within(job->folder, job->workspace));
+    const char *workspace = wf_path_join(
+        arena, folder, wf_path_within(job->folder, wf_job_host_path(arena, job, job->workspace)));
     pthread_mutex_lock(&job->places.lock);
     wf_span checkouts = wf_span_of(wf_buf_keep(&job->checkpoints.checkouts, arena));
     pthread_mutex_unlock(&job->places.lock);

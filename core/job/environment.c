@@ -37,7 +37,8 @@ static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_pla
     wf_job_run *job = run->job;
     wf_value *env = wf_object_clone(arena, inherited);
     /* Before a checkout, git must not find a repository that the state folder happens to be in. */
-    wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", wf_path_parent(arena, job->folder));
+    if (!job->places.box)
+        wf_set_text(arena, env, "GIT_CEILING_DIRECTORIES", wf_path_parent(arena, job->folder));
     wf_extend(arena, env, run->env);
     wf_extend(arena, env, run->action_env);
     wf_extend(arena, env, job->variables);

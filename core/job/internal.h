@@ -12,6 +12,7 @@
 
 #include "job/job.h"
 #include "job/monitor.h"
+#include "job/paths.h"
 #include "job/places/internal.h"
 #include "job/step_api.h"
 
@@ -84,7 +85,9 @@ struct wf_job_run {
 
     wf_place *place; /* where its steps run; NULL until that is open */
     wf_job_places places;
-    const char *folder, *workspace;
+    const char *folder; /* on this machine */
+    wf_job_view view;
+    const char *workspace; /* as its steps see it, like every other path of a step's */
     const char *commands;  /* the folder for scripts and command files */
     const wf_lease *lease; /* that it started with, or NULL */
     wf_job_leases leases;

@@ -14,15 +14,6 @@
 /* GitHub's. */
 enum { DEFAULT_TIMEOUT_MINUTES = 360 };
 
-/* Gives the name of the workspace's folder. */
-static const char *repository_name(const wf_cell *cell)
-{
-    const char *name = wf_path_name(wf_value_text(wf_dig(cell->contexts, "github.repository")));
-    if (!*name || wf_word_in(name, ". .. _temp"))
-        return "project";
-    return name;
-}
-
 /* Logs an error and makes the job fail, unless `status` is a success or says that the job was stopped. */
 static void fail_on(wf_job_run *job, int status, const wf_error *err)
 {
@@ -34,14 +25,18 @@ static void fail_on(wf_job_run *job, int status, const wf_error *err)
 
 static int make_folders(wf_job_run *job, wf_error *err)
 {
+    wf_arena *arena = &job->sequence.arena;
+    const char *workspace = wf_job_host_path(arena, job, job->workspace);
+    const char *work = wf_job_host_path(arena, job, job->view.work);
+    const char *commands = wf_path_join(arena, wf_path_name(work), WF_COMMANDS_FOLDER);
+    WF_TRY(wf_arena_check(arena, err));
     if (!job->checkpoints.resumed)
-        wf_folder_pool_provide(
-            wf_session_folder_pool(job->session), job->folder,
-            (const char *[]){wf_path_within(job->folder, job->workspace), WF_COMMANDS_FOLDER});
-    WF_TRY(wf_make_folders(job->workspace, 0777, err));
+        wf_folder_pool_provide(wf_session_folder_pool(job->session), job->folder,
+                               (const char *[]){wf_path_within(job->folder, workspace), commands});
+    WF_TRY(wf_make_folders(workspace, 0777, err));
     WF_TRY(wf_checkpoints_begin(job, err));
     if (job->config->commands) /* otherwise that folder is inside this one */
-        WF_TRY(wf_make_folders(wf_value_text(wf_dig(job->contexts, "runner.temp")), 0777, err));
+        WF_TRY(wf_make_folders(wf_path_join(arena, work, "_temp"), 0777, err));
     return wf_job_make_commands_folder(job, err);
 }
 
@@ -170,7 +165,7 @@ static void remove_folders(wf_job_run *job, bool keep)
     wf_error err;
     int status;
     if (keep)
-        status = wf_remove_owned(job->commands, &err);
+        status = wf_job_remove_commands_folder(job, &err);
     else
         status = wf_folder_pool_remove(wf_session_folder_pool(job->session), job->folder, &err);
     if (status < 0 || wf_job_clear_layers(job, keep, &err) < 0)
@@ -240,7 +235,7 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
     if (job->checkpoints.resumed) /* a folder that was taken over is given up only by passing in it */
         keep = out->result != WF_SUCCESS;
     if (keep)
-        out->kept = wf_strdup(&out->arena, job->workspace);
+        out->kept = wf_strdup(&out->arena, wf_job_host_path(arena, job, job->workspace));
     remove_folders(job, out->kept != NULL);
     if (out->kept && wf_checkpoints_save(frame, &err) < 0)
         wf_job_warn(job, "the job cannot be opened again: %s", err.message);
@@ -249,16 +244,12 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 static void name_folders(wf_job_run *job)
 {
     wf_arena *arena = &job->sequence.arena;
-    const char *repository = repository_name(job->cell);
     if (job->checkpoints.resumed)
         job->folder = job->checkpoints.resumed->folder;
     else
         job->folder = wf_format(arena, "%s/%d", job->config->record.work, job->cell->number);
-    job->workspace = wf_format(arena, "%s/_work/%s/%s", job->folder, repository, repository);
     job->places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job->folder);
-    job->commands = job->config->commands;
-    if (!job->commands)
-        job->commands = wf_path_join(arena, job->folder, WF_COMMANDS_FOLDER);
+    wf_job_choose_paths(job);
 }
 
 /* Makes a job's structs, runs or reopens the job, and frees them. */

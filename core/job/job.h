@@ -24,6 +24,7 @@
  *   run_step.c             what `run` does: shells, scripts, argument lists and functions
  *   actions/               what `uses` does; see actions/internal.h
  *   places/                sandboxes, containers, services and devices; see places/internal.h
+ *   paths.c                where its steps see the job's folder
  *   contexts.c             the contexts that expressions see
  *   environment.c          the variables and PATH that commands get
  *   exec.c                 one command, with its output going to a log
@@ -64,8 +65,8 @@ void wf_run_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, c
 void wf_pause_kept_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
                        const wf_kept_job *kept);
 
-/* Makes the `runner` context. `folder` is the job's, or NULL outside a run. */
-const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *folder);
+/* Makes the `runner` context. `work` is the job's work folder, or NULL outside a run. */
+const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, const char *work);
 /* Finds a built-in action, or one of the host's, by its name in `uses` without the ref. *out is NULL if there
  * is none. Any thread. */
 WF_MUST_USE int wf_find_builtin(const wf_action **out, wf_session *session, const char *name, wf_error *err);

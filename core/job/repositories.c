@@ -37,10 +37,10 @@ static wf_fetch_context fetch_context_for(wf_step_ref *caller, wf_arena *arena, 
 static int open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_run *job, const char *path,
                        wf_error *err)
 {
-    const char *inside = wf_path_within(job->folder, path);
+    const char *inside = wf_path_within(job->view.target, path);
     if (!inside)
         return wf_fail_beneath(err, path);
-    WF_AUTO_FD int root = open(job->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    WF_AUTO_FD int root = open(job->view.source, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (root < 0)
         return wf_fail_beneath(err, path);
     *out = wf_open_beneath(root, wf_span_of(inside), WF_BENEATH_MAKE);
@@ -55,17 +55,23 @@ static int open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_r
 static int find_checkout_path(const char **out, wf_arena *arena, const wf_step_run *run, const char *path,
                               wf_error *err)
 {
-    const char *workspace = run->job->workspace;
-    const char *target = wf_path_resolve(arena, run->cwd, path);
+    const wf_job_run *job = run->job;
+    const char *seen = wf_path_resolve(arena, run->cwd, path);
+    const char *workspace = wf_job_host_path(arena, job, job->workspace);
+    const char *target = wf_job_host_path(arena, job, seen);
     const char *existing = target;
     while (*existing == '/' && !wf_exists(existing))
         existing = wf_path_parent(arena, existing);
     const char *real = wf_real_path(arena, existing);
     /* A step may have removed the workspace itself. */
     bool is_above_workspace = wf_streq(real, existing) && wf_path_within(real, workspace);
-    if (!wf_path_within(workspace, target) || (!wf_path_within(workspace, real) && !is_above_workspace))
+    if (!wf_path_within(job->workspace, seen) || (!wf_path_within(workspace, real) && !is_above_workspace))
         return wf_fail(err, WF_EINVAL, "the path '%s' is outside the workspace", path);
-    *out = wf_format(arena, "%s%s", real, target + strlen(existing));
+    const char *whole = wf_format(arena, "%s%s", real, target + strlen(existing));
+    const char *inside = wf_path_within(job->view.source, whole);
+    if (!inside)
+        return wf_fail_beneath(err, seen);
+    *out = wf_path_resolve(arena, job->view.target, inside);
     return WF_OK;
 }
 
@@ -121,9 +127,9 @@ static const char *folder_for_copy(wf_step_sequence *sequence, const wf_referenc
 {
     wf_job_run *job = sequence->job;
     if (reference && sequence == &job->sequence)
-        return wf_format(&sequence->arena, "%s/_work/_actions/%s/%s", job->folder, reference->repository,
+        return wf_format(&sequence->arena, "%s/_actions/%s/%s", job->view.work, reference->repository,
                          reference->ref);
-    return wf_format(&sequence->arena, "%s/_work/_actions/_%d", job->folder,
+    return wf_format(&sequence->arena, "%s/_actions/_%d", job->view.work,
                      atomic_fetch_add(&job->script_count, 1));
 }
 
@@ -154,7 +160,7 @@ static int copy_remote_repository(const char *folder, const wf_reference *refere
     const wf_value *found;
     WF_TRY(wf_remote_repository(&found, &fetch, reference)); /* before its names are used as a path */
     struct stat info;
-    if (lstat(mark, &info) == 0)
+    if (lstat(wf_job_host_path(&arena, caller->job, mark), &info) == 0)
         return WF_OK;
 
     const char *scratch = NULL;

@@ -51,7 +51,7 @@ wf_cache wf_step_cache(wf_arena *arena, const wf_step_run *run, wf_message_sink 
     const wf_value *github = wf_value_get(job->contexts, "github");
     wf_cache cache = {.folder = job->config->cache_folder,
                       .repository = wf_text_at(github, "repository"),
-                      .job_folder = job->folder,
+                      .work_folder = job->view.work,
                       .commit = wf_text_at(github, "sha"),
                       .changes = changes_of(arena, job),
                       .server = wf_text_at(github, "server_url")};

@@ -81,7 +81,7 @@ void wf_step_enter_deferred(wf_step_run *run, wf_deferral deferral)
     if (wf_fs_stat(fs, deferral.cwd, true, &info) == 0)
         run->cwd = wf_strdup(&run->arena, deferral.cwd);
     else if (wf_fs_stat(fs, run->cwd, true, &info) < 0) /* cleanup must run somewhere */
-        run->cwd = run->job->folder;
+        run->cwd = run->job->view.target;
     const wf_value *env = wf_value_copy(&run->arena, deferral.env);
     wf_extend(&run->arena, run->env, env);
     wf_extend(&run->arena, run->own_env, env);

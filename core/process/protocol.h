@@ -43,24 +43,30 @@ typedef struct wf_exit_status {
  * a and b. It may pass one descriptor. The answer is a wf_setup_reply, which may pass one back. A target is a
  * path in the new root, which its links cannot leave; it is made if it is missing. */
 typedef enum wf_setup_op_kind {
-    WF_DO_UNSHARE,  /* number: CLONE_ flags. With a new process namespace, its first process serves from then
-                       on */
-    WF_DO_JOIN,     /* a: a namespace's file */
-    WF_DO_MAP_USER, /* a, b: the maps of an inner user namespace, for users and for groups */
-    WF_DO_HOSTNAME, /* a */
-    WF_DO_UMASK,    /* number: that of the commands */
-    WF_DO_LOOPBACK, /* brings it up */
-    WF_DO_CONFINE,  /* gives up the capabilities that reach beyond the namespaces */
-    WF_DO_SOCKET,   /* number: a family. Passes back a stream socket */
+    WF_DO_UNSHARE,   /* number: CLONE_ flags. With a new process namespace, its first process serves from then
+                        on */
+    WF_DO_JOIN,      /* a: a namespace's file */
+    WF_DO_MAP_USER,  /* a, b: the maps of an inner user namespace, for users and for groups */
+    WF_DO_MAP_USERS, /* a: the map of an inner user namespace with many ids, for both users and groups */
+    WF_DO_HOSTNAME,  /* a */
+    WF_DO_UMASK,     /* number: that of the commands */
+    WF_DO_LOOPBACK,  /* brings it up */
+    WF_DO_CONFINE,   /* gives up the capabilities that reach beyond the namespaces */
+    WF_DO_SOCKET,    /* number: a family. Passes back a stream socket */
 
     WF_DO_ROOT,      /* a: the folder that is the new root */
-    WF_DO_MOUNT,     /* target a; b: "TYPE OPTIONS" */
+    WF_DO_MOUNT,     /* target a; b: "TYPE OPTIONS"; number: whether set-id programs work there */
     WF_DO_TAKE,      /* a: a source for a later bind; number: WF_BIND_ flags */
-    WF_DO_BIND,      /* target a; source b, or "" for the oldest that was taken; number: WF_BIND_ flags */
+    WF_DO_PASS_BACK, /* a: a source, which is passed back for another supervisor's bind */
+    WF_DO_BIND,      /* target a; source b, or "" for the passed or else the oldest that was taken; number:
+                        WF_BIND_ flags */
     WF_DO_MASK,      /* covers target a if it is a socket */
-    WF_DO_LOWER,     /* a: a layer for the next overlay, uppermost first */
-    WF_DO_OVERLAY,   /* target a; b: the folder for its changes; number: whether it may use
-                      * trusted attributes */
+    WF_DO_LOWER, /* a: a layer for the next overlay, uppermost first; number: whether it is in the new root */
+    WF_DO_OVERLAY,  /* target a; b: the folder for its changes; number: WF_OVERLAY_ flags */
+    WF_DO_FILTER,   /* target a: a read-only overlay of the layers, in which only what anybody may read can be
+                       read */
+    WF_DO_SKELETON, /* a: a new folder, to hold what file b lists */
+    WF_DO_SET_OWNER, /* target a, which exists; b: "UID GID"; number: its mode */
     WF_DO_FOLDER,    /* target a; number: its mode */
     WF_DO_LINK,      /* target a, pointing to b; number: whether to leave a file that is there */
     WF_DO_WRITE,     /* replaces target a by the text b; number: its mode, or 0 to append */
@@ -81,6 +87,29 @@ typedef enum wf_setup_op_kind {
 } wf_setup_op_kind;
 
 enum { WF_BIND_READ_ONLY = 1, WF_BIND_DEVICES = 2, WF_BIND_ALONE = 4 /* without the mounts below */ };
+
+enum {
+    WF_OVERLAY_TRUSTED = 1, /* it may use trusted attributes */
+    WF_OVERLAY_OURS = 2,    /* its root belongs to the supervisor, and not to the top layer's owner */
+    WF_OVERLAY_SYSTEM =
+        4 /* it has no set-id programs, and may share its changes with an overlay that it covers */
+};
+
+/* The work folder of a WF_OVERLAY_SYSTEM, beside the "root" and "work" of any other. */
+#define WF_SYSTEM_WORK "system-work"
+
+/* A skeleton's list has a record "KIND UID GID OCTAL-MODE PATH\0" for each entry, a folder before its
+ * content. */
+enum { WF_SKELETON_FOLDER = 'd', WF_SKELETON_CLOSED = 'c', WF_SKELETON_FILE = 'f' };
+/* The two layers in a skeleton's folder. */
+#define WF_SKELETON_FOLDERS "folders"
+#define WF_SKELETON_STOPS "stops"
+
+/* With this first argument the supervisor's program is sudo. Then follow the commands' PATH, what to say on a
+ * machine without apt, and sudo's own arguments. */
+#define WF_SUDO_FLAG "--sudo"
+/* Where a sandbox has that program, from its first sudo on. */
+#define WF_SUDO_PROGRAM "/run/wfrun/root/sudo"
 
 /* How a folder's files pass between the library's user and the commands' user. */
 typedef enum wf_sharing {

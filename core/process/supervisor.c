@@ -192,7 +192,8 @@ static bool makes_user_namespace(const char *record)
 {
     wf_setup_op op;
     memcpy(&op, record, sizeof op);
-    return op.kind == WF_DO_MAP_USER || (op.kind == WF_DO_UNSHARE && op.number & CLONE_NEWUSER);
+    return op.kind == WF_DO_MAP_USER || op.kind == WF_DO_MAP_USERS ||
+           (op.kind == WF_DO_UNSHARE && op.number & CLONE_NEWUSER);
 }
 
 /* Says what the setup op at `record` does, in words that follow "cannot". */
@@ -218,6 +219,8 @@ static const char *describe_op(wf_arena *arena, const char *record)
         return wf_format(arena, "mount %s", a);
     case WF_DO_OVERLAY:
         return wf_format(arena, "mount an overlay in %s", b);
+    case WF_DO_FILTER:
+        return wf_format(arena, "hide what only root may read in %s", a);
     case WF_DO_PIVOT:
         return "enter the new root";
     case WF_DO_OWN:

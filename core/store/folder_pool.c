@@ -101,7 +101,9 @@ void wf_folder_pool_provide(wf_folder_pool *pool, const char *folder, const char
     /* The thread starts when a job has ended, so a run of one job makes no spare. */
     if (pool->started && !pool->spare)
         name_spare(pool, folder, parts);
-    if (pool->spare_state == WF_SPARE_READY && rename(pool->spare, folder) == 0)
+    bool fits = pool->spare_state == WF_SPARE_READY &&
+                wf_streq(wf_path_within(pool->spare, pool->spare_parts[0]), parts[0]);
+    if (fits && rename(pool->spare, folder) == 0)
         pool->spare_state = WF_SPARE_NONE;
     if (pool->spare && pool->spare_state == WF_SPARE_NONE && !pool->arena.failed)
         pool->spare_state = WF_SPARE_WANTED;

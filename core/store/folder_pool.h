@@ -13,7 +13,7 @@ wf_folder_pool *wf_folder_pool_new(void);
 /* Finishes the pool's work, and frees it. Accepts NULL. */
 void wf_folder_pool_free(wf_folder_pool *pool);
 /* Puts a new folder at `folder` if one is ready; otherwise the caller makes it. `parts` are the two relative
- * paths below it that every job of the run needs. */
+ * paths below it that the job needs; the first tells one kind of folder from another. */
 void wf_folder_pool_provide(wf_folder_pool *pool, const char *folder, const char *const parts[2]);
 /* Removes a job's folder as wf_remove_owned does: the files and the path are gone on return. A few empty
  * folders may stay beside it for a moment. */

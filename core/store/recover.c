@@ -7,6 +7,18 @@
 
 #include <unistd.h>
 
+/* Removes the scripts in a job's work folder, but not through a link that the job has made. Returns false if
+ * that fails. */
+static bool remove_scripts(wf_arena *arena, const char *folder, const char *work)
+{
+    const char *scripts = wf_format(arena, "%s/%s/" WF_COMMANDS_FOLDER, folder, work);
+    const char *above = wf_path_parent(arena, scripts);
+    wf_error ignored;
+    if (!wf_exists(scripts) || !wf_streq(wf_real_path(arena, above), above))
+        return true;
+    return wf_remove_owned(scripts, &ignored) == 0;
+}
+
 bool wf_remove_job_scripts(wf_arena *arena, const char *work)
 {
     wf_value *jobs;
@@ -16,16 +28,13 @@ bool wf_remove_job_scripts(wf_arena *arena, const char *work)
     bool are_gone = true;
     WF_EACH(job, jobs) {
         const char *folder = wf_path_join(arena, work, wf_value_text(job->value));
-        const char *scripts = wf_path_join(arena, folder, WF_COMMANDS_FOLDER);
-        const char *above = wf_path_parent(arena, scripts);
         if (wf_is_locked(wf_format(arena, "%s" WF_LAYERS_SUFFIX "/" WF_KEPT_LOCK, folder))) {
             are_gone = false; /* a shell or a rerun is at work there */
             continue;
         }
-        /* Nothing is removed through a link that the job has made. */
-        if (!wf_exists(scripts) || !wf_streq(wf_real_path(arena, above), above))
-            continue;
-        if (wf_remove_owned(scripts, &err) != 0)
+        if (!remove_scripts(arena, folder, WF_HOST_WORK_FOLDER))
+            are_gone = false;
+        if (!remove_scripts(arena, folder, WF_BOX_WORK_FOLDER))
             are_gone = false;
     }
     return are_gone && !arena->failed;

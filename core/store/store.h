@@ -24,8 +24,12 @@
 
 enum { WF_STORE_FORMAT = 1 };
 
-/* Inside a job's folder: its scripts and command files, which may hold secrets. */
-#define WF_COMMANDS_FOLDER "_work/_temp/_runner_file_commands"
+/* Inside a job's folder: its work folder, named as on a self-hosted runner for a job on the host, and as on a
+ * hosted runner for one in a sandbox or container. */
+#define WF_HOST_WORK_FOLDER "_work"
+#define WF_BOX_WORK_FOLDER "work"
+/* Inside the work folder: the job's scripts and command files, which may hold secrets. */
+#define WF_COMMANDS_FOLDER "_temp/_runner_file_commands"
 
 /* After the name of a job's folder: the folder of what its sandbox or containers have changed. */
 #define WF_LAYERS_SUFFIX ".layers"

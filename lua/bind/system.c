@@ -4,8 +4,10 @@
 #include "model/loader.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 static int get_env(wfl_call *call)
@@ -80,9 +82,13 @@ static int temporary_name(wfl_call *call)
     const char *folder = "/tmp";
     if (call->step)
         folder = wf_value_text(wf_dig(wf_step_contexts(call->step), "runner.temp"));
-    char *path = (char *)wf_path_join(call->arena, folder, "lua_XXXXXX");
+    const wf_fs *fs = call->step ? wf_step_glob(call->step).fs : &wf_host_fs;
+    uint64_t random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return wf_fail_errno(call->err, "name a file in %s", folder);
+    const char *path = wf_format(call->arena, "%s/lua_%016" PRIx64, folder, random);
     WF_TRY(wf_arena_check(call->arena, call->err));
-    WF_AUTO_FD int fd = mkostemp(path, O_CLOEXEC);
+    WF_AUTO_FD int fd = fs->open(fs, path, O_WRONLY | O_CREAT | O_EXCL, 0600);
     if (fd < 0)
         return wf_fail_errno(call->err, "make a file in %s", folder);
     call->results[0] = wf_string(call->arena, path);

@@ -58,9 +58,29 @@ static int import_built_image(wf_container *container, wf_runtime builder, const
     return status;
 }
 
-/* Builds an action's image with Docker or podman, for the runtime that the job's containers use. */
-static int build(wf_container *container, const wf_step_ref *caller, const char *dockerfile, wf_error *err)
+/* Finds on this machine the Dockerfile that the job sees at `seen`. Its folder is read with the user's
+ * rights, so for an isolated job no link may lead out of the job's folder or of those that --action names. */
+static int find_dockerfile(const char **out, wf_arena *arena, const wf_job_run *job, const char *seen,
+                           wf_error *err)
 {
+    *out = wf_job_host_path(arena, job, seen);
+    const char *real = wf_resolve_links(arena, *out);
+    const char *context = wf_resolve_links(arena, wf_path_parent(arena, *out));
+    if (job->places.trusted || (wf_path_within(job->folder, real) && wf_path_within(job->folder, context)))
+        return WF_OK;
+    WF_EACH(folder, job->config->folders) {
+        const char *given = wf_real_path(arena, wf_value_text(folder->value));
+        if (wf_path_within(given, real) && wf_path_within(given, context))
+            return WF_OK;
+    }
+    return wf_fail(err, WF_EINVAL, "%s leads out of the job's folder", seen);
+}
+
+/* Builds an action's image with Docker or podman, for the runtime that the job's containers use. */
+static int build(wf_container *container, const wf_step_ref *caller, const char *seen, wf_error *err)
+{
+    const char *dockerfile;
+    WF_TRY(find_dockerfile(&dockerfile, &container->arena, caller->job, seen, err));
     const wf_job_places *places = &caller->job->places;
     wf_container_host host = wf_container_host_of_step(&container->arena, caller);
     wf_runtime builder = places->runtime;

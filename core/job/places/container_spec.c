@@ -60,12 +60,12 @@ static int mount_as_on_github(wf_mounts *mounts, const wf_container *container, 
         bool only_for_actions;
     } folders[] = {{wf_path_join(arena, temp, "_github_home"), "/github/home", false},
                    {wf_path_join(arena, temp, "_github_workflow"), "/github/workflow", false},
-                   {wf_path_parent(arena, temp), "/__w", false},
+                   {job->view.work, "/__w", false},
                    {job->workspace, "/github/workspace", true},
                    {job->commands, "/github/file_commands", true},
                    {temp, "/github/runner_temp", true}};
     for (size_t i = 0; i < WF_COUNT(folders); i++) {
-        const char *source = folders[i].source;
+        const char *source = wf_job_host_path(arena, job, folders[i].source);
         if (folders[i].only_for_actions && container->role != WF_FOR_ACTION)
             continue;
         if (has_link(arena, source))
@@ -142,7 +142,8 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
                           .user = container->options.user,
                           .hostname = container->options.hostname,
                           .groups = container->options.groups,
-                          .job_folder = job->folder,
+                          .job_folder = job->view.source,
+                          .job_folder_target = job->view.target,
                           .flags = flags};
     if (!spec->user)
         spec->user = wf_get_text(container->image.config, "User");
@@ -162,6 +163,8 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         WF_TRY(mount_as_on_github(&spec->mounts, container, job, err));
     wf_mount_engines(&spec->mounts, container->env, job->config, true);
     WF_TRY(add_devices(spec, container, caller, err));
+    if (spec->needs_sudo && !wf_find(container->env, "HOME"))
+        wf_set_text(arena, container->env, "HOME", WF_RUNNER_HOME);
     if (spec->needs_sudo)
         wf_set_text(arena, container->env, "PATH",
                     wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(container->env, "PATH")));

@@ -2,21 +2,23 @@
 #include "job/internal.h"
 
 /* Resolves a mount's source, which may be relative to the step's folder, and fails unless it exists. */
-static int find_source(const char **out, wf_arena *arena, const char *cwd, const char *given, wf_error *err)
+static int find_source(const char **out, wf_arena *arena, const wf_step_run *run, const char *given,
+                       wf_error *err)
 {
-    *out = wf_path_resolve(arena, cwd, given);
-    if (!wf_exists(*out))
+    *out = wf_path_resolve(arena, run->cwd, given);
+    if (!wf_exists(wf_job_host_path(arena, run->job, *out)))
         return wf_fail(err, WF_ENOTFOUND, "the mount's source %s does not exist", *out);
     return WF_OK;
 }
 
 /* Reads SOURCE[:TARGET][:ro]. The source is its own target unless one is given. */
-static int read_mount_text(wf_container_options *options, const char *text, const char *cwd, wf_error *err)
+static int read_mount_text(wf_container_options *options, const char *text, const wf_step_run *run,
+                           wf_error *err)
 {
     wf_arena *arena = options->arena;
     size_t length = strcspn(text, ":");
     const char *source;
-    WF_TRY(find_source(&source, arena, cwd, wf_strndup(arena, text, length), err));
+    WF_TRY(find_source(&source, arena, run, wf_strndup(arena, text, length), err));
     const char *rest = text + length;
     bool has_target = *rest && !wf_streq(rest, ":ro");
     if (has_target)
@@ -25,12 +27,13 @@ static int read_mount_text(wf_container_options *options, const char *text, cons
 }
 
 /* Reads a mount: {source, target, read-only}, or a text. */
-static int read_mount(wf_container_options *options, const wf_value *mount, const char *cwd, wf_error *err)
+static int read_mount(wf_container_options *options, const wf_value *mount, const wf_step_run *run,
+                      wf_error *err)
 {
     if (wf_kind_of(mount) != WF_OBJECT)
-        return read_mount_text(options, mount->text, cwd, err);
+        return read_mount_text(options, mount->text, run, err);
     const char *source;
-    WF_TRY(find_source(&source, options->arena, cwd, wf_text_at(mount, "source"), err));
+    WF_TRY(find_source(&source, options->arena, run, wf_text_at(mount, "source"), err));
     const char *target = wf_get_text(mount, "target");
     if (target && *target != '/')
         return wf_fail(err, WF_EINVAL, "a mount's target must be an absolute path, not '%s'", target);
@@ -41,7 +44,7 @@ static int read_mount(wf_container_options *options, const wf_value *mount, cons
 
 /* Fills in a container's options. `given` and `lease` must last as long as the container. */
 static int read_options(wf_container *container, const wf_value *given, const wf_value *lease,
-                        const char *cwd, wf_error *err)
+                        const wf_step_run *run, wf_error *err)
 {
     wf_arena *arena = &container->arena;
     wf_container_options *options = &container->options;
@@ -49,11 +52,11 @@ static int read_options(wf_container *container, const wf_value *given, const wf
     options->user = wf_get_text(given, "user");
     options->network = wf_get_text(given, "network");
     if (wf_get_text(given, "workdir"))
-        options->workdir = wf_path_resolve(arena, cwd, wf_get_text(given, "workdir"));
+        options->workdir = wf_path_resolve(arena, run->cwd, wf_get_text(given, "workdir"));
     if (wf_find(given, "shm-size"))
         WF_TRY(wf_container_options_set_shm_size(options, wf_text_at(given, "shm-size"), err));
     WF_EACH(mount, wf_value_get(given, "mounts"))
-        WF_TRY(read_mount(options, mount->value, cwd, err));
+        WF_TRY(read_mount(options, mount->value, run, err));
     WF_EACH(file, wf_value_get(given, "devices"))
         wf_mounts_add(&options->volumes, WF_DEVICE, wf_value_text(file->value), NULL);
     container->devices =
@@ -72,7 +75,7 @@ int wf_step_add_container(wf_container **out, wf_step_run *run, const wf_value *
     *out = container;
     const wf_value *own_options = wf_value_copy(&container->arena, options);
     const wf_value *own_lease = wf_value_copy(&container->arena, lease);
-    return read_options(container, own_options, own_lease, run->cwd, err);
+    return read_options(container, own_options, own_lease, run, err);
 }
 
 int wf_step_start_container(int *number, wf_step_run *run, wf_container *container, wf_error *err)

@@ -5,6 +5,7 @@
  * right to some devices.
  *
  *   places.c               reads `container` and `services`, and opens and closes a job's places
+ *   sandbox.c              opens a job's sandbox
  *   runtime.c, runtime.h   chooses the runtime and gets the images
  *   containers.c           starts and stops one container
  *   container_spec.c       the variables, mounts and devices of a container
@@ -111,6 +112,11 @@ WF_MUST_USE int wf_job_close_places(struct wf_job_run *job, wf_error *err);
 /* Removes the layers, or with `keep` all but that of the job's own box. */
 WF_MUST_USE int wf_job_clear_layers(struct wf_job_run *job, bool keep, wf_error *err);
 
+/* sandbox.c */
+
+/* Opens the job's sandbox, and sets the places' box and variables. */
+WF_MUST_USE int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_error *err);
+
 /* runtime.c. Any thread. */
 
 /* Gives the run's container host, with its messages going to the caller's log. */
@@ -136,8 +142,6 @@ void wf_container_free(wf_container *container);
 
 /* Mounts the job's folder, and those of --action and --mount. */
 void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
-/* Mounts what a sandbox needs of the user's folders, and hides those of other jobs. */
-void wf_mount_for_sandbox(wf_mounts *mounts, const struct wf_job_run *job);
 /* Mounts the engines' sockets under --allow docker, and sets in `env` the variables that lead to them. */
 void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image);
 

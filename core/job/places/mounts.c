@@ -15,49 +15,9 @@ void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
         add_if_there(mounts, WF_READ_ONLY, wf_value_text(folder->value));
     WF_EACH(folder, config->mounts)
         wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
-    wf_mounts_add(mounts, WF_WRITABLE, job->folder, NULL);
+    wf_mounts_add(mounts, WF_WRITABLE, job->view.source, job->view.target);
     if (config->commands)
         wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);
-}
-
-/* Mounts a folder under a layer. A link that leads to it is made anew, as it may be in a folder that the
- * sandbox starts empty. */
-static void add_layered(wf_mounts *mounts, const char *path)
-{
-    if (*path != '/' || !wf_exists(path))
-        return;
-    const char *real = wf_real_path(mounts->arena, path);
-    if (!wf_streq(real, wf_path_resolve(mounts->arena, "/", path)))
-        wf_mounts_add(mounts, WF_LINK, real, path);
-    add_if_there(mounts, WF_LAYERED, real);
-}
-
-void wf_mount_for_sandbox(wf_mounts *mounts, const wf_job_run *job)
-{
-    static const char *const written[] = {
-        "HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"};
-    static const char *const read[] = {"WFRUN_BIN",      "SSL_CERT_FILE",      "SSL_CERT_DIR",
-                                       "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"};
-    wf_arena *arena = mounts->arena;
-    const wf_run_config *config = job->config;
-    add_if_there(mounts, WF_REVEALED, config->root);
-    for (size_t i = 0; i < WF_COUNT(read); i++)
-        add_if_there(mounts, WF_REVEALED, wf_get_text(config->outside_env, read[i]));
-    wf_span rest = wf_span_of(wf_text_at(config->outside_env, "PATH"));
-    wf_span entry;
-    while (wf_split(&rest, ':', &entry))
-        add_if_there(mounts, WF_REVEALED, wf_strndup(arena, entry.ptr, entry.len));
-    for (size_t i = 0; i < WF_COUNT(written); i++)
-        add_layered(mounts, wf_text_at(config->outside_env, written[i]));
-    /* Other jobs' folders hold their scripts and layers. */
-    const char *work = wf_path_parent(arena, config->record.work);
-    const char *shared = wf_path_join(arena, config->store.state, "work");
-    wf_mounts_add(mounts, WF_SCRATCH, "mode=755", work);
-    if (!wf_streq(work, shared))
-        wf_mounts_add(mounts, WF_SCRATCH, "mode=755", shared);
-    if (config->commands)
-        wf_mounts_add(mounts, WF_SCRATCH, "mode=755",
-                      wf_path_parent(arena, wf_path_parent(arena, config->commands)));
 }
 
 void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image)

@@ -1,7 +1,6 @@
 /* Reads a job's `container` and `services`, and opens and closes the place where its steps run. */
-#include "container/builtin.h"
-#include "container/docker.h"
 #include "job/internal.h"
+#include "job/places/packages.h"
 #include "process/subids.h"
 
 #include <unistd.h>
@@ -85,69 +84,8 @@ static int read_containers(wf_job_run *job, const wf_scope *scope, wf_error *err
     return WF_OK;
 }
 
-/* Gives a sandbox a `sudo` that works in it. Under root the real one does. */
-static void stand_in_for_sudo(wf_box_spec *spec, wf_value *env)
-{
-    wf_arena *arena = spec->mounts.arena;
-    const char *path = wf_text_at(env, "PATH");
-    const char *real = wf_find_program(arena, &wf_host_fs, path, "sudo");
-    if (!real)
-        wf_set_text(arena, env, "PATH", wf_format(arena, "%s:" WF_BOX_TOOLS, path));
-    spec->needs_sudo = true;
-    spec->real_sudo = wf_is_privileged() ? NULL : real;
-}
-
-/* Turns the error of opening a sandbox into one that says what the user can do. */
-static int explain_sandbox(wf_arena *arena, bool ran_out, wf_error *err)
-{
-    const char *advice = ran_out ? NULL : wf_builtin_advice(arena);
-    const char *separator = advice ? "; " : "";
-    return wf_fail(err, WF_ESYSTEM,
-                   "the job cannot have a sandbox: %s%s%s. `wfrun doctor` checks this machine; "
-                   "--isolation host runs the job on it unprotected",
-                   wf_strdup(arena, err->message), separator, advice ? advice : "");
-}
-
-static int open_sandbox(const wf_step_ref *caller, wf_error *err)
-{
-    wf_job_run *job = caller->job;
-    wf_job_places *places = &job->places;
-    wf_arena *arena = &job->sequence.arena;
-    wf_value *env = wf_object_clone(arena, places->env);
-    wf_box_spec spec = {.runtime = WF_BUILTIN,
-                        .layer = wf_path_join(arena, places->layers, "job"),
-                        .mounts = {.arena = arena},
-                        .scripts = job->commands,
-                        .script_use = WF_SCRIPTS_OWN};
-    WF_TRY(wf_give_network(&spec, NULL, caller, err));
-    wf_mount_for_sandbox(&spec.mounts, job);
-    wf_mount_job(&spec.mounts, job);
-    WF_TRY(wf_tool_cache_mount(&spec, job, err));
-    wf_mount_engines(&spec.mounts, env, job->config, false);
-    wf_mounts_mask_sockets(&spec.mounts, "/", "/");
-    if (job->lease) {
-        wf_device_set held = wf_device_set_of(job->lease);
-        wf_device_access access = {.mounts = &spec.mounts, .env = env};
-        WF_TRY(wf_add_device_access(&access, job->session, &held, err));
-    }
-    stand_in_for_sudo(&spec, env);
-    /* A wfrun that a step starts cannot write to this one's folders. */
-    wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->folder, "inner-state"));
-    wf_set_text(arena, env, "WFRUN_LEASES", wf_path_join(arena, job->folder, "inner-leases"));
-    wf_container_host host = wf_container_host_of_step(arena, caller);
-    bool ran_out;
-    int status = wf_box_open(&places->box, &ran_out, &host, &spec, err);
-    if (status == WF_ESTOPPED)
-        return status;
-    if (status < 0)
-        return explain_sandbox(arena, ran_out, err);
-    places->env = env;
-    places->box_mounts = spec.mounts;
-    return WF_OK;
-}
-
 /* Opens the place where the job's steps run, and sets job->place. */
-static int open_own_place(const wf_step_ref *caller, wf_error *err)
+static int open_own_place(const wf_step_ref *caller, const wf_scope *scope, wf_error *err)
 {
     wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
@@ -163,7 +101,7 @@ static int open_own_place(const wf_step_ref *caller, wf_error *err)
         places->env = places->container->env;
         places->tool_path = wf_text_at(places->env, "PATH");
     } else {
-        WF_TRY(open_sandbox(caller, err));
+        WF_TRY(wf_job_open_sandbox(caller, scope, err));
     }
     job->place = &places->box->place;
     return WF_OK;
@@ -203,8 +141,7 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
 {
     wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
-    const char *isolation = job->config->isolation ? job->config->isolation : job->cell->isolation;
-    places->trusted = !wf_streq(isolation, "sandbox");
+    places->trusted = wf_job_is_trusted(job);
     places->env = job->config->machine_env;
     places->tool_path = wf_text_at(job->config->outside_env, "PATH");
     if (!job->stub)
@@ -219,7 +156,7 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
         places->runtime = places->containers->runtime;
     }
     WF_TRY(wf_job_open_network(caller, err));
-    WF_TRY(open_own_place(caller, err));
+    WF_TRY(open_own_place(caller, scope, err));
     WF_TRY(wf_tool_cache_open(job, err));
     if (!places->container)
         wf_job_pin_leases(job, job->place);
@@ -260,9 +197,13 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
     /* Under Docker and podman the others are in the network of the one that was started first. */
     stop_containers(&status, job, false, err);
     stop_containers(&status, job, true, err);
-    places->had_other_users =
-        places->container && places->box && places->runtime == WF_BUILTIN && places->box->id_count > 1;
     wf_error cause;
+    if (places->box && !places->container) {
+        if (wf_box_stop(places->box, &cause) < 0)
+            keep_first_error(&status, &cause, err);
+        wf_packages_keep(job, places->box);
+    }
+    places->had_other_users = places->box && places->box->has_other_users;
     if (job->place && !places->container && job->place->close(job->place, &cause) < 0)
         keep_first_error(&status, &cause, err);
     while (places->containers) {

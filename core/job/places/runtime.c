@@ -10,6 +10,7 @@ wf_container_host wf_container_host_of_run(wf_arena *arena, const wf_run_config 
                                           .net = &config->net,
                                           .stop = stop,
                                           .carried = config->carried_images},
+                               .skeletons = wf_path_join(arena, config->store.cache, "skeletons"),
                                .marks = wf_path_join(arena, config->store.state, "containers")};
 }
 

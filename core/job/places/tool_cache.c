@@ -144,8 +144,6 @@ int wf_tool_cache_mount(wf_box_spec *spec, wf_job_run *job, wf_error *err)
     bool is_as_container = spec->image && !job->places.stands_for_runner;
     const char *path = is_as_container ? IN_CONTAINER : WF_TOOL_CACHE;
     bool is_other_user = has_other_user(spec);
-    if (!spec->image)
-        path = wf_tool_cache_folder(&tools->arena, job->config);
     const char *folder = folder_of_links(job);
     WF_TRY(make_links(tools->links, &tools->arena, folder, job->config, tools->store, mounts, err));
     wf_mounts_add(mounts, WF_WRITABLE, folder, path);

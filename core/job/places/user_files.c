@@ -4,8 +4,6 @@
 #include "base/digest.h"
 #include "job/internal.h"
 
-#define RUNNER_HOME "/home/runner"
-
 /* The variables that send programs to the user's own folders, which a job must not follow even into a grant.
  */
 #define PERSONAL_VARIABLES                                                                                   \
@@ -136,7 +134,7 @@ static const char *without_hidden_entries(wf_arena *arena, const wf_user_files *
     WF_AUTO_BUF wf_buf kept = {0};
     for (wf_span rest = wf_span_of(path), entry; wf_split(&rest, ':', &entry);) {
         const char *folder = wf_strndup(arena, entry.ptr, entry.len);
-        bool is_users = *folder == '/' && !wf_path_within(RUNNER_HOME, folder) &&
+        bool is_users = *folder == '/' && !wf_path_within(WF_RUNNER_HOME, folder) &&
                         strstr(users, wf_format(arena, ":%s:", folder));
         if (!is_users || !is_hidden(arena, files, job, folder))
             wf_buf_printf(&kept, "%s%s", kept.len ? ":" : "", folder);
@@ -181,13 +179,14 @@ int wf_show_user_files(wf_mounts *mounts, wf_value *env, const wf_job_run *job, 
     }
     WF_TRY(cover_credentials(mounts, files, job, err));
     WF_EACH(link, files->home_links) {
-        const char *path = wf_path_join(arena, RUNNER_HOME, link->key);
+        const char *path = wf_path_join(arena, WF_RUNNER_HOME, link->key);
         if (!wf_streq(path, wf_value_text(link->value)))
             wf_mounts_add(mounts, WF_LINK, wf_value_text(link->value), path);
     }
     WF_EACH(file, files->home_files)
-        WF_TRY(wf_add_home_file(mounts, job, RUNNER_HOME, file->key, wf_value_span(file->value), 0644, err));
-    WF_TRY(wf_mount_grants(mounts, job, RUNNER_HOME, true, err));
+        WF_TRY(
+            wf_add_home_file(mounts, job, WF_RUNNER_HOME, file->key, wf_value_span(file->value), 0644, err));
+    WF_TRY(wf_mount_grants(mounts, job, WF_RUNNER_HOME, true, err));
     adapt_variables(env, arena, files, job);
     return WF_OK;
 }

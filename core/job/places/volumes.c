@@ -74,7 +74,9 @@ static bool has_device(const wf_mounts *mounts, const char *path)
 static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, wf_error *err)
 {
     wf_mounts *mounts = &spec->mounts;
-    const char *real = wf_resolve_links(mounts->arena, wf_path_resolve(mounts->arena, "/", asked->source));
+    const char *real =
+        wf_resolve_links(mounts->arena, wf_job_host_path(mounts->arena, job,
+                                                         wf_path_resolve(mounts->arena, "/", asked->source)));
     bool is_permitted = job->places.trusted || may_write(job, mounts->arena, real);
     if (asked->kind == WF_DEVICE && has_device(mounts, asked->source))
         return WF_OK; /* the lease has brought its share of it */

@@ -8,6 +8,10 @@
  *   mounts.c      setup ops that build a new root
  *   users.c       runs commands as another user, and passes shared folders between the two
  *   ownership.c   gives the library temporary access to an image's files
+ *   skeleton.c    builds the layers that let a sandbox's root write in the machine's folders
+ *   sudo.c        a sandbox's sudo, which is this same program
+ *   copy_up.c     lets sudo's command change the machine's files
+ *   descriptors.c passes and copies descriptors
  *
  * "The library" is the wfrun process at the other end of the socket. A function that returns int gives -1 and
  * sets errno on failure. Each do_NAME does the setup op WF_DO_NAME, which protocol.h describes. */
@@ -66,18 +70,23 @@ void remove_scripts(bool is_asked);
 int do_unshare(int32_t *pid, int flags);
 int do_join(const char *path);
 int do_map_user(const char *users, const char *groups);
+int do_map_users(const char *map);
 int do_loopback(void);
 int do_confine(void);
 
 /* mounts.c */
 
 int do_root(const char *path);
-int do_mount(const char *target, char *how);
+int do_mount(const char *target, char *how, bool allows_set_id);
+/* Copies the mounts at `source`, and returns a descriptor of the copy. */
+int clone_tree(const char *source, unsigned flags);
 int do_take(const char *source, unsigned flags);
-int do_bind(const char *target, const char *source, unsigned flags);
+int do_bind(const char *target, const char *source, unsigned flags, int passed);
 int do_mask(const char *target);
-int do_lower(const char *path);
-int do_overlay(const char *target, const char *changes, bool trusted);
+int do_lower(const char *path, bool is_inside);
+int do_overlay(const char *target, const char *changes, unsigned flags);
+int do_filter(const char *target);
+int do_set_owner(const char *target, const char *ids, mode_t mode);
 int do_folder(const char *target, mode_t mode);
 int do_link(const char *target, const char *content, bool keeps_existing);
 int do_write(const char *target, const char *text, mode_t mode);
@@ -114,3 +123,26 @@ owner_ids current_owner_ids(void);
 int do_allow(char *path, bool to_write);
 /* Undoes every do_allow, and gives what the library has made meanwhile to the commands' user. */
 void restore_owners(void);
+
+/* skeleton.c */
+
+int do_skeleton(const char *folder, const char *list);
+
+/* sudo.c */
+
+int sudo_main(int argc, char **argv);
+
+/* copy_up.c */
+
+/* Has the machine's files copied up before this process or its descendants change them. With `pretends`,
+ * changes of owner and user do nothing, but succeed. */
+int watch_writes(bool pretends);
+
+/* descriptors.c */
+
+/* Sends some bytes, and `fd` unless that is -1. */
+int send_with_descriptor(int socket, const void *bytes, size_t size, int fd);
+/* Receives one byte, and returns the descriptor that came with it. */
+int receive_descriptor(int socket);
+/* Writes the rest of `from` to `to`. */
+int copy_content(int to, int from);

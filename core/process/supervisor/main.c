@@ -73,6 +73,8 @@ static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
         return do_join(a);
     case WF_DO_MAP_USER:
         return do_map_user(a, b);
+    case WF_DO_MAP_USERS:
+        return do_map_users(a);
     case WF_DO_HOSTNAME:
         return sethostname(a, strlen(a));
     case WF_DO_UMASK:
@@ -88,17 +90,26 @@ static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
     case WF_DO_ROOT:
         return do_root(a);
     case WF_DO_MOUNT:
-        return do_mount(a, b);
+        return do_mount(a, b, op.number);
     case WF_DO_TAKE:
         return do_take(a, op.number);
+    case WF_DO_PASS_BACK:
+        state->result = clone_tree(a, 0);
+        return state->result;
     case WF_DO_BIND:
-        return do_bind(a, b, op.number);
+        return do_bind(a, b, op.number, state->passed);
     case WF_DO_MASK:
         return do_mask(a);
     case WF_DO_LOWER:
-        return do_lower(a);
+        return do_lower(a, op.number);
     case WF_DO_OVERLAY:
         return do_overlay(a, b, op.number);
+    case WF_DO_FILTER:
+        return do_filter(a);
+    case WF_DO_SKELETON:
+        return do_skeleton(a, b);
+    case WF_DO_SET_OWNER:
+        return do_set_owner(a, b, op.number);
     case WF_DO_FOLDER:
         return do_folder(a, op.number);
     case WF_DO_LINK:
@@ -134,21 +145,6 @@ static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
     return -1;
 }
 
-static bool send_reply(setup_state *state)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof state->result)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&state->reply, sizeof state->reply}, .msg_iovlen = 1};
-    if (state->result >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *passed = message.msg_control;
-        *passed = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof state->result), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(passed), &state->result, sizeof state->result);
-    }
-    return sendmsg(REQUESTS, &message, MSG_NOSIGNAL) == sizeof state->reply;
-}
-
 static bool serve_setup_ops(char *text, size_t size, int passed)
 {
     setup_state state = {.passed = passed, .result = -1, .mask = umask(0)};
@@ -167,7 +163,7 @@ static bool serve_setup_ops(char *text, size_t size, int passed)
         state.reply.offset = (uint32_t)(record - text);
     }
     umask(state.mask);
-    bool sent = send_reply(&state);
+    bool sent = send_with_descriptor(REQUESTS, &state.reply, sizeof state.reply, state.result) == 0;
     close_fd(&state.result);
     close_fd(&state.passed);
     return sent;
@@ -235,6 +231,8 @@ static int call_back(const char *path)
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], WF_SUDO_FLAG) == 0)
+        return sudo_main(argc, argv);
     sigset_t all, child_ended;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);

@@ -1,14 +1,16 @@
 /* Puts a new root together. */
 #include "process/supervisor/internal.h"
 
+#include <grp.h>
 #include <linux/mount.h>
 #include <linux/openat2.h>
-#include <sys/sendfile.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 /* <sys/mount.h> clashes with <linux/mount.h> in some C libraries, so these are system calls. */
-enum { DETACH = 2, MAX_QUEUED = 512 };
+enum { DETACH = 2, NOBODY = 65534, MAX_QUEUED = 512, MAX_OPTIONS = 4096 };
 
 static int root = -1;
 static int queue[MAX_QUEUED]; /* the layers of the next overlay, or the sources that were taken */
@@ -114,7 +116,7 @@ int do_root(const char *path)
     return set_propagation(MS_UNBINDABLE);
 }
 
-int do_mount(const char *target, char *how)
+int do_mount(const char *target, char *how, bool allows_set_id)
 {
     const char *type = strsep(&how, " ");
     unsigned long flags = MS_NODEV;
@@ -122,10 +124,10 @@ int do_mount(const char *target, char *how)
         flags = MS_NODEV | MS_NOEXEC;
     else if (strcmp(type, "devpts") == 0)
         flags = MS_NOEXEC;
-    return mount_on(target, type, flags | MS_NOSUID, how);
+    return mount_on(target, type, allows_set_id ? flags : flags | MS_NOSUID, how);
 }
 
-static int clone_tree(const char *source, unsigned flags)
+int clone_tree(const char *source, unsigned flags)
 {
     unsigned depth = flags & WF_BIND_ALONE ? 0 : AT_RECURSIVE;
     struct mount_attr attributes = {0};
@@ -147,21 +149,24 @@ int do_take(const char *source, unsigned flags)
     return enqueue(clone_tree(source, flags));
 }
 
-/* Gives the mount to bind: a copy of `source`, or for "" the oldest that do_take has queued. */
-static int tree_to_bind(const char *source, unsigned flags)
+/* Gives the mount to bind: a copy of `source`, or for "" the passed one, or else the oldest that do_take has
+ * queued. */
+static int tree_to_bind(const char *source, unsigned flags, int passed)
 {
     if (*source)
         return clone_tree(source, flags);
+    if (passed >= 0)
+        return fcntl(passed, F_DUPFD_CLOEXEC, 3);
     if (queue_start < queue_end)
         return queue[queue_start++];
     return -1;
 }
 
-int do_bind(const char *target, const char *source, unsigned flags)
+int do_bind(const char *target, const char *source, unsigned flags, int passed)
 {
     struct stat info;
     errno = EBADF;
-    AUTO_FD int tree = tree_to_bind(source, flags);
+    AUTO_FD int tree = tree_to_bind(source, flags, passed);
     if (tree < 0 || fstat(tree, &info) < 0)
         return -1;
     AUTO_FD int point = open_or_make(target, S_ISDIR(info.st_mode));
@@ -177,57 +182,76 @@ int do_mask(const char *target)
     AUTO_FD int fd = open_inside(target, O_PATH, 0);
     if (fd < 0 || fstat(fd, &info) < 0 || !S_ISSOCK(info.st_mode))
         return 0;
-    return do_bind(target, "/dev/null", WF_BIND_READ_ONLY);
+    return do_bind(target, "/dev/null", WF_BIND_READ_ONLY, -1);
 }
 
-int do_lower(const char *path)
+int do_lower(const char *path, bool is_inside)
 {
+    if (is_inside)
+        return enqueue(open_inside(path, O_PATH | O_DIRECTORY, 0));
     return enqueue(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
-/* Opens one of an overlay's own folders. If it is missing, it is made with the mode and, where that is
- * allowed, the owner of `like` (may be NULL). */
+/* Opens one of an overlay's own folders, and makes it if it is missing. It then gets the mode of `like` and,
+ * where that is allowed, its owner. */
 static int open_part(int folder, const char *name, const struct stat *like)
 {
-    bool is_new = mkdirat(folder, name, like ? like->st_mode & 07777 : 0700) == 0;
-    if (is_new && like) {
+    if (mkdirat(folder, name, like->st_mode & 07777) == 0) {
         if (fchownat(folder, name, like->st_uid, like->st_gid, 0) < 0 && errno != EINVAL && errno != EPERM)
             return -1;
     }
     return openat(folder, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* Mounts an overlay of the queued layers. They are named by their descriptors: paths would need escaping, and
- * overflow the page for options. `volatile` saves writing out the whole disk at the unmount. */
-static int mount_overlay(const char *target, const char *changes, bool trusted)
+/* Adds the queued layers to an overlay's options. They are named by their descriptors: paths would need
+ * escaping, and overflow the page for options. */
+static int name_layers(char options[MAX_OPTIONS])
+{
+    size_t length = strlen(options);
+    for (size_t i = 0; i < queue_end; i++)
+        length += (size_t)snprintf(options + length, MAX_OPTIONS - length, "%s%d",
+                                   i ? ":" : ",lowerdir=", queue[i]);
+    return chdir("/proc/self/fd");
+}
+
+static void forget_layers(void)
+{
+    while (queue_end)
+        close_fd(&queue[--queue_end]);
+}
+
+/* Mounts an overlay of the queued layers. `volatile` saves writing out the whole disk at the unmount. */
+static int mount_overlay(const char *target, const char *changes, unsigned flags)
 {
     struct stat top;
+    struct stat private = {.st_mode = 0700, .st_uid = (uid_t)-1, .st_gid = (gid_t)-1};
     errno = ENOENT;
     if (!queue_end || fstat(queue[0], &top) < 0 || (mkdir(changes, 0700) < 0 && errno != EEXIST))
         return -1;
+    if (flags & WF_OVERLAY_OURS) {
+        top.st_uid = private.st_uid;
+        top.st_gid = private.st_gid;
+    }
     AUTO_FD int folder = open(changes, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return -1;
     AUTO_FD int upper = open_part(folder, "root", &top);
     if (upper < 0)
         return -1;
-    AUTO_FD int work = open_part(folder, "work", NULL);
+    AUTO_FD int work = open_part(folder, flags & WF_OVERLAY_SYSTEM ? WF_SYSTEM_WORK : "work", &private);
     if (work < 0)
         return -1;
-    char options[4096];
-    int length = snprintf(options, sizeof options, "%s,index=off,volatile,upperdir=%d,workdir=%d,lowerdir",
-                          trusted ? "redirect_dir=on" : "userxattr", upper, work);
-    for (size_t i = 0; i < queue_end; i++)
-        length +=
-            snprintf(options + length, sizeof options - (size_t)length, "%c%d", i ? ':' : '=', queue[i]);
-    if (chdir("/proc/self/fd") < 0)
+    char options[MAX_OPTIONS];
+    snprintf(options, sizeof options, "%s,index=off,volatile,upperdir=%d,workdir=%d",
+             flags & WF_OVERLAY_TRUSTED ? "redirect_dir=on" : "userxattr", upper, work);
+    if (name_layers(options) < 0)
         return -1;
-    return mount_on(target, "overlay", MS_NODEV, options);
+    return mount_on(target, "overlay", flags & WF_OVERLAY_SYSTEM ? MS_NODEV | MS_NOSUID : MS_NODEV, options);
 }
 
-int do_overlay(const char *target, const char *changes, bool trusted)
+int do_overlay(const char *target, const char *changes, unsigned flags)
 {
-    int status = mount_overlay(target, changes, trusted);
+    int status = mount_overlay(target, changes, flags);
     if (status < 0) {
         /* An overlay that cannot make its own files gives some other reason. */
         int cause = errno;
@@ -235,9 +259,47 @@ int do_overlay(const char *target, const char *changes, bool trusted)
         bool lacks_inodes = statvfs(changes, &disk) == 0 && disk.f_files && !disk.f_favail;
         errno = lacks_inodes ? ENOSPC : cause;
     }
-    while (queue_end)
-        close_fd(&queue[--queue_end]);
+    forget_layers();
     return status;
+}
+
+/* An overlay reads its layers with the rights of whoever mounted it, whatever those of the reader. */
+int do_filter(const char *target)
+{
+    char options[MAX_OPTIONS] = "ro";
+    AUTO_FD int point = open_or_make(target, true);
+    int status = -1;
+    if (point >= 0 && name_layers(options) == 0 && setgroups(0, NULL) == 0) {
+        setfsgid(NOBODY);
+        setfsuid(NOBODY);
+        if (setfsuid((uid_t)-1) == NOBODY && setfsgid((gid_t)-1) == NOBODY)
+            status = (int)syscall(SYS_mount, "overlay", name_of(point).text, "overlay",
+                                  MS_RDONLY | MS_NODEV | MS_NOSUID, options);
+        else
+            errno = EPERM;
+        int cause = errno;
+        setfsuid(0);
+        setfsgid(0);
+        prctl(PR_SET_DUMPABLE, 1);
+        errno = cause;
+    }
+    forget_layers();
+    return status;
+}
+
+int do_set_owner(const char *target, const char *ids, mode_t mode)
+{
+    char *rest;
+    uid_t user = (uid_t)strtoul(ids, &rest, 10);
+    gid_t group = (gid_t)strtoul(rest, NULL, 10);
+    const char *name;
+    AUTO_FD int parent = open_parent(&name, target);
+    struct stat info;
+    if (!*name)
+        name = ".";
+    if (parent < 0 || fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    return change_owner(parent, name, user, group, info.st_mode, mode);
 }
 
 int do_folder(const char *target, mode_t mode)
@@ -300,10 +362,7 @@ int do_copy(const char *target, const char *source)
         return 0;
     if (to < 0)
         return -1;
-    ssize_t sent;
-    while ((sent = sendfile(to, from, NULL, 1 << 30)) > 0)
-        continue;
-    return (int)sent;
+    return copy_content(to, from);
 }
 
 int do_pivot(void)

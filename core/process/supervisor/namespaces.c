@@ -64,6 +64,31 @@ int do_map_user(const char *users, const char *groups)
     return write_text("/proc/self/gid_map", groups);
 }
 
+/* Only a process that stays outside may write a map with more than one id, so a child does. */
+int do_map_users(const char *map)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    AUTO_FD int self = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    pid_t child = fork();
+    if (child == 0) {
+        char byte;
+        close(ends[1]);
+        bool is_mapped = read(ends[0], &byte, 1) == 0 && fchdir(self) == 0 &&
+                         write_text("uid_map", map) == 0 && write_text("gid_map", map) == 0;
+        _exit(is_mapped ? 0 : errno);
+    }
+    int status = child < 0 ? -1 : unshare(CLONE_NEWUSER);
+    close_fd(&ends[0]);
+    close_fd(&ends[1]);
+    int ended = 0;
+    if (child < 0 || waitpid(child, &ended, 0) < 0 || status < 0)
+        return -1;
+    errno = WEXITSTATUS(ended);
+    return ended ? -1 : 0;
+}
+
 int do_loopback(void)
 {
     struct ifreq request = {.ifr_name = "lo"};

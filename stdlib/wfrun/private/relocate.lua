@@ -5,6 +5,9 @@ local recipe = require("wfrun.private.recipe")
 
 local M = {}
 
+-- The folder above a workspace's two: _work on the host, work in a sandbox and __w in a container.
+local WORK = "/_*w[ork]*/"
+
 -- A search path cannot grow inside its file, so the new one is relative, which is shorter.
 local RPATH_SCRIPT = [[
 file(STRINGS "${LIST}" programs ENCODING UTF-8)
@@ -69,7 +72,8 @@ end
 function M.notes(ctx)
   local new, old = real_path(ctx, ctx.github.workspace), nil
   -- All of a repository's workspaces end alike.
-  local pattern = "^(.*" .. literal(ctx.github.workspace:match("/_work/[^/]+/[^/]+$")) .. ")(%f[/\0].*)"
+  local name = ctx.github.workspace:match("[^/]+$")
+  local pattern = "^(.*" .. WORK .. literal(name .. "/" .. name) .. ")(%f[/\0].*)"
   local function move(path)
     local workspace, rest = path:match(pattern)
     if not workspace or workspace == new or workspace == ctx.github.workspace then return path end
@@ -78,7 +82,7 @@ function M.notes(ctx)
   end
   for _, path in ipairs(find_files(ctx, ".", "-name", "*.gcno", "-size", "+0")) do
     local notes = assert(recipe.read(path))
-    if notes:find("/_work/", 1, true) then
+    if notes:find(name .. "/" .. name, 1, true) then
       local is_whole, moved = pcall(gcno.move_paths, notes, move)
       if not is_whole then error(("%s cannot be read: %s"):format(path, moved), 0) end
       if moved ~= notes then recipe.write(path, moved) end
@@ -113,8 +117,8 @@ end
 ---@return table<string, string> env For the commands with which this step runs its programs.
 function M.cmake_build(ctx, dir)
   local file, new = dir .. "/CTestTestfile.cmake", ctx.github.workspace
-  local tests = recipe.read(file) or ""
-  local old = tests:match("\n# Build directory: ([^\n]*/_work/[^/\n]+/[^/\n]+)")
+  local tests, name = recipe.read(file) or "", new:match("[^/]+$")
+  local old = tests:match("\n# Build directory: ([^\n]*" .. WORK .. literal(name .. "/" .. name) .. ")%f[/\n]")
   -- The programs still name their first workspace when a step that has moved the rest is run again.
   local compiled_in = tests:match("\n# wfrun: compiled in ([^\n]*)")
   if old and old ~= new then
