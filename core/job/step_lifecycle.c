@@ -330,6 +330,7 @@ void wf_step_execute(wf_step_run *run)
         run->error = NULL; /* a command that was killed is only the effect */
         fail_without_excuse(run, &err);
     }
+    wf_hint_at_grants(run);
     wf_step_emit_end(run);
 }
 

@@ -142,7 +142,7 @@ class Suite:
         self.job(f"container: {{image: '{image}', options: {' '.join(options)}}}", step)
         self.run_it(trace=usual, has=[f"the job's container runs without {option}," for option in options])
 
-    def test_a_workflows_volumes_cannot_write_to_the_machine(self):
+    def test_a_workflows_volumes_grant_nothing(self):
         data = self.scratch / "data"
         data.mkdir()
         (data / "file").write_text("the user's\n")
@@ -150,13 +150,26 @@ class Suite:
                               "/var/run/docker.sock:/var/run/docker.sock"])
         self.job(f"container: {{image: '{self.image('tiny')}', volumes: {volumes}}}", """
             - run: |
-                cat /data/file >> "$TRACE"; touch /missing/file /named/file; rm -f /data/file || true
+                cat /data/file >> "$TRACE" || true; touch /missing/file /named/file; rm -f /data/file || true
                 test ! -e /host/etc && test ! -e /var/run/docker.sock
             """)
-        self.run_it(trace=["the user's"], has=[f"--mount {data} lets them", "/ was not mounted", "--allow docker"])
+        self.run_it(trace=[], has=["the volume /data is empty", f"--share {data} shows", "/ was not mounted", "--allow docker"],
+                    lacks=["/missing is empty"])
+        self.run_it("--share", str(data), trace=["the user's"], has=[f"--mount {data} lets them"])
         self.assertEqual([(data / "file").exists(), (self.scratch / "missing").exists()], [True, False])
         self.run_it("--mount", str(data), trace=["the user's"])
         self.assertFalse((data / "file").exists())
+
+    def test_a_volume_shows_of_the_system_what_all_may_read(self):
+        self.job(f"container: {{image: '{self.image('tiny')}', volumes: ['/etc:/host-etc:ro', '/etc/shadow:/shadow:ro']}}",
+                 '- run: grep -h ^root /host-etc/passwd /host-etc/shadow /shadow | cut -c1-4 >> "$TRACE" || true')
+        self.run_it(trace=["root"])
+
+    def test_a_shared_file_of_the_home_appears_in_the_containers(self):
+        (self.home / ".npmrc").write_text("mine\n")
+        self.job(f"container: {self.image('tiny')}", '- run: echo more >> ~/.npmrc; grep -A1 mine ~/.npmrc >> "$TRACE"')
+        self.run_it("--share", self.home / ".npmrc", trace=["mine", "more"])
+        self.assertEqual((self.home / ".npmrc").read_text(), "mine\n")
 
     def test_a_label_maps_to_an_image(self):
         self.yaml_steps('- run: echo "$(cat /etc/release) ${BASH_VERSION:+bash} $HOME $(sudo -E id -u)" >> "$TRACE"')

@@ -161,6 +161,10 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         WF_TRY(wf_tool_cache_mount(spec, job, err));
     if (is_as_on_github(container, job))
         WF_TRY(mount_as_on_github(&spec->mounts, container, job, err));
+    if (container->role != WF_FOR_SERVICE) {
+        const char *home = container->role == WF_FOR_JOB ? wf_get_text(container->env, "HOME") : NULL;
+        WF_TRY(wf_mount_grants(&spec->mounts, job, home, false, err));
+    }
     wf_mount_engines(&spec->mounts, container->env, job->config, true);
     WF_TRY(add_devices(spec, container, caller, err));
     if (spec->needs_sudo && !wf_find(container->env, "HOME"))

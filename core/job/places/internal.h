@@ -16,6 +16,7 @@
  *   tool_cache.h           what a job sees as RUNNER_TOOL_CACHE, and which of its downloads are kept
  *   packages.h             the packages that apt has downloaded in a sandbox
  *   volumes.c              the volumes that a container asks for
+ *   user_files.h           the toolchains and grants that a box shows; it lists the files about them
  *   services.c             starts the services, and forwards their ports
  *   service_health.c       waits until a service is ready
  *   devices.c, devices.h   the devices that a job needs before it starts
@@ -30,6 +31,7 @@
 #include "job/places/packages.h"
 #include "job/places/runtime.h"
 #include "job/places/tool_cache.h"
+#include "job/places/user_files.h"
 #include "job/step_api.h"
 
 struct wf_job_run;

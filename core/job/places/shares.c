@@ -1,6 +1,5 @@
 /* Mounts what --share and --mount grant, and makes the grants in the user's home appear in the job's. */
 #include "job/internal.h"
-#include "job/places/user_files.h"
 #include "process/subids.h"
 
 /* Where a box has the files that links in its home lead to. They are not in the home itself, since that stays
@@ -40,6 +39,21 @@ int wf_add_home_file(wf_mounts *mounts, const wf_job_run *job, const char *home,
     wf_mounts_add(mounts, WF_WRITABLE, copies, COPIES);
     wf_mounts_add(mounts, WF_LINK, wf_path_join(arena, COPIES, path), wf_path_join(arena, home, path));
     return WF_OK;
+}
+
+void wf_cover_other_jobs(wf_mounts *mounts, const wf_job_run *job, const char *source, const char *target)
+{
+    wf_arena *arena = mounts->arena;
+    const wf_run_config *config = job->config;
+    const char *folders[] = {wf_path_parent(arena, config->record.work),
+                             wf_path_join(arena, config->store.state, "work"), NULL};
+    if (config->commands)
+        folders[2] = wf_path_parent(arena, wf_path_parent(arena, config->commands));
+    for (size_t i = 0; i < WF_COUNT(folders) && folders[i]; i++) {
+        const char *inside = wf_path_within(source, wf_real_path(arena, folders[i]));
+        if (inside && *inside)
+            wf_mounts_add(mounts, WF_SCRATCH, "mode=755", wf_path_join(arena, target, inside));
+    }
 }
 
 /* The work of mounting the grants for one box. */
@@ -100,22 +114,6 @@ static int add_to_home(const grants *self, const char *path, const char *relativ
     return WF_OK;
 }
 
-/* Covers the folders of other jobs, with their scripts and layers, where a grant would show them. */
-static void cover_other_jobs(const grants *self, const char *real, const char *target)
-{
-    wf_arena *arena = self->mounts->arena;
-    const wf_run_config *config = self->job->config;
-    const char *folders[] = {wf_path_parent(arena, config->record.work),
-                             wf_path_join(arena, config->store.state, "work"), NULL};
-    if (config->commands)
-        folders[2] = wf_path_parent(arena, wf_path_parent(arena, config->commands));
-    for (size_t i = 0; i < WF_COUNT(folders) && folders[i]; i++) {
-        const char *inside = wf_path_within(real, wf_real_path(arena, folders[i]));
-        if (inside && *inside)
-            wf_mounts_add(self->mounts, WF_SCRATCH, "mode=755", wf_path_join(arena, target, inside));
-    }
-}
-
 static int add_grant(const grants *self, wf_mount_kind kind, const char *path)
 {
     wf_mounts *mounts = self->mounts;
@@ -132,7 +130,7 @@ static int add_grant(const grants *self, wf_mount_kind kind, const char *path)
     if (!is_writable)
         wf_mounts_mask_sockets(mounts, real, target);
     if (self->is_sandbox || !is_writable)
-        cover_other_jobs(self, real, target);
+        wf_cover_other_jobs(mounts, self->job, real, target);
     const char *relative = path_in_home(self, path);
     if (!relative)
         return WF_OK;

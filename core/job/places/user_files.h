@@ -8,10 +8,12 @@
  *   shown_paths.c       the list of what is shown, and what may never be on it
  *   toolchains.c        follows the PATH to prefixes
  *   version_managers.c  finds the version managers
- *   shares.c            mounts the grants, and makes those of the home appear in the job's */
+ *   shares.c            mounts the grants, and makes those of the home appear in the job's
+ *   hidden_paths.c      tells the user which grant a failed step may have lacked */
 #pragma once
 
 #include "container/mounts.h"
+#include "job/step_api.h"
 
 struct wf_job_run;
 
@@ -81,7 +83,16 @@ WF_MUST_USE int wf_mount_grants(wf_mounts *mounts, const struct wf_job_run *job,
                                 bool is_sandbox, wf_error *err);
 /* Tells whether a real path is in one that --share or --mount names, or with `writable` only the latter. */
 bool wf_is_granted(wf_arena *arena, const struct wf_job_run *job, const char *real, bool writable);
+/* Covers the folders of other jobs, with their scripts and layers, where they are in the real path `source`,
+ * which is mounted on `target`. */
+void wf_cover_other_jobs(wf_mounts *mounts, const struct wf_job_run *job, const char *source,
+                         const char *target);
 /* Makes a file with `text` appear at a relative `path` in the folder `home` of a box. The job may change it,
  * and it ends with the job even if that is kept. */
 WF_MUST_USE int wf_add_home_file(wf_mounts *mounts, const struct wf_job_run *job, const char *home,
                                  const char *path, wf_span text, mode_t mode, wf_error *err);
+
+/* hidden_paths.c */
+
+/* Warns of the paths and ports that a step names and its box hides, if the step has failed. */
+void wf_hint_at_grants(wf_step_run *run);

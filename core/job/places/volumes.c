@@ -2,6 +2,8 @@
 #include "base/digest.h"
 #include "job/internal.h"
 
+#include <unistd.h>
+
 /* Mounts a folder that lasts as long as the job, and that its containers share whichever users
  * they run as. */
 static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *asked, wf_error *err)
@@ -19,46 +21,130 @@ static int add_volume(wf_mounts *mounts, const wf_job_run *job, const wf_mount *
 /* Says whether a real path is in the job's folder or in one that --mount names. */
 static bool may_write(const wf_job_run *job, wf_arena *arena, const char *real)
 {
-    WF_EACH(folder, job->config->mounts) {
-        if (wf_path_within(wf_real_path(arena, wf_value_text(folder->value)), real))
-            return true;
-    }
-    return wf_path_within(job->folder, real) != NULL;
+    return wf_path_within(job->folder, real) || wf_is_granted(arena, job, real, true);
 }
 
-/* Says whether a real path leads to this machine's daemons or devices, or to wfrun's own state. */
-static bool is_sensitive(const wf_run_config *config, const char *real)
+/* Says whether a real path leads to this machine's daemons or devices. */
+static bool is_sensitive(const char *real)
+{
+    return !real[1] || wf_path_within("/proc", real) || wf_path_within("/dev", real) ||
+           wf_path_within("/run", real);
+}
+
+static bool is_special_file(const char *real)
 {
     struct stat info;
-    if (stat(real, &info) == 0 && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
-        return true;
-    bool is_root = !real[1];
-    return is_root || wf_path_within("/proc", real) || wf_path_within("/dev", real) ||
-           wf_path_within("/run", real) || wf_path_within(config->store.state, real);
+    return stat(real, &info) == 0 && !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode);
 }
 
-/* Mounts what the user has not permitted only as far as is harmless. A workflow's word is not enough to write
- * to this machine, or to reach its daemons and devices. */
+static bool is_open_to_all(const struct stat *info)
+{
+    mode_t needed = S_ISDIR(info->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+    return (info->st_mode & needed) == needed;
+}
+
+/* Says whether a real path is a part of the system that every user may read. */
+static bool is_public(wf_arena *arena, const wf_user_files *files, const char *real)
+{
+    struct stat info;
+    if (!wf_is_system_path(files, real) && !wf_path_within("/sys", real))
+        return false;
+    if (stat(real, &info) < 0 || !is_open_to_all(&info) || wf_find(files->credentials, real))
+        return false;
+    for (const char *above = wf_path_parent(arena, real); above[0] == '/' && above[1];
+         above = wf_path_parent(arena, above))
+        if (stat(above, &info) < 0 || !(info.st_mode & S_IXOTH))
+            return false;
+    return true;
+}
+
+/* Covers a file or folder in a volume. */
+static void cover(wf_mounts *mounts, const char *target, bool is_folder)
+{
+    if (is_folder)
+        wf_mounts_add(mounts, WF_SCRATCH, "mode=700", target);
+    else
+        wf_mounts_add(mounts, WF_READ_ONLY, "/dev/null", target);
+}
+
+/* Covers all in the folder `source` that not every user may read. */
+static void cover_closed_files(wf_mounts *mounts, const char *source, const char *target)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const wf_value *names = wf_names_in(&scratch, source);
+    WF_EACH(entry, names) {
+        const char *name = wf_value_text(entry->value);
+        const char *path = wf_path_join(&scratch, source, name);
+        struct stat info;
+        if (lstat(path, &info) < 0)
+            continue;
+        if (!is_open_to_all(&info))
+            cover(mounts, wf_path_join(&scratch, target, name), S_ISDIR(info.st_mode));
+        else if (S_ISDIR(info.st_mode))
+            cover_closed_files(mounts, path, wf_path_join(&scratch, target, name));
+    }
+    if (scratch.failed)
+        mounts->arena->failed = true;
+}
+
+/* Covers what the sandbox would not show of the system folder `source`. */
+static void cover_private_files(wf_mounts *mounts, const wf_user_files *files, const char *source,
+                                const char *target)
+{
+    const char *const folders[] = {files->home, files->checkout, files->state, files->cache};
+    for (size_t i = 0; i < WF_COUNT(folders); i++)
+        if (folders[i] && wf_path_within(source, folders[i]) && wf_exists(folders[i]))
+            cover(mounts, wf_path_join(mounts->arena, target, wf_path_within(source, folders[i])), true);
+    WF_EACH(file, files->credentials) {
+        if (wf_path_within(source, file->key) && wf_is_system_path(files, file->key))
+            cover(mounts, wf_path_join(mounts->arena, target, wf_path_within(source, file->key)), false);
+    }
+    /* For any other user the kernel sees to it. */
+    if (geteuid() == 0 && !wf_path_within("/sys", source))
+        cover_closed_files(mounts, source, target);
+}
+
+/* Mounts a source that the user has not let the job write to. A workflow's word shows no more than the
+ * sandbox does, and the job cannot tell a hidden source from a missing one. */
 static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, const char *real,
                        wf_error *err)
 {
+    wf_mounts *mounts = &spec->mounts;
+    const char *source = asked->source;
     if (wf_streq(real, "/dev/shm") && wf_streq(asked->target, real)) {
         spec->shm_size = 0;
-    } else if (wf_ends_with(asked->source, "/docker.sock")) {
-        if (!job->config->allow_docker)
-            wf_job_warn(job, "%s was not mounted; --allow docker lets steps reach the engine", asked->source);
-    } else if (is_sensitive(job->config, real)) {
-        wf_job_warn(job, "%s was not mounted; --mount %s permits it", asked->source, asked->source);
-    } else if (!wf_exists(real)) {
-        return add_volume(&spec->mounts, job, asked, err);
-    } else {
-        if (asked->kind == WF_WRITABLE)
-            wf_job_warn(job, "the container's writes do not reach %s; --mount %s lets them", asked->source,
-                        asked->source);
-        wf_mounts_add(&spec->mounts, asked->kind == WF_WRITABLE ? WF_LAYERED : WF_READ_ONLY, real,
-                      asked->target);
-        wf_mounts_mask_sockets(&spec->mounts, real, asked->target);
+        return WF_OK;
     }
+    if (wf_ends_with(source, "/docker.sock")) {
+        if (!job->config->allow_docker)
+            wf_job_warn(job, "%s was not mounted; --allow docker lets steps reach the engine", source);
+        return WF_OK;
+    }
+    const wf_user_files *files = wf_user_files_of(job);
+    if (!files)
+        return wf_fail_memory(err);
+    bool is_shared = wf_is_granted(mounts->arena, job, real, false) && !wf_path_within(files->state, real);
+    bool is_shown = is_shared || is_public(mounts->arena, files, real);
+    if (is_shown ? is_special_file(real) : is_sensitive(real)) {
+        wf_job_warn(job, "%s was not mounted%s", source,
+                    real[1] ? wf_format(mounts->arena, "; --mount %s permits it", source) : "");
+        return WF_OK;
+    }
+    if (!is_shown && wf_exists(real))
+        wf_job_warn(job,
+                    "the volume %s is empty, since a workflow cannot grant itself your files; --share %s "
+                    "shows them, and --mount %s lets the job write there",
+                    asked->target, source, source);
+    if (!is_shown || !wf_exists(real))
+        return add_volume(mounts, job, asked, err);
+    if (asked->kind == WF_WRITABLE)
+        wf_job_warn(job, "the container's writes do not reach %s; --mount %s lets them", source, source);
+    wf_mounts_add(mounts, asked->kind == WF_WRITABLE ? WF_LAYERED : WF_READ_ONLY, real, asked->target);
+    wf_mounts_mask_sockets(mounts, real, asked->target);
+    if (is_shared)
+        wf_cover_other_jobs(mounts, job, real, asked->target);
+    else
+        cover_private_files(mounts, files, real, asked->target);
     return WF_OK;
 }
 
