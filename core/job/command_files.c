@@ -71,13 +71,20 @@ void wf_step_name_files(wf_step_run *run, wf_value *github)
     }
 }
 
+static int open_commands_folder(const wf_job_run *job)
+{
+    return wf_fs_open(&job->place->fs, job->commands, O_PATH | O_DIRECTORY);
+}
+
 /* Every step has names of its own, but renaming a file that stayed empty is cheaper than making one. */
 int wf_step_make_files(wf_step_run *run, wf_error *err)
 {
+    WF_AUTO_FD int folder = open_commands_folder(run->job);
     for (int kind = 0; kind < WF_FILE_COUNT; kind++) {
         int spare = run->sequence->spare_files[kind];
         run->sequence->spare_files[kind] = 0;
-        if (spare && rename(file_path(run, kind, spare), run->files[kind]) == 0)
+        if (spare && renameat(folder, wf_path_name(file_path(run, kind, spare)), folder,
+                              wf_path_name(run->files[kind])) == 0)
             continue;
         WF_TRY(wf_job_write_file(run->job, run->files[kind], wf_span_of(""), err));
     }
@@ -190,17 +197,25 @@ static int apply_file(wf_step_run *run, int kind, wf_error *err)
 
 void wf_step_read_files(wf_step_run *run)
 {
+    wf_error err;
+    WF_AUTO_FD int folder = open_commands_folder(run->job);
+    if (folder < 0 && wf_is_resource_error(errno) && wf_fail_errno(&err, "open %s", run->job->commands) < 0)
+        wf_step_fail(run, "%s", err.message);
     for (int kind = 0; kind < WF_FILE_COUNT; kind++) {
+        const char *name = wf_path_name(run->files[kind]);
         struct stat info;
-        wf_error err;
-        if (stat(run->files[kind], &info) < 0 || !S_ISREG(info.st_mode))
+        if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        if (!info.st_size && info.st_nlink == 1) {
+        bool is_link = S_ISLNK(info.st_mode);
+        if ((is_link && wf_fs_stat(&run->job->place->fs, run->files[kind], true, &info) < 0) ||
+            !S_ISREG(info.st_mode))
+            continue;
+        if (!is_link && !info.st_size && info.st_nlink == 1) {
             run->sequence->spare_files[kind] = run->number;
             continue;
         }
         if (apply_file(run, kind, &err) < 0)
             wf_step_fail(run, "%s: %s", kinds[kind].variable, err.message);
-        unlink(run->files[kind]);
+        unlinkat(folder, name, 0);
     }
 }

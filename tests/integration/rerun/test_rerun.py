@@ -129,7 +129,7 @@ class Flows(boxes.BoxCase):
         self.wfrun("shell", "--", "sh", "-c", "exit 7", status=7)
         self.assertEqual(self.trace(), [shard(2)])
         self.assertEqual(len(self.json("runs")), 1)
-        self.assertEqual(list(self.state.glob("work/*/*/_work/_temp/_runner_file_commands")), [])
+        self.assertEqual(list(self.state.glob("work/*/*/*work/_temp/_runner_file_commands")), [])
         self.assert_nothing_left()
 
 
