@@ -40,9 +40,9 @@ typedef struct wf_step_sequence {
     wf_action_run *posts; /* the actions whose post stages are due, latest first */
     wf_value *reports;    /* the test reports that its steps have written: path -> {stamp, step} */
     wf_script *script;
-    wf_buf held_scripts;        /* descriptors of the scripts that are in memory because the disk is full */
-    const char *own_source;     /* a checkout for $/ actions, once one is used */
-    const char *nodejs_command; /* for JavaScript actions in an image, once one is used */
+    wf_buf held_scripts;       /* descriptors of the scripts that are in memory because the disk is full */
+    const char *own_source;    /* a checkout for $/ actions, once one is used */
+    wf_value *nodejs_commands; /* for JavaScript actions in an image, by their `using` */
     int spare_files[WF_FILE_COUNT]; /* the step whose empty command file can serve again, or 0 */
 } wf_step_sequence;
 
@@ -141,6 +141,7 @@ struct wf_action_run {
     wf_frame *frame;          /* of the step */
     wf_frame inner;           /* of a composite action's steps */
     wf_value *state;
+    const wf_value *forced_inputs; /* that a built-in action has set for the real one */
     bool post_is_due;
     /* Only of a job's own step, about all the composite actions inside it: */
     atomic_size_t inner_steps;

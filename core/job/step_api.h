@@ -79,8 +79,6 @@ const wf_value *wf_step_action_inputs(const wf_step_run *run);
 const wf_value *wf_step_action_state(const wf_step_run *run);
 /* Saves a value for the action's later stages. Does nothing in a step that uses none. */
 void wf_step_save_state(wf_step_run *run, const char *name, wf_span value);
-/* Has the real action of that name run in place of the built-in one, once the function has returned. */
-void wf_step_use_real_action(wf_step_run *run);
 
 /* Deferred functions. Each runs as a step of its own at the job's end. */
 

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "job/actions/pinned.h"
 #include "job/job.h"
 #include "job/places/runtime.h"
 #include "job/places/tool_cache.h"
@@ -286,7 +287,7 @@ void wf_prefetch_checkout(wf_prefetch *prefetch, const wf_planned_job *planned, 
 
 /* Asks a built-in setup action whether this machine or the tool cache has the version. See toolchain.lua for
  * the answer. */
-static int search_toolchain(bool *found, wf_prefetch *prefetch, const wf_action *action,
+static int search_toolchain(bool *found, wf_prefetch *prefetch, const wf_step *step, const wf_action *action,
                             const wf_value *inputs, bool on_host)
 {
     wf_fetch_context *fetch = prefetch->fetch;
@@ -294,6 +295,7 @@ static int search_toolchain(bool *found, wf_prefetch *prefetch, const wf_action 
     const wf_run_config *config = wf_session_config(session);
     wf_value *contexts = wf_object(fetch->arena);
     wf_set(fetch->arena, contexts, "asked", inputs);
+    wf_set(fetch->arena, contexts, "pin", wf_describe_pin(fetch->arena, session, step, NULL, NULL));
     wf_value *runner = wf_object_clone(fetch->arena, wf_runner_context(fetch->arena, config, NULL));
     const char *tool_cache = scratch_name(fetch);
     wf_set_text(fetch->arena, runner, "tool_cache", tool_cache);
@@ -352,6 +354,7 @@ static const wf_value *installing_job(wf_arena *arena, const wf_planned_job *pla
 {
     wf_value *job = wf_object(arena);
     wf_set_text(arena, job, "runs-on", "wfrun-fetch");
+    wf_set_text(arena, job, "cache-mode", "none"); /* some setup actions cache unless told not to */
     if (planned->image) {
         wf_value *container = wf_object(arena);
         wf_set_text(arena, container, "image", wf_value_text(planned->image));
@@ -390,7 +393,7 @@ void wf_prefetch_toolchain(wf_prefetch *prefetch, const wf_planned_job *planned,
     bool found = false;
     int status = WF_OK;
     if (!planned->image)
-        status = search_toolchain(&found, prefetch, action, inputs, planned->on_host);
+        status = search_toolchain(&found, prefetch, step, action, inputs, planned->on_host);
     wf_value *requirement;
     if (found || (status < 0 && !*planned->tools_may_change))
         requirement = wf_prefetch_add(prefetch, "toolchain", name, key, pos, status);

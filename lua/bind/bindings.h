@@ -10,7 +10,8 @@
  *   system.c     the rest of `os`, and the files that `require` reads
  *   container.c  ctx:container
  *   pool.c       ctx:devices and ctx:each
- *   checkout.c   ctx:checkout, and what the built-in setup actions need
+ *   checkout.c   ctx:checkout
+ *   setup.c      what the built-in setup actions need
  *   cache.c      ctx:cache_restore and ctx:cache_save
  *   artifact.c   ctx:upload and ctx:download
  *   net.c        ctx:fetch and ctx:http
@@ -52,7 +53,7 @@ typedef struct wfl_primitive {
 /* The primitives of each file. Each list ends in an empty entry. */
 extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_cache_primitives[],
     wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[], wfl_pool_primitives[],
-    wfl_net_primitives[], wfl_container_primitives[];
+    wfl_net_primitives[], wfl_container_primitives[], wfl_setup_primitives[];
 
 /* The schema of one string or a list of them. */
 extern const wf_schema wfl_lines_schema;

@@ -1,4 +1,4 @@
-/* ctx:checkout, and what the built-in setup actions need. */
+/* ctx:checkout. */
 #include "lua/bind/bindings.h"
 #include "lua/workers.h"
 
@@ -34,35 +34,6 @@ static int checkout(wfl_call *call)
     return WF_OK;
 }
 
-static int use_real_action(wfl_call *call)
-{
-    wf_step_use_real_action(call->step);
-    return WF_OK;
-}
-
-static int add_path(wfl_call *call)
-{
-    wf_step_add_path(call->step, wf_value_span(call->args[0]));
-    return WF_OK;
-}
-
-/* (argv) -> stdout, or nothing if the command fails. Outside a job it runs on this machine, and so without
- * the variables that a repository can set. */
-static int capture(wfl_call *call)
-{
-    WF_AUTO_BUF wf_buf output = {0};
-    wf_exec_context exec_context;
-    wf_child ended;
-    WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
-    if (!call->step)
-        exec_context.env = wf_session_config(call->invocation->session)->machine_env;
-    WF_TRY(wf_exec_run(&ended, &exec_context, wf_string_list(call->arena, call->args[0]), -1, &output,
-                       call->err));
-    if (!ended.code)
-        call->results[0] = wf_string_from(call->arena, &output);
-    return wf_stop_fail(exec_context.stop, call->err);
-}
-
 const wfl_primitive wfl_checkout_primitives[] = {
     {"checkout",
      checkout,
@@ -78,8 +49,5 @@ const wfl_primitive wfl_checkout_primitives[] = {
                  {"ssh-key", &wf_string_schema}, {"ssh-user", &wf_string_schema},
                  {"ssh-known-hosts", &wf_string_schema}, {"ssh-strict", &wf_bool_schema},
                  {"github-server-url", &wf_string_schema})}}},
-    {"use_real_action", use_real_action},
-    {"add_path", add_path, 0, {{"folder", &wf_name_schema, WF_REQUIRED}}},
-    {"ask", capture, WFL_ANYWHERE, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
     {0},
 };

@@ -37,7 +37,13 @@
 ---@field run_workers fun(count: integer, body: fun(number: integer))
 ---@field begin_item fun(name: string|integer, env?: table<string, string>): number The time. Labels this worker's lines.
 ---@field end_item fun(began: number, item?: string, failure?: string)
----@field use_real_action fun() Has the real action run in place of the built-in one that calls this.
+---@field action_pin fun(): wfrun.Pin
+---@field fetch_real_action fun(): boolean, string? Whether the real action is to be had, or why not.
+---@field use_real_action fun(inputs?: table<string, string>) Has the real action run in place of the built-in one that calls this.
+---@field use_toolchain fun(folder: string) Readies a toolchain of the tool cache to be written to.
+---@field is_isolated fun(): boolean Whether the job is in a sandbox or container.
+---@field user_env fun(name: string): string? A variable that wfrun was started with.
+---@field from_json fun(text: string): any `nil` if it is not JSON.
 ---@field add_path fun(folder: string)
 ---@field ask fun(command: string[]): string? Its output, if it succeeds.
 ---@field cache_save fun(options: table): boolean

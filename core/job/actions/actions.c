@@ -55,6 +55,7 @@ static int gather_inputs(wf_step_run *run, const wf_action *action, wf_error *er
     WF_TRY(wf_expand_strings(run->inputs, arena, run->step->with, &run->scope, err));
     if (run->stage == WF_MAIN)
         warn_of_inputs(run, action);
+    wf_extend(arena, run->inputs, run->action_run->forced_inputs);
     WF_EACH(input, action->inputs) {
         const char *text = "";
         if (wf_find(run->inputs, input->key))
@@ -201,17 +202,14 @@ static int fail_to_load(wf_step_run *run, int status)
     return status;
 }
 
-void wf_step_use_real_action(wf_step_run *run)
-{
-    if (run->action_run)
-        run->action_run->action = NULL;
-}
-
-/* Runs a stage of a built-in action. If that calls wf_step_use_real_action, the real one takes its place. */
+/* Runs a stage of a built-in action. If that calls wf_step_use_real_action, the real one takes its place.
+ * Its post stage is due only if it has saved some state. */
 static int run_builtin(wf_step_run *run, const wf_action *action, wf_error *err)
 {
     wf_action_run *action_run = run->action_run;
     int status = wf_step_call(run, action->entry[run->stage], err);
+    if (action_run->action && action->entry[WF_POST] && wf_value_count(action_run->state))
+        schedule_post(action_run, run->sequence);
     if (action_run->action || status < 0)
         return status;
     wf_reference reference;
@@ -259,7 +257,7 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
     const wf_action *action = action_run->action;
     if (action->entry[WF_PRE] && run->stage == WF_MAIN && wf_starts_with(run->step->uses, "./"))
         wf_step_annotate(run, "warning", "as on GitHub, the pre stage of a local action is not run", NULL);
-    if (action->entry[WF_POST] && run->stage != WF_POST)
+    if (action->entry[WF_POST] && run->stage != WF_POST && action->kind != WF_ACTION_BUILTIN)
         schedule_post(action_run, run->sequence);
     WF_TRY(gather_inputs(run, action, err));
     wf_tool_cache_before_action(run);

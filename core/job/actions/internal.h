@@ -6,7 +6,10 @@
  *
  *   actions.c     the stages, an action's inputs, and composite actions
  *   load.c        finds the action that `uses` names
+ *   builtin.h     what a built-in action may ask about the real one
+ *   pinned.h      what tells the release of an action that is named by a commit
  *   javascript.c  JavaScript actions, and Node.js for them in a container
+ *   named_node.c  finds the Node.js that such an action names
  *   container.c   Docker actions
  *   extension.c   calls to the host's extensions */
 #pragma once
@@ -53,6 +56,13 @@ WF_MUST_USE int wf_job_copy_repository(const char **out, wf_step_sequence *seque
 WF_MUST_USE int wf_step_run_javascript(wf_step_run *run, const wf_action *action, wf_error *err);
 /* Mounts the folder that has the copies of this machine's Node.js. */
 WF_MUST_USE int wf_mount_nodejs(wf_mounts *mounts, const wf_run_config *config, wf_error *err);
+
+/* named_node.c. Each gives the path in `fs` of a Node.js with this major version, or NULL. */
+
+/* Looks in the tool cache that a `runner` context names. */
+const char *wf_node_in_tool_cache(wf_arena *arena, const wf_fs *fs, const wf_value *runner, unsigned major);
+/* Looks on the user's PATH, and then where version managers install. */
+const char *wf_node_on_machine(wf_arena *arena, const wf_fs *fs, const wf_value *user_env, unsigned major);
 
 /* container.c */
 

@@ -1,9 +1,11 @@
-/* JavaScript actions. As on GitHub they run on the runner's Node.js, not the image's: a copy of this
- * machine's, with its libraries, is in a folder that every job's container has. */
+/* JavaScript actions. They run on the Node.js that they name if there is one, and else on the PATH's. As on
+ * GitHub that is the runner's, not the image's: a copy of this machine's, with its libraries, is in a folder
+ * that every job's container has. */
 #include "base/digest.h"
 #include "base/json.h"
 #include "job/actions/internal.h"
 #include "job/command_parts.h"
+#include "job/context_parts.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -138,12 +140,13 @@ static int copy_nodejs(wf_step_run *run, const char *nodejs, const char *draft, 
 }
 
 /* Gives the about.json of the copy of this machine's Node.js, and makes the copy first if there is none. */
-static int find_copy(const wf_value **about, wf_step_run *run, wf_error *err)
+static int find_copy(const wf_value **about, wf_step_run *run, unsigned major, wf_error *err)
 {
     wf_arena *arena = &run->arena;
-    const char *nodejs;
+    const char *nodejs = wf_node_on_machine(arena, &wf_host_fs, run->job->config->net.env, major);
     struct stat info;
-    WF_TRY(capture_on_host(&nodejs, run, (const char *[]){"node", "-p", "process.execPath", NULL}, err));
+    if (!nodejs)
+        WF_TRY(capture_on_host(&nodejs, run, (const char *[]){"node", "-p", "process.execPath", NULL}, err));
     if (stat(nodejs, &info) < 0)
         return wf_fail_errno(err, "read %s", nodejs);
     const char *name = wf_digest_name(
@@ -164,15 +167,34 @@ static int find_copy(const wf_value **about, wf_step_run *run, wf_error *err)
     return wf_json_load(about, arena, record, err);
 }
 
-/* Gets the job's container ready for JavaScript actions. If this machine has no Node.js, the
- * image's must do. */
-static int provide_nodejs(wf_step_run *run, wf_error *err)
+/* Says whether a program of the tool cache starts in the job's image, which may have another C library. */
+static bool starts_in_job(wf_step_run *run, const char *nodejs)
+{
+    const char *argv[] = {"/bin/sh", "-c", "\"$0\" --version >/dev/null 2>&1", nodejs, NULL};
+    wf_exec_context exec_context = wf_step_exec_context(run, &run->arena);
+    wf_child ended;
+    wf_error failure;
+    return wf_exec_run(&ended, &exec_context, argv, -1, NULL, &failure) == 0 && ended.code == 0;
+}
+
+static const char *cached_nodejs(wf_step_run *run, unsigned major)
+{
+    return wf_node_in_tool_cache(&run->arena, &run->job->place->fs,
+                                 wf_value_get(wf_step_contexts(run), "runner"), major);
+}
+
+/* Gets the job's container ready for JavaScript actions of one major version, and gives their command. If
+ * this machine has no Node.js, the image's must do. */
+static int provide_nodejs(const char **command, wf_step_run *run, unsigned major, wf_error *err)
 {
     wf_step_sequence *sequence = run->sequence;
+    *command = cached_nodejs(run, major);
+    if (*command && starts_in_job(run, *command))
+        return WF_OK;
     const wf_value *about;
-    int status = find_copy(&about, run, err);
+    int status = find_copy(&about, run, major, err);
     if (status == WF_ENOTFOUND) {
-        sequence->nodejs_command = "node";
+        *command = "node";
         return WF_OK;
     }
     WF_TRY(status);
@@ -185,19 +207,41 @@ static int provide_nodejs(wf_step_run *run, wf_error *err)
         WF_TRY(wf_read_file(&text, path, MAX_MODULE, err));
         WF_TRY(wf_box_write(sequence->job->places.box, path, wf_buf_text(&text), err));
     }
-    sequence->nodejs_command = wf_strdup(&sequence->arena, wf_text_at(about, "command"));
+    *command = wf_text_at(about, "command");
+    return WF_OK;
+}
+
+/* Adds the words that start Node.js for an action to `words`. */
+static int add_nodejs(wf_value *words, wf_step_run *run, const wf_action *action, wf_error *err)
+{
+    wf_arena *arena = &run->arena;
+    wf_step_sequence *sequence = run->sequence;
+    const char *using = wf_text_at(action->runs, "using");
+    unsigned major = (unsigned)strtoul(using + strlen("node"), NULL, 10);
+    if (!run->job->places.container) {
+        const char *nodejs = cached_nodejs(run, major);
+        if (!nodejs)
+            nodejs = wf_node_on_machine(arena, &run->job->place->fs, run->job->config->net.env, major);
+        wf_push(arena, words, wf_string(arena, nodejs ? nodejs : "node"));
+        return WF_OK;
+    }
+    if (!sequence->nodejs_commands)
+        sequence->nodejs_commands = wf_object(&sequence->arena);
+    const char *command = wf_get_text(sequence->nodejs_commands, using);
+    if (!command) {
+        WF_TRY(provide_nodejs(&command, run, major, err));
+        wf_set_text(&sequence->arena, sequence->nodejs_commands, using, wf_strdup(&sequence->arena, command));
+    }
+    wf_split_arguments(arena, words, command, NULL);
     return WF_OK;
 }
 
 int wf_step_run_javascript(wf_step_run *run, const wf_action *action, wf_error *err)
 {
     wf_arena *arena = &run->arena;
-    if (run->job->places.container && !run->sequence->nodejs_command)
-        WF_TRY(provide_nodejs(run, err));
-    const char *nodejs = run->sequence->nodejs_command ? run->sequence->nodejs_command : "node";
     const char *script = wf_path_resolve(arena, action->folder, wf_value_text(action->entry[run->stage]));
     wf_value *words = wf_array(arena);
-    wf_split_arguments(arena, words, nodejs, NULL);
+    WF_TRY(add_nodejs(words, run, action, err));
     wf_push(arena, words, wf_string(arena, script));
     if (wf_step_run_tool(run, wf_string_list(arena, words), true, err) >= 0)
         return WF_OK;

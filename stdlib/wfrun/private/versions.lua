@@ -1,4 +1,4 @@
--- Versions, and ranges of them as npm's semver and Python's packaging write them.
+-- Versions, and ranges of them as npm's semver reads them.
 local M = {}
 
 ---@class wfrun.Version
@@ -57,9 +57,6 @@ local OPERATORS = {
   [""] = function(order, version, bound)
     return order == 0 and (not bound.pre or bound.pre == version.pre)
   end,
-  ["!="] = function(order)
-    return order ~= 0
-  end,
   [">"] = function(order)
     return order > 0
   end,
@@ -78,18 +75,16 @@ local OPERATORS = {
   ["~"] = function(order, version, bound)
     return order >= 0 and compare(version, bound, math.min(#bound, 2)) == 0
   end,
-  ["~="] = function(order, version, bound)
-    return order >= 0 and compare(version, bound, #bound - 1) == 0
-  end,
 }
 OPERATORS["="], OPERATORS["=="] = OPERATORS[""], OPERATORS[""]
+OPERATORS["~="], OPERATORS["~>"] = OPERATORS["~"], OPERATORS["~"]
 
 ---@param text string
 ---@return { test: function, bound: wfrun.Version }[]?
 local function parse_terms(text)
   local terms = {}
-  for word in text:gsub("(%S+)%s+%-%s+(%S+)", ">=%1 <=%2"):gsub("([<>=~^])%s+", "%1"):gmatch("[^%s,]+") do
-    local operator, rest = word:match("^([<>=~^!]*)(.*)$")
+  for word in text:gsub("(%S+)%s+%-%s+(%S+)", ">=%1 <=%2"):gsub("([<>=~^])%s+", "%1"):gmatch("%S+") do
+    local operator, rest = word:match("^([<>=~^]*)(.*)$")
     local bound = M.parse(rest)
     if not OPERATORS[operator] or not bound then return nil end
     terms[#terms + 1] = { test = OPERATORS[operator], bound = bound }

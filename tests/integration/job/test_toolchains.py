@@ -23,8 +23,8 @@ REAL_ACTION = """
 
 class Toolchains(RemoteCase):
     def install(self, tool, version, cached=None, complete=True, says=None):
-        """On the PATH, in the repository's ignored folder so that a sandbox sees it; or in the tool cache."""
-        home = self.state / "tools" / cached / version / ARCH if cached else self.repo / "installed" / tool / version
+        """On the PATH, or in the tool cache."""
+        home = self.state / "tools" / cached / version / ARCH if cached else self.scratch / "installed" / tool / version
         self.write(home / "bin" / tool, f"#!/bin/sh\necho '{SAYS[tool].format(says or version)}'\n")
         (home / "bin" / tool).chmod(0o755)
         if not cached:
@@ -33,8 +33,9 @@ class Toolchains(RemoteCase):
             home.with_suffix(".complete").touch()
         return home
 
-    def set_up(self, tool, inputs, script, before=""):
-        self.yaml_steps(f"{before}- {{id: s, uses: actions/setup-{tool}@v6, with: {json.dumps(inputs)}}}\n"
+    def set_up(self, tool, inputs, script, before="", ref=None):
+        ref = ref or ("v5" if tool == "java" else "v6")
+        self.yaml_steps(f"{before}- {{id: s, uses: actions/setup-{tool}@{ref}, with: {json.dumps(inputs)}}}\n"
                         f"- run: {json.dumps('exec >> $TRACE; ' + script)}")
 
     def test_the_newest_version_in_the_range_is_chosen(self):
@@ -69,24 +70,18 @@ class Toolchains(RemoteCase):
                                  ("python", ".python-version", "# ours\n3.90\n"), ("java", ".java-version", "temurin-90.0\n")):
             self.write(name, text)
             inputs = {} if name == ".python-version" else {f"{tool}-version-file": name}
+            inputs |= {"distribution": "temurin"} if tool == "java" else {}
             self.set_up(tool, inputs, f"{tool} --version | grep -c 90", before="- uses: actions/checkout@v4\n")
             self.run_it("--offline", trace=["1"])
         self.set_up("go", {"go-version-file": "absent"}, ":")
         self.run_it(status=1, has=["absent does not exist"])
 
-    def test_the_machines_python_gets_an_environment_of_the_jobs_own(self):
-        version = self.sh("/usr/bin/python3 -V").split()[1]
-        self.set_up("python", {"python-version": version}, """python -V; python3 -V; echo ${{ steps.s.outputs.python-version }}
-            python -c 'import os, sys; print(sys.prefix.startswith(os.environ["RUNNER_TEMP"]))'
-            test "$(dirname $(command -v pip))" = "$pythonLocation/bin" """)
-        self.run_it("--offline", trace=[f"Python {version}"] * 2 + [version, "True"])
-
     def test_several_versions_of_java_and_its_distribution(self):
         old, new = self.install("java", "1.7.0_999"), self.install("java", "90.0.2")
         self.set_up("java", {"java-version": "90\n7", "distribution": "temurin"}, f"echo $JAVA_HOME $JAVA_HOME_90_{ARCH.upper()}")
         self.run_it(trace=[f"{old} {new}"], lacks=["stands in"])
-        self.set_up("java", {"java-version": "90", "distribution": "zulu", "cache": "maven"}, ":")
-        self.run_it(has=["stands in for the distribution 'zulu'", "'cache' is not honoured"])
+        self.set_up("java", {"java-version": "90", "distribution": "zulu"}, ":")
+        self.run_it(has=["stands in for the distribution 'zulu'"])
 
     def test_the_real_action_runs_only_if_nothing_matches(self):
         self.set_up("node", {"node-version": "98"}, "node -v")

@@ -42,9 +42,8 @@ end
 
 ---@param ctx wfrun.Context
 local function restore_and_remember(ctx)
-  local key, matched = restore(ctx)
-  core.save_state("key", key)
-  core.save_state("matched", matched)
+  core.save_state("key", inputs.read(INPUTS).key)
+  core.save_state("matched", (select(2, restore(ctx))))
 end
 
 ---@param whole_folders boolean As on GitHub, a `!` pattern does not reach inside a folder that matches.
