@@ -209,11 +209,32 @@ static void check_env_files(wf_diagnostics *diagnostics, const wf_value *paths)
     }
 }
 
+/* Reports the `actions` whose folder would show a job more than the repository or an action. */
+static void check_action_folders(const wf_engine *engine, wf_diagnostics *diagnostics,
+                                 const wf_value *actions)
+{
+    wf_arena *arena = diagnostics->arena;
+    WF_EACH(action, actions) {
+        const char *folder =
+            wf_real_path(arena, wf_path_resolve(arena, engine->root, wf_value_text(action->value)));
+        const char *inside = wf_path_within(wf_real_path(arena, engine->root), folder);
+        if (!wf_exists(folder) || (inside && !strstr(wf_format(arena, "/%s/", inside), "/.git/")))
+            continue;
+        if (inside || !(wf_exists(wf_path_join(arena, folder, "action.yml")) ||
+                        wf_exists(wf_path_join(arena, folder, "action.yaml"))))
+            wf_diagnose(diagnostics, wf_pos_of(action->value),
+                        "a repository cannot name a folder outside its files unless that has an action.yml; "
+                        "put it in %s/wfrun/config.yml",
+                        engine->config_home);
+    }
+}
+
 /* Reports what only the user's own file may set. */
 static void check_repository_settings(const wf_engine *engine, wf_diagnostics *diagnostics,
                                       const wf_value *document)
 {
     check_env_files(diagnostics, as_list(diagnostics->arena, wf_value_get(document, "env-file")));
+    check_action_folders(engine, diagnostics, wf_value_get(document, "actions"));
     WF_EACH(entry, document) {
         bool is_host_isolation =
             wf_streq(entry->key, "isolation") && wf_streq(wf_value_text(entry->value), "host");

@@ -153,7 +153,7 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         spec->commands = job->commands;
         spec->scripts = job->commands;
         spec->script_use = container->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
-        wf_mount_job(&spec->mounts, job);
+        WF_TRY(wf_mount_job(&spec->mounts, job, err));
     }
     if (container->role == WF_FOR_JOB)
         WF_TRY(wf_mount_nodejs(&spec->mounts, job->config, err));

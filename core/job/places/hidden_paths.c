@@ -6,7 +6,6 @@
 
 #include <errno.h>
 
-#define RUNNER_HOME "/home/runner"
 /* What ends a path in a message. */
 #define DELIMITERS " \t\r\n'\"`:;,()[]<>|&="
 /* The part of a line of /proc/net/tcp that says that a port is listened on. */
@@ -57,8 +56,12 @@ static bool may_hold_credentials(const search *self, const char *real)
                                         "npmrc",    "pypirc",  "/.m2",        "/.gradle",   "credential",
                                         "secret",   "token",   "password",    "keyring",    "/.env",
                                         ".pem",     ".key",    "id_rsa",      "id_ed25519", NULL};
-    return has_any(self->arena, wf_span_of(real), signs) || wf_find(self->files->credentials, real) ||
-           (wf_is_folder(real) && wf_is_private_path(self->arena, self->files, real));
+    if (has_any(self->arena, wf_span_of(real), signs) || wf_find(self->files->credentials, real))
+        return true;
+    const char *in_checkout = wf_path_within(self->files->checkout, real);
+    if (in_checkout && *in_checkout)
+        return wf_path_within(".git", in_checkout) != NULL;
+    return wf_is_private_path(self->arena, self->files, real);
 }
 
 static void hint_at_path(search *self, const char *path)
@@ -81,7 +84,7 @@ static bool is_hidden(search *self, const char *path, const char *seen_as)
 {
     struct stat info;
     if (self->lookups++ > MAX_LOOKUPS || wf_path_within("/proc", path) || wf_path_within("/sys", path) ||
-        wf_path_within("/dev", path) || wf_path_within(path, RUNNER_HOME "/work"))
+        wf_path_within("/dev", path) || wf_path_within(path, WF_RUNNER_HOME "/work"))
         return false;
     if (stat(path, &info) < 0 || (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode)))
         return false;
@@ -102,7 +105,7 @@ static bool is_hidden(search *self, const char *path, const char *seen_as)
 /* Gives what follows the job's home in a path as a script or a message writes it, or NULL. */
 static const char *after_home(const char *written)
 {
-    static const char *const homes[] = {"~/", "$HOME/", RUNNER_HOME "/", "/github/home/"};
+    static const char *const homes[] = {"~/", "$HOME/", WF_RUNNER_HOME "/", "/github/home/"};
     for (size_t i = 0; i < WF_COUNT(homes); i++)
         if (wf_starts_with(written, homes[i]))
             return written + strlen(homes[i]);
@@ -187,7 +190,7 @@ static void check_user_packages(search *self, const char *output)
     const char *local = wf_path_join(self->arena, wf_text_at(self->files->env, "HOME"), ".local");
     const char *packages = wf_path_join(self->arena, local, "lib");
     if (strstr(output, "No module named") && strstr(output, wf_path_join(self->arena, local, "bin/")) &&
-        is_hidden(self, packages, RUNNER_HOME "/.local/lib"))
+        is_hidden(self, packages, WF_RUNNER_HOME "/.local/lib"))
         hint_at_path(self, packages);
 }
 

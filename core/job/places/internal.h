@@ -142,8 +142,8 @@ void wf_container_free(wf_container *container);
 
 /* mounts.c */
 
-/* Mounts the job's folder, and those of --action and --mount. */
-void wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job);
+/* Mounts the job's folder, and those that stand in for actions' repositories. */
+WF_MUST_USE int wf_mount_job(wf_mounts *mounts, const struct wf_job_run *job, wf_error *err);
 /* Mounts the engines' sockets under --allow docker, and sets in `env` the variables that lead to them. */
 void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image);
 

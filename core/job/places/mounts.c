@@ -2,22 +2,38 @@
 #include "container/docker.h"
 #include "job/internal.h"
 
-static void add_if_there(wf_mounts *mounts, wf_mount_kind kind, const char *path)
+/* Mounts a folder that stands in for an action's repository. It may be the user's own checkout, so git's
+ * settings and the value files are covered. */
+static int add_action_folder(wf_mounts *mounts, const wf_job_run *job, const char *folder, wf_error *err)
 {
-    if (path && path[0] == '/' && path[1] && wf_exists(path))
-        wf_mounts_add(mounts, kind, path, NULL);
+    wf_arena *arena = mounts->arena;
+    if (*folder != '/' || !folder[1] || !wf_exists(folder) || wf_mounts_cover(mounts, WF_WRITABLE, folder) ||
+        wf_mounts_cover(mounts, WF_LAYERED, folder))
+        return WF_OK;
+    wf_mounts_add(mounts, WF_READ_ONLY, folder, NULL);
+    const wf_value *private = wf_matching_paths(arena, folder, ".git .secrets .vars .env");
+    WF_EACH(entry, private) {
+        const char *path = wf_value_text(entry->value);
+        struct stat info;
+        if (lstat(path, &info) < 0)
+            continue;
+        if (S_ISDIR(info.st_mode))
+            wf_mounts_add(mounts, WF_SCRATCH, "mode=755", path);
+        else if (S_ISREG(info.st_mode))
+            WF_TRY(wf_cover_file(mounts, job, path, err));
+    }
+    return WF_OK;
 }
 
-void wf_mount_job(wf_mounts *mounts, const wf_job_run *job)
+int wf_mount_job(wf_mounts *mounts, const wf_job_run *job, wf_error *err)
 {
     const wf_run_config *config = job->config;
     WF_EACH(folder, config->folders)
-        add_if_there(mounts, WF_READ_ONLY, wf_value_text(folder->value));
-    WF_EACH(folder, config->mounts)
-        wf_mounts_add(mounts, WF_WRITABLE, wf_value_text(folder->value), NULL);
+        WF_TRY(add_action_folder(mounts, job, wf_value_text(folder->value), err));
     wf_mounts_add(mounts, WF_WRITABLE, job->view.source, job->view.target);
     if (config->commands)
         wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);
+    return WF_OK;
 }
 
 void wf_mount_engines(wf_mounts *mounts, wf_value *env, const wf_run_config *config, bool in_image)
@@ -44,7 +60,13 @@ bool wf_step_may_use(const wf_step_run *run, const char *path, bool writes)
     if (!places->box || wf_word_in(path, "/dev/null /dev/zero /dev/random /dev/urandom"))
         return true;
     const wf_mounts *mounts = &places->box_mounts;
+    /* Lua would reach this machine's file, and not the empty one that covers it. */
+    for (const wf_mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
+        if (wf_streq(mount->target, path) && wf_path_within(places->layers, mount->source) &&
+            !wf_is_folder(path))
+            return false;
     if (wf_mounts_cover(mounts, WF_WRITABLE, path) || wf_mounts_cover(mounts, WF_DEVICE, path))
         return true;
-    return !writes && wf_mounts_cover(mounts, WF_READ_ONLY, path);
+    return !writes &&
+           (wf_mounts_cover(mounts, WF_READ_ONLY, path) || wf_mounts_cover(mounts, WF_LAYERED, path));
 }

@@ -105,7 +105,7 @@ static void hide_private_folders(wf_mounts *mounts, const wf_job_run *job)
     const wf_run_config *config = job->config;
     wf_arena *arena = mounts->arena;
     const wf_value *system = wf_system_folders(arena);
-    const char *const folders[] = {wf_get_text(config->outside_env, "HOME"), config->root,
+    const char *const folders[] = {wf_get_text(config->machine_env, "HOME"), config->root,
                                    wf_path_join(arena, config->root, ".git"), config->store.state,
                                    config->store.cache};
     for (size_t i = 0; i < WF_COUNT(folders); i++)
@@ -143,7 +143,7 @@ static int explain(wf_arena *arena, bool ran_out, wf_error *err)
 static int add_mounts(wf_box_spec *spec, wf_value *env, wf_job_run *job, wf_error *err)
 {
     WF_TRY(wf_show_user_files(&spec->mounts, env, job, err));
-    wf_mount_job(&spec->mounts, job);
+    WF_TRY(wf_mount_job(&spec->mounts, job, err));
     hide_private_folders(&spec->mounts, job);
     WF_TRY(wf_tool_cache_mount(spec, job, err));
     wf_mount_engines(&spec->mounts, env, job->config, false);

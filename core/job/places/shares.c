@@ -124,6 +124,8 @@ static int add_grant(const grants *self, wf_mount_kind kind, const char *path)
         target = real;
     if (!wf_exists(real))
         return wf_fail(self->err, WF_ENOTFOUND, "%s is granted to the job, but is not on this machine", path);
+    if (kind == WF_LAYERED && !wf_can_layer(real))
+        kind = WF_READ_ONLY;
     bool is_writable = wf_is_granted(mounts->arena, self->job, real, true);
     if (kind == WF_WRITABLE || !wf_mounts_cover(mounts, WF_WRITABLE, target) || !is_writable)
         wf_mounts_add(mounts, kind, real, target);

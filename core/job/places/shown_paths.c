@@ -1,15 +1,15 @@
 /* The list of the user's paths that a sandbox shows, and the rules for what may never be on it. */
 #include "job/places/user_files.h"
 
+#include "container/box.h"
+#include "container/sandbox/system.h"
+
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum { MAX_LINKS = 40 }; /* the kernel's */
-
-/* The folders of the root that every sandbox has. */
-#define SYSTEM_FOLDERS "usr etc opt bin sbin lib lib32 lib64 libx32 nix gnu snap"
 
 /* The files of a prefix in which package managers keep tokens and passwords. */
 #define CREDENTIAL_FILES                                                                                     \
@@ -47,9 +47,7 @@ static bool is_in_run_folders(const wf_user_files *files, const char *real)
 
 bool wf_is_system_path(const wf_user_files *files, const char *real)
 {
-    char top[NAME_MAX + 1];
-    snprintf(top, sizeof top, "%.*s", (int)strcspn(real + 1, "/"), real + 1);
-    return wf_word_in(top, SYSTEM_FOLDERS) && !is_inside(files->home, real) &&
+    return wf_is_in_system(files->system, real) && !is_inside(files->home, real) &&
            !is_in_run_folders(files, real);
 }
 
@@ -75,8 +73,9 @@ bool wf_is_private_path(wf_arena *arena, const wf_user_files *files, const char 
     if (holds(real, files->home) || holds(real, files->checkout) || holds(real, files->state) ||
         holds(real, files->cache) || is_in_run_folders(files, real))
         return true;
-    if (wf_word_in(real, "/tmp /var /var/tmp /run /home /mnt /media") || holds(real, "/home/runner/work") ||
-        is_inside("/proc", real) || is_inside("/sys", real) || is_inside("/dev", real))
+    if (wf_word_in(real, "/tmp /var /var/tmp /run /home /mnt /media") ||
+        holds(real, WF_RUNNER_HOME "/work") || is_inside("/proc", real) || is_inside("/sys", real) ||
+        is_inside("/dev", real))
         return true;
     for (size_t i = 0; i < WF_COUNT(data_variables); i++) {
         const char *folder = wf_text_at(files->env, data_variables[i]);
@@ -114,6 +113,13 @@ const char *wf_follow_links(wf_mounts *links, const char *path)
     return real;
 }
 
+bool wf_can_layer(const char *real)
+{
+    enum { FAT = 0x4d44, EXFAT = 0x2011bab0 }; /* overlayfs refuses them, since they ignore case */
+    struct statfs disk;
+    return statfs(real, &disk) < 0 || (disk.f_type != FAT && disk.f_type != EXFAT);
+}
+
 const char *wf_show_path(wf_user_files *files, wf_mount_kind kind, const char *path)
 {
     wf_mounts links = {.arena = files->arena};
@@ -126,7 +132,7 @@ const char *wf_show_path(wf_user_files *files, wf_mount_kind kind, const char *p
         return NULL;
     for (size_t i = 0; i < links.count; i++)
         wf_mounts_add(&files->shown, WF_LINK, links.items[i].source, links.items[i].target);
-    if (info.st_uid != geteuid() || !S_ISDIR(info.st_mode))
+    if (info.st_uid != geteuid() || !S_ISDIR(info.st_mode) || !wf_can_layer(real))
         kind = WF_READ_ONLY;
     if (!is_system && !wf_mounts_cover(&files->shown, WF_LAYERED, real))
         wf_mounts_add(&files->shown, kind, real, NULL);

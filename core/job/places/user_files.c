@@ -2,6 +2,7 @@
 #include "job/places/user_files.h"
 
 #include "base/digest.h"
+#include "container/sandbox/system.h"
 #include "job/internal.h"
 
 /* The variables that send programs to the user's own folders, which a job must not follow even into a grant.
@@ -64,6 +65,7 @@ static const wf_user_files *find_user_files(wf_arena *arena, const wf_run_config
                              .checkout = wf_real_path(arena, config->root),
                              .state = wf_real_path(arena, config->store.state),
                              .cache = wf_real_path(arena, config->store.cache),
+                             .system = wf_system_folders(arena),
                              .shown = {.arena = arena},
                              .credentials = wf_map(arena),
                              .variables = wf_map(arena),
@@ -71,7 +73,8 @@ static const wf_user_files *find_user_files(wf_arena *arena, const wf_run_config
                              .home_links = wf_map(arena),
                              .visited = wf_map(arena)};
     const char *home = wf_real_path(arena, wf_text_at(env, "HOME"));
-    if (*home == '/' && home[1])
+    /* The accounts of services may have a system folder as their home. */
+    if (*home == '/' && !wf_find(files->system, home) && !wf_word_in(home, "/ /usr/bin /usr/sbin /usr/lib"))
         files->home = home;
     wf_find_version_managers(files);
     wf_find_toolchains(files);
@@ -103,20 +106,15 @@ static const char *empty_settings(const char *path)
     return "";
 }
 
-/* Covers each credential file that would be in sight by an empty one of the job's. */
-static int cover_credentials(wf_mounts *mounts, const wf_user_files *files, const wf_job_run *job,
-                             wf_error *err)
+int wf_cover_file(wf_mounts *mounts, const wf_job_run *job, const char *path, wf_error *err)
 {
     wf_arena *arena = mounts->arena;
     const char *folder = wf_path_join(arena, job->places.layers, "volumes");
-    WF_EACH(file, files->credentials) {
-        if (!wf_is_shown(files, file->key) || wf_is_granted(arena, job, file->key, false))
-            continue;
-        const char *empty = wf_format(arena, "%s/empty-%s", folder, wf_digest_name(arena, file->key));
-        WF_TRY(wf_make_folders(folder, 0700, err));
-        WF_TRY(wf_write_file(empty, wf_span_of(empty_settings(file->key)), err));
-        wf_mounts_add(mounts, WF_WRITABLE, empty, file->key);
-    }
+    const char *empty = wf_format(arena, "%s/empty-%s", folder, wf_digest_name(arena, path));
+    WF_TRY(wf_make_folders(folder, 0700, err));
+    if (!wf_exists(empty))
+        WF_TRY(wf_write_file(empty, wf_span_of(empty_settings(path)), err));
+    wf_mounts_add(mounts, WF_WRITABLE, empty, path);
     return WF_OK;
 }
 
@@ -177,7 +175,10 @@ int wf_show_user_files(wf_mounts *mounts, wf_value *env, const wf_job_run *job, 
         if (!wf_is_granted(arena, job, mount->target, false))
             wf_mounts_add(mounts, mount->kind, mount->source, mount->target);
     }
-    WF_TRY(cover_credentials(mounts, files, job, err));
+    WF_EACH(file, files->credentials) {
+        if (wf_is_shown(files, file->key) && !wf_is_granted(arena, job, file->key, false))
+            WF_TRY(wf_cover_file(mounts, job, file->key, err));
+    }
     WF_EACH(link, files->home_links) {
         const char *path = wf_path_join(arena, WF_RUNNER_HOME, link->key);
         if (!wf_streq(path, wf_value_text(link->value)))

@@ -24,6 +24,7 @@ typedef struct wf_user_files {
     const wf_value *inherited; /* those of them that steps inherit */
     const char *home;          /* NULL if the user has none */
     const char *checkout, *state, *cache;
+    const wf_value *system; /* from wf_system_folders */
 
     wf_mounts shown;       /* WF_LAYERED, WF_READ_ONLY, and the links on the way to those */
     wf_value *credentials; /* files that must not be read, as keys */
@@ -39,6 +40,9 @@ typedef struct wf_user_files {
  * in sight. */
 WF_MUST_USE int wf_show_user_files(wf_mounts *mounts, wf_value *env, const struct wf_job_run *job,
                                    wf_error *err);
+/* Covers a file in a box by an empty one, which the job may write to. */
+WF_MUST_USE int wf_cover_file(wf_mounts *mounts, const struct wf_job_run *job, const char *path,
+                              wf_error *err);
 /* Gives the run's toolchains, and finds them if no job has yet. NULL when out of memory. Any thread. */
 const wf_user_files *wf_user_files_of(const struct wf_job_run *job);
 
@@ -53,6 +57,8 @@ bool wf_is_shown(const wf_user_files *files, const char *real);
 bool wf_is_private_path(wf_arena *arena, const wf_user_files *files, const char *real);
 /* Gives the real path of an absolute one, or NULL if there is none. Adds the links on the way to `links`. */
 const char *wf_follow_links(wf_mounts *links, const char *path);
+/* Tells whether an overlay can be put on a real path. */
+bool wf_can_layer(const char *real);
 /* Shows a path, unless it is missing or private, and gives its real path or else NULL. What the user does not
  * own is shown read-only. */
 const char *wf_show_path(wf_user_files *files, wf_mount_kind kind, const char *path);
