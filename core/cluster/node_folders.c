@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "process/subids.h"
+#include "store/stable_folder.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -116,8 +117,11 @@ static int remove_job_folder(wf_arena *arena, const char *folder, wf_error *err)
 static void sweep_workspaces(const wf_store *store, const char *parent)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
+    wf_stable_folders_recover(store, parent, NULL);
     const wf_value *runs = wf_names_in(&arena, parent);
     WF_EACH(run, runs) {
+        if (wf_is_stable_folder(wf_value_text(run->value)))
+            continue;
         const char *local = wf_path_join(&arena, parent, wf_value_text(run->value));
         const char *shared = wf_format(&arena, "%s/work/%s", store->state, wf_value_text(run->value));
         const wf_value *jobs = wf_names_in(&arena, local);

@@ -249,6 +249,8 @@ int wf_checkpoints_save(wf_frame *frame, wf_error *err)
     wf_set(arena, state, "snapshot", job->config->snapshot);
     wf_set(arena, state, "edited", job->checkpoints.edited);
     wf_set_text(arena, state, "checkouts", wf_buf_keep(&job->checkpoints.checkouts, arena));
+    if (job->stable.name)
+        wf_set_text(arena, state, "stable_folder", job->stable.name);
     wf_set(arena, state, "hosted_paths", wf_bool(!wf_streq(job->view.target, job->folder)));
     if (job->place)
         wf_set_text(arena, state, "isolation", job->places.trusted ? "host" : "sandbox");

@@ -14,6 +14,7 @@
 #include "job/monitor.h"
 #include "job/paths.h"
 #include "job/places/internal.h"
+#include "job/stable_path.h"
 #include "job/step_api.h"
 
 typedef struct wf_job_run wf_job_run;
@@ -86,6 +87,9 @@ struct wf_job_run {
     wf_place *place; /* where its steps run; NULL until that is open */
     wf_job_places places;
     const char *folder; /* on this machine */
+    const char
+        *stored_folder; /* where that is unless it is at its stable path, and where a failed job's stays */
+    wf_job_stable_path stable;
     wf_job_view view;
     const char *workspace; /* as its steps see it, like every other path of a step's */
     const char *commands;  /* the folder for scripts and command files */

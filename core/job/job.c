@@ -31,8 +31,9 @@ static int make_folders(wf_job_run *job, wf_error *err)
     const char *commands = wf_path_join(arena, wf_path_name(work), WF_COMMANDS_FOLDER);
     WF_TRY(wf_arena_check(arena, err));
     if (!job->checkpoints.resumed)
-        wf_folder_pool_provide(wf_session_folder_pool(job->session), job->folder,
+        wf_folder_pool_provide(wf_session_folder_pool(job->session), job->stored_folder,
                                (const char *[]){wf_path_within(job->folder, workspace), commands});
+    WF_TRY(wf_job_enter_stable_path(job, err));
     WF_TRY(wf_make_folders(workspace, 0777, err));
     WF_TRY(wf_checkpoints_begin(job, err));
     if (job->config->commands) /* otherwise that folder is inside this one */
@@ -49,6 +50,7 @@ static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
     int status = wf_job_open_places(&(wf_step_ref){.job = job, .stop = &stop}, &scope, err);
     if (!job->place)
         return status;
+    wf_job_pin_stable_path(job);
     fail_on(job, status, err);
     if (!job->shell && job->cell->workflow->dialect == WF_LUA)
         job->shell = wf_job_lua_shell(job);
@@ -129,6 +131,7 @@ static void tear_down(wf_job_run *job)
     job->config->scripting->close(job->sequence.script);
     wf_monitor_end(&job->monitor);
     fail_on(job, wf_job_close_places(job, &err), &err);
+    wf_job_leave_stable_path(job);
     wf_job_release(job, 0, 0);
     if (wf_log_close(&job->log, &err) < 0 && !job->log_failed)
         fail_on(job, err.code, &err);
@@ -139,6 +142,7 @@ static void tear_down(wf_job_run *job)
 static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char *log)
 {
     wf_error err;
+    wf_job_claim_stable_path(job);
     int status =
         wf_log_open(&job->log, wf_session_events(job->session), job->masker, job->cell->number, log, &err);
     if (status == 0)
@@ -245,9 +249,10 @@ static void name_folders(wf_job_run *job)
 {
     wf_arena *arena = &job->sequence.arena;
     if (job->checkpoints.resumed)
-        job->folder = job->checkpoints.resumed->folder;
+        job->stored_folder = job->checkpoints.resumed->folder;
     else
-        job->folder = wf_format(arena, "%s/%d", job->config->record.work, job->cell->number);
+        job->stored_folder = wf_format(arena, "%s/%d", job->config->record.work, job->cell->number);
+    job->folder = job->stored_folder;
     job->places.layers = wf_format(arena, "%s" WF_LAYERS_SUFFIX, job->folder);
     wf_job_choose_paths(job);
 }

@@ -25,6 +25,7 @@
  *   actions/               what `uses` does; see actions/internal.h
  *   places/                sandboxes, containers, services and devices; see places/internal.h
  *   paths.c                where its steps see the job's folder
+ *   stable_path.c          the path that a job on the host has in every run
  *   contexts.c             the contexts that expressions see
  *   environment.c          the variables and PATH that commands get
  *   exec.c                 one command, with its output going to a log

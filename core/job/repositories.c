@@ -46,7 +46,8 @@ static int open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_r
     *out = wf_open_beneath(root, wf_span_of(inside), WF_BENEATH_MAKE);
     if (*out < 0)
         return wf_fail_beneath(err, path);
-    *scratch = wf_format(arena, "%s.checkout-%d", job->folder, atomic_fetch_add(&job->script_count, 1));
+    *scratch =
+        wf_format(arena, "%s.checkout-%d", job->stored_folder, atomic_fetch_add(&job->script_count, 1));
     return wf_arena_check(arena, err);
 }
 

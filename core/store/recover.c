@@ -4,6 +4,7 @@
 #include "cache/stored_archive.h"
 #include "process/subids.h"
 #include "store/ownership.h"
+#include "store/stable_folder.h"
 
 #include <unistd.h>
 
@@ -65,6 +66,7 @@ static bool is_empty_file(const char *path)
 void wf_store_recover_locked(const wf_store *store)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
+    wf_stable_folders_recover(store, wf_path_join(&arena, store->state, "work"), NULL);
     const wf_value *names = wf_names_in(&arena, wf_path_join(&arena, store->state, "active"));
     WF_EACH(name, names) {
         uint64_t id;

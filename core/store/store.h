@@ -1,15 +1,16 @@
 /* store.h: core/store keeps the state folder, in which runs are stored. docs/storage.md gives the layout.
  *
- *   store.c        where the state folder and the cache are, and whether they may be used
- *   record.c       a run's id and record: writes, reads and finds them
- *   recover.c      clears up after runs that were killed, and removes the scripts of jobs
- *   journal.h      a run's events
- *   stored_run.h   a stored run, read back in order to repeat it
- *   kept_job.h     a failed job whose folder was kept
- *   gc.h           removes what is past the bounds
- *   ownership.h    tells wfrun's files from the user's
- *   concurrency.h  who runs, waits or is cancelled in a concurrency group
- *   folder_pool.h  makes and removes job folders on a thread
+ *   store.c          where the state folder and the cache are, and whether they may be used
+ *   record.c         a run's id and record: writes, reads and finds them
+ *   recover.c        clears up after runs that were killed, and removes the scripts of jobs
+ *   journal.h        a run's events
+ *   stored_run.h     a stored run, read back in order to repeat it
+ *   kept_job.h       a failed job whose folder was kept
+ *   stable_folder.h  where a job on the host has its folder while it runs
+ *   gc.h             removes what is past the bounds
+ *   ownership.h      tells wfrun's files from the user's
+ *   concurrency.h    who runs, waits or is cancelled in a concurrency group
+ *   folder_pool.h    makes and removes job folders on a thread
  *
  * Terms:
  *   store    the state folder and the cache folder, which may be the same

@@ -6,9 +6,9 @@ from subprocess import Popen
 
 from harness import Case
 
-# A workspace is below STATE/work/RUN/JOB/_work.
+# A workspace is below STATE/work/NAME/_work, and the link NAME.owner says RUN/JOB.
 AWAIT_SAMPLES = r"""
-job=${GITHUB_WORKSPACE%/_work/*}; run=${job%/*}; journal=${run%/work/*}/runs/${run##*/}/events.jsonl
+folder=${GITHUB_WORKSPACE%/_work/*}; job=$(readlink "$folder.owner"); journal=${folder%/work/*}/runs/${job%/*}/events.jsonl
 for _ in $(seq 3000); do
   count=$(grep -c "^{\"type\":\"sample\".*\"job\":${job##*/}," "$journal")
   [ "${count:?cannot read $journal}" -lt 3 ] || exit 0

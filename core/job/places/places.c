@@ -147,7 +147,7 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
     if (!job->stub)
         WF_TRY(read_containers(job, scope, err));
     if (job->checkpoints.resumed) {
-        WF_TRY(wf_store_reopen(&job->config->store, job->folder, err));
+        WF_TRY(wf_store_reopen(&job->config->store, job->stored_folder, err));
         recall_image(places, job->checkpoints.resumed->state);
     }
     if (places->containers) {
