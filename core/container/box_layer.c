@@ -11,6 +11,19 @@ static int remove_work_folders(wf_arena *arena, const char *part, wf_error *err)
     return wf_remove_owned(wf_path_join(arena, part, WF_SYSTEM_WORK), err);
 }
 
+/* Gives a folder, and those down to `depth` below it, their owner's right to write. A sandbox's root has some
+ * without, which `rm -r` could not empty. */
+static void open_to_owner(wf_arena *arena, const char *folder, int depth)
+{
+    struct stat info;
+    if (lstat(folder, &info) < 0 || !S_ISDIR(info.st_mode) || info.st_mode & S_IWUSR)
+        return;
+    chmod(folder, (info.st_mode & 07777) | S_IWUSR);
+    const wf_value *names = depth ? wf_names_in(arena, folder) : NULL;
+    WF_EACH(name, names)
+        open_to_owner(arena, wf_path_join(arena, folder, wf_value_text(name->value)), depth - 1);
+}
+
 int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -22,6 +35,7 @@ int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
         WF_TRY(remove_work_folders(&arena, part, err));
         if (had_other_users && geteuid() != 0)
             WF_TRY(wf_layer_disown(part, err));
+        open_to_owner(&arena, wf_path_join(&arena, part, "root"), 2);
     }
     return wf_arena_check(&arena, err);
 }

@@ -43,9 +43,10 @@ static wf_job_view choose_view(wf_job_run *job)
     const char *folder = job->folder;
     wf_job_view as_it_is = {
         .source = folder, .target = folder, .work = wf_path_join(arena, folder, WF_HOST_WORK_FOLDER)};
-    /* The files of a kept job hold the paths at which they were made. */
+    /* The files of a kept job hold the paths at which they were made. The user's own Docker takes a job's
+     * paths for this machine's. */
     const wf_kept_job *resumed = job->checkpoints.resumed;
-    if (resumed && !wf_flag_at(resumed->state, "hosted_paths"))
+    if (resumed ? !wf_flag_at(resumed->state, "hosted_paths") : job->config->allow_docker)
         return as_it_is;
     if (!job->stub && names_container(job))
         return (wf_job_view){

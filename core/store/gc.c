@@ -272,9 +272,11 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     remove_drafts(&gc, store->state);
     remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "repositories"));
     remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "nights"));
-    /* Node.js goes only when no run is left that could be using it. */
-    if (!collection->bounds.cache_bytes && !gc.kept && !gc.arena.failed)
+    /* Node.js and the sandbox's skeletons go only when no run is left that could be using them. */
+    if (!collection->bounds.cache_bytes && !gc.kept && !gc.arena.failed) {
         remove_matching(&gc, store->cache, "node", wf_starts_with_digest);
+        remove_matching(&gc, store->cache, "skeletons", wf_starts_with_digest);
+    }
     collection->freed += wf_cache_trim(wf_path_join(&gc.arena, store->cache, "cache"),
                                        collection->bounds.cache_bytes, &collection->cache_entries);
     collection->freed += wf_toolchains_trim(store->cache, collection->bounds.cache_bytes);

@@ -155,3 +155,42 @@ class BoxCase(harness.Case):
 
     def assert_nothing_left(self):
         self.assertEqual((self.job_processes(), self.mounts_left()), ([], []))
+
+
+class MachineCase(BoxCase):
+    """Runs wfrun on a machine of the test's own, with an empty /opt and a layer over /etc. That takes root. In the variant
+    "ids", the user has subordinate ids."""
+    shares_skeletons = True  # making those of /usr takes a second
+
+    def setUp(self):
+        if os.geteuid() != 0:
+            self.skipTest("only root can give a machine files and users of the test's own")
+        super().setUp()
+        self.files = Path(tempfile.mkdtemp(dir=public_folder()))
+        self.addCleanup(shutil.rmtree, self.files)
+        for name in ("opt", "etc", "work"):
+            (self.files / name).mkdir()
+        self.holder = subprocess.Popen(["unshare", "--mount", "sh", "-c", "echo; read _"], stdin=subprocess.PIPE,
+                                       stdout=subprocess.PIPE)
+        self.addCleanup(self.holder.communicate)
+        self.holder.stdout.readline()
+        self.enter = ["nsenter", f"--mount=/proc/{self.holder.pid}/ns/mnt"]
+        self.machine(f"""cd {self.files}; mount --bind opt /opt
+                         mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=work none /etc""")
+        if self.variant == "ids":
+            self.machine(f"""echo tester:x:{STRANGER}:{STRANGER}::/:/bin/sh >> /etc/passwd
+                             echo tester:700000:65536 | tee /etc/subuid > /etc/subgid""")
+            program("newuidmap")
+            self.become(STRANGER)
+            self.has_many_ids = True
+        self.launcher = [*self.enter, "env", f"--chdir={self.repo}", *self.launcher]
+        if self.shares_skeletons:
+            shared = public_folder() / f"skeletons-{self.variant}"
+            shared.mkdir(exist_ok=True)
+            self.wfrun("runs")
+            self.sh(f"mkdir -p {self.state}; ln -s {shared} {self.state}/skeletons")
+            os.chown(shared, self.uid, self.uid)
+
+    def machine(self, script):
+        """Changes the test's machine, as its root."""
+        subprocess.run([*self.enter, "sh", "-ec", "umask 022; " + script], check=True)

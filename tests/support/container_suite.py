@@ -173,7 +173,7 @@ class Suite:
 
     def test_a_label_maps_to_an_image(self):
         self.yaml_steps('- run: echo "$(cat /etc/release) ${BASH_VERSION:+bash} $HOME $(sudo -E id -u)" >> "$TRACE"')
-        self.run_it("-P", f"ubuntu-latest={self.image('tiny')}", "-P", "other=none", trace=["tiny bash /root 0"])
+        self.run_it("-P", f"ubuntu-latest={self.image('tiny')}", "-P", "other=none", trace=["tiny bash /home/runner 0"])
 
     def test_the_stand_in_for_sudo_changes_to_the_user_that_it_is_given(self):
         self.yaml_steps("""- run: for how in "-u app" -uapp "-Hu app" --user=app; do sudo $how sh -c 'id -u' >> "$TRACE"; done""")

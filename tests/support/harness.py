@@ -130,11 +130,13 @@ class Case(unittest.TestCase):
 
     def job_processes(self):
         """The ids of the processes that this test's jobs started and that are still there."""
-        mark = f"GITHUB_WORKSPACE={self.state}/".encode()
+        on_host, trace = f"GITHUB_WORKSPACE={self.state}/".encode(), f"TRACE={self.trace_file}\0".encode()
         found = []
         for folder in Path("/proc").glob("[0-9]*"):
             try:
-                found += [folder.name] if mark in (folder / "environ").read_bytes() else []
+                variables = (folder / "environ").read_bytes()
+                if on_host in variables or (b"GITHUB_WORKSPACE=" in variables and trace in variables):
+                    found.append(folder.name)
             except OSError:
                 continue
         return found

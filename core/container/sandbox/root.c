@@ -67,14 +67,17 @@ int wf_sandbox_plan_root(wf_root_plan *plan, const char *root, wf_error *err)
     const char *local = wf_root_part(plan, wf_real_path(plan->arena, "/usr/local"), true);
     wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, wf_path_join(plan->arena, local, "root/bin"), NULL);
     const char *own = wf_path_join(plan->arena, wf_root_part(plan, "/", false), "root");
-    wf_root_add(plan, WF_DO_FOLDER, 0, 0555, own, NULL);
+    wf_root_add(plan, WF_DO_FOLDER, 0, 0755, own, NULL);
     wf_root_add(plan, WF_DO_BIND, 0, 0, root, own);
     wf_root_add(plan, WF_DO_ROOT, 0, 0, root, NULL);
     wf_root_add(plan, WF_DO_UMASK, 0, 022, NULL, NULL);
+    wf_root_add(plan, WF_DO_FOLDER, 0, 0755, WF_RUNNER_HOME, NULL);
     wf_root_add(plan, WF_DO_FOLDER, 0, 01777, "/tmp", NULL);
-    wf_root_add(plan, WF_DO_FOLDER, 0, 0555, "/var", NULL);
     wf_root_add(plan, WF_DO_FOLDER, 0, 01777, "/var/tmp", NULL);
     wf_root_add(plan, WF_DO_LINK, WF_MAY_FAIL, true, "/var/run", "/run");
+    /* A mode keeps plain steps out of these. Another owner would make the layer slow to remove. */
+    wf_root_add(plan, WF_DO_SET_OWNER, 0, 0555, "/", "-1 -1");
+    wf_root_add(plan, WF_DO_SET_OWNER, 0, 0555, "/var", "-1 -1");
     wf_root_add_kernel_folders(plan);
     add_run_folder(plan);
     return add_system(plan, err);

@@ -134,10 +134,11 @@ static void add_roots_folders(wf_root_plan *plan)
     static const char *const alone[] = {"/",         "/var",     "/var/backups", "/var/local",
                                         "/var/mail", "/var/opt", "/home",        "/media",
                                         "/mnt",      "/root",    "/srv"};
+    mode_t mode = plan->sandbox->box->has_other_users ? 0755 : 0555;
     for (size_t i = 0; i < WF_COUNT(alone); i++) {
         wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, alone[i], NULL);
         if (!wf_mounts_cover(&plan->spec->mounts, WF_WRITABLE, alone[i]))
-            set_owner(plan, WF_MAY_FAIL, alone[i], 0, 0, 0755);
+            set_owner(plan, WF_MAY_FAIL, alone[i], 0, 0, mode);
     }
     for (size_t i = 0; i < WF_COUNT(with_content); i++)
         add_empty_folders(plan, with_content[i], true);

@@ -167,7 +167,7 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
     }
     wf_mount_engines(&spec->mounts, container->env, job->config, true);
     WF_TRY(add_devices(spec, container, caller, err));
-    if (spec->needs_sudo && !wf_find(container->env, "HOME"))
+    if (spec->needs_sudo && wf_streq(job->view.target, WF_RUNNER_HOME) && !wf_find(container->env, "HOME"))
         wf_set_text(arena, container->env, "HOME", WF_RUNNER_HOME);
     if (spec->needs_sudo)
         wf_set_text(arena, container->env, "PATH",

@@ -173,7 +173,8 @@ int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_err
     WF_TRY(add_mounts(&spec, env, job, err));
     spec.sudo = describe_sudo(arena, job, env, runner_label(runs_on));
     set_runner_variables(arena, env, job, runner_label(runs_on));
-    if (!wf_streq(job->view.target, WF_RUNNER_HOME))
+    const wf_kept_job *resumed = job->checkpoints.resumed;
+    if (resumed && !wf_find(resumed->state, "hosted_paths"))
         WF_TRY(wf_box_migrate_layer(&spec, wf_text_at(places->env, "HOME"), err));
     wf_container_host host = wf_container_host_of_step(arena, caller);
     bool ran_out;

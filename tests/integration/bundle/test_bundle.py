@@ -378,7 +378,7 @@ class Bundles(RemoteCase):
 
     def test_it_grants_nothing_and_gets_nothing_of_the_users(self):
         self.yaml_steps(f"- run: echo \"[$OWN$LOCAL${{{{ secrets.KEY }}}}]\" >> $TRACE; "
-                        f"touch {self.home}/mark $RUNNER_TOOL_CACHE/mark")
+                        f"mkdir -p {self.home}; touch {self.home}/mark $RUNNER_TOOL_CACHE/mark")
         self.run_it()
         self.bundle()
         entries = self.entries()

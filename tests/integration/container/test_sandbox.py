@@ -1,10 +1,14 @@
 """The sandbox, and `wfrun doctor`."""
 
+import hashlib
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import boxes
 
@@ -32,31 +36,69 @@ class Sandbox(boxes.BoxCase):
         flags = ["--mount"] if os.geteuid() == 0 else ["--mount", "--map-root-user"]
         self.launcher = ["unshare", *flags, "sh", "-ec", setup + '; exec "$@"', "sh", *self.launcher]
 
-    def test_it_is_the_default_for_yaml_and_spares_the_users_files(self):
-        (self.home / "precious").mkdir()
-        (self.home / "precious/file").write_text("mine\n")
+    def test_it_is_the_default_for_yaml_and_shows_none_of_the_users_files(self):
+        (self.home / "precious").write_text("mine\n")
         self.yaml_steps(f"""
-            - run: cat ~/precious/file >> $TRACE; cd; rm -rf * .[^.]*; mkdir precious; ls -A precious >> $TRACE
-            - run: test ! -e ~/precious/file; rm -rf {self.repo}/* || true""")
-        self.run_it(trace=["mine"])
-        self.assertEqual([(self.home / "precious/file").exists(), (self.repo / "ci.yml").exists()], [True, True])
+            - run: ls -A ~ >> $TRACE; for path in {self.home}/precious {self.repo} {self.state}; do test ! -e $path; done
+            - run: cd; rm -rf * .[^.]* {self.repo} {self.home} || true""")
+        self.run_it(trace=["work"])
+        self.assertEqual([(self.home / "precious").exists(), (self.repo / "ci.yml").exists()], [True, True])
         self.assert_nothing_left()
 
-    def test_a_home_behind_a_link_is_overlaid_too(self):
-        (self.home / "file").write_text("mine\n")
-        (self.scratch / "link").symlink_to("home")
-        self.env["HOME"] = str(self.scratch / "link")
-        self.yaml_steps("- run: cat ~/file >> $TRACE; rm ~/file")
-        self.run_it(trace=["mine"])
-        self.assertTrue((self.home / "file").exists())
-        self.run_it("--mount", str(self.scratch), trace=["mine"])
-        self.assertEqual(os.readlink(self.scratch / "link"), "home")
+    def test_steps_run_as_a_hosted_runners_user(self):
+        self.yaml_steps("""
+            - run: |
+                echo $(id) $USER $(getent passwd runner | cut -d: -f6) $(umask) $XDG_CONFIG_HOME $DEBIAN_FRONTEND >> $TRACE
+                [[ $ImageVersion =~ ^[0-9]{8}[.] ]]; touch file; ln file $RUNNER_TEMP/; ln file ~""")
+        self.use_umask("077")
+        self.run_it(trace=["uid=1001(runner) gid=1001(runner) groups=1001(runner) runner /home/runner 0022 "
+                           "/home/runner/.config noninteractive"])
 
-    def test_system_folders_are_overlaid_for_root_and_else_read_only(self):
-        name = f"/usr/{self.scratch.name}"
-        self.yaml_steps(f"- run: touch {name} && echo wrote >> $TRACE; id -u >> $TRACE")
-        self.run_it(trace=["wrote"] * (self.uid == 0) + [str(self.uid)])
-        self.assertFalse(os.path.exists(name))
+    def test_image_os_is_no_newer_than_the_label_or_this_machine(self):
+        self.yaml("""
+            a:
+              strategy: {matrix: {os: [ubuntu-20.04, ubuntu-latest, self-hosted]}, max-parallel: 1}
+              runs-on: ${{ matrix.os }}
+              steps: [{run: 'echo "${ImageOS-none}" >> $TRACE'}]""")
+        glibc = int(os.confstr("CS_GNU_LIBC_VERSION").split(".")[1])
+        self.run_it(trace=["ubuntu20", "ubuntu24" if glibc >= 39 else "ubuntu22" if glibc >= 35 else "ubuntu20", "none"])
+
+    def test_the_summary_names_a_workspace_that_the_user_can_open(self):
+        self.yaml_steps("- run: echo kept > mark; exit 1")
+        workspace = re.search(r"workspace: (\S+)", self.run_it(status=1))[1]
+        self.assertEqual(Path(workspace, "mark").read_text(), "kept\n")
+
+    def test_a_job_that_the_first_release_kept_has_its_paths_and_changes(self):
+        self.yaml_steps("""
+            - run: echo $PWD > where
+            - run: test $(cat where) = $PWD; echo $(cat ~/mark /tmp/mark $SYSTEM) >> $TRACE; test -n "$OK"
+            """)
+        self.run_it("--isolation", "host", status=1)
+        [state] = self.state.glob("work/*/*.layers/state.json")
+        kept = json.loads(state.read_text())
+        self.assertFalse(kept.pop("hosted_paths"))
+        state.write_text(json.dumps(kept | {"isolation": "sandbox"}))
+        if self.uid == 0:
+            changes = {"/": [f"{self.home}/mark", "tmp/mark", "usr/share/mark", "usr/local/mark"]}
+        else:
+            changes = {str(self.home): ["mark"], "/tmp": ["mark"]}
+        for target, files in changes.items():
+            root = state.parent / "job" / hashlib.sha256(target.encode()).hexdigest()[:32] / "root"
+            self.sh("; ".join(f"mkdir -p $(dirname {root}/{file}); echo old > {root}/{file}" for file in files))
+        self.trace_file.write_text("")
+        system = "/usr/share/mark /usr/local/mark" if self.uid == 0 else ""
+        self.wfrun("rerun", "--from-step", "2", "--isolation", "sandbox", "--env", "OK=1", "--env", f"SYSTEM={system}")
+        self.assertEqual(self.trace(), ["old old old old" if self.uid == 0 else "old old"])
+
+    def test_a_plain_step_writes_only_where_a_hosted_runners_can(self):
+        name = self.scratch.name
+        self.yaml_steps(f"""
+            - run: |
+                for folder in / /usr /usr/bin /etc /var /opt /usr/local/bin /tmp /var/tmp; do
+                  if touch $folder/{name}.new; then echo $folder >> $TRACE; fi
+                done""")
+        self.run_it(trace=["/opt", "/usr/local/bin", "/tmp", "/var/tmp"])
+        self.assertEqual([folder for folder in self.trace() if os.path.exists(f"{folder}/{name}.new")], [])
 
     def test_lua_jobs_stay_on_the_host_unless_yaml_calls_them(self):
         self.steps('wf.step({ run = "touch $HOME/$MARK" })')
@@ -110,38 +152,31 @@ class Sandbox(boxes.BoxCase):
         self.run_it(flag, trace=["False", "False", ""])
         self.run_it(flag, "--allow", "docker", trace=["True", "False", "set"])
 
-    def test_sudo_runs_its_command_and_explains_a_failed_install(self):
-        self.write("bin/apt-get", '#!/bin/sh\ntouch /usr/lib/"$2"')
-        self.sh("chmod +x bin/apt-get")
-        self.yaml_steps("""
-            - uses: actions/checkout@v4
-            - run: sudo -E -u root A=b sh -c 'echo $A $(id -u)' >> $TRACE; sudo -n true; ! sudo false
-            - run: sudo $PWD/bin/apt-get install wfrun-test-package""")
-        output = self.run_it(status=int(self.uid != 0), trace=[f"b {self.uid}"])
-        self.assertEqual(output.count("-P LABEL=IMAGE") > 0, self.uid != 0)
+    def test_under_allow_docker_the_engine_finds_the_workspace_at_its_path(self):
+        self.yaml_steps("- run: echo $PWD >> $TRACE; touch made ~/made; exit 1")
+        self.run_it("--allow", "docker", status=1)
+        self.assertTrue(Path(self.trace()[0], "made").exists())
 
-    def test_a_home_with_mounts_inside_is_overlaid_piece_by_piece(self):
+    def test_a_share_with_mounts_inside_is_overlaid_piece_by_piece(self):
         for folder in ("plain", "deep/mounted"):
             (self.home / folder).mkdir(parents=True)
-        (self.home / ".gitconfig").write_text("[a]\n\tb = old\n")
+        (self.home / "file").write_text("old\n")
         (self.home / "link").symlink_to("plain")
         self.inside(f"mount -t tmpfs none {self.home}/deep/mounted; echo inner > {self.home}/deep/mounted/file")
-        self.yaml_steps("""
+        self.yaml_steps(f"""
             - run: |
-                cd; git config --global a.b new; touch new link/new deep/new deep/mounted/new
-                git config a.b >> $TRACE; cat deep/mounted/file >> $TRACE""")
-        self.run_it(trace=["new", "inner"])
-        self.assertEqual(list(self.home.rglob("new")), [])
-        self.assertIn("old", (self.home / ".gitconfig").read_text())
+                cd {self.home}; echo new >> file; touch new link/new deep/new deep/mounted/new
+                cat file deep/mounted/file >> $TRACE""")
+        self.run_it("--share", str(self.home), trace=["old", "new", "inner"])
+        self.assertEqual([list(self.home.rglob("new")), (self.home / "file").read_text()], [[], "old\n"])
 
     def test_a_state_folder_that_cannot_hold_a_layer_is_no_obstacle(self):
         for name in ("state", "lower", "upper", "work"):
             (self.scratch / name).mkdir()
         self.inside(f"cd {self.scratch}; "
                     "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none state; cd repo")
-        self.yaml_steps("- run: touch ~/mark && echo wrote >> $TRACE")
+        self.yaml_steps("- run: touch /opt/mark && echo wrote >> $TRACE")
         self.run_it(trace=["wrote"], has=["stay in memory"])
-        self.assertEqual(list(self.home.iterdir()), [])
 
     def test_without_namespaces_a_job_stops_and_doctor_says_why(self):
         self.yaml_steps("- run: echo ran >> $TRACE")
@@ -153,7 +188,7 @@ class Sandbox(boxes.BoxCase):
         self.run_it("--isolation", "host", trace=["ran"])
 
     def test_a_failed_jobs_layer_is_kept_and_the_user_can_remove_it(self):
-        self.yaml_steps("- run: echo kept > ~/mark; exit 1")
+        self.yaml_steps("- run: echo kept > /opt/mark; exit 1")
         self.run_it(status=1)
         self.assertEqual([path.read_text() for path in self.state.glob("work/*/*.layers/job/*/root/**/mark")], ["kept\n"])
         self.sh(f"rm -r {self.state}/work/*")

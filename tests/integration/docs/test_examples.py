@@ -102,8 +102,12 @@ class Fenced(Example):
         self.steps('wf.step({ run = "echo ran >> $TRACE" })')
         self.run_it(trace=["ran"])
 
+    def test_sandbox(self):
+        self.yaml("a:\n" + textwrap.indent(fenced("sandbox")[0] + "runs-on: ubuntu-latest", "  "))
+        self.run_it(has=["| runner works in /home/runner/work/repo/repo\n"])
+
     def test_containers(self):
-        job, function = fenced("containers")
+        job, _, function = fenced("containers")
         tools = [oci.file("bin/make", "#!/bin/sh\ncat /data/word", 0o755),
                  oci.file("bin/redis-cli", "#!/bin/sh\necho PONG", 0o755)]
         for name in ("node:20", "redis:latest", "gcc:13"):

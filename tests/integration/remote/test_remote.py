@@ -112,7 +112,7 @@ class Checkout(RemoteCase):
         self.publish("acme/lib", {"file": "lib\n"})
         self.sh(f"for to in {self.home}/seen ../hidden ../mounted; do git clone -q {self.hub}/acme/lib $to; done")
         self.check_out(f"repository: {self.home}/seen", "cat file")
-        self.run_it(trace=["lib"])
+        self.run_it("--share", str(self.home / "seen"), trace=["lib"])
         for folder in ("hidden", "mounted"):
             self.yaml_steps(f"""
                 - run: mkdir -p {self.scratch}/{folder}/.git; touch -a {self.scratch}/{folder}/.git/HEAD
