@@ -57,6 +57,7 @@ static const char *find_remote(void *user, const wf_reference *reference, const 
         return NULL;
     wf_error ignored;
     wf_fetch_context fetch = wf_request_fetch_context(request, &ignored);
+    fetch.is_isolated = call && wf_remote_call_is_isolated(&request->config, call->workflow, call->job);
     const char *root;
     if (wf_remote_mount(&root, &fetch, reference) < 0)
         return NULL;

@@ -136,6 +136,16 @@ static size_t path_offset(const char *address)
     return strlen(address);
 }
 
+bool wf_git_address_needs_ssh(const wf_git_address *address)
+{
+    return address->host && !address->server && !wf_starts_with(address->url, "git://");
+}
+
+const char *wf_git_address_path(const wf_git_address *address)
+{
+    return address->url + path_offset(address->url);
+}
+
 const char *wf_git_address_join(wf_arena *arena, const char *parent, const char *url)
 {
     if (!parent || (!wf_starts_with(url, "./") && !wf_starts_with(url, "../")))

@@ -14,6 +14,10 @@ typedef struct wf_git_address {
 
 /* Reads an address. Refuses whatever git could take for an option or for the name of a program. */
 WF_MUST_USE int wf_git_address_parse(wf_git_address *out, wf_arena *arena, const char *text, wf_error *err);
+/* Whether git reaches it through ssh. */
+bool wf_git_address_needs_ssh(const wf_git_address *address);
+/* Gives what follows the host. */
+const char *wf_git_address_path(const wf_git_address *address);
 /* Whether the text is of the form OWNER/REPO. */
 bool wf_git_is_short_name(const char *text);
 /* Follows a submodule's ./ and ../ from its parent's address. Any other URL is given back as it is. */

@@ -29,6 +29,7 @@ static wf_fetch_context fetch_context_for(wf_step_ref *caller, wf_arena *arena, 
                               .messages = {.say = log_message, .user = caller},
                               .stop = caller->stop,
                               .err = err,
+                              .is_isolated = !caller->job->places.trusted || caller->job->places.box,
                               .warn_stale = warn_stale};
 }
 

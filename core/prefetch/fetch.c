@@ -80,15 +80,22 @@ const wf_value *wf_planned_job_value(wf_arena *arena, const wf_planned_job *plan
     return value;
 }
 
+/* Gives the key of something from a repository. An isolated job may be refused what another gets. */
+static const char *key_by_access(const wf_prefetch *prefetch, const char *name)
+{
+    return wf_format(prefetch->fetch->arena, "%d %s", prefetch->fetch->is_isolated, name);
+}
+
 const char *wf_prefetch_repository(wf_prefetch *prefetch, const char *kind, const wf_value *uses,
                                    const wf_reference *reference)
 {
     const char *root = NULL;
     const wf_value *found = NULL;
+    const char *key = key_by_access(prefetch, uses->text);
     int status = wf_remote_mount(&root, prefetch->fetch, reference);
-    if (status == 0 && !is_listed(prefetch, kind, uses->text))
+    if (status == 0 && !is_listed(prefetch, kind, key))
         status = wf_remote_repository(&found, prefetch->fetch, reference);
-    wf_value *requirement = wf_prefetch_add(prefetch, kind, uses->text, uses->text, uses->pos, status);
+    wf_value *requirement = wf_prefetch_add(prefetch, kind, uses->text, key, uses->pos, status);
     wf_set_text(prefetch->fetch->arena, requirement, "commit", wf_get_text(found, "commit"));
     return status < 0 ? NULL : root;
 }
@@ -258,7 +265,7 @@ void wf_prefetch_checkout(wf_prefetch *prefetch, const wf_planned_job *planned, 
     wf_value *inputs = known_inputs(arena, planned, step, unknown);
     const char *name = checkout_name(arena, inputs, github);
     bool is_uncertain = add_unknown_inputs(prefetch, step, unknown, name, pos);
-    const char *key = wf_json_text(arena, inputs, 0);
+    const char *key = key_by_access(prefetch, wf_json_text(arena, inputs, 0));
     if (is_listed(prefetch, "repository", key) || (is_uncertain && prefetch->goal != WF_PREFETCH_POSSIBLE))
         return;
     if (wf_find(unknown, "repository") || wf_find(unknown, "github-server-url"))

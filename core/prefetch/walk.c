@@ -274,6 +274,7 @@ static void walk_cell(wf_prefetch *prefetch, wf_planned_job planned)
         planned.image = wf_prefetch_image(prefetch, &planned, platform_of(prefetch, &planned));
     const char *isolation = config->isolation ? config->isolation : planned.cell.isolation;
     planned.on_host = !planned.image && !wf_streq(isolation, "sandbox");
+    prefetch->fetch->is_isolated = !planned.on_host;
     walk_services(prefetch, &planned);
     walk_steps(prefetch, &planned, &job->steps);
 }
@@ -286,6 +287,7 @@ static void walk_call(wf_prefetch *prefetch, wf_planned_job planned, wf_job_sele
     wf_arena *arena = prefetch->fetch->arena;
     const wf_job *job = planned.cell.job;
     wf_reference reference;
+    prefetch->fetch->is_isolated = wf_remote_call_is_isolated(prefetch->config, planned.cell.workflow, job);
     if (wf_reference_parse(&reference, arena, job->uses->text) && reference.repository &&
         !wf_folder_for(arena, prefetch->config->folders, &reference))
         wf_prefetch_repository(prefetch, "workflow", job->uses, &reference);

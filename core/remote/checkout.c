@@ -77,37 +77,46 @@ static bool is_writable(wf_arena *arena, const wf_run_config *config, const char
     return is_within(config->store.state, real) || is_within(config->store.cache, real);
 }
 
-/* Fails unless the job may check out the repository in `folder` (may be NULL). git runs on this machine with
- * the user's rights, so for an isolated job it may read only a repository that the job can read too, and that
- * the job cannot have written. */
-static int check_folder(const checkout_context *self, const char *folder)
+/* Fails unless the job may check out the repository at `address`, if that is a folder. git runs on this
+ * machine with the user's rights, so for an isolated job it may read only a repository that is granted or
+ * that the job can read too, and that the job cannot have written. */
+static int check_folder(const checkout_context *self, const wf_git_address *address)
 {
+    const char *folder = address->folder;
     const wf_run_config *config = wf_session_config(self->fetch->session);
     wf_arena *arena = self->fetch->arena;
     const wf_fs *fs = self->request->fs;
-    if (!folder || is_on_server(self, folder) || (fs && fs->open == wf_host_fs.open))
+    if (!folder || !self->fetch->is_isolated || is_on_server(self, folder))
+        return WF_OK;
+    const char *real = wf_real_path(arena, folder);
+    bool is_safe = !is_writable(arena, config, real) && wf_streq(real, folder);
+    if (is_safe && wf_remote_is_granted(self->fetch, address))
         return WF_OK;
     if (!fs)
         return wf_fail(self->fetch->err, WF_EEXISTS, "whether the job may read %s", folder);
-    const char *real = wf_real_path(arena, folder);
-    if (!is_writable(arena, config, real) && wf_streq(real, folder) &&
-        (sees_file(fs, wf_path_join(arena, folder, "HEAD")) ||
-         sees_file(fs, wf_path_join(arena, folder, ".git/HEAD"))))
+    if (!is_safe)
+        return wf_fail(
+            self->fetch->err, WF_EINVAL,
+            "an isolated job can check out only a folder that it cannot write to, by a path without "
+            "links; %s is none",
+            folder);
+    if (sees_file(fs, wf_path_join(arena, folder, "HEAD")) ||
+        sees_file(fs, wf_path_join(arena, folder, ".git/HEAD")))
         return WF_OK;
-    return wf_fail(
-        self->fetch->err, WF_EINVAL,
-        "an isolated job can check out only a folder that it can read but not write, by a path without "
-        "links; %s is none",
-        folder);
+    return wf_fail(self->fetch->err, WF_EINVAL, "the job sees no repository at %s; %s", folder,
+                   wf_remote_how_to_grant(self->fetch, address));
 }
 
-static int make_options(wf_mirror_options *options, const checkout_context *self, const char *url)
+/* With `is_users_url`, a login in the URL is from the user's settings, and not from the workflow. */
+static int make_options(wf_mirror_options *options, const checkout_context *self, const char *url,
+                        bool is_users_url)
 {
     *options = (wf_mirror_options){.login = self->login};
     WF_TRY(wf_git_address_parse(&options->address, self->fetch->arena, url, self->fetch->err));
     if (options->address.password && self->request->masker)
         WF_TRY(wf_masker_add(self->request->masker, wf_span_of(options->address.password), self->fetch->err));
-    return check_folder(self, options->address.folder);
+    WF_TRY(check_folder(self, &options->address));
+    return wf_remote_restrict(options, self->fetch, NULL, is_users_url);
 }
 
 static const char *url_of(const checkout_context *self, const char *repository)
@@ -130,7 +139,8 @@ static int get_other(const wf_value **out, const checkout_context *self, const c
                      const char *ref, wf_git_extent extent)
 {
     wf_mirror_options options;
-    WF_TRY(make_options(&options, self, url_of(self, repository)));
+    bool is_users_url = wf_git_is_short_name(repository) && !option(self, "github-server-url");
+    WF_TRY(make_options(&options, self, url_of(self, repository), is_users_url));
     options.ref = ref;
     options.extent = extent;
     return wf_remote_get(out, self->fetch, &options);
@@ -158,7 +168,7 @@ static int supply_submodule(const wf_value **out, void *user, const wf_value *pa
         return wf_fail(err, WF_EINVAL, "a repository from a server cannot name the folder %s as a submodule",
                        own.folder);
     wf_mirror_options options;
-    WF_TRY(make_options(&options, self, url));
+    WF_TRY(make_options(&options, self, url, false));
     options.ref = commit;
     const char *depth = option(self, "fetch-depth");
     options.extent = WF_GIT_TIP;
@@ -187,6 +197,7 @@ static int supply_large_files(const char **out, void *user, const wf_value *pare
     WF_TRY(wf_git_address_parse(&options.address, arena, url, err));
     if (endpoint && (wf_git_address_parse(&given, arena, endpoint, err) < 0 || !given.host))
         return wf_fail(err, WF_EINVAL, ".lfsconfig must name a server");
+    WF_TRY(wf_remote_restrict(&options, self->fetch, endpoint, url != named));
     wf_remote_complete(self->fetch, &options);
     return wf_lfs_get(out, arena, &wf_session_remotes(self->fetch->session)->mirrors, &options, objects,
                       endpoint, err);

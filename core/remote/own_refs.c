@@ -116,8 +116,10 @@ int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *rev
         return WF_OK;
     bool asks_remote = url && wf_git_is_ref_name(revision);
     bool has_address = asks_remote && wf_git_address_parse(&options.address, arena, url, fetch->err) == 0;
-    const char *recorded_url = has_address ? options.address.url : OWN_REPOSITORY;
     options.is_own = true;
+    if (has_address && wf_session_remotes(fetch->session)->carried) /* a bundle has named the remote */
+        WF_TRY(wf_remote_restrict(&options, fetch, NULL, false));
+    const char *recorded_url = has_address ? options.address.url : OWN_REPOSITORY;
     options.ref = revision;
     if (asks_remote)
         options.ref = ref_on_server(arena, branch);

@@ -121,6 +121,18 @@ static wf_value *event_for(wf_arena *arena, const char *url, const char *name, c
     return event;
 }
 
+const wf_value *wf_pin_if_moved(const wf_fetch_context *fetch, const char *name, const wf_value *found)
+{
+    wf_remotes *remotes = wf_session_remotes(fetch->session);
+    const char *key = key_of(fetch->arena, event_for(fetch->arena, wf_text_at(found, "origin"), name, found));
+    pthread_mutex_lock(&remotes->lock);
+    const wf_value *first = wf_value_get(remotes->recorded, key);
+    pthread_mutex_unlock(&remotes->lock);
+    if (wf_streq(wf_text_at(first, "commit"), wf_text_at(found, "commit")))
+        return NULL;
+    return first;
+}
+
 void wf_remote_announce(const wf_fetch_context *fetch, const char *name, const wf_value *found)
 {
     wf_arena *arena = fetch->arena;

@@ -152,6 +152,19 @@ static const wf_value *find_carried(const wf_fetch_context *fetch, const wf_mirr
     return here;
 }
 
+/* Gets a commit from a mirror: that of `pin`, or if that is NULL the one that the options name. */
+static int get_by_pin(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options options,
+                      const wf_value *pin)
+{
+    if (pin)
+        options.ref = wf_pin_object(pin);
+    WF_TRY(
+        wf_mirror_get(out, fetch->arena, &wf_session_remotes(fetch->session)->mirrors, &options, fetch->err));
+    if (pin)
+        *out = wf_pin_name(fetch->arena, *out, pin);
+    return WF_OK;
+}
+
 int wf_remote_get_quietly(const wf_value **out, wf_fetch_context *fetch, wf_mirror_options *options)
 {
     *out = find_carried(fetch, options);
@@ -160,14 +173,11 @@ int wf_remote_get_quietly(const wf_value **out, wf_fetch_context *fetch, wf_mirr
     /* A plan has not opened the store yet. */
     WF_TRY(wf_store_open(&wf_session_config(fetch->session)->store, false, fetch->err));
     wf_remote_complete(fetch, options);
-    const wf_value *pin = wf_pin_for(fetch, options);
-    wf_mirror_options pinned = *options;
-    if (pin)
-        pinned.ref = wf_pin_object(pin);
-    WF_TRY(
-        wf_mirror_get(out, fetch->arena, &wf_session_remotes(fetch->session)->mirrors, &pinned, fetch->err));
-    if (pin)
-        *out = wf_pin_name(fetch->arena, *out, pin);
+    WF_TRY(get_by_pin(out, fetch, *options, wf_pin_for(fetch, options)));
+    /* The ref may have moved since it was fetched into the repository's other mirror. */
+    const wf_value *first = wf_pin_if_moved(fetch, options->ref, *out);
+    if (first)
+        WF_TRY(get_by_pin(out, fetch, *options, first));
     if (!fetch->used)
         fetch->used = wf_map(fetch->arena);
     wf_set(fetch->arena, fetch->used, wf_text_at(*out, "mirror"), NULL);
@@ -204,12 +214,19 @@ static int get_repository(const wf_value **out, wf_fetch_context *fetch, const w
         &options.address, arena,
         wf_path_join(arena, wf_session_config(fetch->session)->github_server, reference->repository),
         fetch->err));
+    WF_TRY(wf_remote_restrict(&options, fetch, NULL, true));
     return wf_remote_get(out, fetch, &options);
 }
 
 static const char *name_of(wf_arena *arena, const wf_reference *reference)
 {
     return wf_format(arena, "%s@%s", reference->repository, reference->ref);
+}
+
+/* Gives the key of a failure. What an isolated job is refused, another may get. */
+static const char *failure_key(wf_arena *arena, const wf_fetch_context *fetch, const wf_reference *reference)
+{
+    return wf_format(arena, "%d %s", fetch->is_isolated, name_of(arena, reference));
 }
 
 /* Makes an error stand for the rest of the run, unless it is a stop. Returns `status`. */
@@ -223,7 +240,7 @@ static int note_failure(const wf_fetch_context *fetch, const wf_reference *refer
     wf_value *noted = wf_object(arena);
     wf_set_number(arena, noted, "code", status);
     wf_set_text(arena, noted, "message", wf_strdup(arena, fetch->err->message));
-    wf_set(arena, remotes->failures, name_of(arena, reference), noted);
+    wf_set(arena, remotes->failures, failure_key(arena, fetch, reference), noted);
     pthread_mutex_unlock(&remotes->lock);
     return status;
 }
@@ -234,7 +251,7 @@ int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch, const wf
     if (wf_leaves_repository(fetch->arena, reference))
         return wf_fail(fetch->err, WF_EINVAL, "the path '%s' leads out of the repository", reference->path);
     pthread_mutex_lock(&remotes->lock);
-    const wf_value *failure = wf_value_get(remotes->failures, name_of(fetch->arena, reference));
+    const wf_value *failure = wf_value_get(remotes->failures, failure_key(fetch->arena, fetch, reference));
     pthread_mutex_unlock(&remotes->lock);
     if (failure)
         return wf_fail(fetch->err, (int)wf_number_at(failure, "code"), "%s", wf_text_at(failure, "message"));

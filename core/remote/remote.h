@@ -6,6 +6,7 @@
  * event of an earlier run, or of the submitter on a cluster's node. A carried commit came in a bundle.
  *
  *   remote.c    logins, and the repositories of actions and called workflows
+ *   access.c    which repositories an isolated job gets with the user's credentials
  *   checkout.c  from the inputs of actions/checkout to the repositories that they need
  *   own_refs.c  the refs of the own repository, and of its remotes
  *   pins.c      records what each ref meant, warns if that is a stored copy, and finds the pins */
@@ -46,7 +47,8 @@ typedef struct wf_fetch_context {
     wf_error *err;
     /* Takes the warnings of wf_fetch_warn_stale, with `messages.user`. NULL leaves them to the run. */
     void (*warn_stale)(void *user, const char *message);
-    wf_value *used; /* the mirrors that it has read, as keys */
+    bool is_isolated; /* it asks for a job in the sandbox or a container */
+    wf_value *used;   /* the mirrors that it has read, as keys */
 } wf_fetch_context;
 
 /* Warns that an older commit stands in for a ref that could not be fetched. */
@@ -66,6 +68,8 @@ wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config);
  * named one. */
 const char *wf_remote_home(wf_arena *arena, wf_session *session);
 
+/* Tells whether the workflow that a job calls is fetched as for an isolated job. */
+bool wf_remote_call_is_isolated(const wf_run_config *config, const wf_workflow *caller, const wf_job *job);
 /* Gets the repository of an action or a workflow. A failure stands for the rest of the run. */
 WF_MUST_USE int wf_remote_repository(const wf_value **out, wf_fetch_context *fetch,
                                      const wf_reference *reference);

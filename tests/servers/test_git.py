@@ -41,6 +41,7 @@ class Http(RemoteCase):
         self.run_it("-s", f"KEY={PASSWORD}", trace=["private"])
 
     def test_the_users_helper_serves_also_when_the_token_is_refused(self):
+        self.grant("acme/lib")
         self.sh("git config --global credential.helper store")
         (self.home / ".git-credentials").write_text(self.server.url.replace("://", f"://me:{PASSWORD}@") + "\n")
         self.run_it(trace=["private"])
@@ -72,6 +73,7 @@ class Http(RemoteCase):
     def test_a_password_in_the_servers_or_the_origins_url_is_used_and_left_nowhere(self):
         url = self.server.url.replace("://", f"://me:{PASSWORD}@")
         self.use_hub(url)
+        self.grant("acme/tool")
         self.sh(f"git pull -q {url}/acme/lib; git remote set-url origin {url}/acme/lib")
         self.yaml_steps("- uses: acme/tool@v1\n- {uses: actions/checkout@v4, with: {merge: main}}\n"
                         "- run: cat file >> $TRACE; env; cat .git/config $GITHUB_EVENT_PATH; exit 1")
@@ -111,15 +113,28 @@ class LargeFiles(RemoteCase):
         self.check_out("repository: acme/data", "head -c 7 a/one.bin")
         self.run_it(*self.token, trace=["version"])
         self.check_out("repository: acme/data, lfs: true, sparse-checkout: a", "cat */*.bin; git status --porcelain")
-        self.run_it("--offline", status=2, has=["1 of its files in Git LFS"])
+        self.run_it("--offline", *self.token, status=2, has=["1 of its files in Git LFS"])
         self.run_it(*self.token, trace=["one"])
         self.assertEqual(len(list(self.mirror("data").glob("lfs/objects/*/*/*"))), 1)
         self.check_out("repository: acme/data, lfs: true", "cat */*.bin")
         self.wfrun("fetch", "ci.yml", *self.token)
         before = self.downloads()
         self.run_it(*self.token, trace=["one", "two"])
-        self.run_it("--offline", trace=["one", "two"])
+        self.run_it("--offline", *self.token, trace=["one", "two"])
+        self.run_it("--offline", "--isolation", "host", trace=["one", "two"])
         self.assertEqual((self.downloads(), self.stored_files_with(PASSWORD)), (before, []))
+
+    def test_the_users_helper_serves_no_endpoint_that_is_not_granted(self):
+        self.sh(f"""git lfs install --local --skip-smudge; git pull -q ../hub/acme/data main; rm -rf .git/lfs
+                    git remote set-url origin {self.server.url}/acme/app; git config --global credential.helper store
+                    git config -f .lfsconfig lfs.url {self.server.url}/acme/data.git/info/lfs""")
+        (self.home / ".git-credentials").write_text(self.server.url.replace("://", f"://me:{PASSWORD}@") + "\n")
+        self.check_out("lfs: true", "cat a/one.bin")
+        self.commit()
+        self.run_it("--isolation", "host", trace=["one"])
+        self.run_it(status=1, trace=[], has=['repositories: ["acme/data"]'])
+        self.grant("acme/data")
+        self.run_it(trace=["one"])
 
     def test_from_a_folder(self):
         self.use_hub(f"file://{self.hub}")
@@ -192,6 +207,7 @@ class Ssh(RemoteCase):
 
     def test_the_users_key_serves_and_nothing_is_asked(self):
         self.use_hub(self.url)
+        self.grant("acme/*")
         self.publish_action("acme/tool", "tool")
         self.yaml_steps("- uses: acme/tool@v1\n- {uses: actions/checkout@v4, with: {repository: acme/lib}}\n"
                         "- run: cat file >> $TRACE")
@@ -203,12 +219,27 @@ class Ssh(RemoteCase):
         self.run_it(trace=["tool", "over ssh"])
 
     def test_a_host_that_only_the_step_vouches_for_gets_no_agent(self):
+        self.grant(self.url)
         self.write(self.keys / "config", "ForwardAgent yes\n")
         self.write(self.keys / "ssh", f"ssh -F {self.keys}/config -G \"$@\" > {self.keys}/settings; exit 255")
         self.env |= {"GIT_SSH_COMMAND": f"sh {self.keys}/ssh", "GIT_SSH_VARIANT": "ssh"}
         self.check_out(f"repository: '{self.url}/acme/lib', ssh-known-hosts: '{self.known}'", ":")
         self.run_it(status=1)
         self.assertIn("forwardagent no", (self.keys / "settings").read_text())
+
+    def test_the_users_key_and_agent_serve_no_repository_that_is_not_granted(self):
+        agent = subprocess.Popen(["ssh-agent", "-D", "-a", self.keys / "agent"], stdout=subprocess.DEVNULL)
+        self.addCleanup(lambda: (agent.terminate(), agent.wait()))
+        self.wait_until((self.keys / "agent").exists, "the agent listens")
+        self.env |= {"SSH_AUTH_SOCK": str(self.keys / "agent"), "KEY": (self.keys / "other").read_text(),
+                     "GIT_SSH_COMMAND": f"ssh -F none -i {self.keys}/user"}
+        self.sh(f"ssh-add -q {self.keys}/user")
+        inputs = f"repository: '{self.url}/acme/lib', ssh-strict: false"
+        self.check_out(inputs, "cat file")
+        self.run_it("--isolation", "host", trace=["over ssh"])
+        self.run_it(status=1, has=["it needs a key", f'repositories: ["{self.url}/acme/lib"]'])
+        self.check_out(inputs + ", ssh-key: '${{ secrets.KEY }}'", "cat file")
+        self.run_it("-s", "KEY", status=1, has=["Permission denied", "repositories: ["])
 
     def test_a_key_and_known_hosts_from_the_step(self):
         key = (self.keys / "user").read_text()

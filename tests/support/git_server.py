@@ -119,6 +119,11 @@ class RemoteCase(Case):
     def use_hub(self, url):
         self.env["WFRUN_GITHUB_SERVER"] = url
 
+    def grant(self, *repositories):
+        """Names repositories in the user's own settings."""
+        self.env.pop("XDG_CONFIG_HOME", None)
+        self.write(self.home / ".config/wfrun/config.yml", f"repositories: {json.dumps(repositories)}")
+
     def serve(self, password=None, as_hub=True, certificate=None):
         server = Server(self.hub, self.env, password, certificate)
         self.addCleanup(server.stop)

@@ -1,5 +1,6 @@
 #include "git/mirror/command.h"
 
+#include "git/mirror/restricted.h"
 #include "process/child.h"
 
 #include <stdlib.h>
@@ -104,6 +105,8 @@ static int add_ssh_options(git_process *process, const wf_git_login *login, wf_e
     if (process->key_fd < 0 || process->hosts_fd < 0)
         return wf_fail_errno(err, "pass the key to ssh");
     const char *own = wf_get_text(process->env, "GIT_SSH_COMMAND");
+    if (login->is_restricted && login->ssh_key)
+        own = "ssh -F /dev/null -o IdentityAgent=none -o PreferredAuthentications=publickey";
     const char *files =
         wf_format(&process->arena, "/proc/%s/fd", wf_path_name(wf_real_path(&process->arena, "/proc/self")));
     const char *strict = "yes";
@@ -210,7 +213,7 @@ static bool mentions(const char *text, const char *const *phrases)
 }
 
 /* Fails with the code that git's words call for. */
-static int fail_by_cause(const char *cause, wf_error *err)
+static int fail_by_cause(const char *cause, const wf_git_login *used, wf_error *err)
 {
     const char *const local[] = {
         "No space left",        "Disk quota", "File too large", "Read-only file system",
@@ -218,26 +221,25 @@ static int fail_by_cause(const char *cause, wf_error *err)
     const char *const login[] = {"Authentication failed",   "could not read Username",
                                  "could not read Password", "error: 401",
                                  "credentials for",         NULL};
-    const char *const refusal[] = {"error: 403",
-                                   "error: 404",
-                                   "' not found",
-                                   "Repository not found",
-                                   "Permission denied (",
-                                   "Host key verification failed",
-                                   "not our ref",
-                                   "unadvertised object",
-                                   "not allowed",
-                                   "[404]",
-                                   NULL};
+    const char *const no_access[] = {
+        "error: 403",          "error: 404", "' not found", "Repository not found",
+        "Permission denied (", "[404]",      NULL};
+    const char *const refusal[] = {"Host key verification failed", "not our ref", "unadvertised object",
+                                   "not allowed", NULL};
     if (mentions(cause, local))
         return wf_fail(err, WF_ESYSTEM, "%s", cause);
+    if (used && used->is_restricted && (mentions(cause, login) || mentions(cause, no_access)))
+        return wf_fail(
+            err, WF_ENOTFOUND,
+            "there is no such repository, or it needs other credentials: pass a token; or, %s (%s)",
+            used->how_to_grant, cause);
     if (mentions(cause, login))
         return wf_fail(
             err, WF_ENOTFOUND,
             "there is no such repository, or it needs other credentials: a token (--secret GITHUB_TOKEN) "
             "or git's credential helper (%s)",
             cause);
-    if (mentions(cause, refusal))
+    if (mentions(cause, no_access) || mentions(cause, refusal))
         return wf_fail(err, WF_ENOTFOUND, "%s", cause);
     return wf_fail(err, WF_EUNREACHABLE, "%s", *cause ? cause : "git failed");
 }
@@ -278,7 +280,7 @@ static int run(git_process *process, bool with_password, const char *const *args
         return wf_fail(err, WF_EUNREACHABLE, "the server stalled: nothing came for %d s",
                        (int)(process->quiet_ms / 1000));
     if (child.code)
-        return fail_by_cause(wf_buf_text(&process->cause), err);
+        return fail_by_cause(wf_buf_text(&process->cause), login, err);
     if (!process->out)
         return WF_OK;
     return wf_buf_check(process->out, err);
@@ -346,9 +348,32 @@ static wf_git_failure classify_failure(const char *message)
                             .unknown_command = strstr(message, "is not a git command") != NULL};
 }
 
+/* Replaces a call's variables and settings with those that hold no credentials of the user's. */
+static int restrict_call(wf_git_call *call, wf_arena *arena, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf listed = {0};
+    wf_git_call reader = {.env = call->env, .settings = call->settings, .stop = call->stop};
+    WF_TRY(attempt(&listed, &reader, false, (const char *[]){"config", "--list", "-z", NULL}, err));
+    wf_value *settings = wf_restricted_settings(arena, (wf_span){wf_buf_text(&listed), listed.len},
+                                                wf_text_at(call->env, "HOME"));
+    for (size_t i = 0; i + 1 < wf_value_count(call->settings); i += 2) {
+        if (wf_starts_with(wf_value_text(wf_value_at(call->settings, i)), "url."))
+            continue; /* it was in the list */
+        wf_push(arena, settings, wf_value_at(call->settings, i));
+        wf_push(arena, settings, wf_value_at(call->settings, i + 1));
+    }
+    call->settings = settings;
+    call->env = wf_restricted_env(arena, call->env);
+    return wf_arena_check(arena, err);
+}
+
 int wf_git_run(wf_buf *out, const wf_git_call *call, const char *const *args, wf_error *err)
 {
-    int status = run_with_retries(out, call, args, err);
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_git_call effective = *call;
+    if (call->login && call->login->is_restricted)
+        WF_TRY(restrict_call(&effective, &arena, err));
+    int status = run_with_retries(out, &effective, args, err);
     if (status < 0 && call->failure)
         *call->failure = classify_failure(err->message);
     return status;

@@ -1,5 +1,6 @@
 /* command.h: runs the `git` program on this machine, in a folder of ours, for what libgit2 lacks. It uses the
- * user's configuration and credentials, and has no terminal to ask on. Any thread. */
+ * user's configuration and credentials unless its login is restricted, and has no terminal to ask on. Any
+ * thread. */
 #pragma once
 
 #include "net/http.h"
@@ -13,6 +14,8 @@ typedef struct wf_git_login {
     bool name_only;   /* the user's own are asked for under the name `user` */
     const char *ssh_key, *known_hosts;
     bool trusts_any_host;
+    bool is_restricted;       /* the user's own are never used, nor what was fetched with them */
+    const char *how_to_grant; /* with `is_restricted`: what to tell the user after a refusal */
 } wf_git_login;
 
 /* What git's words say about a failure, beyond the error's code. */

@@ -14,6 +14,7 @@ typedef struct wf_mirror_request {
     const wf_value *record;  /* NULL if there is none */
     const wf_value *listing; /* with `stored` and `cause` if it is the record's */
     const char *ref, *id;    /* what options->ref means in the listing */
+    const char *new_reader;  /* whom the server has let in just now (readers.c), or NULL */
     wf_git_failure failure;  /* of the last listing or fetch that failed */
 } wf_mirror_request;
 
@@ -27,6 +28,15 @@ bool wf_listing_resolve(wf_mirror_request *request);
 wf_value *wf_listing_wanted(const wf_mirror_request *request, bool everything);
 /* Fails with the error for a name that the server does not have. */
 int wf_listing_fail_missing(const wf_mirror_request *request);
+
+/* readers.c */
+
+/* Whether the request may use what the mirror holds without the server's leave. */
+bool wf_mirror_may_read(const wf_mirror_request *request);
+/* Gets that leave by asking the server for its refs, and sets request->listing and request->new_reader. */
+WF_MUST_USE int wf_mirror_ask_to_read(wf_mirror_request *request);
+/* Gives the `readers` for the mirror's record, with request->new_reader among them; or NULL. */
+const wf_value *wf_mirror_readers(const wf_mirror_request *request);
 
 /* update.c */
 

@@ -98,6 +98,15 @@ int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors, const wf_
     *out = call.folder;
     wf_mirrors_hold(mirrors, call.folder);
     const wf_value *missing = missing_from(arena, call.folder, objects, options, true);
+    if (wf_value_count(missing) && mirrors->net.offline && !options->login.is_restricted) {
+        /* What was fetched for an isolated job serves anyone. */
+        const char *other = wf_mirror_folder(arena, mirrors->store, options->address.url, true);
+        wf_mirrors_hold(mirrors, other);
+        if (!wf_value_count(missing_from(arena, other, objects, options, true))) {
+            *out = other;
+            return wf_arena_check(arena, err);
+        }
+    }
     if (wf_value_count(missing) && !mirrors->net.offline) {
         WF_TRY(wf_mirror_lock(&lock, call.folder, &options->messages, options->stop, err));
         if (download(arena, call, options, missing, endpoint, err) < 0)

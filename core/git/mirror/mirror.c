@@ -59,9 +59,25 @@ static const wf_value *stored_listing(const wf_mirror_request *request, const ch
     return listing;
 }
 
+/* Fails a restricted request that has no stored copy which it may read. `cause` may be NULL. */
+static int fail_not_readable(const wf_mirror_request *request, const char *cause)
+{
+    const wf_mirror_options *options = request->options;
+    const char *users =
+        wf_mirror_folder(request->arena, request->mirrors->store, options->address.url, false);
+    const char *start = cause ? wf_format(request->arena, "%s; ", cause) : "";
+    if (!request->record && !wf_exists(users))
+        return wf_fail(request->err, WF_EUNREACHABLE, "%sno copy is stored", start);
+    return wf_fail(request->err, WF_EUNREACHABLE,
+                   "%sno copy is stored but one that was fetched with other credentials; %s", start,
+                   options->login.how_to_grant);
+}
+
 static int get_stored(const wf_value **out, wf_mirror_request *request)
 {
     const char *cause = wf_get_text(request->listing, "cause");
+    if (!request->new_reader && !wf_mirror_may_read(request))
+        return fail_not_readable(request, cause);
     wf_error why = {0};
     if (wf_listing_resolve(request) && wf_mirror_describe(out, request, &why) == 0)
         return WF_OK;
@@ -106,7 +122,7 @@ static int ask_server(wf_mirror_request *request)
         if (message)
             return wf_fail(request->err, WF_EUNREACHABLE, "%s", wf_value_text(message));
     }
-    int status = wf_listing_fetch(request);
+    int status = wf_mirror_may_read(request) ? wf_listing_fetch(request) : wf_mirror_ask_to_read(request);
     if (status == WF_EUNREACHABLE && host && request->failure.stalled)
         remember(mirrors, mirrors->stalled_hosts, host, wf_string(request->arena, request->err->message));
     return status;
@@ -118,7 +134,7 @@ static int get_online(const wf_value **out, wf_mirror_request *request)
     request->listing = known;
     if (wf_flag_at(known, "stored"))
         return get_stored(out, request);
-    if (known && wf_listing_resolve(request))
+    if (known && wf_mirror_may_read(request) && wf_listing_resolve(request))
         return wf_mirror_update(out, request);
     int status = ask_server(request);
     if (known) {
@@ -142,6 +158,10 @@ static int get(const wf_value **out, wf_mirror_request *request)
     const wf_mirror_options *options = request->options;
     if (options->ref && !wf_git_is_ref_name(options->ref))
         return wf_fail(request->err, WF_EINVAL, "'%s' is not a valid name for a ref", options->ref);
+    if (options->login.is_restricted && !options->login.ssh_key &&
+        wf_git_address_needs_ssh(&options->address))
+        return wf_fail(request->err, WF_ENOTFOUND, "it needs a key: pass an `ssh-key`; or, %s",
+                       options->login.how_to_grant);
     WF_AUTO_FD int lock = -1;
     if (!request->mirrors->net.offline)
         WF_TRY(wf_mirror_lock(&lock, request->folder, &options->messages, options->stop, request->err));
@@ -149,8 +169,8 @@ static int get(const wf_value **out, wf_mirror_request *request)
         wf_mirrors_hold(request->mirrors, request->folder);
     WF_TRY(wf_mirror_read_record(&request->record, request->arena, request->folder, request->err));
     wf_error absent;
-    if (wf_git_is_id(options->ref) && options->extent < WF_GIT_EVERYTHING && wf_listing_resolve(request) &&
-        wf_mirror_describe(out, request, &absent) == 0)
+    if (wf_git_is_id(options->ref) && options->extent < WF_GIT_EVERYTHING && wf_mirror_may_read(request) &&
+        wf_listing_resolve(request) && wf_mirror_describe(out, request, &absent) == 0)
         return WF_OK; /* no server can change what an id means */
     if (lock >= 0)
         return get_online(out, request);
@@ -165,13 +185,27 @@ static int get(const wf_value **out, wf_mirror_request *request)
 int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors *mirrors,
                   const wf_mirror_options *options, wf_error *err)
 {
-    wf_mirror_request request = {.mirrors = mirrors,
-                                 .options = options,
-                                 .arena = arena,
-                                 .err = err,
-                                 .folder = wf_mirror_folder(arena, mirrors->store, options->address.url)};
+    const char *url = options->address.url;
+    wf_mirror_request request = {
+        .mirrors = mirrors,
+        .options = options,
+        .arena = arena,
+        .err = err,
+        .folder = wf_mirror_folder(arena, mirrors->store, url, options->login.is_restricted)};
     WF_TRY(wf_arena_check(arena, err));
-    if (get(out, &request) < 0)
+    int status = get(out, &request);
+    if (status == WF_EUNREACHABLE && mirrors->net.offline && !options->login.is_restricted) {
+        /* What was fetched for an isolated job serves anyone. */
+        wf_error absent;
+        wf_mirror_request other = {.mirrors = mirrors,
+                                   .options = options,
+                                   .arena = arena,
+                                   .err = request.record ? &absent : err,
+                                   .folder = wf_mirror_folder(arena, mirrors->store, url, true)};
+        if (wf_exists(other.folder))
+            status = get(out, &other);
+    }
+    if (status < 0)
         return wf_wrap(err, "%s", options->address.url);
     return wf_arena_check(arena, err);
 }
@@ -212,11 +246,12 @@ wf_git_call wf_mirror_call(wf_arena *arena, const wf_mirrors *mirrors, const wf_
         git_repository_config(&config, repository) == 0 &&
         git_config_open_level(&local, config, GIT_CONFIG_LEVEL_LOCAL) == 0)
         git_config_foreach(local, copy_setting, &copy);
-    return (wf_git_call){.env = mirrors->net.env,
-                         .settings = copy.settings,
-                         .login = &options->login,
-                         .folder = wf_mirror_folder(arena, mirrors->store, options->address.url),
-                         .quiet_seconds = FETCH_SECONDS,
-                         .messages = options->messages,
-                         .stop = options->stop};
+    return (wf_git_call){
+        .env = mirrors->net.env,
+        .settings = copy.settings,
+        .login = &options->login,
+        .folder = wf_mirror_folder(arena, mirrors->store, options->address.url, options->login.is_restricted),
+        .quiet_seconds = FETCH_SECONDS,
+        .messages = options->messages,
+        .stop = options->stop};
 }

@@ -3,13 +3,18 @@
  *   mirror.c      one run's view of the mirrors, and the choice between the server and a stored copy
  *   listing.c     asks a server for its refs, and finds what a name means among them
  *   update.c      fetches into a mirror, and replaces a damaged one
+ *   readers.c     who may read a restricted mirror
  *   lfs_fetch.c   fetches objects of Git LFS
  *   store.c       the mirrors on disk: names, locks, records and trimming
  *   command.c     runs the git program, and alone reads what that says
+ *   restricted.c  what git keeps of the user's variables and settings under a restricted login
  *
  * A mirror is a bare repository with what has been fetched from one URL. A listing is
  * {head, refs: {name: {id, checked}}}. The server gives one. A mirror's record is one too, of the refs whose
  * objects it has. A run holds a mirror to keep it from being collected.
+ *
+ * A restricted login (command.h) has a mirror of its own, the restricted one, into which nothing is ever
+ * fetched with the user's credentials.
  *
  * A commit in a mirror is described as a snapshot is (git/snapshot.h), with `objects`, `commit`, `tree`,
  * `ref`, `origin` and `shallow`, and also:

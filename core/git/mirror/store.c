@@ -14,7 +14,7 @@
 
 enum { LOCK_POLL_MS = 20, ANNOUNCE_WAIT_MS = 3000, MAX_NAME = 40 };
 
-const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url)
+const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url, bool restricted)
 {
     size_t length = strlen(url);
     while (length && url[length - 1] == '/')
@@ -25,6 +25,8 @@ const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url
     WF_AUTO_BUF wf_buf name = {0};
     for (const char *c = wf_path_name(plain); *c && name.len < MAX_NAME; c++)
         wf_buf_putc(&name, (char)(wf_is_letter(*c) || wf_is_digit(*c) ? *c : '-'));
+    if (restricted)
+        plain = wf_format(arena, "restricted\n%s", plain);
     return wf_format(arena, "%s/%s-%s", store, wf_buf_keep(&name, arena), wf_digest_name(arena, plain));
 }
 

@@ -6,8 +6,8 @@
 
 enum { WF_MIRROR_FORMAT = 1 };
 
-/* Gives the folder under `store` in which the mirror of `url` is, or would be. */
-const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url);
+/* Gives the folder under `store` in which the mirror of `url`, or its restricted one, is or would be. */
+const char *wf_mirror_folder(wf_arena *arena, const char *store, const char *url, bool restricted);
 /* Waits for the lock under which a mirror changes. The caller closes *out. */
 WF_MUST_USE int wf_mirror_lock(int *out, const char *folder, const wf_message_sink *messages,
                                const wf_stop *stop, wf_error *err);

@@ -125,6 +125,8 @@ static int update_record(wf_mirror_request *request, const wf_value *fetched, bo
     wf_set(arena, record, "history", wf_bool(history));
     wf_set(arena, record, "everything", wf_bool(everything || wf_flag_at(request->record, "everything")));
     wf_set(arena, record, "refs", refs);
+    if (request->options->login.is_restricted)
+        wf_set(arena, record, "readers", wf_mirror_readers(request));
     request->record = record;
     WF_TRY(wf_arena_check(arena, request->err));
     return wf_mirror_write_record(request->folder, record, request->err);

@@ -108,19 +108,24 @@ class Checkout(RemoteCase):
         self.assertEqual((self.scratch / "outside/file").read_text(), "precious")
         self.assertFalse((self.scratch / "ran").exists())
 
-    def test_a_sandboxed_job_gets_only_a_folder_that_it_can_read_and_cannot_write(self):
+    def test_a_sandboxed_job_gets_only_a_folder_that_it_sees_or_is_granted_and_cannot_write(self):
         self.publish("acme/lib", {"file": "lib\n"})
         self.sh(f"for to in {self.home}/seen ../hidden ../mounted; do git clone -q {self.hub}/acme/lib $to; done")
         self.check_out(f"repository: {self.home}/seen", "cat file")
         self.run_it("--share", str(self.home / "seen"), trace=["lib"])
-        for folder in ("hidden", "mounted"):
+        for folder, cause in (("hidden", f'repositories: ["file://{self.scratch}/hidden"]'),
+                              ("mounted", "only a folder that it cannot write to")):
             self.yaml_steps(f"""
                 - run: mkdir -p {self.scratch}/{folder}/.git; touch -a {self.scratch}/{folder}/.git/HEAD
                 - {{uses: actions/checkout@v4, with: {{repository: 'file://{self.scratch}/{folder}'}}}}""")
-            self.run_it("--mount", "../mounted", status=1, has=["only a folder that it can read but not write"])
+            self.run_it("--mount", "../mounted", status=1, has=[cause])
             self.wfrun("fetch", "ci.yml", has=["only the job can tell"])
             self.assertEqual(list(self.state.glob(f"git/{folder}-*")), [])
         self.run_it("--isolation", "host")
+        self.grant(f"file://{self.scratch}/hidden", f"file://{self.scratch}/mounted")
+        self.run_it("--mount", "../mounted", status=1, has=["only a folder that it cannot write to"])
+        self.check_out(f"repository: {self.scratch}/hidden", "cat file")
+        self.run_it(trace=["lib"])
 
     def test_servers_that_know_no_depth_or_give_out_only_refs(self):
         server = self.serve()
