@@ -28,12 +28,12 @@ static const struct layout {
     {.marker = "bin/cache/dart-sdk", .kind = WF_LAYERED},                                 /* Flutter */
     {.marker = "Cellar", .parts = "Cellar Homebrew Library etc opt", .kind = WF_LAYERED}, /* Homebrew */
     {.marker = "lib/rustlib", .parts = "etc", .kind = WF_READ_ONLY},
-    {.marker = "lib/jvm.cfg", .kind = WF_READ_ONLY},    /* a JDK */
-    {.marker = "jre/lib/rt.jar", .kind = WF_READ_ONLY}, /* a JDK up to 8 */
-    {.marker = "bin/m2.conf", .kind = WF_READ_ONLY},    /* Maven */
-    {.marker = "pkg/tool", .kind = WF_READ_ONLY},       /* Go */
-    {.marker = "nvvm", .kind = WF_READ_ONLY},           /* CUDA */
-    {.marker = "easybuild", .kind = WF_READ_ONLY},
+    {.marker = "lib/jvm.cfg", .kind = WF_READ_ONLY},        /* a JDK */
+    {.marker = "jre/lib/rt.jar", .kind = WF_READ_ONLY},     /* a JDK up to 8 */
+    {.marker = "bin/m2.conf", .kind = WF_READ_ONLY},        /* Maven */
+    {.marker = "pkg/tool/*/compile", .kind = WF_READ_ONLY}, /* Go */
+    {.marker = "nvvm", .kind = WF_READ_ONLY},               /* CUDA */
+    {.marker = "easybuild/*.eb", .kind = WF_READ_ONLY},
 };
 
 static bool has(wf_arena *arena, const char *folder, const char *patterns)

@@ -106,9 +106,11 @@ static void suit_rustup(wf_user_files *files)
     wf_arena *arena = files->arena;
     /* An overlay cannot rename a folder of its lower layer, as updating a toolchain does. */
     wf_set_text(arena, files->variables, "RUSTUP_PERMIT_COPY_RENAME", "1");
-    /* After it has installed a toolchain, rustup fails unless it finds itself in the job's CARGO_HOME. */
-    const char *program = wf_path_join(arena, folder_of(files, "CARGO_HOME", ".cargo"), "bin/rustup");
-    if (wf_show_path(files, WF_READ_ONLY, program))
+    /* To update itself, rustup must be able to write beside its program, and be in the job's CARGO_HOME. */
+    const char *folder = wf_path_join(arena, folder_of(files, "CARGO_HOME", ".cargo"), "bin");
+    const char *program = wf_path_join(arena, folder, "rustup");
+    if (wf_exists(program) && wf_show_path(files, WF_LAYERED, folder) &&
+        wf_show_path(files, WF_READ_ONLY, program))
         wf_set_text(arena, files->home_links, ".cargo/bin/rustup", program);
 }
 

@@ -60,7 +60,7 @@ class UserFiles(boxes.BoxCase):
         self.file(".local/share/mise/installs/go/1/VERSION", "1")
         self.file(".config/mise/config.toml", f'[env]\nKEY = "{HIDDEN}"\n[tools]\ngo = "1"\n[settings]\nx = "{HIDDEN}"')
         self.env["CARGO_HOME"] = str(self.home / ".cargo")
-        self.shell("~/.cargo/bin/rustup; cat ~/.config/mise/config.toml")
+        self.shell("~/.cargo/bin/rustup; touch $(readlink ~/.cargo/bin/rustup).new; cat ~/.config/mise/config.toml")
         self.run_it("--inherit-env", trace=["stable", "[]", "[tools]", 'go = "1"'])
 
     def test_a_prefix_shows_its_parts_and_no_more(self):
