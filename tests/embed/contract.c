@@ -149,6 +149,17 @@ static void options_of_version_1_end_before_the_newer_fields(void)
     CHECK(finish(run) == WF_INCOMPLETE && says("built") && !says("shipped"));
 }
 
+static void options_of_version_2_end_before_the_grants(void)
+{
+    wf_options options = options_for(DEPLOYING);
+    options.environments = (const char *[]){"live", NULL};
+    options.host_ports = (const char *[]){"none", NULL};
+    CHECK(wf_check(engine, "a.yml", &options, &err) == WF_EINVAL);
+    options.version = 2;
+    run = start(engine, "a.yml", &options);
+    CHECK(finish(run) == WF_PASSED && says("shipped"));
+}
+
 static void values_have_types_and_read_as_nothing_otherwise(void)
 {
     wf_value *value = NULL, *json = NULL;
@@ -578,6 +589,7 @@ static const struct {
     CASE(an_unknown_version_is_refused),
     CASE(a_held_job_makes_the_run_incomplete),
     CASE(options_of_version_1_end_before_the_newer_fields),
+    CASE(options_of_version_2_end_before_the_grants),
     CASE(values_have_types_and_read_as_nothing_otherwise),
     CASE(a_call_from_the_wrong_state_leaves_the_run_usable),
     CASE(a_failing_event_callback_loses_no_event),

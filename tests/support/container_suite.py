@@ -170,6 +170,8 @@ class Suite:
         self.job(f"container: {self.image('tiny')}", '- run: echo more >> ~/.npmrc; grep -A1 mine ~/.npmrc >> "$TRACE"')
         self.run_it("--share", self.home / ".npmrc", trace=["mine", "more"])
         self.assertEqual((self.home / ".npmrc").read_text(), "mine\n")
+        self.yaml_steps('- run: cat ~/.npmrc >> "$TRACE"')
+        self.run_it("--share", self.home / ".npmrc", "-P", f"ubuntu-latest={self.image('tiny')}", trace=["mine"])
 
     def test_a_label_maps_to_an_image(self):
         self.yaml_steps('- run: echo "$(cat /etc/release) ${BASH_VERSION:+bash} $HOME $(sudo -E id -u)" >> "$TRACE"')

@@ -161,14 +161,14 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         WF_TRY(wf_tool_cache_mount(spec, job, err));
     if (is_as_on_github(container, job))
         WF_TRY(mount_as_on_github(&spec->mounts, container, job, err));
+    if (spec->needs_sudo && wf_streq(job->view.target, WF_RUNNER_HOME) && !wf_find(container->env, "HOME"))
+        wf_set_text(arena, container->env, "HOME", WF_RUNNER_HOME);
     if (container->role != WF_FOR_SERVICE) {
         const char *home = container->role == WF_FOR_JOB ? wf_get_text(container->env, "HOME") : NULL;
         WF_TRY(wf_mount_grants(&spec->mounts, job, home, false, err));
     }
     wf_mount_engines(&spec->mounts, container->env, job->config, true);
     WF_TRY(add_devices(spec, container, caller, err));
-    if (spec->needs_sudo && wf_streq(job->view.target, WF_RUNNER_HOME) && !wf_find(container->env, "HOME"))
-        wf_set_text(arena, container->env, "HOME", WF_RUNNER_HOME);
     if (spec->needs_sudo)
         wf_set_text(arena, container->env, "PATH",
                     wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(container->env, "PATH")));

@@ -104,7 +104,14 @@ class Fenced(Example):
 
     def test_sandbox(self):
         self.yaml("a:\n" + textwrap.indent(fenced("sandbox")[0] + "runs-on: ubuntu-latest", "  "))
-        self.run_it(has=["| runner works in /home/runner/work/repo/repo\n"])
+        self.run_it(has=["| runner works in /home/runner/work/project/project\n"])
+        for name in ("datasets", "results"):
+            (self.home / name).mkdir()
+        (self.home / ".npmrc").write_text("fund=false\n")
+        self.settings(fenced("sandbox")[1])
+        self.yaml_steps("- run: ls ~/datasets/ && cp ~/.npmrc ~/results/copy")
+        self.run_it()
+        self.assertEqual((self.home / "results/copy").read_text(), "fund=false\n")
 
     def test_containers(self):
         job, _, function = fenced("containers")

@@ -97,6 +97,17 @@ class Module(Case):
                          ["true"])
         self.assertEqual(self.trace(), ["shipped"])
 
+    def test_it_takes_grants(self):
+        self.yaml_steps("- run: 'true'")
+        lines = self.host("""
+            for _, options in ipairs({ { host_ports = 80 }, { host_ports = { 80, 70000 } }, { host_ports = { "http" } },
+                                       { shares = "nowhere" } }) do
+              local ok, problem = pcall(wfrun.plan, "ci.yml", options)
+              print(ok and "fine" or problem)
+            end""")
+        for line, wanted in zip(lines, ("fine", "not '70000'", "a whole number", "--share nowhere"), strict=True):
+            self.assertIn(wanted, line)
+
     def test_it_checks_and_plans(self):
         self.yaml("""
             a: {runs-on: ubuntu-latest, strategy: {matrix: {n: [1, 2.5]}}, steps: [{run: 'echo ran >> $TRACE'}]}
