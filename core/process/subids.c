@@ -1,12 +1,13 @@
 #include "process/subids.h"
 
-#include "process/child.h"
-
+#include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Where newuidmap and newgidmap are. They are set-id programs, so the user's PATH has no say. */
@@ -85,9 +86,9 @@ uint32_t wf_id_count(void)
     return (uint32_t)WF_MIN(count, UINT32_MAX);
 }
 
-/* Starts newuidmap, or without `users` newgidmap, on the process `pid`. */
-static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t pid, bool users,
-                         wf_error *err)
+/* Starts newuidmap, or without `users` newgidmap, on the process `pid`. Returns its id, or 0 if it cannot be
+ * started. It is short-lived and starts nothing, so it needs no supervisor. */
+static pid_t start_mapping(wf_arena *arena, pid_t pid, bool users)
 {
     range more = subordinate_range(users ? "/etc/subuid" : "/etc/subgid");
     const char *tool = users ? "newuidmap" : "newgidmap";
@@ -101,32 +102,43 @@ static int start_mapping(wf_child *child, wf_place *host, wf_arena *arena, pid_t
                           wf_format(arena, "%" PRIu64, more.first),
                           wf_format(arena, "%" PRIu64, more.count),
                           NULL};
-    wf_command command = {.argv = argv, .env = (const char *[]){NULL}, .cwd = "/", .search_path = MAP_TOOLS};
-    return wf_child_start(child, host, &command, -1, -1, err);
+    const char *path = wf_find_program(arena, &wf_host_fs, MAP_TOOLS, tool);
+    WF_AUTO_FD int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    pid_t child;
+    if (!path || nothing < 0 || wf_spawn_detached(&child, path, argv, nothing) != 0)
+        return 0;
+    return child;
+}
+
+/* Waits for a tool from start_mapping, which may hang on a directory server. */
+static void await_mapping(pid_t tool)
+{
+    if (!tool)
+        return;
+    WF_AUTO_FD int ending = (int)syscall(SYS_pidfd_open, tool, 0);
+    if (ending >= 0 && TEMP_FAILURE_RETRY(poll(&(struct pollfd){ending, POLLIN, 0}, 1, TOOL_LIMIT_MS)) == 0)
+        kill(tool, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(tool, NULL, 0));
+}
+
+/* Says whether a map has been written. The tool's own status is lost if the host ignores SIGCHLD. */
+static bool has_map(wf_arena *arena, pid_t pid, const char *name)
+{
+    WF_AUTO_FD int fd = open(wf_format(arena, "/proc/%d/%s", pid, name), O_RDONLY | O_CLOEXEC);
+    char byte;
+    return fd >= 0 && read(fd, &byte, 1) == 1;
 }
 
 /* Maps the subordinate ids into the namespace of `pid`, and sets whether the users, and the groups, could be
  * mapped. The two tools run side by side. */
 static void map_many(bool mapped[2], wf_arena *arena, pid_t pid)
 {
-    wf_supervisors supervisors = WF_SUPERVISORS_INIT;
-    wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + TOOL_LIMIT_MS};
-    WF_AUTO_BUF wf_buf output = {0};
-    wf_child tools[2];
-    wf_place *host;
-    wf_error ignored;
-    if (wf_host_open(&host, &supervisors, &ignored) < 0)
-        return;
-    for (int i = 0; i < 2; i++)
-        mapped[i] = start_mapping(&tools[i], host, arena, pid, i == 0, &ignored) == 0;
-    for (int i = 0; i < 2; i++) {
-        wf_sink sink = {wf_collect_output, (wf_buf *[]){&output, &output}};
-        if (mapped[i])
-            mapped[i] = wf_child_wait(&tools[i], &limit, &sink, NULL, &ignored) == 0 && !tools[i].code;
-        wf_child_free(&tools[i]);
-    }
-    host->close(host, &ignored);
-    wf_supervisors_free(&supervisors);
+    pid_t for_users = start_mapping(arena, pid, true);
+    pid_t for_groups = start_mapping(arena, pid, false);
+    await_mapping(for_users);
+    await_mapping(for_groups);
+    mapped[0] = has_map(arena, pid, "uid_map");
+    mapped[1] = has_map(arena, pid, "gid_map");
 }
 
 static int write_map(wf_arena *arena, pid_t pid, const char *name, const char *text, wf_error *err)

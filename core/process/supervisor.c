@@ -36,12 +36,8 @@ static int open_image(void)
     return fcntl(fd, F_DUPFD_CLOEXEC, 3); /* clear of the three that the spawn replaces */
 }
 
-/* Spawns the supervisor in a session of its own, out of reach of the terminal's signals. Returns 0 or an
- * errno. */
-static int launch(pid_t *pid, int image, int socket)
+int wf_spawn_detached(pid_t *pid, const char *path, const char *const *argv, int input)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", image);
     sigset_t all;
     sigfillset(&all);
     posix_spawnattr_t attributes;
@@ -52,12 +48,11 @@ static int launch(pid_t *pid, int image, int socket)
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    int failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    int failure = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !failure; fd++)
         failure = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
-    char name[] = "wf-supervisor";
     if (!failure)
-        failure = posix_spawn(pid, path, &actions, &attributes, (char *[]){name, NULL}, (char *[]){NULL});
+        failure = posix_spawn(pid, path, &actions, &attributes, (char *const *)argv, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return failure;
@@ -72,7 +67,9 @@ int wf_supervisor_start(wf_supervisor *out, wf_error *err)
     WF_AUTO_FD int ours = ends[0];
     WF_AUTO_FD int theirs = ends[1];
     pid_t pid = 0;
-    errno = launch(&pid, image, theirs);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", image);
+    errno = wf_spawn_detached(&pid, path, (const char *[]){"wf-supervisor", NULL}, theirs);
     if (errno)
         return wf_fail_errno(err, "start the process supervisor");
     *out = (wf_supervisor){.socket = wf_take_fd(&ours), .child = pid, .server = pid};

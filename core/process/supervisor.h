@@ -18,6 +18,10 @@ typedef struct wf_supervisor {
  * for its requests. */
 wf_span wf_supervisor_program(void);
 
+/* Starts a program as our own child, without variables or output, and in a session of its own, out of reach
+ * of the terminal's signals. The caller must reap it. Returns 0 or an errno. */
+int wf_spawn_detached(pid_t *pid, const char *path, const char *const *argv, int input);
+
 WF_MUST_USE int wf_supervisor_start(wf_supervisor *out, wf_error *err);
 /* Ends a supervisor with all its commands, and sets it to WF_NO_SUPERVISOR, which it also accepts. It leaves
  * errno as it is. */
