@@ -124,12 +124,12 @@ int wf_box_catch_up(wf_box *box, wf_error *err)
     return do_op(&root, box, (wf_setup_op){.kind = WF_DO_OPEN_ROOT}, NULL, NULL, err);
 }
 
-int wf_box_socket(int *out, wf_box *box, int family, wf_error *err)
+int wf_box_socket(int *out, wf_box *box, int family, int type, wf_error *err)
 {
+    wf_setup_op op = {.kind = WF_DO_SOCKET, .number = (uint32_t)(family | type << WF_SOCKET_TYPE_SHIFT)};
     if (box)
-        return do_op(out, box, (wf_setup_op){.kind = WF_DO_SOCKET, .number = (uint32_t)family}, NULL, NULL,
-                     err);
-    *out = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        return do_op(out, box, op, NULL, NULL, err);
+    *out = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (*out < 0)
         return wf_fail_errno(err, "make a socket");
     return WF_OK;
@@ -188,7 +188,7 @@ static void add_file_ops(wf_buf *ops, const wf_box_spec *spec)
     if (spec->needs_sudo)
         wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0755}, WF_BOX_TOOLS "/sudo",
                         wf_sudo_script);
-    if (spec->image && spec->hosts)
+    if (spec->runtime != WF_BUILTIN && spec->hosts && *spec->hosts)
         wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_WRITE}, "/etc/hosts", spec->hosts);
     for (const wf_mount *mount = spec->mounts.items; mount < spec->mounts.items + spec->mounts.count; mount++)
         if (mount->kind == WF_LINK)

@@ -16,6 +16,10 @@
  *   docker_command.h  one call of either program
  *   mounts.h          what a box sees of this machine
  *   network.h         a private network that boxes share
+ *   uplink.h          such a network's way out
+ *   netlink.h         its interfaces and routes
+ *   docker_network.h  a network of Docker's or podman's
+ *   names.h           a box's /etc/hosts and /etc/resolv.conf
  *   forward.h         port forwarding
  *   options.h         a container's options, from `docker create`'s flags
  *   user.h            finds a container's user in its /etc/passwd
@@ -111,8 +115,8 @@ WF_MUST_USE int wf_box_open(wf_box **out, bool *ran_out, const wf_container_host
 WF_MUST_USE int wf_box_stop(wf_box *box, wf_error *err);
 /* Returns once the commands that were spawned have started, or have reported that they cannot. */
 WF_MUST_USE int wf_box_catch_up(wf_box *box, wf_error *err);
-/* Makes a non-blocking stream socket in the box's network, or in this machine's for NULL. */
-WF_MUST_USE int wf_box_socket(int *out, wf_box *box, int family, wf_error *err);
+/* Makes a non-blocking socket in the box's network, or in this machine's for NULL. */
+WF_MUST_USE int wf_box_socket(int *out, wf_box *box, int family, int type, wf_error *err);
 /* Adds device files and read-only mounts to a running box. */
 WF_MUST_USE int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_error *err);
 

@@ -1,5 +1,6 @@
 #include "container/builtin.h"
 
+#include "container/names.h"
 #include "container/sandbox/sandbox.h"
 #include "process/subids.h"
 
@@ -44,6 +45,9 @@ static int enter(wf_box *box, const wf_container_host *host, wf_root_plan *plan,
     if (spec->image)
         wf_setup_op_add(&plan->ops, (wf_setup_op){.kind = WF_DO_HOSTNAME}, spec->hostname, NULL);
     WF_TRY(wf_plan_root(plan, err));
+    wf_box_names names = {.network = spec->network, .hostname = spec->hostname, .lines = spec->hosts};
+    if (spec->image)
+        wf_root_add(plan, WF_DO_WRITE, 0, 0644, "/etc/hosts", wf_hosts_text(plan->arena, &names));
     int *memory = NULL;
     if (box->sandbox && plan->in_memory) {
         box->sandbox->in_memory = true;

@@ -3,6 +3,7 @@
 #include "container/docker.h"
 
 #include "container/docker_command.h"
+#include "container/docker_network.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -81,7 +82,7 @@ static int add_run_arguments(wf_docker_call *call, const wf_box *box, const wf_b
 {
     wf_arena *arena = call->arena;
     const wf_network *network = spec->network;
-    bool joins = network && *network->first;
+    bool joins = network && wf_starts_with(network->engine_name, "container:");
     uint64_t half_of_memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
     wf_docker_add(call, "run", "--detach", "--rm", "--pull=never", "--name", box->name, "--label",
                   wf_format(arena, "wfrun.container=%s", box->name), "--user=0:0", "--workdir=/",
@@ -90,8 +91,8 @@ static int add_run_arguments(wf_docker_call *call, const wf_box *box, const wf_b
                   "--entrypoint", INSIDE "/supervisor", NULL);
     if (!network)
         wf_docker_add(call, "--network", "host", NULL);
-    else if (joins)
-        wf_docker_add(call, "--network", wf_format(arena, "container:%s", network->first), NULL);
+    else if (*network->engine_name)
+        wf_docker_add(call, "--network", network->engine_name, NULL);
     else if (network->loopback_only)
         wf_docker_add(call, "--network", "none", NULL);
     if (spec->hostname && !joins)
@@ -186,7 +187,8 @@ int wf_docker_remove(wf_box *box, wf_error *err)
     return status;
 }
 
-/* Removes the credentials or the container that the mark `name` stands for. Returns whether they are gone. */
+/* Removes the credentials, the container or the network that the mark `name` stands for. Returns whether they
+ * are gone. */
 static bool remove_marked(wf_arena *arena, const wf_container_host *host, const char *name, const char *stem)
 {
     wf_error ignored;
@@ -196,20 +198,31 @@ static bool remove_marked(wf_arena *arena, const wf_container_host *host, const 
     const char *version;
     if (wf_docker_version(&version, arena, runtime, host, &ignored) < 0)
         return false;
+    if (wf_ends_with(stem, WF_DOCKER_NETWORK_SUFFIX))
+        return wf_docker_delete_network(runtime, host->images.net->env, stem, &ignored) == 0;
     return remove_container(runtime, host->images.net->env, stem, &ignored) == 0;
 }
 
-void wf_docker_clear_up(const wf_container_host *host)
+/* Removes what the marks among `names` stand for: the networks, or all else. */
+static void clear_marks(const wf_container_host *host, const wf_value *names, bool networks)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *names = wf_names_in(&arena, host->marks);
     WF_EACH(entry, names) {
         const char *name = wf_value_text(entry->value);
         const char *mark = wf_path_join(&arena, host->marks, name);
         const char *stem = wf_strndup(&arena, name, strcspn(name, "."));
         if (!wf_starts_with(stem, "wfrun-") || wf_ends_with(name, ".new") || wf_is_locked(mark))
             continue;
-        if (remove_marked(&arena, host, name, stem))
+        if (wf_ends_with(stem, WF_DOCKER_NETWORK_SUFFIX) == networks &&
+            remove_marked(&arena, host, name, stem))
             unlink(mark);
     }
+}
+
+void wf_docker_clear_up(const wf_container_host *host)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *names = wf_names_in(&arena, host->marks);
+    clear_marks(host, names, false);
+    clear_marks(host, names, true); /* only an empty one can be removed */
 }

@@ -26,7 +26,7 @@ WF_MUST_USE int wf_docker_start(wf_box *box, const wf_container_host *host, cons
                                 wf_error *err);
 /* Removes the container of a box, and then its mark. */
 WF_MUST_USE int wf_docker_remove(wf_box *box, wf_error *err);
-/* Removes the containers and credentials that killed runs have left. */
+/* Removes the containers, networks and credentials that killed runs have left. */
 void wf_docker_clear_up(const wf_container_host *host);
 
 /* Lists the sockets by which this user reaches an engine. */

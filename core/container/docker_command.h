@@ -22,7 +22,7 @@ WF_MUST_USE int wf_docker_run(const char **out, const wf_docker_call *call, wf_e
 /* The folder that holds the credentials of a pull while it lasts. */
 #define WF_LOGINS "/dev/shm"
 
-/* Writes and locks a mark: a file named "CONTAINER.ENGINE" or "FOLDER.login". If *lock closes before *path is
- * gone, the next run removes what it names. */
+/* Writes and locks a mark: a file named "CONTAINER.ENGINE", "NETWORK.ENGINE" or "FOLDER.login". If *lock
+ * closes before *path is gone, the next run removes what it names. */
 WF_MUST_USE int wf_docker_mark(const char **path, int *lock, wf_arena *arena, const wf_container_host *host,
                                const char *name, wf_error *err);

@@ -1,5 +1,6 @@
 #include "container/forward.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -7,14 +8,16 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { MAX_CONNECTIONS = 400, BUFFER = 32 * 1024, CONNECT_LIMIT_MS = 3000 };
+enum { MAX_CONNECTIONS = 400, MAX_FLOWS = 64, BUFFER = 32 * 1024, MAX_DATAGRAM = 65535 };
+enum { CONNECT_LIMIT_MS = 3000 };
 
-/* A listening socket and where its connections lead, or a pipe and the file that it leads to. */
+/* A listening socket and where it leads, or a pipe and the file that it leads to. */
 typedef struct route {
     int listener;
-    wf_box *to;
-    uint16_t port;
-    int writer, file; /* without a port, the listener is a pipe with this other end, and leads to this file */
+    wf_transport transport;
+    wf_endpoint to;
+    int writer,
+        file; /* without to.port, the listener is a pipe with this other end, and leads to this file */
 } route;
 
 /* One side of a connection, with what has been read from it and not yet passed on. */
@@ -31,45 +34,70 @@ typedef union address {
     struct sockaddr_in6 six;
 } address;
 
-static address loopback(int family, uint16_t port)
+/* The datagrams between one client and a route's server. */
+typedef struct flow {
+    const route *via; /* NULL if it is unused */
+    address client;
+    int server;
+    int64_t used_at;
+} flow;
+
+/* What the thread serves. */
+typedef struct traffic {
+    const route *routes;
+    size_t route_count;
+    side *connections[MAX_CONNECTIONS];
+    size_t connection_count;
+    flow flows[MAX_FLOWS];
+} traffic;
+
+static address address_of(const char *text, uint16_t port)
 {
-    if (family == AF_INET6)
-        return (address){
-            .six = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
-    return (address){
-        .four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+    address at = {.six = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};
+    if (inet_pton(AF_INET6, text, &at.six.sin6_addr) == 1)
+        return at;
+    return (address){.four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {inet_addr(text)}}};
 }
 
-static int add_route(wf_forwarder *forwarder, wf_box *from, int family, uint16_t *port, route to,
+static int open_socket(int *out, wf_box *box, const address *at, wf_transport transport, wf_error *err)
+{
+    return wf_box_socket(out, box, at->any.sa_family, transport == WF_UDP ? SOCK_DGRAM : SOCK_STREAM, err);
+}
+
+static int add_route(wf_forwarder *forwarder, wf_endpoint *from, const char *from_address, route via,
                      wf_error *err)
 {
     WF_AUTO_FD int fd = -1;
-    address at = loopback(family, *port);
-    WF_TRY(wf_box_socket(&fd, from, family, err));
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(fd, &at.any, sizeof at) < 0 || listen(fd, SOMAXCONN) < 0 ||
+    address at = address_of(from_address, from->port);
+    bool is_tcp = via.transport == WF_TCP;
+    WF_TRY(open_socket(&fd, from->box, &at, via.transport, err));
+    if (is_tcp)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(fd, &at.any, sizeof at) < 0 || (is_tcp && listen(fd, SOMAXCONN) < 0) ||
         getsockname(fd, &at.any, &(socklen_t){sizeof at}) < 0) {
         if (errno == EADDRINUSE)
-            return wf_fail(err, WF_EEXISTS, "the port %u is in use", *port);
-        return wf_fail_errno(err, "listen on the port %u", *port);
+            return wf_fail(err, WF_EEXISTS, "the port %u is in use", from->port);
+        return wf_fail_errno(err, "listen on the port %u", from->port);
     }
-    if (!wf_buf_reserve(&forwarder->routes, sizeof to))
+    if (!wf_buf_reserve(&forwarder->routes, sizeof via))
         return wf_fail_memory(err);
-    *port = ntohs(at.four.sin_port);
-    to.listener = wf_take_fd(&fd);
-    wf_buf_add(&forwarder->routes, &to, sizeof to);
+    from->port = ntohs(at.four.sin_port);
+    via.listener = wf_take_fd(&fd);
+    wf_buf_add(&forwarder->routes, &via, sizeof via);
     return WF_OK;
 }
 
-int wf_forward(wf_forwarder *forwarder, wf_box *from, uint16_t *port, wf_box *to, uint16_t to_port,
+int wf_forward(wf_forwarder *forwarder, wf_transport transport, wf_endpoint *from, wf_endpoint to,
                wf_error *err)
 {
-    route target = {.listener = -1, .to = to, .port = to_port};
-    bool is_fixed = *port != 0;
-    WF_TRY(add_route(forwarder, from, AF_INET, port, target, err));
+    route via = {.listener = -1, .transport = transport, .to = to};
+    if (from->address)
+        return add_route(forwarder, from, from->address, via, err);
+    bool is_fixed = from->port != 0;
+    WF_TRY(add_route(forwarder, from, "127.0.0.1", via, err));
     /* Some clients try only ::1 for localhost; not every machine has it. Another's server there would get
      * them. */
-    int status = add_route(forwarder, from, AF_INET6, port, target, err);
+    int status = add_route(forwarder, from, "::1", via, err);
     if (status == WF_EEXISTS && is_fixed)
         return WF_EEXISTS;
     return WF_OK;
@@ -104,12 +132,12 @@ static void store_output(const route *via)
     }
 }
 
-static int connect_to(const route *via, int family)
+static int connect_to(const route *via, const char *to_address)
 {
     WF_AUTO_FD int fd = -1;
-    address at = loopback(family, via->port);
+    address at = address_of(to_address, via->to.port);
     wf_error ignored;
-    if (wf_box_socket(&fd, via->to, family, &ignored) < 0)
+    if (open_socket(&fd, via->to.box, &at, via->transport, &ignored) < 0)
         return -1;
     if (connect(fd, &at.any, sizeof at) < 0 && errno != EINPROGRESS)
         return -1;
@@ -121,6 +149,17 @@ static int connect_to(const route *via, int family)
     return wf_take_fd(&fd);
 }
 
+/* Gives a socket that is connected to a route's server, or -1. */
+static int connect_to_server(const route *via)
+{
+    if (via->to.address)
+        return connect_to(via, via->to.address);
+    int server = connect_to(via, "127.0.0.1");
+    if (server >= 0)
+        return server;
+    return connect_to(via, "::1");
+}
+
 /* Accepts a client and connects to its server. Returns the two sides, or NULL. */
 static side *accept_connection(const route *via)
 {
@@ -129,9 +168,7 @@ static side *accept_connection(const route *via)
         poll(NULL, 0, errno == EAGAIN ? 0 : 20); /* out of descriptors, it would spin */
         return NULL;
     }
-    WF_AUTO_FD int server = connect_to(via, AF_INET);
-    if (server < 0)
-        server = connect_to(via, AF_INET6);
+    WF_AUTO_FD int server = connect_to_server(via);
     if (server < 0)
         return NULL;
     side *connection = calloc(2, sizeof *connection);
@@ -192,50 +229,113 @@ static bool exchange(side *connection)
     return !connection[0].ended || !connection[1].ended;
 }
 
+/* Gives a client's flow. A new one replaces that which has been idle longest. Returns NULL on failure. */
+static flow *flow_of(traffic *all, const route *via, const address *client)
+{
+    flow *oldest = all->flows;
+    for (flow *each = all->flows; each < all->flows + MAX_FLOWS; each++) {
+        if (each->via == via && memcmp(&each->client.six, &client->six, sizeof client->six) == 0)
+            return each;
+        if (each->used_at < oldest->used_at)
+            oldest = each;
+    }
+    int server = connect_to_server(via);
+    if (server < 0)
+        return NULL;
+    wf_close(&oldest->server);
+    *oldest = (flow){.via = via, .client = *client, .server = server};
+    return oldest;
+}
+
+static void pass_datagram_to_server(traffic *all, const route *via)
+{
+    char bytes[MAX_DATAGRAM];
+    address client = {.six = {0}};
+    ssize_t got = recvfrom(via->listener, bytes, sizeof bytes, 0, &client.any, &(socklen_t){sizeof client});
+    flow *own = got < 0 ? NULL : flow_of(all, via, &client);
+    if (!own)
+        return;
+    own->used_at = wf_now();
+    send(own->server, bytes, (size_t)got, 0);
+}
+
+static void pass_datagram_to_client(flow *own)
+{
+    char bytes[MAX_DATAGRAM];
+    ssize_t got = recv(own->server, bytes, sizeof bytes, 0);
+    if (got < 0)
+        return;
+    own->used_at = wf_now();
+    sendto(own->via->listener, bytes, (size_t)got, 0, &own->client.any, sizeof own->client);
+}
+
+static bool has_room_for(const traffic *all, const route *via)
+{
+    return !via->to.port || via->transport == WF_UDP || all->connection_count < MAX_CONNECTIONS;
+}
+
+static void serve_route(traffic *all, const route *via)
+{
+    if (!via->to.port) {
+        store_output(via);
+    } else if (via->transport == WF_UDP) {
+        pass_datagram_to_server(all, via);
+    } else if (has_room_for(all, via)) {
+        side *accepted = accept_connection(via);
+        if (accepted)
+            all->connections[all->connection_count++] = accepted;
+    }
+}
+
+/* Waits until something is ready or `ending` is, and serves it. `watch` has room for all the descriptors. */
+static void serve_once(traffic *all, struct pollfd *watch, int ending)
+{
+    struct pollfd *listeners = watch + 1;
+    struct pollfd *servers = listeners + all->route_count;
+    size_t flow_count = 0;
+    watch[0] = (struct pollfd){ending, POLLIN, 0};
+    for (size_t i = 0; i < all->route_count; i++)
+        listeners[i] =
+            (struct pollfd){has_room_for(all, &all->routes[i]) ? all->routes[i].listener : -1, POLLIN, 0};
+    for (; flow_count < MAX_FLOWS && all->flows[flow_count].via; flow_count++)
+        servers[flow_count] = (struct pollfd){all->flows[flow_count].server, POLLIN, 0};
+    struct pollfd *sides = servers + flow_count;
+    for (size_t i = 0; i < all->connection_count; i++) {
+        sides[2 * i] = interest(&all->connections[i][0], &all->connections[i][1]);
+        sides[2 * i + 1] = interest(&all->connections[i][1], &all->connections[i][0]);
+    }
+    poll(watch, (size_t)(sides - watch) + 2 * all->connection_count, -1);
+
+    for (size_t i = all->connection_count; i--;) {
+        bool is_ready = sides[2 * i].revents || sides[2 * i + 1].revents;
+        if (is_ready && !exchange(all->connections[i])) {
+            close_connection(all->connections[i]);
+            all->connections[i] = all->connections[--all->connection_count];
+        }
+    }
+    for (size_t i = 0; i < flow_count; i++)
+        if (servers[i].revents)
+            pass_datagram_to_client(&all->flows[i]);
+    for (size_t i = 0; i < all->route_count; i++)
+        if (listeners[i].revents)
+            serve_route(all, &all->routes[i]);
+}
+
 static void *serve(void *argument)
 {
     const wf_forwarder *forwarder = argument;
-    const route *routes = (const route *)forwarder->routes.ptr;
-    size_t route_count = forwarder->routes.len / sizeof *routes;
-    side *connections[MAX_CONNECTIONS];
-    size_t count = 0;
-    struct pollfd *watch = calloc(1 + route_count + 2 * (size_t)MAX_CONNECTIONS, sizeof *watch);
-    if (!watch)
-        return NULL;
-    struct pollfd *listeners = watch + 1;
-    struct pollfd *sides = listeners + route_count;
-    while (!wf_alarm_is_due(&forwarder->ending)) {
-        watch[0] = (struct pollfd){forwarder->ending.fd, POLLIN, 0};
-        for (size_t i = 0; i < route_count; i++) {
-            bool can_serve = count < MAX_CONNECTIONS || !routes[i].port;
-            listeners[i] = (struct pollfd){can_serve ? routes[i].listener : -1, POLLIN, 0};
-        }
-        for (size_t i = 0; i < count; i++) {
-            sides[2 * i] = interest(&connections[i][0], &connections[i][1]);
-            sides[2 * i + 1] = interest(&connections[i][1], &connections[i][0]);
-        }
-        poll(watch, 1 + route_count + 2 * count, -1);
-        for (size_t i = count; i--;) {
-            bool is_ready = sides[2 * i].revents || sides[2 * i + 1].revents;
-            if (is_ready && !exchange(connections[i])) {
-                close_connection(connections[i]);
-                connections[i] = connections[--count];
-            }
-        }
-        for (size_t i = 0; i < route_count; i++) {
-            if (!listeners[i].revents)
-                continue;
-            if (!routes[i].port) {
-                store_output(&routes[i]);
-            } else if (count < MAX_CONNECTIONS) {
-                side *accepted = accept_connection(&routes[i]);
-                if (accepted)
-                    connections[count++] = accepted;
-            }
-        }
-    }
-    while (count)
-        close_connection(connections[--count]);
+    traffic all = {.routes = (const route *)forwarder->routes.ptr,
+                   .route_count = forwarder->routes.len / sizeof(route)};
+    for (size_t i = 0; i < MAX_FLOWS; i++)
+        all.flows[i].server = -1;
+    struct pollfd *watch =
+        calloc(1 + all.route_count + MAX_FLOWS + 2 * (size_t)MAX_CONNECTIONS, sizeof *watch);
+    while (watch && !wf_alarm_is_due(&forwarder->ending))
+        serve_once(&all, watch, forwarder->ending.fd);
+    while (all.connection_count)
+        close_connection(all.connections[--all.connection_count]);
+    for (size_t i = 0; i < MAX_FLOWS; i++)
+        wf_close(&all.flows[i].server);
     free(watch);
     return NULL;
 }
@@ -261,7 +361,7 @@ void wf_forwarder_free(wf_forwarder *forwarder)
     }
     for (size_t i = 0; i < forwarder->routes.len / sizeof(route); i++) {
         route *via = (route *)forwarder->routes.ptr + i;
-        if (!via->port) {
+        if (!via->to.port) {
             store_output(via);
             wf_close(&via->writer);
         }

@@ -1,5 +1,5 @@
-/* forward.h: carries TCP connections from a port on one box's loopback to a port on another's. A NULL box is
- * this machine. Its thread also carries services' output to their files. */
+/* forward.h: carries TCP connections and UDP datagrams from a port in one box's network to a port in
+ * another's. Its thread also carries services' output to their files. */
 #pragma once
 
 #include "container/box.h"
@@ -12,10 +12,19 @@ typedef struct wf_forwarder {
     bool started;
 } wf_forwarder;
 
-/* Adds a route from `*port` in one box to `to_port` in another, and listens at once. If *port is 0, it is set
- * to a free one. A port that is taken is WF_EEXISTS. */
-WF_MUST_USE int wf_forward(wf_forwarder *forwarder, wf_box *from, uint16_t *port, wf_box *to,
-                           uint16_t to_port, wf_error *err);
+/* One end of a route. */
+typedef struct wf_endpoint {
+    wf_box *box;         /* NULL for this machine */
+    const char *address; /* one of that network's own, which outlasts the route; NULL for 127.0.0.1 and ::1 */
+    uint16_t port;
+} wf_endpoint;
+
+typedef enum wf_transport { WF_TCP, WF_UDP } wf_transport;
+
+/* Adds a route, and listens at once. If from->port is 0, it is set to a free one. A port that is taken is
+ * WF_EEXISTS. */
+WF_MUST_USE int wf_forward(wf_forwarder *forwarder, wf_transport transport, wf_endpoint *from, wf_endpoint to,
+                           wf_error *err);
 /* Makes a pipe whose content is added to `file`, which stays the caller's. *writer stays the forwarder's. */
 WF_MUST_USE int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err);
 WF_MUST_USE int wf_forwarder_start(wf_forwarder *forwarder, wf_error *err);

@@ -1,163 +1,186 @@
 #include "container/network.h"
 
-#include "process/child.h"
+#include "container/netlink.h"
 #include "process/subids.h"
 
+#include <errno.h>
 #include <sched.h>
-#include <unistd.h>
+#include <stdio.h>
 
-enum { READY_LIMIT_MS = 20000 };
+#define BRIDGE "br0"
+#define SERVICE_INTERFACE "eth0"
 
-#define PASTA_DNS "169.254.0.53"
+/* A subnet's addresses, less its own, the broadcast's and the bridge's. */
+enum { MAX_ATTACHED = 253 };
 
-/* The programs that connect a private network to the outside. Neither may lead to this machine's loopback,
- * where the user's own servers are. */
-static const struct helper {
-    const char *name, *nameserver;
-    const char *flags;
-} helpers[] = {
-    {"pasta", PASTA_DNS,
-     "--config-net --quiet --no-map-gw -t none -u none -T none -U none --dns-forward " PASTA_DNS " --runas"},
-    {"slirp4netns", "10.0.2.3", "--configure --mtu=65520 --disable-host-loopback --ready-fd=1"},
-};
-
-static const char *find_helper(wf_arena *arena, const wf_value *env, const struct helper *helper)
+int wf_network_attach(wf_network *network, wf_network *router, wf_error *err)
 {
-    return wf_find_program(arena, &wf_host_fs, wf_text_at(env, "PATH"), helper->name);
-}
-
-const char *wf_network_find_helper(wf_arena *arena, const wf_value *env)
-{
-    if (access("/dev/net/tun", R_OK | W_OK) < 0)
-        return NULL;
-    for (size_t i = 0; i < WF_COUNT(helpers); i++)
-        if (find_helper(arena, env, &helpers[i]))
-            return helpers[i].name;
-    return NULL;
-}
-
-static const char **helper_arguments(wf_arena *arena, const struct helper *helper, const char *program,
-                                     pid_t pid)
-{
-    wf_value *words = wf_array(arena);
-    const char *users = wf_format(arena, "/proc/%d/ns/user", pid);
-    const char *net_namespace = wf_format(arena, "/proc/%d/ns/net", pid);
-    bool is_pasta = helper == &helpers[0];
-    bool privileged = wf_is_privileged();
-    const char *rest;
-    if (!is_pasta)
-        rest = wf_format(arena, "%d tap0", pid);
-    else if (privileged)
-        rest = "0:0 --netns-only --no-netns-quit --netns /proc/self/fd/0";
-    else
-        rest = wf_format(arena, "%u:%u --userns %s --netns %s", geteuid(), getegid(), users, net_namespace);
-    wf_push(arena, words, wf_string(arena, program));
-    wf_split_arguments(arena, words, wf_format(arena, "%s %s", helper->flags, rest), NULL);
-    return wf_string_list(arena, words);
-}
-
-/* Starts a helper and waits until it is ready. slirp4netns writes a byte then, and pasta goes to the
- * background. Either stays among the descendants of a supervisor of its own. */
-static int start_helper(wf_network *network, const char *const *argv, const wf_stop *outer, wf_error *err)
-{
-    wf_stop stop = {.outer = outer, .reason = WF_TIMED_OUT, .time = wf_now() + READY_LIMIT_MS};
-    WF_AUTO_BUF wf_buf output = {0};
-    WF_AUTO_ARENA wf_arena arena = {0};
-    /* As its input: root's pasta gives up the right to open it by that name. */
-    WF_AUTO_FD int net_namespace =
-        open(wf_format(&arena, "/proc/%d/ns/net", network->holder.child), O_RDONLY | O_CLOEXEC);
-    WF_AUTO_FD int errors = wf_memory_file(wf_span_of(""));
-    int ends[2];
-    if (net_namespace < 0 || errors < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return wf_fail_errno(err, "start %s", argv[0]);
-    WF_AUTO_FD int ready = ends[0];
-    WF_AUTO_FD int theirs = ends[1];
-    wf_command command = {.argv = argv, .env = (const char *[]){NULL}, .cwd = "/", .search_path = ""};
-    WF_TRY(wf_supervisor_spawn(&network->helper, &network->helper_supervisor, &command,
-                               (int[]){net_namespace, theirs, errors}, err));
-    struct pollfd fds[] = {{ready, POLLIN, 0}, {network->helper, POLLIN, 0}};
-    while (!fds[0].revents && !fds[1].revents) {
-        WF_TRY(wf_stop_fail(&stop, err));
-        wf_stop_poll(&stop, WF_GO_ON, fds, WF_COUNT(fds), WF_NEVER);
-    }
-    if (!fds[1].revents)
-        return WF_OK;
-    wf_exit_status exit_status = {0};
-    bool has_status = read(network->helper, &exit_status, sizeof exit_status) > 0;
-    if (has_status && exit_status.kind == WF_COMMAND_EXITED && !exit_status.value)
-        return WF_OK;
-    wf_close(&network->helper);
-    wf_span cause = wf_span_of("");
-    if (lseek(errors, 0, SEEK_SET) == 0 && wf_read_all(&output, errors, 1 << 16) == 0)
-        cause = wf_trim(wf_span_of(wf_buf_text(&output)));
-    size_t last = wf_last_lines(cause, 1);
-    return wf_fail(err, WF_ESYSTEM, "%s failed: %.*s", wf_path_name(argv[0]), (int)(cause.len - last),
-                   cause.ptr + last);
-}
-
-/* Connects the network to the outside with the first helper that works. If none does, it only warns. */
-static int connect_outside(wf_network *network, const wf_images *images, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    wf_error why = {.code = WF_ENOTFOUND, .message = "neither pasta nor slirp4netns is installed"};
-    bool has_tunnel = access("/dev/net/tun", R_OK | W_OK) == 0;
-    if (has_tunnel)
-        WF_TRY(wf_supervisor_start(&network->helper_supervisor, err));
-    else
-        wf_error_set(&why, WF_ESYSTEM, "/dev/net/tun cannot be opened");
-    for (const struct helper *helper = helpers; has_tunnel && helper < helpers + WF_COUNT(helpers);
-         helper++) {
-        const char *program = find_helper(&arena, images->net->env, helper);
-        const char **argv = NULL;
-        if (program)
-            argv = helper_arguments(&arena, helper, program, network->holder.child);
-        if (argv && start_helper(network, argv, images->stop, &why) == 0) {
-            network->nameserver = helper->nameserver;
-            return WF_OK;
-        }
-        WF_TRY(wf_stop_fail(images->stop, err));
-    }
-    wf_say(&images->messages, true, "the job's private network has no way out: %s; see `wfrun doctor`",
-           why.message);
+    if (router->attached == MAX_ATTACHED)
+        return wf_fail(err, WF_EINVAL, "a job can have at most %d services", MAX_ATTACHED);
+    router->attached++;
+    snprintf(network->address, sizeof network->address, WF_BRIDGE_SUBNET ".%u",
+             (uint8_t)(router->attached + 1));
+    network->router = router;
+    network->loopback_only = router->loopback_only;
     return WF_OK;
 }
 
-static int make_network(wf_network *network, const wf_images *images, wf_error *err)
+/* Adds the setup op that enters a namespace of the network's: "user" or "net". */
+static void add_join(wf_buf *ops, const wf_network *network, const char *kind)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/ns/%s", network->holder.child, kind);
+    if (!wf_streq(kind, "user") || !wf_is_privileged())
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_JOIN}, path, NULL);
+}
+
+/* Makes the namespaces, with only a loopback. A service's are in the user namespace of its router. */
+static int start_holder(wf_network *network, wf_error *err)
 {
     WF_AUTO_BUF wf_buf ops = {0};
     WF_TRY(wf_supervisor_start(&network->holder, err));
-    WF_TRY(wf_become_root(&network->id_count, &network->holder, true, err));
+    if (network->router) {
+        add_join(&ops, network->router, "user");
+        network->id_count = network->router->id_count;
+    } else {
+        WF_TRY(wf_become_root(&network->id_count, &network->holder, true, err));
+    }
     wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_UNSHARE, .number = CLONE_NEWNET}, NULL, NULL);
-    wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_LOOPBACK}, NULL, NULL);
-    WF_TRY(wf_supervisor_do(NULL, &network->holder, &ops, -1, err));
+    wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_LOOPBACK, .number = network->id_count}, NULL, NULL);
+    wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_NETLINK}, NULL, NULL);
+    return wf_supervisor_do(&network->netlink, &network->holder, &ops, -1, err);
+}
+
+/* Starts the uplink, if this machine can have one. */
+static int start_uplink(wf_network *network, const wf_images *images, wf_error *err)
+{
+    const char *program;
+    int status = wf_uplink_find(&program, images->net->env, err);
+    if (status == WF_ENOTFOUND) {
+        network->uplink.failure = *err;
+        return WF_OK;
+    }
+    WF_TRY(status);
+    WF_TRY(wf_netlink_contain_loopback(network->netlink, err));
+    /* An interface that the program made would end with it, and its end would wait 40 ms for the kernel. */
+    WF_TRY(wf_supervisor_do_one(NULL, &network->holder,
+                                (wf_setup_op){.kind = WF_DO_TAP, .flags = WF_MAY_FAIL}, WF_UPLINK_INTERFACE,
+                                -1, err));
+    network->nameserver = WF_UPLINK_NAMESERVER;
+    return wf_uplink_start(&network->uplink, network->holder.child, images->net->env, err);
+}
+
+static int add_bridge(wf_network *router, wf_error *err)
+{
+    WF_TRY(wf_netlink_add_bridge(router->netlink, BRIDGE, err));
+    WF_TRY(wf_netlink_add_address(router->netlink, BRIDGE, WF_BRIDGE_ADDRESS, err));
+    if (wf_uplink_serves_others(&router->uplink)) {
+        WF_TRY(wf_netlink_forward(router->netlink, BRIDGE, err));
+        WF_TRY(wf_netlink_forward(router->netlink, WF_UPLINK_INTERFACE, err));
+    }
+    router->has_bridge = true;
+    return WF_OK;
+}
+
+/* Connects a service's network to the bridge of its router, and to the outside if that is. */
+static int connect_to_router(wf_network *network, const wf_images *images, wf_error *err)
+{
+    wf_network *router = network->router;
+    char port[16];
+    snprintf(port, sizeof port, "veth%s", strrchr(network->address, '.') + 1);
+    wf_veth veth = {.name = port,
+                    .bridge = BRIDGE,
+                    .peer_name = SERVICE_INTERFACE,
+                    .peer_process = network->holder.child};
+    if (!router->has_bridge)
+        WF_TRY(add_bridge(router, err));
+    WF_TRY(wf_netlink_add_veth(router->netlink, &veth, err));
+    WF_TRY(wf_netlink_add_address(network->netlink, SERVICE_INTERFACE, network->address, err));
+    WF_TRY(wf_netlink_set_up(network->netlink, SERVICE_INTERFACE, true, err));
+    if (!router->uplink.program)
+        return WF_OK;
+    if (!wf_uplink_serves_others(&router->uplink))
+        return start_uplink(network, images, err);
+    network->nameserver = router->nameserver;
+    return wf_netlink_add_default_route(network->netlink, WF_BRIDGE_ADDRESS, err);
+}
+
+static int await_uplink(wf_network *network, const wf_images *images, wf_error *err)
+{
+    WF_TRY(wf_uplink_await(&network->uplink, images, err));
+    if (!network->nameserver || !network->uplink.failure.code)
+        return WF_OK;
+    /* A program that failed half way may have left routes, on which connections would hang. */
+    wf_error missing;
+    if (wf_netlink_set_up(network->netlink, WF_UPLINK_INTERFACE, false, &missing) < 0)
+        errno = 0;
+    return WF_OK;
+}
+
+static int make_job_network(wf_network *network, const wf_images *images, wf_error *err)
+{
+    WF_TRY(start_holder(network, err));
     if (network->loopback_only)
         return WF_OK;
-    return connect_outside(network, images, err);
+    return start_uplink(network, images, err);
+}
+
+static int make_service_network(wf_network *network, const wf_images *images, wf_error *err)
+{
+    WF_TRY(start_holder(network, err));
+    WF_TRY(await_uplink(network->router, images, err));
+    return connect_to_router(network, images, err);
+}
+
+/* Makes a network with `make`, unless it exists. */
+static int ensure(wf_network *network, int (*make)(wf_network *, const wf_images *, wf_error *),
+                  const wf_images *images, wf_error *err)
+{
+    if (network->holder.child)
+        return WF_OK;
+    int status = make(network, images, err);
+    if (status < 0)
+        wf_network_free(network);
+    return status;
+}
+
+/* A job's network and those of its services have one lock. */
+static wf_network *job_network_of(wf_network *network)
+{
+    return network->router ? network->router : network;
 }
 
 int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *images, wf_error *err)
 {
-    pthread_mutex_lock(&network->lock);
-    int status = WF_OK;
-    if (!network->holder.child)
-        status = make_network(network, images, err);
-    if (status < 0)
-        wf_network_free(network);
-    pid_t holder = network->holder.child;
-    pthread_mutex_unlock(&network->lock);
-    WF_TRY(status);
-    WF_AUTO_ARENA wf_arena arena = {0};
-    if (!wf_is_privileged())
-        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/user", holder),
-                        NULL);
-    wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_JOIN}, wf_format(&arena, "/proc/%d/ns/net", holder),
-                    NULL);
-    return WF_OK;
+    wf_network *jobs = job_network_of(network);
+    pthread_mutex_lock(&jobs->lock);
+    int status = ensure(jobs, make_job_network, images, err);
+    if (status == 0 && network->router)
+        status = ensure(network, make_service_network, images, err);
+    add_join(ops, network, "user");
+    add_join(ops, network, "net");
+    /* The uplink would carry a hand-made packet for 127.0.0.1 to this machine's loopback. A router drops it.
+     */
+    if (!network->router || network->uplink.program)
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_DENY_RAW}, NULL, NULL);
+    pthread_mutex_unlock(&jobs->lock);
+    return status;
+}
+
+int wf_network_await(wf_network *network, const wf_images *images, wf_error *err)
+{
+    wf_network *jobs = job_network_of(network);
+    pthread_mutex_lock(&jobs->lock);
+    int status = await_uplink(network, images, err);
+    pthread_mutex_unlock(&jobs->lock);
+    return status;
 }
 
 void wf_network_free(wf_network *network)
 {
-    wf_supervisor_end(&network->helper_supervisor);
-    wf_close(&network->helper);
+    wf_uplink_free(&network->uplink);
+    wf_close(&network->netlink);
     wf_supervisor_end(&network->holder);
+    network->has_bridge = false;
+    network->nameserver = NULL;
 }

@@ -1,34 +1,46 @@
-/* network.h: a private network that several boxes share. */
+/* network.h: a private network that boxes share.
+ *
+ * A job's network has a loopback and an uplink. Each service has a network of its own, which a bridge in the
+ * job's connects to the other services and to the job, which routes it to the outside. */
 #pragma once
 
-#include "image/images.h"
-#include "process/supervisor.h"
+#include "container/uplink.h"
 
-/* A private network. Its helper, pasta or slirp4netns, connects it to the outside. Initialise it with
- * WF_NETWORK_INIT. */
+/* The job's address as its services see it. */
+#define WF_BRIDGE_SUBNET "10.213.87"
+#define WF_BRIDGE_ADDRESS WF_BRIDGE_SUBNET ".1"
+
+/* A private network. Initialise it with WF_NETWORK_INIT. */
 typedef struct wf_network {
     bool loopback_only;
-    pthread_mutex_t lock;
+    char address[16];     /* by which the job's other boxes reach it; "" if they do not */
+    char engine_name[64]; /* for Docker's or podman's --network; "" for their default */
 
     /* For built-in boxes; made when the first one joins. */
-    wf_supervisor holder;            /* runs nothing, but keeps the namespaces alive */
-    wf_supervisor helper_supervisor; /* runs the helper, outside the namespaces */
-    int helper;                      /* the helper's control socket */
+    pthread_mutex_t lock;
+    struct wf_network *router; /* of a service */
+    wf_supervisor holder;      /* runs nothing, but keeps the namespaces alive */
+    int netlink;
+    wf_uplink uplink;
+    unsigned attached; /* how many addresses it has given out */
+    bool has_bridge;
     uint32_t id_count;
-    const char *nameserver; /* NULL without a helper */
-
-    char first[40]; /* Docker's or podman's container that the others join, which must end last */
+    const char *nameserver; /* NULL if it cannot have a way out */
 } wf_network;
 
 #define WF_NETWORK_INIT(is_loopback_only)                                                                    \
     ((wf_network){.loopback_only = (is_loopback_only),                                                       \
                   .lock = PTHREAD_MUTEX_INITIALIZER,                                                         \
                   .holder = WF_NO_SUPERVISOR,                                                                \
-                  .helper_supervisor = WF_NO_SUPERVISOR,                                                     \
-                  .helper = -1})
+                  .netlink = -1,                                                                             \
+                  .uplink = WF_UPLINK_INIT})
 
-/* Adds the setup ops by which a fresh supervisor enters the network, and becomes root. Any thread. */
+/* Gives a network that no box has joined yet an address on the bridge of `router`. */
+WF_MUST_USE int wf_network_attach(wf_network *network, wf_network *router, wf_error *err);
+/* Adds the setup ops by which a fresh supervisor enters the network, and becomes root. The uplink may still
+ * be starting. Any thread. */
 WF_MUST_USE int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *images, wf_error *err);
+/* Waits until the uplink is ready. If there is none though one was wanted, uplink.failure then says why. Any
+ * thread. */
+WF_MUST_USE int wf_network_await(wf_network *network, const wf_images *images, wf_error *err);
 void wf_network_free(wf_network *network);
-/* Names the installed helper that a private network would use, or returns NULL. */
-const char *wf_network_find_helper(wf_arena *arena, const wf_value *env);

@@ -50,9 +50,13 @@ typedef enum wf_setup_op_kind {
     WF_DO_MAP_USERS, /* a: the map of an inner user namespace with many ids, for both users and groups */
     WF_DO_HOSTNAME,  /* a */
     WF_DO_UMASK,     /* number: that of the commands */
-    WF_DO_LOOPBACK,  /* brings it up */
     WF_DO_CONFINE,   /* gives up the capabilities that reach beyond the namespaces */
-    WF_DO_SOCKET,    /* number: a family. Passes back a stream socket */
+
+    WF_DO_LOOPBACK, /* brings it up; number: how many ids the user namespace has */
+    WF_DO_TAP,      /* a: the name of a tap interface, which lasts as long as the namespace */
+    WF_DO_NETLINK,  /* passes back a NETLINK_ROUTE socket */
+    WF_DO_SOCKET,   /* number: a family, plus a type shifted by WF_SOCKET_TYPE_SHIFT. Passes back a socket */
+    WF_DO_DENY_RAW, /* keeps the commands from making raw sockets */
 
     WF_DO_ROOT,      /* a: the folder that is the new root */
     WF_DO_MOUNT,     /* target a; b: "TYPE OPTIONS"; number: whether set-id programs work there */
@@ -86,6 +90,7 @@ typedef enum wf_setup_op_kind {
     WF_DO_LEAVE /* lets what the commands have left running outlive the supervisor */
 } wf_setup_op_kind;
 
+enum { WF_SOCKET_TYPE_SHIFT = 16 };
 enum { WF_BIND_READ_ONLY = 1, WF_BIND_DEVICES = 2, WF_BIND_ALONE = 4 /* without the mounts below */ };
 
 enum {

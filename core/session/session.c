@@ -136,9 +136,9 @@ wf_stop wf_next_cancel(wf_session *session)
     return (wf_stop){.reason = WF_CANCELLED, .alarm = next};
 }
 
-void wf_session_set_flag(wf_session *session, wf_session_flag flag)
+bool wf_session_set_flag(wf_session *session, wf_session_flag flag)
 {
-    atomic_fetch_or(&session->flags, flag);
+    return (atomic_fetch_or(&session->flags, flag) & flag) != 0;
 }
 
 bool wf_session_has_flag(const wf_session *session, wf_session_flag flag)

@@ -63,10 +63,12 @@ typedef enum wf_session_flag {
     WF_CACHE_GREW = 1,           /* a cache entry or a download was stored, so the cache may need trimming */
     WF_WORK_LEFT_OUT = 2,        /* a step or job could not run here, which --strict holds against the run */
     WF_BUILTIN_ENGINE_WORKS = 4, /* the built-in container engine has passed its probe */
-    WF_SCRIPT_OUT_OF_MEMORY = 8  /* a Lua state has run out, which it reports like any other error */
+    WF_SCRIPT_OUT_OF_MEMORY = 8, /* a Lua state has run out, which it reports like any other error */
+    WF_SAID_NO_WAY_OUT = 16      /* the run has warned that a job's network has only a loopback */
 } wf_session_flag;
 
-void wf_session_set_flag(wf_session *session, wf_session_flag flag);
+/* Sets a flag, and returns whether it was set already. */
+bool wf_session_set_flag(wf_session *session, wf_session_flag flag);
 bool wf_session_has_flag(const wf_session *session, wf_session_flag flag);
 
 /* Artifacts' ids, which count up through the run. */

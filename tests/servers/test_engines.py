@@ -6,10 +6,11 @@ import engine_host
 import boxes
 import container_suite
 import harness
+import service_suite
 import tool_cache_suite
 
 
-class Pulling(container_suite.Suite):
+class Pulling(container_suite.Suite, service_suite.Suite):
     def missing_image(self):
         return f"{engine_host.REGISTRY}/missing:1"
 
@@ -56,43 +57,20 @@ class Pulling(container_suite.Suite):
             self.assertEqual(sorted(self.trace()), ["a a a", "b b b", "set", "set"])
             self.assert_nothing_left()
 
+    def test_a_container_reaches_only_the_granted_ports_of_the_loopback(self):
+        tiny = self.image("tiny")
+        action = f"""- {{uses: "docker://{tiny}", with: {{args: 'sh -c "wget -qO- 127.0.0.1:8000 >> $TRACE"'}}}}"""
+        for keys in ("", f"container: {{image: '{tiny}', options: --network host}}"):
+            self.job(keys, service_suite.fetches("127.0.0.1:8000", engine_host.REGISTRY) + action)
+            self.run_it("--host-port", "8000", trace=["outside", "-", "outside"])
+
 
 class Builtin(Pulling):
-    def test_each_network_reaches_what_it_should(self):
-        self.function(f"""
-            for _, network in ipairs({{ "host", "private", "none" }}) do
-              local box <close> = ctx:container({{ image = "{self.image('tiny')}", network = network }})
-              local function reaches(host) return box:sh({{ "wget", "-qO-", host .. ":8000" }}, {{ check = false }}).code == 0 end
-              note(network, reaches("127.0.0.1"), reaches("{engine_host.OUTSIDE}"))
-            end""")
-        for helper, reached in (("pasta", "true"), ("slirp4netns", "true"), (None, "false")):
-            folder = self.scratch / str(helper)
-            folder.mkdir()
-            if helper:
-                (folder / helper).symlink_to(boxes.program(helper))
-            self.launcher = [*self.launcher, "/usr/bin/env", f"PATH={folder}"]
-            warning = {"lacks" if helper else "has": ["has no way out"]}
-            self.run_it(trace=["host true true", f"private false {reached}", "none false false"], **warning)
-        self.run_it("--offline", trace=[f"{network} false false" for network in ("host", "private", "none")])
-
-    def test_a_missing_tunnel_device_is_named(self):
-        self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}", "- run: 'true'")
-        at = len(self.host.enter)
-        self.launcher = [*self.launcher[:at], "unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /dev/net; exec "$@"', "sh",
-                         *self.launcher[at:]]
-        self.run_it(has=["has no way out: /dev/net/tun cannot be opened"])
-
     def test_other_users_files_do_not_stop_gc(self):
         self.job(f"container: {self.image('tiny')}", "- run: stat -c %u /home/app >> $TRACE")
         self.run_it(trace=["1000"])
         self.assertEqual(self.json("gc", "--all")["images"], 1)
         self.assertEqual(list(self.state.glob("images/layers/*")), [])
-
-    def test_a_proxy_on_the_loopback_stays_in_reach(self):
-        self.job(f"container: {{image: '{self.image('tiny')}', options: --network bridge}}",
-                 "- run: wget -Y off -qO- 127.0.0.1:8000 >> $TRACE")
-        self.env |= {"http_proxy": "http://127.0.0.1:8000", "no_proxy": "127.0.0.1"}
-        self.run_it(trace=["outside"])
 
 
 class BuiltinAsRoot(Builtin, engine_host.EngineCase):

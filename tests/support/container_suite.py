@@ -352,13 +352,6 @@ class Suite:
         self.run_it(status=1, trace=[], has=["timed out after 0.03 minutes"])
         self.assert_nothing_left()
 
-    def test_two_services_cannot_share_a_port(self):
-        tiny = self.image("tiny")
-        self.job(f"services:\n  a: {server(tiny, 'a', 80, '-p 81:80')}\n  b: {server(tiny, 'b', 80, '-p 82:80')}",
-                 "- run: 'true'")
-        self.run_it(status=1, has=["listens on the port 80 as the service"])
-        self.assert_nothing_left()
-
     def waiting_job(self):
         tiny = self.image("tiny")
         self.job(f"container: {tiny}\nservices:\n  web: {server(tiny, 'up', 80, '-p 80')}", """

@@ -91,16 +91,17 @@ static void check_subids(const check_list *list)
 
 static void check_network(const check_list *list)
 {
-    const char *helper = wf_network_find_helper(list->arena, wf_engine_environment(list->engine));
-    if (helper) {
-        add_check(list, "network", wf_format(list->arena, "private networks lead out through %s", helper),
+    const char *program;
+    wf_error why;
+    if (wf_uplink_find(&program, wf_engine_environment(list->engine), &why) == 0) {
+        add_check(list, "network", wf_format(list->arena, "jobs' networks lead out through %s", program),
                   NULL);
         return;
     }
-    const char *fix = "run `sudo apt install passt`, or install slirp4netns";
-    if (access("/dev/net/tun", R_OK | W_OK) < 0)
-        fix = "run `sudo modprobe tun && sudo chmod 666 /dev/net/tun`, and install passt or slirp4netns";
-    add_check(list, "network", "a job with services has no way out of its private network", fix);
+    size_t length = strcspn(why.message, ";"); /* the cause, and then the fix */
+    add_check(list, "network",
+              wf_format(list->arena, "jobs have only a loopback, since %.*s", (int)length, why.message),
+              wf_strdup(list->arena, why.message + length + strspn(why.message + length, "; ")));
 }
 
 static void check_limits(const check_list *list)

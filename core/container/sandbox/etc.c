@@ -1,4 +1,5 @@
 /* The files in a sandbox's /etc that differ from the machine's. */
+#include "container/names.h"
 #include "container/sandbox/sandbox.h"
 
 #define RUNNER "runner"
@@ -31,10 +32,9 @@ const wf_value *wf_sandbox_etc(wf_root_plan *plan)
     const char *group = wf_format(arena, RUNNER ":x:%d:\n", WF_RUNNER_ID);
     wf_set_text(arena, files, "/etc/passwd", with_runner(arena, "/etc/passwd", user));
     wf_set_text(arena, files, "/etc/group", with_runner(arena, "/etc/group", group));
-    wf_set_text(arena, files, "/etc/resolv.conf", wf_root_resolver(plan));
-    const char *hosts = plan->spec->hosts ? plan->spec->hosts : "";
-    wf_set_text(arena, files, "/etc/hosts",
-                wf_format(arena, "%s%s", hosts, wf_root_read_text(arena, "/etc/hosts")));
+    wf_set_text(arena, files, "/etc/resolv.conf", wf_resolver_text(arena, plan->spec->network));
+    wf_box_names names = {.network = plan->spec->network, .lines = plan->spec->hosts};
+    wf_set_text(arena, files, "/etc/hosts", wf_hosts_text(arena, &names));
     return files;
 }
 

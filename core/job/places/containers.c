@@ -3,7 +3,6 @@
 #include "job/command_parts.h"
 #include "process/subids.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 wf_container *wf_container_new(wf_job_run *job, wf_role role, const char *label)
@@ -95,10 +94,8 @@ int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_er
         return explain_failure(container, ran_out, err);
     wf_job_pin_leases(caller->job, &container->box->place);
     WF_TRY(wf_limits_start(container, caller->job, err));
-    /* Under Docker and podman, the first to start has the network that the later ones join. */
-    bool lasts_for_job = container->role == WF_FOR_JOB || container->role == WF_FOR_SERVICE;
-    if (lasts_for_job && container->runtime != WF_BUILTIN && spec.network && !*places->network.first)
-        snprintf(places->network.first, sizeof places->network.first, "%s", container->box->name);
+    if (wf_container_finish_network(container, caller, err) < 0)
+        return wf_wrap(err, "%s", container->label);
     if (container->role == WF_FOR_JOB)
         places->box_mounts = spec.mounts;
     complete_env(container);
@@ -112,6 +109,7 @@ int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_er
 
 int wf_container_stop(wf_container *container, wf_error *err)
 {
+    wf_forwarder_free(&container->forwarder);
     if (container->box)
         WF_TRY(wf_box_stop(container->box, err));
     wf_network_free(&container->network);
@@ -124,6 +122,7 @@ int wf_container_stop(wf_container *container, wf_error *err)
 void wf_container_free(wf_container *container)
 {
     wf_error ignored;
+    wf_forwarder_free(&container->forwarder);
     if (container->box)
         container->box->place.close(&container->box->place, &ignored);
     wf_limits_end(container, &ignored);

@@ -17,6 +17,7 @@
  *   packages.h             the packages that apt has downloaded in a sandbox
  *   volumes.c              the volumes that a container asks for
  *   user_files.h           the toolchains and grants that a box shows; it lists the files about them
+ *   host_ports.c           the ports of this machine's loopback that a job may reach
  *   services.c             starts the services, and forwards their ports
  *   service_health.c       waits until a service is ready
  *   devices.c, devices.h   the devices that a job needs before it starts
@@ -24,6 +25,7 @@
  *   device_access.c        the files, libraries and variables that a box needs for its devices */
 #pragma once
 
+#include "container/docker_network.h"
 #include "container/forward.h"
 #include "container/options.h"
 #include "job/places/devices.h"
@@ -53,7 +55,9 @@ struct wf_container {
     wf_image image;
     bool is_built; /* just now, by the engine that runs it */
     const char *layer;
-    wf_network network; /* unless it is in the job's or this machine's */
+    wf_network *in_network; /* its own, the job's, that of the job's container, or NULL for this machine's */
+    wf_network network;     /* its own */
+    wf_forwarder forwarder; /* for the host ports of a step's container that has its own network */
     wf_box *box;
     wf_limiter limiter;
     wf_value *env;       /* that its commands start from */
@@ -63,6 +67,7 @@ struct wf_container {
     /* Of a service. */
     const char *name;
     int control, output;
+    wf_value *tcp_ports; /* numbers; it is ready once it listens on one */
 };
 
 /* Where a job's steps run, and all its containers. */
@@ -77,13 +82,12 @@ typedef struct wf_job_places {
     const char *layers;      /* a folder beside the job's own */
     const char *image_id;    /* of its container */
     bool had_other_users;
-    wf_value *service_names;
     wf_tool_cache tools;
 
     wf_network network;
-    bool has_network;   /* its containers join `network` */
-    bool is_in_network; /* its steps do too */
-    bool has_runtime;   /* its containers all run on `runtime` */
+    wf_docker_network engine_network; /* of services that Docker or podman runs */
+    atomic_bool has_said_no_way_out;
+    bool has_runtime; /* its containers all run on `runtime` */
     wf_runtime runtime;
     wf_forwarder forwarder;
 
@@ -155,26 +159,46 @@ WF_MUST_USE int wf_mount_volumes(wf_box_spec *spec, const wf_container *containe
 
 /* networks.c */
 
-/* Starts to make the job's network, once its containers and their runtime are known. */
+/* Chooses the networks of the job's container and services, once their runtime is known. */
 WF_MUST_USE int wf_job_open_network(const wf_step_ref *caller, wf_error *err);
 /* Sets the network and the host names in the description of a container, or with NULL of the sandbox. */
 WF_MUST_USE int wf_give_network(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
                                 wf_error *err);
+/* Completes the network of a container whose box has just opened. */
+WF_MUST_USE int wf_container_finish_network(wf_container *container, const wf_step_ref *caller,
+                                            wf_error *err);
+/* Tells the job's container and its services each other's addresses, once all their boxes are open. */
+WF_MUST_USE int wf_introduce_services(wf_job_places *places, wf_error *err);
+/* Starts to forward the job's ports, and waits for its way out. */
+WF_MUST_USE int wf_job_finish_network(const wf_step_ref *caller, wf_error *err);
+bool wf_shares_steps_network(const wf_job_places *places, const wf_container *container);
+/* Gives the address on the sandbox's loopback that stands for a service of Docker's or podman's, or NULL. */
+const char *wf_loopback_alias(wf_arena *arena, const wf_job_places *places, const wf_container *service);
 /* Ends the job's network, after its boxes. */
 void wf_job_close_network(struct wf_job_run *job);
 
+/* host_ports.c */
+
+/* Forwards the ports that the user grants, and those of their proxy, from a box's loopback to this machine's.
+ * `arena` must outlast the forwarder. */
+WF_MUST_USE int wf_forward_host_ports(wf_forwarder *forwarder, wf_arena *arena, wf_box *box,
+                                      const wf_step_ref *caller, wf_error *err);
+
 /* services.c and service_health.c */
 
-/* Gives lines for /etc/hosts that name the job's services, or NULL if it has none. */
-const char *wf_service_hosts(wf_arena *arena, const wf_job_places *places);
+/* Gives the first service in a list of containers, or NULL. */
+wf_container *wf_next_service(wf_container *from);
+#define WF_EACH_SERVICE(service, places)                                                                     \
+    for (wf_container *service = wf_next_service((places)->containers); service;                             \
+         service = wf_next_service(service->next))
+
 /* Starts the job's services and waits until they are ready. Gives the job.services context. */
 WF_MUST_USE int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err);
 /* Makes a command that runs in a service's container. */
 wf_command wf_service_command(wf_container *service, const wf_value *words);
-/* Waits until a service that started at `began` is ready. `listeners` maps ports to
- * their services' labels. */
-WF_MUST_USE int wf_service_await(wf_container *service, const wf_value *listeners, int64_t began,
-                                 const wf_step_ref *caller, wf_error *err);
+/* Waits until a service that started at `began` is ready. */
+WF_MUST_USE int wf_service_await(wf_container *service, int64_t began, const wf_step_ref *caller,
+                                 wf_error *err);
 /* Copies all that a service has printed to the job's log. */
 void wf_log_service_output(wf_container *service, struct wf_job_run *job);
 

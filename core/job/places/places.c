@@ -175,11 +175,11 @@ static void keep_first_error(int *status, const wf_error *cause, wf_error *err)
     *status = err->code;
 }
 
-/* Stops the job's containers: those in another's network, or with `owner` the one whose network that is. */
-static void stop_containers(int *status, wf_job_run *job, bool owner, wf_error *err)
+/* Stops the job's containers. Its own comes last, since others may be in its network. */
+static void stop_containers(int *status, wf_job_run *job, wf_error *err)
 {
     for (wf_container *container = job->places.containers; container; container = container->next) {
-        if (!container->box || wf_streq(container->box->name, job->places.network.first) != owner)
+        if (!container->box)
             continue;
         wf_error cause;
         if (wf_container_stop(container, &cause) < 0)
@@ -194,9 +194,7 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
     wf_job_places *places = &job->places;
     int status = WF_OK;
     wf_forwarder_free(&places->forwarder);
-    /* Under Docker and podman the others are in the network of the one that was started first. */
-    stop_containers(&status, job, false, err);
-    stop_containers(&status, job, true, err);
+    stop_containers(&status, job, err);
     wf_error cause;
     if (places->box && !places->container) {
         if (wf_box_stop(places->box, &cause) < 0)

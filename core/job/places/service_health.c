@@ -2,6 +2,7 @@
 #include "job/internal.h"
 
 #include <math.h>
+#include <netinet/in.h>
 
 /* Docker's defaults. */
 enum { HEALTH_INTERVAL_MS = 30000, HEALTH_TIMEOUT_MS = 30000, HEALTH_RETRIES = 3 };
@@ -9,38 +10,42 @@ enum { HEALTH_INTERVAL_MS = 30000, HEALTH_TIMEOUT_MS = 30000, HEALTH_RETRIES = 3
 enum { PORT_WAIT_MS = 10000 };
 enum { FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000 };
 
-/* Says whether a table from /proc/net has a socket that listens on `port`, with addresses
- * of `digits` digits. */
-static bool has_listener(const wf_buf *table, unsigned port, int digits)
+/* Says whether a table from /proc/net has a socket that listens on `port` at any address but the loopback's,
+ * where nothing else could reach it. `loopback` is that address in the table's form. */
+static bool has_listener(const wf_buf *table, unsigned port, const char *loopback)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    return strstr(wf_buf_text(table), wf_format(&scratch, ":%04X %0*d:0000 0A", port, digits, 0)) != NULL;
+    size_t digits = strlen(loopback);
+    const char *listening = wf_format(&scratch, ":%04X %0*d:0000 0A", port, (int)digits, 0);
+    if (!*listening)
+        return false;
+    for (const char *at = wf_buf_text(table); (at = strstr(at, listening)); at++)
+        if (!wf_starts_with(at - digits, loopback))
+            return true;
+    return false;
 }
 
 /* Says whether a service listens on one of its ports, or has none. It asks the kernel, since a connection
  * would use up a server that takes only one. */
-static bool listens(const wf_container *service, const wf_value *listeners)
+static bool listens(const wf_container *service)
 {
-    enum { IPV4_DIGITS = 8, IPV6_DIGITS = 32 };
+    WF_AUTO_ARENA wf_arena scratch = {0};
     const wf_fs *fs = &service->box->place.fs;
     WF_AUTO_BUF wf_buf table = {0};
+    WF_AUTO_BUF wf_buf table6 = {0};
     wf_error ignored;
-    if (wf_fs_read(&table, fs, "/proc/1/net/tcp", SIZE_MAX, &ignored) < 0)
+    if (!wf_value_count(service->tcp_ports) ||
+        wf_fs_read(&table, fs, "/proc/1/net/tcp", SIZE_MAX, &ignored) < 0)
         return true;
-    bool has_ipv6 = wf_fs_read(&table, fs, "/proc/1/net/tcp6", SIZE_MAX, &ignored) == 0;
-    bool has_port = false;
-    WF_EACH(port, listeners) {
-        uint64_t number;
-        if (wf_value_text(port->value) != service->label ||
-            !wf_parse_digits(wf_span_of(port->key), 10, &number))
-            continue;
-        has_port = true;
-        if (has_listener(&table, (unsigned)number, IPV4_DIGITS))
-            return true;
-        if (has_ipv6 && has_listener(&table, (unsigned)number, IPV6_DIGITS))
+    bool has_ipv6 = wf_fs_read(&table6, fs, "/proc/1/net/tcp6", SIZE_MAX, &ignored) == 0;
+    const char *loopback = wf_format(&scratch, "%08X", htonl(INADDR_LOOPBACK));
+    const char *loopback6 = wf_format(&scratch, "%032X", htonl(1));
+    WF_EACH(entry, service->tcp_ports) {
+        unsigned port = (unsigned)entry->value->number;
+        if (has_listener(&table, port, loopback) || (has_ipv6 && has_listener(&table6, port, loopback6)))
             return true;
     }
-    return !has_port;
+    return false;
 }
 
 /* How a service's command has ended. */
@@ -145,8 +150,7 @@ static const char *likely_cause(const wf_container *service)
 /* Docker checks first after a whole interval. We check at once and often, and give up when Docker would.
  * Within that first interval the service must also listen: some run a private server while they set
  * themselves up. */
-int wf_service_await(wf_container *service, const wf_value *listeners, int64_t began,
-                     const wf_step_ref *caller, wf_error *err)
+int wf_service_await(wf_container *service, int64_t began, const wf_step_ref *caller, wf_error *err)
 {
     wf_health health = health_of(service);
     const wf_value *words = health_check_of(service);
@@ -165,7 +169,7 @@ int wf_service_await(wf_container *service, const wf_value *listeners, int64_t b
             return WF_OK;
         }
         const char *why = NULL;
-        if (wf_now() >= must_listen_until || listens(service, listeners)) {
+        if (wf_now() >= must_listen_until || listens(service)) {
             if (has_check)
                 why = run_check(service, &command, health.timeout, caller->stop);
             if (!why)

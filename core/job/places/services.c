@@ -11,25 +11,21 @@ typedef struct mapping {
     uint64_t outer; /* 0 is to be chosen */
     uint64_t inner;
     uint64_t count;
-    bool is_tcp;
+    wf_transport transport;
 } mapping;
 
 /* What the starts of a job's services share. */
 typedef struct service_start {
     wf_job_run *job;
     wf_arena *arena;
-    wf_value *listeners; /* port -> the label of the service that has it */
     wf_error *err;
 } service_start;
 
-const char *wf_service_hosts(wf_arena *arena, const wf_job_places *places)
+wf_container *wf_next_service(wf_container *from)
 {
-    WF_AUTO_BUF wf_buf lines = {0};
-    WF_EACH(name, places->service_names)
-        wf_buf_printf(&lines, "127.0.0.1 %s\n", wf_value_text(name->value));
-    if (!lines.len)
-        return NULL;
-    return wf_buf_keep(&lines, arena);
+    while (from && from->role != WF_FOR_SERVICE)
+        from = from->next;
+    return from;
 }
 
 /* Reads PORT or FIRST-LAST, and returns whether it is valid. */
@@ -65,7 +61,10 @@ static int read_mapping(mapping *out, const char *text, wf_error *err)
     const char *protocol = text + rest.len;
     wf_span inner = take_last_field(&rest);
     wf_span outer = take_last_field(&rest);
-    *out = (mapping){.is_tcp = !*protocol || wf_equal_folded(protocol, "/tcp")};
+    *out = (mapping){.transport = wf_equal_folded(protocol, "/udp") ? WF_UDP : WF_TCP};
+    if (out->transport == WF_TCP && *protocol && !wf_equal_folded(protocol, "/tcp"))
+        return wf_fail(err, WF_EINVAL, "the port '%s' cannot be forwarded: its protocol must be tcp or udp",
+                       text);
     bool is_valid = read_range(&out->inner, &out->count, inner) && out->inner != 0;
     if (is_valid && outer.len) {
         uint64_t outer_count;
@@ -76,60 +75,63 @@ static int read_mapping(mapping *out, const char *text, wf_error *err)
     return WF_OK;
 }
 
-/* Says whether the job's steps are in the same network as its services. */
-static bool shares_network(const wf_job_places *places)
+/* Forwards from a place in the steps' network to a service's port. As from Docker, the connections come to
+ * the service's own address and not its loopback, which many servers would trust without a password. */
+static int forward_to_service(service_start *start, wf_endpoint *from, wf_container *service, mapping port)
 {
-    return places->is_in_network && places->box->runtime == places->runtime;
+    wf_endpoint to = {.box = service->box, .port = (uint16_t)port.inner};
+    if (*service->network.address)
+        to.address = service->network.address;
+    return wf_forward(&start->job->places.forwarder, port.transport, from, to, start->err);
 }
 
-/* Makes one port of a service reachable for the job's steps, and enters where in `context`. */
+static void expect_listener(wf_container *service, mapping port)
+{
+    if (port.transport == WF_TCP)
+        wf_push(&service->arena, service->tcp_ports, wf_number(&service->arena, (double)port.inner));
+}
+
+/* Where a service's name leads to an address of the sandbox's loopback, forwards a port from there. */
+static int forward_by_name(service_start *start, wf_container *service, mapping port)
+{
+    wf_job_places *places = &start->job->places;
+    wf_endpoint from = {.box = places->box,
+                        .address = wf_loopback_alias(start->arena, places, service),
+                        .port = (uint16_t)port.inner};
+    if (!from.address)
+        return WF_OK;
+    int status = forward_to_service(start, &from, service, port);
+    return status == WF_EEXISTS ? WF_OK : status; /* it is listed twice */
+}
+
+/* Makes one port of a service reachable on the steps' loopback, and enters where in `context`. */
 static int publish(service_start *start, wf_container *service, mapping port, wf_value *context)
 {
     wf_job_places *places = &start->job->places;
-    const char *key = wf_format(start->arena, "%u", (unsigned)port.inner);
-    const char *other = wf_get_text(start->listeners, key);
-    if (port.is_tcp && other && other != service->label)
-        return wf_fail(start->err, WF_EINVAL,
-                       "it listens on the port %s as %s does, but a job's services share one loopback", key,
-                       other);
-    uint16_t outer = (uint16_t)port.outer;
-    if (!port.outer && places->is_in_network)
-        outer = (uint16_t)port.inner;
-    bool is_there = shares_network(places) && outer == port.inner;
-    if (!port.is_tcp && !is_there)
-        wf_job_warn(start->job, "%s: the port %s is not forwarded, as it is not TCP", service->label, key);
-    else if (!is_there)
-        WF_TRY(wf_forward(&places->forwarder, places->box, &outer, service->box, (uint16_t)port.inner,
-                          start->err));
-    if (port.is_tcp)
-        wf_set_text(start->arena, start->listeners, key, service->label);
-    wf_set_text(start->arena, context, key, wf_format(start->arena, "%u", outer));
-    return WF_OK;
+    wf_endpoint from = {.box = places->box, .port = (uint16_t)port.outer};
+    /* As under Docker, one that is in the steps' network has its ports there as they are. */
+    if (wf_shares_steps_network(places, service))
+        from.port = (uint16_t)port.inner;
+    else
+        WF_TRY(forward_to_service(start, &from, service, port));
+    wf_set_text(start->arena, context, wf_format(start->arena, "%u", (unsigned)port.inner),
+                wf_format(start->arena, "%u", from.port));
+    expect_listener(service, port);
+    return forward_by_name(start, service, port);
 }
 
-/* Notes the ports that a service's image exposes. Where the steps are in a network of their own beside the
- * engine's, forwards those too, since a service's name must still lead to it. */
-static void publish_exposed(service_start *start, wf_container *service)
+static int add_exposed_ports(service_start *start, wf_container *service)
 {
-    wf_job_places *places = &start->job->places;
     WF_EACH(exposed, wf_value_get(service->image.config, "ExposedPorts")) {
         mapping port;
-        wf_error taken;
-        if (read_mapping(&port, exposed->key, &taken) < 0 || !port.is_tcp)
+        wf_error ignored;
+        if (read_mapping(&port, exposed->key, &ignored) < 0)
             continue;
-        const char *key = wf_format(start->arena, "%u", (unsigned)port.inner);
-        const char *other = wf_get_text(start->listeners, key);
-        if (other && other != service->label && !wf_value_count(service->options.ports))
-            wf_job_warn(start->job,
-                        "%s exposes the port %s as %s does, but a job's services share one loopback",
-                        service->label, key, other);
-        if (!other && !wf_value_count(service->options.ports))
-            wf_set_text(start->arena, start->listeners, key, service->label);
-        uint16_t same = (uint16_t)port.inner;
-        if (places->is_in_network && !shares_network(places) &&
-            wf_forward(&places->forwarder, places->box, &same, service->box, same, &taken) < 0)
-            continue; /* it has been published */
+        if (!wf_value_count(service->options.ports))
+            expect_listener(service, port);
+        WF_TRY(forward_by_name(start, service, port));
     }
+    return WF_OK;
 }
 
 /* Makes all of a service's ports reachable, and enters the service in the context `services`. */
@@ -140,18 +142,18 @@ static int publish_all(service_start *start, wf_container *service, wf_value *se
     wf_set_text(start->arena, entry, "id", wf_strdup(start->arena, service->box->name));
     wf_set(start->arena, entry, "ports", ports);
     wf_set(start->arena, services, service->name, entry);
+    service->tcp_ports = wf_array(&service->arena);
     WF_EACH(text, service->options.ports) {
         mapping range;
         WF_TRY(read_mapping(&range, wf_value_text(text->value), start->err));
         for (uint64_t i = 0; i < range.count; i++) {
-            mapping port = {.inner = range.inner + i, .count = 1, .is_tcp = range.is_tcp};
+            mapping port = {.inner = range.inner + i, .count = 1, .transport = range.transport};
             if (range.outer)
                 port.outer = range.outer + i;
             WF_TRY(publish(start, service, port, ports));
         }
     }
-    publish_exposed(start, service);
-    return WF_OK;
+    return add_exposed_ports(start, service);
 }
 
 wf_command wf_service_command(wf_container *service, const wf_value *words)
@@ -201,57 +203,39 @@ void wf_log_service_output(wf_container *service, wf_job_run *job)
     wf_stream_end(&stream);
 }
 
-/* Gives the port of a URL on this machine's loopback, or 0 if it is elsewhere. */
-static uint16_t loopback_port(const char *url)
+/* Opens all the services' boxes, and starts their commands once each can find the others. */
+static int launch_all(wf_value *services, const wf_step_ref *caller, wf_error *err)
 {
-    const char *host = strstr(url, "127.0.0.1:");
-    if (!host)
-        host = strstr(url, "localhost:");
-    if (!host)
-        return 0;
-    const char *digits = strchr(host, ':') + 1;
-    uint64_t number;
-    if (!wf_parse_digits((wf_span){digits, strspn(digits, "0123456789")}, 10, &number) || number > UINT16_MAX)
-        return 0;
-    return (uint16_t)number;
-}
-
-/* Keeps a proxy on this machine's loopback in reach of the job's network, at the same address. */
-static void keep_proxies(wf_job_places *places)
-{
-    static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy",
-                                        "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"};
-    if (!places->is_in_network || places->network.loopback_only)
-        return;
-    for (size_t i = 0; i < WF_COUNT(names); i++) {
-        uint16_t port = loopback_port(wf_text_at(places->env, names[i]));
-        wf_error taken;
-        if (port && wf_forward(&places->forwarder, places->box, &port, NULL, port, &taken) < 0)
-            continue; /* another variable has named it */
+    wf_job_run *job = caller->job;
+    service_start start = {.job = job, .arena = &job->sequence.arena, .err = err};
+    WF_EACH_SERVICE(service, &job->places) {
+        WF_TRY(wf_container_start(service, caller, err));
     }
+    WF_TRY(wf_introduce_services(&job->places, err));
+    WF_EACH_SERVICE(service, &job->places) {
+        if (publish_all(&start, service, services) < 0 || launch(&start, service) < 0)
+            return wf_wrap(err, "%s", service->label);
+    }
+    return WF_OK;
 }
 
 int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err)
 {
     wf_job_run *job = caller->job;
-    service_start start = {
-        .job = job, .arena = &job->sequence.arena, .listeners = wf_map(&job->sequence.arena), .err = err};
-    wf_value *services = wf_object(start.arena);
+    wf_value *services = wf_object(&job->sequence.arena);
     *context = services;
-    for (wf_container *service = job->places.containers; service; service = service->next) {
-        if (service->role != WF_FOR_SERVICE)
-            continue;
-        WF_TRY(wf_container_start(service, caller, err));
-        if (publish_all(&start, service, services) < 0 || launch(&start, service) < 0)
-            return wf_wrap(err, "%s", service->label);
+    /* The steps that run after a service has failed need their network too. */
+    wf_error launch_error;
+    int launched = launch_all(services, caller, &launch_error);
+    int finished = wf_job_finish_network(caller, err);
+    if (launched < 0) {
+        *err = launch_error;
+        return launched;
     }
-    keep_proxies(&job->places);
-    WF_TRY(wf_forwarder_start(&job->places.forwarder, err));
+    WF_TRY(finished);
     int64_t began = wf_now();
-    for (wf_container *service = job->places.containers; service; service = service->next) {
-        if (service->role != WF_FOR_SERVICE)
-            continue;
-        if (wf_service_await(service, start.listeners, began, caller, err) < 0)
+    WF_EACH_SERVICE(service, &job->places) {
+        if (wf_service_await(service, began, caller, err) < 0)
             return wf_wrap(err, "%s", service->label);
     }
     return WF_OK;

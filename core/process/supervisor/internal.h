@@ -5,6 +5,7 @@
  *   commands.c    starts, signals, reaps and ends commands
  *   scripts.c     removes a job's scripts
  *   namespaces.c  setup ops for namespaces and capabilities
+ *   network.c     setup ops for a network namespace
  *   mounts.c      setup ops that build a new root
  *   users.c       runs commands as another user, and passes shared folders between the two
  *   ownership.c   gives the library temporary access to an image's files
@@ -71,8 +72,15 @@ int do_unshare(int32_t *pid, int flags);
 int do_join(const char *path);
 int do_map_user(const char *users, const char *groups);
 int do_map_users(const char *map);
-int do_loopback(void);
 int do_confine(void);
+
+/* network.c */
+
+int do_loopback(uint32_t id_count);
+int do_tap(const char *name);
+int do_netlink(void);
+int do_socket(uint32_t family_and_type);
+int do_deny_raw(void);
 
 /* mounts.c */
 

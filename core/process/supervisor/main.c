@@ -81,11 +81,18 @@ static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
         state->mask = op.number;
         return 0;
     case WF_DO_LOOPBACK:
-        return do_loopback();
+        return do_loopback(op.number);
+    case WF_DO_TAP:
+        return do_tap(a);
+    case WF_DO_NETLINK:
+        state->result = do_netlink();
+        return state->result;
+    case WF_DO_DENY_RAW:
+        return do_deny_raw();
     case WF_DO_CONFINE:
         return do_confine();
     case WF_DO_SOCKET:
-        state->result = socket((int)op.number, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        state->result = do_socket(op.number);
         return state->result;
     case WF_DO_ROOT:
         return do_root(a);

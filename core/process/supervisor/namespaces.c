@@ -2,12 +2,9 @@
 #include "process/supervisor/internal.h"
 
 #include <linux/capability.h>
-#include <net/if.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -89,29 +86,6 @@ int do_map_users(const char *map)
     return ended ? -1 : 0;
 }
 
-int do_loopback(void)
-{
-    struct ifreq request = {.ifr_name = "lo"};
-    request.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-    AUTO_FD int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    write_text("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"); /* as in Docker */
-    if (fd < 0)
-        return -1;
-    return ioctl(fd, SIOCSIFFLAGS, &request);
-}
-
-/* Shuts out the machine's abstract sockets, which have no file to hide. Landlock can from Linux 6.12 on. */
-static void hide_abstract_sockets(void)
-{
-#ifdef SYS_landlock_create_ruleset
-    const uint64_t files_network_scopes[] = {0, 0, 1};
-    AUTO_FD int rules =
-        (int)syscall(SYS_landlock_create_ruleset, files_network_scopes, sizeof files_network_scopes, 0);
-    if (rules >= 0)
-        syscall(SYS_landlock_restrict_self, rules, 0);
-#endif
-}
-
 /* Drops all capabilities but those that act on files and processes in sight. Without CAP_SYS_ADMIN no mount
  * can be undone, and without CAP_MKNOD no disk can be reached. */
 int do_confine(void)
@@ -124,7 +98,6 @@ int do_confine(void)
     uint32_t mask = 0;
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
         mask |= 1U << kept[i];
-    hide_abstract_sockets();
     for (int capability = 0; capability < 64; capability++) {
         bool is_kept = capability < 32 && mask >> capability & 1;
         if (!is_kept && prctl(PR_CAPBSET_DROP, capability) < 0 && errno != EINVAL)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import boxes
 import container_suite
+import service_suite
 
 
-class Builtin(container_suite.Suite, boxes.BoxCase):
+class Builtin(container_suite.Suite, service_suite.Suite, boxes.BoxCase):
     def test_a_failed_jobs_layer_is_kept_until_gc(self):
         self.job(f"container: {self.image('tiny')}", "- run: echo kept > /etc/mark; exit 1")
         self.run_it(status=1)

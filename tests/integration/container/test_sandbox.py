@@ -6,8 +6,6 @@ import os
 import re
 import signal
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import boxes
@@ -125,7 +123,7 @@ class Sandbox(boxes.BoxCase):
         self.run_it(status=1, has=["outside the workspace"])
         self.assertEqual([(path.name, path.read_text()) for path in self.home.iterdir()], [("file", "mine")])
 
-    def test_sockets_are_out_of_reach_but_the_network_is_not(self):
+    def test_sockets_and_the_loopback_are_out_of_reach(self):
         outside = boxes.public_folder() / self.scratch.name
         outside.mkdir()
         self.env["PATH"] += f":{outside}"
@@ -135,15 +133,13 @@ class Sandbox(boxes.BoxCase):
         self.yaml_steps(CONNECT)
         flag = f"--env=ADDRESSES={' '.join(map(str, addresses))}"
         self.run_it(flag, "--isolation", "host", trace=["True", "True", "True"])
-        self.run_it(flag, trace=["False", "False", "True"])
-        self.run_it(flag, "--offline", trace=["False", "False", "False"])
+        self.run_it(flag, trace=["False", "False", "False"])
+        self.run_it(flag, f"--host-port={addresses[2]}", trace=["False", "False", "True"])
 
-    def test_abstract_sockets_are_out_of_reach_where_the_kernel_can_do_that(self):
+    def test_abstract_sockets_are_out_of_reach(self):
         self.listen(f"\0{self.scratch.name}")
-        probe = "import ctypes; print(ctypes.CDLL(None).syscall(444, 0, 0, 1))"  # Landlock's version
-        can = int(subprocess.run([sys.executable, "-c", probe], capture_output=True, check=True).stdout) >= 6
         self.yaml_steps(CONNECT)
-        self.run_it(f"--env=ADDRESSES=@{self.scratch.name}", trace=[str(not can)])
+        self.run_it(f"--env=ADDRESSES=@{self.scratch.name}", trace=["False"])
 
     def test_allow_docker_opens_only_the_engines_socket(self):
         self.env["DOCKER_HOST"] = "unix://" + self.listen(str(self.home / "engine"))
