@@ -112,6 +112,17 @@ int wf_fs_stat(const wf_fs *fs, const char *path, bool follow, struct stat *out)
     return fstat(fd, out);
 }
 
+const char *wf_fs_real_path(wf_arena *arena, const wf_fs *fs, const char *path)
+{
+    WF_AUTO_FD int fd = wf_fs_open(fs, path, O_PATH);
+    char name[32], real[PATH_MAX];
+    snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
+    ssize_t length = fd < 0 ? -1 : readlink(name, real, sizeof real);
+    if (length < 0)
+        return NULL;
+    return wf_strndup(arena, real, (size_t)length);
+}
+
 int wf_fs_read(wf_buf *out, const wf_fs *fs, const char *path, size_t limit, wf_error *err)
 {
     WF_AUTO_FD int fd = wf_fs_open(fs, path, O_RDONLY);

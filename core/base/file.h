@@ -93,6 +93,8 @@ int wf_fs_open(const wf_fs *fs, const char *path, int flags);
 int wf_fs_open_folder(const wf_fs *fs, const char *path);
 /* Reads the status of a file in `fs`. Sets errno and returns -1 on failure. */
 int wf_fs_stat(const wf_fs *fs, const char *path, bool follow, struct stat *out);
+/* Resolves every link in a path of `fs`. Sets errno and returns NULL on failure. */
+const char *wf_fs_real_path(wf_arena *arena, const wf_fs *fs, const char *path);
 /* Appends the bytes of a file in `fs` to `out`. More than `limit` of them is WF_EINVAL. */
 WF_MUST_USE int wf_fs_read(wf_buf *out, const wf_fs *fs, const char *path, size_t limit, wf_error *err);
 /* Creates or truncates a file in `fs`, and writes `content` to it. */

@@ -300,7 +300,7 @@ const char *wf_root_begin(wf_root_plan *plan)
     plan->is_machines_root = wf_is_privileged() && wf_id_count() == UINT32_MAX;
     plan->table = wf_mount_table(plan->arena);
     if (plan->sandbox && plan->is_machines_root)
-        wf_root_add(plan, WF_DO_FOLDER, 0, 0755, wf_path_join(plan->arena, plan->spec->layer, "empty"), NULL);
+        wf_root_add(plan, WF_DO_MOUNT, 0, 0, wf_path_join(plan->arena, plan->spec->layer, "empty"), "tmpfs");
     return wf_path_join(plan->arena, plan->spec->layer, "mount");
 }
 

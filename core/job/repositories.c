@@ -4,6 +4,8 @@
 #include "job/debug_parts.h"
 #include "remote/remote.h"
 
+#include <errno.h>
+
 static void log_message(void *user, bool warning, const char *line)
 {
     const wf_step_ref *caller = user;
@@ -57,23 +59,20 @@ static int open_folder(int *out, const char **scratch, wf_arena *arena, wf_job_r
 static int find_checkout_path(const char **out, wf_arena *arena, const wf_step_run *run, const char *path,
                               wf_error *err)
 {
-    const wf_job_run *job = run->job;
-    const char *seen = wf_path_resolve(arena, run->cwd, path);
-    const char *workspace = wf_job_host_path(arena, job, job->workspace);
-    const char *target = wf_job_host_path(arena, job, seen);
+    const char *workspace = run->job->workspace;
+    const char *target = wf_path_resolve(arena, run->cwd, path);
     const char *existing = target;
-    while (*existing == '/' && !wf_exists(existing))
+    const char *real;
+    while (!(real = wf_fs_real_path(arena, &run->job->place->fs, existing))) {
+        if (!*existing || !existing[1] || wf_is_resource_error(errno))
+            return wf_fail_errno(err, "open %s", existing);
         existing = wf_path_parent(arena, existing);
-    const char *real = wf_real_path(arena, existing);
+    }
     /* A step may have removed the workspace itself. */
     bool is_above_workspace = wf_streq(real, existing) && wf_path_within(real, workspace);
-    if (!wf_path_within(job->workspace, seen) || (!wf_path_within(workspace, real) && !is_above_workspace))
+    if (!wf_path_within(workspace, target) || (!wf_path_within(workspace, real) && !is_above_workspace))
         return wf_fail(err, WF_EINVAL, "the path '%s' is outside the workspace", path);
-    const char *whole = wf_format(arena, "%s%s", real, target + strlen(existing));
-    const char *inside = wf_path_within(job->view.source, whole);
-    if (!inside)
-        return wf_fail_beneath(err, seen);
-    *out = wf_path_resolve(arena, job->view.target, inside);
+    *out = wf_format(arena, "%s%s", real, target + strlen(existing));
     return WF_OK;
 }
 

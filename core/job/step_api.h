@@ -36,6 +36,8 @@ wf_glob wf_step_glob(const wf_step_run *run);
 /* Says whether the step's function may use an absolute, normalised path. In a sandbox or container it may use
  * only the job's folder and its mounts. */
 bool wf_step_may_use(const wf_step_run *run, const char *path, bool writes);
+/* Says whether what the step writes at an absolute path outlasts its job's sandbox or container. */
+bool wf_step_may_publish_to(const wf_step_run *run, const char *path);
 
 /* The log and the events. Both are masked. */
 

@@ -45,7 +45,7 @@ static int open_target(wf_publish_target *target, wfl_call *call, const char *op
     const char *address;
     WF_TRY(wf_object_store_locate(&address, call->arena, given, here.base, here.home, call->err));
     /* What is written to a layer would vanish with the job. */
-    if (*address == '/' && wf_streq(option, "to") && !wfl_may_use(call->invocation, address, true))
+    if (*address == '/' && wf_streq(option, "to") && !wf_step_may_publish_to(call->step, address))
         return wf_fail(call->err, WF_EINVAL, "the job cannot write to %s; --mount lets it", address);
     target->store = wfl_downloads(call);
     target->objects = (wf_object_store){.arena = call->arena,

@@ -187,7 +187,6 @@ class MachineCase(BoxCase):
         if self.shares_skeletons:
             shared = public_folder() / f"skeletons-{self.variant}"
             shared.mkdir(exist_ok=True)
-            self.wfrun("runs")
             self.sh(f"mkdir -p {self.state}; ln -s {shared} {self.state}/skeletons")
             os.chown(shared, self.uid, self.uid)
 

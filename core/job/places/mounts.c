@@ -1,6 +1,7 @@
 /* What a job's sandbox and containers see of this machine. */
 #include "container/docker.h"
 #include "job/internal.h"
+#include "job/places/user_files.h"
 
 /* Mounts a folder that stands in for an action's repository. It may be the user's own checkout, so git's
  * settings and the value files are covered. */
@@ -69,4 +70,17 @@ bool wf_step_may_use(const wf_step_run *run, const char *path, bool writes)
         return true;
     return !writes &&
            (wf_mounts_cover(mounts, WF_READ_ONLY, path) || wf_mounts_cover(mounts, WF_LAYERED, path));
+}
+
+bool wf_step_may_publish_to(const wf_step_run *run, const char *path)
+{
+    const wf_job_run *job = run->job;
+    if (!job->places.box)
+        return true;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *real;
+    path = wf_path_resolve(&arena, "/", path);
+    while (!(real = wf_fs_real_path(&arena, &job->place->fs, path)) && *path && path[1])
+        path = wf_path_parent(&arena, path);
+    return real && (wf_path_within(job->view.work, real) || wf_is_granted(&arena, job, real, true));
 }

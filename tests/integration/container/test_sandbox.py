@@ -116,10 +116,10 @@ class Sandbox(boxes.BoxCase):
 
     def test_a_jobs_link_does_not_lead_wfrun_out(self):
         (self.home / "file").write_text("mine")
-        self.yaml_steps("""
-            - run: for n in 2 3; do ln -s ~/file "$(dirname $GITHUB_ENV)/script_$n.sh"; done; ln -s ~ out
-            - run: 'true'
-            - {uses: actions/checkout@v4, with: {path: out}}""")
+        self.yaml_steps(f"""
+            - run: mkdir -p {self.home}; for n in 2 3; do ln -s {self.home}/file "$(dirname $GITHUB_ENV)/script_$n.sh"; done
+            - run: ln -s {self.home} out
+            - {{uses: actions/checkout@v4, with: {{path: out}}}}""")
         self.run_it(status=1, has=["outside the workspace"])
         self.assertEqual([(path.name, path.read_text()) for path in self.home.iterdir()], [("file", "mine")])
 
@@ -149,9 +149,9 @@ class Sandbox(boxes.BoxCase):
         self.run_it(flag, "--allow", "docker", trace=["True", "False", "set"])
 
     def test_under_allow_docker_the_engine_finds_the_workspace_at_its_path(self):
-        self.yaml_steps("- run: echo $PWD >> $TRACE; touch made ~/made; exit 1")
-        self.run_it("--allow", "docker", status=1)
-        self.assertTrue(Path(self.trace()[0], "made").exists())
+        self.yaml_steps("- run: echo $PWD >> $TRACE; touch made ~/made; sleep 300")
+        self.start("--allow", "docker")
+        self.wait_until(lambda: self.trace() and Path(self.trace()[0], "made").exists(), "the file is at that path")
 
     def test_a_share_with_mounts_inside_is_overlaid_piece_by_piece(self):
         for folder in ("plain", "deep/mounted"):
@@ -207,10 +207,11 @@ class Sandbox(boxes.BoxCase):
     def test_an_upload_to_a_folder_needs_that_folder_mounted(self):
         self.function("""
             ctx:sh("touch file")
-            ctx:upload({ name = "build", path = "file", to = os.getenv("HOME") })""")
+            ctx:upload({ name = "build", path = "file", to = os.getenv("HOME") .. "/out" })""")
+        (self.home / "out").mkdir()
         self.run_it("--isolation", "sandbox", "--publish", status=1, has=["--mount lets it"])
-        self.run_it("--isolation", "sandbox", "--publish", "--mount", str(self.home))
-        self.assertNotEqual(list(self.home.glob("build*")), [])
+        self.run_it("--isolation", "sandbox", "--publish", "--mount", str(self.home / "out"))
+        self.assertNotEqual(list(self.home.glob("out/build*")), [])
 
     def test_device_files_come_with_a_lease(self):
         self.settings("devices: {log: {ids: [kmsg], files: ['/dev/{id}']}}")

@@ -154,8 +154,7 @@ class Skeletons(boxes.MachineCase):
 
     def test_a_failure_to_make_them_fails_sudo_with_its_cause(self):
         self.yaml_steps("- run: sudo true || sudo true")
-        self.wfrun("runs")
-        self.sh(f"mkdir -p {self.state}; touch {self.state}/skeletons")
+        self.sh(f"mkdir -p {self.state}/skeletons; chmod 500 {self.state}/skeletons")
         output = self.run_it(status=1, has=["skeletons"])
         self.assertGreaterEqual(output.count("sudo does not work in this sandbox"), 2)
 

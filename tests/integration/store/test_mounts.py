@@ -86,7 +86,7 @@ class Owners(boxes.BoxCase):
         self.yaml(f"""
             a:
               runs-on: ubuntu-latest
-              container: {{image: '{self.image('app')}', volumes: ['{self.scratch}/data:{self.state}/work/1/1/_work/data']}}
+              container: {{image: '{self.image('app')}', volumes: ['{self.scratch}/data:/__w/data']}}
               steps:
                 - run: echo owners $(stat -c %u . ../../data/file)
             """)
