@@ -126,6 +126,16 @@ class Fenced(Example):
         self.function(f'ctx:sh("mkdir data; echo made > data/word") {function}')
         self.run_it("--offline", has=["| made\n"])
 
+    def test_network(self):
+        (services,) = fenced("network")
+        serve = "echo $POSTGRES_PASSWORD > /tmp/index.html; exec httpd -f -p 5432 -h /tmp"
+        oci.write_archive(self.scratch / "image.tar", [boxes.base_layer(), [oci.file("bin/pg_isready", "#!/bin/sh", 0o755)]],
+                          {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", serve]}, "postgres:latest")
+        self.wfrun("images", "import", self.scratch / "image.tar")
+        script = "for port in 5432 ${{ job.services.users.ports[5432] }}; do busybox wget -qO- localhost:$port; done >> $TRACE"
+        self.yaml("a:\n" + textwrap.indent(f"{services}runs-on: x\nsteps:\n- run: {script}", "  "))
+        self.run_it("--offline", trace=["a", "b"])
+
     def test_images(self):
         """tests/servers/test_registry.py pulls from a real registry."""
         (script,) = fenced("images")
