@@ -153,6 +153,7 @@ static wf_value *make_record(wf_request *request, const wf_value *about)
     wf_set_text(arena, stored, "root", request->config.root);
     wf_extend(arena, stored, about);
     wf_set(arena, stored, "snapshot", request->config.snapshot);
+    wf_set_text(arena, stored, "given_ref", request->config.given_ref);
     wf_set_text(arena, stored, "stale_ref", request->config.stale_ref);
     add_origins(stored, request);
     wf_set(arena, stored, "github",

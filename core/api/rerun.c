@@ -11,6 +11,7 @@ int wf_request_use_earlier_source(wf_request *request, wf_error *err)
     const wf_stored_run *earlier = request->rerun_options->earlier;
     request->config.snapshot = wf_value_get(earlier->record, "snapshot");
     wf_session_source(session)->snapshot = request->config.snapshot;
+    request->config.given_ref = wf_get_text(earlier->record, "given_ref");
     request->config.stale_ref = wf_get_text(earlier->record, "stale_ref");
     wf_session_source(session)->stored = wf_path_join(arena, earlier->folder, "files");
     request->config.cache_folder = wf_store_cache(

@@ -46,6 +46,7 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
                                    .repo_info = &request->repo_info};
     WF_TRY(wf_store_open(&engine->store, true, err));
     WF_TRY(fetch_ref(request, err));
+    request->config.given_ref = request->ref;
     options.fetched = request->fetched;
     WF_TRY(wf_snapshot_take(&request->config.snapshot, arena, &options, err));
     wf_session_source(session)->snapshot = request->config.snapshot;

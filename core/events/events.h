@@ -52,6 +52,7 @@ void wf_emit_message_v(wf_events *events, wf_masker *masker, const char *type, c
 #define WF_GAP_UNRUN_JOB "unrun_job"
 #define WF_GAP_UNRUN_STEP "unrun_step"
 #define WF_GAP_STALE_REF "stale_ref"
+#define WF_GAP_STALE_DOWNLOAD "stale_download"
 
 /* Something that a run lacks. `kind` is one of WF_GAP_*. */
 typedef struct wf_gap {

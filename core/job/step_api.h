@@ -55,6 +55,9 @@ wf_value *wf_step_job_event(wf_arena *arena, const wf_step_run *run, const char 
 void wf_step_emit(const wf_step_run *run, const wf_value *event);
 /* Emits a warning about the step's job, which the summary repeats. Any thread. */
 WF_PRINTF(2, 3) void wf_step_warn(const wf_step_run *run, const char *format, ...);
+/* Warns that a stored download stands in for an unreachable server, which leaves the run incomplete. Any
+ * thread. */
+void wf_step_warn_stale_download(const wf_step_run *run, const char *message);
 
 /* A step's results, and what it leaves for later steps. */
 

@@ -203,13 +203,14 @@ void wf_downloads_warn_stale(const wf_downloads *store, const wf_net *net, const
         unit++;
     long long count = age / units[unit].seconds;
     const char *plural = count == 1 ? "" : "s";
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *line = wf_format(&arena, "using the stored copy of %s, fetched %lld %s%s ago", what, count,
+                                 units[unit].name, plural);
     if (net->offline)
-        wf_say(&store->messages, false, "using the stored copy of %s, fetched %lld %s%s ago", what, count,
-               units[unit].name, plural);
+        wf_say(&store->messages, false, "%s", line);
     else
-        wf_say(&store->messages, true,
-               "using the stored copy of %s, fetched %lld %s%s ago, as the server is unreachable: %s", what,
-               count, units[unit].name, plural, cause->message);
+        store->warn_stale(store->messages.user,
+                          wf_format(&arena, "%s, as the server is unreachable: %s", line, cause->message));
 }
 
 typedef struct stored_file {

@@ -9,6 +9,8 @@ typedef struct wf_downloads {
     const char *folder;
     const wf_stop *stop;
     wf_message_sink messages;
+    /* Takes the warning that a stored copy stands in for an unreachable server, with `messages.user`. */
+    void (*warn_stale)(void *user, const char *message);
 } wf_downloads;
 
 /* Gives the store's folder, under the state's cache folder. */

@@ -61,37 +61,48 @@ static const char *ref_on_server(wf_arena *arena, const char *branch)
     return branch;
 }
 
-static void warn_not_fetched(const wf_fetch_context *fetch, const char *revision, const wf_value *found,
-                             const char *cause)
+/* Gives the user's own copy of a ref that was not fetched, with a warning. If the remote may have a newer
+ * one, it gets the `cause`, as a commit in a mirror does. With --offline, that copy is what was asked for. */
+static const wf_value *stand_in(const wf_fetch_context *fetch, const char *revision, const wf_value *found,
+                                const char *cause, bool may_be_stale)
 {
-    if (wf_session_config(fetch->session)->net.offline ||
-        !wf_remotes_is_first_mention(wf_session_remotes(fetch->session), revision))
-        return;
-    wf_fetch_warn_stale(
-        fetch, wf_format(fetch->arena, "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
-                         revision, wf_text_at(found, "commit"), cause));
+    if (wf_session_config(fetch->session)->net.offline)
+        return found;
+    if (wf_remotes_is_first_mention(wf_session_remotes(fetch->session), revision))
+        wf_fetch_warn_stale(fetch,
+                            wf_format(fetch->arena,
+                                      "%s was not fetched, so your repository's own, %.12s, stands in (%s)",
+                                      revision, wf_text_at(found, "commit"), cause));
+    if (!may_be_stale)
+        return found;
+    wf_value *marked = wf_object_clone(fetch->arena, found);
+    wf_set_text(fetch->arena, marked, "cause", cause);
+    return marked;
 }
 
 /* Lets the user's own copy of a ref stand in, after a failure with this status and the cause
  * in fetch->err. */
-static int fall_back(const wf_value **out, wf_fetch_context *fetch, const char *revision, int status)
+static int fall_back(const wf_value **out, wf_fetch_context *fetch, const char *revision, int status,
+                     bool may_be_stale)
 {
     const char *cause = wf_strdup(fetch->arena, fetch->err->message);
     wf_error absent;
     if (status == WF_ESTOPPED || local_commit(out, fetch, revision, &absent) < 0)
         return status;
-    warn_not_fetched(fetch, revision, *out, cause);
+    *out = stand_in(fetch, revision, *out, cause, may_be_stale);
     return WF_OK;
 }
 
 /* Gets a ref from the remote. If that cannot be asked, the user's own `tracking` ref may be a better copy
  * than the mirror's. */
 static int get_from_remote(const wf_value **out, wf_fetch_context *fetch, const char *revision,
-                           const char *tracking, wf_mirror_options *options)
+                           const char *tracking, wf_mirror_options options)
 {
-    int status = wf_remote_get_quietly(out, fetch, options);
+    bool is_only_local = false;
+    options.lacks_ref = &is_only_local;
+    int status = wf_remote_get_quietly(out, fetch, &options);
     if (status < 0)
-        return fall_back(out, fetch, revision, status);
+        return fall_back(out, fetch, revision, status, !is_only_local);
     const char *root = wf_session_config(fetch->session)->root;
     if (!wf_value_get(*out, "checked") ||
         !wf_git_own_ref(fetch->arena, root, tracking, wf_text_at(*out, "commit")))
@@ -100,7 +111,7 @@ static int get_from_remote(const wf_value **out, wf_fetch_context *fetch, const 
     wf_error absent;
     if (local_commit(out, fetch, tracking, &absent) < 0)
         return wf_fail(fetch->err, absent.code, "%s", absent.message);
-    warn_not_fetched(fetch, revision, *out, cause);
+    *out = stand_in(fetch, revision, *out, cause, true);
     return WF_OK;
 }
 
@@ -128,9 +139,9 @@ int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *rev
     if (pin)
         WF_TRY(local_commit(out, fetch, wf_text_at(pin, "commit"), fetch->err));
     else if (has_address)
-        WF_TRY(get_from_remote(out, fetch, revision, tracking, &options));
+        WF_TRY(get_from_remote(out, fetch, revision, tracking, options));
     else if (asks_remote)
-        WF_TRY(fall_back(out, fetch, revision, WF_EINVAL));
+        WF_TRY(fall_back(out, fetch, revision, WF_EINVAL, true));
     else
         WF_TRY(local_commit(out, fetch, revision, fetch->err));
 
@@ -168,6 +179,15 @@ static const wf_value *first_meaning(wf_remotes *remotes, const char *name, cons
     return first;
 }
 
+/* Tells whether a revision, which has led to the ref `found` (may be NULL), can reach what the user never
+ * committed to a branch: a stash or a reflog. */
+static bool is_private(const char *revision, const char *found)
+{
+    if (found)
+        return wf_streq(found, "refs/stash");
+    return strstr(revision, "stash") || strstr(revision, "@{") || wf_starts_with(revision, ":/");
+}
+
 int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
 {
     wf_arena *arena = fetch->arena;
@@ -176,6 +196,11 @@ int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
         return WF_OK;
     request->resolved = wf_pin_find(fetch, "own", OWN_REPOSITORY, request->ref);
     WF_TRY(wf_git_choose_commit(&chosen, arena, request, fetch->err));
+    if (fetch->is_isolated && !chosen.with_changes && is_private(request->ref, chosen.ref))
+        return wf_fail(
+            fetch->err, WF_EINVAL,
+            "a job in the sandbox or a container cannot check out '%s'; give a branch, tag or commit",
+            request->ref);
     if (chosen.with_changes || request->resolved || wf_git_is_id(request->ref))
         return WF_OK;
     if (wf_session_remotes(fetch->session)->pins && came_from_remote(fetch, request->ref))

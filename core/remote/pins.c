@@ -115,6 +115,8 @@ static wf_value *event_for(wf_arena *arena, const char *url, const char *name, c
     for (size_t i = 0; i < WF_COUNT(keys); i++)
         if (wf_value_get(found, keys[i]))
             wf_set(arena, event, keys[i], wf_value_get(found, keys[i]));
+    if (wf_value_get(found, "cause"))
+        wf_set(arena, event, "stale", wf_bool(true));
     const char *object = wf_get_text(wf_value_get(found, "refs"), wf_text_at(found, "ref"));
     if (object && !wf_streq(object, wf_text_at(found, "commit")))
         wf_set_text(arena, event, "tag", object);

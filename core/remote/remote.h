@@ -32,7 +32,8 @@ void wf_remotes_set_carried(wf_remotes *remotes, const wf_value *commits);
 const wf_value *wf_remotes_carried(const wf_remotes *remotes);
 /* Has the refs of these "remote" events mean what they did then, and records that again. */
 void wf_remotes_pin(wf_session *session, const wf_value *events);
-/* Gives the "remote" events so far, by which a cluster's node takes the same commits. */
+/* Gives the "remote" events so far, by which a cluster's node takes the same commits. Those for which a
+ * stored copy stood in, other than under --offline, are `stale`. */
 const wf_value *wf_remotes_recorded(wf_arena *arena, wf_remotes *remotes);
 /* Records a "remote" event that a node has sent. Warns if the ref has meant another commit in this run. */
 void wf_remotes_adopt(wf_session *session, const wf_value *event);
@@ -90,7 +91,7 @@ WF_MUST_USE int wf_remote_unpack(const char **commit, wf_fetch_context *fetch, c
  * of date. */
 bool wf_remote_tracks(wf_arena *arena, wf_session *session, const char *revision);
 /* Gets a ref as the remote of the user's repository has it now. If that cannot be asked and the user's own
- * copy is the best there is, the result has only `commit` and `ref`. */
+ * copy is the best there is, the result has only `commit`, `ref`, and `cause` if it may be stale. */
 WF_MUST_USE int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, const char *revision,
                               wf_mirror_options options);
 /* Resolves and records a checkout's ref in the user's repository. WF_ENOTFOUND if it is for wf_remote_own to

@@ -25,6 +25,17 @@ static void note_repeated(wf_rerun *rerun, const wf_cell *cell)
     }
 }
 
+/* Tells whether the earlier run had a stored commit of another repository, which this one has not taken over.
+ */
+static bool has_left_stale_remote(const wf_rerun *rerun)
+{
+    WF_EACH(event, rerun->options.earlier->remotes) {
+        if (rerun->options.current && wf_flag_at(event->value, "stale"))
+            return true;
+    }
+    return false;
+}
+
 static void describe_reuse(wf_value *event, wf_arena *arena, const wf_rerun *rerun, const wf_value *stored)
 {
     if (wf_flag_at(stored, "outputs_unknown"))
@@ -53,6 +64,12 @@ void wf_rerun_end(wf_value *event, wf_arena *arena, wf_rerun *rerun, const wf_ce
     else if (cell->result != WF_SKIPPED && !cell->is_call)
         note_repeated(rerun, cell);
     if (kept && (rerun->is_newer || wf_kept_job_is_stale(kept, rerun->config->snapshot)))
+        wf_set(arena, event, "older_source", wf_bool(true));
+    /* What the earlier run had in place of a server's answer lasts in its results and workspaces. */
+    const wf_value *inherited = kept ? kept->stored : stored;
+    if (wf_flag_at(inherited, "stale_download"))
+        wf_set(arena, event, "stale_download", wf_bool(true));
+    if (inherited && !wf_flag_at(inherited, "left_out") && has_left_stale_remote(rerun))
         wf_set(arena, event, "older_source", wf_bool(true));
 }
 

@@ -114,7 +114,8 @@ bool wf_rerun_names(const wf_rerun *rerun, const wf_value *stored)
 
 bool wf_rerun_is_stale(const wf_rerun *rerun, const wf_value *stored)
 {
-    return rerun->is_newer || wf_flag_at(stored, "older_source") || wf_find(stored, "patch");
+    return rerun->is_newer || wf_flag_at(stored, "older_source") || wf_find(stored, "patch") ||
+           wf_flag_at(stored, "stale_download");
 }
 
 bool wf_rerun_wants(const wf_rerun *rerun, const wf_value *stored)

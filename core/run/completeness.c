@@ -2,15 +2,18 @@
 
 #include "job/edits.h"
 #include "model/matrix.h"
+#include "remote/remote.h"
 #include "rerun/needed_jobs.h"
 
 #include <inttypes.h>
 
 enum { MAX_NAMED = 3 };
 
-wf_completeness wf_completeness_new(wf_arena *arena, const wf_run_config *config, const wf_rerun *rerun)
+wf_completeness wf_completeness_new(wf_arena *arena, wf_session *session, const wf_rerun *rerun)
 {
+    const wf_run_config *config = wf_session_config(session);
     return (wf_completeness){.arena = arena,
+                             .session = session,
                              .config = config,
                              .rerun = rerun,
                              .missing = wf_map(arena),
@@ -25,22 +28,29 @@ wf_completeness wf_completeness_new(wf_arena *arena, const wf_run_config *config
                              .refusal = config->refusal};
 }
 
+/* Notes something that is missing, unless something with this key is noted already. */
+static void add_keyed(wf_completeness *self, const char *key, const char *kind, const char *id,
+                      const char *message)
+{
+    if (wf_find(self->missing, key))
+        return;
+    wf_value *item = wf_object(self->arena);
+    wf_set_text(self->arena, item, "kind", kind);
+    wf_set_text(self->arena, item, "id", id);
+    wf_set_text(self->arena, item, "message", message);
+    wf_set(self->arena, self->missing, key, item);
+}
+
 /* Notes something that is missing. The cells of one job are missing for one reason, so only the first of each
  * kind and id is kept. */
 WF_PRINTF(4, 5)
 static void add_missing(wf_completeness *self, const char *kind, const char *id, const char *format, ...)
 {
-    const char *key = wf_format(self->arena, "%s %s", kind, id ? id : "");
-    if (wf_find(self->missing, key))
-        return;
-    wf_value *item = wf_object(self->arena);
     va_list args;
     va_start(args, format);
-    wf_set_text(self->arena, item, "kind", kind);
-    wf_set_text(self->arena, item, "id", id);
-    wf_set_text(self->arena, item, "message", wf_vformat(self->arena, format, args));
+    add_keyed(self, wf_format(self->arena, "%s %s", kind, id ? id : ""), kind, id,
+              wf_vformat(self->arena, format, args));
     va_end(args);
-    wf_set(self->arena, self->missing, key, item);
 }
 
 static const char *quoted(wf_arena *arena, const char *word)
@@ -131,6 +141,11 @@ void wf_completeness_add(wf_completeness *self, const wf_cell *cell, const wf_va
         wf_add_with_callers(self->arena, self->ran, cell->id);
     if (wf_flag_at(end, "older_source"))
         wf_push(self->arena, self->outdated, wf_string(self->arena, cell->name));
+    if (wf_flag_at(end, "stale_download")) {
+        add_missing(self, "stale_download", cell->id,
+                    "%s used the stored copy of a download, as its server could not be reached", cell->name);
+        self->has_stale_download = true;
+    }
     const char *patch = wf_strdup(self->arena, wf_get_text(end, "patch"));
     if (patch && cell->result == WF_SUCCESS)
         add_edited(self, cell, patch);
@@ -233,6 +248,27 @@ static const char *first_few(wf_arena *arena, const wf_value *texts, const char 
     return wf_buf_keep(&text, arena);
 }
 
+/* Notes the refs of other repositories, and the bases of merges, for which a stored commit stood in. */
+static void add_stale_remotes(wf_completeness *self)
+{
+    const wf_run_config *config = self->config;
+    const wf_value *events = wf_remotes_recorded(self->arena, wf_session_remotes(self->session));
+    WF_EACH(entry, events) {
+        const char *commit = wf_text_at(entry->value, "commit");
+        const char *url = wf_text_at(entry->value, "url");
+        const char *name = wf_text_at(entry->value, "name");
+        bool is_source = config->stale_ref && wf_streq(commit, wf_text_at(config->snapshot, "commit"));
+        if (!wf_flag_at(entry->value, "stale") || is_source)
+            continue;
+        if (!wf_streq(url, "."))
+            name = wf_format(self->arena, "%s of %s", name, url);
+        add_keyed(self, entry->key, "stale_ref", NULL,
+                  wf_format(self->arena, "%s could not be fetched, so a stored commit, %.12s, stood in", name,
+                            commit));
+        self->has_stale_remote = true;
+    }
+}
+
 /* Notes what is amiss with the source that was tested. */
 static void add_source(wf_completeness *self)
 {
@@ -255,8 +291,12 @@ static void add_source(wf_completeness *self)
 static const char *completing_command(const wf_completeness *self)
 {
     const wf_run_config *config = self->config;
-    bool needs_current = self->refusal || self->needs_current;
-    if (!needs_current && !config->stale_ref && !wf_value_count(self->flags) &&
+    /* A rerun keeps the commits of other repositories, unless it takes its source anew. */
+    const char *ref = config->stale_ref;
+    if (!ref && self->has_stale_remote)
+        ref = config->given_ref;
+    bool needs_current = self->refusal || self->needs_current || (self->has_stale_remote && !ref);
+    if (!needs_current && !ref && !self->has_stale_download && !wf_value_count(self->flags) &&
         !wf_value_count(self->outdated))
         return wf_format(self->arena, "wfrun why %" PRIu64, config->record.id);
     WF_AUTO_BUF wf_buf text = {0};
@@ -266,8 +306,8 @@ static const char *completing_command(const wf_completeness *self)
     wf_buf_printf(&text, "wfrun rerun %" PRIu64, config->record.id);
     if (needs_current)
         wf_buf_puts(&text, " --current");
-    else if (config->stale_ref)
-        wf_buf_printf(&text, " --ref %s", quoted(self->arena, config->stale_ref));
+    else if (ref)
+        wf_buf_printf(&text, " --ref %s", quoted(self->arena, ref));
     else
         wf_buf_puts(&text, " --failed");
     WF_EACH(flag, self->flags)
@@ -282,6 +322,7 @@ const wf_value *wf_completeness_finish(wf_completeness *self)
     add_named_jobs(self);
     add_without_devices(self);
     add_source(self);
+    add_stale_remotes(self);
     if (!wf_value_count(self->missing))
         return NULL;
     wf_value *result = wf_object(self->arena);

@@ -9,6 +9,7 @@
 /* What the cells that have ended so far say about the run. */
 typedef struct wf_completeness {
     wf_arena *arena;
+    wf_session *session;
     const wf_run_config *config;
     const wf_rerun *rerun; /* or NULL */
     wf_value *missing;     /* "KIND ID" -> {kind, id, message} */
@@ -22,9 +23,10 @@ typedef struct wf_completeness {
     wf_value *outdated;    /* the names of the cells whose results are from older source */
     wf_value *without_devices; /* the ids of the jobs that were skipped for want of devices, as keys */
     const char *refusal;       /* why GitHub would not run the workflow, or NULL */
+    bool has_stale_remote, has_stale_download; /* a stored copy stood in for a server */
 } wf_completeness;
 
-wf_completeness wf_completeness_new(wf_arena *arena, const wf_run_config *config, const wf_rerun *rerun);
+wf_completeness wf_completeness_new(wf_arena *arena, wf_session *session, const wf_rerun *rerun);
 /* Takes note of a cell that has ended, and of its job.end event. */
 void wf_completeness_add(wf_completeness *self, const wf_cell *cell, const wf_value *end);
 /* Gives {reason, missing, command} once all cells have ended, or NULL if nothing is missing. */

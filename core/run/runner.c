@@ -186,7 +186,7 @@ wf_verdict wf_runner_run(const wf_runner_input *input)
                         .arena = arena};
     runner.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int wake_errno = errno;
-    runner.completeness = wf_completeness_new(arena, config, input->rerun);
+    runner.completeness = wf_completeness_new(arena, runner.session, input->rerun);
     runner.began = wf_now();
 
     wf_stop cancel = wf_next_cancel(session);

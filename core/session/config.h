@@ -13,6 +13,7 @@ typedef struct wf_run_config {
     /* What runs. */
     const char *root;         /* of the repository, or else the current folder */
     const wf_value *snapshot; /* git/snapshot.h */
+    const char *given_ref;    /* the --ref that the snapshot was taken at, also in an earlier run; or NULL */
     const char *stale_ref; /* the --ref that could not be fetched, so that the snapshot may be old; or NULL */
     const char *refusal;   /* why GitHub would not start the workflow, or NULL */
     wf_schedule_input input; /* the workflow, its contexts and secrets, and the selected jobs */

@@ -20,6 +20,8 @@ struct wf_session {
     atomic_uint flags;
     atomic_uint last_artifact_id;
     atomic_uint tier_failures;
+    pthread_mutex_t stale_lock;
+    wf_buf stale_jobs; /* of int: the jobs for which a stored download stood in */
 
     wf_builtin_cache builtins;
     wf_user_files_cache user_files;

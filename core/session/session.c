@@ -28,6 +28,7 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
                             .user_files.lock = PTHREAD_MUTEX_INITIALIZER,
                             .timings.lock = PTHREAD_MUTEX_INITIALIZER,
                             .devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .env = config->net.env},
+                            .stale_lock = PTHREAD_MUTEX_INITIALIZER,
                             .supervisors = WF_SUPERVISORS_INIT,
                             .remotes = remotes};
     wf_source_init(&session->source, config->root, NULL, false);
@@ -61,6 +62,7 @@ void wf_session_free(wf_session *session)
     wf_masker_free(session->masker);
     wf_arena_free(&session->builtins.arena);
     wf_arena_free(&session->user_files.arena);
+    wf_buf_free(&session->stale_jobs);
     free(session);
 }
 
@@ -136,7 +138,29 @@ wf_stop wf_next_cancel(wf_session *session)
     return (wf_stop){.reason = WF_CANCELLED, .alarm = next};
 }
 
+<<<<<<< HEAD
 bool wf_session_set_flag(wf_session *session, wf_session_flag flag)
+=======
+void wf_session_note_stale_download(wf_session *session, int job)
+{
+    pthread_mutex_lock(&session->stale_lock);
+    wf_buf_add(&session->stale_jobs, &job, sizeof job);
+    pthread_mutex_unlock(&session->stale_lock);
+}
+
+bool wf_session_has_stale_download(wf_session *session, int job)
+{
+    pthread_mutex_lock(&session->stale_lock);
+    const int *jobs = (const int *)session->stale_jobs.ptr;
+    bool found = session->stale_jobs.failed;
+    for (size_t i = 0; !found && i < session->stale_jobs.len / sizeof *jobs; i++)
+        found = jobs[i] == job;
+    pthread_mutex_unlock(&session->stale_lock);
+    return found;
+}
+
+void wf_session_set_flag(wf_session *session, wf_session_flag flag)
+>>>>>>> 0e29ca1 (Call a run incomplete if a stored copy stood in for a server)
 {
     return (atomic_fetch_or(&session->flags, flag) & flag) != 0;
 }

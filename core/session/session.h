@@ -71,6 +71,10 @@ typedef enum wf_session_flag {
 bool wf_session_set_flag(wf_session *session, wf_session_flag flag);
 bool wf_session_has_flag(const wf_session *session, wf_session_flag flag);
 
+/* Notes that the job with this number has used a stored download, as its server could not be reached. */
+void wf_session_note_stale_download(wf_session *session, int job);
+bool wf_session_has_stale_download(wf_session *session, int job);
+
 /* Artifacts' ids, which count up through the run. */
 
 /* Gives the id for a new artifact of the job with this number. A node asks the submitter for it. */

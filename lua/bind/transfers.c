@@ -31,13 +31,21 @@ void wfl_guard_address(wfl_call *call, const char *address, const char *shown)
         wf_step_add_mask(call->step, wf_span_of(shown));
 }
 
+static void warn_stale(void *user, const char *message)
+{
+    wfl_call *call = user;
+    wfl_log(call, "warning: %s", message);
+    wf_step_warn_stale_download(call->step, message);
+}
+
 wf_downloads wfl_downloads(wfl_call *call)
 {
     wf_session *session = wf_step_session(call->step);
     wf_session_set_flag(session, WF_CACHE_GREW);
     return (wf_downloads){.folder = wf_downloads_folder(call->arena, wf_session_config(session)->store.cache),
                           .stop = wf_step_stop(call->step),
-                          .messages = wfl_messages(call)};
+                          .messages = wfl_messages(call),
+                          .warn_stale = warn_stale};
 }
 
 const char *wfl_locks_folder(const wfl_call *call)

@@ -109,6 +109,8 @@ wf_value *wf_listing_wanted(const wf_mirror_request *request, bool everything)
 int wf_listing_fail_missing(const wf_mirror_request *request)
 {
     wf_nearest nearest = {.name = request->options->ref};
+    if (request->options->lacks_ref)
+        *request->options->lacks_ref = true;
     if (!nearest.name)
         return wf_fail(request->err, WF_ENOTFOUND, "it has no default branch");
     WF_EACH(entry, wf_value_get(request->listing, "refs")) {

@@ -63,6 +63,7 @@ typedef struct wf_mirror_options {
     wf_git_extent extent;
     bool tags_first; /* if a branch and a tag have the name */
     bool is_own;     /* a remote of the user's repository, whose settings and objects then help */
+    bool *lacks_ref; /* is set if the server has answered, and has no such ref; may be NULL */
     wf_message_sink messages;
     const wf_stop *stop;
 } wf_mirror_options;

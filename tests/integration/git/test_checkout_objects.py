@@ -15,6 +15,8 @@ HISTORY = "git log --format=%s | xargs"
 class CheckoutObjects(RemoteCase):
     def setUp(self):
         super().setUp()
+        self.publish("example/project", {})
+        self.sh(f"git remote set-url origin {self.hub}/example/project")
         self.sh("""for n in 1 2 3; do seq $((4000 - n)) > file; git add file; git commit -qm c$n; git tag -am $n v$n; done
                    git checkout -qb side; echo side > other; git add other; git commit -qm side; git checkout -q -
                    git gc -q; echo stashed > file; git stash -q""")
@@ -34,6 +36,12 @@ class CheckoutObjects(RemoteCase):
         self.check_out("", f"git diff --stat {older} 2>&1 | head -1")
         for isolation in ("sandbox", "host"):
             self.run_it("--isolation", isolation, trace=[f"fatal: bad object {older}"])
+
+    def test_a_stash_is_for_jobs_on_the_host(self):
+        for ref in ("stash", "refs/stash", "stash@{0}", ":/WIP"):
+            self.check_out(f"ref: '{ref}'", "cat file")
+            self.run_it(status=1, trace=[], has=["give a branch, tag or commit"])
+        self.run_it("--isolation", "host", trace=["stashed"])
 
     def test_uncommitted_files_come_without_a_new_pack(self):
         self.check_out("", f"{EXACT}; git cat-file -p :file | tail -1; git cat-file -p :in/new")

@@ -78,7 +78,7 @@ class Fetch(NetworkCase):
         note = next(self.state.glob("downloads/notes/*"))
         stored = json.loads(note.read_text())
         note.write_text(json.dumps(stored | {"fetched": stored["fetched"] - 3 * 86_400_000}))
-        self.run_it(trace=[SUM], has=["warning: using the stored copy", "3 days ago"])
+        self.run_it(trace=[SUM], status=3, has=["warning: using the stored copy", "3 days ago"])
 
     def test_cuts_and_stalls_are_resumed(self):
         self.fetcher("stall_seconds = 2")

@@ -102,7 +102,7 @@ class Http(UploadChecks, NetworkCase):
         self.server.fail("GET", 403)
         self.run_it(status=1, has=["HTTP 403"])
         self.server.stop()
-        self.assertRegex(self.run_it(trace=["99999"]), r"warning: using the stored copy of .*/a, fetched \d+ \w+ ago")
+        self.assertRegex(self.run_it(trace=["99999"], status=3), r"warning: using the stored copy of .*/a, fetched \d+ \w+ ago")
 
 
 class Bucket(Server):

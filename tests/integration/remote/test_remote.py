@@ -223,7 +223,17 @@ class Own(RemoteCase):
     def test_the_users_own_base_stands_in_for_an_unreachable_one(self):
         self.server.down = True
         self.check_out("merge: main", "xargs < shared")
-        self.run_it(trace=["topic 2 3 4 5"], has=["main was not fetched, so your repository's own"])
+        self.run_it(trace=["topic 2 3 4 5"], status=3,
+                    has=["main was not fetched, so your repository's own", "Next: wfrun rerun 1 --current\n"])
+        self.run_it("--offline", trace=["topic 2 3 4 5"])
+        self.server.down = False
+        self.wfrun("rerun", "1", "--current")
+        self.assertEqual(self.trace()[-1], "topic 2 3 4 base")
+
+    def test_a_base_that_only_the_user_has_is_not_stale(self):
+        self.sh("git branch mine main")
+        self.check_out("merge: mine", "xargs < shared")
+        self.run_it(trace=["topic 2 3 4 5"])
 
 
 class Actions(RemoteCase):
@@ -326,11 +336,11 @@ class Faults(RemoteCase):
         path.write_text(json.dumps(record))
         self.publish("acme/lib", {"file": "two\n"})
         self.server.faults = ["cut"] * 3
-        self.run_it(trace=["one"], has=["3 days old"])
+        self.run_it(trace=["one"], status=3, has=["3 days old"])
         self.server.faults = [403]
         self.run_it(status=1, trace=[])
         self.server.down = True
-        self.run_it(trace=["one"], has=["cannot be reached", "3 days old"])
+        self.run_it(trace=["one"], status=3, has=["cannot be reached", "3 days old"])
 
     def test_a_stalled_transfer_can_be_cancelled(self):
         self.server.faults = ["stall"]
