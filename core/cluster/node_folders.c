@@ -117,7 +117,8 @@ static int remove_job_folder(wf_arena *arena, const char *folder, wf_error *err)
 static void sweep_workspaces(const wf_store *store, const char *parent)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_stable_folders_recover(store, parent, NULL);
+    wf_error ignored;
+    wf_stable_folders_recover(store, parent, NULL, &ignored);
     const wf_value *runs = wf_names_in(&arena, parent);
     WF_EACH(run, runs) {
         if (wf_is_stable_folder(wf_value_text(run->value)))
@@ -125,7 +126,6 @@ static void sweep_workspaces(const wf_store *store, const char *parent)
         const char *local = wf_path_join(&arena, parent, wf_value_text(run->value));
         const char *shared = wf_format(&arena, "%s/work/%s", store->state, wf_value_text(run->value));
         const wf_value *jobs = wf_names_in(&arena, local);
-        wf_error ignored;
         refresh(&arena, shared);
         WF_EACH(job, jobs) {
             const char *name = wf_value_text(job->value);

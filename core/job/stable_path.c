@@ -65,7 +65,7 @@ void wf_job_claim_stable_path(wf_job_run *job)
     /* A cluster's node cannot tell from the locks in the shared folder whether a job elsewhere is alive. */
     bool is_shared_with_nodes = job->config->commands && wf_path_within(job->config->store.state, work);
     if (status == WF_EEXISTS && !is_shared_with_nodes) {
-        wf_stable_folders_recover(&job->config->store, work, job->stored_folder);
+        wf_stable_folders_recover(&job->config->store, work, job->stored_folder, &err);
         status = wf_stable_folder_claim(&job->stable.folder, arena, job->stored_folder, name, &err);
     }
     if (status < 0) {

@@ -11,6 +11,7 @@
 #include "net/downloads.h"
 #include "process/subids.h"
 #include "store/ownership.h"
+#include "store/stable_folder.h"
 
 #include <stdio.h>
 #include <sys/file.h>
@@ -264,6 +265,8 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     collector gc = {
         .store = store, .collection = collection, .budget = {.left = collection->bounds.run_bytes}};
     gc.sources = wf_map(&gc.arena);
+    if (wf_stable_folders_recover(store, wf_path_join(&gc.arena, store->state, "work"), NULL, err) < 0)
+        note_failure(&gc, err);
     wf_store_recover(store);
     remove_matching(&gc, store->state, "runs", is_being_removed);
     remove_matching(&gc, store->state, "sources", is_being_removed);

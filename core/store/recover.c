@@ -66,7 +66,8 @@ static bool is_empty_file(const char *path)
 void wf_store_recover_locked(const wf_store *store)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_stable_folders_recover(store, wf_path_join(&arena, store->state, "work"), NULL);
+    wf_error ignored;
+    wf_stable_folders_recover(store, wf_path_join(&arena, store->state, "work"), NULL, &ignored);
     const wf_value *names = wf_names_in(&arena, wf_path_join(&arena, store->state, "active"));
     WF_EACH(name, names) {
         uint64_t id;
@@ -76,7 +77,6 @@ void wf_store_recover_locked(const wf_store *store)
         if (!is_empty_file(mark) || wf_is_locked(mark))
             continue;
         const wf_value *run;
-        wf_error ignored;
         bool is_of_newer_release = wf_store_read_run(&run, &arena, store, id, &ignored) == WF_EEXISTS;
         if (!is_of_newer_release)
             recover_run(&arena, store, id);

@@ -100,11 +100,11 @@ static int move_back(wf_arena *arena, const char *path, const char *origin, wf_e
     int status = rename(path, origin);
     if (status < 0 && errno == EACCES && chmod(path, 0700) == 0) /* a step has made it read-only */
         status = rename(path, origin);
-    if (status < 0) {
-        if (errno != ENOENT)
-            return wf_fail_errno(err, "move %s to %s", path, origin);
-        WF_TRY(wf_remove_owned(path, err)); /* its run has been collected */
-    }
+    /* Either its run has been collected, or the path is a mount point, which the removal names. */
+    if (status < 0 && (errno == ENOENT || errno == EBUSY))
+        WF_TRY(wf_remove_owned(path, err));
+    else if (status < 0)
+        return wf_fail_errno(err, "move %s to %s", path, origin);
     if (unlink(link) < 0 && errno != ENOENT)
         return wf_fail_errno(err, "remove %s", link);
     return WF_OK;
@@ -152,21 +152,22 @@ static const char *abandoned_origin(wf_arena *arena, const wf_store *store, cons
     return origin;
 }
 
-static void recover(wf_arena *arena, const wf_store *store, const char *path, const char *own)
+static int recover(wf_arena *arena, const wf_store *store, const char *path, const char *own, wf_error *err)
 {
     /* Another wfrun may have released the claim meanwhile, and a new job taken it. */
     WF_AUTO_FD int turn = open(wf_path_parent(arena, path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (turn < 0)
-        return;
+        return wf_fail_errno(err, "release %s", path);
     flock(turn, LOCK_EX);
     const char *origin = abandoned_origin(arena, store, path, own);
-    wf_error ignored; /* the next run tries again */
-    if (origin)
-        move_back(arena, path, origin, &ignored);
+    if (!origin)
+        return WF_OK;
+    return move_back(arena, path, origin, err);
 }
 
-void wf_stable_folders_recover(const wf_store *store, const char *work, const char *own)
+int wf_stable_folders_recover(const wf_store *store, const char *work, const char *own, wf_error *err)
 {
+    int status = WF_OK;
     WF_AUTO_ARENA wf_arena arena = {0};
     int64_t limit = wf_now() + ENDING_LIMIT_MS;
     const wf_value *names = wf_names_in(&arena, work);
@@ -176,7 +177,9 @@ void wf_stable_folders_recover(const wf_store *store, const char *work, const ch
             continue;
         int length = (int)(strlen(name) - strlen(OWNER_SUFFIX));
         const char *path = wf_format(&arena, "%s/%.*s", work, length, name);
-        if (abandoned_origin(&arena, store, path, own) && await_processes(path, limit))
-            recover(&arena, store, path, own);
+        if (abandoned_origin(&arena, store, path, own) && await_processes(path, limit) &&
+            recover(&arena, store, path, own, err) < 0)
+            status = err->code;
     }
+    return status;
 }

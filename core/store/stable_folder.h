@@ -29,5 +29,6 @@ WF_MUST_USE int wf_stable_folder_enter(wf_stable_folder *folder, bool leaves_lin
 WF_MUST_USE int wf_stable_folder_release(wf_stable_folder *folder, wf_error *err);
 
 /* Releases the claims in `work` of jobs that were killed. A claim counts as such also if its origin is `own`,
- * a kept job that the caller has locked. `own` may be NULL. */
-void wf_stable_folders_recover(const wf_store *store, const char *work, const char *own);
+ * a kept job that the caller has locked. `own` may be NULL. It goes on after a failure, and gives the last.
+ */
+int wf_stable_folders_recover(const wf_store *store, const char *work, const char *own, wf_error *err);
