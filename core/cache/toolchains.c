@@ -169,7 +169,8 @@ static int fill_draft(const char *draft, const char *place, int from, const wf_t
     /* A folder must be writable to be moved. */
     if (fchmod(to, 0755) < 0 || (rename(draft, place) < 0 && !wf_is_folder(place)))
         return wf_fail_errno(err, "make %s", place);
-    chmod(place, 0555);
+    if (how->read_only)
+        chmod(place, 0555);
     return WF_OK;
 }
 
@@ -185,7 +186,6 @@ int wf_toolchain_add(const char *store, const char *name, int from, const char *
         return WF_OK;
     if (!mkdtemp(draft))
         return wf_fail_errno(err, "make a folder in %s", store);
-    how.read_only = true;
     int status = fill_draft(draft, place, from, &how, err);
     wf_discard_tree(draft);
     WF_TRY(status);

@@ -7,7 +7,7 @@
  *   tools/                  the user's own, which every job sees
  *   toolchains/HASH/tools/  part of a store, which has what one owner's actions have downloaded
  *
- * A stored toolchain is read-only. Its mark names the action that made it, and has the time of its last use.
+ * A stored toolchain's mark names the action that made it, and has the time of its last use.
  */
 #pragma once
 

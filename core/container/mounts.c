@@ -4,9 +4,12 @@ enum { MAX_TABLE = 64 << 20 };
 
 void wf_mounts_add(wf_mounts *mounts, wf_mount_kind kind, const char *source, const char *target)
 {
-    wf_mount mount = {.kind = kind,
-                      .source = source,
-                      .target = wf_path_resolve(mounts->arena, "/", target ? target : source)};
+    wf_mounts_put(mounts, (wf_mount){.kind = kind, .source = source, .target = target ? target : source});
+}
+
+void wf_mounts_put(wf_mounts *mounts, wf_mount mount)
+{
+    mount.target = wf_path_resolve(mounts->arena, "/", mount.target);
     for (size_t i = 0; i < mounts->count; i++) {
         if (wf_streq(mounts->items[i].target, mount.target)) {
             mounts->items[i] = mount;

@@ -17,6 +17,7 @@ typedef enum wf_mount_kind {
 typedef struct wf_mount {
     wf_mount_kind kind;
     const char *source, *target;
+    const char *under; /* for WF_LAYERED: a folder of ours that shows through the source, or NULL */
 } wf_mount;
 
 /* A list of mounts, in which a folder comes before what is inside it. Set the arena and zero the rest. */
@@ -28,6 +29,8 @@ typedef struct wf_mounts {
 
 /* Adds a mount, or replaces an earlier one on the same target. A NULL `target` is the source's own path. */
 void wf_mounts_add(wf_mounts *mounts, wf_mount_kind kind, const char *source, const char *target);
+/* Adds a mount with all its fields in the same way. */
+void wf_mounts_put(wf_mounts *mounts, wf_mount mount);
 /* Returns whether `target` is, or is inside, the target of a mount of that kind. */
 bool wf_mounts_cover(const wf_mounts *mounts, wf_mount_kind kind, const char *target);
 /* Covers the sockets that this machine's processes listen on in `source`, which is mounted on `target`. A

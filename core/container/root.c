@@ -268,6 +268,17 @@ static void add_image(wf_root_plan *plan, const char *root)
     wf_root_add_kernel_folders(plan);
 }
 
+/* Mounts an overlay of two folders of ours, which hold nothing that must be hidden from a box. */
+static void add_stack(wf_root_plan *plan, const wf_mount *mount)
+{
+    uint32_t how = WF_OVERLAY_OURS;
+    if (plan->is_machines_root)
+        how |= WF_OVERLAY_TRUSTED;
+    wf_root_add(plan, WF_DO_LOWER, 0, 0, mount->source, NULL);
+    wf_root_add(plan, WF_DO_LOWER, WF_MAY_FAIL, 0, mount->under, NULL);
+    wf_root_add(plan, WF_DO_OVERLAY, 0, how, mount->target, wf_root_part(plan, mount->target, true));
+}
+
 static void add_mount(wf_root_plan *plan, const wf_mount *mount)
 {
     switch (mount->kind) {
@@ -278,7 +289,10 @@ static void add_mount(wf_root_plan *plan, const wf_mount *mount)
         wf_root_add(plan, WF_DO_BIND, 0, WF_BIND_READ_ONLY, mount->target, mount->source);
         break;
     case WF_LAYERED:
-        wf_root_add_layered(plan, mount->source, mount->target, !plan->in_memory);
+        if (mount->under)
+            add_stack(plan, mount);
+        else
+            wf_root_add_layered(plan, mount->source, mount->target, !plan->in_memory);
         break;
     case WF_DEVICE: /* read-only still lets it be written, but not chmod it for the whole machine */
         wf_root_add(plan, WF_DO_BIND, 0, WF_BIND_READ_ONLY | WF_BIND_DEVICES, mount->target, mount->source);

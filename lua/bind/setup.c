@@ -30,6 +30,7 @@ static int use_real_action(wfl_call *call)
 
 static int use_toolchain(wfl_call *call)
 {
+    wf_tool_cache_after_action(call->step, true); /* so that a new download is stored without what follows */
     wf_tool_cache_use(call->step, wf_value_span(call->args[0]));
     return WF_OK;
 }

@@ -26,7 +26,7 @@ class Suite:
         steps = "".join(f"    - shell: sh\n      run: |{script.replace(chr(10), chr(10) + '    ')}\n" for script in scripts)
         self.write("setup/action.yml", f"inputs: {inputs}\nruns:\n  using: composite\n  steps:\n{steps}")
 
-    def steps(self, text):
+    def job_steps(self, text):
         lines = ("- uses: actions/checkout@v4\n" + text).splitlines()
         self.yaml(f"a:\n  runs-on: ubuntu-latest\n  {self.keys()}\n  steps:\n" + "".join(f"    {line}\n" for line in lines))
         self.trace_file.touch()
@@ -40,12 +40,12 @@ class Suite:
         (home / "bin/gadget").chmod(0o755)
         home.with_suffix(".complete").touch()
         for path in (self.state / "tools", *(self.state / "tools").rglob("*")):
-            os.chown(path, self.uid, -1)
+            os.chown(path, self.uid, -1 if self.uid == os.geteuid() else self.uid)
         return home
 
     def test_a_download_is_kept_as_its_step_left_it(self):
         self.action(INSTALL)
-        self.steps("- uses: ./setup\n" + USE + SPOIL + USE)
+        self.job_steps("- uses: ./setup\n" + USE + SPOIL + USE)
         self.run_it(trace=["downloading", "own", "added"])
         for _ in range(2):
             self.run_it(trace=["own", "added"])
@@ -53,6 +53,6 @@ class Suite:
     def test_the_users_toolchains_are_seen_and_not_changed(self):
         home = self.provide()
         self.action(INSTALL)
-        self.steps("- uses: ./setup\n" + USE + SPOIL + USE)
+        self.job_steps("- uses: ./setup\n" + USE + SPOIL + USE)
         self.run_it(trace=["own", "added"])
         self.assertEqual(os.listdir(home / "lib"), ["own"])

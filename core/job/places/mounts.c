@@ -60,6 +60,8 @@ bool wf_step_may_use(const wf_step_run *run, const char *path, bool writes)
     const wf_job_places *places = &run->job->places;
     if (!places->box || wf_word_in(path, "/dev/null /dev/zero /dev/random /dev/urandom"))
         return true;
+    if (places->tools.path && wf_path_within(places->tools.path, path))
+        return true;
     const wf_mounts *mounts = &places->box_mounts;
     /* Lua would reach this machine's file, and not the empty one that covers it. */
     for (const wf_mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)

@@ -98,7 +98,7 @@ static int make_links(wf_value *links, wf_arena *arena, const char *folder, cons
         plan_links(links, arena, users, mounts, LINKED_TOOLS "/user");
     WF_TRY(wf_make_folders(folder, 0755, err));
     WF_AUTO_FD int into = open(folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (into < 0) /* a kept job may have put a link there */
+    if (into < 0)
         return wf_fail_errno(err, "open the tool cache %s", folder);
     WF_EACH(link, links)
         WF_TRY(wf_toolchain_link(into, link->key, wf_text_at(link->value, "target"), err));
@@ -112,10 +112,10 @@ int wf_tool_cache_preview(const char *folder, const wf_run_config *config, bool 
     return make_links(wf_map(&arena), &arena, folder, config, store, NULL, err);
 }
 
-/* Gives this machine's folder for a tool cache of links. */
+/* Gives the folder for a tool cache of links, as the job sees it. */
 static const char *folder_of_links(wf_job_run *job)
 {
-    return wf_path_join(&job->places.tools.arena, job->folder, "_tool");
+    return wf_path_join(&job->places.tools.arena, job->view.work, "_tool");
 }
 
 static const char *make_ccache_folder(wf_tool_cache *tools)
@@ -136,6 +136,25 @@ static bool has_other_user(const wf_box_spec *spec)
     return spec->runtime != WF_BUILTIN || wf_id_count() > 1;
 }
 
+static void mount_overlay(wf_mounts *mounts, const wf_job_run *job, const char *path)
+{
+    wf_mounts_put(mounts, (wf_mount){.kind = WF_LAYERED,
+                                     .source = wf_toolchains_folder(mounts->arena, job->places.tools.store),
+                                     .under = wf_toolchains_of_user(mounts->arena, job->config->tools_parent),
+                                     .target = path});
+}
+
+static int mount_links(wf_mounts *mounts, wf_job_run *job, const char *path, wf_error *err)
+{
+    wf_tool_cache *tools = &job->places.tools;
+    const char *folder = wf_job_host_path(&tools->arena, job, folder_of_links(job));
+    if (!wf_streq(wf_resolve_links(&tools->arena, folder), folder)) /* in a kept job */
+        return wf_fail(err, WF_EINVAL, "%s has become a link", folder);
+    WF_TRY(make_links(tools->links, &tools->arena, folder, job->config, tools->store, mounts, err));
+    wf_mounts_add(mounts, WF_WRITABLE, folder, path);
+    return WF_OK;
+}
+
 int wf_tool_cache_mount(wf_box_spec *spec, wf_job_run *job, wf_error *err)
 {
     wf_tool_cache *tools = &job->places.tools;
@@ -144,9 +163,10 @@ int wf_tool_cache_mount(wf_box_spec *spec, wf_job_run *job, wf_error *err)
     bool is_as_container = spec->image && !job->places.stands_for_runner;
     const char *path = is_as_container ? IN_CONTAINER : WF_TOOL_CACHE;
     bool is_other_user = has_other_user(spec);
-    const char *folder = folder_of_links(job);
-    WF_TRY(make_links(tools->links, &tools->arena, folder, job->config, tools->store, mounts, err));
-    wf_mounts_add(mounts, WF_WRITABLE, folder, path);
+    if (spec->runtime == WF_BUILTIN && !is_other_user)
+        mount_overlay(mounts, job, path);
+    else
+        WF_TRY(mount_links(mounts, job, path, err));
     /* An image's jobs share a store under both paths, and a toolchain's scripts name the one that it had. */
     if (spec->image)
         wf_mounts_add(mounts, WF_LINK, path, is_as_container ? WF_TOOL_CACHE : IN_CONTAINER);

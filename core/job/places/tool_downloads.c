@@ -6,10 +6,9 @@
 /* Says whether an action may use the tool cache. Of the built-in ones, only the setup actions do. */
 static bool may_install(const wf_step_run *run)
 {
-    const wf_action *action = run->action_run->action;
-    if (!action || !run->job->places.tools.path)
+    if (!run->action_run || !run->action_run->action || !run->job->places.tools.path)
         return false;
-    return action->kind != WF_ACTION_BUILTIN || strcasestr(run->step->uses, "/setup-");
+    return run->action_run->action->kind != WF_ACTION_BUILTIN || strcasestr(run->step->uses, "/setup-");
 }
 
 /* Gives the name of a step's action, without its version. */
@@ -18,9 +17,12 @@ static const char *maker_of(wf_arena *arena, const wf_step_run *run)
     return wf_strndup(arena, run->step->uses, strcspn(run->step->uses, "@"));
 }
 
-/* Says whether an action was asked to add packages to its download, as setup-python can be. */
+/* Says whether an action was asked to add packages to its download, as setup-python can be. The built-in one
+ * has it stored before that. */
 static bool adds_packages(const wf_step_run *run)
 {
+    if (run->action_run->action->kind == WF_ACTION_BUILTIN)
+        return false;
     return *wf_text_at(run->inputs, "pip-install") || *wf_text_at(run->inputs, "pip-version");
 }
 
@@ -77,7 +79,8 @@ static int store_toolchain(wf_arena *arena, wf_step_run *run, int root, const ch
     if (from < 0)
         return wf_fail_errno(err, "open it as a folder");
     wf_tree_copy how = {.stop = run->stop};
-    if (!run->job->places.box) { /* its path is this job's alone */
+    if (!run->job->places.box) { /* there a link shows it as it is, and no other job has this one's path */
+        how.read_only = true;
         how.old_prefix = tools->path;
         how.new_prefix = wf_toolchains_folder(arena, tools->store);
     }
