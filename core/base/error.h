@@ -19,6 +19,7 @@
  *   budget.h         which entries fit under a size limit
  *   message_sink.h   where low-level code sends notices and warnings
  *   shared_library.h loads a library when it is first needed, such as libarchive (libarchive.h)
+ *   embed.h          puts files of the source tree into the program
  *   api_scope.h      saves and restores the host's locale and signal mask
  *
  * Terms:

@@ -10,6 +10,7 @@
  *   remote_entry.h    a cache entry or an artifact in an object store
  *   archive.h         tar with zstd: pack.c, unpack.c and checked.c, whose threads use block_queue.h
  *   toolchains.h      the toolchains of the tool cache, which tree_copy.h copies
+ *   packages.h        what apt has downloaded
  *   lru.h             chooses what goes when those pass their size
  *
  * An entry is what is saved under one key and list of paths. It never changes once saved. A label is the JSON

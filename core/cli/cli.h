@@ -9,7 +9,6 @@
  *   actrc.c         reads act's .actrc files
  *   run_view.c      adds a run's events up, for the console and for the commands on stored runs
  *   certificates.c  keeps libgit2 from parsing the root certificates
- *   embed.h         puts files of the source tree into the program
  *
  *   commands/       one file for each simple command, named after it
  *   console/        all that reaches the terminal: a live run, its summary, the debugger (see console.h)

@@ -1,9 +1,9 @@
 /* wfrun init: a first workflow from stdlib/templates, and the stdlib's types for an editor. */
 #include "cli/cli.h"
 
+#include "base/embed.h"
 #include "base/glob.h"
 #include "cli/console/output.h"
-#include "cli/embed.h"
 
 #define TYPES "ci/.types" /* as in luarc.json */
 

@@ -1,10 +1,10 @@
 #include "cli/inspect/report.h"
 
 #include "base/digest.h"
+#include "base/embed.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/console/output.h"
-#include "cli/embed.h"
 #include "cli/inspect/stored.h"
 #include "cli/inspect/why.h"
 
