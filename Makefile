@@ -249,6 +249,7 @@ bench:
 	+@$(SUBMAKE) all
 	@$(PYTHON) tests/bench/run $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/isolation $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/packages $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/cluster $(BUILD)/wfrun

@@ -138,9 +138,6 @@ wf_stop wf_next_cancel(wf_session *session)
     return (wf_stop){.reason = WF_CANCELLED, .alarm = next};
 }
 
-<<<<<<< HEAD
-bool wf_session_set_flag(wf_session *session, wf_session_flag flag)
-=======
 void wf_session_note_stale_download(wf_session *session, int job)
 {
     pthread_mutex_lock(&session->stale_lock);
@@ -159,8 +156,7 @@ bool wf_session_has_stale_download(wf_session *session, int job)
     return found;
 }
 
-void wf_session_set_flag(wf_session *session, wf_session_flag flag)
->>>>>>> 0e29ca1 (Call a run incomplete if a stored copy stood in for a server)
+bool wf_session_set_flag(wf_session *session, wf_session_flag flag)
 {
     return (atomic_fetch_or(&session->flags, flag) & flag) != 0;
 }

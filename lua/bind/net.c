@@ -72,7 +72,8 @@ static int read_target(const char **out, wfl_call *call, const wf_value *options
     return WF_OK;
 }
 
-static int fetch(wfl_call *call)
+/* `net` replaces the step's network settings, unless it is NULL. */
+static int fetch_through(wfl_call *call, const wf_net *net)
 {
     wf_arena *arena = call->arena;
     const wf_value *options = options_of(call);
@@ -83,6 +84,8 @@ static int fetch(wfl_call *call)
     WF_TRY(read_request(&request, call, options, WF_USUAL_RETRIES));
     WF_TRY(read_digest(&sha256, call, options));
     WF_TRY(read_target(&copy.path, call, options));
+    if (net)
+        request.net = net;
     request.label = wf_format(arena, "fetching %s", wf_path_name(copy.path));
 
     wf_downloads store = wfl_downloads(call);
@@ -176,6 +179,18 @@ static int http(wfl_call *call)
     return WF_OK;
 }
 
+static int fetch(wfl_call *call)
+{
+    return fetch_through(call, NULL);
+}
+
+/* As ctx:fetch, with only the user's proxies and certificates. Other runs trust what is stored, so a
+ * workflow's variables must not choose who answers. */
+static int fetch_as_user(wfl_call *call)
+{
+    return fetch_through(call, &wf_step_config(call->step)->net);
+}
+
 static int is_offline(wfl_call *call)
 {
     call->results[0] = wf_bool(wf_session_config(call->invocation->session)->net.offline);
@@ -207,6 +222,10 @@ const wfl_primitive wfl_net_primitives[] = {
        REQUEST({"method", &wf_name_schema}, {"body", &bytes_schema}, {"json", &wf_any_schema},
                {"check", &wf_bool_schema}),
        WF_REQUIRED}}},
+    {"fetch_as_user",
+     fetch_as_user,
+     0,
+     {{"options", REQUEST({"path", &wf_name_schema}, {"sha256", &wf_name_schema}), WF_REQUIRED}}},
     {"is_offline", is_offline, WFL_ANYWHERE},
     {0},
 };

@@ -43,6 +43,7 @@
 ---@field use_toolchain fun(folder: string) Readies a toolchain of the tool cache to be written to.
 ---@field is_isolated fun(): boolean Whether the job is in a sandbox or container.
 ---@field user_env fun(name: string): string? A variable that wfrun was started with.
+---@field fetch_as_user fun(request: wfrun.FetchOptions): { path: string } As ctx:fetch, without the step's proxies.
 ---@field from_json fun(text: string): any `nil` if it is not JSON.
 ---@field add_path fun(folder: string)
 ---@field ask fun(command: string[]): string? Its output, if it succeeds.

@@ -276,6 +276,23 @@ class Running(ClusterCase):
         self.submit("--env", "STATUS=0")
         self.assertEqual(self.cluster.on_node("n1", find), "")
 
+    def test_a_host_job_has_the_same_path_in_every_run_on_a_node(self):
+        self.start_cluster()
+        self.yaml("""
+            a:
+              runs-on: far
+              steps:
+                - run: echo $PWD > made-at; pwd -P >> $TRACE
+                - {id: test, run: 'cat made-at >> $TRACE; test $(cat made-at) = $(pwd -P); exit $STATUS'}""")
+        for workspaces in ({}, {"workspaces": str(self.cluster.disk)}):
+            self.slurm({**workspaces, "runners": {"far": {"constraint": "cpuonly"}}})
+            self.submit("--isolation", "host", "--env", "STATUS=1", status=1)
+            path, failed = self.trace()[0], str(self.json("runs")[0]["id"])
+            self.submit("--isolation", "host", "--env", "STATUS=0")
+            self.wfrun("shell", failed, "--", "pwd", "-P", has=[f"{path}\n"])
+            self.wfrun("rerun", failed, "--from-step", "test", "--env", "STATUS=0")
+            self.assertEqual(self.trace(), [path] * 3)
+
 
 class Elsewhere(ClusterCase, RemoteCase):
     def test_remote_workflows_actions_and_caches_keep_their_commits_across_nodes(self):

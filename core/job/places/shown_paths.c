@@ -132,6 +132,9 @@ const char *wf_show_path(wf_user_files *files, wf_mount_kind kind, const char *p
         return NULL;
     for (size_t i = 0; i < links.count; i++)
         wf_mounts_add(&files->shown, WF_LINK, links.items[i].source, links.items[i].target);
+    /* Where the user's home is the job's too, steps install into its ~/.local/bin. */
+    if (wf_path_within(WF_RUNNER_HOME, real))
+        kind = WF_LAYERED;
     if (info.st_uid != geteuid() || !S_ISDIR(info.st_mode) || !wf_can_layer(real))
         kind = WF_READ_ONLY;
     if (!is_system && !wf_mounts_cover(&files->shown, WF_LAYERED, real))

@@ -1,13 +1,10 @@
-"""The built-in setup actions. Made-up installations have versions that no real one has."""
+"""What the built-in setup actions share: choosing a version and a release, and handing over to the real action."""
 
 import json
-import subprocess
 
 import boxes
-from git_server import RemoteCase
+from setup_case import ARCH, CHECKOUT, SetupCase
 
-SAYS = {"python": "Python {}", "node": "v{}", "go": "go version go{} linux/amd64", "java": 'openjdk version "{}" Temurin'}
-ARCH = {"x86_64": "x64", "aarch64": "arm64"}[subprocess.check_output(["uname", "-m"], text=True).strip()]
 REAL_ACTION = """
     inputs: {node-version: {}}
     runs:
@@ -21,23 +18,7 @@ REAL_ACTION = """
             touch $home.complete; echo $home/bin >> $GITHUB_PATH""" % ARCH
 
 
-class Toolchains(RemoteCase):
-    def install(self, tool, version, cached=None, complete=True, says=None):
-        """On the PATH, or in the tool cache."""
-        home = self.state / "tools" / cached / version / ARCH if cached else self.scratch / "installed" / tool / version
-        self.write(home / "bin" / tool, f"#!/bin/sh\necho '{SAYS[tool].format(says or version)}'\n")
-        (home / "bin" / tool).chmod(0o755)
-        if not cached:
-            self.env["PATH"] += f":{home}/bin"
-        elif complete:
-            home.with_suffix(".complete").touch()
-        return home
-
-    def set_up(self, tool, inputs, script, before="", ref=None):
-        ref = ref or ("v5" if tool == "java" else "v6")
-        self.yaml_steps(f"{before}- {{id: s, uses: actions/setup-{tool}@{ref}, with: {json.dumps(inputs)}}}\n"
-                        f"- run: {json.dumps('exec >> $TRACE; ' + script)}")
-
+class Toolchains(SetupCase):
     def test_the_newest_version_in_the_range_is_chosen(self):
         for version in ("90.1.2", "90.10.0", "91.0.0", "92.0.0-rc.1"):
             self.install("node", version)
@@ -109,6 +90,69 @@ class Toolchains(RemoteCase):
         self.set_up("node", {"node-version": "90"}, ":")
         self.wfrun("fetch", "ci.yml", has=["node 90"])
         self.assertFalse((self.scratch / "ran").exists())
+
+    def test_names_that_only_a_server_knows_take_what_is_installed_without_one(self):
+        for version in ("90.1.0", "90.2.0", "92.0.0", "93.0.0"):
+            self.install("node", version)
+        self.install("node", "94.0.0", script='[ "$1" != -p ] || exec echo undefined')  # not yet an LTS
+        for version in ("1.90.1", "1.90.2", "1.91.0"):
+            self.install("go", version, cached="go")
+        for tool, wanted, found in (("node", "lts/*", "92.0.0"), ("node", "lts/-1", "90.2.0"), ("node", "latest", "94.0.0"),
+                                    ("go", "oldstable", "1.90.2")):
+            self.set_up(tool, {f"{tool}-version": wanted}, ":")
+            self.run_it("--offline", has=[f"'{wanted}' is taken to be {found}"])
+        self.set_up("node", {"node-version": "90", "check-latest": True}, "node -v")
+        self.run_it(trace=["v90.2.0"], has=["'90' is taken to be 90.2.0"])
+        self.publish("actions/setup-node", {"action.yml": REAL_ACTION}, "git tag v6")
+        self.run_it(trace=["installing", "v98.1.0"])
+
+    def go_versions(self):
+        """Only from v6 on is the toolchain line read."""
+        self.install("go", "1.90.0", cached="go")
+        self.install("go", "1.91.0", cached="go")
+        self.write("go.mod", "go 1.90\ntoolchain go1.91.0\n")
+
+    def go_step(self, ref, indent=""):
+        return (f"{indent}- uses: actions/setup-go@{ref}\n{indent}  with: {{go-version-file: go.mod, cache: false}}\n"
+                f"{indent}- {{shell: sh, run: go version | cut -d' ' -f3 >> $TRACE}}\n")
+
+    def test_a_pinned_commit_behaves_as_its_comment_says(self):
+        self.go_versions()
+        pinned = "a1" * 20
+        for ref, found in (("v5", "go1.90.0"), ("v6.0.0", "go1.91.0"), ("main", "go1.91.0"), (f"{pinned} # v5.5.0", "go1.90.0"),
+                           (f"{pinned} # tag=v6.1.0", "go1.91.0"), (f"{pinned} # ratchet:actions/setup-go@v5", "go1.90.0")):
+            self.yaml_steps(CHECKOUT + self.go_step(ref))
+            self.run_it("--offline", trace=[found], lacks=["warning"])
+        self.yaml_steps(CHECKOUT + self.go_step(pinned))
+        self.run_it("--offline", trace=["go1.91.0"], has=["the release of this commit is not known"])
+        self.write("inner/action.yml", "runs:\n  using: composite\n  steps:\n" + self.go_step(f"{pinned} # v5.5.0", "  "))
+        self.yaml_steps(CHECKOUT + "- uses: ./inner")
+        self.run_it("--offline", trace=["go1.90.0"], lacks=["warning"])
+
+    def test_the_stored_action_beats_the_comment(self):
+        self.go_versions()
+        pinned = self.publish("actions/setup-go", {"action.yml": REAL_ACTION, "package.json": '{"version": "5.0.0"}'})
+        self.yaml_steps(CHECKOUT + self.go_step(pinned))
+        self.run_it(trace=["go1.90.0"], lacks=["warning"])
+        self.yaml_steps(CHECKOUT + self.go_step(f"{pinned} # v6.0.0"))
+        self.run_it("--offline", trace=["go1.90.0"])
+
+    def test_an_input_that_the_release_lacks_is_not_obeyed(self):
+        self.install("python", "3.90.1", cached="Python")
+        self.set_up("python", {"python-version": "3.90", "freethreaded": True}, "python -V", ref="v5.4.0")
+        self.run_it("--offline", trace=["Python 3.90.1"], has=["this release of the action has no input 'freethreaded'"])
+
+    def test_a_later_release_is_left_to_the_real_action_if_that_is_to_be_had(self):
+        self.install("node", "90.1.0")
+        self.set_up("node", {"node-version": "90"}, "node -v", ref="v99")
+        self.run_it(trace=["v90.1.0"], has=["not v99, and the real one is not to be had"])
+        self.publish("actions/setup-node", {"action.yml": REAL_ACTION}, "git tag v99")
+        self.run_it(trace=["installing", "v98.1.0"])
+
+    def test_go_from_the_path_can_be_set_up_twice(self):
+        self.install("go", "1.90.0")
+        self.set_up("go", {"go-version": "1.90"}, "go version", before="- {uses: actions/setup-go@v6, with: {go-version: '1.90'}}\n")
+        self.run_it("--offline", trace=["go version go1.90.0 linux/amd64"])
 
     def test_in_an_image_only_its_own_versions_count(self):
         self.wfrun("images", "import", boxes.archive("tiny"))

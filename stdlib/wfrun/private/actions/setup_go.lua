@@ -56,8 +56,8 @@ local function activate(setup, found)
   local folder = found.folder
   if found.on_path then
     folder = setup:private_folder("go", found.text) .. "/bin"
-    local script = 'mkdir -p "$2"; for name in go gofmt; do [ ! -x "$1/$name" ] || ln -sf "$1/$name" "$2/"; done'
-    setup.ctx:sh({ "/bin/sh", "-ec", script, "sh", found.folder, folder })
+    local script = 'mkdir -p "$2"; ln -sf "$1" "$2/go"; [ ! -x "${1%/*}/gofmt" ] || ln -sf "${1%/*}/gofmt" "$2/"'
+    setup.ctx:sh({ "/bin/sh", "-ec", script, "sh", found.real, folder })
   end
   core.add_path(folder)
   if os.getenv("GOROOT") or versions.is_newer({ 1, 9 }, found.version) then

@@ -161,6 +161,7 @@ local function wanted(setup)
   distribution = check_distribution(setup, distribution)
   if distribution == "jdkfile" and not setup.in_job then error("only the job has the file", 0) end
   local list, ids, all = shell.lines(version), shell.lines(setup.given["mvn-toolchain-id"]), {}
+  if ids[1] and #ids ~= #list then core.warn("'mvn-toolchain-id' is not used: it needs one line for each version") end
   for i, line in ipairs(list) do
     all[i] = want(setup, setup:since("2") and line or line:gsub("^1%.", ""), distribution)
     all[i].toolchain_id = #ids == #list and ids[i] or nil

@@ -86,11 +86,8 @@ end
 ---@param found wfrun.Installed
 ---@return boolean
 local function is_lts(setup, found)
-  local major = found.version[1]
-  if found.version.pre or major % 2 ~= 0 and major < 27 then return false end
-  if not setup.in_job then return true end
-  local answer = shell.ask('"$1" -p process.release.lts', found.path) or ""
-  return answer ~= "undefined" and (major % 2 == 0 or answer:find("^%a+$") ~= nil)
+  if found.version.pre or found.version[1] % 2 ~= 0 then return false end
+  return found.root and not setup.in_job or shell.ask('"$1" -p process.release.lts', found.path) ~= "undefined"
 end
 
 ---@param setup wfrun.Setup

@@ -19,8 +19,11 @@ local FOLDERS = { cpython = "Python", freethreaded = "Python", pypy = "PyPy", gr
 ---@return "cpython"|"freethreaded"|"pypy"|"graalpy"
 local function flavour_of(found)
   local about = (found.said .. " " .. (found.root or ""):match("[^/]*/?[^/]*/?[^/]*$")):lower()
-  if about:find("freethreaded") or found.real:find("%dt$") then return "freethreaded" end
-  return about:match("pypy") or about:match("graalpy") or "cpython"
+  local other = about:match("pypy") or about:match("graalpy")
+  if other then return other end
+  if about:find("freethreaded") then return "freethreaded" end
+  local may_be = not found.root and not versions.is_newer({ 3, 12, math.maxinteger }, found.version)
+  return may_be and (shell.ask('"$1" -VV', found.path) or ""):find("free%-threading") and "freethreaded" or "cpython"
 end
 
 ---@param found wfrun.Installed
@@ -111,7 +114,7 @@ local function want(setup, text)
     flavour = flavour,
     holds = holds,
     fits = function(found)
-      return holds and flavour_of(found) == flavour and holds(found.version)
+      return holds and holds(found.version) and flavour_of(found) == flavour
     end,
     prefers = function(found)
       return found.root ~= nil or python_prefix.pip_sources(found)[1] ~= nil
@@ -184,7 +187,7 @@ local function home_of(setup, found)
   if python_prefix.make(found, prefix) then return prefix end
   local links = 'mkdir -p "$2/bin" && ln -sf "$1" "$2/bin/python" && ln -sf "$1" "$2/bin/python$3"'
   core.warn(("%s can neither be copied nor make a virtual environment, so it is used as it is"):format(found.path))
-  setup.ctx:sh({ "/bin/sh", "-c", links, "sh", found.path, prefix, found.version[1] })
+  setup.ctx:sh({ "/bin/sh", "-c", links, "sh", found.real, prefix, found.version[1] })
   return prefix
 end
 
@@ -210,6 +213,8 @@ local function update_environment(setup, found, home)
     ctx:setenv("PYTHONUSERBASE", ctx.runner.temp .. "/_toolchains/user")
     core.add_path(ctx.runner.temp .. "/_toolchains/user/bin")
   end
+  -- Debian's Python names this link to `bin` as the folder for scripts, and pip warns if it is not on the PATH.
+  if not found.root and shell.test("-L", home .. "/local/bin") then core.add_path(home .. "/local/bin") end
   core.add_path(home .. "/bin")
 end
 

@@ -84,7 +84,8 @@ end
 function M.find(setup, holds, is_freethreaded)
   local ctx, best = setup.ctx, nil
   local platform = PROCESSORS[setup.arch] .. "-unknown-linux-gnu" .. (is_freethreaded and "-freethreaded" or "")
-  local index = ctx:fetch({ url = core.user_env("WFRUN_PYTHON_INDEX") or INDEX, path = ctx.runner.temp .. "/" }).path
+  local index =
+    core.fetch_as_user({ url = core.user_env("WFRUN_PYTHON_INDEX") or INDEX, path = ctx.runner.temp .. "/" }).path
   for line in io.lines(index) do
     local text, date = line:match('"version"%s*:%s*"(%d+%.%d+%.%d+%w*)%+(%d+)"')
     local build = text and { text = text, version = versions.parse(text), date = tonumber(date) }
@@ -115,7 +116,8 @@ function M.install(setup, build, arch)
   local ctx = setup.ctx
   local cached_as = build.text:gsub("%a+", { a = "-alpha.", b = "-beta.", rc = "-rc." })
   local root = ("%s/Python/%s/%s"):format(setup.tool_cache, cached_as, arch)
-  local archive = ctx:fetch({ url = mirrored(build.url), sha256 = build.sha256, path = ctx.runner.temp .. "/" }).path
+  local archive =
+    core.fetch_as_user({ url = mirrored(build.url), sha256 = build.sha256, path = ctx.runner.temp .. "/" }).path
   if ctx:sh({ "/bin/sh", "-ec", UNPACK, "sh", archive, root, RELOCATE }, { check = false }).code ~= 0 then
     error(("Python %s could not be unpacked and started in %s. That needs tar and gzip"):format(build.text, root), 0)
   end
