@@ -32,7 +32,6 @@ static int enter(wf_box *box, const wf_container_host *host, wf_root_plan *plan,
     if (spec->network) {
         WF_TRY(wf_network_join(&plan->ops, spec->network, &host->images, err));
         box->id_count = spec->network->id_count;
-        plan->nameserver = spec->network->nameserver;
     } else {
         WF_TRY(wf_become_root(&box->id_count, &box->supervisor, true, err));
     }

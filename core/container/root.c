@@ -1,6 +1,7 @@
 #include "container/root.h"
 
 #include "base/digest.h"
+#include "container/names.h"
 #include "container/sandbox/sandbox.h"
 #include "process/subids.h"
 
@@ -229,19 +230,6 @@ const char *wf_root_read_text(wf_arena *arena, const char *path)
     return wf_buf_keep(&text, arena);
 }
 
-const char *wf_root_resolver(wf_root_plan *plan)
-{
-    const char *own = wf_root_read_text(plan->arena, "/etc/resolv.conf");
-    if (!plan->spec->network)
-        return own;
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_buf_printf(&text, "nameserver %s\n", plan->nameserver ? plan->nameserver : "127.0.0.1");
-    for (wf_span rest = wf_span_of(own), line; wf_split(&rest, '\n', &line);)
-        if (wf_starts_with(line.ptr, "search") || wf_starts_with(line.ptr, "domain"))
-            wf_buf_printf(&text, "%.*s\n", (int)line.len, line.ptr);
-    return wf_buf_keep(&text, plan->arena);
-}
-
 /* Builds a container's root from its image. */
 static void add_image(wf_root_plan *plan, const char *root)
 {
@@ -257,14 +245,8 @@ static void add_image(wf_root_plan *plan, const char *root)
     wf_root_add(plan, WF_DO_WRITE, 0, 0644, "/.dockerenv",
                 ""); /* how scripts tell that they are in a container */
     wf_root_add(plan, WF_DO_LINK, WF_MAY_FAIL, true, "/etc/mtab", "/proc/mounts");
-    wf_root_add(plan, WF_DO_WRITE, 0, 0644, "/etc/resolv.conf", wf_root_resolver(plan));
+    wf_root_add(plan, WF_DO_WRITE, 0, 0644, "/etc/resolv.conf", wf_resolver_text(plan->arena, spec->network));
     wf_root_add(plan, WF_DO_WRITE, 0, 0644, "/etc/hostname", wf_format(plan->arena, "%s\n", spec->hostname));
-    const char *machine_hosts = "";
-    if (!spec->network)
-        machine_hosts = wf_root_read_text(plan->arena, "/etc/hosts");
-    wf_root_add(plan, WF_DO_WRITE, 0, 0644, "/etc/hosts",
-                wf_format(plan->arena, "%s\n127.0.0.1 localhost %s\n::1 localhost ip6-localhost\n",
-                          machine_hosts, spec->hostname));
     wf_root_add_kernel_folders(plan);
 }
 

@@ -12,7 +12,6 @@ typedef struct wf_root_plan {
     struct wf_sandbox *sandbox; /* NULL for a container */
     bool in_memory;             /* the layer's file system cannot hold an overlay's changes */
     bool is_late;               /* the box is running, and its system folders are to become writable */
-    const char *nameserver;     /* of a private network with a helper */
 
     /* For the mounts that are added next. */
     bool filters;            /* they hide what only root may read */
@@ -47,7 +46,5 @@ void wf_root_add_layered(wf_root_plan *plan, const char *source, const char *tar
 void wf_root_add_kernel_folders(wf_root_plan *plan);
 /* Says whether two overlays can be stacked on a folder. The kernel allows two in all. */
 bool wf_root_can_stack(const char *folder);
-/* Gives the text of the box's /etc/resolv.conf. */
-const char *wf_root_resolver(wf_root_plan *plan);
 /* Gives the text of one of the machine's files, or "". */
 const char *wf_root_read_text(wf_arena *arena, const char *path);

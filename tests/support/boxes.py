@@ -96,13 +96,23 @@ class BoxCase(harness.Case):
     """Runs wfrun as the tests' own user; in the variant "user", as one without root or subordinate ids."""
     variant = ""
     engine = "builtin"
+    shares_skeletons = False  # with the other tests of its variant: making those of /usr takes a second
 
     def setUp(self):
         self.uid, self.launcher = os.geteuid(), []
         super().setUp()
         if self.variant == "user" and self.uid == 0:
             self.become(STRANGER)
-        self.has_many_ids = self.uid == 0
+        self.set_up_machine()
+        self.has_many_ids = self.uid == 0 or self.variant == "ids"
+        if self.shares_skeletons:
+            shared = public_folder() / f"skeletons-{self.variant}"
+            shared.mkdir(exist_ok=True)
+            self.sh(f"mkdir -p {self.state}; ln -s {shared} {self.state}/skeletons")
+            os.chown(shared, self.uid, self.uid)
+
+    def set_up_machine(self):
+        pass
 
     def become(self, uid, *launcher):
         self.uid, self.program = uid, public_wfrun()
@@ -160,12 +170,11 @@ class BoxCase(harness.Case):
 class MachineCase(BoxCase):
     """Runs wfrun on a machine of the test's own, with an empty /opt and a layer over /etc. That takes root. In the variant
     "ids", the user has subordinate ids."""
-    shares_skeletons = True  # making those of /usr takes a second
+    shares_skeletons = True
 
-    def setUp(self):
+    def set_up_machine(self):
         if os.geteuid() != 0:
             self.skipTest("only root can give a machine files and users of the test's own")
-        super().setUp()
         self.files = Path(tempfile.mkdtemp(dir=public_folder()))
         self.addCleanup(shutil.rmtree, self.files)
         for name in ("opt", "etc", "work"):
@@ -182,13 +191,7 @@ class MachineCase(BoxCase):
                              echo tester:700000:65536 | tee /etc/subuid > /etc/subgid""")
             program("newuidmap")
             self.become(STRANGER)
-            self.has_many_ids = True
         self.launcher = [*self.enter, "env", f"--chdir={self.repo}", *self.launcher]
-        if self.shares_skeletons:
-            shared = public_folder() / f"skeletons-{self.variant}"
-            shared.mkdir(exist_ok=True)
-            self.sh(f"mkdir -p {self.state}; ln -s {shared} {self.state}/skeletons")
-            os.chown(shared, self.uid, self.uid)
 
     def machine(self, script):
         """Changes the test's machine, as its root."""

@@ -4,10 +4,11 @@
  * The system folders are the ones that a sandbox shows of the machine. They are read-only, but for two, until
  * the first sudo makes them all writable. Three user namespaces are in play:
  *
- *   the machine's   has wfrun's user
- *   the outer one   has that user as 0, and the subordinate ids from 1 on. It owns the mounts and the
- * network. When wfrun runs as root, the machine's serves as this one the inner one   has that user as
- * `runner`, and the other ids as root and the rest. The steps run in it, so not even sudo can change a mount
+ * - The machine's has wfrun's user.
+ * - The outer one has that user as 0, and the subordinate ids from 1 on. It owns the mounts and the network.
+ *   When wfrun runs as root, the machine's serves as this one.
+ * - The inner one has that user as `runner`, and the other ids as root and the rest. The steps run in it, so
+ *   not even sudo can change a mount.
  *
  *   sandbox.c   a sandbox's life, and its users
  *   system.h    lists the system folders

@@ -83,7 +83,7 @@ static int add_overlays(wf_root_plan *plan, const char *root, bool is_first_time
         WF_TRY(wf_skeleton_use(plan, entry->key, err));
         wf_root_add_layered(plan, entry->key, entry->key, true);
         if (wf_system_kind_of(entry) == WF_SYSTEM_OPEN)
-            wf_root_add(plan, WF_DO_SET_OWNER, WF_MAY_FAIL, 0777, entry->key, "0 0");
+            set_owner(plan, WF_MAY_FAIL, entry->key, 0, 0, 0777);
     }
     if (is_first_time)
         add_own_files(plan);

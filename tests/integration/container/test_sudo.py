@@ -100,7 +100,7 @@ class Sudo(boxes.MachineCase):
             - run: sudo useradd kept; echo made | sudo install -o kept /dev/stdin /usr/share/made; echo home > ~/file
             - run: echo $(cat /usr/share/made ~/file; stat -c %U /usr/share/made; sudo id -un kept) $PWD >> $TRACE; test -n "$OK"
             """)
-        line = f"made home {'kept' if self.has_many_ids else 'runner'} kept /home/runner/work/repo/repo"
+        line = f"made home {'kept' if self.has_many_ids else 'runner'} kept /home/runner/work/project/project"
         self.run_it(status=1, trace=[line])
         self.wfrun("shell", "--", "sh", "-c", "$WFRUN_STEP", status=1)
         self.wfrun("rerun", "--from-step", "2", "--env", "OK=1")
@@ -108,7 +108,8 @@ class Sudo(boxes.MachineCase):
         self.assertEqual(list(self.state.glob("work/*/*")), [])
 
     def test_a_system_with_mounts_inside_becomes_writable_piece_by_piece(self):
-        self.machine("""mkdir -p /opt/plain/in /opt/deep/mounted; echo old > /opt/file; mount -t tmpfs none /opt/deep/mounted
+        self.machine("""mkdir -p /opt/plain/in /opt/deep/mounted; echo old > /opt/file
+                        mount -t tmpfs -o mode=755 none /opt/deep/mounted
                         echo inner > /opt/deep/mounted/file; touch /opt/hosts; mount --bind /opt/hosts /etc/hosts""")
         self.yaml_steps("""
             - run: |

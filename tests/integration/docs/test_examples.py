@@ -156,7 +156,8 @@ class Fenced(Example):
         self.assertEqual((self.home / "mail").read_text(), f"{posted['subject']}\nme@example.com\n")
 
     def test_remote(self):
-        (steps,) = fenced("remote")
+        steps, settings = fenced("remote")
+        self.settings(settings)
         self.publish("acme/lib", {"word": "library\n"}, "git tag v2")
         self.sh(f"git clone -q . {self.hub}/upstream-org/app")
         self.publish("upstream-org/app", {"word": "merged\n"}, "git branch develop")
@@ -186,6 +187,13 @@ class Fenced(Example):
 
         self.jobs(recipe)
         self.run_it(has=["1 passed"])
+
+    def test_toolchains(self):
+        (step,) = fenced("toolchains")
+        version = self.sh("python3 -c 'import sys; print(*sys.version_info[:2], sep=chr(46))'").strip()
+        self.write("requirements.txt", "")
+        self.yaml_steps("- uses: actions/checkout@v4\n" + step.replace("3.12", version) + "- run: python -V | cut -d. -f-2 >> $TRACE")
+        self.run_it("--offline", trace=[f"Python {version}"])
 
     def test_transfers(self):
         tiers, steps, fetch, request = fenced("transfers")
@@ -218,9 +226,11 @@ class Commands(Example):
             test:
               runs-on: x
               strategy: {matrix: {os: [debian, fedora]}}
-              steps: [{id: unit, run: test -e ~/mended}]
+              steps: [{id: unit, run: test -e ~/flags/mended}]
             build: {runs-on: x, steps: [{id: check-bypass, uses: aws-actions/x@v1, if: false}]}
             deploy: {runs-on: x, steps: [run: echo]}""", top="on: {push: , pull_request: , schedule: [cron: 0 3 * * *]}\n")
+        (self.home / "flags").mkdir()
+        self.settings("share: [~/flags]")
         self.publish_action("aws-actions/x", "unused")
         self.write("Makefile", "test:\n")
         self.write("ci/test.lua", """local wf = require("wfrun")
@@ -233,7 +243,7 @@ class Commands(Example):
             if NOT_RUN.search(command):
                 self.assertIn("Usage", self.sh(f"{command} --help"))
             else:
-                self.sh(f"rm -f ~/mended; wfrun ci.yml || touch ~/mended\nset -x; TOKEN=a-token {command}")
+                self.sh(f"rm -f ~/flags/mended; wfrun ci.yml || touch ~/flags/mended\nset -x; TOKEN=a-token {command}")
 
 
 for name, path in (*PAGES.items(), ("man_page", ROOT / "core/package/wfrun.md")):

@@ -199,7 +199,7 @@ class Module(Case):
               return coroutine.wrap(function()
                 local run <close>, text = wfrun.run("ci.lua"), {}
                 for event in run:events() do text[#text + 1] = event.text coroutine.yield() end
-                return select(2, table.concat(text):gsub("\\n", ""))
+                return select(2, table.concat(text):gsub("%f[^%z\\n]%d+\\n", ""))
               end)
             end
             local one, two, a, b = reader(), reader()

@@ -36,11 +36,11 @@ class Checkout(RemoteCase):
             self.run_it(trace=[wanted])
 
     def test_a_job_can_deepen_its_checkout(self):
-        self.serve()
+        server = self.serve()
         for number in "123":
             self.publish("acme/lib", {"file": number})
         self.check_out("repository: acme/lib", "git fetch -q --unshallow; git rev-list --count HEAD")
-        self.run_it(trace=["3"])
+        self.run_it("--host-port", server.url.rpartition(":")[2], trace=["3"])
 
     def test_later_runs_only_update_and_follow_a_forced_push(self):
         server = self.serve()

@@ -72,7 +72,7 @@ class Cancel(Case):
         self.wait_until(lambda: not self.job_processes(), "the job's processes are gone")
         self.assertEqual(self.json("runs")[0]["result"], "interrupted")
         self.wfrun("show", has=["unfinished", "was interrupted"])
-        scripts, = self.state.glob("work/1/*/_work/_temp/_runner_file_commands")
+        scripts, = self.state.glob("work/**/_temp/_runner_file_commands")
         self.wait_until(lambda: not any(scripts.iterdir()), "the supervisor has removed the scripts")
         (scripts / "script_1.sh").write_text("plum-orchard-77")  # as after a power cut
         self.steps("")
