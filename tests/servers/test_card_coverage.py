@@ -56,7 +56,7 @@ class Pipeline:
         for name in ("build", "test", "one-card", "all-cards"):
             if results[name] != "skipped":
                 self.assertEqual(self.step(jobs[name], "Remove the container")["outcome"], "success")
-        self.assertEqual(list(self.state.glob("**/_work/*/*/build")), [])
+        self.assertEqual(list(self.state.glob("work/**/*work/*/*/build")), [])
         self.assert_nothing_left()
         return jobs
 

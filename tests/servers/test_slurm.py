@@ -257,9 +257,10 @@ class Running(ClusterCase):
                 - run: echo built > app; echo layered > $HOME/tool; echo $PWD >> $TRACE
                 - {id: test, run: 'cat app $HOME/tool >> $TRACE; exit $STATUS'}""")
         self.submit("--env", "STATUS=1", status=1)
-        workspace = self.trace()[0]
+        self.assertEqual(self.trace()[0], "/home/runner/work/project/project")
+        workspace = self.jobs()["a"]["workspace"]
         self.assertTrue(workspace.startswith(str(self.cluster.disk)) and not Path(workspace).exists())
-        self.assertEqual(self.jobs()["a"]["workspace"], workspace)
+        self.assertEqual(self.cluster.on_node("n2", f"cat {workspace}/app"), "built\n")
         self.wfrun("shell", "--", "sh", "-c", "cat app ~/tool; echo changed > app; exit 7", status=7,
                    has=["on n2", "built\n", "layered\n"])
         self.wfrun("rerun", "--from-step", "test", "--executor", "local", status=2, has=["own disk of the node n2"])
@@ -345,8 +346,8 @@ class AsUser(ClusterCase):
 
     def test_a_user_without_root_runs_a_sandboxed_job(self):
         self.start_cluster()
-        self.yaml_steps("- run: echo x=$(id -u) >> $GITHUB_ENV\n- run: echo $x $SLURMD_NODENAME >> $TRACE")
-        self.submit(trace=[f"{self.uid} n1"])
+        self.yaml_steps("- run: echo x=$(id -u) >> $GITHUB_ENV\n- run: echo $x $PWD $SLURMD_NODENAME >> $TRACE")
+        self.submit(trace=["1001 /home/runner/work/project/project n1"])
 
 
 class Requests(ClusterCase):

@@ -14,6 +14,7 @@ import time
 import boxes
 
 INDEX = "main/binary-all/Packages"
+CONTROL = "Package: gadget\nVersion: {}\nArchitecture: all\nMaintainer: none <none@example.com>\nDescription: a gadget\n"
 
 
 @boxes.once
@@ -45,7 +46,7 @@ def package(folder, version):
     (folder / "DEBIAN").chmod(0o755)
     (folder / "usr/share").mkdir(parents=True, exist_ok=True)
     (folder / "usr/share/wfrun-gadget").write_text(f"gadget {version}\n")
-    control = f"Package: gadget\nVersion: {version}\nArchitecture: all\nMaintainer: none <none@example.com>\nDescription: a gadget\n"
+    control = CONTROL.format(version)
     (folder / "DEBIAN/control").write_text(control)
     subprocess.run([boxes.program("dpkg-deb"), "--root-owner-group", "-b", folder], capture_output=True, check=True)
     return control, folder.with_suffix(".deb").read_bytes()
@@ -87,7 +88,8 @@ class Repository:
     def publish(self, version, key="archive", detached=False):
         """Replaces the content. A higher version has a later date. Without a key nothing is signed."""
         control, deb = package(self.folder / "gadget", version)
-        index = f"{control}Filename: pool/gadget_{version}.deb\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n".encode()
+        digest = hashlib.sha256(deb).hexdigest()
+        index = f"{control}Filename: pool/gadget_{version}.deb\nSize: {len(deb)}\nSHA256: {digest}\n".encode()
         indexes = {INDEX: index, INDEX + ".xz": lzma.compress(index)}
         date = email.utils.formatdate(time.time() - 3600 + 60 * version, usegmt=True)
         sums = "".join(f" {hashlib.sha256(data).hexdigest()} {len(data)} {name}\n" for name, data in indexes.items())

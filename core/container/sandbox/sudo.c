@@ -85,7 +85,8 @@ void wf_sandbox_stop_waiting(wf_sandbox *sandbox)
     if (!sandbox || !sandbox->has_thread)
         return;
     sandbox->is_ending = true;
-    WF_AUTO_FD int reader = open_fifo(sandbox, O_RDONLY | O_NONBLOCK);
+    int reader = open_fifo(sandbox, O_RDONLY | O_NONBLOCK);
     pthread_join(sandbox->thread, NULL);
+    wf_close(&reader);
     sandbox->has_thread = false;
 }

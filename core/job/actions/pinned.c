@@ -56,7 +56,7 @@ static void add_stored_files(wf_arena *arena, wf_value *pin, wf_session *session
                     (wf_net){.env = config->net.env, .offline = true});
     const wf_value *commit;
     if (wf_mirror_get(&commit, arena, &stored, &options, &absent) == 0) {
-        add_stored_file(arena, pin, "package", commit, "package.json");
+        add_stored_file(arena, pin, "package_json", commit, "package.json");
         add_stored_file(arena, pin, "manifest", commit, "action.yml");
     }
     wf_mirrors_free(&stored);

@@ -33,6 +33,8 @@ static const char *store_for(wf_arena *arena, const wf_run_config *config, bool 
     if (!on_host)
         owner =
             wf_format(arena, "%s\n%s", image ? image->id : "sandbox", wf_repository_identity(arena, config));
+    if (!on_host && config->allow_docker) /* their toolchains name other paths */
+        owner = wf_format(arena, "docker\n%s", owner);
     return wf_toolchains_store(arena, config->tools_parent, owner);
 }
 
@@ -155,11 +157,38 @@ static int mount_links(wf_mounts *mounts, wf_job_run *job, const char *path, wf_
     return WF_OK;
 }
 
+/* Makes a tool cache whose path and links hold on this machine. */
+static int link_on_machine(wf_job_run *job, wf_error *err)
+{
+    wf_tool_cache *tools = &job->places.tools;
+    const char *folder = folder_of_links(job);
+    WF_TRY(make_links(tools->links, &tools->arena, folder, job->config, tools->store, NULL, err));
+    const char *ccache = wf_path_join(&tools->arena, folder, WF_CCACHE);
+    if (symlink(make_ccache_folder(tools), ccache) < 0 && errno != EEXIST)
+        return wf_fail_errno(err, "link %s", ccache);
+    tools->path = folder;
+    tools->has_machine_paths = true;
+    return wf_arena_check(&tools->arena, err);
+}
+
+/* Gives a box a tool cache that its steps can pass to the user's own Docker. */
+static int mount_on_machine(wf_mounts *mounts, wf_job_run *job, wf_error *err)
+{
+    wf_tool_cache *tools = &job->places.tools;
+    WF_TRY(link_on_machine(job, err));
+    WF_EACH(link, tools->links)
+        wf_mounts_add(mounts, WF_READ_ONLY, wf_text_at(link->value, "source"), NULL);
+    wf_mounts_add(mounts, WF_WRITABLE, make_ccache_folder(tools), NULL);
+    return wf_arena_check(&tools->arena, err);
+}
+
 int wf_tool_cache_mount(wf_box_spec *spec, wf_job_run *job, wf_error *err)
 {
     wf_tool_cache *tools = &job->places.tools;
     wf_mounts *mounts = &spec->mounts;
     WF_TRY(hold_store(job, false, spec->image, err));
+    if (job->config->allow_docker && wf_streq(job->view.target, job->folder))
+        return mount_on_machine(mounts, job, err);
     bool is_as_container = spec->image && !job->places.stands_for_runner;
     const char *path = is_as_container ? IN_CONTAINER : WF_TOOL_CACHE;
     bool is_other_user = has_other_user(spec);
@@ -179,15 +208,8 @@ int wf_tool_cache_mount(wf_box_spec *spec, wf_job_run *job, wf_error *err)
 
 static int open_on_host(wf_job_run *job, wf_error *err)
 {
-    wf_tool_cache *tools = &job->places.tools;
     WF_TRY(hold_store(job, true, NULL, err));
-    const char *folder = folder_of_links(job);
-    WF_TRY(make_links(tools->links, &tools->arena, folder, job->config, tools->store, NULL, err));
-    const char *ccache = wf_path_join(&tools->arena, folder, WF_CCACHE);
-    if (symlink(make_ccache_folder(tools), ccache) < 0 && errno != EEXIST)
-        return wf_fail_errno(err, "link %s", ccache);
-    tools->path = folder;
-    return wf_arena_check(&tools->arena, err);
+    return link_on_machine(job, err);
 }
 
 int wf_tool_cache_open(wf_job_run *job, wf_error *err)
@@ -258,7 +280,7 @@ static int replace_link(wf_step_run *run, const char *name, const wf_value *link
         return wf_fail_errno(err, "open %s", source);
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_tree_copy how = {.stop = run->stop};
-    if (!job->places.box) {
+    if (job->places.tools.has_machine_paths) {
         how.old_prefix = source;
         how.new_prefix = wf_path_join(&arena, path, name);
     }

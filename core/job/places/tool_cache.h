@@ -1,9 +1,9 @@
 /* tool_cache.h: a job's RUNNER_TOOL_CACHE. It shows the toolchains of cache/toolchains.h, and takes what the
  * job writes, so that nothing of that reaches them.
  *
- * Where it can be, it is an overlay. On the host, under Docker and podman, and for an image's user who is not
- * root, it is a folder of the job's with a link to each toolchain. A link is replaced by a copy when the job
- * is about to use it.
+ * Where it can be, it is an overlay. On the host, under --allow docker, Docker and podman, and for an image's
+ * user who is not root, it is a folder of the job's with a link to each toolchain. A link is replaced by a
+ * copy when the job is about to use it.
  *
  * tool_cache.c makes the tool cache. tool_downloads.c stores the toolchains that actions put there. */
 #pragma once
@@ -17,9 +17,10 @@ struct wf_job_run;
 
 /* A job's tool cache. Zero it at first. */
 typedef struct wf_tool_cache {
-    const char *path;  /* as the job sees it; NULL unless it is open */
-    const char *store; /* that takes its downloads */
-    int hold;          /* on the store, if that is set */
+    const char *path;       /* as the job sees it; NULL unless it is open */
+    const char *store;      /* that takes its downloads */
+    int hold;               /* on the store, if that is set */
+    bool has_machine_paths; /* as on the host and under --allow docker; its path is then the job's alone */
 
     pthread_mutex_t lock; /* for the rest */
     wf_arena arena;

@@ -79,7 +79,7 @@ static int store_toolchain(wf_arena *arena, wf_step_run *run, int root, const ch
     if (from < 0)
         return wf_fail_errno(err, "open it as a folder");
     wf_tree_copy how = {.stop = run->stop};
-    if (!run->job->places.box) { /* there a link shows it as it is, and no other job has this one's path */
+    if (tools->has_machine_paths) { /* a link shows it as it is, and no other job has this one's path */
         how.read_only = true;
         how.old_prefix = tools->path;
         how.new_prefix = wf_toolchains_folder(arena, tools->store);

@@ -5,8 +5,8 @@ import signal
 import subprocess
 
 import boxes
+from apt_repository import CONTROL
 
-CONTROL = "Package: gadget\nVersion: {}\nArchitecture: all\nMaintainer: none <none@example.com>\nDescription: a gadget\n"
 POSTINST = "#!/bin/sh\nset -e\nid gadget 2>/dev/null || useradd --system gadget\ninstall -d -o gadget /var/lib/gadget\n"
 
 

@@ -3,7 +3,7 @@
 import os
 
 import boxes
-from tool_cache_suite import HOME, INSTALL, SPOIL, USE, Suite
+from tool_cache_suite import HOME, INSTALL, SPOIL, Suite
 
 LOOK = "- run: ls $RUNNER_TOOL_CACHE | grep -v ccache >> $TRACE || true\n"
 
@@ -111,6 +111,21 @@ class InTheSandbox(Rules, boxes.BoxCase):
         self.run_it(status=1, trace=["added"])
         self.wfrun("rerun", "--from-step", "last", status=1)
         self.assertEqual(self.trace(), ["added"] * 2)
+
+
+class BesideTheUsersDocker(Suite, boxes.BoxCase):
+    variant = "allow_docker"
+
+    def run_words(self):
+        return [*super().run_words(), "--allow", "docker"]
+
+    def test_it_has_a_path_of_this_machine_and_keeps_its_compiler_cache(self):
+        self.job_steps("- run: cd $RUNNER_TOOL_CACHE; echo lasts >> ccache/file; echo $PWD $(cat ccache/file) > $TRACE\n")
+        for runs in (1, 2):
+            self.run_it()
+            path, *words = self.trace()[0].split()
+            self.assertTrue(path.startswith(f"{self.state}/work/"), path)
+            self.assertEqual(words, ["lasts"] * runs)
 
 
 class InAContainer(Suite, boxes.BoxCase):

@@ -192,7 +192,8 @@ class Fenced(Example):
         (step,) = fenced("toolchains")
         version = self.sh("python3 -c 'import sys; print(*sys.version_info[:2], sep=chr(46))'").strip()
         self.write("requirements.txt", "")
-        self.yaml_steps("- uses: actions/checkout@v4\n" + step.replace("3.12", version) + "- run: python -V | cut -d. -f-2 >> $TRACE")
+        self.yaml_steps("- uses: actions/checkout@v4\n" + step.replace("3.12", version)
+                        + "- run: python -V | cut -d. -f-2 >> $TRACE")
         self.run_it("--offline", trace=[f"Python {version}"])
 
     def test_transfers(self):

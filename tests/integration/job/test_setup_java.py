@@ -41,7 +41,12 @@ class SetupJava(SetupCase):
         self.assertEqual(self.texts("id"), ["ours"])
         self.publish("actions/setup-java", {"action.yml": """
             inputs: {settings-path: {default: ~/.m2}}
-            runs: {using: composite, steps: [{shell: sh, run: 'mkdir -p ${{ inputs.settings-path }}; echo "<a><id>real</id></a>" > ${{ inputs.settings-path }}/settings.xml'}]}
+            runs:
+              using: composite
+              steps:
+                - shell: sh
+                  env: {FOLDER: '${{ inputs.settings-path }}'}
+                  run: mkdir -p $FOLDER; echo "<a><id>real</id></a>" > $FOLDER/settings.xml
             """}, "git tag v5")
         self.set_up("java", TEMURIN | {"java-version": "91", "server-id": "ours"}, "set -- $MAVEN_ARGS; cat $2")
         self.run_it("--isolation", "host")
@@ -59,5 +64,6 @@ class SetupJava(SetupCase):
     def test_a_jdk_from_a_file(self):
         self.program_at(self.scratch / "jdk-91/bin/java", "echo unpacked")
         self.sh("tar -czf jdk.tar.gz -C .. jdk-91")
-        self.set_up("java", {"java-version": "91.0.0", "distribution": "jdkfile", "jdkFile": "jdk.tar.gz"}, "java", before=CHECKOUT)
+        self.set_up("java", {"java-version": "91.0.0", "distribution": "jdkfile", "jdkFile": "jdk.tar.gz"}, "java",
+                    before=CHECKOUT)
         self.run_it("--offline", trace=["unpacked"])

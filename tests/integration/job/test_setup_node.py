@@ -9,7 +9,8 @@ class SetupNode(SetupCase):
         self.write("tool/main.js", "#!/usr/bin/env node\nconsole.log('runs')")
         self.write(self.home / ".npmrc", f"prefix={self.home}/global\n")
         self.set_up("node", {"node-version": self.sh("node -v")}, """npm install --offline -g ./tool >&2; made-up
-            corepack enable; for name in made-up pnpm; do dirname "$(command -v $name)"; done | grep -c "^$RUNNER_TOOL_CACHE/node/"
+            corepack enable
+            for name in made-up pnpm; do dirname "$(command -v $name)"; done | grep -c "^$RUNNER_TOOL_CACHE/node/"
             """, before=CHECKOUT)
         for place in ("sandbox", "host"):
             self.run_it("--offline", "--isolation", place, trace=["runs", "2"])

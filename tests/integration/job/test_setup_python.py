@@ -69,7 +69,8 @@ class MachinesPython(SetupCase):
                                ("entry_points.txt", "[console_scripts]\ndemo = demo:main\n")):
                 wheel.writestr(f"demo-1.dist-info/{name}", text)
         self.set_up("python", self.inputs | {"pip-install": "--no-index demo-1-py3-none-any.whl"},
-                    "demo; ls $pythonLocation/lib/python3*/site-packages | grep demo.py; pip --version | cut -c-3", before=CHECKOUT)
+                    "demo; ls $pythonLocation/lib/python3*/site-packages | grep demo.py; pip --version | cut -c-3",
+                    before=CHECKOUT)
         self.run_it("--offline", trace=["demo runs", "demo.py", "pip"], lacks=["not on PATH"])
 
 

@@ -151,7 +151,8 @@ class Toolchains(SetupCase):
 
     def test_go_from_the_path_can_be_set_up_twice(self):
         self.install("go", "1.90.0")
-        self.set_up("go", {"go-version": "1.90"}, "go version", before="- {uses: actions/setup-go@v6, with: {go-version: '1.90'}}\n")
+        self.set_up("go", {"go-version": "1.90"}, "go version",
+                    before="- {uses: actions/setup-go@v6, with: {go-version: '1.90'}}\n")
         self.run_it("--offline", trace=["go version go1.90.0 linux/amd64"])
 
     def test_in_an_image_only_its_own_versions_count(self):

@@ -153,7 +153,7 @@ end
 ---@return wfrun.Wanted[]
 local function wanted(setup)
   local version, text, path = setup:version_or_file()
-  local distribution = setup.given.distribution
+  local distribution = setup.given.distribution ---@type string?
   if text then
     version, distribution = read_file(setup, text, assert(path))
   end

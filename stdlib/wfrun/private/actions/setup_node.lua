@@ -23,7 +23,7 @@ local LTS = {
 local MAX_EXTENDS = 32
 
 ---@param value any
----@param key string
+---@param key string|integer
 ---@return any
 local function member(value, key)
   return type(value) == "table" and value[key] or nil

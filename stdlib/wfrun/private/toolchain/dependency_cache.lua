@@ -21,9 +21,9 @@ end
 ---@param patterns string
 ---@return string
 function M.no_match(patterns)
-  return ("no file matches %s, so the dependencies cannot be cached. Check out the repository first, or set 'cache-dependency-path'"):format(
+  return ("no file matches %s, so the dependencies cannot be cached. "):format(
     table.concat(shell.lines(patterns), ", ")
-  )
+  ) .. "Check out the repository first, or set 'cache-dependency-path'"
 end
 
 ---Gives what a package manager's command prints, and raises if that is nothing.

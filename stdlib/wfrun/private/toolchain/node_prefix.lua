@@ -17,7 +17,9 @@ package() {
 link() { [ ! -e "$1" ] || { mkdir -p "${2%/*}" && ln -s "$1" "$2"; }; }
 if [ ! -e "$prefix/.ready" ]; then
   rm -rf "$prefix"; mkdir -p "$prefix/bin" "$prefix/lib/node_modules" || exit
-  for path in "$base"/include/node "$base"/share/nodejs "$base"/lib/*/nodejs; do link "$path" "$prefix${path#"$base"}"; done
+  for path in "$base"/include/node "$base"/share/nodejs "$base"/lib/*/nodejs; do
+    link "$path" "$prefix${path#"$base"}"
+  done
   [ "$base" = /usr ] || for path in "$base"/lib/lib*.so*; do link "$path" "$prefix/lib/${path##*/}"; done
   case ${program##*/}$(head -c 4 "$program") in
     node*ELF) cp "$program" "$prefix/bin/node" && "$prefix/bin/node" --version >/dev/null 2>&1 ;;
@@ -26,7 +28,11 @@ if [ ! -e "$prefix/.ready" ]; then
   for name in npm corepack; do link "$(package $name)" "$prefix/lib/node_modules/$name"; done
   for pair in npm:npm/bin/npm-cli.js npx:npm/bin/npx-cli.js corepack:corepack/dist/corepack.js; do
     name=${pair%%:*} script=lib/node_modules/${pair#*:}
-    if [ -e "$prefix/$script" ]; then ln -s "../$script" "$prefix/bin/$name"; else link "$folder/$name" "$prefix/bin/$name"; fi
+    if [ -e "$prefix/$script" ]; then
+      ln -s "../$script" "$prefix/bin/$name"
+    else
+      link "$folder/$name" "$prefix/bin/$name"
+    fi
   done
   : >"$prefix/.ready"
 fi

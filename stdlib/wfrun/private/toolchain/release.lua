@@ -7,7 +7,7 @@ local M = {}
 ---@class wfrun.Pin
 ---@field ref string
 ---@field line? string Where `uses` is written. This and the next two are only for a commit.
----@field package? string The stored action's package.json.
+---@field package_json? string The stored action's package.json.
 ---@field manifest? string Its action.yml.
 
 ---@param ref string
@@ -31,7 +31,7 @@ end
 ---@param pin wfrun.Pin
 ---@return integer?
 local function stored_major(pin)
-  local package = pin.package and core.from_json(pin.package)
+  local package = pin.package_json and core.from_json(pin.package_json)
   local major = type(package) == "table" and tonumber(tostring(package.version):match("^%d+"))
   if not major then return nil end
   return math.max(major, (pin.manifest or ""):find("using:%s*[\"']?node16") and 3 or 2) --[[@as integer]]

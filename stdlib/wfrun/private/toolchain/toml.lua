@@ -18,11 +18,10 @@ function Reader:take(pattern)
 end
 
 ---@param pattern string
+---@return string text What it has matched.
 function Reader:expect(pattern)
-  if not self:take(pattern) then self:fail() end
-end
-
-function Reader:fail()
+  local text = self:take(pattern)
+  if text then return text end
   error(("line %d is not TOML"):format(select(2, self.text:sub(1, self.at - 1):gsub("\n", "")) + 1), 0)
 end
 
@@ -37,7 +36,7 @@ function Reader:string()
   if not quote then return nil end
   local first = self.at
   while not self:take(quote) do
-    if not (quote:find('"') and self:take("\\.") or self:take(".")) then self:fail() end
+    if not (quote:find('"') and self:take("\\.")) then self:expect(".") end
   end
   if #quote == 3 then self:take(quote:sub(1, 1) .. "*") end
   return self.text:sub(first, self.at - #quote - 1)
@@ -49,7 +48,7 @@ end
 ---@return string name
 function Reader:key(inside)
   self:take("[ \t]*")
-  local name = self:string() or self:take("[%w_-]+") or self:fail()
+  local name = self:string() or self:expect("[%w_-]+")
   self:take("[ \t]*")
   if not self:take("%.") then return inside, name end
   if type(inside[name]) ~= "table" then inside[name] = {} end
@@ -66,7 +65,7 @@ end
 ---@return string|table|boolean value `true` for anything but a string or table.
 function Reader:value()
   local opening = self:take("[%[{]")
-  if not opening then return self:string() or self:take("[^\n,#%]}]+") ~= nil or self:fail() end
+  if not opening then return self:string() or self:expect("[^\n,#%]}]+") ~= nil end
   local items = {}
   self:skip_blanks()
   while not self:take("[%]}]") do
