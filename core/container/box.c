@@ -239,7 +239,11 @@ static int share_folders(wf_box *box, const wf_box_spec *spec, wf_error *err)
                        wf_streq(spec->commands, mount->source);
         if (mount->kind != WF_WRITABLE || (geteuid() == 0 && spec->image) || (is_jobs && spec->commands))
             continue;
-        wf_sharing how = is_jobs ? WF_SHARE_AT_END : WF_SHARE_CREATED;
+        wf_sharing how = WF_SHARE_CREATED;
+        if (is_jobs)
+            how = WF_SHARE_AT_END;
+        else if (!spec->image && geteuid() != 0) /* root's sandbox has the ids of the machine's own users */
+            how = WF_SHARE_ALL_CREATED;
         wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_SHARE, .number = how}, mount->target, NULL);
     }
     return wf_supervisor_do(NULL, &box->supervisor, &ops, ours, err);

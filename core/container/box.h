@@ -81,7 +81,7 @@ typedef struct wf_box_spec {
 typedef struct wf_container_host {
     wf_images images;
     const char *marks;     /* a folder that lists Docker's and podman's live containers */
-    const char *skeletons; /* a folder for those of sandbox/skeleton.h */
+    const char *skeletons; /* a folder for the lists of sandbox/skeleton.h */
 } wf_container_host;
 
 /* An open sandbox or container. Any thread may use it. */

@@ -69,7 +69,7 @@ typedef enum wf_setup_op_kind {
     WF_DO_OVERLAY,  /* target a; b: the folder for its changes; number: WF_OVERLAY_ flags */
     WF_DO_FILTER,   /* target a: a read-only overlay of the layers, in which only what anybody may read can be
                        read */
-    WF_DO_SKELETON, /* a: a new folder, to hold what file b lists */
+    WF_DO_SKELETON, /* a: a folder, on which what file b lists is mounted */
     WF_DO_SET_OWNER, /* target a, which exists; b: "UID GID"; number: its mode */
     WF_DO_FOLDER,    /* target a; number: its mode */
     WF_DO_LINK,      /* target a, pointing to b; number: whether to leave a file that is there */
@@ -103,7 +103,7 @@ enum {
 /* The work folder of a WF_OVERLAY_SYSTEM, beside the "root" and "work" of any other. */
 #define WF_SYSTEM_WORK "system-work"
 
-/* A skeleton's list has a record "KIND UID GID OCTAL-MODE PATH\0" for each entry, a folder before its
+/* A skeleton's list has a record "CTIME KIND UID GID OCTAL-MODE ./PATH\0" for each entry, a folder before its
  * content. */
 enum { WF_SKELETON_FOLDER = 'd', WF_SKELETON_CLOSED = 'c', WF_SKELETON_FILE = 'f' };
 /* The two layers in a skeleton's folder. */
@@ -118,10 +118,11 @@ enum { WF_SKELETON_FOLDER = 'd', WF_SKELETON_CLOSED = 'c', WF_SKELETON_FILE = 'f
 
 /* How a folder's files pass between the library's user and the commands' user. */
 typedef enum wf_sharing {
-    WF_SHARE_IN_TURNS, /* belongs to the commands' user from a command's start until it is reclaimed */
-    WF_SHARE_BOTH,     /* both may write at any time */
-    WF_SHARE_AT_END,   /* all of it is handed over at the end, whichever user made it */
-    WF_SHARE_CREATED   /* only what the commands made there is handed over, at the end */
+    WF_SHARE_IN_TURNS,   /* belongs to the commands' user from a command's start until it is reclaimed */
+    WF_SHARE_BOTH,       /* both may write at any time */
+    WF_SHARE_AT_END,     /* all of it is handed over at the end, whichever user made it */
+    WF_SHARE_CREATED,    /* only what the commands' user made there is handed over, at the end */
+    WF_SHARE_ALL_CREATED /* the same for what any of the box's users made */
 } wf_sharing;
 
 /* A setup op's flags. */

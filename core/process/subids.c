@@ -173,7 +173,8 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
     return write_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
 }
 
-int wf_as_root(wf_setup_op_kind kind, const char *folder, const char *list, wf_error *err)
+/* Has one setup op done by a new supervisor that is root over the subordinate ids. */
+static int as_root(wf_setup_op_kind kind, const char *folder, const char *list, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
     WF_AUTO_BUF wf_buf ops = {0};
@@ -190,7 +191,7 @@ static int change_layer(wf_setup_op_kind kind, const char *layer, wf_error *err)
     const char *root = wf_path_join(&arena, layer, "root");
     const char *list = wf_path_join(&arena, layer, "owners");
     WF_TRY(wf_arena_check(&arena, err));
-    return wf_as_root(kind, root, list, err);
+    return as_root(kind, root, list, err);
 }
 
 int wf_layer_own(const char *layer, wf_error *err)
@@ -207,7 +208,7 @@ int wf_remove_owned(const char *path, wf_error *err)
 {
     int status = wf_remove_tree(AT_FDCWD, path, err);
     wf_error ignored;
-    if (status == 0 || wf_id_count() == 1 || wf_as_root(WF_DO_DISOWN, path, NULL, &ignored) < 0)
+    if (status == 0 || wf_id_count() == 1 || as_root(WF_DO_DISOWN, path, NULL, &ignored) < 0)
         return status;
     return wf_remove_tree(AT_FDCWD, path, err);
 }

@@ -12,9 +12,6 @@ uint32_t wf_id_count(void);
  * subordinate ids too. *count is then as wf_id_count, or 1 if they could not be had. */
 WF_MUST_USE int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_error *err);
 
-/* Has one setup op done by a new supervisor that is root over the subordinate ids. */
-WF_MUST_USE int wf_as_root(wf_setup_op_kind kind, const char *folder, const char *list, wf_error *err);
-
 /* Gives a layer's files the owners that it lists. A layer is a folder with its files in `root`, and in
  * `owners` a record "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
 WF_MUST_USE int wf_layer_own(const char *layer, wf_error *err);

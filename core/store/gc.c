@@ -276,7 +276,7 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     remove_drafts(&gc, store->state);
     remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "repositories"));
     remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "nights"));
-    /* Node.js and the sandbox's skeletons go only when no run is left that could be using them. */
+    /* Node.js and the skeletons' lists go only when no run is left that could be using them. */
     if (!collection->bounds.cache_bytes && !gc.kept && !gc.arena.failed) {
         remove_matching(&gc, store->cache, "node", wf_starts_with_digest);
         remove_matching(&gc, store->cache, "skeletons", wf_starts_with_digest);

@@ -96,7 +96,6 @@ class BoxCase(harness.Case):
     """Runs wfrun as the tests' own user; in the variant "user", as one without root or subordinate ids."""
     variant = ""
     engine = "builtin"
-    shares_skeletons = False  # with the other tests of its variant: making those of /usr takes a second
 
     def setUp(self):
         self.uid, self.launcher = os.geteuid(), []
@@ -105,11 +104,6 @@ class BoxCase(harness.Case):
             self.become(STRANGER)
         self.set_up_machine()
         self.has_many_ids = self.uid == 0 or self.variant == "ids"
-        if self.shares_skeletons:
-            shared = public_folder() / f"skeletons-{self.variant}"
-            shared.mkdir(exist_ok=True)
-            self.sh(f"mkdir -p {self.state}; ln -s {shared} {self.state}/skeletons")
-            os.chown(shared, self.uid, self.uid)
 
     def set_up_machine(self):
         pass
@@ -170,7 +164,6 @@ class BoxCase(harness.Case):
 class MachineCase(BoxCase):
     """Runs wfrun on a machine of the test's own, with an empty /opt and a layer over /etc. That takes root. In the variant
     "ids", the user has subordinate ids."""
-    shares_skeletons = True
 
     def set_up_machine(self):
         if os.geteuid() != 0:

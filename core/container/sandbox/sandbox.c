@@ -60,10 +60,6 @@ void wf_sandbox_free(wf_sandbox *sandbox)
 {
     if (!sandbox)
         return;
-    int *holds = (int *)sandbox->holds.ptr;
-    for (size_t i = 0; i < sandbox->holds.len / sizeof *holds; i++)
-        wf_close(&holds[i]);
-    wf_buf_free(&sandbox->holds);
     wf_close(&sandbox->memory);
     wf_close(&sandbox->folder);
     wf_close(&sandbox->first_sudo);

@@ -40,7 +40,6 @@ typedef struct wf_sandbox {
     const wf_value *etc;    /* from wf_sandbox_etc */
     bool in_memory;         /* as in wf_root_plan */
     int memory;             /* the mount that then holds the changes, or -1 */
-    wf_buf holds;           /* descriptors that keep the skeletons in use from being removed */
 
     int folder;     /* WF_SANDBOX_FOLDER */
     int first_sudo; /* the FIFO on which sudo waits */

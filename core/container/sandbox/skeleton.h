@@ -5,15 +5,11 @@
  * sandbox does have. It also hides what not everybody may read: such a file is empty in it, and such a folder
  * is a file in a second layer, `stops`, where the overlay then stops looking.
  *
- * Skeletons are stored and never changed. Each system folder has, in a folder of its own:
- *
- *   lock         held while the rest is read or changed
- *   list         what the current skeleton holds, as protocol.h describes
- *   stamps       the list's digest, and each listed folder's time of change, by which a stale list is known
- *   DIGEST/      a skeleton; sandboxes that use it hold a shared lock on it */
+ * Each sandbox builds its skeletons in memory. On disk, subordinate ids would own them, and the user could
+ * not remove them. Only the list that one is built from is stored, until something in it changes. */
 #pragma once
 
 #include "container/root.h"
 
-/* Sets plan->skeleton to one for a system folder, which is made if the machine has changed. */
+/* Plans a skeleton for a system folder, and sets plan->skeleton to it. It covers the one before. */
 WF_MUST_USE int wf_skeleton_use(wf_root_plan *plan, const char *folder, wf_error *err);

@@ -1,6 +1,8 @@
 /* Builds a skeleton from its list; container/sandbox/skeleton.h says what that is. */
 #include "process/supervisor/internal.h"
 
+#include <sys/syscall.h>
+
 /* Makes the folders above a relative path. */
 static void make_parents(int at, char *path)
 {
@@ -14,24 +16,26 @@ static void make_parents(int at, char *path)
 /* Makes what one record lists. */
 static int make_entry(int folders, int stops, char *record)
 {
-    char *rest;
-    char kind = *record;
-    uid_t user = (uid_t)strtoul(record + 1, &rest, 10);
+    char *rest = record + strcspn(record, " ") + 1;
+    char kind = *rest;
+    uid_t user = (uid_t)strtoul(rest + 1, &rest, 10);
     gid_t group = (gid_t)strtoul(rest, &rest, 10);
     mode_t mode = (mode_t)strtoul(rest, &rest, 8);
     char *path = rest + 1;
     int status = 0;
     if (kind == WF_SKELETON_FILE)
-        status = mknodat(folders, path, S_IFREG | 0600, 0);
-    else if (strcmp(path, ".") != 0)
-        status = mkdirat(folders, path, 0700);
+        status = mknodat(folders, path, S_IFREG | mode, 0);
+    else if (strcmp(path, ".") == 0)
+        status = fchmodat(folders, path, mode, 0);
+    else
+        status = mkdirat(folders, path, mode);
     if (status == 0 && kind == WF_SKELETON_CLOSED) {
         make_parents(stops, path);
         status = mknodat(stops, path, S_IFREG | 0600, 0);
     }
     if (status < 0)
         return -1;
-    return change_owner(folders, path, user, group, 0, mode);
+    return change_owner(folders, path, user, group, mode, mode);
 }
 
 static int open_new_folder(int at, const char *name)
@@ -43,9 +47,10 @@ static int open_new_folder(int at, const char *name)
 
 int do_skeleton(const char *folder, const char *list)
 {
-    AUTO_FD int top = open_new_folder(AT_FDCWD, folder);
-    if (top < 0)
+    mkdir(folder, 0700);
+    if (syscall(SYS_mount, "tmpfs", folder, "tmpfs", 0, NULL) < 0)
         return -1;
+    AUTO_FD int top = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD int folders = open_new_folder(top, WF_SKELETON_FOLDERS);
     AUTO_FD int stops = open_new_folder(top, WF_SKELETON_STOPS);
     if (folders < 0 || stops < 0)

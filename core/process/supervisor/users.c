@@ -175,11 +175,11 @@ static int give_to_library(const char *path, const struct stat *info, int kind, 
 {
     if (kind == FTW_NS || info->st_uid == library.st_uid || info->st_ctime < began)
         return 0;
-    if (current_sharing == WF_SHARE_CREATED) {
-        if (was_made_here(path + where->base))
-            take_back(path, info, kind, where);
+    bool only_created = current_sharing == WF_SHARE_CREATED || current_sharing == WF_SHARE_ALL_CREATED;
+    if (only_created && !was_made_here(path + where->base))
         return 0;
-    }
+    if (current_sharing == WF_SHARE_CREATED)
+        return take_back(path, info, kind, where);
     change_owner(AT_FDCWD, path + where->base, library.st_uid, library.st_gid, info->st_mode, info->st_mode);
     return 0;
 }
@@ -189,6 +189,7 @@ void give_files_to_library(void)
     restore_owners();
     walk_shared(WF_SHARE_IN_TURNS, give_to_library);
     walk_shared(WF_SHARE_AT_END, give_to_library);
+    walk_shared(WF_SHARE_ALL_CREATED, give_to_library);
     if (users_differ())
         walk_shared(WF_SHARE_CREATED, give_to_library);
     while (shared_count)

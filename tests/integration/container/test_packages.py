@@ -23,8 +23,6 @@ INSTALL = """sudo mkdir -p /etc/apt/info /etc/apt/updates; sudo touch /etc/apt/s
 
 
 class PackagesCase(boxes.BoxCase):
-    shares_skeletons = True
-
     def setUp(self):
         boxes.program("apt-get")
         super().setUp()
@@ -63,7 +61,6 @@ class AsAnOrdinaryUser(PackagesCase):
         self.online(trace=["gadget 2"])
         self.source.stop()
         self.online(trace=["gadget 2"])
-        (self.state / "skeletons").unlink()
         self.wfrun("gc", "--all")
         self.assertEqual(os.listdir(self.state / "packages"), [])
 

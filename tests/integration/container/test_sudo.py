@@ -136,10 +136,9 @@ class SudoWithIds(Sudo):
 
 class Skeletons(boxes.MachineCase):
     variant = "ids"
-    shares_skeletons = False
 
     def skeletons(self):
-        return {path for path in self.state.glob("skeletons/*/*") if path.is_dir()}
+        return {(path, path.stat().st_ino) for path in self.state.glob("skeletons/*")}
 
     def test_they_are_made_at_the_first_sudo_and_follow_the_machine(self):
         self.yaml_steps("- run: $SUDO touch $FILE")
@@ -152,6 +151,13 @@ class Skeletons(boxes.MachineCase):
         self.assertEqual([len(self.skeletons() - first), len(first - self.skeletons())], [1, 1])
         self.wfrun("gc", "--all")
         self.assertEqual(self.skeletons(), set())
+
+    def test_the_user_can_remove_all_that_a_job_with_sudo_leaves(self):
+        results = self.scratch / "results"
+        results.mkdir()
+        self.yaml_steps(f"- run: sudo install -d -o daemon -m 700 /etc/a/b /srv/a/b a/b {results}/a/b")
+        self.run_it("--mount", str(results))
+        self.assertEqual(self.sh(f"find {self.state} {results}/a/b ! -uid {self.uid} -prune"), "")
 
     def test_a_failure_to_make_them_fails_sudo_with_its_cause(self):
         self.yaml_steps("- run: sudo true || sudo true")
