@@ -61,6 +61,24 @@ WORKFLOW = """
     end }) } })
     return wf.workflow({ name = "sample", jobs = { build, test, check, box } })
 """
+SANDBOXED = """
+    - uses: actions/checkout@v4
+    - run: |
+        echo workspace > made; echo home > ~/made; echo tmp > /tmp/made; echo "FIRST=$PWD" >> $GITHUB_ENV
+        [ ! -w /etc ] || { echo etc > /etc/made; echo local > /usr/local/made; }
+    - run: |
+        echo $(cat $FIRST/made ~/made /tmp/made /etc/made /usr/local/made) $(git log --format=%s) > $TRACE
+        test -n "$FIXED"
+"""
+
+
+def pack(archive_path, folder, *names):
+    def anonymous(entry):
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
+    with tarfile.open(archive_path, "x:gz") as archive:
+        for name in names:
+            archive.add(folder / name, name, filter=anonymous)
 
 
 class StoredCase(Case):
@@ -105,7 +123,7 @@ class Recording(StoredCase):
         self.write("source", "committed\n")
         self.write("../hub/acme/lib/file", "lib\n")
         self.commit()
-        self.sh("rm -r .git/hooks .git/info .git/description")
+        self.sh("rm -rf .git/hooks .git/info .git/description")
         self.sh("cd ../hub/acme/lib; git init -q --template= -b main; git add .; git commit -qm Start")
         layers = [[oci.folder("etc"), oci.file("etc/motto", "lower\n")], [oci.folder("etc"), oci.file("etc/motto", "upper\n")]]
         oci.write_archive(self.scratch / "image.tar", layers, name="sample:1")
@@ -123,14 +141,28 @@ class Recording(StoredCase):
         self.wfrun("bundle", "--images", "--output", "../run.wfrun")
         folder.mkdir(parents=True)
         shutil.copy(self.scratch / "run.wfrun", folder)
+        pack(folder / "state.tar.gz", self.scratch, "repo", "state", "tier", "place")
 
-        def anonymous(entry):
-            entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-            return entry
-        with tarfile.open(folder / "state.tar.gz", "w:gz") as archive:
-            for name in ("repo", "state", "tier", "place"):
-                archive.add(self.scratch / name, name, filter=anonymous)
+
+class SandboxRecording(StoredCase):
+    """A failed job that was kept with its sandbox's layer, which may differ by who ran it."""
+
+    def record(self, who, *launcher):
+        self.yaml_steps(SANDBOXED)
+        self.commit()
+        self.sh("rm -rf .git/hooks .git/info .git/description")
+        if launcher:
+            self.sh(f"chown -R {boxes.STRANGER}:{boxes.STRANGER} /mnt")
+        words = [*launcher, self.program, "ci.yml", "--env", "TRACE", "--mount", "/mnt/trace"]
+        self.assertEqual(subprocess.run(self.as_user(*words), env=self.env).returncode, 1)
+        pack(SAMPLES / self.wfrun("--version").split()[1] / f"sandbox-{who}.tar.gz", self.scratch, "repo", "state")
+
+    def test_root(self):
+        self.record("root")
+
+    def test_user(self):
+        self.record("user", "setpriv", f"--reuid={boxes.STRANGER}", f"--regid={boxes.STRANGER}", "--clear-groups")
 
 
 if __name__ == "__main__":
-    raise SystemExit(not unittest.TextTestRunner().run(Recording()).wasSuccessful())
+    unittest.main()

@@ -109,8 +109,26 @@ class Opening:
         self.assertEqual([removed[key] for key in ("runs", "job_folders", "cache_entries", "images")], [3, 1, 1, 1])
 
 
+class KeptSandbox:
+    def go_on(self, who, files):
+        shutil.rmtree(self.repo)
+        subprocess.run(["tar", "-xpf", SAMPLES / self.variant / f"sandbox-{who}.tar.gz", "--no-same-owner"], cwd=self.scratch,
+                       check=True)
+        self.wfrun("shell", "--offline", "--", "sh", "-c", "cat ~/made > $TRACE")
+        self.assertEqual(self.trace(), ["home"])
+        self.wfrun("rerun", "--offline", "--from-step", "3", "--env", "FIXED=1")
+        self.assertEqual(self.trace(), [f"{files} Change"])
+
+    def test_roots_sandbox_has_all_its_changes(self):
+        self.go_on("root", "workspace home tmp etc local")
+
+    def test_a_users_sandbox_has_all_its_changes(self):
+        self.go_on("user", "workspace home tmp")
+
+
 for sample in SAMPLES.iterdir():
     globals()[f"Opening {sample.name}"] = type("Opening", (Opening, WithSample), {"variant": sample.name})
+    globals()[f"KeptSandbox {sample.name}"] = type("KeptSandbox", (KeptSandbox, StoredCase), {"variant": sample.name})
 
 
 class Newer(WithSample):
