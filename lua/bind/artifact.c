@@ -299,7 +299,10 @@ static int unpack_artifact(wfl_call *call, wf_publish_target *target, const wf_v
         source = wf_format(call->arena, " from this run's local copy, not from %s,", from);
     else if (from)
         source = wf_format(call->arena, " from %s", from);
-    wfl_log(call, "downloaded '%s'%s to %s", name, source, wf_path_relative(call->arena, here.base, folder));
+    const char *shown = folder;
+    if (wf_path_within(here.base, folder))
+        shown = wf_path_relative(call->arena, here.base, folder);
+    wfl_log(call, "downloaded '%s'%s to %s", name, source, shown);
     return WF_OK;
 }
 

@@ -7,6 +7,10 @@
 #include <unistd.h>
 
 #define LOCAL_BIN "/usr/local/bin"
+#define NPM_SETTINGS WF_SANDBOX_FOLDER "/npmrc"
+#define NPM_SCRIPT                                                                                           \
+    "#!/bin/sh\nnpm_config_globalconfig=${npm_config_globalconfig:-" NPM_SETTINGS                            \
+    "} exec /usr/bin/npm \"$@\"\n"
 
 static void copy_link(wf_root_plan *plan, const char *path)
 {
@@ -61,11 +65,38 @@ static int add_system(wf_root_plan *plan, wf_error *err)
     return WF_OK;
 }
 
+static bool has_system_npm(void)
+{
+    return wf_exists("/usr/bin/npm") && !wf_exists(LOCAL_BIN "/npm");
+}
+
+/* Makes node_modules, and nothing else in `lib`, writable for a plain step. */
+static void add_global_modules(wf_root_plan *plan, const char *lib)
+{
+    const char *modules = wf_path_join(plan->arena, lib, "node_modules");
+    if (wf_exists(modules))
+        return;
+    wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, modules, NULL);
+    wf_root_add(plan, WF_DO_SET_OWNER, WF_MAY_FAIL, 0555, lib, "-1 -1");
+}
+
+/* Has the system's npm and Corepack install into /usr/local, which needs no sudo on a hosted runner. */
+static void add_npm(wf_root_plan *plan)
+{
+    wf_root_add(plan, WF_DO_WRITE, 0, 0644, NPM_SETTINGS, "prefix=/usr/local\n");
+    wf_root_add(plan, WF_DO_WRITE, 0, 0755, WF_SANDBOX_FOLDER "/npm", NPM_SCRIPT);
+    wf_root_add(plan, WF_DO_LINK, WF_MAY_FAIL, true, LOCAL_BIN "/npm", WF_SANDBOX_FOLDER "/npm");
+    if (wf_exists("/usr/bin/corepack"))
+        wf_root_add(plan, WF_DO_LINK, WF_MAY_FAIL, true, LOCAL_BIN "/corepack", "/usr/bin/corepack");
+}
+
 int wf_sandbox_plan_root(wf_root_plan *plan, const char *root, wf_error *err)
 {
     /* A folder that the changes already have is the sandbox's own, whoever owns the machine's. */
     const char *local = wf_root_part(plan, wf_real_path(plan->arena, "/usr/local"), true);
     wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, wf_path_join(plan->arena, local, "root/bin"), NULL);
+    if (has_system_npm())
+        add_global_modules(plan, wf_path_join(plan->arena, local, "root/lib"));
     const char *own = wf_path_join(plan->arena, wf_root_part(plan, "/", false), "root");
     wf_root_add(plan, WF_DO_FOLDER, 0, 0755, own, NULL);
     wf_root_add(plan, WF_DO_BIND, 0, 0, root, own);
@@ -100,6 +131,8 @@ void wf_sandbox_plan_files(wf_root_plan *plan)
         replace_file(plan, file->key, wf_value_text(file->value));
     wf_root_add(plan, WF_DO_WRITE, 0, 0755, WF_BOX_TOOLS "/sudo",
                 wf_sandbox_sudo_script(plan->arena, plan->spec));
+    if (has_system_npm())
+        add_npm(plan);
     wf_root_add(plan, WF_DO_LINK, WF_MAY_FAIL, 0, LOCAL_BIN "/sudo", WF_BOX_TOOLS "/sudo");
     if (wf_exists("/usr/bin/sudo"))
         wf_root_add(plan, WF_DO_BIND, WF_MAY_FAIL, WF_BIND_READ_ONLY, "/usr/bin/sudo", WF_BOX_TOOLS "/sudo");

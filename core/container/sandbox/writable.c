@@ -54,6 +54,8 @@ static void add_own_files(wf_root_plan *plan)
     write_as_root(plan, "/etc/shadow",
                   wf_sandbox_shadow(arena, wf_text_at(etc, "/etc/passwd"), "20000:0:99999:7:::"), 0640);
     write_as_root(plan, "/etc/gshadow", wf_sandbox_shadow(arena, wf_text_at(etc, "/etc/group"), ":"), 0640);
+    wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, "/etc/sudoers.d", NULL);
+    set_owner(plan, WF_MAY_FAIL, "/etc/sudoers.d", 0, 0, 0755);
     wf_root_add(plan, WF_DO_LINK, WF_MAY_FAIL, 0, "/usr/bin/sudo", WF_BOX_TOOLS "/sudo");
     bool has_many_ids = wf_sandbox_has_many_ids(plan->sandbox->box->id_count);
     if (wf_is_folder("/etc/apt/apt.conf.d"))

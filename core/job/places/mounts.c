@@ -16,12 +16,8 @@ static int add_action_folder(wf_mounts *mounts, const wf_job_run *job, const cha
     WF_EACH(entry, private) {
         const char *path = wf_value_text(entry->value);
         struct stat info;
-        if (lstat(path, &info) < 0)
-            continue;
-        if (S_ISDIR(info.st_mode))
-            wf_mounts_add(mounts, WF_SCRATCH, "mode=755", path);
-        else if (S_ISREG(info.st_mode))
-            WF_TRY(wf_cover_file(mounts, job, path, err));
+        if (lstat(path, &info) == 0 && (S_ISDIR(info.st_mode) || S_ISREG(info.st_mode)))
+            WF_TRY(wf_cover_path(mounts, job, path, err));
     }
     return WF_OK;
 }

@@ -64,6 +64,7 @@ static void set_runner_variables(wf_arena *arena, wf_value *env, const wf_job_ru
                                             {"SHELL", "/bin/bash"},
                                             {"XDG_CONFIG_HOME", WF_RUNNER_HOME "/.config"},
                                             {"DEBIAN_FRONTEND", "noninteractive"},
+                                            {"PIP_BREAK_SYSTEM_PACKAGES", "1"}, /* there, in /etc/pip.conf */
                                             {"ACCEPT_EULA", "Y"}};
     for (size_t i = 0; i < WF_COUNT(always); i++)
         wf_set_text(arena, env, always[i][0], always[i][1]);

@@ -81,7 +81,15 @@ static const char *path_in_home(const grants *self, const char *path)
 /* Tells whether a box's home has this folder of its own, or will have. */
 static bool is_made_in_home(const char *relative)
 {
-    return !*relative || wf_word_in(relative, ".local .local/bin .cargo .cargo/bin");
+    return !*relative || wf_word_in(relative, ".local .local/bin .cargo .cargo/bin work");
+}
+
+/* Tells whether a path from the home is in ~/work/REPO, or in one of the runner's folders beside that. */
+static bool is_in_work_folders(const grants *self, const char *relative)
+{
+    wf_arena *arena = self->mounts->arena;
+    const char *repository = wf_path_join(arena, "work", wf_path_name(self->job->workspace));
+    return wf_starts_with(relative, "work/_") || wf_path_within(repository, relative);
 }
 
 /* Makes a granted path appear at `relative` in the box's home. */
@@ -89,7 +97,7 @@ static int add_to_home(const grants *self, const char *path, const char *relativ
 {
     wf_arena *arena = self->mounts->arena;
     struct stat info;
-    if (wf_path_within("work", relative) || stat(path, &info) < 0)
+    if (is_in_work_folders(self, relative) || stat(path, &info) < 0)
         return WF_OK;
     if (S_ISDIR(info.st_mode) && is_made_in_home(relative)) {
         const wf_value *names = wf_names_in(arena, path);

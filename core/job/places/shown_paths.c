@@ -15,7 +15,10 @@ enum { MAX_LINKS = 40 }; /* the kernel's */
 #define CREDENTIAL_FILES                                                                                     \
     "credentials credentials.toml .env .netrc .npmrc etc/npmrc pip.conf etc/gemrc .condarc condarc "         \
     "condarc.d/* .mambarc conda-meta/state etc/conda/activate.d/env_vars.sh pkgs/urls.txt pkgs/urls "        \
-    "conf/settings.xml gradle.properties hooks.json .git/config corefx/cryptography/x509stores/*/*"
+    "conf/settings.xml gradle.properties hooks.json .git/config corefx/cryptography/x509stores/*/* "         \
+    ".secrets vars init.d/*.gradle*"
+/* What a folder of programs has if it is also somebody's project. */
+#define PROJECT_FILES ".* *.key *.pem secrets.* */.env* */.secrets */.vars */.git */.netrc */.npmrc"
 
 /* The folders of a home that hold keys. */
 static const char *const key_folders[] = {".ssh", ".gnupg", ".aws", ".kube", ".password-store"};
@@ -191,5 +194,20 @@ void wf_note_credentials(wf_user_files *files, const char *prefix)
         bool is_public = info.st_uid == 0 && (info.st_mode & S_IROTH) && wf_is_system_path(files, real);
         if (!is_public)
             wf_set(files->arena, files->credentials, real, NULL);
+    }
+}
+
+void wf_note_project_files(wf_user_files *files, const char *folder)
+{
+    wf_note_credentials(files, folder);
+    if (wf_is_system_path(files, folder))
+        return;
+    const wf_value *paths = wf_matching_paths(files->arena, folder, PROJECT_FILES);
+    WF_EACH(path, paths) {
+        struct stat info;
+        const char *name = wf_value_text(path->value);
+        bool has_no_link = wf_streq(wf_real_path(files->arena, name), name);
+        if (has_no_link && stat(name, &info) == 0 && (S_ISDIR(info.st_mode) || S_ISREG(info.st_mode)))
+            wf_set(files->arena, files->credentials, name, NULL);
     }
 }

@@ -199,7 +199,7 @@ static void show_folder(wf_user_files *files, const char *folder, bool on_path)
     const char *key = wf_format(arena, "%d%s", on_path, real ? real : "");
     if (!real || wf_find(files->visited, key) || arena->failed)
         return;
-    wf_set(arena, files->visited, key, NULL);
+    wf_set_text(arena, files->visited, key, real);
     if (wf_word_in(real, "/usr/bin /usr/sbin /bin /sbin") || wf_path_within("/nix", real) ||
         wf_path_within("/gnu", real))
         return; /* a package manager's thousands of links stay in the system */
@@ -210,8 +210,8 @@ static void show_folder(wf_user_files *files, const char *folder, bool on_path)
     }
     if (is_bin_folder(real))
         show_prefix(files, above, on_path);
-    else
-        wf_note_credentials(files, real);
+    if (!is_bin_folder(real) || wf_streq(above, files->home))
+        wf_note_project_files(files, real);
     show_dependencies(files, real, on_path && !layout_of(arena, above));
 }
 

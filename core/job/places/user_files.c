@@ -106,8 +106,12 @@ static const char *empty_settings(const char *path)
     return "";
 }
 
-int wf_cover_file(wf_mounts *mounts, const wf_job_run *job, const char *path, wf_error *err)
+int wf_cover_path(wf_mounts *mounts, const wf_job_run *job, const char *path, wf_error *err)
 {
+    if (wf_is_folder(path)) {
+        wf_mounts_add(mounts, WF_SCRATCH, "mode=755", path);
+        return WF_OK;
+    }
     wf_arena *arena = mounts->arena;
     const char *folder = wf_path_join(arena, job->places.layers, "volumes");
     const char *empty = wf_format(arena, "%s/empty-%s", folder, wf_digest_name(arena, path));
@@ -164,6 +168,16 @@ static void adapt_variables(wf_value *env, wf_arena *arena, const wf_user_files 
         *env = *kept;
 }
 
+/* Tells whether a folder of programs that jobs are to have lies at or below a path. */
+static bool holds_programs(const wf_user_files *files, const char *real)
+{
+    WF_EACH(folder, files->visited) {
+        if (wf_path_within(real, wf_value_text(folder->value)))
+            return true;
+    }
+    return false;
+}
+
 int wf_show_user_files(wf_mounts *mounts, wf_value *env, const wf_job_run *job, wf_error *err)
 {
     wf_arena *arena = mounts->arena;
@@ -176,8 +190,9 @@ int wf_show_user_files(wf_mounts *mounts, wf_value *env, const wf_job_run *job, 
             wf_mounts_add(mounts, mount->kind, mount->source, mount->target);
     }
     WF_EACH(file, files->credentials) {
-        if (wf_is_shown(files, file->key) && !wf_is_granted(arena, job, file->key, false))
-            WF_TRY(wf_cover_file(mounts, job, file->key, err));
+        if (wf_is_shown(files, file->key) && !holds_programs(files, file->key) &&
+            !wf_is_granted(arena, job, file->key, false))
+            WF_TRY(wf_cover_path(mounts, job, file->key, err));
     }
     WF_EACH(link, files->home_links) {
         const char *path = wf_path_join(arena, WF_RUNNER_HOME, link->key);

@@ -27,11 +27,11 @@ typedef struct wf_user_files {
     const wf_value *system; /* from wf_system_folders */
 
     wf_mounts shown;       /* WF_LAYERED, WF_READ_ONLY, and the links on the way to those */
-    wf_value *credentials; /* files that must not be read, as keys */
+    wf_value *credentials; /* files and folders that must not be read, as keys */
     wf_value *variables;   /* that lead the version managers to their roots */
     wf_value *home_files;  /* path in the job's home -> its text */
     wf_value *home_links;  /* path in the job's home -> what it points to */
-    wf_value *visited;     /* the folders of programs that were looked at, as keys */
+    wf_value *visited;     /* how a folder of programs was reached -> that folder */
 } wf_user_files;
 
 /* user_files.c */
@@ -40,8 +40,8 @@ typedef struct wf_user_files {
  * in sight. */
 WF_MUST_USE int wf_show_user_files(wf_mounts *mounts, wf_value *env, const struct wf_job_run *job,
                                    wf_error *err);
-/* Covers a file in a box by an empty one, which the job may write to. */
-WF_MUST_USE int wf_cover_file(wf_mounts *mounts, const struct wf_job_run *job, const char *path,
+/* Covers a file or folder in a box by an empty one, which the job may write to. */
+WF_MUST_USE int wf_cover_path(wf_mounts *mounts, const struct wf_job_run *job, const char *path,
                               wf_error *err);
 /* Gives the run's toolchains, and finds them if no job has yet. NULL when out of memory. Any thread. */
 const wf_user_files *wf_user_files_of(const struct wf_job_run *job);
@@ -66,6 +66,8 @@ const char *wf_show_path(wf_user_files *files, wf_mount_kind kind, const char *p
 const wf_value *wf_matching_paths(wf_arena *arena, const char *folder, const char *patterns);
 /* Notes the files in a prefix, or in a version manager's root, in which its tools keep credentials. */
 void wf_note_credentials(wf_user_files *files, const char *prefix);
+/* Notes what is private in a real folder of programs that has no prefix, and so may be a project too. */
+void wf_note_project_files(wf_user_files *files, const char *folder);
 
 /* toolchains.c */
 

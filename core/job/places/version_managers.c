@@ -74,7 +74,7 @@ bool wf_show_version_manager(wf_user_files *files, const char *root)
         real = wf_show_path(files, WF_LAYERED, root);
     if (!real || wf_find(files->visited, real))
         return real != NULL;
-    wf_set(files->arena, files->visited, real, NULL);
+    wf_set_text(files->arena, files->visited, real, real);
     wf_note_credentials(files, real);
     const wf_value *prefixes = wf_matching_paths(files->arena, real, PREFIXES);
     WF_EACH(prefix, prefixes)

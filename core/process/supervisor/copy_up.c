@@ -2,9 +2,13 @@
  *
  * An overlay cannot copy up a file whose owner its user namespace lacks, such as the machine's root. So a
  * seccomp filter reports each system call that would change a file to a listener, which puts a copy in that
- * file's place and lets the call go on. This is no barrier: a call that escapes it merely fails. */
+ * file's place and lets the call go on. This is no barrier: a call that escapes it merely fails.
+ *
+ * The listener also lets `rm -r` seem to remove an empty mount point. Workflows do that to the tool cache, to
+ * free disk space. */
 #include "process/supervisor/internal.h"
 
+#include <dirent.h>
 #include <elf.h>
 #include <link.h>
 #include <linux/audit.h>
@@ -51,6 +55,8 @@ static const changing_call changing_calls[] = {
 #endif
 };
 
+static const changing_call folder_removal = {SYS_unlinkat, 0, 1, NONE, false, 2};
+
 /* The calls that only seem to succeed where there is a single id. */
 static const int pretended_calls[] = {
     SYS_fchown,   SYS_fchownat,  SYS_setuid,    SYS_setgid,    SYS_setreuid,
@@ -93,6 +99,13 @@ static void add_return(uint32_t action)
     add(BPF_RET | BPF_K, action, 0, 0);
 }
 
+/* Loads the lower half of a system call's argument. */
+static void add_load_argument(int place)
+{
+    size_t low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0;
+    add_load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * (size_t)place + low_half);
+}
+
 static void add_changing_call(const changing_call *call)
 {
     if (call->open_flags == NONE) {
@@ -100,9 +113,8 @@ static void add_changing_call(const changing_call *call)
         add_return(SECCOMP_RET_USER_NOTIF);
         return;
     }
-    size_t low_half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 4 : 0;
     add(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)call->number, 0, 5);
-    add_load(offsetof(struct seccomp_data, args) + sizeof(uint64_t) * (size_t)call->open_flags + low_half);
+    add_load_argument(call->open_flags);
     add(BPF_JMP | BPF_JSET | BPF_K, O_EXCL, 2, 0);
     add(BPF_JMP | BPF_JSET | BPF_K, O_ACCMODE, 0, 1);
     add_return(SECCOMP_RET_USER_NOTIF);
@@ -122,6 +134,10 @@ static int install_filter(bool pretends)
     }
     for (size_t i = 0; i < sizeof changing_calls / sizeof *changing_calls; i++)
         add_changing_call(&changing_calls[i]);
+    add(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)folder_removal.number, 0, 3);
+    add_load_argument(folder_removal.at_flags);
+    add(BPF_JMP | BPF_JSET | BPF_K, AT_REMOVEDIR, 0, 1);
+    add_return(SECCOMP_RET_USER_NOTIF);
     add_return(SECCOMP_RET_ALLOW);
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                         SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
@@ -202,6 +218,36 @@ static void copy_up(int file)
         unlink(draft);
 }
 
+static bool is_empty_mount_point(int folder)
+{
+    struct statx info;
+    if (statx(folder, "", AT_EMPTY_PATH, 0, &info) < 0 || !(info.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return false;
+    struct dirent **entries;
+    int count = scandirat(folder, ".", &entries, NULL, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    if (count >= 0)
+        free(entries);
+    return count == 2; /* `.` and `..` */
+}
+
+/* Does what a reported call needs. Returns whether the call is to go on, or else to succeed undone. */
+static bool prepare_for(const struct seccomp_notif *notice)
+{
+    if (notice->data.nr == folder_removal.number) {
+        AUTO_FD int folder = open_subject(notice, &folder_removal);
+        return !is_empty_mount_point(folder);
+    }
+    const changing_call *call = changing_calls;
+    while (call->number != notice->data.nr)
+        call++;
+    AUTO_FD int file = open_subject(notice, call);
+    if (file >= 0)
+        copy_up(file);
+    return true;
+}
+
 /* Answers the filter's reports until its last process has ended. */
 static void listen_to(int listener)
 {
@@ -210,14 +256,10 @@ static void listen_to(int listener)
         struct seccomp_notif notice = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
             continue;
-        const changing_call *call = changing_calls;
-        while (call->number != notice.data.nr)
-            call++;
-        AUTO_FD int file = open_subject(&notice, call);
-        if (file >= 0)
-            copy_up(file);
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-              &(struct seccomp_notif_resp){.id = notice.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+        struct seccomp_notif_resp answer = {.id = notice.id};
+        if (prepare_for(&notice))
+            answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
     }
 }
 

@@ -181,10 +181,25 @@ static bool list_has(const char *list, const char *name)
  * /etc/environment, or needs not have: its way to the network. */
 static bool is_kept(const request *asked, const char *name)
 {
-    static const char *const patterns[] = {
-        "TERM",     "COLORTERM", "DISPLAY",           "XAUTHORITY",  "TZ",          "LANG",
-        "LANGUAGE", "LC_*",      "DEBIAN_FRONTEND",   "ACCEPT_EULA", "Image*",      "AGENT_TOOLSDIRECTORY",
-        "*_proxy",  "*_PROXY",   "RUNNER_TOOL_CACHE", "SSL_CERT_*",  "*_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"};
+    static const char *const patterns[] = {"TERM",
+                                           "COLORTERM",
+                                           "DISPLAY",
+                                           "XAUTHORITY",
+                                           "TZ",
+                                           "LANG",
+                                           "LANGUAGE",
+                                           "LC_*",
+                                           "DEBIAN_FRONTEND",
+                                           "ACCEPT_EULA",
+                                           "Image*",
+                                           "AGENT_TOOLSDIRECTORY",
+                                           "*_proxy",
+                                           "*_PROXY",
+                                           "RUNNER_TOOL_CACHE",
+                                           "SSL_CERT_*",
+                                           "*_CA_BUNDLE",
+                                           "NODE_EXTRA_CA_CERTS",
+                                           "PIP_BREAK_SYSTEM_PACKAGES"};
     if (asked->keeps_env && strncmp(name, "LD_", 3) != 0)
         return true;
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)

@@ -19,8 +19,8 @@ static struct {
     wf_sharing how;
 } shared[MAX_SHARED];
 static size_t shared_count;
-static struct stat library; /* the library's user, as it appears here */
-static time_t began;
+static struct stat library;   /* the library's user, as it appears here */
+static struct timespec began; /* by the clock that stamps files */
 static bool is_commands_turn;
 
 /* For nftw, whose callbacks take no argument of ours. */
@@ -66,7 +66,7 @@ int do_share(const char *path, wf_sharing how, int owned)
     if (!shared[shared_count].path)
         return -1;
     shared[shared_count++].how = how;
-    began = time(NULL) - 1;
+    clock_gettime(CLOCK_REALTIME_COARSE, &began);
     return 0;
 }
 
@@ -167,13 +167,16 @@ int do_reclaim(void)
 static bool was_made_here(const char *name)
 {
     struct statx info;
-    return statx(AT_FDCWD, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) == 0 &&
-           info.stx_mask & STATX_BTIME && info.stx_btime.tv_sec >= began;
+    if (statx(AT_FDCWD, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) < 0 || !(info.stx_mask & STATX_BTIME))
+        return false;
+    if (info.stx_btime.tv_sec == began.tv_sec)
+        return info.stx_btime.tv_nsec >= began.tv_nsec;
+    return info.stx_btime.tv_sec > began.tv_sec;
 }
 
 static int give_to_library(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
-    if (kind == FTW_NS || info->st_uid == library.st_uid || info->st_ctime < began)
+    if (kind == FTW_NS || info->st_uid == library.st_uid || info->st_ctime < began.tv_sec - 1)
         return 0;
     bool only_created = current_sharing == WF_SHARE_CREATED || current_sharing == WF_SHARE_ALL_CREATED;
     if (only_created && !was_made_here(path + where->base))

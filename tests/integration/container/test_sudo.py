@@ -37,6 +37,24 @@ class Sudo(boxes.MachineCase):
         self.assertEqual(list(self.state.glob("work/*/*")), [])
         self.assert_nothing_left()
 
+    def test_the_usual_lines_that_free_disk_space_pass(self):
+        self.yaml_steps("""
+            - run: |
+                mkdir -p $RUNNER_TOOL_CACHE/go/1; sudo rm -rf /usr/share/dotnet /opt/ghc "$AGENT_TOOLSDIRECTORY"
+                echo "[$(ls $RUNNER_TOOL_CACHE)]" >> $TRACE; mkdir -p full/folder; sudo rm -d full || sudo rm -r full/folder
+                ls -d full* full/* >> $TRACE || echo ALL | sudo tee /etc/sudoers.d/all""")
+        self.run_it(trace=["[]", "full"])
+
+    def test_the_systems_npm_and_pip_install_without_sudo(self):
+        self.env["PATH"] = boxes.SYSTEM_PATH
+        self.yaml_steps("""
+            - run: |
+                exec >> $TRACE; echo '{"name": "gadget", "version": "1.0.0", "bin": "main.js"}' > package.json
+                printf '#!/bin/sh\\necho installed' > main.js; npm install -g --offline $(npm pack --silent) >&2; gadget
+                touch /usr/local/lib/new || npm config set prefix ~/own; npm prefix -g
+                sudo sh -c 'touch /usr/local/lib/new; echo $PIP_BREAK_SYSTEM_PACKAGES'; echo $PIP_BREAK_SYSTEM_PACKAGES""")
+        self.run_it(trace=["installed", "/home/runner/own", "1", "1"])
+
     def test_what_only_root_may_read_stays_hidden(self):
         self.machine("""umask 077; echo secret > /opt/key; mkdir /opt/closed; echo secret > /opt/closed/name-secret
                         echo secret > /etc/key; mkdir /etc/closed; echo secret > /etc/closed/name-secret""")
@@ -155,9 +173,12 @@ class Skeletons(boxes.MachineCase):
     def test_the_user_can_remove_all_that_a_job_with_sudo_leaves(self):
         results = self.scratch / "results"
         results.mkdir()
+        self.sh(f"unshare --map-auto --map-root-user install -d -o 999 {results}/earlier")
+        earlier = (results / "earlier").stat().st_uid
         self.yaml_steps(f"- run: sudo install -d -o daemon -m 700 /etc/a/b /srv/a/b a/b {results}/a/b")
         self.run_it("--mount", str(results))
         self.assertEqual(self.sh(f"find {self.state} {results}/a/b ! -uid {self.uid} -prune"), "")
+        self.assertEqual((results / "earlier").stat().st_uid, earlier)
 
     def test_a_failure_to_make_them_fails_sudo_with_its_cause(self):
         self.yaml_steps("- run: sudo true || sudo true")

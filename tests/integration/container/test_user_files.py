@@ -78,6 +78,25 @@ class UserFiles(boxes.BoxCase):
         self.shell("plain; whole; own; near")
         self.run_it(trace=["lib", "share", "conda", "own", "near"])
 
+    def test_a_project_on_the_path_shows_its_programs_and_not_its_secrets(self):
+        self.script("tools/tool", 'cat "${0%/*}/data/text"')
+        self.script("tools/.scripts/other", "echo other")
+        self.file("tools/data/text", "data")
+        self.link("tools/.system", "/usr/bin")
+        for name in (".secrets", ".env.local", ".envrc", ".ssh/id", "deploy.pem", "secrets.yml", "data/.env", "data/.git/config"):
+            self.file(f"tools/{name}")
+        self.file("bin/.git/config")
+        self.on_path("tools", "tools/.scripts", "bin")
+        self.shell("tool; other")
+        self.run_it(trace=["data", "other"])
+
+    def test_a_grant_below_work_appears_beside_the_workspace(self):
+        self.file("work/data/file", "data")
+        self.file("work/project/project/file", "not the job's")
+        self.shell("cat ~/work/data/file; ls -A")
+        for grant in ("work", "work/data"):
+            self.run_it("--share", str(self.home / grant), trace=["data"])
+
     def test_links_and_interpreters_are_followed(self):
         self.sh(f"/usr/bin/python3 -m venv --without-pip {self.home}/.local/share/pipx/venvs/app")
         venv = self.home / ".local/share/pipx/venvs/app"
