@@ -116,39 +116,35 @@ static void note_failure(wf_uplink *uplink, const char *otherwise)
 }
 
 /* Waits until the program is ready or has failed. slirp4netns then writes "1", and pasta goes to the
- * background, where it stays among the supervisor's descendants. */
-static int await_program(bool *is_ready, wf_uplink *uplink, const wf_stop *stop, wf_error *err)
+ * background, where it stays among the supervisor's descendants. A cancellation does not end this, since the
+ * job's always() steps need the network too. */
+static bool await_program(wf_uplink *uplink)
 {
     struct pollfd fds[] = {{uplink->ready, POLLIN, 0}, {uplink->control, POLLIN, 0}};
-    *is_ready = false;
     for (int64_t limit = wf_now() + READY_LIMIT_MS; !fds[1].revents;) {
-        WF_TRY(wf_stop_fail(stop, err));
         if (wf_now() >= limit) {
             note_failure(uplink, "it did not get ready");
-            return WF_OK;
+            return false;
         }
-        wf_stop_poll(stop, WF_GO_ON, fds, WF_COUNT(fds), limit);
+        wf_stop_poll(NULL, WF_GO_ON, fds, WF_COUNT(fds), limit);
         char byte;
-        if (fds[0].revents && read(uplink->ready, &byte, 1) == 1 && byte == '1') {
-            *is_ready = true;
-            return WF_OK;
-        }
+        if (fds[0].revents && read(uplink->ready, &byte, 1) == 1 && byte == '1')
+            return true;
         if (fds[0].revents)
             fds[0] = (struct pollfd){.fd = -1};
     }
     wf_exit_status status = {0};
-    *is_ready = read(uplink->control, &status, sizeof status) > 0 && uplink->program != slirp &&
-                status.kind == WF_COMMAND_EXITED && status.value == 0;
-    if (!*is_ready)
+    bool is_ready = read(uplink->control, &status, sizeof status) > 0 && uplink->program != slirp &&
+                    status.kind == WF_COMMAND_EXITED && status.value == 0;
+    if (!is_ready)
         note_failure(uplink, "it ended at once");
-    return WF_OK;
+    return is_ready;
 }
 
 int wf_uplink_await(wf_uplink *uplink, const wf_images *images, wf_error *err)
 {
     while (uplink->ready >= 0) {
-        bool is_ready;
-        WF_TRY(await_program(&is_ready, uplink, images->stop, err));
+        bool is_ready = await_program(uplink);
         wf_close(&uplink->ready);
         wf_close(&uplink->errors);
         if (is_ready) {

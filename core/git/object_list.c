@@ -110,6 +110,7 @@ static bool has_object(git_odb *objects, const git_oid *id)
     return git_odb_exists_ext(objects, id, GIT_ODB_LOOKUP_NO_REFRESH) == 1;
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): the analyzer does not see the cleanup attribute. */
 int wf_list_objects(wf_object_list *out, wf_object_walk *walk, const char *roots, wf_error *err)
 {
     WF_AUTO_OBJECT_LIST wf_object_list shallow = {0};
@@ -136,3 +137,4 @@ int wf_list_objects(wf_object_list *out, wf_object_walk *walk, const char *roots
         return wf_fail(err, WF_ENOMEM, "cannot list the objects: out of memory");
     return WF_OK;
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */

@@ -20,7 +20,7 @@ static const char *without_ending(wf_arena *arena, const char *text, const char 
 static location location_of(wf_arena *arena, const wf_git_address *address)
 {
     location found = {.server = "", .path = address->folder};
-    if (address->host)
+    if (!address->folder)
         found = (location){.server = address->host, .path = wf_git_address_path(address)};
     if (address->server)
         found.server = without_ending(arena, strstr(address->server, "://") + strlen("://"), ":443");

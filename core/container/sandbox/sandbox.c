@@ -11,7 +11,7 @@ int wf_sandbox_new(wf_box *box, const wf_container_host *host, const wf_box_spec
     wf_sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
         return wf_fail_memory(err);
-    *sandbox = (wf_sandbox){.box = box, .spec = *spec, .memory = -1, .folder = -1, .first_sudo = -1};
+    *sandbox = (wf_sandbox){.box = box, .spec = *spec, .memory = -1, .requests = -1, .answers = -1};
     box->sandbox = sandbox;
     sandbox->skeletons = wf_strdup(&sandbox->arena, host->skeletons);
     sandbox->system = wf_system_folders(&sandbox->arena);
@@ -61,8 +61,8 @@ void wf_sandbox_free(wf_sandbox *sandbox)
     if (!sandbox)
         return;
     wf_close(&sandbox->memory);
-    wf_close(&sandbox->folder);
-    wf_close(&sandbox->first_sudo);
+    wf_close(&sandbox->requests);
+    wf_close(&sandbox->answers);
     wf_arena_free(&sandbox->arena);
     free(sandbox);
 }

@@ -41,8 +41,8 @@ typedef struct wf_sandbox {
     bool in_memory;         /* as in wf_root_plan */
     int memory;             /* the mount that then holds the changes, or -1 */
 
-    int folder;     /* WF_SANDBOX_FOLDER */
-    int first_sudo; /* the FIFO on which sudo waits */
+    int requests, answers; /* sudo's FIFOs */
+    bool is_prepared;      /* for sudo, or that has failed */
     pthread_t thread;
     bool has_thread;
     atomic_bool is_ending;

@@ -1,14 +1,14 @@
 /* Waits for a sandbox's first sudo, so that a job without one pays nothing for writable system folders.
  *
- * `sudo` is a script that reads from a FIFO before it starts the sudo program. A thread that opens the other
- * end is woken by that, prepares the sandbox, and lets all readers go by removing and closing the FIFO. */
+ * `sudo` is a script that writes a line to one FIFO, and reads one from another, before it starts the sudo
+ * program. A thread prepares the sandbox at the first request, and answers each. */
 #include "container/sandbox/sandbox.h"
 
-#include <errno.h>
-#include <stdio.h>
+#include <poll.h>
 #include <unistd.h>
 
-#define FIFO "first-sudo"
+#define REQUESTS WF_SANDBOX_FOLDER "/sudo-requests"
+#define ANSWERS WF_SANDBOX_FOLDER "/sudo-answers"
 #define FAILURE WF_SANDBOX_FOLDER "/sudo-failure"
 /* A hosted runner's secure_path. */
 #define SECURE_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -17,7 +17,7 @@ const char *wf_sandbox_sudo_script(wf_arena *arena, const wf_box_spec *spec)
 {
     WF_AUTO_BUF wf_buf text = {0};
     wf_buf_puts(&text, "#!/bin/sh\n"
-                       "read -r _ 2>/dev/null <" WF_SANDBOX_FOLDER "/" FIFO "\n"
+                       "echo >" REQUESTS "; read -r _ <" ANSWERS "\n"
                        "[ ! -e " FAILURE " ] || { cat " FAILURE " >&2; exit 1; }\n"
                        "exec " WF_SUDO_PROGRAM " " WF_SUDO_FLAG " ");
     /* A hosted runner has its toolchains in those folders, and this machine may have them elsewhere. */
@@ -28,16 +28,9 @@ const char *wf_sandbox_sudo_script(wf_arena *arena, const wf_box_spec *spec)
     return wf_buf_keep(&text, arena);
 }
 
-/* Opens the FIFO, even if a step has moved it. */
-static int open_fifo(const wf_sandbox *sandbox, int flags)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", sandbox->first_sudo);
-    return (int)TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC));
-}
-
 static int prepare(wf_sandbox *sandbox, wf_error *err)
 {
+    sandbox->is_prepared = true;
     WF_TRY(wf_sandbox_make_writable(sandbox, err));
     const wf_sudo_spec *sudo = &sandbox->spec.sudo;
     return sudo->prepare(sudo->user, sandbox->box, err);
@@ -52,30 +45,50 @@ static void refuse(wf_sandbox *sandbox, wf_error *err)
         return;
 }
 
-static void *wait_for_sudo(void *argument)
+/* Writes one line to a FIFO. If that is full, its reader has enough to wake up for. */
+static void send_line(int fifo)
+{
+    if (write(fifo, "\n", 1) < 0)
+        return;
+}
+
+static void *answer_requests(void *argument)
 {
     wf_sandbox *sandbox = argument;
-    WF_AUTO_FD int fifo = open_fifo(sandbox, O_WRONLY);
-    if (sandbox->is_ending)
-        return NULL;
-    wf_error err;
-    int status = fifo < 0 ? wf_fail_errno(&err, "wait for sudo") : prepare(sandbox, &err);
-    if (status < 0)
-        refuse(sandbox, &err);
-    unlinkat(sandbox->folder, FIFO, 0);
-    return NULL;
+    for (;;) {
+        char byte;
+        poll(&(struct pollfd){sandbox->requests, POLLIN, 0}, 1, -1);
+        if (sandbox->is_ending)
+            return NULL;
+        if (read(sandbox->requests, &byte, 1) < 1)
+            continue;
+        wf_error err;
+        if (!sandbox->is_prepared && prepare(sandbox, &err) < 0)
+            refuse(sandbox, &err);
+        send_line(sandbox->answers);
+    }
+}
+
+/* Makes a FIFO for all the sandbox's users. It is opened at both ends, so that no open of theirs waits. */
+static int make_fifo(int *fifo, int folder, const char *path, wf_error *err)
+{
+    if (mkfifoat(folder, wf_path_name(path), 0600) == 0)
+        *fifo = openat(folder, wf_path_name(path), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (*fifo < 0 || fchmod(*fifo, 0666) < 0)
+        return wf_fail_errno(err, "make %s", path);
+    return WF_OK;
 }
 
 int wf_sandbox_await_sudo(wf_sandbox *sandbox, wf_error *err)
 {
+    WF_AUTO_FD int folder = wf_fs_open(&sandbox->box->place.fs, WF_SANDBOX_FOLDER, O_PATH | O_DIRECTORY);
+    if (folder < 0)
+        return wf_fail_errno(err, "open " WF_SANDBOX_FOLDER);
+    WF_TRY(make_fifo(&sandbox->requests, folder, REQUESTS, err));
+    WF_TRY(make_fifo(&sandbox->answers, folder, ANSWERS, err));
     if (wf_exists(wf_path_join(&sandbox->arena, sandbox->spec.layer, WF_WRITABLE_MARK)))
-        return prepare(sandbox, err);
-    sandbox->folder = wf_fs_open(&sandbox->box->place.fs, WF_SANDBOX_FOLDER, O_PATH | O_DIRECTORY);
-    if (sandbox->folder >= 0 && mkfifoat(sandbox->folder, FIFO, 0600) == 0)
-        sandbox->first_sudo = openat(sandbox->folder, FIFO, O_PATH | O_CLOEXEC);
-    if (sandbox->first_sudo < 0)
-        return wf_fail_errno(err, "make " WF_SANDBOX_FOLDER "/" FIFO);
-    WF_TRY(wf_thread_start(&sandbox->thread, wait_for_sudo, sandbox, err));
+        WF_TRY(prepare(sandbox, err));
+    WF_TRY(wf_thread_start(&sandbox->thread, answer_requests, sandbox, err));
     sandbox->has_thread = true;
     return WF_OK;
 }
@@ -85,8 +98,7 @@ void wf_sandbox_stop_waiting(wf_sandbox *sandbox)
     if (!sandbox || !sandbox->has_thread)
         return;
     sandbox->is_ending = true;
-    int reader = open_fifo(sandbox, O_RDONLY | O_NONBLOCK);
+    send_line(sandbox->requests);
     pthread_join(sandbox->thread, NULL);
-    wf_close(&reader);
     sandbox->has_thread = false;
 }

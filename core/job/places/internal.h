@@ -188,9 +188,11 @@ WF_MUST_USE int wf_forward_host_ports(wf_forwarder *forwarder, wf_arena *arena, 
 
 /* Gives the first service in a list of containers, or NULL. */
 wf_container *wf_next_service(wf_container *from);
+/* NOLINTBEGIN(bugprone-macro-parentheses): `service` is the name of a variable. */
 #define WF_EACH_SERVICE(service, places)                                                                     \
     for (wf_container *service = wf_next_service((places)->containers); service;                             \
          service = wf_next_service(service->next))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Starts the job's services and waits until they are ready. Gives the job.services context. */
 WF_MUST_USE int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err);

@@ -66,7 +66,7 @@ static const int pretended_calls[] = {
 #endif
 };
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker defines it. */
+/* NOLINTNEXTLINE(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker defines it. */
 extern const ElfW(Ehdr) __ehdr_start;
 
 /* Gives seccomp's name for this program's architecture. */

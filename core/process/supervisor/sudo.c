@@ -312,7 +312,7 @@ int sudo_main(int argc, char **argv)
     argv[ADVICE] = (char[]){"sudo"};
     request asked = read_arguments(argc - ADVICE, argv + ADVICE);
     if (asked.only_asks)
-        return 0;
+        _exit(0);
     struct stat program;
     bool has_many_ids = stat(WF_SUDO_PROGRAM, &program) == 0 && program.st_mode & S_ISUID;
     account target = find_user(asked.user);
@@ -324,7 +324,7 @@ int sudo_main(int argc, char **argv)
     umask(umask(0) | 022);
     enter_folder(&asked, &target);
     if (asked.in_background && fork() > 0)
-        return 0;
+        _exit(0);
     const char *shell = getenv("SHELL");
     if (uses_shell && shell) {
         char name[PATH_MAX];

@@ -8,6 +8,7 @@ static const wf_value *apply(wf_arena *arena, wf_command_file kind, wf_span cont
     for (int i = 0; i < WF_FILE_COUNT; i++)
         step->run.files[i] = "";
     step->run.files[kind] = fuzz_write(arena, "file", content);
+    step->job.commands = wf_path_parent(arena, step->run.files[kind]);
     wf_step_read_files(&step->run);
     return fuzz_step_end(arena, step);
 }
