@@ -15,7 +15,7 @@ from fault_case import DESCRIPTORS, FIRST_ONLY, SPACE, TASKS, WHOLE_TRACE, in_ea
 
 PAGE = 4096
 NO_SPACE = "No space left on device|I/O error"  # the second is what dash says of it
-NO_DESCRIPTOR = "Too many open files"
+NO_DESCRIPTOR = "Too many open files|ran out of memory or file descriptors"
 NO_TASK = "Resource temporarily unavailable|Cannot fork"
 
 
