@@ -129,6 +129,8 @@ bool wf_box_is_running(wf_box *box);
 /* Has what other users leave in a sandbox's writable mounts given to ours when it ends. */
 WF_MUST_USE int wf_box_reclaim_at_end(wf_box *box, const wf_box_spec *spec, wf_error *err);
 
+/* Removes what it can of the layer of a box that has ended, its parts side by side. */
+void wf_box_discard_layer(const char *layer);
 /* Readies the layer of a box that has ended to be kept: all of it is then this user's. */
 WF_MUST_USE int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err);
 /* Readies a kept layer, which may be missing, for a new box. */

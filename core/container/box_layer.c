@@ -1,9 +1,35 @@
-/* Keeps the layer of a box that has ended, and readies it for another. */
+/* Removes or keeps the layer of a box that has ended, and readies it for another. */
 #include "container/box.h"
 
 #include "process/subids.h"
 
 #include <unistd.h>
+
+enum { MOST_REMOVERS = 16 };
+
+static void *discard_part(void *path)
+{
+    wf_discard_tree(path);
+    return NULL;
+}
+
+/* Even an unused layer has some fifty folders, and the removal of each may wait for the disk. */
+void wf_box_discard_layer(const char *layer)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    pthread_t removers[MOST_REMOVERS];
+    size_t count = 0;
+    const wf_value *names = wf_names_in(&arena, layer);
+    WF_EACH(name, names) {
+        const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
+        wf_error ignored;
+        if (!arena.failed && count < MOST_REMOVERS && wf_is_folder(wf_path_join(&arena, part, "root")) &&
+            wf_thread_start(&removers[count], discard_part, (void *)part, &ignored) == 0)
+            count++;
+    }
+    while (count)
+        pthread_join(removers[--count], NULL);
+}
 
 static int remove_work_folders(wf_arena *arena, const char *part, wf_error *err)
 {

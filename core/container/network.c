@@ -150,6 +150,14 @@ static wf_network *job_network_of(wf_network *network)
     return network->router ? network->router : network;
 }
 
+void wf_network_prepare(wf_network *network, const wf_images *images)
+{
+    wf_error ignored;
+    pthread_mutex_lock(&network->lock);
+    ensure(network, make_job_network, images, &ignored);
+    pthread_mutex_unlock(&network->lock);
+}
+
 int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *images, wf_error *err)
 {
     wf_network *jobs = job_network_of(network);

@@ -37,6 +37,8 @@ typedef struct wf_network {
 
 /* Gives a network that no box has joined yet an address on the bridge of `router`. */
 WF_MUST_USE int wf_network_attach(wf_network *network, wf_network *router, wf_error *err);
+/* Makes a job's network ahead of its first use. If that fails, wf_network_join tries again. Any thread. */
+void wf_network_prepare(wf_network *network, const wf_images *images);
 /* Adds the setup ops by which a fresh supervisor enters the network, and becomes root. The uplink may still
  * be starting. Any thread. */
 WF_MUST_USE int wf_network_join(wf_buf *ops, wf_network *network, const wf_images *images, wf_error *err);

@@ -218,10 +218,12 @@ int wf_job_clear_layers(wf_job_run *job, bool keep, wf_error *err)
 {
     wf_arena *arena = &job->sequence.arena;
     const wf_job_places *places = &job->places;
+    const char *own = wf_path_join(arena, places->layers, "job");
+    if (!keep && !places->trusted && !arena->failed)
+        wf_box_discard_layer(own);
     if (!keep)
         return wf_remove_owned(places->layers, err);
     WF_TRY(wf_remove_owned(wf_path_join(arena, places->layers, "volumes"), err));
-    const char *own = wf_path_join(arena, places->layers, "job");
     if (places->container && places->runtime != WF_BUILTIN)
         return wf_remove_owned(own, err);
     return wf_box_keep_layer(own, places->had_other_users, err);

@@ -156,7 +156,8 @@ static int add_mounts(wf_box_spec *spec, wf_value *env, wf_job_run *job, wf_erro
                                 err);
 }
 
-int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_error *err)
+static int open_sandbox(const wf_step_ref *caller, const wf_scope *scope, const wf_container_host *host,
+                        wf_error *err)
 {
     wf_job_run *job = caller->job;
     wf_job_places *places = &job->places;
@@ -177,9 +178,8 @@ int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_err
     const wf_kept_job *resumed = job->checkpoints.resumed;
     if (resumed && !wf_find(resumed->state, "hosted_paths"))
         WF_TRY(wf_box_migrate_layer(&spec, wf_text_at(places->env, "HOME"), err));
-    wf_container_host host = wf_container_host_of_step(arena, caller);
     bool ran_out;
-    int status = wf_box_open(&places->box, &ran_out, &host, &spec, err);
+    int status = wf_box_open(&places->box, &ran_out, host, &spec, err);
     if (status == WF_ESTOPPED)
         return status;
     if (status < 0)
@@ -187,4 +187,30 @@ int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_err
     places->env = env;
     places->box_mounts = spec.mounts;
     return WF_OK;
+}
+
+/* What the thread needs that makes a sandbox's network. */
+typedef struct network_order {
+    wf_network *network;
+    wf_container_host host;
+} network_order;
+
+static void *make_network(void *argument)
+{
+    network_order *order = argument;
+    wf_network_prepare(order->network, &order->host.images);
+    return NULL;
+}
+
+/* The network takes about as long to make as the mounts take to plan, so the two are done side by side. */
+int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_error *err)
+{
+    wf_job_run *job = caller->job;
+    network_order order = {.network = &job->places.network,
+                           .host = wf_container_host_of_step(&job->sequence.arena, caller)};
+    pthread_t thread;
+    WF_TRY(wf_thread_start(&thread, make_network, &order, err));
+    int status = open_sandbox(caller, scope, &order.host, err);
+    pthread_join(thread, NULL);
+    return status;
 }
