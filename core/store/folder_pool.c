@@ -11,12 +11,20 @@
 /* The largest tree that the thread takes. Going through a larger one twice would cost more than it saves. */
 enum { MOST_FOLDERS = 16 };
 
+enum { MOST_WAITING = 2 }; /* a job's folder and its layers */
+
+typedef struct removal {
+    char *path;
+    void (*discard)(const char *path);
+} removal;
+
 struct wf_folder_pool {
     pthread_mutex_t lock;
     pthread_cond_t has_work;
     pthread_t thread;
     bool started, closing;
-    char *to_remove; /* an empty tree that waits for the thread */
+    removal waiting[MOST_WAITING];
+    size_t waiting_count;
 
     wf_arena arena;
     const char *spare, *spare_parts[2]; /* a folder for the next job, and the deepest ones in it */
@@ -58,17 +66,18 @@ static bool make_spare(const wf_folder_pool *pool)
            wf_make_folders(pool->spare_parts[1], 0777, &ignored) == 0;
 }
 
-/* Makes the spare and removes the empty tree, whichever waits. Releases the lock meanwhile. */
+/* Makes the spare and removes a tree, whichever waits. Releases the lock meanwhile. */
 static void do_pending_work(wf_folder_pool *pool)
 {
-    char *to_remove = pool->to_remove;
+    removal next = {0};
+    if (pool->waiting_count)
+        next = pool->waiting[--pool->waiting_count];
     bool wanted = pool->spare_state == WF_SPARE_WANTED;
-    pool->to_remove = NULL;
     pthread_mutex_unlock(&pool->lock);
     bool made = wanted && make_spare(pool);
-    if (to_remove)
-        wf_discard_tree(to_remove); /* gc deals with what is left */
-    free(to_remove);
+    if (next.path)
+        next.discard(next.path); /* gc deals with what is left */
+    free(next.path);
     pthread_mutex_lock(&pool->lock);
     if (wanted)
         pool->spare_state = made ? WF_SPARE_READY : WF_SPARE_NONE;
@@ -78,8 +87,8 @@ static void *pool_thread(void *argument)
 {
     wf_folder_pool *pool = argument;
     pthread_mutex_lock(&pool->lock);
-    while (pool->to_remove || !pool->closing) {
-        if (pool->to_remove || pool->spare_state == WF_SPARE_WANTED)
+    while (pool->waiting_count || !pool->closing) {
+        if (pool->waiting_count || pool->spare_state == WF_SPARE_WANTED)
             do_pending_work(pool);
         else
             pthread_cond_wait(&pool->has_work, &pool->lock);
@@ -111,20 +120,18 @@ void wf_folder_pool_provide(wf_folder_pool *pool, const char *folder, const char
     pthread_cond_signal(&pool->has_work);
 }
 
-/* Renames an empty tree aside, for the thread to remove. Returns false if the thread is behind with its work,
- * or cannot be had. */
-static bool remove_later(wf_folder_pool *pool, const char *folder)
+bool wf_folder_pool_discard(wf_folder_pool *pool, const char *folder, void (*discard)(const char *path))
 {
     char *aside = NULL;
     wf_error ignored;
-    if (asprintf(&aside, "%s.empty", folder) < 0)
+    if (asprintf(&aside, "%s.old", folder) < 0)
         return false;
     pthread_mutex_lock(&pool->lock);
     if (!pool->started)
         pool->started = wf_thread_start(&pool->thread, pool_thread, pool, &ignored) == 0;
-    bool taken = pool->started && !pool->to_remove && rename(folder, aside) == 0;
+    bool taken = pool->started && pool->waiting_count < MOST_WAITING && rename(folder, aside) == 0;
     if (taken)
-        pool->to_remove = aside;
+        pool->waiting[pool->waiting_count++] = (removal){.path = aside, .discard = discard};
     else
         free(aside);
     pthread_mutex_unlock(&pool->lock);
@@ -135,7 +142,7 @@ static bool remove_later(wf_folder_pool *pool, const char *folder)
 int wf_folder_pool_remove(wf_folder_pool *pool, const char *folder, wf_error *err)
 {
     int allowed = MOST_FOLDERS;
-    if (remove_files(AT_FDCWD, folder, &allowed) && remove_later(pool, folder))
+    if (remove_files(AT_FDCWD, folder, &allowed) && wf_folder_pool_discard(pool, folder, wf_discard_tree))
         return WF_OK;
     return wf_remove_owned(folder, err);
 }

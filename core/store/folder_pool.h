@@ -1,4 +1,4 @@
-/* folder_pool.h: makes and removes the empty folders of jobs on a thread of its own. They are much of what a
+/* folder_pool.h: makes and removes the folders of jobs on a thread of its own. They are much of what a
  * short job costs, since removing a folder can wait for the disk, where removing a fresh file does not. */
 #pragma once
 
@@ -18,5 +18,8 @@ void wf_folder_pool_provide(wf_folder_pool *pool, const char *folder, const char
 /* Removes a job's folder as wf_remove_owned does: the files and the path are gone on return. A few empty
  * folders may stay beside it for a moment. */
 WF_MUST_USE int wf_folder_pool_remove(wf_folder_pool *pool, const char *folder, wf_error *err);
+/* Renames a folder aside, and has the thread call `discard` on it. Returns false, and does nothing, if the
+ * thread is behind with its work or cannot be had. */
+bool wf_folder_pool_discard(wf_folder_pool *pool, const char *folder, void (*discard)(const char *path));
 /* Waits until none of the pool's own folders is left. Call it when no job runs any more. */
 void wf_folder_pool_finish(wf_folder_pool *pool);

@@ -214,16 +214,27 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
     return status;
 }
 
+static void discard_layers(const char *layers)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_error ignored;
+    wf_box_discard_layer(wf_path_join(&arena, layers, "job"));
+    if (wf_remove_owned(layers, &ignored) < 0)
+        return;
+}
+
 int wf_job_clear_layers(wf_job_run *job, bool keep, wf_error *err)
 {
     wf_arena *arena = &job->sequence.arena;
     const wf_job_places *places = &job->places;
-    const char *own = wf_path_join(arena, places->layers, "job");
-    if (!keep && !places->trusted && !arena->failed)
-        wf_box_discard_layer(own);
+    bool is_plain = !places->trusted && !places->had_other_users && !job->checkpoints.resumed;
+    if (!keep && is_plain &&
+        wf_folder_pool_discard(wf_session_folder_pool(job->session), places->layers, discard_layers))
+        return WF_OK;
     if (!keep)
         return wf_remove_owned(places->layers, err);
     WF_TRY(wf_remove_owned(wf_path_join(arena, places->layers, "volumes"), err));
+    const char *own = wf_path_join(arena, places->layers, "job");
     if (places->container && places->runtime != WF_BUILTIN)
         return wf_remove_owned(own, err);
     return wf_box_keep_layer(own, places->had_other_users, err);

@@ -128,6 +128,9 @@ static void show_program(wf_user_files *files, const char *path)
 {
     wf_arena *arena = files->arena;
     struct stat info;
+    if (wf_find(files->programs, path)) /* many scripts name the same interpreter */
+        return;
+    wf_set(arena, files->programs, path, NULL);
     if (stat(path, &info) < 0 || !S_ISREG(info.st_mode) || !(info.st_mode & 0111))
         return;
     /* Python finds a virtualenv's packages from the link by which it is started. */

@@ -71,6 +71,7 @@ static const wf_user_files *find_user_files(wf_arena *arena, const wf_run_config
                              .variables = wf_map(arena),
                              .home_files = wf_map(arena),
                              .home_links = wf_map(arena),
+                             .programs = wf_map(arena),
                              .visited = wf_map(arena)};
     const char *home = wf_real_path(arena, wf_text_at(env, "HOME"));
     /* The accounts of services may have a system folder as their home. */

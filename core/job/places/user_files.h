@@ -31,6 +31,7 @@ typedef struct wf_user_files {
     wf_value *variables;   /* that lead the version managers to their roots */
     wf_value *home_files;  /* path in the job's home -> its text */
     wf_value *home_links;  /* path in the job's home -> what it points to */
+    wf_value *programs;    /* the programs that were looked at, as keys */
     wf_value *visited;     /* how a folder of programs was reached -> that folder */
 } wf_user_files;
 
