@@ -62,6 +62,7 @@ int wf_box_keep_layer(const char *layer, bool had_other_users, wf_error *err)
         if (had_other_users && geteuid() != 0)
             WF_TRY(wf_layer_disown(part, err));
         open_to_owner(&arena, wf_path_join(&arena, part, "root"), 2);
+        open_to_owner(&arena, wf_path_join(&arena, part, "root/lib"), 0); /* of /usr/local */
     }
     return wf_arena_check(&arena, err);
 }

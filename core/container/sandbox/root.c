@@ -73,10 +73,10 @@ static bool has_system_npm(void)
 /* Makes node_modules, and nothing else in `lib`, writable for a plain step. */
 static void add_global_modules(wf_root_plan *plan, const char *lib)
 {
-    const char *modules = wf_path_join(plan->arena, lib, "node_modules");
-    if (wf_exists(modules))
+    struct stat info;
+    if (lstat(lib, &info) == 0) /* a kept job's, which may have become a link */
         return;
-    wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, modules, NULL);
+    wf_root_add(plan, WF_DO_FOLDER, WF_MAY_FAIL, 0755, wf_path_join(plan->arena, lib, "node_modules"), NULL);
     wf_root_add(plan, WF_DO_SET_OWNER, WF_MAY_FAIL, 0555, lib, "-1 -1");
 }
 
