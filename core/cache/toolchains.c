@@ -81,19 +81,22 @@ static void make_open_folder(const char *path)
 int wf_toolchains_hold(int *lock, const char *store, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
+    const char *lock_file = wf_path_join(&arena, store, "lock");
+    const char *folder = wf_toolchains_folder(&arena, store);
+    WF_TRY(wf_arena_check(&arena, err));
     /* A collection removes an empty store with its lock, and that may be the lock which was waited for. */
     for (int attempts_left = 3;; attempts_left--) {
         struct stat info;
         WF_TRY(wf_make_folders(store, 0700, err));
-        int status = wf_lock(lock, wf_path_join(&arena, store, "lock"), LOCK_SH, err);
+        int status = wf_lock(lock, lock_file, LOCK_SH, err);
         if (status == 0 && (!attempts_left || (fstat(*lock, &info) == 0 && info.st_nlink)))
             break;
         if (status < 0 && (status != WF_ENOTFOUND || !attempts_left))
             return status;
         wf_close(lock);
     }
-    make_open_folder(wf_toolchains_folder(&arena, store));
-    return wf_arena_check(&arena, err);
+    make_open_folder(folder);
+    return WF_OK;
 }
 
 /* Lists the names in a folder, but for hidden ones. */

@@ -144,7 +144,7 @@ class Starved(Host):
               steps: [{id: s, run: exit 1, continue-on-error: true}]
             """, top='on: {push: , workflow_call: {outputs: {o: {value: "${{ jobs.b.outputs.o }}"}}}}\n')
         for how in ("once", "for-good"):
-            self.sweep("run", how, "ci.yml", 47 if SANITIZER else 13)
+            self.sweep("run", how, "ci.yml", 47 if SANITIZER else 1 if SOAK else 13)
         self.assertEqual((self.json("show", "1")["outputs"], self.job_processes()), ({"o": "b-1 failure"}, []))
 
     def sweep(self, call, how, file, stride):
