@@ -117,9 +117,12 @@ class BoxCase(harness.Case):
 
     def as_user(self, *words):
         if self.uid != os.geteuid():
-            for path in self.scratch.rglob("*"):
-                if self.state not in path.parents and path.lstat().st_uid == 0:
-                    os.lchown(path, self.uid, self.uid)
+            for parent, folders, files in os.walk(self.scratch):
+                paths = [Path(parent, name) for name in folders + files]
+                folders[:] = [name for name in folders if Path(parent, name) != self.state]  # a run may be changing it
+                for path in paths:
+                    if path.lstat().st_uid == 0:
+                        os.lchown(path, self.uid, self.uid)
             os.chown(self.scratch, self.uid, self.uid)
         return [*self.launcher, *map(str, words)]
 
