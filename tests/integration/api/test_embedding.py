@@ -143,8 +143,9 @@ class Starved(Host):
               outputs: {o: "${{ needs.a.outputs.o }} ${{ steps.s.outcome }}"}
               steps: [{id: s, run: exit 1, continue-on-error: true}]
             """, top='on: {push: , workflow_call: {outputs: {o: {value: "${{ jobs.b.outputs.o }}"}}}}\n')
+        # Each stored run costs the next one two allocations, so a sweep with a stride below 3 never ends.
         for how in ("once", "for-good"):
-            self.sweep("run", how, "ci.yml", 47 if SANITIZER else 1 if SOAK else 13)
+            self.sweep("run", how, "ci.yml", 47 if SANITIZER else 3 if SOAK else 13)
         self.assertEqual((self.json("show", "1")["outputs"], self.job_processes()), ({"o": "b-1 failure"}, []))
 
     def sweep(self, call, how, file, stride):
