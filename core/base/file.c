@@ -165,39 +165,43 @@ int wf_create_file(const char *path, wf_span content, wf_error *err)
     return status;
 }
 
-static int copy_bytes(int from, int to)
-{
-    char chunk[CHUNK];
-    ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(from, chunk, sizeof chunk))) > 0)
-        if (wf_write_all(to, chunk, (size_t)got) < 0)
-            return -1;
-    return (int)got;
-}
-
-/* Fills a new file from `source` if that is open, else from `content`, and renames it to `path`. */
-static int put_in_place(const char *path, int source, wf_span content, wf_error *err)
+int wf_replace_file_by(const char *path, wf_content_writer *writer, void *user, wf_error *err)
 {
     char draft[PATH_MAX + 16];
     snprintf(draft, sizeof draft, "%s" WF_DRAFT_MARK "XXXXXX", path);
     WF_AUTO_FD int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", path);
-    int filled;
-    if (source >= 0)
-        filled = copy_bytes(source, fd);
-    else
-        filled = wf_write_all(fd, content.ptr, content.len);
-    if (filled == 0 && close(wf_take_fd(&fd)) == 0 && rename(draft, path) == 0)
-        return WF_OK;
-    int status = wf_fail_errno(err, "write %s", path);
-    unlink(draft);
+    int status = writer(user, fd, path, err);
+    if (status == 0 && (close(wf_take_fd(&fd)) < 0 || rename(draft, path) < 0))
+        status = wf_fail_errno(err, "write %s", path);
+    if (status < 0)
+        unlink(draft);
     return status;
+}
+
+static int write_span(void *user, int fd, const char *path, wf_error *err)
+{
+    const wf_span *content = user;
+    if (wf_write_all(fd, content->ptr, content->len) < 0)
+        return wf_fail_errno(err, "write %s", path);
+    return WF_OK;
 }
 
 int wf_replace_file(const char *path, wf_span content, wf_error *err)
 {
-    return put_in_place(path, -1, content, err);
+    return wf_replace_file_by(path, write_span, &content, err);
+}
+
+static int write_copy(void *user, int fd, const char *path, wf_error *err)
+{
+    const int *source = user;
+    char chunk[CHUNK];
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(*source, chunk, sizeof chunk)));) {
+        if (got < 0 || wf_write_all(fd, chunk, (size_t)got) < 0)
+            return wf_fail_errno(err, "write %s", path);
+    }
+    return WF_OK;
 }
 
 int wf_copy_file(const char *from, const char *to, wf_error *err)
@@ -205,7 +209,7 @@ int wf_copy_file(const char *from, const char *to, wf_error *err)
     WF_AUTO_FD int source = open(from, O_RDONLY | O_CLOEXEC);
     if (source < 0)
         return wf_fail_errno(err, "read %s", from);
-    return put_in_place(to, source, (wf_span){0}, err);
+    return wf_replace_file_by(to, write_copy, &source, err);
 }
 
 bool wf_exists(const char *path)

@@ -40,6 +40,10 @@ WF_MUST_USE int wf_create_file(const char *path, wf_span content, wf_error *err)
 #define WF_DRAFT_MARK ".new-"
 /* Replaces a file by rename, so that readers see the old content or the new, never a part. */
 WF_MUST_USE int wf_replace_file(const char *path, wf_span content, wf_error *err);
+/* Writes to `fd` what the file `path` is to hold. */
+typedef int wf_content_writer(void *user, int fd, const char *path, wf_error *err);
+/* Replaces a file in the same way by what `writer` writes. If that fails, the file stays as it was. */
+WF_MUST_USE int wf_replace_file_by(const char *path, wf_content_writer *writer, void *user, wf_error *err);
 /* Copies a file's content to a temporary file, and renames that to `to`. */
 WF_MUST_USE int wf_copy_file(const char *from, const char *to, wf_error *err);
 bool wf_exists(const char *path);

@@ -4,8 +4,6 @@
 #include "cache/lru.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { BLOCK = 1 << 16 };
@@ -34,13 +32,16 @@ static const char *content_path(wf_arena *arena, const char *store, const char *
     return wf_path_join(arena, wf_packages_content(arena, store), hex);
 }
 
-/* Copies a file, and hashes the very bytes that it writes. */
-static int copy_checked(int from, int to, const char *hex, wf_error *err)
+/* Copies the file whose descriptor is at `user`. The very bytes that it writes must have the SHA-256 that
+ * `path` is named after. */
+static int copy_checked(void *user, int to, const char *path, wf_error *err)
 {
+    const int *from = user;
+    const char *hex = wf_path_name(path);
     char block[BLOCK];
     wf_hasher hasher;
     wf_hasher_start(&hasher);
-    for (ssize_t length; (length = TEMP_FAILURE_RETRY(read(from, block, sizeof block)));) {
+    for (ssize_t length; (length = TEMP_FAILURE_RETRY(read(*from, block, sizeof block)));) {
         if (length < 0 || wf_write_all(to, block, (size_t)length) < 0)
             return wf_fail_errno(err, "copy a download");
         wf_hasher_add(&hasher, block, (size_t)length);
@@ -56,18 +57,9 @@ int wf_packages_add(const char *store, const char *hex, int from, wf_error *err)
     const char *path = content_path(&arena, store, hex);
     if (!path)
         return wf_fail(err, WF_EDAMAGED, "a download is not named by a SHA-256");
-    char *draft = (char *)wf_format(&arena, "%s" WF_DRAFT_MARK "XXXXXX", path);
     WF_TRY(wf_arena_check(&arena, err));
     WF_TRY(wf_make_folders(wf_path_parent(&arena, path), 0700, err));
-    WF_AUTO_FD int to = mkostemp(draft, O_CLOEXEC);
-    if (to < 0)
-        return wf_fail_errno(err, "write in %s", store);
-    int status = copy_checked(from, to, hex, err);
-    if (status == 0 && rename(draft, path) < 0)
-        status = wf_fail_errno(err, "write %s", path);
-    if (status < 0)
-        unlink(draft);
-    return status;
+    return wf_replace_file_by(path, copy_checked, &from, err);
 }
 
 void wf_packages_touch(const char *store, const char *hex)
