@@ -133,6 +133,12 @@ static int await_connection(wf_box *box, int listener, const wf_docker_call *bla
     return WF_OK;
 }
 
+static bool is_in_internal_network(const wf_box_spec *spec)
+{
+    const wf_network *network = spec->network;
+    return network && network->loopback_only && wf_ends_with(network->engine_name, WF_DOCKER_NETWORK_SUFFIX);
+}
+
 int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -152,6 +158,9 @@ int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spe
     WF_TRY(wf_docker_run(NULL, &call, err));
     int status = await_connection(box, listener, &blank, err);
     unlink(wf_path_join(&arena, folder, "socket"));
+    wf_error ignored;
+    if (status == 0 && box->runtime == WF_PODMAN && is_in_internal_network(spec))
+        wf_podman_pin_bridge(&blank, spec->network->engine_name, &ignored);
     return status;
 }
 

@@ -1,7 +1,5 @@
 #include "container/docker_network.h"
 
-#include "container/docker_command.h"
-
 #include <arpa/inet.h>
 #include <inttypes.h>
 #include <net/if.h>
@@ -31,6 +29,24 @@ int wf_docker_network_create(wf_docker_network *network, wf_arena *arena, wf_run
     if (wf_docker_run(NULL, &call, err) < 0)
         return wf_wrap(err, "cannot make a network for the job's services");
     return WF_OK;
+}
+
+/* Rootless podman keeps a removed network's bridge while any container runs, and gives it to the next
+ * network. CNI pins the MAC address only of a bridge with a gateway. An internal one's falls to zero with its
+ * last port, and the next network's first container then fails with "could not set bridge's mac". */
+int wf_podman_pin_bridge(const wf_docker_call *blank, const char *network, wf_error *err)
+{
+    const char *bridge;
+    wf_docker_call query = *blank;
+    wf_docker_add(&query, "network", "inspect", "--format={{.NetworkInterface}}", network, NULL);
+    WF_TRY(wf_docker_run(&bridge, &query, err));
+    WF_TRY(wf_arena_check(blank->arena, err));
+    if (!wf_starts_with(bridge, "cni-"))
+        return WF_OK;
+    wf_docker_call change = *blank;
+    wf_docker_add(&change, "unshare", "--rootless-netns", "ip", "link", "set", "dev", bridge, "address",
+                  "02:00:00:00:00:01", NULL);
+    return wf_docker_run(NULL, &change, err);
 }
 
 int wf_docker_delete_network(wf_runtime runtime, const wf_value *env, const char *name, wf_error *err)

@@ -158,6 +158,18 @@ class Other(Pulling):
 class Podman(Other, engine_host.EngineCase):
     variant = engine = "podman"
 
+    def test_a_job_with_services_starts_after_an_offline_one_while_another_container_runs(self):
+        """Rootless podman keeps the bridges of removed networks for as long as any container runs."""
+        tiny = self.pulled()
+        other = self.host.run("podman", "run", "--detach", "--network=bridge", "--stop-timeout=0", tiny, "sleep", "600")
+        self.assertEqual(other.returncode, 0, other.stderr)
+        self.addCleanup(self.host.run, "podman", "rm", "--force", other.stdout.strip())
+        self.job(f"container: {tiny}\nservices:\n  web: {container_suite.server(tiny, 'served', 80)}",
+                 service_suite.fetches("web", f"{engine_host.OUTSIDE}:8000"))
+        for _ in range(2):
+            self.run_it("--offline", trace=["served", "-"])
+            self.run_it(trace=["served", "outside"])
+
 
 class Docker(Other, engine_host.EngineCase):
     variant = engine = "docker"
