@@ -164,7 +164,7 @@ class Podman(Other, engine_host.EngineCase):
         other = self.host.run("podman", "run", "--detach", "--network=bridge", "--stop-timeout=0", tiny, "sleep", "600")
         self.assertEqual(other.returncode, 0, other.stderr)
         self.addCleanup(self.host.run, "podman", "rm", "--force", other.stdout.strip())
-        self.job(f"container: {tiny}\nservices:\n  web: {container_suite.server(tiny, 'served', 80)}",
+        self.job(f"container: {tiny}\nservices:\n  web: {container_suite.server(tiny, 'served', 80, '-p 80')}",
                  service_suite.fetches("web", f"{engine_host.OUTSIDE}:8000"))
         for _ in range(2):
             self.run_it("--offline", trace=["served", "-"])
