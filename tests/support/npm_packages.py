@@ -1,0 +1,28 @@
+"""The packages from npm that tests use, at fixed versions. Each is installed under build/npm when it is first needed."""
+
+import functools
+import subprocess
+import unittest
+from pathlib import Path
+
+VERSIONS = {
+    "@actions/artifact": "6.3.1",
+    "@actions/cache": "6.3.0",
+    "@actions/github": "9.1.1",
+    "@octokit/webhooks-schemas": "7.6.1",
+}
+
+
+@functools.cache
+def installation(name: str) -> Path:
+    """Gives the folder that holds the package's `node_modules`. A job in a sandbox needs it shared."""
+    tool = Path(__file__).resolve().parent.parent / "tools/npm-package"
+    found = subprocess.run([tool, f"{name}@{VERSIONS[name]}"], capture_output=True, text=True)
+    if found.returncode:
+        raise unittest.SkipTest(found.stderr.strip())
+    return Path(found.stdout.strip())
+
+
+def folder(name: str) -> Path:
+    """Gives the package's own folder, with its package.json."""
+    return installation(name) / "node_modules" / name
