@@ -182,6 +182,32 @@ const char *wf_git_setting(wf_arena *arena, git_repository *repository, const ch
     return wf_git_config_text(arena, config, name);
 }
 
+typedef struct remote_search {
+    wf_arena *arena;
+    const char *name;
+} remote_search;
+
+static int take_first_name(const git_config_entry *entry, void *user)
+{
+    remote_search *search = user;
+    const char *key = entry->name;
+    if (!search->name && wf_starts_with(key, "remote.") && wf_ends_with(key + strlen("remote."), ".url"))
+        search->name =
+            wf_strndup(search->arena, key + strlen("remote."), strlen(key) - strlen("remote..url"));
+    return 0;
+}
+
+/* It avoids git_remote_list, since libgit2 1.5 leaks memory at every match of a regular expression. */
+const char *wf_git_main_remote(wf_arena *arena, git_repository *repository)
+{
+    remote_search search = {.arena = arena};
+    WF_GIT(git_config, config);
+    if (!wf_git_setting(arena, repository, "remote.origin.url") &&
+        git_repository_config(&config, repository) == 0)
+        git_config_foreach(config, take_first_name, &search);
+    return search.name ? search.name : "origin";
+}
+
 bool wf_git_flag(git_repository *repository, const char *name, bool otherwise)
 {
     WF_GIT(git_config, config);

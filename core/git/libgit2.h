@@ -61,6 +61,8 @@ const char *wf_git_hex(wf_arena *arena, const git_oid *id);
 const char *wf_git_setting(wf_arena *arena, git_repository *repository, const char *name);
 /* Reads a setting from `config` (may be NULL). NULL if it is absent. */
 const char *wf_git_config_text(wf_arena *arena, git_config *config, const char *name);
+/* Names the remote that stands for GitHub: origin, or else the first one that has a URL. */
+const char *wf_git_main_remote(wf_arena *arena, git_repository *repository);
 /* Reads a boolean setting of a repository, or gives `otherwise`. */
 bool wf_git_flag(git_repository *repository, const char *name, bool otherwise);
 /* Gives the commit that a full ref name leads to, or NULL. */

@@ -117,8 +117,8 @@ static void describe_commit(wf_value *info, wf_arena *arena, git_repository *rep
 /* Adds `default_branch` and its commit, `base`. */
 static void describe_base(wf_value *info, wf_arena *arena, git_repository *repository)
 {
-    static const char remote[] = "refs/remotes/origin/";
-    const char *head = symbolic_target(arena, repository, "refs/remotes/origin/HEAD");
+    const char *remote = wf_format(arena, "refs/remotes/%s/", wf_git_main_remote(arena, repository));
+    const char *head = symbolic_target(arena, repository, wf_format(arena, "%sHEAD", remote));
     const char *names[] = {"main", "main", "master", "develop", "trunk"};
     if (head && wf_starts_with(head, remote))
         names[0] = head + strlen(remote);
@@ -134,28 +134,12 @@ static void describe_base(wf_value *info, wf_arena *arena, git_repository *repos
     }
 }
 
-typedef struct remote_search {
-    wf_arena *arena;
-    const char *url;
-} remote_search;
-
-static int take_first_url(const git_config_entry *entry, void *user)
+/* Gives the URL of a remote, or with NULL of the main one. */
+static const char *remote_url(wf_arena *arena, git_repository *repository, const char *name)
 {
-    remote_search *search = user;
-    if (!search->url && wf_starts_with(entry->name, "remote.") && wf_ends_with(entry->name, ".url"))
-        search->url = wf_strdup(search->arena, entry->value);
-    return 0;
-}
-
-/* Gives the URL of origin, or else of the first remote. It avoids git_remote_list, since libgit2 1.5 leaks
- * memory at every match of a regular expression. */
-static const char *remote_url(wf_arena *arena, git_repository *repository)
-{
-    remote_search search = {.arena = arena, .url = wf_git_setting(arena, repository, "remote.origin.url")};
-    WF_GIT(git_config, config);
-    if (!search.url && git_repository_config(&config, repository) == 0)
-        git_config_foreach(config, take_first_url, &search);
-    return search.url;
+    if (!name)
+        name = wf_git_main_remote(arena, repository);
+    return wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", name));
 }
 
 const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *name)
@@ -164,11 +148,7 @@ const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *nam
     wf_error ignored;
     if (wf_git_open(&repository, root, &ignored) < 0)
         return NULL;
-    const char *url;
-    if (name)
-        url = wf_git_setting(arena, repository, wf_format(arena, "remote.%s.url", name));
-    else
-        url = remote_url(arena, repository);
+    const char *url = remote_url(arena, repository, name);
     if (!url || strchr(url, ':'))
         return url;
     return wf_path_resolve(arena, root, url);
@@ -222,7 +202,7 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
         describe_commit(info, arena, mirror ? mirror : repository, commit);
     describe_base(info, arena, repository);
     wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
-    const char *url = remote_url(arena, repository);
+    const char *url = remote_url(arena, repository, NULL);
     if (url)
         wf_git_describe_remote(info, arena, url);
     *out = info;

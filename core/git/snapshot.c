@@ -246,6 +246,18 @@ int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, si
     return wf_buf_check(out, err);
 }
 
+const char *wf_snapshot_tip(const wf_value *snapshot)
+{
+    const char *work = wf_get_text(snapshot, "work");
+    return work ? work : wf_get_text(snapshot, "commit");
+}
+
+const char *wf_snapshot_sha(const wf_value *snapshot)
+{
+    const char *sha = wf_get_text(snapshot, "sha");
+    return sha ? sha : wf_snapshot_tip(snapshot);
+}
+
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot)
 {
     if (!wf_flag_at(snapshot, "dirty"))

@@ -54,6 +54,10 @@ WF_MUST_USE int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf
 /* Reads one file, by its path from the root. WF_ENOTFOUND if the snapshot has no plain file there. */
 WF_MUST_USE int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, size_t limit,
                                  wf_error *err);
+/* Gives the commit that has the user's files: that of the uncommitted work, or else `commit`. */
+const char *wf_snapshot_tip(const wf_value *snapshot);
+/* Gives the commit under test, whose files are `tree`. */
+const char *wf_snapshot_sha(const wf_value *snapshot);
 /* Gives a short name for the uncommitted changes, or NULL if there are none. */
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot);
 /* Whether two snapshots have the same files. */
