@@ -28,7 +28,7 @@ LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
 	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
 LINKED_PACKAGES = yaml-0.1 libgit2 libcrypto expat
 # These are loaded on first use, as core/base/shared_library.h explains, by the sonames of the ones that are built against.
-LOADED_PACKAGES = libarchive libcurl
+LOADED_PACKAGES = libarchive libcurl libmicrohttpd
 PACKAGES = $(LINKED_PACKAGES) $(LOADED_PACKAGES)
 once = $(eval $(1) := $$(shell $(2)))$($(1))
 LUA_CFLAGS = $(call once,LUA_CFLAGS,$(PKG_CONFIG) --cflags $(LUA_PACKAGE))
@@ -124,6 +124,7 @@ $(BUILD)/obj/%.o: %.c | libraries
 
 $(BUILD)/obj/core/base/libarchive.o: DEFINES = -DWF_SONAME='"$(call soname,libarchive)"'
 $(BUILD)/obj/core/net/libcurl.o: DEFINES = -DWF_SONAME='"$(call soname,libcurl)"'
+$(BUILD)/obj/core/net/libmicrohttpd.o: DEFINES = -DWF_SONAME='"$(call soname,libmicrohttpd)"'
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/core/cli/inspect/report.o: $(wildcard core/cli/inspect/page/*)

@@ -15,6 +15,7 @@
  *   glob.h           finds the files that a list of patterns names
  *   hash_files.h     hashFiles(): one digest of those files
  *   digest.h         SHA-256
+ *   base64.h         base64
  *   stop.h           clocks, threads, and waits that can be cancelled
  *   budget.h         which entries fit under a size limit
  *   message_sink.h   where low-level code sends notices and warnings

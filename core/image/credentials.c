@@ -1,9 +1,8 @@
 #include "image/credentials.h"
 
+#include "base/base64.h"
 #include "base/json.h"
 #include "process/child.h"
-
-#include <openssl/evp.h>
 
 /* The name under which Docker files Docker Hub's credentials. */
 #define HUB_KEY "https://index.docker.io/v1/"
@@ -66,16 +65,12 @@ static int read_entry(wf_credentials *out, wf_arena *arena, const wf_entry *entr
     const char *encoded = nonempty_text(entry->value, "auth");
     if (!encoded)
         return WF_OK;
-    size_t length = strlen(encoded);
-    char *plain = wf_alloc(arena, length + 1, 1);
-    if (!plain)
-        return wf_fail_memory(err);
-    int decoded = EVP_DecodeBlock((unsigned char *)plain, (const unsigned char *)encoded, (int)length);
-    char *colon = strchr(plain, ':');
-    if (decoded < 0 || !colon)
+    const char *plain = wf_base64_decode(arena, wf_span_of(encoded));
+    WF_TRY(wf_arena_check(arena, err));
+    const char *colon = plain ? strchr(plain, ':') : NULL;
+    if (!colon)
         return wf_fail(err, WF_EINVAL, "the 'auth' of %s is not USER:PASSWORD in base64", entry->key);
-    *colon = '\0';
-    out->username = plain;
+    out->username = wf_strndup(arena, plain, (size_t)(colon - plain));
     out->password = colon + 1;
     return WF_OK;
 }

@@ -206,7 +206,7 @@ int wf_pause_in_kept_job(wf_frame *frame, wf_error *err)
     wf_value *missing = wf_map(arena);
     const wf_value *failure_state =
         wf_secrets_from_refs(arena, wf_value_get(job->checkpoints.resumed->state, "scene"),
-                             wf_unstored_values(arena, job->config, false), missing);
+                             wf_job_unstored_values(arena, job, false), missing);
     warn_of_missing(job, missing);
 
     wf_step_run run = {.job = job,

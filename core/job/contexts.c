@@ -93,12 +93,14 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_value *github = wf_object_clone(arena, wf_value_get(cell->contexts, "github"));
     wf_set_text(arena, github, "job", cell->job->id);
     wf_set_text(arena, github, "workspace", job->workspace);
+    wf_set_text(arena, github, "api_url", wf_format(arena, "%s" WF_API_PATH, job->github.url));
+    wf_set_text(arena, github, "graphql_url", wf_format(arena, "%s" WF_GRAPHQL_PATH, job->github.url));
     wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
     wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->view.work));
     wf_set_text(arena, runner, "workspace", wf_path_parent(arena, job->workspace));
     job->variables = job_variables(arena, job, github, runner); /* before `github` has the token */
 
-    wf_set(arena, github, "token", wf_value_get(cell->secrets, "GITHUB_TOKEN"));
+    wf_set(arena, github, "token", wf_value_get(job->secrets, "GITHUB_TOKEN"));
     wf_value *contexts = wf_object_clone(arena, cell->contexts);
     wf_set(arena, contexts, "github", github);
     wf_set(arena, contexts, "runner", runner);

@@ -7,9 +7,11 @@
  *   test_parts.h        shards and test reports
  *   debug_parts.h       checkpoints, breakpoints and edits
  *   actions/internal.h  `uses`
+ *   github/github.h     the stand-in for GitHub
  *   places/internal.h   sandboxes, containers, services and devices */
 #pragma once
 
+#include "job/github/github.h"
 #include "job/job.h"
 #include "job/monitor.h"
 #include "job/paths.h"
@@ -86,6 +88,7 @@ struct wf_job_run {
 
     wf_place *place; /* where its steps run; NULL until that is open */
     wf_job_places places;
+    wf_job_github github;
     const char *folder; /* on this machine */
     const char
         *stored_folder; /* where that is unless it is at its stable path, and where a failed job's stays */
@@ -224,6 +227,11 @@ WF_PRINTF(2, 3) void wf_job_warn(wf_job_run *job, const char *format, ...);
 void wf_job_warn_stubbed_step(wf_job_run *job, const char *name);
 /* Warns that a step's action could not be run. --strict and nightly runs count this warning. */
 void wf_step_warn_not_run(wf_step_run *run);
+
+/* job_settings.c, beside what context_parts.h declares. */
+
+/* Gives what wf_unstored_values does, with the job's placeholder token and its server's address. */
+const wf_value *wf_job_unstored_values(wf_arena *arena, const wf_job_run *job, bool for_storing);
 
 /* step_results.c, beside what step_api.h declares. */
 

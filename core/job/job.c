@@ -130,6 +130,7 @@ static void tear_down(wf_job_run *job)
     wf_error err;
     job->config->scripting->close(job->sequence.script);
     wf_monitor_end(&job->monitor);
+    wf_github_close(job);
     fail_on(job, wf_job_close_places(job, &err), &err);
     wf_job_leave_stable_path(job);
     wf_job_release(job, 0, 0);
@@ -145,6 +146,8 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
     wf_job_claim_stable_path(job);
     int status =
         wf_log_open(&job->log, wf_session_events(job->session), job->masker, job->cell->number, log, &err);
+    if (status == 0)
+        status = wf_github_open(job, &err);
     if (status == 0)
         status = wf_job_read_settings(timeout, frame, &err);
     if (status == 0)

@@ -24,6 +24,7 @@
  *   run_step.c             what `run` does: shells, scripts, argument lists and functions
  *   actions/               what `uses` does; see actions/internal.h
  *   places/                sandboxes, containers, services and devices; see places/internal.h
+ *   github/                what a job finds of GitHub: its services, API and `origin`; see github/github.h
  *   paths.c                where its steps see the job's folder
  *   stable_path.c          the path that a job on the host has in every run
  *   contexts.c             the contexts that expressions see

@@ -2,6 +2,7 @@
 #include "job/actions/extension.h"
 #include "job/context_parts.h"
 #include "model/secrets.h"
+#include "session/secret_refs.h"
 
 #include <math.h>
 
@@ -36,6 +37,14 @@ static const wf_value *choose_secrets(wf_job_run *job)
     return chosen;
 }
 
+const wf_value *wf_job_unstored_values(wf_arena *arena, const wf_job_run *job, bool for_storing)
+{
+    wf_value *all = wf_object_clone(arena, wf_unstored_values(arena, job->config, for_storing));
+    wf_set_text(arena, all, WF_PLACEHOLDER_REF, job->github.placeholder);
+    wf_set_text(arena, all, WF_SERVER_REF, job->github.url);
+    return all;
+}
+
 static int read_env(wf_job_run *job, wf_error *err)
 {
     const wf_cell *cell = job->cell;
@@ -58,7 +67,7 @@ static void mention_unhonoured(wf_job_run *job)
     static const struct {
         const char *key, *consequence;
     } unhonoured[] = {{"environment", "its protection rules, secrets and variables do not apply"},
-                      {"permissions", "GITHUB_TOKEN is only what --secret gives"},
+                      {"permissions", "the token may make any call"},
                       {"snapshot", "no runner image is made"}};
     for (size_t i = 0; i < WF_COUNT(unhonoured); i++) {
         const char *key = unhonoured[i].key;
@@ -96,7 +105,7 @@ int wf_job_read_settings(double *timeout_minutes, wf_frame *frame, wf_error *err
     wf_job_run *job = frame->sequence->job;
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->sequence.arena;
-    job->secrets = choose_secrets(job);
+    job->secrets = wf_github_with_placeholder(job, choose_secrets(job));
     WF_EACH(secret, job->secrets)
         WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
     wf_job_describe(job, arena);

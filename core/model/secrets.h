@@ -1,7 +1,18 @@
-/* secrets.h: which secrets a part of a workflow reads. */
+/* secrets.h: which secrets a part of a workflow reads, and what stands for a token that was not given. */
 #pragma once
 
 #include "base/value.h"
+
+/* Starts the placeholder that a job gets if GITHUB_TOKEN is not given. By itself, it stands for that token in
+ * the secrets that are passed to a called workflow, whose jobs each have a placeholder of their own. */
+#define WF_PLACEHOLDER_PREFIX "ghs_wfrun"
+
+/* Says whether a password or a header, which may be NULL, holds a placeholder. wfrun sends none to a server.
+ */
+static inline bool wf_holds_placeholder(const char *text)
+{
+    return text && strstr(text, WF_PLACEHOLDER_PREFIX);
+}
 
 /* Adds to `names`, as keys, each NAME of a `secrets.NAME` in a checked tree. Returns false if the tree may
  * read others too: it has a Lua function, or an expression that computes a name or takes the

@@ -9,6 +9,7 @@
  *   object_store    named objects in a folder, under an HTTP URL or in a bucket, with a file for each kind
  *   s3, aws         signed requests, and s3_parts.c for multipart uploads; credentials
  *   github          GitHub's REST API; github_locate.c finds the server and token
+ *   server          an HTTP server; libmicrohttpd.c loads its library, and acceptor gives it connections
  *   hashed_file     a file that is hashed as it arrives
  *   atomic_copy     a file that appears whole or not at all
  *

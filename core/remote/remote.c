@@ -4,6 +4,7 @@
 #include "git/repo_info.h"
 #include "git/snapshot.h"
 #include "model/loader.h"
+#include "model/secrets.h"
 
 #define PUBLIC_SERVER "https://github.com"
 
@@ -112,6 +113,8 @@ void wf_remote_complete(wf_fetch_context *fetch, wf_mirror_options *options)
     wf_git_login *login = &options->login;
     options->messages = fetch->messages;
     options->stop = fetch->stop;
+    if (wf_holds_placeholder(login->password))
+        login->password = NULL;
     if (!address->server || (login->password && wf_streq(login->server, address->server)))
         return;
     login->server = address->server;

@@ -1,4 +1,5 @@
 /* Sets up the call of a workflow, with its inputs and secrets, and collects its jobs' results. */
+#include "model/secrets.h"
 #include "schedule/internal.h"
 
 #include "model/inputs.h"
@@ -57,7 +58,10 @@ static int passed_secrets(const wf_value **out, wf_arena *arena, const wf_cell *
         return WF_OK;
     }
     wf_value *contexts = wf_object_clone(arena, cell->contexts);
-    wf_set(arena, contexts, "secrets", cell->secrets);
+    wf_value *secrets = wf_object_clone(arena, cell->secrets);
+    if (!*wf_text_at(secrets, "GITHUB_TOKEN"))
+        wf_set_text(arena, secrets, "GITHUB_TOKEN", WF_PLACEHOLDER_PREFIX);
+    wf_set(arena, contexts, "secrets", secrets);
     wf_value *passed = wf_object(arena);
     wf_set(arena, passed, "GITHUB_TOKEN", wf_value_get(cell->secrets, "GITHUB_TOKEN"));
     *out = passed;

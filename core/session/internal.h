@@ -29,6 +29,7 @@ struct wf_session {
     wf_timings timings;
     wf_inventory devices;
     wf_supervisors supervisors;
+    wf_acceptor acceptor;
     wf_folder_pool *folder_pool;
     struct wf_remotes *remotes;
     struct wf_submitter_link *submitter; /* NULL but on a cluster's node */

@@ -14,6 +14,8 @@ const wf_value *wf_unstored_values(wf_arena *arena, const wf_run_config *config,
         wf_extend(arena, all, wf_value_get(input->contexts, "inputs"));
         wf_extend(arena, all, wf_value_get(input->contexts, "vars"));
         wf_extend(arena, all, config->given_env);
+        wf_set_text(arena, all, WF_PLACEHOLDER_REF, WF_PLACEHOLDER_REF);
+        wf_set_text(arena, all, WF_SERVER_REF, WF_SERVER_REF);
     }
     wf_extend(arena, all, input->secrets);
     WF_EACH(entry, input->privacy.by_name) {

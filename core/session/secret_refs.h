@@ -4,9 +4,13 @@
 
 #include "session/session.h"
 
+/* The names for what is new each time that a job starts: its placeholder token, and its server's address. */
+#define WF_PLACEHOLDER_REF "(placeholder)"
+#define WF_SERVER_REF "(server)"
+
 /* Gives what is never stored, by name: the secrets, and the values that were given by name or from a file.
  * With `for_storing`, short ones of those are not listed, as they would be found where they are not meant.
- * Without, the values that are now given outright are listed too. */
+ * Without, the values that are now given outright are listed too, and those two names, for a job to fill. */
 const wf_value *wf_unstored_values(wf_arena *arena, const wf_run_config *config, bool for_storing);
 /* Puts refs into the inputs that hold a value which was given by name or from a file; for a short value only
  * into the input of its own name. */

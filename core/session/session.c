@@ -30,6 +30,7 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
                             .devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .env = config->net.env},
                             .stale_lock = PTHREAD_MUTEX_INITIALIZER,
                             .supervisors = WF_SUPERVISORS_INIT,
+                            .acceptor = WF_ACCEPTOR_INIT,
                             .remotes = remotes};
     wf_source_init(&session->source, config->root, NULL, false);
     int status = open_parts(session, err);
@@ -44,6 +45,7 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
 void wf_session_end_jobs(wf_session *session)
 {
     wf_supervisors_free(&session->supervisors);
+    wf_acceptor_free(&session->acceptor);
     wf_folder_pool_finish(session->folder_pool);
 }
 
@@ -51,6 +53,7 @@ void wf_session_free(wf_session *session)
 {
     if (!session)
         return;
+    wf_acceptor_free(&session->acceptor);
     wf_events_free(session->events);
     wf_folder_pool_free(session->folder_pool);
     wf_supervisors_free(&session->supervisors);
@@ -223,6 +226,11 @@ wf_inventory *wf_session_devices(wf_session *session)
 wf_supervisors *wf_session_supervisors(wf_session *session)
 {
     return &session->supervisors;
+}
+
+wf_acceptor *wf_session_acceptor(wf_session *session)
+{
+    return &session->acceptor;
 }
 
 wf_folder_pool *wf_session_folder_pool(const wf_session *session)

@@ -12,6 +12,7 @@
 
 #include "device/inventory.h"
 #include "events/events.h"
+#include "net/acceptor.h"
 #include "process/place.h"
 #include "session/config.h"
 #include "session/source.h"
@@ -104,6 +105,8 @@ wf_user_files_cache *wf_session_user_files(wf_session *session);
 wf_source *wf_session_source(wf_session *session);
 wf_inventory *wf_session_devices(wf_session *session);
 wf_supervisors *wf_session_supervisors(wf_session *session);
+/* Gives the acceptor for the sockets of the jobs' servers. */
+wf_acceptor *wf_session_acceptor(wf_session *session);
 wf_folder_pool *wf_session_folder_pool(const wf_session *session);
 struct wf_remotes *wf_session_remotes(const wf_session *session);
 /* Gives the bits in which cache/tiers.h notes the tiers that have failed in this run. */

@@ -4,6 +4,7 @@
 #include "job/context_parts.h"
 #include "job/lifecycle_parts.h"
 #include "model/loader.h"
+#include "model/secrets.h"
 
 wf_action_run *wf_action_run_of(wf_frame *frame, const wf_step *step)
 {
@@ -66,10 +67,12 @@ static int gather_inputs(wf_step_run *run, const wf_action *action, wf_error *er
     return wf_arena_check(arena, err);
 }
 
-/* Makes the INPUT_ and STATE_ variables for an action that is a program. */
-static void export_inputs(wf_step_run *run)
+/* Makes the INPUT_, STATE_ and ACTIONS_ variables for an action that is a program. GitHub's setup actions get
+ * no placeholder token: they would take it to GitHub, which serves them without one. */
+static int export_inputs(wf_step_run *run, wf_error *err)
 {
     wf_arena *arena = &run->arena;
+    bool is_setup = wf_starts_with(wf_lower_ascii(arena, wf_span_of(run->step->uses)), "actions/setup-");
     run->action_env = wf_map(arena);
     WF_EACH(input, run->inputs) {
         WF_AUTO_BUF wf_buf name = {0};
@@ -79,10 +82,14 @@ static void export_inputs(wf_step_run *run)
             if (*c == ' ')
                 *c = '_';
         }
-        wf_set(arena, run->action_env, wf_buf_keep(&name, arena), input->value);
+        const wf_value *value = input->value;
+        if (is_setup && wf_holds_placeholder(wf_value_text(value)))
+            value = wf_string(arena, "");
+        wf_set(arena, run->action_env, wf_buf_keep(&name, arena), value);
     }
     WF_EACH(entry, run->action_run->state)
         wf_set(arena, run->action_env, wf_format(arena, "STATE_%s", entry->key), entry->value);
+    return wf_github_add_action_variables(run->action_env, arena, run->job, err);
 }
 
 /* Gives the action run of the job's own step that an action run is inside, which may be itself. */
@@ -233,10 +240,10 @@ static int run_action(wf_step_run *run, const wf_action *action, wf_error *err)
     case WF_ACTION_HOST:
         return wf_step_run_extension(run, action->extension, err);
     case WF_ACTION_JAVASCRIPT:
-        export_inputs(run);
+        WF_TRY(export_inputs(run, err));
         return wf_step_run_javascript(run, action, err);
     default:
-        export_inputs(run);
+        WF_TRY(export_inputs(run, err));
         return wf_step_run_container(run, action, err);
     }
 }

@@ -13,6 +13,7 @@ wf_container *wf_container_new(wf_job_run *job, wf_role role, const char *label)
         return NULL;
     *container = (wf_container){
         .role = role, .image.hold = -1, .network = WF_NETWORK_INIT(false), .control = -1, .output = -1};
+    container->job = job;
     container->options = wf_container_options_new(&container->arena);
     container->label = wf_strdup(&container->arena, label);
     pthread_mutex_lock(&places->lock);
@@ -109,6 +110,7 @@ int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_er
 
 int wf_container_stop(wf_container *container, wf_error *err)
 {
+    wf_github_stop_listening(container->job, container);
     wf_forwarder_free(&container->forwarder);
     if (container->box)
         WF_TRY(wf_box_stop(container->box, err));

@@ -44,6 +44,7 @@ typedef enum wf_role { WF_FOR_JOB, WF_FOR_SERVICE, WF_FOR_ACTION, WF_FOR_FUNCTIO
 /* One of a job's containers. It stays in the job's list until the job ends, also once it has been stopped. */
 struct wf_container {
     struct wf_container *next; /* an earlier one */
+    struct wf_job_run *job;
     wf_arena arena;
     wf_role role;
     const char *label; /* for messages: "the service 'redis'" */

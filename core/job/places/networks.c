@@ -238,6 +238,8 @@ int wf_container_finish_network(wf_container *container, const wf_step_ref *call
         WF_TRY(await_network(container->in_network, caller, err));
     if (container->role == WF_FOR_JOB || container->role == WF_FOR_SERVICE)
         return WF_OK;
+    const void *owner = container->in_network == &container->network ? container : NULL;
+    WF_TRY(wf_github_listen_in(caller->job, container->box, owner, err));
     if (is_engines && !joins_another_container(container))
         WF_TRY(write_hosts(container, places, err));
     if (!lacks_host_ports(places, container))

@@ -1,6 +1,7 @@
 /* Reads a job's `container` and `services`, and opens and closes the place where its steps run. */
 #include "job/internal.h"
 #include "job/places/packages.h"
+#include "model/secrets.h"
 #include "process/subids.h"
 
 #include <unistd.h>
@@ -11,7 +12,7 @@ static int read_options(wf_container_options *options, const wf_value *written, 
     wf_arena *arena = options->arena;
     options->image.username = wf_get_text(wf_value_get(written, "credentials"), "username");
     options->image.password = wf_get_text(wf_value_get(written, "credentials"), "password");
-    if (options->image.username && !*options->image.username) {
+    if (wf_streq(options->image.username, "") || wf_holds_placeholder(options->image.password)) {
         options->image.username = NULL;
         options->image.password = NULL;
     }
@@ -104,7 +105,7 @@ static int open_own_place(const wf_step_ref *caller, const wf_scope *scope, wf_e
         WF_TRY(wf_job_open_sandbox(caller, scope, err));
     }
     job->place = &places->box->place;
-    return WF_OK;
+    return wf_github_listen_in(job, places->box, NULL, err);
 }
 
 /* Sets job.container and job.services. */

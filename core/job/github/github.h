@@ -1,0 +1,74 @@
+/* github.h: core/job/github stands in for GitHub's side of a run. Each job has an HTTP server for that, on
+ * the loopback of the networks that its steps run in. It starts at the first connection.
+ *
+ * Terms:
+ *   runtime token  ACTIONS_RUNTIME_TOKEN, with which actions call the cache and artifact services
+ *   placeholder    the job's github.token, unless the user gives a real one. Only the job's server takes it
+ *   run's copy     the bare repository that stands for GitHub's. All the run's jobs share it
+ *   held write     a change that a job has asked of GitHub, and that is stored and listed instead
+ *
+ *   server.c       the server's address and routes
+ *   tokens.c       the job's tokens, who a request comes from, and the variables that actions get
+ *
+ * Handlers run on the server's threads, several at once and beside the job's steps. Of the job they may use
+ * what is constant once its place is open, its log and masker, and the functions that any thread may call. */
+#pragma once
+
+#include "net/server.h"
+
+struct wf_job_run;
+struct wf_box;
+
+/* The paths below the server's address. */
+#define WF_API_PATH "/api/v3"
+#define WF_GRAPHQL_PATH "/api/graphql"
+#define WF_ORIGIN_PATH "/git"
+
+/* A job's part of the stand-in. The texts are constant once the job's settings are read. */
+typedef struct wf_job_github {
+    wf_server server; /* its `user`, and so that of each request, is the job */
+    uint16_t port;
+    const char *url;           /* http://127.0.0.1:PORT */
+    const char *placeholder;   /* also if the user has given a token */
+    const char *runtime_token; /* its `scp` claim has the run's id and the job's number */
+    const char *signing_key;   /* random text that no job sees */
+    atomic_bool has_masked_runtime_token, has_warned_of_connection, has_explained_401;
+    atomic_uint refusals;
+} wf_job_github;
+
+/* server.c */
+
+/* Chooses the server's address and makes the tokens. For a job on the host, it also listens there. */
+WF_MUST_USE int wf_github_open(struct wf_job_run *job, wf_error *err);
+/* Listens in a box's network too, unless it does already. With an `owner`, that lasts only until
+ * wf_github_stop_listening. Any thread. */
+WF_MUST_USE int wf_github_listen_in(struct wf_job_run *job, struct wf_box *box, const void *owner,
+                                    wf_error *err);
+void wf_github_stop_listening(struct wf_job_run *job, const void *owner);
+/* Ends the server, and waits for its handlers. */
+void wf_github_close(struct wf_job_run *job);
+/* Refuses a call that the stand-in does not serve. The summary names it. */
+int wf_github_refuse_unserved(wf_incoming *request);
+
+/* tokens.c */
+
+/* What a request has in its Authorization header. */
+typedef enum wf_credential {
+    WF_NO_CREDENTIAL,
+    WF_RUNTIME_TOKEN,
+    WF_PLACEHOLDER,
+    WF_JOBS_SECRET, /* one of the job's secrets, such as the GITHUB_TOKEN that the user gave */
+    WF_UNKNOWN_TOKEN
+} wf_credential;
+
+WF_MUST_USE int wf_github_make_tokens(struct wf_job_run *job, wf_error *err);
+/* Reads a request's Bearer, token or Basic authorization. `token` may be NULL, and gets "" if there is none.
+ */
+wf_credential wf_github_credential(const wf_incoming *request, const char **token);
+/* Gives secrets with the job's placeholder wherever they stand for a GITHUB_TOKEN that was not given. */
+const wf_value *wf_github_with_placeholder(struct wf_job_run *job, const wf_value *secrets);
+/* Gives the GITHUB_TOKEN that the user gave, or NULL. */
+const char *wf_github_real_token(const struct wf_job_run *job);
+/* Sets the ACTIONS_ variables that JavaScript and Docker actions get. */
+WF_MUST_USE int wf_github_add_action_variables(wf_value *env, wf_arena *arena, struct wf_job_run *job,
+                                               wf_error *err);
