@@ -38,6 +38,9 @@ enum { WF_STORE_FORMAT = 1 };
 #define WF_KEPT_STATE "state.json"
 #define WF_KEPT_LOCK "lock"
 
+/* In a run's folder: the repository that stands for GitHub's, once a job has asked for it. */
+#define WF_RUNS_COPY "origin.git"
+
 /* The absolute paths of the store's folders. */
 typedef struct wf_store {
     const char *state;

@@ -9,12 +9,14 @@
  *
  *   server.c       the server's address and routes
  *   tokens.c       the job's tokens, who a request comes from, and the variables that actions get
+ *   repository.c   the run's copy
  *
  * Handlers run on the server's threads, several at once and beside the job's steps. Of the job they may use
  * what is constant once its place is open, its log and masker, and the functions that any thread may call. */
 #pragma once
 
 #include "net/server.h"
+#include "process/place.h"
 
 struct wf_job_run;
 struct wf_box;
@@ -49,6 +51,16 @@ void wf_github_stop_listening(struct wf_job_run *job, const void *owner);
 void wf_github_close(struct wf_job_run *job);
 /* Refuses a call that the stand-in does not serve. The summary names it. */
 int wf_github_refuse_unserved(wf_incoming *request);
+
+/* repository.c. Any thread. */
+
+/* Gives the folder of the run's copy, which it makes at the run's first call. */
+WF_MUST_USE int wf_github_repository(const char **out, wf_arena *arena, const struct wf_job_run *job,
+                                     wf_error *err);
+/* Makes a command that runs git in the run's copy, with none of the user's configuration or credentials.
+ * `more_env` may be NULL. Check the arena before running it. */
+wf_command wf_github_git_command(wf_arena *arena, const struct wf_job_run *job, const char *repository,
+                                 const char *const *argv, const wf_value *more_env);
 
 /* tokens.c */
 
