@@ -10,7 +10,7 @@
     "type result conclusion outcome id ids file commit sha256 image_id engine role level gap event needed "  \
     "status hidden kind omitted"
 /* The keys of events below which all keys and numbers are the user's too. */
-#define DATA_KEYS "matrix inputs outputs value"
+#define DATA_KEYS "details matrix inputs outputs value"
 
 enum { SHORTEST_LINE = 3, BLOCK = 1 << 20 };
 

@@ -13,6 +13,7 @@ void run_view_init(run_view *view)
     view->caches = wf_array(&view->arena);
     view->summaries = wf_array(&view->arena);
     view->remotes = wf_array(&view->arena);
+    view->writes = wf_array(&view->arena);
 }
 
 void run_view_free(run_view *view)
@@ -114,6 +115,8 @@ void run_view_add(run_view *view, const wf_value *event)
         wf_set(arena, view->artifacts, key, copy_event(view, event));
     } else if (wf_streq(type, "remote")) {
         wf_push(arena, view->remotes, copy_event(view, event));
+    } else if (wf_streq(type, "github.write")) {
+        wf_push(arena, view->writes, copy_event(view, event));
     } else if (wf_streq(type, "summary")) {
         wf_push(arena, view->summaries, copy_event(view, event));
     } else if (wf_streq(type, "cache.restore")) {
@@ -139,6 +142,7 @@ const wf_value *run_view_value(run_view *view)
     wf_set(&view->arena, all, "caches", view->caches);
     wf_set(&view->arena, all, "summaries", view->summaries);
     wf_set(&view->arena, all, "remotes", view->remotes);
+    wf_set(&view->arena, all, "writes", view->writes);
     return all;
 }
 

@@ -13,6 +13,7 @@ typedef struct run_view {
     const wf_value *inputs;                 /* the workflow's, with their defaults, once a job has started */
     wf_value *artifacts;                    /* name and destination -> its latest event */
     wf_value *caches, *summaries, *remotes; /* lists of events */
+    wf_value *writes;                       /* the "github.write" events */
 } run_view;
 
 void run_view_init(run_view *view);

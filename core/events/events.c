@@ -128,7 +128,7 @@ static void enqueue(wf_events *events, wf_value *event, const wf_buf *line)
 static void copy_masked(wf_value *copy, wf_masker *masker, const wf_value *event)
 {
     /* Readers depend on these words, which come from us and never from a secret. */
-    static const char unmasked_keys[] = "type result conclusion outcome level severity gap";
+    static const char unmasked_keys[] = "type result conclusion outcome level severity gap kind";
     wf_arena *arena = wf_owned_arena(copy);
     WF_EACH(entry, event) {
         const char *key = wf_strdup(arena, entry->key);

@@ -20,7 +20,8 @@ static void take_event(const wf_value *event, void *user)
         wf_push(arena, sorted->remotes, wf_value_copy(arena, event));
     if (wf_streq(type, "notice"))
         wf_push(arena, sorted->notices, wf_value_copy(arena, event));
-    if (!wf_find(event, "job") || (!is_start_or_end && !wf_word_in(type, "artifact warning container")))
+    if (!wf_find(event, "job") ||
+        (!is_start_or_end && !wf_word_in(type, "artifact warning container github.write")))
         return;
     event = wf_value_copy(arena, event);
     const char *number = wf_to_text(arena, wf_value_get(event, "job"));

@@ -3,7 +3,7 @@
  *   output.c         standard output and error: styles, tables, JSON, and the filter for escape sequences
  *   console.c        shows a run as it happens
  *   summary.c        prints the summary that ends a run
- *   summary_lists.c  prints the summary's lists of tests, warnings, caches and artifacts
+ *   summary_lists.c  prints the summary's lists of tests, warnings, caches, artifacts and writes
  *   messages.c       prints the diagnostics and messages of the commands that run no step
  *   debugger.c       talks to the user when a job pauses
  *   terminal.c       runs the user's shell inside that job

@@ -337,6 +337,7 @@ void summary_print(run_view *view, const char *cwd)
     print_jobs(view, false);
     const wf_value *first = print_failures(view);
     summary_print_notes(view);
+    summary_print_writes(view);
     print_verdict(view);
     if (first)
         print_next(view, first, cwd);

@@ -22,3 +22,5 @@ const char *summary_result_word(const char *result);
 void summary_print_tests(run_view *view);
 /* Prints the lists of annotations, warnings, reused steps, restored caches and artifacts. */
 void summary_print_notes(run_view *view);
+/* Prints the lists of the writes to GitHub that were held, and of those that were sent. */
+void summary_print_writes(run_view *view);

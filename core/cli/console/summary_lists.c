@@ -1,4 +1,5 @@
-/* The lists under a heading in a run's summary: tests, annotations, warnings, caches and artifacts. */
+/* The lists under a heading in a run's summary: tests, annotations, warnings, caches, artifacts and
+ * writes to GitHub. */
 #include "cli/console/summary.h"
 
 #include "cli/console/output.h"
@@ -151,4 +152,19 @@ void summary_print_notes(run_view *view)
     print_lines(view, "Steps that did not run again", reused, SIZE_MAX);
     print_lines(view, "Restored caches", caches, SIZE_MAX);
     print_lines(view, "Artifacts", artifacts, SUMMARY_MAX_LISTED);
+}
+
+void summary_print_writes(run_view *view)
+{
+    wf_value *held = wf_map(&view->arena);
+    wf_value *sent = wf_map(&view->arena);
+    WF_EACH(entry, view->writes) {
+        const wf_value *write = entry->value;
+        const char *text = wf_text_at(write, "description");
+        if (wf_find(write, "reason"))
+            text = wf_format(&view->arena, "%s (%s)", text, wf_text_at(write, "reason"));
+        add_line(view, wf_flag_at(write, "sent") ? sent : held, write, text);
+    }
+    print_lines(view, "Held, and not sent to GitHub", held, SUMMARY_MAX_LISTED);
+    print_lines(view, "Sent to GitHub", sent, SUMMARY_MAX_LISTED);
 }

@@ -10,6 +10,7 @@
  *   server.c       the server's address and routes
  *   tokens.c       the job's tokens, who a request comes from, and the variables that actions get
  *   repository.c   the run's copy
+ *   writes.c       stores writes, held or sent, as events
  *
  * Handlers run on the server's threads, several at once and beside the job's steps. Of the job they may use
  * what is constant once its place is open, its log and masker, and the functions that any thread may call. */
@@ -61,6 +62,22 @@ WF_MUST_USE int wf_github_repository(const char **out, wf_arena *arena, const st
  * `more_env` may be NULL. Check the arena before running it. */
 wf_command wf_github_git_command(wf_arena *arena, const struct wf_job_run *job, const char *repository,
                                  const char *const *argv, const wf_value *more_env);
+
+/* writes.c */
+
+/* A change that a job has asked of GitHub. Only the first two fields are needed. */
+typedef struct wf_github_write {
+    const char *kind;        /* one of our own words, such as "push" */
+    const char *description; /* an imperative for the summary: "push 1a2b3c4 to refs/heads/main" */
+    const wf_value *details; /* an object */
+    bool is_sent;
+    const char *reason; /* why it was held in spite of --publish */
+    double subject;     /* the id of what it makes or changes, if later reads are to see that */
+    bool deletes;       /* it deletes the subject */
+} wf_github_write;
+
+/* Stores a write with the run, masked, and has it listed in the summary and the report. Any thread. */
+void wf_github_store_write(const struct wf_job_run *job, wf_github_write write);
 
 /* tokens.c */
 

@@ -87,6 +87,15 @@ function notes() {
   return rows.length ? table(["Level", "Message", "Job"], rows) : null;
 }
 
+function writes() {
+  const fate = (write) => (write.sent ? "sent" : write.reason ? `held: ${write.reason}` : "held");
+  const shown = ([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
+  const what = ({ description, details }) =>
+    details ? el("details", el("summary", description), el("pre", Object.entries(details).map(shown).join("\n"))) : description;
+  const rows = run.writes.map((write) => [fate(write), what(write), jobLink(jobsByNumber.get(write.job))]);
+  return rows.length ? table(["Outcome", "Write", "Job"], rows) : null;
+}
+
 function summaries() {
   const parts = [...groupBy(run.summaries, (summary) => summary.job)].map(([job, own]) =>
     el("div.summary", el("p.note", jobLink(jobsByNumber.get(job))), own.map((summary) => markdown(summary.markdown))),
@@ -113,6 +122,7 @@ const sections = [
   ["failures", "Failures", failures()],
   ["tests", "Failed tests", failedTests()],
   ["notes", "Warnings", notes()],
+  ["writes", "Writes to GitHub", writes()],
   ["shards", "Shard balance", shardBalance()],
   ["summaries", "Step summaries", summaries()],
   ["resources", "Resources", resources()],
