@@ -54,6 +54,7 @@ static int open_places(wf_job_run *job, wf_frame *frame, wf_error *err)
     fail_on(job, status, err);
     if (!job->shell && job->cell->workflow->dialect == WF_LUA)
         job->shell = wf_job_lua_shell(job);
+    WF_TRY(wf_github_write_remote_helper(job, err));
     return wf_monitor_start(&job->monitor, job, err);
 }
 

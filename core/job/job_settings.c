@@ -37,6 +37,21 @@ static const wf_value *choose_secrets(wf_job_run *job)
     return chosen;
 }
 
+/* Sets and masks the job's secrets. Masking slows all output, so a placeholder that the job's own steps do
+ * not read is left until an action runs. */
+static int read_secrets(wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = &job->sequence.arena;
+    job->secrets = wf_github_with_placeholder(job, choose_secrets(job));
+    bool reads_token = wf_may_read_token(arena, job->cell->workflow->env) ||
+                       wf_may_read_token(arena, job->cell->job->document);
+    WF_EACH(secret, job->secrets) {
+        if (reads_token || wf_github_real_token(job) || !wf_equal_folded(secret->key, "GITHUB_TOKEN"))
+            WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
+    }
+    return WF_OK;
+}
+
 const wf_value *wf_job_unstored_values(wf_arena *arena, const wf_job_run *job, bool for_storing)
 {
     wf_value *all = wf_object_clone(arena, wf_unstored_values(arena, job->config, for_storing));
@@ -105,9 +120,7 @@ int wf_job_read_settings(double *timeout_minutes, wf_frame *frame, wf_error *err
     wf_job_run *job = frame->sequence->job;
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->sequence.arena;
-    job->secrets = wf_github_with_placeholder(job, choose_secrets(job));
-    WF_EACH(secret, job->secrets)
-        WF_TRY(wf_masker_add(job->masker, wf_value_span(secret->value), err));
+    WF_TRY(read_secrets(job, err));
     wf_job_describe(job, arena);
     WF_TRY(read_env(job, err));
     wf_scope scope = wf_frame_scope(frame, arena);

@@ -331,6 +331,7 @@ void wf_step_execute(wf_step_run *run)
         fail_without_excuse(run, &err);
     }
     wf_hint_at_grants(run);
+    wf_github_explain_401(run);
     wf_step_emit_end(run);
 }
 

@@ -18,3 +18,5 @@ static inline bool wf_holds_placeholder(const char *text)
  * read others too: it has a Lua function, or an expression that computes a name or takes the
  * whole context. */
 bool wf_find_secret_names(wf_arena *arena, wf_value *names, const wf_value *tree);
+/* Says whether a checked tree may read github.token, under that name or as a secret. */
+bool wf_may_read_token(wf_arena *arena, const wf_value *tree);

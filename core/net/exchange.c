@@ -30,8 +30,10 @@ void wf_http_pool_free(wf_http_pool *pool)
 
 static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address)
 {
-    (void)user;
     (void)purpose;
+    const wf_own_server *own = &((easy_call *)user)->exchange->request->own_server;
+    if (own->url)
+        return own->open_socket(own->user);
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
@@ -148,6 +150,8 @@ static void set_route(easy_call *call)
     const char *proxies = "http_proxy HTTP_PROXY all_proxy ALL_PROXY";
     if (wf_starts_with(exchange->request->url, "https:"))
         proxies = "https_proxy HTTPS_PROXY all_proxy ALL_PROXY";
+    if (exchange->request->own_server.url)
+        proxies = "";
     dl_curl_easy_setopt(call->easy, CURLOPT_URL, exchange->request->url);
     dl_curl_easy_setopt(call->easy, CURLOPT_PROXY, variable(exchange, proxies, ""));
     dl_curl_easy_setopt(call->easy, CURLOPT_NOPROXY, variable(exchange, "no_proxy NO_PROXY", ""));
@@ -172,6 +176,7 @@ static void set_callbacks(easy_call *call)
 {
     dl_curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->detail);
     dl_curl_easy_setopt(call->easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    dl_curl_easy_setopt(call->easy, CURLOPT_OPENSOCKETDATA, call);
     dl_curl_easy_setopt(call->easy, CURLOPT_PREREQFUNCTION, on_connected);
     dl_curl_easy_setopt(call->easy, CURLOPT_PREREQDATA, call);
     dl_curl_easy_setopt(call->easy, CURLOPT_HEADERFUNCTION, on_header);

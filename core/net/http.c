@@ -140,8 +140,38 @@ static void note_sent(wf_exchange *exchange, uint64_t bytes)
     wf_progress_note(&transfer->progress, bytes);
 }
 
+static bool is_for_own_server(const wf_http_request *hop)
+{
+    const char *own = hop->own_server.url;
+    return own && wf_starts_with(hop->url, own) && hop->url[strlen(own)] == '/';
+}
+
+/* Readies a hop for any server but our own, which gets neither that one's socket nor its token. */
+static int leave_own_server(http_transfer *transfer, wf_http_request *hop, wf_error *err)
+{
+    if (hop->net->offline) {
+        transfer->final = true;
+        return wf_fail(err, WF_EUNREACHABLE, "no connection is opened under --offline");
+    }
+    const char *token = hop->own_server.token;
+    if (!token)
+        return WF_OK;
+    wf_value *headers = wf_object(transfer->arena);
+    WF_EACH(header, hop->headers) {
+        if (!strstr(wf_value_text(header->value), token))
+            wf_set(transfer->arena, headers, header->key, header->value);
+    }
+    hop->headers = headers;
+    if (wf_streq(hop->user, token) || wf_streq(hop->password, token))
+        hop->user = NULL;
+    hop->own_server = (wf_own_server){0};
+    return WF_OK;
+}
+
 static int send_hop(http_transfer *transfer, wf_http_request hop, wf_error *err)
 {
+    if (!is_for_own_server(&hop))
+        WF_TRY(leave_own_server(transfer, &hop, err));
     if (can_resume(transfer)) {
         wf_value *headers = wf_object_clone(transfer->arena, hop.headers);
         wf_set_text(transfer->arena, headers, "Range",
@@ -339,8 +369,6 @@ static int check_request(const wf_http_request *request, wf_arena *arena, wf_err
         if (value.len && strcspn(value.ptr, "\r\n") < value.len)
             return wf_fail(err, WF_EINVAL, "the header '%s' holds a line break or a NUL", header->key);
     }
-    if (request->net->offline)
-        return wf_fail(err, WF_EUNREACHABLE, "no connection is opened under --offline");
     return WF_OK;
 }
 

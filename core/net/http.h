@@ -28,6 +28,15 @@ typedef struct wf_net {
     bool offline;        /* open no connection */
 } wf_net;
 
+/* A server of our own, on a loopback that may be another network's. It is reached without a proxy, and also
+ * when offline. */
+typedef struct wf_own_server {
+    const char *url;                /* without a path; NULL if there is no such server */
+    const char *token;              /* a header that holds this goes to no other server */
+    int (*open_socket)(void *user); /* gives a TCP socket in its network, or -1 */
+    void *user;
+} wf_own_server;
+
 /* What a request sends. It is read again for each attempt. */
 typedef struct wf_http_body {
     uint64_t size;
@@ -63,6 +72,7 @@ void wf_http_pool_free(wf_http_pool *pool);
 /* A request. Only `net` and `url` are needed; the comments give the defaults. */
 typedef struct wf_http_request {
     const wf_net *net;
+    wf_own_server own_server;
     const wf_stop *stop;
     wf_http_pool *pool;
     const char *method; /* GET */

@@ -249,6 +249,22 @@ class Suite:
         self.run_it(trace=["more 1000 700 1000 700 1000 600"])
         self.run_it(trace=["more more 1000 700 1000 700 1000 600"])
 
+    def test_each_of_a_jobs_containers_reaches_its_stand_in_for_github(self):
+        image = self.image("tiny")
+        ask = "(wget -O- ${GITHUB_API_URL%/api/v3}/absent 2>&1 || :) | grep -o 'HTTP/1.1 501' >> $TRACE"
+        for keys in (f'container = "{image}",', 'isolation = "sandbox",', ""):
+            self.steps(f"""
+                wf.step({{ uses = "docker://{image}", with = {{ entrypoint = "sh", args = [[-c "{ask}"]] }} }}),
+                wf.step({{ run = function(ctx)
+                  for _, network in ipairs({{ "none", false }}) do
+                    local box <close> = ctx:container({{ image = "{image}", network = network or nil }})
+                    box:sh([[{ask}]])
+                  end
+                  note(ctx:http({{ url = ctx.github.api_url:gsub("/api/v3", "/absent"), check = false }}).status)
+                end }})""", keys)
+            self.run_it(trace=["HTTP/1.1 501"] * 3 + ["501"])
+        self.assert_nothing_left()
+
     def test_a_node_action_runs_in_an_image_without_node(self):
         self.write("action/action.yml", "runs: {using: node20, main: main.js}\ninputs: {word: {}}")
         self.write("action/main.js", """

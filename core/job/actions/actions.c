@@ -52,6 +52,8 @@ static void warn_of_inputs(wf_step_run *run, const wf_action *action)
 static int gather_inputs(wf_step_run *run, const wf_action *action, wf_error *err)
 {
     wf_arena *arena = &run->arena;
+    if (action->kind != WF_ACTION_BUILTIN)
+        WF_TRY(wf_github_mask_tokens(run->job, err));
     run->inputs = wf_object(arena);
     WF_TRY(wf_expand_strings(run->inputs, arena, run->step->with, &run->scope, err));
     if (run->stage == WF_MAIN)
@@ -69,7 +71,7 @@ static int gather_inputs(wf_step_run *run, const wf_action *action, wf_error *er
 
 /* Makes the INPUT_, STATE_ and ACTIONS_ variables for an action that is a program. GitHub's setup actions get
  * no placeholder token: they would take it to GitHub, which serves them without one. */
-static int export_inputs(wf_step_run *run, wf_error *err)
+static void export_inputs(wf_step_run *run)
 {
     wf_arena *arena = &run->arena;
     bool is_setup = wf_starts_with(wf_lower_ascii(arena, wf_span_of(run->step->uses)), "actions/setup-");
@@ -89,7 +91,7 @@ static int export_inputs(wf_step_run *run, wf_error *err)
     }
     WF_EACH(entry, run->action_run->state)
         wf_set(arena, run->action_env, wf_format(arena, "STATE_%s", entry->key), entry->value);
-    return wf_github_add_action_variables(run->action_env, arena, run->job, err);
+    wf_github_add_action_variables(run->action_env, arena, run->job);
 }
 
 /* Gives the action run of the job's own step that an action run is inside, which may be itself. */
@@ -240,10 +242,10 @@ static int run_action(wf_step_run *run, const wf_action *action, wf_error *err)
     case WF_ACTION_HOST:
         return wf_step_run_extension(run, action->extension, err);
     case WF_ACTION_JAVASCRIPT:
-        WF_TRY(export_inputs(run, err));
+        export_inputs(run);
         return wf_step_run_javascript(run, action, err);
     default:
-        WF_TRY(export_inputs(run, err));
+        export_inputs(run);
         return wf_step_run_container(run, action, err);
     }
 }

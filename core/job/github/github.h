@@ -9,6 +9,10 @@
  *
  *   server.c       the server's address and routes
  *   tokens.c       the job's tokens, who a request comes from, and the variables that actions get
+ *   unauthorized.c explains a 401 from GitHub itself
+ *   origin.c       answers git's fetches and pushes; pushes.h stores and publishes the latter
+ *   remote_helper.c, remote_helper.sh
+ *                  lead a checkout's `origin` there
  *   repository.c   the run's copy
  *   writes.c       stores writes, held or sent, as events
  *
@@ -20,12 +24,15 @@
 #include "process/place.h"
 
 struct wf_job_run;
+struct wf_step_run;
 struct wf_box;
 
 /* The paths below the server's address. */
 #define WF_API_PATH "/api/v3"
 #define WF_GRAPHQL_PATH "/api/graphql"
 #define WF_ORIGIN_PATH "/git"
+/* Below WF_ORIGIN_PATH: takes the pushes that have reached the user's remote already. */
+#define WF_SENT_PATH "/sent"
 
 /* A job's part of the stand-in. The texts are constant once the job's settings are read. */
 typedef struct wf_job_github {
@@ -35,7 +42,7 @@ typedef struct wf_job_github {
     const char *placeholder;   /* also if the user has given a token */
     const char *runtime_token; /* its `scp` claim has the run's id and the job's number */
     const char *signing_key;   /* random text that no job sees */
-    atomic_bool has_masked_runtime_token, has_warned_of_connection, has_explained_401;
+    atomic_bool has_masked_tokens, has_warned_of_connection, has_explained_401;
     atomic_uint refusals;
 } wf_job_github;
 
@@ -52,6 +59,23 @@ void wf_github_stop_listening(struct wf_job_run *job, const void *owner);
 void wf_github_close(struct wf_job_run *job);
 /* Refuses a call that the stand-in does not serve. The summary names it. */
 int wf_github_refuse_unserved(wf_incoming *request);
+
+/* origin.c and remote_helper.c. Any thread, once the job's place is open. */
+
+wf_handler wf_github_serve_origin;
+/* Writes the script through which the job's checkouts reach `origin`. */
+WF_MUST_USE int wf_github_write_remote_helper(const struct wf_job_run *job, wf_error *err);
+/* Gives the text for the .git/config of a checkout of the run's repository. */
+const char *wf_github_origin_config(wf_arena *arena, const struct wf_job_run *job);
+/* Gives the text for the .git/config of any other checkout that holds uncommitted work. */
+const char *wf_github_guard_config(wf_arena *arena, const struct wf_job_run *job);
+/* Says whether the job's pushes to `origin` go to the user's remote, as those of a Lua job on the host do. */
+bool wf_github_pushes_to_user(const struct wf_job_run *job);
+
+/* unauthorized.c */
+
+/* Warns if a step that has ended seems to have failed because GitHub refused the placeholder. */
+void wf_github_explain_401(struct wf_step_run *run);
 
 /* repository.c. Any thread. */
 
@@ -98,6 +122,9 @@ wf_credential wf_github_credential(const wf_incoming *request, const char **toke
 const wf_value *wf_github_with_placeholder(struct wf_job_run *job, const wf_value *secrets);
 /* Gives the GITHUB_TOKEN that the user gave, or NULL. */
 const char *wf_github_real_token(const struct wf_job_run *job);
+/* Says whether the job's writes go on to GitHub. If they do not in spite of --publish, *reason says why. */
+bool wf_github_publishes(const struct wf_job_run *job, const char **reason);
 /* Sets the ACTIONS_ variables that JavaScript and Docker actions get. */
-WF_MUST_USE int wf_github_add_action_variables(wf_value *env, wf_arena *arena, struct wf_job_run *job,
-                                               wf_error *err);
+void wf_github_add_action_variables(wf_value *env, wf_arena *arena, const struct wf_job_run *job);
+/* Masks both tokens, before an action can read them. Any thread. */
+WF_MUST_USE int wf_github_mask_tokens(struct wf_job_run *job, wf_error *err);

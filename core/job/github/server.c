@@ -27,6 +27,7 @@ static int route(wf_incoming *request, wf_error *err)
         const char *prefix;
         wf_handler *handler;
     } routes[] = {
+        {WF_ORIGIN_PATH "/", wf_github_serve_origin},
         {"", refuse_unserved},
     };
     size_t i = 0;
@@ -96,6 +97,25 @@ int wf_github_open(wf_job_run *job, wf_error *err)
         github->port = ISOLATED_PORT;
     github->url = wf_format(&job->sequence.arena, "http://127.0.0.1:%u", github->port);
     return wf_github_make_tokens(job, err);
+}
+
+static int open_socket_in_job(void *user)
+{
+    const wf_job_run *job = user;
+    int socket;
+    wf_error ignored;
+    if (wf_box_socket(&socket, job->places.box, AF_INET, SOCK_STREAM, &ignored) < 0)
+        return -1;
+    return socket;
+}
+
+wf_own_server wf_step_own_server(const wf_step_run *run)
+{
+    const wf_job_github *github = &run->job->github;
+    return (wf_own_server){.url = github->url,
+                           .token = github->placeholder,
+                           .open_socket = open_socket_in_job,
+                           .user = run->job};
 }
 
 void wf_github_close(wf_job_run *job)

@@ -56,6 +56,18 @@ const char *wf_github_real_token(const wf_job_run *job)
     return *token ? token : NULL;
 }
 
+bool wf_github_publishes(const wf_job_run *job, const char **reason)
+{
+    *reason = NULL;
+    if (!job->config->publish)
+        return false;
+    if (job->config->net.offline)
+        *reason = "the run is --offline";
+    else if (!wf_github_real_token(job))
+        *reason = "no --secret GITHUB_TOKEN was given";
+    return !*reason;
+}
+
 const wf_value *wf_github_with_placeholder(wf_job_run *job, const wf_value *secrets)
 {
     wf_arena *arena = &job->sequence.arena;
@@ -111,13 +123,20 @@ wf_credential wf_github_credential(const wf_incoming *request, const char **toke
     return WF_UNKNOWN_TOKEN;
 }
 
-int wf_github_add_action_variables(wf_value *env, wf_arena *arena, wf_job_run *job, wf_error *err)
+int wf_github_mask_tokens(wf_job_run *job, wf_error *err)
 {
     wf_job_github *github = &job->github;
-    if (!atomic_load(&github->has_masked_runtime_token)) {
-        WF_TRY(wf_masker_add(job->masker, wf_span_of(github->runtime_token), err));
-        atomic_store(&github->has_masked_runtime_token, true);
-    }
+    if (atomic_load(&github->has_masked_tokens))
+        return WF_OK;
+    WF_TRY(wf_masker_add(job->masker, wf_span_of(github->placeholder), err));
+    WF_TRY(wf_masker_add(job->masker, wf_span_of(github->runtime_token), err));
+    atomic_store(&github->has_masked_tokens, true);
+    return WF_OK;
+}
+
+void wf_github_add_action_variables(wf_value *env, wf_arena *arena, const wf_job_run *job)
+{
+    const wf_job_github *github = &job->github;
     const char *url = wf_format(arena, "%s/", github->url);
     wf_set_text(arena, env, "ACTIONS_RUNTIME_TOKEN", github->runtime_token);
     wf_set_text(arena, env, "ACTIONS_RESULTS_URL", url);
@@ -125,5 +144,4 @@ int wf_github_add_action_variables(wf_value *env, wf_arena *arena, wf_job_run *j
     /* These two lead to the services that GitHub has closed, so a client that needs them is told so. */
     wf_set_text(arena, env, "ACTIONS_RUNTIME_URL", url);
     wf_set_text(arena, env, "ACTIONS_CACHE_URL", url);
-    return WF_OK;
 }

@@ -1,4 +1,4 @@
-"""libcurl and libarchive are loaded on first use."""
+"""libcurl, libarchive and libmicrohttpd are loaded on first use."""
 
 import re
 import subprocess
@@ -32,7 +32,8 @@ class LoadedLibraries(Case):
             - uses: actions/upload-artifact@v4
               with: {name: kept, path: file}""")
 
-    def test_a_plain_run_needs_neither(self):
+    def test_a_plain_run_needs_none(self):
+        self.replace("libmicrohttpd")
         self.replace("libcurl")
         self.replace("libarchive")
         self.yaml_steps("""
@@ -49,6 +50,11 @@ class LoadedLibraries(Case):
         name = self.replace("libcurl")
         self.function('ctx:http({ url = "http://127.0.0.1:1/" })')
         self.run_it(status=1, has=[f"cannot load {name}"])
+
+    def test_a_call_to_github_without_libmicrohttpd_fails_and_names_it(self):
+        name = self.replace("libmicrohttpd")
+        self.yaml_steps("- run: curl -sS $GITHUB_API_URL/")
+        self.run_it(status=1, has=[f"a call to GitHub got no answer: cannot load {name}"])
 
     def test_a_library_that_lacks_a_function_is_refused(self):
         name = self.replace("libarchive", with_library=True)
