@@ -20,6 +20,9 @@ void wf_run_add_to_result(wf_run *run, const wf_value *event)
         wf_push(arena, list_at(run->result, "jobs"), wf_value_copy(arena, event));
     else if (wf_streq(type, "artifact"))
         wf_push(arena, list_at(run->result, "artifacts"), wf_value_copy(arena, event));
+    else if (wf_streq(type, "artifact.delete"))
+        wf_set(arena, run->result, "artifacts",
+               wf_artifacts_left(arena, list_at(run->result, "artifacts"), event));
     else if (wf_streq(type, "warning"))
         wf_push(arena, list_at(run->result, "warnings"),
                 wf_value_copy(arena, wf_value_get(event, "message")));

@@ -17,6 +17,7 @@
  *   digest.h         SHA-256
  *   base64.h         base64
  *   stop.h           clocks, threads, and waits that can be cancelled
+ *   timestamp.h      moments as text
  *   budget.h         which entries fit under a size limit
  *   message_sink.h   where low-level code sends notices and warnings
  *   shared_library.h loads a library when it is first needed, such as libarchive (libarchive.h)

@@ -13,3 +13,15 @@ int wf_libarchive_load(wf_error *err)
                                         .lock = PTHREAD_MUTEX_INITIALIZER};
     return wf_shared_library_load(&library, err);
 }
+
+locale_t wf_enter_utf8_locale(void)
+{
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    return utf8 ? uselocale(utf8) : utf8;
+}
+
+void wf_leave_utf8_locale(const locale_t *before)
+{
+    if (*before)
+        freelocale(uselocale(*before));
+}

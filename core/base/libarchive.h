@@ -6,6 +6,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <locale.h>
 
 #define WF_LIBARCHIVE_FUNCTIONS(EACH)                                                                        \
     EACH(archive_entry_clear)                                                                                \
@@ -59,6 +60,7 @@
     EACH(archive_write_add_filter_zstd)                                                                      \
     EACH(archive_write_close)                                                                                \
     EACH(archive_write_data)                                                                                 \
+    EACH(archive_write_fail)                                                                                 \
     EACH(archive_write_free)                                                                                 \
     EACH(archive_write_header)                                                                               \
     EACH(archive_write_new)                                                                                  \
@@ -70,9 +72,17 @@
     EACH(archive_write_set_format_option)                                                                    \
     EACH(archive_write_set_format_pax)                                                                       \
     EACH(archive_write_set_format_raw)                                                                       \
+    EACH(archive_write_set_format_zip)                                                                       \
     EACH(archive_write_set_options)
 
 WF_LIBARCHIVE_FUNCTIONS(WF_DECLARE_SHARED)
 
 /* Must have succeeded before any of those functions is called. */
 WF_MUST_USE int wf_libarchive_load(wf_error *err);
+
+/* Gives this thread a UTF-8 locale, and returns the one that it had, or 0 if nothing has changed. libarchive
+ * reads and writes the names of a zip archive in the thread's encoding. */
+locale_t wf_enter_utf8_locale(void);
+/* Gives the thread back the locale that wf_enter_utf8_locale returned. */
+void wf_leave_utf8_locale(const locale_t *before);
+#define WF_AUTO_LOCALE __attribute__((cleanup(wf_leave_utf8_locale)))

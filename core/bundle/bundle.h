@@ -10,7 +10,6 @@
  *   file.h            the archive and its digests
  *   import.c          checks a bundle, and takes its parts in
  *   import_run.h      stores a run from elsewhere, also for `wfrun repro`
- *   zip.h             converts GitHub's artifacts, for `wfrun repro`
  *
  * Terms:
  *   manifest  bundle.json, the first file of a bundle, which describes the rest

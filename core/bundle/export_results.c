@@ -90,7 +90,8 @@ int wf_export_artifacts(wf_value *listed, wf_bundle_writer *writer, const char *
         wf_export_search(writer, "an artifact's name", wf_text_at(stored, "name"));
         WF_TRY(wf_leaks_search_file(
             &writer->leaks, wf_format(writer->arena, "the artifact %s", wf_text_at(metadata->value, "name")),
-            wf_path_join(writer->arena, wf_text_at(metadata->value, "path"), "files.tar.zst"), writer->err));
+            wf_stored_archive_file(writer->arena, wf_text_at(metadata->value, "path"), metadata->value),
+            writer->err));
         wf_push(writer->arena, listed, wf_pick(writer->arena, metadata->value, "name files size"));
     }
     return WF_OK;

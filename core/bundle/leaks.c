@@ -81,6 +81,7 @@ static int search_stream(wf_leaks *leaks, const char *place, struct archive *str
     struct archive_entry *entry;
     dl_archive_read_support_filter_zstd(stream);
     dl_archive_read_support_format_tar(stream);
+    dl_archive_read_support_format_zip_seekable(stream);
     dl_archive_read_support_format_raw(stream);
     dl_archive_read_support_format_empty(stream);
     int status = dl_archive_read_open_fd(stream, fd, BLOCK);
@@ -111,6 +112,7 @@ int wf_leaks_search_file(wf_leaks *leaks, const char *place, const char *path, w
     struct archive *stream = dl_archive_read_new();
     if (!stream)
         return wf_fail_memory(err);
+    WF_AUTO_LOCALE locale_t before = wf_enter_utf8_locale();
     int status = WF_OK;
     if (search_stream(leaks, place, stream, fd) != ARCHIVE_OK) {
         const char *cause = dl_archive_error_string(stream);

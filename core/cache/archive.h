@@ -1,4 +1,4 @@
-/* archive.h: tar with zstd, streamed. */
+/* archive.h: tar with zstd, streamed. What reads an archive also takes a zip archive. */
 #pragma once
 
 #include "base/digest.h"
@@ -31,6 +31,7 @@ typedef struct wf_unpacking {
     const wf_value *roots; /* the paths that the names' numbers stand for */
     bool keep_files;       /* fail rather than replace a file or link */
     bool keep_folders;     /* leave the modes and times of those that exist */
+    bool hard_links;       /* make them, rather than refuse the archive */
 } wf_unpacking;
 
 typedef int (*wf_entry_visitor)(void *user, const char *name, bool is_folder, wf_error *err);
@@ -42,3 +43,22 @@ WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_e
 WF_MUST_USE int wf_unpack(int fd, const wf_unpacking *unpacking, wf_error *err);
 /* Unpacks an archive if it has this digest. Otherwise it gives WF_EDAMAGED, and nothing has been written. */
 WF_MUST_USE int wf_unpack_checked(int fd, const char *sha256, const wf_unpacking *unpacking, wf_error *err);
+
+/* What wf_repack writes. */
+typedef enum wf_archive_format {
+    WF_TAR_ZSTD,
+    WF_ZIP,
+    WF_BARE_FILE /* the content of the archive's one file */
+} wf_archive_format;
+
+/* How to write an archive again. */
+typedef struct wf_repacking {
+    wf_archive_format format;
+    const wf_stop *stop;
+    /* Gives an entry's new name, or NULL if the archive must not have it. Without this, names stay. */
+    const char *(*rename)(wf_arena *arena, const char *name, const void *user);
+    const void *user;
+} wf_repacking;
+
+/* Copies the files, folders and links of the archive `from` into a new one in `to`. */
+WF_MUST_USE int wf_repack(int to, int from, const wf_repacking *repacking, wf_error *err);

@@ -1,6 +1,10 @@
 #include "cache/artifact.h"
 
+#include "cache/archive_reader.h"
 #include "cache/remote_entry.h"
+#include "net/atomic_copy.h"
+
+#include <stdio.h>
 
 enum { LONGEST_PUBLISHED_NAME = 200 };
 
@@ -131,34 +135,216 @@ static void keep_replaced(wf_arena *arena, const char *path)
         wf_discard_tree(replaced_path(arena, path, id));
 }
 
+int wf_artifact_delete(wf_arena *arena, const wf_value *label, wf_error *err)
+{
+    keep_replaced(arena, wf_text_at(label, "path"));
+    return wf_stored_archive_remove(wf_text_at(label, "path"), err);
+}
+
+bool wf_artifacts_expire(wf_arena *arena, const char *folder, double age, double usual_days, uint64_t *freed)
+{
+    wf_value *labels = wf_stored_archive_list(arena, folder);
+    wf_extend(arena, labels, wf_stored_archive_list(arena, wf_replaced_artifacts(arena, folder)));
+    bool is_any_left = arena->failed;
+    WF_EACH(entry, labels) {
+        double days = wf_number_at(entry->value, "retention_days");
+        wf_error ignored;
+        if (age < (days > 0 ? days : usual_days))
+            is_any_left = true;
+        else if (wf_stored_archive_remove(wf_text_at(entry->value, "path"), &ignored) == WF_OK)
+            *freed += (uint64_t)wf_number_at(entry->value, "size");
+    }
+    return is_any_left;
+}
+
+static int fail_name_in_use(const char *name, wf_error *err)
+{
+    return wf_fail(err, WF_EEXISTS,
+                   "this run already has an artifact named '%s'; use another name or 'overwrite'", name);
+}
+
+int wf_artifact_check_unused(wf_arena *arena, const char *folder, const char *name, wf_error *err)
+{
+    const char *path = wf_artifact_path(arena, folder, name, NULL);
+    if (wf_exists(path) && !is_provisional(arena, path))
+        return fail_name_in_use(name, err);
+    return WF_OK;
+}
+
+static wf_value *new_label(wf_arena *arena, const wf_upload *upload)
+{
+    wf_value *label = wf_object(arena);
+    wf_set_text(arena, label, "name", upload->shown_name);
+    wf_set_number(arena, label, "id", upload->id);
+    wf_set_text(arena, label, "job", upload->job);
+    wf_set_text(arena, label, "to", upload->shown_to);
+    if (upload->withheld)
+        wf_set(arena, label, "withheld", wf_bool(true));
+    if (upload->is_part)
+        wf_set(arena, label, "part", wf_bool(true));
+    if (upload->is_provisional)
+        wf_set(arena, label, "provisional", wf_bool(true));
+    if (upload->retention_days > 0)
+        wf_set_number(arena, label, "retention_days", upload->retention_days);
+    return label;
+}
+
+/* Stores an upload under its name: the files of `packing`, or else the archive `zip`. */
+static int store(wf_value *label, wf_arena *arena, const char *folder, const wf_upload *upload,
+                 const wf_packing *packing, const wf_received_file *zip, wf_error *err)
+{
+    const char *place = upload->to;
+    if (upload->is_part)
+        place = wf_format(arena, "part %.0f", upload->id);
+    const char *path = wf_artifact_path(arena, folder, upload->name, place);
+    if (upload->overwrite)
+        keep_replaced(arena, path);
+    bool replace = upload->overwrite || is_provisional(arena, path);
+    int status;
+    if (packing)
+        status = wf_stored_archive_save(path, arena, label, packing, replace, err);
+    else
+        status = wf_stored_archive_take(path, arena, label, zip, replace, err);
+    return status == WF_EEXISTS ? fail_name_in_use(upload->name, err) : status;
+}
+
+/* Notes in a label that GitHub would serve the artifact's one file as it is, with this digest. */
+static void mark_unarchived(wf_arena *arena, wf_value *label, const wf_digest *digest)
+{
+    wf_set(arena, label, "unarchived", wf_bool(true));
+    wf_set_text(arena, label, "digest", wf_strdup(arena, digest->hex));
+}
+
 int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder, wf_upload *upload,
                        wf_error *err)
 {
-    const char *name = upload->name;
-    wf_value *fresh = wf_object(arena);
-    wf_set_text(arena, fresh, "name", upload->shown_name);
-    wf_set_number(arena, fresh, "id", upload->id);
-    wf_set_text(arena, fresh, "job", upload->job);
-    wf_set_text(arena, fresh, "to", upload->shown_to);
-    if (upload->withheld)
-        wf_set(arena, fresh, "withheld", wf_bool(true));
+    wf_value *fresh = new_label(arena, upload);
     wf_packing packing = {.glob = &upload->glob, .plain = upload->plain};
     if (upload->file)
         packing.base = wf_path_parent(arena, upload->file);
     else
         packing.base = common_folder(arena, &upload->glob);
-    const char *path = wf_artifact_path(arena, folder, name, upload->to);
-    if (upload->overwrite)
-        keep_replaced(arena, path);
-    int status = wf_stored_archive_save(path, arena, fresh, &packing,
-                                        upload->overwrite || is_provisional(arena, path), err);
-    if (status == WF_EEXISTS)
-        return wf_fail(err, status,
-                       "this run already has an artifact named '%s'; use another name or 'overwrite'", name);
+    if (upload->file && upload->plain) {
+        WF_AUTO_FD int fd = wf_fs_open(upload->glob.fs, upload->file, O_RDONLY | O_NONBLOCK);
+        wf_hashed_file hashed_file;
+        if (fd < 0)
+            return wf_fail_errno(err, "read %s", upload->file);
+        WF_TRY(wf_hashed_file_start(&hashed_file, fd, upload->glob.stop, err));
+        wf_digest digest = wf_hashed_file_digest(&hashed_file);
+        mark_unarchived(arena, fresh, &digest);
+    }
+    int status = store(fresh, arena, folder, upload, &packing, NULL, err);
     *label = status == WF_OK ? fresh : NULL;
     if (status == WF_OK || status == WF_ENOTFOUND)
         return WF_OK;
-    return wf_wrap(err, "artifact '%s'", name);
+    return status == WF_EEXISTS ? status : wf_wrap(err, "artifact '%s'", upload->name);
+}
+
+/* Checks the name and kind of a zip archive's entry, and counts it if it is a file. */
+static int check_zip_entry(void *files, struct archive *archive, struct archive_entry *entry, wf_error *err)
+{
+    (void)archive;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *name = dl_archive_entry_pathname(entry);
+    bool is_folder = dl_archive_entry_filetype(entry) == AE_IFDIR;
+    const char *bare = wf_starts_with(name, "./") ? name + 2 : name;
+    if (is_folder && wf_ends_with(bare, "/"))
+        bare = wf_strndup(&arena, bare, strlen(bare) - 1);
+    WF_TRY(wf_arena_check(&arena, err));
+    if (!is_folder && dl_archive_entry_filetype(entry) != AE_IFREG)
+        return wf_fail(err, WF_EINVAL, "its entry '%s' is no plain file or folder", name);
+    if (!wf_path_stays_inside(bare) && !(is_folder && wf_streq(name, "./")))
+        return wf_fail(err, WF_EINVAL, "its entry '%s' points outside its folder", name);
+    *(double *)files += !is_folder;
+    return WF_OK;
+}
+
+static int receive_unarchived(wf_value *label, wf_arena *arena, const char *folder, const wf_upload *upload,
+                              const wf_received_file *file, wf_error *err)
+{
+    WF_AUTO_DRAFT wf_draft_folder draft = {0};
+    WF_TRY(wf_draft_folder_open(&draft, arena, folder, err));
+    if (rename(file->path, wf_path_join(arena, draft.path, upload->name)) < 0)
+        return wf_fail_errno(err, "store the file '%s'", upload->name);
+    wf_glob glob = {.fs = &wf_host_fs, .base = draft.path, .stop = upload->glob.stop, .depth = WF_GLOB_WHOLE};
+    WF_TRY(wf_glob_compile(&glob, arena, ".", err));
+    mark_unarchived(arena, label, &file->digest);
+    wf_packing packing = {.glob = &glob, .base = wf_value_text(wf_value_at(glob.roots, 0)), .plain = true};
+    return store(label, arena, folder, upload, &packing, NULL, err);
+}
+
+int wf_artifact_receive(const wf_value **label, wf_arena *arena, const char *folder, const wf_upload *upload,
+                        const wf_received_file *file, wf_error *err)
+{
+    wf_value *fresh = new_label(arena, upload);
+    *label = fresh;
+    WF_AUTO_FD int fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "read %s", file->path);
+    if (upload->single || !wf_is_zip(fd))
+        return receive_unarchived(fresh, arena, folder, upload, file, err);
+    double files = 0;
+    int status = wf_archive_read(fd, upload->glob.stop, check_zip_entry, &files, err);
+    /* A client gives a user's own .zip, which may hold anything, the same type as an archive of its making.
+     */
+    if (status == WF_EINVAL && wf_ends_with(upload->name, ".zip"))
+        return receive_unarchived(fresh, arena, folder, upload, file, err);
+    WF_TRY(status);
+    wf_set(arena, fresh, "zip", wf_bool(true));
+    wf_set_number(arena, fresh, "files", files);
+    wf_set_text(arena, fresh, "digest", wf_strdup(arena, file->digest.hex));
+    return store(fresh, arena, folder, upload, NULL, file, err);
+}
+
+bool wf_artifact_is_zip(wf_arena *arena, const wf_value *label)
+{
+    return !wf_flag_at(label, "unarchived") ||
+           wf_ends_with(wf_lower_ascii(arena, wf_span_of(wf_text_at(label, "name"))), ".zip");
+}
+
+int wf_artifact_serve(wf_served_artifact *out, wf_arena *arena, const wf_value *label,
+                      const wf_draft_folder *drafts, const wf_stop *stop, wf_error *err)
+{
+    const char *path = wf_text_at(label, "path");
+    WF_AUTO_FD int archive = -1;
+    WF_TRY(wf_stored_archive_open_checked(&archive, &label, arena, path, stop, err));
+    bool is_unarchived = wf_flag_at(label, "unarchived");
+    *out = (wf_served_artifact){.file = wf_stored_archive_file(arena, path, label),
+                                .name = wf_text_at(label, "name"),
+                                .is_zip = wf_artifact_is_zip(arena, label)};
+    if (!is_unarchived && !wf_ends_with(out->name, ".zip"))
+        out->name = wf_format(arena, "%s.zip", out->name);
+    if (wf_flag_at(label, "zip"))
+        return wf_arena_check(arena, err);
+    WF_AUTO_FD int converted = -1;
+    WF_TRY(wf_draft_folder_create(&converted, &out->file, arena, drafts, err));
+    wf_repacking repacking = {.format = is_unarchived ? WF_BARE_FILE : WF_ZIP, .stop = stop};
+    return wf_repack(converted, archive, &repacking, err);
+}
+
+int wf_artifact_download(wf_arena *arena, const wf_value *label, const wf_unpacking *into, bool unzip,
+                         wf_error *err)
+{
+    const char *path = wf_text_at(label, "path");
+    unzip = unzip && wf_artifact_is_zip(arena, label);
+    /* The stored archive has the files of a zip archive, or else the one file that is served as it is. */
+    if (unzip != wf_flag_at(label, "unarchived"))
+        return wf_stored_archive_unpack(path, into, err);
+    WF_AUTO_DRAFT wf_draft_folder drafts = {0};
+    wf_served_artifact served;
+    WF_TRY(wf_draft_folder_open(&drafts, arena, wf_path_parent(arena, path), err));
+    WF_TRY(wf_artifact_serve(&served, arena, label, &drafts, into->stop, err));
+    WF_AUTO_FD int fd = open(served.file, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "read %s", served.file);
+    if (unzip && !wf_is_zip(fd))
+        return wf_fail(err, WF_EINVAL, "it is no zip archive; 'skip-decompress' downloads it as it is");
+    if (unzip)
+        return wf_unpack(fd, into, err);
+    wf_atomic_copy copy = {
+        .fs = into->fs, .stop = into->stop, .path = wf_path_join(arena, into->base, served.name)};
+    WF_TRY(wf_whole_file(&copy.body, fd, err));
+    return wf_atomic_copy_run(&copy, err);
 }
 
 int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder, const char *name,
@@ -169,7 +355,7 @@ int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder
     *label = NULL;
     WF_TRY(wf_arena_check(arena, err));
     WF_EACH(entry, labels) {
-        if (wf_find(entry->value, "to") && wf_streq(wf_text_at(entry->value, "name"), name))
+        if (wf_streq(wf_text_at(entry->value, "name"), name))
             *label = entry->value;
         if (wf_streq(wf_path_name(wf_text_at(entry->value, "path")), wf_digest_name(arena, name))) {
             *label = entry->value;

@@ -1,4 +1,7 @@
-/* artifact.h: the files that a run's jobs hand on, by name. List them with wf_stored_archive_list. */
+/* artifact.h: the files that a run's jobs hand on, by name. List them with wf_stored_archive_list.
+ *
+ * What a client uploads as a zip archive is stored as it came. Any other artifact is a tar archive, from
+ * which a client's download is made when it asks. */
 #pragma once
 
 #include "cache/stored_archive.h"
@@ -13,11 +16,14 @@ typedef struct wf_upload {
     double id;
     bool plain; /* see wf_packing */
     bool overwrite;
-    bool single;          /* the paths must match one file, whose name the artifact takes */
-    const char *to;       /* the object store that it is meant for, or NULL. Each has names of its own */
-    const char *shown_to; /* with secrets masked */
-    bool withheld;        /* it is not going to be sent there */
-    const char *file;     /* set by wf_artifact_prepare: that one file, or NULL */
+    bool is_part;          /* other uploads may have its name, and a download takes them all */
+    bool is_provisional;   /* it gives way to a job that makes it anew */
+    double retention_days; /* 0 to last as long as runs do */
+    bool single;           /* the paths must match one file, whose name the artifact takes */
+    const char *to;        /* the object store that it is meant for, or NULL. Each has names of its own */
+    const char *shown_to;  /* with secrets masked */
+    bool withheld;         /* it is not going to be sent there */
+    const char *file;      /* set by wf_artifact_prepare: that one file, or NULL */
 } wf_upload;
 
 /* Checks an artifact's name. A `published` one must also keep clear of an object store's own names. */
@@ -36,7 +42,38 @@ const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *na
  * *label is NULL if no file matched, and then nothing is stored. */
 WF_MUST_USE int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder,
                                    wf_upload *upload, wf_error *err);
-/* Finds the label of the artifact with this name, or else of the latest so named that is meant for an object
- * store. The error lists the names that there are. */
+/* Stores a client's upload, which it moves. A zip archive must hold only plain files and folders that stay
+ * inside it. What is `single` or no zip archive becomes the artifact's one file. Of the upload's glob it
+ * needs only the stop. */
+WF_MUST_USE int wf_artifact_receive(const wf_value **label, wf_arena *arena, const char *folder,
+                                    const wf_upload *upload, const wf_received_file *file, wf_error *err);
+/* Fails with WF_EEXISTS if an upload with this name would. */
+WF_MUST_USE int wf_artifact_check_unused(wf_arena *arena, const char *folder, const char *name,
+                                         wf_error *err);
+/* Takes an artifact out of its run, but keeps it among the replaced ones. */
+WF_MUST_USE int wf_artifact_delete(wf_arena *arena, const wf_value *label, wf_error *err);
+/* Removes the artifacts, replaced ones too, whose retention is over in a run that is `age` days old. Those
+ * without one last `usual_days`. Returns whether any is left, and adds the freed bytes to *freed. */
+bool wf_artifacts_expire(wf_arena *arena, const char *folder, double age, double usual_days, uint64_t *freed);
+
+/* An artifact as GitHub serves it: a zip archive, or the one file that was uploaded with `archive: false`. */
+typedef struct wf_served_artifact {
+    const char *file; /* in the stored archive, or in the draft folder */
+    const char *name;
+    bool is_zip;
+} wf_served_artifact;
+
+/* Whether GitHub would serve the artifact as a zip archive. */
+bool wf_artifact_is_zip(wf_arena *arena, const wf_value *label);
+/* Checks an artifact's digest, and gives it in the form that GitHub serves. */
+WF_MUST_USE int wf_artifact_serve(wf_served_artifact *out, wf_arena *arena, const wf_value *label,
+                                  const wf_draft_folder *drafts, const wf_stop *stop, wf_error *err);
+/* Does what GitHub's download does: unpacks the served form if that is a zip archive and `unzip` is set, and
+ * otherwise writes it as one file. */
+WF_MUST_USE int wf_artifact_download(wf_arena *arena, const wf_value *label, const wf_unpacking *into,
+                                     bool unzip, wf_error *err);
+
+/* Finds the label of the artifact with this name, or else of the latest so named that is a part or is meant
+ * for an object store. The error lists the names that there are. */
 WF_MUST_USE int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder,
                                  const char *name, wf_error *err);

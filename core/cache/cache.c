@@ -3,235 +3,241 @@
 #include "base/budget.h"
 
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
-enum { MAX_KEY = 512, SHORT_COMMIT = 7 };
+enum { MAX_KEY = 512, EMPTY_FOLDER_SECONDS = 86400 };
 
-static int check_key(const char *key, wf_error *err)
+int wf_cache_check_key(const char *key, wf_error *err)
 {
     if (!*key)
         return wf_fail(err, WF_EINVAL, "the cache key is empty");
-    if (strlen(key) > MAX_KEY || strchr(key, ','))
+    if (wf_utf8_count(wf_span_of(key)) > MAX_KEY || strchr(key, ','))
         return wf_fail(err, WF_EINVAL, "a cache key must have no comma and at most 512 characters: %s", key);
     return WF_OK;
 }
 
-/* Checks the request, and finds the folder for its paths. Entries belong to their list of paths, as
- * written. */
-static int prepare(const char **folder, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
-                   wf_error *err)
-{
-    WF_TRY(check_key(request->key, err));
-    WF_EACH(key, request->restore_keys)
-        WF_TRY(check_key(wf_value_text(key->value), err));
-    WF_TRY(wf_glob_compile(&request->glob, arena, request->paths, err));
-    if (!wf_value_count(request->glob.roots))
-        return wf_fail(err, WF_EINVAL, "the cache needs at least one path");
-    WF_AUTO_BUF wf_buf identity = {0};
-    for (wf_span rest = wf_span_of(request->paths), line; wf_split(&rest, '\n', &line);) {
-        line = wf_trim(line);
-        const char *text = wf_strndup(arena, line.ptr, line.len);
-        const char *own = strstr(text, cache->work_folder);
-        if (own)
-            wf_buf_printf(&identity, "%.*s<job>/_work%s\n", (int)(own - text), text,
-                          own + strlen(cache->work_folder));
-        else if (*text)
-            wf_buf_printf(&identity, "%s\n", text);
-    }
-    *folder = wf_path_join(arena, cache->folder, wf_digest_name(arena, wf_buf_keep(&identity, arena)));
-    return wf_arena_check(arena, err);
-}
-
-static bool names_commit(const wf_cache *cache, const char *key)
-{
-    return strlen(cache->commit) >= SHORT_COMMIT && memmem(key, strlen(key), cache->commit, SHORT_COMMIT);
-}
-
-/* Gives the uncommitted changes that join a key, or "". They join one with the commit's id, since that no
- * longer names the source. */
-static const char *changes_for(const wf_cache *cache, const char *key)
-{
-    if (cache->changes && names_commit(cache, key))
-        return cache->changes;
-    return "";
-}
-
-static const char *entry_path(wf_arena *arena, const char *folder, const char *key, const char *changes)
-{
-    return wf_path_join(arena, folder, wf_digest_name(arena, wf_format(arena, "%s\n%s", key, changes)));
-}
-
-static bool is_same_source(const wf_cache *cache, const wf_value *label)
-{
-    return wf_streq(wf_text_at(label, "changes"), changes_for(cache, wf_text_at(label, "key")));
-}
-
-/* Finds the local entry with this very key, or else the newest with it as a prefix. `labels` are oldest
- * first. */
-static const wf_value *find_by(const wf_cache *cache, const wf_value *labels, const char *key)
-{
-    const wf_value *newest = NULL;
-    WF_EACH(entry, labels) {
-        const char *stored = wf_text_at(entry->value, "key");
-        bool same_source = is_same_source(cache, entry->value);
-        if (same_source && wf_streq(stored, key))
-            return entry->value;
-        if (wf_starts_with(stored, key) && (same_source || !names_commit(cache, key)))
-            newest = entry->value;
-    }
-    return newest;
-}
-
-/* One request, in the local folder for its paths and in the tiers. */
-typedef struct request_state {
+/* The entries of one scope and version: their local folder, and those of the tiers. */
+typedef struct entry_folder {
     wf_arena *arena;
     const wf_cache *cache;
-    wf_cache_request *request;
-    const char *folder;
+    const wf_cache_query *query;
+    const char *path;
     wf_open_tiers tiers;
     const char *missing; /* the entry that was last listed, and then not there */
-} request_state;
+} entry_folder;
+
+static const char *folder_name(wf_arena *arena, const wf_value *scope, const wf_cache_query *query)
+{
+    return wf_digest_name(arena, wf_format(arena, "%s\n%s", wf_value_text(scope), query->version));
+}
+
+static void open_folder(entry_folder *folder, wf_arena *arena, const wf_cache *cache,
+                        const wf_cache_query *query, const char *name)
+{
+    *folder = (entry_folder){
+        .arena = arena, .cache = cache, .query = query, .path = wf_path_join(arena, cache->folder, name)};
+    wf_tiers_open(&folder->tiers, arena, &cache->tiers, query->stop,
+                  wf_format(arena, "%s/%s", cache->server, cache->repository), name);
+}
+
+static void close_folder(entry_folder *folder)
+{
+    wf_tiers_close(&folder->tiers);
+}
+
+#define AUTO_FOLDER __attribute__((cleanup(close_folder)))
+
+static const char *entry_path(const entry_folder *folder, const char *key, const char *changes)
+{
+    wf_arena *arena = folder->arena;
+    return wf_path_join(arena, folder->path, wf_digest_name(arena, wf_format(arena, "%s\n%s", key, changes)));
+}
+
+/* Ranks a local entry by how close the source that made it is to the job's. 0 if the job may not have it.
+ * 0.1.0 gave no `changes` to most of what uncommitted work saved. */
+static int closeness(const wf_cache *cache, const wf_value *label)
+{
+    const char *changes = wf_text_at(label, "changes");
+    if (wf_flag_at(label, "clean"))
+        return 1;
+    if (!*cache->changes)
+        return 0;
+    if (wf_streq(changes, cache->changes))
+        return 2;
+    return !*changes || wf_streq(changes, WF_UNCOMMITTED);
+}
+
+/* Finds the closest local entry with this very key, or else the newest with it as a prefix. `labels` are
+ * oldest first. */
+static const wf_value *find_locally(const wf_cache *cache, const wf_value *labels, const char *key)
+{
+    const wf_value *exact = NULL, *newest = NULL;
+    WF_EACH(entry, labels) {
+        const char *stored = wf_text_at(entry->value, "key");
+        if (!closeness(cache, entry->value) || !wf_starts_with(stored, key))
+            continue;
+        newest = entry->value;
+        if (wf_streq(stored, key) && (!exact || closeness(cache, entry->value) > closeness(cache, exact)))
+            exact = entry->value;
+    }
+    return exact ? exact : newest;
+}
 
 /* Finds this very key, locally or in the first tier that has it; or else the newest entry of all with it as a
  * prefix. */
-static int find_anywhere(const wf_value **out, request_state *state, const wf_value *labels, const char *key,
+static int find_anywhere(const wf_value **out, entry_folder *folder, const wf_value *labels, const char *key,
                          wf_error *err)
 {
-    const wf_value *local = find_by(state->cache, labels, key);
+    const wf_value *local = find_locally(folder->cache, labels, key);
     const wf_value *shared = NULL;
     *out = local;
-    /* Tiers hold only what committed source made, which a key with the commit's id does not mean now. */
-    if (wf_streq(wf_text_at(local, "key"), key) || *changes_for(state->cache, key))
+    if (wf_streq(wf_text_at(local, "key"), key))
         return WF_OK;
-    WF_TRY(wf_tiers_find(&shared, &state->tiers, key, err));
+    WF_TRY(wf_tiers_find(&shared, &folder->tiers, key, err));
     bool exact = shared != NULL;
     if (!exact)
-        WF_TRY(wf_tiers_find_newest(&shared, &state->tiers, key, err));
+        WF_TRY(wf_tiers_find_newest(&shared, &folder->tiers, key, err));
     if (shared && (exact || !local || wf_number_at(shared, "created") > wf_number_at(local, "created")))
         *out = shared;
     return WF_OK;
 }
 
-static int find(const wf_value **out, request_state *state, wf_error *err)
+static int find_by_keys(const wf_value **out, entry_folder *folder, wf_error *err)
 {
-    const wf_value *labels = wf_stored_archive_list(state->arena, state->folder);
-    const wf_value *keys = state->request->restore_keys;
-    WF_TRY(find_anywhere(out, state, labels, state->request->key, err));
+    const wf_value *labels = wf_stored_archive_list(folder->arena, folder->path);
+    const wf_value *keys = folder->query->restore_keys;
+    WF_TRY(find_anywhere(out, folder, labels, folder->query->key, err));
     for (size_t i = 0; !*out && i < wf_value_count(keys); i++)
-        WF_TRY(find_anywhere(out, state, labels, wf_value_text(wf_value_at(keys, i)), err));
+        WF_TRY(find_anywhere(out, folder, labels, wf_value_text(wf_value_at(keys, i)), err));
     return WF_OK;
 }
 
-/* Unpacks a label's entry, after downloading it if it is a tier's. WF_ENOTFOUND if the entry is gone, or
- * after a warning if it is of no use. */
-static int unpack(wf_cache_result *out, request_state *state, const wf_value *label, wf_error *err)
+/* Hands a label's entry to the query's reader, after downloading it if it is a tier's. WF_ENOTFOUND if the
+ * entry is gone, or after a warning if it was damaged. */
+static int read_entry(wf_cache_result *out, entry_folder *folder, const wf_value *label, wf_error *err)
 {
-    const wf_glob *glob = &state->request->glob;
     const char *key = wf_text_at(label, "key");
     const char *path = wf_get_text(label, "path");
     if (!path) {
-        path = entry_path(state->arena, state->folder, key, "");
-        WF_TRY(wf_tiers_download(&state->tiers, label, path, err));
+        path = entry_path(folder, key, "");
+        /* An entry of 0.1.0's uncommitted work may be in the way. */
+        if (!wf_flag_at(wf_stored_archive_label(folder->arena, path), "clean") && wf_exists(path))
+            WF_TRY(wf_stored_archive_remove(path, err));
+        WF_TRY(wf_tiers_download(&folder->tiers, label, path, err));
         out->grew = true;
     }
-    wf_unpacking unpacking = {.fs = glob->fs, .stop = glob->stop, .roots = glob->roots};
-    int status = wf_stored_archive_unpack(path, &unpacking, err);
+    int status = folder->query->read(folder->query->user, path, label, err);
     if (status != WF_EINVAL && status != WF_ENOTFOUND)
         return status;
     /* Another process may have evicted it. It is damaged only if the next listing still has it. */
-    if (status == WF_ENOTFOUND && !wf_streq(state->missing, path)) {
-        state->missing = path;
+    if (status == WF_ENOTFOUND && !wf_streq(folder->missing, path)) {
+        folder->missing = path;
         return status;
     }
-    wf_say(&state->cache->tiers.messages, true, "the cache entry '%s' was dropped: %s", key, err->message);
+    wf_say(&folder->cache->tiers.messages, true, "the cache entry '%s' was dropped: %s", key, err->message);
     if (wf_stored_archive_remove(path, err) < 0)
         return wf_recode(err, WF_ESYSTEM);
     return WF_ENOTFOUND;
 }
 
-static int restore(wf_cache_result *out, request_state *state, wf_error *err)
+static int find_in(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, const wf_cache_query *query,
+                   const char *name, wf_error *err)
 {
+    AUTO_FOLDER entry_folder folder;
+    open_folder(&folder, arena, cache, query, name);
     for (;;) {
         const wf_value *label;
-        WF_TRY(find(&label, state, err));
+        WF_TRY(find_by_keys(&label, &folder, err));
         int status = WF_OK;
-        if (label && !state->request->lookup_only)
-            status = unpack(out, state, label, err);
+        if (label && query->read)
+            status = read_entry(out, &folder, label, err);
         const char *key = wf_get_text(label, "key");
+        if (status == WF_EDAMAGED) {
+            wf_say(&cache->tiers.messages, true, "the cache entry '%s' counts as a miss: %s", key,
+                   err->message);
+            return WF_OK;
+        }
         if (status == WF_OK) {
             out->key = key;
-            /* The caller compares keys, and must not take another source's entry for an exact hit. */
-            if (key && !is_same_source(state->cache, label))
-                out->key = wf_format(state->arena, "%s+other-source", key);
             out->size = (uint64_t)wf_number_at(label, "size");
             return WF_OK;
         }
         if (status != WF_ENOTFOUND)
             return wf_wrap(err, "cache '%s'", key);
-        WF_TRY(wf_arena_check(state->arena, err));
+        WF_TRY(wf_arena_check(arena, err));
     }
 }
 
-/* Whether uncommitted changes made the entry that is there. Such a one is never shared, so it gives way. */
-static bool is_unclean(wf_arena *arena, const char *path)
-{
-    WF_AUTO_FD int archive = -1;
-    const wf_value *label;
-    wf_error ignored;
-    return wf_stored_archive_open(&archive, &label, arena, path, &ignored) == WF_OK &&
-           !wf_flag_at(label, "clean");
-}
-
-static int save(wf_cache_result *out, request_state *state, wf_error *err)
-{
-    const wf_cache *cache = state->cache;
-    const char *key = state->request->key;
-    const char *path = entry_path(state->arena, state->folder, key, changes_for(cache, key));
-    wf_value *label = wf_object(state->arena);
-    wf_set_text(state->arena, label, "key", key);
-    wf_set_text(state->arena, label, "changes", changes_for(cache, key));
-    wf_set(state->arena, label, "clean", wf_bool(cache->tiers.may_write));
-    wf_set_text(state->arena, label, "repository", cache->repository);
-    bool replace = wf_tiers_are_writable(&state->tiers) && is_unclean(state->arena, path);
-    int status = wf_stored_archive_save(path, state->arena, label,
-                                        &(wf_packing){.glob = &state->request->glob}, replace, err);
-    if (status == WF_ENOTFOUND || status == WF_ESYSTEM) {
-        wf_say(&cache->tiers.messages, true, "the cache '%s' was not saved: %s", key,
-               status == WF_ENOTFOUND ? "its paths match nothing" : err->message);
-        return WF_OK;
-    }
-    if (status < 0 && status != WF_EEXISTS)
-        return wf_wrap(err, "cache '%s'", key);
-    out->existed = status == WF_EEXISTS;
-    if (!out->existed)
-        *out = (wf_cache_result){.key = key, .size = (uint64_t)wf_number_at(label, "size"), .grew = true};
-    return wf_tiers_share(&state->tiers, state->tiers.count, path, err);
-}
-
-/* Opens the tiers for a request, and restores or saves it by `act`. */
-static int with_tiers(wf_cache_result *out, request_state state,
-                      int (*act)(wf_cache_result *, request_state *, wf_error *), wf_error *err)
-{
-    WF_TRY(prepare(&state.folder, state.arena, state.cache, state.request, err));
-    *out = (wf_cache_result){0};
-    wf_tiers_open(&state.tiers, state.arena, &state.cache->tiers, state.request->glob.stop,
-                  wf_format(state.arena, "%s/%s", state.cache->server, state.cache->repository),
-                  wf_path_name(state.folder));
-    int status = act(out, &state, err);
-    wf_tiers_close(&state.tiers);
-    WF_TRY(status);
-    return wf_arena_check(state.arena, err);
-}
-
-int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
-                     wf_error *err)
-{
-    return with_tiers(out, (request_state){.arena = arena, .cache = cache, .request = request}, restore, err);
-}
-
-int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,
+int wf_cache_find(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, const wf_cache_query *query,
                   wf_error *err)
 {
-    return with_tiers(out, (request_state){.arena = arena, .cache = cache, .request = request}, save, err);
+    *out = (wf_cache_result){0};
+    WF_TRY(wf_cache_check_key(query->key, err));
+    WF_EACH(key, query->restore_keys)
+        WF_TRY(wf_cache_check_key(wf_value_text(key->value), err));
+    WF_EACH(scope, cache->scopes) {
+        if (!out->key)
+            WF_TRY(find_in(out, arena, cache, query, folder_name(arena, scope->value, query), err));
+    }
+    if (!out->key && query->unscoped)
+        WF_TRY(find_in(out, arena, cache, query, query->unscoped, err));
+    return wf_arena_check(arena, err);
+}
+
+int wf_cache_add(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, const wf_cache_query *query,
+                 wf_error *err)
+{
+    *out = (wf_cache_result){0};
+    WF_TRY(wf_cache_check_key(query->key, err));
+    const wf_value *scope = wf_value_at(cache->scopes, 0);
+    AUTO_FOLDER entry_folder folder;
+    open_folder(&folder, arena, cache, query, folder_name(arena, scope, query));
+    const char *path = entry_path(&folder, query->key, cache->changes);
+    wf_value *label = wf_object(arena);
+    wf_set_text(arena, label, "key", query->key);
+    wf_set(arena, label, "scope", scope);
+    wf_set_text(arena, label, "version", query->version);
+    wf_set_text(arena, label, "changes", cache->changes);
+    wf_set(arena, label, "clean", wf_bool(!*cache->changes));
+    wf_set_text(arena, label, "repository", cache->repository);
+    WF_TRY(wf_arena_check(arena, err));
+    int status = WF_EEXISTS;
+    if (query->write)
+        status = query->write(query->user, path, label, err);
+    else if (!wf_exists(path))
+        return WF_OK;
+    if (status < 0 && status != WF_EEXISTS)
+        return status;
+    out->existed = status == WF_EEXISTS;
+    if (!out->existed)
+        *out =
+            (wf_cache_result){.key = query->key, .size = (uint64_t)wf_number_at(label, "size"), .grew = true};
+    WF_TRY(wf_tiers_share(&folder.tiers, folder.tiers.count, path, err));
+    return wf_arena_check(arena, err);
+}
+
+int wf_cache_open_draft(wf_draft_folder *draft, wf_arena *arena, const char *folder, wf_error *err)
+{
+    return wf_draft_folder_open(draft, arena, wf_path_join(arena, folder, wf_digest_name(arena, "drafts")),
+                                err);
+}
+
+double wf_cache_entry_id(wf_arena *arena, const char *path)
+{
+    enum { DIGITS = 12 };
+    const char *name = wf_digest_name(arena, path);
+    uint64_t id = 0;
+    wf_parse_digits((wf_span){name, strnlen(name, DIGITS)}, 16, &id);
+    return (double)id;
+}
+
+/* Removes a folder that has long been empty, such as that of a branch which is gone. */
+static void remove_if_abandoned(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) == 0 && time(NULL) - info.st_mtime > EMPTY_FOLDER_SECONDS)
+        rmdir(path);
 }
 
 wf_value *wf_cache_list(wf_arena *arena, const char *folder)
@@ -244,6 +250,7 @@ wf_value *wf_cache_list(wf_arena *arena, const char *folder)
             continue;
         wf_stored_archive_tidy(path);
         wf_extend(arena, labels, wf_stored_archive_list(arena, path));
+        remove_if_abandoned(path);
     }
     return labels;
 }

@@ -2,47 +2,59 @@
  *
  * core/cache keeps caches and artifacts, on this machine and in object stores (net/object_store.h).
  *
- *   cache.h           restores and saves by key
+ *   cache.h           finds and adds entries by scope, version and key
+ *   cache_files.h     a job's files as an entry, and the entries of GitHub's cache client
  *   tiers.h           the shared caches behind the local one
  *   artifact.h        a run's artifacts
  *   published.h       artifacts in an object store. job/sharing.h decides whether a job may put them there
  *   stored_archive.h  a cache entry or an artifact on this machine
  *   remote_entry.h    a cache entry or an artifact in an object store
- *   archive.h         tar with zstd: pack.c, unpack.c and checked.c, whose threads use block_queue.h
+ *   archive.h         tar with zstd: pack.c, unpack.c, checked.c and repack.c
+ *   archive_reader.h  reads tar and zip archives for those. Their threads use block_queue.h
  *   toolchains.h      the toolchains of the tool cache, which tree_copy.h copies
  *   packages.h        what apt has downloaded
  *   lru.h             chooses what goes when those pass their size
  *
- * An entry is what is saved under one key and list of paths. It never changes once saved. A label is the JSON
- * object that describes an archive. A tier is a shared cache. A stem is the start of the names of a remote
- * entry's objects. An entry is clean if committed source made it, so that it may go to the tiers. */
+ * An entry is what is saved under one scope, version and key. It never changes once saved. A scope is the
+ * ref whose runs may save it, and a version is a hash of its list of paths, both as on GitHub. A label is the
+ * JSON object that describes an archive. A tier is a shared cache. A stem is the start of the names of a
+ * remote entry's objects. An entry is clean if committed source made it: only such a one serves a commit, or
+ * goes to the tiers. A client is a program that uses GitHub's services, such as @actions/cache. */
 #pragma once
 
 #include "cache/stored_archive.h"
 #include "cache/tiers.h"
 
+/* The `changes` of all uncommitted work. */
+#define WF_UNCOMMITTED "uncommitted"
+
 /* One repository's cache, as a job sees it. */
 typedef struct wf_cache {
     const char *folder; /* this repository's entries */
     const char *repository;
-    const char
-        *work_folder; /* the job's; it differs from place to place, so it is no part of an entry's identity */
-    const char *commit;
-    const char *changes; /* names the uncommitted changes; NULL if there are none */
-    const char *server;  /* the repository's */
-    wf_tiers tiers;      /* its `messages` also get the local cache's warnings */
+    const char *server;     /* the repository's */
+    const wf_value *scopes; /* the names of those to search, in order. The job saves in the first */
+    /* "" if the job has a commit's files. Else WF_UNCOMMITTED, or a name for edits that no other run has. */
+    const char *changes;
+    wf_tiers tiers; /* its `messages` also get the local cache's warnings */
 } wf_cache;
 
-/* What to restore or save. */
-typedef struct wf_cache_request {
-    wf_glob glob; /* its settings; not yet compiled */
-    const char *paths;
+/* An entry to find or add. */
+typedef struct wf_cache_query {
+    const char *version;
     const char *key;
     const wf_value *restore_keys;
-    bool lookup_only;
-} wf_cache_request;
+    const char *unscoped; /* the name of the folder in which 0.1.0 kept such entries, or NULL */
+    const wf_stop *stop;
+    /* Reads the stored archive that was found; NULL to only look. It gives WF_ENOTFOUND if that is gone,
+     * WF_EINVAL if its digest is wrong, and WF_EDAMAGED if it is whole but of no use to this reader. */
+    int (*read)(void *user, const char *path, const wf_value *label, wf_error *err);
+    /* Makes the stored archive, or gives WF_EEXISTS; NULL to only learn whether the key is taken. */
+    int (*write)(void *user, const char *path, wf_value *label, wf_error *err);
+    void *user;
+} wf_cache_query;
 
-/* What was restored or saved. */
+/* What was found or added. */
 typedef struct wf_cache_result {
     const char *key; /* that matched or was saved; NULL if none was */
     uint64_t size;
@@ -50,15 +62,20 @@ typedef struct wf_cache_result {
     bool grew;    /* the local cache has a new entry */
 } wf_cache_result;
 
-/* Tries the key, then it and each restore key as a prefix, newest first, in every tier. A damaged entry is
- * dropped. */
-WF_MUST_USE int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
-                                 wf_cache_request *request, wf_error *err);
-/* Saves the paths under the key, and shares the entry with the tiers. A key that is taken, paths that match
- * nothing and a full disk are no errors. */
-WF_MUST_USE int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
-                              wf_cache_request *request, wf_error *err);
+WF_MUST_USE int wf_cache_check_key(const char *key, wf_error *err);
+/* Searches scope by scope, and last the entries of 0.1.0. In each it tries the key and then each restore key,
+ * first exactly and then as a prefix, newest first, in every tier. A damaged entry is dropped. */
+WF_MUST_USE int wf_cache_find(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
+                              const wf_cache_query *query, wf_error *err);
+/* Adds an entry to the job's own scope, and shares it with the tiers. A key that is taken is no error. */
+WF_MUST_USE int wf_cache_add(wf_cache_result *out, wf_arena *arena, const wf_cache *cache,
+                             const wf_cache_query *query, wf_error *err);
+/* Makes a draft folder beside the entries in a repository's folder. */
+WF_MUST_USE int wf_cache_open_draft(wf_draft_folder *draft, wf_arena *arena, const char *folder,
+                                    wf_error *err);
 
+/* Gives a number that stands for the entry at `path`, as GitHub's ids do. */
+double wf_cache_entry_id(wf_arena *arena, const char *path);
 /* Lists the labels of all entries in a repository's folder. */
 wf_value *wf_cache_list(wf_arena *arena, const char *folder);
 /* Keeps the entries of all repositories under `root` that fit into `limit` bytes, the last used first.

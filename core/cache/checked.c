@@ -100,7 +100,5 @@ int wf_unpack_checked(int fd, const char *sha256, const wf_unpacking *unpacking,
             return status;
     }
     WF_TRY(wf_check_file(fd, sha256, unpacking->stop, err));
-    if (lseek(fd, 0, SEEK_SET) < 0)
-        return wf_fail_errno(err, "read the archive");
     return wf_unpack(fd, unpacking, err);
 }

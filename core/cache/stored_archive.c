@@ -10,13 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#define ARCHIVE "files.tar.zst"
 #define LABEL "label.json"
 #define DRAFT ".draft-"
 
-static int make_draft(const char **out, wf_arena *arena, const char *path, wf_error *err)
+static int make_draft(const char **out, wf_arena *arena, const char *folder, wf_error *err)
 {
-    const char *folder = wf_path_parent(arena, path);
     WF_TRY(wf_make_folders(folder, 0700, err));
     char *draft = (char *)wf_path_join(arena, folder, DRAFT "XXXXXX");
     WF_TRY(wf_arena_check(arena, err));
@@ -26,22 +24,65 @@ static int make_draft(const char **out, wf_arena *arena, const char *path, wf_er
     return WF_OK;
 }
 
-static int fill(const char *draft, wf_arena *arena, wf_value *label, wf_stored_archive_filler filler,
+int wf_draft_folder_open(wf_draft_folder *draft, wf_arena *arena, const char *parent, wf_error *err)
+{
+    if (make_draft(&draft->path, arena, parent, err) < 0)
+        return wf_recode(err, WF_ESYSTEM);
+    draft->lock = open(draft->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (draft->lock >= 0)
+        flock(draft->lock, LOCK_EX); /* tells wf_stored_archive_tidy that the draft has a writer */
+    return WF_OK;
+}
+
+void wf_draft_folder_close(wf_draft_folder *draft)
+{
+    if (!draft->path)
+        return;
+    wf_discard_tree(draft->path);
+    wf_close(&draft->lock);
+    draft->path = NULL;
+}
+
+int wf_draft_folder_create(int *fd, const char **path, wf_arena *arena, const wf_draft_folder *draft,
+                           wf_error *err)
+{
+    char *name = (char *)wf_path_join(arena, draft->path, "XXXXXX");
+    WF_TRY(wf_arena_check(arena, err));
+    *fd = mkostemp(name, O_CLOEXEC);
+    if (*fd < 0)
+        return wf_fail_errno(err, "write in %s", draft->path);
+    *path = name;
+    return WF_OK;
+}
+
+static const char *archive_name(const wf_value *label)
+{
+    return wf_flag_at(label, "zip") ? "files.zip" : "files.tar.zst";
+}
+
+const char *wf_stored_archive_file(wf_arena *arena, const char *path, const wf_value *label)
+{
+    return wf_path_join(arena, path, archive_name(label));
+}
+
+static int fill(const char *archive, wf_arena *arena, wf_value *label, wf_stored_archive_filler filler,
                 const void *user, wf_error *err)
 {
-    const char *archive = wf_path_join(arena, draft, ARCHIVE);
     WF_AUTO_FD int fd = open(archive, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return wf_fail_errno(err, "write %s", archive);
     WF_TRY(filler(fd, arena, label, user, err));
     if (close(wf_take_fd(&fd)) < 0)
         return wf_fail_errno(err, "write %s", archive);
-    WF_TRY(wf_arena_check(arena, err));
-    return wf_json_save(wf_path_join(arena, draft, LABEL), label, err);
+    return WF_OK;
 }
 
-static int put_in_place(const char *draft, const char *path, bool replace, wf_error *err)
+/* Labels a draft that has its archive, and gives it its name. */
+static int put_in_place(const char *draft, const char *path, wf_arena *arena, const wf_value *label,
+                        bool replace, wf_error *err)
 {
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_json_save(wf_path_join(arena, draft, LABEL), label, err));
     if (replace && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
         return WF_OK;
     if (replace)
@@ -58,17 +99,35 @@ int wf_stored_archive_make(const char *path, wf_arena *arena, wf_value *label,
 {
     if (!replace && wf_exists(path))
         return wf_fail(err, WF_EEXISTS, "%s exists", path);
-    const char *draft;
-    if (make_draft(&draft, arena, path, err) < 0)
-        return wf_recode(err, WF_ESYSTEM);
-    WF_AUTO_FD int held = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (held >= 0)
-        flock(held, LOCK_EX); /* tells wf_stored_archive_tidy that the draft has a writer */
-    int status = fill(draft, arena, label, filler, user, err);
-    if (status == 0)
-        status = put_in_place(draft, path, replace, err);
-    wf_discard_tree(draft);
-    return status;
+    WF_AUTO_DRAFT wf_draft_folder draft = {0};
+    WF_TRY(wf_draft_folder_open(&draft, arena, wf_path_parent(arena, path), err));
+    WF_TRY(fill(wf_stored_archive_file(arena, draft.path, label), arena, label, filler, user, err));
+    return put_in_place(draft.path, path, arena, label, replace, err);
+}
+
+int wf_stored_archive_take(const char *path, wf_arena *arena, wf_value *label, const wf_received_file *file,
+                           bool replace, wf_error *err)
+{
+    wf_set_number(arena, label, "size", (double)file->size);
+    wf_set_text(arena, label, "sha256", wf_strdup(arena, file->digest.hex));
+    wf_set_number(arena, label, "created", (double)wf_wall_time());
+    WF_AUTO_DRAFT wf_draft_folder draft = {0};
+    WF_TRY(wf_draft_folder_open(&draft, arena, wf_path_parent(arena, path), err));
+    if (rename(file->path, wf_stored_archive_file(arena, draft.path, label)) < 0)
+        return wf_fail_errno(err, "write %s", path);
+    return put_in_place(draft.path, path, arena, label, replace, err);
+}
+
+int wf_received_file_read(wf_received_file *out, const char *path, const wf_stop *stop, wf_error *err)
+{
+    WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "read %s", path);
+    wf_hashed_file hashed_file;
+    WF_TRY(wf_hashed_file_start(&hashed_file, fd, stop, err));
+    *out = (wf_received_file){
+        .path = path, .size = hashed_file.size, .digest = wf_hashed_file_digest(&hashed_file)};
+    return WF_OK;
 }
 
 static int pack(int fd, wf_arena *arena, wf_value *label, const void *user, wf_error *err)
@@ -104,14 +163,14 @@ int wf_stored_archive_open(int *archive, const wf_value **label, wf_arena *arena
     WF_AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return wf_fail_errno(err, "open %s", path);
-    WF_AUTO_FD int fd = openat(folder, ARCHIVE, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return wf_fail_errno(err, "read %s", path);
     WF_AUTO_FD int label_file = openat(folder, LABEL, O_RDONLY | O_CLOEXEC);
     WF_AUTO_BUF wf_buf text = {0};
     if (label_file < 0 || wf_read_all(&text, label_file, SIZE_MAX) < 0)
         return wf_fail_errno(err, "read %s", path);
     WF_TRY(wf_json_parse(label, arena, wf_span_of(wf_buf_keep(&text, arena)), 0, err));
+    WF_AUTO_FD int fd = openat(folder, archive_name(*label), O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return wf_fail_errno(err, "read %s", path);
     futimens(folder, NULL);
     *archive = wf_take_fd(&fd);
     return WF_OK;
@@ -125,6 +184,16 @@ const wf_value *wf_stored_archive_label(wf_arena *arena, const char *path)
     if (wf_stored_archive_open(&archive, &label, arena, path, &absent) < 0)
         return NULL;
     return label;
+}
+
+int wf_stored_archive_open_checked(int *archive, const wf_value **label, wf_arena *arena, const char *path,
+                                   const wf_stop *stop, wf_error *err)
+{
+    WF_TRY(wf_stored_archive_open(archive, label, arena, path, err));
+    int status = wf_check_file(*archive, wf_text_at(*label, "sha256"), stop, err);
+    if (status == WF_EDAMAGED)
+        return wf_fail(err, WF_EINVAL, "%s is damaged: its digest is wrong", path);
+    return status;
 }
 
 int wf_stored_archive_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err)
@@ -182,7 +251,8 @@ int wf_stored_archive_remove(const char *path, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *draft = "";
-    if (make_draft(&draft, &arena, path, err) < 0) /* a full disk is when removing matters most */
+    if (make_draft(&draft, &arena, wf_path_parent(&arena, path), err) <
+        0) /* a full disk is when removing matters most */
         return wf_remove_tree(AT_FDCWD, path, err);
     int status = WF_OK;
     if (rename(path, draft) < 0 && errno != ENOENT)

@@ -25,14 +25,14 @@ static const char *stem_of(wf_arena *arena, const char *text)
 }
 
 void wf_tiers_open(wf_open_tiers *tiers, wf_arena *arena, const wf_tiers *config, const wf_stop *stop,
-                   const char *repository, const char *paths)
+                   const char *repository, const char *folder)
 {
     *tiers = (wf_open_tiers){.config = config,
                              .arena = arena,
                              .count = WF_MIN(wf_value_count(config->list), (size_t)WF_MOST_TIERS),
                              .unusable = wf_map(arena)};
     const char *below = wf_format(arena, "%s-%.16s/%s", readable(arena, wf_path_name(repository)),
-                                  wf_digest_name(arena, repository), paths);
+                                  wf_digest_name(arena, repository), folder);
     for (size_t i = 0; i < tiers->count; i++) {
         const wf_value *tier = wf_value_at(config->list, i);
         const char *token = wf_text_at(config->net->env, wf_text_at(tier, "token-env"));
@@ -113,7 +113,8 @@ static wf_value *shared_part(wf_arena *arena, const wf_value *label)
 {
     wf_value *part = wf_object(arena);
     WF_EACH(entry, label) {
-        if (entry->key && wf_word_in(entry->key, "key repository size files sha256 created"))
+        if (entry->key &&
+            wf_word_in(entry->key, "key scope version paths repository size files sha256 created"))
             wf_set(arena, part, entry->key, entry->value);
     }
     return part;

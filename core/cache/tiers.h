@@ -16,7 +16,7 @@ typedef struct wf_tiers {
     bool may_write;
 } wf_tiers;
 
-/* The tiers' folders for one repository and list of paths. One thread at a time. */
+/* The tiers' folders for one repository, scope and version. One thread at a time. */
 typedef struct wf_open_tiers {
     const wf_tiers *config;
     wf_arena *arena;
@@ -25,10 +25,10 @@ typedef struct wf_open_tiers {
     wf_value *unusable; /* the entries that could not be had */
 } wf_open_tiers;
 
-/* Opens the tiers without any I/O. `repository` tells repositories apart on every machine; `paths` is a plain
- * name. */
+/* Opens the tiers without any I/O. `repository` tells repositories apart on every machine; `folder` is a
+ * plain name. */
 void wf_tiers_open(wf_open_tiers *tiers, wf_arena *arena, const wf_tiers *config, const wf_stop *stop,
-                   const char *repository, const char *paths);
+                   const char *repository, const char *folder);
 void wf_tiers_close(wf_open_tiers *tiers);
 
 /* Finds the first tier's entry with this very key. Gives its label with `tier`, the tier's index; or NULL. */

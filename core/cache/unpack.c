@@ -2,8 +2,7 @@
  * are written here. */
 #include "cache/archive.h"
 
-#include "base/libarchive.h"
-#include "cache/block_queue.h"
+#include "cache/archive_reader.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -16,13 +15,6 @@ typedef struct entry_details {
     mode_t mode;
     struct timespec times[2];
 } entry_details;
-
-/* The first half of the work, on a thread of its own: from the file to tar's bytes. */
-typedef struct zstd_stage {
-    wf_block_queue queue;
-    int fd;
-    wf_error error; /* may be read once the queue is empty and ended */
-} zstd_stage;
 
 typedef struct unpack_state {
     const wf_unpacking *options;
@@ -38,56 +30,6 @@ typedef struct unpack_state {
     void *user;
     wf_error *err;
 } unpack_state;
-
-static bool expand_all(zstd_stage *expander, struct archive *zstd)
-{
-    struct archive_entry *stream;
-    dl_archive_read_support_format_raw(zstd);
-    dl_archive_read_support_filter_zstd(zstd);
-    if (dl_archive_read_open_fd(zstd, expander->fd, 128 << 10) != ARCHIVE_OK ||
-        dl_archive_read_next_header(zstd, &stream) != ARCHIVE_OK)
-        return false;
-    for (;;) {
-        const void *bytes;
-        size_t length;
-        la_int64_t offset;
-        int status = dl_archive_read_data_block(zstd, &bytes, &length, &offset);
-        if (status != ARCHIVE_OK || !wf_block_queue_give(&expander->queue, (wf_span){bytes, length}))
-            return status >= ARCHIVE_OK;
-    }
-}
-
-static void *run_expander(void *argument)
-{
-    zstd_stage *expander = argument;
-    struct archive *zstd = dl_archive_read_new();
-    if (!zstd || !expand_all(expander, zstd)) {
-        const char *cause = zstd ? dl_archive_error_string(zstd) : "out of memory";
-        wf_error_set(&expander->error, WF_EINVAL, "%s", cause ? cause : "it cannot be read");
-    }
-    wf_block_queue_flush(&expander->queue);
-    wf_block_queue_end(&expander->queue);
-    dl_archive_read_free(zstd);
-    return NULL;
-}
-
-static la_ssize_t read_tar(struct archive *archive, void *user, const void **out)
-{
-    zstd_stage *expander = user;
-    wf_span bytes = wf_block_queue_take(&expander->queue);
-    *out = bytes.ptr;
-    if (bytes.len || !expander->error.code)
-        return (la_ssize_t)bytes.len;
-    dl_archive_set_error(archive, EINVAL, "%s", expander->error.message);
-    return ARCHIVE_FATAL;
-}
-
-static int fail_damaged(const unpack_state *unpacker)
-{
-    const char *cause = dl_archive_error_string(unpacker->archive);
-    return wf_fail(unpacker->err, WF_EINVAL, "the archive is damaged: %s",
-                   cause ? cause : "it cannot be read");
-}
 
 static int fail_outside(const unpack_state *unpacker, const char *name)
 {
@@ -126,7 +68,7 @@ static int split_name(unpack_state *unpacker, const char *name, const char **roo
     for (wf_span scan = *rest; wf_split(&scan, '/', &piece);)
         if (!piece.len || wf_span_is(piece, ".."))
             return fail_outside(unpacker, name);
-    if (!*root || wf_find(unpacker->leaves, *root))
+    if (!*root)
         return fail_outside(unpacker, name);
     return WF_OK;
 }
@@ -168,7 +110,10 @@ static int locate(const char **leaf, wf_arena *scratch, unpack_state *unpacker, 
     const char *root;
     wf_span rest;
     WF_TRY(split_name(unpacker, name, &root, &rest));
-    if (!rest.len && !is_folder) {
+    bool is_leaf_root = !rest.len && !is_folder;
+    if (!is_leaf_root && wf_find(unpacker->leaves, root))
+        return fail_outside(unpacker, name);
+    if (is_leaf_root) {
         if (unpacker->options->base)
             return fail_outside(unpacker, name);
         wf_set(&unpacker->arena, unpacker->leaves, root, NULL);
@@ -199,7 +144,7 @@ static int write_content(unpack_state *unpacker, int fd, const char *name)
         if (got == 0)
             return WF_OK;
         if (got < 0)
-            return fail_damaged(unpacker);
+            return wf_archive_fail_damaged(unpacker->archive, unpacker->err);
         if (wf_write_all(fd, chunk, (size_t)got) < 0)
             return wf_fail_errno(unpacker->err, "unpack '%s'", name);
         WF_TRY(wf_stop_fail(unpacker->options->stop, unpacker->err));
@@ -258,16 +203,34 @@ static int write_folder(unpack_state *unpacker, const char *leaf, entry_details 
     return WF_OK;
 }
 
-static int take_entry(unpack_state *unpacker, struct archive_entry *entry)
+/* Gives a second name to a file that the archive has made. */
+static int write_hard_link(unpack_state *unpacker, const char *name, const char *target)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const char *target_leaf = ".", *leaf = ".";
+    WF_TRY(locate(&target_leaf, &scratch, unpacker, target, false));
+    WF_AUTO_FD int target_parent = fcntl(unpacker->parent_fd, F_DUPFD_CLOEXEC, 0);
+    WF_TRY(locate(&leaf, &scratch, unpacker, name, false));
+    unlinkat(unpacker->parent_fd, leaf, 0);
+    if (linkat(target_parent, target_leaf, unpacker->parent_fd, leaf, 0) < 0)
+        return wf_fail_errno(unpacker->err, "unpack '%s'", name);
+    return WF_OK;
+}
+
+static int take_entry(void *user, struct archive *archive, struct archive_entry *entry, wf_error *err)
+{
+    unpack_state *unpacker = user;
+    unpacker->archive = archive;
     const char *name = dl_archive_entry_pathname(entry);
+    const char *first_name = dl_archive_entry_hardlink(entry);
     mode_t mode = dl_archive_entry_mode(entry);
     const char *link = NULL;
     if (S_ISLNK(mode))
         link = dl_archive_entry_symlink(entry);
-    if (!name || dl_archive_entry_hardlink(entry) || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
-        return wf_fail(unpacker->err, WF_EINVAL,
-                       "the archive's entry '%s' is no file, folder or symbolic link", name ? name : "");
+    if (first_name && unpacker->options->hard_links)
+        return write_hard_link(unpacker, name, first_name);
+    if (first_name || (!S_ISREG(mode) && !S_ISDIR(mode) && !link))
+        return wf_fail(err, WF_EINVAL, "the archive's entry '%s' is no file, folder or symbolic link", name);
     if (unpacker->visit)
         return unpacker->visit(unpacker->user, name, S_ISDIR(mode), unpacker->err);
     entry_details details = {.name = name, .mode = mode & 0777, .times = {{0, UTIME_OMIT}, {0, UTIME_OMIT}}};
@@ -296,23 +259,9 @@ static int finish_folder(unpack_state *unpacker, const entry_details *details)
     return WF_OK;
 }
 
-static int read_archive(unpack_state *unpacker, zstd_stage *source)
+static int read_archive(unpack_state *unpacker, int fd)
 {
-    if (!unpacker->archive)
-        return wf_fail_memory(unpacker->err);
-    dl_archive_read_support_format_tar(unpacker->archive);
-    if (dl_archive_read_open(unpacker->archive, source, NULL, read_tar, NULL) != ARCHIVE_OK)
-        return fail_damaged(unpacker);
-    for (;;) {
-        struct archive_entry *entry;
-        int status = dl_archive_read_next_header(unpacker->archive, &entry);
-        if (status == ARCHIVE_EOF)
-            break;
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
-            return fail_damaged(unpacker);
-        WF_TRY(wf_stop_fail(unpacker->options->stop, unpacker->err));
-        WF_TRY(take_entry(unpacker, entry));
-    }
+    WF_TRY(wf_archive_read(fd, unpacker->options->stop, take_entry, unpacker, unpacker->err));
     for (const entry_details *details = unpacker->folders; details; details = details->next)
         WF_TRY(finish_folder(unpacker, details));
     return wf_arena_check(&unpacker->arena, unpacker->err);
@@ -320,20 +269,10 @@ static int read_archive(unpack_state *unpacker, zstd_stage *source)
 
 static int read_file(int fd, const wf_unpacking *unpacking, wf_entry_visitor visit, void *user, wf_error *err)
 {
-    WF_TRY(wf_libarchive_load(err));
-    zstd_stage source = {.fd = fd};
-    WF_TRY(wf_block_queue_start(&source.queue, run_expander, &source, err));
-    unpack_state unpacker = {.options = unpacking,
-                             .archive = dl_archive_read_new(),
-                             .root_fd = -1,
-                             .parent_fd = -1,
-                             .visit = visit,
-                             .user = user,
-                             .err = err};
+    unpack_state unpacker = {
+        .options = unpacking, .root_fd = -1, .parent_fd = -1, .visit = visit, .user = user, .err = err};
     unpacker.leaves = wf_map(&unpacker.arena);
-    int status = read_archive(&unpacker, &source);
-    dl_archive_read_free(unpacker.archive);
-    wf_block_queue_finish(&source.queue);
+    int status = read_archive(&unpacker, fd);
     wf_close(&unpacker.root_fd);
     wf_close(&unpacker.parent_fd);
     wf_buf_free(&unpacker.parent);

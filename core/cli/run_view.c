@@ -1,6 +1,7 @@
 #include "cli/run_view.h"
 
 #include "base/text.h"
+#include "events/events.h"
 
 void run_view_init(run_view *view)
 {
@@ -113,6 +114,8 @@ void run_view_add(run_view *view, const wf_value *event)
     } else if (wf_streq(type, "artifact")) {
         const char *key = wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to"));
         wf_set(arena, view->artifacts, key, copy_event(view, event));
+    } else if (wf_streq(type, "artifact.delete")) {
+        view->artifacts = wf_artifacts_left(arena, view->artifacts, event);
     } else if (wf_streq(type, "remote")) {
         wf_push(arena, view->remotes, copy_event(view, event));
     } else if (wf_streq(type, "github.write")) {

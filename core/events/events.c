@@ -277,3 +277,17 @@ int wf_events_check(wf_events *events, wf_error *err)
     pthread_mutex_unlock(&events->lock);
     return status;
 }
+
+wf_value *wf_artifacts_left(wf_arena *arena, const wf_value *events, const wf_value *deletion)
+{
+    wf_value *left = wf_kind_of(events) == WF_ARRAY ? wf_array(arena) : wf_map(arena);
+    WF_EACH(entry, events) {
+        if (wf_number_at(entry->value, "id") == wf_number_at(deletion, "id"))
+            continue;
+        if (entry->key)
+            wf_set(arena, left, entry->key, entry->value);
+        else
+            wf_push(arena, left, entry->value);
+    }
+    return left;
+}

@@ -68,3 +68,6 @@ WF_PRINTF(4, 5) void wf_emit_gap(wf_events *events, wf_masker *masker, wf_gap ga
 void wf_events_dispatch(wf_events *events, wf_event_callback callback, void *user);
 /* Fails if an event could not be stored or delivered. */
 WF_MUST_USE int wf_events_check(wf_events *events, wf_error *err);
+
+/* Gives a new array or object with those of some "artifact" events that an "artifact.delete" event leaves. */
+wf_value *wf_artifacts_left(wf_arena *arena, const wf_value *events, const wf_value *deletion);

@@ -18,7 +18,9 @@ static const struct {
                           {"env", "GITHUB_ENV"},
                           {"output", "GITHUB_OUTPUT"},
                           {"state", "GITHUB_STATE"},
-                          {"step_summary", "GITHUB_STEP_SUMMARY"}};
+                          {"step_summary", "GITHUB_STEP_SUMMARY"},
+                          {"artifacts", "GITHUB_ARTIFACTS"},
+                          {"artifacts_list", "GITHUB_ARTIFACTS_LIST"}};
 
 int wf_job_make_commands_folder(const wf_job_run *job, wf_error *err)
 {
@@ -76,17 +78,31 @@ static int open_commands_folder(const wf_job_run *job)
     return wf_fs_open(&job->place->fs, job->commands, O_PATH | O_DIRECTORY);
 }
 
-/* Every step has names of its own, but renaming a file that stayed empty is cheaper than making one. */
+/* Whether a file of the commands folder holds just this text. */
+static bool holds(int folder, const char *name, const char *text)
+{
+    WF_AUTO_BUF wf_buf content = {0};
+    WF_AUTO_FD int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 && wf_read_all(&content, fd, strlen(text)) == 0 && wf_streq(wf_buf_text(&content), text);
+}
+
+/* Every step has names of its own, but renaming a file that stayed as it was is cheaper than making one. */
 int wf_step_make_files(wf_step_run *run, wf_error *err)
 {
     WF_AUTO_FD int folder = open_commands_folder(run->job);
     for (int kind = 0; kind < WF_FILE_COUNT; kind++) {
+        const char *name = wf_path_name(run->files[kind]);
+        const char *content = "";
+        if (kind == WF_FILE_ARTIFACTS_LIST)
+            content = wf_subjects_json(&run->arena, &run->job->subjects);
         int spare = run->sequence->spare_files[kind];
         run->sequence->spare_files[kind] = 0;
-        if (spare && renameat(folder, wf_path_name(file_path(run, kind, spare)), folder,
-                              wf_path_name(run->files[kind])) == 0)
-            continue;
-        WF_TRY(wf_job_write_file(run->job, run->files[kind], wf_span_of(""), err));
+        if (spare && renameat(folder, wf_path_name(file_path(run, kind, spare)), folder, name) == 0) {
+            if (!*content || holds(folder, name, content))
+                continue;
+            unlinkat(folder, name, 0);
+        }
+        WF_TRY(wf_job_write_file(run->job, run->files[kind], wf_span_of(content), err));
     }
     return WF_OK;
 }
@@ -176,7 +192,8 @@ static void add_paths(wf_step_run *run, wf_span text)
 static int apply_file(wf_step_run *run, int kind, wf_error *err)
 {
     WF_AUTO_BUF wf_buf bytes = {0};
-    int status = wf_fs_read(&bytes, &run->job->place->fs, run->files[kind], MAX_FILE, err);
+    size_t limit = kind == WF_FILE_ARTIFACTS ? WF_MAX_SUBJECTS_FILE : MAX_FILE;
+    int status = wf_fs_read(&bytes, &run->job->place->fs, run->files[kind], limit, err);
     bool is_long_summary = status == WF_EINVAL && kind == WF_FILE_SUMMARY; /* which is only dropped */
     if (status < 0 && !is_long_summary)
         return status;
@@ -190,6 +207,8 @@ static int apply_file(wf_step_run *run, int kind, wf_error *err)
     case WF_FILE_PATH:
         add_paths(run, text);
         return WF_OK;
+    case WF_FILE_ARTIFACTS:
+        return wf_step_declare_subjects(run, text, err);
     default:
         return wf_parse_command_file(text, apply_pair, &(pair_source){.run = run, .kind = kind}, err);
     }
@@ -210,11 +229,12 @@ void wf_step_read_files(wf_step_run *run)
         if ((is_link && wf_fs_stat(&run->job->place->fs, run->files[kind], true, &info) < 0) ||
             !S_ISREG(info.st_mode))
             continue;
-        if (!is_link && !info.st_size && info.st_nlink == 1) {
+        bool has_commands = info.st_size && kind != WF_FILE_ARTIFACTS_LIST;
+        if (!is_link && !has_commands && info.st_nlink == 1) {
             run->sequence->spare_files[kind] = run->number;
             continue;
         }
-        if (apply_file(run, kind, &err) < 0)
+        if (has_commands && apply_file(run, kind, &err) < 0)
             wf_step_fail(run, "%s: %s", kinds[kind].variable, err.message);
         unlinkat(folder, name, 0);
     }

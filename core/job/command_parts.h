@@ -40,7 +40,7 @@ WF_MUST_USE int wf_job_remove_commands_folder(const wf_job_run *job, wf_error *e
 WF_MUST_USE int wf_job_write_file(const wf_job_run *job, const char *path, wf_span content, wf_error *err);
 /* Chooses the paths of the step's command files, and enters them in its `github` context. */
 void wf_step_name_files(wf_step_run *run, wf_value *github);
-/* Makes the step's command files, empty. */
+/* Makes the step's command files. All but GITHUB_ARTIFACTS_LIST are empty. */
 WF_MUST_USE int wf_step_make_files(wf_step_run *run, wf_error *err);
 /* Applies what the step has written to its command files. */
 void wf_step_read_files(wf_step_run *run);

@@ -29,6 +29,8 @@ static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_pla
                        {"GITHUB_ACTION_PATH", "action_path"},
                        {"GITHUB_ACTION_REF", "action_ref"},
                        {"GITHUB_ACTION_REPOSITORY", "action_repository"},
+                       {"GITHUB_ARTIFACTS", "artifacts"},
+                       {"GITHUB_ARTIFACTS_LIST", "artifacts_list"},
                        {"GITHUB_ENV", "env"},
                        {"GITHUB_OUTPUT", "output"},
                        {"GITHUB_PATH", "path"},

@@ -18,8 +18,8 @@
 #include "job/places/internal.h"
 #include "job/stable_path.h"
 #include "job/step_api.h"
+#include "job/subjects.h"
 
-typedef struct wf_job_run wf_job_run;
 typedef struct wf_action_run wf_action_run;
 
 /* The files through which a step's processes talk to the runner. */
@@ -29,6 +29,8 @@ typedef enum wf_command_file {
     WF_FILE_OUTPUT,
     WF_FILE_STATE,
     WF_FILE_SUMMARY,
+    WF_FILE_ARTIFACTS,
+    WF_FILE_ARTIFACTS_LIST, /* which steps only read */
     WF_FILE_COUNT
 } wf_command_file;
 
@@ -115,6 +117,7 @@ struct wf_job_run {
     struct wf_background *background;
     wf_checkpoints checkpoints;
     wf_job_items items;
+    wf_subjects subjects;
     wf_monitor monitor;
     atomic_int step_count, script_count;
     atomic_bool failed, echo_commands, log_failed;

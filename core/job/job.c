@@ -279,6 +279,8 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .github.blobs.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .subjects.lock = PTHREAD_MUTEX_INITIALIZER,
                       .junit = wf_value_get(config->junit, cell->id),
                       .limit = {.reason = WF_KILLED, .alarm = cancel}};
     wf_arena *arena = &job.sequence.arena;
@@ -300,6 +302,7 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
     wf_background_free(&job);
     wf_masker_free(job.masker);
     wf_arena_free(&job.items.arena);
+    wf_arena_free(&job.subjects.arena);
     wf_step_sequence_free(&job.sequence);
 }
 

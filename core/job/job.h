@@ -12,9 +12,9 @@
  *   checkpoint     a job's state before one of its steps
  *   failure state  the name, command, folder and variables of the step at which a job failed
  *
- * The public headers are this one, step_api.h, sharing.h, exec.h, breakpoints.h, edits.h,
- * actions/extension.h, places/devices.h and places/runtime.h. The job's structs are private, in internal.h.
- * The *_parts.h headers declare the private functions, one subject each.
+ * The public headers are this one, step_api.h, sharing.h, caches.h, artifacts.h, exec.h, breakpoints.h,
+ * edits.h, actions/extension.h, places/devices.h and places/runtime.h. The job's structs are private, in
+ * internal.h. The *_parts.h headers declare the private functions, one subject each.
  *
  *   job.c                  a job from start to end
  *   job_settings.c         a job's secrets, `env`, `defaults` and timeouts
@@ -34,7 +34,10 @@
  *   command_files.c        GITHUB_ENV, GITHUB_OUTPUT and their like
  *   step_results.c         a step's outputs, variables, annotations and errors
  *   step_api.c             what Lua functions may do with their step; deferred functions
- *   sharing.c              whether a job publishes artifacts and shares caches, and with which credentials
+ *   subjects.c             what steps declare in GITHUB_ARTIFACTS
+ *   sharing.c              whether a job publishes artifacts, and with which credentials
+ *   caches.c               a job's cache scopes and cache-mode, and whether it shares its entries
+ *   artifacts.c            a job's uploads and deletions as the run records them
  *   repositories.c         checkouts, and copies of actions' repositories
  *   shards.c               a shard's items and their timings
  *   test_reports.c         JUnit reports

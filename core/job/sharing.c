@@ -1,7 +1,5 @@
 #include "job/sharing.h"
 
-#include "base/digest.h"
-#include "git/snapshot.h"
 #include "job/internal.h"
 
 const char *wf_step_why_not_published(const wf_step_run *run)
@@ -18,50 +16,6 @@ const char *wf_step_why_not_published(const wf_step_run *run)
     if (wf_flag_at(config->snapshot, "dirty"))
         return "there are uncommitted changes (--publish sends it)";
     return NULL;
-}
-
-/* Gives a name for how the job's files differ from the commit's, or NULL if they do not. */
-static const char *changes_of(wf_arena *arena, const wf_job_run *job)
-{
-    if (job->checkpoints.is_altered)
-        return wf_digest_name(arena, job->config->record.folder);
-    return wf_snapshot_changes(arena, job->config->snapshot);
-}
-
-const char *wf_step_why_not_shared(wf_arena *arena, const wf_step_run *run)
-{
-    const wf_job_run *job = run->job;
-    if (changes_of(arena, job))
-        return "there are uncommitted changes";
-    if (wf_starts_with(wf_text_at(job->config->snapshot, "ref"), "refs/pull/"))
-        return "the source is a pull request's";
-    if (job->config->no_publish)
-        return "the run does not publish";
-    return NULL;
-}
-
-wf_cache_access wf_step_cache_access(const wf_step_run *run)
-{
-    return wf_workflow_cache_access(run->job->config->input.workflow, run->job->cell->id);
-}
-
-wf_cache wf_step_cache(wf_arena *arena, const wf_step_run *run, wf_message_sink messages, const char *locks)
-{
-    const wf_job_run *job = run->job;
-    const wf_value *github = wf_value_get(job->contexts, "github");
-    wf_cache cache = {.folder = job->config->cache_folder,
-                      .repository = wf_text_at(github, "repository"),
-                      .work_folder = job->view.work,
-                      .commit = wf_text_at(github, "sha"),
-                      .changes = changes_of(arena, job),
-                      .server = wf_text_at(github, "server_url")};
-    cache.tiers = (wf_tiers){.list = job->config->cache_tiers,
-                             .failures = wf_session_tier_failures(job->session),
-                             .net = &job->config->net,
-                             .messages = messages,
-                             .locks = locks,
-                             .may_write = !wf_step_why_not_shared(arena, run)};
-    return cache;
 }
 
 static bool chooses_other_aws_identity(const wf_value *step_env, const wf_value *user_env)

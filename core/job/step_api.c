@@ -2,6 +2,11 @@
 
 #include "job/internal.h"
 
+wf_job_run *wf_step_job(const wf_step_run *run)
+{
+    return run->job;
+}
+
 wf_session *wf_step_session(const wf_step_run *run)
 {
     return run->job->session;

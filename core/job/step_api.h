@@ -10,11 +10,14 @@
 #include "job/exec.h"
 #include "session/session.h"
 
+/* A job while it runs. It is opaque too. */
+typedef struct wf_job_run wf_job_run;
 /* A container beside the job, such as one of ctx:container. It lasts as long as the job, even if stopped. */
 typedef struct wf_container wf_container;
 
 /* What a step belongs to. None of this changes while its function runs. Any thread. */
 
+wf_job_run *wf_step_job(const wf_step_run *run);
 wf_session *wf_step_session(const wf_step_run *run);
 const wf_run_config *wf_step_config(const wf_step_run *run);
 const wf_cell *wf_step_cell(const wf_step_run *run);

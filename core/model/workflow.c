@@ -25,10 +25,20 @@ const wf_value *wf_workflow_inputs(const wf_workflow *workflow, const char *even
     return wf_value_get(wf_value_get(workflow->triggers, event), "inputs");
 }
 
-wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path)
+/* Whether a job without a cache-mode may save. On any other event, someone without write access can start a
+ * run in the default branch's scope. */
+static bool saves_by_default(const char *event)
+{
+    return wf_word_in(event, "push schedule workflow_dispatch repository_dispatch delete registry_package "
+                             "page_build pull_request pull_request_review pull_request_review_comment "
+                             "merge_group release create deployment deployment_status workflow_call");
+}
+
+wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path, const char *event)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_cache_access access = {.may_restore = true, .may_save = true};
+    bool is_declared = false;
     for (wf_span rest = wf_span_of(job_path), id; workflow && wf_split(&rest, '/', &id);) {
         const wf_job *job = wf_workflow_job(workflow, wf_strndup(&arena, id.ptr, id.len));
         if (!job)
@@ -36,12 +46,16 @@ wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char
         const char *mode = wf_get_text(job->document, "cache-mode");
         if (!mode)
             mode = wf_text_at(workflow->document, "cache-mode");
+        if (*mode)
+            is_declared = true;
         if (wf_word_in(mode, "write-only none"))
             access.may_restore = false;
         if (wf_word_in(mode, "read none"))
             access.may_save = false;
         workflow = job->called;
     }
+    if (!is_declared)
+        access.may_save = saves_by_default(event);
     return access;
 }
 

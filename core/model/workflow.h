@@ -132,8 +132,10 @@ typedef struct wf_cache_access {
 } wf_cache_access;
 
 /* Returns what `cache-mode` allows the job with a path such as "caller/job". A job's mode beats its
- * workflow's, and a called workflow gets no more than its caller has. */
-wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path);
+ * workflow's, and a called workflow gets no more than its caller has. If none has a mode, the event decides.
+ */
+wf_cache_access wf_workflow_cache_access(const wf_workflow *workflow, const char *job_path,
+                                         const char *event);
 
 /* What follows `uses`. */
 typedef struct wf_reference {

@@ -267,3 +267,8 @@ uint64_t wf_downloads_trim(const char *cache, uint64_t limit)
     }
     return freed;
 }
+
+const char *wf_downloads_locks(wf_arena *arena, const char *cache)
+{
+    return wf_path_join(arena, wf_downloads_folder(arena, cache), "locks");
+}

@@ -46,3 +46,5 @@ void wf_downloads_warn_stale(const wf_downloads *store, const wf_net *net, const
 /* Removes the least recently used files under the state's cache folder until `limit` bytes are left. Returns
  * the bytes freed. */
 uint64_t wf_downloads_trim(const char *cache, uint64_t limit);
+/* Gives the folder for the locks of object stores (object_store.h). */
+const char *wf_downloads_locks(wf_arena *arena, const char *cache);

@@ -10,6 +10,7 @@
  *   s3, aws         signed requests, and s3_parts.c for multipart uploads; credentials
  *   github          GitHub's REST API; github_locate.c finds the server and token
  *   server          an HTTP server; libmicrohttpd.c loads its library, and acceptor gives it connections
+ *   twirp_message   what a client of GitHub's services sends; block_list, what one of Azure's blobs does
  *   hashed_file     a file that is hashed as it arrives
  *   atomic_copy     a file that appears whole or not at all
  *

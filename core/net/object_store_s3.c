@@ -1,9 +1,8 @@
 /* An object store that is a prefix in an S3 bucket. */
+#include "base/timestamp.h"
 #include "net/s3.h"
 
 #include "net/url.h"
-
-#include <time.h>
 
 static int get(wf_object_store *store, const char *name, const wf_http_sink *sink, const char *label,
                wf_error *err)
@@ -39,19 +38,6 @@ static int remove_object(wf_object_store *store, const char *name, wf_error *err
     return wf_s3_send(store, &call, err);
 }
 
-/* Reads a time such as "2024-05-06T07:08:09.123Z" as milliseconds since 1970; 0 if it is none. */
-static double moment_of(const char *text)
-{
-    struct tm parts = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    if (!rest)
-        return 0;
-    double fraction = 0;
-    if (!wf_parse_decimal((wf_span){rest, strcspn(rest, "Z+")}, &fraction))
-        fraction = 0;
-    return ((double)timegm(&parts) + fraction) * 1000;
-}
-
 /* Adds one page of a listing. *token is NULL for the first, and becomes the next one's or NULL. */
 static int list_page(const char **token, wf_value *names, wf_object_store *store, const char *prefix,
                      wf_error *err)
@@ -73,7 +59,8 @@ static int list_page(const char **token, wf_value *names, wf_object_store *store
         return wf_fail(err, WF_EINVAL, "%s: the server's listing is damaged", store->shown);
     WF_EACH(object, call.objects) {
         if (wf_starts_with(object->key, whole))
-            wf_set_number(arena, names, object->key + strlen(own), moment_of(wf_value_text(object->value)));
+            wf_set_number(arena, names, object->key + strlen(own),
+                          wf_parse_timestamp(wf_value_text(object->value)));
     }
     *token = more ? next : NULL;
     return WF_OK;

@@ -115,6 +115,18 @@ static int link_artifact(bool *found, const wf_rerun *rerun, wf_arena *arena, co
     return WF_OK;
 }
 
+/* Deletes the new run's artifact with this id, if it has one, as a reused job did in the earlier run. */
+static int delete_artifact(const wf_rerun *rerun, wf_arena *arena, double id, wf_error *err)
+{
+    const wf_value *labels =
+        wf_stored_archive_list(arena, wf_path_join(arena, rerun->config->record.folder, "artifacts"));
+    WF_EACH(label, labels) {
+        if (wf_number_at(label->value, "id") == id)
+            WF_TRY(wf_artifact_delete(arena, label->value, err));
+    }
+    return WF_OK;
+}
+
 /* Emits a stored cell's events under the cell's new number, and links its artifacts. Unless `last_artifact`
  * is WHOLE_JOB, it takes only the artifacts up to that id, and no other events. */
 static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_cell *cell,
@@ -134,6 +146,8 @@ static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_ce
             WF_TRY(link_artifact(&is_carried, rerun, &arena, labels, id, err));
         if (!is_carried)
             continue;
+        if (wf_streq(wf_text_at(entry->value, "type"), "artifact.delete"))
+            WF_TRY(delete_artifact(rerun, &arena, id, err));
         wf_value *event = wf_object_clone(&arena, entry->value);
         wf_set_number(&arena, event, "job", cell->number);
         wf_set_number(&arena, event, "time", (double)wf_wall_time());

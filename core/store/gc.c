@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/stop.h"
+#include "cache/artifact.h"
 #include "cache/cache.h"
 #include "cache/packages.h"
 #include "cache/toolchains.h"
@@ -145,6 +146,34 @@ static bool was_a_run(wf_arena *arena, const char *folder)
            wf_exists(wf_path_join(arena, folder, "logs")) && wf_is_own_run(arena, folder);
 }
 
+/* Writes a new size into the record of a run that has ended. */
+static void record_size(wf_arena *arena, const char *folder, uint64_t size)
+{
+    const char *path = wf_path_join(arena, folder, "run.json");
+    const wf_value *stored;
+    wf_error err;
+    if (wf_json_load(&stored, arena, path, &err) < 0)
+        return;
+    wf_value *record = wf_object_clone(arena, stored);
+    wf_set_number(arena, record, "size", (double)size);
+    if (!arena->failed && wf_json_save(path, record, &err) < 0)
+        return; /* the earlier size is only too high */
+}
+
+/* Removes the artifacts of a run whose retention is over, and corrects *size. Returns whether any is left. */
+static bool expire_artifacts(collector *gc, wf_arena *arena, const char *folder, double age, uint64_t *size)
+{
+    uint64_t freed = 0;
+    bool is_any_left = wf_artifacts_expire(arena, wf_path_join(arena, folder, "artifacts"), age,
+                                           gc->collection->bounds.days, &freed);
+    gc->collection->freed += freed;
+    if (freed) {
+        *size = wf_tree_size(AT_FDCWD, folder);
+        record_size(arena, folder, *size);
+    }
+    return is_any_left;
+}
+
 /* Keeps or removes one run. The sources of one that stays are noted as needed. */
 static void collect_run(collector *gc, uint64_t id)
 {
@@ -164,9 +193,12 @@ static void collect_run(collector *gc, uint64_t id)
     uint64_t size = (uint64_t)wf_number_at(run, "size");
     if (!wf_find(run, "size"))
         size = wf_tree_size(AT_FDCWD, folder);
-    bool expired =
-        (double)wf_wall_time() - wf_number_at(run, "started") >= gc->collection->bounds.days * DAY_MS;
-    if ((spared || !expired) && keep(gc, size, spared)) {
+    double age = ((double)wf_wall_time() - wf_number_at(run, "started")) / DAY_MS;
+    bool is_old = !spared && age >= gc->collection->bounds.days;
+    bool has_artifacts = !spared && expire_artifacts(gc, &arena, folder, age, &size);
+    if ((!is_old || has_artifacts) && keep(gc, size, spared)) {
+        if (is_old)
+            remove_job_folders(gc, &arena, wf_store_path(&arena, gc->store, "work", id), true);
         kept_run kept = {.id = id, .folders_size = -1};
         if (wf_find(run, "kept_size"))
             kept.folders_size = wf_number_at(run, "kept_size");

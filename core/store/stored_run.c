@@ -21,7 +21,7 @@ static void take_event(const wf_value *event, void *user)
     if (wf_streq(type, "notice"))
         wf_push(arena, sorted->notices, wf_value_copy(arena, event));
     if (!wf_find(event, "job") ||
-        (!is_start_or_end && !wf_word_in(type, "artifact warning container github.write")))
+        (!is_start_or_end && !wf_word_in(type, "artifact artifact.delete warning container github.write")))
         return;
     event = wf_value_copy(arena, event);
     const char *number = wf_to_text(arena, wf_value_get(event, "job"));

@@ -1,7 +1,6 @@
 /* ctx:upload and ctx:download. */
-#include "cache/artifact.h"
 #include "cache/published.h"
-#include "executor/submitter_link.h"
+#include "job/artifacts.h"
 #include "job/sharing.h"
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
@@ -10,13 +9,7 @@ enum { RETRIES = 3 };
 
 static const char *artifacts_folder(const wfl_call *call)
 {
-    return wf_path_join(call->arena, wf_step_config(call->step)->record.folder, "artifacts");
-}
-
-static const char *masked(const wfl_call *call, const char *text)
-{
-    return wf_value_text(
-        wf_mask_value(wf_step_masker(call->step), call->arena, wf_string(call->arena, text)));
+    return wf_job_artifacts_folder(call->arena, wf_step_job(call->step));
 }
 
 static int report_no_files(wfl_call *call, const wf_upload *upload)
@@ -48,14 +41,15 @@ static int open_target(wf_publish_target *target, wfl_call *call, const char *op
     if (*address == '/' && wf_streq(option, "to") && !wf_step_may_publish_to(call->step, address))
         return wf_fail(call->err, WF_EINVAL, "the job cannot write to %s; --mount lets it", address);
     target->store = wfl_downloads(call);
-    target->objects = (wf_object_store){.arena = call->arena,
-                                        .net = wf_step_net(call->arena, call->step),
-                                        .stop = here.stop,
-                                        .messages = wfl_messages(call),
-                                        .fs = here.fs,
-                                        .locks = wfl_locks_folder(call),
-                                        .token = wf_get_text(call->args[0], "token"),
-                                        .retries = RETRIES};
+    target->objects =
+        (wf_object_store){.arena = call->arena,
+                          .net = wf_step_net(call->arena, call->step),
+                          .stop = here.stop,
+                          .messages = wfl_messages(call),
+                          .fs = here.fs,
+                          .locks = wf_downloads_locks(call->arena, wf_step_config(call->step)->store.cache),
+                          .token = wf_get_text(call->args[0], "token"),
+                          .retries = RETRIES};
     wf_object_store_open(&target->objects, address, "");
     wfl_guard_address(call, given, target->objects.shown);
     if (!target->objects.net)
@@ -94,17 +88,8 @@ static void report_upload(wfl_call *call, const wf_value *metadata, const char *
     wf_arena *arena = call->arena;
     const char *name = wf_text_at(metadata, "name");
     const char *to = wf_get_text(metadata, "to");
-    wf_value *result = wf_object(arena);
-    wf_value *event = wf_step_job_event(arena, call->step, "artifact");
-    WF_EACH(entry, metadata) {
-        if (wf_word_in(entry->key, "name id files size sha256 to"))
-            wf_set(arena, result, entry->key, entry->value);
-    }
-    if (to)
-        wf_set(arena, result, "published", wf_bool(!withheld));
-    wf_extend(arena, event, result);
-    wf_step_emit(call->step, event);
-    call->results[0] = result;
+    call->results[0] = wf_job_report_artifact(arena, wf_step_job(call->step), metadata);
+    call->results[1] = wf_value_get(metadata, "digest");
 
     char size[WF_NUMBER_SIZE];
     double files = wf_number_at(metadata, "files");
@@ -123,18 +108,15 @@ static void report_upload(wfl_call *call, const wf_value *metadata, const char *
 static wf_upload read_upload(wfl_call *call, const char *to)
 {
     const wf_value *options = call->args[0];
-    wf_upload request = {
-        .glob = wf_step_glob(call->step),
-        .name = wf_find(options, "name") ? wf_text_at(options, "name") : "artifact",
-        .paths = wf_join_lines(call->arena, wf_value_get(options, "path")),
-        .job = masked(call, wf_step_cell(call->step)->name),
-        .id = wf_next_artifact_id(wf_step_session(call->step), wf_step_cell(call->step)->number),
-        .plain = wf_flag_at(options, "plain"),
-        .overwrite = wf_flag_at(options, "overwrite"),
-        .single = wfl_is_false(options, "archive"),
-        .to = to};
-    if (to)
-        request.shown_to = masked(call, to);
+    wf_upload request = {.glob = wf_step_glob(call->step),
+                         .name = wf_find(options, "name") ? wf_text_at(options, "name") : "artifact",
+                         .paths = wf_join_lines(call->arena, wf_value_get(options, "path")),
+                         .retention_days = wf_number_at(options, "retention-days"),
+                         .is_part = wf_flag_at(options, "part"),
+                         .plain = wf_flag_at(options, "plain"),
+                         .overwrite = wf_flag_at(options, "overwrite"),
+                         .single = wfl_is_false(options, "archive"),
+                         .to = to};
     request.glob.depth = WF_GLOB_DESCENDANTS;
     request.glob.follow_links = request.plain;
     request.glob.skip_hidden = wfl_is_false(options, "include-hidden-files");
@@ -148,7 +130,7 @@ static int upload(wfl_call *call)
     wf_upload request = read_upload(call, target.objects.shown);
     wfl_pause(NULL);
     WF_TRY(wf_artifact_prepare(&request, call->arena, call->err));
-    request.shown_name = masked(call, request.name);
+    wf_job_identify_upload(&request, call->arena, wf_step_job(call->step));
     const char *withheld = NULL;
     if (request.to)
         withheld = wf_step_why_not_published(call->step);
@@ -185,17 +167,30 @@ static int choose_by_ids(wf_value *chosen, wfl_call *call, const wf_value *all, 
     return WF_OK;
 }
 
+/* Adds the artifact with this name, or all its parts. */
+static int choose_by_name(wf_value *chosen, wfl_call *call, const char *name)
+{
+    const wf_value *found;
+    WF_TRY(wf_artifact_find(&found, call->arena, artifacts_folder(call), name, call->err));
+    if (!wf_flag_at(found, "part")) {
+        wf_push(call->arena, chosen, found);
+        return WF_OK;
+    }
+    const wf_value *all = wf_stored_archive_list(call->arena, artifacts_folder(call));
+    WF_EACH(entry, all) {
+        if (wf_flag_at(entry->value, "part") && wf_streq(wf_text_at(entry->value, "name"), name))
+            wf_push(call->arena, chosen, entry->value);
+    }
+    return WF_OK;
+}
+
 /* Adds the metadata of each of this run's artifacts that the options ask for: by name, ids or pattern. */
 static int choose_from_run(wf_value *chosen, wfl_call *call)
 {
     const wf_value *options = call->args[0];
     const char *name = wf_get_text(options, "name");
-    if (name) {
-        const wf_value *metadata;
-        WF_TRY(wf_artifact_find(&metadata, call->arena, artifacts_folder(call), name, call->err));
-        wf_push(call->arena, chosen, metadata);
-        return WF_OK;
-    }
+    if (name)
+        return choose_by_name(chosen, call, name);
     const wf_value *all = wf_stored_archive_list(call->arena, artifacts_folder(call));
     const wf_value *ids = wf_value_get(options, "artifact-ids");
     if (ids)
@@ -205,8 +200,12 @@ static int choose_from_run(wf_value *chosen, wfl_call *call)
         if (!pattern || wf_name_matches(pattern, wf_text_at(entry->value, "name")))
             wf_push(call->arena, chosen, entry->value);
     }
-    if (!wf_value_count(chosen))
-        wfl_warn(call, wf_format(call->arena, "no artifact matches '%s'", pattern ? pattern : "*"));
+    if (wf_value_count(chosen))
+        return WF_OK;
+    const char *message = wf_format(call->arena, "no artifact matches '%s'", pattern ? pattern : "*");
+    if (wf_flag_at(options, "must-match"))
+        return wf_fail(call->err, WF_ENOTFOUND, "%s", message);
+    wfl_warn(call, message);
     return WF_OK;
 }
 
@@ -281,13 +280,18 @@ static int choose_published(wf_value *chosen, wfl_call *call, wf_publish_target 
 static int unpack_artifact(wfl_call *call, wf_publish_target *target, const wf_value *metadata,
                            const char *folder)
 {
+    const wf_value *options = call->args[0];
     wf_glob here = wf_step_glob(call->step);
     const char *name = wf_text_at(metadata, "name");
     const char *stored_archive = wf_get_text(metadata, "path");
     wf_unpacking unpacking = {.fs = here.fs, .stop = here.stop, .base = folder};
     int status;
-    if (stored_archive)
-        status = wf_stored_archive_unpack(stored_archive, &unpacking, call->err);
+    if (wf_flag_at(options, "only-zip") && !wf_artifact_is_zip(call->arena, metadata))
+        status = wf_fail(call->err, WF_EINVAL,
+                         "it is no zip archive, which only download-artifact v8 and later take");
+    else if (stored_archive)
+        status = wf_artifact_download(call->arena, metadata, &unpacking,
+                                      !wf_flag_at(options, "skip-decompress"), call->err);
     else
         status = wf_published_take(target, name, &unpacking, call->err);
     if (status < 0)
@@ -333,6 +337,34 @@ static int download(wfl_call *call)
     return WF_OK;
 }
 
+/* Deletes the artifacts that have one of the listed names. */
+static int delete_artifacts(wfl_call *call)
+{
+    const wf_job_run *job = wf_step_job(call->step);
+    const wf_value *all = wf_job_artifacts(call->arena, job);
+    wf_value *names = wf_map(call->arena);
+    WF_EACH(name, call->args[0])
+        wf_set(call->arena, names, wf_value_text(name->value), NULL);
+    WF_EACH(entry, all) {
+        if (!wf_find(names, wf_text_at(entry->value, "name")))
+            continue;
+        WF_TRY(wf_job_delete_artifact(job, entry->value, call->err));
+        wfl_log(call, "deleted '%s'", wf_text_at(entry->value, "name"));
+    }
+    return WF_OK;
+}
+
+/* Removes a folder of the job's with all that it holds, as far as it can. */
+static int discard_folder(wfl_call *call)
+{
+    const char *path = wfl_resolve(call, wf_value_text(call->args[0]));
+    WF_AUTO_FD int parent =
+        wf_fs_open(wf_step_glob(call->step).fs, wf_path_parent(call->arena, path), O_PATH | O_DIRECTORY);
+    if (parent >= 0 && wf_remove_tree(parent, wf_path_name(path), call->err) < 0)
+        wfl_warn(call, call->err->message);
+    return WF_OK;
+}
+
 /* clang-format off */
 #define UPLOAD \
     {"name", &wf_name_schema}, \
@@ -341,6 +373,7 @@ static int download(wfl_call *call)
     {"token", &wf_name_schema}, \
     {"archive", &wf_bool_schema}, \
     {"overwrite", &wf_bool_schema}, \
+    {"retention-days", &wf_number_schema}, \
     {"include-hidden-files", &wf_bool_schema}, \
     {"if-no-files-found", WF_CHOICE("warn error ignore")}
 #define DOWNLOAD \
@@ -351,12 +384,20 @@ static int download(wfl_call *call)
     {"path", &wf_string_schema}, \
     {"artifact-ids", WF_LIST_OF(&wf_number_schema)}, \
     {"merge-multiple", &wf_bool_schema}
+#define ACTION_UPLOAD {"plain", &wf_bool_schema}, {"part", &wf_bool_schema}
+#define ACTION_DOWNLOAD \
+    {"lone-in-place", &wf_bool_schema}, \
+    {"skip-decompress", &wf_bool_schema}, \
+    {"only-zip", &wf_bool_schema}, \
+    {"must-match", &wf_bool_schema}
 /* clang-format on */
 
 const wfl_primitive wfl_artifact_primitives[] = {
     {"upload", upload, WFL_METHOD, {{"options", WF_RECORD(UPLOAD), WF_REQUIRED}}},
-    {"upload", upload, 0, {{"options", WF_RECORD(UPLOAD, {"plain", &wf_bool_schema}), WF_REQUIRED}}},
+    {"upload", upload, 0, {{"options", WF_RECORD(UPLOAD, ACTION_UPLOAD), WF_REQUIRED}}},
     {"download", download, WFL_METHOD, {{"options", WF_RECORD(DOWNLOAD)}}},
-    {"download", download, 0, {{"options", WF_RECORD(DOWNLOAD, {"lone-in-place", &wf_bool_schema})}}},
+    {"download", download, 0, {{"options", WF_RECORD(DOWNLOAD, ACTION_DOWNLOAD)}}},
+    {"delete_artifacts", delete_artifacts, 0, {{"names", WF_LIST_OF(&wf_name_schema), WF_REQUIRED}}},
+    {"discard_folder", discard_folder, 0, {{"path", &wf_name_schema, WF_REQUIRED}}},
     {0},
 };

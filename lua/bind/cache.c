@@ -1,7 +1,5 @@
 /* ctx:cache_restore and ctx:cache_save. */
-#include "cache/cache.h"
-#include "base/digest.h"
-#include "job/sharing.h"
+#include "job/caches.h"
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
 
@@ -20,29 +18,17 @@ static const wf_value *read_restore_keys(wf_arena *arena, const wf_value *option
     return keys;
 }
 
-/* Gives a key without its secrets, which are never stored. A digest keeps apart keys that differ
- * in a secret. */
-static const char *storable_key(const wfl_call *call, const char *key)
-{
-    wf_masker *masker = wf_step_masker(call->step);
-    if (!wf_holds_secret(masker, wf_span_of(key)))
-        return key;
-    WF_AUTO_BUF wf_buf masked = {0};
-    wf_span hidden = wf_mask(masker, &masked, wf_span_of(key));
-    return wf_format(call->arena, "%.*s-%.16s", (int)hidden.len, hidden.ptr,
-                     wf_digest_name(call->arena, key));
-}
-
 static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
 {
     wf_arena *arena = call->arena;
     const wf_value *options = call->args[0];
-    wf_cache cache = wf_step_cache(arena, call->step, wfl_messages(call), wfl_locks_folder(call));
-    wf_cache_request request = {.glob = wf_step_glob(call->step),
-                                .paths = wf_join_lines(arena, wf_value_get(options, "path")),
-                                .key = storable_key(call, wf_text_at(options, "key")),
-                                .restore_keys = read_restore_keys(arena, options),
-                                .lookup_only = wf_flag_at(options, "lookup-only")};
+    const wf_job_run *job = wf_step_job(call->step);
+    wf_cache cache = wf_job_cache(arena, job, wfl_messages(call));
+    wf_cache_request request =
+        wf_step_cache_request(call->step, wf_join_lines(arena, wf_value_get(options, "path")));
+    request.key = wf_job_storable_key(arena, job, wf_text_at(options, "key"));
+    request.restore_keys = read_restore_keys(arena, options);
+    request.lookup_only = wf_flag_at(options, "lookup-only");
     request.glob.depth = wf_flag_at(options, "whole-folders") ? WF_GLOB_WHOLE : WF_GLOB_DESCENDANTS;
     wfl_pause(NULL);
     WF_TRY(operate(result, arena, &cache, &request, call->err));
@@ -57,13 +43,18 @@ static int restore(wfl_call *call)
 {
     wf_cache_result result;
     char size[WF_NUMBER_SIZE];
-    if (!wf_step_cache_access(call->step).may_restore) {
+    if (!wf_job_cache_access(wf_step_job(call->step)).may_restore) {
         wfl_log(call, "the cache '%s' is not restored: the job's cache-mode does not allow it",
                 wf_text_at(call->args[0], "key"));
         call->results[0] = NULL;
         return WF_OK;
     }
-    WF_TRY(use_cache(&result, call, wf_cache_restore));
+    int status = use_cache(&result, call, wf_cache_restore);
+    if (status == WF_ESYSTEM && wf_flag_at(call->args[0], "forgiving")) {
+        wfl_warn(call, wf_format(call->arena, "the cache was not restored: %s", call->err->message));
+        return WF_OK;
+    }
+    WF_TRY(status);
     call->results[0] = wf_string(call->arena, result.key);
     if (!result.key) {
         wfl_log(call, "no cache matches '%s'", wf_text_at(call->args[0], "key"));
@@ -71,9 +62,7 @@ static int restore(wfl_call *call)
         wfl_log(call, "the cache '%s' exists", result.key);
     } else {
         wfl_log(call, "restored the cache '%s' (%s)", result.key, wf_size_text(size, result.size));
-        wf_value *event = wf_step_job_event(call->arena, call->step, "cache.restore");
-        wf_set_text(call->arena, event, "key", result.key);
-        wf_step_emit(call->step, event);
+        wf_job_report_restored(wf_step_job(call->step), result.key);
     }
     return WF_OK;
 }
@@ -82,7 +71,7 @@ static int save(wfl_call *call)
 {
     wf_cache_result result;
     char size[WF_NUMBER_SIZE];
-    if (!wf_step_cache_access(call->step).may_save) {
+    if (!wf_job_cache_access(wf_step_job(call->step)).may_save) {
         wfl_log(call, "the cache '%s' is not saved: the job's cache-mode does not allow it",
                 wf_text_at(call->args[0], "key"));
         call->results[0] = wf_bool(false);
@@ -98,7 +87,7 @@ static int save(wfl_call *call)
     }
     if (!result.key || !wf_value_count(wf_step_config(call->step)->cache_tiers))
         return WF_OK;
-    const char *reason = wf_step_why_not_shared(call->arena, call->step);
+    const char *reason = wf_job_why_not_shared(wf_step_job(call->step));
     if (reason)
         wfl_log(call, "it is not shared with the other tiers, since %s", reason);
     return WF_OK;
@@ -106,14 +95,15 @@ static int save(wfl_call *call)
 
 /* clang-format off */
 #define ENTRY {"path", &wfl_lines_schema, WF_REQUIRED}, {"key", &wf_name_schema, WF_REQUIRED}
+#define SEARCH {"restore-keys", &wfl_lines_schema}, {"lookup-only", &wf_bool_schema}
 /* clang-format on */
 
 const wfl_primitive wfl_cache_primitives[] = {
+    {"cache_restore", restore, WFL_METHOD, {{"options", WF_RECORD(ENTRY, SEARCH), WF_REQUIRED}}},
     {"cache_restore",
      restore,
-     WFL_METHOD,
-     {{"options", WF_RECORD(ENTRY, {"restore-keys", &wfl_lines_schema}, {"lookup-only", &wf_bool_schema}),
-       WF_REQUIRED}}},
+     0,
+     {{"options", WF_RECORD(ENTRY, SEARCH, {"forgiving", &wf_bool_schema}), WF_REQUIRED}}},
     {"cache_save", save, WFL_METHOD, {{"options", WF_RECORD(ENTRY), WF_REQUIRED}}},
     {"cache_save", save, 0, {{"options", WF_RECORD(ENTRY, {"whole-folders", &wf_bool_schema}), WF_REQUIRED}}},
     {0},

@@ -48,12 +48,6 @@ wf_downloads wfl_downloads(wfl_call *call)
                           .warn_stale = warn_stale};
 }
 
-const char *wfl_locks_folder(const wfl_call *call)
-{
-    return wf_path_join(call->arena,
-                        wf_downloads_folder(call->arena, wf_step_config(call->step)->store.cache), "locks");
-}
-
 const char *wfl_resolve(const wfl_call *call, const char *path)
 {
     wf_glob here = wf_step_glob(call->step);

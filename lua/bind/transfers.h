@@ -14,8 +14,6 @@ void wfl_warn(wfl_call *call, const char *message);
 void wfl_guard_address(wfl_call *call, const char *address, const char *shown);
 /* Gives the store of downloads, and has it trimmed at the run's end. */
 wf_downloads wfl_downloads(wfl_call *call);
-/* Gives the folder for the locks that object stores take. */
-const char *wfl_locks_folder(const wfl_call *call);
 /* Makes a path absolute as the step means it, with `~` for its home. */
 const char *wfl_resolve(const wfl_call *call, const char *path);
 /* Says whether an option is given, and false. */

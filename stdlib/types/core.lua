@@ -47,8 +47,11 @@
 ---@field from_json fun(text: string): any `nil` if it is not JSON.
 ---@field add_path fun(folder: string)
 ---@field ask fun(command: string[]): string? Its output, if it succeeds.
+---@field cache_restore fun(options: table): string?
 ---@field cache_save fun(options: table): boolean
----@field upload fun(options: table): wfrun.Artifact?
+---@field upload fun(options: table): wfrun.Artifact?, string? Also the digest of the file that GitHub would serve, if that is known.
+---@field delete_artifacts fun(names: string[])
+---@field discard_folder fun(path: string)
 ---@field download fun(options: table): string[], string
 local core = {}
 

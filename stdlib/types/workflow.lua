@@ -186,6 +186,7 @@
 ---@field if_no_files_found? string `"warn"`, the default, `"error"` or `"ignore"`.
 ---@field overwrite? wfrun.Flag
 ---@field include_hidden_files? wfrun.Flag True by default.
+---@field retention_days? integer|string How long it is kept, in place of `keep-days`. At most 90.
 ---@field to? string A folder, an `http(s)://` URL or `s3://BUCKET/PREFIX`, where the artifact is also published.
 ---@field token? string A bearer token for an HTTP server.
 ---@field archive? wfrun.Flag With `false` the path must match one file, which names the artifact and is published as it is.
@@ -193,7 +194,6 @@
 ---What `wf.upload` takes.
 ---@class wfrun.UploadSpec: wfrun.UploadOptions, wfrun.StepKeys
 ---@field step_name? string Labels the step, since `name` is the artifact's.
----@field retention_days? integer|string Without effect.
 ---@field compression_level? integer|string Without effect.
 
 ---What `ctx:download` takes.

@@ -18,7 +18,7 @@ except ModuleNotFoundError:  # before Python 3.11
 WORKFLOW = ".github/workflows/ci.yml"
 SECTION = re.compile(r"^-- (.+) --\n", re.MULTILINE)
 GIT = ["git", "-c", "user.name=Scenario", "-c", "user.email=scenario@example.com"]
-FOR_SANDBOX = ("steps", "jobs", "cancel", "reuse", "builtins", "reports")
+FOR_SANDBOX = ("services", "steps", "jobs", "cancel", "reuse", "builtins", "reports")
 FLAGS = {"inputs": "--input", "secrets": "--secret", "vars": "--var", "env": "--env", "matrix": "--matrix"}
 
 

@@ -131,7 +131,8 @@ static int list_or_extract(cli *c, stored_run *run, wf_error *err)
         if (!is_wanted(c, name))
             continue;
         wf_push(arena, chosen, artifact);
-        wf_push(arena, listed, out_pick(arena, artifact, "name id job files size sha256 created"));
+        wf_push(arena, listed,
+                out_pick(arena, artifact, "name id job files size sha256 created retention_days"));
         out_add_row(arena, rows,
                     (const char *[]){name, wf_to_text(arena, wf_value_get(artifact, "files")),
                                      out_size(arena, wf_number_at(artifact, "size")),

@@ -58,17 +58,32 @@ static int remove_entries(wf_value *removed, cli *c, const wf_value *entries, wf
     return WF_OK;
 }
 
+/* Says which runs see an entry. Those of 0.1.0 have no scope. */
+static const char *shown_scope(wf_arena *arena, const wf_value *label)
+{
+    const char *scope = wf_get_text(label, "scope");
+    if (!scope)
+        return wf_flag_at(label, "clean") ? "any" : "any, " WF_UNCOMMITTED;
+    if (wf_starts_with(scope, "refs/heads/"))
+        scope += strlen("refs/heads/");
+    if (wf_flag_at(label, "clean"))
+        return scope;
+    return wf_format(arena, "%s, %s", scope, wf_text_at(label, "changes"));
+}
+
 static void print_entries(cli *c, const wf_value *entries, const char *key_heading)
 {
     wf_arena *arena = &c->arena;
     wf_value *rows = wf_array(arena);
     wf_value *listed = wf_array(arena);
-    out_add_row(arena, rows, (const char *[]){key_heading, "SIZE", "SAVED", "USED", "REPOSITORY", NULL});
+    out_add_row(arena, rows,
+                (const char *[]){key_heading, "SCOPE", "SIZE", "SAVED", "USED", "REPOSITORY", NULL});
     WF_EACH(entry, entries) {
         const wf_value *metadata = entry->value;
-        wf_push(arena, listed, out_pick(arena, metadata, "key repository size files created used"));
+        wf_push(arena, listed,
+                out_pick(arena, metadata, "key scope changes repository size files created used"));
         out_add_row(arena, rows,
-                    (const char *[]){wf_text_at(metadata, "key"),
+                    (const char *[]){wf_text_at(metadata, "key"), shown_scope(arena, metadata),
                                      out_size(arena, wf_number_at(metadata, "size")),
                                      out_moment(arena, wf_number_at(metadata, "created")),
                                      out_moment(arena, wf_number_at(metadata, "used")),

@@ -2,7 +2,6 @@
  * that is guessed from the names in the workflow, and then from the times. */
 #include "cli/repro/repro.h"
 
-#include "bundle/zip.h"
 #include "cache/artifact.h"
 
 #include <fnmatch.h>
@@ -166,17 +165,18 @@ static int download(repro *r, const wf_value *artifact, double number, const cha
     WF_TRY(wf_github_download(&r->github,
                               wf_format(arena, "actions/artifacts/%.0f/zip", wf_number_at(artifact, "id")),
                               fd, name, r->err));
-    wf_digest digest;
-    if (lseek(fd, 0, SEEK_SET) < 0 || wf_digest_fd(&digest, fd) < 0)
-        return wf_fail_errno(r->err, "read %s", path);
-    if (wf_starts_with(expected, "sha256:") && !wf_equal_folded(expected + strlen("sha256:"), digest.hex))
+    wf_received_file file;
+    WF_TRY(wf_received_file_read(&file, path, NULL, r->err));
+    if (wf_starts_with(expected, "sha256:") &&
+        !wf_equal_folded(expected + strlen("sha256:"), file.digest.hex))
         return wf_fail(r->err, WF_EINVAL, "the download does not match its digest");
-    wf_value *metadata = wf_object(arena);
-    wf_set_text(arena, metadata, "name", name);
-    wf_set_number(arena, metadata, "id", number);
-    wf_set_text(arena, metadata, "job", wf_text_at(artifact, "maker"));
-    wf_set(arena, metadata, "provisional", wf_bool(true));
-    return wf_zip_to_stored_archive(wf_artifact_path(arena, folder, name, NULL), arena, metadata, fd, r->err);
+    wf_upload upload = {.name = name,
+                        .shown_name = name,
+                        .id = number,
+                        .job = wf_text_at(artifact, "maker"),
+                        .is_provisional = true};
+    const wf_value *label;
+    return wf_artifact_receive(&label, arena, folder, &upload, &file, r->err);
 }
 
 int repro_download(repro *r, const char *folder)

@@ -15,11 +15,14 @@
  *                  lead a checkout's `origin` there
  *   repository.c   the run's copy
  *   writes.c       stores writes, held or sent, as events
+ *   twirp.h        the cache and artifact services: cache_service.c and artifact_service.c
+ *   blobs.h        their uploads and downloads, at signed URLs
  *
  * Handlers run on the server's threads, several at once and beside the job's steps. Of the job they may use
  * what is constant once its place is open, its log and masker, and the functions that any thread may call. */
 #pragma once
 
+#include "job/github/blobs.h"
 #include "net/server.h"
 #include "process/place.h"
 
@@ -44,6 +47,7 @@ typedef struct wf_job_github {
     const char *signing_key;   /* random text that no job sees */
     atomic_bool has_masked_tokens, has_warned_of_connection, has_explained_401;
     atomic_uint refusals;
+    wf_blobs blobs;
 } wf_job_github;
 
 /* server.c */

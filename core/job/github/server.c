@@ -1,4 +1,5 @@
 /* A job's server: where it listens, and which handler gets which request. */
+#include "job/github/twirp.h"
 #include "job/internal.h"
 #include "net/acceptor.h"
 
@@ -28,6 +29,8 @@ static int route(wf_incoming *request, wf_error *err)
         wf_handler *handler;
     } routes[] = {
         {WF_ORIGIN_PATH "/", wf_github_serve_origin},
+        {WF_TWIRP_PATH, wf_serve_twirp},
+        {WF_BLOBS_PATH, wf_serve_blob},
         {"", refuse_unserved},
     };
     size_t i = 0;
@@ -122,4 +125,5 @@ void wf_github_close(wf_job_run *job)
 {
     wf_github_stop_listening(job, job);
     wf_server_close(&job->github.server);
+    wf_blobs_free(&job->github.blobs);
 }

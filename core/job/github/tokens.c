@@ -1,6 +1,7 @@
 /* A job's tokens: making them, handing them out, and recognising them in a request. */
 #include "base/base64.h"
 #include "base/digest.h"
+#include "job/caches.h"
 #include "job/internal.h"
 #include "model/secrets.h"
 
@@ -141,6 +142,7 @@ void wf_github_add_action_variables(wf_value *env, wf_arena *arena, const wf_job
     wf_set_text(arena, env, "ACTIONS_RUNTIME_TOKEN", github->runtime_token);
     wf_set_text(arena, env, "ACTIONS_RESULTS_URL", url);
     wf_set_text(arena, env, "ACTIONS_CACHE_SERVICE_V2", "true");
+    wf_set_text(arena, env, "ACTIONS_CACHE_MODE", wf_job_cache_mode(job));
     /* These two lead to the services that GitHub has closed, so a client that needs them is told so. */
     wf_set_text(arena, env, "ACTIONS_RUNTIME_URL", url);
     wf_set_text(arena, env, "ACTIONS_CACHE_URL", url);

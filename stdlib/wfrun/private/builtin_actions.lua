@@ -8,6 +8,7 @@ local MODULES = {
   ["actions/cache/restore"] = { "cache", "restore" },
   ["actions/cache/save"] = { "cache", "save" },
   ["actions/upload-artifact"] = { "upload", "github" },
+  ["actions/upload-artifact/merge"] = { "upload", "merge" },
   ["actions/download-artifact"] = { "download", "github" },
   ["actions/setup-python"] = { "setup_python" },
   ["actions/setup-node"] = { "setup_node" },

@@ -1,6 +1,7 @@
 -- The inputs of the built-in actions. Like any action's, they arrive as text.
 local builtin_actions = require("wfrun.private.builtin_actions")
 local core = require("wfrun.private.core")
+local release = require("wfrun.private.release")
 
 local M = {}
 
@@ -10,6 +11,7 @@ local M = {}
 ---@field default? string
 ---@field required? boolean
 ---@field or_boolean? boolean Lua may give a boolean for this text.
+---@field since? string The first release of the real action that has it.
 ---@field lenient? boolean When the step runs, any other text means "false", as in the real action.
 
 ---@param definitions table<string, wfrun.InputDefinition>
@@ -56,15 +58,20 @@ end
 
 ---The running action's inputs, typed and with `_` for `-`. An empty one is `nil`.
 ---@param definitions table<string, wfrun.InputDefinition>
+---@param used? wfrun.Version The real action's release, which does not read an input that came after it.
 ---@return table<string, any> inputs
 ---@return table<string, string> state
-function M.read(definitions)
+function M.read(definitions, used)
   local given, state = core.action()
   local texts, values = {}, {}
   for name, text in pairs(given) do
     texts[name:lower()] = text:match("^%s*(.*%S)")
   end
   for name, definition in pairs(definitions) do
+    if texts[name:lower()] and definition.since and not release.is_at_least(used, definition.since) then
+      core.warn(("this release of the action has no input '%s'"):format(name))
+      texts[name:lower()] = nil
+    end
     local text = texts[name:lower()] or definition.default
     if not text and definition.required then error(("the input '%s' is required"):format(name), 0) end
     if text then

@@ -40,6 +40,7 @@ EVERYTHING = """
       wf.checkout({ repository = "acme/lib", ref = "v1" }),
       wf.cache({ path = "file", key = "key" }),
       wf.upload({ name = "file", path = "file" }),
+      wf.step({ uses = "actions/upload-artifact/merge@v4", with = { ["delete-merged"] = true } }),
       wf.upload({ name = "sent", path = "file", to = os.getenv("TRACE") .. ".place" }),
       wf.step({ uses = "acme/tool@v1", when = function(ctx) return ctx.github.sha end }),
       wf.step({ run = "true", when = "env.HIDDEN == 'x' && false" }),

@@ -1,19 +1,21 @@
 -- actions/download-artifact and wf.download.
 local core = require("wfrun.private.core")
 local inputs = require("wfrun.private.inputs")
+local release = require("wfrun.private.release")
 
 ---@type table<string, wfrun.InputDefinition>
 local INPUTS = {
   name = {},
-  pattern = {},
+  pattern = { since = "4.1" },
   path = {},
-  repository = {},
-  ["artifact-ids"] = {},
-  ["merge-multiple"] = { type = "boolean" },
-  ["github-token"] = {},
-  ["run-id"] = {},
-  ["skip-decompress"] = { type = "boolean" },
-  ["digest-mismatch"] = {},
+  repository = { since = "4" },
+  ["artifact-ids"] = { since = "4.3" },
+  ["merge-multiple"] = { type = "boolean", since = "4.1" },
+  ["github-token"] = { since = "4" },
+  ["run-id"] = { since = "4" },
+  ["skip-decompress"] = { type = "boolean", since = "8" },
+  -- A damaged artifact always fails the step.
+  ["digest-mismatch"] = { choices = { "ignore", "info", "warn", "error" }, since = "8" },
 }
 
 -- Only wf.download has these.
@@ -33,7 +35,8 @@ end
 
 ---@param ctx wfrun.Context
 ---@param given table<string, any>
-local function download(ctx, given)
+---@param used wfrun.Version? The real action's release.
+local function download(ctx, given, used)
   local github = ctx.github
   local elsewhere = (given.run_id or github.run_id) ~= github.run_id
     or (given.repository or github.repository) ~= github.repository
@@ -42,9 +45,6 @@ local function download(ctx, given)
   end
   if elsewhere then core.warn("'run-id' and 'repository' have no effect without 'github-token'") end
   if given.name and given.artifact_ids then error("'name' and 'artifact-ids' cannot be used together", 0) end
-  if given.skip_decompress then core.warn("'skip-decompress' is not honoured: the files are unpacked") end
-  -- From version 5 on, a lone artifact gets no folder of its own. A commit id is taken for a recent version.
-  local version = tonumber(github.action_ref:match("^v(%d+)") or "5")
   local _, path = core.download({
     name = given.name,
     pattern = given.pattern,
@@ -53,7 +53,9 @@ local function download(ctx, given)
     token = given.token,
     artifact_ids = parse_ids(given.artifact_ids),
     merge_multiple = given.merge_multiple,
-    lone_in_place = version >= 5 and not given.from,
+    skip_decompress = given.skip_decompress and not given.from,
+    lone_in_place = release.is_at_least(used, "5") and not given.from,
+    only_zip = not release.is_at_least(used, "8"),
   })
   ctx:output("download-path", path)
 end
@@ -63,7 +65,8 @@ end
 local function action(definitions)
   ---@param ctx wfrun.Context
   local function main(ctx)
-    download(ctx, inputs.read(definitions))
+    local used = definitions == INPUTS and release.of_step("actions/download-artifact") or nil
+    download(ctx, inputs.read(definitions, used), used)
   end
   return inputs.action(definitions, { "download-path" }, { main = main })
 end

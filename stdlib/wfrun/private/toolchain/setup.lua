@@ -1,6 +1,6 @@
 -- One use of a setup action: its inputs, the release that it means, and its place.
 local core = require("wfrun.private.core")
-local release = require("wfrun.private.toolchain.release")
+local release = require("wfrun.private.release")
 local shell = require("wfrun.private.toolchain.shell")
 
 ---@class wfrun.Setup

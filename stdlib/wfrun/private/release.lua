@@ -1,5 +1,6 @@
 -- Which release of a real action a step means.
 local core = require("wfrun.private.core")
+local release_commits = require("wfrun.private.release_commits")
 local versions = require("wfrun.private.versions")
 
 local M = {}
@@ -47,6 +48,16 @@ function M.of(pin)
   local commented, major = from_comment(pin), stored_major(pin)
   if major and not (commented and commented[1] == major) then return { major } end
   return commented
+end
+
+---Gives the release that the running step uses, without opening a connection.
+---@param repository string The real action's.
+---@return wfrun.Version? release `nil` stands for the latest.
+function M.of_step(repository)
+  local pin = core.action_pin()
+  local start = M.is_commit(pin.ref) and pin.ref:sub(1, 10):lower()
+  local listed = start and release_commits[repository]:match("(%S+)=" .. start)
+  return listed and versions.parse(listed) or M.of(pin)
 end
 
 ---@param release wfrun.Version? A number that it leaves out stands for the latest.
