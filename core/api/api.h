@@ -17,6 +17,7 @@
  *   inherited_env.c    which of the user's variables steps inherit
  *   secrets.c          asks the host for secrets
  *   snapshot.c         takes the snapshot, of the working tree or of --ref
+ *   pull_request.c     has the snapshot test a pull request's merge, or the default branch
  *   load.c             loads the workflow
  *   trigger.c          chooses the event, and makes the `github` and `inputs` contexts
  *   missing.c          refuses a run that lacks a called workflow or, with --offline, anything else

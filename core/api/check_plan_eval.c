@@ -43,7 +43,7 @@ static int plan(const wf_value **out, wf_request *request, const char *path, wf_
     wf_request_connect(request);
     if (request->ref)
         WF_TRY(wf_request_snapshot(request, err));
-    WF_TRY(wf_request_load(request, path, false, err));
+    WF_TRY(wf_request_load_for_event(request, path, err));
     WF_TRY(wf_request_trigger(request, false, err));
     WF_TRY(wf_request_check_needs(request, path, true, err));
     WF_TRY(wf_request_plan(&jobs, request, err));

@@ -103,7 +103,7 @@ static int fetch(wf_value **out, wf_request *request, wf_engine *engine, const c
     const wf_value *jobs, *needs;
     wf_request_connect(request);
     WF_TRY(wf_request_snapshot(request, err));
-    WF_TRY(wf_request_load(request, path, false, err));
+    WF_TRY(wf_request_load_for_event(request, path, err));
     WF_TRY(wf_request_trigger(request, false, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
     WF_TRY(wf_prefetch_walk(&needs, &fetch, WF_PREFETCH_POSSIBLE));

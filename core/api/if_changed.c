@@ -97,6 +97,7 @@ const wf_value *wf_run_dependencies(wf_arena *arena, const wf_engine *engine, co
     wf_set_text(arena, all, "settings", engine->settings.digest);
     wf_set_text(arena, all, "inherited", digest_of_inherited(arena, engine, run->inherits_env));
     wf_set(arena, all, "ref", wf_dig(record, "snapshot.ref"));
+    wf_set(arena, all, "sha", wf_dig(record, "snapshot.sha"));
     wf_set(arena, all, "files", files);
     wf_set(arena, all, "images", image_list);
     wf_set(arena, all, "remotes", remotes);
@@ -163,6 +164,10 @@ static bool is_same_source(wf_request *request, const wf_value *green)
     if (wf_request_snapshot(request, &err) < 0)
         return false;
     if (config->stale_ref || wf_flag_at(config->snapshot, "dirty"))
+        return false;
+    /* A pull request's base may have moved. */
+    if (wf_request_choose_commit(request, wf_text_at(green, "event"), &err) < 0 ||
+        !wf_streq(wf_text_at(config->snapshot, "sha"), wf_text_at(wf_value_get(green, "used"), "sha")))
         return false;
     return wf_streq(wf_text_at(config->snapshot, "commit"), wf_text_at(green, "commit")) &&
            wf_streq(wf_text_at(config->snapshot, "ref"), wf_text_at(wf_value_get(green, "used"), "ref"));

@@ -105,6 +105,13 @@ wf_loader wf_request_loader(wf_request *request);
  * into the run. */
 wf_fetch_context wf_request_fetch_context(wf_request *request, wf_error *err);
 
+/* Gives the remote of a snapshot that is of a partial clone. */
+wf_promisor wf_request_promisor(wf_request *request);
+/* Makes a snapshot the request's source, and fetches what a partial clone lacks of its files. */
+WF_MUST_USE int wf_request_set_snapshot(wf_request *request, const wf_value *snapshot, wf_error *err);
+/* Sets `repo_info`, unless a snapshot has done so or the root is no repository. */
+WF_MUST_USE int wf_request_read_repository(wf_request *request, wf_error *err);
+
 /* The stages of a request, in the order in which wf_run_prepare takes them. api.h has those for taking
  * the snapshot and loading the workflow. */
 
@@ -115,6 +122,13 @@ WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, 
 /* Gives the absolute path under which the workflow is loaded, with the links in its folder's
  * path resolved. */
 const char *wf_request_workflow_path(wf_request *request, const char *path);
+/* Loads the workflow as wf_request_load does, from the commit that its event tests. */
+WF_MUST_USE int wf_request_load_for_event(wf_request *request, const char *path, wf_error *err);
+/* Gives the event that is asked for, or else the one for the loaded workflow. */
+const char *wf_request_event(const wf_request *request);
+/* For an event on a pull request, has the snapshot test the merge or the default branch. Does nothing if that
+ * is decided already. */
+WF_MUST_USE int wf_request_choose_commit(wf_request *request, const char *event, wf_error *err);
 /* Adds the secrets that the loaded workflow names and the host has. */
 WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);
 /* Chooses the event and makes the contexts. Without `need_inputs`, required inputs may be missing if none at

@@ -1,9 +1,11 @@
 /* Loads a request's workflow, with all that it calls, and emits the diagnostics. */
 #include "api/internal.h"
 
+#include "git/snapshot.h"
 #include "job/job.h"
 #include "lua/scripting.h"
 #include "model/lint.h"
+#include "model/yaml/reader.h"
 
 static int read_source(wf_buf *out, void *request, const char *path, wf_error *err)
 {
@@ -87,18 +89,22 @@ const char *wf_request_workflow_path(wf_request *request, const char *path)
     return wf_path_join(arena, wf_real_path(arena, wf_path_parent(arena, whole)), wf_path_name(whole));
 }
 
-int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *err)
+static int load_files(wf_request *request, const char *path, wf_error *err)
 {
-    wf_arena *arena = &request->arena;
     const char *whole = wf_request_workflow_path(request, path);
     if (request->text)
         WF_TRY(wf_source_supply(wf_session_source(request->session), whole, wf_span_of(request->text), err));
     else if (wf_is_folder(whole))
         return wf_fail(err, WF_EINVAL, "%s is a folder, not a workflow file", path);
-    const wf_workflow *workflow = wf_load_workflow(&request->loader, whole);
-    request->config.input.workflow = workflow;
-    if (workflow && lint)
-        wf_lint(&request->loader, workflow);
+    request->config.input.workflow = wf_load_workflow(&request->loader, whole);
+    return WF_OK;
+}
+
+/* Emits the diagnostics, and fails if the workflow cannot be used. */
+static int report(wf_request *request, const char *path, wf_error *err)
+{
+    wf_arena *arena = &request->arena;
+    const wf_workflow *workflow = request->config.input.workflow;
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_arena_check(&wf_session_source(request->session)->arena, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
@@ -118,6 +124,67 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     if (request->diagnostics.errors || !workflow)
         return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
     return WF_OK;
+}
+
+int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *err)
+{
+    WF_TRY(load_files(request, path, err));
+    if (request->config.input.workflow && lint)
+        wf_lint(&request->loader, request->config.input.workflow);
+    return report(request, path, err);
+}
+
+/* Says which commit a pull request's run tests, if that has other files than the user. */
+static void explain_commit(wf_request *request, const char *path)
+{
+    wf_arena *arena = &request->arena;
+    const wf_value *snapshot = request->config.snapshot;
+    if (request->github || !wf_find(snapshot, "tested_tree"))
+        return;
+    if (wf_streq(wf_snapshot_sha(snapshot), wf_get_text(snapshot, "merge"))) {
+        wf_session_notice(request->session, "testing the merge with the pull request's base, %.8s",
+                          wf_text_at(snapshot, "base"));
+        return;
+    }
+    wf_session_notice(request->session, "pull_request_target runs on the default branch, at %.8s",
+                      wf_snapshot_sha(snapshot));
+    const char *inside = wf_path_within(request->engine->root, wf_request_workflow_path(request, path));
+    WF_AUTO_BUF wf_buf tested = {0};
+    WF_AUTO_BUF wf_buf own = {0};
+    wf_error absent;
+    if (!inside ||
+        wf_snapshot_read(&own, wf_snapshot_own_files(arena, snapshot), inside, WF_MAX_FILE_SIZE, &absent) < 0)
+        return;
+    if (wf_snapshot_read(&tested, snapshot, inside, WF_MAX_FILE_SIZE, &absent) < 0)
+        wf_session_warn(request->session,
+                        "GitHub would not run %s on pull_request_target until the default branch has it",
+                        inside);
+    else if (!wf_streq(wf_buf_text(&own), wf_buf_text(&tested)))
+        wf_session_warn(
+            request->session,
+            "your changes to %s are not run: as on GitHub, pull_request_target takes that file from the default branch",
+            inside);
+}
+
+int wf_request_load_for_event(wf_request *request, const char *path, wf_error *err)
+{
+    if (!request->event) { /* the user's own file tells which it is */
+        const wf_value *snapshot = request->config.snapshot;
+        WF_TRY(load_files(request, path, err));
+        if (!request->config.input.workflow || request->diagnostics.errors)
+            return report(request, path, err);
+        const char *event = wf_request_event(request);
+        WF_TRY(wf_request_choose_commit(request, event, err));
+        if (snapshot == request->config.snapshot || !wf_find(request->config.snapshot, "tested_tree"))
+            return report(request, path, err);
+        request->event = event;
+        request->diagnostics = (wf_diagnostics){.arena = request->diagnostics.arena};
+        request->loader.loaded = NULL;
+        wf_source_forget(wf_session_source(request->session));
+    }
+    WF_TRY(wf_request_choose_commit(request, request->event, err));
+    explain_commit(request, path);
+    return wf_request_load(request, path, false, err);
 }
 
 const wf_workflow *wf_request_workflow(const wf_request *request)

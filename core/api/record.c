@@ -2,6 +2,7 @@
 #include "api/internal.h"
 
 #include "base/json.h"
+#include "schedule/given_variables.h"
 #include "session/secret_refs.h"
 #include "store/journal.h"
 
@@ -188,6 +189,7 @@ int wf_run_begin_record(wf_run *run, const wf_value *plan, wf_error *err)
         wf_set_text(arena, request->github, "run_id", wf_format(arena, "%" PRIu64, record->id));
         wf_set_text(arena, request->github, "run_number", wf_format(arena, "%" PRIu64, record->number));
     }
+    wf_take_variables(arena, request->github, "GITHUB_", "run_id run_number run_attempt", request->given.env);
     WF_TRY(wf_source_keep(wf_session_source(session), wf_path_join(arena, record->folder, "files"), err));
 
     const wf_value *about = describe(request, run->path);

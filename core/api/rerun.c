@@ -2,6 +2,8 @@
  * its attempt. */
 #include "api/internal.h"
 
+#include "git/work_commit.h"
+
 #include <inttypes.h>
 
 int wf_request_use_earlier_source(wf_request *request, wf_error *err)
@@ -10,7 +12,6 @@ int wf_request_use_earlier_source(wf_request *request, wf_error *err)
     wf_session *session = request->session;
     const wf_stored_run *earlier = request->rerun_options->earlier;
     request->config.snapshot = wf_value_get(earlier->record, "snapshot");
-    wf_session_source(session)->snapshot = request->config.snapshot;
     request->config.given_ref = wf_get_text(earlier->record, "given_ref");
     request->config.stale_ref = wf_get_text(earlier->record, "stale_ref");
     wf_session_source(session)->stored = wf_path_join(arena, earlier->folder, "files");
@@ -20,6 +21,9 @@ int wf_request_use_earlier_source(wf_request *request, wf_error *err)
         return wf_fail(err, WF_ENOTFOUND,
                        "the source of run %" PRIu64 " is gone; --current takes the working tree",
                        earlier->id);
+    if (wf_flag_at(request->config.snapshot, "dirty") && !wf_find(request->config.snapshot, "tip"))
+        WF_TRY(wf_snapshot_remake(&request->config.snapshot, arena, request->config.snapshot, err));
+    wf_session_source(session)->snapshot = request->config.snapshot;
     request->github = (wf_value *)wf_ignoring_case(arena, wf_value_get(earlier->record, "github"));
     wf_remotes_pin(session, earlier->remotes);
     return wf_store_open(&request->config.store, true, err);

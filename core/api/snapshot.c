@@ -22,6 +22,29 @@ static int fetch_ref(wf_request *request, wf_error *err)
     return WF_OK;
 }
 
+static int fetch_objects(void *user, const char *ids, wf_error *err)
+{
+    wf_request *request = user;
+    wf_fetch_context fetch = wf_request_fetch_context(request, err);
+    return wf_remote_fetch_objects(&fetch, request->config.snapshot, ids);
+}
+
+wf_promisor wf_request_promisor(wf_request *request)
+{
+    return (wf_promisor){.fetch = fetch_objects, .user = request};
+}
+
+int wf_request_set_snapshot(wf_request *request, const wf_value *snapshot, wf_error *err)
+{
+    request->config.snapshot = snapshot;
+    wf_session_source(request->session)->snapshot = snapshot;
+    wf_promisor promisor = wf_request_promisor(request);
+    bool has_users_files = !request->ref && !wf_find(snapshot, "tested_tree");
+    if (has_users_files || !wf_flag_at(snapshot, "partial"))
+        return WF_OK;
+    return wf_snapshot_complete(snapshot, &promisor, err);
+}
+
 int wf_request_snapshot(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
@@ -48,8 +71,9 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     WF_TRY(fetch_ref(request, err));
     request->config.given_ref = request->ref;
     options.fetched = request->fetched;
-    WF_TRY(wf_snapshot_take(&request->config.snapshot, arena, &options, err));
-    wf_session_source(session)->snapshot = request->config.snapshot;
+    const wf_value *snapshot = NULL;
+    WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
+    WF_TRY(wf_request_set_snapshot(request, snapshot, err));
     wf_session_source(session)->committed_only = request->ref != NULL;
     request->config.cache_folder =
         wf_store_cache(arena, &engine->store, wf_get_text(request->config.snapshot, "origin"), engine->root);

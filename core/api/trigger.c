@@ -1,12 +1,14 @@
 /* Chooses a request's event, and makes the `github`, `vars` and `inputs` contexts. */
 #include "api/internal.h"
 
+#include "git/event_facts.h"
 #include "git/repo_info.h"
 #include "model/inputs.h"
 #include "model/workflow_schema.h"
+#include "schedule/given_variables.h"
 #include "schedule/payload.h"
 
-static const char *wanted_event(const wf_request *request, bool has_inputs)
+const char *wf_request_event(const wf_request *request)
 {
     const wf_workflow *workflow = request->config.input.workflow;
     if (request->event)
@@ -15,14 +17,16 @@ static const char *wanted_event(const wf_request *request, bool has_inputs)
         return "push";
     if (request->is_nightly && wf_workflow_takes(workflow, "schedule"))
         return "schedule";
+    bool has_inputs = wf_value_count(request->given.inputs) ||
+                      wf_value_count(wf_value_get(request->given.payload, "inputs"));
     return wf_default_event(workflow, has_inputs);
 }
 
 /* Chooses the event. Refuses a name that looks misspelt, or that neither GitHub nor the workflow knows. */
-static int choose_event(const char **out, wf_request *request, bool has_inputs, wf_error *err)
+static int choose_event(const char **out, wf_request *request, wf_error *err)
 {
     const wf_workflow *workflow = request->config.input.workflow;
-    const char *event = wanted_event(request, has_inputs);
+    const char *event = wf_request_event(request);
     *out = event;
     bool listed = !workflow || wf_workflow_takes(workflow, event);
     wf_nearest nearest = {.name = event};
@@ -37,22 +41,44 @@ static int choose_event(const char **out, wf_request *request, bool has_inputs, 
     return WF_OK;
 }
 
-static int make_github(wf_request *request, bool has_inputs, wf_error *err)
+int wf_request_read_repository(wf_request *request, wf_error *err)
+{
+    /* A snapshot has read it already, and HEAD may have moved since. */
+    if (request->repo_info || !request->engine->is_repository)
+        return WF_OK;
+    return wf_git_repo_info_as(&request->repo_info, &request->arena, request->engine->root, request->ref,
+                               request->fetched, err);
+}
+
+static int make_github(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
     wf_trigger trigger = {.workflow = request->config.input.workflow,
                           .given = request->given.payload,
                           .root = engine->root,
-                          .login = engine->login};
-    WF_TRY(choose_event(&trigger.event, request, has_inputs, err));
-    /* A snapshot has read the repository's info already, and HEAD may have moved since. */
-    if (engine->is_repository && !request->repo_info)
-        WF_TRY(wf_git_repo_info_as(&request->repo_info, arena, engine->root, request->ref, request->fetched,
-                                   err));
-    trigger.facts = request->repo_info;
+                          .login = engine->login,
+                          .env = request->given.env};
+    WF_TRY(choose_event(&trigger.event, request, err));
+    WF_TRY(wf_request_read_repository(request, err));
+    WF_TRY(wf_request_choose_commit(request, trigger.event, err));
+    const wf_value *source = request->config.snapshot ? request->config.snapshot : request->repo_info;
+    wf_value *facts = wf_object_clone(arena, request->repo_info);
+    WF_TRY(wf_git_event_facts(facts, arena, source, wf_streq(trigger.event, "push"),
+                              wf_get_text(trigger.given, "before"), err));
+    trigger.facts = facts;
     request->github = wf_github_context(arena, &trigger);
     return WF_OK;
+}
+
+/* Sets the default variables that --env gives, also in a context that a rerun has taken over. */
+static void take_given_variables(wf_request *request)
+{
+    wf_take_variables(&request->arena, request->github, "GITHUB_", WF_RUN_VARIABLES, request->given.env);
+    WF_EACH(entry, request->given.env) {
+        if (wf_word_in(entry->key, WF_FIXED_VARIABLES))
+            wf_session_warn(request->session, "--env cannot set %s, which wfrun decides", entry->key);
+    }
 }
 
 int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
@@ -66,7 +92,8 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
     wf_value *texts = wf_object_clone(arena, wf_value_get(payload, "inputs"));
     wf_extend(arena, texts, given->inputs);
     if (!request->github) /* a rerun has its own */
-        WF_TRY(make_github(request, wf_value_count(texts) > 0, err));
+        WF_TRY(make_github(request, err));
+    take_given_variables(request);
     const char *event = wf_text_at(request->github, "event_name");
     wf_value *contexts = wf_object(arena);
     wf_set(arena, contexts, "github", request->github);

@@ -6,6 +6,8 @@
 #include "git/libgit2.h"
 #include "git/mirror/mirror.h"
 #include "git/pack.h"
+#include "git/snapshot.h"
+#include "git/work_commit.h"
 #include "model/loader.h"
 
 /* Packs the objects of a snapshot and of its submodules, and gives the manifest's description of it. */
@@ -15,7 +17,8 @@ static int add_snapshot(wf_value **out, wf_bundle_writer *writer, const wf_value
     const char *shallow = NULL;
     WF_TRY(wf_export_path(&path, writer, wf_format(writer->arena, "git/%zu.pack", writer->packs++)));
     WF_TRY(wf_git_pack_write(&shallow, writer->arena, snapshot, writer->history, path, writer->err));
-    wf_value *described = wf_pick(writer->arena, snapshot, "commit ref origin tree dirty");
+    wf_value *described =
+        wf_pick(writer->arena, snapshot, WF_SNAPSHOT_COMMITS " ref origin tree tested_tree dirty renamed");
     wf_value *submodules = wf_map(writer->arena);
     *out = described;
     wf_set_text(writer->arena, described, "shallow", shallow);
@@ -197,6 +200,7 @@ static int choose_source(const wf_value **out, wf_bundle_writer *writer)
                          wf_path_join(writer->arena, wf_text_at(record, "root"), wf_value_text(path->value)),
                          wf_value_text(path->value));
     WF_TRY(wf_git_without_files(out, writer->arena, snapshot, writer->left_out, writer->err));
+    WF_TRY(wf_snapshot_remake(out, writer->arena, *out, writer->err));
     return search_changes(writer, *out, "the uncommitted file");
 }
 

@@ -54,12 +54,16 @@ static const char *remote_origin(bundle_importer *importer, const wf_value *desc
 
 static bool has_valid_ids(wf_arena *arena, const wf_value *described)
 {
-    const char *commit = wf_get_text(described, "commit");
     const char *ref = wf_get_text(described, "ref");
     if (!wf_git_is_id(wf_text_at(described, "tree")))
         return false;
-    if (commit && !wf_git_is_id(commit))
-        return false;
+    wf_value *ids = wf_array(arena);
+    wf_extend(arena, ids, wf_pick(arena, described, WF_SNAPSHOT_COMMITS " tested_tree"));
+    wf_extend(arena, ids, wf_value_get(described, "renamed"));
+    WF_EACH(id, ids) {
+        if (id->value && !wf_git_is_id(wf_value_text(id->value)))
+            return false;
+    }
     if (ref && !wf_git_is_ref_name(ref))
         return false;
     for (wf_span rest = wf_span_of(wf_text_at(described, "shallow")), line; wf_split(&rest, '\n', &line);)
@@ -96,7 +100,10 @@ static int take_snapshot(wf_value **out, bundle_importer *importer, const wf_val
     wf_value *snapshot = wf_object(arena);
     wf_value *submodules = wf_map(arena);
     *out = snapshot;
-    copy_texts(arena, snapshot, described, (const char *[]){"commit", "ref", "tree", "shallow", NULL});
+    copy_texts(arena, snapshot, described,
+               (const char *[]){"commit", "tip", "base", "merge", "sha", "ref", "tree", "tested_tree",
+                                "shallow", NULL});
+    wf_extend(arena, snapshot, wf_pick(arena, described, "renamed"));
     wf_set(arena, snapshot, "dirty", wf_bool(wf_flag_at(described, "dirty")));
     wf_set_text(arena, snapshot, "origin", remote_origin(importer, described));
     wf_set_text(arena, snapshot, "root", importer->stand_in);

@@ -3,29 +3,16 @@
 #include "git/libgit2.h"
 #include "git/tracked.h"
 
-WF_GIT_CLEANUP(git_diff)
-
-/* Finds the tree that the id of a commit or tree leads to. Returns libgit2's status. */
-static int find_tree(git_object **out, git_repository *repository, const char *hex)
-{
-    WF_GIT(git_object, object);
-    git_oid id;
-    if (git_oid_fromstr(&id, hex) < 0 || git_object_lookup(&object, repository, &id, GIT_OBJECT_ANY) < 0)
-        return -1;
-    return git_object_peel(out, object, GIT_OBJECT_TREE);
-}
-
-/* Compares a snapshot's commit, if it has one, with its tree. */
+/* Compares the user's commit, if there is one, with the user's files. */
 static int compare(git_diff **out, git_repository *repository, const wf_value *snapshot, wf_error *err)
 {
-    WF_GIT(git_object, before);
-    WF_GIT(git_object, after);
+    WF_GIT(git_tree, before);
+    WF_GIT(git_tree, after);
     const char *commit = wf_get_text(snapshot, "commit");
-    if ((commit && find_tree(&before, repository, commit) < 0) ||
-        find_tree(&after, repository, wf_text_at(snapshot, "tree")) < 0 ||
-        git_diff_tree_to_tree(out, repository, (git_tree *)before, (git_tree *)after, NULL) < 0)
-        return wf_git_try(-1, err, "read the snapshot");
-    return WF_OK;
+    if (commit)
+        WF_TRY(wf_git_find_tree(&before, repository, commit, err));
+    WF_TRY(wf_git_find_tree(&after, repository, wf_text_at(snapshot, "tree"), err));
+    return wf_git_try(git_diff_tree_to_tree(out, repository, before, after, NULL), err, "read the snapshot");
 }
 
 static int list_untracked(wf_value *paths, wf_arena *arena, const wf_value *snapshot, const char *prefix,
@@ -55,14 +42,12 @@ int wf_git_list_untracked(wf_value *paths, wf_arena *arena, const wf_value *snap
     return list_untracked(paths, arena, snapshot, "", err);
 }
 
-/* Writes a tree like the one with the id `hex`, without `paths`. Returns libgit2's status. */
-static int write_tree_without(git_oid *out, git_repository *repository, const char *hex,
+/* Writes a tree like `tree`, without `paths`. Returns libgit2's status. */
+static int write_tree_without(git_oid *out, git_repository *repository, const git_tree *tree,
                               const wf_value *paths)
 {
-    WF_GIT(git_object, tree);
     WF_GIT(git_index, index);
-    if (find_tree(&tree, repository, hex) < 0 || git_index_new(&index) < 0 ||
-        git_index_read_tree(index, (git_tree *)tree) < 0)
+    if (git_index_new(&index) < 0 || git_index_read_tree(index, tree) < 0)
         return -1;
     /* From the end, so that the index has little to move. */
     for (size_t i = wf_value_count(paths); i--;)
@@ -74,9 +59,11 @@ static int write_tree_without(git_oid *out, git_repository *repository, const ch
 static int remove_from_tree(wf_value *snapshot, wf_arena *arena, const wf_value *paths, wf_error *err)
 {
     WF_GIT(git_repository, repository);
+    WF_GIT(git_tree, tree);
     git_oid id;
     WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
-    int status = write_tree_without(&id, repository, wf_text_at(snapshot, "tree"), paths);
+    WF_TRY(wf_git_find_tree(&tree, repository, wf_text_at(snapshot, "tree"), err));
+    int status = write_tree_without(&id, repository, tree, paths);
     WF_TRY(wf_git_try(status, err, "leave files out of the snapshot"));
     wf_set_text(arena, snapshot, "tree", wf_git_hex(arena, &id));
     return WF_OK;

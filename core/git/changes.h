@@ -7,7 +7,8 @@
  * index of the user's repository. */
 WF_MUST_USE int wf_git_list_untracked(wf_value *paths, wf_arena *arena, const wf_value *snapshot,
                                       wf_error *err);
-/* Gives a snapshot like this one, without the files in the list `paths`. */
+/* Gives a snapshot like this one, without the files in the list `paths`. Its commits still have them, until
+ * wf_snapshot_remake. */
 WF_MUST_USE int wf_git_without_files(const wf_value **out, wf_arena *arena, const wf_value *snapshot,
                                      const wf_value *paths, wf_error *err);
 

@@ -4,6 +4,7 @@
 #include "base/open_beneath.h"
 #include "git/address.h"
 #include "git/lfs.h"
+#include "git/origin.h"
 
 /* Reads a configuration file from the tree. *out stays NULL if there is none. */
 static int open_config_file(git_config **out, wf_checkout_work *work, const char *name)
@@ -52,105 +53,141 @@ int wf_checkout_find_large(void *user, const wf_value *objects, wf_error *err)
     return WF_OK;
 }
 
-typedef struct url_settings {
-    wf_arena *arena;
-    wf_value *keys; /* a submodule's path -> the name of the setting with its URL */
-} url_settings;
+/* A submodule, as the tree and .gitmodules have it. */
+typedef struct submodule {
+    const char *name, *path, *commit;
+    const char *url; /* as it is written */
+    bool is_shallow;
+} submodule;
 
-static int add_url_setting(const git_config_entry *entry, void *user)
+typedef struct declared_names {
+    wf_arena *arena;
+    wf_value *by_path;
+} declared_names;
+
+static int add_declared_name(const git_config_entry *entry, void *user)
 {
-    const url_settings *settings = user;
-    if (wf_starts_with(entry->name, "submodule.") && wf_ends_with(entry->name, ".path") && entry->value)
-        wf_set_text(
-            settings->arena, settings->keys, wf_strdup(settings->arena, entry->value),
-            wf_format(settings->arena, "%.*surl", (int)(strlen(entry->name) - strlen("path")), entry->name));
+    const declared_names *names = user;
+    if (!wf_starts_with(entry->name, "submodule.") || !entry->value)
+        return 0;
+    const char *name = entry->name + strlen("submodule.");
+    if (wf_ends_with(name, ".path"))
+        wf_set_text(names->arena, names->by_path, wf_strdup(names->arena, entry->value),
+                    wf_strndup(names->arena, name, strlen(name) - strlen(".path")));
     return 0;
 }
 
-/* Gives the snapshot of the user's own copy of a submodule, or NULL. */
-static const wf_value *own_submodule(const wf_checkout_work *work, const char *path)
-{
-    const wf_value *own = wf_value_get(wf_value_get(work->request->snapshot, "submodules"), path);
-    if (!own || work->result.with_changes)
-        return own;
-    wf_value *committed = wf_object_clone(work->arena, own);
-    /* Another commit of the parent gets none of the submodule's changes. */
-    wf_set(work->arena, committed, "commit", NULL);
-    return committed ? committed : own;
-}
-
 /* Sets inner->snapshot to the user's own copy if that has the commit, and else to the supplier's. */
-static int find_submodule(wf_checkout *inner, wf_checkout_work *work, const char *path, const char *url)
+static int find_submodule(wf_checkout *inner, wf_checkout_work *work, const submodule *module)
 {
+    const wf_value *parent = work->request->snapshot;
     wf_checked_out ignored;
-    inner->snapshot = own_submodule(work, path);
+    inner->snapshot = wf_value_get(wf_value_get(parent, "submodules"), module->path);
     if (inner->snapshot && wf_git_choose_commit(&ignored, work->arena, inner, work->err) == 0)
         return WF_OK;
-    const wf_value *parent = work->request->snapshot;
     const wf_checkout_supplier *supplier = work->request->supplier;
-    int status;
-    if (url)
-        status = supplier->submodule(&inner->snapshot, supplier->user, parent, url, inner->ref, work->err);
-    else
-        status = wf_fail(work->err, WF_ENOTFOUND, ".gitmodules gives it no URL");
+    const char *url = wf_git_address_join(work->arena, wf_git_users_remote(work->arena, parent), module->url);
+    int status = supplier->submodule(&inner->snapshot, supplier->user, parent, url, inner->ref, work->err);
     if (status < 0 && status != WF_ESTOPPED && wf_find(parent, "root"))
         return wf_wrap(work->err, "%s lacks it (`git submodule update --init --recursive` there gets it)",
                        wf_text_at(parent, "root"));
     return status;
 }
 
-static int check_out_submodule(wf_checkout_work *work, const char *path, const char *commit, const char *url)
+static int check_out_submodule(wf_checkout_work *work, const submodule *module)
 {
     const wf_checkout *request = work->request;
+    wf_arena *arena = work->arena;
     WF_AUTO_FD int target = -1;
     if (request->target >= 0) {
-        target = wf_open_beneath(request->target, wf_span_of(path), WF_BENEATH_MAKE);
+        target = wf_open_beneath(request->target, wf_span_of(module->path), WF_BENEATH_MAKE);
         if (target < 0)
             return wf_fail_errno(work->err, "open its folder");
     }
+    const wf_module_place top = {.files = "", .git = "/.git"};
+    const wf_module_place *parent = request->module ? request->module : &top;
+    wf_module_place place = {.files = wf_format(arena, "%s/%s", parent->files, module->path),
+                             .git = wf_format(arena, "%s/modules/%s", parent->git, module->name),
+                             .draft = wf_format(arena, "%s/modules/%s", work->git_folder, module->name),
+                             .url = wf_git_address_join(arena, wf_checkout_origin(work), module->url)};
     bool recursive = request->submodules == WF_ALL_SUBMODULES;
     wf_checkout inner = {.target = target,
-                         .scratch = wf_path_join(work->arena, request->scratch, "inner"),
-                         .ref = commit,
-                         .depth = request->depth,
+                         .scratch = wf_path_join(arena, request->scratch, "inner"),
+                         .ref = module->commit,
+                         .depth = !request->depth && module->is_shallow ? 1 : request->depth,
                          .submodules = recursive ? WF_ALL_SUBMODULES : WF_NO_SUBMODULES,
                          .lfs = request->lfs,
                          .supplier = request->supplier,
                          .env = request->env,
-                         .stop = request->stop};
+                         .work_config = request->work_config,
+                         .stop = request->stop,
+                         .module = &place};
     wf_checked_out result;
-    WF_TRY(find_submodule(&inner, work, path, url));
-    WF_TRY(wf_git_checkout(&result, work->arena, &inner, work->err));
+    WF_TRY(find_submodule(&inner, work, module));
+    WF_TRY(wf_git_checkout(&result, arena, &inner, work->err));
     work->result.files += result.files;
     return WF_OK;
 }
 
-/* Reads the URL in the setting `key` (may be NULL) of .gitmodules, and resolves a relative one; or NULL. */
-static const char *declared_url(const wf_checkout_work *work, git_config *declared, const char *key)
+/* Refuses a name that would put a submodule's .git outside .git/modules, or inside that of another. */
+static int check_name(const wf_checkout_work *work, const char *name, const wf_value *names)
 {
-    if (!key)
-        return NULL;
-    const char *url = wf_git_config_text(work->arena, declared, key);
-    if (!url)
-        return NULL;
-    return wf_git_address_join(work->arena, wf_checkout_origin(work->arena, work->request->snapshot), url);
+    if (!wf_path_stays_inside(name))
+        return wf_fail(work->err, WF_EINVAL, ".gitmodules gives it the name '%s', which git refuses", name);
+    WF_EACH(other, names) {
+        const char *inside = wf_path_within(wf_value_text(other->value), name);
+        if (inside && *inside)
+            return wf_fail(work->err, WF_EINVAL, "its name '%s' is inside that of the submodule %s", name,
+                           other->key);
+    }
+    return WF_OK;
+}
+
+static const char *setting_name(const wf_checkout_work *work, const submodule *module, const char *key)
+{
+    return wf_format(work->arena, "submodule.%s.%s", module->name, key);
+}
+
+/* Does for one submodule what `git submodule update --init` does. `config` is that of the checkout. */
+static int update_submodule(wf_checkout_work *work, submodule *module, git_config *declared,
+                            git_config *config)
+{
+    wf_arena *arena = work->arena;
+    const char *update = wf_git_config_text(arena, declared, setting_name(work, module, "update"));
+    int is_shallow = 0;
+    git_config_get_bool(&is_shallow, declared, setting_name(work, module, "shallow"));
+    module->is_shallow = is_shallow;
+    if (update && !wf_word_in(update, "checkout rebase merge none"))
+        return wf_fail(work->err, WF_EINVAL, ".gitmodules gives it 'update = %s', which git refuses", update);
+    const char *url = wf_git_address_join(arena, wf_checkout_origin(work), module->url);
+    if (git_config_set_bool(config, setting_name(work, module, "active"), true) < 0 ||
+        git_config_set_string(config, setting_name(work, module, "url"), url) < 0 ||
+        (update && git_config_set_string(config, setting_name(work, module, "update"), update) < 0))
+        return wf_git_try(-1, work->err, "register it");
+    if (wf_streq(update, "none"))
+        return WF_OK;
+    return check_out_submodule(work, module);
 }
 
 int wf_checkout_submodules(wf_checkout_work *work, const wf_value *commits)
 {
     WF_GIT(git_config, declared);
     WF_GIT(git_config, config);
-    url_settings names = {.arena = work->arena, .keys = wf_map(work->arena)};
+    declared_names names = {.arena = work->arena, .by_path = wf_map(work->arena)};
     WF_TRY(open_config_file(&declared, work, ".gitmodules"));
-    if ((declared && git_config_foreach(declared, add_url_setting, &names) < 0) ||
+    if ((declared && git_config_foreach(declared, add_declared_name, &names) < 0) ||
         git_config_open_ondisk(&config, wf_path_join(work->arena, work->git_folder, "config")) < 0)
         return wf_git_try(-1, work->err, "register the submodules");
     WF_EACH(entry, commits) {
-        const char *key = wf_get_text(names.keys, entry->key);
-        const char *url = declared_url(work, declared, key);
-        if (url)
-            WF_TRY(wf_git_try(git_config_set_string(config, key, url), work->err, "register the submodules"));
-        if (check_out_submodule(work, entry->key, wf_value_text(entry->value), url) < 0)
+        submodule module = {.name = wf_get_text(names.by_path, entry->key),
+                            .path = entry->key,
+                            .commit = wf_value_text(entry->value)};
+        if (module.name)
+            module.url = wf_git_config_text(work->arena, declared, setting_name(work, &module, "url"));
+        if (!module.url)
+            return wf_fail(work->err, WF_EINVAL, "submodule %s: .gitmodules gives it no URL", entry->key);
+        if (check_name(work, module.name, names.by_path) < 0 ||
+            update_submodule(work, &module, declared, config) < 0)
             return wf_wrap(work->err, "submodule %s", entry->key);
     }
     return WF_OK;

@@ -1,15 +1,13 @@
-/* Gives a checkout its own objects: a pack of the commits, which is cached, and beside it what is not
- * committed, so that an edit costs no new pack. */
+/* Gives a checkout its own objects: a pack of those that come from the user's commits, which is cached, and
+ * beside it those that only uncommitted work has, so that a further edit costs no new pack. */
 #include "git/checkout_parts.h"
 
 #include "base/digest.h"
 #include "git/mirror/command.h"
 #include "git/object_list.h"
 #include "git/pack_cache.h"
-
-#include <git2/odb_backend.h>
-#include <git2/sys/odb_backend.h>
-#include <unistd.h>
+#include "git/snapshot.h"
+#include "git/tree_diff.h"
 
 WF_GIT_CLEANUP(git_packbuilder)
 
@@ -49,14 +47,14 @@ static int check_stop(int stage, uint32_t done, uint32_t total, void *stop)
     return wf_stop_check(stop) == WF_GO_ON ? 0 : -1;
 }
 
-static int pack_with_libgit2(const wf_checkout_work *work, const wf_listed_object *objects, size_t count)
+static int pack_with_libgit2(const wf_checkout_work *work, const wf_object_list *objects)
 {
     WF_GIT(git_packbuilder, pack);
     int status = git_packbuilder_new(&pack, work->repository);
     if (status >= 0)
         status = git_packbuilder_set_callbacks(pack, check_stop, (void *)work->request->stop);
-    for (size_t i = 0; i < count && status >= 0; i++)
-        status = git_packbuilder_insert(pack, &objects[i].id, NULL);
+    for (size_t i = 0; i < objects->count && status >= 0; i++)
+        status = git_packbuilder_insert(pack, &objects->items[i].id, NULL);
     if (status >= 0)
         status = git_packbuilder_write(pack, in_objects(work, "pack"), 0, NULL, NULL);
     WF_TRY(wf_stop_fail(work->request->stop, work->err));
@@ -65,40 +63,103 @@ static int pack_with_libgit2(const wf_checkout_work *work, const wf_listed_objec
 
 /* Adds a pack of these objects to the .git. libgit2 is many times slower than git, but needs no program, and
  * names an object that cannot be read. */
-static int write_pack(const wf_checkout_work *work, const wf_listed_object *objects, size_t count)
+static int write_pack(const wf_checkout_work *work, const wf_object_list *objects)
 {
-    if (!count)
+    if (objects->failed)
+        return wf_fail_memory(work->err);
+    if (!objects->count)
         return WF_OK;
     WF_AUTO_BUF wf_buf ids = {0};
-    for (size_t i = 0; i < count; i++) {
-        char hex[GIT_OID_HEXSZ + 1];
-        wf_buf_printf(&ids, "%s\n", git_oid_tostr(hex, sizeof hex, &objects[i].id));
-    }
+    wf_object_list_write(&ids, objects);
     WF_TRY(wf_buf_check(&ids, work->err));
     int status = pack_with_git(work, wf_buf_text(&ids));
     if (status == WF_OK || status == WF_ESTOPPED)
         return status;
-    return pack_with_libgit2(work, objects, count);
+    return pack_with_libgit2(work, objects);
 }
 
-static wf_object_walk walk_for(const wf_checkout_work *work)
+/* The objects that a checkout needs, in two parts. */
+typedef struct needed_objects {
+    const wf_checkout_work *work;
+    wf_object_list roots;       /* the pack has these and all that they reach */
+    wf_object_list uncommitted; /* each is copied by itself */
+    bool has_parent;            /* the commit that is being divided comes with its first parent */
+} needed_objects;
+
+/* Whether a commit has uncommitted work: it is the run's own, or the checkout's merge of that. */
+static bool is_uncommitted(const wf_checkout_work *work, const char *commit)
 {
-    /* The user's repository may be a partial clone, whereas a mirror that lacks an object is damaged. */
-    return (wf_object_walk){.repository = work->repository,
-                            .shallow = work->shallow,
-                            .may_lack = wf_find(work->request->snapshot, "borrowed") != NULL,
-                            .stop = work->request->stop};
+    return wf_snapshot_is_uncommitted(work->request->snapshot, commit) ||
+           (work->result.with_changes && wf_streq(commit, work->result.commit));
 }
 
-/* Copies what HEAD and the refs reach. */
-static int copy_committed(const wf_checkout_work *work)
+static void divide_entry(void *user, const char *path, const git_tree_entry *before,
+                         const git_tree_entry *after)
 {
-    const char *roots =
-        wf_format(work->arena, "%s\n%s", work->result.commit ? work->result.commit : "", work->refs);
+    (void)path;
+    needed_objects *needed = user;
+    if (!after || git_tree_entry_type(after) == GIT_OBJECT_COMMIT)
+        return;
+    if (!wf_git_is_same_entry(before, after))
+        wf_object_list_add(&needed->uncommitted, git_tree_entry_id(after), git_tree_entry_type(after));
+    else if (!needed->has_parent)
+        wf_object_list_add(&needed->roots, git_tree_entry_id(after), git_tree_entry_type(after));
+}
+
+/* Divides the files of a commit with uncommitted work by whether its first parent has them. */
+static int divide_files(needed_objects *needed, const git_commit *commit)
+{
+    const wf_checkout_work *work = needed->work;
+    WF_GIT(git_tree, before);
+    WF_GIT(git_tree, after);
+    if (git_commit_parentcount(commit))
+        WF_TRY(wf_git_find_tree(&before, work->repository,
+                                wf_git_hex(work->arena, git_commit_parent_id(commit, 0)), work->err));
+    WF_TRY(wf_git_try(git_commit_tree(&after, commit), work->err, "read the snapshot"));
+    wf_object_list_add(&needed->uncommitted, git_tree_id(after), GIT_OBJECT_TREE);
+    return wf_git_walk_difference(work->repository, before, after, divide_entry, needed, work->err);
+}
+
+/* Notes that the checkout needs an object and all that it reaches. */
+static int need(needed_objects *needed, const char *id)
+{
+    const wf_checkout_work *work = needed->work;
+    if (!is_uncommitted(work, id)) {
+        wf_object_list_add_lines(&needed->roots, id);
+        return WF_OK;
+    }
+    WF_GIT(git_commit, commit);
+    WF_TRY(wf_git_find_commit(&commit, work->repository, id, work->err));
+    if (wf_object_list_find(&needed->uncommitted, git_commit_id(commit)))
+        return WF_OK;
+    wf_object_list_add(&needed->uncommitted, git_commit_id(commit), GIT_OBJECT_COMMIT);
+    bool has_parents = !strstr(work->shallow, id);
+    needed->has_parent = has_parents;
+    WF_TRY(divide_files(needed, commit));
+    for (unsigned i = 0; has_parents && i < git_commit_parentcount(commit); i++)
+        WF_TRY(need(needed, wf_git_hex(work->arena, git_commit_parent_id(commit, i))));
+    return WF_OK;
+}
+
+/* Gives what decides the content of the pack: its roots, and where the committed history ends. */
+static const char *pack_key(const wf_checkout_work *work, const char *roots)
+{
+    WF_AUTO_BUF wf_buf key = {0};
+    wf_buf_printf(&key, "%sshallow\n", roots);
+    for (wf_span rest = wf_span_of(work->shallow), line; wf_split(&rest, '\n', &line);) {
+        const char *commit = wf_strndup(work->arena, line.ptr, line.len);
+        if (!is_uncommitted(work, commit))
+            wf_buf_puts(&key, commit);
+    }
+    return wf_digest_name(work->arena, wf_buf_keep(&key, work->arena));
+}
+
+/* Copies what `roots`, which has an id to a line, reach. */
+static int copy_committed(const wf_checkout_work *work, const char *roots)
+{
     const char *folder = in_objects(work, "pack");
-    wf_cached_pack cached = {
-        .objects = wf_text_at(work->request->snapshot, "objects"),
-        .key = wf_digest_name(work->arena, wf_format(work->arena, "%sshallow\n%s", roots, work->shallow))};
+    wf_cached_pack cached = {.objects = wf_text_at(work->request->snapshot, "objects"),
+                             .key = pack_key(work, roots)};
     WF_TRY(wf_arena_check(work->arena, work->err));
     if (wf_pack_cache_get(&cached, folder))
         return WF_OK;
@@ -107,9 +168,14 @@ static int copy_committed(const wf_checkout_work *work)
     if (wf_pack_cache_get(&cached, folder))
         return WF_OK;
     WF_AUTO_OBJECT_LIST wf_object_list objects = {0};
-    wf_object_walk walk = walk_for(work);
+    /* The user's repository may be a partial clone, whereas a mirror that lacks an object is damaged. */
+    wf_object_walk walk = {.repository = work->repository,
+                           .shallow = work->shallow,
+                           .may_lack = wf_find(work->request->snapshot, "borrowed") != NULL,
+                           .promisor = work->promisor,
+                           .stop = work->request->stop};
     WF_TRY(wf_list_objects(&objects, &walk, roots, work->err));
-    WF_TRY(write_pack(work, objects.items, objects.count));
+    WF_TRY(write_pack(work, &objects));
     if (lock >= 0 && !walk.lacking)
         wf_pack_cache_put(&cached, folder);
     return WF_OK;
@@ -135,46 +201,40 @@ static int copy_loose(const wf_checkout_work *work, const git_oid *id)
     return WF_ENOTFOUND;
 }
 
-/* Opens the packs of the .git, without what it borrows. Returns libgit2's status. */
-static int open_own_packs(git_odb **out, const wf_checkout_work *work)
+static int copy_uncommitted(const wf_checkout_work *work, const wf_object_list *objects)
 {
-    git_odb_backend *packs;
-    if (git_odb_new(out) < 0 || git_odb_backend_pack(&packs, in_objects(work, "")) < 0)
-        return -1;
-    int status = git_odb_add_backend(*out, packs, 1);
-    if (status < 0)
-        packs->free(packs);
-    return status;
-}
-
-/* Copies what the index has beyond the commits. */
-static int copy_uncommitted(const wf_checkout_work *work)
-{
-    WF_GIT(git_odb, packed);
-    WF_AUTO_OBJECT_LIST wf_object_list objects = {0};
-    WF_TRY(wf_git_try(open_own_packs(&packed, work), work->err, "open the checkout's objects"));
-    wf_object_walk walk = walk_for(work);
-    walk.known = packed;
-    WF_TRY(wf_list_objects(&objects, &walk, wf_git_hex(work->arena, &work->tree), work->err));
-    WF_AUTO_BUF wf_buf rest = {0};
-    for (size_t i = 0; i < objects.count; i++) {
+    WF_AUTO_OBJECT_LIST wf_object_list packed = {0};
+    for (size_t i = 0; i < objects->count; i++) {
         WF_TRY(wf_stop_fail(work->request->stop, work->err));
-        int status = copy_loose(work, &objects.items[i].id);
+        int status = copy_loose(work, &objects->items[i].id);
         if (status == WF_ENOTFOUND)
-            wf_buf_add(&rest, &objects.items[i], sizeof *objects.items);
+            wf_object_list_add(&packed, &objects->items[i].id, objects->items[i].type);
         else
             WF_TRY(status);
     }
-    WF_TRY(wf_buf_check(&rest, work->err));
-    return write_pack(work, (const wf_listed_object *)rest.ptr, rest.len / sizeof *objects.items);
+    return write_pack(work, &packed);
+}
+
+static int copy_needed(needed_objects *needed)
+{
+    const wf_checkout_work *work = needed->work;
+    WF_AUTO_BUF wf_buf roots = {0};
+    WF_TRY(need(needed, work->result.commit));
+    WF_EACH(ref, work->refs)
+        WF_TRY(need(needed, wf_value_text(ref->value)));
+    wf_object_list_write(&roots, &needed->roots);
+    if (needed->roots.failed || needed->uncommitted.failed || roots.failed)
+        return wf_fail_memory(work->err);
+    if (roots.len)
+        WF_TRY(copy_committed(work, roots.ptr));
+    return copy_uncommitted(work, &needed->uncommitted);
 }
 
 int wf_checkout_copy_objects(wf_checkout_work *work)
 {
-    WF_TRY(copy_committed(work));
-    if (work->result.with_changes && wf_flag_at(work->request->snapshot, "dirty"))
-        WF_TRY(copy_uncommitted(work));
-    if (unlink(in_objects(work, "info/alternates")) < 0)
-        return wf_fail_errno(work->err, "write .git");
-    return WF_OK;
+    needed_objects needed = {.work = work};
+    int status = copy_needed(&needed);
+    wf_object_list_free(&needed.roots);
+    wf_object_list_free(&needed.uncommitted);
+    return status;
 }

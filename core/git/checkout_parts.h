@@ -4,6 +4,13 @@
 #include "git/checkout.h"
 #include "git/libgit2.h"
 
+/* Where a submodule is. git keeps its .git inside that of the outermost checkout, and a file points there. */
+typedef struct wf_module_place {
+    const char *files, *git; /* from the top of the outermost checkout, with a slash before them */
+    const char *draft;       /* where its .git goes while that of its parent is being put together */
+    const char *url;         /* its `origin` */
+} wf_module_place;
+
 /* The state of one call of wf_git_checkout. */
 typedef struct wf_checkout_work {
     const wf_checkout *request;
@@ -14,10 +21,13 @@ typedef struct wf_checkout_work {
     git_oid tree;
     const char *git_folder; /* under request->scratch */
     git_repository *repository;
-    const wf_value *stores; /* the object folders that the .git borrows from while it is put together */
-    const char *refs;       /* the text of its packed-refs */
-    const char *shallow;    /* the text of its file of that name */
+    const wf_promisor *promisor; /* NULL unless the snapshot is of a partial clone */
+    const wf_value *stores;      /* the object folders that the .git borrows from while it is put together */
+    const wf_value *refs;        /* of the .git: full name -> id */
+    const char *shallow; /* the commits whose parents the stores lack, and then those that the .git lacks */
 } wf_checkout_work;
+
+/* checkout_ref.c has wf_git_choose_commit. */
 
 /* dot_git.c */
 
@@ -25,12 +35,19 @@ typedef struct wf_checkout_work {
 WF_MUST_USE int wf_dot_git_create(wf_checkout_work *work);
 /* Adds HEAD, the refs and the end of the history, once the commit is known. `sparse` may be NULL. */
 WF_MUST_USE int wf_dot_git_finish(wf_checkout_work *work, const char *sparse);
-/* Gives the snapshot's remote, with a relative path made absolute; or NULL. */
-const char *wf_checkout_origin(wf_arena *arena, const wf_value *snapshot);
+/* Moves the finished .git to its place. */
+WF_MUST_USE int wf_dot_git_install(wf_checkout_work *work);
+/* Gives the address of the checkout's `origin`, or NULL. */
+const char *wf_checkout_origin(const wf_checkout_work *work);
+
+/* checkout_history.c */
+
+/* Sets work->refs and work->shallow to what actions/checkout would fetch. */
+WF_MUST_USE int wf_checkout_choose_history(wf_checkout_work *work);
 
 /* checkout_objects.c */
 
-/* Gives the finished .git its own copy of the objects that it needs, and ends its borrowing. */
+/* Gives the finished .git its own copy of the objects that it needs. */
 WF_MUST_USE int wf_checkout_copy_objects(wf_checkout_work *work);
 
 /* checkout_extras.c */

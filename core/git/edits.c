@@ -1,12 +1,12 @@
 #include "git/edits.h"
 
 #include "git/libgit2.h"
+#include "git/snapshot.h"
 
 #include <git2/sys/repository.h>
 
 enum { LARGEST_NEW_FILE = 1 << 20 };
 
-WF_GIT_CLEANUP(git_diff)
 WF_GIT_CLEANUP(git_patch)
 
 static bool is_later(struct timespec a, struct timespec b)
@@ -103,17 +103,6 @@ static int attach_folder(git_repository *repository, const char *folder)
     return git_repository_set_workdir(repository, folder, 0);
 }
 
-/* Looks up the snapshot's tree; *out stays NULL if it has none. Returns libgit2's status. */
-static int find_tree(git_tree **out, git_repository *repository, const wf_value *snapshot)
-{
-    git_oid id;
-    if (!wf_find(snapshot, "tree"))
-        return 0;
-    if (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0)
-        return -1;
-    return git_tree_lookup(out, repository, &id);
-}
-
 /* Compares the snapshot's tree with `folder`. `prefix` leads from the outermost repository to this one, and
  * is "" or ends in a slash. */
 static int compare(git_diff **out, git_repository *repository, const char *folder, const wf_value *snapshot,
@@ -129,7 +118,9 @@ static int compare(git_diff **out, git_repository *repository, const char *folde
                                 .context_lines = 3,
                                 .old_prefix = wf_format(&arena, "a/%s", prefix),
                                 .new_prefix = wf_format(&arena, "b/%s", prefix)};
-    if (attach_folder(repository, folder) < 0 || find_tree(&tree, repository, snapshot) < 0 ||
+    if (wf_snapshot_files(snapshot))
+        WF_TRY(wf_git_find_tree(&tree, repository, wf_snapshot_files(snapshot), err));
+    if (attach_folder(repository, folder) < 0 ||
         git_diff_tree_to_workdir(out, repository, tree, &options) < 0)
         return wf_git_try(-1, err, "look for edits in %s", folder);
     return WF_OK;

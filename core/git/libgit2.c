@@ -118,6 +118,27 @@ int wf_git_open_snapshot(git_repository **out, const wf_value *snapshot, wf_erro
     return wf_git_open_store(out, wf_text_at(snapshot, "objects"), NULL, err);
 }
 
+int wf_git_find_commit(git_commit **out, git_repository *repository, const char *id, wf_error *err)
+{
+    git_oid parsed;
+    int status = git_oid_fromstr(&parsed, id);
+    if (status == 0)
+        status = git_commit_lookup(out, repository, &parsed);
+    return wf_git_try(status, err, "read the commit %s", id);
+}
+
+int wf_git_find_tree(git_tree **out, git_repository *repository, const char *id, wf_error *err)
+{
+    WF_GIT(git_object, object);
+    git_oid parsed;
+    int status = git_oid_fromstr(&parsed, id);
+    if (status == 0)
+        status = git_object_lookup(&object, repository, &parsed, GIT_OBJECT_ANY);
+    if (status == 0)
+        status = git_object_peel((git_object **)out, object, GIT_OBJECT_TREE);
+    return wf_git_try(status, err, "read the files of %s", id);
+}
+
 int wf_git_describe_commit(wf_value *into, wf_arena *arena, const char *objects, const char *id,
                            wf_error *err)
 {

@@ -16,6 +16,7 @@
 WF_GIT_CLEANUP(git_blob)
 WF_GIT_CLEANUP(git_commit)
 WF_GIT_CLEANUP(git_config)
+WF_GIT_CLEANUP(git_diff)
 WF_GIT_CLEANUP(git_index)
 WF_GIT_CLEANUP(git_object)
 WF_GIT_CLEANUP(git_odb)
@@ -48,6 +49,11 @@ WF_MUST_USE int wf_git_open_store(git_repository **out, const char *folder, cons
 /* Opens a snapshot's objects as a repository without refs or files. WF_ENOTFOUND if they are gone. */
 WF_MUST_USE int wf_git_open_snapshot(git_repository **out, const wf_value *snapshot, wf_error *err);
 
+/* Looks up a commit by its whole id. */
+WF_MUST_USE int wf_git_find_commit(git_commit **out, git_repository *repository, const char *id,
+                                   wf_error *err);
+/* Looks up the tree that the whole id of a commit or tree leads to. */
+WF_MUST_USE int wf_git_find_tree(git_tree **out, git_repository *repository, const char *id, wf_error *err);
 /* Sets `commit` and `tree` from an id, a tag's id or the start of one. WF_ENOTFOUND if `objects` lacks it. */
 WF_MUST_USE int wf_git_describe_commit(wf_value *into, wf_arena *arena, const char *objects, const char *id,
                                        wf_error *err);

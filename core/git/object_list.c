@@ -23,9 +23,9 @@ static uint32_t *slot_for(const wf_object_list *list, const git_oid *id)
     }
 }
 
-static bool contains(const wf_object_list *list, const git_oid *id)
+size_t wf_object_list_find(const wf_object_list *list, const git_oid *id)
 {
-    return list->count && *slot_for(list, id);
+    return list->count ? *slot_for(list, id) : 0;
 }
 
 /* Doubles the room. The table stays at most half full. */
@@ -47,9 +47,9 @@ static bool grow(wf_object_list *list)
     return true;
 }
 
-static void add(wf_object_list *list, const git_oid *id, git_object_t type)
+void wf_object_list_add(wf_object_list *list, const git_oid *id, git_object_t type)
 {
-    if (list->failed || contains(list, id))
+    if (list->failed || wf_object_list_find(list, id))
         return;
     if (list->count == list->slot_count / 2 && !grow(list)) {
         list->failed = true;
@@ -59,23 +59,29 @@ static void add(wf_object_list *list, const git_oid *id, git_object_t type)
     *slot_for(list, id) = (uint32_t)list->count;
 }
 
-/* Adds the objects whose ids start the lines of `text`. */
-static void add_lines(wf_object_list *list, const char *text)
+void wf_object_list_add_lines(wf_object_list *list, const char *text)
 {
     for (wf_span rest = wf_span_of(text), line; wf_split(&rest, '\n', &line);) {
         git_oid id;
         if (line.len >= GIT_OID_HEXSZ && git_oid_fromstrn(&id, line.ptr, GIT_OID_HEXSZ) == 0)
-            add(list, &id, GIT_OBJECT_ANY);
+            wf_object_list_add(list, &id, GIT_OBJECT_ANY);
     }
+}
+
+void wf_object_list_write(wf_buf *out, const wf_object_list *list)
+{
+    char hex[GIT_OID_HEXSZ + 1];
+    for (size_t i = 0; i < list->count; i++)
+        wf_buf_printf(out, "%s\n", git_oid_tostr(hex, sizeof hex, &list->items[i].id));
 }
 
 static void add_from_commit(wf_object_list *list, const git_commit *commit, const wf_object_list *shallow)
 {
-    add(list, git_commit_tree_id(commit), GIT_OBJECT_TREE);
-    if (contains(shallow, git_commit_id(commit)))
+    wf_object_list_add(list, git_commit_tree_id(commit), GIT_OBJECT_TREE);
+    if (wf_object_list_find(shallow, git_commit_id(commit)))
         return;
     for (unsigned i = 0; i < git_commit_parentcount(commit); i++)
-        add(list, git_commit_parent_id(commit, i), GIT_OBJECT_COMMIT);
+        wf_object_list_add(list, git_commit_parent_id(commit, i), GIT_OBJECT_COMMIT);
 }
 
 static void add_from_tree(wf_object_list *list, const git_tree *tree)
@@ -83,58 +89,114 @@ static void add_from_tree(wf_object_list *list, const git_tree *tree)
     for (size_t i = 0; i < git_tree_entrycount(tree); i++) {
         const git_tree_entry *entry = git_tree_entry_byindex(tree, i);
         if (git_tree_entry_type(entry) != GIT_OBJECT_COMMIT) /* a submodule's */
-            add(list, git_tree_entry_id(entry), git_tree_entry_type(entry));
+            wf_object_list_add(list, git_tree_entry_id(entry), git_tree_entry_type(entry));
     }
 }
 
-/* Adds the objects that one names. Returns libgit2's status. */
-static int add_named_by(wf_object_list *list, const wf_object_walk *walk, wf_listed_object item,
-                        const wf_object_list *shallow)
+/* One call of wf_list_objects. */
+typedef struct walk_state {
+    wf_object_walk *walk;
+    git_odb *objects;
+    wf_object_list *found;
+    wf_object_list shallow, seen;
+    wf_object_list lacking; /* those that the promisor has not been asked for yet */
+    wf_error *err;
+} walk_state;
+
+/* Adds the objects that one names to those that are seen. Returns libgit2's status. */
+static int add_named_by(walk_state *state, wf_listed_object item)
 {
     WF_GIT(git_object, object);
-    int status = git_object_lookup(&object, walk->repository, &item.id, item.type);
+    size_t size;
+    if (item.type == GIT_OBJECT_ANY && git_odb_read_header(&size, &item.type, state->objects, &item.id) < 0)
+        return -1;
+    if (item.type == GIT_OBJECT_BLOB)
+        return 0;
+    int status = git_object_lookup(&object, state->walk->repository, &item.id, item.type);
     if (status < 0)
         return status;
-    if (git_object_type(object) == GIT_OBJECT_COMMIT)
-        add_from_commit(list, (const git_commit *)object, shallow);
-    else if (git_object_type(object) == GIT_OBJECT_TREE)
-        add_from_tree(list, (const git_tree *)object);
-    else if (git_object_type(object) == GIT_OBJECT_TAG)
-        add(list, git_tag_target_id((const git_tag *)object), GIT_OBJECT_ANY);
+    if (item.type == GIT_OBJECT_COMMIT)
+        add_from_commit(&state->seen, (const git_commit *)object, &state->shallow);
+    else if (item.type == GIT_OBJECT_TREE)
+        add_from_tree(&state->seen, (const git_tree *)object);
+    else
+        wf_object_list_add(&state->seen, git_tag_target_id((const git_tag *)object), GIT_OBJECT_ANY);
     return 0;
 }
 
-/* Whether an object is there. git_odb_exists would list the packs again after every miss. */
-static bool has_object(git_odb *objects, const git_oid *id)
+/* Whether the walk may go without an object, and must. git_odb_exists would list the packs again after every
+ * miss. */
+static bool is_lacking(const walk_state *state, const git_oid *id)
 {
-    return git_odb_exists_ext(objects, id, GIT_ODB_LOOKUP_NO_REFRESH) == 1;
+    return state->walk->may_lack && git_odb_exists_ext(state->objects, id, GIT_ODB_LOOKUP_NO_REFRESH) != 1;
 }
 
-/* NOLINTBEGIN(clang-analyzer-unix.Malloc): the analyzer does not see the cleanup attribute. */
+static int visit(walk_state *state, wf_listed_object item)
+{
+    wf_object_list_add(state->found, &item.id, item.type);
+    return wf_git_try(add_named_by(state, item), state->err, "read the history");
+}
+
+/* Asks the promisor for the objects that are lacking, and visits those that have come. */
+static int fetch_lacking(walk_state *state)
+{
+    const wf_promisor *promisor = state->walk->promisor;
+    if (promisor) {
+        WF_AUTO_BUF wf_buf ids = {0};
+        wf_object_list_write(&ids, &state->lacking);
+        WF_TRY(wf_buf_check(&ids, state->err));
+        WF_TRY(promisor->fetch(promisor->user, wf_buf_text(&ids), state->err));
+        WF_TRY(wf_git_try(git_odb_refresh(state->objects), state->err, "open the objects"));
+    }
+    for (size_t i = 0; i < state->lacking.count; i++) {
+        if (is_lacking(state, &state->lacking.items[i].id))
+            state->walk->lacking++;
+        else
+            WF_TRY(visit(state, state->lacking.items[i]));
+    }
+    wf_object_list_free(&state->lacking);
+    return WF_OK;
+}
+
+static int visit_all(walk_state *state)
+{
+    for (size_t i = 0; i < state->seen.count && !state->shallow.failed && !state->lacking.failed; i++) {
+        wf_listed_object item = state->seen.items[i];
+        WF_TRY(wf_stop_fail(state->walk->stop, state->err));
+        if (is_lacking(state, &item.id))
+            wf_object_list_add(&state->lacking, &item.id, item.type);
+        else
+            WF_TRY(visit(state, item));
+        if (i + 1 == state->seen.count && state->lacking.count && !state->lacking.failed)
+            WF_TRY(fetch_lacking(state));
+    }
+    if (state->shallow.failed || state->seen.failed || state->lacking.failed || state->found->failed)
+        return wf_fail(state->err, WF_ENOMEM, "cannot list the objects: out of memory");
+    return WF_OK;
+}
+
 int wf_list_objects(wf_object_list *out, wf_object_walk *walk, const char *roots, wf_error *err)
 {
-    WF_AUTO_OBJECT_LIST wf_object_list shallow = {0};
-    WF_AUTO_OBJECT_LIST wf_object_list seen = {0};
     WF_GIT(git_odb, objects);
     if (git_repository_odb(&objects, walk->repository) < 0 || git_odb_refresh(objects) < 0)
         return wf_git_try(-1, err, "open the objects");
-    add_lines(&shallow, walk->shallow);
-    add_lines(&seen, roots);
-    for (size_t i = 0; i < seen.count && !shallow.failed; i++) {
-        wf_listed_object item = seen.items[i];
-        WF_TRY(wf_stop_fail(walk->stop, err));
-        if (walk->known && has_object(walk->known, &item.id))
-            continue;
-        if (walk->may_lack && !has_object(objects, &item.id)) {
-            walk->lacking++;
-            continue;
-        }
-        if (item.type != GIT_OBJECT_BLOB)
-            WF_TRY(wf_git_try(add_named_by(&seen, walk, item, &shallow), err, "read the history"));
-        add(out, &item.id, item.type);
-    }
-    if (shallow.failed || seen.failed || out->failed)
-        return wf_fail(err, WF_ENOMEM, "cannot list the objects: out of memory");
-    return WF_OK;
+    walk_state state = {.walk = walk, .objects = objects, .found = out, .err = err};
+    wf_object_list_add_lines(&state.shallow, walk->shallow);
+    wf_object_list_add_lines(&state.seen, roots);
+    int status = visit_all(&state);
+    wf_object_list_free(&state.shallow);
+    wf_object_list_free(&state.seen);
+    wf_object_list_free(&state.lacking);
+    return status;
 }
-/* NOLINTEND(clang-analyzer-unix.Malloc) */
+
+int wf_git_complete_files(git_repository *repository, const wf_promisor *promisor, const char *commits,
+                          wf_error *err)
+{
+    WF_AUTO_OBJECT_LIST wf_object_list objects = {0};
+    wf_object_walk walk = {
+        .repository = repository, .shallow = commits, .may_lack = true, .promisor = promisor};
+    if (!promisor)
+        return WF_OK;
+    return wf_list_objects(&objects, &walk, commits, err);
+}

@@ -11,6 +11,24 @@ const char *wf_git_origin_url(wf_arena *arena, const wf_value *github)
     return wf_format(arena, "%s/%s", wf_text_at(github, "server_url"), wf_text_at(github, "repository"));
 }
 
+const char *wf_git_users_remote(wf_arena *arena, const wf_value *snapshot)
+{
+    const char *origin = wf_get_text(snapshot, "origin");
+    if (!origin || strchr(origin, ':'))
+        return origin;
+    return wf_path_resolve(arena, wf_text_at(snapshot, "root"), origin);
+}
+
+const wf_value *wf_git_uncommitted(wf_arena *arena, const wf_value *snapshot)
+{
+    wf_value *ids = wf_array(arena);
+    if (wf_flag_at(snapshot, "dirty"))
+        wf_extend(arena, ids, wf_pick(arena, snapshot, "tip merge"));
+    WF_EACH(submodule, wf_value_get(snapshot, "submodules"))
+        wf_extend(arena, ids, wf_git_uncommitted(arena, submodule->value));
+    return ids;
+}
+
 /* Sets a ref whose name has come from a payload, and so may be none that git accepts. */
 static void set_ref(wf_arena *arena, wf_value *refs, const char *name, const char *commit)
 {
@@ -37,7 +55,9 @@ const wf_value *wf_git_run_refs(wf_arena *arena, const wf_value *snapshot, const
     const wf_value *pull = wf_dig(github, "event.pull_request");
     if (wf_git_branch_name(wf_get_text(snapshot, "ref")))
         set_ref(arena, refs, wf_text_at(snapshot, "ref"), wf_snapshot_tip(snapshot));
-    if (pull)
+    /* A run that came from GitHub may have a pull request of which the snapshot knows nothing. */
+    if (pull && (wf_find(snapshot, "base") ||
+                 wf_streq(wf_value_text(wf_dig(pull, "head.sha")), wf_get_text(snapshot, "commit"))))
         add_pull_request_refs(arena, refs, snapshot, pull);
     set_ref(arena, refs, wf_text_at(github, "ref"), wf_snapshot_sha(snapshot));
     return refs;
@@ -132,6 +152,16 @@ static int list_refs(const wf_value **out, wf_arena *arena, const wf_value *snap
     return WF_OK;
 }
 
+int wf_git_copy_refs(const wf_value **out, wf_arena *arena, const char *copy, wf_error *err)
+{
+    ref_list list = {.arena = arena, .ids = wf_map(arena), .folders = wf_map(arena)};
+    WF_GIT(git_repository, repository);
+    WF_TRY(wf_git_open(&repository, copy, err));
+    WF_TRY(add_refs_under(&list, repository, "refs/", "refs/", err));
+    *out = sorted_by_key(arena, list.ids);
+    return wf_arena_check(arena, err);
+}
+
 int wf_git_origin(const wf_value **out, wf_arena *arena, const wf_value *snapshot, const wf_value *github,
                   wf_error *err)
 {
@@ -142,9 +172,6 @@ int wf_git_origin(const wf_value **out, wf_arena *arena, const wf_value *snapsho
     wf_push(arena, objects, wf_value_get(snapshot, "objects"));
     if (wf_is_folder(borrowed) && !wf_streq(borrowed, wf_text_at(snapshot, "objects")))
         wf_push(arena, objects, wf_string(arena, borrowed));
-    wf_value *uncommitted = wf_array(arena);
-    if (wf_find(snapshot, "work"))
-        wf_extend(arena, uncommitted, wf_pick(arena, snapshot, "work merge"));
 
     wf_value *origin = wf_object(arena);
     wf_set_text(arena, origin, "url", wf_git_origin_url(arena, github));
@@ -153,7 +180,7 @@ int wf_git_origin(const wf_value **out, wf_arena *arena, const wf_value *snapsho
     wf_set(arena, origin, "refs", refs);
     wf_set(arena, origin, "objects", objects);
     wf_set_text(arena, origin, "shallow", wf_text_at(snapshot, "shallow"));
-    wf_set(arena, origin, "uncommitted", uncommitted);
+    wf_set(arena, origin, "uncommitted", wf_git_uncommitted(arena, snapshot));
     *out = origin;
     return wf_arena_check(arena, err);
 }

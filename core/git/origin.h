@@ -21,6 +21,13 @@ WF_MUST_USE int wf_git_origin(const wf_value **out, wf_arena *arena, const wf_va
                               const wf_value *github, wf_error *err);
 /* Gives the `url` alone. */
 const char *wf_git_origin_url(wf_arena *arena, const wf_value *github);
+/* Gives `uncommitted` alone, which also has the work commits of submodules. */
+const wf_value *wf_git_uncommitted(wf_arena *arena, const wf_value *snapshot);
+/* Gives the address of the user's real remote, with a relative path made absolute; or NULL. */
+const char *wf_git_users_remote(wf_arena *arena, const wf_value *snapshot);
+/* Gives the `refs` of the run's copy, a bare repository that was made from this value, as jobs' pushes have
+ * left them. */
+WF_MUST_USE int wf_git_copy_refs(const wf_value **out, wf_arena *arena, const char *copy, wf_error *err);
 /* Gives the refs that the run itself decides, as full name -> commit: github.ref, the user's current branch,
  * and a pull request's head, base and refs/pull/N/. It reads no repository. */
 const wf_value *wf_git_run_refs(wf_arena *arena, const wf_value *snapshot, const wf_value *github);

@@ -9,13 +9,17 @@
 WF_GIT_CLEANUP(git_indexer)
 WF_GIT_CLEANUP(git_packbuilder)
 
-/* Adds the snapshot's commit to a pack, with its ancestors if `history` is set. `shallow` gets the commits
+/* Adds the snapshot's commits to a pack, with their ancestors if `history` is set. `shallow` gets the commits
  * whose parents are left out. Returns libgit2's status. */
 static int add_commits(git_packbuilder *pack, wf_buf *shallow, wf_arena *arena, git_repository *repository,
                        const wf_value *snapshot, bool history)
 {
     wf_value *seen = wf_map(arena);
-    wf_set(arena, seen, wf_text_at(snapshot, "commit"), NULL);
+    const wf_value *named = wf_pick(arena, snapshot, WF_SNAPSHOT_COMMITS);
+    WF_EACH(commit, named) {
+        if (wf_value_length(commit->value))
+            wf_set(arena, seen, wf_value_text(commit->value), NULL);
+    }
     for (size_t i = 0; i < wf_value_count(seen); i++) {
         const char *hex = wf_value_key(seen, i);
         WF_GIT(git_commit, commit);
@@ -23,13 +27,16 @@ static int add_commits(git_packbuilder *pack, wf_buf *shallow, wf_arena *arena, 
         if (git_oid_fromstr(&id, hex) < 0 || git_commit_lookup(&commit, repository, &id) < 0 ||
             git_packbuilder_insert_commit(pack, &id) < 0)
             return -1;
-        unsigned parents = git_commit_parentcount(commit);
-        if (parents && (!history || strstr(wf_text_at(snapshot, "shallow"), hex))) {
-            wf_buf_printf(shallow, "%s\n", hex);
-            continue;
+        bool is_edge = false;
+        for (unsigned parent = 0; parent < git_commit_parentcount(commit); parent++) {
+            const char *next = wf_git_hex(arena, git_commit_parent_id(commit, parent));
+            if (history && !strstr(wf_text_at(snapshot, "shallow"), hex))
+                wf_set(arena, seen, next, NULL);
+            if (!wf_find(seen, next))
+                is_edge = true;
         }
-        for (unsigned parent = 0; parent < parents; parent++)
-            wf_set(arena, seen, wf_git_hex(arena, git_commit_parent_id(commit, parent)), NULL);
+        if (is_edge)
+            wf_buf_printf(shallow, "%s\n", hex);
     }
     return 0;
 }
@@ -54,7 +61,7 @@ int wf_git_pack_write(const char **shallow, wf_arena *arena, const wf_value *sna
         return wf_fail_errno(err, "write %s", path);
     git_oid tree;
     int status = git_packbuilder_new(&pack, repository);
-    if (status >= 0 && wf_get_text(snapshot, "commit"))
+    if (status >= 0)
         status = add_commits(pack, &boundary, arena, repository, snapshot, history);
     if (status < 0 || git_oid_fromstr(&tree, wf_text_at(snapshot, "tree")) < 0 ||
         git_packbuilder_insert_tree(pack, &tree) < 0 || git_packbuilder_foreach(pack, write_block, &fd) < 0)
@@ -125,13 +132,9 @@ int wf_git_commit_folder(const wf_value **out, wf_arena *arena, const char *fold
                                    .config_home = scratch,
                                    .search_path = ""};
     WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
-    WF_GIT(git_repository, repository);
-    git_oid tree, commit;
-    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
-    WF_TRY(wf_git_try(git_oid_fromstr(&tree, wf_text_at(snapshot, "tree")), err, "read %s", folder));
-    WF_TRY(wf_git_make_commit(&commit, repository, &tree, NULL, "A folder's files", err));
     wf_value *committed = wf_object_clone(arena, snapshot);
-    wf_set_text(arena, committed, "commit", wf_git_hex(arena, &commit));
+    wf_set_text(arena, committed, "commit", wf_snapshot_tip(snapshot));
+    wf_set(arena, committed, "dirty", wf_bool(false));
     *out = committed;
     return wf_arena_check(arena, err);
 }

@@ -3,7 +3,7 @@
 
 #include "base/value.h"
 
-/* Writes a pack with a snapshot's files and its commit, without its submodules. *shallow lists the commits
+/* Writes a pack with a snapshot's files and commits, without its submodules. *shallow lists the commits
  * whose parents it lacks, as git's file of that name does. */
 WF_MUST_USE int wf_git_pack_write(const char **shallow, wf_arena *arena, const wf_value *snapshot,
                                   bool history, const char *path, wf_error *err);

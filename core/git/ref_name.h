@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The id that stands where there is no commit. */
+#define WF_NO_COMMIT "0000000000000000000000000000000000000000"
+
 /* Whether `name` could be a ref or a commit's id. */
 bool wf_git_is_ref_name(const char *name);
 /* Whether `name` (may be NULL) is a whole object id. */

@@ -94,44 +94,59 @@ static const char *ref_at(wf_arena *arena, git_repository *repository, const cha
     return found;
 }
 
-static void describe_commit(wf_value *info, wf_arena *arena, git_repository *repository, const char *hex)
+/* Gives the commit of a branch as the main remote has it, or else as the user has it; or NULL. */
+static const char *branch_commit(wf_arena *arena, git_repository *repository, const char *name)
 {
-    git_oid id;
-    WF_GIT(git_commit, commit);
-    if (git_oid_fromstr(&id, hex) < 0 || git_commit_lookup(&commit, repository, &id) < 0)
-        return;
-    wf_set_text(arena, info, "commit", hex);
-    wf_set_text(arena, info, "tree", wf_git_hex(arena, git_commit_tree_id(commit)));
-    if (git_commit_parentcount(commit))
-        wf_set_text(arena, info, "parent", wf_git_hex(arena, git_commit_parent_id(commit, 0)));
-    if (git_commit_parentcount(commit) > 1)
-        wf_set_text(arena, info, "second_parent", wf_git_hex(arena, git_commit_parent_id(commit, 1)));
-    wf_set(arena, info, "message", wf_string_copy(arena, wf_trim(wf_span_of(git_commit_message(commit)))));
-    wf_set_number(arena, info, "time", (double)git_commit_time(commit));
-    wf_value *author = wf_object(arena);
-    wf_set_text(arena, author, "name", wf_strdup(arena, git_commit_author(commit)->name));
-    wf_set_text(arena, author, "email", wf_strdup(arena, git_commit_author(commit)->email));
-    wf_set(arena, info, "author", author);
+    const char *remote = wf_git_main_remote(arena, repository);
+    const char *commit = wf_git_peel(arena, repository, wf_format(arena, "refs/remotes/%s/%s", remote, name));
+    if (commit)
+        return commit;
+    return wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", name));
 }
 
-/* Adds `default_branch` and its commit, `base`. */
-static void describe_base(wf_value *info, wf_arena *arena, git_repository *repository)
+const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *name)
+{
+    WF_GIT(git_repository, repository);
+    wf_error ignored;
+    if (wf_git_open(&repository, root, &ignored) < 0) {
+        wf_note_resource_error(arena);
+        return NULL;
+    }
+    return branch_commit(arena, repository, name);
+}
+
+/* Gives the name of the default branch, or NULL. */
+static const char *default_branch(wf_arena *arena, git_repository *repository)
 {
     const char *remote = wf_format(arena, "refs/remotes/%s/", wf_git_main_remote(arena, repository));
     const char *head = symbolic_target(arena, repository, wf_format(arena, "%sHEAD", remote));
     const char *names[] = {"main", "main", "master", "develop", "trunk"};
     if (head && wf_starts_with(head, remote))
         names[0] = head + strlen(remote);
-    for (size_t i = 0; i < WF_COUNT(names); i++) {
-        const char *base = wf_git_peel(arena, repository, wf_format(arena, "%s%s", remote, names[i]));
-        if (!base)
-            base = wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", names[i]));
-        if (base) {
-            wf_set_text(arena, info, "default_branch", names[i]);
-            wf_set_text(arena, info, "base", base);
-            return;
-        }
-    }
+    for (size_t i = 0; i < WF_COUNT(names); i++)
+        if (branch_commit(arena, repository, names[i]))
+            return names[i];
+    return NULL;
+}
+
+/* Adds where the objects are, and what of them is missing. */
+static void describe_objects(wf_value *info, wf_arena *arena, git_repository *repository,
+                             const wf_value *fetched)
+{
+    const char *common = git_repository_commondir(repository);
+    const char *own = wf_path_resolve(arena, common, "objects");
+    wf_set_text(arena, info, "borrowed", own);
+    wf_set_text(arena, info, "objects", fetched ? wf_text_at(fetched, "objects") : own);
+    WF_AUTO_BUF wf_buf shallow = {0};
+    wf_error absent;
+    if (fetched)
+        wf_set_text(arena, info, "shallow", wf_get_text(fetched, "shallow"));
+    else if (wf_read_file(&shallow, wf_path_join(arena, common, "shallow"), SIZE_MAX, &absent) == 0)
+        wf_set(arena, info, "shallow", wf_string_from(arena, &shallow));
+    const char *promisor = wf_format(arena, "remote.%s.promisor", wf_git_main_remote(arena, repository));
+    if (wf_git_flag(repository, promisor, false) ||
+        wf_git_setting(arena, repository, "extensions.partialClone"))
+        wf_set(arena, info, "partial", wf_bool(true));
 }
 
 /* Gives the URL of a remote, or with NULL of the main one. */
@@ -198,9 +213,14 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
 
     wf_value *info = wf_object(arena);
     wf_set_text(arena, info, "ref", ref);
-    if (commit)
-        describe_commit(info, arena, mirror ? mirror : repository, commit);
-    describe_base(info, arena, repository);
+    if (commit) {
+        WF_GIT(git_commit, found);
+        WF_TRY(wf_git_find_commit(&found, mirror ? mirror : repository, commit, err));
+        wf_set_text(arena, info, "commit", commit);
+        wf_set_text(arena, info, "tree", wf_git_hex(arena, git_commit_tree_id(found)));
+    }
+    describe_objects(info, arena, repository, fetched);
+    wf_set_text(arena, info, "default_branch", default_branch(arena, repository));
     wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository, NULL);
     if (url)

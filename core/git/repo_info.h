@@ -1,4 +1,4 @@
-/* repo_info.h: what an event's payload needs to know of the user's repository. */
+/* repo_info.h: the HEAD, branches and remotes of the user's repository. */
 #pragma once
 
 #include "base/value.h"
@@ -7,8 +7,8 @@
 const char *wf_git_find_root(wf_arena *arena, const char *folder);
 
 /* Describes `revision`, or HEAD if that is NULL. Keys that cannot be known are absent:
- * commit, parent, second_parent, tree, ref, message, author {name, email}, time, user, origin (without
- * credentials), server_url, repository, default_branch and base (that branch's commit). */
+ * commit, tree, ref, user, origin (without credentials), server_url, repository and default_branch. It also
+ * has objects, borrowed, shallow and partial as a snapshot does, but its objects must only be read. */
 WF_MUST_USE int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *root, const char *revision,
                                  wf_error *err);
 /* Describes a revision with the keys of wf_git_repo_info. If `fetched`, a commit in a mirror, is not NULL,
@@ -20,6 +20,8 @@ void wf_git_describe_remote(wf_value *info, wf_arena *arena, const char *url);
 /* Gives the URL, with any credentials, of one of the repository's remotes, or of its main one if `name` is
  * NULL. NULL if there is none. */
 const char *wf_git_remote_url(wf_arena *arena, const char *root, const char *name);
+/* Gives the commit of a branch as the main remote has it, or else as the user has it; or NULL. */
+const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *name);
 /* Gives the commit that a full ref of the repository leads to, or NULL. If `since` is not NULL, the commit
  * must descend from that one. */
 const char *wf_git_own_ref(wf_arena *arena, const char *root, const char *ref, const char *since);

@@ -1,9 +1,11 @@
 #include "git/snapshot.h"
 
 #include "base/digest.h"
+#include "git/object_list.h"
 #include "git/quiet.h"
 #include "git/repo_info.h"
 #include "git/scan.h"
+#include "git/work_commit.h"
 
 #include <errno.h>
 #include <git2/sys/repository.h>
@@ -90,14 +92,19 @@ static int link_objects(const char *from, const char *to, int depth, wf_error *e
     return wf_arena_check(&arena, err);
 }
 
-/* Gives the snapshot's object folder its own links to the borrowed objects. A mark for each snapshot saves
- * going over them when nothing has changed. */
-static int keep_objects(wf_arena *arena, const wf_value *snapshot, const wf_value *fetched, wf_error *err)
+int wf_git_link_objects(const char *from, const char *to, wf_error *err)
+{
+    return link_objects(from, to, 0, err);
+}
+
+/* Gives the snapshot's object folder its own links to the borrowed objects. A mark with the `name` of what is
+ * needed saves going over them when nothing has changed. */
+static int keep_objects(wf_arena *arena, const wf_value *snapshot, const char *name, const wf_value *fetched,
+                        wf_error *err)
 {
     const char *objects = wf_text_at(snapshot, "objects");
     const char *borrowed = wf_get_text(snapshot, "borrowed");
-    const char *mark = wf_format(arena, "%s/kept/%s-%s", objects, wf_text_at(snapshot, "commit"),
-                                 wf_text_at(snapshot, "tree"));
+    const char *mark = wf_format(arena, "%s/kept/%s", objects, name);
     if (!borrowed || wf_exists(mark))
         return WF_OK;
     WF_TRY(link_objects(borrowed, objects, 0, err));
@@ -107,24 +114,18 @@ static int keep_objects(wf_arena *arena, const wf_value *snapshot, const wf_valu
     return wf_write_file(mark, wf_span_of(""), err);
 }
 
-static int describe(wf_value *snapshot, wf_arena *arena, git_repository *repository,
-                    const wf_snapshot_options *options, wf_error *err)
+int wf_snapshot_keep_commit(wf_arena *arena, const wf_value *snapshot, const char *commit, wf_error *err)
 {
-    static const char *const kept[] = {"commit", "ref", "origin", "tree"};
+    return keep_objects(arena, snapshot, commit, NULL, err);
+}
+
+static int describe(wf_value *snapshot, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
+{
     wf_value *info;
     WF_TRY(wf_git_repo_info_as(&info, arena, options->root, options->revision, options->fetched, err));
     if (options->repo_info)
         *options->repo_info = info;
-    for (size_t i = 0; i < WF_COUNT(kept); i++)
-        wf_set_text(arena, snapshot, kept[i], wf_get_text(info, kept[i]));
-    const char *common = git_repository_commondir(repository);
-    wf_set_text(arena, snapshot, "borrowed", wf_path_resolve(arena, common, "objects"));
-    WF_AUTO_BUF wf_buf shallow = {0};
-    wf_error absent;
-    if (options->fetched)
-        wf_set_text(arena, snapshot, "shallow", wf_get_text(options->fetched, "shallow"));
-    else if (wf_read_file(&shallow, wf_path_join(arena, common, "shallow"), SIZE_MAX, &absent) == 0)
-        wf_set(arena, snapshot, "shallow", wf_string_from(arena, &shallow));
+    wf_extend(arena, snapshot, wf_pick(arena, info, "commit ref origin tree borrowed shallow partial"));
     return WF_OK;
 }
 
@@ -158,7 +159,7 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
     WF_GIT(git_odb, objects);
     wf_set_text(arena, snapshot, "root", options->root);
     if (options->is_repository)
-        WF_TRY(describe(snapshot, arena, *repository, options, err));
+        WF_TRY(describe(snapshot, arena, options, err));
     const char *borrowed = wf_get_text(snapshot, "borrowed");
     const char *store = wf_path_join(arena, options->folder, store_name(arena, options->root, borrowed));
     wf_set_text(arena, snapshot, "objects", store);
@@ -213,7 +214,10 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
         if (status == WF_EDISTURBED)
             continue;
         WF_TRY(status);
-        WF_TRY(keep_objects(arena, snapshot, options->fetched, err));
+        const char *name =
+            wf_format(arena, "%s-%s", wf_text_at(snapshot, "commit"), wf_text_at(snapshot, "tree"));
+        WF_TRY(keep_objects(arena, snapshot, name, options->fetched, err));
+        WF_TRY(wf_snapshot_commit_work(snapshot, arena, err));
         *out = snapshot;
         return WF_OK;
     }
@@ -232,10 +236,8 @@ int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, si
     WF_GIT(git_tree, tree);
     WF_GIT(git_tree_entry, entry);
     WF_GIT(git_blob, blob);
-    git_oid id;
     WF_TRY(wf_git_open_store(&repository, wf_text_at(snapshot, "objects"), NULL, err));
-    if (git_oid_fromstr(&id, wf_text_at(snapshot, "tree")) < 0 || git_tree_lookup(&tree, repository, &id) < 0)
-        return wf_git_try(-1, err, "read the snapshot");
+    WF_TRY(wf_git_find_tree(&tree, repository, wf_snapshot_files(snapshot), err));
     if (git_tree_entry_bypath(&entry, tree, path) < 0 || !S_ISREG(git_tree_entry_filemode(entry)))
         return wf_fail(err, WF_ENOTFOUND, "the snapshot has no file %s", path);
     WF_TRY(wf_git_try(git_blob_lookup(&blob, repository, git_tree_entry_id(entry)), err,
@@ -246,16 +248,40 @@ int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, si
     return wf_buf_check(out, err);
 }
 
+int wf_snapshot_complete(const wf_value *snapshot, const wf_promisor *promisor, wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
+    return wf_git_complete_files(repository, promisor, wf_snapshot_sha(snapshot), err);
+}
+
 const char *wf_snapshot_tip(const wf_value *snapshot)
 {
-    const char *work = wf_get_text(snapshot, "work");
-    return work ? work : wf_get_text(snapshot, "commit");
+    const char *tip = wf_get_text(snapshot, "tip");
+    return tip ? tip : wf_get_text(snapshot, "commit");
 }
 
 const char *wf_snapshot_sha(const wf_value *snapshot)
 {
     const char *sha = wf_get_text(snapshot, "sha");
     return sha ? sha : wf_snapshot_tip(snapshot);
+}
+
+const char *wf_snapshot_files(const wf_value *snapshot)
+{
+    const char *tested = wf_get_text(snapshot, "tested_tree");
+    return tested ? tested : wf_get_text(snapshot, "tree");
+}
+
+const wf_value *wf_snapshot_own_files(wf_arena *arena, const wf_value *snapshot)
+{
+    return wf_pick(arena, snapshot, "objects tree submodules");
+}
+
+bool wf_snapshot_is_uncommitted(const wf_value *snapshot, const char *commit)
+{
+    return wf_flag_at(snapshot, "dirty") && (wf_streq(commit, wf_get_text(snapshot, "tip")) ||
+                                             wf_streq(commit, wf_get_text(snapshot, "merge")));
 }
 
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot)
@@ -278,7 +304,8 @@ bool wf_snapshot_is_same(const wf_value *a, const wf_value *b)
         if (other && !wf_snapshot_is_same(submodule->value, other))
             return false;
     }
-    return wf_streq(wf_text_at(a, "tree"), wf_text_at(b, "tree"));
+    return wf_streq(wf_text_at(a, "tree"), wf_text_at(b, "tree")) &&
+           wf_streq(wf_snapshot_files(a), wf_snapshot_files(b));
 }
 
 void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot)

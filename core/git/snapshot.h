@@ -4,15 +4,18 @@
  *
  *   Taking a snapshot   snapshot; scan and scan_file.c (the working tree); quiet (waiting for git);
  *                       ignore (the rules of .gitignore)
- *   Using one           changes (against its commit); history; pack (for another machine)
- *   Checking one out    checkout, with dot_git.c and checkout_extras.c; merge; tree_writer and
- *                       file_writer; lfs (pointer files)
+ *   The commit under test
+ *                       work_commit (of uncommitted work); pull_request (its base and merge); merge
+ *   Using a snapshot    changes (against the user's commit); event_facts (for a payload); origin (the refs
+ *                       that GitHub would have); pack (for another machine)
+ *   Checking one out    checkout, with checkout_ref.c, checkout_history.c, dot_git.c and
+ *                       checkout_extras.c; sparse; tree_writer and file_writer; lfs (pointer files)
  *   A checkout's objects
- *                       checkout_objects.c, with object_list (which it needs) and pack_cache
+ *                       checkout_objects.c, with object_list (which it needs), pack_cache and promisor
  *   After a checkout    edits (what a person changed); update (to another snapshot); dissociate (copies
  *                       what it borrows)
  *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)
- *   Helpers             address, ref_name, libgit2 and allocator.c
+ *   Helpers             address, ref_name, history, tree_diff, libgit2 and allocator.c
  *   mirror/             copies of other repositories; see mirror/mirror.h
  *
  * A plain folder is one that is no repository. An object folder holds git objects that are ours.
@@ -25,14 +28,27 @@
  *   borrowed     the user's objects, for the history of other refs; absent for a plain folder
  *   commit, ref, origin, shallow
  *                as in the user's repository, where they exist
- *   tree         the files
+ *   partial      true if that is a partial clone
+ *   tree         the user's files
  *   dirty        whether the tree differs from the commit's, here or in a submodule
  *   submodules   path -> snapshot
- *   left_out     the secret files that it does not hold */
+ *   left_out     the secret files that it does not hold
+ *
+ * These name the other commits of a run, where it has them:
+ *
+ *   tip          the commit that stands for the user's branch, if that is not `commit`. With `dirty` it is
+ * the work commit, which has the uncommitted work on top of `commit` base, merge  a pull request's base, and
+ * the merge of the tip into it sha          the commit under test, if that is not the tip tested_tree  its
+ * files, if they are not the tip's renamed      the former ids of commits that were made again -> their ids
+ * now */
 #pragma once
 
 #include "base/stop.h"
 #include "base/value.h"
+#include "git/promisor.h"
+
+/* The keys of a snapshot that name commits. */
+#define WF_SNAPSHOT_COMMITS "commit tip base merge sha"
 
 /* What to take a snapshot of, and where to keep it. */
 typedef struct wf_snapshot_options {
@@ -51,16 +67,30 @@ typedef struct wf_snapshot_options {
  * and starts again if git did so meanwhile; fails if that goes on. */
 WF_MUST_USE int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_options *options,
                                  wf_error *err);
-/* Reads one file, by its path from the root. WF_ENOTFOUND if the snapshot has no plain file there. */
+/* Reads one of the files under test, by its path from the root. WF_ENOTFOUND if the snapshot has no plain
+ * file there. */
 WF_MUST_USE int wf_snapshot_read(wf_buf *out, const wf_value *snapshot, const char *path, size_t limit,
                                  wf_error *err);
-/* Gives the commit that has the user's files: that of the uncommitted work, or else `commit`. */
+/* Gives the commit that stands for the user's branch. */
 const char *wf_snapshot_tip(const wf_value *snapshot);
-/* Gives the commit under test, whose files are `tree`. */
+/* Gives the commit under test. */
 const char *wf_snapshot_sha(const wf_value *snapshot);
+/* Gives the tree of the files under test. */
+const char *wf_snapshot_files(const wf_value *snapshot);
+/* Gives a snapshot from which wf_snapshot_read takes the user's own files. */
+const wf_value *wf_snapshot_own_files(wf_arena *arena, const wf_value *snapshot);
+/* Whether `commit` is the work commit, or a pull request's merge of that. */
+bool wf_snapshot_is_uncommitted(const wf_value *snapshot, const char *commit);
+/* Gives the snapshot's object folder its own links to a further commit of the user's repository. */
+WF_MUST_USE int wf_snapshot_keep_commit(wf_arena *arena, const wf_value *snapshot, const char *commit,
+                                        wf_error *err);
 /* Gives a short name for the uncommitted changes, or NULL if there are none. */
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot);
-/* Whether two snapshots have the same files. */
+/* Whether two snapshots have the same files: the user's, and those under test. */
 bool wf_snapshot_is_same(const wf_value *a, const wf_value *b);
 /* Adds the names of the object folders that a snapshot needs, as keys. */
 void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot);
+/* Links, or else copies, all of a repository's objects into an object folder. */
+WF_MUST_USE int wf_git_link_objects(const char *from, const char *to, wf_error *err);
+/* Fetches what a partial clone lacks of the files under test. */
+WF_MUST_USE int wf_snapshot_complete(const wf_value *snapshot, const wf_promisor *promisor, wf_error *err);

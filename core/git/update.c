@@ -1,21 +1,11 @@
 #include "git/update.h"
 
 #include "base/open_beneath.h"
+#include "git/snapshot.h"
 #include "git/tree_writer.h"
 
 #include <errno.h>
 #include <unistd.h>
-
-WF_GIT_CLEANUP(git_diff)
-
-static int find_tree(git_tree **out, git_repository *repository, const wf_value *snapshot, wf_error *err)
-{
-    git_oid id;
-    int status = git_oid_fromstr(&id, wf_text_at(snapshot, "tree"));
-    if (status >= 0)
-        status = git_tree_lookup(out, repository, &id);
-    return wf_git_try(status, err, "read the snapshot");
-}
 
 static int remove_file(int target, const char *path, wf_error *err)
 {
@@ -33,8 +23,8 @@ static int update_files(size_t *changed, wf_arena *arena, int target, const wf_v
     WF_GIT(git_tree, new_tree);
     WF_GIT(git_diff, diff);
     WF_TRY(wf_git_open_store(&repository, wf_text_at(to, "objects"), wf_text_at(from, "objects"), err));
-    WF_TRY(find_tree(&old_tree, repository, from, err));
-    WF_TRY(find_tree(&new_tree, repository, to, err));
+    WF_TRY(wf_git_find_tree(&old_tree, repository, wf_snapshot_files(from), err));
+    WF_TRY(wf_git_find_tree(&new_tree, repository, wf_snapshot_files(to), err));
     WF_TRY(wf_git_try(git_diff_tree_to_tree(&diff, repository, old_tree, new_tree, NULL), err,
                       "compare the snapshots"));
     wf_value *written = wf_map(arena);
@@ -44,7 +34,8 @@ static int update_files(size_t *changed, wf_arena *arena, int target, const wf_v
             WF_TRY(remove_file(target, delta->old_file.path, err));
         else
             wf_set(arena, written, wf_strdup(arena, delta->new_file.path), NULL);
-        ++*changed;
+        if (delta->new_file.mode != GIT_FILEMODE_COMMIT)
+            ++*changed;
     }
     WF_TRY(wf_arena_check(arena, err));
     wf_tree_writer writer = {.repository = repository, .target = target, .only = written};

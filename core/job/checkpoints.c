@@ -212,7 +212,7 @@ static void add_progress(wf_value *state, wf_frame *frame)
     wf_job_run *job = frame->sequence->job;
     wf_arena *arena = &job->sequence.arena;
     const wf_checkpoints *checkpoints = &job->checkpoints;
-    const wf_value *unstorable = wf_unstored_values(arena, job->config, true);
+    const wf_value *unstorable = wf_job_unstored_values(arena, job, true);
     wf_value *list = wf_array(arena);
     for (size_t i = 0; i < wf_value_count(checkpoints->list); i++) {
         wf_value *checkpoint = (wf_value *)wf_value_at(checkpoints->list, i);

@@ -164,8 +164,8 @@ void wf_checkpoints_restore(wf_frame *frame)
     wf_arena *arena = &sequence->arena;
     wf_job_run *job = sequence->job;
     const wf_kept_job *resumed = job->checkpoints.resumed;
-    const wf_value *state = wf_secrets_from_refs(
-        arena, resumed->state, wf_unstored_values(arena, job->config, false), wf_map(arena));
+    const wf_value *state =
+        wf_secrets_from_refs(arena, resumed->state, wf_job_unstored_values(arena, job, false), wf_map(arena));
     const wf_value *checkpoint = wf_value_at(wf_value_get(state, "points"), resumed->first_step);
     wf_extend(arena, sequence->env, wf_value_get(checkpoint, "env"));
     sequence->paths = wf_array(arena);

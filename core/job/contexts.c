@@ -3,6 +3,7 @@
 #include "job/command_parts.h"
 #include "job/context_parts.h"
 #include "remote/remote.h"
+#include "schedule/given_variables.h"
 
 #include <sys/utsname.h>
 
@@ -42,6 +43,7 @@ const wf_value *wf_runner_context(wf_arena *arena, const wf_run_config *config, 
         wf_set_text(arena, runner, "temp", wf_path_join(arena, work, "_temp"));
     if (wants_debug_log(config))
         wf_set_text(arena, runner, "debug", "1");
+    wf_take_variables(arena, runner, "RUNNER_", WF_RUNNER_VARIABLES, config->given_env);
     return runner;
 }
 
@@ -96,6 +98,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set_text(arena, github, "api_url", wf_format(arena, "%s" WF_API_PATH, job->github.url));
     wf_set_text(arena, github, "graphql_url", wf_format(arena, "%s" WF_GRAPHQL_PATH, job->github.url));
     wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
+    wf_take_variables(arena, github, "GITHUB_", WF_JOB_VARIABLES, job->config->given_env);
     wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->view.work));
     wf_set_text(arena, runner, "workspace", wf_path_parent(arena, job->workspace));
     job->variables = job_variables(arena, job, github, runner); /* before `github` has the token */

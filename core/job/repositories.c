@@ -1,5 +1,6 @@
 /* Writes repositories into a job's folder: a step's checkouts, and copies of the actions' repositories. */
 #include "base/open_beneath.h"
+#include "git/snapshot.h"
 #include "job/actions/internal.h"
 #include "job/debug_parts.h"
 #include "remote/remote.h"
@@ -94,12 +95,14 @@ static void note_own_source(wf_job_run *job, const wf_value *options, const char
     if (*repository &&
         !wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository"))))
         return;
+    const wf_value *snapshot = job->config->snapshot;
     bool is_merged = wf_value_truthy(wf_value_get(options, "merge"));
-    if (!is_merged && result->commit &&
-        !wf_streq(result->commit, wf_text_at(job->config->snapshot, "commit")))
+    bool is_tested = wf_streq(result->commit, wf_snapshot_sha(snapshot));
+    if (!is_merged && !is_tested && !wf_streq(result->commit, wf_snapshot_tip(snapshot)))
         return;
+    bool has_other_files = is_merged || (!is_tested && wf_find(snapshot, "tested_tree"));
     bool is_sparse = wf_value_truthy(wf_value_get(options, "sparse-checkout"));
-    wf_checkpoints_add_checkout(job, path, !is_merged && !is_sparse && !wf_flag_at(options, "lfs"));
+    wf_checkpoints_add_checkout(job, path, !has_other_files && !is_sparse && !wf_flag_at(options, "lfs"));
 }
 
 int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, const wf_value *options,
@@ -111,7 +114,9 @@ int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, co
                                    .fs = &job->place->fs,
                                    .masker = job->masker,
                                    .target = folder->fd,
-                                   .scratch = folder->scratch};
+                                   .scratch = folder->scratch,
+                                   .own_config = wf_github_origin_config(arena, job),
+                                   .work_config = wf_github_guard_config(arena, job)};
     wf_step_ref caller = {.job = job, .step = run->number, .stop = run->stop};
     wf_fetch_context fetch = fetch_context_for(&caller, arena, err);
     int status = wf_remote_checkout(out, &fetch, &request);

@@ -1,7 +1,9 @@
 /* From the inputs of actions/checkout to the repositories that they need. */
 #include "remote/internal.h"
 
+#include "git/origin.h"
 #include "git/repo_info.h"
+#include "model/secrets.h"
 
 #include <math.h>
 
@@ -119,20 +121,26 @@ static int make_options(wf_mirror_options *options, const checkout_context *self
     return wf_remote_restrict(options, self->fetch, NULL, is_users_url);
 }
 
-static const char *url_of(const checkout_context *self, const char *repository)
+/* Gives the address of OWNER/REPO on a server: for SSH if there is a key. */
+static const char *url_on(const checkout_context *self, const char *server, const char *repository)
 {
     wf_arena *arena = self->fetch->arena;
-    if (!wf_git_is_short_name(repository))
-        return repository;
-    const char *server = option(self, "github-server-url");
     const char *user = option(self, "ssh-user");
-    if (!server)
-        server = wf_remote_home(arena, self->fetch->session);
     wf_git_address address;
     wf_error ignored;
     if (self->login.ssh_key && wf_git_address_parse(&address, arena, server, &ignored) == 0 && address.server)
         return wf_format(arena, "%s@%s:%s.git", user ? user : "git", address.host, repository);
     return wf_path_join(arena, server, repository);
+}
+
+static const char *url_of(const checkout_context *self, const char *repository)
+{
+    if (!wf_git_is_short_name(repository))
+        return repository;
+    const char *server = option(self, "github-server-url");
+    if (!server)
+        server = wf_remote_home(self->fetch->arena, self->fetch->session);
+    return url_on(self, server, repository);
 }
 
 static int get_other(const wf_value **out, const checkout_context *self, const char *repository,
@@ -173,7 +181,7 @@ static int supply_submodule(const wf_value **out, void *user, const wf_value *pa
     const char *depth = option(self, "fetch-depth");
     options.extent = WF_GIT_TIP;
     if (depth && !wf_streq(depth, "1"))
-        options.extent = WF_GIT_HISTORY;
+        options.extent = wf_streq(depth, "0") ? WF_GIT_EVERYTHING : WF_GIT_HISTORY;
     return wf_remote_get(out, self->fetch, &options);
 }
 
@@ -201,6 +209,13 @@ static int supply_large_files(const char **out, void *user, const wf_value *pare
     wf_remote_complete(self->fetch, &options);
     return wf_lfs_get(out, arena, &wf_session_remotes(self->fetch->session)->mirrors, &options, objects,
                       endpoint, err);
+}
+
+static int supply_objects(void *user, const wf_value *parent, const char *ids, wf_error *err)
+{
+    (void)err; /* it is the fetch context's */
+    const checkout_context *self = user;
+    return wf_remote_fetch_objects(self->fetch, parent, ids);
 }
 
 /* Tells whether `repository` (may be NULL) means the run's own. */
@@ -256,6 +271,21 @@ static wf_git_extent extent_of(const wf_checkout *checkout, const checkout_conte
     return WF_GIT_TIP;
 }
 
+/* Gives what a checkout of the run's own repository needs of the run. */
+static wf_checkout_run describe_run(const checkout_context *self)
+{
+    wf_arena *arena = self->fetch->arena;
+    const wf_value *github = self->request->github;
+    const char *folder = wf_session_config(self->fetch->session)->record.folder;
+    wf_checkout_run run = {
+        .github = github, .url = wf_git_origin_url(arena, github), .config = self->request->own_config};
+    if (self->login.ssh_key)
+        run.url = url_on(self, wf_text_at(github, "server_url"), wf_text_at(github, "repository"));
+    if (folder && wf_is_folder(wf_path_join(arena, folder, WF_RUNS_COPY)))
+        run.copy = wf_path_join(arena, folder, WF_RUNS_COPY);
+    return run;
+}
+
 /* Finds the commit to check out: in the run's snapshot, the user's repository or a mirror. */
 static int find_source(wf_checkout *checkout, const checkout_context *self, bool merges)
 {
@@ -263,6 +293,7 @@ static int find_source(wf_checkout *checkout, const checkout_context *self, bool
     wf_git_extent extent = extent_of(checkout, self, merges);
     if (!is_own(self, repository))
         return get_other(&checkout->snapshot, self, repository, checkout->ref, extent);
+    checkout->run = describe_run(self);
     int status = wf_remote_choose_own(checkout, self->fetch);
     if (status != WF_ENOTFOUND || !wf_find(checkout->snapshot, "origin"))
         return status;
@@ -331,6 +362,20 @@ static unsigned depth_of(const checkout_context *self, bool merges)
     return 0;
 }
 
+/* Refuses a fork's code where actions/checkout does. Only a job's checkout is refused, not a search for what
+ * it will need. */
+static int check_fork(const checkout_context *self)
+{
+    const wf_value *github = self->request->github;
+    const char *repository = option(self, "repository");
+    const char *ref = option(self, "ref");
+    if (self->request->target < 0 || option_flag(self, "allow-unsafe-pr-checkout", false) ||
+        (!ref && is_own(self, repository)))
+        return WF_OK;
+    return wf_check_fork_checkout(github, repository ? repository : wf_text_at(github, "repository"), ref,
+                                  self->fetch->err);
+}
+
 static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_checkout_request *request)
 {
     checkout_context self = {.fetch = fetch, .request = request};
@@ -339,19 +384,24 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
                                 .ssh_key = option(&self, "ssh-key"),
                                 .known_hosts = option(&self, "ssh-known-hosts"),
                                 .trusts_any_host = !option_flag(&self, "ssh-strict", true)};
+    if (wf_holds_placeholder(self.login.password))
+        self.login.password = NULL;
     complete_login(&self);
+    WF_TRY(check_fork(&self));
     const char *merge = option(&self, "merge");
     if (option_is(&self, "merge", "false"))
         merge = NULL;
-    wf_checkout_supplier supplier = {
-        .submodule = supply_submodule, .large_files = supply_large_files, .user = &self};
+    wf_checkout_supplier supplier = {.submodule = supply_submodule,
+                                     .large_files = supply_large_files,
+                                     .objects = supply_objects,
+                                     .user = &self};
     wf_checkout checkout = {.snapshot = wf_session_config(fetch->session)->snapshot,
-                            .run_ref = wf_text_at(request->github, "ref"),
                             .target = request->target,
                             .scratch = request->scratch,
                             .ref = option(&self, "ref"),
                             .depth = depth_of(&self, merge != NULL),
                             .tags = option_flag(&self, "fetch-tags", false),
+                            .old_tags = option_flag(&self, "old-tags", false),
                             .keep_untracked = !option_flag(&self, "clean", true),
                             .submodules = WF_NO_SUBMODULES,
                             .sparse = option(&self, "sparse-checkout"),
@@ -359,6 +409,7 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
                             .lfs = option_flag(&self, "lfs", false),
                             .supplier = &supplier,
                             .env = wf_session_config(fetch->session)->net.env,
+                            .work_config = request->work_config,
                             .stop = fetch->stop};
     if (option_is(&self, "submodules", "recursive"))
         checkout.submodules = WF_ALL_SUBMODULES;

@@ -57,3 +57,10 @@ const wf_value *wf_pin_if_moved(const wf_fetch_context *fetch, const char *name,
 const char *wf_pin_object(const wf_value *pin);
 /* Copies a commit that was asked for by its pin's id, and gives it the ref that it had then. */
 const wf_value *wf_pin_name(wf_arena *arena, const wf_value *found, const wf_value *pin);
+
+/* fork_guard.c */
+
+/* Fails as actions/checkout does if a checkout of `repository` at `ref` (may be NULL) is a fork's pull
+ * request, on an event that has the base repository's secrets. */
+WF_MUST_USE int wf_check_fork_checkout(const wf_value *github, const char *repository, const char *ref,
+                                       wf_error *err);

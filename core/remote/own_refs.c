@@ -196,12 +196,12 @@ int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
         return WF_OK;
     request->resolved = wf_pin_find(fetch, "own", OWN_REPOSITORY, request->ref);
     WF_TRY(wf_git_choose_commit(&chosen, arena, request, fetch->err));
-    if (fetch->is_isolated && !chosen.with_changes && is_private(request->ref, chosen.ref))
+    if (fetch->is_isolated && !chosen.is_from_run && is_private(request->ref, chosen.ref))
         return wf_fail(
             fetch->err, WF_EINVAL,
             "a job in the sandbox or a container cannot check out '%s'; give a branch, tag or commit",
             request->ref);
-    if (chosen.with_changes || request->resolved || wf_git_is_id(request->ref))
+    if (chosen.is_from_run || request->resolved || wf_git_is_id(request->ref))
         return WF_OK;
     if (wf_session_remotes(fetch->session)->pins && came_from_remote(fetch, request->ref))
         return WF_ENOTFOUND;
@@ -210,5 +210,25 @@ int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch)
     wf_set_text(arena, meaning, "commit", chosen.commit);
     request->resolved = first_meaning(wf_session_remotes(fetch->session), request->ref, meaning);
     wf_remote_announce_own(fetch, OWN_REPOSITORY, request->ref, request->resolved);
+    return WF_OK;
+}
+
+int wf_remote_fetch_objects(wf_fetch_context *fetch, const wf_value *snapshot, const char *ids)
+{
+    wf_arena *arena = fetch->arena;
+    const char *root = wf_text_at(snapshot, "root");
+    const char *url = wf_git_remote_url(arena, root, NULL);
+    wf_mirror_options options = {.is_own = wf_streq(root, wf_session_config(fetch->session)->root)};
+    if (!url)
+        return WF_OK;
+    WF_TRY(wf_git_address_parse(&options.address, arena, url, fetch->err));
+    wf_remote_complete(fetch, &options);
+    int status = wf_mirror_fetch_objects(arena, &wf_session_remotes(fetch->session)->mirrors, &options, ids,
+                                         wf_text_at(snapshot, "objects"), fetch->err);
+    if (status != WF_EUNREACHABLE && status != WF_ENOTFOUND)
+        return status;
+    wf_say(&fetch->messages, true,
+           "%s is a partial clone, and the objects that it lacks were not fetched: %s", root,
+           fetch->err->message);
     return WF_OK;
 }

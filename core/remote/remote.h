@@ -8,6 +8,7 @@
  *   remote.c    logins, and the repositories of actions and called workflows
  *   access.c    which repositories an isolated job gets with the user's credentials
  *   checkout.c  from the inputs of actions/checkout to the repositories that they need
+ *   fork_guard.c  refuses a fork's code in a run that has the base's rights
  *   own_refs.c  the refs of the own repository, and of its remotes
  *   pins.c      records what each ref meant, warns if that is a stored copy, and finds the pins */
 #pragma once
@@ -98,6 +99,10 @@ WF_MUST_USE int wf_remote_own(const wf_value **out, wf_fetch_context *fetch, con
  * get. */
 WF_MUST_USE int wf_remote_choose_own(wf_checkout *request, wf_fetch_context *fetch);
 
+/* Gets objects that the partial clone of a snapshot lacks from its remote, as wf_promisor asks. If the remote
+ * does not give them, that is only a warning, since they may never be read. */
+WF_MUST_USE int wf_remote_fetch_objects(wf_fetch_context *fetch, const wf_value *snapshot, const char *ids);
+
 /* One use of actions/checkout. */
 typedef struct wf_checkout_request {
     const wf_value *options; /* of actions/checkout, typed or as text */
@@ -106,7 +111,8 @@ typedef struct wf_checkout_request {
     wf_masker *masker;
     int target; /* as in wf_checkout */
     const char *scratch;
-    bool any_ref; /* get every branch and tag, since the ref is not known yet */
+    const char *own_config, *work_config; /* as run.config and work_config in wf_checkout */
+    bool any_ref;                         /* get every branch and tag, since the ref is not known yet */
 } wf_checkout_request;
 
 /* Checks out the run's own repository or another. WF_EEXISTS if only a job can tell whether it may. */

@@ -1,10 +1,11 @@
 #include "schedule/payload.h"
 
 #include "base/path.h"
+#include "schedule/github_objects.h"
 
 #include <stdlib.h>
-#include <time.h>
 
+#define PUBLIC_SERVER "https://github.com"
 #define NO_COMMIT "0000000000000000000000000000000000000000"
 
 const char *wf_default_event(const wf_workflow *workflow, bool has_inputs)
@@ -73,47 +74,96 @@ static const char *owner_of(wf_arena *arena, const char *full_name)
     return wf_strndup(arena, full_name, strcspn(full_name, "/"));
 }
 
+/* Gives a text of the given payload, or `otherwise`. */
+static const char *given_text(const wf_trigger *trigger, const char *path, const char *otherwise)
+{
+    return text_or(wf_dig(trigger->given, path), otherwise);
+}
+
+/* Gives the value that --env has for a default variable, or `otherwise`. */
+static const char *variable(const wf_trigger *trigger, const char *name, const char *otherwise)
+{
+    return text_or(wf_value_get(trigger->env, name), otherwise);
+}
+
+const char *wf_default_branch(const wf_trigger *trigger)
+{
+    return given_text(trigger, "repository.default_branch", fact(trigger, "default_branch", "main"));
+}
+
+const char *wf_base_branch(const wf_trigger *trigger)
+{
+    return variable(trigger, "GITHUB_BASE_REF",
+                    given_text(trigger, "pull_request.base.ref", wf_default_branch(trigger)));
+}
+
+static wf_github_site site_of(wf_arena *arena, const wf_trigger *trigger)
+{
+    const char *server = fact(trigger, "server_url", PUBLIC_SERVER);
+    if (wf_streq(server, PUBLIC_SERVER))
+        return (wf_github_site){.web = server, .api = "https://api.github.com"};
+    return (wf_github_site){.web = server, .api = wf_format(arena, "%s/api/v3", server)};
+}
+
 static const wf_value *describe_repository(wf_arena *arena, const wf_trigger *trigger)
 {
     const char *folder = wf_path_name(trigger->root);
     if (!*folder)
         folder = "root";
     const char *name = fact(trigger, "repository", wf_format(arena, "local/%s", folder));
-    const char *url = wf_format(arena, "%s/%s", fact(trigger, "server_url", "https://github.com"), name);
-    wf_value *repository = wf_object(arena);
-    put_text(arena, repository, "name", wf_path_name(name));
-    put_text(arena, repository, "full_name", name);
-    put_text(arena, repository, "owner.login", owner_of(arena, name));
-    put_text(arena, repository, "default_branch", fact(trigger, "default_branch", "main"));
-    put_text(arena, repository, "html_url", url);
-    put_text(arena, repository, "clone_url", wf_format(arena, "%s.git", url));
-    put(arena, repository, "fork", wf_bool(false));
+    name = variable(trigger, "GITHUB_REPOSITORY", given_text(trigger, "repository.full_name", name));
+    const char *time = wf_github_time(arena, wf_value_number(wf_dig(trigger->facts, "head.time")));
+    wf_value *repository =
+        wf_github_repository_object(arena, site_of(arena, trigger), name, wf_default_branch(trigger), time);
+    /* A pull request's head and base repeat this object, and would pass for a fork with another id. */
+    wf_extend(arena, repository, wf_pick(arena, wf_value_get(trigger->given, "repository"), "id"));
     return repository;
 }
 
-static void describe_push(wf_arena *arena, wf_value *payload, const wf_trigger *trigger)
+/* Describes a commit of event_facts.h as a push has it. GitHub leaves out the lists of its files in a run. */
+static const wf_value *describe_commit(wf_arena *arena, const wf_value *payload, const wf_value *facts)
 {
-    char timestamp[32] = "";
-    struct tm parts;
-    time_t committed = (time_t)wf_number_at(trigger->facts, "time");
-    if (gmtime_r(&committed, &parts))
-        strftime(timestamp, sizeof timestamp, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    const char *id = text_or(wf_value_get(facts, "id"), NO_COMMIT);
     wf_value *commit = wf_object(arena);
+    put_text(arena, commit, "id", id);
+    put_text(arena, commit, "tree_id", text_or(wf_value_get(facts, "tree"), NO_COMMIT));
+    put(arena, commit, "distinct", wf_bool(true));
+    put_text(arena, commit, "message", wf_text_at(facts, "message"));
+    put_text(arena, commit, "timestamp", wf_github_time(arena, wf_number_at(facts, "time")));
+    put_text(arena, commit, "url",
+             wf_format(arena, "%s/commit/%s", wf_value_text(wf_dig(payload, "repository.html_url")), id));
+    wf_extend(arena, commit, wf_pick(arena, facts, "author committer"));
+    return commit;
+}
+
+static void describe_push(wf_arena *arena, wf_value *payload, const wf_trigger *trigger, const char *ref)
+{
+    const char *web = wf_value_text(wf_dig(payload, "repository.html_url"));
+    const char *after = fact(trigger, "sha", NO_COMMIT);
+    const char *before = given_text(trigger, "before", fact(trigger, "before", NO_COMMIT));
+    const wf_value *pushed = wf_value_get(trigger->facts, "commits");
+    if (wf_starts_with(ref, "refs/tags/") &&
+        !wf_find(trigger->given, "before")) { /* a new tag on a known commit */
+        before = NO_COMMIT;
+        pushed = NULL;
+    }
+    bool is_created = wf_streq(before, NO_COMMIT);
     wf_value *commits = wf_array(arena);
-    put_text(arena, commit, "id", fact(trigger, "commit", NO_COMMIT));
-    put_text(arena, commit, "tree_id", fact(trigger, "tree", NO_COMMIT));
-    put_text(arena, commit, "message", fact(trigger, "message", ""));
-    put_text(arena, commit, "timestamp", wf_strdup(arena, timestamp));
-    put(arena, commit, "author", wf_value_get(trigger->facts, "author"));
-    wf_push(arena, commits, commit);
-    put_text(arena, payload, "before", fact(trigger, "parent", NO_COMMIT));
-    put_text(arena, payload, "after", fact(trigger, "commit", NO_COMMIT));
-    put(arena, payload, "created", wf_bool(!wf_find(trigger->facts, "parent")));
+    WF_EACH(commit, pushed)
+        wf_push(arena, commits, describe_commit(arena, payload, commit->value));
+    put_text(arena, payload, "before", before);
+    put_text(arena, payload, "after", after);
+    put(arena, payload, "created", wf_bool(is_created));
     put(arena, payload, "deleted", wf_bool(false));
-    put(arena, payload, "forced", wf_bool(false));
-    put(arena, payload, "head_commit", commit);
+    put(arena, payload, "forced", wf_bool(wf_flag_at(trigger->facts, "forced")));
+    put(arena, payload, "base_ref", NULL);
+    if (is_created)
+        put_text(arena, payload, "compare", wf_format(arena, "%s/compare/%s", web, short_ref(ref)));
+    else
+        put_text(arena, payload, "compare", wf_format(arena, "%s/compare/%.12s...%.12s", web, before, after));
+    put(arena, payload, "head_commit", describe_commit(arena, payload, wf_value_get(trigger->facts, "head")));
     put(arena, payload, "commits", commits);
-    put(arena, payload, "pusher", wf_value_get(trigger->facts, "author"));
+    put(arena, payload, "pusher", wf_dig(trigger->facts, "head.author"));
 }
 
 static const wf_value *pull_request_number(wf_arena *arena, const wf_trigger *trigger, const char *ref)
@@ -128,40 +178,79 @@ static const wf_value *pull_request_number(wf_arena *arena, const wf_trigger *tr
     return wf_number(arena, 1);
 }
 
-/* Describes a pull request of the current branch against the default one. On the default branch itself, the
- * last commit is the change. */
+/* Describes the head or the base of a pull request. */
+static const wf_value *describe_branch(wf_arena *arena, const wf_value *repository, const char *name,
+                                       const char *commit)
+{
+    wf_value *branch = wf_object(arena);
+    put_text(arena, branch, "label",
+             wf_format(arena, "%s:%s", wf_value_text(wf_dig(repository, "owner.login")), name));
+    put_text(arena, branch, "ref", name);
+    put_text(arena, branch, "sha", commit);
+    put(arena, branch, "user", wf_value_get(repository, "owner"));
+    put(arena, branch, "repo", repository);
+    return branch;
+}
+
+/* Describes a pull request of the current branch, with the title and body of its last commit. */
 static void describe_pull_request(wf_arena *arena, wf_value *payload, const wf_trigger *trigger,
                                   const char *ref)
 {
-    const char *head = fact(trigger, "commit", NO_COMMIT);
-    const char *base = fact(trigger, "base", head);
-    if (wf_streq(base, head))
-        base = fact(trigger, "parent", head);
-    const char *message = fact(trigger, "message", "");
+    const wf_value *repository = wf_value_get(payload, "repository");
+    const char *head = fact(trigger, "head.id", NO_COMMIT);
+    const char *message = fact(trigger, "head.message", "");
     size_t title = strcspn(message, "\n");
-    const wf_value *number = pull_request_number(arena, trigger, ref);
-    if (wf_starts_with(ref, "refs/pull/") && wf_ends_with(ref, "/merge")) {
-        base = fact(trigger, "parent", base);
-        head = fact(trigger, "second_parent", head);
-    }
-    wf_value *pull = wf_object(arena);
-    put(arena, pull, "number", number);
-    put_text(arena, pull, "state", "open");
+    const wf_value *number = pull_request_number(arena, trigger, variable(trigger, "GITHUB_REF", ref));
+    wf_value *pull = wf_github_pull_request(arena, repository, number, head);
     put_text(arena, pull, "title", wf_strndup(arena, message, title));
     put(arena, pull, "body", wf_string_copy(arena, wf_trim(wf_span_of(message + title))));
-    put(arena, pull, "draft", wf_bool(false));
-    put(arena, pull, "merged", wf_bool(false));
-    put(arena, pull, "labels", wf_array(arena));
     put(arena, pull, "user", wf_value_get(payload, "sender"));
-    put_text(arena, pull, "head.ref", short_ref(ref));
-    put_text(arena, pull, "head.sha", head);
-    put(arena, pull, "head.repo", wf_value_get(payload, "repository"));
-    put_text(arena, pull, "base.ref", fact(trigger, "default_branch", "main"));
-    put_text(arena, pull, "base.sha", base);
-    put(arena, pull, "base.repo", wf_value_get(payload, "repository"));
-    put_text(arena, payload, "action", "opened");
+    put(arena, pull, "head",
+        describe_branch(arena, repository, variable(trigger, "GITHUB_HEAD_REF", short_ref(ref)), head));
+    put(arena, pull, "base",
+        describe_branch(arena, repository, wf_base_branch(trigger), fact(trigger, "base", head)));
+    put(arena, pull, "merge_commit_sha", wf_value_get(trigger->facts, "merge"));
+    wf_extend(arena, pull, wf_value_get(trigger->facts, "size"));
     put(arena, payload, "number", number);
     put(arena, payload, "pull_request", pull);
+}
+
+/* Adds what a pull request's payload has only for some kinds of activity. */
+static void describe_activity(wf_arena *arena, wf_value *payload, const char *action)
+{
+    const wf_value *repository = wf_value_get(payload, "repository");
+    const wf_value *sender = wf_value_get(payload, "sender");
+    put_text(arena, payload, "action", action);
+    if (wf_streq(action, "synchronize")) {
+        put(arena, payload, "before", wf_dig(payload, "pull_request.base.sha"));
+        put(arena, payload, "after", wf_dig(payload, "pull_request.head.sha"));
+    } else if (wf_streq(action, "closed")) {
+        put_text(arena, payload, "pull_request.state", "closed");
+        put(arena, payload, "pull_request.closed_at", wf_dig(payload, "pull_request.updated_at"));
+    } else if (wf_streq(action, "converted_to_draft")) {
+        put(arena, payload, "pull_request.draft", wf_bool(true));
+    } else if (wf_streq(action, "edited")) {
+        put(arena, payload, "changes", wf_object(arena));
+    } else if (wf_word_in(action, "labeled unlabeled")) {
+        put(arena, payload, "label", wf_github_label(arena, repository));
+    } else if (wf_word_in(action, "assigned unassigned")) {
+        put(arena, payload, "assignee", sender);
+    } else if (wf_word_in(action, "review_requested review_request_removed")) {
+        put(arena, payload, "requested_reviewer", sender);
+    } else if (wf_word_in(action, "milestoned demilestoned")) {
+        put(arena, payload, "milestone", wf_github_milestone(arena, repository, sender));
+        if (wf_streq(action, "milestoned"))
+            put(arena, payload, "pull_request.milestone", wf_value_get(payload, "milestone"));
+    } else if (wf_word_in(action, "dequeued auto_merge_enabled auto_merge_disabled")) {
+        put_text(arena, payload, "reason", "MANUAL");
+    }
+}
+
+/* Gives the first of the `types` in an event's settings, or NULL. */
+static const char *first_type(const wf_value *settings)
+{
+    const wf_value *types = wf_value_get(settings, "types");
+    return text_or(wf_value_count(types) ? wf_value_at(types, 0) : types, NULL);
 }
 
 static const wf_value *make_payload(wf_arena *arena, const wf_trigger *trigger, const char *ref)
@@ -170,24 +259,27 @@ static const wf_value *make_payload(wf_arena *arena, const wf_trigger *trigger, 
     const wf_value *settings = NULL;
     if (trigger->workflow)
         settings = wf_value_get(trigger->workflow->triggers, event);
+    const char *action = given_text(trigger, "action", first_type(settings));
+    const char *login = given_text(trigger, "sender.login", fact(trigger, "user", trigger->login));
     wf_value *payload = wf_object(arena);
     put(arena, payload, "repository", describe_repository(arena, trigger));
-    put_text(arena, payload, "sender.login", fact(trigger, "user", trigger->login));
+    put(arena, payload, "sender",
+        wf_github_user(arena, site_of(arena, trigger), variable(trigger, "GITHUB_ACTOR", login)));
+    wf_set_text(arena, payload, "action", action);
+    const char *pushed_ref = variable(trigger, "GITHUB_REF", ref);
     if (wf_word_in(event, "push workflow_dispatch"))
-        put_text(arena, payload, "ref", ref);
-    if (wf_streq(event, "push"))
-        describe_push(arena, payload, trigger);
-    else if (wf_starts_with(event, "pull_request"))
+        put_text(arena, payload, "ref", pushed_ref);
+    if (wf_streq(event, "push")) {
+        describe_push(arena, payload, trigger, given_text(trigger, "ref", pushed_ref));
+    } else if (wf_starts_with(event, "pull_request")) {
         describe_pull_request(arena, payload, trigger, ref);
-    else if (wf_streq(event, "schedule"))
+        if (wf_word_in(event, "pull_request pull_request_target") || !action)
+            describe_activity(arena, payload, action ? action : "opened");
+    } else if (wf_streq(event, "schedule")) {
         put_text(arena, payload, "schedule", wf_text_at(wf_value_at(settings, 0), "cron"));
-    else if (wf_streq(event, "workflow_dispatch") && trigger->workflow)
+    } else if (wf_streq(event, "workflow_dispatch") && trigger->workflow) {
         put_text(arena, payload, "workflow", trigger->workflow->label);
-    const wf_value *types = wf_value_get(settings, "types");
-    if (wf_value_count(types))
-        put(arena, payload, "action", wf_value_at(types, 0));
-    else if (wf_value_length(types))
-        put(arena, payload, "action", types);
+    }
     if (!trigger->given)
         return payload;
     return overlay(arena, payload, trigger->given);
@@ -198,8 +290,9 @@ static const char *ref_of(wf_arena *arena, const char *event, const wf_value *pa
 {
     const char *named = text_or(wf_value_get(payload, "ref"), "");
     const char *tag = text_or(wf_dig(payload, "release.tag_name"), NULL);
-    if (wf_streq(event, "pull_request_target") ||
-        (wf_streq(event, "pull_request") && wf_value_truthy(wf_dig(payload, "pull_request.merged"))))
+    if (wf_streq(event, "pull_request_target"))
+        return wf_format(arena, "refs/heads/%s", wf_value_text(wf_dig(payload, "repository.default_branch")));
+    if (wf_streq(event, "pull_request") && wf_value_truthy(wf_dig(payload, "pull_request.merged")))
         return wf_format(arena, "refs/heads/%s", wf_value_text(wf_dig(payload, "pull_request.base.ref")));
     if (wf_starts_with(event, "pull_request"))
         return wf_format(arena, "refs/pull/%s/merge",
@@ -227,21 +320,18 @@ static const char *pull_request_branch(const char *event, const wf_value *payloa
 
 wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger)
 {
-    const char *own_ref =
-        fact(trigger, "ref", wf_format(arena, "refs/heads/%s", fact(trigger, "default_branch", "main")));
+    const char *own_ref = fact(trigger, "ref", wf_format(arena, "refs/heads/%s", wf_default_branch(trigger)));
     const wf_value *payload = make_payload(arena, trigger, own_ref);
-    const char *ref = ref_of(arena, trigger->event, payload, own_ref);
-    const char *sha = fact(trigger, "commit", NO_COMMIT);
+    const char *ref = variable(trigger, "GITHUB_REF", ref_of(arena, trigger->event, payload, own_ref));
+    const char *sha = fact(trigger, "sha", NO_COMMIT);
     const char *repository = text_or(wf_dig(payload, "repository.full_name"), "local/project");
-    const char *server = fact(trigger, "server_url", "https://github.com");
+    wf_github_site site = site_of(arena, trigger);
+    const char *server = site.web;
     const char *actor = wf_value_text(wf_dig(payload, "sender.login"));
     const char *label = trigger->workflow ? trigger->workflow->label : "";
-    const char *api_url = "https://api.github.com";
     const char *graphql_url = "https://api.github.com/graphql";
-    if (!wf_streq(server, "https://github.com")) {
-        api_url = wf_format(arena, "%s/api/v3", server);
+    if (!wf_streq(server, PUBLIC_SERVER))
         graphql_url = wf_format(arena, "%s/api/graphql", server);
-    }
     const char *const texts[][2] = {
         {"event_name", trigger->event},
         {"ref", ref},
@@ -262,7 +352,7 @@ wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger)
         {"workflow_ref", wf_format(arena, "%s/%s@%s", repository, label, ref)},
         {"workflow_sha", sha},
         {"server_url", server},
-        {"api_url", api_url},
+        {"api_url", site.api},
         {"graphql_url", graphql_url},
         {"run_id", "0"},
         {"run_number", "0"},

@@ -10,11 +10,18 @@ const char *wf_default_event(const wf_workflow *workflow, bool has_inputs);
 typedef struct wf_trigger {
     const char *event;
     const wf_workflow *workflow; /* may be NULL */
-    const wf_value *facts;       /* see git/repo_info.h; NULL for a plain folder */
+    const wf_value *facts;       /* see git/repo_info.h and git/event_facts.h; may be NULL */
     const wf_value *given;       /* from --payload: laid over what is made from the facts */
     const char *root;
     const char *login; /* the actor, if git names none */
+    const wf_value
+        *env; /* from --env: its ref, repository, actor, head and base go into the payload; or NULL */
 } wf_trigger;
+
+/* Gives the name of the default branch. */
+const char *wf_default_branch(const wf_trigger *trigger);
+/* Gives the name of the branch that a pull request goes into. */
+const char *wf_base_branch(const wf_trigger *trigger);
 
 /* Makes the `github` context, with the payload as its `event`. What differs by run or job is added later. */
 wf_value *wf_github_context(wf_arena *arena, const wf_trigger *trigger);

@@ -17,7 +17,9 @@
  *   stub.h           --stub
  *   explain.h        why a condition came out as it did
  *   plan.h           what a run would do, for `wfrun plan`
- *   payload.h        the event and the `github` context */
+ *   payload.h        the event and the `github` context
+ *   github_objects.h the users, repositories and pull requests in a payload
+ *   given_variables.h  the default variables that --env can set */
 #pragma once
 
 #include "schedule/explain.h"

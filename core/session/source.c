@@ -76,6 +76,18 @@ static int read_snapshot(wf_buf *out, bool *is_inside, wf_source *source, const 
     return wf_snapshot_read(out, source->snapshot, inside, WF_MAX_FILE_SIZE, err);
 }
 
+/* Tells whether the user has a file that the merge under test lacks, because its base has deleted it. */
+static bool is_deleted_by_merge(wf_source *source, const char *path)
+{
+    const wf_value *snapshot = source->snapshot;
+    const char *inside = wf_path_within(source->root, path);
+    WF_AUTO_BUF wf_buf text = {0};
+    wf_error absent;
+    return wf_streq(wf_get_text(snapshot, "sha"), wf_get_text(snapshot, "merge")) &&
+           wf_snapshot_read(&text, wf_snapshot_own_files(&source->arena, snapshot), inside, WF_MAX_FILE_SIZE,
+                            &absent) != WF_ENOTFOUND;
+}
+
 /* Reads a file from the first place that has it: the earlier run, the snapshot, or else a mounted commit or
  * the disk. Sets *is_outside for the last two. */
 static int read_anywhere(wf_buf *out, bool *is_outside, wf_source *source, const char *path, wf_error *err)
@@ -89,7 +101,7 @@ static int read_anywhere(wf_buf *out, bool *is_outside, wf_source *source, const
         status = read_snapshot(out, &is_inside, source, path, err);
     if (status != WF_ENOTFOUND)
         return status;
-    if (is_inside && (source->committed_only || source->stored))
+    if (is_inside && (source->committed_only || source->stored || is_deleted_by_merge(source, path)))
         return WF_ENOTFOUND;
     *is_outside = true;
     if (wf_path_within(WF_REMOTE_ROOT, path))
@@ -128,6 +140,12 @@ int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error
     wf_set(&source->arena, source->files, key, copy);
     wf_set(&source->arena, source->outside, key, copy);
     return wf_arena_check(&source->arena, err);
+}
+
+void wf_source_forget(wf_source *source)
+{
+    source->files = wf_map(&source->arena);
+    wf_extend(&source->arena, source->files, source->outside);
 }
 
 int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err)

@@ -26,6 +26,8 @@ WF_MUST_USE int wf_source_mount(wf_source *source, const char *root, const wf_va
 const wf_value *wf_source_mounted(wf_source *source, const char *root);
 /* Sets a file's text, in place of what the snapshot or the disk has. It is stored as one from outside. */
 WF_MUST_USE int wf_source_supply(wf_source *source, const char *path, wf_span text, wf_error *err);
+/* Forgets the files that came from the snapshot, once that is another. No job may be running. */
+void wf_source_forget(wf_source *source);
 /* Adds the text of the file at an absolute path to `out`. WF_ENOTFOUND if there is no such file. */
 WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
 /* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */

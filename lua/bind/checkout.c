@@ -7,10 +7,6 @@
 static void log_checkout(const wfl_call *call, const wf_checked_out *result)
 {
     const char *plural = result->files == 1 ? "" : "s";
-    if (!result->commit) {
-        wfl_log(call, "checked out %zu file%s", result->files, plural);
-        return;
-    }
     const char *changes = result->with_changes ? ", with uncommitted changes" : "";
     wfl_log(call, "checked out %zu file%s of %.12s%s", result->files, plural, result->commit, changes);
 }
@@ -48,6 +44,7 @@ const wfl_primitive wfl_checkout_primitives[] = {
                  {"merge-repository", &wf_name_schema}, {"token", &wf_string_schema},
                  {"ssh-key", &wf_string_schema}, {"ssh-user", &wf_string_schema},
                  {"ssh-known-hosts", &wf_string_schema}, {"ssh-strict", &wf_bool_schema},
-                 {"github-server-url", &wf_string_schema})}}},
+                 {"github-server-url", &wf_string_schema}, {"allow-unsafe-pr-checkout", &wf_bool_schema},
+                 {"old-tags", &wf_bool_schema})}}},
     {0},
 };

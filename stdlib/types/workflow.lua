@@ -137,11 +137,11 @@
 ---What `ctx:checkout` takes.
 ---@class wfrun.CheckoutOptions: wfrun.Keys
 ---@field repository? string `OWNER/REPO`; an `https`, `http`, `ssh`, `git` or `file` URL; `USER@HOST:PATH`; or an absolute path. The default is your own.
----@field ref? string A branch, tag, commit or full ref. The default is the run's snapshot, or another repository's default branch.
+---@field ref? string A branch, tag, commit or full ref. The default is the commit under test, or another repository's default branch.
 ---@field path? string
 ---@field submodules? boolean|string Or `"recursive"`. Those that your own repository has not checked out are fetched.
 ---@field fetch_depth? integer|string 0 for all history, branches and tags. The default is 1, or 0 with `merge`.
----@field fetch_tags? wfrun.Flag
+---@field fetch_tags? wfrun.Flag Brings every tag, each with the same depth.
 ---@field clean? wfrun.Flag
 ---@field sparse_checkout? wfrun.Lines
 ---@field sparse_checkout_cone_mode? wfrun.Flag
@@ -154,6 +154,7 @@
 ---@field ssh_strict? wfrun.Flag
 ---@field ssh_user? string
 ---@field github_server_url? string Where `OWNER/REPO` is, for this checkout.
+---@field allow_unsafe_pr_checkout? wfrun.Flag Allows a fork's pull request on `pull_request_target` and `workflow_run`.
 
 ---What `wf.checkout` takes.
 ---@class wfrun.CheckoutSpec: wfrun.CheckoutOptions, wfrun.StepKeys
@@ -162,7 +163,6 @@
 ---@field filter? string Without effect.
 ---@field show_progress? wfrun.Flag Without effect.
 ---@field set_safe_directory? wfrun.Flag Without effect.
----@field allow_unsafe_pr_checkout? wfrun.Flag Without effect.
 
 ---What `ctx:cache_save` takes.
 ---@class wfrun.CacheEntry: wfrun.Keys

@@ -56,7 +56,7 @@ end
 ---@param spec? wfrun.CheckoutSpec
 ---@return wfrun.Step
 function M.checkout(spec)
-  return inputs.to_step(copy(spec or {}, "checkout"), "actions/checkout@v4", "Check out")
+  return inputs.to_step(copy(spec or {}, "checkout"), "actions/checkout@v7", "Check out")
 end
 
 ---Restores a cache now, and saves it when the job has succeeded, unless the key matched exactly. Its output

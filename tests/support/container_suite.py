@@ -111,7 +111,8 @@ class Suite:
         self.write("file", "committed\n")
         self.commit()
         self.write("file", "changed\n")
-        self.job(f"container: {self.image('git')}", "- uses: actions/checkout@v4\n- run: git show HEAD:file :file >> $TRACE 2>&1")
+        self.job(f"container: {self.image('git')}",
+                 "- {uses: actions/checkout@v4, with: {fetch-depth: 2}}\n- run: git show HEAD~:file :file >> $TRACE 2>&1")
         self.trace_file.chmod(0o666)
         self.sh("chmod -R go+rX .git")
         self.use_umask("022")

@@ -1,6 +1,7 @@
 /* Makes the `github` context of a run on GitHub, with as much of its event as the API tells. */
 #include "cli/repro/repro.h"
 
+#include "git/event_facts.h"
 #include "git/repo_info.h"
 #include "net/url.h"
 #include "schedule/payload.h"
@@ -78,10 +79,13 @@ int repro_make_context(repro *r, const char *commit, const wf_value *fetched, co
         wf_set_text(arena, repo_info, "ref", ref_of(r));
     wf_set_text(arena, repo_info, "server_url", r->github.server);
     wf_set_text(arena, repo_info, "repository", r->github.repository);
+    const wf_value *payload = known_payload(r, pull);
+    WF_TRY(wf_git_event_facts(repo_info, arena, wf_request_get_snapshot(r->request), wf_streq(event, "push"),
+                              wf_get_text(payload, "before"), r->err));
     wf_trigger trigger = {.event = event,
                           .workflow = wf_request_workflow(r->request),
                           .facts = repo_info,
-                          .given = known_payload(r, pull),
+                          .given = payload,
                           .root = r->c->root,
                           .login = wf_engine_login(r->c->engine)};
     r->context = wf_github_context(arena, &trigger);

@@ -3,6 +3,7 @@
 
 #include "git/libgit2.h"
 #include "git/pack.h"
+#include "git/pull_request.h"
 #include "git/repo_info.h"
 #include "net/url.h"
 
@@ -191,6 +192,11 @@ int repro_find_source(repro *r)
         WF_TRY(snapshot_without_repository(r, fetched));
     else
         WF_TRY(wf_request_snapshot(request, r->err));
+    if (fetched && pull && merges_head(r, fetched)) {
+        wf_value *snapshot = wf_object_clone(r->arena, wf_request_get_snapshot(request));
+        WF_TRY(wf_pull_request_from_merge(snapshot, r->arena, r->err));
+        wf_request_use_snapshot(request, snapshot);
+    }
     wf_request_pin(request, r->pins);
     WF_TRY(wf_request_load(request, wf_path_join(r->arena, wf_engine_root(engine), r->path), false, r->err));
     return repro_make_context(r, commit, fetched, pull);

@@ -5,6 +5,7 @@
  *   update.c      fetches into a mirror, and replaces a damaged one
  *   readers.c     who may read a restricted mirror
  *   lfs_fetch.c   fetches objects of Git LFS
+ *   object_fetch.c  fetches what a partial clone lacks
  *   store.c       the mirrors on disk: names, locks, records and trimming
  *   command.c     runs the git program, and alone reads what that says
  *   restricted.c  what git keeps of the user's variables and settings under a restricted login
@@ -77,6 +78,10 @@ WF_MUST_USE int wf_mirror_get(const wf_value **out, wf_arena *arena, wf_mirrors 
 WF_MUST_USE int wf_lfs_get(const char **out, wf_arena *arena, wf_mirrors *mirrors,
                            const wf_mirror_options *options, const wf_value *objects, const char *endpoint,
                            wf_error *err);
+/* Fetches the objects in `ids`, which has one to a line, straight into the object folder `objects`. */
+WF_MUST_USE int wf_mirror_fetch_objects(wf_arena *arena, const wf_mirrors *mirrors,
+                                        const wf_mirror_options *options, const char *ids,
+                                        const char *objects, wf_error *err);
 /* Checks a mirror after reading it has failed. If it is damaged, sets it aside with a warning and returns
  * true. */
 bool wf_mirror_discard_if_damaged(wf_mirrors *mirrors, const char *folder, const wf_message_sink *messages,

@@ -1,4 +1,4 @@
-"""A checkout has the objects that its refs and index reach, and a job can read no others."""
+"""A checkout has the objects that its refs reach, and a job can read no others."""
 
 import shutil
 from pathlib import Path
@@ -8,7 +8,7 @@ from git_server import RemoteCase
 # Prints "exact" if the repository in the current folder is whole and holds nothing that it does not need.
 EXACT = """git fsck --no-dangling 2>&1; test ! -e .git/objects/info/alternates
     diff <(git cat-file --batch-all-objects --batch-check='%(objectname)' | sort) \
-         <(git rev-list --all --objects --no-object-names $(git write-tree) | sort -u) && echo exact"""
+         <(git rev-list --all --objects --no-object-names | sort -u) && echo exact"""
 HISTORY = "git log --format=%s | xargs"
 
 
@@ -17,7 +17,8 @@ class CheckoutObjects(RemoteCase):
         super().setUp()
         self.publish("example/project", {})
         self.sh(f"git remote set-url origin {self.hub}/example/project")
-        self.sh("""for n in 1 2 3; do seq $((4000 - n)) > file; git add file; git commit -qm c$n; git tag -am $n v$n; done
+        self.sh("""mkdir -p .git/info; echo 'ci.*' > .git/info/exclude
+                   for n in 1 2 3; do seq $((4000 - n)) > file; git add file; git commit -qm c$n; git tag -am $n v$n; done
                    git checkout -qb side; echo side > other; git add other; git commit -qm side; git checkout -q -
                    git gc -q; echo stashed > file; git stash -q""")
 
@@ -44,6 +45,7 @@ class CheckoutObjects(RemoteCase):
         self.run_it("--isolation", "host", trace=["stashed"])
 
     def test_uncommitted_files_come_without_a_new_pack(self):
+        self.sh("echo kept > kept; git add kept; git commit -qm c4")
         self.check_out("", f"{EXACT}; git cat-file -p :file | tail -1; git cat-file -p :in/new")
         for number, edit in enumerate(("echo edited > file", "git show v1:file > file")):
             self.sh(f"{edit}; mkdir -p in; echo {number} > in/new")
@@ -99,12 +101,33 @@ class CheckoutObjects(RemoteCase):
         self.env["PATH"] = str(self.scratch / "bin")
         self.run_it(trace=["exact"])
 
-    def test_a_partial_clone_gives_what_it_has(self):
-        self.sh("""git config uploadpack.allowFilter true; mv .git ../whole; rm file
-                   git clone -q --filter=blob:none file://$PWD/../whole .""")
+    def make_partial(self, kind):
+        self.sh(f"""git config uploadpack.allowFilter true; mv .git ../whole; rm file
+                    git clone -q --filter={kind} file://$PWD/../whole .; echo 'ci.*' >> .git/info/exclude""")
+
+    def test_a_partial_clone_is_completed_from_its_remote_once(self):
+        self.make_partial("tree:0")
+        self.check_out("fetch-depth: 0", f"{EXACT}; git show v1:file | tail -1")
+        listing = "find .git -type f | sort"
+        before = self.sh(listing)
+        self.run_it(trace=["exact", "3999"], has=["fetching what your partial clone lacks"])
+        self.assertEqual(self.sh(listing), before)
+        self.check_out("ref: v2", "tail -1 file")
+        self.run_it("--offline", trace=["3998"])
+
+    def test_a_partial_clone_gives_what_it_has_if_its_remote_is_gone(self):
+        self.make_partial("blob:none")
+        self.sh("rm -rf ../whole")
         self.check_out("fetch-depth: 0", f"{HISTORY}; git cat-file -p HEAD:file | tail -1")
-        self.run_it(trace=["c3 c2 c1", "3997"])
+        self.run_it(trace=["c3 c2 c1", "3997"], has=["is a partial clone, and the objects that it lacks were not fetched"])
         self.assertEqual(self.packs(), [])
+
+    def test_a_partial_clone_gets_the_files_of_a_pull_requests_base(self):
+        self.sh("git checkout -q side; git branch -f main; git checkout -q main; git branch -f side v3; git checkout -q side")
+        self.make_partial("blob:none")
+        self.sh("git remote set-head origin main; echo topic > third")
+        self.check_out("", "cat other third")
+        self.run_it("--event", "pull_request", trace=["side", "topic"])
 
     def test_a_resumed_job_is_not_given_the_objects_that_it_asks_for(self):
         self.yaml_steps(f"""

@@ -67,16 +67,16 @@ class Source(Case):
 
     def test_a_repository_without_a_commit_and_a_plain_folder(self):
         self.write("file", "")
-        self.say("ls -A | xargs")
-        self.run_it(trace=[".git ci.lua file"])
+        self.say('git ls-files | xargs; git status --porcelain; git log --format=%s; test "$(git rev-parse HEAD)" = $GITHUB_SHA')
+        self.run_it(trace=["ci.lua file", "Uncommitted work"])
         shutil.rmtree(self.repo / ".git")
-        self.run_it(trace=["ci.lua file"])
+        self.run_it(trace=["ci.lua file", "Uncommitted work"])
 
     def test_worktrees_and_a_detached_head(self):
-        self.say('echo "$GITHUB_REF [$(git branch --show-current)] $(git status --porcelain)"')
+        self.say('echo "$GITHUB_REF [$(git branch --show-current)] $(git ls-files new)"')
         self.commit()
         self.sh("git worktree add -q ../tree -b topic; touch ../tree/new; git -C ../tree config --worktree -l 2>&- || :")
-        self.run_it("-C", "../tree", trace=["refs/heads/topic [topic] A  new"])
+        self.run_it("-C", "../tree", trace=["refs/heads/topic [topic] new"])
         self.sh("git tag v1; git checkout -q v1")
         self.run_it(trace=["refs/tags/v1 [] "])
 
@@ -111,9 +111,9 @@ class Source(Case):
         for name in ("run.bat", "a/b/wanted", "a/beside", "a/c/other"):
             self.write(name, "x\n")
         self.sh("for n in 1 2 3; do git add -A; git commit -qm $n --allow-empty; git tag v$n; done")
-        self.say("git rev-list --count HEAD; git tag | xargs; wc -c < run.bat; git status --porcelain -- . ':!ci.lua'\n"
+        self.say("git rev-list --count HEAD; git tag | xargs; wc -c < run.bat; git status --porcelain\n"
                  "find a -type f | sort | xargs", 'fetch_depth = 2, fetch_tags = true, sparse_checkout = "a/b"')
-        self.run_it(trace=["2", "v2 v3", "3", "a/b/wanted a/beside"])
+        self.run_it(trace=["4", "v1 v2 v3", "3", "a/b/wanted a/beside"])
 
     def test_ref_takes_a_commit_with_its_own_workflow(self):
         self.say('echo "old $GITHUB_REF"; ls')
@@ -141,7 +141,7 @@ class Source(Case):
     def test_credentials_in_the_remotes_url_are_not_passed_on(self):
         self.sh("git remote set-url origin https://user:hush-hush@git.example.com/team/tool.git")
         self.say('git remote get-url origin; echo "$GITHUB_SERVER_URL $GITHUB_REPOSITORY"; exit 1')
-        self.run_it(status=1, trace=["https://git.example.com/team/tool.git", "https://git.example.com team/tool"])
+        self.run_it(status=1, trace=["https://git.example.com/team/tool", "https://git.example.com team/tool"])
         self.assertEqual(self.stored_files_with("hush-hush"), [])
 
     def test_a_touched_file_behind_a_filter_is_no_change(self):

@@ -112,6 +112,7 @@ class InFlux(boxes.BoxCase):
         self.look("a; echo $GITHUB_SHA")
         move = f'assert(os.execute("git -C {self.repo} update-ref HEAD other"))\n'
         self.write("ci.lua", move + (self.repo / "ci.lua").read_text())
+        self.sh("git add -f ci.lua; git commit -qm Workflow")
         before = self.sh("git rev-parse HEAD").strip()
         self.wfrun("ci.lua", has=[f"| seen A {before}"])
         self.assertEqual(self.sh("git rev-parse HEAD"), self.sh("git rev-parse other"))
@@ -128,7 +129,7 @@ class InFlux(boxes.BoxCase):
         for number, words in enumerate(("git add a; git commit", "git commit -a", "git commit a", "git commit -i a")):
             with self.subTest(words):
                 output = self.sh(f"export GIT_EDITOR=../editor; echo {number} > a; {words} 2>&1")
-                self.assertEqual(output.count(f"| seen {number} A A M a\n"), 2, output)
+                self.assertEqual(output.count(f"| seen {number} A A\n"), 2, output)
 
 
 class InFluxAsUser(InFlux):

@@ -18,13 +18,14 @@ class Events(Case):
         self.yaml("a: " + job("{uses: actions/checkout@v4}, " + echo(
             "${{ github.event.pull_request.number }} $GITHUB_REF $GITHUB_HEAD_REF $GITHUB_BASE_REF "
             "${{ github.event.pull_request.base.sha }} ${{ github.event.pull_request.head.sha }} "
-            "$(git rev-parse HEAD)")), "on: pull_request\n")
+            "$(git log -1 --format=%s)")), "on: pull_request\n")
         self.commit()
         self.sh("git checkout -q -b topic; git commit -q --allow-empty -m Topic")
         base, head = self.sh("git rev-parse main topic").split()
-        self.run_it(trace=[f"1 refs/pull/1/merge topic main {base} {head} {head}"])
+        self.run_it(trace=[f"1 refs/pull/1/merge topic main {base} {head} Merge {head} into {base}"])
         self.write("../event.json", '{"pull_request": {"number": 7, "base": {"ref": "dev"}}}')
-        self.run_it("-e", "../event.json", trace=[f"7 refs/pull/7/merge topic dev {base} {head} {head}"])
+        self.run_it("-e", "../event.json", trace=[f"7 refs/pull/7/merge topic dev {base} {head} Merge {head} into {base}"],
+                    has=["no branch 'dev', so main stands in"])
 
     def test_the_event_is_chosen_from_the_triggers_and_inputs(self):
         self.yaml("a: " + job(echo("$GITHUB_EVENT_NAME ${{ github.event.schedule }}${{ inputs.x }}")),

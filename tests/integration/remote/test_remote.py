@@ -156,15 +156,17 @@ class Own(RemoteCase):
     def test_merge_takes_the_base_from_the_server_and_keeps_uncommitted_changes(self):
         self.sh("sed -i s/3/edited/ shared")
         self.check_out("merge: main",
-                       "xargs < shared; git branch --show-current; git log -1 --format=%P; git show HEAD:shared | xargs")
+                       "xargs < shared; git branch --show-current; git rev-parse HEAD^^ HEAD^2 | xargs; git status --porcelain")
         listing = "find .git -printf '%p %s %T@\\n' | sort"
         before = self.sh(listing)
-        self.run_it(trace=["topic 2 edited 4 base", "topic", f"{self.head} {self.base}", "topic 2 3 4 base"])
+        self.run_it(trace=["topic 2 edited 4 base", "topic", f"{self.head} {self.base}"])
         self.assertEqual(self.sh(listing), before)
 
     def test_a_pull_requests_merge_commit_is_the_same_in_every_job(self):
         self.steps("""wf.checkout({ merge = true }), wf.step({ run = 'git log -1 --format="%H %P" >> "$TRACE"' })""",
                    "shards = 2,")
+        self.commit()
+        self.head = self.sh("git rev-parse HEAD").strip()
         self.run_it("--event", "pull_request")
         self.assertEqual(self.trace()[0], self.trace()[1])
         self.assertEqual(self.trace()[0].split()[1:], [self.base, self.head])

@@ -1,0 +1,19 @@
+/* event_facts.h: what an event's payload says of commits, read from a snapshot or from a repository's
+ * description (repo_info.h).
+ *
+ * A commit is described as {id, tree, message, time, author, committer}, and a person as {name, email}. */
+#pragma once
+
+#include "base/value.h"
+
+/* Adds `sha`, the commit under test, and `head`, the description of the tip. Adds nothing if there is no
+ * commit.
+ *
+ * With `is_push` it also adds `before`, `forced`, and `commits`, the descriptions of those after `before`,
+ * oldest first. If the given `before` is NULL or no commit here, it is the tip's parent, and absent without
+ * one.
+ *
+ * For a pull request it adds `base` and `merge` as the snapshot has them, and `size`:
+ * {commits, changed_files, additions, deletions}. */
+WF_MUST_USE int wf_git_event_facts(wf_value *facts, wf_arena *arena, const wf_value *snapshot, bool is_push,
+                                   const char *before, wf_error *err);
