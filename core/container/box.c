@@ -107,6 +107,12 @@ int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err)
     return do_op(NULL, box, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0644}, path, text, err);
 }
 
+void wf_box_write_script(wf_box *box, const char *path, const char *text)
+{
+    wf_error ignored;
+    do_op(NULL, box, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0755}, path, text, &ignored);
+}
+
 void wf_box_make_folder(wf_box *box, const char *path)
 {
     wf_error ignored;

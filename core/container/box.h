@@ -122,6 +122,8 @@ WF_MUST_USE int wf_box_add_devices(wf_box *box, const wf_mounts *mounts, wf_erro
 
 /* Writes a file in a box, as the box's root. */
 WF_MUST_USE int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err);
+/* Writes an executable file in the same way, if it can be written. */
+void wf_box_write_script(wf_box *box, const char *path, const char *text);
 /* Makes a folder in a box, as the box's root, if it can be made. */
 void wf_box_make_folder(wf_box *box, const char *path);
 

@@ -15,11 +15,10 @@ EMBED(wf_remote_helper, EMBED_FILE("core/job/github/remote_helper.sh"));
 /* Gives the remote that a job's pushes to `origin` go to, or NULL if they stay in the run's copy. */
 static const char *users_url(wf_arena *arena, const wf_job_run *job)
 {
-    (void)arena;
     bool is_trusted = job->cell->workflow->dialect == WF_LUA && job->places.trusted && !job->places.box;
     if (!is_trusted || job->config->no_publish)
         return NULL;
-    return wf_get_text(job->config->snapshot, "origin");
+    return wf_git_users_remote(arena, job->config->snapshot);
 }
 
 bool wf_github_pushes_to_user(const wf_job_run *job)
@@ -45,10 +44,27 @@ static void add_variable(wf_buf *script, const char *name, const char *value)
     wf_buf_putc(script, '\n');
 }
 
+/* An image's git may be older than 2.29, and then takes no alias for a helper. So the job's container gets a
+ * program for each alias. */
+static void add_programs_to_image(const wf_job_places *places)
+{
+    static const char *const paths[] = {"/usr/local/bin/git-remote-wfrun",
+                                        "/usr/local/bin/git-remote-wfrun-push"};
+    static const char script[] =
+        "#!/bin/sh\n"
+        "alias=$(git config \"alias.${0##*/git-}\") && eval \"${alias#!}\" '\"$@\"'\n";
+    for (size_t i = 0; i < WF_COUNT(paths); i++) {
+        if (!wf_mounts_cover(&places->box_mounts, WF_WRITABLE, paths[i]))
+            wf_box_write_script(places->box, paths[i], script);
+    }
+}
+
 int wf_github_write_remote_helper(const wf_job_run *job, wf_error *err)
 {
     if (!may_have_checkout(job->cell->job))
         return WF_OK;
+    if (job->places.container)
+        add_programs_to_image(&job->places);
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_BUF wf_buf script = {0};
     add_variable(&script, "own_url", wf_git_origin_url(&arena, wf_value_get(job->contexts, "github")));
@@ -56,7 +72,7 @@ int wf_github_write_remote_helper(const wf_job_run *job, wf_error *err)
     add_variable(&script, "token", job->github.placeholder);
     add_variable(&script, "users_url", users_url(&arena, job));
     add_variable(&script, "uncommitted",
-                 wf_join_lines(&arena, wf_pick(&arena, job->config->snapshot, "work")));
+                 wf_join_lines(&arena, wf_git_uncommitted(&arena, job->config->snapshot)));
     wf_buf_puts(&script, wf_remote_helper);
     const char *path = wf_path_join(&arena, job->commands, SCRIPT_NAME);
     WF_TRY(wf_arena_check(&arena, err));
@@ -103,7 +119,7 @@ static void add_rewrite(wf_buf *config, wf_arena *arena, const char *helper, con
 static void add_guard(wf_buf *config, wf_arena *arena, const wf_job_run *job)
 {
     const char *const prefixes[] = {"https://", "http://", "ssh://",
-                                    "git://",   "git@",    wf_get_text(job->config->snapshot, "origin")};
+                                    "git://",   "git@",    wf_git_users_remote(arena, job->config->snapshot)};
     for (size_t i = 0; i < WF_COUNT(prefixes) && prefixes[i]; i++)
         add_rewrite(config, arena, "wfrun-push", "pushInsteadOf", prefixes[i]);
 }

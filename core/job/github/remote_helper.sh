@@ -46,7 +46,7 @@ git_push() {
 
 # Pushes some refspecs to $url, and reports on each. If one would publish uncommitted work, none is pushed.
 push() {
-  report='' failure='refused by the remote'
+  report='' failure='the push failed' tab=$(printf '\t')
   for refspec; do
     source=${refspec%:*}
     if [ -n "$uncommitted" ] && holds_uncommitted_work "${source#+}"; then
@@ -57,12 +57,13 @@ push() {
   # shellcheck disable=SC2086
   [ -z "$options" ] || report=$(git_push $options "$@" </dev/null)
   for refspec; do
-    if printf '%s\n' "$report" | grep -v '^!' | cut -f2 | cut -d: -f2 | grep -qxF -- "${refspec##*:}"; then
-      echo "ok ${refspec##*:}"
-      pushed="$pushed $refspec"
-    else
-      echo "error ${refspec##*:} $failure"
-    fi
+    ref=${refspec##*:}
+    line=$(printf '%s\n' "$report" | grep -F ":$ref$tab") # FLAG, FROM:TO and a summary, with tabs between
+    case $line in
+      '') echo "error $ref $failure" ;;
+      '!'*) echo "error $ref ${line##*"$tab"}" ;;
+      *) echo "ok $ref" && pushed="$pushed $refspec" ;;
+    esac
   done
   echo
 }

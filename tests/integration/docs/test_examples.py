@@ -102,6 +102,11 @@ class Fenced(Example):
         self.steps('wf.step({ run = "echo ran >> $TRACE" })')
         self.run_it(trace=["ran"])
 
+    def test_stand_in(self):
+        self.save(fenced("stand_in")[0])
+        self.run_it("--offline", has=["to refs/tags/nightly"])
+        self.assertEqual(self.sh("git tag"), "")
+
     def test_sandbox(self):
         self.yaml("a:\n" + textwrap.indent(fenced("sandbox")[0] + "runs-on: ubuntu-latest", "  "))
         self.run_it(has=["| runner works in /home/runner/work/project/project\n"])

@@ -92,6 +92,15 @@ class Tokens(RemoteCase):
               secrets: {passed: "${{ secrets.GITHUB_TOKEN }}", unset: "${{ secrets.ABSENT }}"}""")
         self.run_it(trace=["true true []"])
 
+    def test_a_job_that_goes_on_from_a_step_has_the_new_token_and_address_in_its_variables(self):
+        self.yaml_steps("""
+            - run: printf 'SAVED=%s\\n' "${{ github.token }} $GITHUB_API_URL" >> $GITHUB_ENV
+            - id: second
+              run: test "$SAVED" = "${{ github.token }} $GITHUB_API_URL"; test -s $TRACE""")
+        self.run_it("--isolation", "host", status=1)
+        self.trace_file.write_text("go\n")
+        self.wfrun("rerun", "--from-step", "second", "--env", "TRACE")
+
     def test_githubs_setup_actions_get_no_placeholder(self):
         self.yaml_steps("- uses: actions/setup-dotnet@v4\n- uses: acme/setup-tool@v1")
         supplied = ["--action", "actions/setup-dotnet@v4=action", "--action", "acme/setup-tool@v1=action"]

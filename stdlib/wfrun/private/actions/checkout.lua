@@ -1,7 +1,7 @@
 -- actions/checkout.
 local core = require("wfrun.private.core")
 local inputs = require("wfrun.private.inputs")
-local release = require("wfrun.private.toolchain.release")
+local release = require("wfrun.private.release")
 
 ---@type table<string, wfrun.InputDefinition>
 local INPUTS = {
