@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "cache/artifact.h"
 #include "cache/stored_archive.h"
+#include "git/runs_copy.h"
 #include "rerun/needed_jobs.h"
 
 #include <inttypes.h>
@@ -127,6 +128,20 @@ static int delete_artifact(const wf_rerun *rerun, wf_arena *arena, double id, wf
     return WF_OK;
 }
 
+/* Changes a ref in the new run's copy as a reused job's write did in the earlier run's. An imported run has
+ * no such copy. On newer source, no job that runs needs a reused one. */
+static int repeat_push(const wf_rerun *rerun, wf_arena *arena, const wf_cell *cell, const wf_value *push,
+                       wf_error *err)
+{
+    const char *earlier = wf_path_join(arena, rerun->options.earlier->folder, WF_RUNS_COPY);
+    const char *folder = wf_path_join(arena, rerun->config->record.folder, WF_RUNS_COPY);
+    if (rerun->is_newer || !wf_exists(earlier))
+        return WF_OK;
+    WF_TRY(wf_runs_copy_make(folder, rerun->config->snapshot, wf_value_get(cell->contexts, "github"), err));
+    return wf_runs_copy_repeat_push(folder, earlier, wf_text_at(push, "ref"), wf_get_text(push, "after"),
+                                    err);
+}
+
 /* Emits a stored cell's events under the cell's new number, and links its artifacts. Unless `last_artifact`
  * is WHOLE_JOB, it takes only the artifacts up to that id, and no other events. */
 static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_cell *cell,
@@ -148,6 +163,8 @@ static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_ce
             continue;
         if (wf_streq(wf_text_at(entry->value, "type"), "artifact.delete"))
             WF_TRY(delete_artifact(rerun, &arena, id, err));
+        if (wf_streq(wf_get_text(entry->value, "kind"), "push"))
+            WF_TRY(repeat_push(rerun, &arena, cell, wf_value_get(entry->value, "details"), err));
         wf_value *event = wf_object_clone(&arena, entry->value);
         wf_set_number(&arena, event, "job", cell->number);
         wf_set_number(&arena, event, "time", (double)wf_wall_time());

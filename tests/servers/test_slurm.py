@@ -155,6 +155,23 @@ class Running(ClusterCase):
         self.submit(trace=["1", "sandbox n1", "tiny n1"])
         self.assertFalse((self.home / "left").exists())
 
+    def test_jobs_on_nodes_share_the_runs_origin(self):
+        self.yaml("""
+            a:
+              runs-on: linux
+              steps:
+                - uses: actions/checkout@v4
+                - run: git push -q origin HEAD:refs/tags/$SLURMD_NODENAME
+            b:
+              needs: a
+              runs-on: linux
+              steps:
+                - uses: actions/checkout@v4
+                - run: git fetch -q --tags origin; git tag >> $TRACE""")
+        self.commit()
+        self.start_cluster(hidden=[self.repo, self.home])
+        self.submit(trace=["n1"], has=["to refs/tags/n1"])
+
     def test_output_arrives_live_and_whole(self):
         self.start_cluster(f"TaskProlog={self.scratch}/prolog")
         (self.scratch / "prolog").write_text("#!/bin/sh\necho print Welcome to the cluster\n")

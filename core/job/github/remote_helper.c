@@ -161,5 +161,10 @@ const char *wf_github_origin_config(wf_arena *arena, const wf_job_run *job)
     }
     if (wf_flag_at(job->config->snapshot, "dirty"))
         add_guard(&config, arena, job);
+    /* The longest prefix wins, so this keeps the guard out of `git remote -v`. A box has no credentials for a
+     * push to this very URL. */
+    if (job->places.box)
+        wf_buf_printf(&config, "[url %s]\n\tpushInsteadOf = %s\n", quoted(arena, own_url),
+                      quoted(arena, own_url));
     return wf_buf_keep(&config, arena);
 }

@@ -70,8 +70,8 @@ class Fetches(OriginCase):
         self.yaml_job("""
             git fetch -q origin topic refs/pull/1/head:head refs/pull/1/merge:merge
             git show origin/topic:file; test $(git rev-parse head) = $(git rev-parse origin/topic)
-            test $(git rev-parse merge) = $GITHUB_SHA""")
-        self.run_it("--event", "pull_request", trace=["edited"])
+            test $(git rev-parse merge) = $GITHUB_SHA; git remote get-url --push origin""")
+        self.run_it("--event", "pull_request", trace=["edited", self.url])
 
     def test_a_commit_can_be_fetched_by_its_id_in_each_version_of_the_protocol(self):
         self.sh(f"{NEW_COMMIT}; {NEW_COMMIT}")
@@ -170,6 +170,27 @@ class HeldPushes(OriginCase):
                 - run: (cat file; git describe --tags) >> $TRACE""")
         for _ in range(2):
             self.run_it(trace=["0", "bumped", "v2"])
+
+    def test_a_rerun_has_the_pushes_of_the_jobs_that_it_reuses_and_no_others(self):
+        self.yaml(f"""
+            a:
+              runs-on: ubuntu-latest
+              steps:
+                - uses: actions/checkout@v4
+                - run: {IDENTITY}; {NEW_COMMIT}; git push -q origin HEAD:refs/heads/release :pages
+            b:
+              runs-on: ubuntu-latest
+              needs: a
+              steps:
+                - {{uses: actions/checkout@v4, with: {{ref: release}}}}
+                - run: |
+                    (git log -1 --format=%s; git ls-remote --heads origin | cut -f2 | xargs) >> $TRACE
+                    git push -q origin HEAD:refs/heads/late; false""")
+        self.run_it(status=1)
+        for _ in range(2):
+            self.wfrun("rerun", "--failed", "--mount", str(self.trace_file), status=1)
+        self.assertEqual(self.trace(), ["Made", "refs/heads/main refs/heads/release"] * 3)
+        self.assertEqual([ref for ref, _ in self.writes()], [f"refs/heads/{name}" for name in ("release", "pages", "late")])
 
     def test_the_pushes_of_jobs_side_by_side_are_each_listed_once(self):
         self.yaml("""
