@@ -59,13 +59,19 @@ static bool is_fetched(const wf_checkout *request, const char *ref)
     return has_short_ref(request) && wf_starts_with(name, request->ref);
 }
 
+/* Whether the run's own tag is fetched by its commit, as older releases do. It then has no annotation. */
+static bool fetches_tag_by_commit(const wf_checkout_work *work)
+{
+    const wf_checkout *request = work->request;
+    return request->old_tags && request->run.github && !request->ref && is_tag(work->result.ref);
+}
+
 /* Adds the ref that is checked out, and the local branch for it. */
 static void add_own_ref(const wf_checkout_work *work, wf_value *refs, const wf_value *remote)
 {
-    const wf_checkout *request = work->request;
     const char *ref = work->result.ref;
     const char *id = work->unmerged;
-    if (is_tag(ref) && (request->ref || !request->old_tags || !request->run.github) && wf_find(remote, ref) &&
+    if (is_tag(ref) && !fetches_tag_by_commit(work) && wf_find(remote, ref) &&
         wf_streq(wf_git_peel_id(work->arena, work->repository, wf_text_at(remote, ref)), id))
         id = wf_text_at(remote, ref);
     if (wf_starts_with(ref, "refs/pull/"))
@@ -120,6 +126,11 @@ int wf_checkout_choose_history(wf_checkout_work *work)
     const wf_checkout *request = work->request;
     wf_arena *arena = work->arena;
     const wf_value *remote = NULL;
+    if (fetches_tag_by_commit(work) && request->tags && request->depth)
+        return wf_fail(
+            work->err, WF_EINVAL,
+            "on GitHub too, actions/checkout before v6.0.2 fails with fetch-tags in a run on a tag; "
+            "use a later release, or fetch-depth: 0");
     if (!request->depth || request->tags || has_short_ref(request) || is_tag(work->result.ref))
         WF_TRY(list_remote_refs(&remote, work));
     wf_value *refs = wf_map(arena);

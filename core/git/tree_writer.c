@@ -103,8 +103,6 @@ static int take_entry(write_state *state, git_index_entry *entry, size_t positio
 {
     bool dry_run = state->options->target < 0;
     if (entry->mode == GIT_FILEMODE_COMMIT) {
-        wf_set_text(state->arena, state->options->submodules, wf_strdup(state->arena, entry->path),
-                    wf_git_hex(state->arena, &entry->id));
         if (dry_run)
             return WF_OK;
         return wf_file_writer_enter(&state->files, wf_span_of(entry->path));
@@ -147,6 +145,9 @@ static int write_entries(write_state *state)
         git_index_entry *entry = entry_at(state, i);
         if (options->only && !wf_find(options->only, entry->path))
             continue;
+        if (entry->mode == GIT_FILEMODE_COMMIT)
+            wf_set_text(state->arena, options->submodules, wf_strdup(state->arena, entry->path),
+                        wf_git_hex(state->arena, &entry->id));
         if (options->sparse && !is_wanted(options->sparse, entry->path))
             entry->flags_extended |= GIT_INDEX_ENTRY_SKIP_WORKTREE;
         else

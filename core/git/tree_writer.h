@@ -20,7 +20,7 @@ typedef struct wf_tree_writer {
 
     /* Results. */
     size_t files;
-    wf_value *submodules; /* path -> commit */
+    wf_value *submodules; /* path -> commit, also for those that `sparse` leaves out */
 } wf_tree_writer;
 
 /* Writes the tree's files and index. Submodules are only listed, and get an empty folder. */
