@@ -12,6 +12,7 @@ typedef struct wfl_invocation {
     const wf_stop *stop;
     wf_diagnostics *diagnostics; /* while a workflow file is being run */
     bool quiet;                  /* drop what a workflow file prints while it is being run */
+    wf_api_call *api_call;       /* while a call to GitHub's API is being answered */
     void *user;
 
     /* Made as needed. */

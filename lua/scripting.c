@@ -1,5 +1,6 @@
 #include "lua/scripting.h"
 
+#include "job/github/api.h"
 #include "lua/values.h"
 #include "model/loader.h"
 
@@ -187,5 +188,27 @@ static bool take_deferred(wf_script *script)
     return true;
 }
 
+static int answer_body(lua_State *L)
+{
+    wf_api_call *call = invocation_of(L)->api_call;
+    wfl_push_json(L, call->question);
+    wfl_call_runtime(L, "answer", 1);
+    if (!lua_toboolean(L, -2))
+        return raise_failure(L, NULL);
+    wf_diagnostics diagnostics = {.arena = call->request->arena};
+    wfl_reading reading = {.diagnostics = &diagnostics};
+    call->answer = wfl_read_value(L, -1, &reading, (wf_pos){0});
+    wf_error err;
+    if (wf_diagnostics_check(&diagnostics, &err) < 0)
+        return luaL_error(L, "the answer cannot be sent: %s", err.message);
+    return 0;
+}
+
+static int answer(wf_script **script, wf_session *session, wf_api_call *call, wf_error *err)
+{
+    wfl_invocation invocation = {.session = session, .stop = call->request->stop, .api_call = call};
+    return wfl_enter(script, &invocation, answer_body, err);
+}
+
 const wf_scripting wfl_scripting = {
-    .call = call, .take_deferred = take_deferred, .close = wfl_close, .builtin = builtin};
+    .call = call, .take_deferred = take_deferred, .answer = answer, .close = wfl_close, .builtin = builtin};

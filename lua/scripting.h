@@ -3,12 +3,13 @@
  *
  * Terms:
  *   script      a Lua state. Each step sequence of a job has its own, which loads the workflow again
- *   invocation  one call from C into a script: loading a file, a step's function, a condition, or closing it
+ *   invocation  one call from C into a script: loading a file, a step's function, a condition, an answer
+ *               of GitHub's API, or closing it
  *   primitive   a C function that Lua calls: a method of ctx, or one that only the stdlib uses
  *   abandoned   a script whose thread was stuck in a C call, and was left behind
  *   worker      one of the threads of a pool, as ctx:each starts them
  *
- *   scripting.c   loads workflows, and calls their functions
+ *   scripting.c   loads workflows, calls their functions, and has calls to GitHub's API answered
  *   state.c       a script, its thread, and the way into it
  *   invocation.c  where an invocation's commands run, the files that it may use, and what it prints
  *   values.c      converts between Lua's values and ours

@@ -164,7 +164,7 @@ static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const
             reading, at,
             wf_format(arena, "mixes list items with keys such as '%s'", wf_value_text(wf_value_at(keys, 0))));
     wf_sort_strings(keys);
-    if (wf_value_count(keys))
+    if (wf_value_count(keys) || luaL_getmetafield(L, table, "__object") != LUA_TNIL)
         return read_record(L, table, reading, at, keys);
     return read_list(L, table, reading, at, items);
 }
@@ -173,6 +173,8 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
 {
     wf_arena *arena = reading->diagnostics->arena;
     wf_value *value;
+    if (lua_islightuserdata(L, index) && !lua_touserdata(L, index))
+        return wf_value_new(arena, WF_NULL);
     switch (lua_type(L, index)) {
     case LUA_TNONE:
     case LUA_TNIL:
@@ -265,12 +267,24 @@ const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf
     return read_at(L, index, reading, top);
 }
 
-void wfl_push_value(lua_State *L, const wf_value *value)
+/* Marks the table on top of the stack as an object, which an empty one would otherwise not be read as. */
+static void mark_as_object(lua_State *L)
+{
+    lua_createtable(L, 0, 1);
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, "__object");
+    lua_setmetatable(L, -2);
+}
+
+static void push(lua_State *L, const wf_value *value, bool is_json)
 {
     luaL_checkstack(L, 3, NULL);
     switch (wf_kind_of(value)) {
     case WF_NULL:
-        lua_pushnil(L);
+        if (is_json)
+            lua_pushlightuserdata(L, NULL);
+        else
+            lua_pushnil(L);
         break;
     case WF_BOOL:
         lua_pushboolean(L, value->boolean);
@@ -284,8 +298,10 @@ void wfl_push_value(lua_State *L, const wf_value *value)
     case WF_ARRAY:
     case WF_OBJECT:
         lua_newtable(L);
+        if (is_json && value->kind == WF_OBJECT && !value->count)
+            mark_as_object(L);
         WF_EACH(entry, value) {
-            wfl_push_value(L, entry->value);
+            push(L, entry->value, is_json);
             if (entry->key)
                 lua_setfield(L, -2, entry->key);
             else
@@ -295,4 +311,14 @@ void wfl_push_value(lua_State *L, const wf_value *value)
     default:
         lua_pushlstring(L, value->text, value->count);
     }
+}
+
+void wfl_push_value(lua_State *L, const wf_value *value)
+{
+    push(L, value, false);
+}
+
+void wfl_push_json(lua_State *L, const wf_value *value)
+{
+    push(L, value, true);
 }

@@ -20,5 +20,8 @@ typedef struct wfl_reading {
 const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf_pos pos);
 /* Pushes a copy of a value. Whole numbers become integers and null becomes nil. */
 void wfl_push_value(lua_State *L, const wf_value *value);
+/* Pushes a copy that wfl_read_value reads back as the same JSON. Null becomes the light userdata NULL, and an
+ * empty object has `__object` in its metatable. */
+void wfl_push_json(lua_State *L, const wf_value *value);
 /* Marks the table on top of the stack with its position in the user's file. */
 void wfl_mark_position(lua_State *L, wf_pos pos);

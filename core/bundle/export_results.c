@@ -97,6 +97,17 @@ int wf_export_artifacts(wf_value *listed, wf_bundle_writer *writer, const char *
     return WF_OK;
 }
 
+static int add_assets(wf_bundle_writer *writer)
+{
+    const char *folder = wf_path_join(writer->arena, writer->options->run->folder, WF_ASSETS_FOLDER);
+    const wf_value *names = wf_names_in(writer->arena, folder);
+    WF_EACH(name, names)
+        WF_TRY(wf_leaks_search_file(&writer->leaks, "a release's asset",
+                                    wf_path_join(writer->arena, folder, wf_value_text(name->value)),
+                                    writer->err));
+    return wf_export_link(writer, WF_ASSETS_FOLDER);
+}
+
 static const wf_value *scrub_event(const void *user, wf_arena *arena, const wf_value *event)
 {
     if (wf_streq(wf_text_at(event, "type"), "run.start"))
@@ -117,6 +128,7 @@ int wf_export_run_files(wf_bundle_writer *writer)
                             copy, writer->err));
     }
     WF_TRY(add_timings(writer));
+    WF_TRY(add_assets(writer));
     WF_TRY(wf_export_outside_files(writer, ""));
     return wf_journal_copy(folder, writer->draft, scrub_event, writer->options->scrub, writer->err);
 }

@@ -49,7 +49,8 @@ static const wf_value *localise(const void *start, wf_arena *arena, const wf_val
 
 static int move_parts(const wf_record *record, wf_arena *arena, const wf_run_import *import, wf_error *err)
 {
-    static const char *const parts[] = {"logs", "artifacts", "replaced", "timings", "files"};
+    static const char *const parts[] = {"logs",    "artifacts", "replaced",
+                                        "timings", "files",     WF_ASSETS_FOLDER};
     for (size_t i = 0; i < WF_COUNT(parts); i++) {
         const char *from = wf_path_join(arena, import->draft, parts[i]);
         if (wf_is_folder(from) && rename(from, wf_path_join(arena, record->folder, parts[i])) < 0)

@@ -43,5 +43,5 @@ WF_MUST_USE int wf_export_outside_files(wf_bundle_writer *writer, const char *pa
 WF_MUST_USE int wf_export_images(wf_value *images, wf_bundle_writer *writer);
 /* Adds the artifacts in one of the run's folders, and lists them. */
 WF_MUST_USE int wf_export_artifacts(wf_value *listed, wf_bundle_writer *writer, const char *part);
-/* Adds the logs, the timings, the files from outside the snapshot and the journal. */
+/* Adds the logs, the timings, the assets, the files from outside the snapshot and the journal. */
 WF_MUST_USE int wf_export_run_files(wf_bundle_writer *writer);

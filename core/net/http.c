@@ -196,7 +196,9 @@ static bool is_redirect(const http_transfer *transfer)
 {
     int status = transfer->response.status;
     bool redirects = (status >= 301 && status <= 303) || status == 307 || status == 308;
-    return redirects && wf_find(transfer->response.headers, "location") && !transfer->request.aws_region;
+    if (transfer->request.aws_region || transfer->request.keeps_redirects)
+        return false;
+    return redirects && wf_find(transfer->response.headers, "location");
 }
 
 static const char *shown_url(wf_arena *arena, const wf_http_request *request, const char *url)

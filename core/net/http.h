@@ -85,6 +85,7 @@ typedef struct wf_http_request {
     const char *user;        /* basic authentication, or the key with aws_region */
     const char *password;
     const char *aws_region; /* sign for S3, and follow no redirect */
+    bool keeps_redirects;   /* a redirect is the answer, and is not followed */
 
     wf_http_body body;
     bool secret_path;         /* as a webhook's is: messages name only the server */

@@ -196,7 +196,8 @@ int wf_run_helper(wf_child *ended, const wf_helper *helper, wf_error *err)
 {
     WF_AUTO_FD int input = -1;
     if (helper->input) {
-        input = wf_memory_file(wf_span_of(helper->input));
+        size_t size = helper->input_size ? helper->input_size : strlen(helper->input);
+        input = wf_memory_file((wf_span){helper->input, size});
         if (input < 0)
             return wf_fail_errno(err, "run %s", helper->command->argv[0]);
     }

@@ -56,6 +56,7 @@ typedef struct wf_helper {
     wf_sink sink;
     bool leaves_daemons; /* which are not ours to end */
     const char *input;   /* NULL for none */
+    size_t input_size;   /* needed only if the input holds a NUL */
 } wf_helper;
 
 /* Runs a helper to its end, which *ended describes. Fails only if it could not run or was stopped. */

@@ -165,6 +165,7 @@ static int carry_over(const wf_rerun *rerun, const wf_value *stored, const wf_ce
             WF_TRY(delete_artifact(rerun, &arena, id, err));
         if (wf_streq(wf_get_text(entry->value, "kind"), "push"))
             WF_TRY(repeat_push(rerun, &arena, cell, wf_value_get(entry->value, "details"), err));
+        WF_TRY(wf_stored_run_link_asset(earlier_run, entry->value, rerun->config->record.folder, err));
         wf_value *event = wf_object_clone(&arena, entry->value);
         wf_set_number(&arena, event, "job", cell->number);
         wf_set_number(&arena, event, "time", (double)wf_wall_time());

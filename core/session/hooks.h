@@ -5,6 +5,7 @@
 
 typedef struct wf_session wf_session;
 typedef struct wf_step_run wf_step_run;
+typedef struct wf_api_call wf_api_call; /* job/github/api.h */
 
 /* A Lua state, in which a job's functions run. */
 typedef struct wf_script wf_script;
@@ -28,6 +29,8 @@ typedef struct wf_scripting {
     int (*call)(wf_script **script, wf_session *session, wf_script_call *call, wf_error *err);
     /* Makes the latest deferred function the one to call. False if none is left, or `script` is NULL. */
     bool (*take_deferred)(wf_script *script);
+    /* Sets the answer of a call to GitHub's API. Creates *script, which serves nothing else, on first use. */
+    int (*answer)(wf_script **script, wf_session *session, wf_api_call *call, wf_error *err);
     void (*close)(wf_script *script);
     /* Gives the document of a built-in action; NULL, without a diagnostic, if there is none of that name. */
     const wf_value *(*builtin)(wf_session *session, wf_diagnostics *diagnostics, const char *name);

@@ -40,6 +40,8 @@ enum { WF_STORE_FORMAT = 1 };
 
 /* In a run's folder: the repository that stands for GitHub's, once a job has asked for it. */
 #define WF_RUNS_COPY "origin.git"
+/* In a run's folder: the assets of the releases that were held, each under its SHA-256. */
+#define WF_ASSETS_FOLDER "assets"
 
 /* The absolute paths of the store's folders. */
 typedef struct wf_store {

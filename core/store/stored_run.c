@@ -1,6 +1,7 @@
 #include "store/stored_run.h"
 
 #include "base/json.h"
+#include "net/hashed_file.h"
 #include "store/journal.h"
 
 #include <inttypes.h>
@@ -69,4 +70,18 @@ int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *stor
     if (wf_exists(imported))
         WF_TRY(wf_json_load(&out->imported, arena, imported, err));
     return read_events(out, arena, err);
+}
+
+int wf_stored_run_link_asset(const wf_stored_run *run, const wf_value *event, const char *to, wf_error *err)
+{
+    const char *digest = wf_value_text(wf_dig(event, "details.sha256"));
+    if (!wf_is_sha256(digest))
+        return WF_OK;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *from = wf_format(&arena, "%s/" WF_ASSETS_FOLDER "/%s", run->folder, digest);
+    const char *folder = wf_path_join(&arena, to, WF_ASSETS_FOLDER);
+    const char *path = wf_path_join(&arena, folder, digest);
+    WF_TRY(wf_arena_check(&arena, err));
+    WF_TRY(wf_make_folders(folder, 0700, err));
+    return wf_link_tree(from, path, err);
 }

@@ -31,7 +31,9 @@ static int read_arguments(lua_State *L, int first, const wfl_primitive *primitiv
             return wf_fail(call->err, WF_EINVAL, "the argument '%s' is missing", fields[count].name);
     }
     wf_schema schema = {.kinds = WF_IS_MAPPING, .is_literal = true, .fields = fields};
-    const wf_value *checked = wf_schema_check(&diagnostics, given, &schema, WF_LUA);
+    const wf_value *checked = given;
+    if (!(primitive->flags & WFL_API))
+        checked = wf_schema_check(&diagnostics, given, &schema, WF_LUA);
     WF_TRY(wf_arena_check(call->arena, call->err));
     if (diagnostics.errors)
         return wf_fail(call->err, WF_EINVAL, "%s", wf_text_at(wf_value_at(diagnostics.list, 0), "message"));
@@ -51,7 +53,9 @@ static int invoke(lua_State *L, const wfl_primitive *primitive, wfl_call *call)
         lua_pop(L, 1); /* the name */
     if (!call->invocation->session)
         return wf_fail(call->err, WF_EINVAL, "the job has ended");
-    if (!call->step && !(primitive->flags & WFL_ANYWHERE))
+    if ((primitive->flags & WFL_API) && !call->invocation->api_call)
+        return wf_fail(call->err, WF_EINVAL, "it can be used only to answer a call to GitHub's API");
+    if (!call->step && !(primitive->flags & (WFL_ANYWHERE | WFL_API)))
         return wf_fail(call->err, WF_EINVAL, "it can be used only in a step");
     if (primitive->run == wfl_call_host && lua_gettop(L) > 3)
         return wf_fail(call->err, WF_EINVAL, "it takes one argument; put several in a table");
@@ -80,8 +84,12 @@ static int protected_part(lua_State *L)
     int count = WFL_MAX_VALUES;
     while (count > 1 && !current->call.results[count - 1])
         count--;
-    for (int i = 0; i < count; i++)
-        wfl_push_value(L, current->call.results[i]);
+    for (int i = 0; i < count; i++) {
+        if (current->primitive->flags & WFL_API)
+            wfl_push_json(L, current->call.results[i]);
+        else
+            wfl_push_value(L, current->call.results[i]);
+    }
     return count;
 }
 
@@ -189,7 +197,7 @@ static int is_stopping(lua_State *L)
 static const wfl_primitive *const lists[] = {
     wfl_command_primitives,   wfl_step_primitives,   wfl_cache_primitives, wfl_artifact_primitives,
     wfl_checkout_primitives,  wfl_system_primitives, wfl_pool_primitives,  wfl_net_primitives,
-    wfl_container_primitives, wfl_setup_primitives};
+    wfl_container_primitives, wfl_setup_primitives,  wfl_github_primitives};
 
 int wfl_check_primitive_name(const char *name, wf_error *err)
 {
@@ -242,6 +250,8 @@ int wfl_open_core(lua_State *L)
     int module = lua_gettop(L);
     luaL_setfuncs(L, functions, 0);
     wfl_add_file_functions(L);
+    wfl_push_json(L, NULL);
+    lua_setfield(L, module, "null");
     lua_newtable(L);
     int methods = lua_gettop(L);
     for (size_t i = 0; i < WF_COUNT(lists); i++) {

@@ -16,6 +16,7 @@
  *   artifact.c   ctx:upload and ctx:download
  *   net.c        ctx:fetch and ctx:http
  *   transfers.c  what the last three have in common
+ *   github.c     what the stand-in for GitHub's API needs
  *   host.c       the primitives that the host has added */
 #pragma once
 
@@ -38,8 +39,9 @@ typedef struct wfl_call {
 
 /* The flags of a primitive. */
 enum {
-    WFL_METHOD = 1,  /* public, on ctx; the others are the stdlib's own */
-    WFL_ANYWHERE = 2 /* needs no step */
+    WFL_METHOD = 1,   /* public, on ctx; the others are the stdlib's own */
+    WFL_ANYWHERE = 2, /* needs no step */
+    WFL_API = 4 /* only for answering a call to GitHub's API; its values are any JSON, and have no schemas */
 };
 
 /* A primitive, with the schemas that its arguments are checked against. */
@@ -53,7 +55,7 @@ typedef struct wfl_primitive {
 /* The primitives of each file. Each list ends in an empty entry. */
 extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_cache_primitives[],
     wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[], wfl_pool_primitives[],
-    wfl_net_primitives[], wfl_container_primitives[], wfl_setup_primitives[];
+    wfl_net_primitives[], wfl_container_primitives[], wfl_setup_primitives[], wfl_github_primitives[];
 
 /* The schema of one string or a list of them. */
 extern const wf_schema wfl_lines_schema;

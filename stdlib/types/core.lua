@@ -53,6 +53,20 @@
 ---@field delete_artifacts fun(names: string[])
 ---@field discard_folder fun(path: string)
 ---@field download fun(options: table): string[], string
+---@field null lightuserdata JSON's null, in the values of the functions below. They serve wfrun.private.github.
+---@field api_facts fun(): wfrun.github.Facts
+---@field api_user fun(login: string): table
+---@field api_pull_request fun(repository: table, number: integer, head: string): table
+---@field api_events fun(): table[] Those since the last call.
+---@field api_git fun(command: wfrun.github.GitCommand): wfrun.github.GitResult
+---@field api_store_write fun(write: table) Emits a `github.write` event.
+---@field api_keep_upload fun() Stores the request's asset.
+---@field api_artifacts fun(): table[]
+---@field api_delete_artifact fun(label: table)
+---@field api_caches fun(): table[]
+---@field api_delete_cache fun(label: table)
+---@field api_to_base64 fun(bytes: string): string
+---@field api_from_base64 fun(text: string): any The bytes, or null if it is not valid.
 local core = {}
 
 return core

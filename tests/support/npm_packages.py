@@ -9,6 +9,7 @@ VERSIONS = {
     "@actions/artifact": "6.3.1",
     "@actions/cache": "6.3.0",
     "@actions/github": "9.1.1",
+    "@octokit/openapi": "24.0.0",
     "@octokit/webhooks-schemas": "7.6.1",
 }
 

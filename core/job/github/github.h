@@ -14,6 +14,7 @@
  *   remote_helper.c, remote_helper.sh
  *                  lead a checkout's `origin` there
  *   repository.c   the run's copy
+ *   api.h          the REST and GraphQL API
  *   writes.c       stores writes, held or sent, as events
  *   twirp.h        the cache and artifact services: cache_service.c and artifact_service.c
  *   blobs.h        their uploads and downloads, at signed URLs
@@ -22,6 +23,7 @@
  * what is constant once its place is open, its log and masker, and the functions that any thread may call. */
 #pragma once
 
+#include "job/github/api.h"
 #include "job/github/blobs.h"
 #include "net/server.h"
 #include "process/place.h"
@@ -48,6 +50,7 @@ typedef struct wf_job_github {
     atomic_bool has_masked_tokens, has_warned_of_connection, has_explained_401;
     atomic_uint refusals;
     wf_blobs blobs;
+    wf_job_api api;
 } wf_job_github;
 
 /* server.c */

@@ -31,6 +31,8 @@ static int route(wf_incoming *request, wf_error *err)
         {WF_ORIGIN_PATH "/", wf_github_serve_origin},
         {WF_TWIRP_PATH, wf_serve_twirp},
         {WF_BLOBS_PATH, wf_serve_blob},
+        {WF_API_PATH, wf_api_handle},
+        {WF_GRAPHQL_PATH, wf_api_handle},
         {"", refuse_unserved},
     };
     size_t i = 0;
@@ -91,6 +93,7 @@ int wf_github_open(wf_job_run *job, wf_error *err)
 {
     wf_job_github *github = &job->github;
     github->server = (wf_server){.handler = route, .on_refusal = on_refusal, .user = job};
+    github->api = WF_JOB_API_INIT;
     if (wf_job_is_trusted(job)) {
         /* A machine without a loopback can still run a job that makes no call. */
         if (wf_github_listen_in(job, NULL, NULL, err) < 0 && errno != EADDRNOTAVAIL)
@@ -126,4 +129,5 @@ void wf_github_close(wf_job_run *job)
     wf_github_stop_listening(job, job);
     wf_server_close(&job->github.server);
     wf_blobs_free(&job->github.blobs);
+    wf_api_close(job);
 }

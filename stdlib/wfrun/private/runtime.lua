@@ -113,4 +113,13 @@ function M.call_deferred()
   return M.call(context.take_deferred())
 end
 
+---@param request wfrun.github.Request
+---@return boolean
+---@return any
+function M.answer(request)
+  return protect(function()
+    return require("wfrun.private.github.api").answer(request)
+  end)
+end
+
 return M

@@ -42,6 +42,10 @@ EVERYTHING = """
       wf.upload({ name = "file", path = "file" }),
       wf.step({ uses = "actions/upload-artifact/merge@v4", with = { ["delete-merged"] = true } }),
       wf.upload({ name = "sent", path = "file", to = os.getenv("TRACE") .. ".place" }),
+      wf.step({ run = function(ctx)
+        local url = ("%s/repos/%s/issues/1/comments"):format(ctx.github.api_url, ctx.github.repository)
+        ctx:sh({ "curl", "-fsS", url, "-H", "Authorization: token " .. ctx.github.token, "-d", '{"body": "Hello"}' })
+      end }),
       wf.step({ uses = "acme/tool@v1", when = function(ctx) return ctx.github.sha end }),
       wf.step({ run = "true", when = "env.HIDDEN == 'x' && false" }),
       wf.step({ run = function(ctx) ctx:container({ image = "tiny:1" }):sh("true") end }),
@@ -121,7 +125,7 @@ class EventSchema(RemoteCase):
     def test_real_events_of_every_type_are_valid(self):
         events = self.of_whole_runs() + self.of_other_endings()
         self.assertEqual(complaints(closed(SCHEMA), events), [], f"{SCHEMA_FILE} must describe these")
-        self.assertEqual({event["type"] for event in events}, set(KEYS) - {"github.write"}, "make this test emit every type")
+        self.assertEqual({event["type"] for event in events}, set(KEYS), "make this test emit every type")
         self.assertEqual(SCHEMA["$id"], f"urn:wfrun:events:{next(event['schema'] for event in events if 'schema' in event)}")
 
     def test_it_refuses_wrong_events_and_accepts_later_ones(self):

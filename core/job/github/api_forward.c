@@ -1,0 +1,142 @@
+/* Passes a request on to the real API. Redirects go back to the caller, so no other host is ever asked. */
+#include "job/github/api_addresses.h"
+#include "job/internal.h"
+#include "model/secrets.h"
+
+#include <unistd.h>
+
+static const char *run_address(const wf_api_call *call, const char *key)
+{
+    return wf_text_at(wf_value_get(call->job->cell->contexts, "github"), key);
+}
+
+/* Gives the address below which GitHub takes the assets of releases. */
+static const char *uploads_url(const wf_api_call *call)
+{
+    if (wf_streq(run_address(call, "api_url"), "https://api.github.com"))
+        return "https://uploads.github.com";
+    return wf_format(call->request->arena, "%s/api/uploads", run_address(call, "server_url"));
+}
+
+static const char *own_url(const wf_api_call *call)
+{
+    return wf_format(call->request->arena, "%s" WF_API_PATH, call->job->github.url);
+}
+
+wf_span wf_api_localise_json(const wf_api_call *call, wf_span json)
+{
+    json = wf_rebase_json(call->request->arena, json, run_address(call, "api_url"), own_url(call));
+    return wf_rebase_json(call->request->arena, json, uploads_url(call), own_url(call));
+}
+
+const char *wf_api_localise_links(const wf_api_call *call, const char *links)
+{
+    return wf_rebase_links(call->request->arena, links, run_address(call, "api_url"), own_url(call));
+}
+
+static const char *real_url(const wf_api_call *call)
+{
+    if (wf_streq(call->path, "/graphql"))
+        return run_address(call, "graphql_url");
+    const char *base = call->draft ? uploads_url(call) : run_address(call, "api_url");
+    return wf_format(call->request->arena, "%s%s", base, call->request->target + strlen(WF_API_PATH));
+}
+
+static const wf_value *headers_to_send(const wf_api_call *call)
+{
+    const wf_incoming *request = call->request;
+    wf_value *headers = wf_pick(request->arena, request->headers,
+                                "accept content-type if-modified-since if-none-match range time-zone "
+                                "user-agent x-github-api-version");
+    if (call->token)
+        wf_set(request->arena, headers, "authorization", wf_value_get(request->headers, "authorization"));
+    return headers;
+}
+
+static bool holds_our_token(const wf_api_call *call, const char *text)
+{
+    return wf_holds_placeholder(text) || strstr(text, call->job->github.runtime_token);
+}
+
+static bool would_send_our_token(const wf_api_call *call, const wf_value *headers)
+{
+    WF_EACH(header, headers) {
+        if (holds_our_token(call, wf_value_text(header->value)))
+            return true;
+    }
+    return holds_our_token(call, call->request->target) || holds_our_token(call, call->request->body.ptr);
+}
+
+static void pass_headers_back(const wf_api_call *call, const wf_value *headers)
+{
+    static const char kept[] =
+        "accept-ranges content-disposition content-range etag last-modified retry-after "
+        "x-accepted-github-permissions x-accepted-oauth-scopes x-github-media-type "
+        "x-github-request-id x-oauth-scopes x-poll-interval";
+    WF_EACH(header, headers) {
+        const char *text = wf_value_text(header->value);
+        if (wf_word_in(header->key, "link location"))
+            wf_set_response_header(call->request, header->key, wf_api_localise_links(call, text));
+        else if (wf_word_in(header->key, kept) || wf_starts_with(header->key, "x-ratelimit-"))
+            wf_set_response_header(call->request, header->key, text);
+    }
+}
+
+static int write_to_spool(void *fd, wf_span bytes, wf_error *err)
+{
+    if (wf_write_all(*(int *)fd, bytes.ptr, bytes.len) < 0)
+        return wf_fail_errno(err, "store the answer");
+    return WF_OK;
+}
+
+/* Answers with the body in `spool`, and may take that descriptor. */
+static int pass_body_back(const wf_api_call *call, const wf_http_response *response, int *spool,
+                          wf_error *err)
+{
+    enum { MAX_LOCALISED = 8 << 20 };
+    const char *type = wf_get_text(response->headers, "content-type");
+    off_t size = lseek(*spool, 0, SEEK_END);
+    if (size < 0 || lseek(*spool, 0, SEEK_SET) < 0)
+        return wf_fail_errno(err, "read the answer");
+    if (!type || !wf_starts_with(type, "application/json") || size > MAX_LOCALISED)
+        return wf_respond_file(call->request, response->status, type, wf_take_fd(spool), 0, (uint64_t)size);
+    WF_AUTO_BUF wf_buf json = {0};
+    if (wf_read_all(&json, *spool, MAX_LOCALISED) < 0)
+        return wf_fail_errno(err, "read the answer");
+    wf_span text = wf_value_span(wf_string_from(call->request->arena, &json));
+    return wf_respond(call->request, response->status, type, wf_api_localise_json(call, text));
+}
+
+int wf_api_forward(int *status, wf_api_call *call, wf_error *err)
+{
+    wf_incoming *request = call->request;
+    if (call->job->config->net.offline)
+        return wf_fail(err, WF_EUNREACHABLE, "only the real API could answer this, and the run is --offline");
+    WF_AUTO_FD int spool = -1;
+    wf_http_sink sink = {.write = write_to_spool, .user = &spool};
+    wf_http_request sent = {.net = &call->job->config->net,
+                            .stop = request->stop,
+                            .method = request->method,
+                            .url = real_url(call),
+                            .headers = headers_to_send(call),
+                            .keeps_redirects = true,
+                            .sink = &sink};
+    if (would_send_our_token(call, sent.headers))
+        return wf_fail(err, WF_EINVAL,
+                       "the request holds a token of wfrun's, so it is not passed on to GitHub");
+    if (call->draft)
+        sent.body = wf_http_body_file(call->upload.fd, 0, call->upload.size);
+    else if (request->body.len)
+        sent.body = wf_http_body_text(request->body);
+    WF_TRY(wf_arena_check(request->arena, err));
+    WF_TRY(wf_api_open_spool(&spool, call, err));
+    wf_http_response response;
+    if (wf_http_send(&response, request->arena, &sent, err) < 0)
+        return wf_recode(err, WF_EUNREACHABLE);
+    *status = response.status;
+    pass_headers_back(call, response.headers);
+    if (wf_http_is_success(response.status))
+        return pass_body_back(call, &response, &spool, err);
+    return wf_respond(request, response.status, wf_get_text(response.headers, "content-type"),
+                      wf_api_localise_json(call, response.body));
+}
