@@ -27,8 +27,6 @@ typedef struct wf_checkout_work {
     const char *shallow; /* the commits whose parents the stores lack, and then those that the .git lacks */
 } wf_checkout_work;
 
-/* checkout_ref.c has wf_git_choose_commit. */
-
 /* dot_git.c */
 
 /* Makes the private .git, and opens it as work->repository. */

@@ -32,7 +32,7 @@ static const wf_value *describe_commit(wf_arena *arena, const git_commit *commit
     wf_set_text(arena, about, "id", wf_git_hex(arena, git_commit_id(commit)));
     wf_set_text(arena, about, "tree", wf_git_hex(arena, git_commit_tree_id(commit)));
     wf_set(arena, about, "message", wf_string_copy(arena, wf_trim(wf_span_of(git_commit_message(commit)))));
-    wf_set_number(arena, about, "time", (double)git_commit_time(commit));
+    wf_set_number(arena, about, "time", (double)git_commit_time(commit) * 1000);
     wf_set(arena, about, "author", describe_person(arena, git_commit_author(commit)));
     wf_set(arena, about, "committer", describe_person(arena, git_commit_committer(commit)));
     return about;

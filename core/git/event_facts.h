@@ -1,7 +1,8 @@
 /* event_facts.h: what an event's payload says of commits, read from a snapshot or from a repository's
  * description (repo_info.h).
  *
- * A commit is described as {id, tree, message, time, author, committer}, and a person as {name, email}. */
+ * A commit is described as {id, tree, message, time, author, committer}, and a person as {name, email}.
+ * The time is in milliseconds. */
 #pragma once
 
 #include "base/value.h"

@@ -7,7 +7,8 @@
  *   The commit under test
  *                       work_commit (of uncommitted work); pull_request (its base and merge); merge
  *   Using a snapshot    changes (against the user's commit); event_facts (for a payload); origin (the refs
- *                       that GitHub would have); pack (for another machine)
+ *                       that GitHub would have); runs_copy (a repository with those); pack (for
+ *                       another machine)
  *   Checking one out    checkout, with checkout_ref.c, checkout_history.c, dot_git.c and
  *                       checkout_extras.c; sparse; tree_writer and file_writer; lfs (pointer files)
  *   A checkout's objects
@@ -36,11 +37,12 @@
  *
  * These name the other commits of a run, where it has them:
  *
- *   tip          the commit that stands for the user's branch, if that is not `commit`. With `dirty` it is
- * the work commit, which has the uncommitted work on top of `commit` base, merge  a pull request's base, and
- * the merge of the tip into it sha          the commit under test, if that is not the tip tested_tree  its
- * files, if they are not the tip's renamed      the former ids of commits that were made again -> their ids
- * now */
+ *   tip          the commit that stands for the user's branch, if that is not `commit`. With `dirty`
+ *                it is the work commit, which has the uncommitted work on top of `commit`
+ *   base, merge  a pull request's base, and the merge of the tip into it
+ *   sha          the commit under test, where that may be another than the tip
+ *   tested_tree  its files, if they are not the tip's
+ *   renamed      the former ids of commits that were made again -> their ids now */
 #pragma once
 
 #include "base/stop.h"

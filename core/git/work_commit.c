@@ -68,6 +68,10 @@ static void note_renamed(wf_arena *arena, wf_value *after, const char *was, cons
     if (!was || !is || wf_streq(was, is))
         return;
     wf_value *renamed = wf_object_clone(arena, wf_value_get(after, "renamed"));
+    WF_EACH(earlier, wf_value_get(after, "renamed")) {
+        if (wf_streq(wf_value_text(earlier->value), was))
+            wf_set_text(arena, renamed, earlier->key, is);
+    }
     wf_set_text(arena, renamed, was, is);
     wf_set(arena, after, "renamed", renamed);
 }

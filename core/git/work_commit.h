@@ -1,7 +1,7 @@
 /* work_commit.h: makes a commit of uncommitted work, in the snapshot's object folder only.
  *
- * Its parent is HEAD, whose message, author, committer and times it has.
- * So the same files on the same HEAD always have the same id. Without a HEAD it is a first commit. */
+ * Its parent is HEAD, whose message, author, committer and times it has. So the same files on the same HEAD
+ * always have the same id. Without a HEAD it is a first commit. */
 #pragma once
 
 #include "base/value.h"

@@ -3,8 +3,6 @@
 #include "base/digest.h"
 #include "base/path.h"
 
-#include <time.h>
-
 /* A key whose value is another address with an ending. */
 typedef struct address_key {
     const char *key, *ending;
@@ -33,16 +31,6 @@ void wf_github_set_id(wf_arena *arena, wf_value *object, const char *kind, const
     wf_parse_digits((wf_span){digest, strnlen(digest, DIGITS)}, 16, &id);
     wf_set_number(arena, object, "id", (double)id + 1);
     wf_set_text(arena, object, "node_id", wf_format(arena, "%s_wfrun%.0f", kind, (double)id + 1));
-}
-
-const char *wf_github_time(wf_arena *arena, double seconds)
-{
-    char text[32] = "";
-    struct tm parts;
-    time_t time = (time_t)seconds;
-    if (gmtime_r(&time, &parts))
-        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    return wf_strdup(arena, text);
 }
 
 wf_value *wf_github_user(wf_arena *arena, wf_github_site site, const char *login)

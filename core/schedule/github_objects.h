@@ -12,8 +12,6 @@ typedef struct wf_github_site {
 /* Sets `id` and `node_id`. They depend only on the kind, such as "User", and the name, so all runs agree on
  * them. The node_id is KIND_wfrunID, which GitHub cannot take for one of its own. */
 void wf_github_set_id(wf_arena *arena, wf_value *object, const char *kind, const char *name);
-/* Writes seconds since 1970 as GitHub does. */
-const char *wf_github_time(wf_arena *arena, double seconds);
 
 wf_value *wf_github_user(wf_arena *arena, wf_github_site site, const char *login);
 /* Describes the repository OWNER/NAME, which was last changed at `time`. */

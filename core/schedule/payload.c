@@ -1,6 +1,7 @@
 #include "schedule/payload.h"
 
 #include "base/path.h"
+#include "base/timestamp.h"
 #include "schedule/github_objects.h"
 
 #include <stdlib.h>
@@ -112,7 +113,7 @@ static const wf_value *describe_repository(wf_arena *arena, const wf_trigger *tr
         folder = "root";
     const char *name = fact(trigger, "repository", wf_format(arena, "local/%s", folder));
     name = variable(trigger, "GITHUB_REPOSITORY", given_text(trigger, "repository.full_name", name));
-    const char *time = wf_github_time(arena, wf_value_number(wf_dig(trigger->facts, "head.time")));
+    const char *time = wf_timestamp(arena, wf_value_number(wf_dig(trigger->facts, "head.time")));
     wf_value *repository =
         wf_github_repository_object(arena, site_of(arena, trigger), name, wf_default_branch(trigger), time);
     /* A pull request's head and base repeat this object, and would pass for a fork with another id. */
@@ -129,7 +130,7 @@ static const wf_value *describe_commit(wf_arena *arena, const wf_value *payload,
     put_text(arena, commit, "tree_id", text_or(wf_value_get(facts, "tree"), NO_COMMIT));
     put(arena, commit, "distinct", wf_bool(true));
     put_text(arena, commit, "message", wf_text_at(facts, "message"));
-    put_text(arena, commit, "timestamp", wf_github_time(arena, wf_number_at(facts, "time")));
+    put_text(arena, commit, "timestamp", wf_timestamp(arena, wf_number_at(facts, "time")));
     put_text(arena, commit, "url",
              wf_format(arena, "%s/commit/%s", wf_value_text(wf_dig(payload, "repository.html_url")), id));
     wf_extend(arena, commit, wf_pick(arena, facts, "author committer"));

@@ -10,7 +10,7 @@ VERSIONS = {
     "@actions/cache": "6.3.0",
     "@actions/github": "9.1.1",
     "@octokit/openapi": "24.0.0",
-    "@octokit/webhooks-schemas": "7.6.1",
+    "@octokit/openapi-webhooks": "12.1.0",
 }
 
 

@@ -72,6 +72,7 @@ static void add_source(wf_arena *arena, wf_value *source, const stored_run *run)
     wf_set_text(arena, source, "repository", wf_get_text(run->record, "root"));
     for (size_t i = 0; i < WF_COUNT(keys); i++)
         wf_set_text(arena, source, keys[i], wf_get_text(run->record, keys[i]));
+    wf_set_text(arena, source, "base", wf_get_text(wf_value_get(run->record, "snapshot"), "base"));
     wf_set_text(arena, source, "uncommitted changes",
                 wf_snapshot_changes(arena, wf_value_get(run->record, "snapshot")));
 }
