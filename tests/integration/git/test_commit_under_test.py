@@ -88,8 +88,8 @@ class UncommittedWork(CommitCase):
         self.assertEqual(self.trace(), ["new", "new"])
 
     def test_a_bundle_makes_the_commit_again_without_untracked_files(self):
-        self.job("git status --porcelain; git ls-files | xargs; git cat-file --batch-all-objects --batch | grep -ac priv[a]te || :",
-                 "ref: ${{ github.sha }}")
+        self.job("git status --porcelain; git ls-files | xargs; "
+                 "git cat-file --batch-all-objects --batch | grep -ac priv[a]te || :", "ref: ${{ github.sha }}")
         self.sh("echo old > file; git add -A; git commit -qm One; echo new > file; echo private > notes")
         self.run_it(trace=["ci.yml file notes", "1"])
         self.assertEqual(self.replay(), ["ci.yml file", "0"])

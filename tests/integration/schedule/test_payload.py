@@ -1,6 +1,7 @@
 """What a payload works out from git, and the default variables that --env sets."""
 
 import json
+import random
 
 import npm_packages
 from harness import Case
@@ -78,6 +79,23 @@ class Payload(Case):
         self.sh("git tag v1; git checkout -q v1")
         self.assertEqual(summary(), ([], False, True))
 
+    def test_the_commits_of_random_histories_agree_with_git(self):
+        """Several commits are made in each second, so their times do not give their order."""
+        chance, stream = random.Random(1), ""
+        for mark in range(1, 61):
+            parents = chance.sample(range(max(1, mark - 8), mark), min(mark - 1, chance.choice((1, 1, 2))))
+            stream += f"commit refs/heads/c{mark}\nmark :{mark}\ncommitter T <t@example.com> {mark // 7} +0000\n"
+            stream += f"data <<END\n{mark}\nEND\n" + "".join(f"{word} :{at}\n" for word, at in zip(("from", "merge"), parents))
+        self.write("../stream", stream)
+        self.sh("git fast-import --quiet < ../stream")
+        for _ in range(25):
+            before, after = (f"c{mark}" for mark in chance.sample(range(1, 61), 2))
+            first, *wanted = self.sh(f"git symbolic-ref HEAD refs/heads/{after}; git rev-parse {before}; "
+                                     f"grep -vxFf <(git rev-list {before}) <(git rev-list {after}) || :").split()
+            self.write("../given.json", json.dumps({"before": first}))
+            found = self.json("eval", "github.event.commits.*.id", "--payload", "../given.json")
+            self.assertEqual(sorted(found), sorted(wanted), f"{before}..{after}")
+
 
 class GivenVariables(Case):
     def test_a_default_variable_and_its_context_take_the_value(self):
@@ -91,7 +109,8 @@ class GivenVariables(Case):
         self.assertEqual(self.trace(), [wanted] * 2)
 
     def test_what_follows_from_it_agrees(self):
-        self.yaml_steps("- run: echo $GITHUB_REF_NAME $GITHUB_REF_TYPE ${{ github.event.ref }} $GITHUB_REPOSITORY_OWNER >> $TRACE")
+        self.yaml_steps("""
+            - run: echo $GITHUB_REF_NAME $GITHUB_REF_TYPE ${{ github.event.ref }} $GITHUB_REPOSITORY_OWNER >> $TRACE""")
         self.run_it("--env=GITHUB_REF=refs/tags/v1", "--env=GITHUB_REPOSITORY=acme/app", trace=["v1 tag refs/tags/v1 acme"])
 
     def test_one_that_cannot_be_set_is_named(self):
