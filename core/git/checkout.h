@@ -59,8 +59,8 @@ typedef struct wf_checkout {
     bool as_pull_request;     /* see merge.h */
     const wf_checkout_supplier *supplier; /* needed for `submodules` and `lfs`; else it may be NULL */
     const wf_value *env;                  /* the user's, for the git program; not needed for `files_only` */
-    const char *
-        work_config; /* is added to the .git/config of each other repository with uncommitted work; or NULL */
+    /* Is added to the .git/config of each other repository with uncommitted work. May be NULL. */
+    const char *work_config;
     const wf_stop *stop;
     const struct wf_module_place *module; /* private: where a submodule's .git goes */
 } wf_checkout;

@@ -1,5 +1,4 @@
-/* history.h: the commits that lie between two commits. libgit2's own walks fail at a shallow history's edge.
- */
+/* history.h: the commits that lie between two commits, also in a shallow history. */
 #pragma once
 
 #include "base/value.h"
@@ -12,8 +11,7 @@ typedef struct wf_git_comparison {
     wf_value *merge_bases; /* the latest commits that both have; empty if the history shows none */
 } wf_git_comparison;
 
-/* Compares two commits. `shallow` lists those whose parents may be missing, as git's file of that name does.
- */
+/* Compares two commits. `shallow` lists those whose parents may be missing, as git's file does. */
 WF_MUST_USE int wf_git_compare(wf_git_comparison *out, wf_arena *arena, struct git_repository *repository,
                                const char *shallow, const char *base, const char *head, wf_error *err);
 /* Lists the commits that `newer` has and `older` lacks, newest first, as {commit, author, subject}; at most

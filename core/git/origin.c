@@ -1,6 +1,6 @@
 #include "git/origin.h"
 
-#include "git/libgit2.h"
+#include "git/object_list.h"
 #include "git/ref_name.h"
 #include "git/snapshot.h"
 
@@ -183,4 +183,27 @@ int wf_git_origin(const wf_value **out, wf_arena *arena, const wf_value *snapsho
     wf_set(arena, origin, "uncommitted", wf_git_uncommitted(arena, snapshot));
     *out = origin;
     return wf_arena_check(arena, err);
+}
+
+int wf_git_complete_origin(const wf_value *snapshot, const wf_value *github, const wf_promisor *promisor,
+                           bool history, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_BUF wf_buf roots = {0};
+    WF_GIT(git_repository, repository);
+    const wf_value *refs = NULL;
+    WF_TRY(list_refs(&refs, &arena, snapshot, github, err));
+    WF_EACH(ref, refs) {
+        if (history || !wf_starts_with(ref->key, "refs/tags/"))
+            wf_buf_printf(&roots, "%s\n", wf_value_text(ref->value));
+    }
+    WF_TRY(wf_buf_check(&roots, err));
+    WF_TRY(wf_git_open_store(&repository, wf_text_at(snapshot, "objects"), wf_get_text(snapshot, "borrowed"),
+                             err));
+    WF_AUTO_OBJECT_LIST wf_object_list objects = {0};
+    wf_object_walk walk = {.repository = repository,
+                           .shallow = history ? wf_text_at(snapshot, "shallow") : wf_buf_text(&roots),
+                           .may_lack = true,
+                           .promisor = promisor};
+    return wf_list_objects(&objects, &walk, wf_buf_text(&roots), err);
 }

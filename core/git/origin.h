@@ -14,6 +14,7 @@
 #pragma once
 
 #include "base/value.h"
+#include "git/promisor.h"
 
 /* Describes the repository for a run's snapshot and `github` context. It reads the user's refs as they are
  * now, so call it only where they are needed. Any thread. */
@@ -31,3 +32,6 @@ WF_MUST_USE int wf_git_copy_refs(const wf_value **out, wf_arena *arena, const ch
 /* Gives the refs that the run itself decides, as full name -> commit: github.ref, the user's current branch,
  * and a pull request's head, base and refs/pull/N/. It reads no repository. */
 const wf_value *wf_git_run_refs(wf_arena *arena, const wf_value *snapshot, const wf_value *github);
+/* Fetches what a partial clone lacks of the branches' files, or with `history` of all that the refs reach. */
+WF_MUST_USE int wf_git_complete_origin(const wf_value *snapshot, const wf_value *github,
+                                       const wf_promisor *promisor, bool history, wf_error *err);

@@ -1,5 +1,6 @@
 /* Writes repositories into a job's folder: a step's checkouts, and copies of the actions' repositories. */
 #include "base/open_beneath.h"
+#include "git/origin.h"
 #include "git/snapshot.h"
 #include "job/actions/internal.h"
 #include "job/debug_parts.h"
@@ -125,6 +126,22 @@ int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, co
     WF_TRY(status);
     note_own_source(job, options, folder->path, out);
     return WF_OK;
+}
+
+static int fetch_own_objects(void *user, const char *ids, wf_error *err)
+{
+    wf_step_ref *caller = user;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_fetch_context fetch = fetch_context_for(caller, &arena, err);
+    return wf_remote_fetch_objects(&fetch, caller->job->config->snapshot, ids);
+}
+
+int wf_job_complete_origin(wf_job_run *job, bool history, const wf_stop *stop, wf_error *err)
+{
+    wf_step_ref caller = {.job = job, .stop = stop};
+    wf_promisor promisor = {.fetch = fetch_own_objects, .user = &caller};
+    return wf_git_complete_origin(job->config->snapshot, wf_value_get(job->cell->contexts, "github"),
+                                  &promisor, history, err);
 }
 
 /* Names the folder for a copy of a repository. The job's own steps share one. A background step gets another,

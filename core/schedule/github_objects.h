@@ -12,7 +12,7 @@ typedef struct wf_github_site {
 /* Sets `id` and `node_id`. They depend only on the kind, such as "User", and the name, so all runs agree on
  * them. The node_id is KIND_wfrunID, which GitHub cannot take for one of its own. */
 void wf_github_set_id(wf_arena *arena, wf_value *object, const char *kind, const char *name);
-
+/* Describes the user with this login. */
 wf_value *wf_github_user(wf_arena *arena, wf_github_site site, const char *login);
 /* Describes the repository OWNER/NAME, which was last changed at `time`. */
 wf_value *wf_github_repository_object(wf_arena *arena, wf_github_site site, const char *full_name,

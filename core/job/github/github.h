@@ -89,6 +89,10 @@ void wf_github_explain_401(struct wf_step_run *run);
 /* Gives the folder of the run's copy, which it makes at the run's first call. */
 WF_MUST_USE int wf_github_repository(const char **out, wf_arena *arena, const struct wf_job_run *job,
                                      wf_error *err);
+/* Fetches what the user's partial clone lacks for the run's copy, as wf_git_complete_origin does. It is in
+ * job/repositories.c. */
+WF_MUST_USE int wf_job_complete_origin(struct wf_job_run *job, bool history, const wf_stop *stop,
+                                       wf_error *err);
 /* Makes a command that runs git in the run's copy, with none of the user's configuration or credentials.
  * `more_env` may be NULL. Check the arena before running it. */
 wf_command wf_github_git_command(wf_arena *arena, const struct wf_job_run *job, const char *repository,

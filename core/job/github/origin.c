@@ -131,6 +131,25 @@ static int answer(wf_incoming *request, wf_error *err)
     return pass_on_answer(request, &errors, err);
 }
 
+/* Answers a fetch. A partial clone may lack what it asks for, so after a failure that is completed: first the
+ * files of the branches, which most fetches want, and then the history. */
+static int answer_fetch(wf_incoming *request, wf_error *err)
+{
+    const git_request *self = request->state;
+    wf_job_run *job = request->user;
+    WF_AUTO_BUF wf_buf errors = {0};
+    WF_TRY(run_backend(&errors, request, err));
+    for (int failures = 0; errors.len && failures < 2 && wf_flag_at(job->config->snapshot, "partial");
+         failures++) {
+        WF_TRY(wf_job_complete_origin(job, failures > 0, request->stop, err));
+        wf_buf_free(&errors);
+        if (ftruncate(self->answer, 0) < 0 || lseek(self->answer, 0, SEEK_SET) < 0)
+            return wf_fail_errno(err, "discard git's answer");
+        WF_TRY(run_backend(&errors, request, err));
+    }
+    return pass_on_answer(request, &errors, err);
+}
+
 /* Answers a push, and reports the refs that it has changed. The lock keeps those of two pushes apart. */
 static int answer_push(wf_incoming *request, wf_error *err)
 {
@@ -176,5 +195,5 @@ int wf_github_serve_origin(wf_incoming *request, wf_error *err)
     WF_TRY(open_nameless_file(&self->answer, request->arena, self->repository, err));
     if (is_push)
         return wf_stream_body(request, MAX_PUSH, add_to_body, answer_push);
-    return wf_stream_body(request, MAX_FETCH, add_to_body, answer);
+    return wf_stream_body(request, MAX_FETCH, add_to_body, answer_fetch);
 }

@@ -115,6 +115,13 @@ class CheckoutObjects(RemoteCase):
         self.check_out("ref: v2", "tail -1 file")
         self.run_it("--offline", trace=["3998"])
 
+    def test_a_partial_clone_is_completed_for_what_a_job_fetches(self):
+        self.make_partial("blob:none")
+        self.check_out("", "git fetch -q --depth 1 origin side; git show FETCH_HEAD:other")
+        self.assertEqual(self.run_it(trace=["side"]).count("fetching what your partial clone lacks"), 1)
+        self.check_out("", "git fetch -q --unshallow; git show HEAD~2:file | tail -1")
+        self.run_it(trace=["3999"], has=["fetching what your partial clone lacks"])
+
     def test_a_partial_clone_gives_what_it_has_if_its_remote_is_gone(self):
         self.make_partial("blob:none")
         self.sh("rm -rf ../whole")
