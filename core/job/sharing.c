@@ -45,6 +45,7 @@ const wf_net *wf_step_net(wf_arena *arena, const wf_step_run *run)
     }
     wf_net *net = WF_NEW(arena, wf_net);
     if (net)
-        *net = (wf_net){.env = env, .offline = job->config->net.offline};
+        *net = (wf_net){
+            .env = env, .offline = job->config->net.offline, .own_server = wf_github_own_server(run->job)};
     return net;
 }

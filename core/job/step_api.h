@@ -28,9 +28,6 @@ const wf_stop *wf_step_stop(const wf_step_run *run);
 /* Gives the job's masker, which hides the run's secrets and all that the job's steps have masked. */
 wf_masker *wf_step_masker(const wf_step_run *run);
 
-/* Describes the job's stand-in for GitHub, for the requests that wfrun sends for the step. */
-wf_own_server wf_step_own_server(const wf_step_run *run);
-
 /* What a step sees. */
 
 /* Gives the contexts of the step's expressions, by name. */

@@ -31,8 +31,9 @@ void wf_http_pool_free(wf_http_pool *pool)
 static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address)
 {
     (void)purpose;
-    const wf_own_server *own = &((easy_call *)user)->exchange->request->own_server;
-    if (own->url)
+    const wf_exchange *exchange = ((easy_call *)user)->exchange;
+    const wf_own_server *own = &exchange->request->net->own_server;
+    if (exchange->is_for_own_server)
         return own->open_socket(own->user);
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
@@ -150,7 +151,7 @@ static void set_route(easy_call *call)
     const char *proxies = "http_proxy HTTP_PROXY all_proxy ALL_PROXY";
     if (wf_starts_with(exchange->request->url, "https:"))
         proxies = "https_proxy HTTPS_PROXY all_proxy ALL_PROXY";
-    if (exchange->request->own_server.url)
+    if (exchange->is_for_own_server)
         proxies = "";
     dl_curl_easy_setopt(call->easy, CURLOPT_URL, exchange->request->url);
     dl_curl_easy_setopt(call->easy, CURLOPT_PROXY, variable(exchange, proxies, ""));

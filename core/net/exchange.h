@@ -7,6 +7,7 @@
 /* A request to send, the callbacks for its answer, and the results. */
 typedef struct wf_exchange {
     const wf_http_request *request; /* as it is to be sent: nothing is dropped from it here */
+    bool is_for_own_server;         /* the one that the request's `net` names */
     wf_arena *arena;
     /* on_headers is called once the status and headers are known, and on_body_bytes for each piece after. */
     int (*on_headers)(struct wf_exchange *exchange, wf_error *err);

@@ -142,18 +142,18 @@ static void note_sent(wf_exchange *exchange, uint64_t bytes)
 
 static bool is_for_own_server(const wf_http_request *hop)
 {
-    const char *own = hop->own_server.url;
+    const char *own = hop->net->own_server.url;
     return own && wf_starts_with(hop->url, own) && hop->url[strlen(own)] == '/';
 }
 
-/* Readies a hop for any server but our own, which gets neither that one's socket nor its token. */
+/* Readies a hop for any server but our own, whose token it must not take along. */
 static int leave_own_server(http_transfer *transfer, wf_http_request *hop, wf_error *err)
 {
     if (hop->net->offline) {
         transfer->final = true;
         return wf_fail(err, WF_EUNREACHABLE, "no connection is opened under --offline");
     }
-    const char *token = hop->own_server.token;
+    const char *token = hop->net->own_server.token;
     if (!token)
         return WF_OK;
     wf_value *headers = wf_object(transfer->arena);
@@ -164,13 +164,13 @@ static int leave_own_server(http_transfer *transfer, wf_http_request *hop, wf_er
     hop->headers = headers;
     if (wf_streq(hop->user, token) || wf_streq(hop->password, token))
         hop->user = NULL;
-    hop->own_server = (wf_own_server){0};
     return WF_OK;
 }
 
 static int send_hop(http_transfer *transfer, wf_http_request hop, wf_error *err)
 {
-    if (!is_for_own_server(&hop))
+    bool is_own = is_for_own_server(&hop);
+    if (!is_own)
         WF_TRY(leave_own_server(transfer, &hop, err));
     if (can_resume(transfer)) {
         wf_value *headers = wf_object_clone(transfer->arena, hop.headers);
@@ -180,6 +180,7 @@ static int send_hop(http_transfer *transfer, wf_http_request hop, wf_error *err)
         hop.headers = headers;
     }
     wf_exchange exchange = {.request = &hop,
+                            .is_for_own_server = is_own,
                             .arena = transfer->arena,
                             .on_headers = begin_answer,
                             .on_body_bytes = take_bytes,

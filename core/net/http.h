@@ -23,12 +23,6 @@
 #include "base/stop.h"
 #include "base/value.h"
 
-/* How a run, or a command, may use the network. */
-typedef struct wf_net {
-    const wf_value *env; /* the user's: proxies, certificates and credentials */
-    bool offline;        /* open no connection */
-} wf_net;
-
 /* A server of our own, on a loopback that may be another network's. It is reached without a proxy, and also
  * when offline. */
 typedef struct wf_own_server {
@@ -37,6 +31,13 @@ typedef struct wf_own_server {
     int (*open_socket)(void *user); /* gives a TCP socket in its network, or -1 */
     void *user;
 } wf_own_server;
+
+/* How a run, or a command, may use the network. */
+typedef struct wf_net {
+    const wf_value *env; /* the user's: proxies, certificates and credentials */
+    bool offline;        /* open no connection */
+    wf_own_server own_server;
+} wf_net;
 
 /* What a request sends. It is read again for each attempt. */
 typedef struct wf_http_body {
@@ -73,7 +74,6 @@ void wf_http_pool_free(wf_http_pool *pool);
 /* A request. Only `net` and `url` are needed; the comments give the defaults. */
 typedef struct wf_http_request {
     const wf_net *net;
-    wf_own_server own_server;
     const wf_stop *stop;
     wf_http_pool *pool;
     const char *method; /* GET */

@@ -34,7 +34,6 @@ static int read_request(wf_http_request *out, wfl_call *call, const wf_value *op
     wf_value *headers = wf_object(call->arena);
     wf_extend(call->arena, headers, wf_value_get(options, "headers"));
     *out = (wf_http_request){.net = wf_step_net(call->arena, call->step),
-                             .own_server = wf_step_own_server(call->step),
                              .stop = wf_step_stop(call->step),
                              .url = wf_text_at(options, "url"),
                              .headers = headers,

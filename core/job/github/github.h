@@ -25,6 +25,7 @@
 
 #include "job/github/api.h"
 #include "job/github/blobs.h"
+#include "net/http.h"
 #include "net/server.h"
 #include "process/place.h"
 
@@ -62,6 +63,8 @@ WF_MUST_USE int wf_github_open(struct wf_job_run *job, wf_error *err);
 WF_MUST_USE int wf_github_listen_in(struct wf_job_run *job, struct wf_box *box, const void *owner,
                                     wf_error *err);
 void wf_github_stop_listening(struct wf_job_run *job, const void *owner);
+/* Describes the server for the requests that wfrun itself sends for the job's steps. */
+wf_own_server wf_github_own_server(struct wf_job_run *job);
 /* Ends the server, and waits for its handlers. */
 void wf_github_close(struct wf_job_run *job);
 /* Refuses a call that the stand-in does not serve. The summary names it. */

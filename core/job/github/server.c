@@ -115,13 +115,11 @@ static int open_socket_in_job(void *user)
     return socket;
 }
 
-wf_own_server wf_step_own_server(const wf_step_run *run)
+wf_own_server wf_github_own_server(wf_job_run *job)
 {
-    const wf_job_github *github = &run->job->github;
-    return (wf_own_server){.url = github->url,
-                           .token = github->placeholder,
-                           .open_socket = open_socket_in_job,
-                           .user = run->job};
+    const wf_job_github *github = &job->github;
+    return (wf_own_server){
+        .url = github->url, .token = github->placeholder, .open_socket = open_socket_in_job, .user = job};
 }
 
 void wf_github_close(wf_job_run *job)

@@ -131,6 +131,12 @@ class Tokens(RemoteCase):
         self.assertEqual(self.trace()[0], "200")
         self.assertIn("no connection is opened under --offline", self.trace()[1])
 
+    def test_a_download_from_a_place_takes_no_placeholder_along(self):
+        server, url = self.stranger()
+        self.function(f'pcall(ctx.download, ctx, {{ name = "file", from = "{url}/place", token = ctx.github.token }})')
+        self.run_it()
+        self.assertEqual(set(server.authorizations), {None})
+
     def test_the_summary_explains_a_401_for_the_placeholder(self):
         server, url = self.stranger()
         port = ["--host-port", str(server.server_port)]
