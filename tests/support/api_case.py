@@ -56,7 +56,8 @@ class Client:
             answer = Answer(response.status, {name.lower(): value for name, value in response.getheaders()}, response.read())
         if status is not ...:
             self.case.assertIn(answer.status, [status] if status else range(200, 300), f"{method} {path}: {answer.body[:500]}")
-        if self.case.checks_shapes and answer.status < 300 and answer.headers.get("content-type", "").startswith("application/json"):
+        is_json = answer.headers.get("content-type", "").startswith("application/json")
+        if self.case.checks_shapes and answer.status < 300 and is_json:
             faults = openapi.faults_of_answer(method, url.path.removeprefix("/api/v3"), answer.status, answer.json)
             self.case.assertEqual(faults, [], f"{method} {path}")
         return answer

@@ -29,7 +29,7 @@ class Access(ApiCase):
         self.yaml_steps("""
             - run: |
                 curl -fsS "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/commits/main" -H 'Accept: application/vnd.github.sha'
-                curl -sS -o /dev/null -w ' %{http_code}\\n' "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/issues" -d '{"title": "T"}'""")
+                curl -sS -o /dev/null -w ' %{http_code}\\n' "$GITHUB_API_URL/repos/acme/app/issues" -d '{"title": "T"}'""")
         self.commit()
         self.run_it("--offline", has=[f"{self.id_of('HEAD')} 401"])
 
@@ -45,7 +45,8 @@ class Access(ApiCase):
         self.sh("echo private > file; git add file; git stash -q")
         commit, tree, blob = (self.id_of(name) for name in ("stash", "stash^{tree}", "stash:file"))
         with self.api() as api:
-            for path in ("commits/stash", "commits/refs/stash", f"commits/{commit}", f"commits/{commit[:6]}", f"git/commits/{commit}",
+            for path in ("commits/stash", "commits/refs/stash", f"commits/{commit}", f"commits/{commit[:6]}",
+                         f"git/commits/{commit}",
                          f"git/trees/{tree}", f"git/blobs/{blob}", f"contents/file?ref={commit}", f"compare/main...{commit}",
                          f"tarball/{commit}", f"commits?sha={commit}", f"commits/x-1-g{commit[:8]}", "commits/main@%7B1%7D"):
                 self.assertIn(api.send("GET", path, status=...).status, (404, 422), path)
@@ -77,8 +78,8 @@ class Access(ApiCase):
             def send_head(path, length):
                 url = urllib.parse.urlsplit(api.url)
                 connection = socket.create_connection((url.hostname, url.port), timeout=60)
-                connection.sendall(f"POST {url.path}/repos/acme/app/{path} HTTP/1.1\r\nHost: x\r\nAuthorization: token {api.token}\r\n"
-                                   f"Content-Length: {length}\r\n\r\n".encode())
+                connection.sendall(f"POST {url.path}/repos/acme/app/{path} HTTP/1.1\r\nHost: x\r\n"
+                                   f"Authorization: token {api.token}\r\nContent-Length: {length}\r\n\r\n".encode())
                 return connection
             assets = f"releases/{api.post('releases', {'tag_name': 'v1'})['id']}/assets"
             self.assertIn("Problems parsing JSON", api.post("issues/1/comments", b'{"body": ', status=400)["message"])
@@ -105,7 +106,8 @@ class Access(ApiCase):
                 "check-runs": {"name": "n", "head_sha": api.sha, "output": {"title": "t", "annotations": [{"path": "p"}]}},
                 "releases": {"tag_name": "t", "target_commitish": "main"}, "deployments": {"ref": "main", "payload": {}},
                 "git/trees": {"base_tree": api.sha, "tree": [{"path": "p", "mode": "100644", "content": "c"}]},
-                "git/tags": {"tag": "t", "object": api.sha, "type": "commit", "tagger": {"name": "n", "email": "e", "date": "2020-01-01T00:00:00Z"}},
+                "git/tags": {"tag": "t", "object": api.sha, "type": "commit",
+                             "tagger": {"name": "n", "email": "e", "date": "2020-01-01T00:00:00Z"}},
                 "/graphql": {"query": 'query($n: Int) { repository(owner: "acme", name: "app") { issue(number: $n) { '
                                       'comments(first: $n, before: $n) { totalCount } } } }', "variables": {"n": 1}},
             }
@@ -152,9 +154,11 @@ class Forwarding(ApiCase):
             self.assertEqual(api.send("GET", "/download", status=302).headers["location"], f"{self.github.url}/storage")
             self.assertEqual(api.send("GET", "/large").body, data)
             self.assertEqual(api.get("/missing", status=404), {"message": "Theirs"})
-            for path in ("/../../storage", "/%2e%2e/%2E%2E/storage", "/a%00/../../../storage", "@127.0.0.1/storage", ".x/storage"):
+            for path in ("/../../storage", "/%2e%2e/%2E%2E/storage", "/a%00/../../../storage", "@127.0.0.1/storage",
+                         ".x/storage"):
                 api.get(api.url + path, status=400)
-        self.assertEqual(self.github.targets(), [f"GET /api/v3/{name}" for name in ("moved", "list", "download", "large", "missing")])
+        self.assertEqual(self.github.targets(),
+                         [f"GET /api/v3/{name}" for name in ("moved", "list", "download", "large", "missing")])
 
     def test_the_users_proxy_is_used(self):
         self.sh("git remote set-url origin http://github.invalid/acme/app.git")
@@ -193,7 +197,8 @@ class Publishing(ApiCase):
             self.assertEqual(api.get("tags")[0]["name"], "v1")
             api.graphql("mutation { addStar(input: {}) { clientMutationId } }", status=201)
             api.post("labels", {"name": "refused"}, status=403)
-        self.assertEqual(self.github.requests[2], ("POST", "/api/uploads/repos/acme/app/releases/9/assets?name=app", f"Bearer {TOKEN}", b"\0bytes"))
+        self.assertEqual(self.github.requests[2],
+                         ("POST", "/api/uploads/repos/acme/app/releases/9/assets?name=app", f"Bearer {TOKEN}", b"\0bytes"))
         self.assertEqual(len(self.github.requests), 6)
         self.assertEqual(self.writes(sent=True), ["comment on #5: Hello", "upload the release asset app",
                                                   f"create refs/tags/v1 at {api.sha[:7]}…", "run the GraphQL mutation addStar"])

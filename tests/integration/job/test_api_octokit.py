@@ -26,7 +26,8 @@ SCRIPT = """
         repository(owner: $owner, name: $repo) { pullRequest(number: 1) { comments(last: 1) { nodes { body } } } } }`;
       note('comment', (await octokit.graphql(query, repo)).repository.pullRequest.comments.nodes[0].body);
       const [asset] = (await rest.repos.getReleaseByTag({ ...repo, tag: 'v2' })).data.assets;
-      const got = await rest.repos.getReleaseAsset({ ...repo, asset_id: asset.id, headers: { accept: 'application/octet-stream' } });
+      const headers = { accept: 'application/octet-stream' };
+      const got = await rest.repos.getReleaseAsset({ ...repo, asset_id: asset.id, headers });
       note('asset', asset.name, Buffer.from(got.data).toString('hex'));
     } else {
       await rest.issues.createComment({ ...repo, issue_number, body: 'first' });
@@ -51,5 +52,6 @@ class Octokit(ApiCase):
         self.run_it("--offline", "--share", str(npm_packages.installation("@actions/github")), lacks=["refused"], trace=[
             "files 250", "content 7", "jobs a", "release 404",
             "files 250", "content 7", "jobs a,b", "comment first, second", "asset app.bin 00ff"])
-        self.assertEqual(self.writes(), ["comment on #1: first", mock.ANY, "create the release v2", "upload the release asset app.bin",
+        self.assertEqual(self.writes(), ["comment on #1: first", mock.ANY, "create the release v2",
+                                         "upload the release asset app.bin",
                                          "edit a comment: first, second"])

@@ -63,7 +63,8 @@ class ApiReads(ApiCase):
             self.assertEqual(api.get("commits/heads/topic")["commit"]["message"], "Third\n\nBody")
             self.assertEqual(statuses(api.get("commits/v1.9~1")["files"]), {"ci.lua": "added"})
             self.assertEqual(api.send("GET", "commits/v1.10", **media("sha")).body.decode(), self.id_of("main"))
-            self.assertEqual(api.send("GET", "commits/topic~2", **media("v3.diff")).body.decode(), self.sh("git diff HEAD~3 HEAD~2"))
+            self.assertEqual(api.send("GET", "commits/topic~2", **media("v3.diff")).body.decode(),
+                             self.sh("git diff HEAD~3 HEAD~2"))
             self.assertIn(b"Subject: [PATCH] First", api.send("GET", "commits/topic~2", **media("patch")).body)
             self.assertIn("No commit found", api.get("commits/none", status=422)["message"])
 
@@ -72,7 +73,8 @@ class ApiReads(ApiCase):
             compared = api.get("compare/main...acme:topic")
             self.assertEqual([compared[key] for key in ("status", "ahead_by", "behind_by")], ["diverged", 3, 1])
             self.assertEqual(compared["merge_base_commit"]["sha"], self.id_of("v1.9"))
-            self.assertEqual((subjects(compared["commits"]), statuses(compared["files"])), (["First", "Second", "Third"], CHANGES))
+            self.assertEqual((subjects(compared["commits"]), statuses(compared["files"])),
+                             (["First", "Second", "Third"], CHANGES))
             self.assertEqual(subjects(api.get("compare/main...topic?per_page=2&page=2")["commits"]), ["Third"])
             self.assertEqual([api.get(f"compare/{sides}")["status"] for sides in ("v1.9...main", "main...v1.9", "main...main")],
                              ["ahead", "behind", "identical"])
@@ -89,7 +91,8 @@ class ApiReads(ApiCase):
             self.assertEqual(base64.b64decode(api.get("contents/kept")["content"]), b"one\ntwo\n")
             self.assertEqual(api.get("contents/outside?ref=topic")["target"], "/etc/passwd")
             listed = api.get("contents/dir?ref=topic")
-            self.assertEqual([(entry["path"], entry["type"]) for entry in listed], [("dir/link", "symlink"), ("dir/né w", "file")])
+            self.assertEqual([(entry["path"], entry["type"]) for entry in listed],
+                             [("dir/link", "symlink"), ("dir/né w", "file")])
             self.assertEqual(api.get(listed[1]["url"])["name"], "né w")
             self.assertIn("on-main", [entry["name"] for entry in api.get("contents/")])
             self.assertEqual(api.get("contents/large?ref=topic")["encoding"], "none")
@@ -101,7 +104,8 @@ class ApiReads(ApiCase):
     def test_objects_and_refs(self):
         with self.api() as api:
             tree = api.get(api.get(f"git/commits/{api.sha}")["tree"]["url"] + "?recursive=1")["tree"]
-            self.assertEqual([entry["path"] for entry in tree], ["binary", "ci.lua", "dir", "dir/link", "dir/né w", "kept", "outside"])
+            self.assertEqual([entry["path"] for entry in tree],
+                             ["binary", "ci.lua", "dir", "dir/link", "dir/né w", "kept", "outside"])
             self.assertEqual(base64.b64decode(api.get(tree[0]["url"])["content"]), b"\0\1\377")
             self.assertEqual(len(api.get("git/trees/topic:dir")["tree"]), 2)
             self.assertEqual(api.send("GET", f"git/blobs/{self.id_of('v1.9:gone')}", **media("raw")).body, b"gone\n")
@@ -135,9 +139,11 @@ class ApiReads(ApiCase):
             first.end()
             api = self.client("b")
             run = api.get(f"actions/runs/{api.run}")
-            self.assertEqual([run[key] for key in ("name", "status", "head_sha", "path")], ["CI", "in_progress", api.sha, "ci.lua"])
+            self.assertEqual([run[key] for key in ("name", "status", "head_sha", "path")],
+                             ["CI", "in_progress", api.sha, "ci.lua"])
             self.assertEqual(api.get(run["workflow_url"])["name"], "CI")
-            self.assertEqual([api.get(f"actions/workflows/ci.lua/runs?{query}")["total_count"] for query in ("", "status=success")], [1, 0])
+            self.assertEqual([api.get(f"actions/workflows/ci.lua/runs?{query}")["total_count"]
+                              for query in ("", "status=success")], [1, 0])
             jobs = api.get(run["jobs_url"])["jobs"]
             self.assertEqual([(job["name"], job["status"], job["conclusion"], len(job["steps"])) for job in jobs],
                              [("a", "completed", "success", 4), ("b", "in_progress", None, 1)])

@@ -104,14 +104,17 @@ class ApiWrites(ApiCase):
             api.post(deployment["statuses_url"], {"state": "success"})
             self.assertEqual([status["environment"] for status in api.get(deployment["statuses_url"])], ["staging"])
             self.assertEqual([len(api.get(f"deployments?environment={name}")) for name in ("staging", "live")], [1, 0])
-        self.assertEqual(self.writes()[2:], [f"set the status lint of {api.sha[:7]}… to success", "create the check Tests: in_progress",
-                                             "update the check Tests: failure", "deploy topic to staging", "mark a deployment as success"])
+        self.assertEqual(self.writes()[2:], [f"set the status lint of {api.sha[:7]}… to success",
+                                             "create the check Tests: in_progress",
+                                             "update the check Tests: failure", "deploy topic to staging",
+                                             "mark a deployment as success"])
 
     def test_a_release_gets_its_tag_when_it_is_published(self):
         data = bytes(range(256)) * 50_000
         with self.api() as api:
             api.get("releases/latest", status=404)
-            release = api.post("releases", {"tag_name": "v2", "target_commitish": "topic", "draft": True, "generate_release_notes": True})
+            release = api.post("releases", {"tag_name": "v2", "target_commitish": "topic", "draft": True,
+                                            "generate_release_notes": True})
             self.assertTrue(release["body"].endswith("/compare/v1.9...v2"))
             upload_url = release["upload_url"].partition("{")[0] + "?name=my%20app.bin"
             asset = api.post(upload_url, data, content_type="application/x-app")
@@ -130,7 +133,8 @@ class ApiWrites(ApiCase):
     def test_of_releases_that_are_made_at_once_with_one_tag_only_one_stands(self):
         self.write("ci.lua", (self.repo / "ci.lua").read_text().replace('needs = "a", ', ""))
         with self.api("--job", "b", "--parallel", "2") as first, concurrent.futures.ThreadPoolExecutor(8) as pool:
-            answers = pool.map(lambda api: api.send("POST", "releases", {"tag_name": "v2"}, status=...), [first, self.client("b")] * 4)
+            answers = pool.map(lambda api: api.send("POST", "releases", {"tag_name": "v2"}, status=...),
+                               [first, self.client("b")] * 4)
             self.assertEqual(sorted(answer.status for answer in answers), [201] + [422] * 7)
 
     def test_objects_refs_and_files_change_only_the_runs_copy(self):
@@ -176,8 +180,10 @@ class OtherWrites(ApiCase):
             release = api.post("/repos/acme/other/releases", {"tag_name": "v1"}, status=201)
             api.post(release["upload_url"].partition("{")[0] + "?name=app", b"\0bytes", status=201)
             api.call("DELETE", "/orgs/acme/packages/npm/app", status=204)
-        self.assertEqual(self.writes(), ["dispatch the event built", "start deploy.yml on main", "POST /repos/acme/app/milestones",
-                                         "POST /repos/acme/other/releases", f"POST /repos/acme/other/releases/{release['id']}/assets",
+        self.assertEqual(self.writes(), ["dispatch the event built", "start deploy.yml on main",
+                                         "POST /repos/acme/app/milestones",
+                                         "POST /repos/acme/other/releases",
+                                         f"POST /repos/acme/other/releases/{release['id']}/assets",
                                          "DELETE /orgs/acme/packages/npm/app"])
         self.assertEqual(self.json("show")["writes"][0]["details"]["body"]["client_payload"], {"none": None, "empty": {}})
         self.assertEqual(self.github.requests, [])
@@ -221,7 +227,8 @@ class GraphQl(ApiCase):
             def page(after=None):
                 return api.graphql(self.COMMENTS, number=1, after=after)["data"]["repository"]["pull"]["comments"]
             ids = [api.post("issues/1/comments", {"body": body})["node_id"] for body in "abc"]
-            self.assertEqual(page()["nodes"][0], {"id": ids[0], "body": "a", "isMinimized": False, "author": {"login": "github-actions"}})
+            self.assertEqual(page()["nodes"][0],
+                             {"id": ids[0], "body": "a", "isMinimized": False, "author": {"login": "github-actions"}})
             self.assertEqual([node["body"] for node in page(page()["pageInfo"]["endCursor"])["nodes"]], ["c"])
             changed = api.graphql("""mutation($a: ID!, $b: ID!, $c: ID!, $pull: ID!) {
                 updateIssueComment(input: {id: $a, body: "\\u00e9\\"\\n"}) { issueComment { body } }
@@ -237,7 +244,8 @@ class GraphQl(ApiCase):
             self.assertEqual(api.graphql('mutation { addStar(input: {starrableId: "R_x"}) { starrable { id } } }'),
                              {"data": {"addStar": {"starrable": {"id": None}}}})
             api.graphql('{ repository(owner: "acme", name: "app") { stargazerCount } }', status=501)
-            for query in ("{ viewer", '{ a(b: "c', "{ ...A } fragment A on Query { ...A ...A }", "{ a" * 100, "query A { a } query B { b }"):
+            for query in ("{ viewer", '{ a(b: "c', "{ ...A } fragment A on Query { ...A ...A }", "{ a" * 100,
+                          "query A { a } query B { b }"):
                 self.assertEqual(list(api.graphql(query)), ["errors"])
             self.assertEqual(self.github.requests, [])
             api.graphql('{ repository(owner: "acme", name: "other") { id } }', status=201)

@@ -78,8 +78,11 @@ local function answer_with_file(request, commit, entry, ref)
   if entry.type == "commit" then
     return http.json(http.merged(describe(entry, ref), { submodule_git_url = submodule_url(commit, entry.path) }))
   end
-  local target = TYPES[entry.mode] == "symlink" and git.output({ "cat-file", "blob", entry.id })
-  local file = not target and entry or follow(commit, entry, target)
+  local file, target = entry, nil ---@type wfrun.github.Entry?, string?
+  if TYPES[entry.mode] == "symlink" then
+    target = git.output({ "cat-file", "blob", entry.id })
+    file = follow(commit, entry, target)
+  end
   if http.accepts(request, "raw") then return objects.raw((file or entry).id) end
   if not file then return http.json(http.merged(describe(entry, ref), { target = target })) end
   local content = { encoding = "none", content = "" }

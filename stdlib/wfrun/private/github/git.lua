@@ -127,7 +127,7 @@ function M.default_branch()
   return run.event.repository.default_branch
 end
 
----Finds the commit that a branch, a tag, a ref or an id means. An id may be shortened, and steps such as `~2` may follow.
+---Finds the commit that a branch, a tag, a ref or an id means. An id may be short, and steps such as `~2` may follow.
 ---@param revision string? The default branch if absent or empty.
 ---@return string? id
 function M.resolve(revision)

@@ -30,6 +30,7 @@ local CONSTANTS = { ["true"] = true, ["false"] = false, null = http.null }
 ---Ends the handler with an error in GraphQL's form, which has the status 200.
 ---@param message string
 ---@param type? string
+---@return any never So that a call can follow `or`.
 function M.fail(message, type)
   error(http.json({ errors = { { message = message, type = type } } }))
 end
@@ -56,8 +57,9 @@ end
 
 ---@param parser wfrun.github.Parser
 ---@param wanted string
+---@return any never
 local function fail_here(parser, wanted)
-  M.fail(("Parse error at byte %d of the query: %s was expected"):format(parser.at, wanted))
+  return M.fail(("Parse error at byte %d of the query: %s was expected"):format(parser.at, wanted))
 end
 
 ---@param parser wfrun.github.Parser

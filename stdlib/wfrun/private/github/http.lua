@@ -141,19 +141,20 @@ end
 ---@param status integer
 ---@param message string
 ---@param errors? table[]
+---@return any never So that a call can follow `or`.
 function M.refuse(status, message, errors)
   error({ status = status, message = message, errors = errors })
 end
 
 ---Ends the handler, as for a call that has no route.
+---@return any never
 function M.refuse_unserved()
   error({ unserved = true })
 end
 
 ---Gives the value, or ends the handler with a 404 if there is none.
----@generic T
----@param value T?
----@return T
+---@param value any
+---@return any
 function M.found(value)
   return value or M.refuse(404, "Not Found")
 end
@@ -161,8 +162,9 @@ end
 ---@param field string
 ---@param code "missing_field"|"invalid"|"already_exists"
 ---@param message string
+---@return any never
 function M.refuse_field(field, code, message)
-  M.refuse(422, "Validation Failed", { { field = field, code = code, message = message } })
+  return M.refuse(422, "Validation Failed", { { field = field, code = code, message = message } })
 end
 
 ---@param json any
@@ -261,7 +263,7 @@ end
 ---@param most integer
 ---@return integer
 local function read_count(text, otherwise, most)
-  local count = tonumber((text or ""):match("^%d+$") or 0)
+  local count = tonumber((text or ""):match("^%d+$") or "") or 0
   if count < 1 then return otherwise end
   return math.floor(math.min(count, most))
 end
