@@ -52,6 +52,17 @@ class Page(Case):
         self.assertEqual(page.texts("#tests td")[:2], ["✕<img src=x>", "<b>"])
         self.assertEqual(page.texts("img, main script"), [])
 
+    def test_a_held_write_is_listed_with_its_text(self):
+        self.write("comment", json.dumps({"body": MARKUP + "\nSecond line"}))
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - run: 'curl -fsS -u x:${{ github.token }} $GITHUB_API_URL/repos/$GITHUB_REPOSITORY/issues/1/comments -d @comment'""")
+        self.run_it()
+        page = self.open()
+        self.wait_for_text("#writes summary", f"comment on #1: {MARKUP}")
+        self.assertIn("Second line", page.value("document.querySelector('#writes pre').textContent"))
+        self.assertEqual((page.texts("#writes td")[0], page.texts("img, main script")), ("held", []))
+
     def test_an_incomplete_run_says_what_is_missing_and_what_completes_it(self):
         self.yaml("""
             build: {runs-on: ubuntu-latest, steps: [{run: 'true'}]}

@@ -172,6 +172,25 @@ class Running(ClusterCase):
         self.start_cluster(hidden=[self.repo, self.home])
         self.submit(trace=["n1"], has=["to refs/tags/n1"])
 
+    def test_jobs_on_nodes_see_the_writes_that_were_held(self):
+        step = """
+                - run: |
+                    call() { curl -fsS -H "Authorization: token ${{ github.token }}" "$@"; }
+                    url=$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/commits/$GITHUB_SHA/comments
+                    call $url -d "{\\"body\\": \\"$GITHUB_JOB\\"}"
+                    call $url | grep -o '"body":"[ab]"' >> $TRACE"""
+        self.yaml(f"""
+            a:
+              runs-on: linux
+              steps: {step}
+            b:
+              needs: a
+              runs-on: linux
+              steps: {step}""")
+        self.commit()
+        self.start_cluster(hidden=[self.repo, self.home])
+        self.submit(trace=[f'"body":"{job}"' for job in "aab"], has=["b: comment on"])
+
     def test_output_arrives_live_and_whole(self):
         self.start_cluster(f"TaskProlog={self.scratch}/prolog")
         (self.scratch / "prolog").write_text("#!/bin/sh\necho print Welcome to the cluster\n")

@@ -320,9 +320,9 @@ int wf_api_handle(wf_incoming *request, wf_error *err)
 void wf_api_close(wf_job_run *job)
 {
     wf_job_api *api = &job->github.api;
-    if (!api->script)
-        return;
-    job->config->scripting->close(api->script);
-    api->script = NULL;
-    wf_journal_close(&api->journal);
+    if (api->script)
+        job->config->scripting->close(api->script);
+    if (api->journal.folder)
+        wf_journal_close(&api->journal);
+    *api = WF_JOB_API_INIT;
 }

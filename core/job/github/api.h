@@ -62,6 +62,8 @@ WF_MUST_USE int wf_api_forward(int *status, wf_api_call *call, wf_error *err);
 wf_span wf_api_localise_json(const wf_api_call *call, wf_span json);
 /* Does the same for the addresses in a Link header. */
 const char *wf_api_localise_links(const wf_api_call *call, const char *links);
+/* Does the same for the event's payload, and gives the one that the job sees. */
+const wf_value *wf_api_localise_event(wf_arena *arena, const struct wf_job_run *job);
 
 /* api_sources.c */
 

@@ -1,7 +1,5 @@
 #include "job/github/api_addresses.h"
 
-#include "base/value.h"
-
 bool wf_is_plain_target(const char *target, const char *decoded_path)
 {
     if (strstr(target, "%00") || strchr(target, '#'))
@@ -61,6 +59,33 @@ static wf_span rebase(wf_arena *arena, wf_span text, const char *from, const cha
 wf_span wf_rebase_json(wf_arena *arena, wf_span json, const char *from, const char *to)
 {
     return rebase(arena, json, from, to, follows_address_key);
+}
+
+static bool is_address_below(const wf_entry *entry, const char *from)
+{
+    const char *text = wf_value_text(entry->value);
+    return wf_starts_with(text, from) && text[strlen(from)] == '/' && entry->key &&
+           (wf_ends_with(entry->key, "url") || wf_word_in(entry->key, "href self git"));
+}
+
+const wf_value *wf_rebase_value(wf_arena *arena, const wf_value *value, const char *from, const char *to)
+{
+    wf_value *copy = NULL;
+    WF_EACH(entry, value) {
+        const wf_value *inner;
+        if (is_address_below(entry, from))
+            inner = wf_string(arena, wf_format(arena, "%s%s", to, entry->value->text + strlen(from)));
+        else
+            inner = wf_rebase_value(arena, entry->value, from, to);
+        if (inner != entry->value && !copy) {
+            copy = value->kind == WF_ARRAY ? wf_array(arena) : wf_object_clone(arena, value);
+            if (value->kind == WF_ARRAY)
+                wf_extend(arena, copy, value);
+        }
+        if (copy && copy->count == value->count) /* unless memory has run out */
+            copy->entries[entry - value->entries].value = inner;
+    }
+    return copy ? copy : value;
 }
 
 const char *wf_rebase_links(wf_arena *arena, const char *header, const char *from, const char *to)

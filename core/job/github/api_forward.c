@@ -5,40 +5,58 @@
 
 #include <unistd.h>
 
-static const char *run_address(const wf_api_call *call, const char *key)
+/* Gives one of the real server's addresses from the run's `github` context. */
+static const char *run_address(const wf_job_run *job, const char *key)
 {
-    return wf_text_at(wf_value_get(call->job->cell->contexts, "github"), key);
+    return wf_text_at(wf_value_get(job->cell->contexts, "github"), key);
 }
 
 /* Gives the address below which GitHub takes the assets of releases. */
-static const char *uploads_url(const wf_api_call *call)
+static const char *uploads_url(wf_arena *arena, const wf_job_run *job)
 {
-    if (wf_streq(run_address(call, "api_url"), "https://api.github.com"))
+    if (wf_streq(run_address(job, "api_url"), "https://api.github.com"))
         return "https://uploads.github.com";
-    return wf_format(call->request->arena, "%s/api/uploads", run_address(call, "server_url"));
+    return wf_format(arena, "%s/api/uploads", run_address(job, "server_url"));
 }
 
-static const char *own_url(const wf_api_call *call)
+static const char *own_url(wf_arena *arena, const wf_job_run *job)
 {
-    return wf_format(call->request->arena, "%s" WF_API_PATH, call->job->github.url);
+    return wf_format(arena, "%s" WF_API_PATH, job->github.url);
 }
 
 wf_span wf_api_localise_json(const wf_api_call *call, wf_span json)
 {
-    json = wf_rebase_json(call->request->arena, json, run_address(call, "api_url"), own_url(call));
-    return wf_rebase_json(call->request->arena, json, uploads_url(call), own_url(call));
+    wf_arena *arena = call->request->arena;
+    const char *own = own_url(arena, call->job);
+    json = wf_rebase_json(arena, json, run_address(call->job, "api_url"), own);
+    return wf_rebase_json(arena, json, uploads_url(arena, call->job), own);
 }
 
 const char *wf_api_localise_links(const wf_api_call *call, const char *links)
 {
-    return wf_rebase_links(call->request->arena, links, run_address(call, "api_url"), own_url(call));
+    wf_arena *arena = call->request->arena;
+    return wf_rebase_links(arena, links, run_address(call->job, "api_url"), own_url(arena, call->job));
+}
+
+const wf_value *wf_api_localise_event(wf_arena *arena, const wf_job_run *job)
+{
+    const char *own = own_url(arena, job);
+    const char *uploads = uploads_url(arena, job);
+    wf_value *event = wf_object_clone(arena, wf_dig(job->cell->contexts, "github.event"));
+    WF_EACH(part, event) {
+        if (wf_word_in(part->key, "inputs client_payload")) /* these are the user's own text */
+            continue;
+        const wf_value *local = wf_rebase_value(arena, part->value, run_address(job, "api_url"), own);
+        wf_set(arena, event, part->key, wf_rebase_value(arena, local, uploads, own));
+    }
+    return event;
 }
 
 static const char *real_url(const wf_api_call *call)
 {
     if (wf_streq(call->path, "/graphql"))
-        return run_address(call, "graphql_url");
-    const char *base = call->draft ? uploads_url(call) : run_address(call, "api_url");
+        return run_address(call->job, "graphql_url");
+    const char *base = call->draft ? uploads_url(call->request->arena, call->job) : run_address(call->job, "api_url");
     return wf_format(call->request->arena, "%s%s", base, call->request->target + strlen(WF_API_PATH));
 }
 

@@ -31,6 +31,7 @@ static void check_json(wf_arena *arena, wf_span input)
         return;
     EXPECT(wf_json_parse(&after, arena, changed, WF_JSON_EXACT_KEYS, &err) == 0, "%s", err.message);
     compare(before, after, false);
+    compare(before, wf_rebase_value(arena, before, FROM, TO), false);
 }
 
 static void check_base64(wf_arena *arena, wf_span input)

@@ -102,6 +102,13 @@ class Fenced(Example):
         self.steps('wf.step({ run = "echo ran >> $TRACE" })')
         self.run_it(trace=["ran"])
 
+    def test_api(self):
+        workflow, console = fenced("api")
+        self.save(workflow)
+        self.commit()
+        self.sh("git checkout -qb topic; echo new > new.txt")
+        self.play(console)
+
     def test_stand_in(self):
         self.save(fenced("stand_in")[0])
         self.run_it("--offline", has=["to refs/tags/nightly"])

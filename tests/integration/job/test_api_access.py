@@ -215,8 +215,10 @@ class Publishing(ApiCase):
             api.post(release["assets_url"] + "?name=app", b"bytes")
             api.call("PUT", "contents/copy", {"message": "M", "content": "d29yaw=="})
             api.post(f"actions/runs/{api.run}/cancel", {})
+            api.post("releases", {"tag_name": "v2", "draft": True})
+            api.post("deployments", {"ref": "v1"})
         self.assertEqual(self.github.requests, [])
-        self.assertEqual(len(list(filter(None, self.reasons()))), 8)
+        self.assertEqual(len(list(filter(None, self.reasons()))), 10)
         self.assertIn("to success (it is about the commit of uncommitted work)", self.output)
 
     def test_only_a_pull_request_that_the_user_named_gets_comments(self):

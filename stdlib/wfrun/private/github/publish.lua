@@ -1,5 +1,6 @@
 -- What stays in the run even under --publish: whatever is about something that GitHub does not have, or has
 -- something else under the name of.
+local git = require("wfrun.private.github.git")
 local http = require("wfrun.private.github.http")
 local run = require("wfrun.private.github.run")
 
@@ -8,6 +9,7 @@ local M = {}
 local facts = run.facts
 
 M.UNCOMMITTED = "there are uncommitted changes"
+local WORK_COMMIT, HELD = "it is about the commit of uncommitted work", "it is about something that was held"
 
 ---Says whether a word is a commit's id, or at least as much of its start as GitHub shows.
 ---@param word string
@@ -21,7 +23,7 @@ end
 ---@return string? reason
 local function why_commit_is_local(word)
   for _, id in ipairs(facts.uncommitted) do
-    if names(word, id) then return "it is about the commit of uncommitted work" end
+    if names(word, id) then return WORK_COMMIT end
   end
   if names(word, facts.local_merge) then return "it is about a merge commit that GitHub does not have" end
   return nil
@@ -35,7 +37,7 @@ function M.why_number_is_local(number)
   if number and pull and not facts.is_pull_request_named and tonumber(pull.number) == number then
     return "the pull request is made up; --payload can name a real one"
   end
-  if run.is_made_up(number) then return "it is about something that was held" end
+  if run.is_made_up(number) then return HELD end
   return nil
 end
 
@@ -50,6 +52,22 @@ function M.why_value_is_local(value)
     if reason then return reason end
   end
   return nil
+end
+
+---Says whether a write names a branch or a tag that has uncommitted work in the run's copy. GitHub would take that
+---name for another commit, and so release or deploy what was not tested.
+---@param body any
+---@return boolean
+local function names_uncommitted_ref(body)
+  if not facts.uncommitted[1] or not http.is_object(body) then return false end
+  local name = body.tag_name or body.ref or body.head
+  if type(name) ~= "string" then return false end
+  local id = git.resolve(name:match("^[^:]*:(.*)") or name)
+  if body.tag_name and not id then id = git.resolve(tostring(http.given(body.target_commitish) or "")) end
+  for _, work in ipairs(id and facts.uncommitted or {}) do
+    if git.merge_base(assert(id), work) == work then return true end
+  end
+  return false
 end
 
 ---@param path string Below this run's repository.
@@ -71,10 +89,11 @@ function M.why_held(request, path)
     or request.path:find("^/repos/[^/]+/[^/]+/contents/")
   if writes_files and request.method ~= "GET" and facts.uncommitted[1] then return M.UNCOMMITTED end
   for part in request.path:gmatch("[^/]+") do
-    if run.is_made_up(tonumber(part)) then return "it is about something that was held" end
+    if run.is_made_up(tonumber(part)) then return HELD end
     local reason = why_commit_is_local(part)
     if reason then return reason end
   end
+  if path and names_uncommitted_ref(request.body) then return WORK_COMMIT end
   return path and why_path_is_local(path) or M.why_value_is_local(request.body)
 end
 
