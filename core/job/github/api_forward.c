@@ -56,7 +56,8 @@ static const char *real_url(const wf_api_call *call)
 {
     if (wf_streq(call->path, "/graphql"))
         return run_address(call->job, "graphql_url");
-    const char *base = call->draft ? uploads_url(call->request->arena, call->job) : run_address(call->job, "api_url");
+    const char *base =
+        call->draft ? uploads_url(call->request->arena, call->job) : run_address(call->job, "api_url");
     return wf_format(call->request->arena, "%s%s", base, call->request->target + strlen(WF_API_PATH));
 }
 
