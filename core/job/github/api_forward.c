@@ -1,7 +1,10 @@
 /* Passes a request on to the real API. Redirects go back to the caller, so no other host is ever asked. */
+#include "base/json.h"
 #include "job/github/api_addresses.h"
 #include "job/internal.h"
 #include "model/secrets.h"
+#include "net/url.h"
+#include "store/stored_run.h"
 
 #include <unistd.h>
 
@@ -59,6 +62,26 @@ static const char *real_url(const wf_api_call *call)
     const char *base =
         call->draft ? uploads_url(call->request->arena, call->job) : run_address(call->job, "api_url");
     return wf_format(call->request->arena, "%s%s", base, call->request->target + strlen(WF_API_PATH));
+}
+
+/* Fails if the run is a bundle's, unless the URL is on GitHub or on the server in the user's settings.
+ * Whoever made the bundle chose its addresses, and must not reach this machine's loopback through them. */
+static int check_server(const wf_api_call *call, const char *url, wf_error *err)
+{
+    wf_arena *arena = call->request->arena;
+    const wf_run_config *config = call->job->config;
+    const char *path = wf_path_join(arena, config->record.folder, WF_IMPORTED);
+    if (wf_starts_with(url, "https://api.github.com/") ||
+        wf_starts_with(url, "https://uploads.github.com/") ||
+        wf_starts_with(url, wf_path_join(arena, config->github_server, "api/")) || !wf_exists(path))
+        return WF_OK;
+    const wf_value *imported;
+    WF_TRY(wf_json_load(&imported, arena, path, err));
+    if (!wf_streq(wf_text_at(imported, "from"), "bundle"))
+        return WF_OK;
+    return wf_fail(err, WF_EUNREACHABLE,
+                   "the bundle's server %s is not asked, unless the setting github-server names it",
+                   wf_url_server(arena, url));
 }
 
 static const wf_value *headers_to_send(const wf_api_call *call)
@@ -140,6 +163,7 @@ int wf_api_forward(int *status, wf_api_call *call, wf_error *err)
                             .headers = headers_to_send(call),
                             .keeps_redirects = true,
                             .sink = &sink};
+    WF_TRY(check_server(call, sent.url, err));
     if (would_send_our_token(call, sent.headers))
         return wf_fail(err, WF_EINVAL,
                        "the request holds a token of wfrun's, so it is not passed on to GitHub");

@@ -1,5 +1,6 @@
 /* What the API's Lua code answers from: the run's facts and events, and git in the run's copy. */
 #include "git/origin.h"
+#include "git/snapshot.h"
 #include "job/internal.h"
 #include "process/child.h"
 #include "schedule/github_objects.h"
@@ -22,6 +23,7 @@ int wf_api_facts(const wf_value **out, wf_arena *arena, const wf_api_call *call,
     WF_TRY(wf_record_load(&record, arena, &job->config->record, err));
     wf_value *facts = wf_map(arena);
     wf_set(arena, facts, "github", wf_value_get(job->cell->contexts, "github"));
+    wf_set_text(arena, facts, "sha", wf_snapshot_sha(snapshot));
     wf_set_number(arena, facts, "job", job->cell->number);
     wf_set(arena, facts, "is_pull_request_named", wf_bool(is_pull_request_named(record, snapshot)));
     wf_set(arena, facts, "uncommitted", wf_git_uncommitted(arena, snapshot));

@@ -59,7 +59,11 @@ class Access(ApiCase):
 
     def test_names_and_paths_stay_text(self):
         written = self.scratch / "written"
-        with self.api() as api:
+        self.commit()
+        with self.api("--env", f"GITHUB_SHA=--output={written}") as api:
+            api.sha = self.id_of("HEAD")
+            api.get(f"commits/{self.id_of('HEAD~')}")
+            api.get(f"actions/runs/{api.run}")
             for text in (f"--output={written}", "--all", ":/Change", ":(glob)*", "*", "../config", "main:ci.lua"):
                 quoted = urllib.parse.quote(text, safe="")
                 for path in (f"commits/{quoted}", f"contents/{quoted}", f"contents/ci.lua?ref={quoted}", f"commits?sha={quoted}",
@@ -166,6 +170,18 @@ class Forwarding(ApiCase):
         with self.api() as api:
             api.get("/repos/acme/other")
         self.assertEqual(self.github.targets(), ["GET http://github.invalid/api/v3/repos/acme/other"])
+
+    def test_a_bundle_does_not_choose_the_server(self):
+        bundle = str(self.scratch / "run.wfrun")
+        with self.api():
+            pass
+        self.wfrun("bundle", "-o", bundle)
+        with self.started("replay", bundle, "--env", "TRACE") as api:
+            self.assertIn("github-server", api.get("/repos/acme/other", status=502)["message"])
+        self.assertEqual(self.github.requests, [])
+        self.env["WFRUN_GITHUB_SERVER"] = self.github.url
+        with self.started("replay", bundle, "--env", "TRACE") as api:
+            api.get("/repos/acme/other")
 
     def test_offline_is_the_reason(self):
         with self.api("--offline") as api:

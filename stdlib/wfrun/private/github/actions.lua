@@ -51,7 +51,7 @@ end
 
 ---@return table
 local function describe_run()
-  local commit, repository = git.commit(git.resolve(head_sha) or github.sha), commits.repository()
+  local commit, repository = git.commit(git.resolve(head_sha) or run.facts.sha), commits.repository()
   local started = http.time(run.start.time)
   return {
     id = M.RUN_ID,
@@ -215,7 +215,7 @@ end
 ---@return table
 local function describe_artifact(label)
   local url = ("%s/actions/artifacts/%d"):format(run.url, label.id)
-  local days = label.retention_days or tonumber(github.retention_days)
+  local days = label.retention_days or tonumber(github.retention_days) or 90
   local repository_id = run.event.repository.id
   return {
     id = label.id,

@@ -29,6 +29,7 @@ local M = {}
 local SUBJECTS =
   { actions, checks, comments, contents, deployments, issues, objects, other_writes, pulls, releases, commits }
 local NUMBERS = { id = true, number = true }
+local READS_BY_POST = { ["POST /markdown"] = true, ["POST /markdown/raw"] = true }
 
 ---@type { route: wfrun.github.Route, pattern: string, names: string[] }[]
 local matchers = {}
@@ -121,7 +122,7 @@ end
 ---@return wfrun.github.Answer
 local function answer_rest(request)
   local path = below_repository(request.path)
-  local is_read = request.method == "GET" or request.path == "/markdown" or request.path == "/markdown/raw"
+  local is_read = request.method == "GET" or READS_BY_POST[request.method .. " " .. request.path]
   if is_read and not path then return read_elsewhere(request) end
   if request.is_stranger then http.refuse(401, "Requires authentication: send github.token") end
   if path then find_route(request, path) end

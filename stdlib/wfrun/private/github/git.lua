@@ -60,7 +60,7 @@ M.EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 ---The ids that are known to be the repository's.
 ---@type table<string, true>
-local known = { [run.github.sha] = true, [M.EMPTY_TREE] = true }
+local known = { [run.facts.sha] = true, [M.EMPTY_TREE] = true }
 
 ---Runs git, and gives its output. A failure is ours, and not the caller's.
 ---@param args string[]
@@ -115,7 +115,7 @@ end
 function M.has(id, type)
   if #id ~= 40 or id:find("[^0-9a-f]") or try({ "cat-file", "-t", id }) ~= type then return false end
   if not known[id] then
-    local args = { "rev-list", "--all", run.github.sha }
+    local args = { "rev-list", "--all", run.facts.sha }
     if type ~= "commit" then table.move({ "--objects", "--in-commit-order", "--no-object-names" }, 1, 3, 4, args) end
     known[id] = core.api_git({ args = args, find = id }).is_cut or nil
   end

@@ -8,6 +8,7 @@ local http = require("wfrun.private.github.http")
 
 ---@class wfrun.github.Facts
 ---@field github table The run's `github` context, with the real API's addresses.
+---@field sha string The commit under test. `github.sha` may be any text, since a repository's files can set it.
 ---@field job integer This job's number.
 ---@field is_pull_request_named boolean The user gave its number.
 ---@field uncommitted string[] The commits that hold uncommitted work.
