@@ -54,62 +54,70 @@ static const char *entry_path(const entry_folder *folder, const char *key, const
     return wf_path_join(arena, folder->path, wf_digest_name(arena, wf_format(arena, "%s\n%s", key, changes)));
 }
 
-/* Ranks a local entry by how close the source that made it is to the job's. 0 if the job may not have it.
- * 0.1.0 gave no `changes` to most of what uncommitted work saved. */
-static int closeness(const wf_cache *cache, const wf_value *label)
+/* Whether the job may have a local entry. 0.1.0 gave no `changes` to most of what uncommitted work saved. */
+static bool is_visible(const wf_cache *cache, const wf_value *label)
 {
     const char *changes = wf_text_at(label, "changes");
     if (wf_flag_at(label, "clean"))
-        return 1;
-    if (!*cache->changes)
-        return 0;
-    if (wf_streq(changes, cache->changes))
-        return 2;
-    return !*changes || wf_streq(changes, WF_UNCOMMITTED);
+        return true;
+    return label && *cache->changes &&
+           (!*changes || wf_streq(changes, WF_UNCOMMITTED) || wf_streq(changes, cache->changes));
 }
 
-/* Finds the closest local entry with this very key, or else the newest with it as a prefix. `labels` are
- * oldest first. */
-static const wf_value *find_locally(const wf_cache *cache, const wf_value *labels, const char *key)
+/* Finds the local entry with this very key. What the job's own kind of source has saved comes first. */
+static const wf_value *find_exact(const entry_folder *folder, const char *key)
 {
-    const wf_value *exact = NULL, *newest = NULL;
-    WF_EACH(entry, labels) {
-        const char *stored = wf_text_at(entry->value, "key");
-        if (!closeness(cache, entry->value) || !wf_starts_with(stored, key))
-            continue;
-        newest = entry->value;
-        if (wf_streq(stored, key) && (!exact || closeness(cache, entry->value) > closeness(cache, exact)))
-            exact = entry->value;
+    const char *const sources[] = {folder->cache->changes, WF_UNCOMMITTED, ""};
+    for (size_t i = 0; i < WF_COUNT(sources); i++) {
+        const wf_value *label =
+            wf_stored_archive_describe(folder->arena, entry_path(folder, key, sources[i]));
+        if (is_visible(folder->cache, label) && wf_streq(wf_text_at(label, "key"), key))
+            return label;
     }
-    return exact ? exact : newest;
+    return NULL;
+}
+
+/* Finds the newest local entry whose key starts with `prefix`. A compiler's cache has thousands, so their
+ * labels are not all held at once. */
+static int find_newest(const wf_value **out, const entry_folder *folder, const char *prefix, wf_error *err)
+{
+    const wf_value *names = wf_names_in(folder->arena, folder->path);
+    *out = NULL;
+    WF_EACH(name, names) {
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        const wf_value *label = wf_stored_archive_describe(
+            &scratch, wf_path_join(&scratch, folder->path, wf_value_text(name->value)));
+        if (is_visible(folder->cache, label) && wf_starts_with(wf_text_at(label, "key"), prefix) &&
+            wf_number_at(label, "created") >= wf_number_at(*out, "created"))
+            *out = wf_value_copy(folder->arena, label);
+        WF_TRY(wf_arena_check(&scratch, err));
+    }
+    return WF_OK;
 }
 
 /* Finds this very key, locally or in the first tier that has it; or else the newest entry of all with it as a
  * prefix. */
-static int find_anywhere(const wf_value **out, entry_folder *folder, const wf_value *labels, const char *key,
-                         wf_error *err)
+static int find_anywhere(const wf_value **out, entry_folder *folder, const char *key, wf_error *err)
 {
-    const wf_value *local = find_locally(folder->cache, labels, key);
-    const wf_value *shared = NULL;
-    *out = local;
-    if (wf_streq(wf_text_at(local, "key"), key))
+    *out = find_exact(folder, key);
+    if (!*out)
+        WF_TRY(wf_tiers_find(out, &folder->tiers, key, err));
+    if (*out)
         return WF_OK;
-    WF_TRY(wf_tiers_find(&shared, &folder->tiers, key, err));
-    bool exact = shared != NULL;
-    if (!exact)
-        WF_TRY(wf_tiers_find_newest(&shared, &folder->tiers, key, err));
-    if (shared && (exact || !local || wf_number_at(shared, "created") > wf_number_at(local, "created")))
+    WF_TRY(find_newest(out, folder, key, err));
+    const wf_value *shared = NULL;
+    WF_TRY(wf_tiers_find_newest(&shared, &folder->tiers, key, err));
+    if (shared && (!*out || wf_number_at(shared, "created") > wf_number_at(*out, "created")))
         *out = shared;
     return WF_OK;
 }
 
 static int find_by_keys(const wf_value **out, entry_folder *folder, wf_error *err)
 {
-    const wf_value *labels = wf_stored_archive_list(folder->arena, folder->path);
     const wf_value *keys = folder->query->restore_keys;
-    WF_TRY(find_anywhere(out, folder, labels, folder->query->key, err));
+    WF_TRY(find_anywhere(out, folder, folder->query->key, err));
     for (size_t i = 0; !*out && i < wf_value_count(keys); i++)
-        WF_TRY(find_anywhere(out, folder, labels, wf_value_text(wf_value_at(keys, i)), err));
+        WF_TRY(find_anywhere(out, folder, wf_value_text(wf_value_at(keys, i)), err));
     return WF_OK;
 }
 

@@ -129,10 +129,14 @@ int wf_cache_read_for_client(void *user, const char *path, const wf_value *label
 {
     wf_cache_client *client = user;
     WF_AUTO_FD int archive = -1;
-    WF_TRY(wf_stored_archive_open_checked(&archive, &label, client->arena, path, client->glob.stop, err));
-    client->file = wf_stored_archive_file(client->arena, path, label);
-    if (is_a_clients(label))
+    client->sha256 = NULL;
+    if (is_a_clients(label)) {
+        WF_TRY(wf_stored_archive_open(&archive, &label, client->arena, path, err));
+        client->file = wf_stored_archive_file(client->arena, path, label);
+        client->sha256 = wf_text_at(label, "sha256");
         return WF_OK;
+    }
+    WF_TRY(wf_stored_archive_open_checked(&archive, &label, client->arena, path, client->glob.stop, err));
     if (wf_glob_compile(&client->glob, client->arena, wf_text_at(label, "paths"), err) < 0)
         return wf_recode(err, WF_EDAMAGED);
     WF_AUTO_FD int converted = -1;

@@ -33,7 +33,10 @@ typedef struct wf_cache_client {
     wf_arena *arena;
     wf_glob glob;                  /* its job's workspace as `base`, its home, and the stop */
     const wf_draft_folder *drafts; /* takes a converted archive */
-    const char *file;              /* set by wf_cache_read_for_client: what to send */
+
+    /* Set by wf_cache_read_for_client. */
+    const char *file;   /* what to send */
+    const char *sha256; /* what the sender must check that against, or NULL */
 } wf_cache_client;
 
 /* The `read` of a wf_cache_query whose `user` is a wf_cache_client. */

@@ -86,16 +86,16 @@ static int write_copy(repack_state *repacker, int to, int from, wf_error *err)
 int wf_repack(int to, int from, const wf_repacking *repacking, wf_error *err)
 {
     WF_TRY(wf_libarchive_load(err));
-    WF_AUTO_LOCALE locale_t before = (locale_t)0;
-    if (repacking->format == WF_ZIP)
-        before = wf_enter_utf8_locale();
+    WF_AUTO_LOCALE locale_t before = repacking->format == WF_ZIP ? wf_enter_utf8_locale() : (locale_t)0;
     repack_state repacker = {.options = repacking, .writer = dl_archive_write_new()};
     if (!repacker.writer)
         return wf_fail_memory(err);
     int status = write_copy(&repacker, to, from, err);
-    /* Closing a writer pads the entry that was cut short, whose size a stranger may have chosen. */
-    if (status < 0)
+    /* Only a failed writer closes without padding its last entry, whose size a stranger may have chosen. */
+    if (status < 0) {
         dl_archive_write_fail(repacker.writer);
+        dl_archive_write_close(repacker.writer);
+    }
     dl_archive_write_free(repacker.writer);
     return status;
 }

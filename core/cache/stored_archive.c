@@ -221,26 +221,33 @@ static int by_age(const void *a, const void *b)
     return (order > 0) - (order < 0);
 }
 
+const wf_value *wf_stored_archive_describe(wf_arena *arena, const char *path)
+{
+    const wf_value *stored;
+    struct stat info;
+    wf_error ignored;
+    errno = 0;
+    if (wf_path_name(path)[0] == '.' || stat(path, &info) < 0 ||
+        wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0) {
+        wf_note_resource_error(arena);
+        return NULL;
+    }
+    int64_t used = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
+    wf_value *label = wf_object_clone(arena, stored);
+    wf_set_text(arena, label, "path", path);
+    wf_set_number(arena, label, "used", (double)used);
+    return label;
+}
+
 wf_value *wf_stored_archive_list(wf_arena *arena, const char *folder)
 {
     wf_value *stored_archives = wf_array(arena);
     const wf_value *names = wf_names_in(arena, folder);
     WF_EACH(name, names) {
-        const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
-        const wf_value *stored;
-        struct stat info;
-        wf_error ignored;
-        errno = 0;
-        if (wf_path_name(path)[0] == '.' || stat(path, &info) < 0 ||
-            wf_json_load(&stored, arena, wf_path_join(arena, path, LABEL), &ignored) < 0) {
-            wf_note_resource_error(arena);
-            continue;
-        }
-        int64_t used = (int64_t)info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
-        wf_value *label = wf_object_clone(arena, stored);
-        wf_set_text(arena, label, "path", path);
-        wf_set_number(arena, label, "used", (double)used);
-        wf_push(arena, stored_archives, label);
+        const wf_value *label =
+            wf_stored_archive_describe(arena, wf_path_join(arena, folder, wf_value_text(name->value)));
+        if (label)
+            wf_push(arena, stored_archives, label);
     }
     if (wf_value_count(stored_archives) > 1)
         qsort(stored_archives->entries, stored_archives->count, sizeof *stored_archives->entries, by_age);

@@ -64,7 +64,10 @@ const wf_value *wf_stored_archive_label(wf_arena *arena, const char *path);
 
 /* Checks the digest and unpacks. WF_ENOTFOUND if the archive is gone; WF_EINVAL if it is damaged. */
 WF_MUST_USE int wf_stored_archive_unpack(const char *path, const wf_unpacking *unpacking, wf_error *err);
-/* Lists the labels in a folder, oldest first, each with its `path` and when it was last `used`. */
+/* Gives a label with its `path` and when it was last `used`, and does not count as a use. NULL if there is
+ * none. */
+const wf_value *wf_stored_archive_describe(wf_arena *arena, const char *path);
+/* Describes all that a folder holds, oldest first. */
 wf_value *wf_stored_archive_list(wf_arena *arena, const char *folder);
 /* Removes a stored archive, so that nobody finds half of it. A missing one is no error. */
 WF_MUST_USE int wf_stored_archive_remove(const char *path, wf_error *err);

@@ -8,9 +8,14 @@ int wf_hashed_file_start(wf_hashed_file *hashed_file, int fd, const wf_stop *sto
 {
     *hashed_file = (wf_hashed_file){.fd = fd};
     wf_hasher_start(&hashed_file->hasher);
+    return wf_hashed_file_catch_up(hashed_file, stop, err);
+}
+
+int wf_hashed_file_catch_up(wf_hashed_file *hashed_file, const wf_stop *stop, wf_error *err)
+{
     char chunk[128 * 1024];
     for (;;) {
-        ssize_t got = pread(fd, chunk, sizeof chunk, (off_t)hashed_file->size);
+        ssize_t got = pread(hashed_file->fd, chunk, sizeof chunk, (off_t)hashed_file->size);
         if (got == 0)
             return WF_OK;
         if (got < 0)

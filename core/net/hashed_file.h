@@ -13,6 +13,8 @@ typedef struct wf_hashed_file {
 
 /* Starts the hash with all that the file holds already. */
 WF_MUST_USE int wf_hashed_file_start(wf_hashed_file *hashed_file, int fd, const wf_stop *stop, wf_error *err);
+/* Adds what the file holds beyond the bytes so far. */
+WF_MUST_USE int wf_hashed_file_catch_up(wf_hashed_file *hashed_file, const wf_stop *stop, wf_error *err);
 /* Gives a sink that appends to the file. `verified` promises that the digest will be compared with a known
  * one. */
 wf_http_sink wf_hashed_file_sink(wf_hashed_file *hashed_file, bool verified);

@@ -10,6 +10,7 @@
     EACH(MHD_add_connection)                                                                                 \
     EACH(MHD_add_response_header)                                                                            \
     EACH(MHD_create_response_from_buffer)                                                                    \
+    EACH(MHD_create_response_from_callback)                                                                  \
     EACH(MHD_create_response_from_fd_at_offset64)                                                            \
     EACH(MHD_destroy_response)                                                                               \
     EACH(MHD_get_connection_values)                                                                          \

@@ -24,7 +24,8 @@ typedef struct exchange {
     int status; /* 0 until there is an answer */
     wf_value *headers;
     wf_span text;
-    int fd; /* in place of `text`, or -1 */
+    int fd;                   /* in place of `text`, or -1 */
+    wf_answer_reader *reader; /* in place of either, or NULL */
     uint64_t start, size;
 } exchange;
 
@@ -43,6 +44,7 @@ int wf_respond(wf_incoming *request, int status, const char *type, wf_span body)
     exchange *current = exchange_of(request);
     wf_close(&current->fd);
     current->next = NULL;
+    current->reader = NULL;
     current->status = status;
     current->text = body;
     wf_set_response_header(request, "Content-Type", type);
@@ -62,6 +64,14 @@ int wf_respond_file(wf_incoming *request, int status, const char *type, int fd, 
     current->fd = fd;
     current->start = start;
     current->size = size;
+    return WF_OK;
+}
+
+int wf_respond_stream(wf_incoming *request, int status, const char *type, uint64_t size,
+                      wf_answer_reader *reader)
+{
+    wf_respond_file(request, status, type, -1, 0, size);
+    exchange_of(request)->reader = reader;
     return WF_OK;
 }
 
@@ -168,12 +178,25 @@ static bool take_piece(exchange *current, wf_span bytes)
     return current->received <= current->limit + MAX_EXCESS;
 }
 
+static ssize_t read_answer(void *state, uint64_t position, char *bytes, size_t room)
+{
+    exchange *current = state;
+    size_t size = (size_t)WF_MIN(room, current->size - position);
+    wf_error err;
+    if (current->reader(&current->request, bytes, size, &err) < 0)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    return (ssize_t)size;
+}
+
 static enum MHD_Result send_answer(exchange *current, struct MHD_Connection *connection)
 {
     if (current->arena.failed || !current->status)
         return MHD_NO;
     struct MHD_Response *response;
-    if (current->fd >= 0)
+    if (current->reader)
+        response = dl_MHD_create_response_from_callback(current->size, CONNECTION_MEMORY, read_answer,
+                                                        current, NULL);
+    else if (current->fd >= 0)
         response = dl_MHD_create_response_from_fd_at_offset64(current->size, current->fd, current->start);
     else
         response = dl_MHD_create_response_from_buffer(current->text.len, (void *)current->text.ptr,

@@ -17,6 +17,9 @@ typedef int wf_handler(wf_incoming *request, wf_error *err);
 /* Takes the next bytes of a body. An error refuses the request, as a handler's does. */
 typedef int wf_body_writer(wf_incoming *request, wf_span bytes, wf_error *err);
 
+/* Fills `bytes` with the next `size` bytes of an answer. An error cuts the connection. */
+typedef int wf_answer_reader(wf_incoming *request, char *bytes, size_t size, wf_error *err);
+
 /* A request that has come in. All that it points to lasts until it has been answered. */
 struct wf_incoming {
     wf_arena *arena;
@@ -51,6 +54,9 @@ int wf_respond_json(wf_incoming *request, int status, const wf_value *body);
 /* Answers with `size` bytes of a file, from `start` on. It takes over the descriptor. */
 int wf_respond_file(wf_incoming *request, int status, const char *type, int fd, uint64_t start,
                     uint64_t size);
+/* Answers with `size` bytes that `reader` gives as they are sent. */
+int wf_respond_stream(wf_incoming *request, int status, const char *type, uint64_t size,
+                      wf_answer_reader *reader);
 /* Answers with an error, in the form of `format_refusal`, and tells the server's `on_refusal`. */
 WF_PRINTF(3, 4) int wf_refuse(wf_incoming *request, int status, const char *format, ...);
 /* Sets a header of the answer. Both texts must last as long as the request. */

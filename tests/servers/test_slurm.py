@@ -12,6 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import boxes
+import npm_packages
 import scenarios
 from slurm_cluster import Cluster
 from git_server import RemoteCase
@@ -190,6 +191,22 @@ class Running(ClusterCase):
         self.commit()
         self.start_cluster(hidden=[self.repo, self.home])
         self.submit(trace=[f'"body":"{job}"' for job in "aab"], has=["b: comment on"])
+
+    def test_jobs_on_nodes_have_the_cache_and_artifact_services(self):
+        scenario = ROOT / "tests/scenarios/services"
+        for name in ("action-reaches-the-cache-service", "action-lists-the-runs-artifacts"):
+            for path, text in scenarios.load(scenario / f"{name}.txt")[1].items():
+                self.write(path, text)
+        self.write("send/action.yml", "{name: send, runs: {using: node20, main: main.mjs}}")
+        self.write("send/main.mjs", f"""import artifact from '{npm_packages.folder("@actions/artifact")}/lib/artifact.js';
+                                        await artifact.uploadArtifact('sent', ['ci.yml'], '.');""")
+        self.yaml("""
+            a: {runs-on: linux, steps: [uses: actions/checkout@v4, uses: ./remember, uses: ./send]}
+            b: {runs-on: linux, needs: a, steps: [uses: actions/checkout@v4, uses: ./remember, uses: ./list]}""")
+        self.commit()
+        self.start_cluster(hidden=[self.repo, self.home])
+        self.submit("--share", str(npm_packages.installation("@actions/artifact")),
+                    trace=["saved true", "restored objects", "sent"], has=["sent (1 file"])
 
     def test_output_arrives_live_and_whole(self):
         self.start_cluster(f"TaskProlog={self.scratch}/prolog")

@@ -4,6 +4,7 @@
 #include "job/caches.h"
 #include "job/internal.h"
 #include "net/block_list.h"
+#include "net/hashed_file.h"
 #include "net/url.h"
 
 #include <errno.h>
@@ -31,8 +32,9 @@ typedef struct open_upload {
     uint64_t used;  /* bytes of its file that blocks have, or are being written to */
     size_t writers; /* PUTs that are going on */
     size_t puts;
-    wf_arena arena;   /* of `blocks` */
-    wf_value *blocks; /* id -> {start, size} in its file */
+    wf_arena arena;        /* of `blocks` */
+    wf_value *blocks;      /* id -> {start, size} in its file */
+    wf_hashed_file hashed; /* the start of its file, which is hashed as it arrives, without a descriptor */
     bool is_committed;
     wf_buf content; /* of wf_byte_range: the committed blocks, in order */
 } open_upload;
@@ -42,6 +44,7 @@ typedef struct blob {
     open_upload *upload; /* NULL for a download, and once it has been taken */
     bool is_download;
     wf_blob_download download;
+    atomic_bool was_fetched, is_checked;
     ino_t inode; /* of a download's file, which may be replaced by another artifact's */
 } blob;
 
@@ -62,7 +65,7 @@ static void unlock_blobs(wf_blobs *const *blobs)
     pthread_mutex_unlock(&(*blobs)->lock);
 }
 
-#define AUTO_UNLOCK __attribute__((cleanup(unlock_blobs)))
+#define AUTO_UNLOCK __attribute__((cleanup(unlock_blobs), unused))
 
 static size_t blob_count(const wf_blobs *blobs)
 {
@@ -155,17 +158,81 @@ int wf_blob_offer(const char **url, wf_incoming *request, const wf_blob_download
     added->inode = info.st_ino;
     added->download = (wf_blob_download){.type = wf_strdup(&blobs->arena, download->type),
                                          .name = wf_strdup(&blobs->arena, download->name),
-                                         .cache_key = wf_strdup(&blobs->arena, download->cache_key)};
+                                         .cache_key = wf_strdup(&blobs->arena, download->cache_key),
+                                         .sha256 = wf_strdup(&blobs->arena, download->sha256)};
+    added->is_checked = !download->sha256;
     return wf_arena_check(&blobs->arena, err);
 }
 
-/* Gives a download's cache key the first time, and NULL from then on. */
-static const char *take_cache_key(const wf_incoming *request, blob *served)
+/* Notes whether a cache entry has proved whole, and drops it if it has not. */
+static int finish_check(const wf_incoming *request, blob *served, const wf_hashed_file *hashed, wf_error *err)
 {
-    AUTO_UNLOCK wf_blobs *blobs = lock_blobs(request);
-    const char *key = served->download.cache_key;
-    served->download.cache_key = NULL;
-    return key;
+    served->is_checked = wf_hashed_file_check(hashed, served->download.sha256, err) == WF_OK;
+    if (served->is_checked)
+        return WF_OK;
+    wf_job_warn(request->user, "the cache entry '%s' was dropped: its digest is wrong",
+                served->download.cache_key);
+    WF_TRY(wf_stored_archive_remove(wf_path_parent(request->arena, served->file), err));
+    return wf_fail(err, WF_ENOTFOUND, "the cache entry was damaged");
+}
+
+/* A cache entry that is checked while it is sent. */
+typedef struct checked_download {
+    blob *served;
+    wf_hashed_file hashed;
+    uint64_t size;
+} checked_download;
+
+/* A client gets the last bytes only if all were right. */
+static int read_checked(wf_incoming *request, char *bytes, size_t size, wf_error *err)
+{
+    checked_download *download = request->state;
+    wf_hashed_file *hashed = &download->hashed;
+    if (pread(hashed->fd, bytes, size, (off_t)hashed->size) != (ssize_t)size)
+        return wf_fail_errno(err, "read the blob");
+    wf_hasher_add(&hashed->hasher, bytes, size);
+    hashed->size += size;
+    return hashed->size < download->size ? WF_OK : finish_check(request, download->served, hashed, err);
+}
+
+static void release_checked(wf_incoming *request)
+{
+    wf_close(&((checked_download *)request->state)->hashed.fd);
+}
+
+static int send_checked(wf_incoming *request, blob *served, int *fd, uint64_t size, wf_error *err)
+{
+    checked_download *download = WF_NEW(request->arena, checked_download);
+    if (!download)
+        return wf_fail_memory(err);
+    *download = (checked_download){.served = served, .hashed.fd = wf_take_fd(fd), .size = size};
+    wf_hasher_start(&download->hashed.hasher);
+    request->state = download;
+    request->release = release_checked;
+    return wf_respond_stream(request, OK, served->download.type, size, read_checked);
+}
+
+static void set_download_headers(wf_incoming *request, const wf_blob_download *download)
+{
+    wf_set_response_header(request, "Accept-Ranges", "bytes");
+    wf_set_response_header(request, "x-ms-blob-type", "BlockBlob");
+    if (!download->name)
+        return;
+    const char *name = wf_url_escape(request->arena, download->name, "");
+    wf_set_response_header(
+        request, "Content-Disposition",
+        wf_format(request->arena, "attachment; filename=\"%s\"; filename*=UTF-8''%s", name, name));
+}
+
+/* Reports a cache entry at its first GET. A compiler's cache fetches thousands, so only a job's first few
+ * count. */
+static void report_fetch(const wf_incoming *request, blob *served)
+{
+    enum { MAX_REPORTED = 20 };
+    if (served->download.cache_key && wf_streq(request->method, "GET") &&
+        !atomic_exchange(&served->was_fetched, true) &&
+        atomic_fetch_add(&blobs_of(request)->restores, 1) < MAX_REPORTED)
+        wf_job_report_restored(request->user, served->download.cache_key);
 }
 
 static int get_blob(wf_incoming *request, blob *served, wf_error *err)
@@ -187,21 +254,19 @@ static int get_blob(wf_incoming *request, blob *served, wf_error *err)
         return wf_refuse(request, RANGE_NOT_SATISFIABLE,
                          "the range is not one within the blob's %" PRIu64 " bytes", size);
     }
+    set_download_headers(request, &served->download);
+    report_fetch(request, served);
+    if (!served->is_checked && !wanted && size)
+        return send_checked(request, served, &fd, size, err);
+    if (!served->is_checked) {
+        wf_hashed_file hashed;
+        WF_TRY(wf_hashed_file_start(&hashed, fd, request->stop, err));
+        WF_TRY(finish_check(request, served, &hashed, err));
+    }
     if (wanted)
         wf_set_response_header(request, "Content-Range",
                                wf_format(arena, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, range.start,
                                          range.start + range.size - 1, size));
-    if (served->download.name) {
-        const char *name = wf_url_escape(arena, served->download.name, "");
-        wf_set_response_header(
-            request, "Content-Disposition",
-            wf_format(arena, "attachment; filename=\"%s\"; filename*=UTF-8''%s", name, name));
-    }
-    wf_set_response_header(request, "Accept-Ranges", "bytes");
-    wf_set_response_header(request, "x-ms-blob-type", "BlockBlob");
-    const char *restored = wf_streq(request->method, "GET") ? take_cache_key(request, served) : NULL;
-    if (restored)
-        wf_job_report_restored(request->user, restored);
     return wf_respond_file(request, wanted ? PARTIAL_CONTENT : OK, served->download.type, wf_take_fd(&fd),
                            range.start, range.size);
 }
@@ -228,6 +293,7 @@ int wf_blob_begin_upload(const char **url, wf_incoming *request, wf_blob_kind ki
     *added->upload = (open_upload){.kind = kind,
                                    .name = wf_strdup(&blobs->arena, name),
                                    .details = wf_value_copy(&blobs->arena, details)};
+    wf_hasher_start(&added->upload->hashed.hasher);
     added->upload->blocks = wf_map(&added->upload->arena);
     blobs->uploads++;
     return wf_arena_check(&blobs->arena, err);
@@ -270,6 +336,8 @@ typedef struct block_writer {
     wf_byte_range range;
     uint64_t written;
     bool is_counted; /* among the upload's writers */
+    bool is_hashing; /* the block starts where the upload's hash ends */
+    wf_hasher hasher;
 } block_writer;
 
 static int write_block(wf_incoming *request, wf_span bytes, wf_error *err)
@@ -277,6 +345,8 @@ static int write_block(wf_incoming *request, wf_span bytes, wf_error *err)
     block_writer *writer = request->state;
     if (wf_write_all(writer->fd, bytes.ptr, bytes.len) < 0)
         return wf_fail_errno(err, "store the upload");
+    if (writer->is_hashing)
+        wf_hasher_add(&writer->hasher, bytes.ptr, bytes.len);
     writer->written += bytes.len;
     return WF_OK;
 }
@@ -293,6 +363,9 @@ static int end_block(wf_incoming *request, wf_error *err)
     /* The client may finalize as soon as it has the answer, which is before this request is released. */
     upload->writers--;
     writer->is_counted = false;
+    if (writer->is_hashing && upload->hashed.size == writer->range.start)
+        upload->hashed =
+            (wf_hashed_file){.size = writer->range.start + writer->range.size, .hasher = writer->hasher};
     wf_value *block = wf_object(&upload->arena);
     wf_set_number(&upload->arena, block, "start", (double)writer->range.start);
     wf_set_number(&upload->arena, block, "size", (double)writer->range.size);
@@ -340,7 +413,9 @@ static int put_block(wf_incoming *request, blob *target, const char *id, wf_erro
                              .id = id,
                              .fd = open(target->file, O_WRONLY | O_CLOEXEC),
                              .range = {.start = upload->used, .size = size},
-                             .is_counted = true};
+                             .is_counted = true,
+                             .is_hashing = upload->hashed.size == upload->used,
+                             .hasher = upload->hashed.hasher};
     upload->used += size;
     upload->puts++;
     upload->writers++;
@@ -378,26 +453,37 @@ static int copy_range(int to, int from, wf_byte_range range, const wf_stop *stop
     return WF_OK;
 }
 
-/* Makes a file hold just its committed blocks, in their order. Mostly they came in that order. */
-static int join_blocks(const char *file, const wf_buf *content, const wf_stop *stop, wf_error *err)
+/* Makes an upload's file hold just its committed blocks, in their order, and hashes it. Mostly they came in
+ * that order, and the file only needs to end behind them. */
+static int join_blocks(wf_received_file *file, open_upload *upload, const wf_stop *stop, wf_error *err)
 {
-    const wf_byte_range *ranges = (const wf_byte_range *)content->ptr;
-    size_t count = content->len / sizeof *ranges;
+    const wf_byte_range *ranges = (const wf_byte_range *)upload->content.ptr;
+    size_t count = upload->content.len / sizeof *ranges;
     size_t in_place = 0;
     uint64_t end = 0;
     for (; in_place < count && ranges[in_place].start == end; in_place++)
         end += ranges[in_place].size;
-    WF_AUTO_FD int from = open(file, O_RDWR | O_CLOEXEC);
-    if (from < 0 || (in_place == count ? ftruncate(from, (off_t)end) : unlink(file)) < 0)
+    wf_hashed_file *hashed = &upload->hashed;
+    WF_AUTO_FD int fd = open(file->path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
         return wf_fail_errno(err, "join the upload's blocks");
-    if (in_place == count)
-        return WF_OK;
-    WF_AUTO_FD int to = open(file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to < 0)
+    if (in_place < count || end < hashed->size) {
+        WF_AUTO_FD int from = wf_take_fd(&fd);
+        unlink(file->path);
+        fd = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (fd < 0)
+            return wf_fail_errno(err, "join the upload's blocks");
+        WF_TRY(wf_hashed_file_start(hashed, fd, stop, err));
+        for (size_t i = 0; i < count; i++)
+            WF_TRY(copy_range(fd, from, ranges[i], stop, err));
+    } else if (ftruncate(fd, (off_t)end) < 0) {
         return wf_fail_errno(err, "join the upload's blocks");
-    for (size_t i = 0; i < count; i++)
-        WF_TRY(copy_range(to, from, ranges[i], stop, err));
-    if (close(wf_take_fd(&to)) < 0)
+    }
+    hashed->fd = fd;
+    WF_TRY(wf_hashed_file_catch_up(hashed, stop, err));
+    file->size = hashed->size;
+    file->digest = wf_hashed_file_digest(hashed);
+    if (close(wf_take_fd(&fd)) < 0)
         return wf_fail_errno(err, "join the upload's blocks");
     return WF_OK;
 }
@@ -428,10 +514,9 @@ int wf_blob_take_upload(wf_taken_upload *out, wf_incoming *request, wf_blob_kind
     if (!upload)
         return wf_fail(err, WF_EINVAL, "nothing was stored, since the job has no complete upload for it");
     out->details = upload->details;
-    int status = join_blocks(out->file.path, &upload->content, request->stop, err);
+    int status = join_blocks(&out->file, upload, request->stop, err);
     free_upload(upload);
     WF_TRY(status);
-    WF_TRY(wf_received_file_read(&out->file, out->file.path, request->stop, err));
     if ((double)out->file.size != size)
         return wf_fail(err, WF_EINVAL,
                        "nothing was stored, since %" PRIu64 " bytes were uploaded and not %.0f",

@@ -17,8 +17,9 @@ typedef enum wf_blob_kind { WF_CACHE_BLOB, WF_ARTIFACT_BLOB, WF_BLOB_KINDS } wf_
 typedef struct wf_blobs {
     pthread_mutex_t lock;
     wf_arena arena;
-    wf_buf all; /* of pointers; a blob's number is its place here */
-    size_t uploads;
+    wf_buf all;     /* of pointers; a blob's number is its place here */
+    size_t uploads; /* that have not been taken */
+    atomic_uint restores;
     wf_draft_folder drafts[WF_BLOB_KINDS];
 } wf_blobs;
 
@@ -38,6 +39,7 @@ typedef struct wf_blob_download {
     const char *type;
     const char *name;      /* to save it under, or NULL */
     const char *cache_key; /* to report as restored once it is fetched, or NULL */
+    const char *sha256;    /* of a cache entry's archive that is yet to be checked, or NULL */
 } wf_blob_download;
 
 WF_MUST_USE int wf_blob_offer(const char **url, wf_incoming *request, const wf_blob_download *download,

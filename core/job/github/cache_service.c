@@ -1,4 +1,4 @@
-/* CacheService, which @actions/cache calls. */
+/* CacheService, which @actions/cache calls in JSON, and sccache in Protocol Buffers. */
 #include "job/caches.h"
 #include "job/github/twirp.h"
 #include "job/internal.h"
@@ -76,8 +76,10 @@ static int get_download_url(wf_twirp_call *call, wf_error *err)
         wf_session_set_flag(job->session, WF_CACHE_GREW);
     const char *url = "", *matched = "";
     if (found.key) {
-        wf_blob_download download = {
-            .file = client.file, .type = "application/octet-stream", .cache_key = found.key};
+        wf_blob_download download = {.file = client.file,
+                                     .type = "application/octet-stream",
+                                     .cache_key = found.key,
+                                     .sha256 = client.sha256};
         WF_TRY(wf_blob_offer(&url, call->request, &download, err));
         matched = wf_streq(found.key, query.key) ? wf_text_at(call->given, "key") : found.key;
     }
@@ -144,8 +146,19 @@ static int finalize_upload(wf_twirp_call *call, wf_error *err)
 }
 
 const wf_twirp_method wf_cache_methods[] = {
-    {"GetCacheEntryDownloadURL", get_download_url, {{"key"}, {"version"}, {"restore_keys", WF_TWIRP_TEXTS}}},
-    {"CreateCacheEntry", create_entry, {{"key"}, {"version"}}},
-    {"FinalizeCacheEntryUpload", finalize_upload, {{"key"}, {"version"}, {"size_bytes", WF_TWIRP_INTEGER}}},
+    {"GetCacheEntryDownloadURL",
+     get_download_url,
+     {{"key", WF_TWIRP_TEXT, 2}, {"restore_keys", WF_TWIRP_TEXTS, 3}, {"version", WF_TWIRP_TEXT, 4}},
+     {{"ok", WF_TWIRP_FLAG, 1},
+      {"signed_download_url", WF_TWIRP_TEXT, 2},
+      {"matched_key", WF_TWIRP_TEXT, 3}}},
+    {"CreateCacheEntry",
+     create_entry,
+     {{"key", WF_TWIRP_TEXT, 2}, {"version", WF_TWIRP_TEXT, 3}},
+     {{"ok", WF_TWIRP_FLAG, 1}, {"signed_upload_url", WF_TWIRP_TEXT, 2}, {"message", WF_TWIRP_TEXT, 3}}},
+    {"FinalizeCacheEntryUpload",
+     finalize_upload,
+     {{"key", WF_TWIRP_TEXT, 2}, {"size_bytes", WF_TWIRP_INTEGER, 3}, {"version", WF_TWIRP_TEXT, 4}},
+     {{"ok", WF_TWIRP_FLAG, 1}, {"entry_id", WF_TWIRP_INTEGER, 2}}},
     {0},
 };

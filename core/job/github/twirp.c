@@ -3,6 +3,7 @@
 #include "job/internal.h"
 
 #define PACKAGE WF_TWIRP_PATH "github.actions.results.api.v1."
+#define PROTOBUF "application/protobuf"
 
 enum { MAX_MESSAGE_SIZE = 64 << 10 };
 enum { OK = 200, UNAUTHORIZED = 401, UNSUPPORTED_MEDIA_TYPE = 415 };
@@ -45,6 +46,11 @@ static const wf_twirp_method *find_method(const wf_incoming *request)
     return NULL;
 }
 
+static bool has_type(const wf_incoming *request, const char *type)
+{
+    return wf_starts_with(wf_text_at(request->headers, "content-type"), type);
+}
+
 static int call_method(wf_incoming *request, wf_error *err)
 {
     const wf_twirp_method *method = find_method(request);
@@ -52,10 +58,18 @@ static int call_method(wf_incoming *request, wf_error *err)
                           .arena = request->arena,
                           .job = request->user,
                           .answer = wf_object(request->arena)};
-    WF_TRY(wf_twirp_read_json(&call.given, call.arena, request->body, method->given, err));
+    if (has_type(request, PROTOBUF))
+        WF_TRY(wf_twirp_read_protobuf(&call.given, call.arena, request->body, method->given, err));
+    else
+        WF_TRY(wf_twirp_read_json(&call.given, call.arena, request->body, method->given, err));
     WF_TRY(method->serve(&call, err));
     WF_TRY(wf_arena_check(call.arena, err));
-    return call.answer ? wf_respond_json(request, OK, call.answer) : WF_OK;
+    if (!call.answer)
+        return WF_OK;
+    if (has_type(request, PROTOBUF))
+        return wf_respond(request, OK, PROTOBUF,
+                          wf_twirp_write_protobuf(call.arena, call.answer, method->answered));
+    return wf_respond_json(request, OK, call.answer);
 }
 
 int wf_serve_twirp(wf_incoming *request, wf_error *err)
@@ -64,9 +78,10 @@ int wf_serve_twirp(wf_incoming *request, wf_error *err)
     request->format_refusal = refuse_in_twirp;
     if (wf_github_credential(request, NULL) != WF_RUNTIME_TOKEN)
         return wf_refuse(request, UNAUTHORIZED, "the token is not this job's ACTIONS_RUNTIME_TOKEN");
-    if (!wf_streq(request->method, "POST") || !find_method(request))
+    const wf_twirp_method *method = find_method(request);
+    if (!method || !wf_streq(request->method, "POST"))
         return wf_github_refuse_unserved(request);
-    if (!wf_starts_with(wf_text_at(request->headers, "content-type"), "application/json"))
+    if (!has_type(request, "application/json") && !(has_type(request, PROTOBUF) && method->answered[0].name))
         return wf_refuse(request, UNSUPPORTED_MEDIA_TYPE, "the Content-Type must be application/json");
     return wf_read_body(request, MAX_MESSAGE_SIZE, call_method);
 }

@@ -19,6 +19,7 @@ typedef struct wf_twirp_method {
     const char *name;
     int (*serve)(wf_twirp_call *call, wf_error *err);
     wf_twirp_field given[WF_MAX_TWIRP_FIELDS];
+    wf_twirp_field answered[WF_MAX_TWIRP_FIELDS]; /* only of a method that also speaks Protocol Buffers */
 } wf_twirp_method;
 
 /* The methods of cache_service.c and artifact_service.c. Each list ends in an empty entry. */

@@ -17,14 +17,14 @@ class ArtifactCase(Case):
 
 class Releases(ArtifactCase):
     def test_hidden_files_and_outputs_follow_the_release(self):
-        refs = {"v3.1.3": "true false", "v3": "false false", UPLOAD_4_3_6: "true false", "v4.4.0": "false false",
-                "v4": "false true", "f" * 40: "false true", "f" * 40 + " # v4.1.0": "true false"}
+        refs = {"v3.1.3": "1 false", "v3": "0 false", UPLOAD_4_3_6: "1 false", "v4.4.0": "0 false",
+                "v4": "0 true", "f" * 40: "0 true", "f" * 40 + " # v4.1.0": "1 false"}
         self.yaml_steps("- run: touch .hidden shown\n" + "".join(f"""
 - id: u{number}
   uses: actions/upload-artifact@{ref}
   with: {{name: a{number}, path: .}}
 - {{uses: actions/download-artifact@v4, with: {{name: a{number}, path: ../{number}}}}}
-- run: echo $(test -e ../{number}/.hidden && echo true || echo false) ${{{{ !!steps.u{number}.outputs.artifact-digest }}}} >> $TRACE
+- run: echo $(ls -A ../{number} | grep -c hidden) ${{{{ !!steps.u{number}.outputs.artifact-digest }}}} >> $TRACE
 """ for number, ref in enumerate(refs)))
         self.run_it(trace=list(refs.values()))
 

@@ -1,5 +1,8 @@
 """Which runs see which cache entries: branches, pull requests, uncommitted work, and the cache-mode of an event."""
 
+import hashlib
+import json
+
 from harness import Case
 
 
@@ -76,6 +79,42 @@ class Scopes(Case):
         self.use("other", saves="commit")
         self.write("change", "three")
         self.use("other", finds="other commit")
+
+    def test_an_entry_without_a_scope_serves_every_branch_unless_uncommitted_work_made_it(self):
+        self.use("k", saves="old")
+        folder = next(self.state.glob("cache/*/*"))
+        label = next(folder.rename(folder.with_name(hashlib.sha256(b"from\n").hexdigest()[:32])).glob("*/label.json"))
+        old = {key: value for key, value in json.loads(label.read_text()).items() if key not in ("scope", "version", "paths")}
+        label.write_text(json.dumps(old))
+        self.branch("feature")
+        self.use("k", finds="k old")
+        label.write_text(json.dumps(old | {"clean": False}))
+        self.use("k")
+        self.write("change", "")
+        self.use("k", finds="k old")
+
+    def test_what_a_job_on_edits_saves_serves_only_its_own_run(self):
+        self.yaml("""
+            a:
+              runs-on: ubuntu-latest
+              steps:
+                - uses: actions/checkout@v4
+                - run: test -e fixed
+                - {uses: actions/cache/save@v4, with: {path: fixed, key: k}}
+            b:
+              needs: a
+              if: always()
+              runs-on: ubuntu-latest
+              steps: [{uses: actions/cache/restore@v4, with: {path: fixed, key: k}}, run: 'echo found $(ls) >> "$TRACE"']
+            """)
+        self.commit()
+        self.run_it(status=1, trace=["found"])
+        self.wfrun("shell", "--job", "a", "--", "touch", "fixed")
+        self.wfrun("rerun", "--from-step", "2", status=3)
+        self.assertEqual(self.trace(), ["found", "found fixed"])
+        self.run_it(status=1, trace=["found"])
+        self.write("change", "")
+        self.run_it(status=1, trace=["found"])
 
     def test_the_scopes_hold_in_a_tier(self):
         self.write("../home/.config/wfrun/config.yml", f"cache-tiers: [{self.scratch}/tier]")

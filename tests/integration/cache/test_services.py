@@ -143,6 +143,34 @@ class Services(Case):
         self.finish()
         self.assertEqual(self.drafts(), [])
 
+    def test_blocks_may_come_at_the_same_time(self):
+        self.serve()
+        url, blocks = self.create(), [os.urandom(300_000) for _ in range(4)]
+        puts = [self.begin_put(f"{url}&comp=block&blockid={number}", len(block), block[:1000])
+                for number, block in enumerate(blocks)]
+        for put, block in zip(puts[::-1], blocks[::-1]):
+            put.sendall(block[1000:])
+        self.assertEqual([put.recv(12) for put in puts], [b"HTTP/1.1 201"] * 4)
+        self.send("PUT", f"{url}&comp=blocklist", block_list(*range(4)))
+        self.finalize(1_200_000)
+        self.assertEqual(self.send("GET", self.download_url()), (200, b"".join(blocks)))
+        self.finish()
+
+    def test_the_cache_service_also_speaks_protocol_buffers(self):
+        def call(method, message):
+            return self.send("POST", f"{self.url}twirp/github.actions.results.api.v1.CacheService/{method}", message,
+                             content_type="application/protobuf", authorization=f"Bearer {self.token}")
+
+        self.serve()
+        created = call("CreateCacheEntry", b"\x0a\x02\x08\x01\x12\x03key\x1a\x01v")[1]
+        self.assertEqual(created[:3], b"\x08\x01\x12")
+        self.send("PUT", created[4:4 + created[3]].decode(), b"x" * 300)
+        self.assertEqual(call("FinalizeCacheEntryUpload", b"\x12\x03key\x18\xac\x02\x22\x01v")[1][:3], b"\x08\x01\x10")
+        self.assertTrue(call("GetCacheEntryDownloadURL", b"\x12\x01a\x1a\x01b\x1a\x01k\x22\x01v")[1].endswith(b"\x1a\x03key"))
+        self.assertEqual(call("CreateCacheEntry", b"\x12\x09cut")[0], 400)
+        self.call("ListArtifacts", "", 415, content_type="application/protobuf")
+        self.finish()
+
     def test_wrong_tokens_signatures_and_calls_are_refused_and_named(self):
         self.serve()
         self.assertEqual(self.call("CreateCacheEntry", ENTRY, 401, authorization="Bearer wrong")["code"], "unauthenticated")
@@ -215,11 +243,16 @@ class Services(Case):
             self.assertIn(text, output)
         self.assertEqual((list(self.scratch.rglob("escaped")), (outside / "private").stat().st_nlink), ([], 1))
 
-    def test_a_damaged_entry_is_a_miss(self):
+    def test_a_damaged_entry_never_arrives_whole_and_is_dropped(self):
         self.serve()
-        self.save(b"content")
-        next(self.state.glob("cache/*/*/*/files.tar.zst")).write_bytes(b"changed")
-        self.assertEqual(self.download_url(), "")
+        for headers in ({}, {"range": "bytes=0-0"}):
+            self.save(b"a" * 300_000)
+            next(self.state.glob("cache/*/*/*/files.tar.zst")).write_bytes(b"b" + b"a" * 299_999)
+            try:
+                self.assertEqual(self.send("GET", self.download_url(), **headers)[0], 404)
+            except http.client.IncompleteRead:
+                self.assertFalse(headers)
+            self.assertEqual(self.download_url(), "")
         self.assertIn("was dropped", self.finish())
 
     def test_the_cache_mode_binds_a_client_that_ignores_it(self):

@@ -8,6 +8,22 @@ from harness import WFRUN, Case
 
 
 class Cache(Case):
+    def test_a_key_with_the_commit_matches_only_the_same_source(self):
+        self.write("file", "one")
+        self.function("""
+            local key = "k-" .. ctx.github.sha
+            local exact = ctx:cache_restore({ path = "out", key = key })
+            local loose = ctx:cache_restore({ path = "out", key = key, restore_keys = "k-" })
+            note(exact == key, loose == key, loose ~= nil)
+            ctx:sh("touch out") ctx:cache_save({ path = "out", key = key })""")
+        self.commit()
+        self.run_it(trace=["false false false"])
+        self.write("file", "two")
+        self.run_it(trace=["false false true"])
+        self.run_it(trace=["true true true"])
+        self.write("file", "one")
+        self.run_it(trace=["true true true"])
+
     def test_paths_may_be_anywhere_and_keep_modes_and_times(self):
         self.steps("""
             wf.cache({ key = "k", path = { "${{ runner.temp }}/t", "~/tool", "deps", "!deps/skip" } }),
@@ -33,6 +49,7 @@ class Cache(Case):
     def test_an_entry_that_is_evicted_once_it_was_listed_is_a_plain_miss(self):
         self.steps('wf.cache({ key = "k", path = "f" }), wf.step({ run = [[ls >> "$TRACE"; touch f]] })')
         self.run_it()
+        self.steps('wf.cache({ key = "other", restore_keys = "k", path = "f" }), wf.step({ run = [[ls >> "$TRACE"; touch f]] })')
         entry = next(self.state.glob("cache/*/*/*/label.json")).parent
         gate = entry.parent / "z-listed-last/label.json"
         gate.parent.mkdir()

@@ -52,6 +52,15 @@ class Folder(TierChecks, NetworkCase):
         self.run_it("--ref", "refs/pull/7/head", has=["since the source is a pull request's"])
         self.assertFalse(self.place.exists())
 
+    def test_a_key_with_the_commit_does_not_match_other_source(self):
+        self.tiers(self.place)
+        self.steps('wf.cache({ key = "k-${{ github.sha }}", path = "f" }), wf.step({ run = [[ls >> "$TRACE"; touch f]] })')
+        self.commit()
+        self.run_it(trace=[])
+        self.other_machine("second")
+        self.write("change", "")
+        self.run_it(trace=[])
+
     def test_an_exact_key_in_a_tier_beats_a_local_prefix(self):
         self.tiers(self.place)
         self.saver("k")

@@ -33,6 +33,7 @@ local MERGE_INPUTS = {
   ["compression-level"] = INPUTS["compression-level"],
 }
 
+local PASSED_ON = { "name", "path", "archive", "to", "token", "overwrite", "if_no_files_found", "retention_days" }
 local OUTPUTS = { "artifact-id", "artifact-digest", "artifact-url" }
 
 ---@param ctx wfrun.Context
@@ -40,7 +41,7 @@ local OUTPUTS = { "artifact-id", "artifact-digest", "artifact-url" }
 ---@param options table What core.upload takes beyond the inputs.
 ---@param used wfrun.Version? The real action's release.
 local function upload(ctx, given, options, used)
-  for _, key in ipairs({ "name", "path", "archive", "to", "token", "overwrite", "if_no_files_found", "retention_days" }) do
+  for _, key in ipairs(PASSED_ON) do
     options[key] = given[key]
   end
   local artifact, digest = core.upload(options)
