@@ -159,6 +159,7 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
     wf_alarm_set(job->cancel, job->deadline);
     if (status == 0)
         status = open_places(job, frame, &err);
+    atomic_store(&job->github.is_ready, status == 0);
     fail_on(job, status, &err);
     if (status < 0 && !wf_alarm_is_due(job->cancel))
         wf_job_fail(job, "it could not be started");

@@ -49,6 +49,7 @@ typedef struct wf_job_github {
     const char *runtime_token; /* its `scp` claim has the run's id and the job's number */
     const char *signing_key;   /* random text that no job sees */
     atomic_bool has_masked_tokens, has_warned_of_connection, has_explained_401;
+    atomic_bool is_ready; /* the job is set up, so handlers may read it */
     atomic_uint refusals;
     wf_blobs blobs;
     wf_job_api api;

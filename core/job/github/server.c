@@ -9,7 +9,7 @@
 /* An isolated job has its networks to itself, so its address can be the same in every run. The port is above
  * those that Linux hands out. */
 enum { ISOLATED_PORT = 61987 };
-enum { NOT_IMPLEMENTED = 501 };
+enum { NOT_IMPLEMENTED = 501, UNAVAILABLE = 503 };
 
 int wf_github_refuse_unserved(wf_incoming *request)
 {
@@ -35,6 +35,9 @@ static int route(wf_incoming *request, wf_error *err)
         {WF_GRAPHQL_PATH, wf_api_handle},
         {"", refuse_unserved},
     };
+    const wf_job_run *job = request->user;
+    if (!atomic_load(&job->github.is_ready))
+        return wf_refuse(request, UNAVAILABLE, "the job has not started");
     size_t i = 0;
     while (!wf_starts_with(request->path, routes[i].prefix))
         i++;
