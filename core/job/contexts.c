@@ -97,6 +97,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_set_text(arena, github, "workspace", job->workspace);
     wf_set_text(arena, github, "api_url", wf_format(arena, "%s" WF_API_PATH, job->github.url));
     wf_set_text(arena, github, "graphql_url", wf_format(arena, "%s" WF_GRAPHQL_PATH, job->github.url));
+    wf_set(arena, github, "event", wf_api_localise_event(arena, job));
     wf_set_text(arena, github, "event_path", wf_path_join(arena, job->commands, "event.json"));
     wf_take_variables(arena, github, "GITHUB_", WF_JOB_VARIABLES, job->config->given_env);
     wf_value *runner = wf_object_clone(arena, wf_runner_context(arena, job->config, job->view.work));

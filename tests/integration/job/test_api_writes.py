@@ -188,6 +188,13 @@ class OtherWrites(ApiCase):
         self.assertEqual(self.json("show")["writes"][0]["details"]["body"]["client_payload"], {"none": None, "empty": {}})
         self.assertEqual(self.github.requests, [])
 
+    def test_the_payloads_addresses_lead_to_the_run(self):
+        self.jobs("""wf.step({ run = [[curl -fsS -u x:${{ github.token }} ${{ github.event.pull_request.comments_url }} \\
+                                         -d '{"body": "Hello"}']] }),""")
+        with self.api("--event", "pull_request", "--secret", "GITHUB_TOKEN=a-real-token"):
+            pass
+        self.assertEqual((self.writes(), self.github.requests), (["comment on #1: Hello"], []))
+
     def test_what_is_stored_is_masked(self):
         with self.api("--secret", "KEY=hush-hush-hush") as api:
             api.post("issues/1/comments", {"body": "x" * 275 + "hush-hush-hush and more"})
