@@ -1,6 +1,7 @@
 """The packages from npm that tests use, at fixed versions. Each is installed under build/npm when it is first needed."""
 
 import functools
+import json
 import subprocess
 import unittest
 from pathlib import Path
@@ -15,10 +16,10 @@ VERSIONS = {
 
 
 @functools.cache
-def installation(name: str) -> Path:
+def installation(name: str, *only_file: str) -> Path:
     """Gives the folder that holds the package's `node_modules`. A job in a sandbox needs it shared."""
     tool = Path(__file__).resolve().parent.parent / "tools/npm-package"
-    found = subprocess.run([tool, f"{name}@{VERSIONS[name]}"], capture_output=True, text=True)
+    found = subprocess.run([tool, f"{name}@{VERSIONS[name]}", *only_file], capture_output=True, text=True)
     if found.returncode:
         raise unittest.SkipTest(found.stderr.strip())
     return Path(found.stdout.strip())
@@ -27,3 +28,9 @@ def installation(name: str) -> Path:
 def folder(name: str) -> Path:
     """Gives the package's own folder, with its package.json."""
     return installation(name) / "node_modules" / name
+
+
+def description(name: str) -> dict:
+    """Reads github.com's OpenAPI description from a package that also has hundreds of megabytes of others."""
+    file = "generated/api.github.com.json"
+    return json.loads((installation(name, file) / "package" / file).read_text())

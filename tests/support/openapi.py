@@ -1,7 +1,6 @@
 """Checks an answer of the REST API against GitHub's OpenAPI description: its required fields, and all fields' types."""
 
 import functools
-import json
 import re
 
 import npm_packages
@@ -11,7 +10,7 @@ TYPES = {"object": dict, "array": list, "string": str, "integer": int, "number":
 
 @functools.cache
 def description():
-    return json.loads((npm_packages.folder("@octokit/openapi") / "generated/api.github.com.json").read_text())
+    return npm_packages.description("@octokit/openapi")
 
 
 def resolved(part):

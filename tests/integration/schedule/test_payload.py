@@ -45,7 +45,7 @@ class Payload(Case):
         return json.loads(self.trace_file.read_text())
 
     def test_it_has_all_that_githubs_schemas_require(self):
-        document = json.loads((npm_packages.folder("@octokit/openapi-webhooks") / "generated/api.github.com.json").read_text())
+        document = npm_packages.description("@octokit/openapi-webhooks")
         schemas = document["components"]["schemas"]
         self.assertEqual(faults(document, schemas["webhook-push"], self.payload("push"), "push"), [])
         self.assertIn("push.ref is missing", faults(document, schemas["webhook-push"], {}, "push"))
