@@ -19,6 +19,22 @@ const char *wf_step_tool_path(const wf_step_run *run, wf_arena *arena)
     return with_added_paths(run->sequence, arena, run->job->places.tool_path);
 }
 
+/* Keeps calls to the job's own server away from a proxy, which could not reach it. Programs differ in which
+ * of the two variables they read first, so both get the address. */
+static void exempt_loopback_from_proxy(wf_arena *arena, wf_value *env)
+{
+    static const char *const names[] = {"no_proxy", "NO_PROXY"};
+    if (!wf_value_count(wf_pick(arena, env, WF_PROXY_VARIABLES)))
+        return;
+    const char *const lists[] = {wf_text_at(env, names[0]), wf_text_at(env, names[1])};
+    for (size_t i = 0; i < WF_COUNT(names); i++) {
+        const char *list = *lists[i] ? lists[i] : lists[1 - i];
+        if (!wf_streq(list, "*") && !strstr(wf_format(arena, ",%s,", list), ",127.0.0.1,"))
+            list = wf_format(arena, "%s%s127.0.0.1", list, *list ? "," : "");
+        wf_set_text(arena, env, names[i], list);
+    }
+}
+
 /* Makes a step's exec context in a place whose commands start from the variables `inherited`. */
 static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_place *place,
                                        const wf_value *inherited)
@@ -44,6 +60,7 @@ static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_pla
     wf_extend(arena, env, run->env);
     wf_extend(arena, env, run->action_env);
     wf_extend(arena, env, job->variables);
+    exempt_loopback_from_proxy(arena, env);
     const wf_value *github = wf_value_get(run->contexts, "github");
     for (size_t i = 0; i < WF_COUNT(from_github); i++)
         wf_set_text(arena, env, from_github[i].variable, wf_get_text(github, from_github[i].key));

@@ -23,6 +23,8 @@
 #include "base/stop.h"
 #include "base/value.h"
 
+#define WF_PROXY_VARIABLES "http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY"
+
 /* A server of our own, on a loopback that may be another network's. It is reached without a proxy, and also
  * when offline. */
 typedef struct wf_own_server {

@@ -3,8 +3,6 @@
 #include "container/names.h"
 #include "job/internal.h"
 
-#define PROXY_VARIABLES "http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY"
-
 /* Where a proxy's URL leads. */
 typedef struct proxy {
     const char *host;
@@ -84,7 +82,7 @@ int wf_forward_host_ports(wf_forwarder *forwarder, wf_arena *arena, wf_box *box,
         return WF_OK;
     /* These are the user's own variables: one that a workflow sets opens nothing. */
     WF_EACH(variable, config->machine_env) {
-        if (wf_word_in(variable->key, PROXY_VARIABLES) &&
+        if (wf_word_in(variable->key, WF_PROXY_VARIABLES) &&
             forward_proxy(forwarder, arena, box, wf_value_text(variable->value), err) < 0)
             return wf_wrap(err, "the proxy in %s", variable->key);
     }

@@ -131,6 +131,20 @@ class Tokens(RemoteCase):
         self.assertEqual(self.trace()[0], "200")
         self.assertIn("no connection is opened under --offline", self.trace()[1])
 
+    def test_a_steps_calls_go_past_its_proxy(self):
+        server, url = self.stranger()
+        self.yaml_steps("""
+            - run: |
+                echo "$no_proxy $NO_PROXY" >> $TRACE
+                curl -fsS -o /dev/null -H "Authorization: Bearer ${{ github.token }}" $GITHUB_API_URL/repos/$GITHUB_REPOSITORY""")
+        self.run_it(trace=[" "])
+        self.env["http_proxy"] = url
+        self.run_it(trace=["127.0.0.1 127.0.0.1"])
+        for given, seen in ((".example.com", ".example.com,127.0.0.1"), ("*", "*"), ("127.0.0.1,::1", "127.0.0.1,::1")):
+            self.env["NO_PROXY"] = given
+            self.run_it(trace=[f"{seen} {seen}"])
+        self.assertEqual(server.authorizations, [])
+
     def test_a_download_from_a_place_takes_no_placeholder_along(self):
         server, url = self.stranger()
         self.function(f'pcall(ctx.download, ctx, {{ name = "file", from = "{url}/place", token = ctx.github.token }})')
