@@ -130,7 +130,8 @@ static int read_entry(wf_cache_result *out, entry_folder *folder, const wf_value
     if (!path) {
         path = entry_path(folder, key, "");
         /* An entry of 0.1.0's uncommitted work may be in the way. */
-        if (!wf_flag_at(wf_stored_archive_label(folder->arena, path), "clean") && wf_exists(path))
+        const wf_value *present = wf_stored_archive_describe(folder->arena, path);
+        if (present && !wf_flag_at(present, "clean"))
             WF_TRY(wf_stored_archive_remove(path, err));
         WF_TRY(wf_tiers_download(&folder->tiers, label, path, err));
         out->grew = true;
