@@ -48,16 +48,32 @@ static void close_folder(entry_folder *folder)
 
 #define AUTO_FOLDER __attribute__((cleanup(close_folder)))
 
-static const char *entry_path(const entry_folder *folder, const char *key, const char *changes)
+/* `layout` is "" for an entry that fits any. */
+static const char *entry_path(const entry_folder *folder, const char *key, const char *changes,
+                              const char *layout)
 {
     wf_arena *arena = folder->arena;
-    return wf_path_join(arena, folder->path, wf_digest_name(arena, wf_format(arena, "%s\n%s", key, changes)));
+    return wf_path_join(arena, folder->path,
+                        wf_digest_name(arena, wf_format(arena, "%s\n%s%s", key, changes, layout)));
+}
+
+/* Finds the local entry, if any, that wfrun or a client in the job's layout has saved for one kind of source.
+ */
+static const wf_value *describe_entry(const entry_folder *folder, const char *key, const char *changes)
+{
+    const wf_value *label = wf_stored_archive_describe(folder->arena, entry_path(folder, key, changes, ""));
+    if (label)
+        return label;
+    return wf_stored_archive_describe(folder->arena,
+                                      entry_path(folder, key, changes, folder->cache->tiers.layout));
 }
 
 /* Whether the job may have a local entry. 0.1.0 gave no `changes` to most of what uncommitted work saved. */
 static bool is_visible(const wf_cache *cache, const wf_value *label)
 {
     const char *changes = wf_text_at(label, "changes");
+    if (!wf_fits_layout(label, cache->tiers.layout))
+        return false;
     if (wf_flag_at(label, "clean"))
         return true;
     return label && *cache->changes &&
@@ -69,8 +85,7 @@ static const wf_value *find_exact(const entry_folder *folder, const char *key)
 {
     const char *const sources[] = {folder->cache->changes, WF_UNCOMMITTED, ""};
     for (size_t i = 0; i < WF_COUNT(sources); i++) {
-        const wf_value *label =
-            wf_stored_archive_describe(folder->arena, entry_path(folder, key, sources[i]));
+        const wf_value *label = describe_entry(folder, key, sources[i]);
         if (is_visible(folder->cache, label) && wf_streq(wf_text_at(label, "key"), key))
             return label;
     }
@@ -128,7 +143,7 @@ static int read_entry(wf_cache_result *out, entry_folder *folder, const wf_value
     const char *key = wf_text_at(label, "key");
     const char *path = wf_get_text(label, "path");
     if (!path) {
-        path = entry_path(folder, key, "");
+        path = entry_path(folder, key, "", wf_text_at(label, "layout"));
         /* An entry of 0.1.0's uncommitted work may be in the way. */
         const wf_value *present = wf_stored_archive_describe(folder->arena, path);
         if (present && !wf_flag_at(present, "clean"))
@@ -202,8 +217,12 @@ int wf_cache_add(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, c
     const wf_value *scope = wf_value_at(cache->scopes, 0);
     AUTO_FOLDER entry_folder folder;
     open_folder(&folder, arena, cache, query, folder_name(arena, scope, query));
-    const char *path = entry_path(&folder, query->key, cache->changes);
+    const char *layout = query->is_clients ? cache->tiers.layout : NULL;
+    const char *path = wf_get_text(describe_entry(&folder, query->key, cache->changes), "path");
+    if (!path)
+        path = entry_path(&folder, query->key, cache->changes, layout ? layout : "");
     wf_value *label = wf_object(arena);
+    wf_set_text(arena, label, "layout", layout);
     wf_set_text(arena, label, "key", query->key);
     wf_set(arena, label, "scope", scope);
     wf_set_text(arena, label, "version", query->version);

@@ -19,7 +19,9 @@
  * ref whose runs may save it, and a version is a hash of its list of paths, both as on GitHub. A label is the
  * JSON object that describes an archive. A tier is a shared cache. A stem is the start of the names of a
  * remote entry's objects. An entry is clean if committed source made it: only such a one serves a commit, or
- * goes to the tiers. A client is a program that uses GitHub's services, such as @actions/cache. */
+ * goes to the tiers. A client is a program that uses GitHub's services, such as @actions/cache. It names
+ * files from the workspace, also those outside that, and unpacks them unchecked. So its entry serves only
+ * jobs with the same layout, which is where a job has its workspace and home. */
 #pragma once
 
 #include "cache/stored_archive.h"
@@ -45,6 +47,7 @@ typedef struct wf_cache_query {
     const char *key;
     const wf_value *restore_keys;
     const char *unscoped; /* the name of the folder in which 0.1.0 kept such entries, or NULL */
+    bool is_clients;      /* an entry that is added fits only the job's layout */
     const wf_stop *stop;
     /* Reads the stored archive that was found; NULL to only look. It gives WF_ENOTFOUND if that is gone,
      * WF_EINVAL if its digest is wrong, and WF_EDAMAGED if it is whole but of no use to this reader. */

@@ -114,7 +114,7 @@ static wf_value *shared_part(wf_arena *arena, const wf_value *label)
     wf_value *part = wf_object(arena);
     WF_EACH(entry, label) {
         if (entry->key &&
-            wf_word_in(entry->key, "key scope version paths repository size files sha256 created"))
+            wf_word_in(entry->key, "key scope version layout paths repository size files sha256 created"))
             wf_set(arena, part, entry->key, entry->value);
     }
     return part;
@@ -129,6 +129,8 @@ static int read_label(const wf_value **out, wf_open_tiers *tiers, size_t tier, c
     int status = wf_remote_entry_label(&stored, &tiers->stores[tier], stem, err);
     if (status == WF_OK && !wf_streq(stem, stem_of(tiers->arena, wf_text_at(stored, "key"))))
         status = wf_fail(err, WF_EDAMAGED, "%s is damaged: its label is another key's", stem);
+    if (status == WF_OK && !wf_fits_layout(stored, tiers->config->layout))
+        return WF_OK;
     if (status == WF_OK) {
         wf_value *label = shared_part(tiers->arena, stored);
         wf_set_number(tiers->arena, label, "tier", (double)tier);

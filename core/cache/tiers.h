@@ -14,7 +14,13 @@ typedef struct wf_tiers {
     wf_message_sink messages;
     const char *locks; /* see wf_object_store */
     bool may_write;
+    const char *layout; /* the job's; see cache.h */
 } wf_tiers;
+
+static inline bool wf_fits_layout(const wf_value *label, const char *layout)
+{
+    return !wf_find(label, "layout") || wf_streq(wf_text_at(label, "layout"), layout);
+}
 
 /* The tiers' folders for one repository, scope and version. One thread at a time. */
 typedef struct wf_open_tiers {

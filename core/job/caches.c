@@ -75,6 +75,17 @@ static const wf_value *scopes_of(wf_arena *arena, const wf_job_run *job)
     return scopes;
 }
 
+/* Sandboxes and containers share their clients' entries, as runners and containers do on GitHub. A job on the
+ * host must not unpack those, since they may name any of the user's files. */
+static const char *layout_of(wf_arena *arena, const wf_job_run *job)
+{
+    if (job->places.box)
+        return "isolated";
+    const char *home = wf_path_resolve(arena, "/", wf_text_at(job->places.env, "HOME"));
+    return wf_digest_name(arena, wf_format(arena, "%s\n%s", wf_path_relative(arena, job->workspace, home),
+                                           wf_path_relative(arena, job->workspace, "/")));
+}
+
 wf_cache wf_job_cache(wf_arena *arena, const wf_job_run *job, wf_message_sink messages)
 {
     const wf_run_config *config = job->config;
@@ -88,7 +99,8 @@ wf_cache wf_job_cache(wf_arena *arena, const wf_job_run *job, wf_message_sink me
                              .net = &config->net,
                              .messages = messages,
                              .locks = wf_downloads_locks(arena, config->store.cache),
-                             .may_write = !wf_job_why_not_shared(job)};
+                             .may_write = !wf_job_why_not_shared(job),
+                             .layout = layout_of(arena, job)};
     return cache;
 }
 

@@ -82,6 +82,15 @@ class SharedCaches(Toolkit):
                    run("sha256sum -c sums")])
         self.run_it(trace=["undefined k"], has=["found it in the cache tier"], lacks=["warning"])
 
+    def test_a_clients_entry_serves_only_jobs_that_have_their_home_in_the_same_place(self):
+        self.write("../home/.config/wfrun/config.yml", f"cache-tiers: [{self.scratch}/tier]")
+        self.jobs([script("note(await cache.restoreCache(['~/tool'], 'k-2', ['k-']), await cache.restoreCache(['~/tool'], 'k-1'))"),
+                   run("""cat ~/tool/t >> "$TRACE" || :; mkdir -p ~/tool; echo "$WHERE" > ~/tool/t"""),
+                   script("await cache.saveCache(['~/tool'], 'k-1')"), run("rm -r ~/tool")])
+        for trace in (["undefined undefined"], ["k-1 k-1"]):
+            for self.isolation in ("sandbox", "host"):
+                self.run_it("--env", f"WHERE={self.isolation}", trace=trace + [self.isolation] * (trace == ["k-1 k-1"]))
+
     def test_the_client_is_told_the_cache_mode(self):
         self.jobs([script("note(process.env.ACTIONS_CACHE_MODE, await cache.saveCache(['script'], 'k'))")],
                   **{"cache-mode": "read"})

@@ -31,6 +31,7 @@ static int read_query(wf_cache_query *out, const wf_twirp_call *call, wf_error *
     *out = (wf_cache_query){.version = wf_job_storable_key(call->arena, call->job, version),
                             .key = wf_job_storable_key(call->arena, call->job, key),
                             .restore_keys = wf_value_get(call->given, "restore_keys"),
+                            .is_clients = true,
                             .stop = call->request->stop};
     if (wf_value_count(out->restore_keys) >= MAX_KEYS)
         return wf_fail(err, WF_EINVAL, "a restore may have at most %d keys", MAX_KEYS);

@@ -51,6 +51,7 @@ static void try_cache(wf_arena *arena, wf_span input, const char *workspace)
     wf_value *scopes = wf_array(arena);
     wf_push(arena, scopes, wf_string(arena, "refs/heads/main"));
     wf_cache cache = {.folder = fuzz_path(arena, "store/cache"),
+                      .tiers.layout = "isolated",
                       .repository = "a/b",
                       .server = "",
                       .scopes = scopes,
