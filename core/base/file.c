@@ -165,6 +165,26 @@ int wf_create_file(const char *path, wf_span content, wf_error *err)
     return status;
 }
 
+int wf_open_draft_file(int *fd, const char **path, wf_arena *arena, const char *folder, wf_error *err)
+{
+    char *name = (char *)wf_path_join(arena, folder, WF_DRAFT_MARK "XXXXXX");
+    WF_TRY(wf_arena_check(arena, err));
+    *fd = mkostemp(name, O_CLOEXEC);
+    if (*fd < 0)
+        return wf_fail_errno(err, "write in %s", folder);
+    *path = name;
+    return WF_OK;
+}
+
+int wf_open_nameless_file(int *fd, const char *folder, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *path = "";
+    WF_TRY(wf_open_draft_file(fd, &path, &arena, folder, err));
+    unlink(path);
+    return WF_OK;
+}
+
 int wf_replace_file_by(const char *path, wf_content_writer *writer, void *user, wf_error *err)
 {
     char draft[PATH_MAX + 16];

@@ -44,6 +44,11 @@ WF_MUST_USE int wf_replace_file(const char *path, wf_span content, wf_error *err
 typedef int wf_content_writer(void *user, int fd, const char *path, wf_error *err);
 /* Replaces a file in the same way by what `writer` writes. If that fails, the file stays as it was. */
 WF_MUST_USE int wf_replace_file_by(const char *path, wf_content_writer *writer, void *user, wf_error *err);
+/* Makes an empty file in `folder`, with a new name that has WF_DRAFT_MARK in it. */
+WF_MUST_USE int wf_open_draft_file(int *fd, const char **path, wf_arena *arena, const char *folder,
+                                   wf_error *err);
+/* Makes such a file and removes its name, for data that may be too large for memory. */
+WF_MUST_USE int wf_open_nameless_file(int *fd, const char *folder, wf_error *err);
 /* Copies a file's content to a temporary file, and renames that to `to`. */
 WF_MUST_USE int wf_copy_file(const char *from, const char *to, wf_error *err);
 bool wf_exists(const char *path);

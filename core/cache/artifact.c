@@ -317,7 +317,7 @@ int wf_artifact_serve(wf_served_artifact *out, wf_arena *arena, const wf_value *
     if (wf_flag_at(label, "zip"))
         return wf_arena_check(arena, err);
     WF_AUTO_FD int converted = -1;
-    WF_TRY(wf_draft_folder_create(&converted, &out->file, arena, drafts, err));
+    WF_TRY(wf_open_draft_file(&converted, &out->file, arena, drafts->path, err));
     wf_repacking repacking = {.format = is_unarchived ? WF_BARE_FILE : WF_ZIP, .stop = stop};
     return wf_repack(converted, archive, &repacking, err);
 }

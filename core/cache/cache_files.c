@@ -96,7 +96,7 @@ static const char *workspace_name(wf_arena *arena, const char *name, const void 
 static int convert(int *fd, const char **file, wf_arena *arena, const wf_draft_folder *drafts, int from,
                    const wf_repacking *repacking, wf_error *err)
 {
-    if (wf_draft_folder_create(fd, file, arena, drafts, err) < 0)
+    if (wf_open_draft_file(fd, file, arena, drafts->path, err) < 0)
         return wf_recode(err, WF_ESYSTEM);
     int status = wf_repack(*fd, from, repacking, err);
     return status == WF_EINVAL ? wf_recode(err, WF_EDAMAGED) : status;

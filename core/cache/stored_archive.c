@@ -43,18 +43,6 @@ void wf_draft_folder_close(wf_draft_folder *draft)
     draft->path = NULL;
 }
 
-int wf_draft_folder_create(int *fd, const char **path, wf_arena *arena, const wf_draft_folder *draft,
-                           wf_error *err)
-{
-    char *name = (char *)wf_path_join(arena, draft->path, "XXXXXX");
-    WF_TRY(wf_arena_check(arena, err));
-    *fd = mkostemp(name, O_CLOEXEC);
-    if (*fd < 0)
-        return wf_fail_errno(err, "write in %s", draft->path);
-    *path = name;
-    return WF_OK;
-}
-
 static const char *archive_name(const wf_value *label)
 {
     return wf_flag_at(label, "zip") ? "files.zip" : "files.tar.zst";

@@ -16,9 +16,6 @@ typedef struct wf_draft_folder {
 /* Makes a draft folder in `parent`, and that too if it is missing. */
 WF_MUST_USE int wf_draft_folder_open(wf_draft_folder *draft, wf_arena *arena, const char *parent,
                                      wf_error *err);
-/* Makes an empty file in a draft folder, and opens it. Any thread. */
-WF_MUST_USE int wf_draft_folder_create(int *fd, const char **path, wf_arena *arena,
-                                       const wf_draft_folder *draft, wf_error *err);
 /* Removes a draft folder with all that it holds. */
 void wf_draft_folder_close(wf_draft_folder *draft);
 

@@ -1,6 +1,7 @@
 /* Writes a checkout's private .git. It borrows objects until it is moved to its place. */
 #include "git/checkout_parts.h"
 
+#include "git/config_text.h"
 #include "git/origin.h"
 #include "git/ref_name.h"
 
@@ -14,18 +15,6 @@ static int write_git_file(wf_checkout_work *work, const char *name, const char *
     if (strchr(name, '/'))
         WF_TRY(wf_make_folders(wf_path_parent(work->arena, path), 0777, work->err));
     return wf_write_file(path, wf_span_of(text), work->err);
-}
-
-/* Adds a line of git's configuration, with `value` quoted between `before` and `after`. */
-static void add_setting(wf_buf *config, const char *before, const char *value, const char *after)
-{
-    wf_buf_printf(config, "%s\"", before);
-    for (; *value; value++) {
-        if (*value == '"' || *value == '\\')
-            wf_buf_putc(config, '\\');
-        wf_buf_putc(config, (char)(*value == '\n' ? ' ' : *value));
-    }
-    wf_buf_printf(config, "\"%s\n", after);
 }
 
 const char *wf_checkout_origin(const wf_checkout_work *work)
@@ -54,13 +43,13 @@ static int write_config(wf_checkout_work *work)
                     "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n");
     const char *origin = wf_checkout_origin(work);
     if (origin)
-        add_setting(&config, "[remote \"origin\"]\n\turl = ", origin,
-                    "\n\tfetch = +refs/heads/*:refs/remotes/origin/*");
+        wf_buf_printf(&config,
+                      "[remote \"origin\"]\n\turl = %s\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n",
+                      wf_git_quoted(work->arena, origin));
     const char *branch = wf_git_branch_name(work->result.ref);
-    if (origin && branch) {
-        add_setting(&config, "[branch ", branch, "]\n\tremote = origin");
-        add_setting(&config, "\tmerge = ", work->result.ref, "");
-    }
+    if (origin && branch)
+        wf_buf_printf(&config, "[branch %s]\n\tremote = origin\n\tmerge = %s\n",
+                      wf_git_quoted(work->arena, branch), wf_git_quoted(work->arena, work->result.ref));
     if (request->run.config)
         wf_buf_puts(&config, request->run.config);
     else if (request->work_config && work->result.with_changes)

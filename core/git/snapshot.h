@@ -16,7 +16,7 @@
  *   After a checkout    edits (what a person changed); update (to another snapshot); dissociate (copies
  *                       what it borrows)
  *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)
- *   Helpers             address, ref_name, history, tree_diff, libgit2 and allocator.c
+ *   Helpers             address, ref_name, config_text, history, tree_diff, libgit2 and allocator.c
  *   mirror/             copies of other repositories; see mirror/mirror.h
  *
  * A plain folder is one that is no repository. An object folder holds git objects that are ours.

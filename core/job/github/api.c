@@ -6,8 +6,6 @@
 #include "model/secrets.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 enum { MAX_BODY = 8 << 20, MAX_BODY_VALUES = 100000 };
@@ -23,25 +21,6 @@ static bool is_read(const wf_incoming *request)
 static const char *in_run_folder(const wf_api_call *call, const char *name)
 {
     return wf_path_join(call->request->arena, call->job->config->record.folder, name);
-}
-
-static int open_draft(int *fd, const char **path, const wf_api_call *call, wf_error *err)
-{
-    char *draft = (char *)in_run_folder(call, "api" WF_DRAFT_MARK "XXXXXX");
-    WF_TRY(wf_arena_check(call->request->arena, err));
-    *fd = mkostemp(draft, O_CLOEXEC);
-    if (*fd < 0)
-        return wf_fail_errno(err, "make a file in %s", call->job->config->record.folder);
-    *path = draft;
-    return WF_OK;
-}
-
-int wf_api_open_spool(int *out, const wf_api_call *call, wf_error *err)
-{
-    const char *path = "";
-    WF_TRY(open_draft(out, &path, call, err));
-    unlink(path);
-    return WF_OK;
 }
 
 int wf_api_keep_upload(wf_api_call *call, wf_error *err)
@@ -60,18 +39,6 @@ int wf_api_keep_upload(wf_api_call *call, wf_error *err)
 
 /* Asking Lua. */
 
-/* Waits until no other job of the run is in a write, so that each write sees all those before it. Ids do not
- * depend on this, so a file system without locks is no error. */
-static int await_turn(int *lock, const wf_api_call *call, wf_error *err)
-{
-    enum { RETRY_MS = 5 };
-    const char *path = in_run_folder(call, "writes.lock");
-    WF_TRY(wf_arena_check(call->request->arena, err));
-    while (wf_lock(lock, path, LOCK_EX | LOCK_NB, err) == WF_EEXISTS)
-        WF_TRY(wf_stop_wait(call->request->stop, -1, 0, wf_now() + RETRY_MS, err));
-    return WF_OK;
-}
-
 /* Sets the call's answer. */
 static int ask(wf_api_call *call, wf_error *err)
 {
@@ -79,7 +46,7 @@ static int ask(wf_api_call *call, wf_error *err)
     wf_job_api *api = &job->github.api;
     WF_AUTO_FD int lock = -1;
     if (!is_read(call->request))
-        WF_TRY(await_turn(&lock, call, err));
+        WF_TRY(wf_github_lock_writes(&lock, call->request, err));
     pthread_mutex_lock(&api->lock);
     int status = job->config->scripting->answer(&api->script, job->session, call, err);
     pthread_mutex_unlock(&api->lock);
@@ -115,7 +82,7 @@ static int send_file(const wf_api_call *call, int *fd, wf_error *err)
 static int send_git_output(const wf_api_call *call, wf_error *err)
 {
     WF_AUTO_FD int fd = -1;
-    WF_TRY(wf_api_open_spool(&fd, call, err));
+    WF_TRY(wf_open_nameless_file(&fd, call->job->config->record.folder, err));
     WF_TRY(wf_api_git_to_file(fd, call, wf_value_get(call->answer, "git"), err));
     return send_file(call, &fd, err);
 }
@@ -233,7 +200,8 @@ static int read_body(wf_api_call *call, wf_error *err)
     if (!wf_streq(request->method, "POST") || !strstr(call->path, "/releases/") ||
         !wf_ends_with(call->path, "/assets"))
         return wf_read_body(request, MAX_BODY, on_body);
-    WF_TRY(open_draft(&call->upload.fd, &call->draft, call, err));
+    WF_TRY(wf_open_draft_file(&call->upload.fd, &call->draft, request->arena,
+                              call->job->config->record.folder, err));
     WF_TRY(wf_hashed_file_start(&call->upload, call->upload.fd, request->stop, err));
     return wf_stream_body(request, MAX_ASSET, write_upload, on_upload);
 }

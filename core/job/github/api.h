@@ -50,8 +50,6 @@ int wf_api_handle(wf_incoming *request, wf_error *err);
 void wf_api_close(struct wf_job_run *job);
 /* Stores the asset that a call has uploaded, under its digest. */
 WF_MUST_USE int wf_api_keep_upload(wf_api_call *call, wf_error *err);
-/* Opens a file without a name in the run's folder, for an answer that may be too large for memory. */
-WF_MUST_USE int wf_api_open_spool(int *out, const wf_api_call *call, wf_error *err);
 
 /* api_forward.c */
 

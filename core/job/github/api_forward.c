@@ -172,7 +172,7 @@ int wf_api_forward(int *status, wf_api_call *call, wf_error *err)
     else if (request->body.len)
         sent.body = wf_http_body_text(request->body);
     WF_TRY(wf_arena_check(request->arena, err));
-    WF_TRY(wf_api_open_spool(&spool, call, err));
+    WF_TRY(wf_open_nameless_file(&spool, call->job->config->record.folder, err));
     wf_http_response response;
     if (wf_http_send(&response, request->arena, &sent, err) < 0)
         return wf_recode(err, WF_EUNREACHABLE);

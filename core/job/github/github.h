@@ -17,7 +17,7 @@
  *   api.h          the REST and GraphQL API
  *   writes.c       stores writes, held or sent, as events
  *   twirp.h        the cache and artifact services: cache_service.c and artifact_service.c
- *   blobs.h        their uploads and downloads, at signed URLs
+ *   blobs.h        their transfers, at signed URLs: blob_uploads.c and blob_downloads.c
  *
  * Handlers run on the server's threads, several at once and beside the job's steps. Of the job they may use
  * what is constant once its place is open, its log and masker, and the functions that any thread may call. */
@@ -115,6 +115,9 @@ typedef struct wf_github_write {
     bool deletes;       /* it deletes the subject */
 } wf_github_write;
 
+/* Takes the run's lock on writes, so that each sees all those before it. Ids do not depend on this, so a file
+ * system without locks is no error. The caller closes *lock. */
+WF_MUST_USE int wf_github_lock_writes(int *lock, const wf_incoming *request, wf_error *err);
 /* Stores a write with the run, masked, and has it listed in the summary and the report. Any thread. */
 void wf_github_store_write(const struct wf_job_run *job, wf_github_write write);
 

@@ -3,8 +3,6 @@
 #include "job/internal.h"
 #include "process/child.h"
 
-#include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 /* That of a push is GitHub's. A fetch sends only the ids of what it wants and has. */
@@ -30,16 +28,6 @@ static void release(wf_incoming *request)
 static void refuse_in_text(wf_incoming *request, int status, const char *message)
 {
     wf_respond(request, status, "text/plain", wf_span_of(wf_format(request->arena, "%s\n", message)));
-}
-
-static int open_nameless_file(int *out, wf_arena *arena, const char *folder, wf_error *err)
-{
-    char *path = (char *)wf_path_join(arena, folder, "transfer-XXXXXX");
-    WF_TRY(wf_arena_check(arena, err));
-    *out = mkostemp(path, O_CLOEXEC);
-    if (*out < 0 || unlink(path) < 0)
-        return wf_fail_errno(err, "make a file in %s", folder);
-    return WF_OK;
 }
 
 static int add_to_body(wf_incoming *request, wf_span bytes, wf_error *err)
@@ -160,7 +148,7 @@ static int answer_push(wf_incoming *request, wf_error *err)
                                .repository = self->repository,
                                .is_sent = self->is_sent};
     WF_AUTO_FD int lock = -1;
-    WF_TRY(wf_lock(&lock, wf_path_join(request->arena, self->repository, "push.lock"), LOCK_EX, err));
+    WF_TRY(wf_github_lock_writes(&lock, request, err));
     WF_TRY(wf_push_begin(&context, err));
     int status = answer(request, err);
     wf_error later;
@@ -184,15 +172,14 @@ int wf_github_serve_origin(wf_incoming *request, wf_error *err)
     self->is_sent = wf_github_pushes_to_user(job) && wf_starts_with(self->path, WF_SENT_PATH "/");
     if (self->is_sent)
         self->path += strlen(WF_SENT_PATH);
-    /* The other paths are those of git's dumb protocol, which would hand out the files of the user's packs.
-     */
+    /* The other paths are those of git's dumb protocol, which would hand out the user's packs. */
     bool is_listing = wf_streq(self->path, "/info/refs") && wf_find(request->query, "service");
     bool is_push = wf_streq(self->path, "/git-receive-pack");
     if (!is_listing && !is_push && !wf_streq(self->path, "/git-upload-pack"))
         return wf_github_refuse_unserved(request);
     WF_TRY(wf_github_repository(&self->repository, request->arena, job, err));
-    WF_TRY(open_nameless_file(&self->body, request->arena, self->repository, err));
-    WF_TRY(open_nameless_file(&self->answer, request->arena, self->repository, err));
+    WF_TRY(wf_open_nameless_file(&self->body, self->repository, err));
+    WF_TRY(wf_open_nameless_file(&self->answer, self->repository, err));
     if (is_push)
         return wf_stream_body(request, MAX_PUSH, add_to_body, answer_push);
     return wf_stream_body(request, MAX_FETCH, add_to_body, answer_fetch);

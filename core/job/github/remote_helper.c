@@ -4,6 +4,7 @@
  * the PATH. It runs remote_helper.sh from the job's folder of scripts, so the checkout holds no token, and
  * works in any job that it is passed to. */
 #include "base/embed.h"
+#include "git/config_text.h"
 #include "git/origin.h"
 #include "job/command_parts.h"
 #include "model/secrets.h"
@@ -80,20 +81,6 @@ int wf_github_write_remote_helper(const wf_job_run *job, wf_error *err)
     return wf_job_write_file(job, path, (wf_span){script.ptr, script.len}, err);
 }
 
-/* Gives text in the quotes of git's configuration. */
-static const char *quoted(wf_arena *arena, const char *text)
-{
-    WF_AUTO_BUF wf_buf out = {0};
-    wf_buf_putc(&out, '"');
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\')
-            wf_buf_putc(&out, '\\');
-        wf_buf_putc(&out, (char)(*text == '\n' ? ' ' : *text));
-    }
-    wf_buf_putc(&out, '"');
-    return wf_buf_keep(&out, arena);
-}
-
 /* Adds the alias for the helper `name`. A Docker action sees the script at another path, as a later job may,
  * and so the variable comes first. A command such as sudo drops that. */
 static void add_alias(wf_buf *config, wf_arena *arena, const wf_job_run *job, const char *name,
@@ -103,15 +90,17 @@ static void add_alias(wf_buf *config, wf_arena *arena, const wf_job_run *job, co
     wf_buf_puts(&command, "!script=${GITHUB_EVENT_PATH%/*}/" SCRIPT_NAME "; [ -f \"$script\" ] || script=");
     wf_shell_quote(&command, wf_path_join(arena, job->commands, SCRIPT_NAME));
     wf_buf_printf(&command, "; exec sh \"$script\" %s", mode);
-    wf_buf_printf(config, "[alias]\n\tremote-%s = %s\n", name, quoted(arena, wf_buf_keep(&command, arena)));
+    wf_buf_printf(config, "[alias]\n\tremote-%s = %s\n", name,
+                  wf_git_quoted(arena, wf_buf_keep(&command, arena)));
 }
 
 /* Has git give the URLs that start with `prefix` to a helper. `key` is insteadOf or pushInsteadOf. */
 static void add_rewrite(wf_buf *config, wf_arena *arena, const char *helper, const char *key,
                         const char *prefix)
 {
-    wf_buf_printf(config, "[url %s]\n\t%s = %s\n", quoted(arena, wf_format(arena, "%s::%s", helper, prefix)),
-                  key, quoted(arena, prefix));
+    wf_buf_printf(config, "[url %s]\n\t%s = %s\n",
+                  wf_git_quoted(arena, wf_format(arena, "%s::%s", helper, prefix)), key,
+                  wf_git_quoted(arena, prefix));
 }
 
 /* Has the helper see every push to a server or to the user's remote, so that it can refuse uncommitted work.
@@ -154,7 +143,7 @@ const char *wf_github_origin_config(wf_arena *arena, const wf_job_run *job)
     wf_buf_puts(&config, "[remote \"origin\"]\n\tvcs = wfrun\n");
     if (users_url(arena, job)) {
         wf_buf_printf(&config, "\tpushurl = %s\n",
-                      quoted(arena, wf_format(arena, "wfrun-push::%s", own_url)));
+                      wf_git_quoted(arena, wf_format(arena, "wfrun-push::%s", own_url)));
     } else {
         add_rewrite(&config, arena, "wfrun-push", "pushInsteadOf", wf_format(arena, "%s.git", own_url));
         add_token_rewrites(&config, arena, github);
@@ -164,7 +153,7 @@ const char *wf_github_origin_config(wf_arena *arena, const wf_job_run *job)
     /* The longest prefix wins, so this keeps the guard out of `git remote -v`. A box has no credentials for a
      * push to this very URL. */
     if (job->places.box)
-        wf_buf_printf(&config, "[url %s]\n\tpushInsteadOf = %s\n", quoted(arena, own_url),
-                      quoted(arena, own_url));
+        wf_buf_printf(&config, "[url %s]\n\tpushInsteadOf = %s\n", wf_git_quoted(arena, own_url),
+                      wf_git_quoted(arena, own_url));
     return wf_buf_keep(&config, arena);
 }

@@ -1,5 +1,18 @@
-/* Stores a job's writes to GitHub as events. */
+/* Puts the run's writes to GitHub in order, and stores them as events. */
 #include "job/internal.h"
+
+#include <sys/file.h>
+
+int wf_github_lock_writes(int *lock, const wf_incoming *request, wf_error *err)
+{
+    enum { RETRY_MS = 5 };
+    const wf_job_run *job = request->user;
+    const char *path = wf_path_join(request->arena, job->config->record.folder, "writes.lock");
+    WF_TRY(wf_arena_check(request->arena, err));
+    while (wf_lock(lock, path, LOCK_EX | LOCK_NB, err) == WF_EEXISTS)
+        WF_TRY(wf_stop_wait(request->stop, -1, 0, wf_now() + RETRY_MS, err));
+    return WF_OK;
+}
 
 /* Copies a value with its keys masked. Events have only their strings masked, but here a job chose the keys.
  */

@@ -93,8 +93,8 @@ class Access(ApiCase):
                     self.assertIn(b" 413 ", connection.recv(100))
             with send_head(f"{assets}?name=cut", 100) as connection:
                 connection.sendall(b"x" * 50)
-                self.wait_until(lambda: list(self.state.glob("runs/1/api.new-*")), "the upload has begun")
-            self.wait_until(lambda: not list(self.state.glob("runs/1/api.new-*")), "the upload is dropped")
+                self.wait_until(lambda: list(self.state.glob("runs/1/.new-*")), "the upload has begun")
+            self.wait_until(lambda: not list(self.state.glob("runs/1/.new-*")), "the upload is dropped")
             self.assertEqual(api.get(assets), [])
             large = {"event_type": "large", "client_payload": "x" * (7 << 20)}
             self.assertEqual([api.send("POST", "dispatches", large, status=...).status for _ in range(3)], [204, 204, 403])
