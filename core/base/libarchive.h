@@ -85,4 +85,4 @@ WF_MUST_USE int wf_libarchive_load(wf_error *err);
 locale_t wf_enter_utf8_locale(void);
 /* Gives the thread back the locale that wf_enter_utf8_locale returned. */
 void wf_leave_utf8_locale(const locale_t *before);
-#define WF_AUTO_LOCALE __attribute__((cleanup(wf_leave_utf8_locale)))
+#define WF_AUTO_LOCALE __attribute__((cleanup(wf_leave_utf8_locale), unused))

@@ -86,7 +86,7 @@ class Pipeline:
         self.run_it(has=["precision tests passed on the base"], lacks=["The tests cover less"])
         jobs = self.check(GREEN, {"source", "coverage"})
         self.assertEqual(jobs["test"]["outputs"], {"unit_status": "0"})
-        self.assertEqual(self.stored_builds(), self.sh("git rev-parse HEAD").split())
+        self.assertEqual(self.stored_builds(), [json.loads((self.state / "runs/1/run.json").read_text())["github"]["sha"]])
         self.assertIn("passed on 1 card(s)", self.wfrun("logs", "--job", "one-card"))
         self.assertIn("passed on 2 card(s)", self.wfrun("logs", "--job", "all-cards"))
         self.assertRegex(self.wfrun("logs", "--job", "build"), r"Misses: +4 / 4")

@@ -47,8 +47,10 @@ def public_folder():
 
 @once
 def public_wfrun():
-    """The build folder may be closed to other users."""
-    return shutil.copy(harness.WFRUN, public_folder())
+    """The build folder may be closed to other users. If this process wrote the copy, a child that another thread starts
+    could hold it open, and it could not be run meanwhile."""
+    subprocess.run(["cp", harness.WFRUN, public_folder() / "wfrun"], check=True)
+    return str(public_folder() / "wfrun")
 
 
 def base_layer():

@@ -2,9 +2,9 @@
 
 import json
 import os
-import shutil
 import subprocess
 
+import boxes
 import harness
 import oci
 
@@ -22,7 +22,7 @@ class ImageCase(harness.Case):
         self.env.pop("REGISTRY_AUTH_FILE", None)
         self.prefix, self.program = [], harness.WFRUN
         if self.variant == "user" and os.geteuid() == 0:
-            self.program = shutil.copy(harness.WFRUN, self.scratch)
+            self.program = boxes.public_wfrun()
             self.prefix = ["setpriv", f"--reuid={STRANGER}", f"--regid={STRANGER}", "--clear-groups"]
             os.chown(self.scratch, STRANGER, STRANGER)
             self.drop_line_counts()

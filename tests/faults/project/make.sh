@@ -1,7 +1,7 @@
 # Fails unless the checkout, and the cache entry if there was one, are whole.
 sha256sum --quiet -c sums
 [ "$(git rev-parse HEAD)" = "$GITHUB_SHA" ]
-[ "$(git status --porcelain --ignored -- . ':!deps' | tr -d '\n')" = "A  hashM  src/changedA  src/newA  sums" ]
+[ "$(git status --porcelain --ignored -- . ':!deps' && git ls-files ignored excluded src/new)" = src/new ]
 [ "$HASH" = "$(cat hash)" ]
 setsid sleep 600 > /dev/null 2>&1 &
 if [ ! -e deps ]; then

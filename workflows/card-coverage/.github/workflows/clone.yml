@@ -24,7 +24,7 @@ jobs:
           echo "can_skip=$skip" >> "$GITHUB_OUTPUT"
       - name: Merge the base branch
         run: |
-          git -c user.name=CI -c user.email=ci@example.com merge --autostash --no-edit "origin/$GITHUB_BASE_REF"
+          git -c user.name=CI -c user.email=ci@example.com merge --no-edit "origin/$GITHUB_BASE_REF"
           tar -cf "$RUNNER_TEMP/source.tar" --exclude=.git .
       - uses: actions/upload-artifact@v4
         if: steps.bypass.outputs.can_skip != 'true'
