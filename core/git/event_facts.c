@@ -55,6 +55,21 @@ static int add_pushed_commits(wf_value *commits, const fact_reader *reader, cons
     return WF_OK;
 }
 
+/* Finds the last commit that the upstream has too. *out stays NULL if that is the tip, or if there is none.
+ */
+static int find_last_pushed(const char **out, const fact_reader *reader)
+{
+    const char *upstream = wf_get_text(reader->facts, "upstream");
+    wf_git_comparison comparison = {0};
+    if (!upstream || wf_streq(upstream, reader->tip))
+        return WF_OK;
+    WF_TRY(wf_git_compare(&comparison, reader->arena, reader->repository, reader->shallow, upstream,
+                          reader->tip, reader->err));
+    if (wf_value_count(comparison.ahead) && wf_value_count(comparison.merge_bases))
+        *out = wf_value_text(wf_value_at(comparison.merge_bases, 0));
+    return WF_OK;
+}
+
 static int describe_push(const fact_reader *reader, const git_commit *head, const char *given)
 {
     wf_arena *arena = reader->arena;
@@ -63,6 +78,8 @@ static int describe_push(const fact_reader *reader, const git_commit *head, cons
     const char *before = NULL;
     if (given)
         before = wf_git_peel_id(arena, reader->repository, given);
+    else
+        WF_TRY(find_last_pushed(&before, reader));
     bool is_last_commit = !before;
     if (is_last_commit && git_commit_parentcount(head))
         before = wf_git_hex(arena, git_commit_parent_id(head, 0));

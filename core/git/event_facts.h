@@ -11,8 +11,8 @@
  * commit.
  *
  * With `is_push` it also adds `before`, `forced`, and `commits`, the descriptions of those after `before`,
- * oldest first. If the given `before` is NULL or no commit here, it is the tip's parent, and absent without
- * one.
+ * oldest first. Unless `before` is given, it is the last commit that the `upstream` in `facts` has too. If
+ * that is the tip, or no commit here, it is the tip's parent, and absent without one.
  *
  * For a pull request it adds `base` and `merge` as the snapshot has them, and `size`:
  * {commits, changed_files, additions, deletions}. */

@@ -1,6 +1,7 @@
 #include "git/repo_info.h"
 
 #include "git/libgit2.h"
+#include "git/ref_name.h"
 
 const char *wf_git_find_root(wf_arena *arena, const char *folder)
 {
@@ -94,14 +95,28 @@ static const char *ref_at(wf_arena *arena, git_repository *repository, const cha
     return found;
 }
 
+static const char *remote_commit(wf_arena *arena, git_repository *repository, const char *branch)
+{
+    const char *remote = wf_git_main_remote(arena, repository);
+    return wf_git_peel(arena, repository, wf_format(arena, "refs/remotes/%s/%s", remote, branch));
+}
+
 /* Gives the commit of a branch as the main remote has it, or else as the user has it; or NULL. */
 static const char *branch_commit(wf_arena *arena, git_repository *repository, const char *name)
 {
-    const char *remote = wf_git_main_remote(arena, repository);
-    const char *commit = wf_git_peel(arena, repository, wf_format(arena, "refs/remotes/%s/%s", remote, name));
+    const char *commit = remote_commit(arena, repository, name);
     if (commit)
         return commit;
     return wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", name));
+}
+
+static const char *upstream_commit(wf_arena *arena, git_repository *repository, const wf_value *info)
+{
+    const char *branch = wf_git_branch_name(wf_get_text(info, "ref"));
+    const char *commit = branch ? remote_commit(arena, repository, branch) : NULL;
+    if (commit || !wf_get_text(info, "default_branch"))
+        return commit;
+    return branch_commit(arena, repository, wf_text_at(info, "default_branch"));
 }
 
 const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *name)
@@ -221,6 +236,7 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
     }
     describe_objects(info, arena, repository, fetched);
     wf_set_text(arena, info, "default_branch", default_branch(arena, repository));
+    wf_set_text(arena, info, "upstream", upstream_commit(arena, repository, info));
     wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository, NULL);
     if (url)

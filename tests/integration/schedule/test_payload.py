@@ -70,9 +70,9 @@ class Payload(Case):
             payload = self.payload("push", given)
             return [commit["message"] for commit in payload["commits"]], payload["forced"], payload["created"]
 
-        first, other = self.sh("git rev-parse main~ main").split()
-        self.assertEqual(summary(), (["Third"], False, False))
-        self.assertEqual(summary({"before": first}), (["Second", "Third"], False, False))
+        second, other = self.sh("git rev-parse topic~ main").split()
+        self.assertEqual(summary(), (["Second", "Third"], False, False))
+        self.assertEqual(summary({"before": second}), (["Third"], False, False))
         self.assertEqual(summary({"before": other}), (["Second", "Third"], True, False))
         self.sh("git checkout -q main; git merge -q -m Merge topic")
         self.assertEqual(summary(), (["Second", "Third", "Merge"], False, False))
@@ -95,6 +95,24 @@ class Payload(Case):
             self.write("../given.json", json.dumps({"before": first}))
             found = self.json("eval", "github.event.commits.*.id", "--payload", "../given.json")
             self.assertEqual(sorted(found), sorted(wanted), f"{before}..{after}")
+
+
+class Unpushed(Case):
+    def test_a_push_has_all_that_is_not_pushed(self):
+        def assert_range(script, before, subjects):
+            self.sh(f"made() {{ git commit -q --allow-empty -m $1; git tag $1; }}; {script}")
+            self.run_it(trace=[self.sh(f"git rev-parse {before}").strip(), subjects, "false"])
+        self.yaml_steps("""
+            - run: printf '%s\\n' ${{ github.event.before }} "${{ join(github.event.commits.*.message) }}"
+                ${{ github.event.forced }} >> $TRACE""")
+        self.commit()
+        assert_range("made a; made b; git update-ref refs/remotes/origin/main b", "a", "b")
+        assert_range("made c; made d", "b", "c,d")
+        assert_range("touch untracked", "b", "c,d,d")
+        assert_range("rm untracked; git checkout -qb topic; made e", "b", "c,d,e")
+        assert_range("git update-ref refs/remotes/origin/topic e; touch untracked", "e", "e")
+        assert_range("rm untracked; git reset -q --hard d; made f; made g", "d", "f,g")
+        assert_range("git reset -q --hard d", "c", "d")
 
 
 class GivenVariables(Case):
