@@ -200,8 +200,8 @@ class Publishing(ApiCase):
             with self.api(*flags) as api:
                 api.post("issues/5/comments", {"body": "Hello"})
                 api.post("/repos/acme/other/issues", {"title": "Hello"})
-                api.graphql("mutation { addStar(input: {}) { clientMutationId } }")
-            self.assertEqual((self.reasons(), self.github.requests), ([reason] * 3, []))
+                api.graphql("mutation { addStar(input: {}) { clientMutationId } }", status=501)
+            self.assertEqual((self.reasons(), self.github.requests), ([reason] * 2, []))
 
     def test_writes_are_sent_and_github_answers_what_they_change(self):
         self.github.answers["/api/v3/repos/acme/app/labels"] = (403, {}, {"message": "No"})
@@ -230,11 +230,11 @@ class Publishing(ApiCase):
             release = api.post("releases", {"tag_name": "v1", "target_commitish": api.sha[:7]})
             api.post(release["assets_url"] + "?name=app", b"bytes")
             api.call("PUT", "contents/copy", {"message": "M", "content": "d29yaw=="})
-            api.post(f"actions/runs/{api.run}/cancel", {})
+            api.post(f"actions/runs/{api.run}/cancel", {}, status=501)
             api.post("releases", {"tag_name": "v2", "draft": True})
             api.post("deployments", {"ref": "v1"})
         self.assertEqual(self.github.requests, [])
-        self.assertEqual(len(list(filter(None, self.reasons()))), 10)
+        self.assertEqual(len(list(filter(None, self.reasons()))), 9)
         self.assertIn("to success (it is about the commit of uncommitted work)", self.output)
 
     def test_only_a_pull_request_that_the_user_named_gets_comments(self):
@@ -245,7 +245,9 @@ class Publishing(ApiCase):
             api.call("PATCH", comment["url"], {"body": "Again"})
             api.graphql("mutation($id: ID!) { deleteIssueComment(input: {id: $id}) { clientMutationId } }", id=comment["node_id"])
             api.graphql(query, n=1)
-            api.call("PUT", "/repos/Acme/app//issues/01/lock")
+            api.call("PUT", "/repos/Acme/app//issues/01/lock", status=501)
+            api.post("statuses/1/merge", {"state": "success"}, status=422)
+            api.post("releases", {"tag_name": "v1", "target_commitish": "refs/pull/1/merge"})
             api.post(f"statuses/{api.sha}", {"state": "success"})
         self.assertEqual(self.github.requests, [])
         self.assertIn("comment on #1: Hello (the pull request is made up; --payload can name a real one)", self.output)

@@ -172,19 +172,25 @@ class ApiWrites(ApiCase):
 
 
 class OtherWrites(ApiCase):
-    def test_any_other_write_is_held_too(self):
+    def test_a_write_that_is_not_served_gets_no_success(self):
+        with self.api() as api:
+            for path in ("issues//comments", "issues/undefined/comments", "isues/1/comments", "merges", "/repos/acme/other/hooks"):
+                api.post(path, {"body": "Hello"}, status=501)
+            api.call("DELETE", "/orgs/acme/packages/npm/app", status=501)
+        self.assertIn("POST /api/v3/repos/acme/app/issues/undefined/comments was refused with 501", self.output)
+        self.assertEqual((self.writes(), self.github.requests), ([], []))
+
+    def test_dispatches_and_writes_to_other_repositories_are_held_too(self):
         with self.api() as api:
             api.post("dispatches", {"event_type": "built", "client_payload": {"none": None, "empty": {}}}, status=204)
             api.post("actions/workflows/deploy.yml/dispatches", {"ref": "main"}, status=204)
-            self.assertEqual(api.post("milestones", {"title": "Next"}, status=201)["title"], "Next")
             release = api.post("/repos/acme/other/releases", {"tag_name": "v1"}, status=201)
             api.post(release["upload_url"].partition("{")[0] + "?name=app", b"\0bytes", status=201)
-            api.call("DELETE", "/orgs/acme/packages/npm/app", status=204)
+            api.call("DELETE", "/repos/acme/other/issues/comments/7", status=204)
         self.assertEqual(self.writes(), ["dispatch the event built", "start deploy.yml on main",
-                                         "POST /repos/acme/app/milestones",
                                          "POST /repos/acme/other/releases",
                                          f"POST /repos/acme/other/releases/{release['id']}/assets",
-                                         "DELETE /orgs/acme/packages/npm/app"])
+                                         "DELETE /repos/acme/other/issues/comments/7"])
         self.assertEqual(self.json("show")["writes"][0]["details"]["body"]["client_payload"], {"none": None, "empty": {}})
         self.assertEqual(self.github.requests, [])
 
@@ -246,10 +252,9 @@ class GraphQl(ApiCase):
             self.assertEqual(changed["minimizeComment"], {"minimizedComment": {"isMinimized": True}})
             self.assertEqual([comment["body"] for comment in api.get("issues/1/comments")], ['é"\n', "c", 'd "e" f'])
 
-    def test_other_mutations_are_held_and_other_queries_refused(self):
+    def test_other_mutations_and_queries_are_refused(self):
         with self.api() as api:
-            self.assertEqual(api.graphql('mutation { addStar(input: {starrableId: "R_x"}) { starrable { id } } }'),
-                             {"data": {"addStar": {"starrable": {"id": None}}}})
+            api.graphql('mutation { addStar(input: {starrableId: "R_x"}) { starrable { id } } }', status=501)
             api.graphql('{ repository(owner: "acme", name: "app") { stargazerCount } }', status=501)
             for query in ("{ viewer", '{ a(b: "c', "{ ...A } fragment A on Query { ...A ...A }", "{ a" * 100,
                           "query A { a } query B { b }"):
@@ -257,5 +262,5 @@ class GraphQl(ApiCase):
             self.assertEqual(self.github.requests, [])
             api.graphql('{ repository(owner: "acme", name: "other") { id } }', status=201)
         self.assertEqual(self.github.targets(), ["POST /api/graphql"])
-        self.assertEqual(self.writes(), ["run the GraphQL mutation addStar"])
+        self.assertEqual(self.writes(), [])
         self.assertIn("POST /api/graphql was refused with 501", self.output)

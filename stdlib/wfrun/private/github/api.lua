@@ -127,7 +127,9 @@ local function answer_rest(request)
   if request.is_stranger then http.refuse(401, "Requires authentication: send github.token") end
   if path then find_route(request, path) end
   if not is_read and not request.route then
-    request.route, request.params = other_writes.ANY, { method = request.method, path = request.path }
+    find_route(request, not path and request.path:match("^/repos/[^/]+/[^/]+(.*)$") or "")
+    request.route = request.route and other_writes.ELSEWHERE or other_writes.UNKNOWN
+    request.params = { method = request.method, path = request.path }
   end
   if request.was_sent then return list_as_sent(request) end
   if request.publishes then request.reason = publish.why_held(request, path) end

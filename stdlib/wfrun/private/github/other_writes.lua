@@ -44,18 +44,21 @@ local function write(request)
     name = request.query.name,
   }
   local collection = request.path:match("[^/]*$")
-  if collection == "issues" or collection == "pulls" or collection == "milestones" then made.number = id end
+  if collection == "issues" or collection == "pulls" then made.number = id end
   if collection == "releases" then
     made.upload_url, made.assets = url .. "/assets{?name,label}", {}
   end
   local json = http.merged(made, http.is_object(request.body) and request.body or {})
-  if collection == "cancel" then return http.json(json, 202) end
   return http.json(json, makes and 201 or 200)
 end
 
----The route of a write that has no other, in any repository or in none.
+---The route of a write to another repository, of a kind that is served for the run's own.
 ---@type wfrun.github.Route
-M.ANY = { "", write, kind = "other", says = "{method} {path}" }
+M.ELSEWHERE = { "", write, kind = "other", says = "{method} {path}" }
+
+---The route of any other write. GitHub may well refuse it, so it gets no success here, but it can be published.
+---@type wfrun.github.Route
+M.UNKNOWN = http.merged(M.ELSEWHERE, { [2] = http.refuse_unserved })
 
 ---@type wfrun.github.Route[]
 M.routes = {

@@ -93,8 +93,12 @@ function M.why_held(request, path)
     local reason = why_commit_is_local(part)
     if reason then return reason end
   end
+  local target = http.is_object(request.body) and (request.body.target_commitish or request.body.ref)
+  local number = path and (path:match("/(%d+)/merge$") or type(target) == "string" and target:match("(%d+)/merge$"))
   if path and names_uncommitted_ref(request.body) then return WORK_COMMIT end
-  return path and why_path_is_local(path) or M.why_value_is_local(request.body)
+  return M.why_number_is_local(tonumber(number or ""))
+    or path and why_path_is_local(path)
+    or M.why_value_is_local(request.body)
 end
 
 return M

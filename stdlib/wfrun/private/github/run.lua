@@ -140,7 +140,7 @@ local function describe(request)
   local text = request.route.says:gsub("{([%w_]+)}", function(name)
     return shown(request.params[name] or http.given(body[name]) or request.query[name] or "")
   end)
-  return (text:gsub(": $", ""))
+  return (text:gsub(": $", ""):gsub("  +", " "))
 end
 
 ---@param value any
