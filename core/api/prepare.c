@@ -60,6 +60,8 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     WF_TRY(wf_debugger_check(&request->config.debugger, request->config.input.workflow, err));
     if (wf_run_reopens_job(run)) {
         request->config.record.id = request->rerun_options->earlier->id;
+        request->config.record.folder =
+            request->rerun_options->earlier->folder; /* for `origin` and the API */
         request->config.record.work =
             wf_store_path(&request->arena, &request->config.store, "work", request->config.record.id);
         return wf_rerun_prepare(request->rerun, err);

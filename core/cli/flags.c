@@ -49,7 +49,7 @@ static const cli_flag flags[] = {
     {"strict", 0, NULL, "run plan", "fail if anything was stubbed, or is for another system"},
     {"offline", 0, NULL, "run plan check convert images",
      "open no connection, and give isolated jobs only loopback"},
-    {"no-publish", 0, NULL, "run plan", "keep uploads to other places, and all pushes, local"},
+    {"no-publish", 0, NULL, "run plan", "keep uploads to other places, and pushes to origin, local"},
     {"publish", 0, NULL, "run plan", "send them, and writes to GitHub with a real token; hold no job back"},
     {"environment", 0, "NAME", "run plan",
      "also run the jobs that use this environment, which are held back"},

@@ -49,6 +49,8 @@ static const char *own_scope(wf_arena *arena, const wf_job_run *job, const char 
     /* Every branch's pull request has the same number here. */
     if (wf_starts_with(ref, "refs/pull/")) {
         const char *head = wf_value_text(wf_dig(github, "event.pull_request.head.ref"));
+        if (!wf_find(job->config->snapshot, "ref")) /* a detached HEAD has only borrowed that name */
+            head = "HEAD";
         return *head ? wf_format(arena, "%s (%s)", ref, head) : ref;
     }
     if (!wf_streq(ref, default_ref))

@@ -108,6 +108,7 @@ void wf_job_describe(wf_job_run *job, wf_arena *arena)
     wf_value *contexts = wf_object_clone(arena, cell->contexts);
     wf_set(arena, contexts, "github", github);
     wf_set(arena, contexts, "runner", runner);
+    wf_set(arena, contexts, "needs", wf_api_localise_needs(arena, job));
     wf_set(arena, contexts, "secrets", job->secrets);
     wf_value *described = job_context(arena, cell, github);
     wf_remote_name_workflow(described, arena, job->session, cell->workflow);

@@ -110,7 +110,7 @@ static const wf_value *evaluate_outputs(wf_job_run *job, wf_frame *frame)
         wf_log_line(&job->log, 0, "error: %s", err.message);
         wf_job_fail(job, wf_strdup(arena, err.message));
     }
-    return outputs;
+    return wf_api_export_outputs(arena, job, outputs);
 }
 
 static const wf_value *without_secrets(wf_job_run *job, wf_arena *arena, const wf_value *outputs)

@@ -62,6 +62,11 @@ wf_span wf_api_localise_json(const wf_api_call *call, wf_span json);
 const char *wf_api_localise_links(const wf_api_call *call, const char *links);
 /* Does the same for the event's payload, and gives the one that the job sees. */
 const wf_value *wf_api_localise_event(wf_arena *arena, const struct wf_job_run *job);
+/* Does the same for the outputs of the jobs that the job needs, and gives its `needs` context. */
+const wf_value *wf_api_localise_needs(wf_arena *arena, const struct wf_job_run *job);
+/* Does the reverse for the job's own outputs, such as a release's upload_url, since its server ends with it.
+ */
+const wf_value *wf_api_export_outputs(wf_arena *arena, const struct wf_job_run *job, const wf_value *outputs);
 
 /* api_sources.c */
 

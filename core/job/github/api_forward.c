@@ -41,6 +41,39 @@ const char *wf_api_localise_links(const wf_api_call *call, const char *links)
     return wf_rebase_links(arena, links, run_address(call->job, "api_url"), own_url(arena, call->job));
 }
 
+/* Gives a job's outputs, with `to` in place of `from` at the start of each. */
+static const wf_value *rebase_outputs(wf_arena *arena, const wf_value *outputs, const char *from,
+                                      const char *to)
+{
+    wf_value *rebased = wf_object_clone(arena, outputs);
+    WF_EACH(output, outputs) {
+        const char *text = wf_value_text(output->value);
+        if (wf_starts_with(text, from) && text[strlen(from)] == '/')
+            wf_set_text(arena, rebased, output->key, wf_format(arena, "%s%s", to, text + strlen(from)));
+    }
+    return rebased;
+}
+
+const wf_value *wf_api_export_outputs(wf_arena *arena, const wf_job_run *job, const wf_value *outputs)
+{
+    return rebase_outputs(arena, outputs, own_url(arena, job), run_address(job, "api_url"));
+}
+
+const wf_value *wf_api_localise_needs(wf_arena *arena, const wf_job_run *job)
+{
+    wf_value *needs = wf_object_clone(arena, wf_value_get(job->cell->contexts, "needs"));
+    WF_EACH(need, needs) {
+        const wf_value *outputs = wf_value_get(need->value, "outputs");
+        if (!wf_value_count(outputs))
+            continue;
+        wf_value *local = wf_object_clone(arena, need->value);
+        wf_set(arena, local, "outputs",
+               rebase_outputs(arena, outputs, run_address(job, "api_url"), own_url(arena, job)));
+        wf_set(arena, needs, need->key, local);
+    }
+    return needs;
+}
+
 const wf_value *wf_api_localise_event(wf_arena *arena, const wf_job_run *job)
 {
     const char *own = own_url(arena, job);

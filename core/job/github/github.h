@@ -48,7 +48,7 @@ typedef struct wf_job_github {
     const char *placeholder;   /* also if the user has given a token */
     const char *runtime_token; /* its `scp` claim has the run's id and the job's number */
     const char *signing_key;   /* random text that no job sees */
-    atomic_bool has_masked_tokens, has_warned_of_connection, has_explained_401;
+    atomic_bool has_masked_tokens, has_warned_of_connection, has_warned_of_depth, has_explained_401;
     atomic_bool is_ready; /* the job is set up, so handlers may read it */
     atomic_uint refusals;
     wf_blobs blobs;

@@ -38,6 +38,8 @@ static int add_to_body(wf_incoming *request, wf_span bytes, wf_error *err)
     return WF_OK;
 }
 
+/* The client's wish for version 2 of the protocol is not passed on. In that, git sends any object whose id is
+ * asked for, be it the user's stash. */
 static const wf_value *cgi_variables(const wf_incoming *request)
 {
     const git_request *self = request->state;
@@ -53,7 +55,6 @@ static const wf_value *cgi_variables(const wf_incoming *request)
     wf_set_text(arena, env, "QUERY_STRING", query ? query + 1 : "");
     wf_set_text(arena, env, "CONTENT_TYPE", wf_get_text(request->headers, "content-type"));
     wf_set_text(arena, env, "HTTP_CONTENT_ENCODING", wf_get_text(request->headers, "content-encoding"));
-    wf_set_text(arena, env, "HTTP_GIT_PROTOCOL", wf_get_text(request->headers, "git-protocol"));
     return env;
 }
 
@@ -119,6 +120,26 @@ static int answer(wf_incoming *request, wf_error *err)
     return pass_on_answer(request, &errors, err);
 }
 
+/* A fetch that reaches the edge of a shallow history would succeed with less than GitHub sends. That is sure
+ * only of `git fetch --unshallow`, which asks for the greatest depth. */
+static int check_depth(wf_incoming *request, wf_error *err)
+{
+    const git_request *self = request->state;
+    wf_job_run *job = request->user;
+    const char *remedy =
+        "`git fetch --unshallow` in your clone, or `wfrun bundle --history`, gives it the rest";
+    char start[4096] = "";
+    if (!*wf_text_at(job->config->snapshot, "shallow") || pread(self->body, start, sizeof start - 1, 0) <= 0)
+        return WF_OK;
+    if (strstr(start, "deepen 2147483647"))
+        return wf_fail(err, WF_EINVAL, "the run has only the end of the history; %s", remedy);
+    if (!atomic_exchange(&job->github.has_warned_of_depth, true))
+        wf_job_warn(job,
+                    "a fetch from origin may lack commits, as the run has only the end of the history; %s",
+                    remedy);
+    return WF_OK;
+}
+
 /* Answers a fetch. A partial clone may lack what it asks for, so after a failure that is completed: first the
  * files of the branches, which most fetches want, and then the history. */
 static int answer_fetch(wf_incoming *request, wf_error *err)
@@ -126,6 +147,7 @@ static int answer_fetch(wf_incoming *request, wf_error *err)
     const git_request *self = request->state;
     wf_job_run *job = request->user;
     WF_AUTO_BUF wf_buf errors = {0};
+    WF_TRY(check_depth(request, err));
     WF_TRY(run_backend(&errors, request, err));
     for (int failures = 0; errors.len && failures < 2 && wf_flag_at(job->config->snapshot, "partial");
          failures++) {

@@ -13,19 +13,15 @@ EMBED(wf_remote_helper, EMBED_FILE("core/job/github/remote_helper.sh"));
 
 #define SCRIPT_NAME "git-remote"
 
-/* Gives the remote that a job's pushes to `origin` go to, or NULL if they stay in the run's copy. */
 static const char *users_url(wf_arena *arena, const wf_job_run *job)
 {
-    bool is_trusted = job->cell->workflow->dialect == WF_LUA && job->places.trusted && !job->places.box;
-    if (!is_trusted || job->config->no_publish)
-        return NULL;
     return wf_git_users_remote(arena, job->config->snapshot);
 }
 
 bool wf_github_pushes_to_user(const wf_job_run *job)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    return users_url(&arena, job) != NULL;
+    bool is_trusted = job->cell->workflow->dialect == WF_LUA && job->places.trusted && !job->places.box;
+    return is_trusted && !job->config->no_publish && wf_get_text(job->config->snapshot, "origin");
 }
 
 /* Says whether a job has a step that could bring a checkout, which a script cannot. */
@@ -72,6 +68,7 @@ int wf_github_write_remote_helper(const wf_job_run *job, wf_error *err)
     add_variable(&script, "server", wf_format(&arena, "%s" WF_ORIGIN_PATH, job->github.url));
     add_variable(&script, "token", job->github.placeholder);
     add_variable(&script, "users_url", users_url(&arena, job));
+    add_variable(&script, "is_trusted", wf_github_pushes_to_user(job) ? "yes" : NULL);
     add_variable(&script, "uncommitted",
                  wf_join_lines(&arena, wf_git_uncommitted(&arena, job->config->snapshot)));
     wf_buf_puts(&script, wf_remote_helper);
@@ -103,12 +100,11 @@ static void add_rewrite(wf_buf *config, wf_arena *arena, const char *helper, con
                   wf_git_quoted(arena, prefix));
 }
 
-/* Has the helper see every push to a server or to the user's remote, so that it can refuse uncommitted work.
- */
+/* Has the helper see every push to a server or to the user's remote. It holds those to the run's repository,
+ * whatever form its address has, and refuses uncommitted work. */
 static void add_guard(wf_buf *config, wf_arena *arena, const wf_job_run *job)
 {
-    const char *const prefixes[] = {"https://", "http://", "ssh://",
-                                    "git://",   "git@",    wf_git_users_remote(arena, job->config->snapshot)};
+    const char *const prefixes[] = {"https://", "http://", "ssh://", "git://", "git@", users_url(arena, job)};
     for (size_t i = 0; i < WF_COUNT(prefixes) && prefixes[i]; i++)
         add_rewrite(config, arena, "wfrun-push", "pushInsteadOf", prefixes[i]);
 }
@@ -121,39 +117,36 @@ const char *wf_github_guard_config(wf_arena *arena, const wf_job_run *job)
     return wf_buf_keep(&config, arena);
 }
 
-/* Has the helper see the URLs with a token in them, as actions build them to push without `origin`. */
-static void add_token_rewrites(wf_buf *config, wf_arena *arena, const wf_value *github)
+/* Has the helper see the fetches from the usual other forms of the repository's address. That address itself
+ * cannot be among them, since git would then show the change in `git remote get-url origin`. */
+static void add_fetch_rewrites(wf_buf *config, wf_arena *arena, const wf_value *github)
 {
     const char *server = wf_text_at(github, "server_url");
-    int scheme_length = (int)strcspn(server, ":");
-    const char *const users[] = {"x-access-token:", "oauth2:", WF_PLACEHOLDER_PREFIX,
-                                 wf_format(arena, "%s:", wf_text_at(github, "actor"))};
-    for (size_t i = 0; i < WF_COUNT(users); i++)
-        add_rewrite(config, arena, "wfrun", "insteadOf",
-                    wf_format(arena, "%.*s://%s", scheme_length, server, users[i]));
+    const char *scheme = wf_strndup(arena, server, strcspn(server, ":"));
+    const char *const prefixes[] = {wf_format(arena, "%s.git", wf_git_origin_url(arena, github)),
+                                    wf_format(arena, "%s://x-access-token:", scheme),
+                                    wf_format(arena, "%s://oauth2:", scheme),
+                                    wf_format(arena, "%s://%s:", scheme, wf_text_at(github, "actor")),
+                                    wf_format(arena, "%s://" WF_PLACEHOLDER_PREFIX, scheme)};
+    for (size_t i = 0; i < WF_COUNT(prefixes); i++)
+        add_rewrite(config, arena, "wfrun", "insteadOf", prefixes[i]);
 }
 
 const char *wf_github_origin_config(wf_arena *arena, const wf_job_run *job)
 {
     const wf_value *github = wf_value_get(job->contexts, "github");
-    const char *own_url = wf_git_origin_url(arena, github);
+    bool pushes_to_user = wf_github_pushes_to_user(job);
+    /* git rewrites no `pushurl`, so this one also keeps the guard out of `git remote -v`. */
+    const char *push_url =
+        wf_format(arena, "%s%s", pushes_to_user ? "wfrun-push::" : "", wf_git_origin_url(arena, github));
     WF_AUTO_BUF wf_buf config = {0};
     add_alias(&config, arena, job, "wfrun", "fetch");
     add_alias(&config, arena, job, "wfrun-push", "push");
-    wf_buf_puts(&config, "[remote \"origin\"]\n\tvcs = wfrun\n");
-    if (users_url(arena, job)) {
-        wf_buf_printf(&config, "\tpushurl = %s\n",
-                      wf_git_quoted(arena, wf_format(arena, "wfrun-push::%s", own_url)));
-    } else {
-        add_rewrite(&config, arena, "wfrun-push", "pushInsteadOf", wf_format(arena, "%s.git", own_url));
-        add_token_rewrites(&config, arena, github);
-    }
-    if (wf_flag_at(job->config->snapshot, "dirty"))
+    wf_buf_printf(&config, "[remote \"origin\"]\n\tvcs = wfrun\n\tpushurl = %s\n",
+                  wf_git_quoted(arena, push_url));
+    if (!pushes_to_user)
+        add_fetch_rewrites(&config, arena, github);
+    if (!pushes_to_user || wf_flag_at(job->config->snapshot, "dirty"))
         add_guard(&config, arena, job);
-    /* The longest prefix wins, so this keeps the guard out of `git remote -v`. A box has no credentials for a
-     * push to this very URL. */
-    if (job->places.box)
-        wf_buf_printf(&config, "[url %s]\n\tpushInsteadOf = %s\n", wf_git_quoted(arena, own_url),
-                      wf_git_quoted(arena, own_url));
     return wf_buf_keep(&config, arena);
 }

@@ -5,7 +5,8 @@
 # wfrun puts these variables before this text:
 #   own_url      the repository's address on GitHub
 #   server       the address of the run's copy, and `token` for it
-#   users_url    where a push to `origin` goes, if not to the run's copy
+#   users_url    the user's remote, if they have one
+#   is_trusted   not empty if a push to `origin` goes there, and not to the run's copy
 #   uncommitted  the commits that hold uncommitted work
 
 mode=$1 remote=$2 url=$3
@@ -20,7 +21,9 @@ plain_name() {
 
 # Says whether the remote is the run's repository. The user's `insteadOf` may have changed the URL that git gives.
 is_own() {
-  [ "$written_url" = "$own_url" ] || [ "$(plain_name "$url")" = "$(plain_name "$own_url")" ]
+  [ "$written_url" = "$own_url" ] && return
+  name=$(plain_name "$url")
+  [ "$name" = "$(plain_name "$own_url")" ] || [ "$name" = "$(plain_name "$users_url")" ]
 }
 
 # Runs git for the run's copy, in place of this process. The token stays out of the arguments, which all users can see.
@@ -37,7 +40,7 @@ holds_uncommitted_work() {
 
 # Runs `git push` to $url. Where wfrun's `pushInsteadOf` could send that here again, a `pushurl` overrides it.
 git_push() {
-  if [ -n "$users_url" ] && [ -z "$uncommitted" ]; then
+  if [ -n "$is_trusted" ] && [ -z "$uncommitted" ]; then
     git push "$url" "$@"
   else
     git -c "remote.wfrun.url=$url" -c "remote.wfrun.pushurl=$url" push wfrun "$@"
@@ -100,11 +103,13 @@ relay() {
 }
 
 if ! is_own; then
-  case "$mode $url" in
-    'fetch http://'* | 'fetch https://'*) exec git remote-http "$remote" "$url" ;;
+  # git's own helper can do all but refuse uncommitted work.
+  case "$mode ${uncommitted:+dirty} $url" in
+    'push dirty '*) relay ;;
+    *' http://'* | *' https://'*) exec git remote-http "$remote" "$url" ;;
     *) relay ;;
   esac
-elif [ "$mode" = push ] && [ -n "$users_url" ]; then
+elif [ "$mode" = push ] && [ -n "$is_trusted" ]; then
   [ "$written_url" != "$own_url" ] || url=$users_url
   relay
   # The run's copy follows, for later jobs and for the summary.

@@ -46,12 +46,12 @@ static int route(wf_incoming *request, wf_error *err)
 
 /* Names a refused request in the summary, since many actions go on after one without a word. What GitHub too
  * answers in the normal course of a job is left out: that something is missing, is there already or is not
- * valid. */
+ * valid. So are the transfers that a cancel cuts. */
 static void on_refusal(const wf_incoming *request, int status, const char *message)
 {
     enum { NOT_FOUND = 404, CONFLICT = 409, UNPROCESSABLE = 422, MAX_WARNINGS = 20, MAX_PATH_SHOWN = 200 };
     wf_job_run *job = request->user;
-    if (status == NOT_FOUND || status == CONFLICT || status == UNPROCESSABLE)
+    if (status == NOT_FOUND || status == CONFLICT || status == UNPROCESSABLE || wf_alarm_is_due(job->cancel))
         return;
     unsigned earlier = atomic_fetch_add(&job->github.refusals, 1);
     if (earlier < MAX_WARNINGS)

@@ -64,7 +64,9 @@ class Scopes(Case):
         self.sh("git checkout -q --detach")
         self.use("k", saves="detached")
         self.use("k", finds="k detached")
+        self.use("pull", "--event", "pull_request", saves="detached")
         self.sh("git checkout -q main")
+        self.use("pull", "--event", "pull_request")
         self.use("k")
 
     def test_uncommitted_work_neither_serves_nor_blocks_a_commit(self):

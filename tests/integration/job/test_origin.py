@@ -73,7 +73,7 @@ class Fetches(OriginCase):
             test $(git rev-parse merge) = $GITHUB_SHA; git remote get-url --push origin""")
         self.run_it("--event", "pull_request", trace=["edited", self.url])
 
-    def test_a_commit_can_be_fetched_by_its_id_in_each_version_of_the_protocol(self):
+    def test_a_commit_can_be_fetched_by_its_id_whichever_protocol_git_asks_for(self):
         self.sh(f"{NEW_COMMIT}; {NEW_COMMIT}")
         for version in (0, 2):
             self.yaml_job(f"git -c protocol.version={version} fetch -q --depth 1 origin {self.rev('HEAD^')}; git rev-parse FETCH_HEAD")
@@ -98,6 +98,25 @@ class Fetches(OriginCase):
         self.run_it()
         self.assertEqual([line for line in self.trace() if len(line) == 3], ["200"] * 2 + ["501"] * 6)
         self.assertNotIn(self.rev("stash"), self.trace_file.read_text())
+
+    def test_a_commit_that_no_ref_leads_to_cannot_be_fetched(self):
+        self.sh("echo private > file; git stash -q")
+        self.yaml_job(f"git fetch -q origin {self.rev('stash')} 2>/dev/null || echo refused")
+        self.run_it(trace=["refused"])
+
+    def test_a_history_that_the_user_lacks_is_not_passed_off_as_whole(self):
+        self.sh(f"{NEW_COMMIT}; git rev-parse HEAD > .git/shallow")
+        self.yaml_job("git fetch -q origin pages; git fetch -q --unshallow origin 2>/dev/null || echo refused")
+        self.run_it(trace=["refused"], has=["a fetch from origin may lack commits", "`git fetch --unshallow` in your clone"])
+
+    def test_a_shell_in_a_failed_job_reaches_origin_and_the_api(self):
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - {run: "false", env: {TOKEN: "${{ github.token }}"}}""")
+        script = 'git ls-remote origin pages; curl -fsS -u "job:$TOKEN" $GITHUB_API_URL/repos/$GITHUB_REPOSITORY/branches/pages'
+        for isolation in ("sandbox", "host"):
+            self.run_it("--isolation", isolation, status=1)
+            self.wfrun("shell", "--", "sh", "-ec", script, has=[f"{self.first}\trefs/heads/pages", '"name":"pages"'])
 
     def test_a_checkout_that_is_passed_to_another_job_reaches_origin_there(self):
         self.yaml("""
@@ -142,6 +161,26 @@ class HeldPushes(OriginCase):
                                              ("heads/pages", "tags/v2", "heads/gone", "heads/by-url", "heads/plain")])
         self.assertEqual((self.remote_refs(), self.sh("git for-each-ref; find .git/objects -type f | sort")), before)
         self.assertEqual(self.server.requests, [])
+
+    def test_every_form_of_the_repositorys_address_is_the_runs(self):
+        self.sh("git remote set-url origin git@127.0.0.1:example/project.git")
+        url = "https://127.0.0.1/example/project"
+        forms = [url, f"{url}.git/", url.replace("//", "//anyone:word@"), url.upper().replace("HTTPS", "https"),
+                 "git@127.0.0.1:example/project.git", "ssh://git@127.0.0.1/example/project", "second"]
+        self.yaml_job(f"""
+            git remote add second {url}; n=0
+            for form in {" ".join(forms)}; do git push -q $form HEAD:refs/heads/form-$((n += 1)); done
+            git ls-remote {url}.git 'form-*' | wc -l
+            git remote remove origin; git remote add origin {url}; git push -q origin HEAD:refs/heads/again""")
+        self.run_it("--isolation", "host", trace=[str(len(forms))])
+        self.assertEqual([sent for _, sent in self.writes()], [False] * (len(forms) + 1))
+
+    def test_a_push_to_another_repository_goes_there(self):
+        self.sh(f"git init -q --bare {self.hub}/acme/lib; git -C {self.hub}/acme/lib config http.receivepack true")
+        other = self.server.url.replace("://", "://me:made-up-password@") + "/acme/lib"
+        self.yaml_job(f"git push -q {other} HEAD:refs/heads/copy", "fetch-depth: 0")
+        self.run_it("--isolation", "host")
+        self.assertEqual(self.sh(f"git -C {self.hub}/acme/lib rev-parse copy").strip(), self.first)
 
     def test_what_github_would_refuse_is_refused(self):
         self.yaml_job("""

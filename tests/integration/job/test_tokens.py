@@ -101,6 +101,22 @@ class Tokens(RemoteCase):
         self.trace_file.write_text("go\n")
         self.wfrun("rerun", "--from-step", "second", "--env", "TRACE")
 
+    def test_an_address_of_the_api_in_an_output_leads_to_the_next_jobs_server(self):
+        self.yaml("""
+            a:
+              runs-on: ubuntu-latest
+              outputs: {address: "${{ github.api_url }}/repos/x/y/releases/1/assets", other: "${{ github.api_url }}x"}
+              steps: [run: "true"]
+            b:
+              runs-on: ubuntu-latest
+              needs: a
+              steps:
+                - run: test "${{ needs.a.outputs.address }}" = $GITHUB_API_URL/repos/x/y/releases/1/assets""")
+        self.run_it("--isolation", "host")
+        outputs = self.json("show")["jobs"][0]["outputs"]
+        self.assertEqual(outputs["address"], "https://api.github.com/repos/x/y/releases/1/assets")
+        self.assertRegex(outputs["other"], "^http://127.0.0.1:")
+
     def test_githubs_setup_actions_get_no_placeholder(self):
         self.yaml_steps("- uses: actions/setup-dotnet@v4\n- uses: acme/setup-tool@v1")
         supplied = ["--action", "actions/setup-dotnet@v4=action", "--action", "acme/setup-tool@v1=action"]
