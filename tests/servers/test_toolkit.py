@@ -84,7 +84,8 @@ class SharedCaches(Toolkit):
 
     def test_a_clients_entry_serves_only_jobs_that_have_their_home_in_the_same_place(self):
         self.write("../home/.config/wfrun/config.yml", f"cache-tiers: [{self.scratch}/tier]")
-        self.jobs([script("note(await cache.restoreCache(['~/tool'], 'k-2', ['k-']), await cache.restoreCache(['~/tool'], 'k-1'))"),
+        self.jobs([script("""note(await cache.restoreCache(['~/tool'], 'k-2', ['k-']),
+                                 await cache.restoreCache(['~/tool'], 'k-1'))"""),
                    run("""cat ~/tool/t >> "$TRACE" || :; mkdir -p ~/tool; echo "$WHERE" > ~/tool/t"""),
                    script("await cache.saveCache(['~/tool'], 'k-1')"), run("rm -r ~/tool")])
         for trace in (["undefined undefined"], ["k-1 k-1"]):

@@ -2,6 +2,27 @@
  * The first byte chooses the file. */
 #include "tests/fuzz/step.h"
 
+#include <errno.h>
+
+/* The artifacts' file names others, which must not be any of this machine's. */
+static int open_only_own(const wf_fs *fs, const char *path, int flags, mode_t mode)
+{
+    (void)fs;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    if (wf_path_within(wf_path_parent(&arena, fuzz_path(&arena, "file")), path))
+        return wf_host_fs.open(&wf_host_fs, path, flags, mode);
+    errno = ENOENT;
+    return -1;
+}
+
+/* Each declared artifact has a name and a digest with its algorithm. */
+static void check_subjects(wf_arena *arena, const wf_subjects *subjects)
+{
+    WF_EACH(subject, subjects->by_name)
+        EXPECT(*subject->key && wf_starts_with(wf_text_at(subject->value, "digest"), "sha"), "%s",
+               fuzz_show(arena, subject->value));
+}
+
 static const wf_value *apply(wf_arena *arena, wf_command_file kind, wf_span content)
 {
     fuzz_step *step = fuzz_step_begin(arena, false);
@@ -9,7 +30,11 @@ static const wf_value *apply(wf_arena *arena, wf_command_file kind, wf_span cont
         step->run.files[i] = "";
     step->run.files[kind] = fuzz_write(arena, "file", content);
     step->job.commands = wf_path_parent(arena, step->run.files[kind]);
+    step->job.workspace = step->job.commands;
+    step->place.fs.open = open_only_own;
     wf_step_read_files(&step->run);
+    check_subjects(arena, &step->job.subjects);
+    wf_arena_free(&step->job.subjects.arena);
     return fuzz_step_end(arena, step);
 }
 
@@ -89,6 +114,8 @@ void fuzz_one(wf_arena *arena, wf_span input)
 {
     wf_command_file kind = fuzz_take_byte(&input) % WF_FILE_COUNT;
     const wf_value *done = apply(arena, kind, input);
+    if (kind >= WF_FILE_ARTIFACTS)
+        return;
     if (input.len >= 3 && memcmp(input.ptr, "\xef\xbb\xbf", 3) == 0)
         input = (wf_span){input.ptr + 3, input.len - 3};
     if (kind == WF_FILE_SUMMARY)

@@ -174,7 +174,7 @@ class ApiWrites(ApiCase):
 class OtherWrites(ApiCase):
     def test_a_write_that_is_not_served_gets_no_success(self):
         with self.api() as api:
-            for path in ("issues//comments", "issues/undefined/comments", "isues/1/comments", "merges", "/repos/acme/other/hooks"):
+            for path in ("issues//comments", "issues/undefined/comments", "isues/1/comments", "merges", "/repos/a/b/hooks"):
                 api.post(path, {"body": "Hello"}, status=501)
             api.call("DELETE", "/orgs/acme/packages/npm/app", status=501)
         self.assertIn("POST /api/v3/repos/acme/app/issues/undefined/comments was refused with 501", self.output)

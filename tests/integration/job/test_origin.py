@@ -75,9 +75,10 @@ class Fetches(OriginCase):
 
     def test_a_commit_can_be_fetched_by_its_id_whichever_protocol_git_asks_for(self):
         self.sh(f"{NEW_COMMIT}; {NEW_COMMIT}")
+        wanted = self.rev("HEAD^")
         for version in (0, 2):
-            self.yaml_job(f"git -c protocol.version={version} fetch -q --depth 1 origin {self.rev('HEAD^')}; git rev-parse FETCH_HEAD")
-            self.run_it(trace=[self.rev("HEAD^")])
+            self.yaml_job(f"git -c protocol.version={version} fetch -q --depth 1 origin {wanted}; git rev-parse FETCH_HEAD")
+            self.run_it(trace=[wanted])
 
     def test_it_needs_neither_the_jobs_variables_nor_its_proxy(self):
         self.yaml_job("""
@@ -249,7 +250,8 @@ class HeldPushes(OriginCase):
             head -c -10 ../whole > ../damaged
             post() {{
               curl -s -o /dev/null -w '%{{http_code}}\\n' -H 'Authorization: Bearer ${{{{ github.token }}}}' -H Expect: \\
-                -H 'Content-Type: application/x-git-receive-pack-request' "${{GITHUB_API_URL%/api/v3}}/git/git-receive-pack" "$@" || :
+                -H 'Content-Type: application/x-git-receive-pack-request' \\
+                "${{GITHUB_API_URL%/api/v3}}/git/git-receive-pack" "$@" || :
               git ls-remote origin new | wc -l
             }}
             post --data-binary @../whole -H 'Content-Length: 100000' --max-time 0.3
@@ -323,8 +325,8 @@ class TrustedPushes(OriginCase):
         self.write("file", "edited\n")
         self.lua_job(f"""
             git remote add second {self.url}.git; {NEW_COMMIT}; git tag -a v2 -m Two
-            for words in 'origin HEAD:refs/heads/a' '--no-verify -f origin HEAD^:main' 'origin --tags' 'second HEAD:refs/heads/b' \\
-                '{self.url} HEAD:refs/heads/c' '--mirror origin'; do
+            for words in 'origin HEAD:refs/heads/a' '--no-verify -f origin HEAD^:main' 'origin --tags' \\
+                'second HEAD:refs/heads/b' '{self.url} HEAD:refs/heads/c' '--mirror origin'; do
               git push $words 2>&1 | grep -o -m1 'never publishes uncommitted work' || :
             done
             git push -q origin HEAD~2:refs/heads/clean""")

@@ -85,7 +85,8 @@ class Tokens(RemoteCase):
               a:
                 runs-on: ubuntu-latest
                 steps:
-                  - run: echo "${{ secrets.passed == github.token }} ${{ github.token != '' }} [${{ secrets.unset }}]" >> $TRACE""")
+                  - run: echo "${{ secrets.passed == github.token }} ${{ github.token != '' }} [${{ secrets.unset }}]" >> $TRACE
+            """)
         self.yaml("""
             call:
               uses: ./.github/workflows/inner.yml
@@ -207,7 +208,8 @@ class Tokens(RemoteCase):
         _, earlier = self.waiting_job("--isolation", "host")
         self.end_job()
         url, token = self.waiting_job("--isolation", "host")
-        self.assertEqual([self.status_of(url + REFS, given) for given in (token, earlier, token[:-1], None)], [200, 403, 403, 403])
+        self.assertEqual([self.status_of(url + REFS, given) for given in (token, earlier, token[:-1], None)],
+                         [200, 403, 403, 403])
         with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as idle:
             idle.sendall(b"POST /git/git-receive-pack HTTP/1.1\r\n")
             self.end_job()
