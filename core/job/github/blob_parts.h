@@ -42,7 +42,7 @@ static inline void wf_unlock_blobs(wf_blobs *const *blobs)
     pthread_mutex_unlock(&(*blobs)->lock);
 }
 
-#define WF_AUTO_UNLOCK_BLOBS __attribute__((cleanup(wf_unlock_blobs)))
+#define WF_AUTO_UNLOCK_BLOBS __attribute__((cleanup(wf_unlock_blobs), unused))
 
 static inline size_t wf_blob_count(const wf_blobs *blobs)
 {

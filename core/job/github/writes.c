@@ -42,7 +42,7 @@ void wf_github_store_write(const wf_job_run *job, wf_github_write write)
                 wf_excerpt(&arena, wf_span_of(write.description), MAX_DESCRIPTION));
     wf_set(&arena, event, "sent", wf_bool(write.is_sent));
     wf_set_text(&arena, event, "reason", write.reason);
-    if (write.subject)
+    if (write.subject > 0)
         wf_set_number(&arena, event, "subject", write.subject);
     if (write.deletes)
         wf_set(&arena, event, "deleted", wf_bool(true));

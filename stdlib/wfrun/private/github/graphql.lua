@@ -202,7 +202,8 @@ local MUTATIONS = {
 ---@return table result
 local function mutate(request, field)
   local input = http.is_object(field.arguments.input) and field.arguments.input or {}
-  local result = not request.was_sent and (MUTATIONS[field.name] or http.refuse_unserved)(request, input)
+  if not request.was_sent and not MUTATIONS[field.name] then http.refuse_unserved() end
+  local result = not request.was_sent and MUTATIONS[field.name](request, input)
   if not result then
     run.store(
       as_rest(request, ANY, { name = field.name }),
