@@ -31,7 +31,7 @@ typedef struct wf_checkout_supplier {
 /* What a checkout of the run's own repository knows of the run. */
 typedef struct wf_checkout_run {
     const wf_value *github;
-    const char *copy;   /* the run's copy (origin.h), or NULL if no job has needed it yet */
+    const char *copy;   /* the run's copy (runs_copy.h), or NULL if no job has needed it yet */
     const char *url;    /* the checkout's `origin` */
     const char *config; /* is added to its .git/config; may be NULL */
 } wf_checkout_run;

@@ -8,11 +8,6 @@
 
 static int fetch_into(wf_arena *arena, wf_git_call call, const char *url, const char *objects, wf_error *err)
 {
-    wf_value *settings = wf_array(arena);
-    wf_extend(arena, settings, call.settings);
-    wf_push(arena, settings, wf_string(arena, "fetch.unpackLimit")); /* so that they stay one pack */
-    wf_push(arena, settings, wf_string(arena, "1"));
-    call.settings = settings;
     WF_TRY(wf_mirror_prepare(call.folder, err));
     WF_TRY(wf_git_run(NULL, &call,
                       (const char *[]){"fetch", "--progress", "--no-tags", "--no-write-fetch-head",
