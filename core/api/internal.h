@@ -54,6 +54,7 @@ struct wf_request {
     wf_cluster *cluster;     /* NULL runs all jobs on this machine */
     const wf_value *fetched; /* what `ref` means in a mirror, or NULL */
     wf_value *repo_info;     /* of the commit that runs (git/repo_info.h), or NULL until it is read */
+    wf_value *range;         /* of a push or pull request (git/event_facts.h), or NULL */
 };
 
 typedef enum wf_run_state {
@@ -134,6 +135,13 @@ WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);
 /* Chooses the event and makes the contexts. Without `need_inputs`, required inputs may be missing if none at
  * all was given. */
 WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
+/* Sets *reason to NULL if the event in `github` would start a workflow with these triggers, or else to a
+ * sentence that names the filter. Uncommitted work counts only if the request has a snapshot. */
+WF_MUST_USE int wf_request_filter(const char **reason, wf_request *request, const wf_value *triggers,
+                                  wf_error *err);
+/* Describes what is pushed, as in "3 commits since origin/main, 12 files". NULL for an event without commits.
+ */
+const char *wf_request_describe_range(wf_request *request);
 /* Fails, after a diagnostic for each, if a called workflow is not to be had or, offline, if anything that the
  * run needs is missing. With `lenient` these are only warnings. */
 WF_MUST_USE int wf_request_check_needs(wf_request *request, const char *path, bool lenient, wf_error *err);

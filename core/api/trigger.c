@@ -50,6 +50,20 @@ int wf_request_read_repository(wf_request *request, wf_error *err)
                                request->fetched, err);
 }
 
+/* Keeps the event's range of commits for the filters. */
+static void keep_range(wf_request *request, const wf_trigger *trigger)
+{
+    wf_arena *arena = &request->arena;
+    if (!wf_find(trigger->facts, "range"))
+        return;
+    request->range = wf_object_clone(arena, wf_value_get(trigger->facts, "range"));
+    wf_set(arena, request->range, "message", wf_dig(trigger->facts, "head.message"));
+    if (!request->engine->is_repository)
+        wf_set_text(arena, request->range, "doubt", "it is no repository");
+    if (wf_find(trigger->facts, "base") && wf_find(request->range, "from"))
+        wf_set_text(arena, request->range, "since", wf_base_branch(trigger));
+}
+
 static int make_github(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
@@ -67,6 +81,7 @@ static int make_github(wf_request *request, wf_error *err)
     WF_TRY(wf_git_event_facts(facts, arena, source, wf_streq(trigger.event, "push"),
                               wf_get_text(trigger.given, "before"), err));
     trigger.facts = facts;
+    keep_range(request, &trigger);
     request->github = wf_github_context(arena, &trigger);
     return WF_OK;
 }

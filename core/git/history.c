@@ -101,9 +101,10 @@ static int compare(wf_git_comparison *out, wf_arena *arena, history_walk *walk, 
                    const char *head)
 {
     git_oid base_id, head_id;
-    if (git_oid_fromstr(&base_id, base) < 0 || git_oid_fromstr(&head_id, head) < 0)
-        return wf_git_try(-1, walk->err, "compare %s with %s", head, base);
-    WF_TRY(mark(walk, &base_id, FROM_BASE));
+    if ((base && git_oid_fromstr(&base_id, base) < 0) || git_oid_fromstr(&head_id, head) < 0)
+        return wf_git_try(-1, walk->err, "read the history of %s", head);
+    if (base)
+        WF_TRY(mark(walk, &base_id, FROM_BASE));
     WF_TRY(mark(walk, &head_id, FROM_HEAD));
     for (size_t position; take_newest(&position, walk);)
         WF_TRY(visit(walk, position));

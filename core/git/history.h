@@ -11,7 +11,8 @@ typedef struct wf_git_comparison {
     wf_value *merge_bases; /* the latest commits that both have; empty if the history shows none */
 } wf_git_comparison;
 
-/* Compares two commits. `shallow` lists those whose parents may be missing, as git's file does. */
+/* Compares two commits. Without a `base`, all the head's history is ahead. `shallow` lists those whose
+ * parents may be missing, as git's file does. */
 WF_MUST_USE int wf_git_compare(wf_git_comparison *out, wf_arena *arena, struct git_repository *repository,
                                const char *shallow, const char *base, const char *head, wf_error *err);
 /* Lists the commits that `newer` has and `older` lacks, newest first, as {commit, author, subject}; at most

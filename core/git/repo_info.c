@@ -110,13 +110,53 @@ static const char *branch_commit(wf_arena *arena, git_repository *repository, co
     return wf_git_peel(arena, repository, wf_format(arena, "refs/heads/%s", name));
 }
 
-static const char *upstream_commit(wf_arena *arena, git_repository *repository, const wf_value *info)
+/* Makes a ref the upstream, if it exists. */
+static bool take_upstream(wf_value *info, wf_arena *arena, git_repository *repository, const char *kind,
+                          const char *name)
+{
+    const char *commit = wf_git_peel(arena, repository, wf_format(arena, "refs/%s/%s", kind, name));
+    wf_set_text(arena, info, "upstream", commit);
+    wf_set_text(arena, info, "upstream_name", commit ? name : NULL);
+    return commit;
+}
+
+static const char *branch_setting(wf_arena *arena, git_repository *repository, const char *branch,
+                                  const char *key)
+{
+    return wf_git_setting(arena, repository, wf_format(arena, "branch.%s.%s", branch, key));
+}
+
+/* Looks for the branch under its own name where `git push` would send it, and then for the one that it
+ * tracks. */
+static bool take_own_upstream(wf_value *info, wf_arena *arena, git_repository *repository, const char *branch)
+{
+    const char *tracked_remote = branch_setting(arena, repository, branch, "remote");
+    const char *tracked = wf_git_branch_name(branch_setting(arena, repository, branch, "merge"));
+    const char *const candidates[][2] = {{branch_setting(arena, repository, branch, "pushRemote"), branch},
+                                         {wf_git_setting(arena, repository, "remote.pushDefault"), branch},
+                                         {tracked_remote, branch},
+                                         {wf_git_main_remote(arena, repository), branch},
+                                         {tracked_remote, tracked}};
+    for (size_t i = 0; i < WF_COUNT(candidates); i++)
+        if (candidates[i][0] && candidates[i][1] &&
+            take_upstream(info, arena, repository, "remotes",
+                          wf_format(arena, "%s/%s", candidates[i][0], candidates[i][1])))
+            return true;
+    return false;
+}
+
+static void describe_upstream(wf_value *info, wf_arena *arena, git_repository *repository)
 {
     const char *branch = wf_git_branch_name(wf_get_text(info, "ref"));
-    const char *commit = branch ? remote_commit(arena, repository, branch) : NULL;
-    if (commit || !wf_get_text(info, "default_branch"))
-        return commit;
-    return branch_commit(arena, repository, wf_text_at(info, "default_branch"));
+    const char *fallback = wf_get_text(info, "default_branch");
+    if (branch && take_own_upstream(info, arena, repository, branch))
+        return;
+    if (fallback && take_upstream(info, arena, repository, "remotes",
+                                  wf_format(arena, "%s/%s", wf_git_main_remote(arena, repository), fallback)))
+        return;
+    wf_set(arena, info, "upstream_is_local", wf_bool(true));
+    if (fallback)
+        take_upstream(info, arena, repository, "heads", fallback);
 }
 
 const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *name)
@@ -236,7 +276,7 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
     }
     describe_objects(info, arena, repository, fetched);
     wf_set_text(arena, info, "default_branch", default_branch(arena, repository));
-    wf_set_text(arena, info, "upstream", upstream_commit(arena, repository, info));
+    describe_upstream(info, arena, repository);
     wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository, NULL);
     if (url)

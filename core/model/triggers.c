@@ -1,7 +1,11 @@
 /* Builds a workflow's triggers from `on`, with the checks that its schema cannot make. */
 #include "model/cron.h"
+#include "model/filter_pattern.h"
+#include "model/filters.h"
 #include "model/workflow.h"
 #include "model/workflow_schema.h"
+
+enum { MAX_QUOTED = 80 };
 
 static void add_named_trigger(wf_diagnostics *diagnostics, wf_value *triggers, const wf_value *name)
 {
@@ -17,11 +21,34 @@ static void add_named_trigger(wf_diagnostics *diagnostics, wf_value *triggers, c
                 wf_nearest_hint(&nearest, diagnostics->arena));
 }
 
+static void check_patterns(wf_diagnostics *diagnostics, const wf_entry *filter)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *items = wf_filter_items(&arena, filter->value);
+    size_t negations = 0;
+    WF_EACH(item, items) {
+        const char *text = wf_as_typed(&arena, item->value);
+        wf_filter_pattern pattern;
+        wf_error err;
+        if (wf_filter_pattern_compile(&pattern, &arena, text, &err) == WF_EINVAL)
+            wf_diagnose_refusal(diagnostics, wf_pos_of(item->value), "GitHub refuses the pattern '%s': %s",
+                                wf_excerpt(&arena, wf_span_of(text), MAX_QUOTED), err.message);
+        negations += pattern.is_negated;
+    }
+    if (negations && negations == wf_value_count(items))
+        wf_diagnose_warning(diagnostics, wf_key_pos(filter),
+                            "'%s' matches nothing: a pattern with '!' only takes from those before it",
+                            filter->key);
+    diagnostics->arena->failed |= arena.failed;
+}
+
 static void check_filters(wf_diagnostics *diagnostics, const wf_value *settings)
 {
     WF_EACH(entry, settings) {
         if (!entry->key)
             continue;
+        if (wf_word_in(entry->key, "branches branches-ignore tags tags-ignore paths paths-ignore"))
+            check_patterns(diagnostics, entry);
         const char *opposite = wf_format(diagnostics->arena, "%s-ignore", entry->key);
         if (wf_find(settings, opposite))
             wf_diagnose_refusal(diagnostics, wf_key_pos(wf_find(settings, opposite)),
