@@ -19,6 +19,8 @@
  *   snapshot.c         takes the snapshot, of the working tree or of --ref
  *   pull_request.c     has the snapshot test a pull request's merge, or the default branch
  *   load.c             loads the workflow
+ *   event_workflows.c  loads the workflows of a folder that push or pull_request starts
+ *   job_names.c        what --job means among those
  *   trigger.c          chooses the event, and makes the `github` and `inputs` contexts
  *   missing.c          refuses a run that lacks a called workflow or, with --offline, anything else
  *   listener.c         delivers events to the host
@@ -61,6 +63,9 @@ const wf_settings *wf_engine_settings(const wf_engine *engine);
 /* A guarded engine runs someone else's code, which gets no value file that the user has not named. */
 bool wf_engine_is_guarded(const wf_engine *engine);
 void wf_engine_set_guarded(wf_engine *engine, bool is_guarded);
+
+/* Tells whether an event (may be NULL) runs all the workflows of a folder that it starts, rather than one. */
+bool wf_event_starts_all(const char *event);
 
 /* Requests, for commands that load a workflow without running it. */
 
@@ -141,4 +146,5 @@ typedef struct wf_ended_run {
 const wf_value *wf_run_dependencies(wf_arena *arena, const wf_engine *engine, const wf_ended_run *run);
 /* Tells whether a run with these options would have the commit and the dependencies of `green`, which is
  * {commit, dirty, used}. Any doubt is a change, and is left for the run itself to report. */
-bool wf_is_unchanged(const wf_engine *engine, const wf_options *options, const wf_value *green);
+bool wf_is_unchanged(const wf_engine *engine, const char *path, const wf_options *options,
+                     const wf_value *green);

@@ -41,7 +41,7 @@ static int plan(const wf_value **out, wf_request *request, const char *path, wf_
     wf_arena *arena = &request->arena;
     const wf_value *jobs;
     wf_request_connect(request);
-    if (request->ref)
+    if (request->ref || request->is_for_folder) /* filters look at the uncommitted work */
         WF_TRY(wf_request_snapshot(request, err));
     WF_TRY(wf_request_load_for_event(request, path, err));
     WF_TRY(wf_request_trigger(request, false, err));
@@ -57,6 +57,9 @@ static int plan(const wf_value **out, wf_request *request, const char *path, wf_
     wf_set(arena, result, "on", workflow->triggers ? events : NULL);
     wf_set(arena, result, "event", wf_value_get(request->github, "event_name"));
     wf_set(arena, result, "jobs", jobs);
+    if (request->workflows)
+        wf_set(arena, result, "workflows", request->workflows);
+    wf_set_text(arena, result, "range", request->range_text);
     *out = result;
     return WF_OK;
 }
@@ -69,7 +72,7 @@ int wf_plan(wf_value **out, wf_engine *engine, const char *path, const wf_option
     WF_NEED(err, path);
     wf_request *request;
     const wf_value *result = NULL;
-    int status = wf_request_new(&request, engine, options, err);
+    int status = wf_request_new_for(&request, engine, path, options, err);
     if (status == 0)
         status = plan(&result, request, path, err);
     return finish_with_value(out, request, result, status, err);

@@ -9,18 +9,22 @@ enum { DEFAULT_QUEUE_LIMIT = 64 };
 
 /* Describes the engine and the request for a worker. That reads no settings and no value file, so that its
  * node need not see the repository or the user's home. */
-static wf_value *describe(wf_request *request, const char *path)
+static wf_value *describe(wf_request *request)
 {
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
+    const wf_schedule_input *input = &request->config.input;
     wf_value *about = wf_map(arena);
     wf_set_text(arena, about, "cwd", engine->cwd);
     wf_set_text(arena, about, "root", engine->root);
     wf_set_text(arena, about, "state", engine->store.state);
     wf_set_text(arena, about, "cache", engine->store.cache);
     wf_set(arena, about, "environment", engine->environment);
-    wf_set_text(arena, about, "path", wf_strdup(arena, path));
-    wf_set(arena, about, "only_jobs", request->given.jobs);
+    /* The path is the one that was loaded, since a node may not see the links that led to it. */
+    wf_set_text(arena, about, "path", input->workflow->path);
+    if (input->workflow->is_set)
+        wf_set(arena, about, "workflows", request->workflows);
+    wf_set(arena, about, "only_jobs", input->selection.jobs);
     wf_set(arena, about, "allow_lua", wf_bool(request->loader.allow_lua));
     wf_set(arena, about, "is_guarded", wf_bool(request->loader.is_guarded));
     return about;
@@ -38,7 +42,7 @@ static const wf_value *without_secrets(wf_request *request)
     return env;
 }
 
-int wf_request_open_executor(wf_request *request, const char *path, wf_error *err)
+int wf_request_open_executor(wf_request *request, wf_error *err)
 {
     const wf_engine *engine = request->engine;
 
@@ -63,8 +67,7 @@ int wf_request_open_executor(wf_request *request, const char *path, wf_error *er
                      .program = wf_path_resolve(&request->arena, engine->cwd, engine->program),
                      .stop = &request->cancel},
         .queue_limit = names_parallel ? request->config.parallel : DEFAULT_QUEUE_LIMIT,
-        /* The path is the one that was loaded, since a node may not see the links that led to it. */
-        .about = describe(request, wf_request_workflow_path(request, path))};
+        .about = describe(request)};
     request->config.has_cluster = true;
     return wf_cluster_open(&request->cluster, &request->arena, request->session, &options, err);
 }

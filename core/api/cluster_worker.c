@@ -126,7 +126,13 @@ static int load(wf_cluster_worker *worker, wf_error *err)
 {
     wf_request *request = worker->request;
     wf_session *session = request->session;
-    int status = wf_request_load(request, wf_text_at(worker->spec, "path"), false, err);
+    const char *path = wf_text_at(worker->spec, "path");
+    const wf_value *workflows = wf_value_get(worker->spec, "workflows");
+    int status;
+    if (workflows)
+        status = wf_request_load_listed(request, path, workflows, err);
+    else
+        status = wf_request_load(request, path, false, err);
     wf_events_dispatch(wf_session_events(session), NULL, NULL);
     if (status == WF_EINVAL && wf_diagnostics_check(&request->diagnostics, err) < 0)
         return wf_wrap(err, "the workflow does not load");

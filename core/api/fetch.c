@@ -118,7 +118,7 @@ static int fetch(wf_value **out, wf_request *request, wf_engine *engine, const c
 int wf_fetch(wf_value **out, wf_engine *engine, const char *path, const wf_options *options, wf_error *err)
 {
     wf_request *request;
-    int status = wf_request_new(&request, engine, options, err);
+    int status = wf_request_new_for(&request, engine, path, options, err);
     if (status == 0)
         status = fetch(out, request, engine, path, options, err);
     status = wf_request_finish(request, status, err);

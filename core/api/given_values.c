@@ -55,6 +55,12 @@ static int check_links(wf_values_reader *reader, const char *path)
         wf_label_for(root, path), wf_label_for(root, link));
 }
 
+/* Leaves a file of values out of the snapshot. */
+static void keep_from_jobs(wf_values_reader *reader, const char *path)
+{
+    wf_set(reader->arena, reader->given->secret_files, wf_real_path(reader->arena, path), NULL);
+}
+
 static int read_file(wf_values_reader *reader, wf_value *into, const char *flag, const char *path)
 {
     const char *label = wf_label_for(reader->engine->root, path);
@@ -72,7 +78,7 @@ static int read_file(wf_values_reader *reader, wf_value *into, const char *flag,
         else
             bare++;
     }
-    wf_set(reader->arena, reader->given->secret_files, wf_real_path(reader->arena, path), NULL);
+    keep_from_jobs(reader, path);
     const char *note = "";
     if (bare)
         note = wf_format(reader->arena,
@@ -125,7 +131,7 @@ static int read_default_file(wf_values_reader *reader, wf_value *into, const cha
     const char *path = wf_path_resolve(reader->arena, reader->engine->root, name);
     struct stat info;
     if (reader->engine->is_guarded) {
-        wf_set(reader->arena, reader->given->secret_files, wf_real_path(reader->arena, path), NULL);
+        keep_from_jobs(reader, path);
         return WF_OK;
     }
     if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
@@ -158,14 +164,22 @@ static int read_values(wf_values_reader *reader, wf_value *into, const char *fla
     return WF_OK;
 }
 
+/* Reads the secrets. Jobs never get the file .secrets, whether it is read or not. */
+static int read_secrets(wf_values_reader *reader, const char *const *pairs, const char *const *files)
+{
+    static const char *const defaults[] = {".secrets", NULL};
+    keep_from_jobs(reader, wf_path_resolve(reader->arena, reader->engine->root, *defaults));
+    return read_values(reader, reader->given->secrets, "secret", pairs, files,
+                       reader->only_named_secrets ? NULL : defaults);
+}
+
 int wf_read_given_values(wf_values_reader *reader, const wf_options *options, const wf_option *option)
 {
     wf_run_values *given = reader->given;
     const char *flag = option->flag;
     const char *const *pairs = wf_option_list(options, option);
     if (wf_streq(flag, "secret"))
-        return read_values(reader, given->secrets, flag, pairs, options->secret_files,
-                           (const char *[]){".secrets", NULL});
+        return read_secrets(reader, pairs, options->secret_files);
     if (wf_streq(flag, "input"))
         return read_values(reader, given->inputs, flag, pairs, options->input_files, NULL);
     if (wf_streq(flag, "env"))

@@ -198,7 +198,8 @@ static bool is_same(wf_request *request, const wf_value *green)
     return true;
 }
 
-bool wf_is_unchanged(const wf_engine *engine, const wf_options *options, const wf_value *green)
+bool wf_is_unchanged(const wf_engine *engine, const char *path, const wf_options *options,
+                     const wf_value *green)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *used = wf_value_get(green, "used");
@@ -209,7 +210,7 @@ bool wf_is_unchanged(const wf_engine *engine, const wf_options *options, const w
     quiet.on_event = NULL;
     wf_request *request = NULL;
     wf_error err;
-    bool same = wf_request_new(&request, engine, &quiet, &err) == 0 && is_same(request, green);
+    bool same = wf_request_new_for(&request, engine, path, &quiet, &err) == 0 && is_same(request, green);
     wf_request_free(request);
     return same;
 }

@@ -38,7 +38,9 @@ struct wf_request {
     const char *event, *ref, *executor; /* or NULL */
     bool is_nightly;                    /* the event is `schedule` unless the workflow lacks that trigger */
     const char *text;                   /* of the workflow, or NULL to read its file */
-    unsigned parallel;                  /* 0 if not given */
+    bool is_for_folder;                 /* it runs the workflows of a folder that the event starts */
+    bool ignores_filters;
+    unsigned parallel; /* 0 if not given */
     wf_run_values given;
 
     /* Made on the way to the run. */
@@ -46,8 +48,10 @@ struct wf_request {
     wf_session *session;
     wf_diagnostics diagnostics;
     wf_loader loader;
-    wf_filter filter; /* --matrix */
-    wf_value *github; /* the context, or NULL until the event is chosen */
+    wf_filter filter;          /* --matrix */
+    wf_value *github;          /* the context, or NULL until the event is chosen */
+    const wf_value *workflows; /* of the folder, as "run.start" lists them; or NULL */
+    const char *range_text;    /* what their filters looked at, in words; or NULL */
     wf_remotes *remotes;
     const wf_rerun_options *rerun_options; /* NULL unless it repeats a run */
     wf_rerun *rerun;
@@ -100,6 +104,9 @@ const wf_value *wf_slurm_settings_read(wf_diagnostics *diagnostics, const wf_val
 
 /* Refuses options of a version that this library does not know. Accepts NULL. */
 WF_MUST_USE int wf_check_options_version(const wf_options *options, wf_error *err);
+/* Makes a request as wf_request_new does, for the workflow or the folder of workflows at `path`. */
+WF_MUST_USE int wf_request_new_for(wf_request **out, const wf_engine *engine, const char *path,
+                                   const wf_options *options, wf_error *err);
 /* Makes the loader that reads the request's workflow and all that it uses. */
 wf_loader wf_request_loader(wf_request *request);
 /* Makes the context for fetching before the jobs. Its progress goes to the host at once, and its warnings
@@ -125,6 +132,18 @@ WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, 
 const char *wf_request_workflow_path(wf_request *request, const char *path);
 /* Loads the workflow as wf_request_load does, from the commit that its event tests. */
 WF_MUST_USE int wf_request_load_for_event(wf_request *request, const char *path, wf_error *err);
+/* Loads, as the request's workflow, those of a folder that the event starts. */
+WF_MUST_USE int wf_request_load_folder(wf_request *request, const char *path, wf_error *err);
+/* Loads the set that another request has chosen. `listed` is its `workflows`. */
+WF_MUST_USE int wf_request_load_listed(wf_request *request, const char *folder, const wf_value *listed,
+                                       wf_error *err);
+/* Says which commit a pull request's run tests, if that has other files than the user. */
+void wf_request_explain_commit(wf_request *request, const char *path);
+/* Emits the diagnostics of a load. Fails if the load was cut short, but not for what they say. */
+WF_MUST_USE int wf_request_emit_diagnostics(wf_request *request, wf_diagnostics *diagnostics, wf_error *err);
+/* Fails because the workflow at `path` has these errors. */
+WF_MUST_USE int wf_request_fail_invalid(wf_request *request, const wf_diagnostics *diagnostics,
+                                        const char *path, wf_error *err);
 /* Gives the event that is asked for, or else the one for the loaded workflow. */
 const char *wf_request_event(const wf_request *request);
 /* For an event on a pull request, has the snapshot test the merge or the default branch. Does nothing if that
@@ -132,6 +151,10 @@ const char *wf_request_event(const wf_request *request);
 WF_MUST_USE int wf_request_choose_commit(wf_request *request, const char *event, wf_error *err);
 /* Adds the secrets that the loaded workflow names and the host has. */
 WF_MUST_USE int wf_request_ask_secrets(wf_request *request, wf_error *err);
+/* Chooses the event and makes `github`, unless the request has that already. */
+WF_MUST_USE int wf_request_make_github(wf_request *request, wf_error *err);
+/* Gives each member of a set those of the given inputs that it has. */
+WF_MUST_USE int wf_request_give_inputs(wf_request *request, wf_error *err);
 /* Chooses the event and makes the contexts. Without `need_inputs`, required inputs may be missing if none at
  * all was given. */
 WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
@@ -148,7 +171,7 @@ WF_MUST_USE int wf_request_check_needs(wf_request *request, const char *path, bo
 /* Lists the selected jobs and their cells, as far as they are known before any has run. */
 WF_MUST_USE int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err);
 /* Opens the executor that the options name. Does nothing unless that is a cluster's. */
-WF_MUST_USE int wf_request_open_executor(wf_request *request, const char *path, wf_error *err);
+WF_MUST_USE int wf_request_open_executor(wf_request *request, wf_error *err);
 /* Gives a rerun the earlier run's github.run_id and run_number, as GitHub does, and the next attempt. */
 void wf_request_number_attempt(wf_request *request);
 

@@ -34,7 +34,7 @@ static bool is_selected(wf_request *request, const wf_remote_call *call)
 {
     wf_arena *arena = &request->arena;
     wf_value *outermost = wf_array(arena);
-    WF_EACH(entry, request->given.jobs) {
+    WF_EACH(entry, request->config.input.selection.jobs) {
         const char *id = wf_value_text(entry->value);
         wf_push(arena, outermost, wf_string_copy(arena, (wf_span){id, strcspn(id, "/")}));
     }
@@ -100,29 +100,41 @@ static int load_files(wf_request *request, const char *path, wf_error *err)
     return WF_OK;
 }
 
-/* Emits the diagnostics, and fails if the workflow cannot be used. */
-static int report(wf_request *request, const char *path, wf_error *err)
+int wf_request_emit_diagnostics(wf_request *request, wf_diagnostics *diagnostics, wf_error *err)
 {
     wf_arena *arena = &request->arena;
-    const wf_workflow *workflow = request->config.input.workflow;
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_arena_check(&wf_session_source(request->session)->arena, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
-    request->config.refusal = request->diagnostics.refusal;
-    wf_diagnostics_sort(&request->diagnostics);
-    WF_EACH(diagnostic, request->diagnostics.list) {
+    wf_diagnostics_sort(diagnostics);
+    WF_EACH(diagnostic, diagnostics->list) {
         wf_value *event = wf_event(arena, "fault");
         wf_extend(arena, event, diagnostic->value);
         wf_session_emit(request->session, event);
     }
     WF_TRY(wf_events_check(wf_session_events(request->session), err));
-    if (request->diagnostics.errors && wf_session_has_flag(request->session, WF_SCRIPT_OUT_OF_MEMORY))
-        return wf_fail(err, WF_ENOMEM, "out of memory while loading %s", path);
+    if (diagnostics->errors && wf_session_has_flag(request->session, WF_SCRIPT_OUT_OF_MEMORY))
+        return wf_fail(err, WF_ENOMEM, "out of memory while loading %s",
+                       wf_text_at(wf_value_at(diagnostics->list, 0), "file"));
+    return WF_OK;
+}
+
+int wf_request_fail_invalid(wf_request *request, const wf_diagnostics *diagnostics, const char *path,
+                            wf_error *err)
+{
     /* Without a callback, only the message can say what is wrong. */
-    if (!request->listener.callback && wf_diagnostics_check(&request->diagnostics, err) < 0)
+    if (!request->listener.callback && wf_diagnostics_check(diagnostics, err) < 0)
         return wf_wrap(err, "%s is not a valid workflow", path);
-    if (request->diagnostics.errors || !workflow)
-        return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
+    return wf_fail(err, WF_EINVAL, "%s is not a valid workflow", path);
+}
+
+/* Emits the diagnostics, and fails if the workflow cannot be used. */
+static int report(wf_request *request, const char *path, wf_error *err)
+{
+    request->config.refusal = request->diagnostics.refusal;
+    WF_TRY(wf_request_emit_diagnostics(request, &request->diagnostics, err));
+    if (request->diagnostics.errors || !request->config.input.workflow)
+        return wf_request_fail_invalid(request, &request->diagnostics, path, err);
     return WF_OK;
 }
 
@@ -134,8 +146,7 @@ int wf_request_load(wf_request *request, const char *path, bool lint, wf_error *
     return report(request, path, err);
 }
 
-/* Says which commit a pull request's run tests, if that has other files than the user. */
-static void explain_commit(wf_request *request, const char *path)
+void wf_request_explain_commit(wf_request *request, const char *path)
 {
     wf_arena *arena = &request->arena;
     const wf_value *snapshot = request->config.snapshot;
@@ -168,6 +179,8 @@ static void explain_commit(wf_request *request, const char *path)
 
 int wf_request_load_for_event(wf_request *request, const char *path, wf_error *err)
 {
+    if (request->is_for_folder)
+        return wf_request_load_folder(request, path, err);
     if (!request->event) { /* the user's own file tells which it is */
         const wf_value *snapshot = request->config.snapshot;
         WF_TRY(load_files(request, path, err));
@@ -183,7 +196,7 @@ int wf_request_load_for_event(wf_request *request, const char *path, wf_error *e
         wf_source_forget(wf_session_source(request->session));
     }
     WF_TRY(wf_request_choose_commit(request, request->event, err));
-    explain_commit(request, path);
+    wf_request_explain_commit(request, path);
     return wf_request_load(request, path, false, err);
 }
 

@@ -5,7 +5,7 @@
 
 /* The flags that `wfrun fetch` shares with a run. */
 #define FETCH_FLAGS                                                                                          \
-    "event payload ref input env var secret input-file env-file var-file secret-file "                       \
+    "event ignore-filters payload ref input env var secret input-file env-file var-file secret-file "        \
     "platform engine action stub allow"
 #define NOT_AVAILABLE "the %s %s is not available: %s"
 
@@ -25,7 +25,8 @@ static const char *fetch_command(wf_request *request, const char *path)
     for (wf_words_reader word = {.words = given->flags}; wf_words_next(&word);) {
         if (wf_word_in(word.flag, FETCH_FLAGS)) {
             add_word(&command, wf_format(&request->arena, "--%s", word.flag));
-            add_word(&command, word.argument);
+            if (wf_option_find(word.flag)->kind != WF_OPTION_SWITCH)
+                add_word(&command, word.argument);
         }
     }
     WF_EACH(job, given->jobs) {

@@ -28,7 +28,7 @@ static int take_source(wf_request *request, const char *path, wf_error *err)
 {
     const wf_rerun_options *rerun = request->rerun_options;
     bool is_stored = rerun && !rerun->current;
-    bool is_from_working_tree = !is_stored && !request->ref && !request->text;
+    bool is_from_working_tree = !is_stored && !request->ref && !request->text && !request->is_for_folder;
     if (is_from_working_tree && !wf_exists(wf_path_resolve(&request->arena, request->engine->cwd, path)))
         return wf_fail(err, WF_EINVAL, "%s: no such file", path);
     WF_EACH(notice, request->given.notices)
@@ -66,9 +66,11 @@ int wf_run_prepare(wf_run *run, wf_error *err)
             wf_store_path(&request->arena, &request->config.store, "work", request->config.record.id);
         return wf_rerun_prepare(request->rerun, err);
     }
-    WF_TRY(wf_request_check_needs(request, path, false, err));
+    /* A called workflow that is not to be had fails its own job, and the other members of a set still run. */
+    bool lenient = request->config.input.workflow->is_set && !request->config.net.offline;
+    WF_TRY(wf_request_check_needs(request, path, lenient, err));
     WF_TRY(wf_request_plan(&jobs, request, err));
-    WF_TRY(wf_request_open_executor(request, path, err));
+    WF_TRY(wf_request_open_executor(request, err));
     if (request->rerun)
         WF_TRY(wf_rerun_prepare(request->rerun, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));

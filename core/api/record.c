@@ -34,7 +34,12 @@ static const wf_value *describe(wf_request *request, const char *path)
     wf_set(arena, about, "commit", wf_value_get(request->config.snapshot, "commit"));
     wf_set(arena, about, "dirty", wf_value_get(request->config.snapshot, "dirty"));
     wf_set_text(arena, about, "directory", request->engine->cwd);
+    if (request->is_for_folder && !wf_ends_with(path, "/")) /* a rerun may not have that folder */
+        path = wf_format(arena, "%s/", path);
     wf_set_text(arena, about, "path", path);
+    if (request->workflows)
+        wf_set(arena, about, "workflows", request->workflows);
+    wf_set_text(arena, about, "range", request->range_text);
     if (request->rerun) {
         wf_set_number(arena, about, "rerun_of", (double)request->rerun_options->earlier->id);
         wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));

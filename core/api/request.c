@@ -175,7 +175,13 @@ static int allocate_request(wf_request **out, const wf_engine *engine, wf_error 
     return WF_OK;
 }
 
-int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options, wf_error *err)
+static bool is_folder_path(wf_arena *arena, const wf_engine *engine, const char *path)
+{
+    return wf_ends_with(path, "/") || wf_is_folder(wf_path_resolve(arena, engine->cwd, path));
+}
+
+int wf_request_new_for(wf_request **out, const wf_engine *engine, const char *path, const wf_options *options,
+                       wf_error *err)
 {
     wf_options whole = widen(options);
     options = &whole;
@@ -189,8 +195,17 @@ int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *
     request->ref = wf_strdup(&request->arena, options->ref);
     request->executor = wf_strdup(&request->arena, options->executor);
     request->parallel = options->parallel;
-    WF_TRY(wf_run_values_read(&request->given, &request->arena, engine, options, err));
+    request->ignores_filters = options->ignore_filters;
+    request->is_for_folder = path && !request->text && is_folder_path(&request->arena, engine, path);
+    /* A folder may have a release workflow that the user was not thinking of. */
+    bool only_named_secrets = request->is_for_folder;
+    WF_TRY(wf_run_values_read(&request->given, &request->arena, engine, options, only_named_secrets, err));
     return fill_config(request, options, err);
+}
+
+int wf_request_new(wf_request **out, const wf_engine *engine, const wf_options *options, wf_error *err)
+{
+    return wf_request_new_for(out, engine, NULL, options, err);
 }
 
 int wf_request_plan(const wf_value **jobs, wf_request *request, wf_error *err)

@@ -65,7 +65,11 @@ int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_err
     const wf_value *metadata;
     const char *stored = wf_path_join(&arena, run->request->config.record.folder, "artifacts");
     wf_unpacking unpacking = {.fs = &wf_host_fs, .base = wf_path_resolve(&arena, run->engine->cwd, folder)};
-    WF_TRY(wf_artifact_find(&metadata, &arena, stored, artifact, err));
+    const char *workflow = NULL;
+    const char *name = wf_path_name(artifact);
+    if (name != artifact)
+        workflow = wf_path_parent(&arena, artifact);
+    WF_TRY(wf_artifact_find(&metadata, &arena, stored, workflow, name, err));
     WF_TRY(wf_arena_check(&arena, err));
     if (wf_stored_archive_unpack(wf_text_at(metadata, "path"), &unpacking, err) < 0)
         return wf_wrap(err, "artifact '%s'", artifact);

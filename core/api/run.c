@@ -19,7 +19,7 @@ static int init_run(wf_run *run, const char *path, const wf_options *options, wf
 {
     if (!run->result)
         return wf_fail_memory(err);
-    WF_TRY(wf_request_new(&run->request, run->engine, options, err));
+    WF_TRY(wf_request_new_for(&run->request, run->engine, path, options, err));
     run->path = wf_strdup(&run->request->arena, path);
     return wf_arena_check(&run->request->arena, err);
 }

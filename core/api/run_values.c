@@ -96,7 +96,7 @@ static int read_options(wf_values_reader *reader, const wf_options *options)
 }
 
 int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *engine,
-                       const wf_options *options, wf_error *err)
+                       const wf_options *options, bool only_named_secrets, wf_error *err)
 {
     *out = (wf_run_values){.inputs = wf_object(arena),
                            .env = wf_object_clone(arena, engine->settings.env),
@@ -120,7 +120,8 @@ int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *eng
                            .flags = wf_array(arena),
                            .on_secret = {.callback = options->on_secret, .user = options->user},
                            .no_token = wf_string(arena, "")};
-    wf_values_reader reader = {.given = out, .arena = arena, .engine = engine, .err = err};
+    wf_values_reader reader = {
+        .given = out, .arena = arena, .engine = engine, .only_named_secrets = only_named_secrets, .err = err};
     WF_TRY(wf_arena_check(arena, err));
 
     wf_set(arena, out->secrets, "GITHUB_TOKEN", out->no_token);

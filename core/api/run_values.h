@@ -31,9 +31,10 @@ typedef struct wf_run_values {
     const wf_value *no_token; /* the empty GITHUB_TOKEN that stands there unless one is given */
 } wf_run_values;
 
-/* Reads the options, and the files that they and the settings name. */
+/* Reads the options, and the files that they and the settings name. With `only_named_secrets`, .secrets is
+ * not read by default. */
 WF_MUST_USE int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *engine,
-                                   const wf_options *options, wf_error *err);
+                                   const wf_options *options, bool only_named_secrets, wf_error *err);
 /* Asks the host's callback for a secret. If it has one, adds that to `given` and sets *out. */
 WF_MUST_USE int wf_run_values_ask_secret(const wf_value **out, wf_run_values *given, wf_arena *arena,
                                          const char *name, wf_error *err);
@@ -48,6 +49,7 @@ typedef struct wf_values_reader {
     wf_run_values *given;
     wf_arena *arena;
     const wf_engine *engine;
+    bool only_named_secrets;
     wf_error *err;
 } wf_values_reader;
 

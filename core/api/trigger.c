@@ -64,8 +64,10 @@ static void keep_range(wf_request *request, const wf_trigger *trigger)
         wf_set_text(arena, request->range, "since", wf_base_branch(trigger));
 }
 
-static int make_github(wf_request *request, wf_error *err)
+int wf_request_make_github(wf_request *request, wf_error *err)
 {
+    if (request->github) /* a rerun has its own */
+        return WF_OK;
     wf_arena *arena = &request->arena;
     const wf_engine *engine = request->engine;
     wf_trigger trigger = {.workflow = request->config.input.workflow,
@@ -106,14 +108,15 @@ int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err)
         payload = wf_value_get(request->github, "event");
     wf_value *texts = wf_object_clone(arena, wf_value_get(payload, "inputs"));
     wf_extend(arena, texts, given->inputs);
-    if (!request->github) /* a rerun has its own */
-        WF_TRY(make_github(request, err));
+    WF_TRY(wf_request_make_github(request, err));
     take_given_variables(request);
     const char *event = wf_text_at(request->github, "event_name");
     wf_value *contexts = wf_object(arena);
     wf_set(arena, contexts, "github", request->github);
     wf_set(arena, contexts, "vars", given->vars);
     request->config.input.contexts = contexts;
+    if (workflow && workflow->is_set)
+        return wf_request_give_inputs(request, err);
     const wf_value *inputs = texts;
     if (workflow) {
         if (!wf_workflow_inputs(workflow, event))

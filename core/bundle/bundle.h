@@ -57,4 +57,4 @@ WF_MUST_USE int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_bundle_reader 
 void wf_bundle_close(wf_bundle_reader *reader);
 
 /* The keys that go from a run's record into the manifest, and from there into the imported run's record. */
-#define WF_BUNDLE_ABOUT "workflow name file event ref commit dirty only_jobs only_matrix"
+#define WF_BUNDLE_ABOUT "workflow name file event ref commit dirty only_jobs only_matrix workflows range"

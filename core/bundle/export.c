@@ -65,7 +65,10 @@ static wf_value *start_manifest(wf_bundle_writer *writer)
     wf_extend(arena, manifest, wf_pick(arena, record, WF_BUNDLE_ABOUT " root result"));
     wf_set(arena, manifest, "name",
            wf_scrub_value(writer->options->scrub, arena, wf_value_get(record, "name")));
-    wf_set_text(arena, manifest, "path", inside ? inside : writer->workflow);
+    const char *path = inside ? inside : writer->workflow;
+    if (wf_find(record, "workflows"))
+        path = wf_format(arena, "%s/", *path ? path : ".");
+    wf_set_text(arena, manifest, "path", path);
     wf_set(arena, manifest, "github", wf_scrub_github(writer->options->scrub, record, starred));
     wf_set(arena, manifest, "starred", starred);
     WF_EACH(word, writer->options->flags)

@@ -202,12 +202,11 @@ static int check_artifacts(bundle_importer *importer)
     return WF_OK;
 }
 
-/* Tells whether the bundle has its workflow, without which that would be read from this machine. `files` has
+/* Tells whether the bundle has a workflow, without which that would be read from this machine. `files` has
  * what was read from outside the snapshot. */
 static bool has_workflow(bundle_importer *importer, const wf_value *snapshot, const char *files,
-                         const char *root)
+                         const char *root, const char *path)
 {
-    const char *path = wf_text_at(importer->reader->manifest, "path");
     const char *copy =
         wf_format(importer->arena, "%s%s", files, wf_path_resolve(importer->arena, root, path));
     WF_AUTO_BUF wf_buf text = {0};
@@ -216,25 +215,43 @@ static bool has_workflow(bundle_importer *importer, const wf_value *snapshot, co
     return *path != '/' && wf_snapshot_read(&text, snapshot, path, WF_MAX_FILE_SIZE, importer->err) >= 0;
 }
 
+/* Lists the files of the workflows that a replay starts from. */
+static const wf_value *workflow_paths(wf_arena *arena, const wf_value *manifest)
+{
+    wf_value *paths = wf_array(arena);
+    if (!wf_ends_with(wf_text_at(manifest, "path"), "/")) {
+        wf_push(arena, paths, wf_value_get(manifest, "path"));
+        return paths;
+    }
+    WF_EACH(workflow, wf_value_get(manifest, "workflows")) {
+        if (!wf_get_text(workflow->value, "left_out"))
+            wf_push(arena, paths, wf_value_get(workflow->value, "file"));
+    }
+    return paths;
+}
+
 /* Takes the files from outside the snapshot. Ignored files of the repository were stored under its root on
  * the other machine, and are looked for under this one. */
 static int take_files(bundle_importer *importer, const wf_value *snapshot, const char *root)
 {
     wf_arena *arena = importer->arena;
-    const char *path = wf_text_at(importer->reader->manifest, "path");
+    const wf_value *paths = workflow_paths(arena, importer->reader->manifest);
     const char *files = wf_path_join(arena, importer->reader->draft, "files");
     const char *their_root = wf_path_resolve(arena, "/", wf_text_at(importer->reader->manifest, "root"));
     const char *theirs = wf_format(arena, "%s%s", files, their_root);
     const char *aside = wf_path_join(arena, importer->reader->source, "moving");
-    if (!wf_path_stays_inside(*path == '/' ? path + 1 : path))
-        return wf_fail(importer->err, WF_EINVAL, "its workflow '%s' points outside its folder", path);
     if (wf_is_folder(theirs)) {
         WF_TRY(wf_link_tree(theirs, aside, importer->err));
         WF_TRY(wf_link_tree(aside, wf_format(arena, "%s%s", files, root), importer->err));
         wf_discard_tree(aside);
     }
-    if (!has_workflow(importer, snapshot, files, root))
-        return wf_fail(importer->err, WF_EINVAL, "it lacks its workflow, %s", path);
+    WF_EACH(entry, paths) {
+        const char *path = wf_value_text(entry->value);
+        if (!wf_path_stays_inside(*path == '/' ? path + 1 : path))
+            return wf_fail(importer->err, WF_EINVAL, "its workflow '%s' points outside its folder", path);
+        if (!has_workflow(importer, snapshot, files, root, path))
+            return wf_fail(importer->err, WF_EINVAL, "it lacks its workflow, %s", path);
+    }
     return WF_OK;
 }
 

@@ -8,7 +8,7 @@
 /* The keys of events that hold wfrun's own words and ids, which a value may happen to equal. */
 #define OWN_KEYS                                                                                             \
     "type result conclusion outcome id ids file commit sha256 image_id engine role level gap event needed "  \
-    "status hidden kind omitted"
+    "status hidden kind omitted workflow"
 /* The keys of events below which all keys and numbers are the user's too. */
 #define DATA_KEYS "details matrix inputs outputs value"
 

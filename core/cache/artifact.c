@@ -78,11 +78,33 @@ int wf_artifact_prepare(wf_upload *upload, wf_arena *arena, wf_error *err)
     return wf_artifact_check_name(upload->name, upload->to != NULL, err);
 }
 
-const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to)
+const wf_value *wf_artifact_list(wf_arena *arena, const char *folder, const char *workflow)
 {
-    const char *identity = name;
+    const wf_value *all = wf_stored_archive_list(arena, folder);
+    wf_value *own = wf_array(arena);
+    WF_EACH(label, all) {
+        if (wf_streq(wf_text_at(label->value, "workflow"), workflow ? workflow : ""))
+            wf_push(arena, own, label->value);
+    }
+    return own;
+}
+
+static const char *full_name(wf_arena *arena, const char *workflow, const char *name)
+{
+    return workflow ? wf_format(arena, "%s/%s", workflow, name) : name;
+}
+
+const char *wf_artifact_full_name(wf_arena *arena, const wf_value *label)
+{
+    return full_name(arena, wf_get_text(label, "workflow"), wf_text_at(label, "name"));
+}
+
+const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *workflow, const char *name,
+                             const char *to)
+{
+    const char *identity = full_name(arena, workflow, name);
     if (to)
-        identity = wf_format(arena, "%s\n%s", name, to);
+        identity = wf_format(arena, "%s\n%s", identity, to);
     return wf_path_join(arena, folder, wf_digest_name(arena, identity));
 }
 
@@ -163,9 +185,10 @@ static int fail_name_in_use(const char *name, wf_error *err)
                    "this run already has an artifact named '%s'; use another name or 'overwrite'", name);
 }
 
-int wf_artifact_check_unused(wf_arena *arena, const char *folder, const char *name, wf_error *err)
+int wf_artifact_check_unused(wf_arena *arena, const char *folder, const char *workflow, const char *name,
+                             wf_error *err)
 {
-    const char *path = wf_artifact_path(arena, folder, name, NULL);
+    const char *path = wf_artifact_path(arena, folder, workflow, name, NULL);
     if (wf_exists(path) && !is_provisional(arena, path))
         return fail_name_in_use(name, err);
     return WF_OK;
@@ -177,6 +200,7 @@ static wf_value *new_label(wf_arena *arena, const wf_upload *upload)
     wf_set_text(arena, label, "name", upload->shown_name);
     wf_set_number(arena, label, "id", upload->id);
     wf_set_text(arena, label, "job", upload->job);
+    wf_set_text(arena, label, "workflow", upload->workflow);
     wf_set_text(arena, label, "to", upload->shown_to);
     if (upload->withheld)
         wf_set(arena, label, "withheld", wf_bool(true));
@@ -196,7 +220,7 @@ static int store(wf_value *label, wf_arena *arena, const char *folder, const wf_
     const char *place = upload->to;
     if (upload->is_part)
         place = wf_format(arena, "part %.0f", upload->id);
-    const char *path = wf_artifact_path(arena, folder, upload->name, place);
+    const char *path = wf_artifact_path(arena, folder, upload->workflow, upload->name, place);
     if (upload->overwrite)
         keep_replaced(arena, path);
     bool replace = upload->overwrite || is_provisional(arena, path);
@@ -347,17 +371,18 @@ int wf_artifact_download(wf_arena *arena, const wf_value *label, const wf_unpack
     return wf_atomic_copy_run(&copy, err);
 }
 
-int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder, const char *name,
-                     wf_error *err)
+int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder, const char *workflow,
+                     const char *name, wf_error *err)
 {
     WF_AUTO_BUF wf_buf names = {0};
-    const wf_value *labels = wf_stored_archive_list(arena, folder);
+    const wf_value *labels = wf_artifact_list(arena, folder, workflow);
+    const char *path = wf_artifact_path(arena, folder, workflow, name, NULL);
     *label = NULL;
     WF_TRY(wf_arena_check(arena, err));
     WF_EACH(entry, labels) {
         if (wf_streq(wf_text_at(entry->value, "name"), name))
             *label = entry->value;
-        if (wf_streq(wf_path_name(wf_text_at(entry->value, "path")), wf_digest_name(arena, name))) {
+        if (wf_streq(wf_text_at(entry->value, "path"), path)) {
             *label = entry->value;
             return WF_OK;
         }

@@ -1,4 +1,4 @@
-/* artifact.h: the files that a run's jobs hand on, by name. List them with wf_stored_archive_list.
+/* artifact.h: the files that a run's jobs hand on, by name.
  *
  * What a client uploads as a zip archive is stored as it came. Any other artifact is a tar archive, from
  * which a client's download is made when it asks. */
@@ -13,6 +13,7 @@ typedef struct wf_upload {
     const char *shown_name; /* as it is stored and listed: with secrets masked */
     const char *paths;
     const char *job;
+    const char *workflow; /* see wf_artifact_list */
     double id;
     bool plain; /* see wf_packing */
     bool overwrite;
@@ -36,8 +37,14 @@ const char *wf_replaced_artifacts(wf_arena *arena, const char *folder);
 /* Links another run's artifact, as wf_stored_archive_list gives it, into `folder`. Of two with one name the
  * later counts. */
 WF_MUST_USE int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err);
+/* Lists the labels of one workflow's artifacts. In a run of several workflows each has artifacts and names of
+ * its own, and `workflow` is its id. Otherwise that is NULL. */
+const wf_value *wf_artifact_list(wf_arena *arena, const char *folder, const char *workflow);
+/* Gives the name by which the user knows an artifact: with several workflows, WORKFLOW/NAME. */
+const char *wf_artifact_full_name(wf_arena *arena, const wf_value *label);
 /* Gives the path of an artifact's stored archive. `to` may be NULL. */
-const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *name, const char *to);
+const char *wf_artifact_path(wf_arena *arena, const char *folder, const char *workflow, const char *name,
+                             const char *to);
 /* Stores a prepared upload. Names are relative to the deepest folder that holds all the patterns' roots.
  * *label is NULL if no file matched, and then nothing is stored. */
 WF_MUST_USE int wf_artifact_upload(const wf_value **label, wf_arena *arena, const char *folder,
@@ -48,8 +55,8 @@ WF_MUST_USE int wf_artifact_upload(const wf_value **label, wf_arena *arena, cons
 WF_MUST_USE int wf_artifact_receive(const wf_value **label, wf_arena *arena, const char *folder,
                                     const wf_upload *upload, const wf_received_file *file, wf_error *err);
 /* Fails with WF_EEXISTS if an upload with this name would. */
-WF_MUST_USE int wf_artifact_check_unused(wf_arena *arena, const char *folder, const char *name,
-                                         wf_error *err);
+WF_MUST_USE int wf_artifact_check_unused(wf_arena *arena, const char *folder, const char *workflow,
+                                         const char *name, wf_error *err);
 /* Takes an artifact out of its run, but keeps it among the replaced ones. */
 WF_MUST_USE int wf_artifact_delete(wf_arena *arena, const wf_value *label, wf_error *err);
 /* Removes the artifacts, replaced ones too, whose retention is over in a run that is `age` days old. Those
@@ -76,4 +83,4 @@ WF_MUST_USE int wf_artifact_download(wf_arena *arena, const wf_value *label, con
 /* Finds the label of the artifact with this name, or else of the latest so named that is a part or is meant
  * for an object store. The error lists the names that there are. */
 WF_MUST_USE int wf_artifact_find(const wf_value **label, wf_arena *arena, const char *folder,
-                                 const char *name, wf_error *err);
+                                 const char *workflow, const char *name, wf_error *err);

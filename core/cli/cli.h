@@ -121,7 +121,8 @@ void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options 
 /* workflows.c */
 
 /* Adds the flags of .actrc, and gives the workflow that the operands, -W, an event and --job leave. If there
- * is not exactly one, it prints why and gives NULL. */
+ * is not exactly one, it prints why and gives NULL. For push and pull_request without a file, it gives the
+ * folder. */
 const char *cli_choose_workflow(cli *c);
 /* Tells whether a word is the name of an event, such as "push". */
 bool cli_is_event(const char *word);

@@ -19,6 +19,8 @@ static const cli_flag flags[] = {
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
     {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings", "only the matrix cells with this value"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
+    {"ignore-filters", 0, NULL, "run plan fetch",
+     "with push or pull_request: run every workflow that has that trigger"},
     {"payload", 'e', "FILE", VALUES, "JSON to lay over the payload that is made from git"},
     {"input", 0, "NAME[=VALUE]", VALUES, "an input; a name alone takes its value from the environment"},
     {"env", 0, "NAME[=VALUE]", VALUES, "a variable for every step"},

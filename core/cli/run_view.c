@@ -1,6 +1,7 @@
 #include "cli/run_view.h"
 
 #include "base/text.h"
+#include "cache/artifact.h"
 #include "events/events.h"
 
 void run_view_init(run_view *view)
@@ -112,7 +113,8 @@ void run_view_add(run_view *view, const wf_value *event)
     } else if (wf_streq(type, "container")) {
         add_detail(view, job_for(view, event), "containers", event);
     } else if (wf_streq(type, "artifact")) {
-        const char *key = wf_format(arena, "%s\n%s", wf_text_at(event, "name"), wf_text_at(event, "to"));
+        const char *key =
+            wf_format(arena, "%s\n%s", wf_artifact_full_name(arena, event), wf_text_at(event, "to"));
         wf_set(arena, view->artifacts, key, copy_event(view, event));
     } else if (wf_streq(type, "artifact.delete")) {
         view->artifacts = wf_artifacts_left(arena, view->artifacts, event);

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "cli/console/output.h"
 #include "model/workflow_schema.h"
+#include "session/workflow_files.h"
 
 bool cli_is_event(const char *word)
 {
@@ -14,24 +15,21 @@ bool cli_is_event(const char *word)
     return false;
 }
 
-static bool is_workflow_file(const char *path)
+/* Lists the workflow files that the working tree has in a folder. */
+static const wf_value *files_in(cli *c, const char *folder)
 {
-    if (wf_ends_with(path, ".yml") || wf_ends_with(path, ".yaml"))
-        return true;
-    WF_AUTO_BUF wf_buf text = {0};
-    wf_error ignored;
-    return wf_ends_with(path, ".lua") && wf_read_file(&text, path, 4 << 20, &ignored) == 0 &&
-           strstr(wf_buf_text(&text), ".workflow");
-}
-
-static void add_files(cli *c, wf_value *files, const char *folder, bool lua_only)
-{
-    const wf_value *names = wf_names_in(&c->arena, folder);
-    WF_EACH(name, names) {
-        const char *path = wf_path_join(&c->arena, folder, wf_value_text(name->value));
-        if ((!lua_only || wf_ends_with(path, ".lua")) && is_workflow_file(path))
-            wf_push(&c->arena, files, wf_string(&c->arena, wf_path_relative(&c->arena, c->cwd, path)));
-    }
+    wf_value *files = wf_array(&c->arena);
+    const wf_value *paths = NULL;
+    wf_source source;
+    wf_error err;
+    wf_source_init(&source, c->root, NULL, false);
+    if (wf_find_workflows(&paths, &c->arena, &source, folder, &err) < 0)
+        out_notice("%s", err.message);
+    wf_source_free(&source);
+    WF_EACH(path, paths)
+        wf_push(&c->arena, files,
+                wf_string(&c->arena, wf_path_relative(&c->arena, c->cwd, wf_value_text(path->value))));
+    return files;
 }
 
 /* Gives the operands that are paths. A first one that is an event, and no file, goes to --event instead. */
@@ -50,29 +48,24 @@ static const wf_value *path_operands(cli *c)
     return paths;
 }
 
-/* Gives the files to consider. *named says that the user named them, rather than a folder or nothing. */
-static const wf_value *candidates(cli *c, bool *named)
+/* Gives the files that the user has named. If that is a folder or nothing, it sets *folder instead. */
+static const wf_value *named_files(cli *c, const char **folder)
 {
     wf_arena *arena = &c->arena;
     const wf_value *operands = path_operands(c);
-    *named = wf_value_count(operands) > 1;
-    if (*named)
+    *folder = NULL;
+    if (wf_value_count(operands) > 1)
         return operands;
     const char *path = cli_value(c, "workflows");
     if (wf_value_count(operands))
         path = wf_value_text(wf_value_at(operands, 0));
     wf_value *files = wf_array(arena);
-    if (!path) {
-        add_files(c, files, wf_path_resolve(arena, c->root, ".github/workflows"), false);
-        add_files(c, files, wf_path_join(arena, c->root, "ci"), true);
-        return files;
-    }
-    const char *absolute = wf_path_resolve(arena, c->cwd, path);
-    *named = !wf_is_folder(absolute);
-    if (*named)
-        wf_push(arena, files, wf_string(arena, path));
+    if (!path)
+        *folder = wf_path_resolve(arena, c->root, WF_WORKFLOWS_FOLDER);
+    else if (wf_is_folder(wf_path_resolve(arena, c->cwd, path)) || wf_ends_with(path, "/"))
+        *folder = wf_path_resolve(arena, c->cwd, path);
     else
-        add_files(c, files, absolute, false);
+        wf_push(arena, files, wf_string(arena, path));
     return files;
 }
 
@@ -122,15 +115,19 @@ static bool has_name(const wf_value *list, const char *wanted)
     return false;
 }
 
-/* Tells whether the workflow with this outline has the event and the job that were asked for. */
-static bool fits(const cli *c, const wf_value *about)
+/* Tells whether the workflow with this outline has the event that was asked for. */
+static bool has_event(const cli *c, const wf_value *about)
 {
     const char *event = cli_value(c, "event");
-    const char *job = cli_value(c, "job");
     const wf_value *events = wf_value_get(about, "on");
-    if (event && events && !has_name(events, event))
-        return false;
-    return !job || has_name(wf_value_get(about, "jobs"), job);
+    return !event || !events || has_name(events, event);
+}
+
+/* Tells whether it also has the job that was asked for. */
+static bool fits(const cli *c, const wf_value *about)
+{
+    const char *job = cli_value(c, "job");
+    return has_event(c, about) && (!job || has_name(wf_value_get(about, "jobs"), job));
 }
 
 /* Gives the one file that fits. Otherwise prints why there is none, and gives NULL. */
@@ -158,6 +155,28 @@ static const char *choose_among(cli *c, const wf_value *files)
     return NULL;
 }
 
+/* Gives the one workflow of a folder that fits, as choose_among does. Lua fits only if there is no other
+ * file. */
+static const char *choose_in(cli *c, const char *folder)
+{
+    const wf_value *files = files_in(c, folder);
+    const char *only = wf_value_text(wf_value_at(files, 0));
+    if (wf_value_count(files) != 1)
+        return choose_among(c, files);
+    if (wf_ends_with(only, ".lua") && !cli_allows_lua(c)) {
+        out_notice("loading %s runs it on this machine, so name that file, or add --allow lua", only);
+        return NULL;
+    }
+    const wf_value *about = outline(c, only);
+    if (about && !has_event(c, about)) {
+        out_notice(
+            "%s is the only workflow, and its 'on' does not list %s; name that file to run it all the same",
+            only, cli_value(c, "event"));
+        return NULL;
+    }
+    return only;
+}
+
 const char *cli_choose_workflow(cli *c)
 {
     wf_error err;
@@ -165,20 +184,17 @@ const char *cli_choose_workflow(cli *c)
         out_notice("%s", err.message);
         return NULL;
     }
-    bool named;
-    const wf_value *files = candidates(c, &named);
-    if (named && wf_value_count(files) > 1) {
-        out_notice("name one workflow; '%s' is no event", wf_value_text(wf_value_at(files, 0)));
+    const char *folder;
+    const wf_value *named = named_files(c, &folder);
+    if (folder && wf_event_starts_all(cli_value(c, "event")))
+        return wf_format(&c->arena, "%s/", wf_path_relative(&c->arena, c->cwd, folder));
+    if (folder)
+        return choose_in(c, folder);
+    if (wf_value_count(named) > 1) {
+        out_notice("name one workflow; '%s' is no event", wf_value_text(wf_value_at(named, 0)));
         return NULL;
     }
-    if (wf_value_count(files) != 1)
-        return choose_among(c, files);
-    const char *only = wf_value_text(wf_value_at(files, 0));
-    if (!named && wf_ends_with(only, ".lua") && !cli_allows_lua(c)) {
-        out_notice("loading %s runs it on this machine, so name that file, or add --allow lua", only);
-        return NULL;
-    }
-    return only;
+    return wf_value_text(wf_value_at(named, 0));
 }
 
 static const char *joined(wf_arena *arena, const wf_value *list)
@@ -202,8 +218,10 @@ static const char *jobs_text(wf_arena *arena, const char *file, const wf_value *
 int cli_list_workflows(cli *c)
 {
     wf_arena *arena = &c->arena;
-    bool named;
-    const wf_value *files = candidates(c, &named);
+    const char *folder;
+    const wf_value *files = named_files(c, &folder);
+    if (folder)
+        files = files_in(c, folder);
     wf_value *rows = wf_array(arena);
     wf_value *found = wf_array(arena);
     out_add_row(arena, rows, (const char *[]){"FILE", "NAME", "EVENTS", "JOBS", NULL});

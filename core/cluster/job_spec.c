@@ -231,6 +231,7 @@ int wf_job_spec_read_cell(wf_cell *cell, wf_kept_job *resumed, bool *differs, wf
                       .isolation = wf_get_text(spec, "own_isolation"),
                       .caller = (int)wf_number_at(spec, "caller"),
                       .follows_altered = wf_flag_at(spec, "follows_altered")};
+    cell->member = wf_member_of(cell->workflow, cell->id);
     cell->job = wf_job_by_path(&cell->workflow, cell->id);
     *resumed = (wf_kept_job){.lock = -1,
                              .folder = wf_get_text(spec, "kept_folder"),

@@ -198,6 +198,7 @@ typedef struct wf_options {
     /* From version 3. */
     const char *const *shares;     /* folders and files, as --share gives them */
     const char *const *host_ports; /* numbers, as --host-port gives them */
+    bool ignore_filters;
 } wf_options;
 
 /* These run no step, though loading a Lua file runs its top level; YAML may call one only if `allow` has
@@ -227,7 +228,9 @@ typedef enum wf_verdict {
     WF_INCOMPLETE   /* nothing failed, but not all ran on this source: see the result's `missing` */
 } wf_verdict;
 
-/* Reads the options, and the files of values that they name. */
+/* Reads the options, and the files of values that they name. With the event push or pull_request, `path` may
+ * be a folder, here and in wf_plan: then every workflow in it runs that the event would start. A final slash
+ * makes it a folder even if only the commit under test has it. */
 WF_API int wf_run_new(wf_run **out, wf_engine *engine, const char *path, const wf_options *options,
                       wf_error *err);
 /* Takes the snapshot, fetches and loads the workflow, and begins the stored run. That may take a while; a
@@ -251,8 +254,8 @@ WF_API void wf_run_hurry(wf_run *run, const char *cause);
  * and `warnings` (the messages about what was not run or was stubbed, among others). WF_ESTATE until
  * wf_run_dispatch has given the verdict, and so in the event callback. */
 WF_API int wf_run_result(wf_value **out, wf_run *run, wf_error *err);
-/* Unpacks an artifact into `folder`, which is made if need be, over the files that are there. WF_ESTATE as
- * for wf_run_result. */
+/* Unpacks an artifact into `folder`, which is made if need be, over the files that are there. In a run of
+ * several workflows its name is WORKFLOW/NAME. WF_ESTATE as for wf_run_result. */
 WF_API int wf_run_extract(wf_run *run, const char *artifact, const char *folder, wf_error *err);
 /* Hurries a run that has not ended, and waits for it without delivering events. From the run's own event
  * callback it takes effect as the function that called back returns, which gives WF_ESTOPPED. Never call it

@@ -7,9 +7,14 @@ const char *wf_job_artifacts_folder(wf_arena *arena, const wf_job_run *job)
     return wf_path_join(arena, job->config->record.folder, "artifacts");
 }
 
+const char *wf_job_artifacts_owner(const wf_job_run *job)
+{
+    return job->cell->member ? job->cell->member->id : NULL;
+}
+
 const wf_value *wf_job_artifacts(wf_arena *arena, const wf_job_run *job)
 {
-    return wf_stored_archive_list(arena, wf_job_artifacts_folder(arena, job));
+    return wf_artifact_list(arena, wf_job_artifacts_folder(arena, job), wf_job_artifacts_owner(job));
 }
 
 static const char *masked(wf_arena *arena, const wf_job_run *job, const char *text)
@@ -21,6 +26,7 @@ void wf_job_identify_upload(wf_upload *upload, wf_arena *arena, const wf_job_run
 {
     upload->id = wf_next_artifact_id(job->session, job->cell->number);
     upload->job = masked(arena, job, job->cell->name);
+    upload->workflow = wf_job_artifacts_owner(job);
     upload->shown_name = masked(arena, job, upload->name);
     if (upload->to)
         upload->shown_to = masked(arena, job, upload->to);
@@ -37,6 +43,7 @@ const wf_value *wf_job_report_artifact(wf_arena *arena, const wf_job_run *job, c
         wf_set(arena, facts, "published", wf_bool(!wf_flag_at(label, "withheld")));
     wf_value *event = wf_job_event(arena, job, "artifact");
     wf_extend(arena, event, facts);
+    wf_set_text(arena, event, "workflow", wf_job_artifacts_owner(job));
     wf_job_emit(job, event);
     return facts;
 }

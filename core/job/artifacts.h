@@ -6,6 +6,8 @@
 #include "job/step_api.h"
 
 const char *wf_job_artifacts_folder(wf_arena *arena, const wf_job_run *job);
+/* Gives the `workflow` whose artifacts in that folder the job sees (cache/artifact.h). */
+const char *wf_job_artifacts_owner(const wf_job_run *job);
 /* Lists the labels of the run's artifacts, oldest first. */
 const wf_value *wf_job_artifacts(wf_arena *arena, const wf_job_run *job);
 /* Completes an upload that has its name: gives it an id and its job, masks what is stored of it, and cuts its

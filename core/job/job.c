@@ -282,7 +282,7 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .github.blobs.lock = PTHREAD_MUTEX_INITIALIZER,
                       .subjects.lock = PTHREAD_MUTEX_INITIALIZER,
-                      .junit = wf_value_get(config->junit, cell->id),
+                      .junit = wf_value_get(config->junit, wf_local_id(cell->member, cell->id)),
                       .limit = {.reason = WF_KILLED, .alarm = cancel}};
     wf_arena *arena = &job.sequence.arena;
     job.sequence.job = &job;

@@ -29,10 +29,12 @@ static const wf_job *start_of_chain(wf_arena *arena, const wf_workflow *workflow
 /* Gives the names of the calls that a cell is part of, which tell the cells of a caller's matrix apart. */
 static const char *caller_names(wf_arena *arena, const wf_cell *cell)
 {
-    const char *end = cell->name;
-    for (const char *found = end; cell->caller && (found = strstr(found, " / ")); found++)
+    const char *name = wf_local_name(cell->member, cell->name);
+    bool is_called = strchr(wf_local_id(cell->member, cell->id), '/') != NULL;
+    const char *end = name;
+    for (const char *found = end; is_called && (found = strstr(found, " / ")); found++)
         end = found;
-    return wf_strndup(arena, cell->name, (size_t)(end - cell->name));
+    return wf_strndup(arena, name, (size_t)(end - name));
 }
 
 /* Names the job's stable folder. Clones that share their cache entries share the name too. */
@@ -42,8 +44,8 @@ static const char *name_for(wf_arena *arena, const wf_job_run *job)
     const wf_cell *cell = job->cell;
     const char *identity =
         wf_format(&scratch, "%s\n%s\n%s\n%s\n%s", wf_path_name(job->config->cache_folder),
-                  wf_path_name(job->config->input.workflow->path), caller_names(&scratch, cell),
-                  start_of_chain(&scratch, cell->workflow, cell->job)->id,
+                  wf_path_name(wf_started_workflow(cell->member, job->config->input.workflow)->path),
+                  caller_names(&scratch, cell), start_of_chain(&scratch, cell->workflow, cell->job)->id,
                   wf_json_text(&scratch, wf_value_get(cell->contexts, "matrix"), WF_JSON_BYTES));
     if (scratch.failed)
         arena->failed = true;

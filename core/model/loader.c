@@ -176,11 +176,40 @@ static void resolve_calls(wf_loader *loader, wf_workflow *workflow, const origin
     }
 }
 
-static const wf_workflow *load(wf_loader *loader, const char *path, const origin *from)
+static struct wf_loaded *find_loaded(const wf_loader *loader, const char *path)
 {
     struct wf_loaded *file = loader->loaded;
     while (file && !wf_streq(file->path, path))
         file = file->next;
+    return file;
+}
+
+/* Builds a file's workflow, and enters it as open. Gives NULL when out of memory. */
+static struct wf_loaded *read_workflow(wf_loader *loader, const char *path, const origin *from)
+{
+    wf_dialect dialect = wf_ends_with(path, ".lua") ? WF_LUA : WF_YAML;
+    const wf_value *document = read_document(loader, path, dialect, from);
+    wf_workflow *workflow = NULL;
+    if (document)
+        workflow = wf_workflow_build(loader->diagnostics, document, dialect);
+    struct wf_loaded *file = WF_NEW(loader->diagnostics->arena, struct wf_loaded);
+    if (!file)
+        return NULL;
+    *file = (struct wf_loaded){.next = loader->loaded, .path = path, .workflow = workflow, .open = true};
+    loader->loaded = file;
+    if (workflow) {
+        workflow->path = path;
+        workflow->foreign_root = from->remote ? from->root : NULL;
+        workflow->label = wf_label_for(loader->root, path);
+        if (!workflow->name || !*workflow->name)
+            workflow->name = workflow->label;
+    }
+    return file;
+}
+
+static const wf_workflow *load(wf_loader *loader, const char *path, const origin *from)
+{
+    struct wf_loaded *file = find_loaded(loader, path);
     if (file && file->open) {
         wf_diagnose(loader->diagnostics, from->pos, "%s calls itself, directly or through other workflows",
                     wf_label_for(loader->root, path));
@@ -195,32 +224,38 @@ static const wf_workflow *load(wf_loader *loader, const char *path, const origin
     if (file)
         return file->workflow;
 
-    wf_dialect dialect = wf_ends_with(path, ".lua") ? WF_LUA : WF_YAML;
-    const wf_value *document = read_document(loader, path, dialect, from);
-    wf_workflow *workflow = NULL;
-    if (document)
-        workflow = wf_workflow_build(loader->diagnostics, document, dialect);
-    file = WF_NEW(loader->diagnostics->arena, struct wf_loaded);
+    file = read_workflow(loader, path, from);
     if (!file)
         return NULL;
-    *file = (struct wf_loaded){.next = loader->loaded, .path = path, .workflow = workflow, .open = true};
-    loader->loaded = file;
-    if (workflow) {
-        workflow->path = path;
-        workflow->foreign_root = from->remote ? from->root : NULL;
-        workflow->label = wf_label_for(loader->root, path);
-        if (!workflow->name || !*workflow->name)
-            workflow->name = workflow->label;
-        resolve_calls(loader, workflow, from);
-    }
+    if (file->workflow)
+        resolve_calls(loader, file->workflow, from);
     file->open = false;
-    return workflow;
+    return file->workflow;
+}
+
+static origin first_origin(const wf_loader *loader, const char *path)
+{
+    return (origin){
+        .root = loader->root, .guarded = loader->is_guarded && !wf_ends_with(path, ".lua"), .callers = ""};
+}
+
+wf_workflow *wf_read_workflow(wf_loader *loader, const char *path)
+{
+    origin from = first_origin(loader, path);
+    const struct wf_loaded *file = read_workflow(loader, path, &from);
+    return file ? file->workflow : NULL;
+}
+
+void wf_load_calls(wf_loader *loader, wf_workflow *workflow)
+{
+    origin from = first_origin(loader, workflow->path);
+    struct wf_loaded *file = find_loaded(loader, workflow->path);
+    resolve_calls(loader, workflow, &from);
+    file->open = false;
 }
 
 const wf_workflow *wf_load_workflow(wf_loader *loader, const char *path)
 {
-    return load(loader, path,
-                &(origin){.root = loader->root,
-                          .guarded = loader->is_guarded && !wf_ends_with(path, ".lua"),
-                          .callers = ""});
+    origin from = first_origin(loader, path);
+    return load(loader, path, &from);
 }

@@ -39,6 +39,10 @@ typedef struct wf_loader {
 /* Loads the workflow at an absolute path. The result is usable only if no error was reported; NULL implies
  * that one was. */
 const wf_workflow *wf_load_workflow(wf_loader *loader, const char *path);
+/* These are the two halves of wf_load_workflow, for a caller that may stop once it knows the triggers. The
+ * second needs the same loader, and a workflow from the first. */
+wf_workflow *wf_read_workflow(wf_loader *loader, const char *path);
+void wf_load_calls(wf_loader *loader, wf_workflow *workflow);
 /* Reads action.yml or action.yaml in `folder`. Sets *missing, without an error, if there is neither. */
 const wf_action *wf_load_action(wf_loader *loader, const char *folder, bool *missing);
 /* Reads a YAML file into a document. Returns NULL after an error, or after setting *missing. */

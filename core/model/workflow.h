@@ -10,6 +10,7 @@
  *                      action (action_schema.c)
  *   workflow.h         builds jobs (workflow.c), steps (steps.c) and triggers (triggers.c), and parses
  *                      what follows `uses` (reference.c)
+ *   workflow_set.h     several workflows that one event starts, as one
  *   action.h           builds an action
  *   inputs.h           a workflow's inputs, and what a job gives to a workflow that it calls
  *   matrix.h           a job's strategy into its cells
@@ -88,6 +89,7 @@ typedef struct wf_job {
     /* or a workflow to call. */
     const wf_value *uses, *with, *secrets;
     const struct wf_workflow *called; /* NULL if it is in a repository that is not at hand */
+    struct wf_member *member;         /* what the job stands for in a set (workflow_set.h), or NULL */
 } wf_job;
 
 typedef struct wf_workflow {
@@ -102,6 +104,7 @@ typedef struct wf_workflow {
     const wf_value *inputs;  /* Lua's, for every event */
     const wf_value *outputs; /* name -> template */
     bool whole_minutes;      /* timeouts are cut to whole minutes, as on GitHub */
+    bool is_set;             /* its jobs are the members of a set; `path` is their folder */
     wf_job *jobs;
     size_t job_count;
     int height;        /* of the calls below it, itself included */

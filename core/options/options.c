@@ -37,6 +37,7 @@ const wf_option wf_option_table[] = {
     {"monitor", FIELD(SECONDS, monitor_seconds), STORED},
     {"inherit-env", FIELD(SWITCH, inherit_env), STORED | LOCAL},
     {"strict", FIELD(SWITCH, strict), STORED | PORTABLE},
+    {"ignore-filters", FIELD(SWITCH, ignore_filters), STORED | PORTABLE | SELECTS},
     {"offline", FIELD(SWITCH, offline), STORED | PORTABLE},
     {"no-publish", FIELD(SWITCH, no_publish), STORED},
 

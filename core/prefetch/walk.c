@@ -288,7 +288,7 @@ static void walk_call(wf_prefetch *prefetch, wf_planned_job planned, wf_job_sele
     const wf_job *job = planned.cell.job;
     wf_reference reference;
     prefetch->fetch->is_isolated = wf_remote_call_is_isolated(prefetch->config, planned.cell.workflow, job);
-    if (wf_reference_parse(&reference, arena, job->uses->text) && reference.repository &&
+    if (!job->member && wf_reference_parse(&reference, arena, job->uses->text) && reference.repository &&
         !wf_folder_for(arena, prefetch->config->folders, &reference))
         wf_prefetch_repository(prefetch, "workflow", job->uses, &reference);
     if (!job->called)
@@ -376,6 +376,8 @@ static void walk_workflow(wf_prefetch *prefetch, const wf_planned_job *caller, c
         planned.cell.workflow = workflow;
         planned.cell.job = job;
         planned.cell.id = job->id;
+        if (job->member)
+            planned.cell.member = job->member;
         if (caller->cell.id)
             planned.cell.id = wf_format(arena, "%s/%s", caller->cell.id, job->id);
         planned.cell.isolation = wf_cell_isolation(&caller->cell, workflow, job);

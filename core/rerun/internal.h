@@ -8,6 +8,7 @@ struct wf_rerun {
     wf_session *session;
     const wf_run_config *config;
     wf_arena *arena;
+    wf_stored_run without_results; /* the earlier run, after wf_rerun_forget_results */
 
     /* Set by wf_rerun_prepare. */
     bool is_newer;          /* the source differs from the earlier run's */

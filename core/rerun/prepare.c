@@ -21,6 +21,19 @@ wf_rerun *wf_rerun_new(wf_arena *arena, wf_session *session, const wf_rerun_opti
     return rerun;
 }
 
+void wf_rerun_set_jobs(wf_rerun *rerun, const wf_value *ids)
+{
+    rerun->options.jobs = ids;
+}
+
+void wf_rerun_forget_results(wf_rerun *rerun)
+{
+    rerun->without_results = *rerun->options.earlier;
+    rerun->without_results.cells = NULL;
+    rerun->options.earlier = &rerun->without_results;
+    rerun->options.failed_only = false;
+}
+
 void wf_rerun_free(wf_rerun *rerun)
 {
     if (!rerun)

@@ -9,13 +9,17 @@ static int make_cell(wf_cell *cell, wf_arena *arena, const wf_run_config *config
                      wf_error *err)
 {
     static const char *const stored[] = {"inputs", "needs", "strategy", "matrix"};
+    const wf_member *member = wf_member_of(config->input.workflow, wf_text_at(kept->stored, "id"));
     wf_value *contexts = wf_object_clone(arena, config->input.contexts);
+    if (member && member->workflow)
+        contexts = wf_member_contexts(arena, member, contexts);
     const wf_value *values =
         wf_secrets_from_refs(arena, kept->stored, wf_unstored_values(arena, config, false), wf_map(arena));
     for (size_t i = 0; i < WF_COUNT(stored); i++)
         wf_set(arena, contexts, stored[i], wf_ignoring_case(arena, wf_value_get(values, stored[i])));
     *cell = (wf_cell){.number = (int)wf_number_at(kept->stored, "job"),
                       .workflow = config->input.workflow,
+                      .member = member,
                       .id = wf_text_at(kept->stored, "id"),
                       .name = wf_text_at(kept->stored, "name"),
                       .contexts = contexts,

@@ -36,6 +36,10 @@ typedef struct wf_rerun wf_rerun;
 
 /* Makes a rerun in `arena`, which it keeps using. Gives NULL when out of memory. */
 wf_rerun *wf_rerun_new(wf_arena *arena, wf_session *session, const wf_rerun_options *options);
+/* Replaces the `jobs` of its options by the ids that those names have turned out to mean. */
+void wf_rerun_set_jobs(wf_rerun *rerun, const wf_value *ids);
+/* Has every job run anew, since the jobs have other ids than in the earlier run. */
+void wf_rerun_forget_results(wf_rerun *rerun);
 /* Compares the loaded workflow with the earlier run, and takes kept jobs over. Fails if there is nothing to
  * repeat, or a job cannot go on from the step that was asked for. */
 WF_MUST_USE int wf_rerun_prepare(wf_rerun *rerun, wf_error *err);

@@ -10,6 +10,8 @@ static wf_value *cell_event(wf_arena *arena, const char *type, const wf_cell *ce
     wf_set_number(arena, event, "job", cell->number);
     wf_set_text(arena, event, "id", cell->id);
     wf_set_text(arena, event, "name", cell->name);
+    if (cell->member)
+        wf_set_text(arena, event, "workflow", cell->member->id);
     if (wf_value_get(cell->contexts, "matrix"))
         wf_set(arena, event, "matrix", wf_value_get(cell->contexts, "matrix"));
     if (cell->caller)

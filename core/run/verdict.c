@@ -16,6 +16,11 @@ static bool check_stubs(const wf_runner *runner)
     return any_used;
 }
 
+static bool has_no_workflow(const wf_runner *runner)
+{
+    return runner->config->input.workflow->job_count == 0;
+}
+
 wf_verdict wf_runner_judge(wf_runner *runner, wf_error *err)
 {
     const wf_cell *root = wf_schedule_root(runner->schedule);
@@ -45,6 +50,9 @@ wf_verdict wf_runner_judge(wf_runner *runner, wf_error *err)
         wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");
         return WF_FAILED;
     }
+    if (has_no_workflow(runner))
+        wf_error_set(err, WF_OK, "no workflow would start on %s",
+                     wf_value_text(wf_dig(runner->config->input.contexts, "github.event_name")));
     return runner->missing ? WF_INCOMPLETE : WF_PASSED;
 }
 
@@ -58,7 +66,7 @@ static bool was_cancelled(const wf_runner *runner)
 static const char *result_name(const wf_runner *runner, wf_verdict verdict)
 {
     if (verdict == WF_PASSED)
-        return "success";
+        return has_no_workflow(runner) ? "skipped" : "success";
     if (verdict == WF_INCOMPLETE)
         return "incomplete";
     if (verdict == WF_FAILED && was_cancelled(runner))
@@ -74,7 +82,7 @@ static void add_result(const wf_runner *runner, wf_value *object, wf_verdict ver
     wf_set_text(arena, object, "result", result_name(runner, verdict));
     if (verdict == WF_INCOMPLETE)
         wf_extend(arena, object, wf_mask_value(masker, arena, runner->missing));
-    else if (verdict != WF_PASSED && *why->message)
+    else if ((verdict != WF_PASSED || has_no_workflow(runner)) && *why->message)
         wf_set(arena, object, "reason", wf_mask_value(masker, arena, wf_string(arena, why->message)));
     wf_set_number(arena, object, "duration_ms", (double)(wf_now() - runner->began));
 }

@@ -68,10 +68,23 @@ static int passed_secrets(const wf_value **out, wf_arena *arena, const wf_cell *
     return wf_expand_strings(passed, arena, cell->job->secrets, &(wf_scope){.contexts = contexts}, err);
 }
 
+static int prepare_member(wf_schedule *schedule, scheduled_cell *cell, wf_error *err)
+{
+    const wf_member *member = cell->base.member;
+    if (member->fault)
+        return wf_fail(err, WF_EINVAL, "%s", member->fault);
+    cell->base.is_call = true;
+    return wf_schedule_new_call(schedule, cell, member->workflow,
+                                wf_member_contexts(schedule->arena, member, cell->job->call->contexts),
+                                cell->base.secrets, err);
+}
+
 int wf_schedule_prepare_call(wf_schedule *schedule, scheduled_cell *cell, wf_error *err)
 {
     wf_arena *arena = schedule->arena;
     const wf_job *job = cell->base.job;
+    if (job->member)
+        return prepare_member(schedule, cell, err);
     if (!job->called)
         return wf_fail(
             err, WF_ENOTFOUND,

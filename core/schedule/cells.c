@@ -28,6 +28,7 @@ void wf_schedule_init_cell(wf_schedule *schedule, scheduled_job *job, scheduled_
     cell->base = (wf_cell){.number = schedule->cell_total,
                            .workflow = call->workflow,
                            .job = job->model,
+                           .member = job->model->member ? job->model->member : caller->member,
                            .id = id,
                            .name = name,
                            .contexts = contexts,

@@ -26,6 +26,8 @@ static int plan_workflow(const wf_value **out, planner *plan, const wf_workflow 
 
 wf_value *wf_known_call_contexts(wf_arena *arena, const wf_job *job, const wf_value *contexts)
 {
+    if (job->member)
+        return wf_member_contexts(arena, job->member, contexts);
     wf_value *inner = wf_object(arena);
     wf_set(arena, inner, "github", wf_value_get(contexts, "github"));
     wf_set(arena, inner, "vars", wf_value_get(contexts, "vars"));
@@ -161,7 +163,9 @@ static int plan_workflow(const wf_value **out, planner *plan, const wf_workflow 
         wf_set_text(arena, entry, "id", wf_format(arena, "%s%s", prefix, job->id));
         wf_set(arena, entry, "needs", needs);
         wf_set_text(arena, entry, "if", condition_text(arena, job->condition));
-        if (job->uses)
+        if (job->member)
+            wf_set_text(arena, entry, "file", job->member->label);
+        else if (job->uses)
             wf_set_text(arena, entry, "uses", job->uses->text);
         bool is_sure_to_run = !*prefix && !job->need_count && !wf_find(entry, "if");
         WF_TRY(plan_cells(entry, plan, job, contexts, choices[i].narrow, is_sure_to_run));

@@ -344,6 +344,8 @@ wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
     wf_error err;
     if (wf_schedule_new_call(schedule, root, input->workflow, input->contexts, input->secrets, &err) < 0)
         end_cell(schedule, root, WF_FAILURE, err.message);
+    else if (!input->workflow->job_count)
+        end_cell(schedule, root, WF_SKIPPED, NULL);
     else
         advance(schedule, root);
     process_due_jobs(schedule);

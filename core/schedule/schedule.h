@@ -14,6 +14,7 @@
  *   blocking.c       which cells are omitted, and which jobs that blocks
  *   omission.h       whether one job is for another system, or is held back because it deploys
  *   selection.h      --job and --matrix, and the names of cells
+ *   members.h        what each workflow of a set has for itself
  *   stub.h           --stub
  *   explain.h        why a condition came out as it did
  *   plan.h           what a run would do, for `wfrun plan`
@@ -23,6 +24,7 @@
 #pragma once
 
 #include "schedule/explain.h"
+#include "schedule/members.h"
 #include "schedule/omission.h"
 #include "schedule/selection.h"
 
@@ -37,7 +39,8 @@ typedef struct wf_cell {
     int number; /* from 1, within the run */
     const wf_workflow *workflow;
     const wf_job *job;
-    const char *id; /* with its callers: "caller/job" */
+    const wf_member *member; /* the workflow of a set that it is part of, or calls; else NULL */
+    const char *id;          /* with its callers: "caller/job" */
     const char *name;
     const wf_value *contexts; /* github, inputs, vars, needs, strategy and matrix */
     const wf_value *secrets;

@@ -141,13 +141,26 @@ static bool any_has_key(const wf_value *cells, const char *id, const char *key)
     return false;
 }
 
+/* Tells whether `name` is what follows a workflow's name in that of a job of a set. */
+static bool is_local_name(const char *whole, const char *name)
+{
+    for (const char *rest = whole; (rest = strstr(rest, " / ")); rest++)
+        if (wf_equal_folded(rest + strlen(" / "), name))
+            return true;
+    return false;
+}
+
 static bool is_named(const wf_value *cell, const wf_value *jobs)
 {
+    const char *id = wf_text_at(cell, "id");
+    const char *name = wf_text_at(cell, "name");
+    bool is_in_set = wf_find(cell, "workflow") && strchr(id, '/');
     WF_EACH(job, jobs) {
-        if (wf_equal_folded(wf_text_at(cell, "name"), wf_value_text(job->value)))
+        const char *wanted = wf_value_text(job->value);
+        if (wf_equal_folded(name, wanted) || (is_in_set && is_local_name(name, wanted)))
             return true;
     }
-    return wf_is_among_jobs(wf_text_at(cell, "id"), jobs);
+    return wf_is_among_jobs(id, jobs) || (is_in_set && wf_is_among_jobs(strchr(id, '/') + 1, jobs));
 }
 
 static const wf_value *caller_of(const wf_value *cell, const wf_value *cells)

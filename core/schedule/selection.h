@@ -40,7 +40,8 @@ void wf_add_with_callers(wf_arena *arena, wf_value *ids, const char *id);
 /* Tells whether a matrix has, for `key`, one of the values that --matrix gave. */
 bool wf_matrix_matches(const wf_value *matrix, const char *key, const wf_value *values);
 /* Tells whether --job and --matrix choose a cell of a stored run. `cells` has all of them, by number; `jobs`
- * may hold names as well as ids. A job without any of the matrix's keys is chosen only if `jobs` names it. */
+ * may hold names as well as ids, and in a set local ones. A job without any of the matrix's keys is chosen
+ * only if `jobs` names it. */
 bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *jobs, const wf_value *matrix);
 
 /* Gives a cell's name, as GitHub shows it, even after a failure. `scope` has the cell's contexts. */

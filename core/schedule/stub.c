@@ -43,11 +43,15 @@ static const wf_stub *mark_used(wf_stub *stub)
 
 const wf_stub *wf_stub_for_job(const wf_stubs *stubs, const wf_cell *cell)
 {
+    if (cell->job->member) /* a pattern that was meant for a job must not stand in for a whole workflow */
+        return NULL;
     WF_AUTO_ARENA wf_arena scratch = {0};
     const char *uses = cell->job->uses ? cell->job->uses->text : NULL;
     for (size_t i = 0; i < stubs->count; i++) {
         const char *pattern = stubs->items[i].pattern;
-        if (matches(pattern, "job:", cell->id) || matches_action(pattern, &scratch, uses))
+        if (matches(pattern, "job:", cell->id) ||
+            matches(pattern, "job:", wf_local_id(cell->member, cell->id)) ||
+            matches_action(pattern, &scratch, uses))
             return mark_used(&stubs->items[i]);
     }
     return NULL;
@@ -56,7 +60,9 @@ const wf_stub *wf_stub_for_job(const wf_stubs *stubs, const wf_cell *cell)
 /* Tells whether a pattern matches a step's id or name (may be NULL), alone or after its job's id. */
 static bool matches_step(const char *pattern, wf_arena *scratch, const wf_cell *cell, const char *name)
 {
+    const char *local_id = wf_local_id(cell->member, cell->id);
     return name && (matches(pattern, "step:", name) ||
+                    matches(pattern, "step:", wf_format(scratch, "%s/%s", local_id, name)) ||
                     matches(pattern, "step:", wf_format(scratch, "%s/%s", cell->id, name)));
 }
 

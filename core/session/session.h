@@ -6,6 +6,7 @@
  *
  *   hooks.h        how a job calls Lua or a debugger
  *   source.h       the files that the workflow is loaded from
+ *   workflow_files.h  finds the workflow files of a folder
  *   timings.h      the timings that the shards of a job split by
  *   secret_refs.h  values in which a secret stands by its name, so that they can be stored */
 #pragma once

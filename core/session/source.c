@@ -163,6 +163,15 @@ int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *e
     return wf_buf_check(out, err);
 }
 
+int wf_source_peek(wf_buf *out, wf_source *source, const char *path, wf_error *err)
+{
+    bool is_outside;
+    pthread_mutex_lock(&source->lock);
+    int status = read_anywhere(out, &is_outside, source, path, err);
+    pthread_mutex_unlock(&source->lock);
+    return status;
+}
+
 int wf_source_keep(wf_source *source, const char *folder, wf_error *err)
 {
     source->folder = folder;

@@ -26,7 +26,8 @@ const char *wf_timings_folder(wf_arena *arena, const wf_store *store, const char
     return wf_format(arena, "%s/timings/%s", store->state, wf_path_name(cache_folder));
 }
 
-/* Gives {file, id, matrix}, which is the same for all the shards of a job. */
+/* Gives {file, id, matrix}, which is the same for all the shards of a job, whether its workflow runs alone or
+ * in a set. */
 static wf_value *label_of(wf_arena *arena, wf_session *session, const wf_cell *cell)
 {
     wf_value *label = wf_object(arena);
@@ -35,8 +36,9 @@ static wf_value *label_of(wf_arena *arena, wf_session *session, const wf_cell *c
         if (!wf_word_in(entry->key, "shard num_shards"))
             wf_set(arena, matrix, entry->key, entry->value);
     }
-    wf_set_text(arena, label, "file", session->config->input.workflow->label);
-    wf_set_text(arena, label, "id", cell->id);
+    wf_set_text(arena, label, "file",
+                wf_started_workflow(cell->member, session->config->input.workflow)->label);
+    wf_set_text(arena, label, "id", wf_local_id(cell->member, cell->id));
     wf_set(arena, label, "matrix", matrix);
     return label;
 }
@@ -46,7 +48,7 @@ static wf_value *label_of(wf_arena *arena, wf_session *session, const wf_cell *c
 static const char *set_name(wf_arena *arena, wf_session *session, const wf_cell *cell, bool for_splits)
 {
     const char *label = wf_json_text(arena, label_of(arena, session, cell), WF_JSON_BYTES);
-    if (for_splits && cell->caller)
+    if (for_splits && strchr(wf_local_id(cell->member, cell->id), '/'))
         label = wf_format(arena, "%s%s", label,
                           wf_json_text(arena, wf_value_get(cell->contexts, "inputs"), WF_JSON_BYTES));
     return wf_format(arena, "%s.%s", wf_digest_name(arena, label), for_splits ? "splits" : "json");

@@ -69,7 +69,7 @@ static void close_target(wf_publish_target *target)
 static int send_artifact(wfl_call *call, wf_publish_target *target, const wf_upload *request)
 {
     const char *stored_archive =
-        wf_artifact_path(call->arena, artifacts_folder(call), request->name, request->to);
+        wf_artifact_path(call->arena, artifacts_folder(call), request->workflow, request->name, request->to);
     int status;
     if (request->file)
         status = wf_publish_file(target, request->name, request->file, call->err);
@@ -171,7 +171,8 @@ static int choose_by_ids(wf_value *chosen, wfl_call *call, const wf_value *all, 
 static int choose_by_name(wf_value *chosen, wfl_call *call, const char *name)
 {
     const wf_value *found;
-    WF_TRY(wf_artifact_find(&found, call->arena, artifacts_folder(call), name, call->err));
+    WF_TRY(wf_artifact_find(&found, call->arena, artifacts_folder(call),
+                            wf_job_artifacts_owner(wf_step_job(call->step)), name, call->err));
     if (!wf_flag_at(found, "part")) {
         wf_push(call->arena, chosen, found);
         return WF_OK;
@@ -213,7 +214,9 @@ static int choose_from_run(wf_value *chosen, wfl_call *call)
  * publishes may have taken one over from a run that did not. */
 static const char *withheld_archive(const wfl_call *call, const wf_publish_target *target, const char *name)
 {
-    const char *path = wf_artifact_path(call->arena, artifacts_folder(call), name, target->objects.shown);
+    const char *path =
+        wf_artifact_path(call->arena, artifacts_folder(call), wf_job_artifacts_owner(wf_step_job(call->step)),
+                         name, target->objects.shown);
     if (wf_step_why_not_published(call->step))
         return wf_exists(path) ? path : NULL;
     WF_AUTO_FD int archive = -1;

@@ -1,23 +1,28 @@
 /* wfrun artifacts. */
 #include "base/json.h"
-#include "cache/stored_archive.h"
+#include "cache/artifact.h"
 #include "cli/console/output.h"
 #include "cli/inspect/stored.h"
 
 #include <errno.h>
 
-/* Tells whether an artifact alone was asked for, by its very name. It then goes straight into the folder of
- * --output, while others get a folder each. */
-static bool is_named_alone(const cli *c, const char *name)
+/* Gives the folder of one of the chosen artifacts, inside that of --output. An artifact that alone was asked
+ * for, by its very name, goes straight into that. */
+static const char *folder_for(cli *c, const wf_value *artifact, const wf_value *chosen)
 {
-    return wf_value_count(wf_value_get(c->flags, "name")) == 1 && wf_streq(cli_value(c, "name"), name);
+    const char *name = wf_text_at(artifact, "name");
+    const char *full_name = wf_artifact_full_name(&c->arena, artifact);
+    const char *asked = wf_value_count(wf_value_get(c->flags, "name")) == 1 ? cli_value(c, "name") : "";
+    if (wf_streq(asked, full_name) || (wf_streq(asked, name) && wf_value_count(chosen) == 1))
+        return "";
+    return full_name;
 }
 
 /* The files that exist where the artifacts' entries would go. */
 typedef struct conflicts {
     cli *c;
     const char *output; /* absolute */
-    const char *inside; /* the current artifact's folder in it, or "." */
+    const char *inside; /* the current artifact's folder in it */
     const char *first;  /* the first of the files that only --force replaces */
     size_t count;
 } conflicts;
@@ -56,16 +61,16 @@ static int check_entry(void *user, const char *name, bool is_folder, wf_error *e
     return WF_OK;
 }
 
-static int check_artifact(conflicts *found, const wf_value *artifact, wf_error *err)
+static int check_artifact(conflicts *found, const wf_value *artifact, const wf_value *chosen, wf_error *err)
 {
     const char *name = wf_text_at(artifact, "name");
-    if (strchr(name, '/') || wf_word_in(name, ". .."))
+    if (strchr(name, '/') || !wf_path_stays_inside(wf_artifact_full_name(&found->c->arena, artifact)))
         return wf_fail(err, WF_EINVAL, "it is damaged: that is no valid name");
     if (!wf_exists(found->output))
         return WF_OK;
     WF_AUTO_FD int archive = -1;
     const wf_value *stored;
-    found->inside = is_named_alone(found->c, name) ? "." : name;
+    found->inside = folder_for(found->c, artifact, chosen);
     WF_TRY(wf_stored_archive_open(&archive, &stored, &found->c->arena, wf_text_at(artifact, "path"), err));
     return wf_archive_list(archive, check_entry, found, err);
 }
@@ -75,7 +80,7 @@ static int check_output(cli *c, const wf_value *artifacts, wf_error *err)
 {
     conflicts found = {.c = c, .output = wf_path_resolve(&c->arena, c->cwd, cli_value(c, "output"))};
     WF_EACH(artifact, artifacts) {
-        if (check_artifact(&found, artifact->value, err) < 0)
+        if (check_artifact(&found, artifact->value, artifacts, err) < 0)
             return wf_wrap(err, "nothing was extracted: artifact '%s'", wf_text_at(artifact->value, "name"));
     }
     if (!found.count || cli_has(c, "force"))
@@ -90,9 +95,11 @@ static int extract(cli *c, const wf_value *artifacts, wf_error *err)
 {
     WF_TRY(check_output(c, artifacts, err));
     WF_EACH(artifact, artifacts) {
-        const char *name = wf_text_at(artifact->value, "name");
-        const char *folder = cli_value(c, "output");
-        const char *target = is_named_alone(c, name) ? folder : wf_path_join(&c->arena, folder, name);
+        const char *name = wf_artifact_full_name(&c->arena, artifact->value);
+        const char *inside = folder_for(c, artifact->value, artifacts);
+        const char *target = cli_value(c, "output");
+        if (*inside)
+            target = wf_path_join(&c->arena, target, inside);
         wf_unpacking unpacking = {.fs = &wf_host_fs,
                                   .base = wf_path_resolve(&c->arena, c->cwd, target),
                                   .keep_files = !cli_has(c, "force"),
@@ -127,12 +134,12 @@ static int list_or_extract(cli *c, stored_run *run, wf_error *err)
     out_add_row(arena, rows, (const char *[]){"NAME", "FILES", "SIZE", "JOB", NULL});
     WF_EACH(entry, artifacts) {
         const wf_value *artifact = entry->value;
-        const char *name = wf_text_at(artifact, "name");
-        if (!is_wanted(c, name))
+        const char *name = wf_artifact_full_name(arena, artifact);
+        if (!is_wanted(c, name) && !is_wanted(c, wf_text_at(artifact, "name")))
             continue;
         wf_push(arena, chosen, artifact);
         wf_push(arena, listed,
-                out_pick(arena, artifact, "name id job files size sha256 created retention_days"));
+                out_pick(arena, artifact, "name workflow id job files size sha256 created retention_days"));
         out_add_row(arena, rows,
                     (const char *[]){name, wf_to_text(arena, wf_value_get(artifact, "files")),
                                      out_size(arena, wf_number_at(artifact, "size")),

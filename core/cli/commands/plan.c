@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "cli/console/output.h"
+#include "cli/console/summary.h"
 
 /* Tells whether a job's cells are shown apart from it. A job without a matrix is its one cell. */
 static bool shows_cells(const wf_value *job)
@@ -26,6 +27,8 @@ static const char *details(wf_arena *arena, const wf_value *job)
     WF_AUTO_BUF wf_buf text = {0};
     WF_EACH(need, wf_value_get(job, "needs"))
         wf_buf_printf(&text, "%s%s", text.len ? ", " : "  needs ", wf_value_text(need->value));
+    if (wf_find(job, "file"))
+        wf_buf_printf(&text, "  %s%s", wf_text_at(job, "file"), wf_find(job, "jobs") ? "" : " (invalid)");
     if (wf_find(job, "uses"))
         wf_buf_printf(&text, "  uses %s%s", wf_text_at(job, "uses"),
                       wf_find(job, "jobs") ? "" : " (not at hand)");
@@ -72,6 +75,22 @@ static void print_tree(wf_arena *arena, const wf_value *jobs, const char *indent
         print_cells(arena, job, below);
         print_tree(arena, wf_value_get(job, "jobs"), below);
     }
+}
+
+static void print_plan(wf_arena *arena, const wf_value *plan)
+{
+    const char *name = wf_text_at(plan, "name");
+    const char *file = wf_text_at(plan, "file");
+    bool has_jobs = wf_value_count(wf_value_get(plan, "jobs")) > 0;
+    out_field(OUT_BOLD, has_jobs ? name : "No workflow would start", 0);
+    if (has_jobs && wf_find(plan, "workflows") && !wf_streq(name, file))
+        out_field(OUT_PLAIN, wf_format(arena, " (%s)", file), 0);
+    out_printf(" on %s", wf_text_at(plan, "event"));
+    if (wf_find(plan, "range"))
+        out_field(OUT_PLAIN, wf_format(arena, ", for %s", wf_text_at(plan, "range")), 0);
+    out_printf("\n");
+    print_tree(arena, wf_value_get(plan, "jobs"), "");
+    summary_print_left_out(plan, "", true);
 }
 
 static const char *mermaid_text(wf_arena *arena, const char *text)
@@ -143,9 +162,11 @@ int cli_plan(cli *c)
         out_printf("flowchart LR\n");
         print_mermaid(&c->arena, wf_object(&c->arena), wf_value_get(plan, "jobs"), 1);
     } else {
-        out_field(OUT_BOLD, wf_text_at(plan, "name"), 0);
-        out_printf(" on %s\n", wf_text_at(plan, "event"));
-        print_tree(&c->arena, wf_value_get(plan, "jobs"), "");
+        print_plan(&c->arena, plan);
+    }
+    WF_EACH(workflow, wf_value_get(plan, "workflows")) {
+        if (wf_find(workflow->value, "invalid"))
+            return out_fail(EXIT_UNUSABLE, "%s is not a valid workflow", wf_text_at(workflow->value, "file"));
     }
     return 0;
 }

@@ -45,9 +45,13 @@ const char *cli_stored_workflow(cli *c, const wf_stored_run *earlier)
 {
     const char *directory = wf_text_at(earlier->record, "directory");
     const char *path = wf_text_at(earlier->record, "path");
+    bool has_other_event = cli_has(c, "event") && !wf_event_starts_all(cli_value(c, "event"));
+    if (wf_find(earlier->record, "workflows") && has_other_event)
+        return wf_path_resolve(&c->arena, c->root, wf_text_at(earlier->record, "file"));
     if (wf_streq(directory, c->cwd))
         return path;
-    return wf_path_resolve(&c->arena, directory, path);
+    const char *whole = wf_path_resolve(&c->arena, directory, path);
+    return wf_ends_with(path, "/") ? wf_format(&c->arena, "%s/", whole) : whole;
 }
 
 static void print_failure_rate(cli *c, uint64_t failures, uint64_t runs)

@@ -335,6 +335,7 @@ static const wf_value *print_failures(run_view *view)
 void summary_print(run_view *view, const char *cwd)
 {
     print_jobs(view, false);
+    summary_print_left_out(view->run, "  ", false);
     const wf_value *first = print_failures(view);
     summary_print_notes(view);
     summary_print_writes(view);

@@ -16,6 +16,12 @@ void summary_print_digest(run_view *view);
 /* Gives the word that stands before a job or step with this result: "ok", "FAILED", or the result itself. */
 const char *summary_result_word(const char *result);
 
+/* summary_workflows.c */
+
+/* Prints a line for each workflow of a run or a plan that a filter has left out; with `all`, also for those
+ * that did not take part for another reason. */
+void summary_print_left_out(const wf_value *run, const char *indent, bool all);
+
 /* summary_lists.c */
 
 /* Prints the lists of failed and of flaky tests. */

@@ -7,9 +7,9 @@
 #include "cli/inspect/stored.h"
 
 /* The keys that --json prints. */
-#define RUN_KEYS "run result reason missing command rerun_of attempt warnings"
+#define RUN_KEYS "run result reason missing command rerun_of attempt warnings workflows range"
 #define JOB_KEYS                                                                                             \
-    "job id name matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings"
+    "job id name workflow matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings"
 #define STEP_KEYS "step id name depth outcome conclusion because condition reused_from older_source"
 
 enum { RESULT_WIDTH = 11, MAX_OPERAND_WIDTH = 56 };
@@ -172,6 +172,10 @@ static void print_run(cli *c, const run_view *view, const wf_value *all)
                    wf_format(&c->arena, "It %s: %s", what_happened(wf_text_at(all, "result")),
                              wf_text_at(all, "reason")));
     print_warnings(&c->arena, 0, all);
+    if (wf_find(all, "range"))
+        print_line(0, OUT_PLAIN, wf_format(&c->arena, "Changes: %s", wf_text_at(all, "range")));
+    if (!cli_has(c, "job"))
+        summary_print_left_out(all, "", true);
     WF_EACH(entry, wf_value_get(all, "jobs")) {
         WF_AUTO_ARENA wf_arena scratch = {0};
         out_printf("\n");

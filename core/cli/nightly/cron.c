@@ -14,7 +14,7 @@ enum { LONGEST_COMMAND = 998 };
 /* The command that is to be scheduled, and when. */
 typedef struct scheduled_command {
     cli *c;
-    const char *file;    /* the workflow's absolute path */
+    const char *file;    /* the workflow's absolute path, or an event that starts several */
     wf_value *schedules; /* {cron, timezone}; the zone is absent for this machine's */
     wf_value *variables; /* name -> value */
     wf_value *words;     /* of the command */
@@ -24,16 +24,19 @@ typedef struct scheduled_command {
 static int read_schedules(scheduled_command *scheduled, wf_request *request, wf_error *err)
 {
     wf_arena *arena = &scheduled->c->arena;
-    wf_request_connect(request);
-    if (cli_has(scheduled->c, "ref"))
-        WF_TRY(wf_request_snapshot(request, err));
-    WF_TRY(wf_request_load(request, scheduled->file, false, err));
+    const wf_value *own = NULL;
+    if (!wf_event_starts_all(scheduled->file)) {
+        wf_request_connect(request);
+        if (cli_has(scheduled->c, "ref"))
+            WF_TRY(wf_request_snapshot(request, err));
+        WF_TRY(wf_request_load(request, scheduled->file, false, err));
+        own = wf_value_get(wf_request_workflow(request)->triggers, "schedule");
+    }
     WF_EACH(given, wf_value_get(scheduled->c->flags, "schedule")) {
         wf_value *schedule = wf_object(arena);
         wf_set(arena, schedule, "cron", given->value);
         wf_push(arena, scheduled->schedules, schedule);
     }
-    const wf_value *own = wf_value_get(wf_request_workflow(request)->triggers, "schedule");
     if (!cli_has(scheduled->c, "schedule")) {
         WF_EACH(entry, own) {
             wf_value *schedule = wf_object_clone(arena, wf_value_copy(arena, entry->value));
@@ -266,6 +269,8 @@ static int output_schedule(cli *c, wf_error *err)
                                    .schedules = wf_array(arena),
                                    .variables = wf_map(arena),
                                    .words = wf_array(arena)};
+    if (wf_event_starts_all(cli_operand(c, 0)) && !wf_exists(scheduled.file))
+        scheduled.file = cli_operand(c, 0);
     wf_options options;
     double timeout;
     if (cli_has(c, "output") && !cli_has(c, "systemd"))

@@ -16,11 +16,12 @@ static const wf_value *dependencies_of(cli *c, const run_view *view)
     return wf_run_dependencies(&c->arena, c->engine, &run);
 }
 
-static bool is_unchanged(cli *c, const wf_value *green)
+static bool is_unchanged(cli *c, const char *path, const wf_value *green)
 {
     wf_options options;
     wf_error left_to_the_run;
-    return cli_options(&options, c, &left_to_the_run) == 0 && wf_is_unchanged(c->engine, &options, green);
+    return cli_options(&options, c, &left_to_the_run) == 0 &&
+           wf_is_unchanged(c->engine, path, &options, green);
 }
 
 static int on_event(const wf_value *event, void *user)
@@ -45,7 +46,8 @@ static bool has_passed(night *tonight)
 {
     const wf_value *green = wf_value_get(tonight->history, "green");
     return !wf_flag_at(tonight->history, "troubled") &&
-           wf_streq(wf_get_text(green, "flags"), tonight->flags_digest) && is_unchanged(tonight->c, green);
+           wf_streq(wf_get_text(green, "flags"), tonight->flags_digest) &&
+           is_unchanged(tonight->c, tonight->path, green);
 }
 
 /* Ends a night that could not be run, and gives the exit status. */

@@ -25,6 +25,12 @@ int wf_api_facts(const wf_value **out, wf_arena *arena, const wf_api_call *call,
     wf_set(arena, facts, "github", wf_value_get(job->cell->contexts, "github"));
     wf_set_text(arena, facts, "sha", wf_snapshot_sha(snapshot));
     wf_set_number(arena, facts, "job", job->cell->number);
+    if (job->cell->member) {
+        wf_value *member = wf_map(arena);
+        wf_set_text(arena, member, "id", job->cell->member->id);
+        wf_set_text(arena, member, "file", job->cell->member->label);
+        wf_set(arena, facts, "member", member);
+    }
     wf_set(arena, facts, "is_pull_request_named", wf_bool(is_pull_request_named(record, snapshot)));
     wf_set(arena, facts, "uncommitted", wf_git_uncommitted(arena, snapshot));
     /* A merge that GitHub has made is the snapshot's own commit. */

@@ -54,7 +54,8 @@ static int create_artifact(wf_twirp_call *call, wf_error *err)
         return wf_fail(err, WF_EINVAL, "an artifact's name may have at most %d bytes", NAME_MAX);
     WF_TRY(wf_artifact_check_name(name, false, err));
     WF_TRY(read_retention(&days, call, err));
-    WF_TRY(wf_artifact_check_unused(call->arena, folder_of(call), name, err));
+    WF_TRY(
+        wf_artifact_check_unused(call->arena, folder_of(call), wf_job_artifacts_owner(call->job), name, err));
     wf_value *details = wf_object(call->arena);
     wf_set_number(call->arena, details, "retention_days", days);
     wf_set(call->arena, details, "unarchived", wf_bool(type && !wf_streq(type, ZIP_TYPE)));
@@ -142,7 +143,8 @@ int wf_artifact_download_url(const char **url, wf_incoming *request, const wf_va
 static int find_named(const wf_value **label, const wf_twirp_call *call, wf_error *err)
 {
     WF_TRY(check_run(call, err));
-    return wf_artifact_find(label, call->arena, folder_of(call), wf_text_at(call->given, "name"), err);
+    return wf_artifact_find(label, call->arena, folder_of(call), wf_job_artifacts_owner(call->job),
+                            wf_text_at(call->given, "name"), err);
 }
 
 static int get_signed_url(wf_twirp_call *call, wf_error *err)

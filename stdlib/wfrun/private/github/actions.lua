@@ -187,11 +187,12 @@ local function describe_job(job)
 end
 
 ---Describes the jobs that have begun or ended. A call of a workflow stands for its jobs, and is left out.
+---@param workflow? string In a run of several workflows, the id of the only one that counts.
 ---@return table[]
-function M.jobs()
+function M.jobs(workflow)
   local jobs = {}
   for _, job in pairs(run.jobs) do
-    if not job.call then jobs[#jobs + 1] = describe_job(job) end
+    if not job.call and (not workflow or job.workflow == workflow) then jobs[#jobs + 1] = describe_job(job) end
   end
   return jobs
 end
@@ -200,7 +201,8 @@ end
 ---@return wfrun.github.Answer
 local function list_jobs(request)
   check_subject(request)
-  return http.page(request, M.jobs(), http.object, { key = "jobs" })
+  local member = run.facts.member
+  return http.page(request, M.jobs(member and member.id), http.object, { key = "jobs" })
 end
 
 ---@param request wfrun.github.Request
