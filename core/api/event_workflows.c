@@ -68,9 +68,11 @@ static int choose(wf_candidates *out, wf_request *request, const char *folder, w
         if (!is_forbidden_lua(file))
             has_loadable = true;
     }
-    if (out->first == out->end)
+    /* A commit may well have no workflow. Anywhere else, the user is looking in the wrong place. */
+    bool is_empty = out->first == out->end;
+    if (is_empty && !(request->engine->is_repository && wf_streq(label, WF_WORKFLOWS_FOLDER)))
         return wf_fail(err, WF_ENOTFOUND, "there is no workflow in %s", label);
-    if (!has_loadable)
+    if (!is_empty && !has_loadable)
         return wf_fail(err, WF_ENOTFOUND, "%s: " LUA_NOT_ALLOWED, out->first->label);
     request->range_text = wf_request_describe_range(request);
     return WF_OK;
@@ -151,12 +153,10 @@ static const wf_value *describe(wf_arena *arena, wf_candidates candidates)
         wf_set_text(arena, entry, "left_out", file->left_out);
         if (file->is_filtered)
             wf_set(arena, entry, "filtered", wf_bool(true));
-        if (file->is_selected) {
-            wf_set_text(arena, entry, "prefix", shown_name(arena, candidates, file));
+        if (file->is_selected)
             wf_set_text(arena, entry, "invalid", fault_of(arena, file));
-        } else if (!file->left_out) {
+        else if (!file->left_out)
             wf_set(arena, entry, "unselected", wf_bool(true));
-        }
         wf_push(arena, list, entry);
     }
     return list;

@@ -177,7 +177,7 @@ static int choose_by_name(wf_value *chosen, wfl_call *call, const char *name)
         wf_push(call->arena, chosen, found);
         return WF_OK;
     }
-    const wf_value *all = wf_stored_archive_list(call->arena, artifacts_folder(call));
+    const wf_value *all = wf_job_artifacts(call->arena, wf_step_job(call->step));
     WF_EACH(entry, all) {
         if (wf_flag_at(entry->value, "part") && wf_streq(wf_text_at(entry->value, "name"), name))
             wf_push(call->arena, chosen, entry->value);
@@ -192,7 +192,7 @@ static int choose_from_run(wf_value *chosen, wfl_call *call)
     const char *name = wf_get_text(options, "name");
     if (name)
         return choose_by_name(chosen, call, name);
-    const wf_value *all = wf_stored_archive_list(call->arena, artifacts_folder(call));
+    const wf_value *all = wf_job_artifacts(call->arena, wf_step_job(call->step));
     const wf_value *ids = wf_value_get(options, "artifact-ids");
     if (ids)
         return choose_by_ids(chosen, call, all, ids);
@@ -231,7 +231,7 @@ static const char *withheld_archive(const wfl_call *call, const wf_publish_targe
 static int match_published(wf_value *names, wfl_call *call, wf_publish_target *target)
 {
     const char *pattern = wf_find(call->args[0], "pattern") ? wf_text_at(call->args[0], "pattern") : "*";
-    const wf_value *own = wf_stored_archive_list(call->arena, artifacts_folder(call));
+    const wf_value *own = wf_job_artifacts(call->arena, wf_step_job(call->step));
     const wf_value *published = NULL;
     int status = wf_published_names(&published, target, call->err);
     WF_EACH(entry, published) {

@@ -25,12 +25,8 @@ int wf_api_facts(const wf_value **out, wf_arena *arena, const wf_api_call *call,
     wf_set(arena, facts, "github", wf_value_get(job->cell->contexts, "github"));
     wf_set_text(arena, facts, "sha", wf_snapshot_sha(snapshot));
     wf_set_number(arena, facts, "job", job->cell->number);
-    if (job->cell->member) {
-        wf_value *member = wf_map(arena);
-        wf_set_text(arena, member, "id", job->cell->member->id);
-        wf_set_text(arena, member, "file", job->cell->member->label);
-        wf_set(arena, facts, "member", member);
-    }
+    if (job->cell->member)
+        wf_set_text(arena, facts, "workflow", job->cell->member->id);
     wf_set(arena, facts, "is_pull_request_named", wf_bool(is_pull_request_named(record, snapshot)));
     wf_set(arena, facts, "uncommitted", wf_git_uncommitted(arena, snapshot));
     /* A merge that GitHub has made is the snapshot's own commit. */
@@ -58,15 +54,33 @@ const wf_value *wf_api_pull_request(wf_arena *arena, const wf_value *repository,
 
 typedef struct event_list {
     wf_arena *arena;
+    const wf_job_run *job;
     wf_value *events;
 } event_list;
+
+/* Gives what the API needs of an event of the run's progress. On GitHub each workflow of a set is a run of
+ * its own, with its own file, and its name does not start its jobs' names. */
+static const wf_value *progress_of(const event_list *list, const wf_value *event)
+{
+    wf_arena *arena = list->arena;
+    wf_value *picked =
+        wf_pick(arena, event, "type time job step name workflow file depth call result conclusion node");
+    const wf_member *own = list->job->cell->member;
+    if (own && !wf_find(event, "job")) {
+        wf_set_text(arena, picked, "file", own->label);
+    } else if (own && !wf_find(event, "step")) {
+        const wf_member *member = wf_member_of(list->job->config->input.workflow, wf_text_at(event, "id"));
+        wf_set_text(arena, picked, "name", wf_local_name(member, wf_text_at(event, "name")));
+    }
+    return picked;
+}
 
 static void add_event(const wf_value *event, void *user)
 {
     const event_list *list = user;
     const char *type = wf_text_at(event, "type");
     if (wf_word_in(type, "run.start job.start job.end step.start step.end"))
-        event = wf_pick(list->arena, event, "type time job step name file depth call result conclusion node");
+        event = progress_of(list, event);
     else if (!wf_streq(type, "github.write"))
         return;
     wf_push(list->arena, list->events, wf_value_copy(list->arena, event));
@@ -81,7 +95,7 @@ int wf_api_new_events(const wf_value **out, wf_arena *arena, const wf_api_call *
     wf_journal_reader fresh;
     WF_TRY(wf_journal_open(&fresh, journal->folder, err));
     wf_journal_close(&fresh);
-    event_list list = {.arena = arena, .events = wf_array(arena)};
+    event_list list = {.arena = arena, .job = call->job, .events = wf_array(arena)};
     *out = list.events;
     return wf_journal_read(journal, add_event, &list, err);
 }

@@ -201,8 +201,7 @@ end
 ---@return wfrun.github.Answer
 local function list_jobs(request)
   check_subject(request)
-  local member = run.facts.member
-  return http.page(request, M.jobs(member and member.id), http.object, { key = "jobs" })
+  return http.page(request, M.jobs(run.facts.workflow), http.object, { key = "jobs" })
 end
 
 ---@param request wfrun.github.Request

@@ -10,7 +10,7 @@ local http = require("wfrun.private.github.http")
 ---@field github table The run's `github` context, with the real API's addresses.
 ---@field sha string The commit under test. `github.sha` may be any text, since a repository's files can set it.
 ---@field job integer This job's number.
----@field member? { id: string, file: string } This job's workflow, in a run of several.
+---@field workflow? string The id of this job's workflow, in a run of several.
 ---@field is_pull_request_named boolean The user gave its number.
 ---@field uncommitted string[] The commits that hold uncommitted work.
 ---@field local_merge? string A pull request's merge commit, if wfrun made it.
@@ -42,9 +42,6 @@ local MAX_HELD_BYTES = 16 * 1024 * 1024
 local records = {}
 ---@type table<integer, true>
 local made_up = {}
----What the names of each workflow's jobs start with, in a run of several.
----@type table<string, string>
-local prefixes = {}
 local highest_id, held_bytes = 0, 0
 
 ---@param write table A `github.write` event.
@@ -67,17 +64,8 @@ local function apply(write)
   return of_kind[subject]
 end
 
----Gives a job the name that it has on GitHub, where its workflow's name does not come first.
----@param event table
-local function drop_workflow_name(event)
-  if not (event.workflow and event.caller) then return end
-  local prefix = (prefixes[event.workflow] or "") .. " / "
-  if event.name:sub(1, #prefix) == prefix then event.name = event.name:sub(#prefix + 1) end
-end
-
 ---@param event table
 local function add_progress(event)
-  drop_workflow_name(event)
   local job = M.jobs[event.job] or { steps = {} }
   local moment = event.type:find("start$") and { started = event.time } or { ended = event.time }
   if event.step then
@@ -91,10 +79,7 @@ end
 function M.catch_up()
   for _, event in ipairs(core.api_events()) do
     if event.type == "run.start" then
-      M.start = http.merged(event, { file = facts.member and facts.member.file })
-      for _, workflow in ipairs(event.workflows or {}) do
-        prefixes[workflow.id] = workflow.prefix
-      end
+      M.start = event
     elseif event.type ~= "github.write" then
       add_progress(event)
     elseif event.job ~= facts.job then
