@@ -130,6 +130,7 @@ $(BUILD)/obj/core/net/libmicrohttpd.o: DEFINES = -DWF_SONAME='"$(call soname,lib
 $(BUILD)/obj/core/cli/inspect/report.o: $(wildcard core/cli/inspect/page/*)
 $(BUILD)/obj/core/job/places/packages.o: core/job/places/apt_method.sh
 $(BUILD)/obj/core/job/github/remote_helper.o: core/job/github/remote_helper.sh
+$(BUILD)/obj/core/cli/commands/hook_install.o: core/cli/commands/hook.sh
 $(BUILD)/obj/core/cli/commands/init.o: $(wildcard stdlib/templates/* stdlib/types/* stdlib/wfrun/*.lua)
 
 # It runs with an empty environment and shares memory with its children, so it is never instrumented. It is static

@@ -1,6 +1,7 @@
 /* Gives a request its source: a snapshot of the working tree, or of the commit that --ref names. */
 #include "api/internal.h"
 
+#include "git/repo_info.h"
 #include "git/snapshot.h"
 
 /* Fetches the branch of a remote that --ref names, if it names one. */
@@ -45,6 +46,25 @@ int wf_request_set_snapshot(wf_request *request, const wf_value *snapshot, wf_er
     return wf_snapshot_complete(snapshot, &promisor, err);
 }
 
+/* Gives the snapshot, and makes the repository's description, as the remote of a real push will have them. */
+static const wf_value *as_pushed(wf_request *request, const wf_value *snapshot)
+{
+    wf_arena *arena = &request->arena;
+    const wf_value *push = request->push;
+    const char *base = wf_get_text(push, "base");
+    wf_value *info = request->repo_info;
+    wf_value *remote = wf_object(arena);
+    wf_git_describe_remote(remote, arena, wf_text_at(push, "url"));
+    wf_extend(arena, info, wf_pick(arena, remote, "repository"));
+    wf_set(arena, info, "ref", wf_value_get(push, "ref"));
+    wf_set(arena, info, "upstream", wf_value_get(push, "base"));
+    wf_set_text(arena, info, "upstream_name", wf_format(arena, "%.8s", base ? base : ""));
+    wf_set(arena, info, "upstream_is_local", wf_bool(!base));
+    wf_value *renamed = wf_object_clone(arena, snapshot);
+    wf_set(arena, renamed, "ref", wf_value_get(push, "ref"));
+    return renamed;
+}
+
 int wf_request_snapshot(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
@@ -73,6 +93,8 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     options.fetched = request->fetched;
     const wf_value *snapshot = NULL;
     WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
+    if (request->push)
+        snapshot = as_pushed(request, snapshot);
     WF_TRY(wf_request_set_snapshot(request, snapshot, err));
     wf_session_source(session)->committed_only = request->ref != NULL;
     request->config.cache_folder =

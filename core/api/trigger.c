@@ -50,6 +50,18 @@ int wf_request_read_repository(wf_request *request, wf_error *err)
                                request->fetched, err);
 }
 
+/* Compares a push with the upstream of the branch that --payload or --env names, if they name one. */
+static void follow_given_ref(wf_value *facts, wf_request *request)
+{
+    const char *ref = wf_get_text(request->given.env, "GITHUB_REF");
+    if (!ref)
+        ref = wf_get_text(request->given.payload, "ref");
+    if (!ref || request->push || !request->engine->is_repository)
+        return;
+    const char *branch = wf_starts_with(ref, "refs/") ? wf_git_branch_name(ref) : ref;
+    wf_git_describe_upstream(facts, &request->arena, request->engine->root, branch);
+}
+
 /* Keeps the event's range of commits for the filters. */
 static void keep_range(wf_request *request, const wf_trigger *trigger)
 {
@@ -80,8 +92,9 @@ int wf_request_make_github(wf_request *request, wf_error *err)
     WF_TRY(wf_request_choose_commit(request, trigger.event, err));
     const wf_value *source = request->config.snapshot ? request->config.snapshot : request->repo_info;
     wf_value *facts = wf_object_clone(arena, request->repo_info);
-    WF_TRY(wf_git_event_facts(facts, arena, source, wf_streq(trigger.event, "push"),
-                              wf_get_text(trigger.given, "before"), err));
+    trigger.before = wf_get_text(request->push ? request->push : trigger.given, "before");
+    follow_given_ref(facts, request);
+    WF_TRY(wf_git_event_facts(facts, arena, source, wf_streq(trigger.event, "push"), trigger.before, err));
     trigger.facts = facts;
     keep_range(request, &trigger);
     request->github = wf_github_context(arena, &trigger);

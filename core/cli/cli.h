@@ -53,6 +53,8 @@ struct cli {
     const char *cwd;  /* the folder of -C, or else the current one */
     const char *root; /* of the repository, or else `cwd` */
     bool json;        /* --json */
+
+    const wf_value *push; /* in the hook, the ref that is being tested: wf_private_options.push */
 };
 
 /* The commands, each in the file of its name. They return the exit status. */
@@ -67,6 +69,7 @@ int cli_doctor(cli *c);
 int cli_eval(cli *c);
 int cli_fetch(cli *c);
 int cli_gc(cli *c);
+int cli_hook(cli *c);
 int cli_images(cli *c);
 int cli_init(cli *c);
 int cli_plan(cli *c);

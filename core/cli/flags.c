@@ -11,6 +11,9 @@
 /* The flags of run that shell takes too. */
 #define FOR_SHELL                                                                                            \
     "job matrix input env var secret env-file var-file secret-file inherit-env device mount allow offline"
+/* The flags of run that hook does not take: the push decides the event, is not made yet, and has no terminal.
+ */
+#define NOT_FOR_HOOK "event ref publish cron if-changed shell-on-failure break"
 
 enum { MAX_COUNT = 1000000000, HELP_COLUMN = 34 };
 
@@ -64,6 +67,8 @@ static const cli_flag flags[] = {
     {"if-changed", 0, NULL, "run", "skip a commit that passed last time"},
     {"schedule", 0, "'M H D M W'", "cron", "when to run, instead of the workflow's own schedule"},
     {"systemd", 0, NULL, "cron", "give a systemd service and timer instead"},
+    {"install", 0, NULL, "hook", "write the pre-push hook, which keeps the other flags that you give"},
+    {"uninstall", 0, NULL, "hook", "remove it, and put back the hook that was there"},
     {"shell-on-failure", 0, NULL, "run", "at a failure, open a shell there before any cleanup"},
     {"break", 0, "STEP", "run", "open a shell before the step with this id, name or number"},
     {"failed", 0, NULL, "rerun", "only what failed, and what depends on it"},
@@ -219,6 +224,8 @@ bool cli_flag_applies(const cli_flag *flag, const char *command)
                (is_of_run && !wf_word_in(flag->name, "cron if-changed"));
     if (wf_streq(command, "cron"))
         return is_of_run && !wf_word_in(flag->name, "json quiet shell-on-failure break");
+    if (wf_streq(command, "hook"))
+        return wf_streq(flag->name, "workflows") || (is_of_run && !wf_word_in(flag->name, NOT_FOR_HOOK));
     return wf_streq(command, "shell") && wf_word_in(flag->name, FOR_SHELL);
 }
 

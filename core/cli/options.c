@@ -67,6 +67,7 @@ void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun,
     wf_private_options options = {.rerun = rerun,
                                   .debugger = *debugger,
                                   .is_nightly = cli_has(c, "cron"),
+                                  .push = c->push,
                                   .flags = cli_only_words(c),
                                   .before_storing = before_storing};
     wf_run_set_private_options(run, &options);

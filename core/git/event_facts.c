@@ -111,7 +111,7 @@ static int push_unpushed(const fact_reader *reader, const git_commit *head)
 
 static int describe_push(const fact_reader *reader, const git_commit *head, const char *given)
 {
-    if (!given)
+    if (!given || !*given)
         return push_unpushed(reader, head);
     if (!given[strspn(given, "0")]) { /* a new branch */
         if (wf_flag_at(reader->facts, "upstream_is_local"))

@@ -145,10 +145,11 @@ static bool take_own_upstream(wf_value *info, wf_arena *arena, git_repository *r
     return false;
 }
 
-static void describe_upstream(wf_value *info, wf_arena *arena, git_repository *repository)
+static void describe_upstream(wf_value *info, wf_arena *arena, git_repository *repository, const char *branch)
 {
-    const char *branch = wf_git_branch_name(wf_get_text(info, "ref"));
     const char *fallback = wf_get_text(info, "default_branch");
+    wf_set(arena, info, "upstream", NULL);
+    wf_set(arena, info, "upstream_is_local", wf_bool(false));
     if (branch && take_own_upstream(info, arena, repository, branch))
         return;
     if (fallback && take_upstream(info, arena, repository, "remotes",
@@ -157,6 +158,16 @@ static void describe_upstream(wf_value *info, wf_arena *arena, git_repository *r
     wf_set(arena, info, "upstream_is_local", wf_bool(true));
     if (fallback)
         take_upstream(info, arena, repository, "heads", fallback);
+}
+
+void wf_git_describe_upstream(wf_value *info, wf_arena *arena, const char *root, const char *branch)
+{
+    WF_GIT(git_repository, repository);
+    wf_error ignored;
+    if (wf_git_open(&repository, root, &ignored) < 0)
+        wf_note_resource_error(arena);
+    else
+        describe_upstream(info, arena, repository, branch);
 }
 
 const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *name)
@@ -276,7 +287,7 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
     }
     describe_objects(info, arena, repository, fetched);
     wf_set_text(arena, info, "default_branch", default_branch(arena, repository));
-    describe_upstream(info, arena, repository);
+    describe_upstream(info, arena, repository, wf_git_branch_name(ref));
     wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository, NULL);
     if (url)

@@ -17,6 +17,8 @@ WF_MUST_USE int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *ro
  * that is what the revision means. */
 WF_MUST_USE int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
                                     const wf_value *fetched, wf_error *err);
+/* Sets a description's upstream to that of another branch. With NULL it is the default branch. */
+void wf_git_describe_upstream(wf_value *info, wf_arena *arena, const char *root, const char *branch);
 /* Adds origin, server_url and repository, as far as the URL gives them. */
 void wf_git_describe_remote(wf_value *info, wf_arena *arena, const char *url);
 /* Gives the URL, with any credentials, of one of the repository's remotes, or of its main one if `name` is

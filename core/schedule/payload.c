@@ -141,10 +141,11 @@ static void describe_push(wf_arena *arena, wf_value *payload, const wf_trigger *
 {
     const char *web = wf_value_text(wf_dig(payload, "repository.html_url"));
     const char *after = fact(trigger, "sha", NO_COMMIT);
-    const char *before = given_text(trigger, "before", fact(trigger, "before", NO_COMMIT));
+    const char *known = given_text(trigger, "before", trigger->before);
+    const char *before = known && *known ? known : fact(trigger, "before", NO_COMMIT);
     const wf_value *pushed = wf_value_get(trigger->facts, "commits");
-    if (wf_starts_with(ref, "refs/tags/") &&
-        !wf_find(trigger->given, "before")) { /* a new tag on a known commit */
+    /* A new tag is taken to be on a known commit. */
+    if (wf_starts_with(ref, "refs/tags/") && (!known || wf_streq(known, NO_COMMIT))) {
         before = NO_COMMIT;
         pushed = NULL;
     }

@@ -12,6 +12,7 @@ typedef struct wf_trigger {
     const wf_workflow *workflow; /* may be NULL */
     const wf_value *facts;       /* see git/repo_info.h and git/event_facts.h; may be NULL */
     const wf_value *given;       /* from --payload: laid over what is made from the facts */
+    const char *before;          /* of a push, if it is known and not only derived from the facts */
     const char *root;
     const char *login; /* the actor, if git names none */
     const wf_value

@@ -12,6 +12,7 @@ VERSIONS = {
     "@actions/github": "9.1.1",
     "@octokit/openapi": "24.0.0",
     "@octokit/openapi-webhooks": "12.1.0",
+    "lefthook": "2.1.4",
 }
 
 

@@ -16,7 +16,8 @@ from harness import ROOT, WFRUN
 
 PAGES = {path.stem.lower().replace("-", "_"): path for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 # test_lua_module.py runs the one, and tests/servers/test_install.py the programs under docs/examples.
-ELSEWHERE = {"lua_module"}
+# tests/servers/test_hook_managers.py runs those of the hook.
+ELSEWHERE = {"lua_module", "hook"}
 # These need GitHub's API, a cluster or a terminal, which have tests of their own. Only their words are checked here.
 NOT_RUN = re.compile(r"wfrun repro |wfrun shell|--executor slurm")
 
