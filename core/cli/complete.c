@@ -261,6 +261,8 @@ static const char *complete_operand(completion *state, bool is_first_word)
     }
     if (count >= c->command->max_operands)
         return "nothing";
+    if (strstr(usage, "EVENT") && !count)
+        offer_each(state, wf_span_of("push pull_request"), ' ');
     if (wf_starts_with(usage, "[RUN]") && !count)
         offer_runs(state);
     else if (usage[0] == '[' && usage[1] >= 'a' && !count) /* its own commands: [pull|import|rm ...] */

@@ -40,7 +40,9 @@ void cli_print_help(cli_commands commands, const cli_command *command)
         cli_print_flags(command->name);
         return;
     }
-    out_printf("Usage: wfrun FILE [FLAGS]\n       wfrun COMMAND [FLAGS] ...\n\n" PURPOSE "\n\nCommands:\n");
+    out_printf(
+        "Usage: wfrun EVENT [FLAGS]\n       wfrun FILE [FLAGS]\n       wfrun COMMAND [FLAGS] ...\n\n" PURPOSE
+        "\n\nCommands:\n");
     for (command = commands.first; command < commands.end; command++) {
         out_field(OUT_PLAIN, wf_format(&arena, "  %s %s", command->name, command->operands), 29);
         out_printf(" %s\n", command->summary);
@@ -100,12 +102,13 @@ static void print_flag_rows(wf_arena *arena, cli_commands commands)
 void cli_print_reference(cli_commands commands)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    out_printf("# Commands and flags\n\n"
-               "<!-- `make docs` writes this page from the tables in core/cli. -->\n\n"
-               "## Synopsis\n\n    wfrun FILE [FLAGS]\n    wfrun COMMAND [FLAGS] ...\n\n"
-               "## Description\n\n" PURPOSE "\n"
-               "Flags may come before or after the operands. `wfrun COMMAND --help` lists a command's.\n\n"
-               "## Commands\n\n| Command | Does |\n| --- | --- |\n");
+    out_printf(
+        "# Commands and flags\n\n"
+        "<!-- `make docs` writes this page from the tables in core/cli. -->\n\n"
+        "## Synopsis\n\n    wfrun EVENT [FLAGS]\n    wfrun FILE [FLAGS]\n    wfrun COMMAND [FLAGS] ...\n\n"
+        "## Description\n\n" PURPOSE "\n"
+        "Flags may come before or after the operands. `wfrun COMMAND --help` lists a command's.\n\n"
+        "## Commands\n\n| Command | Does |\n| --- | --- |\n");
     for (const cli_command *command = commands.first; command < commands.end; command++) {
         const char *usage =
             wf_format(&arena, "`%s%s%s`", command->name, *command->operands ? " " : "", command->operands);

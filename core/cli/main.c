@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 static const cli_command commands[] = {
-    {"run", "FILE", "run a Lua or GitHub workflow; `wfrun FILE` is short for this", cli_run, 0, 2},
+    {"run", "FILE|EVENT", "run a workflow, or all that push or pull_request starts; `run` may be left out",
+     cli_run, 0, 2},
     {"rerun", "[RUN]", "run a stored run again, or only what failed in it", cli_rerun, 0, 1},
     {"shell", "[RUN] [-- CMD...]", "open a failed job's workspace, with the failed step's variables",
      cli_shell, 0, SIZE_MAX},
@@ -21,7 +22,7 @@ static const cli_command commands[] = {
     {"cron", "FILE", "print a crontab line or a systemd timer that runs a workflow", cli_cron, 1, 1},
     {"hook", "[REMOTE [URL]]", "test each `git push` before it is sent; --install sets that up", cli_hook, 0,
      2},
-    {"plan", "FILE", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
+    {"plan", "FILE|EVENT", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},
     {"check", "FILE...", "report every fault, and what looks like one", cli_check, 1, SIZE_MAX},
     {"convert", "FILE.yml", "write the same workflow in Lua", cli_convert, 1, 1},
     {"eval", "[--] EXPR", "print an expression's value as JSON", cli_eval, 1, 1},
@@ -38,7 +39,7 @@ static const cli_command commands[] = {
     {"devices", "", "list the devices, and who holds or waits for them", cli_devices, 0, 0},
     {"images", "[pull|import|rm ...]", "list, pull, import or remove container images", cli_images, 0,
      SIZE_MAX},
-    {"fetch", "FILE", "get what a workflow needs to run with --offline", cli_fetch, 0, 2},
+    {"fetch", "FILE|EVENT", "get what a workflow needs to run with --offline", cli_fetch, 0, 2},
     {"doctor", "", "say what this machine can do, and how to mend each gap", cli_doctor, 0, 0},
     {"init", "", "write a first workflow for a make, CMake or pytest project", cli_init, 0, 0},
     {"gc", "", "remove failed jobs' folders, and the runs and caches past their bounds", cli_gc, 0, 0},

@@ -36,6 +36,7 @@
 ---@field platforms? wfrun.Pairs
 ---@field mounts? wfrun.Lines
 ---@field offline? boolean
+---@field ignore_filters? boolean
 ---@field publish? boolean
 ---@field no_publish? boolean
 ---@field executor? "local"|"slurm"

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define YAML(steps) "on: push\njobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n" steps
@@ -314,6 +315,38 @@ static void outputs_and_artifacts_can_be_read(void)
     fclose(file);
 }
 
+static void write_workflow(const char *path, const char *on)
+{
+    FILE *file = fopen(path, "we");
+    CHECK(file != NULL);
+    fprintf(file, "on: %s\njobs:\n  a:\n    runs-on: ubuntu-latest\n    steps:\n%s", on,
+            STEP("run: echo $GITHUB_WORKFLOW > f")
+                STEP("uses: actions/upload-artifact@v4, with: {name: parcel, path: f}"));
+    fclose(file);
+}
+
+static void a_folder_runs_what_the_event_starts(void)
+{
+    CHECK(mkdir("all", 0777) == 0);
+    write_workflow("all/one.yml", "push");
+    write_workflow("all/two.yml", "{push: {tags: [v1]}}");
+    wf_options options = options_for(NULL);
+    wf_value *plan = NULL;
+    CHECK_FAILS(wf_plan(&plan, engine, "all", &options, &err), WF_EINVAL, "is a folder");
+    options.event = "push";
+    CHECK_OK(wf_plan(&plan, engine, "all", &options, &err));
+    CHECK(has(plan, "file", "all/one.yml"));
+    wf_value_free(plan);
+    options.ignore_filters = true;
+    run = start(engine, "all", &options);
+    CHECK(finish(run) == WF_PASSED && result_has("\"id\":\"two/a\""));
+    CHECK_OK(wf_run_extract(run, "two/parcel", "out", &err));
+    char line[20] = "";
+    FILE *file = fopen("out/f", "re");
+    CHECK(file && fgets(line, sizeof line, file) && strcmp(line, "all/two.yml\n") == 0);
+    fclose(file);
+}
+
 static int flash(wf_call *call, void *user, wf_error *failure)
 {
     const wf_value *contexts = wf_call_contexts(call);
@@ -596,6 +629,7 @@ static const struct {
     CASE(handles_may_be_freed_at_any_time),
     CASE(text_stands_in_for_the_file),
     CASE(outputs_and_artifacts_can_be_read),
+    CASE(a_folder_runs_what_the_event_starts),
     CASE(an_action_can_be_added),
     CASE(a_primitive_can_be_added),
     CASE(workers_are_in_a_primitive_at_once),

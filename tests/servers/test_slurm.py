@@ -156,6 +156,22 @@ class Running(ClusterCase):
         self.submit(trace=["1", "sandbox n1", "tiny n1"])
         self.assertFalse((self.home / "left").exists())
 
+    def test_the_workflows_of_a_push_keep_their_names_and_artifacts(self):
+        self.start_one_node()
+        for name, on in (("a", "push"), ("b", "push"), ("tags", "{push: {tags: [v1]}}")):
+            self.write(f".github/workflows/{name}.yml", f"""
+                name: Of {name}
+                on: {on}
+                jobs:
+                  test:
+                    runs-on: linux
+                    steps:
+                      - run: echo $GITHUB_WORKFLOW $SLURMD_NODENAME | tee file >> $TRACE
+                      - {{uses: actions/upload-artifact@v4, with: {{name: dist, path: file}}}}""")
+        self.wfrun("push", *self.run_words()[1:], *SLURM, "--parallel", "1")
+        self.assertEqual(self.trace(), ["Of a n1", "Of b n1"])
+        self.assertEqual([each["workflow"] for each in self.json("artifacts")], ["a", "b"])
+
     def test_jobs_on_nodes_share_the_runs_origin(self):
         self.yaml("""
             a:

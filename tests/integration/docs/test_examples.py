@@ -64,6 +64,14 @@ class Fenced(Example):
         self.save(workflow)
         self.play(console)
 
+    def test_push(self):
+        *workflows, console = fenced("push")[:4]
+        for workflow in workflows:
+            self.save(workflow)
+        self.commit()
+        self.sh("git update-ref refs/remotes/origin/main HEAD")
+        self.play(console)
+
     def test_cli(self):
         workflow, console = fenced("cli")
         self.save(workflow)
