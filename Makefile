@@ -28,7 +28,7 @@ LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
 	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
 LINKED_PACKAGES = yaml-0.1 libgit2 libcrypto expat
 # These are loaded on first use, as core/base/shared_library.h explains, by the sonames of the ones that are built against.
-LOADED_PACKAGES = libarchive libcurl libmicrohttpd
+LOADED_PACKAGES = libarchive libcurl libmicrohttpd libpcre2-8
 PACKAGES = $(LINKED_PACKAGES) $(LOADED_PACKAGES)
 once = $(eval $(1) := $$(shell $(2)))$($(1))
 LUA_CFLAGS = $(call once,LUA_CFLAGS,$(PKG_CONFIG) --cflags $(LUA_PACKAGE))
@@ -123,6 +123,7 @@ $(BUILD)/obj/%.o: %.c | libraries
 	@$(COMPILE) $(DEFINES) -MMD -MP -c -o $@ $<
 
 $(BUILD)/obj/core/base/libarchive.o: DEFINES = -DWF_SONAME='"$(call soname,libarchive)"'
+$(BUILD)/obj/core/base/libpcre2.o: DEFINES = -DWF_SONAME='"$(call soname,libpcre2-8)"'
 $(BUILD)/obj/core/net/libcurl.o: DEFINES = -DWF_SONAME='"$(call soname,libcurl)"'
 $(BUILD)/obj/core/net/libmicrohttpd.o: DEFINES = -DWF_SONAME='"$(call soname,libmicrohttpd)"'
 

@@ -6,6 +6,8 @@
  *   arena.h, buf.h   memory that is freed all at once; growing buffers
  *   text.h           strings (text.c), UTF-8 and case (unicode.c), numbers (number.c), typos (nearest.c)
  *   search.h         fast searches through long text
+ *   regex.h          regular expressions, through PCRE2 (libpcre2.h)
+ *   escapes.h        a terminal's escape sequences
  *   value.h          trees of values (value.c, value_text.c, value_owned.c)
  *   json.h           JSON (json_read.c, json_write.c)
  *   path.h           paths as text
@@ -59,6 +61,8 @@ enum {
     WF_EDISTURBED = -36,
     /* An archive would have no files. */
     WF_ENOFILES = -37,
+    /* The input is right, but asks for something that wfrun cannot do. */
+    WF_EUNSUPPORTED = -38,
     /* A rerun is to skip a cell, for the reason that the message gives. */
     WF_ELEFT_OUT = -48
 };

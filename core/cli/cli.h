@@ -8,6 +8,7 @@
  *   workflows.c     chooses the workflow when no file is named, and lists the workflows
  *   actrc.c         reads act's .actrc files
  *   run_view.c      adds a run's events up, for the console and for the commands on stored runs
+ *   run_view_logs.c adds what the logs say: the lines that explain each failed step
  *   certificates.c  keeps libgit2 from parsing the root certificates
  *
  *   commands/       one file for each simple command, named after it

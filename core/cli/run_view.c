@@ -3,10 +3,11 @@
 #include "base/text.h"
 #include "cache/artifact.h"
 #include "events/events.h"
+#include "failure/finder.h"
 
-void run_view_init(run_view *view)
+void run_view_init(run_view *view, const struct wf_store *store)
 {
-    *view = (run_view){0};
+    *view = (run_view){.store = store};
     view->run = wf_object(&view->arena);
     view->jobs = wf_map(&view->arena);
     view->open_steps = wf_map(&view->arena);
@@ -20,6 +21,7 @@ void run_view_init(run_view *view)
 
 void run_view_free(run_view *view)
 {
+    wf_failure_finder_free(view->finder);
     wf_arena_free(&view->arena);
 }
 
@@ -140,6 +142,8 @@ static const wf_value *as_list(run_view *view, const wf_value *collection)
 
 const wf_value *run_view_value(run_view *view)
 {
+    WF_EACH(job, view->jobs)
+        run_view_read_log(view, job->value);
     wf_value *all = wf_object_clone(&view->arena, view->run);
     wf_set(&view->arena, all, "jobs", as_list(view, view->jobs));
     wf_set(&view->arena, all, "notes", view->notes);
@@ -154,6 +158,12 @@ const wf_value *run_view_value(run_view *view)
 bool has_result(const wf_value *subject, const char *key, const char *results)
 {
     return wf_word_in(wf_text_at(subject, key), results);
+}
+
+bool run_view_is_of_step(const wf_value *event, const wf_value *step)
+{
+    return wf_number_at(event, "step") == wf_number_at(step, "step") &&
+           wf_number_at(event, "job") == wf_number_at(step, "job");
 }
 
 const char *reuse_text(wf_arena *arena, const wf_value *subject)

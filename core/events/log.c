@@ -44,22 +44,30 @@ static void emit_text(const wf_log *log, int step, wf_span text)
     }
 }
 
-uint64_t wf_log_store(wf_log *log, int step, wf_span text, const wf_buf *source)
+wf_log_extent wf_log_store(wf_log *log, int step, wf_span text, const wf_buf *source)
 {
     pthread_mutex_lock(&log->lock);
     if (source->failed)
         wf_error_set(&log->error, WF_ENOMEM, "out of memory: output was lost");
     if (log->fd >= 0 && !log->error.code && wf_write_all(log->fd, text.ptr, text.len) < 0)
         wf_error_set_errno(&log->error, "write the job's log");
-    log->size += text.len;
-    uint64_t size = log->size;
+    wf_log_extent stored = {.start = log->size, .end = log->size + text.len};
+    log->size = stored.end;
     if (log->events && step >= 0)
         emit_text(log, step, text);
+    pthread_mutex_unlock(&log->lock);
+    return stored;
+}
+
+uint64_t wf_log_size(wf_log *log)
+{
+    pthread_mutex_lock(&log->lock);
+    uint64_t size = log->size;
     pthread_mutex_unlock(&log->lock);
     return size;
 }
 
-static uint64_t store_line(wf_log *log, int step, wf_buf *line)
+static wf_log_extent store_line(wf_log *log, int step, wf_buf *line)
 {
     WF_AUTO_BUF wf_buf masked = {0};
     wf_buf_putc(line, '\n');
@@ -67,7 +75,7 @@ static uint64_t store_line(wf_log *log, int step, wf_buf *line)
     return wf_log_store(log, step, text, line->failed ? line : &masked);
 }
 
-void wf_log_line(wf_log *log, int step, const char *format, ...)
+uint64_t wf_log_line(wf_log *log, int step, const char *format, ...)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_AUTO_BUF wf_buf line = {0};
@@ -75,22 +83,20 @@ void wf_log_line(wf_log *log, int step, const char *format, ...)
     va_start(args, format);
     wf_buf_puts(&line, wf_vformat(&arena, format, args));
     va_end(args);
-    store_line(log, step, &line);
+    return store_line(log, step, &line).start;
 }
 
 uint64_t wf_log_heading(wf_log *log, const char *name)
 {
     WF_AUTO_BUF wf_buf line = {0};
     wf_buf_printf(&line, "==> %s", name);
-    return store_line(log, -1, &line);
+    return store_line(log, -1, &line).end;
 }
 
 const wf_value *wf_log_tail(wf_log *log, wf_arena *arena, uint64_t from)
 {
     char bytes[TAIL_BYTES];
-    pthread_mutex_lock(&log->lock);
-    uint64_t size = log->size;
-    pthread_mutex_unlock(&log->lock);
+    uint64_t size = wf_log_size(log);
     size_t wanted = (size_t)WF_MIN(size - from, sizeof bytes);
     ssize_t got = 0;
     if (log->fd >= 0)

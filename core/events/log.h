@@ -24,8 +24,10 @@ WF_MUST_USE int wf_log_close(wf_log *log, wf_error *err);
 /* Fails if anything could not be stored so far. */
 WF_MUST_USE int wf_log_check(wf_log *log, wf_error *err);
 
-/* Writes a line of our own. */
-WF_PRINTF(3, 4) void wf_log_line(wf_log *log, int step, const char *format, ...);
+/* Gives how many bytes have been written. */
+uint64_t wf_log_size(wf_log *log);
+/* Writes a line of our own. Returns where it starts. */
+WF_PRINTF(3, 4) uint64_t wf_log_line(wf_log *log, int step, const char *format, ...);
 /* Stores a step's heading, which is no event. Returns where the step's output starts. */
 uint64_t wf_log_heading(wf_log *log, const char *name);
 /* Gives the last lines from offset `from` on. */

@@ -202,7 +202,9 @@ struct wf_step_run {
     int exit_code;          /* -1 until a command or function has given one */
     const char *error;      /* the first; any makes the step fail */
     const char *stop_token; /* that ends a stop-commands, or NULL */
-    unsigned annotations;
+    bool timed_out;
+    atomic_uint annotations[3]; /* how many errors, warnings and notices it has made */
+    wf_value *groups;           /* of its output: a list of {log_offset, log_end}; the last may be open */
     unsigned attempts;
     unsigned splits; /* by ctx:shard in this attempt */
     wf_test_reports reports;
@@ -238,6 +240,14 @@ const wf_value *wf_job_unstored_values(wf_arena *arena, const wf_job_run *job, b
 
 /* step_results.c, beside what step_api.h declares. */
 
+/* Emits an annotation for a line that is in the log, unless the step has its fill of that level. Any thread.
+ */
+void wf_step_emit_annotation(wf_step_run *run, const char *level, wf_span message, const wf_value *properties,
+                             uint64_t log_offset);
+/* Starts a group of the step's output, and ends the open one. */
+void wf_step_start_group(wf_step_run *run, const char *title);
+/* Ends the open group, if there is one. */
+void wf_step_end_group(wf_step_run *run);
 /* Sets a variable for the later steps. */
 void wf_step_set_env(wf_step_run *run, const char *name, wf_span value);
 /* Puts a folder first in the PATH of the sequence's later commands. */

@@ -29,10 +29,13 @@ void wf_job_fail(wf_job_run *job, const char *reason)
     atomic_store(&job->failed, true);
 }
 
-WF_PRINTF(2, 0) static void emit_warning(const wf_job_run *job, const char *format, va_list args)
+/* Emits a warning about a job, and about one of its steps unless `step` is 0. */
+WF_PRINTF(3, 0) static void emit_warning(const wf_job_run *job, int step, const char *format, va_list args)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *event = wf_job_event(&scratch, job, "warning");
+    if (step)
+        wf_set_number(&scratch, event, "step", step);
     wf_set_text(&scratch, event, "message", wf_vformat(&scratch, format, args));
     wf_job_emit(job, event);
 }
@@ -41,7 +44,7 @@ void wf_job_warn(wf_job_run *job, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    emit_warning(job, format, args);
+    emit_warning(job, 0, format, args);
     va_end(args);
 }
 
@@ -83,7 +86,7 @@ void wf_step_warn(const wf_step_run *run, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    emit_warning(run->job, format, args);
+    emit_warning(run->job, run->number, format, args);
     va_end(args);
 }
 
@@ -126,6 +129,13 @@ void wf_step_emit_end(wf_step_run *run)
     if (run->attempts > 1)
         wf_set_number(arena, event, "attempts", run->attempts);
     wf_set_text(arena, event, "error", run->error);
+    if (run->timed_out)
+        wf_set(arena, event, "timed_out", wf_bool(true));
+    if (run->started)
+        wf_set_number(arena, event, "log_end", (double)wf_log_size(&run->job->log));
+    wf_step_end_group(run);
+    if (run->groups)
+        wf_set(arena, event, "groups", run->groups);
     if (run->explanation)
         wf_set(arena, event, "condition", run->explanation);
     if (run->reports.summary)

@@ -86,3 +86,23 @@ const char *wf_job_host_path(wf_arena *arena, const wf_job_run *job, const char 
         return path;
     return wf_path_resolve(arena, job->view.source, inside);
 }
+
+const char *wf_job_printed_path(wf_arena *arena, const wf_job_run *job, const char *path)
+{
+    const char *temp = wf_value_text(wf_dig(job->contexts, "runner.temp"));
+    const struct {
+        const char *in_container, *in_job;
+    } folders[] = {{"/__w", job->view.work},
+                   {"/github/workspace", job->workspace},
+                   {"/github/runner_temp", temp},
+                   {"/github/home", wf_path_join(arena, temp, "_github_home")},
+                   {"/github/workflow", wf_path_join(arena, temp, "_github_workflow")}};
+    if (wf_path_within(job->view.target, path)) /* wfrun itself may run in such a container */
+        return path;
+    for (size_t i = 0; i < WF_COUNT(folders); i++) {
+        const char *inside = wf_path_within(folders[i].in_container, path);
+        if (inside)
+            return wf_path_join(arena, folders[i].in_job, inside);
+    }
+    return path;
+}

@@ -19,3 +19,6 @@ void wf_job_choose_paths(struct wf_job_run *job);
 /* Gives this machine's path for one that the job's steps see. One outside the view is given as it is. Any
  * part of the result below the view's source may be a link that a step has made. */
 const char *wf_job_host_path(wf_arena *arena, const struct wf_job_run *job, const char *path);
+/* Gives the job's path for one that a step has printed, which may be a container's own, such as one in
+ * /github/workspace. */
+const char *wf_job_printed_path(wf_arena *arena, const struct wf_job_run *job, const char *path);

@@ -197,6 +197,7 @@ static void note_failure(wf_step_run *run, int status, const wf_error *err, doub
         wf_log_line(&run->job->log, run->number,
                     reason == WF_KILLED ? "killed: there is no time left for it" : "cancelled");
     } else if (reason == WF_TIMED_OUT && wf_now() >= run->on_timeout.time) {
+        run->timed_out = true;
         wf_step_fail(run, "the step timed out after %s minute%s", wf_number_text(number, minutes, 15),
                      minutes == 1 ? "" : "s");
     } else {
@@ -236,6 +237,7 @@ static void attempt(wf_step_run *run, double minutes)
 static void forget_attempt(wf_step_run *run)
 {
     run->error = NULL;
+    run->timed_out = false;
     run->stop_token = NULL;
     run->exit_code = -1;
     run->outputs = wf_object(&run->sequence->arena);

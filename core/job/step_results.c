@@ -1,8 +1,9 @@
 /* What a step sets: its error, annotations and outputs, and variables, paths and masks for later steps. */
 #include "job/internal.h"
 
-/* As on GitHub. Further annotations are only logged. */
-enum { MAX_ANNOTATIONS = 30, MAX_SUMMARY = 1 << 20 };
+/* As on GitHub. Further annotations of a level are only logged. */
+enum { MAX_ANNOTATIONS = 10, MAX_MESSAGE = 4096, MAX_SUMMARY = 1 << 20 };
+enum { MAX_GROUPS = 1000 };
 
 void wf_step_fail(wf_step_run *run, const char *format, ...)
 {
@@ -17,8 +18,8 @@ void wf_step_fail(wf_step_run *run, const char *format, ...)
 }
 
 /* Logs an annotation as "LEVEL: FILE:LINE: TITLE: MESSAGE", without the parts that it lacks. */
-static void log_annotation(wf_step_run *run, const char *level, const char *message,
-                           const wf_value *properties)
+static uint64_t log_annotation(wf_step_run *run, const char *level, const char *message,
+                               const wf_value *properties)
 {
     const char *file = wf_get_text(properties, "file");
     const char *line = wf_get_text(properties, "line");
@@ -30,24 +31,55 @@ static void log_annotation(wf_step_run *run, const char *level, const char *mess
         wf_buf_printf(&prefix, "%s: ", file);
     if (title)
         wf_buf_printf(&prefix, "%s: ", title);
-    wf_log_line(&run->job->log, run->number, "%s: %s%s", level, wf_buf_text(&prefix), message);
+    return wf_log_line(&run->job->log, run->number, "%s: %s%s", level, wf_buf_text(&prefix), message);
 }
 
-void wf_step_annotate(wf_step_run *run, const char *level, const char *message, const wf_value *properties)
+static atomic_uint *annotation_count(wf_step_run *run, const char *level)
 {
-    static const char *const details[] = {"title", "file", "line", "col"};
+    if (wf_streq(level, "error"))
+        return &run->annotations[0];
+    return &run->annotations[wf_streq(level, "warning") ? 1 : 2];
+}
+
+void wf_step_emit_annotation(wf_step_run *run, const char *level, wf_span message, const wf_value *properties,
+                             uint64_t log_offset)
+{
+    if (atomic_fetch_add(annotation_count(run, level), 1) >= MAX_ANNOTATIONS)
+        return;
     WF_AUTO_ARENA wf_arena scratch = {0};
     wf_value *event = wf_job_event(&scratch, run->job, "annotation");
     wf_set_number(&scratch, event, "step", run->number);
     wf_set_text(&scratch, event, "level", level);
-    wf_set_text(&scratch, event, "message", message);
-    for (size_t i = 0; i < WF_COUNT(details); i++)
-        wf_set_text(&scratch, event, details[i], wf_get_text(properties, details[i]));
+    wf_set_text(&scratch, event, "message", wf_excerpt(&scratch, message, MAX_MESSAGE));
+    wf_extend(&scratch, event, wf_pick(&scratch, properties, "title file line col end_line end_col code"));
+    wf_set_number(&scratch, event, "log_offset", (double)log_offset);
+    wf_job_emit(run->job, event);
+}
 
-    log_annotation(run, level, message, properties);
-    run->annotations++;
-    if (run->annotations <= MAX_ANNOTATIONS)
-        wf_job_emit(run->job, event);
+void wf_step_annotate(wf_step_run *run, const char *level, const char *message, const wf_value *properties)
+{
+    uint64_t log_offset = log_annotation(run, level, message, properties);
+    wf_step_emit_annotation(run, level, wf_span_of(message), properties, log_offset);
+}
+
+void wf_step_end_group(wf_step_run *run)
+{
+    wf_value *last = (wf_value *)wf_value_at(run->groups, wf_value_count(run->groups) - 1);
+    if (last && !wf_find(last, "log_end"))
+        wf_set_number(&run->arena, last, "log_end", (double)wf_log_size(&run->job->log));
+}
+
+void wf_step_start_group(wf_step_run *run, const char *title)
+{
+    wf_step_end_group(run);
+    uint64_t log_offset = wf_log_line(&run->job->log, run->number, "--- %s", title);
+    if (wf_value_count(run->groups) >= MAX_GROUPS)
+        return;
+    if (!run->groups)
+        run->groups = wf_array(&run->arena);
+    wf_value *group = wf_object(&run->arena);
+    wf_set_number(&run->arena, group, "log_offset", (double)log_offset);
+    wf_push(&run->arena, run->groups, group);
 }
 
 /* Sets a key to a copy of `text` that lasts as long as the job. It keeps an equal one, since a command that

@@ -163,6 +163,19 @@ static void set_value(wf_step_run *run, const workflow_command *command)
         wf_step_save_state(run, name, value);
 }
 
+/* Obeys error, warning or notice. As on GitHub, a file in the workspace is named from there. */
+static void annotate(wf_step_run *run, workflow_command *command)
+{
+    wf_arena *arena = &command->arena;
+    const wf_value *given = command->properties;
+    wf_value *properties = wf_pick(arena, given, "title file line col");
+    wf_set_text(arena, properties, "end_line", wf_get_text(given, "endLine"));
+    wf_set_text(arena, properties, "end_col", wf_get_text(given, "endColumn"));
+    const char *file = wf_job_printed_path(arena, run->job, wf_text_at(given, "file"));
+    wf_set_text(arena, properties, "file", wf_path_within(run->job->workspace, file));
+    wf_step_annotate(run, command->name, wf_value_text(command->data), properties);
+}
+
 static void obey(wf_step_run *run, workflow_command *command)
 {
     const char *name = command->name;
@@ -173,13 +186,15 @@ static void obey(wf_step_run *run, workflow_command *command)
     } else if (wf_streq(name, "add-path")) {
         add_path(run, command);
     } else if (wf_word_in(name, "error warning notice")) {
-        wf_step_annotate(run, name, data, command->properties);
+        annotate(run, command);
     } else if (wf_streq(name, "add-mask")) {
         wf_step_add_mask(run, wf_value_span(command->data));
     } else if (wf_streq(name, "stop-commands")) {
         stop_commands(run, command);
     } else if (wf_streq(name, "group")) {
-        wf_log_line(log, run->number, "--- %s", data);
+        wf_step_start_group(run, data);
+    } else if (wf_streq(name, "endgroup")) {
+        wf_step_end_group(run);
     } else if (wf_streq(name, "debug") && wf_dig(run->contexts, "runner.debug")) {
         wf_log_line(log, run->number, "debug: %s", data);
     } else if (wf_streq(name, "add-matcher")) {

@@ -1,5 +1,6 @@
 #include "junit/junit.h"
 
+#include "failure/finder.h"
 #include "junit/scrub.h"
 #include "junit/suite.h"
 
@@ -7,7 +8,7 @@
 #include <expat.h>
 #include <unistd.h>
 
-enum { BLOCK = 65536, MAX_MESSAGE = 600, MAX_NESTING = 100 };
+enum { BLOCK = 65536, MAX_MESSAGE = 600, MAX_NESTING = 100, TAIL_LINES = 3 };
 
 typedef struct junit_reader {
     XML_Parser parser;
@@ -16,8 +17,12 @@ typedef struct junit_reader {
     size_t suite_count;
     wf_arena arena; /* of the open test */
     wf_listing listing;
-    wf_buf text;                   /* of the open failure */
-    int depth;                     /* how many elements are open */
+    wf_buf text;               /* of the open failure, or of the output's current line */
+    wf_failure_finder *finder; /* NULL until a test's output is read */
+    uint64_t output_lines;     /* that it has got of the open test */
+    int output_depth;          /* of the <system-out> or <system-err> that is being read, or 0 */
+    bool is_ctests; /* the open test has failed under CTest, which gives no message of the test's */
+    int depth;      /* how many elements are open */
     int test_depth, failure_depth; /* the depths of the open test and the open failure, or 0 */
     bool has_root, out_of_memory;
     bool may_be_unrunnable;  /* the open test is one that CTest did not run */
@@ -113,12 +118,63 @@ static void open_test(junit_reader *reader, const XML_Char **attributes, const c
                     .result = result_of(status)};
     reader->listing =
         (wf_listing){.test = test, .line = wf_strdup(&reader->arena, attribute(attributes, "line"))};
+    reader->is_ctests = wf_streq(status, "fail");
     /* GoogleTest, which alone has `result`, says "notrun" of a disabled test. */
     reader->may_be_unrunnable = wf_streq(status, "notrun") && !*attribute(attributes, "result");
 }
 
+/* Starts to read a test's output, if the test has failed without a message of its own. */
+static void open_output(junit_reader *reader)
+{
+    const wf_test *test = &reader->listing.test;
+    wf_error ignored; /* the test has failed all the same */
+    if (test->result != WF_TEST_FAILED || (*test->message && !reader->is_ctests))
+        return;
+    if (reader->finder || wf_failure_finder_new(&reader->finder, &ignored) == 0)
+        reader->output_depth = reader->depth;
+}
+
+static void end_output_line(junit_reader *reader)
+{
+    WF_AUTO_BUF wf_buf plain = {0};
+    wf_strip_colour_codes(&plain, wf_buf_text(&reader->text));
+    reader->output_lines++;
+    wf_failure_finder_add(reader->finder, (wf_span){wf_buf_text(&plain), plain.len}, reader->output_lines,
+                          WF_LINE_OUTPUT);
+    wf_buf_resize(&reader->text, 0);
+}
+
+static void add_output(junit_reader *reader, wf_span text)
+{
+    const char *end = text.ptr + text.len;
+    for (wf_span piece; wf_split(&text, '\n', &piece);) {
+        wf_buf_add(&reader->text, piece.ptr, WF_MIN(piece.len, WF_FAILURE_LINE_BYTES - reader->text.len));
+        if (piece.ptr + piece.len < end)
+            end_output_line(reader);
+    }
+}
+
+/* Completes the open test's message with the lines of its output that explain the failure. */
+static void take_message_from_output(junit_reader *reader)
+{
+    wf_test *test = &reader->listing.test;
+    WF_AUTO_BUF wf_buf message = {0};
+    bool is_partial;
+    const wf_value *excerpt = wf_failure_finder_finish(&is_partial, &reader->arena, reader->finder,
+                                                       (wf_excerpt_options){.tail_lines = TAIL_LINES});
+    if (!wf_streq(test->message, "Failed")) /* unlike "Timeout", that adds nothing */
+        wf_buf_puts(&message, test->message);
+    WF_EACH(line, excerpt)
+        wf_buf_printf(&message, "\n%s", wf_text_at(line->value, "text"));
+    test->message =
+        wf_excerpt(&reader->arena, wf_trim(wf_span_of(wf_buf_keep(&message, &reader->arena))), MAX_MESSAGE);
+    reader->output_lines = 0;
+}
+
 static void close_test(junit_reader *reader)
 {
+    if (reader->output_lines)
+        take_message_from_output(reader);
     wf_failure_counts *failures = &reader->listing.failures;
     if (reader->listing.test.result == WF_TEST_FAILED && failures->failures + failures->errors < 1)
         failures->failures = 1; /* only its status says so */
@@ -191,13 +247,17 @@ static void on_start_tag(void *user, const XML_Char *element, const XML_Char **a
         mark_skipped(reader, message);
     } else if (reader->test_depth && wf_word_in(element, "flakyFailure flakyError rerun")) {
         count_failure(reader, element, WF_TEST_FLAKY);
+    } else if (reader->test_depth && !reader->failure_depth && wf_word_in(element, "system-out system-err")) {
+        open_output(reader);
     }
 }
 
 static void on_text(void *user, const XML_Char *text, int length)
 {
     junit_reader *reader = user;
-    if (reader->failure_depth && reader->text.len < BLOCK)
+    if (reader->output_depth)
+        add_output(reader, (wf_span){text, (size_t)length});
+    else if (reader->failure_depth && reader->text.len < BLOCK)
         wf_buf_add(&reader->text, text, (size_t)length);
 }
 
@@ -210,6 +270,11 @@ static void on_end_tag(void *user, const XML_Char *element)
         set_message(reader, wf_buf_text(&reader->text));
         wf_buf_free(&reader->text);
         reader->failure_depth = 0;
+    }
+    if (reader->depth == reader->output_depth) {
+        if (reader->text.len)
+            end_output_line(reader);
+        reader->output_depth = 0;
     }
     if (reader->depth == reader->test_depth)
         close_test(reader);
@@ -287,6 +352,7 @@ int wf_junit_read(int fd, const wf_junit_options *options, wf_error *err)
     while (reader.suite_count) /* of a report that is cut short */
         close_suite(&reader);
     XML_ParserFree(reader.parser);
+    wf_failure_finder_free(reader.finder);
     wf_buf_free(&reader.text);
     wf_arena_free(&reader.arena);
     if (status == WF_OK && reader.out_of_memory)

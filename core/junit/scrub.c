@@ -72,15 +72,31 @@ size_t wf_xml_scrub(wf_buf *out, wf_span text, bool is_last)
     return at;
 }
 
+/* Gives the length of what stands for "ESC [" at the start of a text, or 0. */
+static size_t opener_length(const char *text)
+{
+    static const char *const openers[] = {WF_ESCAPE_PICTURE "[", "[NON-XML-CHAR-0x1B][" /* CTest's */};
+    for (size_t i = 0; i < WF_COUNT(openers); i++)
+        if (*text == *openers[i] && wf_starts_with(text, openers[i]))
+            return strlen(openers[i]);
+    return 0;
+}
+
 void wf_strip_colour_codes(wf_buf *out, const char *text)
 {
-    static const char opener[] = WF_ESCAPE_PICTURE "[";
-    for (const char *code; (code = strstr(text, opener));) {
-        wf_buf_add(out, text, (size_t)(code - text));
-        text = code + strlen(opener);
+    const char *plain = text;
+    while (*text) {
+        size_t length = opener_length(text);
+        if (!length) {
+            text++;
+            continue;
+        }
+        wf_buf_add(out, plain, (size_t)(text - plain));
+        text += length;
         text += strspn(text, "0123456789;:?");
         if (wf_is_letter(*text))
             text++;
+        plain = text;
     }
-    wf_buf_puts(out, text);
+    wf_buf_puts(out, plain);
 }

@@ -1,6 +1,7 @@
 /* wfrun run: starts a run, shows its events, and turns signals and --timeout into cancels. */
 #include "cli/cli.h"
 
+#include "api/api.h"
 #include "base/file.h"
 #include "base/stop.h"
 #include "cli/console/console.h"
@@ -195,7 +196,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
         return EXIT_SIGNAL + first_signal;
 
     console screen;
-    console_init(&screen);
+    console_init(&screen, wf_engine_store(c->engine));
     screen.log_limit = log_limit;
     screen.quiet = cli_has(c, "quiet");
     screen.cwd = wf_real_path(&c->arena, ".");

@@ -30,10 +30,10 @@ typedef struct console_job {
     wf_buf tail;      /* the end of what was hidden */
 } console_job;
 
-void console_init(console *screen)
+void console_init(console *screen, const struct wf_store *store)
 {
     *screen = (console){.open_line = -1};
-    run_view_init(&screen->view);
+    run_view_init(&screen->view, store);
 }
 
 void console_free(console *screen)

@@ -29,7 +29,7 @@ typedef struct console {
     bool cancelling;
 } console;
 
-void console_init(console *screen);
+void console_init(console *screen, const struct wf_store *store);
 /* Shows one event. It is a wf_event_callback whose `user` is the console. */
 void console_event(const wf_value *event, void *user);
 /* Draws the status lines and flushes. Call it after each batch of events, and ten times a second. */

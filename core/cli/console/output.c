@@ -1,5 +1,6 @@
 #include "cli/console/output.h"
 
+#include "base/escapes.h"
 #include "base/file.h"
 #include "base/json.h"
 
@@ -114,26 +115,6 @@ void out_printf(const char *format, ...)
     va_end(args);
 }
 
-/* Measures the escape sequence at the start of `text`. One that is not closed ends with the line. */
-static size_t escape_length(wf_span text)
-{
-    if (text.len < 2 || text.ptr[1] == '\n')
-        return 1;
-    bool is_control_sequence = text.ptr[1] == '[';
-    bool is_string = text.ptr[1] && strchr("]P^_X", text.ptr[1]);
-    if (!is_control_sequence && !is_string)
-        return 2;
-    size_t at = 2;
-    for (; at < text.len && text.ptr[at] != '\n'; at++) {
-        char c = text.ptr[at];
-        if (is_control_sequence && c >= '@' && c <= '~')
-            return at + 1;
-        if (is_string && (c == '\a' || (c == '\\' && text.ptr[at - 1] == '\033')))
-            return at + 1;
-    }
-    return at;
-}
-
 /* Tells whether an escape sequence sets a colour or style, and holds nothing else. */
 static bool is_style(wf_span escape)
 {
@@ -167,7 +148,7 @@ void out_text(wf_span text)
         if (!is_control(&length, rest))
             continue;
         if (*rest.ptr == '\033')
-            length = escape_length(rest);
+            length = wf_escape_length(rest);
         if (colour && is_style((wf_span){rest.ptr, length})) {
             coloured = true;
         } else {

@@ -145,25 +145,34 @@ static void print_quoted(wf_span text)
     }
 }
 
+/* Prints the lines that explain a step's failure. */
+static void print_excerpt(const wf_value *step)
+{
+    WF_EACH(entry, wf_value_get(step, "excerpt")) {
+        const wf_value *line = entry->value;
+        out_field(OUT_DIM, "  | ", 0);
+        out_field(wf_flag_at(line, "marked") ? OUT_BOLD : OUT_PLAIN, wf_text_at(line, "text"), 0);
+        out_printf("\n");
+    }
+    if (wf_flag_at(step, "excerpt_partial"))
+        out_printf("  the log has more failures than these\n");
+}
+
 static void print_failed_step(wf_arena *arena, const wf_value *job, const wf_value *step)
 {
     out_printf("\n");
     out_field(OUT_RED, wf_format(arena, "%s: %s", wf_text_at(job, "name"), wf_text_at(step, "name")), 0);
     out_printf("\n");
-    const char *error = wf_text_at(step, "error");
-    wf_span tail = wf_value_span(wf_value_get(step, "tail"));
-    print_quoted(tail);
-    bool tail_has_error = memmem(tail.ptr, tail.len, error, strlen(error)) != NULL;
-    if (!tail_has_error)
-        print_quoted(wf_span_of(error));
+    print_excerpt(step);
     if (wf_number_at(step, "exit_code") > 128 && wf_find(step, "peak_memory"))
         out_printf("  its largest process reached %s\n", out_size(arena, wf_number_at(step, "peak_memory")));
 }
 
-/* Prints the last lines of a job's failed steps, or else a reason that did not fit on the job's line. */
+/* Prints the excerpts of a job's failed steps, or else a reason that did not fit on the job's line. */
 static void print_failure(run_view *view, const wf_value *job)
 {
     bool explained = false;
+    run_view_read_log(view, job);
     WF_EACH(step, wf_value_get(job, "steps")) {
         if (wf_find(step->value, "tail") && has_result(step->value, "conclusion", "failure cancelled")) {
             print_failed_step(&view->arena, job, step->value);
@@ -326,7 +335,7 @@ static const wf_value *print_failures(run_view *view)
             print_failure(view, entry->value);
     }
     if (failures > MAX_FAILURES)
-        out_printf("\n%zu more jobs failed; `wfrun logs --job ID` has their output.\n",
+        out_printf("\n%zu more jobs failed; `wfrun logs --failed` has their output.\n",
                    failures - MAX_FAILURES);
     summary_print_tests(view);
     return first;

@@ -32,7 +32,7 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
     *run = (stored_run){.journal = WF_NO_JOURNAL,
                         .only_jobs = wf_value_get(c->flags, "job"),
                         .only_matrix = wf_object(&c->arena)};
-    run_view_init(&run->view);
+    run_view_init(&run->view, store);
     WF_TRY(wf_read_matrix_filter(run->only_matrix, &c->arena,
                                  wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
     WF_TRY(wf_store_find_run(&run->id, store, c->root, named, err));

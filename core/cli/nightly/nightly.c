@@ -190,7 +190,7 @@ int night_run(cli *c, const char *path)
                      .problems = wf_array(&c->arena)};
     if (tonight.is_cron && (c->json || cli_has(c, "shell-on-failure") || cli_has(c, "break")))
         return out_fail(EXIT_UNUSABLE, "--cron does not go with --json, --shell-on-failure or --break");
-    run_view_init(&tonight.view);
+    run_view_init(&tonight.view, wf_engine_store(c->engine));
     int status = run_or_skip(&tonight);
     run_view_free(&tonight.view);
     wf_close(&tonight.lock);

@@ -56,7 +56,7 @@ class Nights(NightCase):
     def test_red_gives_a_digest_whose_rerun_command_works_anywhere(self):
         self.night()
         self.change("true", "Harmless")
-        self.change(r"printf '\033[31mthe last\r line\377\033[0m\n'; printf '%2000s\n' x; exit 3", "Break \033[2Jit")
+        self.change(r"printf '\033[31m50%%\rthe last line\377\033[0m\n'; printf '%2000s\n' x; exit 3", "Break \033[2Jit")
         digest = self.night(status=1, has=["| the last line", "Break it (Test)", "Harmless", "last green night (run 1"],
                             lacks=["\033", "\r", "card", " Change ("])
         self.assertEqual(digest.splitlines()[0], "repo: ci.yml failed")

@@ -1,0 +1,485 @@
+#include "failure/finder.h"
+
+#include "base/escapes.h"
+#include "base/regex.h"
+#include "failure/formats.h"
+
+#include <stdlib.h>
+
+enum {
+    MATCHED_BYTES = 1024,
+    SHOWN_BYTES = 300,
+    LIST_LINES = 48,
+    RECENT_LINES = 40, /* the longest tail, and what may follow the verdict */
+    SHORT_TAIL = 5,
+    SUSPECT_LINES = 8,
+    PRELUDE_LINES = 8
+};
+
+/* A finding is shown only while those of its kind have fewer lines than this. */
+static const size_t budgets[WF_FOUND_SUSPECT] = {
+    [WF_FOUND_TEST] = 24, [WF_FOUND_TEST_NAME] = 10, [WF_FOUND_ERROR] = 12, [WF_FOUND_ANNOTATION] = 10};
+
+typedef struct line {
+    uint64_t number;
+    bool is_marked;    /* as the first of a finding */
+    bool is_preferred; /* see wf_failure_format */
+    size_t length;
+    char text[SHOWN_BYTES + 1]; /* the last byte only tells that the line goes on */
+} line;
+
+typedef struct line_list {
+    size_t count;
+    line lines[LIST_LINES];
+} line_list;
+
+/* The finding whose lines are being read. */
+typedef struct finding {
+    const wf_failure_format *format; /* NULL if there is none */
+    wf_finding_kind kind;
+    size_t head;         /* how many of its lines come before its message */
+    bool is_confirmed;   /* see wf_failure_format */
+    size_t label_length; /* of the label that each of its lines has */
+    char label[SHOWN_BYTES];
+    line_list list;
+} finding;
+
+/* What is known of the output so far. */
+typedef struct progress {
+    finding open;
+    line_list found[WF_FOUND_SUSPECT + 1];
+    line_list prelude;
+    bool is_partial;
+    bool is_explained;     /* by a finding that is more than a suspect or a bare annotation */
+    uint64_t explained_at; /* the line at which the last such finding starts */
+    line verdict;          /* its number is 0 until there is one */
+    size_t recent_count;   /* how many lines have gone through the ring */
+    line recent[RECENT_LINES];
+} progress;
+
+/* A format's patterns, each NULL until its first use. */
+typedef struct compiled_format {
+    wf_regex *ends, *keeps, *prefers, *confirms;
+} compiled_format;
+
+struct wf_failure_finder {
+    wf_regex *starts; /* of all formats, each with its index as its mark */
+    wf_regex *label;
+    wf_regex_match *match;
+    wf_buf plain;
+    bool has_failed; /* for want of memory */
+    progress state;
+    compiled_format formats[];
+};
+
+static int compile(wf_regex **out, const char *pattern, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf anchored = {0};
+    wf_buf_printf(&anchored, "^(?:%s)", pattern);
+    WF_TRY(wf_buf_check(&anchored, err));
+    return wf_regex_new(out, anchored.ptr, WF_REGEX_BYTES, err);
+}
+
+static int fill_finder(wf_failure_finder *finder, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf all = {0};
+    for (size_t i = 0; i < wf_failure_format_count; i++)
+        wf_buf_printf(&all, "%s(?:%s)(*:%zu)", i ? "|" : "", wf_failure_formats[i].starts, i);
+    WF_TRY(wf_buf_check(&all, err));
+    WF_TRY(compile(&finder->starts, all.ptr, err));
+    WF_TRY(compile(&finder->label, wf_line_label_pattern, err));
+    return wf_regex_match_new(&finder->match, err);
+}
+
+int wf_failure_finder_new(wf_failure_finder **out, wf_error *err)
+{
+    wf_failure_finder *finder = calloc(1, sizeof *finder + wf_failure_format_count * sizeof(compiled_format));
+    if (!finder)
+        return wf_fail_memory(err);
+    int status = fill_finder(finder, err);
+    if (status < 0)
+        wf_failure_finder_free(finder);
+    else
+        *out = finder;
+    return status;
+}
+
+void wf_failure_finder_free(wf_failure_finder *finder)
+{
+    if (!finder)
+        return;
+    for (size_t i = 0; i < wf_failure_format_count; i++) {
+        wf_regex_free(finder->formats[i].ends);
+        wf_regex_free(finder->formats[i].keeps);
+        wf_regex_free(finder->formats[i].prefers);
+        wf_regex_free(finder->formats[i].confirms);
+    }
+    wf_regex_free(finder->starts);
+    wf_regex_free(finder->label);
+    wf_regex_match_free(finder->match);
+    wf_buf_free(&finder->plain);
+    free(finder);
+}
+
+/* Tells whether a pattern, which may be NULL, fits a text. *regex caches its compiled form. */
+static bool fits(wf_failure_finder *finder, wf_regex **regex, const char *pattern, wf_span text)
+{
+    wf_error err;
+    if (!pattern)
+        return false;
+    if (!*regex && compile(regex, pattern, &err) < 0) {
+        finder->has_failed = true;
+        return false;
+    }
+    return wf_regex_search(finder->match, *regex, text) == WF_REGEX_MATCH;
+}
+
+/* Gives the format of the finding that a text starts, or NULL. */
+static const wf_failure_format *format_of(wf_failure_finder *finder, wf_span text)
+{
+    if (wf_regex_search(finder->match, finder->starts, text) != WF_REGEX_MATCH)
+        return NULL;
+    return &wf_failure_formats[strtoul(wf_regex_mark(finder->match), NULL, 10)];
+}
+
+static void remove_lines(line_list *list, size_t first, size_t count)
+{
+    list->count -= count;
+    memmove(&list->lines[first], &list->lines[first + count], (list->count - first) * sizeof(line));
+}
+
+static void append_line(line_list *list, const line *added)
+{
+    if (list->count < LIST_LINES)
+        list->lines[list->count++] = *added;
+}
+
+static void append_lines(line_list *list, const line_list *added)
+{
+    for (size_t i = 0; i < added->count; i++)
+        append_line(list, &added->lines[i]);
+}
+
+static bool have_same_text(const line *a, const line *b)
+{
+    return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
+}
+
+/* Tells whether a list has these very lines already, as when a header's error comes once for each source. */
+static bool has_lines(const line_list *list, const line_list *part)
+{
+    for (size_t start = 0; start + part->count <= list->count; start++) {
+        size_t same = 0;
+        while (same < part->count && have_same_text(&list->lines[start + same], &part->lines[same]))
+            same++;
+        if (same == part->count)
+            return true;
+    }
+    return false;
+}
+
+/* Appends a finding, and drops whole earlier ones while the list has more than `most` lines. */
+static void keep_latest(line_list *list, const line_list *added, size_t most)
+{
+    append_lines(list, added);
+    while (list->count > WF_MAX(most, added->count)) {
+        size_t length = 1;
+        while (length < list->count - added->count && !list->lines[length].is_marked)
+            length++;
+        remove_lines(list, 0, length);
+    }
+}
+
+static void keep_if_room(progress *state, const finding *ended)
+{
+    line_list *list = &state->found[ended->kind];
+    if (ended->kind != WF_FOUND_ANNOTATION) {
+        state->is_explained = true;
+        state->explained_at = ended->list.lines[0].number;
+    }
+    if (has_lines(list, &ended->list))
+        return;
+    if (list->count < budgets[ended->kind])
+        append_lines(list, &ended->list);
+    else
+        state->is_partial = true;
+}
+
+static void end_finding(progress *state)
+{
+    finding *open = &state->open;
+    if (!open->format)
+        return;
+    if (open->format->confirms && !open->is_confirmed)
+        open->kind = WF_FOUND_SUSPECT;
+    if (open->kind == WF_FOUND_PRELUDE)
+        keep_latest(&state->prelude, &open->list, PRELUDE_LINES);
+    else if (open->kind != WF_FOUND_SUSPECT)
+        keep_if_room(state, open);
+    else if (!state->verdict.number)
+        keep_latest(&state->found[WF_FOUND_SUSPECT], &open->list, SUSPECT_LINES);
+    open->format = NULL;
+}
+
+static void forget_findings(progress *state)
+{
+    for (size_t kind = 0; kind < WF_COUNT(state->found); kind++)
+        state->found[kind].count = 0;
+    state->open.format = NULL;
+    state->prelude.count = 0;
+    state->is_partial = false;
+    state->is_explained = false;
+    state->explained_at = 0;
+    state->verdict.number = 0;
+}
+
+/* Starts a finding at a line. One that the open finding wraps joins that, in place of its message. */
+static void start_finding(progress *state, const wf_failure_format *format, const line *first, wf_span label)
+{
+    finding *open = &state->open;
+    if (open->format && open->format->wraps) {
+        open->list.count = open->head;
+        open->is_confirmed = true;
+    } else {
+        end_finding(state);
+        open->list.count = 0;
+        open->kind = format->kind;
+        open->is_confirmed = false;
+    }
+    if (format->has_prelude) {
+        for (size_t i = 0; i < state->prelude.count; i++)
+            state->prelude.lines[i].is_marked = false;
+        append_lines(&open->list, &state->prelude);
+        state->prelude.count = 0;
+    }
+    append_line(&open->list, first);
+    open->list.lines[open->list.count - 1].is_marked = true;
+    open->format = format;
+    open->head = open->list.count;
+    open->label_length = WF_MIN(label.len, sizeof open->label);
+    memcpy(open->label, label.ptr, open->label_length);
+}
+
+/* Makes room for a line in a message that is full, if the format lets it replace another. */
+static void make_room(finding *open, bool is_preferred)
+{
+    if (open->format->keeps_last) {
+        remove_lines(&open->list, open->head, 1);
+        return;
+    }
+    for (size_t i = open->list.count; is_preferred && i-- > open->head;) {
+        if (!open->list.lines[i].is_preferred) {
+            remove_lines(&open->list, i, 1);
+            return;
+        }
+    }
+}
+
+static void add_to_message(finding *open, line added, bool is_preferred)
+{
+    added.is_preferred = is_preferred;
+    if (open->list.count - open->head == open->format->most)
+        make_room(open, is_preferred);
+    if (open->list.count - open->head < open->format->most)
+        append_line(&open->list, &added);
+}
+
+/* Offers a line to the open finding, and tells whether that has taken it. `starts` is the format that the
+ * line would start, or NULL. */
+static bool continue_finding(wf_failure_finder *finder, const line *current, wf_span text,
+                             const wf_failure_format *starts)
+{
+    finding *open = &finder->state.open;
+    const wf_failure_format *format = open->format;
+    compiled_format *compiled = &finder->formats[format - wf_failure_formats];
+    if (text.len < open->label_length || memcmp(text.ptr, open->label, open->label_length) != 0)
+        return !starts; /* another worker's line */
+    text = (wf_span){text.ptr + open->label_length, text.len - open->label_length};
+    if (fits(finder, &compiled->ends, format->ends, text)) {
+        end_finding(&finder->state);
+        return false;
+    }
+    if (starts && starts->kind < WF_FOUND_SUSPECT && (!starts->confirms || starts->kind == WF_FOUND_TEST))
+        return false;
+    if (fits(finder, &compiled->confirms, format->confirms, text))
+        open->is_confirmed = true;
+    if (wf_trim(text).len && (!format->keeps || fits(finder, &compiled->keeps, format->keeps, text)))
+        add_to_message(open, *current, fits(finder, &compiled->prefers, format->prefers, text));
+    return true;
+}
+
+/* Finds the format that a line starts, with or without a label, and sets *label to that. */
+static const wf_failure_format *recognise(wf_span *label, wf_failure_finder *finder, wf_span text)
+{
+    *label = (wf_span){"", 0};
+    const wf_failure_format *whole = format_of(finder, text);
+    if (whole && whole->kind != WF_FOUND_SUSPECT && !whole->confirms)
+        return whole;
+    if (wf_regex_search(finder->match, finder->label, text) != WF_REGEX_MATCH)
+        return whole;
+    wf_span found = wf_regex_group(finder->match, 0);
+    const wf_failure_format *labelled =
+        format_of(finder, (wf_span){text.ptr + found.len, text.len - found.len});
+    if (!labelled)
+        return whole;
+    *label = found;
+    return labelled;
+}
+
+static void add_output(wf_failure_finder *finder, const line *current, wf_span text)
+{
+    progress *state = &finder->state;
+    wf_span label;
+    const wf_failure_format *format = recognise(&label, finder, text);
+    if (format && format->kind == WF_FOUND_RETRY) {
+        forget_findings(state);
+        return;
+    }
+    if ((state->open.format && continue_finding(finder, current, text, format)) || !format)
+        return;
+    if (format->kind == WF_FOUND_PRELUDE_END || (format->kind == WF_FOUND_PRELUDE && !format->ends)) {
+        end_finding(state);
+        state->prelude.count = 0;
+    }
+    if (format->kind == WF_FOUND_PRELUDE_END)
+        return;
+    start_finding(state, format, current, label);
+    if (!format->ends)
+        end_finding(state);
+}
+
+/* Keeps a line of an annotation. It may be part of a finding too, and is then shown once. */
+static void add_annotation(progress *state, const line *current, wf_line_role role)
+{
+    line_list *list = &state->found[WF_FOUND_ANNOTATION];
+    if (role == WF_LINE_FILE_ANNOTATION) {
+        state->is_explained = true;
+        state->explained_at = current->number;
+    }
+    if (list->count >= budgets[WF_FOUND_ANNOTATION]) {
+        state->is_partial = true;
+        return;
+    }
+    append_line(list, current);
+    list->lines[list->count - 1].is_marked = role != WF_LINE_ANNOTATION_REST;
+}
+
+/* Gives what a terminal would show of a line, without colours: of a progress bar, the last state. */
+static wf_span as_shown(wf_failure_finder *finder, wf_span text)
+{
+    text = wf_strip_escapes(&finder->plain, text);
+    while (text.len && text.ptr[text.len - 1] == '\r')
+        text.len--;
+    const char *carriage_return = memrchr(text.ptr, '\r', text.len);
+    if (carriage_return)
+        text = (wf_span){carriage_return + 1, text.len - (size_t)(carriage_return + 1 - text.ptr)};
+    text.len = WF_MIN(text.len, (size_t)MATCHED_BYTES);
+    return text;
+}
+
+void wf_failure_finder_add(wf_failure_finder *finder, wf_span bytes, uint64_t number, wf_line_role role)
+{
+    progress *state = &finder->state;
+    wf_span text = as_shown(finder, bytes);
+    line *current = &state->recent[state->recent_count++ % RECENT_LINES];
+    current->number = number;
+    current->length = WF_MIN(text.len, sizeof current->text);
+    memcpy(current->text, text.ptr, current->length);
+    if (role == WF_LINE_VERDICT) {
+        end_finding(state);
+        state->verdict = *current;
+        return;
+    }
+    if (role != WF_LINE_OUTPUT)
+        add_annotation(state, current, role);
+    add_output(finder, current, text);
+}
+
+/* The lines of an excerpt, in any order, and some of them twice. */
+typedef struct choice {
+    size_t count;
+    const line *lines[(WF_FOUND_SUSPECT + 1) * LIST_LINES + RECENT_LINES + 1];
+} choice;
+
+static void choose_findings(choice *chosen, const progress *state)
+{
+    for (size_t kind = 0; kind < WF_COUNT(state->found); kind++) {
+        const line_list *list = &state->found[kind];
+        for (const line *each = list->lines; each < list->lines + list->count; each++) {
+            /* Before a sure finding, a suspect was no cause, since the program went on. */
+            if (kind != WF_FOUND_SUSPECT || each->number > state->explained_at)
+                chosen->lines[chosen->count++] = each;
+        }
+    }
+}
+
+/* Chooses the last `count` lines of the output, and the verdict with what follows it: further errors, and
+ * hints. A verdict that much output follows was given along the way, and is chosen alone. */
+static void choose_end(choice *chosen, const progress *state, size_t count)
+{
+    size_t kept = WF_MIN(state->recent_count, (size_t)RECENT_LINES);
+    uint64_t verdict = state->verdict.number;
+    if (verdict)
+        chosen->lines[chosen->count++] = &state->verdict;
+    for (size_t back = 1; back <= kept; back++) {
+        const line *each = &state->recent[(state->recent_count - back) % RECENT_LINES];
+        bool is_ours = verdict && each->number >= verdict;
+        if (is_ours && each->number - verdict >= RECENT_LINES / 2)
+            return;
+        if (!is_ours && !count--)
+            return;
+        chosen->lines[chosen->count++] = each;
+    }
+}
+
+/* Orders lines by number, and a marked one before its copies. */
+static int compare_lines(const void *a, const void *b)
+{
+    const line *first = *(const line *const *)a;
+    const line *second = *(const line *const *)b;
+    if (first->number != second->number)
+        return first->number < second->number ? -1 : 1;
+    return second->is_marked - first->is_marked;
+}
+
+static const wf_value *line_value(wf_arena *arena, const line *shown)
+{
+    wf_value *value = wf_object(arena);
+    wf_set_number(arena, value, "log_line", (double)shown->number);
+    wf_set_text(arena, value, "text", wf_excerpt(arena, (wf_span){shown->text, shown->length}, SHOWN_BYTES));
+    if (shown->is_marked)
+        wf_set(arena, value, "marked", wf_bool(true));
+    return value;
+}
+
+/* Gives how many of the last lines are shown. A suspect may be harmless, so some remain beside one. */
+static size_t tail_length(const progress *state, bool has_findings, wf_excerpt_options options)
+{
+    if (!has_findings)
+        return options.tail_lines;
+    if (state->is_explained && !options.was_cut_off)
+        return 0;
+    return WF_MIN(options.tail_lines, (size_t)SHORT_TAIL);
+}
+
+wf_value *wf_failure_finder_finish(bool *is_partial, wf_arena *arena, wf_failure_finder *finder,
+                                   wf_excerpt_options options)
+{
+    progress *state = &finder->state;
+    choice chosen = {0};
+    end_finding(state);
+    choose_findings(&chosen, state);
+    choose_end(&chosen, state, tail_length(state, chosen.count > 0, options));
+    qsort((void *)chosen.lines, chosen.count, sizeof(const line *), compare_lines);
+    wf_value *excerpt = wf_array(arena);
+    for (size_t i = 0; i < chosen.count; i++) {
+        if (!i || chosen.lines[i]->number != chosen.lines[i - 1]->number)
+            wf_push(arena, excerpt, line_value(arena, chosen.lines[i]));
+    }
+    if (finder->has_failed || finder->plain.failed)
+        arena->failed = true;
+    *is_partial = state->is_partial;
+    forget_findings(state);
+    state->recent_count = 0;
+    return excerpt;
+}

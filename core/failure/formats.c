@@ -1,0 +1,96 @@
+#include "failure/formats.h"
+
+#include "base/error.h"
+
+#define BLANK "\\s*$"
+#define UNINDENTED "\\S"
+/* A frame of a JavaScript stack that is in a dependency or in Node.js itself. */
+#define FOREIGN_FRAME "\\s+(?:at|❯) .*(?:node_modules|node:|<anonymous>\\)$)"
+#define CHANGE_OR_FRAME "\\s*(?:[-+]|at |❯ )"
+
+const char wf_line_label_pattern[] = "\\[[^\\]]{1,200}\\] |\\d+: |[@\\w/.-]+[: ][\\w:-]+: ";
+
+/* clang-format off */
+const wf_failure_format wf_failure_formats[] = {
+    /* pytest */
+    {WF_FOUND_TEST, "_+ (?!_ |coverage: |summary )\\S.* _+$", "_+ (?!_ ).* _+$|={3,} |-{3,} ",
+     "E |> |\\S+:\\d+: (?:\\w+$|in )|\\[XPASS", 7, .confirms = "E |\\S+:\\d+: \\w|\\[XPASS",
+     .prefers = "E +(?:assert |[\\w.]+: )|\\S+:\\d+: \\w+$"},
+    {WF_FOUND_TEST_NAME, "(?:FAILED|ERROR) \\S+\\.py(?:::|$| - )"},
+
+    /* unittest */
+    {WF_FOUND_TEST, "(?:FAIL|ERROR): \\S+ \\([\\w.]+\\)", "={70}|Ran \\d+ test", "(?!-{70}|Traceback| {4})", 7,
+     .prefers = "[\\w.]+(?::|$)"},
+
+    /* CTest */
+    {WF_FOUND_TEST, " *(?:\\d+/\\d+ )?Test +#\\d+: .*\\*\\*\\*(?:Failed|Exception|Timeout|Not Run \\s)",
+     " +Start +\\d+: | *(?:\\d+/\\d+ )?Test +#\\d+: |\\d+% tests passed", NULL, 3,
+     .keeps_last = true, .wraps = true},
+    {WF_FOUND_TEST_NAME, "\\t *\\d+ - .* \\((?!Skipped|Disabled)[A-Z][\\w ]+\\)(?: .*)?$"},
+
+    /* GoogleTest, Catch2 and doctest; Automake's harness and TAP */
+    {WF_FOUND_TEST, "(?:\\S+:\\d+|unknown file): Failure$", "\\[[ A-Z=-]{10}\\] |" BLANK, NULL, 6},
+    {WF_FOUND_TEST_NAME, "\\[  FAILED  \\] .* \\(\\d+ ms\\)$"},
+    {WF_FOUND_TEST, "\\S+:\\d+: (?:FAILED:|(?:FATAL )?ERROR: )", BLANK, NULL, 5},
+    {WF_FOUND_TEST, "\\S+:\\d+:\\w+:FAIL"},
+    {WF_FOUND_TEST_NAME, "(?:FAIL|XPASS): \\S+$"},
+    {WF_FOUND_TEST, " *not ok \\d+(?!.*# (?i:todo))", "[^\\s#]|\\s+\\.\\.\\.$",
+     "(?!\\s+(?:---$|(?:duration_ms|type|failureType): ))", 6},
+
+    /* cargo test and rustc */
+    {WF_FOUND_TEST, "---- .* stdout ----$", "---- .* stdout ----$|failures:$", NULL, 5,
+     .keeps_last = true, .wraps = true},
+    {WF_FOUND_TEST, "thread '.*' (?:\\(\\d+\\) )?panicked at ", "stack backtrace:|note: run with|" BLANK, NULL, 6},
+    {WF_FOUND_TEST_NAME, "test .* \\.\\.\\. FAILED$"},
+    {WF_FOUND_ERROR, "error\\[E\\d+\\]: ", "[^\\s\\d.]|" BLANK, "(?!\\s*\\|$)", 4},
+    {WF_FOUND_ERROR, "error: ", "(?! +--> | *\\d* \\|)", "(?!\\s*\\|$)", 4, .confirms = " +--> "},
+
+    /* Go. With -v, a test's messages come before its result. */
+    {WF_FOUND_TEST, " *--- FAIL: ", UNINDENTED "| +--- ", NULL, 8, .has_prelude = true},
+    {WF_FOUND_PRELUDE, " {4,}\\S+\\.go:\\d+: ", "(?! {8})", NULL, 8},
+    {WF_FOUND_PRELUDE_END, "--- (?:PASS|SKIP): "},
+    {WF_FOUND_TEST, "panic: |fatal error: (?:all goroutines|concurrent map|stack overflow)|WARNING: DATA RACE$",
+     "FAIL\\s|exit status |={18}$", "\\s+(?!\\S*/src/(?:testing|runtime|time)/)\\S+\\.go:\\d+", 3},
+    {WF_FOUND_ERROR, "(?:vet: )?\\S+\\.go:\\d+:\\d+: ", "(?!\\t)", NULL, 2},
+
+    /* Jest, Vitest and Mocha */
+    {WF_FOUND_TEST, "  ● (?!Console$)", UNINDENTED "|  ●",
+     "(?!" FOREIGN_FRAME "|\\s+(?:\\d+ )?\\|)", 10, .prefers = CHANGE_OR_FRAME},
+    {WF_FOUND_TEST, " FAIL  .*(?: > | \\[ )", "⎯", "(?!" FOREIGN_FRAME "|\\s+\\d*\\|)", 10, .prefers = CHANGE_OR_FRAME},
+    {WF_FOUND_TEST, "  \\d+\\) \\S", "  \\S|-{5}|={5}|npm |\\s+at .*node:", "(?!" FOREIGN_FRAME ")", 10,
+     .confirms = " {5,}\\w*Error\\b", .prefers = CHANGE_OR_FRAME},
+
+    /* Maven's Surefire, and Gradle */
+    {WF_FOUND_TEST, "\\[ERROR\\] (?!Tests run).* <<< (?:FAILURE|ERROR)!", "\\[|" BLANK, "(?!\\s+at (?:org\\.junit|java))", 3},
+    {WF_FOUND_TEST, "\\S+ > .* FAILED$", UNINDENTED "|" BLANK, NULL, 3},
+    {WF_FOUND_ERROR, "\\[ERROR\\] \\S+:\\[\\d+,\\d+\\] "},
+
+    /* tsc and ESLint */
+    {WF_FOUND_ERROR, "\\S+(?:\\(\\d+,\\d+\\):|:\\d+:\\d+ -) error \\w+: ", "(?!  )", NULL, 2},
+    {WF_FOUND_PRELUDE, "/\\S+\\.(?:[cm]?[jt]sx?|vue)$"},
+    {WF_FOUND_ERROR, " +\\d+:\\d+ +error  ", .has_prelude = true},
+
+    /* gcc, clang, javac, mypy and others that follow GNU's convention; flake8; linkers; CMake; sanitizers */
+    {WF_FOUND_ERROR, "[^\\s:]+(?: [^\\s:]+)*:\\d+(?::\\d+)?: (?:fatal |runtime )?error: ", "(?![ \\t])",
+     " *\\d* \\| | +symbol: ", 2},
+    {WF_FOUND_ERROR, "\\S+\\.py:\\d+:\\d+: [A-Z]+\\d+ "},
+    {WF_FOUND_ERROR, "\\S+: (?:\\S+: )*(?:undefined reference to|multiple definition of|cannot find -l|error: undefined symbol)"},
+    {WF_FOUND_ERROR, "CMake Error", UNINDENTED, NULL, 4},
+    {WF_FOUND_ERROR, "(?:==\\d+==ERROR|WARNING): \\w+Sanitizer", BLANK, NULL, 4},
+    {WF_FOUND_ERROR, "SUMMARY: \\w+Sanitizer"},
+    {WF_FOUND_ERROR, "\\S+: \\S+:\\d+: .*Assertion .* failed\\.$"},
+
+    /* Any program */
+    {WF_FOUND_SUSPECT, "Traceback \\(most recent call last\\):$", "\\w[\\w.]*(?::|$)", "(?! +[~^]+$) ", 2,
+     .keeps_last = true},
+    {WF_FOUND_SUSPECT, "(?:Exception in thread \".*\" )?(?:[\\w.]*\\.)?(?:[A-Z]\\w*)?(?:Error|Exception)(?: \\[\\w+\\])?(?:: |$)",
+     "(?!\\s+at )", "(?!" FOREIGN_FRAME ")", 1},
+    {WF_FOUND_SUSPECT, "(?:\\S+: )?(?:error|fatal|fatal error|ERROR|FATAL|E):\\s|\\[ERROR\\] \\S|(?:FAIL|FAILED)[: ] *[^\\s(]|"
+                       "g?make(?:\\[\\d+\\])?: \\*\\*\\* (?!Waiting)|npm (?:ERR!|error) (?!A complete log)\\S|"
+                       "\\S+: (?:line )?\\d+: .*(?:not found|No such file or directory|Permission denied|unbound variable)$|"
+                       "\\S+: line \\d+: +\\d+ (?:Segmentation fault|Aborted|Killed)"},
+    {WF_FOUND_RETRY, "attempt \\d+ of \\d+ failed; trying again$"},
+};
+/* clang-format on */
+
+const size_t wf_failure_format_count = WF_COUNT(wf_failure_formats);

@@ -1,0 +1,42 @@
+/* formats.h: how compilers and test runners report a failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum wf_finding_kind {
+    /* The first few of each of these are shown. */
+    WF_FOUND_TEST,       /* a failed test with its message */
+    WF_FOUND_TEST_NAME,  /* a failed test in a list of them */
+    WF_FOUND_ERROR,      /* a compiler's, linker's, linter's or sanitizer's error */
+    WF_FOUND_ANNOTATION, /* an error annotation that no format recognises */
+
+    /* A line that only looks like an error. Programs that pass print such lines too, and a script stops at
+     * its first true failure, so the last few are shown. */
+    WF_FOUND_SUSPECT,
+
+    WF_FOUND_PRELUDE,     /* is held back, and shown only with a finding that follows it */
+    WF_FOUND_PRELUDE_END, /* the held lines belong to something that passed */
+    WF_FOUND_RETRY        /* all before it is an earlier attempt's */
+} wf_finding_kind;
+
+/* The patterns are PCRE2's. They are matched from the start of a line that has lost its colours. */
+typedef struct wf_failure_format {
+    wf_finding_kind kind;
+    const char *starts;  /* the finding's first line */
+    const char *ends;    /* the first line that is not part of it; NULL if it has only one */
+    const char *keeps;   /* the lines between those that are worth showing; NULL for all that are not blank */
+    size_t most;         /* how many of them are shown */
+    const char *prefers; /* those among them that take the place of others if there are more; may be NULL */
+    bool keeps_last;     /* the last of them, rather than the first */
+    bool wraps;          /* they are any program's output, so a finding among them takes over */
+    bool has_prelude;    /* the held lines are shown with it */
+    const char *confirms; /* unless one of its lines fits this, it is only a suspect; NULL if it needs none */
+} wf_failure_format;
+
+/* The first that fits a line counts. */
+extern const wf_failure_format wf_failure_formats[];
+extern const size_t wf_failure_format_count;
+
+/* What a pool's worker, `ctest -V` or a monorepo's task runner puts before each line of a program. */
+extern const char wf_line_label_pattern[];

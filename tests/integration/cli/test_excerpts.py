@@ -1,0 +1,171 @@
+"""A failed step is explained by the lines that matter. The files in outputs/ are what tools that take long to install
+printed for small failing programs."""
+
+import json
+import re
+import shutil
+import textwrap
+from pathlib import Path
+
+from harness import Case
+
+OUTPUTS = Path(__file__).with_name("outputs")
+TABLE = "seq -f 'src/file%g.c   10   0  100%%' 60"
+VERDICT = "error: the command exited with status 1"
+
+
+class Excerpts(Case):
+    def fail_after(self, *commands, noise=TABLE):
+        """Runs each command in a step that then prints a long table and fails. Gives those steps."""
+        steps = "".join(f"- if: always()\n  run: {json.dumps(f'({command}) 2>&1 || true; {noise}; exit 1')}\n"
+                        for command in commands)
+        self.yaml_steps("- uses: actions/checkout@v4\n" + steps)
+        self.summary = self.run_it("--quiet", status=1)
+        return self.failed_steps()
+
+    def failed_steps(self):
+        return [step for job in self.json("show")["jobs"] for step in job["steps"] if "excerpt" in step]
+
+    def texts(self, step):
+        return [line["text"] for line in step["excerpt"]]
+
+    def assert_shows(self, step, *patterns, lacks=()):
+        """Each pattern is in the excerpt and in the summary, in order, and the table is not."""
+        text = "\n".join(self.texts(step))
+        self.assertRegex(text, "(?s)" + ".*".join(patterns) + f".*{VERDICT}$")
+        self.assertIn(textwrap.indent(text, "  | "), self.summary)
+        for unwanted in ("100%", "\033", *lacks):
+            self.assertNotIn(unwanted, text)
+
+    def test_compilers_show_their_first_errors_and_no_warnings(self):
+        self.write("a.c", "int f(void) { int unused; return missing; }\nint g(void) { return f(1); }\n")
+        self.write("link.c", "int nowhere(void);\nint main(void) { return nowhere(); }\n")
+        self.write("many.c", "".join(f"int f{n}(void) {{ return missing{n}; }}\n" for n in range(40)))
+        self.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(x NONE)\nmessage(FATAL_ERROR \"no zlib\")")
+        make, link, many, cmake = self.fail_after("make a CC=gcc CFLAGS='-Wall -fdiagnostics-color'", "gcc link.c", "gcc -c many.c",
+                                                  "cmake -B build .")
+        self.assert_shows(make, r"^a.c:1:34: error: .missing. undeclared", r"\| +\^~+", "a.c:2:22: error: too",
+                          r"make: \*\*\*", lacks=["warning"])
+        self.assert_shows(link, "undefined reference to .nowhere")
+        self.assert_shows(many, "^many.c:1:", "missing1", lacks=["missing20"])
+        self.assertEqual([step.get("excerpt_partial") for step in (make, many)], [None, True])
+        self.assertIn("the log has more failures than these", self.summary)
+        self.assert_shows(cmake, "^CMake Error at CMakeLists.txt:3", "no zlib")
+
+    def test_python_and_node_show_failed_tests_with_their_messages(self):
+        self.write("test_x.py", """
+            import unittest
+            def test_passes(): print("error: this is expected")
+            def test_sum(): assert [1, 2, 3] == [1, 2, 4]
+            class Keys(unittest.TestCase):
+                def test_port(self): {}["port"]
+            """)
+        self.write("x.test.js", "require('node:test')('adds', () => require('assert').ok(false, 'two and two'))")
+        pytest, unittest, node = self.fail_after("pytest -s --color=yes", "python3 -m unittest",
+                                                 "node --test --test-reporter=tap x.test.js")
+        self.assert_shows(pytest, "^_+ test_sum _+", "At index 2 diff: 3 != 4", "test_x.py:3: AssertionError",
+                          "E +KeyError: 'port'", "FAILED test_x.py::Keys::test_port", lacks=["this is expected"])
+        self.assert_shows(unittest, "^ERROR: test_port", 'test_x.py", line 5', "KeyError: 'port'")
+        self.assert_shows(node, "^not ok 1 - adds", "two and two")
+
+    def write_ctest_project(self):
+        self.write("CMakeLists.txt", r"""
+            cmake_minimum_required(VERSION 3.20)
+            project(x NONE)
+            enable_testing()
+            add_test(NAME good COMMAND true)
+            add_test(NAME parse COMMAND sh -c "seq 30; printf '\\033[31mexpected 3\\033[0m but got 4'; exit 1")
+            add_test(NAME unit COMMAND sh -c "./unit; seq 30; exit 1")
+            """)
+        self.write("unit.cc", "#include <gtest/gtest.h>\nTEST(Math, Adds) { EXPECT_EQ(1 + 1, 3); }")
+        self.sh("c++ unit.cc -o unit $(pkg-config --cflags --libs gtest_main)")
+
+    def test_ctest_shows_each_failed_test_with_its_own_output(self):
+        self.write_ctest_project()
+        shown, plain, verbose = self.fail_after("cmake . && ctest --output-on-failure", "ctest", "ctest -V")
+        self.assert_shows(shown, r"#2: parse \.+\*+Failed", "expected 3 but got 4", r"#3: unit", "unit.cc:2: Failure",
+                          "Which is: 2", "Math.Adds", r"2 - parse \(Failed\)", lacks=["good"])
+        self.assert_shows(plain, "#2: parse", "#3: unit", r"3 - unit \(Failed\)")
+        self.assert_shows(verbose, "#2: parse", "3: unit.cc:2: Failure", "3: +Which is: 2", "#3: unit")
+
+        self.steps('wf.checkout(), wf.step({ run = "cmake ." }), require("wfrun.ctest").step({ dir = "." })')
+        self.run_it("--quiet", status=1, has=["a: parse: 29 30 expected 3 but got 4", "a: unit: unit.cc:2: Failure Expected equality"])
+        messages = [test["message"] for test in self.failed_steps()[0]["tests"]["failures"]]
+        self.assertEqual(messages[0], "29\n30\nexpected 3 but got 4")
+
+    def test_the_recorded_output_of_other_tools(self):
+        expected = {
+            "cargo-build": ["^error: cannot find macro `nope`", "src/lib.rs:2:10", r"error\[E0425\]", "expected `String`, found `i32`"],
+            "cargo-test": [r"^test res \.\.\. FAILED", 'Error: "no port"', "panicked at src/lib.rs:2:40", "two and two", "right: 4"],
+            "eslint": ["^/work/calc/a.js", "1:16  error  'require' is not defined"],
+            "go-build": ['^./c.go:2:8: "os" imported and not used', "undefined: missing"],
+            "go-test": ["^--- FAIL: TestAdd", "want 4", "TestSub/neg", "got 1", "want -1", "nil map", "c_test.go:6"],
+            "go-test-v": [r"^    c_test.go:4: Add\(2, 2\)", "--- FAIL: TestAdd", "got 1", "want -1", "TestSub/neg", "nil map"],
+            "javac": ["^A.java:1: error: cannot find symbol"],
+            "jest": ["^  ● sum › adds", "Expected: 4", "Received: 0", "a.test.js:2:57", '"b": 3', "Cannot find module './nope'"],
+            "mocha": [r"^  1\) sum", "throws:", "TypeError: Cannot read", "a.js:4:29", "adds:", "0 !== 4"],
+            "tsc": ["^a.ts:1:7 - error TS2322", "Cannot find name 'foo'"],
+            "vitest": ["^ FAIL  a.test.js > sum > adds", r"expected \+0 to be 4", "a.test.js:2:57", "sum > objects"],
+        }
+        shutil.copytree(OUTPUTS, self.repo / "outputs")
+        self.assertEqual(sorted(expected), sorted(path.stem for path in OUTPUTS.iterdir()))
+        for name, step in zip(expected, self.fail_after(*(f"cat outputs/{name}.txt" for name in expected))):
+            with self.subTest(name):
+                self.assert_shows(step, *expected[name], lacks=["node_modules", "backtrace", "unused", ": fine"])
+
+    def test_the_tail_is_the_last_resort(self):
+        nothing, suspect, located, bare = self.fail_after(
+            "echo hello", "for n in $(seq 30); do echo fatal: $n; done", "echo '::error file=a.c,line=3::bad%0Aworse'",
+            "echo '::error::see above'", noise="seq 100")
+        self.assertEqual(self.texts(nothing), [*map(str, range(81, 101)), VERDICT])
+        self.assertEqual(self.texts(suspect), [*(f"fatal: {n}" for n in range(23, 31)), *map(str, range(96, 101)), VERDICT])
+        self.assertEqual(self.texts(located), ["error: a.c:3: bad", "worse", VERDICT])
+        self.assertEqual(self.texts(bare), ["error: see above", *map(str, range(96, 101)), VERDICT])
+
+    def test_a_step_that_hangs_also_shows_how_far_it_got(self):
+        self.steps('wf.step({ run = "echo a.c:1:1: error: old; seq 50; sleep 60", timeout_minutes = 0.01 })')
+        self.run_it(status=1)
+        self.assertEqual(self.texts(self.failed_steps()[0]),
+                         ["a.c:1:1: error: old", "46", "47", "48", "49", "50", "error: the step timed out after 0.01 minutes"])
+
+    def test_only_the_last_attempt_counts(self):
+        self.steps('wf.step({ run = "echo >> n; echo a.c:$(wc -l < n):1: error: no; exit 1", retry = { attempts = 2 } })')
+        self.run_it(status=1)
+        self.assertEqual(self.texts(self.failed_steps()[0]), ["a.c:2:1: error: no", VERDICT])
+
+    def test_a_workers_lines_are_told_from_the_others(self):
+        self.write("out", "[one] --- FAIL: TestA (0.00s)\n[two] ok\n[one]     a_test.go:4: got 1\n[one] FAIL\n[one]     more")
+        step, = self.fail_after("cat out")
+        self.assertEqual(self.texts(step), ["[one] --- FAIL: TestA (0.00s)", "[one]     a_test.go:4: got 1", VERDICT])
+
+    def test_each_line_has_its_number_in_the_log(self):
+        self.yaml_steps(r"""
+            - run: seq 70000; echo '::warning::early'; echo '::group::one'; echo inside; echo '::endgroup::'; echo ::group::two
+            - run: |
+                head -c 300000 /dev/zero | tr '\0' x; echo
+                printf '10%%\r\033[1ma.c:1:1: error: \377 no\033[0m\r\n'
+                printf 'b.c:1:1: error: %s\n' "$(yes é | head -400 | tr -d '\n')"
+                seq 70000; exit 1
+            """)
+        self.run_it("--quiet", status=1)
+        run = self.json("show")
+        stored = (self.state / "runs/1/logs/1.log").read_bytes()
+        log = stored.decode(errors="replace").split("\n")
+        self.assertEqual(log[run["notes"][0]["log_line"] - 1], "warning: early")
+        first, second = run["jobs"][0]["steps"]
+        self.assertEqual([stored[group["log_offset"]:group["log_end"]] for group in first["groups"]],
+                         [b"--- one\ninside\n", b"--- two\n"])
+        self.assertEqual(self.texts(second), ["a.c:1:1: error: \ufffd no", "b.c:1:1: error: " + "é" * 142 + "…", VERDICT])
+        self.assertEqual([line.get("marked") for line in second["excerpt"]], [True, True, None])
+        for line in second["excerpt"]:
+            self.assertIn(line["text"][:20], log[line["log_line"] - 1])
+
+    def test_the_digest_and_runs_without_the_newer_keys_or_their_log(self):
+        first, second = self.fail_after("echo a.c:1:1: error: first", "echo b.c:1:1: error: second")
+        self.commit()
+        self.run_it("--cron", status=1, has=["| a.c:1:1: error: first", "| b.c:1:1: error: second"], lacks=["100%\n"])
+        journal = self.state / "runs/2/events.jsonl"
+        journal.write_text(re.sub(r',"log_end":\d+', "", journal.read_text()))
+        self.assertEqual([step["excerpt"] for step in self.failed_steps()], [first["excerpt"], second["excerpt"]])
+        (self.state / "runs/2/logs/1.log").unlink()
+        self.assertEqual(self.failed_steps()[0]["excerpt"][-2:], [{"text": "src/file60.c   10   0  100%"}, {"text": VERDICT}])
