@@ -240,8 +240,8 @@ static void release_pipe(handle *self)
 {
     wf_close(&self->pipe);
     wf_child_free(&self->exec.child);
-    wf_buf_free(&self->exec.streams[WF_STDOUT].pending);
-    wf_buf_free(&self->exec.streams[WF_STDERR].pending);
+    wf_stream_free(&self->exec.streams[WF_STDOUT]);
+    wf_stream_free(&self->exec.streams[WF_STDERR]);
 }
 
 /* Starts a command with a pipe from its stdout if `reads`, and else with one to its stdin. */

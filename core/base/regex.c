@@ -25,7 +25,7 @@ struct wf_regex_match {
     pcre2_match_data *data;
     pcre2_match_context *quick, *timed;
     int64_t deadline;
-    unsigned steps;
+    unsigned steps, slow_searches;
     const wf_regex *regex; /* of the last search */
     const char *text;
 };
@@ -184,12 +184,18 @@ wf_regex_result wf_regex_search(wf_regex_match *match, const wf_regex *regex, wf
     if (text.len <= QUICK_BYTES)
         found = dl_pcre2_match_8(regex->quick, subject, text.len, 0, 0, match->data, match->quick);
     if (found < PCRE2_ERROR_NOMATCH) {
+        match->slow_searches++;
         match->deadline = wf_now() + TIME_LIMIT_MS;
         found = dl_pcre2_match_8(regex->timed, subject, text.len, 0, 0, match->data, match->timed);
     }
     if (found == PCRE2_ERROR_NOMATCH)
         return WF_REGEX_NO_MATCH;
     return found < 0 ? WF_REGEX_GAVE_UP : WF_REGEX_MATCH;
+}
+
+unsigned wf_regex_slow_searches(const wf_regex_match *match)
+{
+    return match->slow_searches;
 }
 
 wf_span wf_regex_group(const wf_regex_match *match, size_t group)

@@ -33,6 +33,8 @@ typedef enum wf_regex_result {
 } wf_regex_result;
 
 wf_regex_result wf_regex_search(wf_regex_match *match, const wf_regex *regex, wf_span text);
+/* Counts the searches so far that were not quick, after which a caller may have to look at its stop. */
+unsigned wf_regex_slow_searches(const wf_regex_match *match);
 /* Gives what a group matched in the last search; an empty span if it took no part. */
 wf_span wf_regex_group(const wf_regex_match *match, size_t group);
 /* Gives the name of the last (*:NAME) that the match passed, or NULL. */

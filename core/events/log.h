@@ -39,20 +39,34 @@ void wf_log_keep_reading(wf_log *log, int step, int pipes[2]);
  * the line was too long to keep, and only its start is given. */
 typedef bool (*wf_line_handler)(void *user, wf_span line, bool whole);
 
-/* One source of bytes, cut into lines in bounded memory. Set the first five fields and zero the rest. */
-typedef struct wf_stream {
+typedef struct wf_stream wf_stream;
+
+/* Reads what a stream has stored, but for lines that were too long to keep. */
+typedef struct wf_stream_observer {
+    /* Gets masked lines, each with the stream's label, and where they start in the log. */
+    void (*see)(wf_stream *stream, wf_span lines, uint64_t log_offset);
+    /* Frees the stream's `observer_state`, unless that is NULL. */
+    void (*end)(void *state);
+} wf_stream_observer;
+
+/* One source of bytes, cut into lines in bounded memory. Set the first six fields and zero the rest. */
+struct wf_stream {
     wf_log *log;
     int step;
-    wf_line_handler on_line; /* may be NULL */
+    wf_line_handler on_line;            /* may be NULL */
+    const wf_stream_observer *observer; /* may be NULL; gets nothing without `on_line` */
     void *user;
     const char *label; /* masked already, to start each line with; may be NULL */
 
+    void *observer_state;
     bool mid_line;
     wf_buf pending;
     size_t covered;
     enum { WF_LINE_START, WF_LINE_PASSING, WF_LINE_DROPPING } state;
-} wf_stream;
+};
 
 void wf_stream_write(wf_stream *stream, wf_span bytes);
 /* Passes on a last line that has no end, and frees the stream's memory. */
 void wf_stream_end(wf_stream *stream);
+/* Frees the stream's memory, and drops such a line. */
+void wf_stream_free(wf_stream *stream);

@@ -9,6 +9,13 @@ enum {
     OFFERED_START = 1024 /* how much of such a line the handler gets to see */
 };
 
+static void store(wf_stream *stream, wf_span text, const wf_buf *source)
+{
+    wf_log_extent stored = wf_log_store(stream->log, stream->step, text, source);
+    if (stream->observer && stream->on_line && stream->state == WF_LINE_START)
+        stream->observer->see(stream, text, stored.start);
+}
+
 static void store_labelled(wf_stream *stream, wf_span text)
 {
     WF_AUTO_BUF wf_buf lines = {0};
@@ -21,7 +28,7 @@ static void store_labelled(wf_stream *stream, wf_span text)
         stream->mid_line = !newline;
         at = end;
     }
-    wf_log_store(stream->log, stream->step, (wf_span){wf_buf_text(&lines), lines.len}, &lines);
+    store(stream, (wf_span){wf_buf_text(&lines), lines.len}, &lines);
 }
 
 /* Masks text and stores it. Returns its end, if that could start a secret and had to be held back. */
@@ -36,7 +43,7 @@ static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
     else if (stream->label && !scratch.failed)
         store_labelled(stream, masked);
     else
-        wf_log_store(stream->log, stream->step, masked, &scratch);
+        store(stream, masked, &scratch);
     return text;
 }
 
@@ -157,5 +164,13 @@ void wf_stream_end(wf_stream *stream)
 {
     if (stream->pending.len || stream->state != WF_LINE_START)
         wf_stream_write(stream, wf_span_of("\n"));
+    wf_stream_free(stream);
+}
+
+void wf_stream_free(wf_stream *stream)
+{
+    if (stream->observer_state)
+        stream->observer->end(stream->observer_state);
+    stream->observer_state = NULL;
     wf_buf_free(&stream->pending);
 }

@@ -88,6 +88,7 @@ void wf_checkpoints_take(wf_frame *frame, const wf_step *step)
     wf_set(arena, checkpoint, "masked", wf_bool(job->checkpoints.has_masked));
     wf_set(arena, checkpoint, "env", changes_in(arena, job, sequence->env));
     wf_set(arena, checkpoint, "paths", sequence->paths);
+    wf_set(arena, checkpoint, "matchers", wf_job_list_matchers(arena, job));
     const wf_value *reports = NULL;
     if (sequence->reports)
         reports = wf_object_clone(arena, sequence->reports);
@@ -217,7 +218,7 @@ static void add_progress(wf_value *state, wf_frame *frame)
     for (size_t i = 0; i < wf_value_count(checkpoints->list); i++) {
         wf_value *checkpoint = (wf_value *)wf_value_at(checkpoints->list, i);
         wf_set_text(arena, checkpoint, "digest", wf_step_digest(arena, &job->cell->job->steps.items[i]));
-        wf_push(arena, list, without_secrets(job, checkpoint, "env paths reports", unstorable));
+        wf_push(arena, list, without_secrets(job, checkpoint, "env paths matchers reports", unstorable));
     }
     wf_value *steps = wf_map(arena);
     WF_EACH(step, frame->steps)

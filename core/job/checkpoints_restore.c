@@ -173,6 +173,10 @@ void wf_checkpoints_restore(wf_frame *frame)
     const wf_value *reports = wf_value_get(checkpoint, "reports");
     if (reports)
         sequence->reports = wf_object_clone(arena, reports);
+    wf_error err;
+    if (wf_value_get(checkpoint, "matchers") &&
+        wf_job_add_matchers(job, wf_value_get(checkpoint, "matchers"), &err) < 0)
+        wf_job_warn(job, "the problem matchers of the earlier steps are not applied: %s", err.message);
     for (size_t i = 0; i < resumed->first_step; i++)
         restore_step(frame, state, i);
 }

@@ -5,6 +5,7 @@
  *   context_parts.h     a job's settings; what a step's expressions and commands see
  *   command_parts.h     scripts, commands and command files
  *   test_parts.h        shards and test reports
+ *   matchers.h          problem matchers
  *   debug_parts.h       checkpoints, breakpoints and edits
  *   actions/internal.h  `uses`
  *   github/github.h     the stand-in for GitHub
@@ -13,6 +14,7 @@
 
 #include "job/github/github.h"
 #include "job/job.h"
+#include "job/matchers.h"
 #include "job/monitor.h"
 #include "job/paths.h"
 #include "job/places/internal.h"
@@ -118,6 +120,7 @@ struct wf_job_run {
     wf_checkpoints checkpoints;
     wf_job_items items;
     wf_subjects subjects;
+    wf_matchers matchers;
     wf_monitor monitor;
     atomic_int step_count, script_count;
     atomic_bool failed, echo_commands, log_failed;
@@ -240,6 +243,8 @@ const wf_value *wf_job_unstored_values(wf_arena *arena, const wf_job_run *job, b
 
 /* step_results.c, beside what step_api.h declares. */
 
+/* Tells whether the step has room for another annotation of a level. Any thread. */
+bool wf_step_may_annotate(wf_step_run *run, const char *level);
 /* Emits an annotation for a line that is in the log, unless the step has its fill of that level. Any thread.
  */
 void wf_step_emit_annotation(wf_step_run *run, const char *level, wf_span message, const wf_value *properties,

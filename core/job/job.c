@@ -282,6 +282,7 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .github.blobs.lock = PTHREAD_MUTEX_INITIALIZER,
                       .subjects.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .matchers.lock = PTHREAD_MUTEX_INITIALIZER,
                       .junit = wf_value_get(config->junit, wf_local_id(cell->member, cell->id)),
                       .limit = {.reason = WF_KILLED, .alarm = cancel}};
     wf_arena *arena = &job.sequence.arena;
@@ -305,6 +306,7 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
     wf_arena_free(&job.items.arena);
     wf_arena_free(&job.subjects.arena);
     wf_step_sequence_free(&job.sequence);
+    wf_matchers_free(&job.matchers);
 }
 
 void wf_run_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,

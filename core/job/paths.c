@@ -106,3 +106,19 @@ const char *wf_job_printed_path(wf_arena *arena, const wf_job_run *job, const ch
     }
     return path;
 }
+
+const char *wf_job_path_in_checkout(wf_arena *arena, wf_job_run *job, const char *path)
+{
+    const char *host_path = wf_job_host_path(arena, job, path);
+    const char *shortest = NULL;
+    pthread_mutex_lock(&job->places.lock);
+    wf_span checkouts = wf_span_of(wf_buf_text(&job->checkpoints.checkouts));
+    for (wf_span line; wf_split(&checkouts, '\n', &line) && line.len > 2;) {
+        const char *root = wf_format(arena, "%s/%.*s", job->folder, (int)line.len - 2, line.ptr + 2);
+        const char *inside = wf_path_within(root, host_path);
+        if (inside && (!shortest || inside > shortest))
+            shortest = inside;
+    }
+    pthread_mutex_unlock(&job->places.lock);
+    return shortest;
+}

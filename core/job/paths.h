@@ -22,3 +22,6 @@ const char *wf_job_host_path(wf_arena *arena, const struct wf_job_run *job, cons
 /* Gives the job's path for one that a step has printed, which may be a container's own, such as one in
  * /github/workspace. */
 const char *wf_job_printed_path(wf_arena *arena, const struct wf_job_run *job, const char *path);
+/* Gives a path of the job's from the root of the innermost checkout of the run's source that holds it, or
+ * NULL if none does. Any thread. */
+const char *wf_job_path_in_checkout(wf_arena *arena, struct wf_job_run *job, const char *path);

@@ -59,8 +59,11 @@ int wf_step_number(const wf_step_run *run)
 
 wf_stream wf_step_output_stream(wf_step_run *run)
 {
-    return (wf_stream){
-        .log = &run->job->log, .step = run->number, .on_line = wf_step_take_command, .user = run};
+    return (wf_stream){.log = &run->job->log,
+                       .step = run->number,
+                       .on_line = wf_step_take_command,
+                       .observer = &wf_matcher_observer,
+                       .user = run};
 }
 
 const wf_value *wf_step_action_inputs(const wf_step_run *run)
@@ -71,6 +74,11 @@ const wf_value *wf_step_action_inputs(const wf_step_run *run)
 const wf_value *wf_step_action_state(const wf_step_run *run)
 {
     return run->action_run ? run->action_run->state : NULL;
+}
+
+int wf_step_add_matchers(wf_step_run *run, const wf_value *documents, wf_error *err)
+{
+    return wf_job_add_matchers(run->job, documents, err);
 }
 
 wf_deferral wf_step_defer(wf_step_run *run)

@@ -47,7 +47,8 @@ bool wf_step_may_publish_to(const wf_step_run *run, const char *path);
 /* Gives the job's log, and the number that marks the step's lines in it. Any thread. */
 wf_log *wf_step_log(const wf_step_run *run);
 int wf_step_number(const wf_step_run *run);
-/* Gives a stream into the log that obeys workflow commands, as a command's output does. */
+/* Gives a stream into the log that obeys workflow commands and problem matchers, as a command's output does.
+ */
 wf_stream wf_step_output_stream(wf_step_run *run);
 /* Obeys a line if it is a workflow command, and returns whether it is. A wf_line_handler
  * for a wf_step_run. */
@@ -76,6 +77,8 @@ void wf_step_set_env_now(wf_step_run *run, const char *name, wf_span value);
 void wf_step_add_path(wf_step_run *run, wf_span folder);
 /* Hides a secret in all that the job logs and emits from now on. */
 void wf_step_add_mask(wf_step_run *run, wf_span secret);
+/* Adds problem matchers, which are written as in a file's `problemMatcher`. */
+WF_MUST_USE int wf_step_add_matchers(wf_step_run *run, const wf_value *documents, wf_error *err);
 /* Adds Markdown to the job's summary. */
 void wf_step_add_summary(wf_step_run *run, wf_span markdown);
 

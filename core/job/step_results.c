@@ -41,6 +41,11 @@ static atomic_uint *annotation_count(wf_step_run *run, const char *level)
     return &run->annotations[wf_streq(level, "warning") ? 1 : 2];
 }
 
+bool wf_step_may_annotate(wf_step_run *run, const char *level)
+{
+    return atomic_load(annotation_count(run, level)) < MAX_ANNOTATIONS;
+}
+
 void wf_step_emit_annotation(wf_step_run *run, const char *level, wf_span message, const wf_value *properties,
                              uint64_t log_offset)
 {

@@ -198,7 +198,9 @@ static void obey(wf_step_run *run, workflow_command *command)
     } else if (wf_streq(name, "debug") && wf_dig(run->contexts, "runner.debug")) {
         wf_log_line(log, run->number, "debug: %s", data);
     } else if (wf_streq(name, "add-matcher")) {
-        wf_job_warn(run->job, "problem matchers are not applied, so no annotations come from them");
+        wf_step_add_matcher_file(run, data);
+    } else if (wf_streq(name, "remove-matcher")) {
+        wf_step_remove_matchers(run, wf_text_at(command->properties, "owner"), data);
     } else if (wf_streq(name, "echo")) {
         const char *setting = wf_lower_ascii(&command->arena, wf_trim(wf_value_span(command->data)));
         atomic_store(&run->job->echo_commands, wf_streq(setting, "on"));

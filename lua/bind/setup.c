@@ -72,6 +72,11 @@ static int capture(wfl_call *call)
     return wf_stop_fail(exec_context.stop, call->err);
 }
 
+static int add_matchers(wfl_call *call)
+{
+    return wf_step_add_matchers(call->step, call->args[0], call->err);
+}
+
 /* (text) -> its value, or nothing if it is not JSON */
 static int from_json(wfl_call *call)
 {
@@ -89,6 +94,7 @@ const wfl_primitive wfl_setup_primitives[] = {
     {"is_isolated", is_isolated},
     {"user_env", user_env, WFL_ANYWHERE, {{"name", &wf_name_schema, WF_REQUIRED}}},
     {"add_path", add_path, 0, {{"folder", &wf_name_schema, WF_REQUIRED}}},
+    {"add_matchers", add_matchers, 0, {{"matchers", &wf_any_schema, WF_REQUIRED}}},
     {"ask", capture, WFL_ANYWHERE, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
     {"from_json",
      from_json,

@@ -18,6 +18,8 @@ fuzz_step *fuzz_step_begin(wf_arena *arena, bool permissive)
                         .config = &step->config,
                         .cell = &step->cell,
                         .place = &step->place,
+                        .workspace = "/nonexistent",
+                        .view = {.source = "/nonexistent", .target = "/nonexistent", .work = "/nonexistent"},
                         .masker = wf_masker_new(NULL)};
     job->sequence = (wf_step_sequence){.job = job, .env = wf_map(arena)};
     step->run = (wf_step_run){.job = job,
@@ -68,6 +70,7 @@ const wf_value *fuzz_step_end(wf_arena *arena, fuzz_step *step)
 
     wf_buf_free(&got.log);
     wf_session_free(step->session);
+    wf_matchers_free(&step->job.matchers);
     wf_masker_free(step->job.masker);
     wf_arena_free(&step->job.sequence.arena);
     wf_arena_free(&step->run.arena);

@@ -303,6 +303,24 @@ class Suite:
                                      "2 world world world /github/workspace /github/workspace", "put", "post state"])
         self.assert_nothing_left()
 
+    def test_problem_matchers_take_a_containers_own_paths(self):
+        tiny = self.image("tiny")
+        self.write("m.json", '''{"problemMatcher": [{"owner": "m", "pattern": [
+            {"regexp": "^(.*): (in .*)", "file": 1, "message": 2}]}]}''')
+        self.yaml(f"""
+            a:
+              runs-on: ubuntu-latest
+              container: {tiny}
+              steps:
+              - uses: actions/checkout@v4
+              - uses: docker://{tiny}
+                with:
+                  entrypoint: sh
+                  args: '-c "cp m.json $HOME; echo ::add-matcher::$HOME/m.json; echo $PWD/m.json: in action"'
+              - run: 'echo $PWD/m.json: in job; echo $(ls /__w/*/*/m.json | grep -v _temp): in link'
+            """)
+        self.run_it(has=[f"a: error: m.json: in {place}" for place in ("action", "job", "link")])
+
     def test_services_are_reached_by_name_and_by_port(self):
         tiny = self.image("tiny")
         services = f"""

@@ -88,7 +88,7 @@ TEST(a_stream_gives_the_same_output_however_it_is_cut)
         int commands = 0;
         assert_ok(wf_events_new(&events, err));
         assert_ok(wf_log_open(&log, events, masker, 1, NULL, err));
-        wf_stream stream = {&log, 1, take_command, &commands};
+        wf_stream stream = {.log = &log, .step = 1, .on_line = take_command, .user = &commands};
         for (size_t at = 0, size; at < input.len; at += size) {
             size = 1 + unit_random(WF_MIN(largest, input.len - at));
             wf_stream_write(&stream, (wf_span){input.ptr + at, size});

@@ -15,6 +15,7 @@
 local Setup = require("wfrun.private.toolchain.setup")
 local core = require("wfrun.private.core")
 local inputs = require("wfrun.private.inputs")
+local matchers = require("wfrun.private.toolchain.matchers")
 local search = require("wfrun.private.toolchain.search")
 
 local M = {}
@@ -153,6 +154,15 @@ local function resolve(setup, all, wanted)
 end
 
 ---@param setup wfrun.Setup
+local function add_matchers(setup)
+  local list = {}
+  for _, matcher in ipairs(matchers[setup.tool.key]) do
+    if not matcher.since or setup:since(matcher.since) then list[#list + 1] = matcher end
+  end
+  core.add_matchers(list)
+end
+
+---@param setup wfrun.Setup
 local function set_up(setup)
   local tool, beyond = setup.tool, beyond_builtin(setup)
   if beyond and has_real_action() then return hand_over(setup, beyond) end
@@ -169,6 +179,7 @@ local function set_up(setup)
     tool.activate(setup, found, list[i])
   end
   tool.finish(setup, chosen[#chosen])
+  add_matchers(setup)
 end
 
 ---@param tool wfrun.Toolchain

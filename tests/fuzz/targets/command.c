@@ -8,7 +8,7 @@
 static const wf_value *print(wf_arena *arena, const char *before, wf_span text, size_t largest)
 {
     fuzz_step *step = fuzz_step_begin(arena, text.len % 2);
-    wf_stream stream = {&step->job.log, 1, wf_step_take_command, &step->run};
+    wf_stream stream = wf_step_output_stream(&step->run);
     wf_stream_write(&stream, wf_span_of(before));
     for (size_t at = 0, size; at < text.len; at += size) {
         size = largest ? WF_MIN(1 + at * 7 % largest, text.len - at) : text.len;

@@ -166,6 +166,13 @@ class Fenced(Example):
                              else command wfrun "$@"; fi; }\n""" + script)
         self.assertEqual([image["name"].rpartition("/")[2] for image in self.json("images")], ["tiny:1", "tools:3", "tools:3"])
 
+    def test_matchers(self):
+        matcher, steps = fenced("matchers")
+        self.write(".github/gcc.json", matcher)
+        self.write("main.c", "int main(void) { int unused; }")
+        self.yaml_steps(steps)
+        self.run_it(has=["a: warning: main.c:1: unused variable"])
+
     def test_nightly(self):
         (settings,) = fenced("nightly")
         server = faulty_http.Server(self)
