@@ -23,11 +23,25 @@ static int search_workflow(wf_arena *arena, wf_value *names, const wf_workflow *
     return WF_OK;
 }
 
+/* Gives the path of a .secrets that was not read, or NULL. Someone else's code is not to get it. */
+static const char *find_unread_secrets(wf_request *request)
+{
+    const wf_engine *engine = request->engine;
+    const char *path = wf_path_join(&request->arena, engine->root, ".secrets");
+    WF_EACH(source, request->given.sources) {
+        if (wf_streq(wf_get_text(source->value, "file"), path))
+            return NULL;
+    }
+    return !engine->is_guarded && wf_exists(path) ? wf_path_relative(&request->arena, engine->cwd, path)
+                                                  : NULL;
+}
+
 int wf_request_ask_secrets(wf_request *request, wf_error *err)
 {
     wf_arena *arena = &request->arena;
     wf_session *session = request->session;
     wf_run_values *given = &request->given;
+    request->config.unread_secrets = find_unread_secrets(request);
     if (!given->on_secret.callback)
         return WF_OK;
     wf_value *names = wf_object(arena);

@@ -5,6 +5,7 @@
 #include "job/context_parts.h"
 #include "job/debug_parts.h"
 #include "job/lifecycle_parts.h"
+#include "job/precheck.h"
 #include "job/test_parts.h"
 #include "process/subids.h"
 #include "session/timings.h"
@@ -68,6 +69,8 @@ static void run_steps(wf_job_run *job, wf_frame *frame)
         wf_checkpoints_restore(frame);
     }
     wf_run_pre_steps(frame, &(wf_steps){.items = steps->items + first, .count = steps->count - first});
+    if (!job->checkpoints.resumed)
+        wf_precheck_programs(frame);
     for (size_t i = first; i < steps->count; i++) {
         wf_checkpoints_take(frame, &steps->items[i]);
         wf_run_step(frame, &steps->items[i], WF_MAIN, NULL);

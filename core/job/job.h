@@ -18,6 +18,7 @@
  *
  *   job.c                  a job from start to end
  *   job_settings.c         a job's secrets, `env`, `defaults` and timeouts
+ *   precheck.c             early warnings of what is sure to go wrong in a job
  *   job_events.c           the events and warnings of a job and its steps
  *   step_lifecycle.c       a step from start to end: condition, timeout, retries, continue-on-error
  *   background.c           background steps, and the steps that wait for them or cancel them

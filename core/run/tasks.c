@@ -1,6 +1,7 @@
 /* Gives each ready cell a thread, unless a rerun has its result already, and reaps the threads. */
 #include "run/internal.h"
 
+#include "job/precheck.h"
 #include "session/timings.h"
 
 #include <stdlib.h>
@@ -70,6 +71,7 @@ static wf_task *new_task(wf_runner *runner, wf_cell *cell, wf_lease *lease, bool
 /* Starts a cell, or fails it. Takes `lease` (may be NULL) over. */
 static void start_task(wf_runner *runner, wf_cell *cell, wf_lease *lease, bool is_on_cluster)
 {
+    wf_precheck_values(runner->session, cell);
     if (!is_on_cluster)
         announce_local_start(runner->session, cell, lease);
     wf_error err;

@@ -16,7 +16,8 @@ typedef struct wf_run_config {
     const char *given_ref;    /* the --ref that the snapshot was taken at, also in an earlier run; or NULL */
     const char *stale_ref; /* the --ref that could not be fetched, so that the snapshot may be old; or NULL */
     const char *refusal;   /* why GitHub would not start the workflow, or NULL */
-    wf_schedule_input input; /* the workflow, its contexts and secrets, and the selected jobs */
+    wf_schedule_input input;    /* the workflow, its contexts and secrets, and the selected jobs */
+    const char *unread_secrets; /* the way to .secrets from the user's folder, if the run has not read it */
     wf_stubs stubs;
     const wf_value *folders; /* for remote actions: OWNER/REPO@REF -> folder */
     bool is_rerun;

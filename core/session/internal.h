@@ -22,6 +22,9 @@ struct wf_session {
     atomic_uint tier_failures;
     pthread_mutex_t stale_lock;
     wf_buf stale_jobs; /* of int: the jobs for which a stored download stood in */
+    pthread_mutex_t seen_lock;
+    wf_arena seen_arena;
+    wf_value *seen; /* the keys of wf_session_is_first */
 
     wf_builtin_cache builtins;
     wf_user_files_cache user_files;

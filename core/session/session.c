@@ -29,6 +29,7 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
                             .timings.lock = PTHREAD_MUTEX_INITIALIZER,
                             .devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .env = config->net.env},
                             .stale_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .seen_lock = PTHREAD_MUTEX_INITIALIZER,
                             .supervisors = WF_SUPERVISORS_INIT,
                             .acceptor = WF_ACCEPTOR_INIT,
                             .remotes = remotes};
@@ -66,6 +67,7 @@ void wf_session_free(wf_session *session)
     wf_arena_free(&session->builtins.arena);
     wf_arena_free(&session->user_files.arena);
     wf_buf_free(&session->stale_jobs);
+    wf_arena_free(&session->seen_arena);
     free(session);
 }
 
@@ -139,6 +141,19 @@ wf_stop wf_next_cancel(wf_session *session)
 {
     const wf_alarm *next = wf_alarm_is_due(&session->cancel) ? &session->hurry : &session->cancel;
     return (wf_stop){.reason = WF_CANCELLED, .alarm = next};
+}
+
+bool wf_session_is_first(wf_session *session, const char *key)
+{
+    wf_arena *arena = &session->seen_arena;
+    pthread_mutex_lock(&session->seen_lock);
+    if (!session->seen)
+        session->seen = wf_object(arena);
+    bool is_first = !wf_find(session->seen, key);
+    if (is_first)
+        wf_set(arena, session->seen, wf_strdup(arena, key), NULL);
+    pthread_mutex_unlock(&session->seen_lock);
+    return is_first;
 }
 
 void wf_session_note_stale_download(wf_session *session, int job)

@@ -73,6 +73,9 @@ typedef enum wf_session_flag {
 bool wf_session_set_flag(wf_session *session, wf_session_flag flag);
 bool wf_session_has_flag(const wf_session *session, wf_session_flag flag);
 
+/* Tells whether this is the run's first call with this key. */
+bool wf_session_is_first(wf_session *session, const char *key);
+
 /* Notes that the job with this number has used a stored download, as its server could not be reached. */
 void wf_session_note_stale_download(wf_session *session, int job);
 bool wf_session_has_stale_download(wf_session *session, int job);

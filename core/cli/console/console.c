@@ -280,6 +280,8 @@ static void show_run_event(console *screen, const char *type, const wf_value *ev
         start_job(screen, event);
     } else if (wf_streq(type, "notice")) {
         print_line(screen, NULL, OUT_DIM, wf_text_at(event, "message"));
+    } else if (wf_flag_at(event, "early")) {
+        print_line(screen, NULL, OUT_YELLOW, wf_text_at(event, "message"));
     } else if (wf_streq(type, "log")) {
         hide_status(screen);
         console_print_lines(0, "workflow", screen->name_width, wf_value_span(wf_value_get(event, "text")),
