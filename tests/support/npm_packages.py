@@ -9,9 +9,11 @@ from pathlib import Path
 VERSIONS = {
     "@actions/artifact": "6.3.1",
     "@actions/cache": "6.3.0",
+    "@actions/core": "3.0.1",
     "@actions/github": "9.1.1",
     "@octokit/openapi": "24.0.0",
     "@octokit/openapi-webhooks": "12.1.0",
+    "gemoji": "8.1.0",
     "lefthook": "2.1.4",
 }
 

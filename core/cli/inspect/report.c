@@ -17,9 +17,11 @@
 #define PART(file) EMBED_FILE("core/cli/inspect/page/" file)
 
 EMBED(page_html, PART("page.html"));
-EMBED(page_style, PART("page.css"));
-EMBED(page_script, PART("base.js") PART("markdown.js") PART("graph.js") PART("charts.js") PART("log.js")
-                   PART("jobs.js") PART("main.js"));
+EMBED(page_style, PART("base.css") PART("markdown.css") PART("report.css") PART("log.css"));
+/* One script, in which a part may use what those before it define. base.js says what each is for. */
+EMBED(page_script, PART("base.js") PART("emoji.js") PART("markdown.js") PART("run.js") PART("address.js")
+                   PART("graph.js") PART("charts.js") PART("failures.js") PART("terminal.js") PART("log.js")
+                   PART("folds.js") PART("log_view.js") PART("log_tools.js") PART("jobs.js") PART("main.js"));
 /* clang-format on */
 
 void page_write(page_sink *sink, wf_span text)
@@ -153,6 +155,7 @@ static int write_report(cli *c, stored_run *run, wf_error *err)
 {
     const char *output = cli_value(c, "output");
     why_annotate(&run->view);
+    WF_TRY(page_render_summaries(&run->view, err));
     if (wf_streq(output, "-") || (!output && !isatty(STDOUT_FILENO)))
         return write_page(&(page_sink){.fd = -1}, run, err); /* main() reports output that was lost */
     if (output)

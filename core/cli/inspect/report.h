@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "cli/run_view.h"
 
 /* Where the page goes. After the first failure nothing more is written. */
 typedef struct page_sink {
@@ -19,3 +20,8 @@ WF_MUST_USE int page_write_json(page_sink *sink, const wf_value *value, wf_error
 
 /* Writes the elements that hold a job's log, in memory that does not depend on its size. */
 WF_MUST_USE int page_write_log(page_sink *sink, int job, int fd, wf_error *err);
+
+/* report_summary.c */
+
+/* Gives each of the view's summaries `html` in place of `markdown`, unless it is too costly to render. */
+WF_MUST_USE int page_render_summaries(run_view *view, wf_error *err);

@@ -1,4 +1,4 @@
-"""libcurl, libarchive and libmicrohttpd are loaded on first use."""
+"""libcurl, libarchive, libmicrohttpd and cmark-gfm are loaded on first use."""
 
 import re
 import subprocess
@@ -8,7 +8,8 @@ from harness import WFRUN, Case
 
 def soname(package):
     folder = subprocess.check_output(["pkg-config", "--variable=libdir", package], text=True).strip()
-    return re.search(r"SONAME +(\S+)", subprocess.check_output(["objdump", "-p", f"{folder}/{package}.so"], text=True))[1]
+    headers = subprocess.check_output(["objdump", "-p", f"{folder}/{package}.so"], text=True)
+    return re.search(r"SONAME +(\S+)", headers)[1]
 
 
 class LoadedLibraries(Case):
@@ -55,6 +56,16 @@ class LoadedLibraries(Case):
         name = self.replace("libmicrohttpd")
         self.yaml_steps("- run: curl -sS $GITHUB_API_URL/")
         self.run_it(status=1, has=[f"a call to GitHub got no answer: cannot load {name}"])
+
+    def test_only_the_report_of_a_run_with_summaries_needs_cmark_gfm(self):
+        name = self.replace("libcmark-gfm")
+        for script in ("echo", "echo '# Title' > $GITHUB_STEP_SUMMARY"):
+            self.steps(f'wf.step({{ run = "{script}" }})')
+            self.run_it()
+        self.wfrun("report", "1", has=["</html>"])
+        self.wfrun("report", "2", status=1, has=["cannot load libcmark-gfm", name], lacks=["<html"])
+        del self.env["LD_LIBRARY_PATH"]
+        self.wfrun("report", "2", has=["\\u003ch1>Title"])
 
     def test_a_library_that_lacks_a_function_is_refused(self):
         name = self.replace("libarchive", with_library=True)

@@ -27,7 +27,7 @@ function shardGroup(shards) {
   const verdict = `: the slowest of ${shards.length} took ${(slowest / (mean || 1)).toFixed(2)} times the mean of ${duration(mean)}.`;
   return [
     el("p.note", el("b", shards[0].id), verdict, shards.some(planned) && " A line marks the planned time."),
-    el("div.rows.wide", rows),
+    barChart(shards, rows),
   ];
 }
 
@@ -57,7 +57,7 @@ function plot(title, format, all) {
     svg("line", { x1: PLOT.left, x2: PLOT.width, y1: y(value), y2: y(value) }),
     svg("text", { x: PLOT.left - 6, y: y(value) + 4, "text-anchor": "end" }, format(value)),
   ]);
-  const moments = ticks().map((at) => svg("text", { x: x(clock.start + at), y: PLOT.height - 4, "text-anchor": "middle" }, duration(at)));
+  const moments = ticks().map((at) => svg("text", { x: x(clock.start + at), y: PLOT.height - 4, "text-anchor": "middle" }, tickLabel(at)));
   const lines = series.map(({ name, colour, points }) => {
     const corners = [...points.slice(0, 1), ...points].map(([time, value]) => `${x(time).toFixed(1)},${y(value).toFixed(1)}`);
     return svg("polyline", { points: corners.join(" "), class: `series${colour}` }, svg("title", {}, name));
@@ -99,7 +99,7 @@ function resources() {
   const bars = (title, format, measure) => {
     const top = most(measured, measure);
     const rows = measured.map((job) => barRow(jobLink(job), "neutral", measure(job), top, format(measure(job))));
-    return el("figure", el("figcaption", title), el("div.rows", rows));
+    return el("figure", el("figcaption", title), barChart(measured, rows));
   };
   return [
     samplePlots(),

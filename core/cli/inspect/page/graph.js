@@ -49,8 +49,6 @@ function worstOf(cells) {
   return cells.reduce((worst, job) => (order.indexOf(resultOf(job)) < order.indexOf(resultOf(worst)) ? job : worst));
 }
 
-const BOX = { width: 200, height: 54, across: 256, down: 68 };
-
 function nodeBox(node) {
   const { cells } = node;
   const worst = worstOf(cells);
@@ -64,21 +62,26 @@ function nodeBox(node) {
     reused && (reused < cells.length ? `${reused} reused` : "reused"),
   ];
   const name = cells.length > 1 ? node.id : worst.name;
-  const style = { left: `${node.x}px`, top: `${node.y}px`, width: `${BOX.width}px`, height: `${BOX.height}px` };
+  const style = { gridColumn: node.column + 1, gridRow: node.row + 1 };
   return el(
     `a.node.${result}`,
-    { href: "#jobs", title: [name, worst.because].filter(Boolean).join(": "), style, onclick: () => showJob(worst) },
+    { href: addressOf(worst), title: worst.because, style },
     mark(result),
     el("b", name),
     el("small", facts.filter(Boolean).join(" · ")),
   );
 }
 
+// The gaps between the boxes, in pixels.
+const GAP = { across: 56, down: 14 };
+
 function edge(from, to) {
-  const [x1, y1, x2, y2] = [from.x + BOX.width, from.y + BOX.height / 2, to.x, to.y + BOX.height / 2];
-  const bend = (BOX.across - BOX.width) / 2;
+  const [start, end] = [from.box, to.box];
+  const [x1, y1] = [start.offsetLeft + start.offsetWidth, start.offsetTop + start.offsetHeight / 2];
+  const [x2, y2] = [end.offsetLeft, end.offsetTop + end.offsetHeight / 2];
+  const bend = GAP.across / 2;
   // One that passes other columns runs in the gap below a row, not behind its boxes.
-  const lane = from.y + (BOX.height + BOX.down) / 2;
+  const lane = start.offsetTop + start.offsetHeight + GAP.down / 2;
   const curve = (xa, ya, xb, yb) => `C${xa + bend},${ya} ${xb - bend},${yb} ${xb},${yb}`;
   const path =
     to.column - from.column > 1
@@ -88,33 +91,45 @@ function edge(from, to) {
   return svg("path", { d: `M${x1},${y1} ${path}`, class: critical ? "critical" : "" });
 }
 
+// The boxes are a grid whose rows grow to fit their names, so the edges are drawn once that is laid out. Each workflow
+// of a run that has several gets rows of its own.
 function jobGraph() {
   const all = [...nodes.values()];
   if (!all.length) return null;
-  const columns = [...groupBy(all, (node) => node.column)].sort(([a], [b]) => a - b);
-  for (const [column, members] of columns) {
-    const height = (node) => sum(node.needs, (need) => need.y) / (node.needs.length || 1);
-    members.sort((a, b) => height(a) - height(b) || isCritical(b) - isCritical(a));
-    members.forEach((node, row) => Object.assign(node, { x: column * BOX.across, y: row * BOX.down }));
+  let firstRow = 0;
+  for (const own of groupBy(all, (node) => node.cells[0].workflow).values()) {
+    for (const [, members] of [...groupBy(own, (node) => node.column)].sort(([a], [b]) => a - b)) {
+      const height = (node) => sum(node.needs, (need) => need.row) / (node.needs.length || 1);
+      members.sort((a, b) => height(a) - height(b) || isCritical(b) - isCritical(a));
+      members.forEach((node, row) => (node.row = firstRow + row));
+    }
+    firstRow = most(own, (node) => node.row) + 1;
   }
-  const [width, height] = [most(all, (node) => node.x) + BOX.width, most(all, (node) => node.y) + BOX.down];
-  const edges = svg("svg", { width, height }, all.map((node) => node.needs.map((need) => edge(need, node))));
-  return el("div.scrolls", el("div.graph", { style: { width: `${width}px`, height: `${height}px` } }, edges, all.map(nodeBox)));
+  for (const node of all) node.box = nodeBox(node);
+  const edges = svg("svg", {});
+  const graph = el("div.graph", { style: { gap: `${GAP.down}px ${GAP.across}px` } }, edges, all.map((node) => node.box));
+  new ResizeObserver(() => {
+    const paths = all.map((node) => node.needs.map((need) => edge(need, node)));
+    edges.replaceChildren(svg("g", {}, paths));
+  }).observe(graph);
+  return el("div.scrolls", graph);
 }
 
 // Round moments along the run, in milliseconds from its start.
 function ticks() {
-  const steps = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
+  const steps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
   const step = 1000 * (steps.find((seconds) => seconds * 6000 >= clock.span) ?? 86400);
   return Array.from({ length: Math.floor(clock.span / step) + 1 }, (_, i) => i * step);
 }
+
+const tickLabel = (ms) => (ms ? duration(ms) : "0");
 
 function timelineRow(job, ready) {
   const stretch = (from, to) => ({ left: percent(from - clock.start, clock.span), width: percent(to - from, clock.span) });
   const visible = job.steps.filter((step) => !step.depth && step.started && step.duration_ms > clock.span / 300);
   const steps = visible.map((step) => {
     const title = `${step.name}: ${duration(step.duration_ms)}`;
-    return el("a.stretch.step", { href: "#jobs", title, style: stretch(step.started, step.started + step.duration_ms), onclick: () => showJob(job, step) });
+    return el("a.stretch.step", { href: addressOf(step), title, style: stretch(step.started, step.started + step.duration_ms) });
   });
   const waiting = job.started - ready > clock.span / 200 &&
     el("span.stretch.waiting", { title: `waited for ${duration(job.started - ready)}`, style: stretch(ready, job.started) });
@@ -126,22 +141,28 @@ function timelineRow(job, ready) {
   );
 }
 
+// Rows of bars, with room for the names of these jobs. A name that is longer still is wrapped, never cut.
+function barChart(named, ...rows) {
+  const chart = el("div.rows", rows);
+  chart.style.setProperty("--name-length", most(named, (job) => labelOf(job).length));
+  return chart;
+}
+
 function timeline() {
   if (!timed.length) return null;
   const readyAt = new Map();
   for (const [id, [first]] of groupBy([...timed].sort((a, b) => a.started - b.started), (job) => job.id)) {
     readyAt.set(id, gateOf(first)?.ended ?? clock.start);
   }
-  const axis = ticks().map((at) => el("span.tick", { style: { left: percent(at, clock.span) } }, duration(at)));
+  const axis = ticks().map((at) => el("span.tick", { style: { left: percent(at, clock.span) } }, tickLabel(at)));
   const path = [...criticalPath].reverse();
   return [
     el(
       "p.note.path",
       el("b", "Critical path: "),
-      `${path.map((job) => job.name).join(" → ")}. These jobs ran for ${duration(sum(path, (job) => endOf(job) - job.started))}`,
+      `${path.map(labelOf).join(" → ")}. These jobs ran for ${duration(sum(path, (job) => endOf(job) - job.started))}`,
       ` of the ${duration(clock.span)}.`,
     ),
-    el("div.row", el("span"), el("div.track", axis)),
-    el("div.rows", timed.map((job) => timelineRow(job, readyAt.get(job.id)))),
+    barChart(timed, el("div.row.axis", el("span"), el("div.track", axis)), timed.map((job) => timelineRow(job, readyAt.get(job.id)))),
   ];
 }

@@ -1,12 +1,14 @@
 
 // One job at a time: its steps with the reason for each result, beside its log.
 
-const logView = new LogView();
+const logPane = new LogPane();
+const firstJob = failedJobs[0] ?? timed[0] ?? jobs[0];
+const lostPlace = el("p.lost", { role: "alert" });
 const jobDetails = el("div.details");
 const jobChooser = el(
   "select",
-  { ariaLabel: "Job", onchange: () => showJob(jobs[jobChooser.selectedIndex]) },
-  jobs.map((job) => el("option", `${MARKS[resultOf(job)]} ${job.name}`)),
+  { ariaLabel: "Job", onchange: () => (location.hash = addressOf(jobs[jobChooser.selectedIndex])) },
+  jobs.map((job) => el("option", `${MARKS[resultOf(job)]} ${labelOf(job)}`)),
 );
 
 function operandValue(operand) {
@@ -34,7 +36,7 @@ function stepItem(job, step) {
   return el(
     "li",
     { style: { marginLeft: `${step.depth ?? 0}em` } },
-    el("button", { title: step.name, disabled: !step.log_offset, onclick: () => showJob(job, step) }, heading),
+    el("a", { href: addressOf(step) }, heading),
     step.because && el("p.note", step.because),
     conditionBox(step.condition),
   );
@@ -45,28 +47,86 @@ function describeJob(job) {
   const facts = [
     job.because,
     needs.length > 0 && `needs ${needs.join(", ")}`,
-    job.cause && ["it goes back to ", jobLink(jobsByNumber.get(job.cause.job)), `: ${job.cause.because ?? ""}`],
+    job.cause && ["it goes back to ", jobLink(job.cause), `: ${job.cause.because ?? ""}`],
   ];
   jobDetails.replaceChildren();
   fill(jobDetails, [
+    job.name.length > LONG_NAME && el("h3", job.name),
     facts.filter(Boolean).map((fact) => el("p.note", fact)),
     conditionBox(job.condition),
     el("ol.steps", job.steps.map((step) => stepItem(job, step))),
   ]);
 }
 
-const failedStep = (job) => job.steps.find((step) => step.tail !== undefined && step.conclusion !== "success");
+// Marks a step in the list, and scrolls the list to it.
+function markStep(job, step) {
+  const items = [...jobDetails.querySelectorAll(".steps > li")];
+  items.forEach((item, i) => (item.ariaCurrent = job.steps[i] === step ? "step" : null));
+  const [item, list] = [items[job.steps.indexOf(step)], jobDetails].map((node) => node?.getBoundingClientRect());
+  if (item && (item.top < list.top || item.bottom > list.bottom)) jobDetails.scrollTop += item.top - list.top;
+}
 
-// A step that failed is shown at its end, and any other at its start.
-async function showJob(job, step = failedStep(job)) {
-  if (logView.job !== job) describeJob(job);
+function showLines(first, last = first, place = undefined) {
+  const { view } = logPane;
+  view.goTo(view.log.firstRowOf(first), view.log.lastRowOf(last), place);
+}
+
+// A step that failed is shown at its failure, and any other at its heading.
+function showStep(step) {
+  const { view } = logPane;
+  const fold = view.folds.steps.find((other) => other.step === step);
+  if (!fold) return;
+  view.setOpen([fold], true);
+  if (failureLine(step)) showLines(failureLine(step), undefined, 0.3);
+  else view.goTo(fold.head, fold.head, 0);
+}
+
+// The lines that no group should hide at first.
+function notableLines(job) {
+  const marked = job.steps.flatMap((step) => step.excerpt ?? []).filter((line) => line.marked);
+  const noted = run.notes.filter((note) => note.job === job.job);
+  return [...marked, ...noted, ...job.steps.map((step) => step.excerpt?.at(-1))].map((line) => line?.log_line).filter(Boolean);
+}
+
+// Shows a place. A job alone means its first failure, or else its start.
+async function showPlace(place) {
+  const job = jobs.find((other) => other.job === place.job);
+  const lacks = (what) => (lostPlace.textContent = `The address names ${what}, which this run does not have.`);
+  lostPlace.textContent = "";
+  if (!job) {
+    await showPlace({ job: firstJob.job });
+    lacks(`job ${place.job}`);
+    return;
+  }
+  if (logPane.job !== job) describeJob(job);
   jobChooser.selectedIndex = jobs.indexOf(job);
-  if (!(await logView.show(job)) || !step?.log_offset) return;
-  const next = job.steps.find((other) => other.log_offset > step.log_offset);
-  if (step.tail === undefined) logView.goTo(logView.rowAt(step.log_offset - 1), 0);
-  else logView.goTo(next ? logView.rowAt(next.log_offset - 1) - 1 : logView.log.lines.length - 1, 0.8);
+  if (!(await logPane.show(job, notableLines(job)))) return;
+  const { view } = logPane;
+  let step = place.step ? stepOf(job, place.step) : failedSteps(job)[0];
+  if (place.line <= view.log.lineCount) {
+    showLines(place.line, place.lastLine);
+    step = view.folds.stepAt(view.current.first);
+  } else if (step) {
+    showStep(step);
+  } else {
+    view.goTo(0, -1, 0);
+  }
+  if (place.line > view.log.lineCount) lacks(`line ${place.line} of this job`);
+  if (place.step && !step) lacks(`step ${place.step} of this job`);
+  markStep(job, step);
+}
+
+// Follows the page's address. One that names no place leaves the log as it is.
+function showAddress(place) {
+  if (place) {
+    const { top, bottom } = logPane.view.port.getBoundingClientRect();
+    if (top < 0 || bottom > innerHeight) document.getElementById("jobs").scrollIntoView();
+    showPlace(place);
+  } else if (!logPane.job || !location.hash) {
+    showPlace({ job: firstJob.job });
+  }
 }
 
 function jobsAndLogs() {
-  return jobs.length ? el("div.panes", el("div.side", jobChooser, jobDetails), logView.element) : null;
+  return jobs.length ? el("div.panes", el("div.side", lostPlace, jobChooser, jobDetails), logPane.element) : null;
 }

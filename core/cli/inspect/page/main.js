@@ -1,9 +1,5 @@
 
-// The heading, the lists, and the order of the sections.
-
-const MAX_FAILURES = 5;
-const allSteps = jobs.flatMap((job) => job.steps);
-const failedJobs = jobs.filter((job) => job.conclusion === "failure" || (job.result === "cancelled" && job.workspace));
+// The heading, the other lists, and the order of the sections.
 
 function figures() {
   const counts = groupBy(jobs, resultOf);
@@ -24,7 +20,7 @@ function figures() {
   );
 }
 
-function heading() {
+function runHeading() {
   const facts = [
     `${run.file} on ${run.event}`,
     run.commit && `${run.ref ?? ""} at ${run.commit.slice(0, 8)}${run.dirty ? " with uncommitted changes" : ""}`,
@@ -44,47 +40,17 @@ function heading() {
   );
 }
 
-function failure(job) {
-  const step = failedStep(job);
-  const lines = step?.tail.trimEnd().split("\n").slice(-12) ?? [];
-  return el(
-    "div.failed",
-    el("p", mark(resultOf(job)), el("b", jobLink(job)), step ? `${step.name}: ${step.because ?? job.because}` : job.because),
-    lines.join("") !== "" && el("pre", lines.map((line) => el("div", terminalLine(line, "")))),
-  );
-}
-
-function failures() {
-  if (!failedJobs.length) return null;
-  const others = failedJobs.slice(MAX_FAILURES);
-  return [
-    failedJobs.slice(0, MAX_FAILURES).map(failure),
-    others.length > 0 && el("p.legend", "Also failed:", others.map((job) => jobLink(job))),
-    el("p.note", "To run only what failed: ", el("code", `wfrun rerun ${run.run} --failed`)),
-  ];
-}
-
-function failedTests() {
-  const rows = allSteps.flatMap((step) => {
-    const where = () => jobLink(jobsByNumber.get(step.job), step);
-    const failed = (step.tests?.failures ?? []).map((test) => [[mark("failure"), test.name], el("pre", test.message), where()]);
-    const flaky = (step.tests?.flaky ?? []).map((name) => [[mark("cancelled"), name], "flaky: it passed only on a retry", where()]);
-    const unlisted = (step.tests?.failed ?? 0) - failed.length;
-    return [...failed, ...(unlisted > 0 ? [[`and ${unlisted} more`, "", where()]] : []), ...flaky];
-  });
-  return rows.length ? table(["Test", "Message", "Job"], rows) : null;
-}
-
-function notes() {
-  const excused = allSteps.filter((step) => step.reused_from !== undefined || (step.outcome === "failure" && step.conclusion === "success"));
-  const all = [...run.notes, ...excused.map((step) => ({ job: step.job, message: `${step.name}: ${step.because}` }))];
-  const text = (note) => [note.file && [note.file, note.line].filter(Boolean).join(":"), note.title, note.message].filter(Boolean).join(": ");
-  const rows = [...groupBy(all, text)].map(([message, [first, ...others]]) => [
-    first.level ?? "warning",
-    message,
-    [jobLink(jobsByNumber.get(first.job)), others.length > 0 && ` and ${others.length} more`],
-  ]);
-  return rows.length ? table(["Level", "Message", "Job"], rows) : null;
+// The workflows that the event could have started, if it was the event that chose them.
+function workflows() {
+  const fate = (workflow) => {
+    if (workflow.invalid) return [[mark("failure"), "invalid"], el("pre", workflow.invalid)];
+    if (workflow.left_out) return [[mark("skipped"), "left out"], workflow.left_out];
+    if (workflow.unselected) return [[mark("skipped"), "left out"], "--job chose none of its jobs"];
+    const result = resultOf(run.jobs.find((job) => job.id === workflow.id && job.call) ?? run);
+    return [[mark(result), WORDS[result] ?? result], ""];
+  };
+  const rows = (run.workflows ?? []).map((workflow) => [[el("b", workflow.name), el("div.note", workflow.file)], ...fate(workflow)]);
+  return rows.length ? [run.range && el("p.note", run.range), table(["Workflow", "Result", "Why"], rows)] : null;
 }
 
 function writes() {
@@ -92,13 +58,13 @@ function writes() {
   const shown = ([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
   const what = ({ description, details }) =>
     details ? el("details", el("summary", description), el("pre", Object.entries(details).map(shown).join("\n"))) : description;
-  const rows = run.writes.map((write) => [fate(write), what(write), jobLink(jobsByNumber.get(write.job))]);
+  const rows = run.writes.map((write) => [fate(write), what(write), jobLink(write)]);
   return rows.length ? table(["Outcome", "Write", "Job"], rows) : null;
 }
 
 function summaries() {
   const parts = [...groupBy(run.summaries, (summary) => summary.job)].map(([job, own]) =>
-    el("div.summary", el("p.note", jobLink(jobsByNumber.get(job))), own.map((summary) => markdown(summary.markdown))),
+    el("div.summary", el("p.note", jobLink({ job })), own.map((summary) => markdown(summary))),
   );
   return parts.length ? parts : null;
 }
@@ -106,9 +72,10 @@ function summaries() {
 function materials() {
   const images = groupBy(jobs.flatMap((job) => job.containers ?? []), (container) => container.image);
   const fate = (artifact) => (!artifact.to ? "" : artifact.published ? `, published to ${artifact.to}` : ", kept local");
+  const fullName = ({ workflow, name }) => (workflow ? `${workflow}/${name}` : name);
   const rows = [
-    ...run.artifacts.map((artifact) => ["artifact", artifact.name, `${plural(artifact.files, "file")}, ${size(artifact.size)}${fate(artifact)}`]),
-    ...run.caches.map((cache) => ["restored cache", cache.key, jobLink(jobsByNumber.get(cache.job))]),
+    ...run.artifacts.map((artifact) => ["artifact", fullName(artifact), `${plural(artifact.files, "file")}, ${size(artifact.size)}${fate(artifact)}`]),
+    ...run.caches.map((cache) => ["restored cache", cache.key, jobLink(cache)]),
     ...[...images].map(([image, [first]]) => ["image", image, first.image_id]),
     ...run.remotes.map((remote) => ["remote ref", `${remote.url}@${remote.name}`, remote.commit]),
   ];
@@ -116,23 +83,18 @@ function materials() {
 }
 
 document.title = `Run ${run.run}: ${run.name ?? run.workflow}`;
-const sections = [
-  ["graph", "Job graph", jobGraph()],
-  ["timeline", "Timeline", timeline()],
+drawPage(runHeading(), [
   ["failures", "Failures", failures()],
   ["tests", "Failed tests", failedTests()],
   ["notes", "Warnings", notes()],
+  ["workflows", "Workflows", workflows()],
+  ["graph", "Job graph", jobGraph()],
+  ["timeline", "Timeline", timeline()],
   ["writes", "Writes to GitHub", writes()],
   ["shards", "Shard balance", shardBalance()],
   ["summaries", "Step summaries", summaries()],
   ["resources", "Resources", resources()],
   ["jobs", "Steps and logs", jobsAndLogs()],
   ["materials", "Artifacts and sources", materials()],
-].filter(([, , content]) => content);
-
-document.body.prepend(
-  heading(),
-  el("nav", sections.map(([id, title]) => el("a", { href: `#${id}` }, title))),
-  el("main", sections.map(([id, title, content]) => el("section", { id }, el("h2", title), content))),
-);
-if (jobs.length) showJob(failedJobs[0] ?? timed[0] ?? jobs[0]);
+]);
+if (jobs.length) followAddress(showAddress);

@@ -1,132 +1,121 @@
 
-// Step summaries: the common part of GitHub's Markdown. Of HTML, only these tags count, and none of their
-// attributes; anything else stays text. An image becomes a link, since the page makes no request.
+// Markdown that cmark-gfm has rendered, with what GitHub adds afterwards: alerts and emoji.
+//
+// The HTML is a user's. The browser parses it into a template, in which nothing runs or loads, and no node
+// of that enters the page: elements of the kinds below are made anew. Of any other, only the content is kept.
 
-const BLOCK_TAGS = "details|summary|table|thead|tbody|tr|th|td|h[1-6]|p|ul|ol|li|pre|blockquote|hr";
-const TAG = `<(/?)(${BLOCK_TAGS}|b|strong|i|em|code|kbd|del|sub|sup|br)(?:\\s[^<>]{0,300})?/?>`;
-const STARTS_WITH_TAG = new RegExp(`^\\s*</?(?:${BLOCK_TAGS})[\\s/>]`, "i");
-const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', nbsp: "\u00a0", "#39": "'" };
-const ITEM = /^(\s{0,40})([-*+]|\d{1,9}[.)])\s+(.*)/;
-const FENCE = /^\s{0,3}(`{3,}|~{3,})/;
-const HEADING = /^(#{1,6})\s+(.*)/;
-const RULE = /^\s{0,3}(?:-{3,}|\*{3,}|_{3,})\s*$/;
-const MAX_NESTING = 12;
+const ALLOWED_ELEMENTS = new Set(
+  `h1 h2 h3 h4 h5 h6 p div span br wbr hr blockquote pre details summary figure figcaption ol ul li dl dt dd
+   table caption thead tbody tfoot tr th td b strong i em s strike del ins sub sup small mark q cite dfn abbr time
+   code tt kbd samp var bdo ruby rt rp`.split(/\s+/),
+);
+const ALLOWED_ATTRIBUTES = ["align", "valign", "colspan", "rowspan", "start", "reversed", "open", "title", "dir", "width"];
+// These go with their content, which is no text for a reader. A form's fields could also replace its own properties.
+const isDropped = (node) => node instanceof HTMLFormElement || ["script", "style", "svg", "math"].includes(node.localName);
+const ALERTS = { NOTE: "Note", TIP: "Tip", IMPORTANT: "Important", WARNING: "Warning", CAUTION: "Caution" };
 
-function link(address, label) {
-  if (!/^https?:\/\//i.test(address)) return `${label} (${address})`;
-  return el("a", { href: address, rel: "noreferrer noopener", title: address }, label || address);
+const markdownPolicy = globalThis.trustedTypes?.createPolicy("markdown", { createHTML: (html) => html });
+let markdownCount = 0;
+
+// The address for a link, or undefined if it could run something or leads into a repository. `prefix` starts the ids
+// in this piece of Markdown, which keeps them apart from the page's own.
+function safeAddress(address, prefix) {
+  if (address?.startsWith("#")) return `#${prefix}${address.slice(1)}`;
+  return /^(https?:\/\/|mailto:)/i.test(address) ? address : undefined;
 }
 
-// Every repetition is bounded, so that no summary takes quadratic time.
-const SPANS = [
-  [/\\([!-/:-@[-`{-~])/y, (found) => found[1]],
-  [/&(amp|lt|gt|quot|nbsp|#39);/y, (found) => ENTITIES[found[1]]],
-  [/(`{1,3})([^`].{0,500}?)\1/y, (found) => el("code", found[2])],
-  [/!?\[([^[\]]{0,300})\]\(([^\s()]{1,2000})\)/y, (found) => link(found[2], found[1])],
-  [/<a href="([^"<>]{1,2000})">([^<]{0,300})<\/a>/y, (found) => link(found[1], found[2])],
-  [/https?:\/\/[^\s<>()]{0,2000}[^\s<>().,;:!?]/y, (found) => link(found[0], "")],
-  [/(\*\*|(?<!\w)__)(?=\S)(.{1,500}?)\1/y, (found) => inline(el("strong"), found[2])],
-  [/~~(?=\S)(.{1,500}?)~~/y, (found) => inline(el("del"), found[1])],
-  [/\*([^\s*][^*]{0,500})\*|(?<!\w)_([^\s_][^_]{0,500})_(?!\w)/y, (found) => inline(el("em"), found[1] ?? found[2])],
-];
+function copyLink(address, prefix) {
+  const href = safeAddress(address, prefix);
+  return el("a", { href, rel: "noreferrer noopener", title: address ?? undefined });
+}
 
-// `open` holds the elements that tags have opened, the container first.
-function applyTag(open, [, closes, written]) {
-  const name = written.toLowerCase();
-  if (closes) {
-    const at = open.findLastIndex((node) => node.localName === name);
-    if (at > 0) open.length = at;
-  } else if (open.length < MAX_NESTING) {
-    const node = open.at(-1).appendChild(el(name));
-    if (name !== "br" && name !== "hr") open.push(node);
+// An empty copy of an element, or a fragment for one that is not allowed. An image becomes a link, since the page
+// makes no request.
+function copyElement(source, prefix) {
+  const name = source.localName;
+  if (name === "a") return copyLink(source.getAttribute("href"), prefix);
+  if (name === "img") {
+    const image = source.closest("a[href]") ? el("span") : copyLink(source.getAttribute("src"), prefix);
+    return fill(Object.assign(image, { className: "image" }), [source.alt || "image"]);
   }
-}
-
-function inlineInto(open, text) {
-  const special = /[\\&`![<*_~]|https?:/g;
-  const tag = new RegExp(TAG, "iy");
-  const matchAt = (pattern, index) => Object.assign(pattern, { lastIndex: index }).exec(text);
-  let done = 0;
-  for (let next; (next = special.exec(text)); ) {
-    const verbatim = open.some((node) => node.localName === "pre" || node.localName === "code");
-    const [pattern, make] = (verbatim ? [SPANS[1]] : SPANS).find(([span]) => matchAt(span, next.index)) ?? [tag];
-    const found = matchAt(pattern, next.index);
-    if (!found) continue;
-    open.at(-1).append(text.slice(done, next.index));
-    if (make) open.at(-1).append(make(found));
-    else applyTag(open, found);
-    done = special.lastIndex = next.index + found[0].length;
+  if (name === "input" && source.type === "checkbox") return el("input", { type: "checkbox", checked: source.checked, disabled: true });
+  if (name === "section" && source.matches(".footnotes")) return el("div.footnotes");
+  if (!ALLOWED_ELEMENTS.has(name)) return new DocumentFragment();
+  const copy = el(name);
+  for (const attribute of ALLOWED_ATTRIBUTES) {
+    if (source.hasAttribute(attribute)) copy.setAttribute(attribute, source.getAttribute(attribute));
   }
-  open.at(-1).append(text.slice(done));
+  return copy;
 }
 
-function inline(node, text) {
-  inlineInto([node], text);
-  return node;
+// The id by which a link such as [above](#test-results) finds an element.
+function anchorOf(source) {
+  const given = source.getAttribute("id") ?? source.getAttribute("name");
+  if (given || !/^h[1-6]$/.test(source.localName)) return given;
+  return source.textContent.trim().toLowerCase().replace(/[^\p{L}\p{N} _-]/gu, "").replaceAll(" ", "-");
 }
 
-// The lines are kept in reverse, so that taking the next one is cheap.
-function takeWhile(lines, test) {
-  const taken = [];
-  while (lines.length && test(lines.at(-1))) taken.push(lines.pop());
-  return taken;
-}
+const DIFF_CLASSES = { "+": ".added", "-": ".removed" };
+const diffLines = (text) => text.split(/^/m).map((line) => el(`span${DIFF_CLASSES[line[0]] ?? ""}`, line));
 
-function fencedCode(lines) {
-  const fence = FENCE.exec(lines.pop())[1];
-  const code = takeWhile(lines, (line) => !line.trim().startsWith(fence));
-  lines.pop();
-  return el("pre", code.join("\n"));
-}
-
-const startsTable = (lines) => lines.at(-1).includes("|") && /^[\s|:-]+$/.test(lines.at(-2) ?? "") && lines.at(-2).includes("-");
-
-function markdownTable(lines) {
-  const cells = (line) => line.trim().replace(/^\||(?<!\\)\|$/g, "").split(/(?<!\\)\|/).map((cell) => cell.trim());
-  const [head, rules, ...rows] = [lines.pop(), lines.pop(), ...takeWhile(lines, (line) => line.includes("|"))].map(cells);
-  const style = (rule = "") => ({ textAlign: !rule.endsWith(":") ? "" : rule.startsWith(":") ? "center" : "right" });
-  const row = (tag, texts) => el("tr", texts.map((text, i) => inline(el(tag, { style: style(rules[i]) }), text)));
-  return el("table", row("th", head), rows.map((texts) => row("td", texts)));
-}
-
-function markdownList(lines, depth) {
-  const [, indent, bullet] = ITEM.exec(lines.at(-1));
-  const list = /\d/.test(bullet) ? el("ol", { start: parseInt(bullet, 10) }) : el("ul");
-  for (let item; (item = ITEM.exec(lines.at(-1) ?? "")) && item[1].length <= indent.length; ) {
-    lines.pop();
-    const inner = takeWhile(lines, (line) => line.search(/\S/) > indent.length);
-    const first = item[3].replace(/^\[([ x])\] /i, (_, state) => (state === " " ? "☐ " : "☑ "));
-    list.append(blocks(el("li"), [first, ...inner.map((line) => line.replace(/^\s{1,2}/, ""))], depth + 1));
+function copyChildren(source, target, prefix, isCode) {
+  for (const child of source.childNodes) {
+    if (child.nodeType === Node.TEXT_NODE) {
+      if (isCode && source.closest("pre[lang=diff]")) fill(target, diffLines(child.data));
+      else target.append(isCode ? child.data : withEmoji(child.data));
+    } else if (child.nodeType === Node.ELEMENT_NODE && !isDropped(child)) {
+      const copy = copyElement(child, prefix);
+      const anchor = anchorOf(child);
+      if (anchor) copy.id = prefix + anchor;
+      target.append(copyChildren(child, copy, prefix, isCode || child.matches("pre, code, tt")));
+    }
   }
-  return list;
+  return target;
 }
 
-function markdownBlock(lines, depth) {
-  const line = lines.at(-1);
-  const heading = HEADING.exec(line);
-  if (FENCE.test(line)) return fencedCode(lines);
-  if (heading) return inline(el(`h${heading[1].length}`), lines.pop().slice(heading[1].length).trim());
-  if (RULE.test(line)) return lines.pop() && el("hr");
-  if (depth < MAX_NESTING && ITEM.test(line)) return markdownList(lines, depth);
-  if (depth < MAX_NESTING && line.startsWith(">")) {
-    const quoted = takeWhile(lines, (next) => next.startsWith(">"));
-    return blocks(el("blockquote"), quoted.map((next) => next.replace(/^> ?/, "")), depth + 1);
-  }
-  if (startsTable(lines)) return markdownTable(lines);
-  const starters = [FENCE, HEADING, RULE, ITEM, STARTS_WITH_TAG, /^>|^\s*$/];
-  const goesOn = (next) => !starters.some((starter) => starter.test(next)) && !startsTable(lines);
-  return inline(el("p"), [lines.pop(), ...takeWhile(lines, goesOn)].join("\n"));
+// A quotation whose first line is only [!NOTE], or one of its kind, is an alert.
+function makeAlert(quote) {
+  const paragraph = quote.firstElementChild;
+  const [marker, next] = paragraph?.localName === "p" ? paragraph.childNodes : [];
+  const kind = /^\[!([a-z]+)\]$/i.exec(marker?.data ?? "")?.[1].toUpperCase();
+  if (!ALERTS[kind] || (next && next.localName !== "br")) return;
+  marker.remove();
+  (next ?? paragraph).remove();
+  quote.className = `alert alert-${kind.toLowerCase()}`;
+  quote.prepend(el("p.title", ALERTS[kind]));
 }
 
-function blocks(container, source, depth) {
-  const lines = source.reverse();
-  const open = [container];
-  while (lines.length) {
-    if (STARTS_WITH_TAG.test(lines.at(-1)) || open.some((node) => node.localName === "pre")) inlineInto(open, `${lines.pop()}\n`);
-    else if (lines.at(-1).trim()) open.at(-1).append(markdownBlock(lines, depth));
-    else lines.pop();
+const MAX_NESTING = 1000;
+// These may lack an end tag without making anything deeper.
+const ENDS_BY_ITSELF = new Set("br wbr hr img input source col p li dt dd tr th td rt rp option".split(" "));
+
+// Browsers take quadratic time over elements that nest very deeply: minutes, for what one step can write.
+function nestsTooDeeply(html) {
+  const [open, counts] = [[], new Map()];
+  let depth = 0;
+  const count = (name, change) => {
+    counts.set(name, (counts.get(name) ?? 0) + change);
+    if (!ENDS_BY_ITSELF.has(name)) depth += change;
+  };
+  for (const [, closes, name] of html.toLowerCase().matchAll(/<(\/?)([a-z][^\s/<>]*)/g)) {
+    if (!closes) {
+      open.push(name);
+      count(name, 1);
+    } else if (counts.get(name)) {
+      for (const ended of open.splice(open.lastIndexOf(name))) count(ended, -1);
+    }
+    if (depth > MAX_NESTING) return true;
   }
+  return false;
+}
+
+const unrendered = (text) => el("div.markdown", el("p.note", "This is too complex to render, and is shown as text."), el("pre", text));
+
+// Shows `html`, or else the `markdown` that was too costly to render.
+function markdown({ html, markdown: source }) {
+  if (html === undefined || nestsTooDeeply(html)) return unrendered(html ?? source);
+  const template = el("template", { innerHTML: markdownPolicy?.createHTML(html) ?? html });
+  const container = copyChildren(template.content, el("div.markdown"), `markdown-${++markdownCount}-`, false);
+  container.querySelectorAll(":scope > blockquote").forEach(makeAlert);
   return container;
 }
-
-const markdown = (text) => blocks(el("div.markdown"), text.split(/\r?\n/), 0);
