@@ -174,7 +174,8 @@ class Network(boxes.BoxCase):
 
     def test_services_reach_the_outside_and_the_job_but_not_the_loopback(self):
         script = (f"for place in {OUTSIDE} outside.test 127.0.0.1:8000; do wget -qO- $place || echo -; done"
-                  " > /tmp/index.html; httpd -p 80 -h /tmp; until wget -qO /tmp/back job:7000; do sleep 0.02; done; sleep 300")
+                  " > /tmp/index.html; httpd -p 80 -h /tmp; until wget -qO /tmp/part job:7000; do sleep 0.02; done"
+                  "; mv /tmp/part /tmp/back; sleep 300")  # wget's file is empty at first, and must not be served then
         service = (f"{{image: '{self.image('tiny')}', entrypoint: sh, command: '-c \"{script}\"',"
                    " options: -p 80 --add-host job:host-gateway}")
         self.job(f"services: {{web: {service}, other: {service}}}", fetches("web", "other") + textwrap.dedent("""
