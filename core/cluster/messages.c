@@ -92,8 +92,8 @@ static void on_event_message(wf_node_connection *connection, wf_arena *arena, co
         set_open_step(connection, event, wf_value_copy(connection->arena, event));
     else if (wf_streq(type, "step.end"))
         set_open_step(connection, event, NULL);
-    if (wf_streq(wf_text_at(event, "gap"), WF_GAP_STALE_DOWNLOAD))
-        wf_session_note_stale_download(session, (int)wf_number_at(event, "job"));
+    if (wf_find(event, "gap") && wf_word_in(wf_text_at(event, "gap"), WF_JOB_GAPS))
+        wf_session_note_gap(session, (int)wf_number_at(event, "job"), wf_text_at(event, "gap"));
     if (wf_streq(type, "remote"))
         wf_remotes_adopt(session, event);
     else

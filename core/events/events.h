@@ -53,6 +53,9 @@ void wf_emit_message_v(wf_events *events, wf_masker *masker, const char *type, c
 #define WF_GAP_UNRUN_STEP "unrun_step"
 #define WF_GAP_STALE_REF "stale_ref"
 #define WF_GAP_STALE_DOWNLOAD "stale_download"
+#define WF_GAP_SHORT_HISTORY "short_history"
+/* The gaps that make a job's result incomplete. Each is also a key of its "job.end". */
+#define WF_JOB_GAPS WF_GAP_STALE_DOWNLOAD " " WF_GAP_SHORT_HISTORY
 
 /* Something that a run lacks. `kind` is one of WF_GAP_*. */
 typedef struct wf_gap {

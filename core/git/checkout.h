@@ -25,6 +25,10 @@ typedef struct wf_checkout_supplier {
                        const char *endpoint, wf_error *err);
     /* Gets objects that a partial clone lacks, as wf_promisor does. */
     int (*objects)(void *user, const wf_value *parent, const char *ids, wf_error *err);
+    /* Gives a commit that a shallow `parent` lacks, with its history, in a mirror. With `all_refs` that has
+     * all the remote's branches and tags too. */
+    int (*history)(const wf_value **out, void *user, const wf_value *parent, const char *commit,
+                   bool all_refs, wf_error *err);
     void *user;
 } wf_checkout_supplier;
 
@@ -71,7 +75,8 @@ typedef struct wf_checked_out {
     const char *ref; /* NULL for a plain commit */
     size_t files;
     bool is_from_run; /* the run has decided what the ref means, so it cannot mean anything else in a rerun */
-    bool with_changes; /* it holds uncommitted work */
+    bool with_changes;         /* it holds uncommitted work */
+    const char *short_history; /* why it or a submodule has less history than was asked for, or NULL */
 } wf_checked_out;
 
 /* Finds what `request->ref` means, and reads nothing else. WF_ENOTFOUND if the user's repository lacks it. */

@@ -126,6 +126,8 @@ static int check_out_submodule(wf_checkout_work *work, const submodule *module)
     WF_TRY(find_submodule(&inner, work, module));
     WF_TRY(wf_git_checkout(&result, arena, &inner, work->err));
     work->result.files += result.files;
+    if (result.short_history)
+        work->result.short_history = wf_format(arena, "in %s, %s", module->path, result.short_history);
     return WF_OK;
 }
 

@@ -121,31 +121,47 @@ static void follow_tags(const wf_checkout_work *work, wf_value *refs, const wf_v
     }
 }
 
+/* Adds the refs that come beside the one that is checked out. `history` gets the commits to walk back from,
+ * unless there is no need to walk. */
+static void add_fetched_refs(const wf_checkout_work *work, wf_value *refs, wf_value *history,
+                             const wf_value *remote)
+{
+    wf_arena *arena = work->arena;
+    wf_set_number(arena, history, work->result.commit, 1);
+    WF_EACH(ref, remote) {
+        if (wf_streq(ref->key, work->result.ref) || !is_fetched(work->request, ref->key))
+            continue;
+        wf_set(arena, refs, local_name(arena, ref->key), ref->value);
+        if (has_whole_history(work->request) && !*work->shallow)
+            continue;
+        const char *commit = wf_git_peel_id(arena, work->repository, wf_value_text(ref->value));
+        if (commit)
+            wf_set_number(arena, history, commit, 1);
+    }
+}
+
 int wf_checkout_choose_history(wf_checkout_work *work)
 {
     const wf_checkout *request = work->request;
     wf_arena *arena = work->arena;
-    const wf_value *remote = NULL;
+    const wf_value *listed = NULL;
     if (fetches_tag_by_commit(work) && request->tags && request->depth)
         return wf_fail(
             work->err, WF_EINVAL,
             "on GitHub too, actions/checkout before v6.0.2 fails with fetch-tags in a run on a tag; "
             "use a later release, or fetch-depth: 0");
     if (!request->depth || request->tags || has_short_ref(request) || is_tag(work->result.ref))
-        WF_TRY(list_remote_refs(&remote, work));
-    wf_value *refs = wf_map(arena);
-    wf_value *history = wf_map(arena);
-    wf_set_number(arena, history, work->result.commit, 1);
-    WF_EACH(ref, remote) {
-        if (wf_streq(ref->key, work->result.ref) || !is_fetched(request, ref->key))
-            continue;
-        wf_set(arena, refs, local_name(arena, ref->key), ref->value);
-        if (has_whole_history(request))
-            continue;
-        const char *commit = wf_git_peel_id(arena, work->repository, wf_value_text(ref->value));
-        if (commit)
-            wf_set_number(arena, history, commit, 1);
-    }
+        WF_TRY(list_remote_refs(&listed, work));
+    wf_value *remote = wf_map(arena);
+    wf_extend(arena, remote, listed);
+    wf_value *refs, *history;
+    bool has_grown;
+    do {
+        refs = wf_map(arena);
+        history = wf_map(arena);
+        add_fetched_refs(work, refs, history, remote);
+        WF_TRY(wf_checkout_deepen(&has_grown, work, remote, history));
+    } while (has_grown);
     if (!has_whole_history(request))
         WF_TRY(cut_history(work, history));
     /* git follows tags only if it stores some ref, which it does not for a plain commit. */

@@ -22,15 +22,18 @@ typedef struct wf_checkout_work {
     const char *git_folder; /* under request->scratch */
     git_repository *repository;
     const wf_promisor *promisor; /* NULL unless the snapshot is of a partial clone */
-    const wf_value *stores;      /* the object folders that the .git borrows from while it is put together */
+    wf_value *stores;            /* the object folders that the .git borrows from while it is put together */
     const wf_value *refs;        /* of the .git: full name -> id */
     const char *shallow; /* the commits whose parents the stores lack, and then those that the .git lacks */
+    wf_value *passed_edges; /* the commits whose parents a mirror has supplied, as keys; or NULL */
 } wf_checkout_work;
 
 /* dot_git.c */
 
 /* Makes the private .git, and opens it as work->repository. */
 WF_MUST_USE int wf_dot_git_create(wf_checkout_work *work);
+/* Lets it borrow from one more object folder. */
+WF_MUST_USE int wf_dot_git_borrow(wf_checkout_work *work, const char *objects);
 /* Adds HEAD, the refs and the end of the history, once the commit is known. `sparse` may be NULL. */
 WF_MUST_USE int wf_dot_git_finish(wf_checkout_work *work, const char *sparse);
 /* Moves the finished .git to its place. */
@@ -42,6 +45,14 @@ const char *wf_checkout_origin(const wf_checkout_work *work);
 
 /* Sets work->refs and work->shallow to what actions/checkout would fetch. */
 WF_MUST_USE int wf_checkout_choose_history(wf_checkout_work *work);
+
+/* checkout_deepen.c */
+
+/* Has the supplier fill in where the source's history ends within the checkout's depth from `tips`, which
+ * maps commits to 1. That may add refs to `remote`, so the caller asks again while *has_grown is set. What
+ * cannot be had is noted in the result. */
+WF_MUST_USE int wf_checkout_deepen(bool *has_grown, wf_checkout_work *work, wf_value *remote,
+                                   const wf_value *tips);
 
 /* checkout_objects.c */
 

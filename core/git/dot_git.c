@@ -65,6 +65,27 @@ static const char *head_text(const wf_checkout_work *work)
     return wf_format(work->arena, "%s\n", work->result.commit);
 }
 
+static int write_alternates(wf_checkout_work *work)
+{
+    WF_AUTO_BUF wf_buf alternates = {0};
+    WF_EACH(store, work->stores)
+        wf_buf_printf(&alternates, "%s\n", store->key);
+    return write_git_file(work, "objects/info/alternates", wf_buf_keep(&alternates, work->arena));
+}
+
+int wf_dot_git_borrow(wf_checkout_work *work, const char *objects)
+{
+    if (wf_find(work->stores, objects))
+        return WF_OK;
+    WF_GIT(git_odb, own);
+    wf_set(work->arena, work->stores, objects, NULL);
+    WF_TRY(write_alternates(work));
+    int status = git_repository_odb(&own, work->repository);
+    if (status == 0)
+        status = git_odb_add_disk_alternate(own, objects);
+    return wf_git_try(status, work->err, "open %s", objects);
+}
+
 int wf_dot_git_create(wf_checkout_work *work)
 {
     static const char *const folders[] = {"objects/pack", "refs/heads", "refs/tags", "hooks", "info"};
@@ -78,10 +99,7 @@ int wf_dot_git_create(wf_checkout_work *work)
         if (wf_is_folder(stores[i]))
             wf_set(work->arena, present, stores[i], NULL);
     work->stores = present;
-    WF_AUTO_BUF wf_buf alternates = {0};
-    WF_EACH(store, present)
-        wf_buf_printf(&alternates, "%s\n", store->key);
-    WF_TRY(write_git_file(work, "objects/info/alternates", wf_buf_keep(&alternates, work->arena)));
+    WF_TRY(write_alternates(work));
     for (size_t i = 0; i < WF_COUNT(folders); i++)
         WF_TRY(wf_make_folders(wf_path_join(work->arena, work->git_folder, folders[i]), 0777, work->err));
     WF_TRY(write_git_file(work, "HEAD", head_text(work)));

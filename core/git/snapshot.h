@@ -9,10 +9,9 @@
  *   Using a snapshot    changes (against the user's commit); event_facts (for a payload); origin (the refs
  *                       that GitHub would have); runs_copy (a repository with those); pack (for
  *                       another machine)
- *   Checking one out    checkout, with checkout_ref.c, checkout_history.c, dot_git.c and
- *                       checkout_extras.c; sparse; tree_writer and file_writer; lfs (pointer files)
- *   A checkout's objects
- *                       checkout_objects.c, with object_list (which it needs), pack_cache and promisor
+ *   Checking one out    checkout, with checkout_ref.c, checkout_history.c, checkout_deepen.c,
+ *                       dot_git.c and checkout_extras.c; sparse; tree_writer and file_writer; lfs (pointer
+ * files) A checkout's objects checkout_objects.c, with object_list (which it needs), pack_cache and promisor
  *   After a checkout    edits (what a person changed); update (to another snapshot); dissociate (copies
  *                       what it borrows)
  *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)

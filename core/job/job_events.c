@@ -79,7 +79,7 @@ void wf_step_warn_stale_download(const wf_step_run *run, const char *message)
     const wf_job_run *job = run->job;
     wf_emit_gap(wf_session_events(job->session), job->masker,
                 (wf_gap){.kind = WF_GAP_STALE_DOWNLOAD, .job = job->cell->number}, "%s", message);
-    wf_session_note_stale_download(job->session, job->cell->number);
+    wf_session_note_gap(job->session, job->cell->number, WF_GAP_STALE_DOWNLOAD);
 }
 
 void wf_step_warn(const wf_step_run *run, const char *format, ...)

@@ -106,6 +106,20 @@ static void note_own_source(wf_job_run *job, const wf_value *options, const char
     wf_checkpoints_add_checkout(job, path, !has_other_files && !is_sparse && !wf_flag_at(options, "lfs"));
 }
 
+static void warn_of_short_history(wf_step_run *run, const char *cause)
+{
+    wf_job_run *job = run->job;
+    const char *message =
+        wf_format(&run->arena,
+                  "the checkout has less history than on GitHub: %s. `git fetch --unshallow` in "
+                  "your clone, or `wfrun bundle --history`, gives it the rest",
+                  cause);
+    wf_log_line(&job->log, run->number, "warning: %s", message);
+    wf_emit_gap(wf_session_events(job->session), job->masker,
+                (wf_gap){.kind = WF_GAP_SHORT_HISTORY, .job = job->cell->number}, "%s", message);
+    wf_session_note_gap(job->session, job->cell->number, WF_GAP_SHORT_HISTORY);
+}
+
 int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, const wf_value *options,
                       const wf_checkout_folder *folder, wf_error *err)
 {
@@ -124,6 +138,8 @@ int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, co
     if (status == WF_EUNREACHABLE && job->config->net.offline)
         return wf_wrap(err, "--offline needs `wfrun fetch`, or a run with a network, first");
     WF_TRY(status);
+    if (out->short_history)
+        warn_of_short_history(run, out->short_history);
     note_own_source(job, options, folder->path, out);
     return WF_OK;
 }

@@ -218,6 +218,28 @@ static int supply_objects(void *user, const wf_value *parent, const char *ids, w
     return wf_remote_fetch_objects(self->fetch, parent, ids);
 }
 
+static int supply_history(const wf_value **out, void *user, const wf_value *parent, const char *commit,
+                          bool all_refs, wf_error *err)
+{
+    const checkout_context *self = user;
+    wf_fetch_context *fetch = self->fetch;
+    wf_remotes *remotes = wf_session_remotes(fetch->session);
+    const char *root = remotes->carried ? NULL : wf_get_text(parent, "root"); /* of a clone of the user's */
+    const char *url = root ? wf_git_remote_url(fetch->arena, root, NULL) : wf_get_text(parent, "origin");
+    wf_mirror_options options = {.login = self->login, .is_own = wf_streq(root, remotes->mirrors.root)};
+    if (!url)
+        return wf_fail(err, WF_ENOTFOUND, "there is no remote");
+    if (root)
+        WF_TRY(wf_git_address_parse(&options.address, fetch->arena, url, err));
+    else
+        WF_TRY(make_options(&options, self, url, false));
+    options.ref = commit;
+    options.extent = all_refs ? WF_GIT_EVERYTHING : WF_GIT_HISTORY;
+    wf_remote_complete(fetch, &options);
+    WF_TRY(wf_store_open(&wf_session_config(fetch->session)->store, false, err));
+    return wf_mirror_get(out, fetch->arena, &remotes->mirrors, &options, err);
+}
+
 /* Tells whether `repository` (may be NULL) means the run's own. */
 static bool is_own(const checkout_context *self, const char *repository)
 {
@@ -394,6 +416,7 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
     wf_checkout_supplier supplier = {.submodule = supply_submodule,
                                      .large_files = supply_large_files,
                                      .objects = supply_objects,
+                                     .history = supply_history,
                                      .user = &self};
     wf_checkout checkout = {.snapshot = wf_session_config(fetch->session)->snapshot,
                             .target = request->target,
@@ -422,7 +445,8 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
     WF_TRY(find_source(&checkout, &self, merge != NULL));
     if (merge)
         WF_TRY(find_base(&checkout, &self, merge));
-    if (request->target < 0 && !checkout.submodules && !checkout.lfs)
+    bool may_lack_history = checkout.depth != 1 && *wf_text_at(checkout.snapshot, "shallow");
+    if (request->target < 0 && !checkout.submodules && !checkout.lfs && !may_lack_history)
         return wf_git_choose_commit(out, fetch->arena, &checkout, fetch->err);
     return wf_git_checkout(out, fetch->arena, &checkout, fetch->err);
 }

@@ -67,8 +67,7 @@ void wf_rerun_end(wf_value *event, wf_arena *arena, wf_rerun *rerun, const wf_ce
         wf_set(arena, event, "older_source", wf_bool(true));
     /* What the earlier run had in place of a server's answer lasts in its results and workspaces. */
     const wf_value *inherited = kept ? kept->stored : stored;
-    if (wf_flag_at(inherited, "stale_download"))
-        wf_set(arena, event, "stale_download", wf_bool(true));
+    wf_extend(arena, event, wf_pick(arena, inherited, WF_JOB_GAPS));
     if (inherited && !wf_flag_at(inherited, "left_out") && has_left_stale_remote(rerun))
         wf_set(arena, event, "older_source", wf_bool(true));
 }

@@ -115,7 +115,7 @@ bool wf_rerun_names(const wf_rerun *rerun, const wf_value *stored)
 bool wf_rerun_is_stale(const wf_rerun *rerun, const wf_value *stored)
 {
     return rerun->is_newer || wf_flag_at(stored, "older_source") || wf_find(stored, "patch") ||
-           wf_flag_at(stored, "stale_download");
+           wf_flag_at(stored, WF_GAP_STALE_DOWNLOAD) || wf_flag_at(stored, WF_GAP_SHORT_HISTORY);
 }
 
 bool wf_rerun_wants(const wf_rerun *rerun, const wf_value *stored)

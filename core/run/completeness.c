@@ -144,7 +144,12 @@ void wf_completeness_add(wf_completeness *self, const wf_cell *cell, const wf_va
     if (wf_flag_at(end, "stale_download")) {
         add_missing(self, "stale_download", cell->id,
                     "%s used the stored copy of a download, as its server could not be reached", cell->name);
-        self->has_stale_download = true;
+        self->lacked_server = true;
+    }
+    if (wf_flag_at(end, WF_GAP_SHORT_HISTORY)) {
+        add_missing(self, WF_GAP_SHORT_HISTORY, cell->id, "%s checked out less history than it asks for",
+                    cell->name);
+        self->lacked_server = true;
     }
     const char *patch = wf_strdup(self->arena, wf_get_text(end, "patch"));
     if (patch && cell->result == WF_SUCCESS)
@@ -296,7 +301,7 @@ static const char *completing_command(const wf_completeness *self)
     if (!ref && self->has_stale_remote)
         ref = config->given_ref;
     bool needs_current = self->refusal || self->needs_current || (self->has_stale_remote && !ref);
-    if (!needs_current && !ref && !self->has_stale_download && !wf_value_count(self->flags) &&
+    if (!needs_current && !ref && !self->lacked_server && !wf_value_count(self->flags) &&
         !wf_value_count(self->outdated))
         return wf_format(self->arena, "wfrun why %" PRIu64, config->record.id);
     WF_AUTO_BUF wf_buf text = {0};

@@ -23,7 +23,8 @@ typedef struct wf_completeness {
     wf_value *outdated;    /* the names of the cells whose results are from older source */
     wf_value *without_devices; /* the ids of the jobs that were skipped for want of devices, as keys */
     const char *refusal;       /* why GitHub would not run the workflow, or NULL */
-    bool has_stale_remote, has_stale_download; /* a stored copy stood in for a server */
+    bool has_stale_remote;     /* a stored commit stood in for a server's */
+    bool lacked_server;        /* a job has one of WF_JOB_GAPS */
 } wf_completeness;
 
 wf_completeness wf_completeness_new(wf_arena *arena, wf_session *session, const wf_rerun *rerun);

@@ -72,8 +72,7 @@ void wf_runner_emit_job_end(wf_runner *runner, wf_cell *cell)
         if (wf_holds_secret(masker, wf_value_span(output->value)))
             wf_set(&scratch, event, "outputs_unknown", wf_bool(true));
     }
-    if (wf_session_has_stale_download(session, cell->number))
-        wf_set(&scratch, event, "stale_download", wf_bool(true));
+    wf_session_add_gaps(event, &scratch, session, cell->number);
     wf_rerun_end(event, &scratch, runner->rerun, cell);
     if (task) {
         wf_set_text(&scratch, event, "workspace", task->outcome.kept);

@@ -20,11 +20,9 @@ struct wf_session {
     atomic_uint flags;
     atomic_uint last_artifact_id;
     atomic_uint tier_failures;
-    pthread_mutex_t stale_lock;
-    wf_buf stale_jobs; /* of int: the jobs for which a stored download stood in */
     pthread_mutex_t seen_lock;
     wf_arena seen_arena;
-    wf_value *seen; /* the keys of wf_session_is_first */
+    wf_value *seen; /* the keys of wf_session_is_first, and the jobs' gaps */
 
     wf_builtin_cache builtins;
     wf_user_files_cache user_files;

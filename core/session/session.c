@@ -2,7 +2,10 @@
 
 #include "executor/submitter_link.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+enum { GAP_KEY_SIZE = 64 };
 
 static int open_parts(wf_session *session, wf_error *err)
 {
@@ -28,7 +31,6 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
                             .user_files.lock = PTHREAD_MUTEX_INITIALIZER,
                             .timings.lock = PTHREAD_MUTEX_INITIALIZER,
                             .devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .env = config->net.env},
-                            .stale_lock = PTHREAD_MUTEX_INITIALIZER,
                             .seen_lock = PTHREAD_MUTEX_INITIALIZER,
                             .supervisors = WF_SUPERVISORS_INIT,
                             .acceptor = WF_ACCEPTOR_INIT,
@@ -66,7 +68,6 @@ void wf_session_free(wf_session *session)
     wf_masker_free(session->masker);
     wf_arena_free(&session->builtins.arena);
     wf_arena_free(&session->user_files.arena);
-    wf_buf_free(&session->stale_jobs);
     wf_arena_free(&session->seen_arena);
     free(session);
 }
@@ -156,22 +157,23 @@ bool wf_session_is_first(wf_session *session, const char *key)
     return is_first;
 }
 
-void wf_session_note_stale_download(wf_session *session, int job)
+void wf_session_note_gap(wf_session *session, int job, const char *kind)
 {
-    pthread_mutex_lock(&session->stale_lock);
-    wf_buf_add(&session->stale_jobs, &job, sizeof job);
-    pthread_mutex_unlock(&session->stale_lock);
+    char key[GAP_KEY_SIZE];
+    snprintf(key, sizeof key, "%d:%s", job, kind);
+    wf_session_is_first(session, key);
 }
 
-bool wf_session_has_stale_download(wf_session *session, int job)
+void wf_session_add_gaps(wf_value *event, wf_arena *arena, wf_session *session, int job)
 {
-    pthread_mutex_lock(&session->stale_lock);
-    const int *jobs = (const int *)session->stale_jobs.ptr;
-    bool found = session->stale_jobs.failed;
-    for (size_t i = 0; !found && i < session->stale_jobs.len / sizeof *jobs; i++)
-        found = jobs[i] == job;
-    pthread_mutex_unlock(&session->stale_lock);
-    return found;
+    pthread_mutex_lock(&session->seen_lock);
+    for (wf_span rest = wf_span_of(WF_JOB_GAPS), kind; wf_split(&rest, ' ', &kind);) {
+        const char *name = wf_strndup(arena, kind.ptr, kind.len);
+        /* A note may have been lost. */
+        if (session->seen_arena.failed || wf_find(session->seen, wf_format(arena, "%d:%s", job, name)))
+            wf_set(arena, event, name, wf_bool(true));
+    }
+    pthread_mutex_unlock(&session->seen_lock);
 }
 
 bool wf_session_set_flag(wf_session *session, wf_session_flag flag)

@@ -76,9 +76,10 @@ bool wf_session_has_flag(const wf_session *session, wf_session_flag flag);
 /* Tells whether this is the run's first call with this key. */
 bool wf_session_is_first(wf_session *session, const char *key);
 
-/* Notes that the job with this number has used a stored download, as its server could not be reached. */
-void wf_session_note_stale_download(wf_session *session, int job);
-bool wf_session_has_stale_download(wf_session *session, int job);
+/* Notes that the job with this number has one of WF_JOB_GAPS. */
+void wf_session_note_gap(wf_session *session, int job, const char *kind);
+/* Sets the key of each of a job's gaps in its "job.end". */
+void wf_session_add_gaps(wf_value *event, wf_arena *arena, wf_session *session, int job);
 
 /* Artifacts' ids, which count up through the run. */
 

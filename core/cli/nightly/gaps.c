@@ -10,7 +10,7 @@ enum { ALL_GAPS = 1000000 };
 /* Gives the job that a warning says was not run, or not run whole; else NULL. */
 static const wf_value *job_with_gap(const run_view *view, const wf_value *note)
 {
-    if (!wf_find(note, "gap") || has_result(note, "gap", WF_GAP_STALE_REF " " WF_GAP_STALE_DOWNLOAD))
+    if (!wf_find(note, "gap") || has_result(note, "gap", WF_GAP_STALE_REF " " WF_JOB_GAPS))
         return NULL;
     if (!has_result(note, "gap", WF_GAP_UNRUN_JOB))
         return run_view_job(view, note);

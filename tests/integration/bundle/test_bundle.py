@@ -159,7 +159,7 @@ class Bundles(RemoteCase):
         self.commit()
         self.run_it()
         self.bundle()
-        self.replay(trace=["1", "0"])
+        self.replay(trace=["1", "0"], status=3, has=["wfrun bundle --history"])
         self.bundle("1", "--history")
         self.replay(trace=["2", "1"])
 

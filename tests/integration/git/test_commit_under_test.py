@@ -132,7 +132,7 @@ class PullRequest(CommitCase):
         wanted = ["topic 2 3 4 edited 6 7 8 main", f"{self.id_of('main')} {self.id_of('topic')}"]
         for event in ((), ("--event", "pull_request_review"), ("--event", "pull_request_review_comment")):
             self.run_it(*event, trace=wanted, has=["testing the merge"])
-        self.assertEqual(self.replay(), wanted)
+        self.assertEqual(self.replay(status=3), wanted)  # the bundle ends at the base, within the depth
 
     def test_the_workflow_is_the_merges_also_in_a_rerun(self):
         self.branch("echo topics", on_main="sed -i s/topics/mains/ ci.yml")
