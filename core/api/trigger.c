@@ -36,8 +36,9 @@ static int choose_event(const char **out, wf_request *request, wf_error *err)
         return wf_fail(err, WF_EINVAL, "unknown event '%s'%s", event,
                        wf_nearest_hint(&nearest, &request->arena));
     if (request->event && !listed) /* a run that was asked for by name is not refused */
-        wf_session_warn(request->session, "GitHub would not run %s on %s, which its 'on' does not list",
-                        workflow->label, event);
+        wf_session_warn_routinely(request->session,
+                                  "GitHub would not run %s on %s, which its 'on' does not list",
+                                  workflow->label, event);
     return WF_OK;
 }
 
@@ -107,7 +108,8 @@ static void take_given_variables(wf_request *request)
     wf_take_variables(&request->arena, request->github, "GITHUB_", WF_RUN_VARIABLES, request->given.env);
     WF_EACH(entry, request->given.env) {
         if (wf_word_in(entry->key, WF_FIXED_VARIABLES))
-            wf_session_warn(request->session, "--env cannot set %s, which wfrun decides", entry->key);
+            wf_session_warn_routinely(request->session, "--env cannot set %s, which wfrun decides",
+                                      entry->key);
     }
 }
 

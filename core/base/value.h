@@ -133,6 +133,9 @@ wf_span wf_value_span(const wf_value *string);
 /* Returns " (did you mean 'x'?)" for the key of `object` that `name` most likely meant, or "". */
 const char *wf_key_hint(wf_arena *arena, const wf_value *object, const char *name);
 
+/* Lists an object's keys for a message, as "a, b, c", or "none". A long list ends in "and 7 more". */
+const char *wf_key_list(wf_arena *arena, const wf_value *object);
+
 /* Converts any value to a string value, by the rules of expressions. */
 const wf_value *wf_stringify(wf_arena *arena, const wf_value *value);
 /* Converts any value to text, by the rules of expressions. */

@@ -63,3 +63,19 @@ const char *wf_join_lines(wf_arena *arena, const wf_value *value)
         wf_buf_printf(&text, "%s%s", text.len ? "\n" : "", wf_value_text(line->value));
     return wf_buf_keep(&text, arena);
 }
+
+const char *wf_key_list(wf_arena *arena, const wf_value *object)
+{
+    enum { ENOUGH = 600 }; /* an error's message has room for 1,024 bytes */
+    WF_AUTO_BUF wf_buf list = {0};
+    size_t count = wf_value_count(object);
+    size_t listed = 0;
+    for (; listed < count && list.len < ENOUGH; listed++) {
+        if (listed)
+            wf_buf_puts(&list, ", ");
+        wf_buf_puts(&list, wf_excerpt(arena, wf_span_of(wf_value_key(object, listed)), 120));
+    }
+    if (listed < count)
+        wf_buf_printf(&list, " and %zu more", count - listed);
+    return count ? wf_buf_keep(&list, arena) : "none";
+}

@@ -110,8 +110,9 @@ static void take_flag(cli *c, wf_value *found, const actrc *file, wf_span *line)
     if (usable)
         why = why_ignored(c, file, name, value);
     if (why) {
-        out_notice("%s:%d: ignoring %.*s: %s", file->label, file->line_number, (int)written.len, written.ptr,
-                   why);
+        if (!cli_has(c, "quiet"))
+            out_notice("%s:%d: ignoring %.*s: %s", file->label, file->line_number, (int)written.len,
+                       written.ptr, why);
         return;
     }
     if (takes_path(name))
@@ -134,7 +135,8 @@ static int read_actrc(cli *c, wf_value *found, const char *path, bool trusted, w
     WF_TRY(wf_read_file(&text, path, MAX_ACTRC, err));
     if (wf_decode_text(&text, err) < 0)
         return wf_wrap(err, "%s", file.label);
-    out_notice("read %s", file.label);
+    if (!cli_has(c, "quiet"))
+        out_notice("read %s", file.label);
     for (wf_span rest = {text.ptr, text.len}, line; wf_split(&rest, '\n', &line);) {
         file.line_number++;
         line = wf_trim(line);

@@ -28,7 +28,7 @@ static const cli_command commands[] = {
     {"eval", "[--] EXPR", "print an expression's value as JSON", cli_eval, 1, 1},
     {"runs", "", "list the stored runs", cli_runs, 0, 0},
     {"show", "[RUN]", "show a run's summary; RUN defaults to this repository's latest", cli_show, 0, 1},
-    {"logs", "[RUN]", "print a run's whole logs", cli_logs, 0, 1},
+    {"logs", "[RUN]", "print a run's logs, whole or of some steps", cli_logs, 0, 1},
     {"why", "[RUN]", "explain each job's and step's result", cli_why, 0, 1},
     {"report", "[RUN]", "write a run as one HTML page", cli_report, 0, 1},
     {"artifacts", "[RUN]", "list a run's artifacts, or extract them with --output", cli_artifacts, 0, 1},

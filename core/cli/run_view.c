@@ -160,6 +160,13 @@ bool has_result(const wf_value *subject, const char *key, const char *results)
     return wf_word_in(wf_text_at(subject, key), results);
 }
 
+bool run_view_has_failed(const wf_value *job)
+{
+    /* Of the jobs that are cancelled, only one that timed out keeps its workspace. */
+    return has_result(job, "result", "failure") ||
+           (has_result(job, "result", "cancelled") && wf_find(job, "workspace"));
+}
+
 bool run_view_is_of_step(const wf_value *event, const wf_value *step)
 {
     return wf_number_at(event, "step") == wf_number_at(step, "step") &&

@@ -31,6 +31,8 @@ void run_view_free(run_view *view);
 
 /* Tells whether the text at `key` of a run, job, step or condition is one of the space-separated results. */
 bool has_result(const wf_value *subject, const char *key, const char *results);
+/* Tells whether a job failed, or timed out. That counts for a call, and whatever continue-on-error says. */
+bool run_view_has_failed(const wf_value *job);
 /* Tells whether an event, such as an annotation, came from this step. */
 bool run_view_is_of_step(const wf_value *event, const wf_value *step);
 /* Gives "reused from run 3" for a job or step that did not run again, and otherwise NULL. */

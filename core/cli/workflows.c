@@ -136,9 +136,12 @@ static const char *choose_among(cli *c, const wf_value *files)
     WF_AUTO_BUF wf_buf choices = {0};
     const char *chosen = NULL;
     size_t count = 0;
+    wf_value *jobs = wf_map(&c->arena);
     WF_EACH(entry, files) {
         const char *file = wf_value_text(entry->value);
         const wf_value *about = outline(c, file);
+        WF_EACH(job, has_event(c, about) ? wf_value_get(about, "jobs") : NULL)
+            wf_set(&c->arena, jobs, wf_value_text(job->value), NULL);
         /* A YAML file that cannot be loaded stays in: it might be the one that was meant. */
         if (wf_ends_with(file, ".lua") || (about && !fits(c, about)))
             continue;
@@ -150,6 +153,9 @@ static const char *choose_among(cli *c, const wf_value *files)
         return chosen;
     if (count)
         out_notice("%zu workflows fit; name one:%s", count, wf_buf_text(&choices));
+    else if (cli_has(c, "job") && wf_value_count(jobs))
+        out_notice("no workflow has a job '%s'%s; their jobs are %s", cli_value(c, "job"),
+                   wf_key_hint(&c->arena, jobs, cli_value(c, "job")), wf_key_list(&c->arena, jobs));
     else
         out_notice("no workflow fits; name its file, or see `wfrun` for a list");
     return NULL;

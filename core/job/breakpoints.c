@@ -5,12 +5,14 @@
 #include "job/debug_parts.h"
 #include "session/secret_refs.h"
 
-static bool has_step(const wf_workflow *workflow, const char *name)
+/* Tells whether a workflow or one that it calls has a step. If not, `names` has got those that they have. */
+static bool has_step(wf_arena *arena, wf_value *names, const wf_workflow *workflow, const char *name)
 {
     for (const wf_job *job = workflow->jobs; job < workflow->jobs + workflow->job_count; job++) {
         if (wf_step_index(&job->steps, name) < job->steps.count)
             return true;
-        if (job->called && has_step(job->called, name))
+        wf_add_step_names(arena, names, &job->steps);
+        if (job->called && has_step(arena, names, job->called, name))
             return true;
     }
     return false;
@@ -19,11 +21,11 @@ static bool has_step(const wf_workflow *workflow, const char *name)
 int wf_debugger_check(const wf_debugger *debugger, const wf_workflow *workflow, wf_error *err)
 {
     WF_EACH(name, debugger->breaks) {
-        if (!has_step(workflow, wf_value_text(name->value)))
-            return wf_fail(err, WF_ENOTFOUND,
-                           "--break %s: no job has such a step; name it by its id, its name or its number in "
-                           "the job",
-                           wf_value_text(name->value));
+        WF_AUTO_ARENA wf_arena arena = {0};
+        wf_value *names = wf_map(&arena);
+        if (!has_step(&arena, names, workflow, wf_value_text(name->value)))
+            return wf_fail(err, WF_ENOTFOUND, "--break %s: no job has such a step; the steps are %s",
+                           wf_value_text(name->value), wf_key_list(&arena, names));
     }
     return WF_OK;
 }
@@ -57,6 +59,17 @@ static int write_launcher(const char **out, wf_step_run *run, const wf_value *co
     return WF_OK;
 }
 
+/* Gives the command for a step that a shell cannot repeat. An empty $WFRUN_STEP would seem to pass. */
+static const wf_value *refusal(wf_arena *arena)
+{
+    wf_value *command = wf_object(arena);
+    wf_set_text(arena, command, "shell", "/bin/sh {0}");
+    wf_set_text(arena, command, "script",
+                "echo 'This step has no command that a shell can repeat. After a failure, "
+                "`wfrun rerun --from-step` runs it again.' >&2; exit 2");
+    return command;
+}
+
 static const char *masked(wf_step_run *run, const char *text)
 {
     return wf_value_text(wf_mask_value(run->job->masker, &run->arena, wf_string(&run->arena, text)));
@@ -87,8 +100,10 @@ static void describe_pause(wf_pause *pause, wf_step_run *run, const wf_value *co
 {
     wf_job_run *job = run->job;
     wf_error err;
-    if (write_launcher(&pause->command, run, command, &err) < 0)
+    const char *launcher = NULL;
+    if (write_launcher(&launcher, run, command ? command : refusal(&run->arena), &err) < 0)
         wf_job_warn(job, "%s", err.message);
+    pause->command = command ? launcher : NULL;
     pause->job = masked(run, job->cell->name);
     pause->step = masked(run, run->name);
     pause->wake = wf_events_fd(wf_session_events(job->session));
@@ -96,7 +111,7 @@ static void describe_pause(wf_pause *pause, wf_step_run *run, const wf_value *co
     pause->shell = wf_find_program(&run->arena, &job->place->fs, job->places.tool_path, "bash");
     if (!pause->shell)
         pause->shell = "/bin/sh";
-    wf_set_text(&run->arena, (wf_value *)pause->exec_context.env, "WFRUN_STEP", pause->command);
+    wf_set_text(&run->arena, (wf_value *)pause->exec_context.env, "WFRUN_STEP", launcher);
 }
 
 /* Hands a step to the debugger, and gives its answer. The timeouts of the job, and of the steps around this

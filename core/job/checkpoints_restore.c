@@ -122,6 +122,7 @@ static void report_passed_over(wf_job_run *job, wf_value *checkpoint, const wf_s
     wf_value *event = wf_job_event(arena, job, "step.end");
     wf_set_number(arena, event, "step", atomic_fetch_add(&job->step_count, 1) + 1);
     wf_set_text(arena, event, "id", wf_get_text(step->document, "id"));
+    wf_set_number(arena, event, "index", (double)(step - job->cell->job->steps.items + 1));
     wf_set_number(arena, event, "duration_ms", 0);
     for (size_t i = 0; i < WF_COUNT(keys); i++)
         if (wf_find(checkpoint, keys[i]))

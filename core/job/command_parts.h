@@ -22,8 +22,8 @@ WF_MUST_USE int wf_step_run_command(wf_step_run *run, const wf_exec_context *exe
 WF_MUST_USE int wf_step_run_tool(wf_step_run *run, const char *const *argv, bool own_first, wf_error *err);
 /* Calls a Lua function as the step's work. NULL stands for the deferred function that is due. */
 WF_MUST_USE int wf_step_call(wf_step_run *run, const wf_value *function, wf_error *err);
-/* Gives what a step's `run` would start: {shell, script} or {arguments}; NULL for anything else. Sets
- * run->cwd. */
+/* Gives what a step's `run` would start, or its recipe has started: {shell, script} or {arguments}; NULL for
+ * anything else. Sets run->cwd. */
 const wf_value *wf_step_command(wf_step_run *run);
 /* Does what a step's `run` says. */
 WF_MUST_USE int wf_step_perform_run(wf_step_run *run, wf_error *err);

@@ -206,8 +206,9 @@ struct wf_step_run {
     const char *error;      /* the first; any makes the step fail */
     const char *stop_token; /* that ends a stop-commands, or NULL */
     bool timed_out;
-    atomic_uint annotations[3]; /* how many errors, warnings and notices it has made */
-    wf_value *groups;           /* of its output: a list of {log_offset, log_end}; the last may be open */
+    atomic_uint annotations[3];     /* how many errors, warnings and notices it has made */
+    wf_value *groups;               /* of its output: a list of {log_offset, log_end}; the last may be open */
+    const wf_value *repeat_command; /* of a recipe: the arguments that do its work again; or NULL */
     unsigned attempts;
     unsigned splits; /* by ctx:shard in this attempt */
     wf_test_reports reports;

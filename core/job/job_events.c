@@ -29,22 +29,32 @@ void wf_job_fail(wf_job_run *job, const char *reason)
     atomic_store(&job->failed, true);
 }
 
-/* Emits a warning about a job, and about one of its steps unless `step` is 0. */
-WF_PRINTF(3, 0) static void emit_warning(const wf_job_run *job, int step, const char *format, va_list args)
+/* Completes a warning with its message, and emits it. */
+WF_PRINTF(4, 0)
+static void emit_warning(wf_arena *arena, const wf_job_run *job, wf_value *event, const char *format,
+                         va_list args)
 {
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    wf_value *event = wf_job_event(&scratch, job, "warning");
-    if (step)
-        wf_set_number(&scratch, event, "step", step);
-    wf_set_text(&scratch, event, "message", wf_vformat(&scratch, format, args));
+    wf_set_text(arena, event, "message", wf_vformat(arena, format, args));
     wf_job_emit(job, event);
 }
 
 void wf_job_warn(wf_job_run *job, const char *format, ...)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
     va_list args;
     va_start(args, format);
-    emit_warning(job, 0, format, args);
+    emit_warning(&scratch, job, wf_job_event(&scratch, job, "warning"), format, args);
+    va_end(args);
+}
+
+void wf_job_warn_routinely(wf_job_run *job, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_job_event(&scratch, job, "warning");
+    wf_set(&scratch, event, "routine", wf_bool(true));
+    va_list args;
+    va_start(args, format);
+    emit_warning(&scratch, job, event, format, args);
     va_end(args);
 }
 
@@ -84,9 +94,12 @@ void wf_step_warn_stale_download(const wf_step_run *run, const char *message)
 
 void wf_step_warn(const wf_step_run *run, const char *format, ...)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_job_event(&scratch, run->job, "warning");
+    wf_set_number(&scratch, event, "step", run->number);
     va_list args;
     va_start(args, format);
-    emit_warning(run->job, run->number, format, args);
+    emit_warning(&scratch, run->job, event, format, args);
     va_end(args);
 }
 
@@ -98,6 +111,9 @@ static wf_value *step_event(wf_step_run *run, const char *type)
     if (run->stage == WF_MAIN)
         wf_set_text(arena, event, "id", wf_get_text(run->step->document, "id"));
     wf_set_text(arena, event, "name", run->name);
+    const wf_steps *own = &run->job->cell->job->steps;
+    if (run->stage == WF_MAIN && !run->frame->depth && run->step->document)
+        wf_set_number(arena, event, "index", (double)(run->step - own->items + 1));
     if (run->frame->depth)
         wf_set_number(arena, event, "depth", run->frame->depth);
     return event;

@@ -87,7 +87,7 @@ static void mention_unhonoured(wf_job_run *job)
     for (size_t i = 0; i < WF_COUNT(unhonoured); i++) {
         const char *key = unhonoured[i].key;
         if (wf_find(job->cell->job->document, key) || wf_find(job->cell->workflow->document, key))
-            wf_job_warn(job, "'%s' is not honoured: %s", key, unhonoured[i].consequence);
+            wf_job_warn_routinely(job, "'%s' is not honoured: %s", key, unhonoured[i].consequence);
     }
 }
 

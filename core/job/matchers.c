@@ -48,7 +48,7 @@ static int add_matchers(wf_job_run *job, const wf_value *documents, wf_error *er
         wf_matcher *matcher;
         int status = find_or_compile(&matcher, matchers, document->value, err);
         if (status == WF_EUNSUPPORTED) {
-            wf_job_warn(job, "%s; so it makes no annotations here", err->message);
+            wf_job_warn_routinely(job, "%s; so it makes no annotations here", err->message);
             continue;
         }
         WF_TRY(status);

@@ -218,8 +218,12 @@ const wf_value *wf_step_command(wf_step_run *run)
 {
     wf_value *command = wf_object(&run->arena);
     wf_error ignored; /* running the step reports it */
-    if (!run->step->run || enter_directory(run, &ignored) < 0 || run->step->run->kind == WF_FUNCTION)
+    if (!run->step->run || enter_directory(run, &ignored) < 0)
         return NULL;
+    if (run->step->run->kind == WF_FUNCTION) {
+        wf_set(&run->arena, command, "arguments", run->repeat_command);
+        return run->repeat_command ? command : NULL;
+    }
     if (read_command(command, run, &ignored) < 0)
         return NULL;
     return command;

@@ -76,6 +76,11 @@ const wf_value *wf_step_action_state(const wf_step_run *run)
     return run->action_run ? run->action_run->state : NULL;
 }
 
+void wf_step_set_repeat_command(wf_step_run *run, const wf_value *arguments)
+{
+    run->repeat_command = wf_value_copy(&run->arena, arguments);
+}
+
 int wf_step_add_matchers(wf_step_run *run, const wf_value *documents, wf_error *err)
 {
     return wf_job_add_matchers(run->job, documents, err);

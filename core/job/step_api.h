@@ -59,6 +59,9 @@ wf_value *wf_step_job_event(wf_arena *arena, const wf_step_run *run, const char 
 void wf_step_emit(const wf_step_run *run, const wf_value *event);
 /* Emits a warning about the step's job, which the summary repeats. Any thread. */
 WF_PRINTF(2, 3) void wf_step_warn(const wf_step_run *run, const char *format, ...);
+/* Emits a routine warning: one that only follows from the user's flags or from a key of the workflow, and so
+ * comes in every run. A run that passes under --quiet leaves it out. Any thread. */
+WF_PRINTF(2, 3) void wf_job_warn_routinely(wf_job_run *job, const char *format, ...);
 /* Warns that a stored download stands in for an unreachable server, which leaves the run incomplete. Any
  * thread. */
 void wf_step_warn_stale_download(const wf_step_run *run, const char *message);
@@ -77,6 +80,8 @@ void wf_step_set_env_now(wf_step_run *run, const char *name, wf_span value);
 void wf_step_add_path(wf_step_run *run, wf_span folder);
 /* Hides a secret in all that the job logs and emits from now on. */
 void wf_step_add_mask(wf_step_run *run, wf_span secret);
+/* Sets the list of arguments by which $WFRUN_STEP does the work of the step's function again. */
+void wf_step_set_repeat_command(wf_step_run *run, const wf_value *arguments);
 /* Adds problem matchers, which are written as in a file's `problemMatcher`. */
 WF_MUST_USE int wf_step_add_matchers(wf_step_run *run, const wf_value *documents, wf_error *err);
 /* Adds Markdown to the job's summary. */

@@ -238,6 +238,7 @@ static void forget_attempt(wf_step_run *run)
 {
     run->error = NULL;
     run->timed_out = false;
+    run->repeat_command = NULL;
     run->stop_token = NULL;
     run->exit_code = -1;
     run->outputs = wf_object(&run->sequence->arena);

@@ -242,6 +242,25 @@ size_t wf_step_index(const wf_steps *steps, const char *name)
     return steps->count;
 }
 
+void wf_add_step_names(wf_arena *arena, wf_value *names, const wf_steps *steps)
+{
+    for (size_t i = 0; i < steps->count; i++) {
+        const wf_step *step = &steps->items[i];
+        const char *name = wf_get_text(step->document, "id");
+        if (!name && step->name)
+            name = wf_value_text(step->name);
+        if (name) {
+            wf_set(arena, names, wf_format(arena, "'%s'", name), NULL);
+            continue;
+        }
+        const char *work = step->uses;
+        if (!work)
+            work = wf_kind_of(step->run) == WF_FUNCTION ? "a function" : wf_join_lines(arena, step->run);
+        work = wf_excerpt(arena, (wf_span){work, strcspn(work, "\n")}, 30);
+        wf_set(arena, names, wf_format(arena, *work ? "%zu (%s)" : "%zu%s", i + 1, work), NULL);
+    }
+}
+
 const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id)
 {
     WF_AUTO_ARENA wf_arena arena = {0};

@@ -154,5 +154,7 @@ bool wf_reference_parse(wf_reference *out, wf_arena *arena, const char *uses);
 
 /* Finds the step with this id, name or number from 1. Gives the count of steps if there is none. */
 size_t wf_step_index(const wf_steps *steps, const char *name);
+/* Adds a key to `names` for each step, for a message: its id, its name, or its number and what it does. */
+void wf_add_step_names(wf_arena *arena, wf_value *names, const wf_steps *steps);
 /* Finds the job with an id such as "caller/job", or gives NULL. Moves *workflow on to that job's workflow. */
 const wf_job *wf_job_by_path(const wf_workflow **workflow, const char *id);

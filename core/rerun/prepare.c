@@ -61,6 +61,7 @@ static int take_over_failed(wf_rerun *rerun, wf_error *err)
 {
     const char *step = rerun->options.from_step;
     wf_nearest nearest = {.name = step};
+    wf_value *names = wf_map(rerun->arena);
     WF_EACH(entry, rerun->options.earlier->cells) {
         const wf_value *stored = entry->value;
         const wf_workflow *workflow = rerun->config->input.workflow;
@@ -69,14 +70,15 @@ static int take_over_failed(wf_rerun *rerun, wf_error *err)
             continue;
         for (size_t i = 0; i < job->steps.count; i++)
             wf_nearest_offer(&nearest, job->steps.items[i].id);
+        wf_add_step_names(rerun->arena, names, &job->steps);
         if (wf_step_index(&job->steps, step) < job->steps.count && take_over(rerun, stored, err) < 0)
             return wf_wrap(err, "%s cannot go on from '%s'", wf_text_at(stored, "name"), step);
     }
     if (!rerun->kept_jobs)
         return wf_fail(err, WF_ENOTFOUND,
-                       "no job that failed in run %" PRIu64 " has a step '%s'%s; name it by its id, its name "
-                       "or its number in the job",
-                       rerun->options.earlier->id, step, wf_nearest_hint(&nearest, rerun->arena));
+                       "no job that failed in run %" PRIu64 " has a step '%s'%s; their steps are %s",
+                       rerun->options.earlier->id, step, wf_nearest_hint(&nearest, rerun->arena),
+                       wf_key_list(rerun->arena, names));
     return WF_OK;
 }
 

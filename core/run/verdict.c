@@ -11,7 +11,7 @@ static bool check_stubs(const wf_runner *runner)
         if (stub->used)
             any_used = true;
         else if (stub->from_flag)
-            wf_session_warn(runner->session, "--stub %s matched nothing that ran", stub->pattern);
+            wf_session_warn_routinely(runner->session, "--stub %s matched nothing that ran", stub->pattern);
     }
     return any_used;
 }

@@ -1,13 +1,12 @@
 #include "schedule/selection.h"
 
+#include <inttypes.h>
+
 static int unknown_job(wf_arena *arena, const wf_workflow *workflow, const char *id, wf_error *err)
 {
-    const char *hint = wf_key_hint(arena, wf_value_get(workflow->document, "jobs"), id);
-    WF_AUTO_BUF wf_buf all = {0};
-    for (size_t i = 0; i < workflow->job_count && all.len < 500; i++)
-        wf_buf_printf(&all, "%s%s", i ? ", " : "; its jobs are ", workflow->jobs[i].id);
-    return wf_fail(err, WF_EINVAL, "%s has no job '%s'%s", workflow->label, id,
-                   *hint ? hint : wf_buf_text(&all));
+    const wf_value *jobs = wf_value_get(workflow->document, "jobs");
+    return wf_fail(err, WF_EINVAL, "%s has no job '%s'%s; its jobs are %s", workflow->label, id,
+                   wf_key_hint(arena, jobs, id), wf_key_list(arena, jobs));
 }
 
 static int choose_named(wf_choice *choices, wf_arena *arena, const wf_workflow *workflow, const char *path,
@@ -194,6 +193,43 @@ bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *j
             return false;
     }
     return true;
+}
+
+static bool names_a_cell(wf_arena *arena, const wf_value *name, const wf_value *cells)
+{
+    wf_value *only = wf_array(arena);
+    wf_push(arena, only, name);
+    WF_EACH(cell, cells) {
+        if (is_named(cell->value, only))
+            return true;
+    }
+    return false;
+}
+
+int wf_check_chosen(const wf_value *cells, const wf_value *jobs, const wf_value *matrix, uint64_t run,
+                    wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_value *ids = wf_object(&arena);
+    wf_value *names = wf_map(&arena);
+    bool is_any_chosen = !wf_value_count(matrix);
+    WF_EACH(cell, cells) {
+        wf_set(&arena, ids, wf_text_at(cell->value, "id"), NULL);
+        if (is_named(cell->value, jobs))
+            wf_set(&arena, names, wf_format(&arena, "'%s'", wf_text_at(cell->value, "name")), NULL);
+        if (!is_any_chosen)
+            is_any_chosen = wf_is_chosen(cell->value, cells, jobs, matrix);
+    }
+    WF_EACH(job, jobs) {
+        const char *name = wf_value_text(job->value);
+        if (!names_a_cell(&arena, job->value, cells))
+            return wf_fail(err, WF_ENOTFOUND, "run %" PRIu64 " has no job '%s'%s; its jobs are %s", run, name,
+                           wf_key_hint(&arena, ids, name), wf_key_list(&arena, ids));
+    }
+    if (!is_any_chosen)
+        return wf_fail(err, WF_ENOTFOUND, "no job of run %" PRIu64 " matches --matrix; it has %s", run,
+                       wf_key_list(&arena, names));
+    return WF_OK;
 }
 
 /* Gives those of the wanted keys that some cell of the matrix has, with their wanted values. */

@@ -43,6 +43,10 @@ bool wf_matrix_matches(const wf_value *matrix, const char *key, const wf_value *
  * may hold names as well as ids, and in a set local ones. A job without any of the matrix's keys is chosen
  * only if `jobs` names it. */
 bool wf_is_chosen(const wf_value *cell, const wf_value *cells, const wf_value *jobs, const wf_value *matrix);
+/* Fails, and lists what the stored run has, if one of `jobs` names none of its cells or `matrix` leaves none.
+ */
+WF_MUST_USE int wf_check_chosen(const wf_value *cells, const wf_value *jobs, const wf_value *matrix,
+                                uint64_t run, wf_error *err);
 
 /* Gives a cell's name, as GitHub shows it, even after a failure. `scope` has the cell's contexts. */
 WF_MUST_USE int wf_cell_name(const char **out, wf_arena *arena, const wf_job *job, const wf_value *cell,

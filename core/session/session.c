@@ -92,6 +92,18 @@ void wf_session_emit(const wf_session *session, const wf_value *event)
     wf_emit(session->events, session->masker, event);
 }
 
+void wf_session_warn_routinely(const wf_session *session, const char *format, ...)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    wf_value *event = wf_event(&scratch, "warning");
+    wf_set(&scratch, event, "routine", wf_bool(true));
+    va_list args;
+    va_start(args, format);
+    wf_set_text(&scratch, event, "message", wf_vformat(&scratch, format, args));
+    va_end(args);
+    wf_emit(session->events, session->masker, event);
+}
+
 void wf_session_warn(const wf_session *session, const char *format, ...)
 {
     va_list args;

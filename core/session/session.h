@@ -42,6 +42,8 @@ wf_masker *wf_session_masker(const wf_session *session);
 void wf_session_emit(const wf_session *session, const wf_value *event);
 /* Emits a warning, which the summary repeats. */
 WF_PRINTF(2, 3) void wf_session_warn(const wf_session *session, const char *format, ...);
+/* Emits a warning that only follows from the user's flags. A run that passes under --quiet leaves it out. */
+WF_PRINTF(2, 3) void wf_session_warn_routinely(const wf_session *session, const char *format, ...);
 /* Emits a notice, which is only for information. */
 WF_PRINTF(2, 3) void wf_session_notice(const wf_session *session, const char *format, ...);
 

@@ -102,7 +102,8 @@ static void report_upload(wfl_call *call, const wf_value *metadata, const char *
     wfl_log(call, "%s '%s'%s: %.0f file%s, %s", verb, name, where, files, files == 1 ? "" : "s",
             wf_size_text(size, (uint64_t)wf_number_at(metadata, "size")));
     if (withheld)
-        wf_step_warn(call->step, "'%s' was kept local and not published to %s, since %s", name, to, withheld);
+        wf_job_warn_routinely(wf_step_job(call->step),
+                              "'%s' was kept local and not published to %s, since %s", name, to, withheld);
 }
 
 static wf_upload read_upload(wfl_call *call, const char *to)

@@ -144,6 +144,12 @@ static int save_state(wfl_call *call)
     return WF_OK;
 }
 
+static int set_repeat_command(wfl_call *call)
+{
+    wf_step_set_repeat_command(call->step, call->args[0]);
+    return WF_OK;
+}
+
 static int warn(wfl_call *call)
 {
     if (call->step)
@@ -211,6 +217,7 @@ const wfl_primitive wfl_step_primitives[] = {
     {"resume", resume, 0, {{"cwd", &wf_name_schema, WF_REQUIRED}, {"env", WF_VARIABLES(NULL)}}},
     {"action", action},
     {"save_state", save_state, 0, {NAME, VALUE}},
+    {"set_repeat_command", set_repeat_command, 0, {{"command", WF_LIST_OF(&wf_text_schema), WF_REQUIRED}}},
     {"warn", warn, WFL_ANYWHERE, {{"message", &wf_string_schema, WF_REQUIRED}}},
     {"step_keys", step_keys, WFL_ANYWHERE},
     {"nearest",

@@ -46,6 +46,7 @@
 ---@field fetch_as_user fun(request: wfrun.FetchOptions): { path: string } As ctx:fetch, without the step's proxies.
 ---@field from_json fun(text: string): any `nil` if it is not JSON.
 ---@field add_path fun(folder: string)
+---@field set_repeat_command fun(command: any[]) What `$WFRUN_STEP` runs after this step.
 ---@field add_matchers fun(matchers: table[])
 ---@field ask fun(command: string[]): string? Its output, if it succeeds.
 ---@field cache_restore fun(options: table): string?

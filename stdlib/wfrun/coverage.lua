@@ -23,7 +23,9 @@ local function collect(ctx, options)
   local name = ("counts.%s.%s.%d-of-%d"):format(ctx.github.job, ctx.github.action, cell, cells)
   local file = ("%s/%s.json"):format(ctx.runner.temp, name)
   relocate.notes(ctx)
-  ctx:sh(recipe.words({ "gcovr", "--json", file }, WITHOUT_CMAKE_FILES, options.args))
+  local command = recipe.words({ "gcovr", "--json", file }, WITHOUT_CMAKE_FILES, options.args)
+  recipe.repeat_with(command)
+  ctx:sh(command)
   ctx:upload({ name = name, path = file, if_no_files_found = "error" })
 end
 
@@ -74,6 +76,12 @@ local function tabulate(csv)
   return 100 * ran / all, table.concat(rows, "\n")
 end
 
+-- For `$WFRUN_STEP`: prints the table of the command in "$@", and judges it by the threshold in $0. gcovr's own check
+-- rounds the figure first. Columns are counted from the right, as a file's name may hold commas.
+local JUDGE_IN_SHELL = [["$@" | awk -F, -v least="$0" '{ print } NR == 1 { others = NF - 1 }
+  NR > 1 && NF > others { all += $(NF - others + 1); ran += $(NF - others + 2) }
+  END { printf "%d of %d lines ran; the threshold is %s%%\n", ran, all, least; exit !(ran && 100 * ran >= least * all) }']]
+
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 local function report(ctx, options)
@@ -84,6 +92,7 @@ local function report(ctx, options)
   for _, name in ipairs(names) do
     command = recipe.words(command, { "--add-tracefile", ("%s/%s.json"):format(folder, name) })
   end
+  recipe.repeat_with(recipe.words({ "sh", "-c", JUDGE_IN_SHELL, options.threshold or 0 }, command))
   local percent, markdown = tabulate(ctx:sh(command, { capture = true }).stdout)
   io.write(markdown)
   ctx:summary(markdown)

@@ -52,11 +52,12 @@ local function run(ctx, options)
   if #chosen == 1 then return end
 
   -- By number, since a pattern of many names is too long for CTest.
-  local selection = os.tmpname()
+  local selection = ("%s/ctest-%s"):format(ctx.runner.temp, ctx.github.action)
   recipe.write(selection, table.concat(chosen, ",") .. "\n")
   local report = ("%s/%s.1.xml"):format(ctx:sh({ "pwd", "-P" }, { capture = true }).stdout:sub(1, -2), options.report)
   local command = { "ctest", "--output-on-failure", "-I", selection, "--output-junit", report }
   local words = recipe.words(command, options.workers and { "-j", options.workers }, options.args)
+  recipe.repeat_with(words, { cwd = dir, env = env })
   local code = ctx:sh(words, { cwd = dir, env = env, check = false }).code
   if code ~= 0 then error(("ctest exited with status %d"):format(code), 0) end
 end

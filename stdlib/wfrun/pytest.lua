@@ -81,6 +81,8 @@ local function make_runner(ctx, options, folder)
       env[name] = value
     end
     local command = recipe.words(options.command or { "pytest" }, own, options.args, pass.words, words)
+    -- A shell would use the devices without their lease.
+    if not options.devices then recipe.repeat_with(command, { env = env }) end
     return ctx:sh(command, { env = env, check = false }).code
   end
 end

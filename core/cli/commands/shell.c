@@ -30,9 +30,6 @@ static int fail_without_workspace(cli *c, const wf_rerun_options *options, const
                                   wf_error *err)
 {
     uint64_t id = options->earlier->id;
-    if (!first)
-        return wf_fail(err, WF_ENOTFOUND,
-                       "run %" PRIu64 " has no such job; `wfrun show %" PRIu64 "` lists its jobs", id, id);
     const char *why = "this run has none";
     if (wf_value_count(options->jobs))
         why = wf_format(&c->arena, "%s %s", wf_text_at(first, "name"), why_not_kept(first));
@@ -48,6 +45,8 @@ static int choose_cell(wf_rerun_options *options, cli *c, wf_error *err)
     WF_AUTO_BUF wf_buf choices = {0};
     const wf_value *first = NULL;
     size_t count = 0;
+    WF_TRY(
+        wf_check_chosen(options->earlier->cells, options->jobs, options->matrix, options->earlier->id, err));
     WF_EACH(entry, options->earlier->cells) {
         const wf_value *cell = entry->value;
         if (!wf_is_chosen(cell, options->earlier->cells, options->jobs, options->matrix))

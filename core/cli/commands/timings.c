@@ -35,8 +35,10 @@ static int find_folder(const char **out, cli *c, wf_error *err)
     return WF_OK;
 }
 
-/* Adds the wanted records in a folder to `records`, passing over those that are damaged. */
-static int read_records(wf_value *records, cli *c, const char *folder, const wf_value *matrix, wf_error *err)
+/* Adds the wanted records in a folder to `records`, passing over those that are damaged. `ids` gets every
+ * record's job as a key. */
+static int read_records(wf_value *records, wf_value *ids, cli *c, const char *folder, const wf_value *matrix,
+                        wf_error *err)
 {
     const wf_value *names = wf_names_in(&c->arena, folder);
     WF_EACH(name, names) {
@@ -47,7 +49,10 @@ static int read_records(wf_value *records, cli *c, const char *folder, const wf_
         int status = wf_json_load(&record, &c->arena, path, err);
         if (status == WF_ESYSTEM)
             return status;
-        if (status >= 0 && is_wanted(c, record, matrix))
+        if (status < 0)
+            continue;
+        wf_set(&c->arena, ids, wf_text_at(record, "id"), NULL);
+        if (is_wanted(c, record, matrix))
             wf_push(&c->arena, records, record);
     }
     return WF_OK;
@@ -69,10 +74,12 @@ static const wf_value *table_of(wf_arena *arena, const wf_value *records)
 }
 
 /* Prints the seconds of the one record that --job selects. Gives the exit status. */
-static int export_one(const wf_value *records)
+static int export_one(const wf_value *records, const char *known_jobs)
 {
     if (!wf_value_count(records))
-        return out_fail(EXIT_UNUSABLE, "no learned timings match; `wfrun timings` lists them");
+        return out_fail(EXIT_UNUSABLE,
+                        "no learned timings match; `wfrun timings` lists those of these jobs: %s",
+                        known_jobs);
     if (wf_value_count(records) > 1)
         return out_fail(EXIT_UNUSABLE,
                         "several sets of timings match, so add the workflow's file or --matrix; "
@@ -91,13 +98,14 @@ int cli_timings(cli *c)
     if (wf_read_matrix_filter(matrix, arena, pairs, &err) < 0 || find_folder(&folder, c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
     wf_value *records = wf_array(arena);
-    if (read_records(records, c, folder, matrix, &err) < 0)
+    wf_value *ids = wf_map(arena);
+    if (read_records(records, ids, c, folder, matrix, &err) < 0)
         return out_fail(EXIT_FAILED, "%s", err.message);
     const wf_value *rows = table_of(arena, records);
     if (wf_arena_check(arena, &err) < 0)
         return out_fail(EXIT_FAILED, "%s", err.message);
     if (cli_has(c, "job"))
-        return export_one(records);
+        return export_one(records, wf_key_list(arena, ids));
     if (c->json)
         out_json(records, WF_JSON_INDENT);
     else if (wf_value_count(records))

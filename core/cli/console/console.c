@@ -312,7 +312,7 @@ void console_event(const wf_value *event, void *user)
     } else if (wf_streq(type, "run.end")) {
         if (!screen->quiet)
             print_line(screen, NULL, OUT_PLAIN, "");
-        summary_print(&screen->view, screen->cwd);
+        summary_print(&screen->view, screen->cwd, screen->quiet);
     } else if (*link) {
         show_job_event(screen, link, type, event, &scratch);
     } else if (!screen->quiet) {

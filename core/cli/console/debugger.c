@@ -72,7 +72,7 @@ static void print_banner(const wf_pause *pause)
     out_error_text(wf_format(&arena, "\n%s %s '%s'. This shell has that step's variables and folder.\n",
                              pause->job, what, pause->step));
     if (pause->command)
-        out_error_text("  $WFRUN_STEP   runs the step's script\n");
+        out_error_text("  $WFRUN_STEP   runs the step's script or command\n");
     else if (pause->kind == WF_ON_REOPEN)
         out_error_text("  The step is no script; `wfrun rerun --from-step` runs it again.\n");
     if (pause->kind == WF_ON_REOPEN)

@@ -130,10 +130,7 @@ static void print_jobs(run_view *view, bool only_trouble)
 /* Tells whether a job failed, or was cancelled with its workspace kept. A call is left to its own jobs. */
 static bool is_failed(const wf_value *job)
 {
-    if (wf_flag_at(job, "call"))
-        return false;
-    return has_result(job, "conclusion", "failure") ||
-           (has_result(job, "result", "cancelled") && wf_find(job, "workspace"));
+    return !wf_flag_at(job, "call") && run_view_has_failed(job) && !has_result(job, "conclusion", "success");
 }
 
 static void print_quoted(wf_span text)
@@ -341,12 +338,12 @@ static const wf_value *print_failures(run_view *view)
     return first;
 }
 
-void summary_print(run_view *view, const char *cwd)
+void summary_print(run_view *view, const char *cwd, bool is_quiet)
 {
     print_jobs(view, false);
     summary_print_left_out(view->run, "  ", false);
     const wf_value *first = print_failures(view);
-    summary_print_notes(view);
+    summary_print_notes(view, !is_quiet || !has_result(view->run, "result", "success"));
     summary_print_writes(view);
     print_verdict(view);
     if (first)

@@ -9,8 +9,8 @@ enum { SUMMARY_MAX_LISTED = 20 };
 /* summary.c */
 
 /* Prints each job's result and time, what failed, what was not run, and what to type next. `cwd` is the
- * reader's. */
-void summary_print(run_view *view, const char *cwd);
+ * reader's. With `is_quiet`, a run that passed has no routine warnings. */
+void summary_print(run_view *view, const char *cwd, bool is_quiet);
 /* Prints only what went wrong, for a reader in any folder. */
 void summary_print_digest(run_view *view);
 /* Gives the word that stands before a job or step with this result: "ok", "FAILED", or the result itself. */
@@ -27,6 +27,6 @@ void summary_print_left_out(const wf_value *run, const char *indent, bool all);
 /* Prints the lists of failed and of flaky tests. */
 void summary_print_tests(run_view *view);
 /* Prints the lists of annotations, warnings, reused steps, restored caches and artifacts. */
-void summary_print_notes(run_view *view);
+void summary_print_notes(run_view *view, bool with_routine);
 /* Prints the lists of the writes to GitHub that were held, and of those that were sent. */
 void summary_print_writes(run_view *view);

@@ -3,6 +3,7 @@
 #include "cli/console/summary.h"
 
 #include "cli/console/output.h"
+#include "events/events.h"
 
 /* Adds a line for an event's job. `lines` maps each text to its jobs' names, so that a line that several jobs
  * have in common is printed once. */
@@ -91,8 +92,8 @@ static const char *describe_annotation(wf_arena *arena, const wf_value *annotati
         place = wf_format(arena, "%s:%s: ", file, line);
     else if (file)
         place = wf_format(arena, "%s: ", file);
-    return wf_format(arena, "%s: %s%.300s", wf_text_at(annotation, "level"), place,
-                     wf_text_at(annotation, "message"));
+    return wf_format(arena, "%s: %s%s", wf_text_at(annotation, "level"), place,
+                     wf_excerpt(arena, wf_span_of(wf_text_at(annotation, "message")), 300));
 }
 
 /* Gives the warning for a step that counts as passed although something failed in it, or NULL. */
@@ -126,7 +127,26 @@ static void add_step_lines(run_view *view, wf_value *reused, wf_value *warnings,
     }
 }
 
-void summary_print_notes(run_view *view)
+/* Tells whether a warning only follows from the user's flags or the workflow's keys, or was a forecast. */
+static bool is_routine(const wf_value *warning)
+{
+    return wf_flag_at(warning, "routine") || wf_flag_at(warning, "early") ||
+           has_result(warning, "gap", WF_GAP_STUBBED_JOB " " WF_GAP_STUBBED_STEP);
+}
+
+/* Adds the annotations, the gravest first, so that a list that is cut keeps its errors. */
+static void add_annotations(run_view *view, wf_value *lines)
+{
+    static const char *const levels[] = {"error", "warning", "notice"};
+    for (size_t i = 0; i < WF_COUNT(levels); i++) {
+        WF_EACH(note, view->notes) {
+            if (has_result(note->value, "level", levels[i]))
+                add_line(view, lines, note->value, describe_annotation(&view->arena, note->value));
+        }
+    }
+}
+
+void summary_print_notes(run_view *view, bool with_routine)
 {
     wf_arena *arena = &view->arena;
     wf_value *warnings = wf_map(arena);
@@ -136,11 +156,10 @@ void summary_print_notes(run_view *view)
     wf_value *reused = wf_map(arena);
     WF_EACH(entry, view->notes) {
         const wf_value *note = entry->value;
-        if (wf_find(note, "level"))
-            add_line(view, annotations, note, describe_annotation(arena, note));
-        else
+        if (!wf_find(note, "level") && (with_routine || !is_routine(note)))
             add_line(view, warnings, note, wf_text_at(note, "message"));
     }
+    add_annotations(view, annotations);
     WF_EACH(job, view->jobs)
         add_step_lines(view, reused, warnings, job->value);
     WF_EACH(entry, view->caches)

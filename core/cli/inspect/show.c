@@ -41,7 +41,7 @@ static int show(cli *c, stored_run *run, wf_error *err)
     console_print_heading(view->run);
     out_printf("Started %s\n\n", out_moment(&c->arena, wf_number_at(view->run, "started")));
     print_step_summaries(&c->arena, view);
-    summary_print(view, wf_real_path(&c->arena, "."));
+    summary_print(view, wf_real_path(&c->arena, "."), false);
     return WF_OK;
 }
 

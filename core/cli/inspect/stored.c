@@ -80,14 +80,7 @@ bool stored_selects(const stored_run *run, const wf_value *job)
     return wf_is_chosen(job, run->view.jobs, run->only_jobs, run->only_matrix);
 }
 
-int stored_no_job(cli *c, const run_view *view, wf_error *err)
+int stored_check_selection(const stored_run *run, wf_error *err)
 {
-    wf_value *ids = wf_object(&c->arena);
-    WF_AUTO_BUF wf_buf all = {0};
-    WF_EACH(job, view->jobs)
-        wf_set(&c->arena, ids, wf_text_at(job->value, "id"), NULL);
-    WF_EACH(id, ids)
-        wf_buf_printf(&all, "%s%s", all.len ? ", " : "", id->key);
-    return wf_fail(err, WF_ENOTFOUND, "no job of run %.0f matches (it has %s)",
-                   wf_number_at(view->run, "run"), all.len ? all.ptr : "none");
+    return wf_check_chosen(run->view.jobs, run->only_jobs, run->only_matrix, run->id, err);
 }

@@ -43,5 +43,5 @@ WF_MUST_USE int stored_open_log(int *fd, const char **path, wf_arena *arena, con
                                 const wf_value *job, wf_error *err);
 /* Tells whether --job and --matrix select this job of the run's view. */
 bool stored_selects(const stored_run *run, const wf_value *job);
-/* Fails with the error for a --job or --matrix that selects nothing, which lists the jobs. */
-WF_MUST_USE int stored_no_job(cli *c, const run_view *view, wf_error *err);
+/* Fails, and lists the jobs, if a --job or --matrix selects nothing. */
+WF_MUST_USE int stored_check_selection(const stored_run *run, wf_error *err);

@@ -226,8 +226,7 @@ static int why(cli *c, stored_run *run, wf_error *err)
     }
     wf_set(&view->arena, all, "jobs", jobs);
     WF_TRY(wf_arena_check(&view->arena, err));
-    if (!wf_value_count(jobs) && (cli_has(c, "job") || cli_has(c, "matrix")))
-        return stored_no_job(c, view, err);
+    WF_TRY(stored_check_selection(run, err));
     if (c->json)
         out_json(all, WF_JSON_INDENT);
     else

@@ -176,9 +176,11 @@ static void leave_out_others(repro *r)
 static int find_job(const wf_job **out, repro *r, const char *flag, const char *id)
 {
     const wf_workflow *workflow = wf_request_workflow(r->request);
+    const wf_value *jobs = wf_value_get(workflow->document, "jobs");
     *out = wf_job_by_path(&workflow, id);
     if (!*out)
-        return wf_fail(r->err, WF_EINVAL, "--%s: the workflow has no job '%s'", flag, id);
+        return wf_fail(r->err, WF_EINVAL, "--%s: the workflow has no job '%s'; its jobs are %s", flag, id,
+                       wf_key_list(r->arena, jobs));
     return WF_OK;
 }
 

@@ -73,8 +73,9 @@ int wf_forward_host_ports(wf_forwarder *forwarder, wf_arena *arena, wf_box *box,
         int status = wf_forward(forwarder, WF_TCP, &(wf_endpoint){.box = box, .port = port},
                                 (wf_endpoint){.port = port}, err);
         if (status == WF_EEXISTS)
-            wf_job_warn(caller->job,
-                        "the port %u leads to the job's service, not to this machine's (--host-port)", port);
+            wf_job_warn_routinely(
+                caller->job, "the port %u leads to the job's service, not to this machine's (--host-port)",
+                port);
         else if (status < 0)
             return wf_wrap(err, "--host-port %u", port);
     }

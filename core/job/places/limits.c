@@ -25,8 +25,8 @@ static int start_guard(wf_container *container, wf_job_run *job, wf_error *err)
     int status = wf_memory_guard_start(&container->limiter.guard, &container->box->place.fs,
                                        tmpfs_paths(container), limits->memory + limits->swap, err);
     if (status == WF_ENOTFOUND && container->runtime != WF_BUILTIN) {
-        wf_job_warn(job, "%s: only %s sees to --memory, as %s", container->label,
-                    wf_runtime_name(container->runtime), err->message);
+        wf_job_warn_routinely(job, "%s: only %s sees to --memory, as %s", container->label,
+                              wf_runtime_name(container->runtime), err->message);
         return WF_OK;
     }
     if (status < 0)
@@ -46,9 +46,9 @@ int wf_limits_start(wf_container *container, wf_job_run *job, wf_error *err)
         if (limiter->cgroup.limits_memory)
             limiter->kills = wf_oom_open("", supervisor);
         if (limits->cpus > 0 && !limiter->cgroup.limits_cpus)
-            wf_job_warn(job,
-                        "%s: --cpus is not applied, as no cgroup is delegated for it; see `wfrun doctor`",
-                        container->label);
+            wf_job_warn_routinely(
+                job, "%s: --cpus is not applied, as no cgroup is delegated for it; see `wfrun doctor`",
+                container->label);
     }
     if (!limits->memory || limiter->cgroup.limits_memory || limits->swap == UINT64_MAX)
         return WF_OK;

@@ -161,12 +161,12 @@ static void mention_options(const runtime_choice *choice)
     for (wf_container *container = choice->first; container != choice->end; container = container->next) {
         if (choice->runtime == WF_BUILTIN) {
             WF_EACH(flag, container->options.restrictions)
-                wf_job_warn(choice->job, "%s: the built-in engine does not apply the option %s",
-                            container->label, wf_value_text(flag->value));
+                wf_job_warn_routinely(choice->job, "%s: the built-in engine does not apply the option %s",
+                                      container->label, wf_value_text(flag->value));
         }
         if (!wf_container_gets_privileges(container, choice->job)) {
             WF_EACH(flag, container->options.privileges)
-                wf_job_warn(
+                wf_job_warn_routinely(
                     choice->job,
                     "%s runs without %s, which would give it power over this machine. With --allow docker "
                     "and --engine docker or podman it is passed on",

@@ -117,7 +117,8 @@ static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked
     }
     if (wf_ends_with(source, "/docker.sock")) {
         if (!job->config->allow_docker)
-            wf_job_warn(job, "%s was not mounted; --allow docker lets steps reach the engine", source);
+            wf_job_warn_routinely(job, "%s was not mounted; --allow docker lets steps reach the engine",
+                                  source);
         return WF_OK;
     }
     const wf_user_files *files = wf_user_files_of(job);
@@ -126,19 +127,21 @@ static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked
     bool is_shared = wf_is_granted(mounts->arena, job, real, false) && !wf_path_within(files->state, real);
     bool is_shown = is_shared || is_public(mounts->arena, files, real);
     if (is_shown ? is_special_file(real) : is_sensitive(real)) {
-        wf_job_warn(job, "%s was not mounted%s", source,
-                    real[1] ? wf_format(mounts->arena, "; --mount %s permits it", source) : "");
+        wf_job_warn_routinely(job, "%s was not mounted%s", source,
+                              real[1] ? wf_format(mounts->arena, "; --mount %s permits it", source) : "");
         return WF_OK;
     }
     if (!is_shown && wf_exists(real))
-        wf_job_warn(job,
-                    "the volume %s is empty, since a workflow cannot grant itself your files; --share %s "
-                    "shows them, and --mount %s lets the job write there",
-                    asked->target, source, source);
+        wf_job_warn_routinely(
+            job,
+            "the volume %s is empty, since a workflow cannot grant itself your files; --share %s "
+            "shows them, and --mount %s lets the job write there",
+            asked->target, source, source);
     if (!is_shown || !wf_exists(real))
         return add_volume(mounts, job, asked, err);
     if (asked->kind == WF_WRITABLE)
-        wf_job_warn(job, "the container's writes do not reach %s; --mount %s lets them", source, source);
+        wf_job_warn_routinely(job, "the container's writes do not reach %s; --mount %s lets them", source,
+                              source);
     wf_mounts_add(mounts, asked->kind == WF_WRITABLE ? WF_LAYERED : WF_READ_ONLY, real, asked->target);
     wf_mounts_mask_sockets(mounts, real, asked->target);
     if (is_shared)

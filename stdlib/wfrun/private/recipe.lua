@@ -95,6 +95,17 @@ function M.words(...)
   return all
 end
 
+---Makes a command the one that `$WFRUN_STEP` runs if this step fails. The files that it names must outlast the step.
+---@param words any[]
+---@param options? { cwd: string?, env: table<string, string>? }
+function M.repeat_with(words, options)
+  local command = { "sh", "-c", 'cd -- "$0" && exec env -- "$@"', options and options.cwd or "." }
+  for name, value in pairs(options and options.env or {}) do
+    command[#command + 1] = name .. "=" .. value
+  end
+  core.set_repeat_command(M.words(command, words))
+end
+
 ---@param path string
 ---@return string?
 function M.read(path)

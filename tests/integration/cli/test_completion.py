@@ -39,7 +39,7 @@ class Answers(WithWorkflows):
 
     def test_commands_flags_and_their_values(self):
         for line, wanted in {
-                "rep": "files repro replay report", "help che": "files check", "logs --f": "nothing --follow", "ci.lua --isol":
+                "rep": "files repro replay report", "help che": "files check", "logs --fo": "nothing --follow", "ci.lua --isol":
                 "nothing --isolation", "ci.lua --isolation ": "nothing host sandbox", "plan --format=m": "nothing mermaid",
                 "ci.lua --event pull_request_t": "nothing pull_request_target", "-C ": "folders", "ci.lua -e ": "files",
                 "images ": "nothing pull import rm", "images import ": "files", "doctor ": "nothing", "replay ": "files",

@@ -71,6 +71,24 @@ class Console(Case):
         self.steps("")
         self.run_it("-s", "A=success", "-s", "B=job.end", has=["1 job passed"])
 
+    def test_a_quiet_pass_has_no_routine_warnings(self):
+        self.write(".actrc", "--container-architecture linux/amd64")
+        self.yaml("""
+            a:
+              runs-on: ubuntu-latest
+              permissions: {contents: read}
+              steps:
+              - uses: acme/tool@v1
+              - {run: exit 1, continue-on-error: true}
+              - run: test -z "$RED"
+            """)
+        flags = ["--stub", "acme/*", "--stub", "other/*", "--event", "release", "--env", "GITHUB_WORKSPACE=1"]
+        routine = ["'permissions' is not honoured", "was stubbed", "matched nothing", "does not list", "--env cannot set"]
+        self.run_it(*flags, has=[*routine, ".actrc"])
+        self.run_it(*flags, "--quiet", has=["continue-on-error excuses"], lacks=[*routine, ".actrc"])
+        self.wfrun("show", has=routine)
+        self.run_it(*flags, "--quiet", "--env", "RED=1", status=1, has=routine[:2])
+
     def test_an_error_passes_on_no_escape(self):
         self.wfrun("\033]0;title\a.yml", status=2, has=["?]0;title?.yml: no such file"])
 

@@ -212,7 +212,7 @@ class Jobs(WhyCase):
         self.wfrun("why", status=2, has=["no run"])
         self.steps("")
         self.run_it()
-        self.wfrun("why", "--job", "b", status=2, has=["no job of run 1 matches (it has a)"])
+        self.wfrun("why", "--job", "b", status=2, has=["has no job 'b'; its jobs are a"])
         self.wfrun("why", "first", status=2, has=["not a run's number"])
         self.wfrun("gc", "--all")
         for command in ("why", "report"):

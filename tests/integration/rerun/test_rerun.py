@@ -407,7 +407,7 @@ class Choices(boxes.BoxCase):
             bad: {runs-on: linux, steps: [{run: 'false'}]}
             never: {needs: bad, runs-on: linux, steps: [{run: 'true'}]}""")
         self.run_it(status=1)
-        for job, why in (("good", "good passed"), ("never", "never did not run"), ("nobody", "no such job")):
+        for job, why in (("good", "good passed"), ("never", "never did not run"), ("nobody", "its jobs are good,")):
             self.wfrun("shell", "--job", job, status=2, has=[why])
         for flag in (["--shell-on-failure"], ["--break", "1"]):
             self.wfrun("rerun", *flag, status=2, has=["needs a terminal"])

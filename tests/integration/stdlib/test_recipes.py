@@ -84,6 +84,32 @@ def test_multi():
         self.use("ctest", 'ctest.step({ args = { "-L", "unit" } })')
         self.run_it(status=1, has=["belongs in 'filter'"])
 
+    def repeat_step(self, before="", **checks):
+        return self.wfrun("shell", "--env", "TRACE", "--mount", str(self.trace_file), "--", "sh", "-c", f"{before}\n$WFRUN_STEP", **checks)
+
+    def test_a_shell_repeats_the_command_of_pytest_and_ctest_on_the_same_shard(self):
+        for name in "ab":
+            self.write(f"test_{name}.py", NOTE + f"def test_it(): note('{name}'); assert os.path.exists('fixed')")
+        self.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.21)\nproject(it NONE)\nenable_testing()\n" + "".join(
+            f'add_test(NAME {name} COMMAND sh -c "echo {name} >> $TRACE; test -e ../fixed")\n' for name in "ab"))
+        for module, steps, place in (("pytest", "pytest.step()", "host"), ("pytest", "pytest.step()", "sandbox"),
+                                     ("ctest", 'wf.step({ run = "cmake -B build" }), ctest.step()', "sandbox")):
+            self.use(module, steps, "shards = 2,")
+            self.run_it("--matrix", "shard=2", "--isolation", place, status=1, trace=["b"])
+            self.repeat_step(status=1 if module == "pytest" else 8)
+            self.repeat_step("touch fixed")
+            self.assertEqual(self.trace(), ["b"] * 3)
+
+    def test_a_shell_judges_coverage_again_and_refuses_other_functions(self):
+        self.write("it.c", "int main(int count, char **words) {\nif (count)\nreturn 0;\nreturn 1;\n}\n")
+        self.use("coverage", 'wf.step({ run = "gcc --coverage it.c; ./a.out" }), coverage.collect(), coverage.report({ threshold = 76 })')
+        self.run_it(status=1)
+        self.repeat_step(status=1, has=["3 of 4 lines ran; the threshold is 76%"])
+        self.repeat_step("""sed -i 's/"count": *0/"count": 1/g' "$RUNNER_TEMP"/counts/*""", has=["4 of 4 lines ran"])
+        self.function('error("no")')
+        self.run_it(status=1)
+        self.repeat_step(status=2, has=["has no command that a shell can repeat"])
+
     def test_ctest_runs_a_build_that_another_job_made(self):
         self.write("it.c", "int main(void) { return 0; }\n")
         self.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.21)\nproject(it C)\nenable_testing()\nadd_subdirectory(t)")
