@@ -133,10 +133,17 @@ class Failures(PageCase):
         self.assertEqual(page.texts(".failed b"), ["a › Compile", "a › Lint", "a › Action / Inner"])
         self.assertIn("src/a.c:12:3: error: too few arguments", page.texts(".excerpt .marked"))
         self.assertNotIn("coverage 300", page.texts(".excerpt div"))
-        self.wait_for_text(".line.current", "too few arguments")
+        self.wait_for_text(".line.current.error", "too few arguments")
         for text in ("the second failure", "too few arguments", "inside"):
             page.click(".excerpt div", text)
             self.wait_to_see(".line.current", text)
+
+    def test_a_failure_comes_before_a_job_that_was_cancelled(self):
+        self.lua("""return wf.workflow({ jobs = {
+            wf.job("slow", { timeout_minutes = 0.005, steps = { wf.step({ run = "sleep 30" }) } }),
+            wf.job("red", { steps = { wf.step({ run = "exit 1" }) } }) } })""")
+        self.run_it("-q", status=1)
+        self.assertEqual([name.split()[0] for name in self.open().texts(".failed b")], ["red", "slow"])
 
     def test_the_text_of_a_failure_can_be_selected_and_copied(self):
         self.steps('wf.step({ run = "echo one two three; exit 1" })')

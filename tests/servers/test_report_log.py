@@ -21,6 +21,15 @@ class LogCase(PageCase):
     def shown(self):
         return self.page.texts(".line:not(.away)")
 
+    def wheel_to(self, number):
+        """Turns the wheel until the output's line "Line NUMBER" is in view. A busy browser may drop a turn."""
+        def turn():
+            self.page.wheel(self.page.point(".log"), 18 * (number - 10) - self.page.value("logPane.view.top"))
+            self.page.settle()
+            return self.page.sees(".line", f"Line {number} ")
+        self.wait_until(turn, f"line {number} is in view")
+        self.page.settle()
+
     def search(self, text, status):
         self.page.type(".tools input", text)
         self.wait_until(lambda: self.page.value("logPane.searched") == text, "the last key is searched for")
@@ -39,8 +48,8 @@ class Drawing(LogCase):
         self.assertEqual(page.texts("mark.current"), ["Line 30000"])
         page.click(".steps a", "First")
         self.wait_to_see(".line.current.heading", "==> First")
-        page.wheel(page.point(".log"), 18 * 200000)
-        self.wait_to_see(".line", "Line 200001 of")
+        self.wheel_to(200000)
+        self.search("l", "1 of the first 100,000 matches")
         self.assertLess(page.value("document.querySelectorAll('*').length"), 1000)
 
     def test_every_line_of_a_log_taller_than_a_page_can_be_is_in_reach(self):
@@ -210,8 +219,7 @@ class Copying(LogCase):
         page = self.open_log(f'wf.step({{ name = "S", run = "{NUMBERED} 1000" }})')
         page.mouse("Pressed", page.point(".line", "10 of"))
         page.mouse("Moved", page.point(".line", "Line 12 "))
-        page.wheel(page.point(".log"), 18 * 215)
-        self.wait_to_see(".line", "Line 229 ")
+        self.wheel_to(229)
         end = page.point(".line", "Line 229", end=True)
         page.mouse("Moved", end)
         page.mouse("Released", end)
@@ -221,10 +229,18 @@ class Copying(LogCase):
         page = self.open_log(f'wf.step({{ name = "S", run = "{NUMBERED} 1000" }})')
         page.click("button", "End")
         page.click(".line", "Line 999 ")
-        page.wheel(page.point(".log"), -18 * 800)
-        self.wait_to_see(".line", "Line 190 ")
+        self.wheel_to(190)
         page.click(".line", "Line 190 ", modifier="Shift")
         self.assertEqual(self.copied(), numbered(190, 998) + "\n")
+
+    def test_a_selection_that_ends_below_the_log_is_copied_whole(self):
+        self.write("out", "x")
+        page = self.open_log(f'wf.checkout(), wf.upload({{ name = "out", path = "out" }}), wf.step({{ run = "{NUMBERED} 500" }})')
+        page.click(".line", "Line 10 ")
+        page.press("End")
+        self.wait_to_see(".line", "Line 500 ")
+        page.click("#materials h2", "Artifacts", modifier="Shift")
+        self.assertEqual(self.copied(), numbered(10, 500))
 
     def test_a_drag_past_the_pane_s_edge_scrolls_and_selects(self):
         page = self.open_log(f'wf.step({{ name = "S", run = "{NUMBERED} 200" }})')

@@ -104,7 +104,9 @@ class Summaries(PageCase):
     def test_a_summary_that_would_take_minutes_or_gigabytes_is_shown_as_written(self):
         wide_table = "|a" * 20000 + "\n" + "|-" * 20000 + "\n" + "a\n" * 20000
         page = self.show(wide_table, "![[]()" * 170000, "<div>" * 200000, ">" * 20000, "**after** them")
-        self.assert_texts({"strong": ["after"]})
+        self.assertEqual(page.texts(".markdown"), [])
+        page.click("#summaries summary", "show")
+        self.wait_for_text(".markdown strong", "after")
         self.assertEqual(len(page.texts("#summaries .markdown")), 5)
         self.assertLess(page.value("document.querySelectorAll('*').length"), 200000)
 

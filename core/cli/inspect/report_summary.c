@@ -13,7 +13,7 @@
 #include <sys/queue.h>
 #include <time.h>
 
-/* For one summary. A table of 1 MiB, the most that a step can write, needs well under half of each. */
+/* For one summary. A step can write at most 1 MiB, which as a table of tests needs about 100 MB. */
 enum { MAX_MEMORY = 256 << 20, MAX_SECONDS = 2, MAX_HTML = 8 << 20 };
 
 /* What an allocation starts with. */
@@ -24,7 +24,7 @@ typedef struct block {
 
 /* The library passes its allocator no argument of ours. Only the command line's main thread gets here. */
 static struct {
-    LIST_HEAD(, block) blocks;
+    LIST_HEAD(block_list, block) blocks;
     size_t bytes, calls;
     clock_t deadline;
     jmp_buf give_up;

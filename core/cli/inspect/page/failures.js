@@ -43,8 +43,9 @@ function failures() {
 function failedTests() {
   const rows = allSteps.flatMap((step) => {
     const { failed = 0, failures: named = [], flaky = [] } = step.tests ?? {};
+    const placeOf = (test) => ({ ...step, line: step.excerpt?.find((line) => line.marked && line.text.includes(test.name))?.log_line });
     return [
-      ...named.map((test) => [[mark("failure"), test.name], el("pre", test.message), jobLink(step)]),
+      ...named.map((test) => [[mark("failure"), test.name], el("pre", test.message), jobLink(placeOf(test))]),
       ...(failed > named.length ? [[`and ${failed - named.length} more`, "", jobLink(step)]] : []),
       ...flaky.map((name) => [[mark("cancelled"), name], "flaky: it passed only on a retry", jobLink(step)]),
     ];

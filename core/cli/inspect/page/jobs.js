@@ -30,7 +30,7 @@ function conditionBox(condition) {
 }
 
 function stepItem(job, step) {
-  const caller = step.depth && job.steps.findLast((other) => other.step < step.step && step.name.startsWith(`${other.name} / `));
+  const caller = outerStep(job, step);
   const name = caller ? step.name.slice(caller.name.length + " / ".length) : step.name;
   const heading = [mark(resultOf(step)), el("span.name", name), el("span.figure", step.started && duration(step.duration_ms))];
   return el(
@@ -81,11 +81,11 @@ function showStep(step) {
   else view.goTo(fold.head, fold.head, 0);
 }
 
-// The lines that no group should hide at first.
+// The level of each line that is a failure or an annotation: line -> "error", "warning" or "notice".
 function notableLines(job) {
-  const marked = job.steps.flatMap((step) => step.excerpt ?? []).filter((line) => line.marked);
+  const failing = job.steps.flatMap(({ excerpt = [] }) => excerpt.filter((line) => line.marked || line === excerpt.at(-1)));
   const noted = run.notes.filter((note) => note.job === job.job);
-  return [...marked, ...noted, ...job.steps.map((step) => step.excerpt?.at(-1))].map((line) => line?.log_line).filter(Boolean);
+  return new Map([...failing, ...noted].filter((line) => line.log_line).map((line) => [line.log_line, line.level ?? "error"]));
 }
 
 // Shows a place. A job alone means its first failure, or else its start.

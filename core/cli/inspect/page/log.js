@@ -3,6 +3,8 @@
 
 // A longer line takes several rows.
 const ROW_BYTES = 2000;
+// The first letter typed into the search box can occur many millions of times.
+const MAX_MATCHES = 100000;
 const logPieces = groupBy(document.querySelectorAll("script[data-log]"), (piece) => Number(piece.dataset.log));
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
@@ -100,7 +102,7 @@ class Log {
     const skip = new Uint32Array(256).fill(wanted.length);
     for (let i = 0; i < last; i++) skip[wanted[i]] = last - i;
     const offsets = [];
-    for (let at = 0; last >= 0 && at + last < text.length; ) {
+    for (let at = 0; last >= 0 && at + last < text.length && offsets.length < MAX_MATCHES; ) {
       let i = last;
       while (i >= 0 && LOWER_CASE[text[at + i]] === wanted[i]) i--;
       if (i < 0) offsets.push(at);

@@ -35,23 +35,28 @@ class LogPane {
     return this.view?.folds.steps.some((fold) => !fold.open) ?? false;
   }
 
-  // Shows a job's log. Gives false if another job was asked for meanwhile.
-  async show(job, linesToShow) {
+  get matchCount() {
+    const count = this.view.matches.offsets.length;
+    return `${count === MAX_MATCHES ? "the first " : ""}${plural(count, "match", "matches")}`;
+  }
+
+  // Shows a job's log, as LogView.use does. Gives false if another job was asked for meanwhile.
+  async show(job, notable) {
     if (this.job !== job) {
       this.job = job;
       this.view.use({ steps: [] }, new Uint8Array());
       this.status.textContent = "Unpacking…";
-      this.loading = this.load(job, linesToShow);
+      this.loading = this.load(job, notable);
     }
     await this.loading;
     return this.job === job;
   }
 
-  async load(job, linesToShow) {
+  async load(job, notable) {
     try {
       const bytes = await storedLog(job);
       if (this.job !== job) return;
-      this.view.use(job, bytes, linesToShow);
+      this.view.use(job, bytes, notable);
       this.search();
     } catch (problem) {
       this.status.textContent = `The browser cannot show this log (${problem.message}); use wfrun logs.`;
@@ -77,7 +82,7 @@ class LogPane {
     this.searched = this.query.value;
     this.view.showMatches(log.find(this.searched));
     if (!log.lineCount) this.status.textContent = "No log";
-    else this.status.textContent = this.searched ? plural(this.view.matches.offsets.length, "match", "matches") : plural(log.lineCount, "line");
+    else this.status.textContent = this.searched ? this.matchCount : plural(log.lineCount, "line");
   }
 
   // A new search starts at the log's first match. After that, the next one counts from the marked row.
@@ -92,7 +97,7 @@ class LogPane {
     const from = onMatch ? currentMatch : isNew ? 0 : log.starts[current?.first ?? 0];
     const previous = lastAtMost(matches.offsets, from - 1);
     const index = direction > 0 ? (previous + (onMatch ? 2 : 1)) % count : (previous + count) % count;
-    this.status.textContent = `${(index + 1).toLocaleString("en")} of ${plural(count, "match", "matches")}`;
+    this.status.textContent = `${(index + 1).toLocaleString("en")} of ${this.matchCount}`;
     this.view.showMatches(matches, matches.offsets[index]);
   }
 

@@ -19,9 +19,11 @@ class LogView {
     document.addEventListener("copy", (event) => this.copy(event));
   }
 
-  // Shows a job's stored bytes, from the top. Groups start closed, unless they hold a line of `linesToShow`.
-  use(job, bytes, linesToShow = []) {
+  // Shows a job's stored bytes, from the top. `notable` gives some lines a level, such as "error", which is their
+  // colour. Groups start closed, unless they hold such a line.
+  use(job, bytes, notable = new Map()) {
     this.job = job;
+    this.notable = notable;
     this.log = new Log(bytes, job.steps);
     this.folds = new Folds(this.log, job.steps);
     this.current = null; // { first, last }: the rows that an address or a search led to
@@ -30,7 +32,7 @@ class LogView {
     this.forgetRows();
     this.port.style.setProperty("--digits", String(this.log.lineCount).length);
     this.port.scrollTo(0, 0);
-    this.setOpen(linesToShow.flatMap((line) => this.folds.around(this.log.firstRowOf(line))), true);
+    this.setOpen([...notable.keys()].flatMap((line) => this.folds.around(this.log.firstRowOf(line))), true);
   }
 
   forgetRows() {
@@ -115,9 +117,9 @@ class LogView {
     number.dataset.number = line === this.log.lines[row - 1] ? "↳" : line;
     const toggle = fold?.last > row && el("button.toggle", { ariaLabel: "Show or hide this part" });
     const node = el("div.line", el("span.gutter", number, toggle), el("span.text", this.rowContent(row)));
-    const level = /^(error|warning): /.exec(node.textContent)?.[1];
+    const level = this.notable.get(line) ?? /^(error|warning): /.exec(node.textContent)?.[1];
     if (fold) node.classList.add(fold.step ? "heading" : "group");
-    else if (level) node.classList.add(level);
+    else if (level === "error" || level === "warning") node.classList.add(level);
     node.dataset.row = row;
     return node;
   }
@@ -183,13 +185,15 @@ class LogView {
     const selection = getSelection();
     if (selection.isCollapsed) return;
     const range = selection.getRangeAt(0);
-    const [first, last] = [range.startContainer, range.endContainer].map((node) => this.rowOf(node));
-    if (first === undefined || last === undefined) return;
+    const [start, end] = [range.startContainer, range.endContainer].map((node) => this.rowOf(node));
+    if (start === undefined && end === undefined) return;
+    // An end that is outside the log takes in the drawn rows on its side.
+    const [first, last] = [start ?? this.rowOf(this.rows.firstChild), end ?? this.rowOf(this.rows.lastChild)];
     const selectedPart = (row) => {
       const part = new Range();
       part.selectNodeContents(this.nodes.get(row));
-      if (row === first) part.setStart(range.startContainer, range.startOffset);
-      if (row === last) part.setEnd(range.endContainer, range.endOffset);
+      if (row === start) part.setStart(range.startContainer, range.startOffset);
+      if (row === end) part.setEnd(range.endContainer, range.endOffset);
       return part.toString();
     };
     const parts = [selectedPart(first)];

@@ -46,8 +46,8 @@ function workflows() {
     if (workflow.invalid) return [[mark("failure"), "invalid"], el("pre", workflow.invalid)];
     if (workflow.left_out) return [[mark("skipped"), "left out"], workflow.left_out];
     if (workflow.unselected) return [[mark("skipped"), "left out"], "--job chose none of its jobs"];
-    const result = resultOf(run.jobs.find((job) => job.id === workflow.id && job.call) ?? run);
-    return [[mark(result), WORDS[result] ?? result], ""];
+    const subject = run.jobs.find((job) => job.id === workflow.id && job.call) ?? run;
+    return [[mark(resultOf(subject)), WORDS[subject.result] ?? subject.result], ""];
   };
   const rows = (run.workflows ?? []).map((workflow) => [[el("b", workflow.name), el("div.note", workflow.file)], ...fate(workflow)]);
   return rows.length ? [run.range && el("p.note", run.range), table(["Workflow", "Result", "Why"], rows)] : null;
@@ -62,10 +62,20 @@ function writes() {
   return rows.length ? table(["Outcome", "Write", "Job"], rows) : null;
 }
 
+// Drawing a megabyte of tables takes seconds. Past this many characters in all, a job's summary is drawn when it is opened.
+const MAX_OPEN_SUMMARIES = 256 << 10;
+
 function summaries() {
-  const parts = [...groupBy(run.summaries, (summary) => summary.job)].map(([job, own]) =>
-    el("div.summary", el("p.note", jobLink({ job })), own.map((summary) => markdown(summary))),
-  );
+  let room = MAX_OPEN_SUMMARIES;
+  const parts = [...groupBy(run.summaries, (summary) => summary.job)].map(([job, own]) => {
+    const length = sum(own, (summary) => (summary.html ?? summary.markdown).length);
+    const open = length <= room;
+    if (open) room -= length;
+    const draw = () => box.childElementCount === 1 && fill(box, own.map(markdown));
+    const box = el("details.summary", { open, ontoggle: draw }, el("summary.note", jobLink({ job }), !open && ` · show ${size(length)}`));
+    if (open) draw();
+    return box;
+  });
   return parts.length ? parts : null;
 }
 

@@ -42,17 +42,21 @@ function mark(result) {
   return el(`span.mark.${result}`, { title: WORDS[result] ?? result }, MARKS[result]);
 }
 
-const failedJobs = jobs.filter((job) => job.conclusion === "failure" || (job.result === "cancelled" && job.workspace));
+// Jobs that were cancelled come last, since a failure is often what cancelled them.
+const failedJobs = [
+  ...jobs.filter((job) => job.conclusion === "failure"),
+  ...jobs.filter((job) => job.conclusion !== "failure" && job.result === "cancelled" && job.workspace),
+];
+
+// Whether a step is one of the steps of the composite action that `outer` runs.
+const isInside = (step, outer) => (outer.depth ?? 0) < step.depth && outer.step < step.step && step.name.startsWith(`${outer.name} / `);
+const outerStep = (job, step) => step.depth && job.steps.findLast((outer) => isInside(step, outer));
 
 // The steps that count against a job. An action that failed only through one of its own steps has no `tail`, and
 // continue-on-error on an action excuses the steps inside it.
 function failedSteps(job) {
-  const enclosing = [];
-  return job.steps.filter((step) => {
-    enclosing.length = step.depth ?? 0;
-    enclosing.push(step);
-    return step.tail !== undefined && !enclosing.some((outer) => outer.conclusion === "success");
-  });
+  const isExcused = (step) => Boolean(step) && (step.conclusion === "success" || isExcused(outerStep(job, step)));
+  return job.steps.filter((step) => step.tail !== undefined && !isExcused(step));
 }
 
 // The line of the log at which to start reading about a step's failure.
