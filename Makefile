@@ -249,6 +249,7 @@ lint:
 format:
 	@tests/tools/lint --fix
 
+bench: export GITHUB_ACTIONS =
 bench:
 	@tests/tools/packages build demo test servers bench
 	+@$(SUBMAKE) all

@@ -15,7 +15,9 @@
  *   console/        all that reaches the terminal: a live run, its summary, the debugger (see console.h)
  *   inspect/        the commands that explain stored runs: runs, show, logs, why and report (see stored.h)
  *   nightly/        --cron, --if-changed and `wfrun cron` (see nightly.h)
- *   repro/          the commands that move a run between machines: repro, bundle and replay (see repro.h)
+ *   on_github/      groups, annotations and the summary, when wfrun runs in a step on GitHub (see
+ * on_github.h) repro/          the commands that move a run between machines: repro, bundle and replay (see
+ * repro.h)
  *
  * A word is one argument. A flag is `--name` or `-n`, and a switch is a flag without a value. The other words
  * are operands. An option is a field of wf_options, which a flag sets.

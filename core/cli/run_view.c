@@ -167,6 +167,11 @@ bool run_view_has_failed(const wf_value *job)
            (has_result(job, "result", "cancelled") && wf_find(job, "workspace"));
 }
 
+bool run_view_is_cause(const wf_value *step)
+{
+    return wf_find(step, "tail") && has_result(step, "conclusion", "failure cancelled");
+}
+
 bool run_view_is_of_step(const wf_value *event, const wf_value *step)
 {
     return wf_number_at(event, "step") == wf_number_at(step, "step") &&

@@ -33,6 +33,9 @@ void run_view_free(run_view *view);
 bool has_result(const wf_value *subject, const char *key, const char *results);
 /* Tells whether a job failed, or timed out. That counts for a call, and whatever continue-on-error says. */
 bool run_view_has_failed(const wf_value *job);
+/* Tells whether a step has made its job fail or stop by its own work, rather than by that of steps inside it.
+ */
+bool run_view_is_cause(const wf_value *step);
 /* Tells whether an event, such as an annotation, came from this step. */
 bool run_view_is_of_step(const wf_value *event, const wf_value *step);
 /* Gives "reused from run 3" for a job or step that did not run again, and otherwise NULL. */
@@ -42,6 +45,8 @@ const char *reuse_text(wf_arena *arena, const wf_value *subject);
 
 /* Reads a job's stored log, to give its failed steps their `excerpt` and its annotations their `log_line`. */
 void run_view_read_log(run_view *view, const wf_value *job);
+/* Gives the lines of a step's excerpt as one text. */
+const char *run_view_excerpt_text(wf_arena *arena, const wf_value *step);
 
 /* Bytes of a job's stored log. */
 typedef struct log_range {

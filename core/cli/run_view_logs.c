@@ -220,3 +220,11 @@ void run_view_read_log(run_view *view, const wf_value *job)
             add_excerpt(view, job, (wf_value *)entry->value, &cursor);
     }
 }
+
+const char *run_view_excerpt_text(wf_arena *arena, const wf_value *step)
+{
+    wf_value *lines = wf_array(arena);
+    WF_EACH(line, wf_value_get(step, "excerpt"))
+        wf_push(arena, lines, wf_value_get(line->value, "text"));
+    return wf_join_lines(arena, lines);
+}

@@ -195,10 +195,13 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
     if (first_signal)
         return EXIT_SIGNAL + first_signal;
 
+    if (out_is_on_github())
+        out_guard_commands();
     console screen;
     console_init(&screen, wf_engine_store(c->engine));
     screen.log_limit = log_limit;
     screen.quiet = cli_has(c, "quiet");
+    screen.root = c->root;
     screen.cwd = wf_real_path(&c->arena, ".");
     event_route route = {.shown = display_for(c, &debug, listener), .screen = &screen, .listener = listener};
     options.on_event = route_event;

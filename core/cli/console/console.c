@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "cli/cli.h"
 #include "cli/console/output.h"
+#include "store/store.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ typedef struct console_job {
 
 void console_init(console *screen, const struct wf_store *store)
 {
-    *screen = (console){.open_line = -1};
+    *screen = (console){.open_line = -1, .is_on_github = out_is_on_github()};
     run_view_init(&screen->view, store);
 }
 
@@ -44,6 +45,8 @@ void console_free(console *screen)
         wf_buf_free(&job->tail);
         free(job);
     }
+    groups_flush(&screen->groups);
+    groups_free(&screen->groups);
     run_view_free(&screen->view);
 }
 
@@ -297,12 +300,10 @@ static void show_run_event(console *screen, const char *type, const wf_value *ev
     }
 }
 
-void console_event(const wf_value *event, void *user)
+static void show_event(console *screen, const wf_value *event)
 {
-    console *screen = user;
     WF_AUTO_ARENA wf_arena scratch = {0};
     const char *type = wf_text_at(event, "type");
-    run_view_add(&screen->view, event);
     int number = (int)wf_number_at(event, "job");
     console_job **link = &screen->running;
     while (*link && (*link)->number != number)
@@ -318,6 +319,35 @@ void console_event(const wf_value *event, void *user)
     } else if (!screen->quiet) {
         show_run_event(screen, type, event);
     }
+}
+
+/* Shows an event among the commands that GitHub's runner gets for it. */
+static void show_on_github(console *screen, const wf_value *event)
+{
+    const char *type = wf_text_at(event, "type");
+    if (wf_word_in(type, "run.cancel run.end"))
+        groups_flush(&screen->groups);
+    if (wf_streq(type, "fault"))
+        on_github_annotate_fault(&screen->view, event, screen->root);
+    if (wf_streq(type, "run.end")) {
+        on_github_annotate(&screen->view, screen->root);
+        on_github_write_summary(&screen->view);
+    }
+    if (!screen->quiet)
+        groups_before_event(&screen->groups, &screen->view, event, screen->view.store->state);
+    show_event(screen, event);
+    console_make_way(screen); /* a command must start a line */
+    groups_after_event(&screen->groups, event);
+}
+
+void console_event(const wf_value *event, void *user)
+{
+    console *screen = user;
+    run_view_add(&screen->view, event);
+    if (screen->is_on_github)
+        show_on_github(screen, event);
+    else
+        show_event(screen, event);
 }
 
 /* Gives the most columns that a byte of UTF-8 can take. A character's first byte counts for all of it. */

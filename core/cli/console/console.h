@@ -13,14 +13,18 @@
 #pragma once
 
 #include "cli/console/summary.h"
+#include "cli/on_github/on_github.h"
 
-/* A run on the screen. The caller sets `log_limit`, `quiet` and `cwd` after console_init. */
+/* A run on the screen. The caller sets `log_limit`, `quiet`, `cwd` and `root` after console_init. */
 typedef struct console {
     run_view view;
     size_t log_limit; /* in lines; 0 for none */
     bool quiet;
-    const char *cwd; /* the user's, for the commands that the summary suggests */
+    const char *cwd;  /* the user's, for the commands that the summary suggests */
+    const char *root; /* of the repository */
 
+    bool is_on_github;
+    job_groups groups;
     struct console_job *running;
     size_t name_width;
     size_t status_lines; /* now on the screen */

@@ -21,6 +21,16 @@ static size_t used;
 static bool terminal, colour;
 static int failure; /* the errno with which output was lost */
 static wf_buf *captured;
+static int diverted = -1;
+
+/* How a stream's current line could go on to be a workflow command. */
+typedef struct command_guard {
+    bool is_past_start; /* of the line: the runner passes over white space, and over Unicode's too */
+    char last[2];
+} command_guard;
+
+static bool is_guarded;
+static command_guard output_guard, error_guard;
 
 void out_init(void)
 {
@@ -46,6 +56,8 @@ void out_terminal_size(size_t *columns, size_t *rows)
 /* The signal handlers do not restart calls, so a write that blocks ends when a cancel comes. */
 void out_flush(void)
 {
+    if (diverted >= 0 && wf_write_all(diverted, pending, used) == 0)
+        used = 0;
     for (size_t done = 0; done < used && !failure;) {
         struct pollfd room = {STDOUT_FILENO, POLLOUT, 0};
         bool cancelling = out_cancelling;
@@ -90,12 +102,15 @@ void out_capture(wf_buf *text)
     }
 }
 
-void out_write(wf_span bytes)
+void out_divert(int fd)
 {
-    if (captured) {
-        wf_buf_add(captured, bytes.ptr, bytes.len);
-        return;
-    }
+    if (fd != diverted)
+        out_flush();
+    diverted = fd;
+}
+
+void out_write_unguarded(wf_span bytes)
+{
     while (bytes.len) {
         size_t count = WF_MIN(bytes.len, sizeof pending - used);
         memcpy(pending + used, bytes.ptr, count);
@@ -104,6 +119,82 @@ void out_write(wf_span bytes)
         if (used == sizeof pending)
             out_flush();
     }
+}
+
+bool out_is_on_github(void)
+{
+    return wf_streq(getenv("GITHUB_ACTIONS"), "true") && !isatty(STDOUT_FILENO);
+}
+
+void out_guard_commands(void)
+{
+    is_guarded = true;
+}
+
+/* Gives how many of the bytes can be printed before a space must break a command's start. */
+static size_t harmless_length(command_guard *guard, wf_span bytes)
+{
+    for (size_t i = 0; is_guarded && i < bytes.len; i++) {
+        char c = bytes.ptr[i];
+        bool is_command = c == ':' && guard->last[1] == ':' && !guard->is_past_start;
+        if (is_command || (c == '[' && guard->last[0] == '#' && guard->last[1] == '#')) {
+            guard->last[1] = ' ';
+            return i;
+        }
+        if (c == '\n' || c == '\r')
+            guard->is_past_start = false;
+        else if (c > ' ' && c <= '~' && c != ':')
+            guard->is_past_start = true;
+        guard->last[0] = guard->last[1];
+        guard->last[1] = c;
+    }
+    return bytes.len;
+}
+
+static void write_guarded(command_guard *guard, wf_span bytes, void (*write_bytes)(wf_span))
+{
+    for (;;) {
+        size_t length = harmless_length(guard, bytes);
+        write_bytes((wf_span){bytes.ptr, length});
+        if (length == bytes.len)
+            return;
+        write_bytes(wf_span_of(" "));
+        bytes = (wf_span){bytes.ptr + length, bytes.len - length};
+    }
+}
+
+void out_write(wf_span bytes)
+{
+    if (captured)
+        wf_buf_add(captured, bytes.ptr, bytes.len);
+    else
+        write_guarded(&output_guard, bytes, out_write_unguarded);
+}
+
+/* Appends text in which a percent sign, a line's end and the characters of `special` are written as %XX. */
+static void add_escaped(wf_buf *line, const char *text, const char *special)
+{
+    for (; *text; text++) {
+        if (strchr("%\r\n", *text) || strchr(special, *text))
+            wf_buf_printf(line, "%%%02X", *text);
+        else
+            wf_buf_putc(line, *text);
+    }
+}
+
+void out_command(const char *name, const wf_value *properties, const char *data)
+{
+    WF_AUTO_BUF wf_buf line = {0};
+    wf_buf_printf(&line, "::%s", name);
+    WF_EACH(property, properties) {
+        wf_buf_printf(&line, "%c%s=", property == properties->entries ? ' ' : ',', property->key);
+        add_escaped(&line, wf_value_text(property->value), ":,");
+    }
+    wf_buf_puts(&line, "::");
+    add_escaped(&line, data, "");
+    wf_buf_putc(&line, '\n');
+    if (!line.failed)
+        out_write_unguarded((wf_span){line.ptr, line.len});
 }
 
 void out_printf(const char *format, ...)
@@ -187,10 +278,11 @@ void out_json(const wf_value *value, unsigned flags)
     wf_buf_putc(&text, '\n');
     if (text.failed)
         failure = ENOMEM;
-    /* JSON leaves the C1 controls as they are, and they can stand only inside its strings. */
+    /* JSON leaves the C1 controls and "##[" as they are, and they can stand only inside its strings. */
     size_t start = 0;
-    for (size_t i = 0, length; terminal && i < text.len; i += length) {
-        if (!is_control(&length, (wf_span){text.ptr + i, text.len - i}))
+    for (size_t i = 0, length; (terminal || is_guarded) && i < text.len; i += length) {
+        if (!is_control(&length, (wf_span){text.ptr + i, text.len - i}) &&
+            !(is_guarded && wf_starts_with(text.ptr + i, "##[")))
             continue;
         out_write((wf_span){text.ptr + start, i - start});
         out_printf("\\u%04x", (unsigned char)text.ptr[i + length - 1]);
@@ -226,6 +318,12 @@ void out_table(const wf_value *rows)
     }
 }
 
+static void write_error(wf_span bytes)
+{
+    if (wf_write_all(STDERR_FILENO, bytes.ptr, bytes.len) < 0)
+        return; /* there is nowhere left to say so */
+}
+
 void out_error_text(const char *text)
 {
     out_flush();
@@ -235,10 +333,10 @@ void out_error_text(const char *text)
         size_t length = 0;
         while (plain < rest.len && !is_control(&length, (wf_span){rest.ptr + plain, rest.len - plain}))
             plain += length;
-        if (wf_write_all(STDERR_FILENO, rest.ptr, plain) < 0)
-            return; /* there is nowhere left to say so */
-        if (plain == rest.len || wf_write_all(STDERR_FILENO, "?", 1) < 0)
+        write_guarded(&error_guard, (wf_span){rest.ptr, plain}, write_error);
+        if (plain == rest.len)
             return;
+        write_guarded(&error_guard, wf_span_of("?"), write_error);
         rest = (wf_span){rest.ptr + plain + length, rest.len - plain - length};
     }
 }

@@ -33,7 +33,7 @@ void out_terminal_size(size_t *columns, size_t *rows);
 
 /* Sends what is printed to `text` instead, without any escapes, until it is called with NULL. */
 void out_capture(wf_buf *text);
-/* Prints the bytes as they are. */
+/* Prints the bytes as they are, but for what out_guard_commands changes. */
 void out_write(wf_span bytes);
 /* Prints untrusted text. */
 void out_text(wf_span text);
@@ -52,6 +52,21 @@ void out_flush(void);
 int out_lost(void);
 /* Tells whether the reader has gone, which shows even before the next write. */
 bool out_is_closed(void);
+
+/* For a step on GitHub, whose runner reads workflow commands from both streams. */
+
+/* Tells whether GITHUB_ACTIONS is "true" and standard output is no terminal. */
+bool out_is_on_github(void);
+/* From now on puts a space in whatever would start a command: a line's leading "::", and any "##[". JSON
+ * keeps its meaning. */
+void out_guard_commands(void);
+/* Prints a workflow command, at the start of a line. `properties` maps names to strings, or is NULL. */
+void out_command(const char *name, const wf_value *properties, const char *data);
+/* Prints bytes that have been through the guard already. */
+void out_write_unguarded(wf_span bytes);
+/* Sends standard output to the end of a file, or with -1 back to where it belongs. What the file cannot take
+ * goes there too. */
+void out_divert(int fd);
 
 /* Standard error. Each of its functions flushes standard output first. */
 

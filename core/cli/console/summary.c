@@ -61,8 +61,7 @@ static void add_skipped_steps(wf_buf *text, const wf_value *job)
         wf_buf_printf(text, " and %zu more", skipped - MAX_SKIPPED_NAMED);
 }
 
-/* Gives what a job's line says after its time. */
-static const char *remark(run_view *view, const wf_value *job)
+const char *summary_remark(run_view *view, const wf_value *job)
 {
     WF_AUTO_BUF wf_buf text = {0};
     const char *reason = wf_text_at(job, "reason");
@@ -93,7 +92,7 @@ static const char *job_state(const run_view *view, const wf_value *job)
 static void print_job(run_view *view, const wf_value *job, size_t name_width)
 {
     const char *state = job_state(view, job);
-    const char *note = remark(view, job);
+    const char *note = summary_remark(view, job);
     const char *time = "";
     if (wf_find(job, "duration_ms"))
         time = out_duration(&view->arena, wf_number_at(job, "duration_ms"));
@@ -127,8 +126,7 @@ static void print_jobs(run_view *view, bool only_trouble)
         out_printf("  and %zu more\n", count - most);
 }
 
-/* Tells whether a job failed, or was cancelled with its workspace kept. A call is left to its own jobs. */
-static bool is_failed(const wf_value *job)
+bool summary_is_failed(const wf_value *job)
 {
     return !wf_flag_at(job, "call") && run_view_has_failed(job) && !has_result(job, "conclusion", "success");
 }
@@ -171,7 +169,7 @@ static void print_failure(run_view *view, const wf_value *job)
     bool explained = false;
     run_view_read_log(view, job);
     WF_EACH(step, wf_value_get(job, "steps")) {
-        if (wf_find(step->value, "tail") && has_result(step->value, "conclusion", "failure cancelled")) {
+        if (run_view_is_cause(step->value)) {
             print_failed_step(&view->arena, job, step->value);
             explained = true;
         }
@@ -279,8 +277,7 @@ static void add_job_counts(run_view *view, wf_buf *line)
         wf_buf_printf(line, "; %s reused", out_plural(&view->arena, (double)reused, "result"));
 }
 
-/* Prints a line such as "Run 7 failed after 3.1s: 2 jobs passed, 1 job failed". */
-static void print_verdict(run_view *view)
+const char *summary_verdict(run_view *view)
 {
     WF_AUTO_BUF wf_buf line = {0};
     const char *result = wf_text_at(view->run, "result");
@@ -300,8 +297,13 @@ static void print_verdict(run_view *view)
     add_job_counts(view, &line);
     if (wf_find(view->run, "reason") && !wf_streq(result, "incomplete"))
         wf_buf_printf(&line, " (%s)", wf_text_at(view->run, "reason"));
+    return wf_buf_keep(&line, &view->arena);
+}
+
+static void print_verdict(run_view *view)
+{
     out_printf("\n");
-    out_field(out_result_style(result), wf_buf_text(&line), 0);
+    out_field(out_result_style(wf_text_at(view->run, "result")), summary_verdict(view), 0);
     out_printf("\n");
 }
 
@@ -323,7 +325,7 @@ static const wf_value *print_failures(run_view *view)
     const wf_value *first = NULL;
     size_t failures = 0;
     WF_EACH(entry, view->jobs) {
-        if (!is_failed(entry->value))
+        if (!summary_is_failed(entry->value))
             continue;
         if (!first)
             first = entry->value;

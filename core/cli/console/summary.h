@@ -21,9 +21,19 @@ const char *summary_result_word(const char *result);
 /* Prints a line for each workflow of a run or a plan that a filter has left out; with `all`, also for those
  * that did not take part for another reason. */
 void summary_print_left_out(const wf_value *run, const char *indent, bool all);
+/* Gives what a job's line says after its time. */
+const char *summary_remark(run_view *view, const wf_value *job);
+/* Gives a line such as "Run 7 failed after 3.1s: 2 jobs passed, 1 job failed". */
+const char *summary_verdict(run_view *view);
+/* Tells whether a job's failure counts against the run. A call is left to its own jobs. */
+bool summary_is_failed(const wf_value *job);
 
 /* summary_lists.c */
 
+/* Gives a failed test's name with the start of its message. */
+const char *summary_failed_test(wf_arena *arena, const wf_value *test);
+/* Tells whether a warning only follows from the user's flags or the workflow's keys, or was a forecast. */
+bool summary_is_routine(const wf_value *warning);
 /* Prints the lists of failed and of flaky tests. */
 void summary_print_tests(run_view *view);
 /* Prints the lists of annotations, warnings, reused steps, restored caches and artifacts. */

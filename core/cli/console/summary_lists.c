@@ -46,7 +46,7 @@ static void print_lines(run_view *view, const char *heading, const wf_value *lin
     out_printf("\n");
 }
 
-static const char *describe_failed_test(wf_arena *arena, const wf_value *test)
+const char *summary_failed_test(wf_arena *arena, const wf_value *test)
 {
     const char *name = wf_text_at(test, "name");
     const char *message = wf_text_at(test, "message");
@@ -62,7 +62,7 @@ void summary_print_tests(run_view *view)
     WF_EACH(job, view->jobs) {
         WF_EACH(step, wf_value_get(job->value, "steps")) {
             WF_EACH(test, wf_dig(step->value, "tests.failures"))
-                add_line(view, failed, step->value, describe_failed_test(&view->arena, test->value));
+                add_line(view, failed, step->value, summary_failed_test(&view->arena, test->value));
             WF_EACH(test, wf_dig(step->value, "tests.flaky"))
                 add_line(view, flaky, step->value, wf_value_text(test->value));
         }
@@ -127,8 +127,7 @@ static void add_step_lines(run_view *view, wf_value *reused, wf_value *warnings,
     }
 }
 
-/* Tells whether a warning only follows from the user's flags or the workflow's keys, or was a forecast. */
-static bool is_routine(const wf_value *warning)
+bool summary_is_routine(const wf_value *warning)
 {
     return wf_flag_at(warning, "routine") || wf_flag_at(warning, "early") ||
            has_result(warning, "gap", WF_GAP_STUBBED_JOB " " WF_GAP_STUBBED_STEP);
@@ -156,7 +155,7 @@ void summary_print_notes(run_view *view, bool with_routine)
     wf_value *reused = wf_map(arena);
     WF_EACH(entry, view->notes) {
         const wf_value *note = entry->value;
-        if (!wf_find(note, "level") && (with_routine || !is_routine(note)))
+        if (!wf_find(note, "level") && (with_routine || !summary_is_routine(note)))
             add_line(view, warnings, note, wf_text_at(note, "message"));
     }
     add_annotations(view, annotations);

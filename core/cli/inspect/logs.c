@@ -125,8 +125,7 @@ static bool selects_step(const cli *c, const wf_value *step)
         is_named = is_named || is_step_named(step, wf_value_text(name->value));
     if (!is_named || !cli_has(c, "failed"))
         return is_named;
-    return has_result(step, "conclusion", "failure cancelled") &&
-           (cli_has(c, "step") || wf_find(step, "tail"));
+    return cli_has(c, "step") ? has_result(step, "conclusion", "failure cancelled") : run_view_is_cause(step);
 }
 
 static bool selects_job(const log_printer *printer, const wf_value *job)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -172,6 +173,14 @@ class Fenced(Example):
         self.write("main.c", "int main(void) { int unused; }")
         self.yaml_steps(steps)
         self.run_it(has=["a: warning: main.c:1: unused variable"])
+
+    def test_on_github(self):
+        steps, = fenced("on_github")
+        self.write("ci/coverage.lua", '''local wf = require("wfrun")
+            return wf.workflow({ jobs = { wf.job("a", { steps = { wf.step({ run = "echo ::notice::inside" }) } }) } })''')
+        self.yaml_steps(steps)
+        self.run_it("--isolation", "host", "--env", f"PATH={os.path.dirname(self.program)}:{os.environ['PATH']}", "--env",
+                    f"WFRUN_HOME={self.scratch}/inner", "--secret", "CODECOV_TOKEN=hunter2", has=["a: notice: inside"])
 
     def test_nightly(self):
         (settings,) = fenced("nightly")
