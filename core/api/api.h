@@ -114,8 +114,9 @@ typedef struct wf_private_options {
     wf_debugger debugger;
     bool is_nightly;       /* --cron */
     const wf_value *flags; /* words for the run's record, of the options that only the command line obeys */
-    /* A real push of the commit that `ref` names, or NULL: {ref, before, url, base}. `ref` and `before` are
-     * the remote's. For a new ref, `base` is where its new commits start; it is absent if all are new. */
+    /* A real push of the commit that `ref` names, or NULL: {ref, before, repository, base}. `ref` and
+     * `before` are the remote's. For a new ref, `base` is where its new commits start; it is absent if all
+     * are new. */
     const wf_value *push;
     /* Called just before the run is stored. From then on only a cancel leaves its record whole. May
      * be NULL. */

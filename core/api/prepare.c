@@ -18,6 +18,8 @@ static int apply_private_options(wf_request *request, const wf_private_options *
     request->rerun_options = options->rerun;
     if (!options->rerun)
         return WF_OK;
+    if (!request->event || wf_streq(request->event, "push")) /* it stays the push that the hook has tested */
+        request->push = wf_value_get(options->rerun->earlier->record, "push");
     request->rerun = wf_rerun_new(&request->arena, request->session, options->rerun);
     if (!request->rerun)
         return wf_fail_memory(err);

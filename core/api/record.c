@@ -161,6 +161,8 @@ static wf_value *make_record(wf_request *request, const wf_value *about)
     wf_set(arena, stored, "snapshot", request->config.snapshot);
     wf_set_text(arena, stored, "given_ref", request->config.given_ref);
     wf_set_text(arena, stored, "stale_ref", request->config.stale_ref);
+    if (request->push)
+        wf_set(arena, stored, "push", request->push);
     add_origins(stored, request);
     wf_set(arena, stored, "github",
            wf_mask_value(wf_session_masker(request->session), arena, storable_github(request)));

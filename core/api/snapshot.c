@@ -1,7 +1,6 @@
 /* Gives a request its source: a snapshot of the working tree, or of the commit that --ref names. */
 #include "api/internal.h"
 
-#include "git/repo_info.h"
 #include "git/snapshot.h"
 
 /* Fetches the branch of a remote that --ref names, if it names one. */
@@ -53,9 +52,7 @@ static const wf_value *as_pushed(wf_request *request, const wf_value *snapshot)
     const wf_value *push = request->push;
     const char *base = wf_get_text(push, "base");
     wf_value *info = request->repo_info;
-    wf_value *remote = wf_object(arena);
-    wf_git_describe_remote(remote, arena, wf_text_at(push, "url"));
-    wf_extend(arena, info, wf_pick(arena, remote, "repository"));
+    wf_extend(arena, info, wf_pick(arena, push, "repository"));
     wf_set(arena, info, "ref", wf_value_get(push, "ref"));
     wf_set(arena, info, "upstream", wf_value_get(push, "base"));
     wf_set_text(arena, info, "upstream_name", wf_format(arena, "%.8s", base ? base : ""));
@@ -93,7 +90,7 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     options.fetched = request->fetched;
     const wf_value *snapshot = NULL;
     WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
-    if (request->push)
+    if (request->push && request->repo_info)
         snapshot = as_pushed(request, snapshot);
     WF_TRY(wf_request_set_snapshot(request, snapshot, err));
     wf_session_source(session)->committed_only = request->ref != NULL;

@@ -51,6 +51,21 @@ int wf_request_read_repository(wf_request *request, wf_error *err)
                                request->fetched, err);
 }
 
+/* Gives a branch to a source that is on none, so that it does not start what is meant for the default branch.
+ * Nor is uncommitted work the push of the tag that it is based on, unless the user has named the workflow. */
+static void name_detached_source(wf_value *facts, wf_request *request)
+{
+    wf_arena *arena = &request->arena;
+    const char *ref = wf_get_text(facts, "ref");
+    bool is_dirty = wf_flag_at(request->config.snapshot, "dirty");
+    bool is_past_tag = ref && wf_starts_with(ref, "refs/tags/") && is_dirty && request->is_for_folder;
+    if (!wf_find(facts, "commit") || request->push || (ref && !is_past_tag))
+        return;
+    ref = is_dirty ? WF_DETACHED_REF : wf_git_containing_branch(arena, request->engine->root, facts);
+    wf_set_text(arena, facts, "ref", ref);
+    wf_git_describe_upstream(facts, arena, request->engine->root, wf_git_branch_name(ref));
+}
+
 /* Compares a push with the upstream of the branch that --payload or --env names, if they name one. */
 static void follow_given_ref(wf_value *facts, wf_request *request)
 {
@@ -93,7 +108,10 @@ int wf_request_make_github(wf_request *request, wf_error *err)
     WF_TRY(wf_request_choose_commit(request, trigger.event, err));
     const wf_value *source = request->config.snapshot ? request->config.snapshot : request->repo_info;
     wf_value *facts = wf_object_clone(arena, request->repo_info);
-    trigger.before = wf_get_text(request->push ? request->push : trigger.given, "before");
+    trigger.before = wf_get_text(trigger.given, "before");
+    if (request->push && !(request->rerun && trigger.before))
+        trigger.before = wf_get_text(request->push, "before");
+    name_detached_source(facts, request);
     follow_given_ref(facts, request);
     WF_TRY(wf_git_event_facts(facts, arena, source, wf_streq(trigger.event, "push"), trigger.before, err));
     trigger.facts = facts;

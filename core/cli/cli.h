@@ -160,6 +160,11 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
 /* Fails outside a git repository: an unwatched run must not copy whatever folder it was started in. */
 WF_MUST_USE int cli_need_repository(const cli *c, wf_error *err);
 
+/* commands/hook.c */
+
+/* Says that the push is stopped, if git has called the hook. Call it after any failure of that command. */
+void cli_hook_explain_failure(const cli *c);
+
 /* commands/rerun.c */
 
 /* Reruns one stored run, and gives the exit status. It may replace c->engine. `asked` lists the jobs that the

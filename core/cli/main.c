@@ -193,6 +193,8 @@ int main(int argc, char **argv)
     wf_error err;
     if (status == 0 && wf_arena_check(&c.arena, &err) < 0) /* what it printed may lack something */
         status = out_fail(EXIT_FAILED, "%s", err.message);
+    if (status && c.command && c.command->run == cli_hook)
+        cli_hook_explain_failure(&c);
     wf_engine_free(c.engine);
     wf_arena_free(&c.arena);
     return finish_output(status);

@@ -1,5 +1,6 @@
 #include "git/repo_info.h"
 
+#include "git/history.h"
 #include "git/libgit2.h"
 #include "git/ref_name.h"
 
@@ -95,6 +96,22 @@ static const char *ref_at(wf_arena *arena, git_repository *repository, const cha
     return found;
 }
 
+/* Gives the branch whose rebase has stopped, or NULL. */
+static const char *rebased_branch(wf_arena *arena, git_repository *repository)
+{
+    static const char *const files[] = {"rebase-merge/head-name", "rebase-apply/head-name"};
+    for (size_t i = 0; i < WF_COUNT(files); i++) {
+        WF_AUTO_BUF wf_buf text = {0};
+        wf_error absent;
+        if (wf_read_file(&text, wf_path_join(arena, git_repository_path(repository), files[i]), SIZE_MAX,
+                         &absent) < 0)
+            continue;
+        const char *name = wf_strndup(arena, wf_buf_text(&text), strcspn(wf_buf_text(&text), "\n"));
+        return wf_git_branch_name(name) ? name : WF_DETACHED_REF;
+    }
+    return NULL;
+}
+
 static const char *remote_commit(wf_arena *arena, git_repository *repository, const char *branch)
 {
     const char *remote = wf_git_main_remote(arena, repository);
@@ -168,6 +185,56 @@ void wf_git_describe_upstream(wf_value *info, wf_arena *arena, const char *root,
         wf_note_resource_error(arena);
     else
         describe_upstream(info, arena, repository, branch);
+}
+
+static bool contains(wf_arena *arena, git_repository *repository, const wf_value *info, const char *ref)
+{
+    const char *tip = ref ? wf_git_peel(arena, repository, ref) : NULL;
+    wf_git_comparison comparison;
+    wf_error unknown;
+    return tip &&
+           wf_git_compare(&comparison, arena, repository, wf_text_at(info, "shallow"), tip,
+                          wf_text_at(info, "commit"), &unknown) == 0 &&
+           !wf_value_count(comparison.ahead);
+}
+
+/* Finds a branch of the user's that contains a commit, or else a remote's that stands at it. */
+static const char *other_branch_with(wf_arena *arena, git_repository *repository, const wf_value *info)
+{
+    const char *found = NULL;
+    git_strarray names = {0};
+    git_reference_list(&names, repository);
+    for (size_t i = 0; i < names.count && !found; i++)
+        if (wf_git_branch_name(names.strings[i]) && contains(arena, repository, info, names.strings[i]))
+            found = wf_strdup(arena, names.strings[i]);
+    for (size_t i = 0; i < names.count && !found; i++) {
+        const char *name = wf_path_within("refs/remotes", names.strings[i]);
+        if (name && strchr(name, '/') && !wf_ends_with(name, "/HEAD") &&
+            wf_streq(wf_git_peel(arena, repository, names.strings[i]), wf_text_at(info, "commit")))
+            found = wf_format(arena, "refs/heads%s", strchr(name, '/'));
+    }
+    git_strarray_dispose(&names);
+    return found;
+}
+
+const char *wf_git_containing_branch(wf_arena *arena, const char *root, const wf_value *info)
+{
+    WF_GIT(git_repository, repository);
+    wf_error ignored;
+    if (wf_git_open(&repository, root, &ignored) < 0) {
+        wf_note_resource_error(arena);
+        return WF_DETACHED_REF;
+    }
+    const char *name = wf_text_at(info, "default_branch");
+    const char *usual = wf_format(arena, "refs/heads/%s", name);
+    const char *remote = wf_format(arena, "refs/remotes/%s/%s", wf_git_main_remote(arena, repository), name);
+    if (contains(arena, repository, info, remote) || contains(arena, repository, info, usual))
+        return usual;
+    const char *current = symbolic_target(arena, repository, "HEAD");
+    if (contains(arena, repository, info, current))
+        return current;
+    const char *other = other_branch_with(arena, repository, info);
+    return other ? other : WF_DETACHED_REF;
 }
 
 const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *name)
@@ -274,6 +341,8 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
         commit = head;
     if (!ref && (!revision || wf_streq(commit, head)))
         ref = symbolic_target(arena, repository, "HEAD");
+    if (!ref && !revision)
+        ref = rebased_branch(arena, repository);
     if (!ref)
         ref = ref_at(arena, repository, commit);
 

@@ -3,6 +3,9 @@
 
 #include "base/value.h"
 
+/* The made-up branch of work that is on none. */
+#define WF_DETACHED_REF "refs/heads/detached-HEAD"
+
 /* Finds the top of the working tree that holds `folder`, or gives NULL. */
 const char *wf_git_find_root(wf_arena *arena, const char *folder);
 
@@ -17,6 +20,9 @@ WF_MUST_USE int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *ro
  * that is what the revision means. */
 WF_MUST_USE int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const char *revision,
                                     const wf_value *fetched, wf_error *err);
+/* Gives the full name of a branch that has a description's commit: the default one, the current one or
+ * another. Without one it gives WF_DETACHED_REF. */
+const char *wf_git_containing_branch(wf_arena *arena, const char *root, const wf_value *info);
 /* Sets a description's upstream to that of another branch. With NULL it is the default branch. */
 void wf_git_describe_upstream(wf_value *info, wf_arena *arena, const char *root, const char *branch);
 /* Adds origin, server_url and repository, as far as the URL gives them. */

@@ -165,26 +165,34 @@ static int describe_update(const wf_value **out, const git_push *push, const wf_
     wf_set_text(arena, about, "base", base);
     /* A remote's own URL names the project, which one that `insteadOf` or `pushurl` has made may not. */
     const char *url = wf_git_remote_url(arena, push->c->root, push->remote);
-    wf_set_text(arena, about, "url", url ? url : push->remote);
+    wf_value *remote = wf_object(arena);
+    wf_git_describe_remote(remote, arena, url ? url : push->remote);
+    wf_extend(arena, about, wf_pick(arena, remote, "repository"));
     *out = about;
     return wf_arena_check(arena, err);
 }
 
-static int ignore_event(const wf_value *event, void *user)
+/* Sets a bool if the run's end says that GitHub refuses one of its workflows. */
+static int note_refusal(const wf_value *event, void *is_refused)
 {
-    (void)event;
-    (void)user;
+    WF_EACH(item, wf_value_get(event, "missing")) {
+        if (wf_streq(wf_get_text(item->value, "kind"), "refused"))
+            *(bool *)is_refused = true;
+    }
     return 0;
 }
 
 /* Runs the workflows for c->push, and gives 0 if the push may go on. */
 static int run_workflows(cli *c, const char *path)
 {
-    cli_listener listener = {.on_event = ignore_event};
+    bool is_refused = false;
+    cli_listener listener = {.on_event = note_refusal, .user = &is_refused};
     int status = cli_follow_run_with(c, path, NULL, &listener);
     if (listener.refusal.code)
         return out_fail(EXIT_UNUSABLE, "%s", listener.refusal.message);
-    if (status == EXIT_INCOMPLETE)
+    if (status == EXIT_INCOMPLETE && is_refused)
+        out_notice("the push goes on: nothing failed here, but GitHub will refuse a workflow of it");
+    else if (status == EXIT_INCOMPLETE)
         out_notice(
             "the push goes on: nothing failed, but the run is incomplete, so GitHub may still fail it");
     else if (status == EXIT_UNUSABLE)
@@ -253,9 +261,14 @@ static int test_push(const git_push *push)
     int status = path ? 0 : EXIT_UNUSABLE;
     for (size_t i = 0; i < wf_value_count(updates) && !status; i++)
         status = test_update(push, wf_value_at(updates, i), path);
-    if (status)
-        out_notice("the push is stopped; `git push --no-verify` sends it all the same");
     return status;
+}
+
+void cli_hook_explain_failure(const cli *c)
+{
+    /* git gives operands, which test_push replaces by the event. */
+    if (cli_operand(c, 0) || cli_has(c, "event"))
+        out_notice("the push is stopped; `git push --no-verify` sends it all the same");
 }
 
 int cli_hook(cli *c)

@@ -9,11 +9,12 @@ run_earlier_hook() (
   trap 'rm -rf "$links"' EXIT
   trap 'exit 1' HUP INT TERM
   for file in "$hooks"/* "$hooks"/.[!.]*; do
-    if [ -e "$file" ]; then ln -s "$file" "$links/"; fi
+    if [ -e "$file" ] && [ "$file" != "$hooks/pre-push" ]; then ln -s "$file" "$links/"; fi
   done
-  ln -sf "$earlier" "$links/pre-push"
+  cp -Pp "$earlier" "$links/pre-push" || exit
   printf %s "$refs" | "$links/pre-push" "$@"
   status=$?
+  rm -f "$links/pre-push" || exit
   for file in "$links"/* "$links"/.[!.]*; do # what it wrote beside itself
     if [ -e "$file" ] && [ ! -L "$file" ]; then mv -f "$file" "$hooks/"; fi
   done

@@ -32,6 +32,19 @@ class Pushes(PushCase):
         self.assertIn("git push --no-verify", output)
         self.assertEqual(self.sh("git -C ../server.git for-each-ref --format='%(objectname)'").strip(), self.sha("good"))
 
+    def test_a_rerun_of_the_mended_files_is_the_same_push(self):
+        self.sh("git checkout -qb topic; echo wrong > answer; git commit -qam Break")
+        self.push("origin topic:main", stopped=True)
+        self.sh("echo right > answer; git commit -qam Mend")
+        self.wfrun("rerun", status=1)
+        self.wfrun("rerun", "--current")
+        self.assertEqual(self.trace()[-1], f"refs/heads/main {self.sha()} {self.sha('main')}")
+
+    def test_broken_settings_stop_the_push_and_say_how_to_go_on(self):
+        self.commit()
+        self.write(".wfrun.yml", "[")
+        self.assertIn("git push --no-verify", self.push("origin main", [], stopped=True))
+
     def test_an_invalid_workflow_stops_the_push(self):
         self.sh("echo 'on: [' > .github/workflows/ci.yml; git commit -qam Break; git checkout -q HEAD~ -- .github")
         self.push("origin main", [], stopped=True)
@@ -42,6 +55,9 @@ class Pushes(PushCase):
             self.write(".github/workflows/ci.yml", f"on: push\njobs: {{a: {{{job}, steps: [run: exit 1]}}}}")
             self.commit()
             self.assertIn(note, self.push("origin main"))
+        self.workflow_on("{push: {branches: ['[']}}")
+        self.commit()
+        self.assertIn("GitHub will refuse", self.push("origin main"))
 
     def test_a_force_push_over_a_commit_that_is_not_here_is_tested(self):
         self.sh("git clone -q -b main ../server.git ../other; cd ../other; git commit -q --allow-empty -m Theirs; git push -q")
@@ -90,7 +106,7 @@ class Installing(PushCase):
             folder, name = os.path.split(sys.argv[0])
             with open(f"{folder}/seen", "w") as seen:
                 print(name, open(f"{folder}/neighbour").read(), os.path.exists(f"{folder}/../HEAD"), os.getcwd(),
-                      os.path.realpath(sys.argv[0]), sys.argv[1:], repr(sys.stdin.read()), file=seen)
+                      os.readlink(sys.argv[0]), os.path.realpath(sys.argv[0]), sys.argv[1:], repr(sys.stdin.read()), file=seen)
             sys.exit(os.path.exists("refuse"))""")
         self.write(".git/hooks/neighbour", "next door")
         hook, seen = self.repo / ".git/hooks/pre-push", self.repo / ".git/hooks/seen"
@@ -109,6 +125,12 @@ class Installing(PushCase):
         self.assertEqual(os.readlink(hook), "../../../tools/dispatch")
         self.assertEqual(self.sh("ls -d .git/hooks*; ls .git/hooks | grep -v sample").split(),
                          [".git/hooks", "neighbour", "pre-push", "seen"])
+
+    def test_a_plain_hook_runs_before_every_push(self):
+        self.script(".git/hooks/pre-push", "#!/bin/sh\necho theirs ran\n")
+        self.wfrun("hook", "--install")
+        for _ in range(2):
+            self.assertIn("theirs ran", self.push("--dry-run origin main", self.FIRST))
 
     def test_a_hook_that_was_off_stays_off(self):
         self.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1\n")

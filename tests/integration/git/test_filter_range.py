@@ -71,6 +71,32 @@ class Range(RangeCase):
         self.sh("git revert --no-edit HEAD")
         self.assertEqual(self.plan("push"), ([], "2 commits since origin/main, 0 files"))
 
+    def test_a_commit_that_no_branch_stands_at_is_not_taken_for_the_default_branchs(self):
+        def check(branch, words=""):
+            self.assertIn(f"'{branch}'", self.sh(f"wfrun plan push {words}"))
+
+        self.workflow_on("{push: {branches: [none]}}")
+        self.commit()
+        self.change("a")
+        self.sh("git checkout -qb topic")
+        self.change("b", "c")
+        check("topic", "--ref HEAD~")
+        check("main", "--ref main~")
+        self.sh("git checkout -q --detach topic~")
+        check("topic")
+        self.change("a")
+        check("detached-HEAD")
+        self.sh("git push -q origin HEAD:refs/heads/theirs")
+        check("theirs")
+        self.sh("git tag v1")
+        check("v1")
+        self.write("a", "edited")
+        check("detached-HEAD")
+        self.sh("git checkout -qf --detach main~; touch new")
+        check("detached-HEAD")
+        self.sh("git checkout -q topic; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi main")
+        check("topic")
+
     def test_a_history_of_its_own_is_all_new(self):
         self.change("a")
         self.sh("git push -q origin main; git checkout -q --orphan pages; git commit -qm Pages")
