@@ -182,6 +182,14 @@ class Failures(PageCase):
         page.click("#notes .message a", "Excused")
         self.wait_to_see(".line.current", "exited with status 1")
 
+    def test_a_job_whose_failure_is_excused_is_a_warning(self):
+        self.steps('wf.step({ run = "seq 200; exit 4" })', job="continue_on_error = true,")
+        self.run_it("-q")
+        page = self.open()
+        self.assertEqual(page.texts("#failures"), [])
+        page.click("#notes .message a", "continue-on-error excuses it")
+        self.wait_to_see(".line.current", "exited with status 4")
+
 
 class SeveralWorkflows(PageCase):
     def add(self, name, on, script="true"):

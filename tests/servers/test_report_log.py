@@ -71,6 +71,39 @@ class Drawing(LogCase):
         self.assertEqual(page.texts(".line .ansi4.bold")[0], "blue")
         self.assertEqual(page.texts(".line:has(span[class*=ansi])")[-1][0], "é")
 
+    def test_no_bytes_make_a_line_s_number_or_the_folds_go_wrong(self):
+        page = self.open_log('wf.step({ run = "echo" })')
+        self.assertEqual(page.value(r"""{
+            let seed = 1;
+            const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
+            const pieces = ["\n", "\n", "\r", "\x1b", "\x1b[", "\x1b]", "31m", "38;5", "\x07", "é", "x".repeat(1500)];
+            const faults = [];
+            for (let round = 0; round < 300; round++) {
+              const parts = Array.from({ length: 1 + below(4) }, () => Array.from({ length: below(30) }, () => pieces[below(11)]));
+              let [text, steps] = ["", []];
+              const offset = () => new TextEncoder().encode(text).length;
+              for (const part of parts) {
+                text += "==> S\n";
+                const [start, depth] = [offset(), below((steps.at(-1)?.depth ?? -1) + 2)];
+                text += `--- G\n${part.join("")}\n`;
+                steps.push({ name: "S", depth, log_offset: start, groups: [{ log_offset: start, log_end: offset() }] });
+                text += "after\n";
+              }
+              const log = new Log(new TextEncoder().encode(text), steps);
+              const folds = new Folds(log, steps);
+              for (const fold of folds.all) folds.setOpen([fold], below(2) === 1);
+              const shown = [...log.lines.keys()].filter((row) => folds.around(row).every((fold) => fold.open));
+              const holds = [
+                log.lineCount === text.split("\n").length - 1,
+                folds.all.every((fold) => log.slice(...log.extent(fold.head)) === (fold.step ? "==> S" : "--- G")),
+                log.lines.every((_, row) => /^[ -~é]*$/.test(log.slice(...log.extent(row)))),
+                shown.length === folds.shownCount,
+                shown.every((row, position) => folds.rowAt(position) === row && folds.positionOf(row) === position),
+              ];
+              if (holds.includes(false)) faults.push([round, holds.indexOf(false)]);
+            }
+            faults; }"""), [])
+
 
 class Search(LogCase):
     def test_keys_type_and_edit_and_enter_steps_through_the_matches(self):

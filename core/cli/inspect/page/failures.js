@@ -55,8 +55,9 @@ function failedTests() {
 
 // Annotations and wfrun's own warnings. One that came several times is listed once, with each of its places.
 function notes() {
-  const excused = allSteps.filter((step) => step.reused_from !== undefined || (step.outcome === "failure" && step.conclusion === "success"));
-  const all = [...run.notes, ...excused.map(({ job, step, name, because }) => ({ job, step, message: `${name}: ${because}` }))];
+  const excused = [...allSteps, ...jobs].filter((subject) => resultOf(subject) === "failure" && subject.conclusion === "success");
+  const reused = allSteps.filter((step) => step.reused_from !== undefined && !excused.includes(step));
+  const all = [...run.notes, ...[...excused, ...reused].map(({ job, step, name, because }) => ({ job, step, message: `${name}: ${because}` }))];
   const text = (note) => [note.file && [note.file, note.line].filter(Boolean).join(":"), note.title, note.message].filter(Boolean).join(": ");
   const placeOf = (note) => ({ job: note.job, step: note.step, line: note.log_line });
   const where = (note) => {
