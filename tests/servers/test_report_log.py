@@ -79,10 +79,10 @@ class Drawing(LogCase):
             const pieces = ["\n", "\n", "\r", "\x1b", "\x1b[", "\x1b]", "31m", "38;5", "\x07", "é", "x".repeat(1500)];
             const faults = [];
             for (let round = 0; round < 300; round++) {
-              const parts = Array.from({ length: 1 + below(4) }, () => Array.from({ length: below(30) }, () => pieces[below(11)]));
               let [text, steps] = ["", []];
               const offset = () => new TextEncoder().encode(text).length;
-              for (const part of parts) {
+              for (let left = 1 + below(4); left > 0; left--) {
+                const part = Array.from({ length: below(30) }, () => pieces[below(pieces.length)]);
                 text += "==> S\n";
                 const [start, depth] = [offset(), below((steps.at(-1)?.depth ?? -1) + 2)];
                 text += `--- G\n${part.join("")}\n`;
