@@ -2,6 +2,7 @@
  * writes to GitHub. */
 #include "cli/console/summary.h"
 
+#include "cache/artifact.h"
 #include "cli/console/output.h"
 #include "events/events.h"
 
@@ -78,7 +79,7 @@ static const char *describe_artifact(wf_arena *arena, const wf_value *artifact)
         where = ", published to ";
     else if (wf_find(artifact, "to"))
         where = ", kept local instead of going to ";
-    return wf_format(arena, "%s (%s, %s)%s%s", wf_text_at(artifact, "name"),
+    return wf_format(arena, "%s (%s, %s)%s%s", wf_artifact_full_name(arena, artifact),
                      out_plural(arena, wf_number_at(artifact, "files"), "file"),
                      out_size(arena, wf_number_at(artifact, "size")), where, wf_text_at(artifact, "to"));
 }
