@@ -13,7 +13,7 @@ enum {
     RECENT_LINES = 40, /* the longest tail, and what may follow the verdict */
     SHORT_TAIL = 5,
     SUSPECT_LINES = 8,
-    PRELUDE_LINES = 8
+    PRELUDE_LINES = 5
 };
 
 /* A finding is shown only while those of its kind have fewer lines than this. */
@@ -199,10 +199,14 @@ static void keep_if_room(progress *state, const finding *ended)
     }
     if (has_lines(list, &ended->list))
         return;
-    if (list->count < budgets[ended->kind])
+    if (list->count < budgets[ended->kind]) {
         append_lines(list, &ended->list);
-    else
-        state->is_partial = true;
+        return;
+    }
+    state->is_partial = true;
+    line_list *names = &state->found[WF_FOUND_TEST_NAME];
+    if (ended->format->is_only_mention && names->count < budgets[WF_FOUND_TEST_NAME])
+        append_line(names, &ended->list.lines[ended->head - 1]);
 }
 
 static void end_finding(progress *state)

@@ -6,6 +6,7 @@
 #define UNINDENTED "\\S"
 /* A frame of a JavaScript stack that is in a dependency or in Node.js itself. */
 #define FOREIGN_FRAME "\\s+(?:at|❯) .*(?:node_modules|node:|<anonymous>\\)$)"
+#define EXCEPTION "(?:[\\w.]*\\.)?(?:[A-Z]\\w*)?(?:Error|Exception)(?: \\[\\w+\\])?(?:: |$)"
 #define CHANGE_OR_FRAME "\\s*(?:[-+]|at |❯ )"
 
 const char wf_line_label_pattern[] = "\\[[^\\]]{1,200}\\] |\\d+: |[@\\w/.-]+[: ][\\w:-]+: ";
@@ -14,13 +15,14 @@ const char wf_line_label_pattern[] = "\\[[^\\]]{1,200}\\] |\\d+: |[@\\w/.-]+[: ]
 const wf_failure_format wf_failure_formats[] = {
     /* pytest */
     {WF_FOUND_TEST, "_+ (?!_ |coverage: |summary )\\S.* _+$", "_+ (?!_ ).* _+$|={3,} |-{3,} ",
-     "E |> |\\S+:\\d+: (?:\\w+$|in )|\\[XPASS", 7, .confirms = "E |\\S+:\\d+: \\w|\\[XPASS",
+     "E |> |\\S+:\\d+: (?:\\w+$|in )|\\[XPASS|" EXCEPTION, 7, .confirms = "E |\\S+:\\d+: \\w|\\[XPASS|" EXCEPTION,
      .prefers = "E +(?:assert |[\\w.]+: )|\\S+:\\d+: \\w+$"},
+    {WF_FOUND_TEST_NAME, "\\S+\\.py:\\d+: (?:assert |(?=.*: )" EXCEPTION ")"},
     {WF_FOUND_TEST_NAME, "(?:FAILED|ERROR) \\S+\\.py(?:::|$| - )"},
 
     /* unittest */
     {WF_FOUND_TEST, "(?:FAIL|ERROR): \\S+ \\([\\w.]+\\)", "={70}|Ran \\d+ test", "(?!-{70}|Traceback| {4})", 7,
-     .prefers = "[\\w.]+(?::|$)"},
+     .prefers = "[\\w.]+(?::|$)", .is_only_mention = true},
 
     /* CTest */
     {WF_FOUND_TEST, " *(?:\\d+/\\d+ )?Test +#\\d+: .*\\*\\*\\*(?:Failed|Exception|Timeout|Not Run \\s)",
@@ -28,7 +30,7 @@ const wf_failure_format wf_failure_formats[] = {
      .keeps_last = true, .wraps = true},
     {WF_FOUND_TEST_NAME, "\\t *\\d+ - .* \\((?!Skipped|Disabled)[A-Z][\\w ]+\\)(?: .*)?$"},
 
-    /* GoogleTest, Catch2 and doctest; Automake's harness and TAP */
+    /* GoogleTest, Catch2, doctest and Unity; Automake's harness and TAP */
     {WF_FOUND_TEST, "(?:\\S+:\\d+|unknown file): Failure$", "\\[[ A-Z=-]{10}\\] |" BLANK, NULL, 6},
     {WF_FOUND_TEST_NAME, "\\[  FAILED  \\] .* \\(\\d+ ms\\)$"},
     {WF_FOUND_TEST, "\\S+:\\d+: (?:FAILED:|(?:FATAL )?ERROR: )", BLANK, NULL, 5},
@@ -46,7 +48,7 @@ const wf_failure_format wf_failure_formats[] = {
     {WF_FOUND_ERROR, "error: ", "(?! +--> | *\\d* \\|)", "(?!\\s*\\|$)", 4, .confirms = " +--> "},
 
     /* Go. With -v, a test's messages come before its result. */
-    {WF_FOUND_TEST, " *--- FAIL: ", UNINDENTED "| +--- ", NULL, 8, .has_prelude = true},
+    {WF_FOUND_TEST, " *--- FAIL: ", UNINDENTED "| +--- ", NULL, 8, .has_prelude = true, .is_only_mention = true},
     {WF_FOUND_PRELUDE, " {4,}\\S+\\.go:\\d+: ", "(?! {8})", NULL, 8},
     {WF_FOUND_PRELUDE_END, "--- (?:PASS|SKIP): "},
     {WF_FOUND_TEST, "panic: |fatal error: (?:all goroutines|concurrent map|stack overflow)|WARNING: DATA RACE$",
@@ -55,8 +57,10 @@ const wf_failure_format wf_failure_formats[] = {
 
     /* Jest, Vitest and Mocha */
     {WF_FOUND_TEST, "  ● (?!Console$)", UNINDENTED "|  ●",
-     "(?!" FOREIGN_FRAME "|\\s+(?:\\d+ )?\\|)", 10, .prefers = CHANGE_OR_FRAME},
-    {WF_FOUND_TEST, " FAIL  .*(?: > | \\[ )", "⎯", "(?!" FOREIGN_FRAME "|\\s+\\d*\\|)", 10, .prefers = CHANGE_OR_FRAME},
+     "(?!" FOREIGN_FRAME "|\\s+(?:\\d+ )?\\|)", 10, .prefers = CHANGE_OR_FRAME,
+     .is_only_mention = true},
+    {WF_FOUND_TEST, " FAIL  .*(?: > | \\[ )", "⎯", "(?!" FOREIGN_FRAME "|\\s+\\d*\\|)", 10, .prefers = CHANGE_OR_FRAME,
+     .is_only_mention = true},
     {WF_FOUND_TEST, "  \\d+\\) \\S", "  \\S|-{5}|={5}|npm |\\s+at .*node:", "(?!" FOREIGN_FRAME ")", 10,
      .confirms = " {5,}\\w*Error\\b", .prefers = CHANGE_OR_FRAME},
 
@@ -83,9 +87,9 @@ const wf_failure_format wf_failure_formats[] = {
     /* Any program */
     {WF_FOUND_SUSPECT, "Traceback \\(most recent call last\\):$", "\\w[\\w.]*(?::|$)", "(?! +[~^]+$) ", 2,
      .keeps_last = true},
-    {WF_FOUND_SUSPECT, "(?:Exception in thread \".*\" )?(?:[\\w.]*\\.)?(?:[A-Z]\\w*)?(?:Error|Exception)(?: \\[\\w+\\])?(?:: |$)",
+    {WF_FOUND_SUSPECT, "(?:Exception in thread \".*\" )?" EXCEPTION,
      "(?!\\s+at )", "(?!" FOREIGN_FRAME ")", 1},
-    {WF_FOUND_SUSPECT, "(?:\\S+: )?(?:error|fatal|fatal error|ERROR|FATAL|E):\\s|\\[ERROR\\] \\S|(?:FAIL|FAILED)[: ] *[^\\s(]|"
+    {WF_FOUND_SUSPECT, "(?:\\S+: )?(?:error|fatal|fatal error|ERROR|FATAL|E):\\s|\\[ERROR\\] (?!To see|Re-run|For more|\\[Help)\\S|(?:FAIL|FAILED)[: ] *[^\\s(]|"
                        "g?make(?:\\[\\d+\\])?: \\*\\*\\* (?!Waiting)|npm (?:ERR!|error) (?!A complete log)\\S|"
                        "\\S+: (?:line )?\\d+: .*(?:not found|No such file or directory|Permission denied|unbound variable)$|"
                        "\\S+: line \\d+: +\\d+ (?:Segmentation fault|Aborted|Killed)"},

@@ -30,7 +30,9 @@ typedef struct wf_failure_format {
     const char *prefers; /* those among them that take the place of others if there are more; may be NULL */
     bool keeps_last;     /* the last of them, rather than the first */
     bool wraps;          /* they are any program's output, so a finding among them takes over */
-    bool has_prelude;    /* the held lines are shown with it */
+    bool is_only_mention; /* no list names the test again, so its first line is shown even without room for
+                             more */
+    bool has_prelude;     /* the held lines are shown with it */
     const char *confirms; /* unless one of its lines fits this, it is only a suspect; NULL if it needs none */
 } wf_failure_format;
 

@@ -30,7 +30,8 @@ typedef struct scan {
 
 static void forget_matchers(scan *self)
 {
-    for (matcher_state *state = self->states; state < self->states + self->count; state++) {
+    for (size_t index = 0; index < self->count; index++) {
+        const matcher_state *state = &self->states[index];
         for (size_t i = 0; i < state->matcher->pattern_count; i++)
             for (size_t field = 0; field < WF_PROBLEM_FIELDS; field++)
                 wf_buf_free(&state->after[i].fields[field]);

@@ -72,10 +72,13 @@ static void ended(void *user, wf_cell *cell)
         wf_runner_emit_job_end(runner, cell);
 }
 
-static void warn(void *user, const char *message)
+static void warn(void *user, bool is_routine, const char *message)
 {
     const wf_runner *runner = user;
-    wf_session_warn(runner->session, "%s", message);
+    if (is_routine)
+        wf_session_warn_routinely(runner->session, "%s", message);
+    else
+        wf_session_warn(runner->session, "%s", message);
 }
 
 /* Cancels or halts the schedule, unless that has been done for this reason already. */

@@ -63,7 +63,7 @@ int wf_schedule_make_cells(wf_schedule *schedule, scheduled_job *job, wf_error *
     if ((size_t)schedule->cell_total + count > MAX_CELLS_IN_RUN)
         return wf_fail(err, WF_EINVAL, "the run has more than the limit of 100,000 jobs");
     if (count < total)
-        schedule->hooks.warn(schedule->hooks.user,
+        schedule->hooks.warn(schedule->hooks.user, true,
                              wf_format(arena, "--matrix left out %zu of the %zu cells of %s", total - count,
                                        total, job->model->id));
 

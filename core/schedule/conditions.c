@@ -7,7 +7,7 @@ static void warn_of_suspect_read(const wf_scope *scope, const char *message)
     if (wf_find(schedule->suspect_reads, message))
         return;
     wf_set(schedule->arena, schedule->suspect_reads, wf_strdup(schedule->arena, message), NULL);
-    schedule->hooks.warn(schedule->hooks.user, message);
+    schedule->hooks.warn(schedule->hooks.user, false, message);
 }
 
 wf_scope wf_schedule_scope(wf_schedule *schedule, const wf_value *contexts)

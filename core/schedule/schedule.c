@@ -107,7 +107,7 @@ static void start_call(wf_schedule *schedule, scheduled_call *call)
         }
     }
     if (unselected.len)
-        schedule->hooks.warn(schedule->hooks.user, unselected.ptr);
+        schedule->hooks.warn(schedule->hooks.user, true, unselected.ptr);
 }
 
 static void make_ready(wf_schedule *schedule, scheduled_cell *cell)

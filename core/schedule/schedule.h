@@ -91,8 +91,8 @@ typedef struct wf_schedule_hooks {
     void (*stop)(void *user, wf_cell *cell);
     /* Reports a cell's end: once for every cell, whether it ran or not. */
     void (*ended)(void *user, wf_cell *cell);
-    /* Warns that something was not selected, or looks like a typing error. */
-    void (*warn)(void *user, const char *message);
+    /* Warns that something was not selected, which is routine, or that it looks like a typing error. */
+    void (*warn)(void *user, bool is_routine, const char *message);
 
     /* Tells whether the cell will end without running a step, so that there is nothing to hold back. May be
      * NULL. */

@@ -49,11 +49,14 @@ static void print_lines(run_view *view, const char *heading, const wf_value *lin
 
 const char *summary_failed_test(wf_arena *arena, const wf_value *test)
 {
-    const char *name = wf_text_at(test, "name");
-    const char *message = wf_text_at(test, "message");
-    if (!*message)
-        return name;
-    return wf_format(arena, "%s: %s", name, wf_excerpt(arena, wf_span_of(message), 200));
+    WF_AUTO_BUF wf_buf message = {0};
+    for (wf_span rest = wf_span_of(wf_text_at(test, "message")), line; wf_split(&rest, '\n', &line);) {
+        line = wf_trim(line);
+        if (line.len)
+            wf_buf_printf(&message, "%s%.*s", message.len ? " | " : ": ", (int)line.len, line.ptr);
+    }
+    return wf_format(arena, "%s%s", wf_text_at(test, "name"),
+                     wf_excerpt(arena, wf_span_of(wf_buf_text(&message)), 300));
 }
 
 void summary_print_tests(run_view *view)

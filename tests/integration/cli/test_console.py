@@ -77,13 +77,17 @@ class Console(Case):
             a:
               runs-on: ubuntu-latest
               permissions: {contents: read}
+              strategy: {matrix: {n: [1, 2]}}
               steps:
               - uses: acme/tool@v1
               - {run: exit 1, continue-on-error: true}
               - run: test -z "$RED"
+            b: {runs-on: ubuntu-latest, steps: [{run: 'true'}]}
             """)
-        flags = ["--stub", "acme/*", "--stub", "other/*", "--event", "release", "--env", "GITHUB_WORKSPACE=1"]
-        routine = ["'permissions' is not honoured", "was stubbed", "matched nothing", "does not list", "--env cannot set"]
+        flags = ["--stub", "acme/*", "--stub", "other/*", "--event", "release", "--env", "GITHUB_WORKSPACE=1",
+                 "--job", "a", "--matrix", "n=1"]
+        routine = ["'permissions' is not honoured", "was stubbed", "matched nothing", "does not list", "--env cannot set",
+                   "not selected by --job", "--matrix left out"]
         self.run_it(*flags, has=[*routine, ".actrc"])
         self.run_it(*flags, "--quiet", has=["continue-on-error excuses"], lacks=[*routine, ".actrc"])
         self.wfrun("show", has=routine)

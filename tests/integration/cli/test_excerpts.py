@@ -61,8 +61,9 @@ class Excerpts(Case):
                 def test_port(self): {}["port"]
             """)
         self.write("x.test.js", "require('node:test')('adds', () => require('assert').ok(false, 'two and two'))")
-        pytest, unittest, node = self.fail_after("pytest -s --color=yes", "python3 -m unittest",
-                                                 "node --test --test-reporter=tap x.test.js")
+        pytest, native, unittest, node = self.fail_after("pytest -s --color=yes", "pytest --tb=native -rN", "python3 -m unittest",
+                                                         "node --test --test-reporter=tap x.test.js")
+        self.assert_shows(native, "^_+ test_sum _+", "AssertionError: assert", "test_port", "KeyError: 'port'")
         self.assert_shows(pytest, "^_+ test_sum _+", "At index 2 diff: 3 != 4", "test_x.py:3: AssertionError",
                           "E +KeyError: 'port'", "FAILED test_x.py::Keys::test_port", lacks=["this is expected"])
         self.assert_shows(unittest, "^ERROR: test_port", 'test_x.py", line 5', "KeyError: 'port'")
@@ -89,7 +90,7 @@ class Excerpts(Case):
         self.assert_shows(verbose, "#2: parse", "3: unit.cc:2: Failure", "3: +Which is: 2", "#3: unit")
 
         self.steps('wf.checkout(), wf.step({ run = "cmake ." }), require("wfrun.ctest").step({ dir = "." })')
-        self.run_it("--quiet", status=1, has=["a: parse: 29 30 expected 3 but got 4", "a: unit: unit.cc:2: Failure Expected equality"])
+        self.run_it("--quiet", status=1, has=["a: parse: 29 | 30 | expected 3 but got 4", "a: unit: unit.cc:2: Failure | Expected"])
         messages = [test["message"] for test in self.failed_steps()[0]["tests"]["failures"]]
         self.assertEqual(messages[0], "29\n30\nexpected 3 but got 4")
 
@@ -112,6 +113,11 @@ class Excerpts(Case):
         for name, step in zip(expected, self.fail_after(*(f"cat outputs/{name}.txt" for name in expected))):
             with self.subTest(name):
                 self.assert_shows(step, *expected[name], lacks=["node_modules", "backtrace", "unused", ": fine"])
+
+    def test_tests_past_the_first_few_are_still_named(self):
+        self.write("out", "".join(f"--- FAIL: Test{n} (0.00s)\n" + f"    a_test.go:1: message {n}\n" * 50 for n in range(30)))
+        step, = self.fail_after("cat out")
+        self.assert_shows(step, "message 2", "Test3 ", "Test12 ", lacks=["message 3", "Test13"])
 
     def test_the_tail_is_the_last_resort(self):
         nothing, suspect, located, bare = self.fail_after(
