@@ -112,8 +112,9 @@ void wf_request_mute(wf_request *request);
 typedef struct wf_private_options {
     const wf_rerun_options *rerun; /* or NULL; it must last as long as the run */
     wf_debugger debugger;
-    bool is_nightly;       /* --cron */
-    const wf_value *flags; /* words for the run's record, of the options that only the command line obeys */
+    bool is_nightly;        /* --cron */
+    const char *last_green; /* the commit of the last green night, or NULL */
+    const wf_value *flags;  /* words for the run's record, of the options that only the command line obeys */
     /* A real push of the commit that `ref` names, or NULL: {ref, before, repository, base}. `ref` and
      * `before` are the remote's. For a new ref, `base` is where its new commits start; it is absent if all
      * are new. */

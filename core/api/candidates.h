@@ -11,6 +11,7 @@ typedef struct wf_candidate {
     wf_workflow *workflow; /* NULL if it was not read, or too little of it is usable */
     const char *left_out;  /* why the event does not start it, or NULL */
     bool is_filtered;      /* a filter has left it out, although it has that trigger */
+    bool is_unrelated;     /* it is for other events than those that GitHub would have now */
     bool is_selected;      /* it is not left out, and --job wants some of it */
     wf_value *jobs;        /* the local ids of those that --job names; NULL for all */
 } wf_candidate;

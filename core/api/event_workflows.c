@@ -4,6 +4,7 @@
 
 #include "model/inputs.h"
 #include "schedule/members.h"
+#include "schedule/stored_names.h"
 #include "session/workflow_files.h"
 
 #define LUA_NOT_ALLOWED "loading it runs Lua on this machine, so name that file, or add --allow lua"
@@ -33,6 +34,34 @@ static bool is_forbidden_lua(const wf_candidate *file)
     return wf_ends_with(file->path, ".lua") && !file->loader.allow_lua;
 }
 
+static void leave_to_other_event(wf_request *request, wf_candidate *file)
+{
+    if (wf_streq(request->event, "pull_request") &&
+        wf_workflow_takes(file->workflow, "pull_request_target")) {
+        file->left_out = "GitHub runs it on pull_request_target, which is another event";
+        return;
+    }
+    file->left_out = wf_format(&request->arena, "its 'on' does not list %s", request->event);
+    file->is_unrelated = true;
+}
+
+/* Tells whether a job of this workflow failed in the run that is being repeated. No filter leaves such a one
+ * out, or a rerun would pass without a fix once the range or the branch is another. */
+static bool failed_before(const wf_request *request, const wf_candidate *file)
+{
+    if (!request->rerun)
+        return false;
+    const wf_stored_run *earlier = request->rerun_options->earlier;
+    bool was_alone = wf_streq(wf_text_at(earlier->record, "file"), file->label);
+    WF_EACH(cell, earlier->cells) {
+        if ((was_alone || wf_streq(wf_text_at(cell->value, "workflow"), file->id)) &&
+            wf_word_in(wf_text_at(cell->value, "result"), "failure cancelled") &&
+            wf_streq(wf_text_at(earlier->record, "event"), request->event))
+            return true;
+    }
+    return false;
+}
+
 /* Reads a file, and decides whether the event starts it. GitHub reports an invalid file whatever its
  * triggers, so such a one is never left out. */
 static int judge(wf_request *request, wf_candidate *file, wf_error *err)
@@ -45,10 +74,10 @@ static int judge(wf_request *request, wf_candidate *file, wf_error *err)
     if (!file->workflow || file->diagnostics.errors)
         return WF_OK;
     if (!wf_workflow_takes(file->workflow, request->event)) {
-        file->left_out = wf_format(&request->arena, "its 'on' does not list %s", request->event);
+        leave_to_other_event(request, file);
         return WF_OK;
     }
-    if (!request->ignores_filters)
+    if (!request->ignores_filters && !failed_before(request, file))
         WF_TRY(wf_request_filter(&file->left_out, request, file->workflow->triggers, err));
     file->is_filtered = file->left_out != NULL;
     return WF_OK;
@@ -92,6 +121,7 @@ static int take_over(wf_candidates *out, wf_request *request, const wf_value *li
         const wf_value *entry = wf_value_at(listed, (size_t)(file - out->first));
         file->left_out = wf_get_text(entry, "left_out");
         file->is_filtered = wf_flag_at(entry, "filtered");
+        file->is_unrelated = wf_flag_at(entry, "unrelated");
         if (file->left_out)
             continue;
         if (is_forbidden_lua(file))
@@ -115,15 +145,19 @@ static const char *fault_of(wf_arena *arena, const wf_candidate *file)
 static int complete(wf_request *request, wf_candidates candidates, wf_error *err)
 {
     for (wf_candidate *file = candidates.first; file < candidates.end; file++) {
-        request->config.input.selection.jobs = file->jobs; /* only those jobs' calls are fetched */
+        /* The calls of jobs that are stubbed or not selected are not fetched. */
+        request->config.input.selection.jobs = file->jobs;
+        request->config.stubs.lone_workflow = file->id;
         if (file->is_selected && file->workflow)
             wf_load_calls(&file->loader, file->workflow);
-        if (file->is_selected)
-            WF_TRY(wf_request_emit_diagnostics(request, &file->diagnostics, err));
         /* As an invalid file does, one that GitHub refuses fails the push whatever its triggers. */
-        if (!request->config.refusal && (file->is_selected || !wf_value_count(request->given.jobs)))
+        if (!file->is_selected && (!file->diagnostics.refusal || wf_value_count(request->given.jobs)))
+            continue;
+        WF_TRY(wf_request_emit_diagnostics(request, &file->diagnostics, err));
+        if (!request->config.refusal)
             request->config.refusal = file->diagnostics.refusal;
     }
+    request->config.stubs.lone_workflow = NULL;
     return WF_OK;
 }
 
@@ -153,6 +187,8 @@ static const wf_value *describe(wf_arena *arena, wf_candidates candidates)
         wf_set_text(arena, entry, "left_out", file->left_out);
         if (file->is_filtered)
             wf_set(arena, entry, "filtered", wf_bool(true));
+        if (file->is_unrelated)
+            wf_set(arena, entry, "unrelated", wf_bool(true));
         if (file->is_selected)
             wf_set_text(arena, entry, "invalid", fault_of(arena, file));
         else if (!file->left_out)
@@ -212,6 +248,7 @@ static void run_alone(wf_request *request, const wf_candidate *file)
     input->workflow = file->workflow;
     input->selection.jobs = file->jobs;
     input->approval.jobs = approved;
+    request->config.stubs.lone_workflow = file->id;
     wf_github_name_workflow(&request->arena, request->github, file->workflow);
 }
 
@@ -268,19 +305,17 @@ static int load_again(wf_request *request, const char *folder, wf_error *err)
     WF_TRY(load_selected(request, candidates, folder, wf_text_at(record, "file"), err));
     if (wf_value_count(rerun->jobs))
         wf_rerun_set_jobs(request->rerun, request->config.input.selection.jobs);
-    bool was_alone = false;
-    WF_EACH(entry, wf_value_get(record, "workflows")) {
-        if (wf_streq(wf_text_at(entry->value, "file"), wf_text_at(record, "file")))
-            was_alone = true;
-    }
-    if (was_alone && request->config.input.workflow->is_set)
+    if (wf_lone_workflow(record) && request->config.input.workflow->is_set)
         wf_rerun_forget_results(request->rerun);
     return WF_OK;
 }
 
 int wf_request_load_folder(wf_request *request, const char *path, wf_error *err)
 {
-    const char *folder = wf_request_workflow_path(request, path);
+    /* The user may name a folder through a link. The repository's own is never followed out of it. */
+    const char *folder = wf_path_resolve(&request->arena, request->engine->cwd, path);
+    if (!wf_streq(wf_path_within(request->engine->root, folder), WF_WORKFLOWS_FOLDER))
+        folder = wf_real_path(&request->arena, folder);
     if (request->github)
         request->event = wf_text_at(request->github, "event_name");
     if (!wf_event_starts_all(request->event))

@@ -56,11 +56,11 @@ static const char *filtered_branch(const wf_request *request, const char *event)
     return wf_get_text(wf_dig(github, "event.pull_request.base"), "ref");
 }
 
-/* Gives the newest commit's message. Uncommitted work has none yet. */
+/* Gives the newest commit's message. Uncommitted work has none yet, and no message calls a night off. */
 static const char *last_message(const wf_request *request)
 {
     const char *given = wf_get_text(wf_value_get(request->given.payload, "head_commit"), "message");
-    if (given || wf_flag_at(source_of(request), "dirty"))
+    if (given || request->is_nightly || wf_flag_at(source_of(request), "dirty"))
         return given;
     return wf_get_text(request->range, "message");
 }

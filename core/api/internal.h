@@ -40,8 +40,9 @@ struct wf_request {
     const char *text;                   /* of the workflow, or NULL to read its file */
     bool is_for_folder;                 /* it runs the workflows of a folder that the event starts */
     bool ignores_filters;
-    unsigned parallel;    /* 0 if not given */
-    const wf_value *push; /* as in wf_private_options */
+    unsigned parallel;      /* 0 if not given */
+    const char *last_green; /* as in wf_private_options */
+    const wf_value *push;   /* as in wf_private_options */
     wf_run_values given;
 
     /* Made on the way to the run. */

@@ -61,18 +61,31 @@ static int fail_left_out(const wf_candidate *file, const char *name, wf_error *e
                    file->label, file->left_out, file->is_filtered ? "--ignore-filters" : "naming that file");
 }
 
-/* Fails for a name that means nothing in the workflows that start. */
-static int fail_unknown(wf_arena *arena, wf_candidates candidates, const char *name, wf_error *err)
+/* Finds a workflow that is left out, and in which a name means something; or gives NULL. */
+static const wf_candidate *find_left_out(wf_arena *arena, wf_candidates candidates, const char *name)
 {
-    WF_AUTO_BUF wf_buf all = {0};
-    for (const wf_candidate *file = candidates.first; file < candidates.end; file++) {
+    for (const wf_candidate *file = candidates.first; file < candidates.end; file++)
         for (reading how = WORKFLOW_AND_JOB; file->left_out && how < READING_COUNT; how++)
             if (meaning_in(arena, file, name, how))
-                return fail_left_out(file, name, err);
+                return file;
+    return NULL;
+}
+
+/* Fails for a name that means nothing in the workflows that start. The hook has its --job for every push,
+ * also for those that do not start that job, so there only a name that looks misspelt is an error. */
+static int refuse_name(wf_request *request, wf_candidates candidates, const char *name, wf_error *err)
+{
+    const wf_candidate *left_out = find_left_out(&request->arena, candidates, name);
+    if (left_out)
+        return request->push ? WF_OK : fail_left_out(left_out, name, err);
+    WF_AUTO_BUF wf_buf all = {0};
+    for (const wf_candidate *file = candidates.first; file < candidates.end; file++) {
         for (size_t i = 0; !file->left_out && file->workflow && i < file->workflow->job_count; i++)
             wf_buf_printf(&all, "%s%s/%s", all.len ? ", " : "; their jobs are ", file->id,
                           file->workflow->jobs[i].id);
     }
+    if (request->push && !all.len)
+        return WF_OK;
     return wf_fail(err, WF_EINVAL, "no workflow that would start has a job '%s'%s", name, wf_buf_text(&all));
 }
 
@@ -96,7 +109,7 @@ static int select_name(wf_value *approved, wf_request *request, wf_candidates ca
         wf_extend(arena, ids, select_by(arena, candidates, name, how, &is_certain));
     }
     if (!wf_value_count(ids))
-        return fail_unknown(arena, candidates, name, err);
+        return refuse_name(request, candidates, name, err);
     if (wf_value_count(ids) == 1 && is_users_own(request, name))
         wf_extend(arena, approved, ids);
     return WF_OK;

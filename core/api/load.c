@@ -7,9 +7,14 @@
 #include "model/lint.h"
 #include "model/yaml/reader.h"
 
-static int read_source(wf_buf *out, void *request, const char *path, wf_error *err)
+static int read_source(wf_buf *out, void *user, const char *path, wf_error *err)
 {
-    return wf_source_read(out, wf_session_source(((wf_request *)request)->session), path, err);
+    wf_request *request = user;
+    wf_source *source = wf_session_source(request->session);
+    /* Nobody has named this file, and any branch may bring a link to one of the user's. */
+    if (request->is_for_folder)
+        WF_TRY(wf_source_check_link(source, path, err));
+    return wf_source_read(out, source, path, err);
 }
 
 static const wf_value *run_lua(void *user, wf_diagnostics *diagnostics, const char *path)

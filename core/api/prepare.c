@@ -12,6 +12,7 @@ static int apply_private_options(wf_request *request, const wf_private_options *
 {
     request->config.debugger = options->debugger;
     request->is_nightly = options->is_nightly;
+    request->last_green = options->last_green;
     request->push = options->push;
     wf_extend(&request->arena, request->given.flags, options->flags);
     request->config.is_rerun = options->rerun != NULL;

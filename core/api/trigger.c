@@ -78,6 +78,16 @@ static void follow_given_ref(wf_value *facts, wf_request *request)
     wf_git_describe_upstream(facts, &request->arena, request->engine->root, branch);
 }
 
+/* Has a night's filters see every commit since the last green one, as if those were pushed at once. */
+static void follow_last_green(wf_value *facts, wf_request *request)
+{
+    if (!request->is_for_folder || !request->last_green)
+        return;
+    wf_set_text(&request->arena, facts, "upstream", request->last_green);
+    wf_set_text(&request->arena, facts, "upstream_name", "the last green night");
+    wf_set(&request->arena, facts, "upstream_is_local", wf_bool(false));
+}
+
 /* Keeps the event's range of commits for the filters. */
 static void keep_range(wf_request *request, const wf_trigger *trigger)
 {
@@ -113,6 +123,7 @@ int wf_request_make_github(wf_request *request, wf_error *err)
         trigger.before = wf_get_text(request->push, "before");
     name_detached_source(facts, request);
     follow_given_ref(facts, request);
+    follow_last_green(facts, request);
     WF_TRY(wf_git_event_facts(facts, arena, source, wf_streq(trigger.event, "push"), trigger.before, err));
     trigger.facts = facts;
     keep_range(request, &trigger);

@@ -92,7 +92,7 @@ int wf_export_artifacts(wf_value *listed, wf_bundle_writer *writer, const char *
             &writer->leaks, wf_format(writer->arena, "the artifact %s", wf_text_at(metadata->value, "name")),
             wf_stored_archive_file(writer->arena, wf_text_at(metadata->value, "path"), metadata->value),
             writer->err));
-        wf_push(writer->arena, listed, wf_pick(writer->arena, metadata->value, "name files size"));
+        wf_push(writer->arena, listed, wf_pick(writer->arena, metadata->value, "name workflow files size"));
     }
     return WF_OK;
 }

@@ -57,7 +57,8 @@ struct cli {
     const char *root; /* of the repository, or else `cwd` */
     bool json;        /* --json */
 
-    const wf_value *push; /* in the hook, the ref that is being tested: wf_private_options.push */
+    const char *last_green; /* under --cron: wf_private_options.last_green */
+    const wf_value *push;   /* in the hook, the ref that is being tested: wf_private_options.push */
 };
 
 /* The commands, each in the file of its name. They return the exit status. */

@@ -19,7 +19,7 @@ static const cli_command commands[] = {
     {"repro", "URL", "run what failed in a run on GitHub", cli_repro, 1, 1},
     {"bundle", "[RUN]", "pack a run into one file, with --output", cli_bundle, 0, 1},
     {"replay", "BUNDLE", "run a bundle's run again, with no repository or network", cli_replay, 1, 1},
-    {"cron", "FILE", "print a crontab line or a systemd timer that runs a workflow", cli_cron, 1, 1},
+    {"cron", "FILE|EVENT", "print a crontab line or a systemd timer that runs a workflow", cli_cron, 1, 1},
     {"hook", "[REMOTE [URL]]", "test each `git push` before it is sent; --install sets that up", cli_hook, 0,
      2},
     {"plan", "FILE|EVENT", "show the jobs, their matrix cells and their needs", cli_plan, 0, 2},

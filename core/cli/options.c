@@ -68,6 +68,7 @@ void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun,
                                   .debugger = *debugger,
                                   .is_nightly = cli_has(c, "cron"),
                                   .push = c->push,
+                                  .last_green = c->last_green,
                                   .flags = cli_only_words(c),
                                   .before_storing = before_storing};
     wf_run_set_private_options(run, &options);

@@ -84,12 +84,9 @@ static const wf_value *describe(wf_arena *arena, const wf_workflow *workflow)
     return wf_value_copy(arena, about);
 }
 
-/* Gives a workflow's {name, on, jobs}, or NULL if it is invalid or Lua. Loading Lua runs it, so none is
- * loaded, not even where YAML calls it. */
-static const wf_value *outline(cli *c, const char *file)
+/* Gives a workflow's {name, on, jobs}, or NULL if it is invalid. Lua that it calls is not loaded. */
+static const wf_value *load_outline(cli *c, const char *file)
 {
-    if (wf_ends_with(file, ".lua"))
-        return NULL;
     const char *none[] = {"/dev/null", NULL};
     wf_options options = {
         .version = WF_OPTIONS_VERSION, .env_files = none, .var_files = none, .secret_files = none};
@@ -103,6 +100,12 @@ static const wf_value *outline(cli *c, const char *file)
     }
     wf_request_free(request);
     return about;
+}
+
+/* Gives a YAML workflow's outline. Loading Lua runs it, so for that it gives NULL. */
+static const wf_value *outline(cli *c, const char *file)
+{
+    return wf_ends_with(file, ".lua") ? NULL : load_outline(c, file);
 }
 
 /* Tells whether a list has a name, ignoring case. Of CALLER/ID only the caller counts. */
@@ -173,7 +176,7 @@ static const char *choose_in(cli *c, const char *folder)
         out_notice("loading %s runs it on this machine, so name that file, or add --allow lua", only);
         return NULL;
     }
-    const wf_value *about = outline(c, only);
+    const wf_value *about = cli_has(c, "event") ? load_outline(c, only) : NULL;
     if (about && !has_event(c, about)) {
         out_notice(
             "%s is the only workflow, and its 'on' does not list %s; name that file to run it all the same",

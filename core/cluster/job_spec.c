@@ -111,6 +111,7 @@ void wf_job_spec_add_session(wf_value *spec, wf_arena *arena, wf_session *sessio
     wf_set_number(arena, spec, "artifacts", wf_session_last_artifact_id(session));
     wf_set_number(arena, spec, "tier_faults", atomic_load(wf_session_tier_failures(session)));
     wf_set(arena, spec, "stubs", stubs_of(arena, &config->stubs));
+    wf_set_text(arena, spec, "lone_workflow", config->stubs.lone_workflow);
     wf_set(arena, spec, "extensions", extensions_of(arena, config->extensions));
     wf_remotes *remotes = wf_session_remotes(session);
     wf_set(arena, spec, "pins", wf_remotes_recorded(arena, remotes));
@@ -159,6 +160,7 @@ int wf_job_spec_read_session(wf_run_config *config, wf_session *session, wf_aren
     wf_session_reserve_artifact_ids(session, (unsigned)wf_number_at(spec, "artifacts"));
     atomic_store(wf_session_tier_failures(session), (unsigned)wf_number_at(spec, "tier_faults"));
     config->stubs = wf_stubs_make(arena, wf_value_get(spec, "stubs"), NULL);
+    config->stubs.lone_workflow = wf_get_text(spec, "lone_workflow");
     stand_in_for_extensions(config, arena, wf_value_get(spec, "extensions"));
     wf_remotes *remotes = wf_session_remotes(session);
     wf_remotes_set_carried(remotes, wf_value_get(spec, "carried"));

@@ -6,7 +6,7 @@ static const char *stem_of(wf_arena *arena, const char *path)
 {
     const char *name = wf_path_name(path);
     const char *dot = strrchr(name, '.');
-    if (!dot || dot == name)
+    if (!dot || *name == '.') /* an id is a folder's name too, so it must not be dots alone */
         return name;
     return wf_strndup(arena, name, (size_t)(dot - name));
 }

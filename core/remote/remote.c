@@ -67,7 +67,8 @@ wf_stubs wf_remote_copy_stubs(wf_arena *arena, const wf_run_config *config)
         return (wf_stubs){0};
     for (size_t i = 0; i < config->stubs.count; i++)
         items[i].pattern = config->stubs.items[i].pattern;
-    return (wf_stubs){.items = items, .count = config->stubs.count};
+    return (wf_stubs){
+        .items = items, .count = config->stubs.count, .lone_workflow = config->stubs.lone_workflow};
 }
 
 const char *wf_remote_own_url(wf_arena *arena, wf_session *session, const char *remote)

@@ -13,6 +13,7 @@ struct wf_rerun {
     /* Set by wf_rerun_prepare. */
     bool is_newer;          /* the source differs from the earlier run's */
     wf_value *by_key;       /* the stored cells, in lists of those with one id, name and matrix */
+    const wf_value *to_run; /* the ids of the jobs that are sure to run, and of their callers, as keys */
     const wf_value *needed; /* the ids of the jobs that those which are to run need, as keys */
     const wf_value *urgent; /* the ids of the jobs that the failed ones need, as keys */
     const wf_value *read;   /* the ids of the jobs whose outputs are read but not known, as keys */

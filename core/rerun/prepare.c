@@ -117,6 +117,7 @@ static void find_needs(wf_rerun *rerun)
     }
     WF_EACH(job, rerun->options.jobs)
         wf_add_with_callers(arena, to_run, wf_value_text(job->value));
+    rerun->to_run = to_run;
     rerun->urgent = wf_needed_jobs(arena, input->workflow, input->selection, failed, false);
     /* A job can go on from a step only on the results that it had. */
     if (!rerun->options.from_step)

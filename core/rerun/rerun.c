@@ -89,7 +89,11 @@ bool wf_rerun_will_not_run(const wf_rerun *rerun, const wf_cell *cell)
 {
     if (!rerun)
         return false;
-    treatment chosen = treatment_of(rerun, wf_rerun_find_stored(rerun, cell), cell->id);
+    const wf_value *stored = wf_rerun_find_stored(rerun, cell);
+    if (cell->job->member)
+        return wf_streq(wf_get_text(stored, "result"), "success") && !rerun->is_newer &&
+               !wf_find(rerun->to_run, cell->id);
+    treatment chosen = treatment_of(rerun, stored, cell->id);
     return chosen == SKIP || chosen == REUSE;
 }
 

@@ -46,7 +46,9 @@ static void describe_result(wf_value *event, wf_arena *arena, const wf_cell *cel
     if (cell->explanation)
         wf_set(arena, event, "condition", cell->explanation);
     wf_set(arena, event, "outputs", cell->outputs ? cell->outputs : wf_object(arena));
-    if (cell->is_call && (cell->result == WF_SUCCESS || !cell->reason))
+    bool is_told_by_its_jobs =
+        cell->result == WF_SUCCESS || !cell->reason || (cell->job->member && cell->has_begun);
+    if (cell->is_call && is_told_by_its_jobs)
         wf_set(arena, event, "call", wf_bool(true));
 }
 

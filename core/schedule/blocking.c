@@ -11,8 +11,9 @@ const wf_cell *wf_stronger_omission(const wf_cell *known, const wf_cell *other)
     return known;
 }
 
-static bool will_not_run(const wf_schedule_hooks *hooks, const wf_cell *cell)
+bool wf_schedule_will_not_run(const wf_schedule *schedule, const wf_cell *cell)
 {
+    const wf_schedule_hooks *hooks = &schedule->hooks;
     return hooks->will_not_run && hooks->will_not_run(hooks->user, cell);
 }
 
@@ -25,7 +26,7 @@ int wf_schedule_mark_omitted(wf_schedule *schedule, wf_cell *cell, const wf_scop
     const char *label, *environment;
     WF_TRY(wf_foreign_label(&label, schedule->arena, cell->job, scope, err));
     WF_TRY(wf_held_environment(&environment, schedule->arena, &approval, cell->id, cell->job, scope, err));
-    cell->holds_back = environment && !will_not_run(&schedule->hooks, cell);
+    cell->holds_back = environment && !wf_schedule_will_not_run(schedule, cell);
     if (label) {
         cell->omission = WF_FOREIGN;
         cell->wanted = label;

@@ -74,9 +74,12 @@ static int prepare_member(wf_schedule *schedule, scheduled_cell *cell, wf_error 
     if (member->fault)
         return wf_fail(err, WF_EINVAL, "%s", member->fault);
     cell->base.is_call = true;
-    return wf_schedule_new_call(schedule, cell, member->workflow,
-                                wf_member_contexts(schedule->arena, member, cell->job->call->contexts),
-                                cell->base.secrets, err);
+    const wf_value *contexts = wf_member_contexts(schedule->arena, member, cell->job->call->contexts);
+    WF_TRY(wf_schedule_new_call(schedule, cell, member->workflow, contexts, cell->base.secrets, err));
+    /* A workflow whose results are all reused must not cancel one that runs again. */
+    if (wf_schedule_will_not_run(schedule, &cell->base))
+        cell->group_count = 0;
+    return WF_OK;
 }
 
 int wf_schedule_prepare_call(wf_schedule *schedule, scheduled_cell *cell, wf_error *err)

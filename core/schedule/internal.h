@@ -130,6 +130,8 @@ WF_MUST_USE int wf_schedule_set_call_outputs(wf_schedule *schedule, scheduled_ca
 
 /* Gives, of two omitted cells, the one that has more effect on what follows. Either may be NULL. */
 const wf_cell *wf_stronger_omission(const wf_cell *known, const wf_cell *other);
+/* Asks the hook `will_not_run`, if there is one. */
+bool wf_schedule_will_not_run(const wf_schedule *schedule, const wf_cell *cell);
 /* Marks a cell that is for another system, or is to be held back. */
 WF_MUST_USE int wf_schedule_mark_omitted(wf_schedule *schedule, wf_cell *cell, const wf_scope *scope,
                                          wf_error *err);

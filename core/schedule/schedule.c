@@ -131,6 +131,7 @@ static void advance(wf_schedule *schedule, scheduled_cell *cell)
             end_cell(schedule, cell, WF_FAILURE, err.message);
     } else if (cell->inner) {
         cell->state = RUNNING;
+        cell->base.has_begun = true;
         start_call(schedule, cell->inner);
     } else {
         make_ready(schedule, cell);

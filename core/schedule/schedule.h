@@ -15,6 +15,7 @@
  *   omission.h       whether one job is for another system, or is held back because it deploys
  *   selection.h      --job and --matrix, and the names of cells
  *   members.h        what each workflow of a set has for itself
+ *   stored_names.h   what --job means in a stored run of such workflows
  *   stub.h           --stub
  *   explain.h        why a condition came out as it did
  *   plan.h           what a run would do, for `wfrun plan`
@@ -46,6 +47,7 @@ typedef struct wf_cell {
     const wf_value *secrets;
     const char *isolation; /* that a job or its callers ask for, or NULL; YAML asks for the sandbox */
     bool is_call;
+    bool has_begun;              /* it is a call whose jobs have been scheduled */
     int caller;                  /* the number of the call that it is part of, or 0 */
     const wf_value *needed;      /* id -> result, of the jobs that it needs */
     const wf_value *explanation; /* of its condition (explain.h), or NULL */
@@ -94,8 +96,8 @@ typedef struct wf_schedule_hooks {
     /* Warns that something was not selected, which is routine, or that it looks like a typing error. */
     void (*warn)(void *user, bool is_routine, const char *message);
 
-    /* Tells whether the cell will end without running a step, so that there is nothing to hold back. May be
-     * NULL. */
+    /* Tells whether the cell will end without running a step, so that there is nothing to hold back. Of a
+     * set's member: whether all its jobs will. May be NULL. */
     bool (*will_not_run)(void *user, const wf_cell *cell);
     /* Tells whether a ready cell is handed out before the others. May be NULL. */
     bool (*is_urgent)(void *user, const wf_cell *cell);

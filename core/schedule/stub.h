@@ -17,6 +17,7 @@ typedef struct wf_stub {
 typedef struct wf_stubs {
     wf_stub *items;
     size_t count;
+    const char *lone_workflow; /* the id of the one workflow that an event has started, or NULL */
 } wf_stubs;
 
 /* Makes a run's stubs. `defined` maps patterns to {outputs, run}; `patterns` lists further ones, with

@@ -172,6 +172,22 @@ int wf_source_peek(wf_buf *out, wf_source *source, const char *path, wf_error *e
     return status;
 }
 
+int wf_source_check_link(wf_source *source, const char *path, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    WF_AUTO_BUF wf_buf text = {0};
+    if (!wf_path_within(source->root, path) || wf_streq(wf_real_path(&scratch, path), path))
+        return wf_arena_check(&scratch, err);
+    bool is_inside = false;
+    pthread_mutex_lock(&source->lock);
+    int status = read_snapshot(&text, &is_inside, source, path, err);
+    pthread_mutex_unlock(&source->lock);
+    if (status != WF_ENOTFOUND)
+        return status;
+    return wf_fail(err, WF_EINVAL,
+                   "a link leads from here to a file that is not part of the source, so it is not read");
+}
+
 int wf_source_keep(wf_source *source, const char *folder, wf_error *err)
 {
     source->folder = folder;

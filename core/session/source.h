@@ -32,6 +32,8 @@ void wf_source_forget(wf_source *source);
 WF_MUST_USE int wf_source_read(wf_buf *out, wf_source *source, const char *path, wf_error *err);
 /* Reads as wf_source_read does, but the file does not count as one that the workflow was loaded from. */
 WF_MUST_USE int wf_source_peek(wf_buf *out, wf_source *source, const char *path, wf_error *err);
+/* Fails if a path in the repository leads, through a link, to a file that the snapshot does not have. */
+WF_MUST_USE int wf_source_check_link(wf_source *source, const char *path, wf_error *err);
 /* Stores the files from outside the snapshot under `folder`, at their absolute paths; later ones too. */
 WF_MUST_USE int wf_source_keep(wf_source *source, const char *folder, wf_error *err);
 void wf_source_free(wf_source *source);

@@ -21,12 +21,20 @@ static int list_folder(const wf_value **names, wf_arena *arena, const wf_source 
     return WF_OK;
 }
 
-/* Tells a Lua workflow from the modules beside it. */
+/* Tells a Lua workflow, which calls `.workflow`, from the modules beside it. */
 static bool defines_workflow(wf_source *source, const char *path)
 {
     WF_AUTO_BUF wf_buf text = {0};
     wf_error unreadable;
-    return wf_source_peek(&text, source, path, &unreadable) == 0 && strstr(wf_buf_text(&text), ".workflow");
+    if (wf_source_peek(&text, source, path, &unreadable) < 0)
+        return false;
+    for (const char *rest = wf_buf_text(&text); (rest = strstr(rest, ".workflow"));) {
+        rest += strlen(".workflow");
+        char next = rest[strspn(rest, " \t\r\n")];
+        if (next == '(' || next == '{')
+            return true;
+    }
+    return false;
 }
 
 static int add_files(wf_value *paths, wf_arena *arena, wf_source *source, const char *folder, bool with_yaml,

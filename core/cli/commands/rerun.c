@@ -35,9 +35,10 @@ int cli_rerun_options(wf_rerun_options *options, wf_stored_run *earlier, cli *c,
                                   .jobs = wf_value_get(c->flags, "job"),
                                   .matrix = matrix,
                                   .from_step = cli_value(c, "from-step")};
-    if (!options->current && (cli_has(c, "event") || cli_has(c, "payload")))
-        return wf_fail(err, WF_EINVAL,
-                       "--event and --payload make another run than the stored one; add --current or --ref");
+    if (!options->current && (cli_has(c, "event") || cli_has(c, "payload") || cli_has(c, "ignore-filters")))
+        return wf_fail(
+            err, WF_EINVAL,
+            "--event, --payload and --ignore-filters make another run than the stored one; add --current or --ref");
     return WF_OK;
 }
 

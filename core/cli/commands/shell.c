@@ -9,6 +9,7 @@
 #include "cli/console/terminal.h"
 #include "cluster/job_spec.h"
 #include "executor/executor.h"
+#include "schedule/stored_names.h"
 #include "store/kept_job.h"
 
 #include <inttypes.h>
@@ -45,6 +46,8 @@ static int choose_cell(wf_rerun_options *options, cli *c, wf_error *err)
     WF_AUTO_BUF wf_buf choices = {0};
     const wf_value *first = NULL;
     size_t count = 0;
+    options->jobs =
+        wf_names_in_stored_run(&c->arena, options->earlier->record, options->earlier->cells, options->jobs);
     WF_TRY(
         wf_check_chosen(options->earlier->cells, options->jobs, options->matrix, options->earlier->id, err));
     WF_EACH(entry, options->earlier->cells) {

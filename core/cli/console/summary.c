@@ -114,7 +114,8 @@ static void print_jobs(run_view *view, bool only_trouble)
     }
     size_t most = only_trouble ? SUMMARY_MAX_LISTED : SIZE_MAX;
     size_t count = 0;
-    WF_EACH(entry, view->jobs) {
+    const wf_value *jobs = summary_jobs_by_workflow(view);
+    WF_EACH(entry, jobs) {
         const wf_value *job = entry->value;
         if (wf_flag_at(job, "call") || (only_trouble && has_result(job, "conclusion", "success skipped")))
             continue;

@@ -18,8 +18,10 @@ const char *summary_result_word(const char *result);
 
 /* summary_workflows.c */
 
-/* Prints a line for each workflow of a run or a plan that a filter has left out; with `all`, also for those
- * that did not take part for another reason. */
+/* Lists the jobs with those of each workflow together. */
+const wf_value *summary_jobs_by_workflow(run_view *view);
+/* Prints a line for each workflow of a run or a plan that did not take part. Those for other events get one
+ * only with `all`. */
 void summary_print_left_out(const wf_value *run, const char *indent, bool all);
 /* Gives what a job's line says after its time. */
 const char *summary_remark(run_view *view, const wf_value *job);

@@ -1,9 +1,27 @@
-/* Says which workflows an event has left out, and why. */
+/* What a summary has to do with the workflows that an event starts, or leaves out. */
 #include "cli/console/summary.h"
 
 #include "cli/console/output.h"
 
 enum { RESULT_WIDTH = 11, MAX_FILE_WIDTH = 32 };
+
+const wf_value *summary_jobs_by_workflow(run_view *view)
+{
+    wf_arena *arena = &view->arena;
+    wf_value *groups = wf_map(arena);
+    WF_EACH(workflow, wf_value_get(view->run, "workflows"))
+        wf_set(arena, groups, wf_text_at(workflow->value, "id"), wf_array(arena));
+    WF_EACH(job, view->jobs) {
+        const char *workflow = wf_text_at(job->value, "workflow");
+        if (!wf_find(groups, workflow))
+            wf_set(arena, groups, workflow, wf_array(arena));
+        wf_push(arena, (wf_value *)wf_value_get(groups, workflow), job->value);
+    }
+    wf_value *jobs = wf_array(arena);
+    WF_EACH(group, groups)
+        wf_extend(arena, jobs, group->value);
+    return jobs;
+}
 
 static const char *file_name(const wf_value *workflow)
 {
@@ -11,10 +29,11 @@ static const char *file_name(const wf_value *workflow)
     return wf_starts_with(file, ".github/workflows/") ? file + strlen(".github/workflows/") : file;
 }
 
-/* Says why a workflow did not take part, or gives NULL. Without `all`, only a filter is worth telling. */
+/* Says why a workflow did not take part, or gives NULL. Without `all`, one for other events is not worth
+ * telling. */
 static const char *reason_for(const wf_value *workflow, bool all)
 {
-    if (!all && !wf_flag_at(workflow, "filtered"))
+    if (!all && wf_flag_at(workflow, "unrelated"))
         return NULL;
     if (wf_flag_at(workflow, "unselected"))
         return "--job names none of its jobs";

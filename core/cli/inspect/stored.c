@@ -4,6 +4,7 @@
 #include "cli/console/output.h"
 #include "options/options.h"
 #include "schedule/selection.h"
+#include "schedule/stored_names.h"
 
 #include <errno.h>
 
@@ -29,9 +30,7 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
 {
     const wf_store *store = wf_engine_store(c->engine);
     const wf_value *record;
-    *run = (stored_run){.journal = WF_NO_JOURNAL,
-                        .only_jobs = wf_value_get(c->flags, "job"),
-                        .only_matrix = wf_object(&c->arena)};
+    *run = (stored_run){.journal = WF_NO_JOURNAL, .only_matrix = wf_object(&c->arena)};
     run_view_init(&run->view, store);
     WF_TRY(wf_read_matrix_filter(run->only_matrix, &c->arena,
                                  wf_string_list(&c->arena, wf_value_get(c->flags, "matrix")), err));
@@ -42,7 +41,9 @@ int stored_open(stored_run *run, cli *c, const char *named, wf_error *err)
               out_pick(&run->view.arena, record, "started rerun_of attempt"));
     run->folder = wf_store_path(&c->arena, store, "runs", run->id);
     WF_TRY(wf_journal_open(&run->journal, run->folder, err));
-    return stored_refresh(run, c, err);
+    WF_TRY(stored_refresh(run, c, err));
+    run->only_jobs = wf_names_in_stored_run(&c->arena, record, run->view.jobs, wf_value_get(c->flags, "job"));
+    return wf_arena_check(&c->arena, err);
 }
 
 void stored_close(stored_run *run)
@@ -82,5 +83,8 @@ bool stored_selects(const stored_run *run, const wf_value *job)
 
 int stored_check_selection(const stored_run *run, wf_error *err)
 {
-    return wf_check_chosen(run->view.jobs, run->only_jobs, run->only_matrix, run->id, err);
+    int status = wf_check_chosen(run->view.jobs, run->only_jobs, run->only_matrix, run->id, err);
+    if (status < 0)
+        WF_TRY(wf_check_not_left_out(run->record, run->only_jobs, err));
+    return status;
 }

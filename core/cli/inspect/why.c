@@ -220,8 +220,11 @@ static int why(cli *c, stored_run *run, wf_error *err)
     assign_warnings(view);
     wf_value *jobs = wf_array(&view->arena);
     wf_value *all = (wf_value *)out_pick(&view->arena, view->run, RUN_KEYS);
-    WF_EACH(job, view->jobs) {
-        if (stored_selects(run, job->value))
+    const wf_value *in_order = summary_jobs_by_workflow(view);
+    WF_EACH(job, in_order) {
+        bool is_whole_workflow = wf_flag_at(job->value, "call") &&
+                                 wf_streq(wf_text_at(job->value, "id"), wf_get_text(job->value, "workflow"));
+        if (!is_whole_workflow && stored_selects(run, job->value))
             wf_push(&view->arena, jobs, pick_job(&view->arena, job->value));
     }
     wf_set(&view->arena, all, "jobs", jobs);

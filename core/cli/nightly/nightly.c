@@ -170,6 +170,8 @@ static int run_or_skip(night *tonight)
     }
     if (tonight->is_cron && night_save_start(tonight, &err) < 0)
         return give_up(tonight, err.message);
+    if (tonight->is_cron)
+        tonight->c->last_green = wf_get_text(wf_value_get(tonight->history, "green"), "commit");
     cli_listener listener = {.on_event = on_event, .user = tonight, .is_alone = tonight->is_cron};
     status = cli_follow_run_with(tonight->c, tonight->path, NULL, &listener);
     if (listener.refusal.code)

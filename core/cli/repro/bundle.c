@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "bundle/bundle.h"
+#include "cache/artifact.h"
 #include "cli/commands/rerun.h"
 #include "cli/console/output.h"
 
@@ -34,7 +35,7 @@ static void print_unscrubbed(const wf_bundle_values *values, const wf_value *man
     wf_value *lines = wf_array(arena);
     WF_EACH(artifact, wf_value_get(manifest, "artifacts"))
         add_line(arena, lines,
-                 wf_format(arena, "artifact %s (%s, %s)", wf_text_at(artifact->value, "name"),
+                 wf_format(arena, "artifact %s (%s, %s)", wf_artifact_full_name(arena, artifact->value),
                            out_plural(arena, wf_number_at(artifact->value, "files"), "file"),
                            out_size(arena, wf_number_at(artifact->value, "size"))));
     WF_EACH(folder, values->folders)

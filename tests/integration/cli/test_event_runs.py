@@ -1,6 +1,7 @@
 """`wfrun push` and `wfrun pull_request`: every workflow that the event starts, as one run."""
 
 import json
+import re
 
 from harness import PRELUDE, Case
 
@@ -95,6 +96,12 @@ class Choosing(EventCase):
         self.write("../labeled.json", '{"action": "labeled"}')
         self.ran(*words, "-e", "../labeled.json", trace=["label"])
 
+    def test_what_github_runs_beside_a_pull_request_is_named(self):
+        self.sh("git checkout -qb topic")
+        self.add("target.yml", "pull_request_target")
+        self.ran("pull_request", *self.run_words()[1:], trace=["ci"], has=["target.yml", "pull_request_target"],
+                 lacks=["release.yml"])
+
     def test_the_workflows_are_those_of_the_commit_under_test(self):
         self.sh("git checkout -qb topic; touch a.c; git add .; git commit -qm Topic; git checkout -q main")
         self.add("new.yml", "pull_request")
@@ -136,14 +143,16 @@ class Choosing(EventCase):
         self.ran("release", *words, status=2, trace=[], has=["2 workflows fit"])
         self.sh("cd .github/workflows; rm a.yml b.yml docs.yaml label.yml release.yml")
         self.ran("release", *words, status=2, trace=[], has=["its 'on' does not list release"])
+        self.sh("rm -r .github")
+        self.write("ci/a.lua", PRELUDE + 'return wf.workflow { on = "push", jobs = { wf.job("a", { steps = { { run = "" } } }) } }')
+        self.ran("release", "--allow", "lua", *words, status=2, trace=[], has=["is the only workflow"])
 
     def test_lua_takes_part_if_the_user_allows_it(self):
         self.write("a.c", "")
-        self.write("ci/module.lua", "error('no workflow')")
+        self.write("ci/module.lua", "return function(ctx) return ctx.github.workflow end")
         self.write("ci/ci.lua", PRELUDE + """return wf.workflow({ inputs = { who = { default = "lua" } }, jobs = {
             wf.job("test", { steps = { wf.step({ run = function(ctx) note(ctx.inputs.who) end }) } }) } })""")
-        self.push(trace=["ci"])
-        self.wfrun("why", has=["ci/ci.lua", "--allow lua"])
+        self.push(trace=["ci"], has=["ci/ci.lua", "--allow lua"], lacks=["module.lua"])
         self.write(".wfrun.yml", "allow: [lua]")
         self.push(status=2, trace=[])
         self.write(".wfrun.yml", "")
@@ -202,6 +211,7 @@ class InvalidFiles(EventCase):
     def test_one_that_github_refuses_makes_the_run_incomplete(self):
         self.add("broken.yml", {"schedule": [{"cron": "61 * * * *"}]})
         self.push(status=3, trace=["a"], has=["GitHub would not start", "broken.yml"])
+        self.wfrun("plan", "push", has=["warning: GitHub refuses"])
 
 
 class Secrets(EventCase):
@@ -216,6 +226,22 @@ class Secrets(EventCase):
         self.push(".github/workflows/a.yml", trace=["[pu-edam] "])
         self.write(".actrc", "--secret-file .secrets\n")
         self.push(trace=["[pu-edam] "])
+
+    def test_no_link_brings_one_of_the_users_files_in(self):
+        self.add("a.yml")
+        self.write(".gitignore", ".secrets")
+        self.write(".secrets", "KEY=made-up")
+        self.write("../home/workflows/hosts.yml", "made-up")
+        self.add("calls.yml", jobs={"call": {"uses": "./called.yml"}})
+        self.sh("""ln -s .secrets called.yml; cd .github/workflows
+                   ln -s ../../.secrets b.yml; ln -s ~/workflows/hosts.yml c.yml; ln -s a.yml inside.yml""")
+        self.commit()
+        for flags in ([], ["--ref", "HEAD"]):
+            self.push(*flags, status=1, trace=["a", "a"], has=["3 jobs failed", "not part of the source"], lacks=["made-up"])
+        for script in ("rm -r .github/workflows; ln -s ~/workflows .github", "rm -r .github; ln -s ~ .github"):
+            self.sh(script)
+            self.push(status=2, trace=[], has=["not part of the source"], lacks=["made-up"])
+        self.assertEqual(self.stored_files_with("made-up"), [])
 
 
 class KeptApart(EventCase):
@@ -237,6 +263,15 @@ class KeptApart(EventCase):
             for name in "ab":
                 self.add(f"{name}.yml", concurrency={"group": group, "cancel-in-progress": True})
             self.push(trace=trace, status=0 if len(trace) == 2 else 1)
+        self.ran("rerun", "--failed", trace=["a"])
+
+    def test_a_cancel_counts_the_jobs_and_not_their_workflows(self):
+        for name in "ab":
+            self.add(f"{name}.yml", jobs={"test": job(note(name), {"run": "sleep 60"})})
+        run = self.start("--parallel", "2")
+        self.wait_until(lambda: len(self.trace()) == 2, "both run")
+        self.interrupt(run)
+        self.wfrun("show", has=["2 jobs cancelled"])
 
     def test_a_failure_cancels_nothing_in_another_and_parallel_counts_over_all(self):
         alone = {"run": f"mkdir {self.scratch}/busy; sleep 0.1; rmdir {self.scratch}/busy"}
@@ -281,6 +316,8 @@ class KeptApart(EventCase):
         alone = self.trace()
         self.push(trace=[*alone, "kept"])
         self.push("--stub", "job:a/*", trace=["kept"])
+        self.sh("rm .github/workflows/slow.yml")
+        self.push("--stub", "job:a/test", trace=[])
 
 
 class NamingJobs(EventCase):
@@ -296,7 +333,9 @@ class NamingJobs(EventCase):
         self.push("--job", "b", "--job", "build", trace=["a-build", "b-lint", "b-test"])
         self.push("--job", "b", trace=["b-lint", "b-test"])
         self.ran("rerun", "--current", trace=["b-lint", "b-test"])
-        self.push("--job", "lint", trace=["b-lint"])
+        self.push("--job", "lint", trace=["b-lint"], has=["a.yml", "--job names none of its jobs"])
+        for name in ("lint", "b/lint", "b"):
+            self.wfrun("logs", "--job", name, has=["b-lint"])
         self.assertEqual(self.results(), {"lint": "success"})
         self.ran("rerun", "--job", "b/lint", trace=["b-lint"])
         self.ran("rerun", "--job", "a/test", trace=["a-build", "a-test"])
@@ -306,8 +345,21 @@ class NamingJobs(EventCase):
         self.push("--job", "ship", status=2, trace=[], has=["tag.yml, which is left out", "--ignore-filters"])
         self.push("--job", "ship", "--ignore-filters", trace=["ship"])
 
+    def test_a_hook_lets_a_push_through_that_does_not_start_its_job(self):
+        self.commit()
+        self.sh("git init -q --bare ../server; git remote set-url origin ../server")
+        self.wfrun("hook", "--install", "--job", "ship", "--isolation", "host", "--env", "TRACE")
+        self.sh("git push -q origin main; git push -q origin $(git commit-tree -m Empty $(git mktree)):refs/heads/pages")
+        self.sh("git tag v1; git push -q origin v1")
+        self.assertEqual(self.trace(), ["ship"])
+        self.wfrun("hook", "--install", "--job", "shipp")
+        self.assertIn("has a job 'shipp'", self.sh("! git push origin main:other 2>&1"))
+
     def test_stored_runs_take_the_same_names(self):
-        self.push(trace=["a-build", "a-test", "b-lint", "b-test"])
+        self.add("test.yml", jobs={"other": job(note("other"))})
+        output = self.push("--quiet", trace=["a-build", "a-test", "b-lint", "b-test", "other"])
+        self.assertEqual(re.findall(r"^  ok +(\w+)", output, re.M), ["a", "a", "B", "B", "test"])
+        self.wfrun("why", "--job", "tag", status=2, has=["tag.yml was left out (tags: "])
         for name, ids in (("test", ["a/test", "b/test"]), ("b/test", ["b/test"]), ("B / C / lint", ["b/lint"])):
             self.assertEqual(sorted(each["id"] for each in self.json("why", "--job", name)["jobs"]), ids)
         self.wfrun("logs", "--job", "lint", has=["b-lint"], lacks=["b-test"])
@@ -350,6 +402,16 @@ class AfterAFailure(EventCase):
         self.ran("rerun", status=1, trace=["a", "docs"])
         self.ran("rerun", "--current", "--failed", trace=["a"])
 
+    def test_no_filter_leaves_out_a_workflow_that_failed(self):
+        self.add("a.yml")
+        self.add("docs.yml", {"push": {"paths": ["docs/**"]}}, jobs={"test": job(note("docs"), {"run": "false"})})
+        self.write("docs/a.md", "")
+        self.push(status=1, trace=["a", "docs"])
+        self.pushed()
+        self.write("a.c", "")
+        self.ran("rerun", "--current", status=1, trace=["a", "docs"])
+        self.wfrun("rerun", "--ignore-filters", status=2, has=["add --current"])
+
     def test_a_fix_that_starts_another_workflow_runs_that_too(self):
         self.write("a.c", "")
         self.push(status=1, trace=["a"])
@@ -374,6 +436,11 @@ class AfterAFailure(EventCase):
         self.commit()
         self.assertEqual(self.push("--cron", "--if-changed", trace=["a", "docs"]), "")
         self.push("--cron", "--if-changed", trace=[])
+        self.sh("""echo more > docs/a.md; git commit -qam Docs; git commit -q --allow-empty -m 'Other [skip ci]'
+                   git update-ref refs/remotes/origin/main HEAD""")
+        self.push("--cron", trace=["a", "docs"])
+        self.wfrun("why", has=["2 commits since the last green night"])
+        self.push("--cron", trace=["a"])
         self.wfrun("cron", "push", "--schedule", "17 3 * * *", has=[" push --cron"])
 
     def test_fetch_and_offline_cover_them_all(self):
