@@ -16,6 +16,7 @@
 /* The variables that --env cannot set. */
 #define WF_FIXED_VARIABLES                                                                                   \
     "GITHUB_ACTION GITHUB_ACTIONS GITHUB_ACTION_PATH GITHUB_ACTION_REF GITHUB_ACTION_REPOSITORY "            \
+    "GITHUB_ARTIFACTS GITHUB_ARTIFACTS_LIST "                                                                \
     "GITHUB_ENV GITHUB_EVENT_NAME GITHUB_EVENT_PATH GITHUB_OUTPUT GITHUB_PATH GITHUB_STATE "                 \
     "GITHUB_STEP_SUMMARY GITHUB_WORKSPACE RUNNER_TEMP RUNNER_TOOL_CACHE RUNNER_WORKSPACE"
 

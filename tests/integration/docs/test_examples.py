@@ -55,9 +55,18 @@ class Fenced(Example):
         self.assertEqual({page for page in PAGES if fenced(page) and not hasattr(self, f"test_{page}")}, ELSEWHERE)
 
     def test_readme(self):
-        workflow, console = fenced("readme")
-        self.save(workflow)
+        console, workflow = fenced("readme")
+        passes = "{runs-on: linux, steps: [run: 'true']}"
+        builds = "{runs-on: linux, steps: [uses: actions/checkout@v4, {name: Build, run: LC_ALL=C gcc -c parse.c}]}"
+        self.write(".github/workflows/ci.yml", f"name: CI\non: push\njobs: {{lint: {passes}, test: {builds}}}")
+        self.write(".github/workflows/style.yml", f"name: Style\non: push\njobs: {{format: {passes}}}")
+        self.write(".github/workflows/docs.yml", f"on: {{push: {{paths: [docs/**]}}}}\njobs: {{build: {passes}}}")
+        self.commit()
+        self.sh("git update-ref refs/remotes/origin/main HEAD")
+        self.write("parse.c", "int parse(void)\n{\n    return depth;\n}\n")
         self.play(console)
+        self.save(workflow)
+        self.wfrun("ci/test.lua", status=1, has=["2 jobs passed, 1 job failed"])
         self.wfrun("logs", has=["cleaning up after\tsuccess", "cleaning up after\tfailure"])
 
     def test_start(self):
