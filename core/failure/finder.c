@@ -1,61 +1,16 @@
-#include "failure/finder.h"
+/* Applies the formats to one line after another, in a fixed amount of memory. */
+#include "failure/internal.h"
 
 #include "base/escapes.h"
 #include "base/regex.h"
-#include "failure/formats.h"
 
 #include <stdlib.h>
 
-enum {
-    MATCHED_BYTES = 1024,
-    SHOWN_BYTES = 300,
-    LIST_LINES = 48,
-    RECENT_LINES = 40, /* the longest tail, and what may follow the verdict */
-    SHORT_TAIL = 5,
-    SUSPECT_LINES = 8,
-    PRELUDE_LINES = 5
-};
+enum { MATCHED_BYTES = 1024, SUSPECT_LINES = 8, PRELUDE_LINES = 5 };
 
 /* A finding is shown only while those of its kind have fewer lines than this. */
 static const size_t budgets[WF_FOUND_SUSPECT] = {
     [WF_FOUND_TEST] = 24, [WF_FOUND_TEST_NAME] = 10, [WF_FOUND_ERROR] = 12, [WF_FOUND_ANNOTATION] = 10};
-
-typedef struct line {
-    uint64_t number;
-    bool is_marked;    /* as the first of a finding */
-    bool is_preferred; /* see wf_failure_format */
-    size_t length;
-    char text[SHOWN_BYTES + 1]; /* the last byte only tells that the line goes on */
-} line;
-
-typedef struct line_list {
-    size_t count;
-    line lines[LIST_LINES];
-} line_list;
-
-/* The finding whose lines are being read. */
-typedef struct finding {
-    const wf_failure_format *format; /* NULL if there is none */
-    wf_finding_kind kind;
-    size_t head;         /* how many of its lines come before its message */
-    bool is_confirmed;   /* see wf_failure_format */
-    size_t label_length; /* of the label that each of its lines has */
-    char label[SHOWN_BYTES];
-    line_list list;
-} finding;
-
-/* What is known of the output so far. */
-typedef struct progress {
-    finding open;
-    line_list found[WF_FOUND_SUSPECT + 1];
-    line_list prelude;
-    bool is_partial;
-    bool is_explained;     /* by a finding that is more than a suspect or a bare annotation */
-    uint64_t explained_at; /* the line at which the last such finding starts */
-    line verdict;          /* its number is 0 until there is one */
-    size_t recent_count;   /* how many lines have gone through the ring */
-    line recent[RECENT_LINES];
-} progress;
 
 /* A format's patterns, each NULL until its first use. */
 typedef struct compiled_format {
@@ -399,87 +354,12 @@ void wf_failure_finder_add(wf_failure_finder *finder, wf_span bytes, uint64_t nu
     add_output(finder, current, text);
 }
 
-/* The lines of an excerpt, in any order, and some of them twice. */
-typedef struct choice {
-    size_t count;
-    const line *lines[(WF_FOUND_SUSPECT + 1) * LIST_LINES + RECENT_LINES + 1];
-} choice;
-
-static void choose_findings(choice *chosen, const progress *state)
-{
-    for (size_t kind = 0; kind < WF_COUNT(state->found); kind++) {
-        const line_list *list = &state->found[kind];
-        for (const line *each = list->lines; each < list->lines + list->count; each++) {
-            /* Before a sure finding, a suspect was no cause, since the program went on. */
-            if (kind != WF_FOUND_SUSPECT || each->number > state->explained_at)
-                chosen->lines[chosen->count++] = each;
-        }
-    }
-}
-
-/* Chooses the last `count` lines of the output, and the verdict with what follows it: further errors, and
- * hints. A verdict that much output follows was given along the way, and is chosen alone. */
-static void choose_end(choice *chosen, const progress *state, size_t count)
-{
-    size_t kept = WF_MIN(state->recent_count, (size_t)RECENT_LINES);
-    uint64_t verdict = state->verdict.number;
-    if (verdict)
-        chosen->lines[chosen->count++] = &state->verdict;
-    for (size_t back = 1; back <= kept; back++) {
-        const line *each = &state->recent[(state->recent_count - back) % RECENT_LINES];
-        bool is_ours = verdict && each->number >= verdict;
-        if (is_ours && each->number - verdict >= RECENT_LINES / 2)
-            return;
-        if (!is_ours && !count--)
-            return;
-        chosen->lines[chosen->count++] = each;
-    }
-}
-
-/* Orders lines by number, and a marked one before its copies. */
-static int compare_lines(const void *a, const void *b)
-{
-    const line *first = *(const line *const *)a;
-    const line *second = *(const line *const *)b;
-    if (first->number != second->number)
-        return first->number < second->number ? -1 : 1;
-    return second->is_marked - first->is_marked;
-}
-
-static const wf_value *line_value(wf_arena *arena, const line *shown)
-{
-    wf_value *value = wf_object(arena);
-    wf_set_number(arena, value, "log_line", (double)shown->number);
-    wf_set_text(arena, value, "text", wf_excerpt(arena, (wf_span){shown->text, shown->length}, SHOWN_BYTES));
-    if (shown->is_marked)
-        wf_set(arena, value, "marked", wf_bool(true));
-    return value;
-}
-
-/* Gives how many of the last lines are shown. A suspect may be harmless, so some remain beside one. */
-static size_t tail_length(const progress *state, bool has_findings, wf_excerpt_options options)
-{
-    if (!has_findings)
-        return options.tail_lines;
-    if (state->is_explained && !options.was_cut_off)
-        return 0;
-    return WF_MIN(options.tail_lines, (size_t)SHORT_TAIL);
-}
-
 wf_value *wf_failure_finder_finish(bool *is_partial, wf_arena *arena, wf_failure_finder *finder,
                                    wf_excerpt_options options)
 {
     progress *state = &finder->state;
-    choice chosen = {0};
     end_finding(state);
-    choose_findings(&chosen, state);
-    choose_end(&chosen, state, tail_length(state, chosen.count > 0, options));
-    qsort((void *)chosen.lines, chosen.count, sizeof(const line *), compare_lines);
-    wf_value *excerpt = wf_array(arena);
-    for (size_t i = 0; i < chosen.count; i++) {
-        if (!i || chosen.lines[i]->number != chosen.lines[i - 1]->number)
-            wf_push(arena, excerpt, line_value(arena, chosen.lines[i]));
-    }
+    wf_value *excerpt = wf_failure_excerpt(arena, state, options);
     if (finder->has_failed || finder->plain.failed)
         arena->failed = true;
     *is_partial = state->is_partial;

@@ -2,10 +2,12 @@
  *
  *   formats.h  how compilers and test runners report a failure
  *   finder.c   applies those formats to one line after another, in a fixed amount of memory
+ *   excerpt.c  chooses among what that has found
  *
  * Terms:
  *   finding  a line that a format recognises, with the lines of its message
  *   tail     the output's last lines, which stand in when there is no finding
+ *   verdict  the line in which wfrun itself gives the step's error
  *   excerpt  the lines that are picked */
 #pragma once
 

@@ -23,16 +23,15 @@ typedef enum wf_finding_kind {
 /* The patterns are PCRE2's. They are matched from the start of a line that has lost its colours. */
 typedef struct wf_failure_format {
     wf_finding_kind kind;
-    const char *starts;  /* the finding's first line */
-    const char *ends;    /* the first line that is not part of it; NULL if it has only one */
-    const char *keeps;   /* the lines between those that are worth showing; NULL for all that are not blank */
-    size_t most;         /* how many of them are shown */
-    const char *prefers; /* those among them that take the place of others if there are more; may be NULL */
-    bool keeps_last;     /* the last of them, rather than the first */
-    bool wraps;          /* they are any program's output, so a finding among them takes over */
-    bool is_only_mention; /* no list names the test again, so its first line is shown even without room for
-                             more */
-    bool has_prelude;     /* the held lines are shown with it */
+    const char *starts; /* the finding's first line */
+    const char *ends;   /* the first line that is not part of it; NULL if it has only one */
+    const char *keeps;  /* the lines between those that are worth showing; NULL for all that are not blank */
+    unsigned most;      /* how many of those are shown */
+    bool keeps_last;    /* the last of them, rather than the first */
+    bool wraps;         /* they are any program's output, so a finding among them takes over */
+    bool has_prelude;   /* the held lines are shown with it */
+    bool is_only_mention; /* no list names the test again, so its first line is shown even without the rest */
+    const char *prefers;  /* the lines that take the place of others when there are too many; may be NULL */
     const char *confirms; /* unless one of its lines fits this, it is only a suspect; NULL if it needs none */
 } wf_failure_format;
 

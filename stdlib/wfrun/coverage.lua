@@ -80,7 +80,8 @@ end
 -- rounds the figure first. Columns are counted from the right, as a file's name may hold commas.
 local JUDGE_IN_SHELL = [["$@" | awk -F, -v least="$0" '{ print } NR == 1 { others = NF - 1 }
   NR > 1 && NF > others { all += $(NF - others + 1); ran += $(NF - others + 2) }
-  END { printf "%d of %d lines ran; the threshold is %s%%\n", ran, all, least; exit !(ran && 100 * ran >= least * all) }']]
+  END { printf "%d of %d lines ran; the threshold is %s%%\n", ran, all, least
+        exit !(ran && 100 * ran >= least * all) }']]
 
 ---@param ctx wfrun.Context
 ---@param options table<string, any>

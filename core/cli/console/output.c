@@ -171,32 +171,6 @@ void out_write(wf_span bytes)
         write_guarded(&output_guard, bytes, out_write_unguarded);
 }
 
-/* Appends text in which a percent sign, a line's end and the characters of `special` are written as %XX. */
-static void add_escaped(wf_buf *line, const char *text, const char *special)
-{
-    for (; *text; text++) {
-        if (strchr("%\r\n", *text) || strchr(special, *text))
-            wf_buf_printf(line, "%%%02X", *text);
-        else
-            wf_buf_putc(line, *text);
-    }
-}
-
-void out_command(const char *name, const wf_value *properties, const char *data)
-{
-    WF_AUTO_BUF wf_buf line = {0};
-    wf_buf_printf(&line, "::%s", name);
-    WF_EACH(property, properties) {
-        wf_buf_printf(&line, "%c%s=", property == properties->entries ? ' ' : ',', property->key);
-        add_escaped(&line, wf_value_text(property->value), ":,");
-    }
-    wf_buf_puts(&line, "::");
-    add_escaped(&line, data, "");
-    wf_buf_putc(&line, '\n');
-    if (!line.failed)
-        out_write_unguarded((wf_span){line.ptr, line.len});
-}
-
 void out_printf(const char *format, ...)
 {
     WF_AUTO_ARENA wf_arena arena = {0};

@@ -60,9 +60,7 @@ bool out_is_on_github(void);
 /* From now on puts a space in whatever would start a command: a line's leading "::", and any "##[". JSON
  * keeps its meaning. */
 void out_guard_commands(void);
-/* Prints a workflow command, at the start of a line. `properties` maps names to strings, or is NULL. */
-void out_command(const char *name, const wf_value *properties, const char *data);
-/* Prints bytes that have been through the guard already. */
+/* Prints a command, or bytes that have been through the guard already. */
 void out_write_unguarded(wf_span bytes);
 /* Sends standard output to the end of a file, or with -1 back to where it belongs. What the file cannot take
  * goes there too. */

@@ -3,7 +3,6 @@
 #include "cli/on_github/on_github.h"
 
 #include "base/json.h"
-#include "cli/console/output.h"
 #include "cli/console/summary.h"
 #include "store/store.h"
 
@@ -68,7 +67,7 @@ static void annotate(annotator *self, const char *level, const char *title, cons
     wf_set_number(arena, self->counts, level, count + 1);
     if (*title)
         wf_set_text(arena, properties, "title", title);
-    out_command(level, properties, wf_excerpt(arena, wf_span_of(message), MAX_MESSAGE));
+    on_github_command(level, properties, wf_excerpt(arena, wf_span_of(message), MAX_MESSAGE));
 }
 
 static void pass_on(annotator *self, const run_view *view, const wf_value *note)

@@ -41,7 +41,7 @@ static grouped_job **find_job(job_groups *groups, const wf_value *event)
 static void end_group(grouped_job *job)
 {
     if (job->is_in_group)
-        out_command("endgroup", NULL, "");
+        on_github_command("endgroup", NULL, "");
     job->is_in_group = false;
 }
 
@@ -74,9 +74,9 @@ void groups_before_event(job_groups *groups, const run_view *view, const wf_valu
     if (wf_streq(type, "job.end"))
         return;
     WF_AUTO_ARENA wf_arena scratch = {0};
-    out_command("group", NULL,
-                wf_format(&scratch, "%s: %s", wf_text_at(run_view_job(view, event), "name"),
-                          wf_text_at(event, "name")));
+    on_github_command("group", NULL,
+                      wf_format(&scratch, "%s: %s", wf_text_at(run_view_job(view, event), "name"),
+                                wf_text_at(event, "name")));
     job->is_in_group = true;
 }
 

@@ -1,6 +1,7 @@
 /* on_github.h: what wfrun adds to its output when it runs in a step on GitHub. The runner of that step, the
  * outer runner, reads workflow commands from it. Only the main thread prints.
  *
+ *   commands.c      writes a command
  *   groups.c        puts each step's output in a group, one job after another
  *   annotations.c   passes on the run's failures and annotations
  *   step_summary.c  writes the run to the outer step's summary
@@ -9,6 +10,11 @@
 #pragma once
 
 #include "cli/run_view.h"
+
+/* commands.c */
+
+/* Prints a workflow command, at the start of a line. `properties` maps names to strings, or is NULL. */
+void on_github_command(const char *name, const wf_value *properties, const char *data);
 
 /* groups.c */
 

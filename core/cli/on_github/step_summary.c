@@ -34,7 +34,7 @@ static void add_plain(wf_buf *out, const char *text)
     for (; *text; text++) {
         if (strchr("\\`*_[]<>|&~#$@!", *text))
             wf_buf_putc(out, '\\');
-        wf_buf_putc(out, (unsigned char)*text < ' ' ? ' ' : *text);
+        wf_buf_add(out, (unsigned char)*text < ' ' ? " " : text, 1);
     }
 }
 

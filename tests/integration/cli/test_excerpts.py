@@ -42,8 +42,8 @@ class Excerpts(Case):
         self.write("link.c", "int nowhere(void);\nint main(void) { return nowhere(); }\n")
         self.write("many.c", "".join(f"int f{n}(void) {{ return missing{n}; }}\n" for n in range(40)))
         self.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(x NONE)\nmessage(FATAL_ERROR \"no zlib\")")
-        make, link, many, cmake = self.fail_after("make a CC=gcc CFLAGS='-Wall -fdiagnostics-color'", "gcc link.c", "gcc -c many.c",
-                                                  "cmake -B build .")
+        make, link, many, cmake = self.fail_after("make a CC=gcc CFLAGS='-Wall -fdiagnostics-color'", "gcc link.c",
+                                                  "gcc -c many.c", "cmake -B build .")
         self.assert_shows(make, r"^a.c:1:34: error: .missing. undeclared", r"\| +\^~+", "a.c:2:22: error: too",
                           r"make: \*\*\*", lacks=["warning"])
         self.assert_shows(link, "undefined reference to .nowhere")
@@ -90,14 +90,17 @@ class Excerpts(Case):
         self.assert_shows(verbose, "#2: parse", "3: unit.cc:2: Failure", "3: +Which is: 2", "#3: unit")
 
         self.steps('wf.checkout(), wf.step({ run = "cmake ." }), require("wfrun.ctest").step({ dir = "." })')
-        self.run_it("--quiet", status=1, has=["a: parse: 29 | 30 | expected 3 but got 4", "a: unit: unit.cc:2: Failure | Expected"])
+        self.run_it("--quiet", status=1,
+                    has=["a: parse: 29 | 30 | expected 3 but got 4", "a: unit: unit.cc:2: Failure | Expected"])
         messages = [test["message"] for test in self.failed_steps()[0]["tests"]["failures"]]
         self.assertEqual(messages[0], "29\n30\nexpected 3 but got 4")
 
     def test_the_recorded_output_of_other_tools(self):
         expected = {
-            "cargo-build": ["^error: cannot find macro `nope`", "src/lib.rs:2:10", r"error\[E0425\]", "expected `String`, found `i32`"],
-            "cargo-test": [r"^test res \.\.\. FAILED", 'Error: "no port"', "panicked at src/lib.rs:2:40", "two and two", "right: 4"],
+            "cargo-build": ["^error: cannot find macro `nope`", "src/lib.rs:2:10", r"error\[E0425\]",
+                            "expected `String`, found `i32`"],
+            "cargo-test": [r"^test res \.\.\. FAILED", 'Error: "no port"', "panicked at src/lib.rs:2:40",
+                           "two and two", "right: 4"],
             "eslint": ["^/work/calc/a.js", "1:16  error  'require' is not defined"],
             "go-build": ['^./c.go:2:8: "os" imported and not used', "undefined: missing"],
             "go-test": ["^--- FAIL: TestAdd", "want 4", "TestSub/neg", "got 1", "want -1", "nil map", "c_test.go:6"],

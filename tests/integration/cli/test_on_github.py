@@ -54,7 +54,8 @@ class OnGitHub(Case):
         lines = []
         while not lines or not lines[-1].startswith("Cancelling"):
             lines.append(run.stdout.readline().decode() or self.fail(lines))
-        self.assertEqual(lines[-6:-1], ["::endgroup::\n", "::group::b: step 1\n", "b | ==> step 1\n", "b | b began\n", "::endgroup::\n"])
+        self.assertEqual(lines[-6:-1],
+                         ["::endgroup::\n", "::group::b: step 1\n", "b | ==> step 1\n", "b | b began\n", "::endgroup::\n"])
 
     def test_an_outer_runner_gets_the_failure_and_none_of_the_jobs_commands(self):
         self.write("src/a.c", "")
@@ -84,14 +85,16 @@ class OnGitHub(Case):
               runs-on: ubuntu-latest
               steps:
               - {{uses: actions/checkout@v4, with: {{path: own}}}}
-              - {{id: it, run: "WFRUN_HOME=$RUNNER_TEMP/state {self.program} -C own inner.yml --isolation host -s TOKEN=$(echo hunter)2"}}
+              - id: it
+                run: WFRUN_HOME=$RUNNER_TEMP/state {self.program} -C own inner.yml --isolation host -s TOKEN=$(echo hunter)2
               - {{if: always(), run: "echo '${{{{ join(steps.it.outputs.*) }}}}' >> $TRACE"}}
             """)
         self.run_it("--isolation", "host", status=1, trace=[""], lacks=["hunter2"])
         run = self.json("show")
         self.assertEqual([[note.get(key) for key in ("title", "file", "line", "end_line", "message")] for note in run["notes"]],
                          [["A: b, c", "src/a.c", "3", "4", "100%\nwrong"],
-                          ["::error::a|b: Unit", None, None, None, "a.c:1:1: error: *** ```\nerror: the command exited with status 1"]])
+                          ["::error::a|b: Unit", None, None, None,
+                           "a.c:1:1: error: *** ```\nerror: the command exited with status 1"]])
         self.assertEqual(len(run["jobs"][0]["steps"][1]["groups"]), 3)
         markdown, = (summary["markdown"] for summary in run["summaries"])
         for part in ("## Inner\n", "3 jobs failed", "````text\na.c:1:1: error: *** ```\n", "| FAILED | ::error::a\\|b |",
@@ -103,7 +106,8 @@ class OnGitHub(Case):
         self.env["GITHUB_WORKSPACE"] = str(self.scratch)
         self.summary.write_text("x" * 500_000)
         noise = "for n in $(seq 10); do echo ::error file=$0,line=$n::old; echo ::warning::$0 $n; done"
-        self.jobs(a=[noise.replace("$0", "one.c"), noise.replace("$0", "two.c"), "head -c 600000 /dev/zero | tr '\\0' y > $GITHUB_STEP_SUMMARY",
+        self.jobs(a=[noise.replace("$0", "one.c"), noise.replace("$0", "two.c"),
+                     "head -c 600000 /dev/zero | tr '\\0' y > $GITHUB_STEP_SUMMARY",
                      "echo small > $GITHUB_STEP_SUMMARY; echo last words; exit 1"])
         commands = self.commands(self.run_it("--quiet", status=1))
         self.assertEqual(commands[:2], ["::error title=a%3A step 4::last words%0Aerror: the command exited with status 1",

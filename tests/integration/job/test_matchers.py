@@ -31,7 +31,7 @@ class Matchers(SetupCase):
         """Prints the output with the matchers of m.json, and gives these keys of each annotation."""
         (self.repo / "output").write_bytes(output.encode(errors="surrogateescape"))
         self.yaml_steps(CHECKOUT + ADD + "- run: cat output")
-        self.summary = self.run_it("--quiet")
+        self.run_it("--quiet")
         return self.annotations(*keys or ["message"])
 
     def test_gcc_in_colour_on_the_host_and_in_a_sandbox(self):
@@ -60,13 +60,15 @@ class Matchers(SetupCase):
     def test_severities_numbers_and_messages(self):
         self.save(matcher({"regexp": r"^(\w*),(.*),(.*)", "severity": 1, "line": 2, "message": 3}, severity="Warning"),
                   saying("^(info),", owner="next"))
-        self.assertEqual(self.match(",007,a\r\nERROR,x,b\ninfo,1,c\nerror,1, \nx\rnotice,99999999999,d", "level", "line", "message"),
+        output = ",007,a\r\nERROR,x,b\ninfo,1,c\nerror,1, \nx\rnotice,99999999999,d"
+        self.assertEqual(self.match(output, "level", "line", "message"),
                          [("warning", "7", "a"), ("error", None, "b"), ("error", None, "info"), ("notice", None, "d")])
 
     def test_files(self):
         self.save(matcher({"regexp": r"^(.*)\|(.*)\|", "fromPath": 1, "file": 2, "message": 0}, fromPath="own/lib/default.proj"))
         self.write("lib/a.c", "")
-        lines = ["|a.c|", "own/x.proj|lib/../lib/a.c|", "x|$PWD/own/lib/a.c|", "x|made.c|", "x|missing.c|", "x|/etc/passwd|", "x|own|"]
+        lines = ["|a.c|", "own/x.proj|lib/../lib/a.c|", "x|$PWD/own/lib/a.c|", "x|made.c|",
+                 "x|missing.c|", "x|/etc/passwd|", "x|own|"]
         self.yaml_steps("- {uses: actions/checkout@v4, with: {path: own}}\n- run: touch made.c; echo ::add-matcher::own/m.json\n"
                         + "".join(f'- run: echo "{line}"\n' for line in lines) + "- run: echo \"::error file=$PWD/own/b.c::x\"")
         self.run_it()
@@ -91,7 +93,7 @@ class Matchers(SetupCase):
               {"owner": "a", "pattern": [{"regexp": "^(?<first>[\\w-.]+) (\\u00e9.)\\_$", "Message": "1", "code": 2},]},
               {"owner": "b", "pattern": [{"regexp": "(?<=a+)(b)", "message": 1}]}]}""".replace("\n", "\r\n"))
         self.assertEqual(self.match("\udcff\na-b.c éü_\n", "message", "code"), [("éü", "a-b.c")])
-        self.assertIn("the matcher 'b': pattern 1: 'regexp': ", self.summary)
+        self.wfrun("show", has=["the matcher 'b': pattern 1: 'regexp': "])
 
     def test_an_invalid_file_fails_the_step_and_says_why(self):
         message = {"regexp": "(a)", "message": 1}
@@ -151,8 +153,8 @@ class Matchers(SetupCase):
     def test_a_rerun_from_a_later_step_has_them_and_another_job_does_not(self):
         self.save(saying("^bad (.*)"))
         self.yaml("""
-            a: {runs-on: ubuntu-latest, steps: [{uses: actions/checkout@v4}, {run: "echo ::add-matcher::m.json"}, {run: rm m.json},
-                                                {id: last, run: echo bad a; false}]}
+            a: {runs-on: ubuntu-latest, steps: [{uses: actions/checkout@v4}, {run: "echo ::add-matcher::m.json"},
+                                                {run: rm m.json}, {id: last, run: echo bad a; false}]}
             b: {runs-on: ubuntu-latest, needs: a, if: always(), steps: [{run: echo bad b}]}""")
         self.run_it(status=1)
         self.assertEqual(self.annotations("message"), ["a"])
@@ -166,7 +168,8 @@ class Matchers(SetupCase):
         self.write("a.py", "raise ValueError('no port')")
         show = 'sed "s,/work/calc,$PWD," outputs/{}.txt'.format
         cases = {
-            "go": (show("go-build"), [("c.go", "2", "8", '"os" imported and not used'), ("c.go", "3", "23", "undefined: missing")]),
+            "go": (show("go-build"),
+                   [("c.go", "2", "8", '"os" imported and not used'), ("c.go", "3", "23", "undefined: missing")]),
             "node": (f"{show('tsc')} | head -1; {show('eslint')} | head -3; echo 'a.js: line 1, col 2, Error - No. (rule)'",
                      [("a.ts", "1", "7", "Type 'string' is not assignable to type 'number'."),
                       ("a.js", "1", "16", "'require' is not defined "), ("a.js", "1", "2", "No.")]),
@@ -177,7 +180,8 @@ class Matchers(SetupCase):
         for tool, (script, expected) in cases.items():
             with self.subTest(tool):
                 self.install(tool, "91.2.3")
-                inputs = {f"{tool}-version": "91.2.3"} | {"java": {"distribution": "temurin"}, "go": {"cache": False}}.get(tool, {})
+                inputs = {"java": {"distribution": "temurin"}, "go": {"cache": False}}.get(tool, {})
+                inputs[f"{tool}-version"] = "91.2.3"
                 self.set_up(tool, inputs, f"exec >&2; {script}", before=CHECKOUT)
                 self.run_it("--offline", "--isolation", "host")
                 found = self.annotations("level", "file", "line", "col", "message")

@@ -85,7 +85,8 @@ def test_multi():
         self.run_it(status=1, has=["belongs in 'filter'"])
 
     def repeat_step(self, before="", **checks):
-        return self.wfrun("shell", "--env", "TRACE", "--mount", str(self.trace_file), "--", "sh", "-c", f"{before}\n$WFRUN_STEP", **checks)
+        return self.wfrun("shell", "--env", "TRACE", "--mount", str(self.trace_file), "--",
+                          "sh", "-c", f"{before}\n$WFRUN_STEP", **checks)
 
     def test_a_shell_repeats_the_command_of_pytest_and_ctest_on_the_same_shard(self):
         for name in "ab":
@@ -102,7 +103,8 @@ def test_multi():
 
     def test_a_shell_judges_coverage_again_and_refuses_other_functions(self):
         self.write("it.c", "int main(int count, char **words) {\nif (count)\nreturn 0;\nreturn 1;\n}\n")
-        self.use("coverage", 'wf.step({ run = "gcc --coverage it.c; ./a.out" }), coverage.collect(), coverage.report({ threshold = 76 })')
+        self.use("coverage",
+                 'wf.step({ run = "gcc --coverage it.c; ./a.out" }), coverage.collect(), coverage.report({ threshold = 76 })')
         self.run_it(status=1)
         self.repeat_step(status=1, has=["3 of 4 lines ran; the threshold is 76%"])
         self.repeat_step("""sed -i 's/"count": *0/"count": 1/g' "$RUNNER_TEMP"/counts/*""", has=["4 of 4 lines ran"])
