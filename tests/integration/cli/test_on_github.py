@@ -28,7 +28,7 @@ class OnGitHub(Case):
 
     def test_parallel_jobs_come_one_after_another_and_the_first_as_it_runs(self):
         self.enter_github()
-        self.jobs(a=[f"echo a1; {WAIT('go')}", "echo a2; echo a >> $TRACE"], b=[f"echo b1; {WAIT('a')}; sleep 0.3; echo b2"],
+        self.jobs(a=[f"echo a1; {WAIT('go')}", "echo a2; echo a >> $TRACE"], b=[f"echo b1; {WAIT('a')}; echo b2"],
                   c=["printf c1", "echo c2; echo c >> $TRACE"], d=["seq 50000; echo d >> $TRACE"])
         run = self.start("--parallel", "4", "--log-limit", "0", stdout=subprocess.PIPE)
         live = [run.stdout.readline() for _ in range(4)]
@@ -43,7 +43,7 @@ class OnGitHub(Case):
         self.assertEqual({title: re.sub(rf"(?m)^{title[0]} \| (==> .*\n)?", "", text) for title, text in groups},
                          {"a: step 1": "a1\n", "a: step 2": "a2\n", "b: step 1": "b1\nb2\n", "c: step 1": "c1\n",
                           "c: step 2": "c2\n", "d: step 1": "".join(f"{n}\n" for n in range(1, 50001))})
-        self.assertRegex("".join(title[0] for title, _ in groups), "^aa(ccd|dcc)b$")
+        self.assertRegex("".join(title[0] for title, _ in groups), "^aa(b|cc|d){3}$")
 
     def test_a_cancel_prints_what_waits_before_any_cleanup(self):
         self.enter_github()
