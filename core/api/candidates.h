@@ -1,7 +1,8 @@
 /* candidates.h: the workflow files that an event may start, for event_workflows.c and job_names.c. */
 #pragma once
 
-#include "api/internal.h"
+#include "api/api.h"
+#include "model/loader.h"
 
 /* One file of the folder. Each is loaded by itself, so that its errors are its own. */
 typedef struct wf_candidate {

@@ -1,6 +1,7 @@
 /* Loads the workflows of a folder that an event starts. Several become a set (model/workflow_set.h). One
  * alone runs as if it had been named. */
 #include "api/candidates.h"
+#include "api/internal.h"
 
 #include "model/inputs.h"
 #include "schedule/members.h"

@@ -1,5 +1,6 @@
 /* Finds what the names of --job mean among several workflows. */
 #include "api/candidates.h"
+#include "api/internal.h"
 
 /* The ways to read a name. The first that finds something counts. */
 typedef enum reading { WORKFLOW_AND_JOB, JOB, WORKFLOW, READING_COUNT } reading;
