@@ -14,6 +14,7 @@
  *   action.h           builds an action
  *   inputs.h           a workflow's inputs, and what a job gives to a workflow that it calls
  *   matrix.h           a job's strategy into its cells
+ *   filters.h          whether an event passes the filters under `on`; filter_pattern.h has their patterns
  *   cron.h             the five fields of a schedule
  *   secrets.h          which secrets a part of a workflow reads
  *   diagnostics.h      gathers errors and warnings
