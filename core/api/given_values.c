@@ -164,11 +164,13 @@ static int read_values(wf_values_reader *reader, wf_value *into, const char *fla
     return WF_OK;
 }
 
-/* Reads the secrets. Jobs never get the file .secrets, whether it is read or not. */
+/* Reads the secrets. A file .secrets that is not read by default stays out of the snapshot all the same. */
 static int read_secrets(wf_values_reader *reader, const char *const *pairs, const char *const *files)
 {
     static const char *const defaults[] = {".secrets", NULL};
-    keep_from_jobs(reader, wf_path_resolve(reader->arena, reader->engine->root, *defaults));
+    const char *path = wf_path_resolve(reader->arena, reader->engine->root, *defaults);
+    if (reader->only_named_secrets && !wf_is_folder(path))
+        keep_from_jobs(reader, path);
     return read_values(reader, reader->given->secrets, "secret", pairs, files,
                        reader->only_named_secrets ? NULL : defaults);
 }

@@ -1,5 +1,6 @@
 #include "events/mask.h"
 
+#include "base/escapes.h"
 #include "base/json.h"
 #include "events/mask_table.h"
 
@@ -276,12 +277,47 @@ wf_span wf_mask(wf_masker *masker, wf_buf *scratch, wf_span text)
     return wf_mask_piece(masker, scratch, &text, &covered, true);
 }
 
+static bool has_secrets(wf_masker *masker)
+{
+    pthread_mutex_lock(&masker->lock);
+    bool has_any = masker->current != NULL;
+    pthread_mutex_unlock(&masker->lock);
+    return has_any;
+}
+
+wf_span wf_mask_across_escapes(wf_masker *masker, wf_buf *scratch, wf_span text)
+{
+    if (!text.len || !has_secrets(masker) || !memchr(text.ptr, '\033', text.len))
+        return text;
+    WF_AUTO_BUF wf_buf plain = {0};
+    if (!wf_holds_secret(masker, wf_strip_escapes(&plain, text)) && !plain.failed)
+        return text;
+    WF_AUTO_BUF wf_buf masked = {0};
+    WF_AUTO_BUF wf_buf lines = {0};
+    for (const char *at = text.ptr, *end = at + text.len; at < end;) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        wf_span line = {at, (size_t)((newline ? newline + 1 : end) - at)};
+        at += line.len;
+        wf_span stripped = wf_strip_escapes(&plain, line);
+        wf_span hidden = stripped.ptr == line.ptr ? line : wf_mask(masker, &masked, stripped);
+        if (hidden.ptr != stripped.ptr)
+            line = hidden;
+        wf_buf_add(&lines, line.ptr, line.len);
+    }
+    wf_buf_resize(scratch, 0);
+    if (plain.failed || masked.failed || lines.failed)
+        scratch->failed = true;
+    wf_buf_add(scratch, lines.ptr, lines.len);
+    return (wf_span){wf_buf_text(scratch), scratch->len};
+}
+
 const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value)
 {
     wf_kind kind = wf_kind_of(value);
     if (kind == WF_STRING) {
         WF_AUTO_BUF wf_buf scratch = {0};
-        return wf_string_copy(arena, wf_mask(masker, &scratch, wf_value_span(value)));
+        wf_span masked = wf_mask(masker, &scratch, wf_value_span(value));
+        return wf_string_copy(arena, wf_mask_across_escapes(masker, &scratch, masked));
     }
     if (kind != WF_ARRAY && kind != WF_OBJECT)
         return wf_value_copy(arena, value);

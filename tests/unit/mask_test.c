@@ -46,6 +46,15 @@ TEST(a_jobs_masks_do_not_reach_the_run)
     wf_masker_free(run);
 }
 
+TEST(a_secret_is_masked_across_colours_and_other_lines_keep_theirs)
+{
+    wf_masker *masker = masker_of(err, (const char *[]){"apple-banana", NULL});
+    assert_string_equal(
+        masked(arena, masker, "\033[1mok\033[m\nKEY=\033[31m\033[Kapple\033[m-banana!\n\033[1mapple-banana"),
+        "\033[1mok\033[m\nKEY=***!\n\033[1m***");
+    wf_masker_free(masker);
+}
+
 TEST(base64_is_masked_whatever_follows_the_secret)
 {
     wf_masker *masker = masker_of(err, (const char *[]){"plum-orchard-77x", NULL});

@@ -227,6 +227,12 @@ class Secrets(EventCase):
         self.write(".actrc", "--secret-file .secrets\n")
         self.push(trace=["[pu-edam] "])
 
+    def test_a_folder_of_that_name_is_source(self):
+        self.add("a.yml", jobs={"test": job(CHECKOUT, note("$(ls .secrets)"))})
+        self.write(".secrets/key.gpg", "")
+        self.commit()
+        self.push(trace=["key.gpg"])
+
     def test_no_link_brings_one_of_the_users_files_in(self):
         self.add("a.yml")
         self.write(".gitignore", ".secrets")

@@ -37,6 +37,11 @@ class Excerpts(Case):
         for unwanted in ("100%", "\033", *lacks):
             self.assertNotIn(unwanted, text)
 
+    def test_a_secret_with_a_colour_inside_is_neither_shown_nor_stored(self):
+        self.yaml_steps("- run: echo error KEY=${{ secrets.KEY }} | grep --color=always made-; exit 1\n")
+        self.run_it("--secret", "KEY=made-up-token", status=1, has=["| error KEY=***"], lacks=["up-token"])
+        self.assertEqual(self.stored_files_with("up-token"), [])
+
     def test_compilers_show_their_first_errors_and_no_warnings(self):
         self.write("a.c", "int f(void) { int unused; return missing; }\nint g(void) { return f(1); }\n")
         self.write("link.c", "int nowhere(void);\nint main(void) { return nowhere(); }\n")
