@@ -132,9 +132,12 @@ static wf_options widen(const wf_options *options)
         return whole;
     if (options->version == WF_OPTIONS_VERSION)
         return *options;
+    /* Any other version is refused later, and has at least the first one's fields. */
     size_t size = offsetof(wf_options, environments);
     if (options->version == 2)
         size = offsetof(wf_options, shares);
+    else if (options->version == 3)
+        size = offsetof(wf_options, ignore_filters);
     memcpy(&whole, options, size);
     return whole;
 }

@@ -148,7 +148,7 @@ typedef int (*wf_secret_cb)(const char **value, const char *name, void *user, wf
 
 /* What to run and with which values. Set `version`, and zero what you do not set. Lists end in NULL. From
  * `jobs` on, each field means what the command's flag of that name does. NULL stands for the defaults. */
-#define WF_OPTIONS_VERSION 3
+#define WF_OPTIONS_VERSION 4
 typedef struct wf_options {
     unsigned version;
     wf_event_cb on_event;
@@ -198,6 +198,8 @@ typedef struct wf_options {
     /* From version 3. */
     const char *const *shares;     /* folders and files, as --share gives them */
     const char *const *host_ports; /* numbers, as --host-port gives them */
+
+    /* From version 4. */
     bool ignore_filters;
 } wf_options;
 

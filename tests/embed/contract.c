@@ -334,10 +334,12 @@ static void a_folder_runs_what_the_event_starts(void)
     wf_value *plan = NULL;
     CHECK_FAILS(wf_plan(&plan, engine, "all", &options, &err), WF_EINVAL, "is a folder");
     options.event = "push";
+    options.ignore_filters = true;
+    options.version = 3; /* which ends before that field */
     CHECK_OK(wf_plan(&plan, engine, "all", &options, &err));
     CHECK(has(plan, "file", "all/one.yml"));
     wf_value_free(plan);
-    options.ignore_filters = true;
+    options.version = WF_OPTIONS_VERSION;
     run = start(engine, "all", &options);
     CHECK(finish(run) == WF_PASSED && result_has("\"id\":\"two/a\""));
     CHECK_OK(wf_run_extract(run, "two/parcel", "out", &err));

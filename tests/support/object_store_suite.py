@@ -111,7 +111,7 @@ class UploadChecks:
         for flag in ("--no-publish", "--offline", "--quiet"):
             if flag == "--quiet":
                 self.write("change", "")
-            self.run_it("--env", "TEXT=mine", flag, trace=["mine"] * 2, has=["kept local and not published"])
+            self.run_it("--env", "TEXT=mine", flag, trace=["mine"] * 2, has=["kept local instead of going to"])
             self.assertEqual(self.objects(), published)
         self.assertIs(self.json("show")["artifacts"][0]["published"], False)
         self.run_it("--env", "TEXT=mine", "--publish", trace=["mine"] * 2)

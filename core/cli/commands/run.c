@@ -1,13 +1,13 @@
 /* wfrun run: starts a run, shows its events, and turns signals and --timeout into cancels. */
 #include "cli/cli.h"
 
-#include "api/api.h"
 #include "base/file.h"
 #include "base/stop.h"
 #include "cli/console/console.h"
 #include "cli/console/debugger.h"
 #include "cli/console/output.h"
 #include "cli/nightly/nightly.h"
+#include "store/store.h"
 
 #include <unistd.h>
 
@@ -198,7 +198,8 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
     if (out_is_on_github())
         out_guard_commands();
     console screen;
-    console_init(&screen, wf_engine_store(c->engine));
+    wf_store store = {.state = wf_text_at(wf_engine_info(c->engine), "state")};
+    console_init(&screen, &store);
     screen.log_limit = log_limit;
     screen.quiet = cli_has(c, "quiet");
     screen.root = c->root;

@@ -114,7 +114,7 @@ class Runs(Case):
         self.assertEqual((run.wait(60), logs.returncode), (0, 0))
         self.wfrun("logs", "--job", "a", "--matrix", "shard=2", has=["\nfirst 2\n"], lacks=["first 1"])
         self.assertEqual(len([json.loads(line) for line in self.wfrun("logs", "--json").splitlines()]), 2)
-        self.wfrun("logs", "--job", "b", status=2, has=["it has a"])
+        self.wfrun("logs", "--job", "b", status=2, has=["its jobs are a"])
         self.wfrun("show", "7", status=2, has=["no run 7"])
 
     def test_a_failed_jobs_folder_is_kept_without_its_scripts_until_gc(self):

@@ -224,7 +224,7 @@ class Habits(Case):
         for args in (["pull_request"], ["-j", "two"], ["push", "-W", ".github/workflows/one.yml"], ["-n", "-j", "one"]):
             self.wfrun(*args, "--env", "TRACE", "--mount", str(self.trace_file), "-P", "ubuntu-latest=-self-hosted")
         self.assertEqual(self.trace(), ["pr ", "two ", "one "])
-        self.wfrun("push", status=2, has=["2 workflows fit"])
+        self.wfrun("run", status=2, has=["3 workflows fit"])
         self.wfrun(has=["one.yml", "pull_request"])
         self.wfrun("-l", "push", has=["two.yml"], lacks=["pr.yml"])
 
