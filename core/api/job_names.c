@@ -13,17 +13,22 @@ static bool may_have_job(wf_arena *arena, const wf_candidate *file, const char *
     return wf_workflow_job(file->workflow, wf_strndup(arena, local_id, strcspn(local_id, "/"))) != NULL;
 }
 
-/* Gives the local id that a name means in a file: "" for all its jobs, and NULL for none. */
-static const char *meaning_in(wf_arena *arena, const wf_candidate *file, const char *name, reading how)
+/* Tells whether a name means something in a file, and sets *local_id to that: "" for all its jobs. */
+static bool find_meaning(const char **local_id, wf_arena *arena, const wf_candidate *file, const char *name,
+                         reading how)
 {
+    *local_id = name;
     if (how == JOB)
-        return may_have_job(arena, file, name) ? name : NULL;
+        return may_have_job(arena, file, name);
     size_t length = strcspn(name, "/");
     if (wf_compare_folded((wf_span){name, length}, wf_span_of(file->id)) != 0)
-        return NULL;
-    if (how == WORKFLOW)
-        return name[length] ? NULL : "";
-    return name[length] && may_have_job(arena, file, name + length + 1) ? name + length + 1 : NULL;
+        return false;
+    if (!name[length]) {
+        *local_id = "";
+        return how == WORKFLOW;
+    }
+    *local_id = name + length + 1;
+    return how == WORKFLOW_AND_JOB && may_have_job(arena, file, *local_id);
 }
 
 static void select_job(wf_arena *arena, wf_candidate *file, const char *local_id)
@@ -45,8 +50,8 @@ static const wf_value *select_by(wf_arena *arena, wf_candidates candidates, cons
 {
     wf_value *ids = wf_array(arena);
     for (wf_candidate *file = candidates.first; file < candidates.end; file++) {
-        const char *local_id = file->left_out ? NULL : meaning_in(arena, file, name, how);
-        if (!local_id)
+        const char *local_id;
+        if (file->left_out || !find_meaning(&local_id, arena, file, name, how))
             continue;
         select_job(arena, file, local_id);
         wf_push(arena, ids, wf_string(arena, wf_format(arena, "%s/%s", file->id, local_id)));
@@ -65,9 +70,10 @@ static int fail_left_out(const wf_candidate *file, const char *name, wf_error *e
 /* Finds a workflow that is left out, and in which a name means something; or gives NULL. */
 static const wf_candidate *find_left_out(wf_arena *arena, wf_candidates candidates, const char *name)
 {
+    const char *local_id;
     for (const wf_candidate *file = candidates.first; file < candidates.end; file++)
         for (reading how = WORKFLOW_AND_JOB; file->left_out && how < READING_COUNT; how++)
-            if (meaning_in(arena, file, name, how))
+            if (find_meaning(&local_id, arena, file, name, how))
                 return file;
     return NULL;
 }

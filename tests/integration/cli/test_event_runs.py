@@ -144,7 +144,8 @@ class Choosing(EventCase):
         self.sh("cd .github/workflows; rm a.yml b.yml docs.yaml label.yml release.yml")
         self.ran("release", *words, status=2, trace=[], has=["its 'on' does not list release"])
         self.sh("rm -r .github")
-        self.write("ci/a.lua", PRELUDE + 'return wf.workflow { on = "push", jobs = { wf.job("a", { steps = { { run = "" } } }) } }')
+        self.write("ci/a.lua", PRELUDE + """return wf.workflow { on = "push", jobs = {
+            wf.job("a", { steps = { wf.step({ run = "true" }) } }) } }""")
         self.ran("release", "--allow", "lua", *words, status=2, trace=[], has=["is the only workflow"])
 
     def test_lua_takes_part_if_the_user_allows_it(self):
@@ -306,7 +307,8 @@ class KeptApart(EventCase):
     def test_the_api_shows_each_its_own_run(self):
         script = """
             const run = `${process.env.GITHUB_API_URL}/repos/${{ github.repository }}/actions/runs/${{ github.run_id }}`;
-            const get = async part => (await fetch(run + part, {headers: {authorization: "Bearer ${{ github.token }}"}})).json();
+            const headers = {authorization: "Bearer ${{ github.token }}"};
+            const get = async part => (await fetch(run + part, {headers})).json();
             const names = async part => (await get("/" + part))[part].map(each => each.name);
             Promise.all([get(""), names("jobs"), names("artifacts")]).then(([{path}, jobs, artifacts]) =>
                 require("fs").appendFileSync(process.env.TRACE, `${path} ${jobs} ${artifacts}\\n`));"""
