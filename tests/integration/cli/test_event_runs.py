@@ -313,7 +313,8 @@ class KeptApart(EventCase):
             Promise.all([get(""), names("jobs"), names("artifacts")]).then(([{path}, jobs, artifacts]) =>
                 require("fs").appendFileSync(process.env.TRACE, `${path} ${jobs} ${artifacts}\\n`));"""
         for name in "ab":
-            self.add(f"{name}.yml", name="CI / Linux", jobs={f"job-{name}": job(*upload(name, name), {"run": script, "shell": "node {0}"})})
+            steps = [*upload(name, name), {"run": script, "shell": "node {0}"}]
+            self.add(f"{name}.yml", name="CI / Linux", jobs={f"job-{name}": job(*steps)})
         self.push("--parallel", "1", trace=[".github/workflows/a.yml job-a a", ".github/workflows/b.yml job-b b"])
 
     def test_settings_and_paths_are_as_when_it_runs_alone(self):
