@@ -21,6 +21,12 @@ static precheck start(wf_arena *arena, wf_session *session, const wf_cell *cell)
 {
     const wf_run_config *config = wf_session_config(session);
     wf_value *contexts = wf_object_clone(arena, cell->contexts);
+    wf_value *github = wf_object_clone(arena, wf_value_get(contexts, "github"));
+    wf_value *secrets = wf_object_clone(arena, cell->secrets);
+    wf_set_text(arena, github, "token", WF_PLACEHOLDER_PREFIX); /* the job will have some token */
+    wf_set_text(arena, secrets, "GITHUB_TOKEN", WF_PLACEHOLDER_PREFIX);
+    wf_set(arena, contexts, "github", github);
+    wf_set(arena, contexts, "secrets", secrets);
     wf_set(arena, contexts, "runner", wf_runner_context(arena, config, NULL));
     return (precheck){.session = session,
                       .config = config,
@@ -76,6 +82,7 @@ static const wf_value *used_keys(const precheck *check, const char *context)
     const wf_job *job = check->cell->job;
     const wf_step *end = job->steps.items + job->steps.count;
     wf_key_reads reads = wf_key_reads_of(check->arena, context);
+    reads.scope = &check->scope;
     wf_key_reads in_conditions = wf_key_reads_of(check->arena, "env");
     wf_find_key_reads(&reads, job->condition.expression, true);
     for (const wf_step *step = job->steps.items; step < end; step++) {
@@ -199,8 +206,8 @@ static bool is_named_before(const wf_step *first, const wf_step *last, const cha
 {
     for (const wf_step *step = first; step < last; step++) {
         const char *text = step->uses ? step->uses : wf_value_span(step->run).ptr;
-        if (wf_kind_of(step->run) == WF_FUNCTION || wf_starts_with(text, "./") || strcasestr(text, name) ||
-            strcasestr(text, other_name))
+        if (wf_kind_of(step->run) == WF_FUNCTION || strstr(text, "./") || strstr(text, ".sh") ||
+            strcasestr(text, name) || strcasestr(text, other_name))
             return true;
     }
     return false;

@@ -56,15 +56,50 @@ wf_key_reads wf_key_reads_of(wf_arena *arena, const char *context)
         .arena = arena, .context = context, .used = wf_object(arena), .tested = wf_object(arena)};
 }
 
+/* Evaluates an expression, and tells whether its value is sure to be the same once the job runs. */
+static bool evaluate_early(const wf_value **out, const wf_key_reads *reads, const wf_expr *expr)
+{
+    static const char *const changing[] = {"steps", "env", "job"};
+    for (size_t i = 0; i < WF_COUNT(changing); i++)
+        if (wf_expr_reads(expr, changing[i]))
+            return false;
+    wf_error unknown;
+    return reads->scope && wf_expr_eval(out, reads->arena, expr, reads->scope, &unknown) == 0;
+}
+
+/* Tells whether an && or || is sure to have the value of its last operand. */
+static bool gives_last_operand(const wf_key_reads *reads, const wf_expr *expr)
+{
+    if (expr->op != WF_OP_AND && expr->op != WF_OP_OR)
+        return false;
+    for (const wf_expr *part = expr->first; part != expr->last; part = part->next) {
+        const wf_value *value;
+        if (!evaluate_early(&value, reads, part) || wf_value_truthy(value) != (expr->op == WF_OP_AND))
+            return false;
+    }
+    return true;
+}
+
+/* Gives the key of `context.NAME` or `context[EXPRESSION]`, if it is known; or NULL. */
+static const char *known_key(const wf_key_reads *reads, const wf_expr *expr)
+{
+    const wf_value *key;
+    if (expr->op == WF_OP_INDEX && is_context(expr->first, reads->context) &&
+        evaluate_early(&key, reads, expr->last) && wf_value_length(key))
+        return key->text;
+    return key_read(expr, reads->context);
+}
+
 static void find_in_expression(wf_key_reads *reads, const wf_expr *expr, bool is_test)
 {
-    const char *key = key_read(expr, reads->context);
+    const char *key = known_key(reads, expr);
     if (key)
         wf_set(reads->arena, is_test ? reads->tested : reads->used, key, NULL);
     bool passes_on = expr->op == WF_OP_JOIN || expr->op == WF_OP_INDEX ||
                      (expr->op == WF_OP_CALL && wf_word_in(expr->function->name, "format fromJSON toJSON"));
+    bool passes_last_on = !is_test && gives_last_operand(reads, expr);
     for (const wf_expr *part = expr->first; part; part = part->next)
-        find_in_expression(reads, part, is_test || !passes_on);
+        find_in_expression(reads, part, is_test || !(passes_on || (passes_last_on && part == expr->last)));
 }
 
 void wf_find_key_reads(wf_key_reads *reads, const wf_value *tree, bool is_test)

@@ -25,6 +25,9 @@ bool wf_find_secret_names(wf_arena *arena, wf_value *names, const wf_value *tree
 typedef struct wf_key_reads {
     wf_arena *arena;
     const char *context;
+    /* May be NULL. With it, a computed key and the last operand of && and || count as used, where its
+     * contexts decide that. */
+    const struct wf_scope *scope;
     wf_value *used, *tested; /* as keys */
 } wf_key_reads;
 

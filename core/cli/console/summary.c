@@ -177,6 +177,8 @@ static void print_failure(run_view *view, const wf_value *job)
     }
     if (!explained && strchr(wf_text_at(job, "reason"), '\n')) {
         out_printf("\n");
+        out_field(OUT_RED, wf_text_at(job, "name"), 0);
+        out_printf("\n");
         print_quoted(wf_span_of(wf_text_at(job, "reason")));
     }
     if (explained && wf_get_text(job, "workspace")) {
@@ -320,7 +322,8 @@ static void print_missing(run_view *view)
     out_printf("\n");
 }
 
-/* Prints the first few failures and the failed tests. Gives the first job that failed, or NULL. */
+/* Prints the first few failures and the failed tests. Gives the first job that failed, by preference one that
+ * has a log; or NULL. */
 static const wf_value *print_failures(run_view *view)
 {
     const wf_value *first = NULL;
@@ -328,7 +331,7 @@ static const wf_value *print_failures(run_view *view)
     WF_EACH(entry, view->jobs) {
         if (!summary_is_failed(entry->value))
             continue;
-        if (!first)
+        if (!first || (!wf_find(first, "started") && wf_find(entry->value, "started")))
             first = entry->value;
         failures++;
         if (failures <= MAX_FAILURES)

@@ -51,6 +51,28 @@ static void add_block(wf_buf *out, const char *text)
     wf_buf_putc(out, '\n');
 }
 
+/* Appends a step's own summary. On GitHub that is a document by itself, so a block of code that it leaves
+ * open must not take in what follows. */
+static void add_document(wf_buf *out, const char *markdown)
+{
+    wf_span open_fence = {0};
+    for (wf_span rest = wf_span_of(markdown), line; wf_split(&rest, '\n', &line);) {
+        const char *text = line.ptr + strspn(line.ptr, " ");
+        wf_span fence = {text, strspn(text, *text == '~' ? "~" : "`")};
+        if (text - line.ptr > 3 || fence.len < 3)
+            continue;
+        wf_span after =
+            wf_trim((wf_span){text + fence.len, line.len - (size_t)(text - line.ptr) - fence.len});
+        if (!open_fence.len && (*text == '~' || !memchr(after.ptr, '`', after.len)))
+            open_fence = fence;
+        else if (open_fence.len && *text == *open_fence.ptr && fence.len >= open_fence.len && !after.len)
+            open_fence.len = 0;
+    }
+    wf_buf_printf(out, "\n%s\n", markdown);
+    wf_buf_add(out, open_fence.ptr, open_fence.len);
+    wf_buf_putc(out, '\n');
+}
+
 static void add_heading(wf_buf *out, int level, const char *first, const char *second)
 {
     wf_buf_putc(out, '\n');
@@ -132,7 +154,7 @@ static void compose(summary_text *summary, run_view *view)
     add_jobs(summary, view);
     WF_EACH(entry, view->summaries) {
         add_heading(&summary->part, 3, wf_text_at(run_view_job(view, entry->value), "name"), "");
-        wf_buf_printf(&summary->part, "\n%s\n", wf_text_at(entry->value, "markdown"));
+        add_document(&summary->part, wf_text_at(entry->value, "markdown"));
         end_part(summary);
     }
     if (summary->is_cut && strlen(LEFT_OUT) <= summary->room)

@@ -187,6 +187,10 @@ class InvalidFiles(EventCase):
         self.add("broken.yml")
         self.ran("rerun", "--current", trace=["a", "broken"])
 
+    def test_the_hints_are_for_a_job_that_has_a_log(self):
+        self.add("z.yml", jobs={"test": job({"run": "false"})})
+        self.push(status=1, trace=["a"], has=["wfrun logs 1 --job z/test"])
+
     def test_alone_it_is_status_2(self):
         self.add("a.yml", "release")
         self.push(status=2, trace=[], has=["broken.yml is not a valid workflow"])

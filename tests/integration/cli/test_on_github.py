@@ -117,6 +117,14 @@ class OnGitHub(Case):
         self.assertRegex(added, "(?s)last words.*small.*is left out")
         self.assertNotIn("yyy", added)
 
+    def test_a_block_of_code_that_one_summary_leaves_open_ends_with_it(self):
+        self.enter_github()
+        self.yaml_steps("""
+            - run: printf '~~~~c\\n~~~\\nopen' > $GITHUB_STEP_SUMMARY
+            - run: printf '~~~\\nclosed\\n~~~' > $GITHUB_STEP_SUMMARY""")
+        self.run_it()
+        self.assertRegex(self.summary.read_text(), r"open\n~~~~\n+### a\n+~~~\nclosed\n~~~\n+$")
+
     def test_an_invalid_workflow_json_and_a_summary_that_cannot_be_written(self):
         self.enter_github()
         self.yaml_steps("- rum: 'true'")

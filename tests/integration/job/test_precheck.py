@@ -31,6 +31,18 @@ class Precheck(Case):
         output = self.run_it(*words)
         self.assertLess(output.index("NPM_TOKEN, OTHER will be empty"), output.index("==>"))
 
+    def test_the_operand_or_key_that_is_sure_to_be_used_counts(self):
+        self.yaml("""
+            a:
+              runs-on: ubuntu-latest
+              strategy: {matrix: {name: [C]}}
+              steps:
+                - run: echo ${{ secrets.FIRST || secrets.A }} ${{ github.event_name == 'push' && secrets.B }}
+                - run: echo ${{ secrets[matrix.name] }} ${{ secrets.GIVEN || secrets.D }} ${{ github.token || secrets.E }}
+                - run: echo ${{ env.X || secrets.F }} ${{ (secrets.G || secrets.H) != '' }} ${{ secrets[env.Y] }}""")
+        self.assertEqual(self.early("--secret", "GIVEN=made-up"),
+                         ["a: the secrets A, B, C will be empty. Add --secret A --secret B --secret C"])
+
     def test_what_may_be_missing_or_may_not_run_is_not_named(self):
         self.yaml("""
             a:
