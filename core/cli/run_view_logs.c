@@ -94,11 +94,11 @@ static wf_line_role role_of(step_reader *reader, wf_span line)
 static void add_line(step_reader *reader, wf_span line)
 {
     wf_line_role role = role_of(reader, line);
-    line.len = WF_MIN(line.len, (size_t)WF_FAILURE_LINE_BYTES);
     wf_failure_finder_add(reader->finder, line, reader->number++, role);
 }
 
-/* Passes on the lines of a part of the log. Of one that is longer than a chunk, only the start counts. */
+/* Passes on the lines of a part of the log. Of one that is longer than a chunk, only the start counts, or
+ * of a progress bar the start of its last state. */
 static void add_lines(step_reader *reader, int fd, log_range range)
 {
     char chunk[CHUNK];
@@ -107,6 +107,12 @@ static void add_lines(step_reader *reader, int fd, log_range range)
         const char *last_newline = memrchr(chunk, '\n', got);
         if (last_newline)
             got = (size_t)(last_newline + 1 - chunk);
+        const char *state =
+            last_newline || is_mid_line ? chunk : wf_failure_last_state((wf_span){chunk, got}).ptr;
+        if (state > chunk) {
+            got = (size_t)(state - chunk);
+            continue;
+        }
         for (wf_span rest = {chunk, got}, line; wf_split(&rest, '\n', &line); is_mid_line = false) {
             if (!is_mid_line)
                 add_line(reader, line);

@@ -23,8 +23,8 @@ static void choose_findings(choice *chosen, const progress *state)
     }
 }
 
-/* Chooses the last `count` lines of the output, and the verdict with what follows it: further errors, and
- * hints. A verdict that much output follows was given along the way, and is chosen alone. */
+/* Chooses the last `count` lines of the output, any complaint, and the verdict with what follows it: further
+ * errors, and hints. A verdict that much output follows was given along the way, and is chosen alone. */
 static void choose_end(choice *chosen, const progress *state, size_t count)
 {
     size_t kept = WF_MIN(state->recent_count, (size_t)RECENT_LINES);
@@ -36,9 +36,10 @@ static void choose_end(choice *chosen, const progress *state, size_t count)
         bool is_ours = verdict && each->number >= verdict;
         if (is_ours && each->number - verdict >= RECENT_LINES / 2)
             return;
-        if (!is_ours && !count--)
-            return;
-        chosen->lines[chosen->count++] = each;
+        if (is_ours || count || each->is_complaint)
+            chosen->lines[chosen->count++] = each;
+        if (!is_ours && count)
+            count--;
     }
 }
 
@@ -62,21 +63,19 @@ static const wf_value *line_value(wf_arena *arena, const line *shown)
     return value;
 }
 
-/* Gives how many of the last lines are shown. A suspect may be harmless, so some remain beside one. */
-static size_t tail_length(const progress *state, bool has_findings, wf_excerpt_options options)
+/* Gives how many of the last lines are shown. */
+static size_t tail_length(const progress *state, wf_excerpt_options options)
 {
-    if (!has_findings)
+    if (!state->is_explained)
         return options.tail_lines;
-    if (state->is_explained && !options.was_cut_off)
-        return 0;
-    return WF_MIN(options.tail_lines, (size_t)SHORT_TAIL);
+    return options.was_cut_off ? WF_MIN(options.tail_lines, (size_t)SHORT_TAIL) : 0;
 }
 
 wf_value *wf_failure_excerpt(wf_arena *arena, const progress *state, wf_excerpt_options options)
 {
     choice chosen = {0};
     choose_findings(&chosen, state);
-    choose_end(&chosen, state, tail_length(state, chosen.count > 0, options));
+    choose_end(&chosen, state, tail_length(state, options));
     qsort((void *)chosen.lines, chosen.count, sizeof(const line *), compare_lines);
     wf_value *excerpt = wf_array(arena);
     for (size_t i = 0; i < chosen.count; i++) {

@@ -6,11 +6,7 @@
 
 #include <stdlib.h>
 
-enum { MATCHED_BYTES = 1024, SUSPECT_LINES = 8, PRELUDE_LINES = 5 };
-
-/* A finding is shown only while those of its kind have fewer lines than this. */
-static const size_t budgets[WF_FOUND_SUSPECT] = {
-    [WF_FOUND_TEST] = 24, [WF_FOUND_TEST_NAME] = 10, [WF_FOUND_ERROR] = 12, [WF_FOUND_ANNOTATION] = 10};
+enum { MATCHED_BYTES = 1024, COMPLAINT_LINES = 5 };
 
 /* A format's patterns, each NULL until its first use. */
 typedef struct compiled_format {
@@ -20,6 +16,7 @@ typedef struct compiled_format {
 struct wf_failure_finder {
     wf_regex *starts; /* of all formats, each with its index as its mark */
     wf_regex *label;
+    wf_regex *complaint; /* NULL until its first use */
     wf_regex_match *match;
     wf_buf plain;
     bool has_failed; /* for want of memory */
@@ -71,6 +68,7 @@ void wf_failure_finder_free(wf_failure_finder *finder)
     }
     wf_regex_free(finder->starts);
     wf_regex_free(finder->label);
+    wf_regex_free(finder->complaint);
     wf_regex_match_free(finder->match);
     wf_buf_free(&finder->plain);
     free(finder);
@@ -97,152 +95,6 @@ static const wf_failure_format *format_of(wf_failure_finder *finder, wf_span tex
     return &wf_failure_formats[strtoul(wf_regex_mark(finder->match), NULL, 10)];
 }
 
-static void remove_lines(line_list *list, size_t first, size_t count)
-{
-    list->count -= count;
-    memmove(&list->lines[first], &list->lines[first + count], (list->count - first) * sizeof(line));
-}
-
-static void append_line(line_list *list, const line *added)
-{
-    if (list->count < LIST_LINES)
-        list->lines[list->count++] = *added;
-}
-
-static void append_lines(line_list *list, const line_list *added)
-{
-    for (size_t i = 0; i < added->count; i++)
-        append_line(list, &added->lines[i]);
-}
-
-static bool have_same_text(const line *a, const line *b)
-{
-    return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
-}
-
-/* Tells whether a list has these very lines already, as when a header's error comes once for each source. */
-static bool has_lines(const line_list *list, const line_list *part)
-{
-    for (size_t start = 0; start + part->count <= list->count; start++) {
-        size_t same = 0;
-        while (same < part->count && have_same_text(&list->lines[start + same], &part->lines[same]))
-            same++;
-        if (same == part->count)
-            return true;
-    }
-    return false;
-}
-
-/* Appends a finding, and drops whole earlier ones while the list has more than `most` lines. */
-static void keep_latest(line_list *list, const line_list *added, size_t most)
-{
-    append_lines(list, added);
-    while (list->count > WF_MAX(most, added->count)) {
-        size_t length = 1;
-        while (length < list->count - added->count && !list->lines[length].is_marked)
-            length++;
-        remove_lines(list, 0, length);
-    }
-}
-
-static void keep_if_room(progress *state, const finding *ended)
-{
-    line_list *list = &state->found[ended->kind];
-    if (ended->kind != WF_FOUND_ANNOTATION) {
-        state->is_explained = true;
-        state->explained_at = ended->list.lines[0].number;
-    }
-    if (has_lines(list, &ended->list))
-        return;
-    if (list->count < budgets[ended->kind]) {
-        append_lines(list, &ended->list);
-        return;
-    }
-    state->is_partial = true;
-    line_list *names = &state->found[WF_FOUND_TEST_NAME];
-    if (ended->format->is_only_mention && names->count < budgets[WF_FOUND_TEST_NAME])
-        append_line(names, &ended->list.lines[ended->head - 1]);
-}
-
-static void end_finding(progress *state)
-{
-    finding *open = &state->open;
-    if (!open->format)
-        return;
-    if (open->format->confirms && !open->is_confirmed)
-        open->kind = WF_FOUND_SUSPECT;
-    if (open->kind == WF_FOUND_PRELUDE)
-        keep_latest(&state->prelude, &open->list, PRELUDE_LINES);
-    else if (open->kind != WF_FOUND_SUSPECT)
-        keep_if_room(state, open);
-    else if (!state->verdict.number)
-        keep_latest(&state->found[WF_FOUND_SUSPECT], &open->list, SUSPECT_LINES);
-    open->format = NULL;
-}
-
-static void forget_findings(progress *state)
-{
-    for (size_t kind = 0; kind < WF_COUNT(state->found); kind++)
-        state->found[kind].count = 0;
-    state->open.format = NULL;
-    state->prelude.count = 0;
-    state->is_partial = false;
-    state->is_explained = false;
-    state->explained_at = 0;
-    state->verdict.number = 0;
-}
-
-/* Starts a finding at a line. One that the open finding wraps joins that, in place of its message. */
-static void start_finding(progress *state, const wf_failure_format *format, const line *first, wf_span label)
-{
-    finding *open = &state->open;
-    if (open->format && open->format->wraps) {
-        open->list.count = open->head;
-        open->is_confirmed = true;
-    } else {
-        end_finding(state);
-        open->list.count = 0;
-        open->kind = format->kind;
-        open->is_confirmed = false;
-    }
-    if (format->has_prelude) {
-        for (size_t i = 0; i < state->prelude.count; i++)
-            state->prelude.lines[i].is_marked = false;
-        append_lines(&open->list, &state->prelude);
-        state->prelude.count = 0;
-    }
-    append_line(&open->list, first);
-    open->list.lines[open->list.count - 1].is_marked = true;
-    open->format = format;
-    open->head = open->list.count;
-    open->label_length = WF_MIN(label.len, sizeof open->label);
-    memcpy(open->label, label.ptr, open->label_length);
-}
-
-/* Makes room for a line in a message that is full, if the format lets it replace another. */
-static void make_room(finding *open, bool is_preferred)
-{
-    if (open->format->keeps_last) {
-        remove_lines(&open->list, open->head, 1);
-        return;
-    }
-    for (size_t i = open->list.count; is_preferred && i-- > open->head;) {
-        if (!open->list.lines[i].is_preferred) {
-            remove_lines(&open->list, i, 1);
-            return;
-        }
-    }
-}
-
-static void add_to_message(finding *open, line added, bool is_preferred)
-{
-    added.is_preferred = is_preferred;
-    if (open->list.count - open->head == open->format->most)
-        make_room(open, is_preferred);
-    if (open->list.count - open->head < open->format->most)
-        append_line(&open->list, &added);
-}
-
 /* Offers a line to the open finding, and tells whether that has taken it. `starts` is the format that the
  * line would start, or NULL. */
 static bool continue_finding(wf_failure_finder *finder, const line *current, wf_span text,
@@ -254,16 +106,25 @@ static bool continue_finding(wf_failure_finder *finder, const line *current, wf_
     if (text.len < open->label_length || memcmp(text.ptr, open->label, open->label_length) != 0)
         return !starts; /* another worker's line */
     text = (wf_span){text.ptr + open->label_length, text.len - open->label_length};
-    if (fits(finder, &compiled->ends, format->ends, text)) {
-        end_finding(&finder->state);
+    /* Held lines may never be shown, so they must not take in another tool's finding. */
+    bool is_foreign = open->kind == WF_FOUND_PRELUDE && format->wraps && starts &&
+                      starts->kind <= WF_FOUND_SUSPECT && starts->prelude != format->prelude;
+    if (is_foreign || fits(finder, &compiled->ends, format->ends, text)) {
+        wf_finding_end(&finder->state);
         return false;
+    }
+    if (starts && starts->may_pass && format->wraps) {
+        wf_finding_add(open, *current, true);
+        return true;
     }
     if (starts && starts->kind < WF_FOUND_SUSPECT && (!starts->confirms || starts->kind == WF_FOUND_TEST))
         return false;
     if (fits(finder, &compiled->confirms, format->confirms, text))
         open->is_confirmed = true;
+    if (starts && starts->kind <= WF_FOUND_SUSPECT && format->confirms && !open->is_confirmed)
+        return false;
     if (wf_trim(text).len && (!format->keeps || fits(finder, &compiled->keeps, format->keeps, text)))
-        add_to_message(open, *current, fits(finder, &compiled->prefers, format->prefers, text));
+        wf_finding_add(open, *current, fits(finder, &compiled->prefers, format->prefers, text));
     return true;
 }
 
@@ -285,53 +146,79 @@ static const wf_failure_format *recognise(wf_span *label, wf_failure_finder *fin
     return labelled;
 }
 
+/* Readies the held lines for a format that adds to them or drops them. */
+static void prepare_prelude(progress *state, const wf_failure_format *format)
+{
+    wf_finding_end(state);
+    /* Only Go's messages add up. */
+    if (format->kind == WF_FOUND_PRELUDE_END || format->prelude != state->prelude_tool ||
+        format->prelude != WF_OF_GO)
+        state->prelude.count = 0;
+    state->prelude_tool = format->prelude;
+}
+
+static void apply_format(progress *state, const wf_failure_format *format, const line *current, wf_span label)
+{
+    if (format->kind == WF_FOUND_IGNORED) {
+        wf_finding_end(state);
+        if (!state->found[WF_FOUND_TEST].count && !state->found[WF_FOUND_TEST_NAME].count)
+            state->is_explained = false;
+        return;
+    }
+    if (format->kind == WF_FOUND_PRELUDE || format->kind == WF_FOUND_PRELUDE_END)
+        prepare_prelude(state, format);
+    if (format->kind == WF_FOUND_PRELUDE_END)
+        return;
+    wf_finding_start(state, format, current, label);
+    if (!format->ends)
+        wf_finding_end(state);
+}
+
+/* Tells whether a format applies only to held lines, and its tool has none. */
+static bool lacks_prelude(const progress *state, const wf_failure_format *format)
+{
+    if (!format->needs_prelude && format->kind != WF_FOUND_PRELUDE_END)
+        return false;
+    bool is_being_read = state->open.format && state->open.kind == WF_FOUND_PRELUDE;
+    return format->prelude != state->prelude_tool || !(state->prelude.count || is_being_read);
+}
+
 static void add_output(wf_failure_finder *finder, const line *current, wf_span text)
 {
     progress *state = &finder->state;
     wf_span label;
     const wf_failure_format *format = recognise(&label, finder, text);
+    if (format && lacks_prelude(state, format))
+        format = NULL;
     if (format && format->kind == WF_FOUND_RETRY) {
-        forget_findings(state);
-        return;
+        wf_findings_forget(state);
+    } else if (format && format->kind == WF_FOUND_EXPECTED) {
+        if (state->open.format && !state->open.format->wraps)
+            wf_finding_end(state);
+        wf_findings_withdraw(state, wf_regex_group(finder->match, 0));
+    } else if (!(state->open.format && continue_finding(finder, current, text, format)) && format) {
+        apply_format(state, format, current, label);
     }
-    if ((state->open.format && continue_finding(finder, current, text, format)) || !format)
-        return;
-    if (format->kind == WF_FOUND_PRELUDE_END || (format->kind == WF_FOUND_PRELUDE && !format->ends)) {
-        end_finding(state);
-        state->prelude.count = 0;
-    }
-    if (format->kind == WF_FOUND_PRELUDE_END)
-        return;
-    start_finding(state, format, current, label);
-    if (!format->ends)
-        end_finding(state);
 }
 
-/* Keeps a line of an annotation. It may be part of a finding too, and is then shown once. */
-static void add_annotation(progress *state, const line *current, wf_line_role role)
+wf_span wf_failure_last_state(wf_span text)
 {
-    line_list *list = &state->found[WF_FOUND_ANNOTATION];
-    if (role == WF_LINE_FILE_ANNOTATION) {
-        state->is_explained = true;
-        state->explained_at = current->number;
+    for (;;) {
+        const char *carriage_return = memrchr(text.ptr, '\r', text.len);
+        if (!carriage_return)
+            return text;
+        size_t before = (size_t)(carriage_return - text.ptr);
+        wf_span last = {carriage_return + 1, text.len - before - 1};
+        if (wf_trim(last).len)
+            return last;
+        text.len = before;
     }
-    if (list->count >= budgets[WF_FOUND_ANNOTATION]) {
-        state->is_partial = true;
-        return;
-    }
-    append_line(list, current);
-    list->lines[list->count - 1].is_marked = role != WF_LINE_ANNOTATION_REST;
 }
 
-/* Gives what a terminal would show of a line, without colours: of a progress bar, the last state. */
+/* Gives the part of a line that counts, without colours. */
 static wf_span as_shown(wf_failure_finder *finder, wf_span text)
 {
-    text = wf_strip_escapes(&finder->plain, text);
-    while (text.len && text.ptr[text.len - 1] == '\r')
-        text.len--;
-    const char *carriage_return = memrchr(text.ptr, '\r', text.len);
-    if (carriage_return)
-        text = (wf_span){carriage_return + 1, text.len - (size_t)(carriage_return + 1 - text.ptr)};
+    text = wf_failure_last_state(wf_strip_escapes(&finder->plain, text));
     text.len = WF_MIN(text.len, (size_t)MATCHED_BYTES);
     return text;
 }
@@ -342,28 +229,46 @@ void wf_failure_finder_add(wf_failure_finder *finder, wf_span bytes, uint64_t nu
     wf_span text = as_shown(finder, bytes);
     line *current = &state->recent[state->recent_count++ % RECENT_LINES];
     current->number = number;
+    current->is_complaint = false;
     current->length = WF_MIN(text.len, sizeof current->text);
     memcpy(current->text, text.ptr, current->length);
     if (role == WF_LINE_VERDICT) {
-        end_finding(state);
+        wf_finding_end(state);
         state->verdict = *current;
         return;
     }
     if (role != WF_LINE_OUTPUT)
-        add_annotation(state, current, role);
+        wf_findings_add_annotation(state, current, role);
     add_output(finder, current, text);
+}
+
+/* Marks the complaints among the last lines before the verdict. */
+static void mark_complaints(wf_failure_finder *finder)
+{
+    progress *state = &finder->state;
+    size_t left = COMPLAINT_LINES;
+    for (size_t back = 1; left && back <= WF_MIN(state->recent_count, (size_t)RECENT_LINES); back++) {
+        line *each = &state->recent[(state->recent_count - back) % RECENT_LINES];
+        if (state->verdict.number && each->number >= state->verdict.number)
+            continue;
+        left--;
+        each->is_complaint =
+            each->number > state->explained_at &&
+            fits(finder, &finder->complaint, wf_complaint_pattern, (wf_span){each->text, each->length});
+    }
 }
 
 wf_value *wf_failure_finder_finish(bool *is_partial, wf_arena *arena, wf_failure_finder *finder,
                                    wf_excerpt_options options)
 {
     progress *state = &finder->state;
-    end_finding(state);
+    wf_finding_end(state);
+    mark_complaints(finder);
     wf_value *excerpt = wf_failure_excerpt(arena, state, options);
     if (finder->has_failed || finder->plain.failed)
         arena->failed = true;
     *is_partial = state->is_partial;
-    forget_findings(state);
+    wf_findings_forget(state);
     state->recent_count = 0;
     return excerpt;
 }

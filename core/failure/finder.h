@@ -2,11 +2,12 @@
  *
  *   formats.h  how compilers and test runners report a failure
  *   finder.c   applies those formats to one line after another, in a fixed amount of memory
- *   excerpt.c  chooses among what that has found
+ *   findings.c keeps as much of what that finds as there is room for
+ *   excerpt.c  chooses among what was kept
  *
  * Terms:
  *   finding  a line that a format recognises, with the lines of its message
- *   tail     the output's last lines, which stand in when there is no finding
+ *   tail     the output's last lines, which stand in when no finding is sure to be a failure
  *   verdict  the line in which wfrun itself gives the step's error
  *   excerpt  the lines that are picked */
 #pragma once
@@ -28,14 +29,15 @@ typedef enum wf_line_role {
     WF_LINE_VERDICT          /* it is wfrun's own error, such as "the command exited with status 1" */
 } wf_line_role;
 
-/* How much of a line's start is worth passing to the finder. */
-enum { WF_FAILURE_LINE_BYTES = 4096 };
+/* Gives the last of a line's parts between carriage returns that is not blank: a progress bar's last state.
+ */
+wf_span wf_failure_last_state(wf_span line);
 
 /* Adds a line, without its newline. Numbers must rise, from 1 or more. */
 void wf_failure_finder_add(wf_failure_finder *finder, wf_span line, uint64_t number, wf_line_role role);
 
 typedef struct wf_excerpt_options {
-    size_t tail_lines; /* how many stand in when there is no finding; at most 20 */
+    size_t tail_lines; /* how many stand in for a sure finding; at most 20 */
     bool was_cut_off;  /* the program was killed, so how far it got matters beside any finding */
 } wf_excerpt_options;
 

@@ -8,7 +8,14 @@
 #include <expat.h>
 #include <unistd.h>
 
-enum { BLOCK = 65536, MAX_MESSAGE = 600, MAX_NESTING = 100, TAIL_LINES = 3 };
+enum {
+    BLOCK = 65536,
+    MAX_MESSAGE = 600,
+    SUMMARY_BYTES = 290,
+    MAX_NESTING = 100,
+    MAX_LINE = 4096,
+    TAIL_LINES = 20
+};
 
 typedef struct junit_reader {
     XML_Parser parser;
@@ -148,9 +155,35 @@ static void add_output(junit_reader *reader, wf_span text)
 {
     const char *end = text.ptr + text.len;
     for (wf_span piece; wf_split(&text, '\n', &piece);) {
-        wf_buf_add(&reader->text, piece.ptr, WF_MIN(piece.len, WF_FAILURE_LINE_BYTES - reader->text.len));
+        wf_buf *line = &reader->text;
+        wf_buf_add(line, piece.ptr, piece.len);
+        if (line->len > 2 * (size_t)MAX_LINE) {
+            wf_buf_drop(line,
+                        (size_t)(wf_failure_last_state((wf_span){line->ptr, line->len}).ptr - line->ptr));
+            wf_buf_resize(line, WF_MIN(line->len, (size_t)MAX_LINE));
+        }
         if (piece.ptr + piece.len < end)
             end_output_line(reader);
+    }
+}
+
+/* Appends an excerpt's lines. While they have more than `room` bytes, leaves out the unmarked ones between
+ * the first third and the last three. */
+static void add_excerpt(wf_buf *message, const wf_value *excerpt, size_t room)
+{
+    const size_t separator = strlen(" | "); /* as the summary joins them */
+    size_t count = wf_value_count(excerpt);
+    size_t size = message->len;
+    WF_EACH(line, excerpt)
+        size += separator + strlen(wf_text_at(line->value, "text"));
+    for (size_t i = 0; i < count; i++) {
+        const wf_value *line = wf_value_at(excerpt, i);
+        const char *text = wf_text_at(line, "text");
+        bool is_in_middle = message->len + strlen(text) > room / 3 && i + 3 < count;
+        if (size > room && is_in_middle && !wf_flag_at(line, "marked"))
+            size -= separator + strlen(text);
+        else
+            wf_buf_printf(message, "\n%s", text);
     }
 }
 
@@ -164,8 +197,10 @@ static void take_message_from_output(junit_reader *reader)
                                                        (wf_excerpt_options){.tail_lines = TAIL_LINES});
     if (!wf_streq(test->message, "Failed")) /* unlike "Timeout", that adds nothing */
         wf_buf_puts(&message, test->message);
-    WF_EACH(line, excerpt)
-        wf_buf_printf(&message, "\n%s", wf_text_at(line->value, "text"));
+    /* The end of a tail is the likeliest cause, so it must fit in what the summary shows of a message. */
+    const wf_value *last = wf_value_at(excerpt, wf_value_count(excerpt) - 1);
+    bool has_tail = (uint64_t)wf_number_at(last, "log_line") == reader->output_lines;
+    add_excerpt(&message, excerpt, has_tail ? SUMMARY_BYTES : MAX_MESSAGE);
     test->message =
         wf_excerpt(&reader->arena, wf_trim(wf_span_of(wf_buf_keep(&message, &reader->arena))), MAX_MESSAGE);
     reader->output_lines = 0;

@@ -79,7 +79,8 @@ static void pass_on(annotator *self, const run_view *view, const wf_value *note)
     annotate(self, level, title, wf_text_at(note, "message"), note);
 }
 
-/* Annotates a failed step with its errors that name a file, or else with its excerpt. */
+/* Annotates a failed step with its errors that name a file, or else with its excerpt, and with the
+ * failed tests of its report. */
 static void annotate_step(annotator *self, const run_view *view, const wf_value *job, const wf_value *step)
 {
     bool has_own = false;
@@ -90,10 +91,18 @@ static void annotate_step(annotator *self, const run_view *view, const wf_value 
             has_own = true;
         }
     }
+    wf_value *lines = wf_array(&self->arena);
     if (!has_own)
+        wf_push(&self->arena, lines, wf_string(&self->arena, run_view_excerpt_text(&self->arena, step)));
+    WF_EACH(test, wf_dig(step, "tests.failures")) {
+        const char *line =
+            wf_format(&self->arena, "Failed test %s", summary_failed_test(&self->arena, test->value));
+        wf_push(&self->arena, lines, wf_string(&self->arena, line));
+    }
+    if (wf_value_count(lines))
         annotate(self, "error",
                  wf_format(&self->arena, "%s: %s", wf_text_at(job, "name"), wf_text_at(step, "name")),
-                 run_view_excerpt_text(&self->arena, step), NULL);
+                 wf_join_lines(&self->arena, lines), NULL);
 }
 
 static void annotate_job(annotator *self, run_view *view, const wf_value *job)

@@ -24,7 +24,7 @@ static void check_excerpt(wf_arena *arena, wf_span text)
     EXPECT(finder || wf_failure_finder_new(&finder, &err) == 0, "%s", err.message);
     wf_value *lines = wf_array(arena);
     const wf_value *excerpt = excerpt_of(arena, finder, lines, text);
-    EXPECT(!arena->failed && wf_value_count(excerpt) <= 120 && (wf_value_count(excerpt) || !text.len), "%s",
+    EXPECT(!arena->failed && wf_value_count(excerpt) <= 200 && (wf_value_count(excerpt) || !text.len), "%s",
            fuzz_show(arena, excerpt));
     size_t last = 0;
     WF_EACH(entry, excerpt) {

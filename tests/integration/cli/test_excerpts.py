@@ -52,7 +52,7 @@ class Excerpts(Case):
         self.assert_shows(make, r"^a.c:1:34: error: .missing. undeclared", r"\| +\^~+", "a.c:2:22: error: too",
                           r"make: \*\*\*", lacks=["warning"])
         self.assert_shows(link, "undefined reference to .nowhere")
-        self.assert_shows(many, "^many.c:1:", "missing1", lacks=["missing20"])
+        self.assert_shows(many, "^many.c:1:", "missing1", "missing39", lacks=["missing20"])
         self.assertEqual([step.get("excerpt_partial") for step in (make, many)], [None, True])
         self.assertIn("the log has more failures than these", self.summary)
         self.assert_shows(cmake, "^CMake Error at CMakeLists.txt:3", "no zlib")
@@ -96,16 +96,21 @@ class Excerpts(Case):
 
         self.steps('wf.checkout(), wf.step({ run = "cmake ." }), require("wfrun.ctest").step({ dir = "." })')
         self.run_it("--quiet", status=1,
-                    has=["a: parse: 29 | 30 | expected 3 but got 4", "a: unit: unit.cc:2: Failure | Expected"])
+                    has=["a: parse: 12 | 13 | ", "30 | expected 3 but got 4", "a: unit: unit.cc:2: Failure | Expected"])
         messages = [test["message"] for test in self.failed_steps()[0]["tests"]["failures"]]
-        self.assertEqual(messages[0], "29\n30\nexpected 3 but got 4")
+        self.assertEqual(messages[0].split("\n"), [*map(str, range(12, 31)), "expected 3 but got 4"])
 
     def test_the_recorded_output_of_other_tools(self):
         expected = {
             "cargo-build": ["^error: cannot find macro `nope`", "src/lib.rs:2:10", r"error\[E0425\]",
                             "expected `String`, found `i32`"],
+            "cargo-build-script": ["^error: failed to run custom build", "--- stderr", "`openssl` was not found", "hint 19"],
+            "cargo-link": ["^  = note: rust-lld: error: undefined symbol: nope", "referenced by main.rs:1"],
+            "cargo-nocapture": [r'^test res \.\.\. Error: "no port"\nFAILED', "panicked at src/lib.rs:4", "two and two"],
+            "cargo-nocapture-threads": ['^Error: "no port"', "test res", "two and two", r"test sum \.\.\. FAILED"],
             "cargo-test": [r"^test res \.\.\. FAILED", 'Error: "no port"', "panicked at src/lib.rs:2:40",
                            "two and two", "right: 4"],
+            "clang-template": ["^./t.h:1:.* error", "t.cc:2:.* in instantiation of"],
             "eslint": ["^/work/calc/a.js", "1:16  error  'require' is not defined"],
             "go-build": ['^./c.go:2:8: "os" imported and not used', "undefined: missing"],
             "go-test": ["^--- FAIL: TestAdd", "want 4", "TestSub/neg", "got 1", "want -1", "nil map", "c_test.go:6"],
@@ -120,21 +125,79 @@ class Excerpts(Case):
         self.assertEqual(sorted(expected), sorted(path.stem for path in OUTPUTS.iterdir()))
         for name, step in zip(expected, self.fail_after(*(f"cat outputs/{name}.txt" for name in expected))):
             with self.subTest(name):
-                self.assert_shows(step, *expected[name], lacks=["node_modules", "backtrace", "unused", ": fine"])
+                self.assert_shows(step, *expected[name], lacks=["node_modules", "backtrace", "unused", ": fine", "as planned",
+                                                                "test result", "Test Suites", "problems"])
 
     def test_tests_past_the_first_few_are_still_named(self):
         self.write("out", "".join(f"--- FAIL: Test{n} (0.00s)\n" + f"    a_test.go:1: message {n}\n" * 50 for n in range(30)))
         step, = self.fail_after("cat out")
-        self.assert_shows(step, "message 2", "Test3 ", "Test12 ", lacks=["message 3", "Test13"])
+        self.assert_shows(step, "message 2", "Test3 ", "Test12 ", "Test29 ", "message 29", lacks=["message 3", "Test13"])
 
     def test_the_tail_is_the_last_resort(self):
         nothing, suspect, located, bare = self.fail_after(
             "echo hello", "for n in $(seq 30); do echo fatal: $n; done", "echo '::error file=a.c,line=3::bad%0Aworse'",
             "echo '::error::see above'", noise="seq 100")
         self.assertEqual(self.texts(nothing), [*map(str, range(81, 101)), VERDICT])
-        self.assertEqual(self.texts(suspect), [*(f"fatal: {n}" for n in range(23, 31)), *map(str, range(96, 101)), VERDICT])
+        self.assertEqual(self.texts(suspect), [*(f"fatal: {n}" for n in range(23, 31)), *map(str, range(81, 101)), VERDICT])
         self.assertEqual(self.texts(located), ["error: a.c:3: bad", "worse", VERDICT])
-        self.assertEqual(self.texts(bare), ["error: see above", *map(str, range(96, 101)), VERDICT])
+        self.assertEqual(self.texts(bare), ["error: see above", *map(str, range(81, 101)), VERDICT])
+
+    def test_a_later_cause_is_shown_beside_an_error_that_the_step_survived(self):
+        self.write("probe.c", "#include <nope.h>\n")
+        self.write("test_x.py", "def test_a(): assert 1 == 2\n")
+        self.write("Makefile", "all:\n\t-gcc -c probe.c\n\t@echo not as it was; seq 8; false\n")
+        self.write("u.c", '#include <stdio.h>\nint main(int n, char **v) { n += 2147483647; return puts("3 is not 4"); }')
+        copy, footer, words, make, sanitized, linted = self.fail_after(
+            "gcc -c probe.c; seq 30; cp absent b", "pytest test_x.py", "pytest test_x.py; echo The upload was refused; echo bye",
+            "make", "gcc -fsanitize=undefined u.c; ./a.out",
+            "seq -f 'a.py:%g:80: E501 line too long' 15; echo b.py:3: error: Incompatible types", noise="true")
+        self.assert_shows(copy, "^probe.c:1", "cp: cannot stat", lacks=["\n30\n"])
+        self.assert_shows(footer, "FAILED test_x.py::test_a - assert 1 == 2", lacks=["1 failed"])
+        self.assert_shows(words, "FAILED test_x.py", "upload was refused", lacks=["1 failed", "bye"])
+        self.assert_shows(make, "probe.c:1", "not as it was")
+        self.assert_shows(sanitized, "runtime error: signed", "3 is not 4")
+        self.assert_shows(linted, "^a.py:1:", "a.py:12:", "b.py:3: error", lacks=["a.py:13"])
+
+    def test_failed_tests_share_the_room_for_their_output(self):
+        self.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(x NONE)\nenable_testing()\n" + "".join(
+            f'add_test(NAME t{n} COMMAND sh -c "echo first{n}; seq {lines}; echo last{n}; exit 1")\n'
+            for n, lines in enumerate([10, 90, 90, 90], 1)))
+        self.write("a.bats", '@test "runs" {\n  seq 40\n  run echo "no port"\n  false\n}\n')
+        one, four, bats = self.fail_after("cmake . && ctest --output-on-failure -R t1", "ctest --output-on-failure",
+                                          "bats --tap --print-output-on-failure a.bats")
+        self.assertEqual(self.texts(one)[1:13], ["first1", *map(str, range(1, 11)), "last1"])
+        self.assert_shows(four, *(f"first{n}.*last{n}" for n in range(1, 5)), "1 - t1")
+        self.assertEqual(len(four["excerpt"]), 24 + 4 + 1)
+        self.assert_shows(bats, "^not ok 1 runs", "line 4", "Last output:\n# no port")
+
+    def test_a_long_output_in_a_report_keeps_its_end_in_the_summary(self):
+        output = "".join(f"line {n} of what this test has to say\n" for n in range(50)) + "5%&#13;" * 9000 + "no port"
+        self.write("out", f'<testsuite><testcase name="t" status="fail"><system-out>{output}</system-out></testcase></testsuite>')
+        self.steps('wf.checkout(), wf.step({ run = "cp out r.xml; exit 1", junit = "r.xml" })')
+        self.run_it("--quiet", status=1, has=["t: line 31 of", "line 49 of what this test has to say | no port"])
+
+    def test_nodes_spec_reporter_shows_each_failure_once(self):
+        self.write("x.test.js", """const {describe, it} = require('node:test');
+            describe('sums', () => { it('adds', () => require('assert').strictEqual(2, 3)); it('passes', () => {}) })""")
+        step, = self.fail_after("node --test --test-reporter=spec x.test.js")
+        self.assert_shows(step, "✖ adds", "2 !== 3", "x.test.js:2", lacks=["passes", "node:internal"])
+        self.assertEqual(sum("2 !== 3" in text for text in self.texts(step)), 1)
+
+    def test_an_error_in_a_template_names_the_line_that_uses_it(self):
+        self.write("t.h", "template <class T> int f(T t) { return t.x; }\n")
+        self.write("t.cc", '#include "t.h"\nint main() { return f(1); }\n')
+        gcc, = self.fail_after("g++ -c t.cc")
+        self.assert_shows(gcc, r"^t.cc:2:\d+: +required from here", "t.h:1:.* error")
+
+    def test_a_banner_or_a_numbered_list_hides_no_error(self):
+        headings = ["____ Build ____", " Build ".center(80, "_"), "  1) fetch", "test fetch ... started"]
+        for step in self.fail_after(*(f"echo '{heading}'; seq 12; echo error: no branch" for heading in headings), noise="seq 30"):
+            self.assertEqual(self.texts(step)[-22:-20], ["error: no branch", "11"])
+
+    def test_a_progress_bar_counts_with_its_last_state_that_is_not_blank(self):
+        bars = [f"seq {states} | tr '\\n' '\\r'; echo no port" for states in (3000, 90000)]
+        for step in self.fail_after(*bars, r"printf 'no port\r       \r\033[K\r\n'", noise="true"):
+            self.assertEqual(self.texts(step), ["no port", VERDICT])
 
     def test_a_step_that_hangs_also_shows_how_far_it_got(self):
         self.steps('wf.step({ run = "echo a.c:1:1: error: old; seq 50; sleep 60", timeout_minutes = 0.01 })')

@@ -125,6 +125,12 @@ class OnGitHub(Case):
         self.run_it()
         self.assertRegex(self.summary.read_text(), r"open\n~~~~\n+### a\n+~~~\nclosed\n~~~\n+$")
 
+    def test_an_annotation_has_the_failed_tests_of_a_report(self):
+        self.enter_github()
+        self.write("t.sh", """echo '<testsuite><testcase name="t1"><failure message="expected 3"/></testcase></testsuite>' > r.xml""")
+        self.steps('wf.checkout(), wf.step({ junit = "r.xml", run = "sh t.sh; exit 1" })')
+        self.assertRegex(self.commands(self.run_it(status=1))[-1], "^::error .*status 1%0A.*Failed test t1: expected 3$")
+
     def test_an_invalid_workflow_json_and_a_summary_that_cannot_be_written(self):
         self.enter_github()
         self.yaml_steps("- rum: 'true'")
