@@ -191,7 +191,8 @@ class Excerpts(Case):
 
     def test_a_banner_or_a_numbered_list_hides_no_error(self):
         headings = ["____ Build ____", " Build ".center(80, "_"), "  1) fetch", "test fetch ... started"]
-        for step in self.fail_after(*(f"echo '{heading}'; seq 12; echo error: no branch" for heading in headings), noise="seq 30"):
+        scripts = [f"echo '{heading}'; seq 12; echo error: no branch" for heading in headings]
+        for step in self.fail_after(*scripts, noise="seq 30"):
             self.assertEqual(self.texts(step)[-22:-20], ["error: no branch", "11"])
 
     def test_a_progress_bar_counts_with_its_last_state_that_is_not_blank(self):

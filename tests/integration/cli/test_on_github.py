@@ -127,7 +127,8 @@ class OnGitHub(Case):
 
     def test_an_annotation_has_the_failed_tests_of_a_report(self):
         self.enter_github()
-        self.write("t.sh", """echo '<testsuite><testcase name="t1"><failure message="expected 3"/></testcase></testsuite>' > r.xml""")
+        report = '<testsuite><testcase name="t1"><failure message="expected 3"/></testcase></testsuite>'
+        self.write("t.sh", f"echo '{report}' > r.xml")
         self.steps('wf.checkout(), wf.step({ junit = "r.xml", run = "sh t.sh; exit 1" })')
         self.assertRegex(self.commands(self.run_it(status=1))[-1], "^::error .*status 1%0A.*Failed test t1: expected 3$")
 
