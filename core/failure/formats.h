@@ -42,9 +42,9 @@ typedef struct wf_failure_format {
     bool wraps;         /* they are any program's output, so a finding among them takes over */
     bool grows;    /* more are shown if other findings leave room, and those in the middle are left out */
     bool may_pass; /* it is shown, but a program may go on after it, so it explains no failure */
-    bool needs_prelude;      /* without held lines, it is no finding */
-    wf_prelude_tool prelude; /* the held lines that it adds to, drops or is shown with */
+    bool needs_prelude;   /* without held lines, it is no finding */
     bool is_only_mention; /* no list names the test again, so its first line is shown even without the rest */
+    wf_prelude_tool prelude; /* the held lines that it adds to, drops or is shown with */
     const char *prefers;  /* the lines that take the place of others when there are too many; may be NULL */
     const char *confirms; /* unless one of its lines fits this, it is only a suspect; NULL if it needs none */
 } wf_failure_format;
