@@ -7,7 +7,8 @@
 /* A frame of a JavaScript stack that is in a dependency or in Node.js itself. */
 #define FOREIGN_FRAME "\\s+(?:at|❯) .*(?:node_modules|node:|<anonymous>\\)$)"
 #define EXCEPTION "(?:[\\w.]*\\.)?(?:[A-Z]\\w*)?(?:Error|Exception)(?: \\[\\w+\\])?(?:: |$)"
-#define PLACE "[^\\s:]+(?: [^\\s:]+)*:\\d+(?::\\d+)?: "
+/* FILE:LINE[:COLUMN]. Several formats try it on every line, so it gives up early and never backtracks. */
+#define PLACE "(?=[^:]*+:\\d)[^\\s:]++(?: [^\\s:]++)*+:\\d++(?::\\d++)?+: "
 #define CARGO_RESULT "ok$|FAILED$|test .* \\.\\.\\. |test result: "
 #define CHANGE_OR_FRAME "\\s*(?:[-+]|at |❯ )"
 
@@ -26,7 +27,7 @@ const char wf_complaint_pattern[] =
 
 const wf_failure_format wf_failure_formats[] = {
     /* pytest */
-    {WF_FOUND_TEST, "(?=.{40})_+ (?!_ |coverage: |summary )\\S.* _+$", "_+ (?!_ ).* _+$|={3,} |-{3,} ",
+    {WF_FOUND_TEST, "_(?=.{39})_* (?!_ |coverage: |summary )\\S.* _+$", "_+ (?!_ ).* _+$|={3,} |-{3,} ",
      "E |> |\\S+:\\d+: (?:\\w+$|in )|\\[XPASS|" EXCEPTION, 7, .confirms = "E |\\S+:\\d+: \\w|\\[XPASS|Traceback |" EXCEPTION,
      .prefers = "E +(?:assert |[\\w.]+: )|\\S+:\\d+: \\w+$"},
     {WF_FOUND_TEST_NAME, "\\S+\\.py:\\d+: (?:assert |(?=.*: )" EXCEPTION ")"},
@@ -103,7 +104,7 @@ const wf_failure_format wf_failure_formats[] = {
     {WF_FOUND_ERROR, PLACE "(?:fatal )?error: ", "(?![ \\t])", " *\\d* \\| | +symbol: ", 2, .prelude = WF_OF_GCC},
     {WF_FOUND_PRELUDE, PLACE " +required from here$", .prelude = WF_OF_GCC},
     {WF_FOUND_PRELUDE_END, PLACE "warning: ", .prelude = WF_OF_GCC},
-    {WF_FOUND_SUSPECT, "(?!/usr/|\\S*/include/c\\+\\+/)" PLACE "note: in instantiation of "},
+    {WF_FOUND_SUSPECT, "(?!/usr/|[^\\s:]*/include/c\\+\\+/)" PLACE "note: in instantiation of "},
     {WF_FOUND_ERROR, PLACE "runtime error: |SUMMARY: UndefinedBehaviorSanitizer", .may_pass = true},
     {WF_FOUND_ERROR, "\\S+\\.py:\\d+:\\d+: [A-Z]+\\d+ "},
     {WF_FOUND_ERROR, " *(?:= note: )?\\S+: (?:\\S+: )*(?:undefined reference to|multiple definition of|cannot find -l|"
