@@ -36,3 +36,57 @@ wf_span wf_strip_escapes(wf_buf *scratch, wf_span text)
     wf_buf_add(scratch, at, (size_t)(end - at));
     return (wf_span){wf_buf_text(scratch), scratch->len};
 }
+
+bool wf_is_control(size_t *length, wf_span text)
+{
+    uint32_t code = (unsigned char)text.ptr[0];
+    *length = code < 0x80 ? 1 : wf_utf8_decode(text, &code);
+    if (!*length) {
+        *length = 1;
+        code = (unsigned char)text.ptr[0];
+    }
+    return (code < ' ' && code != '\t' && code != '\n') || (code >= 0x7F && code <= 0x9F);
+}
+
+static bool is_plain_ascii(unsigned char c)
+{
+    return ((c >= ' ') & (c < 0x7F)) | (c == '\t') | (c == '\n');
+}
+
+/* Measures the plain ASCII at the start of `text`. Whole logs pass through here, so it tests blocks without
+ * a branch, which compilers vectorise. */
+static size_t plain_ascii_length(wf_span text)
+{
+    enum { BLOCK = 32 };
+    size_t at = 0;
+    for (; at + BLOCK <= text.len; at += BLOCK) {
+        unsigned char others = 0;
+        for (size_t i = 0; i < BLOCK; i++)
+            others |= !is_plain_ascii((unsigned char)text.ptr[at + i]);
+        if (others)
+            break;
+    }
+    while (at < text.len && is_plain_ascii((unsigned char)text.ptr[at]))
+        at++;
+    return at;
+}
+
+wf_span wf_strip_controls(wf_buf *scratch, wf_span text)
+{
+    size_t start = 0;
+    wf_buf_resize(scratch, 0);
+    for (size_t at = 0, length; at < text.len; at += length) {
+        wf_span rest = {text.ptr + at, text.len - at};
+        length = plain_ascii_length(rest);
+        if (length || !wf_is_control(&length, rest))
+            continue;
+        if (*rest.ptr == '\033')
+            length = wf_escape_length(rest);
+        wf_buf_add(scratch, text.ptr + start, at - start);
+        start = at + length;
+    }
+    if (!start)
+        return text;
+    wf_buf_add(scratch, text.ptr + start, text.len - start);
+    return (wf_span){wf_buf_text(scratch), scratch->len};
+}

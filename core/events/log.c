@@ -72,7 +72,7 @@ static wf_log_extent store_line(wf_log *log, int step, wf_buf *line)
     WF_AUTO_BUF wf_buf masked = {0};
     wf_buf_putc(line, '\n');
     wf_span text = wf_mask(log->masker, &masked, (wf_span){line->ptr, line->len});
-    text = wf_mask_across_escapes(log->masker, &masked, text);
+    text = wf_mask_across_controls(log->masker, &masked, text);
     return wf_log_store(log, step, text, line->failed ? line : &masked);
 }
 

@@ -285,12 +285,13 @@ static bool has_secrets(wf_masker *masker)
     return has_any;
 }
 
-wf_span wf_mask_across_escapes(wf_masker *masker, wf_buf *scratch, wf_span text)
+wf_span wf_mask_across_controls(wf_masker *masker, wf_buf *scratch, wf_span text)
 {
-    if (!text.len || !has_secrets(masker) || !memchr(text.ptr, '\033', text.len))
+    if (!text.len || !has_secrets(masker))
         return text;
     WF_AUTO_BUF wf_buf plain = {0};
-    if (!wf_holds_secret(masker, wf_strip_escapes(&plain, text)) && !plain.failed)
+    wf_span shown = wf_strip_controls(&plain, text);
+    if (shown.ptr == text.ptr || (!wf_holds_secret(masker, shown) && !plain.failed))
         return text;
     WF_AUTO_BUF wf_buf masked = {0};
     WF_AUTO_BUF wf_buf lines = {0};
@@ -298,7 +299,7 @@ wf_span wf_mask_across_escapes(wf_masker *masker, wf_buf *scratch, wf_span text)
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         wf_span line = {at, (size_t)((newline ? newline + 1 : end) - at)};
         at += line.len;
-        wf_span stripped = wf_strip_escapes(&plain, line);
+        wf_span stripped = wf_strip_controls(&plain, line);
         wf_span hidden = stripped.ptr == line.ptr ? line : wf_mask(masker, &masked, stripped);
         if (hidden.ptr != stripped.ptr)
             line = hidden;
@@ -317,7 +318,7 @@ const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value
     if (kind == WF_STRING) {
         WF_AUTO_BUF wf_buf scratch = {0};
         wf_span masked = wf_mask(masker, &scratch, wf_value_span(value));
-        return wf_string_copy(arena, wf_mask_across_escapes(masker, &scratch, masked));
+        return wf_string_copy(arena, wf_mask_across_controls(masker, &scratch, masked));
     }
     if (kind != WF_ARRAY && kind != WF_OBJECT)
         return wf_value_copy(arena, value);

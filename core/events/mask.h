@@ -28,10 +28,11 @@ wf_span wf_mask(wf_masker *masker, wf_buf *scratch, wf_span text);
  * could start a secret is held back: *text keeps it, to be passed again with what follows. *covered starts as
  * 0 and carries a mask from one piece to the next. */
 wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t *covered, bool last);
-/* Masks, in text that is masked already, the secrets that a terminal's escapes interrupt, as `grep --color`
- * does. A line with such a one loses its escapes. The result is `text` itself or replaces the content of
- * `scratch`, in which `text` may live. */
-wf_span wf_mask_across_escapes(wf_masker *masker, wf_buf *scratch, wf_span text);
+/* Masks, in text that is masked already, the secrets that escapes or control characters interrupt, as in
+ * `grep --color` or UTF-16. The console and the report drop those, and so would show the secret whole. A line
+ * with such a secret loses them here. The result is `text` itself or replaces the content of `scratch`, in
+ * which `text` may live. */
+wf_span wf_mask_across_controls(wf_masker *masker, wf_buf *scratch, wf_span text);
 /* Gives a deep copy of a value, with every string masked. */
 const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value);
 bool wf_holds_secret(wf_masker *masker, wf_span text);

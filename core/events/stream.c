@@ -38,7 +38,7 @@ static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
         return text;
     WF_AUTO_BUF wf_buf scratch = {0};
     wf_span masked = wf_mask_piece(stream->log->masker, &scratch, &text, &stream->covered, ends_line);
-    masked = wf_mask_across_escapes(stream->log->masker, &scratch, masked);
+    masked = wf_mask_across_controls(stream->log->masker, &scratch, masked);
     if (stream->pending.failed)
         wf_log_store(stream->log, stream->step, masked, &stream->pending);
     else if (stream->label && !scratch.failed)

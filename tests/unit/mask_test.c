@@ -55,6 +55,21 @@ TEST(a_secret_is_masked_across_colours_and_other_lines_keep_theirs)
     wf_masker_free(masker);
 }
 
+TEST(a_secret_is_masked_across_a_control_character_at_any_offset)
+{
+    static const char *const controls[] = {"\a", "\b", "\r", "\177", "\302\205", "\205"};
+    wf_masker *masker = masker_of(err, (const char *[]){"apple-banana", NULL});
+    for (size_t i = 0; i < WF_COUNT(controls); i++) {
+        for (int offset = 0; offset < 70; offset++) {
+            const char *text =
+                wf_format(arena, "%*sapple%s-banana%40s\t✓\nok\r\n", offset, "", controls[i], "");
+            assert_string_equal(masked(arena, masker, text),
+                                wf_format(arena, "%*s***%40s\t✓\nok\r\n", offset, "", ""));
+        }
+    }
+    wf_masker_free(masker);
+}
+
 TEST(base64_is_masked_whatever_follows_the_secret)
 {
     wf_masker *masker = masker_of(err, (const char *[]){"plum-orchard-77x", NULL});

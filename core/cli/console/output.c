@@ -191,26 +191,13 @@ static bool is_style(wf_span escape)
     return true;
 }
 
-/* Sets *length to that of the character at the start of `text`, and says whether a terminal could take it
- * as a command: a C0 or C1 control, in UTF-8 or as a bare byte. Tabs and newlines are text. */
-static bool is_control(size_t *length, wf_span text)
-{
-    uint32_t code = (unsigned char)text.ptr[0];
-    *length = code < 0x80 ? 1 : wf_utf8_decode(text, &code);
-    if (!*length) {
-        *length = 1;
-        code = (unsigned char)text.ptr[0];
-    }
-    return (code < ' ' && code != '\t' && code != '\n') || (code >= 0x7F && code <= 0x9F);
-}
-
 void out_text(wf_span text)
 {
     bool coloured = false;
     size_t start = 0;
     for (size_t i = 0, length; terminal && i < text.len; i += length) {
         wf_span rest = {text.ptr + i, text.len - i};
-        if (!is_control(&length, rest))
+        if (!wf_is_control(&length, rest))
             continue;
         if (*rest.ptr == '\033')
             length = wf_escape_length(rest);
@@ -255,7 +242,7 @@ void out_json(const wf_value *value, unsigned flags)
     /* JSON leaves the C1 controls and "##[" as they are, and they can stand only inside its strings. */
     size_t start = 0;
     for (size_t i = 0, length; (terminal || is_guarded) && i < text.len; i += length) {
-        if (!is_control(&length, (wf_span){text.ptr + i, text.len - i}) &&
+        if (!wf_is_control(&length, (wf_span){text.ptr + i, text.len - i}) &&
             !(is_guarded && wf_starts_with(text.ptr + i, "##[")))
             continue;
         out_write((wf_span){text.ptr + start, i - start});
@@ -305,7 +292,7 @@ void out_error_text(const char *text)
     for (wf_span rest = wf_span_of(text); rest.len;) {
         size_t plain = 0;
         size_t length = 0;
-        while (plain < rest.len && !is_control(&length, (wf_span){rest.ptr + plain, rest.len - plain}))
+        while (plain < rest.len && !wf_is_control(&length, (wf_span){rest.ptr + plain, rest.len - plain}))
             plain += length;
         write_guarded(&error_guard, (wf_span){rest.ptr, plain}, write_error);
         if (plain == rest.len)

@@ -42,6 +42,12 @@ class Excerpts(Case):
         self.run_it("--secret", "KEY=made-up-token", status=1, has=["| error KEY=***"], lacks=["up-token"])
         self.assertEqual(self.stored_files_with("up-token"), [])
 
+    def test_a_secret_in_utf_16_is_masked(self):
+        self.yaml_steps("- run: echo KEY=${{ secrets.KEY }} | iconv -t UTF-16LE; exit 1\n")
+        output = self.run_it("--secret", "KEY=made-up-token", status=1, has=["| KEY=***"])
+        self.assertNotIn("up-token", output.replace("\0", ""))
+        self.assertEqual(self.stored_files_with("\0".join("up-token")), [])
+
     def test_compilers_show_their_first_errors_and_no_warnings(self):
         self.write("a.c", "int f(void) { int unused; return missing; }\nint g(void) { return f(1); }\n")
         self.write("link.c", "int nowhere(void);\nint main(void) { return nowhere(); }\n")
