@@ -23,9 +23,14 @@ bool wf_is_identifier(wf_span text)
     return text.len > 0;
 }
 
+bool wf_span_equal(wf_span a, wf_span b)
+{
+    return a.len == b.len && memcmp(a.ptr, b.ptr, a.len) == 0;
+}
+
 bool wf_span_is(wf_span span, const char *text)
 {
-    return span.len == strlen(text) && memcmp(span.ptr, text, span.len) == 0;
+    return wf_span_equal(span, (wf_span){text, strlen(text)});
 }
 
 wf_span wf_trim(wf_span span)

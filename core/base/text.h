@@ -46,6 +46,7 @@ bool wf_ends_with(const char *text, const char *suffix);
 /* Returns whether GitHub accepts `text` as an id or property name: a letter or `_`, then letters, digits, `_`
  * and `-`. */
 bool wf_is_identifier(wf_span text);
+bool wf_span_equal(wf_span a, wf_span b);
 bool wf_span_is(wf_span span, const char *text);
 /* Returns the span without white space at either end. */
 wf_span wf_trim(wf_span span);

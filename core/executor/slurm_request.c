@@ -220,7 +220,7 @@ static void add_for_step(request_draft *draft)
 static bool has_feature(const char *features, wf_span wanted)
 {
     for (wf_span rest = wf_span_of(features), one; wf_split(&rest, ',', &one);)
-        if (one.len == wanted.len && memcmp(one.ptr, wanted.ptr, one.len) == 0)
+        if (wf_span_equal(one, wanted))
             return true;
     return false;
 }

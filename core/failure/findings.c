@@ -29,9 +29,7 @@ static void append_lines(line_list *list, const line_list *added)
 
 static bool have_same_text(const line *a, const line *b)
 {
-    wf_span first = wf_trim((wf_span){a->text, a->length});
-    wf_span second = wf_trim((wf_span){b->text, b->length});
-    return first.len == second.len && memcmp(first.ptr, second.ptr, first.len) == 0;
+    return wf_span_equal(wf_trim((wf_span){a->text, a->length}), wf_trim((wf_span){b->text, b->length}));
 }
 
 /* Tells whether a list has these very lines already, as when a header's error comes once for each source. */

@@ -114,7 +114,7 @@ static bool read_block(wf_span *value, wf_span *rest, wf_span delimiter)
     *value = (wf_span){rest->ptr, 0};
     wf_span line;
     while (wf_split(rest, '\n', &line)) {
-        if (line.len == delimiter.len && memcmp(line.ptr, delimiter.ptr, line.len) == 0)
+        if (wf_span_equal(line, delimiter))
             return true;
         value->len = (size_t)(line.ptr - value->ptr) + line.len;
     }
