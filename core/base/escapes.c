@@ -71,17 +71,25 @@ static size_t plain_ascii_length(wf_span text)
     return at;
 }
 
+/* Sets *length to that of the escape sequence, control character or other text at the start of `text`, and
+ * says whether it is one of the first two. */
+static bool starts_with_control(size_t *length, wf_span text)
+{
+    *length = plain_ascii_length(text);
+    if (*length || !wf_is_control(length, text))
+        return false;
+    if (*text.ptr == '\033')
+        *length = wf_escape_length(text);
+    return true;
+}
+
 wf_span wf_strip_controls(wf_buf *scratch, wf_span text)
 {
     size_t start = 0;
     wf_buf_resize(scratch, 0);
     for (size_t at = 0, length; at < text.len; at += length) {
-        wf_span rest = {text.ptr + at, text.len - at};
-        length = plain_ascii_length(rest);
-        if (length || !wf_is_control(&length, rest))
+        if (!starts_with_control(&length, (wf_span){text.ptr + at, text.len - at}))
             continue;
-        if (*rest.ptr == '\033')
-            length = wf_escape_length(rest);
         wf_buf_add(scratch, text.ptr + start, at - start);
         start = at + length;
     }
@@ -89,4 +97,16 @@ wf_span wf_strip_controls(wf_buf *scratch, wf_span text)
         return text;
     wf_buf_add(scratch, text.ptr + start, text.len - start);
     return (wf_span){wf_buf_text(scratch), scratch->len};
+}
+
+size_t wf_offset_with_controls(wf_span text, size_t offset)
+{
+    for (size_t at = 0, length; at < text.len; at += length) {
+        if (starts_with_control(&length, (wf_span){text.ptr + at, text.len - at}))
+            continue;
+        if (offset < length)
+            return is_plain_ascii((unsigned char)text.ptr[at]) ? at + offset : at;
+        offset -= length;
+    }
+    return text.len;
 }

@@ -14,3 +14,5 @@ wf_span wf_strip_escapes(wf_buf *scratch, wf_span text);
 bool wf_is_control(size_t *length, wf_span text);
 /* Does as wf_strip_escapes, and drops the control characters too. */
 wf_span wf_strip_controls(wf_buf *scratch, wf_span text);
+/* Gives the place in `text` of the character that holds byte `offset` of what wf_strip_controls leaves. */
+size_t wf_offset_with_controls(wf_span text, size_t offset);

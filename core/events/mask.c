@@ -312,6 +312,32 @@ wf_span wf_mask_across_controls(wf_masker *masker, wf_buf *scratch, wf_span text
     return (wf_span){wf_buf_text(scratch), scratch->len};
 }
 
+/* Gives the last place where no secret of `text` is cut, whatever follows the text. */
+static size_t last_safe_cut(const wf_mask_table *table, wf_span text)
+{
+    size_t cut = text.len - WF_MIN(text.len, wf_mask_table_longest(table) + strlen(WF_CUT));
+    size_t start = 0, end = 0; /* of the latest run of overlapping secrets */
+    wf_mask_search search = wf_mask_search_start(table, text, cut);
+    for (size_t at, length; wf_mask_search_next(&search, &at, &length);) {
+        if (at >= end)
+            start = at;
+        end = WF_MAX(end, at + length);
+    }
+    return end > cut ? start : cut;
+}
+
+size_t wf_mask_safe_length(wf_masker *masker, wf_span text)
+{
+    if (!has_secrets(masker))
+        return text.len;
+    WF_AUTO_BUF wf_buf plain = {0};
+    wf_span shown = wf_strip_controls(&plain, text);
+    pthread_mutex_lock(&masker->lock);
+    size_t cut = wf_mask_table_longest(masker->current) ? last_safe_cut(masker->current, shown) : shown.len;
+    pthread_mutex_unlock(&masker->lock);
+    return wf_offset_with_controls(text, cut);
+}
+
 const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value)
 {
     wf_kind kind = wf_kind_of(value);

@@ -6,7 +6,8 @@
 enum {
     LONGEST_LINE = 2 << 20, /* a longer one is passed on in pieces */
     PIECE = 64 << 10,
-    OFFERED_START = 1024 /* how much of such a line the handler gets to see */
+    MOST_UNSENT = 256 << 10, /* how far control characters may spread a secret in such a line */
+    OFFERED_START = 1024     /* how much of such a line the handler gets to see */
 };
 
 static void store(wf_stream *stream, wf_span text, const wf_buf *source)
@@ -31,6 +32,17 @@ static void store_labelled(wf_stream *stream, wf_span text)
     store(stream, (wf_span){wf_buf_text(&lines), lines.len}, &lines);
 }
 
+/* Adds a masked piece of a long line to what is unsent, and gives as much of that as can go now. */
+static wf_span take_piece(wf_stream *stream, wf_span piece, bool ends_line)
+{
+    wf_buf_add(&stream->unsent, piece.ptr, piece.len);
+    wf_span text = {wf_buf_text(&stream->unsent), stream->unsent.len};
+    size_t safe = ends_line ? text.len : wf_mask_safe_length(stream->log->masker, text);
+    if (text.len - safe <= MOST_UNSENT)
+        text.len = safe;
+    return text;
+}
+
 /* Masks text and stores it. Returns its end, if that could start a secret and had to be held back. */
 static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
 {
@@ -38,6 +50,12 @@ static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
         return text;
     WF_AUTO_BUF wf_buf scratch = {0};
     wf_span masked = wf_mask_piece(stream->log->masker, &scratch, &text, &stream->covered, ends_line);
+    size_t taken = 0;
+    if (stream->state == WF_LINE_PASSING) {
+        masked = take_piece(stream, masked, ends_line);
+        taken = masked.len;
+        scratch.failed |= stream->unsent.failed;
+    }
     masked = wf_mask_across_controls(stream->log->masker, &scratch, masked);
     if (stream->pending.failed)
         wf_log_store(stream->log, stream->step, masked, &stream->pending);
@@ -45,6 +63,7 @@ static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
         store_labelled(stream, masked);
     else
         store(stream, masked, &scratch);
+    wf_buf_drop(&stream->unsent, taken);
     return text;
 }
 
@@ -174,4 +193,5 @@ void wf_stream_free(wf_stream *stream)
         stream->observer->end(stream->observer_state);
     stream->observer_state = NULL;
     wf_buf_free(&stream->pending);
+    wf_buf_free(&stream->unsent);
 }

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "base/escapes.h"
 #include "events/log.h"
 
 static wf_masker *masker_of(wf_error *err, const char *const *secrets)
@@ -66,6 +67,25 @@ TEST(a_secret_is_masked_across_a_control_character_at_any_offset)
             assert_string_equal(masked(arena, masker, text),
                                 wf_format(arena, "%*s***%40s\t✓\nok\r\n", offset, "", ""));
         }
+    }
+    wf_masker_free(masker);
+}
+
+TEST(an_interrupted_secret_is_masked_wherever_its_line_is_cut)
+{
+    const char *text =
+        "The first piece of this line has KEY=\033[1mäp\033[01;31m\033[Kp\al\033[me-pïe, and then "
+        "äp\033[mple-pïe before its long and plain end";
+    wf_masker *masker = masker_of(err, (const char *[]){"äpple-pïe", NULL});
+    for (size_t known = 0; known <= strlen(text); known++) {
+        size_t cut = wf_mask_safe_length(masker, (wf_span){text, known});
+        assert_true(cut <= known && cut + 70 > known);
+        const char *first = masked(arena, masker, wf_format(arena, "%.*s", (int)cut, text));
+        const char *both = wf_format(arena, "%s%s", first, masked(arena, masker, text + cut));
+        WF_AUTO_BUF wf_buf scratch = {0};
+        assert_string_equal(
+            wf_strip_controls(&scratch, wf_span_of(both)).ptr,
+            "The first piece of this line has KEY=***, and then *** before its long and plain end");
     }
     wf_masker_free(masker);
 }

@@ -48,6 +48,13 @@ class Excerpts(Case):
         self.assertNotIn("up-token", output.replace("\0", ""))
         self.assertEqual(self.stored_files_with("\0".join("up-token")), [])
 
+    def test_a_coloured_secret_is_masked_all_along_a_line_that_is_stored_in_pieces(self):
+        self.yaml_steps("- run: for i in {1..200000}; do printf '%s, ' ${{ secrets.KEY }}; done | grep --color=always -e -up-\n")
+        self.run_it("--quiet", "--secret", "KEY=made-up-token")
+        log = self.wfrun("logs", "1", "--job", "a")
+        self.assertEqual(log.count("***, "), 200000)
+        self.assertNotRegex(log.replace("***, ", ""), "made|token|31m")
+
     def test_compilers_show_their_first_errors_and_no_warnings(self):
         self.write("a.c", "int f(void) { int unused; return missing; }\nint g(void) { return f(1); }\n")
         self.write("link.c", "int nowhere(void);\nint main(void) { return nowhere(); }\n")
@@ -235,7 +242,7 @@ class Excerpts(Case):
         run = self.json("show")
         stored = (self.state / "runs/1/logs/1.log").read_bytes()
         log = stored.decode(errors="replace").split("\n")
-        self.assertEqual(log[run["notes"][0]["log_line"] - 1], "warning: early")
+        self.assertEqual([log[note["log_line"] - 1] for note in run["notes"] if "log_line" in note], ["warning: early"])
         first, second = run["jobs"][0]["steps"]
         self.assertEqual([stored[group["log_offset"]:group["log_end"]] for group in first["groups"]],
                          [b"--- one\ninside\n", b"--- two\n"])
