@@ -62,7 +62,7 @@ struct wf_stream {
     bool mid_line;
     wf_buf pending;
     size_t covered;
-    wf_buf unsent; /* the masked end of a long line, where control characters could still hide a secret */
+    wf_buf waiting; /* the masked end of a long line, where control characters could still hide a secret */
     enum { WF_LINE_START, WF_LINE_PASSING, WF_LINE_DROPPING } state;
 };
 

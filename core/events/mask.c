@@ -312,10 +312,12 @@ wf_span wf_mask_across_controls(wf_masker *masker, wf_buf *scratch, wf_span text
     return (wf_span){wf_buf_text(scratch), scratch->len};
 }
 
-/* Gives the last place where no secret of `text` is cut, whatever follows the text. */
-static size_t last_safe_cut(const wf_mask_table *table, wf_span text)
+/* Gives a place outside the secrets of `text`: the last where none is cut, whatever follows the text, or the
+ * first from `earliest` on, if that is later. */
+static size_t safe_cut(const wf_mask_table *table, wf_span text, size_t earliest)
 {
     size_t cut = text.len - WF_MIN(text.len, wf_mask_table_longest(table) + strlen(WF_CUT));
+    cut = WF_MAX(cut, earliest);
     size_t start = 0, end = 0; /* of the latest run of overlapping secrets */
     wf_mask_search search = wf_mask_search_start(table, text, cut);
     for (size_t at, length; wf_mask_search_next(&search, &at, &length);) {
@@ -323,17 +325,23 @@ static size_t last_safe_cut(const wf_mask_table *table, wf_span text)
             start = at;
         end = WF_MAX(end, at + length);
     }
-    return end > cut ? start : cut;
+    if (end <= cut)
+        return cut;
+    return start >= earliest ? start : end;
 }
 
-size_t wf_mask_safe_length(wf_masker *masker, wf_span text)
+size_t wf_mask_safe_length(wf_masker *masker, wf_span text, size_t most_waiting)
 {
     if (!has_secrets(masker))
         return text.len;
     WF_AUTO_BUF wf_buf plain = {0};
+    wf_span too_old = {text.ptr, text.len - WF_MIN(text.len, most_waiting)};
+    size_t earliest = wf_strip_controls(&plain, too_old).len;
     wf_span shown = wf_strip_controls(&plain, text);
     pthread_mutex_lock(&masker->lock);
-    size_t cut = wf_mask_table_longest(masker->current) ? last_safe_cut(masker->current, shown) : shown.len;
+    const wf_mask_table *table = masker->current;
+    size_t cut =
+        wf_mask_table_longest(table) ? safe_cut(table, shown, WF_MIN(earliest, shown.len)) : shown.len;
     pthread_mutex_unlock(&masker->lock);
     return wf_offset_with_controls(text, cut);
 }

@@ -34,8 +34,9 @@ wf_span wf_mask_piece(wf_masker *masker, wf_buf *scratch, wf_span *text, size_t 
  * which `text` may live. */
 wf_span wf_mask_across_controls(wf_masker *masker, wf_buf *scratch, wf_span text);
 /* Measures how much of an unfinished line can go to wf_mask_across_controls by itself. The rest could start a
- * secret, and waits for what follows. */
-size_t wf_mask_safe_length(wf_masker *masker, wf_span text);
+ * secret, and waits for what follows. It lies within the last `most_waiting` bytes, or starts with the
+ * character that those cut. */
+size_t wf_mask_safe_length(wf_masker *masker, wf_span text, size_t most_waiting);
 /* Gives a deep copy of a value, with every string masked. */
 const wf_value *wf_mask_value(wf_masker *masker, wf_arena *arena, const wf_value *value);
 bool wf_holds_secret(wf_masker *masker, wf_span text);

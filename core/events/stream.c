@@ -6,8 +6,8 @@
 enum {
     LONGEST_LINE = 2 << 20, /* a longer one is passed on in pieces */
     PIECE = 64 << 10,
-    MOST_UNSENT = 256 << 10, /* how far control characters may spread a secret in such a line */
-    OFFERED_START = 1024     /* how much of such a line the handler gets to see */
+    MOST_WAITING = 256 << 10, /* how far control characters may spread a secret in such a line */
+    OFFERED_START = 1024      /* how much of such a line the handler gets to see */
 };
 
 static void store(wf_stream *stream, wf_span text, const wf_buf *source)
@@ -32,14 +32,13 @@ static void store_labelled(wf_stream *stream, wf_span text)
     store(stream, (wf_span){wf_buf_text(&lines), lines.len}, &lines);
 }
 
-/* Adds a masked piece of a long line to what is unsent, and gives as much of that as can go now. */
+/* Adds a masked piece of a long line to what is waiting, and gives as much of that as can go now. */
 static wf_span take_piece(wf_stream *stream, wf_span piece, bool ends_line)
 {
-    wf_buf_add(&stream->unsent, piece.ptr, piece.len);
-    wf_span text = {wf_buf_text(&stream->unsent), stream->unsent.len};
-    size_t safe = ends_line ? text.len : wf_mask_safe_length(stream->log->masker, text);
-    if (text.len - safe <= MOST_UNSENT)
-        text.len = safe;
+    wf_buf_add(&stream->waiting, piece.ptr, piece.len);
+    wf_span text = {wf_buf_text(&stream->waiting), stream->waiting.len};
+    if (!ends_line)
+        text.len = wf_mask_safe_length(stream->log->masker, text, MOST_WAITING);
     return text;
 }
 
@@ -54,7 +53,7 @@ static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
     if (stream->state == WF_LINE_PASSING) {
         masked = take_piece(stream, masked, ends_line);
         taken = masked.len;
-        scratch.failed |= stream->unsent.failed;
+        scratch.failed |= stream->waiting.failed;
     }
     masked = wf_mask_across_controls(stream->log->masker, &scratch, masked);
     if (stream->pending.failed)
@@ -63,7 +62,7 @@ static wf_span pass_on(wf_stream *stream, wf_span text, bool ends_line)
         store_labelled(stream, masked);
     else
         store(stream, masked, &scratch);
-    wf_buf_drop(&stream->unsent, taken);
+    wf_buf_drop(&stream->waiting, taken);
     return text;
 }
 
@@ -193,5 +192,5 @@ void wf_stream_free(wf_stream *stream)
         stream->observer->end(stream->observer_state);
     stream->observer_state = NULL;
     wf_buf_free(&stream->pending);
-    wf_buf_free(&stream->unsent);
+    wf_buf_free(&stream->waiting);
 }

@@ -77,15 +77,17 @@ TEST(an_interrupted_secret_is_masked_wherever_its_line_is_cut)
         "The first piece of this line has KEY=\033[1mäp\033[01;31m\033[Kp\al\033[me-pïe, and then "
         "äp\033[mple-pïe before its long and plain end";
     wf_masker *masker = masker_of(err, (const char *[]){"äpple-pïe", NULL});
-    for (size_t known = 0; known <= strlen(text); known++) {
-        size_t cut = wf_mask_safe_length(masker, (wf_span){text, known});
-        assert_true(cut <= known && cut + 70 > known);
-        const char *first = masked(arena, masker, wf_format(arena, "%.*s", (int)cut, text));
-        const char *both = wf_format(arena, "%s%s", first, masked(arena, masker, text + cut));
-        WF_AUTO_BUF wf_buf scratch = {0};
-        assert_string_equal(
-            wf_strip_controls(&scratch, wf_span_of(both)).ptr,
-            "The first piece of this line has KEY=***, and then *** before its long and plain end");
+    for (size_t most_waiting = 30; most_waiting < 100; most_waiting++) {
+        for (size_t known = 0; known <= strlen(text); known++) {
+            size_t cut = wf_mask_safe_length(masker, (wf_span){text, known}, most_waiting);
+            assert_true(cut <= known && cut + 70 > known && cut + most_waiting + 1 >= known);
+            const char *first = masked(arena, masker, wf_format(arena, "%.*s", (int)cut, text));
+            const char *both = wf_format(arena, "%s%s", first, masked(arena, masker, text + cut));
+            WF_AUTO_BUF wf_buf scratch = {0};
+            assert_string_equal(
+                wf_strip_controls(&scratch, wf_span_of(both)).ptr,
+                "The first piece of this line has KEY=***, and then *** before its long and plain end");
+        }
     }
     wf_masker_free(masker);
 }

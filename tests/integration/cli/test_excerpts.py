@@ -55,6 +55,16 @@ class Excerpts(Case):
         self.assertEqual(log.count("***, "), 200000)
         self.assertNotRegex(log.replace("***, ", ""), "made|token|31m")
 
+    def test_a_secret_is_masked_in_a_long_line_that_is_mostly_control_characters(self):
+        self.yaml_steps("""
+            - run: |
+                KEY=${{ secrets.KEY }}
+                nuls() { head -c "$1" /dev/zero; }
+                for i in {1..30}; do printf %s "${KEY::5}"; nuls 200000; printf '%s, ' "${KEY:5}"; nuls 100000; done
+            """)
+        self.run_it("--quiet", "--secret", "KEY=made-up-token")
+        self.assertEqual(self.wfrun("logs", "1", "--job", "a").replace("\0", "").count("***, "), 30)
+
     def test_compilers_show_their_first_errors_and_no_warnings(self):
         self.write("a.c", "int f(void) { int unused; return missing; }\nint g(void) { return f(1); }\n")
         self.write("link.c", "int nowhere(void);\nint main(void) { return nowhere(); }\n")
