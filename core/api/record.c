@@ -46,6 +46,8 @@ static const wf_value *describe(wf_request *request, const char *path)
     }
     if (request->is_nightly)
         wf_set(arena, about, "night", wf_bool(true));
+    if (request->config.warm)
+        wf_set(arena, about, "warm", wf_bool(true));
     if (request->config.publish)
         wf_set(arena, about, "publish", wf_bool(true));
     wf_set(arena, about, "flags", request->given.flags);

@@ -35,6 +35,7 @@ static const cli_flag flags[] = {
     {"secret-file", 0, "FILE", VALUES, "secrets from a file, instead of .secrets"},
     {"inherit-env", 0, NULL, "run plan", "pass your whole environment to the steps"},
     {"ref", 0, "REV", VALUES, "take this commit instead of the working tree"},
+    {"warm", 0, NULL, "run", "go on from each job's last warm run, and reuse those that no change reaches"},
     {"parallel", 0, "N", "run plan", "how many jobs run at once"},
     {"device", 0, "KIND=ID,ID", "run plan devices", "the devices of a kind that jobs may lease"},
     {"isolation", 0, "host|sandbox", "run plan", "where jobs without an image run, whatever they ask for"},

@@ -24,6 +24,8 @@ const wf_option wf_option_table[] = {
     {"job", FIELD(LIST, jobs), SELECTS},
     {"matrix", FIELD(LIST, matrix), SELECTS},
     {"publish", FIELD(SWITCH, publish), 0},
+    /* The record has this one too. A rerun is clean unless it is asked to be warm. */
+    {"warm", FIELD(SWITCH, warm), 0},
 
     {"event", FIELD(TEXT, event), STORED | PORTABLE | SELECTS},
     {"payload", FIELD(TEXT, payload_file), STORED | PATH},

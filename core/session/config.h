@@ -21,6 +21,7 @@ typedef struct wf_run_config {
     wf_stubs stubs;
     const wf_value *folders; /* for remote actions: OWNER/REPO@REF -> folder */
     bool is_rerun;
+    bool warm; /* jobs go on in their machines, or are reused (job/warm/warm.h); never on a cluster's node */
 
     /* Environment variables. */
     const wf_value *machine_env; /* what steps inherit */

@@ -37,6 +37,7 @@
 ---@field mounts? wfrun.Lines
 ---@field offline? boolean
 ---@field ignore_filters? boolean
+---@field warm? boolean
 ---@field publish? boolean
 ---@field no_publish? boolean
 ---@field executor? "local"|"slurm"
