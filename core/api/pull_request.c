@@ -64,7 +64,7 @@ static int merge(wf_value *snapshot, wf_request *request, const wf_trigger *trig
     if (wf_find(snapshot, "merge"))
         return WF_OK;
     wf_promisor promisor = wf_request_promisor(request);
-    WF_TRY(wf_snapshot_keep_commit(&request->arena, snapshot, wf_text_at(snapshot, "base"), err));
+    WF_TRY(wf_snapshot_keep_objects(snapshot, err));
     int status = wf_pull_request_merge(snapshot, &request->arena, wf_base_branch(trigger),
                                        wf_flag_at(snapshot, "partial") ? &promisor : NULL, err);
     if (status != WF_EEXISTS && status != WF_EINVAL)
@@ -77,7 +77,7 @@ static int merge(wf_value *snapshot, wf_request *request, const wf_trigger *trig
 
 static int test_commit(wf_value *snapshot, wf_request *request, const char *commit, wf_error *err)
 {
-    WF_TRY(wf_snapshot_keep_commit(&request->arena, snapshot, commit, err));
+    WF_TRY(wf_snapshot_keep_objects(snapshot, err));
     WF_TRY(wf_snapshot_test_commit(snapshot, &request->arena, commit, err));
     return wf_request_set_snapshot(request, snapshot, err);
 }

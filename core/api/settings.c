@@ -13,7 +13,6 @@
 #include "options/value_file.h"
 
 #include <math.h>
-#include <sched.h>
 
 #define OPTIONAL_MAPPING(values)                                                                             \
     WF_SCHEMA(.kinds = WF_IS_NULL | WF_IS_MAPPING, .rest = (values), .case_sensitive = true)
@@ -298,19 +297,10 @@ static void read_file(wf_engine *engine, wf_diagnostics *diagnostics, const char
           wf_text_at(engine->environment, "HOME"));
 }
 
-/* Counts the processors that this process may use. Gives 0 if that is unknown. */
-static int count_processors(void)
-{
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof cpus, &cpus) != 0)
-        return 0;
-    return CPU_COUNT(&cpus);
-}
-
 int wf_settings_read(wf_engine *engine, wf_error *err)
 {
     wf_arena *arena = &engine->arena;
-    int count = count_processors();
+    int count = (int)wf_count_processors();
     engine->settings =
         (wf_settings){.parallel = (unsigned)WF_MAX(count, 2),
                       .log_limit = 20000,

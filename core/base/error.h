@@ -12,6 +12,7 @@
  *   json.h           JSON (json_read.c, json_write.c)
  *   path.h           paths as text
  *   file.h           files and locks (file.c), and folders (folder.c)
+ *   folder_entries.h reads a folder one entry at a time
  *   open_beneath.h   opens a path without leaving a folder
  *   pattern.h        matches a path against wildcards, with extglob.h for groups such as @(a|b)
  *   glob.h           finds the files that a list of patterns names

@@ -1,11 +1,12 @@
-/* The parts of file.h that walk folders. */
+/* The parts of file.h that walk folders, and folder_entries.h. */
 #include "base/file.h"
 
-#include <dirent.h>
+#include "base/folder_entries.h"
+
 #include <errno.h>
 #include <unistd.h>
 
-static void close_dir(DIR **dir)
+void wf_close_dir(DIR **dir)
 {
     int saved = errno;
     if (*dir)
@@ -13,9 +14,7 @@ static void close_dir(DIR **dir)
     errno = saved;
 }
 
-#define WF_AUTO_DIR __attribute__((cleanup(close_dir)))
-
-static DIR *open_dir(int at, const char *path, int flags)
+DIR *wf_open_dir(int at, const char *path, int flags)
 {
     WF_AUTO_FD int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags);
     if (fd < 0)
@@ -26,8 +25,7 @@ static DIR *open_dir(int at, const char *path, int flags)
     return dir;
 }
 
-/* Reads the next entry but `.` and `..`. Returns NULL at the end, with errno 0 unless reading failed. */
-static const struct dirent *next_entry(DIR *dir)
+const struct dirent *wf_next_entry(DIR *dir)
 {
     const struct dirent *entry;
     do {
@@ -39,11 +37,11 @@ static const struct dirent *next_entry(DIR *dir)
 
 int wf_list_folder(wf_value **out, wf_arena *arena, int at, const char *path, wf_error *err)
 {
-    WF_AUTO_DIR DIR *dir = open_dir(at, path, 0);
+    WF_AUTO_DIR DIR *dir = wf_open_dir(at, path, 0);
     if (!dir)
         return wf_fail_errno(err, "list %s", path);
     wf_value *names = wf_array(arena);
-    for (const struct dirent *entry; (entry = next_entry(dir));)
+    for (const struct dirent *entry; (entry = wf_next_entry(dir));)
         wf_push(arena, names, wf_string_copy(arena, wf_span_of(entry->d_name)));
     if (errno)
         return wf_fail_errno(err, "list %s", path);
@@ -113,11 +111,11 @@ static int remove_entry(wf_buf *mounts, int at, const tree_entry *entry, bool is
 /* Removes what a folder holds. Goes on past what it cannot remove, and returns the first errno or 0. */
 static int empty_folder(wf_buf *mounts, int at, const tree_entry *folder)
 {
-    WF_AUTO_DIR DIR *dir = open_dir(at, folder->name, O_NOFOLLOW);
+    WF_AUTO_DIR DIR *dir = wf_open_dir(at, folder->name, O_NOFOLLOW);
     if (!dir)
         return errno;
     int cause = 0;
-    for (const struct dirent *entry; (entry = next_entry(dir));) {
+    for (const struct dirent *entry; (entry = wf_next_entry(dir));) {
         tree_entry child = {.parent = folder, .name = entry->d_name};
         int failure = remove_entry(mounts, dirfd(dir), &child, entry->d_type == DT_DIR);
         if (!cause)
@@ -188,10 +186,10 @@ uint64_t wf_tree_size(int at, const char *path)
     uint64_t size = info.stx_blocks * 512;
     if (!S_ISDIR(info.stx_mode))
         return size;
-    WF_AUTO_DIR DIR *dir = open_dir(at, path, O_NOFOLLOW);
+    WF_AUTO_DIR DIR *dir = wf_open_dir(at, path, O_NOFOLLOW);
     if (!dir)
         return size;
-    for (const struct dirent *entry; (entry = next_entry(dir));)
+    for (const struct dirent *entry; (entry = wf_next_entry(dir));)
         size += wf_tree_size(dirfd(dir), entry->d_name);
     return size;
 }

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -47,6 +48,14 @@ static void *enter_thread(void *boxed)
     free(boxed);
     uselocale(wf_c_locale());
     return start.body(start.argument);
+}
+
+size_t wf_count_processors(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return 0;
+    return (size_t)CPU_COUNT(&allowed);
 }
 
 int wf_thread_start(pthread_t *out, void *(*body)(void *), void *argument, wf_error *err)

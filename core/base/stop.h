@@ -17,6 +17,8 @@ int64_t wf_wall_time(void);
 /* Returns the moment `delay` after `moment`, or WF_NEVER if that is too far. */
 int64_t wf_later(int64_t moment, double delay);
 
+/* Counts the processors that this process may use. Gives 0 if that is unknown. */
+size_t wf_count_processors(void);
 /* Starts a thread that uses the "C" locale and takes none of the host's signals. */
 WF_MUST_USE int wf_thread_start(pthread_t *out, void *(*body)(void *), void *argument, wf_error *err);
 

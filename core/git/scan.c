@@ -1,78 +1,28 @@
-/* Reads the index, walks the folder by the ignore rules, and makes the tree. */
+/* Takes a scan through its stages, and decides what each candidate and each missing file means. */
 #include "git/scan_parts.h"
 
-#include "git/ignore.h"
-
 #include <errno.h>
-#include <git2/sys/repository.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-/* Has git list a split or a sparse index, which libgit2 cannot read, and builds the index from that. */
-static int list_index_with_git(wf_scan_state *state)
-{
-    WF_AUTO_BUF wf_buf listing = {0};
-    WF_GIT(git_index, empty); /* or looking up attributes would try the real one again */
-    /* Each line is "<tag> <mode> <id> <stage>\t<path>\0". */
-    const char *argv[] = {"git", "ls-files", "-z", "--stage", "-t", NULL};
-    if (wf_scan_run_git(&listing, state, argv) < 0)
-        return wf_wrap(state->err, "libgit2 cannot read the index of %s, and git is needed for it",
-                       state->scan->root);
-    if (git_index_new(&empty) < 0 || git_repository_set_index(state->scan->repository, empty) < 0)
-        return wf_git_try(-1, state->err, "make an index");
-    WF_TRY(wf_git_try(git_index_new(&state->index), state->err, "make an index"));
-    for (wf_span rest = {listing.ptr, listing.len}, line; wf_split(&rest, '\0', &line);) {
-        const char *tab = strchr(line.ptr, '\t');
-        git_index_entry entry = {0};
-        if (line.ptr[0] == 'S')
-            entry.flags_extended = GIT_INDEX_ENTRY_SKIP_WORKTREE;
-        if (!tab || tab - line.ptr < 9 + GIT_OID_HEXSZ ||
-            git_oid_fromstrn(&entry.id, line.ptr + 9, GIT_OID_HEXSZ) < 0)
-            return wf_fail(state->err, WF_ESYSTEM, "git ls-files printed an unexpected line: %s", line.ptr);
-        entry.mode = (uint32_t)strtoul(line.ptr + 2, NULL, 8);
-        entry.path = tab + 1;
-        WF_TRY(wf_git_try(git_index_add(state->index, &entry), state->err, "record %s", entry.path));
-    }
-    return WF_OK;
-}
-
-/* Turns the index's conflicts into ordinary entries. A file in conflict is tracked, and counts as changed. */
-static int flatten_conflicts(wf_scan_state *state)
-{
-    WF_AUTO_BUF wf_buf entries = {0};
-    for (size_t i = 0; i < git_index_entrycount(state->index); i++) {
-        const git_index_entry *entry = git_index_get_byindex(state->index, i);
-        if (git_index_entry_is_conflict(entry))
-            wf_buf_add(&entries,
-                       &(git_index_entry){.mode = entry->mode,
-                                          .id = entry->id,
-                                          .path = wf_strdup(state->arena, entry->path)},
-                       sizeof *entry);
-    }
-    git_index_conflict_cleanup(state->index);
-    const git_index_entry *flattened = (const git_index_entry *)entries.ptr;
-    for (size_t i = 0; i < entries.len / sizeof *flattened; i++)
-        WF_TRY(wf_git_try(git_index_add(state->index, &flattened[i]), state->err, "record %s",
-                          flattened[i].path));
-    return wf_buf_check(&entries, state->err);
-}
-
+/* Reads the index, and has git list one that is split or sparse. */
 static int read_index(wf_scan_state *state)
 {
-    if (state->plain)
-        return wf_git_try(git_index_new(&state->index), state->err, "make an index");
     const char *path = wf_path_join(state->arena, git_repository_path(state->scan->repository), "index");
-    struct stat info;
-    if (stat(path, &info) == 0)
-        state->index_time = info.st_mtim;
-    if (git_index_open(&state->index, path) < 0)
-        return list_index_with_git(state);
-    return flatten_conflicts(state);
+    WF_TRY(wf_arena_check(state->arena, state->err));
+    int status = wf_index_file_read(&state->index, path, state->err);
+    if (status != WF_EUNSUPPORTED)
+        return status;
+    WF_AUTO_BUF wf_buf listing = {0};
+    if (wf_scan_run_git(&listing, state, (const char *[]){"git", "ls-files", "-z", "--stage", "-t", NULL}) <
+        0)
+        return wf_wrap(state->err, "the index of %s is split or sparse, and git is needed to read it",
+                       state->scan->root);
+    return wf_index_file_from_listing(&state->index, (wf_span){listing.ptr, listing.len}, state->err);
 }
 
-static int scan_submodule(wf_scan_state *state, const char *name, const char *path,
-                          const git_index_entry *tracked)
+static int scan_submodule(wf_scan_state *state, const git_index_entry *tracked)
 {
+    const char *path = wf_path_join(state->arena, state->scan->root, tracked->path);
     if (!wf_exists(wf_path_join(state->arena, path, ".git")))
         return WF_OK;
     WF_GIT(git_repository, inner);
@@ -80,166 +30,101 @@ static int scan_submodule(wf_scan_state *state, const char *name, const char *pa
     git_oid head;
     const char *commit = "";
     if (git_reference_name_to_id(&head, inner, "HEAD") == 0) {
-        wf_scan_record_change(state, name, GIT_FILEMODE_COMMIT, &head, tracked);
+        wf_scan_record_change(state, (wf_scan_candidate){tracked->path, tracked}, GIT_FILEMODE_COMMIT, &head);
         commit = wf_git_hex(state->arena, &head);
     }
-    wf_set_text(state->arena, state->scan->submodules, wf_strdup(state->arena, name), commit);
+    wf_set_text(state->arena, state->scan->submodules, wf_strdup(state->arena, tracked->path), commit);
     return WF_OK;
 }
 
-/* Puts the rules of the ignore file at `path` before `older`. */
-static const wf_ignore *read_rules(wf_scan_state *state, wf_arena *arena, const wf_ignore *older,
-                                   const char *folder, const char *path, int flags)
+/* The status is read again, since much may have been stored since the walk. What is no longer a file or a
+ * submodule counts as missing. */
+static int scan_candidate(wf_scan_state *state, wf_arena *scratch, wf_scan_candidate file)
 {
-    WF_AUTO_BUF wf_buf text = {0};
-    WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | flags);
-    if (fd < 0 || wf_read_all(&text, fd, SIZE_MAX) < 0) {
-        /* Like git, go on without a file that is not for us. Other rules may guard secrets. */
-        if (wf_is_resource_error(errno) || errno == EIO)
-            state->unread_rules = wf_fail_errno(state->err, "read %s", path);
-        return older;
-    }
-    return wf_ignore_add(arena, older, folder, (wf_span){wf_buf_text(&text), text.len}, state->ignore_case);
-}
-
-static int scan_level(wf_scan_state *state, const char *folder, const wf_ignore *rules, bool ignored);
-
-static int scan_inner_folder(wf_scan_state *state, wf_arena *scratch, const char *name,
-                             const wf_ignore *rules, bool ignored)
-{
-    const char *prefix = wf_format(scratch, "%s/", name);
-    const char *path = wf_path_join(scratch, state->scan->root, name);
-    size_t position;
-    bool holds_tracked = git_index_find_prefix(&position, state->index, prefix) == 0;
-    ignored = ignored || wf_ignore_matches(rules, name, true, false);
-    /* Like git, stay out of a repository that is no submodule, and of a folder that cannot be read. */
-    if (!holds_tracked) {
-        if (ignored || access(path, R_OK | X_OK) < 0)
-            return WF_OK;
-        if (!state->plain && wf_exists(wf_path_join(scratch, path, ".git")))
-            return WF_OK;
-    }
-    return scan_level(state, prefix, rules, ignored);
-}
-
-static int scan_name(wf_scan_state *state, wf_arena *scratch, const char *name, const wf_ignore *rules,
-                     bool ignored)
-{
-    const char *path = wf_path_join(scratch, state->scan->root, name);
-    struct stat info;
-    if (lstat(path, &info) < 0) {
-        if (errno == ENOENT)
-            return WF_OK;
+    const char *path = wf_path_join(scratch, state->scan->root, file.name);
+    bool stays_out = file.tracked ? wf_scan_is_excluded(state, scratch, file.name)
+                                  : wf_scan_is_left_out(state, scratch, file.name);
+    WF_TRY(wf_arena_check(scratch, state->err));
+    struct stat info = {0};
+    if (lstat(path, &info) < 0 && errno != ENOENT && errno != ENOTDIR)
         return wf_fail_errno(state->err, "read %s", path);
-    }
-    size_t position = 0;
-    const git_index_entry *tracked = NULL;
-    if (git_index_find(&position, state->index, name) >= 0)
-        tracked = git_index_get_byindex(state->index, position);
-    bool excluded = wf_find(state->scan->options->excluded, path);
-    if (S_ISDIR(info.st_mode) && (!tracked || tracked->mode != GIT_FILEMODE_COMMIT)) {
-        if (excluded)
-            return WF_OK;
-        return scan_inner_folder(state, scratch, name, rules, ignored);
-    }
-    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode))
+    if (S_ISDIR(info.st_mode) && file.tracked && file.tracked->mode == GIT_FILEMODE_COMMIT)
+        return scan_submodule(state, file.tracked);
+    if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode)) {
+        if (file.tracked)
+            state->seen[file.tracked - state->index.entries.first] = false;
         return WF_OK;
-
-    if (tracked) {
-        state->seen[position] = true;
-        if (S_ISDIR(info.st_mode))
-            return scan_submodule(state, name, path, tracked);
-        if (excluded)
-            return WF_OK;
-        return wf_scan_file(state, name, path, &info, tracked);
     }
-    if (ignored || wf_ignore_matches(rules, name, false, false))
-        return WF_OK;
-    if (!excluded && !wf_word_in(wf_path_name(name), ".env .secrets"))
-        return wf_scan_file(state, name, path, &info, NULL);
-    wf_push(state->arena, state->scan->left_out, wf_string_copy(state->arena, wf_span_of(name)));
+    if (!stays_out)
+        return wf_scan_file(state, file, path, &info);
+    if (!file.tracked)
+        wf_push(state->arena, state->scan->left_out, wf_string_copy(state->arena, wf_span_of(file.name)));
     return WF_OK;
 }
 
-/* Scans the names in `folder`, which is "" or ends in '/'. An ignored folder is entered only for its tracked
- * files. */
-static int scan_level(wf_scan_state *state, const char *folder, const wf_ignore *rules, bool ignored)
+static int scan_candidates(wf_scan_state *state)
 {
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    const char *path = wf_path_join(&scratch, state->scan->root, folder);
-    wf_value *names = NULL;
-    WF_TRY(wf_list_folder(&names, &scratch, AT_FDCWD, path, state->err));
-    if (!state->plain && !ignored)
-        rules = read_rules(state, &scratch, rules, folder, wf_path_join(&scratch, path, ".gitignore"),
-                           O_NOFOLLOW);
-    WF_TRY(state->unread_rules);
-    WF_EACH(name, names) {
-        if (!wf_equal_folded(wf_value_text(name->value), ".git"))
-            WF_TRY(scan_name(state, &scratch, wf_format(&scratch, "%s%s", folder, wf_value_text(name->value)),
-                             rules, ignored));
+    const wf_scan_candidate *candidates = (const wf_scan_candidate *)state->candidates.ptr;
+    for (size_t i = 0; i < state->candidates.len / sizeof *candidates; i++) {
+        WF_AUTO_ARENA wf_arena scratch = {0};
+        WF_TRY(scan_candidate(state, &scratch, candidates[i]));
     }
-    return wf_arena_check(&scratch, state->err);
+    return wf_buf_check(&state->changes, state->err);
 }
 
-/* Reads the ignore rules that hold for the whole repository: the user's, and those in info/exclude. */
-static const wf_ignore *standard_rules(wf_scan_state *state)
+/* Whether one of `files` has the name of a folder of `path`, or is in a folder that has the name `path`. */
+static bool is_displaced(wf_buf *scratch, wf_index_range files, const char *path)
 {
-    const wf_snapshot_options *options = state->scan->options;
-    const char *file = wf_git_setting(state->arena, state->scan->repository, "core.excludesFile");
-    if (file && wf_starts_with(file, "~/") && options->home)
-        file = wf_path_join(state->arena, options->home, file + 2);
-    if (!file && options->config_home)
-        file = wf_path_join(state->arena, options->config_home, "git/ignore");
-    const wf_ignore *rules = NULL;
-    if (file)
-        rules = read_rules(state, state->arena, NULL, "",
-                           wf_path_resolve(state->arena, state->scan->root, file), 0);
-    return read_rules(
-        state, state->arena, rules, "",
-        wf_path_join(state->arena, git_repository_commondir(state->scan->repository), "info/exclude"), 0);
+    wf_buf_resize(scratch, 0);
+    wf_buf_puts(scratch, path);
+    wf_buf_putc(scratch, '/');
+    if (scratch->failed || wf_index_below(files, (wf_span){scratch->ptr, scratch->len}).count)
+        return true;
+    for (char *slash; (slash = strrchr(scratch->ptr, '/'));) {
+        *slash = '\0';
+        if (wf_index_find(files, scratch->ptr, 0))
+            return true;
+    }
+    return false;
 }
 
-/* Writes the index as a tree. libgit2 calls an object that it could not open invalid, and errno is
- * overwritten by then. So a brief shortage gets a second try, and a lasting one is looked for. */
-static int write_tree(wf_scan_state *state)
+static int compare_paths(const void *a, const void *b)
 {
-    wf_scan *scan = state->scan;
-    int status = git_index_write_tree_to(&scan->tree, state->index, scan->repository);
-    if (status < 0 && !wf_is_resource_error(errno)) {
-        WF_AUTO_FD int probe = open("/", O_PATH | O_CLOEXEC);
-        if (probe < 0)
-            return wf_fail_errno(state->err, "store the snapshot of %s", scan->root);
-        wf_close(&probe);
-        status = git_index_write_tree_to(&scan->tree, state->index, scan->repository);
-    }
-    return wf_git_try(status, state->err, "store the snapshot of %s", scan->root);
+    return strcmp(((const git_index_entry *)a)->path, ((const git_index_entry *)b)->path);
 }
 
-static int apply_changes(wf_scan_state *state)
+/* Adds the removal of each tracked file that is missing. One that a sparse checkout has left out stays,
+ * unless a new file is in its way. */
+static int record_removals(wf_scan_state *state)
 {
-    for (size_t i = git_index_entrycount(state->index); i--;) {
-        const git_index_entry *entry = git_index_get_byindex(state->index, i);
-        if (!state->seen[i] && !(entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE))
-            WF_TRY(wf_git_try(git_index_remove(state->index, wf_strdup(state->arena, entry->path), 0),
-                              state->err, "record a deleted file"));
+    WF_AUTO_BUF wf_buf removals = {0};
+    WF_AUTO_BUF wf_buf scratch = {0};
+    wf_index_range stored = wf_index_range_of(&state->changes);
+    for (size_t i = 0; i < state->index.entries.count; i++) {
+        const git_index_entry *entry = &state->index.entries.first[i];
+        if (state->seen[i])
+            continue;
+        bool is_skipped = entry->flags_extended & GIT_INDEX_ENTRY_SKIP_WORKTREE;
+        if (!is_skipped || is_displaced(&scratch, stored, entry->path))
+            wf_buf_add(&removals, &(git_index_entry){.path = entry->path}, sizeof *entry);
     }
-    const git_index_entry *changes = (const git_index_entry *)state->changes.ptr;
-    for (size_t i = 0; i < state->changes.len / sizeof *changes; i++)
-        WF_TRY(
-            wf_git_try(git_index_add(state->index, &changes[i]), state->err, "record %s", changes[i].path));
+    WF_TRY(wf_buf_check(&scratch, state->err));
+    WF_TRY(wf_buf_check(&removals, state->err));
+    if (!removals.len)
+        return WF_OK;
+    wf_buf_add(&state->changes, removals.ptr, removals.len);
     WF_TRY(wf_buf_check(&state->changes, state->err));
-    return write_tree(state);
+    qsort(state->changes.ptr, wf_index_range_of(&state->changes).count, sizeof(git_index_entry),
+          compare_paths);
+    return WF_OK;
 }
 
 static int scan_only_submodules(wf_scan_state *state)
 {
-    size_t count = git_index_entrycount(state->index);
-    for (size_t i = 0; i < count; i++) {
-        const git_index_entry *entry = git_index_get_byindex(state->index, i);
-        if (entry->mode == GIT_FILEMODE_COMMIT)
-            WF_TRY(scan_submodule(state, entry->path,
-                                  wf_path_join(state->arena, state->scan->root, entry->path), entry));
-    }
+    wf_index_range entries = state->index.entries;
+    for (size_t i = 0; i < entries.count; i++)
+        if (entries.first[i].mode == GIT_FILEMODE_COMMIT)
+            WF_TRY(scan_submodule(state, &entries.first[i]));
     return WF_OK;
 }
 
@@ -247,22 +132,19 @@ static int run_scan(wf_scan_state *state)
 {
     wf_scan *scan = state->scan;
     WF_TRY(wf_git_try(git_repository_odb(&state->objects, scan->repository), state->err, "open the objects"));
-    WF_TRY(read_index(state));
+    if (!state->plain)
+        WF_TRY(read_index(state));
     if (scan->index_only)
         return scan_only_submodules(state);
-    size_t count = git_index_entrycount(state->index);
-    state->seen = WF_NEW_ARRAY(state->arena, bool, count);
+    state->seen = WF_NEW_ARRAY(&state->names, bool, state->index.entries.count);
     if (!state->seen)
         return wf_fail_memory(state->err);
-    const wf_ignore *rules = NULL;
-    state->trust_modes = true;
-    if (!state->plain) {
-        state->trust_modes = wf_git_flag(scan->repository, "core.fileMode", true);
-        state->ignore_case = wf_git_flag(scan->repository, "core.ignoreCase", false);
-        rules = standard_rules(state);
-    }
-    WF_TRY(scan_level(state, "", rules, false));
-    return apply_changes(state);
+    state->trust_modes = state->plain || wf_git_flag(scan->repository, "core.fileMode", true);
+    state->ignore_case = !state->plain && wf_git_flag(scan->repository, "core.ignoreCase", false);
+    WF_TRY(wf_scan_walk(state));
+    WF_TRY(scan_candidates(state));
+    WF_TRY(record_removals(state));
+    return wf_scan_write_trees(state);
 }
 
 int wf_scan_folder(wf_scan *scan, wf_arena *arena, wf_error *err)
@@ -272,8 +154,12 @@ int wf_scan_folder(wf_scan *scan, wf_arena *arena, wf_error *err)
     scan->submodules = wf_map(arena);
     scan->left_out = wf_array(arena);
     int status = run_scan(&state);
-    git_index_free(state.index);
+    git_index_free(state.shown);
+    git_index_free(state.probe);
     git_odb_free(state.objects);
+    wf_index_file_free(&state.index);
+    wf_arena_free(&state.names);
+    wf_buf_free(&state.candidates);
     wf_buf_free(&state.changes);
     WF_TRY(status);
     return wf_arena_check(arena, err);

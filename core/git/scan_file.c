@@ -3,12 +3,29 @@
 
 #include "process/child.h"
 
+#include <errno.h>
+#include <git2/sys/repository.h>
 #include <limits.h>
 #include <unistd.h>
 
-/* Without a repository nothing is ignored, and the folder may well be someone's whole home. */
-enum { MAX_PLAIN_FILES = 100000 };
-#define MAX_PLAIN_BYTES ((uint64_t)2 << 30)
+uint32_t wf_scan_mode(const wf_scan_state *state, const struct stat *info, const git_index_entry *tracked)
+{
+    if (S_ISLNK(info->st_mode))
+        return GIT_FILEMODE_LINK;
+    if (tracked && !state->trust_modes && S_ISREG(tracked->mode))
+        return tracked->mode;
+    return info->st_mode & S_IXUSR ? GIT_FILEMODE_BLOB_EXECUTABLE : GIT_FILEMODE_BLOB;
+}
+
+bool wf_scan_is_excluded(const wf_scan_state *state, wf_arena *scratch, const char *name)
+{
+    return wf_find(state->scan->options->excluded, wf_path_join(scratch, state->scan->root, name));
+}
+
+bool wf_scan_is_left_out(const wf_scan_state *state, wf_arena *scratch, const char *name)
+{
+    return wf_word_in(wf_path_name(name), ".env .secrets") || wf_scan_is_excluded(state, scratch, name);
+}
 
 int wf_scan_run_git(wf_buf *out, wf_scan_state *state, const char *const *argv)
 {
@@ -22,27 +39,32 @@ int wf_scan_run_git(wf_buf *out, wf_scan_state *state, const char *const *argv)
     return wf_capture(out, &command, NULL, state->err);
 }
 
-static bool is_same_time(git_index_time recorded, struct timespec now)
+/* Lets libgit2 see the index's entry for a path, if there is one. An entry whose content a partial clone
+ * lacks is refused, and would be of no use. */
+static int show_entry(wf_scan_state *state, const char *name)
 {
-    return recorded.seconds == (int32_t)now.tv_sec &&
-           (!recorded.nanoseconds || recorded.nanoseconds == now.tv_nsec);
+    const git_index_entry *entry = wf_index_find(state->index.entries, name, 0);
+    if (!entry || git_index_get_bypath(state->shown, name, 0))
+        return WF_OK;
+    errno = 0;
+    int status = git_index_add(state->shown, entry);
+    return wf_is_resource_error(errno) ? wf_git_try(status, state->err, "record %s", name) : WF_OK;
 }
 
-/* Whether a file was written in the index's own moment, or later, and so could have changed again unseen. */
-static bool is_racy(const wf_scan_state *state, const git_index_entry *entry, struct timespec modified)
+/* Gives the repository an index with only what libgit2 looks up to convert a file: its own entry, for the
+ * line ends that it has so far, and each .gitattributes above it. libgit2 would otherwise read the real one.
+ */
+static int show_index(wf_scan_state *state, const char *name)
 {
-    if (modified.tv_sec != state->index_time.tv_sec)
-        return modified.tv_sec > state->index_time.tv_sec;
-    return !entry->mtime.nanoseconds || modified.tv_nsec >= state->index_time.tv_nsec;
-}
-
-/* Whether a file's status alone shows that it is as the index has it. */
-static bool is_unchanged(const wf_scan_state *state, const git_index_entry *entry, const struct stat *info)
-{
-    if (is_racy(state, entry, info->st_mtim) || (entry->flags_extended & GIT_INDEX_ENTRY_INTENT_TO_ADD))
-        return false;
-    return entry->file_size == (uint32_t)info->st_size && entry->ino == (uint32_t)info->st_ino &&
-           is_same_time(entry->mtime, info->st_mtim) && is_same_time(entry->ctime, info->st_ctim);
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    if (!state->shown && (git_index_new(&state->shown) < 0 ||
+                          git_repository_set_index(state->scan->repository, state->shown) < 0))
+        return wf_git_try(-1, state->err, "make an index");
+    WF_TRY(show_entry(state, ".gitattributes"));
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
+        WF_TRY(show_entry(state, wf_format(&scratch, "%.*s/.gitattributes", (int)(slash - name), name)));
+    WF_TRY(wf_arena_check(&scratch, state->err));
+    return show_entry(state, name);
 }
 
 /* Asks git whether a file with a filter is unchanged. libgit2 runs no external filter, such as LFS's, and
@@ -115,55 +137,47 @@ static int store_content(git_oid *id, wf_scan_state *state, const char *name, co
     return wf_git_try(status, state->err, "copy %s into the snapshot", path);
 }
 
-void wf_scan_record_change(wf_scan_state *state, const char *name, uint32_t mode, const git_oid *id,
-                           const git_index_entry *tracked)
+void wf_scan_record_change(wf_scan_state *state, wf_scan_candidate file, uint32_t mode, const git_oid *id)
 {
+    const git_index_entry *tracked = file.tracked;
     if (!tracked || tracked->mode != mode || !git_oid_equal(&tracked->id, id) ||
         tracked->flags_extended & GIT_INDEX_ENTRY_INTENT_TO_ADD)
-        wf_buf_add(&state->changes,
-                   &(git_index_entry){.mode = mode, .id = *id, .path = wf_strdup(state->arena, name)},
+        wf_buf_add(&state->changes, &(git_index_entry){.mode = mode, .id = *id, .path = file.name},
                    sizeof *tracked);
 }
 
-static uint32_t git_mode_of(const struct stat *info)
+/* Refuses a path that git would not add, such as one that some file systems take for .git. */
+static int check_new_path(wf_scan_state *state, const char *name, uint32_t mode, const git_oid *id)
 {
-    if (S_ISLNK(info->st_mode))
-        return GIT_FILEMODE_LINK;
-    if (info->st_mode & S_IXUSR)
-        return GIT_FILEMODE_BLOB_EXECUTABLE;
-    return GIT_FILEMODE_BLOB;
+    int status = state->probe ? git_index_clear(state->probe) : git_index_new(&state->probe);
+    if (status == 0)
+        status = git_index_add(state->probe, &(git_index_entry){.mode = mode, .id = *id, .path = name});
+    return wf_git_try(status, state->err, "record %s", name);
 }
 
-/* Counts a file of a plain folder against the limits. */
-static int count_plain_file(wf_scan_state *state, const struct stat *info)
+/* Gives the id of a file's content, which it stores unless the index has it. */
+static int identify(git_oid *id, wf_scan_state *state, wf_scan_candidate file, const char *path,
+                    const struct stat *info)
 {
-    state->plain_files++;
-    state->plain_bytes += (uint64_t)info->st_size;
-    if (state->plain_files <= MAX_PLAIN_FILES && state->plain_bytes <= MAX_PLAIN_BYTES)
+    if (file.tracked)
+        *id = file.tracked->id;
+    if (file.tracked && wf_index_file_is_current(&state->index, file.tracked, info))
         return WF_OK;
-    return wf_fail(state->err, WF_EINVAL,
-                   "%s is no git repository, and is past the limit of 100,000 files or 2 GiB for copying a "
-                   "plain folder; start wfrun in the project's folder",
-                   state->scan->root);
+    if (S_ISREG(info->st_mode) && !state->plain) {
+        WF_TRY(show_index(state, file.name));
+        if (file.tracked && is_unchanged_behind_filter(state, file.tracked))
+            return WF_OK;
+    }
+    return store_content(id, state, file.name, path, info);
 }
 
-int wf_scan_file(wf_scan_state *state, const char *name, const char *path, const struct stat *info,
-                 const git_index_entry *tracked)
+int wf_scan_file(wf_scan_state *state, wf_scan_candidate file, const char *path, const struct stat *info)
 {
-    uint32_t mode = git_mode_of(info);
-    if (tracked && !state->trust_modes && S_ISREG(mode) && S_ISREG(tracked->mode))
-        mode = tracked->mode;
-    if (state->plain)
-        WF_TRY(count_plain_file(state, info));
+    uint32_t mode = wf_scan_mode(state, info, file.tracked);
     git_oid id = {0};
-    bool unchanged = false;
-    if (tracked) {
-        id = tracked->id;
-        unchanged = is_unchanged(state, tracked, info) ||
-                    (S_ISREG(mode) && is_unchanged_behind_filter(state, tracked));
-    }
-    if (!unchanged)
-        WF_TRY(store_content(&id, state, name, path, info));
-    wf_scan_record_change(state, name, mode, &id, tracked);
+    WF_TRY(identify(&id, state, file, path, info));
+    if (!file.tracked)
+        WF_TRY(check_new_path(state, file.name, mode, &id));
+    wf_scan_record_change(state, file, mode, &id);
     return WF_OK;
 }

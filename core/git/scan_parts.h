@@ -1,7 +1,18 @@
-/* scan_parts.h: a scan under way, for the files that share the work. */
+/* scan_parts.h: a scan under way, for the files that share the work.
+ *
+ * A scan has three stages. The walk compares each file's status with the index, and yields the candidates:
+ * the paths that may differ from it. Each candidate is then read and stored, and those that do differ are the
+ * changes. Last, the index and the changes are merged into trees. Only the walk has several threads. */
 #pragma once
 
+#include "git/index_file.h"
 #include "git/scan.h"
+
+/* An untracked path that is not ignored, a submodule, or a tracked file that may have changed. */
+typedef struct wf_scan_candidate {
+    const char *name;               /* its path from the root */
+    const git_index_entry *tracked; /* NULL if the index lacks it */
+} wf_scan_candidate;
 
 /* The state of one call of wf_scan_folder. */
 typedef struct wf_scan_state {
@@ -9,24 +20,41 @@ typedef struct wf_scan_state {
     wf_arena *arena;
     wf_error *err;
     git_odb *objects;
-    git_index *index; /* a copy in memory; never written */
-    bool *seen;       /* by position in the index, which does not change during the walk */
-    wf_buf changes;   /* of git_index_entry */
-    struct timespec index_time;
+    wf_index_file index;
     bool plain; /* the folder is no repository */
     bool trust_modes, ignore_case;
-    int unread_rules; /* the status of reading ignore files */
-    size_t plain_files;
-    uint64_t plain_bytes;
+
+    wf_arena names;    /* for `seen`, and the candidates' names */
+    bool *seen;        /* by position in the index: whether the folder has that file */
+    wf_buf candidates; /* of wf_scan_candidate */
+    wf_buf changes;    /* of git_index_entry; mode 0 removes the path */
+
+    git_index *shown; /* the entries that libgit2 is given as the repository's index; NULL until needed */
+    git_index *probe; /* an empty one, for libgit2 to check a new file's path; NULL until needed */
 } wf_scan_state;
 
-/* scan_file.c */
+/* scan_walk.c */
 
+/* Walks the folder by the ignore rules. Fills in `seen`, and `candidates` in the order of their names. */
+WF_MUST_USE int wf_scan_walk(wf_scan_state *state);
+
+/* scan_file.c. Any thread may call the first three. */
+
+/* Gives the mode that a file or link gets in the tree. `tracked` may be NULL. */
+uint32_t wf_scan_mode(const wf_scan_state *state, const struct stat *info, const git_index_entry *tracked);
+/* Whether the options exclude a path from the root. */
+bool wf_scan_is_excluded(const wf_scan_state *state, wf_arena *scratch, const char *name);
+/* Whether an untracked file stays out, as one that holds secrets. */
+bool wf_scan_is_left_out(const wf_scan_state *state, wf_arena *scratch, const char *name);
 /* Runs git in the scanned folder, and gives its stdout. */
 WF_MUST_USE int wf_scan_run_git(wf_buf *out, wf_scan_state *state, const char *const *argv);
-/* Notes a file for the index, unless `tracked` (may be NULL) says the same already. */
-void wf_scan_record_change(wf_scan_state *state, const char *name, uint32_t mode, const git_oid *id,
-                           const git_index_entry *tracked);
-/* Stores a file or link if it is new or changed, and notes it. `name` is its path from the root. */
-WF_MUST_USE int wf_scan_file(wf_scan_state *state, const char *name, const char *path,
-                             const struct stat *info, const git_index_entry *tracked);
+/* Notes a change, unless the index says the same already. */
+void wf_scan_record_change(wf_scan_state *state, wf_scan_candidate file, uint32_t mode, const git_oid *id);
+/* Stores a file or link if it is new or changed, and notes it. `path` is absolute. */
+WF_MUST_USE int wf_scan_file(wf_scan_state *state, wf_scan_candidate file, const char *path,
+                             const struct stat *info);
+
+/* scan_tree.c */
+
+/* Stores the trees of the index with the changes, which are sorted, and sets the scan's `tree`. */
+WF_MUST_USE int wf_scan_write_trees(wf_scan_state *state);

@@ -1,17 +1,16 @@
 #include "git/snapshot.h"
 
 #include "base/digest.h"
+#include "git/object_links.h"
 #include "git/object_list.h"
 #include "git/quiet.h"
 #include "git/repo_info.h"
 #include "git/scan.h"
 #include "git/work_commit.h"
 
-#include <errno.h>
 #include <git2/sys/repository.h>
-#include <unistd.h>
 
-enum { MAX_ATTEMPTS = 10, MAX_ALTERNATES_DEPTH = 5 };
+enum { MAX_ATTEMPTS = 10 };
 
 /* Gives the name of the largest pack among a repository's objects, or "". */
 static const char *largest_pack(wf_arena *arena, const char *objects)
@@ -41,82 +40,10 @@ static const char *store_name(wf_arena *arena, const char *root, const char *bor
     return wf_digest_name(arena, wf_format(arena, "%s\n%s", borrowed, largest_pack(arena, borrowed)));
 }
 
-static bool is_object_file(const char *name, bool among_packs)
+int wf_snapshot_keep_objects(const wf_value *snapshot, wf_error *err)
 {
-    if (among_packs)
-        return wf_ends_with(name, ".pack") || wf_ends_with(name, ".idx");
-    return wf_hex_digit(name[0]) >= 0;
-}
-
-/* Links, or else copies, the packs or the loose objects in one folder into another. */
-static int link_folder(const char *from, const char *to, bool packs, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *names = wf_names_in(&arena, from);
-    WF_TRY(wf_make_folders(to, 0755, err));
-    /* Backwards, so that a pack is there before its index announces it. */
-    for (size_t i = wf_value_count(names); i--;) {
-        const char *name = wf_value_text(wf_value_at(names, i));
-        if (!is_object_file(name, packs))
-            continue;
-        const char *source = wf_path_join(&arena, from, name);
-        const char *target = wf_path_join(&arena, to, name);
-        if (link(source, target) < 0 && errno != EEXIST && errno != ENOENT && !wf_exists(target))
-            WF_TRY(wf_copy_file(source, target, err));
-    }
-    return wf_arena_check(&arena, err);
-}
-
-/* Links all of a repository's objects, and those of its alternates, into an object folder. */
-static int link_objects(const char *from, const char *to, int depth, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const wf_value *names = wf_names_in(&arena, from);
-    WF_EACH(entry, names) {
-        const char *name = wf_value_text(entry->value);
-        if (strlen(name) == 2 || wf_streq(name, "pack"))
-            WF_TRY(link_folder(wf_path_join(&arena, from, name), wf_path_join(&arena, to, name),
-                               wf_streq(name, "pack"), err));
-    }
-    WF_AUTO_BUF wf_buf alternates = {0};
-    wf_error absent;
-    if (depth < MAX_ALTERNATES_DEPTH &&
-        wf_read_file(&alternates, wf_path_join(&arena, from, "info/alternates"), SIZE_MAX, &absent) ==
-            WF_ESYSTEM)
-        wf_note_resource_error(&arena); /* or the borrowed objects would be left out */
-    for (wf_span rest = {alternates.ptr, alternates.len}, line;
-         alternates.len && wf_split(&rest, '\n', &line);)
-        if (line.len && line.ptr[0] != '#')
-            WF_TRY(link_objects(wf_path_resolve(&arena, from, wf_strndup(&arena, line.ptr, line.len)), to,
-                                depth + 1, err));
-    return wf_arena_check(&arena, err);
-}
-
-int wf_git_link_objects(const char *from, const char *to, wf_error *err)
-{
-    return link_objects(from, to, 0, err);
-}
-
-/* Gives the snapshot's object folder its own links to the borrowed objects. A mark with the `name` of what is
- * needed saves going over them when nothing has changed. */
-static int keep_objects(wf_arena *arena, const wf_value *snapshot, const char *name, const wf_value *fetched,
-                        wf_error *err)
-{
-    const char *objects = wf_text_at(snapshot, "objects");
     const char *borrowed = wf_get_text(snapshot, "borrowed");
-    const char *mark = wf_format(arena, "%s/kept/%s", objects, name);
-    if (!borrowed || wf_exists(mark))
-        return WF_OK;
-    WF_TRY(link_objects(borrowed, objects, 0, err));
-    if (fetched)
-        WF_TRY(link_objects(wf_text_at(fetched, "objects"), objects, 0, err));
-    WF_TRY(wf_make_folders(wf_path_parent(arena, mark), 0700, err));
-    return wf_write_file(mark, wf_span_of(""), err);
-}
-
-int wf_snapshot_keep_commit(wf_arena *arena, const wf_value *snapshot, const char *commit, wf_error *err)
-{
-    return keep_objects(arena, snapshot, commit, NULL, err);
+    return borrowed ? wf_git_link_new_objects(borrowed, wf_text_at(snapshot, "objects"), err) : WF_OK;
 }
 
 static int describe(wf_value *snapshot, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
@@ -214,9 +141,10 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
         if (status == WF_EDISTURBED)
             continue;
         WF_TRY(status);
-        const char *name =
-            wf_format(arena, "%s-%s", wf_text_at(snapshot, "commit"), wf_text_at(snapshot, "tree"));
-        WF_TRY(keep_objects(arena, snapshot, name, options->fetched, err));
+        WF_TRY(wf_snapshot_keep_objects(snapshot, err));
+        if (options->fetched)
+            WF_TRY(wf_git_link_new_objects(wf_text_at(options->fetched, "objects"),
+                                           wf_text_at(snapshot, "objects"), err));
         WF_TRY(wf_snapshot_commit_work(snapshot, arena, err));
         *out = snapshot;
         return WF_OK;

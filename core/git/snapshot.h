@@ -2,8 +2,9 @@
  *
  * core/git reads and writes git repositories, through libgit2. It never changes the user's.
  *
- *   Taking a snapshot   snapshot; scan and scan_file.c (the working tree); quiet (waiting for git);
- *                       ignore (the rules of .gitignore)
+ *   Taking a snapshot   snapshot; scan, with scan_walk.c, scan_file.c and scan_tree.c (the working tree);
+ *                       index_file (git's index); quiet (waiting for git); ignore (the rules of
+ *                       .gitignore); object_links (to the user's objects)
  *   The commit under test
  *                       work_commit (of uncommitted work); pull_request (its base and merge); merge
  *   Using a snapshot    changes (against the user's commit); event_facts (for a payload); origin (the refs
@@ -82,16 +83,13 @@ const char *wf_snapshot_files(const wf_value *snapshot);
 const wf_value *wf_snapshot_own_files(wf_arena *arena, const wf_value *snapshot);
 /* Whether `commit` is the work commit, or a pull request's merge of that. */
 bool wf_snapshot_is_uncommitted(const wf_value *snapshot, const char *commit);
-/* Gives the snapshot's object folder its own links to a further commit of the user's repository. */
-WF_MUST_USE int wf_snapshot_keep_commit(wf_arena *arena, const wf_value *snapshot, const char *commit,
-                                        wf_error *err);
+/* Gives the snapshot's object folder its own links to all that the user's repository has by now. */
+WF_MUST_USE int wf_snapshot_keep_objects(const wf_value *snapshot, wf_error *err);
 /* Gives a short name for the uncommitted changes, or NULL if there are none. */
 const char *wf_snapshot_changes(wf_arena *arena, const wf_value *snapshot);
 /* Whether two snapshots have the same files: the user's, and those under test. */
 bool wf_snapshot_is_same(const wf_value *a, const wf_value *b);
 /* Adds the names of the object folders that a snapshot needs, as keys. */
 void wf_snapshot_stores(wf_arena *arena, wf_value *names, const wf_value *snapshot);
-/* Links, or else copies, all of a repository's objects into an object folder. */
-WF_MUST_USE int wf_git_link_objects(const char *from, const char *to, wf_error *err);
 /* Fetches what a partial clone lacks of the files under test. */
 WF_MUST_USE int wf_snapshot_complete(const wf_value *snapshot, const wf_promisor *promisor, wf_error *err);

@@ -2,7 +2,7 @@
 #include "git/mirror/mirror.h"
 
 #include "git/mirror/store.h"
-#include "git/snapshot.h"
+#include "git/object_links.h"
 
 #include <stdlib.h>
 
