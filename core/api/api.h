@@ -38,6 +38,7 @@
  *   check_plan_eval.c  wf_check, wf_plan and wf_eval
  *   fetch.c            `wfrun fetch`
  *   if_changed.c       whether --if-changed may skip a run
+ *   run_inputs.c       what a run reads of the user's files, for `wfrun watch`
  *   value.c            wf_value_type and wf_value_json */
 #pragma once
 
@@ -122,6 +123,11 @@ typedef struct wf_private_options {
     /* Called just before the run is stored. From then on only a cancel leaves its record whole. May
      * be NULL. */
     void (*before_storing)(wf_run *run);
+    /* The cells to start with, as a list of {id, name}, or NULL. It must last as long as the run. */
+    const wf_value *failed_before;
+    /* Called with `user` once the run has its snapshot, and before it loads anything. May be NULL. */
+    void (*after_snapshot)(void *user, wf_run *run);
+    void *user;
 } wf_private_options;
 
 /* Call it between wf_run_new and wf_run_start. */

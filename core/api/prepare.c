@@ -58,6 +58,8 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     WF_TRY(apply_private_options(request, private_options, err));
     WF_TRY(wf_stop_fail(&request->cancel, err));
     WF_TRY(take_source(request, path, err));
+    if (private_options->after_snapshot)
+        private_options->after_snapshot(private_options->user, run);
     WF_TRY(wf_request_load_for_event(request, path, err));
     WF_TRY(wf_request_ask_secrets(request, err));
     WF_TRY(wf_request_trigger(request, !wf_run_reopens_job(run), err));

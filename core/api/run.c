@@ -108,7 +108,8 @@ static void *run_jobs(void *argument)
                                                    .rerun = run->request->rerun,
                                                    .cluster = run->request->cluster,
                                                    .description = run->description,
-                                                   .arena = arena});
+                                                   .arena = arena,
+                                                   .failed_before = run->private_options.failed_before});
         wf_record_end(&run->request->config.record, &run->request->config.store);
     }
     atomic_store(&run->verdict, (int)verdict);

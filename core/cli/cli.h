@@ -15,9 +15,9 @@
  *   console/        all that reaches the terminal: a live run, its summary, the debugger (see console.h)
  *   inspect/        the commands that explain stored runs: runs, show, logs, why and report (see stored.h)
  *   nightly/        --cron, --if-changed and `wfrun cron` (see nightly.h)
- *   on_github/      groups, annotations and the summary, when wfrun runs in a step on GitHub (see
- * on_github.h) repro/          the commands that move a run between machines: repro, bundle and replay (see
- * repro.h)
+ *   on_github/      groups, annotations and the summary, for a step on GitHub (see on_github.h)
+ *   repro/          the commands that move a run between machines: repro, bundle and replay (see repro.h)
+ *   watch/          `wfrun watch` (see watch.c)
  *
  * A word is one argument. A flag is `--name` or `-n`, and a switch is a flag without a value. The other words
  * are operands. An option is a field of wf_options, which a flag sets.
@@ -35,6 +35,7 @@ enum { EXIT_FAILED = 1, EXIT_UNUSABLE = 2, EXIT_INCOMPLETE = 3, EXIT_SIGNAL = 12
 struct wf_debugger;
 struct wf_rerun_options;
 typedef struct cli cli;
+typedef struct cli_listener cli_listener;
 
 /* A row of the table of commands. */
 typedef struct cli_command {
@@ -94,6 +95,8 @@ int cli_cron(cli *c);
 int cli_bundle(cli *c);
 int cli_replay(cli *c);
 int cli_repro(cli *c);
+/* watch/ */
+int cli_watch(cli *c);
 
 /* flags.c */
 
@@ -121,9 +124,10 @@ WF_MUST_USE int cli_timeout(double *out, const cli *c, wf_error *err);
 /* Fills the options from the flags. Their event callback is cli_print_message. */
 WF_MUST_USE int cli_options(wf_options *out, cli *c, wf_error *err);
 /* Gives a run that has not started what wfrun.h does not offer, such as repeating a run or stopping for a
- * person. `rerun` may be NULL. */
+ * person. `rerun` and `listener` may be NULL. */
 void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options *rerun,
-                             const struct wf_debugger *debugger, void (*before_storing)(wf_run *run));
+                             const struct wf_debugger *debugger, const cli_listener *listener,
+                             void (*before_storing)(wf_run *run));
 
 /* workflows.c */
 
@@ -131,6 +135,8 @@ void cli_set_private_options(cli *c, wf_run *run, const struct wf_rerun_options 
  * is not exactly one, it prints why and gives NULL. For push and pull_request without a file, it gives the
  * folder. */
 const char *cli_choose_workflow(cli *c);
+/* Chooses as cli_choose_workflow does, but takes the event push if nothing chooses among several. */
+const char *cli_choose_watched(cli *c);
 /* Tells whether a word is the name of an event, such as "push". */
 bool cli_is_event(const char *word);
 /* Lists the workflows and their jobs, for `wfrun` alone and for --list. Gives the exit status. */
@@ -146,18 +152,29 @@ bool cli_allows_lua(const cli *c);
 /* commands/run.c */
 
 /* Receives a run's events as well as the console, or in its place. */
-typedef struct cli_listener {
+struct cli_listener {
     wf_event_cb on_event;
     void *user;
     bool is_alone;    /* the console shows nothing */
     wf_error refusal; /* why the run did not start, which is then not printed */
-} cli_listener;
+
+    /* For `wfrun watch`. Each may be NULL. */
+    const wf_value *failed_before;                /* as in wf_private_options */
+    void (*on_progress)(void *user, wf_run *run); /* when the run has its snapshot, and when it has started */
+    void (*on_tick)(void *user);                  /* at least ten times a second from then on */
+    void (*on_end)(void *user, wf_run *run);      /* before it is freed, also if it has not started */
+};
 
 /* Runs a workflow by the flags, on the console, and gives the exit status. `rerun` may be NULL. */
 int cli_follow_run(cli *c, const char *path, const struct wf_rerun_options *rerun);
 /* Runs a workflow as cli_follow_run does, and passes its events to `listener`, which may be NULL. */
 int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options *rerun,
                         cli_listener *listener);
+/* Has the signals that cancel a run only be noted between runs. `before_exit` is called in the handler of one
+ * that ends the program at once. */
+void cli_catch_signals(void (*before_exit)(void));
+/* Gives the first of those signals that has come, or 0. */
+int cli_caught_signal(void);
 /* Fails outside a git repository: an unwatched run must not copy whatever folder it was started in. */
 WF_MUST_USE int cli_need_repository(const cli *c, wf_error *err);
 

@@ -111,6 +111,16 @@ static const cli_flag flags[] = {
     {"version", 0, NULL, ALL, "show the version"},
 };
 
+/* The flags of run that watch does not take, with the reasons. */
+static const struct {
+    const char *names, *reason;
+} not_for_watch[] = {
+    {"ref", "it runs your working tree, since a commit never changes"},
+    {"publish", "each save would be published"},
+    {"cron if-changed", "that is for a run that nobody watches"},
+    {"shell-on-failure break", "the next save would cancel the job under your shell"},
+};
+
 const cli_flag *cli_flag_at(size_t index)
 {
     return index < WF_COUNT(flags) ? &flags[index] : NULL;
@@ -216,6 +226,15 @@ int cli_parse(cli *c, const char *const *words, wf_error *err)
     return wf_arena_check(&c->arena, err);
 }
 
+/* Gives the reason why watch does not take a flag of run, or NULL. */
+static const char *why_not_for_watch(const cli_flag *flag)
+{
+    for (size_t i = 0; i < WF_COUNT(not_for_watch); i++)
+        if (wf_word_in(flag->name, not_for_watch[i].names))
+            return not_for_watch[i].reason;
+    return NULL;
+}
+
 bool cli_flag_applies(const cli_flag *flag, const char *command)
 {
     if (wf_streq(flag->commands, ALL) || wf_word_in(command, flag->commands))
@@ -228,15 +247,24 @@ bool cli_flag_applies(const cli_flag *flag, const char *command)
         return is_of_run && !wf_word_in(flag->name, "json quiet shell-on-failure break");
     if (wf_streq(command, "hook"))
         return wf_streq(flag->name, "workflows") || (is_of_run && !wf_word_in(flag->name, NOT_FOR_HOOK));
+    if (wf_streq(command, "watch"))
+        return wf_streq(flag->name, "workflows") || (is_of_run && !why_not_for_watch(flag));
     return wf_streq(command, "shell") && wf_word_in(flag->name, FOR_SHELL);
+}
+
+static int refuse_flag(const char *command, const cli_flag *flag, wf_error *err)
+{
+    if (wf_streq(command, "watch") && why_not_for_watch(flag))
+        return wf_fail(err, WF_EINVAL, "watch does not take --%s: %s", flag->name, why_not_for_watch(flag));
+    return wf_fail(err, WF_EINVAL, "%s does not take --%s; see `wfrun %s --help`", command, flag->name,
+                   command);
 }
 
 int cli_check_flags(const cli *c, wf_error *err)
 {
     for (const cli_flag *flag = flags; flag < flags + WF_COUNT(flags); flag++)
         if (cli_has(c, flag->name) && !cli_flag_applies(flag, c->command->name))
-            return wf_fail(err, WF_EINVAL, "%s does not take --%s; see `wfrun %s --help`", c->command->name,
-                           flag->name, c->command->name);
+            return refuse_flag(c->command->name, flag, err);
     return WF_OK;
 }
 

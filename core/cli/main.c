@@ -13,6 +13,7 @@
 static const cli_command commands[] = {
     {"run", "FILE|EVENT", "run a workflow, or all that push or pull_request starts; `run` may be left out",
      cli_run, 0, 2},
+    {"watch", "[FILE|EVENT]", "run warm now and at each save, with one screen of status", cli_watch, 0, 2},
     {"rerun", "[RUN]", "run a stored run again, or only what failed in it", cli_rerun, 0, 1},
     {"shell", "[RUN] [-- CMD...]", "open a failed job's workspace, with the failed step's variables",
      cli_shell, 0, SIZE_MAX},

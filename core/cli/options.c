@@ -62,7 +62,7 @@ static const wf_value *cli_only_words(cli *c)
 }
 
 void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun, const wf_debugger *debugger,
-                             void (*before_storing)(wf_run *run))
+                             const cli_listener *listener, void (*before_storing)(wf_run *run))
 {
     wf_private_options options = {.rerun = rerun,
                                   .debugger = *debugger,
@@ -71,5 +71,10 @@ void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun,
                                   .last_green = c->last_green,
                                   .flags = cli_only_words(c),
                                   .before_storing = before_storing};
+    if (listener) {
+        options.failed_before = listener->failed_before;
+        options.after_snapshot = listener->on_progress;
+        options.user = listener->user;
+    }
     wf_run_set_private_options(run, &options);
 }

@@ -186,7 +186,22 @@ static const char *choose_in(cli *c, const char *folder)
     return only;
 }
 
-const char *cli_choose_workflow(cli *c)
+/* Tells whether a folder has several workflows that may be loaded, and no flag chooses among them. */
+static bool is_choice_open(cli *c, const char *folder)
+{
+    if (cli_has(c, "event") || cli_has(c, "job"))
+        return false;
+    const wf_value *files = files_in(c, folder);
+    size_t count = 0;
+    WF_EACH(file, files) {
+        if (!wf_ends_with(wf_value_text(file->value), ".lua") || cli_allows_lua(c))
+            count++;
+    }
+    return count > 1;
+}
+
+/* `fallback` is the event to take if the choice is open, or NULL. */
+static const char *choose_workflow(cli *c, const char *fallback)
 {
     wf_error err;
     if (cli_read_actrc(c, &err) < 0) {
@@ -195,6 +210,8 @@ const char *cli_choose_workflow(cli *c)
     }
     const char *folder;
     const wf_value *named = named_files(c, &folder);
+    if (folder && fallback && is_choice_open(c, folder))
+        cli_add_flag(c, "event", fallback, true);
     if (folder && wf_event_starts_all(cli_value(c, "event")))
         return wf_format(&c->arena, "%s/", wf_path_relative(&c->arena, c->cwd, folder));
     if (folder)
@@ -204,6 +221,16 @@ const char *cli_choose_workflow(cli *c)
         return NULL;
     }
     return wf_value_text(wf_value_at(named, 0));
+}
+
+const char *cli_choose_workflow(cli *c)
+{
+    return choose_workflow(c, NULL);
+}
+
+const char *cli_choose_watched(cli *c)
+{
+    return choose_workflow(c, "push");
 }
 
 static const char *joined(wf_arena *arena, const wf_value *list)

@@ -4,20 +4,18 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Reads the index, and has git list one that is split or sparse. */
-static int read_index(wf_scan_state *state)
+int wf_scan_read_index(wf_index_file *index, wf_arena *arena, const wf_scan *scan, wf_error *err)
 {
-    const char *path = wf_path_join(state->arena, git_repository_path(state->scan->repository), "index");
-    WF_TRY(wf_arena_check(state->arena, state->err));
-    int status = wf_index_file_read(&state->index, path, state->err);
+    const char *path = wf_path_join(arena, git_repository_path(scan->repository), "index");
+    WF_TRY(wf_arena_check(arena, err));
+    int status = wf_index_file_read(index, path, err);
     if (status != WF_EUNSUPPORTED)
         return status;
     WF_AUTO_BUF wf_buf listing = {0};
-    if (wf_scan_run_git(&listing, state, (const char *[]){"git", "ls-files", "-z", "--stage", "-t", NULL}) <
-        0)
-        return wf_wrap(state->err, "the index of %s is split or sparse, and git is needed to read it",
-                       state->scan->root);
-    return wf_index_file_from_listing(&state->index, (wf_span){listing.ptr, listing.len}, state->err);
+    const char *argv[] = {"git", "ls-files", "-z", "--stage", "-t", NULL};
+    if (wf_scan_run_git(&listing, arena, scan, argv, err) < 0)
+        return wf_wrap(err, "the index of %s is split or sparse, and git is needed to read it", scan->root);
+    return wf_index_file_from_listing(index, (wf_span){listing.ptr, listing.len}, err);
 }
 
 static int scan_submodule(wf_scan_state *state, const git_index_entry *tracked)
@@ -133,7 +131,7 @@ static int run_scan(wf_scan_state *state)
     wf_scan *scan = state->scan;
     WF_TRY(wf_git_try(git_repository_odb(&state->objects, scan->repository), state->err, "open the objects"));
     if (!state->plain)
-        WF_TRY(read_index(state));
+        WF_TRY(wf_scan_read_index(&state->index, state->arena, state->scan, state->err));
     if (scan->index_only)
         return scan_only_submodules(state);
     state->seen = WF_NEW_ARRAY(&state->names, bool, state->index.entries.count);

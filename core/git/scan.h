@@ -1,7 +1,7 @@
 /* scan.h: makes a tree of a working folder as it is now. */
 #pragma once
 
-#include "git/libgit2.h"
+#include "git/index_file.h"
 #include "git/snapshot.h"
 
 /* What to scan, and the results. */
@@ -20,3 +20,10 @@ typedef struct wf_scan {
 /* Stores the folder's files and makes their tree. In a repository the files are those of `git ls-files
  * --cached --others --exclude-standard`. */
 WF_MUST_USE int wf_scan_folder(wf_scan *scan, wf_arena *arena, wf_error *err);
+
+/* What a scan of a repository goes by, also for work_tree.h. */
+
+/* Reads the index into an empty one, and has git list one that is split or sparse. */
+WF_MUST_USE int wf_scan_read_index(wf_index_file *index, wf_arena *arena, const wf_scan *scan, wf_error *err);
+/* Lists the ignore files that hold for the whole repository: the user's, and then info/exclude. */
+const wf_value *wf_scan_rule_files(wf_arena *arena, const wf_scan *scan);

@@ -27,16 +27,14 @@ bool wf_scan_is_left_out(const wf_scan_state *state, wf_arena *scratch, const ch
     return wf_word_in(wf_path_name(name), ".env .secrets") || wf_scan_is_excluded(state, scratch, name);
 }
 
-int wf_scan_run_git(wf_buf *out, wf_scan_state *state, const char *const *argv)
+int wf_scan_run_git(wf_buf *out, wf_arena *arena, const wf_scan *scan, const char *const *argv, wf_error *err)
 {
-    const wf_snapshot_options *options = state->scan->options;
+    const wf_snapshot_options *options = scan->options;
     const char *home = options->home ? options->home : "/";
-    const char *env[] = {wf_format(state->arena, "HOME=%s", home),
-                         wf_format(state->arena, "PATH=%s", options->search_path), "GIT_OPTIONAL_LOCKS=0",
-                         NULL};
-    wf_command command = {
-        .argv = argv, .env = env, .cwd = state->scan->root, .search_path = options->search_path};
-    return wf_capture(out, &command, NULL, state->err);
+    const char *env[] = {wf_format(arena, "HOME=%s", home), wf_format(arena, "PATH=%s", options->search_path),
+                         "GIT_OPTIONAL_LOCKS=0", NULL};
+    wf_command command = {.argv = argv, .env = env, .cwd = scan->root, .search_path = options->search_path};
+    return wf_capture(out, &command, NULL, err);
 }
 
 /* Lets libgit2 see the index's entry for a path, if there is one. An entry whose content a partial clone
@@ -78,7 +76,8 @@ static bool is_unchanged_behind_filter(wf_scan_state *state, const git_index_ent
     if (!GIT_ATTR_HAS_VALUE(values[0]) && !GIT_ATTR_HAS_VALUE(values[1]))
         return false;
     WF_AUTO_BUF wf_buf id = {0};
-    if (wf_scan_run_git(&id, state, (const char *[]){"git", "hash-object", "--", entry->path, NULL}) != 0)
+    const char *argv[] = {"git", "hash-object", "--", entry->path, NULL};
+    if (wf_scan_run_git(&id, state->arena, state->scan, argv, state->err) != 0)
         return false;
     return wf_starts_with(wf_buf_text(&id), wf_git_hex(state->arena, &entry->id));
 }

@@ -47,7 +47,8 @@ bool wf_scan_is_excluded(const wf_scan_state *state, wf_arena *scratch, const ch
 /* Whether an untracked file stays out, as one that holds secrets. */
 bool wf_scan_is_left_out(const wf_scan_state *state, wf_arena *scratch, const char *name);
 /* Runs git in the scanned folder, and gives its stdout. */
-WF_MUST_USE int wf_scan_run_git(wf_buf *out, wf_scan_state *state, const char *const *argv);
+WF_MUST_USE int wf_scan_run_git(wf_buf *out, wf_arena *arena, const wf_scan *scan, const char *const *argv,
+                                wf_error *err);
 /* Notes a change, unless the index says the same already. */
 void wf_scan_record_change(wf_scan_state *state, wf_scan_candidate file, uint32_t mode, const git_oid *id);
 /* Stores a file or link if it is new or changed, and notes it. `path` is absolute. */

@@ -123,20 +123,27 @@ static int add_rules_at(const wf_ignore **rules, walker *self, const char *path)
     return wf_arena_check(&self->arena, &self->err);
 }
 
-/* Reads the ignore rules that hold for the whole repository: the user's, and those in info/exclude. */
-static int add_standard_rules(const wf_ignore **rules, walker *self)
+const wf_value *wf_scan_rule_files(wf_arena *arena, const wf_scan *scan)
 {
-    const wf_scan *scan = self->state->scan;
-    wf_arena *arena = &self->arena;
+    wf_value *files = wf_array(arena);
     const char *file = wf_git_setting(arena, scan->repository, "core.excludesFile");
     if (file && wf_starts_with(file, "~/") && scan->options->home)
         file = wf_path_join(arena, scan->options->home, file + 2);
     if (!file && scan->options->config_home)
         file = wf_path_join(arena, scan->options->config_home, "git/ignore");
     if (file)
-        WF_TRY(add_rules_at(rules, self, wf_path_resolve(arena, scan->root, file)));
-    return add_rules_at(rules, self,
-                        wf_path_join(arena, git_repository_commondir(scan->repository), "info/exclude"));
+        wf_push(arena, files, wf_string(arena, wf_path_resolve(arena, scan->root, file)));
+    file = wf_path_join(arena, git_repository_commondir(scan->repository), "info/exclude");
+    wf_push(arena, files, wf_string(arena, file));
+    return files;
+}
+
+static int add_standard_rules(const wf_ignore **rules, walker *self)
+{
+    const wf_value *files = wf_scan_rule_files(&self->arena, self->state->scan);
+    WF_EACH(file, files)
+        WF_TRY(add_rules_at(rules, self, wf_value_text(file->value)));
+    return WF_OK;
 }
 
 static void add_candidate(walker *self, const git_index_entry *tracked)

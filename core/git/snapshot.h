@@ -16,6 +16,7 @@
  *   After a checkout    edits (what a person changed); update (to another snapshot); dissociate (copies
  *                       what it borrows)
  *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)
+ *   Watching it         work_tree (what a snapshot would look at); snapshot_diff (what has changed)
  *   Helpers             address, ref_name, config_text, history, tree_diff, libgit2 and allocator.c
  *   mirror/             copies of other repositories; see mirror/mirror.h
  *

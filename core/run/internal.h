@@ -3,6 +3,7 @@
 
 #include "run/completeness.h"
 #include "run/runner.h"
+#include "run/urgent.h"
 #include "run/wait_queue.h"
 
 /* A cell on its thread. The cell's `user` points to it. */
@@ -36,6 +37,7 @@ typedef struct wf_runner {
     size_t on_cluster; /* of those that are running */
     struct wf_group_member *group_members;
     wf_wait_queue wait_queue;
+    wf_urgent urgent;
 
     /* For the verdict. */
     size_t started; /* the cells that got a task, or that the rerun has ended */

@@ -46,7 +46,7 @@ static bool will_not_run(void *user, const wf_cell *cell)
 static bool is_urgent(void *user, const wf_cell *cell)
 {
     const wf_runner *runner = user;
-    return wf_rerun_is_urgent(runner->rerun, cell);
+    return wf_rerun_is_urgent(runner->rerun, cell) || wf_urgent_has(&runner->urgent, cell);
 }
 
 static int enter(void *user, wf_cell *cell, const wf_concurrency *concurrency, wf_error *err)
@@ -190,6 +190,7 @@ wf_verdict wf_runner_run(const wf_runner_input *input)
     runner.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int wake_errno = errno;
     runner.completeness = wf_completeness_new(arena, runner.session, input->rerun);
+    runner.urgent = wf_urgent_find(arena, &config->input, input->failed_before);
     runner.began = wf_now();
 
     wf_stop cancel = wf_next_cancel(session);

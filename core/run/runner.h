@@ -10,6 +10,7 @@
  *   job_events.c    "job.start" and "job.end"
  *   verdict.c       the verdict, --strict, and the end of the record
  *   wait_queue.h    the cells that wait for devices or for room
+ *   urgent.h        the cells that start first
  *   completeness.h  what makes a run incomplete, and the command that completes it */
 #pragma once
 
@@ -18,10 +19,11 @@
 
 typedef struct wf_runner_input {
     wf_session *session;
-    wf_rerun *rerun;       /* NULL unless it repeats a run */
-    wf_cluster *cluster;   /* NULL runs all jobs on this machine */
-    wf_value *description; /* the run's record so far */
-    wf_arena *arena;       /* that `description` lives in */
+    wf_rerun *rerun;               /* NULL unless it repeats a run */
+    wf_cluster *cluster;           /* NULL runs all jobs on this machine */
+    wf_value *description;         /* the run's record so far */
+    wf_arena *arena;               /* that `description` lives in */
+    const wf_value *failed_before; /* as in urgent.h, or NULL */
 } wf_runner_input;
 
 /* Blocks until the run has ended, and emits "run.end" last. */

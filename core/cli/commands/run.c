@@ -21,6 +21,7 @@ static _Atomic(wf_run *) current; /* the run that a signal cancels */
 static volatile sig_atomic_t first_signal;
 static volatile sig_atomic_t presses; /* the first signal, and each Ctrl-C after it */
 static _Atomic int64_t last_press;
+static void (*volatile before_sudden_exit)(void); /* or NULL */
 
 static const char *cancel_cause(int number)
 {
@@ -56,8 +57,11 @@ static void on_signal(int number)
         presses = presses + 1;
     }
     /* Before the run is stored there is nothing to clean up; after a third press, the supervisors do it. */
-    if (!run || presses > 2)
+    if (!run || presses > 2) {
+        if (before_sudden_exit)
+            before_sudden_exit();
         _exit(EXIT_SIGNAL + first_signal);
+    }
     out_cancelling = true;
     if (presses > 1 || number == SIGQUIT)
         wf_run_hurry(run, cancel_cause(number));
@@ -90,6 +94,17 @@ static void handle_signals(void (*handler)(int))
         if (numbers[i] != SIGHUP || before.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
     }
+}
+
+void cli_catch_signals(void (*before_exit)(void))
+{
+    before_sudden_exit = before_exit;
+    handle_signals(note_signal);
+}
+
+int cli_caught_signal(void)
+{
+    return first_signal;
 }
 
 typedef enum display { HIDDEN, ON_CONSOLE, AS_JSON } display;
@@ -135,8 +150,10 @@ static void enforce_timeout(wf_run *run, int64_t deadline)
 }
 
 /* Delivers a run's events until it has ended, and gives the exit status. */
-static int follow(wf_run *run, console *screen, debugger *debug, int64_t deadline)
+static int follow(wf_run *run, const event_route *route, debugger *debug, int64_t deadline)
 {
+    console *screen = route->screen;
+    const cli_listener *listener = route->listener;
     wf_verdict verdict;
     wf_error err;
     do {
@@ -153,6 +170,8 @@ static int follow(wf_run *run, console *screen, debugger *debug, int64_t deadlin
             debugger_serve(debug);
         }
         console_refresh(screen);
+        if (listener && listener->on_tick)
+            listener->on_tick(listener->user);
     } while (verdict == WF_RUNNING);
     static const int statuses[] = {[WF_PASSED] = 0,
                                    [WF_FAILED] = EXIT_FAILED,
@@ -211,7 +230,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
     wf_run *run = NULL;
     int status = wf_run_new(&run, c->engine, path, &options, &err);
     if (status == 0) {
-        cli_set_private_options(c, run, rerun, &debug.hooks, let_signals_cancel);
+        cli_set_private_options(c, run, rerun, &debug.hooks, listener, let_signals_cancel);
         status = wf_run_start(run, &err);
     }
     if (status < 0) {
@@ -219,10 +238,14 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
         status = refuse(listener, &err);
     } else {
         atomic_store(&current, run);
-        status = follow(run, &screen, &debug, deadline);
+        if (listener && listener->on_progress)
+            listener->on_progress(listener->user, run);
+        status = follow(run, &route, &debug, deadline);
     }
     handle_signals(note_signal);
     atomic_store(&current, NULL);
+    if (run && listener && listener->on_end)
+        listener->on_end(listener->user, run);
     wf_run_free(run);
     console_free(&screen);
     return status;

@@ -1,0 +1,89 @@
+"""`wfrun watch` on a terminal: what its screen shows, and that it gives the terminal back."""
+
+import signal
+
+from watching import WAITING, ScreenCase
+
+
+class Screen(ScreenCase):
+    def setUp(self):
+        super().setUp()
+        self.write("check.sh", "true")
+        self.lua("""
+            local check = wf.job("check", { steps = { wf.checkout(), wf.step({ name = "Check", run = "sh check.sh" }),
+              wf.step({ name = "Clean up", when = "cancelled()", run = "sh clean.sh" }) } })
+            return wf.workflow({ jobs = { check, wf.job("after", { needs = check, steps = { wf.step({ run = "true" }) } }) } })
+            """)
+        self.commit()
+
+    def test_it_follows_the_runs_and_leaves_the_last_summary(self):
+        self.write("check.sh", "sleep 600")
+        self.write("clean.sh", f"until test -e {self.scratch}/gate; do sleep 0.02; done")
+        self.watch_on_screen("ci.lua")
+        self.wait_for_screen("""Watching ci.lua
+  running    check    0.0s  Check
+  waiting    after
+
+Run 1 is running
+Ctrl-C cancels and exits. Whole log: wfrun logs 1""")
+        self.assertFalse(self.terminal.echoes())
+        self.write("check.sh", r"printf 'a.c:3:1: error: \033]0;title\007\033[2Jno such thing\n'; exit 1")
+        self.wait_for_screen("stopping   check    0.0s  Clean up", "Run 1 is being cancelled")
+        self.sh("touch ../gate")
+        shown = self.wait_for_screen(WAITING, "Watching ci.lua; changed: check.sh\n  FAILED     check    0.0s  the step 'Check'",
+                                     "\n  skipped    after", "\ncheck: Check\n  | a.c:3:1: error: no such thing\n",
+                                     "\nRun 2 failed after 0.0s: 1 job failed, 1 job skipped")
+        self.assertNotIn("Clean up\n", shown)
+        self.assertEqual(self.terminal.normal, "")
+        self.terminal.type("\x03")
+        self.assertEqual(self.process.wait(60), 130)
+        self.assert_restored()
+        self.assertRegex(self.terminal.normal, r"(?s)error: no such thing.*Run 2 failed.*wfrun why 2")
+
+    def test_a_broken_workflow(self):
+        self.sh("cp ci.lua ../good; echo 'return {{' > ci.lua")
+        self.watch_on_screen("ci.lua")
+        self.wait_for_screen("Watching ci.lua\nci.lua:2:1: error:", "not a valid workflow\n\nNothing was run\n" + WAITING)
+        self.sh("cp ../good ci.lua")
+        self.assertNotIn("error", self.wait_for_screen("Run 1 passed", WAITING))
+
+    def test_it_fits_any_window_and_keeps_the_failure_in_view(self):
+        self.write("check.sh", "for i in $(seq 40); do echo a.c:$i:1: error: 長い長い長い長い長い長い長い長い長い長い end; done; exit 1")
+        self.lua("""return wf.workflow({ jobs = { wf.job("cell", { matrix = { n = { 1, 2, 3, 4, 5, 6, 7, 8 } }, fail_fast = false,
+            steps = { wf.checkout(), wf.step({ name = "Check", run = "test ${{ matrix.n }} != 7 || sh check.sh" }) } }) } })""")
+        self.watch_on_screen("ci.lua", rows=50)
+        self.wait_for_screen(WAITING, "cell (1)", "cell (8)")
+        for rows, columns, texts in ((14, 40, ["FAILED     cell (7)", "  and 5 more", "a.c:1:1: error: 長い", "end\n", "  ...\n"]),
+                                     (6, 25, ["FAILED     cell (7)", "Run 1 failed"]), (2, 12, ["Run 1 failed\nWaiting for"]),
+                                     (1, 1, ["R"]), (50, 100, ["cell (1)", "cell (8)", WAITING])):
+            self.terminal.resize(rows, columns)
+            self.wait_for_screen(*texts)
+            self.assertTrue(self.terminal.fits(), self.shown)
+
+    def test_the_terminal_is_restored_after_a_sudden_exit(self):
+        self.lua('note("loading") while true do end')
+        self.watch_on_screen(*self.run_words())
+        self.wait_for("loading")
+        self.wait_for_screen("Starting")
+        self.interrupt(self.process, signal.SIGTERM)
+        self.assert_restored()
+
+    def test_ctrl_z_gives_the_terminal_back_until_fg(self):
+        self.open_terminal("bash", "-mc", '"$0" watch ci.lua; bg; echo away; read; fg', self.program)
+        self.wait_for_screen("Run 1 passed", WAITING)
+        self.terminal.type("\x1a")
+        self.wait_until(lambda: self.terminal.read() and "away" in self.terminal.normal, "the shell is back")
+        self.write("check.sh", "exit 1")
+        self.wait_until(lambda: [run["result"] for run in self.json("runs")].count("failure"), "it has run in the background")
+        self.assert_restored()
+        self.terminal.type("\n")
+        self.wait_for_screen("Run 2 failed", WAITING)
+        self.terminal.type("\x03")
+        self.process.wait(60)
+        self.assert_restored()
+
+    def test_quiet_prints_lines_on_a_terminal_too(self):
+        self.watch_on_screen("ci.lua", "--quiet")
+        self.wait_until(lambda: self.terminal.read() and WAITING in self.terminal.normal, "it is idle")
+        self.assertIn("Run 1 passed", self.terminal.normal)
+        self.assert_restored()
