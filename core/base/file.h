@@ -53,6 +53,12 @@ WF_MUST_USE int wf_open_nameless_file(int *fd, const char *folder, wf_error *err
 WF_MUST_USE int wf_copy_file(const char *from, const char *to, wf_error *err);
 bool wf_exists(const char *path);
 bool wf_is_folder(const char *path);
+/* Whether a status, which was not read before `now`, is old enough that any further change alters its ctime.
+ * A file system's clock may tick as seldom as every two seconds. */
+static inline bool wf_is_settled(const struct stat *info, time_t now)
+{
+    return now - info->st_ctime > 2;
+}
 /* Resolves every link in `path`. Returns a copy of `path` itself if it does not exist. */
 const char *wf_real_path(wf_arena *arena, const char *path);
 /* Resolves every link in an absolute path whose end may not exist yet. */

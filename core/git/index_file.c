@@ -45,6 +45,42 @@ wf_index_range wf_index_below(wf_index_range range, wf_span prefix)
     return (wf_index_range){range.first + start, count_before(range, prefix, true) - start};
 }
 
+static void add_words(wf_buf *out, const uint32_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        wf_buf_add(out, &(uint32_t){htobe32(words[i])}, sizeof *words);
+}
+
+static void encode_entry(wf_buf *out, const git_index_entry *entry)
+{
+    const uint32_t words[] = {(uint32_t)entry->ctime.seconds,
+                              entry->ctime.nanoseconds,
+                              (uint32_t)entry->mtime.seconds,
+                              entry->mtime.nanoseconds,
+                              entry->dev,
+                              entry->ino,
+                              entry->mode,
+                              entry->uid,
+                              entry->gid,
+                              entry->file_size};
+    size_t length = strlen(entry->path);
+    uint16_t flags = htobe16((uint16_t)WF_MIN(length, (size_t)GIT_INDEX_ENTRY_NAMEMASK));
+    add_words(out, words, WF_COUNT(words));
+    wf_buf_add(out, entry->id.id, GIT_OID_RAWSZ);
+    wf_buf_add(out, &flags, sizeof flags);
+    wf_buf_add(out, entry->path, length);
+    wf_buf_repeat(out, '\0', ENTRY_ALIGNMENT - (ENTRY_SIZE + length) % ENTRY_ALIGNMENT);
+}
+
+void wf_index_encode(wf_buf *out, wf_index_range range, const git_oid *checksum)
+{
+    wf_buf_puts(out, "DIRC");
+    add_words(out, (const uint32_t[]){2, (uint32_t)range.count}, 2);
+    for (size_t i = 0; i < range.count; i++)
+        encode_entry(out, &range.first[i]);
+    wf_buf_add(out, checksum->id, GIT_OID_RAWSZ);
+}
+
 /* Appends an entry, or folds it into the last one if both are sides of a conflict. Returns false if it is out
  * of order or has no path, as in a split index. */
 static bool add_entry(wf_index_file *index, git_index_entry entry)
@@ -238,6 +274,7 @@ static bool parse(wf_index_file *index)
     if (index->bytes.len < HEADER_SIZE + GIT_OID_RAWSZ || memcmp(index->bytes.ptr, "DIRC", 4) != 0)
         return false;
     wf_span rest = {index->bytes.ptr + HEADER_SIZE, index->bytes.len - HEADER_SIZE - GIT_OID_RAWSZ};
+    git_oid_fromraw(&index->checksum, (const unsigned char *)rest.ptr + rest.len);
     uint32_t version = word_at(index->bytes.ptr, 1);
     index->needs_git = version < 2 || version > 4;
     if (index->needs_git)

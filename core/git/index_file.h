@@ -1,4 +1,4 @@
-/* index_file.h: reads git's index, as gitformat-index(5) describes it.
+/* index_file.h: reads and writes the format of git's index, as gitformat-index(5) describes it.
  *
  * libgit2 hashes the whole file and allocates each entry, which takes half as long as all of `git status`. */
 #pragma once
@@ -21,12 +21,15 @@ static inline wf_index_range wf_index_range_of(const wf_buf *list)
 const git_index_entry *wf_index_find(wf_index_range range, const char *path, size_t known);
 /* Gives the entries whose paths start with `prefix`. */
 wf_index_range wf_index_below(wf_index_range range, wf_span prefix);
+/* Appends an index of version 2 with these entries, and with `checksum` whatever its content. */
+void wf_index_encode(wf_buf *out, wf_index_range range, const git_oid *checksum);
 
 /* An index in memory. A zeroed one is empty. Once it is read, any thread may look at it. */
 typedef struct wf_index_file {
     /* One for each path. A file in conflict has our side's mode and id, and no status. */
     wf_index_range entries;
     struct timespec written; /* zero if that is unknown */
+    git_oid checksum;        /* as the file has it; not verified */
 
     /* Private. */
     wf_arena arena;

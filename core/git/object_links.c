@@ -8,8 +8,6 @@
 #include <unistd.h>
 
 enum { MAX_ALTERNATES_DEPTH = 5 };
-/* A folder that changed more recently could change again and keep its time, on a coarse file system. */
-enum { SETTLED_SECONDS = 2 };
 
 static bool is_object_file(const char *name, bool among_packs)
 {
@@ -42,7 +40,7 @@ static const char *stamp_of(wf_arena *arena, const char *folder)
 {
     time_t now = time(NULL);
     struct stat info;
-    if (stat(folder, &info) < 0 || now - info.st_ctime <= SETTLED_SECONDS)
+    if (stat(folder, &info) < 0 || !wf_is_settled(&info, now))
         return NULL;
     return wf_format(arena, "%s %ju %jd.%09ld\n", wf_path_name(folder), (uintmax_t)info.st_ino,
                      (intmax_t)info.st_ctime, info.st_ctim.tv_nsec);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <time.h>
 
 int wf_scan_read_index(wf_index_file *index, wf_arena *arena, const wf_scan *scan, wf_error *err)
 {
@@ -28,44 +29,87 @@ static int scan_submodule(wf_scan_state *state, const git_index_entry *tracked)
     git_oid head;
     const char *commit = "";
     if (git_reference_name_to_id(&head, inner, "HEAD") == 0) {
-        wf_scan_record_change(state, (wf_scan_candidate){tracked->path, tracked}, GIT_FILEMODE_COMMIT, &head);
+        wf_scan_record_change(state, (wf_scan_candidate){.name = tracked->path, .tracked = tracked},
+                              GIT_FILEMODE_COMMIT, &head);
         commit = wf_git_hex(state->arena, &head);
     }
     wf_set_text(state->arena, state->scan->submodules, wf_strdup(state->arena, tracked->path), commit);
     return WF_OK;
 }
 
-/* The status is read again, since much may have been stored since the walk. What is no longer a file or a
- * submodule counts as missing. */
-static int scan_candidate(wf_scan_state *state, wf_arena *scratch, wf_scan_candidate file)
+/* Reads a candidate's status again, since much may have been stored since the walk. It is all zero for one
+ * that has vanished. Fails if `scratch`, which holds the path, has. */
+static int read_status(struct stat *out, wf_scan_state *state, const wf_arena *scratch, const char *path)
 {
-    const char *path = wf_path_join(scratch, state->scan->root, file.name);
-    bool stays_out = file.tracked ? wf_scan_is_excluded(state, scratch, file.name)
-                                  : wf_scan_is_left_out(state, scratch, file.name);
     WF_TRY(wf_arena_check(scratch, state->err));
-    struct stat info = {0};
-    if (lstat(path, &info) < 0 && errno != ENOENT && errno != ENOTDIR)
+    *out = (struct stat){0};
+    if (lstat(path, out) < 0 && errno != ENOENT && errno != ENOTDIR)
         return wf_fail_errno(state->err, "read %s", path);
-    if (S_ISDIR(info.st_mode) && file.tracked && file.tracked->mode == GIT_FILEMODE_COMMIT)
+    return WF_OK;
+}
+
+static bool is_file_or_link(const struct stat *info)
+{
+    return S_ISREG(info->st_mode) || S_ISLNK(info->st_mode);
+}
+
+static int scan_tracked(wf_scan_state *state, wf_arena *scratch, wf_scan_candidate file, const char *path)
+{
+    struct stat info;
+    git_oid id;
+    bool is_excluded = wf_scan_is_excluded(state, scratch, file.name);
+    WF_TRY(read_status(&info, state, scratch, path));
+    if (S_ISDIR(info.st_mode) && file.tracked->mode == GIT_FILEMODE_COMMIT)
         return scan_submodule(state, file.tracked);
-    if (!S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode)) {
-        if (file.tracked)
-            state->seen[file.tracked - state->index.entries.first] = false;
+    if (!is_file_or_link(&info))
+        state->seen[file.tracked - state->index.entries.first] = false;
+    else if (!is_excluded)
+        return wf_scan_file(&id, state, file, path, &info);
+    return WF_OK;
+}
+
+static int scan_untracked(wf_scan_state *state, wf_arena *scratch, wf_scan_candidate file, const char *path)
+{
+    if (wf_scan_is_left_out(state, scratch, file.name)) {
+        wf_push(state->arena, state->scan->left_out, wf_string_copy(state->arena, wf_span_of(file.name)));
         return WF_OK;
     }
-    if (!stays_out)
-        return wf_scan_file(state, file, path, &info);
-    if (!file.tracked)
-        wf_push(state->arena, state->scan->left_out, wf_string_copy(state->arena, wf_span_of(file.name)));
+    if (file.cached) {
+        wf_scan_record_change(state, file, file.cached->mode, &file.cached->id);
+        wf_untracked_cache_keep(state->scan->cache, file.cached);
+        return wf_arena_check(scratch, state->err);
+    }
+    time_t now = time(NULL);
+    struct stat info;
+    WF_TRY(read_status(&info, state, scratch, path));
+    if (!is_file_or_link(&info))
+        return WF_OK;
+    git_index_entry entry = {.mode = wf_scan_mode(state, &info, NULL), .path = file.name};
+    WF_TRY(wf_scan_file(&entry.id, state, file, path, &info));
+    wf_untracked_cache_add(state->scan->cache, entry, &info, now);
     return WF_OK;
 }
 
 static int scan_candidates(wf_scan_state *state)
 {
     const wf_scan_candidate *candidates = (const wf_scan_candidate *)state->candidates.ptr;
-    for (size_t i = 0; i < state->candidates.len / sizeof *candidates; i++) {
+    size_t count = state->candidates.len / sizeof *candidates;
+    bool has_untracked = false;
+    for (size_t i = 0; i < count; i++)
+        has_untracked |= !candidates[i].tracked;
+    bool cache_holds =
+        has_untracked && wf_untracked_cache_check(state->scan->cache, state->scan->repository,
+                                                  state->index.entries, state->attribute_files);
+    for (size_t i = 0; i < count; i++) {
         WF_AUTO_ARENA wf_arena scratch = {0};
-        WF_TRY(scan_candidate(state, &scratch, candidates[i]));
+        wf_scan_candidate file = candidates[i];
+        const char *path = wf_path_join(&scratch, state->scan->root, file.name);
+        if (!cache_holds)
+            file.cached = NULL;
+        if (file.tracked)
+            WF_TRY(scan_tracked(state, &scratch, file, path));
+        else
+            WF_TRY(scan_untracked(state, &scratch, file, path));
     }
     return wf_buf_check(&state->changes, state->err);
 }

@@ -3,12 +3,14 @@
 
 #include "git/index_file.h"
 #include "git/snapshot.h"
+#include "git/untracked_cache.h"
 
 /* What to scan, and the results. */
 typedef struct wf_scan {
     const wf_snapshot_options *options;
     const char *root;
     git_repository *repository; /* whose objects go to the store; it has no work tree for a plain folder */
+    wf_untracked_cache *cache;  /* is used and filled, but not saved */
     bool index_only;            /* only find the submodules */
 
     /* Results. */

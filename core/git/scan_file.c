@@ -109,7 +109,10 @@ static int store_file(git_oid *id, wf_scan_state *state, const char *name, const
 {
     git_repository *repository = state->scan->repository;
     /* A filter that refuses the file, as core.safecrlf does, must not keep it out of the snapshot. */
+    errno = 0;
     bool raw = state->plain || git_repository_hashfile(id, repository, path, GIT_OBJECT_BLOB, name) < 0;
+    if (raw && wf_is_resource_error(errno))
+        return -1;
     if (raw)
         WF_TRY(git_odb_hashfile(id, path, GIT_OBJECT_BLOB));
     if (git_odb_exists(state->objects, id))
@@ -170,13 +173,13 @@ static int identify(git_oid *id, wf_scan_state *state, wf_scan_candidate file, c
     return store_content(id, state, file.name, path, info);
 }
 
-int wf_scan_file(wf_scan_state *state, wf_scan_candidate file, const char *path, const struct stat *info)
+int wf_scan_file(git_oid *id, wf_scan_state *state, wf_scan_candidate file, const char *path,
+                 const struct stat *info)
 {
     uint32_t mode = wf_scan_mode(state, info, file.tracked);
-    git_oid id = {0};
-    WF_TRY(identify(&id, state, file, path, info));
+    WF_TRY(identify(id, state, file, path, info));
     if (!file.tracked)
-        WF_TRY(check_new_path(state, file.name, mode, &id));
-    wf_scan_record_change(state, file, mode, &id);
+        WF_TRY(check_new_path(state, file.name, mode, id));
+    wf_scan_record_change(state, file, mode, id);
     return WF_OK;
 }

@@ -12,6 +12,7 @@
 typedef struct wf_scan_candidate {
     const char *name;               /* its path from the root */
     const git_index_entry *tracked; /* NULL if the index lacks it */
+    const git_index_entry *cached;  /* an untracked file's entry in the cache, if its status still agrees */
 } wf_scan_candidate;
 
 /* The state of one call of wf_scan_folder. */
@@ -24,10 +25,12 @@ typedef struct wf_scan_state {
     bool plain; /* the folder is no repository */
     bool trust_modes, ignore_case;
 
-    wf_arena names;    /* for `seen`, and the candidates' names */
+    wf_arena names;    /* for what the walk finds */
     bool *seen;        /* by position in the index: whether the folder has that file */
     wf_buf candidates; /* of wf_scan_candidate */
-    wf_buf changes;    /* of git_index_entry; mode 0 removes the path */
+    wf_value
+        *attribute_files; /* the sorted paths of the .gitattributes files in the folders that were listed */
+    wf_buf changes;       /* of git_index_entry; mode 0 removes the path */
 
     git_index *shown; /* the entries that libgit2 is given as the repository's index; NULL until needed */
     git_index *probe; /* an empty one, for libgit2 to check a new file's path; NULL until needed */
@@ -35,7 +38,8 @@ typedef struct wf_scan_state {
 
 /* scan_walk.c */
 
-/* Walks the folder by the ignore rules. Fills in `seen`, and `candidates` in the order of their names. */
+/* Walks the folder by the ignore rules. Fills in `seen`, `attribute_files`, and `candidates` in the order of
+ * their names. */
 WF_MUST_USE int wf_scan_walk(wf_scan_state *state);
 
 /* scan_file.c. Any thread may call the first three. */
@@ -51,8 +55,8 @@ WF_MUST_USE int wf_scan_run_git(wf_buf *out, wf_arena *arena, const wf_scan *sca
                                 wf_error *err);
 /* Notes a change, unless the index says the same already. */
 void wf_scan_record_change(wf_scan_state *state, wf_scan_candidate file, uint32_t mode, const git_oid *id);
-/* Stores a file or link if it is new or changed, and notes it. `path` is absolute. */
-WF_MUST_USE int wf_scan_file(wf_scan_state *state, wf_scan_candidate file, const char *path,
+/* Stores a file or link if it is new or changed, notes it, and gives its blob's id. `path` is absolute. */
+WF_MUST_USE int wf_scan_file(git_oid *id, wf_scan_state *state, wf_scan_candidate file, const char *path,
                              const struct stat *info);
 
 /* scan_tree.c */

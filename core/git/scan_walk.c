@@ -23,6 +23,7 @@ typedef struct folder {
     struct folder *next;    /* on the stack */
     wf_span prefix;         /* its path from the root: "", or one that ends in '/' */
     wf_index_range tracked; /* all entries below it */
+    wf_index_range cached;  /* the same of the cache of untracked files */
     const wf_ignore *rules;
     bool ignored; /* it is entered only for its tracked files */
 } folder;
@@ -49,6 +50,7 @@ typedef struct walker {
     wf_arena arena; /* lives until all threads have ended */
     wf_buf name;    /* the path from the root that is being looked at */
     wf_buf candidates;
+    wf_value *attribute_files;
     size_t names_seen;
     wf_error err;
     int status;
@@ -146,10 +148,8 @@ static int add_standard_rules(const wf_ignore **rules, walker *self)
     return WF_OK;
 }
 
-static void add_candidate(walker *self, const git_index_entry *tracked)
+static void add_candidate(walker *self, wf_scan_candidate candidate)
 {
-    wf_scan_candidate candidate = {.tracked = tracked};
-    candidate.name = tracked ? tracked->path : wf_strdup(&self->arena, self->name.ptr);
     wf_buf_add(&self->candidates, &candidate, sizeof candidate);
 }
 
@@ -172,6 +172,7 @@ static int visit_folder(walker *self, const folder *parent)
         return wf_fail_memory(&self->err);
     *inner = (folder){.prefix = prefix,
                       .tracked = wf_index_below(parent->tracked, prefix),
+                      .cached = wf_index_below(parent->cached, prefix),
                       .rules = parent->rules,
                       .ignored = parent->ignored || wf_ignore_matches(parent->rules, name, true, false)};
     bool is_wanted =
@@ -206,7 +207,17 @@ static void visit_tracked(walker *self, const git_index_entry *tracked, const st
     state->seen[tracked - state->index.entries.first] = true;
     if (S_ISDIR(info->st_mode) || wf_scan_mode(state, info, tracked) != tracked->mode ||
         !wf_index_file_is_current(&state->index, tracked, info))
-        add_candidate(self, tracked);
+        add_candidate(self, (wf_scan_candidate){.name = tracked->path, .tracked = tracked});
+}
+
+static void visit_untracked(walker *self, const folder *current, const struct stat *info)
+{
+    const git_index_entry *cached = wf_index_find(current->cached, self->name.ptr, current->prefix.len);
+    if (cached && cached->mode == wf_scan_mode(self->state, info, NULL) &&
+        wf_index_file_is_current(&self->state->scan->cache->known, cached, info))
+        add_candidate(self, (wf_scan_candidate){.name = cached->path, .cached = cached});
+    else
+        add_candidate(self, (wf_scan_candidate){.name = wf_strdup(&self->arena, self->name.ptr)});
 }
 
 static bool is_ignored_file(const walker *self, const folder *current)
@@ -238,8 +249,15 @@ static int visit(walker *self, const folder *current, int folder_fd, const struc
     if (tracked)
         visit_tracked(self, tracked, &info);
     else
-        add_candidate(self, NULL);
+        visit_untracked(self, current, &info);
     return WF_OK;
+}
+
+static void note_attribute_file(walker *self)
+{
+    if (!self->attribute_files)
+        self->attribute_files = wf_array(&self->arena);
+    wf_push(&self->arena, self->attribute_files, wf_string_from(&self->arena, &self->name));
 }
 
 static int list_folder(walker *self, folder *current)
@@ -258,6 +276,8 @@ static int list_folder(walker *self, folder *current)
         wf_buf_add(&self->name, current->prefix.ptr, current->prefix.len);
         wf_buf_puts(&self->name, entry->d_name);
         WF_TRY(wf_buf_check(&self->name, &self->err));
+        if (wf_equal_folded(entry->d_name, ".gitattributes"))
+            note_attribute_file(self);
         WF_TRY(visit(self, current, dirfd(dir), entry));
     }
     if (errno)
@@ -300,14 +320,16 @@ static void run_walkers(walker *walkers)
 
 static int push_root(walker *self, folder *root)
 {
-    *root = (folder){.prefix = wf_span_of(""), .tracked = self->state->index.entries};
+    *root = (folder){.prefix = wf_span_of(""),
+                     .tracked = self->state->index.entries,
+                     .cached = self->state->scan->cache->known.entries};
     if (!self->state->plain)
         WF_TRY(add_standard_rules(&root->rules, self));
     push_folder(self->walk, root);
     return WF_OK;
 }
 
-/* Gives the scan a walker's candidates, or its failure. */
+/* Gives the scan what a walker has found, or its failure. */
 static int collect(wf_scan_state *state, const walker *done)
 {
     if (done->status < 0) {
@@ -317,10 +339,12 @@ static int collect(wf_scan_state *state, const walker *done)
     const wf_scan_candidate *found = (const wf_scan_candidate *)done->candidates.ptr;
     for (size_t i = 0; i < done->candidates.len / sizeof *found; i++) {
         wf_scan_candidate candidate = found[i];
-        if (!candidate.tracked)
+        if (!candidate.tracked && !candidate.cached)
             candidate.name = wf_strdup(&state->names, candidate.name);
         wf_buf_add(&state->candidates, &candidate, sizeof candidate);
     }
+    WF_EACH(name, done->attribute_files)
+        wf_push(&state->names, state->attribute_files, wf_value_copy(&state->names, name->value));
     WF_TRY(wf_arena_check(&state->names, state->err));
     return wf_buf_check(&state->candidates, state->err);
 }
@@ -328,6 +352,15 @@ static int collect(wf_scan_state *state, const walker *done)
 static int compare_candidates(const void *a, const void *b)
 {
     return strcmp(((const wf_scan_candidate *)a)->name, ((const wf_scan_candidate *)b)->name);
+}
+
+/* Gives what was found an order that depends on neither the threads nor the file system. */
+static void sort_findings(wf_scan_state *state)
+{
+    size_t size = sizeof(wf_scan_candidate);
+    if (state->candidates.len)
+        qsort(state->candidates.ptr, state->candidates.len / size, size, compare_candidates);
+    wf_sort_strings(state->attribute_files);
 }
 
 int wf_scan_walk(wf_scan_state *state)
@@ -347,6 +380,7 @@ int wf_scan_walk(wf_scan_state *state)
     run_walkers(walkers);
 
     int status = WF_OK;
+    state->attribute_files = wf_array(&state->names);
     for (walker *done = walkers; done < walkers + MOST_THREADS; done++) {
         if (status == WF_OK)
             status = collect(state, done);
@@ -356,8 +390,7 @@ int wf_scan_walk(wf_scan_state *state)
     }
     pthread_cond_destroy(&walk.changed);
     pthread_mutex_destroy(&walk.lock);
-    if (status == WF_OK && state->candidates.len)
-        qsort(state->candidates.ptr, state->candidates.len / sizeof(wf_scan_candidate),
-              sizeof(wf_scan_candidate), compare_candidates);
-    return status;
+    WF_TRY(status);
+    sort_findings(state);
+    return WF_OK;
 }

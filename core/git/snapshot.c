@@ -80,7 +80,7 @@ static int take_submodules(wf_value *snapshot, wf_arena *arena, const wf_scan *s
 
 /* Fills in a snapshot. `repository` is open already, unless the root is a plain folder. The caller frees
  * it. */
-static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository,
+static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository, wf_untracked_cache *cache,
                 const wf_snapshot_options *options, wf_error *err)
 {
     WF_GIT(git_odb, objects);
@@ -104,7 +104,10 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
     wf_scan scan = {.options = options,
                     .root = options->root,
                     .repository = *repository,
+                    .cache = cache,
                     .index_only = options->revision != NULL};
+    if (!scan.index_only)
+        wf_untracked_cache_open(cache, store, options->root);
     WF_TRY(wf_scan_folder(&scan, arena, err));
     const char *tree = wf_text_at(snapshot, "tree");
     if (!scan.index_only)
@@ -118,16 +121,17 @@ static int fill(wf_value *snapshot, wf_arena *arena, git_repository **repository
 
 /* Tries once to take a snapshot. If git was at work meanwhile it gives WF_EDISTURBED, even after a failure,
  * since files then vanish under a scan. */
-static int attempt(wf_value *snapshot, wf_arena *arena, const wf_snapshot_options *options, wf_error *err)
+static int attempt(wf_value *snapshot, wf_arena *arena, wf_untracked_cache *cache,
+                   const wf_snapshot_options *options, wf_error *err)
 {
     WF_GIT(git_repository, repository);
     wf_git_stamp stamp;
     if (options->is_repository)
         WF_TRY(wf_git_open(&repository, options->root, err));
     if (!repository || options->revision || !git_repository_workdir(repository))
-        return fill(snapshot, arena, &repository, options, err);
+        return fill(snapshot, arena, &repository, cache, options, err);
     WF_TRY(wf_git_await_quiet(&stamp, repository, options->stop, err));
-    int status = fill(snapshot, arena, &repository, options, err);
+    int status = fill(snapshot, arena, &repository, cache, options, err);
     if (!wf_git_stayed_quiet(repository, &stamp))
         return WF_EDISTURBED;
     return status;
@@ -137,7 +141,8 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
 {
     for (int attempts = 0; attempts < MAX_ATTEMPTS; attempts++) {
         wf_value *snapshot = wf_object(arena);
-        int status = attempt(snapshot, arena, options, err);
+        WF_AUTO_UNTRACKED_CACHE wf_untracked_cache cache = {0};
+        int status = attempt(snapshot, arena, &cache, options, err);
         if (status == WF_EDISTURBED)
             continue;
         WF_TRY(status);
@@ -145,6 +150,7 @@ int wf_snapshot_take(const wf_value **out, wf_arena *arena, const wf_snapshot_op
         if (options->fetched)
             WF_TRY(wf_git_link_new_objects(wf_text_at(options->fetched, "objects"),
                                            wf_text_at(snapshot, "objects"), err));
+        wf_untracked_cache_save(&cache);
         WF_TRY(wf_snapshot_commit_work(snapshot, arena, err));
         *out = snapshot;
         return WF_OK;

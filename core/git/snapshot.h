@@ -3,8 +3,9 @@
  * core/git reads and writes git repositories, through libgit2. It never changes the user's.
  *
  *   Taking a snapshot   snapshot; scan, with scan_walk.c, scan_file.c and scan_tree.c (the working tree);
- *                       index_file (git's index); quiet (waiting for git); ignore (the rules of
- *                       .gitignore); object_links (to the user's objects)
+ *                       index_file (git's index); untracked_cache (the same for other files); quiet
+ *                       (waiting for git); ignore (the rules of .gitignore); object_links (to the user's
+ *                       objects)
  *   The commit under test
  *                       work_commit (of uncommitted work); pull_request (its base and merge); merge
  *   Using a snapshot    changes (against the user's commit); event_facts (for a payload); origin (the refs

@@ -1,5 +1,8 @@
 """Conditions inside a running wfrun that tests wait for."""
 
+import ctypes
+import os
+import select
 from collections.abc import Callable
 from pathlib import Path
 from subprocess import Popen
@@ -43,3 +46,23 @@ def is_stalled(case: Case, run: Popen) -> Callable[[], bool]:
         before, last = last, bytes_written_while_asleep([str(run.pid), *case.job_processes()])
         return last is not None and last == before
     return look
+
+
+class Opening:
+    """Watches for anyone to open a file."""
+    IN_OPEN = 0x20
+
+    def __init__(self, path):
+        libc = ctypes.CDLL(None, use_errno=True)
+        self.fd = libc.inotify_init1(os.O_CLOEXEC)
+        if libc.inotify_add_watch(self.fd, os.fsencode(path), self.IN_OPEN) < 0:
+            raise OSError(ctypes.get_errno(), f"cannot watch {path}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.close(self.fd)
+
+    def has_happened(self):
+        return bool(select.select([self.fd], [], [], 0)[0])

@@ -7,9 +7,11 @@ import random
 import shutil
 import time
 
+from conditions import Opening
 from harness import Case, SOAK
 
 LONG_AGO = 1_500_000_000
+SETTLING = 3.1  # seconds until wfrun trusts that a further change would give a file another time
 # A new index with the tracked paths and no file's status, and objects apart from the user's.
 GITS_TREE = """export GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects GIT_OBJECT_DIRECTORY=$PWD/../objects
     mkdir -p ../objects; git ls-files -z --stage > ../listing
@@ -23,8 +25,8 @@ class ScanCase(Case):
         self.steps('wf.step({ run = function() end })')
         self.index = self.repo / ".git/index"
 
-    def snapshot(self):
-        self.run_it()
+    def snapshot(self, *flags):
+        self.run_it(*flags)
         run = (self.state / "last-run").read_text().strip()
         return json.loads((self.state / "runs" / run / "run.json").read_text())["snapshot"]
 
@@ -241,7 +243,7 @@ class Scan(ScanCase):
         self.commit()
         self.sh("git commit -q --allow-empty -m Unneeded; git reset -q HEAD~")
         unneeded = self.sh("git rev-parse ORIG_HEAD").strip()
-        time.sleep(3.1)  # until the folders' times can be trusted
+        time.sleep(SETTLING)
         link = os.path.join(self.snapshot()["objects"], unneeded[:2], unneeded[2:])
         os.unlink(link)
         self.write("file", "edited")
@@ -254,3 +256,30 @@ class Scan(ScanCase):
         self.sh("git add file")
         self.assert_like_git()
         self.assertTrue(os.path.exists(link))
+
+    def test_untracked_files_are_read_again_only_if_they_or_their_conversion_changed(self):
+        self.write("in/.gitignore", ".gitattributes\n")
+        self.commit()
+        for number in range(30):
+            self.write_old(f"in/{number}", f"{number}\r\n")
+        self.write("in/keys", "KEY=value\n")
+        time.sleep(SETTLING)
+        self.assert_like_git()
+        with Opening(self.repo / "in/0") as opening:
+            self.write_old("in/1", "!\r\n")
+            self.sh("rm in/2; chmod +x in/3; git add in/4; touch in/new")
+            self.assertEqual(self.content("in/1"), "!\n")
+            self.assertFalse(opening.has_happened())
+        self.assert_like_git()
+
+        for change, undo in (("git config core.autocrlf input", "git config --unset core.autocrlf"),
+                             ("echo '0 text' > in/.gitattributes", "echo '0 -text' > in/.gitattributes"),
+                             ("echo '5 text' > .git/info/attributes", "rm .git/info/attributes"),
+                             ("mkdir -p ~/.config/git; echo '5 text' > ~/.config/git/attributes", "rm -r ~/.config"),
+                             ("echo '5 text' > ~/mine; git config core.attributesFile '~/mine'", ": > ~/mine"),
+                             ("truncate -s 99 ../state/sources/*/untracked/*", ":")):
+            for script in (change, undo):
+                with self.subTest(script):
+                    self.sh(script)
+                    self.assert_like_git()
+        self.assertEqual(self.snapshot("--secret-file", "in/keys")["left_out"], ["in/keys"])

@@ -1,35 +1,13 @@
 """A snapshot beside a git command that is at work in the same working tree."""
 
-import ctypes
-import os
-import select
 import subprocess
 from pathlib import Path
 
 import boxes
+from conditions import Opening
 
 # A filter that says that it has been reached, and holds its caller there until the test lets it go on.
 GATE = 'echo {0} >> "{1}"; until [ -e "{1}.{0}" ]; do sleep 0.02; done; cat'
-
-
-class Opening:
-    """Watches for anyone to open a file."""
-    IN_OPEN = 0x20
-
-    def __init__(self, path):
-        libc = ctypes.CDLL(None, use_errno=True)
-        self.fd = libc.inotify_init1(os.O_CLOEXEC)
-        if libc.inotify_add_watch(self.fd, os.fsencode(path), self.IN_OPEN) < 0:
-            raise OSError(ctypes.get_errno(), f"cannot watch {path}")
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        os.close(self.fd)
-
-    def has_happened(self):
-        return bool(select.select([self.fd], [], [], 0)[0])
 
 
 class InFlux(boxes.BoxCase):
