@@ -57,7 +57,8 @@ static const wf_value *run_module(lua_State *L, wf_diagnostics *diagnostics, con
         luaL_getsubtable(L, -1, module);
         wfl_reading reading = {.diagnostics = diagnostics,
                                .module = wf_strdup(diagnostics->arena, module),
-                               .functions = lua_gettop(L)};
+                               .functions = lua_gettop(L),
+                               .digests = config->warm && *module == '/' && !invocation->scope};
         document = wfl_read_value(L, result, &reading, pos);
     }
     lua_settop(L, top);

@@ -1,6 +1,7 @@
 #include "lua/values.h"
 
 #include "base/json.h"
+#include "lua/digest.h"
 
 #include <math.h>
 
@@ -92,6 +93,8 @@ static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, co
     function->kind = WF_FUNCTION;
     function->code = reading->module;
     function->pos = pos;
+    if (reading->digests)
+        function->digest = wfl_function_digest(L, index, arena);
     lua_pushvalue(L, index);
     lua_setfield(L, reading->functions, function->text);
     return function;
@@ -141,6 +144,8 @@ static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const
 {
     wf_arena *arena = reading->diagnostics->arena;
     wf_value *keys = wf_array(arena);
+    if (reading->on_view && luaL_getmetafield(L, table, "__path") == LUA_TSTRING)
+        reading->on_view(reading->user, lua_tostring(L, -1));
     if (luaL_getmetafield(L, table, "__target") == LUA_TTABLE)
         table = lua_gettop(L);
     if (luaL_getmetafield(L, table, "__order") == LUA_TTABLE) {

@@ -11,6 +11,10 @@ typedef struct wfl_reading {
      * they stand. With NULL, a function is an error. */
     const char *module;
     int functions;
+    bool digests; /* each function gets its `digest` */
+    /* Is told the `__path` in the metatable of each table that is read. May be NULL. */
+    void (*on_view)(void *user, const char *path);
+    void *user;
     size_t values, bytes;
 } wfl_reading;
 

@@ -3,14 +3,9 @@
 
 #include "base/digest.h"
 #include "base/json.h"
-#include "container/docker.h"
 #include "git/repo_info.h"
 #include "job/places/runtime.h"
 #include "options/options.h"
-
-/* The variables by which shells, cron and systemd tell one start from another. */
-#define NEW_AT_EACH_START                                                                                    \
-    "_ OLDPWD SHLVL XDG_SESSION_ID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID TRIGGER_TIMER_REALTIME_USEC TRIGGER_TIMER_MONOTONIC_USEC"
 
 /* Gives the digest of where a run's values came from. Secrets that are given by a flag are left out: a token
  * changes without changing what is tested. */
@@ -34,7 +29,7 @@ static const char *digest_of_inherited(wf_arena *arena, const wf_engine *engine,
                wf_value_get(environment, wf_value_text(name->value)));
     if (inherits_all) {
         WF_EACH(entry, environment) {
-            if (!wf_word_in(entry->key, NEW_AT_EACH_START))
+            if (!wf_word_in(entry->key, WF_NEW_AT_EACH_START))
                 wf_set(arena, inherited, entry->key, entry->value);
         }
     }
@@ -104,25 +99,11 @@ const wf_value *wf_run_dependencies(wf_arena *arena, const wf_engine *engine, co
     return all;
 }
 
-/* Tells whether an image is still the one that was used. A run takes the image that its container engine has
- * stored, so that is the one to compare. */
 static bool is_same_image(wf_request *request, const wf_value *used)
 {
-    wf_arena *arena = &request->arena;
-    const char *engine = wf_text_at(used, "engine");
-    wf_container_host host = wf_container_host_of_run(arena, &request->config, &request->cancel);
-    wf_image_options options = {.reference = wf_text_at(used, "image"), .pull = WF_PULL_NEVER};
-    wf_image image = {.hold = -1};
-    wf_error err;
-    int status;
-    if (wf_streq(engine, "docker"))
-        status = wf_docker_image(&image, arena, WF_DOCKER, &host, &options, &err);
-    else if (wf_streq(engine, "podman"))
-        status = wf_docker_image(&image, arena, WF_PODMAN, &host, &options, &err);
-    else
-        status = wf_image_get(&image, arena, &host.images, &options, &err);
-    wf_close(&image.hold);
-    return status == 0 && wf_streq(image.id, wf_text_at(used, "image_id"));
+    return wf_streq(wf_stored_image_id(&request->arena, &request->config, wf_text_at(used, "engine"),
+                                       wf_text_at(used, "image"), &request->cancel),
+                    wf_text_at(used, "image_id"));
 }
 
 /* Tells whether the ref of a "remote" event still means the same commit. */

@@ -3,9 +3,30 @@
 
 #include "job/breakpoints.h"
 
+#include <inttypes.h>
+
 bool wf_run_reopens_job(const wf_run *run)
 {
     return run->private_options.rerun && run->private_options.rerun->reopened;
+}
+
+/* Keeps a plain rerun from taking anything that a warm run has made, and a stranger's run out of the
+ * machines. */
+static int keep_warmth_apart(wf_request *request, const wf_rerun_options *rerun, wf_error *err)
+{
+    if (request->config.warm && rerun->earlier->imported)
+        return wf_fail(err, WF_EINVAL, "a run from a bundle or from GitHub cannot be warm");
+    if (request->config.warm || rerun->reopened || !wf_flag_at(rerun->earlier->record, "warm"))
+        return WF_OK;
+    if (rerun->from_step)
+        return wf_fail(err, WF_EINVAL, "run %" PRIu64 " was warm, so going on in its workspace needs --warm",
+                       rerun->earlier->id);
+    if (rerun->failed_only || wf_value_count(rerun->jobs) || wf_value_count(rerun->matrix))
+        wf_session_notice(request->session,
+                          "run %" PRIu64 " was warm, so without --warm none of its results is kept",
+                          rerun->earlier->id);
+    wf_rerun_forget_results(request->rerun);
+    return WF_OK;
 }
 
 static int apply_private_options(wf_request *request, const wf_private_options *options, wf_error *err)
@@ -24,7 +45,8 @@ static int apply_private_options(wf_request *request, const wf_private_options *
     request->rerun = wf_rerun_new(&request->arena, request->session, options->rerun);
     if (!request->rerun)
         return wf_fail_memory(err);
-    return WF_OK;
+    request->config.is_repeated = options->rerun->is_repeated;
+    return keep_warmth_apart(request, options->rerun, err);
 }
 
 /* Gives the request its source: a new snapshot, or that of the run which it repeats. */

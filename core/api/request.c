@@ -116,6 +116,7 @@ static int fill_config(wf_request *request, const wf_options *options, wf_error 
     if (options->monitor_seconds > 0)
         config->monitor_seconds = WF_MAX(options->monitor_seconds, 0.01);
     config->junit = settings->junit;
+    config->reuse = settings->reuse;
     config->runners = settings->runners;
     WF_TRY(wf_declared_devices(&wf_session_devices(session)->declared, arena, request->engine,
                                options->devices, err));

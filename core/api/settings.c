@@ -49,7 +49,7 @@ static const wf_schema schema = {
         {"slurm", &wf_slurm_schema}, {"engine", WF_CHOICE("builtin docker podman")},
         {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema}, {"allow", &allowed},
         {"share", &wf_names_schema}, {"mounts", &wf_names_schema}, {"host-ports", &wf_host_ports_schema},
-        {"repositories", &wf_names_schema})};
+        {"repositories", &wf_names_schema}, {"reuse", OPTIONAL_MAPPING(&wf_bool_schema)})};
 
 /* The keys that a cloned repository must not set for the person who runs it. */
 #define USER_ONLY                                                                                            \
@@ -155,6 +155,7 @@ static void apply(wf_settings *settings, wf_diagnostics *diagnostics, const wf_v
     wf_extend(arena, settings->env, wf_value_get(document, "env"));
     wf_extend(arena, settings->vars, wf_value_get(document, "vars"));
     wf_extend(arena, settings->junit, wf_value_get(document, "junit"));
+    wf_extend(arena, settings->reuse, wf_value_get(document, "reuse"));
     wf_extend(arena, settings->runners, wf_value_get(document, "runners"));
     WF_EACH(kind, wf_value_get(document, "devices")) {
         wf_error err;
@@ -309,6 +310,7 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
                       .vars = wf_object(arena),
                       .stubs = wf_object(arena),
                       .junit = wf_object(arena),
+                      .reuse = wf_object(arena),
                       .devices = wf_map(arena),
                       .runners = wf_object(arena),
                       .actions = wf_object(arena),

@@ -14,6 +14,7 @@ typedef struct wf_settings {
     wf_value *stubs;                 /* pattern -> {outputs, run} */
     wf_value *actions;               /* OWNER/REPO@REF -> absolute folder */
     wf_value *junit;                 /* job id -> patterns */
+    wf_value *reuse;                 /* job id -> whether a warm run may reuse it */
     wf_value *devices;               /* kind -> {ids, env} */
     wf_value *runners;               /* label or group -> {kind, count, missing} */
     const wf_value *inherit_env;     /* names */

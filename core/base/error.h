@@ -14,6 +14,7 @@
  *   file.h           files and locks (file.c), and folders (folder.c)
  *   folder_entries.h reads a folder one entry at a time
  *   open_beneath.h   opens a path without leaving a folder
+ *   open_watch.h     learns which files are opened in some folders
  *   pattern.h        matches a path against wildcards, with extglob.h for groups such as @(a|b)
  *   glob.h           finds the files that a list of patterns names
  *   hash_files.h     hashFiles(): one digest of those files
@@ -64,6 +65,9 @@ enum {
     WF_ENOFILES = -37,
     /* The input is right, but asks for something that wfrun cannot do. */
     WF_EUNSUPPORTED = -38,
+    /* What an earlier run left in a job's folder cannot be brought up to date, so the job must start clean.
+     */
+    WF_ENOTWARM = -39,
     /* A rerun is to skip a cell, for the reason that the message gives. */
     WF_ELEFT_OUT = -48
 };

@@ -86,6 +86,11 @@ void wf_discard_tree(const char *path);
 WF_MUST_USE int wf_link_tree(const char *from, const char *to, wf_error *err);
 /* Returns the bytes that a file or a whole folder takes on disk, without what is mounted there. */
 uint64_t wf_tree_size(int at, const char *path);
+/* Takes an entry of a walk, by its path from where that began. Returns whether to go into a folder. */
+typedef bool wf_tree_visitor(void *user, const char *path, const struct stat *info);
+/* Calls `visit` with all that is below a folder, in no order. Follows no link, and enters no other file
+ * system. Returns false if a part could not be read, or lies over 200 folders deep. */
+bool wf_walk_tree(int at, const char *folder, wf_tree_visitor *visit, void *user);
 
 /* Opens `path`, creating it, and takes a flock. With LOCK_NB, a lock that is held gives WF_EEXISTS. */
 WF_MUST_USE int wf_lock(int *out, const char *path, int operation, wf_error *err);

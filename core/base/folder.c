@@ -193,3 +193,47 @@ uint64_t wf_tree_size(int at, const char *path)
         size += wf_tree_size(dirfd(dir), entry->d_name);
     return size;
 }
+
+/* A walk through a folder. */
+typedef struct tree_walk {
+    wf_tree_visitor *visit;
+    void *user;
+    wf_buf path;
+    dev_t device;
+} tree_walk;
+
+static bool walk_folder(tree_walk *walk, int at, const char *name, int depth)
+{
+    enum { MAX_DEPTH = 200 };
+    WF_AUTO_DIR DIR *dir = depth <= MAX_DEPTH ? open_dir(at, name, O_NOFOLLOW) : NULL;
+    if (!dir)
+        return false;
+    bool is_whole = true;
+    size_t length = walk->path.len;
+    for (const struct dirent *entry; (entry = next_entry(dir));) {
+        struct stat info;
+        if (length)
+            wf_buf_putc(&walk->path, '/');
+        wf_buf_puts(&walk->path, entry->d_name);
+        if (walk->path.failed)
+            return false;
+        if (fstatat(dirfd(dir), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+            is_whole = false;
+        else if (walk->visit(walk->user, walk->path.ptr, &info) && S_ISDIR(info.st_mode))
+            is_whole &=
+                info.st_dev == walk->device && walk_folder(walk, dirfd(dir), entry->d_name, depth + 1);
+        wf_buf_resize(&walk->path, length);
+    }
+    return is_whole && !errno;
+}
+
+bool wf_walk_tree(int at, const char *folder, wf_tree_visitor *visit, void *user)
+{
+    struct stat info;
+    if (fstatat(at, folder, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    tree_walk walk = {.visit = visit, .user = user, .device = info.st_dev};
+    bool is_whole = walk_folder(&walk, at, folder, 0);
+    wf_buf_free(&walk.path);
+    return is_whole;
+}

@@ -49,7 +49,8 @@ struct wf_value {
         };
         struct {
             const char *text;
-            const void *code; /* of a template */
+            const void *code;   /* of a template */
+            const char *digest; /* of a function, in a warm run; else NULL */
         };
         struct {
             wf_entry *entries;

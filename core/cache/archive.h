@@ -23,20 +23,31 @@ typedef struct wf_packed {
 /* Writes an archive of the files that the glob matches to `fd`. */
 WF_MUST_USE int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_error *err);
 
+/* How to unpack over what an earlier run has left. A file that is as it should be keeps its time. */
+typedef struct wf_rewriting {
+    /* The latest time that a written file may have, in seconds. With 0, such a file gets the present time. */
+    int64_t latest;
+    bool only_adds; /* give WF_ENOTWARM rather than change a file */
+} wf_rewriting;
+
 /* Where to unpack, and what to leave alone there. */
 typedef struct wf_unpacking {
     const wf_fs *fs;
     const wf_stop *stop;
-    const char *base;      /* the folder to fill, or NULL to use: */
-    const wf_value *roots; /* the paths that the names' numbers stand for */
-    bool keep_files;       /* fail rather than replace a file or link */
-    bool keep_folders;     /* leave the modes and times of those that exist */
-    bool hard_links;       /* make them, rather than refuse the archive */
+    const char *base;              /* the folder to fill, or NULL to use: */
+    const wf_value *roots;         /* the paths that the names' numbers stand for */
+    bool keep_files;               /* fail rather than replace a file or link */
+    bool keep_folders;             /* leave the modes and times of those that exist */
+    bool hard_links;               /* make them, rather than refuse the archive */
+    const wf_rewriting *rewriting; /* NULL writes every file, with the archive's time */
 } wf_unpacking;
 
 typedef int (*wf_entry_visitor)(void *user, const char *name, bool is_folder, wf_error *err);
 /* Calls `visit` with each entry's name, up to its first failure. Writes nothing. */
 WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err);
+/* Gives {digest, names}: a digest of an archive's names, modes and contents, and the names as keys. */
+WF_MUST_USE int wf_archive_contents(const wf_value **out, wf_arena *arena, int fd, const wf_stop *stop,
+                                    wf_error *err);
 
 /* Unpacks an archive. Replaces what is in the way, unless told to keep it. Follows no link below the base or
  * a root, so nothing lands outside them. */

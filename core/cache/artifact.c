@@ -213,14 +213,19 @@ static wf_value *new_label(wf_arena *arena, const wf_upload *upload)
     return label;
 }
 
-/* Stores an upload under its name: the files of `packing`, or else the archive `zip`. */
-static int store(wf_value *label, wf_arena *arena, const char *folder, const wf_upload *upload,
-                 const wf_packing *packing, const wf_received_file *zip, wf_error *err)
+static const char *path_for(wf_arena *arena, const char *folder, const wf_upload *upload)
 {
     const char *place = upload->to;
     if (upload->is_part)
         place = wf_format(arena, "part %.0f", upload->id);
-    const char *path = wf_artifact_path(arena, folder, upload->workflow, upload->name, place);
+    return wf_artifact_path(arena, folder, upload->workflow, upload->name, place);
+}
+
+/* Stores an upload under its name: the files of `packing`, or else the archive `zip`. */
+static int store(wf_value *label, wf_arena *arena, const char *folder, const wf_upload *upload,
+                 const wf_packing *packing, const wf_received_file *zip, wf_error *err)
+{
+    const char *path = path_for(arena, folder, upload);
     if (upload->overwrite)
         keep_replaced(arena, path);
     bool replace = upload->overwrite || is_provisional(arena, path);
@@ -230,6 +235,27 @@ static int store(wf_value *label, wf_arena *arena, const char *folder, const wf_
     else
         status = wf_stored_archive_take(path, arena, label, zip, replace, err);
     return status == WF_EEXISTS ? fail_name_in_use(upload->name, err) : status;
+}
+
+int wf_artifact_copy(const wf_value **copy, wf_arena *arena, const char *folder, const wf_value *label,
+                     wf_upload upload, wf_error *err)
+{
+    WF_AUTO_DRAFT wf_draft_folder draft = {0};
+    WF_TRY(wf_draft_folder_open(&draft, arena, folder, err));
+    const char *linked = wf_path_join(arena, draft.path, "archive");
+    wf_received_file file;
+    WF_TRY(wf_link_tree(wf_stored_archive_file(arena, wf_text_at(label, "path"), label), linked, err));
+    WF_TRY(wf_received_file_read(&file, linked, upload.glob.stop, err));
+    upload.name = upload.shown_name = wf_text_at(label, "name");
+    if (!wf_streq(file.digest.hex, wf_text_at(label, "sha256")))
+        return wf_fail(err, WF_EDAMAGED, "the artifact '%s' is damaged", upload.name);
+    upload.is_part = wf_flag_at(label, "part");
+    wf_value *fresh = new_label(arena, &upload);
+    wf_extend(arena, fresh, wf_pick(arena, label, "retention_days files zip unarchived digest"));
+    WF_TRY(store(fresh, arena, folder, &upload, NULL, &file, err));
+    wf_set_text(arena, fresh, "path", path_for(arena, folder, &upload));
+    *copy = fresh;
+    return WF_OK;
 }
 
 /* Notes in a label that GitHub would serve the artifact's one file as it is, with this digest. */

@@ -37,6 +37,10 @@ const char *wf_replaced_artifacts(wf_arena *arena, const char *folder);
 /* Links another run's artifact, as wf_stored_archive_list gives it, into `folder`. Of two with one name the
  * later counts. */
 WF_MUST_USE int wf_artifact_adopt(wf_arena *arena, const char *folder, const wf_value *label, wf_error *err);
+/* Gives this run a copy of another run's artifact, after checking its digest. `upload` has the copy's id, job
+ * and workflow, and *copy is its label with its `path`. WF_EEXISTS if the name is taken. */
+WF_MUST_USE int wf_artifact_copy(const wf_value **copy, wf_arena *arena, const char *folder,
+                                 const wf_value *label, wf_upload upload, wf_error *err);
 /* Lists the labels of one workflow's artifacts. In a run of several workflows each has artifacts and names of
  * its own, and `workflow` is its id. Otherwise that is NULL. */
 const wf_value *wf_artifact_list(wf_arena *arena, const char *folder, const char *workflow);

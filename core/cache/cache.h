@@ -9,7 +9,8 @@
  *   published.h       artifacts in an object store. job/sharing.h decides whether a job may put them there
  *   stored_archive.h  a cache entry or an artifact on this machine
  *   remote_entry.h    a cache entry or an artifact in an object store
- *   archive.h         tar with zstd: pack.c, unpack.c, checked.c and repack.c
+ *   archive.h         tar with zstd: pack.c, unpack.c, checked.c, repack.c and contents.c
+ *   existing_file.h   compares an entry with the file in its place
  *   archive_reader.h  reads tar and zip archives for those. Their threads use block_queue.h
  *   toolchains.h      the toolchains of the tool cache, which tree_copy.h copies
  *   packages.h        what apt has downloaded
@@ -36,7 +37,8 @@ typedef struct wf_cache {
     const char *repository;
     const char *server;     /* the repository's */
     const wf_value *scopes; /* the names of those to search, in order. The job saves in the first */
-    /* "" if the job has a commit's files. Else WF_UNCOMMITTED, or a name for edits that no other run has. */
+    /* "" if the job has a commit's files. Else WF_UNCOMMITTED, or a name for edits that no other run has,
+     * or one for all warm runs. */
     const char *changes;
     wf_tiers tiers; /* its `messages` also get the local cache's warnings */
 } wf_cache;

@@ -39,7 +39,7 @@ static const char *version_of(wf_arena *arena, const wf_cache_request *request)
 typedef struct request_state {
     wf_arena *arena;
     const wf_cache *cache;
-    const wf_cache_request *request;
+    wf_cache_request *request;
 } request_state;
 
 static int make_query(wf_cache_query *out, request_state *state, wf_cache_request *request, wf_error *err)
@@ -105,8 +105,14 @@ static int convert(int *fd, const char **file, wf_arena *arena, const wf_draft_f
 static int unpack_entry(void *user, const char *path, const wf_value *label, wf_error *err)
 {
     const request_state *state = user;
-    const wf_glob *glob = &state->request->glob;
+    wf_cache_request *request = state->request;
+    const wf_glob *glob = &request->glob;
     wf_unpacking unpacking = {.fs = glob->fs, .stop = glob->stop, .roots = glob->roots};
+    wf_rewriting rewriting = {.latest = request->restore_before,
+                              .only_adds = !wf_streq(request->entry, wf_text_at(label, "sha256"))};
+    if (request->restore_before)
+        unpacking.rewriting = &rewriting;
+    request->entry = wf_text_at(label, "sha256");
     if (!is_a_clients(label))
         return wf_stored_archive_unpack(path, &unpacking, err);
 
@@ -114,13 +120,13 @@ static int unpack_entry(void *user, const char *path, const wf_value *label, wf_
     WF_AUTO_FD int converted = -1;
     WF_AUTO_DRAFT wf_draft_folder drafts = {0};
     const char *file;
-    wf_repacking repacking = {.stop = glob->stop, .rename = numbered_name, .user = state->request};
+    wf_repacking repacking = {.stop = glob->stop, .rename = numbered_name, .user = request};
     WF_TRY(wf_stored_archive_open_checked(&archive, &label, state->arena, path, glob->stop, err));
     WF_TRY(wf_cache_open_draft(&drafts, state->arena, state->cache->folder, err));
     WF_TRY(convert(&converted, &file, state->arena, &drafts, archive, &repacking, err));
     unpacking.hard_links = true;
     int status = wf_unpack(converted, &unpacking, err);
-    if (status == WF_OK || status == WF_ESTOPPED)
+    if (status == WF_OK || status == WF_ESTOPPED || status == WF_ENOTWARM)
         return status;
     return wf_recode(err, WF_ESYSTEM);
 }
@@ -158,13 +164,15 @@ int wf_cache_restore(wf_cache_result *out, wf_arena *arena, const wf_cache *cach
 static int pack_entry(void *user, const char *path, wf_value *label, wf_error *err)
 {
     const request_state *state = user;
-    const wf_cache_request *request = state->request;
+    wf_cache_request *request = state->request;
     const char *paths = "";
     if (!request->has_secret)
         paths = list_paths(state->arena, request->paths, request->work_folder, HOSTED_WORK_FOLDER, '\n');
     wf_set_text(state->arena, label, "paths", paths);
-    return wf_stored_archive_save(path, state->arena, label, &(wf_packing){.glob = &request->glob}, false,
-                                  err);
+    WF_TRY(
+        wf_stored_archive_save(path, state->arena, label, &(wf_packing){.glob = &request->glob}, false, err));
+    request->entry = wf_text_at(label, "sha256");
+    return WF_OK;
 }
 
 int wf_cache_save(wf_cache_result *out, wf_arena *arena, const wf_cache *cache, wf_cache_request *request,

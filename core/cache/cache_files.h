@@ -18,6 +18,12 @@ typedef struct wf_cache_request {
     const char *key;
     const wf_value *restore_keys;
     bool lookup_only;
+    /* For a restore over what an earlier run has left; else 0. Files that differ are written with no later
+     * time than this, so that they count as older than the checkout, as they would in a new workspace. */
+    int64_t restore_before;
+    /* The SHA-256 of the entry that those files came from or were saved as, or NULL. Restoring another one
+     * over them gives WF_ENOTWARM. A restore or save sets this to its own entry. */
+    const char *entry;
 } wf_cache_request;
 
 /* Unpacks the entry that wf_cache_find finds. */

@@ -72,8 +72,10 @@ static int overlap(digest_check *check, const wf_unpacking *unpacking, wf_error 
         wf_push(&arena, roots, wf_string(&arena, unpacking->base));
     else
         wf_extend(&arena, roots, unpacking->roots);
-    wf_unpacking staged = {
-        .fs = unpacking->fs, .stop = unpacking->stop, .roots = drafts_for(&arena, unpacking->fs, roots)};
+    wf_unpacking staged = {.fs = unpacking->fs,
+                           .stop = unpacking->stop,
+                           .rewriting = unpacking->rewriting,
+                           .roots = drafts_for(&arena, unpacking->fs, roots)};
     if (unpacking->base)
         staged.base = wf_value_text(wf_value_at(staged.roots, 0));
     pthread_t checker;

@@ -3,6 +3,7 @@
 #include "cache/archive.h"
 
 #include "cache/archive_reader.h"
+#include "cache/existing_file.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -158,9 +159,10 @@ static int create(int parent, const char *leaf, const char *link)
     return openat(parent, leaf, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-/* Writes a file, or a link to `link` if that is not NULL. */
+/* Writes a file, or a link to `link` if that is not NULL. `existing` has the part of the content that has
+ * been read already. */
 static int write_leaf(unpack_state *unpacker, int parent, const char *leaf, const char *link,
-                      const entry_details *details)
+                      const entry_details *details, const wf_existing_file *existing)
 {
     int made = create(parent, leaf, link);
     if (made < 0 && errno == EEXIST && !unpacker->options->keep_files) {
@@ -174,13 +176,39 @@ static int write_leaf(unpack_state *unpacker, int parent, const char *leaf, cons
         return WF_OK;
     }
     WF_AUTO_FD int fd = made;
-    int status = write_content(unpacker, fd, details->name);
+    int status = WF_OK;
+    if (existing && wf_existing_file_copy_start(existing, fd) < 0)
+        status = wf_fail_errno(unpacker->err, "unpack '%s'", details->name);
+    if (status == 0)
+        status = write_content(unpacker, fd, details->name);
     futimens(fd, details->times);
     if (status == 0 && (fchmod(fd, details->mode) < 0 || close(wf_take_fd(&fd)) < 0))
         status = wf_fail_errno(unpacker->err, "unpack '%s'", details->name);
     if (status < 0)
         unlinkat(parent, leaf, 0);
     return status;
+}
+
+/* Writes a file or link unless the one that is there is the same. */
+static int rewrite_leaf(unpack_state *unpacker, const char *leaf, const char *link, entry_details *details)
+{
+    const wf_rewriting *rewriting = unpacker->options->rewriting;
+    WF_AUTO_EXISTING wf_existing_file existing = {.fd = -1};
+    WF_TRY(wf_existing_file_compare(&existing, unpacker->parent_fd, leaf, link, unpacker->archive,
+                                    unpacker->err));
+    if (existing.is_same) {
+        if (!link && existing.mode != details->mode && fchmod(existing.fd, details->mode) < 0)
+            return wf_fail_errno(unpacker->err, "unpack '%s'", details->name);
+        return WF_OK;
+    }
+    if (existing.is_there && rewriting->only_adds)
+        return wf_fail(unpacker->err, WF_ENOTWARM, "it would replace %s", leaf);
+    struct timespec *modified = &details->times[1];
+    if (!rewriting->latest)
+        modified->tv_nsec = UTIME_OMIT;
+    else if (modified->tv_nsec == UTIME_OMIT || modified->tv_sec >= rewriting->latest)
+        *modified = (struct timespec){.tv_sec = rewriting->latest};
+    return write_leaf(unpacker, unpacker->parent_fd, leaf, link, details, &existing);
 }
 
 /* Makes a folder, and notes it for finish_folder. */
@@ -243,7 +271,9 @@ static int take_entry(void *user, struct archive *archive, struct archive_entry 
     WF_TRY(locate(&leaf, &scratch, unpacker, name, S_ISDIR(mode)));
     if (S_ISDIR(mode))
         return write_folder(unpacker, leaf, details);
-    return write_leaf(unpacker, unpacker->parent_fd, leaf, link, &details);
+    if (unpacker->options->rewriting)
+        return rewrite_leaf(unpacker, leaf, link, &details);
+    return write_leaf(unpacker, unpacker->parent_fd, leaf, link, &details, NULL);
 }
 
 static int finish_folder(unpack_state *unpacker, const entry_details *details)

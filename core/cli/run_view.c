@@ -96,6 +96,30 @@ static void add_detail(run_view *view, wf_value *job, const char *list, const wf
     wf_push(&view->arena, (wf_value *)wf_value_get(job, list), entry);
 }
 
+/* Gives a list without the events that a job's steps have made. */
+static wf_value *without_job(run_view *view, const wf_value *list, const wf_value *job)
+{
+    wf_value *others = wf_array(&view->arena);
+    WF_EACH(event, list) {
+        if (wf_number_at(event->value, "job") != wf_number_at(job, "job") ||
+            wf_flag_at(event->value, "early"))
+            wf_push(&view->arena, others, event->value);
+    }
+    return others;
+}
+
+/* Drops all that a job's abandoned attempt has reported. */
+static void restart_job(run_view *view, wf_value *job)
+{
+    static const char *const lists[] = {"steps", "shards", "containers"};
+    for (size_t i = 0; i < WF_COUNT(lists); i++)
+        if (wf_find(job, lists[i]))
+            wf_set(&view->arena, job, lists[i], wf_array(&view->arena));
+    view->notes = without_job(view, view->notes, job);
+    view->summaries = without_job(view, view->summaries, job);
+    view->caches = without_job(view, view->caches, job);
+}
+
 void run_view_add(run_view *view, const wf_value *event)
 {
     wf_arena *arena = &view->arena;
@@ -106,6 +130,8 @@ void run_view_add(run_view *view, const wf_value *event)
         merge(view, view->run, event);
     } else if (wf_word_in(type, "job.start job.end")) {
         add_job(view, job_for(view, event), event);
+    } else if (wf_streq(type, "job.restart")) {
+        restart_job(view, job_for(view, event));
     } else if (wf_word_in(type, "step.start step.end")) {
         add_step(view, job_for(view, event), event);
     } else if (wf_streq(type, "shard")) {

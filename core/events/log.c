@@ -20,6 +20,16 @@ int wf_log_open(wf_log *log, wf_events *events, wf_masker *masker, int job, cons
     return WF_OK;
 }
 
+int wf_log_continue(wf_log *log, const char *path, wf_error *err)
+{
+    log->fd = open(path, O_RDWR | O_CLOEXEC);
+    off_t end = log->fd < 0 ? -1 : lseek(log->fd, 0, SEEK_END);
+    if (end < 0)
+        return wf_fail_errno(err, "write the log %s", path);
+    log->size = (uint64_t)end;
+    return WF_OK;
+}
+
 /* Gives how much of `text` goes into one event, which ends at a line's end where it can, and never inside a
  * character. */
 static size_t event_length(wf_span text)

@@ -19,6 +19,8 @@ typedef struct wf_log {
  * even if this fails. */
 WF_MUST_USE int wf_log_open(wf_log *log, wf_events *events, wf_masker *masker, int job, const char *path,
                             wf_error *err);
+/* Has a log that was opened without a path go on at the end of a stored one. */
+WF_MUST_USE int wf_log_continue(wf_log *log, const char *path, wf_error *err);
 /* Closes a log once the job's processes are gone. Fails if anything could not be stored. */
 WF_MUST_USE int wf_log_close(wf_log *log, wf_error *err);
 /* Fails if anything could not be stored so far. */

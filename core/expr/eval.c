@@ -204,9 +204,28 @@ static int eval_operator(const wf_value **out, wf_arena *arena, const wf_expr *e
     return count_made(scope, 0, new_values, err);
 }
 
+/* Gives the dotted path of a name with literal keys after it, or NULL for any other part. */
+static const char *literal_path(wf_arena *arena, const wf_expr *expr)
+{
+    if (expr->op == WF_OP_NAME)
+        return wf_value_text(expr->value);
+    if (expr->op != WF_OP_INDEX || expr->last->op != WF_OP_LITERAL ||
+        !wf_is_identifier(wf_value_span(expr->last->value)))
+        return NULL;
+    const char *above = literal_path(arena, expr->first);
+    return above ? wf_format(arena, "%s.%s", above, wf_value_text(expr->last->value)) : NULL;
+}
+
 int wf_expr_eval(const wf_value **out, wf_arena *arena, const wf_expr *expr, const wf_scope *scope,
                  wf_error *err)
 {
+    const char *path = scope->on_read ? literal_path(arena, expr) : NULL;
+    if (path) {
+        wf_scope told = *scope;
+        told.on_read = NULL;
+        scope->on_read(scope, path);
+        return wf_expr_eval(out, arena, expr, &told, err);
+    }
     if (!scope->made) {
         wf_scope counting = *scope;
         counting.made = &(wf_expr_budget){0};

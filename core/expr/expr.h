@@ -84,6 +84,9 @@ typedef struct wf_scope {
     void *user;
     /* Receives the warning about a suspect read. May be NULL. */
     void (*on_suspect_read)(const struct wf_scope *scope, const char *message);
+    /* Is told the path of each part of a context that is read, such as "github.event.number", as far as the
+     * expression spells it out. May be NULL. */
+    void (*on_read)(const struct wf_scope *scope, const char *path);
     struct wf_trace *trace; /* records what is read; may be NULL */
     wf_pos at;              /* of what is being evaluated, if that is known */
     wf_expr_budget *made;   /* NULL, unless several evaluations are to share the limits */

@@ -2,6 +2,7 @@
 #include "git/checkout_parts.h"
 
 #include "base/open_beneath.h"
+#include "git/manifest_parts.h"
 #include "git/merge.h"
 #include "git/object_list.h"
 #include "git/ref_name.h"
@@ -34,6 +35,13 @@ static bool open_old_index(git_index **out, const wf_checkout_work *work)
 static int clear_target(const wf_checkout_work *work)
 {
     int target = work->request->target;
+    wf_checkout_update *update = work->request->update;
+    if (update && update->before)
+        return wf_remove_tree(target, ".git", work->err);
+    wf_value *names = NULL;
+    WF_TRY(wf_list_folder(&names, work->arena, target, ".", work->err));
+    if (update && wf_value_count(names))
+        update->has_emptied = true;
     WF_GIT(git_index, old);
     if (work->request->keep_untracked && open_old_index(&old, work)) {
         for (size_t i = 0; i < git_index_entrycount(old); i++) {
@@ -44,8 +52,6 @@ static int clear_target(const wf_checkout_work *work)
         }
         return wf_remove_tree(target, ".git", work->err);
     }
-    wf_value *names = NULL;
-    WF_TRY(wf_list_folder(&names, work->arena, target, ".", work->err));
     WF_EACH(name, names)
         WF_TRY(wf_remove_tree(target, wf_value_text(name->value), work->err));
     return WF_OK;
@@ -101,8 +107,12 @@ static int find_tree(wf_checkout_work *work)
 static int write_files(wf_checkout_work *work, bool with_git, const char *sparse)
 {
     const wf_checkout *request = work->request;
-    wf_tree_writer writer = {
-        .repository = work->repository, .target = request->target, .stop = request->stop, .user = work};
+    wf_tree_writer writer = {.repository = work->repository,
+                             .target = request->target,
+                             .stop = request->stop,
+                             .user = work,
+                             .update = request->update,
+                             .prefix = request->module ? request->module->files + 1 : ""};
     if (with_git)
         writer.index_path = wf_path_join(work->arena, work->git_folder, "index");
     if (sparse)
@@ -143,6 +153,8 @@ static int run_checkout(wf_checkout_work *work)
         WF_TRY(wf_checkout_copy_objects(work));
         WF_TRY(wf_dot_git_install(work));
     }
+    if (request->update && !request->module)
+        WF_TRY(wf_checkout_update_finish(request->update, request->target, work->err));
     return wf_arena_check(work->arena, work->err);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/stop.h"
 #include "base/value.h"
+#include "git/manifest.h"
 #include "git/promisor.h"
 
 /* Which submodules a checkout includes. */
@@ -65,6 +66,7 @@ typedef struct wf_checkout {
     const wf_value *env;                  /* the user's, for the git program; not needed for `files_only` */
     /* Is added to the .git/config of each other repository with uncommitted work. May be NULL. */
     const char *work_config;
+    wf_checkout_update *update; /* NULL unless it is to make a manifest, or go on from one */
     const wf_stop *stop;
     const struct wf_module_place *module; /* private: where a submodule's .git goes */
 } wf_checkout;
@@ -82,6 +84,6 @@ typedef struct wf_checked_out {
 /* Finds what `request->ref` means, and reads nothing else. WF_ENOTFOUND if the user's repository lacks it. */
 WF_MUST_USE int wf_git_choose_commit(wf_checked_out *out, wf_arena *arena, const wf_checkout *request,
                                      wf_error *err);
-/* Empties the target and writes the checkout into it. */
+/* Empties the target and writes the checkout into it, or updates the one that is there. */
 WF_MUST_USE int wf_git_checkout(wf_checked_out *out, wf_arena *arena, const wf_checkout *request,
                                 wf_error *err);

@@ -120,6 +120,7 @@ static int check_out_submodule(wf_checkout_work *work, const submodule *module)
                          .supplier = request->supplier,
                          .env = request->env,
                          .work_config = request->work_config,
+                         .update = request->update,
                          .stop = request->stop,
                          .module = &place};
     wf_checked_out result;

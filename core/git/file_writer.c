@@ -24,6 +24,17 @@ int wf_file_writer_enter(wf_file_writer *writer, wf_span folder)
     return wf_buf_check(&writer->folder, writer->err);
 }
 
+void wf_index_entry_set_status(git_index_entry *entry, const struct stat *info)
+{
+    entry->ctime = (git_index_time){(int32_t)info->st_ctim.tv_sec, (uint32_t)info->st_ctim.tv_nsec};
+    entry->mtime = (git_index_time){(int32_t)info->st_mtim.tv_sec, (uint32_t)info->st_mtim.tv_nsec};
+    entry->dev = (uint32_t)info->st_dev;
+    entry->ino = (uint32_t)info->st_ino;
+    entry->uid = info->st_uid;
+    entry->gid = info->st_gid;
+    entry->file_size = (uint32_t)info->st_size;
+}
+
 /* Makes the entry's file or link, and fails as a system call does. Leaves *fd open if it is a plain file. */
 static int create(int *fd, const wf_file_writer *writer, const git_index_entry *entry, wf_span content)
 {
@@ -62,13 +73,7 @@ static int write_content(wf_file_writer *writer, git_index_entry *entry, wf_span
     if (status < 0 || (fd >= 0 && close(wf_take_fd(&fd)) < 0) ||
         fstatat(writer->folder_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return wf_fail_errno(writer->err, "write %s", entry->path);
-    entry->ctime = (git_index_time){(int32_t)info.st_ctim.tv_sec, (uint32_t)info.st_ctim.tv_nsec};
-    entry->mtime = (git_index_time){(int32_t)info.st_mtim.tv_sec, (uint32_t)info.st_mtim.tv_nsec};
-    entry->dev = (uint32_t)info.st_dev;
-    entry->ino = (uint32_t)info.st_ino;
-    entry->uid = info.st_uid;
-    entry->gid = info.st_gid;
-    entry->file_size = (uint32_t)info.st_size;
+    wf_index_entry_set_status(entry, &info);
     return WF_OK;
 }
 

@@ -27,3 +27,6 @@ WF_MUST_USE int wf_file_writer_write(wf_file_writer *writer, git_index_entry *co
 WF_MUST_USE int wf_file_writer_write_large(wf_file_writer *writer, git_index_entry *entry,
                                            const wf_value *object);
 void wf_file_writer_free(wf_file_writer *writer);
+
+/* Notes a file's status in its entry. */
+void wf_index_entry_set_status(git_index_entry *entry, const struct stat *info);

@@ -14,6 +14,7 @@
  *   Checking one out    checkout, with checkout_ref.c, checkout_history.c, checkout_deepen.c,
  *                       dot_git.c and checkout_extras.c; sparse; tree_writer and file_writer; lfs (pointer
  * files) A checkout's objects checkout_objects.c, with object_list (which it needs), pack_cache and promisor
+ *   For warm runs       manifest (updating a checkout); file_changes (against an earlier run's commit)
  *   After a checkout    edits (what a person changed); update (to another snapshot); dissociate (copies
  *                       what it borrows)
  *   The user's own      repo_info (HEAD and remote); tracked (which files git tracks)

@@ -1,7 +1,7 @@
 #include "git/tree_writer.h"
 
-#include "git/file_writer.h"
 #include "git/lfs.h"
+#include "git/manifest_parts.h"
 
 typedef struct write_state {
     wf_tree_writer *options;
@@ -9,6 +9,7 @@ typedef struct write_state {
     git_odb *objects;
     git_index *index;
     wf_file_writer files;
+    wf_tree_update update;
     bool has_attributes;
     wf_buf plain;    /* pointers to the entries whose content git has */
     wf_value *large; /* the objects in Git LFS, each with its `entry` in the index */
@@ -108,7 +109,10 @@ static int take_entry(write_state *state, git_index_entry *entry, size_t positio
         return wf_file_writer_enter(&state->files, wf_span_of(entry->path));
     }
     state->options->files++;
-    if (!defer_large(state, entry, position) && !dry_run)
+    bool is_current = false;
+    if (state->options->update)
+        WF_TRY(wf_tree_update_check(&is_current, &state->update, entry));
+    if (!is_current && !defer_large(state, entry, position) && !dry_run)
         wf_buf_add(&state->plain, &entry, sizeof(git_index_entry *));
     return wf_buf_check(&state->plain, state->err);
 }
@@ -157,6 +161,8 @@ static int write_entries(write_state *state)
                                 state->plain.len / sizeof(git_index_entry *)));
     if (wf_value_count(state->large))
         WF_TRY(write_large(state));
+    if (options->update)
+        WF_TRY(wf_tree_update_finish(&state->update, state->index));
     if (!options->index_path)
         return WF_OK;
     return wf_git_try(git_index_write(state->index), state->err, "write the index");
@@ -183,7 +189,10 @@ int wf_write_tree(wf_tree_writer *writer, wf_arena *arena, const git_oid *tree_i
                                    .folder_fd = -1},
                          .large = wf_array(arena),
                          .err = err};
+    state.update = (wf_tree_update){
+        .update = writer->update, .prefix = writer->prefix, .arena = arena, .files = &state.files};
     int status = write_entries(&state);
+    wf_buf_free(&state.update.outdated);
     wf_file_writer_free(&state.files);
     wf_buf_free(&state.plain);
     return status;

@@ -5,6 +5,7 @@
 #include "base/stop.h"
 #include "git/ignore.h"
 #include "git/libgit2.h"
+#include "git/manifest.h"
 
 /* Where and how to write a tree, and the results. */
 typedef struct wf_tree_writer {
@@ -16,7 +17,9 @@ typedef struct wf_tree_writer {
     /* Adds `file`, where its content is, to each object of a list (lfs.h). NULL leaves the pointers. */
     int (*find_large)(void *user, const wf_value *objects, wf_error *err);
     void *user;
-    const wf_value *only; /* the paths to write, as keys, without a mark on the others; NULL for all */
+    const wf_value *only;       /* the paths to write, as keys, without a mark on the others; NULL for all */
+    wf_checkout_update *update; /* or NULL */
+    const char *prefix;         /* with `update`: the tree's folder within the outermost checkout */
 
     /* Results. */
     size_t files;

@@ -30,6 +30,10 @@ void wf_job_identify_upload(wf_upload *upload, wf_arena *arena, const wf_job_run
     upload->shown_name = masked(arena, job, upload->name);
     if (upload->to)
         upload->shown_to = masked(arena, job, upload->to);
+    if (job->warm && upload->overwrite &&
+        wf_exists(wf_artifact_path(arena, wf_job_artifacts_folder(arena, job), upload->workflow, upload->name,
+                                   NULL)))
+        wf_warm_note_effect(job->warm, "it replaces an artifact");
     double longest;
     if (wf_parse_decimal(wf_value_span(wf_dig(job->contexts, "github.retention_days")), &longest) &&
         longest > 0)
@@ -45,6 +49,7 @@ const wf_value *wf_job_report_artifact(wf_arena *arena, const wf_job_run *job, c
     wf_extend(arena, event, facts);
     wf_set_text(arena, event, "workflow", wf_job_artifacts_owner(job));
     wf_job_emit(job, event);
+    wf_warm_note_artifact(job->warm, label);
     return facts;
 }
 
@@ -52,6 +57,7 @@ int wf_job_delete_artifact(const wf_job_run *job, const wf_value *label, wf_erro
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_TRY(wf_artifact_delete(&arena, label, err));
+    wf_warm_note_effect(job->warm, "it deletes an artifact");
     wf_value *event = wf_job_event(&arena, job, "artifact.delete");
     wf_extend(&arena, event, wf_pick(&arena, label, "name id"));
     wf_job_emit(job, event);

@@ -27,6 +27,8 @@ const char *wf_job_why_not_shared(const wf_job_run *job)
         return "there are uncommitted changes";
     if (wf_starts_with(wf_text_at(job->config->snapshot, "ref"), "refs/pull/"))
         return "the source is a pull request's";
+    if (job->config->warm)
+        return "the run is warm";
     if (job->config->no_publish)
         return "the run does not publish";
     return NULL;
@@ -37,6 +39,8 @@ static const char *changes_of(wf_arena *arena, const wf_job_run *job)
     /* Edits leave github.sha as it is, so a key does not tell one run's from another's. */
     if (job->checkpoints.is_altered)
         return wf_format(arena, "edits of run %.0f", (double)job->config->record.id);
+    if (job->config->warm) /* no plain run may take what a warm one has built */
+        return "warm";
     return wf_flag_at(job->config->snapshot, "dirty") ? WF_UNCOMMITTED : "";
 }
 

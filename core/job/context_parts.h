@@ -13,6 +13,8 @@ WF_MUST_USE int wf_job_read_settings(double *timeout_minutes, wf_frame *frame, w
 
 /* Makes the job's contexts and variables. */
 void wf_job_describe(wf_job_run *job, wf_arena *arena);
+/* Gives a scope without a status or files, whose reads are the job's. */
+wf_scope wf_job_scope(wf_job_run *job, const wf_value *contexts);
 /* Gives the scope that follows the frame's latest step. */
 wf_scope wf_frame_scope(wf_frame *frame, wf_arena *arena);
 /* Makes the step's contexts, and evaluates its env. */

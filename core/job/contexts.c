@@ -142,6 +142,19 @@ static int hash_files(const char **out, const wf_scope *scope, wf_arena *arena, 
     return wf_glob_hash(out, arena, &glob, patterns, err);
 }
 
+static void note_read(const wf_scope *scope, const char *path)
+{
+    wf_warm_note_value(((const wf_job_run *)scope->user)->warm, path);
+}
+
+wf_scope wf_job_scope(wf_job_run *job, const wf_value *contexts)
+{
+    return (wf_scope){.contexts = contexts,
+                      .user = job,
+                      .on_suspect_read = wf_job_on_suspect_read,
+                      .on_read = job->warm ? note_read : NULL};
+}
+
 /* Makes a scope over `contexts`, and sets job.status in them. success() and failure() go by `status`. */
 static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *contexts, wf_result job_status,
                           wf_result status)
@@ -150,13 +163,12 @@ static wf_scope scope_for(const wf_frame *frame, wf_arena *arena, wf_value *cont
     wf_value *described = wf_object_clone(arena, wf_value_get(job->contexts, "job"));
     wf_set_text(arena, described, "status", wf_result_name(job_status));
     wf_set(arena, contexts, "job", described);
-    return (wf_scope){.contexts = contexts,
-                      .success = status == WF_SUCCESS,
-                      .failure = status == WF_FAILURE,
-                      .cancelled = job_status == WF_RESULT_CANCELLED,
-                      .hash_files = hash_files,
-                      .user = job,
-                      .on_suspect_read = wf_job_on_suspect_read};
+    wf_scope scope = wf_job_scope(job, contexts);
+    scope.success = status == WF_SUCCESS;
+    scope.failure = status == WF_FAILURE;
+    scope.cancelled = job_status == WF_RESULT_CANCELLED;
+    scope.hash_files = hash_files;
+    return scope;
 }
 
 static wf_value *frame_contexts(const wf_frame *frame, wf_arena *arena)

@@ -35,6 +35,14 @@ static void exempt_loopback_from_proxy(wf_arena *arena, wf_value *env)
     }
 }
 
+/* Has make remove what a failed recipe has half written, which the next warm run would take for finished. */
+static void delete_failed_targets(wf_arena *arena, wf_value *env)
+{
+    const char *flags = wf_text_at(env, "GNUMAKEFLAGS");
+    wf_set_text(arena, env, "GNUMAKEFLAGS",
+                wf_format(arena, "%s%s--eval=.DELETE_ON_ERROR:", flags, *flags ? " " : ""));
+}
+
 /* Makes a step's exec context in a place whose commands start from the variables `inherited`. */
 static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_place *place,
                                        const wf_value *inherited)
@@ -61,6 +69,8 @@ static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_pla
     wf_extend(arena, env, run->action_env);
     wf_extend(arena, env, job->variables);
     exempt_loopback_from_proxy(arena, env);
+    if (job->warm)
+        delete_failed_targets(arena, env);
     const wf_value *github = wf_value_get(run->contexts, "github");
     for (size_t i = 0; i < WF_COUNT(from_github); i++)
         wf_set_text(arena, env, from_github[i].variable, wf_get_text(github, from_github[i].key));
@@ -70,6 +80,7 @@ static wf_exec_context exec_context_in(wf_step_run *run, wf_arena *arena, wf_pla
                              .stop = run->stop,
                              .output = wf_step_output_stream(run),
                              .usage = &run->usage,
+                             .warm = job->warm,
                              .oom = place == job->place ? &job->monitor.oom : NULL};
 }
 

@@ -1,5 +1,7 @@
 #include "job/exec.h"
 
+#include "job/warm/warm.h"
+
 #include <inttypes.h>
 #include <signal.h>
 
@@ -20,6 +22,8 @@ int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char
         command.search_path = wf_text_at(exec_context->env, "PATH");
     if (!argv || !command.env)
         return wf_fail_memory(err);
+    for (const char *const *argument = argv; *argument; argument++)
+        wf_warm_note_text(exec_context->warm, wf_span_of(*argument));
     return wf_child_start(&exec->child, exec_context->place, &command, input, output, err);
 }
 
@@ -77,6 +81,8 @@ int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const cha
     *result = exec.child;
     if (result->code == 128 + SIGKILL && !result->stopped && earlier_kills >= 0)
         result->oom_kills = wf_oom_kills(exec_context->oom) - earlier_kills;
+    if (result->code == 128 + SIGKILL) /* it has had no chance to remove what it was writing */
+        wf_warm_spoil_machine(exec_context->warm);
     if (exec_context->usage)
         add_usage(exec_context->usage, result);
     return status;

@@ -22,6 +22,7 @@ typedef struct wf_exec_context {
     bool reclaims; /* call wf_place_reclaim after each command, as our own work on the job's files follows */
 
     const wf_oom_counter *oom; /* of the place's cgroup; may be NULL */
+    struct wf_warm_job *warm;  /* learns of each command; may be NULL */
 } wf_exec_context;
 
 /* A command that has been started. */

@@ -21,6 +21,7 @@
 #include "job/stable_path.h"
 #include "job/step_api.h"
 #include "job/subjects.h"
+#include "job/warm/warm.h"
 
 typedef struct wf_action_run wf_action_run;
 
@@ -89,6 +90,7 @@ struct wf_job_run {
     const wf_cell *cell;
     const wf_stub *stub; /* that stands in for the whole job, or NULL */
     bool is_reopened;    /* for `wfrun shell`: no step runs */
+    wf_warm_job *warm;   /* NULL in a plain run, and for a stubbed or kept job */
 
     wf_place *place; /* where its steps run; NULL until that is open */
     wf_job_places places;

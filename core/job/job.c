@@ -31,7 +31,7 @@ static int make_folders(wf_job_run *job, wf_error *err)
     const char *work = wf_job_host_path(arena, job, job->view.work);
     const char *commands = wf_path_join(arena, wf_path_name(work), WF_COMMANDS_FOLDER);
     WF_TRY(wf_arena_check(arena, err));
-    if (!job->checkpoints.resumed)
+    if (!job->checkpoints.resumed && !wf_warm_take_machine(job))
         wf_folder_pool_provide(wf_session_folder_pool(job->session), job->stored_folder,
                                (const char *[]){wf_path_within(job->folder, workspace), commands});
     WF_TRY(wf_job_enter_stable_path(job, err));
@@ -148,8 +148,11 @@ static bool set_up(wf_job_run *job, wf_frame *frame, double *timeout, const char
 {
     wf_error err;
     wf_job_claim_stable_path(job);
-    int status =
-        wf_log_open(&job->log, wf_session_events(job->session), job->masker, job->cell->number, log, &err);
+    bool is_restart = wf_warm_earlier_steps(job->warm) >= 0;
+    int status = wf_log_open(&job->log, wf_session_events(job->session), job->masker, job->cell->number,
+                             is_restart ? NULL : log, &err);
+    if (is_restart)
+        status = wf_log_continue(&job->log, log, &err);
     if (status == 0)
         status = wf_github_open(job, &err);
     if (status == 0)
@@ -184,6 +187,14 @@ static void remove_folders(wf_job_run *job, bool keep)
         wf_job_warn(job, "%s", err.message);
 }
 
+/* Removes the folders of an abandoned attempt, whose paths the next one needs. */
+static void remove_abandoned(wf_job_run *job)
+{
+    wf_error err;
+    if (wf_remove_owned(job->folder, &err) < 0 || wf_remove_owned(job->places.layers, &err) < 0)
+        wf_job_warn(job, "%s", err.message);
+}
+
 static void reopen_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 {
     double timeout = 0;
@@ -211,7 +222,26 @@ static const char *failure_reason(wf_arena *arena, const wf_job_run *job)
     return wf_strndup(arena, failure.ptr, failure.len);
 }
 
-static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
+/* Keeps or removes the folders of a job that has its outcome, and stores what later runs need of it. */
+static void leave_behind(wf_job_outcome *out, wf_frame *frame, bool keep)
+{
+    wf_job_run *job = frame->sequence->job;
+    wf_error err;
+    /* What a warm job has measured says nothing of a clean one. */
+    if (out->result == WF_SUCCESS && !job->config->warm &&
+        wf_timings_pass(job->session, job->cell, job->items.measured, &err) < 0)
+        wf_job_warn(job, "the timings were not stored: %s", err.message);
+    if (keep)
+        out->kept = wf_strdup(&out->arena, wf_job_host_path(&job->sequence.arena, job, job->workspace));
+    bool is_machine = wf_warm_end_attempt(job, out);
+    remove_folders(job, keep || is_machine);
+    if (keep && wf_checkpoints_save(frame, &err) < 0)
+        wf_job_warn(job, "the job cannot be opened again: %s", err.message);
+    wf_warm_save(job, out);
+}
+
+/* Returns false, and gives no outcome, if the job is to start again from clean. */
+static bool run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
 {
     wf_arena *arena = &job->sequence.arena;
     double timeout = DEFAULT_TIMEOUT_MINUTES;
@@ -228,8 +258,15 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
     tear_down(job);
     if (arena->failed || out->arena.failed)
         wf_job_fail(job, "out of memory");
+    if (!is_open && job->failed)
+        wf_warm_spoil_machine(job->warm);
+    if (wf_warm_restart(job)) {
+        wf_arena_free(&out->arena);
+        remove_abandoned(job);
+        return false;
+    }
 
-    if (cancelled)
+    if (cancelled || wf_warm_is_abandoned(job->warm))
         out->result = WF_RESULT_CANCELLED;
     else
         out->result = job->failed ? WF_FAILURE : WF_SUCCESS;
@@ -239,18 +276,12 @@ static void run_job(wf_job_outcome *out, wf_job_run *job, wf_frame *frame)
         out->reason = failure_reason(&out->arena, job);
     else
         out->reason = NULL;
-    wf_error err;
-    if (out->result == WF_SUCCESS && wf_timings_pass(job->session, job->cell, job->items.measured, &err) < 0)
-        wf_job_warn(job, "the timings were not stored: %s", err.message);
 
     bool keep = is_open && (job->failed || timed_out);
     if (job->checkpoints.resumed) /* a folder that was taken over is given up only by passing in it */
         keep = out->result != WF_SUCCESS;
-    if (keep)
-        out->kept = wf_strdup(&out->arena, wf_job_host_path(arena, job, job->workspace));
-    remove_folders(job, out->kept != NULL);
-    if (out->kept && wf_checkpoints_save(frame, &err) < 0)
-        wf_job_warn(job, "the job cannot be opened again: %s", err.message);
+    leave_behind(out, frame, keep);
+    return true;
 }
 
 static void name_folders(wf_job_run *job)
@@ -265,9 +296,9 @@ static void name_folders(wf_job_run *job)
     wf_job_choose_paths(job);
 }
 
-/* Makes a job's structs, runs or reopens the job, and frees them. */
-static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
-                     const wf_kept_job *resumed, wf_alarm *cancel, bool is_reopened)
+/* Makes a job's structs, runs or reopens the job, and frees them. Returns as run_job does. */
+static bool with_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
+                     const wf_kept_job *resumed, wf_alarm *cancel, wf_warm_job *warm, bool is_reopened)
 {
     const wf_run_config *config = wf_session_config(session);
     *out = (wf_job_outcome){.result = WF_FAILURE, .reason = "out of memory"};
@@ -277,6 +308,8 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .stub = wf_stub_for_job(&config->stubs, cell),
                       .masker = wf_masker_new(wf_session_masker(session)),
                       .is_reopened = is_reopened,
+                      .warm = warm,
+                      .step_count = WF_MAX(wf_warm_earlier_steps(warm), 0),
                       .cancel = cancel,
                       .checkpoints.resumed = resumed,
                       .lease = lease,
@@ -297,11 +330,12 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .inputs = wf_value_get(cell->contexts, "inputs"),
                       .foreign_root = cell->workflow->foreign_root,
                       .limits = &job.limit};
+    bool has_outcome = true;
     if (job.masker && !arena->failed) {
         if (is_reopened)
             reopen_job(out, &job, &frame);
         else
-            run_job(out, &job, &frame);
+            has_outcome = run_job(out, &job, &frame);
     }
     wf_buf_free(&job.checkpoints.checkouts);
     wf_background_free(&job);
@@ -310,16 +344,23 @@ static void with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
     wf_arena_free(&job.subjects.arena);
     wf_step_sequence_free(&job.sequence);
     wf_matchers_free(&job.matchers);
+    return has_outcome;
 }
 
 void wf_run_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
                 const wf_kept_job *resumed, wf_alarm *cancel)
 {
-    with_job(out, session, cell, lease, resumed, cancel, false);
+    wf_warm_job *warm = NULL;
+    if (!resumed && !wf_stub_for_job(&wf_session_config(session)->stubs, cell))
+        warm = wf_warm_job_new(session, cell, cancel);
+    bool has_outcome = wf_warm_reuse(out, warm);
+    while (!has_outcome)
+        has_outcome = with_job(out, session, cell, lease, resumed, cancel, warm, false);
+    wf_warm_job_free(warm, out);
 }
 
 void wf_pause_kept_job(wf_job_outcome *out, wf_session *session, const wf_cell *cell, const wf_lease *lease,
                        const wf_kept_job *kept)
 {
-    with_job(out, session, cell, lease, kept, wf_session_cancel_alarm(session), true);
+    with_job(out, session, cell, lease, kept, wf_session_cancel_alarm(session), NULL, true);
 }

@@ -13,8 +13,8 @@
  *   failure state  the name, command, folder and variables of the step at which a job failed
  *
  * The public headers are this one, step_api.h, sharing.h, caches.h, artifacts.h, exec.h, breakpoints.h,
- * edits.h, actions/extension.h, places/devices.h and places/runtime.h. The job's structs are private, in
- * internal.h. The *_parts.h headers declare the private functions, one subject each.
+ * edits.h, actions/extension.h, places/devices.h, places/runtime.h and warm/warm.h. The job's structs are
+ * private, in internal.h. The *_parts.h headers declare the private functions, one subject each.
  *
  *   job.c                  a job from start to end
  *   job_settings.c         a job's secrets, `env`, `defaults` and timeouts
@@ -26,6 +26,7 @@
  *   actions/               what `uses` does; see actions/internal.h
  *   places/                sandboxes, containers, services and devices; see places/internal.h
  *   github/                what a job finds of GitHub: its services, API and `origin`; see github/github.h
+ *   warm/                  what --warm does; see warm/warm.h
  *   paths.c                where its steps see the job's folder
  *   stable_path.c          the path that a job on the host has in every run
  *   contexts.c             the contexts that expressions see
@@ -60,7 +61,9 @@ typedef struct wf_job_outcome {
     wf_result result;
     const wf_value *outputs;
     const char *reason;
-    const char *kept; /* the workspace, if it was kept */
+    const char *kept;     /* the workspace, if it was kept */
+    const wf_value *warm; /* in a warm run: how it started and why, as "job.end" has it; else NULL */
+    uint64_t reused_from; /* the run whose result a warm run has taken, or 0 */
 } wf_job_outcome;
 
 /* Runs a cell's job, and blocks until its cleanup is done and its processes are gone. The job's timeout sets

@@ -17,7 +17,7 @@ void wf_job_emit(const wf_job_run *job, const wf_value *event)
 
 wf_result wf_job_status(const wf_job_run *job)
 {
-    if (wf_alarm_is_due(job->cancel))
+    if (wf_alarm_is_due(job->cancel) || wf_warm_is_abandoned(job->warm))
         return WF_RESULT_CANCELLED;
     return atomic_load(&job->failed) ? WF_FAILURE : WF_SUCCESS;
 }

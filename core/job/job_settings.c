@@ -64,7 +64,7 @@ static int read_env(wf_job_run *job, wf_error *err)
 {
     const wf_cell *cell = job->cell;
     wf_arena *arena = &job->sequence.arena;
-    wf_scope scope = {.contexts = job->contexts, .user = job, .on_suspect_read = wf_job_on_suspect_read};
+    wf_scope scope = wf_job_scope(job, job->contexts);
     wf_value *env = job->sequence.env;
     wf_extend(arena, env, job->config->given_env);
     WF_TRY(wf_expand_strings(env, arena, cell->workflow->env, &scope, err));

@@ -88,13 +88,31 @@ int wf_step_open_checkout(wf_checkout_folder *out, wf_arena *arena, wf_step_run 
     return WF_OK;
 }
 
+static bool is_own_repository(const wf_job_run *job, const wf_value *options)
+{
+    const char *repository = wf_text_at(options, "repository");
+    return !*repository ||
+           wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository")));
+}
+
+static wf_checkout_source source_of(const wf_job_run *job, const wf_value *options,
+                                    const wf_checked_out *result)
+{
+    if (wf_value_truthy(wf_value_get(options, "merge")))
+        return WF_OF_MOVING_REF;
+    bool is_fixed = wf_equal_folded(wf_text_at(options, "ref"), result->commit);
+    if (!is_own_repository(job, options) || !(result->is_from_run || is_fixed))
+        return is_fixed ? WF_OF_FIXED_COMMIT : WF_OF_MOVING_REF;
+    if (!is_fixed && wf_streq(result->commit, wf_snapshot_sha(job->config->snapshot)))
+        return WF_OF_TESTED_FILES;
+    return WF_OF_RUNS_COMMITS;
+}
+
 /* Adds a checkout to the job's checkpoints if it holds the run's own source. */
 static void note_own_source(wf_job_run *job, const wf_value *options, const char *path,
                             const wf_checked_out *result)
 {
-    const char *repository = wf_text_at(options, "repository");
-    if (*repository &&
-        !wf_equal_folded(repository, wf_value_text(wf_dig(job->contexts, "github.repository"))))
+    if (!is_own_repository(job, options))
         return;
     const wf_value *snapshot = job->config->snapshot;
     bool is_merged = wf_value_truthy(wf_value_get(options, "merge"));
@@ -131,16 +149,20 @@ int wf_step_check_out(wf_checked_out *out, wf_arena *arena, wf_step_run *run, co
                                    .target = folder->fd,
                                    .scratch = folder->scratch,
                                    .own_config = wf_github_origin_config(arena, job),
-                                   .work_config = wf_github_guard_config(arena, job)};
+                                   .work_config = wf_github_guard_config(arena, job),
+                                   .update = wf_warm_begin_checkout(arena, job, folder->path)};
     wf_step_ref caller = {.job = job, .step = run->number, .stop = run->stop};
     wf_fetch_context fetch = fetch_context_for(&caller, arena, err);
-    int status = wf_remote_checkout(out, &fetch, &request);
+    int status = wf_warm_check(job->warm, wf_remote_checkout(out, &fetch, &request), err);
+    if (status < 0)
+        wf_warm_spoil_machine(job->warm);
     if (status == WF_EUNREACHABLE && job->config->net.offline)
         return wf_wrap(err, "--offline needs `wfrun fetch`, or a run with a network, first");
     WF_TRY(status);
     if (out->short_history)
         warn_of_short_history(run, out->short_history);
     note_own_source(job, options, folder->path, out);
+    wf_warm_end_checkout(job, folder->path, request.update, source_of(job, options, out));
     return WF_OK;
 }
 
@@ -185,7 +207,9 @@ static int copy_own_repository(const char *folder, const wf_step_ref *caller, wf
                             .env = caller->job->config->net.env,
                             .stop = caller->stop};
     wf_checked_out result;
-    return wf_git_checkout(&result, &arena, &checkout, err);
+    WF_TRY(wf_git_checkout(&result, &arena, &checkout, err));
+    wf_warm_watch_action(caller->job, folder, true);
+    return WF_OK;
 }
 
 /* Unpacks another repository into `folder`, unless a mark beside that says that it is there already. */
@@ -208,6 +232,9 @@ static int copy_remote_repository(const char *folder, const wf_reference *refere
     WF_TRY(wf_remote_unpack(&commit, &fetch, reference, target, scratch));
     wf_close(&target);
     WF_TRY(open_folder(&target, &scratch, &arena, caller->job, mark, err));
+    wf_warm_note(caller->job->warm, WF_INPUT_ACTION,
+                 wf_format(&arena, "%s@%s", reference->repository, reference->ref), commit);
+    wf_warm_watch_action(caller->job, folder, false);
     wf_say(&fetch.messages, false, "%s@%s is %s", reference->repository, reference->ref, commit);
     return WF_OK;
 }

@@ -91,6 +91,7 @@ int wf_step_script(const char ***argv, wf_step_run *run, wf_arena *arena, const 
     if (*chosen.before)
         script = wf_span_of(
             wf_format(arena, "%s%.*s%s", chosen.before, (int)script.len, script.ptr, chosen.after));
+    wf_warm_note_text(run->job->warm, script);
     const char *file;
     WF_TRY(write_script(&file, run, arena, chosen.extension, script, err));
     wf_value *words = wf_array(arena);

@@ -100,6 +100,7 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
     WF_TRY(wf_arena_check(arena, err));
     const wf_value *timings;
     WF_TRY(wf_timings_get(&timings, job->session, job->cell, err));
+    wf_warm_note(job->warm, WF_INPUT_TIMINGS, "", NULL);
     wf_shard_plan plan;
     WF_TRY(wf_shard_split(&plan, arena, names, timings, (size_t)total, err));
     for (size_t i = 0; i < items->count; i++) {
@@ -111,8 +112,10 @@ int wf_step_shard(const wf_value **out, wf_arena *arena, wf_step_run *run, const
 
     const char *split = wf_format(arena, "%s %u", run->step->id, run->splits);
     run->splits++;
-    if (sharded)
+    if (sharded) {
         WF_TRY(wf_timings_agree(job->session, job->cell, split, plan.digest, err));
+        wf_warm_note_split(job->warm, split, plan.digest);
+    }
     if (!items->count)
         wf_job_warn(job, "ctx:shard was given no items at all");
     *out = mine;

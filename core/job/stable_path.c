@@ -26,8 +26,7 @@ static const wf_job *start_of_chain(wf_arena *arena, const wf_workflow *workflow
     return job;
 }
 
-/* Gives the names of the calls that a cell is part of, which tell the cells of a caller's matrix apart. */
-static const char *caller_names(wf_arena *arena, const wf_cell *cell)
+const char *wf_cell_caller_names(wf_arena *arena, const wf_cell *cell)
 {
     const char *name = wf_local_name(cell->member, cell->name);
     bool is_called = strchr(wf_local_id(cell->member, cell->id), '/') != NULL;
@@ -42,11 +41,11 @@ static const char *name_for(wf_arena *arena, const wf_job_run *job)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     const wf_cell *cell = job->cell;
-    const char *identity =
-        wf_format(&scratch, "%s\n%s\n%s\n%s\n%s", wf_path_name(job->config->cache_folder),
-                  wf_path_name(wf_started_workflow(cell->member, job->config->input.workflow)->path),
-                  caller_names(&scratch, cell), start_of_chain(&scratch, cell->workflow, cell->job)->id,
-                  wf_json_text(&scratch, wf_value_get(cell->contexts, "matrix"), WF_JSON_BYTES));
+    const char *identity = wf_format(
+        &scratch, "%s\n%s\n%s\n%s\n%s", wf_path_name(job->config->cache_folder),
+        wf_path_name(wf_started_workflow(cell->member, job->config->input.workflow)->path),
+        wf_cell_caller_names(&scratch, cell), start_of_chain(&scratch, cell->workflow, cell->job)->id,
+        wf_json_text(&scratch, wf_value_get(cell->contexts, "matrix"), WF_JSON_BYTES));
     if (scratch.failed)
         arena->failed = true;
     return wf_stable_folder_name(arena, identity);

@@ -4,6 +4,7 @@
 
 #include "store/stable_folder.h"
 
+struct wf_cell;
 struct wf_job_run;
 
 /* A job's stable path. Zeroed, the job has none and wants none. */
@@ -13,6 +14,8 @@ typedef struct wf_job_stable_path {
     const char *obstacle; /* why it could not have it, or NULL */
 } wf_job_stable_path;
 
+/* Gives the names of the calls that a cell is part of, which tell the cells of a caller's matrix apart. */
+const char *wf_cell_caller_names(wf_arena *arena, const struct wf_cell *cell);
 /* Claims the stable path of a job whose paths are chosen, and changes them to it. Where that fails, they
  * stay, and wf_job_enter_stable_path reports why. */
 void wf_job_claim_stable_path(struct wf_job_run *job);

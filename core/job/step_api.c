@@ -104,3 +104,13 @@ void wf_step_enter_deferred(wf_step_run *run, wf_deferral deferral)
     wf_extend(&run->arena, run->env, env);
     wf_extend(&run->arena, run->own_env, env);
 }
+
+wf_warm_job *wf_step_warm(const wf_step_run *run)
+{
+    return run ? run->job->warm : NULL;
+}
+
+bool wf_step_is_builtin(const wf_step_run *run)
+{
+    return run->action_run && run->action_run->action && run->action_run->action->kind == WF_ACTION_BUILTIN;
+}

@@ -28,6 +28,11 @@ const wf_stop *wf_step_stop(const wf_step_run *run);
 /* Gives the job's masker, which hides the run's secrets and all that the job's steps have masked. */
 wf_masker *wf_step_masker(const wf_step_run *run);
 
+/* Gives the state of the job in a warm run, or NULL. `run` may be NULL. */
+struct wf_warm_job *wf_step_warm(const wf_step_run *run);
+/* Tells whether the step's function is a built-in action's. */
+bool wf_step_is_builtin(const wf_step_run *run);
+
 /* What a step sees. */
 
 /* Gives the contexts of the step's expressions, by name. */

@@ -175,6 +175,7 @@ static int perform(wf_step_run *run, wf_error *err)
     const wf_stub *stub = wf_stub_for_step(&job->config->stubs, job->cell, run->step);
     if (stub) {
         wf_job_warn_stubbed_step(job, run->name);
+        wf_warm_note_stub(job->warm, stub);
         return wf_step_perform_stub(run, stub, err);
     }
     if (run->step->kind == WF_STEP_RUN)
@@ -333,6 +334,7 @@ void wf_step_execute(wf_step_run *run)
         run->error = NULL; /* a command that was killed is only the effect */
         fail_without_excuse(run, &err);
     }
+    wf_warm_judge_step(run);
     wf_hint_at_grants(run);
     wf_github_explain_401(run);
     wf_step_emit_end(run);

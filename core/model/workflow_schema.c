@@ -147,7 +147,7 @@ static const wf_schema steps_job = {
                                                       {"deployment", &wf_bool_schema}))},
         {"outputs", WF_MAPPING_OF(WF_SCHEMA(.kinds = WF_IS_STRING, .any_scalar = true,
                                             .words = WF_RUNNER_CONTEXTS " secrets"))},
-        {"timings", &wf_name_schema, WF_LUA_ONLY},
+        {"timings", &wf_name_schema, WF_LUA_ONLY}, {"reuse", &wf_bool_schema, WF_LUA_ONLY},
         {"devices", WF_SCHEMA(.kinds = WF_IS_MAPPING, .words = WF_CELL_CONTEXTS, .fields = WF_DEVICE_FIELDS),
          WF_LUA_ONLY},
         {"defaults", DEFAULTS(WF_CELL_CONTEXTS " env")}, {"steps", &steps, WF_REQUIRED},

@@ -433,6 +433,7 @@ static int check_out(wf_checked_out *out, wf_fetch_context *fetch, const wf_chec
                             .supplier = &supplier,
                             .env = wf_session_config(fetch->session)->net.env,
                             .work_config = request->work_config,
+                            .update = request->update,
                             .stop = fetch->stop};
     if (option_is(&self, "submodules", "recursive"))
         checkout.submodules = WF_ALL_SUBMODULES;

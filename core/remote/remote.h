@@ -112,6 +112,7 @@ typedef struct wf_checkout_request {
     int target; /* as in wf_checkout */
     const char *scratch;
     const char *own_config, *work_config; /* as run.config and work_config in wf_checkout */
+    wf_checkout_update *update;           /* as in wf_checkout */
     bool any_ref;                         /* get every branch and tag, since the ref is not known yet */
 } wf_checkout_request;
 

@@ -97,6 +97,12 @@ bool wf_rerun_will_not_run(const wf_rerun *rerun, const wf_cell *cell)
     return chosen == SKIP || chosen == REUSE;
 }
 
+bool wf_rerun_would_keep_stale(const wf_rerun *rerun, const wf_cell *cell)
+{
+    const wf_value *stored = wf_rerun_find_stored(rerun, cell);
+    return treatment_of(rerun, stored, cell->id) == REUSE && wf_rerun_is_stale(rerun, stored);
+}
+
 /* Lists the labels of the earlier run's artifacts, the replaced ones too. */
 static const wf_value *list_artifacts(wf_arena *arena, const wf_stored_run *earlier_run)
 {

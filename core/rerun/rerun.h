@@ -26,6 +26,7 @@ typedef struct wf_rerun_options {
     bool failed_only;              /* keep the results of all that passed */
     const wf_value *jobs, *matrix; /* otherwise: of all that passed and is not among these */
     const char *from_step;         /* NULL starts each job anew */
+    bool is_repeated;              /* it is one of several, for --repeat or --until-failure */
     const wf_value *asked;         /* the jobs that the user named now, which may then deploy */
     const wf_value *reopened; /* a cell of the earlier run to open a shell in, instead of running anything */
 } wf_rerun_options;
@@ -52,6 +53,8 @@ WF_MUST_USE int wf_rerun_inherit(const wf_rerun *rerun, wf_error *err);
  * result's artifacts. WF_ELEFT_OUT means that it is to be skipped. */
 WF_MUST_USE int wf_rerun_decide(const wf_value **outputs, wf_rerun *rerun, const wf_cell *cell,
                                 wf_error *err);
+/* Tells whether wf_rerun_decide would give the cell a stale result. */
+bool wf_rerun_would_keep_stale(const wf_rerun *rerun, const wf_cell *cell);
 /* Gives the stored events of the result that a cell has reused, or NULL. */
 const wf_value *wf_rerun_reused_events(const wf_rerun *rerun, const wf_cell *cell);
 

@@ -315,6 +315,8 @@ static const char *completing_command(const wf_completeness *self)
         wf_buf_printf(&text, " --ref %s", quoted(self->arena, ref));
     else
         wf_buf_puts(&text, " --failed");
+    if (config->warm)
+        wf_buf_puts(&text, " --warm");
     WF_EACH(flag, self->flags)
         wf_buf_printf(&text, " %s", flag->key);
     return wf_buf_keep(&text, self->arena);

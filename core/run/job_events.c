@@ -78,6 +78,10 @@ void wf_runner_emit_job_end(wf_runner *runner, wf_cell *cell)
     wf_rerun_end(event, &scratch, runner->rerun, cell);
     if (task) {
         wf_set_text(&scratch, event, "workspace", task->outcome.kept);
+        if (task->outcome.warm)
+            wf_set(&scratch, event, "warm", task->outcome.warm);
+        if (task->outcome.reused_from)
+            wf_set_number(&scratch, event, "reused_from", (double)task->outcome.reused_from);
         wf_set_text(&scratch, event, "patch", wf_edits_patch(&scratch, runner->config, cell));
     }
 

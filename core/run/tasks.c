@@ -2,6 +2,7 @@
 #include "run/internal.h"
 
 #include "job/precheck.h"
+#include "job/warm/warm.h"
 #include "session/timings.h"
 
 #include <stdlib.h>
@@ -122,9 +123,17 @@ static bool end_by_rerun(wf_runner *runner, wf_cell *cell)
     return true;
 }
 
+/* Tells whether a warm run has a result that is sure to hold, where the rerun has only one from older source.
+ */
+static bool has_better_result(const wf_runner *runner, const wf_cell *cell)
+{
+    return runner->config->warm && wf_rerun_would_keep_stale(runner->rerun, cell) &&
+           wf_warm_is_unchanged(runner->session, cell);
+}
+
 static void start_ready(wf_runner *runner, wf_cell *cell, bool has_room_here)
 {
-    if (runner->rerun && end_by_rerun(runner, cell))
+    if (runner->rerun && !has_better_result(runner, cell) && end_by_rerun(runner, cell))
         return;
     bool is_on_cluster = wf_cluster_takes(runner->cluster, cell, wf_rerun_kept_job(runner->rerun, cell));
     if (is_on_cluster || !wf_wait_queue_add(&runner->wait_queue, cell, has_room_here))

@@ -9,6 +9,10 @@
 #include "session/hooks.h"
 #include "store/gc.h"
 
+/* The variables by which shells, cron and systemd tell one start from another. */
+#define WF_NEW_AT_EACH_START                                                                                 \
+    "_ OLDPWD SHLVL XDG_SESSION_ID INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID TRIGGER_TIMER_REALTIME_USEC TRIGGER_TIMER_MONOTONIC_USEC"
+
 typedef struct wf_run_config {
     /* What runs. */
     const char *root;         /* of the repository, or else the current folder */
@@ -22,6 +26,8 @@ typedef struct wf_run_config {
     const wf_value *folders; /* for remote actions: OWNER/REPO@REF -> folder */
     bool is_rerun;
     bool warm; /* jobs go on in their machines, or are reused (job/warm/warm.h); never on a cluster's node */
+    const wf_value *reuse; /* job id -> false for one that a warm run must not reuse */
+    bool is_repeated;      /* by `rerun --repeat` or --until-failure, so no job may be reused */
 
     /* Environment variables. */
     const wf_value *machine_env; /* what steps inherit */

@@ -26,6 +26,7 @@ struct wf_session {
 
     wf_builtin_cache builtins;
     wf_user_files_cache user_files;
+    wf_warm_cache warm;
     wf_source source;
     wf_timings timings;
     wf_inventory devices;

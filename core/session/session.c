@@ -29,6 +29,7 @@ int wf_session_new(wf_session **out, const wf_run_config *config, struct wf_remo
                             .hurry.fd = -1,
                             .builtins.lock = PTHREAD_MUTEX_INITIALIZER,
                             .user_files.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .warm.lock = PTHREAD_MUTEX_INITIALIZER,
                             .timings.lock = PTHREAD_MUTEX_INITIALIZER,
                             .devices = {.lock = PTHREAD_MUTEX_INITIALIZER, .env = config->net.env},
                             .seen_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -58,6 +59,7 @@ void wf_session_free(wf_session *session)
         return;
     wf_acceptor_free(&session->acceptor);
     wf_events_free(session->events);
+    wf_arena_free(&session->warm.arena);
     wf_folder_pool_free(session->folder_pool);
     wf_supervisors_free(&session->supervisors);
     wf_alarm_free(&session->cancel);
@@ -225,11 +227,17 @@ unsigned wf_session_last_artifact_id(const wf_session *session)
     return atomic_load(&session->last_artifact_id);
 }
 
-void wf_session_reserve_artifact_ids(wf_session *session, unsigned last)
+bool wf_session_reserve_artifact_ids(wf_session *session, unsigned last)
 {
     unsigned seen = 0;
     while (seen < last && !atomic_compare_exchange_weak(&session->last_artifact_id, &seen, last))
         continue;
+    return seen < last;
+}
+
+wf_warm_cache *wf_session_warm(wf_session *session)
+{
+    return &session->warm;
 }
 
 wf_builtin_cache *wf_session_builtins(wf_session *session)

@@ -88,8 +88,8 @@ void wf_session_add_gaps(wf_value *event, wf_arena *arena, wf_session *session, 
 /* Gives the id for a new artifact of the job with this number. A node asks the submitter for it. */
 unsigned wf_next_artifact_id(wf_session *session, int job);
 unsigned wf_session_last_artifact_id(const wf_session *session);
-/* Keeps the ids up to `last` from being given out. */
-void wf_session_reserve_artifact_ids(wf_session *session, unsigned last);
+/* Keeps the ids up to `last` from being given out. Returns whether `last` itself was still free. */
+bool wf_session_reserve_artifact_ids(wf_session *session, unsigned last);
 
 /* The parts that have functions of their own. */
 
@@ -107,6 +107,16 @@ typedef struct wf_user_files_cache {
     const struct wf_user_files *found;
 } wf_user_files_cache;
 
+/* What the jobs of a warm run have worked out for each other (wf_warm_shared), and the sizes of their
+ * machines: those that they have taken over, and those that they leave. */
+typedef struct wf_warm_cache {
+    pthread_mutex_t lock;
+    wf_arena arena;
+    wf_value *values;
+    _Atomic uint64_t taken_bytes, kept_bytes;
+} wf_warm_cache;
+
+wf_warm_cache *wf_session_warm(wf_session *session);
 wf_builtin_cache *wf_session_builtins(wf_session *session);
 wf_user_files_cache *wf_session_user_files(wf_session *session);
 wf_source *wf_session_source(wf_session *session);

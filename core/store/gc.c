@@ -12,8 +12,10 @@
 #include "git/snapshot.h"
 #include "net/downloads.h"
 #include "process/subids.h"
+#include "store/internal.h"
 #include "store/ownership.h"
 #include "store/stable_folder.h"
+#include "store/warm_record.h"
 
 #include <stdio.h>
 #include <sys/file.h>
@@ -200,7 +202,7 @@ static void collect_run(collector *gc, uint64_t id)
         if (is_old)
             remove_job_folders(gc, &arena, wf_store_path(&arena, gc->store, "work", id), true);
         kept_run kept = {.id = id, .folders_size = -1};
-        if (wf_find(run, "kept_size"))
+        if (wf_find(run, "kept_size") && !wf_flag_at(run, "warm")) /* later runs take its machines away */
             kept.folders_size = wf_number_at(run, "kept_size");
         wf_buf_add(&gc->runs, &kept, sizeof kept);
     } else if (remove_run(gc, &arena, folder, wf_store_path(&arena, gc->store, "work", id))) {
@@ -304,10 +306,12 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
     remove_matching(&gc, store->state, "runs", is_being_removed);
     remove_matching(&gc, store->state, "sources", is_being_removed);
     collect_runs(&gc);
+    wf_warm_records_collect(store, collection->job_folders);
     collect_sources(&gc);
     remove_drafts(&gc, store->state);
     remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "repositories"));
     remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "nights"));
+    remove_drafts(&gc, wf_path_join(&gc.arena, store->state, "warm"));
     /* Node.js and the skeletons' lists go only when no run is left that could be using them. */
     if (!collection->bounds.cache_bytes && !gc.kept && !gc.arena.failed) {
         remove_matching(&gc, store->cache, "node", wf_starts_with_digest);
@@ -332,7 +336,7 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
 
 static int lock_collector(int *out, wf_arena *arena, const wf_store *store, int flags, wf_error *err)
 {
-    return wf_lock(out, wf_path_join(arena, store->state, "gc.lock"), LOCK_EX | flags, err);
+    return wf_lock(out, wf_path_join(arena, store->state, WF_GC_LOCK), LOCK_EX | flags, err);
 }
 
 int wf_collect(const wf_store *store, wf_collection *collection, wf_error *err)

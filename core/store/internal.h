@@ -3,6 +3,9 @@
 
 #include "store/store.h"
 
+/* In the state folder: locked during a collection. */
+#define WF_GC_LOCK "gc.lock"
+
 /* Reads a file that holds one number. Gives WF_EINVAL if it holds anything else. */
 WF_MUST_USE int wf_read_count(uint64_t *out, const char *path, wf_error *err);
 /* Replaces a file by one that holds a number. */

@@ -6,6 +6,7 @@
  *   journal.h        a run's events
  *   stored_run.h     a stored run, read back in order to repeat it
  *   kept_job.h       a failed job whose folder was kept
+ *   warm_record.h    a cell's last warm run, and its machine
  *   stable_folder.h  where a job on the host has its folder while it runs
  *   gc.h             removes what is past the bounds
  *   ownership.h      tells wfrun's files from the user's

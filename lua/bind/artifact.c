@@ -140,6 +140,7 @@ static int upload(wfl_call *call)
     WF_TRY(wf_artifact_upload(&metadata, call->arena, artifacts_folder(call), &request, call->err));
     if (!metadata)
         return report_no_files(call, &request);
+    wf_warm_note_uploaded_files(wf_step_job(call->step), &request.glob);
     if (request.to && !withheld)
         WF_TRY(send_artifact(call, &target, &request));
     report_upload(call, metadata, withheld);
@@ -191,13 +192,15 @@ static int choose_from_run(wf_value *chosen, wfl_call *call)
 {
     const wf_value *options = call->args[0];
     const char *name = wf_get_text(options, "name");
+    const char *pattern = wf_get_text(options, "pattern");
+    const wf_value *ids = wf_value_get(options, "artifact-ids");
+    const char *asked = pattern && !ids ? pattern : "*";
+    wf_warm_note_download(wf_step_warm(call->step), name ? name : asked, !name);
     if (name)
         return choose_by_name(chosen, call, name);
     const wf_value *all = wf_job_artifacts(call->arena, wf_step_job(call->step));
-    const wf_value *ids = wf_value_get(options, "artifact-ids");
     if (ids)
         return choose_by_ids(chosen, call, all, ids);
-    const char *pattern = wf_get_text(options, "pattern");
     WF_EACH(entry, all) {
         if (!pattern || wf_name_matches(pattern, wf_text_at(entry->value, "name")))
             wf_push(call->arena, chosen, entry->value);
@@ -261,6 +264,7 @@ static int choose_published(wf_value *chosen, wfl_call *call, wf_publish_target 
 {
     const char *name = wf_get_text(call->args[0], "name");
     wf_value *names = wf_map(call->arena);
+    wf_warm_forbid_reuse(wf_step_warm(call->step), "it downloads what has been published");
     if (wf_find(call->args[0], "artifact-ids"))
         return wf_fail(call->err, WF_EINVAL,
                        "ids belong to a run, so 'artifact_ids' cannot be used with 'from'");
@@ -288,7 +292,10 @@ static int unpack_artifact(wfl_call *call, wf_publish_target *target, const wf_v
     wf_glob here = wf_step_glob(call->step);
     const char *name = wf_text_at(metadata, "name");
     const char *stored_archive = wf_get_text(metadata, "path");
-    wf_unpacking unpacking = {.fs = here.fs, .stop = here.stop, .base = folder};
+    wf_unpacking unpacking = {.fs = here.fs,
+                              .stop = here.stop,
+                              .base = folder,
+                              .rewriting = wf_warm_download_rewriting(wf_step_warm(call->step))};
     int status;
     if (wf_flag_at(options, "only-zip") && !wf_artifact_is_zip(call->arena, metadata))
         status = wf_fail(call->err, WF_EINVAL,

@@ -14,11 +14,19 @@ typedef struct primitive_call {
     int status;
 } primitive_call;
 
+void wfl_note_read(void *user, const char *path)
+{
+    const wfl_call *call = user;
+    /* What a built-in action reads follows from the run's flags and the job's inputs. */
+    if (wf_step_warm(call->step) && !wf_step_is_builtin(call->step))
+        wf_warm_note_value(wf_step_warm(call->step), path);
+}
+
 /* Copies the arguments from the stack index `first` on into call->args, and checks them. */
 static int read_arguments(lua_State *L, int first, const wfl_primitive *primitive, wfl_call *call)
 {
     wf_diagnostics diagnostics = {.arena = call->arena};
-    wfl_reading reading = {.diagnostics = &diagnostics};
+    wfl_reading reading = {.diagnostics = &diagnostics, .on_view = wfl_note_read, .user = call};
     wf_value *given = wf_map(call->arena);
     wf_field fields[WFL_MAX_VALUES + 1] = {0};
     int count = 0;

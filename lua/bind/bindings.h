@@ -20,6 +20,7 @@
  *   host.c       the primitives that the host has added */
 #pragma once
 
+#include "job/warm/warm.h"
 #include "lua/state.h"
 
 enum { WFL_MAX_VALUES = 3 };
@@ -66,6 +67,9 @@ extern const wf_schema wfl_command_schema, wfl_sh_options_schema;
 int wfl_sh(wfl_call *call, const wf_container *container);
 /* Calls the host's primitive that has the call's name. */
 int wfl_call_host(wfl_call *call);
+
+/* Notes for a warm run that the function of a wfl_call has read a part of its contexts. */
+void wfl_note_read(void *call, const char *path);
 
 /* Logs a line of ours for the call's step. */
 #define wfl_log(call, ...) wf_log_line(wf_step_log((call)->step), wf_step_number((call)->step), __VA_ARGS__)

@@ -30,8 +30,16 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
     request.restore_keys = read_restore_keys(arena, options);
     request.lookup_only = wf_flag_at(options, "lookup-only");
     request.glob.depth = wf_flag_at(options, "whole-folders") ? WF_GLOB_WHOLE : WF_GLOB_DESCENDANTS;
+    wf_warm_job *warm = wf_step_warm(call->step);
     wfl_pause(NULL);
-    WF_TRY(operate(result, arena, &cache, &request, call->err));
+    if (operate == wf_cache_restore)
+        wf_warm_note_cache_search(warm, request.key, request.restore_keys);
+    wf_warm_begin_cache_request(warm, arena, &request);
+    int status = operate(result, arena, &cache, &request, call->err);
+    if (status == WF_ENOTWARM)
+        wf_error_set(call->err, status, "the cache has other files for '%s' than the machine", request.key);
+    WF_TRY(wf_warm_check(warm, status, call->err));
+    wf_warm_end_cache_request(warm, &request);
     if (wf_streq(result->key, request.key))
         result->key = wf_text_at(options, "key");
     if (result->grew)

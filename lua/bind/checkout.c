@@ -19,6 +19,7 @@ static int checkout(wfl_call *call)
         return wf_fail(call->err, WF_EINVAL, "'fetch_depth' must be a whole number; 0 means all history");
     wf_checkout_folder folder;
     WF_TRY(wf_step_open_checkout(&folder, call->arena, call->step, options, call->err));
+    wfl_note_read(call, "github.sha"); /* the function is told the commit */
     wfl_pause(NULL);
     wf_checked_out result;
     int status = wf_step_check_out(&result, call->arena, call->step, options, &folder, call->err);

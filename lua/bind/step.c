@@ -87,13 +87,14 @@ static int shard(wfl_call *call)
     return wf_step_shard(&call->results[0], call->arena, call->step, call->args[0], call->err);
 }
 
-/* (name) -> that context, and whether reads are being traced */
+/* (name) -> that context, whether reads are being traced, and whether they count as a warm job's inputs */
 static int context(wfl_call *call)
 {
     const wf_scope *scope = call->invocation->scope;
     if (scope && !call->invocation->diagnostics)
         call->results[0] = wf_value_get(scope->contexts, call->args[0]->text);
     call->results[1] = wf_bool(scope && scope->trace);
+    call->results[2] = wf_bool(scope && scope->on_read);
     return WF_OK;
 }
 
@@ -110,6 +111,13 @@ static int did_read(wfl_call *call)
     wf_trace_read(scope.trace, wf_format(call->arena, "ctx.%s.%s", path, key), call->args[2]);
     if (!call->args[2] && wf_ends_with(path, ".outputs"))
         wf_check_suspect_read(&scope, path, wf_dig(scope.contexts, path), key);
+    return WF_OK;
+}
+
+/* (path). Notes that the job depends on that part of its contexts. */
+static int note_input(wfl_call *call)
+{
+    wfl_note_read(call, call->args[0]->text);
     return WF_OK;
 }
 
@@ -212,6 +220,7 @@ const wfl_primitive wfl_step_primitives[] = {
      did_read,
      WFL_ANYWHERE,
      {{"path", &wf_name_schema, WF_REQUIRED}, {"key", &wf_text_schema, WF_REQUIRED}, VALUE}},
+    {"note_input", note_input, WFL_ANYWHERE, {{"path", &wf_name_schema, WF_REQUIRED}}},
     {"expand", expand, 0, {{"template", &wf_string_schema, WF_REQUIRED}}},
     {"defer", defer},
     {"resume", resume, 0, {{"cwd", &wf_name_schema, WF_REQUIRED}, {"env", WF_VARIABLES(NULL)}}},

@@ -14,6 +14,7 @@ static int get_env(wfl_call *call)
 {
     wf_exec_context exec_context;
     WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
+    wf_warm_note_text(wf_step_warm(call->step), wf_value_span(call->args[0]));
     call->results[0] = wf_value_get(exec_context.env, call->args[0]->text);
     return WF_OK;
 }
@@ -126,6 +127,9 @@ static int read_source(wfl_call *call)
     const wf_run_config *config = wf_session_config(session);
     const char *path = wf_path_resolve(call->arena, config->root, call->args[0]->text);
     WF_AUTO_BUF wf_buf text = {0};
+    if (!call->invocation
+             ->diagnostics) /* what the workflow loads at its start is in its functions' digests */
+        wf_warm_note(wf_step_warm(call->step), WF_INPUT_MODULE, path, NULL);
     int status = wf_source_read(&text, wf_session_source(session), path, call->err);
     if (status == WF_ENOTFOUND)
         return WF_OK;

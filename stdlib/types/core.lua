@@ -16,7 +16,8 @@
 ---@field execute fun(command: string): true?, string, integer
 ---@field remove fun(path: string): true?, string?
 ---@field tmpname fun(): string
----@field context fun(name: string): table?, boolean Also whether a condition is asking, whose reads are recorded.
+---@field context fun(name: string): table?, boolean, boolean Also whether reads go to `did_read`, and to `note_input`.
+---@field note_input fun(path: string)
 ---@field did_read fun(path: string, key: string, value: any)
 ---@field defer fun(): string, table<string, string>
 ---@field resume fun(cwd: string, env: table<string, string>)

@@ -60,6 +60,7 @@
 ---@field max_parallel? integer|string
 ---@field concurrency? string|wfrun.Concurrency
 ---@field cache_mode? "read"|"write"|"write-only"|"none" Beats the workflow's. A called workflow gets no more than this.
+---@field reuse? boolean With `false`, a [warm run](warm.md) runs the job even if nothing has changed.
 ---@field isolation? "host"|"sandbox" The default is `"host"`.
 ---@field container? string|wfrun.JobContainer
 ---@field services? table<string, string|wfrun.Service>|string

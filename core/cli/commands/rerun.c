@@ -118,6 +118,7 @@ int cli_rerun_stored(cli *c, uint64_t id, const wf_value *asked)
     if (most > 1 && options.from_step)
         return out_fail(EXIT_UNUSABLE, "--from-step uses the workspace up, so it cannot be repeated");
     options.asked = asked;
+    options.is_repeated = most > 1;
     return repeat(c, &options, most);
 }
 

@@ -263,7 +263,11 @@ int cli_run(cli *c)
     const char *path = cli_choose_workflow(c);
     if (!path)
         return EXIT_UNUSABLE;
-    if (cli_has(c, "cron") || cli_has(c, "if-changed"))
-        return night_run(c, path);
-    return cli_follow_run(c, path, NULL);
+    if (!cli_has(c, "cron") && !cli_has(c, "if-changed"))
+        return cli_follow_run(c, path, NULL);
+    if (cli_has(c, "warm"))
+        return out_fail(
+            EXIT_UNUSABLE,
+            "--cron and --if-changed run clean, since later nights rely on them; leave out --warm");
+    return night_run(c, path);
 }

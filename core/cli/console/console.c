@@ -224,7 +224,9 @@ static void end_job(console *screen, console_job **link, const wf_value *event, 
         words = "FAILED after";
     end_output(screen, job, scratch);
     const char *time = out_duration(scratch, wf_number_at(event, "duration_ms"));
-    print_line(screen, job, out_result_style(result), wf_format(scratch, "%s %s", words, time));
+    const char *reuse = reuse_text(scratch, event);
+    print_line(screen, job, out_result_style(result),
+               reuse ? reuse : wf_format(scratch, "%s %s", words, time));
     *link = job->next;
     free(job);
 }
@@ -235,7 +237,7 @@ static void show_job_event(console *screen, console_job **link, const char *type
     console_job *job = *link;
     if (wf_streq(type, "log")) {
         show_output(screen, job, wf_value_span(wf_value_get(event, "text")), scratch);
-    } else if (wf_streq(type, "step.start")) {
+    } else if (wf_streq(type, "step.start") && !wf_find(event, "reused_from")) {
         end_output(screen, job, scratch);
         snprintf(job->step, sizeof job->step, "%s", wf_text_at(event, "name"));
         print_line(screen, job, OUT_BOLD, wf_format(scratch, "==> %s", wf_text_at(event, "name")));

@@ -71,6 +71,8 @@ const char *summary_remark(run_view *view, const wf_value *job)
     const char *reuse = reuse_text(&view->arena, job);
     if (reuse)
         add_clause(&text, reuse);
+    else if (wf_streq(wf_value_text(wf_dig(job, "warm.start")), "clean"))
+        add_clause(&text, "started clean");
     else if (wf_flag_at(job, "older_source"))
         add_clause(&text, "went on in a workspace from older source");
     if (wf_find(job, "patch"))
@@ -245,10 +247,14 @@ static void print_next(run_view *view, const wf_value *job, const char *cwd)
     print_command(view, "why:", "why", "");
     if (wf_get_text(job, "workspace"))
         print_command(view, "look inside:", "shell", selection);
-    print_command(view, "run it again:", "rerun",
-                  wf_format(&view->arena, "%s --failed", wf_buf_text(&rerun_flags)));
-    print_command(view, "after a fix:", "rerun",
-                  wf_format(&view->arena, "%s --current", wf_buf_text(&rerun_flags)));
+    const char *flags = wf_buf_text(&rerun_flags);
+    if (wf_flag_at(view->run, "warm")) {
+        print_command(view, "run it clean:", "rerun", flags);
+        print_command(view, "after a fix:", "rerun", wf_format(&view->arena, "%s --current --warm", flags));
+        return;
+    }
+    print_command(view, "run it again:", "rerun", wf_format(&view->arena, "%s --failed", flags));
+    print_command(view, "after a fix:", "rerun", wf_format(&view->arena, "%s --current", flags));
 }
 
 /* Appends how many jobs had each result, and how many results were reused. */
@@ -298,6 +304,8 @@ const char *summary_verdict(run_view *view)
         wf_buf_printf(&line, " %s %s", passed ? "in" : "after",
                       out_duration(&view->arena, wf_number_at(view->run, "duration_ms")));
     add_job_counts(view, &line);
+    if (wf_flag_at(view->run, "warm"))
+        wf_buf_puts(&line, "; the run was warm");
     if (wf_find(view->run, "reason") && !wf_streq(result, "incomplete"))
         wf_buf_printf(&line, " (%s)", wf_text_at(view->run, "reason"));
     return wf_buf_keep(&line, &view->arena);
@@ -316,7 +324,10 @@ static void print_missing(run_view *view)
 {
     const char *command = wf_text_at(view->run, "command");
     const char *next = *command ? " Next: " : "";
-    out_field(OUT_YELLOW, wf_format(&view->arena, "Incomplete: %s.%s", wf_text_at(view->run, "reason"), next),
+    out_field(OUT_YELLOW,
+              wf_format(&view->arena, "Incomplete%s: %s.%s",
+                        wf_flag_at(view->run, "warm") ? ", and warm" : "", wf_text_at(view->run, "reason"),
+                        next),
               0);
     out_field(OUT_PLAIN, command, 0);
     out_printf("\n");

@@ -7,9 +7,9 @@
 #include "cli/inspect/stored.h"
 
 /* The keys that --json prints. */
-#define RUN_KEYS "run result reason missing command rerun_of attempt warnings workflows range"
+#define RUN_KEYS "run result reason missing command rerun_of attempt warm warnings workflows range"
 #define JOB_KEYS                                                                                             \
-    "job id name workflow matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warnings"
+    "job id name workflow matrix caller call result conclusion because cause needed condition omitted reused_from older_source patch warm warnings"
 #define STEP_KEYS "step id name depth outcome conclusion because condition reused_from older_source"
 
 enum { RESULT_WIDTH = 11, MAX_OPERAND_WIDTH = 56 };
@@ -158,6 +158,20 @@ static void print_needs(wf_arena *arena, const wf_value *job)
                              what_happened(wf_text_at(cause, "result")), wf_text_at(cause, "because")));
 }
 
+/* Prints how a job of a warm run started, and why. */
+static void print_start(wf_arena *arena, const wf_value *warm)
+{
+    const char *start = wf_text_at(warm, "start");
+    const char *words = "it started clean";
+    if (wf_streq(start, "reused"))
+        words = "it did not run";
+    else if (wf_streq(start, "warm"))
+        words = "it ran warm";
+    if (warm)
+        print_line(RESULT_WIDTH, OUT_PLAIN,
+                   wf_format(arena, "%s, since %s", words, wf_text_at(warm, "reason")));
+}
+
 static void print_warnings(wf_arena *arena, int indent, const wf_value *subject)
 {
     WF_EACH(warning, wf_value_get(subject, "warnings"))
@@ -180,6 +194,7 @@ static void print_run(cli *c, const run_view *view, const wf_value *all)
         WF_AUTO_ARENA wf_arena scratch = {0};
         out_printf("\n");
         print_subject(&scratch, 0, entry->value, "result");
+        print_start(&scratch, wf_value_get(entry->value, "warm"));
         print_needs(&scratch, entry->value);
         print_condition(&scratch, RESULT_WIDTH, wf_value_get(entry->value, "condition"));
         print_steps(&scratch, entry->value, cli_has(c, "job"));

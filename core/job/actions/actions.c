@@ -246,6 +246,7 @@ static int run_action(wf_step_run *run, const wf_action *action, wf_error *err)
         return wf_step_run_javascript(run, action, err);
     default:
         export_inputs(run);
+        wf_warm_note_value(run->job->warm, "github.sha"); /* its image is not searched for variables' names */
         return wf_step_run_container(run, action, err);
     }
 }

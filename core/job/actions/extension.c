@@ -24,6 +24,7 @@ const wf_extension *wf_extension_find(const wf_extension *list, const char *name
 wf_call wf_call_prepare(const wf_extension *extension, const wf_value *input, wf_step_run *run,
                         const wf_exec_context *exec_context, wf_arena *arena)
 {
+    wf_warm_note_effect(run->job->warm, "it calls the program that embeds wfrun");
     return (wf_call){.extension = extension,
                      .arena = arena,
                      .input = input,

@@ -133,6 +133,16 @@ static int find_base(const char **out, const wf_action_run *action_run, const wf
     return WF_OK;
 }
 
+/* Tells whether a repository's root (may be NULL) is a folder that --action or the settings name. */
+static bool is_users_folder(const wf_job_run *job, const char *root)
+{
+    WF_EACH(folder, job->config->folders) {
+        if (wf_streq(wf_value_text(folder->value), root))
+            return true;
+    }
+    return false;
+}
+
 int wf_action_run_load(wf_action_run *action_run, const wf_action_waiter *waiter, wf_error *err)
 {
     wf_step_sequence *sequence = waiter->sequence;
@@ -149,6 +159,10 @@ int wf_action_run_load(wf_action_run *action_run, const wf_action_waiter *waiter
         action_run->foreign_root = wf_folder_for(arena, sequence->job->config->folders, &reference);
     else
         action_run->foreign_root = action_run->frame->foreign_root;
+    if (is_users_folder(sequence->job, action_run->foreign_root)) {
+        wf_warm_note(sequence->job->warm, WF_INPUT_FOLDER, action_run->foreign_root, NULL);
+        wf_warm_watch_action(sequence->job, action_run->foreign_root, false);
+    }
 
     /* In a workflow from another repository, $/ means that one. */
     wf_reference of_workflow;

@@ -116,6 +116,7 @@ static int list_artifacts(wf_twirp_call *call, wf_error *err)
     WF_TRY(check_run(call, err));
     const char *name = wf_get_text(call->given, "name_filter");
     const wf_value *id = wf_value_get(call->given, "id_filter");
+    wf_warm_note_download(call->job->warm, name ? name : "*", !name);
     const wf_value *labels = wf_job_artifacts(call->arena, call->job);
     wf_value *listed = wf_array(call->arena);
     WF_EACH(entry, labels) {
@@ -143,6 +144,7 @@ int wf_artifact_download_url(const char **url, wf_incoming *request, const wf_va
 static int find_named(const wf_value **label, const wf_twirp_call *call, wf_error *err)
 {
     WF_TRY(check_run(call, err));
+    wf_warm_note_download(call->job->warm, wf_text_at(call->given, "name"), false);
     return wf_artifact_find(label, call->arena, folder_of(call), wf_job_artifacts_owner(call->job),
                             wf_text_at(call->given, "name"), err);
 }

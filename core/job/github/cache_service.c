@@ -65,6 +65,7 @@ static int get_download_url(wf_twirp_call *call, wf_error *err)
     wf_cache cache = cache_of(call);
     wf_cache_query query;
     WF_TRY(read_query(&query, call, err));
+    wf_warm_note_cache_search(job->warm, query.key, query.restore_keys);
     wf_cache_client client = {
         .arena = call->arena,
         .glob = {.base = job->workspace, .home = wf_get_text(job->places.env, "HOME"), .stop = query.stop}};

@@ -27,12 +27,13 @@ static int route(wf_incoming *request, wf_error *err)
     static const struct {
         const char *prefix;
         wf_handler *handler;
+        const char *why_not_reused; /* in a warm run, since the answer depends on the whole run */
     } routes[] = {
-        {WF_ORIGIN_PATH "/", wf_github_serve_origin},
+        {WF_ORIGIN_PATH "/", wf_github_serve_origin, "it uses origin"},
         {WF_TWIRP_PATH, wf_serve_twirp},
         {WF_BLOBS_PATH, wf_serve_blob},
-        {WF_API_PATH, wf_api_handle},
-        {WF_GRAPHQL_PATH, wf_api_handle},
+        {WF_API_PATH, wf_api_handle, "it calls GitHub's API"},
+        {WF_GRAPHQL_PATH, wf_api_handle, "it calls GitHub's API"},
         {"", refuse_unserved},
     };
     const wf_job_run *job = request->user;
@@ -41,6 +42,8 @@ static int route(wf_incoming *request, wf_error *err)
     size_t i = 0;
     while (!wf_starts_with(request->path, routes[i].prefix))
         i++;
+    if (routes[i].why_not_reused)
+        wf_warm_forbid_reuse(job->warm, routes[i].why_not_reused);
     return routes[i].handler(request, err);
 }
 

@@ -49,4 +49,5 @@ void wf_github_store_write(const wf_job_run *job, wf_github_write write)
     if (write.details)
         wf_set(&arena, event, "details", mask_keys(job->masker, &arena, write.details));
     wf_job_emit(job, event);
+    wf_warm_note_effect(job->warm, "it writes to GitHub");
 }

@@ -42,6 +42,12 @@ static void announce(wf_container *container, const wf_step_ref *caller)
     wf_set_text(arena, event, "image_id", container->image.id);
     wf_set_text(arena, event, "engine", wf_runtime_name(container->runtime));
     wf_job_emit(caller->job, event);
+    const char *image =
+        wf_format(arena, "%s %s", wf_runtime_name(container->runtime), container->options.image.reference);
+    if (wf_holds_secret(caller->job->masker, wf_span_of(image)))
+        wf_warm_forbid_reuse(caller->job->warm, "the name of its image holds a secret");
+    else if (!container->is_built)
+        wf_warm_note(caller->job->warm, WF_INPUT_IMAGE, image, container->image.id);
     wf_log_line(&caller->job->log, caller->step, "%s: %s (engine: %s)", container->label,
                 container->options.image.reference, wf_runtime_name(container->runtime));
 }

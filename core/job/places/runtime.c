@@ -215,3 +215,21 @@ int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *call
     mention_options(&choice);
     return WF_OK;
 }
+
+const char *wf_stored_image_id(wf_arena *arena, const wf_run_config *config, const char *engine,
+                               const char *reference, const wf_stop *stop)
+{
+    wf_container_host host = wf_container_host_of_run(arena, config, stop);
+    wf_image_options options = {.reference = reference, .pull = WF_PULL_NEVER};
+    wf_image image = {.hold = -1};
+    wf_error err;
+    int status;
+    if (wf_streq(engine, "docker"))
+        status = wf_docker_image(&image, arena, WF_DOCKER, &host, &options, &err);
+    else if (wf_streq(engine, "podman"))
+        status = wf_docker_image(&image, arena, WF_PODMAN, &host, &options, &err);
+    else
+        status = wf_image_get(&image, arena, &host.images, &options, &err);
+    wf_close(&image.hold);
+    return status == 0 ? image.id : NULL;
+}

@@ -14,3 +14,7 @@ bool wf_named_runtime(wf_runtime *out, const wf_run_config *config);
 /* Finds Docker or podman: the one that --engine names, or else the first that answers. */
 WF_MUST_USE int wf_find_other_runtime(wf_runtime *out, const wf_run_config *config,
                                       const wf_container_host *host, wf_error *err);
+/* Gives the id of the image that the engine of this name has stored for a reference, which is the one that a
+ * job would get; or NULL. It pulls nothing. */
+const char *wf_stored_image_id(wf_arena *arena, const wf_run_config *config, const char *engine,
+                               const char *reference, const wf_stop *stop);

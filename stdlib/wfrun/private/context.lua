@@ -22,28 +22,37 @@ end
 ---@param value any
 ---@param path string
 ---@param recorded boolean Whether `wfrun why` is to show what is read.
+---@param is_input boolean Whether a warm run is to learn what is read.
 ---@return any
-local function view(value, path, recorded)
+local function view(value, path, recorded, is_input)
   if type(value) ~= "table" then return value end
   for key, inner in next, value do
-    value[key] = view(inner, path .. "." .. key, recorded)
+    value[key] = view(inner, path .. "." .. key, recorded, is_input)
   end
+  local in_contexts = path:sub(#"ctx." + 1)
   return setmetatable({}, {
     __target = value,
+    __path = in_contexts,
     __index = function(_, key)
       local found = member(value, key, path)
-      if type(found) ~= "table" and (recorded or found == nil and path:find("%.outputs$")) then
-        core.did_read(path:sub(#"ctx." + 1), tostring(key), found)
+      if type(found) == "table" then
+        -- No context has this key, so only the table's being there counts.
+        if is_input then core.note_input(in_contexts .. "." .. key .. ".?") end
+        return found
       end
+      if recorded or found == nil and path:find("%.outputs$") then core.did_read(in_contexts, tostring(key), found) end
+      if is_input then core.note_input(in_contexts .. "." .. tostring(key)) end
       return found
     end,
     __newindex = function()
       error(path .. " is read-only", 2)
     end,
     __len = function()
+      if is_input then core.note_input(in_contexts) end
       return #value
     end,
     __pairs = function()
+      if is_input then core.note_input(in_contexts) end
       return pairs(value)
     end,
   })
@@ -102,8 +111,8 @@ M.ctx = setmetatable({}, {
       if name == key then
         -- `env` is read anew each time, since ctx:setenv changes it.
         if key == "env" or not views[key] then
-          local values, recorded = core.context(key)
-          views[key] = view(values or {}, "ctx." .. key, recorded)
+          local values, recorded, is_input = core.context(key)
+          views[key] = view(values or {}, "ctx." .. key, recorded, is_input)
         end
         return views[key]
       end
