@@ -205,12 +205,12 @@ typedef struct tree_walk {
 static bool walk_folder(tree_walk *walk, int at, const char *name, int depth)
 {
     enum { MAX_DEPTH = 200 };
-    WF_AUTO_DIR DIR *dir = depth <= MAX_DEPTH ? open_dir(at, name, O_NOFOLLOW) : NULL;
+    WF_AUTO_DIR DIR *dir = depth <= MAX_DEPTH ? wf_open_dir(at, name, O_NOFOLLOW) : NULL;
     if (!dir)
         return false;
     bool is_whole = true;
     size_t length = walk->path.len;
-    for (const struct dirent *entry; (entry = next_entry(dir));) {
+    for (const struct dirent *entry; (entry = wf_next_entry(dir));) {
         struct stat info;
         if (length)
             wf_buf_putc(&walk->path, '/');
