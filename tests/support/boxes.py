@@ -17,6 +17,7 @@ import oci
 
 STRANGER = 54321
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+MACHINE_SHARES = ["--share", "/usr", "--share", "/etc/alternatives"]
 lock = threading.RLock()
 
 
@@ -73,8 +74,21 @@ def with_libraries(name):
 
 
 @once
+def machine_archive():
+    """An image that is nothing without MACHINE_SHARES, which give it this machine's compilers."""
+    path = public_folder() / "machine.tar"
+    entries = [*map(oci.folder, ("etc", "usr", "go", "cargo")), oci.folder("tmp", 0o1777), oci.folder("root", 0o700),
+               *(oci.symlink(name, f"usr/{name}") for name in ("bin", "lib", "lib64")),
+               oci.file("etc/passwd", "root:x:0:0::/root:/bin/sh\n")]
+    oci.write_archive(path, [entries], {"Env": ["PATH=/usr/bin", "GOPATH=/go", "CARGO_HOME=/cargo"]}, "machine:1")
+    return path
+
+
+@once
 def archive(name):
     """The OCI archive of a test image."""
+    if name == "machine":
+        return machine_archive()
     changes = [oci.folder("etc"), oci.file("etc/.wh.gone"), oci.folder("old"), oci.file("old/.wh..wh..opq"), oci.file("old/new")]
     plain = {"Env": ["PATH=/bin", "FROM_IMAGE=yes"]}
     more, config = {
