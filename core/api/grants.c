@@ -93,6 +93,21 @@ static const wf_value *read_repositories(wf_diagnostics *diagnostics, const wf_v
     return items;
 }
 
+static const wf_value *read_lasting_caches(wf_diagnostics *diagnostics, const wf_value *document,
+                                           const char *home)
+{
+    const wf_value *folders = read_paths(diagnostics, document, "lasting-caches", home);
+    WF_EACH(folder, folders) {
+        const char *path = wf_value_text(folder->value);
+        if (strchr(path, '*') && !wf_exists(path))
+            wf_diagnose(diagnostics, wf_pos_of(folder->value),
+                        "'lasting-caches' takes no patterns such as '%s'; a folder stands for all the "
+                        "repositories below it",
+                        path);
+    }
+    return folders;
+}
+
 void wf_read_grant_settings(wf_engine *engine, wf_diagnostics *diagnostics, const wf_value *document)
 {
     const char *home = wf_text_at(engine->environment, "HOME");
@@ -100,6 +115,18 @@ void wf_read_grant_settings(wf_engine *engine, wf_diagnostics *diagnostics, cons
     engine->settings.mounts = read_paths(diagnostics, document, "mounts", home);
     engine->settings.host_ports = read_ports(diagnostics, document);
     engine->settings.repositories = read_repositories(diagnostics, document);
+    engine->settings.lasting_caches = read_lasting_caches(diagnostics, document, home);
+}
+
+bool wf_grants_lasting_caches(const wf_engine *engine)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_EACH(folder, engine->settings.lasting_caches) {
+        const char *granted = wf_real_path(&arena, wf_value_text(folder->value));
+        if (wf_path_within(granted, wf_real_path(&arena, engine->root)))
+            return !arena.failed;
+    }
+    return false;
 }
 
 /* One way to grant paths. */

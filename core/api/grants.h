@@ -1,5 +1,5 @@
 /* grants.h: what the user lets isolated jobs have of this machine: --share, --mount and --host-port, and the
- * settings `share`, `mounts`, `host-ports` and `repositories`. */
+ * settings `share`, `mounts`, `host-ports`, `repositories` and `lasting-caches`. */
 #pragma once
 
 #include "api/run_values.h"
@@ -12,3 +12,5 @@ extern const wf_schema wf_host_ports_schema;
 void wf_read_grant_settings(wf_engine *engine, wf_diagnostics *diagnostics, const wf_value *document);
 /* Fills the reader's `shares`, `mounts` and `host_ports` from the settings and the options. */
 WF_MUST_USE int wf_read_grants(wf_values_reader *reader, const wf_options *options);
+/* Tells whether the setting `lasting-caches` names the engine's repository, or a folder above it. */
+bool wf_grants_lasting_caches(const wf_engine *engine);

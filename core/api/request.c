@@ -1,6 +1,7 @@
 /* A request's life: checks the options, makes a run's configuration from them, and frees it all. */
 #include "api/internal.h"
 
+#include "api/grants.h"
 #include "lua/scripting.h"
 #include "schedule/plan.h"
 
@@ -106,6 +107,7 @@ static int fill_config(wf_request *request, const wf_options *options, wf_error 
     config->shares = given->shares;
     config->host_ports = given->host_ports;
     config->repositories = settings->repositories;
+    config->lasting_caches = wf_grants_lasting_caches(request->engine);
     config->net = (wf_net){.env = request->engine->environment, .offline = options->offline};
     config->github_server = settings->github_server;
     config->cache_tiers = settings->cache_tiers;

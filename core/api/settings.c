@@ -49,12 +49,13 @@ static const wf_schema schema = {
         {"slurm", &wf_slurm_schema}, {"engine", WF_CHOICE("builtin docker podman")},
         {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema}, {"allow", &allowed},
         {"share", &wf_names_schema}, {"mounts", &wf_names_schema}, {"host-ports", &wf_host_ports_schema},
-        {"repositories", &wf_names_schema}, {"reuse", OPTIONAL_MAPPING(&wf_bool_schema)})};
+        {"repositories", &wf_names_schema}, {"lasting-caches", &wf_names_schema},
+        {"reuse", OPTIONAL_MAPPING(&wf_bool_schema)})};
 
 /* The keys that a cloned repository must not set for the person who runs it. */
 #define USER_ONLY                                                                                            \
     "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify allow "              \
-    "share mounts host-ports repositories"
+    "share mounts host-ports repositories lasting-caches"
 
 bool wf_parse_size(const char *text, uint64_t *out)
 {

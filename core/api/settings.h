@@ -22,6 +22,7 @@ typedef struct wf_settings {
     const wf_value *shares, *mounts; /* absolute paths, each with its position in the file */
     const wf_value *host_ports;      /* numbers */
     const wf_value *repositories;    /* OWNER/REPO patterns and URLs */
+    const wf_value *lasting_caches;  /* absolute paths, at or below which a repository has them */
     bool allow_lua, allow_docker;
     const char *digest; /* of the files that the settings were read from */
     const wf_value *cache_tiers;

@@ -14,6 +14,7 @@
  *   archive_reader.h  reads tar and zip archives for those. Their threads use block_queue.h
  *   toolchains.h      the toolchains of the tool cache, which tree_copy.h copies
  *   packages.h        what apt has downloaded
+ *   lasting.h         the caches of compilers and package managers that a job has again in its next run
  *   lru.h             chooses what goes when those pass their size
  *
  * An entry is what is saved under one scope, version and key. It never changes once saved. A scope is the

@@ -253,6 +253,7 @@ int wf_checkpoints_save(wf_frame *frame, wf_error *err)
     if (job->stable.name)
         wf_set_text(arena, state, "stable_folder", job->stable.name);
     wf_set(arena, state, "hosted_paths", wf_bool(!wf_streq(job->view.target, job->folder)));
+    wf_set(arena, state, "lasting_caches", wf_bool(wf_lasting_caches_apply(job)));
     if (job->place)
         wf_set_text(arena, state, "isolation", job->places.trusted ? "host" : "sandbox");
     if (job->places.image_id) {

@@ -40,7 +40,8 @@ typedef struct wf_run_config {
     const wf_value *platforms; /* runner label -> image, or "" for this machine */
     const wf_value *runners;   /* label or group -> a request for devices */
     bool allow_docker;
-    bool has_cluster; /* jobs may be submitted to one */
+    bool lasting_caches; /* for YAML jobs (job/places/lasting_caches.h); never on a cluster's node */
+    bool has_cluster;    /* jobs may be submitted to one */
     unsigned parallel;
 
     /* What the user grants isolated jobs. */

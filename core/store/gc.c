@@ -6,6 +6,7 @@
 #include "base/stop.h"
 #include "cache/artifact.h"
 #include "cache/cache.h"
+#include "cache/lasting.h"
 #include "cache/packages.h"
 #include "cache/toolchains.h"
 #include "git/mirror/store.h"
@@ -321,6 +322,7 @@ static int collect(const wf_store *store, wf_collection *collection, wf_error *e
                                        collection->bounds.cache_bytes, &collection->cache_entries);
     collection->freed += wf_toolchains_trim(store->cache, collection->bounds.cache_bytes);
     collection->freed += wf_packages_trim(store->cache, collection->bounds.cache_bytes);
+    collection->freed += wf_lasting_trim(store->cache, collection->bounds.cache_bytes);
     collection->freed += wf_downloads_trim(store->cache, collection->bounds.cache_bytes);
     collection->freed +=
         wf_mirrors_trim(wf_path_join(&gc.arena, store->cache, "git"), collection->bounds.cache_bytes);

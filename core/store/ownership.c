@@ -52,7 +52,7 @@ bool wf_is_own_run(wf_arena *arena, const char *folder)
 /* Tells whether wfrun could have made `name` in this folder of the store's. */
 static bool belongs_in(const char *folder, const char *name)
 {
-    if (wf_word_in(folder, "cache node sources nights toolchains packages skeletons"))
+    if (wf_word_in(folder, "cache node sources nights toolchains packages lasting skeletons"))
         return wf_starts_with_digest(name);
     if (wf_streq(folder, "downloads"))
         return wf_word_in(name, "sha256 partial notes locks");
@@ -70,7 +70,8 @@ static const char *find_foreign(wf_arena *arena, const char *store, const char *
         return NULL;
     const char *path = wf_path_join(arena, store, name);
     if (!wf_word_in(
-            name, "runs work sources nights cache downloads git images node toolchains packages skeletons") ||
+            name,
+            "runs work sources nights cache downloads git images node toolchains packages lasting skeletons") ||
         !wf_is_folder(path))
         return name;
     const wf_value *inner = wf_names_in(arena, path);

@@ -173,5 +173,8 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         wf_set_text(arena, container->env, "PATH",
                     wf_format(arena, "%s:" WF_BOX_TOOLS, wf_text_at(container->env, "PATH")));
     wf_extend(arena, container->env, container->options.env);
-    return wf_mount_volumes(spec, container, job, err);
+    WF_TRY(wf_mount_volumes(spec, container, job, err));
+    if (container->role == WF_FOR_JOB)
+        wf_lasting_caches_provide(spec, container->env, job);
+    return WF_OK;
 }

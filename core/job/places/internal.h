@@ -15,6 +15,7 @@
  *   networks.c             which network each box is in, and the names that it knows there
  *   tool_cache.h           what a job sees as RUNNER_TOOL_CACHE, and which of its downloads are kept
  *   packages.h             the packages that apt has downloaded in a sandbox
+ *   lasting_caches.h       the caches of compilers and package managers that a job has again in its next run
  *   volumes.c              the volumes that a container asks for
  *   user_files.h           the toolchains and grants that a box shows; it lists the files about them
  *   host_ports.c           the ports of this machine's loopback that a job may reach
@@ -29,6 +30,7 @@
 #include "container/forward.h"
 #include "container/options.h"
 #include "job/places/devices.h"
+#include "job/places/lasting_caches.h"
 #include "job/places/limits.h"
 #include "job/places/packages.h"
 #include "job/places/runtime.h"
@@ -84,6 +86,7 @@ typedef struct wf_job_places {
     const char *image_id;    /* of its container */
     bool had_other_users;
     wf_tool_cache tools;
+    wf_lasting_caches caches;
 
     wf_network network;
     wf_docker_network engine_network; /* of services that Docker or podman runs */

@@ -159,6 +159,7 @@ int wf_job_open_places(const wf_step_ref *caller, const wf_scope *scope, wf_erro
     WF_TRY(wf_job_open_network(caller, err));
     WF_TRY(open_own_place(caller, scope, err));
     WF_TRY(wf_tool_cache_open(job, err));
+    wf_lasting_caches_open(job);
     if (!places->container)
         wf_job_pin_leases(job, job->place);
     const wf_value *services = NULL;
@@ -212,6 +213,7 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
     }
     wf_job_close_network(job);
     wf_tool_cache_close(&places->tools);
+    wf_lasting_caches_close(job, status == 0);
     return status;
 }
 

@@ -175,6 +175,7 @@ static int open_sandbox(const wf_step_ref *caller, const wf_scope *scope, const 
     WF_TRY(add_mounts(&spec, env, job, err));
     spec.sudo = describe_sudo(arena, job, env, runner_label(runs_on));
     set_runner_variables(arena, env, job, runner_label(runs_on));
+    wf_lasting_caches_provide(&spec, env, job);
     const wf_kept_job *resumed = job->checkpoints.resumed;
     if (resumed && !wf_find(resumed->state, "hosted_paths"))
         WF_TRY(wf_box_migrate_layer(&spec, wf_text_at(places->env, "HOME"), err));

@@ -144,6 +144,15 @@ class Fenced(Example):
         self.run_it()
         self.assertEqual((self.home / "results/copy").read_text(), "fund=false\n")
 
+    def test_lasting_caches(self):
+        (example,) = fenced("lasting_caches")
+        self.settings(example)
+        (self.home / "src").mkdir()
+        (self.home / "src/app").symlink_to(self.repo)
+        self.yaml_steps("- run: echo 'int it;' > it.c; cc -c it.c")
+        self.run_it()
+        self.run_it(has=["| lasting caches: ccache\n"])
+
     def test_containers(self):
         job, _, function = fenced("containers")
         tools = [oci.file("bin/make", "#!/bin/sh\ncat /data/word", 0o755),
