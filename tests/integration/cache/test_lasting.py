@@ -284,6 +284,14 @@ class Rules(Case):
         self.wfrun("shell", "--", "true")
         self.run_it(status=1, trace=["1"])
 
+    def test_a_run_from_a_bundle_does_not_get_them(self):
+        self.job("test -e ~/.npm/_cacache && echo found-$((1 + 1)); mkdir -p ~/.npm/_cacache; false")
+        self.commit()
+        self.wfrun("ci.yml", status=1)
+        self.wfrun("bundle", "-o", self.scratch / "run.bundle")
+        self.wfrun("replay", self.scratch / "run.bundle", status=1, has=["Run test -e"], lacks=["found-2"])
+        self.wfrun("ci.yml", status=1, has=["found-2"])
+
     def test_a_failed_job_leaves_them_and_has_them_when_it_goes_on(self):
         self.job({"id": "last", "run": MARK + "; false"})
         self.run_it(status=1, trace=["1"])
