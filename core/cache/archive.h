@@ -27,7 +27,7 @@ WF_MUST_USE int wf_pack(wf_packed *out, int fd, const wf_packing *packing, wf_er
 typedef struct wf_rewriting {
     /* The latest time that a written file may have, in seconds. With 0, such a file gets the present time. */
     int64_t latest;
-    bool only_adds; /* give WF_ENOTWARM rather than change a file */
+    bool only_adds; /* fail rather than change a file */
 } wf_rewriting;
 
 /* Where to unpack, and what to leave alone there. */

@@ -126,7 +126,7 @@ static int unpack_entry(void *user, const char *path, const wf_value *label, wf_
     WF_TRY(convert(&converted, &file, state->arena, &drafts, archive, &repacking, err));
     unpacking.hard_links = true;
     int status = wf_unpack(converted, &unpacking, err);
-    if (status == WF_OK || status == WF_ESTOPPED || status == WF_ENOTWARM)
+    if (status == WF_OK || status == WF_ESTOPPED)
         return status;
     return wf_recode(err, WF_ESYSTEM);
 }

@@ -22,7 +22,7 @@ typedef struct wf_cache_request {
      * time than this, so that they count as older than the checkout, as they would in a new workspace. */
     int64_t restore_before;
     /* The SHA-256 of the entry that those files came from or were saved as, or NULL. Restoring another one
-     * over them gives WF_ENOTWARM. A restore or save sets this to its own entry. */
+     * over them fails. A restore or save sets this to its own entry. */
     const char *entry;
 } wf_cache_request;
 

@@ -202,7 +202,7 @@ static int rewrite_leaf(unpack_state *unpacker, const char *leaf, const char *li
         return WF_OK;
     }
     if (existing.is_there && rewriting->only_adds)
-        return wf_fail(unpacker->err, WF_ENOTWARM, "it would replace %s", leaf);
+        return wf_fail(unpacker->err, WF_EEXISTS, "another entry has left another %s", leaf);
     struct timespec *modified = &details->times[1];
     if (!rewriting->latest)
         modified->tv_nsec = UTIME_OMIT;

@@ -161,6 +161,7 @@ static bool was_judged(const wf_step_run *run, const wf_entry *stamp)
 static void note_judged(wf_step_run *run, const wf_entry *stamp)
 {
     wf_step_sequence *sequence = run->sequence;
+    wf_warm_note_report(run->job, stamp->key);
     wf_value *judged = wf_object(&sequence->arena);
     wf_set(&sequence->arena, judged, "stamp", wf_value_copy(&sequence->arena, stamp->value));
     wf_set_number(&sequence->arena, judged, "step", run->number);

@@ -36,8 +36,10 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
         wf_warm_note_cache_search(warm, request.key, request.restore_keys);
     wf_warm_begin_cache_request(warm, arena, &request);
     int status = operate(result, arena, &cache, &request, call->err);
-    if (status == WF_ENOTWARM)
-        wf_error_set(call->err, status, "the cache has other files for '%s' than the machine", request.key);
+    if (status == WF_ESYSTEM && operate == wf_cache_restore && request.restore_before)
+        status =
+            wf_fail(call->err, WF_ENOTWARM, "the cache '%s' cannot be restored over the machine's files: %s",
+                    request.key, wf_strdup(arena, call->err->message));
     WF_TRY(wf_warm_check(warm, status, call->err));
     wf_warm_end_cache_request(warm, &request);
     if (wf_streq(result->key, request.key))

@@ -115,7 +115,8 @@ def judge(path: Path, wfrun: str, scratch: Path, as_lua: bool, isolation: str = 
         if text in log:
             return f"the output shows {text!r}"
     if "after" in case:
-        names = {"TRACE": str(scratch / "trace"), "WFRUN": wfrun, "WFRUN_HOME": str(scratch / "home")}
+        names = {"TRACE": str(scratch / "trace"), "WFRUN": wfrun, "WFRUN_HOME": str(scratch / "home"),
+                 "WFRUN_LEASES": str(scratch / "leases")}
         check = subprocess.run(["timeout", "60", "bash", "-exo", "pipefail", "-c", case["after"]], text=True,
                                cwd=scratch / "repo", env=os.environ | names, stdin=subprocess.DEVNULL,
                                capture_output=True, errors="replace")

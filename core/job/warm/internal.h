@@ -132,5 +132,3 @@ const wf_value *wf_warm_describe_machine(wf_job_run *job);
 
 /* Tells whether a file in a work folder holds test results or coverage counts, by its path alone. */
 bool wf_is_test_output(const char *path);
-/* Notes the JUnit reports that the job's steps have written. */
-void wf_warm_note_test_reports(wf_job_run *job);

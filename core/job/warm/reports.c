@@ -45,18 +45,11 @@ bool wf_is_test_output(const char *path)
     return is_output && !is_in_folder(path, PACKAGE_FOLDERS);
 }
 
-/* Notes a report by its path as the job sees it. */
-static void note_report(wf_job_run *job, const char *path)
+void wf_warm_note_report(wf_job_run *job, const char *path)
 {
     const char *inside = wf_path_within(job->view.target, path);
-    if (inside && !wf_holds_secret(job->masker, wf_span_of(inside)))
+    if (job->warm && inside && !wf_holds_secret(job->masker, wf_span_of(inside)))
         wf_warm_put(job->warm, job->warm->attempt.reports, inside, NULL);
-}
-
-void wf_warm_note_test_reports(wf_job_run *job)
-{
-    WF_EACH(report, job->sequence.reports)
-        note_report(job, report->key);
 }
 
 /* The files of an upload, as far as they have been seen. */
@@ -92,7 +85,7 @@ void wf_warm_note_uploaded_files(wf_job_run *job, const wf_glob *files)
         wf_warm_spoil_machine(job->warm);
     WF_EACH(report, survey.reports) {
         if (!survey.is_build_tree)
-            note_report(job, wf_value_text(report->value));
+            wf_warm_note_report(job, wf_value_text(report->value));
     }
     wf_arena_free(&survey.arena);
 }

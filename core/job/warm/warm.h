@@ -128,6 +128,8 @@ void wf_warm_note_download(wf_warm_job *warm, const char *name, bool is_pattern)
 const wf_rewriting *wf_warm_download_rewriting(const wf_warm_job *warm);
 /* Notes an artifact that the job has made, by its label. */
 void wf_warm_note_artifact(wf_warm_job *warm, const wf_value *label);
+/* Notes a report, which the next attempt must not find, by its path as the job sees it. */
+void wf_warm_note_report(struct wf_job_run *job, const char *path);
 /* Notes the reports among the files of an upload. */
 void wf_warm_note_uploaded_files(struct wf_job_run *job, const wf_glob *files);
 /* Notes that the job searches the cache for a key and its restore keys. */

@@ -213,7 +213,6 @@ bool wf_warm_end_attempt(wf_job_run *job, const wf_job_outcome *outcome)
     wf_warm_complete_files(job);
     wf_warm_complete_caches(warm);
     wf_warm_complete_inputs(warm);
-    wf_warm_note_test_reports(job);
     WF_EACH(output, outcome->outputs) {
         wf_warm_note_commit_in(warm, wf_value_span(output->value));
         if (wf_holds_secret(job->masker, wf_value_span(output->value)))
