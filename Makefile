@@ -257,6 +257,7 @@ bench:
 	@$(PYTHON) tests/bench/isolation $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/packages $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/warm $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/cluster $(BUILD)/wfrun
 
