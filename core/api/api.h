@@ -125,6 +125,8 @@ typedef struct wf_private_options {
     void (*before_storing)(wf_run *run);
     /* The cells to start with, as a list of {id, name}, or NULL. It must last as long as the run. */
     const wf_value *failed_before;
+    /* From wf_preview_source, in place of a new snapshot; or NULL. It must last as long as the run. */
+    const wf_value *source;
     /* Called with `user` once the run has its snapshot, and before it loads anything. May be NULL. */
     void (*after_snapshot)(void *user, wf_run *run);
     void *user;

@@ -43,6 +43,7 @@ struct wf_request {
     unsigned parallel;      /* 0 if not given */
     const char *last_green; /* as in wf_private_options */
     const wf_value *push;   /* as in wf_private_options */
+    const wf_value *source; /* as in wf_private_options */
     wf_run_values given;
 
     /* Made on the way to the run. */

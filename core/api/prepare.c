@@ -35,6 +35,7 @@ static int apply_private_options(wf_request *request, const wf_private_options *
     request->is_nightly = options->is_nightly;
     request->last_green = options->last_green;
     request->push = options->push;
+    request->source = options->source;
     wf_extend(&request->arena, request->given.flags, options->flags);
     request->config.is_rerun = options->rerun != NULL;
     request->rerun_options = options->rerun;

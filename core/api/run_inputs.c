@@ -41,8 +41,8 @@ const wf_value *wf_value_files(wf_arena *arena, const wf_engine *engine, const w
     return files;
 }
 
-int wf_preview_snapshot(const wf_value **out, wf_arena *arena, const wf_engine *engine, const char *path,
-                        const wf_options *options, const wf_stop *stop, wf_error *err)
+int wf_preview_source(const wf_value **out, wf_arena *arena, const wf_engine *engine, const char *path,
+                      const wf_options *options, const wf_stop *stop, wf_error *err)
 {
     wf_options quiet = *options;
     quiet.on_event = NULL;
@@ -52,8 +52,12 @@ int wf_preview_snapshot(const wf_value **out, wf_arena *arena, const wf_engine *
         request->cancel.outer = stop;
         status = wf_request_snapshot(request, err);
     }
-    if (status == 0)
-        *out = wf_value_copy(arena, request->config.snapshot);
+    if (status == 0) {
+        wf_value *source = wf_object(arena);
+        wf_set(arena, source, "snapshot", wf_value_copy(arena, request->config.snapshot));
+        wf_set(arena, source, "repo_info", wf_value_copy(arena, request->repo_info));
+        *out = source;
+    }
     wf_request_free(request);
     WF_TRY(status);
     return wf_arena_check(arena, err);

@@ -8,10 +8,11 @@
 const wf_value *wf_settings_files(wf_arena *arena, const wf_engine *engine);
 /* Lists the files from which a run with these options would read values. They need not exist. */
 const wf_value *wf_value_files(wf_arena *arena, const wf_engine *engine, const wf_options *options);
-/* Takes the snapshot that a run of `path` with these options would take now. */
-WF_MUST_USE int wf_preview_snapshot(const wf_value **out, wf_arena *arena, const wf_engine *engine,
-                                    const char *path, const wf_options *options, const wf_stop *stop,
-                                    wf_error *err);
+/* Takes the snapshot that a run of `path` with these options would take now. *out has it as `snapshot`, with
+ * all else that such a run needs to use it. */
+WF_MUST_USE int wf_preview_source(const wf_value **out, wf_arena *arena, const wf_engine *engine,
+                                  const char *path, const wf_options *options, const wf_stop *stop,
+                                  wf_error *err);
 
 /* For the thread that drives a run. */
 

@@ -88,8 +88,11 @@ int wf_request_snapshot(wf_request *request, wf_error *err)
     WF_TRY(fetch_ref(request, err));
     request->config.given_ref = request->ref;
     options.fetched = request->fetched;
-    const wf_value *snapshot = NULL;
-    WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
+    const wf_value *snapshot = wf_value_get(request->source, "snapshot");
+    if (!snapshot)
+        WF_TRY(wf_snapshot_take(&snapshot, arena, &options, err));
+    else if (engine->is_repository)
+        request->repo_info = wf_object_clone(arena, wf_value_get(request->source, "repo_info"));
     if (request->push && request->repo_info)
         snapshot = as_pushed(request, snapshot);
     WF_TRY(wf_request_set_snapshot(request, snapshot, err));

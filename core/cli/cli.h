@@ -159,7 +159,7 @@ struct cli_listener {
     wf_error refusal; /* why the run did not start, which is then not printed */
 
     /* For `wfrun watch`. Each may be NULL. */
-    const wf_value *failed_before;                /* as in wf_private_options */
+    const wf_value *source, *failed_before;       /* as in wf_private_options */
     void (*on_progress)(void *user, wf_run *run); /* when the run has its snapshot, and when it has started */
     void (*on_tick)(void *user);                  /* at least ten times a second from then on */
     void (*on_end)(void *user, wf_run *run);      /* before it is freed, also if it has not started */

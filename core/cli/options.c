@@ -72,6 +72,7 @@ void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun,
                                   .flags = cli_only_words(c),
                                   .before_storing = before_storing};
     if (listener) {
+        options.source = listener->source;
         options.failed_before = listener->failed_before;
         options.after_snapshot = listener->on_progress;
         options.user = listener->user;

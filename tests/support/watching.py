@@ -1,5 +1,6 @@
 """Starts `wfrun watch` with its output in a file, or on a pseudo-terminal whose screen the test can read."""
 
+import contextlib
 import fcntl
 import os
 import re
@@ -67,13 +68,25 @@ class WatchCase(boxes.BoxCase):
             self.assertNotIn(text, output)
         return output
 
+    @contextlib.contextmanager
+    def one_burst(self):
+        """Stops the watch meanwhile, so that a busy machine cannot split the changes."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        yield
+        self.process.send_signal(signal.SIGCONT)
+
+    def save(self, script):
+        with self.one_burst():
+            self.sh(script)
+
     def change(self, script, changed=None, **checks):
-        self.sh(script)
+        self.save(script)
         return self.next_run(changed, **checks)
 
     def assert_starts_nothing(self, script):
         before = self.unread()
-        self.sh(script)
+        self.save(script)
         time.sleep(0.4)  # four times what a burst takes to end
         self.assertEqual(self.unread(), before)
 

@@ -39,13 +39,23 @@ struct monitor {
     bool is_due;
     bool is_in_burst;          /* which holds a run back that is due */
     char changes[MAX_CHANGES]; /* that have made it due */
+    wf_value *source;          /* for the run that is due, until a further event; owned, or NULL */
     wf_error failure;          /* with the code 0 until there is one */
 };
+
+/* Call it with the lock held. */
+static void drop_source(monitor *m)
+{
+    wf_value_free(m->source);
+    m->source = NULL;
+}
 
 static void set_in_burst(monitor *m, bool is_in_burst)
 {
     pthread_mutex_lock(&m->lock);
     m->is_in_burst = is_in_burst;
+    if (is_in_burst)
+        drop_source(m);
     if (m->is_due && !is_in_burst)
         eventfd_write(m->due_fd, 1);
     pthread_mutex_unlock(&m->lock);
@@ -73,18 +83,18 @@ static int await_end_of_burst(monitor *m, int64_t limit, wf_error *err)
     return WF_OK;
 }
 
-/* Takes the snapshot that a run would take now, with the settings as they are now. NULL if that fails. */
-static const wf_value *current_snapshot(monitor *m, wf_arena *arena)
+/* Gives the source that a run would have now, with the settings as they are now. NULL if that fails. */
+static const wf_value *current_source(monitor *m, wf_arena *arena)
 {
     wf_engine_options options = {.version = WF_ENGINE_OPTIONS_VERSION, .directory = m->cwd};
     wf_engine *engine = NULL;
-    const wf_value *snapshot = NULL;
+    const wf_value *source = NULL;
     wf_error left_to_the_run;
     if (wf_engine_new(&engine, &options, &left_to_the_run) < 0 ||
-        wf_preview_snapshot(&snapshot, arena, engine, m->path, m->options, &m->stop, &left_to_the_run) < 0)
-        snapshot = NULL;
+        wf_preview_source(&source, arena, engine, m->path, m->options, &m->stop, &left_to_the_run) < 0)
+        source = NULL;
     wf_engine_free(engine);
-    return snapshot;
+    return source;
 }
 
 /* Gives a copy of the latest run's inputs. NULL if they are not known yet, or if the next run is due: that
@@ -101,9 +111,15 @@ static const wf_value *copy_inputs(monitor *m, wf_arena *arena)
     return inputs;
 }
 
-/* Adds what has changed since the latest run to `changes`. If that run has no snapshot yet, it leaves the
+/* What a comparison has found. */
+typedef struct comparison {
+    wf_value *changes;      /* as inputs.h gives them */
+    const wf_value *source; /* NULL if no snapshot was taken */
+} comparison;
+
+/* Finds what has changed since the latest run. If that run has no snapshot yet, it leaves the
  * comparison for when it has. */
-static int compare(wf_value *changes, wf_arena *arena, monitor *m, wf_error *err)
+static int compare(comparison *found, wf_arena *arena, monitor *m, wf_error *err)
 {
     const wf_value *inputs = copy_inputs(m, arena);
     if (!inputs)
@@ -111,9 +127,12 @@ static int compare(wf_value *changes, wf_arena *arena, monitor *m, wf_error *err
     bool is_new; /* such a file may have changed between its reading and its watch */
     WF_TRY(notifier_set_files(&is_new, &m->notifier, wf_value_get(inputs, "files"), err));
     if (is_new || m->has_events)
-        inputs_compare_files(changes, arena, inputs, m->root);
-    if (m->has_events)
-        inputs_compare_snapshot(changes, arena, inputs, current_snapshot(m, arena), m->excluded);
+        inputs_compare_files(found->changes, arena, inputs, m->root);
+    if (m->has_events) {
+        found->source = current_source(m, arena);
+        inputs_compare_snapshot(found->changes, arena, inputs, wf_value_get(found->source, "snapshot"),
+                                m->excluded);
+    }
     m->has_events = false;
     return wf_arena_check(arena, err);
 }
@@ -134,10 +153,13 @@ static const char *describe(wf_arena *arena, const wf_value *changes)
     return wf_excerpt(arena, wf_span_of(wf_buf_text(&text)), MAX_CHANGES - 40);
 }
 
-static void make_due(monitor *m, wf_arena *arena, const wf_value *changes)
+static void make_due(monitor *m, wf_arena *arena, comparison found)
 {
-    const char *words = describe(arena, changes);
+    const char *words = describe(arena, found.changes);
+    wf_error ignored; /* the run then takes a snapshot itself */
     pthread_mutex_lock(&m->lock);
+    if (found.source && wf_owned_copy(&m->source, found.source, &ignored) < 0)
+        m->source = NULL;
     m->is_due = true;
     snprintf(m->changes, sizeof m->changes, "%s", words);
     wf_run_cancel(m->run, wf_format(arena, "by a change to %s", words));
@@ -150,16 +172,20 @@ static void make_due(monitor *m, wf_arena *arena, const wf_value *changes)
 static int settle(bool *goes_on, monitor *m, int64_t limit, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_value *changes = wf_map(&arena);
-    if (*goes_on) {
+    comparison found = {.changes = wf_map(&arena)};
+    bool has_waited = *goes_on;
+    if (has_waited) {
         WF_TRY(await_end_of_burst(m, limit, err));
         m->has_events = true;
     }
-    WF_TRY(compare(changes, &arena, m, err));
+    WF_TRY(compare(&found, &arena, m, err));
     WF_TRY(wf_stop_fail(&m->stop, err));
-    *goes_on = notifier_read(&m->notifier);
-    if (wf_value_count(changes) && (!*goes_on || wf_now() >= limit))
-        make_due(m, &arena, changes);
+    /* A change that was found without an event may be the start of a burst too. */
+    *goes_on = notifier_read(&m->notifier) || (!has_waited && wf_value_count(found.changes));
+    if (*goes_on)
+        found.source = NULL;
+    if (wf_value_count(found.changes) && (!*goes_on || wf_now() >= limit))
+        make_due(m, &arena, found);
     return WF_OK;
 }
 
@@ -275,6 +301,7 @@ void monitor_free(monitor *m)
     wf_close(&m->due_fd);
     wf_close(&m->inputs_fd);
     wf_value_free(m->inputs);
+    wf_value_free(m->source);
     wf_arena_free(&m->arena);
     free(m);
 }
@@ -284,21 +311,24 @@ int monitor_fd(const monitor *m)
     return m->due_fd;
 }
 
-int monitor_begin_run(const char **changes, wf_arena *arena, monitor *m, wf_error *err)
+int monitor_begin_run(due_run *out, wf_arena *arena, monitor *m, wf_error *err)
 {
     eventfd_t count;
-    *changes = NULL;
+    *out = (due_run){0};
     pthread_mutex_lock(&m->lock);
     eventfd_read(m->due_fd, &count);
     *err = m->failure;
     if (m->is_due && !m->is_in_burst) {
-        *changes = wf_strdup(arena, m->changes);
+        out->changes = wf_strdup(arena, m->changes);
+        out->source = wf_value_copy(arena, m->source);
+        drop_source(m);
         m->is_due = false;
         wf_value_free(m->inputs);
         m->inputs = NULL;
     }
     pthread_mutex_unlock(&m->lock);
-    return err->code;
+    WF_TRY(err->code);
+    return wf_arena_check(arena, err);
 }
 
 void monitor_set_inputs(monitor *m, const wf_value *inputs, wf_run *run)

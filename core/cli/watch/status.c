@@ -57,39 +57,58 @@ static wf_value *row_for(run_status *status, const wf_value *job)
     return found;
 }
 
-static void add_heading(run_status *status, const char *text)
+static void add_heading(run_status *status, wf_value *lines, const char *text)
 {
-    if (wf_value_count(status->errors))
-        add_lines(status, status->errors, OUT_PLAIN, "", "");
-    add_lines(status, status->errors, OUT_RED, "", text);
+    if (wf_value_count(lines))
+        add_lines(status, lines, OUT_PLAIN, "", "");
+    add_lines(status, lines, OUT_RED, "", text);
 }
 
-static void explain_step(run_status *status, const wf_value *job, const wf_value *step)
+static void explain_step(run_status *status, wf_value *lines, const wf_value *job, const wf_value *step)
 {
     wf_arena *arena = &status->view.arena;
-    add_heading(status, wf_format(arena, "%s: %s", wf_text_at(job, "name"), wf_text_at(step, "name")));
+    add_heading(status, lines, wf_format(arena, "%s: %s", wf_text_at(job, "name"), wf_text_at(step, "name")));
     WF_EACH(test, wf_dig(step, "tests.failures"))
-        add_lines(status, status->errors, OUT_BOLD, "  ", summary_failed_test(arena, test->value));
-    WF_EACH(line, wf_value_get(step, "excerpt"))
-        add_lines(status, status->errors, wf_flag_at(line->value, "marked") ? OUT_BOLD : OUT_PLAIN, "  | ",
-                  wf_text_at(line->value, "text"));
+        add_lines(status, lines, OUT_BOLD, "  ", summary_failed_test(arena, test->value));
+    WF_EACH(line, wf_value_get(step, "excerpt")) {
+        out_style style = wf_flag_at(line->value, "marked") ? OUT_BOLD : OUT_PLAIN;
+        add_lines(status, lines, style, "  | ", wf_text_at(line->value, "text"));
+    }
 }
 
-/* Adds the excerpts of a job's failed steps, or else its reason, for which its row may be too short. */
-static void explain_failure(run_status *status, const wf_value *job)
+/* Adds the excerpts of a job's failed steps to `lines`, and tells whether it has any such step. */
+static bool explain_steps(run_status *status, wf_value *lines, const wf_value *job)
 {
     bool is_explained = false;
     run_view_read_log(&status->view, job);
     WF_EACH(step, wf_value_get(job, "steps")) {
         if (run_view_is_cause(step->value)) {
-            explain_step(status, job, step->value);
+            explain_step(status, lines, job, step->value);
             is_explained = true;
         }
     }
-    if (is_explained)
+    return is_explained;
+}
+
+/* Adds a failed job's excerpts to the errors, or else its reason, for which its row may be too short. */
+static void explain_failure(run_status *status, const wf_value *job)
+{
+    bool is_invalid_file =
+        status->has_faults && wf_streq(wf_text_at(job, "id"), wf_get_text(job, "workflow"));
+    if (is_invalid_file || explain_steps(status, status->errors, job))
         return;
-    add_heading(status, wf_text_at(job, "name"));
+    add_heading(status, status->errors, wf_text_at(job, "name"));
     add_lines(status, status->errors, OUT_PLAIN, "  | ", wf_text_at(job, "reason"));
+}
+
+/* Keeps what a job's warm attempt has failed with. Most likely the clean one will too, but much later. */
+static void restart_job(run_status *status, const wf_value *job)
+{
+    wf_value *lines = wf_array(&status->view.arena);
+    if (!job)
+        return;
+    explain_steps(status, lines, job);
+    wf_set(&status->view.arena, row_for(status, job), "warm_errors", lines);
 }
 
 static void end_job(run_status *status, const wf_value *job)
@@ -111,9 +130,7 @@ static void add_job_event(run_status *status, const char *type, const wf_value *
         end_job(status, job);
     else if (wf_streq(type, "job.start"))
         wf_set_number(arena, row_for(status, job), "since", (double)wf_now());
-    else if (wf_streq(type, "job.restart"))
-        wf_set(arena, row_for(status, job), "is_restarted", wf_bool(true));
-    else if (wf_find(job, "started")) /* a reused job has steps too */
+    else if (!wf_find(event, "reused_from"))
         wf_set_text(arena, row_for(status, job), "remark", wf_strdup(arena, wf_text_at(event, "name")));
 }
 
@@ -140,17 +157,35 @@ static void end_run(run_status *status, const wf_value *event)
 static void add_fault(run_status *status, const wf_value *event)
 {
     const char *line = cli_diagnostic_line(&status->view.arena, event);
-    if (wf_streq(wf_text_at(event, "severity"), "error"))
-        add_lines(status, status->errors, OUT_BOLD, "", line);
-    else
+    if (!wf_streq(wf_text_at(event, "severity"), "error")) {
         add_lines(status, status->notes, OUT_YELLOW, "", line);
+        return;
+    }
+    add_lines(status, status->errors, OUT_BOLD, "", line);
+    status->has_faults = true;
+}
+
+/* Adds a warning once, though each cell and each attempt may give it. */
+static void add_warning(run_status *status, const wf_value *event)
+{
+    if (summary_is_routine(event) || wf_streq(wf_text_at(event, "gap"), "unrun_job")) /* its row says so */
+        return;
+    const char *message = wf_text_at(event, "message");
+    const char *text = wf_format(&status->view.arena, "warning: %.*s", (int)strcspn(message, "\n"), message);
+    WF_EACH(line, status->notes) {
+        if (wf_streq(wf_text_at(line->value, "text"), text))
+            return;
+    }
+    add_lines(status, status->notes, OUT_YELLOW, "", text);
 }
 
 void status_add(run_status *status, const wf_value *event)
 {
     const char *type = wf_text_at(event, "type");
+    if (wf_streq(type, "job.restart")) /* before the view forgets the attempt */
+        restart_job(status, run_view_job(&status->view, event));
     run_view_add(&status->view, event);
-    if (wf_word_in(type, "job.start job.restart job.end step.start"))
+    if (wf_word_in(type, "job.start job.end step.start"))
         add_job_event(status, type, event);
     else if (wf_streq(type, "run.start"))
         start_run(status, event);
@@ -162,8 +197,8 @@ void status_add(run_status *status, const wf_value *event)
         add_fault(status, event);
     else if (wf_streq(type, "notice") && !wf_find(status->view.run, "run"))
         status->notice = wf_strdup(&status->view.arena, wf_text_at(event, "message"));
-    else if (wf_streq(type, "warning") && !summary_is_routine(event))
-        add_lines(status, status->notes, OUT_YELLOW, "warning: ", wf_text_at(event, "message"));
+    else if (wf_streq(type, "warning"))
+        add_warning(status, event);
 }
 
 void status_refuse(run_status *status, const char *message)

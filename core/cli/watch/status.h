@@ -10,12 +10,13 @@ typedef struct run_status {
     const char *changes; /* that have started the run; "" for the first */
 
     /* The jobs in the order of the plan. Each has `name`, and later `job` (of the view), `since` (the moment
-     * of its start) and `remark`. */
+     * of its start) and `remark`. One that is tried again from clean has the lines `warm_errors`. */
     wf_value *rows;
     wf_value *errors;    /* the lines that explain what went wrong: {text, style} */
     wf_value *notes;     /* further such lines, which matter less */
     const char *notice;  /* the latest, while the run is prepared; or NULL */
     const char *verdict; /* NULL until the run has ended, or was refused */
+    bool has_faults;     /* among the errors: they explain the job that stands for an invalid file */
     bool is_cancelling;
 } run_status;
 

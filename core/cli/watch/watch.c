@@ -135,6 +135,16 @@ static void begin_inputs(watch *w)
         inputs_add(arena, w->files, file->key);
 }
 
+/* Gives the monitor the inputs of a run that has ended, or was never made. If git's lock has kept it from its
+ * snapshot, removing that is a change too. */
+static void end_inputs(watch *w)
+{
+    const char *lock = wf_path_join(&w->arena, w->c->root, ".git/index.lock");
+    if (!wf_find(w->inputs, "snapshot") && wf_exists(lock))
+        inputs_add(&w->arena, w->files, lock);
+    monitor_set_inputs(w->monitor, w->inputs, NULL);
+}
+
 /* Runs the workflow with an engine and an arena of its own, so that it has the settings as they are now and
  * leaves nothing behind. */
 static void follow_run(watch *w, cli_listener *listener)
@@ -161,24 +171,25 @@ static void show_refusal(watch *w, const wf_error *refusal)
         out_notice("%s", refusal->message);
 }
 
-static void run_once(watch *w, const char *changes)
+static void run_once(watch *w, due_run due)
 {
     run_view_free(&w->status.view);
     wf_arena_free(&w->arena);
-    status_init(&w->status, wf_engine_store(w->c->engine), w->subject, wf_strdup(&w->arena, changes));
-    if (*changes)
-        say(w, wf_format(&w->arena, "Changed: %s", changes));
+    status_init(&w->status, wf_engine_store(w->c->engine), w->subject, wf_strdup(&w->arena, due.changes));
+    if (*due.changes)
+        say(w, wf_format(&w->arena, "Changed: %s", due.changes));
     draw(w);
     cli_listener listener = {.on_event = on_event,
                              .user = w,
                              .is_alone = w->has_screen,
+                             .source = due.source,
                              .failed_before = w->failed,
                              .on_progress = on_progress,
                              .on_tick = on_tick,
                              .on_end = on_end};
     begin_inputs(w);
     follow_run(w, &listener);
-    monitor_set_inputs(w->monitor, w->inputs, NULL); /* there may have been no run to end */
+    end_inputs(w);
     show_refusal(w, &listener.refusal);
     failed_jobs_update(&w->failed, &w->status.view);
     draw(w);
@@ -208,7 +219,7 @@ static int keep_running(watch *w, wf_error *err)
 {
     for (;;) {
         WF_AUTO_ARENA wf_arena scratch = {0};
-        const char *changes;
+        due_run due;
         bool has_reader = await_news(w);
         if (cli_caught_signal())
             return EXIT_SIGNAL + cli_caught_signal();
@@ -216,9 +227,9 @@ static int keep_running(watch *w, wf_error *err)
             return EXIT_SIGNAL + SIGPIPE;
         if (out_lost()) /* main says why */
             return EXIT_FAILED;
-        WF_TRY(monitor_begin_run(&changes, &scratch, w->monitor, err));
-        if (changes)
-            run_once(w, changes);
+        WF_TRY(monitor_begin_run(&due, &scratch, w->monitor, err));
+        if (due.changes)
+            run_once(w, due);
         else
             draw(w);
     }

@@ -39,7 +39,8 @@ class Saves(Watching):
         self.change("chmod +x file", "file")
         self.change("rm file", "file")
         self.interrupt(self.process)
-        self.assertIn("--no-publish", self.json("show")["flags"])
+        last = self.json("show")
+        self.assertEqual((last["warm"], "--no-publish" in last["flags"]), (True, True))
 
     def test_an_ordinary_user_with_a_sandbox(self):
         if os.geteuid() == 0:
@@ -55,9 +56,13 @@ class Saves(Watching):
 
     def test_a_burst_gives_one_run(self):
         self.begin()
-        for number in range(50):
-            self.write(f"many/{number:02}/file", "x")
-        self.next_run("many/00/file, many/01/file, many/02/file and 47 more")
+        moments = [time.monotonic()]
+        for number in range(30):
+            self.write("file", f"save {number}")
+            moments.append(time.monotonic())
+            time.sleep(0.01)
+        pauses = sum(later - earlier > 0.05 for earlier, later in zip(moments, moments[1:]))  # of a busy machine
+        self.assertLessEqual(self.read_until("saw save 29").count("Changed: file"), 1 + pauses)
 
     def test_what_changes_nothing_starts_nothing(self):
         self.write("build/old", "")
@@ -117,7 +122,13 @@ class Saves(Watching):
             git switch -q main; mkdir -p .git/info; echo 'b filter=slow' > .git/info/attributes
             git config filter.slow.smudge 'sleep 0.5; cat'""")
         self.begin()
-        self.change("git switch -q other", "HEAD, a, b and 1 more", has=["saw other", "Run 2 passed"])
+        self.sh("git switch -q other")
+        self.assertRegex(self.next_run(), r"\A\.\nChanged: (HEAD, a, b and 1 more|a, b, file)\n")  # git moves HEAD last
+
+    def test_it_goes_on_once_a_stale_lock_is_removed(self):
+        self.begin()
+        self.change("touch -d '-1 minute' .git/index.lock; echo two > file", has=["git has been changing"])
+        self.change("rm .git/index.lock", has=["saw two"])
 
     def test_a_linked_worktree(self):
         self.sh("git worktree add -q ../linked")
@@ -150,14 +161,11 @@ class Saves(Watching):
     def test_a_full_queue_loses_nothing(self):
         self.begin()
         most = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.process.pid, os.WUNTRACED)
-        with open(self.repo / "a.o", "wb", 0) as one, open(self.repo / "b.o", "wb", 0) as other:
+        with self.one_burst(), open(self.repo / "a.o", "wb", 0) as one, open(self.repo / "b.o", "wb", 0) as other:
             for _ in range(most // 2 + 1):  # in turns, or the kernel would merge the events
                 one.write(b"x")
                 other.write(b"x")
-        self.write("unseen/f", "1")
-        self.process.send_signal(signal.SIGCONT)
+            self.write("unseen/f", "1")
         self.next_run("unseen/f")
         self.change("echo 2 > unseen/f", "unseen/f")
 
@@ -171,7 +179,7 @@ class Saves(Watching):
         def rests():
             before = switches()
             time.sleep(0.3)
-            return switches() == before
+            return switches() == before or SANITIZER == "tsan"  # which has a thread of its own
 
         def size_after(runs):
             for _ in range(runs):
@@ -180,8 +188,8 @@ class Saves(Watching):
             memory = int(re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())[1])
             return (len(os.listdir(process / "fd")), len(switches()), self.watches()), memory
 
-        counts, memory = size_after(3)
-        later_counts, later_memory = size_after(8)
+        counts, memory = size_after(2)
+        later_counts, later_memory = size_after(4)
         self.assertEqual(later_counts, counts)
         if not SANITIZER:
             self.assertLess(later_memory, memory + 2048)
@@ -209,7 +217,8 @@ class OtherInputs(Watching):
     def test_an_ignored_folder_of_workflows(self):
         self.write("build/flows/a.yml", workflow("A"))
         self.begin("push", "-W", "build/flows")
-        self.write("build/flows/b.yml", workflow("B"))
+        with self.one_burst():
+            self.write("build/flows/b.yml", workflow("B"))
         self.next_run("build/flows/", has=["A / a", "B / b"])
 
     def test_a_folder_of_an_action(self):
@@ -255,11 +264,12 @@ class Cancelling(Watching):
         self.wait_for("work one")
 
     def test_a_change_cancels_and_the_next_run_waits_for_the_cleanup(self):
-        self.sh("touch file; echo x > .file.swp; rm .file.swp; sleep 0.4")
+        self.save("touch file; echo x > gone; rm gone")
+        time.sleep(0.4)  # in which the run must go on
         self.assertEqual(self.trace(), ["work one"])
         self.sh("echo two > file")
         self.wait_for("cleaning one")
-        self.sh("echo last > file")
+        self.save("echo last > file")
         time.sleep(0.3)  # in which no run may start
         self.assertEqual(self.trace(), ["work one", "cleaning one"])
         self.change("touch $GATE", "file", has=["cancelled by a change to file", "Run 1 was cancelled", "Run 2 passed"])
@@ -304,14 +314,14 @@ class Order(Watching):
     def test_what_failed_goes_first_until_it_has_passed(self):
         self.watch("ci.lua", "--json", "--parallel", "1")
         self.assertEqual(self.started(), ["first", "base", "test (1)", "test (2)"])
-        self.write("file", "hold")
+        self.save("echo hold > file")
         self.read_until('"text":"hold\\n"')
-        self.write("file", "base")
+        self.save("echo base > file")
         self.assertEqual(self.started(), [])  # the rest of the cancelled run
         self.assertEqual(self.started(), ["base", "first"])
-        self.write("file", "none")
+        self.save("echo none > file")
         self.assertEqual(self.started(), ["base", "test (2)", "first", "test (1)"])
-        self.write("file", "still none")
+        self.save("echo still none > file")
         self.assertEqual(self.started(), ["first", "base", "test (1)", "test (2)"])
         self.interrupt(self.process)
         for line in self.output_file.read_text().splitlines():

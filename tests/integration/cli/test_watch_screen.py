@@ -1,7 +1,9 @@
 """`wfrun watch` on a terminal: what its screen shows, and that it gives the terminal back."""
 
+import re
 import signal
 
+from harness import ROOT
 from watching import WAITING, ScreenCase
 
 
@@ -27,7 +29,8 @@ class Screen(ScreenCase):
 Run 1 is running
 Ctrl-C cancels and exits. Whole log: wfrun logs 1""")
         self.assertFalse(self.terminal.echoes())
-        self.write("check.sh", r"printf 'a.c:3:1: error: \033]0;title\007\033[2Jno such thing\n'; exit 1")
+        with self.one_burst():
+            self.write("check.sh", r"printf 'a.c:3:1: error: \033]0;title\007\033[2Jno such thing\n'; exit 1")
         self.wait_for_screen("stopping   check    0.0s  Clean up", "Run 1 is being cancelled")
         self.sh("touch ../gate")
         shown = self.wait_for_screen(WAITING, "Watching ci.lua; changed: check.sh\n  FAILED     check    0.0s  the step 'Check'",
@@ -40,11 +43,34 @@ Ctrl-C cancels and exits. Whole log: wfrun logs 1""")
         self.assert_restored()
         self.assertRegex(self.terminal.normal, r"(?s)error: no such thing.*Run 2 failed.*wfrun why 2")
 
+    def test_the_example_of_the_manual(self):
+        def job(*commands, needs="[]"):
+            steps = "".join(f", {{name: Build, run: {command}}}" for command in commands)
+            return f"{{runs-on: x, needs: {needs}, steps: [uses: actions/checkout@v4{steps}]}}"
+        self.yaml(f"docs: {job()}\ntest: {job('LC_ALL=C gcc -c parse.c')}\npack: {job(needs='test')}")
+        self.write("parse.c", "int parse(void)\n{\n    return 0;\n}\n")
+        self.watch_on_screen("ci.yml")
+        self.wait_for_screen("Run 1 passed", WAITING)
+        self.save("sed -i s/0/depth/ parse.c")
+        example = re.search(r"```text\n(.*?)\n```", (ROOT / "docs/watch.md").read_text(), re.S)[1]
+        self.wait_for_screen(*re.sub(r"\d+\.\ds", "0.0s", example).split("...\n"))
+
+    def test_a_warm_failure_is_shown_while_the_job_is_tried_from_clean(self):
+        self.write("check.sh", "touch built")
+        self.watch_on_screen("ci.lua")
+        self.wait_for_screen("Run 1 passed", WAITING)
+        with self.one_burst():
+            self.write("check.sh", f"""test -e built && echo error: stale && exit 1
+                until test -e {self.scratch}/gate; do sleep 0.02; done""")
+        self.wait_for_screen("running    check    0.0s  again from clean: Check", "check: Check\n  | error: stale")
+        self.sh("touch ../gate")
+        self.assertNotIn("stale", self.wait_for_screen("Run 2 passed", WAITING))
+
     def test_a_broken_workflow(self):
         self.sh("cp ci.lua ../good; echo 'return {{' > ci.lua")
         self.watch_on_screen("ci.lua")
         self.wait_for_screen("Watching ci.lua\nci.lua:2:1: error:", "not a valid workflow\n\nNothing was run\n" + WAITING)
-        self.sh("cp ../good ci.lua")
+        self.save("cp ../good ci.lua")
         self.assertNotIn("error", self.wait_for_screen("Run 1 passed", WAITING))
 
     def test_it_fits_any_window_and_keeps_the_failure_in_view(self):
@@ -53,7 +79,8 @@ Ctrl-C cancels and exits. Whole log: wfrun logs 1""")
             steps = { wf.checkout(), wf.step({ name = "Check", run = "test ${{ matrix.n }} != 7 || sh check.sh" }) } }) } })""")
         self.watch_on_screen("ci.lua", rows=50)
         self.wait_for_screen(WAITING, "cell (1)", "cell (8)")
-        for rows, columns, texts in ((14, 40, ["FAILED     cell (7)", "  and 5 more", "a.c:1:1: error: 長い", "end\n", "  ...\n"]),
+        for rows, columns, texts in ((14, 40, ["FAILED     cell (7)", "  and 6 more", "a.c:1:1: error: 長い", "end\n", "  ...\n",
+                                               "was warm"]),
                                      (6, 25, ["FAILED     cell (7)", "Run 1 failed"]), (2, 12, ["Run 1 failed\nWaiting for"]),
                                      (1, 1, ["R"]), (50, 100, ["cell (1)", "cell (8)", WAITING])):
             self.terminal.resize(rows, columns)
@@ -73,7 +100,7 @@ Ctrl-C cancels and exits. Whole log: wfrun logs 1""")
         self.wait_for_screen("Run 1 passed", WAITING)
         self.terminal.type("\x1a")
         self.wait_until(lambda: self.terminal.read() and "away" in self.terminal.normal, "the shell is back")
-        self.write("check.sh", "exit 1")
+        self.sh("echo exit 1 > ../new; mv ../new check.sh")
         self.wait_until(lambda: [run["result"] for run in self.json("runs")].count("failure"), "it has run in the background")
         self.assert_restored()
         self.terminal.type("\n")
