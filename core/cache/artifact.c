@@ -391,8 +391,10 @@ int wf_artifact_download(wf_arena *arena, const wf_value *label, const wf_unpack
         return wf_fail(err, WF_EINVAL, "it is no zip archive; 'skip-decompress' downloads it as it is");
     if (unzip)
         return wf_unpack(fd, into, err);
-    wf_atomic_copy copy = {
-        .fs = into->fs, .stop = into->stop, .path = wf_path_join(arena, into->base, served.name)};
+    wf_atomic_copy copy = {.fs = into->fs,
+                           .stop = into->stop,
+                           .path = wf_path_join(arena, into->base, served.name),
+                           .keeps_same = into->rewriting != NULL};
     WF_TRY(wf_whole_file(&copy.body, fd, err));
     return wf_atomic_copy_run(&copy, err);
 }

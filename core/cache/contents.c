@@ -35,7 +35,8 @@ static int add_entry(void *user, struct archive *archive, struct archive_entry *
     }
     wf_digest digest = wf_hasher_finish(&hasher);
     wf_push(state->arena, state->lines, wf_string_copy(state->arena, wf_span_of(digest.hex)));
-    wf_set(state->arena, state->names, wf_strdup(state->arena, name), NULL);
+    if (!S_ISDIR(mode))
+        wf_set(state->arena, state->names, wf_strdup(state->arena, name), NULL);
     return WF_OK;
 }
 

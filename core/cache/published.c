@@ -245,7 +245,8 @@ static int write_out(wf_publish_target *target, const wf_value *note, int *conte
         wf_atomic_copy copy = {.fs = into->fs,
                                .stop = into->stop,
                                .path = wf_path_join(target->objects.arena, into->base, file->key),
-                               .executable = wf_flag_at(note, "executable")};
+                               .executable = wf_flag_at(note, "executable"),
+                               .keeps_same = into->rewriting != NULL};
         WF_TRY(open_stored(content, target, wf_value_text(file->value), err));
         WF_TRY(wf_whole_file(&copy.body, *content, err));
         WF_TRY(wf_atomic_copy_run(&copy, err));

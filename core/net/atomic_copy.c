@@ -64,6 +64,26 @@ static int write_through_draft(int folder, const char *draft, wf_atomic_copy *co
     return put_in_place(folder, draft, copy, err);
 }
 
+static bool is_in_place(int folder, wf_atomic_copy *copy)
+{
+    WF_AUTO_FD int fd =
+        openat(folder, wf_path_name(copy->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) ||
+        (uint64_t)info.st_size != copy->body.size || (bool)(info.st_mode & S_IXUSR) != copy->executable)
+        return false;
+    char wanted[64 * 1024], found[sizeof wanted];
+    wf_error differs;
+    for (uint64_t at = 0; at < copy->body.size; at += sizeof wanted) {
+        size_t count = (size_t)WF_MIN(sizeof wanted, copy->body.size - at);
+        if (wf_stop_fail(copy->stop, &differs) < 0 ||
+            copy->body.read(&copy->body, at, wanted, count, &differs) < 0 ||
+            read(fd, found, count) != (ssize_t)count || memcmp(wanted, found, count) != 0)
+            return false;
+    }
+    return true;
+}
+
 int wf_atomic_copy_run(wf_atomic_copy *copy, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -72,6 +92,8 @@ int wf_atomic_copy_run(wf_atomic_copy *copy, wf_error *err)
     int status;
     if (folder < 0) {
         status = wf_fail_errno(err, "write %s", copy->path);
+    } else if (copy->keeps_same && is_in_place(folder, copy)) {
+        status = WF_OK;
     } else {
         status = write_through_draft(folder, draft, copy, err);
         unlinkat(folder, draft, 0);

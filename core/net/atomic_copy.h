@@ -11,8 +11,9 @@ typedef struct wf_atomic_copy {
     const char *path; /* the folders above it are made */
     wf_http_body body;
     bool executable;
-    bool only_new; /* WF_EEXISTS instead of replacing a file */
-    bool durable;  /* reach the disk first */
+    bool keeps_same; /* leave a file that has this content and mode as it is, with its time */
+    bool only_new;   /* WF_EEXISTS instead of replacing a file */
+    bool durable;    /* reach the disk first */
     wf_progress progress;
 } wf_atomic_copy;
 

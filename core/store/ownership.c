@@ -7,6 +7,9 @@
 #define RUN_PARTS                                                                                            \
     "run.json events.jsonl logs artifacts replaced files imported.json timings edits report.html"
 
+/* The store's folders in which each name starts with a digest. */
+#define DIGEST_FOLDERS "cache node sources nights toolchains packages lasting skeletons warm"
+
 enum { RANDOM_LENGTH = 6 }; /* of the ending that mkstemp and mkdtemp give a name */
 
 /* Tells whether `name` is a digest or one of the words, then `mark`, then a random ending. */
@@ -52,7 +55,7 @@ bool wf_is_own_run(wf_arena *arena, const char *folder)
 /* Tells whether wfrun could have made `name` in this folder of the store's. */
 static bool belongs_in(const char *folder, const char *name)
 {
-    if (wf_word_in(folder, "cache node sources nights toolchains packages lasting skeletons"))
+    if (wf_word_in(folder, DIGEST_FOLDERS))
         return wf_starts_with_digest(name);
     if (wf_streq(folder, "downloads"))
         return wf_word_in(name, "sha256 partial notes locks");
@@ -69,10 +72,7 @@ static const char *find_foreign(wf_arena *arena, const char *store, const char *
     if (wf_word_in(name, "format tools tools.trusted tools-0.1.0 lost+found") || wf_is_own_draft(name))
         return NULL;
     const char *path = wf_path_join(arena, store, name);
-    if (!wf_word_in(
-            name,
-            "runs work sources nights cache downloads git images node toolchains packages lasting skeletons") ||
-        !wf_is_folder(path))
+    if (!wf_word_in(name, DIGEST_FOLDERS " runs work downloads git images") || !wf_is_folder(path))
         return name;
     const wf_value *inner = wf_names_in(arena, path);
     WF_EACH(entry, inner) {

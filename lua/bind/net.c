@@ -1,6 +1,7 @@
 /* ctx:fetch and ctx:http. */
 #include "base/json.h"
 #include "job/sharing.h"
+#include "job/warm/warm.h"
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
 #include "net/atomic_copy.h"
@@ -78,7 +79,10 @@ static int fetch_through(wfl_call *call, const wf_net *net)
     wf_arena *arena = call->arena;
     const wf_value *options = options_of(call);
     wf_glob here = wf_step_glob(call->step);
-    wf_atomic_copy copy = {.fs = here.fs, .stop = here.stop, .executable = wf_flag_at(options, "executable")};
+    wf_atomic_copy copy = {.fs = here.fs,
+                           .stop = here.stop,
+                           .executable = wf_flag_at(options, "executable"),
+                           .keeps_same = wf_warm_download_rewriting(wf_step_warm(call->step)) != NULL};
     wf_http_request request;
     const char *sha256;
     WF_TRY(read_request(&request, call, options, WF_USUAL_RETRIES));

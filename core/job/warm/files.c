@@ -125,8 +125,9 @@ static wf_open_watch *add_folder(wf_warm_job *warm, const char *label, const wf_
 {
     wf_warm_attempt *attempt = &warm->attempt;
     pthread_mutex_lock(&warm->lock);
-    if (!wf_value_count(attempt->folders))
+    if (!attempt->is_watching)
         attempt->watch = wf_open_watch_start();
+    attempt->is_watching = true;
     /* Then there is no telling which checkout a file was opened in. */
     if (wf_find(attempt->folders, label) && wf_find(about, "files"))
         attempt->opened_all = true;
@@ -144,7 +145,7 @@ static void watch_checkout(wf_open_watch *watch, int checkout, const char *label
     wf_open_watch_add(watch, checkout, ".", label);
     wf_span last = {"", 0};
     WF_EACH(file, manifest) {
-        wf_span folder = wf_folder_part(file->key);
+        wf_span folder = wf_manifest_is_submodule(file) ? wf_span_of(file->key) : wf_folder_part(file->key);
         if (!folder.len || wf_span_equal(folder, last))
             continue;
         last = folder;

@@ -27,11 +27,12 @@ typedef struct wf_warm_attempt {
     wf_value *stubs;         /* patterns */
     wf_value *splits;        /* -> digest */
 
-    wf_open_watch *watch;
-    wf_value *folders; /* that are watched -> {is_source, manifest, written} */
-    wf_value *opened;  /* the files under test that the machine's attempts have opened */
-    bool opened_all;   /* or may have */
-    bool has_source;   /* this attempt has checked those files out */
+    bool is_watching;
+    wf_open_watch *watch; /* NULL if it could not be started */
+    wf_value *folders;    /* that are watched -> {is_source, manifest, written} */
+    wf_value *opened;     /* the files under test that the machine's attempts have opened */
+    bool opened_all;      /* or may have */
+    bool has_source;      /* this attempt has checked those files out */
 
     const char *why_not_reused; /* or NULL */
     bool has_effects, is_spoilt;

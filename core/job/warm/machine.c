@@ -81,12 +81,15 @@ const wf_value *wf_warm_describe_machine(wf_job_run *job)
     wf_warm_cache *totals = wf_session_warm(warm->session);
     atomic_fetch_add(&totals->kept_bytes, survey.size);
     atomic_fetch_add(&totals->taken_bytes, warm->attempt.size);
-    if (!warm->attempt.keeps_machine || !survey.is_whole)
+    bool has_masked = job->checkpoints.has_masked;
+    const wf_value *masks = has_masked ? wf_masker_save(job->masker, arena) : NULL;
+    if (!warm->attempt.keeps_machine || !survey.is_whole || (has_masked && !masks))
         return NULL;
     wf_value *machine = wf_object(arena);
     wf_set_text(arena, machine, "workspace", warm->workspace);
     wf_set_text(arena, machine, "fingerprint", fingerprint_of(&survey));
     wf_set_number(arena, machine, "born", warm->attempt.born);
+    wf_set(arena, machine, "masks", masks);
     wf_set(arena, machine, "reports", warm->attempt.reports);
     wf_set(arena, machine, "cache_entries", warm->attempt.cache_entries);
     return machine;
@@ -144,6 +147,17 @@ static int clear_machine(wf_job_run *job, const machine_survey *survey, wf_error
     return wf_arena_check(arena, err);
 }
 
+/* What an earlier attempt's steps have masked may be in the machine's files, and be printed by a step that
+ * no longer masks it. */
+static int restore_masks(wf_job_run *job, wf_error *err)
+{
+    const wf_value *masks = wf_dig(job->warm->record, "machine.masks");
+    if (!masks)
+        return WF_OK;
+    job->checkpoints.has_masked = true;
+    return wf_masker_restore(job->masker, masks, err);
+}
+
 static void discard(const char *path)
 {
     wf_error left; /* for a collection */
@@ -192,6 +206,8 @@ static void take_locked(wf_job_run *job, wf_arena *arena, const char *folder)
     int status = wf_machine_move(&job->config->store, folder, job->stored_folder, &warm->stop, &err);
     if (status == 0 && !warm->change.needs_clean)
         status = clear_machine(job, &survey, &err);
+    if (status == 0 && !warm->change.needs_clean)
+        status = restore_masks(job, &err);
     if (status < 0)
         wf_warm_differs(warm, true, "its machine cannot be used: %s", err.message);
     if (warm->change.needs_clean)

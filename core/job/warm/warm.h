@@ -124,7 +124,7 @@ int wf_warm_check(wf_warm_job *warm, int status, wf_error *err);
 
 /* Notes that the job asks for the run's artifact with this name, or for those that match a pattern. */
 void wf_warm_note_download(wf_warm_job *warm, const char *name, bool is_pattern);
-/* Gives the way to unpack an artifact: NULL unless the job has gone on in its machine. */
+/* Gives the way to write a download: NULL unless the job has gone on in its machine. */
 const wf_rewriting *wf_warm_download_rewriting(const wf_warm_job *warm);
 /* Notes an artifact that the job has made, by its label. */
 void wf_warm_note_artifact(wf_warm_job *warm, const wf_value *label);

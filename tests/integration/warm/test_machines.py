@@ -54,6 +54,14 @@ class EveryPlace(WarmCase):
         self.wfrun("shell", "--", "sh", "-c", "cat b.out; echo good > b.out", has=["b\n"])
         self.warm(status=1, starts="clean", since="its machine has been changed from outside")
 
+    def test_what_an_earlier_attempt_has_masked_stays_masked(self):
+        self.settings("reuse: {a: false}")
+        self.jobs(a=job("""test -e token || { echo made-up-$((6 * 7)) > token; echo "::add-mask::$(cat token)"; }""",
+                        'echo "the token is $(cat token)"'))
+        for start in ("clean", "warm", "warm"):
+            self.assertIn("the token is ***", json.dumps(self.warm(starts=start)))
+        self.assertNotIn("made-up-42", "".join(path.read_text() for path in self.state.glob("warm/*")))
+
     def test_temporary_files_do_not_last_and_no_link_is_followed(self):
         outside = self.scratch / "outside"
         self.write(outside / "precious.gcda", "mine")

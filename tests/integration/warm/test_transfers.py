@@ -1,5 +1,6 @@
 """Artifacts and caches in warm runs."""
 
+from faulty_http import Server
 from warm_case import CHECKOUT, MAKEFILE, WarmCase, job, uses
 
 
@@ -36,6 +37,32 @@ class Artifacts(WarmCase):
     def test_a_damaged_artifact_is_made_again(self):
         self.sh(f"echo damage >> $(ls {self.state}/runs/1/artifacts/*/files.tar.zst)")
         self.warm(starts={"pack": "warm", "use": "reused"}, since="the artifact 'inputs' is damaged")
+
+
+class Downloads(WarmCase):
+    def test_a_folder_that_an_artifact_has_lost_does_not_start_clean(self):
+        self.lua("""local pack = wf.job("pack", { steps = { wf.checkout(),
+                      wf.step({ run = "rm -rf out; mkdir -p out/$(cat folder); touch out/file" }), wf.upload({ name = "out", path = "out" }) } })
+                    return wf.workflow({ jobs = { pack, wf.job("use", { needs = pack, steps = { wf.download({ name = "out" }) } }) } })""")
+        for name, start in [("first", "clean"), ("second", "warm")]:
+            self.write("folder", name)
+            self.warm(starts=start)
+
+    def test_a_single_file_keeps_its_time_while_it_is_the_same(self):
+        self.write("Makefile", MAKEFILE)
+        self.write("a.in", "a\n")
+        server = Server(self, {"/b": b"b" * 100_000})
+        self.lua(f"""local pack = wf.job("pack", {{ steps = {{ wf.checkout(), wf.upload({{ path = "a.in", archive = false }}) }} }})
+                     return wf.workflow({{ jobs = {{ pack, wf.job("use", {{ needs = pack, reuse = false, steps = {{
+                       wf.checkout(), wf.download({{ name = "a.in", path = "got" }}),
+                       wf.step({{ run = function(ctx) ctx:fetch({{ url = "{server.url}/b", path = "got/b.in" }}) end }}),
+                       wf.step({{ run = "make -C got -f ../Makefile" }}) }} }}) }} }})""")
+        self.warm(trace=["a.out", "b.out"])
+        self.warm(trace=[])
+        server.files["/b"] = b"b" * 99_999 + b"c"
+        self.warm(trace=["b.out"])
+        self.write("a.in", "c\n")
+        self.warm(trace=["a.out"])
 
 
 class Ids(WarmCase):
