@@ -7,7 +7,7 @@ from pathlib import Path
 # These take longest, so they start first and the short tests fill the time beside them.
 LONG = ("servers/install/", "servers/cron/", "servers/slurm/a_controller_", "servers/slurm/slurms_time_limit",
         "faults/concurrent_runs/", "integration/api/embedding/", "integration/docs/examples/containers", "/signals-escalate",
-        "integration/schedule/properties/", "integration/container/packages/")
+        "integration/schedule/properties/", "integration/container/packages/", "integration/warm/equals_clean/")
 
 
 def by_rules(names: list[str], rules: Path) -> set[str]:

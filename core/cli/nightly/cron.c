@@ -275,6 +275,8 @@ static int output_schedule(cli *c, wf_error *err)
     double timeout;
     if (cli_has(c, "output") && !cli_has(c, "systemd"))
         return wf_fail(err, WF_EINVAL, "--output goes with --systemd");
+    if (cli_has(c, "warm"))
+        return wf_fail(err, WF_EINVAL, "a night runs clean; leave out --warm");
     WF_TRY(cli_need_repository(c, err));
     WF_TRY(make_command(&scheduled, err));
     WF_TRY(cli_timeout(&timeout, c, err));

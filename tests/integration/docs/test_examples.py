@@ -82,6 +82,14 @@ class Fenced(Example):
         self.sh("git update-ref refs/remotes/origin/main HEAD")
         self.play(console)
 
+    def test_warm(self):
+        workflow, console = fenced("warm")
+        self.save(workflow)
+        self.write("install.sh", "true\n")
+        self.write("parse.c", "int main(void) { return 0; }\n")
+        self.write("Makefile", "check: parse ; ./parse\n")
+        self.play(console)
+
     def test_cli(self):
         workflow, console = fenced("cli")
         self.save(workflow)

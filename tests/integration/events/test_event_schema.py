@@ -122,6 +122,13 @@ class EventSchema(RemoteCase):
         self.steps('wf.step({ rum = "true" })')
         return events + self.events("ci.lua")
 
+    def of_warm_runs(self):
+        self.steps('wf.checkout(), wf.step({ run = "cat file; mkdir once" })')
+        self.write("file", "first")
+        events = self.events("ci.lua", "--warm") + self.events("ci.lua", "--warm")
+        self.write("file", "second")
+        return events + self.events("ci.lua", "--warm")
+
     def of_several_workflows(self):
         upload = "{uses: actions/upload-artifact@v4, with: {path: /etc/passwd}}"
         for name, on in (("a", "push"), ("b", "push"), ("tags", "{push: {tags: [v1]}}"), ("broken", "psuh")):
@@ -129,7 +136,7 @@ class EventSchema(RemoteCase):
         return self.events("push", "--isolation", "host") + self.events("push", "--isolation", "host", "--job", "a")
 
     def test_real_events_of_every_type_are_valid(self):
-        events = self.of_whole_runs() + self.of_other_endings() + self.of_several_workflows()
+        events = self.of_whole_runs() + self.of_other_endings() + self.of_warm_runs() + self.of_several_workflows()
         self.assertEqual(complaints(closed(SCHEMA), events), [], f"{SCHEMA_FILE} must describe these")
         self.assertEqual({event["type"] for event in events}, set(KEYS), "make this test emit every type")
         self.assertEqual(SCHEMA["$id"], f"urn:wfrun:events:{next(event['schema'] for event in events if 'schema' in event)}")

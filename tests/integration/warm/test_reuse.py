@@ -250,3 +250,4 @@ class Reruns(WarmCase):
 
     def test_a_night_is_never_warm(self):
         self.run_it("--warm", "--cron", status=2, has=["leave out --warm"])
+        self.wfrun("cron", "ci.yml", "--schedule", "@daily", "--warm", status=2, has=["leave out --warm"])
