@@ -96,12 +96,10 @@ void wf_open_watch_add(wf_open_watch *watch, int at, const char *path, const cha
     pthread_mutex_lock(&watch->lock);
     int number = inotify_add_watch(watch->events, whole, IN_OPEN | IN_ONLYDIR | IN_DONT_FOLLOW);
     size_t count = wf_value_count(watch->labels);
-    if (number < 0)
-        watch->has_missed = true;
-    else if ((size_t)number > count)
+    if (number > 0 && (size_t)number > count)
         wf_push(&watch->arena, watch->labels, wf_string_copy(&watch->arena, wf_span_of(label)));
-    else if (!wf_streq(wf_value_text(wf_value_at(watch->labels, (size_t)number - 1)), label))
-        watch->has_missed = true; /* it is watched already, and reported under the other name */
+    else if (number < 0 || !wf_streq(wf_value_text(wf_value_at(watch->labels, (size_t)number - 1)), label))
+        watch->has_missed = true; /* it cannot be watched, or is reported under another name already */
     pthread_mutex_unlock(&watch->lock);
 }
 

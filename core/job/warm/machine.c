@@ -21,12 +21,11 @@ typedef struct machine_survey {
     wf_value *test_outputs; /* paths, as keys; NULL if they are not wanted */
 } machine_survey;
 
-/* Continues an FNV-1a hash. This guards against accidents only, and there may be a million files. */
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
+/* Continues a hash like FNV-1a. This guards against accidents only, and there may be a million files. */
+static uint64_t hash_more(uint64_t hash, uint64_t number)
 {
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3U;
-    return hash;
+    hash = (hash ^ number) * 0x100000001b3U;
+    return hash ^ hash >> 29;
 }
 
 static bool survey_entry(void *user, const char *path, const struct stat *info)
@@ -35,10 +34,12 @@ static bool survey_entry(void *user, const char *path, const struct stat *info)
     if (!survey->work && wf_word_in(path, WF_KEPT_STATE " " WF_KEPT_LOCK))
         return false;
     int64_t modified = info->st_mtim.tv_sec * 1000000000L + info->st_mtim.tv_nsec;
-    int64_t status[] = {info->st_mode, info->st_size, modified};
-    size_t compared = S_ISDIR(info->st_mode) ? sizeof *status : sizeof status;
-    uint64_t hash = hash_bytes(hash_bytes(0xcbf29ce484222325U, status, compared), path, strlen(path));
-    survey->fingerprint += hash ^ hash >> 29;
+    uint64_t hash = hash_more(0xcbf29ce484222325U, info->st_mode);
+    if (!S_ISDIR(info->st_mode))
+        hash = hash_more(hash_more(hash, (uint64_t)info->st_size), (uint64_t)modified);
+    for (const char *at = path; *at; at++)
+        hash = hash_more(hash, (unsigned char)*at);
+    survey->fingerprint += hash;
     survey->size += (uint64_t)info->st_blocks * 512;
     if (!survey->work || !wf_path_within(survey->work, path) || !S_ISREG(info->st_mode))
         return true;

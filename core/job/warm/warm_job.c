@@ -5,6 +5,7 @@
 #include "git/snapshot.h"
 #include "store/warm_record.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 void wf_warm_differs(wf_warm_job *warm, bool needs_clean, const char *format, ...)
@@ -89,7 +90,7 @@ void wf_warm_begin_attempt(wf_warm_job *warm)
 {
     wf_arena *arena = &warm->arena;
     wf_open_watch_free(warm->attempt.watch);
-    warm->attempt = (wf_warm_attempt){.born = (double)(wf_wall_time() / 1000),
+    warm->attempt = (wf_warm_attempt){.born = floor((double)wf_wall_time() / 1000),
                                       .inputs = wf_map(arena),
                                       .downloads = wf_map(arena),
                                       .cache_keys = wf_map(arena),

@@ -34,7 +34,8 @@ JOBS = {
                 needs="build", strategy={"fail-fast": False, "matrix": {"half": ["a", "b"]}}),
     "docs": job(CHECKOUT, {"id": "sum", "run": "echo sum=$(cat docs/* | cksum) >> $GITHUB_OUTPUT"},
                 outputs={"sum": "${{ steps.sum.outputs.sum }}"}),
-    "report": job(uses("download-artifact", pattern="logs-*"), "grep -r . logs-* | sort > all; echo ${{ needs.build.outputs.lines }} >> all",
+    "report": job(uses("download-artifact", pattern="logs-*"),
+                  "grep -r . logs-* | sort > all; echo ${{ needs.build.outputs.lines }} >> all",
                   uses("upload-artifact", name="all", path="all"), needs=["build", "test"]),
 }
 NAMES = ["a1", "a2", "a3", "b1", "b2", "b3"]
@@ -85,7 +86,8 @@ class EqualsClean(WarmCase):
         artifacts = {}
         for label in self.state.glob(f"runs/{events[-1]['run']}/artifacts/*/label.json"):
             archive = label.with_name("files.tar.zst")
-            names, content = (subprocess.run(["tar", flags, archive], capture_output=True, check=True).stdout for flags in ("-tf", "-xOf"))
+            names, content = (subprocess.run(["tar", flags, archive], capture_output=True, check=True).stdout
+                              for flags in ("-tf", "-xOf"))
             artifacts[json.loads(label.read_text())["name"]] = (names.split(), hashlib.sha256(content).hexdigest())
         return ((run.returncode, {end["name"]: (end["result"], end["outputs"]) for end in ends}, artifacts),
                 [end["warm"]["start"] for end in ends if "warm" in end])

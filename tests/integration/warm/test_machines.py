@@ -170,12 +170,14 @@ class Checkouts(WarmCase):
         self.sh("ln -s file link")
         self.jobs(a=job(CHECKOUT, "echo $(test -x file && echo runs) $(test -s file || echo empty) $(readlink link) >> $TRACE"))
         self.warm(trace=["file"])
-        for change, seen in [("chmod +x file", "runs file"), ("ln -sf other link", "runs other"), (": > file", "runs empty other")]:
+        for change, seen in [("chmod +x file", "runs file"), ("ln -sf other link", "runs other"),
+                             (": > file", "runs empty other")]:
             self.sh(change)
             self.warm(starts="warm", trace=[seen])
 
     def test_a_file_that_is_read_by_another_name_counts(self):
-        for script in ("ln sub/file $RUNNER_TEMP/x; cat $RUNNER_TEMP/x; rm $RUNNER_TEMP/x", "mv sub $RUNNER_TEMP; cat $RUNNER_TEMP/sub/file"):
+        for script in ("ln sub/file $RUNNER_TEMP/x; cat $RUNNER_TEMP/x; rm $RUNNER_TEMP/x",
+                       "mv sub $RUNNER_TEMP; cat $RUNNER_TEMP/sub/file"):
             self.write("sub/file", "first\n")
             self.jobs(a=job(CHECKOUT, f"exec >> $TRACE; {script}"))
             self.warm(trace=["first"])

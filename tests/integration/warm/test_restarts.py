@@ -9,7 +9,8 @@ class Restarts(WarmCase):
 
     def test_a_step_that_cannot_run_twice_has_its_job_start_clean(self):
         self.make_project({"name": "Configure", "run": "echo step >> $TRACE; mkdir build"},
-                          {"if": "failure()", "run": "echo failure >> $TRACE"}, {"if": "always()", "run": "echo cleanup >> $TRACE"})
+                          {"if": "failure()", "run": "echo failure >> $TRACE"},
+                          {"if": "always()", "run": "echo cleanup >> $TRACE"})
         self.warm()
         self.edit("second")
         events = self.warm(starts="clean", trace=["b.out", "step", "cleanup", "a.out", "b.out", "step", "cleanup"])

@@ -93,11 +93,13 @@ class Values(WarmCase):
         self.write("plain/action.yml", "runs: {using: node20, main: index.js}")
         self.write("plain/index.js", "console.log(process.env.GITHUB_REPOSITORY)")
         using = {"git": job(CHECKOUT, "git log -1"), "context": job("true", env={"X": "${{ github.sha }}"}),
-                 "variable": job("printenv GITHUB_SHA"), "file": job(CHECKOUT, "sh script"), "action": job(CHECKOUT, {"uses": "./js"}),
+                 "variable": job("printenv GITHUB_SHA"), "file": job(CHECKOUT, "sh script"),
+                 "action": job(CHECKOUT, {"uses": "./js"}),
                  "whole": job({"if": "toJSON(github) != ''", "run": "true"}), "payload": job('cat "$GITHUB_EVENT_PATH"'),
                  "computed": job("true", env={"X": "${{ github[format('s{0}', 'ha')] }}"}),
                  "output": job(CHECKOUT | {"id": "c"}, {"run": "true", "env": {"X": "${{ steps.c.outputs.commit }}"}})}
-        others = {"listing": job(CHECKOUT, "find . > /dev/null"), "name": job("echo ${{ github.event.repository.name }} $GITHUB_REF"),
+        others = {"listing": job(CHECKOUT, "find . > /dev/null"),
+                  "name": job("echo ${{ github.event.repository.name }} $GITHUB_REF"),
                   "plain": job(CHECKOUT, {"uses": "./plain"})}
         self.jobs(**using, **others)
         self.warm()
@@ -176,10 +178,13 @@ class Functions(WarmCase):
             self.warm(starts="reused")
 
     def test_what_a_function_reads_of_its_contexts_counts(self):
-        bodies = {"field": "local _ = ctx.github.sha", "loop": "for _ in pairs(ctx.github.event) do end", "eval": "ctx:eval('github.sha')",
-                  "whole": "ctx:setenv('X', ctx.github.event)", "variable": "os.getenv('GITHUB_SHA')", "checkout": "ctx:checkout()",
+        bodies = {"field": "local _ = ctx.github.sha", "loop": "for _ in pairs(ctx.github.event) do end",
+                  "eval": "ctx:eval('github.sha')",
+                  "whole": "ctx:setenv('X', ctx.github.event)", "variable": "os.getenv('GITHUB_SHA')",
+                  "checkout": "ctx:checkout()",
                   "arguments": "ctx:sh({ 'printenv', 'GITHUB_SHA' })", "name": "local _ = ctx.github.event.repository.name"}
-        jobs = (f'wf.job("{name}", {{ steps = {{ wf.step({{ run = function(ctx) {body} end }}) }} }})' for name, body in bodies.items())
+        jobs = (f'wf.job("{name}", {{ steps = {{ wf.step({{ run = function(ctx) {body} end }}) }} }})'
+                for name, body in bodies.items())
         self.lua(f"return wf.workflow({{ jobs = {{ {', '.join(jobs)} }} }})")
         self.write("notes", "first\n")
         self.warm()
@@ -233,7 +238,8 @@ class Reruns(WarmCase):
     def test_a_job_that_the_change_reaches_does_not(self):
         self.write("test", "good\n")
         self.write("docs", "other\n")
-        output = self.wfrun("rerun", "--failed", "--current", "--warm", status=3, has=["the result of docs rests on older source"])
+        output = self.wfrun("rerun", "--failed", "--current", "--warm", status=3,
+                            has=["the result of docs rests on older source"])
         self.assertTrue(output.endswith("wfrun rerun 2 --failed --warm\n"), output)
         self.wfrun("rerun", "--failed", "--warm")
         self.assertEqual(self.trace(), ["test", "docs"])

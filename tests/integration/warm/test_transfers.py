@@ -14,8 +14,8 @@ class Artifacts(WarmCase):
                                         for name in $(cat names); do seq 50000 > $RUNNER_TEMP/out/$name.in; done
                                         head -n 1 text >> $RUNNER_TEMP/out/a.in; touch -d 2001-01-01 $RUNNER_TEMP/out/a.in""",
                            uses("upload-artifact", name="inputs", path="${{ runner.temp }}/out")),
-                  use=job(uses("download-artifact", name="inputs"), "make; echo *.out $(wc -l < a.out) $(tail -n 1 a.out) >> $TRACE",
-                          needs="pack"))
+                  use=job(uses("download-artifact", name="inputs"),
+                          "make; echo *.out $(wc -l < a.out) $(tail -n 1 a.out) >> $TRACE", needs="pack"))
         self.warm(trace=["a.out", "b.out", "a.out b.out 50001 first"])
 
     def test_the_same_files_leave_a_dependant_reused(self):
@@ -42,8 +42,10 @@ class Artifacts(WarmCase):
 class Downloads(WarmCase):
     def test_a_folder_that_an_artifact_has_lost_does_not_start_clean(self):
         self.lua("""local pack = wf.job("pack", { steps = { wf.checkout(),
-                      wf.step({ run = "rm -rf out; mkdir -p out/$(cat folder); touch out/file" }), wf.upload({ name = "out", path = "out" }) } })
-                    return wf.workflow({ jobs = { pack, wf.job("use", { needs = pack, steps = { wf.download({ name = "out" }) } }) } })""")
+                      wf.step({ run = "rm -rf out; mkdir -p out/$(cat folder); touch out/file" }),
+                      wf.upload({ name = "out", path = "out" }) } })
+                    return wf.workflow({ jobs = { pack,
+                      wf.job("use", { needs = pack, steps = { wf.download({ name = "out" }) } }) } })""")
         for name, start in [("first", "clean"), ("second", "warm")]:
             self.write("folder", name)
             self.warm(starts=start)
@@ -52,7 +54,8 @@ class Downloads(WarmCase):
         self.write("Makefile", MAKEFILE)
         self.write("a.in", "a\n")
         server = Server(self, {"/b": b"b" * 100_000})
-        self.lua(f"""local pack = wf.job("pack", {{ steps = {{ wf.checkout(), wf.upload({{ path = "a.in", archive = false }}) }} }})
+        self.lua(f"""local pack = wf.job("pack", {{ steps = {{ wf.checkout(),
+                       wf.upload({{ path = "a.in", archive = false }}) }} }})
                      return wf.workflow({{ jobs = {{ pack, wf.job("use", {{ needs = pack, reuse = false, steps = {{
                        wf.checkout(), wf.download({{ name = "a.in", path = "got" }}),
                        wf.step({{ run = function(ctx) ctx:fetch({{ url = "{server.url}/b", path = "got/b.in" }}) end }}),
