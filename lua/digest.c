@@ -10,7 +10,7 @@ enum { MAX_DEPTH = 150 };
 typedef struct walk {
     lua_State *L;
     wf_hasher hasher;
-    int seen; /* the index of a table: table or function -> its name or number */
+    int seen; /* the index of a table: table or function -> its stand-in or number */
     lua_Integer count;
     int depth;
 } walk;
@@ -43,6 +43,16 @@ static int64_t offset_of(lua_CFunction function)
     return llabs(in_lua) < llabs(in_wfrun) ? in_lua : in_wfrun;
 }
 
+static bool is_own_function(lua_State *L, int index)
+{
+    lua_Debug defined;
+    if (!lua_isfunction(L, index))
+        return false;
+    lua_pushvalue(L, index);
+    lua_getinfo(L, ">S", &defined);
+    return wf_starts_with(defined.source, "@stdlib/");
+}
+
 static void add_function(walk *self, int function)
 {
     lua_State *L = self->L;
@@ -50,11 +60,10 @@ static void add_function(walk *self, int function)
         add_number(self, offset_of(lua_tocfunction(L, function)));
         return;
     }
-    lua_Debug defined;
     lua_pushvalue(L, function);
     lua_dump(L, add_code, self, true);
-    lua_getinfo(L, ">S", &defined);
-    bool is_ours = wf_starts_with(defined.source, "@stdlib/"); /* and so uses none of the user's globals */
+    lua_pop(L, 1);
+    bool is_ours = is_own_function(L, function); /* and so uses none of the user's globals */
     const char *name;
     for (int i = 1; (name = lua_getupvalue(L, function, i)); i++) {
         if (is_ours && wf_streq(name, "_ENV"))
@@ -159,7 +168,25 @@ static void add_value(walk *self)
     lua_settop(L, value - 1);
 }
 
-/* Pushes a table that has the name of each of the stdlib's modules. They change only with wfrun itself. */
+/* Pushes a table of the name of one of the stdlib's modules, and of what a user may have put in it: any
+ * member but its own functions and its tables. */
+static void push_additions(lua_State *L, int name, int module)
+{
+    lua_newtable(L);
+    lua_pushvalue(L, name);
+    lua_rawseti(L, -2, 0);
+    if (!lua_istable(L, module))
+        return;
+    for (lua_pushnil(L); lua_next(L, module); lua_pop(L, 1)) {
+        if (lua_istable(L, -1) || lua_iscfunction(L, -1) || is_own_function(L, -1))
+            continue;
+        lua_pushvalue(L, -2);
+        lua_pushvalue(L, -2);
+        lua_rawset(L, -5);
+    }
+}
+
+/* Pushes a table that has a stand-in for each of the stdlib's modules. They change only with wfrun itself. */
 static void push_own_modules(lua_State *L)
 {
     lua_newtable(L);
@@ -167,7 +194,7 @@ static void push_own_modules(lua_State *L)
     for (lua_pushnil(L); lua_next(L, -2);) {
         const char *name = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
         if (wf_streq(name, "wfrun") || wf_starts_with(name, "wfrun.")) {
-            lua_pushvalue(L, -2);
+            push_additions(L, lua_absindex(L, -2), lua_absindex(L, -1));
             lua_rawset(L, -5);
         } else {
             lua_pop(L, 1);
@@ -179,7 +206,7 @@ static void push_own_modules(lua_State *L)
 const char *wfl_function_digest(lua_State *L, int index, wf_arena *arena)
 {
     index = lua_absindex(L, index);
-    luaL_checkstack(L, 8, NULL);
+    luaL_checkstack(L, 12, NULL);
     push_own_modules(L);
     walk self = {.L = L, .seen = lua_gettop(L)};
     wf_hasher_start(&self.hasher);

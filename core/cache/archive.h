@@ -45,8 +45,8 @@ typedef struct wf_unpacking {
 typedef int (*wf_entry_visitor)(void *user, const char *name, bool is_folder, wf_error *err);
 /* Calls `visit` with each entry's name, up to its first failure. Writes nothing. */
 WF_MUST_USE int wf_archive_list(int fd, wf_entry_visitor visit, void *user, wf_error *err);
-/* Gives {digest, names}: a digest of an archive's names, modes and contents, and as keys the names of all but
- * its folders. */
+/* Gives {digest, names}: a digest of an archive's names, modes and contents, and the names of all but
+ * its folders, each mapped to its target if it is a link. */
 WF_MUST_USE int wf_archive_contents(const wf_value **out, wf_arena *arena, int fd, const wf_stop *stop,
                                     wf_error *err);
 

@@ -20,12 +20,13 @@ static int add_entry(void *user, struct archive *archive, struct archive_entry *
 {
     const contents_state *state = user;
     const char *name = dl_archive_entry_pathname(entry);
+    const char *link = dl_archive_entry_symlink(entry);
     mode_t mode = dl_archive_entry_mode(entry);
     wf_hasher hasher;
     wf_hasher_start(&hasher);
     wf_hasher_add(&hasher, &mode, sizeof mode);
     add_text(&hasher, name);
-    add_text(&hasher, dl_archive_entry_symlink(entry));
+    add_text(&hasher, link);
     add_text(&hasher, dl_archive_entry_hardlink(entry));
     char chunk[128 * 1024];
     for (la_ssize_t got; (got = dl_archive_read_data(archive, chunk, sizeof chunk)) != 0;) {
@@ -36,7 +37,8 @@ static int add_entry(void *user, struct archive *archive, struct archive_entry *
     wf_digest digest = wf_hasher_finish(&hasher);
     wf_push(state->arena, state->lines, wf_string_copy(state->arena, wf_span_of(digest.hex)));
     if (!S_ISDIR(mode))
-        wf_set(state->arena, state->names, wf_strdup(state->arena, name), NULL);
+        wf_set(state->arena, state->names, wf_strdup(state->arena, name),
+               link ? wf_string_copy(state->arena, wf_span_of(link)) : NULL);
     return WF_OK;
 }
 

@@ -10,6 +10,8 @@
 /* A stamp is "MODE ID INODE SIZE MODIFIED CHANGED", and its first two fields have these lengths. */
 enum { MODE_LENGTH = 7, CONTENT_LENGTH = MODE_LENGTH + GIT_OID_HEXSZ + 1, STAMP_SIZE = 128 };
 #define SECOND_NS 1000000000L
+#define MILLISECOND_NS 1000000L
+#define LINK_MODE "120000"
 
 /* A file that is written over. */
 typedef struct outdated_file {
@@ -45,7 +47,7 @@ bool wf_manifest_is_submodule(const wf_entry *file)
 
 bool wf_manifest_is_link(const wf_entry *file)
 {
-    return wf_starts_with(wf_value_text(file->value), "120000");
+    return wf_starts_with(wf_value_text(file->value), LINK_MODE);
 }
 
 static int fail_attributes(const char *path, wf_error *err)
@@ -58,18 +60,27 @@ static bool is_attributes(const char *path)
     return wf_streq(wf_path_name(path), ".gitattributes");
 }
 
+/* Gives the id that an open file would have as a blob. Returns false if that is not worked out. */
+static bool hash_file(git_oid *id, int fd, const struct stat *info)
+{
+    enum { MAX_HASHED = 8 << 20 }; /* a larger file simply counts as changed */
+    WF_AUTO_BUF wf_buf content = {0};
+    return fd >= 0 && S_ISREG(info->st_mode) && wf_read_all(&content, fd, MAX_HASHED) >= 0 &&
+           git_odb_hash(id, wf_buf_text(&content), content.len, GIT_OBJECT_BLOB) == 0;
+}
+
+static int open_entry(int folder, const git_index_entry *entry)
+{
+    return openat(folder, wf_path_name(entry->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
 /* Tells whether a file still has its content, after something has changed its mode, owner or links. Gives it
  * back its mode, and updates the entry's status. */
 static bool restore_mode(int folder, git_index_entry *entry, const struct stat *was)
 {
-    WF_AUTO_BUF wf_buf content = {0};
-    WF_AUTO_FD int fd =
-        openat(folder, wf_path_name(entry->path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    enum { MAX_COMPARED = 8 << 20 }; /* a larger file is simply written again */
+    WF_AUTO_FD int fd = open_entry(folder, entry);
     git_oid id;
-    if (fd < 0 || !S_ISREG(was->st_mode) || wf_read_all(&content, fd, MAX_COMPARED) < 0 ||
-        git_odb_hash(&id, wf_buf_text(&content), content.len, GIT_OBJECT_BLOB) < 0 ||
-        !git_oid_equal(&id, &entry->id))
+    if (!hash_file(&id, fd, was) || !git_oid_equal(&id, &entry->id))
         return false;
     mode_t mode = (was->st_mode & 0666) | S_IRUSR | S_IWUSR;
     if (entry->mode & S_IXUSR)
@@ -91,6 +102,29 @@ static bool is_as_stamped(int folder, git_index_entry *entry, const struct stat 
     return strncmp(stamp, earlier, before_last_field) == 0 && restore_mode(folder, entry, info);
 }
 
+/* Tells whether a file that is there belongs among the update's `undone`. The entry has the file's status. */
+static bool is_undone(const wf_checkout_update *update, int folder, const outdated_file *file,
+                      const char *path)
+{
+    const char *earlier = wf_text_at(update->before, path);
+    char stamp[STAMP_SIZE], hex[GIT_OID_HEXSZ + 1];
+    if (strlen(earlier) < CONTENT_LENGTH || !S_ISREG(file->was.st_mode))
+        return false;
+    if (wf_streq(stamp_of(stamp, file->entry) + CONTENT_LENGTH, earlier + CONTENT_LENGTH))
+        return wf_find(update->undone_before, path);
+    WF_AUTO_FD int fd = open_entry(folder, file->entry);
+    git_oid id;
+    return !hash_file(&id, fd, &file->was) ||
+           (!git_oid_equal(&id, &file->entry->id) &&
+            !wf_starts_with(earlier + MODE_LENGTH, git_oid_tostr(hex, sizeof hex, &id)));
+}
+
+/* A build tool sees the time of a link's target, which may be older than what was made through the link. */
+static int fail_link(const char *path, wf_error *err)
+{
+    return wf_fail(err, WF_ENOTWARM, "%s is or was a link, and has changed", path);
+}
+
 int wf_tree_update_check(bool *is_current, wf_tree_update *tree, git_index_entry *entry)
 {
     wf_checkout_update *update = tree->update;
@@ -100,12 +134,17 @@ int wf_tree_update_check(bool *is_current, wf_tree_update *tree, git_index_entry
     if (update->before) {
         char stamp[STAMP_SIZE];
         const char *earlier = wf_text_at(update->before, path);
-        if (is_attributes(path) && strncmp(stamp_of(stamp, entry), earlier, CONTENT_LENGTH) != 0)
+        bool has_changed = strncmp(stamp_of(stamp, entry), earlier, CONTENT_LENGTH) != 0;
+        if (has_changed && is_attributes(path))
             return fail_attributes(path, tree->files->err);
+        if (has_changed && *earlier && (S_ISLNK(entry->mode) || wf_starts_with(earlier, LINK_MODE)))
+            return fail_link(path, tree->files->err);
         WF_TRY(wf_file_writer_enter(tree->files, wf_folder_part(entry->path)));
         int folder = tree->files->folder_fd;
         if (fstatat(folder, wf_path_name(path), &file.was, AT_SYMLINK_NOFOLLOW) == 0)
             *is_current = is_as_stamped(folder, entry, &file.was, earlier);
+        if (is_undone(update, folder, &file, path))
+            wf_set(tree->arena, update->undone, path, NULL);
         if (!*is_current)
             wf_buf_add(&tree->outdated, &file, sizeof file);
     }
@@ -130,19 +169,20 @@ static void await_file_clock(int64_t moment_ns)
 }
 
 /* Gives a file that was just written a time at which every tool sees that it has changed. Python compares
- * only the size and the whole seconds. */
+ * only the size and the whole seconds. The checkout waits for that time at its very end, where a cancel no
+ * longer leaves it half done. */
 static int make_newest(wf_tree_update *tree, const outdated_file *file)
 {
     git_index_entry *entry = file->entry;
-    int64_t least = tree->update->newest_ns;
+    int64_t least = tree->update->newest_ns + MILLISECOND_NS;
     if (entry->file_size == (uint32_t)file->was.st_size)
-        least = WF_MAX(least, (file->was.st_mtim.tv_sec + 1) * SECOND_NS - 1);
-    if (entry->mtime.seconds * SECOND_NS + entry->mtime.nanoseconds > least)
+        least = WF_MAX(least, (file->was.st_mtim.tv_sec + 1) * SECOND_NS);
+    if (entry->mtime.seconds * SECOND_NS + entry->mtime.nanoseconds >= least)
         return WF_OK;
-    await_file_clock(least);
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};
-    if (file_clock_ns() <= least)
-        times[1] = (struct timespec){.tv_sec = least / SECOND_NS + 1};
+    if (least - file_clock_ns() <= SECOND_NS)
+        tree->update->latest_ns = WF_MAX(tree->update->latest_ns, least);
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                               {.tv_sec = least / SECOND_NS, .tv_nsec = least % SECOND_NS}};
     WF_TRY(wf_file_writer_enter(tree->files, wf_folder_part(entry->path)));
     struct stat info;
     const char *name = wf_path_name(entry->path);
@@ -192,11 +232,13 @@ int wf_checkout_update_finish(const wf_checkout_update *update, int target, wf_e
             continue;
         if (is_attributes(file->key))
             return fail_attributes(file->key, err);
+        if (wf_manifest_is_link(file))
+            return fail_link(file->key, err);
         if (!update->used || wf_find(update->used, file->key) || wf_manifest_is_submodule(file))
             return wf_fail(err, WF_ENOTWARM, "%s was removed", file->key);
         WF_TRY(remove_file(target, file->key, err));
     }
     /* A step's write within the same tick of the clock could leave a stamp as it is. */
-    await_file_clock(file_clock_ns());
+    await_file_clock(WF_MAX(file_clock_ns(), update->latest_ns));
     return WF_OK;
 }

@@ -24,6 +24,7 @@ int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char
         return wf_fail_memory(err);
     for (const char *const *argument = argv; *argument; argument++)
         wf_warm_note_text(exec_context->warm, wf_span_of(*argument));
+    wf_warm_note_env(exec_context->warm, exec_context->env);
     return wf_child_start(&exec->child, exec_context->place, &command, input, output, err);
 }
 

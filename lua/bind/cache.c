@@ -36,12 +36,10 @@ static int use_cache(wf_cache_result *result, wfl_call *call, operation operate)
         wf_warm_note_cache_search(warm, request.key, request.restore_keys);
     wf_warm_begin_cache_request(warm, arena, &request);
     int status = operate(result, arena, &cache, &request, call->err);
-    if (status == WF_ESYSTEM && operate == wf_cache_restore && request.restore_before)
-        status =
-            wf_fail(call->err, WF_ENOTWARM, "the cache '%s' cannot be restored over the machine's files: %s",
-                    request.key, wf_strdup(arena, call->err->message));
+    if (operate == wf_cache_restore)
+        status = wf_warm_check_restore(warm, &request, result, status, call->err);
     WF_TRY(wf_warm_check(warm, status, call->err));
-    wf_warm_end_cache_request(warm, &request);
+    wf_warm_end_cache_request(warm, &request, result);
     if (wf_streq(result->key, request.key))
         result->key = wf_text_at(options, "key");
     if (result->grew)

@@ -60,6 +60,7 @@ int wfl_sh(wfl_call *call, const wf_container *container)
     wf_exec_context exec_context;
     const char **argv = NULL;
     WF_TRY(prepare(&exec_context, &argv, call, container));
+    wf_warm_note_text(exec_context.warm, wf_value_span(text));
     WF_AUTO_FD int input = -1;
     if (text) {
         input = wf_memory_file(wf_value_span(text));

@@ -314,6 +314,7 @@ void wf_tool_cache_use(wf_step_run *run, wf_span path)
     const char *tool = wf_strndup(&arena, name, strcspn(name, "/"));
     wf_warm_note(run->job->warm, WF_INPUT_TOOL,
                  wf_path_join(&arena, wf_toolchains_folder(&arena, tools->store), tool), "");
+    wf_warm_note_toolchain(run->job->warm, name);
     const wf_value *link = wf_value_get(tools->links, name);
     if (!link)
         return;

@@ -105,8 +105,10 @@ wf_checkout_update *wf_warm_begin_checkout(wf_arena *arena, wf_job_run *job, con
         return NULL;
     }
     const char *label = label_of(arena, job, path);
-    *update = (wf_checkout_update){
-        .newest_ns = warm->attempt.newest, .after = wf_map(arena), .written = wf_map(arena)};
+    *update = (wf_checkout_update){.newest_ns = warm->attempt.newest,
+                                   .after = wf_map(arena),
+                                   .written = wf_map(arena),
+                                   .undone = wf_map(arena)};
     pthread_mutex_lock(&warm->lock);
     bool is_first = !wf_find(warm->attempt.folders, label);
     pthread_mutex_unlock(&warm->lock);
@@ -115,6 +117,7 @@ wf_checkout_update *wf_warm_begin_checkout(wf_arena *arena, wf_job_run *job, con
     if (warm->attempt.is_warm && is_first &&
         wf_json_load(&stored, arena, manifest_path(arena, job, label), &absent) == 0)
         update->before = wf_value_get(stored, "files");
+    update->undone_before = wf_value_get(stored, "undone");
     if (wf_flag_at(stored, "is_source"))
         update->used = wf_dig(warm->record, "source.opened");
     return update;
@@ -142,6 +145,8 @@ static void watch_checkout(wf_open_watch *watch, int checkout, const char *label
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_open_watch_add(watch, checkout, ".git", wf_path_join(&arena, label, ".git"));
+    if (faccessat(checkout, ".git/refs/heads", F_OK, 0) == 0)
+        wf_open_watch_add(watch, checkout, ".git/refs/heads", wf_path_join(&arena, label, ".git/refs/heads"));
     wf_open_watch_add(watch, checkout, ".", label);
     wf_span last = {"", 0};
     WF_EACH(file, manifest) {
@@ -182,6 +187,7 @@ void wf_warm_end_checkout(wf_job_run *job, const char *path, const wf_checkout_u
     wf_value *about = wf_object(&arena);
     wf_set(&arena, about, "is_source", wf_bool(source == WF_OF_TESTED_FILES));
     wf_set(&arena, about, "files", update->after);
+    wf_set(&arena, about, "undone", update->undone);
     store_manifest(job, label, about, update->has_emptied);
     wf_set(&arena, about, "written", update->written);
     WF_AUTO_FD int checkout = open_label(job, label);
@@ -222,6 +228,20 @@ void wf_warm_watch_action(wf_job_run *job, const char *path, bool is_source)
 }
 
 /* After the job. */
+
+const char *wf_warm_unwritten_file(const wf_job_run *job)
+{
+    WF_EACH(folder, job->warm->attempt.folders) {
+        const wf_value *undone = wf_value_get(folder->value, "undone");
+        WF_AUTO_FD int fd = wf_value_count(undone) ? open_label(job, folder->key) : -1;
+        WF_EACH(file, undone) {
+            const wf_entry *stamped = wf_find(wf_value_get(folder->value, "files"), file->key);
+            if (stamped && !wf_manifest_is_touched(fd, stamped))
+                return file->key;
+        }
+    }
+    return NULL;
+}
 
 /* One of the attempt's folders, while its opened files are noted. */
 typedef struct watched_folder {

@@ -98,7 +98,7 @@ static const char *settings(wf_arena *arena, const wf_warm_job *warm, const char
     return wf_warm_digest(arena, warm, parts);
 }
 
-/* A shell passes its variables on in no fixed order. */
+/* Gives a line "NAME=DIGEST" for each variable. A shell passes them on in no fixed order. */
 static const char *variables(wf_arena *arena, const wf_warm_job *warm, const char *name)
 {
     (void)name;
@@ -106,10 +106,21 @@ static const char *variables(wf_arena *arena, const wf_warm_job *warm, const cha
     WF_EACH(entry, warm->config->outside_env) {
         if (!wf_word_in(entry->key, WF_NEW_AT_EACH_START))
             wf_push(arena, lines,
-                    wf_string(arena, wf_format(arena, "%s=%s", entry->key, wf_to_text(arena, entry->value))));
+                    wf_string(arena, wf_format(arena, "%s=%s", entry->key,
+                                               wf_warm_digest(arena, warm, entry->value))));
     }
     wf_sort_strings(lines);
-    return wf_warm_digest(arena, warm, lines);
+    return wf_format(arena, "\n%s\n", wf_join_lines(arena, lines));
+}
+
+/* Gives the name of a variable that has a line in `lines` and not the same one in `others`, or NULL. */
+static const char *variable_only_in(wf_arena *arena, const char *lines, const char *others)
+{
+    for (wf_span rest = wf_span_of(lines), line; wf_split(&rest, '\n', &line);) {
+        if (line.len && !strstr(others, wf_format(arena, "\n%.*s\n", (int)line.len, line.ptr)))
+            return wf_strndup(arena, line.ptr, strcspn(line.ptr, "="));
+    }
+    return NULL;
 }
 
 static const char *system_digest(wf_arena *arena, const wf_warm_job *warm, const char *name)
@@ -230,7 +241,7 @@ static const input_kind kinds[WF_INPUT_KIND_COUNT] = {
     [WF_INPUT_DEFINITION] = {"definition", definition, true, "its definition has changed"},
     [WF_INPUT_SETTINGS] = {"settings", settings, true,
                            "the flags or settings that it runs under have changed"},
-    [WF_INPUT_VARIABLES] = {"variables", variables, true, "the variables that it is given have changed"},
+    [WF_INPUT_VARIABLES] = {"variables", variables, true, "the variable ", " has changed"},
     [WF_INPUT_SYSTEM] = {"system", system_digest, true, "this machine's tools have changed"},
     [WF_INPUT_EVENT] = {"event", event, false, "the branch or the event has changed"},
     [WF_INPUT_COMMIT] = {"commit", commit, false, "it uses the commit or its refs, and those have changed"},
@@ -296,6 +307,11 @@ static void compare_input(wf_warm_job *warm, const wf_entry *recorded)
         digest = digest_now(&scratch, warm, kind, name);
     if (*digest && wf_streq(digest, wf_value_text(recorded->value)))
         return;
+    if (kind == WF_INPUT_VARIABLES) {
+        const char *gone = variable_only_in(&scratch, wf_value_text(recorded->value), digest);
+        const char *added = variable_only_in(&scratch, digest, wf_value_text(recorded->value));
+        name = gone ? gone : added ? added : name;
+    }
     if (about->predicate)
         wf_warm_differs(warm, about->needs_clean, "%s%s%s", about->subject, name, about->predicate);
     else

@@ -15,6 +15,7 @@ typedef struct wf_warm_change {
 typedef struct wf_warm_attempt {
     bool is_warm;   /* it has gone on in the machine */
     double born;    /* when that started clean, in seconds since 1970 */
+    int64_t began;  /* in nanoseconds, by the clock of files */
     int64_t newest; /* the latest time of a file in its work folder, in nanoseconds */
     uint64_t size;  /* of the machine when it was taken */
 
@@ -24,12 +25,13 @@ typedef struct wf_warm_attempt {
     wf_value *cache_entries; /* a list of paths -> the SHA-256 of the entry that those hold */
     wf_value *artifacts;     /* a list of the ids of the job's own */
     wf_value *reports;       /* paths in the job's folder */
+    wf_value *toolchains;    /* TOOL/VERSION/ARCH, that the machine's attempts have used */
     wf_value *stubs;         /* patterns */
     wf_value *splits;        /* -> digest */
 
     bool is_watching;
     wf_open_watch *watch; /* NULL if it could not be started */
-    wf_value *folders;    /* that are watched -> {is_source, manifest, written} */
+    wf_value *folders;    /* that are watched -> {is_source, files, undone, written} */
     wf_value *opened;     /* the files under test that the machine's attempts have opened */
     bool opened_all;      /* or may have */
     bool has_source;      /* this attempt has checked those files out */
@@ -59,9 +61,12 @@ struct wf_warm_job {
     /* What the cell's failures have shown. A step's key is its id and stage. */
     wf_value *repeatable;     /* the steps that have passed in a warm machine */
     wf_value *own_failures;   /* those that failed a trial too -> the signs of repetition in their output */
-    const char *unrepeatable; /* the name of a step that cannot run twice, or NULL */
+    const char *unrepeatable; /* why the job cannot run twice in one machine, or NULL */
+    int clean_starts;         /* since that was found */
+    const wf_value *earlier_reports;
     const char *trial_step, *trial_signs;
-    bool has_failed_step; /* in this attempt */
+    const char *trial_report; /* which the abandoned attempt did not make */
+    bool has_failed_step;     /* in this attempt */
     int earlier_steps;
 };
 
@@ -99,8 +104,8 @@ void wf_warm_complete_inputs(wf_warm_job *warm);
 const wf_value *wf_warm_value(wf_arena *arena, const wf_warm_job *warm, const char *path);
 /* Notes the GITHUB_ variables that a file names, by its path below the folder `at`. */
 void wf_warm_note_file(wf_warm_job *warm, int at, const char *path);
-/* Notes that the job depends on the commit if a text holds the start of its id. */
-void wf_warm_note_commit_in(wf_warm_job *warm, wf_span text);
+/* Tells whether a text holds the start of the commit's id. */
+bool wf_warm_names_commit(const wf_warm_job *warm, wf_span text);
 
 /* system.c */
 
@@ -112,6 +117,9 @@ const char *wf_warm_folder_digest(wf_arena *arena, const char *folder);
 /* files.c */
 
 void wf_warm_compare_files(wf_warm_job *warm);
+/* Gives a checked-out file that an earlier attempt changed and this one has not, or NULL. The checkout has
+ * put it back, while the build's stamps may still say that it was generated. */
+const char *wf_warm_unwritten_file(const wf_job_run *job);
 /* Completes the attempt's `opened`. */
 void wf_warm_complete_files(wf_job_run *job);
 
@@ -127,9 +135,26 @@ void wf_warm_complete_caches(wf_warm_job *warm);
 
 /* Describes the machine that a job leaves, for its record; NULL if it leaves none. Counts the size of any
  * folder that the job keeps. */
-const wf_value *wf_warm_describe_machine(wf_job_run *job);
+const wf_value *wf_warm_describe_machine(wf_job_run *job, bool has_passed);
+
+/* Gives the path, from the job's folder, of one that its steps see; or NULL if it is outside. */
+const char *wf_warm_path_in_folder(wf_arena *arena, const wf_job_run *job, const char *path);
+/* Gives the reports that the attempt has made, as keys. */
+const wf_value *wf_warm_made_reports(wf_arena *arena, const wf_job_run *job);
+
+/* restart.c */
+
+/* Abandons the attempt, unless a second one would repeat what others have seen of it. Any thread. */
+bool wf_warm_abandon(wf_warm_job *warm, const char *reason);
 
 /* reports.c */
 
+/* Gives a report of the machine's last pass that this attempt has not made, unless it has made new ones. Else
+ * NULL. The path is from the job's folder. */
+const char *wf_warm_missing_report(wf_arena *arena, const wf_job_run *job);
+/* Gives the paths, as keys, that the next attempt must not find. */
+const wf_value *wf_warm_known_reports(const wf_job_run *job, bool has_passed);
+/* Tells whether the job has a file, by its path from the job's folder. */
+bool wf_warm_has_file(const wf_job_run *job, const char *path);
 /* Tells whether a file in a work folder holds test results or coverage counts, by its path alone. */
 bool wf_is_test_output(const char *path);

@@ -18,7 +18,7 @@ typedef struct machine_survey {
     uint64_t fingerprint; /* changes with any file's path, mode, size or time */
     uint64_t size;
     int64_t newest;
-    wf_value *test_outputs; /* paths, as keys; NULL if they are not wanted */
+    wf_value *test_outputs; /* paths, as keys */
 } machine_survey;
 
 /* Continues a hash like FNV-1a. This guards against accidents only, and there may be a million files. */
@@ -44,13 +44,12 @@ static bool survey_entry(void *user, const char *path, const struct stat *info)
     if (!survey->work || !wf_path_within(survey->work, path) || !S_ISREG(info->st_mode))
         return true;
     survey->newest = WF_MAX(survey->newest, modified);
-    if (survey->test_outputs && wf_is_test_output(path))
+    if (wf_is_test_output(path))
         wf_set(survey->arena, survey->test_outputs, wf_strdup(survey->arena, path), NULL);
     return true;
 }
 
-/* Gives the path, from the job's folder, of one that its steps see. */
-static const char *in_folder(wf_arena *arena, const wf_job_run *job, const char *path)
+const char *wf_warm_path_in_folder(wf_arena *arena, const wf_job_run *job, const char *path)
 {
     return wf_path_within(job->folder, wf_job_host_path(arena, job, path));
 }
@@ -58,7 +57,7 @@ static const char *in_folder(wf_arena *arena, const wf_job_run *job, const char 
 /* Walks the machine in `folder`, which is laid out as the job's is. */
 static void survey_machine(machine_survey *survey, const wf_job_run *job, const char *folder)
 {
-    survey->work = in_folder(survey->arena, job, job->view.work);
+    survey->work = wf_warm_path_in_folder(survey->arena, job, job->view.work);
     survey->is_whole = wf_walk_tree(AT_FDCWD, folder, survey_entry, survey);
     survey->work = NULL;
     survey->is_whole &=
@@ -70,11 +69,32 @@ static const char *fingerprint_of(const machine_survey *survey)
     return wf_format(survey->arena, "%016" PRIx64, survey->fingerprint);
 }
 
-const wf_value *wf_warm_describe_machine(wf_job_run *job)
+const wf_value *wf_warm_made_reports(wf_arena *arena, const wf_job_run *job)
+{
+    machine_survey survey = {.arena = arena, .test_outputs = wf_map(arena)};
+    survey_machine(&survey, job, job->folder);
+    wf_extend(arena, survey.test_outputs, job->warm->attempt.reports);
+    return survey.test_outputs;
+}
+
+/* Gives the reports that the machine had after its last pass, as keys. */
+static const wf_value *expected_reports(const wf_job_run *job, const machine_survey *survey, bool has_passed)
+{
+    const wf_warm_job *warm = job->warm;
+    if (!has_passed)
+        return warm->attempt.is_warm ? wf_dig(warm->record, "machine.expected") : NULL;
+    WF_EACH(report, warm->attempt.reports) {
+        if (wf_warm_has_file(job, report->key))
+            wf_set(survey->arena, survey->test_outputs, report->key, NULL);
+    }
+    return survey->test_outputs;
+}
+
+const wf_value *wf_warm_describe_machine(wf_job_run *job, bool has_passed)
 {
     wf_warm_job *warm = job->warm;
     wf_arena *arena = &warm->arena;
-    machine_survey survey = {.arena = arena};
+    machine_survey survey = {.arena = arena, .test_outputs = wf_map(arena)};
     wf_error err;
     if (warm->attempt.keeps_machine && wf_make_folders(job->places.layers, 0700, &err) < 0)
         return NULL;
@@ -91,7 +111,8 @@ const wf_value *wf_warm_describe_machine(wf_job_run *job)
     wf_set_text(arena, machine, "fingerprint", fingerprint_of(&survey));
     wf_set_number(arena, machine, "born", warm->attempt.born);
     wf_set(arena, machine, "masks", masks);
-    wf_set(arena, machine, "reports", warm->attempt.reports);
+    wf_set(arena, machine, "expected", expected_reports(job, &survey, has_passed));
+    wf_set(arena, machine, "toolchains", warm->attempt.toolchains);
     wf_set(arena, machine, "cache_entries", warm->attempt.cache_entries);
     return machine;
 }
@@ -132,10 +153,10 @@ static int clear_machine(wf_job_run *job, const machine_survey *survey, wf_error
 {
     wf_arena *arena = survey->arena;
     WF_AUTO_FD int root = open(job->stored_folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    WF_AUTO_FD int work =
-        wf_open_beneath(root, wf_span_of(in_folder(arena, job, job->view.work)), WF_BENEATH_FIND);
-    WF_AUTO_FD int workspace =
-        wf_open_beneath(root, wf_span_of(in_folder(arena, job, job->workspace)), WF_BENEATH_MAKE);
+    WF_AUTO_FD int work = wf_open_beneath(
+        root, wf_span_of(wf_warm_path_in_folder(arena, job, job->view.work)), WF_BENEATH_FIND);
+    WF_AUTO_FD int workspace = wf_open_beneath(
+        root, wf_span_of(wf_warm_path_in_folder(arena, job, job->workspace)), WF_BENEATH_MAKE);
     WF_AUTO_FD int view =
         wf_open_beneath(root, wf_span_of(wf_path_within(job->folder, job->view.source)), WF_BENEATH_FIND);
     if (work < 0 || workspace < 0 || view < 0)
@@ -143,7 +164,7 @@ static int clear_machine(wf_job_run *job, const machine_survey *survey, wf_error
     WF_TRY(empty_temp(arena, work, err));
     WF_TRY(wf_remove_tree(work, "_actions", err));
     WF_TRY(remove_files(root, survey->test_outputs, err));
-    WF_TRY(remove_files(view, wf_dig(job->warm->record, "machine.reports"), err));
+    WF_TRY(remove_files(root, wf_value_get(job->warm->record, "reports"), err));
     WF_TRY(wf_box_reuse_layer(wf_path_join(arena, job->places.layers, "job"), err));
     return wf_arena_check(arena, err);
 }
@@ -186,6 +207,7 @@ static void go_on_in_machine(wf_warm_job *warm, const machine_survey *survey)
     attempt->opened_all = source && !wf_find(source, "opened");
     wf_extend(&warm->arena, attempt->opened, wf_value_get(source, "opened"));
     wf_extend(&warm->arena, attempt->cache_entries, wf_dig(warm->record, "machine.cache_entries"));
+    wf_extend(&warm->arena, attempt->toolchains, wf_dig(warm->record, "machine.toolchains"));
     wf_warm_inherit_inputs(warm);
 }
 
@@ -217,12 +239,24 @@ static void take_locked(wf_job_run *job, wf_arena *arena, const char *folder)
         go_on_in_machine(warm, &survey);
 }
 
+/* Starts clean a job that cannot run twice. What made it so may be in any of its files, or may have been
+ * chance; so now and then it keeps its machine, for the next run to try. */
+static void skip_unrepeatable(wf_warm_job *warm)
+{
+    enum { STARTS_BETWEEN_TRIES = 10 };
+    wf_warm_differs(warm, true, "%s", warm->unrepeatable);
+    if (++warm->clean_starts < STARTS_BETWEEN_TRIES)
+        return;
+    warm->unrepeatable = NULL;
+    warm->clean_starts = 0;
+}
+
 static void take(wf_job_run *job)
 {
     wf_warm_job *warm = job->warm;
     const wf_value *machine = wf_value_get(warm->record, "machine");
     if (warm->unrepeatable)
-        wf_warm_differs(warm, true, "its step '%s' cannot run twice in one machine", warm->unrepeatable);
+        skip_unrepeatable(warm);
     if (!machine || job->stable.obstacle) {
         wf_warm_differs(warm, true,
                         machine ? "another job has its path" : "its last warm run left no machine");

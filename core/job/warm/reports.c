@@ -1,6 +1,6 @@
 /* Tells reports and coverage counts from build products. A machine loses the former before each attempt,
- * since a stale one would count as this attempt's. Losing a file that was a product only has it made again.
- */
+ * since a stale one would count as this attempt's. A file that was a product after all is mostly made
+ * again. If it is not, or if a stale report was missed, the job restarts. */
 #include "job/warm/internal.h"
 
 #include <fnmatch.h>
@@ -45,11 +45,56 @@ bool wf_is_test_output(const char *path)
     return is_output && !is_in_folder(path, PACKAGE_FOLDERS);
 }
 
+/* Gives the path from the job's folder, or NULL if there is none that may be stored. */
+static const char *storable_path(wf_arena *arena, const wf_job_run *job, const char *path)
+{
+    if (!wf_path_within(job->view.target, path) || wf_holds_secret(job->masker, wf_span_of(path)))
+        return NULL;
+    return wf_warm_path_in_folder(arena, job, path);
+}
+
 void wf_warm_note_report(wf_job_run *job, const char *path)
 {
-    const char *inside = wf_path_within(job->view.target, path);
-    if (job->warm && inside && !wf_holds_secret(job->masker, wf_span_of(inside)))
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *inside = job->warm ? storable_path(&arena, job, path) : NULL;
+    if (inside)
         wf_warm_put(job->warm, job->warm->attempt.reports, inside, NULL);
+}
+
+bool wf_warm_has_file(const wf_job_run *job, const char *path)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    struct stat info;
+    return lstat(wf_path_join(&arena, job->folder, path), &info) == 0;
+}
+
+const char *wf_warm_missing_report(wf_arena *arena, const wf_job_run *job)
+{
+    const wf_value *expected = wf_dig(job->warm->record, "machine.expected");
+    const char *missing = NULL;
+    WF_EACH(report, expected) {
+        if (!missing && !wf_warm_has_file(job, report->key))
+            missing = report->key;
+    }
+    const wf_value *made = missing ? wf_warm_made_reports(arena, job) : NULL;
+    WF_EACH(report, made) { /* reports that are named by the time or a process's id never come again */
+        if (!wf_find(expected, report->key))
+            return NULL;
+    }
+    return missing;
+}
+
+/* An attempt may not come to the step that shows a file to be a report. */
+const wf_value *wf_warm_known_reports(const wf_job_run *job, bool has_passed)
+{
+    wf_warm_job *warm = job->warm;
+    wf_value *reports = wf_map(&warm->arena);
+    wf_extend(&warm->arena, reports, warm->attempt.reports);
+    WF_EACH(report, warm->earlier_reports) {
+        if (!has_passed || wf_warm_has_file(job, report->key))
+            wf_set(&warm->arena, reports, report->key, NULL);
+    }
+    return reports;
 }
 
 /* The files of an upload, as far as they have been seen. */
@@ -57,6 +102,7 @@ typedef struct upload_survey {
     const wf_job_run *job;
     wf_arena arena;
     wf_value *reports;
+    const char *stale; /* one of those that is from an earlier attempt, or NULL */
     bool is_build_tree;
 } upload_survey;
 
@@ -68,9 +114,13 @@ static int survey_file(const wf_glob_hit *hit, void *user, wf_error *err)
         path = wf_path_name(hit->path);
     if (matches_any(wf_path_name(path), BUILD_PRODUCTS))
         survey->is_build_tree = true;
-    else if (S_ISREG(hit->info->st_mode) && matches_any(path, UPLOADED_REPORTS) &&
-             !is_in_folder(path, PACKAGE_FOLDERS))
-        wf_push(&survey->arena, survey->reports, wf_string_copy(&survey->arena, wf_span_of(hit->path)));
+    if (!S_ISREG(hit->info->st_mode) || !matches_any(path, UPLOADED_REPORTS) ||
+        is_in_folder(path, PACKAGE_FOLDERS) || !storable_path(&survey->arena, survey->job, hit->path))
+        return WF_OK;
+    wf_push(&survey->arena, survey->reports, wf_string_copy(&survey->arena, wf_span_of(hit->path)));
+    if (hit->info->st_ctim.tv_sec * 1000000000L + hit->info->st_ctim.tv_nsec <
+        survey->job->warm->attempt.began)
+        survey->stale = wf_strdup(&survey->arena, path);
     return wf_arena_check(&survey->arena, err);
 }
 
@@ -87,5 +137,8 @@ void wf_warm_note_uploaded_files(wf_job_run *job, const wf_glob *files)
         if (!survey.is_build_tree)
             wf_warm_note_report(job, wf_value_text(report->value));
     }
+    if (survey.stale && !survey.is_build_tree && job->warm->attempt.is_warm && !job->failed)
+        wf_warm_abandon(job->warm, wf_format(&survey.arena, "it uploads %s, which an earlier attempt left",
+                                             survey.stale));
     wf_arena_free(&survey.arena);
 }

@@ -1,4 +1,4 @@
-/* Starts a job again from clean: when its machine cannot be brought up to date, and the first time that a
+/* Starts a job again from clean: when its machine turns out to have misled it, and the first time that a
  * step fails in it. That trial shows whether the step cannot run twice, or has failed for a reason of its
  * own. */
 #include "job/warm/internal.h"
@@ -19,8 +19,7 @@ int wf_warm_earlier_steps(const wf_warm_job *warm)
     return warm ? warm->earlier_steps : -1;
 }
 
-/* Abandons the attempt, unless a second one would repeat what others have seen of it. */
-static bool abandon(wf_warm_job *warm, const char *reason)
+bool wf_warm_abandon(wf_warm_job *warm, const char *reason)
 {
     pthread_mutex_lock(&warm->lock);
     bool does = warm->attempt.is_warm && !warm->attempt.has_effects && !wf_warm_is_abandoned(warm);
@@ -38,7 +37,7 @@ int wf_warm_check(wf_warm_job *warm, int status, wf_error *err)
 {
     if (status != WF_ENOTWARM)
         return status;
-    abandon(warm, err->message);
+    wf_warm_abandon(warm, err->message);
     return wf_wrap(err, "the job cannot go on warm");
 }
 
@@ -74,7 +73,7 @@ static void conclude_trial(wf_warm_job *warm, ending step)
     if (wf_streq(step.signs, warm->trial_signs) || (step.signs && !may_be_unrepeatable))
         wf_set_text(arena, warm->own_failures, warm->trial_step, warm->trial_signs);
     else if (may_be_unrepeatable)
-        warm->unrepeatable = wf_strdup(arena, step.name);
+        warm->unrepeatable = wf_format(arena, "its step '%s' cannot run twice in one machine", step.name);
     warm->trial_step = NULL;
 }
 
@@ -98,7 +97,7 @@ static void judge(wf_job_run *job, ending step)
     if (wf_streq(wf_get_text(warm->own_failures, step.key), step.signs) || job->config->debugger.on_failure ||
         (job->failed && !wf_streq(step.key, WHOLE_JOB)))
         return;
-    if (!abandon(warm, wf_format(&scratch, "'%s' has failed warm for the first time", step.name)))
+    if (!wf_warm_abandon(warm, wf_format(&scratch, "'%s' has failed warm for the first time", step.name)))
         return;
     pthread_mutex_lock(&warm->lock);
     warm->trial_step = wf_strdup(&warm->arena, step.key);
@@ -123,6 +122,41 @@ void wf_warm_judge_step(wf_step_run *run)
     judge(job, step);
 }
 
+/* Abandons an attempt that has passed without writing again what wfrun took back from its machine. The build
+ * took that to be up to date. */
+static void judge_pass(wf_job_run *job)
+{
+    wf_warm_job *warm = job->warm;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    if (!warm->attempt.is_warm) {
+        if (warm->trial_report && wf_warm_has_file(job, warm->trial_report))
+            warm->unrepeatable = wf_format(&warm->arena, "it makes %s only once in a machine",
+                                           wf_path_name(warm->trial_report));
+        return;
+    }
+    const char *unwritten = wf_warm_unwritten_file(job);
+    warm->trial_report = unwritten ? NULL : wf_warm_missing_report(&arena, job);
+    if (unwritten)
+        wf_warm_abandon(
+            warm, wf_format(&arena, "it changed %s in an earlier attempt, and not in this one", unwritten));
+    else if (warm->trial_report)
+        wf_warm_abandon(warm,
+                        wf_format(&arena, "it did not make %s again", wf_path_name(warm->trial_report)));
+}
+
+void wf_warm_note_toolchain(wf_warm_job *warm, const char *name)
+{
+    if (!warm)
+        return;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *earlier = warm->attempt.is_warm ? wf_dig(warm->record, "machine.toolchains") : NULL;
+    WF_EACH(other, earlier) { /* a virtual environment or a configured build would go on with that one */
+        if (!wf_find(earlier, name) && strncmp(other->key, name, strcspn(name, "/") + 1) == 0)
+            wf_warm_abandon(warm, wf_format(&arena, "it uses %s, and had %s", name, other->key));
+    }
+    wf_warm_put(warm, warm->attempt.toolchains, name, NULL);
+}
+
 /* Takes the abandoned attempt's artifacts out of the run, which frees their names. */
 static void delete_artifacts(wf_job_run *job)
 {
@@ -145,6 +179,8 @@ bool wf_warm_restart(wf_job_run *job)
         return false;
     if (!warm->has_failed_step)
         judge(job, (ending){.key = WHOLE_JOB, .name = "Set up job", .signs = job->failed ? "" : NULL});
+    if (!job->failed && !wf_warm_is_abandoned(warm) && !wf_alarm_is_due(job->cancel))
+        judge_pass(job);
     if (!wf_warm_is_abandoned(warm) || wf_alarm_is_due(job->cancel) ||
         !wf_alarm_move(job->cancel, job->deadline, WF_NEVER))
         return false;

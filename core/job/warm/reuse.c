@@ -1,6 +1,7 @@
 /* Gives a run a cell's result from the run that its record names: the outputs, artifacts, events and log. */
 #include "job/warm/internal.h"
 
+#include "base/json.h"
 #include "cache/artifact.h"
 #include "session/timings.h"
 #include "store/journal.h"
@@ -76,13 +77,16 @@ static int read_events(reuse *self)
     return WF_OK;
 }
 
-/* Fails if the log shows something that has become a secret since. */
+/* Fails if the log or an event shows something that has become a secret since. */
 static int check_log(const reuse *self, const char *path)
 {
     const wf_warm_job *warm = self->warm;
     const wf_value *secrets = warm->config->input.secrets;
     if (wf_streq(wf_warm_digest(self->arena, warm, secrets), wf_text_at(self->result, "secrets")))
         return WF_OK;
+    if (wf_holds_secret(wf_session_masker(warm->session),
+                        wf_span_of(wf_json_text(self->arena, self->events, WF_JSON_BYTES))))
+        return wf_fail(self->err, WF_EINVAL, "its summary or outputs hold what is now a secret");
     WF_AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     WF_AUTO_BUF wf_buf buffer = {0};
     char *block = wf_buf_reserve(&buffer, LOG_BLOCK + LONGEST_SECRET);

@@ -82,8 +82,12 @@ static void compare_artifact(wf_warm_job *warm, const wf_entry *before, const wf
     if (wf_streq(wf_text_at(before->value, "digest"), wf_text_at(now, "digest")))
         return;
     WF_EACH(file, wf_value_get(before->value, "names")) {
-        if (!wf_find(wf_value_get(now, "names"), file->key))
+        const wf_entry *same = wf_find(wf_value_get(now, "names"), file->key);
+        if (!same)
             wf_warm_differs(warm, true, "the artifact '%s' no longer has %s", before->key, file->key);
+        else if (!wf_streq(wf_value_text(same->value), wf_value_text(file->value)))
+            wf_warm_differs(warm, true, "the link %s in the artifact '%s' has changed", file->key,
+                            before->key);
     }
     wf_warm_differs(warm, false, "the artifact '%s' has changed", before->key);
 }
@@ -135,13 +139,15 @@ void wf_warm_note_artifact(wf_warm_job *warm, const wf_value *label)
         wf_warm_note_effect(warm, "it publishes");
 }
 
+static bool is_called(const wf_cell *cell)
+{
+    return strchr(wf_local_id(cell->member, cell->id), '/');
+}
+
 /* A cache only saves time, unless it carries files from a job that this one needs. */
 void wf_warm_note_cache_search(wf_warm_job *warm, const char *key, const wf_value *restore_keys)
 {
-    if (!warm)
-        return;
-    const wf_cell *cell = warm->cell;
-    if (!cell->job->need_count && !strchr(wf_local_id(cell->member, cell->id), '/'))
+    if (!warm || (!warm->cell->job->need_count && !is_called(warm->cell)))
         return;
     wf_warm_put(warm, warm->attempt.cache_keys, key, NULL);
     WF_EACH(start, restore_keys) {
@@ -192,9 +198,39 @@ void wf_warm_begin_cache_request(wf_warm_job *warm, wf_arena *arena, wf_cache_re
     pthread_mutex_unlock(&warm->lock);
 }
 
-void wf_warm_end_cache_request(wf_warm_job *warm, const wf_cache_request *request)
+/* A miss says that the workflow wants to start from nothing, as after a change to a lock file. A key with the
+ * commit in it misses after each edit, and says nothing. */
+int wf_warm_check_restore(const wf_warm_job *warm, const wf_cache_request *request,
+                          const wf_cache_result *result, int status, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
+    if (status == WF_ESYSTEM && request->restore_before)
+        return wf_fail(err, WF_ENOTWARM, "the cache '%s' cannot be restored over the machine's files: %s",
+                       request->key, wf_strdup(&arena, err->message));
+    if (status == WF_OK && !result->key && request->entry && !request->lookup_only &&
+        !wf_warm_names_commit(warm, wf_span_of(request->key)))
+        return wf_fail(err, WF_ENOTWARM,
+                       "no cache matches '%s', and the machine has an earlier entry's files", request->key);
+    return status;
+}
+
+/* Tells whether a later job may count on this one to have filled the cache. */
+static bool is_needed(const wf_cell *cell)
+{
+    const wf_workflow *workflow = cell->workflow;
+    for (const wf_job *other = workflow->jobs; other < workflow->jobs + workflow->job_count; other++)
+        for (size_t i = 0; i < other->need_count; i++)
+            if (&workflow->jobs[other->needs[i]] == cell->job)
+                return true;
+    return is_called(cell);
+}
+
+void wf_warm_end_cache_request(wf_warm_job *warm, const wf_cache_request *request,
+                               const wf_cache_result *result)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    if (warm && (result->key || result->existed) && is_needed(warm->cell))
+        wf_warm_put(warm, warm->attempt.cache_keys, request->key, NULL);
     if (warm && request->entry)
         wf_warm_put(warm, warm->attempt.cache_entries, paths_key(&arena, warm, request),
                     wf_string(&arena, request->entry));

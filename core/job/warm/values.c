@@ -49,6 +49,15 @@ static bool is_within(const char *path, const char *above)
     return wf_streq(path, above) || (wf_starts_with(path, above) && path[strlen(above)] == '.');
 }
 
+/* Tells whether a path is that of a step's output `commit`, as a checkout has, or is above one. */
+static bool may_hold_checked_out_commit(const char *path)
+{
+    if (!is_within(path, "steps"))
+        return false;
+    const char *after_id = path[strlen("steps")] ? strchr(path + strlen("steps."), '.') : NULL;
+    return !after_id || wf_word_in(after_id, ".outputs .outputs.commit");
+}
+
 /* Gives the path in the cell's own contexts that one in a step's stands for, or NULL if what it names follows
  * from the job's other inputs. The path is in lower case. */
 static const char *path_in_cell(const char *path)
@@ -59,7 +68,7 @@ static const char *path_in_cell(const char *path)
         return "github.event";
     if (wf_word_in(path, "job job.workflow_sha"))
         return "github.sha";
-    if (is_within(path, "steps") && wf_ends_with(path, ".outputs.commit")) /* a checkout's */
+    if (may_hold_checked_out_commit(path))
         return "github.sha";
     static const char *const contexts[] = {"github", "inputs", "vars", "needs", "strategy", "secrets"};
     for (size_t i = 0; i < WF_COUNT(contexts); i++)
@@ -125,11 +134,10 @@ static void note_variables(wf_warm_job *warm, wf_span text, size_t limit)
     }
 }
 
-void wf_warm_note_commit_in(wf_warm_job *warm, wf_span text)
+bool wf_warm_names_commit(const wf_warm_job *warm, wf_span text)
 {
     const char *id = wf_snapshot_sha(warm->config->snapshot);
-    if (id && text.len && memmem(text.ptr, text.len, id, strnlen(id, SHORT_ID)))
-        wf_warm_note_value(warm, "github.sha");
+    return id && text.len && memmem(text.ptr, text.len, id, strnlen(id, SHORT_ID));
 }
 
 void wf_warm_note_text(wf_warm_job *warm, wf_span text)
@@ -137,7 +145,19 @@ void wf_warm_note_text(wf_warm_job *warm, wf_span text)
     if (!warm || !text.len)
         return;
     note_variables(warm, text, text.len);
-    wf_warm_note_commit_in(warm, text);
+    if (wf_warm_names_commit(warm, text))
+        wf_warm_note_value(warm, "github.sha");
+}
+
+void wf_warm_note_env(wf_warm_job *warm, const wf_value *env)
+{
+    if (!warm)
+        return;
+    WF_EACH(variable, env) {
+        wf_span text = wf_value_span(variable->value);
+        if (text.len)
+            note_variables(warm, text, text.len);
+    }
 }
 
 void wf_warm_note_file(wf_warm_job *warm, int at, const char *path)
@@ -152,9 +172,9 @@ void wf_warm_note_file(wf_warm_job *warm, int at, const char *path)
     char block[BLOCK + sizeof PREFIX + LONGEST_NAME];
     for (off_t offset = 0; offset < info.st_size; offset += BLOCK) {
         ssize_t got = pread(fd, block, sizeof block, offset);
-        if (got < 0 || wf_stop_check(&warm->stop))
+        if (got < 0)
             wf_warm_note_value(warm, "github.sha");
-        if (got <= 0 || wf_stop_check(&warm->stop))
+        if (got <= 0)
             return;
         note_variables(warm, (wf_span){block, (size_t)got}, BLOCK);
     }

@@ -88,6 +88,11 @@ void wf_warm_note(wf_warm_job *warm, wf_input_kind kind, const char *name, const
 void wf_warm_note_value(wf_warm_job *warm, const char *path);
 /* Notes the GITHUB_ variables that a script or an argument names. */
 void wf_warm_note_text(wf_warm_job *warm, wf_span text);
+/* Notes the GITHUB_ variables that the values of a command's variables name. */
+void wf_warm_note_env(wf_warm_job *warm, const wf_value *env);
+/* Notes a toolchain as TOOL/VERSION/ARCH, and abandons the attempt if the machine has had another of that
+ * tool. */
+void wf_warm_note_toolchain(wf_warm_job *warm, const char *name);
 /* Notes a stub that was used, and the digest of a split among shards. */
 void wf_warm_note_stub(wf_warm_job *warm, const wf_stub *stub);
 void wf_warm_note_split(wf_warm_job *warm, const char *split, const char *digest);
@@ -134,6 +139,12 @@ void wf_warm_note_report(struct wf_job_run *job, const char *path);
 void wf_warm_note_uploaded_files(struct wf_job_run *job, const wf_glob *files);
 /* Notes that the job searches the cache for a key and its restore keys. */
 void wf_warm_note_cache_search(wf_warm_job *warm, const char *key, const wf_value *restore_keys);
-/* Completes a request from what the job's machine holds, and notes what it holds afterwards. */
+/* Completes a request from what the job's machine holds. */
 void wf_warm_begin_cache_request(wf_warm_job *warm, wf_arena *arena, wf_cache_request *request);
-void wf_warm_end_cache_request(wf_warm_job *warm, const wf_cache_request *request);
+/* Gives WF_ENOTWARM if a restore's result shows that the machine's files in those paths are outdated.
+ * `status` is the restore's. */
+int wf_warm_check_restore(const wf_warm_job *warm, const wf_cache_request *request,
+                          const wf_cache_result *result, int status, wf_error *err);
+/* Notes what the machine and the cache hold after a request. */
+void wf_warm_end_cache_request(wf_warm_job *warm, const wf_cache_request *request,
+                               const wf_cache_result *result);

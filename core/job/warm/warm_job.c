@@ -5,8 +5,8 @@
 #include "git/snapshot.h"
 #include "store/warm_record.h"
 
-#include <math.h>
 #include <stdlib.h>
+#include <time.h>
 
 void wf_warm_differs(wf_warm_job *warm, bool needs_clean, const char *format, ...)
 {
@@ -89,14 +89,18 @@ void wf_warm_note_split(wf_warm_job *warm, const char *split, const char *digest
 void wf_warm_begin_attempt(wf_warm_job *warm)
 {
     wf_arena *arena = &warm->arena;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
     wf_open_watch_free(warm->attempt.watch);
-    warm->attempt = (wf_warm_attempt){.born = floor((double)wf_wall_time() / 1000),
+    warm->attempt = (wf_warm_attempt){.born = (double)now.tv_sec,
+                                      .began = now.tv_sec * 1000000000L + now.tv_nsec,
                                       .inputs = wf_map(arena),
                                       .downloads = wf_map(arena),
                                       .cache_keys = wf_map(arena),
                                       .cache_entries = wf_map(arena),
                                       .artifacts = wf_array(arena),
                                       .reports = wf_map(arena),
+                                      .toolchains = wf_map(arena),
                                       .stubs = wf_map(arena),
                                       .splits = wf_map(arena),
                                       .folders = wf_map(arena),
@@ -174,6 +178,8 @@ static void recall_failures(wf_warm_job *warm)
     wf_extend(&warm->arena, warm->repeatable, wf_value_get(known, "repeatable"));
     wf_extend(&warm->arena, warm->own_failures, wf_value_get(known, "own_failures"));
     warm->unrepeatable = wf_get_text(known, "unrepeatable");
+    warm->clean_starts = (int)wf_number_at(known, "clean_starts");
+    warm->earlier_reports = known ? wf_value_get(warm->record, "reports") : NULL;
 }
 
 wf_warm_job *wf_warm_job_new(wf_session *session, const wf_cell *cell, wf_alarm *cancel)
@@ -215,7 +221,8 @@ bool wf_warm_end_attempt(wf_job_run *job, const wf_job_outcome *outcome)
     wf_warm_complete_caches(warm);
     wf_warm_complete_inputs(warm);
     WF_EACH(output, outcome->outputs) {
-        wf_warm_note_commit_in(warm, wf_value_span(output->value));
+        if (wf_warm_names_commit(warm, wf_value_span(output->value)))
+            wf_warm_note_value(warm, "github.sha");
         if (wf_holds_secret(job->masker, wf_value_span(output->value)))
             attempt->why_not_reused = "an output of its holds a secret";
     }
@@ -249,6 +256,7 @@ static const wf_value *describe_failures(wf_warm_job *warm)
     wf_set(&warm->arena, steps, "repeatable", warm->repeatable);
     wf_set(&warm->arena, steps, "own_failures", warm->own_failures);
     wf_set_text(&warm->arena, steps, "unrepeatable", warm->unrepeatable);
+    wf_set_number(&warm->arena, steps, "clean_starts", warm->clean_starts);
     return steps;
 }
 
@@ -289,7 +297,8 @@ void wf_warm_save(wf_job_run *job, const wf_job_outcome *outcome)
     wf_set(arena, record, "source", describe_source(warm));
     wf_set(arena, record, "downloads", all_downloads(warm, outcome->result == WF_SUCCESS));
     wf_set(arena, record, "steps", describe_failures(warm));
-    wf_set(arena, record, "machine", wf_warm_describe_machine(job));
+    wf_set(arena, record, "reports", wf_warm_known_reports(job, outcome->result == WF_SUCCESS));
+    wf_set(arena, record, "machine", wf_warm_describe_machine(job, outcome->result == WF_SUCCESS));
     wf_set_text(arena, record, "why_not_reused", warm->attempt.why_not_reused);
     if (!warm->attempt.why_not_reused)
         wf_set(arena, record, "result", describe_result(warm, outcome));

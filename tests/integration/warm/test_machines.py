@@ -170,10 +170,37 @@ class Checkouts(WarmCase):
         self.sh("ln -s file link")
         self.jobs(a=job(CHECKOUT, "echo $(test -x file && echo runs) $(test -s file || echo empty) $(readlink link) >> $TRACE"))
         self.warm(trace=["file"])
-        for change, seen in [("chmod +x file", "runs file"), ("ln -sf other link", "runs other"),
-                             (": > file", "runs empty other")]:
+        for change, seen in [("chmod +x file", "runs file"), (": > file", "runs empty file")]:
             self.sh(change)
             self.warm(starts="warm", trace=[seen])
+
+    def test_a_link_that_changes_starts_clean(self):
+        self.make_project("cat c.out >> $TRACE || true")
+        self.sh("ln -s a.in c.in")
+        self.warm()
+        for change, seen in [("ln -sf b.in c.in", "b"), ("rm c.in; echo c > c.in", "c"), ("ln -sf a.in c.in", "a"),
+                             ("rm c.in", "b.out")]:
+            self.sh(change)
+            self.warm(starts="clean", since="c.in is or was a link")
+            self.assertEqual(self.trace()[-1], seen)
+
+    def test_a_generated_file_that_the_checkout_puts_back_is_generated_again(self):
+        self.write("Makefile", "stamp: api.def ; cp api.def api.h; touch stamp; echo generated >> $$TRACE\n")
+        self.jobs(a=job(CHECKOUT, "make", "cat mood; grep -q good mood", "git diff --exit-code"))
+        for name in ("api.def", "api.h", "mood"):
+            self.write(name, "good\n")
+        self.warm()
+        self.warm(starts="reused")
+        self.write("mood", "good still\n")
+        self.warm(starts="warm", trace=[])
+        self.write("api.def", "another\n")
+        self.warm(status=1)
+        self.warm(status=1, trace=["generated"])
+        for mood in ("bad", "bad", "good"):  # attempts that end before the comparison
+            self.write("mood", mood)
+            self.warm(status=1)
+        self.write("api.h", "another\n")
+        self.warm(starts="warm")
 
     def test_a_file_that_is_read_by_another_name_counts(self):
         for script in ("ln sub/file $RUNNER_TEMP/x; cat $RUNNER_TEMP/x; rm $RUNNER_TEMP/x",
@@ -234,7 +261,7 @@ class EarlierOutputs(WarmCase):
         self.steps("""wf.checkout(), wf.step({ junit = "out/*", run = [[mkdir -p out; for name in $(cat names); do
                       echo "<testsuite><testcase name='$name'/></testsuite>" > out/$name; done]] })""")
         self.warm()
-        self.write("names", "one\n")
+        self.write("names", "three\n")
         events = self.warm(starts="warm")
         self.assertEqual([event["tests"]["passed"] for event in events if "tests" in event], [1])
 
@@ -245,6 +272,33 @@ class EarlierOutputs(WarmCase):
         self.warm(starts="warm", trace=["b.out"])
         self.wfrun("artifacts", "--name", "out", "--output", "../got")
         self.assertEqual(self.sh("cd ../got; find . -type f | sort").split(), ["./a.out", "./b.out", "./logs/changed"])
+
+    def uploaded(self):
+        self.wfrun("artifacts", "--name", "out", "--output", "../got")
+        return self.sh("cd ../got; grep -r . | sort; rm -r ../got").split()
+
+    def test_what_a_red_attempt_left_is_not_uploaded(self):
+        self.write("script", "mkdir -p logs; cat mood >> logs/test.log; grep good mood || { cp mood $(cat place); false; }")
+        self.write("place", "/dev/null")
+        self.jobs(a=job(CHECKOUT, "sh script", uses("upload-artifact", name="out", path="logs")))
+        for place, start in [("/dev/null", "warm"), ("/dev/null", "warm"), ("logs/failure.log", "clean")]:
+            self.write("place", place)
+            self.write("mood", "good\n")
+            self.warm()
+            self.write("mood", "bad\n")
+            self.warm(status=1)
+            self.write("mood", "good-again\n")
+            self.warm(starts=start)
+            self.assertEqual(self.uploaded(), ["test.log:good-again"])
+
+    def test_a_product_that_looks_like_a_report_is_not_lost(self):
+        self.write("Makefile", "site: page ; mkdir -p site; cp page site/index.html; cp page site/a.css\n")
+        self.write("page", "page\n")
+        self.jobs(a=job(CHECKOUT, "make; cat notes", uses("upload-artifact", name="out", path="site")))
+        for text, since in [("1", "no earlier"), ("22", "did not make index.html again"), ("333", "index.html only once")]:
+            self.write("notes", text)
+            self.warm(starts="clean", since=since)
+            self.assertEqual(self.uploaded(), ["a.css:page", "index.html:page"])
 
     def test_what_a_failed_recipe_has_half_written_is_made_again(self):
         self.write("Makefile", "out: in ; (echo start; grep good in) > $@\n")
@@ -289,6 +343,8 @@ class Keeping(WarmCase):
     def test_a_cancelled_machine_goes_on(self):
         self.interrupt(self.start_waiting_run())
         self.warm(starts="warm", since="it was cancelled last time", trace=["second"])
+        self.write("notes", "which no step reads\n")
+        self.warm(starts="reused")
 
     def test_a_machine_whose_step_had_to_be_killed_starts_clean(self):
         self.make_project("trap '' INT TERM; if [ $(cat b.in) = b ]; then echo waiting >> $TRACE; sleep 60; fi")
@@ -310,7 +366,7 @@ class Keeping(WarmCase):
         self.write("../bin/tool", "#!/bin/sh\n")
         self.sh("chmod +x ../bin/tool")
         self.env["PATH"] = f"{self.scratch}/bin:{self.env['PATH']}"
-        self.warm(starts="clean", since="the variables that it is given have changed")
+        self.warm(starts="clean", since="the variable PATH has changed")
         self.warm(starts="reused")
         self.sh("echo true >> ../bin/tool")
         self.warm(starts="clean", since="this machine's tools have changed")

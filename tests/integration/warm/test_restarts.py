@@ -1,6 +1,7 @@
 """The first time that a step fails warm, the job is tried from clean, and the cause is remembered."""
 
-from warm_case import WarmCase, uses
+from setup_case import SetupCase
+from warm_case import CHECKOUT, WarmCase, job, uses
 
 
 class Restarts(WarmCase):
@@ -33,6 +34,17 @@ class Restarts(WarmCase):
         self.warm(starts="clean")
         self.edit("the third")
         self.warm(starts="warm", trace=["b.out"])
+
+    def test_a_mended_script_is_noticed_in_time(self):
+        self.make_project("sh script")
+        self.write("script", "mkdir build")
+        self.warm()
+        self.edit("second")
+        self.warm()
+        self.write("script", "mkdir -p build")
+        for length, start in enumerate(["clean"] * 10 + ["warm"]):
+            self.edit("x" * length)
+            self.warm(starts=start)
 
     def test_a_red_test_costs_one_clean_build(self):
         self.make_project("cat b.out; ! grep -q bad b.out")
@@ -95,3 +107,14 @@ class Restarts(WarmCase):
         self.commit()
         self.warm(status=1, starts="warm", trace=["b.out", "pushed"])
         self.warm(starts="clean", trace=["a.out", "b.out", "pushed"])
+
+
+class Toolchains(WarmCase, SetupCase):
+    def test_another_version_from_a_version_file_starts_clean(self):
+        self.jobs(a=job(CHECKOUT, uses("setup-go", go_version_file=".go-version", cache=False),
+                        "test -e chosen || go version > chosen; cut -d ' ' -f 3 chosen >> $TRACE"))
+        for version in ("1.91.1", "1.92.1"):
+            self.install("go", version)
+        for text, start in [("1.91.1", "clean"), ("1.91", "warm"), ("1.92.1", "clean")]:
+            self.write(".go-version", text)
+            self.warm(starts=start, trace=[f"go{text[:4]}.1"])

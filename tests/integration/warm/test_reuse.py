@@ -96,6 +96,8 @@ class Values(WarmCase):
                  "variable": job("printenv GITHUB_SHA"), "file": job(CHECKOUT, "sh script"),
                  "action": job(CHECKOUT, {"uses": "./js"}),
                  "whole": job({"if": "toJSON(github) != ''", "run": "true"}), "payload": job('cat "$GITHUB_EVENT_PATH"'),
+                 "steps": job(CHECKOUT | {"id": "c"}, {"if": "toJSON(steps) != ''", "run": "true"}),
+                 "evaluated": job('eval "$COMMAND"', env={"COMMAND": "echo $GITHUB_SHA"}),
                  "computed": job("true", env={"X": "${{ github[format('s{0}', 'ha')] }}"}),
                  "output": job(CHECKOUT | {"id": "c"}, {"run": "true", "env": {"X": "${{ steps.c.outputs.commit }}"}})}
         others = {"listing": job(CHECKOUT, "find . > /dev/null"),
@@ -128,6 +130,18 @@ class Values(WarmCase):
         self.warm("--secret", "S=second-secret", "--var", "A=1", "--env", "X=1", starts="clean")
         self.assertEqual(self.stored_files_with("-secret\n") + self.stored_files_with("second-secret"), [])
 
+    def test_the_variable_that_has_changed_is_named(self):
+        self.jobs(a=job("true"))
+        self.warm("--env", "A=1", "--env", "B=1")
+        self.warm("--env", "A=1", "--env", "B=2", starts="clean", since="the variable B has changed")
+        self.warm("--env", "B=2", starts="clean", since="the variable A has changed")
+        self.warm("--env", "B=2", "--env", "C=", starts="clean", since="the variable C has changed")
+
+    def test_a_summary_that_shows_a_new_secret_is_not_reused(self):
+        self.jobs(a=job("echo made-up-$((6 * 7)) > $GITHUB_STEP_SUMMARY"))
+        self.warm()
+        self.assertNotIn("made-up-42", str(self.warm("--secret", "TOKEN=made-up-42", starts="warm")))
+
     def test_a_log_that_shows_a_new_secret_is_not_reused(self):
         self.jobs(a=job("echo hun''ter22"))
         self.warm()
@@ -154,7 +168,7 @@ class Functions(WarmCase):
     def test_all_that_a_function_is_made_of_counts(self):
         for top, body in [("", "note(%s)"), ("local n = %s", "note(n)"), ("local n <const> = %s", "note(n)"),
                           ("local t = { deep = { %s } }; t.self = t", "note(t.deep[1])"), ("N = %s", "note(N)"),
-                          ("local function f() return %s end", "note(f())"),
+                          ("local function f() return %s end", "note(f())"), ("function wf.f() return %s end", "note(wf.f())"),
                           ("local t = setmetatable({}, { __index = { n = %s } })", "note(t.n)"),
                           ("local f = ({ math.min, math.max })[%s]", "note(f(1, 2))")]:
             with self.subTest(top or body):
@@ -181,7 +195,8 @@ class Functions(WarmCase):
         bodies = {"field": "local _ = ctx.github.sha", "loop": "for _ in pairs(ctx.github.event) do end",
                   "eval": "ctx:eval('github.sha')",
                   "whole": "ctx:setenv('X', ctx.github.event)", "variable": "os.getenv('GITHUB_SHA')",
-                  "checkout": "ctx:checkout()",
+                  "checkout": "ctx:checkout()", "next": "next(ctx.github.event)",
+                  "input": "ctx:sh({ 'sh' }, { stdin = 'echo $GITHUB_SHA' })",
                   "arguments": "ctx:sh({ 'printenv', 'GITHUB_SHA' })", "name": "local _ = ctx.github.event.repository.name"}
         jobs = (f'wf.job("{name}", {{ steps = {{ wf.step({{ run = function(ctx) {body} end }}) }} }})'
                 for name, body in bodies.items())

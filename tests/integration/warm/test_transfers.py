@@ -50,6 +50,17 @@ class Downloads(WarmCase):
             self.write("folder", name)
             self.warm(starts=start)
 
+    def test_a_link_that_an_artifact_has_changed_starts_clean(self):
+        self.lua("""local pack = wf.job("pack", { steps = { wf.checkout(),
+                      wf.step({ run = "mkdir -p out; touch out/a out/b; ln -sf $(cat target) out/link" }),
+                      wf.upload({ name = "out", path = "out" }) } })
+                    return wf.workflow({ jobs = { pack,
+                      wf.job("use", { needs = pack, steps = { wf.download({ name = "out" }) } }) } })""")
+        self.write("target", "a")
+        self.warm()
+        self.write("target", "./b")
+        self.warm(starts={"pack": "warm", "use": "clean"}, since="the link link in the artifact 'out' has changed")
+
     def test_a_single_file_keeps_its_time_while_it_is_the_same(self):
         self.write("Makefile", MAKEFILE)
         self.write("a.in", "a\n")
@@ -98,9 +109,16 @@ class Caches(WarmCase):
         self.jobs(a=job(CHECKOUT, uses("cache", path="deps", key="${{ hashFiles('lock') }}") | {"id": "cache"},
                         {"if": "!steps.cache.outputs.cache-hit", "run": "mkdir -p deps; cp lock deps/lib"},
                         "make; cat product >> $TRACE"))
-        for text, start in [("first", "clean"), ("second", "warm"), ("first", "clean")]:
+        for text, since in [("first", "no earlier"), ("second", "no cache matches"), ("first", "cannot be restored")]:
             self.write("lock", text + "\n")
-            self.warm(starts=start, trace=[text])
+            self.warm(starts="clean", since=since)
+            self.assertEqual(self.trace()[-1], text)
+
+    def test_a_miss_of_a_key_with_the_commit_goes_on_warm(self):
+        self.make_project(uses("cache", path="*.out", key="build-${{ github.sha }}"))
+        self.warm()
+        self.write("b.in", "second\n")
+        self.warm(starts="warm", trace=["b.out"])
 
     def test_a_plain_run_does_not_get_a_warm_runs_entry(self):
         self.jobs(a=job(uses("cache", path="made", key="k"), "cat made >> $TRACE || echo $GITHUB_RUN_NUMBER > made"))
@@ -117,3 +135,5 @@ class Caches(WarmCase):
             self.write("file", text + "\n")
             self.warm(trace=[text])
         self.warm(starts="reused")
+        self.wfrun("cache", "rm", "file-*")
+        self.warm(trace=["second"])
