@@ -204,7 +204,9 @@ int wf_warm_check_restore(const wf_warm_job *warm, const wf_cache_request *reque
                           const wf_cache_result *result, int status, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    if (status == WF_ESYSTEM && request->restore_before)
+    if (!request->restore_before)
+        return status;
+    if (status == WF_ESYSTEM)
         return wf_fail(err, WF_ENOTWARM, "the cache '%s' cannot be restored over the machine's files: %s",
                        request->key, wf_strdup(&arena, err->message));
     if (status == WF_OK && !result->key && request->entry && !request->lookup_only &&
