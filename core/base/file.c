@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { CHUNK = 64 * 1024 };
@@ -286,4 +287,11 @@ bool wf_is_locked(const char *path)
     if (fd < 0)
         return errno != ENOENT && errno != ENOTDIR; /* in doubt, leave it to its owner */
     return flock(fd, LOCK_SH | LOCK_NB) < 0;
+}
+
+int64_t wf_file_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return wf_nanoseconds(now);
 }

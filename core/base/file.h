@@ -53,6 +53,13 @@ WF_MUST_USE int wf_open_nameless_file(int *fd, const char *folder, wf_error *err
 WF_MUST_USE int wf_copy_file(const char *from, const char *to, wf_error *err);
 bool wf_exists(const char *path);
 bool wf_is_folder(const char *path);
+#define WF_SECOND_NS INT64_C(1000000000)
+static inline int64_t wf_nanoseconds(struct timespec time)
+{
+    return time.tv_sec * WF_SECOND_NS + time.tv_nsec;
+}
+/* Reads the clock from which files get their times, in nanoseconds. */
+int64_t wf_file_clock(void);
 /* Whether a status, which was not read before `now`, is old enough that any further change alters its ctime.
  * A file system's clock may tick as seldom as every two seconds. */
 static inline bool wf_is_settled(const struct stat *info, time_t now)

@@ -184,20 +184,5 @@ static uint64_t trim_store(wf_arena *arena, const char *store, const wf_buf *exc
 
 uint64_t wf_lasting_trim(const char *parent, uint64_t limit)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    WF_AUTO_BUF wf_buf items = {0};
-    const char *folder = wf_path_join(&arena, parent, "lasting");
-    const wf_value *names = wf_names_in(&arena, folder);
-    wf_value *stores = wf_map(&arena);
-    WF_EACH(name, names) {
-        if (wf_starts_with_digest(wf_value_text(name->value)))
-            wf_set(&arena, stores, wf_path_join(&arena, folder, wf_value_text(name->value)), NULL);
-    }
-    WF_EACH(store, stores)
-        list_caches(&items, &arena, store->key);
-    wf_lru_drop_fitting(&items, limit);
-    uint64_t freed = 0;
-    WF_EACH(store, stores)
-        freed += trim_store(&arena, store->key, &items);
-    return freed;
+    return wf_lru_trim_stores(parent, (wf_lru_stores){"lasting", list_caches, trim_store}, limit);
 }

@@ -1,6 +1,7 @@
 #include "cache/lru.h"
 
 #include "base/budget.h"
+#include "base/digest.h"
 
 #include <stdlib.h>
 
@@ -36,4 +37,24 @@ void wf_lru_drop_fitting(wf_buf *list, uint64_t limit)
             items[excess++] = items[i];
     }
     wf_buf_resize(list, excess * sizeof *items);
+}
+
+uint64_t wf_lru_trim_stores(const char *parent, wf_lru_stores kind, uint64_t limit)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_BUF wf_buf items = {0};
+    const char *folder = wf_path_join(&arena, parent, kind.folder);
+    const wf_value *names = wf_names_in(&arena, folder);
+    wf_value *stores = wf_map(&arena);
+    WF_EACH(name, names) {
+        if (wf_starts_with_digest(wf_value_text(name->value)))
+            wf_set(&arena, stores, wf_path_join(&arena, folder, wf_value_text(name->value)), NULL);
+    }
+    WF_EACH(store, stores)
+        kind.list(&items, &arena, store->key);
+    wf_lru_drop_fitting(&items, limit);
+    uint64_t freed = 0;
+    WF_EACH(store, stores)
+        freed += kind.trim(&arena, store->key, &items);
+    return freed;
 }

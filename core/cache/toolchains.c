@@ -272,20 +272,5 @@ static void list_items(wf_buf *items, wf_arena *arena, const char *store)
 
 uint64_t wf_toolchains_trim(const char *parent, uint64_t limit)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    WF_AUTO_BUF wf_buf items = {0};
-    const char *folder = wf_path_join(&arena, parent, "toolchains");
-    const wf_value *names = wf_names_in(&arena, folder);
-    wf_value *stores = wf_map(&arena);
-    WF_EACH(name, names) {
-        if (wf_starts_with_digest(wf_value_text(name->value)))
-            wf_set(&arena, stores, wf_path_join(&arena, folder, wf_value_text(name->value)), NULL);
-    }
-    WF_EACH(store, stores)
-        list_items(&items, &arena, store->key);
-    wf_lru_drop_fitting(&items, limit);
-    uint64_t freed = 0;
-    WF_EACH(store, stores)
-        freed += trim_store(&arena, store->key, &items);
-    return freed;
+    return wf_lru_trim_stores(parent, (wf_lru_stores){"toolchains", list_items, trim_store}, limit);
 }

@@ -3,8 +3,6 @@
 #include "git/snapshot.h"
 #include "git/tree_diff.h"
 
-#define EMPTY_FILE "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-
 typedef struct change_list {
     wf_arena *arena;
     wf_value *changes;
@@ -18,7 +16,7 @@ static bool is_file(const git_tree_entry *entry)
 static bool has_content(const git_tree_entry *entry)
 {
     return S_ISREG(git_tree_entry_filemode(entry)) &&
-           git_oid_streq(git_tree_entry_id(entry), EMPTY_FILE) != 0;
+           git_oid_streq(git_tree_entry_id(entry), WF_EMPTY_BLOB) != 0;
 }
 
 static const char *kind_of_change(const git_tree_entry *before, const git_tree_entry *after)

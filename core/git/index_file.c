@@ -364,7 +364,7 @@ static bool is_racy(const wf_index_file *index, git_index_time recorded, struct 
 /* Whether git has set an entry's size to 0, as it does on finding that a racy file has changed. */
 static bool is_smudged(const git_index_entry *entry)
 {
-    return !entry->file_size && git_oid_streq(&entry->id, "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391") != 0;
+    return !entry->file_size && git_oid_streq(&entry->id, WF_EMPTY_BLOB) != 0;
 }
 
 /* Unlike git, it trusts neither assume-unchanged nor core.trustctime, and finds a file racy by its ctime too:

@@ -4,6 +4,9 @@
 #include "base/file.h"
 
 #include <git2.h>
+
+/* The id of an empty file. */
+#define WF_EMPTY_BLOB "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 /* From libgit2 1.8 on, the functions that set an error are declared here, and no longer by git2.h. */
 #if __has_include(<git2/sys/errors.h>)
 #include <git2/sys/errors.h>

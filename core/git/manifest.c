@@ -9,7 +9,6 @@
 
 /* A stamp is "MODE ID INODE SIZE MODIFIED CHANGED", and its first two fields have these lengths. */
 enum { MODE_LENGTH = 7, CONTENT_LENGTH = MODE_LENGTH + GIT_OID_HEXSZ + 1, STAMP_SIZE = 128 };
-#define SECOND_NS 1000000000L
 #define MILLISECOND_NS 1000000L
 #define LINK_MODE "120000"
 
@@ -153,19 +152,11 @@ int wf_tree_update_check(bool *is_current, wf_tree_update *tree, git_index_entry
     return wf_buf_check(&tree->outdated, tree->files->err);
 }
 
-/* Reads the clock from which files get their times. */
-static int64_t file_clock_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * SECOND_NS + now.tv_nsec;
-}
-
 /* Waits until files get a later time than `moment_ns`, unless that is over a second away. */
 static void await_file_clock(int64_t moment_ns)
 {
-    for (int64_t left; (left = moment_ns - file_clock_ns()) >= 0 && left <= SECOND_NS;)
-        nanosleep(&(struct timespec){.tv_nsec = WF_MIN(left + 200000, SECOND_NS - 1)}, NULL);
+    for (int64_t left; (left = moment_ns - wf_file_clock()) >= 0 && left <= WF_SECOND_NS;)
+        nanosleep(&(struct timespec){.tv_nsec = WF_MIN(left + 200000, WF_SECOND_NS - 1)}, NULL);
 }
 
 /* Gives a file that was just written a time at which every tool sees that it has changed. Python compares
@@ -176,13 +167,13 @@ static int make_newest(wf_tree_update *tree, const outdated_file *file)
     git_index_entry *entry = file->entry;
     int64_t least = tree->update->newest_ns + MILLISECOND_NS;
     if (entry->file_size == (uint32_t)file->was.st_size)
-        least = WF_MAX(least, (file->was.st_mtim.tv_sec + 1) * SECOND_NS);
-    if (entry->mtime.seconds * SECOND_NS + entry->mtime.nanoseconds >= least)
+        least = WF_MAX(least, (file->was.st_mtim.tv_sec + 1) * WF_SECOND_NS);
+    if (entry->mtime.seconds * WF_SECOND_NS + entry->mtime.nanoseconds >= least)
         return WF_OK;
-    if (least - file_clock_ns() <= SECOND_NS)
+    if (least - wf_file_clock() <= WF_SECOND_NS)
         tree->update->latest_ns = WF_MAX(tree->update->latest_ns, least);
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
-                               {.tv_sec = least / SECOND_NS, .tv_nsec = least % SECOND_NS}};
+                               {.tv_sec = least / WF_SECOND_NS, .tv_nsec = least % WF_SECOND_NS}};
     WF_TRY(wf_file_writer_enter(tree->files, wf_folder_part(entry->path)));
     struct stat info;
     const char *name = wf_path_name(entry->path);
@@ -239,6 +230,6 @@ int wf_checkout_update_finish(const wf_checkout_update *update, int target, wf_e
         WF_TRY(remove_file(target, file->key, err));
     }
     /* A step's write within the same tick of the clock could leave a stamp as it is. */
-    await_file_clock(WF_MAX(file_clock_ns(), update->latest_ns));
+    await_file_clock(WF_MAX(wf_file_clock(), update->latest_ns));
     return WF_OK;
 }

@@ -1,6 +1,7 @@
 #include "git/untracked_cache.h"
 
 #include "base/digest.h"
+#include "git/file_writer.h"
 
 #include <unistd.h>
 
@@ -115,10 +116,7 @@ void wf_untracked_cache_add(wf_untracked_cache *cache, git_index_entry entry, co
     if (!wf_is_settled(info, since))
         return;
     entry.path = wf_strdup(&cache->arena, entry.path);
-    entry.ctime = (git_index_time){(int32_t)info->st_ctime, (uint32_t)info->st_ctim.tv_nsec};
-    entry.mtime = (git_index_time){(int32_t)info->st_mtime, (uint32_t)info->st_mtim.tv_nsec};
-    entry.ino = (uint32_t)info->st_ino;
-    entry.file_size = (uint32_t)info->st_size;
+    wf_index_entry_set_status(&entry, info);
     wf_buf_add(&cache->next, &entry, sizeof entry);
     cache->bytes += (uint64_t)info->st_size;
 }

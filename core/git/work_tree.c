@@ -1,9 +1,9 @@
 #include "git/work_tree.h"
 
+#include "base/folder_entries.h"
 #include "git/ignore.h"
 #include "git/scan.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -89,18 +89,16 @@ static bool is_folder_entry(DIR *listing, const struct dirent *entry)
 static const wf_value *inner_folders(wf_arena *arena, const char *path)
 {
     wf_value *names = wf_array(arena);
-    DIR *listing = opendir(path);
+    WF_AUTO_DIR DIR *listing = wf_open_dir(AT_FDCWD, path, 0);
     if (!listing) {
         wf_note_resource_error(arena);
         return names;
     }
-    for (const struct dirent *entry; (entry = readdir(listing));) { /* NOLINT(concurrency-mt-unsafe) */
+    for (const struct dirent *entry; (entry = wf_next_entry(listing));) {
         const char *name = entry->d_name;
-        if (is_folder_entry(listing, entry) && !wf_streq(name, ".") && !wf_streq(name, "..") &&
-            !wf_equal_folded(name, ".git"))
+        if (is_folder_entry(listing, entry) && !wf_equal_folded(name, ".git"))
             wf_push(arena, names, wf_string_copy(arena, wf_span_of(name)));
     }
-    closedir(listing);
     return names;
 }
 

@@ -1,7 +1,6 @@
 /* ctx:fetch and ctx:http. */
 #include "base/json.h"
 #include "job/sharing.h"
-#include "job/warm/warm.h"
 #include "lua/bind/transfers.h"
 #include "lua/workers.h"
 #include "net/atomic_copy.h"

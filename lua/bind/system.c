@@ -127,8 +127,8 @@ static int read_source(wfl_call *call)
     const wf_run_config *config = wf_session_config(session);
     const char *path = wf_path_resolve(call->arena, config->root, call->args[0]->text);
     WF_AUTO_BUF wf_buf text = {0};
-    if (!call->invocation
-             ->diagnostics) /* what the workflow loads at its start is in its functions' digests */
+    /* What the workflow loads at its start is in its functions' digests. */
+    if (!call->invocation->diagnostics)
         wf_warm_note(wf_step_warm(call->step), WF_INPUT_MODULE, path, NULL);
     int status = wf_source_read(&text, wf_session_source(session), path, call->err);
     if (status == WF_ENOTFOUND)

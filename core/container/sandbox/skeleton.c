@@ -24,7 +24,7 @@ typedef struct listing {
 
 static intmax_t stamp_of(const struct stat *info)
 {
-    return (intmax_t)info->st_ctim.tv_sec * 1000000000 + info->st_ctim.tv_nsec;
+    return wf_nanoseconds(info->st_ctim);
 }
 
 static void add_record(listing *walk, char kind, const struct stat *info)

@@ -14,7 +14,7 @@ typedef struct wf_warm_change {
 /* What one attempt has learned. A map is "as keys" unless its values are named. */
 typedef struct wf_warm_attempt {
     bool is_warm;   /* it has gone on in the machine */
-    double born;    /* when that started clean, in seconds since 1970 */
+    int64_t born;   /* when that started clean, in seconds since 1970 */
     int64_t began;  /* in nanoseconds, by the clock of files */
     int64_t newest; /* the latest time of a file in its work folder, in nanoseconds */
     uint64_t size;  /* of the machine when it was taken */

@@ -33,7 +33,7 @@ static bool survey_entry(void *user, const char *path, const struct stat *info)
     machine_survey *survey = user;
     if (!survey->work && wf_word_in(path, WF_KEPT_STATE " " WF_KEPT_LOCK))
         return false;
-    int64_t modified = info->st_mtim.tv_sec * 1000000000L + info->st_mtim.tv_nsec;
+    int64_t modified = wf_nanoseconds(info->st_mtim);
     uint64_t hash = hash_more(0xcbf29ce484222325U, info->st_mode);
     if (!S_ISDIR(info->st_mode))
         hash = hash_more(hash_more(hash, (uint64_t)info->st_size), (uint64_t)modified);
@@ -109,7 +109,7 @@ const wf_value *wf_warm_describe_machine(wf_job_run *job, bool has_passed)
     wf_value *machine = wf_object(arena);
     wf_set_text(arena, machine, "workspace", warm->workspace);
     wf_set_text(arena, machine, "fingerprint", fingerprint_of(&survey));
-    wf_set_number(arena, machine, "born", warm->attempt.born);
+    wf_set_number(arena, machine, "born", (double)warm->attempt.born);
     wf_set(arena, machine, "masks", masks);
     wf_set(arena, machine, "expected", expected_reports(job, &survey, has_passed));
     wf_set(arena, machine, "toolchains", warm->attempt.toolchains);
@@ -157,9 +157,7 @@ static int clear_machine(wf_job_run *job, const machine_survey *survey, wf_error
         root, wf_span_of(wf_warm_path_in_folder(arena, job, job->view.work)), WF_BENEATH_FIND);
     WF_AUTO_FD int workspace = wf_open_beneath(
         root, wf_span_of(wf_warm_path_in_folder(arena, job, job->workspace)), WF_BENEATH_MAKE);
-    WF_AUTO_FD int view =
-        wf_open_beneath(root, wf_span_of(wf_path_within(job->folder, job->view.source)), WF_BENEATH_FIND);
-    if (work < 0 || workspace < 0 || view < 0)
+    if (work < 0 || workspace < 0)
         return wf_fail_beneath(err, job->workspace);
     WF_TRY(empty_temp(arena, work, err));
     WF_TRY(wf_remove_tree(work, "_actions", err));
@@ -201,7 +199,7 @@ static void go_on_in_machine(wf_warm_job *warm, const machine_survey *survey)
     wf_warm_attempt *attempt = &warm->attempt;
     const wf_value *source = wf_value_get(warm->record, "source");
     attempt->is_warm = true;
-    attempt->born = wf_value_number(wf_dig(warm->record, "machine.born"));
+    attempt->born = (int64_t)wf_value_number(wf_dig(warm->record, "machine.born"));
     attempt->newest = survey->newest;
     attempt->size = survey->size;
     attempt->opened_all = source && !wf_find(source, "opened");

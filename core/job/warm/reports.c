@@ -4,30 +4,27 @@
 #include "job/warm/internal.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 /* The names that test and coverage tools write by themselves, wherever they are. */
-#define TEST_OUTPUTS                                                                                          \
-    "*.gcda *.gcov *.profraw *.lcov lcov.info .coverage .coverage.* coverage.xml coverage.out covcounters.* " \
-    "jacoco*.exec luacov.stats.out TEST-*.xml junit*.xml"
+static const char *const test_outputs[] = {
+    "*.gcda",       "*.gcov",           "*.profraw",    "*.lcov",       "lcov.info",
+    ".coverage",    ".coverage.*",      "coverage.xml", "coverage.out", "covcounters.*",
+    "jacoco*.exec", "luacov.stats.out", "TEST-*.xml",   "junit*.xml",   NULL};
 /* Folders of other people's packages, whose files may have any name. */
 #define PACKAGE_FOLDERS "node_modules site-packages vendor"
 /* In an upload, these paths count as reports too. */
-#define UPLOADED_REPORTS                                                                                      \
-    "*.xml *.json *.log *.txt *.html *.md *.csv *.tap *.trx *.sarif *.info *report* *result* *cover* *log/* " \
-    "*logs/*"
+static const char *const uploaded_reports[] = {
+    "*.xml",   "*.json", "*.log",    "*.txt",    "*.html",  "*.md",   "*.csv",   "*.tap", "*.trx",
+    "*.sarif", "*.info", "*report*", "*result*", "*cover*", "*log/*", "*logs/*", NULL};
 /* An upload with one of these is a build tree, whose tools need their files of all kinds. */
-#define BUILD_PRODUCTS "*.o *.obj *.a *.rlib *.class CMakeCache.txt build.ninja"
+static const char *const build_products[] = {"*.o",     "*.obj",          "*.a",         "*.rlib",
+                                             "*.class", "CMakeCache.txt", "build.ninja", NULL};
 
-static bool matches_any(const char *text, const char *patterns)
+static bool matches_any(const char *text, const char *const *patterns)
 {
-    char pattern[32];
-    for (wf_span rest = wf_span_of(patterns), word; wf_split(&rest, ' ', &word);) {
-        snprintf(pattern, sizeof pattern, "%.*s", (int)word.len, word.ptr);
-        if (fnmatch(pattern, text, 0) == 0)
-            return true;
-    }
-    return false;
+    while (*patterns && fnmatch(*patterns, text, 0) != 0)
+        patterns++;
+    return *patterns != NULL;
 }
 
 static bool is_in_folder(const char *path, const char *names)
@@ -41,7 +38,7 @@ static bool is_in_folder(const char *path, const char *names)
 
 bool wf_is_test_output(const char *path)
 {
-    bool is_output = matches_any(wf_path_name(path), TEST_OUTPUTS) || strstr(path, "/.nyc_output/");
+    bool is_output = matches_any(wf_path_name(path), test_outputs) || strstr(path, "/.nyc_output/");
     return is_output && !is_in_folder(path, PACKAGE_FOLDERS);
 }
 
@@ -112,14 +109,13 @@ static int survey_file(const wf_glob_hit *hit, void *user, wf_error *err)
     const char *path = wf_path_within(survey->job->workspace, hit->path);
     if (!path)
         path = wf_path_name(hit->path);
-    if (matches_any(wf_path_name(path), BUILD_PRODUCTS))
+    if (matches_any(wf_path_name(path), build_products))
         survey->is_build_tree = true;
-    if (!S_ISREG(hit->info->st_mode) || !matches_any(path, UPLOADED_REPORTS) ||
+    if (!S_ISREG(hit->info->st_mode) || !matches_any(path, uploaded_reports) ||
         is_in_folder(path, PACKAGE_FOLDERS) || !storable_path(&survey->arena, survey->job, hit->path))
         return WF_OK;
     wf_push(&survey->arena, survey->reports, wf_string_copy(&survey->arena, wf_span_of(hit->path)));
-    if (hit->info->st_ctim.tv_sec * 1000000000L + hit->info->st_ctim.tv_nsec <
-        survey->job->warm->attempt.began)
+    if (wf_nanoseconds(hit->info->st_ctim) < survey->job->warm->attempt.began)
         survey->stale = wf_strdup(&survey->arena, path);
     return wf_arena_check(&survey->arena, err);
 }

@@ -192,7 +192,7 @@ void wf_warm_begin_cache_request(wf_warm_job *warm, wf_arena *arena, wf_cache_re
 {
     if (!warm || !warm->attempt.is_warm)
         return;
-    request->restore_before = (int64_t)warm->attempt.born - 1;
+    request->restore_before = warm->attempt.born - 1;
     pthread_mutex_lock(&warm->lock);
     request->entry = wf_get_text(warm->attempt.cache_entries, paths_key(arena, warm, request));
     pthread_mutex_unlock(&warm->lock);

@@ -6,7 +6,6 @@
 #include "store/warm_record.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 void wf_warm_differs(wf_warm_job *warm, bool needs_clean, const char *format, ...)
 {
@@ -89,11 +88,10 @@ void wf_warm_note_split(wf_warm_job *warm, const char *split, const char *digest
 void wf_warm_begin_attempt(wf_warm_job *warm)
 {
     wf_arena *arena = &warm->arena;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    int64_t now = wf_file_clock();
     wf_open_watch_free(warm->attempt.watch);
-    warm->attempt = (wf_warm_attempt){.born = (double)now.tv_sec,
-                                      .began = now.tv_sec * 1000000000L + now.tv_nsec,
+    warm->attempt = (wf_warm_attempt){.born = now / WF_SECOND_NS,
+                                      .began = now,
                                       .inputs = wf_map(arena),
                                       .downloads = wf_map(arena),
                                       .cache_keys = wf_map(arena),
