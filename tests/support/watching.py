@@ -170,14 +170,16 @@ class ScreenCase(WatchCase):
         return re.sub(r"\d+\.\ds", "0.0s", "\n".join(self.terminal.read()))
 
     def wait_for_screen(self, *texts):
-        """Gives the screen once it has them all, with every time as 0.0s."""
+        """Gives the screen once it has them all and fits the window, with every time as 0.0s.
+
+        A frame that was begun before a resize has the old size, and the next one replaces it."""
         def has_all():
             self.shown = self.screen()
-            return all(text in self.shown for text in texts)
+            return all(text in self.shown for text in texts) and self.terminal.fits()
         try:
             self.wait_until(has_all, "the screen has them")
         except AssertionError:
-            self.fail(f"the screen lacks one of {texts}:\n{self.shown}\n{self.terminal.normal}")
+            self.fail(f"the screen is too large, or lacks one of {texts}:\n{self.shown}\n{self.terminal.normal}")
         return self.shown
 
     def assert_restored(self):

@@ -85,7 +85,6 @@ Ctrl-C cancels and exits. Whole log: wfrun logs 1""")
                                      (1, 1, ["R"]), (50, 100, ["cell (1)", "cell (8)", WAITING])):
             self.terminal.resize(rows, columns)
             self.wait_for_screen(*texts)
-            self.assertTrue(self.terminal.fits(), self.shown)
 
     def test_the_terminal_is_restored_after_a_sudden_exit(self):
         self.lua('note("loading") while true do end')
