@@ -115,6 +115,7 @@ typedef struct wf_private_options {
     wf_debugger debugger;
     bool is_nightly;        /* --cron */
     const char *last_green; /* the commit of the last green night, or NULL */
+    uint64_t bisect_of;     /* as in wf_run_config */
     const wf_value *flags;  /* words for the run's record, of the options that only the command line obeys */
     /* A real push of the commit that `ref` names, or NULL: {ref, before, repository, base}. `ref` and
      * `before` are the remote's. For a new ref, `base` is where its new commits start; it is absent if all

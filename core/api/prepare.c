@@ -34,6 +34,7 @@ static int apply_private_options(wf_request *request, const wf_private_options *
     request->config.debugger = options->debugger;
     request->is_nightly = options->is_nightly;
     request->last_green = options->last_green;
+    request->config.bisect_of = options->bisect_of;
     request->push = options->push;
     request->source = options->source;
     wf_extend(&request->arena, request->given.flags, options->flags);

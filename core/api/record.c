@@ -44,6 +44,10 @@ static const wf_value *describe(wf_request *request, const char *path)
         wf_set_number(arena, about, "rerun_of", (double)request->rerun_options->earlier->id);
         wf_set_number(arena, about, "attempt", wf_to_number(wf_value_get(request->github, "run_attempt")));
     }
+    if (request->config.bisect_of)
+        wf_set_number(arena, about, "bisect_of", (double)request->config.bisect_of);
+    if (wf_value_count(request->given.tests))
+        wf_set(arena, about, "only_tests", request->given.tests);
     if (request->is_nightly)
         wf_set(arena, about, "night", wf_bool(true));
     if (request->config.warm)

@@ -115,6 +115,7 @@ static int fill_config(wf_request *request, const wf_options *options, wf_error 
     config->no_publish = options->no_publish;
     config->strict = options->strict;
     config->warm = options->warm;
+    config->only_tests = given->tests;
     if (options->monitor_seconds > 0)
         config->monitor_seconds = WF_MAX(options->monitor_seconds, 0.01);
     config->junit = settings->junit;
@@ -144,6 +145,8 @@ static wf_options widen(const wf_options *options)
         size = offsetof(wf_options, ignore_filters);
     else if (options->version == 4)
         size = offsetof(wf_options, warm);
+    else if (options->version == 5)
+        size = offsetof(wf_options, tests);
     memcpy(&whole, options, size);
     return whole;
 }

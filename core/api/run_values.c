@@ -5,11 +5,13 @@
 #include "device/inventory.h"
 #include "options/value_file.h"
 
-/* Reads --job, --environment and --matrix. */
+/* Reads --job, --test, --environment and --matrix. */
 static int read_selection(wf_values_reader *reader, const wf_options *options)
 {
     for (const char *const *job = options->jobs; job && *job; job++)
         wf_push(reader->arena, reader->given->jobs, wf_string_copy(reader->arena, wf_span_of(*job)));
+    for (const char *const *test = options->tests; test && *test; test++)
+        wf_push(reader->arena, reader->given->tests, wf_string_copy(reader->arena, wf_span_of(*test)));
     for (const char *const *name = options->environments; name && *name; name++)
         wf_push(reader->arena, reader->given->environments, wf_string_copy(reader->arena, wf_span_of(*name)));
     return wf_read_matrix_filter(reader->given->matrix, reader->arena, options->matrix, reader->err);
@@ -110,6 +112,7 @@ int wf_run_values_read(wf_run_values *out, wf_arena *arena, const wf_engine *eng
                            .shares = wf_array(arena),
                            .host_ports = wf_array(arena),
                            .jobs = wf_array(arena),
+                           .tests = wf_array(arena),
                            .matrix = wf_object(arena),
                            .environments = wf_array(arena),
                            .secret_files = wf_map(arena),

@@ -12,7 +12,7 @@ typedef struct wf_run_values {
     wf_value *platforms;       /* runner label -> image */
     wf_value *mounts, *shares; /* absolute paths */
     wf_value *host_ports;      /* numbers */
-    wf_value *jobs, *matrix, *environments;
+    wf_value *jobs, *matrix, *tests, *environments;
     const wf_value *payload; /* or NULL */
     wf_value *secret_files;  /* the value files, which stay out of the snapshot: absolute paths, as keys */
     wf_value *by_name;       /* name -> its values that came from the environment or a file */

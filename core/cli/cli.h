@@ -11,8 +11,10 @@
  *   run_view_logs.c adds what the logs say: the lines that explain each failed step
  *   certificates.c  keeps libgit2 from parsing the root certificates
  *
+ *   bisect/         `wfrun bisect`, and --bisect for a night
  *   commands/       one file for each simple command, named after it
  *   console/        all that reaches the terminal: a live run, its summary, the debugger (see console.h)
+ *   history/        `wfrun history` and its page
  *   inspect/        the commands that explain stored runs: runs, show, logs, why and report (see stored.h)
  *   nightly/        --cron, --if-changed and `wfrun cron` (see nightly.h)
  *   on_github/      groups, annotations and the summary, for a step on GitHub (see on_github.h)
@@ -59,6 +61,7 @@ struct cli {
     bool json;        /* --json */
 
     const char *last_green; /* under --cron: wf_private_options.last_green */
+    uint64_t bisect_of;     /* during a bisect: wf_private_options.bisect_of */
     const wf_value *push;   /* in the hook, the ref that is being tested: wf_private_options.push */
 };
 
@@ -83,6 +86,10 @@ int cli_run(cli *c);
 int cli_shard(cli *c);
 int cli_shell(cli *c);
 int cli_timings(cli *c);
+/* bisect/ */
+int cli_bisect(cli *c);
+/* history/ */
+int cli_history(cli *c);
 /* inspect/ */
 int cli_logs(cli *c);
 int cli_report(cli *c);

@@ -13,14 +13,20 @@
     "job matrix input env var secret env-file var-file secret-file inherit-env device mount allow offline"
 /* The flags of run that hook does not take: the push decides the event, is not made yet, and has no terminal.
  */
-#define NOT_FOR_HOOK "event ref publish cron if-changed shell-on-failure break"
+#define NOT_FOR_HOOK "event ref publish cron if-changed shell-on-failure break " BISECTING
+/* The flags of run that have a night search for the commit that broke it. */
+#define BISECTING "bisect bisect-timeout"
+/* The flags of run that bisect does not take: it chooses the commits and the warmth itself, and only tests.
+ */
+#define NOT_FOR_BISECT "ref warm publish no-publish cron if-changed shell-on-failure break " BISECTING
 
 enum { MAX_COUNT = 1000000000, HELP_COLUMN = 34 };
 
 static const cli_flag flags[] = {
-    {"job", 'j', "ID", "run plan fetch logs why timings",
+    {"job", 'j', "ID", "run plan fetch logs why timings history",
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
     {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings", "only the matrix cells with this value"},
+    {"test", 0, "NAME", "run history", "only this test"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
     {"ignore-filters", 0, NULL, "run plan fetch",
      "with push or pull_request: run every workflow that has that trigger"},
@@ -66,6 +72,9 @@ static const cli_flag flags[] = {
     {"timeout", 0, "TIME", "run", "cancel the run after this long: 90m, 2h, 30s, or minutes"},
     {"cron", 0, NULL, "run", "run as a night: silent when green, a digest when red, never twice at once"},
     {"if-changed", 0, NULL, "run", "skip a commit that passed last time"},
+    {"bisect", 0, NULL, "run", "with --cron: after a failure, find the commit that caused it"},
+    {"bisect-timeout", 0, "TIME", "run", "give that search up after this long"},
+    {"good", 0, "REV", "bisect", "a commit that passes, instead of the last green run's"},
     {"schedule", 0, "'M H D M W'", "cron", "when to run, instead of the workflow's own schedule"},
     {"systemd", 0, NULL, "cron", "give a systemd service and timer instead"},
     {"install", 0, NULL, "hook", "write the pre-push hook, which keeps the other flags that you give"},
@@ -88,7 +97,7 @@ static const cli_flag flags[] = {
     {"history", 0, NULL, "bundle", "also pack the commits' ancestors"},
     {"format", 0, "tree|json|mermaid", "plan", "how to show the plan"},
     {"context", 0, "FILE", "eval", "a JSON object whose keys are the only named values"},
-    {"output", 'o', "PATH", "convert artifacts report bundle cron", "write here"},
+    {"output", 'o', "PATH", "convert artifacts report history bundle cron", "write here"},
     {"force", 0, NULL, "artifacts", "let --output replace files that exist"},
     {"name", 0, "NAME", "artifacts images",
      "only the artifacts that match it; the name of an imported image"},
@@ -98,10 +107,11 @@ static const cli_flag flags[] = {
     {"step", 0, "STEP", "logs", "only the step with this id, name or number"},
     {"follow", 'f', NULL, "logs", "go on until the run has ended"},
     {"diff", 0, "RUN", "show", "set the run beside this other one"},
-    {"limit", 0, "N", "runs", "how many to list (20); 0 for all"},
+    {"limit", 0, "N", "runs history", "how many to list (20); 0 for all"},
     {"all", 0, NULL, "runs cache gc", "every repository's; for gc, remove all that is stored"},
     {"json", 0, NULL,
-     "run plan check eval runs show logs why artifacts cache gc timings devices images fetch doctor bundle",
+     "run plan check eval runs show logs why artifacts cache gc timings devices images fetch doctor bundle "
+     "history",
      "print JSON"},
     {"workflows", 'W', "PATH", "run plan", "the workflow, or a folder of them (as in act)"},
     {"list", 'l', NULL, "run plan", "list the workflows and their jobs (as in act)"},
@@ -117,7 +127,7 @@ static const struct {
 } not_for_watch[] = {
     {"ref", "it runs your working tree, since a commit never changes"},
     {"publish", "each save would be published"},
-    {"cron if-changed", "that is for a run that nobody watches"},
+    {"cron if-changed " BISECTING, "that is for a run that nobody watches"},
     {"shell-on-failure break", "the next save would cancel the job under your shell"},
 };
 
@@ -242,7 +252,9 @@ bool cli_flag_applies(const cli_flag *flag, const char *command)
     bool is_of_run = wf_word_in("run", flag->commands) && !wf_word_in(flag->name, "workflows list dryrun");
     if (wf_word_in(command, REPEATING))
         return wf_word_in("rerun", flag->commands) ||
-               (is_of_run && !wf_word_in(flag->name, "cron if-changed"));
+               (is_of_run && !wf_word_in(flag->name, "cron if-changed " BISECTING));
+    if (wf_streq(command, "bisect"))
+        return is_of_run && !wf_word_in(flag->name, NOT_FOR_BISECT);
     if (wf_streq(command, "cron"))
         return is_of_run && !wf_word_in(flag->name, "json quiet shell-on-failure break");
     if (wf_streq(command, "hook"))

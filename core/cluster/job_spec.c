@@ -16,21 +16,22 @@ static const struct field {
     const char *name;
     size_t offset;
     field_kind kind;
-} fields[] = {FIELD(VALUE, snapshot),      FIELD(VALUE, input.contexts),
-              FIELD(VALUE, input.secrets), FIELD(VALUE, input.privacy.by_name),
-              FIELD(VALUE, machine_env),   FIELD(VALUE, given_env),
-              FIELD(VALUE, outside_env),   FIELD(VALUE, folders),
-              FIELD(VALUE, junit),         FIELD(VALUE, runners),
-              FIELD(VALUE, platforms),     FIELD(VALUE, mounts),
-              FIELD(VALUE, shares),        FIELD(VALUE, host_ports),
-              FIELD(VALUE, repositories),  FIELD(VALUE, cache_tiers),
-              FIELD(TEXT, isolation),      FIELD(TEXT, engine),
-              FIELD(TEXT, github_server),  FIELD(TEXT, record.folder),
-              FIELD(TEXT, record.work),    FIELD(TEXT, cache_folder),
-              FIELD(TEXT, tools_parent),   FIELD(TEXT, carried_images),
-              FIELD(FLAG, allow_docker),   FIELD(FLAG, net.offline),
-              FIELD(FLAG, publish),        FIELD(FLAG, no_publish),
-              FIELD(FLAG, strict),         FIELD(NUMBER, monitor_seconds)};
+} fields[] = {FIELD(VALUE, snapshot),        FIELD(VALUE, input.contexts),
+              FIELD(VALUE, input.secrets),   FIELD(VALUE, input.privacy.by_name),
+              FIELD(VALUE, machine_env),     FIELD(VALUE, given_env),
+              FIELD(VALUE, outside_env),     FIELD(VALUE, folders),
+              FIELD(VALUE, junit),           FIELD(VALUE, only_tests),
+              FIELD(VALUE, runners),         FIELD(VALUE, platforms),
+              FIELD(VALUE, mounts),          FIELD(VALUE, shares),
+              FIELD(VALUE, host_ports),      FIELD(VALUE, repositories),
+              FIELD(VALUE, cache_tiers),     FIELD(TEXT, isolation),
+              FIELD(TEXT, engine),           FIELD(TEXT, github_server),
+              FIELD(TEXT, record.folder),    FIELD(TEXT, record.work),
+              FIELD(TEXT, cache_folder),     FIELD(TEXT, tools_parent),
+              FIELD(TEXT, carried_images),   FIELD(FLAG, allow_docker),
+              FIELD(FLAG, net.offline),      FIELD(FLAG, publish),
+              FIELD(FLAG, no_publish),       FIELD(FLAG, strict),
+              FIELD(NUMBER, monitor_seconds)};
 
 static const wf_value *field_value(wf_arena *arena, const wf_run_config *config, const struct field *field)
 {

@@ -148,7 +148,7 @@ typedef int (*wf_secret_cb)(const char **value, const char *name, void *user, wf
 
 /* What to run and with which values. Set `version`, and zero what you do not set. Lists end in NULL. From
  * `jobs` on, each field means what the command's flag of that name does. NULL stands for the defaults. */
-#define WF_OPTIONS_VERSION 5
+#define WF_OPTIONS_VERSION 6
 typedef struct wf_options {
     unsigned version;
     wf_event_cb on_event;
@@ -204,6 +204,9 @@ typedef struct wf_options {
 
     /* From version 5. */
     bool warm;
+
+    /* From version 6. */
+    const char *const *tests; /* names, as --test gives them */
 } wf_options;
 
 /* These run no step, though loading a Lua file runs its top level; YAML may call one only if `allow` has

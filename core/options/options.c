@@ -30,6 +30,7 @@ const wf_option wf_option_table[] = {
     {"event", FIELD(TEXT, event), STORED | PORTABLE | SELECTS},
     {"payload", FIELD(TEXT, payload_file), STORED | PATH},
     {"ref", FIELD(TEXT, ref), STORED | SELECTS},
+    {"test", FIELD(LIST, tests), STORED | PORTABLE | SELECTS},
     {"isolation", FIELD(TEXT, isolation), STORED | LOCAL},
     {"engine", FIELD(TEXT, engine), STORED | LOCAL},
     {"executor", FIELD(TEXT, executor), STORED},

@@ -22,9 +22,11 @@ typedef struct wf_run_config {
     const char *refusal;   /* why GitHub would not start the workflow, or NULL */
     wf_schedule_input input;    /* the workflow, its contexts and secrets, and the selected jobs */
     const char *unread_secrets; /* the way to .secrets from the user's folder, if the run has not read it */
+    const wf_value *only_tests; /* the names of --test; an empty list runs all tests */
     wf_stubs stubs;
     const wf_value *folders; /* for remote actions: OWNER/REPO@REF -> folder */
     bool is_rerun;
+    uint64_t bisect_of; /* the run whose failure this one helps to trace to a commit, or 0 */
     bool warm; /* jobs go on in their machines, or are reused (job/warm/warm.h); never on a cluster's node */
     const wf_value *reuse; /* job id -> false for one that a warm run must not reuse */
     bool is_repeated;      /* by `rerun --repeat` or --until-failure, so no job may be reused */

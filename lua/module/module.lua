@@ -38,6 +38,7 @@
 ---@field offline? boolean
 ---@field ignore_filters? boolean
 ---@field warm? boolean
+---@field tests? wfrun.Lines
 ---@field publish? boolean
 ---@field no_publish? boolean
 ---@field executor? "local"|"slurm"

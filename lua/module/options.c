@@ -31,7 +31,8 @@ static const option options[] = {
     RUN(actions, PAIRS), RUN(stubs, LIST), RUN(allow, LIST), RUN(isolation, TEXT), RUN(parallel, COUNT),
     RUN(strict, SWITCH), RUN(devices, PAIRS), RUN(monitor_seconds, SECONDS), RUN(engine, TEXT),
     RUN(platforms, PAIRS), RUN(mounts, LIST), RUN(offline, SWITCH), RUN(publish, SWITCH), RUN(no_publish, SWITCH), RUN(ignore_filters, SWITCH),
-    RUN(executor, TEXT), RUN(environments, LIST), RUN(shares, LIST), RUN(host_ports, NUMBERS), RUN(warm, SWITCH), {0},
+    RUN(executor, TEXT), RUN(environments, LIST), RUN(shares, LIST), RUN(host_ports, NUMBERS), RUN(warm, SWITCH),
+    RUN(tests, LIST), {0},
 };
 /* clang-format on */
 
