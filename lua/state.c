@@ -1,6 +1,7 @@
 #include "lua/state.h"
 
 #include "lua/bind/bindings.h"
+#include "lua/json.h"
 #include "lua/workers.h"
 
 #include <lualib.h>
@@ -89,6 +90,7 @@ static void open_libraries(lua_State *L)
     lua_pushcfunction(L, wfl_open_core);
     lua_pushlightuserdata(L, wfl_script_of(L)->invocation->session);
     lua_call(L, 1, 1);
+    wfl_add_json_functions(L);
     lua_setfield(L, -2, "wfrun.private.core");
     lua_getglobal(L, "require");
     lua_pushliteral(L, RUNTIME);

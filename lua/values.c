@@ -119,6 +119,8 @@ static wf_value *read_record(lua_State *L, int table, wfl_reading *reading, cons
     wf_arena *arena = reading->diagnostics->arena;
     wf_value *record = wf_map(arena);
     WF_EACH(key, keys) {
+        if (reading->is_json && strlen(wf_value_text(key->value)) < wf_value_length(key->value))
+            return refuse(reading, at, "has a key with a NUL");
         lua_pushlstring(L, wf_value_text(key->value), wf_value_length(key->value));
         lua_rawget(L, table);
         location inner = {.up = at, .key = wf_value_text(key->value), .depth = at->depth + 1, .pos = at->pos};
@@ -174,6 +176,24 @@ static wf_value *read_table(lua_State *L, int table, wfl_reading *reading, const
     return read_list(L, table, reading, at, items);
 }
 
+static wf_value *read_number(lua_State *L, int index, wfl_reading *reading, const location *at)
+{
+    wf_arena *arena = reading->diagnostics->arena;
+    double number = lua_tonumber(L, index);
+    if (reading->is_json && !isfinite(number))
+        return refuse(reading, at, "is NaN or infinite, which JSON cannot hold");
+    if (!lua_isinteger(L, index) || fabs(number) < 1e15)
+        return wf_number(arena, number);
+    /* As a plain number it would be rounded to 15 digits on its way into text. */
+    const char *digits = wf_format(arena, "%lld", (long long)lua_tointeger(L, index));
+    if (!reading->is_json)
+        return wf_string(arena, digits);
+    wf_value *value = wf_number(arena, number);
+    if (value)
+        value->written = digits;
+    return value;
+}
+
 static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const location *at)
 {
     wf_arena *arena = reading->diagnostics->arena;
@@ -190,10 +210,7 @@ static wf_value *read_plain(lua_State *L, int index, wfl_reading *reading, const
             value->boolean = lua_toboolean(L, index);
         return value;
     case LUA_TNUMBER:
-        /* As a number it would be rounded to 15 digits on its way into text. */
-        if (lua_isinteger(L, index) && fabs(lua_tonumber(L, index)) >= 1e15)
-            return wf_string(arena, wf_format(arena, "%lld", (long long)lua_tointeger(L, index)));
-        return wf_number(arena, lua_tonumber(L, index));
+        return read_number(L, index, reading, at);
     case LUA_TSTRING:
         return read_string(L, index, arena);
     case LUA_TTABLE:
@@ -275,15 +292,16 @@ const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf
 /* Marks the table on top of the stack as an object, which an empty one would otherwise not be read as. */
 static void mark_as_object(lua_State *L)
 {
-    lua_createtable(L, 0, 1);
-    lua_pushboolean(L, true);
-    lua_setfield(L, -2, "__object");
+    if (!luaL_getsubtable(L, LUA_REGISTRYINDEX, "wfrun.object")) {
+        lua_pushboolean(L, true);
+        lua_setfield(L, -2, "__object");
+    }
     lua_setmetatable(L, -2);
 }
 
 static void push(lua_State *L, const wf_value *value, bool is_json)
 {
-    luaL_checkstack(L, 3, NULL);
+    luaL_checkstack(L, 4, NULL);
     switch (wf_kind_of(value)) {
     case WF_NULL:
         if (is_json)
@@ -295,6 +313,8 @@ static void push(lua_State *L, const wf_value *value, bool is_json)
         lua_pushboolean(L, value->boolean);
         break;
     case WF_NUMBER:
+        if (is_json && value->written && lua_stringtonumber(L, value->written))
+            break;
         if (fabs(value->number) <= 0x1p53 && value->number == floor(value->number))
             lua_pushinteger(L, (lua_Integer)value->number);
         else
@@ -303,7 +323,7 @@ static void push(lua_State *L, const wf_value *value, bool is_json)
     case WF_ARRAY:
     case WF_OBJECT:
         lua_newtable(L);
-        if (is_json && value->kind == WF_OBJECT && !value->count)
+        if (is_json && value->kind == WF_OBJECT)
             mark_as_object(L);
         WF_EACH(entry, value) {
             push(L, entry->value, is_json);

@@ -11,6 +11,7 @@ typedef struct wfl_reading {
      * they stand. With NULL, a function is an error. */
     const char *module;
     int functions;
+    bool is_json; /* the value is for wf_json_write with WF_JSON_LOSSLESS */
     bool digests; /* each function gets its `digest` */
     /* Is told the `__path` in the metatable of each table that is read. May be NULL. */
     void (*on_view)(void *user, const char *path);
@@ -25,7 +26,7 @@ const wf_value *wfl_read_value(lua_State *L, int index, wfl_reading *reading, wf
 /* Pushes a copy of a value. Whole numbers become integers and null becomes nil. */
 void wfl_push_value(lua_State *L, const wf_value *value);
 /* Pushes a copy that wfl_read_value reads back as the same JSON. Null becomes the light userdata NULL, and an
- * empty object has `__object` in its metatable. */
+ * object has `__object` in its metatable. */
 void wfl_push_json(lua_State *L, const wf_value *value);
 /* Marks the table on top of the stack with its position in the user's file. */
 void wfl_mark_position(lua_State *L, wf_pos pos);

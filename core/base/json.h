@@ -12,6 +12,10 @@ enum {
     WF_JSON_EXACT_KEYS = 2 /* objects have case-sensitive keys */
 };
 
+/* A flag for both directions. An integer that a double may round has its digits in `written`. What would be
+ * read wrongly is refused: a key with a NUL, and a number beyond a double's range. */
+enum { WF_JSON_LOSSLESS = 8 };
+
 /* Parses JSON into the arena. An error names the line and column. */
 WF_MUST_USE int wf_json_parse(const wf_value **out, wf_arena *arena, wf_span text, unsigned flags,
                               wf_error *err);

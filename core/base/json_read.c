@@ -221,6 +221,20 @@ static bool parse_number(const json_reader *json, wf_span word, double *out)
     return wf_parse_decimal(word, out) && word.ptr[0] != '+';
 }
 
+static int make_number(json_reader *json, const wf_value **out, wf_span word, double number)
+{
+    bool is_lossless = json->flags & WF_JSON_LOSSLESS;
+    if (is_lossless && isinf(number)) {
+        json->at = word.ptr;
+        return refuse(json, "a number is too large");
+    }
+    wf_value *value = json->arena ? wf_number(json->arena, number) : NULL;
+    if (value && is_lossless && fabs(number) >= 0x1p53)
+        value->written = wf_strndup(json->arena, word.ptr, word.len);
+    *out = value;
+    return WF_OK;
+}
+
 /* Reads null, a boolean or a number. */
 static int read_word(json_reader *json, const wf_value **out)
 {
@@ -231,9 +245,7 @@ static int read_word(json_reader *json, const wf_value **out)
     } else if (wf_span_is(word, "true") || wf_span_is(word, "false")) {
         *out = wf_bool(word.ptr[0] == 't');
     } else if (parse_number(json, word, &number)) {
-        *out = NULL;
-        if (json->arena)
-            *out = wf_number(json->arena, number);
+        return make_number(json, out, word, number);
     } else {
         json->at = word.ptr;
         return refuse_unexpected(json, json->at == json->end ? "a value is missing" : "expected a value");
@@ -254,6 +266,8 @@ static int read_key(json_reader *json, const char **out)
     } else if (at_quote(json)) {
         const wf_value *key = NULL;
         WF_TRY(read_string(json, &key));
+        if ((json->flags & WF_JSON_LOSSLESS) && strlen(wf_buf_text(&json->text)) < json->text.len)
+            return refuse(json, "a key cannot hold a NUL");
         *out = wf_value_text(key);
     } else {
         return refuse_unexpected(json,

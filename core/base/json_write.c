@@ -119,6 +119,8 @@ static void write_value(wf_buf *out, const wf_value *value, unsigned flags, size
         wf_buf_puts(out, "null");
     else if (kind == WF_BOOL)
         wf_buf_puts(out, value->boolean ? "true" : "false");
+    else if (kind == WF_NUMBER && (flags & WF_JSON_LOSSLESS) && value->written)
+        wf_buf_puts(out, value->written);
     else if (kind == WF_NUMBER)
         write_number(out, value->number, flags);
     else if (kind == WF_ARRAY || kind == WF_OBJECT)

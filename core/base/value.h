@@ -45,7 +45,7 @@ struct wf_value {
                 bool boolean;
                 double number;
             };
-            const char *written; /* in a YAML file as it is read: the text that was typed; else NULL */
+            const char *written; /* the text that was typed, in YAML and in lossless JSON; else NULL */
         };
         struct {
             const char *text;

@@ -46,6 +46,8 @@
 ---@field user_env fun(name: string): string? A variable that wfrun was started with.
 ---@field fetch_as_user fun(request: wfrun.FetchOptions): { path: string } As ctx:fetch, without the step's proxies.
 ---@field from_json fun(text: string): any `nil` if it is not JSON.
+---@field json_decode fun(text: string): any, string?
+---@field json_encode fun(value: any, indents: boolean?): string?, string?
 ---@field add_path fun(folder: string)
 ---@field set_repeat_command fun(command: any[]) What `$WFRUN_STEP` runs after this step.
 ---@field add_matchers fun(matchers: table[])

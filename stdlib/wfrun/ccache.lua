@@ -1,6 +1,5 @@
 -- Sends the compilers of a job's later steps through ccache.
-local core = require("wfrun.private.core")
-local recipe = require("wfrun.private.recipe")
+local recipe = require("wfrun.recipe")
 
 local M = {}
 
@@ -42,7 +41,7 @@ end
 ---@param remote string?
 ---@return string?
 local function reachable(remote)
-  if not remote or not core.is_offline() then return remote end
+  if not remote or not recipe.is_offline() then return remote end
   local folders = {}
   for store in remote:gmatch("%S+") do
     folders[#folders + 1] = store:match("^file:.*")
@@ -69,16 +68,17 @@ local function run(ctx, options)
     ctx:setenv(name, value)
   end
   ctx:defer(function()
-    print("::notice::" .. hit_rate(recipe.read(log) or ""):gsub("%%", "%%25"))
+    print("::notice::" .. hit_rate(recipe.read_file(log) or ""):gsub("%%", "%%25"))
   end)
 end
 
 ---Has the job's later steps compile through ccache. The summary gives the hit rate.
 ---@type fun(spec?: wfrun.CcacheSpec): wfrun.Step
 M.step = recipe.define({
-  what = "ccache.step",
-  name = "Set up ccache",
-  kinds = { dir = "string", max_size = "string", remote = "string", compilers = "list" },
-}, run)
+  name = "ccache.step",
+  step_name = "Set up ccache",
+  options = { dir = "string", max_size = "string", remote = "string", compilers = "list" },
+  run = run,
+})
 
 return M

@@ -1,6 +1,5 @@
 -- Runs this shard's part of a CTest suite.
-local recipe = require("wfrun.private.recipe")
-local relocate = require("wfrun.private.relocate")
+local recipe = require("wfrun.recipe")
 
 local M = {}
 
@@ -21,7 +20,7 @@ local SELECTS = { "^%-[RELI]", "^%-%-tests%-", "^%-%-exclude%-", "^%-%-label%-",
 ---@return table<string, string> numbers
 local function list(ctx, dir, env, words)
   local names, numbers = {}, {}
-  local listing = ctx:sh(recipe.words({ "ctest", "-N" }, words), { cwd = dir, env = env, capture = true })
+  local listing = ctx:sh(recipe.concat({ "ctest", "-N" }, words), { cwd = dir, env = env, capture = true })
   for number, name in listing.stdout:gmatch("\n +Test +#(%d+): ([^\n]*)") do
     names[#names + 1] = name:gsub(" %(Disabled%)$", "")
     numbers[names[#names]] = numbers[names[#names]] and numbers[names[#names]] .. "," .. number or number
@@ -40,10 +39,10 @@ local function run(ctx, options)
     end
   end
   local dir = options.dir or "build"
-  local env = relocate.cmake_build(ctx, dir)
+  local env = recipe.relocate_cmake_build(ctx, dir)
   -- A filter may change how CTest numbers the tests, so the numbers come from a listing without it.
   local names, numbers = list(ctx, dir, env, options.args or {})
-  names = options.filter and list(ctx, dir, env, recipe.words(options.args, options.filter)) or names
+  names = options.filter and list(ctx, dir, env, recipe.concat(options.args, options.filter)) or names
   if #names == 0 then error("ctest: there are no tests in " .. dir, 0) end
   local chosen = { "0,0,0" }
   for _, name in ipairs(ctx:shard(names)) do
@@ -53,11 +52,14 @@ local function run(ctx, options)
 
   -- By number, since a pattern of many names is too long for CTest.
   local selection = ("%s/ctest-%s"):format(ctx.runner.temp, ctx.github.action)
-  recipe.write(selection, table.concat(chosen, ",") .. "\n")
-  local report = ("%s/%s.1.xml"):format(ctx:sh({ "pwd", "-P" }, { capture = true }).stdout:sub(1, -2), options.report)
+  recipe.write_file(selection, table.concat(chosen, ",") .. "\n")
+  local report = ("%s/%s"):format(
+    ctx:sh({ "pwd", "-P" }, { capture = true }).stdout:sub(1, -2),
+    recipe.report_path(ctx)
+  )
   local command = { "ctest", "--output-on-failure", "-I", selection, "--output-junit", report }
-  local words = recipe.words(command, options.workers and { "-j", options.workers }, options.args)
-  recipe.repeat_with(words, { cwd = dir, env = env })
+  local words = recipe.concat(command, options.workers and { "-j", options.workers }, options.args)
+  recipe.set_repeat_command(words, { cwd = dir, env = env })
   local code = ctx:sh(words, { cwd = dir, env = env, check = false }).code
   if code ~= 0 then error(("ctest exited with status %d"):format(code), 0) end
 end
@@ -65,10 +67,11 @@ end
 ---Runs this shard's part of a CTest suite. Needs CTest 3.21.
 ---@type fun(spec?: wfrun.CtestSpec): wfrun.Step
 M.step = recipe.define({
-  what = "ctest.step",
-  name = "CTest",
-  reports = true,
-  kinds = { dir = "string", filter = "list", args = "list", workers = "number" },
-}, run)
+  name = "ctest.step",
+  step_name = "CTest",
+  junit = true,
+  options = { dir = "string", filter = "list", args = "list", workers = "number" },
+  run = run,
+})
 
 return M

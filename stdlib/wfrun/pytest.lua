@@ -1,7 +1,5 @@
 -- Runs this shard's part of a pytest suite.
-local core = require("wfrun.private.core")
-local language = require("wfrun.private.language")
-local recipe = require("wfrun.private.recipe")
+local recipe = require("wfrun.recipe")
 
 local M = {}
 
@@ -54,7 +52,8 @@ local function passes_for(options, lease)
   if options.serial then return { { workers = "none", env = env } } end
   if not lease then return { { words = options.workers and { "-n", options.workers } } } end
   -- The option makes pytest complain if xdist is missing.
-  local spread = { words = { "--tx", "popen" }, workers = worker_for_each(lease.parts, options.workers), env = env }
+  local spread =
+    { words = { "--tx", "popen" }, workers = worker_for_each(lease.device_env, options.workers), env = env }
   spread.markers = multi and ("not (%s)"):format(multi)
   return { spread, multi and { workers = "none", markers = multi, env = env } }
 end
@@ -65,7 +64,7 @@ end
 ---@return wfrun.PytestRunner
 local function make_runner(ctx, options, folder)
   ctx:sh({ "mkdir", "-p", folder .. "/plugin" })
-  recipe.write(folder .. "/plugin/wfrun_pytest.py", require("wfrun.private.pytest_plugin"))
+  recipe.write_file(folder .. "/plugin/wfrun_pytest.py", require("wfrun.private.pytest_plugin"))
   local own, path = { "-p", "wfrun_pytest", "-o", "cache_dir=" .. folder .. "/cache" }, os.getenv("PYTHONPATH") or ""
   return function(pass, words)
     local env = {
@@ -80,9 +79,9 @@ local function make_runner(ctx, options, folder)
     for name, value in pairs(pass.env or {}) do
       env[name] = value
     end
-    local command = recipe.words(options.command or { "pytest" }, own, options.args, pass.words, words)
+    local command = recipe.concat(options.command or { "pytest" }, own, options.args, pass.words, words)
     -- A shell would use the devices without their lease.
-    if not options.devices then recipe.repeat_with(command, { env = env }) end
+    if not options.devices then recipe.set_repeat_command(command, { env = env }) end
     return ctx:sh(command, { env = env, check = false }).code
   end
 end
@@ -113,7 +112,7 @@ local function choose_files(ctx, patterns, pytest, folder)
   local code = pytest({ workers = "none", words = { "--collect-only", "-qq" } }, named)
   if code ~= 0 then error(code == NO_TESTS and "pytest found no tests" or "pytest could not collect the tests", 0) end
   local all = {}
-  for file in assert(recipe.read(folder .. "/listing")):gmatch("[^\0]+") do
+  for file in assert(recipe.read_file(folder .. "/listing")):gmatch("[^\0]+") do
     all[#all + 1] = file
   end
   local files = ctx:shard(all)
@@ -121,17 +120,18 @@ local function choose_files(ctx, patterns, pytest, folder)
 end
 
 ---Returns pytest's first status that is a failure.
+---@param ctx wfrun.Context
 ---@param pytest wfrun.PytestRunner
 ---@param options table<string, any>
 ---@param files string[]
 ---@param lease table?
 ---@return integer?
-local function run_passes(pytest, options, files, lease)
+local function run_passes(ctx, pytest, options, files, lease)
   local failure, any_ran
   for number, pass in ipairs(passes_for(options, lease)) do
-    local report = ("%s.%d.xml"):format(options.report, number)
+    local report = recipe.report_path(ctx, number)
     local words = { "--failed-first", "--junitxml", report }
-    local code = pytest(pass, recipe.words(words, options.maxfail and { "--maxfail", options.maxfail }, files))
+    local code = pytest(pass, recipe.concat(words, options.maxfail and { "--maxfail", options.maxfail }, files))
     if code == NO_TESTS then
       os.remove(report)
     else
@@ -154,11 +154,10 @@ local function run(ctx, options)
   local prefix = ("pytest-%s-%s-%s-"):format(ctx.github.job, ctx.github.action, ctx.strategy["job-index"] or 0)
   local key = prefix .. ctx.github.run_id
   ctx:cache_restore({ path = cache, key = key, restore_keys = prefix })
-  local had_failures = (recipe.read(cache .. "/v/cache/lastfailed") or "{}") ~= "{}"
-  local lease = options.devices and core.lease({ kind = options.devices, count = "all" })
-  local ran, failure = language.xpcall(run_passes, tostring, pytest, options, files, lease)
-  if lease then core.release(lease.serial) end
-  if not ran then error(failure, 0) end
+  local had_failures = (recipe.read_file(cache .. "/v/cache/lastfailed") or "{}") ~= "{}"
+  local failure = recipe.with_devices(ctx, options.devices, function(lease)
+    return run_passes(ctx, pytest, options, files, lease)
+  end)
   if (failure or had_failures) and #ctx:glob(cache) > 0 then ctx:cache_save({ path = cache, key = key }) end
   if failure then error(("pytest exited with status %d"):format(failure), 0) end
 end
@@ -166,10 +165,10 @@ end
 ---Runs this shard's part of a pytest suite.
 ---@type fun(spec?: wfrun.PytestSpec): wfrun.Step
 M.step = recipe.define({
-  what = "pytest.step",
-  name = "pytest",
-  reports = true,
-  kinds = {
+  name = "pytest.step",
+  step_name = "pytest",
+  junit = true,
+  options = {
     files = "list",
     command = "list",
     args = "list",
@@ -180,6 +179,7 @@ M.step = recipe.define({
     serial = "boolean",
     maxfail = "number",
   },
-}, run)
+  run = run,
+})
 
 return M

@@ -14,7 +14,7 @@ function M.devices(request)
     core.release(granted.serial)
   end
   return setmetatable(
-    { kind = granted.kind, ids = granted.ids, env = granted.env },
+    { kind = granted.kind, ids = granted.ids, env = granted.env, device_env = granted.parts },
     { __index = { release = release }, __close = release }
   )
 end

@@ -1,7 +1,7 @@
 -- Makes a build from another job work in this one. Each job has a workspace of its own, and a build holds that path
 -- in CMake's files, in its programs' search paths for libraries, in gcov's notes, and as the place for gcov's counts.
 local gcno = require("wfrun.private.gcno")
-local recipe = require("wfrun.private.recipe")
+local recipe = require("wfrun.recipe")
 
 local M = {}
 
@@ -38,7 +38,7 @@ end
 ---@param ... string The tests of `find`.
 ---@return string[] paths Absolute.
 local function find_files(ctx, dir, ...)
-  local command = recipe.words({ "find", real_path(ctx, dir), "-type", "f" }, { ... }, { "-print0" })
+  local command = recipe.concat({ "find", real_path(ctx, dir), "-type", "f" }, { ... }, { "-print0" })
   local paths = {}
   for path in ctx:sh(command, { capture = true }).stdout:gmatch("[^\0]+") do
     paths[#paths + 1] = path
@@ -81,11 +81,11 @@ function M.notes(ctx)
     return new .. rest
   end
   for _, path in ipairs(find_files(ctx, ".", "-name", "*.gcno", "-size", "+0")) do
-    local notes = assert(recipe.read(path))
+    local notes = assert(recipe.read_file(path))
     if notes:find(name .. "/" .. name, 1, true) then
       local is_whole, moved = pcall(gcno.move_paths, notes, move)
       if not is_whole then error(("%s cannot be read: %s"):format(path, moved), 0) end
-      if moved ~= notes then recipe.write(path, moved) end
+      if moved ~= notes then recipe.write_file(path, moved) end
     end
   end
   return old
@@ -105,8 +105,8 @@ end
 local function move_search_paths(ctx, dir, old)
   local programs = find_files(ctx, dir, "(", "-perm", "-u+x", "-o", "-name", "*.so", "-o", "-name", "*.so.*", ")")
   local list, script = os.tmpname(), os.tmpname()
-  recipe.write(list, table.concat(programs, "\n"))
-  recipe.write(script, RPATH_SCRIPT)
+  recipe.write_file(list, table.concat(programs, "\n"))
+  recipe.write_file(script, RPATH_SCRIPT)
   local new = real_path(ctx, ctx.github.workspace)
   ctx:sh({ "cmake", "-DLIST=" .. list, "-DOLD=" .. old, "-DNEW=" .. new, "-P", script }, { capture = true })
 end
@@ -117,17 +117,19 @@ end
 ---@return table<string, string> env For the commands with which this step runs its programs.
 function M.cmake_build(ctx, dir)
   local file, new = dir .. "/CTestTestfile.cmake", ctx.github.workspace
-  local tests, name = recipe.read(file) or "", new:match("[^/]+$")
+  local tests, name = recipe.read_file(file) or "", new:match("[^/]+$")
   local old = tests:match("\n# Build directory: ([^\n]*" .. WORK .. literal(name .. "/" .. name) .. ")%f[/\n]")
   -- The programs still name their first workspace when a step that has moved the rest is run again.
   local compiled_in = tests:match("\n# wfrun: compiled in ([^\n]*)")
   if old and old ~= new then
     for _, path in ipairs(find_files(ctx, dir, "-name", "*.cmake")) do
-      local text, count = assert(recipe.read(path)):gsub(literal(old), (new:gsub("%%", "%%%%")))
-      if count > 0 then recipe.write(path, text) end
+      local text, count = assert(recipe.read_file(path)):gsub(literal(old), (new:gsub("%%", "%%%%")))
+      if count > 0 then recipe.write_file(path, text) end
     end
     move_search_paths(ctx, dir, old)
-    if not compiled_in then recipe.write(file, ("%s\n# wfrun: compiled in %s\n"):format(recipe.read(file), old)) end
+    if not compiled_in then
+      recipe.write_file(file, ("%s\n# wfrun: compiled in %s\n"):format(recipe.read_file(file), old))
+    end
     compiled_in = compiled_in or old
   end
   if not compiled_in or #find_files(ctx, dir, "-name", "*.gcno") == 0 then return {} end
