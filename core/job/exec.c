@@ -31,8 +31,8 @@ int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context, const char
 static void take_output(void *user, int stream, wf_span bytes)
 {
     wf_exec *exec = user;
-    if (stream == WF_STDOUT && exec->capture)
-        wf_buf_add(exec->capture, bytes.ptr, bytes.len);
+    if (exec->capture.streams[stream])
+        wf_buf_add(exec->capture.streams[stream], bytes.ptr, bytes.len);
     else
         wf_stream_write(&exec->streams[stream], bytes);
 }
@@ -41,8 +41,9 @@ int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err)
 {
     wf_sink sink = {.write = take_output, .user = exec};
     WF_TRY(wf_child_wait(&exec->child, exec->stop, &sink, watch, err));
-    if (exec->capture)
-        return wf_buf_check(exec->capture, err);
+    for (size_t i = 0; i < WF_COUNT(exec->capture.streams); i++)
+        if (exec->capture.streams[i])
+            WF_TRY(wf_buf_check(exec->capture.streams[i], err));
     return WF_OK;
 }
 
@@ -70,12 +71,13 @@ static void add_usage(wf_usage *usage, const wf_child *child)
 }
 
 int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const char *const *argv, int input,
-                wf_buf *capture, wf_error *err)
+                const wf_captured *capture, wf_error *err)
 {
     wf_exec exec;
     int64_t earlier_kills = wf_oom_kills(exec_context->oom);
     int status = wf_exec_start(&exec, exec_context, argv, input, -1, err);
-    exec.capture = capture;
+    if (capture)
+        exec.capture = *capture;
     if (status == 0)
         status = wf_exec_wait(&exec, NULL, err);
     wf_exec_end(&exec);

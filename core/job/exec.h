@@ -25,13 +25,18 @@ typedef struct wf_exec_context {
     struct wf_warm_job *warm;  /* learns of each command; may be NULL */
 } wf_exec_context;
 
+/* The buffers that get a command's stdout and stderr instead of the log. Either may be NULL. */
+typedef struct wf_captured {
+    wf_buf *streams[2];
+} wf_captured;
+
 /* A command that has been started. */
 typedef struct wf_exec {
     wf_child child;
     const wf_stop *stop;
     wf_stream streams[2];
     wf_place *reclaim_from; /* the place to reclaim the job's files from at the end; may be NULL */
-    wf_buf *capture;        /* set after the start, to get stdout here instead of in the log */
+    wf_captured capture;    /* set after the start */
 } wf_exec;
 
 /* Starts a command. `input` and `output` are as for wf_child_start. Follow with wf_exec_end
@@ -42,8 +47,8 @@ WF_MUST_USE int wf_exec_start(wf_exec *exec, const wf_exec_context *exec_context
 WF_MUST_USE int wf_exec_wait(wf_exec *exec, struct pollfd *watch, wf_error *err);
 /* Ends a command's streams and frees what it holds. The results in exec->child remain. */
 void wf_exec_end(wf_exec *exec);
-/* Runs a command from start to end. With `capture`, its stdout goes there instead of to the log. */
+/* Runs a command from start to end. `capture` may be NULL. */
 WF_MUST_USE int wf_exec_run(wf_child *result, const wf_exec_context *exec_context, const char *const *argv,
-                            int input, wf_buf *capture, wf_error *err);
+                            int input, const wf_captured *capture, wf_error *err);
 /* Says how a command ended: "exited with status 3" or "was killed by SIGSEGV". */
 const char *wf_exit_text(wf_arena *arena, const wf_child *child);

@@ -49,13 +49,31 @@ static int prepare(wf_exec_context *exec_context, const char ***argv, wfl_call *
     return WF_OK;
 }
 
+static wf_captured capture_for(wf_arena *arena, const wf_value *options, wf_buf *output, wf_buf *errors)
+{
+    const char *streams = wf_to_text(arena, wf_value_get(options, "capture"));
+    wf_captured capture = {0};
+    if (wf_word_in(streams, "true stdout both"))
+        capture.streams[WF_STDOUT] = output;
+    if (wf_word_in(streams, "stderr both"))
+        capture.streams[WF_STDERR] = errors;
+    return capture;
+}
+
+static void log_captured(const wf_exec_context *exec_context, const wf_buf *text)
+{
+    wf_stream stream = exec_context->output;
+    if (text->len)
+        wf_stream_write(&stream, (wf_span){text->ptr, text->len});
+    wf_stream_end(&stream);
+}
+
 int wfl_sh(wfl_call *call, const wf_container *container)
 {
     wf_arena *arena = call->arena;
     const wf_value *options = call->args[1];
     const wf_value *text = wf_value_get(options, "stdin");
     bool check = !wf_find(options, "check") || wf_flag_at(options, "check");
-    bool capture = wf_flag_at(options, "capture");
     double minutes = wf_number_at(options, "timeout-minutes");
     wf_exec_context exec_context;
     const char **argv = NULL;
@@ -73,9 +91,13 @@ int wfl_sh(wfl_call *call, const wf_container *container)
     exec_context.stop = &timeout;
 
     WF_AUTO_BUF wf_buf output = {0};
+    WF_AUTO_BUF wf_buf errors = {0};
+    wf_captured capture = capture_for(arena, options, &output, &errors);
     wf_child ended;
     wfl_pause(&exec_context.output);
-    int status = wf_exec_run(&ended, &exec_context, argv, input, capture ? &output : NULL, call->err);
+    int status = wf_exec_run(&ended, &exec_context, argv, input, &capture, call->err);
+    if (check && (status < 0 || ended.stopped || ended.code)) /* the caller will never get it */
+        log_captured(&exec_context, &errors);
     WF_TRY(wf_stop_fail(timeout.outer, call->err));
     if (status == WF_ENOTFOUND && !check && ended.ended) /* as a shell would say it */
         wfl_log(call, "%s", call->err->message);
@@ -89,8 +111,10 @@ int wfl_sh(wfl_call *call, const wf_container *container)
 
     wf_value *result = wf_object(arena);
     wf_set_number(arena, result, "code", ended.stopped ? TIMED_OUT_CODE : ended.code);
-    if (capture)
+    if (capture.streams[WF_STDOUT])
         wf_set(arena, result, "stdout", wf_string_from(arena, &output));
+    if (capture.streams[WF_STDERR])
+        wf_set(arena, result, "stderr", wf_string_from(arena, &errors));
     call->results[0] = result;
     return WF_OK;
 }
@@ -119,10 +143,11 @@ static int execute(wfl_call *call)
 const wf_schema wfl_command_schema = {.kinds = WF_IS_STRING | WF_IS_LIST, .item = &wf_text_schema};
 const wf_schema wfl_sh_options_schema = {
     .kinds = WF_IS_MAPPING,
-    .fields = WF_FIELDS({"env", WF_VARIABLES(NULL)}, {"cwd", &wf_string_schema},
-                        {"stdin", WF_SCHEMA(.kinds = WF_IS_STRING, .is_binary = true)},
-                        {"capture", &wf_bool_schema}, {"check", &wf_bool_schema},
-                        {"timeout-minutes", &wf_number_schema})};
+    .fields =
+        WF_FIELDS({"env", WF_VARIABLES(NULL)}, {"cwd", &wf_string_schema},
+                  {"stdin", WF_SCHEMA(.kinds = WF_IS_STRING, .is_binary = true)},
+                  {"capture", WF_SCHEMA(.kinds = WF_IS_BOOL | WF_IS_STRING, .choices = "stdout stderr both")},
+                  {"check", &wf_bool_schema}, {"timeout-minutes", &wf_number_schema})};
 
 const wfl_primitive wfl_command_primitives[] = {
     {"sh",

@@ -65,8 +65,8 @@ static int capture(wfl_call *call)
     WF_TRY(wfl_exec_context(&exec_context, call->invocation, call->arena, call->err));
     if (!call->step)
         exec_context.env = wf_session_config(call->invocation->session)->machine_env;
-    WF_TRY(wf_exec_run(&ended, &exec_context, wf_string_list(call->arena, call->args[0]), -1, &output,
-                       call->err));
+    WF_TRY(wf_exec_run(&ended, &exec_context, wf_string_list(call->arena, call->args[0]), -1,
+                       &(wf_captured){.streams[WF_STDOUT] = &output}, call->err));
     if (!ended.code)
         call->results[0] = wf_string_from(call->arena, &output);
     return wf_stop_fail(exec_context.stop, call->err);
