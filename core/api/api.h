@@ -22,6 +22,7 @@
  *   event_workflows.c  loads the workflows of a folder that push or pull_request starts
  *   job_names.c        what --job means among those
  *   trigger.c          chooses the event, and makes the `github` and `inputs` contexts
+ *   base.c             chooses what the source is compared with
  *   missing.c          refuses a run that lacks a called workflow or, with --offline, anything else
  *   listener.c         delivers events to the host
  *

@@ -161,6 +161,8 @@ WF_MUST_USE int wf_request_give_inputs(wf_request *request, wf_error *err);
 /* Chooses the event and makes the contexts. Without `need_inputs`, required inputs may be missing if none at
  * all was given. */
 WF_MUST_USE int wf_request_trigger(wf_request *request, bool need_inputs, wf_error *err);
+/* Sets the configuration's `base`, and on a night WFRUN_LAST_GREEN. Call it after wf_request_trigger. */
+void wf_request_choose_base(wf_request *request);
 /* Sets *reason to NULL if the event in `github` would start a workflow with these triggers, or else to a
  * sentence that names the filter. Uncommitted work counts only if the request has a snapshot. */
 WF_MUST_USE int wf_request_filter(const char **reason, wf_request *request, const wf_value *triggers,

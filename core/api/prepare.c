@@ -87,6 +87,7 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     WF_TRY(wf_request_load_for_event(request, path, err));
     WF_TRY(wf_request_ask_secrets(request, err));
     WF_TRY(wf_request_trigger(request, !wf_run_reopens_job(run), err));
+    wf_request_choose_base(request);
     WF_TRY(wf_debugger_check(&request->config.debugger, request->config.input.workflow, err));
     if (wf_run_reopens_job(run)) {
         request->config.record.id = request->rerun_options->earlier->id;

@@ -165,6 +165,8 @@ static wf_value *make_record(wf_request *request, const wf_value *about)
     wf_set_text(arena, stored, "root", request->config.root);
     wf_extend(arena, stored, about);
     wf_set(arena, stored, "snapshot", request->config.snapshot);
+    if (request->config.base)
+        wf_set(arena, stored, "base", request->config.base);
     wf_set_text(arena, stored, "given_ref", request->config.given_ref);
     wf_set_text(arena, stored, "stale_ref", request->config.stale_ref);
     if (request->push)

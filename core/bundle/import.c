@@ -287,6 +287,7 @@ int wf_bundle_store(uint64_t *id, wf_arena *arena, wf_bundle_reader *reader, con
                          .about = about,
                          .snapshot = snapshot,
                          .github = wf_value_get(manifest, "github"),
+                         .base = wf_value_get(manifest, "base"),
                          .imported = imported,
                          .result = result,
                          .draft = reader->draft};

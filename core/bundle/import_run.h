@@ -13,6 +13,7 @@ typedef struct wf_run_import {
     const char *root;      /* the repository or folder whose run it becomes */
     const wf_value *about; /* as in its "run.start" event */
     const wf_value *snapshot, *github;
+    const wf_value *base;     /* as wf_base_for_export gave it, or NULL */
     const wf_value *imported; /* becomes its WF_IMPORTED */
     const char *result;
     /* A folder on the store's file system, with a journal and any of logs, artifacts, replaced, timings

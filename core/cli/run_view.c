@@ -111,7 +111,7 @@ static wf_value *without_job(run_view *view, const wf_value *list, const wf_valu
 /* Drops all that a job's abandoned attempt has reported. */
 static void restart_job(run_view *view, wf_value *job)
 {
-    static const char *const lists[] = {"steps", "shards", "containers"};
+    static const char *const lists[] = {"steps", "shards", "metrics", "containers"};
     for (size_t i = 0; i < WF_COUNT(lists); i++)
         if (wf_find(job, lists[i]))
             wf_set(&view->arena, job, lists[i], wf_array(&view->arena));
@@ -138,6 +138,8 @@ void run_view_add(run_view *view, const wf_value *event)
         add_detail(view, job_for(view, event), "shards", event);
     } else if (wf_streq(type, "sample")) {
         add_detail(view, job_for(view, event), "samples", event);
+    } else if (wf_streq(type, "metric")) {
+        add_detail(view, job_for(view, event), "metrics", event);
     } else if (wf_streq(type, "container")) {
         add_detail(view, job_for(view, event), "containers", event);
     } else if (wf_streq(type, "artifact")) {

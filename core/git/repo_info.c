@@ -248,18 +248,22 @@ const char *wf_git_branch_commit(wf_arena *arena, const char *root, const char *
     return branch_commit(arena, repository, name);
 }
 
-/* Gives the name of the default branch, or NULL. */
-static const char *default_branch(wf_arena *arena, git_repository *repository)
+/* Adds the default branch's name and commit, if there is one. */
+static void describe_default_branch(wf_value *info, wf_arena *arena, git_repository *repository)
 {
     const char *remote = wf_format(arena, "refs/remotes/%s/", wf_git_main_remote(arena, repository));
     const char *head = symbolic_target(arena, repository, wf_format(arena, "%sHEAD", remote));
     const char *names[] = {"main", "main", "master", "develop", "trunk"};
     if (head && wf_starts_with(head, remote))
         names[0] = head + strlen(remote);
-    for (size_t i = 0; i < WF_COUNT(names); i++)
-        if (branch_commit(arena, repository, names[i]))
-            return names[i];
-    return NULL;
+    for (size_t i = 0; i < WF_COUNT(names); i++) {
+        const char *commit = branch_commit(arena, repository, names[i]);
+        if (commit) {
+            wf_set_text(arena, info, "default_branch", names[i]);
+            wf_set_text(arena, info, "default_commit", commit);
+            return;
+        }
+    }
 }
 
 /* Adds where the objects are, and what of them is missing. */
@@ -355,7 +359,7 @@ int wf_git_repo_info_as(wf_value **out, wf_arena *arena, const char *root, const
         wf_set_text(arena, info, "tree", wf_git_hex(arena, git_commit_tree_id(found)));
     }
     describe_objects(info, arena, repository, fetched);
-    wf_set_text(arena, info, "default_branch", default_branch(arena, repository));
+    describe_default_branch(info, arena, repository);
     describe_upstream(info, arena, repository, wf_git_branch_name(ref));
     wf_set_text(arena, info, "user", wf_git_setting(arena, repository, "github.user"));
     const char *url = remote_url(arena, repository, NULL);

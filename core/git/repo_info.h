@@ -10,9 +10,9 @@
 const char *wf_git_find_root(wf_arena *arena, const char *folder);
 
 /* Describes `revision`, or HEAD if that is NULL. Keys that cannot be known are absent:
- * commit, tree, ref, user, origin (without credentials), server_url, repository, default_branch, upstream
- * (the commit of its branch on a remote, or else of the default branch) and upstream_name. upstream_is_local
- * is true if no remote is known to have either branch. It also has objects,
+ * commit, tree, ref, user, origin (without credentials), server_url, repository, default_branch,
+ * default_commit, upstream (the commit of its branch on a remote, or else of the default branch) and
+ * upstream_name. upstream_is_local is true if no remote is known to have either branch. It also has objects,
  * borrowed, shallow and partial as a snapshot does, but its objects must only be read. */
 WF_MUST_USE int wf_git_repo_info(wf_value **out, wf_arena *arena, const char *root, const char *revision,
                                  wf_error *err);

@@ -11,6 +11,7 @@
  *   Using a snapshot    changes (against the user's commit); event_facts (for a payload); origin (the refs
  *                       that GitHub would have); runs_copy (a repository with those); pack (for
  *                       another machine)
+ *   Comparing one       base (the merge base, and the changed lines)
  *   Checking one out    checkout, with checkout_ref.c, checkout_history.c, checkout_deepen.c,
  *                       dot_git.c and checkout_extras.c; sparse; tree_writer and file_writer; lfs (pointer
  * files) A checkout's objects checkout_objects.c, with object_list (which it needs), pack_cache and promisor

@@ -17,6 +17,7 @@ typedef struct wf_run_config {
     /* What runs. */
     const char *root;         /* of the repository, or else the current folder */
     const wf_value *snapshot; /* git/snapshot.h */
+    const wf_value *base;     /* git/base.h; NULL in the rerun of a run that has stored none */
     const char *given_ref;    /* the --ref that the snapshot was taken at, also in an earlier run; or NULL */
     const char *stale_ref; /* the --ref that could not be fetched, so that the snapshot may be old; or NULL */
     const char *refusal;   /* why GitHub would not start the workflow, or NULL */

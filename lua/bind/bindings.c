@@ -203,9 +203,9 @@ static int is_stopping(lua_State *L)
 }
 
 static const wfl_primitive *const lists[] = {
-    wfl_command_primitives,   wfl_step_primitives,   wfl_cache_primitives, wfl_artifact_primitives,
-    wfl_checkout_primitives,  wfl_system_primitives, wfl_pool_primitives,  wfl_net_primitives,
-    wfl_container_primitives, wfl_setup_primitives,  wfl_github_primitives};
+    wfl_command_primitives,   wfl_step_primitives,   wfl_cache_primitives,  wfl_artifact_primitives,
+    wfl_checkout_primitives,  wfl_system_primitives, wfl_pool_primitives,   wfl_net_primitives,
+    wfl_container_primitives, wfl_setup_primitives,  wfl_github_primitives, wfl_history_primitives};
 
 int wfl_check_primitive_name(const char *name, wf_error *err)
 {

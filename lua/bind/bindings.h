@@ -16,6 +16,7 @@
  *   artifact.c   ctx:upload and ctx:download
  *   net.c        ctx:fetch and ctx:http
  *   transfers.c  what the last three have in common
+ *   history.c    ctx:base, ctx:changed_lines, ctx:metric and ctx:base_metric
  *   github.c     what the stand-in for GitHub's API needs
  *   host.c       the primitives that the host has added */
 #pragma once
@@ -56,7 +57,8 @@ typedef struct wfl_primitive {
 /* The primitives of each file. Each list ends in an empty entry. */
 extern const wfl_primitive wfl_command_primitives[], wfl_step_primitives[], wfl_cache_primitives[],
     wfl_artifact_primitives[], wfl_checkout_primitives[], wfl_system_primitives[], wfl_pool_primitives[],
-    wfl_net_primitives[], wfl_container_primitives[], wfl_setup_primitives[], wfl_github_primitives[];
+    wfl_net_primitives[], wfl_container_primitives[], wfl_setup_primitives[], wfl_github_primitives[],
+    wfl_history_primitives[];
 
 /* The schema of one string or a list of them. */
 extern const wf_schema wfl_lines_schema;

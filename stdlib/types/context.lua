@@ -44,6 +44,26 @@ function ctx:mask(secret) end
 ---@param markdown string
 function ctx:summary(markdown) end
 
+---Records a figure for `wfrun history`. The last value that a job gives a name counts.
+---@param name string
+---@param value number
+---@param options? wfrun.MetricOptions
+function ctx:metric(name, value, options) end
+
+---The value that this job recorded at the base's commit, or `nil` if the history has none.
+---@param name string
+---@return number?
+function ctx:base_metric(name) end
+
+---The commit that the source is compared with, or `nil` on a first night. Raises if it cannot be found.
+---@return wfrun.Base?
+function ctx:base() end
+
+---The lines that are new or changed since the base, as `{ first, last }` for each path from the repository's root.
+---It is `nil`, or raises, when `base` does.
+---@return table<string, integer[][]>?
+function ctx:changed_lines() end
+
 ---Evaluates an expression.
 ---@param expression string
 ---@return any
@@ -123,14 +143,25 @@ function ctx:http(request) end
 ---@field env? wfrun.Variables
 ---@field cwd? string
 ---@field stdin? string The input, as text.
----@field capture? boolean Returns stdout instead of logging it.
+---@field capture? boolean|"stdout"|"stderr"|"both" Returns these instead of logging them; `true` is stdout. If `sh` raises, stderr is logged after all.
 ---@field check? boolean `false` lets the command fail.
 ---@field timeout_minutes? number
 
 ---What `sh` gives.
 ---@class wfrun.ShellResult
 ---@field code integer The exit status; 124 for a timeout, 127 for a missing program and 128+N for signal N.
----@field stdout string With `capture`.
+---@field stdout string If it was captured.
+---@field stderr string If it was captured.
+
+---What `ctx:metric` takes.
+---@class wfrun.MetricOptions: wfrun.Keys
+---@field unit? string
+---@field better? "higher"|"lower" With it, a night tells when the figure has become markedly worse.
+
+---What `ctx:base` gives.
+---@class wfrun.Base
+---@field commit string
+---@field kind "merge base"|"last green"
 
 ---What `ctx:upload` gives.
 ---@class wfrun.Artifact
@@ -152,6 +183,7 @@ function ctx:http(request) end
 ---@field kind string
 ---@field ids string[]
 ---@field env table<string, string> Pass it to `ctx:sh`.
+---@field device_env table<string, string>[] For each of `ids`, the variables that give a command only that device.
 local lease = {}
 
 ---Gives the devices back.
@@ -184,7 +216,8 @@ function box:close() end
 ---What `ctx:each` takes.
 ---@class wfrun.PoolOptions: wfrun.Keys
 ---@field workers? integer By default as many as `--parallel`.
----@field devices? string A kind: there is one worker for each device.
+---@field devices? string A kind: each worker is bound to one of the job's devices.
+---@field workers_per_device? integer With `devices`: this many workers share each device. 1 by default.
 ---@field max_failures? integer After this many, no more items are started.
 
 ---A pool's `ctx`.

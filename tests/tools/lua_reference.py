@@ -11,6 +11,8 @@ SECTIONS = {
     "Constructors": {"stdlib/wfrun/init.lua": "wf", "stdlib/types/workflow.lua": ""},
     "Inside a function": {"stdlib/types/context.lua": ""},
     "Recipes": {f"stdlib/wfrun/{name}.lua": name for name in ("pytest", "ctest", "ccache", "coverage")},
+    "Writing a recipe": {"stdlib/wfrun/recipe.lua": "recipe"},
+    "JSON": {"stdlib/wfrun/json.lua": "json"},
     "In a stock Lua": {"lua/module/module.lua": ""},
 }
 HEAD = """# Lua reference
@@ -18,8 +20,8 @@ HEAD = """# Lua reference
 <!-- `make docs` writes this page from the annotations in stdlib and lua/module. -->
 
 [Lua workflows](lua.md) has the rules. A `?` marks what is optional. Unless it says otherwise here, a key of a constructor
-means what GitHub's does. The constructors come from `require("wfrun")`, a [recipe](testing.md#recipes) from
-`require("wfrun.NAME")`, and the last section is the [module](lua-module.md)."""
+means what GitHub's does. The constructors come from `require("wfrun")`, a [recipe](testing.md#recipes), `recipe` and
+`json` from `require("wfrun.NAME")`, and the last section is the [module](lua-module.md)."""
 
 
 @dataclass
@@ -79,6 +81,8 @@ class Page:
         params, results = [text.split(" ", 1) for text in block.each("param")], block.each("return")
         for signature in block.each("type"):
             found = re.fullmatch(r"fun\((\S+): (\S+)\): (\S+)", signature)
+            if not found:  # a constant
+                return f"`{name[2].replace('M', owner, 1)}`", block.text, "", ""
             params, results = [[found[1], found[2]]], [found[3]]
         call = re.sub(r"^M\b", owner, name[1] or name[2]) + f"({', '.join(name for name, _ in params)})"
         takes, gives = (", ".join(self.typed(split_type(text)[0]) for text in texts)

@@ -4,6 +4,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "cache/toolchains.h"
+#include "git/base.h"
 #include "git/origin.h"
 #include "git/snapshot.h"
 #include "remote/remote.h"
@@ -228,6 +229,26 @@ static const char *timings(wf_arena *arena, const wf_warm_job *warm, const char 
     return wf_warm_digest(arena, warm, seconds);
 }
 
+static const char *base(wf_arena *arena, const wf_warm_job *warm, const char *name)
+{
+    (void)name;
+    const char *found = NULL;
+    wf_error err;
+    if (wf_base_commit(&found, arena, warm->config->base, warm->config->snapshot, &err) < 0)
+        return NULL;
+    return found ? found : "none";
+}
+
+static const char *changed_lines(wf_arena *arena, const wf_warm_job *warm, const char *name)
+{
+    (void)name;
+    const wf_value *lines = NULL;
+    wf_error err;
+    if (wf_base_changed_lines(&lines, arena, warm->config->base, warm->config->snapshot, &err) < 0)
+        return NULL;
+    return wf_warm_digest(arena, warm, lines);
+}
+
 /* One kind of input. */
 typedef struct input_kind {
     const char *word; /* as it is stored */
@@ -255,6 +276,8 @@ static const input_kind kinds[WF_INPUT_KIND_COUNT] = {
     [WF_INPUT_TIMINGS] = {"timings", timings, false, "the timings that its shards are split by have changed"},
     [WF_INPUT_CACHES] = {"caches", wf_warm_caches_digest, false,
                          "the cache entries that it asks for have changed"},
+    [WF_INPUT_BASE] = {"base", base, false, "it uses the base, which has changed"},
+    [WF_INPUT_CHANGED_LINES] = {"changed-lines", changed_lines, false, "other lines differ from the base"},
 };
 
 /* Reads a key of `inputs`. Returns false for one that this release does not know. */

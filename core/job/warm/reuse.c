@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-#define REPEATED_EVENTS "step.start step.end annotation summary shard container warning cache.restore"
+#define REPEATED_EVENTS "step.start step.end annotation summary metric shard container warning cache.restore"
 
 enum { LOG_BLOCK = 1 << 20, LONGEST_SECRET = 64 * 1024 };
 

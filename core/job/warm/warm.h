@@ -64,21 +64,23 @@ void wf_warm_job_free(wf_warm_job *warm, wf_job_outcome *outcome);
 
 /* The inputs that have a digest. The comment says what their name is. */
 typedef enum wf_input_kind {
-    WF_INPUT_DEFINITION, /* none */
-    WF_INPUT_SETTINGS,   /* none */
-    WF_INPUT_VARIABLES,  /* none */
-    WF_INPUT_SYSTEM,     /* none */
-    WF_INPUT_EVENT,      /* none */
-    WF_INPUT_COMMIT,     /* none */
-    WF_INPUT_VALUE,      /* a path in the contexts */
-    WF_INPUT_RUN_VALUE,  /* such a path, whose value follows from the commit or the run */
-    WF_INPUT_MODULE,     /* the path of a Lua file */
-    WF_INPUT_ACTION,     /* OWNER/REPO@REF */
-    WF_INPUT_FOLDER,     /* of an action on this machine */
-    WF_INPUT_IMAGE,      /* the engine, a space and the reference */
-    WF_INPUT_TOOL,       /* a tool's folder in a store of toolchains */
-    WF_INPUT_TIMINGS,    /* none */
-    WF_INPUT_CACHES,     /* the starts of keys, with a comma after each */
+    WF_INPUT_DEFINITION,    /* none */
+    WF_INPUT_SETTINGS,      /* none */
+    WF_INPUT_VARIABLES,     /* none */
+    WF_INPUT_SYSTEM,        /* none */
+    WF_INPUT_EVENT,         /* none */
+    WF_INPUT_COMMIT,        /* none */
+    WF_INPUT_VALUE,         /* a path in the contexts */
+    WF_INPUT_RUN_VALUE,     /* such a path, whose value follows from the commit or the run */
+    WF_INPUT_MODULE,        /* the path of a Lua file */
+    WF_INPUT_ACTION,        /* OWNER/REPO@REF */
+    WF_INPUT_FOLDER,        /* of an action on this machine */
+    WF_INPUT_IMAGE,         /* the engine, a space and the reference */
+    WF_INPUT_TOOL,          /* a tool's folder in a store of toolchains */
+    WF_INPUT_TIMINGS,       /* none */
+    WF_INPUT_CACHES,        /* the starts of keys, with a comma after each */
+    WF_INPUT_BASE,          /* none */
+    WF_INPUT_CHANGED_LINES, /* none */
     WF_INPUT_KIND_COUNT
 } wf_input_kind;
 

@@ -33,6 +33,7 @@ EVERYTHING = """
       wf.step({ id = "split", run = function(ctx)
         ctx:each(ctx:shard({ "a", "b", "c" }), {}, function() end)
         ctx:summary("# Hello")
+        ctx:metric("size", 3, { unit = "B", better = "lower" })
       end }),
       wf.step({ run = "echo '::warning title=T,file=f,line=1,col=2::careful'; sh $TRACE.await-samples" }),
     } })
