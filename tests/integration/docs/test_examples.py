@@ -90,6 +90,16 @@ class Fenced(Example):
         self.write("Makefile", "check: parse ; ./parse\n")
         self.play(console)
 
+    def test_base(self):
+        (workflow,) = fenced("base")
+        self.save(workflow)
+        self.write("notes", "TODO: old\n")
+        self.commit()
+        self.sh("echo done >> notes")
+        self.wfrun("ci/todo.lua")
+        self.sh("echo TODO: new >> notes")
+        self.wfrun("ci/todo.lua", status=1, has=["notes has a new TODO"])
+
     def test_cli(self):
         workflow, console = fenced("cli")
         self.save(workflow)
