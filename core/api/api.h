@@ -32,6 +32,7 @@
  *   result.c           wf_run_result and wf_run_extract
  *   rerun.c            a rerun's source and the number of its attempt
  *   rerun_options.c    which settings and options a rerun takes over
+ *   probe.c            the source of a run that `wfrun bisect` makes
  *   guard.c            what a run from a bundle or from GitHub is kept from
  *   cluster.c          opens the executor of --executor
  *   cluster_worker.c   runs one job on a cluster's node
@@ -43,6 +44,7 @@
  *   value.c            wf_value_type and wf_value_json */
 #pragma once
 
+#include "api/probe.h"
 #include "api/settings.h"
 #include "git/mirror/mirror.h"
 #include "rerun/rerun.h"
@@ -116,7 +118,7 @@ typedef struct wf_private_options {
     wf_debugger debugger;
     bool is_nightly;        /* --cron */
     const char *last_green; /* the commit of the last green night, or NULL */
-    uint64_t bisect_of;     /* as in wf_run_config */
+    const wf_probe *probe;  /* or NULL */
     const wf_value *flags;  /* words for the run's record, of the options that only the command line obeys */
     /* A real push of the commit that `ref` names, or NULL: {ref, before, repository, base}. `ref` and
      * `before` are the remote's. For a new ref, `base` is where its new commits start; it is absent if all

@@ -26,8 +26,9 @@ static const wf_value *merge_base(wf_request *request)
         wf_set(arena, base, "from", wf_value_get(request->repo_info, "default_commit"));
         wf_set(arena, base, "branch", wf_value_get(request->repo_info, "default_branch"));
     } else {
-        wf_set_text(arena, base, "problem",
-                    "the repository has no default branch; fetch it, and run `git remote set-head origin BRANCH`");
+        wf_set_text(
+            arena, base, "problem",
+            "the repository has no default branch; fetch it, and run `git remote set-head origin BRANCH`");
     }
     return base;
 }
@@ -35,6 +36,8 @@ static const wf_value *merge_base(wf_request *request)
 static const wf_value *choose(wf_request *request)
 {
     const wf_rerun_options *rerun = request->rerun_options;
+    if (request->probe)
+        return wf_value_get(request->probe->failed->record, "base");
     if (rerun) {
         const wf_value *earlier = wf_value_get(rerun->earlier->record, "base");
         bool was_night = wf_streq(wf_text_at(earlier, "kind"), WF_LAST_GREEN) && !rerun->earlier->imported;

@@ -44,6 +44,7 @@ struct wf_request {
     const char *last_green; /* as in wf_private_options */
     const wf_value *push;   /* as in wf_private_options */
     const wf_value *source; /* as in wf_private_options */
+    const wf_probe *probe;  /* as in wf_private_options */
     wf_run_values given;
 
     /* Made on the way to the run. */
@@ -128,6 +129,8 @@ WF_MUST_USE int wf_request_read_repository(wf_request *request, wf_error *err);
 
 /* Takes the earlier run's source, and the commits that its refs meant, in place of wf_request_snapshot. */
 WF_MUST_USE int wf_request_use_earlier_source(wf_request *request, wf_error *err);
+/* Makes the request a probe's, and takes its source in place of wf_request_snapshot. */
+WF_MUST_USE int wf_request_use_probe(wf_request *request, const wf_probe *probe, wf_error *err);
 /* Keeps an imported run from the user's tokens, caches and tools. Does nothing if `imported` is NULL. */
 WF_MUST_USE int wf_request_guard(wf_request *request, const wf_value *imported, wf_error *err);
 /* Gives the absolute path under which the workflow is loaded, with the links in its folder's

@@ -34,7 +34,7 @@ static int apply_private_options(wf_request *request, const wf_private_options *
     request->config.debugger = options->debugger;
     request->is_nightly = options->is_nightly;
     request->last_green = options->last_green;
-    request->config.bisect_of = options->bisect_of;
+    request->probe = options->probe;
     request->push = options->push;
     request->source = options->source;
     wf_extend(&request->arena, request->given.flags, options->flags);
@@ -66,6 +66,8 @@ static int take_source(wf_request *request, const char *path, wf_error *err)
     wf_request_connect(request);
     if (is_stored)
         WF_TRY(wf_request_use_earlier_source(request, err));
+    else if (request->probe)
+        WF_TRY(wf_request_use_probe(request, request->probe, err));
     else
         WF_TRY(wf_request_snapshot(request, err));
     if (rerun)

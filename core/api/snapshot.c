@@ -8,7 +8,7 @@ static int fetch_ref(wf_request *request, wf_error *err)
 {
     wf_fetch_context fetch = wf_request_fetch_context(request, err);
     const wf_value *found = NULL;
-    if (!request->ref || !wf_remote_tracks(&request->arena, request->session, request->ref))
+    if (!request->ref || request->probe || !wf_remote_tracks(&request->arena, request->session, request->ref))
         return WF_OK;
     if (wf_remote_own(&found, &fetch, request->ref, (wf_mirror_options){.extent = WF_GIT_HISTORY}) < 0) {
         if (err->code == WF_EUNREACHABLE)

@@ -35,6 +35,7 @@
 enum { EXIT_FAILED = 1, EXIT_UNUSABLE = 2, EXIT_INCOMPLETE = 3, EXIT_SIGNAL = 128 };
 
 struct wf_debugger;
+struct wf_probe;
 struct wf_rerun_options;
 typedef struct cli cli;
 typedef struct cli_listener cli_listener;
@@ -60,9 +61,9 @@ struct cli {
     const char *root; /* of the repository, or else `cwd` */
     bool json;        /* --json */
 
-    const char *last_green; /* under --cron: wf_private_options.last_green */
-    uint64_t bisect_of;     /* during a bisect: wf_private_options.bisect_of */
-    const wf_value *push;   /* in the hook, the ref that is being tested: wf_private_options.push */
+    const char *last_green;       /* under --cron: wf_private_options.last_green */
+    const struct wf_probe *probe; /* during a bisect: wf_private_options.probe */
+    const wf_value *push;         /* in the hook, the ref that is being tested: wf_private_options.push */
 };
 
 /* The commands, each in the file of its name. They return the exit status. */
@@ -123,8 +124,8 @@ const char *cli_value(const cli *c, const char *name);
 const char *cli_operand(const cli *c, size_t index);
 /* Reads a flag's value as a whole number. Leaves *out as it is if the flag was not given. */
 WF_MUST_USE int cli_count(uint64_t *out, const cli *c, const char *name, uint64_t least, wf_error *err);
-/* Reads --timeout in milliseconds; 0 without it. */
-WF_MUST_USE int cli_timeout(double *out, const cli *c, wf_error *err);
+/* Reads a flag such as --timeout in milliseconds; 0 without it. */
+WF_MUST_USE int cli_duration(double *out, const cli *c, const char *name, wf_error *err);
 
 /* options.c */
 

@@ -18,7 +18,8 @@
 #define BISECTING "bisect bisect-timeout"
 /* The flags of run that bisect does not take: it chooses the commits and the warmth itself, and only tests.
  */
-#define NOT_FOR_BISECT "ref warm publish no-publish cron if-changed shell-on-failure break " BISECTING
+#define NOT_FOR_BISECT                                                                                       \
+    "ref event ignore-filters warm publish no-publish environment log-limit cron if-changed shell-on-failure break " BISECTING
 
 enum { MAX_COUNT = 1000000000, HELP_COLUMN = 34 };
 
@@ -73,7 +74,7 @@ static const cli_flag flags[] = {
     {"cron", 0, NULL, "run", "run as a night: silent when green, a digest when red, never twice at once"},
     {"if-changed", 0, NULL, "run", "skip a commit that passed last time"},
     {"bisect", 0, NULL, "run", "with --cron: after a failure, find the commit that caused it"},
-    {"bisect-timeout", 0, "TIME", "run", "give that search up after this long"},
+    {"bisect-timeout", 0, "TIME", "run", "give that search up after this long (1h)"},
     {"good", 0, "REV", "bisect", "a commit that passes, instead of the last green run's"},
     {"schedule", 0, "'M H D M W'", "cron", "when to run, instead of the workflow's own schedule"},
     {"systemd", 0, NULL, "cron", "give a systemd service and timer instead"},
@@ -84,7 +85,8 @@ static const cli_flag flags[] = {
     {"failed", 0, NULL, "rerun logs", "only what failed; for a rerun, with what depends on it"},
     {"from-step", 0, "STEP", "rerun", "go on in each failed job's workspace from this step"},
     {"current", 0, NULL, "rerun", "take the working tree as it is now"},
-    {"repeat", 0, "N", "rerun", "run it N times, and say how often it failed"},
+    {"repeat", 0, "N", "rerun bisect",
+     "run it N times, and say how often it failed; for bisect, try each commit up to N times"},
     {"until-failure", 0, NULL, "rerun", "repeat it until it fails"},
     {"job-output", 0, "JOB.NAME=VALUE", "repro", "an output of a job that passed, which then need not run"},
     {"with-job", 0, "ID", "repro", "also run this job that passed, instead of taking its artifacts"},
@@ -254,7 +256,7 @@ bool cli_flag_applies(const cli_flag *flag, const char *command)
         return wf_word_in("rerun", flag->commands) ||
                (is_of_run && !wf_word_in(flag->name, "cron if-changed " BISECTING));
     if (wf_streq(command, "bisect"))
-        return is_of_run && !wf_word_in(flag->name, NOT_FOR_BISECT);
+        return wf_word_in(command, flag->commands) || (is_of_run && !wf_word_in(flag->name, NOT_FOR_BISECT));
     if (wf_streq(command, "cron"))
         return is_of_run && !wf_word_in(flag->name, "json quiet shell-on-failure break");
     if (wf_streq(command, "hook"))
@@ -334,16 +336,16 @@ static double unit_ms(const char *unit)
     return 0;
 }
 
-int cli_timeout(double *out, const cli *c, wf_error *err)
+int cli_duration(double *out, const cli *c, const char *name, wf_error *err)
 {
-    const char *text = cli_value(c, "timeout");
+    const char *text = cli_value(c, name);
     *out = 0;
     if (!text)
         return WF_OK;
     wf_span number = {text, strspn(text, "0123456789.")};
     double unit = unit_ms(text + number.len);
     if (!wf_parse_decimal(number, out) || !(*out > 0) || unit == 0)
-        return wf_fail(err, WF_EINVAL, "--timeout takes a time above 0 such as 30s, 90m or 2h, not '%s'",
+        return wf_fail(err, WF_EINVAL, "--%s takes a time above 0 such as 30s, 90m or 2h, not '%s'", name,
                        text);
     *out *= unit;
     return WF_OK;

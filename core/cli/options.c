@@ -69,7 +69,7 @@ void cli_set_private_options(cli *c, wf_run *run, const wf_rerun_options *rerun,
                                   .is_nightly = cli_has(c, "cron"),
                                   .push = c->push,
                                   .last_green = c->last_green,
-                                  .bisect_of = c->bisect_of,
+                                  .probe = c->probe,
                                   .flags = cli_only_words(c),
                                   .before_storing = before_storing};
     if (listener) {

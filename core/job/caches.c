@@ -39,6 +39,9 @@ static const char *changes_of(wf_arena *arena, const wf_job_run *job)
     /* Edits leave github.sha as it is, so a key does not tell one run's from another's. */
     if (job->checkpoints.is_altered)
         return wf_format(arena, "edits of run %.0f", (double)job->config->record.id);
+    if (job->config->search) /* by its key, an old commit's entry could pass for the newest */
+        return wf_format(arena, "%s%s", wf_text_at(job->config->search, "id"),
+                         job->config->warm ? " warm" : "");
     if (job->config->warm) /* no plain run may take what a warm one has built */
         return "warm";
     return wf_flag_at(job->config->snapshot, "dirty") ? WF_UNCOMMITTED : "";

@@ -14,6 +14,12 @@ typedef struct wf_group_member {
     bool announced, admitted, cancelled;
 } group_member;
 
+/* A bisect shares no group with other runs, which it could cancel. */
+static const char *scope_of(const wf_run_config *config)
+{
+    return config->search ? wf_text_at(config->search, "id") : config->cache_folder;
+}
+
 int wf_runner_enter_group(wf_runner *runner, wf_cell *cell, const wf_concurrency *concurrency, wf_error *err)
 {
     group_member *member = WF_NEW(runner->arena, group_member);
@@ -21,7 +27,7 @@ int wf_runner_enter_group(wf_runner *runner, wf_cell *cell, const wf_concurrency
         return wf_fail_memory(err);
     *member = (group_member){.next = runner->group_members, .cell = cell, .group = concurrency->group};
     wf_ticket_options options = {.state = runner->config->store.state,
-                                 .scope = runner->config->cache_folder,
+                                 .scope = scope_of(runner->config),
                                  .group = concurrency->group,
                                  .cancel_in_progress = concurrency->cancel_in_progress,
                                  .queue = concurrency->queue};

@@ -83,6 +83,7 @@ struct wf_schedule {
     const char *halted; /* why, or NULL */
     wf_privacy privacy;
     wf_approval approval;
+    bool ignores_fail_fast;
     wf_value *suspect_reads; /* that have been warned of, as keys */
 };
 

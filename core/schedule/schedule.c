@@ -50,7 +50,7 @@ static void add_to_job(wf_schedule *schedule, scheduled_job *job, const wf_cell 
         job->is_altered = true;
     job->unfinished--;
     mark_due(schedule, job);
-    if (ended->conclusion == WF_FAILURE && job->strategy.fail_fast)
+    if (ended->conclusion == WF_FAILURE && job->strategy.fail_fast && !schedule->ignores_fail_fast)
         cancel_cells(schedule, job,
                      wf_format(schedule->arena, "%s failed, and fail-fast is on", ended->name));
 }
@@ -337,6 +337,7 @@ wf_schedule *wf_schedule_start(wf_arena *arena, const wf_schedule_input *input,
                               .last_due = &schedule->due,
                               .privacy = input->privacy,
                               .approval = input->approval,
+                              .ignores_fail_fast = input->ignores_fail_fast,
                               .suspect_reads = wf_map(arena)};
     scheduled_cell *root = &schedule->root;
     root->base =

@@ -112,6 +112,7 @@ typedef struct wf_schedule_input {
     wf_filter *filter;
     wf_privacy privacy;
     wf_approval approval;
+    bool ignores_fail_fast; /* a cell that fails cancels no other */
 } wf_schedule_input;
 
 typedef struct wf_schedule wf_schedule;

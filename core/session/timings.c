@@ -317,6 +317,8 @@ static int pass_locked(wf_session *session, const wf_cell *cell, const wf_value 
 
 int wf_timings_pass(wf_session *session, const wf_cell *cell, const wf_value *measured, wf_error *err)
 {
+    if (session->config->search) /* an old commit's times are no guide */
+        return WF_OK;
     if (!measured && !wf_dig(cell->contexts, "matrix.num_shards"))
         return WF_OK;
     WF_AUTO_ARENA wf_arena scratch = {0};

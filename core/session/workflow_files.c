@@ -37,11 +37,30 @@ static bool defines_workflow(wf_source *source, const char *path)
     return false;
 }
 
+/* Adds the names of the files in a folder that were supplied beside the snapshot. */
+static const wf_value *with_supplied(wf_arena *arena, const wf_source *source, const char *folder,
+                                     const wf_value *names)
+{
+    wf_value *known = wf_map(arena);
+    wf_value *all = wf_array(arena);
+    wf_extend(arena, all, names);
+    WF_EACH(name, names)
+        wf_set(arena, known, wf_value_text(name->value), NULL);
+    WF_EACH(file, source->outside) {
+        const char *name = wf_path_within(folder, file->key);
+        if (name && !strchr(name, '/') && !wf_find(known, name))
+            wf_push(arena, all, wf_string(arena, name));
+    }
+    wf_sort_strings(all);
+    return all;
+}
+
 static int add_files(wf_value *paths, wf_arena *arena, wf_source *source, const char *folder, bool with_yaml,
                      wf_error *err)
 {
     const wf_value *names;
     WF_TRY(list_folder(&names, arena, source, folder, err));
+    names = with_supplied(arena, source, folder, names);
     WF_EACH(name, names) {
         const char *path = wf_path_join(arena, folder, wf_value_text(name->value));
         bool is_yaml = wf_ends_with(path, ".yml") || wf_ends_with(path, ".yaml");

@@ -65,7 +65,7 @@ int wf_record_save(const wf_record *record, const wf_store *store, const wf_valu
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     WF_TRY(wf_json_save(wf_path_join(&arena, record->folder, "run.json"), description, err));
-    if (wf_find(description, "result"))
+    if (wf_find(description, "result") || wf_find(description, "bisect_of"))
         return WF_OK;
     return wf_write_count(&arena, repository_file(&arena, store, wf_text_at(description, "root"), "latest"),
                           record->id, err);

@@ -72,7 +72,7 @@ typedef struct wf_record {
 /* Takes the next id, and clears up after runs that were killed. Release `out->lock` even after a failure. */
 WF_MUST_USE int wf_record_begin(wf_record *out, wf_arena *arena, const wf_store *store, const char *root,
                                 wf_error *err);
-/* Writes run.json. The first call makes this the repository's latest run. */
+/* Writes run.json. The first call makes this the repository's latest run, unless it is a bisect's. */
 WF_MUST_USE int wf_record_save(const wf_record *record, const wf_store *store, const wf_value *description,
                                wf_error *err);
 /* Reads back what wf_record_save has written. */

@@ -86,7 +86,7 @@ static int hook_arguments(const char **out, cli *c, wf_error *err)
     wf_options checked;
     double timeout;
     WF_TRY(cli_options(&checked, c, err));
-    WF_TRY(cli_timeout(&timeout, c, err));
+    WF_TRY(cli_duration(&timeout, c, "timeout", err));
     WF_AUTO_BUF wf_buf line = {0};
     wf_buf_puts(&line, "hook");
     WF_EACH(flag, c->flags) {

@@ -207,7 +207,7 @@ int cli_follow_run_with(cli *c, const char *path, const struct wf_rerun_options 
     uint64_t log_limit = (uint64_t)wf_number_at(wf_engine_info(c->engine), "log_limit");
     double timeout;
     if (cli_count(&log_limit, c, "log-limit", 0, &err) < 0 || cli_options(&options, c, &err) < 0 ||
-        cli_timeout(&timeout, c, &err) < 0 || debugger_init(&debug, c, rerun, &err) < 0)
+        cli_duration(&timeout, c, "timeout", &err) < 0 || debugger_init(&debug, c, rerun, &err) < 0)
         return refuse(listener, &err);
     int64_t deadline = timeout > 0 ? wf_later(wf_now(), timeout) : WF_NEVER;
 

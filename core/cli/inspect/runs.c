@@ -9,7 +9,7 @@
 /* The keys of a run's record that --json prints. */
 #define LISTED_KEYS                                                                                          \
     "id result reason started duration_ms workflow name file event ref commit dirty root night warm "        \
-    "rerun_of attempt"
+    "rerun_of attempt bisect_of"
 
 enum { DEFAULT_LIMIT = 20 };
 
@@ -26,6 +26,8 @@ static void add_row(cli *c, wf_value *rows, const wf_value *run)
     const char *file = wf_text_at(run, "file");
     if (cli_has(c, "all"))
         file = wf_path_resolve(arena, wf_text_at(run, "root"), file);
+    if (wf_find(run, "bisect_of"))
+        file = wf_format(arena, "%s (bisect of %.0f)", file, wf_number_at(run, "bisect_of"));
     if (wf_flag_at(run, "warm"))
         file = wf_format(arena, "%s (warm)", file);
     out_add_row(arena, rows,

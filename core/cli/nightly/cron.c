@@ -279,7 +279,7 @@ static int output_schedule(cli *c, wf_error *err)
         return wf_fail(err, WF_EINVAL, "a night runs clean; leave out --warm");
     WF_TRY(cli_need_repository(c, err));
     WF_TRY(make_command(&scheduled, err));
-    WF_TRY(cli_timeout(&timeout, c, err));
+    WF_TRY(cli_duration(&timeout, c, "timeout", err));
     WF_TRY(cli_options(&options, c, err));
     wf_request *request = NULL;
     int status = wf_request_new(&request, c->engine, &options, err);

@@ -281,7 +281,7 @@ static int check_options(const cli *c, wf_options options, wf_error *err)
     WF_TRY(status);
     double timeout;
     uint64_t log_limit;
-    WF_TRY(cli_timeout(&timeout, c, err));
+    WF_TRY(cli_duration(&timeout, c, "timeout", err));
     return cli_count(&log_limit, c, "log-limit", 0, err);
 }
 

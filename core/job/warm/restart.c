@@ -62,6 +62,7 @@ typedef struct ending {
     const char *key;
     const char *name;  /* masked */
     const char *signs; /* NULL if it has passed */
+    bool is_expected;  /* it has failed in the way that a bisect looks for, which a clean run will confirm */
 } ending;
 
 /* A step that has passed warm before can run twice, so the machine was merely stale or the step is flaky. Nor
@@ -93,6 +94,8 @@ static void judge(wf_job_run *job, ending step)
         wf_warm_put(warm, warm->repeatable, step.key, NULL);
         return;
     }
+    if (step.is_expected)
+        return;
     /* After a failure that was the job's own, the later ones may only follow from it. */
     if (wf_streq(wf_get_text(warm->own_failures, step.key), step.signs) || job->config->debugger.on_failure ||
         (job->failed && !wf_streq(step.key, WHOLE_JOB)))
@@ -103,6 +106,15 @@ static void judge(wf_job_run *job, ending step)
     warm->trial_step = wf_strdup(&warm->arena, step.key);
     warm->trial_signs = wf_strdup(&warm->arena, step.signs);
     pthread_mutex_unlock(&warm->lock);
+}
+
+/* Tells whether this is the step whose failure the run's bisect looks for. */
+static bool is_sought(const wf_step_run *run)
+{
+    const wf_value *search = run->job->config->search;
+    const wf_cell *cell = run->job->cell;
+    return wf_streq(wf_get_text(search, "job"), wf_local_id(cell->member, cell->id)) &&
+           wf_streq(wf_get_text(search, "step"), run->step->id);
 }
 
 void wf_warm_judge_step(wf_step_run *run)
@@ -117,6 +129,7 @@ void wf_warm_judge_step(wf_step_run *run)
     if (run->outcome == WF_FAILURE)
         step.signs = signs_of_repetition(&run->arena,
                                          wf_value_span(wf_log_tail(&job->log, &run->arena, run->log_offset)));
+    step.is_expected = wf_streq(step.signs, "") && is_sought(run);
     if (run->conclusion == WF_FAILURE)
         job->warm->has_failed_step = true;
     judge(job, step);

@@ -109,12 +109,14 @@ void wf_warm_begin_attempt(wf_warm_job *warm)
 }
 
 /* Tells one cell from every other that the state folder may know. Someone else's pull request must not leave
- * anything in the machines of the user's own work. */
+ * anything in the machines of the user's own work, and nor must a bisect. */
 static const char *identity_of(wf_arena *arena, const wf_run_config *config, const wf_cell *cell)
 {
     const char *ref = wf_text_at(config->snapshot, "ref");
-    return wf_format(arena, "%s\n%s\n%s\n%s\n%s\n%s", wf_repository_identity(arena, config),
-                     wf_starts_with(ref, "refs/pull/") ? ref : "",
+    const char *owner = wf_starts_with(ref, "refs/pull/") ? ref : "";
+    if (config->search)
+        owner = wf_text_at(config->search, "id");
+    return wf_format(arena, "%s\n%s\n%s\n%s\n%s\n%s", wf_repository_identity(arena, config), owner,
                      wf_started_workflow(cell->member, config->input.workflow)->path,
                      wf_cell_caller_names(arena, cell), wf_local_id(cell->member, cell->id),
                      wf_json_text(arena, wf_value_get(cell->contexts, "matrix"), WF_JSON_BYTES));
