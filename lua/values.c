@@ -86,6 +86,8 @@ static wf_value *read_function(lua_State *L, int index, wfl_reading *reading, co
     if (*file == '@')
         file++;
     wf_pos pos = {.file = wf_strdup(arena, file), .line = WF_MAX(defined.linedefined, 0)};
+    if (lua_iscfunction(L, index)) /* it has no place of its own */
+        pos = at->pos;
     wf_value *function =
         wf_string(arena, wf_format(arena, "%s (%s)", path_of(arena, at), wf_pos_text(arena, pos)));
     if (!function)

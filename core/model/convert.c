@@ -195,6 +195,10 @@ static const char *constructor_for(const wf_value *step)
 
 static wf_code *step_code(lua_converter *converter, const wf_value *step)
 {
+    const wf_value *script = wf_value_get(step, "run");
+    bool is_text = wf_kind_of(script) == WF_STRING || wf_kind_of(script) == WF_TEMPLATE;
+    if (is_text && wf_value_count(step) == 1)
+        return text_code(converter, script, false);
     const char *constructor = constructor_for(step);
     wf_code *table = wf_code_table(converter->arena, constructor ? constructor : "wf.step(", ")");
     WF_EACH(entry, step) {

@@ -13,6 +13,9 @@
 ---@alias wfrun.Flag boolean|string # A string is an expression.
 ---@alias wfrun.Lines string|string[]
 ---@alias wfrun.Variables table<string, wfrun.Scalar>
+---@alias wfrun.Steps (wfrun.Step|string|false|wfrun.Steps)[] # A string is a script. `false` is left out.
+---@alias wfrun.Jobs (wfrun.Job|false|wfrun.Jobs)[]
+---@alias wfrun.Needs string|wfrun.Job|false|wfrun.Needs[]
 ---@alias wfrun.Question fun(ctx: wfrun.Context): any
 ---@alias wfrun.Condition string|boolean|wfrun.Question|wfrun.Gate
 
@@ -21,7 +24,7 @@
 
 ---What `wf.workflow` takes.
 ---@class wfrun.WorkflowSpec: wfrun.Keys
----@field jobs wfrun.Job[]
+---@field jobs wfrun.Jobs A job that a `needs` holds by value need not be listed.
 ---@field name? string
 ---@field run_name? string
 ---@field description? string
@@ -45,12 +48,12 @@
 
 ---What `wf.job` takes. A job has either `steps` or `uses`.
 ---@class wfrun.JobSpec: wfrun.Keys
----@field steps? wfrun.Step[]
+---@field steps? wfrun.Steps
 ---@field uses? string Calls a `.lua` or `.yml` workflow. A path starts at the repository's root: `./ci/test.lua`.
 ---@field with? wfrun.Variables The called workflow's inputs.
 ---@field secrets? "inherit"|wfrun.Variables The called workflow's secrets.
 ---@field name? string
----@field needs? string|wfrun.Job|(string|wfrun.Job)[] Ids, or the jobs themselves.
+---@field needs? wfrun.Needs Ids, or the jobs themselves.
 ---@field when? wfrun.Condition GitHub's `if`.
 ---@field matrix? table|string Axes are ordered by name. For another order, list pairs: `{ { "os", { ... } }, { "cc", { ... } }, include = { ... } }`.
 ---@field shards? integer|string Runs each cell this many times, with `matrix.shard` (from 1), `matrix.num_shards`, `SHARD_NUMBER` and `NUM_TEST_SHARDS`.
@@ -133,7 +136,7 @@
 ---@field wait? wfrun.Lines Waits for the background steps with these ids.
 ---@field wait_all? boolean Waits for all of them.
 ---@field cancel? string Cancels the one with this id.
----@field parallel? wfrun.Step[] Runs these at once.
+---@field parallel? wfrun.Steps Runs these at once.
 
 ---What `ctx:checkout` takes.
 ---@class wfrun.CheckoutOptions: wfrun.Keys

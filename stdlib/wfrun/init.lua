@@ -20,11 +20,11 @@ local function copy(spec, name)
   return result
 end
 
----Makes a step that runs a command, a function or an action.
----@param spec wfrun.StepSpec
+---Makes a step that runs a command, a function or an action. A string is its `run`.
+---@param spec wfrun.StepSpec|string
 ---@return wfrun.Step
 function M.step(spec)
-  return copy(spec, "step")
+  return shapes.as_step(type(spec) == "string" and { run = spec } or copy(spec, "step"))
 end
 
 ---Makes a job, which `needs` and `jobs` take.
@@ -37,7 +37,7 @@ function M.job(id, spec)
     return shapes.as_job("_", { steps = {} })
   end
   local job = copy(spec, "job")
-  job.needs = shapes.job_ids(job.needs)
+  shapes.name_needs(job)
   job.matrix = shapes.in_order(job.matrix, "matrix")
   return shapes.as_job(id, job)
 end

@@ -24,7 +24,7 @@ end
 ---Calls `visit` for each item of a list and of the lists in it, but not for `false`.
 ---@param list table
 ---@param path string What the list is called in a message.
----@param visit fun(item: any, path: string)
+---@param visit fun(item: any)
 ---@param fault fun(message: string) Is told of each hole.
 ---@param is_list? fun(value: any): boolean Tells an inner list from an item.
 function M.walk(list, path, visit, fault, is_list)
@@ -36,17 +36,15 @@ function M.walk(list, path, visit, fault, is_list)
     open[inner] = true
     local expected = 1
     for _, position in ipairs(positions_in(inner) or {}) do
-      local item, item_path = inner[position], ("%s[%d]"):format(inner_path, position)
+      local item = inner[position]
       if position ~= expected then
-        fault(
-          ("%s[%d] is nil, which leaves a hole in the list (false leaves an item out)"):format(inner_path, expected)
-        )
+        fault(("%s[%d] is nil, which leaves a hole in the list"):format(inner_path, expected))
       end
       expected = position + 1
       if (is_list or M.is_list)(item) then
-        walk(item, item_path, depth + 1)
+        walk(item, ("%s[%d]"):format(inner_path, position), depth + 1)
       elseif item then
-        visit(item, item_path)
+        visit(item)
       end
     end
     open[inner] = nil

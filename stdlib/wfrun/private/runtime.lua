@@ -82,7 +82,8 @@ function M.load_workflow(path, root)
     system.search_in(path:match("(.*)/"), root)
     local chunk, problem = core.compile(assert(core.read_source(path)))
     local workflow = (chunk or error(problem, 0))()
-    if require("wfrun.private.shapes").is_workflow(workflow) then return workflow end
+    local shapes = require("wfrun.private.shapes")
+    if shapes.is_workflow(workflow) then return shapes.flatten_steps(workflow) end
     error("the file must end with `return wf.workflow({ ... })`", 0)
   end)
 end

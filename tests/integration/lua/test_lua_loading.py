@@ -16,7 +16,7 @@ class Loading(Case):
             ('wf.step({ run = print, shell = "sh" })', "only to a script"),
             ('wf.step({ name = "x" })', "needs the key 'run'"),
             ('wf.step({ "x", run = "x" })', "mixes list items"),
-            ('wf.step("x")', "takes a table"),
+            ('wf.step(5)', "takes a table"),
             ('wf.upload({ nmae = "x", path = "x" })', "did you mean 'name'"),
             ('wf.upload({ name = "x" })', "needs the key 'path'"),
             ('wf.checkout({ fetch_depth = "deep" })', "must be a number"),

@@ -47,12 +47,10 @@ local function inside(script)
 end
 
 local source = wf.download({ name = "source" })
-local fetch_build = wf.download({ name = "build", path = "build", from = store })
-
-local clone = wf.job("clone", { uses = "./ci/clone.lua" })
+local start_with_build = { source, wf.download({ name = "build", path = "build", from = store }), start }
 
 local build = wf.job("build", {
-  needs = "clone",
+  needs = wf.job("clone", { uses = "./ci/clone.lua" }),
   when = "needs.clone.outputs.can_skip != 'true'",
   steps = {
     source,
@@ -72,18 +70,11 @@ local build = wf.job("build", {
 })
 
 local test = wf.job("test", {
-  needs = "build",
+  needs = build,
   outputs = { unit_status = "${{ steps.unit.exit_code }}" },
   steps = {
-    source,
-    fetch_build,
-    start,
-    wf.step({
-      id = "unit",
-      name = "Unit tests",
-      ok_exit_codes = { 9 },
-      run = inside('ci/unit-tests "$COVERAGE_GOAL"'),
-    }),
+    start_with_build,
+    wf.step({ id = "unit", name = "Unit tests", ok_exit_codes = { 9 }, run = inside("ci/unit-tests $COVERAGE_GOAL") }),
     wf.step({
       name = "Warn of low coverage",
       when = "steps.unit.exit_code == 9",
@@ -104,9 +95,9 @@ local test = wf.job("test", {
 ---@return wfrun.Job
 local function card_job(id, count)
   return wf.job(id, {
-    needs = "build",
+    needs = build,
     devices = { kind = "card", count = count },
-    steps = { source, fetch_build, start, wf.step({ name = "Card tests", run = inside("build/card_test") }), teardown },
+    steps = { start_with_build, wf.step({ name = "Card tests", run = inside("build/card_test") }), teardown },
   })
 end
 
@@ -114,5 +105,5 @@ return wf.workflow({
   name = "coverage",
   concurrency = { group = "coverage-${{ github.ref }}", cancel_in_progress = true },
   env = { MAX_BUILD_KB = "${{ vars.MAX_BUILD_KB }}", COVERAGE_GOAL = "${{ vars.COVERAGE_GOAL }}" },
-  jobs = { clone, build, test, card_job("one-card", 1), card_job("all-cards", "all") },
+  jobs = { test, card_job("one-card", 1), card_job("all-cards", "all") },
 })

@@ -1,16 +1,14 @@
-local wf = require("wfrun")
+local json, wf = require("wfrun.json"), require("wfrun")
 
-local SHARDS = 12
-
-local cells = {}
+local SHARDS, cells = 12, {}
 for shard = 1, SHARDS do
-  cells[shard] = ('{ "shard": %d, "num_shards": %d }'):format(shard, SHARDS)
+  cells[shard] = { shard = shard, num_shards = SHARDS }
 end
 
 local xpu = wf.job("xpu", {
   uses = "./ci/test.lua",
   with = {
-    test_matrix = ('{ "include": [%s] }'):format(table.concat(cells, ", ")),
+    test_matrix = json.encode({ include = cells }),
     serial = "${{ inputs.serial }}",
     timeout_minutes = "${{ inputs.timeout_minutes }}",
   },
