@@ -26,7 +26,7 @@ enum { MAX_COUNT = 1000000000, HELP_COLUMN = 34 };
 static const cli_flag flags[] = {
     {"job", 'j', "ID", "run plan fetch logs why timings history",
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
-    {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings", "only the matrix cells with this value"},
+    {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings history", "only the matrix cells with this value"},
     {"test", 0, "NAME", "run history", "only this test"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
     {"ignore-filters", 0, NULL, "run plan fetch",
@@ -41,7 +41,7 @@ static const cli_flag flags[] = {
     {"var-file", 0, "FILE", VALUES, "vars from a file, instead of .vars"},
     {"secret-file", 0, "FILE", VALUES, "secrets from a file, instead of .secrets"},
     {"inherit-env", 0, NULL, "run plan", "pass your whole environment to the steps"},
-    {"ref", 0, "REV", VALUES, "take this commit instead of the working tree"},
+    {"ref", 0, "REV", VALUES " history", "take this commit instead of the working tree; for history, the branch"},
     {"warm", 0, NULL, "run", "go on from each job's last warm run, and reuse those that no change reaches"},
     {"parallel", 0, "N", "run plan", "how many jobs run at once"},
     {"device", 0, "KIND=ID,ID", "run plan devices", "the devices of a kind that jobs may lease"},
