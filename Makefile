@@ -28,7 +28,7 @@ LUA_PACKAGE = $(firstword $(foreach name,lua5.4 lua-5.4 lua54 lua,\
 	$(shell $(PKG_CONFIG) --exists '$(name) >= 5.4' '$(name) < 5.5' 2>/dev/null && echo $(name))))
 LINKED_PACKAGES = yaml-0.1 libgit2 libcrypto expat
 # These are loaded on first use, as core/base/shared_library.h explains, by the sonames of the ones that are built against.
-LOADED_PACKAGES = libarchive libcmark-gfm libcurl libmicrohttpd libpcre2-8
+LOADED_PACKAGES = libarchive libcmark-gfm libcurl libmicrohttpd libpcre2-8 sqlite3
 PACKAGES = $(LINKED_PACKAGES) $(LOADED_PACKAGES)
 once = $(eval $(1) := $$(shell $(2)))$($(1))
 LUA_CFLAGS = $(call once,LUA_CFLAGS,$(PKG_CONFIG) --cflags $(LUA_PACKAGE))
@@ -36,7 +36,7 @@ LUA_LIBS = $(call once,LUA_LIBS,$(PKG_CONFIG) --libs $(LUA_PACKAGE))
 OTHER_CFLAGS = $(call once,OTHER_CFLAGS,$(PKG_CONFIG) --cflags $(PACKAGES))
 OTHER_LIBS = $(call once,OTHER_LIBS,$(PKG_CONFIG) --libs $(LINKED_PACKAGES))
 LOADED_LIBS = $(call once,LOADED_LIBS,$(PKG_CONFIG) --libs $(LOADED_PACKAGES))
-soname = $(shell $(OBJDUMP) -p "$$($(PKG_CONFIG) --variable=libdir $(1))/$(1)$(2).so" | sed -n 's/^ *SONAME *//p')
+soname = $(shell $(OBJDUMP) -p "$$($(PKG_CONFIG) --variable=libdir $(1))/$(3)$(1)$(2).so" | sed -n 's/^ *SONAME *//p')
 PACKAGE_CFLAGS = $(patsubst -I%,-isystem %,$(filter-out -I/usr/include,$(LUA_CFLAGS) $(OTHER_CFLAGS)))
 PACKAGE_LIBS = $(LUA_LIBS) $(OTHER_LIBS)
 
@@ -125,11 +125,13 @@ $(BUILD)/obj/%.o: %.c | libraries
 $(BUILD)/obj/core/base/libarchive.o: DEFINES = -DWF_SONAME='"$(call soname,libarchive)"'
 $(BUILD)/obj/core/base/libpcre2.o: DEFINES = -DWF_SONAME='"$(call soname,libpcre2-8)"'
 $(BUILD)/obj/core/cli/inspect/libcmark.o: DEFINES = -DWF_SONAME='"$(call soname,libcmark-gfm,-extensions)"'
+$(BUILD)/obj/core/history/libsqlite.o: DEFINES = -DWF_SONAME='"$(call soname,sqlite3,,lib)"'
 $(BUILD)/obj/core/net/libcurl.o: DEFINES = -DWF_SONAME='"$(call soname,libcurl)"'
 $(BUILD)/obj/core/net/libmicrohttpd.o: DEFINES = -DWF_SONAME='"$(call soname,libmicrohttpd)"'
 
 # The assembler reads these, so the compiler does not list them.
 $(BUILD)/obj/core/cli/inspect/report.o: $(wildcard core/cli/inspect/page/*)
+$(BUILD)/obj/core/cli/history/page.o: $(wildcard core/cli/inspect/page/base.* core/cli/history/page/*)
 $(BUILD)/obj/core/job/places/packages.o: core/job/places/apt_method.sh
 $(BUILD)/obj/core/job/github/remote_helper.o: core/job/github/remote_helper.sh
 $(BUILD)/obj/core/cli/commands/hook_install.o: core/cli/commands/hook.sh
