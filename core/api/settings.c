@@ -44,7 +44,7 @@ static const wf_schema schema = {
         {"junit", OPTIONAL_MAPPING(&wf_names_schema)}, {"devices", OPTIONAL_MAPPING(&device_kind)},
         {"runners", OPTIONAL_MAPPING(&runner)}, {"isolation", WF_CHOICE("host sandbox")},
         {"inherit-env", WF_LIST_OF(&wf_name_schema)}, {"keep-days", &wf_number_schema},
-        {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema},
+        {"keep-size", &wf_name_schema}, {"cache-size", &wf_name_schema}, {"history-size", &wf_name_schema},
         {"cache-tiers", &wf_cache_tiers_schema}, {"github-server", &wf_name_schema}, {"notify", &notify},
         {"slurm", &wf_slurm_schema}, {"engine", WF_CHOICE("builtin docker podman")},
         {"platforms", OPTIONAL_MAPPING(&wf_name_schema)}, {"env-file", &wf_names_schema}, {"allow", &allowed},
@@ -54,7 +54,7 @@ static const wf_schema schema = {
 
 /* The keys that a cloned repository must not set for the person who runs it. */
 #define USER_ONLY                                                                                            \
-    "inherit-env keep-days keep-size cache-size cache-tiers github-server engine notify allow "              \
+    "inherit-env keep-days keep-size cache-size history-size cache-tiers github-server engine notify allow " \
     "share mounts host-ports repositories lasting-caches"
 
 bool wf_parse_size(const char *text, uint64_t *out)
@@ -131,6 +131,7 @@ static void apply(wf_settings *settings, wf_diagnostics *diagnostics, const wf_v
     settings->bounds.days = count_of(diagnostics, document, "keep-days", 0, settings->bounds.days);
     read_size(diagnostics, document, "keep-size", &settings->bounds.run_bytes);
     read_size(diagnostics, document, "cache-size", &settings->bounds.cache_bytes);
+    read_size(diagnostics, document, "history-size", &settings->bounds.history_bytes);
     read_text(document, "isolation", &settings->isolation);
     read_text(document, "engine", &settings->engine);
     read_text(document, "github-server", &settings->github_server);
@@ -303,21 +304,22 @@ int wf_settings_read(wf_engine *engine, wf_error *err)
 {
     wf_arena *arena = &engine->arena;
     int count = (int)wf_count_processors();
-    engine->settings =
-        (wf_settings){.parallel = (unsigned)WF_MAX(count, 2),
-                      .log_limit = 20000,
-                      .digest = "",
-                      .env = wf_map(arena),
-                      .vars = wf_object(arena),
-                      .stubs = wf_object(arena),
-                      .junit = wf_object(arena),
-                      .reuse = wf_object(arena),
-                      .devices = wf_map(arena),
-                      .runners = wf_object(arena),
-                      .actions = wf_object(arena),
-                      .platforms = wf_object(arena),
-                      .github_server = "https://github.com",
-                      .bounds = {.days = 30, .run_bytes = 10000000000, .cache_bytes = 10000000000}};
+    engine->settings = (wf_settings){
+        .parallel = (unsigned)WF_MAX(count, 2),
+        .log_limit = 20000,
+        .digest = "",
+        .env = wf_map(arena),
+        .vars = wf_object(arena),
+        .stubs = wf_object(arena),
+        .junit = wf_object(arena),
+        .reuse = wf_object(arena),
+        .devices = wf_map(arena),
+        .runners = wf_object(arena),
+        .actions = wf_object(arena),
+        .platforms = wf_object(arena),
+        .github_server = "https://github.com",
+        .bounds = {
+            .days = 30, .run_bytes = 10000000000, .cache_bytes = 10000000000, .history_bytes = 500000000}};
     wf_diagnostics diagnostics = {.arena = arena};
     read_file(engine, &diagnostics, wf_path_join(arena, engine->config_home, "wfrun/config"), true);
     read_file(engine, &diagnostics, wf_path_join(arena, engine->root, ".wfrun"), false);

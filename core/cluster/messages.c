@@ -6,6 +6,7 @@
 #include "executor/submitter_link.h"
 #include "executor/wire.h"
 #include "remote/remote.h"
+#include "session/history.h"
 #include "session/timings.h"
 
 #include <stdio.h>
@@ -139,6 +140,10 @@ static int on_question(wf_node_connection *connection, wf_arena *arena, const wf
                                   wf_text_at(question, "digest"), err);
     else if (wf_streq(say, "pass"))
         status = wf_timings_pass(session, cell, wf_value_get(question, "measured"), err);
+    else if (wf_streq(say, "result"))
+        wf_session_record_result(session, cell, wf_value_get(question, "found"));
+    else if (wf_streq(say, "metrics"))
+        status = wf_session_metrics_at(&value, arena, session, cell, wf_text_at(question, "commit"), err);
     else
         return wf_fail(err, WF_EINVAL, "the node sent the unknown message '%s'", say);
     return answer(connection, arena, status, value, err);

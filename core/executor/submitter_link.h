@@ -2,8 +2,8 @@
  *
  * Each message is an object with a `say`. The node says "hello" and is answered with its job spec; then
  * "start", any number of "event" and "beat", and "end". "timings", "agree", "pass" and "artifact" ask about
- * what the run's jobs share, and get an "answer". The other end also says "cancel" and "hurry". If it goes
- * away, the job is cancelled. */
+ * what the run's jobs share, "result" and "metrics" about the history, and each gets an "answer". The other
+ * end also says "cancel" and "hurry". If it goes away, the job is cancelled. */
 #pragma once
 
 #include "base/stop.h"

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "job/github/github.h"
+#include "job/history.h"
 #include "job/job.h"
 #include "job/matchers.h"
 #include "job/monitor.h"
@@ -121,6 +122,7 @@ struct wf_job_run {
     struct wf_background *background;
     wf_checkpoints checkpoints;
     wf_job_items items;
+    wf_job_history history;
     wf_subjects subjects;
     wf_matchers matchers;
     wf_monitor monitor;
@@ -169,6 +171,7 @@ typedef struct wf_test_reports {
     const wf_value *before;  /* the matching files as this attempt found them */
     wf_value *failed;        /* test -> the attempt in which it last failed */
     const wf_value *summary; /* for the step's event */
+    wf_test_list tests;      /* of all attempts, for the history */
 } wf_test_reports;
 
 /* A step, or one stage of its action, while it runs. */

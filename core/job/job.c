@@ -31,7 +31,8 @@ static int make_folders(wf_job_run *job, wf_error *err)
     const char *work = wf_job_host_path(arena, job, job->view.work);
     const char *commands = wf_path_join(arena, wf_path_name(work), WF_COMMANDS_FOLDER);
     WF_TRY(wf_arena_check(arena, err));
-    if (!job->checkpoints.resumed && !wf_warm_take_machine(job))
+    job->history.is_warm = !job->checkpoints.resumed && wf_warm_take_machine(job);
+    if (!job->checkpoints.resumed && !job->history.is_warm)
         wf_folder_pool_provide(wf_session_folder_pool(job->session), job->stored_folder,
                                (const char *[]){wf_path_within(job->folder, workspace), commands});
     WF_TRY(wf_job_enter_stable_path(job, err));
@@ -231,6 +232,7 @@ static void leave_behind(wf_job_outcome *out, wf_frame *frame, bool keep)
     if (out->result == WF_SUCCESS && !job->config->warm &&
         wf_timings_pass(job->session, job->cell, job->items.measured, &err) < 0)
         wf_job_warn(job, "the timings were not stored: %s", err.message);
+    wf_job_record_history(job, out->result == WF_RESULT_CANCELLED);
     if (keep)
         out->kept = wf_strdup(&out->arena, wf_job_host_path(&job->sequence.arena, job, job->workspace));
     bool is_machine = wf_warm_end_attempt(job, out);
@@ -316,6 +318,7 @@ static bool with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .history.lock = PTHREAD_MUTEX_INITIALIZER,
                       .github.blobs.lock = PTHREAD_MUTEX_INITIALIZER,
                       .subjects.lock = PTHREAD_MUTEX_INITIALIZER,
                       .matchers.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -341,6 +344,7 @@ static bool with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
     wf_background_free(&job);
     wf_masker_free(job.masker);
     wf_arena_free(&job.items.arena);
+    wf_job_history_free(&job.history);
     wf_arena_free(&job.subjects.arena);
     wf_step_sequence_free(&job.sequence);
     wf_matchers_free(&job.matchers);

@@ -13,8 +13,8 @@
  *   failure state  the name, command, folder and variables of the step at which a job failed
  *
  * The public headers are this one, step_api.h, sharing.h, caches.h, artifacts.h, exec.h, breakpoints.h,
- * edits.h, actions/extension.h, places/devices.h, places/runtime.h and warm/warm.h. The job's structs are
- * private, in internal.h. The *_parts.h headers declare the private functions, one subject each.
+ * edits.h, history.h, actions/extension.h, places/devices.h, places/runtime.h and warm/warm.h. The job's
+ * structs are private, in internal.h. The *_parts.h headers declare the private functions, one subject each.
  *
  *   job.c                  a job from start to end
  *   job_settings.c         a job's secrets, `env`, `defaults` and timeouts
@@ -43,6 +43,7 @@
  *   repositories.c         checkouts, and copies of actions' repositories
  *   shards.c               a shard's items and their timings
  *   test_reports.c         JUnit reports
+ *   history.c              a job's tests and metrics, for later runs
  *   monitor.c              samples of what a job uses
  *   explain.c              what a job records for `wfrun why`
  *   breakpoints.c          --break, --shell-on-failure and `wfrun shell`

@@ -320,11 +320,13 @@ void wf_step_execute(wf_step_run *run)
     apply_continue_on_error(run);
     while (wf_pause_after(run)) {
         wf_job_warn(run->job, "the step '%s' failed, and was retried by hand", run->name);
+        run->job->history.is_void = true;
         wf_job_release(run->job, 0, run->number);
         forget_attempt(run);
         attempt(run, minutes);
         apply_continue_on_error(run);
     }
+    wf_step_record_tests(run);
     wf_error err;
     if (!run->job->log_failed && wf_log_check(&run->job->log, &err) < 0) {
         run->job->log_failed = true;

@@ -1,6 +1,8 @@
 /* A step's JUnit reports: which of them it wrote, and what they say of it. */
 #include "job/test_parts.h"
 
+#include "session/history.h"
+
 #include <time.h>
 
 /* File times come from a clock that ticks about this coarsely. */
@@ -67,7 +69,12 @@ typedef struct test_totals {
     bool command_passed; /* with status 0, and not with one that the step merely accepts */
     size_t counts[WF_TEST_FAILED + 1], total;
     wf_value *failures, *flaky;
-    wf_value *seconds; /* a shard's item -> the time of its tests */
+    wf_value *seconds;      /* a shard's item -> the time of its tests */
+    wf_value *sought;       /* a test that the run's bisect looks for -> whether it has failed */
+    const wf_value *wanted; /* the names of those, as keys; NULL in any other run */
+    wf_buf name;            /* of the test that is being counted */
+    bool are_listed;        /* the tests go to the history */
+    wf_test_list tests;
 } test_totals;
 
 static void add_failure(test_totals *totals, const char *name, const char *message)
@@ -95,14 +102,46 @@ static void add_seconds(test_totals *totals, const wf_test *test)
         wf_set_number(&totals->run->arena, totals->seconds, item, test->seconds);
 }
 
+/* Notes how a test did that the run's bisect looks for. A failure wins over another listing's pass. */
+static void note_sought(test_totals *totals, const char *name, wf_test_result result)
+{
+    wf_arena *arena = &totals->run->arena;
+    if (result != WF_TEST_SKIPPED && wf_find(totals->wanted, name))
+        wf_set(arena, totals->sought, wf_strdup(arena, name),
+               wf_bool(result == WF_TEST_FAILED || wf_flag_at(totals->sought, name)));
+}
+
+/* Lists a test for the history. What stands for a failure outside the tests would never be seen to pass. */
+static void list_test(test_totals *totals, wf_test_result result, double seconds)
+{
+    static const wf_test_state states[] = {[WF_TEST_PASSED] = WF_STATE_PASSED,
+                                           [WF_TEST_FLAKY] = WF_STATE_FLAKY,
+                                           [WF_TEST_SKIPPED] = WF_STATE_SKIPPED,
+                                           [WF_TEST_FAILED] = WF_STATE_FAILED};
+    wf_span name = {wf_buf_text(&totals->name), totals->name.len};
+    if (result != WF_TEST_FAILED || !wf_span_is(name, WF_OUTSIDE_TESTS))
+        wf_test_list_add(&totals->tests, name, wf_outcome_of(states[result], seconds));
+}
+
+/* Gives a test's name, after that of its class if it has one. It lasts until the next test. */
+static const char *full_name(test_totals *totals, const wf_test *test)
+{
+    wf_buf *name = &totals->name;
+    wf_buf_resize(name, 0);
+    if (*test->class_name && !wf_streq(test->class_name, test->name)) {
+        wf_buf_puts(name, test->class_name);
+        wf_buf_putc(name, '.');
+    }
+    wf_buf_puts(name, test->name);
+    totals->run->arena.failed |= name->failed;
+    return wf_buf_text(name);
+}
+
 static void count_test(void *user, const wf_test *test)
 {
     test_totals *totals = user;
     wf_step_run *run = totals->run;
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    const char *name = test->name;
-    if (*test->class_name && !wf_streq(test->class_name, test->name))
-        name = wf_format(&scratch, "%s.%s", test->class_name, test->name);
+    const char *name = full_name(totals, test);
     wf_test_result result = test->result;
     double failed_in = wf_number_at(run->reports.failed, name);
     if (result == WF_TEST_PASSED && failed_in > 0 && failed_in < run->attempts)
@@ -115,6 +154,9 @@ static void count_test(void *user, const wf_test *test)
     if (result == WF_TEST_FAILED && is_named)
         add_failure(totals, name, test->message);
     add_seconds(totals, test);
+    note_sought(totals, name, result);
+    if (totals->are_listed)
+        list_test(totals, result, test->seconds);
 }
 
 static int read_report(test_totals *totals, const char *path, wf_error *err)
@@ -142,6 +184,8 @@ static void sum_up(const test_totals *totals)
     wf_set_number(arena, summary, "skipped", (double)totals->counts[WF_TEST_SKIPPED]);
     wf_set(arena, summary, "failures", totals->failures);
     wf_set(arena, summary, "flaky", totals->flaky);
+    if (wf_value_count(totals->sought))
+        wf_set(arena, summary, "sought", totals->sought);
     run->reports.summary = summary;
     WF_EACH(item, totals->seconds)
         wf_step_record_timing(run, item->key, wf_value_number(item->value));
@@ -177,7 +221,10 @@ void wf_step_judge_reports(wf_step_run *run)
                           .command_passed = !run->error && run->exit_code <= 0,
                           .failures = wf_array(arena),
                           .flaky = wf_array(arena),
-                          .seconds = wf_map(arena)};
+                          .seconds = wf_map(arena),
+                          .sought = wf_map(arena),
+                          .wanted = wf_value_get(run->job->config->search, "tests"),
+                          .are_listed = wf_session_records_results(run->job->session)};
     bool required = run->step->junit && !wf_job_is_idle(run->job);
     bool any_written = false;
     bool any_stale = false;
@@ -204,6 +251,8 @@ void wf_step_judge_reports(wf_step_run *run)
             wf_step_fail(run, "the test report %s is stale: the step did not write it", shown);
         }
     }
+    wf_test_list_retry(&run->reports.tests, &totals.tests);
+    wf_buf_free(&totals.name);
     if (readable && !totals.total && !wf_job_is_idle(run->job))
         wf_step_fail(run, "the test report %s: it has no tests, and the step wrote none that has", readable);
     if (any_written)

@@ -4,6 +4,7 @@
 #include "container/docker.h"
 #include "job/places/runtime.h"
 #include "net/downloads.h"
+#include "session/history.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -192,6 +193,7 @@ wf_verdict wf_runner_run(const wf_runner_input *input)
     runner.completeness = wf_completeness_new(arena, runner.session, input->rerun);
     runner.urgent = wf_urgent_find(arena, &config->input, input->failed_before);
     runner.began = wf_now();
+    wf_session_start_history(session, input->description);
 
     wf_stop cancel = wf_next_cancel(session);
     wf_container_host host = wf_container_host_of_run(arena, config, &cancel);

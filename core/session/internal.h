@@ -14,6 +14,7 @@ struct wf_session {
     const wf_run_config *config;
     wf_events *events;
     wf_masker *masker;
+    const wf_value *record; /* of the run, once jobs run; NULL on a cluster's node */
 
     wf_alarm cancel, hurry;
     _Atomic(const char *) cancel_cause;

@@ -3,11 +3,12 @@
 
 #include "store/store.h"
 
-/* The settings keep-days, keep-size and cache-size. */
+/* The settings keep-days, keep-size, cache-size and history-size. */
 typedef struct wf_bounds {
     double days;
     uint64_t run_bytes; /* records, logs, artifacts and kept job folders */
     uint64_t cache_bytes;
+    uint64_t history_bytes; /* which history/history.h keeps to by itself */
 } wf_bounds;
 
 /* What one collection is to remove, and what it has removed. */

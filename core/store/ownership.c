@@ -59,6 +59,8 @@ static bool belongs_in(const char *folder, const char *name)
         return wf_starts_with_digest(name);
     if (wf_streq(folder, "downloads"))
         return wf_word_in(name, "sha256 partial notes locks");
+    if (wf_streq(folder, "history"))
+        return wf_word_in(name, "lock history.sqlite history.sqlite-journal damaged.sqlite");
     if (wf_streq(folder, "images"))
         return wf_images_owns(name);
     return wf_streq(folder, "git") && (wf_streq(name, "locks") || wf_mirrors_owns(name));
@@ -72,7 +74,7 @@ static const char *find_foreign(wf_arena *arena, const char *store, const char *
     if (wf_word_in(name, "format tools tools.trusted tools-0.1.0 lost+found") || wf_is_own_draft(name))
         return NULL;
     const char *path = wf_path_join(arena, store, name);
-    if (!wf_word_in(name, DIGEST_FOLDERS " runs work downloads git images") || !wf_is_folder(path))
+    if (!wf_word_in(name, DIGEST_FOLDERS " runs work downloads git history images") || !wf_is_folder(path))
         return name;
     const wf_value *inner = wf_names_in(arena, path);
     WF_EACH(entry, inner) {

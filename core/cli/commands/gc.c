@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "base/json.h"
 #include "cli/console/output.h"
+#include "history/history.h"
 #include "image/images.h"
 
 static void print_json(wf_arena *arena, const wf_collection *removed, size_t images)
@@ -39,10 +40,14 @@ int cli_gc(cli *c)
         collection.bounds = wf_engine_settings(c->engine)->bounds;
     int status = wf_collect(store, &collection, &err);
 
-    /* The images are collected even after a failure, but only the first error is reported. */
+    /* The history and the images are collected even after a failure, but only the first error is reported. */
     wf_images images = {.folder = wf_path_join(&c->arena, store->cache, "images")};
     wf_image_sweep sweep = {.all = cli_has(c, "all")};
     wf_error ignored;
+    wf_history history = wf_history_of(&c->arena, store, "");
+    if (wf_history_collect(&history, collection.bounds.history_bytes, &collection.freed,
+                           status < 0 ? &ignored : &err) < 0)
+        status = err.code;
     if (wf_images_collect(&images, &sweep, status < 0 ? &ignored : &err) < 0)
         status = err.code;
     collection.freed += sweep.freed;

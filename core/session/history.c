@@ -1,0 +1,159 @@
+#include "session/history.h"
+
+#include "base/digest.h"
+#include "base/json.h"
+#include "executor/submitter_link.h"
+#include "git/snapshot.h"
+#include "history/history.h"
+#include "session/internal.h"
+#include "store/stored_run.h"
+
+void wf_session_start_history(wf_session *session, const wf_value *record)
+{
+    session->record = record;
+}
+
+static void warn(void *user, bool is_warning, const char *line)
+{
+    (void)is_warning;
+    wf_session_warn(user, "%s", line);
+}
+
+/* A job's access to the history. */
+typedef struct history_access {
+    wf_stop hurry;
+    wf_history history;
+    wf_history_job job;
+    wf_history_run run;
+} history_access;
+
+/* Gives a digest of a value, from which no secret can be guessed. */
+static const char *digest_of(wf_arena *arena, const wf_session *session, const wf_value *value)
+{
+    return wf_digest_name(arena,
+                          wf_json_text(arena, wf_mask_value(session->masker, arena, value), WF_JSON_BYTES));
+}
+
+/* A test that runs without the others may well do differently, so --test is part of the source. */
+static const char *source_of(wf_arena *arena, const wf_session *session, const char *inputs)
+{
+    const wf_value *snapshot = session->config->snapshot;
+    wf_value *parts = wf_array(arena);
+    wf_push(arena, parts, wf_string(arena, wf_snapshot_files(snapshot)));
+    if (wf_value_count(wf_value_get(snapshot, "submodules")))
+        wf_push(arena, parts, wf_string(arena, wf_snapshot_changes(arena, snapshot)));
+    wf_push(arena, parts, wf_string(arena, inputs));
+    wf_extend(arena, parts, session->config->only_tests);
+    return digest_of(arena, session, parts);
+}
+
+static bool has_failed_need(const wf_cell *cell)
+{
+    WF_EACH(need, cell->needed) {
+        if (wf_word_in(wf_value_text(need->value), "failure cancelled"))
+            return true;
+    }
+    return false;
+}
+
+static wf_history_run describe_run(wf_arena *arena, const wf_session *session, const wf_cell *cell)
+{
+    const wf_run_config *config = session->config;
+    const wf_value *record = session->record;
+    wf_history_run run = {.id = config->record.id,
+                          .started = (int64_t)wf_number_at(record, "started"),
+                          .ref = wf_text_at(record, "ref"),
+                          .commit = wf_text_at(record, "commit"),
+                          .inputs = "",
+                          .cells = "",
+                          .is_dirty = wf_flag_at(record, "dirty"),
+                          .is_night = wf_flag_at(record, "night"),
+                          .is_rerun = config->is_rerun,
+                          .has_only_tests = wf_value_count(config->only_tests) > 0,
+                          .is_partial = has_failed_need(cell)};
+    if (!run.is_dirty && wf_snapshot_sha(config->snapshot))
+        run.commit = wf_snapshot_sha(config->snapshot);
+    if (wf_value_count(wf_value_get(config->input.contexts, "inputs")))
+        run.inputs = digest_of(arena, session, wf_value_get(config->input.contexts, "inputs"));
+    /* --matrix only chooses among a job's own cells, but changes what a job gets from those that it needs. */
+    if (wf_value_count(wf_value_get(record, "only_matrix")) && wf_value_count(cell->needed))
+        run.cells = wf_json_text(arena, wf_value_get(record, "only_matrix"), WF_JSON_BYTES);
+    run.source = source_of(arena, session, run.inputs);
+    return run;
+}
+
+static int open_access(history_access *out, wf_arena *arena, wf_session *session, const wf_cell *cell,
+                       wf_error *err)
+{
+    const wf_run_config *config = session->config;
+    out->hurry = (wf_stop){.reason = WF_KILLED, .alarm = &session->hurry};
+    out->history = wf_history_of(arena, &config->store, config->cache_folder);
+    out->history.messages = (wf_message_sink){.say = warn, .user = session};
+    out->history.stop = &out->hurry;
+    out->job = (wf_history_job){
+        .file = wf_started_workflow(cell->member, config->input.workflow)->label,
+        .id = wf_local_id(cell->member, cell->id),
+        .matrix = wf_mask_value(session->masker, arena, wf_value_get(cell->contexts, "matrix"))};
+    out->run = describe_run(arena, session, cell);
+    return wf_arena_check(arena, err);
+}
+
+bool wf_session_records_results(const wf_session *session)
+{
+    return session->submitter || (session->config->bounds.history_bytes && !session->config->bisect_of);
+}
+
+static int record_result(wf_arena *arena, wf_session *session, const wf_cell *cell, const wf_value *found,
+                         wf_error *err)
+{
+    history_access access;
+    wf_packed_tests tests = {.names = wf_value_span(wf_value_get(found, "names")),
+                             .outcomes = wf_value_span(wf_value_get(found, "outcomes"))};
+    WF_TRY(open_access(&access, arena, session, cell, err));
+    access.run.is_warm = wf_flag_at(found, "warm");
+    return wf_history_record(&access.history, &access.job, &access.run, tests, wf_value_get(found, "metrics"),
+                             session->config->bounds.history_bytes, err);
+}
+
+static int send_result(wf_arena *arena, wf_session *session, const wf_value *found, wf_error *err)
+{
+    const wf_value *answer;
+    wf_value *question = wf_link_message(arena, "result");
+    wf_set(arena, question, "found", found);
+    WF_TRY(wf_arena_check(arena, err));
+    return wf_submitter_link_ask(&answer, arena, session->submitter, question, err);
+}
+
+void wf_session_record_result(wf_session *session, const wf_cell *cell, const wf_value *found)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_error err;
+    int status = WF_OK;
+    if (session->submitter)
+        status = send_result(&arena, session, found, &err);
+    else if (wf_session_records_results(session) &&
+             !wf_exists(wf_path_join(&arena, session->config->record.folder, WF_IMPORTED)))
+        status = record_result(&arena, session, cell, found, &err);
+    if (status < 0 && wf_session_is_first(session, "history"))
+        wf_session_warn(session, "this run is missing from the history: %s", err.message);
+}
+
+int wf_session_metrics_at(const wf_value **out, wf_arena *arena, wf_session *session, const wf_cell *cell,
+                          const char *commit, wf_error *err)
+{
+    history_access access;
+    if (session->submitter) {
+        wf_value *question = wf_link_message(arena, "metrics");
+        wf_set_text(arena, question, "commit", commit);
+        WF_TRY(wf_arena_check(arena, err));
+        return wf_submitter_link_ask(out, arena, session->submitter, question, err);
+    }
+    WF_TRY(open_access(&access, arena, session, cell, err));
+    access.run.commit = commit;
+    int status = wf_history_metrics_at(out, arena, &access.history, &access.job, &access.run, err);
+    if (status == WF_OK || status == WF_ENOMEM || status == WF_ESTOPPED)
+        return status;
+    wf_session_warn(session, "the metrics of %.8s are not known: %s", commit, err->message);
+    *out = wf_map(arena);
+    return wf_arena_check(arena, err);
+}
