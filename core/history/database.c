@@ -201,17 +201,25 @@ static bool begin(wf_db *db, wf_db_access access)
         refuse_newer(&db->error);
     if (format < FORMAT && access == WF_DB_READ)
         return false;
-    if (format < FORMAT) {
-        wf_db_script(db, "ROLLBACK; PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE");
+    if (format < FORMAT)
         wf_db_script(db, schema);
-    }
     return !db->error.code;
+}
+
+static uint64_t size_of(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) < 0)
+        return 0;
+    return (uint64_t)info.st_size;
 }
 
 static int transact(const char *path, wf_db_access access, wf_db_work *work, void *user, wf_error *err)
 {
     wf_db db;
     wf_db_open(&db, path, access);
+    if (access == WF_DB_WRITE && !size_of(path)) /* the file is to shrink when rows are removed */
+        wf_db_script(&db, "PRAGMA auto_vacuum = FULL");
     if (begin(&db, access))
         work(&db, user);
     wf_db_script(&db, "COMMIT");
@@ -311,10 +319,7 @@ int wf_db_use(const wf_history *history, wf_db_access access, wf_db_work *work, 
 uint64_t wf_db_size(const wf_history *history)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    struct stat info;
-    if (stat(wf_path_join(&arena, history->folder, FILE_NAME), &info) < 0)
-        return 0;
-    return (uint64_t)info.st_size;
+    return size_of(wf_path_join(&arena, history->folder, FILE_NAME));
 }
 
 int wf_db_remove(const wf_history *history, uint64_t *freed, wf_error *err)
@@ -330,7 +335,7 @@ int wf_db_remove(const wf_history *history, uint64_t *freed, wf_error *err)
     for (size_t i = 0; i < WF_COUNT(names); i++) {
         const char *path = wf_path_join(&arena, history->folder, names[i]);
         WF_TRY(wf_arena_check(&arena, err));
-        uint64_t size = wf_tree_size(AT_FDCWD, path);
+        uint64_t size = size_of(path);
         if (unlink(path) < 0 && errno != ENOENT)
             return wf_fail_errno(err, "remove %s", path);
         *freed += size;

@@ -1,20 +1,8 @@
 /* report.h: wfrun report, a run as one HTML page. The files in page/ draw it from the run's JSON. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/inspect/page_writer.h"
 #include "cli/run_view.h"
-
-/* Where the page goes. After the first failure nothing more is written. */
-typedef struct page_sink {
-    int fd;      /* -1 for standard output */
-    int failure; /* an errno */
-} page_sink;
-
-/* report.c */
-
-void page_write(page_sink *sink, wf_span text);
-/* Writes a value as JSON that cannot end the element that holds it. */
-WF_MUST_USE int page_write_json(page_sink *sink, const wf_value *value, wf_error *err);
 
 /* report_log.c */
 

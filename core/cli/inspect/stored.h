@@ -6,7 +6,8 @@
  *   logs.c     wfrun logs
  *   why.c      wfrun why; why_reasons.c works the reasons out
  *   report.c   wfrun report; report_log.c packs the logs into it, report_summary.c renders Markdown with
- *              the library that libcmark.c loads, and page/ has its HTML, CSS and JavaScript
+ *              the library that libcmark.c loads, and page/ has its HTML, CSS and JavaScript,
+ *              which page_writer.c puts together
  *
  * A run's record is its run.json, and its journal is the file of its events. A subject is a run, a job or a
  * step of its view. */

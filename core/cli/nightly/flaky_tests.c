@@ -126,7 +126,8 @@ void night_print_flaky_tests(cli *c, const wf_value *runs)
     for (size_t i = wf_value_count(runs); i-- > 0;) {
         const wf_value *run = wf_value_at(runs, i);
         bool is_night = wf_flag_at(run, "night") || wf_streq(wf_text_at(run, "event"), "schedule");
-        if (!is_night || wf_find(run, "rerun_of") || has_result(run, "result", "skipped running"))
+        if (!is_night || wf_find(run, "rerun_of") || wf_find(run, "bisect_of") ||
+            has_result(run, "result", "skipped running"))
             continue;
         const char *file = wf_path_relative(
             arena, c->root, wf_path_resolve(arena, wf_text_at(run, "root"), wf_text_at(run, "file")));
