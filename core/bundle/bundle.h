@@ -6,6 +6,7 @@
  *   leaks.h           searches for them in the files that cannot be changed
  *   export.c          writes a bundle: its manifest, and the order of its parts
  *   export_source.c   packs the source, other repositories and untracked files
+ *   export_base.c     packs the base, with the changed lines
  *   export_results.c  packs the journal, logs, timings, artifacts and images
  *   file.h            the archive and its digests
  *   import.c          checks a bundle, and takes its parts in

@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "bundle/file.h"
 #include "bundle/import_run.h"
-#include "git/base.h"
 
 int wf_export_path(const char **path, wf_bundle_writer *writer, const char *name)
 {
@@ -82,19 +81,6 @@ static wf_value *start_manifest(wf_bundle_writer *writer)
     return manifest;
 }
 
-/* Adds the run's base with the changed lines, since the history stays behind. Only Lua can ask for them. */
-static void add_base(wf_value *manifest, wf_bundle_writer *writer)
-{
-    const wf_value *record = writer->options->run->record;
-    const wf_value *base = wf_value_get(record, "base");
-    bool has_lua = wf_ends_with(writer->workflow, ".lua");
-    WF_EACH(path, wf_value_get(record, "loaded"))
-        has_lua = has_lua || wf_ends_with(wf_value_text(path->value), ".lua");
-    if (base && has_lua)
-        wf_set(writer->arena, manifest, "base",
-               wf_base_for_export(writer->arena, base, wf_value_get(record, "snapshot"), writer->left_out));
-}
-
 /* Fills the draft, and completes and saves the manifest. Fails if a withheld value was found. */
 static int fill_draft(wf_value *manifest, wf_bundle_writer *writer)
 {
@@ -113,7 +99,7 @@ static int fill_draft(wf_value *manifest, wf_bundle_writer *writer)
     WF_TRY(wf_export_run_files(writer));
     WF_TRY(wf_leaks_check(&writer->leaks, writer->err));
     wf_set(arena, manifest, "snapshot", described);
-    add_base(manifest, writer);
+    WF_TRY(wf_export_base(manifest, writer));
     wf_set(arena, manifest, "repositories", repositories);
     wf_set(arena, manifest, "images", images);
     wf_set(arena, manifest, "artifacts", artifacts);

@@ -76,7 +76,7 @@ static int save_record(const wf_record *record, wf_arena *arena, const wf_run_im
     wf_set(arena, run, "snapshot", import->snapshot);
     wf_set(arena, run, "github", import->github);
     if (import->base)
-        wf_set(arena, run, "base", wf_pick(arena, import->base, "kind commit lines problem"));
+        wf_set(arena, run, "base", wf_pick(arena, import->base, "kind commit lines metrics problem"));
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_record_save(record, import->store, run, err)); /* which makes it the latest */
     wf_set_number(arena, run, "size", (double)wf_tree_size(AT_FDCWD, record->folder));

@@ -36,6 +36,11 @@ WF_MUST_USE int wf_export_repositories(wf_value *repositories, wf_bundle_writer 
 /* Adds what the workflow read from outside the snapshot, at or below an absolute path. "" is the root. */
 WF_MUST_USE int wf_export_outside_files(wf_bundle_writer *writer, const char *path);
 
+/* export_base.c */
+
+/* Adds the run's base to the manifest. Call it after wf_export_source. */
+WF_MUST_USE int wf_export_base(wf_value *manifest, wf_bundle_writer *writer);
+
 /* export_results.c */
 
 /* Packs the images if that was asked for. `images` gets each name that the run used, and whether the bundle

@@ -7,7 +7,8 @@
  *   branch    the name of that branch
  *   problem   why no base can be found, if that is known already
  *
- * A base that was worked out for another machine has `commit` and `lines` in place of `from`. */
+ * A base that was worked out for another machine has `commit` and `lines` in place of `from`. In a bundle
+ * it also has the `metrics` that the run has read of it: job's name -> metric's name -> value. */
 #pragma once
 
 #include "base/value.h"

@@ -8,6 +8,7 @@
 #include "git/origin.h"
 #include "git/snapshot.h"
 #include "remote/remote.h"
+#include "session/history.h"
 #include "session/timings.h"
 
 /* A job's keys that decide whether and when it runs, or that it can read as values. */
@@ -249,6 +250,18 @@ static const char *changed_lines(wf_arena *arena, const wf_warm_job *warm, const
     return wf_warm_digest(arena, warm, lines);
 }
 
+static const char *base_metrics(wf_arena *arena, const wf_warm_job *warm, const char *name)
+{
+    (void)name;
+    const char *found = NULL;
+    const wf_value *metrics = NULL;
+    wf_error err;
+    if (wf_base_commit(&found, arena, warm->config->base, warm->config->snapshot, &err) < 0 ||
+        (found && wf_session_metrics_at(&metrics, arena, warm->session, warm->cell, found, &err) < 0))
+        return NULL;
+    return wf_warm_digest(arena, warm, metrics);
+}
+
 /* One kind of input. */
 typedef struct input_kind {
     const char *word; /* as it is stored */
@@ -278,6 +291,7 @@ static const input_kind kinds[WF_INPUT_KIND_COUNT] = {
                          "the cache entries that it asks for have changed"},
     [WF_INPUT_BASE] = {"base", base, false, "it uses the base, which has changed"},
     [WF_INPUT_CHANGED_LINES] = {"changed-lines", changed_lines, false, "other lines differ from the base"},
+    [WF_INPUT_BASE_METRICS] = {"base-metrics", base_metrics, false, "its metrics at the base have changed"},
 };
 
 /* Reads a key of `inputs`. Returns false for one that this release does not know. */

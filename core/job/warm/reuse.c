@@ -8,7 +8,8 @@
 
 #include <unistd.h>
 
-#define REPEATED_EVENTS "step.start step.end annotation summary metric shard container warning cache.restore"
+#define REPEATED_EVENTS                                                                                      \
+    "step.start step.end annotation summary metric metric.base shard container warning cache.restore"
 
 enum { LOG_BLOCK = 1 << 20, LONGEST_SECRET = 64 * 1024 };
 

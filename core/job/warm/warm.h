@@ -81,6 +81,7 @@ typedef enum wf_input_kind {
     WF_INPUT_CACHES,        /* the starts of keys, with a comma after each */
     WF_INPUT_BASE,          /* none */
     WF_INPUT_CHANGED_LINES, /* none */
+    WF_INPUT_BASE_METRICS,  /* none */
     WF_INPUT_KIND_COUNT
 } wf_input_kind;
 

@@ -34,6 +34,7 @@ EVERYTHING = """
         ctx:each(ctx:shard({ "a", "b", "c" }), {}, function() end)
         ctx:summary("# Hello")
         ctx:metric("size", 3, { unit = "B", better = "lower" })
+        ctx:base_metric("size")
       end }),
       wf.step({ run = "echo '::warning title=T,file=f,line=1,col=2::careful'; sh $TRACE.await-samples" }),
     } })

@@ -1,4 +1,4 @@
-"""ctx:metric, as far as the run's own events go."""
+"""ctx:metric and ctx:base_metric."""
 
 from harness import Case
 
@@ -26,3 +26,18 @@ class Metric(Case):
             with self.subTest(arguments):
                 self.function(f"ctx:metric({arguments})")
                 self.run_it(status=1, has=["ci.lua:1:", message])
+
+    def test_a_check_against_the_base_holds_warm_and_from_a_bundle(self):
+        self.steps("""wf.checkout(), wf.step({ run = function(ctx)
+            local size, before = #io.open("data"):read("a"), ctx:base_metric("size")
+            ctx:metric("size", size)
+            assert(not before or size <= before, ("it grew from %s to %s"):format(before, size)) end })""")
+        self.write("data", "123")
+        self.commit()
+        self.sh("git checkout -qb topic; printf 45 >> data")
+        self.wfrun("ci.lua", "--warm")
+        self.wfrun("ci.lua", "--ref", "main")
+        self.wfrun("ci.lua", "--warm", status=1, has=["it grew from 3 to 5"])
+        self.wfrun("bundle", "-o", "../run.wfrun")
+        self.sh("rm -rf ../state")
+        self.wfrun("replay", "../run.wfrun", "--allow", "lua", status=1, has=["it grew from 3 to 5"])
