@@ -26,7 +26,8 @@ enum { MAX_COUNT = 1000000000, HELP_COLUMN = 34 };
 static const cli_flag flags[] = {
     {"job", 'j', "ID", "run plan fetch logs why timings history",
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
-    {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings history", "only the matrix cells with this value"},
+    {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings history",
+     "only the matrix cells with this value"},
     {"test", 0, "NAME", "run history", "only this test"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
     {"ignore-filters", 0, NULL, "run plan fetch",
@@ -41,7 +42,8 @@ static const cli_flag flags[] = {
     {"var-file", 0, "FILE", VALUES, "vars from a file, instead of .vars"},
     {"secret-file", 0, "FILE", VALUES, "secrets from a file, instead of .secrets"},
     {"inherit-env", 0, NULL, "run plan", "pass your whole environment to the steps"},
-    {"ref", 0, "REV", VALUES " history", "take this commit instead of the working tree; for history, the branch"},
+    {"ref", 0, "REV", VALUES " history",
+     "take this commit instead of the working tree; for history, the branch"},
     {"warm", 0, NULL, "run", "go on from each job's last warm run, and reuse those that no change reaches"},
     {"parallel", 0, "N", "run plan", "how many jobs run at once"},
     {"device", 0, "KIND=ID,ID", "run plan devices", "the devices of a kind that jobs may lease"},
@@ -109,7 +111,7 @@ static const cli_flag flags[] = {
     {"step", 0, "STEP", "logs", "only the step with this id, name or number"},
     {"follow", 'f', NULL, "logs", "go on until the run has ended"},
     {"diff", 0, "RUN", "show", "set the run beside this other one"},
-    {"limit", 0, "N", "runs history", "how many to list (20); 0 for all"},
+    {"limit", 0, "N", "runs history", "how many runs to list (20), or for history to look at; 0 for all"},
     {"all", 0, NULL, "runs cache gc", "every repository's; for gc, remove all that is stored"},
     {"json", 0, NULL,
      "run plan check eval runs show logs why artifacts cache gc timings devices images fetch doctor bundle "

@@ -31,6 +31,8 @@ static const cli_command commands[] = {
     {"show", "[RUN]", "show a run's summary; RUN defaults to this repository's latest", cli_show, 0, 1},
     {"logs", "[RUN]", "print a run's logs, whole or of some steps", cli_logs, 0, 1},
     {"why", "[RUN]", "explain each job's and step's result", cli_why, 0, 1},
+    {"history", "[FILE]", "show new failures, flaky and slower tests, and each metric's trend", cli_history,
+     0, 1},
     {"report", "[RUN]", "write a run as one HTML page", cli_report, 0, 1},
     {"artifacts", "[RUN]", "list a run's artifacts, or extract them with --output", cli_artifacts, 0, 1},
     {"cache", "[rm KEY-PATTERN...]", "list or remove this repository's cache entries", cli_cache, 0,
