@@ -98,6 +98,7 @@ const char *night_digest(night *tonight, const wf_value *gaps, bool has_failed)
     if (text.len && has_failed)
         out_printf("\n");
     summary_print_digest(&tonight->view);
+    out_write(wf_span_of(tonight->news));
     if (has_failed)
         print_commits(c, &tonight->view, green);
     out_capture(NULL);

@@ -11,12 +11,13 @@ typedef struct night {
     const char *history_path;
     /* {format, troubled, unfinished, green: {run, commit, dirty, flags, used, jobs}}, or NULL until it is
      * read. `troubled` says that the last night was not green, and `unfinished` counts the nights that began
-     * and never ended. */
+     * and never ended. `failing` has the {step, since} of each job that has not passed since it failed. */
     wf_value *history;
     const char *flags_digest; /* of the flags that change what is tested */
     int lock;                 /* on the series, under --cron */
     run_view view;
     const char *stale;  /* why --ref is not what the server has */
+    const char *news;   /* under --cron, once the night has run: see news.h */
     wf_value *problems; /* lines that say why nothing ran */
 } night;
 

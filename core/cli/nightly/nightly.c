@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "cli/console/output.h"
+#include "cli/nightly/news.h"
 #include "events/events.h"
 
 enum { HOUR_MS = 3600000 };
@@ -101,8 +102,10 @@ static void announce_result(night *tonight, int status, const wf_value *gaps, bo
     const char *body = night_digest(tonight, gaps, has_failed);
     if (has_failed)
         night_announce(tonight, "failure", "failed", body, true);
+    else if (is_green && wf_flag_at(tonight->history, "troubled"))
+        night_announce(tonight, "recovery", "passes again", body, *tonight->news);
     else if (is_green)
-        night_announce(tonight, "recovery", "passes again", body, false);
+        night_announce(tonight, "regression", "passed, but has become worse", body, true);
     else if (!night_ran_a_job(&tonight->view))
         night_announce(tonight, "incomplete", "ran no job", body, true);
     else
@@ -116,7 +119,9 @@ static int conclude(night *tonight, int status)
     wf_arena *arena = &tonight->c->arena;
     const wf_value *gaps = night_gaps(arena, &tonight->view, wf_dig(tonight->history, "green.jobs"));
     bool is_green = status == 0 && night_ran_a_job(&tonight->view) && !wf_value_count(gaps);
-    if (tonight->is_cron && (!is_green || wf_flag_at(tonight->history, "troubled")))
+    if (tonight->is_cron)
+        tonight->news = night_news(tonight);
+    if (tonight->is_cron && (!is_green || wf_flag_at(tonight->history, "troubled") || *tonight->news))
         announce_result(tonight, status, gaps, is_green);
     if (is_green) {
         wf_value *green =

@@ -5,6 +5,7 @@
  *   skipped.c      stores a night that does not run
  *   gaps.c         whether less was run than on the last green night
  *   digest.c       the text that a night prints
+ *   news.c         its part on what has changed: new failures, slower tests and worse metrics
  *   notify.c       delivers that text: to standard output, the webhook and the command
  *   flaky_tests.c  what `wfrun runs` says about the nights that it lists
  *   cron.c         `wfrun cron`: crontab lines and systemd units
