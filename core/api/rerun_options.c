@@ -120,7 +120,7 @@ static bool is_overridden(const flag_merge *merge, const char *flag, const char 
 {
     if (wf_option_is(flag, WF_OPTION_NAMED))
         return is_name_typed(merge, flag, argument);
-    if (wf_option_is(flag, WF_OPTION_VALUE_FILE))
+    if (wf_option_is(flag, WF_OPTION_VALUE_FILE) || wf_streq(flag, "test"))
         return is_typed(merge, flag);
     if (wf_word_in(flag, "event payload")) /* the stored context has all that they gave */
         return !merge->options->current;

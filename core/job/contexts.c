@@ -82,6 +82,8 @@ static const wf_value *job_variables(wf_arena *arena, const wf_job_run *job, con
     }
     WF_EACH(entry, runner)
         export_entry(arena, variables, "RUNNER_", entry);
+    if (wf_value_count(job->config->only_tests))
+        wf_set_text(arena, variables, "WFRUN_TESTS", wf_join_lines(arena, job->config->only_tests));
     if (job->lease) {
         wf_device_set held = wf_device_set_of(job->lease);
         wf_extend(arena, variables, wf_inventory_bind(arena, wf_session_devices(job->session), &held));

@@ -44,6 +44,7 @@
  *   shards.c               a shard's items and their timings
  *   test_reports.c         JUnit reports
  *   history.c              a job's tests and metrics, for later runs
+ *   only_tests.c           which tests --test means, and what became of them
  *   monitor.c              samples of what a job uses
  *   explain.c              what a job records for `wfrun why`
  *   breakpoints.c          --break, --shell-on-failure and `wfrun shell`

@@ -1,34 +1,10 @@
 /* A job's share of some items, and the time that each of them turns out to take. */
 #include "job/test_parts.h"
+#include "junit/test_name.h"
 #include "session/timings.h"
 #include "shard/shard.h"
 
 #include <math.h>
-
-/* Gives an item's name as pytest has it in a test report: "tests/a.py::Case" is "tests.a.Case". */
-static const char *pytest_name(wf_arena *arena, const char *item)
-{
-    WF_AUTO_BUF wf_buf text = {0};
-    const char *rest = item;
-    if (wf_starts_with(rest, "./"))
-        rest += strlen("./");
-    while (*rest && *rest != '[') {
-        if (wf_streq(rest, ".py") || wf_starts_with(rest, ".py::")) {
-            rest += strlen(".py");
-        } else if (wf_starts_with(rest, "::")) {
-            wf_buf_putc(&text, '.');
-            rest += strlen("::");
-        } else if (*rest == '/') {
-            wf_buf_putc(&text, '.');
-            rest++;
-        } else {
-            wf_buf_putc(&text, *rest);
-            rest++;
-        }
-    }
-    wf_buf_puts(&text, rest);
-    return wf_buf_keep(&text, arena);
-}
 
 /* Notes what a test report may call each item. An item's own name beats another item's alias. */
 static void add_aliases(wf_job_items *own, const wf_value *items)
@@ -39,7 +15,7 @@ static void add_aliases(wf_job_items *own, const wf_value *items)
     WF_EACH(entry, items) {
         const wf_value *item = wf_stringify(arena, wf_value_copy(arena, entry->value));
         const char *name = wf_value_text(item);
-        const char *aliases[] = {pytest_name(arena, name), wf_path_name(name)};
+        const char *aliases[] = {wf_dotted_test_name(arena, name), wf_path_name(name)};
         wf_set(arena, own->aliases, name, item);
         for (size_t i = 0; i < WF_COUNT(aliases); i++) {
             if (!wf_find(own->aliases, aliases[i]))
@@ -71,7 +47,10 @@ static void announce(wf_step_run *run, const wf_shard_plan *plan, size_t shard, 
     wf_set_text(&scratch, event, "digest", plan->digest);
     if (plan->known)
         wf_set_number(&scratch, event, "planned_ms", round(plan->seconds[shard - 1] * 1000));
-    wf_job_emit(run->job, event);
+    /* A step that is tried again makes its splits again, but its job has no more items for that. */
+    if (wf_session_is_first(run->job->session, wf_format(&scratch, "split %d %d %u", run->job->cell->number,
+                                                         run->number, run->splits)))
+        wf_job_emit(run->job, event);
     wf_log_line(&run->job->log, run->number,
                 "shard %zu of %zu has %zu of the %zu items (split %s, %zu timed)", shard, total, own, all,
                 plan->digest, plan->known);

@@ -1,4 +1,5 @@
 /* A step's JUnit reports: which of them it wrote, and what they say of it. */
+#include "job/only_tests.h"
 #include "job/test_parts.h"
 
 #include "session/history.h"
@@ -75,6 +76,7 @@ typedef struct test_totals {
     wf_buf name;            /* of the test that is being counted */
     bool are_listed;        /* the tests go to the history */
     wf_test_list tests;
+    wf_named_results named;
 } test_totals;
 
 static void add_failure(test_totals *totals, const char *name, const char *message)
@@ -146,6 +148,7 @@ static void count_test(void *user, const wf_test *test)
     double failed_in = wf_number_at(run->reports.failed, name);
     if (result == WF_TEST_PASSED && failed_in > 0 && failed_in < run->attempts)
         result = WF_TEST_FLAKY;
+    wf_named_results_add(&totals->named, name, result);
     totals->total++;
     totals->counts[result]++;
     bool is_named = totals->counts[result] <= MAX_NAMED;
@@ -186,6 +189,7 @@ static void sum_up(const test_totals *totals)
     wf_set(arena, summary, "flaky", totals->flaky);
     if (wf_value_count(totals->sought))
         wf_set(arena, summary, "sought", totals->sought);
+    wf_named_results_describe(summary, &totals->named);
     run->reports.summary = summary;
     WF_EACH(item, totals->seconds)
         wf_step_record_timing(run, item->key, wf_value_number(item->value));
@@ -224,7 +228,8 @@ void wf_step_judge_reports(wf_step_run *run)
                           .seconds = wf_map(arena),
                           .sought = wf_map(arena),
                           .wanted = wf_value_get(run->job->config->search, "tests"),
-                          .are_listed = wf_session_records_results(run->job->session)};
+                          .are_listed = wf_session_records_results(run->job->session),
+                          .named = {.arena = arena, .names = run->job->config->only_tests}};
     bool required = run->step->junit && !wf_job_is_idle(run->job);
     bool any_written = false;
     bool any_stale = false;
@@ -253,7 +258,9 @@ void wf_step_judge_reports(wf_step_run *run)
     }
     wf_test_list_retry(&run->reports.tests, &totals.tests);
     wf_buf_free(&totals.name);
-    if (readable && !totals.total && !wf_job_is_idle(run->job))
+    /* Under --test, the run checks that some step has had the tests. */
+    bool may_be_empty = wf_job_is_idle(run->job) || wf_value_count(totals.named.names);
+    if (readable && !totals.total && !may_be_empty)
         wf_step_fail(run, "the test report %s: it has no tests, and the step wrote none that has", readable);
     if (any_written)
         sum_up(&totals);

@@ -1,7 +1,7 @@
 /* junit.h: reads a JUnit XML report, streamed.
  *
  * core/junit turns a test report into one result for each test. junit.c parses the XML, scrub.h first makes
- * the bytes fit for that, and suite.h decides the results.
+ * the bytes fit for that, and suite.h decides the results. test_name.h says which tests a typed name means.
  *
  * Terms:
  *   suite    a <testsuite> or <testsuites> element

@@ -9,6 +9,7 @@ struct wf_rerun {
     const wf_run_config *config;
     wf_arena *arena;
     wf_stored_run without_results; /* the earlier run, after wf_rerun_forget_results */
+    wf_value *has_tests; /* after wf_rerun_find_tests: a stored cell's key -> whether it had one; or NULL */
 
     /* Set by wf_rerun_prepare. */
     bool is_newer;          /* the source differs from the earlier run's */
@@ -26,8 +27,16 @@ struct wf_rerun {
     wf_value *reused;   /* the number of a cell that does not run -> its stored cell */
 };
 
+/* only_tests.c */
+
+/* Tells whether a cell is passed over, since another cell of its job had the tests of --test. */
+bool wf_rerun_lacks_tests(const wf_rerun *rerun, const wf_cell *cell);
+
 /* stored_cells.c */
 
+/* Give what identifies a stored cell, or one of this run, across runs. */
+const char *wf_stored_cell_key(wf_arena *arena, const wf_value *stored);
+const char *wf_rerun_cell_key(wf_arena *arena, const wf_rerun *rerun, const wf_cell *cell);
 /* Fills `by_key`. */
 void wf_rerun_index_cells(wf_rerun *rerun);
 /* Gives the stored cell that corresponds to one of this run; NULL if there is none, or that is in doubt. */

@@ -21,6 +21,13 @@ wf_rerun *wf_rerun_new(wf_arena *arena, wf_session *session, const wf_rerun_opti
     return rerun;
 }
 
+bool wf_rerun_keeps_results(const wf_rerun *rerun)
+{
+    const wf_rerun_options *options = &rerun->options;
+    return options->failed_only || wf_value_count(options->jobs) || wf_value_count(options->matrix) ||
+           wf_value_count(rerun->config->only_tests);
+}
+
 void wf_rerun_set_jobs(wf_rerun *rerun, const wf_value *ids)
 {
     rerun->options.jobs = ids;
@@ -183,7 +190,7 @@ int wf_rerun_prepare(wf_rerun *rerun, wf_error *err)
 static int inherit_provisional(const wf_rerun *rerun, wf_arena *arena, wf_error *err)
 {
     const wf_rerun_options *options = &rerun->options;
-    if (!(options->failed_only || wf_value_count(options->jobs) || wf_value_count(options->matrix)))
+    if (!wf_rerun_keeps_results(rerun))
         return WF_OK;
     const wf_value *labels =
         wf_stored_archive_list(arena, wf_path_join(arena, options->earlier->folder, "artifacts"));

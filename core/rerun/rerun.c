@@ -94,7 +94,7 @@ bool wf_rerun_will_not_run(const wf_rerun *rerun, const wf_cell *cell)
         return wf_streq(wf_get_text(stored, "result"), "success") && !rerun->is_newer &&
                !wf_find(rerun->to_run, cell->id);
     treatment chosen = treatment_of(rerun, stored, cell->id);
-    return chosen == SKIP || chosen == REUSE;
+    return chosen == SKIP || chosen == REUSE || wf_rerun_lacks_tests(rerun, cell);
 }
 
 bool wf_rerun_would_keep_stale(const wf_rerun *rerun, const wf_cell *cell)
@@ -215,6 +215,8 @@ int wf_rerun_decide(const wf_value **outputs, wf_rerun *rerun, const wf_cell *ce
 {
     const wf_value *stored = wf_rerun_find_stored(rerun, cell);
     const char *number = wf_format(rerun->arena, "%d", cell->number);
+    if (wf_rerun_lacks_tests(rerun, cell))
+        return wf_fail(err, WF_ELEFT_OUT, "not selected by --test");
     if (!stored && wf_rerun_is_from_github(rerun))
         wf_session_notice(rerun->session, "GitHub had no job named %s, so it runs", cell->name);
     switch (treatment_of(rerun, stored, cell->id)) {

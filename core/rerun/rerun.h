@@ -9,6 +9,7 @@
  *   prepare.c         what is done before the first job
  *   stored_cells.c    matches a cell to the stored one, and says what that came to
  *   results.c         where each cell's result came from, and which failures were not repeated
+ *   only_tests.c      finds the cells that had the tests of --test
  *   reopen.c          opens a kept job for `wfrun shell`
  *   resume.h          takes a kept job over, and checks --from-step
  *   source_changes.h  whether the source differs from the earlier run's
@@ -37,8 +38,13 @@ typedef struct wf_rerun wf_rerun;
 
 /* Makes a rerun in `arena`, which it keeps using. Gives NULL when out of memory. */
 wf_rerun *wf_rerun_new(wf_arena *arena, wf_session *session, const wf_rerun_options *options);
+/* Tells whether it was asked to repeat only a part, and so to keep the earlier results of the rest. */
+bool wf_rerun_keeps_results(const wf_rerun *rerun);
 /* Replaces the `jobs` of its options by the ids that those names have turned out to mean. */
 void wf_rerun_set_jobs(wf_rerun *rerun, const wf_value *ids);
+/* Has the rerun repeat only the cells that had the tests of --test in `earlier`, among the jobs with the ids
+ * `jobs`; all of those if that is not known. Lists the ids of the jobs that are left. */
+const wf_value *wf_rerun_find_tests(wf_rerun *rerun, const wf_stored_run *earlier, const wf_value *jobs);
 /* Has every job run anew, since the jobs have other ids than in the earlier run. */
 void wf_rerun_forget_results(wf_rerun *rerun);
 /* Compares the loaded workflow with the earlier run, and takes kept jobs over. Fails if there is nothing to

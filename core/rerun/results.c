@@ -90,7 +90,7 @@ static bool was_repeated(const wf_rerun *rerun, const wf_value *stored)
 
 const wf_value *wf_rerun_unrepeated(const wf_rerun *rerun)
 {
-    if (!rerun || !rerun->options.failed_only)
+    if (!rerun || !rerun->options.failed_only || wf_value_count(rerun->config->only_tests))
         return NULL;
     const wf_value *cells = rerun->options.earlier->cells;
     const wf_value *jobs = rerun->config->input.selection.jobs;

@@ -11,14 +11,28 @@ static const char *key_of(wf_arena *arena, const char *id, const char *name, con
     return wf_format(arena, "%s\n%s\n%s", id, name, wf_json_text(arena, matrix, 0));
 }
 
+const char *wf_stored_cell_key(wf_arena *arena, const wf_value *stored)
+{
+    return key_of(arena, wf_text_at(stored, "id"), wf_text_at(stored, "name"),
+                  wf_value_get(stored, "matrix"));
+}
+
+const char *wf_rerun_cell_key(wf_arena *arena, const wf_rerun *rerun, const wf_cell *cell)
+{
+    /* Stored events are masked, so what is compared with them must be too. */
+    wf_masker *masker = wf_session_masker(rerun->session);
+    const char *name = wf_value_text(wf_mask_value(masker, arena, wf_string(arena, cell->name)));
+    return key_of(arena, cell->id, name,
+                  wf_mask_value(masker, arena, wf_value_get(cell->contexts, "matrix")));
+}
+
 void wf_rerun_index_cells(wf_rerun *rerun)
 {
     wf_arena *arena = rerun->arena;
     rerun->by_key = wf_map(arena);
     WF_EACH(entry, rerun->options.earlier->cells) {
         const wf_value *stored = entry->value;
-        const char *key = key_of(arena, wf_text_at(stored, "id"), wf_text_at(stored, "name"),
-                                 wf_value_get(stored, "matrix"));
+        const char *key = wf_stored_cell_key(arena, stored);
         if (!wf_find(rerun->by_key, key))
             wf_set(arena, rerun->by_key, key, wf_array(arena));
         wf_push(arena, (wf_value *)wf_value_get(rerun->by_key, key), stored);
@@ -85,12 +99,8 @@ const wf_value *wf_rerun_find_stored(const wf_rerun *rerun, const wf_cell *cell)
 {
     if (wf_rerun_is_from_github(rerun))
         return find_by_name(rerun, cell->name);
-    /* Stored events are masked, so what is compared with them must be too. */
     WF_AUTO_ARENA wf_arena arena = {0};
-    wf_masker *masker = wf_session_masker(rerun->session);
-    const char *name = wf_value_text(wf_mask_value(masker, &arena, wf_string(&arena, cell->name)));
-    const wf_value *matrix = wf_mask_value(masker, &arena, wf_value_get(cell->contexts, "matrix"));
-    const wf_value *candidates = wf_value_get(rerun->by_key, key_of(&arena, cell->id, name, matrix));
+    const wf_value *candidates = wf_value_get(rerun->by_key, wf_rerun_cell_key(&arena, rerun, cell));
     if (wf_value_count(candidates) == 1)
         return wf_value_at(candidates, 0);
     /* Calls that share a name differ in their inputs. What is still in doubt runs again. */

@@ -211,6 +211,9 @@ static void add_named_jobs(wf_completeness *self)
     /* `repro` selects every job that a failed one's name could mean. */
     if (wf_rerun_is_from_github(self->rerun))
         return;
+    /* --test selects every job that could have its tests, and is content if one has. */
+    if (self->config->input.selection.is_by_tests && wf_value_count(self->ran))
+        return;
     WF_EACH(job, self->config->input.selection.jobs) {
         const char *id = wf_value_text(job->value);
         if (!wf_find(self->ran, id) && !is_explained(self, id))

@@ -71,6 +71,11 @@ void wf_runner_emit_job_start(wf_session *session, const wf_cell *cell, const wf
 /* Emits a cell's "job.end", and notes what the verdict and the cell's dependants need to know of it. */
 void wf_runner_emit_job_end(wf_runner *runner, wf_cell *cell);
 
+/* only_tests.c */
+
+/* Fails if a name of --test has meant no test that ran. */
+WF_MUST_USE int wf_runner_check_only_tests(const wf_runner *runner, wf_error *err);
+
 /* verdict.c */
 
 /* Gives the verdict once the schedule is done. Sets `err` to the reason for any that no job explains. */

@@ -45,6 +45,8 @@ wf_verdict wf_runner_judge(wf_runner *runner, wf_error *err)
         wf_error_set(err, WF_EINVAL, "no job is for this platform");
         return WF_NOTHING_RUN;
     }
+    if (!runner->missing && wf_runner_check_only_tests(runner, err) < 0)
+        return WF_NOTHING_RUN;
     bool has_unrun_work = runner->foreign || wf_session_has_flag(runner->session, WF_WORK_LEFT_OUT);
     if (runner->config->strict && (stubbed || has_unrun_work)) {
         wf_error_set(err, WF_EINVAL, "--strict: something was %s", stubbed ? "stubbed" : "not run");

@@ -8,6 +8,7 @@
 typedef struct wf_job_selection {
     const wf_value *jobs; /* ID or CALLER/ID; none means all */
     bool narrow;          /* --matrix applies: to the jobs that were named, not to those that they need */
+    bool is_by_tests;     /* --test has chosen the jobs */
 } wf_job_selection;
 
 /* What a selection means for one job. */

@@ -9,6 +9,7 @@
  *   workflow_files.h  finds the workflow files of a folder
  *   timings.h      the timings that the shards of a job split by
  *   history.h      records a job's tests and metrics for later runs
+ *   claims.h       gives work to just one of the shards of a job
  *   secret_refs.h  values in which a secret stands by its name, so that they can be stored */
 #pragma once
 

@@ -11,6 +11,23 @@ typedef struct sorted_events {
     wf_value *cells, *remotes, *notices;
 } sorted_events;
 
+/* Adds the names that a step.end event has of its tests to those of its cell. */
+static void take_tests(const sorted_events *sorted, const wf_value *event)
+{
+    wf_arena *arena = sorted->arena;
+    const wf_value *tests = wf_value_get(event, "tests");
+    wf_value *cell = (wf_value *)wf_value_get(sorted->cells, wf_to_text(arena, wf_value_get(event, "job")));
+    wf_value *names = wf_array(arena);
+    wf_extend(arena, names, wf_value_get(cell, "known_tests"));
+    WF_EACH(test, wf_value_get(tests, "flaky"))
+        wf_push(arena, names, wf_value_copy(arena, test->value));
+    WF_EACH(test, wf_value_get(tests, "failures"))
+        wf_push(arena, names, wf_value_copy(arena, wf_value_get(test->value, "name")));
+    WF_EACH(test, wf_value_get(tests, "named"))
+        wf_push(arena, names, wf_value_copy(arena, wf_value_get(test->value, "name")));
+    wf_set(arena, cell, "known_tests", names);
+}
+
 static void take_event(const wf_value *event, void *user)
 {
     const sorted_events *sorted = user;
@@ -21,6 +38,8 @@ static void take_event(const wf_value *event, void *user)
         wf_push(arena, sorted->remotes, wf_value_copy(arena, event));
     if (wf_streq(type, "notice"))
         wf_push(arena, sorted->notices, wf_value_copy(arena, event));
+    if (wf_streq(type, "step.end") && wf_find(event, "tests"))
+        take_tests(sorted, event);
     if (!wf_find(event, "job") ||
         (!is_start_or_end && !wf_word_in(type, "artifact artifact.delete warning container github.write")))
         return;

@@ -11,7 +11,7 @@ typedef struct wf_stored_run {
     const char *folder;
     const wf_value *record; /* its run.json */
     /* Its job.start and job.end events merged, by job number, each with the `events` that go along when the
-     * job is reused. */
+     * job is reused. `known_tests` lists those that failed, were flaky or were named by --test. */
     const wf_value *cells;
     const wf_value *remotes;  /* its "remote" events */
     const wf_value *notices;  /* its "notice" events */

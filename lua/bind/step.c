@@ -1,5 +1,6 @@
 /* What a function reads of its step, and what it sets for the later ones. */
 #include "base/json.h"
+#include "job/only_tests.h"
 #include "lua/bind/bindings.h"
 #include "model/workflow_schema.h"
 
@@ -85,6 +86,20 @@ static int glob(wfl_call *call)
 static int shard(wfl_call *call)
 {
     return wf_step_shard(&call->results[0], call->arena, call->step, call->args[0], call->err);
+}
+
+/* () -> the names of --test, or nothing */
+static int only_tests(wfl_call *call)
+{
+    const wf_value *names = wf_step_config(call->step)->only_tests;
+    if (wf_value_count(names))
+        call->results[0] = names;
+    return WF_OK;
+}
+
+static int select_tests(wfl_call *call)
+{
+    return wf_step_select_tests(&call->results[0], call->arena, call->step, call->args[0], call->err);
 }
 
 /* (name) -> that context, whether reads are being traced, and whether they count as a warm job's inputs */
@@ -215,6 +230,8 @@ const wfl_primitive wfl_step_primitives[] = {
      shard,
      WFL_METHOD,
      {{"items", WF_LIST_OF(WF_SCHEMA(.kinds = WF_IS_STRING | WF_IS_NUMBER)), WF_REQUIRED}}},
+    {"only_tests", only_tests},
+    {"select_tests", select_tests, 0, {{"tests", WF_LIST_OF(&wf_string_schema), WF_REQUIRED}}},
     {"context", context, WFL_ANYWHERE, {NAME}},
     {"did_read",
      did_read,

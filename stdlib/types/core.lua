@@ -48,6 +48,8 @@
 ---@field from_json fun(text: string): any `nil` if it is not JSON.
 ---@field json_decode fun(text: string): any, string?
 ---@field json_encode fun(value: any, indents: boolean?): string?, string?
+---@field only_tests fun(): string[]?
+---@field select_tests fun(tests: string[]): string[]
 ---@field add_path fun(folder: string)
 ---@field set_repeat_command fun(command: any[]) What `$WFRUN_STEP` runs after this step.
 ---@field add_matchers fun(matchers: table[])

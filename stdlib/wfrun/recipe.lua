@@ -99,6 +99,22 @@ function M.report_path(ctx, label)
   return ("test-reports/%s.%s.xml"):format(ctx.github.action, label or 1)
 end
 
+---The names of `--test`, or `nil` in a run of all the tests.
+---@return string[]?
+function M.only_tests()
+  return core.only_tests()
+end
+
+---Those of `tests` that this cell is to run: its shard's, or under `--test` those that the names mean.
+---With none, the step need write no report.
+---@param ctx wfrun.Context
+---@param tests string[]
+---@return string[]
+function M.select_tests(ctx, tests)
+  if M.only_tests() then return core.select_tests(tests) end
+  return ctx:shard(tests)
+end
+
 ---Joins lists, such as the parts of a command, and passes over those that are `false` or `nil`.
 ---@param ... any[]|false|nil
 ---@return any[]

@@ -2,6 +2,7 @@
 #include "cli/commands/rerun.h"
 
 #include "api/api.h"
+#include "base/json.h"
 #include "cli/console/output.h"
 #include "options/options.h"
 
@@ -122,11 +123,38 @@ int cli_rerun_stored(cli *c, uint64_t id, const wf_value *asked)
     return repeat(c, &options, most);
 }
 
+/* If a run was a `rerun --test`, gives the whole run that it came from, unless the user asks for the same
+ * tests again. Otherwise `rerun --current` would take a few tests for all. */
+static uint64_t whole_run_behind(cli *c, uint64_t latest)
+{
+    const char *typed = wf_json_text(&c->arena, wf_value_get(c->flags, "test"), 0);
+    const wf_value *record;
+    wf_error ignored; /* the latest run will then do */
+    for (uint64_t id = latest;
+         wf_store_read_run(&record, &c->arena, wf_engine_store(c->engine), id, &ignored) == 0;) {
+        const wf_value *tests = wf_value_get(record, "only_tests");
+        uint64_t earlier = (uint64_t)wf_number_at(record, "rerun_of");
+        if (!tests || wf_streq(wf_json_text(&c->arena, tests, 0), typed))
+            return id;
+        if (!earlier || earlier >= id)
+            break;
+        id = earlier;
+    }
+    return latest;
+}
+
 int cli_rerun(cli *c)
 {
     uint64_t id;
     wf_error err;
     if (wf_store_find_run(&id, wf_engine_store(c->engine), c->root, cli_operand(c, 0), &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);
+    uint64_t latest = id;
+    if (!cli_operand(c, 0))
+        id = whole_run_behind(c, latest);
+    if (id != latest)
+        out_error_text(wf_format(&c->arena,
+                                 "Run %" PRIu64 " was limited by --test, so this repeats run %" PRIu64 ".\n",
+                                 latest, id));
     return cli_rerun_stored(c, id, wf_value_get(c->flags, "job"));
 }

@@ -304,6 +304,8 @@ const char *summary_verdict(run_view *view)
         wf_buf_printf(&line, " %s %s", passed ? "in" : "after",
                       out_duration(&view->arena, wf_number_at(view->run, "duration_ms")));
     add_job_counts(view, &line);
+    if (wf_find(view->run, "only_tests"))
+        wf_buf_puts(&line, "; the run was limited by --test");
     if (wf_flag_at(view->run, "warm"))
         wf_buf_puts(&line, "; the run was warm");
     if (wf_find(view->run, "reason") && !wf_streq(result, "incomplete"))

@@ -5,6 +5,7 @@ local language = require("wfrun.private.language")
 local M = {}
 
 local MAX_NAMED = 10
+local KEYS = { "workers", "devices", "workers_per_device", "max_failures" }
 
 ---@param request { kind: string, count?: integer|"all" }
 ---@return wfrun.Lease
@@ -33,16 +34,17 @@ local function check(items, options, body)
   end
   if count ~= #items then return "the items must be a list without holes" end
   for key, value in pairs(options) do
-    if key == "workers" or key == "max_failures" then
+    if key == "workers" or key == "workers_per_device" or key == "max_failures" then
       if type(value) ~= "number" or value < 1 or not math.tointeger(value) then
         return ("'%s' must be a whole number from 1"):format(key)
       end
     elseif key ~= "devices" then
-      return ("unknown key '%s'%s"):format(key, core.nearest(tostring(key), { "workers", "devices", "max_failures" }))
+      return ("unknown key '%s'%s"):format(key, core.nearest(tostring(key), KEYS))
     elseif type(value) ~= "string" then
       return "'devices' must be the name of a kind"
     end
   end
+  if options.workers_per_device and not options.devices then return "'workers_per_device' needs 'devices'" end
 end
 
 ---@param item any
@@ -116,10 +118,12 @@ function M.each(ctx, items, options, body)
   local order, taken, results, failures = longest_first(items), 0, {}, {}
   local count = math.min(options.workers or options.devices and #items or core.parallel(), #items)
   local granted = options.devices and core.lease({ kind = options.devices }, count)
+  if granted then count = math.min(count, #granted.ids * (options.workers_per_device or 1)) end
 
   local function work(number)
-    local leases, env = {}, granted and granted.parts[number]
-    local worker = new_worker(ctx, options.devices, granted and granted.ids[number], leases)
+    local device = granted and (number - 1) % #granted.ids + 1
+    local leases, env = {}, granted and granted.parts[device]
+    local worker = new_worker(ctx, options.devices, granted and granted.ids[device], leases)
     while taken < #order and #failures < (options.max_failures or math.huge) do
       taken = taken + 1
       local index = order[taken]
@@ -140,7 +144,7 @@ function M.each(ctx, items, options, body)
   end
 
   -- Lua's own xpcall, so that the devices are released on a timeout too.
-  local ended, cause = language.xpcall(core.run_workers, tostring, granted and #granted.ids or count, work)
+  local ended, cause = language.xpcall(core.run_workers, tostring, count, work)
   if granted then core.release(granted.serial) end
   if not ended then error(cause, 0) end
   if #failures > 0 then error(describe(failures, #items, #items - taken), 0) end

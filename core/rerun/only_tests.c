@@ -1,0 +1,82 @@
+/* Finds the cells of the earlier run that had the tests of --test. */
+#include "rerun/internal.h"
+
+#include "junit/test_name.h"
+#include "rerun/needed_jobs.h"
+
+/* Says how well a name fits the best of the tests that a stored cell is known to have had. */
+static wf_name_fit fit_in(const wf_value *stored, const char *name)
+{
+    wf_name_fit best = WF_FIT_NONE;
+    WF_EACH(test, wf_value_get(stored, "known_tests")) {
+        wf_name_fit fit = wf_test_name_fit(name, wf_value_text(test->value));
+        best = WF_MAX(best, fit);
+    }
+    return best;
+}
+
+/* Lists the stored cells whose tests a name fits best. */
+static const wf_value *cells_with(wf_arena *arena, const wf_value *cells, const char *name)
+{
+    wf_value *found = NULL;
+    wf_name_fit best = WF_FIT_END; /* a file or a class may have tests in any cell */
+    WF_EACH(entry, cells) {
+        wf_name_fit fit = fit_in(entry->value, name);
+        if (fit > best || (fit == best && !found))
+            found = wf_array(arena);
+        best = WF_MAX(best, fit);
+        if (fit == best)
+            wf_push(arena, found, entry->value);
+    }
+    return found;
+}
+
+/* Lists the stored cells that had the tests, or gives NULL if that is not known for each name. */
+static const wf_value *find_cells(const wf_rerun *rerun, const wf_value *cells, const wf_value *jobs)
+{
+    wf_arena *arena = rerun->arena;
+    wf_value *candidates = wf_array(arena);
+    wf_value *found = wf_array(arena);
+    WF_EACH(entry, cells) {
+        if (wf_is_chosen(entry->value, cells, jobs, rerun->options.matrix))
+            wf_push(arena, candidates, entry->value);
+    }
+    WF_EACH(name, rerun->config->only_tests) {
+        const wf_value *own = cells_with(arena, candidates, wf_value_text(name->value));
+        if (!own)
+            return NULL;
+        wf_extend(arena, found, own);
+    }
+    return found;
+}
+
+const wf_value *wf_rerun_find_tests(wf_rerun *rerun, const wf_stored_run *earlier, const wf_value *jobs)
+{
+    wf_arena *arena = rerun->arena;
+    const wf_value *found = find_cells(rerun, earlier->cells, jobs);
+    rerun->options.jobs = jobs;
+    if (!found)
+        return jobs;
+    wf_value *ids = wf_object(arena);
+    rerun->has_tests = wf_map(arena);
+    WF_EACH(entry, earlier->cells)
+        wf_set(arena, rerun->has_tests, wf_stored_cell_key(arena, entry->value), wf_bool(false));
+    WF_EACH(entry, found) {
+        wf_set(arena, rerun->has_tests, wf_stored_cell_key(arena, entry->value), wf_bool(true));
+        wf_set(arena, ids, wf_text_at(entry->value, "id"), wf_value_get(entry->value, "id"));
+    }
+    wf_value *list = wf_array(arena);
+    wf_extend(arena, list, ids);
+    rerun->options.jobs = list;
+    return list;
+}
+
+bool wf_rerun_lacks_tests(const wf_rerun *rerun, const wf_cell *cell)
+{
+    if (!rerun->has_tests || !wf_is_among_jobs(cell->id, rerun->options.jobs) ||
+        wf_has_job_or_caller(rerun->needed, cell->id))
+        return false;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const wf_value *known = wf_value_get(rerun->has_tests, wf_rerun_cell_key(&arena, rerun, cell));
+    return known && !known->boolean;
+}
