@@ -28,7 +28,7 @@ static const cli_flag flags[] = {
      "only this job, with the jobs it needs; CALLER/ID reaches into a call"},
     {"matrix", 0, "KEY=VALUE", "run plan fetch logs why timings history",
      "only the matrix cells with this value"},
-    {"test", 0, "NAME", "run history", "only this test"},
+    {"test", 0, "NAME", "run history", "only this test, in the jobs that have test reports"},
     {"event", 0, "NAME", VALUES, "the event to run on"},
     {"ignore-filters", 0, NULL, "run plan fetch",
      "with push or pull_request: run every workflow that has that trigger"},
