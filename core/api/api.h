@@ -32,6 +32,7 @@
  *   result.c           wf_run_result and wf_run_extract
  *   rerun.c            a rerun's source and the number of its attempt
  *   rerun_options.c    which settings and options a rerun takes over
+ *   only_tests.c       which jobs --test leaves to run
  *   probe.c            the source of a run that `wfrun bisect` makes
  *   guard.c            what a run from a bundle or from GitHub is kept from
  *   cluster.c          opens the executor of --executor

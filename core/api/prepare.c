@@ -1,5 +1,6 @@
 /* All that comes before a run's first job: the snapshot, the workflow, the plan and the record. */
 #include "api/internal.h"
+#include "api/only_tests.h"
 
 #include "job/breakpoints.h"
 
@@ -21,7 +22,7 @@ static int keep_warmth_apart(wf_request *request, const wf_rerun_options *rerun,
     if (rerun->from_step)
         return wf_fail(err, WF_EINVAL, "run %" PRIu64 " was warm, so going on in its workspace needs --warm",
                        rerun->earlier->id);
-    if (rerun->failed_only || wf_value_count(rerun->jobs) || wf_value_count(rerun->matrix))
+    if (wf_rerun_keeps_results(request->rerun))
         wf_session_notice(request->session,
                           "run %" PRIu64 " was warm, so without --warm none of its results is kept",
                           rerun->earlier->id);
@@ -87,6 +88,8 @@ int wf_run_prepare(wf_run *run, wf_error *err)
     if (private_options->after_snapshot)
         private_options->after_snapshot(private_options->user, run);
     WF_TRY(wf_request_load_for_event(request, path, err));
+    if (!wf_run_reopens_job(run))
+        WF_TRY(wf_request_select_test_jobs(request, err));
     WF_TRY(wf_request_ask_secrets(request, err));
     WF_TRY(wf_request_trigger(request, !wf_run_reopens_job(run), err));
     wf_request_choose_base(request);

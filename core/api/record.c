@@ -115,9 +115,7 @@ static const wf_value *value_sources(wf_request *request)
     const wf_rerun_options *options = request->rerun_options;
     wf_value *values = wf_array(arena);
     wf_extend(arena, values, request->given.sources);
-    bool reuses_results =
-        options && (options->failed_only || wf_value_count(options->jobs) || wf_value_count(options->matrix));
-    if (!reuses_results)
+    if (!options || !wf_rerun_keeps_results(request->rerun))
         return values;
     /* The results that a rerun reuses may hold what only the earlier run was given. */
     wf_value *known = wf_map(arena);
