@@ -6,6 +6,7 @@
 #include "executor/submitter_link.h"
 #include "executor/wire.h"
 #include "remote/remote.h"
+#include "session/claims.h"
 #include "session/history.h"
 #include "session/timings.h"
 
@@ -123,6 +124,15 @@ static void on_end_message(wf_node_connection *connection, const wf_value *messa
     connection->has_ended = true;
 }
 
+static int claim(const wf_value **out, wf_session *session, const wf_cell *cell, const wf_value *question,
+                 wf_error *err)
+{
+    bool is_own;
+    WF_TRY(wf_shard_claim(&is_own, session, cell, wf_text_at(question, "work"), err));
+    *out = wf_bool(is_own);
+    return WF_OK;
+}
+
 static int on_question(wf_node_connection *connection, wf_arena *arena, const wf_value *question,
                        wf_error *err)
 {
@@ -138,6 +148,8 @@ static int on_question(wf_node_connection *connection, wf_arena *arena, const wf
     else if (wf_streq(say, "agree"))
         status = wf_timings_agree(session, cell, wf_text_at(question, "split"),
                                   wf_text_at(question, "digest"), err);
+    else if (wf_streq(say, "claim"))
+        status = claim(&value, session, cell, question, err);
     else if (wf_streq(say, "pass"))
         status = wf_timings_pass(session, cell, wf_value_get(question, "measured"), err);
     else if (wf_streq(say, "result"))

@@ -1,6 +1,9 @@
 #include "job/internal.h"
 
 #include "session/history.h"
+#include "store/stored_run.h"
+
+#include <unistd.h>
 
 void wf_step_record_metric(wf_step_run *run, const wf_value *event)
 {
@@ -66,6 +69,16 @@ static const wf_value *final_metrics(wf_job_run *job, bool was_cancelled)
     return metrics;
 }
 
+static void store_test_names(const wf_job_run *job, wf_span names)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *path = wf_test_names_path(&arena, job->config->record.folder, job->cell->number);
+    wf_error ignored; /* `rerun --test` then searches all cells */
+    if (names.len && !arena.failed && wf_make_folders(wf_path_parent(&arena, path), 0700, &ignored) == 0 &&
+        wf_write_file(path, names, &ignored) < 0)
+        unlink(path);
+}
+
 void wf_job_record_history(wf_job_run *job, bool was_cancelled)
 {
     wf_job_history *own = &job->history;
@@ -77,6 +90,7 @@ void wf_job_record_history(wf_job_run *job, bool was_cancelled)
         return;
     mask_names(&own->tests.names, job->masker);
     wf_packed_tests tests = wf_test_list_packed(&own->tests);
+    store_test_names(job, tests.names);
     wf_value names = string_over(tests.names);
     wf_value outcomes = string_over(tests.outcomes);
     wf_value *found = wf_object(&own->arena);

@@ -1,28 +1,51 @@
 /* Finds the cells of the earlier run that had the tests of --test. */
 #include "rerun/internal.h"
 
+#include "base/file.h"
 #include "junit/test_name.h"
 #include "rerun/needed_jobs.h"
 
-/* Says how well a name fits the best of the tests that a stored cell is known to have had. */
-static wf_name_fit fit_in(const wf_value *stored, const char *name)
+/* Says how well a name fits the best of some of a stored cell's tests. */
+typedef wf_name_fit fit_finder(const wf_stored_run *run, const wf_value *stored, const char *name);
+
+/* Among those that failed, were flaky or were asked for. */
+static wf_name_fit fit_in_notable(const wf_stored_run *run, const wf_value *stored, const char *name)
 {
+    (void)run;
     wf_name_fit best = WF_FIT_NONE;
     WF_EACH(test, wf_value_get(stored, "known_tests")) {
         wf_name_fit fit = wf_test_name_fit(name, wf_value_text(test->value));
         best = WF_MAX(best, fit);
     }
+    return best == WF_FIT_START ? WF_FIT_NONE : best; /* a test that passed may have just that name */
+}
+
+/* Among all, if their names were stored. */
+static wf_name_fit fit_in_all(const wf_stored_run *run, const wf_value *stored, const char *name)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_BUF wf_buf names = {0};
+    wf_error missing;
+    wf_name_fit best = WF_FIT_NONE;
+    const char *path = wf_test_names_path(&arena, run->folder, (int)wf_number_at(stored, "job"));
+    if (wf_read_file(&names, path, SIZE_MAX, &missing) < 0)
+        return best;
+    for (size_t at = 0; at < names.len; at += strlen(names.ptr + at) + 1) {
+        wf_name_fit fit = wf_test_name_fit(name, names.ptr + at);
+        best = WF_MAX(best, fit);
+    }
     return best;
 }
 
-/* Lists the stored cells whose tests a name fits best. */
-static const wf_value *cells_with(wf_arena *arena, const wf_value *cells, const char *name)
+/* Lists those of a run's `cells` whose tests a name fits best, or gives NULL. */
+static const wf_value *cells_with(wf_arena *arena, const wf_stored_run *run, const wf_value *cells,
+                                  const char *name, fit_finder *fit_in)
 {
     wf_value *found = NULL;
-    wf_name_fit best = WF_FIT_END; /* a file or a class may have tests in any cell */
+    wf_name_fit best = WF_FIT_NONE;
     WF_EACH(entry, cells) {
-        wf_name_fit fit = fit_in(entry->value, name);
-        if (fit > best || (fit == best && !found))
+        wf_name_fit fit = fit_in(run, entry->value, name);
+        if (fit > best)
             found = wf_array(arena);
         best = WF_MAX(best, fit);
         if (fit == best)
@@ -32,8 +55,9 @@ static const wf_value *cells_with(wf_arena *arena, const wf_value *cells, const 
 }
 
 /* Lists the stored cells that had the tests, or gives NULL if that is not known for each name. */
-static const wf_value *find_cells(const wf_rerun *rerun, const wf_value *cells, const wf_value *jobs)
+static const wf_value *find_cells(const wf_rerun *rerun, const wf_stored_run *run, const wf_value *jobs)
 {
+    const wf_value *cells = run->cells;
     wf_arena *arena = rerun->arena;
     wf_value *candidates = wf_array(arena);
     wf_value *found = wf_array(arena);
@@ -42,7 +66,9 @@ static const wf_value *find_cells(const wf_rerun *rerun, const wf_value *cells, 
             wf_push(arena, candidates, entry->value);
     }
     WF_EACH(name, rerun->config->only_tests) {
-        const wf_value *own = cells_with(arena, candidates, wf_value_text(name->value));
+        const wf_value *own = cells_with(arena, run, candidates, wf_value_text(name->value), fit_in_notable);
+        if (!own)
+            own = cells_with(arena, run, candidates, wf_value_text(name->value), fit_in_all);
         if (!own)
             return NULL;
         wf_extend(arena, found, own);
@@ -53,7 +79,7 @@ static const wf_value *find_cells(const wf_rerun *rerun, const wf_value *cells, 
 const wf_value *wf_rerun_find_tests(wf_rerun *rerun, const wf_stored_run *earlier, const wf_value *jobs)
 {
     wf_arena *arena = rerun->arena;
-    const wf_value *found = find_cells(rerun, earlier->cells, jobs);
+    const wf_value *found = find_cells(rerun, earlier, jobs);
     rerun->options.jobs = jobs;
     if (!found)
         return jobs;

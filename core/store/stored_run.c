@@ -91,6 +91,11 @@ int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *stor
     return read_events(out, arena, err);
 }
 
+const char *wf_test_names_path(wf_arena *arena, const char *folder, int job)
+{
+    return wf_format(arena, "%s/tests/%d", folder, job);
+}
+
 int wf_stored_run_link_asset(const wf_stored_run *run, const wf_value *event, const char *to, wf_error *err)
 {
     const char *digest = wf_value_text(wf_dig(event, "details.sha256"));

@@ -21,6 +21,9 @@ typedef struct wf_stored_run {
 /* Reads a run's record and journal. Refuses a run that is still going on, or that was skipped. */
 WF_MUST_USE int wf_stored_run_read(wf_stored_run *out, wf_arena *arena, const wf_store *store, uint64_t id,
                                    wf_error *err);
+/* Gives the path of the file with the names of all the tests of a run's job, each ended by a NUL. It only
+ * saves `rerun --test` a search, and may be missing. */
+const char *wf_test_names_path(wf_arena *arena, const char *folder, int job);
 /* Links the asset that one of a run's events has stored, if it has, into the folder of another run. */
 WF_MUST_USE int wf_stored_run_link_asset(const wf_stored_run *run, const wf_value *event, const char *to,
                                          wf_error *err);

@@ -131,7 +131,7 @@ end
 local function collect(suite, hint)
   local report = recipe.report_path(suite.ctx, 0)
   local pass = { workers = "none", words = { "--collect-only", "-qq", "--junitxml", report } }
-  local code = suite.pytest(pass, suite.files, { HINT = hint })
+  local code = suite.pytest(pass, suite.files, { HINT = hint or "" })
   if code ~= 0 and code ~= NO_TESTS then error("pytest could not collect the tests", 0) end
   os.remove(report)
   if code == NO_TESTS and not hint then error("pytest found no tests", 0) end

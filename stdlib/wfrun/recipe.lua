@@ -197,4 +197,7 @@ function M.write_file(path, text)
   assert(file:close())
 end
 
+-- So that a mistake in `return recipe.define(...)` has its line, which a tail call would lose.
+rawset(M, "define", core.located(M.define))
+
 return M

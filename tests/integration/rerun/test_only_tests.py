@@ -1,6 +1,7 @@
 """--test, in a rerun and in a plain run."""
 
 import json
+import shutil
 
 from suites import Suites
 
@@ -75,8 +76,11 @@ class Rules(OnlyTests):
 
     def test_a_test_that_passed_runs_once(self):
         self.run_it("--env", "BAD=m.a", status=1)
+        self.rerun("--test", "m.d", trace=["shard 2", "m.d"])
         self.rerun("--test", "d", "--test", "m.c", has=["2 tests passed", "not selected by --test"])
-        self.assertEqual([line for line in self.trace() if not line.startswith("shard")], ["m.c", "m.d"])
+        self.assertEqual(sorted(self.trace()), ["m.c", "m.d", "shard 1", "shard 2"])
+        shutil.rmtree(self.state / "runs/1/tests")
+        self.rerun("--test", "m.b", trace=["shard 1", "shard 2", "m.b"])
 
     def test_it_is_found_on_newer_source_that_splits_otherwise(self):
         self.run_it("--env", "BAD=m.b", status=1)
