@@ -106,10 +106,25 @@ class Fenced(Example):
         self.play(console)
 
     def test_lua(self):
-        (workflow,) = fenced("lua")
+        workflow, job, json_code, recipe = fenced("lua")
         self.save(workflow)
         output = self.wfrun("ci/sums.lua")
         self.assertEqual((output.count("  ci/sums.lua\n"), output.count("| nothing to do\n")), (1, 1), output)
+
+        self.write("Makefile", "all: ; echo all >> $$TRACE\ncheck: ; echo check >> $$TRACE\n")
+        self.jobs(job)
+        self.run_it(trace=["all", "check"])
+
+        self.write("sizes.json", '{"text": 1, "data": 2}')
+        self.function(f"ctx:checkout() {json_code}")
+        self.run_it(has=['"total": 3\n'])
+
+        self.save(recipe)
+        self.write("tests/a&b.sh", "true")
+        self.write("tests/c.sh", "false")
+        self.steps('wf.checkout(), require("ci.scripts")({ files = "tests/*.sh" })', "shards = 3, fail_fast = false,")
+        self.run_it(status=1, has=["2 jobs passed", ": tests/c.sh"])
+        self.wfrun("rerun", "--test", "tests/a&b.sh", has=["1 test passed"])
 
     def test_settings(self):
         for example in (examples := fenced("settings")):
@@ -238,7 +253,7 @@ class Fenced(Example):
         self.run_it(trace=["library", "merged"])
 
     def test_testing(self):
-        report, job, settings, pool, recipe, coverage = fenced("testing")
+        report, job, settings, pool, recipe, retries, devices = fenced("testing")
         self.jobs(job)
         self.run_it("--device", "tpu=0,1", has=["| 0,1\n"])
 
@@ -252,8 +267,10 @@ class Fenced(Example):
 
         self.write("it.c", "int main(void) { return 0; }\n")
         self.write("CMakeLists.txt", "project(it C)\nenable_testing()\nadd_executable(it it.c)\nadd_test(it it)\n")
-        self.lua(coverage)
-        self.run_it(has=["| All | 1 | 100.0% |"])
+        self.jobs(retries)
+        self.run_it(has=["1 test passed"])
+        self.steps(f'wf.checkout(), "cmake -B build && cmake --build build", require("wfrun.ctest").{devices[6:]}')
+        self.run_it("--device", "cuda=7", has=["1 test passed"])
 
         self.function(f"ctx:checkout() {pool} note(results[1]:match('%d'))")
         self.run_it("--device", "cuda=7", trace=["7"])

@@ -111,7 +111,8 @@ class EventSchema(RemoteCase):
         words = [*self.run_words(), "--device", "chip=0", "--monitor", "0.05", "--stub", "acme/tool*", "--engine", "builtin",
                  "--env-file", ".env"]
         return [*self.events(*words), *self.events(*words, "--job", "cells", "--matrix", "shard=1"), *self.events(*words),
-                *self.events("rerun", "--failed", "--current"), *self.events("rerun", "--from-step", "bad")]
+                *self.events("rerun", "--failed", "--current"), *self.events("rerun", "--from-step", "bad"),
+                *self.events(*words, "--test", "t")]
 
     def of_other_endings(self):
         self.steps('wf.step({ run = "sleep 60" })')
