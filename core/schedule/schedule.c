@@ -97,10 +97,13 @@ static void start_call(wf_schedule *schedule, scheduled_call *call)
     WF_AUTO_BUF wf_buf unselected = {0};
     const char *caller = call->caller->base.id;
     const char *slash = *caller ? "/" : "";
+    const char *first = "not selected by --job: ";
+    if (schedule->root.selection.is_by_tests)
+        first = "not selected by --test: ";
     for (size_t i = 0; i < call->workflow->job_count; i++) {
         scheduled_job *job = &call->jobs[i];
         if (!job->choice.selected) {
-            const char *lead = unselected.len ? ", " : "not selected by --job: ";
+            const char *lead = unselected.len ? ", " : first;
             wf_buf_printf(&unselected, "%s%s%s%s", lead, caller, slash, job->model->id);
         } else if (!job->waiting_for) {
             mark_due(schedule, job);

@@ -319,6 +319,8 @@ int wf_timings_pass(wf_session *session, const wf_cell *cell, const wf_value *me
 {
     if (session->config->search) /* an old commit's times are no guide */
         return WF_OK;
+    if (wf_value_count(session->config->only_tests)) /* nor are those of a few tests */
+        return WF_OK;
     if (!measured && !wf_dig(cell->contexts, "matrix.num_shards"))
         return WF_OK;
     WF_AUTO_ARENA wf_arena scratch = {0};

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "git/snapshot.h"
+#include "job/only_tests.h"
 #include "store/warm_record.h"
 
 #include <stdlib.h>
@@ -143,7 +144,18 @@ static const char *why_always_run(const wf_run_config *config, const wf_cell *ce
         return "the run has --break";
     if (config->is_repeated)
         return "the run is being repeated";
+    if (wf_value_count(config->only_tests) &&
+        wf_job_has_tests(config, cell->job, wf_local_id(cell->member, cell->id)))
+        return "the run has --test";
     return NULL;
+}
+
+/* Gives the digest of the names of --test, or NULL without any. */
+static const char *only_tests_digest(wf_warm_job *warm)
+{
+    if (!wf_value_count(warm->config->only_tests))
+        return NULL;
+    return wf_warm_digest(&warm->arena, warm, warm->config->only_tests);
 }
 
 static void compare(wf_warm_job *warm)
@@ -160,6 +172,9 @@ static void compare(wf_warm_job *warm)
     const char *reason = why_always_run(warm->config, warm->cell);
     if (!reason)
         reason = wf_get_text(warm->record, "why_not_reused");
+    const char *only_tests = wf_get_text(warm->record, "only_tests"); /* any step may have gone by them */
+    if (!reason && only_tests && !wf_streq(only_tests, only_tests_digest(warm)))
+        reason = "it ran under --test last time";
     if (reason)
         wf_warm_differs(warm, false, "%s", reason);
     if (warm->arena.failed)
@@ -299,6 +314,7 @@ void wf_warm_save(wf_job_run *job, const wf_job_outcome *outcome)
     wf_set(arena, record, "steps", describe_failures(warm));
     wf_set(arena, record, "reports", wf_warm_known_reports(job, outcome->result == WF_SUCCESS));
     wf_set(arena, record, "machine", wf_warm_describe_machine(job, outcome->result == WF_SUCCESS));
+    wf_set_text(arena, record, "only_tests", only_tests_digest(warm));
     wf_set_text(arena, record, "why_not_reused", warm->attempt.why_not_reused);
     if (!warm->attempt.why_not_reused)
         wf_set(arena, record, "result", describe_result(warm, outcome));
