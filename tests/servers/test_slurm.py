@@ -275,6 +275,12 @@ class Running(ClusterCase):
         self.submit(has=["3 timed"], lacks=["0 timed"])
         self.submit("--env", "ODD=1", status=1, has=["the shards were given different items"])
 
+    def test_a_named_test_runs_in_one_shard(self):
+        self.start_cluster()
+        self.write("CMakeLists.txt", "project(it NONE)\nenable_testing()\nadd_test(one true)\nadd_test(two false)\n")
+        self.steps('wf.checkout(), "cmake -B build", require("wfrun.ctest").step()', "shards = 2,")
+        self.assertEqual(self.submit("--test", "one", has=["another shard runs"]).count("1 test passed"), 1)
+
     def test_a_stub_on_a_node_counts_for_strict(self):
         self.start_cluster()
         self.steps('wf.step({ id = "deploy", run = "exit 1" })')
