@@ -77,7 +77,7 @@ $(BUILD)/wfrun: $(call objects,$(CLI_SOURCES)) $(BUILD)/private.a
 	@echo "  LD $@"
 	@$(LINK) $(PROGRAM_LDFLAGS) -o $@ $^ $(PACKAGE_LIBS) -lm $(LDLIBS)
 
-$(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES)) $(BUILD)/private.a | $(HOSTS)
+$(BUILD)/unit-tests: $(call objects,$(UNIT_SOURCES) core/cli/bisect/search.c) $(BUILD)/private.a | $(HOSTS)
 	@echo "  LD $@"
 	@$(LINK) -o $@ $^ $(PACKAGE_LIBS) $(LOADED_LIBS) -lcmocka -lm $(LDLIBS)
 
@@ -260,6 +260,7 @@ bench:
 	@$(PYTHON) tests/bench/packages $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/warm $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/bisect $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/cluster $(BUILD)/wfrun
 

@@ -258,7 +258,7 @@ bool cli_flag_applies(const cli_flag *flag, const char *command)
         return wf_word_in("rerun", flag->commands) ||
                (is_of_run && !wf_word_in(flag->name, "cron if-changed " BISECTING));
     if (wf_streq(command, "bisect"))
-        return wf_word_in(command, flag->commands) || (is_of_run && !wf_word_in(flag->name, NOT_FOR_BISECT));
+        return is_of_run && !wf_word_in(flag->name, NOT_FOR_BISECT);
     if (wf_streq(command, "cron"))
         return is_of_run && !wf_word_in(flag->name, "json quiet shell-on-failure break");
     if (wf_streq(command, "hook"))

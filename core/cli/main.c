@@ -15,6 +15,7 @@ static const cli_command commands[] = {
      cli_run, 0, 2},
     {"watch", "[FILE|EVENT]", "run warm now and at each save, with one screen of status", cli_watch, 0, 2},
     {"rerun", "[RUN]", "run a stored run again, or only what failed in it", cli_rerun, 0, 1},
+    {"bisect", "[RUN]", "find the first commit on which a run's failed job or tests fail", cli_bisect, 0, 1},
     {"shell", "[RUN] [-- CMD...]", "open a failed job's workspace, with the failed step's variables",
      cli_shell, 0, SIZE_MAX},
     {"repro", "URL", "run what failed in a run on GitHub", cli_repro, 1, 1},

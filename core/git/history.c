@@ -134,6 +134,16 @@ int wf_git_compare(wf_git_comparison *out, wf_arena *arena, git_repository *repo
     return status;
 }
 
+static wf_value *describe(wf_arena *arena, git_commit *commit)
+{
+    wf_value *about = wf_object(arena);
+    wf_set_text(arena, about, "commit", wf_git_hex(arena, git_commit_id(commit)));
+    wf_set_text(arena, about, "author", wf_strdup(arena, git_commit_author(commit)->name));
+    wf_set_text(arena, about, "email", wf_strdup(arena, git_commit_author(commit)->email));
+    wf_set_text(arena, about, "subject", wf_strdup(arena, git_commit_summary(commit)));
+    return about;
+}
+
 int wf_git_commits_between(const wf_value **out, wf_arena *arena, const wf_value *snapshot, const char *older,
                            const char *newer, size_t most, wf_error *err)
 {
@@ -149,12 +159,124 @@ int wf_git_commits_between(const wf_value **out, wf_arena *arena, const wf_value
         const char *id = wf_value_text(wf_value_at(comparison.ahead, i));
         WF_GIT(git_commit, commit);
         WF_TRY(wf_git_find_commit(&commit, repository, id, err));
-        wf_value *about = wf_object(arena);
-        wf_set_text(arena, about, "commit", id);
-        wf_set_text(arena, about, "author", wf_strdup(arena, git_commit_author(commit)->name));
-        wf_set_text(arena, about, "subject", wf_strdup(arena, git_commit_summary(commit)));
-        wf_push(arena, commits, about);
+        wf_push(arena, commits, describe(arena, commit));
     }
     *out = commits;
     return wf_arena_check(arena, err);
+}
+
+wf_git_relation wf_git_relate(const wf_value *snapshot, const char *commit, const char *other)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_GIT(git_repository, repository);
+    wf_git_comparison comparison = {0};
+    wf_error unknown;
+    if (wf_git_open_snapshot(&repository, snapshot, &unknown) < 0 ||
+        wf_git_compare(&comparison, &arena, repository, wf_text_at(snapshot, "shallow"), commit, other,
+                       &unknown) < 0)
+        return WF_GIT_UNKNOWN;
+    if (wf_streq(commit, other))
+        return WF_GIT_SAME;
+    if (!wf_value_count(comparison.ahead))
+        return WF_GIT_DESCENDANT;
+    WF_EACH(base, comparison.merge_bases) {
+        if (wf_streq(wf_value_text(base->value), commit))
+            return WF_GIT_ANCESTOR;
+    }
+    return wf_value_count(comparison.merge_bases) ? WF_GIT_DIVERGED : WF_GIT_UNRELATED;
+}
+
+/* A range while it is listed, by a walk in depth. */
+typedef struct range_walk {
+    wf_arena *arena;
+    git_repository *repository;
+    wf_value *inside;    /* the ids of the range's commits, as keys */
+    wf_value *positions; /* id -> its position in `list` */
+    wf_value *list;
+    wf_buf stack; /* of git_oid: commits that are not listed yet */
+    wf_error *err;
+} range_walk;
+
+static void add_to_range(range_walk *walk, wf_value *about)
+{
+    wf_set_number(walk->arena, walk->positions, wf_text_at(about, "commit"),
+                  (double)wf_value_count(walk->list));
+    wf_push(walk->arena, walk->list, about);
+}
+
+static void add_outside(range_walk *walk, const char *id)
+{
+    WF_GIT(git_commit, commit);
+    wf_error missing;
+    if (wf_git_find_commit(&commit, walk->repository, id, &missing) == 0) {
+        add_to_range(walk, describe(walk->arena, commit));
+        return;
+    }
+    wf_value *about = wf_object(walk->arena);
+    wf_set_text(walk->arena, about, "commit", id);
+    wf_set(walk->arena, about, "is_missing", wf_bool(true));
+    add_to_range(walk, about);
+}
+
+/* Lists a commit of the range, or else puts it back on the stack below a parent that must come first. */
+static int add_inside(range_walk *walk, const char *id)
+{
+    WF_GIT(git_commit, commit);
+    WF_TRY(wf_git_find_commit(&commit, walk->repository, id, walk->err));
+    wf_value *parents = wf_array(walk->arena);
+    for (unsigned i = 0; i < git_commit_parentcount(commit); i++) {
+        const git_oid *parent = git_commit_parent_id(commit, i);
+        const wf_value *position = wf_value_get(walk->positions, wf_git_hex(walk->arena, parent));
+        if (!position) {
+            wf_buf_add(&walk->stack, git_commit_id(commit), sizeof *parent);
+            wf_buf_add(&walk->stack, parent, sizeof *parent);
+            return wf_buf_check(&walk->stack, walk->err);
+        }
+        wf_push(walk->arena, parents, position);
+    }
+    wf_value *about = describe(walk->arena, commit);
+    wf_set(walk->arena, about, "parents", parents);
+    add_to_range(walk, about);
+    return WF_OK;
+}
+
+static int walk_range(range_walk *walk, const char *newer)
+{
+    WF_TRY(add_inside(walk, newer));
+    while (walk->stack.len) {
+        git_oid top;
+        size_t rest = walk->stack.len - sizeof top;
+        memcpy(&top, walk->stack.ptr + rest, sizeof top);
+        wf_buf_resize(&walk->stack, rest);
+        const char *id = wf_git_hex(walk->arena, &top);
+        if (wf_find(walk->inside, id))
+            WF_TRY(add_inside(walk, id));
+        else
+            add_outside(walk, id);
+        WF_TRY(wf_arena_check(walk->arena, walk->err));
+    }
+    return wf_arena_check(walk->arena, walk->err);
+}
+
+int wf_git_range(wf_value **out, wf_arena *arena, const wf_value *snapshot, const char *older,
+                 const char *newer, wf_error *err)
+{
+    WF_GIT(git_repository, repository);
+    wf_git_comparison comparison = {0};
+    WF_TRY(wf_git_open_snapshot(&repository, snapshot, err));
+    WF_TRY(
+        wf_git_compare(&comparison, arena, repository, wf_text_at(snapshot, "shallow"), older, newer, err));
+    range_walk walk = {.arena = arena,
+                       .repository = repository,
+                       .inside = wf_map(arena),
+                       .positions = wf_map(arena),
+                       .list = wf_array(arena),
+                       .err = err};
+    WF_EACH(id, comparison.ahead)
+        wf_set(arena, walk.inside, wf_value_text(id->value), NULL);
+    add_outside(&walk, older);
+    int status = walk_range(&walk, newer);
+    wf_buf_free(&walk.stack);
+    *out = walk.list;
+    return status;
 }

@@ -19,3 +19,22 @@ WF_MUST_USE int wf_git_compare(wf_git_comparison *out, wf_arena *arena, struct g
  * `most`. `snapshot` is that of `newer`. */
 WF_MUST_USE int wf_git_commits_between(const wf_value **out, wf_arena *arena, const wf_value *snapshot,
                                        const char *older, const char *newer, size_t most, wf_error *err);
+
+/* What one commit is to another. */
+typedef enum wf_git_relation {
+    WF_GIT_UNKNOWN,   /* the snapshot lacks it, or its history cannot be read */
+    WF_GIT_UNRELATED, /* the history shows no commit that both have */
+    WF_GIT_SAME,
+    WF_GIT_ANCESTOR,
+    WF_GIT_DESCENDANT,
+    WF_GIT_DIVERGED
+} wf_git_relation;
+
+/* Tells what `commit` is to `other`, among a snapshot's objects. */
+wf_git_relation wf_git_relate(const wf_value *snapshot, const char *commit, const char *other);
+/* Lists the graph of the commits that `newer` has and `older` lacks, each after its parents, as {commit,
+ * author, email, subject, parents}. `parents` has positions in that list. `older`, and the parents that are
+ * outside the range, are listed without `parents`; one that a shallow history lacks is {commit, is_missing}.
+ */
+WF_MUST_USE int wf_git_range(wf_value **out, wf_arena *arena, const wf_value *snapshot, const char *older,
+                             const char *newer, wf_error *err);

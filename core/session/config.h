@@ -29,7 +29,7 @@ typedef struct wf_run_config {
     bool is_rerun;
     uint64_t bisect_of; /* the run whose failure this one helps to trace to a commit, or 0 */
     /* In such a run, what its bisect looks for; else NULL. `id` tells that bisect from all others, `job` (a
-     * local id) and `step` (an id) have failed, and `tests` has the failed tests' names as keys. */
+     * local id) and `step` (a name) have failed, and `tests` has the failed tests' names as keys. */
     const wf_value *search;
     bool warm; /* jobs go on in their machines, or are reused (job/warm/warm.h); never on a cluster's node */
     const wf_value *reuse; /* job id -> false for one that a warm run must not reuse */

@@ -263,6 +263,12 @@ int cli_run(cli *c)
     const char *path = cli_choose_workflow(c);
     if (!path)
         return EXIT_UNUSABLE;
+    double limit;
+    wf_error err;
+    if (cli_has(c, "bisect") && !cli_has(c, "cron"))
+        return out_fail(EXIT_UNUSABLE, "--bisect goes with --cron; after any other run, use `wfrun bisect`");
+    if (night_bisect_limit(&limit, c, &err) < 0)
+        return out_fail(EXIT_UNUSABLE, "%s", err.message);
     if (!cli_has(c, "cron") && !cli_has(c, "if-changed"))
         return cli_follow_run(c, path, NULL);
     if (cli_has(c, "warm"))

@@ -1,5 +1,5 @@
 /* wfrun cron: a crontab line or a systemd timer for a workflow. */
-#include "cli/cli.h"
+#include "cli/nightly/nightly.h"
 
 #include "api/api.h"
 #include "cli/console/output.h"
@@ -280,6 +280,7 @@ static int output_schedule(cli *c, wf_error *err)
     WF_TRY(cli_need_repository(c, err));
     WF_TRY(make_command(&scheduled, err));
     WF_TRY(cli_duration(&timeout, c, "timeout", err));
+    WF_TRY(night_bisect_limit(&timeout, c, err));
     WF_TRY(cli_options(&options, c, err));
     wf_request *request = NULL;
     int status = wf_request_new(&request, c->engine, &options, err);

@@ -20,7 +20,7 @@ static bool selects_series(const char *flag)
 static bool changes_test(const char *flag)
 {
     return !wf_option_is(flag, WF_OPTION_NEUTRAL) &&
-           !wf_word_in(flag, "cron if-changed quiet json directory");
+           !wf_word_in(flag, "cron if-changed bisect bisect-timeout quiet json directory");
 }
 
 /* Gives a line for each of the given flags that counts, with its values. */

@@ -11,7 +11,8 @@ typedef struct night {
     const char *history_path;
     /* {format, troubled, unfinished, green: {run, commit, dirty, flags, used, jobs}}, or NULL until it is
      * read. `troubled` says that the last night was not green, and `unfinished` counts the nights that began
-     * and never ended. `failing` has the {step, since} of each job that has not passed since it failed. */
+     * and never ended. `failing` has the {step, since} of each job that has not passed since it failed, and
+     * `culprits` what --bisect has found for the failures that last. */
     wf_value *history;
     const char *flags_digest; /* of the flags that change what is tested */
     int lock;                 /* on the series, under --cron */
@@ -52,6 +53,12 @@ const wf_value *night_gaps(wf_arena *arena, const run_view *view, const wf_value
 const char *night_digest(night *tonight, const wf_value *gaps, bool has_failed);
 /* Makes text valid UTF-8 without control characters, in lines that mail can carry. */
 const char *night_plain_text(wf_arena *arena, const char *text);
+
+/* culprits.c */
+
+/* Finds the commits that have caused a red night's failures, and gives the digest's paragraphs on them. Those
+ * that an earlier night has found are in the history's `culprits`, which it brings up to date. */
+const char *night_find_culprits(night *tonight);
 
 /* notify.c */
 

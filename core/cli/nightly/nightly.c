@@ -100,6 +100,8 @@ static void announce_result(night *tonight, int status, const wf_value *gaps, bo
 {
     bool has_failed = status != 0 && status != EXIT_INCOMPLETE;
     const char *body = night_digest(tonight, gaps, has_failed);
+    if (status == EXIT_FAILED && cli_has(tonight->c, "bisect"))
+        body = wf_format(&tonight->c->arena, "%s%s", body, night_find_culprits(tonight));
     if (has_failed)
         night_announce(tonight, "failure", "failed", body, true);
     else if (is_green && wf_flag_at(tonight->history, "troubled"))
@@ -123,6 +125,8 @@ static int conclude(night *tonight, int status)
         tonight->news = night_news(tonight);
     if (tonight->is_cron && (!is_green || wf_flag_at(tonight->history, "troubled") || *tonight->news))
         announce_result(tonight, status, gaps, is_green);
+    if (status == 0)
+        wf_set(arena, tonight->history, "culprits", NULL);
     if (is_green) {
         wf_value *green =
             wf_object_clone(arena, out_pick(arena, tonight->view.run, "run commit dirty event"));

@@ -114,7 +114,7 @@ static bool is_sought(const wf_step_run *run)
     const wf_value *search = run->job->config->search;
     const wf_cell *cell = run->job->cell;
     return wf_streq(wf_get_text(search, "job"), wf_local_id(cell->member, cell->id)) &&
-           wf_streq(wf_get_text(search, "step"), run->step->id);
+           wf_streq(wf_get_text(search, "step"), run->name);
 }
 
 void wf_warm_judge_step(wf_step_run *run)
