@@ -24,11 +24,24 @@ const char *wf_dotted_test_name(wf_arena *arena, const char *name)
     return wf_buf_keep(&text, arena);
 }
 
+/* Gives a name without the "@GROUP" that xdist adds under --dist loadgroup. */
+static const char *without_group(wf_arena *arena, const char *name)
+{
+    const char *mark = strrchr(name, '@');
+    if (!mark || strpbrk(mark, "]./:"))
+        return name;
+    return wf_strndup(arena, name, (size_t)(mark - name));
+}
+
 wf_name_fit wf_test_name_fit(const char *typed, const char *test)
 {
     if (wf_streq(typed, test))
         return WF_FIT_EXACT;
     WF_AUTO_ARENA wf_arena scratch = {0};
+    if (strstr(test, "::")) /* a node id, from a listing without xdist */
+        typed = without_group(&scratch, typed);
+    else if (without_group(&scratch, typed) == typed)
+        test = without_group(&scratch, test);
     const char *wanted = wf_dotted_test_name(&scratch, typed);
     const char *name = wf_dotted_test_name(&scratch, test);
     size_t length = strlen(wanted);

@@ -59,6 +59,11 @@ class Tools(OnlyTests):
         self.run_it("--test", "test_a.test_it", status=1, has=["Failed tests\n  a: test_a: collection failure"])
         self.rerun("--test", "test_a", "--env", "OK=1", trace=["it"])
 
+    def test_pytest_with_a_prefix_and_xdists_groups(self):
+        self.python("test_a.py", "@pytest.mark.xdist_group('g')\ndef test_it(): pass\ndef test_other(): assert False")
+        self.steps('wf.checkout(), pytest.step({ workers = 1, args = { "--dist", "loadgroup", "--junit-prefix", "p" } })')
+        self.run_it("--test", "p.test_a.test_it@g", "--test", "test_a.py::test_it", has=["1 test passed"])
+
     def test_ctest_with_its_fixture_and_repeat(self):
         self.cmake({"setup": "true", "unit": "test $n -gt 1", "unit.more": "true", "z": "true"}, """
             set_tests_properties(setup PROPERTIES FIXTURES_SETUP f)
