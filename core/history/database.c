@@ -34,6 +34,15 @@ wf_history wf_history_of(wf_arena *arena, const wf_store *store, const char *cac
                         .repository = wf_path_name(cache_folder)};
 }
 
+void wf_history_prepare(void)
+{
+    wf_db db;
+    if (wf_libsqlite_load(&db.error) < 0)
+        return;
+    wf_db_open(&db, ":memory:", WF_DB_WRITE);
+    wf_db_close(&db);
+}
+
 /* Keeps the first of SQLite's errors. The statements are right for the schema, so what SQLite holds against
  * one of them is damage too. */
 static void check(wf_db *db, int code)

@@ -53,6 +53,8 @@ typedef struct wf_history_run {
     bool is_partial;     /* a job that this one needs did not pass, so its metrics may lack something */
 } wf_history_run;
 
+/* Loads and starts SQLite, which the first use would otherwise wait for. That use reports any failure. */
+void wf_history_prepare(void);
 /* Adds a job's result, or one shard's part of it. `metrics` lists {name, value, unit, better}. Afterwards the
  * oldest results are removed if the database has grown past `max_bytes`. */
 WF_MUST_USE int wf_history_record(const wf_history *history, const wf_history_job *job,

@@ -6,6 +6,7 @@
 
 enum {
     MEMORY = 30,     /* how many earlier values give the level and the noise */
+    SETTLED = 8,     /* how many it takes to know the noise, unless they are all equal */
     RECENT_LEVEL = 3 /* a level of fewer, for a series that has just improved */
 };
 
@@ -19,14 +20,13 @@ typedef struct shift_rule {
         size_t values; /* so many in a row; 0 ends the list */
         margin margin;
     } tiers[4];
-    size_t settled;   /* how many earlier values it takes to know the noise, unless they are all equal */
-    margin unsettled; /* the least until then */
+    margin unsettled; /* the least while the noise is not known */
 } shift_rule;
 
 static const shift_rule rules[] = {
-    [WF_SERIES_SECONDS] = {{{1, {9, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, 8, {4, 0}},
-    [WF_SERIES_PERCENT] = {{{1, {0, 2}}, {3, {0, 1}}}, 8, {0, 3}},
-    [WF_SERIES_OTHER] = {{{1, {0.1, 0}}, {3, {0.05, 0}}}, 8, {0.5, 0}}};
+    [WF_SERIES_SECONDS] = {{{1, {9, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
+    [WF_SERIES_PERCENT] = {{{1, {0, 2}}, {3, {0, 1}}}, {0, 3}},
+    [WF_SERIES_OTHER] = {{{1, {0.1, 0}}, {3, {0.05, 0}}}, {0.5, 0}}};
 
 /* A stretch of the series. */
 typedef struct stretch {
@@ -72,14 +72,8 @@ static void add_jump(jumps *known, double jump)
     known->largest = WF_MAX(known->largest, jump);
 }
 
-/* What earlier values say of a change that is to count. */
-typedef struct noise {
-    double least_change;
-    bool is_known;
-} noise;
-
-/* A change that `has_lasted` is not explained by one earlier spike, so that is left out. */
-static noise noise_of(stretch earlier, const shift_rule *rule, bool has_lasted)
+/* Gives the change that earlier values explain. One spike does not explain a change that `has_lasted`. */
+static double noise_of(stretch earlier, bool has_lasted)
 {
     jumps rises = {0};
     jumps falls = {0};
@@ -90,9 +84,16 @@ static noise noise_of(stretch earlier, const shift_rule *rule, bool has_lasted)
     double jump = WF_MIN(rises.largest, falls.largest);
     if (has_lasted)
         jump = WF_MIN(rises.second, falls.second);
-    bool is_constant = earlier.count > 1 && rises.largest == 0 && falls.largest == 0;
-    double caution = 1.5 + 20 / (double)earlier.count; /* few values have seldom shown their worst */
-    return (noise){.least_change = jump * caution, .is_known = is_constant || earlier.count >= rule->settled};
+    return jump * (1.5 + 20 / (double)earlier.count); /* few values have seldom shown their worst */
+}
+
+/* Tells whether there are enough values to know their noise. */
+static bool is_settled(stretch some)
+{
+    for (size_t i = 1; some.count < SETTLED && i < some.count; i++)
+        if (some.values[i] != some.values[0])
+            return false;
+    return some.count > 1;
 }
 
 static bool exceeds(double value, double level, margin by)
@@ -119,14 +120,14 @@ static bool is_shift(wf_shift *out, const search *self, size_t values, margin by
     double value = lowest_of(last_of(self->so_far, values));
     if (!exceeds(value, self->lowest, by))
         return false;
-    noise seen = noise_of(last_of((stretch){self->so_far.values, first}, MEMORY), self->rule, values > 1);
-    if (value - self->lowest <= seen.least_change)
+    double noise = noise_of(last_of((stretch){self->so_far.values, first}, MEMORY), values > 1);
+    if (value - self->lowest <= noise)
         return false;
     stretch before = {self->so_far.values + self->start, first - self->start};
     double level = WF_MIN(median_of(last_of(before, MEMORY)), median_of(last_of(before, RECENT_LEVEL)));
     *out = (wf_shift){.from = level, .first = first};
-    return exceeds(value, level, by) && value - level > seen.least_change &&
-           (seen.is_known || exceeds(value, level, self->rule->unsettled));
+    return exceeds(value, level, by) && value - level > noise &&
+           (is_settled(before) || exceeds(value, level, self->rule->unsettled));
 }
 
 static bool ends_in_shift(wf_shift *out, const search *self)

@@ -14,6 +14,7 @@ void wf_step_record_metric(wf_step_run *run, const wf_value *event)
     const wf_value *copy = wf_value_copy(&own->arena, event);
     wf_set(&own->arena, own->metrics, wf_text_at(copy, "name"), copy);
     pthread_mutex_unlock(&own->lock);
+    wf_session_expect_result(run->job->session);
 }
 
 int wf_step_metrics_at(const wf_value **out, wf_arena *arena, wf_step_run *run, const char *commit,
@@ -46,12 +47,6 @@ static void mask_names(wf_buf *names, wf_masker *masker)
     masked.failed |= scratch.failed;
     wf_buf_free(names);
     *names = masked;
-}
-
-/* Makes a string that refers to the bytes. */
-static wf_value string_over(wf_span bytes)
-{
-    return (wf_value){.kind = WF_STRING, .text = bytes.ptr, .count = bytes.len};
 }
 
 /* Gives the job's metrics as a masked list. What a cancel has cut short would read as a fall. */
@@ -89,20 +84,14 @@ void wf_job_record_history(wf_job_run *job, bool was_cancelled)
         wf_warm_is_abandoned(job->warm))
         return;
     mask_names(&own->tests.names, job->masker);
-    wf_packed_tests tests = wf_test_list_packed(&own->tests);
-    store_test_names(job, tests.names);
-    wf_value names = string_over(tests.names);
-    wf_value outcomes = string_over(tests.outcomes);
-    wf_value *found = wf_object(&own->arena);
-    wf_set(&own->arena, found, "names", &names);
-    wf_set(&own->arena, found, "outcomes", &outcomes);
-    wf_set(&own->arena, found, "metrics", metrics);
-    wf_set(&own->arena, found, "warm", wf_bool(own->is_warm));
-    wf_error err;
-    if (wf_test_list_check(&own->tests, &err) < 0 || wf_arena_check(&own->arena, &err) < 0)
-        wf_job_warn(job, "the job is missing from the history: %s", err.message);
+    store_test_names(job, wf_test_list_packed(&own->tests).names);
+    wf_value *rest = wf_object(&own->arena);
+    wf_set(&own->arena, rest, "metrics", metrics);
+    wf_set(&own->arena, rest, "warm", wf_bool(own->is_warm));
+    if (own->arena.failed)
+        wf_job_warn(job, "the job is missing from the history: out of memory");
     else
-        wf_session_record_result(job->session, job->cell, found);
+        wf_session_record_tests(job->session, job->cell, &own->tests, rest);
 }
 
 void wf_job_history_free(wf_job_history *history)

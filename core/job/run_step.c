@@ -2,6 +2,7 @@
 #include "job/command_parts.h"
 #include "job/context_parts.h"
 #include "job/test_parts.h"
+#include "session/history.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -251,6 +252,8 @@ int wf_step_perform_run(wf_step_run *run, wf_error *err)
 {
     WF_TRY(enter_directory(run, err));
     WF_TRY(wf_step_expect_reports(run, err));
+    if (run->reports.before)
+        wf_session_expect_result(run->job->session);
     int status = perform(run, err);
     if (status == WF_ESTOPPED)
         return status;

@@ -212,6 +212,7 @@ wf_verdict wf_runner_run(const wf_runner_input *input)
     const wf_warm_cache *machines = wf_session_warm(session); /* which their jobs have measured already */
     uint64_t kept_size = config->warm ? machines->kept_bytes : wf_tree_size(AT_FDCWD, config->record.work);
     tidy_store(&runner, size + kept_size - WF_MIN(machines->taken_bytes, kept_size));
+    wf_session_end_history(session);
     wf_set_number(arena, input->description, "size", (double)size);
     wf_set_number(arena, input->description, "kept_size", (double)kept_size);
     return wf_runner_end_record(&runner, input->description, verdict, &why);

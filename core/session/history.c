@@ -8,10 +8,15 @@
 #include "session/internal.h"
 #include "store/stored_run.h"
 
-void wf_session_start_history(wf_session *session, const wf_value *record)
-{
-    session->record = record;
-}
+#include <stdlib.h>
+
+/* A job's result that is yet to be written. */
+typedef struct wf_pending_result {
+    struct wf_pending_result *next;
+    const wf_cell *cell;
+    wf_test_list tests;
+    wf_value *rest; /* owned */
+} pending_result;
 
 static void warn(void *user, bool is_warning, const char *line)
 {
@@ -59,7 +64,7 @@ static bool has_failed_need(const wf_cell *cell)
 static wf_history_run describe_run(wf_arena *arena, const wf_session *session, const wf_cell *cell)
 {
     const wf_run_config *config = session->config;
-    const wf_value *record = session->record;
+    const wf_value *record = session->recorder.record;
     wf_history_run run = {.id = config->record.id,
                           .started = (int64_t)wf_number_at(record, "started"),
                           .ref = wf_text_at(record, "ref"),
@@ -103,39 +108,159 @@ bool wf_session_records_results(const wf_session *session)
     return session->submitter || (session->config->bounds.history_bytes && !session->config->bisect_of);
 }
 
-static int record_result(wf_arena *arena, wf_session *session, const wf_cell *cell, const wf_value *found,
-                         wf_error *err)
+static void warn_of_loss(wf_session *session, const wf_error *err)
 {
-    history_access access;
-    wf_packed_tests tests = {.names = wf_value_span(wf_value_get(found, "names")),
-                             .outcomes = wf_value_span(wf_value_get(found, "outcomes"))};
-    WF_TRY(open_access(&access, arena, session, cell, err));
-    access.run.is_warm = wf_flag_at(found, "warm");
-    return wf_history_record(&access.history, &access.job, &access.run, tests, wf_value_get(found, "metrics"),
-                             session->config->bounds.history_bytes, err);
+    if (!wf_session_is_first(session, "history"))
+        return;
+    wf_session_warn(session, "this run is missing from the history: %s", err->message);
 }
 
-static int send_result(wf_arena *arena, wf_session *session, const wf_value *found, wf_error *err)
+static int write_result(wf_session *session, const pending_result *result, wf_error *err)
 {
+    WF_AUTO_ARENA wf_arena arena = {0};
+    history_access access;
+    if (wf_exists(wf_path_join(&arena, session->config->record.folder, WF_IMPORTED)))
+        return WF_OK;
+    WF_TRY(open_access(&access, &arena, session, result->cell, err));
+    access.run.is_warm = wf_flag_at(result->rest, "warm");
+    return wf_history_record(&access.history, &access.job, &access.run, wf_test_list_packed(&result->tests),
+                             wf_value_get(result->rest, "metrics"), session->config->bounds.history_bytes,
+                             err);
+}
+
+static void free_result(pending_result *result)
+{
+    wf_test_list_free(&result->tests);
+    wf_value_free(result->rest);
+    free(result);
+}
+
+/* Waits for the next result. Gives NULL once there will be none. */
+static pending_result *next_result(wf_recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->lock);
+    while (!recorder->first && !recorder->is_ending)
+        pthread_cond_wait(&recorder->changed, &recorder->lock);
+    pending_result *result = recorder->first;
+    if (result)
+        recorder->first = result->next;
+    if (!recorder->first)
+        recorder->end = &recorder->first;
+    pthread_mutex_unlock(&recorder->lock);
+    return result;
+}
+
+/* Writes the results as they come. After a failure it drops them, rather than wait for a lock each time. */
+static void write_results(wf_session *session)
+{
+    wf_error err = {0};
+    int status = WF_OK;
+    for (pending_result *result; (result = next_result(&session->recorder)); free_result(result)) {
+        if (status == WF_OK)
+            status = write_result(session, result, &err);
+        if (status < 0)
+            warn_of_loss(session, &err);
+    }
+}
+
+static void *run_recorder(void *session)
+{
+    wf_history_prepare();
+    write_results(session);
+    return NULL;
+}
+
+void wf_session_start_history(wf_session *session, const wf_value *record)
+{
+    session->recorder = (wf_recorder){.record = record,
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .changed = PTHREAD_COND_INITIALIZER,
+                                      .end = &session->recorder.first};
+}
+
+void wf_session_expect_result(wf_session *session)
+{
+    wf_recorder *recorder = &session->recorder;
+    wf_error ignored; /* wf_session_end_history then does the writing */
+    if (!recorder->record || !wf_session_records_results(session))
+        return;
+    pthread_mutex_lock(&recorder->lock);
+    if (!recorder->has_thread)
+        recorder->has_thread = wf_thread_start(&recorder->thread, run_recorder, session, &ignored) == 0;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+void wf_session_end_history(wf_session *session)
+{
+    wf_recorder *recorder = &session->recorder;
+    pthread_mutex_lock(&recorder->lock);
+    recorder->is_ending = true;
+    pthread_cond_signal(&recorder->changed);
+    pthread_mutex_unlock(&recorder->lock);
+    if (recorder->has_thread)
+        pthread_join(recorder->thread, NULL);
+    write_results(session);
+    recorder->record = NULL;
+}
+
+static int queue_result(wf_session *session, const wf_cell *cell, wf_test_list *tests, const wf_value *rest,
+                        wf_error *err)
+{
+    wf_recorder *recorder = &session->recorder;
+    pending_result *result = calloc(1, sizeof *result);
+    if (!result)
+        return wf_fail_memory(err);
+    result->cell = cell;
+    wf_test_list_take(&result->tests, tests);
+    if (wf_test_list_check(&result->tests, err) < 0 || wf_owned_copy(&result->rest, rest, err) < 0) {
+        free_result(result);
+        return wf_error_code(err);
+    }
+    wf_session_expect_result(session);
+    pthread_mutex_lock(&recorder->lock);
+    *recorder->end = result;
+    recorder->end = &result->next;
+    pthread_cond_signal(&recorder->changed);
+    pthread_mutex_unlock(&recorder->lock);
+    return WF_OK;
+}
+
+static int send_result(wf_session *session, const wf_test_list *tests, const wf_value *rest, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *answer;
-    wf_value *question = wf_link_message(arena, "result");
-    wf_set(arena, question, "found", found);
-    WF_TRY(wf_arena_check(arena, err));
-    return wf_submitter_link_ask(&answer, arena, session->submitter, question, err);
+    wf_value *found = wf_object(&arena);
+    wf_value *question = wf_link_message(&arena, "result");
+    wf_set(&arena, found, "names", wf_string_from(&arena, &tests->names));
+    wf_set(&arena, found, "outcomes", wf_string_from(&arena, &tests->outcomes));
+    wf_set(&arena, found, "rest", rest);
+    wf_set(&arena, question, "found", found);
+    WF_TRY(wf_arena_check(&arena, err));
+    return wf_submitter_link_ask(&answer, &arena, session->submitter, question, err);
+}
+
+void wf_session_record_tests(wf_session *session, const wf_cell *cell, wf_test_list *tests,
+                             const wf_value *rest)
+{
+    wf_error err;
+    int status = WF_OK;
+    if (session->submitter)
+        status = send_result(session, tests, rest, &err);
+    else if (session->recorder.record && wf_session_records_results(session))
+        status = queue_result(session, cell, tests, rest, &err);
+    if (status < 0)
+        warn_of_loss(session, &err);
+    wf_test_list_free(tests);
 }
 
 void wf_session_record_result(wf_session *session, const wf_cell *cell, const wf_value *found)
 {
-    WF_AUTO_ARENA wf_arena arena = {0};
-    wf_error err;
-    int status = WF_OK;
-    if (session->submitter)
-        status = send_result(&arena, session, found, &err);
-    else if (wf_session_records_results(session) &&
-             !wf_exists(wf_path_join(&arena, session->config->record.folder, WF_IMPORTED)))
-        status = record_result(&arena, session, cell, found, &err);
-    if (status < 0 && wf_session_is_first(session, "history"))
-        wf_session_warn(session, "this run is missing from the history: %s", err.message);
+    wf_span names = wf_value_span(wf_value_get(found, "names"));
+    wf_span outcomes = wf_value_span(wf_value_get(found, "outcomes"));
+    wf_test_list tests = {0};
+    wf_buf_add(&tests.names, names.ptr, names.len);
+    wf_buf_add(&tests.outcomes, outcomes.ptr, outcomes.len);
+    wf_session_record_tests(session, cell, &tests, wf_value_get(found, "rest"));
 }
 
 int wf_session_metrics_at(const wf_value **out, wf_arena *arena, wf_session *session, const wf_cell *cell,

@@ -10,11 +10,20 @@ typedef struct wf_timings {
     bool are_inherited; /* from an earlier run */
 } wf_timings;
 
+/* The thread that writes the history, and what waits for it. */
+typedef struct wf_recorder {
+    const wf_value *record; /* of the run, while jobs run; NULL on a cluster's node */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    pthread_t thread;
+    struct wf_pending_result *first, **end;
+    bool has_thread, is_ending;
+} wf_recorder;
+
 struct wf_session {
     const wf_run_config *config;
     wf_events *events;
     wf_masker *masker;
-    const wf_value *record; /* of the run, once jobs run; NULL on a cluster's node */
 
     wf_alarm cancel, hurry;
     _Atomic(const char *) cancel_cause;
@@ -30,6 +39,7 @@ struct wf_session {
     wf_warm_cache warm;
     wf_source source;
     wf_timings timings;
+    wf_recorder recorder;
     wf_inventory devices;
     wf_supervisors supervisors;
     wf_acceptor acceptor;
