@@ -19,7 +19,7 @@ return wf.workflow({
         wf.step({ name = "Test on a cluster", run = { "tests/tools/run-tests", "--servers", "slurm/" } }),
         coverage.collect({ args = { "--filter", "core/", "--filter", "lua/" } }),
         coverage.report({ threshold = "${{ inputs.threshold }}" }),
-        wf.upload({ name = "coverage", path = "coverage.md", when = "!cancelled()" }),
+        wf.upload({ name = "coverage", path = "coverage-report", when = "!cancelled()" }),
       },
     }),
   },

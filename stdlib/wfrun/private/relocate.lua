@@ -33,6 +33,8 @@ local function real_path(ctx, dir)
   return ctx:sh({ "pwd", "-P" }, { cwd = dir, capture = true }).stdout:sub(1, -2)
 end
 
+M.real_path = real_path
+
 ---@param ctx wfrun.Context
 ---@param dir string
 ---@param ... string The tests of `find`.
@@ -66,16 +68,32 @@ local function redirect_counts(ctx, old)
   return env
 end
 
+---Splits a path in any job's workspace of this repository, since all of those end alike.
+---@param ctx wfrun.Context
+---@param path string
+---@return string? workspace
+---@return string? rest Empty, or from a slash on.
+function M.split_workspace(ctx, path)
+  local name = ctx.github.workspace:match("[^/]+$")
+  return path:match("^(.*" .. WORK .. literal(name .. "/" .. name) .. ")(%f[/\0].*)")
+end
+
+---Has programs with clang's source-based coverage add to a profile each. By default they overwrite the same one.
+---@param ctx wfrun.Context
+function M.keep_profiles(ctx)
+  if not os.getenv("LLVM_PROFILE_FILE") then
+    ctx:setenv("LLVM_PROFILE_FILE", ctx.github.workspace .. "/default_%m.profraw")
+  end
+end
+
 ---Points the notes under the working folder at this workspace's sources.
 ---@param ctx wfrun.Context
 ---@return string? old The other workspace that they named, if any did.
 function M.notes(ctx)
   local new, old = real_path(ctx, ctx.github.workspace), nil
-  -- All of a repository's workspaces end alike.
   local name = ctx.github.workspace:match("[^/]+$")
-  local pattern = "^(.*" .. WORK .. literal(name .. "/" .. name) .. ")(%f[/\0].*)"
   local function move(path)
-    local workspace, rest = path:match(pattern)
+    local workspace, rest = M.split_workspace(ctx, path)
     if not workspace or workspace == new or workspace == ctx.github.workspace then return path end
     old = workspace
     return new .. rest
@@ -96,6 +114,7 @@ end
 function M.counts(ctx)
   -- Clang's notes may hold no absolute path. The workspaces of one machine are all as deep as this one.
   redirect_counts(ctx, M.notes(ctx) or real_path(ctx, ctx.github.workspace))
+  M.keep_profiles(ctx)
 end
 
 ---Otherwise a program would not start, or would load the machine's copy of the library that it is to test.
@@ -119,6 +138,8 @@ function M.cmake_build(ctx, dir)
   local file, new = dir .. "/CTestTestfile.cmake", ctx.github.workspace
   local tests, name = recipe.read_file(file) or "", new:match("[^/]+$")
   local old = tests:match("\n# Build directory: ([^\n]*" .. WORK .. literal(name .. "/" .. name) .. ")%f[/\n]")
+  local settings = recipe.read_file(dir .. "/CMakeCache.txt") or ""
+  if settings:find("-fcoverage-mapping", 1, true) then M.keep_profiles(ctx) end
   -- The programs still name their first workspace when a step that has moved the rest is run again.
   local compiled_in = tests:match("\n# wfrun: compiled in ([^\n]*)")
   if old and old ~= new then

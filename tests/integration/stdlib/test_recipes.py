@@ -107,7 +107,7 @@ def test_multi():
                  'wf.step({ run = "gcc --coverage it.c; ./a.out" }), coverage.collect(), coverage.report({ threshold = 76 })')
         self.run_it(status=1)
         self.repeat_step(status=1, has=["3 of 4 lines ran; the threshold is 76%"])
-        self.repeat_step("""sed -i 's/"count": *0/"count": 1/g' "$RUNNER_TEMP"/counts/*""", has=["4 of 4 lines ran"])
+        self.repeat_step("""sed -i 's/,0$/,1/' "$RUNNER_TEMP"/counts/*.info""", has=["4 of 4 lines ran"])
         self.function('error("no")')
         self.run_it(status=1)
         self.repeat_step(status=2, has=["has no command that a shell can repeat"])

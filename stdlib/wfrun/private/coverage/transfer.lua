@@ -1,0 +1,101 @@
+-- Takes counts from the cells that collect them to the job that reports. A cell's artifact holds NAME.info, and under
+-- sources/ the files that it counts: the reporting job may have no checkout, and some sources are generated.
+local recipe = require("wfrun.recipe")
+local tracefile = require("wfrun.private.coverage.tracefile")
+local workspace = require("wfrun.private.coverage.workspace")
+
+local M = {}
+
+-- An lcov file without records could not be told from one that is cut.
+local NO_COUNTS = "end_of_record\n"
+
+---Makes a folder in the job's temporary one, or empties it for a step's next attempt.
+---@param ctx wfrun.Context
+---@param name string
+---@return string path
+function M.empty_folder(ctx, name)
+  local path = ctx.runner.temp .. "/" .. name
+  ctx:sh({ "sh", "-c", 'rm -rf "$0" && mkdir "$0"', path })
+  return path
+end
+
+---@param ctx wfrun.Context
+---@param name string
+---@return boolean
+function M.has_program(ctx, name)
+  return ctx:sh({ "sh", "-c", 'command -v "$0"', name }, { capture = true, check = false }).code == 0
+end
+
+---Makes the folders that files with these paths need.
+---@param ctx wfrun.Context
+---@param top string
+---@param files table<string, any> By their paths from `top`.
+function M.make_folders(ctx, top, files)
+  local folders, is_listed = { top }, {}
+  for path in next, files do
+    local folder = workspace.parent(top .. "/" .. path)
+    if not is_listed[folder] then folders[#folders + 1] = folder end
+    is_listed[folder] = true
+  end
+  ctx:sh({ "xargs", "-0", "mkdir", "-p" }, { stdin = table.concat(folders, "\0") })
+end
+
+---@param ctx wfrun.Context
+---@param counts wfrun.Counts
+---@param sources table<string, string> The file for each of their paths.
+function M.upload(ctx, counts, sources)
+  local cell, cells = (ctx.strategy["job-index"] or 0) + 1, ctx.strategy["job-total"] or 1
+  local name = ("counts.%s.%s.%d-of-%d"):format(ctx.github.job, ctx.github.action, cell, cells)
+  local folder = M.empty_folder(ctx, name)
+  M.make_folders(ctx, folder .. "/sources", counts)
+  for path, file in next, counts do
+    if path:find("[\r\n]") then error(("lcov's format cannot hold the name %q"):format(path), 0) end
+    local text = next(file.lines) and recipe.read_file(sources[path])
+    if text then recipe.write_file(folder .. "/sources/" .. path, text) end
+  end
+  recipe.write_file(("%s/%s.info"):format(folder, name), next(counts) and tracefile.write(counts, true) or NO_COUNTS)
+  ctx:upload({ name = name, path = folder, if_no_files_found = "error" })
+end
+
+---A shard that is left out would only lower the figure, or drop whole files from it.
+---@param names string[]
+local function check_whole(names)
+  local present = {}
+  for _, name in ipairs(names) do
+    present[name] = true
+  end
+  if #names == 0 then error("no job has collected counts: add coverage.collect() after the tests", 0) end
+  for _, name in ipairs(names) do
+    local job, cells = name:match("^counts%.(.*)%.%d+%-of%-(%d+)$")
+    for cell = 1, tonumber(cells) or 0 do
+      if not present[("counts.%s.%d-of-%s"):format(job, cell, cells)] then
+        error(("the counts of %s's cell %d of %s are missing"):format(job:match("[^.]*"), cell, cells), 0)
+      end
+    end
+  end
+end
+
+---Adds up all cells' counts. Raises if any are missing.
+---@param ctx wfrun.Context
+---@return wfrun.Counts
+---@return string folder With the cells' lcov files and `sources`.
+function M.download(ctx)
+  local folder, counts = M.empty_folder(ctx, "counts"), {}
+  local names = ctx:download({ pattern = "counts.*-of-*", path = folder, merge_multiple = true })
+  check_whole(names)
+  for _, name in ipairs(names) do
+    local text = recipe.read_file(("%s/%s.info"):format(folder, name))
+    if not text then
+      error(("the artifact %s holds no counts: run the job that collects them again"):format(name), 0)
+    end
+    tracefile.read(text, name, function(path)
+      if workspace.resolve("", path) ~= "/" .. path then
+        error(("%s: %s is not in the repository"):format(name, path), 0)
+      end
+      return tracefile.file(counts, path)
+    end)
+  end
+  return counts, folder
+end
+
+return M
