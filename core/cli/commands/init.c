@@ -10,6 +10,7 @@
 EMBED(init_make, EMBED_FILE("stdlib/templates/make.lua"));
 EMBED(init_cmake, EMBED_FILE("stdlib/templates/cmake.lua"));
 EMBED(init_pytest, EMBED_FILE("stdlib/templates/pytest.lua"));
+EMBED(init_coverage, EMBED_FILE("stdlib/templates/coverage.lua"));
 EMBED(init_luarc, EMBED_FILE("stdlib/templates/luarc.json"));
 EMBED(init_workflow_types, EMBED_FILE("stdlib/types/workflow.lua"));
 EMBED(init_context_types, EMBED_FILE("stdlib/types/context.lua"));
@@ -17,7 +18,9 @@ EMBED(init_wfrun_module, EMBED_FILE("stdlib/wfrun/init.lua"));
 EMBED(init_ccache_module, EMBED_FILE("stdlib/wfrun/ccache.lua"));
 EMBED(init_coverage_module, EMBED_FILE("stdlib/wfrun/coverage.lua"));
 EMBED(init_ctest_module, EMBED_FILE("stdlib/wfrun/ctest.lua"));
+EMBED(init_json_module, EMBED_FILE("stdlib/wfrun/json.lua"));
 EMBED(init_pytest_module, EMBED_FILE("stdlib/wfrun/pytest.lua"));
+EMBED(init_recipe_module, EMBED_FILE("stdlib/wfrun/recipe.lua"));
 
 /* A file to write. */
 typedef struct new_file {
@@ -113,18 +116,31 @@ static new_file for_cmake(cli *c)
     return file;
 }
 
-typedef struct test_search {
+typedef struct file_search {
     cli *c;
+    const char *part;
     bool found;
-} test_search;
+} file_search;
 
-static int look_for_tests(const wf_glob_hit *hit, void *user, wf_error *err)
+static int look_for_part(const wf_glob_hit *hit, void *user, wf_error *err)
 {
     (void)err;
-    test_search *search = user;
+    file_search *search = user;
     if (!search->found)
-        search->found = file_has(search->c, hit->path, "def test");
+        search->found = file_has(search->c, hit->path, search->part);
     return WF_OK;
+}
+
+/* Tells whether a file that matches the globs, one on each line, holds the text `part`. */
+static bool any_file_has(cli *c, const char *patterns, const char *part)
+{
+    file_search search = {.c = c, .part = part};
+    wf_glob glob = {.fs = &wf_host_fs, .base = c->root, .skip_hidden = true};
+    wf_error err;
+    if (wf_glob_compile(&glob, &c->arena, patterns, &err) < 0 ||
+        wf_glob_walk(&glob, look_for_part, &search, &err) < 0)
+        out_notice("while looking at the project's files: %s", err.message);
+    return search.found;
 }
 
 static bool uses_pytest(cli *c)
@@ -137,26 +153,90 @@ static bool uses_pytest(cli *c)
                     {"tox.ini", "[pytest]"},
                     {"setup.cfg", "[tool:pytest]"}};
     static const char *const folders[] = {".", "*", "test/**", "tests/**", "*/tests/**", "src/**"};
-    test_search search = {.c = c};
-    for (size_t i = 0; i < WF_COUNT(settings) && !search.found; i++)
-        search.found = file_has(c, settings[i].file, settings[i].text);
-    for (size_t i = 0; i < WF_COUNT(folders) && !search.found; i++) {
-        wf_glob glob = {.fs = &wf_host_fs, .base = c->root, .skip_hidden = true};
-        const char *patterns = wf_format(&c->arena, "%s/test_*.py\n%s/*_test.py", folders[i], folders[i]);
-        wf_error err;
-        if (wf_glob_compile(&glob, &c->arena, patterns, &err) < 0 ||
-            wf_glob_walk(&glob, look_for_tests, &search, &err) < 0)
-            out_notice("while looking for Python tests: %s", err.message);
-    }
-    return search.found;
+    bool found = false;
+    for (size_t i = 0; i < WF_COUNT(settings) && !found; i++)
+        found = file_has(c, settings[i].file, settings[i].text);
+    for (size_t i = 0; i < WF_COUNT(folders) && !found; i++)
+        found = any_file_has(c, wf_format(&c->arena, "%s/test_*.py\n%s/*_test.py", folders[i], folders[i]),
+                             "def test");
+    return found;
+}
+
+static bool has_src_layout(cli *c)
+{
+    return wf_is_folder(wf_path_join(&c->arena, c->root, "src")) && !read_text(c, "src/__init__.py");
+}
+
+static const char *with_python_path(cli *c, const char *template)
+{
+    if (!has_src_layout(c))
+        return template;
+    return edited(c, template, "${{ github.workspace }}", 0, "${{ github.workspace }}/src:");
 }
 
 static new_file for_pytest(cli *c)
 {
-    new_file file = {.path = "ci/pytest.lua", .text = uses_pytest(c) ? init_pytest : NULL};
-    if (file.text && wf_is_folder(wf_path_join(&c->arena, c->root, "src")) &&
-        !read_text(c, "src/__init__.py"))
-        file.text = edited(c, file.text, "${{ github.workspace }}", 0, "${{ github.workspace }}/src:");
+    return (new_file){.path = "ci/pytest.lua",
+                      .text = uses_pytest(c) ? with_python_path(c, init_pytest) : NULL};
+}
+
+/* A source on pytest's command line would replace those of the project's settings, or add to them. */
+static bool chooses_measured_python(cli *c)
+{
+    static const char *const files[] = {".coveragerc", "pyproject.toml", "setup.cfg", "tox.ini",
+                                        "pytest.ini"};
+    for (size_t i = 0; i < WF_COUNT(files); i++) {
+        const char *text = read_text(c, files[i]);
+        bool in_run = false, in_pytest = false;
+        for (wf_span rest = wf_span_of(text ? text : ""), line; wf_split(&rest, '\n', &line);) {
+            const char *copy = wf_strndup(&c->arena, line.ptr, line.len);
+            if (*copy == '[') {
+                in_run =
+                    strstr(copy, "coverage.run]") || strstr(copy, "coverage:run]") || strstr(copy, "[run]");
+                in_pytest = strstr(copy, "pytest");
+            }
+            if (in_run && (wf_starts_with(copy, "source") || wf_starts_with(copy, "include")))
+                return true;
+            if (in_pytest && (strstr(copy, "--cov=") || strstr(copy, "--cov ")))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Takes a job's paragraph out of the coverage template, and its name out of `needs`. */
+static const char *without_job(cli *c, const char *text, const char *job)
+{
+    const char *start = wf_format(&c->arena, "local %s = ", job);
+    const char *paragraph = strstr(text, start);
+    text = edited(c, text, start, (size_t)(strstr(paragraph, "\n\n") + 2 - paragraph), "");
+    const char *need = wf_format(&c->arena, " %s,", job);
+    return edited(c, text, need, strlen(need), "");
+}
+
+/* Has a job for each of the other workflows that has tests to measure. */
+static new_file for_coverage(cli *c, const new_file *build, const new_file *pytest)
+{
+    /* Beside pytest, a Makefile may only be a list of commands, and a build may have no tests of its own. */
+    const char *sources = "**/*.c\n**/*.cc\n**/*.cpp\n**/*.cxx\n!**/site-packages/**\n!**/node_modules/**";
+    bool builds = build->text && (!pytest->text || (!build->note && any_file_has(c, sources, "")));
+    bool is_cmake = strcmp(build->path, "ci/cmake.lua") == 0;
+    new_file file = {.path = "ci/coverage.lua", .text = with_python_path(c, init_coverage)};
+    if (!builds || !is_cmake)
+        file.text = without_job(c, file.text, "cmake");
+    if (!builds || is_cmake)
+        file.text = without_job(c, file.text, "make");
+    if (!pytest->text)
+        file.text = edited(c, without_job(c, file.text, "pytest"), ", pytest }", strlen(", pytest"), "");
+
+    if (builds && strstr(build->text, "make check"))
+        file.text = edited(c, file.text, "make test", strlen("make test"), "make check");
+    if (builds && build->note) {
+        file.text = edited(c, file.text, is_cmake ? "require(\"wfrun.ctest\")" : "\"make test\"", 0, "-- ");
+        file.note = "It fails until you give it a step that runs the tests.";
+    }
+    if (pytest->text && chooses_measured_python(c))
+        file.text = edited(c, file.text, "--cov=.", strlen("--cov=."), "--cov");
     return file;
 }
 
@@ -227,7 +307,9 @@ static int set_up_editor(cli *c, wf_error *err)
         {TYPES "/wfrun/ccache.lua", declarations(c, "wfrun.ccache", init_ccache_module)},
         {TYPES "/wfrun/coverage.lua", declarations(c, "wfrun.coverage", init_coverage_module)},
         {TYPES "/wfrun/ctest.lua", declarations(c, "wfrun.ctest", init_ctest_module)},
+        {TYPES "/wfrun/json.lua", declarations(c, "wfrun.json", init_json_module)},
         {TYPES "/wfrun/pytest.lua", declarations(c, "wfrun.pytest", init_pytest_module)},
+        {TYPES "/wfrun/recipe.lua", declarations(c, "wfrun.recipe", init_recipe_module)},
         {settings, init_luarc},
     };
     WF_TRY(create_all(c, files, WF_COUNT(files), err));
@@ -242,11 +324,12 @@ int cli_init(cli *c)
     new_file build = for_cmake(c);
     if (!build.text)
         build = for_make(c);
-    const new_file workflows[] = {build, for_pytest(c)};
-    if (!workflows[0].text && !workflows[1].text)
+    new_file pytest = for_pytest(c);
+    if (!build.text && !pytest.text)
         return out_fail(EXIT_UNUSABLE,
                         "found no Makefile, CMakeLists.txt or pytest tests in %s, so nothing was written",
                         c->root);
+    const new_file workflows[] = {build, pytest, for_coverage(c, &build, &pytest)};
     wf_error err;
     if (create_all(c, workflows, WF_COUNT(workflows), &err) < 0 || set_up_editor(c, &err) < 0)
         return out_fail(EXIT_UNUSABLE, "%s", err.message);

@@ -26,7 +26,7 @@ class Init(Case):
         self.makefile(".PHONY: test\ntest: sample\n\t./sample\n")
         self.commit()
         self.wfrun("init", has=["Wrote ci/make.lua", "wfrun ci/make.lua"], lacks=["only builds", "workspace.library"])
-        self.assertEqual([found["file"] for found in self.json()], ["ci/make.lua"])
+        self.assertEqual([found["file"] for found in self.json()], ["ci/coverage.lua", "ci/make.lua"])
         self.wfrun("check", "ci/make.lua")
         self.wfrun("ci/make.lua", has=["./sample"])
         self.program_exits(3)
@@ -50,7 +50,7 @@ class Init(Case):
         self.write("Makefile", "all:\n\tcmake -B build\n")
         self.sh("make")
         self.wfrun("init", lacks=["only builds"])
-        self.assertEqual(self.workflows(), ["cmake.lua"])
+        self.assertEqual(self.workflows(), ["cmake.lua", "coverage.lua"])
         self.wfrun("ci/cmake.lua", has=["exits_well"])
         self.program_exits(1)
         self.wfrun("ci/cmake.lua", status=1, has=["ctest exited"])
@@ -65,7 +65,7 @@ class Init(Case):
         self.write("sums.py", "TOTAL = 2\n")
         self.write("tests/unit/test_sums.py", "import sums\ndef test_total():\n    assert sums.TOTAL == 2\n")
         self.wfrun("init")
-        self.assertEqual(self.workflows(), ["pytest.lua"])
+        self.assertEqual(self.workflows(), ["coverage.lua", "pytest.lua"])
         self.wfrun("ci/pytest.lua", has=["1 passed"])
         self.write("sums.py", "TOTAL = 3\n")
         self.wfrun("ci/pytest.lua", status=1, has=["test_total"])
@@ -77,12 +77,41 @@ class Init(Case):
         self.wfrun("init")
         self.wfrun("ci/pytest.lua", has=["1 passed"])
 
+    def test_the_coverage_of_a_make_project_whose_makefile_sets_the_flags(self):
+        self.makefile("CC = gcc -std=c99\nCFLAGS = -O0\nPROBE := $(shell echo 'int f() {}' | $(CC) -x c -c -o /dev/null -)\n"
+                      "check: sample\n\t./sample\n")
+        self.wfrun("init", has=["Wrote ci/coverage.lua", "wfrun ci/coverage.lua"])
+        self.wfrun("ci/coverage.lua", has=["| main.c | 1 | 100.0% |", "| All | 1 |"])
+        self.wfrun("artifacts", "--name", "coverage", "--output", "../report")
+        self.assertIn("main.c", (self.scratch / "report/html/index.html").read_text())
+
+    def test_the_coverage_of_a_cmake_project_with_python_tests_too(self):
+        self.program_exits(0)
+        self.write("CMakeLists.txt", CMAKE + 'set(CMAKE_C_FLAGS -Wall)\nenable_testing()\nadd_test(NAME it COMMAND sample)\n')
+        self.write("src/sums/__init__.py", "def one():\n    return 1\n")
+        self.write("tests/test_sums.py", "import sums\ndef test_nothing():\n    pass\n")
+        self.write("setup.cfg", "[coverage:run]\nsource = sums\n[coverage:report]\nfail_under = 99\n")
+        self.wfrun("init")
+        self.wfrun("ci/coverage.lua",
+                   has=["| main.c | 1 | 100.0% |", "| src/sums/\\_\\_init\\_\\_.py | 2 | 50.0% |", "| All | 3 |"])
+
+    def test_a_makefile_of_commands_beside_pytest_is_not_measured(self):
+        self.write("Makefile", "test:\n\tfalse\n")
+        self.write("test_it.py", "def test_nothing():\n    pass\n")
+        self.wfrun("init")
+        self.wfrun("ci/coverage.lua", has=["| All | 2 | 100.0% |"])
+
+    def test_coverage_without_tests_fails_and_init_says_so(self):
+        self.makefile("")
+        self.wfrun("init", has=["It fails until you give it a step that runs the tests"])
+        self.wfrun("ci/coverage.lua", status=1, has=["no line was counted as run"])
+
     def test_each_kind_gets_a_file_at_the_root_from_any_folder(self):
         self.makefile("")
         self.write("pyproject.toml", "[tool.pytest.ini_options]\n")
         self.write("docs/index.md", "")
         self.wfrun("init", cwd=self.repo / "docs", has=["wfrun ../ci/make.lua", "wfrun ../ci/pytest.lua"])
-        self.assertEqual(self.workflows(), ["make.lua", "pytest.lua"])
+        self.assertEqual(self.workflows(), ["coverage.lua", "make.lua", "pytest.lua"])
 
     def test_nothing_is_overwritten(self):
         self.makefile("")
