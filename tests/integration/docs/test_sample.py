@@ -18,10 +18,14 @@ class Sample(Case):
         return {job["name"]: job["result"] for job in self.json("show")["jobs"]}
 
     def test_it_passes_and_then_takes_the_build_from_the_cache(self):
-        self.run_it(has=["| All | 51 |", "| gcc "])
+        self.run_it(has=["| All | 51 |", "| gcc -std"])
         self.run_it("--input", "threshold=100", status=1, has=["below the threshold of 100%", "Restored caches"],
-                    lacks=["| gcc "])
+                    lacks=["| gcc -std"])
         self.assertEqual(self.sh("git status --porcelain"), "")
+
+    def test_a_change_is_judged_by_its_own_lines(self):
+        self.sh("git checkout -qb topic; sed -i 's/^    default:/    case 0x21:\\n        return order != 0;\\n&/' src/order.c")
+        self.run_it(status=1, has=["| src/order.c | 2 | 0.0% | 40-41 |", "changed-line coverage is 0.00%"])
 
     def test_the_bypass_skips_the_rest(self):
         self.run_it("--input", "docs_only=true")

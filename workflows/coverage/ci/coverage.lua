@@ -1,28 +1,14 @@
 local coverage = require("wfrun.coverage")
 local wf = require("wfrun")
 
-local wanted = "steps.bypass.outputs.can_skip != 'true'"
+local wanted = "!inputs.docs_only && !contains(github.event.head_commit.message, '[skip coverage]')"
+local key = "build-${{ hashFiles('compiler', 'Makefile', 'src', 'tests') }}"
 
 local build = wf.job("build", {
-  outputs = { can_skip = "${{ steps.bypass.outputs.can_skip }}" },
   steps = {
     wf.checkout(),
-    wf.step({
-      id = "bypass",
-      name = "Check bypass",
-      run = function(ctx)
-        local asked = ctx:eval("contains(github.event.head_commit.message, '[skip coverage]')")
-        ctx:output("can_skip", ctx.inputs.docs_only or asked)
-        ctx:output("compiler", ctx:sh({ "gcc", "-dumpfullversion" }, { capture = true }).stdout:match("%S+"))
-      end,
-    }),
-    wf.cache({
-      id = "cache",
-      name = "Cache the build",
-      when = wanted,
-      path = "build",
-      key = "build-${{ steps.bypass.outputs.compiler }}-${{ hashFiles('Makefile', 'src', 'tests') }}",
-    }),
+    "gcc -dumpfullversion > compiler",
+    wf.cache({ id = "cache", when = wanted, path = "build", key = key }),
     wf.step({ name = "Build", when = wanted .. " && steps.cache.outputs.cache-hit != 'true'", run = "make coverage" }),
     wf.upload({ name = "build", path = "build", when = wanted, if_no_files_found = "error" }),
   },
@@ -36,15 +22,15 @@ local function run_tests(ctx)
 end
 
 local test = wf.job("test", {
-  needs = "build",
-  when = "needs.build.outputs.can_skip != 'true'",
+  needs = build,
+  when = wanted,
   shards = 3,
   fail_fast = false,
   steps = {
     wf.checkout(),
     wf.download({ name = "build", path = "build" }),
     coverage.prepare(),
-    wf.step({ id = "unit", name = "Test", timeout_minutes = 5, run = run_tests }),
+    wf.step({ name = "Test", timeout_minutes = 5, run = run_tests }),
     coverage.collect(),
     wf.upload({ name = "logs-${{ matrix.shard }}", path = "logs", when = "failure()" }),
     wf.step({ name = "Clean up", when = "always()", run = "if [ -e Makefile ]; then make distclean; fi" }),
@@ -52,19 +38,16 @@ local test = wf.job("test", {
 })
 
 local report = wf.job("coverage", {
-  needs = "test",
+  needs = test,
   steps = {
-    coverage.report({ threshold = "${{ inputs.threshold }}" }),
-    wf.upload({ name = "coverage", path = "coverage.md", when = "!cancelled()" }),
+    coverage.report({ threshold = "${{ inputs.threshold }}", diff_threshold = 80 }),
+    wf.upload({ name = "coverage", path = "coverage-report", when = "!cancelled()" }),
   },
 })
 
 return wf.workflow({
   name = "coverage",
-  inputs = {
-    docs_only = { type = "boolean", default = false },
-    threshold = { type = "number", default = 90 },
-  },
+  inputs = { docs_only = { type = "boolean", default = false }, threshold = { type = "number", default = 90 } },
   concurrency = { group = "coverage-${{ github.ref }}", cancel_in_progress = true },
-  jobs = { build, test, report },
+  jobs = { report },
 })
