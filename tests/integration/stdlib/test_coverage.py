@@ -109,6 +109,11 @@ class Python(CoverageCase):
         self.assertIn('filename="pkg/sign.py"', (folder / "cobertura.xml").read_text())
         self.assertIn(f"BRF:{hand['num_branches']}\nBRH:{hand['covered_branches']}\n", (folder / "lcov.info").read_text())
 
+    def test_one_test_alone_is_not_judged(self):
+        self.pipeline('pytest.step({ args = "--cov" }), coverage.collect(), coverage.report({ threshold = 100 })')
+        self.run_it(status=1, has=["below the threshold"])
+        self.wfrun("rerun", "--test", "test_a.test_it", has=["Coverage is not measured"], lacks=["metric"])
+
     def test_parallel_files_of_another_job_and_cut_ones(self):
         self.lua(f"""local coverage = require("wfrun.coverage")
             local test = wf.job("test", {{ steps = {{ wf.checkout(),

@@ -118,6 +118,7 @@ end
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 function M.run(ctx, options)
+  if recipe.only_tests() then return print("Coverage is not measured, since only some tests ran.") end
   local files, counts = workspace.survey(ctx), {}
   ---@type wfrun.CoverageCell
   local cell = {

@@ -166,6 +166,7 @@ end
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 function M.run(ctx, options)
+  if recipe.only_tests() then return print("Coverage is not measured, since only some tests ran.") end
   local counts, folder = transfer.download(ctx)
   local is_excluded = matcher(options.exclude)
   local counted, percent = select_counted(counts, is_excluded)
