@@ -57,7 +57,7 @@ class Gcov(CoverageCase):
 
     def test_a_changed_source_that_no_test_built_counts_as_not_run(self):
         self.branch_off()
-        self.write("new/unbuilt.c", "#include <stdio.h>\n/* a\n   b */\nint f(void)\n{\n\n  return 1; // c\n}\n")
+        self.write("new/unbuilt.c", "/* a\n   b */\n#include <stdio.h>\nint f(void)\n{\n\n  return 1; // c\n}\n")
         for name in ("filtered.c", "tests/a.c", "sign_test.c", "inline.h", "tools/b.c", "script.py"):
             self.write(name, f"int f{len(name)}(void) {{ return 1; }}\n")
         self.write("table.c", "int table[] = { 1 };\n")

@@ -62,7 +62,7 @@ local function guess_lines(path)
   if path:find("%.py$") then
     text = text:gsub('""".-"""', line_ends)
   else
-    text = text:gsub("%f[%S]/%*.-%*/", line_ends)
+    text = (" " .. text):gsub("%f[%S]/%*.-%*/", line_ends)
   end
   -- A compiled file that only has data is known to no tool either.
   if language_of(path) == "C" and not text:gsub("//[^\n]*", ""):find("%)[%s%w_:<>&*-]*{") then return {} end
