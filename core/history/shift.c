@@ -24,7 +24,7 @@ typedef struct shift_rule {
 } shift_rule;
 
 static const shift_rule rules[] = {
-    [WF_SERIES_SECONDS] = {{{1, {9, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
+    [WF_SERIES_SECONDS] = {{{1, {4, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
     [WF_SERIES_PERCENT] = {{{1, {0, 2}}, {3, {0, 1}}}, {0, 3}},
     [WF_SERIES_OTHER] = {{{1, {0.1, 0}}, {3, {0.05, 0}}}, {0.5, 0}}};
 
@@ -84,7 +84,7 @@ static double noise_of(stretch earlier, bool has_lasted)
     double jump = WF_MIN(rises.largest, falls.largest);
     if (has_lasted)
         jump = WF_MIN(rises.second, falls.second);
-    return jump * (1.5 + 20 / (double)earlier.count); /* few values have seldom shown their worst */
+    return jump * (1.5 + 12 / (double)earlier.count); /* few values have seldom shown their worst */
 }
 
 /* Tells whether there are enough values to know their noise. */
@@ -94,6 +94,14 @@ static bool is_settled(stretch some)
         if (some.values[i] != some.values[0])
             return false;
     return some.count > 1;
+}
+
+/* Gives the usual value, or that of the last few if they are better by more than noise. */
+static double level_of(stretch some, double noise)
+{
+    double usual = median_of(last_of(some, MEMORY));
+    double recent = median_of(last_of(some, RECENT_LEVEL));
+    return usual - recent > noise ? recent : usual;
 }
 
 static bool exceeds(double value, double level, margin by)
@@ -120,11 +128,14 @@ static bool is_shift(wf_shift *out, const search *self, size_t values, margin by
     double value = lowest_of(last_of(self->so_far, values));
     if (!exceeds(value, self->lowest, by))
         return false;
-    double noise = noise_of(last_of((stretch){self->so_far.values, first}, MEMORY), values > 1);
+    stretch earlier = last_of((stretch){self->so_far.values, first}, MEMORY);
+    double noise = noise_of(earlier, values > 1);
     if (value - self->lowest <= noise)
         return false;
     stretch before = {self->so_far.values + self->start, first - self->start};
-    double level = WF_MIN(median_of(last_of(before, MEMORY)), median_of(last_of(before, RECENT_LEVEL)));
+    double level = level_of(before, noise);
+    if (self->start && level > 0 && median_of(earlier) > 0) /* the noise has grown with the latest shift */
+        noise *= fmax(1, level / median_of(earlier));
     *out = (wf_shift){.from = level, .first = first};
     return exceeds(value, level, by) && value - level > noise &&
            (is_settled(before) || exceeds(value, level, self->rule->unsettled));
@@ -154,9 +165,11 @@ bool wf_find_shift(wf_shift *out, const double *values, size_t count, wf_series_
         if (!ends_in_shift(&found, &self))
             continue;
         if (!holds) {
+            double change = lowest_of(last_of(self.so_far, i + 1 - found.first)) - found.from;
+            recovered_below = found.from + change / 4;
+            while (found.first > 1 && values[found.first - 1] > recovered_below) /* it came in steps */
+                found.first--;
             *out = found;
-            recovered_below =
-                found.from + (lowest_of(last_of(self.so_far, i + 1 - found.first)) - found.from) / 4;
         }
         holds = true;
         out->noticed = i;

@@ -2,8 +2,6 @@
 #include "job/only_tests.h"
 #include "job/test_parts.h"
 
-#include "session/history.h"
-
 #include <time.h>
 
 /* File times come from a clock that ticks about this coarsely. */
@@ -74,8 +72,7 @@ typedef struct test_totals {
     wf_value *sought;       /* a test that the run's bisect looks for -> whether it has failed */
     const wf_value *wanted; /* the names of those, as keys; NULL in any other run */
     wf_buf name;            /* of the test that is being counted */
-    bool are_listed;        /* the tests go to the history */
-    wf_test_list tests;
+    wf_test_list tests;     /* for the history, and for `rerun --test` */
     wf_named_results named;
 } test_totals;
 
@@ -158,8 +155,7 @@ static void count_test(void *user, const wf_test *test)
         add_failure(totals, name, test->message);
     add_seconds(totals, test);
     note_sought(totals, name, result);
-    if (totals->are_listed)
-        list_test(totals, result, test->seconds);
+    list_test(totals, result, test->seconds);
 }
 
 static int read_report(test_totals *totals, const char *path, wf_error *err)
@@ -228,7 +224,6 @@ void wf_step_judge_reports(wf_step_run *run)
                           .seconds = wf_map(arena),
                           .sought = wf_map(arena),
                           .wanted = wf_value_get(run->job->config->search, "tests"),
-                          .are_listed = wf_session_records_results(run->job->session),
                           .named = {.arena = arena, .names = run->job->config->only_tests}};
     bool required = run->step->junit && !wf_job_is_idle(run->job);
     bool any_written = false;

@@ -103,9 +103,10 @@ static int open_access(history_access *out, wf_arena *arena, wf_session *session
     return wf_arena_check(arena, err);
 }
 
-bool wf_session_records_results(const wf_session *session)
+/* Tells whether this process writes the run's results. It does not for a bisect, which tries old commits. */
+static bool records_results(const wf_session *session)
 {
-    return session->submitter || (session->config->bounds.history_bytes && !session->config->bisect_of);
+    return session->recorder.record && session->config->bounds.history_bytes && !session->config->bisect_of;
 }
 
 static void warn_of_loss(wf_session *session, const wf_error *err)
@@ -182,7 +183,7 @@ void wf_session_expect_result(wf_session *session)
 {
     wf_recorder *recorder = &session->recorder;
     wf_error ignored; /* wf_session_end_history then does the writing */
-    if (!recorder->record || !wf_session_records_results(session))
+    if (!records_results(session))
         return;
     pthread_mutex_lock(&recorder->lock);
     if (!recorder->has_thread)
@@ -246,7 +247,7 @@ void wf_session_record_tests(wf_session *session, const wf_cell *cell, wf_test_l
     int status = WF_OK;
     if (session->submitter)
         status = send_result(session, tests, rest, &err);
-    else if (session->recorder.record && wf_session_records_results(session))
+    else if (records_results(session))
         status = queue_result(session, cell, tests, rest, &err);
     if (status < 0)
         warn_of_loss(session, &err);

@@ -12,9 +12,6 @@ void wf_session_start_history(wf_session *session, const wf_value *record);
 /* Waits until all is written, once the jobs have ended. Their cells must last until then. */
 void wf_session_end_history(wf_session *session);
 
-/* Tells whether it is worth collecting results. Those of a bisect, which tries old commits, are not recorded.
- */
-bool wf_session_records_results(const wf_session *session);
 /* Says that a job is likely to have a result, so that the history can get ready meanwhile. */
 void wf_session_expect_result(wf_session *session);
 /* Records what a job has found, all masked, and takes `tests` over. `rest` is {metrics, warm}. An imported

@@ -275,6 +275,19 @@ class Running(ClusterCase):
         self.submit(has=["3 timed"], lacks=["0 timed"])
         self.submit("--env", "ODD=1", status=1, has=["the shards were given different items"])
 
+    def test_the_submitter_keeps_the_history_of_jobs_on_nodes(self):
+        self.start_cluster()
+        self.steps("""wf.step({ junit = "report.xml", run = function(ctx)
+            ctx:sh(("echo '<testsuite><testcase name=\\"t%d\\" time=\\"2\\"/></testsuite>' > report.xml"):format(ctx.matrix.shard))
+            ctx:metric("size", (ctx:base_metric("size") or 0) + ctx.matrix.shard)
+            end })""", "shards = 2,")
+        self.commit()
+        self.submit()
+        self.submit()
+        [job] = self.json("history")["jobs"]
+        self.assertEqual({test["name"]: test["seconds"] for test in job["tests"]}, {"t1": [2, 2], "t2": [2, 2]})
+        self.assertEqual([metric["values"] for metric in job["metrics"]], [[1, 2], [2, 4]])
+
     def test_a_named_test_runs_in_one_shard(self):
         self.start_cluster()
         self.write("CMakeLists.txt", "project(it NONE)\nenable_testing()\nadd_test(one true)\nadd_test(two false)\n")

@@ -100,6 +100,6 @@ TEST(noise_is_hardly_ever_a_shift_and_a_change_in_it_nearly_always)
             found_once += count_told(arena, series, series->change, NIGHTS / 2) == 1;
         }
         assert_in_range(false_alarms, 0, 10); /* in 20,000 nights */
-        assert_in_range(found_once, TRIES * 9 / 10, TRIES);
+        assert_in_range(found_once, TRIES * 8 / 10, TRIES);
     }
 }

@@ -35,7 +35,7 @@ class Digest(HistoryCase):
         self.settings({"notify": {"command": 'echo "$WFRUN_STATUS" >> "$TRACE"'}})
         self.assertEqual([self.night({"t": seconds}, metrics=coverage(90)) for seconds in (0.1, 1.5)], ["", ""])
         self.night({"t": 4}, metrics=coverage(90), trace=["regression"],
-                   has=["repo: ci.lua passed, but has become worse\n", "\nSlower tests\n  a: t: from 0.1s to 4.0s, since run 3\n"])
+                   has=["repo: ci.lua passed, but has become worse\n", "\nSlower tests\n  a: t: from 0.1s to 4.0s, since run 2\n"])
         self.night({"t": 4.2}, metrics=coverage(85), has=["a: coverage: fell from 90% to 85%, since run 4"], lacks=["Slower"])
         self.assertEqual([self.night({"t": 3.9}, metrics=coverage(85), trace=[]) for _ in range(4)], [""] * 4)
         self.assertEqual(self.findings(), {"slower": ["t"], "worse": ["coverage"]})

@@ -8,7 +8,7 @@
 
 const PLOT = { width: 420, height: 150, left: 64, right: 10, top: 10, bottom: 22, dots: 120 };
 
-const seconds = (value) => duration(value * 1000);
+const seconds = (value) => (value ? duration(value * 1000) : "0ms");
 const day = (run) => new Date(run.started).toLocaleDateString();
 
 function commitOf(run) {
