@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 
-from harness import Case
+from bisect_case import BisectCase
 
 # The daemon sees only this test's crontab, and its mail becomes files.
 DAEMON = """
@@ -16,22 +16,17 @@ cp /usr/sbin/cron sbin/
 mount --bind sbin /usr/sbin
 exec /usr/sbin/cron -f
 """
+WORKFLOW = "on: push\njobs: {a: {runs-on: linux, steps: [uses: actions/checkout@v4, run: '%s']}}"
 
 
-class Cron(Case):
+class Cron(BisectCase):
     def setUp(self):
         super().setUp()
         self.repo = self.repo.rename(self.scratch / "it's 100% my repo")
         self.env |= {"PATH": "/usr/bin:/bin", "XDG_CONFIG_HOME": str(self.home)}
 
-    def test_a_daemon_runs_the_line_silently_when_green_and_mails_a_digest_when_red(self):
-        if os.geteuid():
-            self.skipTest("only root can run a cron daemon")
-        for name, script in (("green", "true"), ("red", "echo the cause; false")):
-            self.write(f"{name}.yml", f"on: push\njobs: {{a: {{runs-on: linux, steps: [{{run: '{script}'}}]}}}}")
-        self.commit()
-        (self.scratch / "crontab").write_text("".join(
-            self.wfrun("cron", f"{name}.yml", "--schedule", "* * * * *") for name in ("green", "red")))
+    def start_daemon(self, crontab):
+        (self.scratch / "crontab").write_text(crontab)
         sendmail = self.scratch / "sbin/sendmail"
         sendmail.parent.mkdir()
         sendmail.write_text(f"#!/bin/sh\ncat > {self.scratch}/part.$$ && mv {self.scratch}/part.$$ {self.scratch}/mail.$$\n")
@@ -39,15 +34,34 @@ class Cron(Case):
         daemon = subprocess.Popen(["unshare", "--mount", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", DAEMON],
                                   cwd=self.scratch, stdin=subprocess.DEVNULL)
         self.addCleanup(lambda: (daemon.kill(), daemon.wait()))
+        return daemon
+
+    def mails(self):
+        return [path.read_text() for path in self.scratch.glob("mail.*")]
+
+    def test_a_daemon_is_silent_when_green_and_when_red_mails_a_digest_with_the_one_of_30_commits_to_blame(self):
+        """One daemon runs all three nights, since it starts them only at a full minute."""
+        if os.geteuid():
+            self.skipTest("only root can run a cron daemon")
+        for name, script in (("green", "true"), ("red", "echo the cause; false"), ("broken", "test $(cat n) -lt 19")):
+            self.write(f"{name}.yml", WORKFLOW % script)
+        self.grow(0)
+        self.wfrun("broken.yml", "--cron", "--bisect")
+        self.grow(30, first=1)
+        daemon = self.start_daemon("".join(self.wfrun("cron", *words, "--schedule", "* * * * *")
+                                           for words in (["green.yml"], ["red.yml"], ["broken.yml", "--bisect"])))
         deadline = time.monotonic() + 150
-        while not list(self.scratch.glob("mail.*")):
+        while not all(f"{name}.yml failed" in "".join(self.mails()) for name in ("red", "broken")):
             self.assertIsNone(daemon.poll())
-            self.assertLess(time.monotonic(), deadline, "no mail came")
+            self.assertLess(time.monotonic(), deadline, f"only these mails came: {self.mails()}")
             time.sleep(0.2)
         self.wait_until(lambda: ("green.yml", "success") in [(run["file"], run["result"]) for run in self.json("runs")],
                         "the green night has ended")
-        for mail in self.scratch.glob("mail.*"):
-            self.assertRegex(mail.read_text(), r"(?s)\n\nit's 100% my repo: red.yml failed\n.*\| the cause\n.*wfrun rerun")
+        for mail in self.mails():
+            if "broken.yml" in mail:
+                self.assertIn(f"broke the job a is\n  {self.sha('v19')} Step 19\n  by Author 19 <a19@example.com>\n", mail)
+            else:
+                self.assertRegex(mail, r"(?s)\n\nit's 100% my repo: red.yml failed\n.*\| the cause\n.*wfrun rerun")
 
     def test_systemd_accepts_the_units_and_means_the_same_times(self):
         self.yaml("a: {runs-on: linux, steps: [{run: 'true'}]}", top="on: {schedule: [{cron: '17 3 13 * FRI'}]}\n")

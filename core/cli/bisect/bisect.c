@@ -18,20 +18,24 @@ static const char *id_at(const bisect *self, size_t position)
     return wf_text_at(commit_at(self, position), "commit");
 }
 
-static wf_value *new_outcome(const bisect *self)
+static wf_value *new_outcome(wf_arena *arena, const bisect *self)
 {
-    wf_value *outcome = bisect_new_outcome(self->arena, self->options, self->tests);
-    wf_set_text(self->arena, outcome, "good", id_at(self, self->search.good));
-    wf_set_text(self->arena, outcome, "bad", id_at(self, self->search.count - 1));
-    wf_set(self->arena, outcome, "runs", self->probes);
+    wf_value *outcome = bisect_new_outcome(arena, self->options, self->tests);
+    wf_set_text(arena, outcome, "good", id_at(self, self->search.good));
+    wf_set_text(arena, outcome, "bad", id_at(self, self->search.count - 1));
+    wf_set(arena, outcome, "runs", self->probes);
     return outcome;
 }
 
-/* Gives the outcome of a search that has found no one commit. */
-static const wf_value *with_candidates(const bisect *self, const char *reason)
+static const char *subject_of(const bisect *self)
 {
-    wf_arena *arena = self->arena;
-    wf_value *outcome = new_outcome(self);
+    return bisect_subject(self->arena, new_outcome(self->arena, self));
+}
+
+/* Gives the outcome of a search that has found no one commit. */
+static const wf_value *with_candidates(wf_arena *arena, const bisect *self, const char *reason)
+{
+    wf_value *outcome = new_outcome(arena, self);
     wf_value *candidates = wf_array(arena);
     wf_value *described = wf_array(arena);
     for (size_t i = self->search.count; i--;) {
@@ -51,7 +55,7 @@ static const wf_value *with_candidates(const bisect *self, const char *reason)
 static const wf_value *found(const bisect *self, size_t position)
 {
     const wf_value *commit = commit_at(self, position);
-    wf_value *outcome = new_outcome(self);
+    wf_value *outcome = new_outcome(self->arena, self);
     if (wf_find(commit, "made_up"))
         wf_set(self->arena, outcome, "cause", wf_value_get(commit, "made_up"));
     else
@@ -85,7 +89,7 @@ static const char *old_failure_hint(const bisect *self)
 
 static int fail_old_failure(const bisect *self, size_t position, wf_error *err)
 {
-    const char *subject = bisect_subject(self->arena, new_outcome(self));
+    const char *subject = subject_of(self);
     double run = wf_number_at(commit_at(self, position), "run");
     const char *good = id_at(self, self->search.good);
     if (position == self->search.good)
@@ -111,8 +115,7 @@ static int fail_no_failure(const bisect *self, size_t position, wf_error *err)
         err, WF_EINVAL,
         "the bad end does not fail again: %s passed on %.8s, in run %.0f. So the failure of run %" PRIu64
         " was flaky, or had a cause outside the repository%s",
-        bisect_subject(self->arena, new_outcome(self)), id_at(self, position), wf_number_at(commit, "run"),
-        self->failed.id, hint);
+        subject_of(self), id_at(self, position), wf_number_at(commit, "run"), self->failed.id, hint);
 }
 
 static int conclude(const wf_value **outcome, const bisect *self, bisect_step step, wf_error *err)
@@ -124,15 +127,16 @@ static int conclude(const wf_value **outcome, const bisect *self, bisect_step st
     if (step.kind == BISECT_FOUND)
         *outcome = found(self, step.commit);
     else
-        *outcome = with_candidates(self, why_unsure(self, step.commit));
+        *outcome = with_candidates(self->arena, self, why_unsure(self, step.commit));
     return wf_arena_check(self->arena, err);
 }
 
 static bisect_step next_step(bisect *self)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
     bisect_step step = bisect_next(&self->search);
     if (self->options->on_progress)
-        self->options->on_progress(with_candidates(self, BISECT_OUT_OF_TIME), self->options->user);
+        self->options->on_progress(with_candidates(&scratch, self, BISECT_OUT_OF_TIME), self->options->user);
     return step;
 }
 
@@ -145,8 +149,8 @@ static void announce(const bisect *self)
     if (self->green_run)
         green = wf_format(self->arena, ", which passed in run %" PRIu64, self->green_run);
     bisect_say(self, "In run %" PRIu64 ", %s failed. Searching %s after %.8s%s", self->failed.id,
-               bisect_subject(self->arena, new_outcome(self)),
-               out_plural(self->arena, (double)count, "commit"), id_at(self, self->search.good), green);
+               subject_of(self), out_plural(self->arena, (double)count, "commit"),
+               id_at(self, self->search.good), green);
 }
 
 static int search(const wf_value **outcome, bisect *self, double flake_rate, wf_error *err)
@@ -196,6 +200,6 @@ int bisect_run(const wf_value **outcome, cli *c, const bisect_options *options, 
     bisect_clean_up(&self);
     if (status != WF_ESTOPPED)
         return status;
-    *outcome = with_candidates(&self, wf_strdup(self.arena, err->message));
+    *outcome = with_candidates(self.arena, &self, wf_strdup(self.arena, err->message));
     return wf_arena_check(self.arena, err);
 }

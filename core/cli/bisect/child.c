@@ -17,13 +17,13 @@ enum {
     CLEANUP_MS = 300000 /* after SIGTERM, until SIGKILL */
 };
 
-/* Appends an outcome to the file whose descriptor `user` points to, as a line of JSON. */
+/* Writes an outcome as the first line of the file whose descriptor `user` points to. */
 static void send_outcome(const wf_value *outcome, void *user)
 {
     WF_AUTO_BUF wf_buf line = {0};
     wf_json_write(&line, outcome, WF_JSON_BYTES);
     wf_buf_putc(&line, '\n');
-    if (line.failed || wf_write_all(*(int *)user, line.ptr, line.len) < 0)
+    if (line.failed || pwrite(*(int *)user, line.ptr, line.len, 0) != (ssize_t)line.len)
         out_notice("the bisect cannot pass on what it has found");
 }
 
@@ -64,21 +64,16 @@ static int await_child(pid_t child, int64_t deadline)
     return status;
 }
 
-/* Gives the last whole outcome in the file, or NULL. */
+/* Gives the outcome that was sent last, or NULL. */
 static const wf_value *last_outcome(wf_arena *arena, int file)
 {
     WF_AUTO_BUF wf_buf text = {0};
     const wf_value *outcome;
     wf_error damaged;
-    if (lseek(file, 0, SEEK_SET) < 0 || wf_read_all(&text, file, SIZE_MAX) < 0)
+    if (wf_read_all(&text, file, SIZE_MAX) < 0)
         return NULL;
-    const char *end = strrchr(wf_buf_text(&text), '\n');
-    if (!end)
-        return NULL;
-    wf_span lines = {text.ptr, (size_t)(end - text.ptr)};
-    size_t start = wf_last_lines(lines, 1);
-    if (wf_json_parse(&outcome, arena, (wf_span){lines.ptr + start, lines.len - start}, WF_JSON_EXACT_KEYS,
-                      &damaged) < 0)
+    wf_span line = {wf_buf_text(&text), strcspn(wf_buf_text(&text), "\n")};
+    if (wf_json_parse(&outcome, arena, line, WF_JSON_EXACT_KEYS, &damaged) < 0)
         return NULL;
     return outcome;
 }

@@ -2,10 +2,13 @@
 #include "cli/bisect/internal.h"
 
 #include "api/api.h"
+#include "base/json.h"
 #include "git/history.h"
 #include "git/ref_name.h"
 #include "git/repo_info.h"
 #include "git/snapshot.h"
+#include "options/options.h"
+#include "schedule/selection.h"
 
 #include <inttypes.h>
 
@@ -14,22 +17,40 @@ static const char *bad_end(const bisect *self)
     return wf_snapshot_sha(self->snapshot);
 }
 
-/* Tells whether the failure's job has passed in a stored run, be its workflow alone there or among several.
- */
-static bool has_passed_in(const bisect *self, uint64_t id)
+/* Tells whether a stored run's cell is the failure's, be its workflow alone there or among several. */
+static bool is_same_cell(wf_arena *arena, const wf_value *failure, const wf_value *record,
+                         const wf_value *cell)
+{
+    wf_value *filter = wf_object(arena);
+    const wf_value *matrix = wf_value_get(cell, "matrix");
+    wf_error none;
+    if (!wf_streq(bisect_file_of(record, cell), wf_text_at(failure, "file")) ||
+        !wf_streq(bisect_local_id(cell), wf_text_at(failure, "local_id")) ||
+        wf_read_matrix_filter(filter, arena, wf_string_list(arena, wf_value_get(failure, "matrix")), &none) <
+            0)
+        return false;
+    WF_EACH(wanted, filter) {
+        if (wf_dig(matrix, wanted->key) && !wf_matrix_matches(matrix, wanted->key, wanted->value))
+            return false;
+    }
+    return true;
+}
+
+/* Tells whether the failure's cell has passed in a stored run. */
+static bool has_passed_in(const bisect *self, const wf_value *record, uint64_t id)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *failure = self->options->failure;
-    const char *file = wf_text_at(failure, "file");
     wf_stored_run run;
     wf_error unreadable;
+    if (!wf_find(record, "workflows") && !wf_streq(wf_text_at(record, "file"), wf_text_at(failure, "file")))
+        return false;
     if (wf_stored_run_read(&run, &arena, wf_engine_store(self->c->engine), id, &unreadable) < 0 ||
         run.imported)
         return false;
     WF_EACH(cell, run.cells) {
         if (has_result(cell->value, "result", "success") &&
-            wf_streq(bisect_file_of(run.record, cell->value), file) &&
-            wf_streq(bisect_local_id(cell->value), wf_text_at(failure, "local_id")))
+            is_same_cell(&arena, failure, record, cell->value))
             return true;
     }
     return false;
@@ -44,8 +65,18 @@ static const wf_value *read_if_green(const bisect *self, wf_arena *arena, uint64
         return NULL;
     bool is_whole = !wf_find(record, "bisect_of") && !wf_find(record, "only_tests");
     bool is_green = is_whole && has_result(record, "result", "success") && wf_get_text(record, "commit") &&
-                    wf_streq(wf_text_at(record, "root"), self->c->root) && has_passed_in(self, id);
+                    wf_streq(wf_text_at(record, "root"), self->c->root) && has_passed_in(self, record, id);
     return is_green ? record : NULL;
+}
+
+/* Tells whether a clean run had the failed one's source, and was asked for in the same way. */
+static bool was_same_run(const bisect *self, wf_arena *arena, const wf_value *record)
+{
+    const char *keys = "event flags only_matrix";
+    return !wf_flag_at(record, "warm") &&
+           wf_streq(wf_snapshot_sha(wf_value_get(record, "snapshot")), bad_end(self)) &&
+           wf_streq(wf_json_text(arena, wf_pick(arena, record, keys), 0),
+                    wf_json_text(arena, wf_pick(arena, self->failed.record, keys), 0));
 }
 
 static int fail_same_source(const bisect *self, uint64_t green, wf_error *err)
@@ -69,8 +100,7 @@ static int find_last_green(const char **out, bisect *self, wf_error *err)
         const wf_value *record = read_if_green(self, &scratch, id);
         if (!record)
             continue;
-        if (id < self->failed.id && !wf_flag_at(record, "warm") &&
-            wf_streq(wf_snapshot_sha(wf_value_get(record, "snapshot")), bad_end(self)))
+        if (id < self->failed.id && was_same_run(self, &scratch, record))
             return fail_same_source(self, id, err);
         const char *commit = wf_text_at(record, "commit");
         wf_git_relation relation = wf_git_relate(self->snapshot, commit, bad_end(self));

@@ -292,9 +292,6 @@ bisect_verdict bisect_judge(const bisect *search, const run_view *probe)
                     .options = options,
                     .probe = probe,
                     .failed_cell = wf_value_at(wf_value_get(options->failure, "cells"), 0)};
-    if (has_result(probe->run, "result", "cancelled") &&
-        strstr(wf_text_at(probe->run, "reason"), "--timeout"))
-        return untestable("the run reached its --timeout");
     find_cells(&self);
     if (!wf_value_count(self.cells))
         return untestable(why_no_cell(&self));

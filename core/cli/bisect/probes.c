@@ -57,11 +57,13 @@ int bisect_prepare_probes(bisect *self, wf_error *err)
     return make_flags(self, err);
 }
 
-/* Has a probe end at the search's deadline, unless its own --timeout comes first. */
-static int limit_time(const bisect *self, wf_error *err)
+/* Has a probe end at the search's deadline, unless its own --timeout comes first. *timeout is when that one
+ * ends. */
+static int limit_time(int64_t *timeout, const bisect *self, wf_error *err)
 {
     double own;
     WF_TRY(cli_duration(&own, self->c, "timeout", err));
+    *timeout = own > 0 ? wf_later(wf_now(), own) : WF_NEVER;
     if (self->options->deadline == WF_NEVER)
         return WF_OK;
     double left = (double)WF_MAX(self->options->deadline - wf_now(), 1);
@@ -163,8 +165,9 @@ static int check_stop(const bisect *self, wf_error *err)
 static int run_and_judge(bisect_verdict *out, bisect *self, probe_events *events, wf_error *err)
 {
     cli_listener listener = {.on_event = on_event, .user = events, .is_alone = true};
+    int64_t timeout;
     WF_TRY(check_stop(self, err));
-    WF_TRY(limit_time(self, err));
+    WF_TRY(limit_time(&timeout, self, err));
     cli_follow_run_with(self->c, cli_stored_workflow(self->c, &self->failed), NULL, &listener);
     tidy_after(self, &events->view);
     WF_TRY(check_stop(self, err));
@@ -176,7 +179,10 @@ static int run_and_judge(bisect_verdict *out, bisect *self, probe_events *events
         *out = (bisect_verdict){.result = BISECT_UNTESTABLE, .reason = wf_strdup(self->arena, reason)};
         return WF_OK;
     }
-    *out = bisect_judge(self, &events->view);
+    if (wf_now() >= timeout && has_result(events->view.run, "result", "cancelled"))
+        *out = (bisect_verdict){.result = BISECT_UNTESTABLE, .reason = "the run reached its --timeout"};
+    else
+        *out = bisect_judge(self, &events->view);
     out->run = (uint64_t)wf_number_at(events->view.run, "run");
     return wf_arena_check(&events->view.arena, err);
 }

@@ -66,7 +66,8 @@ class Searching(BisectCase):
         self.wfrun("bisect", *GOOD, has=[self.sha("v3")], lacks=["goes on with clean runs"])
 
     def test_it_passes_over_commits_on_which_a_needed_job_fails_or_else_gives_the_candidates(self):
-        self.jobs(build="(( n != 4 && n != 3 ))", test=('needs = "build", when = "always()",', step("(( n < 3 || n > 4 && n < LAST ))")))
+        self.jobs(build="(( n != 4 && n != 3 ))",
+                  test=('needs = "build", when = "always()",', step("(( n < 3 || n > 4 && n < LAST ))")))
         self.fail_at(8, "--env", "LAST=7")
         self.assertEqual(self.tried(self.assert_finds("v7", *GOOD), result="untestable"), ["Step 4"])
         self.run_it("--env", "LAST=5", status=1)
@@ -77,20 +78,22 @@ class Searching(BisectCase):
 
     def test_it_passes_over_a_workflow_that_is_missing_or_invalid_or_skips_the_job(self):
         self.grow(0)
-        for number, text in enumerate([YAML % ("push", "true"), "jobs: [", (YAML % ("push", "false")).replace("x,", "x, if: false,"),
-                                       YAML % ("push", "true"), YAML % ("push", "false")], 1):
+        passes, fails = YAML % ("push", "true"), YAML % ("push", "false")
+        for number, text in enumerate([passes, "jobs: [", fails.replace("x,", "x, if: false,"), passes, fails], 1):
             self.write("ci.yml", text)
             self.grow(number, first=number)
         self.run_it(status=1)
         self.assert_finds("v5", *GOOD)
         self.sh("git rebase -q --onto v3 v4 -X theirs")
         self.run_it(status=1)
-        self.wfrun("bisect", *GOOD, status=1, has=["no such file", "ci.yml:", "the job was skipped", "3 candidates are left", "Step 2 (Author 2)"])
+        self.wfrun("bisect", *GOOD, status=1,
+                   has=["no such file", "ci.yml:", "the job was skipped", "3 candidates are left", "Step 2 (Author 2)"])
 
     def test_it_finds_a_commit_on_a_merged_branch_and_a_merge_itself(self):
         self.jobs(test='eval "$CHECK"')
         self.grow(1)
-        self.sh("""git switch -qc side v0; for name in old a b c; do touch $name; git add -A; git commit -qm $name; git tag $name; done
+        self.sh("""git switch -qc side v0
+                   for name in old a b c; do touch $name; git add -A; git commit -qm $name; git tag $name; done
                    git switch -q main; touch d; git add -A; git commit -qm d; git merge -qm Merge side; git tag merge""")
         self.grow(3, first=2)
         self.run_it("--env", "CHECK=test ! -e b", status=1)
@@ -102,8 +105,23 @@ class Searching(BisectCase):
         self.run_it("--env", "CHECK=(( n > 0 && n < 3 ))", status=1)
         self.assert_finds("v3", "--good", "v1")
 
+    def test_it_reaches_into_a_called_workflow_with_its_callers_matrix(self):
+        self.write("inner.yml", "on: {workflow_call: {inputs: {last: {type: number}}}}\n"
+                   + (YAML % ("", "test $(cat n) -le ${{ inputs.last }}")).partition("\n")[2])
+        self.yaml("""
+            build: {runs-on: x, steps: [uses: actions/checkout@v4, run: test $(cat n) != 2]}
+            call:
+              needs: build
+              strategy: {fail-fast: false, matrix: {limits: [{last: 3}, {last: 0}]}}
+              uses: ./inner.yml
+              with: {last: "${{ matrix.limits.last }}"}""")
+        self.fail_at(5)
+        self.assert_finds("v4", *GOOD, "--matrix", "limits.last=3")
+        self.assert_finds("v1", *GOOD, "--matrix", "limits.last=0")
+
     def test_it_follows_a_submodule_through_its_commits(self):
-        self.sh("git init -q ../lib; cd ../lib; for v in good bad worse; do echo $v > v; git add v; git commit -qm $v; git tag $v; done")
+        self.sh("""git init -q ../lib; cd ../lib
+                   for v in good bad worse; do echo $v > v; git add v; git commit -qm $v; git tag $v; done""")
         self.sh("git -c protocol.file.allow=always submodule -q add $PWD/../lib lib")
         self.steps("wf.checkout({ submodules = true }), wf.step({ run = 'grep good lib/v' })")
         for number, tag in enumerate(["good", "good", "bad", "worse"]):
@@ -130,7 +148,8 @@ class Tests(BisectCase):
         self.assertEqual(self.bisect(*GOOD, status=1)["candidates"], [self.sha("v3"), self.sha("v2")])
 
     def test_a_test_is_followed_into_another_shard(self):
-        self.jobs(test=("shards = 2,", step("if (( n % 2 + 1 == ${{ matrix.shard }} )); then sleep 0.1; report a='n < 3'; else report b='n != 3'; fi")))
+        self.jobs(test=("shards = 2,", step(
+            "if (( n % 2 + 1 == ${{ matrix.shard }} )); then sleep 0.1; report a='n < 3'; else report b='n != 3'; fi")))
         self.fail_at(6)
         self.assert_finds("v3", *GOOD)
 
@@ -193,7 +212,8 @@ class Sources(BisectCase):
 
     def test_a_job_of_a_push_is_tried_whatever_the_filters_say(self):
         self.write(".github/workflows/lint.yml", YAML % ("push", "echo lint >> $TRACE"))
-        self.write(".github/workflows/ci.yml", YAML % ("{push: {paths: [src]}}", 'test "$GITHUB_REF $(cat n)" \\< "refs/heads/main 3"'))
+        self.write(".github/workflows/ci.yml",
+                   YAML % ("{push: {paths: [src]}}", 'test "$GITHUB_REF $(cat n)" \\< "refs/heads/main 3"'))
         self.grow(3)
         self.wfrun(".github/workflows/ci.yml", "--ref", "v1", "--env", "GITHUB_REF=refs/heads/main")
         self.write("src", "")
@@ -216,7 +236,7 @@ class Sources(BisectCase):
         self.assertEqual(self.bisect(*GOOD, status=1)["cause"], "merge with the pull request's base")
 
     def test_the_good_end_is_the_last_green_run_before_the_failure_or_else_one_on_another_line(self):
-        self.jobs(lint="true", test="(( n < 3 ))")
+        self.jobs(lint="true", test=('matrix = { cc = { "gcc", "clang" } },', step("[[ ${{ matrix.cc }} = gcc || $n -lt 3 ]]")))
         self.grow(4)
         self.wfrun("bisect", status=2, has=["no run"])
         self.run_it(status=1)
@@ -225,7 +245,7 @@ class Sources(BisectCase):
         self.run_it("--ref", "side")
         self.wfrun("bisect", status=2, has=["run 2 passed"])
         self.assertEqual(self.assert_finds("v3", "1")["good"], self.sha("side"))
-        for args in (["v0"], ["v1"], ["side"], ["v3", "--job", "lint"]):
+        for args in (["v0"], ["v1"], ["side"], ["v3", "--job", "lint"], ["v3", "--matrix", "cc=gcc"]):
             self.run_it("--ref", *args)
         self.assertEqual(self.assert_finds("v3", "1")["good"], self.sha("v1"))
 
@@ -268,8 +288,8 @@ class Refusals(BisectCase):
         self.assertEqual((self.trace(), (self.scratch / "published").exists()), ([], False))
 
     def test_its_runs_cancel_no_other_through_a_concurrency_group(self):
-        self.jobs(test=('concurrency = { group = "g", cancel_in_progress = true },',
-                        step('if [ -n "$WAIT" ]; then echo waiting >> $TRACE; until [ -e $TRACE.go ]; do sleep 0.05; done; else (( n < 2 )); fi')))
+        self.jobs(test=('concurrency = { group = "g", cancel_in_progress = true },', step(
+            'if [ -n "$WAIT" ]; then echo waiting >> $TRACE; until [ -e $TRACE.go ]; do sleep 0.05; done; else (( n < 2 )); fi')))
         self.fail_at(2)
         other = self.start("--env", "WAIT=1")
         self.wait_for("waiting")
@@ -288,13 +308,27 @@ class Refusals(BisectCase):
         self.wfrun("bisect", "--good", "v2", "--timeout", "1s", status=1, has=["its time ran out", "2 candidates"])
         self.assertEqual(([path.name for path in self.state.glob("work/*")], self.job_processes()), (["1"], []))
 
+    def test_a_job_that_times_out_fails_and_a_run_that_does_is_passed_over(self):
+        hangs = step("(( n < 2 )) || sleep 60")
+        self.jobs(test=("timeout_minutes = 0.02,", hangs))
+        self.fail_at(2)
+        self.assert_finds("v2", "--good", "v1")
+        self.sh("git reset -q --hard v1")
+        self.jobs(test=("", hangs))
+        self.grow(3, first=3)
+        self.jobs(test="false")
+        self.grow(4, first=4)
+        self.run_it("--timeout", "2s", status=1)
+        self.assertIn("reached its --timeout", self.bisect("--good", "v1", status=1)["reason"])
+
 
 class Nights(BisectCase):
     def night(self, *args, **checks):
         return self.wfrun(*self.run_words(), "--cron", "--bisect", *args, **checks)
 
     def test_the_digest_names_each_commit_and_its_author_and_no_later_night_searches_for_it_again(self):
-        self.jobs(test="echo $n ${{ github.event_name }} ${{ secrets.KEY }} $WFRUN_LAST_GREEN >> $TRACE; report a='n < 2' b='n < 4' c='n < 6'")
+        self.jobs(test="echo $n ${{ github.event_name }} ${{ secrets.KEY }} $WFRUN_LAST_GREEN >> $TRACE;"
+                       "report a='n < 2' b='n < 4' c='n < 6'")
         self.grow(0)
         self.assertEqual(self.night("--secret", "KEY=hush"), "")
         self.grow(4, first=1)
@@ -314,7 +348,7 @@ class Nights(BisectCase):
     def test_a_fetched_branch_is_searched_although_the_repository_lacks_its_commits(self):
         self.jobs(test="(( n < 3 ))")
         self.grow(0)
-        self.sh("git clone -q . ../server; git remote set-url origin $PWD/../server || git remote add origin $PWD/../server; git fetch -q")
+        self.sh("git clone -q . ../server; git config remote.origin.url $PWD/../server; git fetch -q")
         own, server = self.repo, self.scratch / "server"
         for first, last, status in ((1, 1, 0), (2, 4, 1)):
             self.repo = server
