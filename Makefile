@@ -261,6 +261,7 @@ bench:
 	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/warm $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/bisect $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/history $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/transfers $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/cluster $(BUILD)/wfrun
 
