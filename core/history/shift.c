@@ -24,7 +24,7 @@ typedef struct shift_rule {
 } shift_rule;
 
 static const shift_rule rules[] = {
-    [WF_SERIES_SECONDS] = {{{1, {4, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
+    [WF_SERIES_SECONDS] = {{{1, {7, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
     [WF_SERIES_PERCENT] = {{{1, {0, 2}}, {3, {0, 1}}}, {0, 3}},
     [WF_SERIES_OTHER] = {{{1, {0.1, 0}}, {3, {0.05, 0}}}, {0.5, 0}}};
 

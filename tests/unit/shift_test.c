@@ -92,14 +92,14 @@ static size_t count_told(wf_arena *arena, const noisy *series, double change, si
 
 TEST(noise_is_hardly_ever_a_shift_and_a_change_in_it_nearly_always)
 {
-    enum { TRIES = 200 };
+    enum { TRIES = 100 };
     for (const noisy *series = noisy_series; series < noisy_series + WF_COUNT(noisy_series); series++) {
         size_t false_alarms = 0, found_once = 0;
         for (int i = 0; i < TRIES; i++) {
             false_alarms += count_told(arena, series, 1, 0);
             found_once += count_told(arena, series, series->change, NIGHTS / 2) == 1;
         }
-        assert_in_range(false_alarms, 0, 10); /* in 20,000 nights */
-        assert_in_range(found_once, TRIES * 8 / 10, TRIES);
+        assert_in_range(false_alarms, 0, 5); /* in 10,000 nights */
+        assert_in_range(found_once, TRIES * 9 / 10, TRIES);
     }
 }
