@@ -26,14 +26,14 @@ typedef struct wf_run_config {
     const wf_value *only_tests; /* the names of --test; an empty list runs all tests */
     wf_stubs stubs;
     const wf_value *folders; /* for remote actions: OWNER/REPO@REF -> folder */
-    bool is_rerun;
-    uint64_t bisect_of; /* the run whose failure this one helps to trace to a commit, or 0 */
+    uint64_t bisect_of;      /* the run whose failure this one helps to trace to a commit, or 0 */
     /* In such a run, what its bisect looks for; else NULL. `id` tells that bisect from all others, `job` (a
      * local id) and `step` (a name) have failed, and `tests` has the failed tests' names as keys. */
     const wf_value *search;
-    bool warm; /* jobs go on in their machines, or are reused (job/warm/warm.h); never on a cluster's node */
     const wf_value *reuse; /* job id -> false for one that a warm run must not reuse */
-    bool is_repeated;      /* by `rerun --repeat` or --until-failure, so no job may be reused */
+    bool is_rerun;
+    bool warm; /* jobs go on in their machines, or are reused (job/warm/warm.h); never on a cluster's node */
+    bool is_repeated; /* by `rerun --repeat` or --until-failure, so no job may be reused */
 
     /* Environment variables. */
     const wf_value *machine_env; /* what steps inherit */

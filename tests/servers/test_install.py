@@ -107,7 +107,7 @@ class Install(Case):
         package = ROOT / self.make(f"deb BUILD='{BUILD}'", ROOT).splitlines()[-1]
         depends = self.sh(f"dpkg-deb --field '{package}' Depends")
         for name in ("libc6", "liblua5.4", "libyaml", "libgit2", "libcurl", "libarchive", "libssl", "libexpat",
-                     "libcmark-gfm0", "libcmark-gfm-extensions"):
+                     "libsqlite3", "libcmark-gfm0", "libcmark-gfm-extensions"):
             self.assertRegex(depends, rf"(^|, ){name}")
         self.stand_in_for_apparmor()
         self.write("../inside", LAYERS + f"""
