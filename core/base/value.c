@@ -161,17 +161,39 @@ wf_value *wf_map(wf_arena *arena)
     return map;
 }
 
-/* Hashes a key with FNV-1a, so that keys that are equal but for case hash alike. */
+/* Hashes text eight bytes at a time, whatever the case of A to Z. Says whether it is all ASCII. */
+static size_t hash_text(bool *is_ascii, wf_span text)
+{
+    const uint64_t each_byte = UINT64_C(0x0101010101010101);
+    uint64_t hash = 0;
+    uint64_t bits = 0;
+    for (size_t at = 0; at < text.len; at += sizeof hash) {
+        uint64_t word = 0;
+        if (text.len - at >= sizeof word)
+            memcpy(&word, text.ptr + at, sizeof word);
+        else
+            for (size_t i = at; i < text.len; i++)
+                word = word << 8 | (unsigned char)text.ptr[i];
+        bits |= word;
+        hash = (hash ^ (word | 0x20 * each_byte)) * UINT64_C(0x9E3779B97F4A7C15);
+        hash ^= hash >> 32;
+    }
+    *is_ascii = !(bits & 0x80 * each_byte);
+    return (size_t)(hash * UINT64_C(0x9E3779B97F4A7C15) >> 32);
+}
+
+/* Hashes a key so that keys that are equal but for case hash alike. */
 static size_t hash_key(const char *key)
 {
+    bool is_ascii;
+    size_t hash = hash_text(&is_ascii, wf_span_of(key));
+    if (is_ascii)
+        return hash;
     WF_AUTO_BUF wf_buf folded = {0};
-    for (const char *c = key; *c && !folded.len; c++)
-        if (*c & 0x80)
-            wf_fold(&folded, wf_span_of(key));
-    uint32_t hash = 2166136261U;
-    for (const char *c = folded.len ? folded.ptr : key; *c; c++)
-        hash = (hash ^ ((unsigned char)*c | 0x20U)) * 16777619U;
-    return hash ^ hash >> 15;
+    wf_fold(&folded, wf_span_of(key));
+    if (!folded.len)
+        return hash;
+    return hash_text(&is_ascii, (wf_span){folded.ptr, folded.len});
 }
 
 /* Enters the entry at `position` in the object's hash index. A slot holds a position plus 1, or 0. */
