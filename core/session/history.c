@@ -3,6 +3,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 #include "executor/submitter_link.h"
+#include "git/repo_info.h"
 #include "git/snapshot.h"
 #include "history/history.h"
 #include "session/internal.h"
@@ -116,6 +117,20 @@ static void warn_of_loss(wf_session *session, const wf_error *err)
     wf_session_warn(session, "this run is missing from the history: %s", err->message);
 }
 
+/* Tells whether the user has gone back to an old commit of the run's branch, by --ref or a detached HEAD. Its
+ * results would read as news of that branch. */
+static bool is_behind_branch(wf_arena *arena, const wf_session *session, const wf_history_run *run)
+{
+    const wf_run_config *config = session->config;
+    const char *commit = wf_get_text(config->snapshot, "commit");
+    bool is_checked_out = !config->given_ref && wf_find(config->snapshot, "ref");
+    if (!commit || is_checked_out || run->is_night || !wf_starts_with(run->ref, "refs/heads/"))
+        return false;
+    const char *tip = wf_git_own_ref(arena, config->root, run->ref, commit);
+    return tip && !wf_streq(tip, commit) &&
+           !wf_streq(wf_git_branch_commit(arena, config->root, run->ref + strlen("refs/heads/")), commit);
+}
+
 static int write_result(wf_session *session, const pending_result *result, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -123,6 +138,8 @@ static int write_result(wf_session *session, const pending_result *result, wf_er
     if (wf_exists(wf_path_join(&arena, session->config->record.folder, WF_IMPORTED)))
         return WF_OK;
     WF_TRY(open_access(&access, &arena, session, result->cell, err));
+    if (is_behind_branch(&arena, session, &access.run))
+        access.run.ref = WF_DETACHED_REF;
     access.run.is_warm = wf_flag_at(result->rest, "warm");
     return wf_history_record(&access.history, &access.job, &access.run, wf_test_list_packed(&result->tests),
                              wf_value_get(result->rest, "metrics"), session->config->bounds.history_bytes,

@@ -12,12 +12,14 @@ class Page(HistoryCase, PageCase):
     def record_nights(self):
         others = {f"suite.test_{n}": 0.01 for n in range(120)}
         for night, (seconds, covered) in enumerate([(0.1, 90), (0.1, 90), (1.5, 91), (4, 84.5)], 1):
-            self.change({"slow": seconds, "shaky": "flaky" if night == 2 else "passed", f"a.{MARKUP}": "failed" if night == 4 else "passed",
-                         **others}, metrics=coverage(covered) | {MARKUP: {"value": -5e8, "unit": "<b>"}})
+            self.change({"slow": seconds, "shaky": "flaky" if night == 2 else "passed",
+                         f"a.{MARKUP}": "failed" if night == 4 else "passed", **others},
+                        metrics=coverage(covered) | {MARKUP: {"value": -5e8, "unit": "<b>"}})
 
     def heights(self, caption):
         """How high each dot of a plot is on the screen."""
-        return self.page.on("figure", caption, '(node) => [...node.querySelectorAll("circle")].map((dot) => -dot.getBoundingClientRect().y)')
+        return self.page.on("figure", caption,
+                            '(node) => [...node.querySelectorAll("circle")].map((dot) => -dot.getBoundingClientRect().y)')
 
     def test_it_shows_the_findings_and_plots_them(self):
         self.record_nights()
@@ -32,7 +34,8 @@ class Page(HistoryCase, PageCase):
         first, _, third, fourth = self.heights("coverage: 84.5%, worse than 90% since run 4")
         self.assertTrue(fourth < first < third)
         self.assertIn(f"{MARKUP}: -500,000,000 <b>", page.texts("figcaption"))
-        self.assertRegex(page.on("figure", "coverage", '(node) => node.querySelectorAll("title")[2].textContent'), "^91% in run 3 ")
+        self.assertRegex(page.on("figure", "coverage", '(node) => node.querySelectorAll("title")[2].textContent'),
+                         "^91% in run 3 ")
 
     def test_any_test_can_be_found_and_plotted_also_on_a_phone(self):
         self.record_nights()
@@ -49,5 +52,6 @@ class Page(HistoryCase, PageCase):
     def test_it_has_a_page_for_nothing_for_one_run_and_for_one_test(self):
         self.assertTrue(self.open().sees("header", "No tests or metrics"))
         self.again({"a": "skipped", "b": 0}, metrics=coverage(0))
-        self.assertEqual([len(self.open().texts("figure")), self.page.value('document.body.innerHTML.includes("NaN,")')], [3, False])
+        self.assertEqual(len(self.open().texts("figure")), 3)
+        self.assertNotIn("NaN", self.page.value('document.querySelector("main").innerHTML'))
         self.assertEqual(self.open("--test", "b").texts(".tests td button"), ["b"])

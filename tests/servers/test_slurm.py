@@ -278,7 +278,8 @@ class Running(ClusterCase):
     def test_the_submitter_keeps_the_history_of_jobs_on_nodes(self):
         self.start_cluster()
         self.steps("""wf.step({ junit = "report.xml", run = function(ctx)
-            ctx:sh(("echo '<testsuite><testcase name=\\"t%d\\" time=\\"2\\"/></testsuite>' > report.xml"):format(ctx.matrix.shard))
+            ctx:sh(("echo '<testsuite><testcase name=\\"t%d\\" time=\\"2\\"/></testsuite>' > report.xml")
+              :format(ctx.matrix.shard))
             ctx:metric("size", (ctx:base_metric("size") or 0) + ctx.matrix.shard)
             end })""", "shards = 2,")
         self.commit()

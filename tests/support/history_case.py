@@ -20,7 +20,8 @@ def report(tests):
     for name, outcome in tests.items():
         result, seconds = outcome if isinstance(outcome, tuple) else (outcome, 0.1) if outcome in DETAILS else ("passed", outcome)
         group, _, own = name.partition(".") if "." in name else ("", "", name)
-        cases.append(f'<testcase classname={quoteattr(group)} name={quoteattr(own)} time="{seconds:.3f}">{DETAILS[result]}</testcase>')
+        cases.append(f'<testcase classname={quoteattr(group)} name={quoteattr(own)} time="{seconds:.3f}">'
+                     f'{DETAILS[result]}</testcase>')
     return f"<testsuite>{''.join(cases)}</testsuite>"
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 # Names that no reader takes for an entry.
 DRAFT = re.compile(r"(^|/)(\.draft-|tmp_|[^/]*\.new-)")
 # What gc leaves when it may keep nothing.
-PERMANENT = re.compile(r"format|last-run|lock|gc\.lock|tools\.trusted|tally\.json|repositories/\w+\.(count|latest)|groups/lock")
+PERMANENT = re.compile(r"format|last-run|lock|gc\.lock|tools\.trusted|tally\.json|repositories/\w+\.(count|latest)|groups/lock|"
+                       r"history/lock")
 
 
 def files(state, skipped=("images",)):

@@ -2,6 +2,7 @@
 
 #include "cli/console/output.h"
 #include "cli/history/history.h"
+#include "cli/nightly/internal.h"
 
 enum { MAX_LISTED = 20 };
 

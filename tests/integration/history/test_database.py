@@ -91,7 +91,8 @@ class Database(HistoryCase):
     def test_what_a_killed_writer_began_is_undone(self):
         self.again(MANY)
         script = ("import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA cache_size = 1');"
-                  "db.execute('DELETE FROM results'); db.execute('UPDATE test_lists SET names = zeroblob(500000)'); os.kill(os.getpid(), 9)")
+                  "db.execute('DELETE FROM results'); db.execute('UPDATE test_lists SET names = zeroblob(500000)');"
+                  "os.kill(os.getpid(), 9)")
         self.assertEqual(subprocess.run([sys.executable, "-c", script, self.database]).returncode, -signal.SIGKILL)
         self.assertTrue(self.database.with_name("history.sqlite-journal").exists())
         self.assertEqual(set(self.marks()), set(MANY))

@@ -13,7 +13,8 @@ class Digest(HistoryCase):
         self.assertNotIn("New failures", self.night({"old": "failed", "fresh": "passed"}))
         self.change({"old": "passed", "fresh": "failed"})  # by day, which no mail has told of
         self.night({"old": "failed", "fresh": "failed"},
-                   has=["\nNew failures\n  a: fresh: last passed in run 1\n\nFailing already before tonight\n  a: old: since run 1\n"])
+                   has=["\nNew failures\n  a: fresh: last passed in run 1\n\n"
+                        "Failing already before tonight\n  a: old: since run 1\n"])
 
     def test_it_says_which_failed_jobs_are_new(self):
         jobs = (f"""wf.job("{name}", {{ steps = {{ wf.step({{ name = "Check", run = [[test ! -e "$GIVEN/{name}"]] }}) }} }})"""
@@ -35,7 +36,8 @@ class Digest(HistoryCase):
         self.settings({"notify": {"command": 'echo "$WFRUN_STATUS" >> "$TRACE"'}})
         self.assertEqual([self.night({"t": seconds}, metrics=coverage(90)) for seconds in (0.1, 1.5)], ["", ""])
         self.night({"t": 4}, metrics=coverage(90), trace=["regression"],
-                   has=["repo: ci.lua passed, but has become worse\n", "\nSlower tests\n  a: t: from 0.1s to 4.0s, since run 2\n"])
+                   has=["repo: ci.lua passed, but has become worse\n",
+                        "\nSlower tests\n  a: t: from 0.1s to 4.0s, since run 2\n"])
         self.night({"t": 4.2}, metrics=coverage(85), has=["a: coverage: fell from 90% to 85%, since run 4"], lacks=["Slower"])
         self.assertEqual([self.night({"t": 3.9}, metrics=coverage(85), trace=[]) for _ in range(4)], [""] * 4)
         self.assertEqual(self.findings(), {"slower": ["t"], "worse": ["coverage"]})
@@ -44,7 +46,8 @@ class Digest(HistoryCase):
         pick = random.Random(1)
         for _ in range(15):
             load = pick.choice([1, 1, 1, 1.6])  # of the whole machine
-            times = {f"t{n}": 0.01 * 1.04 ** n * load * pick.lognormvariate(0, 0.15) * pick.choice([1] * 40 + [3]) for n in range(200)}
+            times = {f"t{n}": 0.01 * 1.04 ** n * load * pick.lognormvariate(0, 0.15) * pick.choice([1] * 40 + [3])
+                     for n in range(200)}
             metrics = coverage(pick.gauss(85, 0.3)) | {"time": {"value": pick.gauss(100, 6), "better": "lower"},
                                                        "count": {"value": pick.uniform(0, 100)}}
             self.assertEqual(self.again(times, "--cron", metrics=metrics), "")

@@ -60,6 +60,16 @@ class Findings(HistoryCase):
         self.assertEqual(self.findings(), {"other_failures": ["c"]})
         self.assertEqual(self.job()["metrics"][0]["values"], [90, 90])
 
+    def test_going_back_to_an_old_commit_is_no_news_of_its_branch(self):
+        self.edit()
+        self.commit()
+        self.change({"a": "passed"}, "--ref", "main")
+        self.again({"a": "failed"}, "--ref", "HEAD~1")
+        self.sh("git checkout -q HEAD~2")
+        self.again({"a": "failed"})
+        self.sh("git checkout -q main")
+        self.assertEqual((self.marks(), self.marks("--ref", "detached-HEAD")), ({"a": "."}, {"a": "xx"}))
+
     def test_other_inputs_are_another_series(self):
         self.lua(f'return wf.workflow({{ on = {{ workflow_dispatch = {{ inputs = {{ mode = {{}} }} }} }}, '
                  f'jobs = {{ wf.job("a", {{ steps = {{ {REPORT} }} }}) }} }})')
@@ -112,14 +122,16 @@ class Findings(HistoryCase):
         self.again({})
         self.assertEqual([job["matrix"] for job in self.json("history")["jobs"]], [{"cc": "clang"}, {"cc": "gcc"}])
         job = self.job("--matrix", "cc=gcc")
-        self.assertEqual(([run["passed"] for run in job["runs"]], sorted(test["name"] for test in job["tests"])), ([3], ["t1", "t2", "t3"]))
+        self.assertEqual(([run["passed"] for run in job["runs"]], sorted(test["name"] for test in job["tests"])),
+                         ([3], ["t1", "t2", "t3"]))
         self.assertEqual([(metric["shard"], metric["values"]) for metric in job["metrics"]], [("1", [1]), ("2", [2]), ("3", [3])])
 
     def test_each_workflow_of_a_push_is_recorded_as_when_it_runs_alone(self):
         for name in ("one", "two"):
             self.write(f".github/workflows/{name}.yml", f"""
                 on: push
-                jobs: {{unit: {{runs-on: linux, steps: [{{run: "echo '<testsuite><testcase name=\\"{name}\\"/></testsuite>' > r.xml"}}]}}}}""")
+                jobs: {{unit: {{runs-on: linux,
+                              steps: [{{run: "echo '<testsuite><testcase name=\\"{name}\\"/></testsuite>' > r.xml"}}]}}}}""")
         self.write(".wfrun.yml", "junit: {unit: r.xml}")
         self.commit()
         self.wfrun("push")
@@ -160,7 +172,8 @@ class Findings(HistoryCase):
         self.again({"login[given-at-once]": 1, "plain": 2, "key[found-later]": 3}, "--secret", "TOKEN",
                    metrics={"of given-at-once": {"value": 1, "unit": "found-later"}})
         job = self.job()
-        self.assertEqual({test["name"]: test["seconds"] for test in job["tests"]}, {"login[***]": [1], "plain": [2], "key[***]": [3]})
+        self.assertEqual({test["name"]: test["seconds"] for test in job["tests"]},
+                         {"login[***]": [1], "plain": [2], "key[***]": [3]})
         self.assertEqual((job["metrics"][0]["name"], job["metrics"][0]["unit"]), ("of ***", "***"))
         self.assertNotRegex(self.database.read_bytes(), b"given-at-once|found-later")
 
@@ -184,10 +197,12 @@ class Command(HistoryCase):
         self.wfrun("history", "--test", "one", "--test", "ne", status=2, has=["no test 'ne'"], lacks=["RUN"])
         self.wfrun("history", "--json", "--output", "x", status=2)
         self.assertEqual(list(self.marks("--test", "one")), ["suite.one", "other.one"])
-        self.assertRegex(self.wfrun("history", "--test=-two\nlines"), r"suite.-two lines\nRUN +RESULT.*\n1 +passed +3.0s .* main\n$")
+        self.assertRegex(self.wfrun("history", "--test=-two\nlines"),
+                         r"suite.-two lines\nRUN +RESULT.*\n1 +passed +3.0s .* main\n$")
 
     def test_another_repository_has_its_own_and_a_clone_of_the_same_has_this_one(self):
-        self.sh("git remote set-url origin https://example.com/a/b; cp -r . ../clone; cp -r . ../other; git -C ../other remote rm origin")
+        self.sh("git remote set-url origin https://example.com/a/b; cp -r . ../clone; cp -r . ../other")
+        self.sh("git -C ../other remote rm origin")
         self.again({"a": 1})
         self.assertEqual((self.json("-C", "../other", "history"), self.marks("-C", "../clone")), ({"jobs": []}, {"a": "."}))
 
