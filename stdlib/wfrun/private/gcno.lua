@@ -24,24 +24,27 @@ local function with_length(text, unit)
   return string.pack("I4", math.floor(#text / unit)) .. text
 end
 
----Passes each string in `body` that is an absolute path through `move`.
----@param body string
+---Makes a function that passes each string in a record's body that is an absolute path through `move`. Nearly every
+---record names one of a few paths, so it remembers them.
 ---@param unit integer
 ---@param move fun(path: string): string
----@return string
-local function move_strings(body, unit, move)
-  local parts, copied = {}, 1
-  local start = body:find("/", 5, true)
-  while start do
-    local path = body:match("^[^\0]*", start)
-    local old = with_length(path .. "\0", unit)
-    if body:sub(start - 4, start + #old - 5) == old then
-      parts[#parts + 1] = body:sub(copied, start - 5) .. with_length(move(path) .. "\0", unit)
-      copied = start - 4 + #old
+---@return fun(body: string): string
+local function string_mover(unit, move)
+  local before, after = {}, {}
+  return function(body)
+    local start = body:find("/", 5, true)
+    while start do
+      local path, from = body:match("^[^\0]*", start), start + 1
+      before[path] = before[path] or with_length(path .. "\0", unit)
+      local old = before[path]
+      if body:sub(start - 4, start + #old - 5) == old then
+        after[path] = after[path] or with_length(move(path) .. "\0", unit)
+        body, from = body:sub(1, start - 5) .. after[path] .. body:sub(start + #old - 4), start + #after[path]
+      end
+      start = body:find("/", from, true)
     end
-    start = body:find("/", math.max(start + 1, copied + 4), true)
+    return body
   end
-  return table.concat(parts) .. body:sub(copied)
 end
 
 ---@class wfrun.GcovHeader
@@ -108,13 +111,15 @@ end
 ---@return string
 function M.move_paths(notes, move)
   local header = read_header(notes, NOTES)
-  local parts = { move_strings(notes:sub(1, header.size), header.unit, move) }
+  local move_strings = string_mover(header.unit, move)
+  local parts, copied = { move_strings(notes:sub(1, header.size)) }, header.size
   for tag, first, last in records(notes, header) do
-    local body = notes:sub(first + 8, last)
-    if tag == FUNCTION or tag == LINES then body = move_strings(body, header.unit, move) end
-    parts[#parts + 1] = string.pack("I4", tag) .. with_length(body, header.unit)
+    if tag == FUNCTION or tag == LINES then
+      local body = with_length(move_strings(notes:sub(first + 8, last)), header.unit)
+      parts[#parts + 1], copied = notes:sub(copied + 1, first + 3) .. body, last
+    end
   end
-  return table.concat(parts)
+  return table.concat(parts) .. notes:sub(copied + 1)
 end
 
 ---@class wfrun.GcovNotes: wfrun.GcovHeader
