@@ -50,6 +50,17 @@ class Gcov(CoverageCase):
         self.sh("""sed -i 's/wf.checkout()/wf.checkout({ path = "here" })/' ci.lua""")
         self.run_it(has=["| lib/src/main.c | 2 |", "| lib/src/sign.c | 1 | 0.0% | 6 |"])
 
+    def test_counts_that_came_with_the_source_are_passed_over(self):
+        self.sh("mkdir old; gcc --coverage main.c sign.c -o old/it; old/it 1; old/it 1 2")
+        self.pipeline(f"{BUILD}; ./a.out")
+        self.run_it(has=["| sign.c | 6 | 50.0% |", "Passed over old/it-sign.gcda"])
+
+    def test_instrumented_objects_come_from_ccache_with_their_notes(self):
+        self.pipeline("""require("wfrun.ccache").step(), coverage.instrument(),
+                         wf.step("gcc -c main.c; gcc -c sign.c; gcc *.o; ./a.out")""")
+        for hits in (0, 2):
+            self.run_it(has=[f"ccache: {hits} of 2 hits", "| sign.c | 6 | 50.0% |"])
+
     def test_a_build_outside_the_workspace(self):
         self.pipeline('cd "$RUNNER_TEMP"; gcc --coverage "$GITHUB_WORKSPACE"/*.c; ./a.out',
                       'working_directory = "${{ runner.temp }}", args = { "--root", "${{ github.workspace }}", "." }')
@@ -185,6 +196,16 @@ class Lcov(CoverageCase):
         self.measure(counts, "threshold = 30, diff_threshold = 40.01")
         self.run_it(status=1, has=["changed-line coverage is 40.00%, below the threshold of 40.01%"])
         self.assertIn(row, (self.reports() / "coverage.md").read_text())
+
+    def test_a_bundle_replays_with_its_base(self):
+        self.branch_off()
+        self.write("it.js", "one\ntwo\n")
+        self.measure(self.counts(1, 1), "diff_threshold = 100")
+        self.run_it(status=1)
+        self.wfrun("bundle", "--output", "../run.wfrun")
+        self.sh("rm -rf .git")
+        self.env["WFRUN_HOME"] = str(self.scratch / "elsewhere")
+        self.wfrun("replay", "run.wfrun", cwd=self.scratch, status=1, has=["| it.js | 2 | 50.0% | 2 |"])
 
     def test_a_change_without_code_passes(self):
         self.write("it.js", "one\n")

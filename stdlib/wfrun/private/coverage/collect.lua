@@ -4,6 +4,7 @@ local gcov = require("wfrun.private.coverage.gcov")
 local llvm = require("wfrun.private.coverage.llvm")
 local python = require("wfrun.private.coverage.python")
 local recipe = require("wfrun.recipe")
+local shell = require("wfrun.private.coverage.shell")
 local tracefile = require("wfrun.private.coverage.tracefile")
 local transfer = require("wfrun.private.coverage.transfer")
 local workspace = require("wfrun.private.coverage.workspace")
@@ -17,7 +18,7 @@ local M = {}
 ---@field scratch string An empty folder.
 ---@field file_for fun(path: string, folders: string[]): wfrun.FileCounts? As `Workspace:locate`, but gives the counts.
 
----@alias wfrun.CoverageFiles table<"gcov"|"llvm"|"python"|"lcov", string[]>
+---@alias wfrun.CoverageFiles table<"gcov"|"llvm"|"python"|"lcov"|"from_source", string[]>
 
 local BY_EXTENSION = { gcno = "gcov", gcda = "gcov", profraw = "llvm", profdata = "llvm", lcov = "lcov" }
 local BY_NAME = { [".coverage"] = "python", ["lcov.info"] = "lcov", ["coverage.info"] = "lcov" }
@@ -46,7 +47,7 @@ end
 local function kind_of(path, data_name)
   local name = workspace.name(path)
   local extension = name:match(".*%.(.*)")
-  if extension == "gcda" or extension == "profdata" then return nil end -- read with their notes, or made from profiles
+  if extension == "profdata" then return nil end -- made from the profiles
   if (name .. "."):sub(1, #data_name + 1) == data_name .. "." and not name:find("%-journal$") and is_database(path) then
     return "python"
   end
@@ -60,19 +61,21 @@ end
 ---@return boolean
 local function is_from_source(files, path)
   local relative = workspace.within(files.checkout, path)
-  return relative ~= nil and core.read_source(relative) == recipe.read_file(path)
+  local text = relative and core.read_source(relative)
+  return text ~= nil and text == recipe.read_file(path)
 end
 
 ---@param files wfrun.Workspace
 ---@return wfrun.CoverageFiles
 local function search(files)
-  local found = { gcov = {}, llvm = {}, python = {}, lcov = {} }
+  local found = { gcov = {}, llvm = {}, python = {}, lcov = {}, from_source = {} }
   local data_name = workspace.name(os.getenv("COVERAGE_FILE") or ".coverage")
   for _, path in ipairs(files.files) do
     local kind = workspace.within(files.cwd, path) and kind_of(path, data_name)
-    if kind and kind ~= "gcov" and is_from_source(files, path) then
+    if kind and is_from_source(files, path) then
       print(("Passed over %s: it came with the source, and 'files' does not name it."):format(files:relative(path)))
-    elseif kind then
+      if kind == "gcov" then table.insert(found.from_source, path) end
+    elseif kind and not path:find("%.gcda$") then
       table.insert(found[kind], path)
     end
   end
@@ -83,7 +86,7 @@ end
 ---@param patterns string[]
 ---@return wfrun.CoverageFiles
 local function named(files, patterns)
-  local ctx, found = files.ctx, { gcov = {}, llvm = {}, python = {}, lcov = {} }
+  local ctx, found = files.ctx, { gcov = {}, llvm = {}, python = {}, lcov = {}, from_source = {} }
   -- A shard may have had no tests.
   for _, pattern in ipairs(ctx.matrix.num_shards and {} or patterns) do
     if not pattern:find("^!") and #ctx:glob(pattern) == 0 then error("no coverage file matches " .. pattern, 0) end
@@ -94,6 +97,21 @@ local function named(files, patterns)
     table.insert(found[kind], workspace.resolve(files.cwd, kind == "gcov" and path:sub(1, -3) .. "no" or path))
   end
   return found
+end
+
+---gcovr makes its own search, and has no option to pass over a file.
+---@param cell wfrun.CoverageCell
+---@param found wfrun.CoverageFiles
+---@param args any[]
+local function read_gcov(cell, found, args)
+  for _, path in ipairs(found.from_source) do
+    assert(os.rename(path, path .. ".hidden"))
+  end
+  local is_read, problem = pcall(gcov.read, cell, found.gcov, args)
+  for _, path in ipairs(found.from_source) do
+    assert(os.rename(path .. ".hidden", path))
+  end
+  if not is_read then error(problem, 0) end
 end
 
 ---An lcov file beside a tool's own counts was mostly made from them, so it adds only the sources that they lack.
@@ -124,7 +142,7 @@ function M.run(ctx, options)
   local cell = {
     ctx = ctx,
     workspace = files,
-    scratch = transfer.empty_folder(ctx, "coverage-" .. ctx.github.action),
+    scratch = shell.empty_folder(ctx, "coverage-" .. ctx.github.action),
     file_for = function(path, folders)
       local relative = files:locate(path, folders)
       return relative and tracefile.file(counts, relative)
@@ -133,8 +151,8 @@ function M.run(ctx, options)
   local found = options.files and named(files, options.files) or search(files)
   local is_empty = #found.llvm + #found.python + #found.lcov == 0
   -- gcovr also finds notes behind links, and where its arguments or settings point.
-  if #found.gcov > 0 or options.args or is_empty and not options.files and transfer.has_program(ctx, "gcovr") then
-    gcov.read(cell, found.gcov, options.args or {})
+  if #found.gcov > 0 or options.args or is_empty and not options.files and shell.find_program(ctx, "gcovr") then
+    read_gcov(cell, found, options.args or {})
   end
   if #found.llvm > 0 then llvm.read(cell, found.llvm) end
   if #found.python > 0 then python.read(cell, found.python, options.python) end

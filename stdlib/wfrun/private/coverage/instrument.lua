@@ -1,32 +1,33 @@
 -- `coverage.instrument`: stands in for the compilers on the PATH. A build's own files often overwrite CFLAGS.
-local transfer = require("wfrun.private.coverage.transfer")
+local recipe = require("wfrun.recipe")
+local shell = require("wfrun.private.coverage.shell")
 
 local M = {}
 
--- The compiler gets the PATH without the stand-ins, where ccache would find them again. A probe is left as it is:
--- its notes would name a source that is gone.
+-- Follows the variables `compiler` and `own`. The compiler gets the PATH without the stand-ins, where ccache would find
+-- them again. A probe is left as it is: its notes would name a source that is gone.
 local STAND_IN = [[
-#!/bin/sh
-rest=:$PATH: own=:${0%/*}:
-rest=${rest%%"$own"*}:${rest#*"$own"} rest=${rest#:}
-PATH=${rest%:}
+case $PATH in *"$own:"*) PATH=${PATH%%"$own:"*}${PATH#*"$own:"} ;; esac
 for word; do
-  case $word in - | /dev/null | -E | -M | -MM | conftest*) exec "${0##*/}" "$@" ;; esac
+  case $word in - | /dev/null | -E | -M | -MM | conftest*) exec "$compiler" "$@" ;; esac
 done
-exec "${0##*/}" "$@" --coverage
+exec "$compiler" "$@" --coverage
 ]]
-
-local INSTALL = [[
-cat > "$0/stand-in" && chmod +x "$0/stand-in" || exit
-for name; do
-  if command -v -- "$name" > /dev/null; then ln -f "$0/stand-in" "$0/$name" || exit; fi
-done]]
 
 ---@param ctx wfrun.Context
 ---@param options table<string, any>
 function M.run(ctx, options)
-  local folder = transfer.empty_folder(ctx, "coverage-bin")
-  ctx:sh({ "sh", "-c", INSTALL, folder, table.unpack(options.compilers) }, { stdin = STAND_IN })
+  local folder, made = shell.empty_folder(ctx, "coverage-bin"), {}
+  for _, name in ipairs(options.compilers) do
+    local compiler = shell.find_program(ctx, name)
+    if compiler then
+      made[#made + 1] = folder .. "/" .. name
+      local start = ("#!/bin/sh\ncompiler=%s own=%s\n"):format(shell.quoted(compiler), shell.quoted(folder))
+      recipe.write_file(made[#made], start .. STAND_IN)
+    end
+  end
+  if #made == 0 then error("there is no compiler on the PATH: " .. table.concat(options.compilers, ", "), 0) end
+  ctx:sh(recipe.concat({ "chmod", "+x" }, made))
   local path = assert(os.getenv("PATH"))
   if not path:find(folder .. ":", 1, true) then ctx:setenv("PATH", folder .. ":" .. path) end
 end

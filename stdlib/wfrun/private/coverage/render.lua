@@ -2,7 +2,7 @@
 local python = require("wfrun.private.coverage.python")
 local recipe = require("wfrun.recipe")
 local scripts = require("wfrun.private.coverage.python_scripts")
-local transfer = require("wfrun.private.coverage.transfer")
+local shell = require("wfrun.private.coverage.shell")
 
 local M = {}
 
@@ -39,7 +39,7 @@ end
 ---@param sources string
 ---@param outputs wfrun.CoverageOutputs
 local function with_gcovr(ctx, counts, sources, outputs)
-  local folder, number = transfer.empty_folder(ctx, "counts-for-gcovr"), 0
+  local folder, number = shell.empty_folder(ctx, "counts-for-gcovr"), 0
   for path, file in next, counts do
     number = number + 1
     recipe.write_file(("%s/%d.gcov"):format(folder, number), as_gcov_text(sources .. "/" .. path, file))
@@ -54,7 +54,7 @@ end
 ---@param counts wfrun.Counts
 ---@param sources string
 local function fill_gaps(ctx, counts, sources)
-  transfer.make_folders(ctx, sources, counts)
+  shell.make_folders(ctx, sources, counts)
   for path, file in next, counts do
     local text, last = recipe.read_file(sources .. "/" .. path) or "", 0
     for line in next, file.lines do
@@ -80,7 +80,7 @@ end
 ---@param interpreter string[]? A Python that has coverage.py.
 function M.write(ctx, counts, sources, outputs, interpreter)
   fill_gaps(ctx, counts, sources)
-  if not interpreter and transfer.has_program(ctx, "gcovr") then
+  if not interpreter and shell.find_program(ctx, "gcovr") then
     with_gcovr(ctx, counts, sources, outputs)
   else
     interpreter = interpreter or python.find(ctx)

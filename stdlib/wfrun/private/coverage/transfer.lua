@@ -1,6 +1,7 @@
 -- Takes counts from the cells that collect them to the job that reports. A cell's artifact holds NAME.info, and under
 -- sources/ the files that it counts: the reporting job may have no checkout, and some sources are generated.
 local recipe = require("wfrun.recipe")
+local shell = require("wfrun.private.coverage.shell")
 local tracefile = require("wfrun.private.coverage.tracefile")
 local workspace = require("wfrun.private.coverage.workspace")
 
@@ -9,45 +10,14 @@ local M = {}
 -- An lcov file without records could not be told from one that is cut.
 local NO_COUNTS = "end_of_record\n"
 
----Makes a folder in the job's temporary one, or empties it for a step's next attempt.
----@param ctx wfrun.Context
----@param name string
----@return string path
-function M.empty_folder(ctx, name)
-  local path = ctx.runner.temp .. "/" .. name
-  ctx:sh({ "sh", "-c", 'rm -rf "$0" && mkdir "$0"', path })
-  return path
-end
-
----@param ctx wfrun.Context
----@param name string
----@return boolean
-function M.has_program(ctx, name)
-  return ctx:sh({ "sh", "-c", 'command -v "$0"', name }, { capture = true, check = false }).code == 0
-end
-
----Makes the folders that files with these paths need.
----@param ctx wfrun.Context
----@param top string
----@param files table<string, any> By their paths from `top`.
-function M.make_folders(ctx, top, files)
-  local folders, is_listed = { top }, {}
-  for path in next, files do
-    local folder = workspace.parent(top .. "/" .. path)
-    if not is_listed[folder] then folders[#folders + 1] = folder end
-    is_listed[folder] = true
-  end
-  ctx:sh({ "xargs", "-0", "mkdir", "-p" }, { stdin = table.concat(folders, "\0") })
-end
-
 ---@param ctx wfrun.Context
 ---@param counts wfrun.Counts
 ---@param sources table<string, string> The file for each of their paths.
 function M.upload(ctx, counts, sources)
   local cell, cells = (ctx.strategy["job-index"] or 0) + 1, ctx.strategy["job-total"] or 1
   local name = ("counts.%s.%s.%d-of-%d"):format(ctx.github.job, ctx.github.action, cell, cells)
-  local folder = M.empty_folder(ctx, name)
-  M.make_folders(ctx, folder .. "/sources", counts)
+  local folder = shell.empty_folder(ctx, name)
+  shell.make_folders(ctx, folder .. "/sources", counts)
   for path, file in next, counts do
     if path:find("[\r\n]") then error(("lcov's format cannot hold the name %q"):format(path), 0) end
     local text = next(file.lines) and recipe.read_file(sources[path])
@@ -80,7 +50,7 @@ end
 ---@return wfrun.Counts
 ---@return string folder With the cells' lcov files and `sources`.
 function M.download(ctx)
-  local folder, counts = M.empty_folder(ctx, "counts"), {}
+  local folder, counts = shell.empty_folder(ctx, "counts"), {}
   local names = ctx:download({ pattern = "counts.*-of-*", path = folder, merge_multiple = true })
   check_whole(names)
   for _, name in ipairs(names) do

@@ -3,7 +3,7 @@
 -- without counts add nothing, so gcov gets a copy that lacks them.
 local gcno = require("wfrun.private.gcno")
 local recipe = require("wfrun.recipe")
-local transfer = require("wfrun.private.coverage.transfer")
+local shell = require("wfrun.private.coverage.shell")
 
 local M = {}
 
@@ -102,12 +102,12 @@ function Unrun:shorten(ctx, gcov)
     copies[path:sub(2)] = without_repeats(self, path)
   end
   if not next(copies) then return gcov end
-  transfer.make_folders(ctx, self.folder .. "/notes", copies)
+  shell.make_folders(ctx, self.folder .. "/notes", copies)
   for path, copy in next, copies do
     recipe.write_file(self.folder .. "/notes/" .. path, copy)
   end
   recipe.write_file(self.folder .. "/gcov", GCOV)
-  return ("sh '%s/gcov' %s"):format(self.folder:gsub("'", [['\'']]), gcov)
+  return ("sh %s %s"):format(shell.quoted(self.folder .. "/gcov"), gcov)
 end
 
 return M
