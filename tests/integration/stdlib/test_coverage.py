@@ -201,6 +201,7 @@ class Lcov(CoverageCase):
         self.branch_off()
         self.write("it.js", "one\ntwo\n")
         self.measure(self.counts(1, 1), "diff_threshold = 100")
+        self.commit()
         self.wfrun("ci.lua", status=1)
         self.wfrun("bundle", "--output", "../run.wfrun")
         self.sh("rm -rf .git")
