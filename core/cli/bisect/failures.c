@@ -157,7 +157,7 @@ typedef struct judging {
 } judging;
 
 /* Finds the probe's cells of the failure's job: those with the same matrix values, or else all. */
-static void find_cells(judging *self)
+static void find_cells(judging *self, bisect_scope scope)
 {
     wf_arena *arena = self->arena;
     const char *place = place_of(arena, self->options->view, self->failed_cell);
@@ -170,7 +170,7 @@ static void find_cells(judging *self)
         if (wf_streq(place_of(arena, self->probe, job->value), place))
             wf_push(arena, self->cells, job->value);
     }
-    if (!wf_value_count(self->cells))
+    if (!wf_value_count(self->cells) || scope == BISECT_NUMBERED_CELLS)
         self->cells = all;
 }
 
@@ -284,7 +284,7 @@ static bisect_verdict judge_tests(const judging *self)
     return verdict;
 }
 
-bisect_verdict bisect_judge(const bisect *search, const run_view *probe)
+bisect_verdict bisect_judge(const bisect *search, bisect_scope scope, const run_view *probe)
 {
     const bisect_options *options = search->options;
     judging self = {.arena = search->arena,
@@ -292,7 +292,7 @@ bisect_verdict bisect_judge(const bisect *search, const run_view *probe)
                     .options = options,
                     .probe = probe,
                     .failed_cell = wf_value_at(wf_value_get(options->failure, "cells"), 0)};
-    find_cells(&self);
+    find_cells(&self, scope);
     if (!wf_value_count(self.cells))
         return untestable(why_no_cell(&self));
     return wf_value_count(self.tests) ? judge_tests(&self) : judge_job(&self);

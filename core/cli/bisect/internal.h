@@ -33,6 +33,10 @@ typedef struct bisect {
     bisect_result decisive; /* the result that ends a try at once, since chance cannot give it */
 } bisect;
 
+/* How much a probe runs: the sought tests, the failure's cells, or also the cells that differ from those only
+ * in a number. */
+typedef enum bisect_scope { BISECT_NAMED_TESTS, BISECT_WHOLE_JOB, BISECT_NUMBERED_CELLS } bisect_scope;
+
 /* What a probe has shown. */
 typedef struct bisect_verdict {
     bisect_result result;
@@ -49,7 +53,7 @@ const char *bisect_local_id(const wf_value *cell);
 /* Gives the file of the workflow that has a cell. `run` is its run's record, or the event "run.start". */
 const char *bisect_file_of(const wf_value *run, const wf_value *cell);
 /* Judges a probe that has ended. The verdict refers to nothing in `probe`. */
-bisect_verdict bisect_judge(const bisect *search, const run_view *probe);
+bisect_verdict bisect_judge(const bisect *search, bisect_scope scope, const run_view *probe);
 
 /* ends.c */
 

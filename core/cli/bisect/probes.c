@@ -72,13 +72,27 @@ static int limit_time(int64_t *timeout, const bisect *self, wf_error *err)
     return WF_OK;
 }
 
-static wf_value *flags_for(const bisect *self, bisect_step step, bool names_tests)
+/* Gives the failure's --matrix arguments, but for those with a value such as 2 or 2/4. */
+static const wf_value *without_numbers(const bisect *self)
+{
+    wf_value *others = wf_array(self->arena);
+    WF_EACH(argument, wf_value_get(self->flags, "matrix")) {
+        const char *value = strchr(wf_value_text(argument->value), '=') + 1;
+        if (value[strspn(value, "0123456789/")])
+            wf_push(self->arena, others, argument->value);
+    }
+    return others;
+}
+
+static wf_value *flags_for(const bisect *self, bisect_step step, bisect_scope scope)
 {
     wf_value *flags = wf_map(self->arena);
     wf_extend(self->arena, flags, self->flags);
     if (step.kind == BISECT_TRY_WARM)
         set_flag(self->arena, flags, "warm", "");
-    if (!names_tests)
+    if (scope == BISECT_NUMBERED_CELLS)
+        wf_set(self->arena, flags, "matrix", without_numbers(self));
+    if (scope != BISECT_NAMED_TESTS)
         return flags;
     wf_value *names = wf_array(self->arena);
     WF_EACH(test, self->tests)
@@ -162,7 +176,8 @@ static int check_stop(const bisect *self, wf_error *err)
 }
 
 /* Runs the job by the flags in self->c, and judges it. */
-static int run_and_judge(bisect_verdict *out, bisect *self, probe_events *events, wf_error *err)
+static int run_and_judge(bisect_verdict *out, bisect *self, bisect_scope scope, probe_events *events,
+                         wf_error *err)
 {
     cli_listener listener = {.on_event = on_event, .user = events, .is_alone = true};
     int64_t timeout;
@@ -182,7 +197,7 @@ static int run_and_judge(bisect_verdict *out, bisect *self, probe_events *events
     if (wf_now() >= timeout && has_result(events->view.run, "result", "cancelled"))
         *out = (bisect_verdict){.result = BISECT_UNTESTABLE, .reason = "the run reached its --timeout"};
     else
-        *out = bisect_judge(self, &events->view);
+        *out = bisect_judge(self, scope, &events->view);
     out->run = (uint64_t)wf_number_at(events->view.run, "run");
     return wf_arena_check(&events->view.arena, err);
 }
@@ -211,7 +226,7 @@ static void note_probe(bisect *self, bisect_step step, const bisect_verdict *ver
                wf_text_at(commit, "commit"), verdict->reason ? verdict->reason : bisect_title(arena, commit));
 }
 
-static int probe_once(bisect_verdict *out, bisect *self, bisect_step step, bool names_tests, wf_error *err)
+static int probe_once(bisect_verdict *out, bisect *self, bisect_step step, bisect_scope scope, wf_error *err)
 {
     cli *c = self->c;
     wf_value *own_flags = c->flags;
@@ -222,34 +237,51 @@ static int probe_once(bisect_verdict *out, bisect *self, bisect_step step, bool 
     probe_events events = {0};
     int64_t began = wf_now();
     run_view_init(&events.view, wf_engine_store(c->engine));
-    c->flags = flags_for(self, step, names_tests);
+    c->flags = flags_for(self, step, scope);
     c->probe = &probe;
-    int status = run_and_judge(out, self, &events, err);
+    int status = run_and_judge(out, self, scope, &events, err);
     c->flags = own_flags;
     c->probe = NULL;
     run_view_free(&events.view);
     WF_TRY(status);
-    if (out->run || !names_tests)
+    if (out->run || scope != BISECT_NAMED_TESTS)
         note_probe(self, step, out, began);
     return wf_arena_check(self->arena, err);
 }
 
-/* A clean probe runs all the job's tests, since one may fail only after another, or only alone. */
-int bisect_probe(bisect_verdict *out, bisect *self, bisect_step step, wf_error *err)
+static int probe_named_tests(bisect_verdict *out, bisect *self, bisect_step step, wf_error *err)
 {
-    bool names_tests = self->naming != BISECT_NAMES_FAIL && step.kind == BISECT_TRY_WARM;
-    WF_TRY(probe_once(out, self, step, names_tests, err));
-    if (names_tests && !out->run) /* it may be --test that was refused, as by a job without reports */
-        return probe_once(out, self, step, false, err);
-    if (!names_tests || self->naming == BISECT_NAMES_WORK)
-        return WF_OK;
-    if (out->ran_all_tests) {
+    WF_TRY(probe_once(out, self, step, BISECT_NAMED_TESTS, err));
+    if (!out->run) /* it may be --test that was refused, as by a job without reports */
+        return probe_once(out, self, step, BISECT_WHOLE_JOB, err);
+    if (out->ran_all_tests)
         self->naming = BISECT_NAMES_WORK;
+    if (self->naming == BISECT_NAMES_WORK)
         return WF_OK;
-    }
     /* The whole job shows whether the commit lacks a test, or --test does not find it by that name. */
-    WF_TRY(probe_once(out, self, step, false, err));
+    WF_TRY(probe_once(out, self, step, BISECT_WHOLE_JOB, err));
     if (out->result != BISECT_UNTESTABLE)
         self->naming = out->ran_all_tests ? BISECT_NAMES_FAIL : BISECT_NAMES_WORK;
     return WF_OK;
+}
+
+/* A clean probe runs all the job's tests, since one may fail only after another, or only alone. Before it
+ * takes a test not to exist, it looks in the cells that may be shards under another key than `shard`. */
+static int probe_clean(bisect_verdict *out, bisect *self, bisect_step step, wf_error *err)
+{
+    WF_TRY(probe_once(out, self, step, BISECT_WHOLE_JOB, err));
+    bool lacks_test = out->result == BISECT_PASSES && wf_value_count(self->tests) && !out->ran_all_tests;
+    if (!lacks_test ||
+        wf_value_count(without_numbers(self)) == wf_value_count(wf_value_get(self->flags, "matrix")))
+        return WF_OK;
+    return probe_once(out, self, step, BISECT_NUMBERED_CELLS, err);
+}
+
+int bisect_probe(bisect_verdict *out, bisect *self, bisect_step step, wf_error *err)
+{
+    if (step.kind == BISECT_TRY_CLEAN)
+        return probe_clean(out, self, step, err);
+    if (self->naming == BISECT_NAMES_FAIL)
+        return probe_once(out, self, step, BISECT_WHOLE_JOB, err);
+    return probe_named_tests(out, self, step, err);
 }

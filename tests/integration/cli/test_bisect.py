@@ -153,6 +153,12 @@ class Tests(BisectCase):
         self.fail_at(6)
         self.assert_finds("v3", *GOOD)
 
+    def test_a_test_is_followed_into_a_cell_that_is_a_shard_by_another_name(self):
+        self.jobs(test=("matrix = { part = { 1, 2 } }, fail_fast = false,", step(
+            "if (( (n > 4) + 1 == ${{ matrix.part }} )); then report a='n < 3'; else report b=1; fi")))
+        self.fail_at(6)
+        self.assert_finds("v3", *GOOD)
+
     def test_warm_runs_of_a_recipe_have_only_the_failed_test_unless_that_misleads(self):
         self.write("CTestTestfile.cmake", """
             add_test(first sh -c "echo first >> $TRACE; touch ran")
