@@ -164,6 +164,8 @@ void wf_db_open(wf_db *db, const char *path, wf_db_access access)
     /* To wait for the disk could take seconds after a build, and wfrun does so for none of its state. The
      * journal still covers a process that is killed, and wf_db_salvage a power cut. */
     wf_db_script(db, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
+    if (access == WF_DB_WRITE) /* it uses hardly a page twice, and fresh memory is slow to get */
+        wf_db_script(db, "PRAGMA cache_size = 16");
 }
 
 void wf_db_close(wf_db *db)

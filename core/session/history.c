@@ -9,6 +9,7 @@
 #include "session/internal.h"
 #include "store/stored_run.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 /* A job's result that is yet to be written. */
@@ -183,6 +184,8 @@ static void write_results(wf_session *session)
 
 static void *run_recorder(void *session)
 {
+    /* Its work can wait, so when it wakes it need not take a processor from a job. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     wf_history_prepare();
     write_results(session);
     return NULL;
