@@ -269,7 +269,9 @@ int wfl_open_core(lua_State *L)
             lua_setfield(L, (primitive->flags & WFL_METHOD) ? methods : module, primitive->name);
         }
     }
-    add_host_primitives(L, wf_session_config(session)->extensions);
     lua_setfield(L, module, "methods");
+    lua_newtable(L);
+    add_host_primitives(L, wf_session_config(session)->extensions);
+    lua_setfield(L, module, "host_methods");
     return 1;
 }

@@ -1,5 +1,6 @@
 /* What a function reads of its step, and what it sets for the later ones. */
 #include "base/json.h"
+#include "base/pattern.h"
 #include "job/only_tests.h"
 #include "lua/bind/bindings.h"
 #include "model/workflow_schema.h"
@@ -80,6 +81,24 @@ static int glob(wfl_call *call)
     WF_TRY(wf_glob_walk(&search, add_path, &list, call->err));
     wf_sort_strings(list.paths);
     call->results[0] = list.paths;
+    return WF_OK;
+}
+
+/* (glob, path) -> whether it matches the path, or a folder above it */
+static int path_matches(wfl_call *call)
+{
+    wf_pattern pattern;
+    if (!wf_pattern_compile(&pattern, call->arena, wf_value_span(call->args[0])))
+        return wf_fail(call->err, WF_EINVAL, "the path pattern '%s' has too many parts", call->args[0]->text);
+    unsigned match = wf_pattern_match(&pattern, call->args[1]->text);
+    call->results[0] = wf_bool(match & (WF_MATCH_PATH | WF_MATCH_ABOVE));
+    return WF_OK;
+}
+
+/* (absolute path) */
+static int note_report(wfl_call *call)
+{
+    wf_warm_note_report(wf_step_job(call->step), call->args[0]->text);
     return WF_OK;
 }
 
@@ -216,6 +235,7 @@ static int diagnostic(wfl_call *call)
 
 /* clang-format off */
 #define NAME {"name", &wf_name_schema, WF_REQUIRED}
+#define PATH {"path", &wf_name_schema, WF_REQUIRED}
 #define VALUE {"value", &wf_any_schema}
 /* clang-format on */
 
@@ -226,6 +246,8 @@ const wfl_primitive wfl_step_primitives[] = {
     {"summary", summary, WFL_METHOD, {{"markdown", &wf_text_schema, WF_REQUIRED}}},
     {"eval", eval, WFL_METHOD | WFL_ANYWHERE, {{"expression", &wf_name_schema, WF_REQUIRED}}},
     {"glob", glob, WFL_METHOD, {{"pattern", &wfl_lines_schema, WF_REQUIRED}}},
+    {"path_matches", path_matches, 0, {{"glob", &wf_text_schema, WF_REQUIRED}, PATH}},
+    {"note_report", note_report, 0, {PATH}},
     {"shard",
      shard,
      WFL_METHOD,
@@ -233,11 +255,8 @@ const wfl_primitive wfl_step_primitives[] = {
     {"only_tests", only_tests},
     {"select_tests", select_tests, 0, {{"tests", WF_LIST_OF(&wf_string_schema), WF_REQUIRED}}},
     {"context", context, WFL_ANYWHERE, {NAME}},
-    {"did_read",
-     did_read,
-     WFL_ANYWHERE,
-     {{"path", &wf_name_schema, WF_REQUIRED}, {"key", &wf_text_schema, WF_REQUIRED}, VALUE}},
-    {"note_input", note_input, WFL_ANYWHERE, {{"path", &wf_name_schema, WF_REQUIRED}}},
+    {"did_read", did_read, WFL_ANYWHERE, {PATH, {"key", &wf_text_schema, WF_REQUIRED}, VALUE}},
+    {"note_input", note_input, WFL_ANYWHERE, {PATH}},
     {"expand", expand, 0, {{"template", &wf_string_schema, WF_REQUIRED}}},
     {"defer", defer},
     {"resume", resume, 0, {{"cwd", &wf_name_schema, WF_REQUIRED}, {"env", WF_VARIABLES(NULL)}}},

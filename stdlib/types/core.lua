@@ -2,7 +2,8 @@
 -- The C side of the stdlib. Private: workflows use `wfrun` and `ctx`.
 
 ---@class wfrun.Core
----@field methods table<string, function> The primitives on ctx.
+---@field methods table<string, function> wfrun's primitives on ctx.
+---@field host_methods table<string, function> The host program's, which hide ours of the same name.
 ---@field log file*
 ---@field checkpoint fun(...: any): ...: any Raises while the running code is being stopped.
 ---@field is_offline fun(): boolean
@@ -18,6 +19,8 @@
 ---@field tmpname fun(): string
 ---@field context fun(name: string): table?, boolean, boolean Also whether reads go to `did_read`, and to `note_input`.
 ---@field note_input fun(path: string)
+---@field note_report fun(path: string) Has a warm job lose this file before its next attempt.
+---@field path_matches fun(glob: string, path: string): boolean Also if a folder above the path does.
 ---@field did_read fun(path: string, key: string, value: any)
 ---@field defer fun(): string, table<string, string>
 ---@field resume fun(cwd: string, env: table<string, string>)

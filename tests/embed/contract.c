@@ -416,6 +416,18 @@ static void a_primitive_can_be_added(void)
     CHECK(says("false\ta.lua:3: ctx:echo: ") && says("error: a.lua:4: ctx:echo: "));
 }
 
+static void a_primitive_with_a_newer_name_hides_ours_only_from_the_workflow(void)
+{
+    static const char *const names[] = {"metric", "base", "base_metric", "changed_lines"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        CHECK_OK(wf_engine_add_primitive(engine, names[i], echo, NULL, &err));
+    begin("a.lua", LUA("print(ctx:metric('\"mine\"'))\n"
+                       "ctx:sh([[printf 'SF:a.js\\nDA:1,1\\nend_of_record\\n' > lcov.info]])\n"
+                       "local coverage = require('wfrun.coverage')\n"
+                       "coverage.collect().run(ctx) coverage.report({ html = false }).run(ctx)"));
+    CHECK(finish(run) == WF_PASSED && says("mine\n") && says("metric coverage: 100%"));
+}
+
 static int meet(wf_call *call, void *user, wf_error *failure)
 {
     atomic_int *present = user;
@@ -634,6 +646,7 @@ static const struct {
     CASE(a_folder_runs_what_the_event_starts),
     CASE(an_action_can_be_added),
     CASE(a_primitive_can_be_added),
+    CASE(a_primitive_with_a_newer_name_hides_ours_only_from_the_workflow),
     CASE(workers_are_in_a_primitive_at_once),
     CASE(a_timeout_reaches_a_callback),
     CASE(secrets_come_from_a_callback),

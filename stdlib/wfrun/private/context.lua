@@ -68,6 +68,9 @@ local methods = {}
 for name, method in next, core.methods do
   methods[name] = method
 end
+for name, method in next, core.host_methods do
+  methods[name] = method
+end
 
 ---@param self wfrun.Context
 ---@param run fun(ctx: wfrun.Context)

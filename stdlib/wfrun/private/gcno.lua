@@ -6,7 +6,7 @@
 local M = {}
 
 local NOTES, COUNTS = 0x67636e6f, 0x67636461
-local FUNCTION, BLOCKS, LINES = 0x01000000, 0x01410000, 0x01450000
+local FUNCTION, BLOCKS, ARCS, LINES = 0x01000000, 0x01410000, 0x01430000, 0x01450000
 
 ---@param version integer Four characters: "B22*" is 12.2, and "408*" is 4.8.
 ---@return integer
@@ -141,7 +141,7 @@ function M.read_notes(notes)
     if tag ~= 0 and #functions > 0 then functions[#functions].last = last end
     last_tag = tag
   end
-  if last_tag == FUNCTION or last_tag == BLOCKS then error("it is cut short", 0) end -- arcs always follow
+  if last_tag == FUNCTION or last_tag == BLOCKS or last_tag == ARCS then error("it is cut short", 0) end -- lines follow
   read.functions, read.is_clangs = functions, last_tag == 0
   return read
 end

@@ -112,7 +112,7 @@ end
 ---Has the programs that later steps run write their counts beside the notes under the working folder.
 ---@param ctx wfrun.Context
 function M.counts(ctx)
-  -- Clang's notes may hold no absolute path. The workspaces of one machine are all as deep as this one.
+  -- Clang's notes may hold no absolute path. If theirs was not as deep as this one, `collect` finds the counts.
   redirect_counts(ctx, M.notes(ctx) or real_path(ctx, ctx.github.workspace))
   M.keep_profiles(ctx)
 end

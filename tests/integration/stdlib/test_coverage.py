@@ -41,6 +41,46 @@ class Gcov(CoverageCase):
             self.run_it("--env", f"FILE={name}", "--env", f"SIZE={size}", status=1,
                         has=[f"{name} cannot be read: it is cut short"])
 
+    def test_notes_that_end_before_a_functions_lines_are_cut(self):
+        self.pipeline(f"{BUILD}; truncate -s $(grep -obUaP '\\0\\0E\\x01' sign.gcno | sed 's/:.*//;q') sign.gcno; ./a.out")
+        self.run_it(status=1, has=["sign.gcno cannot be read: it is cut short"])
+
+    def test_a_header_counts_although_gcovr_gives_up_on_other_notes_that_have_it(self):
+        self.write("h.h", "static int h(void) {\nreturn 1;\n}\n")
+        self.write("z.c", '#include "h.h"\nint z(void) {\nreturn h();\n}\n')
+        script = f"cp z.c gone.c; {BUILD}; rm gone.c; ./a.out"
+        hand = json.loads(self.sh(f"mkdir ../hand; cp *.[ch] ../hand; cd ../hand; {script}; gcovr --json-summary"))
+        self.pipeline(script)
+        self.run_it(has=["| h.h | 2 | 0.0% |", f"| All | {hand['line_total']} |"])
+
+    def test_files_chooses_among_builds(self):
+        self.pipeline("mkdir x y; for in in x y; do gcc --coverage *.c -o $in/it; done; x/it; y/it 1", 'files = "x/*.gc*"')
+        self.run_it(has=["| sign.c | 6 | 50.0% |"])
+
+    def test_counts_are_found_if_the_prefix_strips_too_much_or_too_little(self):
+        """Release 0.1.0's sample strips as many folders as the testing job's workspace has."""
+        self.pipeline("mkdir b; gcc --coverage *.c -o b/it; slashes=${PWD//[^\\/]}\n"
+                      "GCOV_PREFIX=$PWD GCOV_PREFIX_STRIP=$((${#slashes} + OFF)) b/it")
+        for off in (-1, 1):
+            self.run_it("--env", f"OFF={off}", has=["| sign.c | 6 | 50.0% |"])
+
+    def test_gcovrs_root_may_be_outside_the_workspace(self):
+        self.sh(f"mkdir ../far; mv *.c ../far; cd ../far; {BUILD}; ./a.out")
+        self.pipeline("true", f'args = {{ "--root", "{self.scratch}/far" }}')
+        self.run_it(has=["| sign.c | 6 | 50.0% |"])
+
+    def test_the_counts_that_release_0_1_0_stored_are_merged(self):
+        """The first cell does what that release's coverage.collect did."""
+        name = "counts.test.it.1-of-2"
+        self.lua(f"""local coverage = require("wfrun.coverage")
+            local test = wf.job("test", {{ shards = 2, steps = {{ wf.checkout(), "{BUILD}; ./a.out $(seq 2 $SHARD_NUMBER)",
+              "gcovr --json {name}.json; truncate -s $SIZE {name}.json",
+              wf.upload({{ when = "matrix.shard == 1", name = "{name}", path = "{name}.json" }}),
+              coverage.collect({{ when = "matrix.shard == 2", id = "it" }}) }} }})
+            return wf.workflow({{ jobs = {{ wf.job("report", {{ needs = test, steps = {{ coverage.report() }} }}) }} }})""")
+        self.run_it("--env", "SIZE=+0", has=["| sign.c | 6 | 83.3% |", "| All | 8 | 87.5% |"])
+        self.run_it("--env", "SIZE=-9", status=1, has=[f"{name} cannot be read: it is cut short"])
+
     def test_paths_start_at_the_repository_wherever_it_is_and_gcovr_starts(self):
         self.sh("mkdir -p lib/src; mv *.c lib/src")
         self.branch_off()
@@ -174,6 +214,41 @@ class Lcov(CoverageCase):
         for text in (whole[:-4], whole[:-14], whole[:-16], whole + "TN:\n", "", whole[:20] + "\n" + whole):
             self.measure(text)
             self.assertRegex(self.run_it(status=1), r"lcov.info(:\d+)?: the lcov file is cut short")
+
+    def test_an_info_file_is_known_after_comments_and_when_little_is_left(self):
+        self.write("counts", "#by lcov 2\n" + self.counts(1, 1))
+        self.pipeline("cp counts a.info; echo Some notes > b.info; tail -n +2 counts | head -c $SIZE > c.info")
+        self.run_it("--env", "SIZE=999", has=["| All | 2 | 50.0% |"])
+        self.assertIn("DA:1,2\n", (self.reports() / "lcov.info").read_text())
+        for size in (0, 2):
+            self.run_it("--env", f"SIZE={size}", status=1, has=["c.info: the lcov file is cut short"])
+
+    def test_exclude_takes_the_globs_of_other_keys(self):
+        names = ("a.js", "b.js", "gen/deep/c.js", "gen/kept.js", "lib/d.min.js")
+        self.measure("".join(self.counts(2 ** power, source=name) for power, name in enumerate(names)),
+                     'exclude = { "[b-z].js", "./gen/", "!gen/kept.js", "**/*.min.js" }')
+        self.run_it(has=["| All | 9 |"])
+
+    def test_a_job_that_measures_nothing_is_warned_of(self):
+        self.write("counts", self.counts(1))
+        self.lua("""local coverage = require("wfrun.coverage")
+            local function job(id, shards, script)
+              return wf.job(id, { shards = shards, steps = { wf.checkout(), script, coverage.collect() } })
+            end
+            local needs = { job("some", 2, "[ $SHARD_NUMBER = 1 ] || cp counts lcov.info"), job("none", 2, "true"),
+                            job("single", nil, "true") }
+            local report = wf.job("report", { needs = needs, steps = { coverage.report({ html = false }) } })
+            return wf.workflow({ jobs = { report } })""")
+        self.assertEqual(self.run_it("--quiet", has=["single: warning: This job has measured no lines",
+                                                     "No cell of none has measured"]).count("warning:"), 2)
+
+    def test_a_warm_run_takes_no_counts_from_an_earlier_one(self):
+        self.write("1", "SF:it.js\nDA:1,1\nDA:2,0\nend_of_record\n")
+        self.write("2", "SF:it.js\nDA:1,0\nDA:2,1\nend_of_record\n")
+        self.pipeline("for test in $(cat tests); do cp $test $test.info; done")
+        for tests, percent in (("1 2", "100.0%"), ("1", "50.0%"), ("1 2", "100.0%")):
+            self.write("tests", tests)
+            self.run_it("--warm", has=[f"| All | 2 | {percent} |"])
 
     def test_thresholds_are_met_exactly_or_not_at_all(self):
         self.measure(self.counts(577, 423), "threshold = 57.7")

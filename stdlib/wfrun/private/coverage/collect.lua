@@ -18,17 +18,18 @@ local M = {}
 ---@field scratch string An empty folder.
 ---@field file_for fun(path: string, folders: string[]): wfrun.FileCounts? As `Workspace:locate`, but gives the counts.
 
----@alias wfrun.CoverageFiles table<"gcov"|"llvm"|"python"|"lcov"|"from_source", string[]>
+---@alias wfrun.CoverageFiles table<"gcov"|"llvm"|"python"|"lcov"|"unwanted", string[]> The last are gcov's.
 
 local BY_EXTENSION = { gcno = "gcov", gcda = "gcov", profraw = "llvm", profdata = "llvm", lcov = "lcov" }
 local BY_NAME = { [".coverage"] = "python", ["lcov.info"] = "lcov", ["coverage.info"] = "lcov" }
 local SQLITE = "SQLite format 3"
 
 ---@param path string
+---@param size integer
 ---@return string
-local function start_of(path)
+local function start_of(path, size)
   local file = assert(io.open(path, "rb"))
-  local start = file:read(#SQLITE) or ""
+  local start = file:read(size) or ""
   file:close()
   return start
 end
@@ -36,8 +37,18 @@ end
 ---@param path string
 ---@return boolean
 local function is_database(path)
-  local start = start_of(path)
+  local start = start_of(path, #SQLITE)
   return start == SQLITE:sub(1, #start)
+end
+
+---True also of a file that is cut within its first tag. lcov 2 may start with comments.
+---@param path string
+---@return boolean
+local function is_lcov(path)
+  local start = "\n" .. start_of(path, 4096):gsub("^\239\187\191", "")
+  local tag = start:match("\n([^#%s]%S?%S?)")
+  if not tag then return start == "\n" end
+  return tag == ("TN:"):sub(1, #tag) or tag == ("SF:"):sub(1, #tag)
 end
 
 ---Tells the coverage files among a workspace's by their names, and where those are used for more, by their starts.
@@ -51,7 +62,7 @@ local function kind_of(path, data_name)
   if (name .. "."):sub(1, #data_name + 1) == data_name .. "." and not name:find("%-journal$") and is_database(path) then
     return "python"
   end
-  if extension == "info" and start_of(path):gsub("^\239\187\191", ""):find("^[TS][NF]:") then return "lcov" end
+  if extension == "info" and is_lcov(path) then return "lcov" end
   return BY_EXTENSION[extension] or BY_NAME[name]
 end
 
@@ -68,13 +79,13 @@ end
 ---@param files wfrun.Workspace
 ---@return wfrun.CoverageFiles
 local function search(files)
-  local found = { gcov = {}, llvm = {}, python = {}, lcov = {}, from_source = {} }
+  local found = { gcov = {}, llvm = {}, python = {}, lcov = {}, unwanted = {} }
   local data_name = workspace.name(os.getenv("COVERAGE_FILE") or ".coverage")
   for _, path in ipairs(files.files) do
     local kind = workspace.within(files.cwd, path) and kind_of(path, data_name)
     if kind and is_from_source(files, path) then
       print(("Passed over %s: it came with the source, and 'files' does not name it."):format(files:relative(path)))
-      if kind == "gcov" then table.insert(found.from_source, path) end
+      if kind == "gcov" then table.insert(found.unwanted, path) end
     elseif kind and not path:find("%.gcda$") then
       table.insert(found[kind], path)
     end
@@ -86,15 +97,22 @@ end
 ---@param patterns string[]
 ---@return wfrun.CoverageFiles
 local function named(files, patterns)
-  local ctx, found = files.ctx, { gcov = {}, llvm = {}, python = {}, lcov = {}, from_source = {} }
+  local ctx, found = files.ctx, { gcov = {}, llvm = {}, python = {}, lcov = {}, unwanted = {} }
   -- A shard may have had no tests.
   for _, pattern in ipairs(ctx.matrix.num_shards and {} or patterns) do
     if not pattern:find("^!") and #ctx:glob(pattern) == 0 then error("no coverage file matches " .. pattern, 0) end
   end
+  local is_named = {}
   for _, path in ipairs(ctx:glob(patterns)) do
     local kind = BY_EXTENSION[path:match(".*%.(.*)")] or BY_NAME[workspace.name(path)]
     kind = kind or is_database(path) and "python" or "lcov"
-    table.insert(found[kind], workspace.resolve(files.cwd, kind == "gcov" and path:sub(1, -3) .. "no" or path))
+    local full = workspace.resolve(files.cwd, kind == "gcov" and path:sub(1, -3) .. "no" or path)
+    if not is_named[full] then table.insert(found[kind], full) end
+    is_named[full] = true
+  end
+  for _, path in ipairs(#found.gcov > 0 and files.files or {}) do
+    local stem = path:match("(.*)%.gcno$") or path:match("(.*)%.gcda$")
+    if stem and not is_named[stem .. ".gcno"] then table.insert(found.unwanted, path) end
   end
   return found
 end
@@ -104,11 +122,11 @@ end
 ---@param found wfrun.CoverageFiles
 ---@param args any[]
 local function read_gcov(cell, found, args)
-  for _, path in ipairs(found.from_source) do
+  for _, path in ipairs(found.unwanted) do
     assert(os.rename(path, path .. ".hidden"))
   end
   local is_read, problem = pcall(gcov.read, cell, found.gcov, args)
-  for _, path in ipairs(found.from_source) do
+  for _, path in ipairs(found.unwanted) do
     assert(os.rename(path .. ".hidden", path))
   end
   if not is_read then error(problem, 0) end
@@ -149,6 +167,9 @@ function M.run(ctx, options)
     end,
   }
   local found = options.files and named(files, options.files) or search(files)
+  for _, path in ipairs(recipe.concat(found.python, found.lcov)) do
+    core.note_report(path) -- a warm run knows only their usual names
+  end
   local is_empty = #found.llvm + #found.python + #found.lcov == 0
   -- gcovr also finds notes behind links, and where its arguments or settings point.
   if #found.gcov > 0 or options.args or is_empty and not options.files and shell.find_program(ctx, "gcovr") then
@@ -157,7 +178,13 @@ function M.run(ctx, options)
   if #found.llvm > 0 then llvm.read(cell, found.llvm) end
   if #found.python > 0 then python.read(cell, found.python, options.python) end
   read_lcov(cell, found.lcov, counts)
-  if not next(counts) then print("This job has no coverage files.") end
+  if not tracefile.has_lines(counts) then
+    -- A shard may have had no tests. The report warns if none has counts.
+    print(
+      ((ctx.matrix.num_shards or 1) > 1 and "" or "::warning::")
+        .. "This job has measured no lines, so it adds no coverage"
+    )
+  end
   transfer.upload(ctx, counts, files.sources)
 end
 

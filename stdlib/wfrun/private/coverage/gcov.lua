@@ -1,9 +1,8 @@
 -- Reads the counts of `--coverage` builds through gcovr.
 local gcno = require("wfrun.private.gcno")
-local json = require("wfrun.json")
+local gcovr_json = require("wfrun.private.coverage.gcovr_json")
 local recipe = require("wfrun.recipe")
 local relocate = require("wfrun.private.relocate")
-local tracefile = require("wfrun.private.coverage.tracefile")
 local unrun_notes = require("wfrun.private.coverage.unrun_notes")
 local workspace = require("wfrun.private.coverage.workspace")
 
@@ -29,20 +28,50 @@ end
 ---Notes that are cut between two records look whole, but lack functions that their counts have.
 ---@param path string Of the notes.
 ---@param notes wfrun.GcovNotes
----@return boolean has_counts
+---@return table<integer, true>? is_counted The ids of the functions that the counts have, if there are counts.
 local function check_counts(path, notes)
   local counts_path = path:sub(1, -3) .. "da"
   local bytes = recipe.read_file(counts_path)
-  if not bytes then return false end
+  if not bytes then return nil end
   local stamp, ids = read_or_raise(counts_path, gcno.read_counts, bytes)
-  local is_noted = {}
+  local is_noted, is_counted = {}, {}
   for _, noted in ipairs(notes.functions) do
     is_noted[noted.id] = true
   end
   for _, id in ipairs(stamp == notes.stamp and ids or {}) do
     if not is_noted[id] then error(("%s cannot be read: it is cut short"):format(path), 0) end
+    is_counted[id] = true
   end
-  return true
+  return is_counted
+end
+
+---Where counts that lie apart from their notes may belong: beside notes of that name and stamp that have none.
+---@param files wfrun.Workspace
+---@param path string
+---@return string[]
+local function homes_for(files, path)
+  local homes, counts = {}, recipe.read_file(path)
+  for _, other in ipairs(files.by_name[workspace.name(path):sub(1, -3) .. "no"] or {}) do
+    local home = other:sub(1, -3) .. "da"
+    local notes = not files:has(home) and recipe.read_file(other)
+    if counts and notes then
+      local stamp = read_or_raise(other, gcno.read_notes, notes).stamp
+      if stamp == read_or_raise(path, gcno.read_counts, counts) then homes[#homes + 1] = home end
+    end
+  end
+  return homes
+end
+
+---Moves counts back beside their notes. `GCOV_PREFIX_STRIP` puts them elsewhere if the build's workspace was not as
+---deep as it says, and the workspaces of one machine differ in that.
+---@param files wfrun.Workspace
+local function gather_strays(files)
+  for _, path in ipairs(files.files) do
+    if path:find("%.gcda$") and not files:has(path:sub(1, -3) .. "no") then
+      local homes = homes_for(files, path)
+      if #homes == 1 then assert(os.rename(path, homes[1])) end
+    end
+  end
 end
 
 ---@param path string
@@ -79,49 +108,6 @@ local function survey_notes(cell, paths)
     survey.is_clangs = survey.is_clangs or notes.is_clangs
   end
   return survey
-end
-
----Escapes the brackets in a JSON text's strings, so that patterns can find its parts. The whole may be too large to
----decode at once.
----@param text string
----@return string
-local function with_plain_strings(text)
-  local function escape(character)
-    return ("\\u%04x"):format(character:byte())
-  end
-  return (
-    text:gsub('\\([\\"])', escape):gsub('"[^"]*"', function(quoted)
-      return (quoted:gsub("[][{}]", escape))
-    end)
-  )
-end
-
----@param object string
----@param key string
----@return fun(): string?
-local function objects_in(object, key)
-  return (object:match('"' .. key .. '":%s*(%b[])') or ""):gmatch("%b{}")
-end
-
----@param file wfrun.FileCounts
----@param object string One of the `files` in gcovr's JSON.
-local function add_file(file, object)
-  for text in objects_in(object, "lines") do
-    local line = json.decode(text)
-    if not line["gcovr/noncode"] and not line["gcovr/excluded"] then
-      tracefile.add_line(file, line.line_number, line.count)
-      for index, branch in ipairs(line.branches or {}) do
-        tracefile.add_branch(file, line.line_number, "0," .. index - 1, branch.count)
-      end
-    end
-  end
-  for text in objects_in(object, "functions") do
-    local found = json.decode(text)
-    local name = found.demangled_name or found.name
-    if type(name) == "string" and not found["gcovr/excluded"] then
-      tracefile.add_function(file, name, found.lineno, found.execution_count or 0)
-    end
-  end
 end
 
 ---The folder from which gcovr gives its paths.
@@ -164,10 +150,18 @@ local function run_gcovr(cell, survey, args)
   local output = cell.scratch .. "/gcovr.json"
   local command = recipe.concat({ "gcovr", "--json", output }, WITHOUT_CMAKE_FILES, args)
   recipe.set_repeat_command(command, { env = { GCOV = gcov } })
-  if reads_all_notes(args) then gcov = survey.unrun:shorten(cell.ctx, gcov) end
-  local warnings = cell.ctx:sh(command, { env = { GCOV = gcov }, capture = "stderr" }).stderr
+  local function run(with)
+    local warnings = cell.ctx:sh(command, { env = { GCOV = with }, capture = "stderr" }).stderr
+    return warnings, not warnings:find("GCOV produced the following errors", 1, true)
+  end
+  local shortened = reads_all_notes(args) and survey.unrun:shorten(cell.ctx, gcov) or gcov
+  local warnings, is_complete = run(shortened)
+  -- The notes that gcovr gave up on may be the only ones that still had the repeats.
+  if not is_complete and shortened ~= gcov then
+    warnings, is_complete = run(gcov)
+  end
   io.write((warnings:gsub("%(INFO%)[^\n]*\n", "")))
-  return assert(recipe.read_file(output)), not warnings:find("GCOV produced the following errors", 1, true)
+  return assert(recipe.read_file(output)), is_complete
 end
 
 ---@param cell wfrun.CoverageCell
@@ -175,17 +169,18 @@ end
 ---@param args any[] gcovr's.
 function M.read(cell, paths, args)
   relocate.notes(cell.ctx)
+  gather_strays(cell.workspace)
   local own = {}
   for _, path in ipairs(paths) do
     own[#own + 1] = not is_cmakes_own(path) and path or nil
   end
   local survey = survey_notes(cell, own)
   local text, is_complete = run_gcovr(cell, survey, args)
-  local folders = { root_of(cell.workspace.cwd, args) }
-  for object in objects_in(with_plain_strings(text), "files") do
-    local file = cell.file_for(json.decode(object:match('"file":%s*("[^"]*")')), folders)
-    if file then add_file(file, object) end
-  end
+  local root = root_of(cell.workspace.cwd, args)
+  cell.workspace:add_sources(root)
+  gcovr_json.read(text, "gcovr's output", function(path)
+    return cell.file_for(path, { root })
+  end)
   -- The other compiled sources are left out on purpose. Without counts of their own, they say so to the report.
   for _, source in ipairs(is_complete and (#args > 0 or has_settings()) and survey.sources or {}) do
     cell.file_for(source.name, source.folders)

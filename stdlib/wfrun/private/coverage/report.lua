@@ -1,5 +1,6 @@
 -- `coverage.report`: writes the reports of the merged counts, and judges the whole and the changed lines.
 local changes = require("wfrun.private.coverage.changes")
+local core = require("wfrun.private.core")
 local markdown = require("wfrun.private.coverage.markdown")
 local recipe = require("wfrun.recipe")
 local relocate = require("wfrun.private.relocate")
@@ -8,6 +9,10 @@ local tracefile = require("wfrun.private.coverage.tracefile")
 local transfer = require("wfrun.private.coverage.transfer")
 
 local M = {}
+
+-- A host program may have put primitives of its own on ctx under these names.
+local base, base_metric = core.methods.base, core.methods.base_metric
+local changed_lines, metric = core.methods.changed_lines, core.methods.metric
 
 local FOLDER = "coverage-report"
 local PERCENT = { unit = "%", better = "higher" }
@@ -34,18 +39,15 @@ local JUDGE_IN_SHELL = [[cd "$0" && awk -F '[:,]' -v whole="$1" -v changed="$2" 
 ---@field ran integer
 
 ---@param globs string[]?
----@return fun(path: string): boolean matches Whether one matches the path, or a folder above it.
+---@return fun(path: string): boolean matches The last glob that fits the path or a folder above it decides.
 local function matcher(globs)
-  local patterns, wildcards = {}, { ["*"] = "[^/]*", ["**"] = ".*", ["**/"] = ".*%f[^/]", ["*/"] = "[^/]*/" }
-  for index, glob in ipairs(globs or {}) do
-    local plain = tostring(glob):gsub("^%./", ""):gsub("/$", ""):gsub("[^%w*/?]", "%%%0"):gsub("%?", "[^/]")
-    patterns[index] = "^/" .. plain:gsub("%*%*?/?", wildcards) .. "/"
-  end
   return function(path)
-    for _, pattern in ipairs(patterns) do
-      if ("/" .. path .. "/"):find(pattern) then return true end
+    local matches = false
+    for _, glob in ipairs(globs or {}) do
+      local negation, rest = tostring(glob):match("^(!?)(.*)")
+      if rest ~= "" and core.path_matches((rest:gsub("^%./", "")), path) then matches = negation == "" end
     end
-    return false
+    return matches
   end
 end
 
@@ -80,10 +82,10 @@ end
 ---@return wfrun.CoverageChange? change nil without a base.
 ---@return string? problem Why the base or its changes cannot be found. A first night has none.
 local function find_change(ctx, counts, is_excluded)
-  local is_found, changed = pcall(ctx.changed_lines, ctx)
+  local is_found, changed = pcall(changed_lines, ctx)
   if not is_found then return nil, tostring(changed) end
   if not changed then return nil, nil end
-  local change = { base = assert(ctx:base()), files = changes.judge(changed, counts, is_excluded), all = 0, ran = 0 }
+  local change = { base = assert(base(ctx)), files = changes.judge(changed, counts, is_excluded), all = 0, ran = 0 }
   for _, file in ipairs(change.files) do
     change.all, change.ran = change.all + #file.lines, change.ran + file.ran
   end
@@ -174,14 +176,14 @@ function M.run(ctx, options)
   local about_changes = "There is no base yet, so only the whole is judged.\n"
   if problem then about_changes = "The changed lines are not known, since the base cannot be found.\n" end
   if change then about_changes = markdown.changed(change) end
-  local text = markdown.whole(counted, change and ctx:base_metric("coverage")) .. "\n" .. about_changes
+  local text = markdown.whole(counted, change and base_metric(ctx, "coverage")) .. "\n" .. about_changes
   io.write(text)
   ctx:summary(text)
   ctx:output("percent", percent)
-  ctx:metric("coverage", percent, PERCENT)
+  metric(ctx, "coverage", percent, PERCENT)
   if change and change.all > 0 then
     ctx:output("diff_percent", 100 * change.ran / change.all)
-    ctx:metric("changed-line coverage", 100 * change.ran / change.all, { unit = "%" })
+    metric(ctx, "changed-line coverage", 100 * change.ran / change.all, { unit = "%" })
     annotate(change)
   end
   write_files(ctx, counted, folder .. "/sources", text, options)

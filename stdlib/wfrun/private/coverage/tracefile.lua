@@ -141,6 +141,15 @@ function M.totals(file)
   return all, ran
 end
 
+---@param counts wfrun.Counts
+---@return boolean
+function M.has_lines(counts)
+  for _, file in next, counts do
+    if next(file.lines) then return true end
+  end
+  return false
+end
+
 ---@param out string[]
 ---@param file wfrun.FileCounts
 local function write_functions(out, file)

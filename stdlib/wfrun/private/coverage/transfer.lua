@@ -1,5 +1,6 @@
 -- Takes counts from the cells that collect them to the job that reports. A cell's artifact holds NAME.info, and under
 -- sources/ the files that it counts: the reporting job may have no checkout, and some sources are generated.
+local gcovr_json = require("wfrun.private.coverage.gcovr_json")
 local recipe = require("wfrun.recipe")
 local shell = require("wfrun.private.coverage.shell")
 local tracefile = require("wfrun.private.coverage.tracefile")
@@ -7,8 +8,12 @@ local workspace = require("wfrun.private.coverage.workspace")
 
 local M = {}
 
--- An lcov file without records could not be told from one that is cut.
-local NO_COUNTS = "end_of_record\n"
+---An lcov file without records could not be told from one that is cut, so it gets an empty one.
+---@param counts wfrun.Counts
+---@return string
+local function as_lcov(counts)
+  return next(counts) and tracefile.write(counts, true) or "end_of_record\n"
+end
 
 ---@param ctx wfrun.Context
 ---@param counts wfrun.Counts
@@ -23,7 +28,7 @@ function M.upload(ctx, counts, sources)
     local text = next(file.lines) and recipe.read_file(sources[path])
     if text then recipe.write_file(folder .. "/sources/" .. path, text) end
   end
-  recipe.write_file(("%s/%s.info"):format(folder, name), next(counts) and tracefile.write(counts, true) or NO_COUNTS)
+  recipe.write_file(("%s/%s.info"):format(folder, name), as_lcov(counts))
   ctx:upload({ name = name, path = folder, if_no_files_found = "error" })
 end
 
@@ -45,25 +50,45 @@ local function check_whole(names)
   end
 end
 
+---Gives the lcov text for the gcovr JSON that release 0.1.0 stored in its place, and writes it beside that.
+---@param stem string Both files' path, without the extension.
+---@param name string
+---@return string
+local function migrate(stem, name)
+  local text, counts = recipe.read_file(stem .. ".json"), {}
+  if not text then error(("the artifact %s holds no counts: run the job that collects them again"):format(name), 0) end
+  gcovr_json.read(text, name, function(path)
+    return tracefile.file(counts, workspace.resolve("", path):sub(2))
+  end)
+  text = as_lcov(counts)
+  recipe.write_file(stem .. ".info", text)
+  return text
+end
+
 ---Adds up all cells' counts. Raises if any are missing.
 ---@param ctx wfrun.Context
 ---@return wfrun.Counts
 ---@return string folder With the cells' lcov files and `sources`.
 function M.download(ctx)
-  local folder, counts = shell.empty_folder(ctx, "counts"), {}
+  local folder, counts, has_lines = shell.empty_folder(ctx, "counts"), {}, {}
   local names = ctx:download({ pattern = "counts.*-of-*", path = folder, merge_multiple = true })
   check_whole(names)
   for _, name in ipairs(names) do
-    local text = recipe.read_file(("%s/%s.info"):format(folder, name))
-    if not text then
-      error(("the artifact %s holds no counts: run the job that collects them again"):format(name), 0)
-    end
+    local stem = folder .. "/" .. name
+    local text = recipe.read_file(stem .. ".info") or migrate(stem, name)
     tracefile.read(text, name, function(path)
       if workspace.resolve("", path) ~= "/" .. path then
         error(("%s: %s is not in the repository"):format(name, path), 0)
       end
       return tracefile.file(counts, path)
     end)
+    local job = not name:find("%-of%-1$") and name:match("^counts%.([^.]*)") -- a single cell has warned itself
+    if job then has_lines[job] = has_lines[job] or text:find("\nDA:", 1, true) ~= nil end
+  end
+  for job, is_measured in pairs(has_lines) do
+    if not is_measured then
+      print(("::warning::No cell of %s has measured a line, so it adds no coverage"):format(job))
+    end
   end
   return counts, folder
 end

@@ -67,13 +67,14 @@ end
 ---@param path string
 ---@param bytes string
 ---@param notes wfrun.GcovNotes
----@param has_counts boolean
-function Unrun:add(path, bytes, notes, has_counts)
-  if has_counts then
-    remember(self, records_by_source(path, bytes, notes))
-  else
-    table.insert(self.paths, path)
+---@param is_counted table<integer, true>? The ids of the functions in its counts, if it has any.
+function Unrun:add(path, bytes, notes, is_counted)
+  if not is_counted then return table.insert(self.paths, path) end
+  local records = records_by_source(path, bytes, notes)
+  for _, noted in ipairs(notes.functions) do
+    if not is_counted[noted.id] then records[noted.source] = nil end -- gcov passes over such a function
   end
+  remember(self, records)
 end
 
 ---@param self wfrun.UnrunNotes

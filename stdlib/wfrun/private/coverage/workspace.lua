@@ -11,6 +11,7 @@ local M = {}
 ---@field cwd string The step's folder.
 ---@field roots string[] `top`, and `cwd` if that is outside.
 ---@field checkout string The repository's root.
+---@field bases string[] Where the paths of the project's files start, the likeliest first.
 ---@field files string[] Without other people's packages.
 ---@field by_name table<string, string[]> The same, by the last part of their paths.
 ---@field sources table<string, string> The file for each path that `locate` has given.
@@ -92,6 +93,7 @@ function M.survey(ctx)
   table.sort(files)
   local self = { ctx = ctx, top = top, cwd = cwd, roots = roots, files = files, by_name = by_name, sources = {} }
   self.checkout = own_checkout(ctx, repositories) or top
+  self.bases = { self.checkout, top, cwd }
   return setmetatable(self, Workspace)
 end
 
@@ -99,7 +101,16 @@ end
 ---@param file string
 ---@return string?
 function Workspace:relative(file)
-  return M.within(self.checkout, file) or M.within(self.top, file) or M.within(self.cwd, file)
+  for _, base in ipairs(self.bases) do
+    if M.within(base, file) then return M.within(base, file) end
+  end
+  return nil
+end
+
+---Has the files below a folder count as the project's, even outside the workspace.
+---@param folder string
+function Workspace:add_sources(folder)
+  table.insert(self.bases, folder)
 end
 
 ---A file's folder and those above it, up to the workspace.
