@@ -320,11 +320,15 @@ class Commands(Example):
               strategy: {matrix: {os: [debian, fedora]}}
               steps: [{id: unit, run: test -e ~/flags/mended}]
             build: {runs-on: x, steps: [{id: check-bypass, uses: aws-actions/x@v1, if: false}]}
+            io: {runs-on: x, steps: [run: cp ~/flags/report.xml .]}
             deploy: {runs-on: x, steps: [run: echo]}""", top="on: {push: , pull_request: , schedule: [cron: 0 3 * * *]}\n")
         (self.home / "flags").mkdir()
-        self.settings("share: [~/flags]")
+        self.write(self.home / "flags/report.xml",
+                   '<testsuite><testcase classname="tests.test_io" name="test_read"/></testsuite>')
+        self.settings("{share: [~/flags], junit: {io: report.xml}}")
         self.publish_action("aws-actions/x", "unused")
-        self.write("Makefile", "test:\n")
+        self.write("Makefile", "main:\ntest: main ; ./main\n")
+        self.write("main.c", "int main(void) { return 0; }\n")
         self.write("ci/test.lua", """local wf = require("wfrun")
             local step = wf.step({ run = function(ctx) ctx:each(ctx:shard({ "item" }), {}, function() end) end })
             return wf.workflow({ jobs = { wf.job("test", { shards = 2, steps = { step } }) } })""")
