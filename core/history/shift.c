@@ -6,7 +6,7 @@
 
 enum {
     MEMORY = 30,     /* how many earlier values give the level and the noise */
-    SETTLED = 8,     /* how many it takes to know the noise, unless they are all equal */
+    SETTLED = 8,     /* how many it takes to know the noise, unless they are close together */
     RECENT_LEVEL = 3 /* a level of fewer, for a series that has just improved */
 };
 
@@ -24,7 +24,7 @@ typedef struct shift_rule {
 } shift_rule;
 
 static const shift_rule rules[] = {
-    [WF_SERIES_SECONDS] = {{{1, {7, 3}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
+    [WF_SERIES_SECONDS] = {{{1, {7, 1.5}}, {3, {1, 0.5}}, {5, {0.5, 1}}}, {4, 0}},
     [WF_SERIES_PERCENT] = {{{1, {0, 2}}, {3, {0, 1}}}, {0, 3}},
     [WF_SERIES_OTHER] = {{{1, {0.1, 0}}, {3, {0.05, 0}}}, {0.5, 0}}};
 
@@ -87,11 +87,13 @@ static double noise_of(stretch earlier, bool has_lasted)
     return jump * (1.5 + 12 / (double)earlier.count); /* few values have seldom shown their worst */
 }
 
-/* Tells whether there are enough values to know their noise. */
-static bool is_settled(stretch some)
+/* Tells whether values show that a change is beyond their noise: they are many, or close together. */
+static bool is_settled(stretch some, double change)
 {
-    for (size_t i = 1; some.count < SETTLED && i < some.count; i++)
-        if (some.values[i] != some.values[0])
+    double spread = some.count > 2 ? change / 10 : 0;
+    double lowest = lowest_of(last_of(some, SETTLED));
+    for (size_t i = 0; some.count < SETTLED && i < some.count; i++)
+        if (some.values[i] - lowest > spread)
             return false;
     return some.count > 1;
 }
@@ -138,7 +140,7 @@ static bool is_shift(wf_shift *out, const search *self, size_t values, margin by
         noise *= fmax(1, level / median_of(earlier));
     *out = (wf_shift){.from = level, .first = first};
     return exceeds(value, level, by) && value - level > noise &&
-           (is_settled(before) || exceeds(value, level, self->rule->unsettled));
+           (is_settled(before, value - level) || exceeds(value, level, self->rule->unsettled));
 }
 
 static bool ends_in_shift(wf_shift *out, const search *self)

@@ -33,16 +33,23 @@ TEST(a_shift_is_told_once)
 {
     const wf_series_kind times = WF_SERIES_SECONDS;
     assert_string_equal(told(arena, times, SERIES(0.1, 1.5, 4, 4, 4.1, 3.9, 4, 4)), "..!.....");
-    assert_string_equal(told(arena, times, SERIES(0.1, 0.1, 0.1, 1, 2, 4, 4, 4, 4)), ".....!...");
+    assert_string_equal(told(arena, times, SERIES(0.1, 0.1, 0.1, 1, 2, 4, 4, 4, 4)), "....!....");
     assert_string_equal(told(arena, times, SERIES(0.1, 0.12, 0.09, 4, 4, 4, 4, 4, 50, 50)), "...!....!.");
     assert_string_equal(told(arena, times, SERIES(60, 61, 59, 60, 62, 60, 61, 60, 99, 98, 99, 99, 98, 99)),
                         "............!.");
     assert_string_equal(told(arena, times, SERIES(5, 0.1, 0.1, 0.1, 4, 4)), "....!.");
+    assert_string_equal(told(arena, times, SERIES(0.1, 0.11, 0.09, 2, 2, 2)), "...!..");
+    assert_string_equal(told(arena, times, SERIES(10, 10.2, 9.9, 30, 30, 30)), ".....!");
+    assert_string_equal(told(arena, times, SERIES(0.1, 0.11, 0.09, 1.2, 0.1)), ".....");
+    assert_string_equal(told(arena, times, SERIES(2, 2.1, 1.9, 3, 3, 3, 3, 3)), "........");
     /* Coverage, negated. A rise is no noise, and a fall counts from where it has risen to. */
     assert_string_equal(told(arena, WF_SERIES_PERCENT, SERIES(-90, -80, -80, -80)), ".!..");
     assert_string_equal(told(arena, WF_SERIES_PERCENT, SERIES(-60, -70, -80, -85, -85, -81, -81)), ".....!.");
     assert_string_equal(told(arena, WF_SERIES_PERCENT, SERIES(-90, -90, -88.5, -88.5, -88.5, -88.5)),
                         "....!.");
+    assert_string_equal(told(arena, WF_SERIES_PERCENT, SERIES(-80, -80.1, -79.9, -77.5, -77.5)), "...!.");
+    assert_string_equal(told(arena, WF_SERIES_PERCENT, SERIES(-80, -81, -80.5, -78.4)), "....");
+    assert_string_equal(told(arena, WF_SERIES_OTHER, SERIES(1000, 1002, 1005, 1300, 1301)), "...!.");
     assert_string_equal(told(arena, WF_SERIES_OTHER, SERIES(1000, 1000, 1200, 1200, 1210, 1200)), "..!...");
     assert_string_equal(told(arena, WF_SERIES_OTHER, SERIES(0, 0, 3, 3, 3)), "..!..");
 }

@@ -102,5 +102,6 @@ const char *night_digest(night *tonight, const wf_value *gaps, bool has_failed)
     if (has_failed)
         print_commits(c, &tonight->view, green);
     out_capture(NULL);
-    return wf_buf_keep(&text, &c->arena);
+    const char *body = wf_buf_keep(&text, &c->arena);
+    return body + strspn(body, "\n"); /* the verdict comes after an empty line, even if nothing is above */
 }
