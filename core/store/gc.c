@@ -46,10 +46,11 @@ typedef struct collector {
     wf_collection *collection;
     wf_budget budget;
     wf_arena arena;
-    wf_value *sources; /* the object stores that are still needed, as keys */
-    bool unknown_runs; /* some run could not be read, so no source is safe to remove */
-    wf_buf runs;       /* of kept_run, newest first */
-    uint64_t kept;     /* bytes */
+    wf_value *sources;  /* the object stores that are still needed, as keys */
+    bool unknown_runs;  /* some run could not be read, so no source is safe to remove */
+    wf_buf runs;        /* of kept_run, newest first */
+    wf_value *searched; /* the runs that a bisect is at work on, as keys */
+    uint64_t kept;      /* bytes */
     wf_error failure;
 } collector;
 
@@ -177,13 +178,14 @@ static bool expire_artifacts(collector *gc, wf_arena *arena, const char *folder,
     return is_any_left;
 }
 
-/* Keeps or removes one run. The sources of one that stays are noted as needed. */
-static void collect_run(collector *gc, uint64_t id)
+/* Keeps or removes one run. The sources of one that stays are noted as needed. With `deferred`, a run of a
+ * bisect is only added to that. */
+static void collect_run(collector *gc, uint64_t id, wf_value *deferred)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *folder = wf_store_path(&arena, gc->store, "runs", id);
     bool active = is_in_use(&arena, gc->store, id);
-    bool spared = active || id == gc->collection->spared;
+    bool spared = active || id == gc->collection->spared || wf_find(gc->searched, wf_path_name(folder));
     const wf_value *run = NULL;
     wf_error err;
     int status = wf_store_read_run(&run, &arena, gc->store, id, &err);
@@ -193,6 +195,12 @@ static void collect_run(collector *gc, uint64_t id)
     }
     if (status < 0 && !was_a_run(&arena, folder))
         return;
+    if (deferred && wf_find(run, "bisect_of")) {
+        if (spared)
+            wf_set(&gc->arena, gc->searched, wf_to_text(&gc->arena, wf_value_get(run, "bisect_of")), NULL);
+        wf_push(&gc->arena, deferred, wf_number(&gc->arena, (double)id));
+        return;
+    }
     uint64_t size = (uint64_t)wf_number_at(run, "size");
     if (!wf_find(run, "size"))
         size = wf_tree_size(AT_FDCWD, folder);
@@ -229,13 +237,17 @@ static void collect_job_folders(collector *gc, const kept_run *run)
         remove_job_folders(gc, &arena, work, all);
 }
 
-/* Goes through the runs, and then through their job folders. A job folder can be made again and a run's
- * history cannot, so the folders get the space that is left. */
+/* Goes through the runs, then those of bisects, and then the job folders. The later kinds can be made again,
+ * so they get the space that is left. */
 static void collect_runs(collector *gc)
 {
     const wf_value *ids = wf_store_run_ids(&gc->arena, gc->store);
+    wf_value *deferred = wf_array(&gc->arena);
+    gc->searched = wf_map(&gc->arena);
     WF_EACH(id, ids)
-        collect_run(gc, (uint64_t)wf_value_number(id->value));
+        collect_run(gc, (uint64_t)wf_value_number(id->value), deferred);
+    WF_EACH(id, deferred)
+        collect_run(gc, (uint64_t)wf_value_number(id->value), NULL);
     const kept_run *runs = (const kept_run *)gc->runs.ptr;
     for (size_t i = 0; i < gc->runs.len / sizeof *runs; i++)
         collect_job_folders(gc, &runs[i]);
