@@ -135,8 +135,7 @@ static bisect_step next_step(bisect *self)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
     bisect_step step = bisect_next(&self->search);
-    if (self->options->on_progress)
-        self->options->on_progress(with_candidates(&scratch, self, BISECT_OUT_OF_TIME), self->options->user);
+    self->options->on_progress(with_candidates(&scratch, self, BISECT_OUT_OF_TIME), self->options->user);
     return step;
 }
 
@@ -185,7 +184,7 @@ static int open_run(bisect *self, wf_error *err)
     return WF_OK;
 }
 
-int bisect_run(const wf_value **outcome, cli *c, const bisect_options *options, wf_error *err)
+int bisect_run_here(const wf_value **outcome, cli *c, const bisect_options *options, wf_error *err)
 {
     bisect self = {.c = c,
                    .arena = &c->arena,

@@ -9,7 +9,7 @@
  *   repeats.c   tries a commit as often as a flaky test needs
  *   bisect.c    drives one search to its outcome
  *   report.c    prints an outcome
- *   child.c     does a search in a process of its own, for a night
+ *   child.c     does a search in a process of its own
  *
  * Terms:
  *   failure  a job's cell that has failed, together with its other shards
@@ -30,6 +30,7 @@
  *   job, matrix  what --job and --matrix must be to run those and their other shards
  *   step         the name of the step that failed first
  *   tests        the name of each failed test -> that of its step
+ *   is_hang      true if it did not fail, but was running when the run reached its --timeout
  *   is_minor     true if it is tolerated, or follows the failure of a job that it needs */
 const wf_value *bisect_failures(wf_arena *arena, const run_view *view);
 
@@ -43,17 +44,15 @@ typedef struct bisect_options {
     uint64_t repeat;         /* the most probes in a try, or 0 to go by what is known to be flaky */
     int64_t deadline;
     bool shows_progress;
-    /* Receives the outcome before each try, as if time ran out there. May be NULL. */
+    /* From bisect_run. Receives the outcome before each try, as if time ran out there. */
     void (*on_progress)(const wf_value *outcome, void *user);
     void *user;
 } bisect_options;
 
-/* Searches in the repository of c->engine. The outcome is in c->arena, also if the deadline or a signal has
- * ended the search. */
-WF_MUST_USE int bisect_run(const wf_value **outcome, cli *c, const bisect_options *options, wf_error *err);
-/* Searches as bisect_run does, but in a child process, which is ended if it overruns the deadline. Whatever
- * an old commit's workflow does there, this returns an outcome. That has `error` if the search has failed. */
-const wf_value *bisect_run_apart(cli *c, const bisect_options *options);
+/* Searches in the repository of c->engine, in a child process that is ended if it overruns the deadline.
+ * Whatever an old commit's workflow does there, this returns an outcome in c->arena. That has `error` if the
+ * search has failed. No other thread may be running. */
+const wf_value *bisect_run(cli *c, const bisect_options *options);
 /* Prints an outcome as text. */
 void bisect_print(wf_arena *arena, const wf_value *outcome);
 /* Gives those of a failure's `tests` that an outcome is not about. */

@@ -1,5 +1,6 @@
 /* Does a search in a child process. Loading an old commit's Lua may never end, or use up the memory, and a
- * signal before a run is stored ends the program at once. None of that may cost a night its digest. */
+ * signal before a run is stored ends the program at once. None of that may cost the candidates, or a night
+ * its digest. */
 #include "cli/bisect/internal.h"
 
 #include "base/json.h"
@@ -41,7 +42,7 @@ static _Noreturn void be_child(cli *c, bisect_options options, int file)
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     options.on_progress = send_outcome;
     options.user = &file;
-    if (bisect_run(&outcome, c, &options, &err) < 0)
+    if (bisect_run_here(&outcome, c, &options, &err) < 0)
         outcome = error_outcome(c, &options, err.message);
     send_outcome(outcome, &file);
     exit(0);
@@ -78,7 +79,7 @@ static const wf_value *last_outcome(wf_arena *arena, int file)
     return outcome;
 }
 
-const wf_value *bisect_run_apart(cli *c, const bisect_options *options)
+const wf_value *bisect_run(cli *c, const bisect_options *options)
 {
     WF_AUTO_FD int file = wf_memory_file(wf_span_of(""));
     out_flush();

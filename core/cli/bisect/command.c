@@ -118,11 +118,12 @@ static int search_and_print(bool *has_found, cli *c, const stored_run *run, wf_e
 {
     bisect_options options = {.run = run->id, .view = &run->view};
     wf_value *others = wf_map(&c->arena);
-    const wf_value *outcome;
     WF_TRY(read_flags(&options, c, err));
     WF_TRY(choose_failure(&options, others, c, run, err));
     cli_catch_signals(NULL);
-    WF_TRY(bisect_run(&outcome, c, &options, err));
+    const wf_value *outcome = bisect_run(c, &options);
+    if (wf_find(outcome, "error"))
+        return wf_fail(err, WF_EINVAL, "%s", wf_text_at(outcome, "error"));
     *has_found = wf_find(outcome, "commit");
     if (c->json) {
         out_json(outcome, WF_JSON_INDENT);
@@ -147,9 +148,8 @@ int cli_bisect(cli *c)
     if (status == 0)
         status = search_and_print(&has_found, c, &run, &err);
     stored_close(&run);
-    if (status < 0)
-        return out_fail(EXIT_UNUSABLE, "%s", err.message);
     if (has_found)
         return 0;
-    return cli_caught_signal() ? EXIT_SIGNAL + cli_caught_signal() : EXIT_FAILED;
+    int exit_status = status < 0 ? out_fail(EXIT_UNUSABLE, "%s", err.message) : EXIT_FAILED;
+    return cli_caught_signal() ? EXIT_SIGNAL + cli_caught_signal() : exit_status;
 }

@@ -56,7 +56,8 @@ static bool has_passed_in(const bisect *self, const wf_value *record, uint64_t i
     return false;
 }
 
-/* Gives the record of a green run of the failure's job, or NULL if that run is none. */
+/* Gives the record of a run in which the failure's job has passed, or NULL if that run is none. Its other
+ * jobs do not count: an older run may have before it a commit that broke this job for a time. */
 static const wf_value *read_if_green(const bisect *self, wf_arena *arena, uint64_t id)
 {
     const wf_value *record;
@@ -64,7 +65,7 @@ static const wf_value *read_if_green(const bisect *self, wf_arena *arena, uint64
     if (wf_store_read_run(&record, arena, wf_engine_store(self->c->engine), id, &unreadable) < 0)
         return NULL;
     bool is_whole = !wf_find(record, "bisect_of") && !wf_find(record, "only_tests");
-    bool is_green = is_whole && has_result(record, "result", "success") && wf_get_text(record, "commit") &&
+    bool is_green = is_whole && wf_get_text(record, "commit") &&
                     wf_streq(wf_text_at(record, "root"), self->c->root) && has_passed_in(self, record, id);
     return is_green ? record : NULL;
 }

@@ -107,6 +107,7 @@ static wf_value *new_failure(wf_arena *arena, const run_view *view, const wf_val
     wf_set(arena, failure, "matrix", matrix_arguments(arena, view, cell));
     wf_set(arena, failure, "cells", wf_array(arena));
     wf_set(arena, failure, "tests", wf_map(arena));
+    wf_set(arena, failure, "is_hang", wf_bool(!run_view_has_failed(cell)));
     wf_set(arena, failure, "is_minor",
            wf_bool(has_result(cell, "conclusion", "success") || failed_need(cell, NULL)));
     return failure;
@@ -116,7 +117,7 @@ static void add_cell(wf_arena *arena, wf_value *failure, const wf_value *cell)
 {
     wf_push(arena, (wf_value *)wf_value_get(failure, "cells"), cell);
     WF_EACH(step, wf_value_get(cell, "steps")) {
-        if (!has_result(step->value, "conclusion", "failure"))
+        if (!has_result(step->value, "conclusion", "failure cancelled"))
             continue;
         if (!wf_find(failure, "step") && !wf_number_at(step->value, "depth"))
             wf_set(arena, failure, "step", wf_value_get(step->value, "name"));
@@ -129,12 +130,38 @@ static void add_cell(wf_arena *arena, wf_value *failure, const wf_value *cell)
     }
 }
 
+/* Tells whether a cell was cancelled in the middle of a step. */
+static bool was_cut_off(const wf_value *cell)
+{
+    WF_EACH(step, wf_value_get(cell, "steps")) {
+        if (has_result(step->value, "conclusion", "cancelled"))
+            return has_result(cell, "result", "cancelled");
+    }
+    return false;
+}
+
+/* Tells whether a run's only trouble may be that it did not end within its --timeout. */
+static bool may_have_hung(const run_view *view)
+{
+    WF_EACH(job, view->jobs) {
+        if (run_view_has_failed(job->value) && !has_result(job->value, "conclusion", "success"))
+            return false;
+    }
+    WF_EACH(word, wf_value_get(view->run, "flags")) {
+        if (wf_streq(wf_value_text(word->value), "--timeout"))
+            return has_result(view->run, "result", "cancelled");
+    }
+    return false;
+}
+
 const wf_value *bisect_failures(wf_arena *arena, const run_view *view)
 {
     wf_value *by_place = wf_map(arena);
+    bool has_hung = may_have_hung(view);
     WF_EACH(job, view->jobs) {
         const wf_value *cell = job->value;
-        if (!run_view_has_failed(cell) || wf_flag_at(cell, "call"))
+        bool has_failed = run_view_has_failed(cell) || (has_hung && was_cut_off(cell));
+        if (!has_failed || wf_flag_at(cell, "call"))
             continue;
         const char *key = wf_format(arena, "%s %s", wf_text_at(cell, "id"), place_of(arena, view, cell));
         if (!wf_find(by_place, key))
@@ -174,6 +201,11 @@ static void find_cells(judging *self, bisect_scope scope)
         self->cells = all;
 }
 
+static bool has_failed(const judging *self, const wf_value *cell)
+{
+    return run_view_has_failed(cell) || (wf_flag_at(self->options->failure, "is_hang") && was_cut_off(cell));
+}
+
 /* Says why a cell that neither passed nor failed by itself shows nothing. Gives NULL for any other. */
 static const char *why_no_result(const judging *self, const wf_value *cell)
 {
@@ -182,7 +214,7 @@ static const char *why_no_result(const judging *self, const wf_value *cell)
     const char *need = failed_need(cell, self->failed_cell);
     if (need)
         return wf_format(self->arena, "%s, which the job needs, failed", need);
-    if (run_view_has_failed(cell))
+    if (has_failed(self, cell))
         return NULL;
     return wf_format(self->arena, "the job was %s: %s", wf_text_at(cell, "result"),
                      wf_text_at(cell, "reason"));
@@ -210,7 +242,7 @@ static bisect_verdict judge_job(const judging *self)
         const char *reason = why_no_result(self, cell->value);
         if (reason)
             verdict = untestable(reason);
-        else if (run_view_has_failed(cell->value))
+        else if (has_failed(self, cell->value))
             return (bisect_verdict){.result = BISECT_FAILS};
     }
     return verdict;
@@ -252,7 +284,7 @@ static bool ran_to_its_end(const judging *self, const wf_value *step)
  */
 static const char *why_test_unseen(const judging *self, const wf_value *cell, const char *step_name)
 {
-    if (!run_view_has_failed(cell) || failed_need(cell, self->failed_cell))
+    if (!has_failed(self, cell) || failed_need(cell, self->failed_cell))
         return why_no_result(self, cell);
     WF_EACH(step, wf_value_get(cell, "steps")) {
         if (wf_streq(wf_text_at(step->value, "name"), step_name) && ran_to_its_end(self, step->value))

@@ -46,6 +46,12 @@ typedef struct bisect_verdict {
     uint64_t run;          /* 0 if it did not start */
 } bisect_verdict;
 
+/* bisect.c */
+
+/* Searches in this process. There is an outcome also if the deadline or a signal has ended the search. */
+WF_MUST_USE int bisect_run_here(const wf_value **outcome, cli *c, const bisect_options *options,
+                                wf_error *err);
+
 /* failures.c */
 
 /* Gives the id of a cell within its workflow, which is the same whether that runs alone or among several. */

@@ -194,7 +194,8 @@ static int run_and_judge(bisect_verdict *out, bisect *self, bisect_scope scope, 
         *out = (bisect_verdict){.result = BISECT_UNTESTABLE, .reason = wf_strdup(self->arena, reason)};
         return WF_OK;
     }
-    if (wf_now() >= timeout && has_result(events->view.run, "result", "cancelled"))
+    bool has_timed_out = wf_now() >= timeout && has_result(events->view.run, "result", "cancelled");
+    if (has_timed_out && !wf_flag_at(self->options->failure, "is_hang"))
         *out = (bisect_verdict){.result = BISECT_UNTESTABLE, .reason = "the run reached its --timeout"};
     else
         *out = bisect_judge(self, scope, &events->view);

@@ -16,7 +16,8 @@ typedef struct inquiry {
     wf_arena *arena;
     const wf_value *snapshot; /* tonight's */
     bisect_options options;
-    wf_value *outcomes; /* so far, each with its failure's `id` and `step` */
+    wf_value
+        *outcomes; /* so far, each with its failure's `id` and `step`, and the `cells` that it stands for */
 } inquiry;
 
 int night_bisect_limit(double *out, const cli *c, wf_error *err)
@@ -29,8 +30,13 @@ int night_bisect_limit(double *out, const cli *c, wf_error *err)
     return WF_OK;
 }
 
-/* Tells whether an outcome is about some of what is sought: one of its tests, or else the same step. The cell
- * does not count, since one commit tends to break them all. */
+static const char *sought_cell(const inquiry *self)
+{
+    return wf_text_at(self->options.failure, "name");
+}
+
+/* Tells whether an outcome is about some of what is sought, in whichever cell: one of its tests, or else the
+ * same step. */
 static bool is_about(const inquiry *self, const wf_value *outcome)
 {
     const wf_value *failure = self->options.failure;
@@ -59,7 +65,7 @@ static const wf_value *sought_among(const inquiry *self, const wf_value *outcome
 static const wf_value *recall(const inquiry *self)
 {
     WF_EACH(entry, wf_value_get(self->tonight->history, "culprits")) {
-        if (!is_about(self, entry->value))
+        if (!is_about(self, entry->value) || !wf_streq(wf_text_at(entry->value, "job"), sought_cell(self)))
             continue;
         wf_git_relation relation = wf_git_relate(self->snapshot, wf_text_at(entry->value, "commit"),
                                                  wf_snapshot_sha(self->snapshot));
@@ -72,23 +78,54 @@ static const wf_value *recall(const inquiry *self)
     return NULL;
 }
 
+/* Searches since the night before, and if that finds nothing, since the last green one. The longer range may
+ * also hold a commit that caused the same failure once, which has been mended since. */
+static const wf_value *search_nights(const inquiry *self)
+{
+    const wf_value *history = self->tonight->history;
+    const char *green = wf_get_text(wf_value_get(history, "green"), "commit");
+    bisect_options options = self->options;
+    options.good = wf_get_text(history, "commit");
+    if (options.good && !wf_streq(options.good, green)) {
+        const wf_value *outcome = bisect_run(self->tonight->c, &options);
+        if (wf_find(outcome, "failed_in") || wf_now() >= options.deadline)
+            return outcome;
+    }
+    options.good = green;
+    return bisect_run(self->tonight->c, &options);
+}
+
 static const wf_value *search(const inquiry *self)
 {
     const wf_value *failure = self->options.failure;
-    wf_value *outcome = wf_object_clone(self->arena, bisect_run_apart(self->tonight->c, &self->options));
+    wf_value *outcome = wf_object_clone(self->arena, search_nights(self));
     wf_extend(self->arena, outcome, wf_pick(self->arena, failure, "file step"));
     wf_set(self->arena, outcome, "id", wf_value_get(failure, "local_id"));
+    wf_set(self->arena, outcome, "cells", wf_map(self->arena));
     return outcome;
+}
+
+/* Tells whether an outcome stands for the sought cell too. One commit tends to break all cells, so it does
+ * for those that failed in the same way on the night of its search, but not for one that has broken since. */
+static bool covers(const inquiry *self, const wf_value *outcome)
+{
+    wf_value *cells = (wf_value *)wf_value_get(outcome, "cells");
+    if (!is_about(self, outcome))
+        return false;
+    if (wf_number_at(outcome, "run") == (double)self->options.run)
+        wf_set(self->arena, cells, sought_cell(self), wf_bool(true));
+    return wf_find(cells, sought_cell(self));
 }
 
 /* Gives an outcome for some of what is sought: one that tonight has already, a known one, or a new one. */
 static const wf_value *explain_some(inquiry *self)
 {
-    WF_EACH(outcome, self->outcomes) {
-        if (is_about(self, outcome->value))
-            return outcome->value;
-    }
     const wf_value *outcome = recall(self);
+    WF_EACH(known, self->outcomes) {
+        bool is_own = wf_streq(wf_text_at(known->value, "job"), sought_cell(self));
+        if ((is_own || !outcome) && covers(self, known->value))
+            return known->value;
+    }
     if (!outcome)
         outcome = search(self);
     wf_push(self->arena, self->outcomes, outcome);
@@ -114,7 +151,7 @@ static void remember(const inquiry *self)
         if (wf_find(outcome->value, "commit"))
             wf_push(self->arena, culprits,
                     wf_pick(self->arena, outcome->value,
-                            "run file id step job tests commit author email subject"));
+                            "run file id step job cells tests commit author email subject"));
     }
     wf_set(self->arena, self->tonight->history, "culprits", culprits);
 }
@@ -151,7 +188,6 @@ const char *night_find_culprits(night *tonight)
         .options = {.run = run,
                     .view = &tonight->view,
                     .flags = wf_pick(&c->arena, c->flags, "secret env var input"), /* not all are stored */
-                    .good = wf_get_text(wf_value_get(tonight->history, "green"), "commit"),
                     .deadline = wf_later(wf_now(), limit)},
         .outcomes = wf_array(&c->arena)};
     const wf_value *failures = bisect_failures(&c->arena, &tonight->view);

@@ -12,7 +12,7 @@ typedef struct night {
     /* {format, troubled, unfinished, green: {run, commit, dirty, flags, used, jobs}}, or NULL until it is
      * read. `troubled` says that the last night was not green, and `unfinished` counts the nights that began
      * and never ended. `failing` has the {step, since} of each job that has not passed since it failed, and
-     * `culprits` what --bisect has found for the failures that last. */
+     * `culprits` what --bisect has found for the failures that last. `commit` is the last night's. */
     wf_value *history;
     const char *flags_digest; /* of the flags that change what is tested */
     int lock;                 /* on the series, under --cron */

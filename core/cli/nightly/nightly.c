@@ -125,8 +125,9 @@ static int conclude(night *tonight, int status)
         tonight->news = night_news(tonight);
     if (tonight->is_cron && (!is_green || wf_flag_at(tonight->history, "troubled") || *tonight->news))
         announce_result(tonight, status, gaps, is_green);
-    if (status == 0)
+    if (status != EXIT_FAILED || !cli_has(tonight->c, "bisect")) /* their failures may have ended tonight */
         wf_set(arena, tonight->history, "culprits", NULL);
+    wf_set(arena, tonight->history, "commit", wf_value_get(tonight->view.run, "commit"));
     if (is_green) {
         wf_value *green =
             wf_object_clone(arena, out_pick(arena, tonight->view.run, "run commit dirty event"));

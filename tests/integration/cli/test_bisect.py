@@ -55,6 +55,20 @@ class Searching(BisectCase):
         self.assertEqual(self.bisect()["good"], self.sha("v1"))
         self.run_it("--warm", "--ref", "v1", has=["reused from run 1"])
 
+    def test_its_runs_push_no_other_out_of_the_store_and_the_failed_run_stays_until_it_ends(self):
+        self.env.pop("XDG_CONFIG_HOME", None)
+        self.write("../home/.config/wfrun/config.yml", "keep-size: 1M")
+        self.write(".git/info/exclude", "ci.lua")
+        self.jobs(test="head -c 250000 /dev/zero | base64; (( n < 2 ))")
+        self.grow(0)
+        self.run_it()
+        self.grow(3, first=1)
+        self.run_it(status=1)
+        self.assert_finds("v2")
+        self.assertEqual([run["result"] for run in self.json("runs") if "bisect_of" not in run], ["failure", "success"])
+        self.write("../home/.config/wfrun/config.yml", "keep-size: 1K")
+        self.assert_finds("v2")
+
     def test_a_warm_run_that_misleads_is_overruled(self):
         self.jobs(test="test -e stale || cp n stale; (( $(cat stale) < 3 ))")
         self.fail_at(6)
@@ -255,6 +269,13 @@ class Sources(BisectCase):
             self.run_it("--ref", *args)
         self.assertEqual(self.assert_finds("v3", "1")["good"], self.sha("v1"))
 
+    def test_a_run_in_which_only_other_jobs_failed_is_a_good_end(self):
+        self.jobs(lint="(( n < 1 ))", test="(( n == 0 || n == 4 ))")
+        for first, last, status in ((0, 0, 0), (1, 4, 1), (5, 5, 1)):
+            self.grow(last, first)
+            self.run_it(status=status)
+        self.assert_finds("v5", "--job", "test")
+
     def test_a_shallow_clone_is_searched_as_far_as_it_goes(self):
         self.jobs(test="(( n < 4 ))")
         self.grow(5)
@@ -314,6 +335,16 @@ class Refusals(BisectCase):
         self.wfrun("bisect", "--good", "v2", "--timeout", "1s", status=1, has=["its time ran out", "2 candidates"])
         self.assertEqual(([path.name for path in self.state.glob("work/*")], self.job_processes()), (["1"], []))
 
+    def test_the_timeout_ends_a_workflow_that_never_loads(self):
+        self.jobs(test="true")
+        self.grow(0)
+        self.write("ci.lua", "while true do end")
+        self.grow(1, first=1)
+        self.jobs(test="false")
+        self.grow(2, first=2)
+        self.run_it(status=1)
+        self.wfrun("bisect", *GOOD, "--timeout", "0.5s", status=1, has=["its time ran out", "2 candidates"])
+
     def test_a_job_that_times_out_fails_and_a_run_that_does_is_passed_over(self):
         hangs = step("(( n < 2 )) || sleep 60")
         self.jobs(test=("timeout_minutes = 0.02,", hangs))
@@ -350,6 +381,44 @@ class Nights(BisectCase):
         self.assertEqual(len(self.trace()), 1)
         self.grow(6, first=6)
         self.night(status=1, has=[self.sha("v2"), f"the test c of the job test is\n  {self.sha('v6')}"])
+
+    def test_a_failure_that_was_mended_and_has_come_back_has_its_new_commit(self):
+        self.jobs(test="report a='n == 0 || n == 4' b='n < 4'")
+        self.grow(0)
+        self.night()
+        for first, last, broken in ((1, 3, "v1"), (4, 4, "v4"), (5, 5, "v5")):
+            self.grow(last, first)
+            digest = self.night(status=1, has=[self.sha(broken)])
+        self.assertNotIn(self.sha("v1"), digest)
+
+    def test_a_failure_that_is_older_than_the_night_before_is_searched_since_the_last_green_one(self):
+        self.jobs(test="(( n < 1 ))")
+        self.grow(0)
+        self.night()
+        self.grow(2, first=1)
+        self.run_it("--cron", status=1)
+        self.grow(3, first=3)
+        self.night(status=1, has=[self.sha("v1")])
+
+    def test_cells_that_break_together_share_a_search_and_one_that_breaks_later_has_its_own(self):
+        self.jobs(test=('fail_fast = false, matrix = { bad = { "n == 1 || n == 2", "n > 0", "n > 1" } },',
+                        step("! (( ${{ matrix.bad }} ))", 'name = "Check",')))
+        self.grow(0)
+        self.night()
+
+        def blamed(number):
+            self.grow(number, first=number)
+            return re.findall(r"broke the job test \((.*)\) is\n  \w+ Step (\d)", self.night(status=1))
+        self.assertEqual(blamed(1), [("n == 1 || n == 2", "1")])
+        self.assertEqual(blamed(2), [("n == 1 || n == 2", "1"), ("n > 1", "2")])
+        self.assertEqual(blamed(3), [("n > 0", "1"), ("n > 1", "2")])
+
+    def test_a_night_that_reached_its_timeout_has_the_commit_that_hangs(self):
+        self.jobs(test="(( n < 2 )) || sleep 60")
+        self.grow(0)
+        self.night()
+        self.grow(2, first=1)
+        self.night("--timeout", "2s", status=1, has=[f"{self.sha('v2')} Step 2"])
 
     def test_a_fetched_branch_is_searched_although_the_repository_lacks_its_commits(self):
         self.jobs(test="(( n < 3 ))")
