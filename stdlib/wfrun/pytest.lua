@@ -195,7 +195,7 @@ local function run_with_retries(suite, pass, report)
   local function attempt(own_report, settings)
     os.remove(pending)
     settings.PENDING = options.retries > 0 and pending or nil
-    local words = { "--failed-first", "--junitxml", own_report }
+    local words = { "--junitxml", own_report }
     return suite.pytest(
       pass,
       recipe.concat(words, options.maxfail and { "--maxfail", options.maxfail }, suite.files),

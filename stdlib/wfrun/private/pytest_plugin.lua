@@ -58,6 +58,7 @@ def pytest_load_initial_conftests(early_config):
 def pytest_cmdline_main(config):
     option = config.option
     markers, workers = SETTINGS["MARKERS"], SETTINGS["WORKERS"]
+    option.failedfirst = not option.collectonly  # as --failed-first, which is unknown if the project has no cache
     if markers:
         option.markexpr = f"({option.markexpr}) and ({markers})" if option.markexpr else markers
     if workers and hasattr(option, "numprocesses") and not is_worker(config):

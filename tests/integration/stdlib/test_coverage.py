@@ -1,6 +1,7 @@
 """The coverage recipe: each kind of counts against its tool run by hand, the changed lines, and bad input."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -160,6 +161,16 @@ class Python(CoverageCase):
         self.assertIn('filename="pkg/sign.py"', (folder / "cobertura.xml").read_text())
         self.assertIn(f"BRF:{hand['num_branches']}\nBRH:{hand['covered_branches']}\n", (folder / "lcov.info").read_text())
 
+    def test_the_settings_sources_say_which_unloaded_files_count(self):
+        self.write("lib/far/__init__.py", "")
+        self.branch_off()
+        for name in ("pkg/new/a.py", "lib/far/new/a.py", "script.py"):
+            self.write(name, "x = 1\n")
+        self.pipeline('pytest.step({ args = "--cov", env = { PYTHONPATH = "lib" } })')
+        for sources, changed in (("source_pkgs = pkg", 1), ("source = pkg, far", 3)):
+            self.write(".coveragerc", f"[run]\n{sources}\n")
+            self.run_it(has=[f"| All changed | {changed} | 0.0% |"])
+
     def test_one_test_alone_is_not_judged(self):
         self.pipeline('pytest.step({ args = "--cov" }), coverage.collect(), coverage.report({ threshold = 100 })')
         self.run_it(status=1, has=["below the threshold"])
@@ -202,6 +213,19 @@ class Lcov(CoverageCase):
         self.assertIn("FN:1,f\nFNDA:1,f\n", (folder / "lcov.info").read_text())
         self.assertIn("DA:1,5000000001\n", (folder / "lcov.info").read_text())
         self.assertIn("three", self.pages(folder))
+
+    def test_names_that_xml_cannot_hold(self):
+        """lcov 1 writes the first file's name in Latin-1, and the second has such a name."""
+        self.branch_off()
+        self.write("é.js", "one\ntwo\n")
+        self.write(os.fsdecode(b"\xfc.js\a "), "three\n")
+        (self.repo / "counts").write_text(self.counts(1, 1, "é.js") + self.counts(1, 0, "ü.js\a "), "latin-1")
+        for renderer in ("", f'python = "{PYTHON}"'):
+            self.pipeline("cp counts lcov.info", report=renderer)
+            self.run_it(has=["| é.js | 2 | 50.0% | 2 |", "| All changed | 3 | 66.7% |"])
+            folder = self.reports()
+            self.assertIn("three", self.pages(folder))
+            self.assertIn('filename="ü.js??"', (folder / "cobertura.xml").read_text())
 
     def test_files_names_what_to_read(self):
         self.write("kept/counts.txt", self.counts(1, 1))
@@ -283,6 +307,12 @@ class Lcov(CoverageCase):
         self.env["WFRUN_HOME"] = str(self.scratch / "elsewhere")
         self.wfrun("replay", "run.wfrun", cwd=self.scratch, status=1, has=["| it.js | 2 | 50.0% | 2 |"])
 
+    def test_a_language_has_several_extensions(self):
+        self.branch_off()
+        self.write("new.mjs", "one\n")
+        self.measure(self.counts(1), "diff_threshold = 1")
+        self.run_it(status=1, has=["| new.mjs | 1 | 0.0% |"])
+
     def test_a_change_without_code_passes(self):
         self.write("it.js", "one\n")
         self.branch_off()
@@ -294,7 +324,7 @@ class Lcov(CoverageCase):
         self.commit()
         self.sh("git branch -m lonely")
         self.measure(self.counts(1))
-        self.run_it(has=["the base cannot be found"])
+        self.run_it(has=["the base cannot be found", "default branch"])
         self.measure(self.counts(1), "diff_threshold = 0")
         self.run_it(status=1, has=["the changed lines cannot be judged", "default branch"])
 

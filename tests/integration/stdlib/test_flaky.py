@@ -33,6 +33,12 @@ class Pytest(Suites):
             self.run_it(has=["7 tests passed", FLAKY + "  a: test_a.test_flaky\n"])
             self.assertEqual((self.attempts()["flaky"], len(self.attempts())), (2, 7))
 
+    def test_a_project_may_turn_pytests_cache_off(self):
+        self.write("pytest.ini", "[pytest]\naddopts = -p no:cacheprovider\n")
+        self.python("test_a.py", "def test_flaky(): assert attempt('flaky') > 1")
+        self.steps("wf.checkout(), pytest.step({ retries = 1 })")
+        self.run_it(has=[FLAKY + "  a: test_a.test_flaky\n"])
+
     def test_a_crash_or_a_collection_error_is_not_repeated(self):
         flaky = "def test_flaky(): assert attempt('flaky') > 1\n"
         for more, keys in (("def test_crash(): attempt('crash') > 1 or os._exit(1)", ""),

@@ -14,6 +14,8 @@ local M = {}
 -- Other extensions are each a language of their own. Headers mostly hold no code, and so are in none.
 local LANGUAGES = { c = "C", cc = "C", cpp = "C", cxx = "C", h = false, hh = false, hpp = false, hxx = false }
 LANGUAGES.inc, LANGUAGES.def, LANGUAGES.inl = false, false, false
+LANGUAGES.jsx, LANGUAGES.mjs, LANGUAGES.cjs = "js", "js", "js"
+LANGUAGES.tsx, LANGUAGES.mts, LANGUAGES.cts = "ts", "ts", "ts"
 
 -- What projects commonly leave unmeasured.
 local OTHER_FOLDERS = " test tests testing __tests__ spec doc docs example examples bench benchmarks fuzz fuzzing "

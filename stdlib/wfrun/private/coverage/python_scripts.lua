@@ -33,6 +33,14 @@ def combine(cov):
     cov.combine(data_files, strict=True, keep=True)
 
 
+def globs_for(source):
+    """A source is a folder or a module's name. One that is not found could be anywhere."""
+    places = [os.path.abspath(os.path.join(top, name))
+              for top in (".", "src") for name in (source, source.replace(".", "/"))]
+    return ([place + "/*" for place in places if os.path.isdir(place)]
+            + [place + ".py" for place in places if os.path.isfile(place + ".py")]) or ["*"]
+
+
 def left_out(cov):
     def matches(path, patterns):
         return any(fnmatch.fnmatch(path, re.sub(r"\*\*/", "*", glob if glob[:1] in "*?" else os.path.abspath(glob)))
@@ -40,9 +48,8 @@ def left_out(cov):
 
     omit = [glob for part in ("run", "report") for glob in cov.get_option(part + ":omit") or []]
     include = cov.get_option("report:include") or cov.get_option("run:include") or ["*"]
-    sources = [os.path.abspath(os.path.join(top, name))
-               for name in cov.get_option("run:source") or [] for top in (".", "src")]
-    folders = [source + "/*" for source in sources if os.path.isdir(source)] or ["*"]
+    sources = (cov.get_option("run:source") or []) + cov.get_option("run:source_pkgs")
+    folders = [glob for source in sources for glob in globs_for(source)] or ["*"]
     return [path for path in modules
             if path and (matches(path, omit) or not matches(path, include) or not matches(path, folders))]
 

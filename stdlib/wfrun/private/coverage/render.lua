@@ -3,6 +3,8 @@ local python = require("wfrun.private.coverage.python")
 local recipe = require("wfrun.recipe")
 local scripts = require("wfrun.private.coverage.python_scripts")
 local shell = require("wfrun.private.coverage.shell")
+local tracefile = require("wfrun.private.coverage.tracefile")
+local workspace = require("wfrun.private.coverage.workspace")
 
 local M = {}
 
@@ -49,27 +51,38 @@ local function with_gcovr(ctx, counts, sources, outputs)
   ctx:sh(recipe.concat(command, html, { "--", folder }), { cwd = sources, capture = "both" })
 end
 
----Both tools fail on a source that is missing, as one that an lcov file names may be.
+---XML holds neither stray bytes nor control characters, and gcovr drops a space at the end.
+---@param path string
+---@return string
+local function shown_name(path)
+  return (workspace.as_utf8(path):gsub("%c", "?"):gsub(" $", "?"))
+end
+
+---Both tools fail on some names, and on a source that is missing, as one that an lcov file names may be.
 ---@param ctx wfrun.Context
 ---@param counts wfrun.Counts
 ---@param sources string
-local function fill_gaps(ctx, counts, sources)
-  shell.make_folders(ctx, sources, counts)
+---@return wfrun.Counts shown By the names that their sources now have.
+local function prepare_sources(ctx, counts, sources)
+  local shown = {}
+  for path, file in next, counts do
+    shown[shown_name(path)] = file
+  end
+  shell.make_folders(ctx, sources, shown)
   for path, file in next, counts do
     local text, last = recipe.read_file(sources .. "/" .. path) or "", 0
     for line in next, file.lines do
       last = math.max(last, line)
     end
     local lacking = last - select(2, text:gsub("[^\n]*\n?", ""))
-    if text == "" or lacking > 0 then
-      recipe.write_file(sources .. "/" .. path, text .. ("\n(no source)"):rep(lacking + 1):sub(text == "" and 2 or 1))
-    end
+    local filling = ("\n(no source)"):rep(lacking > 0 and lacking + 1 or 0):sub(text == "" and 2 or 1)
+    if filling ~= "" or not shown[path] then recipe.write_file(sources .. "/" .. shown_name(path), text .. filling) end
   end
+  return shown
 end
 
 ---Absolute paths.
 ---@class wfrun.CoverageOutputs
----@field lcov string Written already.
 ---@field cobertura string
 ---@field html? string A folder.
 
@@ -79,15 +92,16 @@ end
 ---@param outputs wfrun.CoverageOutputs
 ---@param interpreter string[]? A Python that has coverage.py.
 function M.write(ctx, counts, sources, outputs, interpreter)
-  fill_gaps(ctx, counts, sources)
+  counts = prepare_sources(ctx, counts, sources)
   if not interpreter and shell.find_program(ctx, "gcovr") then
     with_gcovr(ctx, counts, sources, outputs)
   else
     interpreter = interpreter or python.find(ctx)
     if not interpreter then error("the HTML and Cobertura reports need gcovr or coverage.py in this job", 0) end
-    local script = ctx.runner.temp .. "/render-coverage.py"
+    local script, lcov = ctx.runner.temp .. "/render-coverage.py", ctx.runner.temp .. "/render-coverage.info"
+    recipe.write_file(lcov, tracefile.write(counts))
     recipe.write_file(script, scripts.RENDER)
-    local words = { script, sources, outputs.lcov, outputs.html or "", outputs.cobertura }
+    local words = { script, sources, lcov, outputs.html or "", outputs.cobertura }
     ctx:sh(recipe.concat(interpreter, words), { capture = "both" })
   end
   -- Readers of the report have the sources in their checkout.

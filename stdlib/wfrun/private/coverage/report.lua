@@ -133,12 +133,11 @@ end
 ---@param options table<string, any>
 local function write_files(ctx, counted, sources, text, options)
   local folder = relocate.real_path(ctx, ".") .. "/" .. FOLDER
-  local outputs = { lcov = folder .. "/lcov.info", cobertura = folder .. "/cobertura.xml" }
-  outputs.html = options.html and folder .. "/html" or nil
+  local outputs = { cobertura = folder .. "/cobertura.xml", html = options.html and folder .. "/html" or nil }
   ctx:sh({ "mkdir", "-p", outputs.html or folder })
   recipe.write_file("coverage.md", text)
   recipe.write_file(folder .. "/coverage.md", text)
-  recipe.write_file(outputs.lcov, tracefile.write(counted))
+  recipe.write_file(folder .. "/lcov.info", tracefile.write(counted))
   render.write(ctx, counted, sources, outputs, options.python)
 end
 
@@ -178,6 +177,7 @@ function M.run(ctx, options)
   if change then about_changes = markdown.changed(change) end
   local text = markdown.whole(counted, change and base_metric(ctx, "coverage")) .. "\n" .. about_changes
   io.write(text)
+  if problem and not options.diff_threshold then print(problem) end
   ctx:summary(text)
   ctx:output("percent", percent)
   metric(ctx, "coverage", percent, PERCENT)

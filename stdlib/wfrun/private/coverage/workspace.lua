@@ -50,6 +50,16 @@ function M.resolve(folder, path)
   return "/" .. table.concat(parts, "/")
 end
 
+---Reads a path that is not UTF-8 as Latin-1.
+---@param path string
+---@return string
+function M.as_utf8(path)
+  if utf8.len(path) then return path end
+  return (path:gsub(".", function(byte)
+    return utf8.char(byte:byte())
+  end))
+end
+
 ---@param folder string
 ---@param path string
 ---@return string? relative If the path is below the folder.
@@ -187,6 +197,10 @@ end
 ---@param folders string[] Where a relative path may start, the likeliest first.
 ---@return string?
 function Workspace:locate(path, folders)
+  if self.by_name[M.name(M.as_utf8(path))] and not utf8.len(path) then -- lcov 1 writes names in Latin-1 if it can
+    local relative = self:locate(M.as_utf8(path), folders)
+    if relative and self:has(self.sources[relative]) then return relative end
+  end
   local _, rest = relocate.split_workspace(self.ctx, path)
   if rest and not M.within(self.top, path) then path = self.top .. rest end
   local file
