@@ -7,6 +7,8 @@
 
 /* So often a test must have failed and passed again to be intermittent, rather than broken and mended. */
 enum { RECOVERIES = 3 };
+/* So many runs must have lacked a test for it to be removed, rather than cut off by a crash. */
+enum { ABSENCES = 3 };
 
 /* A timeline while its tests are looked at, one after another. */
 typedef struct examination {
@@ -68,6 +70,14 @@ static void turn_to_test(examination *self, size_t test)
     memset(self->passes, 0, count * sizeof *self->passes);
     for (size_t i = 0; i < count; i++)
         self->passes[self->sources[i]] |= has_passed(state_at(self, i));
+}
+
+static bool is_removed(const examination *self)
+{
+    size_t absences = 0;
+    for (size_t i = self->timeline->window_count; i-- > 0 && state_at(self, i) == WF_STATE_ABSENT;)
+        absences += self->timeline->window[i]->is_in_line;
+    return absences >= ABSENCES;
 }
 
 /* Adds a finding about the current test to a list. */
@@ -305,6 +315,8 @@ static void examine_tests(wf_value *findings, wf_arena *arena, const wf_timeline
         return;
     for (size_t test = 0; test < timeline->test_count; test++) {
         turn_to_test(&self, test);
+        if (is_removed(&self))
+            continue;
         tally flakes = count_flakes(&self);
         if (flakes.times)
             set_tally(arena, add_finding(&self, findings, "flaky"), "flakes", flakes);

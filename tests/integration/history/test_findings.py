@@ -43,6 +43,14 @@ class Findings(HistoryCase):
         self.change({"a": "passed"})
         self.assertEqual(self.job()["intermittent"], [{"name": "a", "rate": 0.5, "failures": 3, "runs": 6, "last_run": 5}])
 
+    def test_a_test_that_was_removed_loses_its_findings(self):
+        self.change({"a": "passed", "slow": 0.1, "odd": "flaky"})
+        self.change({"a": "passed", "slow": 4, "odd": "passed"})
+        for _ in range(3):
+            self.assertEqual(self.findings(), {"flaky": ["odd"], "slower": ["slow"]})
+            self.change({"a": "passed"})
+        self.assertEqual(self.findings(), {})
+
     def test_other_branches_and_uncommitted_work_stay_apart(self):
         self.change({"a": 0.1, "b": "passed", "c": "failed"}, metrics=coverage(90))
         self.sh("git checkout -qb topic")
