@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_DESCRIBED = 20 };
+enum { MAX_DESCRIBED = 20, RECHECKS = 2 };
 
 static const wf_value *commit_at(const bisect *self, size_t position)
 {
@@ -131,6 +131,24 @@ static int conclude(const wf_value **outcome, const bisect *self, bisect_step st
     return wf_arena_check(self->arena, err);
 }
 
+/* Runs the commit that was found again, if a warm and a clean run have disagreed. The cause of that may be a
+ * flaky failure, and a search by single runs would then blame the first commit on which that strikes. */
+static int rule_out_chance(bisect *self, size_t position, wf_error *err)
+{
+    bool is_in_doubt = self->search.is_all_clean && self->repeats == 1 && !self->options->repeat;
+    for (int i = 0; is_in_doubt && i < RECHECKS; i++) {
+        bisect_verdict verdict;
+        WF_TRY(bisect_probe(&verdict, self, (bisect_step){BISECT_TRY_CLEAN, position}, err));
+        if (verdict.result == BISECT_PASSES)
+            return wf_fail(err, WF_EINVAL,
+                           "the failure is flaky: on %.8s, %s failed in run %.0f and passed in run %" PRIu64
+                           "; --repeat N tries each commit N times",
+                           id_at(self, position), subject_of(self),
+                           wf_number_at(commit_at(self, position), "run"), verdict.run);
+    }
+    return WF_OK;
+}
+
 static bisect_step next_step(bisect *self)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
@@ -160,6 +178,8 @@ static int search(const wf_value **outcome, bisect *self, double flake_rate, wf_
     for (;;) {
         bisect_result result;
         bisect_step step = next_step(self);
+        if (step.kind == BISECT_FOUND)
+            WF_TRY(rule_out_chance(self, step.commit, err));
         if (step.kind != BISECT_TRY_WARM && step.kind != BISECT_TRY_CLEAN)
             return conclude(outcome, self, step, err);
         WF_TRY(bisect_try(&result, self, step, err));

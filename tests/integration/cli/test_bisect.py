@@ -305,6 +305,11 @@ class Refusals(BisectCase):
         self.sh("rm $TRACE.down")
         self.wfrun("bisect", *GOOD, status=2, has=["does not fail again"])
 
+    def test_a_failure_that_proves_flaky_blames_no_commit(self):
+        self.jobs(test="echo >> $TRACE; [[ $(wc -l < $TRACE) != [$FAILING] ]]")
+        self.fail_at(2, "--env", "FAILING=1")
+        self.wfrun("bisect", *GOOD, "--env", "FAILING=25", status=2, has=["the failure is flaky: on " + self.sha("v2")[:8]])
+
     def test_its_runs_neither_deploy_nor_publish(self):
         self.jobs(deploy=('environment = "live",', step("echo deployed >> $TRACE; false")),
                   upload=("", f'wf.upload({{ name = "n", path = "n", to = "{self.scratch}/published" }})', step("(( n < 2 ))")))
