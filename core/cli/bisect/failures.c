@@ -119,7 +119,7 @@ static void add_cell(wf_arena *arena, wf_value *failure, const wf_value *cell)
     WF_EACH(step, wf_value_get(cell, "steps")) {
         if (!has_result(step->value, "conclusion", "failure cancelled"))
             continue;
-        if (!wf_find(failure, "step") && !wf_number_at(step->value, "depth"))
+        if (!wf_find(failure, "step") && wf_number_at(step->value, "depth") == 0)
             wf_set(arena, failure, "step", wf_value_get(step->value, "name"));
         WF_EACH(test, wf_dig(step->value, "tests.failures")) {
             const char *name = wf_text_at(test->value, "name");
