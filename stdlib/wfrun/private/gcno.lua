@@ -123,7 +123,7 @@ function M.move_paths(notes, move)
 end
 
 ---@class wfrun.GcovNotes: wfrun.GcovHeader
----@field functions { id: integer, source: string, first: integer, last: integer }[] With the bytes of their records.
+---@field functions { id: integer, source: string }[]
 ---@field is_clangs boolean Only clang ends its notes with an empty record.
 
 ---Lists the functions in the notes. Raises if they are cut short or are no notes.
@@ -132,13 +132,12 @@ end
 function M.read_notes(notes)
   local read = read_header(notes, NOTES) --[[@as wfrun.GcovNotes]]
   local functions, last_tag = {}, nil
-  for tag, first, last in records(notes, read) do
+  for tag, first in records(notes, read) do
     if tag == FUNCTION then
       local _, after_name = string_at(notes, first + 20, read.unit) -- past its id and two checksums
       local source = string_at(notes, after_name + (read.major >= 8 and 4 or 0), read.unit)
-      functions[#functions + 1] = { id = string.unpack("I4", notes, first + 8), source = source, first = first }
+      functions[#functions + 1] = { id = string.unpack("I4", notes, first + 8), source = source }
     end
-    if tag ~= 0 and #functions > 0 then functions[#functions].last = last end
     last_tag = tag
   end
   if last_tag == FUNCTION or last_tag == BLOCKS or last_tag == ARCS then error("it is cut short", 0) end -- lines follow

@@ -3,7 +3,6 @@ local gcno = require("wfrun.private.gcno")
 local gcovr_json = require("wfrun.private.coverage.gcovr_json")
 local recipe = require("wfrun.recipe")
 local relocate = require("wfrun.private.relocate")
-local unrun_notes = require("wfrun.private.coverage.unrun_notes")
 local workspace = require("wfrun.private.coverage.workspace")
 
 local M = {}
@@ -11,8 +10,6 @@ local M = {}
 -- CMake compiles programs of its own to probe the compiler. A target's objects are in CMakeFiles/TARGET.dir.
 local WITHOUT_CMAKE_FILES =
   { "--exclude", "(.*/)?CMakeFiles/", "--exclude-directories", [[(.*/)?CMakeFiles/(?![^/]*\.dir(/|$))]] }
-
-local CHOOSES_SOURCES = { ["-e"] = true, ["--exclude"] = true, ["-f"] = true, ["--filter"] = true }
 
 ---@param path string
 ---@param read fun(bytes: string): any, any
@@ -28,21 +25,18 @@ end
 ---Notes that are cut between two records look whole, but lack functions that their counts have.
 ---@param path string Of the notes.
 ---@param notes wfrun.GcovNotes
----@return table<integer, true>? is_counted The ids of the functions that the counts have, if there are counts.
 local function check_counts(path, notes)
   local counts_path = path:sub(1, -3) .. "da"
   local bytes = recipe.read_file(counts_path)
-  if not bytes then return nil end
+  if not bytes then return end
   local stamp, ids = read_or_raise(counts_path, gcno.read_counts, bytes)
-  local is_noted, is_counted = {}, {}
+  local is_noted = {}
   for _, noted in ipairs(notes.functions) do
     is_noted[noted.id] = true
   end
   for _, id in ipairs(stamp == notes.stamp and ids or {}) do
     if not is_noted[id] then error(("%s cannot be read: it is cut short"):format(path), 0) end
-    is_counted[id] = true
   end
-  return is_counted
 end
 
 ---Where counts that lie apart from their notes may belong: beside notes of that name and stamp that have none.
@@ -85,7 +79,6 @@ end
 
 ---What the notes tell before gcovr runs.
 ---@class wfrun.NotesSurvey
----@field unrun wfrun.UnrunNotes
 ---@field sources { name: string, folders: string[] }[] All that were compiled, whatever gcovr's filters leave out.
 ---@field is_clangs boolean
 
@@ -94,7 +87,7 @@ end
 ---@param paths string[]
 ---@return wfrun.NotesSurvey
 local function survey_notes(cell, paths)
-  local survey, is_listed = { unrun = unrun_notes.new(cell.scratch), sources = {}, is_clangs = false }, {}
+  local survey, is_listed = { sources = {}, is_clangs = false }, {}
   for _, path in ipairs(paths) do
     local bytes = recipe.read_file(path) or error(path .. " is missing, so its counts cannot be read", 0)
     local notes = read_or_raise(path, gcno.read_notes, bytes)
@@ -104,7 +97,7 @@ local function survey_notes(cell, paths)
       if not is_listed[key] then table.insert(survey.sources, { name = noted.source, folders = folders }) end
       is_listed[key] = true
     end
-    survey.unrun:add(path, bytes, notes, check_counts(path, notes))
+    check_counts(path, notes)
     survey.is_clangs = survey.is_clangs or notes.is_clangs
   end
   return survey
@@ -129,16 +122,6 @@ local function has_settings()
   return (recipe.read_file("gcovr.cfg") or recipe.read_file("gcovr.toml") or shared:find("[tool.gcovr", 1, true)) ~= nil
 end
 
----Tells whether gcovr is sure to read all notes, as it is with arguments that only choose among the sources.
----@param args any[]
----@return boolean
-local function reads_all_notes(args)
-  for index = 1, #args, 2 do
-    if not CHOOSES_SOURCES[args[index]] then return false end
-  end
-  return not has_settings()
-end
-
 ---@param cell wfrun.CoverageCell
 ---@param survey wfrun.NotesSurvey
 ---@param args any[]
@@ -150,18 +133,9 @@ local function run_gcovr(cell, survey, args)
   local output = cell.scratch .. "/gcovr.json"
   local command = recipe.concat({ "gcovr", "--json", output }, WITHOUT_CMAKE_FILES, args)
   recipe.set_repeat_command(command, { env = { GCOV = gcov } })
-  local function run(with)
-    local warnings = cell.ctx:sh(command, { env = { GCOV = with }, capture = "stderr" }).stderr
-    return warnings, not warnings:find("GCOV produced the following errors", 1, true)
-  end
-  local shortened = reads_all_notes(args) and survey.unrun:shorten(cell.ctx, gcov) or gcov
-  local warnings, is_complete = run(shortened)
-  -- The notes that gcovr gave up on may be the only ones that still had the repeats.
-  if not is_complete and shortened ~= gcov then
-    warnings, is_complete = run(gcov)
-  end
+  local warnings = cell.ctx:sh(command, { env = { GCOV = gcov }, capture = "stderr" }).stderr
   io.write((warnings:gsub("%(INFO%)[^\n]*\n", "")))
-  return assert(recipe.read_file(output)), is_complete
+  return assert(recipe.read_file(output)), not warnings:find("GCOV produced the following errors", 1, true)
 end
 
 ---@param cell wfrun.CoverageCell

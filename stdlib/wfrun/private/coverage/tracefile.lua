@@ -111,9 +111,9 @@ local READERS = {
 ---@param file_for fun(path: string): wfrun.FileCounts? Where the counts of a source go, if anywhere.
 function M.read(text, name, file_for)
   local number, file, is_whole, function_lines = 0, nil, false, {}
-  for line in text:gsub("^\239\187\191", ""):gmatch("([^\n]*)\n?") do
+  for line in text:gsub("^\239\187\191", ""):gmatch("([^\r\n]*)\r?\n?") do
     number = number + 1
-    local tag, rest = line:match("^%s*(#?[%a_]+):?([^\r]*)")
+    local tag, rest = line:match("^%s*(#?[%a_]+):?(.*)")
     local is_sound = true
     if tag == "SF" or tag == "KF" then
       is_sound = not file and rest ~= ""
