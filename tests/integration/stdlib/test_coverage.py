@@ -205,7 +205,7 @@ class Lcov(CoverageCase):
         self.write("1", "\ufeffTN:\r\nSF:src/a.js\r\nFN:1,3,f\r\nFNDA:1,f\r\n"
                         "DA:1,1,hash\r\nDA:2,0\r\nDA:3,0\r\nend_of_record\r\n")
         self.write("2", "SF:/far/away/web/src/a.js\nBRDA:2,0,a > b,-\nDA:1,5000000000\nDA:2,1\nend_of_record\n"
-                        "SF:/usr/include/stdio.h\nDA:1,0\nend_of_record\nSF:../../gone.js\nDA:7,0\nend_of_record")
+                        "SF:/usr/include/stdio.h\rDA:1,0\rend_of_record\rSF:../../gone.js\nDA:7,0\nend_of_record")
         self.write("fixtures/lcov.info", self.counts(9))
         self.pipeline("mkdir web/out; cp $SHARD_NUMBER web/out/any.info", job="shards = 2,", report="")
         self.run_it(has=["| web/src/a.js | 3 | 66.7% |", "| gone.js | 1 | 0.0% |", "Passed over fixtures/lcov.info"])
