@@ -72,6 +72,8 @@ class NginxUploads(UploadChecks, Nginx):
 
 
 class MinioTier(TierChecks, Patient, Minio):
+    has_conditional_writes = True
+
     def test_a_missing_bucket_is_a_warning(self):
         self.tiers("s3://no-such-bucket")
         self.saver("k")

@@ -8,6 +8,8 @@ SHOW = """note(ctx:sh("cat out/f 2>/dev/null || true", { capture = true }).stdou
 
 
 class TierChecks:
+    has_conditional_writes = False  # the place can refuse to replace an object
+
     def saver(self, *keys):
         self.function("".join(f"""ctx:sh({{ "sh", "-c", 'mkdir -p out; echo "$0" > out/f; sleep 0.02', "{key}" }})
                                   ctx:cache_save({{ path = "out", key = "{key}" }})""" for key in keys))
@@ -52,6 +54,12 @@ class TierChecks:
             self.assertEqual(run.returncode, 0, output)
             self.assertNotIn("damaged", output)
         self.assertEqual(self.trace().count("k"), 16)
+        if not self.has_conditional_writes:
+            # Of two processes that share one local entry, the loser of a race may remove the content that the other's
+            # label then names. The next run takes that for a miss, and mends it.
+            next_run = subprocess.run([WFRUN, "ci.lua", "--env", "TRACE"], cwd=self.repo, capture_output=True, text=True,
+                                      env=self.env | {"WFRUN_HOME": f"{self.state}-next"})
+            self.assertEqual(next_run.returncode, 0, next_run.stdout + next_run.stderr)
         self.run_it(trace=["whole", "k", "whole"], has=["found it in the cache tier"])
 
 

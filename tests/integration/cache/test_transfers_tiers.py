@@ -5,6 +5,7 @@ from object_store_suite import TierChecks
 
 
 class Folder(TierChecks, NetworkCase):
+    has_conditional_writes = True
     variant = "folder"
 
     def setUp(self):
