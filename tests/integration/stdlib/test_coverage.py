@@ -241,7 +241,7 @@ class Lcov(CoverageCase):
 
     def test_an_info_file_is_known_after_comments_and_when_little_is_left(self):
         self.write("counts", "#by lcov 2\n" + self.counts(1, 1))
-        self.pipeline("cp counts a.info; echo Some notes > b.info; tail -n +2 counts > c.info; truncate -s '<$SIZE' c.info")
+        self.pipeline("cp counts a.info; echo Some notes > b.info; tail -n +2 counts > rest; head -c $SIZE rest > c.info")
         self.run_it("--env", "SIZE=999", has=["| All | 2 | 50.0% |"])
         self.assertIn("DA:1,2\n", (self.reports() / "lcov.info").read_text())
         for size in (0, 2):
