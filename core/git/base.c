@@ -9,10 +9,7 @@ enum { MAX_EXPORTED_RANGES = 100000 }; /* a bundle's manifest has to stay within
 
 static int open_history(git_repository **out, const wf_value *snapshot, wf_error *err)
 {
-    const char *borrowed = wf_get_text(snapshot, "borrowed");
-    if (borrowed && !wf_is_folder(borrowed))
-        borrowed = NULL;
-    return wf_git_open_store(out, wf_text_at(snapshot, "objects"), borrowed, err);
+    return wf_git_open_store(out, wf_text_at(snapshot, "objects"), wf_get_text(snapshot, "borrowed"), err);
 }
 
 static int find_merge_base(const char **out, wf_arena *arena, git_repository *repository,

@@ -1,6 +1,7 @@
 -- Binds each of CTest's tests to a device. CTest hands the devices out as resources, so that fixtures, locks and
 -- dependencies work as ever. It only tells a test which one it has, so each test is started through a script that
 -- sets the vendor's variables.
+local quoted = require("wfrun.private.shell_word").quoted
 local recipe = require("wfrun.recipe")
 
 local M = {}
@@ -41,12 +42,6 @@ case $program in
 esac
 exec "$program" "$@"
 ]]
-
----@param text string
----@return string
-local function quoted(text)
-  return "'" .. text:gsub("'", [['\'']]) .. "'"
-end
 
 ---@param lease wfrun.Lease
 ---@return string

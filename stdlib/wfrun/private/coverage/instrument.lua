@@ -1,4 +1,5 @@
 -- `coverage.instrument`: stands in for the compilers on the PATH. A build's own files often overwrite CFLAGS.
+local quoted = require("wfrun.private.shell_word").quoted
 local recipe = require("wfrun.recipe")
 local shell = require("wfrun.private.coverage.shell")
 
@@ -22,7 +23,7 @@ function M.run(ctx, options)
     local compiler = shell.find_program(ctx, name)
     if compiler then
       made[#made + 1] = folder .. "/" .. name
-      local start = ("#!/bin/sh\ncompiler=%s own=%s\n"):format(shell.quoted(compiler), shell.quoted(folder))
+      local start = ("#!/bin/sh\ncompiler=%s own=%s\n"):format(quoted(compiler), quoted(folder))
       recipe.write_file(made[#made], start .. STAND_IN)
     end
   end

@@ -20,13 +20,6 @@ function M.find_program(ctx, name)
   return ctx:sh({ "sh", "-c", 'command -v -- "$0"', name }, { capture = true, check = false }).stdout:match("(.+)\n")
 end
 
----Makes a text one word of a script.
----@param text string
----@return string
-function M.quoted(text)
-  return "'" .. text:gsub("'", [['\'']]) .. "'"
-end
-
 ---Makes the folders that files with these paths need.
 ---@param ctx wfrun.Context
 ---@param top string
