@@ -8,10 +8,12 @@
  *   matchers.h          problem matchers
  *   debug_parts.h       checkpoints, breakpoints and edits
  *   actions/internal.h  `uses`
+ *   docker/docker.h     the job's own Docker engine
  *   github/github.h     the stand-in for GitHub
  *   places/internal.h   sandboxes, containers, services and devices */
 #pragma once
 
+#include "job/docker/docker.h"
 #include "job/github/github.h"
 #include "job/history.h"
 #include "job/job.h"
@@ -96,6 +98,7 @@ struct wf_job_run {
     wf_place *place; /* where its steps run; NULL until that is open */
     wf_job_places places;
     wf_job_github github;
+    wf_job_docker docker;
     const char *folder; /* on this machine */
     const char
         *stored_folder; /* where that is unless it is at its stable path, and where a failed job's stays */

@@ -1,0 +1,69 @@
+/* docker.h: the main header of core/job/docker, which gives a sandboxed job a Docker engine of its own.
+ *
+ * The engine is podman's Docker-compatible service, run rootless in the engine's box
+ * (container/engine_box.h). It starts at the first request. The relay is what listens on the job's
+ * /var/run/docker.sock. It passes each request on to the engine, after the filters have done what podman does
+ * not: they get images through wfrun's store, and give containers the job's devices.
+ *
+ *   engine.c     starts and ends the engine
+ *   settings.c   podman's configuration
+ *   api.c        wfrun's own calls of the engine's API
+ *   relay.h      the job's socket, and one request on it
+ *   filters.c    which filter gets which request */
+#pragma once
+
+#include "container/box.h"
+
+struct wf_job_run;
+struct wf_step_ref;
+
+/* In the job, and in the engine's box: where the relay listens. */
+#define WF_DOCKER_SOCKET "/run/docker.sock"
+/* The job's address as its containers see it, which is where they would find a hosted runner. */
+#define WF_DOCKER_GATEWAY "172.17.0.1"
+
+/* A job's engine. Zero it at first. */
+typedef struct wf_job_docker {
+    bool is_offered; /* the job has a socket, behind which the engine starts */
+    struct wf_relay *relay;
+
+    pthread_mutex_t lock;
+    wf_arena arena;
+    wf_error failure; /* why it could not start */
+
+    /* Set once it runs, and constant from then on. */
+    wf_box *box;                    /* sees the job's files at the job's paths. Its commands run as root */
+    const wf_value *env;            /* for running podman in that box */
+    const char *folder;             /* on this machine: the engine's, in the job's layer */
+    bool has_many_ids;              /* or else its containers have only root, which is `runner` */
+    struct wf_podman_store *images; /* wfrun's images, as the engine sees them */
+} wf_job_docker;
+
+/* engine.c */
+
+/* Says whether a job gets an engine of its own. Its `container` must have been read. */
+bool wf_job_docker_applies(const struct wf_job_run *job);
+/* Makes the socket in a job's sandbox, which has just opened. */
+WF_MUST_USE int wf_job_docker_offer(struct wf_job_run *job, wf_error *err);
+/* Starts the engine unless it runs. A failure names the cause and what mends it. Any thread. */
+WF_MUST_USE int wf_job_docker_start(struct wf_job_run *job, wf_error *err);
+/* Ends the relay, the engine and all its containers. Call it before the sandbox is stopped. */
+WF_MUST_USE int wf_job_docker_close(struct wf_job_run *job, wf_error *err);
+
+/* api.c. The engine must run. Any thread. */
+
+/* Makes a blocking connection to the engine itself. No filter sees what is sent there. */
+WF_MUST_USE int wf_job_docker_connect(int *out, struct wf_job_run *job, wf_error *err);
+
+/* One call of the engine's API. */
+typedef struct wf_docker_api_call {
+    const char *method;
+    const char *target;   /* encoded, as in "/containers/json?all=1" */
+    const wf_value *body; /* may be NULL */
+    const wf_stop *stop;
+} wf_docker_api_call;
+
+/* Makes a call, and gives the answer in *out (may be NULL): its JSON, or else its text. A status from 400 on
+ * is an error in the engine's words, and 404 is WF_ENOTFOUND. */
+WF_MUST_USE int wf_job_docker_call(const wf_value **out, wf_arena *arena, struct wf_job_run *job,
+                                   const wf_docker_api_call *call, wf_error *err);
