@@ -119,3 +119,19 @@ const char *wf_lower_ascii(wf_arena *arena, wf_span text)
     }
     return copy;
 }
+
+const char *wf_percent_decode(wf_arena *arena, wf_span text)
+{
+    WF_AUTO_BUF wf_buf plain = {0};
+    for (size_t i = 0; i < text.len; i++) {
+        uint64_t byte;
+        if (text.ptr[i] == '%' && i + 2 < text.len &&
+            wf_parse_digits((wf_span){text.ptr + i + 1, 2}, 16, &byte)) {
+            wf_buf_putc(&plain, (char)byte);
+            i += 2;
+        } else {
+            wf_buf_putc(&plain, text.ptr[i]);
+        }
+    }
+    return wf_buf_keep(&plain, arena);
+}

@@ -58,6 +58,8 @@ bool wf_word_in(const char *word, const char *list);
 const char *wf_excerpt(wf_arena *arena, wf_span text, size_t most);
 /* Copies the text with A to Z in lower case, whatever the locale. */
 const char *wf_lower_ascii(wf_arena *arena, wf_span text);
+/* Copies the text with a URL's percent escapes undone. */
+const char *wf_percent_decode(wf_arena *arena, wf_span text);
 /* Returns the offset at which the last `count` lines start. */
 size_t wf_last_lines(wf_span text, size_t count);
 

@@ -4,23 +4,6 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
-/* Undoes a URL's percent escapes. */
-static const char *decode(wf_arena *arena, const char *text, size_t length)
-{
-    WF_AUTO_BUF wf_buf plain = {0};
-    for (size_t i = 0; i < length; i++) {
-        bool is_escape = text[i] == '%' && i + 2 < length && wf_hex_digit(text[i + 1]) >= 0 &&
-                         wf_hex_digit(text[i + 2]) >= 0;
-        if (is_escape) {
-            wf_buf_putc(&plain, (char)(wf_hex_digit(text[i + 1]) * 16 + wf_hex_digit(text[i + 2])));
-            i += 2;
-        } else {
-            wf_buf_putc(&plain, text[i]);
-        }
-    }
-    return wf_buf_keep(&plain, arena);
-}
-
 /* Measures the HOST at the start of HOST[:PORT]. An IPv6 address is in brackets. */
 static size_t host_length(const char *host)
 {
@@ -46,9 +29,10 @@ static bool read_authority(wf_git_address *out, wf_arena *arena, const char *sch
         out->url = wf_format(arena, "%s://%s", scheme, host);
         const char *user_end = colon ? colon : at;
         if (user_end)
-            out->user = decode(arena, authority.ptr, (size_t)(user_end - authority.ptr));
+            out->user =
+                wf_percent_decode(arena, (wf_span){authority.ptr, (size_t)(user_end - authority.ptr)});
         if (colon)
-            out->password = decode(arena, colon + 1, (size_t)(at - colon - 1));
+            out->password = wf_percent_decode(arena, (wf_span){colon + 1, (size_t)(at - colon - 1)});
     } else if (colon) {
         out->url = wf_format(arena, "%.*s%s", (int)(colon - out->url), out->url, at);
     }
@@ -64,7 +48,7 @@ static bool read_address(wf_git_address *out, wf_arena *arena, const char *text)
     }
     if (wf_starts_with(text, "file:///")) {
         const char *path = strchr(text, '/');
-        out->folder = wf_path_resolve(arena, "/", decode(arena, path, strlen(path)));
+        out->folder = wf_path_resolve(arena, "/", wf_percent_decode(arena, wf_span_of(path)));
         return true;
     }
     const char *scheme_end = strstr(text, "://");

@@ -10,10 +10,12 @@ typedef struct wf_relay wf_relay;
 
 /* Serves a listening socket, which it takes over. */
 WF_MUST_USE int wf_relay_start(wf_relay **out, struct wf_job_run *job, int listener, wf_error *err);
+/* Makes a blocking connection that is served as the job's own are. Any thread, before wf_relay_end. */
+WF_MUST_USE int wf_relay_connect(int *out, wf_relay *relay, wf_error *err);
 /* Stops the filters, closes all connections and waits for their threads. Accepts NULL. */
 void wf_relay_end(wf_relay *relay);
 
-/* A request on its way to the engine, which runs. */
+/* A request on its way to the engine, which runs. A filter may replace its `path` and its `query`. */
 typedef struct wf_docker_request {
     struct wf_job_run *job;
     wf_arena *arena;
@@ -26,8 +28,8 @@ typedef struct wf_docker_request {
 } wf_docker_request;
 
 /* Looks at a request before the engine gets it. Unless it answers, the request goes on. If it fails, the
- * client gets the message: with the status 404 for WF_ENOTFOUND and else 500, or as the last line of a
- * stream. */
+ * client gets the message: with the status 404 for WF_ENOTFOUND, 409 for WF_EEXISTS and else 500, or as the
+ * last line of a stream. */
 typedef int wf_docker_filter(wf_docker_request *request, wf_error *err);
 
 /* filters.c: runs the filters that a request calls for. */
@@ -39,5 +41,6 @@ const char *wf_docker_request_parameter(const wf_docker_request *request, const 
 WF_MUST_USE int wf_docker_request_body(int *out, wf_docker_request *request, wf_error *err);
 /* Reads a JSON body, and gives each filter the same object. The engine gets it as they leave it. */
 WF_MUST_USE int wf_docker_request_json(wf_value **out, wf_docker_request *request, wf_error *err);
-/* Answers in the engine's place, with the status 200 and one more line of a stream of JSON objects. */
+/* Answers in the engine's place, with the status 200 and one more line of a stream of JSON values. Any
+ * thread may, one at a time. */
 void wf_docker_request_answer(wf_docker_request *request, const wf_value *line);

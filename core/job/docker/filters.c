@@ -1,0 +1,22 @@
+#include "job/docker/request.h"
+
+#include <fnmatch.h>
+
+/* Every row that matches a request runs, in this order. In a path, `*` also matches slashes, which an image's
+ * name may have. */
+static const struct {
+    const char *method;
+    const char *path;
+    wf_docker_filter *filter;
+} filters[] = {
+    {NULL, NULL, NULL},
+};
+
+int wf_docker_filter_request(wf_docker_request *request, wf_error *err)
+{
+    for (size_t i = 0; i < WF_COUNT(filters) && !wf_docker_request_is_answered(request); i++) {
+        if (wf_streq(filters[i].method, request->method) && fnmatch(filters[i].path, request->path, 0) == 0)
+            WF_TRY(filters[i].filter(request, err));
+    }
+    return WF_OK;
+}
