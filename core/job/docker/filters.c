@@ -12,10 +12,15 @@ static const struct {
     {NULL, NULL, NULL},
 };
 
+static bool matches(const char *pattern, const char *text)
+{
+    return pattern && fnmatch(pattern, text, 0) == 0;
+}
+
 int wf_docker_filter_request(wf_docker_request *request, wf_error *err)
 {
     for (size_t i = 0; i < WF_COUNT(filters) && !wf_docker_request_is_answered(request); i++) {
-        if (wf_streq(filters[i].method, request->method) && fnmatch(filters[i].path, request->path, 0) == 0)
+        if (matches(filters[i].method, request->method) && matches(filters[i].path, request->path))
             WF_TRY(filters[i].filter(request, err));
     }
     return WF_OK;
