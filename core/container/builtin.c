@@ -2,6 +2,7 @@
 
 #include "container/names.h"
 #include "container/sandbox/sandbox.h"
+#include "image/layer_owners.h"
 #include "process/subids.h"
 
 #include <errno.h>
@@ -73,6 +74,8 @@ static int attempt(wf_box *box, const wf_container_host *host, const wf_box_spec
 
 int wf_builtin_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
+    if (spec->image)
+        WF_TRY(wf_image_use(spec->image, NULL, host->images.stop, err));
     int status = attempt(box, host, spec, false, err);
     if (status == 0 || status == WF_ESTOPPED)
         return status;

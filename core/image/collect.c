@@ -1,4 +1,5 @@
 /* Removing images: names first, then whatever nothing refers to any more. */
+#include "image/layer_owners.h"
 #include "image/store.h"
 #include "process/subids.h"
 
@@ -109,7 +110,10 @@ int wf_images_collect(const wf_images *images, wf_image_sweep *sweep, wf_error *
     WF_TRY(sweep_configs(needed, &store, named, sweep, err));
     WF_TRY(sweep_layers(&store, needed, err));
     wf_image_store_try(&store, WF_IMAGE_STORE_CATALOGUE, F_UNLCK);
-    return sweep_scratch(&store, sweep, err);
+    WF_TRY(sweep_scratch(&store, sweep, err));
+    WF_EACH(layer, needed)
+        WF_TRY(wf_layer_remove_copies(&sweep->freed, &store, layer->key, err));
+    return WF_OK;
 }
 
 void wf_images_tidy(const wf_images *images)

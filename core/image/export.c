@@ -1,11 +1,11 @@
 #include "image/export.h"
 
 #include "base/json.h"
+#include "image/layer_owners.h"
 #include "image/layer_tree.h"
 #include "image/store.h"
 #include "image/tar_writer.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 typedef struct packer {
@@ -40,32 +40,25 @@ static int put_file(packer *self, struct archive_entry *header, const char *name
     return wf_tar_put_content(&self->tar, fd, self->err);
 }
 
-/* Writes the entry for `line`, one of the layer's `entries`, which docs/images.md describes. */
-static int put_entry(packer *self, char *line, const char *link)
+static int put_entry(packer *self, const char *name, const wf_layer_entry_info *info)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    char kind = *line;
-    char *rest = line + 1;
-    long long uid = strtoll(rest, &rest, 10);
-    long long gid = strtoll(rest, &rest, 10);
-    long long mode = strtoll(rest, &rest, 8);
-    long long time = strtoll(rest, &rest, 10);
-    const char *name = *rest == ' ' ? rest + 1 : rest;
+    wf_layer_entry_kind kind = info->kind;
     if (kind == WF_ENTRY_WHITEOUT) {
         const char *last = wf_path_name(name);
         return wf_tar_add_text(&self->tar, wf_format(&scratch, "%.*s.wh.%s", (int)(last - name), name, last),
                                wf_span_of(""), self->err);
     }
     struct archive_entry *header = wf_tar_begin(&self->tar, name, 0);
-    dl_archive_entry_set_uid(header, uid);
-    dl_archive_entry_set_gid(header, gid);
-    dl_archive_entry_set_perm(header, (mode_t)mode);
-    dl_archive_entry_set_mtime(header, (time_t)time, 0);
+    dl_archive_entry_set_uid(header, info->uid);
+    dl_archive_entry_set_gid(header, info->gid);
+    dl_archive_entry_set_perm(header, info->mode);
+    dl_archive_entry_set_mtime(header, info->time.tv_sec, 0);
     if (kind == WF_ENTRY_FILE)
         return put_file(self, header, name);
     if (kind == WF_ENTRY_LINK) {
         dl_archive_entry_set_filetype(header, AE_IFLNK);
-        dl_archive_entry_copy_symlink(header, link);
+        dl_archive_entry_copy_symlink(header, info->link);
     } else {
         dl_archive_entry_set_filetype(header, AE_IFDIR);
     }
@@ -81,11 +74,11 @@ static int put_entries(packer *self, int fd, const char *folder)
     WF_AUTO_BUF wf_buf entries = {0};
     WF_TRY(wf_read_file(&entries, wf_path_join(self->arena, folder, "entries"), SIZE_MAX, self->err));
     WF_TRY(wf_tar_writer_open(&self->tar, fd, false, self->err));
-    for (size_t at = 0; at < entries.len;) {
-        char *line = entries.ptr + at;
-        const char *link = entries.ptr + WF_MIN(at + strlen(line) + 1, entries.len);
-        at = (size_t)(link - entries.ptr) + strlen(link) + 1;
-        WF_TRY(put_entry(self, line, link));
+    for (wf_span rest = {wf_buf_text(&entries), entries.len}; rest.len;) {
+        wf_layer_entry_info info;
+        wf_span path;
+        WF_TRY(wf_layer_entry_read(&info, &path, &rest, self->err));
+        WF_TRY(put_entry(self, path.ptr, &info));
     }
     return wf_tar_writer_finish(&self->tar, self->err);
 }
@@ -146,8 +139,9 @@ int wf_image_export(const wf_images *images, const char *id, const char *archive
     WF_EACH(layer, layers) {
         wf_digest digest = {0};
         const char *name = wf_format(&arena, "%zu.tar", wf_value_count(names));
-        WF_TRY(pack_layer(&digest, wf_image_store_path(&store, "layers", wf_value_text(layer->value)), part,
-                          err));
+        const char *folder = wf_image_store_path(&store, "layers", wf_value_text(layer->value));
+        WF_TRY(wf_layer_use(folder, &(wf_layer_reader){.hold = store.locks, .stop = images->stop}, err));
+        WF_TRY(pack_layer(&digest, folder, part, err));
         WF_TRY(wf_tar_add_file(&tar, name, part, err));
         wf_push(&arena, digests, wf_string(&arena, wf_digest_text(&arena, digest)));
         wf_push(&arena, names, wf_string(&arena, name));

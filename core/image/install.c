@@ -57,8 +57,7 @@ static int add_layer(wf_layer_tree *tree, const wf_image_plan *plan, size_t inde
     WF_AUTO_FD int fd = -1;
     WF_TRY(source->open(&fd, source, plan, index, err));
     WF_TRY(wf_make_folders(draft, 0700, err));
-    WF_TRY(wf_layer_unpack(tree, fd, wf_value_text(wf_value_at(plan->diff_ids, index)), draft,
-                           store->images->stop, err));
+    WF_TRY(wf_layer_unpack(tree, fd, wf_value_text(wf_value_at(plan->diff_ids, index)), draft, store, err));
     wf_value *label = wf_object(arena);
     wf_set_number(arena, label, "size", (double)wf_tree_size(AT_FDCWD, draft));
     WF_TRY(wf_json_save(wf_path_join(arena, draft, "label.json"), label, err));

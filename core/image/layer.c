@@ -1,7 +1,9 @@
 #include "image/layer.h"
 
+#include "image/layer_owners.h"
 #include "image/layer_stream.h"
 #include "image/reference.h"
+#include "process/subids.h"
 
 #include <errno.h>
 #include <sys/sendfile.h>
@@ -17,6 +19,8 @@
 typedef struct unpacker {
     wf_layer_tree *tree;
     wf_tar tar;
+    wf_layer_reader reader; /* of the layers below */
+    const char *root_path;
     int root;
     wf_value *devices; /* the paths of the devices that were dropped, as keys */
     wf_arena scratch;  /* emptied after each entry */
@@ -209,8 +213,11 @@ static int link_to(unpacker *self, const wf_layer_entry *entry, int at, const ch
 static int copy_from_below(unpacker *self, const wf_layer_entry *entry, const char *source)
 {
     WF_AUTO_FD int from = open(source, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (from < 0) /* closed even to its owner, who may still link to it */
+    if (from < 0 && wf_id_count() == 1) /* closed even to its owner, who may link to it and stays its owner */
         return link_to(self, entry, AT_FDCWD, source);
+    if (from < 0)
+        return wf_copy_owned(source, wf_path_join(&self->scratch, self->root_path, path_of(self, entry)),
+                             self->reader.hold, self->reader.stop, self->err);
     WF_AUTO_FD int to = create_file(self, entry);
     if (to < 0)
         return fail_at(self, entry);
@@ -246,6 +253,7 @@ static int write_hard_link(unpacker *self, wf_layer_entry *entry, const char *ta
     if (entry->info.kind == WF_ENTRY_LINK)
         return write_symlink(self, entry);
     const char *below = wf_value_text(wf_value_at(self->tree->folders, layer - 1));
+    WF_TRY(wf_layer_use(below, &self->reader, self->err));
     return copy_from_below(self, entry, wf_format(&self->scratch, "%s/root/%s", below, path));
 }
 
@@ -341,17 +349,23 @@ static int unpack(unpacker *self, int fd, const char *diff_id)
     return finish_folders(self, &self->tree->root);
 }
 
-int wf_layer_unpack(wf_layer_tree *tree, int fd, const char *diff_id, const char *folder, const wf_stop *stop,
-                    wf_error *err)
+int wf_layer_unpack(wf_layer_tree *tree, int fd, const char *diff_id, const char *folder,
+                    const wf_image_store *store, wf_error *err)
 {
+    const wf_stop *stop = store->images->stop;
     const char *root = wf_path_join(&tree->arena, folder, "root");
     WF_AUTO_FD int root_fd = -1;
     if (mkdir(root, 0700) == 0)
         root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root_fd < 0)
         return wf_fail_errno(err, "make the folder %s", root);
-    unpacker self = {
-        .tree = tree, .tar = {.stop = stop}, .root = root_fd, .devices = wf_map(&tree->arena), .err = err};
+    unpacker self = {.tree = tree,
+                     .tar = {.stop = stop},
+                     .reader = {.hold = store->locks, .stop = stop},
+                     .root_path = root,
+                     .root = root_fd,
+                     .devices = wf_map(&tree->arena),
+                     .err = err};
     int status = unpack(&self, fd, diff_id);
     wf_tar_close(&self.tar);
     wf_arena_free(&self.scratch);

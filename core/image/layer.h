@@ -1,11 +1,11 @@
 /* layer.h: unpacks an image's layer as a lower layer of an overlay, with no need of privileges. */
 #pragma once
 
-#include "base/stop.h"
 #include "image/layer_tree.h"
+#include "image/store.h"
 
 /* Reads the archive `fd`, whose digest once uncompressed must be `diff_id`, into the empty `folder`: `root`,
  * `owners` and `entries`. It becomes the tree's top layer, which must be new. After a failure the folder
  * and the tree are of no use. */
 WF_MUST_USE int wf_layer_unpack(wf_layer_tree *tree, int fd, const char *diff_id, const char *folder,
-                                const wf_stop *stop, wf_error *err);
+                                const wf_image_store *store, wf_error *err);

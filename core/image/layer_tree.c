@@ -123,29 +123,38 @@ static bool take_number(wf_span *rest, int base, uint64_t *out)
     return wf_split(rest, ' ', &word) && wf_parse_digits(word, base, out);
 }
 
-/* Adds one stored entry: "KIND UID GID MODE SECONDS PATH", and the link's target or "". */
-static int load_entry(wf_layer_tree *tree, wf_span record, wf_span link, wf_error *err)
+int wf_layer_entry_read(wf_layer_entry_info *info, wf_span *path, wf_span *rest, wf_error *err)
 {
-    wf_span kind;
+    wf_span link, kind;
     uint64_t uid, gid, mode, seconds;
-    if (!wf_split(&record, ' ', &kind) || kind.len != 1 || !take_number(&record, 10, &uid) ||
-        !take_number(&record, 10, &gid) || !take_number(&record, 8, &mode) ||
-        !take_number(&record, 10, &seconds) || !record.len)
-        return wf_fail(err, WF_EINVAL, "it is damaged");
+    if (!wf_split(rest, '\0', path) || !wf_split(rest, '\0', &link) || !wf_split(path, ' ', &kind) ||
+        kind.len != 1 || !take_number(path, 10, &uid) || !take_number(path, 10, &gid) ||
+        !take_number(path, 8, &mode) || !take_number(path, 10, &seconds) || !path->len)
+        return wf_fail(err, WF_EINVAL, "its list of entries is damaged");
+    *info = (wf_layer_entry_info){.kind = (wf_layer_entry_kind)*kind.ptr,
+                                  .uid = (uint32_t)uid,
+                                  .gid = (uint32_t)gid,
+                                  .mode = (uint32_t)mode,
+                                  .time = {(time_t)seconds, 0},
+                                  .link = link.ptr};
+    return WF_OK;
+}
+
+static int load_entry(wf_layer_tree *tree, wf_span *rest, wf_error *err)
+{
+    wf_layer_entry_info info;
+    wf_span path;
+    WF_TRY(wf_layer_entry_read(&info, &path, rest, err));
     wf_layer_entry *entry = &tree->root;
-    for (wf_span name; entry && wf_split(&record, '/', &name);)
+    for (wf_span name; entry && wf_split(&path, '/', &name);)
         entry = wf_layer_entry_child(tree, entry, name);
     if (!entry)
         return wf_fail_memory(err);
-    if (*kind.ptr != WF_ENTRY_FOLDER)
+    if (info.kind != WF_ENTRY_FOLDER)
         wf_layer_entry_forget(entry);
+    info.link = *info.link ? wf_strdup(&tree->arena, info.link) : "";
     entry->layer = tree->top;
-    entry->info = (wf_layer_entry_info){.kind = (wf_layer_entry_kind)*kind.ptr,
-                                        .uid = (uint32_t)uid,
-                                        .gid = (uint32_t)gid,
-                                        .mode = (uint32_t)mode,
-                                        .time = {(time_t)seconds, 0},
-                                        .link = link.len ? wf_strdup(&tree->arena, link.ptr) : ""};
+    entry->info = info;
     return WF_OK;
 }
 
@@ -155,10 +164,8 @@ int wf_layer_tree_load(wf_layer_tree *tree, const char *folder, wf_error *err)
     const char *path = wf_path_join(&tree->arena, folder, "entries");
     WF_AUTO_BUF wf_buf text = {0};
     WF_TRY(wf_read_file(&text, path, SIZE_MAX, err));
-    wf_span rest = {wf_buf_text(&text), text.len};
-    wf_span record, link;
-    while (wf_split(&rest, '\0', &record) && wf_split(&rest, '\0', &link))
-        if (load_entry(tree, record, link, err) < 0)
+    for (wf_span rest = {wf_buf_text(&text), text.len}; rest.len;)
+        if (load_entry(tree, &rest, err) < 0)
             return wf_wrap(err, "read %s", path);
     return wf_arena_check(&tree->arena, err);
 }

@@ -51,6 +51,10 @@ static inline bool wf_layer_entry_exists(const wf_layer_entry *entry)
     return entry->info.kind != WF_ENTRY_NONE && entry->info.kind != WF_ENTRY_WHITEOUT;
 }
 
+/* Takes one entry off the text of a layer's `entries`, into which the path and the link then point. Both end
+ * in a NUL. */
+WF_MUST_USE int wf_layer_entry_read(wf_layer_entry_info *info, wf_span *path, wf_span *rest, wf_error *err);
+
 /* Starts an empty layer on top, which is or will be stored in `folder`. */
 WF_MUST_USE int wf_layer_tree_push(wf_layer_tree *tree, const char *folder, wf_error *err);
 /* Puts a stored layer on top. */

@@ -1,5 +1,7 @@
 #include "process/subids.h"
 
+#include "process/child.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -12,6 +14,7 @@
 
 /* Where newuidmap and newgidmap are. They are set-id programs, so the user's PATH has no say. */
 #define MAP_TOOLS "/run/wrappers/bin:/usr/local/bin:/usr/bin:/bin"
+#define SYSTEM_TOOLS "/usr/bin:/bin:/run/current-system/sw/bin"
 
 enum { MAX_TABLE = 16 << 20, TOOL_LIMIT_MS = 30000 };
 
@@ -202,6 +205,68 @@ int wf_layer_own(const char *layer, wf_error *err)
 int wf_layer_disown(const char *layer, wf_error *err)
 {
     return change_layer(WF_DO_DISOWN, layer, err);
+}
+
+/* Starts a supervisor that is root over all the subordinate ids, and keeps `lock` open. */
+static int start_as_root(wf_supervisor *supervisor, int lock, wf_error *err)
+{
+    uint32_t count;
+    WF_TRY(wf_supervisor_start(supervisor, err));
+    WF_TRY(wf_become_root(&count, supervisor, true, err));
+    if (count < wf_id_count())
+        return wf_fail(err, WF_ESYSTEM, "newuidmap and newgidmap did not give this user its subordinate ids");
+    if (lock >= 0)
+        wf_supervisor_try(supervisor, WF_DO_HOLD, lock);
+    return WF_OK;
+}
+
+int wf_set_owners(const char *folder, const wf_buf *records, const char *list, int lock, wf_error *err)
+{
+    WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
+    WF_AUTO_BUF wf_buf ops = {0};
+    WF_TRY(wf_buf_check(records, err));
+    WF_TRY(start_as_root(&supervisor, lock, err));
+    WF_TRY(wf_write_file(list, (wf_span){wf_buf_text(records), records->len}, err));
+    wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_OWN}, folder, list);
+    int status = wf_supervisor_do(NULL, &supervisor, &ops, -1, err);
+    unlink(list);
+    return status;
+}
+
+/* A place that is only a supervisor. */
+typedef struct root_place {
+    wf_place place;
+    wf_supervisor *supervisor;
+} root_place;
+
+static int spawn_as_root(int *control, wf_place *place, const wf_command *command, const int fds[3],
+                         wf_error *err)
+{
+    return wf_supervisor_spawn(control, ((root_place *)place)->supervisor, command, fds, err);
+}
+
+int wf_copy_owned(const char *from, const char *to, int lock, const wf_stop *stop, wf_error *err)
+{
+    WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
+    WF_AUTO_BUF wf_buf said = {0};
+    WF_TRY(start_as_root(&supervisor, lock, err));
+    /* With -a alone, it would pass over an attribute that it cannot copy. */
+    const char *argv[] = {"cp", "-aT", "--preserve=xattr", "--reflink=auto", "--", from, to, NULL};
+    wf_command command = {
+        .argv = argv, .env = (const char *[]){NULL}, .cwd = "/", .search_path = SYSTEM_TOOLS};
+    root_place place = {.place = {.spawn = spawn_as_root}, .supervisor = &supervisor};
+    wf_sink sink = {.write = wf_collect_output, .user = (wf_buf *[]){&said, &said}};
+    wf_child child;
+    int status = wf_child_start(&child, &place.place, &command, -1, -1, err);
+    if (status == WF_OK)
+        status = wf_child_wait(&child, stop, &sink, NULL, err);
+    wf_child_free(&child);
+    WF_TRY(status);
+    WF_TRY(wf_stop_fail(stop, err));
+    if (child.code)
+        return wf_fail(err, WF_ESYSTEM, "cannot copy %s: %.*s", from, (int)strcspn(wf_buf_text(&said), "\n"),
+                       wf_buf_text(&said));
+    return WF_OK;
 }
 
 int wf_remove_owned(const char *path, wf_error *err)

@@ -18,5 +18,14 @@ WF_MUST_USE int wf_layer_own(const char *layer, wf_error *err);
 /* Writes a layer's `owners` list, and makes its files this user's. */
 WF_MUST_USE int wf_layer_disown(const char *layer, wf_error *err);
 
+/* Gives files below `folder` the owners in such `records`, by way of the file `list`. Fails if the
+ * subordinate ids cannot be had. `lock` (may be -1) stays open until the work has ended, even if wfrun is
+ * killed. */
+WF_MUST_USE int wf_set_owners(const char *folder, const wf_buf *records, const char *list, int lock,
+                              wf_error *err);
+/* Copies a file or a tree to the new path `to`, with its owners, links, holes and attributes, even if
+ * subordinate ids own it or it is closed to this user. `lock` is as above. */
+WF_MUST_USE int wf_copy_owned(const char *from, const char *to, int lock, const wf_stop *stop, wf_error *err);
+
 /* Removes a tree as wf_remove_tree does, even if subordinate ids own some of it. */
 WF_MUST_USE int wf_remove_owned(const char *path, wf_error *err);

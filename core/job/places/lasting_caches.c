@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/open_beneath.h"
 #include "cache/lasting.h"
+#include "image/layer_owners.h"
 #include "job/internal.h"
 
 /* In the work folder: holds the caches whose place is outside the job's folder. */
@@ -109,13 +110,15 @@ static bool image_has(const wf_image *image, wf_arena *arena, const char *path)
 }
 
 /* Tells whether a mount on an entry of `base` would neither hide anything, nor have `base` made for root. */
-static bool may_mount(const wf_box_spec *spec, const char *base, const char *target)
+static bool may_mount(const wf_box_spec *spec, const wf_job_run *job, const char *base, const char *target)
 {
     if (!spec->image)
         return wf_streq(base, WF_RUNNER_HOME);
     wf_arena *arena = spec->mounts.arena;
-    return spec->runtime == WF_BUILTIN && image_has(spec->image, arena, base) &&
-           !image_has(spec->image, arena, target);
+    wf_error later; /* the box tries again, and reports it */
+    if (spec->runtime != WF_BUILTIN || wf_image_use(spec->image, NULL, &job->limit, &later) < 0)
+        return false;
+    return image_has(spec->image, arena, base) && !image_has(spec->image, arena, target);
 }
 
 /* Mounts a folder of the job's on the first part of `path` below `base`, if that is possible. */
@@ -123,7 +126,7 @@ static void mount_elsewhere(wf_box_spec *spec, wf_job_run *job, const char *base
 {
     wf_arena *arena = spec->mounts.arena;
     const char *target = wf_path_join(arena, base, wf_strndup(arena, path, strcspn(path, "/")));
-    if (!may_mount(spec, base, target))
+    if (!may_mount(spec, job, base, target))
         return;
     const char *source = folder_elsewhere(job, wf_digest_name(arena, target));
     WF_AUTO_FD int made = open_in_job(job, source, WF_BENEATH_MAKE);
