@@ -39,6 +39,7 @@
     EACH(archive_entry_xattr_reset)                                                                          \
     EACH(archive_errno)                                                                                      \
     EACH(archive_error_string)                                                                               \
+    EACH(archive_filter_bytes)                                                                               \
     EACH(archive_format)                                                                                     \
     EACH(archive_read_data)                                                                                  \
     EACH(archive_read_data_block)                                                                            \

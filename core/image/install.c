@@ -2,6 +2,8 @@
 #include "base/json.h"
 #include "image/layer.h"
 #include "image/plan.h"
+#include "image/tar_split.h"
+#include "process/subids.h"
 
 #include <stdio.h>
 
@@ -20,14 +22,20 @@ static int hold_config(const wf_image_plan *plan, const wf_image_store *store, w
     return status;
 }
 
+/* Gives the path of a stored layer's tar-split. A layer that lacks it counts as missing. */
+static const char *split_path(const wf_image_store *store, const char *folder)
+{
+    return wf_path_join(store->arena, folder, WF_TAR_SPLIT);
+}
+
 /* Locks the missing layers, so that each is fetched once. Everyone goes upwards, so nobody deadlocks. */
 static int claim_layers(bool *missing, const wf_image_plan *plan, const wf_image_store *store, wf_error *err)
 {
     bool has_announced_wait = false;
     for (size_t i = 0; i < wf_value_count(plan->names); i++) {
         const char *name = layer_name(plan, i);
-        const char *folder = wf_image_store_path(store, "layers", name);
-        if (wf_exists(folder))
+        const char *split = split_path(store, wf_image_store_path(store, "layers", name));
+        if (wf_exists(split))
             continue;
         if (!has_announced_wait && !wf_image_store_try(store, name, F_WRLCK)) {
             has_announced_wait = true;
@@ -35,11 +43,34 @@ static int claim_layers(bool *missing, const wf_image_plan *plan, const wf_image
                    "Waiting for another job that is storing the same layers");
         }
         WF_TRY(wf_image_store_lock(store, name, F_WRLCK, err));
-        missing[i] = !wf_exists(folder);
+        missing[i] = !wf_exists(split);
         if (!missing[i])
             wf_image_store_try(store, name, F_UNLCK);
     }
     return WF_OK;
+}
+
+/* Moves a layer into the store. If its files are there, and so may be in use, only adds what they lack. */
+static int store_draft(const wf_image_store *store, const char *draft, const char *folder, uint64_t tar_size,
+                       wf_error *err)
+{
+    wf_arena *arena = store->arena;
+    bool is_stored = wf_exists(folder);
+    wf_value *label = wf_object(arena);
+    wf_set_number(arena, label, "size", (double)wf_tree_size(AT_FDCWD, draft));
+    wf_set_number(arena, label, "tar_size", (double)tar_size);
+    const char *from = draft;
+    const char *to = folder;
+    if (is_stored) {
+        from = split_path(store, draft);
+        to = split_path(store, folder);
+    }
+    const char *label_path = wf_path_join(arena, is_stored ? folder : draft, "label.json");
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_json_save(label_path, label, err));
+    if (rename(from, to) < 0)
+        return wf_fail_errno(err, "store %s", to);
+    return wf_remove_owned(draft, err);
 }
 
 static int add_layer(wf_layer_tree *tree, const wf_image_plan *plan, size_t index,
@@ -57,13 +88,10 @@ static int add_layer(wf_layer_tree *tree, const wf_image_plan *plan, size_t inde
     WF_AUTO_FD int fd = -1;
     WF_TRY(source->open(&fd, source, plan, index, err));
     WF_TRY(wf_make_folders(draft, 0700, err));
-    WF_TRY(wf_layer_unpack(tree, fd, wf_value_text(wf_value_at(plan->diff_ids, index)), draft, store, err));
-    wf_value *label = wf_object(arena);
-    wf_set_number(arena, label, "size", (double)wf_tree_size(AT_FDCWD, draft));
-    WF_TRY(wf_json_save(wf_path_join(arena, draft, "label.json"), label, err));
-    WF_TRY(wf_arena_check(arena, err));
-    if (rename(draft, folder) < 0)
-        return wf_fail_errno(err, "store %s", folder);
+    uint64_t tar_size;
+    WF_TRY(wf_layer_unpack(&tar_size, tree, fd, wf_value_text(wf_value_at(plan->diff_ids, index)), draft,
+                           store, err));
+    WF_TRY(store_draft(store, draft, folder, tar_size, err));
     wf_image_store_try(store, name, F_UNLCK);
     return WF_OK;
 }

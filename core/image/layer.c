@@ -18,12 +18,17 @@
  * times. */
 typedef struct unpacker {
     wf_layer_tree *tree;
+    int archive;
+    const char *diff_id;
     wf_tar tar;
+    uint64_t tar_size;
     wf_layer_reader reader; /* of the layers below */
-    const char *root_path;
+    const char *folder;
     int root;
     wf_value *devices; /* the paths of the devices that were dropped, as keys */
-    wf_arena scratch;  /* emptied after each entry */
+    wf_buf files; /* for each of the archive's entries so far, the wf_layer_entry * that has its content, or
+                     NULL */
+    wf_arena scratch; /* emptied after each entry */
     wf_error *err;
 } unpacker;
 
@@ -181,8 +186,21 @@ static int create_file(unpacker *self, const wf_layer_entry *entry)
     return openat(self->root, path_of(self, entry), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-static int write_file(unpacker *self, const wf_layer_entry *entry, struct archive_entry *header)
+static const wf_layer_entry **files_of(const unpacker *self)
 {
+    return (const wf_layer_entry **)(void *)self->files.ptr;
+}
+
+static size_t member_count(const unpacker *self)
+{
+    return self->files.len / sizeof(void *);
+}
+
+static int write_file(unpacker *self, wf_layer_entry *entry, struct archive_entry *header)
+{
+    entry->info.member = member_count(self);
+    if (wf_tar_refer(&self->tar, header, path_of(self, entry)))
+        files_of(self)[entry->info.member - 1] = entry;
     WF_AUTO_FD int fd = create_file(self, entry);
     if (fd < 0)
         return fail_at(self, entry);
@@ -216,7 +234,8 @@ static int copy_from_below(unpacker *self, const wf_layer_entry *entry, const ch
     if (from < 0 && wf_id_count() == 1) /* closed even to its owner, who may link to it and stays its owner */
         return link_to(self, entry, AT_FDCWD, source);
     if (from < 0)
-        return wf_copy_owned(source, wf_path_join(&self->scratch, self->root_path, path_of(self, entry)),
+        return wf_copy_owned(source,
+                             wf_format(&self->scratch, "%s/root/%s", self->folder, path_of(self, entry)),
                              self->reader.hold, self->reader.stop, self->err);
     WF_AUTO_FD int to = create_file(self, entry);
     if (to < 0)
@@ -248,6 +267,7 @@ static int write_hard_link(unpacker *self, wf_layer_entry *entry, const char *ta
         return WF_OK;
     size_t layer = source->layer;
     WF_TRY(claim_leaf(self, entry, source->info));
+    entry->info.member = 0;
     if (layer == self->tree->top)
         return link_to(self, entry, self->root, path);
     if (entry->info.kind == WF_ENTRY_LINK)
@@ -331,28 +351,82 @@ static int finish_folders(unpacker *self, const wf_layer_entry *folder)
     return set_time_and_mode(self, folder);
 }
 
-static int unpack(unpacker *self, int fd, const char *diff_id)
+/* Forgets the files that a later entry of the archive has replaced. Returns whether there were any. */
+static bool forget_replaced(unpacker *self)
 {
-    wf_hasher hasher;
-    wf_hasher_start(&hasher);
-    WF_TRY(wf_tar_open(&self->tar, fd, &hasher, self->tar.stop, self->err));
-    for (struct archive_entry *header;; wf_arena_free(&self->scratch)) {
+    bool found = false;
+    for (size_t i = 0; i < member_count(self); i++) {
+        const wf_layer_entry *file = files_of(self)[i];
+        if (file && file->info.member != i + 1) {
+            files_of(self)[i] = NULL;
+            found = true;
+        }
+    }
+    return found;
+}
+
+static int unpack_entry(unpacker *self, struct archive_entry *header, size_t index)
+{
+    (void)index;
+    const wf_layer_entry *none = NULL;
+    wf_buf_add(&self->files, (const void *)&none, sizeof(void *));
+    WF_TRY(wf_buf_check(&self->files, self->err));
+    return write_entry(self, header);
+}
+
+static int refer_to_file(unpacker *self, struct archive_entry *header, size_t index)
+{
+    if (index < member_count(self) && files_of(self)[index])
+        wf_tar_refer(&self->tar, header, path_of(self, files_of(self)[index]));
+    return WF_OK;
+}
+
+static int read_entries(unpacker *self, int (*take)(unpacker *, struct archive_entry *, size_t))
+{
+    for (size_t index = 0;; index++, wf_arena_free(&self->scratch)) {
+        struct archive_entry *header;
         WF_TRY(wf_tar_next(&header, &self->tar, self->err));
         if (!header)
-            break;
-        WF_TRY(write_entry(self, header));
+            return WF_OK;
+        WF_TRY(take(self, header, index));
         WF_TRY(wf_arena_check(&self->scratch, self->err));
     }
-    WF_TRY(wf_digest_expect("its uncompressed content", diff_id,
+}
+
+/* Reads the archive from its start, has `take` deal with each entry, and records the tar-split. */
+static int read_archive(unpacker *self, int (*take)(unpacker *, struct archive_entry *, size_t))
+{
+    WF_AUTO_TAR_SPLIT wf_tar_split split = {0};
+    wf_hasher hasher;
+    wf_hasher_start(&hasher);
+    if (lseek(self->archive, 0, SEEK_SET) < 0)
+        return wf_fail_errno(self->err, "read its archive");
+    WF_TRY(
+        wf_tar_split_start(&split, wf_path_join(&self->tree->arena, self->folder, WF_TAR_SPLIT), self->err));
+    int status = wf_tar_open_split(&self->tar, self->archive, &hasher, &split, self->reader.stop, self->err);
+    if (status == WF_OK)
+        status = read_entries(self, take);
+    wf_tar_close(&self->tar);
+    WF_TRY(status);
+    WF_TRY(wf_digest_expect("its uncompressed content", self->diff_id,
                             wf_digest_text(&self->scratch, wf_hasher_finish(&hasher)), self->err));
+    self->tar_size = split.length;
+    return wf_tar_split_finish(&split, self->err);
+}
+
+static int unpack(unpacker *self)
+{
+    WF_TRY(read_archive(self, unpack_entry));
+    /* The tar-split must then keep their bytes itself. */
+    if (forget_replaced(self))
+        WF_TRY(read_archive(self, refer_to_file));
     WF_TRY(wf_arena_check(&self->tree->arena, self->err));
     return finish_folders(self, &self->tree->root);
 }
 
-int wf_layer_unpack(wf_layer_tree *tree, int fd, const char *diff_id, const char *folder,
+int wf_layer_unpack(uint64_t *tar_size, wf_layer_tree *tree, int fd, const char *diff_id, const char *folder,
                     const wf_image_store *store, wf_error *err)
 {
-    const wf_stop *stop = store->images->stop;
     const char *root = wf_path_join(&tree->arena, folder, "root");
     WF_AUTO_FD int root_fd = -1;
     if (mkdir(root, 0700) == 0)
@@ -360,15 +434,17 @@ int wf_layer_unpack(wf_layer_tree *tree, int fd, const char *diff_id, const char
     if (root_fd < 0)
         return wf_fail_errno(err, "make the folder %s", root);
     unpacker self = {.tree = tree,
-                     .tar = {.stop = stop},
-                     .reader = {.hold = store->locks, .stop = stop},
-                     .root_path = root,
+                     .archive = fd,
+                     .diff_id = diff_id,
+                     .reader = {.hold = store->locks, .stop = store->images->stop},
+                     .folder = folder,
                      .root = root_fd,
                      .devices = wf_map(&tree->arena),
                      .err = err};
-    int status = unpack(&self, fd, diff_id);
-    wf_tar_close(&self.tar);
+    int status = unpack(&self);
+    wf_buf_free(&self.files);
     wf_arena_free(&self.scratch);
     WF_TRY(status);
+    *tar_size = self.tar_size;
     return wf_layer_tree_save(tree, folder, err);
 }

@@ -13,6 +13,14 @@ static int damaged(const wf_tar *tar, wf_error *err)
     return wf_fail(err, WF_EINVAL, "it is not a whole tar archive: %s", cause ? cause : "it ends too soon");
 }
 
+static void give_to_split(wf_tar *tar, size_t count)
+{
+    if (!tar->split || !count)
+        return;
+    wf_tar_split_add(tar->split, (wf_span){tar->unsplit.ptr, count});
+    tar->unsplit = (wf_span){tar->unsplit.ptr + count, tar->unsplit.len - count};
+}
+
 /* Gives libarchive the next uncompressed bytes, and adds them to the digest. */
 static la_ssize_t read_plain(struct archive *entries, void *user, const void **out)
 {
@@ -23,6 +31,7 @@ static la_ssize_t read_plain(struct archive *entries, void *user, const void **o
     la_int64_t offset;
     if (tar->ended)
         return 0;
+    give_to_split(tar, tar->unsplit.len);
     int status = ARCHIVE_OK;
     while (status == ARCHIVE_OK && !size) {
         if (wf_stop_check(tar->stop))
@@ -42,12 +51,19 @@ static la_ssize_t read_plain(struct archive *entries, void *user, const void **o
     if (tar->hasher)
         wf_hasher_add(tar->hasher, *out, size);
     tar->length += size;
+    tar->unsplit = (wf_span){*out, size};
     return (la_ssize_t)size;
 }
 
 int wf_tar_open(wf_tar *tar, int fd, wf_hasher *hasher, const wf_stop *stop, wf_error *err)
 {
-    *tar = (wf_tar){.stop = stop, .hasher = hasher};
+    return wf_tar_open_split(tar, fd, hasher, NULL, stop, err);
+}
+
+int wf_tar_open_split(wf_tar *tar, int fd, wf_hasher *hasher, wf_tar_split *split, const wf_stop *stop,
+                      wf_error *err)
+{
+    *tar = (wf_tar){.stop = stop, .hasher = hasher, .split = split};
     WF_TRY(wf_libarchive_load(err));
     tar->entries = dl_archive_read_new();
     tar->plain = dl_archive_read_new();
@@ -91,6 +107,18 @@ int wf_tar_next(struct archive_entry **out, wf_tar *tar, wf_error *err)
     if (tar->broken)
         return damaged(tar, err);
     return WF_OK;
+}
+
+bool wf_tar_refer(wf_tar *tar, struct archive_entry *entry, const char *path)
+{
+    uint64_t start = (uint64_t)dl_archive_filter_bytes(tar->entries, 0);
+    la_int64_t size = dl_archive_entry_size(entry);
+    if (size <= 0 || dl_archive_entry_sparse_count(entry) || start < tar->split->length ||
+        start > tar->length)
+        return false;
+    give_to_split(tar, (size_t)(start - tar->split->length));
+    wf_tar_split_file(tar->split, path, (uint64_t)size);
+    return true;
 }
 
 int wf_tar_copy(wf_tar *tar, struct archive_entry *entry, int fd, wf_error *err)

@@ -22,6 +22,7 @@ typedef struct wf_layer_entry_info {
     uint32_t uid, gid, mode;
     struct timespec time;
     const char *link;
+    size_t member; /* while its layer is unpacked: the archive's entry that has its content, from 1 */
 } wf_layer_entry_info;
 
 /* One name in the tree. It stays there, as WF_ENTRY_NONE, when no layer has it. */

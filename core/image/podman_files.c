@@ -5,6 +5,7 @@
 #include "base/timestamp.h"
 #include "image/layer_owners.h"
 #include "image/plan.h"
+#include "image/tar_split.h"
 #include "process/subids.h"
 
 #include <errno.h>
@@ -132,29 +133,37 @@ int wf_podman_files_add_image(wf_value **out, const wf_value **stand_in, wf_aren
     wf_push(arena, keys, wf_string(arena, "manifest"));
     wf_set_number(arena, sizes, key, (double)text.len);
     wf_set_number(arena, sizes, "manifest", (double)manifest.len);
+    const char *digest_of_manifest = wf_digest_of(arena, manifest);
+    wf_value *digests = wf_map(arena);
+    wf_set_text(arena, digests, key, key);
+    wf_set_text(arena, digests, "manifest", digest_of_manifest);
     *out = wf_map(arena);
     wf_set_text(arena, *out, "id", wf_digest_hex(key));
-    wf_set_text(arena, *out, "digest", wf_digest_of(arena, manifest));
     wf_set_text(arena, *out, "layer", wf_text_at(*stand_in, "id"));
     wf_set_text(arena, *out, "metadata", "{}");
     wf_set_text(arena, *out, "created", creation_time(arena, config));
     wf_set(arena, *out, "big-data-names", keys);
     wf_set(arena, *out, "big-data-sizes", sizes);
+    wf_set(arena, *out, "big-data-digests", digests);
     return wf_arena_check(arena, err);
 }
 
-void wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *digest)
+/* podman shows the digest of every document whose key starts with "manifest". The first digest replaces that
+ * of our own manifest, which no registry has. */
+bool wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *digest)
 {
-    const wf_value *known = wf_value_get(entry, "big-data-digests");
-    WF_EACH(other, known)
-        if (wf_streq(wf_value_text(other->value), digest))
-            return;
+    wf_value *digests = (wf_value *)wf_value_get(entry, "big-data-digests");
+    WF_EACH(known, digests)
+        if (wf_starts_with(known->key, "manifest") && wf_streq(wf_value_text(known->value), digest))
+            return false;
     digest = wf_strdup(arena, digest);
-    if (!known)
+    const char *key = wf_format(arena, "manifest-%s", digest);
+    if (!wf_find(entry, "digest")) {
         wf_set_text(arena, entry, "digest", digest);
-    wf_value *digests = wf_object_clone(arena, known);
-    wf_set_text(arena, digests, wf_format(arena, "manifest-%s", digest), digest);
-    wf_set(arena, entry, "big-data-digests", digests);
+        key = "manifest";
+    }
+    wf_set_text(arena, digests, key, digest);
+    return true;
 }
 
 /* Lets podman's root through a folder of wfrun's store, whose top stays closed to other users. */
@@ -187,7 +196,7 @@ static int put_layer(const writer *self, wf_buf *owners, const char *name, const
                     wf_format(arena, "%s/%s/%s", seen, name, wf_layer_tree_name(arena, self->spec->id_map))));
     WF_TRY(put_link(self, wf_path_join(arena, "overlay/l", link), wf_format(arena, "../%s/diff", name)));
     return put_link(self, wf_format(arena, "overlay-layers/%s.tar-split.gz", name),
-                    wf_format(arena, "%s/%s/tar-split.gz", seen, name));
+                    wf_format(arena, "%s/%s/" WF_TAR_SPLIT, seen, name));
 }
 
 /* Gives the size of a layer's archive, or else that of its files. */
@@ -198,6 +207,16 @@ static double size_of(wf_arena *arena, const char *folder)
     if (wf_json_load(&label, arena, wf_path_join(arena, folder, "label.json"), &ignored) < 0)
         return 0;
     return wf_number_at(label, wf_find(label, "tar_size") ? "tar_size" : "size");
+}
+
+bool wf_podman_files_update_size(wf_arena *arena, wf_value *entry, const char *folder)
+{
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    double size = size_of(&scratch, folder);
+    if (!size || size == wf_number_at(entry, "diff-size"))
+        return false;
+    wf_set_number(arena, entry, "diff-size", size);
+    return true;
 }
 
 int wf_podman_files_add_layers(wf_value *layers, wf_arena *arena, const wf_podman_store_spec *spec,

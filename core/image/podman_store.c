@@ -60,11 +60,7 @@ static void set_name(wf_podman_store *self, const char *name, const char *id)
 
 static void add_digest(wf_podman_store *self, const char *id, const char *digest)
 {
-    wf_value *entry = entry_of(self, id);
-    const wf_value *before = wf_value_get(entry, "big-data-digests");
-    if (wf_is_digest(digest))
-        wf_podman_files_add_digest(&self->arena, entry, digest);
-    if (wf_value_get(entry, "big-data-digests") != before)
+    if (wf_is_digest(digest) && wf_podman_files_add_digest(&self->arena, entry_of(self, id), digest))
         self->is_written = false;
 }
 
@@ -225,6 +221,12 @@ static int lend_locked(wf_podman_store *self, const wf_images *images, const wf_
 {
     if (!wf_find(self->holds, image->id))
         WF_TRY(link_image(self, images, image, err));
+    WF_EACH(layer, image->layers) {
+        const char *folder = wf_value_text(layer->value);
+        wf_value *entry = (wf_value *)wf_value_get(self->layers, wf_path_name(folder));
+        if (wf_podman_files_update_size(&self->arena, entry, folder))
+            self->is_written = false;
+    }
     set_shown(self, image->id, true);
     if (name->registry)
         set_name(self, name->name, image->id);
