@@ -45,3 +45,11 @@ const char *wf_base64_decode(wf_arena *arena, wf_span encoded)
     wf_span text;
     return wf_base64_bytes(&text, arena, encoded) ? text.ptr : NULL;
 }
+
+const char *wf_base64url_decode(wf_arena *arena, const char *encoded)
+{
+    char *text = (char *)wf_format(arena, "%s%.*s", encoded, (int)(-strlen(encoded) % 4), "===");
+    for (char *c = text; (c = strpbrk(c, "-_"));)
+        *c = *c == '-' ? '+' : '/';
+    return wf_base64_decode(arena, wf_span_of(text));
+}

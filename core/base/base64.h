@@ -11,3 +11,5 @@ const char *wf_base64url(wf_arena *arena, wf_span bytes);
 bool wf_base64_bytes(wf_span *out, wf_arena *arena, wf_span encoded);
 /* Decodes padded base64 that stands for text. Gives NULL if it is not valid. */
 const char *wf_base64_decode(wf_arena *arena, wf_span encoded);
+/* Decodes base64 in either alphabet, padded or not, that stands for text. Gives NULL if it is not valid. */
+const char *wf_base64url_decode(wf_arena *arena, const char *encoded);

@@ -103,6 +103,18 @@ int wf_forward(wf_forwarder *forwarder, wf_transport transport, wf_endpoint *fro
     return WF_OK;
 }
 
+bool wf_forwarder_leads_to(const wf_forwarder *forwarder, const char *host, uint16_t port)
+{
+    const route *routes = (const route *)forwarder->routes.ptr;
+    for (size_t i = 0; port && i < forwarder->routes.len / sizeof *routes; i++) {
+        const wf_endpoint *to = &routes[i].to;
+        if (routes[i].transport == WF_TCP && !to->box && to->port == port &&
+            wf_word_in(host, to->address ? to->address : "127.0.0.1 ::1"))
+            return true;
+    }
+    return false;
+}
+
 int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err)
 {
     int ends[2];

@@ -191,3 +191,29 @@ int wf_credentials_find(wf_credentials *out, wf_arena *arena, const wf_images *i
     *out = (wf_credentials){0};
     return WF_OK;
 }
+
+int wf_credentials_pick(wf_credentials *out, wf_arena *arena, const wf_value *by_registry,
+                        const wf_image_name *reference, wf_error *err)
+{
+    const wf_entry *entry = find_registry(&(search){.arena = arena, .reference = reference}, by_registry);
+    *out = (wf_credentials){0};
+    if (!entry)
+        return WF_OK;
+    return read_entry(out, arena, entry, err);
+}
+
+const char *wf_credentials_docker_file(wf_arena *arena, const wf_images *images,
+                                       const wf_image_name *reference)
+{
+    const char *home = nonempty_text(images->net->env, "HOME");
+    if (!home)
+        return NULL;
+    const char *path = wf_path_join(arena, home, ".docker/config.json");
+    const wf_value *file;
+    wf_credentials found;
+    wf_error ignored;
+    if (wf_json_load(&file, arena, path, &ignored) < 0 ||
+        wf_credentials_pick(&found, arena, wf_value_get(file, "auths"), reference, &ignored) < 0)
+        return NULL;
+    return has_any(&found) ? path : NULL;
+}

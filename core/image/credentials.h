@@ -15,3 +15,10 @@ typedef struct wf_credentials {
  * credentials, since public images need none. */
 WF_MUST_USE int wf_credentials_find(wf_credentials *out, wf_arena *arena, const wf_images *images,
                                     const wf_image_name *reference, wf_error *err);
+/* Gives the user's ~/.docker/config.json if that file itself holds a login for an image's registry, or else
+ * NULL. */
+const char *wf_credentials_docker_file(wf_arena *arena, const wf_images *images,
+                                       const wf_image_name *reference);
+/* Picks the login for an image's registry from an object like the `auths` of Docker's configuration. */
+WF_MUST_USE int wf_credentials_pick(wf_credentials *out, wf_arena *arena, const wf_value *by_registry,
+                                    const wf_image_name *reference, wf_error *err);

@@ -61,22 +61,26 @@ static int take_stored(wf_image *out, const wf_value **record, wf_arena *arena, 
             *record = other->value;
     if (!*record)
         return wf_fail(err, WF_ENOTFOUND, "it is not stored");
-    return take(out, &store, wf_text_at(*record, "id"), err);
+    WF_TRY(take(out, &store, wf_text_at(*record, "id"), err));
+    out->digest = wf_get_text(*record, "digest");
+    return WF_OK;
 }
 
 static int take_pulled(wf_image *out, wf_arena *arena, const wf_pull *pull, wf_error *err)
 {
     wf_image_store writer = {0};
     WF_AUTO_IMAGE_STORE wf_image_store reader = {0};
-    const char *id = NULL;
-    int status = wf_pull_image(&id, &writer, arena, pull, err);
+    wf_image_plan plan = {0};
+    int status = wf_pull_image(&plan, &writer, arena, pull, err);
     if (status == WF_OK)
         status = wf_image_store_open(&reader, arena, pull->images, WF_IMAGE_STORE_READ, err);
     if (status == WF_OK)
-        status = take(out, &reader, id, err);
+        status = take(out, &reader, plan.id, err);
     wf_image_store_finish(&writer);
     if (status < 0)
         return wf_wrap(err, "cannot pull %s", pull->reference.name);
+    out->digest = plan.digest;
+    out->is_new = !wf_streq(plan.id, pull->stored_id);
     return WF_OK;
 }
 
@@ -105,6 +109,7 @@ static int refresh(wf_image *out, wf_arena *arena, wf_pull *pull, const wf_value
     if (status == WF_EUNREACHABLE && pull->options->pull == WF_PULL_ALWAYS) {
         wf_say(&pull->images->messages, true, "%s; using the copy stored %s ago", err->message,
                age_of(arena, record));
+        out->is_stale = true;
         return WF_OK;
     }
     wf_close(&out->hold);

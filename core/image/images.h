@@ -14,6 +14,7 @@
  *   import.c          reads `docker save` and OCI archives
  *   export.h          writes such an archive, with tar_writer.h
  *   plan.h            reads manifests (plan.c) and stores their layers (install.c)
+ *   dockerfile.h      the images that a Dockerfile needs; build_context.c finds it in a build's context
  *   layer.h           unpacks a layer, with layer_stream.h and layer_tree.h */
 #pragma once
 
@@ -36,6 +37,10 @@ typedef struct wf_image {
      * owned by this user; and `owners`, with "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
     const wf_value *layers;
     int hold; /* while this is open, the layers are not removed; the caller closes it */
+
+    const char *digest; /* of its manifest or index in the registry, or NULL if that is unknown */
+    bool is_new;        /* the store did not have it under this name before */
+    bool is_stale;      /* it serves only because the registry was unreachable */
 } wf_image;
 
 /* When to ask the registry for an image. */
@@ -51,7 +56,10 @@ typedef struct wf_image_options {
     const char *reference;
     const char *platform;            /* "linux/arm64"; NULL for this machine's */
     const char *username, *password; /* NULL for those of Docker's configuration */
+    const char *identity_token;      /* in place of those */
     wf_pull_policy pull;
+    bool is_for_job;  /* a job asks, so the user's own logins are not used */
+    bool *is_refused; /* set if the registry wants a login, or another one; may be NULL */
 } wf_image_options;
 
 /* Gives the name that the image `reference` has in a bundle's store. */

@@ -87,31 +87,36 @@ static int make_plan(wf_image_plan *out, puller *self, wf_error *err)
     return WF_OK;
 }
 
-static int pull_into_store(const char **id, puller *self, wf_error *err)
+static int pull_into_store(wf_image_plan *plan, puller *self, wf_error *err)
 {
-    wf_image_plan plan = {0};
     WF_TRY(wf_image_store_open(self->store, self->registry.arena, self->pull->images, WF_IMAGE_STORE_CREATE,
                                err));
-    WF_TRY(make_plan(&plan, self, err));
+    WF_TRY(make_plan(plan, self, err));
     WF_TRY(wf_image_store_scratch(self->store, err));
-    WF_TRY(wf_plan_install(&plan, self->store, &self->source, err));
-    *id = plan.id;
-    return wf_plan_name(&plan, self->store, self->pull->reference.name, self->pull->platform, err);
+    WF_TRY(wf_plan_install(plan, self->store, &self->source, err));
+    return wf_plan_name(plan, self->store, self->pull->reference.name, self->pull->platform, err);
 }
 
-int wf_pull_image(const char **id, wf_image_store *store, wf_arena *arena, const wf_pull *pull, wf_error *err)
+int wf_pull_image(wf_image_plan *out, wf_image_store *store, wf_arena *arena, const wf_pull *pull,
+                  wf_error *err)
 {
     puller self = {.source = {.read = read_document, .expect = start_downloads, .open = open_layer},
                    .pull = pull,
                    .registry = {.arena = arena, .images = pull->images, .reference = &pull->reference},
                    .store = store};
     const wf_image_options *options = pull->options;
-    if (options->username && *options->username)
+    self.registry.searched = options->is_for_job;
+    if (options->identity_token && *options->identity_token)
+        self.registry.credentials =
+            (wf_credentials){.identity_token = options->identity_token, .origin = "the workflow"};
+    else if (options->username && *options->username)
         self.registry.credentials = (wf_credentials){.username = options->username,
                                                      .password = options->password ? options->password : "",
                                                      .origin = "the workflow"};
-    int status = pull_into_store(id, &self, err);
+    int status = pull_into_store(out, &self, err);
     wf_blob_downloads_end(self.downloads);
     wf_http_pool_free(&self.registry.pool);
+    if (options->is_refused)
+        *options->is_refused = status < 0 && self.registry.has_refused;
     return status;
 }

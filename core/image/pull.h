@@ -12,7 +12,7 @@ typedef struct wf_pull {
     const char *stored_id; /* of the copy that the store has already, or NULL */
 } wf_pull;
 
-/* Pulls an image. It opens the zeroed `store`, which then holds the image. Follow with wf_image_store_finish,
- * also after a failure. */
-WF_MUST_USE int wf_pull_image(const char **id, wf_image_store *store, wf_arena *arena, const wf_pull *pull,
+/* Pulls an image, and gives its plan. It opens the zeroed `store`, which then holds the image. Follow with
+ * wf_image_store_finish, also after a failure. */
+WF_MUST_USE int wf_pull_image(wf_image_plan *out, wf_image_store *store, wf_arena *arena, const wf_pull *pull,
                               wf_error *err);

@@ -124,9 +124,9 @@ static const char *message_of(wf_arena *arena, const wf_http_response *response)
     return wf_format(arena, ": %s", wf_excerpt(arena, (wf_span){message, length}, 200));
 }
 
-static const char *advice_for(const wf_registry *registry, int status)
+static const char *advice_for(const wf_registry *registry)
 {
-    if (status != 401 && status != 403)
+    if (!registry->has_refused)
         return "";
     if (registry->credentials.origin)
         return wf_format(registry->arena, "; the credentials came from %s", registry->credentials.origin);
@@ -134,13 +134,14 @@ static const char *advice_for(const wf_registry *registry, int status)
                      registry->reference->registry);
 }
 
-static int check(const wf_registry *registry, const wf_http_response *response, wf_error *err)
+static int check(wf_registry *registry, const wf_http_response *response, wf_error *err)
 {
     int code = wf_http_check(response, err);
     if (code == WF_OK)
         return WF_OK;
+    registry->has_refused = response->status == 401 || response->status == 403;
     return wf_fail(err, code, "%s%s%s", wf_strdup(registry->arena, err->message),
-                   message_of(registry->arena, response), advice_for(registry, response->status));
+                   message_of(registry->arena, response), advice_for(registry));
 }
 
 static bool is_on_loopback(const char *origin)

@@ -15,8 +15,9 @@ typedef struct wf_registry {
     wf_net net;
     const char *base;
     const char *token;
-    bool basic;    /* the registry takes the credentials themselves, not a token */
-    bool searched; /* stored credentials have been looked for */
+    bool basic;       /* the registry takes the credentials themselves, not a token */
+    bool searched;    /* stored credentials have been looked for, or are not to be */
+    bool has_refused; /* it has answered 401 or 403, and there was nothing new to try */
 } wf_registry;
 
 /* Gets "manifests/..." or "blobs/...", and logs in if it is asked to. `request` needs only its retries, sink,

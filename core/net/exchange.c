@@ -2,6 +2,7 @@
 
 #include "net/libcurl.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -18,7 +19,9 @@ typedef struct easy_call {
     bool begun;
     size_t header_bytes;
     uint64_t sent;
-    int64_t active_at; /* 0 until there is a connection */
+    int64_t active_at;    /* 0 until there is a connection */
+    uint16_t closed_port; /* of the loopback, which the guard has refused; or 0 */
+    bool has_socket;
 } easy_call;
 
 void wf_http_pool_free(wf_http_pool *pool)
@@ -28,13 +31,52 @@ void wf_http_pool_free(wf_http_pool *pool)
     pool->multi = NULL;
 }
 
+/* Says whether a connection to an address stays on this machine's loopback, and then gives where it arrives.
+ */
+static bool leads_to_loopback(char text[INET6_ADDRSTRLEN], uint16_t *port, const struct curl_sockaddr *to)
+{
+    struct sockaddr_in four = {0};
+    struct sockaddr_in6 six = {0};
+    if (to->family == AF_INET) {
+        memcpy(&four, &to->addr, sizeof four);
+        *port = ntohs(four.sin_port);
+    } else {
+        memcpy(&six, (const char *)to + offsetof(struct curl_sockaddr, addr), sizeof six);
+        *port = ntohs(six.sin6_port);
+        if (!IN6_IS_ADDR_V4MAPPED(&six.sin6_addr)) {
+            inet_ntop(AF_INET6, &in6addr_loopback, text, INET6_ADDRSTRLEN);
+            return IN6_IS_ADDR_LOOPBACK(&six.sin6_addr) || IN6_IS_ADDR_UNSPECIFIED(&six.sin6_addr);
+        }
+        memcpy(&four.sin_addr, &six.sin6_addr.s6_addr[12], sizeof four.sin_addr);
+    }
+    if (four.sin_addr.s_addr == htonl(INADDR_ANY))
+        four.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    inet_ntop(AF_INET, &four.sin_addr, text, INET6_ADDRSTRLEN);
+    return ntohl(four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static bool passes_guard(easy_call *call, const struct curl_sockaddr *to)
+{
+    const wf_loopback_guard *guard = &call->exchange->request->net->guard;
+    char address[INET6_ADDRSTRLEN];
+    uint16_t port;
+    if (!guard->allows || !leads_to_loopback(address, &port, to) || guard->allows(guard->user, address, port))
+        return true;
+    call->closed_port = port;
+    return false;
+}
+
 static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address)
 {
     (void)purpose;
-    const wf_exchange *exchange = ((easy_call *)user)->exchange;
+    easy_call *call = user;
+    const wf_exchange *exchange = call->exchange;
     const wf_own_server *own = &exchange->request->net->own_server;
     if (exchange->is_for_own_server)
         return own->open_socket(own->user);
+    if (!passes_guard(call, address))
+        return CURL_SOCKET_BAD;
+    call->has_socket = true;
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
@@ -252,6 +294,11 @@ static int set_headers(easy_call *call)
 static int fail_by_code(const easy_call *call, CURLcode code)
 {
     const char *detail = *call->detail ? call->detail : dl_curl_easy_strerror(code);
+    if (call->closed_port && !call->has_socket)
+        return wf_fail(call->err, WF_EINVAL,
+                       "that leads to port %u of this machine's loopback, which is out of the job's reach "
+                       "without --host-port",
+                       call->closed_port);
     switch (code) {
     case CURLE_OUT_OF_MEMORY:
         return wf_fail_memory(call->err);

@@ -34,11 +34,19 @@ typedef struct wf_own_server {
     void *user;
 } wf_own_server;
 
+/* Keeps requests whose addresses a job has chosen from the ports of this machine's loopback that are closed
+ * to that job. It judges the address that is connected to, so it holds for any name, redirect and proxy. */
+typedef struct wf_loopback_guard {
+    bool (*allows)(const void *user, const char *address, uint16_t port); /* NULL allows all */
+    const void *user;
+} wf_loopback_guard;
+
 /* How a run, or a command, may use the network. */
 typedef struct wf_net {
     const wf_value *env; /* the user's: proxies, certificates and credentials */
     bool offline;        /* open no connection */
     wf_own_server own_server;
+    wf_loopback_guard guard;
 } wf_net;
 
 /* What a request sends. It is read again for each attempt. */
